@@ -1,0 +1,1 @@
+//! The event log: vocabulary, writer, reader, masking and the fold.

@@ -1,0 +1,1 @@
+//! A simulated phone and a scripted model, behind the real protocols.
