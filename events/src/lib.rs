@@ -1,1 +1,26 @@
-//! The event log: vocabulary, writer, reader, masking and the fold.
+//! The event log, format 2: what can happen, how it is written and read, and what it adds up to.
+//!
+//! A run is a list of [`Event`]s. [`LogWriter`] appends them, [`read_log`] reads them back, and
+//! [`Run`] folds them into steps, calls, totals and a verdict. `docs/format.md` is the specification.
+
+mod event;
+mod files;
+mod fold;
+mod json;
+mod log;
+mod mask;
+mod problem;
+mod screen;
+mod screen_keys;
+mod vocabulary;
+
+pub use event::{Body, Event, FORMAT_VERSION, Timestamp, format_timestamp, millis_before};
+pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text};
+pub use fold::{LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals};
+pub use json::Json;
+pub use log::{Log, LogWriter, NewerFormat, WriteError, is_being_written, read_log};
+pub use mask::{Mask, PASSWORD_PLACEHOLDER, detect_passwords, is_password_field};
+pub use problem::Problem;
+pub use screen::{Bounds, Element, ElementKind, Elements, Screen, Screens};
+pub use screen_keys::{STATUS_BAR_CLASS, ScreenKeys};
+pub use vocabulary::*;

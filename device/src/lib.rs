@@ -1,0 +1,1 @@
+//! A HarmonyOS phone: hdc, uitest and perception.

@@ -1,0 +1,140 @@
+//! One line of a log: the envelope, and the types that it can hold.
+
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
+
+use crate::Json;
+use crate::vocabulary::*;
+
+pub const FORMAT_VERSION: u64 = 2;
+
+pub type Timestamp = DateTime<Utc>;
+
+pub fn format_timestamp(time: Timestamp) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Micros, true)
+}
+
+/// The start of something that ended at `end`. A duration that no clock could give counts as none.
+pub fn millis_before(end: Timestamp, duration_ms: Option<f64>) -> Timestamp {
+    let micros = (duration_ms.unwrap_or(0.0) * 1000.0).round() as i64;
+    end.checked_sub_signed(TimeDelta::microseconds(micros)).unwrap_or(end)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub seq: u64,
+    /// For something with a duration, its end.
+    pub ts: Timestamp,
+    pub step: Option<u32>,
+    pub body: Body,
+    /// An object of facts that the vocabulary has no field for.
+    pub extra: Option<Json>,
+}
+
+macro_rules! bodies {
+    ($($name:literal => $variant:ident($payload:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
+        pub enum Body {
+            $($variant($payload),)*
+            /// A type that this release does not know, kept as it is.
+            Unknown {
+                #[serde(skip)]
+                kind: String,
+                #[serde(flatten)]
+                fields: Map<String, Value>,
+            },
+        }
+
+        impl Body {
+            /// The `type` field.
+            pub fn kind(&self) -> &str {
+                match self {
+                    $(Self::$variant(_) => $name,)*
+                    Self::Unknown { kind, .. } => kind,
+                }
+            }
+
+            pub(crate) fn parse(kind: &str, line: &str) -> serde_json::Result<Self> {
+                Ok(match kind {
+                    $($name => Self::$variant(serde_json::from_str(line)?),)*
+                    _ => {
+                        let mut fields: Map<String, Value> = serde_json::from_str(line)?;
+                        fields.retain(|key, _| !ENVELOPE.contains(&key.as_str()));
+                        Self::Unknown { kind: kind.to_owned(), fields }
+                    }
+                })
+            }
+        }
+    };
+}
+
+const ENVELOPE: [&str; 6] = ["v", "seq", "ts", "type", "step", "extra"];
+
+bodies! {
+    "run_started" => RunStarted(Box<RunStarted>),
+    "run_resumed" => RunResumed(Box<RunStarted>),
+    "phase_started" => PhaseStarted(PhaseStarted),
+    "phase_finished" => PhaseFinished(PhaseFinished),
+    "step_started" => StepStarted(StepStarted),
+    "step_finished" => StepFinished(StepFinished),
+    "screen_seen" => ScreenSeen(Box<ScreenSeen>),
+    "llm_requested" => LlmRequested(LlmRequested),
+    "llm_replied" => LlmReplied(Box<LlmReplied>),
+    "llm_failed" => LlmFailed(Box<LlmFailed>),
+    "tool_called" => ToolCalled(Box<ToolCalled>),
+    "tool_returned" => ToolReturned(ToolReturned),
+    "device_op" => DeviceOp(DeviceOp),
+    "device_notice" => DeviceNotice(DeviceNotice),
+    "agent_notice" => AgentNotice(AgentNotice),
+    "usage_adjusted" => UsageAdjusted(UsageAdjusted),
+    "checkpoint_judged" => CheckpointJudged(CheckpointJudged),
+    "run_finished" => RunFinished(RunFinished),
+    "suite_started" => SuiteStarted(Box<SuiteStarted>),
+    "suite_finished" => SuiteFinished(SuiteFinished),
+    "note_added" => NoteAdded(NoteAdded),
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct Data<'a> {
+    #[serde(flatten)]
+    body: &'a Body,
+    extra: Option<&'a Json>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct Line<'a> {
+    v: u64,
+    seq: u64,
+    ts: String,
+    #[serde(rename = "type")]
+    kind: &'a str,
+    step: Option<u32>,
+    #[serde(flatten)]
+    data: Data<'a>,
+}
+
+impl Event {
+    /// All but the envelope.
+    pub fn data(&self) -> impl Serialize {
+        Data { body: &self.body, extra: self.extra.as_ref() }
+    }
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let line = Line {
+            v: FORMAT_VERSION,
+            seq: self.seq,
+            ts: format_timestamp(self.ts),
+            kind: self.body.kind(),
+            step: self.step,
+            data: Data { body: &self.body, extra: self.extra.as_ref() },
+        };
+        line.serialize(serializer)
+    }
+}

@@ -1,0 +1,95 @@
+//! Reading a run's files without being led out of its folder.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+pub const TRACE_LOG: &str = "trace.jsonl";
+pub const SUITE_LOG: &str = "suite.jsonl";
+pub const FEEDBACK_LOG: &str = "feedback.jsonl";
+
+const MAX_FILE_MIB: u64 = 512;
+
+/// Text without its byte order mark, and whether invalid bytes had to be replaced.
+pub fn decode_text(bytes: &[u8]) -> (std::borrow::Cow<'_, str>, bool) {
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    (text, had_errors)
+}
+
+/// The files of one run or suite run. Logs come from other people's machines, so a name in one
+/// is never trusted to stay inside the folder.
+pub struct RunFiles {
+    dir: PathBuf,
+    /// Subfolders already found not to be links: a run names thousands of files in three of them.
+    plain_folders: RefCell<Vec<String>>,
+}
+
+impl RunFiles {
+    pub fn new(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), plain_folders: RefCell::default() }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Whether `name` is a relative path, with `/`, that goes only downwards on every system.
+    pub fn is_plain_name(name: &str) -> bool {
+        name.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']))
+    }
+
+    /// The path and size of the regular file `name`.
+    pub fn locate(&self, name: &str) -> io::Result<(PathBuf, u64)> {
+        let outside = || io::Error::other("it leads outside the run's folder");
+        if !Self::is_plain_name(name) {
+            return Err(outside());
+        }
+        let mut path = self.dir.join(name);
+        let mut metadata = fs::symlink_metadata(&path)?;
+        if metadata.is_symlink() || self.passes_a_link(name)? {
+            path = path.canonicalize()?;
+            if !path.starts_with(self.dir.canonicalize()?) {
+                return Err(outside());
+            }
+            metadata = fs::metadata(&path)?;
+        }
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a file"));
+        }
+        Ok((path, metadata.len()))
+    }
+
+    fn passes_a_link(&self, name: &str) -> io::Result<bool> {
+        let mut known = self.plain_folders.borrow_mut();
+        for (end, _) in name.match_indices('/') {
+            let folder = &name[..end];
+            if known.iter().any(|plain| plain == folder) {
+                continue;
+            }
+            if fs::symlink_metadata(self.dir.join(folder))?.is_symlink() {
+                return Ok(true);
+            }
+            known.push(folder.to_owned());
+        }
+        Ok(false)
+    }
+
+    /// The file as long as it was when first looked at, so a growing log cannot keep a reader busy.
+    pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let (path, size) = self.locate(name)?;
+        if size > MAX_FILE_MIB << 20 {
+            return Err(io::Error::new(
+                ErrorKind::FileTooLarge,
+                format!("it is over the limit of {MAX_FILE_MIB} MiB"),
+            ));
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        File::open(path)?.take(size).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn read_text(&self, name: &str) -> io::Result<String> {
+        Ok(decode_text(&self.read(name)?).0.into_owned())
+    }
+}

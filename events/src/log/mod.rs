@@ -1,0 +1,9 @@
+//! A log on disk.
+
+mod lock;
+mod reader;
+mod writer;
+
+pub use lock::is_being_written;
+pub use reader::{Log, NewerFormat, read_log};
+pub use writer::{LogWriter, WriteError};

@@ -1,0 +1,115 @@
+//! From a log's bytes to events, keeping every line that can be read.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use crate::{Body, Event, FORMAT_VERSION, Json, Problem, Timestamp, decode_text};
+
+#[derive(Debug, Default)]
+pub struct Log {
+    pub events: Vec<Event>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "it is in format {0}, and this release reads up to format {FORMAT_VERSION}; upgrade harmonyrun to open it"
+)]
+pub struct NewerFormat(pub u64);
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    v: u64,
+    seq: u64,
+    ts: Timestamp,
+    #[serde(rename = "type", borrow)]
+    kind: Cow<'a, str>,
+    step: Option<u32>,
+    extra: Option<Json>,
+}
+
+/// `file` names the log in the problems.
+pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
+    let mut log = Log::default();
+    let mut unknown_kinds = BTreeSet::new();
+    let mut after_damage = false;
+    let (text, had_invalid_bytes) = decode_text(bytes);
+    for (number, line) in Log::lines(&text) {
+        match parse_line(line)? {
+            Ok(event) => {
+                let expected = log.events.last().map_or(0, |last| last.seq.saturating_add(1));
+                if event.seq < expected {
+                    let message = format!("skipped a line that repeats or goes back to seq {}", event.seq);
+                    log.problems.push(Problem::at_line(file, number, message));
+                    continue;
+                }
+                if event.seq > expected && !after_damage {
+                    let message = format!("events are missing: seq {expected} to {}", event.seq - 1);
+                    log.problems.push(Problem::at_line(file, number, message));
+                }
+                if matches!(event.body, Body::Unknown { .. })
+                    && unknown_kinds.insert(event.body.kind().to_owned())
+                {
+                    log.problems.push(Log::unknown_type(file, number, event.body.kind()));
+                }
+                after_damage = false;
+                log.events.push(event);
+            }
+            Err(error) => {
+                after_damage = true;
+                log.problems.push(Log::unreadable_line(file, number, &error));
+            }
+        }
+    }
+    if had_invalid_bytes {
+        log.problems.push(Log::invalid_bytes(file));
+    }
+    Ok(log)
+}
+
+fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerFormat> {
+    #[derive(Deserialize)]
+    struct Version {
+        v: u64,
+    }
+    let envelope = serde_json::from_str::<Envelope>(line);
+    // A later format may have changed the envelope, but not `v`.
+    let version = match &envelope {
+        Ok(envelope) => envelope.v,
+        Err(_) => serde_json::from_str::<Version>(line).map_or(0, |line| line.v),
+    };
+    if version > FORMAT_VERSION {
+        return Err(NewerFormat(version));
+    }
+    Ok(envelope.and_then(|Envelope { seq, ts, kind, step, extra, .. }| {
+        Ok(Event { seq, ts, step, body: Body::parse(&kind, line)?, extra })
+    }))
+}
+
+/// What readers of any line-based format have in common.
+impl Log {
+    /// The lines that are not blank, numbered from 1.
+    pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+        (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().is_empty())
+    }
+
+    /// The parser's message is left out, as it can quote a password.
+    pub fn unreadable_line(file: &str, number: usize, error: &serde_json::Error) -> Problem {
+        let message = if error.is_eof() {
+            "skipped a line that was cut short".to_owned()
+        } else {
+            format!("skipped a line that is damaged at column {}", error.column())
+        };
+        Problem::at_line(file, number, message)
+    }
+
+    pub fn unknown_type(file: &str, number: usize, kind: &str) -> Problem {
+        Problem::at_line(file, number, format!("the event type {kind:?} is unknown; it is kept as it is"))
+    }
+
+    pub fn invalid_bytes(file: &str) -> Problem {
+        Problem::in_file(file, "bytes that are not UTF-8 were replaced with \u{fffd}")
+    }
+}

@@ -1,0 +1,101 @@
+//! Which fields of an event are free text.
+
+use std::borrow::Cow;
+
+use super::replace::{Mask, Place};
+use crate::{BlockKind, Body, Event, Json, RunStarted};
+
+struct Masker<'a>(&'a Mask, Place);
+
+impl Masker<'_> {
+    fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
+        texts.into_iter().for_each(|text| self.0.string_at(text, self.1));
+    }
+
+    fn json<'j>(&self, values: impl IntoIterator<Item = &'j mut Json>) {
+        values.into_iter().for_each(|json| self.0.json_at(json, self.1));
+    }
+}
+
+impl Mask {
+    /// Masks the free text of `event`, and leaves its ids, names and paths.
+    pub fn apply(&self, event: &mut Event) {
+        if self.is_empty() {
+            return;
+        }
+        let elsewhere = Masker(self, Place::Elsewhere);
+        let here = match (&event.body, event.step) {
+            (Body::RunStarted(_) | Body::RunResumed(_) | Body::SuiteStarted(_), _) => {
+                Masker(self, Place::Goal)
+            }
+            (
+                Body::LlmReplied(_)
+                | Body::ToolCalled(_)
+                | Body::ToolReturned(_)
+                | Body::DeviceOp(_)
+                | Body::AgentNotice(_),
+                Some(step),
+            ) => Masker(self, Place::Step(step)),
+            _ => Masker(self, Place::Elsewhere),
+        };
+        here.json(&mut event.extra);
+        match &mut event.body {
+            Body::RunStarted(started) | Body::RunResumed(started) => mask_start(started, &here, &elsewhere),
+            Body::PhaseFinished(phase) => here.texts(&mut phase.reason),
+            Body::ScreenSeen(seen) => here.texts(&mut seen.page),
+            Body::LlmRequested(request) => {
+                let blocks = request.prompt.iter_mut().filter(|block| block.kind != BlockKind::Image);
+                for text in blocks.filter_map(|block| block.text.as_mut()) {
+                    if let Cow::Owned(masked) = self.text(text) {
+                        *text = masked.into();
+                    }
+                }
+            }
+            Body::LlmReplied(reply) => {
+                here.texts(reply.text.iter_mut().chain(&mut reply.reasoning));
+                here.json(reply.tool_calls.iter_mut().map(|call| &mut call.args).chain(&mut reply.turn));
+            }
+            Body::LlmFailed(failure) => here.texts([&mut failure.error]),
+            Body::ToolCalled(call) => {
+                here.json([&mut call.args]);
+                if let Some(target) = &mut call.target {
+                    elsewhere.texts(target.placeholder.iter_mut().chain([&mut target.text]));
+                }
+            }
+            Body::ToolReturned(outcome) => here.texts(&mut outcome.result),
+            Body::DeviceOp(op) => {
+                here.json([&mut op.args]);
+                here.texts(&mut op.error);
+            }
+            Body::DeviceNotice(notice) => here.texts(&mut notice.text),
+            Body::AgentNotice(notice) => here.texts([&mut notice.text]),
+            Body::CheckpointJudged(judged) => {
+                here.texts(judged.evidence.iter_mut().chain([&mut judged.checkpoint]))
+            }
+            Body::RunFinished(finished) => {
+                here.texts(&mut finished.reason);
+                here.json(&mut finished.output);
+            }
+            Body::SuiteStarted(suite) => {
+                here.texts(suite.cases.iter_mut().filter_map(|case| case.title.as_mut()))
+            }
+            Body::SuiteFinished(finished) => here.texts(&mut finished.reason),
+            Body::NoteAdded(note) => here.texts([&mut note.text]),
+            Body::Unknown { fields, .. } => fields.values_mut().for_each(|value| self.value(value)),
+            Body::PhaseStarted(_) | Body::StepStarted(_) | Body::StepFinished(_) | Body::UsageAdjusted(_) => {
+            }
+        }
+    }
+}
+
+fn mask_start(started: &mut RunStarted, goal: &Masker, elsewhere: &Masker) {
+    goal.texts(&mut started.goal);
+    elsewhere.json(&mut started.config);
+    elsewhere.texts(started.labels.values_mut());
+    if let Some(case) = &mut started.case {
+        let texts =
+            [&mut case.preconditions, &mut case.steps, &mut case.expected_result, &mut case.postconditions];
+        goal.texts(texts.into_iter().flatten());
+        elsewhere.json(&mut case.verify);
+    }
+}

@@ -1,0 +1,9 @@
+//! Keeping secrets out of what is stored and shown.
+
+mod detect;
+mod fields;
+mod replace;
+mod spellings;
+
+pub use detect::{PASSWORD_PLACEHOLDER, detect_passwords, is_password_field};
+pub use replace::Mask;

@@ -1,0 +1,248 @@
+//! Replacing secret values with their placeholders.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use serde_json::Value;
+
+use super::spellings::spellings;
+use crate::{Json, Screen};
+
+/// A shorter value, such as `1234`, is too common to be replaced wherever it occurs.
+const SHORTEST_UNMISTAKABLE: usize = 6;
+
+/// What stands before a typed value in a call written out as text, and what follows it.
+const TYPED_BETWEEN: [(&str, &str); 4] =
+    [("'text': '", "'"), (r#""text": ""#, "\""), (r#""text":""#, "\""), (r#"\"text\":\""#, r#"\""#)];
+
+#[derive(Clone)]
+pub(super) struct Secret {
+    value: String,
+    placeholder: String,
+    /// The step in which it was typed.
+    step: Option<u32>,
+    /// It is replaced only where it is typed, and in the goal.
+    is_short: bool,
+}
+
+impl Secret {
+    pub(super) fn new(value: &str, placeholder: &str, step: Option<u32>) -> Self {
+        let is_short = value.chars().count() < SHORTEST_UNMISTAKABLE;
+        Self { value: value.to_owned(), placeholder: placeholder.to_owned(), step, is_short }
+    }
+
+    /// One word of a secret says little alone, however long it is.
+    pub(super) fn part(word: &str, placeholder: &str, step: Option<u32>) -> Self {
+        Self { is_short: true, ..Self::new(word, placeholder, step) }
+    }
+}
+
+/// Secret values, and what to show in their place. The default hides nothing.
+#[derive(Clone, Default)]
+pub struct Mask {
+    secrets: Vec<Secret>,
+    /// Longer texts that hold a short secret, such as the goal, with their masked forms.
+    passages: Vec<(String, String)>,
+    finder: Option<Arc<(AhoCorasick, Vec<String>)>>,
+}
+
+impl fmt::Debug for Mask {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Mask({} values)", self.secrets.len())
+    }
+}
+
+/// How much of a text's surroundings point to a short secret.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Elsewhere,
+    Goal,
+    Step(u32),
+}
+
+impl Mask {
+    /// From pairs of a value and its placeholder.
+    pub fn new(secrets: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self::with_goals(
+            secrets.into_iter().map(|(value, placeholder)| Secret::new(&value, &placeholder, None)),
+            &[],
+        )
+    }
+
+    pub(super) fn with_goals(secrets: impl Iterator<Item = Secret>, goals: &[&str]) -> Self {
+        let secrets = secrets.filter(|secret| !secret.value.trim().is_empty()).collect();
+        let mut mask = Self { secrets, ..Self::default() }.compiled();
+        // Prompts and the console repeat the goal, line by line at least.
+        let lines = goals.iter().flat_map(|goal| goal.lines());
+        let passages =
+            lines.filter(|line| line.chars().count() >= SHORTEST_UNMISTAKABLE).filter_map(|line| {
+                let masked = mask.text_at(line, Place::Goal);
+                (masked != mask.text(line)).then(|| (line.to_owned(), masked.into_owned()))
+            });
+        mask.passages = passages.collect();
+        if mask.passages.is_empty() { mask } else { mask.compiled() }
+    }
+
+    /// Hides all that any of `masks` hides.
+    pub fn union<'a>(masks: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        for mask in masks {
+            all.secrets.extend_from_slice(&mask.secrets);
+            all.passages.extend_from_slice(&mask.passages);
+        }
+        all.compiled()
+    }
+
+    fn compiled(mut self) -> Self {
+        let mut pairs = Vec::new();
+        for Secret { value, placeholder, is_short, .. } in &self.secrets {
+            for spelling in spellings(value) {
+                if *is_short {
+                    let typed = TYPED_BETWEEN.map(|(before, after)| {
+                        (format!("{before}{spelling}{after}"), format!("{before}{placeholder}{after}"))
+                    });
+                    pairs.extend(typed);
+                } else {
+                    pairs.push((spelling, placeholder.clone()));
+                }
+            }
+        }
+        pairs.extend(self.passages.iter().cloned());
+        pairs.sort();
+        pairs.dedup();
+        let (patterns, replacements): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        self.finder = (!patterns.is_empty()).then(|| {
+            let mut builder = AhoCorasick::builder();
+            // A mask is built for every run that is opened, so it must be cheap to build.
+            builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::NoncontiguousNFA));
+            Arc::new((
+                builder.build(patterns).expect("the values fit in a log, so in an automaton"),
+                replacements,
+            ))
+        });
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.secrets.is_empty()
+    }
+
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.finder.as_deref() {
+            Some((finder, replacements)) if finder.is_match(text) => {
+                finder.replace_all(text, replacements).into()
+            }
+            _ => text.into(),
+        }
+    }
+
+    pub(super) fn text_at<'a>(&self, text: &'a str, place: Place) -> Cow<'a, str> {
+        let mut text = self.text(text);
+        for secret in self.short_secrets_at(place) {
+            for spelling in spellings(&secret.value) {
+                if let Some(masked) = replace_word(&text, &spelling, &secret.placeholder) {
+                    text = masked.into();
+                }
+            }
+        }
+        text
+    }
+
+    fn short_secrets_at(&self, place: Place) -> impl Iterator<Item = &Secret> {
+        self.secrets.iter().filter(move |secret| {
+            secret.is_short
+                && match place {
+                    Place::Elsewhere => false,
+                    Place::Goal => true,
+                    Place::Step(step) => secret.step == Some(step),
+                }
+        })
+    }
+
+    pub(super) fn string_at(&self, text: &mut String, place: Place) {
+        if let Cow::Owned(masked) = self.text_at(text, place) {
+            *text = masked;
+        }
+    }
+
+    pub fn screen(&self, screen: &mut Screen) {
+        if self.is_empty() {
+            return;
+        }
+        let labels = screen
+            .elements
+            .iter_mut()
+            .flat_map(|element| [Some(&mut element.text), element.placeholder.as_mut()]);
+        for text in labels.flatten().chain(&mut screen.text) {
+            self.string_at(text, Place::Elsewhere);
+        }
+    }
+
+    /// Masks the strings in `value`, but for ids and a provider's opaque data.
+    pub fn value(&self, value: &mut Value) {
+        self.value_at(value, Place::Elsewhere);
+    }
+
+    pub(super) fn value_at(&self, value: &mut Value, place: Place) {
+        match value {
+            Value::String(text) => self.string_at(text, place),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value_at(item, place)),
+            Value::Object(fields) => {
+                let is_redacted = fields
+                    .get("type")
+                    .is_some_and(|kind| kind == "redacted_thinking" || kind == "reasoning.encrypted");
+                for (key, field) in fields.iter_mut().filter(|(key, _)| !is_redacted && !is_opaque(key)) {
+                    match self.typed_as(field).filter(|_| key == "text") {
+                        Some(secret) => *field = secret.placeholder.clone().into(),
+                        None => self.value_at(field, place),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Models give a PIN as a number as often as a string.
+    fn typed_as(&self, field: &Value) -> Option<&Secret> {
+        let typed = match field {
+            Value::String(text) => Cow::from(text),
+            Value::Number(number) => number.to_string().into(),
+            _ => return None,
+        };
+        self.secrets.iter().find(|secret| secret.value == typed)
+    }
+
+    pub(super) fn json_at(&self, json: &mut Json, place: Place) {
+        let raw = json.as_str();
+        let may_hide_one = raw.contains("\\u")
+            || raw.contains("\\/")
+            || self.secrets.iter().any(|secret| secret.is_short || secret.value.contains(['\\', '"', '\'']))
+            || matches!(self.text(raw), Cow::Owned(_));
+        if may_hide_one {
+            let mut value = json.to_value();
+            self.value_at(&mut value, place);
+            *json = value.into();
+        }
+    }
+}
+
+fn is_opaque(key: &str) -> bool {
+    matches!(key, "id" | "tool_call_id" | "call_id" | "signature" | "thoughtSignature" | "thought_signature")
+}
+
+/// Replaces `word` where no Latin letter or digit touches it. Chinese has no spaces to ask for.
+fn replace_word(text: &str, word: &str, placeholder: &str) -> Option<String> {
+    let is_edge = |neighbour: Option<char>| !neighbour.is_some_and(|letter| letter.is_ascii_alphanumeric());
+    let mut masked = String::new();
+    let mut copied = 0;
+    for (start, _) in text.match_indices(word) {
+        let end = start + word.len();
+        if is_edge(text[..start].chars().next_back()) && is_edge(text[end..].chars().next()) {
+            masked.extend([&text[copied..start], placeholder]);
+            copied = end;
+        }
+    }
+    (copied > 0).then(|| masked + &text[copied..])
+}

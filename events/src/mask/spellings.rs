@@ -1,0 +1,48 @@
+//! The ways in which a value stands inside other text.
+
+use std::fmt::Write;
+
+/// `value` as it is, and as JSON, Python, a shell or a URL would quote it.
+pub(super) fn spellings(value: &str) -> Vec<String> {
+    let json = in_json(value);
+    let mut all = vec![
+        value.to_owned(),
+        value.replace('\\', r"\\").replace('\'', r"\'"),
+        value.replace('\\', r"\\"),
+        value.replace('"', r#"\""#),
+        value.replace('\'', r"'\''"),
+        percent_encoded(value),
+        ascii_only(&json),
+        in_json(&json),
+        json,
+    ];
+    all.sort();
+    all.dedup();
+    all
+}
+
+fn in_json(value: &str) -> String {
+    let quoted = serde_json::Value::from(value).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn ascii_only(json: &str) -> String {
+    json.encode_utf16().fold(String::new(), |mut text, unit| {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => text.push(byte.into()),
+            _ => _ = write!(text, "\\u{unit:04x}"),
+        }
+        text
+    })
+}
+
+fn percent_encoded(value: &str) -> String {
+    value.bytes().fold(String::new(), |mut text, byte| {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            text.push(byte.into());
+        } else {
+            _ = write!(text, "%{byte:02X}");
+        }
+        text
+    })
+}

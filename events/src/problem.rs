@@ -1,0 +1,31 @@
+//! What a reader could not read.
+
+use std::fmt;
+
+/// A fault in one of a run's files. It is reported beside what could be read, and stops nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// Relative to the run, with `/`.
+    pub file: String,
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn in_file(file: &str, message: impl fmt::Display) -> Self {
+        Self { file: file.to_owned(), line: None, message: message.to_string() }
+    }
+
+    pub fn at_line(file: &str, line: usize, message: impl fmt::Display) -> Self {
+        Self { line: Some(line), ..Self::in_file(file, message) }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(out, "{}:{line}: {}", self.file, self.message),
+            None => write!(out, "{}: {}", self.file, self.message),
+        }
+    }
+}

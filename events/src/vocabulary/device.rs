@@ -1,0 +1,52 @@
+//! What the phone showed, did and announced.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::is_false;
+use crate::Json;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ScreenSeen {
+    pub app: Option<String>,
+    pub page: Option<String>,
+    /// In device pixels, which every coordinate in the log uses. The image may be smaller.
+    pub width: Option<u32>,
+    pub height: Option<u32>,
+    pub screenshot: Option<String>,
+    pub text_file: Option<String>,
+    pub elements_file: Option<String>,
+    pub duration_ms: Option<f64>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeviceOp {
+    pub call_id: Option<String>,
+    /// The tool call, or for a low-level operation the operation, that caused it.
+    pub parent: Option<String>,
+    pub op: String,
+    #[serde(default)]
+    pub args: Json,
+    /// Such as `shell` or `socket`.
+    pub transport: Option<String>,
+    /// It acts on the phone, as against reading it or housekeeping.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub acts: bool,
+    /// A part of another operation, which totals leave out so as not to count it twice.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub low_level: bool,
+    pub ok: bool,
+    pub error: Option<String>,
+    pub duration_ms: Option<f64>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceNotice {
+    /// `toast`, `dialog`, `crash` or `freeze`.
+    pub kind: String,
+    pub app: Option<String>,
+    pub text: Option<String>,
+}

@@ -1,0 +1,153 @@
+//! How a run begins, passes through phases and ends.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::words;
+use crate::Json;
+
+words! {
+    /// The command that made a run.
+    #[derive(Default)]
+    Origin {
+        #[default]
+        Run = "run",
+        Test = "test",
+        Mcp = "mcp",
+        Replay = "replay",
+        Plan = "plan",
+    }
+}
+
+words! {
+    Status {
+        Passed = "passed",
+        Failed = "failed",
+        /// The rig broke, so the run says nothing about the app.
+        Error = "error",
+        Skipped = "skipped",
+        Interrupted = "interrupted",
+        Running = "running",
+    }
+}
+
+words! {
+    FailureKind {
+        Expectation = "expectation",
+        Assertion = "assertion",
+        Precondition = "precondition",
+        AppCrash = "app_crash",
+        StepLimit = "step_limit",
+        Stuck = "stuck",
+        Timeout = "timeout",
+        Model = "model",
+        Device = "device",
+        Setup = "setup",
+        Unconfirmed = "unconfirmed",
+        /// Given by a reader to a run whose log it cannot open.
+        Unreadable = "unreadable",
+    }
+}
+
+impl FailureKind {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Model | Self::Device | Self::Setup | Self::Unconfirmed | Self::Unreadable => Status::Error,
+            _ => Status::Failed,
+        }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunStarted {
+    pub run_uid: String,
+    #[serde(default)]
+    pub origin: Origin,
+    /// What was asked for; of a case, its title.
+    pub goal: Option<String>,
+    pub case: Option<Case>,
+    /// The phone's serial.
+    pub device: Option<String>,
+    pub device_model: Option<String>,
+    pub app: Option<String>,
+    pub app_version: Option<String>,
+    pub model: Option<String>,
+    /// The program that wrote the run, and its version.
+    pub producer: Option<String>,
+    pub config: Option<Json>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+}
+
+/// The test case that a run carries out.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    pub suite_id: Option<String>,
+    pub case_id: String,
+    pub level: Option<String>,
+    /// From 1; absent means 1.
+    pub repeat: Option<u32>,
+    /// From 1; absent means 1.
+    pub attempt: Option<u32>,
+    pub preconditions: Option<String>,
+    pub steps: Option<String>,
+    pub expected_result: Option<String>,
+    pub postconditions: Option<String>,
+    pub verify: Option<Json>,
+}
+
+words! {
+    PhaseName {
+        Setup = "setup",
+        Preconditions = "preconditions",
+        Test = "test",
+        Postconditions = "postconditions",
+        Teardown = "teardown",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PhaseStarted {
+    pub phase: PhaseName,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PhaseFinished {
+    pub phase: PhaseName,
+    pub ok: bool,
+    pub reason: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunFinished {
+    pub status: Status,
+    pub failure_kind: Option<FailureKind>,
+    pub reason: Option<String>,
+    pub duration_ms: Option<f64>,
+    /// The structured answer, where one was asked for.
+    pub output: Option<Json>,
+}
+
+impl RunFinished {
+    pub fn new(status: Status, reason: Option<String>) -> Self {
+        Self { status, failure_kind: None, reason, duration_ms: None, output: None }
+    }
+
+    pub fn failure(kind: FailureKind, reason: Option<String>) -> Self {
+        Self { failure_kind: Some(kind), ..Self::new(kind.status(), reason) }
+    }
+}
+
+/// A person's note on a run or, with a step in the envelope, on that step.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NoteAdded {
+    pub text: String,
+    pub author: Option<String>,
+}
