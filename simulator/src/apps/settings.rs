@@ -1,0 +1,222 @@
+//! The Settings app: WLAN, Bluetooth, display and about.
+
+use super::kit::{CONTENT_TOP, Kit, tile};
+use crate::phone::SOFTWARE_VERSION;
+use crate::ui::{Color, Icon, Paint, Rect, Style, Theme, Widget};
+
+const ROW: i32 = 88;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Page {
+    #[default]
+    Home,
+    Wlan,
+    Bluetooth,
+    Display,
+    About,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    Open(Page),
+    FlipWlan,
+    FlipBluetooth,
+    FlipDarkMode,
+}
+
+impl From<Action> for super::Action {
+    fn from(action: Action) -> Self {
+        Self::Settings(action)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Settings {
+    pub page: Page,
+    pub wlan: bool,
+    pub bluetooth: bool,
+    pub dark_mode: bool,
+}
+
+impl Page {
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Home => "pages/Settings",
+            Self::Wlan => "pages/Wlan",
+            Self::Bluetooth => "pages/Bluetooth",
+            Self::Display => "pages/Display",
+            Self::About => "pages/About",
+        }
+    }
+
+    fn title(self) -> &'static str {
+        match self {
+            Self::Home => "设置 Settings",
+            Self::Wlan => "无线网络 WLAN",
+            Self::Bluetooth => "蓝牙 Bluetooth",
+            Self::Display => "显示和亮度 Display",
+            Self::About => "关于本机 About phone",
+        }
+    }
+}
+
+impl Settings {
+    pub fn apply(&mut self, action: Action) {
+        match action {
+            Action::Open(page) => self.page = page,
+            Action::FlipWlan => self.wlan ^= true,
+            Action::FlipBluetooth => self.bluetooth ^= true,
+            Action::FlipDarkMode => self.dark_mode ^= true,
+        }
+    }
+
+    pub fn widget(&self, kit: &Kit) -> Widget {
+        let items = match self.page {
+            Page::Home => self.home(kit),
+            Page::Wlan => {
+                let networks =
+                    [("Studio-5G", "已连接 Connected"), ("Guest", "开放 Open"), ("Lab-2.4G", "加密 Secured")];
+                let switch = switch(kit, 0, "无线网络 WLAN", "wlan_switch", self.wlan, Action::FlipWlan);
+                [switch].into_iter().chain(self.wlan.then(|| facts(kit, ROW + 20, &networks))).collect()
+            }
+            Page::Bluetooth => {
+                let devices = [("Studio Buds", "已配对 Paired"), ("Desk Speaker", "可用 Available")];
+                let switch = switch(
+                    kit,
+                    0,
+                    "蓝牙 Bluetooth",
+                    "bluetooth_switch",
+                    self.bluetooth,
+                    Action::FlipBluetooth,
+                );
+                [switch].into_iter().chain(self.bluetooth.then(|| facts(kit, ROW + 20, &devices))).collect()
+            }
+            Page::Display => vec![
+                self.previews(kit),
+                switch(
+                    kit,
+                    320,
+                    "深色模式 Dark mode",
+                    "dark_mode_switch",
+                    self.dark_mode,
+                    Action::FlipDarkMode,
+                ),
+                facts(kit, 340 + ROW, &[("亮度 Brightness", "60%"), ("休眠 Sleep", "30 s")]),
+            ],
+            Page::About => about(kit),
+        };
+        kit.page(self.page.title(), self.page != Page::Home).child(kit.scroller(
+            "List",
+            CONTENT_TOP,
+            kit.area.h,
+            items,
+        ))
+    }
+
+    fn home(&self, kit: &Kit) -> Vec<Widget> {
+        let status = |on| if on { "已开启 On" } else { "已关闭 Off" };
+        let owner = kit.band(0, 132);
+        let owner = kit
+            .card("Row", owner)
+            .child(tile(owner.part(22, 24, 84, 84), Icon::Person, Color::hex(0x7d8bf2)))
+            .child(Widget::text(
+                owner.part(126, 26, 340, 42),
+                "模拟手机 Simulated phone",
+                kit.plain(25).bold(),
+            ))
+            .child(Widget::text(owner.part(126, 72, 340, 32), "本机账号 Local account", kit.muted(19)));
+        let connections = [
+            (Page::Wlan, Icon::Wifi, Color::BLUE, status(self.wlan)),
+            (Page::Bluetooth, Icon::Bluetooth, Color::hex(0x1d8cf0), status(self.bluetooth)),
+        ];
+        let device = [
+            (Page::Display, Icon::BrightnessMedium, Color::GREEN, ""),
+            (Page::About, Icon::Info, Color::hex(0x6b7685), ""),
+        ];
+        vec![owner, links(kit, 152, &connections), links(kit, 172 + 2 * ROW, &device)]
+    }
+
+    fn previews(&self, kit: &Kit) -> Widget {
+        let card = kit.band(0, 300);
+        let choices = [
+            ("浅色 Light", Theme::LIGHT, !self.dark_mode, -150),
+            ("深色 Dark", Theme::DARK, self.dark_mode, 30),
+        ];
+        kit.card("Row", card).children(choices.map(|(name, theme, chosen, x)| {
+            let frame = card.part(card.w / 2 + x, 28, 120, 206);
+            let color = if chosen { kit.theme.accent } else { kit.theme.muted };
+            let mut sketch = Widget::new("Image", frame)
+                .fill(color, 22)
+                .paint(frame.inset(4, 4), Paint::solid(theme.page, 18));
+            for y in [24, 80, 136] {
+                sketch = sketch.paint(frame.part(16, y, 88, 46), Paint::solid(theme.line, 10));
+            }
+            let caption = Widget::text(frame.part(0, 218, 120, 32), name, Style::new(19, color).centre());
+            Widget::new("Column", frame.part(0, 0, 120, 250)).child(sketch).child(caption)
+        }))
+    }
+}
+
+fn about(kit: &Kit) -> Vec<Widget> {
+    let banner = kit.band(0, 240);
+    let banner = Widget::new("Stack", banner)
+        .gradient(Color::hex(0x14286e), Color::hex(0x6a4bc4), 24)
+        .child(Widget::icon(banner.part(0, 40, banner.w, 90), Icon::Smartphone, Color::WHITE))
+        .child(Widget::text(
+            banner.part(0, 148, banner.w, 50),
+            "模拟手机 Simulator",
+            Style::new(32, Color::WHITE).bold().centre(),
+        ));
+    let rows = [
+        ("型号 Model", kit.state.model()),
+        ("软件版本 Version", SOFTWARE_VERSION),
+        ("运行内存 Memory", "12 GB"),
+        ("存储 Storage", "256 GB"),
+    ];
+    vec![banner, facts(kit, 260, &rows)]
+}
+
+/// A card of rows with a hairline between them.
+fn group<T>(kit: &Kit, y: i32, items: &[T], row: impl Fn(Rect, &T) -> Widget) -> Widget {
+    let card = kit.band(y, ROW * items.len() as i32);
+    kit.card("ListItemGroup", card).children(items.iter().zip(0..).map(|(item, place)| {
+        let rect = card.part(0, place * ROW, card.w, ROW);
+        let line = rect.part(22, 0, rect.w - 44, place.min(1));
+        Widget::new("ListItem", rect).paint(line, Paint::solid(kit.theme.line, 0)).child(row(rect, item))
+    }))
+}
+
+fn links(kit: &Kit, y: i32, items: &[(Page, Icon, Color, &str)]) -> Widget {
+    group(kit, y, items, |rect, &(page, icon, color, status)| {
+        let value = Widget::text(rect.part(rect.w - 180, 26, 124, 36), status, kit.muted(19).end());
+        Widget::new("Row", rect)
+            .on_tap(Action::Open(page))
+            .child(tile(rect.part(22, 20, 48, 48), icon, color))
+            .child(Widget::text(
+                rect.part(88, 26, if status.is_empty() { 330 } else { 220 }, 36),
+                page.title(),
+                kit.plain(23),
+            ))
+            .children((!status.is_empty()).then_some(value))
+            .child(Widget::icon(rect.part(rect.w - 48, 29, 30, 30), Icon::ChevronRight, kit.theme.muted))
+    })
+}
+
+fn facts(kit: &Kit, y: i32, items: &[(&str, &str)]) -> Widget {
+    group(kit, y, items, |rect, &(name, value)| {
+        Widget::new("Row", rect)
+            .child(Widget::text(rect.part(22, 26, 210, 36), name, kit.plain(23)))
+            .child(Widget::text(rect.part(236, 26, rect.w - 258, 36), value, kit.muted(20).end()))
+    })
+}
+
+fn switch(kit: &Kit, y: i32, name: &str, id: &str, on: bool, action: Action) -> Widget {
+    let row = kit.band(y, ROW);
+    let track = row.part(row.w - 94, 24, 72, 40);
+    let toggle = Widget { checked: Some(on), ..Widget::new("Toggle", track) }
+        .id(id)
+        .fill(if on { kit.theme.accent } else { kit.theme.line }, 20)
+        .paint(track.part(if on { 36 } else { 4 }, 4, 32, 32), Paint::solid(Color::WHITE, 16))
+        .on_tap(action);
+    kit.card("Row", row).child(Widget::text(row.part(22, 26, 320, 36), name, kit.plain(23))).child(toggle)
+}

@@ -1,0 +1,155 @@
+//! The shop: what it remembers and what its buttons do.
+
+mod catalogue;
+mod pages;
+
+use self::catalogue::Product;
+pub(crate) use self::pages::widget;
+use super::{App, Field};
+use crate::phone::State;
+use crate::ui::Color;
+
+pub(crate) const BRAND: Color = Color::hex(0xf2542d);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Page {
+    #[default]
+    Home,
+    Results {
+        failed: bool,
+    },
+    Product(&'static Product),
+    Cart,
+    Checkout {
+        failed: bool,
+    },
+    Order {
+        total: u32,
+    },
+    Account,
+    Login {
+        refused: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    Tab(Page),
+    Open(Page),
+    Search,
+    Add(&'static Product),
+    AskToEmpty,
+    Empty,
+    PlaceOrder,
+    SignIn,
+    SignOut,
+}
+
+impl From<Action> for super::Action {
+    fn from(action: Action) -> Self {
+        Self::Shop(action)
+    }
+}
+
+/// The account and the cart outlive the process; the pages do not.
+#[derive(Default)]
+pub(crate) struct Shop {
+    pub user: Option<String>,
+    pub cart: Vec<(&'static Product, u32)>,
+    pub orders: u32,
+    /// The pages above the home page.
+    pub stack: Vec<Page>,
+    pub confirming: bool,
+    query: String,
+}
+
+impl Page {
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Home => "pages/Index",
+            Self::Results { .. } => "pages/Search",
+            Self::Product(_) => "pages/Product",
+            Self::Cart => "pages/Cart",
+            Self::Checkout { .. } => "pages/Checkout",
+            Self::Order { .. } => "pages/Order",
+            Self::Account => "pages/Account",
+            Self::Login { .. } => "pages/Login",
+        }
+    }
+}
+
+impl Shop {
+    pub fn page(&self) -> Page {
+        self.stack.last().copied().unwrap_or_default()
+    }
+
+    fn total(&self) -> u32 {
+        self.cart.iter().map(|(product, count)| product.price * count).sum()
+    }
+
+    /// Opens a page, in place of the top one if that is of the same kind.
+    fn show(&mut self, page: Page) {
+        self.stack.pop_if(|top| top.path() == page.path());
+        self.stack.push(page);
+    }
+}
+
+pub(crate) fn apply(state: &mut State, action: Action) {
+    state.focus = None;
+    match action {
+        Action::Tab(page) => state.shop.stack = Vec::from_iter((page != Page::Home).then_some(page)),
+        Action::Open(page) => {
+            if matches!(page, Page::Login { .. }) {
+                state.fields.retain(|field, _| *field == Field::Search);
+            }
+            state.scrolled.remove(page.path());
+            state.shop.show(page);
+        }
+        Action::Search => {
+            let failed = state.options.switches.flaky_search && {
+                state.search_failed_last ^= true;
+                state.search_failed_last
+            };
+            state.shop.query = state.field(Field::Search).to_owned();
+            apply(state, Action::Open(Page::Results { failed }));
+        }
+        Action::Add(_) if state.options.switches.crash_on_add => state.crash(App::Shop, "jscrash"),
+        Action::Add(product) => {
+            match state.shop.cart.iter_mut().find(|(held, _)| *held == product) {
+                Some((_, count)) => *count += 1,
+                None => state.shop.cart.push((product, 1)),
+            }
+            state.show_toast("已加入购物车 Added to cart");
+        }
+        Action::AskToEmpty => {
+            state.shop.confirming = true;
+            state.log_dialog();
+        }
+        Action::Empty => {
+            state.shop.confirming = false;
+            state.shop.cart.clear();
+        }
+        Action::PlaceOrder if state.options.switches.checkout_bug => {
+            state.log_from_app('E', "A00000", "Shop", "placeOrder failed: amount is NaN");
+            state.shop.show(Page::Checkout { failed: true });
+        }
+        Action::PlaceOrder => {
+            state.shop.orders += 1;
+            state.shop.stack = vec![Page::Order { total: state.shop.total() }];
+            state.shop.cart.clear();
+        }
+        Action::SignIn => sign_in(state),
+        Action::SignOut => state.shop.user = None,
+    }
+}
+
+fn sign_in(state: &mut State) {
+    let (user, password) = (state.field(Field::Username), state.field(Field::Password));
+    if user.is_empty() || password.is_empty() || password.starts_with("wrong") {
+        state.shop.show(Page::Login { refused: true });
+    } else {
+        state.shop.user = Some(user.to_owned());
+        state.shop.stack = vec![Page::Account];
+        state.show_toast("欢迎回来 Welcome back");
+    }
+}

@@ -1,0 +1,108 @@
+//! `aa`: starts and stops apps, and lists their missions. It exits 0 when a start fails.
+
+use super::{Outcome, value_of};
+use crate::apps::system::SystemDialog;
+use crate::apps::{Bundle, RECORDER};
+use crate::phone::{Lock, State, Video};
+
+type Failure = (u32, &'static str);
+
+const NO_SUCH_ABILITY: Failure = (10_104_001, "The specified ability does not exist.");
+const NO_MATCH: Failure = (10_103_101, "Failed to find a matching application for implicit launch.");
+const NOT_EXPORTED: Failure = (10_103_001, "Failed to verify the visibility of the target ability.");
+const LOCKED: Failure =
+    (10_106_102, "The device screen is locked during the application launch, unlock screen failed.");
+const NOT_INSTALLED: Failure = (10_104_002, "Failed to retrieve specified package information.");
+
+pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+    let (what, result) = match arguments {
+        ["start", options @ ..] => ("start ability", start(state, options)),
+        ["force-stop", bundle, ..] => ("force stop process", force_stop(state, bundle)),
+        ["dump", "-l" | "--mission-list"] => return Outcome::line(missions(state)),
+        ["dump", "-a" | "--all"] => return Outcome::line(format!("{}\n{EXTENSIONS}", missions(state))),
+        _ => return Outcome::refusal("usage: aa <command> <options>\n  start, force-stop, dump"),
+    };
+    Outcome::line(match result {
+        Ok(()) => format!("{what} successfully."),
+        Err((code, message)) => {
+            format!("error: failed to {what}.\nError Code:{code}  Error Message:{message}")
+        }
+    })
+}
+
+fn start(state: &mut State, options: &[&str]) -> Result<(), Failure> {
+    let (name, ability) = (value_of(options, "-b"), value_of(options, "-a"));
+    if name == Some(RECORDER) && ability == Some("com.huawei.hmos.screenrecorder.ServiceExtAbility") {
+        toggle_recorder(state, value_of(options, "CustomizedFileName"));
+        return Ok(());
+    }
+    if state.lock != Lock::Open {
+        return Err(LOCKED);
+    }
+    let Some(ability) = ability else {
+        let dialled = value_of(options, "-U").is_some_and(|address| address.starts_with("tel:"));
+        state.focus = None;
+        state.system_dialog = Some(if dialled { SystemDialog::Chooser } else { SystemDialog::CannotOpen });
+        state.log_dialog();
+        return if dialled { Ok(()) } else { Err(NO_MATCH) };
+    };
+    let bundle = name.and_then(Bundle::named).ok_or(NO_SUCH_ABILITY)?;
+    if bundle.private_ability == Some(ability) {
+        return Err(NOT_EXPORTED);
+    }
+    let in_module = value_of(options, "-m").is_none_or(|module| module == bundle.module);
+    let app = bundle.app.filter(|_| in_module && ability == bundle.main_ability).ok_or(NO_SUCH_ABILITY)?;
+    state.act(|state| state.bring_to_front(Some(app)));
+    Ok(())
+}
+
+fn toggle_recorder(state: &mut State, name: Option<&str>) {
+    match state.recording.take() {
+        Some(name) => {
+            let id = state.gallery.last().map_or(1, |video| video.id + 1);
+            state.gallery.push(Video { id, name, misses: 1 });
+        }
+        None => state.recording = Some(name.unwrap_or("SVID_1.mp4").into()),
+    }
+}
+
+fn force_stop(state: &mut State, name: &str) -> Result<(), Failure> {
+    if let Some(app) = Bundle::named(name).ok_or(NOT_INSTALLED)?.app {
+        state.act(|state| state.stop(app));
+    } else if name == RECORDER {
+        state.recording = None;
+    }
+    Ok(())
+}
+
+fn missions(state: &State) -> String {
+    let mut text = String::from("User ID #100\n  current mission lists:{\n");
+    for (age, app) in state.missions.iter().enumerate() {
+        let Bundle { name, module, main_ability, uid, .. } = app.bundle();
+        let place = if state.app_shown() == Some(*app) { "FOREGROUND" } else { "BACKGROUND" };
+        let (id, started) = (uid % 1000, 900_000 - 1000 * age);
+        text += &format!(
+            "    Mission ID #{id}  mission name #[#{name}:{module}:{main_ability}]  lockedState #0  mission affinity #[]
+      AbilityRecord ID #{id}
+        app name [{name}]
+        main name [{main_ability}]
+        bundle name [{name}]
+        ability type [PAGE]
+        state #{place}  start time [{started}]
+        app state #{place}
+        ready #1  window attached #0  launcher #0
+        callee connections: 
+        isKeepAlive: false\n"
+        );
+    }
+    text + " }"
+}
+
+/// An extension that is `#FOREGROUND` without being the app in front.
+const EXTENSIONS: &str = "  ExtensionRecords:
+    uri [/com.ohos.sceneboard/phone_sceneboard/WidgetHostAbility]
+      AbilityRecord ID #3   state #FOREGROUND   start time [4100]
+      main name [WidgetHostAbility]
+      bundle name [com.ohos.sceneboard]
+      ability type [UIEXTENSION]
+      app state #BACKGROUND";

@@ -1,0 +1,101 @@
+//! `bm`: the installed bundles.
+
+use serde_json::{Value, json};
+
+use super::{Outcome, value_of};
+use crate::apps::shop::Shop;
+use crate::apps::{App, BUNDLES, Bundle};
+use crate::phone::State;
+
+const SHOP_VERSION: &str = "1.4.0";
+const SYSTEM_VERSION: &str = "6.0.0.100";
+
+pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+    let has = |option| arguments.contains(&option);
+    let bundle = value_of(arguments, "-n").and_then(Bundle::named);
+    match (arguments.first().copied(), bundle) {
+        (Some("dump"), _) if has("-a") && has("-l") && !state.is_old() => {
+            let labels =
+                BUNDLES.iter().map(|bundle| json!({"bundleName": bundle.name, "label": bundle.label}));
+            Outcome::line(format!("{:#}", Value::from_iter(labels)))
+        }
+        (Some("dump"), _) if has("-a") => Outcome::lines(
+            ["ID: 100:".into()].into_iter().chain(BUNDLES.iter().map(|bundle| format!("\t{}", bundle.name))),
+        ),
+        (Some("dump"), Some(bundle)) if has("-l") => Outcome::line(bundle.label),
+        (Some("dump"), Some(bundle)) => {
+            Outcome::line(format!("{}:\n{:#}", bundle.name, describe(state, bundle)))
+        }
+        (Some("dump"), None) => {
+            Outcome::line("error: failed to get information and the parameters may be wrong.")
+        }
+        (Some("clean"), _) if has("-d") || has("-c") => {
+            let what = if has("-d") { "data" } else { "cache" };
+            let Some(bundle) = bundle else {
+                return Outcome::line(format!("error: failed to clean bundle {what} files."));
+            };
+            if let Some(app) = bundle.app.filter(|_| has("-d")) {
+                state.stop(app);
+                if app == App::Shop {
+                    state.shop = Shop::default();
+                }
+            }
+            Outcome::line(format!("clean bundle {what} files successfully."))
+        }
+        (Some(command @ ("install" | "uninstall")), _) => Outcome::line(format!(
+            "error: failed to {command} bundle.\nerror: the simulator's apps are fixed."
+        )),
+        _ => Outcome::refusal("usage: bm <command> <options>\n  dump, clean, install, uninstall"),
+    }
+}
+
+fn describe(state: &State, bundle: &Bundle) -> Value {
+    let version = match bundle.app {
+        Some(App::Shop) => state.options.switches.shop_version.as_deref().unwrap_or(SHOP_VERSION),
+        _ => SYSTEM_VERSION,
+    };
+    let code = version
+        .split('.')
+        .take(3)
+        .fold(0, |code, part| code * 1000 + u64::from(part.parse::<u16>().unwrap_or(0)));
+    let ability = |name: &str, is_main: bool| {
+        let home = json!({"actions": ["action.system.home"], "entities": ["entity.system.home"]});
+        json!({
+            "bundleName": bundle.name,
+            "isLauncherAbility": false,
+            "label": "$string:app_name",
+            "moduleName": bundle.module,
+            "name": name,
+            "skills": Vec::from_iter(is_main.then_some(home)),
+            "visible": is_main,
+        })
+    };
+    let private = bundle.private_ability.map(|name| ability(name, false));
+    let abilities: Vec<_> =
+        private.into_iter().chain(bundle.app.map(|_| ability(bundle.main_ability, true))).collect();
+    json!({
+        "applicationInfo": {
+            "appQuickFix": {"bundleName": "", "versionCode": 0, "versionName": ""},
+            "bundleName": bundle.name,
+            "isSystemApp": bundle.app != Some(App::Shop),
+            "label": "$string:app_name",
+            "uid": bundle.uid,
+            "versionCode": code,
+            "versionName": version,
+        },
+        "entryModuleName": bundle.module,
+        "hapModuleInfos": [{
+            "abilityInfos": abilities,
+            "extensionInfos": [],
+            "mainAbility": bundle.main_ability,
+            "mainElementName": bundle.main_ability,
+            "moduleName": bundle.module,
+            "moduleType": 1,
+            "name": bundle.module,
+        }],
+        "mainEntry": bundle.module,
+        "name": bundle.name,
+        "versionCode": code,
+        "versionName": version,
+    })
+}

@@ -1,0 +1,120 @@
+//! Commands that read files or a pipe: `cat`, `grep`, `head`, `tail`, `wc` and `base64`.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use regex::bytes::RegexBuilder;
+
+use super::{Outcome, split_flags};
+use crate::Phone;
+use crate::shell::Io;
+
+pub(super) async fn run(
+    phone: &Phone,
+    program: &str,
+    arguments: &[&str],
+    io: &Io,
+) -> Result<Outcome, String> {
+    let (flags, mut operands) = split_flags(arguments);
+    if program == "grep" {
+        return grep(phone, &flags, &operands, io).await;
+    }
+    // `-n 5`, `-n5` and `-5` all give a count, as do `-c` and `-w`.
+    let digits = flags.trim_matches(char::is_alphabetic);
+    let takes_count =
+        program != "wc" && flags.contains(['n', 'c', 'w']) && digits.is_empty() && !operands.is_empty();
+    let count = if takes_count { operands.remove(0) } else { digits }.parse::<usize>().ok();
+    let input = io.input_from(phone, &operands)?;
+    if program == "head" && !flags.contains('c') {
+        for _ in 0..count.unwrap_or(10) {
+            let Some(line) = input.line().await else { break };
+            io.out.write(line);
+        }
+        return Ok(Outcome::default());
+    }
+    let mut content = input.all().await;
+    let lines = || content.split_inclusive(|byte| *byte == b'\n');
+    Ok(match program {
+        "head" => {
+            content.truncate(count.unwrap_or(10));
+            Outcome::bytes(content)
+        }
+        "tail" if flags.contains('c') => {
+            Outcome::bytes(content.split_off(content.len().saturating_sub(count.unwrap_or(10))))
+        }
+        "tail" => Outcome::bytes(
+            lines().skip(lines().count().saturating_sub(count.unwrap_or(10))).collect::<Vec<_>>().concat(),
+        ),
+        "wc" => {
+            let total = if flags.contains('l') {
+                lines().filter(|line| line.ends_with(b"\n")).count()
+            } else {
+                content.len()
+            };
+            Outcome::line(format!("{total} {}", operands.join(" ")).trim_end())
+        }
+        "base64" if flags.contains('d') => {
+            content.retain(|byte| !byte.is_ascii_whitespace());
+            Outcome::bytes(BASE64_STANDARD.decode(content).map_err(|_| "invalid input")?)
+        }
+        "base64" => {
+            let encoded = BASE64_STANDARD.encode(content);
+            let width = count.map_or(76, |width| if width == 0 { usize::MAX } else { width });
+            Outcome::lines(encoded.as_bytes().chunks(width).map(String::from_utf8_lossy))
+        }
+        _ => Outcome::bytes(content),
+    })
+}
+
+/// Works line by line, so that it can follow `hilog`.
+async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Outcome, String> {
+    let (pattern, paths) = operands.split_first().ok_or("no REGEX")?;
+    let source = match (flags.contains('F'), flags.contains('E')) {
+        (true, _) => regex::escape(pattern),
+        (false, true) => (*pattern).to_owned(),
+        (false, false) => from_basic(pattern),
+    };
+    let regex = RegexBuilder::new(&source).unicode(false).case_insensitive(flags.contains('i')).build();
+    let regex = regex.map_err(|_| format!("bad REGEX '{pattern}'"))?;
+    let input = match io.input_from(phone, paths) {
+        Ok(input) => input,
+        Err(error) => return Ok(Outcome { status: 2, ..Outcome::error(format!("grep: {error}")) }),
+    };
+    let mut matches = 0;
+    while let Some(line) = input.line().await {
+        let line = line.strip_suffix(b"\n").unwrap_or(&line);
+        if regex.is_match(line) == flags.contains('v') {
+            continue;
+        }
+        matches += 1;
+        if flags.contains(['q', 'c']) {
+        } else if line.contains(&0) && !flags.contains('a') {
+            return Ok(Outcome::line(format!(
+                "Binary file {} matches",
+                paths.first().unwrap_or(&"(standard input)")
+            )));
+        } else if flags.contains('o') {
+            regex.find_iter(line).for_each(|found| io.out.write([found.as_bytes(), b"\n"].concat()));
+        } else {
+            io.out.write([line, b"\n"].concat());
+        }
+    }
+    if flags.contains('c') {
+        io.out.write(format!("{matches}\n"));
+    }
+    Ok(Outcome::verdict(matches > 0))
+}
+
+/// In a basic regular expression, `+?|(){}` are operators only after a backslash.
+fn from_basic(pattern: &str) -> String {
+    let mut extended = String::new();
+    let mut characters = pattern.chars();
+    while let Some(first) = characters.next() {
+        let escaped = (first == '\\').then(|| characters.next()).flatten();
+        let character = escaped.unwrap_or(first);
+        if escaped.is_some() != "+?|(){}".contains(character) {
+            extended.push('\\');
+        }
+        extended.push(character);
+    }
+    extended
+}

@@ -1,0 +1,144 @@
+//! `hidumper`: power, lock, panels, rotation and fold, battery, and fault logs.
+
+use super::{Outcome, value_of};
+use crate::Fold;
+use crate::phone::{FAULT_LOGS, Lock, State};
+
+pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+    let options: Vec<_> = value_of(arguments, "-a").unwrap_or_default().split_whitespace().collect();
+    let (service, body) = match value_of(arguments, "-s") {
+        Some("PowerManagerService" | "3301") => {
+            ("PowerManagerService", options.contains(&"-s").then(|| power(state)))
+        }
+        Some("ScreenlockService" | "3704") => {
+            ("ScreenlockService", (options == ["-all"]).then(|| lock(state)))
+        }
+        Some("RenderService" | "10") => ("RenderService", (options == ["screen"]).then(|| panels(state))),
+        Some("DisplayManagerService" | "4607") => ("DisplayManagerService", display(state, &options)),
+        Some("BatteryService" | "3302") => {
+            ("BatteryService", (options == ["-i"]).then(|| "capacity: 100 \nchargingStatus: 1 ".into()))
+        }
+        Some("HiviewService" | "1201") => ("HiviewService", faults(state, &options)),
+        Some(_) => return Outcome::default(),
+        None => return Outcome::refusal("usage: hidumper -s <service> -a <options>"),
+    };
+    let (short, long) = ("-".repeat(31), "-".repeat(34));
+    let body = body.unwrap_or_else(|| "The arguments are illegal and you can enter '-h' for help.".into());
+    Outcome::line(format!("\n{short}[ability]{short}\n\n\n{long}{service}{long}\n{body}"))
+}
+
+fn power(state: &State) -> String {
+    let current = if state.awake { "AWAKE" } else { "SLEEP" };
+    let overridden =
+        state.timeout_override.map(|millis| format!("  OverrideTimeout={millis}ms")).unwrap_or_default();
+    let history = ["AWAKE", "INACTIVE", "SLEEP", "DIM"].map(|name| {
+        format!(
+            "State: {name}   Reason: INIT   Time: 0\n   Failure: INIT   Reason:    From: AWAKE   Time: 0\n"
+        )
+    });
+    format!(
+        "POWER STATE DUMP:\nCurrent State: {current}  Reason: 1  Time: 900000\nScreenOffTime: Timeout=30000ms{overridden}\nDUMP EACH STATES:\n{}",
+        history.join("\n")
+    )
+}
+
+fn lock(state: &State) -> String {
+    let locked = state.lock != Lock::Open;
+    format!(
+        "\n Screenlock system state\t\tValue\t\tDescription\n * screenState  \t\t{}\t\tscreen on / off\n * screenLocked  \t\t{locked}\t\t100",
+        state.awake
+    )
+}
+
+fn panels(state: &State) -> String {
+    let lines = state.panels().into_iter().enumerate().map(|(place, ((w, h), in_use))| {
+        let size = format!("{}x{}", w * state.scale(), h * state.scale());
+        let power = if in_use && state.awake { "POWER_STATUS_ON" } else { "POWER_STATUS_OFF" };
+        let facts = match state.is_old() {
+            true => format!("powerstatus={power}, backlight=80, screenType=EXTERNAL_TYPE, render size: {size}, physical screen resolution: {size}, isvirtual=false"),
+            false => format!("powerStatus={power}, backlight=8000, screenType=EXTERNAL_TYPE, render resolution={size}, physical resolution={size}, isVirtual=false"),
+        };
+        format!("\nscreen[{place}]: id={}, {facts}\nactiveMode: {size}, refreshRate=60", place * 5)
+    });
+    format!("-- ScreenInfo{}", lines.collect::<String>())
+}
+
+fn fold_name(fold: Option<Fold>) -> &'static str {
+    match fold {
+        None => "UNKNOWN",
+        Some(Fold::Folded) => "FOLDED",
+        Some(Fold::Half) => "HALF_FOLD",
+        Some(Fold::Expanded) => "EXPAND",
+    }
+}
+
+/// `-f` and `-m` switch the display alone; `-y`, `-p` and `-z` move the hinge, which the display follows.
+fn display(state: &mut State, options: &[&str]) -> Option<String> {
+    let (fold, moves_hinge) = match *options {
+        ["-a"] => return Some(describe_display(state)),
+        ["-f"] => (Fold::Expanded, false),
+        ["-m"] => (Fold::Folded, false),
+        ["-y"] => (Fold::Expanded, true),
+        ["-p"] => (Fold::Folded, true),
+        ["-z"] => (Fold::Half, true),
+        [option] => {
+            state.posture = option.strip_prefix("-motion,")?.parse().ok().filter(|turns| *turns < 4)?;
+            return Some(String::new());
+        }
+        _ => return None,
+    };
+    if state.options.foldable {
+        state.fold = Some(fold);
+        state.hinge = if moves_hinge { state.fold } else { state.hinge };
+    }
+    Some(if options == ["-f"] {
+        format!("{:<30}{}", "FoldStatus:", fold_name(state.hinge))
+    } else {
+        String::new()
+    })
+}
+
+fn describe_display(state: &State) -> String {
+    let area = state.area().scaled(state.scale());
+    let degrees = (u32::from(state.rotation()) * 90).to_string();
+    let (orientation, bounds) = (state.rotation().to_string(), format!("0, 0, {}, {}, ", area.w, area.h));
+    let mut rows = match state.is_old() {
+        true => vec![("FoldStatus:", fold_name(state.fold))],
+        false => vec![
+            ("PhysicalFoldStatus:", fold_name(state.hinge)),
+            ("DisplayFoldStatus:", fold_name(state.fold)),
+            ("FoldLockStatus:", "UNLOCKED"),
+        ],
+    };
+    rows.extend([
+        ("[SCREEN SESSION]", ""),
+        ("Orientation:", "0"),
+        ("Rotation:", "0"),
+        ("[SCREEN PROPERTY]", ""),
+        ("Rotation:", &degrees),
+        ("ScreenRotation:", &degrees),
+        ("Orientation:", "0"),
+        ("DisplayOrientation:", &orientation),
+        ("Bounds<L,T,W,H>:", &bounds),
+        ("PhyBounds<L,T,W,H>:", &bounds),
+    ]);
+    let rows = rows.iter().map(|(name, value)| format!("\n{}", format!("{name:<30}{value}").trim_end()));
+    format!("---------------- Screen ID: 0 ----------------{}", rows.collect::<String>())
+}
+
+fn faults(state: &State, options: &[&str]) -> Option<String> {
+    value_of(options, "-p").filter(|plugin| *plugin == "Faultlogger")?;
+    if let Some(name) = value_of(options, "-f") {
+        let report = state.files.read(&format!("{FAULT_LOGS}/{name}"));
+        return Some(report.map_or_else(
+            |_| "Fail to dump the log.".into(),
+            |report| String::from_utf8_lossy(&report).into(),
+        ));
+    }
+    let names: String = state.log.faults.iter().rev().map(|name| format!("{name}\n")).collect();
+    Some(if names.is_empty() {
+        "No fault log exist.".into()
+    } else {
+        format!("Fault log list:\n******\n{names}******")
+    })
+}

@@ -1,0 +1,58 @@
+//! `hilog`: prints the log's buffer, and then follows it.
+
+use regex::Regex;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::{Outcome, value_of};
+use crate::Phone;
+use crate::phone::LogLine;
+use crate::shell::Io;
+
+pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &Io) -> Outcome {
+    let has = |option| arguments.contains(&option);
+    if has("-r") {
+        phone.lock().log.buffer.clear();
+        return Outcome::line("Log type core,app,only_prerelease buffer clear successfully");
+    }
+    if has("-G") || has("-Q") || has("-b") || has("-p") {
+        return Outcome::line("Set log option successfully");
+    }
+    let Ok(pattern) = value_of(arguments, "-e").map(Regex::new).transpose() else {
+        return Outcome::refusal("Invalid regular expression [CODE: -43]");
+    };
+    let (buffer, mut live, names_process) = {
+        let state = phone.lock();
+        (state.log.buffer.clone(), state.log.live.subscribe(), !state.options.emulator)
+    };
+    let listed = |option, value: &str| {
+        value_of(arguments, option).is_none_or(|list| list.split(',').any(|item| item == value))
+    };
+    let wanted = |line: &LogLine| {
+        listed("-T", line.tag)
+            && listed("-P", &line.pid.to_string())
+            && value_of(arguments, "-L")
+                .is_none_or(|levels| levels.split(',').any(|level| level.starts_with(line.level)))
+            && pattern.as_ref().is_none_or(|pattern| pattern.is_match(&line.message))
+    };
+    let print = |line: &LogLine| {
+        let LogLine { pid, level, domain, tag, message, .. } = line;
+        let zone = if has("zone") { "CST " } else { "" };
+        let time = line.time.format(if has("year") { "%Y-%m-%d %H:%M:%S%.3f" } else { "%m-%d %H:%M:%S%.3f" });
+        let process = if names_process { format!("{}/", line.process) } else { String::new() };
+        io.out.write(format!("{zone}{time} {pid:>5} {pid:>5} {level} {domain}/{process}{tag}: {message}\n"));
+    };
+    let tail = value_of(arguments, "-z").and_then(|count| count.parse::<usize>().ok());
+    let past: Vec<_> = buffer.iter().filter(|line| wanted(line)).collect();
+    past[tail.map_or(0, |count| past.len().saturating_sub(count))..].iter().copied().for_each(print);
+    while !has("-x") && tail.is_none() {
+        tokio::select! {
+            () = io.out.closed() => break,
+            line = live.recv() => match line {
+                Ok(line) if wanted(&line) => print(&line),
+                Ok(_) | Err(RecvError::Lagged(_)) => {}
+                Err(RecvError::Closed) => break,
+            },
+        }
+    }
+    Outcome::default()
+}

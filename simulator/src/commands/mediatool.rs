@@ -1,0 +1,71 @@
+//! `mediatool`: the gallery, where the screen recorder leaves its videos.
+
+use super::{Outcome, split_flags};
+use crate::phone::{State, Video};
+
+/// An MP4 file's type box and an empty data box: a recording has no frames.
+const EMPTY_MP4: &[u8] = b"\0\0\0\x18ftypisom\0\0\x02\0isommp41\0\0\0\x08mdat";
+
+fn address(video: &Video) -> String {
+    format!("file://media/Photo/{0}/VID_1767225600_{0:03}/{1}", video.id, video.name)
+}
+
+pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+    let (flags, operands) = split_flags(arguments);
+    let find = |uri: &str| {
+        let is_named =
+            |video: &Video| uri == address(video) || uri == format!("file://media/Photo/{}", video.id);
+        state
+            .gallery
+            .iter()
+            .position(is_named)
+            .ok_or_else(|| Outcome::refusal(format!("[FAIL] uri invalid. uri:{uri}")))
+    };
+    match operands[..] {
+        ["query", name] if !name.contains('.') => {
+            Outcome::line("find 0 result\nThe displayName format is not correct!")
+        }
+        ["query", name] => query(state, name, flags.contains('u')),
+        ["recv", uri, target] => find(uri).map_or_else(
+            |refusal| refusal,
+            |place| {
+                let path = state.files.destination(target, &state.gallery[place].name);
+                if state.files.read(&path).is_ok() || state.write_file(&path, EMPTY_MP4).is_err() {
+                    return Outcome::refusal(format!("[FAIL] cannot create file. path:{path}"));
+                }
+                Outcome::line(format!("Table Name: Photos\n{path}"))
+            },
+        ),
+        ["delete", uri] => find(uri).map_or_else(
+            |refusal| refusal,
+            |place| {
+                state.gallery.remove(place);
+                Outcome::line("[SUCCESS] delete success.")
+            },
+        ),
+        _ => Outcome::refusal(
+            "usage: mediatool query <display-name> [-p] [-u] | recv <uri> <path> | delete <uri>",
+        ),
+    }
+}
+
+fn query(state: &mut State, name: &str, as_address: bool) -> Outcome {
+    let mut found = Vec::new();
+    for video in state.gallery.iter_mut().filter(|video| video.name == name) {
+        if video.misses > 0 {
+            video.misses -= 1;
+        } else if as_address {
+            found.push(format!("\"{}\"", address(video)));
+        } else {
+            found.push(format!("/storage/cloud/100/files/Photo/{0}/VID_1767225600_{0:03}.mp4", video.id));
+        }
+    }
+    match found.len() {
+        0 => Outcome::line("find 0 result"),
+        count => Outcome::line(format!(
+            "find {count} result:\n{}\n{}",
+            if as_address { "uri" } else { "path" },
+            found.join("\n")
+        )),
+    }
+}

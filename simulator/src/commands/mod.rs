@@ -1,0 +1,113 @@
+//! The programs on the phone. None of them touches the computer that the simulator runs on.
+
+mod aa;
+mod bm;
+mod capture;
+mod files;
+mod filters;
+mod hidumper;
+mod hilog;
+mod mediatool;
+mod print;
+mod system;
+mod uinput;
+mod uitest;
+
+use bytes::Bytes;
+
+use crate::Phone;
+use crate::shell::Io;
+
+/// What a command that runs to its end leaves behind.
+#[derive(Default)]
+struct Outcome {
+    out: Bytes,
+    err: String,
+    status: i32,
+}
+
+impl Outcome {
+    fn bytes(out: impl Into<Bytes>) -> Self {
+        Self { out: out.into(), ..Self::default() }
+    }
+
+    fn line(text: impl std::fmt::Display) -> Self {
+        Self::bytes(format!("{text}\n"))
+    }
+
+    fn lines(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
+        Self::bytes(lines.into_iter().map(|line| format!("{line}\n")).collect::<String>())
+    }
+
+    /// A failure as the HarmonyOS tools report it: on standard output.
+    fn refusal(text: impl std::fmt::Display) -> Self {
+        Self { status: 1, ..Self::line(text) }
+    }
+
+    /// A failure as the Unix tools report it: on standard error.
+    fn error(text: impl std::fmt::Display) -> Self {
+        Self { err: format!("{text}\n"), status: 1, ..Self::default() }
+    }
+
+    fn verdict(success: bool) -> Self {
+        Self { status: i32::from(!success), ..Self::default() }
+    }
+}
+
+/// The argument after an option.
+fn value_of<'a>(arguments: &[&'a str], option: &str) -> Option<&'a str> {
+    arguments.windows(2).find(|pair| pair[0] == option).map(|pair| pair[1])
+}
+
+/// The letters of all short options, and the other arguments.
+fn split_flags<'a>(arguments: &[&'a str]) -> (String, Vec<&'a str>) {
+    let end = arguments.iter().position(|argument| *argument == "--").unwrap_or(arguments.len());
+    let (flags, mut operands): (Vec<&str>, Vec<&str>) =
+        arguments[..end].iter().partition(|argument| argument.len() > 1 && argument.starts_with('-'));
+    operands.extend(arguments.iter().skip(end + 1));
+    (flags.concat().replace('-', ""), operands)
+}
+
+pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) -> i32 {
+    let program =
+        ["/system/bin/", "/bin/"].iter().find_map(|folder| name.strip_prefix(folder)).unwrap_or(name);
+    let outcome = match program {
+        "true" | ":" => Outcome::default(),
+        "false" => Outcome::verdict(false),
+        "echo" => print::echo(arguments),
+        "printf" => print::printf(arguments),
+        "cat" | "grep" | "head" | "tail" | "wc" | "base64" => {
+            let filtered = filters::run(phone, program, arguments, io).await;
+            filtered.unwrap_or_else(|error| Outcome::error(format!("{program}: {error}")))
+        }
+        "ls" => files::ls(&phone.lock(), arguments),
+        "rm" => files::rm(&mut phone.lock(), arguments),
+        "mv" | "cp" => files::copy(&mut phone.lock(), program, arguments),
+        "mkdir" => files::mkdir(&mut phone.lock(), arguments),
+        "chmod" => files::chmod(&phone.lock(), arguments),
+        "test" => files::test(&phone.lock(), arguments),
+        "[" => match arguments {
+            [expression @ .., "]"] => files::test(&phone.lock(), expression),
+            _ => Outcome::error("/bin/sh: [: missing ]"),
+        },
+        "sleep" => system::sleep(arguments).await,
+        "date" => system::date(arguments),
+        "ps" => system::ps(&phone.lock(), arguments),
+        "pidof" => system::pidof(&phone.lock(), arguments),
+        "kill" => system::kill(&mut phone.lock(), arguments),
+        "param" => system::param(&mut phone.lock(), arguments),
+        "power-shell" => system::power_shell(&mut phone.lock(), arguments),
+        "uitest" => uitest::run(phone, arguments),
+        "uinput" => uinput::run(&mut phone.lock(), arguments),
+        "snapshot_display" => capture::snapshot_display(phone, arguments),
+        "aa" => aa::run(&mut phone.lock(), arguments),
+        "bm" => bm::run(&mut phone.lock(), arguments),
+        "hidumper" => hidumper::run(&mut phone.lock(), arguments),
+        "hilog" => hilog::run(phone, arguments, io).await,
+        "mediatool" => mediatool::run(&mut phone.lock(), arguments),
+        _ => Outcome { status: 127, ..Outcome::error(format!("/bin/sh: {name}: inaccessible or not found")) },
+    };
+    io.out.write(outcome.out);
+    io.err.write(outcome.err);
+    outcome.status
+}

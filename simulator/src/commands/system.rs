@@ -1,0 +1,148 @@
+//! Time, processes, parameters and power.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::{Outcome, split_flags};
+use crate::apps::LAUNCHER;
+use crate::phone::{DAEMON_COMMAND, SOFTWARE_VERSION, State};
+
+pub(super) async fn sleep(arguments: &[&str]) -> Outcome {
+    let seconds = arguments.first().and_then(|seconds| seconds.parse().ok());
+    match seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
+        Some(duration) => {
+            tokio::time::sleep(duration).await;
+            Outcome::default()
+        }
+        None => Outcome::error("sleep: Needs 1 argument"),
+    }
+}
+
+pub(super) fn date(arguments: &[&str]) -> Outcome {
+    let format =
+        arguments.iter().find_map(|argument| argument.strip_prefix('+')).unwrap_or("%a %b %e %H:%M:%S %Z %Y");
+    let mut text = String::new();
+    match write!(text, "{}", chrono::Local::now().format(&format.replace("%N", "%f"))) {
+        Ok(()) => Outcome::line(text),
+        Err(_) => Outcome::error(format!("date: bad format '{format}'")),
+    }
+}
+
+/// The user, id and command line of each process.
+fn processes(state: &State) -> Vec<(String, u32, &'static str)> {
+    let system = [
+        ("root", 1, "init --second-stage"),
+        ("hiview", 512, "hiview"),
+        ("shell", 880, "hdcd"),
+        ("20020001", 4001, LAUNCHER),
+    ];
+    let mut processes = Vec::from(system.map(|(user, pid, command)| (user.to_owned(), pid, command)));
+    let bundles = state.missions.iter().map(|app| app.bundle());
+    processes.extend(bundles.map(|bundle| (bundle.uid.to_string(), bundle.pid(), bundle.name)));
+    processes.extend(state.daemon.as_ref().map(|daemon| ("shell".into(), daemon.pid, DAEMON_COMMAND)));
+    processes
+}
+
+fn program(command: &str) -> &str {
+    command.split(' ').next().unwrap_or(command)
+}
+
+pub(super) fn ps(state: &State, arguments: &[&str]) -> Outcome {
+    let full = split_flags(arguments).0.contains('f');
+    let header = if full {
+        "UID            PID  PPID C STIME TTY          TIME CMD"
+    } else {
+        "   PID TTY          TIME CMD"
+    };
+    let rows = processes(state).into_iter().map(|(user, pid, command)| match full {
+        true => format!("{user:<12} {pid:>5}     1 0 08:00:00 ?     00:00:01 {command}"),
+        false => format!("{pid:>6} ?        00:00:01 {}", program(command)),
+    });
+    Outcome::lines([header.to_owned()].into_iter().chain(rows))
+}
+
+pub(super) fn pidof(state: &State, names: &[&str]) -> Outcome {
+    let named = processes(state).into_iter().filter(|(_, _, command)| names.contains(&program(command)));
+    let pids: Vec<_> = named.map(|(_, pid, _)| pid.to_string()).collect();
+    if pids.is_empty() { Outcome::verdict(false) } else { Outcome::line(pids.join(" ")) }
+}
+
+/// The shell's user may end only what it started.
+pub(super) fn kill(state: &mut State, arguments: &[&str]) -> Outcome {
+    let (signal, pids) = split_flags(arguments);
+    if pids.is_empty() {
+        return Outcome::error("usage: kill [-s signame | -signum | -signame] { job | pid | pgrp } ...");
+    }
+    for pid in pids {
+        match processes(state).into_iter().find(|(_, running, _)| running.to_string() == pid) {
+            Some((_, _, DAEMON_COMMAND)) if signal == "0" => {}
+            Some((_, _, DAEMON_COMMAND)) => state.daemon = None,
+            Some(_) => return Outcome::error(format!("/bin/sh: kill: {pid}: Operation not permitted")),
+            None => return Outcome::error(format!("/bin/sh: kill: {pid}: No such process")),
+        }
+    }
+    Outcome::default()
+}
+
+pub(super) fn param(state: &mut State, arguments: &[&str]) -> Outcome {
+    match *arguments {
+        ["get", name] => Outcome::line(match name {
+            "const.product.model" => state.model(),
+            "const.product.name" => "Simulated phone",
+            "const.product.brand" | "const.product.manufacturer" => "Simulator",
+            "const.product.devicetype" => "phone",
+            "const.product.software.version" => SOFTWARE_VERSION,
+            "const.ohos.apiversion" => {
+                if state.is_old() {
+                    "12"
+                } else {
+                    "20"
+                }
+            }
+            "const.product.cpu.abilist" => {
+                if state.options.emulator {
+                    "x86_64"
+                } else {
+                    "arm64-v8a"
+                }
+            }
+            _ => match state.params.get(name) {
+                Some(value) => value,
+                None => return Outcome::line(format!("Get parameter \"{name}\" fail! errNum is:106!")),
+            },
+        }),
+        ["set", name, value] if name.starts_with("const.") => {
+            Outcome::line(format!("Set parameter {name} {value} fail! errNum is:1001!"))
+        }
+        ["set", name, value] => {
+            state.params.insert(name.into(), value.into());
+            Outcome::line(format!("Set parameter {name} {value} success"))
+        }
+        _ => Outcome::refusal("usage: param get <name> | param set <name> <value>"),
+    }
+}
+
+pub(super) fn power_shell(state: &mut State, arguments: &[&str]) -> Outcome {
+    match *arguments {
+        ["wakeup"] => {
+            state.awake = true;
+            Outcome::line("WakeupDevice is called")
+        }
+        ["suspend"] => {
+            state.sleep();
+            Outcome::line("SuspendDevice is called")
+        }
+        ["timeout", "-o", millis] => match millis.parse() {
+            Ok(value) if value > 0 => {
+                state.timeout_override = Some(value);
+                Outcome::line(format!("Override screen off time to {millis}"))
+            }
+            _ => Outcome::line(format!("Override screen off time to {millis} failed")),
+        },
+        ["timeout", "-r"] => Outcome::line(match state.timeout_override.take() {
+            Some(_) => "Restore screen off time",
+            None => "Restore screen off time failed",
+        }),
+        _ => Outcome::refusal("usage: power-shell wakeup | suspend | timeout -o <ms> | timeout -r"),
+    }
+}

@@ -1,0 +1,71 @@
+//! `uinput`: touches and keys, below uitest.
+
+use super::Outcome;
+use crate::phone::State;
+
+const MOST_CHARACTERS: usize = 2000;
+
+pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+    let done = match arguments {
+        ["-K" | "--keyboard", "-t" | "--text", text] if text.is_ascii() && text.len() <= MOST_CHARACTERS => {
+            state.type_keys(text);
+            Some(())
+        }
+        ["-K" | "--keyboard", "-t" | "--text", _] => {
+            return Outcome::refusal("The text is invalid: up to 2000 ASCII characters are supported.");
+        }
+        ["-K" | "--keyboard", rest @ ..] => steps(rest).and_then(|steps| keyboard(state, &steps)),
+        ["-T" | "--touch", rest @ ..] => steps(rest).and_then(|steps| touch(state, &steps)),
+        _ => None,
+    };
+    done.map_or_else(
+        || Outcome::refusal("Usage: uinput <option> <command> <arg>..."),
+        |()| Outcome::default(),
+    )
+}
+
+/// Each option with the numbers after it.
+fn steps<'a>(arguments: &[&'a str]) -> Option<Vec<(&'a str, Vec<i32>)>> {
+    let mut steps: Vec<(&str, Vec<i32>)> = Vec::new();
+    for argument in arguments {
+        match argument.parse() {
+            Ok(number) => steps.last_mut()?.1.push(number),
+            Err(_) => steps.push((argument, Vec::new())),
+        }
+    }
+    (!steps.is_empty()).then_some(steps)
+}
+
+fn keyboard(state: &mut State, steps: &[(&str, Vec<i32>)]) -> Option<()> {
+    let mut held = Vec::new();
+    for (option, numbers) in steps {
+        match (*option, &numbers[..]) {
+            ("-d" | "--down", &[code]) => held.push(code),
+            ("-u" | "--up", [_]) if !held.is_empty() => state.press(&std::mem::take(&mut held)),
+            ("-u" | "--up" | "-i" | "--interval", [_]) => {}
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+fn touch(state: &mut State, steps: &[(&str, Vec<i32>)]) -> Option<()> {
+    for (option, numbers) in steps {
+        match (*option, &numbers[..]) {
+            ("-d" | "--down", &[x, y]) => state.finger_down((x, y)),
+            ("-u" | "--up", &[x, y]) => state.finger_up((x, y)),
+            ("-c" | "--click", &[x, y] | &[x, y, _]) => state.click("click", (x, y)),
+            ("-m" | "--move", &[x1, y1, x2, y2] | &[x1, y1, x2, y2, _]) => {
+                state.finger_down((x1, y1));
+                state.finger_up((x2, y2));
+            }
+            ("-m" | "--move", &[x1, y1, x2, y2, x3, y3, x4, y4] | &[x1, y1, x2, y2, x3, y3, x4, y4, _]) => {
+                state.pinch(((x1, y1), (x2, y2)), ((x3, y3), (x4, y4)));
+            }
+            ("-g" | "--drag", &[x1, y1, x2, y2, ..]) => state.swipe("drag", (x1, y1), (x2, y2)),
+            ("-k" | "--keep", [_] | [_, _]) | ("-i" | "--interval", [_]) => {}
+            _ => return None,
+        }
+    }
+    Some(())
+}

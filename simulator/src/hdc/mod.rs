@@ -1,0 +1,82 @@
+//! The hdc server: one handshake and one command a connection.
+
+mod forward;
+mod targets;
+mod transfer;
+mod uitest;
+mod wire;
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+
+use self::targets::Targets;
+use self::wire::Channel;
+use crate::Phone;
+use crate::shell::{self, Sink};
+
+/// Command 13 in little-endian order, then the version.
+const VERSION_REPLY: &[u8] = b"\x0d\0Ver: 3.2.0e";
+
+pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) {
+    let targets = Arc::new(Targets::new(phones));
+    for channel_id in 1.. {
+        if let Ok((stream, _)) = listener.accept().await {
+            tokio::spawn(converse(stream, channel_id, targets.clone()));
+        }
+    }
+}
+
+async fn converse(stream: TcpStream, channel_id: u32, targets: Arc<Targets>) -> io::Result<()> {
+    let (mut channel, key) = Channel::greet(stream, channel_id).await?;
+    // A bad key is refused before the command is read.
+    let phone = match (!key.is_empty()).then(|| targets.find(&key)).transpose() {
+        Ok(phone) => phone,
+        Err(refusal) => return channel.finish(refusal).await,
+    };
+    let command = channel.command().await?;
+    let words: Vec<_> = command.split_whitespace().collect();
+    let answer = match (&words[..], phone) {
+        (["list", "targets", ..] | ["tconn", ..] | ["checkserver"] | ["fport", "ls"], Some(_)) => {
+            "[Fail][E002106] Failed to communicate with daemon".into()
+        }
+        (["list", "targets", options @ ..], None) => targets.list(options == ["-v"]),
+        (["tconn", address], None) => targets.connect(address).into(),
+        (["tconn", address, "-remove"], None) => targets.disconnect(address),
+        (["checkserver"], None) => return channel.send(VERSION_REPLY).await,
+        (["fport", "ls"], None) => forward::list(&targets.phones),
+        (["fport", "rm", local, remote], _) => {
+            forward::remove(&targets.phones, &format!("{local} {remote}")).await
+        }
+        (["shell" | "fport" | "file" | "install" | "uninstall", ..], None) => targets::NEED_KEY.into(),
+        (["shell", first, ..], Some(phone)) if !first.starts_with('-') => {
+            return run_shell(channel, phone, &command.trim_start()["shell ".len()..]).await;
+        }
+        (["shell", ..], Some(_)) => {
+            "[Fail]The simulator has no interactive shell and no shell options".into()
+        }
+        (["fport", local, remote], Some(phone)) => forward::add(phone, local, remote).await,
+        (["fport", ..], Some(_)) => forward::MALFORMED.into(),
+        (["file", ..], Some(phone)) => transfer::run(phone, &command).await,
+        _ => "[Fail]Unknown command...".into(),
+    };
+    channel.finish(&answer).await
+}
+
+async fn run_shell(mut channel: Channel, phone: &Phone, line: &str) -> io::Result<()> {
+    phone.lock().shell_lines.push(line.into());
+    let line = line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line);
+    let (sender, output) = mpsc::unbounded_channel();
+    let run = async {
+        if phone.admit().await.is_ok() {
+            shell::run_line(phone, line, Sink::Pipe(sender)).await;
+        } else {
+            drop(sender);
+        }
+        Ok(())
+    };
+    let served = phone.while_linked(async { tokio::try_join!(run, channel.relay(output)) }).await;
+    served.transpose().map(drop)
+}

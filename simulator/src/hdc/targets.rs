@@ -1,0 +1,118 @@
+//! The server's list of devices, and the rules for connect keys.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddrV4;
+
+use parking_lot::Mutex;
+
+use crate::{Link, Phone};
+
+pub(super) const NEED_KEY: &str =
+    "[Fail]ExecuteCommand need connect-key? please confirm a device by help info";
+const OFFLINE: &str = "[Fail][E001005] Device not found or connected";
+
+pub(super) struct Targets {
+    pub phones: Vec<Phone>,
+    /// Addresses that a `tconn` failed to reach, which stay listed as offline.
+    unreached: Mutex<BTreeSet<String>>,
+}
+
+fn link(phone: &Phone) -> Link {
+    phone.lock().options.link
+}
+
+impl Targets {
+    pub fn new(phones: Vec<Phone>) -> Self {
+        Self { phones, unreached: Mutex::default() }
+    }
+
+    fn named(&self, key: &str) -> Option<&Phone> {
+        self.phones.iter().find(|phone| phone.serial() == key)
+    }
+
+    /// The phone that a key stands for, if it will take commands.
+    pub fn find(&self, key: &str) -> Result<&Phone, &'static str> {
+        let phone = if key == "any" {
+            let present: Vec<_> = self
+                .phones
+                .iter()
+                .filter(|phone| !matches!(link(phone), Link::Offline | Link::Unlisted))
+                .collect();
+            let [only] = present[..] else { return Err(NEED_KEY) };
+            Some(only)
+        } else {
+            self.named(key)
+        };
+        match phone.map(|phone| (phone, link(phone))) {
+            Some((phone, Link::Connected)) => Ok(phone),
+            Some((_, Link::Establishing)) => Err(
+                "[Fail][E000004]:The communication channel is being established.\r\nPlease wait for several seconds and try again.",
+            ),
+            Some((_, Link::Unauthorized)) => Err(
+                "[Fail][E000002]:The device unauthorized.\r\nCheck for a confirmation dialog on your device.",
+            ),
+            Some((_, Link::Refused)) => {
+                Err("[Fail][E000003]:The device unauthorized.\r\nThe user denied the access for the device.")
+            }
+            Some((_, Link::Offline)) => Err(OFFLINE),
+            _ if self.unreached.lock().contains(key) => Err(OFFLINE),
+            _ => Err("[Fail]Not match target founded, check connect-key please"),
+        }
+    }
+
+    pub fn list(&self, verbose: bool) -> String {
+        let unreached = self.unreached.lock().clone().into_iter().map(|address| (address, Link::Offline));
+        let line = |(key, link): (String, Link)| {
+            let kind = if key.contains(':') { "TCP" } else { "USB" };
+            Some(match (link, verbose) {
+                (Link::Unlisted, _) | (Link::Offline, false) => return None,
+                (Link::Offline, true) => format!("{key}\t\t{kind}\tOffline\tunknown...\n"),
+                (Link::Connected | Link::Establishing, false) => format!("{key}\n"),
+                (Link::Connected | Link::Establishing, true) => {
+                    format!("{key}\t\t{kind}\tConnected\tlocalhost\n")
+                }
+                (Link::Unauthorized | Link::Refused, false) => format!("{key}\tUnauthorized\n"),
+                (Link::Unauthorized | Link::Refused, true) => {
+                    format!("{key}\t\t{kind}\tUnauthorized\tunknown...\n")
+                }
+            })
+        };
+        let list: String = self
+            .phones
+            .iter()
+            .map(|phone| (phone.serial(), link(phone)))
+            .chain(unreached)
+            .filter_map(line)
+            .collect();
+        if list.is_empty() { "[Empty]".into() } else { list }
+    }
+
+    /// Only a simulated phone with the address as its serial can be reached; nothing is dialled.
+    pub fn connect(&self, address: &str) -> &'static str {
+        let address = address.replacen("localhost:", "127.0.0.1:", 1);
+        if address.parse::<SocketAddrV4>().is_err() {
+            return "[Fail][E001104]:IP address incorrect";
+        }
+        match self.named(&address).map(|phone| (phone, link(phone))) {
+            Some((phone, Link::Unlisted)) => {
+                phone.set_link(Link::Connected);
+                "Connect OK"
+            }
+            Some((_, Link::Offline)) => "[Fail]Connect failed",
+            Some(_) => "[Info]Target is connected, repeat operation",
+            None => {
+                self.unreached.lock().insert(address);
+                "[Fail]Connect failed"
+            }
+        }
+    }
+
+    pub fn disconnect(&self, address: &str) -> String {
+        match self.named(address).filter(|phone| address.contains(':') && link(phone) != Link::Unlisted) {
+            Some(phone) => phone.set_link(Link::Unlisted),
+            None if self.unreached.lock().remove(address) => {}
+            None => return "[Fail]No target available".into(),
+        }
+        String::new()
+    }
+}

@@ -1,0 +1,155 @@
+//! What each call on the uitest socket does.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::broadcast;
+
+use crate::phone::{Point, key};
+use crate::ui::layout;
+use crate::{DumpFault, Phone};
+
+const MODULE: &str = "com.ohos.devicetest.hypiumApiHelper";
+const DRIVER: &str = "Driver#0";
+const MATRIX: &str = "PointerMatrix#0";
+
+/// What one connection has made.
+pub(super) struct Session<'a> {
+    phone: &'a Phone,
+    has_driver: bool,
+    toasts: Option<broadcast::Receiver<(&'static str, String)>>,
+    /// The first and last point of each finger in the pointer matrix.
+    fingers: Vec<Option<(Point, Point)>>,
+}
+
+fn number(value: &Value) -> Result<i32, String> {
+    let number = value.as_i64().and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| format!("Check arg failed: expect integer, got {value}"))
+}
+
+fn point(x: &Value, y: &Value) -> Result<Point, String> {
+    let point = (number(x)?, number(y)?);
+    if point.0 < 0 || point.1 < 0 {
+        Err("Check arg failed: coordinates cannot be negative".into())
+    } else {
+        Ok(point)
+    }
+}
+
+fn named_point(value: &Value) -> Result<Point, String> {
+    point(&value["x"], &value["y"])
+}
+
+impl<'a> Session<'a> {
+    pub fn new(phone: &'a Phone) -> Self {
+        Self { phone, has_driver: false, toasts: None, fingers: Vec::new() }
+    }
+
+    pub async fn call(&mut self, request: &Value, api: &str) -> Result<String, String> {
+        let (this, args) = (&request["params"]["this"], &request["params"]["args"]);
+        let method = request["method"].as_str().filter(|_| request["module"] == MODULE);
+        let result = match (method.unwrap_or_default(), api) {
+            ("Captures", "captureLayout") => return self.capture_layout(),
+            ("Gestures", "touchDown" | "touchMove" | "touchUp") => {
+                let (at, mut state) = (named_point(args)?, self.phone.lock());
+                match api {
+                    "touchDown" => state.finger_down(at),
+                    "touchUp" => state.finger_up(at),
+                    _ => state.finger = state.finger.map(|(from, _)| (from, at)),
+                }
+                true.into()
+            }
+            ("callHypiumApi", "Driver.create") => {
+                self.has_driver = true;
+                DRIVER.into()
+            }
+            ("callHypiumApi", "PointerMatrix.create") => {
+                self.fingers = vec![None; number(&args[0])?.clamp(0, 10) as usize];
+                MATRIX.into()
+            }
+            ("callHypiumApi", "PointerMatrix.setPoint") if this == MATRIX => {
+                let at = named_point(&args[2])?;
+                let finger = self
+                    .fingers
+                    .get_mut(number(&args[0])? as usize)
+                    .ok_or("Check arg failed: no such finger")?;
+                *finger = Some((finger.map_or(at, |(first, _)| first), at));
+                Value::Null
+            }
+            ("callHypiumApi", _) if this != DRIVER || !self.has_driver => {
+                return Err(format!("Bad object ref: {this}"));
+            }
+            ("callHypiumApi", "Driver.getRecentUiEvent") => self.next_toast(number(&args[0])?).await,
+            ("callHypiumApi", _) => self.drive(api, args)?,
+            (method, _) => return Err(format!("Unsupported call: {method} {api}")),
+        };
+        Ok(result.to_string())
+    }
+
+    /// The newer agents give the tree as an object, and the older as a string of JSON.
+    fn capture_layout(&self) -> Result<String, String> {
+        let mut state = self.phone.lock();
+        let fault = state.options.switches.dump_fault;
+        if fault == Some(DumpFault::AlreadyRunning) {
+            return Err("Capture task is already running".into());
+        }
+        let json = state.capture(layout::merged)?;
+        Ok(if fault.is_some() || state.is_old() { Value::String(json).to_string() } else { json })
+    }
+
+    /// The observer serves for one toast.
+    async fn next_toast(&mut self, millis: i32) -> Value {
+        let Some(toasts) = &mut self.toasts else { return Value::Null };
+        let patience = Duration::from_millis(millis.max(0) as u64);
+        let Ok(Ok((bundle, text))) = tokio::time::timeout(patience, toasts.recv()).await else {
+            return Value::Null;
+        };
+        self.toasts = None;
+        json!({"bundleName": bundle, "text": text, "type": "Toast"})
+    }
+
+    fn drive(&mut self, api: &str, args: &Value) -> Result<Value, String> {
+        let mut state = self.phone.lock();
+        match api.strip_prefix("Driver.").unwrap_or_default() {
+            kind @ ("click" | "doubleClick" | "longClick") => state.click(kind, point(&args[0], &args[1])?),
+            kind @ ("swipe" | "drag") => {
+                state.swipe(kind, point(&args[0], &args[1])?, point(&args[2], &args[3])?)
+            }
+            "fling" => state.swipe("fling", named_point(&args[0])?, named_point(&args[1])?),
+            "inputText" => {
+                let text = args[1].as_str().ok_or("Check arg failed: expect string")?;
+                state.click("click", named_point(&args[0])?);
+                state.enter_text(text);
+            }
+            "pressBack" => state.press(&[key::BACK]),
+            "pressHome" => state.press(&[key::HOME]),
+            "triggerKey" | "triggerCombineKeys" => match args.as_array().map(Vec::as_slice) {
+                Some(codes @ ([_] | [_, _] | [_, _, _])) => {
+                    state.press(&codes.iter().map(number).collect::<Result<Vec<_>, _>>()?)
+                }
+                _ => return Err("Illegal argument count".into()),
+            },
+            "injectMultiPointerAction" => {
+                match self.fingers[..] {
+                    [Some((from, to))] => state.swipe("swipe", from, to),
+                    [Some(first), Some(second)] => state.pinch(first, second),
+                    _ => return Err("Check arg failed: the pointer matrix is incomplete".into()),
+                }
+                return Ok(true.into());
+            }
+            "wakeUpDisplay" => state.awake = true,
+            "setDisplayRotation" => state.posture = number(&args[0])?.rem_euclid(4) as u8,
+            "getDisplayRotation" => return Ok(state.rotation().into()),
+            "getDisplaySize" => {
+                let area = state.area().scaled(state.scale());
+                return Ok(json!({"x": area.w, "y": area.h}));
+            }
+            "uiEventObserverOnce" if args[0] == "toastShow" => {
+                self.toasts = Some(state.log.toasts.subscribe());
+                return Ok(true.into());
+            }
+            _ => return Err(format!("No handler found for api '{api}'")),
+        }
+        Ok(Value::Null)
+    }
+}

@@ -1,0 +1,93 @@
+//! The uitest agent's socket, as a forward leads to it: framed calls, or lines of bare JSON.
+
+mod calls;
+
+use std::io::{self, ErrorKind};
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use self::calls::Session;
+use crate::Phone;
+use crate::phone::Cut;
+
+const HEAD: &[u8; 28] = b"_uitestkit_rpc_message_head_";
+const TAIL: &[u8; 28] = b"_uitestkit_rpc_message_tail_";
+const LARGEST_CALL: u32 = 1 << 20;
+
+pub(super) async fn serve(stream: TcpStream, phone: Phone, socket: String) {
+    phone.while_linked(converse(stream, &phone, &socket)).await;
+}
+
+async fn converse(stream: TcpStream, phone: &Phone, socket: &str) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let daemon =
+        || phone.lock().daemon.as_ref().filter(|daemon| daemon.socket == socket).map(|daemon| daemon.pid);
+    let reached = daemon();
+    let mut stream = BufReader::new(stream);
+    let mut session = Session::new(phone);
+    loop {
+        if stream.buffer().is_empty() && stream.get_ref().peek(&mut [0]).await? == 0 {
+            return Ok(());
+        }
+        if phone.lock().options.emulator {
+            phone.kill_daemon();
+        }
+        // Closing with the call unread resets the connection, as a dead daemon's forward does.
+        if reached.is_none() || daemon() != reached {
+            return Ok(());
+        }
+        let (id, body) = read_call(&mut stream).await?;
+        let Ok(result) = answer(phone, &mut session, &body).await else { return Ok(()) };
+        let reply = match result {
+            Ok(result) => format!("{{\"result\":{result}}}"),
+            Err(message) => json!({"exception": {"code": 401, "message": message}}).to_string(),
+        };
+        let reply = match id {
+            Some(id) => {
+                [HEAD, &id.to_be_bytes()[..], &(reply.len() as u32).to_be_bytes(), reply.as_bytes(), TAIL]
+                    .concat()
+            }
+            None => format!("{reply}\n").into_bytes(),
+        };
+        stream.write_all(&reply).await?;
+    }
+}
+
+/// A call's id, unless it came as a bare line, and its JSON.
+async fn read_call(stream: &mut BufReader<TcpStream>) -> io::Result<(Option<u32>, Vec<u8>)> {
+    if stream.fill_buf().await?.starts_with(b"{") {
+        let mut line = Vec::new();
+        stream.take(LARGEST_CALL.into()).read_until(b'\n', &mut line).await?;
+        return Ok((None, line));
+    }
+    let mut mark = [0; 28];
+    stream.read_exact(&mut mark).await?;
+    let (id, length) = (stream.read_u32().await?, stream.read_u32().await?);
+    if &mark != HEAD || length > LARGEST_CALL {
+        return Err(ErrorKind::InvalidData.into());
+    }
+    let mut body = vec![0; length as usize];
+    stream.read_exact(&mut body).await?;
+    stream.read_exact(&mut mark).await?;
+    if &mark == TAIL { Ok((Some(id), body)) } else { Err(ErrorKind::InvalidData.into()) }
+}
+
+/// The result as JSON text, or an exception's message.
+async fn answer(
+    phone: &Phone,
+    session: &mut Session<'_>,
+    body: &[u8],
+) -> Result<Result<String, String>, Cut> {
+    let Ok(request) = serde_json::from_slice::<Value>(body) else {
+        return Ok(Err("Invalid json message".into()));
+    };
+    let api = request["params"]["api"].as_str().unwrap_or_default();
+    phone.lock().socket_calls.push(api.into());
+    phone.admit().await?;
+    Ok(match phone.spring_trap(api).await? {
+        Some((message, _)) => Err(message),
+        None => session.call(&request, api).await,
+    })
+}

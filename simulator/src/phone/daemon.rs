@@ -1,0 +1,66 @@
+//! The uitest daemon, and the `agent.so` that it loads.
+
+use bytes::Bytes;
+
+use super::{DumpFault, Files, State};
+
+pub(super) const AGENT_PATH: &str = "/data/local/tmp/agent.so";
+pub(crate) const DAEMON_COMMAND: &str = "uitest start-daemon singleness";
+
+pub(crate) struct Daemon {
+    pub pid: u32,
+    /// The remote end that a forward must name to reach it.
+    pub socket: &'static str,
+}
+
+/// A stand-in for `agent.so` of a version such as `1.1.10`, which a simulated phone will load.
+///
+/// It holds only the marker that `grep -a UITEST_AGENT_LIBRARY` finds: `@v1.1.10`, or from 1.2 on
+/// `@v0.0.0#1.2.2`, as the real files are reported to have it. From 1.2 on the daemon listens on
+/// `localabstract:uitest_socket`, and before that on `tcp:8012`.
+pub fn agent_library(version: &str) -> Vec<u8> {
+    let prefix = if is_recent(version) { "0.0.0#" } else { "" };
+    format!("\x7fELF\x02\x01\x01\0\n\0UITEST_AGENT_LIBRARY@v{prefix}{version}\0\n\0").into_bytes()
+}
+
+fn is_recent(version: &str) -> bool {
+    version.split('.').map_while(|part| part.parse::<u32>().ok()).ge([1, 2])
+}
+
+fn version_of(library: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(library);
+    let (_, marker) = text.split_once("UITEST_AGENT_LIBRARY@v")?;
+    let marker =
+        marker.split(|character: char| !character.is_ascii_digit() && !".#".contains(character)).next()?;
+    marker.rsplit('#').next().map(String::from)
+}
+
+impl State {
+    /// With no library that it can load, the daemon exits without a word.
+    pub fn start_daemon(&mut self) {
+        self.daemon_starts += 1;
+        let version = self.files.read(AGENT_PATH).ok().and_then(|library| version_of(&library));
+        if let Some(version) = version.filter(|_| self.daemon.is_none() && !self.agent_spoilt) {
+            let socket = if is_recent(&version) { "localabstract:uitest_socket" } else { "tcp:8012" };
+            self.daemon = Some(Daemon { pid: 7000 + self.daemon_starts, socket });
+            if self.daemon_starts > 1 {
+                self.options.switches.dump_fault.take_if(|fault| *fault == DumpFault::AlreadyRunning);
+            }
+        }
+    }
+
+    /// Writes as the shell's user. Overwriting the loaded library kills the daemon and spoils the file.
+    pub fn write_file(&mut self, path: &str, content: impl Into<Bytes>) -> Result<(), &'static str> {
+        if Files::resolve(path) == AGENT_PATH && self.files.read(path).is_ok() && self.daemon.take().is_some()
+        {
+            self.agent_spoilt = true;
+        }
+        self.files.write(path, content.into())
+    }
+
+    pub fn remove_file(&mut self, path: &str, recursive: bool) -> Result<(), &'static str> {
+        self.files.remove(path, recursive)?;
+        self.agent_spoilt &= self.files.read(AGENT_PATH).is_ok();
+        Ok(())
+    }
+}

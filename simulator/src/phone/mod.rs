@@ -1,0 +1,297 @@
+//! A phone, and the handle through which tests read it and upset it.
+
+mod daemon;
+mod files;
+mod input;
+mod log;
+mod options;
+mod screen;
+mod state;
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::watch;
+
+pub(crate) use self::daemon::DAEMON_COMMAND;
+pub use self::daemon::agent_library;
+pub(crate) use self::files::{FAULT_LOGS, Files, TMP};
+pub(crate) use self::input::{Point, key};
+pub(crate) use self::log::LogLine;
+pub use self::options::{DumpFault, Fault, Fold, Link, PhoneOptions, Switches};
+pub(crate) use self::state::{Forward, Lock, SOFTWARE_VERSION, State, Video};
+use crate::apps::{Bundle, Field};
+use crate::ui::{layout, picture};
+
+/// A handle on one simulated phone. Clones share it.
+#[derive(Clone)]
+pub struct Phone(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    traps: Mutex<Traps>,
+    /// Ticks whenever the link drops, which ends every open connection.
+    dropped: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Traps {
+    requests_until_unplug: Option<usize>,
+    faults: Vec<(String, usize, Fault)>,
+}
+
+/// The connection that carried a request closes with no more said.
+pub(crate) struct Cut;
+
+/// A phone at one moment.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    /// The bundle in front: [`LAUNCHER`](crate::LAUNCHER) on the home and lock screens.
+    pub app: &'static str,
+    /// Its page, such as `pages/Login`; empty on the home and lock screens.
+    pub page: &'static str,
+    /// Whether the screen is on.
+    pub awake: bool,
+    /// Whether the lock screen is up.
+    pub locked: bool,
+    /// How many wrong PINs have been entered.
+    pub wrong_pins: u32,
+    /// The field that has the focus, and so the keyboard.
+    pub focus: Option<Field>,
+    /// The display's quarter turns, 0 to 3.
+    pub rotation: u8,
+    /// `None` unless it is a foldable.
+    pub fold: Option<Fold>,
+    /// The milliseconds of `power-shell timeout -o`, until `-r`.
+    pub timeout_override: Option<u64>,
+    /// The last text that was pasted instead of typed.
+    pub clipboard: String,
+    /// The WLAN switch.
+    pub wlan: bool,
+    /// The Bluetooth switch.
+    pub bluetooth: bool,
+    /// The dark mode switch.
+    pub dark_mode: bool,
+    /// Who is signed in to the shop.
+    pub user: Option<String>,
+    /// The cart's product names and counts.
+    pub cart: Vec<(&'static str, u32)>,
+    /// How many orders were placed.
+    pub orders: u32,
+    /// Whether the screen recorder is running.
+    pub recording: bool,
+    /// The names of the videos in the gallery.
+    pub gallery: Vec<String>,
+    /// Whether the uitest daemon is running.
+    pub daemon_running: bool,
+    /// How often the daemon was started.
+    pub daemon_starts: u32,
+    /// The forwards, each as `tcp:<port> <remote>`.
+    pub forwards: Vec<String>,
+    /// Every line given to `shell`, as it arrived.
+    pub shell_lines: Vec<String>,
+    /// The `api` of every call on the uitest socket.
+    pub socket_calls: Vec<String>,
+    /// Every input by any route, in pixels: `click 10 20`, `swipe 1 2 3 4`, `keys 2072 2017`, `text hi`, `pinch 1.20`.
+    pub inputs: Vec<String>,
+}
+
+impl Phone {
+    pub(crate) fn new(options: PhoneOptions) -> Self {
+        Self(Arc::new(Shared {
+            state: Mutex::new(State::new(options)),
+            traps: Mutex::default(),
+            dropped: watch::Sender::new(()),
+        }))
+    }
+
+    /// Its connect key.
+    pub fn serial(&self) -> String {
+        self.lock().options.serial.clone()
+    }
+
+    /// Its state now.
+    pub fn state(&self) -> Snapshot {
+        let state = self.lock();
+        Snapshot {
+            app: state.bundle_in_front(),
+            page: state.page(),
+            awake: state.awake,
+            locked: state.lock != Lock::Open,
+            wrong_pins: state.wrong_pins,
+            focus: state.focus,
+            rotation: state.rotation(),
+            fold: state.fold,
+            timeout_override: state.timeout_override,
+            clipboard: state.clipboard.clone(),
+            wlan: state.settings.wlan,
+            bluetooth: state.settings.bluetooth,
+            dark_mode: state.settings.dark_mode,
+            user: state.shop.user.clone(),
+            cart: state.shop.cart.iter().map(|(product, count)| (product.name, *count)).collect(),
+            orders: state.shop.orders,
+            recording: state.recording.is_some(),
+            gallery: state.gallery.iter().map(|video| video.name.clone()).collect(),
+            daemon_running: state.daemon.is_some(),
+            daemon_starts: state.daemon_starts,
+            forwards: state.forwards.iter().map(|forward| forward.rule.clone()).collect(),
+            shell_lines: state.shell_lines.clone(),
+            socket_calls: state.socket_calls.clone(),
+            inputs: state.inputs.clone(),
+        }
+    }
+
+    /// What a field really holds, passwords included.
+    pub fn field(&self, field: Field) -> String {
+        self.lock().field(field).to_owned()
+    }
+
+    /// The layout as `dumpLayout` would give it, free of faults and not counted as a capture.
+    pub fn layout(&self) -> serde_json::Value {
+        layout::merged(&self.lock().screen())
+    }
+
+    /// The centre, in pixels, of the topmost widget whose id is `name` or whose text contains it.
+    pub fn locate(&self, name: &str) -> Option<(i32, i32)> {
+        self.lock().locate(name)
+    }
+
+    /// The screen as a PNG file.
+    pub fn screenshot(&self) -> Vec<u8> {
+        let screen = self.lock().screen();
+        picture::take(&screen, picture::full_size(&screen), picture::Format::Png).into()
+    }
+
+    /// A file of the phone's.
+    pub fn file(&self, path: &str) -> Option<Vec<u8>> {
+        self.lock().files.read(path).ok().map(Vec::from)
+    }
+
+    /// The paths of all its files.
+    pub fn files(&self) -> Vec<String> {
+        self.lock().files.paths()
+    }
+
+    /// Changes its switches.
+    pub fn switch(&self, change: impl FnOnce(&mut Switches)) {
+        change(&mut self.lock().options.switches);
+    }
+
+    /// Changes how the server sees it. Any link but `Connected` cuts its connections and drops its forwards.
+    pub fn set_link(&self, link: Link) {
+        let mut state = self.lock();
+        state.options.link = link;
+        if link != Link::Connected {
+            state.forwards.clear();
+            self.0.dropped.send_replace(());
+        }
+    }
+
+    /// Pulls the cable now.
+    pub fn unplug(&self) {
+        self.set_link(Link::Offline);
+    }
+
+    /// Serves this many more shell lines and socket calls, and pulls the cable during the next.
+    pub fn unplug_after(&self, requests: usize) {
+        self.0.traps.lock().requests_until_unplug = Some(requests);
+    }
+
+    /// Makes the next `times` matching commands or calls meet a fault; `usize::MAX` means always.
+    ///
+    /// `pattern` is looked for in each simple command of a shell line, once expanded
+    /// (`uitest uiInput click 10 20`), and in each socket call's `api` (`Driver.click`).
+    /// So `click` matches both, and an empty pattern matches everything.
+    pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
+        self.0.traps.lock().faults.push((pattern.into(), times, fault));
+    }
+
+    /// Withdraws what [`inject`](Self::inject) and [`unplug_after`](Self::unplug_after) arranged.
+    pub fn clear_faults(&self) {
+        *self.0.traps.lock() = Traps::default();
+    }
+
+    /// Turns the screen off, which also locks it.
+    pub fn sleep(&self) {
+        self.lock().sleep();
+    }
+
+    /// Brings an app to the front as if its icon were tapped; any other bundle shows the launcher.
+    pub fn launch(&self, bundle: &str) {
+        let app = Bundle::named(bundle).and_then(|bundle| bundle.app);
+        self.lock().act(|state| state.bring_to_front(app));
+    }
+
+    /// Shows a toast in the app in front.
+    pub fn toast(&self, text: &str) {
+        self.lock().show_toast(text);
+    }
+
+    /// Kills the app in front, if any, with a fault log of this kind: `jscrash`, `cppcrash` or `appfreeze`.
+    pub fn crash(&self, kind: &str) {
+        let mut state = self.lock();
+        if let Some(app) = state.front {
+            state.crash(app, kind);
+        }
+    }
+
+    /// Kills the uitest daemon. Its open connections are reset at their next call.
+    pub fn kill_daemon(&self) {
+        self.lock().daemon = None;
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock()
+    }
+
+    /// Runs `work` unless the link drops first.
+    pub(crate) async fn while_linked<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut dropped = self.0.dropped.subscribe();
+        tokio::select! {
+            biased;
+            _ = dropped.changed() => None,
+            result = work => Some(result),
+        }
+    }
+
+    /// Counts a shell line or socket call, and waits out the latency.
+    pub(crate) async fn admit(&self) -> Result<(), Cut> {
+        let spent = {
+            let left = &mut self.0.traps.lock().requests_until_unplug;
+            let spent = *left == Some(0);
+            *left = left.and_then(|left| left.checked_sub(1));
+            spent
+        };
+        if spent {
+            self.unplug();
+            return Err(Cut);
+        }
+        let latency = self.lock().options.switches.latency;
+        if !latency.is_zero() {
+            tokio::time::sleep(latency).await;
+        }
+        Ok(())
+    }
+
+    /// Acts out the first fault that matches a command, and returns the answer that replaces its own, if any.
+    pub(crate) async fn spring_trap(&self, command: &str) -> Result<Option<(String, i32)>, Cut> {
+        let fault = self.0.traps.lock().faults.iter_mut().find_map(|(pattern, times, fault)| {
+            (*times > 0 && command.contains(pattern.as_str())).then(|| {
+                *times -= 1;
+                fault.clone()
+            })
+        });
+        match fault {
+            None => {}
+            Some(Fault::Hang) => std::future::pending().await,
+            Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
+            Some(Fault::Cut) => return Err(Cut),
+            Some(Fault::Unplug) => {
+                self.unplug();
+                return Err(Cut);
+            }
+            Some(Fault::Answer { output, status }) => return Ok(Some((output, status))),
+        }
+        Ok(None)
+    }
+}

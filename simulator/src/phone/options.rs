@@ -1,0 +1,133 @@
+//! What a phone is made with, and what can be made to go wrong on it.
+
+use std::time::Duration;
+
+/// What a phone is like when it starts.
+#[derive(Clone, Debug)]
+pub struct PhoneOptions {
+    /// The connect key. One like `127.0.0.1:5555` makes it a TCP device; nothing listens there.
+    pub serial: String,
+    /// How the hdc server sees it at first.
+    pub link: Link,
+    /// The digits that unlock it. It starts awake and unlocked either way: see [`Phone::sleep`](crate::Phone::sleep).
+    pub pin: Option<String>,
+    /// It starts folded, and is twice as wide when open.
+    pub foldable: bool,
+    /// An x86_64 emulator: its uitest daemon dies at the first call, and its log lines name no process.
+    pub emulator: bool,
+    /// The screen is 540×1170 pixels times this, from 1 to 4.
+    pub scale: u8,
+    /// What `uitest --version` prints. Below 6, `uiInput text` is unknown and `hidumper` has its 2024 spellings.
+    pub uitest_version: String,
+    /// The version of `/data/local/tmp/agent.so`, if it is there. The daemon is not yet running.
+    pub agent: Option<String>,
+    /// What can also be changed later, through [`Phone::switch`](crate::Phone::switch).
+    pub switches: Switches,
+}
+
+impl PhoneOptions {
+    /// An ordinary phone on USB whose serial is `SIM0001` for 1, and so on.
+    pub fn numbered(number: usize) -> Self {
+        Self {
+            serial: format!("SIM{number:04}"),
+            link: Link::Connected,
+            pin: None,
+            foldable: false,
+            emulator: false,
+            scale: 1,
+            uitest_version: "6.0.2.3".into(),
+            agent: Some("1.2.2".into()),
+            switches: Switches::default(),
+        }
+    }
+}
+
+impl Default for PhoneOptions {
+    fn default() -> Self {
+        Self::numbered(1)
+    }
+}
+
+/// Faults and delays that last until they are switched off.
+#[derive(Clone, Debug, Default)]
+pub struct Switches {
+    /// The shop's checkout shows a total of `NaN` and refuses the order.
+    pub checkout_bug: bool,
+    /// The shop crashes at "Add to cart".
+    pub crash_on_add: bool,
+    /// Every other search fails, starting with the next.
+    pub flaky_search: bool,
+    /// The shop's `versionName`, in place of `1.4.0`.
+    pub shop_version: Option<String>,
+    /// After a change of page, this many layout captures each show it at another point of its slide.
+    pub transition_captures: u32,
+    /// Layout captures go wrong in this way.
+    pub dump_fault: Option<DumpFault>,
+    /// A pinyin keyboard swallows typed letters; pasted text still arrives.
+    pub keyboard_holds_letters: bool,
+    /// Each shell line and socket call waits this long first.
+    pub latency: Duration,
+    /// The status bar's time, such as `09:41`, in place of the computer's.
+    pub clock: Option<String>,
+}
+
+/// How a layout capture goes wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DumpFault {
+    /// `DumpLayout failed:…` and an empty file, or an exception on the socket.
+    Fails,
+    /// Success is reported, and the JSON is cut in half.
+    Truncated,
+    /// Success is reported, and there is no JSON at all.
+    Empty,
+    /// The socket answers "already running" until the daemon is restarted. The shell still works.
+    AlreadyRunning,
+}
+
+/// A phone's state in the hdc server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// Ready for commands.
+    Connected,
+    /// Listed as connected, but commands are told to retry shortly.
+    Establishing,
+    /// The trust prompt is waiting on the phone.
+    Unauthorized,
+    /// The trust prompt was refused.
+    Refused,
+    /// The cable is out.
+    Offline,
+    /// Unknown to the server until a `tconn` names its serial.
+    Unlisted,
+}
+
+/// What happens in place of one command or socket call: see [`Phone::inject`](crate::Phone::inject).
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// It never answers.
+    Hang,
+    /// It runs after this long.
+    Delay(Duration),
+    /// The connection closes, and the phone stays.
+    Cut,
+    /// The cable is pulled.
+    Unplug,
+    /// It does nothing but print this and exit. On the socket, the text is an exception's message.
+    Answer {
+        /// All that it prints.
+        output: String,
+        /// Its exit status.
+        status: i32,
+    },
+}
+
+/// The display of a foldable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fold {
+    /// The narrow outer panel.
+    Folded,
+    /// The wide panel, with the hinge half open.
+    Half,
+    /// The wide panel.
+    Expanded,
+}

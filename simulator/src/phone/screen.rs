@@ -1,0 +1,111 @@
+//! The windows that a phone's state puts on its display.
+
+use super::{DumpFault, Fold, Lock, State};
+use crate::apps::kit::Kit;
+use crate::apps::{App, CHOOSER, Field, KEYBOARD, LAUNCHER, camera, home, shop, system};
+use crate::ui::{Color, Rect, Screen, Theme, Widget, Window};
+
+const NARROW: (i32, i32) = (540, 1170);
+const WIDE: (i32, i32) = (1080, 1170);
+
+impl State {
+    pub fn scale(&self) -> i32 {
+        self.options.scale.clamp(1, 4).into()
+    }
+
+    /// A foldable's two panels, or the only one: the upright size in points, and whether it is in use.
+    pub fn panels(&self) -> Vec<((i32, i32), bool)> {
+        match self.fold {
+            None => vec![(NARROW, true)],
+            Some(fold) => vec![(WIDE, fold != Fold::Folded), (NARROW, fold == Fold::Folded)],
+        }
+    }
+
+    /// The display in its current rotation, in points.
+    pub fn area(&self) -> Rect {
+        let (w, h) = if matches!(self.fold, Some(Fold::Half | Fold::Expanded)) { WIDE } else { NARROW };
+        if self.rotation().is_multiple_of(2) { Rect::new(0, 0, w, h) } else { Rect::new(0, 0, h, w) }
+    }
+
+    pub fn screen(&self) -> Screen {
+        let area = self.area();
+        let theme = if self.settings.dark_mode { Theme::DARK } else { Theme::LIGHT };
+        let kit = Kit { state: self, theme, area };
+        let keyboard = system::keyboard_area(area);
+        let visible = if self.focus.is_some() { Rect { h: keyboard.y, ..area } } else { area };
+        let mut windows = vec![self.main_window(&kit, visible)];
+        let overlay = |id, bundle, class, content: Widget| {
+            let root = Widget { focused: bundle == CHOOSER, ..Widget::new(class, content.rect) };
+            Window { id, bundle, ability: "", page: "", visible: content.rect, root: root.child(content) }
+        };
+        if let Some(dialog) = self.system_dialog {
+            windows.push(overlay(61, CHOOSER, "root", dialog.widget(&kit)));
+        }
+        let on_page = matches!(self.app_shown(), Some(App::Settings | App::Shop));
+        let ink = if on_page { theme.text } else { Color::WHITE };
+        windows.push(overlay(14, LAUNCHER, "WindowScene", system::status_bar(&kit, ink)));
+        let secure = self.focus == Some(Field::Password);
+        if self.focus.is_some() {
+            windows.push(overlay(23, KEYBOARD, "root", system::keyboard(&kit, secure)));
+        }
+        Screen { area, scale: self.scale(), blacked_out: secure || !self.awake, windows }
+    }
+
+    fn main_window(&self, kit: &Kit, visible: Rect) -> Window {
+        let app = self.app_shown();
+        let (id, mut content) = match (&self.lock, app) {
+            (Lock::Cover, _) => (12, vec![home::lock_screen(kit, None)]),
+            (Lock::Keypad(typed), _) => (12, vec![home::lock_screen(kit, Some(typed.len()))]),
+            (Lock::Open, None) => (10, vec![home::launcher(kit)]),
+            (Lock::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
+            (Lock::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),
+            (Lock::Open, Some(App::Shop)) => (43, shop::widget(kit)),
+        };
+        let frames = i64::from(self.options.switches.transition_captures.max(self.unsettled)) + 1;
+        let slide = (i64::from(kit.area.w / 2) * i64::from(self.unsettled) / frames) as i32;
+        for widget in &mut content {
+            widget.shift(slide, 0);
+        }
+        content.extend(self.toast.as_deref().map(|text| system::toast(text, visible)));
+        let class = if app.is_some() { "root" } else { "WindowScene" };
+        let root = Widget { focused: self.system_dialog.is_none(), ..Widget::new(class, kit.area) };
+        Window {
+            id,
+            bundle: app.map_or(LAUNCHER, |app| app.bundle().name),
+            ability: app.map_or("", |app| app.bundle().main_ability),
+            page: self.page(),
+            visible,
+            root: root.children(content),
+        }
+    }
+
+    /// A layout capture as JSON text, faults and all. It moves a sliding page on by one frame.
+    pub fn capture(
+        &mut self,
+        dump: impl FnOnce(&Screen) -> serde_json::Value,
+    ) -> Result<String, &'static str> {
+        let mut json = dump(&self.screen()).to_string();
+        self.unsettled = self.unsettled.saturating_sub(1);
+        match self.options.switches.dump_fault {
+            Some(DumpFault::Fails) => return Err("Get window nodes failed"),
+            Some(DumpFault::Truncated) => json.truncate(json.floor_char_boundary(json.len() / 2)),
+            Some(DumpFault::Empty) => json.clear(),
+            Some(DumpFault::AlreadyRunning) | None => {}
+        }
+        Ok(json)
+    }
+
+    pub fn locate(&self, name: &str) -> Option<(i32, i32)> {
+        fn find(widget: &Widget, clip: Rect, name: &str) -> Option<Rect> {
+            let shown = widget.rect.overlap(clip)?;
+            let inner =
+                widget.children.iter().rev().find_map(|child| find(child, widget.inner_clip(clip), name));
+            inner.or((widget.id == name || widget.text.contains(name)).then_some(shown))
+        }
+        let screen = self.screen();
+        let found =
+            screen.windows.iter().rev().find_map(|window| find(&window.root, window.visible, name))?;
+        let centre = found.scaled(screen.scale).centred(0, 0);
+        Some((centre.x, centre.y))
+    }
+}

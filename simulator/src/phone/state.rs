@@ -1,0 +1,198 @@
+//! All that a phone remembers, and the life of its apps.
+
+use std::collections::HashMap;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::daemon::{AGENT_PATH, Daemon, agent_library};
+use super::files::Files;
+use super::input::Point;
+use super::log::Log;
+use super::{Fold, PhoneOptions};
+use crate::apps::settings::{self, Settings};
+use crate::apps::shop::Shop;
+use crate::apps::system::SystemDialog;
+use crate::apps::{App, CHOOSER, Field, LAUNCHER};
+
+pub(crate) const SOFTWARE_VERSION: &str = "SIM 6.0.0.100";
+
+#[derive(Default, PartialEq)]
+pub(crate) enum Lock {
+    #[default]
+    Open,
+    Cover,
+    /// With the digits entered so far.
+    Keypad(String),
+}
+
+pub(crate) struct Forward {
+    /// `tcp:<port> <remote>`.
+    pub rule: String,
+    pub listener: AbortOnDropHandle<()>,
+}
+
+pub(crate) struct Video {
+    pub id: u32,
+    pub name: String,
+    /// Queries that will still miss it, as the gallery takes a moment to save.
+    pub misses: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub options: PhoneOptions,
+
+    pub awake: bool,
+    pub lock: Lock,
+    pub wrong_pins: u32,
+    pub timeout_override: Option<u64>,
+    /// Quarter turns of the body; the display follows unless the app stays upright.
+    pub posture: u8,
+    pub fold: Option<Fold>,
+    pub hinge: Option<Fold>,
+
+    /// The running apps, the most recently used first.
+    pub missions: Vec<App>,
+    pub front: Option<App>,
+    pub settings: Settings,
+    pub shop: Shop,
+    pub search_failed_last: bool,
+    pub system_dialog: Option<SystemDialog>,
+    pub toast: Option<String>,
+    pub scrolled: HashMap<&'static str, i32>,
+    /// Captures left until the page has slid into place.
+    pub unsettled: u32,
+
+    pub fields: HashMap<Field, String>,
+    pub focus: Option<Field>,
+    pub all_selected: bool,
+    pub clipboard: String,
+    /// Where a finger went down, and where it is now.
+    pub finger: Option<(Point, Point)>,
+
+    pub files: Files,
+    pub params: HashMap<String, String>,
+    pub log: Log,
+    pub daemon: Option<Daemon>,
+    pub daemon_starts: u32,
+    /// `agent.so` was overwritten while loaded, and is of no use until it is deleted.
+    pub agent_spoilt: bool,
+    pub recording: Option<String>,
+    pub gallery: Vec<Video>,
+    pub forwards: Vec<Forward>,
+
+    pub shell_lines: Vec<String>,
+    pub socket_calls: Vec<String>,
+    pub inputs: Vec<String>,
+}
+
+impl State {
+    pub fn new(options: PhoneOptions) -> Self {
+        let fold = options.foldable.then_some(Fold::Folded);
+        let mut state = Self { awake: true, fold, hinge: fold, options, ..Self::default() };
+        state.settings.wlan = true;
+        if let Some(version) = &state.options.agent {
+            state.files.put(AGENT_PATH, agent_library(version).into());
+        }
+        state
+    }
+
+    pub fn model(&self) -> &'static str {
+        match (self.options.emulator, self.options.foldable) {
+            (true, _) => "SIM-X86",
+            (false, true) => "SIM-FD10",
+            (false, false) => "SIM-AL00",
+        }
+    }
+
+    /// Whether its tools answer as those of 2024 did.
+    pub fn is_old(&self) -> bool {
+        let major = self.options.uitest_version.split('.').next();
+        major.and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 6)
+    }
+
+    pub fn clock(&self) -> String {
+        let now = || chrono::Local::now().format("%H:%M").to_string();
+        self.options.switches.clock.clone().unwrap_or_else(now)
+    }
+
+    pub fn field(&self, field: Field) -> &str {
+        self.fields.get(&field).map_or("", String::as_str)
+    }
+
+    /// The app whose window shows: none under the lock screen.
+    pub fn app_shown(&self) -> Option<App> {
+        self.front.filter(|_| self.lock == Lock::Open)
+    }
+
+    pub fn bundle_in_front(&self) -> &'static str {
+        match self.system_dialog {
+            Some(_) => CHOOSER,
+            None => self.app_shown().map_or(LAUNCHER, |app| app.bundle().name),
+        }
+    }
+
+    pub fn page(&self) -> &'static str {
+        match self.app_shown() {
+            Some(App::Settings) => self.settings.page.path(),
+            Some(App::Shop) => self.shop.page().path(),
+            Some(App::Camera) => "pages/Camera",
+            None => "",
+        }
+    }
+
+    pub fn rotation(&self) -> u8 {
+        if self.app_shown() == Some(App::Camera) { 0 } else { self.posture }
+    }
+
+    /// Makes a change on the user's behalf: it clears the toast, and a new page starts to slide in.
+    pub fn act(&mut self, change: impl FnOnce(&mut Self)) {
+        let before = self.page();
+        if self.toast.take().is_some() {
+            self.log_from_app('I', "C03925", "AceOverlay", "toast remove from root");
+        }
+        change(self);
+        if self.page() != before {
+            self.unsettled = self.options.switches.transition_captures;
+        }
+    }
+
+    /// Starts or resumes an app, or shows the launcher.
+    pub fn bring_to_front(&mut self, app: Option<App>) {
+        self.front = app;
+        self.focus = None;
+        self.system_dialog = None;
+        if let Some(app) = app {
+            self.missions.retain(|running| *running != app);
+            self.missions.insert(0, app);
+            self.log_from_app('I', "C01332", "UIAbility", "onForeground");
+        }
+    }
+
+    /// Ends an app's process: its pages are forgotten and its saved data stays.
+    pub fn stop(&mut self, app: App) {
+        self.missions.retain(|running| *running != app);
+        if self.front == Some(app) {
+            self.toast = None;
+            self.scrolled.clear();
+            self.bring_to_front(None);
+        }
+        match app {
+            App::Settings => self.settings.page = settings::Page::Home,
+            App::Shop => {
+                self.shop.stack.clear();
+                self.shop.confirming = false;
+                self.fields.clear();
+                self.scrolled.clear();
+            }
+            App::Camera => {}
+        }
+    }
+
+    pub fn sleep(&mut self) {
+        self.awake = false;
+        self.lock = Lock::Cover;
+        self.focus = None;
+        self.system_dialog = None;
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns words into arguments: variables, command output, field splitting and file name patterns.
+
+use regex::Regex;
+
+use super::pipe::{Io, pipe};
+use super::run::{Shell, Stop};
+use super::syntax::{Piece, Word};
+
+/// An argument in the making.
+#[derive(Default)]
+struct Field {
+    text: String,
+    /// It has a `*` or `?` outside quotes.
+    is_pattern: bool,
+}
+
+impl Shell {
+    pub(super) async fn arguments(&mut self, words: &[Word], io: &Io) -> Result<Vec<String>, Stop> {
+        let mut fields = Vec::new();
+        for word in words {
+            let mut open: Option<Field> = None;
+            for part in word {
+                let value = self.value(&part.piece, io).await?;
+                if part.quoted {
+                    open.get_or_insert_default().text.push_str(&value);
+                    continue;
+                }
+                for character in value.chars() {
+                    if " \t\n".contains(character) {
+                        fields.extend(open.take());
+                    } else {
+                        let field = open.get_or_insert_default();
+                        field.text.push(character);
+                        field.is_pattern |= "*?".contains(character);
+                    }
+                }
+            }
+            fields.extend(open);
+        }
+        Ok(fields
+            .into_iter()
+            .flat_map(|field| self.matching_paths(&field).unwrap_or_else(|| vec![field.text]))
+            .collect())
+    }
+
+    /// A word as one string, as an assignment or a redirection takes it.
+    pub(super) async fn joined(&mut self, word: &Word, io: &Io) -> Result<String, Stop> {
+        let mut text = String::new();
+        for part in word {
+            text += &self.value(&part.piece, io).await?;
+        }
+        Ok(text)
+    }
+
+    async fn value(&mut self, piece: &Piece, io: &Io) -> Result<String, Stop> {
+        Ok(match piece {
+            Piece::Literal(text) => text.clone(),
+            Piece::Variable(name) if name == "?" => self.status.to_string(),
+            Piece::Variable(name) => self.variables.get(name).cloned().unwrap_or_default(),
+            Piece::Output(script) => {
+                let (out, printed) = pipe();
+                self.substituted = Some(self.subshell(script, Io { out, ..io.clone() }).await?);
+                String::from_utf8_lossy(&printed.all().await).trim_end_matches('\n').replace('\0', "")
+            }
+        })
+    }
+
+    /// The files that a pattern's last component matches, if there are any.
+    fn matching_paths(&self, field: &Field) -> Option<Vec<String>> {
+        let text = field.is_pattern.then_some(&field.text)?;
+        let (folder, name) = text.split_at(text.rfind('/').map_or(0, |slash| slash + 1));
+        let pattern =
+            Regex::new(&format!("^{}$", regex::escape(name).replace(r"\*", ".*").replace(r"\?", ".")))
+                .ok()?;
+        let state = self.phone.lock();
+        let names = state.files.list(folder).into_iter().filter(|name| pattern.is_match(name));
+        let paths: Vec<_> = names.map(|name| format!("{folder}{name}")).collect();
+        (!paths.is_empty()).then_some(paths)
+    }
+}

@@ -1,0 +1,307 @@
+//! Reads a line by the POSIX shell's grammar. Errors are worded as the phone's mksh words them.
+
+use super::syntax::{Command, Job, Part, Piece, Pipeline, Redirect, Script, Stage, Word};
+
+const DEEPEST: usize = 24;
+const CLOSERS: [&str; 7] = ["}", "then", "elif", "else", "fi", "do", "done"];
+
+type Parsed<T> = Result<T, String>;
+
+pub(super) fn parse(line: &str) -> Parsed<Script> {
+    Parser { rest: line, depth: 0 }.whole()
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    depth: usize,
+}
+
+fn ends_word(character: char) -> bool {
+    " \t\n;&|<>()".contains(character)
+}
+
+fn name_length(text: &str) -> usize {
+    match text.starts_with(|first: char| first.is_ascii_digit()) {
+        true => 0,
+        false => text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count(),
+    }
+}
+
+fn push_literal(word: &mut Word, text: &str, quoted: bool) {
+    match word.last_mut() {
+        Some(Part { piece: Piece::Literal(last), quoted: same }) if *same == quoted => last.push_str(text),
+        _ => word.push(Part { piece: Piece::Literal(text.into()), quoted }),
+    }
+}
+
+impl<'a> Parser<'a> {
+    fn whole(mut self) -> Parsed<Script> {
+        let script = self.script()?;
+        if self.rest.is_empty() { Ok(script) } else { Err(self.unexpected()) }
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        taken
+    }
+
+    fn take_char(&mut self) -> Option<&'a str> {
+        let length = self.rest.chars().next()?.len_utf8();
+        Some(self.take(length))
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn skip_blanks(&mut self) {
+        while self.eat(" ") || self.eat("\t") || self.eat("\\\n") {}
+        if self.rest.starts_with('#') {
+            self.take(self.rest.find('\n').unwrap_or(self.rest.len()));
+        }
+    }
+
+    fn skip_lines(&mut self) {
+        self.skip_blanks();
+        while self.eat("\n") {
+            self.skip_blanks();
+        }
+    }
+
+    fn next_word(&self) -> &'a str {
+        self.rest.split(ends_word).next().unwrap_or_default()
+    }
+
+    fn keyword(&mut self, keyword: &str) -> bool {
+        self.skip_blanks();
+        self.next_word() == keyword && self.eat(keyword)
+    }
+
+    fn unexpected(&self) -> String {
+        match (self.next_word(), self.rest.chars().next()) {
+            (_, None) => "syntax error: unexpected EOF".into(),
+            ("", Some(operator)) => format!("syntax error: unexpected '{operator}'"),
+            (word, _) => format!("syntax error: unexpected '{word}'"),
+        }
+    }
+
+    /// Jobs, up to the end or to something that closes a compound command.
+    fn script(&mut self) -> Parsed<Script> {
+        self.depth += 1;
+        if self.depth > DEEPEST {
+            return Err("syntax error: nested too deeply".into());
+        }
+        let mut jobs = Vec::new();
+        loop {
+            self.skip_lines();
+            if self.rest.is_empty() || self.rest.starts_with(')') || CLOSERS.contains(&self.next_word()) {
+                break;
+            }
+            let pipelines = self.and_or()?;
+            let background = self.eat("&");
+            jobs.push(Job { pipelines, background });
+            if !(background || self.eat(";") || self.eat("\n")) {
+                break;
+            }
+        }
+        self.depth -= 1;
+        Ok(jobs)
+    }
+
+    fn script_until(&mut self, closer: &str) -> Parsed<Script> {
+        let script = self.script()?;
+        let closed = if closer == ")" { self.eat(")") } else { self.keyword(closer) };
+        if closed { Ok(script) } else { Err(self.unexpected()) }
+    }
+
+    fn and_or(&mut self) -> Parsed<Vec<Pipeline>> {
+        let mut pipelines = Vec::new();
+        let mut after_success = None;
+        loop {
+            let negated = self.keyword("!");
+            let mut stages = vec![self.stage()?];
+            while !self.rest.starts_with("||") && self.eat("|") {
+                stages.push(self.stage()?);
+            }
+            pipelines.push(Pipeline { after_success, negated, stages });
+            after_success = if self.eat("&&") {
+                Some(true)
+            } else if self.eat("||") {
+                Some(false)
+            } else {
+                return Ok(pipelines);
+            };
+        }
+    }
+
+    fn stage(&mut self) -> Parsed<Stage> {
+        self.skip_lines();
+        let mut redirects = Vec::new();
+        if let Some(command) = self.compound()? {
+            while self.redirect(&mut redirects)? {}
+            return Ok(Stage { command, redirects });
+        }
+        let (mut assignments, mut words) = (Vec::new(), Vec::new());
+        loop {
+            if self.redirect(&mut redirects)? {
+                continue;
+            }
+            let length = name_length(self.rest);
+            if words.is_empty() && length > 0 && self.rest[length..].starts_with('=') {
+                let name = self.take(length + 1).trim_end_matches('=');
+                assignments.push((name.into(), self.word()?.unwrap_or_default()));
+            } else if let Some(word) = self.word()? {
+                words.push(word);
+            } else if words.is_empty() && assignments.is_empty() && redirects.is_empty() {
+                return Err(self.unexpected());
+            } else {
+                return Ok(Stage { command: Command::Simple { assignments, words }, redirects });
+            }
+        }
+    }
+
+    fn compound(&mut self) -> Parsed<Option<Command>> {
+        Ok(Some(if self.eat("(") {
+            Command::Subshell(self.script_until(")")?)
+        } else if self.keyword("{") {
+            Command::Group(self.script_until("}")?)
+        } else if self.keyword("while") {
+            Command::While { condition: self.script_until("do")?, body: self.script_until("done")? }
+        } else if self.keyword("if") {
+            let mut branches = vec![(self.script_until("then")?, self.script()?)];
+            while self.keyword("elif") {
+                branches.push((self.script_until("then")?, self.script()?));
+            }
+            self.keyword("else");
+            Command::If { branches, otherwise: self.script_until("fi")? }
+        } else if self.keyword("for") {
+            self.for_loop()?
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn for_loop(&mut self) -> Parsed<Command> {
+        self.skip_blanks();
+        let name = self.take(name_length(self.rest)).to_owned();
+        if name.is_empty() || !self.keyword("in") {
+            return Err(self.unexpected());
+        }
+        let mut items = Vec::new();
+        self.skip_blanks();
+        while let Some(item) = self.word()? {
+            items.push(item);
+            self.skip_blanks();
+        }
+        self.eat(";");
+        self.skip_lines();
+        if !self.keyword("do") {
+            return Err(self.unexpected());
+        }
+        Ok(Command::For { name, items, body: self.script_until("done")? })
+    }
+
+    /// Reads a redirection, if one comes next.
+    fn redirect(&mut self, redirects: &mut Vec<Redirect>) -> Parsed<bool> {
+        self.skip_blanks();
+        let both = self.eat("&>");
+        let descriptor = if self.eat("2>") {
+            2
+        } else if both || self.eat("1>") || self.eat(">") {
+            1
+        } else if self.eat("<") {
+            0
+        } else {
+            return Ok(false);
+        };
+        for (token, like) in [("&1", 1), ("&2", 2)] {
+            if descriptor > 0 && self.eat(token) {
+                redirects.push(Redirect::Duplicate { descriptor, like });
+                return Ok(true);
+            }
+        }
+        let append = descriptor > 0 && self.eat(">");
+        self.skip_blanks();
+        let path = self.word()?.ok_or_else(|| self.unexpected())?;
+        redirects.push(if descriptor == 0 {
+            Redirect::Read(path)
+        } else {
+            Redirect::Write { descriptor, path, append }
+        });
+        redirects.extend(both.then_some(Redirect::Duplicate { descriptor: 2, like: 1 }));
+        Ok(true)
+    }
+
+    fn word(&mut self) -> Parsed<Option<Word>> {
+        let mut word = Word::new();
+        while !self.rest.starts_with(ends_word) {
+            match self.take_char() {
+                None => break,
+                Some("'") => {
+                    let length = self.rest.find('\'').ok_or("no closing quote")?;
+                    push_literal(&mut word, self.take(length), true);
+                    self.take(1);
+                }
+                Some("\"") => self.double_quoted(&mut word)?,
+                Some("\\") => match self.take_char() {
+                    Some("\n") => {}
+                    escaped => push_literal(&mut word, escaped.unwrap_or("\\"), true),
+                },
+                Some(other) => self.expansion_or_literal(other, &mut word, false)?,
+            }
+        }
+        Ok((!word.is_empty()).then_some(word))
+    }
+
+    fn double_quoted(&mut self, word: &mut Word) -> Parsed<()> {
+        push_literal(word, "", true);
+        loop {
+            match self.take_char().ok_or("no closing quote")? {
+                "\"" => return Ok(()),
+                "\\" if self.eat("\n") => {}
+                "\\" if self.rest.starts_with(['$', '`', '"', '\\']) => {
+                    push_literal(word, self.take(1), true)
+                }
+                other => self.expansion_or_literal(other, word, true)?,
+            }
+        }
+    }
+
+    /// What follows from the character just read.
+    fn expansion_or_literal(&mut self, read: &str, word: &mut Word, quoted: bool) -> Parsed<()> {
+        let piece = match read {
+            "`" => Piece::Output(self.backquoted()?),
+            "$" if self.eat("(") => Piece::Output(self.script_until(")")?),
+            "$" if self.eat("{") => {
+                let name = self.take(self.rest.find('}').ok_or("no closing quote")?);
+                self.take(1);
+                if name.is_empty() || (name_length(name) != name.len() && !["?", "$"].contains(&name)) {
+                    return Err(format!("${{{name}}}: bad substitution"));
+                }
+                Piece::Variable(name.into())
+            }
+            "$" if name_length(self.rest) > 0 => Piece::Variable(self.take(name_length(self.rest)).into()),
+            "$" if self.rest.starts_with(|next: char| next.is_ascii_digit() || "?$!#@*-".contains(next)) => {
+                Piece::Variable(self.take(1).into())
+            }
+            _ => {
+                push_literal(word, read, quoted);
+                return Ok(());
+            }
+        };
+        word.push(Part { piece, quoted });
+        Ok(())
+    }
+
+    fn backquoted(&mut self) -> Parsed<Script> {
+        let mut inner = String::new();
+        loop {
+            match self.take_char().ok_or("no closing quote")? {
+                "`" => return Parser { rest: &inner, depth: self.depth }.whole(),
+                "\\" if self.rest.starts_with(['$', '`', '\\']) => inner.push_str(self.take(1)),
+                other => inner.push_str(other),
+            }
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Runs a parsed line: lists, pipelines, compound commands and redirections.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, try_join_all};
+
+use super::parse::parse;
+use super::pipe::{Io, Sink, Source, pipe};
+use super::syntax::{Command, Job, Pipeline, Redirect, Script, Stage};
+use crate::phone::Cut;
+use crate::{Phone, commands};
+
+/// Why a script ends early.
+pub(super) enum Stop {
+    Exit(i32),
+    Cut,
+}
+
+type Status = Result<i32, Stop>;
+
+#[derive(Clone)]
+pub(super) struct Shell {
+    pub phone: Phone,
+    pub variables: HashMap<String, String>,
+    pub status: i32,
+    /// The status of the last `$(…)`, which a command of only assignments takes as its own.
+    pub substituted: Option<i32>,
+}
+
+/// Runs a line as `sh -c` would, with output and errors in one stream and no input.
+pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink) {
+    let pid = 9000 + phone.lock().shell_lines.len();
+    let variables = [
+        ("$", pid.to_string()),
+        ("0", "/bin/sh".into()),
+        ("#", "0".into()),
+        ("HOME", "/".into()),
+        ("PATH", "/bin:/system/bin".into()),
+    ];
+    let variables = variables.map(|(name, value)| (name.to_owned(), value)).into();
+    let shell = Shell { phone: phone.clone(), variables, status: 0, substituted: None };
+    let io = Io { input: Source::holding(Bytes::new()), err: out.clone(), out };
+    shell.interpret(line, io).await.ok();
+}
+
+/// An `exit` ends only the shell that ran it.
+fn contained(status: Status) -> Status {
+    match status {
+        Err(Stop::Exit(status)) => Ok(status),
+        other => other,
+    }
+}
+
+impl Shell {
+    async fn interpret(&self, line: &str, io: Io) -> Status {
+        match parse(line) {
+            Ok(script) => self.subshell(&script, io).await,
+            Err(error) => {
+                io.err.write(format!("/bin/sh: {error}\n"));
+                Ok(1)
+            }
+        }
+    }
+
+    pub(super) async fn subshell(&self, script: &Script, io: Io) -> Status {
+        contained(self.clone().script(script, &io).await)
+    }
+
+    fn script<'a>(&'a mut self, script: &'a [Job], io: &'a Io) -> BoxFuture<'a, Status> {
+        Box::pin(async move {
+            for job in script {
+                if job.background {
+                    let (shell, io, job) =
+                        (self.clone(), io.clone(), vec![Job { background: false, ..job.clone() }]);
+                    tokio::spawn(async move { shell.subshell(&job, io).await });
+                    self.status = 0;
+                    continue;
+                }
+                for pipeline in &job.pipelines {
+                    if pipeline.after_success.is_none_or(|wanted| wanted == (self.status == 0)) {
+                        let status = self.pipeline(pipeline, io).await?;
+                        self.status = if pipeline.negated { i32::from(status == 0) } else { status };
+                    }
+                }
+            }
+            Ok(if script.is_empty() { 0 } else { self.status })
+        })
+    }
+
+    async fn pipeline(&mut self, pipeline: &Pipeline, io: &Io) -> Status {
+        if let [only] = &pipeline.stages[..] {
+            return self.stage(only, io.clone()).await;
+        }
+        let mut input = io.input.clone();
+        let mut running = Vec::new();
+        for (place, stage) in pipeline.stages.iter().enumerate() {
+            let (out, next) = pipe();
+            let out = if place + 1 == pipeline.stages.len() { io.out.clone() } else { out };
+            let io = Io { input: std::mem::replace(&mut input, next), out, err: io.err.clone() };
+            let mut shell = self.clone();
+            running.push(async move { contained(shell.stage(stage, io).await) });
+        }
+        Ok(try_join_all(running).await?.pop().unwrap_or_default())
+    }
+
+    async fn stage(&mut self, stage: &Stage, mut io: Io) -> Status {
+        for redirect in &stage.redirects {
+            if let Err(error) = self.redirect(redirect, &mut io).await? {
+                io.err.write(format!("/bin/sh: {error}\n"));
+                return Ok(1);
+            }
+        }
+        match &stage.command {
+            Command::Simple { assignments, words } => {
+                self.substituted = None;
+                let arguments = self.arguments(words, &io).await?;
+                for (name, word) in assignments {
+                    let value = self.joined(word, &io).await?;
+                    self.variables.insert(name.clone(), value);
+                }
+                self.simple(&arguments.iter().map(String::as_str).collect::<Vec<_>>(), io).await
+            }
+            Command::Group(script) => self.script(script, &io).await,
+            Command::Subshell(script) => self.subshell(script, io).await,
+            Command::If { branches, otherwise } => {
+                for (condition, body) in branches {
+                    if self.script(condition, &io).await? == 0 {
+                        return self.script(body, &io).await;
+                    }
+                }
+                self.script(otherwise, &io).await
+            }
+            Command::For { name, items, body } => {
+                let mut status = 0;
+                for item in self.arguments(items, &io).await? {
+                    self.variables.insert(name.clone(), item);
+                    status = self.script(body, &io).await?;
+                }
+                Ok(status)
+            }
+            Command::While { condition, body } => {
+                let mut status = 0;
+                while self.script(condition, &io).await? == 0 {
+                    status = self.script(body, &io).await?;
+                    tokio::task::yield_now().await;
+                }
+                Ok(status)
+            }
+        }
+    }
+
+    async fn simple(&self, arguments: &[&str], io: Io) -> Status {
+        match arguments {
+            [] => Ok(self.substituted.unwrap_or(0)),
+            ["exit"] => Err(Stop::Exit(self.status)),
+            ["exit", status, ..] => Err(Stop::Exit(status.parse().unwrap_or(1))),
+            ["sh", "-c", line, ..] => Box::pin(self.interpret(line, io)).await,
+            [name, rest @ ..] => match self.phone.spring_trap(&arguments.join(" ")).await {
+                Err(Cut) => Err(Stop::Cut),
+                Ok(Some((output, status))) => {
+                    io.out.write(output);
+                    Ok(status)
+                }
+                Ok(None) => Ok(commands::run(&self.phone, name, rest, &io).await),
+            },
+        }
+    }
+
+    async fn redirect(&mut self, redirect: &Redirect, io: &mut Io) -> Result<Result<(), String>, Stop> {
+        let (descriptor, sink) = match redirect {
+            Redirect::Read(path) => {
+                let source = match self.joined(path, io).await?.as_str() {
+                    "/dev/null" => Ok(Source::holding(Bytes::new())),
+                    path => io.input_from(&self.phone, &[path]),
+                };
+                return Ok(source
+                    .map(|source| io.input = source)
+                    .map_err(|error| format!("can't open {error}")));
+            }
+            Redirect::Duplicate { descriptor, like } => {
+                (descriptor, if *like == 1 { &io.out } else { &io.err }.clone())
+            }
+            Redirect::Write { descriptor, path, append } => match self.joined(path, io).await? {
+                path if path == "/dev/null" => (descriptor, Sink::Null),
+                path => {
+                    let mut state = self.phone.lock();
+                    let kept = state.files.read(&path).ok().filter(|_| *append).unwrap_or_default();
+                    if let Err(error) = state.write_file(&path, kept) {
+                        return Ok(Err(format!("can't create {path}: {error}")));
+                    }
+                    (descriptor, Sink::File(self.phone.clone(), path))
+                }
+            },
+        };
+        *(if *descriptor == 1 { &mut io.out } else { &mut io.err }) = sink;
+        Ok(Ok(()))
+    }
+}

@@ -1,0 +1,57 @@
+//! A parsed shell line.
+
+pub(super) type Script = Vec<Job>;
+
+/// Pipelines joined by `&&` and `||`, perhaps sent to the background.
+#[derive(Clone)]
+pub(super) struct Job {
+    pub pipelines: Vec<Pipeline>,
+    pub background: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Pipeline {
+    /// It runs only if the status so far is success (`&&`) or failure (`||`).
+    pub after_success: Option<bool>,
+    pub negated: bool,
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone)]
+pub(super) struct Stage {
+    pub command: Command,
+    pub redirects: Vec<Redirect>,
+}
+
+#[derive(Clone)]
+pub(super) enum Command {
+    Simple { assignments: Vec<(String, Word)>, words: Vec<Word> },
+    Group(Script),
+    Subshell(Script),
+    If { branches: Vec<(Script, Script)>, otherwise: Script },
+    For { name: String, items: Vec<Word>, body: Script },
+    While { condition: Script, body: Script },
+}
+
+#[derive(Clone)]
+pub(super) enum Redirect {
+    Read(Word),
+    Write { descriptor: u8, path: Word, append: bool },
+    Duplicate { descriptor: u8, like: u8 },
+}
+
+pub(super) type Word = Vec<Part>;
+
+#[derive(Clone)]
+pub(super) struct Part {
+    pub piece: Piece,
+    /// Quoted parts are neither split into fields nor matched against file names.
+    pub quoted: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Piece {
+    Literal(String),
+    Variable(String),
+    Output(Script),
+}

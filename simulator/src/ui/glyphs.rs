@@ -1,0 +1,83 @@
+//! The two embedded fonts, and their glyphs as cached coverage masks.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use ab_glyph::{Font, FontRef, PxScale, point};
+use parking_lot::Mutex;
+
+use super::Rect;
+
+/// Text is placed to this fraction of a pixel, which keeps its spacing even.
+pub(super) const SUBPIXELS: i32 = 3;
+
+static TEXT: LazyLock<FontRef> = LazyLock::new(|| load(include_bytes!("../../fonts/NotoSansSC-subset.otf")));
+static ICONS: LazyLock<FontRef> = LazyLock::new(|| load(material_icons::FONT));
+static MASKS: LazyLock<Mutex<HashMap<Glyph, Arc<Mask>>>> = LazyLock::new(Mutex::default);
+
+fn load(bytes: &'static [u8]) -> FontRef<'static> {
+    FontRef::try_from_slice(bytes).expect("the embedded fonts are valid")
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Face {
+    Regular,
+    Bold,
+    Icons,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Glyph {
+    pub face: Face,
+    pub character: char,
+    pub size: i32,
+    pub subpixel: i32,
+}
+
+/// How much of each pixel a glyph covers; `area` is relative to the pen on the baseline.
+#[derive(Default)]
+pub(super) struct Mask {
+    pub area: Rect,
+    pub coverage: Vec<u8>,
+}
+
+/// How far the pen moves after a character, in pixels.
+pub(super) fn advance(character: char, size: i32) -> f32 {
+    TEXT.h_advance_unscaled(TEXT.glyph_id(character)) * size as f32 / units_per_em(&TEXT)
+}
+
+fn units_per_em(font: &FontRef) -> f32 {
+    font.units_per_em().expect("the embedded fonts state their em size")
+}
+
+impl Glyph {
+    pub fn mask(self) -> Arc<Mask> {
+        MASKS.lock().entry(self).or_insert_with(|| Arc::new(self.rasterise())).clone()
+    }
+
+    fn rasterise(self) -> Mask {
+        let font: &FontRef = if self.face == Face::Icons { &ICONS } else { &TEXT };
+        let scale = PxScale::from(self.size as f32 * font.height_unscaled() / units_per_em(font));
+        // Bold is the regular outline struck twice, which saves embedding a second font.
+        let spread = if self.face == Face::Bold { self.size as f32 / 30.0 } else { 0.0 };
+        let strike = |offset: f32| {
+            let pen = point(self.subpixel as f32 / SUBPIXELS as f32 + offset, 0.0);
+            font.outline_glyph(font.glyph_id(self.character).with_scale_and_position(scale, pen))
+        };
+        let Some((first, second)) = strike(0.0).zip(strike(spread)) else {
+            return Mask::default();
+        };
+        let (start, end) = (first.px_bounds().min, second.px_bounds().max);
+        let area =
+            Rect::new(start.x as i32, start.y as i32, (end.x - start.x) as i32, (end.y - start.y) as i32);
+        let mut coverage = vec![0; (area.w * area.h) as usize];
+        for outline in std::iter::once(first).chain((spread > 0.0).then_some(second)) {
+            let left = (outline.px_bounds().min.x - start.x) as u32;
+            outline.draw(|x, y, covered| {
+                let cell = &mut coverage[(y * area.w as u32 + left + x) as usize];
+                *cell = (*cell).max((covered * 255.0) as u8);
+            });
+        }
+        Mask { area, coverage }
+    }
+}

@@ -1,0 +1,246 @@
+//! The widget tree that apps build, touches land on, and dumps and pictures are made from.
+
+use super::{Color, Icon};
+use crate::apps::Action;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Rect {
+    pub x: i32,
+    pub y: i32,
+    pub w: i32,
+    pub h: i32,
+}
+
+impl Rect {
+    pub const fn new(x: i32, y: i32, w: i32, h: i32) -> Self {
+        Self { x, y, w, h }
+    }
+
+    pub const fn right(self) -> i32 {
+        self.x + self.w
+    }
+
+    pub const fn bottom(self) -> i32 {
+        self.y + self.h
+    }
+
+    pub const fn inset(self, dx: i32, dy: i32) -> Self {
+        Self::new(self.x + dx, self.y + dy, self.w - 2 * dx, self.h - 2 * dy)
+    }
+
+    /// A box placed relative to this one's top left corner.
+    pub const fn part(self, x: i32, y: i32, w: i32, h: i32) -> Self {
+        Self::new(self.x + x, self.y + y, w, h)
+    }
+
+    pub const fn centred(self, w: i32, h: i32) -> Self {
+        self.part((self.w - w) / 2, (self.h - h) / 2, w, h)
+    }
+
+    pub fn contains(self, x: i32, y: i32) -> bool {
+        (self.x..self.right()).contains(&x) && (self.y..self.bottom()).contains(&y)
+    }
+
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        let (x, y) = (self.x.max(other.x), self.y.max(other.y));
+        let w = self.right().min(other.right()) - x;
+        let h = self.bottom().min(other.bottom()) - y;
+        (w > 0 && h > 0).then_some(Self::new(x, y, w, h))
+    }
+
+    pub const fn scaled(self, by: i32) -> Self {
+        Self::new(self.x * by, self.y * by, self.w * by, self.h * by)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Align {
+    Start,
+    Centre,
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Style {
+    pub size: i32,
+    pub color: Color,
+    pub bold: bool,
+    pub align: Align,
+}
+
+impl Style {
+    pub const fn new(size: i32, color: Color) -> Self {
+        Self { size, color, bold: false, align: Align::Start }
+    }
+
+    pub const fn bold(self) -> Self {
+        Self { bold: true, ..self }
+    }
+
+    pub const fn centre(self) -> Self {
+        Self { align: Align::Centre, ..self }
+    }
+
+    pub const fn end(self) -> Self {
+        Self { align: Align::End, ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Paint {
+    Fill { top: Color, bottom: Color, radius: i32 },
+    Text(String, Style),
+    Icon(Icon, Color),
+}
+
+impl Paint {
+    pub const fn solid(color: Color, radius: i32) -> Self {
+        Self::Fill { top: color, bottom: color, radius }
+    }
+}
+
+/// Where a scrolling container keeps its offset, and how far it can go.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scroll {
+    pub key: &'static str,
+    pub limit: i32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Widget {
+    pub class: &'static str,
+    pub rect: Rect,
+    pub id: String,
+    pub text: String,
+    /// The lock screen gives its digits only as `originalText`.
+    pub text_withheld: bool,
+    pub hint: &'static str,
+    pub description: &'static str,
+    pub tap: Option<Action>,
+    pub scroll: Option<Scroll>,
+    pub checked: Option<bool>,
+    pub selected: bool,
+    pub focused: bool,
+    pub disabled: bool,
+    pub paints: Vec<(Rect, Paint)>,
+    pub children: Vec<Widget>,
+}
+
+impl Widget {
+    pub fn new(class: &'static str, rect: Rect) -> Self {
+        Self { class, rect, ..Self::default() }
+    }
+
+    pub fn text(rect: Rect, text: impl Into<String>, style: Style) -> Self {
+        Self::new("Text", rect).label(text, style)
+    }
+
+    pub fn icon(rect: Rect, icon: Icon, color: Color) -> Self {
+        Self::new("Image", rect).paint(rect, Paint::Icon(icon, color))
+    }
+
+    pub fn label(mut self, text: impl Into<String>, style: Style) -> Self {
+        self.text = text.into();
+        self.paints.push((self.rect, Paint::Text(self.text.clone(), style)));
+        self
+    }
+
+    pub fn paint(mut self, rect: Rect, paint: Paint) -> Self {
+        self.paints.push((rect, paint));
+        self
+    }
+
+    pub fn fill(self, color: Color, radius: i32) -> Self {
+        self.gradient(color, color, radius)
+    }
+
+    pub fn gradient(mut self, top: Color, bottom: Color, radius: i32) -> Self {
+        self.paints.push((self.rect, Paint::Fill { top, bottom, radius }));
+        self
+    }
+
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: id.into(), ..self }
+    }
+
+    pub fn described(self, description: &'static str) -> Self {
+        Self { description, ..self }
+    }
+
+    pub fn on_tap(self, action: impl Into<Action>) -> Self {
+        Self { tap: Some(action.into()), ..self }
+    }
+
+    pub fn child(mut self, child: Self) -> Self {
+        self.children.push(child);
+        self
+    }
+
+    pub fn children(mut self, children: impl IntoIterator<Item = Self>) -> Self {
+        self.children.extend(children);
+        self
+    }
+
+    pub fn shift(&mut self, dx: i32, dy: i32) {
+        let painted = self.paints.iter_mut().map(|(rect, _)| rect);
+        for rect in painted.chain([&mut self.rect]) {
+            rect.x += dx;
+            rect.y += dy;
+        }
+        for child in &mut self.children {
+            child.shift(dx, dy);
+        }
+    }
+
+    /// What remains of `clip` for the children: only a scrolling container cuts them off.
+    pub fn inner_clip(&self, clip: Rect) -> Rect {
+        match self.scroll {
+            Some(_) => self.rect.overlap(clip).unwrap_or_default(),
+            None => clip,
+        }
+    }
+
+    /// Adds the topmost widgets under a point, innermost first. A `Dialog` hides its earlier siblings.
+    fn collect_hits<'a>(&'a self, x: i32, y: i32, hits: &mut Vec<&'a Self>) {
+        if !self.rect.contains(x, y) {
+            return;
+        }
+        for child in self.children.iter().rev() {
+            child.collect_hits(x, y, hits);
+            if child.class == "Dialog" {
+                break;
+            }
+        }
+        hits.push(self);
+    }
+}
+
+pub(crate) struct Window {
+    pub id: u32,
+    pub bundle: &'static str,
+    pub ability: &'static str,
+    pub page: &'static str,
+    /// The part of the root that nothing such as the keyboard covers.
+    pub visible: Rect,
+    pub root: Widget,
+}
+
+/// All that the display shows, bottom window first, in points: a point is `scale` pixels.
+pub(crate) struct Screen {
+    pub area: Rect,
+    pub scale: i32,
+    /// The panel is off, or a password is being typed: pictures are black.
+    pub blacked_out: bool,
+    pub windows: Vec<Window>,
+}
+
+impl Screen {
+    /// The widgets under a point of the topmost window there, innermost first.
+    pub fn hits(&self, x: i32, y: i32) -> Vec<&Widget> {
+        let mut hits = Vec::new();
+        if let Some(window) = self.windows.iter().rfind(|window| window.visible.contains(x, y)) {
+            window.root.collect_hits(x, y, &mut hits);
+        }
+        hits
+    }
+}
