@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// A fault in one of a run's files. It is reported beside what could be read, and stops nothing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Problem {
     /// Relative to the run, with `/`.
     pub file: String,

@@ -9,7 +9,7 @@ pub struct Totals {
     /// Answered calls that reported no usage. Above 0, the tokens and cost are lower bounds.
     pub unmetered_calls: u64,
     pub usage: Usage,
-    /// `None` if any call that used tokens has no price.
+    /// `None` if nothing was priced, or if any call that used tokens has no price.
     pub cost_usd: Option<f64>,
 }
 
@@ -33,7 +33,7 @@ impl Totals {
             totals.cost_usd = None;
         }
         if totals.llm_calls == 0 && !totals.usage.is_reported() {
-            (totals.usage, totals.cost_usd) = (Usage::ZERO, Some(0.0));
+            totals.usage = Usage::ZERO;
         }
         totals
     }

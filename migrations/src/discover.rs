@@ -1,0 +1,209 @@
+//! Walking a folder for runs and suite runs.
+
+use std::fs::{self, Metadata};
+use std::hash::Hasher;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use events::{FEEDBACK_LOG, Problem, SUITE_LOG, TRACE_LOG};
+use rayon::prelude::*;
+use twox_hash::XxHash64;
+
+use crate::{CASES_FOLDER, INDEX_FOLDER, META_FILE, REPORT_FILE};
+
+/// A single run, or a suite run with its cases, whose rows depend on each other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Relative to the root, with `/`.
+    pub path: String,
+    pub kind: EntryKind,
+    /// Changes with the size or time of any file that its rows come from.
+    pub stamp: u64,
+    /// The size of its logs, as a measure of the work of opening it.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    Run,
+    /// With the names of the folders under `cases/` that hold a run.
+    SuiteRun(Vec<String>),
+}
+
+impl Entry {
+    pub fn run_count(&self) -> usize {
+        match &self.kind {
+            EntryKind::Run => 1,
+            EntryKind::SuiteRun(cases) => cases.len(),
+        }
+    }
+
+    /// The `YYYYMMDD_HHMMSS` in its folder's name: an order in time that costs no reading.
+    pub fn named_time(&self) -> &str {
+        let name = self.path.rsplit('/').next().unwrap_or("");
+        let time = name.strip_prefix("test_").unwrap_or(name).get(..15);
+        time.filter(|time| time.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_')).unwrap_or("")
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Discovery {
+    /// In order of path.
+    pub entries: Vec<Entry>,
+    /// Folders that could not be searched.
+    pub problems: Vec<Problem>,
+}
+
+impl Discovery {
+    fn merged(mut self, mut other: Self) -> Self {
+        self.entries.append(&mut other.entries);
+        self.problems.append(&mut other.problems);
+        self
+    }
+}
+
+/// Everything at or under `root/below`, at any depth. `root` must be canonical.
+///
+/// Links are not followed: one that stays inside would count runs twice or loop, and one that
+/// leaves would show files from outside the folder.
+pub fn discover(root: &Path, below: &str) -> Discovery {
+    let mut found = walk(root, below);
+    found.entries.sort_unstable_by(|left, right| left.path.cmp(&right.path));
+    found.problems.sort_unstable_by(|left, right| left.file.cmp(&right.file));
+    found
+}
+
+fn walk(root: &Path, path: &str) -> Discovery {
+    let dir = root.join(path);
+    let mut stamp = Stamp::default();
+    if !path.is_empty() && stamp.add_run(&dir) {
+        return Discovery { entries: vec![stamp.entry(path, EntryKind::Run)], problems: Vec::new() };
+    }
+    let listing = Listing::of(root, path);
+    let mut found = Discovery { entries: Vec::new(), problems: listing.problems };
+    let mut folders = listing.folders;
+    if !path.is_empty() && is_suite_run(&dir) {
+        folders.retain(|name| name != CASES_FOLDER);
+        found = found.merged(suite_run(root, path));
+    }
+    let below = folders.par_iter().map(|name| walk(root, &join(path, name)));
+    found.merged(below.reduce(Discovery::default, Discovery::merged))
+}
+
+fn suite_run(root: &Path, path: &str) -> Discovery {
+    let dir = root.join(path);
+    let mut stamp = Stamp::default();
+    for file in [SUITE_LOG, REPORT_FILE, META_FILE] {
+        stamp.add_file(&dir, file);
+    }
+    let cases_path = join(path, CASES_FOLDER);
+    let listing = match fs::symlink_metadata(dir.join(CASES_FOLDER)) {
+        Ok(cases) if cases.is_dir() => Listing::of(root, &cases_path),
+        _ => Listing::default(),
+    };
+    let (mut cases, mut others) = (Vec::new(), Discovery { entries: Vec::new(), problems: listing.problems });
+    for name in listing.folders {
+        if stamp.add_run(&dir.join(CASES_FOLDER).join(&name)) {
+            stamp.hash.write(name.as_bytes());
+            cases.push(name);
+        } else {
+            others = others.merged(walk(root, &join(&cases_path, &name)));
+        }
+    }
+    others.entries.push(stamp.entry(path, EntryKind::SuiteRun(cases)));
+    others
+}
+
+pub(crate) fn is_run(dir: &Path) -> bool {
+    fs::symlink_metadata(dir.join(TRACE_LOG)).is_ok()
+}
+
+/// Other tools write a `report.json` too, so one sign is not enough.
+pub(crate) fn is_suite_run(dir: &Path) -> bool {
+    let is_named_so = dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_2"));
+    let has_cases = || dir.join(CASES_FOLDER).is_dir();
+    let has_own_files = || [REPORT_FILE, META_FILE].iter().any(|file| dir.join(file).is_file());
+    let has_two_signs =
+        if is_named_so { has_cases() || has_own_files() } else { has_cases() && has_own_files() };
+    has_two_signs || dir.join(SUITE_LOG).is_file()
+}
+
+pub(crate) fn join(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }
+}
+
+#[derive(Default)]
+struct Listing {
+    folders: Vec<String>,
+    problems: Vec<Problem>,
+}
+
+impl Listing {
+    fn of(root: &Path, path: &str) -> Self {
+        let mut listing = Self::default();
+        let children = match fs::read_dir(root.join(path)) {
+            Ok(children) => children,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return listing,
+            Err(error) => {
+                let path = if path.is_empty() { "." } else { path };
+                listing.problems.push(Problem::in_file(path, format!("cannot be searched: {error}")));
+                return listing;
+            }
+        };
+        for child in children.flatten() {
+            let Ok(kind) = child.file_type() else { continue };
+            let mut report = |message: &str| {
+                listing
+                    .problems
+                    .push(Problem::in_file(&join(path, &child.file_name().to_string_lossy()), message));
+            };
+            if kind.is_symlink() {
+                match dunce::canonicalize(child.path()) {
+                    Ok(target) if target.starts_with(root) || !target.is_dir() => {}
+                    Ok(_) => {
+                        report("is a link that leaves this folder, so it was not followed; open it by itself")
+                    }
+                    Err(_) => report("is a link that loops or leads nowhere"),
+                }
+            } else if kind.is_dir() {
+                match child.file_name().into_string() {
+                    Ok(name) if name == INDEX_FOLDER || name == ".git" => {}
+                    Ok(name) => listing.folders.push(name),
+                    Err(_) => report("was not searched, as its name is not Unicode; rename it"),
+                }
+            }
+        }
+        listing.folders.sort_unstable();
+        listing
+    }
+}
+
+#[derive(Default)]
+struct Stamp {
+    hash: XxHash64,
+    bytes: u64,
+}
+
+impl Stamp {
+    /// Whether `dir` is a run.
+    fn add_run(&mut self, dir: &Path) -> bool {
+        let Some(trace) = self.add_file(dir, TRACE_LOG) else { return false };
+        self.bytes += trace.len();
+        self.add_file(dir, META_FILE);
+        self.add_file(dir, FEEDBACK_LOG);
+        true
+    }
+
+    fn add_file(&mut self, dir: &Path, name: &str) -> Option<Metadata> {
+        let metadata = fs::symlink_metadata(dir.join(name)).ok()?;
+        let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        self.hash.write(name.as_bytes());
+        self.hash.write(&metadata.len().to_le_bytes());
+        self.hash.write(&modified.unwrap_or_default().as_nanos().to_le_bytes());
+        Some(metadata)
+    }
+
+    fn entry(self, path: &str, kind: EntryKind) -> Entry {
+        Entry { path: path.to_owned(), kind, stamp: self.hash.finish(), bytes: self.bytes }
+    }
+}

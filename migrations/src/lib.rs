@@ -1,0 +1,24 @@
+//! Finds runs, and opens one of any format as today's events.
+//!
+//! No other crate knows that older formats exist. Nothing here writes to a run, and nothing fails
+//! for one bad file: what cannot be read becomes a [`events::Problem`] beside the rest.
+
+mod discover;
+mod location;
+mod native;
+mod open;
+mod python;
+mod screens;
+mod suite;
+
+pub use discover::{Discovery, Entry, EntryKind, discover};
+pub use location::{LocateError, Location, Target, is_at_or_under};
+pub use open::{OpenedRun, open_run};
+pub use suite::SuiteFolder;
+
+/// The derived index, which is never searched for runs.
+pub const INDEX_FOLDER: &str = ".index";
+
+const CASES_FOLDER: &str = "cases";
+const META_FILE: &str = "meta.json";
+const REPORT_FILE: &str = "report.json";

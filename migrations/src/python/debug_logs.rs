@@ -1,0 +1,84 @@
+//! `log/*.json`, written with `--debug`: the only record of prompts, of failed attempts and of a
+//! single run's model.
+
+use std::collections::VecDeque;
+
+use events::{Block, BlockKind, Problem, RunFiles, Timestamp, Usage};
+use serde_json::Value;
+
+use super::side_file::{items, read_object, text, time};
+
+const FOLDER: &str = "log";
+
+pub(super) struct LoggedCall {
+    pub ended_at: Timestamp,
+    /// `chat`, `completion` or `structured`.
+    pub kind: Option<String>,
+    pub attempt: Option<u32>,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    /// An image's block is empty until the step's screenshot is known.
+    pub prompt: Vec<Block>,
+    pub reply: Option<String>,
+    pub usage: Usage,
+    pub error: Option<String>,
+}
+
+/// In order of time.
+pub(super) fn read_all(files: &RunFiles, problems: &mut Vec<Problem>) -> VecDeque<LoggedCall> {
+    let children = files.dir().join(FOLDER).read_dir().into_iter().flatten().flatten();
+    let mut names: Vec<_> = children
+        .filter_map(|child| child.file_name().into_string().ok())
+        .filter(|name| name.ends_with(".json"))
+        .collect();
+    names.sort_unstable();
+    let logs = names.iter().filter_map(|name| read_object(files, &format!("{FOLDER}/{name}"), problems));
+    logs.filter_map(|log| logged_call(&log)).collect()
+}
+
+fn logged_call(log: &Value) -> Option<LoggedCall> {
+    let (response, error) = (&log["response"], &log["error"]);
+    let usage = &response["usage_metadata"];
+    let mut prompt: Vec<_> = items(&log["request"]["messages"]).iter().flat_map(message_blocks).collect();
+    prompt
+        .extend(log["request"]["prompt"].as_str().map(|prompt| Block::new("user", BlockKind::Text, prompt)));
+    Some(LoggedCall {
+        ended_at: time(&log["timestamp_iso_utc"])?,
+        kind: text(&log["kind"]),
+        attempt: log["attempt"].as_u64().and_then(|attempt| attempt.try_into().ok()),
+        provider: log["llm"]["class_name"].as_str().map(super::provider_of),
+        model: text(&log["llm"]["model"]),
+        prompt,
+        reply: text(&response["content"]).or_else(|| (!response.is_null()).then(|| response.to_string())),
+        usage: Usage {
+            input_tokens: usage["input_tokens"].as_u64(),
+            output_tokens: usage["output_tokens"].as_u64(),
+            cached_tokens: usage["input_token_details"]["cache_read"].as_u64(),
+            cache_write_tokens: usage["input_token_details"]["cache_creation"].as_u64(),
+            reasoning_tokens: usage["output_token_details"]["reasoning"].as_u64(),
+        },
+        error: text(error).or_else(|| (!error.is_null()).then(|| error.to_string())),
+    })
+}
+
+fn message_blocks(message: &Value) -> Vec<Block> {
+    let (role, kind) = match message["role"].as_str() {
+        Some("system") => ("system", BlockKind::Text),
+        Some("ai") => ("assistant", BlockKind::Text),
+        Some("tool") => ("tool", BlockKind::ToolResult),
+        _ => ("user", BlockKind::Text),
+    };
+    let content = &message["content"];
+    let parts = items(content).iter().map(|part| {
+        let block = match part["text"].as_str().or(part.as_str()) {
+            Some(text) => Block::new(role, kind, text),
+            None if part["type"] == "image_url" => Block::new(role, BlockKind::Image, ""),
+            None => Block::new(role, kind, &part.to_string()),
+        };
+        Block { cache_anchor: part.get("cache_control").is_some(), ..block }
+    });
+    let calls = items(&message["tool_calls"])
+        .iter()
+        .map(|call| Block::new(role, BlockKind::ToolCall, &call.to_string()));
+    text(content).map(|text| Block::new(role, kind, &text)).into_iter().chain(parts).chain(calls).collect()
+}

@@ -1,0 +1,169 @@
+//! A run or case: its trace, with the first and last events that only its other files can give.
+
+use events::{
+    Body, Case, Event, Json, Origin, Problem, RunFiles, RunStarted, TRACE_LOG, Timestamp, Usage,
+    UsageAdjusted,
+};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::device_ops::Phone;
+use super::line::{Line, parse_lines};
+use super::side_file::{items, read_object, text};
+use super::trace::{Translated, Translator};
+use super::verdict::{Sources, verdict};
+use super::{Suite, folder_name, from_unix, is_recent};
+use crate::META_FILE;
+use crate::open::Recording;
+
+pub(crate) fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> Recording {
+    let mut problems = Vec::new();
+    let folder = folder_name(files.dir());
+    let stored_meta = read_object(files, META_FILE, &mut problems);
+    let meta_is_missing = stored_meta.is_none() && problems.is_empty();
+    let meta = stored_meta.as_ref().unwrap_or(&Value::Null);
+    let finished_row = suite.and_then(|suite| suite.finished_row(&folder));
+    let row = finished_row.or_else(|| suite?.planned_row(&folder)).unwrap_or(&Value::Null);
+
+    let lines = parse_lines(trace, &mut problems);
+    let run_uid = run_uid(&folder, &lines);
+    let meta_time = |key: &str| meta["timestamps"][key].as_f64().and_then(from_unix);
+    let first_time = lines.iter().filter_map(|line| line.time).chain(meta_time("started_at_unix")).min();
+    let started_at = first_time.unwrap_or_else(|| modified_at(files));
+    let serial = [
+        &meta["device"]["serial"],
+        &meta["run"]["device_serial"],
+        &finished_row.unwrap_or(&Value::Null)["device_serial"],
+    ];
+    let phone = Phone::new(serial.into_iter().find_map(text), &lines);
+    let has_outcome = meta["outcome"].is_object() || finished_row.is_some();
+    let Translated { events: middle, screens, phone, ending } =
+        Translator::new(files, &meta["models"], phone, started_at, &mut problems)
+            .translate(lines, has_outcome);
+
+    let case = case_of(meta, row, &folder, suite);
+    let started = RunStarted {
+        run_uid,
+        origin: if case.is_some() { Origin::Test } else { Origin::Run },
+        goal: [&meta["user_instruction"], &meta["test_case_title"], &row["title"]]
+            .into_iter()
+            .find_map(text)
+            .or_else(|| goal_from_console(files)),
+        device: phone.serial,
+        device_model: phone.model,
+        app: text(&meta["app_package"]).or_else(|| suite?.app()),
+        // A single run's meta names client classes, not models.
+        model: text(&meta["models"]["fast_agent"]).filter(|_| case.is_some()),
+        producer: text(&meta["harmonyrun_version"]).map(|version| format!("harmonyrun (Python) {version}")),
+        config: meta.get("run").map(Json::of),
+        case,
+        ..RunStarted::default()
+    };
+    let extra =
+        stored_meta.as_ref().map(|meta| Json::of(&std::collections::BTreeMap::from([("meta", meta)])));
+    let mut events = Vec::with_capacity(middle.len() + 3);
+    events.push(Event {
+        seq: 0,
+        ts: started_at,
+        step: None,
+        body: Body::RunStarted(Box::new(started)),
+        extra,
+    });
+    events.extend(middle);
+
+    let last_time =
+        events.iter().map(|event| event.ts).chain(meta_time("finished_at_unix")).max().unwrap_or(started_at);
+    let finished =
+        verdict(&Sources { meta: stored_meta.as_ref(), row: finished_row, events: &events, ending: &ending });
+    let is_live = stored_meta.is_none() && !suite.is_some_and(Suite::is_over) && is_recent(last_time);
+    if meta_is_missing && finished.is_some() && !is_live {
+        problems.push(Problem::in_file(
+            META_FILE,
+            "is missing; the verdict and the totals come from the other files",
+        ));
+    }
+    let adjustment =
+        usage_missing_from_trace(&meta["llm_usage"], &events).map(|sum| (Body::UsageAdjusted(sum), None));
+    let row_facts = finished_row
+        .map(|row| Json::of(&json!({ "duration_seconds": row["duration_seconds"], "error": row["error"] })));
+    for (body, extra) in
+        adjustment.into_iter().chain(finished.map(|finished| (Body::RunFinished(finished), row_facts)))
+    {
+        events.push(Event { seq: events.len() as u64, ts: last_time, step: None, body, extra });
+    }
+    Recording { format: "1.0", events, screens, problems, is_live }
+}
+
+/// The same wherever the run is moved, and as it grows.
+fn run_uid(folder: &str, lines: &[Line]) -> String {
+    let first_timed = lines.iter().find(|line| line.time.is_some()).map_or("", |line| line.text);
+    hex::encode(
+        &Sha256::new().chain_update(folder).chain_update("\n").chain_update(first_timed).finalize()[..16],
+    )
+}
+
+fn modified_at(files: &RunFiles) -> Timestamp {
+    let modified = files.dir().join(TRACE_LOG).metadata().and_then(|metadata| metadata.modified());
+    modified.map(Timestamp::from).unwrap_or_default()
+}
+
+fn case_of(meta: &Value, row: &Value, folder: &str, suite: Option<&Suite>) -> Option<Case> {
+    let either = |in_meta: &str, in_row: &str| text(&meta[in_meta]).or_else(|| text(&row[in_row]));
+    let case_id =
+        either("test_case_id", "id").or_else(|| suite.map(|_| Suite::case_name(folder).to_owned()))?;
+    Some(Case {
+        suite_id: suite.map(|suite| suite.id.clone()),
+        case_id,
+        level: either("test_level", "level"),
+        repeat: None,
+        attempt: None,
+        preconditions: either("preconditions", "preconditions"),
+        steps: either("test_steps", "test_steps"),
+        expected_result: either("expected_result", "expected_result"),
+        postconditions: either("postconditions", "postconditions"),
+        verify: [&meta["verify"], &row["verify"]]
+            .into_iter()
+            .find(|verify| !items(verify).is_empty())
+            .map(Json::of),
+    })
+}
+
+/// The console opens with the goal, which may have several lines.
+fn goal_from_console(files: &RunFiles) -> Option<String> {
+    let console = files.read_text("console.log").ok()?;
+    let mut lines = console.lines().skip_while(|line| line.trim().is_empty());
+    let (_, first) = lines.next()?.split_once("Starting: ")?;
+    let rest: Vec<_> = lines.take(200).collect();
+    let goal_lines = rest.iter().position(|line| line.contains("Agent mode:")).unwrap_or(0);
+    Some([&[first], &rest[..goal_lines]].concat().join("\n"))
+}
+
+/// The manager's re-asks leave no line, and are counted only in `meta.json`.
+fn usage_missing_from_trace(summary: &Value, events: &[Event]) -> Option<UsageAdjusted> {
+    let (mut calls, mut traced, mut had_manager) = (0, Usage::default(), false);
+    for event in events {
+        match &event.body {
+            Body::LlmReplied(reply) => (calls, traced) = (calls + 1, traced.plus(reply.usage)),
+            Body::LlmRequested(request) => had_manager |= request.role.as_deref() == Some("manager"),
+            _ => {}
+        }
+    }
+    let missing =
+        |key: &str, traced: Option<u64>| Some(summary[key].as_u64()?.saturating_sub(traced.unwrap_or(0)));
+    let usage = Usage {
+        input_tokens: missing("prompt_tokens", traced.input_tokens),
+        output_tokens: missing("completion_tokens", traced.output_tokens),
+        cached_tokens: missing("cache_read_tokens", traced.cached_tokens),
+        cache_write_tokens: missing("cache_creation_tokens", traced.cache_write_tokens),
+        reasoning_tokens: None,
+    };
+    // The summary writes 0 for what was never reported.
+    let has_tokens = usage.input_tokens > Some(0) || usage.output_tokens > Some(0);
+    let calls = u32::try_from(missing("model_interactions", Some(calls))?).ok()?;
+    let role = had_manager.then(|| "manager".to_owned());
+    (calls > 0 || has_tokens).then_some(UsageAdjusted {
+        calls,
+        role,
+        usage: if has_tokens { usage } else { Usage::default() },
+    })
+}

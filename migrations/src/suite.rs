@@ -1,0 +1,75 @@
+//! Opening a suite run. Its cases are opened one at a time, so that a large one fits in memory.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use events::{
+    Event, Log, Mask, Problem, Run, RunFiles, SUITE_LOG, SuiteRun, SuiteStatus, is_being_written, read_log,
+};
+
+use crate::screens::unreadable;
+use crate::{CASES_FOLDER, OpenedRun, open, python};
+
+pub struct SuiteFolder {
+    dir: PathBuf,
+    events: Vec<Event>,
+    is_locked: bool,
+    python: Option<python::Suite>,
+    pub problems: Vec<Problem>,
+}
+
+impl SuiteFolder {
+    pub fn open(dir: &Path) -> Self {
+        let files = RunFiles::new(dir);
+        let is_locked = is_being_written(&dir.join(SUITE_LOG));
+        let mut folder =
+            Self { dir: dir.to_owned(), events: Vec::new(), is_locked, python: None, problems: Vec::new() };
+        match files.read(SUITE_LOG).map(|bytes| read_log(SUITE_LOG, &bytes)) {
+            Ok(Ok(Log { events, problems })) => (folder.events, folder.problems) = (events, problems),
+            Ok(Err(newer)) => folder.problems.push(Problem::in_file(SUITE_LOG, newer)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let suite = python::Suite::read(&files, &mut folder.problems);
+                folder.events = suite.events();
+                folder.python = Some(suite);
+            }
+            Err(error) => folder.problems.push(unreadable(SUITE_LOG, &error)),
+        }
+        folder
+    }
+
+    /// The path of the case `name`, given the path of its suite run.
+    pub fn case_path(suite_run_path: &str, name: &str) -> String {
+        format!("{suite_run_path}/{CASES_FOLDER}/{name}")
+    }
+
+    pub fn open_case(&self, name: &str) -> OpenedRun {
+        self.open_case_at(&self.dir.join(CASES_FOLDER).join(name))
+    }
+
+    pub(crate) fn open_case_at(&self, dir: &Path) -> OpenedRun {
+        open::open(dir, self.python.as_ref())
+    }
+
+    /// Whether it is still being written. Only an unfinished suite run has to open its `cases` to tell.
+    pub fn is_running(&self, cases: &[String]) -> bool {
+        let so_far = self.fold(&[], &Mask::default());
+        so_far.status == SuiteStatus::Running
+            || (so_far.finished.is_none()
+                && cases.iter().any(|name| {
+                    self.fold(&[&self.open_case(name).run], &Mask::default()).status == SuiteStatus::Running
+                }))
+    }
+
+    /// `mask` is the union of the cases' masks.
+    pub fn fold(&self, cases: &[&Run], mask: &Mask) -> SuiteRun {
+        let mut events = self.events.clone();
+        events.iter_mut().for_each(|event| mask.apply(event));
+        let last_case_event = cases.iter().filter_map(|run| run.last_event_at()).max();
+        let is_live = self.python.as_ref().map_or(self.is_locked, |suite| suite.seems_live(last_case_event));
+        let mut suite_run = SuiteRun::fold(&events, cases, is_live);
+        if suite_run.started.suite_id.is_empty() {
+            suite_run.started.suite_id = python::folder_name(self.dir.parent().unwrap_or(&self.dir));
+        }
+        suite_run
+    }
+}
