@@ -17,16 +17,23 @@
 //! phone.switch(|switches| switches.transition_captures = 3);
 //! phone.inject("uiInput click", 1, Fault::Hang);
 //! phone.unplug_after(5);
+//!
+//! let model = simulator.model();              // at openai_base_url() or anthropic_base_url()
+//! model.queue([Turn::status(500), Turn::call("click", json!({"index": 99}))]);
+//! // … from the third request on, its script answers …
+//! assert_eq!(model.requests()[0].body["model"], MODEL_NAME);
 //! ```
 //!
 //! [`PhoneOptions`] says what a phone is, [`Switches`] and [`Fault`] what can go wrong on it, and
-//! [`Snapshot`] what a test can read. `docs/simulator.md` lists the apps and commands.
+//! [`Snapshot`] what a test can read. [`Turn`] is what the model can be told to answer.
+//! `docs/simulator.md` lists the apps, the commands and the goals that the model knows.
 
 #![deny(missing_docs)]
 
 mod apps;
 mod commands;
 mod hdc;
+mod model;
 mod phone;
 mod shell;
 mod ui;
@@ -38,14 +45,16 @@ use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
 pub use crate::apps::{CAMERA, Field, LAUNCHER, SETTINGS, SHOP};
+pub use crate::model::{Call, MODEL_NAME, Model, Reply, Request, Turn};
 pub use crate::phone::{
     DumpFault, Fault, Fold, Link, Phone, PhoneOptions, Snapshot, Switches, agent_library,
 };
 
-/// Some phones behind one hdc server, on a free loopback port.
+/// Some phones behind one hdc server, and a model, each on a free loopback port.
 pub struct Simulator {
     hdc_address: SocketAddr,
     phones: Vec<Phone>,
+    model: Model,
     runtime: Option<Runtime>,
 }
 
@@ -53,7 +62,8 @@ impl Simulator {
     /// Starts the servers, with a phone for each of the options; there may be none.
     pub fn start(phones: impl IntoIterator<Item = PhoneOptions>) -> io::Result<Self> {
         let phones: Vec<_> = phones.into_iter().map(Phone::new).collect();
-        let hdc = listen()?;
+        let (hdc, http) = (listen()?, listen()?);
+        let model = Model::new(http.local_addr()?);
         let hdc_address = hdc.local_addr()?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(phones.len().clamp(2, 8))
@@ -61,9 +71,10 @@ impl Simulator {
             .enable_all()
             .build()?;
         let handle = runtime.handle().clone();
-        let simulator = Self { hdc_address, phones, runtime: Some(runtime) };
+        let simulator = Self { hdc_address, phones, model, runtime: Some(runtime) };
         let _inside = handle.enter();
         handle.spawn(hdc::serve(TcpListener::from_std(hdc)?, simulator.phones.clone()));
+        handle.spawn(model::serve(TcpListener::from_std(http)?, simulator.model.clone()));
         Ok(simulator)
     }
 
@@ -75,6 +86,11 @@ impl Simulator {
     /// What `HDC_SERVER_HOST` and `HDC_SERVER_PORT` should name.
     pub fn hdc_address(&self) -> SocketAddr {
         self.hdc_address
+    }
+
+    /// The scripted model.
+    pub fn model(&self) -> &Model {
+        &self.model
     }
 
     /// The phones, in the order given.

@@ -97,7 +97,10 @@ impl Shop {
 pub(crate) fn apply(state: &mut State, action: Action) {
     state.focus = None;
     match action {
-        Action::Tab(page) => state.shop.stack = Vec::from_iter((page != Page::Home).then_some(page)),
+        Action::Tab(page) => {
+            state.scrolled.remove(page.path());
+            state.shop.stack = Vec::from_iter((page != Page::Home).then_some(page));
+        }
         Action::Open(page) => {
             if matches!(page, Page::Login { .. }) {
                 state.fields.retain(|field, _| *field == Field::Search);

@@ -1,0 +1,222 @@
+//! Finds the tasks in a goal by their keywords, in English or Chinese.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::{CAMERA, SETTINGS, SHOP};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct App {
+    pub bundle: &'static str,
+    pub english: &'static str,
+    pub chinese: &'static str,
+}
+
+impl App {
+    pub const SETTINGS: Self = Self { bundle: SETTINGS, english: "Settings", chinese: "设置" };
+    pub const CAMERA: Self = Self { bundle: CAMERA, english: "Camera", chinese: "相机" };
+    pub const SHOP: Self = Self { bundle: SHOP, english: "Shop", chinese: "商城" };
+}
+
+/// A switch in Settings, and the row and page that lead to it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Setting {
+    pub english: &'static str,
+    pub chinese: &'static str,
+    pub row: &'static str,
+    pub page: &'static str,
+}
+
+const DARK_MODE: Setting =
+    Setting {
+        english: "dark mode", chinese: "深色模式", row: "显示和亮度 Display", page: "pages/Display"
+    };
+const BLUETOOTH: Setting =
+    Setting { english: "Bluetooth", chinese: "蓝牙", row: "蓝牙 Bluetooth", page: "pages/Bluetooth" };
+const WLAN: Setting =
+    Setting { english: "WLAN", chinese: "无线网络", row: "无线网络 WLAN", page: "pages/Wlan" };
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Task {
+    Open(App),
+    GoHome,
+    /// With no wanted state, it is only read.
+    Switch(Setting, Option<bool>),
+    ReadModel,
+    SignIn {
+        user: String,
+        password: String,
+    },
+    SignOut,
+    Type(String),
+    Search(String),
+    /// With no name, the first product on the screen.
+    Add(Option<String>),
+    OpenCart,
+    EmptyCart,
+    CheckOut,
+    See(String),
+    Unknown(String),
+}
+
+/// Makes a task from a match and the clause that it stands in.
+type Maker = fn(&Captures, &str) -> Option<Task>;
+
+/// Quoted text, which may hold quotes of its own: it ends at one that ends the phrase.
+const QUOTED: &str = r#"(?s:"(.*?)"|'(.*?)'|“(.*?)”|「(.*?)」)(?<next>\s+(?:in|into|on|and|then)\b|\s*$|[,.;，。；\n并再到]|然后)"#;
+const CLAUSE_BREAK: &str = r"(?i)\band\b|\bthen\b|[,;，；。\n并]|\.\s|然后";
+/// Stands where a task was found, so that no other rule reads its words.
+const TAKEN: &str = "\u{1}";
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+/// Rules with arguments come first, as an argument may hold another rule's keyword. A group
+/// named `next` must follow the match but is left for the other rules.
+static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
+    let rules: [(&str, Maker); 20] = [
+        (r"(?:\b(?:type|enter)(?: the text)?|输入)\s*QUOTED", |found, _| {
+            Some(Task::Type(argument(found)?))
+        }),
+        (r"(?:\bsearch(?: the shop)?(?: for)?|搜索)\s*QUOTED", |found, _| {
+            Some(Task::Search(argument(found)?))
+        }),
+        (r"(?:\bsee|看到)\s*QUOTED", |found, _| Some(Task::See(argument(found)?))),
+        (
+            r#"(?:\bas |\buser(?: ?name)? |账号|用户名?|[以用])[\s:：]*["“]?([!#-+\--~]+)[^\n]{0,18}?(?:password|密码)(?: is)?[\s:：是为]*(?:"([^"]*)"|“([^”]*)”|([!-~]+))"#,
+            sign_in,
+        ),
+        (
+            r"\bsearch(?: the shop)? for (?:an? |the )?(.+?)(?<next> (?:and|then|in|on)\b|[,.;\n]|$)",
+            |found, _| Some(Task::Search(argument(found)?)),
+        ),
+        (
+            r"搜索\s*([^\s框栏结页按功，。；并][^，。；并\n]*?)(?<next>然后|[，。；并再\n]|$)",
+            |found, _| Some(Task::Search(argument(found)?)),
+        ),
+        (r#"\badd (?:an? |the |one )?["“]?([^\n"”]+?)["”]? to (?:the |my )?(?:shopping )?cart"#, add),
+        (
+            r"(?:然后)?[把将]?(?:一[个副把只台])?[“\s]*([^\s\x01，。；把将并再“”]*?)[”\s]*(?:加入|添加到|加到)购物车",
+            add,
+        ),
+        (r"\b(?:empty|clear) (?:the |my )?(?:shopping )?cart|清空购物车", |_, _| Some(Task::EmptyCart)),
+        (r"\b(?:open|view) (?:the |my )?(?:shopping )?cart|(?:打开|查看|进入)购物车", |_, _| {
+            Some(Task::OpenCart)
+        }),
+        (r"\bcheck ?out\b|\bplace (?:the |an )?order|结算|下单|提交订单", |_, _| {
+            Some(Task::CheckOut)
+        }),
+        (r"\b(?:sign|log) ?out\b|退出登录", |_, _| Some(Task::SignOut)),
+        (r"dark (?:mode|theme)|深色模式", |_, clause| Some(Task::Switch(DARK_MODE, wanted(clause)))),
+        (r"bluetooth|蓝牙", |_, clause| Some(Task::Switch(BLUETOOTH, wanted(clause)))),
+        (r"wlan|wi-?fi|无线网络", |_, clause| Some(Task::Switch(WLAN, wanted(clause)))),
+        (r"\b(?:phone|device)(?:'s)? model|\bmodel (?:name|number|of|is)|型号", |_, _| {
+            Some(Task::ReadModel)
+        }),
+        (
+            r"(?:\b(?:open|launch|start)(?: the)?|打开|启动|进入)\s*(?:settings|(?:系统)?设置)",
+            |_, _| Some(Task::Open(App::SETTINGS)),
+        ),
+        (r"(?:\b(?:open|launch|start)(?: the)?|打开|启动|进入)\s*(?:camera|相机)", |_, _| {
+            Some(Task::Open(App::CAMERA))
+        }),
+        (
+            r"(?:\b(?:open|launch|start)(?: the)?|打开|启动|进入)\s*(?:(?:com\.example\.)?shop|商城)",
+            |_, _| Some(Task::Open(App::SHOP)),
+        ),
+        (r"\b(?:go|return) (?:home|to the home screen)|(?:回到|返回)桌面", |_, _| Some(Task::GoHome)),
+    ];
+    // Word boundaries are ASCII ones, so that a Chinese character beside a word ends it.
+    let compile = |pattern: &str| {
+        regex(&format!("(?i){}", pattern.replace("QUOTED", QUOTED).replace(r"\b", r"(?-u:\b)")))
+    };
+    rules.map(|(pattern, make)| (compile(pattern), make)).into()
+});
+
+fn argument(found: &Captures) -> Option<String> {
+    found.iter().skip(1).flatten().next().map(|argument| argument.as_str().into())
+}
+
+fn sign_in(found: &Captures, _: &str) -> Option<Task> {
+    let bare = found.get(4).map(|bare| bare.as_str().trim_end_matches(['.', ',', ';']));
+    let password = bare.or(found.get(2).or(found.get(3)).map(|quoted| quoted.as_str()))?;
+    Some(Task::SignIn { user: argument(found)?, password: password.into() })
+}
+
+fn add(found: &Captures, _: &str) -> Option<Task> {
+    let vague = |name: &String| {
+        ["", "it", "them", "product", "item", "它", "其", "商品"].contains(&name.as_str())
+            || name.contains("first")
+            || name.contains("第一")
+    };
+    Some(Task::Add(argument(found).filter(|name| !vague(name))))
+}
+
+fn wanted(clause: &str) -> Option<bool> {
+    static OFF: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:off|disable)\b|关闭|关掉"));
+    static ON: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:on|enable|to)\b|打开|开启|切换"));
+    static ASKS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:is|whether|page)\b|是否|页面"));
+    if ASKS.is_match(clause) {
+        None
+    } else {
+        OFF.is_match(clause).then_some(false).or(ON.is_match(clause).then_some(true))
+    }
+}
+
+/// The tasks in the order in which the goal first names them.
+///
+/// In a goal of one line, a clause that asks for something else is a task that will fail. A longer
+/// goal is a test case, whose framing cannot be told from its steps, so there the rest is ignored.
+pub(super) fn tasks(goal: &str) -> Vec<Task> {
+    static BREAK: LazyLock<Regex> = LazyLock::new(|| regex(CLAUSE_BREAK));
+    static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"(?i)^(?:in|on|from) |\b(?:check|verify|confirm|tell|report|read|should|sure|(?:sign|log) ?in|please)\b|确认|告诉|查看|检查|登录|应|^在",
+        )
+    });
+    let mut unread = goal.to_owned();
+    let mut found = Vec::new();
+    for (rule, make) in RULES.iter() {
+        while let Some(matched) = rule.captures(&unread) {
+            let whole = matched.get_match();
+            let end = matched.name("next").map_or(whole.end(), |next| next.start());
+            let before = BREAK.split(&unread[..whole.start()]).last().unwrap_or_default();
+            let after = BREAK.split(&unread[whole.end()..]).next().unwrap_or_default();
+            found.extend(
+                make(&matched, &format!("{before}{}{after}", whole.as_str()))
+                    .map(|task| (whole.start(), task)),
+            );
+            let span = whole.start()..end;
+            unread.replace_range(span.clone(), &TAKEN.repeat(span.len()));
+        }
+    }
+    if !unread.contains('\n') {
+        let clauses = BREAK.split(&unread).map(str::trim);
+        let unknown = clauses.filter(|clause| {
+            clause.contains(char::is_alphanumeric) && !clause.contains(TAKEN) && !ASIDE.is_match(clause)
+        });
+        found.extend(
+            unknown.map(|clause| (unread.find(clause).unwrap_or_default(), Task::Unknown(clause.into()))),
+        );
+    }
+    found.sort_by_key(|(place, _)| *place);
+    let mut tasks = Vec::new();
+    for (_, task) in found {
+        if !tasks.contains(&task) {
+            tasks.push(task);
+        }
+    }
+    if tasks.is_empty() { vec![Task::Unknown(goal.lines().next().unwrap_or_default().into())] } else { tasks }
+}
+
+/// Whether to answer in Chinese: the goal has more Chinese characters than English words.
+pub(super) fn is_chinese(goal: &str) -> bool {
+    let characters = goal.chars().filter(|character| ('\u{4e00}'..='\u{9fff}').contains(character)).count();
+    characters
+        > goal
+            .split(|character: char| !character.is_ascii_alphabetic())
+            .filter(|word| !word.is_empty())
+            .count()
+}

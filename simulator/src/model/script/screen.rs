@@ -1,0 +1,88 @@
+//! The screen as the model knows it: the text in its prompt.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+static ELEMENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"^\s*(\d+)\. (\S+)(?: ("(?:[^"\\]|\\.)*"))?(.*)$"#).expect("the pattern is valid")
+});
+
+pub(super) struct Element<'a> {
+    pub index: u32,
+    pub class: &'a str,
+    pub label: String,
+    /// The id, hint, position and marks.
+    rest: &'a str,
+}
+
+#[derive(Default)]
+pub(super) struct Screen<'a> {
+    pub app: &'a str,
+    pub page: &'a str,
+    pub size: Option<(u32, u32)>,
+    pub elements: Vec<Element<'a>>,
+}
+
+impl Element<'_> {
+    /// The texts that the label was joined from.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.label.split(" | ")
+    }
+
+    pub fn is_marked(&self, mark: &str) -> bool {
+        self.rest.split_whitespace().any(|word| word == mark)
+    }
+}
+
+impl<'a> Screen<'a> {
+    pub fn read(text: &'a str) -> Self {
+        let fact = |name: &str| {
+            text.lines()
+                .find_map(|line| line.trim_start().strip_prefix(name)?.split_whitespace().next())
+                .unwrap_or_default()
+        };
+        let element = |line| {
+            let found = ELEMENT.captures(line)?;
+            let label =
+                found.get(3).and_then(|label| serde_json::from_str(label.as_str()).ok()).unwrap_or_default();
+            Some(Element {
+                index: found[1].parse().ok()?,
+                class: found.get(2)?.as_str(),
+                label,
+                rest: found.get(4)?.as_str(),
+            })
+        };
+        let size = fact("Screen:").split_once('x').and_then(|(w, h)| w.parse().ok().zip(h.parse().ok()));
+        Self {
+            app: fact("App:"),
+            page: fact("Page:"),
+            size,
+            elements: text.lines().filter_map(element).collect(),
+        }
+    }
+
+    /// Every text but what fields hold, top to bottom.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.elements.iter().filter(|element| element.class != "TextInput").flat_map(Element::texts)
+    }
+
+    pub fn text_with(&self, part: &str) -> Option<&str> {
+        self.texts().find(|text| text.contains(part))
+    }
+
+    pub fn shows(&self, part: &str) -> bool {
+        self.text_with(part).is_some()
+    }
+
+    /// The last element with exactly this text, since a title comes before a control of its name.
+    pub fn control(&self, text: &str) -> Option<&Element<'a>> {
+        self.elements
+            .iter()
+            .rfind(|element| element.class != "TextInput" && element.texts().any(|own| own == text))
+    }
+
+    pub fn field(&self, id: &str) -> Option<&Element<'a>> {
+        self.elements.iter().find(|element| element.is_marked(&format!("#{id}")))
+    }
+}

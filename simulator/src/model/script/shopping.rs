@@ -1,0 +1,222 @@
+//! The next move towards a task in the shop.
+
+use serde_json::json;
+
+use super::goal::Task;
+use super::pilot::{Move, Pilot};
+use super::screen::Element;
+
+const EMPTY_CART: &str = "Your cart is empty";
+
+/// Whether a field shows a text, allowing for what perception does to white space and long labels.
+fn holds(field: &Element, text: &str) -> bool {
+    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    let (shown, text) = (squeezed(&field.label), squeezed(text));
+    shown == text || shown.strip_suffix('…').is_some_and(|start| text.starts_with(start))
+}
+
+/// A product's name need only hold the last word asked for, so "wireless headphones" is found.
+fn names(text: &str, product: &str) -> bool {
+    let word = product.split_whitespace().last().unwrap_or(product);
+    text.to_lowercase().contains(&word.to_lowercase())
+}
+
+impl Pilot<'_> {
+    pub(super) fn shop(&self, task: &Task) -> Move {
+        match task {
+            Task::EmptyCart => self.empty_cart(),
+            _ if self.screen.shows("Empty the cart?") => {
+                self.tap_or_back("取消 Cancel", self.think("Close the dialog.", "关闭对话框。"))
+            }
+            Task::SignIn { user, password } => self.sign_in(user, password),
+            Task::SignOut => self.sign_out(),
+            Task::Type(text) => self.fill_search(text).unwrap_or_else(|| {
+                Move::Done(self.say("The search box holds the text.", "搜索框里已是这段文字。"))
+            }),
+            Task::Search(query) => self.fill_search(query).unwrap_or_else(|| self.search()),
+            Task::Add(product) => self.add(product.as_deref()),
+            Task::CheckOut => self.check_out(),
+            _ if self.screen.page == "pages/Cart" => Move::Done(self.cart_summary()),
+            _ => self.go_to_cart(),
+        }
+    }
+
+    fn go_to_cart(&self) -> Move {
+        self.tap_or_back("购物车 Cart", self.think("Open the cart.", "打开购物车。"))
+    }
+
+    fn go_to_products(&self) -> Move {
+        self.tap_or_back("首页 Home", self.think("Go to the product list.", "回到商品列表。"))
+    }
+
+    fn go_to_account(&self) -> Move {
+        self.tap_or_back("我的 Account", self.think("Open the account tab.", "打开“我的”。"))
+    }
+
+    fn cart_summary(&self) -> String {
+        self.seen(
+            self.screen.text_with("Total ¥").or(self.screen.text_with(EMPTY_CART)).unwrap_or("购物车 Cart"),
+        )
+    }
+
+    /// Types into a field unless it already holds the text. A second attempt is never made.
+    fn fill(&self, field: &Element, text: &str, thought: String) -> Option<Move> {
+        if holds(field, text) {
+            None
+        } else if self.has_thought(&thought) {
+            let shown = &field.label;
+            Some(Move::Failed(
+                self.say(format!("The field shows \"{shown}\" instead."), format!("输入框里却是“{shown}”。")),
+            ))
+        } else {
+            Some(self.act(thought, "type", json!({"index": field.index, "text": text, "clear": true})))
+        }
+    }
+
+    fn fill_search(&self, text: &str) -> Option<Move> {
+        match self.screen.field("search") {
+            Some(field) => self.fill(field, text, self.think("Type in the search box.", "在搜索框输入。")),
+            None => Some(self.go_to_products()),
+        }
+    }
+
+    fn search(&self) -> Move {
+        let thought = self.think("Tap Search.", "点击搜索。");
+        if !self.has_thought(&thought) || self.screen.page != "pages/Search" {
+            return self.tap_or_back("搜索 Search", thought);
+        }
+        if let Some(problem) = self.screen.text_with("Network error").or(self.screen.text_with("No results"))
+        {
+            return Move::Failed(self.seen(problem));
+        }
+        // A card reads name, blurb, price.
+        let texts: Vec<_> = self.screen.texts().collect();
+        let found = texts
+            .windows(3)
+            .filter(|card| card[2].starts_with('¥'))
+            .map(|card| format!("{} {}", card[0], card[2]));
+        let found = found.collect::<Vec<_>>().join(", ");
+        Move::Done(self.say(format!("The search found: {found}."), format!("搜索结果：{found}。")))
+    }
+
+    pub(super) fn adding(&self) -> String {
+        self.think("Tap \"Add to cart\".", "点击“加入购物车”。")
+    }
+
+    fn add(&self, product: Option<&str>) -> Move {
+        let fits = |text: &str| product.map_or(text.starts_with('¥'), |product| names(text, product));
+        let listed = self
+            .screen
+            .elements
+            .iter()
+            .find(|element| element.class != "TextInput" && element.texts().any(fits));
+        match (self.screen.page, listed) {
+            ("pages/Product", Some(_)) => match self.screen.text_with("In cart") {
+                Some(held) if self.has_thought(&self.adding()) => Move::Done(self.seen(held)),
+                _ => self.tap_or_back("加入购物车 Add to cart", self.adding()),
+            },
+            ("pages/Index" | "pages/Search", Some(card)) => self.tap(
+                card,
+                self.think("The product is in the list, so I open it.", "列表里有这件商品，打开它。"),
+            ),
+            ("pages/Index", None) => self.scroll_for_product(),
+            _ => self.go_to_products(),
+        }
+    }
+
+    fn scroll_for_product(&self) -> Move {
+        let sweeps = [
+            (self.think("It is not in view, so I scroll down.", "当前看不到，向下滚动。"), 70, 25),
+            (self.think("Still not in view, so I scroll further.", "还是没有，继续向下滚动。"), 70, 25),
+            (self.think("It may be above, so I scroll up.", "可能在上面，向上滚动。"), 25, 70),
+            (self.think("One more look, further up.", "再往上找一次。"), 25, 70),
+        ];
+        match sweeps.into_iter().find(|(thought, ..)| !self.has_thought(thought)) {
+            Some((thought, from, to)) => self.swipe(thought, from, to),
+            None => Move::Failed(self.say("The list has no such product.", "列表里没有这件商品。")),
+        }
+    }
+
+    fn check_out(&self) -> Move {
+        let placing = self.think("Place the order.", "提交订单。");
+        match self.screen.page {
+            "pages/Order" if self.has_thought(&placing) => {
+                Move::Done(self.seen(self.screen.text_with("Order no.").unwrap_or("下单成功 Order placed")))
+            }
+            "pages/Checkout" => {
+                match self.screen.text_with("Order failed").filter(|_| self.has_thought(&placing)) {
+                    Some(error) => Move::Failed(self.seen(&format!(
+                        "{error}\", \"{}",
+                        self.screen.text_with("Total ¥").unwrap_or_default()
+                    ))),
+                    None => self.tap_or_back("提交订单 Place order", placing),
+                }
+            }
+            "pages/Cart" if self.screen.shows(EMPTY_CART) => Move::Failed(self.cart_summary()),
+            "pages/Cart" => self.tap_or_back(
+                "去结算 Check out",
+                self.think("The cart is ready, so I check out.", "购物车已就绪，去结算。"),
+            ),
+            _ => self.go_to_cart(),
+        }
+    }
+
+    fn empty_cart(&self) -> Move {
+        if self.screen.shows("Empty the cart?") {
+            self.tap_or_back("确定 Confirm", self.think("A dialog asks me to confirm.", "在对话框里确认。"))
+        } else if self.screen.page != "pages/Cart" {
+            self.go_to_cart()
+        } else if self.screen.shows(EMPTY_CART) {
+            Move::Done(self.cart_summary())
+        } else {
+            self.tap_or_back("清空 Empty", self.think("Tap Empty.", "点击清空。"))
+        }
+    }
+
+    fn sign_out(&self) -> Move {
+        match self.screen.text_with("Signed out") {
+            Some(status) => Move::Done(self.seen(status)),
+            None if self.screen.page == "pages/Account" => {
+                self.tap_or_back("退出登录 Sign out", self.think("Sign out.", "退出登录。"))
+            }
+            None => self.go_to_account(),
+        }
+    }
+
+    fn sign_in(&self, user: &str, password: &str) -> Move {
+        let submitting = self.think("Both fields are filled, so I log in.", "账号和密码已填好，点击登录。");
+        let Some((name, secret)) = self.screen.field("username").zip(self.screen.field("password")) else {
+            return if self.screen.shows("Signed out") {
+                self.tap_or_back(
+                    "去登录 Sign in",
+                    self.think("Nobody is signed in, so I open the form.", "尚未登录，打开登录页。"),
+                )
+            } else if self.screen.shows("Signed in")
+                && (self.screen.control(user).is_some() || self.has_thought(&submitting))
+            {
+                Move::Done(self.say(
+                    format!("The account page shows {user} signed in."),
+                    format!("账号 {user} 已登录。"),
+                ))
+            } else {
+                self.sign_out()
+            };
+        };
+        if let Some(error) =
+            self.screen.text_with("Wrong name or password").filter(|_| self.has_thought(&submitting))
+        {
+            return Move::Failed(self.seen(error));
+        }
+        let typing = self.think("Type the password.", "输入密码。");
+        self.fill(name, user, self.think("Type the user name.", "输入用户名。")).unwrap_or_else(|| match self
+            .has_thought(&typing)
+        {
+            true => self.tap_or_back("登录 Log in", submitting),
+            false => self.act(
+                typing,
+                "type",
+                json!({"index": secret.index, "text": password, "clear": true, "dismiss_after": true}),
+            ),
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! Takes a request, picks its turn and sends it, in the same way for either protocol.
+
+use std::convert::Infallible;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::anthropic::Anthropic;
+use super::openai::OpenAi;
+use super::prompt::Prompt;
+use super::usage::{self, Prefix, PrefixCache, Usage};
+use super::{MODEL_NAME, Model, Reply, Request, Turn, script};
+
+const LARGEST_REQUEST: usize = 32 << 20;
+const CHARACTERS_A_DELTA: usize = 12;
+
+/// A reply, ready to be put in a protocol's form.
+pub(super) struct Completion {
+    /// Counts the requests, so that ids are unique.
+    pub number: usize,
+    pub model: String,
+    pub reply: Reply,
+    pub usage: Usage,
+}
+
+pub(super) trait Protocol {
+    fn key(request: &Request) -> Option<&str>;
+    /// Refuses what the real service would refuse with a 400.
+    fn read(request: &Request) -> Result<Prompt, String>;
+    fn meter(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage;
+    fn whole(completion: &Completion) -> Value;
+    /// Server-sent events, each with its closing blank line.
+    fn events(completion: &Completion, request: &Value) -> Vec<String>;
+    fn error(code: u16, message: &str) -> Value;
+    /// How a stream ends when it fails.
+    fn error_events(message: &str) -> String;
+}
+
+/// Text in the small pieces in which it is streamed.
+pub(super) fn deltas(text: &str) -> Vec<String> {
+    text.chars().collect::<Vec<_>>().chunks(CHARACTERS_A_DELTA).map(String::from_iter).collect()
+}
+
+pub(crate) async fn serve(listener: TcpListener, model: Model) -> std::io::Result<()> {
+    let models = async || Json(json!({"object": "list", "data": [{"id": MODEL_NAME, "object": "model"}]}));
+    let routes = Router::new()
+        .route("/v1/chat/completions", post(complete::<OpenAi>))
+        .route("/v1/messages", post(complete::<Anthropic>))
+        .route("/v1/models", get(models))
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .with_state(model);
+    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+    axum::serve(listener, routes).await
+}
+
+async fn complete<P: Protocol>(
+    State(model): State<Model>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let headers = headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
+    let request = Request {
+        path: uri.path().into(),
+        headers: headers.collect(),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    };
+    let (number, key, latency) = {
+        let mut state = model.state.lock();
+        state.requests.push(request.clone());
+        (state.requests.len(), state.key.clone(), state.latency)
+    };
+    if key.is_some_and(|key| P::key(&request) != Some(&key)) {
+        return failure::<P>(401, "Incorrect API key provided.", None);
+    }
+    let (prefixes, prompt) =
+        match P::read(&request).and_then(|prompt| Ok((usage::prefixes(&prompt)?, prompt))) {
+            Ok(read) => read,
+            Err(reason) => return failure::<P>(400, &reason, None),
+        };
+    let mut turn = {
+        let mut state = model.state.lock();
+        state.queued.pop_front().unwrap_or_else(|| state.otherwise.clone())
+    };
+    let mut wait = latency;
+    while let Turn::Delayed(delay, later) = turn {
+        wait = wait.saturating_add(delay);
+        turn = *later;
+    }
+    if !wait.is_zero() {
+        tokio::time::sleep(wait).await;
+    }
+    let reply = match &turn {
+        Turn::Hang => std::future::pending().await,
+        Turn::Status { code, retry_after } => {
+            return failure::<P>(*code, "The simulated model was told to fail.", *retry_after);
+        }
+        Turn::Reply(reply) => reply.clone(),
+        _ => script::reply(&prompt),
+    };
+    let usage =
+        Usage { output: usage::reply_tokens(&reply), ..P::meter(&mut model.state.lock().cache, &prefixes) };
+    send::<P>(&Completion { number, model: prompt.model, reply, usage }, &request.body, &turn)
+}
+
+fn send<P: Protocol>(completion: &Completion, request: &Value, turn: &Turn) -> Response {
+    const MIDWAY: &str = "The simulated model failed midway.";
+    if request["stream"] != true {
+        let body =
+            if matches!(turn, Turn::StreamError) { P::error(503, MIDWAY) } else { P::whole(completion) };
+        let mut body = body.to_string().into_bytes();
+        if matches!(turn, Turn::CutStream) {
+            body.truncate(body.len() / 2);
+        }
+        return ([(header::CONTENT_TYPE, "application/json")], body).into_response();
+    }
+    let mut events = P::events(completion, request);
+    if matches!(turn, Turn::StreamError | Turn::CutStream) {
+        events.truncate(events.len() / 2);
+        events.extend(matches!(turn, Turn::StreamError).then(|| P::error_events(MIDWAY)));
+    }
+    let body = Body::from_stream(futures::stream::iter(events.into_iter().map(Ok::<_, Infallible>)));
+    ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
+}
+
+fn failure<P: Protocol>(code: u16, message: &str, retry_after: Option<u64>) -> Response {
+    let status = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let retry_after = retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
+    (status, retry_after, Json(P::error(code, message))).into_response()
+}

@@ -1,0 +1,103 @@
+//! Token counts estimated from a request, and a prefix cache that works as the providers' do.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Cursor;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::Reply;
+use super::prompt::{Block, Kind, Prompt};
+
+const SHORTEST_CACHED: u64 = 1024;
+const OPENAI_CACHE_STEP: u64 = 128;
+const PIXELS_A_TOKEN: u64 = 750;
+const BLOCK_OVERHEAD: u64 = 3;
+
+/// `input` includes the tokens read from and written to the cache.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub output: u64,
+}
+
+/// A prompt up to and including one block.
+pub(super) struct Prefix {
+    hash: u64,
+    tokens: u64,
+    marked: bool,
+}
+
+/// Four ASCII characters make a token, and any other character one.
+fn text_tokens(text: &str) -> u64 {
+    let ascii = text.bytes().filter(u8::is_ascii).count();
+    (ascii.div_ceil(4) + text.chars().count() - ascii) as u64
+}
+
+fn block_tokens(block: &Block) -> Result<u64, String> {
+    if block.kind != Kind::Image {
+        return Ok(text_tokens(&block.text) + BLOCK_OVERHEAD);
+    }
+    let size = BASE64_STANDARD.decode(&block.text).ok().and_then(|file| {
+        image::ImageReader::new(Cursor::new(file)).with_guessed_format().ok()?.into_dimensions().ok()
+    });
+    let (width, height) = size.ok_or("Could not process image")?;
+    Ok((u64::from(width) * u64::from(height)).div_ceil(PIXELS_A_TOKEN))
+}
+
+pub(super) fn reply_tokens(reply: &Reply) -> u64 {
+    let calls = reply
+        .calls
+        .iter()
+        .map(|call| text_tokens(&call.name) + text_tokens(&call.arguments) + BLOCK_OVERHEAD);
+    text_tokens(&reply.text) + calls.sum::<u64>()
+}
+
+pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<Prefix>, String> {
+    let mut hasher = DefaultHasher::new();
+    prompt.model.hash(&mut hasher);
+    let mut tokens = 0;
+    let prefix = |block: &Block| {
+        (block.kind, &block.text).hash(&mut hasher);
+        tokens += block_tokens(block)?;
+        Ok(Prefix { hash: hasher.finish(), tokens, marked: block.marked })
+    };
+    prompt.blocks.iter().map(prefix).collect()
+}
+
+/// Entries never expire.
+#[derive(Default)]
+pub(super) struct PrefixCache(HashSet<u64>);
+
+impl PrefixCache {
+    fn longest_hit(&self, prefixes: &[Prefix]) -> u64 {
+        prefixes.iter().rfind(|prefix| self.0.contains(&prefix.hash)).map_or(0, |prefix| prefix.tokens)
+    }
+
+    fn store<'a>(&mut self, prefixes: impl Iterator<Item = &'a Prefix>) {
+        self.0.extend(prefixes.filter(|prefix| prefix.tokens >= SHORTEST_CACHED).map(|prefix| prefix.hash));
+    }
+
+    /// As OpenAI: every prefix is kept, unasked and free of charge.
+    pub fn automatic(&mut self, prefixes: &[Prefix]) -> Usage {
+        let cache_read = self.longest_hit(prefixes) / OPENAI_CACHE_STEP * OPENAI_CACHE_STEP;
+        self.store(prefixes.iter());
+        Usage { input: total(prefixes), cache_read, ..Usage::default() }
+    }
+
+    /// As Anthropic: only marked prefixes are kept, and nothing after the last mark is read.
+    pub fn marked(&mut self, prefixes: &[Prefix]) -> Usage {
+        let end = prefixes.iter().rposition(|prefix| prefix.marked && prefix.tokens >= SHORTEST_CACHED);
+        let cacheable = &prefixes[..end.map_or(0, |end| end + 1)];
+        let cache_read = self.longest_hit(cacheable);
+        self.store(cacheable.iter().filter(|prefix| prefix.marked));
+        Usage { input: total(prefixes), cache_read, cache_write: total(cacheable) - cache_read, output: 0 }
+    }
+}
+
+fn total(prefixes: &[Prefix]) -> u64 {
+    prefixes.last().map_or(0, |prefix| prefix.tokens)
+}

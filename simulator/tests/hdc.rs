@@ -1,0 +1,128 @@
+use std::net::TcpListener;
+
+use simulator::{Fault, Link, PhoneOptions, Simulator};
+
+use crate::client::{Rig, ask, frames, open, read_frame};
+
+#[test]
+fn targets_are_listed_by_their_state() {
+    assert_eq!(ask(&Simulator::with_phones(0).unwrap(), "", "list targets"), "[Empty]\r\n");
+    let simulator = Simulator::with_phones(3).unwrap();
+    simulator.phone(1).set_link(Link::Unauthorized);
+    simulator.phone(2).unplug();
+    assert_eq!(ask(&simulator, "", "list targets"), "SIM0001\nSIM0002\tUnauthorized\n");
+    assert_eq!(
+        ask(&simulator, "", "list targets -v"),
+        "SIM0001\t\tUSB\tConnected\tlocalhost\nSIM0002\t\tUSB\tUnauthorized\tunknown...\nSIM0003\t\tUSB\tOffline\tunknown...\n"
+    );
+    assert_eq!(ask(&simulator, "", "checkserver"), "\r\0Ver: 3.2.0e");
+}
+
+#[test]
+fn connect_keys_follow_the_real_rules() {
+    let simulator = Simulator::with_phones(3).unwrap();
+    simulator.phone(1).set_link(Link::Unauthorized);
+    simulator.phone(2).unplug();
+    for (key, command, answer) in [
+        ("SIM0001", "shell echo hi", "hi\n"),
+        ("", "shell echo hi", "[Fail]ExecuteCommand need connect-key?"),
+        ("any", "shell echo hi", "[Fail]ExecuteCommand need connect-key?"),
+        ("other", "shell echo hi", "[Fail]Not match target founded"),
+        ("SIM0002", "shell echo hi", "[Fail][E000002]:The device unauthorized."),
+        ("SIM0003", "shell echo hi", "[Fail][E001005] Device not found or connected"),
+        ("SIM0001", "list targets", "[Fail][E002106]"),
+    ] {
+        let got = ask(&simulator, key, command);
+        assert!(got.starts_with(answer), "{key} {command}: {got}");
+    }
+    assert_eq!(ask(&simulator, &"k".repeat(33), "shell echo hi"), "");
+}
+
+#[test]
+fn tconn_reaches_only_a_phone_with_that_address() {
+    let wireless =
+        PhoneOptions { serial: "127.0.0.1:5555".into(), link: Link::Unlisted, ..PhoneOptions::default() };
+    let simulator = Simulator::start([wireless]).unwrap();
+    for (command, answer) in [
+        ("list targets", "[Empty]\r\n"),
+        ("tconn localhost:5555", "Connect OK\r\n"),
+        ("tconn 127.0.0.1:5555", "[Info]Target is connected, repeat operation\r\n"),
+        ("tconn phone.test:5555", "[Fail][E001104]:IP address incorrect\r\n"),
+        ("tconn 127.0.0.1:5556", "[Fail]Connect failed\r\n"),
+        ("tconn 127.0.0.1:5555 -remove", ""),
+        ("list targets -v", "127.0.0.1:5556\t\tTCP\tOffline\tunknown...\n"),
+    ] {
+        assert_eq!(ask(&simulator, "", command), answer, "{command}");
+    }
+}
+
+#[test]
+fn frames_split_a_chinese_character() {
+    let rig = Rig::new();
+    let frames = frames(&rig.simulator, "any", "shell echo 设置");
+    assert!(str::from_utf8(&frames[0]).is_err());
+    assert_eq!(frames.concat(), "设置\n".as_bytes());
+}
+
+#[test]
+fn a_forward_holds_its_port_until_it_is_removed() {
+    let rig = Rig::new();
+    let port = rig.forward("tcp:8012");
+    let rule = format!("tcp:{port} tcp:8012");
+    assert_eq!(rig.hdc(&format!("fport {rule}")), format!("[Fail]TCP Port listen failed at {port}\r\n"));
+    assert_eq!(ask(&rig.simulator, "", "fport ls"), format!("SIM0001    {rule}    [Forward]\n"));
+    assert!(ask(&rig.simulator, "", &format!("fport rm {rule}")).starts_with("Remove forward ruler success"));
+    assert!(
+        ask(&rig.simulator, "", &format!("fport rm {rule}")).starts_with("[Fail]Remove forward ruler failed")
+    );
+    TcpListener::bind(("127.0.0.1", port)).unwrap();
+}
+
+#[test]
+fn files_go_to_the_phone_and_back() {
+    let (rig, folder) = (Rig::new(), tempfile::tempdir().unwrap());
+    let (sent, fetched) = (folder.path().join("我的 文件.bin"), folder.path().join("back.bin"));
+    std::fs::write(&sent, [0, 255, 10]).unwrap();
+    let send = |to: &str| rig.hdc(&format!("file send \"{}\" {to}", sent.display()));
+    assert!(send("/data/local/tmp/a.bin").starts_with("FileTransfer finish, Size:3, File count = 1"));
+    assert_eq!(send("/data/a.bin"), "[Fail]Error opening file: permission denied, path:/data/a.bin\r\n");
+    rig.hdc(&format!("file recv /data/local/tmp/a.bin \"{}\"", fetched.display()));
+    assert_eq!(std::fs::read(fetched).unwrap(), [0, 255, 10]);
+}
+
+#[test]
+fn a_pulled_cable_cuts_commands_off_and_drops_forwards() {
+    let rig = Rig::new();
+    rig.forward("tcp:8012");
+    let mut running = open(&rig.simulator, "any", "shell echo up; hilog");
+    assert_eq!(read_frame(&mut running).unwrap(), b"up\n");
+    rig.phone.unplug_after(1);
+    assert_eq!(rig.sh("echo one"), "one\n");
+    assert_eq!(rig.sh("echo two"), "");
+    assert_eq!(read_frame(&mut running), None);
+    assert!(rig.phone.state().forwards.is_empty());
+    rig.phone.set_link(Link::Connected);
+    assert_eq!(rig.sh("echo three"), "three\n");
+}
+
+#[test]
+fn injected_faults_meet_only_matching_commands() {
+    let rig = Rig::new();
+    rig.phone.inject("uiInput click", 1, Fault::Answer { output: "Inject failed\n".into(), status: 0 });
+    assert_eq!(rig.sh("uitest uiInput click 5 5; echo $?"), "Inject failed\n0\n");
+    rig.input("click 5 5");
+    rig.phone.inject("date", 1, Fault::Cut);
+    assert_eq!(rig.sh("echo a; date; echo b"), "a\n");
+    rig.phone.inject("date", 1, Fault::Hang);
+    let mut hung = open(&rig.simulator, "any", "shell echo a; date; echo b");
+    assert_eq!(read_frame(&mut hung).unwrap(), b"a\n");
+    assert_eq!(rig.sh("echo alive"), "alive\n");
+    drop(rig);
+    assert_eq!(read_frame(&mut hung), None);
+}
+
+#[tokio::test]
+async fn dropping_it_frees_its_port_even_inside_a_runtime() {
+    let address = Simulator::with_phones(1).unwrap().hdc_address();
+    TcpListener::bind(address).unwrap();
+}

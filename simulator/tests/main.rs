@@ -1,0 +1,10 @@
+//! The simulator, tested through its sockets.
+
+mod apps;
+mod client;
+mod commands;
+mod goals;
+mod hdc;
+mod model;
+mod shell;
+mod uitest;
