@@ -1,0 +1,59 @@
+//! The HTTP client for one address.
+
+use std::sync::Once;
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use reqwest::{NoProxy, Proxy};
+
+use crate::ProfileError;
+use crate::profile::{Settings, is_loopback};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub(crate) fn client_for(
+    settings: &Settings,
+    variable: &dyn Fn(&str) -> Option<String>,
+) -> Result<reqwest::Client, ProfileError> {
+    static CRYPTO: Once = Once::new();
+    // It fails only if the program has already installed a provider, which then serves.
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
+    CRYPTO.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
+
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("harmonyrun/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(Policy::none());
+    let url = &settings.base_url;
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+        if url.scheme() == "http" {
+            // Spares loading the system's certificates, which a container may lack.
+            builder = builder.tls_certs_only([]);
+        }
+    } else if let Some(proxy) = proxy_for(settings, variable)? {
+        builder = builder.proxy(proxy);
+    }
+    builder.build().map_err(|error| {
+        let cause = std::error::Error::source(&error);
+        ProfileError::Http(cause.map_or_else(|| error.to_string(), ToString::to_string))
+    })
+}
+
+/// The proxy that the profile or a variable names. Without one, the system's settings apply.
+fn proxy_for(
+    settings: &Settings,
+    variable: &dyn Fn(&str) -> Option<String>,
+) -> Result<Option<Proxy>, ProfileError> {
+    let either_case = |name: &str| variable(&name.to_lowercase()).or_else(|| variable(&name.to_uppercase()));
+    let (address, exceptions) = match &settings.proxy {
+        Some(address) => (Some(address.clone()), None),
+        None => {
+            let for_scheme = either_case(&format!("{}_proxy", settings.base_url.scheme()));
+            (for_scheme.or_else(|| either_case("all_proxy")), either_case("no_proxy"))
+        }
+    };
+    let Some(address) = address else { return Ok(None) };
+    let proxy = Proxy::all(address).map_err(|_| ProfileError::BadProxy)?;
+    Ok(Some(proxy.no_proxy(exceptions.as_deref().and_then(NoProxy::from_string))))
+}

@@ -1,0 +1,119 @@
+//! The providers that a profile can name, and who is behind an address.
+
+use url::{Host, Url};
+
+use crate::protocol::Protocol;
+
+/// Every variable from which a key is read.
+pub const KEY_VARIABLES: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "OPENAI_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "OPENROUTER_API_KEY",
+    "GOOGLE_API_KEY",
+    "GEMINI_API_KEY",
+];
+
+pub(super) struct Provider {
+    pub name: &'static str,
+    pub id: &'static str,
+    pub protocol: Protocol,
+    pub default_url: Option<&'static str>,
+    pub key_variables: &'static [&'static str],
+}
+
+const GEMINI: Provider = Provider {
+    name: "Gemini",
+    id: "gemini",
+    protocol: Protocol::Gemini,
+    default_url: Some("https://generativelanguage.googleapis.com"),
+    key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+};
+
+const OPENAI: Provider = Provider {
+    name: "OpenAI",
+    id: "openai",
+    protocol: Protocol::OpenAi,
+    default_url: Some("https://api.openai.com/v1"),
+    key_variables: &["OPENAI_API_KEY"],
+};
+
+const PROVIDERS: &[Provider] = &[
+    Provider {
+        name: "Anthropic",
+        id: "anthropic",
+        protocol: Protocol::Anthropic,
+        default_url: Some("https://api.anthropic.com"),
+        key_variables: &["ANTHROPIC_API_KEY"],
+    },
+    OPENAI,
+    Provider { name: "OpenAILike", id: "openailike", default_url: None, ..OPENAI },
+    Provider {
+        name: "DeepSeek",
+        id: "deepseek",
+        default_url: Some("https://api.deepseek.com/v1"),
+        key_variables: &["DEEPSEEK_API_KEY"],
+        ..OPENAI
+    },
+    Provider {
+        name: "OpenRouter",
+        id: "openrouter",
+        default_url: Some("https://openrouter.ai/api/v1"),
+        key_variables: &["OPENROUTER_API_KEY"],
+        ..OPENAI
+    },
+    GEMINI,
+    Provider { name: "GoogleGenAI", ..GEMINI },
+    Provider {
+        name: "Ollama",
+        id: "ollama",
+        protocol: Protocol::Ollama,
+        default_url: Some("http://127.0.0.1:11434"),
+        key_variables: &[],
+    },
+];
+
+pub(super) fn named(name: &str) -> Option<&'static Provider> {
+    PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name.trim()))
+}
+
+pub(super) fn names() -> String {
+    PROVIDERS.iter().map(|provider| provider.name).collect::<Vec<_>>().join(", ")
+}
+
+/// Whose dialect of a protocol an address speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vendor {
+    OpenAi,
+    Google,
+    DashScope,
+    DeepSeek,
+    OpenRouter,
+    Other,
+}
+
+impl Vendor {
+    pub(super) fn of(url: &Url, provider: &Provider) -> Self {
+        let host = url.host_str().unwrap_or_default();
+        let is_alibaba =
+            host.ends_with(".aliyuncs.com") && (host.contains("dashscope") || host.contains(".maas."));
+        match (host, provider.id) {
+            _ if is_alibaba => Self::DashScope,
+            _ if host == "api.openai.com" || host.ends_with(".openai.azure.com") => Self::OpenAi,
+            ("generativelanguage.googleapis.com", _) => Self::Google,
+            ("openrouter.ai", _) | (_, "openrouter") => Self::OpenRouter,
+            ("api.deepseek.com", _) | (_, "deepseek") => Self::DeepSeek,
+            _ => Self::Other,
+        }
+    }
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        // Servers print 0.0.0.0 as their address, and people copy it.
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
+    }
+}

@@ -1,0 +1,260 @@
+//! Where a profile's requests go, with which key and which fields.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+use url::Url;
+
+use super::kwargs::{Kwargs, scalar_text};
+use super::provider::{self, Provider};
+use super::{Profile, ProfileError, Vendor, is_loopback, secrets};
+use crate::protocol::Protocol;
+
+const DEFAULT_ANTHROPIC_MODEL: &str = "claude-sonnet-4-6";
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(crate) struct Settings {
+    pub provider: &'static str,
+    pub protocol: Protocol,
+    pub vendor: Vendor,
+    pub model: String,
+    pub base_url: Url,
+    pub proxy: Option<String>,
+    /// They include the key.
+    pub headers: HeaderMap,
+    pub key_source: Option<String>,
+    pub temperature: Option<f64>,
+    /// Laid over every request's body.
+    pub extra_body: Value,
+    pub timeout: Option<Duration>,
+    pub may_stream: bool,
+    pub cache_marks: bool,
+    pub secrets: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+struct Key {
+    value: String,
+    source: String,
+}
+
+impl Settings {
+    pub fn resolve(profile: &Profile, variable: Variables) -> Result<Self, ProfileError> {
+        let provider = provider::named(&profile.provider)
+            .ok_or_else(|| ProfileError::UnknownProvider(profile.provider.clone()))?;
+        let protocol = provider.protocol;
+        let mut kwargs = Kwargs::new(&profile.kwargs);
+        let mut warnings = Vec::new();
+
+        let base_url = address(profile, provider, &mut kwargs, variable, &mut warnings)?;
+        let vendor = Vendor::of(&base_url, provider);
+        let model = kwargs.text(&["model", "model_name"])?.or_else(|| written(&profile.model));
+        let model =
+            model.or_else(|| (protocol == Protocol::Anthropic).then(|| DEFAULT_ANTHROPIC_MODEL.to_owned()));
+        let model = model.ok_or(ProfileError::MissingModel(provider.name))?;
+
+        let temperature = kwargs.take(&["temperature"], "a number", Value::as_f64)?.or(profile.temperature);
+        if temperature.is_some_and(|degree| !(0.0..=2.0).contains(&degree)) {
+            return Err(ProfileError::BadValue { name: "temperature".to_owned(), expected: "from 0 to 2" });
+        }
+        let seconds = |value: &Value| Duration::try_from_secs_f64(value.as_f64().filter(|s| *s > 0.0)?).ok();
+        let timeout = kwargs.take(
+            &["timeout", "request_timeout", "default_request_timeout"],
+            "seconds above 0",
+            seconds,
+        )?;
+        let defines_marks =
+            protocol == Protocol::Anthropic || matches!(vendor, Vendor::DashScope | Vendor::OpenRouter);
+
+        let own_headers = own_headers(protocol, &mut kwargs)?;
+        let needs_key = !is_loopback(&base_url) && !own_headers.contains_key(protocol.key_header());
+        let key = key(provider, &mut kwargs, variable)?;
+        if key.is_none() && needs_key {
+            refuse_if_keyed(provider, &base_url, variable)?;
+        }
+        let mut headers = HeaderMap::new();
+        if protocol == Protocol::Anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        let mut secrets = profile.secrets();
+        if let Some(key) = &key {
+            let scheme = if protocol.key_header() == "authorization" { "Bearer " } else { "" };
+            let value = header_value(&format!("{scheme}{}", key.value)).filter(|_| key.value.is_ascii());
+            headers.insert(
+                protocol.key_header(),
+                value.ok_or_else(|| ProfileError::BadKey(key.source.clone()))?,
+            );
+            secrets.push(key.value.clone());
+            if base_url.scheme() == "http" && !is_loopback(&base_url) {
+                warnings.push("`base_url` is http://, so the key travels unencrypted".to_owned());
+            }
+        }
+        headers.extend(own_headers);
+
+        let mut settings = Self {
+            provider: provider.id,
+            protocol,
+            vendor,
+            model,
+            base_url,
+            proxy: kwargs.text(&["proxy", "openai_proxy", "anthropic_proxy"])?,
+            headers,
+            key_source: key.map(|key| key.source),
+            temperature,
+            extra_body: kwargs.body(protocol, vendor, &mut warnings)?,
+            timeout,
+            may_stream: kwargs.flag("disable_streaming")? != Some(true),
+            cache_marks: kwargs.flag("cache_marks")?.unwrap_or(defines_marks),
+            secrets: secrets::tidy(secrets),
+            warnings,
+        };
+        let ignored =
+            kwargs.left_over().map(|name| format!("`kwargs.{name}` has no effect with {}", provider.name));
+        settings.warnings.extend(ignored);
+        Ok(settings)
+    }
+
+    pub fn url(&self, stream: bool) -> Url {
+        self.protocol.url(&self.base_url, &self.model, stream)
+    }
+}
+
+fn written(field: &Option<String>) -> Option<String> {
+    field.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+/// The address in the profile, else the provider's own. No variable can choose it.
+fn address(
+    profile: &Profile,
+    provider: &Provider,
+    kwargs: &mut Kwargs,
+    variable: Variables,
+    warnings: &mut Vec<String>,
+) -> Result<Url, ProfileError> {
+    let (base_url, api_base) = (written(&profile.base_url), written(&profile.api_base));
+    if api_base.is_some() {
+        if base_url.is_some() {
+            return Err(ProfileError::Conflict("base_url".to_owned(), "api_base".to_owned()));
+        }
+        warnings.push("`api_base` is now called `base_url`".to_owned());
+    }
+    let (spellings, unread): (&[&str], &[&str]) = match provider.protocol {
+        Protocol::OpenAi => {
+            (&["base_url", "api_base", "openai_api_base"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"])
+        }
+        Protocol::Anthropic => {
+            (&["base_url", "api_base", "anthropic_api_url"], &["ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"])
+        }
+        Protocol::Gemini => (&["base_url", "api_base"], &[]),
+        Protocol::Ollama => (&["base_url", "api_base"], &["OLLAMA_HOST"]),
+    };
+    let text = match kwargs.text(spellings)?.or(base_url).or(api_base) {
+        Some(text) => text,
+        None => {
+            let set = unread.iter().filter(|name| variable(name).is_some());
+            warnings.extend(
+                set.map(|name| format!("{name} is not read; to use that address, write it as `base_url`")),
+            );
+            provider.default_url.ok_or(ProfileError::MissingUrl)?.to_owned()
+        }
+    };
+    Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(ProfileError::BadUrl)
+}
+
+fn key(provider: &Provider, kwargs: &mut Kwargs, variable: Variables) -> Result<Option<Key>, ProfileError> {
+    let spellings: &[&str] = match provider.protocol {
+        Protocol::OpenAi => &["api_key", "openai_api_key"],
+        Protocol::Anthropic => &["api_key", "anthropic_api_key"],
+        Protocol::Gemini => &["api_key", "google_api_key"],
+        Protocol::Ollama => &["api_key"],
+    };
+    let own = kwargs.text(spellings)?.map(|value| Key { value, source: "kwargs.api_key".to_owned() });
+    let from_variable = |name: &&str| Some(Key { value: variable(name)?, source: (*name).to_owned() });
+    Ok(own.or_else(|| provider.key_variables.iter().find_map(from_variable)))
+}
+
+/// The error for having no key, if the provider uses keys.
+fn refuse_if_keyed(provider: &Provider, url: &Url, variable: Variables) -> Result<(), ProfileError> {
+    match provider.key_variables.first() {
+        None => Ok(()),
+        Some(name) if provider.protocol == Protocol::OpenAi && variable("OPENAI_API_KEY").is_some() => {
+            Err(ProfileError::RenameKey { provider: provider.name, variable: name })
+        }
+        Some(name) => Err(ProfileError::MissingKey {
+            host: url.host_str().unwrap_or_default().to_owned(),
+            variable: name,
+        }),
+    }
+}
+
+fn own_headers(protocol: Protocol, kwargs: &mut Kwargs) -> Result<HeaderMap, ProfileError> {
+    let mut written = kwargs.maps(&["headers", "default_headers", "extra_headers", "additional_headers"])?;
+    match protocol {
+        Protocol::OpenAi => {
+            let organization = kwargs.text(&["organization", "openai_organization"])?;
+            written.extend(organization.map(|id| ("openai-organization".to_owned(), id.into())));
+        }
+        Protocol::Anthropic => {
+            let names = |list: &Value| list.as_array()?.iter().map(scalar_text).collect::<Option<Vec<_>>>();
+            let betas = kwargs.take(&["betas"], "a list of names", names)?;
+            written.extend(betas.map(|names| ("anthropic-beta".to_owned(), names.join(",").into())));
+        }
+        Protocol::Gemini | Protocol::Ollama => {}
+    }
+    let header =
+        |name: &str, value| Some((HeaderName::try_from(name).ok()?, header_value(&scalar_text(value)?)?));
+    let invalid = || ProfileError::BadValue {
+        name: "kwargs.default_headers".to_owned(),
+        expected: "a map from header names to one line of text each",
+    };
+    written.iter().map(|(name, value)| header(name, value).ok_or_else(invalid)).collect()
+}
+
+fn header_value(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::prompt::Prompt;
+    use crate::{Message, Request};
+
+    /// The body for a hosted address, which no test may call.
+    fn body_at(url: &str) -> Value {
+        let profile =
+            json!({"provider": "OpenAILike", "model": "m", "base_url": url, "kwargs": {"max_tokens": 9}});
+        let settings =
+            Settings::resolve(&serde_json::from_value(profile).unwrap(), &|_| Some("key".into())).unwrap();
+        let turn = serde_json::from_str(r#"{"call_id":"c","tool_calls":[{"call_id":"c-1","name":"back"}]}"#)
+            .unwrap();
+        let messages = vec![Message::user("Go"), Message::CacheAnchor, Message::assistant(turn, false)];
+        let request = Request { messages, ..Request::default() };
+        settings.protocol.body(&settings, &Prompt::of(&request, settings.cache_marks), None, false)
+    }
+
+    #[test]
+    fn the_host_chooses_the_dialect() {
+        let has_mark = |url| body_at(url).to_string().contains("cache_control");
+        assert!(has_mark("https://dashscope.aliyuncs.com/compatible-mode/v1"));
+        assert!(has_mark("https://ws1.cn-beijing.maas.aliyuncs.com/compatible-mode/v1"));
+        assert!(has_mark("https://openrouter.ai/api/v1"));
+        assert!(!has_mark("https://api.openai.com/v1"));
+        assert!(!has_mark("https://api.deepseek.com"));
+
+        assert_eq!(body_at("https://api.openai.com/v1")["max_completion_tokens"], 9);
+        assert_eq!(body_at("https://api.deepseek.com")["max_tokens"], 9);
+        assert_eq!(body_at("https://api.deepseek.com")["messages"][1]["reasoning_content"], "");
+        let google = body_at("https://generativelanguage.googleapis.com/v1beta/openai/");
+        assert_eq!(
+            google["messages"][1]["tool_calls"][0]["extra_content"]["google"]["thought_signature"],
+            "skip_thought_signature_validator"
+        );
+    }
+}

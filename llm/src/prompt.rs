@@ -1,0 +1,157 @@
+//! A request put into the order and shape that every provider demands.
+
+use std::collections::HashSet;
+
+use events::{Json, LlmReplied};
+use serde_json::{Value, json};
+
+use crate::{Message, Part, Request, Tool};
+
+const MAX_ANCHORS: usize = 4;
+const NOT_RUN: &str = "This call was not run.";
+
+pub(crate) struct Prompt<'a> {
+    pub system: Option<&'a str>,
+    pub system_anchor: bool,
+    pub tools: &'a [Tool],
+    pub forced_tool: Option<&'a str>,
+    /// No text is blank, and a turn is followed at once by one answer for each of its calls.
+    pub items: Vec<Item<'a>>,
+}
+
+pub(crate) struct Item<'a> {
+    pub content: Content<'a>,
+    pub anchor: bool,
+}
+
+pub(crate) enum Content<'a> {
+    Text(&'a str),
+    Image { jpeg: &'a [u8], path: &'a str },
+    Turn(Turn<'a>),
+    Answer(Answer<'a>),
+}
+
+pub(crate) struct Turn<'a> {
+    pub text: Option<&'a str>,
+    pub reasoning: Option<&'a str>,
+    pub calls: Vec<Call<'a>>,
+    /// The provider's own turn where it may be sent back, else null.
+    pub echo: Value,
+}
+
+#[derive(Clone)]
+pub(crate) struct Call<'a> {
+    call_id: &'a str,
+    /// Unique in the prompt: the provider's id if it can serve, else ours.
+    pub wire_id: String,
+    pub provider_id: Option<&'a str>,
+    pub name: &'a str,
+    /// Always an object, since providers refuse broken arguments in history too.
+    pub args: Value,
+}
+
+pub(crate) struct Answer<'a> {
+    pub call: Call<'a>,
+    pub text: &'a str,
+    pub is_error: bool,
+}
+
+impl<'a> Prompt<'a> {
+    pub fn of(request: &'a Request, with_anchors: bool) -> Self {
+        let mut prompt = Self {
+            system: non_blank(&request.system),
+            system_anchor: false,
+            tools: &request.tools,
+            forced_tool: request.forced_tool.as_deref().filter(|_| !request.tools.is_empty()),
+            items: Vec::new(),
+        };
+        let mut wire_ids = HashSet::new();
+        for message in &request.messages {
+            match message {
+                Message::User(parts) => parts.iter().for_each(|part| prompt.add_part(part)),
+                Message::Assistant { reply, prefix_unchanged } => {
+                    prompt.add_turn(reply, *prefix_unchanged, &mut wire_ids);
+                }
+                Message::ToolResult { call_id, text, is_error } => prompt.answer(call_id, text, *is_error),
+                Message::CacheAnchor => match prompt.items.last_mut() {
+                    Some(item) => item.anchor = with_anchors,
+                    None => prompt.system_anchor = with_anchors,
+                },
+            }
+        }
+        prompt.drop_excess_anchors();
+        prompt
+    }
+
+    fn push(&mut self, content: Content<'a>) {
+        self.items.push(Item { content, anchor: false });
+    }
+
+    fn add_text(&mut self, text: &'a str) {
+        if let Some(text) = non_blank(text) {
+            self.push(Content::Text(text));
+        }
+    }
+
+    fn add_part(&mut self, part: &'a Part) {
+        match part {
+            Part::Text(text) => self.add_text(text),
+            Part::Image { jpeg, path } => self.push(Content::Image { jpeg, path }),
+        }
+    }
+
+    fn add_turn(&mut self, reply: &'a LlmReplied, prefix_unchanged: bool, wire_ids: &mut HashSet<String>) {
+        let text = reply.text.as_deref().and_then(non_blank);
+        if text.is_none() && reply.tool_calls.is_empty() {
+            return;
+        }
+        let mut calls = Vec::new();
+        for call in &reply.tool_calls {
+            let provider_id = call.provider_call_id.as_deref();
+            let mut wire_id = match provider_id.filter(|id| !wire_ids.contains(*id)) {
+                Some(id) => id.to_owned(),
+                None => call.call_id.clone(),
+            };
+            while !wire_ids.insert(wire_id.clone()) {
+                wire_id.push('_');
+            }
+            let args = Some(call.args.to_value()).filter(Value::is_object).unwrap_or_else(|| json!({}));
+            calls.push(Call { call_id: &call.call_id, wire_id, provider_id, name: &call.name, args });
+        }
+        let echo = reply.turn.as_ref().filter(|_| prefix_unchanged).map(Json::to_value).unwrap_or_default();
+        self.push(Content::Turn(Turn {
+            text,
+            reasoning: reply.reasoning.as_deref(),
+            calls: calls.clone(),
+            echo,
+        }));
+        for call in calls {
+            self.push(Content::Answer(Answer { call, text: NOT_RUN, is_error: true }));
+        }
+    }
+
+    fn answer(&mut self, call_id: &str, text: &'a str, is_error: bool) {
+        let slot = self.items.iter_mut().rev().find_map(|item| match &mut item.content {
+            Content::Answer(answer) if answer.call.call_id == call_id => Some(answer),
+            _ => None,
+        });
+        match slot {
+            Some(answer) => {
+                answer.text = non_blank(text).unwrap_or("(no output)");
+                answer.is_error = is_error;
+            }
+            None => self.add_text(text),
+        }
+    }
+
+    fn drop_excess_anchors(&mut self) {
+        let anchors = self.items.iter_mut().map(|item| &mut item.anchor);
+        let all = [&mut self.system_anchor].into_iter().chain(anchors).filter(|anchor| **anchor);
+        let after_first: Vec<_> = all.skip(1).collect();
+        after_first.into_iter().rev().skip(MAX_ANCHORS - 1).for_each(|anchor| *anchor = false);
+    }
+}
+
+fn non_blank(text: &str) -> Option<&str> {
+    (!text.trim().is_empty()).then_some(text)
+}

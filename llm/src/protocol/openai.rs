@@ -1,0 +1,223 @@
+//! OpenAI's chat completions, and the dialects of its compatibles.
+
+use events::Usage;
+use serde_json::{Value, json};
+
+use super::{
+    SKIP_SIGNATURE, append, base64, drop_nulls, extend_message, list_of, marked, merge, text_block, text_of,
+    without_suffix,
+};
+use crate::Tool;
+use crate::draft::{Draft, DraftCall};
+use crate::profile::{Settings, Vendor};
+use crate::prompt::{Content, Prompt, Turn};
+
+/// Fields of a turn that a server wants back as it sent them.
+const ECHOED: [&str; 3] = ["reasoning_content", "reasoning_details", "extra_content"];
+
+pub(super) fn path(root: &str) -> String {
+    match without_suffix(root, &["/chat/completions"]) {
+        "" if root.is_empty() => "/v1/chat/completions".to_owned(),
+        root => format!("{root}/chat/completions"),
+    }
+}
+
+pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
+    let mut messages = Vec::new();
+    if let Some(system) = prompt.system {
+        messages.push(json!({"role": "system", "content": [text_block(system, prompt.system_anchor)]}));
+    }
+    for item in &prompt.items {
+        let mut add_user_part = |part| extend_message(&mut messages, "user", "content", vec![part]);
+        match &item.content {
+            Content::Text(text) => add_user_part(text_block(text, item.anchor)),
+            Content::Image { jpeg, .. } => {
+                let url = format!("data:image/jpeg;base64,{}", base64(jpeg));
+                add_user_part(marked(json!({"type": "image_url", "image_url": {"url": url}}), item.anchor));
+            }
+            Content::Turn(turn) => messages.push(assistant_message(turn, settings.vendor, item.anchor)),
+            Content::Answer(answer) => messages.push(json!({
+                "role": "tool",
+                "tool_call_id": answer.call.wire_id,
+                "content": [text_block(answer.text, item.anchor)],
+            })),
+        }
+    }
+    messages.iter_mut().for_each(flatten_text);
+    json!({
+        "model": settings.model,
+        "messages": Value::Array(messages),
+        "tools": tools(prompt.tools.iter()),
+        "tool_choice": prompt.forced_tool.map(|name| json!({"type": "function", "function": {"name": name}})),
+        "temperature": temperature,
+        "stream": stream,
+        "stream_options": stream.then(|| json!({"include_usage": true})),
+    })
+}
+
+/// Null where there are none, since servers refuse an empty list.
+pub(super) fn tools<'a>(tools: impl Iterator<Item = &'a Tool>) -> Value {
+    let tools: Vec<_> = tools.map(|tool| json!({"type": "function", "function": tool})).collect();
+    if tools.is_empty() { Value::Null } else { tools.into() }
+}
+
+/// A lone unmarked text goes as a plain string, which every compatible server takes.
+fn flatten_text(message: &mut Value) {
+    if let [part] = list_of(&message["content"])
+        && part["type"] == "text"
+        && part["cache_control"].is_null()
+    {
+        message["content"] = part["text"].clone();
+    }
+}
+
+fn assistant_message(turn: &Turn, vendor: Vendor, anchor: bool) -> Value {
+    let mut calls = Vec::new();
+    for (position, call) in turn.calls.iter().enumerate() {
+        let mut wire = wire_call(&call.wire_id, call.name, &call.args.to_string());
+        let signature = &turn.echo["tool_calls"][position]["extra_content"];
+        if !signature.is_null() {
+            wire["extra_content"] = signature.clone();
+        } else if vendor == Vendor::Google && position == 0 && turn.echo["extra_content"].is_null() {
+            wire["extra_content"] = json!({"google": {"thought_signature": SKIP_SIGNATURE}});
+        }
+        calls.push(wire);
+    }
+    let mut message = json!({"role": "assistant", "tool_calls": (!calls.is_empty()).then_some(calls)});
+    for field in ECHOED {
+        message[field] = turn.echo[field].clone();
+    }
+    // DeepSeek's thinking is unsigned, and it refuses a history without it.
+    if vendor == Vendor::DeepSeek {
+        message["reasoning_content"] = turn.reasoning.unwrap_or_default().into();
+    }
+    drop_nulls(&mut message);
+    message["content"] = turn.text.map(|text| vec![text_block(text, anchor)]).into();
+    message
+}
+
+fn wire_call(id: &str, name: &str, arguments: &str) -> Value {
+    json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
+}
+
+pub(super) fn read(piece: &Value, draft: &mut Draft) {
+    draft.set_usage(&piece["usage"]);
+    let choice = &piece["choices"][0];
+    let is_whole = choice["message"].is_object() && !choice["delta"].is_object();
+    let message = &choice[if is_whole { "message" } else { "delta" }];
+    draft.complete |= is_whole;
+
+    draft.text.push_str(text_of(&message["content"]));
+    list_of(&message["content"]).iter().for_each(|part| draft.text.push_str(text_of(&part["text"])));
+    // Some servers send the same thought under both names.
+    let thoughts = ["reasoning_content", "reasoning"].map(|name| (name, text_of(&message[name])));
+    if let Some((name, thought)) = thoughts.into_iter().find(|(_, thought)| !thought.is_empty()) {
+        draft.reasoning.push_str(thought);
+        if let Value::String(so_far) = draft.fields.entry(name).or_insert_with(|| "".into()) {
+            so_far.push_str(thought);
+        }
+    }
+    for detail in list_of(&message["reasoning_details"]) {
+        match draft.parts.last_mut().filter(|last| !is_whole && continues(last, detail)) {
+            Some(last) => join_detail(last, detail),
+            None => draft.parts.push(detail.clone()),
+        }
+    }
+    if message["extra_content"].is_object() {
+        merge(draft.fields.entry("extra_content").or_insert(Value::Null), &message["extra_content"]);
+    }
+    list_of(&message["tool_calls"]).iter().for_each(|call| read_call(call, is_whole, &mut draft.calls));
+    if let Some(refusal) = message["refusal"].as_str().filter(|text| !text.is_empty()) {
+        draft.refusal.get_or_insert_default().push_str(refusal);
+    }
+    draft.set_finish(&choice["finish_reason"], &["length"], &["content_filter"]);
+}
+
+/// Whether a streamed reasoning detail is more of the one before it. Encrypted ones come whole.
+fn continues(last: &Value, detail: &Value) -> bool {
+    matches!(text_of(&detail["type"]), "reasoning.text" | "reasoning.summary")
+        && last["type"] == detail["type"]
+        && last["index"] == detail["index"]
+        && text_of(&last["signature"]).is_empty()
+}
+
+fn join_detail(last: &mut Value, detail: &Value) {
+    for (name, value) in detail.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        match name.as_str() {
+            "text" | "summary" => append(last, name, text_of(value)),
+            _ => last[name] = value.clone(),
+        }
+    }
+}
+
+fn read_call(delta: &Value, is_whole: bool, calls: &mut Vec<DraftCall>) {
+    let (index, id, name) =
+        (delta["index"].as_u64(), text_of(&delta["id"]), text_of(&delta["function"]["name"]));
+    let earlier = match index {
+        Some(_) => calls.iter().rposition(|call| call.index == index),
+        None => calls.iter().rposition(|call| !id.is_empty() && call.id == id).or(calls.len().checked_sub(1)),
+    };
+    // Some servers give every call the same index, or none: then another id, name or object starts the next.
+    let has_arguments = !text_of(&delta["function"]["arguments"]).is_empty();
+    let starts_another = |call: &DraftCall| {
+        let is_other = if id.is_empty() {
+            has_arguments && is_json(&call.arguments) || name != call.name
+        } else {
+            id != call.id
+        };
+        !name.is_empty() && !call.name.is_empty() && is_other
+    };
+    let position = earlier.filter(|at| !is_whole && !starts_another(&calls[*at])).unwrap_or_else(|| {
+        calls.push(DraftCall { index, ..DraftCall::default() });
+        calls.len() - 1
+    });
+    let call = &mut calls[position];
+    for (field, text) in [(&mut call.id, id), (&mut call.name, name)] {
+        if field.is_empty() {
+            field.push_str(text);
+        }
+    }
+    call.add_arguments(&delta["function"]["arguments"]);
+    if delta["extra_content"].is_object() {
+        call.extra_content = delta["extra_content"].clone();
+    }
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+pub(super) fn turn(draft: &Draft) -> Value {
+    let calls = draft.calls.iter().map(|call| {
+        let mut wire = wire_call(&call.id, &call.name, &call.arguments);
+        wire["extra_content"] = call.extra_content.clone();
+        drop_nulls(&mut wire);
+        wire
+    });
+    let mut turn = json!({
+        "role": "assistant",
+        "content": draft.text,
+        "tool_calls": (!draft.calls.is_empty()).then(|| calls.collect::<Vec<_>>()),
+        "reasoning_details": (!draft.parts.is_empty()).then_some(&draft.parts),
+    });
+    merge(&mut turn, &Value::Object(draft.fields.clone()));
+    drop_nulls(&mut turn);
+    turn
+}
+
+pub(super) fn usage(raw: &Value) -> Usage {
+    let (input, completion) = (raw["prompt_tokens"].as_u64(), raw["completion_tokens"].as_u64());
+    // Gemini counts thinking only in the total.
+    let unlisted = || raw["total_tokens"].as_u64()?.checked_sub(input?)?.checked_sub(completion?);
+    let unlisted = unlisted().filter(|tokens| *tokens > 0);
+    let details = &raw["prompt_tokens_details"];
+    Usage {
+        input_tokens: input,
+        output_tokens: completion.map(|tokens| tokens + unlisted.unwrap_or(0)),
+        cached_tokens: details["cached_tokens"].as_u64().or(raw["prompt_cache_hit_tokens"].as_u64()),
+        cache_write_tokens: details["cache_write_tokens"]
+            .as_u64()
+            .or(details["cache_creation_input_tokens"].as_u64()),
+        reasoning_tokens: raw["completion_tokens_details"]["reasoning_tokens"].as_u64().or(unlisted),
+    }
+}

@@ -1,0 +1,92 @@
+//! When to try again, and with what left out.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
+
+use crate::ErrorKind;
+use crate::rejection::{Rejection, mentions};
+
+/// A provider that asks for a longer wait is not tried again.
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug)]
+pub struct CallOptions {
+    /// A profile's `kwargs.disable_streaming` beats it.
+    pub stream: bool,
+    /// For each attempt, up to the end of its reply. A profile's `kwargs.timeout` beats it.
+    pub timeout: Duration,
+    /// Attempts in all; one is always made.
+    pub attempts: u32,
+    /// The pause after a failure, multiplied by the attempt's number, unless the provider names one.
+    pub retry_delay: Duration,
+}
+
+impl Default for CallOptions {
+    fn default() -> Self {
+        Self {
+            stream: true,
+            timeout: Duration::from_secs(120),
+            attempts: 3,
+            retry_delay: Duration::from_secs(2),
+        }
+    }
+}
+
+impl CallOptions {
+    /// The wait after the `failures`-th failure, or `None` to give up.
+    pub(crate) fn wait_after(&self, failures: u32, rejection: &Rejection) -> Option<Duration> {
+        if !rejection.kind.is_transient() || failures >= self.attempts {
+            return None;
+        }
+        let wait = rejection.retry_after.unwrap_or(self.retry_delay.saturating_mul(failures).min(MAX_WAIT));
+        // Jitter keeps the phones of one suite from coming back together.
+        (wait <= MAX_WAIT).then(|| wait.mul_f64(1.0 + fastrand::f64() / 4.0).min(MAX_WAIT))
+    }
+}
+
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+    let number = |name, unit: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? / unit).ok();
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    number("retry-after-ms", 1000.0).or_else(|| number(RETRY_AFTER.as_str(), 1.0)).or_else(|| {
+        // The server's own clock, since ours may differ from it.
+        let now = date(DATE.as_str()).unwrap_or_else(SystemTime::now);
+        Some(date(RETRY_AFTER.as_str())?.duration_since(now).unwrap_or_default())
+    })
+}
+
+/// Optional parts of a request that this model has refused. Which models do so changes with every release,
+/// so a client learns it from the refusal.
+#[derive(Default)]
+pub(crate) struct Refused {
+    pub temperature: AtomicBool,
+    pub forced_tool: AtomicBool,
+}
+
+/// Which of those parts a request holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Sent {
+    pub temperature: bool,
+    pub forced_tool: bool,
+}
+
+impl Refused {
+    /// Whether `rejection` names a part that was sent, which is left out from now on.
+    pub fn learn(&self, sent: Sent, rejection: &Rejection) -> bool {
+        const UNSUPPORTED: &[&str] = &["unsupported", "not support", "deprecated", "only", "cannot both"];
+        let detail = rejection.detail.to_lowercase();
+        let part = match rejection.kind {
+            ErrorKind::BadRequest if sent.forced_tool && detail.contains("tool_choice") => &self.forced_tool,
+            ErrorKind::BadRequest
+                if sent.temperature && detail.contains("temperature") && mentions(&detail, UNSUPPORTED) =>
+            {
+                &self.temperature
+            }
+            _ => return false,
+        };
+        part.store(true, Ordering::Relaxed);
+        true
+    }
+}

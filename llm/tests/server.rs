@@ -1,0 +1,188 @@
+//! A server that gives prepared answers and remembers what it was sent.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, Response, Uri};
+use events::LlmFailed;
+use futures::{StreamExt, stream};
+use llm::{CallOptions, Client, Error, Message, Prices, Profile, Progress, Reply, Request};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+pub const KEY: &str = "sk-test-0123456789";
+pub const QUICK: CallOptions = CallOptions {
+    stream: true,
+    timeout: Duration::from_secs(60),
+    attempts: 3,
+    retry_delay: Duration::from_millis(1),
+};
+pub const ONCE: CallOptions = CallOptions { attempts: 1, ..QUICK };
+
+#[derive(Clone)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Vec<u8>,
+    pub chunk_size: usize,
+    /// Whether the connection stays open after the body.
+    pub stalls: bool,
+}
+
+impl Answer {
+    pub fn new(status: u16, media_type: &str, body: impl Into<Vec<u8>>) -> Self {
+        let headers = vec![("content-type", media_type.to_owned())];
+        Self { status, headers, body: body.into(), chunk_size: 7, stalls: false }
+    }
+
+    pub fn json(status: u16, body: Value) -> Self {
+        Self::new(status, "application/json", body.to_string())
+    }
+
+    /// A stream of these events; a string stands as it is.
+    pub fn events(events: Value) -> Self {
+        let data = |event: &Value| event.as_str().map_or_else(|| event.to_string(), str::to_owned);
+        let lines = events.as_array().unwrap().iter().map(|event| format!("data: {}\r\n\r\n", data(event)));
+        Self::new(200, "text/event-stream", lines.collect::<String>())
+    }
+
+    /// A text reply that reads as one in all four protocols.
+    pub fn ok() -> Self {
+        let reply = json!({
+            "choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}],
+            "content": [{"type": "text", "text": "ok"}],
+            "candidates": [{"content": {"parts": [{"text": "ok"}]}, "finishReason": "STOP"}],
+            "message": {"content": "ok"},
+            "done": true,
+        });
+        Self::json(200, reply)
+    }
+
+    pub fn error(status: u16, message: &str) -> Self {
+        Self::json(status, json!({"error": {"message": message}}))
+    }
+
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.to_owned()));
+        self
+    }
+
+    pub fn stalling(self) -> Self {
+        Self { stalls: true, ..self }
+    }
+}
+
+#[derive(Clone)]
+pub struct Seen {
+    pub uri: String,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+pub struct Server {
+    pub url: String,
+    seen: Arc<Mutex<Vec<Seen>>>,
+    /// Told when a body has been sent or given up.
+    pub body_dropped: Arc<Notify>,
+}
+
+struct NotifyOnDrop(Arc<Notify>);
+
+impl Drop for NotifyOnDrop {
+    fn drop(&mut self) {
+        self.0.notify_one();
+    }
+}
+
+impl Server {
+    /// Gives `answers` in order, and the last one from then on.
+    pub async fn start(answers: impl IntoIterator<Item = Answer>) -> Self {
+        let answers = Arc::new(Mutex::new(VecDeque::from_iter(answers)));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let server = Self { url, seen: Arc::default(), body_dropped: Arc::default() };
+        let (seen, dropped) = (server.seen.clone(), server.body_dropped.clone());
+        let handler = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
+            let body = serde_json::from_slice(&body).unwrap_or_default();
+            seen.lock().unwrap().push(Seen { uri: uri.to_string(), headers, body });
+            let mut answers = answers.lock().unwrap();
+            let answer = if answers.len() > 1 { answers.pop_front().unwrap() } else { answers[0].clone() };
+            respond(answer, NotifyOnDrop(dropped))
+        };
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
+        server
+    }
+
+    pub fn seen(&self) -> Vec<Seen> {
+        self.seen.lock().unwrap().clone()
+    }
+
+    pub fn last(&self) -> Seen {
+        self.seen().pop().unwrap()
+    }
+
+    pub fn profile(&self, provider: &str, kwargs: Value) -> Profile {
+        profile(json!({"provider": provider, "model": "m", "base_url": self.url, "kwargs": kwargs}))
+    }
+
+    pub fn client(&self, provider: &str) -> Client {
+        self.client_with(provider, json!({}))
+    }
+
+    pub fn client_with(&self, provider: &str, kwargs: Value) -> Client {
+        let variable = |name: &str| llm::KEY_VARIABLES.contains(&name).then(|| KEY.to_owned());
+        Client::new(&self.profile(provider, kwargs), &Prices::default(), variable).unwrap()
+    }
+}
+
+fn respond(answer: Answer, guard: NotifyOnDrop) -> Response<Body> {
+    let chunks: Vec<_> = answer.body.chunks(answer.chunk_size).map(Bytes::copy_from_slice).collect();
+    let tail = stream::pending().take(usize::from(answer.stalls));
+    let body = stream::iter(chunks).chain(tail).map(move |chunk| {
+        let _held = &guard;
+        Ok::<_, Infallible>(chunk)
+    });
+    let head = Response::builder().status(answer.status);
+    let head = answer.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
+    head.body(Body::from_stream(body)).unwrap()
+}
+
+pub fn profile(written: Value) -> Profile {
+    serde_json::from_value(written).unwrap()
+}
+
+pub fn hello() -> Request {
+    Request { messages: vec![Message::user("Hello")], ..Request::default() }
+}
+
+pub struct Outcome {
+    pub result: Result<Reply, Error>,
+    pub failures: Vec<LlmFailed>,
+    pub pieces: Vec<String>,
+}
+
+pub async fn call(client: &Client, request: &Request, options: CallOptions) -> Outcome {
+    let (mut failures, mut pieces) = (Vec::new(), Vec::new());
+    let progress = |progress: Progress<'_>| match progress {
+        Progress::Text(text) => pieces.push(text.to_owned()),
+        Progress::Reasoning(_) => {}
+        Progress::Failed(failure) => failures.push(failure),
+    };
+    let result = client.call("c1", request, &options, progress).await;
+    Outcome { result, failures, pieces }
+}
+
+/// One attempt at a server that gives `answer`.
+pub async fn outcome_of(provider: &str, answer: Answer) -> Outcome {
+    call(&Server::start([answer]).await.client(provider), &hello(), ONCE).await
+}
+
+/// What the server receives for `request`.
+pub async fn sent(provider: &str, kwargs: Value, request: &Request) -> Seen {
+    let server = Server::start([Answer::ok()]).await;
+    call(&server.client_with(provider, kwargs), request, ONCE).await.result.unwrap();
+    server.last()
+}
