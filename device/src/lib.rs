@@ -1,1 +1,49 @@
-//! A HarmonyOS phone: hdc, uitest and perception.
+//! A HarmonyOS phone: act on it, and read its screen as a model needs it.
+//!
+//! ```ignore
+//! let hdc = Hdc::new(HdcSettings::from_variables(&variables)?);
+//! let serial = hdc.choose(None).await?;
+//! let settings = DeviceSettings::from_variables(&serial, None, &variables)?;
+//! let phone = HarmonyDevice::connect(&hdc, &serial, settings, None).await?;
+//!
+//! let screen = capture(&phone, &CaptureOptions::default()).await?.perception;
+//! println!("{}", screen.text);
+//! phone.act(&Action::Tap(screen.tap_point(3, Aim::Centre)?)).await?;
+//! phone.close().await?;
+//! ```
+//!
+//! [`Device`] is all that an agent needs, [`perceive`] works without a phone, and [`diagnose`] says
+//! why one does not work. Nothing here reads a config file or the process's environment.
+
+mod action;
+mod capture;
+mod device;
+mod doctor;
+mod error;
+mod geometry;
+mod harmony;
+mod hdc;
+mod key;
+mod output;
+mod perception;
+mod picture;
+mod settings;
+mod uitest;
+mod variables;
+
+pub use action::{Action, Orientation, Outcome, Text};
+pub use capture::{Capture, CaptureOptions, capture};
+pub use device::{App, Device, DeviceFacts, Fold, LogLine, Observer, Settle, Snapshot};
+pub use doctor::{Check, Verdict, diagnose};
+pub use error::{DeviceError, Lost, Result, VariableError};
+pub use geometry::{Point, Size};
+pub use harmony::HarmonyDevice;
+pub use hdc::{Hdc, Target, TargetState};
+pub use key::Key;
+pub use perception::{
+    Aim, Keyboard, LayoutError, ModalKind, Mode, Node, Page, PerceiveOptions, Perception, Quoted, Sight,
+    TargetError, WindowRole, perceive,
+};
+pub use picture::{Annotation, Picture};
+pub use settings::{DeviceSettings, HdcSettings, Pin, UitestSettings};
+pub use variables::{Variables, serial_suffix};

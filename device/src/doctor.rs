@@ -1,0 +1,191 @@
+//! The checks of `harmonyrun doctor` that concern hdc and the phone.
+
+use serde::Serialize;
+
+use crate::error::INSTALL_HDC;
+use crate::harmony::{read_facts, read_parameter, take_screenshot};
+use crate::hdc::{Command, Shell};
+use crate::uitest::{GET_AGENT, Survey, Transport, Uitest};
+use crate::{DeviceError, DeviceFacts, Hdc, PerceiveOptions, Result, UitestSettings, perceive, picture};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub verdict: Verdict,
+    pub detail: String,
+    /// Given for every check that does not pass.
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    /// Runs will work, less well.
+    Warn,
+    Fail,
+}
+
+const USE_DEVELOPER_MODE: &str = "Turn on developer mode and USB debugging, then restart the phone";
+const USE_THE_SCREEN: &str = "Wake and unlock the phone, and stop any other test tool that is using it";
+
+/// Runs the checks in order, up to a failure that the rest depend on. `serial` is as for
+/// [`Hdc::choose`], and `settings` gives the chosen phone's. Like a run, it may send `agent.so`.
+pub async fn diagnose(
+    hdc: &Hdc,
+    serial: Option<&str>,
+    settings: impl FnOnce(&str) -> UitestSettings,
+) -> Vec<Check> {
+    let mut report = Report(Vec::new());
+    report.check_all(hdc, serial, settings).await;
+    report.0
+}
+
+struct Report(Vec<Check>);
+
+impl Report {
+    async fn check_all(
+        &mut self,
+        hdc: &Hdc,
+        serial: Option<&str>,
+        settings: impl FnOnce(&str) -> UitestSettings,
+    ) -> Option<()> {
+        let version = hdc.version().await;
+        match &hdc.settings.program {
+            Some(program) => self.pass("HDC", program.display()),
+            None if version.is_ok() => {
+                self.add("HDC", Verdict::Warn, "not found; apps cannot be installed", INSTALL_HDC)
+            }
+            None => self.add("HDC", Verdict::Fail, "not found", INSTALL_HDC),
+        }
+        let version = self.require("HDC Server", version, "Run `hdc kill -r`")?;
+        self.pass(
+            "HDC Server",
+            format!("{}, version {}", hdc.address(), version.as_deref().unwrap_or("unknown")),
+        );
+
+        let serial =
+            self.require("Device", hdc.choose(serial).await, "Choose one that `harmonyrun devices` lists")?;
+        self.pass("Device", &serial);
+        let settings = settings(&serial);
+        let shell = Shell { hdc: hdc.clone(), serial };
+        let date = self.require("Shell", shell.text(Command::new("date")).await, USE_DEVELOPER_MODE)?;
+        self.pass("Shell", date);
+
+        let (facts, _) = self.require("Device Env", read_facts(&shell).await, USE_DEVELOPER_MODE)?;
+        self.check_environment(&shell, &facts).await;
+        let survey =
+            self.require("uitest", Survey::take(&shell, facts.cpu.as_deref()).await, USE_DEVELOPER_MODE)?;
+        self.pass("uitest", &survey.uitest);
+        self.check_agent(&survey, &settings);
+
+        let mut uitest = Uitest::new(shell.clone());
+        self.check_socket(&mut uitest, &survey, &settings).await;
+        self.check_screenshot(&shell).await;
+        self.check_tree(&mut uitest).await;
+        uitest.close().await.ok()
+    }
+
+    async fn check_environment(&mut self, shell: &Shell, facts: &DeviceFacts) {
+        let system = read_parameter(shell, "const.ohos.fullname").await.ok().flatten();
+        let hardware = read_parameter(shell, "const.product.hardwareversion").await.ok().flatten();
+        let selinux = shell.text(Command::new("getenforce")).await.ok();
+        let parts = [
+            ("", facts.name.clone().or(facts.model.clone())),
+            ("", system),
+            ("software ", facts.os_version.clone()),
+            ("API ", facts.api_level.map(|level| level.to_string())),
+            ("hardware ", hardware),
+            ("", facts.cpu.clone()),
+            ("SELinux ", selinux),
+        ];
+        let known: Vec<_> =
+            parts.into_iter().filter_map(|(label, value)| Some(format!("{label}{}", value?))).collect();
+        if facts.os_version.is_some() && facts.api_level.is_some() {
+            self.pass("Device Env", known.join(", "));
+        } else {
+            let remedy = "Check that the phone runs HarmonyOS 5 or later";
+            self.add("Device Env", Verdict::Warn, "the phone does not give its version", remedy);
+        }
+    }
+
+    fn check_agent(&mut self, survey: &Survey, settings: &UitestSettings) {
+        let name = "uitest agent";
+        let installed = survey.installed.as_ref().map_or("none".into(), ToString::to_string);
+        let detail = format!("{installed} on the phone, {} or later wanted", survey.wanted);
+        if survey.is_up_to_date() {
+            self.pass(name, detail);
+        } else if let Some(library) = survey.replacement(settings) {
+            self.pass(
+                name,
+                format!("{detail}; {} is at hand in {}", library.version, library.path.display()),
+            );
+        } else {
+            self.add(name, Verdict::Warn, detail, GET_AGENT);
+        }
+    }
+
+    async fn check_socket(&mut self, uitest: &mut Uitest, survey: &Survey, settings: &UitestSettings) {
+        let remedy =
+            "Runs work without it through the shell, about a second slower for each look at the screen";
+        if !settings.socket {
+            return self.pass("Socket", "turned off");
+        }
+        match async {
+            uitest.open_socket(survey, settings).await?;
+            uitest.layout().await
+        }
+        .await
+        {
+            Ok((_, Transport::Socket)) => {
+                self.pass("Socket", "the daemon answers through the forwarded port")
+            }
+            Ok(_) => self.add("Socket", Verdict::Warn, "the daemon answers, but gives no layout", remedy),
+            Err(error) => self.add("Socket", Verdict::Warn, error, remedy),
+        }
+    }
+
+    async fn check_screenshot(&mut self, shell: &Shell) -> Option<()> {
+        let measure = |jpeg: Vec<u8>| match picture::size_of(&jpeg) {
+            Ok(size) => Ok(format!("{size}, {} kB", jpeg.len().div_ceil(1000))),
+            Err(reason) => Err(DeviceError::failed("reading the screenshot", reason)),
+        };
+        let detail =
+            self.require("Screenshot", take_screenshot(shell).await.and_then(measure), USE_THE_SCREEN)?;
+        self.pass("Screenshot", detail);
+        Some(())
+    }
+
+    async fn check_tree(&mut self, uitest: &mut Uitest) -> Option<()> {
+        let screen =
+            uitest.layout().await.and_then(|(json, _)| Ok(perceive(&json, &PerceiveOptions::default())?));
+        let screen = self.require("UI Tree", screen, USE_THE_SCREEN)?;
+        let detail =
+            format!("{} nodes, {} in front", screen.nodes.len(), screen.app.as_deref().unwrap_or("no app"));
+        if screen.locked {
+            let remedy = "Unlock the phone, or set its PIN in HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
+            self.add("UI Tree", Verdict::Warn, format!("{detail}; the screen is locked"), remedy);
+        } else {
+            self.pass("UI Tree", detail);
+        }
+        Some(())
+    }
+
+    fn pass(&mut self, name: &'static str, detail: impl ToString) {
+        self.0.push(Check { name, verdict: Verdict::Pass, detail: detail.to_string(), remedy: None });
+    }
+
+    fn add(&mut self, name: &'static str, verdict: Verdict, detail: impl ToString, remedy: &str) {
+        self.0.push(Check { name, verdict, detail: detail.to_string(), remedy: Some(remedy.to_owned()) });
+    }
+
+    /// Records a failure, with its own remedy if it has one.
+    fn require<T>(&mut self, name: &'static str, result: Result<T>, remedy: &str) -> Option<T> {
+        match &result {
+            Err(DeviceError::Lost(lost)) => self.add(name, Verdict::Fail, lost, lost.remedy()),
+            Err(error) => self.add(name, Verdict::Fail, error, remedy),
+            Ok(_) => {}
+        }
+        result.ok()
+    }
+}

@@ -1,0 +1,46 @@
+//! What a phone is.
+
+use crate::error::optional;
+use crate::hdc::{Command, Shell};
+use crate::output::display::{self, Posture};
+use crate::{DeviceFacts, Result};
+
+pub(crate) async fn read_facts(shell: &Shell) -> Result<(DeviceFacts, Posture)> {
+    shell.check_alive().await?;
+    let parameter = |name| read_parameter(shell, name);
+    let (model, name, device_type, os_version, api_level, cpu, emulator, panels, posture) = tokio::try_join!(
+        parameter("const.product.model"),
+        parameter("const.product.name"),
+        parameter("const.product.devicetype"),
+        parameter("const.product.software.version"),
+        parameter("const.ohos.apiversion"),
+        parameter("const.product.cpu.abilist"),
+        parameter("ohos.qemu.hvd.name"),
+        async { optional(shell.text(Command::new("hidumper -s RenderService -a screen")).await) },
+        async { optional(read_posture(shell).await) },
+    )?;
+    let posture = posture.unwrap_or_default();
+    let facts = DeviceFacts {
+        serial: shell.serial.clone(),
+        model,
+        name,
+        device_type,
+        os_version,
+        api_level: api_level.and_then(|level| level.parse().ok()),
+        cpu,
+        emulator,
+        foldable: posture.fold.is_some(),
+        screens: panels.as_deref().map(display::panels).unwrap_or_default(),
+        has_pin: false,
+    };
+    Ok((facts, posture))
+}
+
+pub(crate) async fn read_parameter(shell: &Shell, name: &str) -> Result<Option<String>> {
+    let value = optional(shell.text(Command::new("param get").arg(name)).await)?;
+    Ok(value.filter(|value| !value.is_empty() && !value.contains("fail! errNum")))
+}
+
+pub(super) async fn read_posture(shell: &Shell) -> Result<Posture> {
+    Ok(Posture::parse(&shell.text(Command::new("hidumper -s DisplayManagerService -a -a")).await?))
+}

@@ -1,0 +1,314 @@
+//! [`Device`] for a HarmonyOS phone behind hdc. Each file adds one group of operations to [`Phone`].
+
+mod apps;
+mod facts;
+mod gestures;
+mod notices;
+mod posture;
+mod power;
+mod recording;
+mod screen;
+mod typing;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use events::{DeviceNotice, DeviceOp};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+pub(crate) use self::facts::{read_facts, read_parameter};
+use self::notices::Watch;
+use self::posture::Original;
+pub(crate) use self::screen::take_screenshot;
+use crate::error::optional;
+use crate::hdc::{Command, Shell};
+use crate::output::bundles::Entry;
+use crate::output::display::Posture;
+use crate::uitest::{Survey, Transport, Uitest};
+use crate::{
+    Action, App, Device, DeviceError, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result,
+    Settle, Size, Snapshot,
+};
+
+/// Between two looks at something that is expected to change.
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct HarmonyDevice {
+    phone: Arc<Phone>,
+    /// Keeping awake and following the log. Dropping the set ends them. `None` once closed.
+    background: Mutex<Option<JoinSet<()>>>,
+}
+
+struct Phone {
+    shell: Shell,
+    uitest: tokio::sync::Mutex<Uitest>,
+    facts: DeviceFacts,
+    settings: DeviceSettings,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    observer: Option<Observer>,
+    /// In the current rotation, as last seen.
+    size: Option<Size>,
+    /// Of the last layout.
+    fingerprint: Option<u64>,
+    /// When the last action ended, and the screen before it. `None` once a snapshot has followed.
+    unsettled: Option<(Instant, Option<u64>)>,
+    /// The back stack, and the app that was in front when it was read.
+    back_stack: Option<(Option<String>, Vec<String>)>,
+    /// As last read.
+    posture: Option<Posture>,
+    entries: HashMap<String, Entry>,
+    original: Original,
+    holds_screen_on: bool,
+    pin_refused: bool,
+    recording: Option<String>,
+    watch: Watch,
+}
+
+/// What an operation gives, and how it reached the phone.
+type Via<T> = Result<(T, Transport)>;
+
+async fn by_shell<T>(work: impl Future<Output = Result<T>>) -> Via<T> {
+    Ok((work.await?, Transport::Shell))
+}
+
+impl HarmonyDevice {
+    /// `serial` is one that [`Hdc::choose`] gave. A phone that stays locked for want of a PIN is
+    /// connected all the same; one that refuses its PIN is not.
+    pub async fn connect(
+        hdc: &Hdc,
+        serial: &str,
+        settings: DeviceSettings,
+        observer: Option<Observer>,
+    ) -> Result<Self> {
+        let shell = Shell { hdc: hdc.clone(), serial: serial.to_owned() };
+        let (mut facts, posture) = read_facts(&shell).await?;
+        facts.has_pin = settings.pin.is_some();
+        let size = posture.size.or(facts.screens.first().copied());
+        let state = Mutex::new(State { observer, size, posture: Some(posture), ..State::default() });
+        let phone =
+            Arc::new(Phone { uitest: Uitest::new(shell.clone()).into(), shell, facts, settings, state });
+        match phone.prepare().await {
+            Ok(background) => Ok(Self { phone, background: Mutex::new(Some(background)) }),
+            Err(error) => {
+                _ = phone.give_back().await;
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Phone {
+    /// Never held across an `await`.
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn prepare(self: &Arc<Self>) -> Result<JoinSet<()>> {
+        if self.settings.uitest.socket {
+            let mut uitest = self.uitest.lock().await;
+            let survey = Survey::take(&self.shell, self.facts.cpu.as_deref());
+            match async { uitest.open_socket(&survey.await?, &self.settings.uitest).await }.await {
+                Err(error) if error.is_lost() => return Err(error),
+                Err(error) => uitest.fall_back(&error).await?,
+                Ok(()) => {}
+            }
+        }
+        if self.settings.auto_wake && !self.is_ready().await? {
+            match self.act(&Action::Unlock).await {
+                Err(error) if error.is_lost() || error == DeviceError::PinRefused => return Err(error),
+                Err(error) => tracing::warn!("{}: {error}", self.facts.serial),
+                Ok(_) => {}
+            }
+        }
+        let mut background = JoinSet::new();
+        if let Some(interval) = self.settings.keep_awake {
+            optional(self.hold_screen_on().await)?;
+            background.spawn(Arc::clone(self).keep_waking(interval));
+        }
+        if self.settings.watch {
+            self.new_faults().await?;
+            let old_lines = optional(self.overlay_log().await)?;
+            old_lines.map(|old_lines| background.spawn(Arc::clone(self).follow_log(old_lines)));
+        }
+        Ok(background)
+    }
+
+    async fn give_back(&self) -> Result<()> {
+        let restored = async {
+            self.shell.check_alive().await?;
+            [self.discard_recording().await, self.restore_posture().await, self.release_screen().await]
+                .into_iter()
+                .collect::<Result<()>>()
+        };
+        // The forward is the server's, and can be removed even if the phone is gone.
+        restored.await.and(self.uitest.lock().await.close().await)
+    }
+
+    async fn act(&self, action: &Action) -> Result<Outcome> {
+        if let Action::InputText { text, into, .. } = action {
+            typing::check_typable(text)?;
+            if let Some(point) = *into {
+                self.report_action(&Action::Tap(point)).await?;
+            }
+        }
+        self.report_action(action).await
+    }
+
+    async fn report_action(&self, action: &Action) -> Result<Outcome> {
+        let before = self.state().fingerprint;
+        let outcome = self.report(action.name(), action.logged_args(), true, self.perform(action)).await;
+        self.state().unsettled = Some((Instant::now(), before));
+        outcome
+    }
+
+    async fn perform(&self, action: &Action) -> Via<Outcome> {
+        let done = |transport| (Outcome::Done, transport);
+        let shell_done = |()| done(Transport::Shell);
+        match action {
+            Action::Tap(point) => self.tap(*point).await.map(done),
+            Action::DoubleTap(point) => {
+                self.touch(Command::new("uitest uiInput doubleClick"), *point).await.map(done)
+            }
+            Action::LongPress(point) => {
+                self.touch(Command::new("uitest uiInput longClick"), *point).await.map(done)
+            }
+            Action::Swipe { from, to, duration_ms, fast } => {
+                self.swipe(*from, *to, *duration_ms, *fast).await.map(done)
+            }
+            Action::Drag { from, to, duration_ms } => self.drag(*from, *to, *duration_ms).await.map(done),
+            Action::Pinch { centre, scale_percent } => {
+                self.pinch(*centre, *scale_percent).await.map(shell_done)
+            }
+            Action::PressKey(key) => self.press(&[*key]).await.map(done),
+            Action::InputText { text, into, clear } => by_shell(self.input_text(text, *into, *clear)).await,
+            Action::StartApp { package, ability } => {
+                by_shell(self.start_app(package, ability.as_deref())).await
+            }
+            Action::StopApp { package } => self.stop_app(package).await.map(shell_done),
+            Action::ClearAppData { package } => self.clear_app_data(package).await.map(shell_done),
+            Action::InstallApp { path } => self.install_app(path).await.map(shell_done),
+            Action::OpenUri { uri } => by_shell(self.open_uri(uri)).await,
+            Action::Rotate(orientation) => self.rotate(*orientation).await.map(shell_done),
+            Action::Fold { expanded } => self.fold(*expanded).await.map(shell_done),
+            Action::Unlock => self.unlock().await.map(shell_done),
+        }
+    }
+
+    /// Tells the observer of `work` when it ends.
+    async fn report<T>(
+        &self,
+        op: &str,
+        args: Value,
+        acts: bool,
+        work: impl Future<Output = Via<T>>,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let result = work.await;
+        let observer = self.state().observer.clone();
+        if let Some(observer) = observer {
+            observer(DeviceOp {
+                op: op.to_owned(),
+                args: args.into(),
+                transport: result.as_ref().ok().map(|(_, transport)| match transport {
+                    Transport::Shell => "shell".to_owned(),
+                    Transport::Socket => "socket".to_owned(),
+                }),
+                acts,
+                ok: result.is_ok(),
+                error: result.as_ref().err().map(ToString::to_string),
+                duration_ms: Some(started.elapsed().as_secs_f64() * 1000.0),
+                ..DeviceOp::default()
+            });
+        }
+        result.map(|(value, _)| value)
+    }
+
+    /// Reports an operation of the shell that does not act on the phone.
+    async fn query<T>(&self, op: &str, args: Value, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.report(op, args, false, by_shell(work)).await
+    }
+}
+
+/// Looks until `done` holds of what `look` gives, or `limit` has passed, and returns the last look.
+async fn watch_until<T, Look: Future<Output = Result<T>>>(
+    limit: Duration,
+    mut look: impl FnMut() -> Look,
+    mut done: impl FnMut(&T) -> bool,
+) -> Result<T> {
+    let deadline = Instant::now() + limit;
+    loop {
+        let seen = look().await?;
+        if done(&seen) || Instant::now() >= deadline {
+            return Ok(seen);
+        }
+        sleep(POLL).await;
+    }
+}
+
+#[async_trait]
+impl Device for HarmonyDevice {
+    fn facts(&self) -> &DeviceFacts {
+        &self.phone.facts
+    }
+
+    fn observe(&self, observer: Option<Observer>) {
+        self.phone.state().observer = observer;
+    }
+
+    async fn act(&self, action: &Action) -> Result<Outcome> {
+        self.phone.act(action).await
+    }
+
+    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
+        self.phone.snapshot(screenshot, settle).await
+    }
+
+    async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {
+        self.phone.take_notices().await
+    }
+
+    async fn apps(&self) -> Result<Vec<App>> {
+        self.phone.query("get_apps", json!({"include_system": true}), self.phone.apps()).await
+    }
+
+    async fn app_version(&self, package: &str) -> Result<Option<String>> {
+        let bundle =
+            self.phone.query("get_app_version", json!({"package": package}), self.phone.bundle(package));
+        Ok(bundle.await?.version_name.filter(|version| !version.is_empty()))
+    }
+
+    async fn date(&self) -> Result<String> {
+        self.phone.query("get_date", json!({}), self.phone.shell.text(Command::new("date"))).await
+    }
+
+    async fn recent_log(&self, lines: usize) -> Result<Vec<LogLine>> {
+        self.phone.query("get_log", json!({"lines": lines}), self.phone.recent_log(lines)).await
+    }
+
+    async fn fault_log(&self, package: &str) -> Result<Option<String>> {
+        self.phone.query("get_fault_log", json!({"package": package}), self.phone.fault_log(package)).await
+    }
+
+    async fn start_recording(&self) -> Result<()> {
+        self.phone.query("start_screen_recording", json!({}), self.phone.start_recording()).await
+    }
+
+    async fn stop_recording(&self) -> Result<Vec<u8>> {
+        self.phone.query("stop_screen_recording", json!({}), self.phone.stop_recording()).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        let background = self.background.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Some(mut background) = background else { return Ok(()) };
+        background.shutdown().await;
+        self.phone.give_back().await
+    }
+}

@@ -1,0 +1,141 @@
+//! Waking the phone, passing its lock screen, and keeping the screen on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::{Phone, watch_until};
+use crate::error::optional;
+use crate::geometry::Rectangle;
+use crate::hdc::Command;
+use crate::output::display;
+use crate::perception::Scene;
+use crate::{DeviceError, Key, Node, Pin, Point, Result, Sight};
+
+/// Not for ever, since a run that is killed cannot take it back.
+const SCREEN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const KEYPAD_ID: &str = "Digital_PSD_Input_Tip";
+/// A PIN of a fixed length is checked at its last digit; any other waits for Enter.
+const CHECK_TIME: Duration = Duration::from_millis(1500);
+
+impl Phone {
+    pub(super) async fn is_ready(&self) -> Result<bool> {
+        let (awake, locked) = tokio::try_join!(self.is_awake(), self.is_locked())?;
+        Ok(awake && !locked)
+    }
+
+    pub(super) async fn unlock(&self) -> Result<()> {
+        let limit = self.settings.effect_timeout;
+        if !self.is_awake().await? {
+            self.wake().await?;
+            if !watch_until(limit, || self.is_awake(), |awake| *awake).await? {
+                return Err(DeviceError::failed("waking the phone", "its screen stays off"));
+            }
+        }
+        if !self.is_locked().await? {
+            return Ok(());
+        }
+        let mut scene = self.look().await?;
+        if !asks_for_pin(&scene) {
+            let (x, height) = (scene.layout.size.width as i32 / 2, scene.layout.size.height as i32);
+            self.swipe(Point::new(x, height * 4 / 5), Point::new(x, height / 4), 300, false).await?;
+            let look = || async { Ok((self.look().await?, self.is_locked().await?)) };
+            let locked;
+            (scene, locked) =
+                watch_until(limit, look, |(scene, locked)| !locked || asks_for_pin(scene)).await?;
+            if !locked {
+                return Ok(());
+            }
+        }
+        let pin = self.settings.pin.as_ref().ok_or(DeviceError::Locked)?;
+        // Wrong tries lock the owner out, so one counts as refused until the phone opens.
+        if std::mem::replace(&mut self.state().pin_refused, true) {
+            return Err(DeviceError::PinRefused);
+        }
+        self.enter_pin(pin, &scene).await.map_err(|error| match error {
+            lost @ DeviceError::Lost(_) => lost,
+            // The phone's complaint may quote the PIN, or where its digits are.
+            _ => DeviceError::failed("unlocking", "the PIN could not be entered"),
+        })?;
+        if watch_until(limit, || self.is_locked(), |locked| !locked).await? {
+            return Err(DeviceError::PinRefused);
+        }
+        self.state().pin_refused = false;
+        Ok(())
+    }
+
+    async fn enter_pin(&self, pin: &Pin, scene: &Scene) -> Result<()> {
+        match pin.expose().chars().map(|digit| keypad_key(scene, digit)).collect::<Option<Vec<_>>>() {
+            Some(keys) => {
+                for key in keys {
+                    self.tap(key).await?;
+                }
+            }
+            None => drop(self.shell.run(Command::new("uinput -K -t").arg(pin.expose())).await?.succeeded()?),
+        }
+        let limit = CHECK_TIME.min(self.settings.effect_timeout);
+        if watch_until(limit, || self.is_locked(), |locked| !locked).await? {
+            self.press(&[Key::ENTER]).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn hold_screen_on(&self) -> Result<()> {
+        self.state().holds_screen_on = true;
+        self.power(Command::new("power-shell timeout -o").arg(SCREEN_TIMEOUT.as_millis())).await
+    }
+
+    pub(super) async fn release_screen(&self) -> Result<()> {
+        let held = std::mem::take(&mut self.state().holds_screen_on);
+        if held { self.power(Command::new("power-shell timeout -r")).await } else { Ok(()) }
+    }
+
+    pub(super) async fn keep_waking(self: Arc<Self>, interval: Duration) {
+        loop {
+            sleep(interval.max(super::POLL)).await;
+            if let Err(error) = self.wake().await {
+                tracing::debug!("keeping the phone awake: {error}");
+            }
+        }
+    }
+
+    async fn wake(&self) -> Result<()> {
+        self.power(Command::new("power-shell wakeup")).await
+    }
+
+    /// `power-shell` adds a word to its line of success when it fails.
+    async fn power(&self, command: Command) -> Result<()> {
+        let output = self.shell.run(command).await?.succeeded()?;
+        if output.text().contains("failed") { Err(output.failure()) } else { Ok(()) }
+    }
+
+    /// A phone that does not say is taken to be awake.
+    async fn is_awake(&self) -> Result<bool> {
+        let dump = optional(self.shell.text(Command::new("hidumper -s PowerManagerService -a -s")).await)?;
+        Ok(dump.as_deref().and_then(display::is_awake).unwrap_or(true))
+    }
+
+    async fn is_locked(&self) -> Result<bool> {
+        let dump = optional(self.shell.text(Command::new("hidumper -s ScreenlockService -a -all")).await)?;
+        match dump.as_deref().and_then(display::is_locked) {
+            Some(locked) => Ok(locked),
+            None => Ok(optional(self.look().await)?.is_some_and(|scene| scene.is_locked())),
+        }
+    }
+}
+
+fn asks_for_pin(scene: &Scene) -> bool {
+    let takes_pin =
+        |node: &Node| node.sight == Sight::Visible && (node.id == KEYPAD_ID || node.is_editable());
+    scene.is_locked() && scene.nodes().iter().any(takes_pin)
+}
+
+/// Only within the keypad, since the lock screen's clock has single digits too.
+fn keypad_key(scene: &Scene, digit: char) -> Option<Point> {
+    let keypad = scene.nodes().iter().position(|node| node.id == KEYPAD_ID)?;
+    let is_key = |node: &&Node| {
+        digit.is_ascii_digit() && node.sight == Sight::Visible && node.label().chars().eq([digit])
+    };
+    Some(scene.layout.subtree(keypad).iter().find(is_key)?.bounds.centre())
+}

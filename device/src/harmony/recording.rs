@@ -1,0 +1,87 @@
+//! Recording the screen with the system's recorder, whose one command both starts and stops it.
+
+use std::time::Duration;
+
+use super::{Phone, watch_until};
+use crate::hdc::Command;
+use crate::{DeviceError, Result};
+
+const RECORDER: &str = "com.huawei.hmos.screenrecorder";
+const FETCH_TIME: Duration = Duration::from_secs(300);
+
+fn toggle() -> Command {
+    Command::new("aa start").args(["-b", RECORDER, "-a", &format!("{RECORDER}.ServiceExtAbility")])
+}
+
+impl Phone {
+    pub(super) async fn start_recording(&self) -> Result<()> {
+        if self.state().recording.is_some() {
+            return Err(DeviceError::Invalid("the screen is already being recorded".into()));
+        }
+        // If it were still running for somebody else, our start would stop it.
+        self.shell.run(Command::new("aa force-stop").arg(RECORDER)).await?;
+        let name = format!("harmonyrun_{:08x}.mp4", fastrand::u32(..));
+        self.shell.expect(toggle().args(["--ps", "CustomizedFileName", &name]), "successfully").await?;
+        self.state().recording = Some(name);
+        Ok(())
+    }
+
+    pub(super) async fn stop_recording(&self) -> Result<Vec<u8>> {
+        let (name, address) = self
+            .end_recording()
+            .await?
+            .ok_or_else(|| DeviceError::Invalid("the screen is not being recorded".into()))?;
+        let file = format!("/data/local/tmp/{name}");
+        // The video is in the gallery before the recorder has written its index.
+        let fetch = || async {
+            let copy = Command::new("mediatool recv").args([&address, "/data/local/tmp"]).taking(FETCH_TIME);
+            self.shell.run(copy).await?.succeeded()?;
+            let video = self.shell.run(Command::new("cat").arg(&file).taking(FETCH_TIME)).await;
+            self.shell.run(Command::new("rm -f").arg(&file)).await?;
+            Ok(video?.succeeded()?.bytes)
+        };
+        let has_index = |video: &Vec<u8>| memchr::memmem::rfind(video, b"moov").is_some();
+        let video = watch_until(self.settings.effect_timeout, fetch, has_index).await?;
+        if video.is_empty() {
+            return Err(DeviceError::failed(
+                "recording the screen",
+                format!("{name} in the phone's gallery is empty"),
+            ));
+        }
+        self.delete_from_gallery(&address).await?;
+        Ok(video)
+    }
+
+    pub(super) async fn discard_recording(&self) -> Result<()> {
+        match self.end_recording().await? {
+            Some((_, address)) => self.delete_from_gallery(&address).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The video's name and its address in the gallery, if we were recording.
+    async fn end_recording(&self) -> Result<Option<(String, String)>> {
+        let Some(name) = self.state().recording.take() else { return Ok(None) };
+        self.shell.expect(toggle(), "successfully").await?;
+        let query = || async {
+            let output = self.shell.run(Command::new("mediatool query").args([&name, "-u"])).await?;
+            let text = output.text();
+            Ok(text
+                .split(['"', '\r', '\n'])
+                .map(str::trim)
+                .find(|word| word.starts_with("file://"))
+                .map(str::to_owned))
+        };
+        match watch_until(self.settings.effect_timeout, query, Option::is_some).await? {
+            Some(address) => Ok(Some((name, address))),
+            None => Err(DeviceError::failed(
+                "recording the screen",
+                format!("{name} did not reach the phone's gallery"),
+            )),
+        }
+    }
+
+    async fn delete_from_gallery(&self, address: &str) -> Result<()> {
+        self.shell.run(Command::new("mediatool delete").arg(address)).await.map(drop)
+    }
+}

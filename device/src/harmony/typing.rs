@@ -1,0 +1,191 @@
+//! Typing a text exactly, and reading the field back to know that it arrived.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Phone, watch_until};
+use crate::geometry::Rectangle;
+use crate::hdc::Command;
+use crate::perception::Scene;
+use crate::{DeviceError, Key, Keyboard, Node, Outcome, Point, Quoted, Result, Text};
+
+const MOST_BYTES: usize = 20_000;
+/// Even if all of it needs quoting, a piece fits the shortest command buffer of any hdc.
+const PIECE_BYTES: usize = 600;
+/// uitest presses up to 200 keys, 50 ms each, and pastes anything longer.
+const KEY_TIME: Duration = Duration::from_millis(50);
+const FOCUS_TIME: Duration = Duration::from_millis(1500);
+const ECHO_TIME: Duration = Duration::from_millis(1000);
+
+pub(super) fn check_typable(text: &Text) -> Result<()> {
+    match text.expose() {
+        text if text.len() > MOST_BYTES => {
+            Err(DeviceError::Invalid(format!("a text to type is limited to {MOST_BYTES} bytes")))
+        }
+        text if text.contains('\0') => Err(DeviceError::Invalid("a NUL character cannot be typed".into())),
+        _ => Ok(()),
+    }
+}
+
+impl Phone {
+    /// `tapped` is where the field was just tapped, if it was.
+    pub(super) async fn input_text(
+        &self,
+        text: &Text,
+        tapped: Option<Point>,
+        clear: bool,
+    ) -> Result<Outcome> {
+        let scene = self.await_focus(tapped).await?;
+        let field = scene.focused_field();
+        if field.is_none() && !scene.keyboard().is_up() {
+            return Err(DeviceError::failed("typing", "no text field has the focus; tap one first"));
+        }
+        if clear {
+            self.press(&[Key::CTRL, Key::A]).await?;
+            self.press(&[Key::BACKSPACE]).await?;
+        } else if tapped.is_some() && field.is_some_and(|field| !field.text.is_empty()) {
+            // The tap left the cursor wherever it landed.
+            self.press(&[Key::CTRL, Key::END]).await?;
+        }
+        for (number, piece) in pieces(text.expose(), self.settings.stealth).into_iter().enumerate() {
+            if self.settings.stealth && number > 0 {
+                sleep(Duration::from_millis(fastrand::u64(40..200))).await;
+            }
+            self.type_piece(piece, field).await.map_err(|error| match error {
+                // The phone's complaint may quote what it was given.
+                DeviceError::Failed { what, .. } if text.is_secret() => {
+                    DeviceError::Failed { what, reason: format!("the phone did not take {}", text.shown()) }
+                }
+                error => error,
+            })?;
+        }
+        match field {
+            Some(field) => self.read_back(field, if clear { "" } else { &field.text }, text).await,
+            None => Ok(Outcome::Typed { confirmed: false }),
+        }
+    }
+
+    /// Right after a tap, the field that had the focus before may still have it.
+    async fn await_focus(&self, tapped: Option<Point>) -> Result<Scene> {
+        let before = self.state().fingerprint;
+        let (started, mut last) = (Instant::now(), before);
+        let has_focus = |scene: &Scene| {
+            let now = Some(scene.fingerprint());
+            // The keyboard may push the field away from the point, so a changed, steady screen will do.
+            let is_steady = std::mem::replace(&mut last, now) == now
+                && now != before
+                && started.elapsed() > FOCUS_TIME / 4;
+            scene
+                .focused_field()
+                .is_some_and(|field| tapped.is_none_or(|at| is_steady || field.bounds.contains(at.x, at.y)))
+        };
+        let scene = watch_until(FOCUS_TIME, || self.look(), has_focus).await?;
+        let missed = |field: &Node| tapped.is_some_and(|at| !is_near(&scene, field, at));
+        if Some(scene.fingerprint()) == before && scene.focused_field().is_some_and(missed) {
+            return Err(DeviceError::failed(
+                "typing",
+                "the tap left the focus in another field, so nothing was typed",
+            ));
+        }
+        Ok(scene)
+    }
+
+    async fn type_piece(&self, piece: &str, field: Option<&Node>) -> Result<()> {
+        let time = KEY_TIME * piece.len().min(200) as u32;
+        let output = {
+            let _turn = self.uitest.lock().await;
+            self.shell.run(Command::new("uitest uiInput text").arg(piece).taking(time)).await?
+        };
+        let said = output.text();
+        match field {
+            _ if said.lines().any(|line| line.trim() == "No Error") => Ok(()),
+            // An older uitest has no `text`: it typed nothing, and printed the commands that it has.
+            Some(field) if said.contains("inputText") => {
+                // `inputText` taps first, and a tap at the field's end leaves the cursor there.
+                let (x, y) = (field.bounds.right - field.bounds.width() / 5, field.bounds.centre().y);
+                self.input(Command::new("uitest uiInput inputText").args([x, y]).arg(piece).taking(time))
+                    .await
+                    .map(drop)
+            }
+            _ => Err(output.failure()),
+        }
+    }
+
+    async fn read_back(&self, field: &Node, kept: &str, text: &Text) -> Result<Outcome> {
+        let judge = |scene: &Scene| {
+            let is_same = |now: &&Node| {
+                (&now.class, &now.id, now.bounds.left) == (&field.class, &field.id, field.bounds.left)
+            };
+            let Some(now) = scene.focused_field().filter(is_same) else { return Echo::Unknown };
+            match Echo::of(&now.text, kept, text.expose()) {
+                Echo::Other(found) if found.is_empty() && scene.keyboard() == Keyboard::Secure => {
+                    Echo::Unknown
+                }
+                // Some fields give their hint as their text while they are empty.
+                Echo::Other(found) if text.expose().is_empty() && found == now.hint => Echo::Exact,
+                echo => echo,
+            }
+        };
+        let scene =
+            watch_until(ECHO_TIME, || self.look(), |scene| !matches!(judge(scene), Echo::Other(_))).await?;
+        let reason = match judge(&scene) {
+            Echo::Exact => return Ok(Outcome::Typed { confirmed: true }),
+            Echo::Unknown => return Ok(Outcome::Typed { confirmed: false }),
+            Echo::Other(found) if text.is_secret() || !kept.is_empty() => {
+                format!(
+                    "the field now holds {} characters, which are not what it held plus",
+                    found.chars().count()
+                )
+            }
+            Echo::Other(found) => format!("the field now holds {} instead of", Quoted(&found)),
+        };
+        let advice = "it may limit or reformat its input, or the keyboard may have changed it";
+        Err(DeviceError::failed("typing", format!("{reason} {}; {advice}", Quoted(text.shown()))))
+    }
+}
+
+/// A search box's icon and padding belong to the field inside it.
+fn is_near(scene: &Scene, field: &Node, point: Point) -> bool {
+    let frame = field.parent.map(|parent| &scene.nodes()[parent]).filter(|parent| parent.class == "Search");
+    frame.unwrap_or(field).bounds.contains(point.x, point.y)
+}
+
+/// What a field shows after typing.
+enum Echo {
+    Exact,
+    Unknown,
+    Other(String),
+}
+
+impl Echo {
+    fn of(found: &str, kept: &str, typed: &str) -> Self {
+        // Where the cursor stood is not known if the field was not tapped.
+        let is_inserted = |at| {
+            let (head, tail) = kept.split_at(at);
+            found.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) == Some(typed)
+        };
+        let hidden = found.chars().filter(|letter| "*•●·∙".contains(*letter)).count();
+        if (0..=kept.len()).filter(|&at| kept.is_char_boundary(at)).any(is_inserted) {
+            Self::Exact
+        // A password field may show its last letter for a moment.
+        } else if hidden > 0 && hidden + 1 >= found.chars().count() {
+            Self::Unknown
+        } else {
+            Self::Other(found.to_owned())
+        }
+    }
+}
+
+/// Joined, the pieces are the text again, spaces and all.
+fn pieces(text: &str, word_by_word: bool) -> Vec<&str> {
+    let mut pieces = Vec::new();
+    for mut word in text.split_inclusive(|letter| word_by_word && letter == ' ') {
+        while !word.is_empty() {
+            let (piece, rest) = word.split_at(word.floor_char_boundary(PIECE_BYTES));
+            pieces.push(piece);
+            word = rest;
+        }
+    }
+    pieces
+}

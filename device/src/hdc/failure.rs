@@ -1,0 +1,63 @@
+//! What hdc's `[Fail]` answers mean. They come with no status, and older versions give no codes.
+
+use crate::{DeviceError, Lost};
+
+/// The link to the phone is still being set up, and the command was not passed on.
+pub(super) fn is_not_ready(answer: &[u8]) -> bool {
+    failure_text(answer).is_some_and(|text| text.contains("channel is being established"))
+}
+
+/// The failure that `answer` reports about the command `what`, if it reports one.
+pub(super) fn failure(what: &str, serial: &str, answer: &[u8]) -> Option<DeviceError> {
+    let text = failure_text(answer)?;
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let serial = serial.to_owned();
+    let lost = if says(&["need connect-key"]) {
+        Lost::NoPhone
+    } else if says(&["Not match target"]) {
+        Lost::UnknownPhone(serial)
+    } else if says(&["unauthorized", "E000002", "E000003"]) {
+        Lost::Unauthorized(serial)
+    } else if says(&["version is too low", "E000001"]) {
+        Lost::HdcTooOld(serial)
+    } else if says(&[
+        "not found or connected",
+        "session is dead",
+        "communicate with daemon",
+        "being established",
+    ]) {
+        Lost::Offline(serial)
+    } else {
+        return Some(DeviceError::failed(what, text));
+    };
+    Some(lost.into())
+}
+
+fn failure_text(answer: &[u8]) -> Option<String> {
+    let text = answer.trim_ascii().strip_prefix(b"[Fail]")?;
+    Some(String::from_utf8_lossy(text).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_failure_has_its_type() {
+        let phone = || "P".to_owned();
+        let cases = [
+            ("ExecuteCommand need connect-key? please confirm a device by help info", Lost::NoPhone),
+            ("Not match target founded, check connect-key please", Lost::UnknownPhone(phone())),
+            ("[E001005] Device not found or connected", Lost::Offline(phone())),
+            ("Bind tartget session is dead", Lost::Offline(phone())),
+            ("[E000002]:The device unauthorized.", Lost::Unauthorized(phone())),
+            ("[E000001]:The sdk hdc.exe version is too low, please upgrade", Lost::HdcTooOld(phone())),
+            ("[E002106] Failed to communicate with daemon", Lost::Offline(phone())),
+        ];
+        for (text, lost) in cases {
+            assert_eq!(failure("x", "P", format!("[Fail]{text}\r\n").as_bytes()), Some(lost.into()));
+        }
+        assert!(!failure("x", "P", b"[Fail]TCP Port listen failed at 1").unwrap().is_lost());
+        assert_eq!(failure("x", "P", b"an app printed [Fail]"), None);
+    }
+}

@@ -1,0 +1,132 @@
+//! A client of the hdc server's own protocol, so that a command costs a connection, not a process.
+
+mod command;
+mod failure;
+mod program;
+mod shell;
+mod targets;
+mod wire;
+
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep, timeout};
+
+pub(crate) use self::command::Command;
+pub(crate) use self::shell::Shell;
+#[cfg(test)]
+pub(crate) use self::targets::parse_targets;
+pub use self::targets::{Target, TargetState};
+pub(crate) use self::wire::Channel;
+use crate::{DeviceError, HdcSettings, Lost, Result};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// For a server that was just started, or a phone that was just plugged in.
+const WARM_UP: Duration = Duration::from_secs(4);
+
+/// An hdc server. It is cheap to clone, and holds no connection.
+#[derive(Clone, Debug)]
+pub struct Hdc {
+    pub(crate) settings: Arc<HdcSettings>,
+}
+
+impl Hdc {
+    pub fn new(settings: HdcSettings) -> Self {
+        Self { settings: Arc::new(settings) }
+    }
+
+    /// As `host:port`.
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.settings.host, self.settings.port)
+    }
+
+    /// The server's version, such as `3.2.0e`.
+    pub async fn version(&self) -> Result<Option<String>> {
+        let answer = self.request("asking for hdc's version", "", "checkserver").await?;
+        Ok(answer
+            .split_once("Ver:")
+            .map(|(_, version)| version.trim_matches(['\0', ' ', '\r', '\n']).to_owned()))
+    }
+
+    /// True of the near end of a tunnel too.
+    pub(crate) fn is_loopback(&self) -> bool {
+        let host = &self.settings.host;
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    }
+
+    /// A command that the server itself answers. `key` names the phone that it concerns, or is empty.
+    pub(crate) async fn request(&self, what: &str, key: &str, command: &str) -> Result<String> {
+        let answer = self.send_request(what, key, command).await?;
+        if answer.is_empty() { Err(self.no_server("it hung up without an answer")) } else { Ok(answer) }
+    }
+
+    async fn send_request(&self, what: &str, key: &str, command: &str) -> Result<String> {
+        let answer = match self.exchange(what, key, command, self.settings.timeout).await {
+            Err(DeviceError::Unanswered { reason, .. }) if command.starts_with("tconn") => {
+                return Err(DeviceError::failed(what, reason));
+            }
+            Err(DeviceError::Unanswered { reason, .. }) if key.is_empty() => {
+                return Err(self.no_server(reason));
+            }
+            answer => answer?,
+        };
+        failure::failure(what, key, &answer)
+            .map_or_else(|| Ok(String::from_utf8_lossy(&answer).into_owned()), Err)
+    }
+
+    async fn exchange(&self, what: &str, key: &str, command: &str, limit: Duration) -> Result<Vec<u8>> {
+        let warm = Instant::now() + WARM_UP.min(limit);
+        loop {
+            let answer =
+                timeout(limit, self.open(key, command).await?.read_to_end()).await.map_err(|_| {
+                    DeviceError::Unanswered { what: what.into(), reason: format!("waited {limit:.0?}") }
+                })?;
+            if !failure::is_not_ready(&answer) || Instant::now() >= warm {
+                return Ok(answer);
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn open(&self, key: &str, command: &str) -> Result<Channel> {
+        if key.len() > wire::KEY_BYTES {
+            return Err(Lost::UnknownPhone(key.to_owned()).into());
+        }
+        if command.contains('\0') {
+            return Err(DeviceError::Invalid("a NUL character cannot be sent to a phone".into()));
+        }
+        let mut reached = self.reach(key, command).await;
+        // A command for a phone never starts a server: it would have lost our forward, and so the run.
+        let may_start = self.settings.start_server && self.is_loopback() && key.is_empty();
+        if may_start && reached.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+            self.start_server().await?;
+            let warm = Instant::now() + WARM_UP.min(self.settings.timeout);
+            while reached.is_err() && Instant::now() < warm {
+                // A new server also needs a moment to find the phones.
+                sleep(RETRY_PAUSE * 5).await;
+                reached = self.reach(key, command).await;
+            }
+        }
+        reached.map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => Lost::NotHdc { address: self.address() }.into(),
+            _ => self.no_server(error),
+        })
+    }
+
+    async fn reach(&self, key: &str, command: &str) -> std::io::Result<Channel> {
+        let reaching = async {
+            let stream = TcpStream::connect((self.settings.host.as_str(), self.settings.port)).await?;
+            let mut channel = Channel::greeted(stream).await?;
+            channel.send(key, command).await;
+            Ok(channel)
+        };
+        timeout(self.settings.timeout, reaching).await?
+    }
+
+    fn no_server(&self, reason: impl ToString) -> DeviceError {
+        Lost::NoServer { address: self.address(), reason: reason.to_string() }.into()
+    }
+}

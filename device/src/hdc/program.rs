@@ -1,0 +1,100 @@
+//! What is left to the `hdc` program: starting a server, installing, and sending a file afar.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::Hdc;
+use super::failure::failure;
+use crate::error::INSTALL_HDC;
+use crate::{DeviceError, Lost, Result};
+
+const TRANSFER_TIME: Duration = Duration::from_secs(300);
+
+impl Hdc {
+    pub(super) async fn start_server(&self) -> Result<()> {
+        if self.settings.program.is_none() {
+            return Err(Lost::NoProgram { address: self.address() }.into());
+        }
+        tracing::info!("starting the hdc server at {}", self.address());
+        // The server that it leaves behind would hold a pipe open for ever.
+        let ended = self.program().await?.arg("start").stdout(Stdio::null()).stderr(Stdio::null()).status();
+        match timeout(self.settings.timeout, ended).await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(error)) => Err(self.no_server(format!("the hdc program did not run: {error}"))),
+            Err(_) => Err(self.no_server("`hdc start` did not end")),
+        }
+    }
+
+    pub(crate) async fn install(&self, serial: &str, package: &Path) -> Result<()> {
+        let package = existing(package)?;
+        let args = ["install".as_ref(), "-r".as_ref(), package.as_os_str()];
+        self.transfer("installing", serial, &args, "install bundle successfully").await
+    }
+
+    /// `remote` is one of our own paths, without spaces.
+    pub(crate) async fn send_file(&self, serial: &str, local: &Path, remote: &str) -> Result<()> {
+        const SENT: &str = "FileTransfer finish";
+        let (what, local) = ("sending a file", existing(local)?);
+        // A server on this computer can open the file itself. Behind a tunnel it will not find it.
+        if let Some(path) = local.to_str().filter(|path| self.is_loopback() && !path.contains('"')) {
+            let path = if path.contains(' ') { format!("\"{path}\"") } else { path.to_owned() };
+            match self.request(what, serial, &format!("file send {path} {remote}")).await {
+                Ok(answer) if answer.contains(SENT) => return Ok(()),
+                Err(error) if error.is_lost() || self.settings.program.is_none() => return Err(error),
+                _ => {}
+            }
+        }
+        self.transfer(
+            what,
+            serial,
+            &["file".as_ref(), "send".as_ref(), local.as_os_str(), remote.as_ref()],
+            SENT,
+        )
+        .await
+    }
+
+    /// The program exits with 0 whatever happens, so only its line of success counts.
+    async fn transfer(&self, what: &str, serial: &str, args: &[&OsStr], success: &str) -> Result<()> {
+        let running = self.program().await?.args(["-t", serial]).args(args).output();
+        let output = (timeout(TRANSFER_TIME, running).await)
+            .map_err(|_| DeviceError::Unanswered {
+                what: what.into(),
+                reason: format!("waited {TRANSFER_TIME:?}"),
+            })?
+            .map_err(|error| DeviceError::failed(what, format!("the hdc program did not run: {error}")))?;
+        let said = [output.stdout, output.stderr].concat();
+        let text = String::from_utf8_lossy(&said);
+        if text.contains(success) {
+            return Ok(());
+        }
+        if text.contains("Connect server failed") {
+            return Err(self.no_server(text.trim()));
+        }
+        let reason = text.replace("AppMod finish", "");
+        Err(failure(what, serial, &said).unwrap_or_else(|| DeviceError::failed(what, reason.trim())))
+    }
+
+    /// The program, aimed at our server. It ignores our variables, and takes no host name.
+    async fn program(&self) -> Result<Command> {
+        let program = (self.settings.program.as_ref())
+            .ok_or_else(|| DeviceError::Invalid(format!("this needs the hdc program. {INSTALL_HDC}")))?;
+        let lookup = tokio::net::lookup_host((self.settings.host.as_str(), self.settings.port));
+        let addresses = timeout(self.settings.timeout, lookup).await.ok().and_then(Result::ok);
+        let server = (addresses.into_iter().flatten().min_by_key(|address| address.is_ipv6()))
+            .ok_or_else(|| self.no_server("its name is unknown"))?;
+        let mut command = Command::new(program);
+        command.arg("-s").arg(server.to_string()).stdin(Stdio::null()).kill_on_drop(true);
+        Ok(command)
+    }
+}
+
+/// Absolute, so that neither the server's working folder nor a leading `-` changes its meaning.
+fn existing(path: &Path) -> Result<std::path::PathBuf> {
+    (std::path::absolute(path).ok().filter(|path| path.exists()))
+        .ok_or_else(|| DeviceError::Invalid(format!("{} does not exist", path.display())))
+}

@@ -1,0 +1,66 @@
+//! The frames and the handshake between an hdc client and its server.
+
+use std::io::{self, ErrorKind};
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+const BANNER: &[u8] = b"OHOS HDC";
+const GREETING_BYTES: usize = 44;
+pub(super) const KEY_BYTES: usize = 32;
+const MOST_FRAME_BYTES: usize = 16 << 20;
+/// A long screen recording is the largest thing that is fetched.
+const MOST_ANSWER_BYTES: usize = 1 << 30;
+
+/// One command's connection.
+pub(crate) struct Channel(BufReader<TcpStream>);
+
+impl Channel {
+    /// Fails with `InvalidData` if the other end is not an hdc server.
+    pub(super) async fn greeted(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        let mut channel = Self(BufReader::new(stream));
+        let mut greeting = Vec::new();
+        if !channel.read_frame(&mut greeting).await? {
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "it hung up without a greeting"));
+        }
+        if greeting.len() < GREETING_BYTES || !greeting.starts_with(BANNER) {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        Ok(channel)
+    }
+
+    /// `key` names the phone, and is empty for a command to the server itself.
+    pub(super) async fn send(&mut self, key: &str, command: &str) {
+        let mut handshake = [BANNER, &[0; 4], key.as_bytes()].concat();
+        handshake.resize(GREETING_BYTES, 0);
+        for body in [handshake, [command.as_bytes(), &[0]].concat()] {
+            let frame = [&(body.len() as u32).to_be_bytes(), &body[..]].concat();
+            // A server that refuses the key hangs up, and its reason is still there to be read.
+            if self.0.write_all(&frame).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Adds the next frame to `answer`. False once the server has hung up.
+    pub async fn read_frame(&mut self, answer: &mut Vec<u8>) -> io::Result<bool> {
+        if self.0.fill_buf().await?.is_empty() {
+            return Ok(false);
+        }
+        let length = self.0.read_u32().await? as usize;
+        if length > MOST_FRAME_BYTES || answer.len() + length > MOST_ANSWER_BYTES {
+            return Err(io::Error::new(ErrorKind::InvalidData, "the answer is too long"));
+        }
+        let read = (&mut self.0).take(length as u64).read_to_end(answer).await?;
+        if read < length { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(true) }
+    }
+
+    /// All that comes until the connection ends, in whatever way: the caller can tell from the
+    /// content whether it is whole. Frames split lines and characters, so they are joined first.
+    pub(super) async fn read_to_end(mut self) -> Vec<u8> {
+        let mut answer = Vec::new();
+        while let Ok(true) = self.read_frame(&mut answer).await {}
+        answer
+    }
+}

@@ -1,0 +1,75 @@
+//! Keys by name. The phone takes only numbers, and says nothing about a name that it does not know.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::DeviceError;
+
+/// A HarmonyOS key code. Parse one from a name such as `back`, `Recent Apps`, `F5` or `a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Key(pub u32);
+
+impl Key {
+    pub const HOME: Self = Self(1);
+    pub const BACK: Self = Self(2);
+    pub const ENTER: Self = Self(2054);
+    pub(crate) const A: Self = Self(2017);
+    pub(crate) const BACKSPACE: Self = Self(2055);
+    pub(crate) const CTRL: Self = Self(2072);
+    pub(crate) const END: Self = Self(2082);
+}
+
+/// The first name of each key is the one that an error suggests.
+const NAMED: [(&[&str], Key); 25] = [
+    (&["home"], Key::HOME),
+    (&["back"], Key::BACK),
+    (&["enter", "return"], Key::ENTER),
+    (&["recent_apps", "recent", "recents", "app_switch"], Key(10011)),
+    (&["volume_up"], Key(16)),
+    (&["volume_down"], Key(17)),
+    (&["power"], Key(18)),
+    (&["up", "arrow_up"], Key(2012)),
+    (&["down", "arrow_down"], Key(2013)),
+    (&["left", "arrow_left"], Key(2014)),
+    (&["right", "arrow_right"], Key(2015)),
+    (&["tab"], Key(2049)),
+    (&["space"], Key(2050)),
+    (&["backspace"], Key::BACKSPACE),
+    (&["delete", "forward_delete"], Key(2071)),
+    (&["menu"], Key(2067)),
+    (&["page_up"], Key(2068)),
+    (&["page_down"], Key(2069)),
+    (&["escape", "esc"], Key(2070)),
+    (&["line_start"], Key(2081)),
+    (&["line_end", "end"], Key::END),
+    (&["ctrl", "control"], Key::CTRL),
+    (&["alt"], Key(2045)),
+    (&["shift"], Key(2047)),
+    (&["meta"], Key(2076)),
+];
+
+impl FromStr for Key {
+    type Err = DeviceError;
+
+    fn from_str(name: &str) -> Result<Self, DeviceError> {
+        let plain = |name: &str| name.replace([' ', '_', '-'], "").to_ascii_lowercase();
+        let wanted = plain(name);
+        let function = wanted.strip_prefix('f').and_then(|number| number.parse::<u32>().ok());
+        let key = match (wanted.as_bytes(), function) {
+            (_, Some(number @ 1..=12)) => Some(Self(2089 + number)),
+            (&[digit @ b'0'..=b'9'], _) => Some(Self(2000 + u32::from(digit - b'0'))),
+            (&[letter @ b'a'..=b'z'], _) => Some(Self(Self::A.0 + u32::from(letter - b'a'))),
+            _ => NAMED
+                .iter()
+                .find(|(names, _)| names.iter().any(|name| plain(name) == wanted))
+                .map(|key| key.1),
+        };
+        key.ok_or_else(|| {
+            let names = NAMED.map(|(names, _)| names[0]).join(", ");
+            DeviceError::Invalid(format!(
+                "there is no key {name:?}; use a letter, a digit, F1 to F12, or {names}"
+            ))
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! The output of `bm dump` and `aa dump`.
+
+use std::cmp::Reverse;
+
+use serde::Deserialize;
+
+use super::field;
+use crate::App;
+
+/// Of `bm dump -n`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Bundle {
+    pub version_name: Option<String>,
+    entry_module_name: String,
+    hap_module_infos: Vec<Module>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Module {
+    module_name: String,
+    main_ability: String,
+    ability_infos: Vec<Ability>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ability {
+    name: String,
+    skills: Vec<Skill>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Skill {
+    actions: Vec<String>,
+    entities: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub ability: String,
+    pub module: String,
+}
+
+impl Bundle {
+    pub fn parse(output: &str) -> Option<Self> {
+        serde_json::Deserializer::from_str(&output[output.find('{')?..]).into_iter().next()?.ok()
+    }
+
+    /// What the launcher would start. `None` for an app with nothing to show.
+    pub fn entry(&self) -> Option<Entry> {
+        let mut modules: Vec<_> = self.hap_module_infos.iter().collect();
+        modules.sort_by_key(|module| module.module_name != self.entry_module_name);
+        modules.into_iter().find_map(|module| {
+            let abilities = || module.ability_infos.iter();
+            let is_main = |ability: &&Ability| is_same_ability(&ability.name, &module.main_ability);
+            let on_launcher = abilities().filter(|ability| ability.skills.iter().any(Skill::is_home));
+            let ability =
+                on_launcher.min_by_key(|ability| !is_main(ability)).or_else(|| abilities().find(is_main))?;
+            Some(Entry { ability: ability.name.clone(), module: module.module_name.clone() })
+        })
+    }
+}
+
+impl Skill {
+    fn is_home(&self) -> bool {
+        self.entities.iter().any(|entity| entity == "entity.system.home")
+            && self
+                .actions
+                .iter()
+                .any(|action| action == "action.system.home" || action == "ohos.want.action.home")
+    }
+}
+
+/// Either name may be the short form of the other.
+fn is_same_ability(a: &str, b: &str) -> bool {
+    !a.is_empty() && a.rsplit('.').next() == b.rsplit('.').next()
+}
+
+/// Of `bm dump -a`, which lists them again for each user.
+pub(crate) fn packages(output: &str) -> Vec<String> {
+    let mut packages: Vec<String> =
+        output.lines().map(str::trim).filter(|line| is_package(line)).map(Into::into).collect();
+    packages.sort();
+    packages.dedup();
+    packages
+}
+
+pub(crate) fn is_package(name: &str) -> bool {
+    name.starts_with(|letter: char| letter.is_ascii_alphabetic())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '.' | '_'))
+}
+
+/// Of `bm dump -a -l`. `None` on a phone that is too old for it.
+pub(crate) fn labelled_apps(output: &str) -> Option<Vec<App>> {
+    #[derive(Deserialize)]
+    struct Labelled {
+        #[serde(rename = "bundleName")]
+        package: String,
+        label: Option<String>,
+    }
+    let apps: Vec<Labelled> = serde_json::from_str(&output[output.find('[')?..]).ok()?;
+    Some(
+        apps.into_iter()
+            .map(|app| App { package: app.package, name: app.label.as_deref().and_then(label) })
+            .collect(),
+    )
+}
+
+/// A display name, unless it is an error, a usage text or a reference to a resource.
+pub(crate) fn label(output: &str) -> Option<String> {
+    let name = output.trim();
+    let is_name =
+        !name.is_empty() && !name.contains('\n') && !name.starts_with("error:") && !name.starts_with('$');
+    is_name.then(|| name.to_owned())
+}
+
+/// The bundles of `aa dump -l`: the one in front, then the newest first.
+pub(crate) fn back_stack(output: &str) -> Vec<String> {
+    let mut missions: Vec<_> = (output.split("Mission ID #").skip(1))
+        .filter_map(|mission| {
+            let package = field(mission, "bundle name [")?.strip_suffix(']')?;
+            let state = field(mission, "state #")?;
+            let started = state.split(['[', ']']).nth(1).and_then(|time| time.parse::<u64>().ok());
+            Some((!state.starts_with("FOREGROUND"), Reverse(started), package))
+        })
+        .collect();
+    missions.sort();
+    let mut packages = Vec::new();
+    for (.., package) in missions {
+        if !packages.iter().any(|known| known == package) {
+            packages.push(package.to_owned());
+        }
+    }
+    packages
+}

@@ -1,0 +1,66 @@
+//! What `hidumper` says of the screen: its panels, posture, power and lock.
+
+use super::field;
+use crate::{Fold, Orientation, Size};
+
+/// Of `DisplayManagerService -a -a`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Posture {
+    /// In the current rotation.
+    pub size: Option<Size>,
+    pub orientation: Option<Orientation>,
+    /// `None` unless the phone folds.
+    pub fold: Option<Fold>,
+}
+
+impl Posture {
+    pub fn parse(dump: &str) -> Self {
+        let size = field(dump, "Bounds<L,T,W,H>:").and_then(|bounds| {
+            let mut lengths = bounds.split(',').skip(2).map(|length| length.trim().parse::<f64>().ok());
+            known(Size::new(lengths.next()?? as u32, lengths.next()?? as u32))
+        });
+        let orientation = field(dump, "DisplayOrientation:").and_then(|number| number.parse::<usize>().ok());
+        let fold =
+            ["DisplayFoldStatus:", "FoldStatus:", "PhysicalFoldStatus:"].into_iter().find_map(|label| {
+                // A tri-fold adds its second hinge to the name, as in `FOLDED_WITH_SECOND_EXPAND`.
+                match field(dump, label)?.trim_start_matches("FOLD_STATE_") {
+                    status if status.starts_with("EXPAND") => Some(Fold::Expanded),
+                    status if status.starts_with("HALF") => Some(Fold::HalfFolded),
+                    status if status.starts_with("FOLDED") => Some(Fold::Folded),
+                    _ => None,
+                }
+            });
+        Self { size, orientation: orientation.and_then(|number| Orientation::ALL.get(number).copied()), fold }
+    }
+}
+
+/// Of `RenderService -a screen`: each physical panel, those that are on first.
+pub(crate) fn panels(dump: &str) -> Vec<Size> {
+    let mut lines: Vec<_> = (dump.lines().map(|line| line.trim().to_ascii_lowercase()))
+        .filter(|line| line.starts_with("screen[") && !line.contains("isvirtual=true"))
+        .collect();
+    lines.sort_by_key(|line| !line.contains("power_status_on"));
+    let size = |line: &String| {
+        let (_, rest) = line.split_once("render size:").or_else(|| line.split_once("render resolution="))?;
+        let (width, height) = rest.split(',').next()?.trim().split_once('x')?;
+        known(Size::new(width.parse().ok()?, height.parse().ok()?))
+    };
+    lines.iter().filter_map(size).collect()
+}
+
+/// The size is `0x0` while the phone starts.
+fn known(size: Size) -> Option<Size> {
+    (size.width > 0 && size.height > 0).then_some(size)
+}
+
+/// Of `PowerManagerService -a -s`.
+pub(crate) fn is_awake(dump: &str) -> Option<bool> {
+    Some(field(dump, "Current State:")?.starts_with("AWAKE"))
+}
+
+/// Of `ScreenlockService -a -all`. It has a row for each user, and one who is not signed in is always locked.
+pub(crate) fn is_locked(dump: &str) -> Option<bool> {
+    let rows =
+        dump.lines().filter_map(|line| line.trim_start_matches([' ', '*']).strip_prefix("screenLocked"));
+    rows.map(|row| row.contains("true")).reduce(|all, locked| all && locked)
+}

@@ -1,0 +1,230 @@
+//! Step 1: uitest's JSON as a flat list of nodes, parents first.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use events::Bounds;
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use thiserror::Error;
+
+use super::Node;
+use crate::Size;
+use crate::geometry::Rectangle;
+
+/// Four times the deepest layout seen, and far from the end of a thread's stack.
+const MOST_LEVELS: usize = 256;
+const MOST_NODES: usize = 20_000;
+/// No screen is as large, and sums of coordinates stay far from overflowing.
+const FARTHEST: i32 = 1_000_000;
+
+#[derive(Clone, Debug, Error, PartialEq)]
+pub enum LayoutError {
+    #[error("the layout cannot be read: {0}; it should be the JSON of `uitest dumpLayout`")]
+    Unreadable(String),
+    #[error("the layout has no window; the phone may be starting, or between two apps")]
+    Empty,
+}
+
+pub(crate) struct Layout {
+    pub size: Size,
+    /// Those without a parent are the windows.
+    pub nodes: Vec<Node>,
+}
+
+impl Layout {
+    pub fn parse(json: &[u8]) -> Result<Self, LayoutError> {
+        let (json, _) = events::decode_text(json);
+        let mut nodes = Vec::new();
+        let mut reader = serde_json::Deserializer::from_str(&json);
+        reader.disable_recursion_limit();
+        (Subtree { nodes: &mut nodes, parent: None, level: 0 }.deserialize(&mut reader))
+            .and_then(|()| reader.end())
+            .map_err(|error| LayoutError::Unreadable(error.to_string()))?;
+
+        // A merged dump has a root that only gives the screen's size; an unmerged one lists the windows.
+        let is_root = |node: &Node| node.class.is_empty() && node.end == nodes.len();
+        let root = nodes.first().is_some_and(is_root).then(|| nodes.remove(0));
+        if root.is_some() {
+            for node in &mut nodes {
+                node.parent = node.parent.and_then(|parent| parent.checked_sub(1));
+                node.end -= 1;
+            }
+        }
+        let screen = root.map(|root| root.bounds).filter(|bounds| bounds.area() > 0);
+        let windows = nodes.iter().filter(|node| node.parent.is_none()).map(|node| node.bounds);
+        let frames: Vec<_> = screen.map_or_else(|| windows.collect(), |screen| vec![screen]);
+        let farthest = |edge: fn(&Bounds) -> i32| frames.iter().map(edge).fold(0, i32::max) as u32;
+        let size = Size::new(farthest(|frame| frame.right), farthest(|frame| frame.bottom));
+        if nodes.is_empty() || size.width == 0 || size.height == 0 {
+            return Err(LayoutError::Empty);
+        }
+        Ok(Self { size, nodes })
+    }
+
+    pub fn windows(&self) -> impl Iterator<Item = usize> {
+        self.siblings(0, self.nodes.len())
+    }
+
+    pub fn children(&self, parent: usize) -> impl Iterator<Item = usize> {
+        self.siblings(parent + 1, self.nodes[parent].end)
+    }
+
+    /// The node and all below it.
+    pub fn subtree(&self, top: usize) -> &[Node] {
+        &self.nodes[top..self.nodes[top].end]
+    }
+
+    /// The node, then those above it.
+    pub fn lineage(&self, node: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(node), |&node| self.nodes[node].parent)
+    }
+
+    fn siblings(&self, first: usize, end: usize) -> impl Iterator<Item = usize> {
+        let within = move |node: usize| (node < end).then_some(node);
+        std::iter::successors(within(first), move |&node| within(self.nodes[node].end))
+    }
+}
+
+/// Reads a node, or a list of nodes, onto the end of `nodes`.
+struct Subtree<'a> {
+    nodes: &'a mut Vec<Node>,
+    parent: Option<usize>,
+    /// Of JSON nesting: two for each level of nodes.
+    level: usize,
+}
+
+impl Subtree<'_> {
+    fn below(&mut self, parent: Option<usize>) -> Subtree<'_> {
+        Subtree { nodes: self.nodes, parent, level: self.level + 1 }
+    }
+
+    /// Apart from the recursion, which its large frame would otherwise weigh on.
+    #[inline(never)]
+    fn read_attributes<'de, A: MapAccess<'de>>(&mut self, index: usize, map: &mut A) -> Result<(), A::Error> {
+        self.nodes[index] = map.next_value::<Attributes>()?.into_node(self.parent);
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Subtree<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
+        if self.level > 2 * MOST_LEVELS || self.nodes.len() > MOST_NODES {
+            return Err(de::Error::custom(format!("it has over {MOST_LEVELS} levels or {MOST_NODES} nodes")));
+        }
+        reader.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Subtree<'_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a node or a list of nodes")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<(), A::Error> {
+        while list.next_element_seed(self.below(self.parent))?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
+        let index = self.nodes.len();
+        self.nodes.push(Node { parent: self.parent, ..Node::default() });
+        while let Some(Value(key)) = map.next_key()? {
+            match &*key {
+                "attributes" => self.read_attributes(index, &mut map)?,
+                "children" => map.next_value_seed(self.below(Some(index)))?,
+                _ => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        self.nodes[index].end = self.nodes.len();
+        Ok(())
+    }
+}
+
+/// Borrowed from the dump unless it has an escape.
+#[derive(Default, Deserialize)]
+struct Value<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Attributes<'a> {
+    r#type: String,
+    id: String,
+    key: String,
+    text: String,
+    original_text: String,
+    hint: String,
+    description: String,
+    bundle_name: String,
+    ability_name: String,
+    page_path: String,
+    bounds: Value<'a>,
+    orig_bounds: Value<'a>,
+    clickable: Value<'a>,
+    long_clickable: Value<'a>,
+    scrollable: Value<'a>,
+    checkable: Value<'a>,
+    checked: Value<'a>,
+    selected: Value<'a>,
+    enabled: Value<'a>,
+    focused: Value<'a>,
+    visible: Value<'a>,
+    clip: Value<'a>,
+    z_index: Value<'a>,
+    opacity: Value<'a>,
+    background_color: Value<'a>,
+    hit_test_behavior: Value<'a>,
+}
+
+impl Attributes<'_> {
+    fn into_node(self, parent: Option<usize>) -> Node {
+        let or = |first: String, second: String| if first.is_empty() { second } else { first };
+        let bounds = parse_bounds(&self.bounds.0).unwrap_or_default();
+        let colour = self.background_color.0.strip_prefix('#');
+        Node {
+            parent,
+            class: self.r#type,
+            id: or(self.id, self.key),
+            text: or(self.text, self.original_text),
+            hint: self.hint,
+            description: self.description,
+            bounds,
+            full_bounds: parse_bounds(&self.orig_bounds.0).filter(|full| full.area() > 0).unwrap_or(bounds),
+            clickable: self.clickable.0 == "true",
+            long_clickable: self.long_clickable.0 == "true",
+            scrollable: self.scrollable.0 == "true",
+            checked: (self.checkable.0 == "true" || self.checked.0 == "true")
+                .then(|| self.checked.0 == "true"),
+            selected: self.selected.0 == "true",
+            disabled: self.enabled.0 == "false",
+            focused: self.focused.0 == "true",
+            bundle: self.bundle_name,
+            ability: self.ability_name,
+            page_path: self.page_path,
+            invisible: self.visible.0 == "false",
+            clips: self.clip.0 == "true",
+            z_index: self.z_index.0.parse().unwrap_or(0),
+            transparency: self.opacity.0.parse().map_or(0.0, |opacity: f32| 1.0 - opacity),
+            background: colour.and_then(|argb| u32::from_str_radix(argb, 16).ok()).unwrap_or(0),
+            lets_touches_through: ["None", "Transparent"]
+                .iter()
+                .any(|mode| self.hit_test_behavior.0.ends_with(mode)),
+            ..Node::default()
+        }
+    }
+}
+
+/// `[left,top][right,bottom]`
+fn parse_bounds(text: &str) -> Option<Bounds> {
+    let mut numbers = text.split(['[', ']', ',']).filter(|part| !part.is_empty());
+    let mut next = || Some(numbers.next()?.trim().parse::<i32>().ok()?.clamp(-FARTHEST, FARTHEST));
+    Some(Bounds { left: next()?, top: next()?, right: next()?, bottom: next()? })
+}

@@ -1,0 +1,80 @@
+//! Step 6: the outline as numbered elements, each with the place where a tap reaches it.
+
+use events::{Bounds, Element, ElementKind};
+
+use super::node::readable;
+use super::outline::{Item, Role};
+use super::scene::Scene;
+use super::{Sight, WindowRole};
+
+/// Smaller differences between an element's full and visible bounds are rounding and shadows.
+const CLIP_TOLERANCE: i32 = 8;
+
+#[derive(Default)]
+pub(super) struct Listing {
+    pub elements: Vec<Element>,
+    /// For each numbered element, where to tap it, or why it cannot be.
+    pub targets: Vec<Result<Bounds, Sight>>,
+}
+
+impl Listing {
+    pub fn of(scene: &Scene, items: Vec<Item>) -> Self {
+        let mut listing = Self::default();
+        let mut pending: Vec<_> = items.into_iter().rev().map(|item| (item, 0)).collect();
+        while let Some((mut item, depth)) = pending.pop() {
+            pending.extend(item.children.drain(..).rev().map(|child| (child, depth + 1)));
+            listing.add(scene, item, depth);
+        }
+        listing
+    }
+
+    fn add(&mut self, scene: &Scene, mut item: Item, depth: u32) {
+        let node = &scene.nodes()[item.node];
+        let is_group = item.role == Role::Group;
+        if !is_group {
+            let target = scene.reachable(item.node, &item.merged).or_else(|| scene.clearest(item.node));
+            self.targets.push(target.ok_or(node.sight));
+        }
+        // An id would make the page look like another one whenever the keyboard is up.
+        if node.window == WindowRole::Keyboard {
+            let id = std::mem::take(&mut item.id);
+            item.labels.extend(Some(id).filter(|id| item.labels.is_empty() && !id.is_empty()));
+        }
+        let bounds = scene.seen[item.node].unwrap_or(node.bounds);
+        let full = node.full_bounds;
+        let cut = [
+            bounds.left - full.left,
+            bounds.top - full.top,
+            full.right - bounds.right,
+            full.bottom - bounds.bottom,
+        ];
+        let hint = [&node.hint, &node.description]
+            .into_iter()
+            .map(|hint| readable(hint))
+            .find(|hint| !hint.is_empty());
+        let is_field = node.is_editable();
+        self.elements.push(Element {
+            index: (!is_group).then_some(self.targets.len() as u32),
+            kind: if is_group { ElementKind::Group } else { ElementKind::Element },
+            depth,
+            class: item.class,
+            id: item.id,
+            // A field's outer spaces are part of what was typed.
+            text: if is_field && node.text.trim() == node.shown_text() {
+                node.text.clone()
+            } else {
+                item.labels.join(" | ")
+            },
+            placeholder: hint.filter(|_| is_field).map(Into::into),
+            bounds,
+            orig_bounds: (!is_group && cut.iter().any(|&cut| cut > CLIP_TOLERANCE)).then_some(full),
+            checked: node.checked,
+            scrollable: node.scrollable && node.is_scroller(),
+            clickable: item.role == Role::Control,
+            selected: item.selected,
+            highlighted: item.highlighted && !item.selected,
+            disabled: !is_group && scene.layout.lineage(item.node).any(|above| scene.nodes()[above].disabled),
+            focused: node.focused && is_field,
+        });
+    }
+}

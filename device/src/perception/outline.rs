@@ -1,0 +1,310 @@
+//! Step 5: the short tree that a model reads: texts, controls, and the containers that matter.
+
+use events::{Bounds, STATUS_BAR_CLASS};
+
+use super::node::readable;
+use super::scene::Scene;
+use super::{ModalKind, Node, PerceiveOptions, Sight, WindowRole};
+use crate::geometry::Rectangle;
+
+/// A control with more texts or letters than this is a page or a card, whose texts keep their own places.
+const MOST_ABSORBED_TEXTS: usize = 8;
+const MOST_ABSORBED_LETTERS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Text,
+    Control,
+    /// It gets no number.
+    Group,
+}
+
+#[derive(Debug)]
+pub(super) struct Item {
+    pub node: usize,
+    pub role: Role,
+    pub class: String,
+    pub id: String,
+    pub labels: Vec<String>,
+    pub selected: bool,
+    pub highlighted: bool,
+    /// Controls within it that are the same target.
+    pub merged: Vec<usize>,
+    pub children: Vec<Item>,
+}
+
+pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<Item> {
+    let outliner = Outliner { scene, simplify: options.simplify_tree, filter: options.filter_tree };
+    let front = scene.front_window();
+    let mut windows: Vec<_> = scene.layout.windows().collect();
+    windows.sort_by_key(|&window| (Some(window) != front, scene.nodes()[window].window as u8));
+    let mut items = Vec::new();
+    for window in windows {
+        outliner.add_window(window, Some(window) == front, &mut items);
+    }
+    items
+}
+
+struct Outliner<'a> {
+    scene: &'a Scene,
+    simplify: bool,
+    filter: bool,
+}
+
+impl Outliner<'_> {
+    fn node(&self, index: usize) -> &Node {
+        &self.scene.nodes()[index]
+    }
+
+    fn bounds(&self, index: usize) -> Bounds {
+        self.scene.seen[index].unwrap_or(self.node(index).bounds)
+    }
+
+    fn item(&self, index: usize, role: Role, labels: Vec<String>, children: Vec<Item>) -> Item {
+        let node = self.node(index);
+        let (class, id, selected) = (node.class.clone(), node.id.clone(), node.selected);
+        Item {
+            node: index,
+            role,
+            class,
+            id,
+            labels,
+            selected,
+            highlighted: false,
+            merged: Vec::new(),
+            children,
+        }
+    }
+
+    fn add_window(&self, window: usize, is_front: bool, items: &mut Vec<Item>) {
+        let node = self.node(window);
+        let group = |class: &str, labels, children| Item {
+            class: class.to_owned(),
+            id: String::new(),
+            ..self.item(window, Role::Group, labels, children)
+        };
+        if node.window == WindowRole::StatusBar {
+            let shown = self.scene.layout.subtree(window).iter().filter(|node| node.sight == Sight::Visible);
+            let mut texts: Vec<String> = shown.map(|node| node.shown_text().into()).collect();
+            texts.retain(|text| !text.is_empty());
+            texts.dedup();
+            items.extend(
+                (!texts.is_empty()).then(|| group(STATUS_BAR_CLASS, vec![texts.join(" ")], Vec::new())),
+            );
+            return;
+        }
+        let mut content = self.items(window);
+        if node.window == WindowRole::Keyboard {
+            let mut keys = Vec::new();
+            if self.filter {
+                take_letter_keys(&mut content, &mut keys);
+            }
+            let labels = if keys.is_empty() { keys } else { vec![keys.join(" ")] };
+            items.extend(
+                (!content.is_empty() || !labels.is_empty()).then(|| group("Keyboard", labels, content)),
+            );
+        } else if is_front || Some(node.bundle.as_str()) == self.scene.app() {
+            items.append(&mut content);
+        } else if !content.is_empty() {
+            items.push(group("Window", vec![node.bundle.clone()], content));
+        }
+    }
+
+    /// What stands for a node and all below it.
+    fn items(&self, index: usize) -> Vec<Item> {
+        let mut children = Vec::new();
+        for child in self.scene.layout.children(index) {
+            children.append(&mut self.items(child));
+        }
+        self.highlight(index, &mut children);
+        self.wrap(index, children)
+    }
+
+    #[inline(never)]
+    fn wrap(&self, index: usize, mut children: Vec<Item>) -> Vec<Item> {
+        let node = self.node(index);
+        if self.filter && node.sight != Sight::Visible {
+            return children;
+        }
+        let mut labels = own_labels(node);
+        let is_modal =
+            self.scene.modals.iter().any(|&(modal, kind)| modal == index && kind != ModalKind::Toast);
+        let is_container =
+            (node.is_scroller() || node.class == "TabBar" || (is_modal && ModalKind::of(node).is_some()))
+                && (!children.is_empty() || !node.is_control());
+        let screen_area = self.scene.layout.size.bounds().area();
+        let is_blind_spot =
+            node.is_surface() && children.is_empty() && self.bounds(index).area() * 20 >= screen_area;
+        let role = match () {
+            () if is_blind_spot && !node.is_control() => Role::Text,
+            () if is_container => Role::Group,
+            () if node.is_control() && node.parent.is_some() => Role::Control,
+            () if !labels.is_empty() => Role::Text,
+            () if !self.simplify => Role::Group,
+            () => {
+                if let Some(first) = children.first_mut() {
+                    first.selected |= node.selected;
+                }
+                return children;
+            }
+        };
+        if !self.simplify {
+            return vec![self.item(index, role, labels, children)];
+        }
+        match role {
+            Role::Control => self.control(self.item(index, role, labels, children)),
+            Role::Group => self.group(self.item(index, role, labels, children)),
+            Role::Text => {
+                // A bar or a paragraph repeats what its parts say.
+                let parts: String =
+                    children.iter().flat_map(|child| &child.labels).map(String::as_str).collect();
+                labels.retain(|label| !parts.contains(label.as_str()));
+                if labels.is_empty() && !is_blind_spot {
+                    return children;
+                }
+                vec![self.item(index, role, labels, children)]
+            }
+        }
+    }
+
+    fn group(&self, item: Item) -> Vec<Item> {
+        let node = self.node(item.node);
+        let wraps_group = matches!(&item.children[..], [only] if only.role == Role::Group
+            && (self.node(only.node).scrollable || !node.scrollable)
+            && (ModalKind::of(node).is_none() || ModalKind::of(self.node(only.node)).is_some()));
+        let is_idle = !node.scrollable
+            && (item.children.is_empty() || matches!(node.class.as_str(), "Scroll" | "Swiper"));
+        if item.labels.is_empty() && (wraps_group || is_idle) { item.children } else { vec![item] }
+    }
+
+    fn control(&self, mut item: Item) -> Vec<Item> {
+        let node = self.node(item.node);
+        let is_page = self.bounds(item.node).area() * 5 >= self.scene.layout.size.bounds().area() * 2;
+        if node.is_editable() {
+            // Its text children only draw its content or its hint.
+            item.children.retain(|child| child.role != Role::Text);
+            return vec![item];
+        }
+        if is_page {
+            let holds_controls = item.children.iter().any(|child| child.role != Role::Text);
+            return if item.labels.is_empty() && holds_controls { item.children } else { vec![item] };
+        }
+        self.absorb_texts(&mut item);
+        if let [only] = &item.children[..]
+            && only.role == Role::Control
+            && self.is_same_target(&item, only)
+        {
+            let mut inner = item.children.remove(0);
+            // The one with a state of its own is the one to show.
+            let has_state = |node: &Node| node.is_editable() || node.checked.is_some() || node.disabled;
+            if has_state(self.node(inner.node)) || (node.is_wrapper() && !self.node(inner.node).is_wrapper())
+            {
+                std::mem::swap(&mut item, &mut inner);
+            }
+            item.selected |= inner.selected;
+            item.highlighted |= inner.highlighted;
+            item.merged.extend(inner.merged.iter().chain([&inner.node]));
+            item.children.append(&mut inner.children);
+            inner.labels.retain(|label| !item.labels.contains(label));
+            item.labels.append(&mut inner.labels);
+            if item.id.is_empty() {
+                item.id = inner.id;
+            }
+        }
+        let is_mute = item.labels.is_empty()
+            && self.node(item.node).checked.is_none()
+            && !self.node(item.node).is_editable();
+        if self.filter && is_mute && self.scene.reachable(item.node, &item.merged).is_none() {
+            return item.children;
+        }
+        vec![item]
+    }
+
+    fn absorb_texts(&self, item: &mut Item) {
+        let sight = self.node(item.node).sight;
+        let is_text = |child: &Item| {
+            child.role == Role::Text && child.children.is_empty() && self.node(child.node).sight == sight
+        };
+        let texts = item.children.iter().filter(|child| is_text(child)).flat_map(|child| &child.labels);
+        let letters: usize = texts.clone().map(|text| text.chars().count()).sum();
+        let count = texts.count();
+        if count > 1 && (count > MOST_ABSORBED_TEXTS || letters > MOST_ABSORBED_LETTERS) {
+            return;
+        }
+        let own = item.labels.len();
+        for text in item.children.extract_if(.., |child| is_text(child)) {
+            item.selected |= text.selected;
+            for label in text.labels {
+                if !item.labels[..own].iter().any(|own| own.contains(&label)) {
+                    item.labels.push(label);
+                }
+            }
+        }
+    }
+
+    /// A tap meant for `outer` would land on `inner` and do the same.
+    fn is_same_target(&self, outer: &Item, inner: &Item) -> bool {
+        let (around, within) = (self.bounds(outer.node), self.bounds(inner.node));
+        let (centre, node) = (around.centre(), self.node(inner.node));
+        let is_its_icon =
+            node.class == "Image" && inner.labels.is_empty() && within.contains(centre.x, centre.y);
+        let would_relabel_field = node.is_editable() && !outer.labels.is_empty();
+        let both_tick = node.checked.is_some() && self.node(outer.node).checked.is_some();
+        (is_its_icon || within.area() * 100 >= around.area() * 85) && !would_relabel_field && !both_tick
+    }
+
+    /// Marks the one control in a row of like ones whose background differs: a custom bar's chosen item.
+    fn highlight(&self, parent: usize, items: &mut [Item]) {
+        let is_near = |item: &Item| self.scene.layout.lineage(item.node).take(3).any(|above| above == parent);
+        let mut row: Vec<_> =
+            items.iter_mut().filter(|item| item.role == Role::Control && is_near(item)).collect();
+        let look = |item: &Item| {
+            let node = self.node(item.node);
+            (&node.class, node.full_bounds.height() / 4, node.disabled, node.is_editable())
+        };
+        if row.len() < 3 || row.iter().any(|item| look(item) != look(row[0])) {
+            return;
+        }
+        let colours: Vec<_> = row.iter().map(|item| self.node(item.node).background).collect();
+        let usual = if colours[0] == colours[1] { colours[0] } else { colours[2] };
+        let mut odd = (0..row.len()).filter(|&place| colours[place] != usual);
+        if let (Some(only), None) = (odd.next(), odd.next()) {
+            row[only].highlighted = true;
+        }
+    }
+}
+
+impl Node {
+    /// Its class says nothing of what it does.
+    fn is_wrapper(&self) -> bool {
+        !matches!(
+            self.class.as_str(),
+            "Button" | "Slider" | "Select" | "Rating" | "MenuItem" | "button" | "link"
+        )
+    }
+}
+
+fn own_labels(node: &Node) -> Vec<String> {
+    let (text, description) = (node.shown_text(), readable(&node.description));
+    // A field's description is shown as its hint, so that it is not taken for its content.
+    let adds_something = !node.is_editable() && !text.contains(&*description);
+    let labels = [Some(text), adds_something.then_some(description)];
+    labels.into_iter().flatten().filter(|label| !label.is_empty()).map(Into::into).collect()
+}
+
+/// Text is typed, never tapped letter by letter, so such keys need no line each.
+fn take_letter_keys(items: &mut Vec<Item>, keys: &mut Vec<String>) {
+    items.retain_mut(|item| {
+        take_letter_keys(&mut item.children, keys);
+        // A single Chinese character is a candidate to choose, not a key.
+        let is_letter = |label: &String| {
+            let mut letters = label.chars();
+            matches!((letters.next(), letters.next()), (Some(letter), None) if letter.is_ascii() || !letter.is_alphabetic())
+        };
+        let is_key = item.children.is_empty() && !item.labels.is_empty() && item.labels.iter().all(is_letter);
+        if is_key {
+            keys.push(item.labels.concat());
+        }
+        !is_key
+    });
+}

@@ -1,0 +1,184 @@
+//! Step 3: which part of each node a person can see, and which part a finger can reach.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use events::Bounds;
+
+use super::layout::{Layout, LayoutError};
+use super::{ModalKind, Node, Sight, WindowRole, windows};
+use crate::geometry::{Rectangle, Region};
+
+/// Text cannot be read through a background that is at least this solid.
+const OPAQUE: f32 = 0.88;
+/// A clickable veil over most of a window, at least this solid, is a dialog that the app drew itself.
+const VEIL: f32 = 0.15;
+
+pub(crate) struct Scene {
+    pub layout: Layout,
+    /// For each node, the rectangle around what can be seen of it.
+    pub(super) seen: Vec<Option<Bounds>>,
+    /// The overlays that are up, the topmost last.
+    pub(super) modals: Vec<(usize, ModalKind)>,
+    /// For each node, its bounds cut to the screen, its window and its scrollers.
+    clipped: Vec<Option<Bounds>>,
+    /// For each node, its place in the drawing order.
+    rank: Vec<usize>,
+    covers: Vec<Cover>,
+}
+
+/// An area that hides, or takes the touches of, what was drawn before it.
+struct Cover {
+    node: usize,
+    area: Bounds,
+    hides: bool,
+}
+
+impl Scene {
+    pub fn parse(json: &[u8]) -> Result<Self, LayoutError> {
+        let mut layout = Layout::parse(json)?;
+        windows::assign_roles(&mut layout);
+        let order = windows::drawing_order(&layout);
+        let mut rank = vec![0; order.len()];
+        for (place, &node) in order.iter().enumerate() {
+            rank[node] = place;
+        }
+        let (clipped, opacity) = clip(&layout);
+        let mut scene =
+            Self { layout, seen: Vec::new(), modals: Vec::new(), clipped, rank, covers: Vec::new() };
+        for node in order {
+            scene.note_cover(node, opacity[node]);
+        }
+        scene.seen =
+            (0..scene.rank.len()).map(|node| scene.uncovered(node, |cover| cover.hides).extent()).collect();
+        for (index, node) in scene.layout.nodes.iter_mut().enumerate() {
+            node.sight = match (scene.clipped[index], scene.seen[index]) {
+                (None, _) => Sight::OffScreen,
+                (_, None) => Sight::Covered,
+                _ => Sight::Visible,
+            };
+        }
+        scene.modals.retain(|&(node, _)| scene.seen[node].is_some());
+        Ok(scene)
+    }
+
+    pub fn nodes(&self) -> &[Node] {
+        &self.layout.nodes
+    }
+
+    /// Where a tap reaches `node` and no other control, leaving aside those in `same_target`.
+    pub(super) fn reachable(&self, node: usize, same_target: &[usize]) -> Option<Bounds> {
+        self.uncovered(node, |cover| cover.hides || !same_target.contains(&cover.node)).roomiest().or_else(
+            || {
+                // Its own controls fill it, and they are part of it.
+                self.uncovered(node, |cover| cover.hides || !self.holds(node, cover.node)).roomiest()
+            },
+        )
+    }
+
+    /// The best of what can be seen of `node`, whoever gets the touch there.
+    pub(super) fn clearest(&self, node: usize) -> Option<Bounds> {
+        self.uncovered(node, |cover| cover.hides).roomiest()
+    }
+
+    /// Equal for two layouts that a person would call the same, whatever the status bar's clock says.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for node in self.nodes().iter().filter(|node| node.window != WindowRole::StatusBar) {
+            (&node.class, &node.text, node.bounds, node.checked, node.selected, node.disabled)
+                .hash(&mut hasher);
+            (node.focused, node.invisible, &node.bundle, &node.page_path).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    fn holds(&self, outer: usize, inner: usize) -> bool {
+        (outer..self.layout.nodes[outer].end).contains(&inner)
+    }
+
+    fn uncovered(&self, node: usize, counts: impl Fn(&Cover) -> bool) -> Region {
+        let mut region = Region::of(self.clipped[node]);
+        let role = self.layout.nodes[node].window;
+        let in_toast = || self.layout.lineage(node).any(|above| self.layout.nodes[above].class == "Toast");
+        if region.is_empty() || role == WindowRole::StatusBar || in_toast() {
+            return region;
+        }
+        let later = self.covers.partition_point(|cover| self.rank[cover.node] <= self.rank[node]);
+        for cover in &self.covers[later..] {
+            // A node's own children are how it looks, but a control among them takes the touch.
+            if !(cover.hides && self.holds(node, cover.node)) && counts(cover) {
+                region.remove(&cover.area);
+                if region.is_empty() {
+                    break;
+                }
+            }
+        }
+        region
+    }
+
+    fn note_cover(&mut self, index: usize, opacity: f32) {
+        let node = &self.layout.nodes[index];
+        let Some(area) = self.clipped[index] else { return };
+        let window =
+            self.layout.lineage(index).last().and_then(|window| self.clipped[window]).unwrap_or(area);
+        let solidity = (node.background >> 24) as f32 / 255.0 * opacity;
+        let takes_touches = node.is_control() && !node.lets_touches_through && !node.disabled;
+        let is_veil =
+            takes_touches && (VEIL..OPAQUE).contains(&solidity) && area.area() * 5 >= window.area() * 4;
+        let declared = ModalKind::of(node).filter(|_| self.shows_something(index));
+        let modal = declared.or((is_veil && self.lies_on_content(index)).then_some(ModalKind::Dialog));
+        let in_toast = self.layout.lineage(index).any(|above| self.layout.nodes[above].class == "Toast");
+        let hidden = match (node.window, modal) {
+            // Its strip is see-through, but no touch gets past it.
+            (WindowRole::StatusBar, _) => None,
+            _ if in_toast => None,
+            (WindowRole::Keyboard | WindowRole::LockScreen, _) if node.parent.is_none() => Some(area),
+            (_, Some(kind)) if kind.blocks() && declared.is_some() => Some(self.layout.size.bounds()),
+            (_, Some(kind)) if kind.blocks() => Some(area),
+            _ => (solidity >= OPAQUE).then_some(area),
+        };
+        let is_bar = node.window == WindowRole::StatusBar && node.parent.is_none();
+        self.covers.extend(hidden.map(|area| Cover { node: index, area, hides: true }));
+        if takes_touches || is_bar {
+            self.covers.push(Cover { node: index, area, hides: false });
+        }
+        self.modals.extend(modal.filter(|_| node.window != WindowRole::Keyboard).map(|kind| (index, kind)));
+    }
+
+    /// An overlay's wrapper can stay in the tree with nothing in it.
+    fn shows_something(&self, top: usize) -> bool {
+        (top..self.layout.nodes[top].end).any(|index| {
+            let node = &self.layout.nodes[index];
+            let is_content = node.is_control() || node.is_surface() || node.class.contains("Progress");
+            self.clipped[index].is_some() && (!node.label().is_empty() || (index != top && is_content))
+        })
+    }
+
+    /// A tinted page with nothing under it is no veil.
+    fn lies_on_content(&self, veil: usize) -> bool {
+        self.nodes().iter().enumerate().any(|(index, node)| {
+            self.rank[index] < self.rank[veil] && self.clipped[index].is_some() && !node.label().is_empty()
+        })
+    }
+}
+
+/// Each node's bounds within all that clips it, and its opacity with its ancestors' applied.
+fn clip(layout: &Layout) -> (Vec<Option<Bounds>>, Vec<f32>) {
+    let count = layout.nodes.len();
+    let (mut clipped, mut opacities) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let mut viewports: Vec<Option<Bounds>> = Vec::with_capacity(count);
+    for node in &layout.nodes {
+        let viewport = node.parent.map_or(Some(layout.size.bounds()), |parent| viewports[parent]);
+        let opacity = node.parent.map_or(1.0, |parent| opacities[parent]) * (1.0 - node.transparency);
+        let within = viewport.and_then(|viewport| viewport.intersection(&node.bounds));
+        // A row of boxes for a code is often drawn over a transparent field, which takes the typing.
+        let is_drawn = !node.invisible && (opacity > 0.01 || node.is_editable());
+        clipped.push(within.filter(|_| is_drawn));
+        opacities.push(opacity);
+        viewports.push(if node.parent.is_none() || node.clips || node.is_scroller() {
+            within
+        } else {
+            viewport
+        });
+    }
+    (clipped, opacities)
+}

@@ -1,0 +1,212 @@
+//! Step 4: the facts of a screen: which app and page, what lies over it, and the keyboard.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::scene::Scene;
+use super::windows::SYSTEM_UI;
+use super::{Node, Sight, WindowRole};
+use crate::geometry::Rectangle;
+
+/// Where in an app the screen is. Many apps keep one path throughout, so it prints as
+/// `path#title@tab`, with the parts that are known.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    pub path: Option<String>,
+    /// Of the topmost destination of a `Navigation`.
+    pub title: Option<String>,
+    /// The selected tab's label, or its number if it has none.
+    pub tab: Option<String>,
+}
+
+impl fmt::Display for Page {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (sign, part) in [("", &self.path), ("#", &self.title), ("@", &self.tab)] {
+            part.iter().try_for_each(|part| write!(out, "{sign}{part}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// With the names that suites use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModalKind {
+    /// A bottom sheet.
+    HalfModal,
+    /// A page that covers the whole app.
+    ModalSheet,
+    Dialog,
+    Popup,
+    Menu,
+    Toast,
+    /// A small window of another app.
+    Floating,
+}
+
+impl ModalKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::HalfModal => "half_modal",
+            Self::ModalSheet => "modal_sheet",
+            Self::Dialog => "dialog",
+            Self::Popup => "popup",
+            Self::Menu => "menu",
+            Self::Toast => "toast",
+            Self::Floating => "floating",
+        }
+    }
+
+    /// The page under it takes no touches.
+    pub fn blocks(self) -> bool {
+        !matches!(self, Self::Popup | Self::Toast | Self::Floating)
+    }
+
+    pub(super) fn of(node: &Node) -> Option<Self> {
+        Some(match node.class.as_str() {
+            "Dialog" | "AlertDialog" | "ActionSheet" | "alertDialog" => Self::Dialog,
+            "SheetWrapper" | "SheetPage" => Self::HalfModal,
+            "ModalPage" => Self::ModalSheet,
+            "MenuWrapper" => Self::Menu,
+            // A web page's `dialog` is as often a banner as a modal one.
+            "Popup" | "dialog" => Self::Popup,
+            "Toast" => Self::Toast,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Keyboard {
+    #[default]
+    Hidden,
+    Visible,
+    /// The system's keyboard for passwords. Screenshots are black while it is up.
+    Secure,
+}
+
+impl Keyboard {
+    pub fn is_up(self) -> bool {
+        self != Self::Hidden
+    }
+}
+
+impl Scene {
+    /// The window that has the focus, or else the largest that is not the system's furniture.
+    pub(super) fn front_window(&self) -> Option<usize> {
+        let is_page =
+            |&window: &usize| matches!(self.nodes()[window].window, WindowRole::App | WindowRole::LockScreen);
+        self.layout.windows().filter(is_page).max_by_key(|&window| {
+            let node = &self.nodes()[window];
+            (
+                node.window == WindowRole::LockScreen,
+                node.focused,
+                node.bundle != SYSTEM_UI,
+                node.bounds.area(),
+            )
+        })
+    }
+
+    pub fn app(&self) -> Option<&str> {
+        self.front_window().map(|window| self.nodes()[window].bundle.as_str()).filter(|app| !app.is_empty())
+    }
+
+    /// Whether `package` has a window, even under another's dialog.
+    pub fn shows_app(&self, package: &str) -> bool {
+        self.layout.windows().any(|window| self.nodes()[window].bundle == package)
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.layout.windows().any(|window| self.nodes()[window].window == WindowRole::LockScreen)
+    }
+
+    /// A dialog in a window of its own names no ability or page, but the app's main window does.
+    pub(super) fn window_fact(&self, fact: impl Fn(&Node) -> &String) -> Option<String> {
+        let front = &self.nodes()[self.front_window()?];
+        let siblings = self.layout.windows().map(|window| &self.nodes()[window]);
+        let mut of_app =
+            std::iter::once(front).chain(siblings.filter(|window| window.bundle == front.bundle));
+        of_app.find_map(|window| Some(fact(window)).filter(|fact| !fact.is_empty()).cloned())
+    }
+
+    pub(super) fn page(&self) -> Page {
+        let Some(window) = self.front_window() else { return Page::default() };
+        let shown = || {
+            (window..self.nodes()[window].end).filter(|&node| self.nodes()[node].sight != Sight::OffScreen)
+        };
+        let last_of = |class: &str| shown().rfind(|&node| self.nodes()[node].class == class);
+        let title = last_of("NavDestination").or_else(|| last_of("NavBar")).and_then(|destination| {
+            let is_bar = |&child: &usize| self.nodes()[child].class.ends_with("TitleBar");
+            self.first_label(self.layout.children(destination).find(is_bar)?)
+        });
+        let tab = shown().filter(|&node| self.nodes()[node].class == "TabBar").rev().find_map(|bar| {
+            let is_selected =
+                |&(_, tab): &(usize, usize)| self.layout.subtree(tab).iter().any(|node| node.selected);
+            let (position, tab) = self.layout.children(bar).enumerate().find(is_selected)?;
+            Some(self.first_label(tab).unwrap_or_else(|| (position + 1).to_string()))
+        });
+        Page { path: self.window_fact(|window| &window.page_path), title, tab }
+    }
+
+    /// Of a text if there is one: a back button's description or a badge's count comes before it.
+    fn first_label(&self, top: usize) -> Option<String> {
+        let shown = self.layout.subtree(top).iter().filter(|node| node.sight != Sight::OffScreen);
+        let texts = shown.map(Node::shown_text).filter(|text| !text.is_empty());
+        texts.min_by_key(|text| text.chars().all(|letter| !letter.is_alphabetic())).map(Into::into)
+    }
+
+    pub(super) fn modal(&self) -> Option<ModalKind> {
+        let mut kinds = self.modals.iter().rev().map(|&(_, kind)| kind);
+        let has_toast = self.modals.iter().any(|&(_, kind)| kind == ModalKind::Toast);
+        let floats = self.layout.windows().map(|window| &self.nodes()[window]).any(|window| {
+            let is_inset = window.bounds.width() < self.layout.size.width as i32
+                && window.bounds.area() * 5 < self.layout.size.bounds().area() * 2;
+            let is_app = window.window == WindowRole::App && window.bundle != SYSTEM_UI;
+            is_app && is_inset && window.sight == Sight::Visible && Some(window.bundle.as_str()) != self.app()
+        });
+        (kinds.find(|&kind| kind != ModalKind::Toast))
+            .or(has_toast.then_some(ModalKind::Toast))
+            .or(floats.then_some(ModalKind::Floating))
+    }
+
+    /// The texts of the topmost overlay of this kind, if one is up.
+    pub fn overlay_texts(&self, kind: ModalKind) -> Option<Vec<String>> {
+        let &(overlay, _) = self.modals.iter().rfind(|modal| modal.1 == kind)?;
+        // A veil's dialog is drawn after it, not inside it.
+        let is_veil = ModalKind::of(&self.nodes()[overlay]).is_none();
+        let top = self.nodes()[overlay].parent.filter(|_| is_veil).unwrap_or(overlay);
+        let shown = self
+            .layout
+            .subtree(top)
+            .iter()
+            .filter(|node| node.sight == Sight::Visible && !node.is_editable());
+        let mut texts: Vec<String> =
+            shown.map(|node| node.label().into()).filter(|text: &String| !text.is_empty()).collect();
+        texts.dedup();
+        Some(texts)
+    }
+
+    pub fn keyboard(&self) -> Keyboard {
+        let mut keys = (self.nodes().iter())
+            .filter(|node| node.window == WindowRole::Keyboard && node.sight == Sight::Visible)
+            .peekable();
+        let says_secure = |node: &Node| {
+            node.id == "safeImage"
+                || ["安全键盘", "安全鍵盤", "secure keyboard"]
+                    .iter()
+                    .any(|name| node.text.to_lowercase().contains(name))
+        };
+        if keys.peek().is_none() {
+            return Keyboard::Hidden;
+        }
+        if keys.any(says_secure) { Keyboard::Secure } else { Keyboard::Visible }
+    }
+
+    /// The field that typing would go to.
+    pub fn focused_field(&self) -> Option<&Node> {
+        self.nodes()
+            .iter()
+            .rfind(|node| node.focused && node.is_editable() && node.window != WindowRole::Keyboard)
+    }
+}

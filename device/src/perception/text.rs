@@ -1,0 +1,188 @@
+//! Step 7: the screen as text. Nothing that an app wrote can start a line or form a tag in it.
+
+use std::fmt::{self, Write};
+
+use events::{Bounds, Element};
+
+use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Sight, Units};
+use crate::{Size, Snapshot};
+
+const MOST_LABEL_LETTERS: usize = 2_000;
+const MOST_BYTES: usize = 40_000;
+const MOST_TASKS: usize = 5;
+
+pub(super) struct ScreenText<'a> {
+    pub screen: &'a Perception,
+    pub options: &'a PerceiveOptions,
+    pub snapshot: Option<&'a Snapshot>,
+    pub picture: Option<Size>,
+}
+
+impl fmt::Display for ScreenText<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_facts(out)?;
+        if self.options.mode == Mode::Screenshot {
+            return Ok(());
+        }
+        let elements = &self.screen.elements.elements;
+        let mut lines = String::new();
+        for (position, element) in elements.iter().enumerate() {
+            if lines.len() > MOST_BYTES {
+                writeln!(lines, "({} more elements are left out)", elements.len() - position)?;
+                break;
+            }
+            self.write_element(&mut lines, element)?;
+        }
+        write!(out, "\n{lines}")
+    }
+}
+
+impl ScreenText<'_> {
+    fn write_facts(&self, out: &mut impl Write) -> fmt::Result {
+        let screen = self.screen;
+        for (fact, name) in [("App", &screen.app), ("Page", &screen.page.path)] {
+            name.iter().try_for_each(|name| writeln!(out, "{fact}: {}", Name(name)))?;
+        }
+        for (fact, text) in [("Title", &screen.page.title), ("Tab", &screen.page.tab)] {
+            text.iter().try_for_each(|text| writeln!(out, "{fact}: {}", Quoted(text)))?;
+        }
+        match screen.units {
+            Units::Picture(size) => writeln!(out, "Screen: {size}")?,
+            Units::Thousandths => writeln!(out, "Screen: {}\nCoordinates: 0-1000 on both axes", screen.size)?,
+            Units::Pixels => {
+                writeln!(out, "Screen: {}", screen.size)?;
+                if let Some(size) = self.picture.filter(|size| *size != screen.size) {
+                    writeln!(out, "Image: scaled to {size}; coordinates are the screen's")?;
+                }
+            }
+        }
+        if screen.size.width > screen.size.height {
+            writeln!(out, "Orientation: landscape")?;
+        }
+        if screen.locked {
+            writeln!(out, "Locked: yes")?;
+        }
+        match screen.keyboard {
+            Keyboard::Hidden => {}
+            Keyboard::Visible => writeln!(out, "Keyboard: visible")?,
+            Keyboard::Secure => writeln!(out, "Keyboard: visible (secure; screenshots are black)")?,
+        }
+        if let Some(modal) = screen.modal.filter(|modal| *modal != ModalKind::Toast) {
+            writeln!(out, "Modal: {}", modal.as_str())?;
+        }
+        let Some(snapshot) = self.snapshot else { return Ok(()) };
+        if let Some(fold) = snapshot.fold {
+            writeln!(out, "Fold: {}", fold.as_str())?;
+        }
+        let behind = snapshot.back_stack.iter().filter(|task| Some(*task) != screen.app.as_ref());
+        let behind: Vec<_> = behind.take(MOST_TASKS).map(|task| Name(task).to_string()).collect();
+        if !behind.is_empty() {
+            writeln!(out, "Background apps: {}", behind.join(", "))?;
+        }
+        if snapshot.moving {
+            writeln!(out, "Moving: the screen was still changing")?;
+        }
+        Ok(())
+    }
+
+    fn write_element(&self, out: &mut String, element: &Element) -> fmt::Result {
+        write!(out, "{:1$}", "", element.depth as usize * 2)?;
+        match element.index {
+            Some(index) => write!(out, "{index}. {}", Name(class_name(&element.class)))?,
+            None => write!(out, "· {}", Name(class_name(&element.class)))?,
+        }
+        if !element.text.is_empty() {
+            write!(out, " {}", Quoted(&element.text))?;
+        }
+        let needs_id = element.is_editable() || (element.text.is_empty() && element.index.is_some());
+        if needs_id && !element.id.is_empty() {
+            write!(out, " #{}", Name(without_random_tail(&element.id)))?;
+        }
+        if let Some(hint) = &element.placeholder {
+            write!(out, " hint={}", Quoted(hint))?;
+        }
+        if element.index.is_some() || element.scrollable {
+            write!(out, " ({})", self.position(element.bounds))?;
+        }
+        let out_of_reach = element.index.and_then(|index| self.screen.targets[index as usize - 1].err());
+        let marks = [
+            (element.checked == Some(true), "checked"),
+            (element.checked == Some(false), "unchecked"),
+            (element.selected, "selected"),
+            (element.highlighted, "highlighted"),
+            (element.disabled, "disabled"),
+            (element.focused, "focused"),
+            (element.scrollable, "scrollable"),
+            (element.orig_bounds.is_some(), "clipped"),
+            (out_of_reach == Some(Sight::Covered), "covered"),
+            (out_of_reach == Some(Sight::OffScreen), "offscreen"),
+        ];
+        marks.iter().filter(|mark| mark.0).try_for_each(|mark| write!(out, " {}", mark.1))?;
+        writeln!(out)
+    }
+
+    fn position(&self, bounds: Bounds) -> Bounds {
+        if self.screen.units != Units::Thousandths {
+            return bounds;
+        }
+        let Size { width, height } = self.screen.size;
+        let share = |value: i32, length: u32| (f64::from(value) * 1000.0 / f64::from(length)).round() as i32;
+        Bounds {
+            left: share(bounds.left, width),
+            top: share(bounds.top, height),
+            right: share(bounds.right, width),
+            bottom: share(bounds.bottom, height),
+        }
+    }
+}
+
+/// ArkUI calls an app's own components `__Common__`.
+fn class_name(class: &str) -> &str {
+    if class.is_empty() || class == "__Common__" { "View" } else { class }
+}
+
+/// Drops a final UUID or long hexadecimal number, which tells a model nothing.
+fn without_random_tail(id: &str) -> &str {
+    let stem = id.trim_end_matches(|letter: char| letter.is_ascii_hexdigit() || letter == '-');
+    match stem.strip_suffix(['_', '.', ':']) {
+        Some(name) if id.len() - stem.len() >= 16 && !name.is_empty() => name,
+        _ => id,
+    }
+}
+
+/// A class, id, bundle or path as one word of harmless characters.
+struct Name<'a>(&'a str);
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_harmless = |letter: char| letter.is_alphanumeric() || "_-./:@$".contains(letter);
+        self.0
+            .chars()
+            .take(120)
+            .try_for_each(|letter| out.write_char(if is_harmless(letter) { letter } else { '_' }))
+    }
+}
+
+/// Text from a phone as a JSON string that stays on one line and holds no `<`, so that it can pose
+/// as neither a line nor a tag of a prompt. Very long text is cut.
+pub struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_char('"')?;
+        let mut letters = self.0.chars();
+        for letter in letters.by_ref().take(MOST_LABEL_LETTERS) {
+            match letter {
+                '"' | '\\' => write!(out, "\\{letter}")?,
+                '\n' => out.write_str("\\n")?,
+                '\r' => out.write_str("\\r")?,
+                '\t' => out.write_str("\\t")?,
+                _ if letter.is_control() || matches!(letter, '<' | '\u{2028}' | '\u{2029}') => {
+                    write!(out, "\\u{:04x}", letter as u32)?;
+                }
+                _ => out.write_char(letter)?,
+            }
+        }
+        out.write_str(if letters.next().is_some() { "…\"" } else { "\"" })
+    }
+}

@@ -1,0 +1,58 @@
+//! Step 2: what each window is for, and the order in which everything is drawn.
+
+use std::cmp::Reverse;
+
+use super::layout::Layout;
+use super::{ModalKind, WindowRole};
+use crate::geometry::Rectangle;
+
+/// It owns the launcher, the lock screen and the status bar.
+pub(crate) const SYSTEM_UI: &str = "com.ohos.sceneboard";
+
+pub(super) fn assign_roles(layout: &mut Layout) {
+    for window in layout.windows().collect::<Vec<_>>() {
+        let (role, end) = (role_of(layout, window), layout.nodes[window].end);
+        layout.nodes[window..end].iter_mut().for_each(|node| node.window = role);
+    }
+}
+
+fn role_of(layout: &Layout, window: usize) -> WindowRole {
+    let node = &layout.nodes[window];
+    let has_id = |id: &str| layout.subtree(window).iter().any(|node| node.id == id);
+    let is_system = node.bundle == SYSTEM_UI || node.bundle == "com.ohos.systemui" || node.bundle.is_empty();
+    let is_top_strip = node.bounds.top <= 0 && node.bounds.height() * 8 <= layout.size.height as i32;
+    let is_input_method = ["inputmethod", "keyboard", ".input"].iter().any(|part| node.bundle.contains(part));
+    // A keyboard's own settings page has the same bundle, but takes the focus.
+    if (is_input_method && !node.focused) || (is_system && has_id("inputMethodPanel")) {
+        WindowRole::Keyboard
+    } else if is_system && has_id("ScreenLockRootComponent") {
+        WindowRole::LockScreen
+    } else if is_system && is_top_strip && !node.focused {
+        WindowRole::StatusBar
+    } else {
+        WindowRole::App
+    }
+}
+
+/// Every node, from the bottom of the picture to the top.
+///
+/// A dump does not give the windows' order. A smaller window would not be in it if it lay under a
+/// larger one, so it is taken to be on top; so is one that exists to hold a dialog.
+pub(super) fn drawing_order(layout: &Layout) -> Vec<usize> {
+    let mut pending: Vec<_> = layout.windows().collect();
+    pending.sort_by_cached_key(|&window| {
+        let node = &layout.nodes[window];
+        let is_overlay = layout.children(window).all(|child| ModalKind::of(&layout.nodes[child]).is_some());
+        (node.window as u8, is_overlay, Reverse(node.bounds.area()), node.focused)
+    });
+    pending.reverse();
+    let mut order = Vec::with_capacity(layout.nodes.len());
+    while let Some(node) = pending.pop() {
+        order.push(node);
+        let first = pending.len();
+        pending.extend(layout.children(node));
+        pending[first..].sort_by_key(|&child| layout.nodes[child].z_index);
+        pending[first..].reverse();
+    }
+    order
+}

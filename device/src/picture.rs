@@ -1,0 +1,180 @@
+//! The screenshot for a model: small enough not to be scaled again, with the elements' numbers on it.
+
+use std::error::Error;
+use std::io::Cursor;
+
+use events::{Bounds, Elements};
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use image::{ImageReader, RgbImage};
+use jpeg_encoder::{ColorType, Encoder};
+
+use crate::Size;
+use crate::geometry::Rectangle;
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// Providers shrink anything larger, after which a model's coordinates would be in unknown units.
+const LONGEST_EDGE: f64 = 1568.0;
+const MOST_PIXELS: f64 = 1_150_000.0;
+const QUALITY: u8 = 85;
+
+/// Dark enough to carry white digits.
+const COLOURS: [[u8; 3]; 8] = [
+    [214, 39, 40],
+    [31, 100, 200],
+    [22, 135, 50],
+    [148, 60, 189],
+    [205, 95, 0],
+    [0, 128, 140],
+    [200, 30, 130],
+    [110, 75, 45],
+];
+
+/// Seven rows of five dots each.
+const DIGITS: [[u8; 7]; 10] = [
+    [0x0e, 0x11, 0x11, 0x11, 0x11, 0x11, 0x0e],
+    [0x04, 0x0c, 0x04, 0x04, 0x04, 0x04, 0x0e],
+    [0x0e, 0x11, 0x01, 0x02, 0x04, 0x08, 0x1f],
+    [0x1e, 0x01, 0x01, 0x0e, 0x01, 0x01, 0x1e],
+    [0x02, 0x06, 0x0a, 0x12, 0x1f, 0x02, 0x02],
+    [0x1f, 0x10, 0x1e, 0x01, 0x01, 0x11, 0x0e],
+    [0x06, 0x08, 0x10, 0x1e, 0x11, 0x11, 0x0e],
+    [0x1f, 0x01, 0x02, 0x04, 0x08, 0x08, 0x08],
+    [0x0e, 0x11, 0x11, 0x0e, 0x11, 0x11, 0x0e],
+    [0x0e, 0x11, 0x11, 0x0f, 0x01, 0x02, 0x0c],
+];
+
+/// Which elements get a box.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Annotation {
+    /// How many levels of the screen text; 0 means all.
+    pub max_depth: u32,
+    /// The least width and height, in device pixels.
+    pub min_size: u32,
+}
+
+impl Default for Annotation {
+    fn default() -> Self {
+        Self { max_depth: 0, min_size: 15 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Picture {
+    pub jpeg: Vec<u8>,
+    /// Of the image. The screen's is [`crate::Perception::size`].
+    pub size: Size,
+}
+
+impl Picture {
+    pub(crate) fn of(screenshot: &[u8], marks: Option<(&Elements, Annotation)>) -> Result<Self, Failure> {
+        let original = size_of(screenshot)?;
+        let size = fitted(original);
+        if marks.is_none() && size == original {
+            return Ok(Self { jpeg: screenshot.to_vec(), size });
+        }
+        let mut image = image::load_from_memory(screenshot)?.into_rgb8();
+        if size != original {
+            image = shrink(&image, size)?;
+        }
+        if let Some((elements, annotation)) = marks {
+            annotate(&mut image, elements, annotation);
+        }
+        let mut jpeg = Vec::new();
+        Encoder::new(&mut jpeg, QUALITY).encode(
+            &image,
+            size.width as u16,
+            size.height as u16,
+            ColorType::Rgb,
+        )?;
+        Ok(Self { jpeg, size })
+    }
+}
+
+pub(crate) fn size_for_model(screenshot: &[u8]) -> Result<Size, Failure> {
+    size_of(screenshot).map(fitted)
+}
+
+pub(crate) fn size_of(screenshot: &[u8]) -> Result<Size, Failure> {
+    let (width, height) =
+        ImageReader::new(Cursor::new(screenshot)).with_guessed_format()?.into_dimensions()?;
+    Ok(Size { width, height })
+}
+
+fn fitted(size: Size) -> Size {
+    let (width, height) = (f64::from(size.width), f64::from(size.height));
+    let scale = (LONGEST_EDGE / width.max(height)).min((MOST_PIXELS / (width * height)).sqrt()).min(1.0);
+    Size::new(((width * scale).round() as u32).max(1), ((height * scale).round() as u32).max(1))
+}
+
+fn shrink(image: &RgbImage, size: Size) -> Result<RgbImage, Failure> {
+    let mut small = RgbImage::new(size.width, size.height);
+    let from = TypedImageRef::<U8x3>::from_buffer(image.width(), image.height(), image)?;
+    let mut to = TypedImage::<U8x3>::from_buffer(size.width, size.height, &mut small)?;
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Hamming));
+    Resizer::new().resize_typed(&from, &mut to, &options)?;
+    Ok(small)
+}
+
+fn annotate(image: &mut RgbImage, screen: &Elements, annotation: Annotation) {
+    let scale =
+        |value: i32, to: u32, from: u32| (i64::from(value) * i64::from(to) / i64::from(from.max(1))) as i32;
+    let (width, height) = image.dimensions();
+    let x = |value| scale(value, width, screen.screen_width);
+    let y = |value| scale(value, height, screen.screen_height);
+    let boxes: Vec<_> = (screen.elements.iter())
+        .filter(|element| annotation.max_depth == 0 || element.depth < annotation.max_depth)
+        .filter(|element| element.bounds.width().min(element.bounds.height()) as u32 >= annotation.min_size)
+        .filter_map(|element| {
+            let Bounds { left, top, right, bottom } = element.bounds;
+            let scaled = Bounds { left: x(left), top: y(top), right: x(right), bottom: y(bottom) };
+            let index = element.index?;
+            let colour = COLOURS[index as usize % COLOURS.len()];
+            Some((index, scaled.intersection(&Size { width, height }.bounds())?, colour))
+        })
+        .collect();
+    for &(_, frame, colour) in &boxes {
+        fill(image, Bounds { bottom: frame.top + 2, ..frame }, colour);
+        fill(image, Bounds { top: frame.bottom - 2, ..frame }, colour);
+        fill(image, Bounds { right: frame.left + 2, ..frame }, colour);
+        fill(image, Bounds { left: frame.right - 2, ..frame }, colour);
+    }
+    // Numbers come last, so that no line crosses one.
+    let mut tags = Vec::new();
+    for &(index, frame, colour) in &boxes {
+        draw_number(image, index, frame, colour, &mut tags);
+    }
+}
+
+/// At the frame's top right, or further left if an earlier number is there.
+fn draw_number(image: &mut RgbImage, index: u32, frame: Bounds, colour: [u8; 3], tags: &mut Vec<Bounds>) {
+    const DOT: i32 = 2;
+    let digits = index.to_string();
+    let (width, height) = ((digits.len() as i32 * 6 + 1) * DOT, 9 * DOT);
+    let top = frame.top.min(image.height() as i32 - height);
+    let at = |left: i32| Bounds { left, top, right: left + width, bottom: top + height };
+    let corner = (frame.right - width).max(0);
+    let mut places = (frame.left..=corner).rev().step_by(width as usize).map(at);
+    let is_free = |place: &Bounds| tags.iter().all(|tag| tag.intersection(place).is_none());
+    let tag = places.find(is_free).unwrap_or(at(corner));
+    tags.push(tag);
+    fill(image, tag, colour);
+    for (position, digit) in (0..).zip(digits.bytes()) {
+        for (row, dots) in (0..).zip(DIGITS[usize::from(digit - b'0')]) {
+            for column in (0..5).filter(|column| dots & (0x10 >> column) != 0) {
+                let (left, top) = (tag.left + (position * 6 + column + 1) * DOT, tag.top + (row + 1) * DOT);
+                fill(image, Bounds { left, top, right: left + DOT, bottom: top + DOT }, [255; 3]);
+            }
+        }
+    }
+}
+
+fn fill(image: &mut RgbImage, area: Bounds, colour: [u8; 3]) {
+    let Some(area) = area.intersection(&Size::new(image.width(), image.height()).bounds()) else { return };
+    let stride = image.width() as usize * 3;
+    for row in image.chunks_exact_mut(stride).take(area.bottom as usize).skip(area.top as usize) {
+        row[area.left as usize * 3..area.right as usize * 3].as_chunks_mut().0.fill(colour);
+    }
+}

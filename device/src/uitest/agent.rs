@@ -1,0 +1,154 @@
+//! `agent.so`, the library that serves the socket: which one a phone needs, has, and could be given.
+//!
+//! It is not ours to ship, so it is looked for where other tools keep it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::hdc::{Command, Shell};
+use crate::{Result, UitestSettings};
+
+pub(super) const PATH_ON_PHONE: &str = "/data/local/tmp/agent.so";
+const VERSION_MARK: &str = "UITEST_AGENT_LIBRARY";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version(Vec<u32>);
+
+impl Version {
+    pub fn parse(text: &str) -> Option<Self> {
+        let end = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());
+        text[..end]
+            .trim_end_matches('.')
+            .split('.')
+            .map(|part| part.parse().ok())
+            .collect::<Option<_>>()
+            .map(Self)
+    }
+
+    /// From a library's bytes: `…@v1.1.5`, or in newer ones `…@v0.0.0#1.2.3`.
+    fn of_library(bytes: &[u8]) -> Option<Self> {
+        let start =
+            memchr::memmem::find(bytes, format!("{VERSION_MARK}@v").as_bytes())? + VERSION_MARK.len() + 2;
+        let stated = bytes[start..].split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'#')).next()?;
+        Self::parse(str::from_utf8(stated).ok()?.rsplit('#').next()?)
+    }
+
+    /// Where an agent of this version listens on the phone.
+    pub(super) fn endpoint(&self) -> &'static str {
+        if self.0[..] >= [1, 2][..] { "localabstract:uitest_socket" } else { "tcp:8012" }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
+    }
+}
+
+/// What a phone has and needs.
+pub(crate) struct Survey {
+    pub uitest: Version,
+    pub installed: Option<Version>,
+    /// The agent made for this uitest and processor.
+    pub wanted: Version,
+    /// The first agent that is made for a later uitest.
+    too_new: Version,
+    is_x86: bool,
+}
+
+pub(crate) struct Library {
+    pub path: PathBuf,
+    pub version: Version,
+}
+
+impl Survey {
+    pub async fn take(shell: &Shell, cpu: Option<&str>) -> Result<Self> {
+        let output = shell.run(Command::new("uitest --version")).await?;
+        let uitest =
+            output.text().split_whitespace().filter(|word| word.contains('.')).find_map(Version::parse);
+        let uitest = uitest.ok_or_else(|| output.failure())?;
+        let is_x86 = cpu.is_some_and(|cpu| cpu.contains("x86"));
+        let (wanted, too_new) = match &uitest.0[..] {
+            _ if is_x86 => ([1, 1, 9], [1, 2, 0]),
+            version if version > &[6, 0, 2, 1][..] => ([1, 2, 2], [2, 0, 0]),
+            version if version > &[5, 1, 1, 3][..] => ([1, 1, 10], [1, 2, 0]),
+            [5, 1, 1, 3] => ([1, 1, 5], [1, 1, 6]),
+            _ => ([1, 1, 3], [1, 1, 4]),
+        };
+        let installed = installed_version(shell).await?;
+        Ok(Self {
+            uitest,
+            installed,
+            wanted: Version(wanted.into()),
+            too_new: Version(too_new.into()),
+            is_x86,
+        })
+    }
+
+    pub fn is_up_to_date(&self) -> bool {
+        self.installed.as_ref().is_some_and(|installed| *installed >= self.wanted)
+    }
+
+    /// A library on this computer that suits the phone and is newer than its own.
+    pub fn replacement(&self, settings: &UitestSettings) -> Option<Library> {
+        let is_newer =
+            |library: &Library| self.installed.as_ref().is_none_or(|installed| library.version > *installed);
+        // A file that the user named is taken on trust.
+        if let Some(file) = settings.agent_path.as_ref().filter(|path| path.is_file()) {
+            let stated = std::fs::read(file).ok().and_then(|bytes| Version::of_library(&bytes));
+            let version = stated.unwrap_or_else(|| self.wanted.clone());
+            return Some(Library { path: file.clone(), version }).filter(is_newer);
+        }
+        let configured = settings.agent_path.iter().map(|folder| matches(folder, "*so"));
+        let installed = settings.python_prefixes.iter().map(|prefix| in_python_packages(prefix));
+        configured.chain(installed).find_map(|files| {
+            let suitable = files.into_iter().filter_map(|path| self.suitable(path)).filter(is_newer);
+            suitable.max_by(|a, b| a.version.cmp(&b.version))
+        })
+    }
+
+    fn suitable(&self, path: PathBuf) -> Option<Library> {
+        let is_x86 = path.file_name()?.to_string_lossy().contains("x86");
+        let bytes = (is_x86 == self.is_x86).then(|| std::fs::read(&path).ok())??;
+        let version =
+            Version::of_library(&bytes).filter(|version| (&self.wanted..&self.too_new).contains(&version))?;
+        Some(Library { path, version })
+    }
+}
+
+async fn installed_version(shell: &Shell) -> Result<Option<Version>> {
+    let output = shell.run(Command::new("grep -a").args([VERSION_MARK, PATH_ON_PHONE])).await?;
+    Ok(Version::of_library(&output.bytes))
+}
+
+fn in_python_packages(prefix: &Path) -> Vec<PathBuf> {
+    let package_folders = ["lib/python*/site-packages", "lib/python*/dist-packages", "Lib/site-packages"];
+    let libraries = ["devicetest/res/prototype/native", "harmonyrun/hdcutils/agent"];
+    let patterns = package_folders
+        .iter()
+        .flat_map(|folder| libraries.map(|tool| format!("{folder}/{tool}/uitest_agent*")));
+    patterns.flat_map(|pattern| matches(prefix, &pattern)).collect()
+}
+
+fn matches(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let folder = glob::Pattern::escape(&folder.to_string_lossy());
+    glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_of_a_librarys_version_are_read() {
+        let version = |bytes: &[u8]| {
+            Version::of_library(bytes).map(|version| (version.to_string(), version.endpoint()))
+        };
+        assert_eq!(version(b"\0UITEST_AGENT_LIBRARY@v1.1.12\0"), Some(("1.1.12".into(), "tcp:8012")));
+        assert_eq!(
+            version(b"UITEST_AGENT_LIBRARY@v0.0.0#1.2.3\n"),
+            Some(("1.2.3".into(), "localabstract:uitest_socket"))
+        );
+        assert_eq!(version(b"grep: /data/local/tmp/agent.so: No such file"), None);
+    }
+}

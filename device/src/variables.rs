@@ -1,0 +1,118 @@
+//! Settings that come from environment variables, which the caller looks up.
+
+use std::env::consts::EXE_SUFFIX;
+use std::path::{Path, PathBuf};
+
+use crate::{DeviceSettings, HdcSettings, Pin, UitestSettings, VariableError};
+
+/// Gives a variable's value by its name.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+const PIN: &str = "HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
+
+impl HdcSettings {
+    /// From `HDC_SERVER_HOST`, `HDC_SERVER_PORT`, `OHOS_HDC_SERVER_PORT`, `HARMONYRUN_HDC_PATH`,
+    /// `HDCUTILS_HDC_PATH` and `PATH`.
+    pub fn from_variables(variables: Variables) -> Result<Self, VariableError> {
+        let defaults = Self::default();
+        let port = match first_set(variables, &["HDC_SERVER_PORT", "OHOS_HDC_SERVER_PORT"]) {
+            Some((name, value)) => (value.trim().parse().ok())
+                .filter(|port| *port != 0)
+                .ok_or(VariableError::NotAPort { name, value })?,
+            None => defaults.port,
+        };
+        let on_path = || search_path(variables).into_iter().find_map(|folder| program_in(&folder, "hdc"));
+        let program =
+            named_program(variables, &["HARMONYRUN_HDC_PATH", "HDCUTILS_HDC_PATH"])?.or_else(on_path);
+        Ok(Self {
+            host: value(variables, "HDC_SERVER_HOST").map_or(defaults.host, |host| host.trim().to_owned()),
+            port,
+            program,
+            start_server: first_set(variables, &["HDC_SERVER_HOST", "HDC_SERVER_PORT"]).is_none(),
+            timeout: defaults.timeout,
+        })
+    }
+}
+
+impl DeviceSettings {
+    /// The defaults, with the PIN of the phone `serial`, the `Emulator` program and the Python
+    /// installations that the variables point to. `sdk_path` is `device.harmony_sdk_path`.
+    pub fn from_variables(
+        serial: &str,
+        sdk_path: Option<&Path>,
+        variables: Variables,
+    ) -> Result<Self, VariableError> {
+        let own_pin = format!("{PIN}_{}", serial_suffix(serial));
+        let emulator = named_program(variables, &["HARMONYRUN_EMULATOR_BINARY"])?;
+        Ok(Self {
+            pin: value(variables, &own_pin).or_else(|| value(variables, PIN)).map(Pin::new),
+            emulator_program: emulator.or_else(|| installed_emulator(sdk_path, variables)),
+            uitest: UitestSettings { python_prefixes: python_prefixes(variables), ..Default::default() },
+            ..Self::default()
+        })
+    }
+}
+
+/// A serial as it ends a variable's name: `127.0.0.1:5555` gives `127_0_0_1_5555`.
+pub fn serial_suffix(serial: &str) -> String {
+    let words = serial.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
+}
+
+fn value(variables: Variables, name: &str) -> Option<String> {
+    variables(name).filter(|value| !value.is_empty())
+}
+
+fn first_set(variables: Variables, names: &[&'static str]) -> Option<(&'static str, String)> {
+    names.iter().find_map(|&name| Some((name, value(variables, name)?)))
+}
+
+fn named_program(variables: Variables, names: &[&'static str]) -> Result<Option<PathBuf>, VariableError> {
+    match first_set(variables, names).map(|(name, path)| (name, PathBuf::from(path))) {
+        Some((name, path)) if !path.is_file() => Err(VariableError::NoSuchProgram { name, path }),
+        named => Ok(named.map(|(_, path)| path)),
+    }
+}
+
+fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    Some(folder.join(format!("{name}{EXE_SUFFIX}"))).filter(|program| program.is_file())
+}
+
+/// Without relative entries, by which the working folder could choose a program.
+fn search_path(variables: Variables) -> Vec<PathBuf> {
+    let path = value(variables, "PATH").unwrap_or_default();
+    std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
+}
+
+fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<PathBuf> {
+    // The SDK lies beside `tools` in DevEco Studio, and beside `emulator` in the command line tools.
+    let configured = sdk_path.into_iter().flat_map(|sdk| sdk.ancestors().take(2)).map(Path::to_owned);
+    let windows =
+        value(variables, "ProgramFiles").map(|folder| Path::new(&folder).join("Huawei/DevEco Studio"));
+    let mut roots = configured.chain(windows).chain([PathBuf::from("/Applications/DevEco-Studio.app")]);
+    roots.find_map(|root| {
+        ["", "emulator", "tools/emulator", "Contents/tools/emulator"]
+            .into_iter()
+            .find_map(|folder| program_in(&root.join(folder), "Emulator"))
+    })
+}
+
+fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
+    let folder = |name| value(variables, name).map(PathBuf::from);
+    let mut prefixes: Vec<_> = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(folder).collect();
+    prefixes.extend(search_path(variables).iter().filter_map(|bin| Some(bin.parent()?.to_owned())));
+    if let Some(home) = folder("HOME").or_else(|| folder("USERPROFILE")) {
+        prefixes.push(home.join(".local"));
+        let tool_folders = [
+            ".local/share/uv/tools",
+            ".local/share/pipx/venvs",
+            ".local/pipx/venvs",
+            "pipx/venvs",
+            "AppData/Roaming/uv/tools",
+        ];
+        for tools in tool_folders {
+            prefixes.extend(["harmonyrun", "hypium"].map(|tool| home.join(tools).join(tool)));
+        }
+    }
+    prefixes
+}
