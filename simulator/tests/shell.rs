@@ -30,7 +30,8 @@ fn lines_run_as_sh_runs_them() {
         ("echo a (b)", "/bin/sh: syntax error: unexpected '('\n"),
         ("echo a; ; echo b", "/bin/sh: syntax error: unexpected ';'\n"),
         ("echo a &&", "/bin/sh: syntax error: unexpected EOF\n"),
-        ("echo ${secret:PIN}", "/bin/sh: ${secret:PIN}: bad substitution\n"),
+        ("echo $(echo a", "/bin/sh: syntax error: unmatched '('\n"),
+        ("echo a${secret:PIN}b", "ab\n"),
     ] {
         assert_eq!(rig.sh(line), output, "{line}");
     }

@@ -51,7 +51,10 @@ fn an_agent_must_be_deleted_before_it_is_replaced() {
     std::fs::write(&library, agent_library("1.1.10")).unwrap();
     let send = format!("file send \"{}\" /data/local/tmp/agent.so", library.display());
     let mut socket = rig.socket();
-    assert_eq!(rig.sh("ps -ef | grep -c 'uitest start-daemon singleness'"), "1\n");
+    assert_eq!(
+        rig.sh("ps -ef | grep -c 'start-daemon'; ps -ef | grep start-daemon | grep -vc grep"),
+        "2\n1\n"
+    );
     rig.hdc(&send);
     assert!(socket.capture().is_err());
     assert_eq!(rig.sh("uitest start-daemon singleness; pidof uitest; rm /data/local/tmp/agent.so"), "");

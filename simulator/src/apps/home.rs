@@ -29,7 +29,7 @@ pub(crate) fn launcher(kit: &Kit) -> Widget {
         .child(Widget::text(banner.part(32, 26, 260, 84), "24°", Style::new(72, Color::WHITE)))
         .child(Widget::text(
             banner.part(32, 120, 320, 36),
-            "深圳 Shenzhen · 晴 Sunny",
+            "杭州 Hangzhou · 晴 Sunny",
             Style::new(21, Color::WHITE),
         ))
         .child(Widget::icon(banner.part(banner.w - 136, 43, 104, 104), Icon::WbSunny, Color::hex(0xffd45e)));

@@ -29,7 +29,7 @@ pub(super) fn date(arguments: &[&str]) -> Outcome {
 }
 
 /// The user, id and command line of each process.
-fn processes(state: &State) -> Vec<(String, u32, &'static str)> {
+fn processes(state: &State) -> Vec<(String, u32, &str)> {
     let system = [
         ("root", 1, "init --second-stage"),
         ("hiview", 512, "hiview"),
@@ -54,7 +54,11 @@ pub(super) fn ps(state: &State, arguments: &[&str]) -> Outcome {
     } else {
         "   PID TTY          TIME CMD"
     };
-    let rows = processes(state).into_iter().map(|(user, pid, command)| match full {
+    // The line that asks is listed too, so a `grep` for a name finds itself, as it does on a phone.
+    let asker = format!("sh -c {}", state.shell_lines.last().map_or("", String::as_str));
+    let mut listed = processes(state);
+    listed.push(("shell".into(), state.shell_pid(), &asker));
+    let rows = listed.into_iter().map(|(user, pid, command)| match full {
         true => format!("{user:<12} {pid:>5}     1 0 08:00:00 ?     00:00:01 {command}"),
         false => format!("{pid:>6} ?        00:00:01 {}", program(command)),
     });

@@ -83,11 +83,11 @@ impl State {
     }
 
     pub fn finger_down(&mut self, at: Point) {
-        self.finger = Some((at, at));
+        self.finger = Some(at);
     }
 
     pub fn finger_up(&mut self, at: Point) {
-        let Some((from, _)) = self.finger.take() else { return };
+        let Some(from) = self.finger.take() else { return };
         if from.0.abs_diff(at.0).max(from.1.abs_diff(at.1)) < (TAP_SLOP * self.scale()) as u32 {
             self.click("click", at);
         } else {

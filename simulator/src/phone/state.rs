@@ -67,8 +67,8 @@ pub(crate) struct State {
     pub focus: Option<Field>,
     pub all_selected: bool,
     pub clipboard: String,
-    /// Where a finger went down, and where it is now.
-    pub finger: Option<(Point, Point)>,
+    /// Where a finger went down.
+    pub finger: Option<Point>,
 
     pub files: Files,
     pub params: HashMap<String, String>,
@@ -109,6 +109,11 @@ impl State {
     pub fn is_old(&self) -> bool {
         let major = self.options.uitest_version.split('.').next();
         major.and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 6)
+    }
+
+    /// The process id of the latest shell line.
+    pub fn shell_pid(&self) -> u32 {
+        9000 + self.shell_lines.len() as u32
     }
 
     pub fn clock(&self) -> String {

@@ -112,7 +112,11 @@ impl<'a> Parser<'a> {
     fn script_until(&mut self, closer: &str) -> Parsed<Script> {
         let script = self.script()?;
         let closed = if closer == ")" { self.eat(")") } else { self.keyword(closer) };
-        if closed { Ok(script) } else { Err(self.unexpected()) }
+        match (closed, closer, self.rest) {
+            (true, ..) => Ok(script),
+            (false, ")", "") => Err("syntax error: unmatched '('".into()),
+            _ => Err(self.unexpected()),
+        }
     }
 
     fn and_or(&mut self) -> Parsed<Vec<Pipeline>> {
@@ -276,6 +280,9 @@ impl<'a> Parser<'a> {
             "$" if self.eat("{") => {
                 let name = self.take(self.rest.find('}').ok_or("no closing quote")?);
                 self.take(1);
+                // mksh reads `${secret:PIN}` as `secret` from the offset `$PIN`, which is unset and so 0.
+                let sliced = name.split_once(':').filter(|(_, offset)| name_length(offset) == offset.len());
+                let name = sliced.map_or(name, |(name, _)| name);
                 if name.is_empty() || (name_length(name) != name.len() && !["?", "$"].contains(&name)) {
                     return Err(format!("${{{name}}}: bad substitution"));
                 }

@@ -30,7 +30,7 @@ pub(super) struct Shell {
 
 /// Runs a line as `sh -c` would, with output and errors in one stream and no input.
 pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink) {
-    let pid = 9000 + phone.lock().shell_lines.len();
+    let pid = phone.lock().shell_pid();
     let variables = [
         ("$", pid.to_string()),
         ("0", "/bin/sh".into()),

@@ -81,3 +81,28 @@ impl Glyph {
         Mask { area, coverage }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_font_has_every_character_that_the_apps_show() {
+        let sources = [
+            include_str!("../apps/mod.rs"),
+            include_str!("../apps/camera.rs"),
+            include_str!("../apps/home.rs"),
+            include_str!("../apps/kit.rs"),
+            include_str!("../apps/settings.rs"),
+            include_str!("../apps/system.rs"),
+            include_str!("../apps/shop/mod.rs"),
+            include_str!("../apps/shop/catalogue.rs"),
+            include_str!("../apps/shop/pages.rs"),
+            include_str!("../phone/input.rs"),
+        ];
+        let shown =
+            sources.iter().flat_map(|source| source.chars()).filter(|character| !character.is_control());
+        let missing: String = shown.filter(|character| TEXT.glyph_id(*character).0 == 0).collect();
+        assert_eq!(missing, "");
+    }
+}

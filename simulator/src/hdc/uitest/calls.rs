@@ -55,7 +55,7 @@ impl<'a> Session<'a> {
                 match api {
                     "touchDown" => state.finger_down(at),
                     "touchUp" => state.finger_up(at),
-                    _ => state.finger = state.finger.map(|(from, _)| (from, at)),
+                    _ => {}
                 }
                 true.into()
             }
