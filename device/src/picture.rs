@@ -153,7 +153,9 @@ fn draw_number(image: &mut RgbImage, index: u32, frame: Bounds, colour: [u8; 3],
     const DOT: i32 = 2;
     let digits = index.to_string();
     let (width, height) = ((digits.len() as i32 * 6 + 1) * DOT, 9 * DOT);
-    let top = frame.top.min(image.height() as i32 - height);
+    // Inside a frame of one line, it would hide the text.
+    let top = if frame.height() < height * 2 { frame.top - height } else { frame.top };
+    let top = top.min(image.height() as i32 - height).max(0);
     let at = |left: i32| Bounds { left, top, right: left + width, bottom: top + height };
     let corner = (frame.right - width).max(0);
     let mut places = (frame.left..=corner).rev().step_by(width as usize).map(at);

@@ -84,10 +84,13 @@ impl Outliner<'_> {
             ..self.item(window, Role::Group, labels, children)
         };
         if node.window == WindowRole::StatusBar {
-            let shown = self.scene.layout.subtree(window).iter().filter(|node| node.sight == Sight::Visible);
-            let mut texts: Vec<String> = shown.map(|node| node.shown_text().into()).collect();
-            texts.retain(|text| !text.is_empty());
-            texts.dedup();
+            // A clock gives its time twice: whole, and as its parts.
+            let has_text = |node: &Node| node.sight == Sight::Visible && !node.shown_text().is_empty();
+            let is_innermost = |&index: &usize| {
+                has_text(self.node(index)) && !self.scene.layout.subtree(index)[1..].iter().any(has_text)
+            };
+            let texts: Vec<_> =
+                (window..node.end).filter(is_innermost).map(|index| self.node(index).shown_text()).collect();
             items.extend(
                 (!texts.is_empty()).then(|| group(STATUS_BAR_CLASS, vec![texts.join(" ")], Vec::new())),
             );
@@ -115,6 +118,9 @@ impl Outliner<'_> {
         let mut children = Vec::new();
         for child in self.scene.layout.children(index) {
             children.append(&mut self.items(child));
+        }
+        if self.simplify {
+            self.caption(index, &mut children);
         }
         self.highlight(index, &mut children);
         self.wrap(index, children)
@@ -179,13 +185,12 @@ impl Outliner<'_> {
 
     fn control(&self, mut item: Item) -> Vec<Item> {
         let node = self.node(item.node);
-        let is_page = self.bounds(item.node).area() * 5 >= self.scene.layout.size.bounds().area() * 2;
         if node.is_editable() {
             // Its text children only draw its content or its hint.
             item.children.retain(|child| child.role != Role::Text);
             return vec![item];
         }
-        if is_page {
+        if self.is_page(item.node) {
             let holds_controls = item.children.iter().any(|child| child.role != Role::Text);
             return if item.labels.is_empty() && holds_controls { item.children } else { vec![item] };
         }
@@ -240,6 +245,31 @@ impl Outliner<'_> {
                 }
             }
         }
+    }
+
+    /// Gives a bare control the texts that its siblings draw in the same place.
+    fn caption(&self, parent: usize, items: &mut Vec<Item>) {
+        let is_bare = |item: &&Item| {
+            let node = self.node(item.node);
+            let is_plain = item.role == Role::Control && !node.is_editable() && !self.is_page(item.node);
+            is_plain && node.parent == Some(parent) && item.labels.is_empty() && item.children.is_empty()
+        };
+        for control in items.iter().filter(is_bare).map(|item| item.node).collect::<Vec<_>>() {
+            let frame = self.bounds(control);
+            let lies_on_it = |item: &mut Item| {
+                let bounds = self.bounds(item.node);
+                item.role == Role::Text && frame.intersection(&bounds) == Some(bounds)
+            };
+            let texts = items.extract_if(.., lies_on_it).collect();
+            if let Some(item) = items.iter_mut().find(|item| item.node == control) {
+                item.children = texts;
+                self.absorb_texts(item);
+            }
+        }
+    }
+
+    fn is_page(&self, index: usize) -> bool {
+        self.bounds(index).area() * 5 >= self.scene.layout.size.bounds().area() * 2
     }
 
     /// A tap meant for `outer` would land on `inner` and do the same.

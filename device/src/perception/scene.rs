@@ -128,14 +128,15 @@ impl Scene {
         let modal = declared.or((is_veil && self.lies_on_content(index)).then_some(ModalKind::Dialog));
         let in_toast = self.layout.lineage(index).any(|above| self.layout.nodes[above].class == "Toast");
         let hidden = match (node.window, modal) {
-            // Its strip is see-through, but no touch gets past it.
             (WindowRole::StatusBar, _) => None,
             _ if in_toast => None,
             (WindowRole::Keyboard | WindowRole::LockScreen, _) if node.parent.is_none() => Some(area),
             (_, Some(kind)) if kind.blocks() && declared.is_some() => Some(self.layout.size.bounds()),
             (_, Some(kind)) if kind.blocks() => Some(area),
-            _ => (solidity >= OPAQUE).then_some(area),
+            // A tab bar over a page blurs it, or has a picture for a background.
+            _ => (solidity >= OPAQUE || node.class == "TabBar").then_some(area),
         };
+        // The status bar is see-through, but no touch gets past it.
         let is_bar = node.window == WindowRole::StatusBar && node.parent.is_none();
         self.covers.extend(hidden.map(|area| Cover { node: index, area, hides: true }));
         if takes_touches || is_bar {

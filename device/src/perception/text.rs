@@ -9,6 +9,7 @@ use crate::{Size, Snapshot};
 
 const MOST_LABEL_LETTERS: usize = 2_000;
 const MOST_BYTES: usize = 40_000;
+const DEEPEST_INDENT: u32 = 24;
 const MOST_TASKS: usize = 5;
 
 pub(super) struct ScreenText<'a> {
@@ -86,7 +87,7 @@ impl ScreenText<'_> {
     }
 
     fn write_element(&self, out: &mut String, element: &Element) -> fmt::Result {
-        write!(out, "{:1$}", "", element.depth as usize * 2)?;
+        write!(out, "{:1$}", "", element.depth.min(DEEPEST_INDENT) as usize * 2)?;
         match element.index {
             Some(index) => write!(out, "{index}. {}", Name(class_name(&element.class)))?,
             None => write!(out, "· {}", Name(class_name(&element.class)))?,

@@ -1,0 +1,76 @@
+//! Toasts, dialogs and crashes.
+
+use std::time::Duration;
+
+use device::{Action, Device, Hdc, Key, ModalKind};
+use events::DeviceNotice;
+use simulator::{SETTINGS, SHOP, Simulator};
+
+use crate::support::{Rig, server_of, settings, start};
+
+async fn next_notices(rig: &Rig) -> Vec<DeviceNotice> {
+    for _ in 0..1000 {
+        let notices = rig.device.take_notices().await.unwrap();
+        if !notices.is_empty() {
+            return notices;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    panic!("no notice came");
+}
+
+fn toast(text: &str) -> DeviceNotice {
+    DeviceNotice { kind: "toast".into(), app: Some(SHOP.into()), text: Some(text.into()) }
+}
+
+#[tokio::test]
+async fn a_toast_between_steps_is_caught_once_each_time_and_older_events_are_not() {
+    let simulator = Simulator::with_phones(1).unwrap();
+    let phone = simulator.phone(0);
+    phone.launch(SETTINGS);
+    phone.toast("old");
+    phone.crash("jscrash");
+    let rig = Rig::on(Hdc::new(server_of(&simulator)), simulator, settings()).await;
+    rig.act(Action::PressKey(Key::HOME)).await;
+    rig.act(start(SHOP)).await;
+    for _ in 0..2 {
+        rig.phone.toast("已加入 <cart>");
+        assert_eq!(next_notices(&rig).await, [toast("已加入 <cart>")]);
+        assert_eq!(rig.screen().await.modal, Some(ModalKind::Toast));
+        assert_eq!(rig.device.take_notices().await.unwrap(), []);
+    }
+}
+
+#[tokio::test]
+async fn a_dialog_is_announced_once_with_its_text() {
+    let rig = Rig::new().await;
+    rig.act(start(SHOP)).await;
+    rig.tap("Headphones").await;
+    rig.tap("add").await;
+    rig.tap("open_cart").await;
+    rig.tap("empty_cart").await;
+    let screen = rig.screen().await;
+    assert_eq!(screen.modal, Some(ModalKind::Dialog));
+    assert!(!screen.elements.elements.iter().any(|element| element.id == "empty_cart"), "{}", screen.text);
+    rig.screen().await;
+    let notices = rig.device.take_notices().await.unwrap();
+    let dialogs: Vec<_> = notices.iter().filter(|notice| notice.kind == "dialog").collect();
+    assert!(matches!(dialogs[..], [only] if only.text.as_ref().unwrap().contains("Cancel")), "{notices:?}");
+}
+
+#[tokio::test]
+async fn crashes_and_freezes_come_with_their_reports() {
+    let rig = Rig::new().await;
+    assert_eq!(rig.device.fault_log(SHOP).await.unwrap(), None);
+    for (fault, kind) in [("jscrash", "crash"), ("appfreeze", "freeze")] {
+        rig.act(start(SHOP)).await;
+        rig.phone.crash(fault);
+        let notices = rig.device.take_notices().await.unwrap();
+        assert!(
+            matches!(&notices[..], [only] if only.kind == kind && only.app.as_deref() == Some(SHOP) && only.text.is_some()),
+            "{notices:?}"
+        );
+    }
+    assert!(rig.device.fault_log(SHOP).await.unwrap().unwrap().contains(SHOP));
+    assert_eq!(rig.device.recent_log(2).await.unwrap().len(), 2);
+}

@@ -1,0 +1,193 @@
+//! Finding phones, and servers and phones that are missing, hang or go away.
+
+use device::{
+    Action, Device, DeviceError, DeviceSettings, Hdc, HdcSettings, Lost, Mode, Point, Size, TargetState,
+    VariableError, capture,
+};
+use simulator::{Fault, Link, PhoneOptions, Simulator};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::support::{Rig, impatient, options, server_of, settings, shell_only};
+
+const TAP: Action = Action::Tap(Point::new(5, 600));
+
+fn linked(link: Link) -> Simulator {
+    Simulator::start([PhoneOptions { link, ..PhoneOptions::default() }]).unwrap()
+}
+
+/// A port that is ours, and refuses connections.
+pub fn closed_port() -> (TcpSocket, HdcSettings) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let settings = HdcSettings::at("127.0.0.1", socket.local_addr().unwrap().port());
+    (socket, settings)
+}
+
+#[tokio::test]
+async fn an_empty_list_is_no_phone() {
+    let simulator = Simulator::with_phones(0).unwrap();
+    let hdc = Hdc::new(server_of(&simulator));
+    assert_eq!(hdc.targets().await.unwrap(), []);
+    assert_eq!(hdc.choose(None).await, Err(Lost::NoPhone.into()));
+    assert_eq!(hdc.choose(Some("ABC")).await, Err(Lost::UnknownPhone("ABC".into()).into()));
+}
+
+#[tokio::test]
+async fn the_first_ready_phone_is_chosen() {
+    let simulator = Simulator::with_phones(2).unwrap();
+    simulator.phone(0).set_link(Link::Unauthorized);
+    let hdc = Hdc::new(server_of(&simulator));
+    let states: Vec<_> = hdc.targets().await.unwrap().iter().map(|target| target.state).collect();
+    assert_eq!(states, [TargetState::Unauthorized, TargetState::Connected]);
+    assert_eq!(hdc.choose(None).await.unwrap(), "SIM0002");
+}
+
+#[tokio::test]
+async fn an_untrusting_or_offline_phone_is_named_with_its_remedy() {
+    let serial = || "SIM0001".to_owned();
+    for (link, lost, remedy) in [
+        (Link::Unauthorized, Lost::Unauthorized(serial()), "accept the USB debugging prompt"),
+        (Link::Refused, Lost::Unauthorized(serial()), "accept the USB debugging prompt"),
+        (Link::Offline, Lost::Offline(serial()), "Plug it in"),
+    ] {
+        let simulator = linked(link);
+        let hdc = Hdc::new(server_of(&simulator));
+        assert_eq!(hdc.choose(None).await, Err(lost.clone().into()));
+        let error = device::HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.err().unwrap();
+        assert_eq!(error, lost.into());
+        assert!(error.to_string().contains(remedy), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_link_that_is_being_set_up_is_waited_for() {
+    let rig = Rig::with(PhoneOptions::default(), shell_only()).await;
+    rig.phone.set_link(Link::Establishing);
+    let connect = async {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        rig.phone.set_link(Link::Connected);
+    };
+    tokio::join!(rig.act(TAP), connect);
+    assert_eq!(rig.phone.state().inputs, ["click 5 600"]);
+}
+
+#[tokio::test]
+async fn a_network_phone_is_connected_and_disconnected() {
+    let address = "127.0.0.1:5555";
+    let phone = PhoneOptions { serial: address.into(), link: Link::Unlisted, ..PhoneOptions::default() };
+    let simulator = Simulator::start([phone]).unwrap();
+    let hdc = Hdc::new(server_of(&simulator));
+    assert_eq!(hdc.choose(Some("localhost:5555")).await.unwrap(), address);
+    hdc.connect(address).await.unwrap();
+    hdc.disconnect(address).await.unwrap();
+    assert!(hdc.choose(None).await.is_err());
+    assert!(matches!(hdc.connect("127.0.0.1:5556").await, Err(DeviceError::Lost(Lost::Unreachable { .. }))));
+    assert!(matches!(hdc.connect("127.0.0.1:5555 -remove").await, Err(DeviceError::Invalid(_))));
+}
+
+#[tokio::test]
+async fn a_missing_a_silent_and_a_foreign_server_are_told_apart() {
+    let (_port, closed) = closed_port();
+    assert!(matches!(
+        Hdc::new(closed.clone()).targets().await,
+        Err(DeviceError::Lost(Lost::NoServer { .. }))
+    ));
+    let unstartable = Hdc::new(HdcSettings { start_server: true, ..closed });
+    assert!(matches!(unstartable.targets().await, Err(DeviceError::Lost(Lost::NoProgram { .. }))));
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let hdc = impatient(HdcSettings::at("127.0.0.1", listener.local_addr().unwrap().port()));
+    let speak_http =
+        async { listener.accept().await.unwrap().0.write_all(b"HTTP/1.1 400 Bad Request\r\n").await };
+    assert!(matches!(tokio::join!(hdc.targets(), speak_http).0, Err(DeviceError::Lost(Lost::NotHdc { .. }))));
+    assert!(matches!(hdc.targets().await, Err(DeviceError::Lost(Lost::NoServer { .. }))));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_program_is_asked_to_start_a_missing_server_at_our_address() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = crate::support::stand_in_program(folder.path(), "");
+    let (_port, closed) = closed_port();
+    let hdc = impatient(HdcSettings { start_server: true, program: Some(program.clone()), ..closed });
+    assert!(hdc.targets().await.unwrap_err().is_lost());
+    let args = std::fs::read_to_string(program.with_extension("args")).unwrap();
+    assert_eq!(args, format!("-s {} start\n", hdc.address()));
+}
+
+#[tokio::test]
+async fn a_cable_pulled_in_mid_step_loses_the_phone_by_either_route() {
+    for settings in [settings(), shell_only()] {
+        let rig = Rig::with(PhoneOptions::default(), settings).await;
+        rig.phone.inject("click", 1, Fault::Unplug);
+        assert_eq!(rig.device.act(&TAP).await, Err(Lost::Offline("SIM0001".into()).into()));
+        assert!(capture(&rig.device, &options(Mode::Both)).await.unwrap_err().is_lost());
+        assert!(rig.ops().iter().all(|op| !op.ok && op.error.is_some()));
+        assert!(rig.device.close().await.unwrap_err().is_lost());
+    }
+}
+
+#[tokio::test]
+async fn an_action_that_hangs_or_is_cut_off_is_not_sent_again() {
+    for (settings, fault) in [
+        (settings(), Fault::Hang),
+        (settings(), Fault::Cut),
+        (shell_only(), Fault::Hang),
+        (shell_only(), Fault::Cut),
+    ] {
+        let simulator = linked(Link::Connected);
+        let rig = Rig::on(impatient(server_of(&simulator)), simulator, settings).await;
+        rig.phone.inject("click", 1, fault);
+        assert!(matches!(rig.device.act(&TAP).await, Err(DeviceError::Unanswered { .. })));
+        assert_eq!(rig.phone.state().inputs, [""; 0]);
+        rig.act(TAP).await;
+        assert_eq!(rig.phone.state().inputs, ["click 5 600"]);
+    }
+}
+
+#[tokio::test]
+async fn a_phone_that_answers_nothing_is_lost() {
+    let simulator = linked(Link::Connected);
+    let rig = Rig::on(impatient(server_of(&simulator)), simulator, shell_only()).await;
+    rig.phone.inject("", usize::MAX, Fault::Hang);
+    assert!(matches!(rig.device.act(&TAP).await, Err(DeviceError::Lost(Lost::Unresponsive { .. }))));
+}
+
+#[tokio::test]
+async fn facts_are_read_from_new_and_old_phones() {
+    for version in ["6.0.2.3", "5.0.1.2"] {
+        let rig =
+            Rig::with(PhoneOptions { uitest_version: version.into(), ..Default::default() }, shell_only())
+                .await;
+        let facts = rig.device.facts();
+        assert_eq!(
+            (&facts.screens[..], facts.foldable, &facts.emulator),
+            (&[Size::new(540, 1170)][..], false, &None)
+        );
+        assert!(facts.model.as_ref().unwrap().starts_with("SIM-") && facts.api_level.is_some());
+    }
+}
+
+#[test]
+fn variables_choose_the_server_the_program_and_the_pin() {
+    let from = |pairs: &'static [(&str, &str)]| {
+        move |name: &str| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
+    };
+    let remote =
+        HdcSettings::from_variables(&from(&[("HDC_SERVER_HOST", "lab"), ("HDC_SERVER_PORT", "9710")]));
+    assert_eq!(remote, Ok(HdcSettings::at("lab", 9710)));
+    let bad_port = HdcSettings::from_variables(&from(&[("HDC_SERVER_PORT", "hdc")]));
+    assert!(matches!(bad_port, Err(VariableError::NotAPort { name: "HDC_SERVER_PORT", .. })));
+    let bad_path = HdcSettings::from_variables(&from(&[("HARMONYRUN_HDC_PATH", "/no/such/hdc")]));
+    assert!(matches!(bad_path, Err(VariableError::NoSuchProgram { .. })));
+
+    let pins = from(&[
+        ("HARMONYRUN_DEVICE_UNLOCK_PASSWORD", "111111"),
+        ("HARMONYRUN_DEVICE_UNLOCK_PASSWORD_10_0_0_2_5555", "222222"),
+    ]);
+    let settings = |serial| DeviceSettings::from_variables(serial, None, &pins).unwrap();
+    assert_eq!(settings("10.0.0.2:5555").pin.unwrap().expose(), "222222");
+    assert_eq!(settings("other").pin.unwrap().expose(), "111111");
+    assert!(!format!("{:?}", settings("other")).contains("111111"));
+}

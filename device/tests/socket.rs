@@ -1,0 +1,185 @@
+//! The uitest socket: its library, its forward, and life without it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use device::{Action, Device, DeviceSettings, HarmonyDevice, Hdc, Point};
+use simulator::{DumpFault, PhoneOptions, Simulator, agent_library};
+
+use crate::support::{Rig, impatient, server_of, settings};
+
+const AGENT: &str = "/data/local/tmp/agent.so";
+
+fn with_agent(version: Option<&str>) -> PhoneOptions {
+    PhoneOptions { agent: version.map(Into::into), ..PhoneOptions::default() }
+}
+
+/// A Python environment with a tool that ships several libraries.
+fn python_with_agents(prefix: &Path) -> DeviceSettings {
+    let folder = prefix.join("lib/python3.12/site-packages/devicetest/res/prototype/native");
+    std::fs::create_dir_all(&folder).unwrap();
+    for (version, ending) in [("1.1.3", ".so"), ("1.1.10", ".so"), ("1.2.2", ".so"), ("1.1.9", ".x86_64_so")]
+    {
+        std::fs::write(folder.join(format!("uitest_agent_v{version}{ending}")), agent_library(version))
+            .unwrap();
+    }
+    let mut settings = settings();
+    settings.uitest.python_prefixes = vec![prefix.join("elsewhere"), prefix.to_owned()];
+    settings
+}
+
+#[tokio::test]
+async fn the_socket_is_used_and_nothing_is_left_behind() {
+    let rig = Rig::new().await;
+    let files = rig.phone.files();
+    rig.tap("Settings").await;
+    assert_eq!((rig.last_transport().as_str(), rig.phone.state().forwards.len()), ("socket", 1));
+    rig.device.snapshot(true, Default::default()).await.unwrap();
+    rig.device.close().await.unwrap();
+    rig.device.close().await.unwrap();
+    assert_eq!((rig.phone.state().forwards.len(), rig.phone.files()), (0, files));
+}
+
+#[tokio::test]
+async fn the_right_library_is_sent_when_the_phone_has_none_or_an_older_one() {
+    let prefix = tempfile::Builder::new().prefix("我的 env[1]").tempdir().unwrap();
+    for (uitest, installed, sent) in [
+        ("6.0.2.3", None, "1.2.2"),
+        ("6.0.2.3", Some("1.1.3"), "1.2.2"),
+        ("5.1.2.0", None, "1.1.10"),
+        ("5.0.0.1", None, "1.1.3"),
+    ] {
+        let phone = PhoneOptions { uitest_version: uitest.into(), ..with_agent(installed) };
+        let rig = Rig::with(phone, python_with_agents(prefix.path())).await;
+        rig.act(Action::Tap(Point::new(5, 600))).await;
+        assert_eq!(
+            (rig.last_transport().as_str(), rig.phone.file(AGENT)),
+            ("socket", Some(agent_library(sent)))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_configured_file_is_sent() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, agent_library("1.2.7")).unwrap();
+    let mut settings = settings();
+    settings.uitest.agent_path = Some(file.path().into());
+    let rig = Rig::with(with_agent(None), settings).await;
+    assert_eq!(rig.phone.file(AGENT), Some(agent_library("1.2.7")));
+}
+
+#[tokio::test]
+async fn a_working_agent_is_left_alone_even_if_older() {
+    let simulator = Simulator::start([with_agent(Some("1.1.10"))]).unwrap();
+    let hdc = Hdc::new(server_of(&simulator));
+    let _other_tool = HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.unwrap();
+    let prefix = tempfile::tempdir().unwrap();
+    let rig = Rig::on(hdc, simulator, python_with_agents(prefix.path())).await;
+    rig.act(Action::Tap(Point::new(5, 600))).await;
+    assert_eq!(rig.last_transport(), "socket");
+    assert_eq!((rig.phone.file(AGENT), rig.phone.state().daemon_starts), (Some(agent_library("1.1.10")), 1));
+}
+
+#[tokio::test]
+async fn without_a_daemon_the_run_goes_on_through_the_shell_and_says_so_once() {
+    for phone in [PhoneOptions { emulator: true, ..with_agent(Some("1.1.9")) }, with_agent(None)] {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let writer = Arc::new(log.reopen().unwrap());
+        // With only one subscriber alive, another test's thread could switch the message off for all.
+        let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+        let _listening =
+            tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(writer).finish());
+        let simulator = Simulator::start([phone]).unwrap();
+        let rig = Rig::on(impatient(server_of(&simulator)), simulator, settings()).await;
+        rig.screen().await;
+        let tried = rig.phone.state();
+        rig.tap("Settings").await;
+        assert_eq!(rig.screen().await.app.unwrap(), simulator::SETTINGS);
+        assert!(rig.ops().iter().all(|op| op.transport.as_deref() == Some("shell")));
+        let state = rig.phone.state();
+        assert_eq!(
+            (state.daemon_starts, state.socket_calls, state.forwards),
+            (tried.daemon_starts, tried.socket_calls, vec![])
+        );
+        assert_eq!(std::fs::read_to_string(&log).unwrap().matches("through the shell").count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_daemon_that_dies_later_costs_no_screen() {
+    let rig = Rig::new().await;
+    rig.phone.kill_daemon();
+    rig.tap("Settings").await;
+    assert_eq!((rig.last_transport().as_str(), rig.phone.state().app), ("shell", simulator::SETTINGS));
+}
+
+#[tokio::test]
+async fn a_stuck_capture_restarts_the_daemon() {
+    let rig = Rig::new().await;
+    rig.phone.switch(|switches| switches.dump_fault = Some(DumpFault::AlreadyRunning));
+    rig.tap("Settings").await;
+    assert_eq!((rig.last_transport().as_str(), rig.phone.state().daemon_starts), ("socket", 2));
+}
+
+#[tokio::test]
+async fn a_call_that_was_abandoned_does_not_spoil_the_next() {
+    let rig = Rig::new().await;
+    rig.phone.inject("captureLayout", 1, simulator::Fault::Hang);
+    assert!(tokio::time::timeout(std::time::Duration::from_millis(200), rig.screen()).await.is_err());
+    rig.tap("Settings").await;
+    assert_eq!(rig.last_transport(), "socket");
+}
+
+/// The near end of the tunnel is a second loopback address, which macOS does not have.
+#[cfg(not(target_os = "macos"))]
+mod tunnel {
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use device::HdcSettings;
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    const NEAR: &str = "127.0.0.2";
+
+    /// Passes connections to the same port of 127.0.0.1, as `ssh -L` would, and counts them.
+    async fn relay(port: u16) -> Arc<AtomicU64> {
+        let listener = TcpListener::bind((NEAR, port)).await.unwrap();
+        let count = Arc::new(AtomicU64::new(0));
+        let counter = Arc::clone(&count);
+        tokio::spawn(async move {
+            while let Ok((mut near, _)) = listener.accept().await {
+                counter.fetch_add(1, Ordering::Relaxed);
+                tokio::spawn(async move {
+                    let mut far = TcpStream::connect(("127.0.0.1", port)).await?;
+                    tokio::io::copy_bidirectional(&mut near, &mut far).await
+                });
+            }
+        });
+        count
+    }
+
+    #[tokio::test]
+    async fn the_socket_works_through_a_relay_and_a_stale_forward_is_replaced() {
+        let simulator = Simulator::with_phones(2).unwrap();
+        let hdc = Hdc::new(HdcSettings::at(NEAR, simulator.hdc_address().port()));
+        let port = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap().port();
+        relay(simulator.hdc_address().port()).await;
+        let relayed = relay(port).await;
+        let mut settings = settings();
+        settings.uitest.local_port = Some(port);
+
+        let killed_run = HarmonyDevice::connect(&hdc, "SIM0001", settings.clone(), None).await.unwrap();
+        drop(killed_run);
+        let before = relayed.load(Ordering::Relaxed);
+        let rig = Rig::on(hdc.clone(), simulator, settings.clone()).await;
+        HarmonyDevice::connect(&hdc, "SIM0002", settings, None).await.unwrap().close().await.unwrap();
+        rig.tap("Settings").await;
+        assert_eq!((rig.last_transport().as_str(), rig.phone.state().app), ("socket", simulator::SETTINGS));
+        assert!(relayed.load(Ordering::Relaxed) > before);
+        assert_eq!(rig.phone.state().forwards, [format!("tcp:{port} localabstract:uitest_socket")]);
+        rig.device.close().await.unwrap();
+        assert!(rig.phone.state().forwards.is_empty());
+    }
+}

@@ -1,0 +1,116 @@
+//! A simulated phone with a device connected to it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use device::{
+    Action, Aim, CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode, Observer,
+    PerceiveOptions, Perception, Point, Settle, capture,
+};
+use events::DeviceOp;
+use simulator::{Phone, PhoneOptions, Simulator};
+
+pub struct Rig {
+    pub phone: Phone,
+    pub device: HarmonyDevice,
+    ops: Arc<Mutex<Vec<DeviceOp>>>,
+    _simulator: Simulator,
+}
+
+pub fn server_of(simulator: &Simulator) -> HdcSettings {
+    HdcSettings::at("127.0.0.1", simulator.hdc_address().port())
+}
+
+/// For a test that waits out a deadline.
+pub fn impatient(server: HdcSettings) -> Hdc {
+    Hdc::new(HdcSettings { timeout: Duration::from_millis(1500), ..server })
+}
+
+pub fn settings() -> DeviceSettings {
+    DeviceSettings { effect_timeout: Duration::from_millis(400), ..DeviceSettings::default() }
+}
+
+pub fn shell_only() -> DeviceSettings {
+    let mut settings = settings();
+    settings.uitest.socket = false;
+    settings
+}
+
+pub fn options(mode: Mode) -> CaptureOptions {
+    CaptureOptions {
+        perceive: PerceiveOptions { mode, ..PerceiveOptions::default() },
+        settle: Settle { interval: Duration::ZERO, patience: Duration::ZERO, limit: Duration::from_secs(20) },
+        ..CaptureOptions::default()
+    }
+}
+
+pub fn start(package: &str) -> Action {
+    Action::StartApp { package: package.into(), ability: None }
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        Self::with(PhoneOptions::default(), settings()).await
+    }
+
+    pub async fn with(phone: PhoneOptions, settings: DeviceSettings) -> Self {
+        let simulator = Simulator::start([phone]).unwrap();
+        Self::on(Hdc::new(server_of(&simulator)), simulator, settings).await
+    }
+
+    pub async fn on(hdc: Hdc, simulator: Simulator, settings: DeviceSettings) -> Self {
+        let ops = Arc::new(Mutex::new(Vec::new()));
+        let heard = Arc::clone(&ops);
+        let observer: Observer = Arc::new(move |op| heard.lock().unwrap().push(op));
+        let serial = hdc.choose(None).await.unwrap();
+        let device = HarmonyDevice::connect(&hdc, &serial, settings, Some(observer)).await.unwrap();
+        Self { phone: simulator.phone(0).clone(), device, ops, _simulator: simulator }
+    }
+
+    pub async fn screen(&self) -> Perception {
+        capture(&self.device, &options(Mode::A11y)).await.unwrap().perception
+    }
+
+    pub async fn act(&self, action: Action) {
+        self.device.act(&action).await.unwrap();
+    }
+
+    /// The tap point of the first element with this id, or with these words in its label.
+    pub async fn find(&self, name: &str) -> Point {
+        let screen = self.screen().await;
+        let mut numbered = screen.elements.elements.iter().filter(|element| element.index.is_some());
+        let element = numbered.find(|element| element.id == name || element.text.contains(name));
+        let index = element.unwrap_or_else(|| panic!("no {name} in\n{}", screen.text)).index.unwrap();
+        screen.tap_point(index, Aim::Centre).unwrap()
+    }
+
+    pub async fn tap(&self, name: &str) {
+        self.act(Action::Tap(self.find(name).await)).await;
+    }
+
+    pub fn ops(&self) -> Vec<DeviceOp> {
+        self.ops.lock().unwrap().clone()
+    }
+
+    pub fn last_transport(&self) -> String {
+        self.ops().pop().unwrap().transport.unwrap()
+    }
+}
+
+/// A program that notes its arguments in `<its path>.args`, then runs `script`.
+#[cfg(unix)]
+pub fn stand_in_program(folder: &std::path::Path, script: &str) -> std::path::PathBuf {
+    // Written by another process: a file that this one has open for writing cannot be run by another test's child.
+    let program = folder.join("program");
+    let text = format!("#!/bin/sh\necho \"$@\" >> \"$0.args\"\n{script}\n");
+    let write = r#"printf %s "$1" > "$2" && chmod +x "$2""#;
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-c", write, "sh", &text])
+            .arg(&program)
+            .status()
+            .unwrap()
+            .success()
+    );
+    program
+}
