@@ -34,9 +34,10 @@ impl RunFiles {
         &self.dir
     }
 
-    /// Whether `name` is a relative path, with `/`, that goes only downwards on every system.
+    /// Whether `name` is a relative path, with `/`, that goes only downwards.
     pub fn is_plain_name(name: &str) -> bool {
-        name.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']))
+        let forbidden: &[char] = if cfg!(windows) { &['\0', '\\', ':'] } else { &['\0'] };
+        name.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains(forbidden))
     }
 
     /// The path and size of the regular file `name`.

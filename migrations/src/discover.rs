@@ -93,9 +93,7 @@ fn walk(root: &Path, path: &str) -> Discovery {
 fn suite_run(root: &Path, path: &str) -> Discovery {
     let dir = root.join(path);
     let mut stamp = Stamp::default();
-    for file in [SUITE_LOG, REPORT_FILE, META_FILE] {
-        stamp.add_file(&dir, file);
-    }
+    stamp.add_suite_files(&dir);
     let cases_path = join(path, CASES_FOLDER);
     let listing = match fs::symlink_metadata(dir.join(CASES_FOLDER)) {
         Ok(cases) if cases.is_dir() => Listing::of(root, &cases_path),
@@ -114,12 +112,22 @@ fn suite_run(root: &Path, path: &str) -> Discovery {
     others
 }
 
-pub(crate) fn is_run(dir: &Path) -> bool {
+/// Changes with any file that opening the run in `dir` depends on.
+pub fn stamp_of_run(dir: &Path) -> u64 {
+    let mut stamp = Stamp::default();
+    stamp.add_run(dir);
+    if let Some(suite_run) = crate::suite_run_of(dir) {
+        stamp.add_suite_files(suite_run);
+    }
+    stamp.hash.finish()
+}
+
+pub fn is_run(dir: &Path) -> bool {
     fs::symlink_metadata(dir.join(TRACE_LOG)).is_ok()
 }
 
 /// Other tools write a `report.json` too, so one sign is not enough.
-pub(crate) fn is_suite_run(dir: &Path) -> bool {
+pub fn is_suite_run(dir: &Path) -> bool {
     let is_named_so = dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_2"));
     let has_cases = || dir.join(CASES_FOLDER).is_dir();
     let has_own_files = || [REPORT_FILE, META_FILE].iter().any(|file| dir.join(file).is_file());
@@ -192,6 +200,12 @@ impl Stamp {
         self.add_file(dir, META_FILE);
         self.add_file(dir, FEEDBACK_LOG);
         true
+    }
+
+    fn add_suite_files(&mut self, dir: &Path) {
+        for file in [SUITE_LOG, REPORT_FILE, META_FILE] {
+            self.add_file(dir, file);
+        }
     }
 
     fn add_file(&mut self, dir: &Path, name: &str) -> Option<Metadata> {

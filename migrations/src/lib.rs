@@ -11,8 +11,8 @@ mod python;
 mod screens;
 mod suite;
 
-pub use discover::{Discovery, Entry, EntryKind, discover};
-pub use location::{LocateError, Location, Target, is_at_or_under};
+pub use discover::{Discovery, Entry, EntryKind, discover, is_run, is_suite_run, stamp_of_run};
+pub use location::{LocateError, Location, Target, is_at_or_under, suite_run_of};
 pub use open::{OpenedRun, open_run};
 pub use suite::SuiteFolder;
 

@@ -80,7 +80,7 @@ pub fn is_at_or_under(path: &str, folder: &str) -> bool {
 }
 
 /// The suite run that the run in `dir` is a case of.
-pub(crate) fn suite_run_of(dir: &Path) -> Option<&Path> {
+pub fn suite_run_of(dir: &Path) -> Option<&Path> {
     let cases = dir.parent().filter(|cases| cases.ends_with(CASES_FOLDER))?;
     cases.parent().filter(|suite_run| is_suite_run(suite_run))
 }

@@ -250,6 +250,13 @@ impl Run {
         self.started.app.as_deref().or_else(|| seen.rfind(|app| *app != LAUNCHER))
     }
 
+    pub fn app_version(&self) -> Option<&str> {
+        let app = self.app()?;
+        let screens = self.steps.iter().filter_map(|step| step.screen.as_ref()).chain(&self.final_screen);
+        let mut of_app = screens.filter(|screen| screen.what.app.as_deref() == Some(app));
+        self.started.app_version.as_deref().or_else(|| of_app.find_map(|screen| screen.what.app_version.as_deref()))
+    }
+
     /// The first phase that failed, unless the verdict stood regardless.
     pub fn failed_phase(&self) -> Option<PhaseName> {
         let failed = self

@@ -1,11 +1,11 @@
 //! Finding the passwords that a run typed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::replace::{Mask, Secret};
-use crate::{Body, Element, Event, Screens, ToolCalled};
+use crate::{Body, Element, Event, Json, Screens, ToolCalled};
 
 pub const PASSWORD_PLACEHOLDER: &str = "••••••";
 
@@ -59,76 +59,116 @@ struct Surroundings<'a> {
     last_call: Option<&'a str>,
 }
 
-/// A mask for every value that `events` typed into a password field.
+/// Text that was typed, or that the model meant to type.
+struct Typing<'a> {
+    step: Option<u32>,
+    text: String,
+    index: Option<u64>,
+    call: Option<&'a ToolCalled>,
+}
+
+impl<'a> Typing<'a> {
+    fn of(step: Option<u32>, name: &str, args: &Json, call: Option<&'a ToolCalled>) -> Option<Self> {
+        if !matches!(name, "type" | "type_at" | "input_text") {
+            return None;
+        }
+        let mut args = args.to_value();
+        let text = match args.get_mut("text")?.take() {
+            // The placeholder of a declared secret is the safe form, and says which secret it was.
+            Value::String(text)
+                if text.starts_with("${secret:") && text.find('}') == Some(text.len() - 1) =>
+            {
+                return None;
+            }
+            Value::String(text) => text,
+            Value::Number(number) => number.to_string(),
+            _ => return None,
+        };
+        let index = args["index"].as_u64().or_else(|| args["index"].as_str()?.parse().ok());
+        Some(Self { step, text, index, call })
+    }
+
+    fn is_password(&self, step: &Surroundings) -> bool {
+        let keeps_the_focus = self.call.is_some_and(|call| step.last_call == Some(&call.call_id));
+        if self.call.is_some_and(|call| call.into_password_field)
+            || (keeps_the_focus && shows_secure_keyboard(step.after))
+        {
+            return true;
+        }
+        let by_index = || {
+            step.before
+                .iter()
+                .find(|element| element.index.is_some() && element.index.map(u64::from) == self.index)
+        };
+        let hidden_texts = |elements: &'_ [Element]| {
+            elements
+                .iter()
+                .filter(|element| is_hidden_text(&element.text))
+                .map(|element| (element.bounds, element.text.len()))
+                .collect::<Vec<_>>()
+        };
+        match self.call.and_then(|call| call.target.as_ref()).or_else(by_index) {
+            Some(field) => {
+                is_password_field(field, step.before)
+                    || hidden_texts(step.after).iter().any(|(bounds, _)| *bounds == field.bounds)
+            }
+            // With the field unknown, a leak is worse than one word hidden in vain.
+            None => {
+                let dots = |elements| hidden_texts(elements).iter().map(|(_, length)| length).sum::<usize>();
+                shows_secure_keyboard(step.before)
+                    || dots(step.after) > dots(step.before)
+                    || step.thought_names_password
+            }
+        }
+    }
+}
+
+/// A mask for every value that `events` typed, or were about to type, into a password field.
 pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
-    let typed: Vec<_> = events
-        .iter()
-        .filter_map(|event| match &event.body {
-            Body::ToolCalled(call) => Some((event.step, call.as_ref(), typed_text(call)?)),
-            _ => None,
-        })
-        .collect();
-    if typed.is_empty() {
+    let typings = typings(events);
+    if typings.is_empty() {
         return Mask::default();
     }
-    let steps = surroundings(events, screens);
-    let unknown = Surroundings::default();
-    let passwords = typed
-        .into_iter()
-        .filter(|(step, call, _)| types_a_password(call, steps.get(step).unwrap_or(&unknown)))
-        .flat_map(|(step, _, text)| {
-            // A driver may trim the text, or send it a word at a time.
-            let words = text.split_whitespace().filter(|word| *word != text.trim());
-            let words = words.map(|word| Secret::part(word, PASSWORD_PLACEHOLDER, step));
-            let whole =
-                [text.as_str(), text.trim()].map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, step));
-            words.chain(whole).collect::<Vec<_>>()
-        });
-    Mask::with_goals(passwords, &goals(events))
+    let (steps, unknown) = (surroundings(events, screens), Surroundings::default());
+    let passwords =
+        typings.iter().filter(|typing| typing.is_password(steps.get(&typing.step).unwrap_or(&unknown)));
+    let secrets = passwords.flat_map(|Typing { step, text, .. }| {
+        // A driver may trim the text, or send it a word at a time.
+        let words = text.split_whitespace().filter(|word| *word != text.trim());
+        let whole = [text, text.trim()].map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, *step));
+        words.map(|word| Secret::part(word, PASSWORD_PLACEHOLDER, *step)).chain(whole)
+    });
+    Mask::with_goals(secrets, &goals(events))
 }
 
-fn typed_text(call: &ToolCalled) -> Option<String> {
-    if !matches!(call.name.as_str(), "type" | "type_at" | "input_text") {
-        return None;
-    }
-    match call.args.to_value().get_mut("text")?.take() {
-        // The placeholder of a declared secret is the safe form, and says which secret it was.
-        Value::String(text) if text.starts_with("${secret:") && text.find('}') == Some(text.len() - 1) => {
-            None
-        }
-        Value::String(text) => Some(text),
-        Value::Number(number) => Some(number.to_string()),
-        _ => None,
-    }
-}
-
-fn types_a_password(call: &ToolCalled, step: &Surroundings) -> bool {
-    let keeps_the_focus = step.last_call == Some(&call.call_id);
-    if call.into_password_field || (keeps_the_focus && shows_secure_keyboard(step.after)) {
-        return true;
-    }
-    match &call.target {
-        Some(field) => {
-            let is_hidden_afterwards = step
-                .after
-                .iter()
-                .any(|element| element.bounds == field.bounds && is_hidden_text(&element.text));
-            is_hidden_afterwards || is_password_field(field, step.before)
-        }
-        // With the field unknown, a leak is worse than one word hidden in vain.
-        None => {
-            let hidden = |elements: &[Element]| {
-                elements
-                    .iter()
-                    .filter(|element| is_hidden_text(&element.text))
-                    .map(|element| element.text.len())
-                    .sum::<usize>()
-            };
-            shows_secure_keyboard(step.before)
-                || hidden(step.after) > hidden(step.before)
-                || step.thought_names_password
+/// A text stands in the reply, the call and the operation, and any of them may be the only one
+/// left. The call knows most, so it speaks for the others.
+fn typings(events: &[Event]) -> Vec<Typing<'_>> {
+    let mut typings = Vec::new();
+    for Event { step, body, .. } in events {
+        match body {
+            Body::ToolCalled(call) => typings.extend(Typing::of(*step, &call.name, &call.args, Some(call))),
+            Body::LlmReplied(reply) => {
+                typings.extend(
+                    reply
+                        .tool_calls
+                        .iter()
+                        .filter_map(|asked| Typing::of(*step, &asked.name, &asked.args, None)),
+                );
+            }
+            Body::DeviceOp(op) if op.parent.is_none() => {
+                typings.extend(Typing::of(*step, &op.op, &op.args, None))
+            }
+            _ => {}
         }
     }
+    let called: HashSet<_> = typings
+        .iter()
+        .filter(|typing| typing.call.is_some())
+        .map(|typing| (typing.step, typing.text.clone()))
+        .collect();
+    typings.retain(|typing| typing.call.is_some() || !called.contains(&(typing.step, typing.text.clone())));
+    typings
 }
 
 fn surroundings<'a>(events: &'a [Event], screens: &'a Screens) -> HashMap<Option<u32>, Surroundings<'a>> {

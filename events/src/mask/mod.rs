@@ -1,6 +1,7 @@
 //! Keeping secrets out of what is stored and shown.
 
 mod detect;
+mod documents;
 mod fields;
 mod replace;
 mod spellings;

@@ -139,6 +139,8 @@ impl Mask {
     }
 
     pub(super) fn text_at<'a>(&self, text: &'a str, place: Place) -> Cow<'a, str> {
+        let is_typing_command = !self.is_empty() && (text.contains("uiInput ") || text.contains("uinput "));
+        let place = if is_typing_command { Place::Goal } else { place };
         let mut text = self.text(text);
         for secret in self.short_secrets_at(place) {
             for spelling in spellings(&secret.value) {

@@ -13,6 +13,7 @@ pub(super) fn spellings(value: &str) -> Vec<String> {
         value.replace('\'', r"'\''"),
         percent_encoded(value),
         ascii_only(&json),
+        json.replace('/', r"\/"),
         in_json(&json),
         json,
     ];

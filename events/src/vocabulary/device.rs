@@ -10,6 +10,7 @@ use crate::Json;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScreenSeen {
     pub app: Option<String>,
+    pub app_version: Option<String>,
     pub page: Option<String>,
     /// In device pixels, which every coordinate in the log uses. The image may be smaller.
     pub width: Option<u32>,

@@ -5,6 +5,7 @@
 mod debug_logs;
 mod device_ops;
 mod line;
+mod python_calls;
 mod run;
 mod screen_text;
 mod side_file;

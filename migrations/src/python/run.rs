@@ -37,8 +37,10 @@ pub(crate) fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> 
     ];
     let phone = Phone::new(serial.into_iter().find_map(text), &lines);
     let has_outcome = meta["outcome"].is_object() || finished_row.is_some();
+    // A single run's meta names client classes, not models.
+    let models = if meta["test_case_id"].is_string() { &meta["models"] } else { &Value::Null };
     let Translated { events: middle, screens, phone, ending } =
-        Translator::new(files, &meta["models"], phone, started_at, &mut problems)
+        Translator::new(files, models, phone, started_at, &mut problems)
             .translate(lines, has_outcome);
 
     let case = case_of(meta, row, &folder, suite);
@@ -52,8 +54,7 @@ pub(crate) fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> 
         device: phone.serial,
         device_model: phone.model,
         app: text(&meta["app_package"]).or_else(|| suite?.app()),
-        // A single run's meta names client classes, not models.
-        model: text(&meta["models"]["fast_agent"]).filter(|_| case.is_some()),
+        model: text(&models["fast_agent"]),
         producer: text(&meta["harmonyrun_version"]).map(|version| format!("harmonyrun (Python) {version}")),
         config: meta.get("run").map(Json::of),
         case,

@@ -11,6 +11,7 @@ use super::Translator;
 use crate::python::debug_logs::LoggedCall;
 use crate::python::line::Fields;
 use crate::python::provider_of;
+use crate::python::python_calls::parse_call;
 use crate::python::side_file::text;
 
 #[derive(Deserialize)]
@@ -89,6 +90,21 @@ impl<'a> Translator<'a> {
         match &mut self.drafts[self.step.as_ref()?.reply?].body {
             Body::LlmReplied(reply) => Some(reply),
             _ => None,
+        }
+    }
+
+    /// A call that was cut off is known only from the reply's Python notation. It matters because
+    /// it may hold a password.
+    pub(super) fn add_calls_never_made(&mut self) {
+        let Some(position) = self.step.as_ref().and_then(|step| step.reply) else { return };
+        let draft = &mut self.drafts[position];
+        let Body::LlmReplied(reply) = &mut draft.body else { return };
+        let notation =
+            ["code", "tool_calls_repr", "description"].iter().find_map(|key| draft.extra.peek::<String>(key));
+        let unmade = notation.iter().flat_map(|code| code.lines()).enumerate().skip(reply.tool_calls.len());
+        for (number, (name, args)) in unmade.filter_map(|(number, line)| Some((number, parse_call(line)?))) {
+            let call_id = format!("{}.{number}", reply.call_id);
+            reply.tool_calls.push(ToolRequest { call_id, provider_call_id: None, name, args });
         }
     }
 

@@ -108,6 +108,7 @@ impl<'a> Translator<'a> {
     pub(super) fn leave_step(&mut self, finished: Option<Option<Timestamp>>) {
         self.announced_at = None;
         if self.step.is_some() {
+            self.add_calls_never_made();
             let acting = self.pending.iter().rposition(|pending| pending.op.acts).map_or(0, |last| last + 1);
             let own: Vec<_> = self.pending.drain(..acting).collect();
             self.place(own);

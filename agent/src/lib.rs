@@ -1,0 +1,1 @@
+//! The step loop, its prompts and its tools.

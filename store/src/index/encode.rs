@@ -1,0 +1,98 @@
+//! Reading runs into segments, in parallel.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use events::Status;
+use migrations::{Entry, EntryKind, SuiteFolder, open_run};
+use rayon::prelude::*;
+
+use super::manifest::Sources;
+use super::{IndexError, Progress};
+use crate::tables::Rows;
+
+/// The logs that make one segment. It bounds a thread's memory, and the work that one changed
+/// run causes.
+pub(super) const SEGMENT_BYTES: u64 = 16 << 20;
+
+/// A segment that is not on disk.
+pub(crate) struct Encoded {
+    /// In the order of `TABLES`.
+    pub files: Vec<Bytes>,
+    pub sources: Sources,
+}
+
+#[derive(Default)]
+struct Gathered {
+    rows: Rows,
+    sources: Sources,
+}
+
+impl Gathered {
+    fn of(&mut self, entry: &Entry) -> &mut Rows {
+        self.sources.entries.push((entry.path.clone(), entry.stamp));
+        self.sources.bytes += weight(entry);
+        &mut self.rows
+    }
+
+    fn encode(mut self) -> Result<Option<Encoded>, IndexError> {
+        if self.sources.entries.is_empty() {
+            return Ok(None);
+        }
+        self.sources.problems = std::mem::take(&mut self.rows.problems);
+        Ok(Some(Encoded { files: self.rows.into_parquet()?, sources: self.sources }))
+    }
+}
+
+/// Even an empty log makes rows.
+fn weight(entry: &Entry) -> u64 {
+    entry.bytes + 1024 * (entry.run_count() as u64 + 1)
+}
+
+/// Returns what `keep` makes of each segment of finished runs, and the segments of running ones.
+pub(super) fn encode<T: Send>(
+    root: &Path,
+    mut entries: Vec<&Entry>,
+    progress: &Progress,
+    keep: impl Fn(Encoded) -> T + Sync,
+) -> Result<(Vec<T>, Vec<Encoded>), IndexError> {
+    entries.sort_by_key(|entry| entry.named_time());
+    let mut filled = 0;
+    let mut chunks: Vec<Vec<&Entry>> = Vec::new();
+    for entry in &entries {
+        if chunks.is_empty() || filled >= SEGMENT_BYTES {
+            chunks.push(Vec::new());
+            filled = 0;
+        }
+        filled += weight(entry);
+        chunks.last_mut().expect("one was just pushed").push(entry);
+    }
+
+    let (done, total) = (AtomicUsize::new(0), entries.iter().map(|entry| entry.run_count()).sum());
+    let encode_chunk = |chunk: &Vec<&Entry>| {
+        let (mut finished, mut running) = (Gathered::default(), Gathered::default());
+        for entry in chunk {
+            let dir = root.join(&entry.path);
+            match &entry.kind {
+                EntryKind::Run => {
+                    let opened = open_run(&dir);
+                    let into =
+                        if opened.run.status() == Status::Running { &mut running } else { &mut finished };
+                    into.of(entry).add_single_run(&entry.path, &opened);
+                }
+                EntryKind::SuiteRun(cases) => {
+                    let folder = SuiteFolder::open(&dir);
+                    let into = if folder.is_running(cases) { &mut running } else { &mut finished };
+                    into.of(entry).add_suite_run(&entry.path, &folder, cases);
+                }
+            }
+            progress(done.fetch_add(entry.run_count(), Ordering::Relaxed) + entry.run_count(), total);
+        }
+        Ok((finished.encode()?.map(&keep), running.encode()?))
+    };
+    let both: Vec<_> =
+        chunks.par_iter().with_max_len(1).map(encode_chunk).collect::<Result<_, IndexError>>()?;
+    let (finished, running): (Vec<_>, Vec<_>) = both.into_iter().unzip();
+    Ok((finished.into_iter().flatten().collect(), running.into_iter().flatten().collect()))
+}

@@ -1,0 +1,55 @@
+//! `manifest.json`: which files are live, and what they were made from.
+
+use std::collections::HashMap;
+
+use events::Problem;
+use serde::{Deserialize, Serialize};
+
+/// Raise it with any change to the tables, the fold, the migrations or the masking. An index of
+/// another version is rebuilt.
+pub(super) const INDEX_VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Manifest {
+    pub version: u32,
+    pub segments: Vec<Segment>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    /// The name of its file in each table's folder.
+    pub file_name: String,
+    /// In the order of `TABLES`.
+    pub files: Vec<FileStamp>,
+    pub sources: Sources,
+}
+
+/// Shows a file that was replaced, cut or scribbled on.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FileStamp {
+    pub size: u64,
+    pub modified_ns: u64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Sources {
+    /// The path and stamp of each run or suite run.
+    pub entries: Vec<(String, u64)>,
+    /// The size of their logs.
+    pub bytes: u64,
+    pub problems: Vec<Problem>,
+}
+
+/// The stamps of the entries that no segment has accounted for yet.
+pub(super) type Unclaimed<'a> = HashMap<&'a str, u64>;
+
+impl Sources {
+    /// Takes these entries out of `unclaimed`, if they are all there and unchanged.
+    pub(super) fn claim(&self, unclaimed: &mut Unclaimed) -> bool {
+        let is_current = self.entries.iter().all(|(path, stamp)| unclaimed.get(path.as_str()) == Some(stamp));
+        if is_current {
+            self.entries.iter().for_each(|(path, _)| _ = unclaimed.remove(path.as_str()));
+        }
+        is_current
+    }
+}

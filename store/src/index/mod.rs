@@ -1,0 +1,48 @@
+//! Keeping the index in step with the folder.
+//!
+//! The index is a list of segments, each holding the rows of some hundred runs, in one Parquet
+//! file a table. A segment is used only while all its runs are unchanged; otherwise they are read
+//! again from their logs. So the index can never answer otherwise than a rebuild would.
+
+mod disk;
+mod encode;
+mod manifest;
+mod store;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use events::Problem;
+pub use store::{Compaction, Store};
+
+use encode::Encoded;
+use manifest::Segment;
+
+/// Told how many runs have been read, and of how many.
+pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum IndexError {
+    #[error("cannot write the index in {}: {source}", folder.display())]
+    Write { folder: PathBuf, source: io::Error },
+    #[error("{} lies among files that are not runs, so it gets no index; move it into a folder of runs", .0.display())]
+    NoRoot(PathBuf),
+    #[error("cannot encode the index: {0}")]
+    Encode(#[from] datafusion::parquet::errors::ParquetError),
+}
+
+/// The folder at one moment.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) index_folder: PathBuf,
+    pub(crate) on_disk: Vec<Segment>,
+    /// Running runs, and any that could not be written to the index.
+    pub(crate) in_memory: Vec<Arc<Encoded>>,
+    /// The part of the root that queries see.
+    pub(crate) scope: String,
+    /// In that part.
+    pub run_count: usize,
+    /// What could not be read, with paths relative to the root.
+    pub problems: Vec<Problem>,
+}

@@ -1,0 +1,204 @@
+//! Deciding what to reuse, what to read again, and where to keep it.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use migrations::{Discovery, Entry, EntryKind, Location, SuiteFolder, discover, is_at_or_under};
+
+use super::disk::{IndexFolder, Writer};
+use super::encode::{Encoded, SEGMENT_BYTES, encode};
+use super::manifest::{Segment, Unclaimed};
+use super::{IndexError, Progress, Snapshot};
+
+/// Queries add a small segment at a time, and merge them when there are more than this.
+const MOST_SMALL_SEGMENTS: usize = 6;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Upkeep {
+    /// Write if that is possible now, and answer in any case.
+    AsNeeded,
+    /// Wait for the lock, merge all that is small, and fail if the index cannot be written.
+    Compact,
+    /// Trust nothing that is on disk.
+    Rebuild,
+}
+
+pub struct Store {
+    location: Location,
+    /// The part of the root that queries see.
+    scope: String,
+    folder: IndexFolder,
+    progress: Progress,
+    /// Finished runs that could not be written to the index, kept for the next snapshot.
+    unwritten: Mutex<Vec<Arc<Encoded>>>,
+}
+
+pub struct Compaction {
+    pub snapshot: Snapshot,
+    /// Runs that had to be read.
+    pub runs_read: usize,
+    /// Runs and suite runs left out because they are still running.
+    pub running: usize,
+    pub index_bytes: u64,
+}
+
+impl Store {
+    /// Sees all the root that `location` lies in, so that a run has its history.
+    pub fn of_root(location: Location, progress: Progress) -> Self {
+        let (scope, folder) = (location.confined_to.clone(), IndexFolder::of(&location.root));
+        Self { location, scope, folder, progress, unwritten: Mutex::default() }
+    }
+
+    /// Sees only the runs at or under `location`.
+    pub fn of_target(location: Location, progress: Progress) -> Self {
+        Self { scope: location.path.clone(), ..Self::of_root(location, progress) }
+    }
+
+    /// The folder as it is now. This blocks while new and changed runs are read.
+    pub fn snapshot(&self) -> Result<Snapshot, IndexError> {
+        Ok(self.update(Upkeep::AsNeeded)?.snapshot)
+    }
+
+    pub fn compact(&self) -> Result<Compaction, IndexError> {
+        if !self.location.confined_to.is_empty() {
+            return Err(IndexError::NoRoot(self.location.root.join(&self.location.confined_to)));
+        }
+        self.update(Upkeep::Compact)
+    }
+
+    pub(crate) fn rebuild(&self) -> Result<Snapshot, IndexError> {
+        Ok(self.update(Upkeep::Rebuild)?.snapshot)
+    }
+
+    fn update(&self, upkeep: Upkeep) -> Result<Compaction, IndexError> {
+        let mut unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
+        let cannot_write = |source| IndexError::Write { folder: self.folder.path.clone(), source };
+        let Discovery { entries, mut problems } = discover(&self.location.root, &self.location.confined_to);
+        let has_index = self.location.confined_to.is_empty();
+
+        let mut plan = Plan::new(&entries, has_index.then_some(&self.folder), upkeep, None);
+        let mut writer = None;
+        if has_index && (plan.changes_index || !plan.unclaimed.is_empty() || upkeep == Upkeep::Compact) {
+            match self.folder.writer(upkeep == Upkeep::Compact) {
+                Ok(granted) => writer = granted,
+                Err(error) if upkeep == Upkeep::Compact => return Err(cannot_write(error)),
+                Err(error) => tracing::debug!("answering without writing the index: {error}"),
+            }
+        }
+        if writer.is_some() {
+            // Another process may have done the work since the manifest was read.
+            let most_small = if upkeep == Upkeep::Compact { 1 } else { MOST_SMALL_SEGMENTS };
+            plan = Plan::new(&entries, Some(&self.folder), upkeep, Some(most_small));
+        }
+        let Plan { mut kept, mut unclaimed, changes_index } = plan;
+        unwritten.retain(|segment| upkeep == Upkeep::AsNeeded && segment.sources.claim(&mut unclaimed));
+
+        let fresh: Vec<_> =
+            entries.iter().filter(|entry| unclaimed.contains_key(entry.path.as_str())).collect();
+        let runs_read = fresh.iter().map(|entry| entry.run_count()).sum();
+        let (finished, running) = encode(&self.location.root, fresh.clone(), &self.progress, |encoded| {
+            stage(writer.as_ref(), encoded)
+        })?;
+        let mut staged = Vec::new();
+        for outcome in finished {
+            match outcome {
+                Ok(segment) => staged.push(segment),
+                Err((_, Some(error))) if upkeep == Upkeep::Compact => return Err(cannot_write(error)),
+                Err((encoded, _)) => unwritten.push(Arc::new(*encoded)),
+            }
+        }
+        if let Some(writer) =
+            writer.filter(|_| changes_index || !staged.is_empty() || upkeep == Upkeep::Compact)
+        {
+            match writer.publish(&kept, &staged) {
+                Ok(()) => kept.append(&mut staged),
+                Err(error) if upkeep == Upkeep::Compact => return Err(cannot_write(error)),
+                Err(error) => {
+                    tracing::debug!("answering without writing the index: {error}");
+                    let lost: Unclaimed = staged
+                        .iter()
+                        .flat_map(|segment| &segment.sources.entries)
+                        .map(|(path, stamp)| (path.as_str(), *stamp))
+                        .collect();
+                    let again =
+                        fresh.into_iter().filter(|entry| lost.contains_key(entry.path.as_str())).collect();
+                    unwritten.extend(encode(&self.location.root, again, &self.progress, Arc::new)?.0);
+                }
+            }
+        }
+
+        let running_count = running.iter().map(|segment| segment.sources.entries.len()).sum();
+        let in_memory: Vec<_> = unwritten.iter().cloned().chain(running.into_iter().map(Arc::new)).collect();
+        let sources = kept
+            .iter()
+            .map(|segment| &segment.sources)
+            .chain(in_memory.iter().map(|segment| &segment.sources));
+        problems.extend(sources.flat_map(|sources| sources.problems.iter().cloned()));
+        problems.retain(|problem| is_at_or_under(&problem.file, &self.scope));
+        problems.sort_by(|left, right| left.file.cmp(&right.file));
+        Ok(Compaction {
+            runs_read,
+            running: running_count,
+            index_bytes: kept.iter().flat_map(|segment| &segment.files).map(|file| file.size).sum(),
+            snapshot: Snapshot {
+                index_folder: self.folder.path.clone(),
+                on_disk: kept,
+                in_memory,
+                scope: self.scope.clone(),
+                run_count: entries.iter().map(|entry| self.runs_in_scope(entry)).sum(),
+                problems,
+            },
+        })
+    }
+
+    fn runs_in_scope(&self, entry: &Entry) -> usize {
+        match &entry.kind {
+            _ if is_at_or_under(&entry.path, &self.scope) => entry.run_count(),
+            EntryKind::SuiteRun(cases) => {
+                cases.iter().filter(|name| SuiteFolder::case_path(&entry.path, name) == self.scope).count()
+            }
+            EntryKind::Run => 0,
+        }
+    }
+}
+
+/// A segment that cannot be staged, as on a full disk, is handed back to be kept in memory.
+fn stage(writer: Option<&Writer>, encoded: Encoded) -> Result<Segment, (Box<Encoded>, Option<io::Error>)> {
+    match writer.map(|writer| writer.stage(&encoded)) {
+        Some(Ok(segment)) => Ok(segment),
+        failed => Err((Box::new(encoded), failed.and_then(Result::err))),
+    }
+}
+
+struct Plan<'a> {
+    kept: Vec<Segment>,
+    unclaimed: Unclaimed<'a>,
+    /// Something on disk is out of date, or is to be merged.
+    changes_index: bool,
+}
+
+impl<'a> Plan<'a> {
+    /// Merging is giving up the small segments, so that their runs are read into one.
+    fn new(
+        entries: &'a [Entry],
+        folder: Option<&IndexFolder>,
+        upkeep: Upkeep,
+        most_small: Option<usize>,
+    ) -> Self {
+        let all = || entries.iter().map(|entry| (entry.path.as_str(), entry.stamp)).collect();
+        let mut unclaimed: Unclaimed = all();
+        let Some(loaded) = folder.filter(|_| upkeep != Upkeep::Rebuild).map(IndexFolder::load) else {
+            return Self { kept: Vec::new(), unclaimed, changes_index: true };
+        };
+        let (listed, mut kept) = (loaded.segments.len(), loaded.segments);
+        let is_small = |segment: &Segment| segment.sources.bytes < SEGMENT_BYTES / 2;
+        kept.retain(|segment| segment.sources.claim(&mut unclaimed));
+        let small =
+            kept.iter().filter(|segment| is_small(segment)).count() + usize::from(!unclaimed.is_empty());
+        if most_small.is_some_and(|most| small > most) {
+            unclaimed = all();
+            kept.retain(|segment| !is_small(segment) && segment.sources.claim(&mut unclaimed));
+        }
+        Self { changes_index: !loaded.is_tidy || kept.len() < listed, kept, unclaimed }
+    }
+}

@@ -1,0 +1,14 @@
+//! The Parquet index of a folder of runs, and SQL over it.
+//!
+//! [`Store::snapshot`] brings the index up to date and returns the folder as it is now;
+//! [`Snapshot::query`] asks it something. `docs/sql.md` describes the tables.
+
+mod index;
+mod output;
+mod sql;
+mod tables;
+
+pub use index::{Compaction, IndexError, Progress, Snapshot, Store};
+pub use output::{Format, Grid, ResultWriter, printable};
+pub use sql::{EXAMPLES, Example, Limits, Parameter, QueryError, ResultSink, VIEWS, View};
+pub use tables::{Column, ColumnKind, TABLES, Table};

@@ -1,0 +1,89 @@
+//! Worked questions, for `--help`, the console and the manual.
+
+#[derive(Debug)]
+pub struct Example {
+    pub question: &'static str,
+    pub question_zh: &'static str,
+    pub sql: &'static str,
+}
+
+pub static EXAMPLES: [Example; 14] = [
+    Example {
+        question: "How did the runs end?",
+        question_zh: "各次运行的结果如何？",
+        sql: "SELECT status, count(*) AS runs FROM runs WHERE is_final GROUP BY status ORDER BY runs DESC",
+    },
+    Example {
+        question: "How many tokens a day?",
+        question_zh: "每天用了多少 token？",
+        sql: "SELECT * FROM tokens_by_day ORDER BY day DESC",
+    },
+    Example {
+        question: "Which cases fail most?",
+        question_zh: "哪些用例最常失败？",
+        sql: "SELECT * FROM failures_by_case",
+    },
+    Example {
+        question: "What failed last, and why?",
+        question_zh: "最近失败了什么，原因是什么？",
+        sql: "SELECT run_id, failure_kind, reason FROM runs
+WHERE status IN ('failed', 'error') ORDER BY started_at DESC LIMIT 20",
+    },
+    Example {
+        question: "Which cases both pass and fail?",
+        question_zh: "哪些用例时而通过、时而失败？",
+        sql: "SELECT suite_id, case_id, passed, failed FROM failures_by_case
+WHERE passed > 0 AND failed > 0 ORDER BY failed DESC",
+    },
+    Example {
+        question: "What does each model use and cost?",
+        question_zh: "每个模型的用量和费用是多少？",
+        sql: "SELECT * FROM tokens_by_model",
+    },
+    Example {
+        question: "How much of each role's input comes from the cache?",
+        question_zh: "每个角色的输入有多少来自缓存？",
+        sql: "SELECT role, round(100.0 * sum(cached_tokens) / nullif(sum(input_tokens), 0), 1) AS cached_percent
+FROM llm_calls GROUP BY role ORDER BY role",
+    },
+    Example {
+        question: "Which runs used the most tokens?",
+        question_zh: "哪些运行用的 token 最多？",
+        sql: "SELECT run_id, goal, steps, input_tokens + output_tokens AS tokens FROM runs
+ORDER BY tokens DESC NULLS LAST LIMIT 10",
+    },
+    Example {
+        question: "Which device operations are slowest?",
+        question_zh: "哪些设备操作最慢？",
+        sql: "SELECT * FROM slowest_device_ops",
+    },
+    Example {
+        question: "Which tool calls went wrong?",
+        question_zh: "哪些工具调用出了错？",
+        sql: "SELECT run_id, step, tool, args, thought FROM steps WHERE NOT ok ORDER BY started_at DESC LIMIT 50",
+    },
+    Example {
+        question: "Where did the agent repeat itself on an unchanged screen?",
+        question_zh: "智能体在哪里对着不变的屏幕重复操作？",
+        sql: "SELECT run_id, min(step) AS step, tool, target, count(*) AS times FROM steps
+WHERE content IS NOT NULL GROUP BY run_id, content, tool, target, args
+HAVING count(*) > 2 ORDER BY times DESC",
+    },
+    Example {
+        question: "Which screens showed a certain text?",
+        question_zh: "哪些屏幕出现过某段文字？",
+        sql: "SELECT run_id, step, page FROM steps WHERE screen_text LIKE '%登录%' ORDER BY started_at DESC LIMIT 50",
+    },
+    Example {
+        question: "How has each suite's pass rate moved?",
+        question_zh: "每个套件的通过率如何变化？",
+        sql: "SELECT suite_run_id, started_at, round(100.0 * passed / nullif(total - skipped, 0)) AS pass_percent
+FROM suite_runs ORDER BY suite_id, started_at",
+    },
+    Example {
+        question: "Which errors did the phone give, down to single hdc commands?",
+        question_zh: "手机返回过哪些错误（细到单条 hdc 命令）？",
+        sql: "SELECT data->>'op' AS op, data->>'error' AS error, count(*) AS times FROM events
+WHERE type = 'device_op' AND data->>'ok' = 'false' GROUP BY 1, 2 ORDER BY times DESC",
+    },
+];

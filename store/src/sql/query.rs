@@ -1,0 +1,244 @@
+//! Checking a statement, and running it within limits.
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::config::Dialect;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::Expr;
+use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+use futures::StreamExt;
+use serde::de::DeserializeOwned;
+
+use super::QueryError;
+use super::session::{add_views, session};
+use crate::{Format, ResultWriter, Snapshot, Store};
+
+/// Far more than anyone types; the planner's time grows faster than a statement's length.
+const LONGEST_QUERY_BYTES: usize = 256 << 10;
+/// Results are held back up to this size, so that a query which loses a race with a compaction
+/// can start again unseen.
+const HELD_BACK_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Of the engine's own time: waiting for a slow reader of the result does not count.
+    pub time: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { time: Duration::from_secs(60) }
+    }
+}
+
+/// The value of a `$1` in a query. It is never spliced into the text.
+pub type Parameter = String;
+
+pub trait ResultSink: Send {
+    fn begin(&mut self, schema: &SchemaRef) -> io::Result<()>;
+    fn rows(&mut self, batch: &RecordBatch) -> io::Result<()>;
+}
+
+impl Store {
+    /// Answers from the folder as it is now, and returns the snapshot that was used.
+    pub async fn query(
+        self: &Arc<Self>,
+        sql: &str,
+        limits: Limits,
+        sink: &mut dyn ResultSink,
+    ) -> Result<Snapshot, QueryError> {
+        // A refusal should not wait for the index.
+        parse(&SessionContext::new(), sql)?;
+        let mut attempts = 0;
+        loop {
+            let snapshot = self.snapshot_for_attempt(attempts).await?;
+            match snapshot.start(sql, &[], limits).await {
+                Err(QueryError::Unreadable(_)) if attempts < LAST_ATTEMPT => attempts += 1,
+                started => return started?.finish(sink).await.map(|()| snapshot),
+            }
+        }
+    }
+
+    /// Runs `ask` on one snapshot, and again on another if the index changes under it.
+    pub async fn with_snapshot<T, Answer>(
+        self: &Arc<Self>,
+        ask: impl Fn(Snapshot) -> Answer,
+    ) -> Result<T, QueryError>
+    where
+        Answer: Future<Output = Result<T, QueryError>>,
+    {
+        let mut attempts = 0;
+        loop {
+            match ask(self.snapshot_for_attempt(attempts).await?).await {
+                Err(QueryError::Unreadable(_)) if attempts < LAST_ATTEMPT => attempts += 1,
+                answer => return answer,
+            }
+        }
+    }
+
+    /// A file that is gone means another compaction; one that stays unreadable means damage.
+    async fn snapshot_for_attempt(self: &Arc<Self>, attempt: u32) -> Result<Snapshot, QueryError> {
+        let store = self.clone();
+        let work = tokio::task::spawn_blocking(move || {
+            if attempt == LAST_ATTEMPT { store.rebuild() } else { store.snapshot() }
+        });
+        Ok(work.await.map_err(io::Error::other)??)
+    }
+}
+
+const LAST_ATTEMPT: u32 = 3;
+
+impl Snapshot {
+    /// The rows of a query, each as a `T` with a field for each column.
+    pub async fn rows<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        parameters: &[Parameter],
+    ) -> Result<Vec<T>, QueryError> {
+        let mut json = Vec::new();
+        let mut writer = ResultWriter::new(Format::Json, &mut json, None);
+        self.start(sql, parameters, Limits::default()).await?.finish(&mut writer).await?;
+        writer.finish()?;
+        Ok(serde_json::from_slice(&json).map_err(io::Error::other)?)
+    }
+
+    async fn start(
+        &self,
+        sql: &str,
+        parameters: &[Parameter],
+        limits: Limits,
+    ) -> Result<Started, QueryError> {
+        let began = Instant::now();
+        let planning =
+            async { Ok::<_, QueryError>(self.plan(sql, parameters).await?.execute_stream().await?) };
+        let stream = tokio::time::timeout(limits.time, planning)
+            .await
+            .map_err(|_| QueryError::TimedOut(limits.time))??;
+        let mut started =
+            Started { stream, held_back: Vec::new(), limit: limits.time, spent: began.elapsed() };
+        let mut bytes = 0;
+        while bytes < HELD_BACK_BYTES
+            && let Some(batch) = started.next().await?
+        {
+            bytes += batch.get_array_memory_size() + 1024;
+            started.held_back.push(batch);
+        }
+        Ok(started)
+    }
+
+    async fn plan(&self, sql: &str, parameters: &[Parameter]) -> Result<DataFrame, QueryError> {
+        let context = session(self).await?;
+        let statement = parse(&context, sql)?;
+        let named = context.state().resolve_table_references(&statement)?;
+        let lists_tables = named.iter().any(|table| table.schema() == Some("information_schema"));
+        add_views(&context, |view| lists_tables || named.iter().any(|table| table.table() == view)).await?;
+
+        let plan = context.state().statement_to_plan(statement).await?;
+        let read_only =
+            SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        read_only.verify_plan(&plan).map_err(|_| QueryError::Refused)?;
+        let mut frame = DataFrame::new(context.state(), plan);
+        if !parameters.is_empty() {
+            frame = frame
+                .with_param_values(parameters.iter().cloned().map(ScalarValue::from).collect::<Vec<_>>())?;
+        }
+        Ok(writable(frame)?)
+    }
+}
+
+fn parse(context: &SessionContext, sql: &str) -> Result<Statement, QueryError> {
+    let invalid =
+        |message: &str| Err(QueryError::Invalid { message: message.to_owned(), place: None, hint: None });
+    if sql.len() > LONGEST_QUERY_BYTES {
+        return invalid(&format!("the query is longer than {} KiB", LONGEST_QUERY_BYTES >> 10));
+    }
+    if sql.trim().is_empty() {
+        return invalid("the query is empty");
+    }
+    let statement =
+        context.state().sql_to_statement(sql, &Dialect::PostgreSQL).map_err(|error| match error {
+            datafusion::error::DataFusionError::NotImplemented(_) => QueryError::Refused,
+            other => other.into(),
+        })?;
+    if only_reads(&statement) { Ok(statement) } else { Err(QueryError::Refused) }
+}
+
+fn only_reads(statement: &Statement) -> bool {
+    use ast::Statement::{ExplainTable, Query, ShowColumns, ShowFunctions, ShowTables};
+    match statement {
+        Statement::Statement(inner) => {
+            matches!(
+                **inner,
+                Query(_)
+                    | ExplainTable { .. }
+                    | ShowTables { .. }
+                    | ShowColumns { .. }
+                    | ShowFunctions { .. }
+            )
+        }
+        Statement::Explain(explain) => only_reads(&explain.statement),
+        _ => false,
+    }
+}
+
+/// Gives every column a name of its own, and a type that all output formats can hold.
+fn writable(frame: DataFrame) -> datafusion::error::Result<DataFrame> {
+    let (mut names, mut changed) = (HashSet::new(), false);
+    let mut columns = Vec::new();
+    for (column, field) in frame.schema().columns().into_iter().zip(frame.schema().fields()) {
+        let mut name = column.name.clone();
+        while !names.insert(name.clone()) {
+            name.push('_');
+        }
+        // The result of `->`.
+        let is_any_json = matches!(field.data_type(), DataType::Union(..));
+        changed |= is_any_json || name != column.name;
+        let value = Expr::Column(column);
+        let value =
+            if is_any_json { datafusion_functions_json::functions::json_union_to_text(value) } else { value };
+        columns.push(value.alias(name));
+    }
+    if changed { frame.select(columns) } else { Ok(frame) }
+}
+
+struct Started {
+    stream: SendableRecordBatchStream,
+    held_back: Vec<RecordBatch>,
+    limit: Duration,
+    spent: Duration,
+}
+
+impl Started {
+    async fn next(&mut self) -> Result<Option<RecordBatch>, QueryError> {
+        let began = Instant::now();
+        let left = self.limit.checked_sub(self.spent).ok_or(QueryError::TimedOut(self.limit))?;
+        let batch = tokio::time::timeout(left, self.stream.next())
+            .await
+            .map_err(|_| QueryError::TimedOut(self.limit))?;
+        self.spent += began.elapsed();
+        if batch.is_none() {
+            self.stream =
+                Box::pin(datafusion::physical_plan::EmptyRecordBatchStream::new(self.stream.schema()));
+        }
+        Ok(batch.transpose()?)
+    }
+
+    async fn finish(mut self, sink: &mut dyn ResultSink) -> Result<(), QueryError> {
+        sink.begin(&self.stream.schema())?;
+        for batch in std::mem::take(&mut self.held_back) {
+            sink.rows(&batch)?;
+        }
+        while let Some(batch) = self.next().await? {
+            sink.rows(&batch)?;
+        }
+        Ok(())
+    }
+}

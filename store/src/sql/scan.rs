@@ -1,0 +1,66 @@
+//! A table as a fixed list of Parquet files.
+//!
+//! DataFusion's own listing table takes a missing file for an empty folder, which would turn a
+//! race with a compaction into a wrong answer. Here it is an error, and the query is tried again.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::TableType;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::union::UnionExec;
+
+#[derive(Debug)]
+pub(super) struct ParquetFiles {
+    pub schema: SchemaRef,
+    pub files: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
+}
+
+#[async_trait]
+impl TableProvider for ParquetFiles {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
+        for (store, files) in self.files.iter().filter(|(_, files)| !files.is_empty()) {
+            let source = ParquetSource::new(self.schema())
+                .with_metadata_size_hint(16 << 10)
+                .with_enable_page_index(false);
+            let config = FileScanConfigBuilder::new(store.clone(), Arc::new(source))
+                .with_file_groups(
+                    FileGroup::new(files.clone()).split_files(state.config().target_partitions()),
+                )
+                .with_projection_indices(projection.cloned())?
+                .with_limit(limit);
+            scans.push(DataSourceExec::from_data_source(config.build()));
+        }
+        if scans.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(
+                &self.schema,
+                projection,
+            )?)));
+        }
+        UnionExec::try_new(scans)
+    }
+}

@@ -1,0 +1,98 @@
+//! A DataFusion session that knows a snapshot's tables and nothing else.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Local};
+use datafusion::arrow::array::{AsArray, Date32Array};
+use datafusion::arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::config::Dialect;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::error::Result;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use datafusion::object_store::ObjectStoreExt;
+use datafusion::object_store::local::LocalFileSystem;
+use datafusion::object_store::memory::InMemory;
+use datafusion::prelude::{SessionConfig, SessionContext, col, lit, starts_with};
+
+use super::VIEWS;
+use super::scan::ParquetFiles;
+use crate::{Snapshot, TABLES};
+
+/// Past this, sorts and joins spill to the system's temporary folder, or the query is refused.
+const MEMORY_POOL_BYTES: usize = 768 << 20;
+
+pub(super) async fn session(snapshot: &Snapshot) -> Result<SessionContext> {
+    let mut config = SessionConfig::new().with_information_schema(true);
+    // The default dialect binds `->>` more loosely than `=`.
+    config.options_mut().sql_parser.dialect = Dialect::PostgreSQL;
+    config.options_mut().sql_parser.collect_spans = true;
+    // Otherwise a view loses its ORDER BY.
+    config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY_POOL_BYTES, 1.0).build_arc()?;
+    let mut context = SessionContext::new_with_config_rt(config, runtime);
+    datafusion_functions_json::register_all(&mut context)?;
+    context.register_udf(local_day());
+
+    let (disk_url, memory_url) =
+        (ObjectStoreUrl::parse("index://disk")?, ObjectStoreUrl::parse("index://memory")?);
+    if !snapshot.on_disk.is_empty() {
+        context.register_object_store(
+            disk_url.as_ref(),
+            Arc::new(LocalFileSystem::new_with_prefix(&snapshot.index_folder)?),
+        );
+    }
+    let memory = Arc::new(InMemory::new());
+    context.register_object_store(memory_url.as_ref(), memory.clone());
+
+    for (position, table) in TABLES.iter().enumerate() {
+        let on_disk = snapshot.on_disk.iter().map(|segment| {
+            PartitionedFile::new(
+                format!("{}/{}", table.name, segment.file_name),
+                segment.files[position].size,
+            )
+        });
+        let mut in_memory = Vec::new();
+        for (number, segment) in snapshot.in_memory.iter().enumerate() {
+            let (path, bytes) = (format!("{}/{number}.parquet", table.name), &segment.files[position]);
+            memory.put(&path.as_str().into(), bytes.clone().into()).await?;
+            in_memory.push(PartitionedFile::new(path, bytes.len() as u64));
+        }
+        let files = vec![(disk_url.clone(), on_disk.collect()), (memory_url.clone(), in_memory)];
+        let whole = Arc::new(ParquetFiles { schema: table.schema(), files });
+        if snapshot.scope.is_empty() {
+            context.register_table(table.name, whole)?;
+        } else {
+            let path = || col(table.path_column());
+            let is_in_scope =
+                path().eq(lit(&snapshot.scope)).or(starts_with(path(), lit(format!("{}/", snapshot.scope))));
+            context
+                .register_table(table.name, context.read_table(whole)?.filter(is_in_scope)?.into_view())?;
+        }
+    }
+    Ok(context)
+}
+
+/// Planning a view takes longer than most queries, so only those that are `wanted` are planned.
+pub(super) async fn add_views(context: &SessionContext, wanted: impl Fn(&str) -> bool) -> Result<()> {
+    for view in VIEWS.iter().filter(|view| wanted(view.name)) {
+        context.register_table(view.name, context.sql(&view.sql()).await?.into_view())?;
+    }
+    Ok(())
+}
+
+/// Times are stored in UTC, but a working day is the reader's own.
+fn local_day() -> ScalarUDF {
+    let day_of = |micros| {
+        DateTime::from_timestamp_micros(micros)
+            .map(|time| Date32Type::from_naive_date(time.with_timezone(&Local).date_naive()))
+    };
+    let body = move |arguments: &[ColumnarValue]| {
+        let times = ColumnarValue::values_to_arrays(arguments)?;
+        let days: Date32Array = times[0].as_primitive::<TimestampMicrosecondType>().unary_opt(day_of);
+        Ok(ColumnarValue::Array(Arc::new(days)))
+    };
+    let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+    create_udf("local_day", vec![time], DataType::Date32, Volatility::Stable, Arc::new(body))
+}

@@ -1,0 +1,73 @@
+//! Views for the common questions.
+
+#[derive(Debug)]
+pub struct View {
+    pub name: &'static str,
+    pub meaning: &'static str,
+    template: &'static str,
+}
+
+impl View {
+    pub fn sql(&self) -> String {
+        self.template.replace("{tokens}", TOKEN_SUMS)
+    }
+}
+
+/// A sum is null where all its calls are unmetered, and a cost where any of its tokens is unpriced.
+const TOKEN_SUMS: &str = "sum(llm_calls) AS llm_calls, sum(unmetered_calls) AS unmetered_calls,
+    CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(input_tokens) END AS input_tokens,
+    CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(output_tokens) END AS output_tokens,
+    CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(cached_tokens) END AS cached_tokens,
+    CASE WHEN count(*) FILTER (WHERE cost_usd IS NULL AND input_tokens > 0) = 0 THEN sum(cost_usd) END AS cost_usd";
+
+pub static VIEWS: [View; 6] = [
+    View {
+        name: "tokens_by_day",
+        meaning: "Runs, calls, tokens and cost for each day, in this computer's time zone",
+        template: "SELECT local_day(started_at) AS day, count(*) AS runs, {tokens} FROM runs GROUP BY 1 ORDER BY 1",
+    },
+    View {
+        name: "tokens_by_model",
+        meaning: "The same for each provider and model",
+        template: "SELECT provider, model, count(DISTINCT run_id) AS runs, {tokens}
+            FROM (SELECT *, calls AS llm_calls, CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END AS unmetered_calls
+                  FROM llm_calls) AS counted
+            GROUP BY 1, 2 ORDER BY 6 DESC NULLS LAST, 1, 2",
+    },
+    View {
+        name: "tokens_by_case",
+        meaning: "The same for each case of each suite",
+        template: "SELECT suite_id, case_id, count(*) AS runs, {tokens}
+            FROM runs WHERE case_id IS NOT NULL GROUP BY 1, 2 ORDER BY 6 DESC NULLS LAST, 1, 2",
+    },
+    View {
+        name: "failures_by_kind",
+        meaning: "Final attempts that failed or ended in error, by kind, with the newest as an example",
+        template: "SELECT status, failure_kind,
+                CASE WHEN status = 'error' THEN 'rig'
+                     WHEN failure_kind IN ('step_limit', 'stuck', 'timeout') THEN 'no verdict' ELSE 'verdict' END AS failure_group,
+                count(*) AS runs, max(started_at) AS last_seen,
+                first_value(run_id ORDER BY started_at DESC NULLS LAST, run_id) AS example_run_id
+            FROM runs WHERE is_final AND status IN ('failed', 'error') GROUP BY 1, 2 ORDER BY 4 DESC, 1, 2",
+    },
+    View {
+        name: "failures_by_case",
+        meaning: "Each case that ever failed or ended in error; failure_rate counts only passes and failures",
+        template: "SELECT *, round(CAST(failed AS DOUBLE) / nullif(passed + failed, 0), 3) AS failure_rate FROM (
+                SELECT suite_id, case_id, count(*) AS runs,
+                    count(*) FILTER (WHERE status = 'passed') AS passed,
+                    count(*) FILTER (WHERE status = 'failed') AS failed,
+                    count(*) FILTER (WHERE status = 'error') AS errors,
+                    first_value(reason ORDER BY started_at DESC NULLS LAST, run_id) FILTER (WHERE status IN ('failed', 'error')) AS last_reason
+                FROM runs WHERE is_final AND case_id IS NOT NULL GROUP BY 1, 2) AS counted
+            WHERE failed + errors > 0 ORDER BY failed DESC, errors DESC, 1, 2",
+    },
+    View {
+        name: "slowest_device_ops",
+        meaning: "Each kind of device operation, slowest first by its 95th percentile",
+        template: "SELECT op, count(*) AS count, count(*) FILTER (WHERE NOT ok) AS failures,
+                round(median(duration_ms), 1) AS median_ms, round(percentile_cont(duration_ms, 0.95), 1) AS p95_ms,
+                round(max(duration_ms), 1) AS max_ms
+            FROM device_ops GROUP BY 1 ORDER BY 5 DESC NULLS LAST, 1",
+    },
+];

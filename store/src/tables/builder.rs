@@ -1,0 +1,150 @@
+//! Gathering a table's rows, and encoding them as Parquet.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::array::{
+    ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, RecordBatch, StringViewBuilder,
+    TimestampMicrosecondBuilder,
+};
+use datafusion::arrow::compute::{sort_to_indices, take_record_batch};
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
+use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
+use datafusion::parquet::errors::Result;
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use events::Timestamp;
+
+use super::{ColumnKind, Table};
+
+pub(super) enum Cell<'a> {
+    Null,
+    Text(&'a str),
+    Integer(i64),
+    Real(f64),
+    Boolean(bool),
+    Time(Timestamp),
+}
+
+macro_rules! cells {
+    ($($from:ty => $make:expr,)*) => {
+        $(impl<'a> From<$from> for Cell<'a> {
+            fn from(value: $from) -> Self {
+                $make(value)
+            }
+        })*
+    };
+}
+
+cells! {
+    &'a str => Cell::Text,
+    &'a String => |text: &'a String| Cell::Text(text),
+    &'a Option<String> => |text: &'a Option<String>| text.as_deref().into(),
+    u32 => |number: u32| Cell::Integer(number.into()),
+    u64 => |number| i64::try_from(number).map_or(Cell::Null, Cell::Integer),
+    usize => |number| Cell::from(number as u64),
+    f64 => Cell::Real,
+    bool => Cell::Boolean,
+    Timestamp => Cell::Time,
+}
+
+impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Cell::Null, Into::into)
+    }
+}
+
+pub(super) enum ColumnBuilder {
+    Text(StringViewBuilder),
+    Integer(Int64Builder),
+    Real(Float64Builder),
+    Boolean(BooleanBuilder),
+    Time(TimestampMicrosecondBuilder),
+}
+
+impl ColumnBuilder {
+    fn new(kind: ColumnKind) -> Self {
+        match kind {
+            ColumnKind::Text | ColumnKind::Json => Self::Text(StringViewBuilder::new()),
+            ColumnKind::Integer => Self::Integer(Int64Builder::new()),
+            ColumnKind::Real => Self::Real(Float64Builder::new()),
+            ColumnKind::Boolean => Self::Boolean(BooleanBuilder::new()),
+            ColumnKind::Time => Self::Time(TimestampMicrosecondBuilder::new().with_timezone("UTC")),
+        }
+    }
+
+    pub fn push(&mut self, cell: Cell) {
+        match (self, cell) {
+            (Self::Text(column), Cell::Text(text)) => column.append_value(text),
+            (Self::Integer(column), Cell::Integer(number)) => column.append_value(number),
+            (Self::Real(column), Cell::Real(number)) => column.append_value(number),
+            (Self::Boolean(column), Cell::Boolean(flag)) => column.append_value(flag),
+            (Self::Time(column), Cell::Time(time)) => column.append_value(time.timestamp_micros()),
+            (Self::Text(column), Cell::Null) => column.append_null(),
+            (Self::Integer(column), Cell::Null) => column.append_null(),
+            (Self::Real(column), Cell::Null) => column.append_null(),
+            (Self::Boolean(column), Cell::Null) => column.append_null(),
+            (Self::Time(column), Cell::Null) => column.append_null(),
+            _ => unreachable!("a table's definition gives a column a value of another kind"),
+        }
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        match self {
+            Self::Text(column) => Arc::new(column.finish()),
+            Self::Integer(column) => Arc::new(column.finish()),
+            Self::Real(column) => Arc::new(column.finish()),
+            Self::Boolean(column) => Arc::new(column.finish()),
+            Self::Time(column) => Arc::new(column.finish()),
+        }
+    }
+}
+
+pub(super) struct TableBuilder {
+    table: &'static Table,
+    pub columns: Vec<ColumnBuilder>,
+}
+
+impl TableBuilder {
+    pub fn new(table: &'static Table) -> Self {
+        Self { table, columns: table.columns.iter().map(|column| ColumnBuilder::new(column.kind)).collect() }
+    }
+
+    pub fn into_parquet(mut self) -> Result<Bytes> {
+        let mut batch = RecordBatch::try_new(
+            self.table.schema(),
+            self.columns.iter_mut().map(ColumnBuilder::finish).collect(),
+        )?;
+        // Events have no such column, and stay in the order of their runs and lines.
+        if let Some(start) = batch.column_by_name("started_at") {
+            batch = take_record_batch(&batch, &sort_to_indices(start, None, None)?)?;
+        }
+        // Without the Arrow schema, readers that do not know string views see plain strings.
+        let options =
+            ArrowWriterOptions::new().with_properties(self.properties()).with_skip_arrow_metadata(true);
+        let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options)?;
+        writer.write(&batch)?;
+        Ok(writer.into_inner()?.into())
+    }
+
+    fn properties(&self) -> WriterProperties {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_statistics_enabled(EnabledStatistics::Chunk);
+        for column in self.table.columns {
+            // These hardly repeat, so a dictionary would be built only to be given up.
+            if column.name == "data" || matches!(column.kind, ColumnKind::Time | ColumnKind::Real) {
+                properties = properties.set_column_dictionary_enabled(column.name.into(), false);
+            }
+            if column.kind == ColumnKind::Time {
+                properties =
+                    properties.set_column_encoding(column.name.into(), Encoding::DELTA_BINARY_PACKED);
+            }
+            if column.kind == ColumnKind::Json {
+                properties =
+                    properties.set_column_statistics_enabled(column.name.into(), EnabledStatistics::None);
+            }
+        }
+        properties.build()
+    }
+}

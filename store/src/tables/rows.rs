@@ -1,0 +1,117 @@
+//! The rows that runs and suite runs give to every table.
+
+use bytes::Bytes;
+use datafusion::parquet::errors::Result;
+use events::{Body, Mask, Problem, Run, ScreenKeys};
+use migrations::{OpenedRun, SuiteFolder};
+
+use super::TABLES;
+use super::builder::TableBuilder;
+use super::definitions::{
+    RunFacts, ScreenFacts, add_device_op, add_event, add_llm_call, add_note, add_run, add_step, add_suite_run,
+};
+
+pub(crate) struct Rows {
+    /// In the order of `TABLES`.
+    tables: [TableBuilder; TABLES.len()],
+    /// With paths relative to the root.
+    pub problems: Vec<Problem>,
+    json: Vec<u8>,
+}
+
+impl Default for Rows {
+    fn default() -> Self {
+        Self { tables: TABLES.map(TableBuilder::new), problems: Vec::new(), json: Vec::new() }
+    }
+}
+
+impl Rows {
+    pub fn add_single_run(&mut self, path: &str, opened: &OpenedRun) {
+        self.add_details(path, opened);
+        let facts = RunFacts {
+            path,
+            format: opened.format,
+            suite_run: None,
+            is_final: true,
+            problems: &opened.problems,
+        };
+        self.add_summary(&opened.run, &facts);
+    }
+
+    pub fn add_suite_run(&mut self, path: &str, folder: &SuiteFolder, case_names: &[String]) {
+        let mut cases = Vec::new();
+        for name in case_names {
+            let (case_path, opened) = (SuiteFolder::case_path(path, name), folder.open_case(name));
+            self.add_details(&case_path, &opened);
+            cases.push((case_path, opened.without_details()));
+        }
+        let runs: Vec<_> = cases.iter().map(|(_, case)| &case.run).collect();
+        let suite = folder.fold(&runs, &Mask::union(cases.iter().map(|(_, case)| &case.mask)));
+        for ((case_path, case), &is_final) in cases.iter().zip(&suite.is_final) {
+            let facts = RunFacts {
+                path: case_path,
+                format: case.format,
+                suite_run: Some((path, &suite)),
+                is_final,
+                problems: &case.problems,
+            };
+            self.add_summary(&case.run, &facts);
+        }
+        let [.., suite_runs, _] = &mut self.tables;
+        add_suite_run(suite_runs, path, &suite, &folder.problems);
+        self.report(path, &folder.problems);
+    }
+
+    fn add_summary(&mut self, run: &Run, facts: &RunFacts) {
+        let [runs, ..] = &mut self.tables;
+        add_run(runs, run, facts, run.started.case.as_ref(), &run.totals());
+        self.report(facts.path, facts.problems);
+    }
+
+    fn add_details(&mut self, run_id: &str, opened: &OpenedRun) {
+        let [_, steps, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
+        for step in &opened.run.steps {
+            let screen = step.screen.as_ref().map_or_else(ScreenFacts::default, |seen| {
+                let contents = opened.screen(seen);
+                let keys = ScreenKeys::of(&seen.what, contents.map_or(&[], |screen| &screen.elements));
+                ScreenFacts {
+                    seen: Some(&seen.what),
+                    text: contents.and_then(|screen| screen.text.as_deref()),
+                    keys,
+                }
+            });
+            add_step(steps, run_id, step, &screen, step.tools.first().map(|tool| &tool.call), &step.totals());
+        }
+        for step in opened.run.parts() {
+            step.llm_calls.iter().for_each(|call| add_llm_call(llm_calls, run_id, step, call));
+            step.device_ops.iter().for_each(|op| add_device_op(device_ops, run_id, step, op));
+        }
+        for event in &opened.events {
+            self.json.clear();
+            serde_json::to_writer(&mut self.json, &event.data()).expect("an event has a JSON form");
+            add_event(events, run_id, event, str::from_utf8(&self.json).expect("JSON is UTF-8"));
+        }
+        for event in &opened.notes {
+            if let Body::NoteAdded(note) = &event.body {
+                add_note(feedback, run_id, event, note);
+            }
+        }
+    }
+
+    /// One problem stands for its run here; the `problems` column has them all.
+    fn report(&mut self, path: &str, problems: &[Problem]) {
+        let Some(first) = problems.first() else { return };
+        let others =
+            if problems.len() > 1 { format!(" (and {} more)", problems.len() - 1) } else { String::new() };
+        self.problems.push(Problem {
+            file: format!("{path}/{}", first.file),
+            line: first.line,
+            message: first.message.clone() + &others,
+        });
+    }
+
+    /// A file for each of `TABLES`.
+    pub fn into_parquet(self) -> Result<Vec<Bytes>> {
+        self.tables.into_iter().map(TableBuilder::into_parquet).collect()
+    }
+}
