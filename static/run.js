@@ -1,0 +1,16 @@
+// The page of a run. It works without this, a full page at a time.
+
+import { all } from "./dom.js";
+import { enableNotes } from "./notes.js";
+import { linkScreenAndText } from "./pointing.js";
+import { enableStepping, isShortcut } from "./stepping.js";
+
+enableNotes();
+if (document.querySelector("#phone")) {
+  enableStepping();
+  linkScreenAndText();
+}
+
+document.addEventListener("keydown", (event) => {
+  if (isShortcut(event)) all("[data-key]").find((button) => button.dataset.key === event.key)?.click();
+});

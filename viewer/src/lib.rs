@@ -1,0 +1,87 @@
+//! Pages about runs, served on loopback.
+//!
+//! Run and suite pages are rendered from the logs, so they never wait for the index; Home and the
+//! SQL console ask the store. Every state of a page is in its address.
+
+mod actions;
+mod address;
+mod assets;
+mod files;
+mod folder;
+mod format;
+mod guard;
+mod home;
+mod page;
+mod run_page;
+mod sql_page;
+mod suite_page;
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use folder::Folder;
+use migrations::{EntryKind, Location, Target, discover};
+use store::{Progress, QueryError};
+use tokio::net::TcpListener;
+
+rust_i18n::i18n!("locales", fallback = "en");
+
+#[derive(Clone)]
+pub struct Viewer(Arc<Folder>);
+
+impl Viewer {
+    /// `progress` hears of the indexing, which Home shows too.
+    pub fn new(location: Location, progress: Progress) -> Self {
+        Self(Arc::new(Folder::new(location, progress)))
+    }
+
+    /// The address of the page for the folder that was asked for, from its first `/`.
+    pub fn first_page(&self) -> String {
+        let Location { root, target, path, .. } = &self.0.location;
+        match target {
+            Target::Root => "/".to_owned(),
+            Target::Run => address::run(path),
+            Target::SuiteRun => address::suite_run(path),
+            Target::Suite => {
+                let suite_runs =
+                    discover(root, path).entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
+                let newest = suite_runs.max_by(|left, right| left.named_time().cmp(right.named_time()));
+                newest.map_or_else(|| "/".to_owned(), |entry| address::suite_run(&entry.path))
+            }
+        }
+    }
+
+    /// The address of the newest run in the folder that was asked for. This waits for the index.
+    pub async fn newest_run_page(&self) -> Result<Option<String>, QueryError> {
+        let below = &self.0.location.path;
+        let newest = self
+            .0
+            .store
+            .with_snapshot(|snapshot| async move { home::newest_run(&snapshot, below).await })
+            .await?;
+        Ok(newest.as_deref().map(address::run))
+    }
+
+    /// Serves until the future is dropped. `listener` must be bound to loopback.
+    pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
+        self.0.index_in_background();
+        let routes = Router::new()
+            .route("/", get(home::page))
+            .route("/index.html", get(home::page))
+            .route("/runs/{*path}", get(run_page::page))
+            .route("/suites/{*path}", get(suite_page::page))
+            .route("/sql", get(sql_page::page))
+            .route("/files/{*path}", get(files::file))
+            .route("/static/{*name}", get(assets::asset))
+            .route("/__open__", post(actions::open_folder))
+            .route("/api/feedback", post(actions::add_note))
+            .fallback(get(files::within_target))
+            .layer(DefaultBodyLimit::max(256 << 10))
+            .layer(axum::middleware::from_fn(guard::guard))
+            .with_state(self.0);
+        axum::serve(listener, routes).await
+    }
+}

@@ -1,0 +1,180 @@
+//! The page of a run or case.
+
+mod details;
+mod film;
+mod lists;
+mod overlay;
+mod report;
+mod sentence;
+mod step;
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::{Path, State};
+use axum::response::Response;
+use events::{Body, NoteAdded, Problem, Run, Status, Timestamp, Totals};
+pub use film::{Frame, frames};
+use film::{PhaseRows, phase_rows};
+use lists::{CallList, EventList};
+use migrations::{OpenedRun, suite_run_of};
+use step::{StepPanes, StepView};
+
+use crate::folder::{Folder, blocking};
+use crate::page::{Page, Paging, render};
+use crate::{address, format};
+
+const SCREENS_A_PAGE: usize = 120;
+
+/// The part of the page under the tabs.
+enum Tab<'a> {
+    Steps(Vec<PhaseRows<'a>>, Option<Box<StepView<'a>>>),
+    Screens(Paging),
+    Events(EventList),
+    Calls(CallList<'a>),
+    Console(details::Console),
+    Details(details::Details),
+}
+
+impl Tab<'_> {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Steps(..) => "steps",
+            Self::Screens(_) => "screens",
+            Self::Events(_) => "events",
+            Self::Calls(_) => "calls",
+            Self::Console(_) => "console",
+            Self::Details(_) => "details",
+        }
+    }
+}
+
+pub struct Note<'a> {
+    step: Option<u32>,
+    written_at: Timestamp,
+    note: &'a NoteAdded,
+}
+
+fn notes(opened: &OpenedRun) -> impl Iterator<Item = Note<'_>> {
+    opened.notes.iter().filter_map(|event| match &event.body {
+        Body::NoteAdded(note) => Some(Note { step: event.step, written_at: event.ts, note }),
+        _ => None,
+    })
+}
+
+#[derive(Template)]
+#[template(path = "run/page.html")]
+struct RunPage<'a> {
+    page: &'a Page,
+    path: &'a str,
+    opened: &'a OpenedRun,
+    run: &'a Run,
+    totals: Totals,
+    suite_run: Option<String>,
+    problems: Vec<Problem>,
+    notes: Vec<Note<'a>>,
+    frames: Vec<Frame>,
+    recording: Option<details::Recording>,
+    has_console: bool,
+    markdown: String,
+    tab: Tab<'a>,
+}
+
+impl RunPage<'_> {
+    fn title(&self) -> &str {
+        self.run.started.goal.as_deref().unwrap_or(self.path)
+    }
+
+    fn selected_step(&self) -> u32 {
+        if let Tab::Steps(_, Some(view)) = &self.tab { view.step.number } else { 0 }
+    }
+
+    fn tabs(&self) -> Vec<(&'static str, Option<usize>)> {
+        let screens = self.frames.iter().filter(|frame| frame.image.is_some()).count();
+        let mut tabs = vec![
+            ("steps", Some(self.run.steps.len())),
+            ("screens", Some(screens)),
+            ("calls", Some(self.totals.llm_calls as usize)),
+            ("events", Some(self.opened.events.len())),
+        ];
+        tabs.extend(self.has_console.then_some(("console", None)));
+        tabs.push(("details", None));
+        tabs
+    }
+
+    fn steps_sql(&self) -> String {
+        address::sql(&format!(
+            "SELECT * FROM steps WHERE run_id = {} ORDER BY step",
+            address::sql_literal(self.path)
+        ))
+    }
+}
+
+pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
+    blocking(move || {
+        let path = path.trim_end_matches('/');
+        match folder.open_run(path) {
+            Some(opened) => respond(&folder, path, &opened, &page),
+            None => page.not_found(path),
+        }
+    })
+    .await
+}
+
+fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page) -> Response {
+    let run = &opened.run;
+    let recording = details::Recording::find(folder, path, run);
+    let asked = page.parameter("step").parse().ok().and_then(|number| run.step(number));
+    let step_view = || {
+        asked
+            .or(run.deciding_step())
+            .map(|step| Box::new(StepView::new(folder, path, opened, step, page, recording.is_some())))
+    };
+    if page.parameter("part") == "step" {
+        return step_view()
+            .map_or_else(|| page.not_found(path), |view| render(&StepPanes { page, path, view: &view }));
+    }
+
+    let suite_run = suite_run_of(&folder.location.root.join(path)).map(|dir| folder.relative(dir));
+    let console_owner = details::Console::owner(folder, path, suite_run.as_deref());
+    let frames = frames(folder, path, run, &run.steps);
+    let mut problems = opened.problems.clone();
+    problems.extend(
+        frames.iter().filter_map(|frame| Some(Problem::in_file(frame.missing_image.as_ref()?, "is missing"))),
+    );
+    let tab = match (page.parameter("tab"), console_owner) {
+        ("screens", _) => Tab::Screens(Paging::new(page, "page", SCREENS_A_PAGE, frames.len())),
+        ("events", _) => Tab::Events(EventList::new(opened, page)),
+        ("calls", _) => Tab::Calls(CallList::new(run, page)),
+        ("console", Some(owner)) => Tab::Console(details::Console::read(folder, owner, owner != path)),
+        ("details", _) => Tab::Details(details::Details::new(folder, path, opened)),
+        _ => {
+            let view = step_view();
+            Tab::Steps(phase_rows(opened, page, view.as_ref().map(|view| view.step)), view)
+        }
+    };
+    render(&RunPage {
+        page,
+        path,
+        opened,
+        run,
+        totals: run.totals(),
+        has_console: console_owner.is_some(),
+        suite_run: suite_run.clone(),
+        problems,
+        notes: notes(opened).collect(),
+        frames,
+        recording,
+        markdown: report::markdown(path, run, page),
+        tab,
+    })
+}
+
+/// Whether the run went wrong at `step`, or the step's own calls did.
+fn is_problem(run: &Run, step: &events::Step) -> bool {
+    let went_wrong = matches!(run.status(), Status::Failed | Status::Error);
+    step.ok() == Some(false)
+        || step.llm_calls.iter().any(|call| call.failure.is_some())
+        || step.checkpoints.iter().any(|judged| !judged.what.passed)
+        || (went_wrong && run.deciding_step().is_some_and(|deciding| deciding.number == step.number))
+}

@@ -1,0 +1,82 @@
+//! The SQL console. The query is in the address, so a result can be reloaded and shared.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::Response;
+use store::{EXAMPLES, Example, Grid, Limits, QueryError, TABLES, VIEWS};
+
+use crate::folder::Folder;
+use crate::page::{Page, render};
+use crate::{address, format};
+
+const ROWS_SHOWN: usize = 1000;
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+struct Answer {
+    grid: Grid,
+    millis: f64,
+    unreadable: usize,
+}
+
+struct Mistake {
+    message: String,
+    /// The line of the query, and under it a mark at the place.
+    pointer: Option<String>,
+    hint: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "sql.html")]
+struct Console<'a> {
+    page: &'a Page,
+    query: &'a str,
+    outcome: Option<Result<Answer, Mistake>>,
+}
+
+pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
+    let query = page.parameter("q");
+    let outcome = if query.trim().is_empty() { None } else { Some(answer(&folder, query).await) };
+    render(&Console { page: &page, query, outcome })
+}
+
+async fn answer(folder: &Folder, query: &str) -> Result<Answer, Mistake> {
+    let (began, mut grid) = (Instant::now(), Grid::of_at_most(ROWS_SHOWN));
+    match folder.store.query(query, Limits { time: TIME_LIMIT }, &mut grid).await {
+        Ok(snapshot) => Ok(Answer {
+            grid,
+            millis: began.elapsed().as_secs_f64() * 1000.0,
+            unreadable: snapshot.problems.len(),
+        }),
+        Err(error) => {
+            let hint = if let QueryError::Invalid { hint, .. } = &error { hint.clone() } else { None };
+            Err(Mistake { message: error.to_string(), pointer: error.pointer_into(query), hint })
+        }
+    }
+}
+
+impl Console<'_> {
+    fn question(&self, example: &Example) -> &'static str {
+        if self.page.language == "zh" { example.question_zh } else { example.question }
+    }
+}
+
+impl Answer {
+    /// Where a cell leads: ids to their pages, and a step beside a run's id to that step.
+    fn link(&self, row: &[Option<String>], position: impl Borrow<usize>) -> Option<String> {
+        let position = *position.borrow();
+        let value = row[position].as_deref()?;
+        match self.grid.columns[position].name.as_str() {
+            "suite_run_id" => Some(address::suite_run(value)),
+            name if name.ends_with("run_id") => Some(address::run(value)),
+            "step" => {
+                let run_id = self.grid.columns.iter().position(|column| column.name == "run_id")?;
+                Some(address::step(row[run_id].as_deref()?, value.parse::<u32>().ok()?))
+            }
+            _ => None,
+        }
+    }
+}

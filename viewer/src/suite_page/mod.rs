@@ -1,0 +1,134 @@
+//! The page of a suite run.
+
+mod charts;
+mod rows;
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use charts::Charts;
+use events::{Problem, RunFiles, SuiteRun};
+use rows::{CaseRow, STATUSES};
+
+use crate::folder::{Folder, OpenedSuiteRun, blocking};
+use crate::page::{Page, Paging, render};
+use crate::{address, format};
+
+const CASES_A_PAGE: usize = 200;
+const FAILURES_A_PAGE: usize = 6;
+
+#[derive(Template)]
+#[template(path = "suite.html")]
+struct SuitePage<'a> {
+    page: &'a Page,
+    path: &'a str,
+    suite: &'a SuiteRun,
+    problems: Vec<Problem>,
+    counts: Vec<(&'static str, usize)>,
+    charts: Charts<'a>,
+    failures: &'a [&'a CaseRow<'a>],
+    failure_paging: Paging,
+    rows: &'a [&'a CaseRow<'a>],
+    paging: Paging,
+    files: Vec<&'static str>,
+}
+
+impl SuitePage<'_> {
+    fn title(&self) -> &str {
+        self.suite.started.name.as_deref().unwrap_or(&self.suite.started.suite_id)
+    }
+
+    fn sort_address(&self, column: &str) -> String {
+        let is_current = self.page.parameter("sort") == column;
+        self.page.with("sort", if is_current { format!("-{column}") } else { column.to_owned() }) + "#cases"
+    }
+
+    fn sort_state(&self, column: &str) -> &'static str {
+        match self.page.parameter("sort").strip_suffix(column) {
+            Some("") => "ascending",
+            Some("-") => "descending",
+            _ => "none",
+        }
+    }
+
+    fn history_address(&self) -> String {
+        format!(
+            "/?{}",
+            serde_urlencoded::to_string([("suite", &self.suite.started.suite_id)]).unwrap_or_default()
+        )
+    }
+
+    fn cases_sql(&self) -> String {
+        address::sql(&format!(
+            "SELECT * FROM runs WHERE suite_run_id = {} ORDER BY started_at",
+            address::sql_literal(self.path)
+        ))
+    }
+}
+
+pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
+    blocking(move || {
+        let path = path.trim_end_matches('/');
+        match folder.open_suite_run(path) {
+            Some(opened) => respond(&folder, path, &opened, &page),
+            None => page.not_found(path),
+        }
+    })
+    .await
+}
+
+fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page) -> Response {
+    let all = rows::of(folder, opened);
+    if let Some(address) = neighbouring_failure(&all, page) {
+        return Redirect::temporary(&address.unwrap_or_else(|| address::suite_run(path))).into_response();
+    }
+    let shown = rows::filtered_and_sorted(&all, page);
+    let failures: Vec<_> = shown.iter().copied().filter(|row| row.went_wrong()).collect();
+    let paging = Paging::new(page, "page", CASES_A_PAGE, shown.len());
+    let failure_paging = Paging::new(page, "failure_page", FAILURES_A_PAGE, failures.len());
+    let mut problems = opened.problems.clone();
+    for (case_path, case) in &opened.cases {
+        let in_suite = |problem: &Problem| Problem {
+            file: format!(
+                "{}/{}",
+                &case_path[path.len().min(case_path.len())..].trim_start_matches('/'),
+                problem.file
+            ),
+            ..problem.clone()
+        };
+        problems.extend(case.problems.iter().map(in_suite));
+    }
+    let files = RunFiles::new(&folder.location.root.join(path));
+    render(&SuitePage {
+        page,
+        path,
+        suite: &opened.suite,
+        problems,
+        counts: STATUSES
+            .map(|status| (status, all.iter().filter(|row| row.is_final && row.status == status).count()))
+            .into(),
+        charts: Charts::new(&opened.suite, &all),
+        failures: failure_paging.of(&failures),
+        failure_paging,
+        rows: paging.of(&shown),
+        paging,
+        files: ["report.json", "meta.json", "suite.jsonl", "junit.xml", "console.log"]
+            .into_iter()
+            .filter(|name| files.locate(name).is_ok())
+            .collect(),
+    })
+}
+
+/// A case's page asks for `?failure_after=` or `?failure_before=` its own path, so that it need
+/// not open its siblings. The answer is `Some(None)` if there is no further failure.
+fn neighbouring_failure(all: &[CaseRow], page: &Page) -> Option<Option<String>> {
+    let position = |parameter| all.iter().position(|row| row.path == Some(page.parameter(parameter)));
+    let found = match (position("failure_after"), position("failure_before")) {
+        (Some(own), _) => all[own + 1..].iter().find(|row| row.went_wrong()),
+        (_, Some(own)) => all[..own].iter().rfind(|row| row.went_wrong()),
+        _ => return None,
+    };
+    Some(found.and_then(|row| row.path).map(address::run))
+}
