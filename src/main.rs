@@ -1,1 +1,31 @@
-fn main(){}
+//! The `harmonyrun` command: arguments, config, terminal output and wiring.
+
+mod arguments;
+mod commands;
+mod config;
+mod failure;
+mod terminal;
+
+use std::process::ExitCode;
+
+/// Indexing allocates a great deal from several threads, which the systems' allocators do badly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// SQL planning and layouts recurse deeply, and Windows gives the main thread only 1 MiB.
+const STACK_BYTES: usize = 16 << 20;
+
+fn main() -> ExitCode {
+    let command = arguments::parse();
+    let run = || {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+        let runtime = runtime.expect("the system can start threads");
+        let outcome = runtime.block_on(command.run());
+        // Indexing may still be under way, and is safe to abandon.
+        runtime.shutdown_background();
+        outcome.unwrap_or_else(failure::Failure::report)
+    };
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run);
+    thread.expect("the system can start threads").join().map_or(ExitCode::FAILURE, ExitCode::from)
+}

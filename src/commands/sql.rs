@@ -1,0 +1,173 @@
+//! `harmonyrun sql`.
+
+use std::fmt::Write as _;
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use store::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
+
+use super::runs_folder::locate;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{counted, indexing_progress, tell, warn_of};
+
+#[derive(clap::Args)]
+#[command(after_help = tables_and_examples())]
+pub struct Arguments {
+    /// One read-only statement, or - to read it from standard input
+    #[arg(allow_hyphen_values = true)]
+    query: String,
+    /// A folder of runs, a suite, a suite run or a run [default: logging.trajectory_path]
+    #[arg(long, value_name = "PATH")]
+    from: Option<PathBuf>,
+    /// [default: by the ending of the output file, else table]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<FormatName>,
+    /// Write the result to this file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Stop a query that takes longer than this
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// The config file that names the default folder
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FormatName {
+    Table,
+    Csv,
+    Json,
+    Parquet,
+}
+
+fn tables_and_examples() -> String {
+    let mut help = String::from("Tables:\n");
+    for table in TABLES {
+        _ = writeln!(help, "  {:<20}{}", table.name, table.meaning);
+        let names: Vec<_> = table.columns.iter().map(|column| column.name).collect();
+        names.chunks(6).for_each(|line| _ = writeln!(help, "{:22}  {}", "", line.join(" ")));
+    }
+    help += "\nViews:\n";
+    VIEWS.iter().for_each(|view| _ = writeln!(help, "  {:<20}{}", view.name, view.meaning));
+    help += "\nExamples:";
+    for example in EXAMPLES.iter().take(4) {
+        _ = write!(
+            help,
+            "\n  # {}\n  harmonyrun sql \"{}\"",
+            example.question,
+            example.sql.replace('\n', "\n    ")
+        );
+    }
+    help
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    let query = if arguments.query == "-" { read_standard_input()? } else { arguments.query };
+    let ending = || clap::ValueEnum::from_str(arguments.output.as_ref()?.extension()?.to_str()?, true).ok();
+    let format = match arguments.format.or_else(ending).unwrap_or(FormatName::Table) {
+        FormatName::Table => Format::Table,
+        FormatName::Csv => Format::Csv,
+        FormatName::Json => Format::Json,
+        FormatName::Parquet if arguments.output.is_none() && io::stdout().is_terminal() => {
+            return Err(Failure::usage("Parquet is not text, so it is not written to a terminal")
+                .help("name a file with -o"));
+        }
+        FormatName::Parquet => Format::Parquet,
+    };
+    let location = locate(arguments.from, arguments.config)?;
+    let folder = location.root.join(&location.path);
+    let store = Arc::new(Store::of_target(location, indexing_progress()));
+    let question = Question {
+        store,
+        folder,
+        query: &query,
+        format,
+        limits: Limits { time: Duration::from_secs(arguments.timeout.into()) },
+    };
+
+    let answered = match &arguments.output {
+        Some(file) => question.answer_into_file(file).await,
+        None => {
+            let width = console::Term::stdout()
+                .size_checked()
+                .map(|(_, columns)| columns.into())
+                .filter(|_| io::stdout().is_terminal());
+            question.answer(io::stdout(), width).await.map(drop)
+        }
+    };
+    match answered {
+        Ok(()) => Ok(Exit::Passed),
+        Err(QueryError::Output(error)) if error.kind() == ErrorKind::BrokenPipe => Ok(Exit::Passed),
+        Err(error) => Err(failure(error, &query)),
+    }
+}
+
+fn read_standard_input() -> Outcome<String> {
+    let mut bytes = Vec::new();
+    io::stdin()
+        .take(1 << 20)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Failure::usage(format!("cannot read the query: {error}")))?;
+    Ok(events::decode_text(&bytes).0.into_owned())
+}
+
+struct Question<'a> {
+    store: Arc<Store>,
+    folder: PathBuf,
+    query: &'a str,
+    format: Format,
+    limits: Limits,
+}
+
+impl Question<'_> {
+    /// Returns the number of rows.
+    async fn answer(
+        &self,
+        out: impl Write + Send,
+        terminal_width: Option<usize>,
+    ) -> Result<usize, QueryError> {
+        let mut writer = ResultWriter::new(self.format, BufWriter::new(out), terminal_width);
+        let snapshot = self.store.query(self.query, self.limits, &mut writer).await?;
+        let rows = writer.finish()?;
+        warn_of(&snapshot.problems);
+        if snapshot.run_count == 0 {
+            tracing::warn!("there are no runs in {}", self.folder.display());
+        }
+        Ok(rows)
+    }
+
+    /// The file is replaced only by a whole answer.
+    async fn answer_into_file(&self, file: &Path) -> Result<(), QueryError> {
+        let named =
+            |error: io::Error| io::Error::new(error.kind(), format!("{}: {}", file.display(), error.kind()));
+        // A device or a pipe, such as /dev/null, must be written and not replaced.
+        if file.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return self.answer(std::fs::File::create(file).map_err(named)?, None).await.map(drop);
+        }
+        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let draft = tempfile::Builder::new()
+            .make_in(folder, |path| std::fs::File::create_new(path))
+            .map_err(named)?;
+        let rows = self.answer(draft.as_file(), None).await?;
+        draft.persist(file).map_err(|refused| named(refused.error))?;
+        tell(format_args!("{} written to {}", counted(rows, "row"), file.display()));
+        Ok(())
+    }
+}
+
+fn failure(error: QueryError, query: &str) -> Failure {
+    let pointer = error
+        .pointer_into(query)
+        .map(|pointer| format!("\n  {}", pointer.replace('\n', "\n  ")))
+        .unwrap_or_default();
+    match error {
+        QueryError::Invalid { message, hint, .. } => Failure::usage(message + &pointer)
+            .help(hint.as_deref().unwrap_or("`harmonyrun sql --help` lists the tables")),
+        QueryError::TimedOut(_) => Failure::usage(error).help("or allow more time with --timeout"),
+        QueryError::Refused | QueryError::Output(_) => Failure::usage(error),
+        QueryError::Unreadable(_) | QueryError::Index(_) => Failure::error(error),
+    }
+}

@@ -1,0 +1,68 @@
+//! `harmonyrun view`.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use migrations::Location;
+use tokio::net::TcpListener;
+use viewer::Viewer;
+
+use super::runs_folder::locate;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{indexing_progress, say, tell};
+
+#[derive(clap::Args, Default)]
+pub struct Arguments {
+    /// A run, a suite run, a suite or a folder of them [default: logging.trajectory_path]
+    path: Option<PathBuf>,
+    /// Go straight to the newest run
+    #[arg(long)]
+    latest: bool,
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Print the address without opening a browser
+    #[arg(long)]
+    pub no_open: bool,
+    /// The config file that names the default folder
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+pub async fn run(mut arguments: Arguments) -> Outcome {
+    serve(locate(arguments.path.take(), arguments.config.take())?, &arguments).await
+}
+
+/// Serves until Ctrl-C.
+pub async fn serve(location: Location, arguments: &Arguments) -> Outcome {
+    let port = arguments.port.unwrap_or(0);
+    let cannot_listen = |error| {
+        Failure::usage(format!("cannot listen on port {port}: {error}"))
+            .help("leave out --port to get a free one")
+    };
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
+    let viewer = Viewer::new(location, indexing_progress());
+    let newest =
+        if arguments.latest { viewer.newest_run_page().await.map_err(Failure::error)? } else { None };
+    let address = format!(
+        "http://{}{}",
+        listener.local_addr().map_err(cannot_listen)?,
+        newest.unwrap_or_else(|| viewer.first_page())
+    );
+
+    let announce = async {
+        say(&address);
+        tell("Press Ctrl-C to stop.");
+        if !arguments.no_open && open::that_detached(&address).is_err() {
+            tell("No browser could be started; open the address yourself.");
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        // Listening for Ctrl-C begins before the address is printed.
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Passed),
+        served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(Failure::error),
+        never = announce => never,
+    }
+}

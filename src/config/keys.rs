@@ -1,0 +1,265 @@
+//! Every key of `config.yaml`, and its default. `docs/config.md` says what each means.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use device::{Mode, Orientation};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// A key that the Python tool once had. It loads with a warning.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retired(pub bool);
+
+impl<'de> Deserialize<'de> for Retired {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(deserializer).map(|_| Self(true))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Seconds(f64);
+
+impl TryFrom<f64> for Seconds {
+    type Error = String;
+
+    fn try_from(seconds: f64) -> Result<Self, String> {
+        if (0.0..=1e7).contains(&seconds) {
+            Ok(Self(seconds))
+        } else {
+            Err(format!("{seconds} is not a number of seconds"))
+        }
+    }
+}
+
+impl From<Seconds> for Duration {
+    fn from(seconds: Seconds) -> Self {
+        Self::from_secs_f64(seconds.0)
+    }
+}
+
+fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    Some(u32::deserialize(deserializer)?)
+        .filter(|number| *number > 0)
+        .ok_or_else(|| D::Error::custom("this must be 1 or more"))
+}
+
+/// A key with nothing after it, as when its items are commented out.
+fn empty_if_null<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+macro_rules! section {
+    ($name:ident {
+        $($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr),* $(,)?
+        $(; retired $($retired:ident),*)?
+    }) => {
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$attribute])* pub $key: $kind,)*
+            $($(#[serde(skip_serializing)] $retired: Retired,)*)?
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* $($($retired: Retired(false),)*)? }
+            }
+        }
+
+        $(impl $name {
+            fn retired_keys(&self) -> Vec<&'static str> {
+                [$((self.$retired.0, stringify!($retired))),*].into_iter().filter_map(|(is_set, key)| is_set.then_some(key)).collect()
+            }
+        })?
+    };
+}
+
+macro_rules! choice {
+    ($name:ident { $($member:ident),* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $name { $($member),* }
+    };
+}
+
+choice!(AgentName { Harmonyrun });
+choice!(Language { En, Zh });
+choice!(CardMode { Local, Server, Composite });
+choice!(FoldState { Expanded, Folded });
+choice!(SaveTrajectory { None, Step, Action });
+
+section!(Config {
+    #[serde(deserialize_with = "empty_if_null")] agent: Agent = Agent::default(),
+    #[serde(deserialize_with = "empty_if_null")] llm_profiles: BTreeMap<String, llm::Profile> = BTreeMap::new(),
+    #[serde(deserialize_with = "empty_if_null")] prices: llm::Prices = llm::Prices::default(),
+    #[serde(deserialize_with = "empty_if_null")] device: Device = Device::default(),
+    #[serde(deserialize_with = "empty_if_null")] logging: Logging = Logging::default(),
+    #[serde(deserialize_with = "empty_if_null")] tools: Tools = Tools::default(),
+    #[serde(deserialize_with = "empty_if_null")] mcp: Mcp = Mcp::default(),
+    #[serde(deserialize_with = "empty_if_null")] telemetry: Telemetry = Telemetry::default(),
+    #[serde(deserialize_with = "empty_if_null")] exploration: Exploration = Exploration::default(),
+});
+
+section!(Agent {
+    name: AgentName = AgentName::Harmonyrun,
+    #[serde(deserialize_with = "at_least_one")] max_steps: u32 = 15,
+    timeout: Option<Seconds> = None,
+    reasoning: bool = false,
+    streaming: bool = true,
+    after_sleep_action: Seconds = Seconds(0.6),
+    perception_mode: Mode = Mode::Both,
+    use_normalized_coordinates: bool = false,
+    filter_a11y_tree: bool = true,
+    prompt_language: Language = Language::En,
+    prompts_dir: Option<PathBuf> = None,
+    #[serde(deserialize_with = "at_least_one")] history_steps: u32 = 24,
+    #[serde(deserialize_with = "empty_if_null")] fast_agent: FastAgent = FastAgent::default(),
+    #[serde(deserialize_with = "empty_if_null")] manager: Manager = Manager::default(),
+    #[serde(deserialize_with = "empty_if_null")] executor: Executor = Executor::default(),
+    #[serde(deserialize_with = "empty_if_null")] app_cards: AppCards = AppCards::default(),
+    #[serde(deserialize_with = "empty_if_null")] memory: Memory = Memory::default(),
+    #[serde(deserialize_with = "empty_if_null")] failure_recovery: FailureRecovery = FailureRecovery::default(),
+});
+
+section!(FastAgent {
+    llm_timeout: Seconds = Seconds(120.0),
+    llm_max_retries: u32 = 3,
+    llm_retry_delay: Seconds = Seconds(2.0);
+    retired vision, system_prompt, parallel_tools, user_prompt
+});
+section!(Manager { ; retired vision, system_prompt, stateless });
+section!(Executor { ; retired vision, system_prompt });
+
+section!(AppCards {
+    enabled: bool = true,
+    mode: CardMode = CardMode::Local,
+    server_url: Option<String> = None,
+    server_timeout: Seconds = Seconds(2.0),
+    server_max_retries: u32 = 2;
+    retired app_cards_dir
+});
+
+section!(Memory { enabled: bool = false, top_n: u32 = 5 });
+
+section!(FailureRecovery {
+    active_intervention: bool = true,
+    off_target_relaunch: bool = true,
+    max_relaunch_per_run: u32 = 3,
+    #[serde(deserialize_with = "empty_if_null")] handoff_whitelist: Vec<String> = usual_handoffs(),
+});
+
+fn usual_handoffs() -> Vec<String> {
+    let huawei = "settings browser useriam.idmwidget authcredmgr fido inputmethod filemanager files photos camera instantshare wallet";
+    let ohos = "useriam.authwidget permissionmanager pasteboarddialog contacts mms";
+    let families =
+        [("com.huawei.hmos.", huawei), ("com.ohos.", ohos), ("com.huawei.hms.", "accountglobalservice")];
+    families
+        .iter()
+        .flat_map(|(prefix, names)| names.split(' ').map(move |name| format!("{prefix}{name}")))
+        .collect()
+}
+
+section!(Device {
+    serial: Option<String> = None,
+    harmony_sdk_path: Option<PathBuf> = None,
+    uitest_agent_path: Option<PathBuf> = None,
+    #[serde(deserialize_with = "empty_if_null")] uitest_local_port: BTreeMap<String, u16> = BTreeMap::new(),
+    simplify_tree: bool = true,
+    annotation_max_depth: u32 = 0,
+    annotation_min_size: u32 = 15,
+    auto_wake: bool = true,
+    keep_awake: bool = true,
+    keep_awake_interval: Seconds = Seconds(30.0),
+    orientation: Option<Orientation> = None,
+    fold_display: Option<FoldState> = None;
+    retired platform, ui_backend
+});
+
+section!(Logging {
+    debug: bool = false,
+    save_trajectory: SaveTrajectory = SaveTrajectory::Step,
+    save_uitest_raw: bool = false,
+    trajectory_path: PathBuf = "trajectories".into(),
+    screen_recording: bool = false,
+    stream_screenshots: bool = false;
+    retired trajectory_llm_log, record_readonly_ops, rich_text
+});
+
+section!(Tools {
+    #[serde(deserialize_with = "empty_if_null")] disabled_tools: Vec<String> = Vec::new(),
+    stealth: bool = false,
+    swipe_fast_default: bool = false,
+});
+
+section!(Mcp {
+    event_buffer_size: u32 = 50,
+    screenshot_default_annotated: bool = true,
+    expose_open_app: bool = true,
+});
+
+section!(Telemetry { enabled: bool = false });
+
+section!(Exploration {
+    output_path: PathBuf = "explorations".into(),
+    max_states: u32 = 150,
+    max_actions: u32 = 750,
+    max_duration_seconds: Seconds = Seconds(1800.0),
+    max_scrolls_per_state: u32 = 3,
+    action_settle_seconds: Seconds = Seconds(1.2),
+    startup_settle_seconds: Seconds = Seconds(2.0),
+    #[serde(deserialize_with = "empty_if_null")]
+    capture: ExplorationCapture = ExplorationCapture::default(),
+    #[serde(deserialize_with = "empty_if_null")]
+    quality: ExplorationQuality = ExplorationQuality::default(),
+    #[serde(deserialize_with = "empty_if_null")]
+    strategy: ExplorationStrategy = ExplorationStrategy::default(),
+    #[serde(deserialize_with = "empty_if_null")]
+    llm: ExplorationLlm = ExplorationLlm::default(),
+});
+
+section!(ExplorationCapture {
+    max_retries: u32 = 2,
+    minimum_screenshot_width: u32 = 32,
+    minimum_screenshot_height: u32 = 32,
+});
+
+choice!(Verification { Reachable, None });
+section!(ExplorationQuality { verification_mode: Verification = Verification::Reachable });
+
+section!(ExplorationStrategy {
+    warm_navigation_enabled: bool = true,
+    max_no_novelty_scrolls: u32 = 2,
+    text_input_enabled: bool = true,
+});
+
+section!(ExplorationLlm {
+    vision_fallback_enabled: bool = false,
+    semantic_enrichment_enabled: bool = false,
+    max_vision_calls_per_run: u32 = 40,
+    semantic_batch_size: u32 = 12,
+    semantic_max_batches: u32 = 20,
+    semantic_max_output_tokens_per_batch: u32 = 1200,
+});
+
+impl Config {
+    /// The full names of the retired keys that the file has.
+    pub fn retired_keys(&self) -> Vec<String> {
+        let sections = [
+            ("agent.fast_agent", self.agent.fast_agent.retired_keys()),
+            ("agent.manager", self.agent.manager.retired_keys()),
+            ("agent.executor", self.agent.executor.retired_keys()),
+            ("agent.app_cards", self.agent.app_cards.retired_keys()),
+            ("device", self.device.retired_keys()),
+            ("logging", self.logging.retired_keys()),
+        ];
+        sections
+            .iter()
+            .flat_map(|(section, keys)| keys.iter().map(move |key| format!("{section}.{key}")))
+            .collect()
+    }
+}

@@ -1,0 +1,46 @@
+//! `tracing` events as lines on stderr.
+
+use std::fmt;
+
+use console::style;
+use events::Problem;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+const OUR_CRATES: [&str; 6] = ["harmonyrun", "agent", "device", "llm", "store", "viewer"];
+const PROBLEMS_SHOWN: usize = 5;
+
+struct Lines;
+
+impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let mut text = String::new();
+        event.record(&mut |field: &tracing::field::Field, value: &dyn fmt::Debug| match field.name() {
+            "message" => text.insert_str(0, &format!("{value:?}")),
+            name => text += &format!(" {name}={value:?}"),
+        });
+        let label = match *event.metadata().level() {
+            Level::ERROR => style("error:").red().bold(),
+            Level::WARN => style("warning:").yellow().bold(),
+            Level::INFO => style("note:").cyan().bold(),
+            _ => style("debug:").dim(),
+        };
+        super::tell(format_args!("{} {}", label.for_stderr(), super::lines(&text)));
+    }
+}
+
+/// Only our own crates speak: a library's debug lines could hold a key.
+pub fn show_diagnostics() {
+    let ours = Targets::new().with_targets(OUR_CRATES.map(|name| (name, Level::INFO)));
+    _ = tracing_subscriber::registry().with(ours).with(Lines).try_init();
+}
+
+pub fn warn_of(problems: &[Problem]) {
+    problems.iter().take(PROBLEMS_SHOWN).for_each(|problem| tracing::warn!("{problem}"));
+    if problems.len() > PROBLEMS_SHOWN {
+        let query = "SELECT run_id, problems FROM runs WHERE problems IS NOT NULL";
+        tracing::warn!("and {} more; for those in runs, ask: {query}", problems.len() - PROBLEMS_SHOWN);
+    }
+}

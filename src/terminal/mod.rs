@@ -1,0 +1,33 @@
+//! Results go to stdout; progress and diagnostics go to stderr.
+
+mod diagnostics;
+mod progress;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+pub use diagnostics::{show_diagnostics, warn_of};
+pub use progress::indexing_progress;
+
+/// A line of the result. A closed pipe is the reader's choice, and no reason to stop a run.
+pub fn say(line: impl Display) {
+    _ = writeln!(io::stdout(), "{line}");
+}
+
+/// A line beside the result.
+pub fn tell(line: impl Display) {
+    _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Keeps line breaks, and spells out whatever else could steer a terminal.
+pub fn lines(text: &str) -> String {
+    text.lines().map(store::printable).collect::<Vec<_>>().join("\n")
+}
+
+/// `1 run`, `2 runs`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{} {noun}s", indicatif::HumanCount(count)),
+    }
+}
