@@ -1,0 +1,73 @@
+use events::*;
+
+use crate::events;
+
+fn usage(input_tokens: u64) -> Usage {
+    Usage { input_tokens: Some(input_tokens), ..Usage::default() }
+}
+
+fn request() -> Body {
+    Body::LlmRequested(LlmRequested {
+        call_id: "c".into(),
+        model: Some("m".into()),
+        ..LlmRequested::default()
+    })
+}
+
+fn reply(usage: Usage, cost_usd: Option<f64>) -> Body {
+    Body::LlmReplied(Box::new(LlmReplied { call_id: "c".into(), usage, cost_usd, ..LlmReplied::default() }))
+}
+
+#[test]
+fn each_attempt_is_a_call_and_a_failed_ones_tokens_count() {
+    let failure =
+        |usage| Body::LlmFailed(Box::new(LlmFailed { call_id: "c".into(), usage, ..LlmFailed::default() }));
+    let bodies = [request(), failure(usage(5)), failure(Usage::default()), reply(usage(70), None)];
+    let run = Run::fold(&events(bodies.map(|body| (Some(1), body))));
+    assert_eq!(
+        run.steps[0].llm_calls.iter().map(|call| (call.model.as_deref(), call.answered)).collect::<Vec<_>>(),
+        [(Some("m"), 0), (Some("m"), 0), (Some("m"), 1)]
+    );
+    let totals = run.totals();
+    assert_eq!(
+        (totals.llm_calls, totals.unmetered_calls, totals.usage.input_tokens, totals.usage.cached_tokens),
+        (1, 0, Some(75), None)
+    );
+}
+
+#[test]
+fn a_cost_is_known_only_if_every_metered_call_has_one() {
+    let cost = |replies: Vec<Body>| Run::fold(&events((1..).map(Some).zip(replies))).totals().cost_usd;
+    assert_eq!(cost(vec![reply(usage(1), Some(0.5)), reply(usage(1), Some(0.25))]), Some(0.75));
+    assert_eq!(cost(vec![reply(usage(1), Some(0.5)), reply(usage(1), None)]), None);
+    assert_eq!(cost(vec![reply(Usage::default(), None)]), None);
+}
+
+#[test]
+fn steps_may_overlap_and_a_screen_after_the_action_is_the_final_one() {
+    let screen = |page: &str| {
+        Body::ScreenSeen(Box::new(ScreenSeen { page: Some(page.into()), ..ScreenSeen::default() }))
+    };
+    let run = Run::fold(&events([
+        (Some(2), Body::StepStarted(StepStarted {})),
+        (Some(1), screen("before")),
+        (Some(2), Body::StepFinished(StepFinished::default())),
+        (Some(1), Body::ToolCalled(Box::default())),
+        (Some(1), screen("after")),
+    ]));
+    assert_eq!(
+        run.steps.iter().map(|step| (step.number, step.duration_ms)).collect::<Vec<_>>(),
+        [(1, None), (2, Some(2000.0))]
+    );
+    let page = |seen: &Option<Timed<ScreenSeen>>| seen.clone().unwrap().what.page.unwrap();
+    assert_eq!([page(&run.steps[0].screen), page(&run.final_screen)], ["before", "after"]);
+}
+
+#[test]
+fn resuming_takes_back_the_verdict() {
+    let finished = Body::RunFinished(RunFinished::failure(FailureKind::Device, None));
+    let mut run = Run::fold(&events([(None, finished)]));
+    assert_eq!(run.status(), Status::Error);
+    run.apply(&events([(None, Body::RunResumed(Box::default()))])[0]);
+    assert_eq!(run.status(), Status::Interrupted);
+}

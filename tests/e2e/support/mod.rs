@@ -1,0 +1,75 @@
+pub mod native;
+pub mod python;
+mod sandbox;
+mod server;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub use sandbox::{Output, Sandbox};
+pub use server::Server;
+
+pub fn project_file(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn shared(path: &str) -> PathBuf {
+    let path = project_file("../shared").join(path);
+    assert!(path.exists(), "{} is missing", path.display());
+    path
+}
+
+pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    fs::write(path, contents).unwrap();
+}
+
+pub fn read(path: impl AsRef<Path>) -> String {
+    String::from_utf8_lossy(&fs::read(&path).unwrap_or_else(|error| panic!("{:?}: {error}", path.as_ref())))
+        .into_owned()
+}
+
+/// Every file under `dir`, in order.
+pub fn files_under(dir: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for child in fs::read_dir(dir).unwrap().map(Result::unwrap) {
+        match child.file_type().unwrap() {
+            kind if kind.is_dir() => files.extend(files_under(&child.path())),
+            kind if kind.is_file() => files.push(child.path()),
+            _ => {}
+        }
+    }
+    files.sort();
+    files
+}
+
+/// The copies can be written, even if the originals cannot.
+pub fn copy_tree(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for file in files_under(from) {
+        write(to.join(file.strip_prefix(from).unwrap()), fs::read(&file).unwrap());
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, unwanted: &str) {
+    if let Some(at) = text.find(unwanted) {
+        let around = text.floor_char_boundary(at.saturating_sub(200))..text.ceil_char_boundary(at + 200);
+        panic!("{unwanted:?} is in: …{}…", &text[around]);
+    }
+}
+
+/// For what another process does in its own time. The limit only keeps a failure from hanging.
+#[track_caller]
+pub fn wait_until(mut is_so: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !is_so() {
+        assert!(began.elapsed().as_secs() < 120, "it never came about");
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}

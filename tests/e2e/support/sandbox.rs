@@ -1,0 +1,92 @@
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A working folder and a home of its own, with none of the user's variables.
+pub struct Sandbox {
+    dir: TempDir,
+    pub variables: Vec<(String, String)>,
+}
+
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<std::process::Output> for Output {
+    fn from(output: std::process::Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        // A name with all that tends to trip up paths and URLs.
+        let dir = tempfile::Builder::new().prefix("测试 [a] #%20 ").tempdir().unwrap();
+        std::fs::create_dir_all(dir.path().join("work")).unwrap();
+        Self { dir, variables: Vec::new() }
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.dir.path().join("home")
+    }
+
+    /// Within the working folder.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.dir.path().join("work").join(relative)
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.path("trajectories")
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.variables.push((name.to_owned(), value.to_string()));
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_harmonyrun"));
+        command.args(arguments).current_dir(self.path("")).env_clear().stdin(Stdio::null());
+        command.envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
+        command
+            .env("HOME", self.home())
+            .env("USERPROFILE", self.home())
+            .env("TZ", "UTC")
+            .envs(self.variables.clone());
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn sql(&self, query: &str) -> Vec<Value> {
+        serde_json::from_str(&self.run(&["sql", query, "--format", "json"]).exits(0).stdout).unwrap()
+    }
+
+    /// The rows as arrays, for comparing with `json!([[…], […]])`.
+    #[track_caller]
+    pub fn rows(&self, query: &str) -> Value {
+        self.sql(query)
+            .iter()
+            .map(|row| row.as_object().unwrap().values().cloned().collect::<Value>())
+            .collect()
+    }
+}

@@ -1,0 +1,80 @@
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+
+use super::Sandbox;
+
+/// A running viewer.
+pub struct Server {
+    child: Child,
+    /// `127.0.0.1:port`.
+    pub host: String,
+    /// The path of the address that it printed.
+    pub first_page: String,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: String,
+    pub body: String,
+}
+
+impl Server {
+    pub fn view(sandbox: &Sandbox, arguments: &[&str]) -> Self {
+        Self::start(sandbox, &[&["view", "--no-open"], arguments].concat())
+    }
+
+    pub fn start(sandbox: &Sandbox, arguments: &[&str]) -> Self {
+        let mut child =
+            sandbox.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let address = lines
+            .find_map(|line| Some(line.strip_prefix("http://")?.to_owned()))
+            .expect("an address is printed");
+        let (host, path) = address.split_at(address.find('/').unwrap());
+        Self { child, host: host.to_owned(), first_page: path.to_owned() }
+    }
+
+    /// Sent as written: an HTTP client would tidy the paths and headers that these tests are about.
+    pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
+        let mut request = format!("{method} {path} HTTP/1.0\r\nContent-Length: {}\r\n", body.len());
+        let own_host =
+            (!headers.iter().any(|(name, _)| *name == "Host")).then_some(("Host", self.host.as_str()));
+        for (name, value) in headers.iter().copied().chain(own_host) {
+            request += &format!("{name}: {value}\r\n");
+        }
+        let mut stream = TcpStream::connect(&self.host).unwrap();
+        write!(stream, "{request}\r\n{body}").unwrap();
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
+        let (headers, body) = text.split_once("\r\n\r\n").unwrap();
+        Response {
+            status: headers[9..12].parse().unwrap(),
+            headers: headers.to_owned(),
+            body: body.to_owned(),
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Response {
+        self.request("GET", path, &[], "")
+    }
+
+    pub fn post(&self, path: &str, body: serde_json::Value) -> Response {
+        self.request("POST", path, &[("Content-Type", "application/json")], &body.to_string())
+    }
+
+    #[track_caller]
+    pub fn page(&self, path: &str) -> String {
+        let response = self.get(path);
+        assert_eq!(response.status, 200, "{path}: {}", response.body);
+        response.body
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
