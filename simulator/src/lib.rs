@@ -21,6 +21,7 @@
 //! let model = simulator.model();              // at openai_base_url() or anthropic_base_url()
 //! model.queue([Turn::status(500), Turn::call("click", json!({"index": 99}))]);
 //! // … from the third request on, its script answers …
+//! model.when("<case>checkout", 3, Turn::status(503));     // an outage for one case alone
 //! assert_eq!(model.requests()[0].body["model"], MODEL_NAME);
 //! ```
 //!

@@ -82,3 +82,61 @@ fn dark_mode_darkens_the_picture() {
     }
     assert!(rig.picture("").get_pixel(270, 1100).0.iter().all(|level| *level < 30));
 }
+
+#[test]
+fn cleaning_the_data_leaves_the_shop_as_new() {
+    let rig = Rig::new();
+    rig.phone.switch(|switches| switches.clock = Some("09:41".into()));
+    let pages = || {
+        rig.phone.launch(SHOP);
+        ["tab_cart", "tab_account", "tab_home"].map(|tab| {
+            let before = rig.dump();
+            rig.tap(tab);
+            before
+        })
+    };
+    let new = pages();
+    for name in ["Headphones", "add", "open_cart", "proceed", "proceed", "tab_account", "session"] {
+        rig.tap(name);
+    }
+    for field in ["username", "password"] {
+        rig.tap(field);
+        rig.input("text bob");
+    }
+    for name in ["submit", "tab_home", "Mouse", "add", "open_cart", "tab_home", "search"] {
+        rig.tap(name);
+    }
+    rig.input("text mug");
+    rig.input("swipe 270 700 270 300");
+    let used = rig.phone.state();
+    assert_eq!((used.user.as_deref(), used.orders, used.cart.len()), (Some("bob"), 1, 1));
+    assert_eq!(rig.sh(&format!("bm clean -n {SHOP} -d")), "clean bundle data files successfully.\n");
+    assert_eq!(rig.phone.state().app, LAUNCHER);
+    assert!(pages() == new);
+}
+
+#[test]
+fn installing_a_package_sets_the_shops_version_and_keeps_its_data() {
+    let rig = shop_with_headphones_in_the_cart();
+    let folder = tempfile::tempdir().unwrap();
+    let install = |name: &str, content: &str| {
+        let file = folder.path().join(name);
+        std::fs::write(&file, content).unwrap();
+        rig.hdc(&format!("file send \"{}\" /data/local/tmp", file.display()));
+        rig.sh(&format!("bm install -r -p /data/local/tmp/{name}"))
+    };
+    let has_version = |version: &str| {
+        rig.sh(&format!("bm dump -n {SHOP}")).contains(&format!("\"versionName\": \"{version}\""))
+    };
+    assert!(install("junk.hap", "PK").contains("code:9568320"));
+    assert!(install("shop.zip", "version=2.0.0").contains("code:9568269"));
+    assert!(rig.sh("bm install -p /data/local/tmp/missing.hap").contains("code:9568269"));
+    assert!(has_version("1.4.0") && rig.phone.state().app == SHOP);
+
+    assert_eq!(install("商城.hap", "\u{feff}version=1.5.0\r\n"), "install bundle successfully.\n");
+    assert!(has_version("1.5.0"));
+    assert_eq!((rig.phone.state().app, rig.phone.state().cart.len()), (LAUNCHER, 1));
+    rig.sh("mkdir /data/local/tmp/new && echo version=1.6.0 > /data/local/tmp/new/a.hap");
+    rig.sh("bm install -p /data/local/tmp/new");
+    assert!(has_version("1.6.0"));
+}

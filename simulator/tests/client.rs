@@ -181,7 +181,7 @@ pub fn post(simulator: &Simulator, path: &str, headers: &str, body: &Value) -> H
     HttpReply { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
 }
 
-/// Sends messages in OpenAI's form, and returns the assistant's message, its tool and the arguments.
+/// Sends messages in OpenAI's form, and returns the assistant's message, its first tool and the arguments.
 pub fn chat(simulator: &Simulator, tools: &[&str], messages: &[Value]) -> (Value, String, Value) {
     let tools: Vec<_> =
         tools.iter().map(|name| json!({"type": "function", "function": {"name": name}})).collect();

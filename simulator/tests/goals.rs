@@ -5,11 +5,11 @@ use simulator::{CAMERA, Field, SETTINGS, SHOP};
 
 use crate::client::{Rig, chat, nodes, quoted, user};
 
-const TOOLS: [&str; 7] = ["click", "type", "swipe", "system_button", "open_app", "wait", "complete"];
+pub const TOOLS: [&str; 7] = ["click", "type", "swipe", "system_button", "open_app", "wait", "complete"];
 const MOST_STEPS: usize = 30;
 
 /// The screen text, and the centre of each numbered element as `x y`.
-fn perceive(rig: &Rig) -> (String, Vec<String>) {
+pub fn perceive(rig: &Rig) -> (String, Vec<String>) {
     let layout = rig.layout();
     let window = &layout["children"][0];
     let fact = |name: &str| window["attributes"][name].as_str().unwrap();
@@ -32,7 +32,7 @@ fn perceive(rig: &Rig) -> (String, Vec<String>) {
     (text, centres)
 }
 
-fn perform(rig: &Rig, tool: &str, arguments: &Value, centres: &[String]) {
+pub fn perform(rig: &Rig, tool: &str, arguments: &Value, centres: &[String]) {
     let centre = || &centres[arguments["index"].as_u64().unwrap() as usize - 1];
     match tool {
         "click" => rig.input(&format!("click {}", centre())),

@@ -1,6 +1,7 @@
 //! The simulator, tested through its sockets.
 
 mod apps;
+mod cases;
 mod client;
 mod commands;
 mod goals;

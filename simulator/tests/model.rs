@@ -165,3 +165,28 @@ fn a_structured_answer_is_taken_from_the_result() {
         json!({"model": "SIM-AL00", "price": 399, "found": true})
     );
 }
+
+#[test]
+fn a_rule_meets_only_the_requests_that_hold_its_text() {
+    let simulator = Simulator::with_phones(0).unwrap();
+    let status = |text: &str| openai(&simulator, json!({"messages": [user(text)]})).status;
+    let (named, other) = ("<case>结算 \"A\"</case>", "<case>search</case>");
+    simulator.model().when("结算 \"A\"", 2, Turn::status(503));
+    simulator.model().queue([Turn::status(429)]);
+    assert_eq!([named, other, other, named, named].map(status), [503, 429, 200, 503, 200]);
+    simulator.model().when("search", usize::MAX, Turn::status(500));
+    assert_eq!(anthropic(&simulator, json!({"messages": [user(other)]})).status, 500);
+    simulator.model().clear_faults();
+    assert_eq!(status(other), 200);
+}
+
+#[test]
+fn old_requests_are_dropped_but_still_counted() {
+    let simulator = Simulator::with_phones(0).unwrap();
+    let padding = "x".repeat(12 << 20);
+    for number in 1..=3 {
+        post(&simulator, "/v1/chat/completions", "", &json!({"number": number, "padding": padding}));
+    }
+    let kept: Vec<_> = simulator.model().requests().iter().map(|kept| kept.body["number"].clone()).collect();
+    assert_eq!((kept, simulator.model().request_count()), (vec![json!(2), json!(3)], 3));
+}

@@ -10,6 +10,11 @@ use crate::phone::State;
 const SHOP_VERSION: &str = "1.4.0";
 const SYSTEM_VERSION: &str = "6.0.0.100";
 
+type Failure = (u32, &'static str);
+
+const BAD_PATH: Failure = (9_568_269, "install file path invalid");
+const UNSIGNED: Failure = (9_568_320, "no signature file");
+
 pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
     let has = |option| arguments.contains(&option);
     let bundle = value_of(arguments, "-n").and_then(Bundle::named);
@@ -42,11 +47,33 @@ pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
             }
             Outcome::line(format!("clean bundle {what} files successfully."))
         }
-        (Some(command @ ("install" | "uninstall")), _) => Outcome::line(format!(
-            "error: failed to {command} bundle.\nerror: the simulator's apps are fixed."
-        )),
+        (Some("install"), _) => {
+            Outcome::line(match install(state, value_of(arguments, "-p").unwrap_or_default()) {
+                Ok(()) => "install bundle successfully.".into(),
+                Err((code, reason)) => {
+                    format!("error: failed to install bundle.\ncode:{code}\nerror: {reason}.")
+                }
+            })
+        }
+        (Some("uninstall"), _) => {
+            Outcome::line("error: failed to uninstall bundle.\nerror: the simulator's apps are fixed.")
+        }
         _ => Outcome::refusal("usage: bm <command> <options>\n  dump, clean, install, uninstall"),
     }
+}
+
+/// Updates the shop from a `.hap` with a line `version=X`, or from a folder that holds one. Its data stays.
+fn install(state: &mut State, path: &str) -> Result<(), Failure> {
+    let inside = state.files.list(path).into_iter().map(|name| format!("{path}/{name}"));
+    let package = inside.chain([path.into()]).find(|path| path.ends_with(".hap")).ok_or(BAD_PATH)?;
+    let content = state.files.read(&package).map_err(|_| BAD_PATH)?;
+    let content = String::from_utf8_lossy(&content);
+    let version =
+        content.trim_start_matches('\u{feff}').lines().find_map(|line| line.strip_prefix("version="));
+    let version = version.map(str::trim).filter(|version| !version.is_empty()).ok_or(UNSIGNED)?;
+    state.options.switches.shop_version = Some(version.into());
+    state.stop(App::Shop);
+    Ok(())
 }
 
 fn describe(state: &State, bundle: &Bundle) -> Value {

@@ -1,6 +1,7 @@
 //! The model's HTTP server, and the handle through which tests steer and inspect it.
 
 mod anthropic;
+mod journal;
 mod openai;
 mod prompt;
 mod script;
@@ -15,6 +16,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use self::journal::Journal;
+use self::prompt::{Kind, Prompt};
 pub(crate) use self::server::serve;
 pub use self::turn::{Call, Reply, Turn};
 use self::usage::PrefixCache;
@@ -31,12 +34,29 @@ pub struct Model {
 
 #[derive(Default)]
 struct State {
+    /// A text to look for, how many more times, and the answer.
+    rules: Vec<(String, usize, Turn)>,
     queued: VecDeque<Turn>,
     otherwise: Turn,
     key: Option<String>,
     latency: Duration,
-    requests: Vec<Request>,
+    journal: Journal,
     cache: PrefixCache,
+}
+
+impl State {
+    fn turn_for(&mut self, prompt: &Prompt) -> Turn {
+        let holds = |text: &str| {
+            prompt.blocks.iter().any(|block| block.kind != Kind::Image && block.text.contains(text))
+        };
+        match self.rules.iter_mut().find(|(text, times, _)| *times > 0 && holds(text)) {
+            Some((_, times, turn)) => {
+                *times -= 1;
+                turn.clone()
+            }
+            None => self.queued.pop_front().unwrap_or_else(|| self.otherwise.clone()),
+        }
+    }
 }
 
 /// A request for a completion, as it arrived.
@@ -80,6 +100,22 @@ impl Model {
         self.state.lock().otherwise = turn;
     }
 
+    /// Answers the next `times` requests that hold this text with a turn; `usize::MAX` means always.
+    ///
+    /// The text is looked for in each message, tool call, result and tool definition, as decoded from
+    /// JSON. The earliest such rule wins, and comes before the queue.
+    pub fn when(&self, text: &str, times: usize, turn: Turn) {
+        self.state.lock().rules.push((text.into(), times, turn));
+    }
+
+    /// Withdraws what [`when`](Self::when), [`queue`](Self::queue) and [`always`](Self::always) arranged.
+    pub fn clear_faults(&self) {
+        let mut state = self.state.lock();
+        state.rules.clear();
+        state.queued.clear();
+        state.otherwise = Turn::Scripted;
+    }
+
     /// Answers 401 to every request that lacks this key.
     pub fn require_key(&self, key: &str) {
         self.state.lock().key = Some(key.into());
@@ -90,8 +126,13 @@ impl Model {
         self.state.lock().latency = latency;
     }
 
-    /// Every request so far, refused ones included.
+    /// How many requests have come, refused ones included.
+    pub fn request_count(&self) -> usize {
+        self.state.lock().journal.count
+    }
+
+    /// The requests so far, refused ones included. Past 32 MiB of them, the oldest are dropped.
     pub fn requests(&self) -> Vec<Request> {
-        self.state.lock().requests.clone()
+        self.state.lock().journal.requests()
     }
 }

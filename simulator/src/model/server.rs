@@ -75,8 +75,8 @@ async fn complete<P: Protocol>(
     };
     let (number, key, latency) = {
         let mut state = model.state.lock();
-        state.requests.push(request.clone());
-        (state.requests.len(), state.key.clone(), state.latency)
+        state.journal.add(&request, &body);
+        (state.journal.count, state.key.clone(), state.latency)
     };
     if key.is_some_and(|key| P::key(&request) != Some(&key)) {
         return failure::<P>(401, "Incorrect API key provided.", None);
@@ -86,10 +86,7 @@ async fn complete<P: Protocol>(
             Ok(read) => read,
             Err(reason) => return failure::<P>(400, &reason, None),
         };
-    let mut turn = {
-        let mut state = model.state.lock();
-        state.queued.pop_front().unwrap_or_else(|| state.otherwise.clone())
-    };
+    let mut turn = model.state.lock().turn_for(&prompt);
     let mut wait = latency;
     while let Turn::Delayed(delay, later) = turn {
         wait = wait.saturating_add(delay);

@@ -1,6 +1,7 @@
 //! A screen as a JPEG or PNG file. A picture is drawn once, whichever phone shows it.
 
 use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use image::codecs::jpeg::JpegEncoder;
@@ -12,9 +13,15 @@ use super::canvas::Canvas;
 use super::{Paint, Rect, Screen, Widget};
 
 const JPEG_QUALITY: u8 = 88;
-const PICTURES_KEPT: usize = 96;
+const PICTURES_KEPT: usize = 256;
 
-static RECENT: Mutex<VecDeque<(Picture, Bytes)>> = Mutex::new(VecDeque::new());
+/// The most recently used first. Phones that want a file while it is being drawn wait for it.
+static RECENT: Mutex<VecDeque<Arc<Drawing>>> = Mutex::new(VecDeque::new());
+
+struct Drawing {
+    picture: Picture,
+    file: OnceLock<Bytes>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
@@ -53,14 +60,15 @@ pub(crate) fn take(screen: &Screen, size: (u32, u32), format: Format) -> Bytes {
         }
     }
     let picture = Picture { area: screen.area, scale: screen.scale, size, format, strokes };
-    if let Some((_, file)) = RECENT.lock().iter().find(|(known, _)| *known == picture) {
-        return file.clone();
-    }
-    let file = picture.encode();
-    let mut recent = RECENT.lock();
-    recent.push_front((picture, file.clone()));
-    recent.truncate(PICTURES_KEPT);
-    file
+    let drawing = {
+        let mut recent = RECENT.lock();
+        let known = recent.iter().position(|known| known.picture == picture).and_then(|at| recent.remove(at));
+        let drawing = known.unwrap_or_else(|| Arc::new(Drawing { picture, file: OnceLock::new() }));
+        recent.push_front(drawing.clone());
+        recent.truncate(PICTURES_KEPT);
+        drawing
+    };
+    drawing.file.get_or_init(|| drawing.picture.encode()).clone()
 }
 
 fn collect(widget: &Widget, clip: Rect, strokes: &mut Vec<Stroke>) {

@@ -5,7 +5,7 @@ mod pages;
 
 use self::catalogue::Product;
 pub(crate) use self::pages::widget;
-use super::{App, Field};
+use super::{App, Field, settings};
 use crate::phone::State;
 use crate::ui::Color;
 
@@ -43,6 +43,7 @@ pub(crate) enum Action {
     PlaceOrder,
     SignIn,
     SignOut,
+    ContactSupport,
 }
 
 impl From<Action> for super::Action {
@@ -143,6 +144,11 @@ pub(crate) fn apply(state: &mut State, action: Action) {
         }
         Action::SignIn => sign_in(state),
         Action::SignOut => state.shop.user = None,
+        // Support would ask for the phone's model, so the shop hands off to the page that has it.
+        Action::ContactSupport => {
+            state.settings.page = settings::Page::About;
+            state.bring_to_front(Some(App::Settings));
+        }
     }
 }
 

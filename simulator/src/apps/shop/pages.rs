@@ -291,8 +291,10 @@ fn account(kit: &Kit) -> Widget {
         .child(Widget::text(card.part(142, 32, card.w - 160, 46), name, kit.plain(30).bold()).id("user"))
         .child(Widget::text(card.part(142, 84, card.w - 160, 32), status, kit.muted(20)));
     let orders = line(kit, 164, Icon::ShoppingBag, &format!("订单数 Orders: {}", shop.orders));
+    let support =
+        kit.quiet_button(kit.band(352, 68), "联系客服 Contact support", BRAND, Action::ContactSupport);
     kit.page("我的 Account", false)
-        .child(body(kit, vec![profile, orders, button.id("session")]))
+        .child(body(kit, vec![profile, orders, button.id("session"), support.id("support")]))
         .child(tabs(kit, Page::Account))
 }
 

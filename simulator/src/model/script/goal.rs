@@ -53,6 +53,10 @@ pub(super) enum Task {
     Search(String),
     /// With no name, the first product on the screen.
     Add(Option<String>),
+    /// Adds it unless it is in the cart already.
+    Have(String),
+    ShopHome,
+    ContactSupport,
     OpenCart,
     EmptyCart,
     CheckOut,
@@ -60,23 +64,34 @@ pub(super) enum Task {
     Unknown(String),
 }
 
+/// What becomes of words that name no task.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    /// In a goal of several lines they are taken for framing, and a task named twice is done once.
+    Loose,
+    /// They are a task that will fail.
+    Strict,
+}
+
 /// Makes a task from a match and the clause that it stands in.
 type Maker = fn(&Captures, &str) -> Option<Task>;
 
 /// Quoted text, which may hold quotes of its own: it ends at one that ends the phrase.
 const QUOTED: &str = r#"(?s:"(.*?)"|'(.*?)'|“(.*?)”|「(.*?)」)(?<next>\s+(?:in|into|on|and|then)\b|\s*$|[,.;，。；\n并再到]|然后)"#;
+/// A user's name, and soon after it a password.
+const CREDENTIALS: &str = r#"[\s:：]*["“]?([!#-+\--~]+)[^\n]{0,24}?(?:password|密码)(?: is)?[\s:：是为]*(?:"([^"]*)"|“([^”]*)”|([!-~]+))"#;
 const CLAUSE_BREAK: &str = r"(?i)\band\b|\bthen\b|[,;，；。\n并]|\.\s|然后";
 /// Stands where a task was found, so that no other rule reads its words.
 const TAKEN: &str = "\u{1}";
 
-fn regex(pattern: &str) -> Regex {
+pub(super) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
 /// Rules with arguments come first, as an argument may hold another rule's keyword. A group
 /// named `next` must follow the match but is left for the other rules.
 static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
-    let rules: [(&str, Maker); 20] = [
+    let rules: [(&str, Maker); 32] = [
         (r"(?:\b(?:type|enter)(?: the text)?|输入)\s*QUOTED", |found, _| {
             Some(Task::Type(argument(found)?))
         }),
@@ -84,10 +99,8 @@ static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
             Some(Task::Search(argument(found)?))
         }),
         (r"(?:\bsee|看到)\s*QUOTED", |found, _| Some(Task::See(argument(found)?))),
-        (
-            r#"(?:\bas |\buser(?: ?name)? |账号|用户名?|[以用])[\s:：]*["“]?([!#-+\--~]+)[^\n]{0,18}?(?:password|密码)(?: is)?[\s:：是为]*(?:"([^"]*)"|“([^”]*)”|([!-~]+))"#,
-            sign_in,
-        ),
+        (r"\bas (?:(?:the )?user )?CREDENTIALS", sign_in),
+        (r"(?:\buser(?: ?name)? |账号|用户名?|[以用])CREDENTIALS", sign_in),
         (
             r"\bsearch(?: the shop)? for (?:an? |the )?(.+?)(?<next> (?:and|then|in|on)\b|[,.;\n]|$)",
             |found, _| Some(Task::Search(argument(found)?)),
@@ -95,6 +108,20 @@ static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
         (
             r"搜索\s*([^\s框栏结页按功，。；并][^，。；并\n]*?)(?<next>然后|[，。；并再\n]|$)",
             |found, _| Some(Task::Search(argument(found)?)),
+        ),
+        (
+            r"\bcart (?:is empty|(?:has|holds|contains) (?:nothing|no \w+))|\bnothing is in the cart|购物车(?:[为是]空|已清空|[里中]?没有(?:任何)?商品)",
+            |_, clause| state(Task::EmptyCart, clause),
+        ),
+        (r#"(\w+)["”]? (?:is|are) (?:already )?in (?:the |my )?(?:shopping )?cart"#, have),
+        (
+            r#"\bcart (?:has|holds|contains) (?:an? |the |one )?["“]?([^\n"”,.;]+?)["”]?(?<next> and\b|[,.;\n]|$)"#,
+            have,
+        ),
+        (r"购物车[里中]?已?有(?:一[个副把只台])?[“\s]*([^\s\x01，。；并“”]+)", have),
+        (
+            r"(?:确保|确认|检查)?(?:一[个副把只台])?“?([^\s\x01，。；并“”不没]+?)”?(?:已经?(?:加入|在)购物车|在购物车[里中](?<next>[，。；\n]|$))",
+            have,
         ),
         (r#"\badd (?:an? |the |one )?["“]?([^\n"”]+?)["”]? to (?:the |my )?(?:shopping )?cart"#, add),
         (
@@ -109,6 +136,15 @@ static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
             Some(Task::CheckOut)
         }),
         (r"\b(?:sign|log) ?out\b|退出登录", |_, _| Some(Task::SignOut)),
+        (
+            r"\b(?:signed|logged) out|\b(?:not|nobody is|no one is|no user is) (?:signed|logged) in|(?:未|没有)登录|已登出",
+            |_, clause| state(Task::SignOut, clause),
+        ),
+        (r"\bcontact (?:customer )?support|联系客服", |_, _| Some(Task::ContactSupport)),
+        // Beside another task, as in "search on the home page", it only says where.
+        (r"\bhome ?page|首页|主页", |_, clause| {
+            state(Task::ShopHome, clause).filter(|_| !clause.contains(TAKEN))
+        }),
         (r"dark (?:mode|theme)|深色模式", |_, clause| Some(Task::Switch(DARK_MODE, wanted(clause)))),
         (r"bluetooth|蓝牙", |_, clause| Some(Task::Switch(BLUETOOTH, wanted(clause)))),
         (r"wlan|wi-?fi|无线网络", |_, clause| Some(Task::Switch(WLAN, wanted(clause)))),
@@ -127,10 +163,16 @@ static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
             |_, _| Some(Task::Open(App::SHOP)),
         ),
         (r"\b(?:go|return) (?:home|to the home screen)|(?:回到|返回)桌面", |_, _| Some(Task::GoHome)),
+        (r"\bon the home screen|[在于]桌面", |_, clause| {
+            state(Task::GoHome, clause).filter(|_| !clause.contains(TAKEN))
+        }),
+        (r"\bshop is open|商城已打开", |_, clause| state(Task::Open(App::SHOP), clause)),
+        (r"\bsettings is open|设置已打开", |_, clause| state(Task::Open(App::SETTINGS), clause)),
     ];
     // Word boundaries are ASCII ones, so that a Chinese character beside a word ends it.
     let compile = |pattern: &str| {
-        regex(&format!("(?i){}", pattern.replace("QUOTED", QUOTED).replace(r"\b", r"(?-u:\b)")))
+        let pattern = pattern.replace("QUOTED", QUOTED).replace("CREDENTIALS", CREDENTIALS);
+        regex(&format!("(?i){}", pattern.replace(r"\b", r"(?-u:\b)")))
     };
     rules.map(|(pattern, make)| (compile(pattern), make)).into()
 });
@@ -141,6 +183,8 @@ fn argument(found: &Captures) -> Option<String> {
 
 fn sign_in(found: &Captures, _: &str) -> Option<Task> {
     let bare = found.get(4).map(|bare| bare.as_str().trim_end_matches(['.', ',', ';']));
+    let bracketed = found.get(4).is_some_and(|bare| found[0][..found[0].len() - bare.len()].contains('('));
+    let bare = bare.map(|bare| bare.strip_suffix(')').filter(|_| bracketed).unwrap_or(bare));
     let password = bare.or(found.get(2).or(found.get(3)).map(|quoted| quoted.as_str()))?;
     Some(Task::SignIn { user: argument(found)?, password: password.into() })
 }
@@ -154,11 +198,28 @@ fn add(found: &Captures, _: &str) -> Option<Task> {
     Some(Task::Add(argument(found).filter(|name| !vague(name))))
 }
 
+fn have(found: &Captures, clause: &str) -> Option<Task> {
+    let negative = clause.to_lowercase().split_whitespace().any(|word| word == "no");
+    state(if negative { Task::Unknown(clause.trim().into()) } else { Task::Have(argument(found)?) }, clause)
+}
+
+/// A state is brought about, unless the clause only asks about it.
+fn state(task: Task, clause: &str) -> Option<Task> {
+    (!asks(clause)).then_some(task)
+}
+
+fn asks(clause: &str) -> bool {
+    static ASKS: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r"(?i)^\s*is\b|\b(?:whether|if|check|verify|confirm|tell|expected)\b|是否|确认|检查|预期")
+    });
+    ASKS.is_match(clause)
+}
+
 fn wanted(clause: &str) -> Option<bool> {
-    static OFF: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:off|disable)\b|关闭|关掉"));
-    static ON: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:on|enable|to)\b|打开|开启|切换"));
-    static ASKS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:is|whether|page)\b|是否|页面"));
-    if ASKS.is_match(clause) {
+    static OFF: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:off|disabled?|not)\b|关闭|关掉|未"));
+    static ON: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:on|enabled?|to)\b|打开|开启|切换"));
+    static PAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\bpage\b|页面"));
+    if asks(clause) || PAGE.is_match(clause) {
         None
     } else {
         OFF.is_match(clause).then_some(false).or(ON.is_match(clause).then_some(true))
@@ -166,16 +227,14 @@ fn wanted(clause: &str) -> Option<bool> {
 }
 
 /// The tasks in the order in which the goal first names them.
-///
-/// In a goal of one line, a clause that asks for something else is a task that will fail. A longer
-/// goal is a test case, whose framing cannot be told from its steps, so there the rest is ignored.
-pub(super) fn tasks(goal: &str) -> Vec<Task> {
+pub(super) fn tasks(goal: &str, reading: Reading) -> Vec<Task> {
     static BREAK: LazyLock<Regex> = LazyLock::new(|| regex(CLAUSE_BREAK));
     static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            r"(?i)^(?:in|on|from) |\b(?:check|verify|confirm|tell|report|read|should|sure|(?:sign|log) ?in|please)\b|确认|告诉|查看|检查|登录|应|^在",
+            r"(?i)^(?:in|on|from) |\b(?:check|verify|confirm|tell|report|read|should|sure|please)\b|确认|告诉|查看|检查|应|^在",
         )
     });
+    static SIGNING_IN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:sign|log)(?:g?ed)? ?in\b|登录"));
     let mut unread = goal.to_owned();
     let mut found = Vec::new();
     for (rule, make) in RULES.iter() {
@@ -192,10 +251,12 @@ pub(super) fn tasks(goal: &str) -> Vec<Task> {
             unread.replace_range(span.clone(), &TAKEN.repeat(span.len()));
         }
     }
-    if !unread.contains('\n') {
+    if reading == Reading::Strict || !unread.contains('\n') {
+        let signs_in = found.iter().any(|(_, task)| matches!(task, Task::SignIn { .. }));
+        let is_aside = |clause: &str| ASIDE.is_match(clause) || (signs_in && SIGNING_IN.is_match(clause));
         let clauses = BREAK.split(&unread).map(str::trim);
         let unknown = clauses.filter(|clause| {
-            clause.contains(char::is_alphanumeric) && !clause.contains(TAKEN) && !ASIDE.is_match(clause)
+            clause.contains(char::is_alphanumeric) && !clause.contains(TAKEN) && !is_aside(clause)
         });
         found.extend(
             unknown.map(|clause| (unread.find(clause).unwrap_or_default(), Task::Unknown(clause.into()))),
@@ -204,7 +265,9 @@ pub(super) fn tasks(goal: &str) -> Vec<Task> {
     found.sort_by_key(|(place, _)| *place);
     let mut tasks = Vec::new();
     for (_, task) in found {
-        if !tasks.contains(&task) {
+        let repeats =
+            if reading == Reading::Strict { tasks.last() == Some(&task) } else { tasks.contains(&task) };
+        if !repeats {
             tasks.push(task);
         }
     }

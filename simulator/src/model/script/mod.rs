@@ -4,21 +4,24 @@
 //! reads them back to know how far it has come.
 
 mod answer;
+mod checkpoint;
 mod goal;
+mod lead;
 mod pilot;
 mod screen;
 mod shopping;
+mod steps;
 
 use serde_json::{Value, json};
 
-use self::goal::Task;
+use self::checkpoint::Checkpoint;
+use self::goal::Reading;
+use self::lead::Lead;
 use self::pilot::{Move, Pilot};
 use self::screen::Screen;
+use self::steps::Job;
 use super::prompt::{Kind, Prompt};
 use super::{Call, Reply};
-
-/// A thought that has come up this often is not working.
-const MOST_REPEATS: usize = 8;
 
 pub(super) fn reply(prompt: &Prompt) -> Reply {
     if prompt.tools.is_empty() {
@@ -38,14 +41,15 @@ pub(super) fn reply(prompt: &Prompt) -> Reply {
     let record: Vec<_> = prompt.texts(Kind::Assistant).chain([tagged("history")]).collect();
     let run = Run {
         prompt,
-        tasks: goal::tasks(tagged("goal")),
+        jobs: steps::jobs(tagged("goal"), prompt.tagged("case").is_some()),
+        checkpoints: Checkpoint::all(prompt),
         screen: Screen::read(tagged("screen")),
         record: record.join("\n"),
         chinese: goal::is_chinese(tagged("goal")),
     };
     match prompt.tagged("subgoal") {
         Some(subgoal) if !prompt.offers("complete") => run.execute(subgoal),
-        _ => run.lead(),
+        _ => Lead::reply(&run),
     }
 }
 
@@ -55,7 +59,8 @@ fn calling(text: String, tool: &str, arguments: Value) -> Reply {
 
 struct Run<'a> {
     prompt: &'a Prompt,
-    tasks: Vec<Task>,
+    jobs: Vec<Job>,
+    checkpoints: Vec<Checkpoint<'a>>,
     screen: Screen<'a>,
     /// All that the model has said so far.
     record: String,
@@ -64,7 +69,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn pilot(&self, place: usize) -> Pilot<'_> {
-        let number = match self.tasks.len() {
+        let number = match self.jobs.len() {
             1 => String::new(),
             count => format!("({}/{count}) ", place + 1),
         };
@@ -77,75 +82,39 @@ impl Run<'_> {
         }
     }
 
-    /// As the only agent or as the manager: goes on with the first unfinished task, or gives the verdict.
-    fn lead(&self) -> Reply {
-        let reached = (0..self.tasks.len()).rfind(|place| self.record.contains(&self.pilot(*place).number));
-        let mut evidence = Vec::new();
-        for (place, task) in self.tasks.iter().enumerate().skip(reached.unwrap_or(0)) {
-            let pilot = self.pilot(place);
-            let reason = match pilot.next(task) {
-                Move::Done(seen) => {
-                    evidence.push(seen);
-                    continue;
-                }
-                Move::Failed(reason) => reason,
-                Move::Act(thought, _) if self.record.matches(&thought).count() >= MOST_REPEATS => {
-                    pilot.say("Repeating the same action changes nothing.", "重复同一操作没有效果。")
-                }
-                Move::Act(thought, _) if self.prompt.offers("plan") => return self.plan(place, &thought),
-                Move::Act(thought, call) if self.prompt.offers(&call.name) => {
-                    return Reply { text: thought, calls: vec![call] };
-                }
-                Move::Act(..) => pilot.say(
-                    "It is not finished, and I can take no further action.",
-                    "尚未完成，且无法继续操作。",
-                ),
-            };
-            let name = pilot.describe(task);
-            return self.verdict(
-                false,
-                pilot
-                    .say(format!("Could not do \"{name}\". {reason}"), format!("未能完成“{name}”。{reason}")),
-            );
-        }
-        self.verdict(true, evidence.join(" "))
+    fn describe(&self, place: usize) -> String {
+        self.pilot(place).describe(&self.jobs[place].task)
     }
 
-    fn verdict(&self, success: bool, message: String) -> Reply {
-        let pilot = self.pilot(0);
-        let thought = match success {
-            true => pilot.say("The screen shows that the goal is met.", "屏幕显示目标已达成。"),
-            false => pilot.say("The goal is not met, so I report a failure.", "目标未达成，如实报告失败。"),
-        };
-        calling(thought, "complete", json!({"success": success, "message": message}))
+    /// How many tasks there are up to the end of a step.
+    fn tasks_through(&self, step: u32) -> usize {
+        self.jobs.iter().rposition(|job| job.step <= step).map_or(0, |last| last + 1)
     }
 
-    fn plan(&self, current: usize, thought: &str) -> Reply {
-        let items = self.tasks.iter().enumerate().map(|(place, task)| {
-            let status = match place.cmp(&current) {
-                std::cmp::Ordering::Less => "done",
-                std::cmp::Ordering::Equal => "doing",
-                std::cmp::Ordering::Greater => "todo",
-            };
-            json!({"text": self.pilot(place).describe(task), "status": status})
-        });
-        calling(String::new(), "plan", json!({"thought": thought, "items": Value::from_iter(items)}))
+    /// How many tasks must be done before a checkpoint is judged.
+    fn due(&self, checkpoint: &Checkpoint) -> usize {
+        self.tasks_through(checkpoint.after_step.unwrap_or(u32::MAX))
+    }
+
+    /// The first task that is not known to be done.
+    fn reached(&self) -> usize {
+        let begun = (0..self.jobs.len()).rfind(|place| self.record.contains(&self.pilot(*place).number));
+        let judged = self.checkpoints.iter().filter(|checkpoint| checkpoint.judged);
+        judged.map(|checkpoint| self.due(checkpoint)).chain(begun).max().unwrap_or(0)
     }
 
     /// As the executor: one action towards the subgoal. Judging is left to the manager.
     fn execute(&self, subgoal: &str) -> Reply {
-        let planned = self
-            .tasks
-            .iter()
-            .enumerate()
-            .find(|(place, task)| subgoal.contains(&self.pilot(*place).describe(task)));
-        let next = match planned {
-            Some((place, task)) => self.pilot(place).next(task),
-            None => self.pilot(0).next(&goal::tasks(subgoal)[0]),
-        };
-        match next {
+        // A case may hold the same task twice: the one meant is the first with something left to do.
+        let planned = (self.reached()..self.jobs.len())
+            .filter(|place| subgoal.contains(&self.describe(*place)))
+            .map(|place| self.pilot(place).next(&self.jobs[place].task))
+            .min_by_key(|next| !matches!(next, Move::Act(..)));
+        match planned.unwrap_or_else(|| self.pilot(0).next(&goal::tasks(subgoal, Reading::Loose)[0])) {
             Move::Act(thought, call) => Reply { text: thought, calls: vec![call] },
-            Move::Done(remark) | Move::Failed(remark) => calling(remark, "wait", json!({"duration": 0.1})),
+            Move::Done(remark) | Move::Failed(remark) | Move::Unable(remark) => {
+                calling(remark, "wait", json!({"duration": 0.1}))
+            }
         }
     }
 }

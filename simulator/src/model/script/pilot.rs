@@ -13,8 +13,10 @@ pub(super) enum Move {
     Act(String, Call),
     /// With what shows it.
     Done(String),
-    /// With the reason.
+    /// The screen shows that it went wrong, in this way.
     Failed(String),
+    /// The model lacks the means, which says nothing about the app.
+    Unable(String),
 }
 
 pub(super) struct Pilot<'a> {
@@ -58,6 +60,9 @@ impl Pilot<'_> {
                 self.say(format!("Add {name} to the cart"), format!("把{name}加入购物车"))
             }
             Task::Add(None) => self.say("Add the first product to the cart", "把第一件商品加入购物车"),
+            Task::Have(name) => self.say(format!("Have {name} in the cart"), format!("确保购物车里有{name}")),
+            Task::ShopHome => self.say("Go to the shop's home page", "回到商城首页"),
+            Task::ContactSupport => self.say("Contact support", "联系客服"),
             Task::OpenCart => self.say("Open the cart", "打开购物车"),
             Task::EmptyCart => self.say("Empty the cart", "清空购物车"),
             Task::CheckOut => self.say("Check out", "结算下单"),
@@ -69,11 +74,12 @@ impl Pilot<'_> {
     pub fn next(&self, task: &Task) -> Move {
         let app = match task {
             Task::Unknown(_) => {
-                return Move::Failed(
+                return Move::Unable(
                     self.say("This scripted model does not know how.", "脚本模型不会这项操作。"),
                 );
             }
             Task::See(text) if self.screen.shows(text) => return Move::Done(self.seen(text)),
+            Task::See(_) if self.screen.elements.is_empty() => return Move::Unable(self.blind()),
             Task::See(_) => {
                 return Move::Failed(self.say("It is not on the screen.", "屏幕上没有这段文字。"));
             }
@@ -81,6 +87,7 @@ impl Pilot<'_> {
                 return Move::Done(self.say("The home screen is showing.", "已回到桌面。"));
             }
             Task::GoHome => return self.press("home"),
+            Task::ContactSupport if self.has_thought(&self.contacting()) => return self.handed_off(),
             Task::Open(app) => *app,
             Task::Switch(..) | Task::ReadModel => App::SETTINGS,
             _ => App::SHOP,
@@ -92,14 +99,18 @@ impl Pilot<'_> {
             Task::Open(_) => {
                 Move::Done(self.say(format!("{} is open.", app.english), format!("{}已打开。", app.chinese)))
             }
-            _ if self.screen.elements.is_empty() => Move::Failed(self.say(
-                "This scripted model reads the screen's text, and was given none.",
-                "脚本模型只能读屏幕文字，但没有收到。",
-            )),
+            _ if self.screen.elements.is_empty() => Move::Unable(self.blind()),
             Task::Switch(setting, wanted) => self.switch(*setting, *wanted),
             Task::ReadModel => self.read_model(),
             _ => self.shop(task),
         }
+    }
+
+    pub fn blind(&self) -> String {
+        self.say(
+            "This scripted model reads the screen's text, and was given none.",
+            "脚本模型只能读屏幕文字，但没有收到。",
+        )
     }
 
     pub fn seen(&self, text: &str) -> String {
@@ -130,7 +141,7 @@ impl Pilot<'_> {
     /// Drags down the middle of the screen, between two percentages of its height.
     pub fn swipe(&self, thought: String, from: u32, to: u32) -> Move {
         let Some((width, height)) = self.screen.size else {
-            return Move::Failed(self.say("I was not told the screen's size.", "不知道屏幕尺寸。"));
+            return Move::Unable(self.say("I was not told the screen's size.", "不知道屏幕尺寸。"));
         };
         let point = |percent: u32| [u64::from(width / 2), u64::from(height) * u64::from(percent) / 100];
         self.act(
@@ -142,8 +153,10 @@ impl Pilot<'_> {
 
     fn open(&self, app: App, task: &Task) -> Move {
         let notices = self.prompt.tagged("notices").unwrap_or_default().to_lowercase();
-        let crashed = notices.contains("crash") && notices.contains(app.bundle);
-        if crashed || (matches!(task, Task::Add(_)) && self.has_thought(&self.adding())) {
+        // A crash from before the first move belongs to an earlier phase.
+        let crashed =
+            notices.contains("crash") && notices.contains(app.bundle) && !self.record.trim().is_empty();
+        if crashed || (matches!(task, Task::Add(_) | Task::Have(_)) && self.has_thought(&self.adding())) {
             return Move::Failed(self.say("The app closed by itself.", "应用意外退出。"));
         }
         let (cover, keypad) = (self.screen.shows("Swipe up to unlock"), self.screen.shows(" PIN"));
@@ -154,7 +167,7 @@ impl Pilot<'_> {
         } else if cover {
             self.swipe(unlocking, 80, 30)
         } else if keypad {
-            Move::Failed(self.say("The phone asks for a PIN that I do not have.", "手机需要锁屏密码。"))
+            Move::Unable(self.say("The phone asks for a PIN that I do not have.", "手机需要锁屏密码。"))
         } else if self.prompt.offers("open_app") {
             self.act(thought, "open_app", json!({"text": self.say(app.english, app.chinese)}))
         } else {

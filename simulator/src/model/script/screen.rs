@@ -20,6 +20,7 @@ pub(super) struct Element<'a> {
 pub(super) struct Screen<'a> {
     pub app: &'a str,
     pub page: &'a str,
+    /// In the units that coordinates are given in.
     pub size: Option<(u32, u32)>,
     pub elements: Vec<Element<'a>>,
 }
@@ -46,14 +47,16 @@ impl<'a> Screen<'a> {
             let found = ELEMENT.captures(line)?;
             let label =
                 found.get(3).and_then(|label| serde_json::from_str(label.as_str()).ok()).unwrap_or_default();
-            Some(Element {
+            let element = Element {
                 index: found[1].parse().ok()?,
                 class: found.get(2)?.as_str(),
                 label,
                 rest: found.get(4)?.as_str(),
-            })
+            };
+            (!element.is_marked("covered") && !element.is_marked("offscreen")).then_some(element)
         };
         let size = fact("Screen:").split_once('x').and_then(|(w, h)| w.parse().ok().zip(h.parse().ok()));
+        let size = if fact("Coordinates:") == "0-1000" { Some((1000, 1000)) } else { size };
         Self {
             app: fact("App:"),
             page: fact("Page:"),
@@ -80,6 +83,10 @@ impl<'a> Screen<'a> {
         self.elements
             .iter()
             .rfind(|element| element.class != "TextInput" && element.texts().any(|own| own == text))
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &Element<'a>> {
+        self.elements.iter().filter(|element| element.class == "TextInput")
     }
 
     pub fn field(&self, id: &str) -> Option<&Element<'a>> {

@@ -5,8 +5,11 @@ use serde_json::json;
 use super::goal::Task;
 use super::pilot::{Move, Pilot};
 use super::screen::Element;
+use crate::{LAUNCHER, SHOP};
 
 const EMPTY_CART: &str = "Your cart is empty";
+const NO_RESULTS: &str = "No results";
+const WRONG_PASSWORD: &str = "Wrong name or password";
 
 /// Whether a field shows a text, allowing for what perception does to white space and long labels.
 fn holds(field: &Element, text: &str) -> bool {
@@ -34,10 +37,41 @@ impl Pilot<'_> {
                 Move::Done(self.say("The search box holds the text.", "搜索框里已是这段文字。"))
             }),
             Task::Search(query) => self.fill_search(query).unwrap_or_else(|| self.search()),
-            Task::Add(product) => self.add(product.as_deref()),
+            Task::Add(product) => self.add(product.as_deref(), false),
+            Task::Have(product) => self.add(Some(product), true),
+            Task::ShopHome if self.screen.page == "pages/Index" => {
+                Move::Done(self.say("The shop's home page is showing.", "已在商城首页。"))
+            }
+            Task::ShopHome => self.go_to_products(),
+            Task::ContactSupport if self.screen.page == "pages/Account" => {
+                self.tap_or_back("联系客服 Contact support", self.contacting())
+            }
+            Task::ContactSupport => self.go_to_account(),
             Task::CheckOut => self.check_out(),
             _ if self.screen.page == "pages/Cart" => Move::Done(self.cart_summary()),
             _ => self.go_to_cart(),
+        }
+    }
+
+    /// The shop's proper answer to bad input, which a test may be asking for.
+    pub(super) fn refusal(&self) -> Option<&str> {
+        [WRONG_PASSWORD, NO_RESULTS, EMPTY_CART]
+            .into_iter()
+            .find_map(|message| self.screen.text_with(message))
+    }
+
+    pub(super) fn contacting(&self) -> String {
+        self.think("Tap Contact support.", "点击联系客服。")
+    }
+
+    pub(super) fn handed_off(&self) -> Move {
+        match self.screen.app {
+            SHOP | LAUNCHER | "" => {
+                Move::Failed(self.say("No other app is in front.", "没有跳转到其他应用。"))
+            }
+            app => Move::Done(
+                self.say(format!("The shop handed off to {app}."), format!("商城已跳转到 {app}。")),
+            ),
         }
     }
 
@@ -85,8 +119,7 @@ impl Pilot<'_> {
         if !self.has_thought(&thought) || self.screen.page != "pages/Search" {
             return self.tap_or_back("搜索 Search", thought);
         }
-        if let Some(problem) = self.screen.text_with("Network error").or(self.screen.text_with("No results"))
-        {
+        if let Some(problem) = self.screen.text_with("Network error").or(self.screen.text_with(NO_RESULTS)) {
             return Move::Failed(self.seen(problem));
         }
         // A card reads name, blurb, price.
@@ -103,7 +136,7 @@ impl Pilot<'_> {
         self.think("Tap \"Add to cart\".", "点击“加入购物车”。")
     }
 
-    fn add(&self, product: Option<&str>) -> Move {
+    fn add(&self, product: Option<&str>, unless_held: bool) -> Move {
         let fits = |text: &str| product.map_or(text.starts_with('¥'), |product| names(text, product));
         let listed = self
             .screen
@@ -112,13 +145,16 @@ impl Pilot<'_> {
             .find(|element| element.class != "TextInput" && element.texts().any(fits));
         match (self.screen.page, listed) {
             ("pages/Product", Some(_)) => match self.screen.text_with("In cart") {
-                Some(held) if self.has_thought(&self.adding()) => Move::Done(self.seen(held)),
+                Some(held) if unless_held || self.has_thought(&self.adding()) => Move::Done(self.seen(held)),
                 _ => self.tap_or_back("加入购物车 Add to cart", self.adding()),
             },
             ("pages/Index" | "pages/Search", Some(card)) => self.tap(
                 card,
                 self.think("The product is in the list, so I open it.", "列表里有这件商品，打开它。"),
             ),
+            ("pages/Cart", Some(line)) if unless_held && line.label.contains("Quantity") => {
+                Move::Done(self.seen(&line.label))
+            }
             ("pages/Index", None) => self.scroll_for_product(),
             _ => self.go_to_products(),
         }
@@ -202,9 +238,7 @@ impl Pilot<'_> {
                 self.sign_out()
             };
         };
-        if let Some(error) =
-            self.screen.text_with("Wrong name or password").filter(|_| self.has_thought(&submitting))
-        {
+        if let Some(error) = self.screen.text_with(WRONG_PASSWORD).filter(|_| self.has_thought(&submitting)) {
             return Move::Failed(self.seen(error));
         }
         let typing = self.think("Type the password.", "输入密码。");

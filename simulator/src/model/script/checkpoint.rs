@@ -1,0 +1,111 @@
+//! A test case's checkpoints, and what their quoted texts demand of a screen.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::goal::regex;
+use super::pilot::Pilot;
+use crate::model::prompt::Prompt;
+
+static LINE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\s*(\d+)\s*[(（]([^)）]*)[)）]\s*[:：]"));
+static QUOTE: LazyLock<Regex> = LazyLock::new(|| regex(r#""([^"]+)"|“([^”]+)”|「([^」]+)」|【([^】]+)】"#));
+static BREAK: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:and|but)\b|[,;.，；。但并且]"));
+static LIST_JOINT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)^[\s,]*(?:or|nor|and|或者?|和|、)?\s*$"));
+static DENIAL_BEFORE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)\b(?:no|not|neither|never|without)\b|n['’]t\b|没有|不|未(?:显示|出现)"));
+static DENIAL_AFTER: LazyLock<Regex> = LazyLock::new(|| {
+    regex(concat!(
+        r"(?i)^\s*(?:(?:is|are|does|should|must)\s*(?:not\b|n['’]t|no longer|gone|absent)",
+        r"|不[再在]|(?:不|没有|未)(?:显示|出现|存在)|已?消失)"
+    ))
+});
+static NAMES_A_FIELD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:box|field|input)\b|[框栏]"));
+
+pub(super) struct Checkpoint<'a> {
+    pub number: u32,
+    /// `None` at the end.
+    pub after_step: Option<u32>,
+    pub judged: bool,
+    text: &'a str,
+}
+
+/// A quoted text, and whether it should be there.
+struct Claim<'a> {
+    quote: &'a str,
+    wanted: bool,
+}
+
+fn numbers(text: &str) -> impl Iterator<Item = u32> {
+    text.split(|character: char| !character.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
+}
+
+/// Ignores case, and does not find `¥39` in `¥399`.
+fn mentions(text: &str, quote: &str) -> bool {
+    let (text, quote) = (text.to_lowercase(), quote.to_lowercase());
+    let digit = |character: char| character.is_ascii_digit();
+    let joined = |left: &str, right: &str| left.ends_with(digit) && right.starts_with(digit);
+    text.match_indices(&quote)
+        .any(|(at, _)| !joined(&text[..at], &quote) && !joined(&quote, &text[at + quote.len()..]))
+}
+
+impl<'a> Checkpoint<'a> {
+    pub fn all(prompt: &'a Prompt) -> Vec<Self> {
+        let list = prompt.tagged("checkpoints").unwrap_or_default();
+        let judged: Vec<_> = numbers(prompt.tagged("judged").unwrap_or_default()).collect();
+        let lines = LINE.captures_iter(list).zip(LINE.split(list).skip(1));
+        lines
+            .filter_map(|(head, text)| {
+                let number = head[1].parse().ok()?;
+                let after_step = numbers(&head[2]).next();
+                Some(Self { number, after_step, judged: judged.contains(&number), text })
+            })
+            .collect()
+    }
+
+    fn claims(&self) -> Vec<Claim<'a>> {
+        let gaps: Vec<_> = QUOTE.split(self.text).collect();
+        let mut denied = false;
+        let quotes = QUOTE.captures_iter(self.text).filter_map(|found| found.iter().skip(1).flatten().next());
+        quotes
+            .zip(gaps.windows(2))
+            .map(|(quote, around)| {
+                // One denial covers a whole list, as in: no "A" or "B".
+                if !LIST_JOINT.is_match(around[0]) {
+                    denied = DENIAL_BEFORE.is_match(BREAK.split(around[0]).last().unwrap_or_default());
+                }
+                Claim { quote: quote.as_str(), wanted: !denied && !DENIAL_AFTER.is_match(around[1]) }
+            })
+            .collect()
+    }
+
+    pub fn quotes_anything(&self) -> bool {
+        QUOTE.is_match(self.text)
+    }
+
+    /// Whether it asks to see this message.
+    pub fn expects(&self, message: &str) -> bool {
+        self.claims().iter().any(|claim| claim.wanted && mentions(message, claim.quote))
+    }
+
+    /// Whether the screen and the notices bear out its quotes, and the evidence.
+    pub fn look(&self, pilot: &Pilot) -> (bool, String) {
+        // What the model typed itself is no evidence, unless the field is what is asked about.
+        let fields_count = NAMES_A_FIELD.is_match(&QUOTE.replace_all(self.text, " "));
+        let fields = pilot.screen.fields().filter(|_| fields_count).map(|field| field.label.as_str());
+        let notices = pilot.prompt.tagged("notices").unwrap_or_default().lines();
+        let shown: Vec<_> = pilot.screen.texts().chain(fields).chain(notices).collect();
+        let (mut passed, mut evidence) = (true, Vec::new());
+        for Claim { quote, wanted } in self.claims() {
+            let found = shown.iter().copied().find(|text| mentions(text, quote));
+            let found = found.or((quote == pilot.screen.app).then_some(quote));
+            passed &= found.is_some() == wanted;
+            evidence.push(match found {
+                Some(text) => pilot.seen(text),
+                None => pilot
+                    .say(format!("The screen does not show \"{quote}\"."), format!("屏幕上没有“{quote}”。")),
+            });
+        }
+        (passed, evidence.join(" "))
+    }
+}
