@@ -5,7 +5,7 @@ mod step;
 mod suite;
 mod totals;
 
-pub use run::{Phase, Run};
+pub use run::{LAUNCHER, Phase, Run};
 pub use step::{LlmCall, Step, Timed, ToolUse};
 pub use suite::{SuiteRun, SuiteStatus};
 pub use totals::Totals;

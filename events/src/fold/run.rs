@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The launcher, which most runs pass through and none is about.
-const LAUNCHER: &str = "com.ohos.sceneboard";
+pub const LAUNCHER: &str = "com.ohos.sceneboard";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Phase {

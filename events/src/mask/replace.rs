@@ -138,6 +138,11 @@ impl Mask {
         }
     }
 
+    /// In a goal, short values are masked too.
+    pub fn goal(&self, text: &str) -> String {
+        self.text_at(text, Place::Goal).into_owned()
+    }
+
     pub(super) fn text_at<'a>(&self, text: &'a str, place: Place) -> Cow<'a, str> {
         let is_typing_command = !self.is_empty() && (text.contains("uiInput ") || text.contains("uinput "));
         let place = if is_typing_command { Place::Goal } else { place };

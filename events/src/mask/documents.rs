@@ -1,0 +1,35 @@
+//! Masking a whole file of a run, for showing or exporting it.
+
+use serde_json::Value;
+
+use super::replace::{Mask, Place};
+
+/// It could hold a password that no reader has seen.
+const UNREADABLE_LINE: &str = r#"{"withheld": "this line cannot be read, so it cannot be masked"}"#;
+
+impl Mask {
+    /// The text of the file `name`. JSON is masked string by string, and is otherwise left as it is.
+    pub fn document(&self, name: &str, text: &str) -> String {
+        if name.ends_with(".jsonl") {
+            let lines = text.lines().filter(|line| !line.trim().is_empty());
+            return lines
+                .map(|line| self.json_text(line, false).unwrap_or_else(|| UNREADABLE_LINE.to_owned()) + "\n")
+                .collect();
+        }
+        let as_json = name.ends_with(".json").then(|| self.json_text(text, true)).flatten();
+        as_json.unwrap_or_else(|| {
+            self.text(text).split_inclusive('\n').map(|line| self.text_at(line, Place::Elsewhere)).collect()
+        })
+    }
+
+    fn json_text(&self, text: &str, pretty: bool) -> Option<String> {
+        let original: Value = serde_json::from_str(text).ok()?;
+        let mut masked = original.clone();
+        self.value(&mut masked);
+        Some(match (masked == original, pretty) {
+            (true, _) => text.to_owned(),
+            (false, true) => format!("{masked:#}"),
+            (false, false) => masked.to_string(),
+        })
+    }
+}
