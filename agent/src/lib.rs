@@ -1,1 +1,28 @@
-//! The step loop, its prompts and its tools.
+//! The agent: it looks at a phone, asks a model, acts, and records all of it.
+//!
+//! [`Job::perform`] carries out one goal or one test case, from connecting to the verdict. Whatever
+//! goes wrong on the way, it ends with a complete log and gives the phone back as it found it.
+
+mod answer;
+mod cards;
+mod case;
+mod job;
+mod opener;
+mod prompts;
+mod pursuit;
+mod record;
+mod secrets;
+mod session;
+mod settings;
+mod tools;
+mod verdict;
+
+pub use answer::AnswerSchema;
+pub use cards::{CardServer, Cards, CardsError};
+pub use case::{Assertion, CasePlan, Checkpoint, Posture};
+pub use job::{Connector, Job, Work};
+pub use prompts::{Language, PromptError, Prompts};
+pub use record::{Listener, Recorder, Storage, folder_stamp, iso, write_whole};
+pub use secrets::{SecretError, Secrets};
+pub use settings::{Models, Recovery, Role, Settings, Setup};
+pub use tools::withholdable_tools;

@@ -55,7 +55,7 @@ impl ErrorKind {
         }
     }
 
-    pub(crate) fn remedy(self) -> &'static str {
+    pub fn remedy(self) -> &'static str {
         match self {
             Self::Auth => "Check that the key is current and belongs to this address and region",
             Self::OutOfMoney => "Top up the account, or use another key",

@@ -4,34 +4,40 @@ use std::sync::Once;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
-use reqwest::{NoProxy, Proxy};
+use reqwest::{ClientBuilder, NoProxy, Proxy, Url};
 
 use crate::ProfileError;
 use crate::profile::{Settings, is_loopback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(crate) fn client_for(
-    settings: &Settings,
-    variable: &dyn Fn(&str) -> Option<String>,
-) -> Result<reqwest::Client, ProfileError> {
+/// A client for `url` that follows no redirect and, on loopback, uses no proxy.
+pub fn http_client(url: &Url) -> ClientBuilder {
     static CRYPTO: Once = Once::new();
     // It fails only if the program has already installed a provider, which then serves.
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
     CRYPTO.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
 
-    let mut builder = reqwest::Client::builder()
+    let builder = reqwest::Client::builder()
         .user_agent(concat!("harmonyrun/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .redirect(Policy::none());
-    let url = &settings.base_url;
-    if is_loopback(url) {
-        builder = builder.no_proxy();
-        if url.scheme() == "http" {
-            // Spares loading the system's certificates, which a container may lack.
-            builder = builder.tls_certs_only([]);
-        }
-    } else if let Some(proxy) = proxy_for(settings, variable)? {
+    match (is_loopback(url), url.scheme()) {
+        // Spares loading the system's certificates, which a container may lack.
+        (true, "http") => builder.no_proxy().tls_certs_only([]),
+        (true, _) => builder.no_proxy(),
+        (false, _) => builder,
+    }
+}
+
+pub(crate) fn client_for(
+    settings: &Settings,
+    variable: &dyn Fn(&str) -> Option<String>,
+) -> Result<reqwest::Client, ProfileError> {
+    let mut builder = http_client(&settings.base_url);
+    if !is_loopback(&settings.base_url)
+        && let Some(proxy) = proxy_for(settings, variable)?
+    {
         builder = builder.proxy(proxy);
     }
     builder.build().map_err(|error| {

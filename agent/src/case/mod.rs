@@ -1,0 +1,52 @@
+//! A test case: its phases, and the checks that stand between the model's word and a pass.
+
+mod assertion;
+mod phases;
+mod watch;
+
+pub use assertion::Assertion;
+use device::Orientation;
+use serde::Serialize;
+pub(crate) use watch::CaseWatch;
+
+/// A case, ready to run.
+#[derive(Clone, Debug, Default)]
+pub struct CasePlan {
+    pub id: String,
+    pub title: String,
+    pub app: String,
+    /// The suite's own advice on the app.
+    pub card: Option<String>,
+    /// The suite author's rules for judging.
+    pub rules: Option<String>,
+    pub clears_data: bool,
+    pub posture: Posture,
+    pub preconditions: Option<String>,
+    pub steps: String,
+    /// The expected result is the last of them.
+    pub checkpoints: Vec<Checkpoint>,
+    pub assertions: Vec<Assertion>,
+    pub postconditions: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Posture {
+    pub orientation: Option<Orientation>,
+    pub expanded: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Checkpoint {
+    /// From 1; `None` for the expected result.
+    pub after_step: Option<usize>,
+    pub text: String,
+}
+
+impl CasePlan {
+    /// All that its author wrote, in which secrets may be declared.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let optional = [&self.card, &self.rules, &self.preconditions, &self.postconditions].into_iter().flatten();
+        let checkpoints = self.checkpoints.iter().map(|checkpoint| &checkpoint.text);
+        [&self.title, &self.steps].into_iter().chain(optional).chain(checkpoints).map(String::as_str)
+    }
+}

@@ -1,0 +1,113 @@
+//! A case from set-up to teardown.
+
+use device::{Action, DeviceError};
+use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted, Status};
+
+use super::{CasePlan, CaseWatch};
+use crate::pursuit::{Task, pursue};
+use crate::session::Session;
+use crate::verdict::{UntilVerdict, Verdict};
+
+const LOG_LINES_KEPT: usize = 3000;
+
+async fn in_phase(session: &Session<'_>, phase: PhaseName, work: impl Future<Output = Verdict>) -> Verdict {
+    session.recorder.emit(Body::PhaseStarted(PhaseStarted { phase }));
+    let verdict = work.await;
+    let reason = Some(verdict.reason.clone()).filter(|reason| !reason.is_empty());
+    session.recorder.emit(Body::PhaseFinished(PhaseFinished { phase, ok: verdict.is_passed(), reason }));
+    verdict
+}
+
+fn verdict_of(outcome: UntilVerdict) -> Verdict {
+    outcome.err().unwrap_or_else(|| Verdict::passed(""))
+}
+
+fn setup_failure(error: DeviceError) -> Verdict {
+    let is_the_phones = error.is_lost() || matches!(error, DeviceError::Locked | DeviceError::PinRefused);
+    Verdict::failure(if is_the_phones { FailureKind::Device } else { FailureKind::Setup }, error)
+}
+
+impl CasePlan {
+    pub(crate) async fn run(&self, session: &Session<'_>) -> Verdict {
+        let setting_up = async { session.cancel.run_until_cancelled(self.set_up(session)).await.map_or_else(Verdict::interrupted, verdict_of) };
+        let mut verdict = in_phase(session, PhaseName::Setup, setting_up).await;
+        let was_set_up = verdict.is_passed();
+        if let Some(state) = self.preconditions.as_deref().filter(|_| was_set_up) {
+            verdict = self.agent_phase(session, PhaseName::Preconditions, state).await;
+            if verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash) {
+                verdict = Verdict::failure(FailureKind::Precondition, format!("Precondition failed: {}", verdict.reason));
+            }
+        }
+        if verdict.is_passed() {
+            verdict = self.agent_phase(session, PhaseName::Test, &self.steps).await;
+        }
+        session.look_at_the_end(&verdict).await;
+        if !verdict.is_passed() && verdict.leaves_phone_usable() {
+            self.keep_logs(session, &verdict).await;
+        }
+        if let Some(tidying) = self.postconditions.as_deref().filter(|_| was_set_up && verdict.leaves_phone_usable()) {
+            if verdict.kind == Some(FailureKind::AppCrash) {
+                session.warn_on_failure("opening the app again", session.device.act(&self.start()).await);
+            }
+            let tidied = self.agent_phase(session, PhaseName::Postconditions, tidying).await;
+            if !tidied.is_passed() {
+                session.recorder.notice("warning", format!("The postconditions were not met, which may affect later cases: {}", tidied.reason));
+            }
+        }
+        if verdict.kind != Some(FailureKind::Device) {
+            let stopping = async { verdict_of(session.device.act(&self.stop()).await.map(drop).map_err(Verdict::from)) };
+            in_phase(session, PhaseName::Teardown, stopping).await;
+        }
+        verdict
+    }
+
+    pub(super) fn start(&self) -> Action {
+        Action::StartApp { package: self.app.clone(), ability: None }
+    }
+
+    fn stop(&self) -> Action {
+        Action::StopApp { package: self.app.clone() }
+    }
+
+    async fn set_up(&self, session: &Session<'_>) -> UntilVerdict {
+        let act = async |action| session.device.act(&action).await;
+        act(self.stop()).await.map_err(setup_failure)?;
+        if self.clears_data {
+            act(Action::ClearAppData { package: self.app.clone() }).await.map_err(setup_failure)?;
+        }
+        if let Some(expanded) = self.posture.expanded.filter(|_| session.device.facts().foldable) {
+            session.warn_on_failure("folding the phone", act(Action::Fold { expanded }).await);
+        }
+        // What an earlier case left in the log is not this one's doing.
+        session.device.take_notices().await.map_err(setup_failure)?;
+        if let Err(error) = act(self.start()).await {
+            CaseWatch::new(self, PhaseName::Setup).hear(&session.take_notices().await?)?;
+            return Err(setup_failure(error));
+        }
+        // The launcher stays upright, so only the app can show that the screen has turned.
+        if let Some(orientation) = self.posture.orientation {
+            session.warn_on_failure("turning the screen", act(Action::Rotate(orientation)).await);
+        }
+        Ok(())
+    }
+
+    async fn agent_phase(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
+        let goal = session.recorder.mask.goal(text);
+        in_phase(session, phase, pursue(session, Task { case: Some(CaseWatch::new(self, phase)), ..Task::of(&goal) })).await
+    }
+
+    async fn keep_logs(&self, session: &Session<'_>, verdict: &Verdict) {
+        let keep = |name, text: String| session.recorder.save(name, session.recorder.mask.text(&text).as_bytes());
+        if !session.recorder.is_stored() {
+            return;
+        }
+        if let Some(lines) = session.warn_on_failure("fetching the system log", session.device.recent_log(LOG_LINES_KEPT).await) {
+            keep("hilog.txt", lines.iter().map(|line| format!("{line}\n")).collect());
+        }
+        if verdict.kind == Some(FailureKind::AppCrash)
+            && let Some(Some(report)) = session.warn_on_failure("fetching the fault log", session.device.fault_log(&self.app).await)
+        {
+            keep("faultlog.txt", report);
+        }
+    }
+}

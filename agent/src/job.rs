@@ -1,0 +1,105 @@
+//! One run, from connecting to the phone to the last line of its log.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use device::{Device, DeviceError, Observer};
+use events::{Body, FailureKind, Json, Run, RunFinished, RunStarted, Status};
+use tokio_util::sync::CancellationToken;
+
+use crate::pursuit::{Task, pursue};
+use crate::session::Session;
+use crate::verdict::Verdict;
+use crate::{AnswerSchema, CasePlan, Recorder, Secrets, Setup};
+
+/// A way to one phone.
+#[async_trait]
+pub trait Connector: Send + Sync {
+    async fn connect(&self, observer: Observer) -> Result<Box<dyn Device>, DeviceError>;
+}
+
+pub enum Work<'a> {
+    Goal { goal: &'a str, answer: Option<&'a AnswerSchema> },
+    Case(&'a CasePlan),
+}
+
+pub struct Job<'a> {
+    pub setup: &'a Setup,
+    pub work: Work<'a>,
+    /// The id, the model and the phone's facts are filled in here.
+    pub started: RunStarted,
+    pub secrets: &'a Secrets,
+    pub recorder: Recorder,
+    /// Ends the run as `interrupted`.
+    pub cancel: &'a CancellationToken,
+}
+
+impl Job<'_> {
+    /// Needs tokio's multi-threaded runtime.
+    pub async fn perform(self, connector: &dyn Connector) -> Run {
+        let Self { setup, work, mut started, secrets, recorder, cancel } = self;
+        // The log's first line names the phone, so what it takes to connect is held until then.
+        let early_ops = Arc::new(Mutex::new(Vec::new()));
+        let held = early_ops.clone();
+        let connected = connector.connect(Arc::new(move |op| held.lock().unwrap_or_else(PoisonError::into_inner).push(op))).await;
+        if let Ok(device) = &connected {
+            (started.device, started.device_model) = (Some(device.facts().serial.clone()), device.facts().model.clone());
+            if let Some(app) = &started.app {
+                started.app_version = device.app_version(app).await.unwrap_or_default();
+            }
+        }
+        started.model = Some(setup.models.main.model().to_owned());
+        recorder.begin(started);
+        std::mem::take(&mut *early_ops.lock().unwrap_or_else(PoisonError::into_inner)).into_iter().for_each(|op| recorder.device_op(op));
+        let device = match connected {
+            Ok(device) => device,
+            Err(error) => return recorder.finish(Verdict::from(error).into()),
+        };
+        let observing = recorder.clone();
+        device.observe(Some(Arc::new(move |op| observing.device_op(op))));
+
+        let session = Session::new(setup, device.as_ref(), &recorder, secrets, cancel);
+        let is_filming = setup.settings.records_video && recorder.is_stored() && session.warn_on_failure("recording the screen", device.start_recording().await).is_some();
+        let finished = work.carry_out(&session).await;
+        if is_filming && let Some(video) = session.warn_on_failure("fetching the recording", device.stop_recording().await) {
+            recorder.save("screenshots/recording.mp4", &video);
+        }
+        let closed = device.close().await;
+        if finished.failure_kind != Some(FailureKind::Device) {
+            session.warn_on_failure("giving the phone back its settings", closed);
+        }
+        device.observe(None);
+        recorder.finish(finished)
+    }
+}
+
+impl Work<'_> {
+    async fn carry_out(&self, session: &Session<'_>) -> RunFinished {
+        let (goal, answer) = match self {
+            Self::Case(plan) => return plan.run(session).await.into(),
+            Self::Goal { goal, answer } => (session.recorder.mask.goal(goal), *answer),
+        };
+        let verdict = pursue(session, Task { answer, ..Task::of(&goal) }).await;
+        let last_screen = session.look_at_the_end(&verdict).await;
+        let mut output = None;
+        if let Some(schema) = answer.filter(|_| matches!(verdict.status, Status::Passed | Status::Failed)) {
+            let filling = schema.fill(session, &goal, &verdict.reason, last_screen.as_deref());
+            output = session.cancel.run_until_cancelled(filling).await.flatten();
+        }
+        RunFinished { output: output.map(Json::from), ..verdict.into() }
+    }
+}
+
+impl Recorder {
+    fn begin(&self, started: RunStarted) {
+        let run_uid = uuid::Uuid::new_v4().simple().to_string();
+        let producer = Some(concat!("harmonyrun ", env!("CARGO_PKG_VERSION")).to_owned());
+        self.emit(Body::RunStarted(Box::new(RunStarted { run_uid, producer, ..started })));
+    }
+
+    /// Records a run that is not carried out, such as a case that no phone fits.
+    pub fn record_without_phone(&self, started: RunStarted, finished: RunFinished) -> Run {
+        self.begin(started);
+        self.finish(finished)
+    }
+}

@@ -1,0 +1,95 @@
+//! Running the calls of one reply, in order, until one fails.
+
+use std::time::Instant;
+
+use device::Perception;
+use events::{Body, FailureKind, ToolCalled, ToolRequest, ToolReturned};
+use llm::Tool;
+
+use super::{Pursuit, Waste};
+use crate::record::millis_since;
+use crate::session::Seen;
+use crate::tools::{Aimed, Arguments, Fault, aim, carry_out};
+use crate::verdict::{UntilVerdict, Verdict};
+
+fn is_on_the_phone(name: &str) -> bool {
+    !matches!(name, "remember" | "checkpoint" | "complete")
+}
+
+/// What a call that worked tells the model, and the verdict if it gave one.
+type Done = (String, Option<Verdict>);
+
+impl Pursuit<'_> {
+    /// Returns why the step was wasted, if not even its first call could be carried out.
+    pub(super) async fn run_calls(&mut self, calls: &[ToolRequest], reply_id: &str, offered: &[Tool], seen: &Seen) -> UntilVerdict<Option<Waste>> {
+        let (recorder, mut has_acted) = (self.session.recorder, false);
+        for (position, call) in calls.iter().enumerate() {
+            let (began, arguments) = (Instant::now(), Arguments::of(&call.args));
+            let now = if has_acted && is_on_the_phone(&call.name) { Some(self.session.glance().await?) } else { None };
+            let aimed = check_offered(&call.name, offered).and_then(|()| aim(self.session, &call.name, &arguments, &seen.perception, now.as_ref()));
+            let known = aimed.as_ref().ok();
+            recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
+                call_id: call.call_id.clone(),
+                parent: Some(reply_id.to_owned()),
+                name: call.name.clone(),
+                args: call.args.clone(),
+                target: known.and_then(|aimed| aimed.target.clone()),
+                into_password_field: known.is_some_and(|aimed| aimed.into_password_field),
+            })));
+
+            recorder.set_open_call(Some(call.call_id.clone()));
+            let outcome = match aimed {
+                Ok(aimed) => self.run_call(&call.name, &arguments, &aimed, &seen.perception, has_acted).await,
+                Err(fault) => Err(fault),
+            };
+            recorder.set_open_call(None);
+            let result = outcome.as_ref().map_or_else(Fault::text, |(result, _)| result);
+            let duration_ms = Some(millis_since(began));
+            recorder.emit(Body::ToolReturned(ToolReturned { call_id: call.call_id.clone(), ok: outcome.is_ok(), result: Some(result.to_owned()), duration_ms }));
+
+            let wasted = |blames, why| Ok((position == 0).then_some(Waste { blames, why }));
+            match outcome {
+                Ok((_, None)) => has_acted |= is_on_the_phone(&call.name),
+                Ok((_, Some(verdict))) | Err(Fault::Ends(verdict)) => return Err(verdict),
+                Err(Fault::Invalid(why)) => return wasted(FailureKind::Model, why),
+                Err(Fault::Phone(why)) => return wasted(FailureKind::Device, why),
+                Err(Fault::Refused(_)) => break,
+            }
+        }
+        Ok(None)
+    }
+
+    async fn run_call(&mut self, name: &str, arguments: &Arguments, aimed: &Aimed, shown: &Perception, has_acted: bool) -> Result<Done, Fault> {
+        let session = self.session;
+        match (name, &mut self.task.case) {
+            ("remember", _) => arguments.text("information").map(|_| ("Noted.".to_owned(), None)),
+            ("checkpoint" | "complete", _) if has_acted => Err(Fault::Refused("not accepted, as you have not yet seen what your action did".to_owned())),
+            ("checkpoint", Some(case)) => {
+                let (number, passed) = (arguments.whole_number("number")?, arguments.required_flag("passed")?);
+                Ok(("Recorded.".to_owned(), case.judge(session, number, passed, &arguments.text("evidence")?)?))
+            }
+            ("complete", case) => {
+                let success = arguments.required_flag("success")?;
+                let message = arguments.text("message").or_else(|_| arguments.text("reason")).unwrap_or_default();
+                let verdict = if success { Verdict::passed(&message) } else { Verdict::failure(FailureKind::Expectation, &message) };
+                if let Some(case) = case {
+                    case.check_claim(session, success).await?;
+                }
+                Ok((message, Some(verdict)))
+            }
+            (_, case) => {
+                let result = carry_out(session, name, arguments, aimed, shown).await?;
+                case.iter_mut().for_each(|case| case.note_action(name));
+                Ok((result, None))
+            }
+        }
+    }
+}
+
+fn check_offered(name: &str, offered: &[Tool]) -> Result<(), Fault> {
+    if offered.iter().any(|tool| tool.name == name) {
+        return Ok(());
+    }
+    let names: Vec<_> = offered.iter().map(|tool| tool.name.as_str()).collect();
+    Err(Fault::Invalid(format!("there is no tool {}; use one of {}", device::Quoted(name), names.join(", "))))
+}

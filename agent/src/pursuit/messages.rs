@@ -1,0 +1,102 @@
+//! The parts of a prompt. What never changes comes first and what always does comes last, so that
+//! a provider's cache covers most of it.
+
+use device::{Mode, Quoted};
+use events::{PhaseName, Step};
+use llm::{Message, Part};
+use minijinja::{Value, context};
+
+use super::{Pursuit, changes, history};
+use crate::session::Seen;
+use crate::verdict::UntilVerdict;
+
+const TRAIL_LENGTH: usize = 8;
+
+impl Pursuit<'_> {
+    /// The system prompt of that name.
+    pub(super) fn system(&self, template: &str) -> UntilVerdict<String> {
+        let mode = self.session.setup.settings.capture.perceive.mode;
+        let values = context! {
+            has_elements => mode != Mode::Screenshot,
+            has_picture => mode != Mode::A11y,
+            is_test => self.task.phase() == Some(PhaseName::Test),
+            rules => self.task.case.as_ref().and_then(|case| case.plan.rules.as_ref()),
+        };
+        self.render(template, values)
+    }
+
+    fn render(&self, template: &str, values: Value) -> UntilVerdict<String> {
+        Ok(self.session.recorder.mask.text(&self.session.setup.prompts.render(template, values)?).into_owned())
+    }
+
+    pub(super) async fn opening_message(&mut self) -> UntilVerdict<String> {
+        let (device, facts) = (self.session.device, self.session.device.facts());
+        let phone: Vec<_> = [facts.name.as_ref().or(facts.model.as_ref()), facts.os_version.as_ref()].into_iter().flatten().map(String::as_str).collect();
+        let date = match device.date().await {
+            Err(error) if error.is_lost() => return Err(error.into()),
+            date => date.ok(),
+        };
+        // A case has one card throughout, which can therefore be cached.
+        let plan = self.task.case.as_ref().map(|case| case.plan);
+        let mut cards = Vec::new();
+        if let Some(plan) = plan {
+            cards.extend(plan.card.clone().into_iter().chain(self.card_for(&plan.app).await));
+        }
+        let values = context! {
+            phone => phone.join(", "),
+            date,
+            goal => self.task.goal,
+            app => plan.map(|plan| &plan.app),
+            case => plan.map(|plan| format!("{}: {}", plan.id, plan.title)),
+            phase => self.task.phase(),
+            checkpoints => self.task.case.as_ref().map(|case| case.checkpoints()),
+            answer_schema => self.task.answer.map(|answer| answer.schema.to_string()),
+            card => cards.join("\n\n").trim(),
+        };
+        self.render("goal.md", values)
+    }
+
+    async fn card_for(&mut self, app: &str) -> Option<String> {
+        if !self.cards.contains_key(app) {
+            let (card, troubles) = self.session.setup.cards.look_up(app, self.task.goal).await;
+            troubles.iter().for_each(|trouble| self.session.recorder.notice("warning", trouble));
+            self.cards.insert(app.to_owned(), card);
+        }
+        self.cards[app].clone()
+    }
+
+    /// `read` gets this pursuit's finished steps.
+    pub(super) fn with_earlier_steps<T>(&self, read: impl FnOnce(&[Step]) -> T) -> T {
+        self.session.recorder.with_run(|run| read(&run.steps[self.first_step..run.steps.len() - 1]))
+    }
+
+    /// The last message of a step's prompts. It uses up the warnings.
+    pub(super) async fn observation(&mut self, seen: &Seen) -> UntilVerdict<Message> {
+        let screen = &seen.perception;
+        let card = match screen.app.as_deref().filter(|_| self.task.case.is_none()) {
+            Some(app) => self.card_for(app).await,
+            None => None,
+        };
+        if self.trail.last() != Some(&changes::place(screen)) {
+            self.trail.push(changes::place(screen));
+        }
+        let describe = |notice: &events::DeviceNotice| {
+            let text = notice.text.as_deref().map(|text| format!(": {}", Quoted(text))).unwrap_or_default();
+            format!("{} in {}{text}", notice.kind, Quoted(notice.app.as_deref().unwrap_or("an app")))
+        };
+        let values = context! {
+            step => self.steps_taken,
+            max_steps => self.session.setup.settings.max_steps,
+            card => card.as_deref().map(str::trim),
+            notes => self.with_earlier_steps(history::notes),
+            changes => self.before.as_ref().map(|before| changes::between(&before.perception, screen)),
+            notices => seen.notices.iter().map(describe).collect::<Vec<_>>(),
+            trail => self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..],
+            judged => self.task.case.as_ref().map(|case| case.judged()),
+            screen => screen.text.trim_end(),
+            warnings => std::mem::take(&mut self.warnings),
+        };
+        let text = Part::Text(self.render("observation.md", values)?);
+        Ok(Message::User([text].into_iter().chain(seen.picture.clone()).collect()))
+    }
+}

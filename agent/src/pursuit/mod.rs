@@ -1,0 +1,192 @@
+//! The step loop: look, ask, act, until there is a verdict.
+
+mod calls;
+mod changes;
+mod history;
+mod messages;
+mod stuck;
+mod turns;
+
+use std::collections::HashMap;
+
+use events::{FailureKind, PhaseName};
+use serde::Serialize;
+use stuck::{Progress, StuckWatch};
+
+use crate::AnswerSchema;
+use crate::case::CaseWatch;
+use crate::session::{Seen, Session};
+use crate::verdict::{UntilVerdict, Verdict};
+
+/// After so many steps in a row that came to nothing, the model or the phone is taken to be broken.
+const MOST_WASTED_STEPS: u32 = 5;
+
+/// A goal, or a phase of a case. Each starts with no memory of the one before.
+pub(crate) struct Task<'a> {
+    pub goal: &'a str,
+    pub answer: Option<&'a AnswerSchema>,
+    pub case: Option<CaseWatch<'a>>,
+}
+
+impl<'a> Task<'a> {
+    pub fn of(goal: &'a str) -> Self {
+        Self { goal, answer: None, case: None }
+    }
+
+    fn phase(&self) -> Option<PhaseName> {
+        self.case.as_ref().map(|case| case.phase)
+    }
+}
+
+/// `observation.md` has the wording for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Warning {
+    Repeating,
+    NoCall,
+    Strayed,
+    Relaunched,
+    LastChance,
+}
+
+/// Why a step came to nothing.
+struct Waste {
+    /// `Model` or `Device`.
+    blames: FailureKind,
+    why: String,
+}
+
+struct Pursuit<'a> {
+    session: &'a Session<'a>,
+    task: Task<'a>,
+    /// The position of its first step among the run's.
+    first_step: usize,
+    steps_taken: u32,
+    /// It shrinks if the model finds the prompt too long.
+    history_steps: usize,
+    /// The message with the goal, which stays the same so that it can be cached.
+    opening: String,
+    before: Option<Seen>,
+    trail: Vec<String>,
+    cards: HashMap<String, Option<String>>,
+    warnings: Vec<Warning>,
+    stuck: StuckWatch,
+    wasted: Vec<Waste>,
+}
+
+pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
+    let limit = session.setup.settings.timeout;
+    let mut pursuit = Pursuit {
+        session,
+        first_step: session.recorder.with_run(|run| run.steps.len()),
+        steps_taken: 0,
+        history_steps: session.setup.settings.history_steps,
+        opening: String::new(),
+        before: None,
+        trail: Vec::new(),
+        cards: HashMap::new(),
+        warnings: Vec::new(),
+        stuck: StuckWatch::new(task.goal),
+        wasted: Vec::new(),
+        task,
+    };
+    let verdict = match session.cancel.run_until_cancelled(tokio::time::timeout(limit, pursuit.until_verdict())).await {
+        None => Verdict::interrupted(),
+        Some(Err(_)) => pursuit.timed_out(),
+        Some(Ok(Err(verdict))) => verdict,
+    };
+    let verdict = match &mut pursuit.task.case {
+        Some(case) => case.conclude(session, verdict),
+        None => verdict,
+    };
+    session.recorder.finish_step();
+    verdict
+}
+
+impl Pursuit<'_> {
+    async fn until_verdict(&mut self) -> UntilVerdict<std::convert::Infallible> {
+        self.opening = self.opening_message().await?;
+        let max_steps = self.session.setup.settings.max_steps;
+        let no_verdict = loop {
+            if self.steps_taken >= max_steps {
+                break Verdict::failure(FailureKind::StepLimit, format!("The limit of {max_steps} steps was reached."));
+            }
+            let seen = self.begin_step().await?;
+            let waste = if self.session.setup.settings.reasoning { self.managed_turn(&seen).await? } else { self.direct_turn(&seen).await? };
+            let progress = self.end_step(seen, waste)?;
+            if let Progress::Stuck(why) = progress {
+                break Verdict::failure(FailureKind::Stuck, why);
+            }
+        };
+        Err(self.final_chance(no_verdict).await?)
+    }
+
+    async fn begin_step(&mut self) -> UntilVerdict<Seen> {
+        self.steps_taken += 1;
+        self.session.recorder.begin_step();
+        let mut seen = self.session.look().await?;
+        if let Some(case) = &mut self.task.case
+            && let Some(warning) = case.inspect(self.session, &seen).await?
+        {
+            self.warnings.push(warning);
+            if warning == Warning::Relaunched {
+                seen = self.session.look().await?;
+                case.hear(&seen.notices)?;
+            }
+        }
+        Ok(seen)
+    }
+
+    fn end_step(&mut self, seen: Seen, waste: Option<Waste>) -> UntilVerdict<Progress> {
+        let recorder = self.session.recorder;
+        let progress = recorder.with_run(|run| run.steps.last().map_or(Progress::Moving, |step| self.stuck.after(&seen, step)));
+        match &progress {
+            Progress::Moving => {}
+            Progress::Repeating(what) => {
+                self.warnings.push(Warning::Repeating);
+                recorder.notice("stuck", format!("{what} The model is warned."));
+            }
+            Progress::Stuck(why) => recorder.notice("stuck", why),
+        }
+        recorder.finish_step();
+        self.before = Some(seen);
+        match waste {
+            Some(waste) => self.wasted.push(waste),
+            None => self.wasted.clear(),
+        }
+        if let Some(broken) = self.broken_rig().filter(|_| self.wasted.len() >= MOST_WASTED_STEPS as usize) {
+            return Err(broken);
+        }
+        recorder.fault().map_or(Ok(progress), |fault| Err(Verdict::failure(FailureKind::Setup, format!("The run cannot be recorded: {fault}"))))
+    }
+
+    fn broken_rig(&self) -> Option<Verdict> {
+        let Waste { blames, why } = self.wasted.last()?;
+        let who = if *blames == FailureKind::Model { "The model gave no usable call" } else { "The phone refused every action" };
+        Some(Verdict::failure(*blames, format!("{who} in the last {} step(s): {why}", self.wasted.len())))
+    }
+
+    /// The last allowed action may have finished the task, so the model gets to see its result.
+    /// Only a success counts as its verdict: having run out of steps says little about the app.
+    async fn final_chance(&mut self, mut no_verdict: Verdict) -> UntilVerdict<Verdict> {
+        let nothing_ever_worked = self.wasted.len() == self.steps_taken as usize;
+        self.warnings = vec![Warning::LastChance];
+        let seen = self.begin_step().await?;
+        match self.judging_turn(&seen).await {
+            Err(verdict) if verdict.kind != Some(FailureKind::Expectation) => return Ok(verdict),
+            Err(verdict) => no_verdict.reason += &format!(" {}", verdict.reason),
+            Ok(_) => {}
+        }
+        Ok(self.broken_rig().filter(|_| nothing_ever_worked).unwrap_or(no_verdict))
+    }
+
+    /// Time that went into retrying a model that was down is an outage, not a slow task.
+    fn timed_out(&self) -> Verdict {
+        let reason = format!("The time limit of {} s was reached.", self.session.setup.settings.timeout.as_secs_f64());
+        let outage = self.session.recorder.with_run(|run| Some(run.steps.last()?.llm_calls.last()?.failure.as_ref()?.error.clone()));
+        match outage {
+            Some(error) => Verdict::failure(FailureKind::Model, format!("{reason} {error}")),
+            None => Verdict::failure(FailureKind::Timeout, reason),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Telling an agent that goes in circles from one that works.
+//!
+//! An unchanged screen proves nothing: a canvas, a list's end and a slow download all have one. The
+//! only sign taken is a run of steps in each of which the agent does just what it already did on
+//! just that screen. Anything new ends the run of them.
+
+use events::{ScreenKeys, Step};
+
+use crate::session::Seen;
+
+const WARN_AFTER: u32 = 2;
+const STOP_AFTER_ON_ONE_SCREEN: u32 = 5;
+const STOP_AFTER_IN_A_CIRCLE: u32 = 10;
+
+pub(super) enum Progress {
+    Moving,
+    Repeating(String),
+    Stuck(String),
+}
+
+struct Deed {
+    content: Option<String>,
+    picture_bytes: Option<usize>,
+    calls: String,
+}
+
+impl Deed {
+    fn is_on_the_screen_of(&self, other: &Self) -> bool {
+        // A clock or a caret moves a JPEG's size by far less than a changed picture does.
+        let looks_alike = self.picture_bytes.zip(other.picture_bytes).is_none_or(|(own, other)| own.abs_diff(other) <= own / 200);
+        self.content == other.content && looks_alike
+    }
+}
+
+pub(super) struct StuckWatch {
+    deeds: Vec<Deed>,
+    repeats: u32,
+    repeats_on_this_screen: u32,
+    /// Going round the same screens is then the task, and only a dead end is stopped.
+    goal_asks_for_repetition: bool,
+}
+
+impl StuckWatch {
+    pub fn new(goal: &str) -> Self {
+        let goal = goal.to_lowercase();
+        let goal_asks_for_repetition = [" times", "repeat", "次", "遍", "重复", "反复", "循环"].iter().any(|word| goal.contains(word));
+        Self { deeds: Vec::new(), repeats: 0, repeats_on_this_screen: 0, goal_asks_for_repetition }
+    }
+
+    pub fn after(&mut self, seen: &Seen, step: &Step) -> Progress {
+        // Waiting is neither progress nor its lack.
+        if step.tools.iter().all(|tool| tool.call.name == "wait") {
+            return Progress::Moving;
+        }
+        let deed = Deed {
+            content: ScreenKeys::of(&seen.event, &seen.perception.elements.elements).and_then(|keys| keys.content),
+            picture_bytes: seen.picture_bytes,
+            calls: step.tools.iter().map(|tool| format!("{} {}", tool.call.name, tool.call.args.as_str())).collect::<Vec<_>>().join(", "),
+        };
+        let is_repeat = self.deeds.iter().any(|earlier| earlier.calls == deed.calls && deed.is_on_the_screen_of(earlier));
+        let stayed = self.deeds.last().is_some_and(|last| deed.is_on_the_screen_of(last));
+        self.repeats = if is_repeat { self.repeats + 1 } else { 0 };
+        self.repeats_on_this_screen = if is_repeat && stayed { self.repeats_on_this_screen + 1 } else { 0 };
+        let what = if stayed { format!("It keeps repeating {} on a screen that does not change.", deed.calls) } else { "It keeps going round the same screens.".to_owned() };
+        self.deeds.push(deed);
+
+        let (on_one_screen, in_a_circle) = match self.goal_asks_for_repetition {
+            true => (self.repeats_on_this_screen >= 4 * STOP_AFTER_ON_ONE_SCREEN, false),
+            false => (self.repeats_on_this_screen >= STOP_AFTER_ON_ONE_SCREEN, self.repeats >= STOP_AFTER_IN_A_CIRCLE),
+        };
+        match self.repeats {
+            _ if on_one_screen || in_a_circle => Progress::Stuck(what),
+            WARN_AFTER.. if stayed || !self.goal_asks_for_repetition => Progress::Repeating(what),
+            _ => Progress::Moving,
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The one way by which anything about a run is written down.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use events::{AgentNotice, Body, DeviceOp, Event, LogWriter, Mask, Run, RunFinished, StepFinished, StepStarted, TRACE_LOG, WriteError};
+
+use super::{Listener, Storage, derived, write_whole};
+
+#[derive(Clone)]
+pub struct Recorder {
+    state: Arc<Mutex<State>>,
+    listener: Arc<dyn Listener>,
+    pub(crate) mask: Mask,
+}
+
+struct State {
+    storage: Option<(Storage, LogWriter)>,
+    run: Run,
+    began: Instant,
+    open_step: Option<(u32, Instant)>,
+    /// The tool call that device operations are part of.
+    open_call: Option<String>,
+    events: u64,
+    ids: u32,
+    screens: u32,
+    logged_calls: u32,
+    /// The first write that failed.
+    fault: Option<String>,
+}
+
+impl Recorder {
+    /// Without `storage`, the run is only folded and told to `listener`.
+    pub fn new(storage: Option<Storage>, mask: Mask, listener: Arc<dyn Listener>) -> Result<Self, WriteError> {
+        let open = |storage: Storage| LogWriter::open(&storage.dir.join(TRACE_LOG), mask.clone()).map(|log| (storage, log));
+        let mut run = Run::default();
+        run.is_live = true;
+        let state = State {
+            storage: storage.map(open).transpose()?,
+            run,
+            began: Instant::now(),
+            open_step: None,
+            open_call: None,
+            events: 0,
+            ids: 0,
+            screens: 0,
+            logged_calls: 0,
+            fault: None,
+        };
+        Ok(Self { state: Arc::new(Mutex::new(state)), listener, mask })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Records `body` in the open step, if there is one.
+    pub(crate) fn emit(&self, body: Body) {
+        let state = &mut *self.state();
+        let step = state.open_step.map(|(number, _)| number);
+        let written = state.storage.as_mut().map(|(_, log)| log.append(step, body.clone())).transpose();
+        let event = written.unwrap_or_else(|error| {
+            state.fault.get_or_insert(error.to_string());
+            None
+        });
+        let event = event.unwrap_or_else(|| {
+            let mut event = Event { seq: state.events, ts: chrono::Utc::now(), step, body, extra: None };
+            self.mask.apply(&mut event);
+            event
+        });
+        state.events += 1;
+        state.run.apply(&event);
+        if state.storage.as_ref().is_some_and(|(storage, _)| storage.logs_calls)
+            && let Some(call) = derived::call_log(&event, &state.run)
+        {
+            state.logged_calls += 1;
+            state.save(&format!("log/{:05}_chat.json", state.logged_calls), format!("{call:#}").as_bytes());
+        }
+        self.listener.event(&event, &state.run);
+    }
+
+    pub(crate) fn notice(&self, kind: &str, text: impl ToString) {
+        self.emit(Body::AgentNotice(AgentNotice { kind: kind.to_owned(), text: text.to_string() }));
+    }
+
+    pub(crate) fn words(&self, words: &str) {
+        self.listener.words(words);
+    }
+
+    pub(crate) fn device_op(&self, op: DeviceOp) {
+        let (call_id, parent) = (Some(self.new_id("op")), self.state().open_call.clone());
+        self.emit(Body::DeviceOp(DeviceOp { call_id, parent, ..op }));
+    }
+
+    pub(crate) fn set_open_call(&self, call_id: Option<String>) {
+        self.state().open_call = call_id;
+    }
+
+    pub(crate) fn open_call(&self) -> Option<String> {
+        self.state().open_call.clone()
+    }
+
+    pub(crate) fn begin_step(&self) {
+        let mut state = self.state();
+        state.open_step = Some((state.run.steps.len() as u32 + 1, Instant::now()));
+        drop(state);
+        self.emit(Body::StepStarted(StepStarted {}));
+    }
+
+    /// Does nothing if no step is open.
+    pub(crate) fn finish_step(&self) {
+        let Some((_, began)) = self.state().open_step else { return };
+        // This syncs the log, which must not hold up the other phones of a pool.
+        tokio::task::block_in_place(|| self.emit(Body::StepFinished(StepFinished { duration_ms: Some(millis_since(began)) })));
+        let mut state = self.state();
+        (state.open_step, state.open_call) = (None, None);
+    }
+
+    pub(crate) fn new_id(&self, prefix: &str) -> String {
+        let mut state = self.state();
+        state.ids += 1;
+        format!("{prefix}{}", state.ids)
+    }
+
+    /// The stem for the next screen's files.
+    pub(crate) fn new_screen_name(&self) -> String {
+        let mut state = self.state();
+        state.screens += 1;
+        format!("{:04}", state.screens - 1)
+    }
+
+    /// Returns `name` if the file was written. The caller masks any text.
+    pub(crate) fn save(&self, name: &str, contents: &[u8]) -> Option<String> {
+        self.state().save(name, contents)
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        self.state().storage.is_some()
+    }
+
+    pub(crate) fn fault(&self) -> Option<String> {
+        self.state().fault.clone()
+    }
+
+    /// The fold so far.
+    pub(crate) fn with_run<T>(&self, read: impl FnOnce(&Run) -> T) -> T {
+        read(&self.state().run)
+    }
+
+    /// Ends the log, writes `meta.json`, and lets go of the lock.
+    pub(crate) fn finish(&self, finished: RunFinished) -> Run {
+        let duration_ms = Some(millis_since(self.state().began));
+        tokio::task::block_in_place(|| self.emit(Body::RunFinished(RunFinished { duration_ms, ..finished })));
+        let mut state = self.state();
+        if let Some((storage, _log)) = state.storage.take() {
+            let meta = derived::meta(&state.run, &storage.dir);
+            if let Err(error) = write_whole(&storage.dir.join("meta.json"), format!("{meta:#}\n")) {
+                tracing::warn!("cannot write meta.json in {}: {error}", storage.dir.display());
+            }
+        }
+        std::mem::take(&mut state.run)
+    }
+}
+
+impl State {
+    fn save(&mut self, name: &str, contents: &[u8]) -> Option<String> {
+        let path = self.storage.as_ref()?.0.dir.join(name);
+        let write = || -> io::Result<()> {
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(&path, contents)
+        };
+        write().map_err(|error| _ = self.fault.get_or_insert(format!("cannot write {}: {error}", path.display()))).ok()?;
+        Some(name.to_owned())
+    }
+}
+
+pub(crate) fn millis_since(began: Instant) -> f64 {
+    began.elapsed().as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,89 @@
+//! Values that may be typed on the phone, but never reach the disk or the model.
+
+use std::collections::BTreeMap;
+
+use device::{Text, Variables, serial_suffix};
+use events::Mask;
+
+const OPENING: &str = "${secret:";
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SecretError {
+    #[error("${{secret:{0}}} has no value; set {0} in the environment or a .env file")]
+    Unset(String),
+    #[error("${{secret:{0}}} is a model's key, which is never typed on a phone")]
+    Key(String),
+    #[error("`${{secret:{0}` is not a secret's name; write ${{secret:NAME}} with letters, digits and _")]
+    Malformed(String),
+}
+
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// By name. Only what the goal or suite declares can be typed, whatever a screen talks the model into.
+    typeable: BTreeMap<String, String>,
+    /// Pairs of a name and a value.
+    hidden: Vec<(String, String)>,
+}
+
+fn placeholder(name: &str) -> String {
+    format!("{OPENING}{name}}}")
+}
+
+/// The names in `text`, each with the position of its placeholder.
+fn references(text: &str) -> impl Iterator<Item = Result<(usize, &str), SecretError>> {
+    text.match_indices(OPENING).map(|(start, _)| {
+        let rest = &text[start + OPENING.len()..];
+        let length = rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(rest.len());
+        let is_whole = length > 0 && rest[length..].starts_with('}');
+        if is_whole { Ok((start, &rest[..length])) } else { Err(SecretError::Malformed(rest[..length].to_owned())) }
+    })
+}
+
+impl Secrets {
+    /// Looks up each `${secret:NAME}` of `texts`: `NAME_<SERIAL>` first, so that each phone can
+    /// have its own account.
+    pub fn declared_in<'a>(texts: impl IntoIterator<Item = &'a str>, serial: &str, variables: Variables) -> Result<Self, SecretError> {
+        let mut secrets = Self::default();
+        for reference in texts.into_iter().flat_map(references) {
+            let (_, name) = reference?;
+            if llm::KEY_VARIABLES.iter().any(|key| key.eq_ignore_ascii_case(name)) {
+                return Err(SecretError::Key(name.to_owned()));
+            }
+            let value = variables(&format!("{name}_{}", serial_suffix(serial))).or_else(|| variables(name));
+            secrets.allow(name, &value.ok_or_else(|| SecretError::Unset(name.to_owned()))?);
+        }
+        Ok(secrets)
+    }
+
+    /// Hides `value`, and lets the model type it by its name.
+    pub fn allow(&mut self, name: &str, value: &str) {
+        self.typeable.insert(name.to_owned(), value.to_owned());
+        self.hide(name, value);
+    }
+
+    pub fn hide(&mut self, name: &str, value: &str) {
+        self.hidden.push((name.to_owned(), value.to_owned()));
+    }
+
+    pub fn mask(&self) -> Mask {
+        Mask::new(self.hidden.iter().map(|(name, value)| (value.clone(), placeholder(name))))
+    }
+
+    /// `text` as it would be read off a screen, where long secrets are masked and short ones are not.
+    pub(crate) fn as_on_screen(&self, text: &str) -> String {
+        let typed = self.fill_in(text).unwrap_or_else(|_| Text::plain(text));
+        self.mask().text(typed.expose()).into_owned()
+    }
+
+    /// What to type for `text`. The error is for the model.
+    pub(crate) fn fill_in(&self, text: &str) -> Result<Text, String> {
+        let (mut typed, mut copied) = (String::new(), 0);
+        for reference in references(text) {
+            let (start, name) = reference.map_err(|error| error.to_string())?;
+            let value = self.typeable.get(name).ok_or_else(|| format!("{} is not one of this task's secrets", placeholder(name)))?;
+            typed.extend([&text[copied..start], value]);
+            copied = start + placeholder(name).len();
+        }
+        Ok(Text::shown_as(typed + &text[copied..], text))
+    }
+}

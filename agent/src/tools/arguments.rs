@@ -1,0 +1,55 @@
+//! A call's arguments. Models often quote numbers, flags and lists, so those are taken too.
+
+use events::Json;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Fault;
+
+pub(crate) struct Arguments(Value);
+
+impl Arguments {
+    pub fn of(args: &Json) -> Self {
+        Self(args.to_value())
+    }
+
+    pub fn optional<T: DeserializeOwned>(&self, name: &str, expected: &str) -> Result<Option<T>, Fault> {
+        let value = &self.0[name];
+        let unquoted = || {
+            let text = value.as_str()?.trim();
+            let spellings = [text.to_owned(), text.to_lowercase(), format!("[{}]", text.trim_matches(['(', ')']))];
+            spellings.iter().find_map(|spelling| serde_json::from_str(spelling).ok())
+        };
+        let parsed = serde_json::from_value(value.clone()).ok().or_else(unquoted);
+        parsed.ok_or_else(|| Fault::Invalid(format!("`{name}` must be {expected}")))
+    }
+
+    pub fn required<T: DeserializeOwned>(&self, name: &str, expected: &str) -> Result<T, Fault> {
+        self.optional(name, expected)?.ok_or_else(|| Fault::Invalid(format!("`{name}` is missing; it must be {expected}")))
+    }
+
+    pub fn number(&self, name: &str) -> Result<f64, Fault> {
+        self.required(name, "a number")
+    }
+
+    pub fn whole_number(&self, name: &str) -> Result<i64, Fault> {
+        let number = self.required::<f64>(name, "a whole number")?;
+        if number.fract() == 0.0 { Ok(number as i64) } else { Err(Fault::Invalid(format!("`{name}` must be a whole number"))) }
+    }
+
+    pub fn flag(&self, name: &str) -> Result<Option<bool>, Fault> {
+        self.optional(name, "true or false")
+    }
+
+    pub fn required_flag(&self, name: &str) -> Result<bool, Fault> {
+        self.required(name, "true or false")
+    }
+
+    /// A phone number given as a number is still meant as text.
+    pub fn text(&self, name: &str) -> Result<String, Fault> {
+        match &self.0[name] {
+            Value::Number(number) => Ok(number.to_string()),
+            _ => self.required(name, "a text"),
+        }
+    }
+}

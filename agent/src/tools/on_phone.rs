@@ -1,0 +1,131 @@
+//! From a tool call to an action on the phone.
+
+use std::time::Duration;
+
+use device::{Action, Key, Keyboard, Outcome, Perception, Point, Quoted};
+use events::{Element, is_password_field};
+
+use super::{Arguments, Fault};
+use crate::opener::find_app;
+use crate::session::Session;
+
+const LONGEST_WAIT_SECONDS: f64 = 60.0;
+const LONGEST_GESTURE_SECONDS: f64 = 15.0;
+
+/// What a call is aimed at. It is known, and logged, before anything is done.
+#[derive(Default)]
+pub(crate) struct Aimed {
+    pub target: Option<Element>,
+    pub into_password_field: bool,
+    point: Option<Point>,
+}
+
+/// `shown` is the screen that the model saw. If earlier calls of its reply have acted since, `now`
+/// is the screen after them, and a target must still be on it.
+pub(crate) fn aim(session: &Session, name: &str, arguments: &Arguments, shown: &Perception, now: Option<&Perception>) -> Result<Aimed, Fault> {
+    let changed = || Fault::Refused("not done, as the screen has changed since you saw it".to_owned());
+    let (screen, is_typing) = (now.unwrap_or(shown), name.starts_with("type"));
+    let is_same_page = (&screen.app, &screen.page, screen.modal, screen.size) == (&shown.app, &shown.page, shown.modal, shown.size);
+    let at = |point| (screen.element_at(point), Some(point));
+    let (target, point) = match name {
+        "type" if arguments.optional::<f64>("index", "a whole number")?.is_none_or(|index| index == -1.0) => (screen.focused_field(), None),
+        "click" | "double_click" | "long_press" | "type" => {
+            let index = arguments.whole_number("index")?;
+            let meant = shown.element(u32::try_from(index).map_err(|_| Fault::Invalid(format!("there is no element {index}")))?)?;
+            let found = if now.is_some() { find_again(meant, screen).filter(|_| is_same_page).ok_or_else(changed)? } else { meant };
+            (Some(found), Some(screen.tap_point(found.index.unwrap_or_default(), session.setup.settings.aim)?))
+        }
+        "click_at" | "long_press_at" | "type_at" | "click_area" | "swipe" | "drag" | "pinch_zoom" if !is_same_page => return Err(changed()),
+        "click_at" | "long_press_at" | "type_at" => at(shown.to_device(arguments.number("x")?, arguments.number("y")?)?),
+        "click_area" => {
+            let middle = |first, second| Ok::<_, Fault>((arguments.number(first)? + arguments.number(second)?) / 2.0);
+            at(shown.to_device(middle("x1", "x2")?, middle("y1", "y2")?)?)
+        }
+        _ => (None, None),
+    };
+    let is_secret_field = |field: &Element| is_password_field(field, &screen.elements.elements) || (field.focused && screen.keyboard == Keyboard::Secure);
+    let into_password_field = is_typing && target.map_or(screen.keyboard == Keyboard::Secure, is_secret_field);
+    Ok(Aimed { target: target.cloned(), into_password_field, point })
+}
+
+/// The same element on a later screen: the only one like it, or the one in the same place.
+fn find_again<'a>(meant: &Element, screen: &'a Perception) -> Option<&'a Element> {
+    let is_alike = |other: &&Element| other.index.is_some() && (&other.class, &other.id, other.label()) == (&meant.class, &meant.id, meant.label());
+    let alike: Vec<_> = screen.elements.elements.iter().filter(is_alike).collect();
+    alike.iter().find(|other| other.bounds == meant.bounds || alike.len() == 1).copied()
+}
+
+/// Returns what to tell the model.
+pub(crate) async fn carry_out(session: &Session<'_>, name: &str, arguments: &Arguments, aimed: &Aimed, shown: &Perception) -> Result<String, Fault> {
+    let point_of = |name| arguments.required(name, "[x, y]").and_then(|(x, y)| Ok(shown.to_device(x, y)?));
+    let seconds = |most: f64| Ok::<_, Fault>(arguments.optional::<f64>("duration", "a number of seconds")?.unwrap_or(1.0).clamp(0.0, most));
+    let gesture_ms = || seconds(LONGEST_GESTURE_SECONDS).map(|seconds| (seconds * 1000.0) as u32);
+    let place = aimed.target.as_ref().map_or_else(|| "the screen".to_owned(), |target| format!("{} {}", target.class, Quoted(target.label())));
+    let (action, done) = match (name, aimed.point) {
+        ("click" | "click_at" | "click_area", Some(point)) => (Action::Tap(point), format!("Tapped {place}.")),
+        ("double_click", Some(point)) => (Action::DoubleTap(point), format!("Tapped {place} twice.")),
+        ("long_press" | "long_press_at", Some(point)) => (Action::LongPress(point), format!("Held {place}.")),
+        ("type" | "type_at", into) => return type_text(session, arguments, into, &place).await,
+        ("swipe", _) => {
+            let fast = arguments.flag("fast")?.unwrap_or(session.setup.settings.swipes_are_fast);
+            (Action::Swipe { from: point_of("coordinate")?, to: point_of("coordinate2")?, duration_ms: gesture_ms()?, fast }, "Swiped.".to_owned())
+        }
+        ("drag", _) => (Action::Drag { from: point_of("coordinate")?, to: point_of("coordinate2")?, duration_ms: gesture_ms()? }, "Dragged.".to_owned()),
+        ("pinch_zoom", _) => (pinch(arguments, shown)?, "Pinched.".to_owned()),
+        ("system_button", _) => {
+            let button = arguments.text("button")?;
+            (Action::PressKey(button.parse()?), format!("Pressed {button}."))
+        }
+        ("open_app", _) => {
+            let package = find_app(session, &arguments.text("text")?).await?.package.clone();
+            let done = format!("Opened {package}.");
+            (Action::StartApp { package, ability: None }, done)
+        }
+        ("set_rotation", _) => {
+            let orientation: device::Orientation = arguments.required("orientation", "portrait, landscape, portrait_inverted or landscape_inverted")?;
+            (Action::Rotate(orientation), format!("The screen is in {} now.", orientation.as_str()))
+        }
+        ("fold_display", _) => {
+            let expanded = arguments.required_flag("expanded")?;
+            (Action::Fold { expanded }, format!("The phone is {} now.", if expanded { "open" } else { "folded" }))
+        }
+        ("unlock_device", _) => (Action::Unlock, "Unlocked.".to_owned()),
+        ("wait", _) => {
+            let seconds = seconds(LONGEST_WAIT_SECONDS)?;
+            tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+            return Ok(format!("Waited {seconds} s."));
+        }
+        _ => return Err(Fault::Invalid(format!("`{name}` is not an action on the phone"))),
+    };
+    session.device.act(&action).await?;
+    Ok(done)
+}
+
+async fn type_text(session: &Session<'_>, arguments: &Arguments, into: Option<Point>, place: &str) -> Result<String, Fault> {
+    let text = session.secrets.fill_in(&arguments.text("text")?).map_err(Fault::Invalid)?;
+    let (clear, dismisses) = (arguments.flag("clear")?.unwrap_or(false), arguments.flag("dismiss_after")?.unwrap_or(false));
+    let outcome = session.device.act(&Action::InputText { text, into, clear }).await?;
+    // With no keyboard up, Back would leave the page.
+    if dismisses && session.glance().await?.keyboard.is_up() {
+        session.device.act(&Action::PressKey(Key::BACK)).await?;
+    }
+    let check = if outcome == (Outcome::Typed { confirmed: true }) { "" } else { " The field's content could not be read back." };
+    Ok(format!("Typed into {place}.{check}"))
+}
+
+fn pinch(arguments: &Arguments, shown: &Perception) -> Result<Action, Fault> {
+    let (usual, allowed) = match arguments.text("direction")?.to_lowercase().as_str() {
+        "in" => (120.0, 101.0..=500.0),
+        "out" => (80.0, 1.0..=99.0),
+        _ => return Err(Fault::Invalid("`direction` must be in or out".to_owned())),
+    };
+    let scale = arguments.optional::<f64>("scale_percent", "a number")?.unwrap_or(usual);
+    if !allowed.contains(&scale) {
+        return Err(Fault::Invalid(format!("for that direction, `scale_percent` must be from {} to {}", allowed.start(), allowed.end())));
+    }
+    let centre = match arguments.optional("coordinate", "[x, y]")? {
+        Some((x, y)) => shown.to_device(x, y)?,
+        None => Point::new((shown.size.width / 2) as i32, (shown.size.height / 2) as i32),
+    };
+    Ok(Action::Pinch { centre, scale_percent: scale as u32 })
+}
