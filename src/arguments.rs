@@ -1,13 +1,21 @@
 //! The command line.
 
-use clap::{Parser, Subcommand};
+use std::ffi::OsString;
 
-use crate::commands::{compact, sql, view};
-use crate::failure::Outcome;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::{compact, demo, devices, doctor, perceive, run, simulate, sql, test, view};
+use crate::failure::{Failure, Outcome};
+
+/// The Python tool's commands that this one does not have.
+const NOT_HERE: [&str; 6] = ["mcp", "farm", "feedback", "memory", "hypium", "explore"];
 
 /// Run an LLM agent on HarmonyOS phones, and understand what it did.
 #[derive(Parser)]
 #[command(name = "harmonyrun", version = concat!("v", env!("CARGO_PKG_VERSION")), max_term_width = 110)]
+#[command(
+    after_help = "A goal with a space or Chinese in it needs no command: harmonyrun \"打开设置\"\nNew here? Try: harmonyrun demo"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -15,24 +23,75 @@ struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Have the agent reach a goal on a phone
+    Run(Box<run::Arguments>),
+    /// Run test suites on a pool of phones
+    Test(Box<test::Arguments>),
     /// Show runs in the browser
     View(view::Arguments),
     /// Ask SQL about runs
     Sql(sql::Arguments),
+    /// List the phones that hdc knows
+    Devices,
+    /// Connect a phone or emulator on the network, or check one on USB
+    Connect {
+        /// A serial, or address:port
+        serial: String,
+    },
+    /// Disconnect a phone or emulator on the network
+    Disconnect {
+        /// Its address:port
+        serial: String,
+    },
+    /// Check the config, hdc, the phone and the model
+    Doctor(doctor::Arguments),
+    /// Record runs on simulated phones, and show them; needs no phone and no key
+    Demo(demo::Arguments),
+    /// Serve simulated phones and a scripted model until stopped
+    Simulate(simulate::Arguments),
+    /// Print what the model would be shown for a saved layout
+    Perceive(perceive::Arguments),
     /// Bring the index up to date now; `view` and `sql` do it as needed
     Compact(compact::Arguments),
 }
 
-pub fn parse() -> Command {
-    Arguments::parse().command
+pub fn parse() -> Outcome<Command> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    if let Some(first) =
+        words.get(1).and_then(|word| word.to_str()).filter(|word| !word.starts_with('-') && *word != "help")
+    {
+        let definition = Arguments::command();
+        let commands: Vec<_> = definition.get_subcommands().map(clap::Command::get_name).collect();
+        if first.contains(|letter: char| letter.is_whitespace() || !letter.is_ascii()) {
+            words.insert(1, "run".into());
+        } else if NOT_HERE.contains(&first) {
+            return Err(Failure::usage(format!("this release has no `{first}` command"))
+                .help("the Python tool has; CHANGELOG.md lists what is here"));
+        } else if !commands.contains(&first) {
+            // A lone word is more likely a slip than a goal, and a slip must not be carried out on a phone.
+            let nearest = agent::suggest(first, &commands);
+            return Err(Failure::usage(format!("there is no command `{first}`"))
+                .help(format!("{nearest}\nto give the word as a goal: harmonyrun run {first}")));
+        }
+    }
+    Ok(Arguments::parse_from(words).command)
 }
 
 impl Command {
     pub async fn run(self) -> Outcome {
         crate::terminal::show_diagnostics();
         match self {
+            Self::Run(arguments) => run::run(*arguments).await,
+            Self::Test(arguments) => test::run(*arguments).await,
             Self::View(arguments) => view::run(arguments).await,
             Self::Sql(arguments) => sql::run(arguments).await,
+            Self::Devices => devices::list().await,
+            Self::Connect { serial } => devices::connect(&serial).await,
+            Self::Disconnect { serial } => devices::disconnect(&serial).await,
+            Self::Doctor(arguments) => doctor::run(arguments).await,
+            Self::Demo(arguments) => demo::run(arguments).await,
+            Self::Simulate(arguments) => simulate::run(arguments).await,
+            Self::Perceive(arguments) => perceive::run(arguments),
             Self::Compact(arguments) => compact::run(arguments),
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::process::ExitCode;
 
 use console::style;
+use events::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -18,6 +19,22 @@ pub enum Exit {
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(exit as u8)
+    }
+}
+
+impl Exit {
+    /// The worst of some runs' statuses.
+    pub fn of(statuses: impl IntoIterator<Item = Status>) -> Self {
+        let statuses: Vec<_> = statuses.into_iter().collect();
+        let by_weight = [
+            (Status::Interrupted, Self::Interrupted),
+            (Status::Failed, Self::Failed),
+            (Status::Error, Self::Error),
+        ];
+        by_weight
+            .into_iter()
+            .find(|(status, _)| statuses.contains(status))
+            .map_or(Self::Passed, |(_, exit)| exit)
     }
 }
 
@@ -44,6 +61,10 @@ impl Failure {
 
     pub fn help(self, help: impl Display) -> Self {
         Self { help: Some(help.to_string()), ..self }
+    }
+
+    pub fn in_one_line(self) -> String {
+        self.help.into_iter().fold(self.message, |message, help| format!("{message}; {help}"))
     }
 
     pub fn report(self) -> Exit {

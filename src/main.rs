@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod config;
 mod failure;
+mod interrupt;
 mod terminal;
 
 use std::process::ExitCode;
@@ -16,12 +17,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
-    let command = arguments::parse();
     let run = || {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
         let runtime = runtime.expect("the system can start threads");
-        let outcome = runtime.block_on(command.run());
+        let outcome = arguments::parse().and_then(|command| runtime.block_on(command.run()));
         // Indexing may still be under way, and is safe to abandon.
         runtime.shutdown_background();
         outcome.unwrap_or_else(failure::Failure::report)

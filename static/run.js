@@ -6,7 +6,7 @@ import { linkScreenAndText } from "./pointing.js";
 import { enableStepping, isShortcut } from "./stepping.js";
 
 enableNotes();
-if (document.querySelector("#phone")) {
+if (document.querySelector("#panes")) {
   enableStepping();
   linkScreenAndText();
 }

@@ -2,8 +2,8 @@
 
 import { all, closest, one } from "./dom.js";
 
-const rows = all(".step-list [data-step]");
 const video = document.querySelector("video");
+let rows = all(".step-list [data-step]");
 let selected = "";
 /** @type {AbortController | undefined} */
 let loading;
@@ -17,10 +17,12 @@ export function isShortcut(event) {
 
 /** @param {string} step */
 function markSelected(step) {
+  const hasMoved = step !== selected;
   selected = step;
   for (const marked of all("[data-step][aria-current]")) marked.removeAttribute("aria-current");
   for (const element of all(`:is(.step-list, .strip) [data-step="${step}"]`)) {
     element.setAttribute("aria-current", "step");
+    if (!hasMoved) continue;
     element.closest("details")?.setAttribute("open", "");
     if (element instanceof HTMLAnchorElement) element.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
@@ -28,7 +30,7 @@ function markSelected(step) {
 
 /** @param {boolean} seeks */
 function syncRecording(seeks) {
-  if (!video) return;
+  if (!video || !selected) return;
   video.hidden = phone().dataset.screen !== "recording";
   if (video.hidden) {
     video.pause();
@@ -117,8 +119,8 @@ function onClick(event) {
  * @param {MouseEvent} event
  */
 function preview(event) {
-  const image = phone().querySelector("img");
-  if (!image) return;
+  const image = document.querySelector("#phone img");
+  if (!(image instanceof HTMLImageElement)) return;
   const step = closest(event, "[data-step]")?.dataset.step;
   const other = step && step !== selected ? document.querySelector(`.strip [data-step="${step}"] img`) : null;
   image.dataset.own ??= image.src;
@@ -127,8 +129,14 @@ function preview(event) {
 }
 
 export function enableStepping() {
-  markSelected(phone().dataset.shownStep ?? "");
+  // A running run may have no step yet.
+  const shownStep = () => document.getElementById("phone")?.dataset.shownStep ?? "";
+  markSelected(shownStep());
   syncRecording(true);
+  one("main", HTMLElement).addEventListener("refreshed", () => {
+    rows = all(".step-list [data-step]");
+    markSelected(shownStep());
+  });
   document.addEventListener("keydown", onKey);
   document.addEventListener("click", onClick);
   // Not `mouseover`, which also fires when the arrow keys scroll a row under a resting pointer.

@@ -31,7 +31,8 @@ impl AnswerSchema {
         if !self.is_wrapped() {
             return self.schema.clone();
         }
-        let mut wrapper = json!({"type": "object", "properties": {"value": self.schema}, "required": ["value"]});
+        let mut wrapper =
+            json!({"type": "object", "properties": {"value": self.schema}, "required": ["value"]});
         for key in ["$defs", "definitions"].into_iter().filter(|key| self.schema.get(key).is_some()) {
             wrapper[key] = self.schema[key].clone();
         }
@@ -39,22 +40,46 @@ impl AnswerSchema {
     }
 
     /// `None`, with a warning in the log, if no valid answer comes. The verdict stands either way.
-    pub(crate) async fn fill(&self, session: &Session<'_>, goal: &str, result: &str, screen: Option<&str>) -> Option<Value> {
-        let warn = |why: String| session.recorder.notice("warning", format!("there is no structured answer: {why}"));
+    pub(crate) async fn fill(
+        &self,
+        session: &Session<'_>,
+        goal: &str,
+        result: &str,
+        screen: Option<&str>,
+    ) -> Option<Value> {
+        let warn =
+            |why: String| session.recorder.notice("warning", format!("there is no structured answer: {why}"));
         self.ask(session, goal, result, screen).await.map_err(warn).ok()
     }
 
-    async fn ask(&self, session: &Session<'_>, goal: &str, result: &str, screen: Option<&str>) -> Result<Value, String> {
+    async fn ask(
+        &self,
+        session: &Session<'_>,
+        goal: &str,
+        result: &str,
+        screen: Option<&str>,
+    ) -> Result<Value, String> {
         let screen = screen.map(|text| format!("\n<screen>\n{text}</screen>")).unwrap_or_default();
         let mut request = Request {
-            system: session.setup.prompts.render("answer.md", context!()).map_err(|error| error.to_string())?,
-            tools: vec![Tool { name: "answer".into(), description: "Give the answer.".into(), parameters: self.parameters() }],
-            messages: vec![Message::user(format!("<goal>\n{goal}\n</goal>\n<result>\n{result}\n</result>{screen}"))],
+            system: session
+                .setup
+                .prompts
+                .render("answer.md", context!())
+                .map_err(|error| error.to_string())?,
+            tools: vec![Tool {
+                name: "answer".into(),
+                description: "Give the answer.".into(),
+                parameters: self.parameters(),
+            }],
+            messages: vec![Message::user(format!(
+                "<goal>\n{goal}\n</goal>\n<result>\n{result}\n</result>{screen}"
+            ))],
             forced_tool: Some("answer".into()),
         };
         let mut complaint = String::new();
         for _ in 0..ATTEMPTS {
-            let reply = session.ask(Role::StructuredOutput, &request).await.map_err(|error| error.to_string())?;
+            let reply =
+                session.ask(Role::StructuredOutput, &request).await.map_err(|error| error.to_string())?;
             let mut given = reply.runnable_calls().first().map(|call| call.args.to_value());
             if self.is_wrapped() {
                 given = given.map(|mut arguments| arguments["value"].take());

@@ -1,6 +1,7 @@
 //! App cards: advice on one app, from the user's folder or from a server.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,11 +31,16 @@ pub struct CardServer {
     pub attempts: u32,
 }
 
-fn read(path: &Path) -> Result<String, CardsError> {
+pub(crate) fn read_card(path: &Path) -> Result<String, CardsError> {
     let failed = |reason: String| CardsError::File { path: path.to_owned(), reason };
-    let bytes = std::fs::read(path).map_err(|error| failed(error.to_string()))?;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_CARD_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| failed(error.to_string()))?;
     match events::decode_text(&bytes) {
-        _ if bytes.len() > LARGEST_CARD_BYTES => Err(failed(format!("it is over the limit of {} KiB", LARGEST_CARD_BYTES >> 10))),
+        _ if bytes.len() > LARGEST_CARD_BYTES => {
+            Err(failed(format!("it is over the limit of {} KiB", LARGEST_CARD_BYTES >> 10)))
+        }
         (text, false) => Ok(text.replace("\r\n", "\n")),
         (_, true) => Err(failed("it is not UTF-8 text; save it with that encoding".to_owned())),
     }
@@ -45,13 +51,21 @@ impl Cards {
     pub fn new(folder: Option<&Path>, server: Option<CardServer>) -> Result<Self, CardsError> {
         let mut cards = Self::default();
         if let Some(map) = folder.map(|folder| folder.join("app_cards.json")).filter(|map| map.exists()) {
-            let names: HashMap<String, PathBuf> = serde_json::from_str(&read(&map)?)
-                .map_err(|error| CardsError::File { path: map.clone(), reason: format!("{error}; it should be like {{\"com.example.shop\": \"shop.md\"}}") })?;
-            cards.local = names.into_iter().map(|(bundle, name)| (bundle, map.with_file_name("").join(name))).collect();
+            let names: HashMap<String, PathBuf> =
+                serde_json::from_str(&read_card(&map)?).map_err(|error| CardsError::File {
+                    path: map.clone(),
+                    reason: format!("{error}; it should be like {{\"com.example.shop\": \"shop.md\"}}"),
+                })?;
+            cards.local =
+                names.into_iter().map(|(bundle, name)| (bundle, map.with_file_name("").join(name))).collect();
         }
         if let Some(server) = server {
-            let url = reqwest::Url::parse(&server.url).map_err(|error| CardsError::Server(error.to_string()))?;
-            let client = llm::http_client(&url).timeout(server.timeout).build().map_err(|error| CardsError::Server(error.to_string()))?;
+            let url =
+                reqwest::Url::parse(&server.url).map_err(|error| CardsError::Server(error.to_string()))?;
+            let client = llm::http_client(&url)
+                .timeout(server.timeout)
+                .build()
+                .map_err(|error| CardsError::Server(error.to_string()))?;
             cards.server = Some((server, client));
         }
         Ok(cards)
@@ -70,10 +84,12 @@ impl Cards {
             match answer {
                 Ok(Some(card)) => return (Some(card), troubles),
                 Ok(None) => {}
-                Err(error) => troubles.push(format!("the app card server gave no card for {bundle}: {error}")),
+                Err(error) => {
+                    troubles.push(format!("the app card server gave no card for {bundle}: {error}"))
+                }
             }
         }
-        let local = self.local.get(bundle).map(|path| read(path)).transpose();
+        let local = self.local.get(bundle).map(|path| read_card(path)).transpose();
         let card = local.unwrap_or_else(|error| {
             troubles.push(format!("the app card for {bundle} cannot be read: {error}"));
             None
@@ -82,9 +98,16 @@ impl Cards {
     }
 }
 
-async fn ask(client: &reqwest::Client, server: &CardServer, bundle: &str, goal: &str) -> Result<Option<String>, String> {
+async fn ask(
+    client: &reqwest::Client,
+    server: &CardServer,
+    bundle: &str,
+    goal: &str,
+) -> Result<Option<String>, String> {
     let plainly = |error: reqwest::Error| error.without_url().to_string();
-    let request = client.post(format!("{}/app-cards", server.url.trim_end_matches('/'))).json(&json!({"package_name": bundle, "instruction": goal}));
+    let request = client
+        .post(format!("{}/app-cards", server.url.trim_end_matches('/')))
+        .json(&json!({"package_name": bundle, "instruction": goal}));
     let response = request.send().await.map_err(plainly)?;
     if response.status() == reqwest::StatusCode::NOT_FOUND {
         return Ok(None);

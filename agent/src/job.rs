@@ -41,16 +41,21 @@ impl Job<'_> {
         // The log's first line names the phone, so what it takes to connect is held until then.
         let early_ops = Arc::new(Mutex::new(Vec::new()));
         let held = early_ops.clone();
-        let connected = connector.connect(Arc::new(move |op| held.lock().unwrap_or_else(PoisonError::into_inner).push(op))).await;
+        let connected = connector
+            .connect(Arc::new(move |op| held.lock().unwrap_or_else(PoisonError::into_inner).push(op)))
+            .await;
         if let Ok(device) = &connected {
-            (started.device, started.device_model) = (Some(device.facts().serial.clone()), device.facts().model.clone());
+            (started.device, started.device_model) =
+                (Some(device.facts().serial.clone()), device.facts().model.clone());
             if let Some(app) = &started.app {
                 started.app_version = device.app_version(app).await.unwrap_or_default();
             }
         }
         started.model = Some(setup.models.main.model().to_owned());
         recorder.begin(started);
-        std::mem::take(&mut *early_ops.lock().unwrap_or_else(PoisonError::into_inner)).into_iter().for_each(|op| recorder.device_op(op));
+        std::mem::take(&mut *early_ops.lock().unwrap_or_else(PoisonError::into_inner))
+            .into_iter()
+            .for_each(|op| recorder.device_op(op));
         let device = match connected {
             Ok(device) => device,
             Err(error) => return recorder.finish(Verdict::from(error).into()),
@@ -59,9 +64,14 @@ impl Job<'_> {
         device.observe(Some(Arc::new(move |op| observing.device_op(op))));
 
         let session = Session::new(setup, device.as_ref(), &recorder, secrets, cancel);
-        let is_filming = setup.settings.records_video && recorder.is_stored() && session.warn_on_failure("recording the screen", device.start_recording().await).is_some();
+        let is_filming = setup.settings.records_video
+            && recorder.is_stored()
+            && session.warn_on_failure("recording the screen", device.start_recording().await).is_some();
         let finished = work.carry_out(&session).await;
-        if is_filming && let Some(video) = session.warn_on_failure("fetching the recording", device.stop_recording().await) {
+        if is_filming
+            && let Some(video) =
+                session.warn_on_failure("fetching the recording", device.stop_recording().await)
+        {
             recorder.save("screenshots/recording.mp4", &video);
         }
         let closed = device.close().await;

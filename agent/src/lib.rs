@@ -14,6 +14,8 @@ mod record;
 mod secrets;
 mod session;
 mod settings;
+mod suggest;
+pub mod suite;
 mod tools;
 mod verdict;
 
@@ -22,7 +24,8 @@ pub use cards::{CardServer, Cards, CardsError};
 pub use case::{Assertion, CasePlan, Checkpoint, Posture};
 pub use job::{Connector, Job, Work};
 pub use prompts::{Language, PromptError, Prompts};
-pub use record::{Listener, Recorder, Storage, folder_stamp, iso, write_whole};
+pub use record::{Listener, Recorder, Storage, folder_stamp, write_whole};
 pub use secrets::{SecretError, Secrets};
 pub use settings::{Models, Recovery, Role, Settings, Setup};
+pub use suggest::suggest;
 pub use tools::withholdable_tools;

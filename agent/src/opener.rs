@@ -14,18 +14,30 @@ pub(crate) async fn find_app<'a>(session: &'a Session<'_>, wanted: &str) -> Resu
     if let Some(app) = by_rule(apps, wanted) {
         return Ok(app);
     }
-    let line = |app: &App| format!("{}\t{}", app.package, app.name.as_deref().unwrap_or("").replace(['\t', '\n', '<'], " "));
+    let line = |app: &App| {
+        format!("{}\t{}", app.package, app.name.as_deref().unwrap_or("").replace(['\t', '\n', '<'], " "))
+    };
     let parameters = json!({"type": "object", "properties": {"bundle": {"type": ["string", "null"]}}, "required": ["bundle"]});
     let request = Request {
-        system: session.setup.prompts.render("app_opener.md", context!(apps => apps.iter().map(line).collect::<Vec<_>>())).map_err(|error| Fault::Ends(error.into()))?,
+        system: session
+            .setup
+            .prompts
+            .render("app_opener.md", context!(apps => apps.iter().map(line).collect::<Vec<_>>()))
+            .map_err(|error| Fault::Ends(error.into()))?,
         tools: vec![Tool { name: "choose_app".into(), description: "Name the app.".into(), parameters }],
-        messages: vec![Message::CacheAnchor, Message::user(format!("<request>{}</request>", wanted.replace('<', " ")))],
+        messages: vec![
+            Message::CacheAnchor,
+            Message::user(format!("<request>{}</request>", wanted.replace('<', " "))),
+        ],
         forced_tool: Some("choose_app".into()),
     };
     // The agent can still find the app on the launcher, so a failure here ends nothing.
-    let no_app = |why: String| Fault::Refused(format!("no installed app was found for {}{why}", Quoted(wanted)));
-    let reply = session.ask(Role::AppOpener, &request).await.map_err(|error| no_app(format!(" ({error})")))?;
-    let bundle = reply.runnable_calls().first().map(|call| call.args.to_value()["bundle"].take()).unwrap_or_default();
+    let no_app =
+        |why: String| Fault::Refused(format!("no installed app was found for {}{why}", Quoted(wanted)));
+    let reply =
+        session.ask(Role::AppOpener, &request).await.map_err(|error| no_app(format!(" ({error})")))?;
+    let bundle =
+        reply.runnable_calls().first().map(|call| call.args.to_value()["bundle"].take()).unwrap_or_default();
     apps.iter().find(|app| bundle == *app.package).ok_or_else(|| no_app(String::new()))
 }
 
@@ -39,5 +51,7 @@ fn by_rule<'a>(apps: &'a [App], wanted: &str) -> Option<&'a App> {
         found.next().filter(|_| found.next().is_none() && !wanted_name.is_empty())
     };
     let by_bundle = apps.iter().find(|app| app.package == wanted.trim());
-    by_bundle.or_else(|| only(&|name| plain(name) == wanted_name)).or_else(|| only(&|name| name.split_whitespace().any(|word| plain(word) == wanted_name)))
+    by_bundle
+        .or_else(|| only(&|name| plain(name) == wanted_name))
+        .or_else(|| only(&|name| name.split_whitespace().any(|word| plain(word) == wanted_name)))
 }

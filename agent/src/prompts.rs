@@ -18,7 +18,16 @@ macro_rules! built_in {
 }
 
 const BUILT_IN: [(&str, &str, &str); 10] = built_in!(
-    "system.md", "manager.md", "executor.md", "reading.md", "acting.md", "judging.md", "goal.md", "observation.md", "app_opener.md", "answer.md"
+    "system.md",
+    "manager.md",
+    "executor.md",
+    "reading.md",
+    "acting.md",
+    "judging.md",
+    "goal.md",
+    "observation.md",
+    "app_opener.md",
+    "answer.md"
 );
 
 #[derive(Debug, thiserror::Error)]
@@ -42,9 +51,15 @@ impl Prompts {
         let unreadable = |path: &Path, source| PromptError::Unreadable { path: path.to_owned(), source };
         let subfolder = if language == Language::Zh { "zh" } else { "en" };
         for (name, english, chinese) in BUILT_IN {
-            let places = overrides.into_iter().flat_map(|folder| [folder.join(subfolder).join(name), folder.join(name)]);
+            let places = overrides
+                .into_iter()
+                .flat_map(|folder| [folder.join(subfolder).join(name), folder.join(name)]);
             let source = match places.into_iter().find(|path| path.is_file()) {
-                Some(path) => events::decode_text(&std::fs::read(&path).map_err(|error| unreadable(&path, error))?).0.replace("\r\n", "\n"),
+                Some(path) => {
+                    events::decode_text(&std::fs::read(&path).map_err(|error| unreadable(&path, error))?)
+                        .0
+                        .replace("\r\n", "\n")
+                }
                 None => if language == Language::Zh { chinese } else { english }.to_owned(),
             };
             // The engine drops a last line break, which an included part needs.
@@ -52,7 +67,9 @@ impl Prompts {
         }
         if let Some(folder) = overrides {
             folder.read_dir().map_err(|error| unreadable(folder, error))?;
-            let has = |name: &str| ["", "en", "zh"].iter().any(|subfolder| folder.join(subfolder).join(name).is_file());
+            let has = |name: &str| {
+                ["", "en", "zh"].iter().any(|subfolder| folder.join(subfolder).join(name).is_file())
+            };
             if !BUILT_IN.iter().any(|(name, ..)| has(name)) {
                 return Err(PromptError::NoneFound(folder.to_owned()));
             }

@@ -1,6 +1,6 @@
 //! Values that may be typed on the phone, but never reach the disk or the model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use device::{Text, Variables, serial_suffix};
 use events::Mask;
@@ -33,26 +33,49 @@ fn placeholder(name: &str) -> String {
 fn references(text: &str) -> impl Iterator<Item = Result<(usize, &str), SecretError>> {
     text.match_indices(OPENING).map(|(start, _)| {
         let rest = &text[start + OPENING.len()..];
-        let length = rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(rest.len());
+        let length =
+            rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(rest.len());
         let is_whole = length > 0 && rest[length..].starts_with('}');
-        if is_whole { Ok((start, &rest[..length])) } else { Err(SecretError::Malformed(rest[..length].to_owned())) }
+        if is_whole {
+            Ok((start, &rest[..length]))
+        } else {
+            Err(SecretError::Malformed(rest[..length].to_owned()))
+        }
     })
 }
 
 impl Secrets {
     /// Looks up each `${secret:NAME}` of `texts`: `NAME_<SERIAL>` first, so that each phone can
     /// have its own account.
-    pub fn declared_in<'a>(texts: impl IntoIterator<Item = &'a str>, serial: &str, variables: Variables) -> Result<Self, SecretError> {
+    pub fn declared_in<'a>(
+        texts: impl IntoIterator<Item = &'a str>,
+        serial: &str,
+        variables: Variables,
+    ) -> Result<Self, SecretError> {
         let mut secrets = Self::default();
-        for reference in texts.into_iter().flat_map(references) {
-            let (_, name) = reference?;
-            if llm::KEY_VARIABLES.iter().any(|key| key.eq_ignore_ascii_case(name)) {
-                return Err(SecretError::Key(name.to_owned()));
-            }
+        for name in Self::check_names(texts)? {
             let value = variables(&format!("{name}_{}", serial_suffix(serial))).or_else(|| variables(name));
             secrets.allow(name, &value.ok_or_else(|| SecretError::Unset(name.to_owned()))?);
         }
         Ok(secrets)
+    }
+
+    /// The names that `texts` declare, whether or not they have values.
+    pub(crate) fn check_names<'a>(
+        texts: impl IntoIterator<Item = &'a str>,
+    ) -> Result<BTreeSet<&'a str>, SecretError> {
+        let check = |(_, name): (usize, &'a str)| match llm::KEY_VARIABLES
+            .iter()
+            .any(|key| key.eq_ignore_ascii_case(name))
+        {
+            true => Err(SecretError::Key(name.to_owned())),
+            false => Ok(name),
+        };
+        texts.into_iter().flat_map(references).map(|reference| check(reference?)).collect()
+    }
+
+    pub fn hide_those_of(&mut self, other: Self) {
+        self.hidden.extend(other.hidden);
     }
 
     /// Hides `value`, and lets the model type it by its name.
@@ -80,7 +103,10 @@ impl Secrets {
         let (mut typed, mut copied) = (String::new(), 0);
         for reference in references(text) {
             let (start, name) = reference.map_err(|error| error.to_string())?;
-            let value = self.typeable.get(name).ok_or_else(|| format!("{} is not one of this task's secrets", placeholder(name)))?;
+            let value = self
+                .typeable
+                .get(name)
+                .ok_or_else(|| format!("{} is not one of this task's secrets", placeholder(name)))?;
             typed.extend([&text[copied..start], value]);
             copied = start + placeholder(name).len();
         }

@@ -16,7 +16,8 @@ use crate::verdict::{UntilVerdict, Verdict};
 use crate::{Recorder, Role, Secrets, Setup};
 
 /// A layout can fail while a page is in transition, so it gets more tries after these pauses.
-const PAUSES_BEFORE_LOOKING_AGAIN: [Duration; 3] = [Duration::from_millis(200), Duration::from_millis(600), Duration::from_millis(1500)];
+const PAUSES_BEFORE_LOOKING_AGAIN: [Duration; 3] =
+    [Duration::from_millis(200), Duration::from_millis(600), Duration::from_millis(1500)];
 
 pub(crate) struct Session<'a> {
     pub setup: &'a Setup,
@@ -40,8 +41,22 @@ pub(crate) struct Seen {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(setup: &'a Setup, device: &'a dyn Device, recorder: &'a Recorder, secrets: &'a Secrets, cancel: &'a CancellationToken) -> Self {
-        Self { setup, device, recorder, secrets, cancel, apps: OnceCell::new(), app_versions: Mutex::default() }
+    pub fn new(
+        setup: &'a Setup,
+        device: &'a dyn Device,
+        recorder: &'a Recorder,
+        secrets: &'a Secrets,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        Self {
+            setup,
+            device,
+            recorder,
+            secrets,
+            cancel,
+            apps: OnceCell::new(),
+            app_versions: Mutex::default(),
+        }
     }
 
     /// For what a run can do without.
@@ -78,7 +93,9 @@ impl<'a> Session<'a> {
     async fn capture(&self, options: CaptureOptions) -> Result<Capture, DeviceError> {
         let wants_picture = options.always_screenshot || options.perceive.mode != device::Mode::A11y;
         let mut snapshot = self.device.snapshot(wants_picture, options.settle).await?;
-        if let std::borrow::Cow::Owned(masked) = self.recorder.mask.text(&String::from_utf8_lossy(&snapshot.layout)) {
+        if let std::borrow::Cow::Owned(masked) =
+            self.recorder.mask.text(&String::from_utf8_lossy(&snapshot.layout))
+        {
             snapshot.layout = masked.into_bytes();
         }
         tokio::task::block_in_place(|| Capture::of(snapshot, &options))
@@ -103,11 +120,14 @@ impl<'a> Session<'a> {
 
     pub async fn look(&self) -> UntilVerdict<Seen> {
         let began = Instant::now();
-        let Capture { perception, picture, snapshot } = self.capture_patiently(&self.setup.settings.capture).await?;
+        let Capture { perception, picture, snapshot } =
+            self.capture_patiently(&self.setup.settings.capture).await?;
         let (recorder, name) = (self.recorder, self.recorder.new_screen_name());
         let picture_path = format!("screenshots/{name}.jpeg");
         let jpeg = picture.as_ref().map(|picture| &picture.jpeg).or(snapshot.screenshot.as_ref());
-        let save_elements = |elements: &Elements| recorder.save(&format!("ui_states/{name}.json"), &serde_json::to_vec(elements).ok()?);
+        let save_elements = |elements: &Elements| {
+            recorder.save(&format!("ui_states/{name}.json"), &serde_json::to_vec(elements).ok()?)
+        };
         let mut event = ScreenSeen {
             app: perception.app.clone(),
             app_version: None,
@@ -169,9 +189,14 @@ impl<'a> Session<'a> {
     }
 
     fn save_raw(&self, name: &str, snapshot: &device::Snapshot) {
-        let save = |ending: &str, contents: &[u8]| self.recorder.save(&format!("uitest_raw/{name}.{ending}"), contents);
+        let save = |ending: &str, contents: &[u8]| {
+            self.recorder.save(&format!("uitest_raw/{name}.{ending}"), contents)
+        };
         save("json", &snapshot.layout);
-        save("bundle.json", json!({"back_stack": snapshot.back_stack, "fold": snapshot.fold}).to_string().as_bytes());
+        save(
+            "bundle.json",
+            json!({"back_stack": snapshot.back_stack, "fold": snapshot.fold}).to_string().as_bytes(),
+        );
         snapshot.screenshot.iter().for_each(|jpeg| _ = save("jpeg", jpeg));
         self.recorder.save("uitest_raw/device_info.json", json!(self.device.facts()).to_string().as_bytes());
     }

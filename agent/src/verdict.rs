@@ -23,7 +23,11 @@ impl Verdict {
     }
 
     pub fn interrupted() -> Self {
-        Self { status: Status::Interrupted, kind: None, reason: "Stopped before it reached a verdict.".to_owned() }
+        Self {
+            status: Status::Interrupted,
+            kind: None,
+            reason: "Stopped before it reached a verdict.".to_owned(),
+        }
     }
 
     pub fn is_passed(&self) -> bool {

@@ -53,9 +53,12 @@ impl Report {
         let version = hdc.version().await;
         match &hdc.settings.program {
             Some(program) => self.pass("HDC", program.display()),
-            None if version.is_ok() => {
-                self.add("HDC", Verdict::Warn, "not found; apps cannot be installed", INSTALL_HDC)
-            }
+            None if version.is_ok() => self.add(
+                "HDC",
+                Verdict::Warn,
+                "not found; a server that stops cannot be started again",
+                INSTALL_HDC,
+            ),
             None => self.add("HDC", Verdict::Fail, "not found", INSTALL_HDC),
         }
         let version = self.require("HDC Server", version, "Run `hdc kill -r`")?;

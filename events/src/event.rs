@@ -16,6 +16,11 @@ pub fn format_timestamp(time: Timestamp) -> String {
     time.to_rfc3339_opts(SecondsFormat::Micros, true)
 }
 
+/// With `+00:00`, for the Python tool's files: Python before 3.11 cannot read a `Z`.
+pub fn format_with_offset(time: Timestamp) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Micros, false)
+}
+
 /// The start of something that ended at `end`. A duration that no clock could give counts as none.
 pub fn millis_before(end: Timestamp, duration_ms: Option<f64>) -> Timestamp {
     let micros = (duration_ms.unwrap_or(0.0) * 1000.0).round() as i64;
@@ -93,6 +98,9 @@ bodies! {
     "checkpoint_judged" => CheckpointJudged(CheckpointJudged),
     "run_finished" => RunFinished(RunFinished),
     "suite_started" => SuiteStarted(Box<SuiteStarted>),
+    "case_assigned" => CaseAssigned(Box<CaseAssigned>),
+    "case_finished" => CaseFinished(Box<CaseFinished>),
+    "device_retired" => DeviceRetired(DeviceRetired),
     "suite_finished" => SuiteFinished(SuiteFinished),
     "note_added" => NoteAdded(NoteAdded),
 }

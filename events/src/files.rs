@@ -23,11 +23,12 @@ pub struct RunFiles {
     dir: PathBuf,
     /// Subfolders already found not to be links: a run names thousands of files in three of them.
     plain_folders: RefCell<Vec<String>>,
+    unread: RefCell<Vec<String>>,
 }
 
 impl RunFiles {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), plain_folders: RefCell::default() }
+        Self { dir: dir.to_owned(), plain_folders: RefCell::default(), unread: RefCell::default() }
     }
 
     pub fn dir(&self) -> &Path {
@@ -78,6 +79,19 @@ impl RunFiles {
 
     /// The file as long as it was when first looked at, so a growing log cannot keep a reader busy.
     pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.read_whole(name).inspect_err(|error| {
+            if !matches!(error.kind(), ErrorKind::Other | ErrorKind::FileTooLarge) {
+                self.unread.borrow_mut().push(name.to_owned());
+            }
+        })
+    }
+
+    /// The files that were asked for in vain, but may be there later, as when a run is being copied.
+    pub fn into_unread(self) -> Vec<String> {
+        self.unread.into_inner()
+    }
+
+    fn read_whole(&self, name: &str) -> io::Result<Vec<u8>> {
         let (path, size) = self.locate(name)?;
         if size > MAX_FILE_MIB << 20 {
             return Err(io::Error::new(

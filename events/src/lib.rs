@@ -14,9 +14,13 @@ mod screen;
 mod screen_keys;
 mod vocabulary;
 
-pub use event::{Body, Event, FORMAT_VERSION, Timestamp, format_timestamp, millis_before};
+pub use event::{
+    Body, Event, FORMAT_VERSION, Timestamp, format_timestamp, format_with_offset, millis_before,
+};
 pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text};
-pub use fold::{LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals};
+pub use fold::{
+    CaseResult, LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals,
+};
 pub use json::Json;
 pub use log::{Log, LogWriter, NewerFormat, WriteError, is_being_written, read_log};
 pub use mask::{Mask, PASSWORD_PLACEHOLDER, detect_passwords, is_password_field};

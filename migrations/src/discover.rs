@@ -5,7 +5,7 @@ use std::hash::Hasher;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use events::{FEEDBACK_LOG, Problem, SUITE_LOG, TRACE_LOG};
+use events::{FEEDBACK_LOG, Problem, RunFiles, SUITE_LOG, TRACE_LOG};
 use rayon::prelude::*;
 use twox_hash::XxHash64;
 
@@ -40,9 +40,7 @@ impl Entry {
 
     /// The `YYYYMMDD_HHMMSS` in its folder's name: an order in time that costs no reading.
     pub fn named_time(&self) -> &str {
-        let name = self.path.rsplit('/').next().unwrap_or("");
-        let time = name.strip_prefix("test_").unwrap_or(name).get(..15);
-        time.filter(|time| time.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_')).unwrap_or("")
+        self.path.rsplit('/').next().and_then(named_time).unwrap_or("")
     }
 }
 
@@ -55,6 +53,16 @@ pub struct Discovery {
 }
 
 impl Discovery {
+    /// Changes with any of its entries.
+    pub fn stamp(&self) -> u64 {
+        let mut hash = XxHash64::default();
+        for entry in &self.entries {
+            hash.write(entry.path.as_bytes());
+            hash.write_u64(entry.stamp);
+        }
+        hash.finish()
+    }
+
     fn merged(mut self, mut other: Self) -> Self {
         self.entries.append(&mut other.entries);
         self.problems.append(&mut other.problems);
@@ -82,6 +90,9 @@ fn walk(root: &Path, path: &str) -> Discovery {
     let listing = Listing::of(root, path);
     let mut found = Discovery { entries: Vec::new(), problems: listing.problems };
     let mut folders = listing.folders;
+    if folders.iter().any(|name| name == "device_state") && dir.join(META_FILE).is_file() {
+        found.problems.push(Problem::in_file(&join(path, TRACE_LOG), "is missing, so this run is left out"));
+    }
     if !path.is_empty() && is_suite_run(&dir) {
         folders.retain(|name| name != CASES_FOLDER);
         found = found.merged(suite_run(root, path));
@@ -126,14 +137,25 @@ pub fn is_run(dir: &Path) -> bool {
     fs::symlink_metadata(dir.join(TRACE_LOG)).is_ok()
 }
 
-/// Other tools write a `report.json` too, so one sign is not enough.
+/// Other tools have a `cases/` or a `report.json` too, so a renamed suite run must say what it is.
 pub fn is_suite_run(dir: &Path) -> bool {
-    let is_named_so = dir.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_2"));
-    let has_cases = || dir.join(CASES_FOLDER).is_dir();
-    let has_own_files = || [REPORT_FILE, META_FILE].iter().any(|file| dir.join(file).is_file());
-    let has_two_signs =
-        if is_named_so { has_cases() || has_own_files() } else { has_cases() && has_own_files() };
-    has_two_signs || dir.join(SUITE_LOG).is_file()
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    let is_named_so = name.starts_with("test_") && named_time(&name).is_some();
+    let has_cases = dir.join(CASES_FOLDER).is_dir();
+    let own_files = [META_FILE, REPORT_FILE];
+    let names_a_suite =
+        |file: &&str| RunFiles::new(dir).read_text(file).is_ok_and(|text| text.contains("\"suite_id\""));
+    match (is_named_so, has_cases) {
+        (true, true) => true,
+        (true, false) if own_files.iter().any(|file| dir.join(file).is_file()) => true,
+        (false, true) if own_files.iter().any(names_a_suite) => true,
+        _ => dir.join(SUITE_LOG).is_file(),
+    }
+}
+
+fn named_time(name: &str) -> Option<&str> {
+    let time = name.strip_prefix("test_").unwrap_or(name).get(..15);
+    time.filter(|time| time.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_'))
 }
 
 pub(crate) fn join(path: &str, name: &str) -> String {

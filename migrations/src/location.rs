@@ -31,7 +31,7 @@ pub struct Location {
     /// Canonical. Every `run_id` is relative to it.
     pub root: PathBuf,
     pub target: Target,
-    /// The target, relative to the root; empty for the root itself.
+    /// The target, relative to the root; empty if it is the root, as a suite that stands alone is.
     pub path: String,
     /// The part of the root that may be read. It is empty, for all of it, unless the target was
     /// found among other things, as in a Downloads folder, which is not ours to search or index.
@@ -48,6 +48,9 @@ impl Location {
         if !dir.is_dir() && !(dir.pop() && (is_run(&dir) || is_suite_run(&dir))) {
             return Err(LocateError::NotAFolder(path.to_owned()));
         }
+        if dir.ends_with(CASES_FOLDER) && dir.parent().is_some_and(is_suite_run) {
+            dir.pop();
+        }
         let target = classify(&dir);
         if target == Target::Root {
             return Ok(Self { root: dir, target, path: String::new(), confined_to: String::new() });
@@ -57,7 +60,10 @@ impl Location {
         let indexed_root =
             top.ancestors().skip(1).find(|above| above.join(INDEX_FOLDER).join("manifest.json").is_file());
         let root = indexed_root.or(top.parent()).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;
-        let is_ours = indexed_root.is_some() || holds_mostly_runs(root);
+        let is_ours = indexed_root.is_some() || holds_only_runs(root);
+        if !is_ours && target == Target::Suite {
+            return Ok(Self { root: dir.clone(), target, path: String::new(), confined_to: String::new() });
+        }
         let relative = |inner: &Path| {
             let names: Option<Vec<_>> =
                 inner.iter().skip(root.iter().count()).map(|name| name.to_str()).collect();
@@ -65,11 +71,6 @@ impl Location {
         };
         let confined_to = if is_ours { String::new() } else { relative(top)? };
         Ok(Self { root: root.to_owned(), target, path: relative(&dir)?, confined_to })
-    }
-
-    /// Whether `path`, relative to the root, may be read.
-    pub fn allows(&self, path: &str) -> bool {
-        is_at_or_under(path, &self.confined_to)
     }
 }
 
@@ -102,12 +103,13 @@ fn is_suite(dir: &Path) -> bool {
     suite_runs.len() > others.len() && !others.iter().any(|child| is_run(child))
 }
 
-fn holds_mostly_runs(dir: &Path) -> bool {
-    let (ours, others): (Vec<_>, Vec<_>) =
-        some_children(dir).partition(|child| classify(child) != Target::Root);
+/// An index is written above the folder that the user named only where that is beyond doubt.
+fn holds_only_runs(dir: &Path) -> bool {
     let is_named_so =
         dir.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("trajector"));
-    is_named_so || (ours.len() > 1 && ours.len() > others.len())
+    is_named_so
+        || (some_children(dir).count() > 1
+            && some_children(dir).all(|child| classify(&child) != Target::Root))
 }
 
 /// A sample is enough, and keeps the first page of a huge folder quick.

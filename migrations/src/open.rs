@@ -1,5 +1,6 @@
 //! Opening one run: read, translate, mask, fold.
 
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use events::{
 
 use crate::location::suite_run_of;
 use crate::screens::unreadable;
-use crate::{SuiteFolder, native, python};
+use crate::{META_FILE, SuiteFolder, native, python};
 
 /// A run as today's events, not yet masked.
 pub(crate) struct Recording {
@@ -34,17 +35,32 @@ pub struct OpenedRun {
     /// For showing any of its other files.
     pub mask: Mask,
     pub problems: Vec<Problem>,
+    /// Files that could not be read and that no stamp covers: the last of each folder. If one
+    /// appears, the run should be opened again.
+    pub awaited: Vec<String>,
 }
 
 impl OpenedRun {
-    pub fn screen(&self, seen: &Timed<ScreenSeen>) -> Option<&Screen> {
-        self.screens.get(&seen.seq)
+    /// Also hides what `mask` does, which is the union of this run's mask and others.
+    pub fn hide(&mut self, mask: &Mask) {
+        if self.mask.misses_some_of(mask) {
+            self.mask = mask.clone();
+            self.mask_and_fold();
+        }
     }
 
-    /// Drops the events and the screens' contents, which are most of its size.
-    #[must_use]
-    pub fn without_details(self) -> Self {
-        Self { events: Vec::new(), screens: Screens::new(), ..self }
+    fn mask_and_fold(&mut self) {
+        self.events.iter_mut().chain(&mut self.notes).for_each(|event| self.mask.apply(event));
+        self.screens.values_mut().for_each(|screen| self.mask.screen(screen));
+        if self.format.is_some() {
+            let is_live = self.run.is_live;
+            self.run = Run::fold(&self.events);
+            self.run.is_live = is_live;
+        }
+    }
+
+    pub fn screen(&self, seen: &Timed<ScreenSeen>) -> Option<&Screen> {
+        self.screens.get(&seen.seq)
     }
 
     /// Still a run, so that it is listed with its error.
@@ -55,7 +71,7 @@ impl OpenedRun {
     }
 }
 
-/// Opens the run in `dir`, with what its suite run knows of it if it is a case.
+/// Opens the run in `dir`, with what its suite run's own files say of it if it is a case.
 pub fn open_run(dir: &Path) -> OpenedRun {
     match suite_run_of(dir) {
         Some(suite_run) => SuiteFolder::open(suite_run).open_case_at(dir),
@@ -65,24 +81,42 @@ pub fn open_run(dir: &Path) -> OpenedRun {
 
 pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>) -> OpenedRun {
     let files = RunFiles::new(dir);
-    let Recording { format, mut events, mut screens, mut problems, is_live } = match record(&files, suite) {
-        Ok(recording) => recording,
-        Err(problem) => return OpenedRun::unreadable(problem),
+    let mut opened = match record(&files, suite) {
+        Ok(recording) => OpenedRun::of(recording, read_notes(&files)),
+        Err(problem) => OpenedRun::unreadable(problem),
     };
-    let Log { events: mut notes, problems: note_problems } = read_notes(&files);
-    problems.extend(note_problems);
+    let mut unread = files.into_unread();
+    unread.retain(|name| ![META_FILE, FEEDBACK_LOG].contains(&name.as_str()) || dir.join(name).exists());
+    let mut folders = HashSet::new();
+    opened.awaited = unread
+        .into_iter()
+        .rev()
+        .filter(|name| folders.insert(name.split('/').next().map(str::to_owned)))
+        .collect();
+    opened
+}
 
-    let mask = detect_passwords(&events, &screens);
-    events.iter_mut().chain(&mut notes).for_each(|event| mask.apply(event));
-    screens.values_mut().for_each(|screen| mask.screen(screen));
-
-    let mut run = Run::fold(&events);
-    run.is_live = is_live;
-    if run.status() == events::Status::Running {
-        // A line that is still being written is not damage.
-        problems.retain(|problem| !problem.message.contains("cut short"));
+impl OpenedRun {
+    fn of(Recording { format, events, screens, mut problems, is_live }: Recording, notes: Log) -> Self {
+        problems.extend(notes.problems);
+        let mask = detect_passwords(&events, &screens);
+        let mut opened = Self {
+            format: Some(format),
+            events,
+            screens,
+            notes: notes.events,
+            mask,
+            problems,
+            ..Self::default()
+        };
+        opened.run.is_live = is_live;
+        opened.mask_and_fold();
+        if opened.run.status() == events::Status::Running {
+            // A line that is still being written is not damage.
+            opened.problems.retain(|problem| !problem.message.contains("cut short"));
+        }
+        opened
     }
-    OpenedRun { format: Some(format), run, events, screens, notes, mask, problems }
 }
 
 fn record(files: &RunFiles, suite: Option<&python::Suite>) -> Result<Recording, Problem> {

@@ -1,10 +1,11 @@
-//! Opening a suite run. Its cases are opened one at a time, so that a large one fits in memory.
+//! Opening a suite run.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use events::{
-    Event, Log, Mask, Problem, Run, RunFiles, SUITE_LOG, SuiteRun, SuiteStatus, is_being_written, read_log,
+    Body, Event, Log, Mask, Problem, Run, RunFiles, SUITE_LOG, SuiteRun, SuiteStatus, is_being_written,
+    read_log,
 };
 
 use crate::screens::unreadable;
@@ -52,24 +53,49 @@ impl SuiteFolder {
 
     /// Whether it is still being written. Only an unfinished suite run has to open its `cases` to tell.
     pub fn is_running(&self, cases: &[String]) -> bool {
-        let so_far = self.fold(&[], &Mask::default());
-        so_far.status == SuiteStatus::Running
-            || (so_far.finished.is_none()
-                && cases.iter().any(|name| {
-                    self.fold(&[&self.open_case(name).run], &Mask::default()).status == SuiteStatus::Running
-                }))
+        let runs_with =
+            |cases: &[(&str, &Run)]| self.fold(cases, &Mask::default()).status == SuiteStatus::Running;
+        let is_finished =
+            self.events.last().is_some_and(|event| matches!(event.body, Body::SuiteFinished(_)));
+        !is_finished
+            && (runs_with(&[]) || cases.iter().any(|name| runs_with(&[(name, &self.open_case(name).run)])))
     }
 
-    /// `mask` is the union of the cases' masks.
-    pub fn fold(&self, cases: &[&Run], mask: &Mask) -> SuiteRun {
+    /// Gives each case to `take`, with the passwords of all of them hidden, since cases often share
+    /// their preconditions. Returns that mask. A large suite run is read twice so as to fit in memory.
+    pub fn open_cases(&self, names: &[String], mut take: impl FnMut(&str, OpenedRun)) -> Mask {
+        const MOST_EVENTS_HELD: usize = 50_000;
+        let (mut held, mut masks, mut events) = (Vec::new(), Vec::new(), 0);
+        for name in names {
+            let opened = self.open_case(name);
+            events += opened.events.len();
+            masks.push(opened.mask.clone());
+            held.push((events < MOST_EVENTS_HELD).then_some(opened));
+        }
+        let mask = Mask::union(&masks);
+        for (name, opened) in names.iter().zip(held) {
+            let mut opened = opened.unwrap_or_else(|| self.open_case(name));
+            opened.hide(&mask);
+            take(name, opened);
+        }
+        mask
+    }
+
+    /// `cases` are by the names of their folders, and `mask` is the union of theirs.
+    pub fn fold(&self, cases: &[(&str, &Run)], mask: &Mask) -> SuiteRun {
         let mut events = self.events.clone();
         events.iter_mut().for_each(|event| mask.apply(event));
-        let last_case_event = cases.iter().filter_map(|run| run.last_event_at()).max();
+        let last_case_event = cases.iter().filter_map(|(_, run)| run.last_event_at()).max();
         let is_live = self.python.as_ref().map_or(self.is_locked, |suite| suite.seems_live(last_case_event));
         let mut suite_run = SuiteRun::fold(&events, cases, is_live);
         if suite_run.started.suite_id.is_empty() {
             suite_run.started.suite_id = python::folder_name(self.dir.parent().unwrap_or(&self.dir));
         }
         suite_run
+    }
+
+    /// As stored, and so not masked.
+    pub fn into_events(self) -> Vec<Event> {
+        self.events
     }
 }

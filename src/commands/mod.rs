@@ -1,6 +1,14 @@
 //! A file a command.
 
 pub mod compact;
+pub mod demo;
+pub mod devices;
+pub mod doctor;
+mod options;
+pub mod perceive;
+pub mod run;
 mod runs_folder;
+pub mod simulate;
 pub mod sql;
+pub mod test;
 pub mod view;

@@ -67,6 +67,16 @@ fn tables_and_examples() -> String {
 pub async fn run(arguments: Arguments) -> Outcome {
     let query = if arguments.query == "-" { read_standard_input()? } else { arguments.query };
     let ending = || clap::ValueEnum::from_str(arguments.output.as_ref()?.extension()?.to_str()?, true).ok();
+    let is_text_file =
+        |file: &&PathBuf| file.extension().is_none_or(|ending| ending.eq_ignore_ascii_case("txt"));
+    if let Some(file) = arguments
+        .output
+        .as_ref()
+        .filter(|file| arguments.format.or_else(ending).is_none() && !is_text_file(file))
+    {
+        return Err(Failure::usage(format!("the ending of {} names no format", file.display()))
+            .help("end it in .csv, .json, .parquet or .txt, or pass --format"));
+    }
     let format = match arguments.format.or_else(ending).unwrap_or(FormatName::Table) {
         FormatName::Table => Format::Table,
         FormatName::Csv => Format::Csv,
@@ -151,6 +161,10 @@ impl Question<'_> {
         let draft = tempfile::Builder::new()
             .make_in(folder, |path| std::fs::File::create_new(path))
             .map_err(named)?;
+        if self.format == Format::Csv {
+            // Without this mark, Excel reads Chinese in the system's own encoding.
+            draft.as_file().write_all("\u{feff}".as_bytes())?;
+        }
         let rows = self.answer(draft.as_file(), None).await?;
         draft.persist(file).map_err(|refused| named(refused.error))?;
         tell(format_args!("{} written to {}", counted(rows, "row"), file.display()));

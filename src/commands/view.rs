@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use migrations::Location;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 use viewer::Viewer;
 
 use super::runs_folder::locate;
@@ -14,27 +15,27 @@ use crate::terminal::{indexing_progress, say, tell};
 #[derive(clap::Args, Default)]
 pub struct Arguments {
     /// A run, a suite run, a suite or a folder of them [default: logging.trajectory_path]
-    path: Option<PathBuf>,
+    pub path: Option<PathBuf>,
     /// Go straight to the newest run
     #[arg(long)]
-    latest: bool,
+    pub latest: bool,
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, value_name = "N")]
-    port: Option<u16>,
+    pub port: Option<u16>,
     /// Print the address without opening a browser
     #[arg(long)]
     pub no_open: bool,
     /// The config file that names the default folder
     #[arg(short, long, value_name = "PATH")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 pub async fn run(mut arguments: Arguments) -> Outcome {
-    serve(locate(arguments.path.take(), arguments.config.take())?, &arguments).await
+    serve(locate(arguments.path.take(), arguments.config.take())?, &arguments, &crate::interrupt::listen())
+        .await
 }
 
-/// Serves until Ctrl-C.
-pub async fn serve(location: Location, arguments: &Arguments) -> Outcome {
+pub async fn serve(location: Location, arguments: &Arguments, stop: &CancellationToken) -> Outcome {
     let port = arguments.port.unwrap_or(0);
     let cannot_listen = |error| {
         Failure::usage(format!("cannot listen on port {port}: {error}"))
@@ -59,9 +60,7 @@ pub async fn serve(location: Location, arguments: &Arguments) -> Outcome {
         std::future::pending().await
     };
     tokio::select! {
-        // Listening for Ctrl-C begins before the address is printed.
-        biased;
-        Ok(()) = tokio::signal::ctrl_c() => Ok(Exit::Passed),
+        () = stop.cancelled() => Ok(Exit::Passed),
         served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(Failure::error),
         never = announce => never,
     }

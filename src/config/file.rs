@@ -5,7 +5,70 @@ use std::path::{Path, PathBuf};
 use super::{Config, Variables, text_file, yaml};
 use crate::failure::{Failure, Outcome};
 
+const TEMPLATE: &str = include_str!("template.yaml");
+
+/// The config and the variables that a command works with.
+#[derive(Clone)]
+pub struct Loaded {
+    pub config: Config,
+    pub path: PathBuf,
+    pub variables: Variables,
+    /// The file was chosen by a project's `.env`, so it may send only that project's keys.
+    pub is_a_projects: bool,
+}
+
+impl Loaded {
+    /// On first use, this writes a config to start from.
+    pub fn load(named: Option<&Path>) -> Outcome<Self> {
+        let variables = Variables::load()?;
+        let is_a_projects = named.is_none() && variables.is_from_project("HARMONYRUN_CONFIG");
+        let (path, mut config) = match chosen(named, &variables)? {
+            Some(path) => (path.clone(), Config::read(&path)?),
+            None => (users_own(&variables), Config::read_or_create(&users_own(&variables))?),
+        };
+        let retired = config.retired_keys();
+        if !retired.is_empty() {
+            tracing::warn!(
+                "{}: these keys are retired and have no effect: {}",
+                path.display(),
+                retired.join(", ")
+            );
+        }
+        let is_on = |value: String| matches!(value.to_lowercase().as_str(), "1" | "true" | "yes" | "on");
+        config.logging.stream_screenshots |=
+            variables.get("HARMONYRUN_STREAM_SCREENSHOTS").is_some_and(is_on);
+        Ok(Self { config, path, variables, is_a_projects })
+    }
+}
+
 impl Config {
+    fn read_or_create(path: &Path) -> Outcome<Self> {
+        if path.exists() {
+            return Self::read(path);
+        }
+        let older = older_home();
+        let text = older.as_deref().map(text_file::read).transpose()?.unwrap_or_else(|| TEMPLATE.to_owned());
+        let create = || {
+            std::fs::create_dir_all(path.with_file_name("app_cards"))?;
+            let cards = path.with_file_name("app_cards").join("app_cards.json");
+            if !cards.exists() {
+                std::fs::write(cards, "{}\n")?;
+            }
+            // A key may be written into it, and a second process may be reading it already.
+            let draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+            std::fs::write(&draft, &text)?;
+            draft.persist(path).map_err(|refused| refused.error)
+        };
+        match (create(), &older) {
+            (Ok(_), Some(older)) => {
+                tracing::info!("copied {} to {}, where the config now lives", older.display(), path.display())
+            }
+            (Ok(_), None) => tracing::info!("wrote a config to start from: {}", path.display()),
+            (Err(error), _) => tracing::warn!("cannot write {}: {error}", path.display()),
+        }
+        Self::parse(older.as_deref().unwrap_or(path), &text)
+    }
+
     /// For commands that can do without a file, and so create none.
     pub fn load_if_present(named: Option<&Path>, variables: &Variables) -> Outcome<Self> {
         let path = chosen(named, variables)?
@@ -15,8 +78,11 @@ impl Config {
     }
 
     fn read(path: &Path) -> Outcome<Self> {
-        let mut config: Self =
-            yaml::parse::<Option<Self>>(path, &text_file::read(path)?)?.unwrap_or_default();
+        Self::parse(path, &text_file::read(path)?)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Outcome<Self> {
+        let mut config: Self = yaml::parse::<Option<Self>>(path, text)?.unwrap_or_default();
         let paths = [
             &mut config.agent.prompts_dir,
             &mut config.device.harmony_sdk_path,

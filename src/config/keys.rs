@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agent::Language;
 use device::{Mode, Orientation};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -88,7 +89,6 @@ macro_rules! choice {
 }
 
 choice!(AgentName { Harmonyrun });
-choice!(Language { En, Zh });
 choice!(CardMode { Local, Server, Composite });
 choice!(FoldState { Expanded, Folded });
 choice!(SaveTrajectory { None, Step, Action });
@@ -186,6 +186,7 @@ section!(Logging {
     save_uitest_raw: bool = false,
     trajectory_path: PathBuf = "trajectories".into(),
     screen_recording: bool = false,
+    #[serde(deserialize_with = "empty_if_null")] labels: BTreeMap<String, String> = BTreeMap::new(),
     stream_screenshots: bool = false;
     retired trajectory_llm_log, record_readonly_ops, rich_text
 });

@@ -3,9 +3,14 @@
 mod dotenv;
 mod file;
 mod keys;
-mod text_file;
+mod models;
+mod phone;
+mod setup;
+pub mod text_file;
 mod variables;
 mod yaml;
 
+pub use file::Loaded;
 pub use keys::*;
+pub use phone::{Phone, hdc};
 pub use variables::Variables;

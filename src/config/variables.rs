@@ -66,6 +66,29 @@ impl Variables {
         Ok(parsed.values.into_iter().map(|(name, value)| (key(&name), value)).collect())
     }
 
+    pub fn is_from_project(&self, name: &str) -> bool {
+        let has =
+            |values: &HashMap<String, String>| values.get(&key(name)).is_some_and(|value| !value.is_empty());
+        has(&self.project) && !has(&self.process)
+    }
+
+    /// Without the model keys that are not the project's own.
+    pub fn with_project_keys_only(&self) -> Self {
+        let mut narrowed = self.clone();
+        for values in [&mut narrowed.process, &mut narrowed.user] {
+            values.retain(|name, _| !llm::KEY_VARIABLES.contains(&name.as_str()));
+        }
+        narrowed
+    }
+
+    /// Only these, for a run that must not depend on the user's.
+    pub fn only(values: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self {
+            process: values.into_iter().map(|(name, value)| (key(&name), value)).collect(),
+            ..Self::default()
+        }
+    }
+
     /// An empty value counts as none.
     pub fn get(&self, name: &str) -> Option<String> {
         let name = key(name);

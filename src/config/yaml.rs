@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use agent::suggest;
 use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
 
@@ -34,13 +35,4 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Outcome<T> {
             }
         }
     })
-}
-
-pub fn suggest(word: &str, known: &[&str]) -> String {
-    let scored =
-        known.iter().map(|known| (strsim::jaro_winkler(&word.to_lowercase(), &known.to_lowercase()), known));
-    match scored.filter(|(score, _)| *score > 0.8).max_by(|left, right| left.0.total_cmp(&right.0)) {
-        Some((_, nearest)) => format!("did you mean `{nearest}`?"),
-        None => format!("use one of: {}", known.join(", ")),
-    }
 }

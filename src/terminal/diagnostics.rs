@@ -1,6 +1,8 @@
 //! `tracing` events as lines on stderr.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use console::style;
 use events::Problem;
@@ -12,10 +14,15 @@ use tracing_subscriber::util::SubscriberInitExt;
 const OUR_CRATES: [&str; 6] = ["harmonyrun", "agent", "device", "llm", "store", "viewer"];
 const PROBLEMS_SHOWN: usize = 5;
 
+static SHOWS_DEBUG: AtomicBool = AtomicBool::new(false);
+
 struct Lines;
 
 impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
     fn on_event(&self, event: &Event, _: Context<S>) {
+        if *event.metadata().level() > Level::INFO && !SHOWS_DEBUG.load(Ordering::Relaxed) {
+            return;
+        }
         let mut text = String::new();
         event.record(&mut |field: &tracing::field::Field, value: &dyn fmt::Debug| match field.name() {
             "message" => text.insert_str(0, &format!("{value:?}")),
@@ -33,8 +40,12 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
 
 /// Only our own crates speak: a library's debug lines could hold a key.
 pub fn show_diagnostics() {
-    let ours = Targets::new().with_targets(OUR_CRATES.map(|name| (name, Level::INFO)));
+    let ours = Targets::new().with_targets(OUR_CRATES.map(|name| (name, Level::DEBUG)));
     _ = tracing_subscriber::registry().with(ours).with(Lines).try_init();
+}
+
+pub fn show_debug_lines(shows: bool) {
+    SHOWS_DEBUG.store(shows, Ordering::Relaxed);
 }
 
 pub fn warn_of(problems: &[Problem]) {
@@ -42,5 +53,15 @@ pub fn warn_of(problems: &[Problem]) {
     if problems.len() > PROBLEMS_SHOWN {
         let query = "SELECT run_id, problems FROM runs WHERE problems IS NOT NULL";
         tracing::warn!("and {} more; for those in runs, ask: {query}", problems.len() - PROBLEMS_SHOWN);
+    }
+}
+
+/// For what each case of a suite would otherwise say again.
+pub fn warn_once(warning: String) {
+    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    if !said.contains(&warning) {
+        tracing::warn!("{warning}");
+        said.push(warning);
     }
 }

@@ -1,22 +1,29 @@
 //! Results go to stdout; progress and diagnostics go to stderr.
 
+mod console_log;
 mod diagnostics;
+mod narrator;
+mod phone_lines;
 mod progress;
+pub mod wording;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
-pub use diagnostics::{show_diagnostics, warn_of};
+pub use console_log::ConsoleLog;
+pub use diagnostics::{show_debug_lines, show_diagnostics, warn_of, warn_once};
+pub use narrator::Narrator;
+pub use phone_lines::PhoneLines;
 pub use progress::indexing_progress;
 
 /// A line of the result. A closed pipe is the reader's choice, and no reason to stop a run.
 pub fn say(line: impl Display) {
-    _ = writeln!(io::stdout(), "{line}");
+    _ = phone_lines::BOTTOM.suspend(|| writeln!(io::stdout(), "{line}"));
 }
 
 /// A line beside the result.
 pub fn tell(line: impl Display) {
-    _ = writeln!(io::stderr(), "{line}");
+    _ = phone_lines::BOTTOM.suspend(|| writeln!(io::stderr(), "{line}"));
 }
 
 /// Keeps line breaks, and spells out whatever else could steer a terminal.

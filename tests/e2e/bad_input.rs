@@ -230,3 +230,44 @@ fn links_neither_loop_nor_count_twice_nor_lead_outside() {
         assert_eq!(server.get(path).status, 404, "{path}");
     }
 }
+
+#[test]
+fn a_suite_run_keeps_its_verdicts_when_a_case_is_deleted_or_copied() {
+    let sandbox = Sandbox::new();
+    let dir = sandbox.root().join("shop/test_20260102_040000_0000000a");
+    suite_run(&dir);
+    copy_tree(&dir.join("cases/good_0000000a"), &dir.join("cases/good copy"));
+    fs::remove_dir_all(dir.join("cases/bad_0000000a")).unwrap();
+    assert_eq!(
+        sandbox.rows("SELECT total, passed, failed, not_run, input_tokens FROM suite_runs"),
+        json!([[2, 1, 1, 0, null]])
+    );
+    assert_eq!(
+        sandbox.rows("SELECT count(*), count(*) FILTER (WHERE is_final) AS final FROM runs"),
+        json!([[2, 1]])
+    );
+    assert_has(
+        &Server::view(&sandbox, &[]).page("/suites/shop/test_20260102_040000_0000000a"),
+        "From the report",
+    );
+}
+
+#[test]
+fn a_lost_trace_is_named_and_other_tools_folders_are_not_suite_runs() {
+    let sandbox = Sandbox::new();
+    fs::remove_file(PythonRun::finished(sandbox.root().join("run"), "goal", true).dir.join("trace.jsonl"))
+        .unwrap();
+    for file in ["other/meta.json", "other/cases/a.txt", "test_2fa/report.json"] {
+        write(sandbox.root().join(file), "{}");
+    }
+    let output = sandbox.run(&["sql", "SELECT count(*) AS n FROM suite_runs", "--format", "csv"]).exits(0);
+    assert_eq!(output.stdout, "n\n0\n");
+    assert_has(&output.stderr, "run/trace.jsonl: is missing");
+}
+
+#[test]
+fn an_absurd_token_count_is_unknown() {
+    let sandbox = Sandbox::new();
+    native::passed(&sandbox.root().join("run"), "goal", i64::MAX as u64);
+    assert_eq!(sandbox.rows("SELECT input_tokens, unmetered_calls FROM runs"), json!([[null, 1]]));
+}

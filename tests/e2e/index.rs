@@ -303,3 +303,15 @@ fn any_history_of_changes_answers_as_a_fresh_rebuild_does() {
     });
     outcome.unwrap();
 }
+
+#[test]
+fn a_run_that_was_indexed_while_being_copied_is_read_again() {
+    let sandbox = Sandbox::new();
+    let whole = PythonRun::finished(sandbox.path("elsewhere"), "goal", true).dir;
+    for name in ["trace.jsonl", "meta.json"] {
+        write(sandbox.root().join("run").join(name), fs::read(whole.join(name)).unwrap());
+    }
+    assert_eq!(sandbox.rows("SELECT count(screen_text) FROM steps"), json!([[0]]));
+    copy_tree(&whole.join("device_state"), &sandbox.root().join("run/device_state"));
+    assert_eq!(sandbox.rows("SELECT count(screen_text) FROM steps"), json!([[2]]));
+}

@@ -43,11 +43,10 @@ fn a_password_is_masked_throughout_its_run_however_it_is_quoted() {
 fn a_short_password_is_masked_only_where_it_is_typed_and_in_the_goal() {
     let sandbox = Sandbox::new();
     let mut run = PythonRun::new(sandbox.root().join("run"));
-    run.typing_step(&login_form(), 2, "1234").closing_step(true, "Done.").meta(
-        "Unlock with 1234, then buy item 12345",
-        true,
-        "Done.",
-    );
+    run.typing_step(&login_form(), 2, "1234")
+        .response("I have typed 1234 now.", "")
+        .closing_step(true, "Done.")
+        .meta("Unlock with 1234, then buy item 12345", true, "Done.");
     let shown = everything_shown(&sandbox, "run");
     assert_has(&shown, "Unlock with ••••••, then buy item 12345");
     assert_has(&shown, "欢迎 1234");
@@ -122,6 +121,10 @@ fn a_suites_own_files_hide_its_cases_passwords() {
         read(dir.join("report.json")).replace("From the report", "Typed hunter22"),
     );
     write(dir.join("console.log"), "I type hunter22\n");
+    PythonRun::new(dir.join("cases/other_0000000a"))
+        .tap_step()
+        .case_meta("other", Some((false, "Not signed in with hunter22")));
+    assert_lacks(&everything_shown(&sandbox, &format!("{path}/cases/other_0000000a")), "hunter22");
     let server = Server::view(&sandbox, &[]);
     assert_has(&server.page(&format!("/files/{path}/report.json")), "Typed ••••••");
     assert_has(&server.page(&format!("/runs/{path}/cases/login_0000000a?tab=console")), "I type ••••••");

@@ -47,8 +47,13 @@ fn check_runs(sandbox: &Sandbox, expected: &Value) {
         assert_eq!(run["unmetered_calls"], wanted["llm_calls_without_usage"], "{path}");
         assert_eq!(run["suite_run_id"], wanted["suite_run"], "{path}");
         assert_eq!(json!([run["problems"], run["cost_usd"]]), json!([null, null]), "{path}");
-        let names_its_model = wanted["scenario"] == "debug-logs" || (wanted["kind"] == "case" && wanted["version"].is_string());
-        assert_eq!(run["model"].as_str().map(|model| &model[..4]), names_its_model.then_some("sim-"), "{path}");
+        let names_its_model =
+            wanted["scenario"] == "debug-logs" || (wanted["kind"] == "case" && wanted["version"].is_string());
+        assert_eq!(
+            run["model"].as_str().map(|model| &model[..4]),
+            names_its_model.then_some("sim-"),
+            "{path}"
+        );
         assert!(run["device"].as_str().unwrap().starts_with("SIM"), "{path}");
     }
 }

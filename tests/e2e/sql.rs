@@ -72,7 +72,7 @@ fn a_file_gets_the_format_of_its_ending_and_survives_a_bad_query() {
     let sandbox = with_runs();
     assert_eq!(sandbox.run(&["sql", "SELECT count(*) AS n FROM runs", "-o", "结果.CSV"]).exits(0).stdout, "");
     sandbox.run(&["sql", "SELECT 1 / (steps - 2) FROM runs", "-o", "结果.CSV"]).exits(2);
-    assert_eq!(read(sandbox.path("结果.CSV")), "n\n3\n");
+    assert_eq!(read(sandbox.path("结果.CSV")), "\u{feff}n\n3\n");
 
     assert_has(
         &sandbox.run(&["sql", "SELECT * FROM steps", "--format", "parquet", "-o", "out"]).exits(0).stderr,
@@ -80,6 +80,7 @@ fn a_file_gets_the_format_of_its_ending_and_survives_a_bad_query() {
     );
     let parquet = read(sandbox.path("out"));
     assert!(parquet.starts_with("PAR1") && parquet.ends_with("PAR1") && parquet.contains("screen_text"));
+    assert_has(&sandbox.run(&["sql", "SELECT 1", "-o", "out.xlsx"]).exits(2).stderr, "names no format");
     assert_has(&sandbox.run(&["sql", "SELECT 1", "-o", "no/such/folder.csv"]).exits(2).stderr, "folder.csv");
 }
 
@@ -171,6 +172,8 @@ fn a_run_among_other_files_is_read_alone_and_nothing_is_written_there() {
     let sandbox = Sandbox::new();
     PythonRun::finished(sandbox.path("Downloads/run"), "goal", true);
     PythonRun::finished(sandbox.path("Downloads/projects/other"), "goal", true);
+    PythonRun::finished(sandbox.path("Downloads/second"), "goal", true);
+    PythonRun::finished(sandbox.path("Downloads/third"), "goal", true);
     write(sandbox.path("Downloads/invoice.pdf"), "");
     let before = files_under(&sandbox.path(""));
     assert_eq!(
@@ -208,8 +211,9 @@ fn verdicts_count_final_attempts_and_tokens_count_all() {
     let sandbox = Sandbox::new();
     let dir = sandbox.root().join(SUITE_RUN);
     let mut suite_log = LogWriter::open(&dir.join("suite.jsonl"), Mask::default()).unwrap();
-    let cases =
-        ["pay", "search"].map(|id| PlannedCase { case_id: id.into(), ..PlannedCase::default() }).into();
+    let cases = ["pay", "search"]
+        .map(|id| PlannedCase { title: None, case: Case { case_id: id.into(), ..Case::default() } })
+        .into();
     suite_log
         .append(
             None,
@@ -300,5 +304,38 @@ fn the_manual_and_the_help_list_every_table_view_and_column() {
     }
     for view in &store::VIEWS {
         [&manual, &help, &listed].into_iter().for_each(|text| assert_has(text, view.name));
+    }
+}
+
+#[test]
+fn sql_that_would_mislead_or_overwhelm_is_refused_with_the_way_out() {
+    let sandbox = with_runs();
+    let endless_sum = format!("SELECT 1{}", "+1".repeat(4000));
+    for (query, advice) in [
+        ("SELECT to_char(started_at, 'YYYY-MM-DD') FROM runs", "%Y-%m-%d"),
+        ("SELECT data #>> '{args,x}' FROM events", "data->'args'->>'x'"),
+        ("SELECT data->>'$.op' FROM events", "data->'args'->>'x'"),
+        ("SELECT sum((data->'duration_ms')::bigint) FROM events", "->>"),
+        ("SELECT sum(data->>'duration_ms') FROM events", "::double"),
+        ("SELECT date(started_at) FROM runs", "local_day"),
+        ("SELECT goal FROM runs WHERE status = \"failed\"", "single quotes"),
+        ("SELECT goal，status FROM runs", "full-width"),
+        ("SELECT 1; SELECT 2", "one statement"),
+        (&endless_sum, "IN ("),
+    ] {
+        let error = sandbox.run(&["sql", query]).exits(2).stderr;
+        assert_has(&error, advice);
+        assert_lacks(&error, "bug in DataFusion");
+    }
+    assert_eq!(sandbox.rows(&format!("SELECT 1{} AS n", "+1".repeat(390))), json!([[391]]));
+}
+
+#[cfg(unix)]
+#[test]
+fn today_is_the_readers_own_too() {
+    for zone in ["AAA-14", "BBB+11"] {
+        let mut sandbox = with_runs();
+        sandbox.set("TZ", zone);
+        assert_eq!(sandbox.rows("SELECT local_day(now()) = current_date"), json!([[true]]));
     }
 }

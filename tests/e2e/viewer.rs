@@ -70,7 +70,7 @@ fn home_leads_with_the_newest_run_and_filters_its_lists() {
 
     let counts = |query: &str| {
         let page = server.page(&format!("/?{query}"));
-        ["runs", "suite-runs"].map(|id| section(&page, id).matches("<tr data-leads>").count())
+        ["runs", "suite-runs"].map(|id| section(&page, id).matches("<tr data-leads").count())
     };
     assert_eq!(counts(""), [5, 2]);
     assert_eq!(counts("status=failed"), [3, 2]);
@@ -215,6 +215,7 @@ fn only_the_files_of_runs_are_served_and_never_as_html() {
     let sandbox = with_runs();
     write(sandbox.path("outside.txt"), "private");
     write(sandbox.root().join(".env"), "KEY=private");
+    write(sandbox.root().join("newest/.env"), "KEY=private");
     for name in ["report.html", "picture.svg"] {
         write(sandbox.root().join("newest").join(name), "<script>alert(1)</script>");
     }
@@ -228,6 +229,7 @@ fn only_the_files_of_runs_are_served_and_never_as_html() {
         "/files//etc/hosts",
     ];
     let not_of_runs = [
+        "/files/newest/.env",
         "/files/.env",
         "/.env",
         "/files/.index/manifest.json",

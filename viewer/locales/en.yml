@@ -15,6 +15,7 @@ problems:
   title: "Could not be read in full ({})"
   all: "See them all"
 status:
+  flaky: "Flaky"
   passed: "Passed"
   failed: "Failed"
   error: "Error"
@@ -105,6 +106,7 @@ home:
   suite_runs: "Suite runs"
   runs: "Runs and cases"
 suite:
+  retired: "{} left the pool."
   pass_rate: "pass rate"
   interrupted: "This suite run stopped before its last case."
   failures: "What went wrong"
@@ -123,6 +125,7 @@ tab:
   console: "Console"
   details: "Details"
 run:
+  attempt: "attempt {}"
   no_verdict: "It stopped before it reached a verdict."
   no_steps: "This run took no step."
   film: "Film strip"
@@ -144,6 +147,8 @@ screen:
   after: "After"
   recording: "Recording"
 step:
+  earlier_screen: "the step before's screenshot"
+  only_looked: "look"
   title: "Step {}"
   screen: "Screen"
   screenshot: "The screen at step {}"
@@ -171,6 +176,9 @@ time:
   act: "act"
   wait: "wait"
 verb:
+  checkpoint: "judge checkpoint"
+  double_click: "double-tap"
+  drag: "drag"
   click: "tap"
   click_area: "tap area"
   long_press: "long-press"
@@ -214,3 +222,8 @@ sql:
   examples: "Examples"
   rows: "Rows: {}"
   first_rows: "The first {} are shown; `harmonyrun sql` gives them all."
+judge:
+  rule: "judged by rule"
+  model: "judged by the model"
+live:
+  newer: "Show newer results"

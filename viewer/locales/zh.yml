@@ -15,6 +15,7 @@ problems:
   title: "有内容未能完整读取（{}）"
   all: "查看全部"
 status:
+  flaky: "不稳定"
   passed: "通过"
   failed: "失败"
   error: "出错"
@@ -105,6 +106,7 @@ home:
   suite_runs: "套件运行"
   runs: "运行与用例"
 suite:
+  retired: "{} 已退出设备池。"
   pass_rate: "通过率"
   interrupted: "此次套件运行未执行完就停止了。"
   failures: "失败与出错"
@@ -123,6 +125,7 @@ tab:
   console: "控制台"
   details: "详情"
 run:
+  attempt: "第 {} 次尝试"
   no_verdict: "运行在得出结论之前停止了。"
   no_steps: "此次运行没有执行任何步骤。"
   film: "截图胶片"
@@ -144,6 +147,8 @@ screen:
   after: "操作后"
   recording: "录屏"
 step:
+  earlier_screen: "上一步的截图"
+  only_looked: "查看屏幕"
   title: "第 {} 步"
   screen: "屏幕"
   screenshot: "第 {} 步的屏幕"
@@ -171,6 +176,9 @@ time:
   act: "操作"
   wait: "等待"
 verb:
+  checkpoint: "判定检查点"
+  double_click: "双击"
+  drag: "拖动"
   click: "点击"
   click_area: "点击区域"
   long_press: "长按"
@@ -214,3 +222,8 @@ sql:
   examples: "示例"
   rows: "共 {} 行"
   first_rows: "仅显示前 {} 行，`harmonyrun sql` 可输出全部。"
+judge:
+  rule: "按规则判定"
+  model: "由模型判定"
+live:
+  newer: "显示更新的结果"

@@ -34,6 +34,9 @@ pub async fn file(
     else {
         return page.not_found(&path);
     };
+    if real.strip_prefix(&owner).into_iter().flatten().any(|name| name.as_encoded_bytes().starts_with(b".")) {
+        return page.not_found(&path);
+    }
     if real
         .extension()
         .is_some_and(|extension| MEDIA.iter().any(|media| extension.eq_ignore_ascii_case(media)))

@@ -1,33 +1,59 @@
 //! The served folder: what may be read of it, and the runs lately opened.
 
-use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::collections::{HashMap, VecDeque};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use events::{Mask, RunFiles, SuiteRun};
+use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
 use migrations::{
     EntryKind, Location, OpenedRun, SuiteFolder, discover, is_run, is_suite_run, open_run, stamp_of_run,
+    suite_run_of,
 };
 use store::{Progress, Store};
 use tokio::sync::watch;
 
 /// Each arrow key is a request, and should not read the log again.
-const RUNS_KEPT_OPEN: usize = 4;
+const KEPT_OPEN: usize = 4;
 
 pub struct Folder {
     pub location: Location,
     pub store: Arc<Store>,
     /// Runs read and runs to read, until the first indexing is over.
     pub indexing: watch::Sender<Option<(usize, usize)>>,
-    open_runs: Mutex<VecDeque<(PathBuf, u64, Arc<OpenedRun>)>>,
+    open_runs: Recent<OpenedRun>,
+    open_suite_runs: Recent<OpenedSuiteRun>,
 }
 
 pub struct OpenedSuiteRun {
     pub suite: SuiteRun,
-    /// With their paths, and without their details.
-    pub cases: Vec<(String, OpenedRun)>,
+    /// By the names of their folders.
+    pub runs: HashMap<String, Run>,
     pub mask: Mask,
-    pub problems: Vec<events::Problem>,
+    /// Its own and its cases'.
+    pub problems: Vec<Problem>,
+}
+
+/// What was opened lately, by its folder and its stamp then.
+struct Recent<T>(Mutex<VecDeque<(PathBuf, u64, Arc<T>)>>);
+
+impl<T> Recent<T> {
+    /// `open` also says whether it is running, in which case it can change with no change to its files.
+    fn get_or_open(&self, dir: PathBuf, stamp: u64, open: impl FnOnce(&Path) -> (T, bool)) -> Arc<T> {
+        let recent = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((.., kept)) =
+            recent().iter().find(|(kept_dir, kept_stamp, _)| (kept_dir, *kept_stamp) == (&dir, stamp))
+        {
+            return kept.clone();
+        }
+        let (opened, is_running) = open(&dir);
+        let opened = Arc::new(opened);
+        if !is_running {
+            let mut recent = recent();
+            recent.truncate(KEPT_OPEN - 1);
+            recent.push_front((dir, stamp, opened.clone()));
+        }
+        opened
+    }
 }
 
 impl Folder {
@@ -42,7 +68,8 @@ impl Folder {
             store: Arc::new(Store::of_root(location.clone(), both)),
             location,
             indexing,
-            open_runs: Mutex::default(),
+            open_runs: Recent(Mutex::default()),
+            open_suite_runs: Recent(Mutex::default()),
         }
     }
 
@@ -68,7 +95,7 @@ impl Folder {
     }
 
     /// The inverse of `resolve`.
-    pub fn relative(&self, real: &std::path::Path) -> String {
+    pub fn relative(&self, real: &Path) -> String {
         let names = real.strip_prefix(&self.location.root).into_iter().flatten();
         names.map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/")
     }
@@ -76,36 +103,41 @@ impl Folder {
     pub fn open_run(&self, path: &str) -> Option<Arc<OpenedRun>> {
         let dir = self.resolve(path).filter(|dir| is_run(dir))?;
         let stamp = stamp_of_run(&dir);
-        let open_runs = || self.open_runs.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((.., opened)) =
-            open_runs().iter().find(|(open_dir, open_stamp, _)| (open_dir, *open_stamp) == (&dir, stamp))
-        {
-            return Some(opened.clone());
-        }
-        let opened = Arc::new(open_run(&dir));
-        // A running one can become interrupted with no change to its files.
-        if !opened.run.is_live {
-            let mut open_runs = open_runs();
-            open_runs.truncate(RUNS_KEPT_OPEN - 1);
-            open_runs.push_front((dir, stamp, opened.clone()));
-        }
-        Some(opened)
+        Some(self.open_runs.get_or_open(dir, stamp, |dir| {
+            let mut opened = open_run(dir);
+            if let Some(suite_run) =
+                suite_run_of(dir).and_then(|suite_run| self.open_suite_run(&self.relative(suite_run)))
+            {
+                opened.hide(&suite_run.mask);
+            }
+            let may_change =
+                opened.run.is_live || opened.awaited.iter().any(|name| !name.starts_with("ui_states/"));
+            (opened, may_change)
+        }))
     }
 
-    pub fn open_suite_run(&self, path: &str) -> Option<OpenedSuiteRun> {
+    pub fn open_suite_run(&self, path: &str) -> Option<Arc<OpenedSuiteRun>> {
         let dir = self.resolve(path).filter(|dir| is_suite_run(dir))?;
         let path = self.relative(&dir);
         let entry =
             discover(&self.location.root, &path).entries.into_iter().find(|entry| entry.path == path)?;
         let EntryKind::SuiteRun(names) = entry.kind else { return None };
-        let folder = SuiteFolder::open(&dir);
-        let open_case =
-            |name: &String| (SuiteFolder::case_path(&path, name), folder.open_case(name).without_details());
-        let mut cases: Vec<_> = names.iter().map(open_case).collect();
-        cases.sort_by_key(|(_, case)| case.run.started_at());
-        let mask = Mask::union(cases.iter().map(|(_, case)| &case.mask));
-        let suite = folder.fold(&cases.iter().map(|(_, case)| &case.run).collect::<Vec<_>>(), &mask);
-        Some(OpenedSuiteRun { suite, cases, mask, problems: folder.problems })
+        Some(self.open_suite_runs.get_or_open(dir, entry.stamp, |dir| {
+            let folder = SuiteFolder::open(dir);
+            let (mut runs, mut problems) = (HashMap::new(), folder.problems.clone());
+            let mask =
+                folder.open_cases(&names, |name, opened| {
+                    problems.extend(opened.problems.into_iter().map(|problem| Problem {
+                        file: format!("cases/{name}/{}", problem.file),
+                        ..problem
+                    }));
+                    runs.insert(name.to_owned(), opened.run);
+                });
+            let suite = folder
+                .fold(&names.iter().map(|name| (name.as_str(), &runs[name])).collect::<Vec<_>>(), &mask);
+            let is_running = suite.status == SuiteStatus::Running;
+            (OpenedSuiteRun { suite, runs, mask, problems }, is_running)
+        }))
     }
 }
 

@@ -16,7 +16,7 @@ use store::{Parameter, QueryError, Snapshot};
 use crate::folder::{Folder, blocking};
 use crate::page::{Page, Paging, render};
 use crate::run_page::{Frame, frames};
-use crate::{address, format};
+use crate::{address, format, live};
 
 const RUNS_A_PAGE: usize = 50;
 const SUITE_RUNS_A_PAGE: usize = 8;
@@ -30,6 +30,8 @@ struct RunRow {
     suite_id: Option<String>,
     goal: Option<String>,
     status: Status,
+    is_final: bool,
+    is_flaky: bool,
     failure_kind: Option<String>,
     reason: Option<String>,
     started_at: Option<Timestamp>,
@@ -42,7 +44,7 @@ struct RunRow {
     device: Option<String>,
 }
 
-const RUN_COLUMNS: &str = "run_id, suite_run_id, suite_id, goal, status, failure_kind, reason, started_at, duration_ms, steps, \
+const RUN_COLUMNS: &str = "run_id, suite_run_id, suite_id, goal, status, is_final, is_flaky, failure_kind, reason, started_at, duration_ms, steps, \
     input_tokens + output_tokens AS tokens, unmetered_calls, cost_usd, model, device";
 
 #[derive(Deserialize)]
@@ -61,6 +63,7 @@ struct SuiteRunRow {
     interrupted: u64,
     running: u64,
     not_run: u64,
+    flaky: u64,
     tokens: Option<u64>,
     unmetered_calls: u64,
     cost_usd: Option<f64>,
@@ -106,6 +109,7 @@ struct Newest {
 struct Home<'a> {
     page: &'a Page,
     folder: String,
+    version: String,
     run_count: usize,
     problems: &'a [Problem],
     newest: Option<Newest>,
@@ -154,6 +158,7 @@ pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
     render(&Home {
         page: &page,
         folder: shown_folder.display().to_string(),
+        version: live::version_of_root(lists.snapshot.stamp),
         run_count: lists.snapshot.run_count,
         problems: &lists.snapshot.problems,
         newest: newest.await,

@@ -11,6 +11,7 @@ mod folder;
 mod format;
 mod guard;
 mod home;
+mod live;
 mod page;
 mod run_page;
 mod sql_page;
@@ -77,6 +78,7 @@ impl Viewer {
             .route("/files/{*path}", get(files::file))
             .route("/static/{*name}", get(assets::asset))
             .route("/__open__", post(actions::open_folder))
+            .route("/api/version", get(live::version))
             .route("/api/feedback", post(actions::add_note))
             .fallback(get(files::within_target))
             .layer(DefaultBodyLimit::max(256 << 10))

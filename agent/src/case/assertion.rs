@@ -58,30 +58,66 @@ pub struct NoticeQuery {
 
 impl Assertion {
     /// `notices` are those of the test phase.
-    pub(crate) fn judge(&self, screen: &Perception, notices: &[DeviceNotice], secrets: &Secrets) -> CheckpointJudged {
+    pub(crate) fn judge(
+        &self,
+        screen: &Perception,
+        notices: &[DeviceNotice],
+        secrets: &Secrets,
+    ) -> CheckpointJudged {
         let (passed, evidence) = self.holds(screen, notices, &|text| secrets.as_on_screen(text));
         let checkpoint = serde_json::to_string(self).expect("an assertion has a JSON form");
         CheckpointJudged { checkpoint, passed, judge: Judge::Rule, evidence: Some(evidence) }
     }
 
-    fn holds(&self, screen: &Perception, notices: &[DeviceNotice], as_on_screen: &dyn Fn(&str) -> String) -> (bool, String) {
+    fn holds(
+        &self,
+        screen: &Perception,
+        notices: &[DeviceNotice],
+        as_on_screen: &dyn Fn(&str) -> String,
+    ) -> (bool, String) {
         let fact = |name: &str, found: Option<&str>, is_right: &dyn Fn(&str) -> bool| {
-            (found.is_some_and(is_right), format!("the {name} is {}", found.map_or_else(|| "unknown".to_owned(), |found| Quoted(found).to_string())))
+            (
+                found.is_some_and(is_right),
+                format!(
+                    "the {name} is {}",
+                    found.map_or_else(|| "unknown".to_owned(), |found| Quoted(found).to_string())
+                ),
+            )
         };
-        let found = |found: Option<String>| (found.is_some(), found.map_or_else(|| "nothing on the screen matches".to_owned(), |text| format!("the screen has {text}")));
+        let found = |found: Option<String>| {
+            (
+                found.is_some(),
+                found.map_or_else(
+                    || "nothing on the screen matches".to_owned(),
+                    |text| format!("the screen has {text}"),
+                ),
+            )
+        };
         let inverted = |(is_found, evidence): (bool, String)| (!is_found, evidence);
         let with_text = |text: &str| {
             let text = as_on_screen(text);
             found(texts(screen).find(|shown| shown.contains(&text)).map(|shown| Quoted(&shown).to_string()))
         };
         match self {
-            Self::ForegroundApp { package } => fact("app in front", screen.app.as_deref(), &|app| app == package),
-            Self::ForegroundAbility { ability } => fact("ability", screen.ability.as_deref(), &|found| found == ability),
+            Self::ForegroundApp { package } => {
+                fact("app in front", screen.app.as_deref(), &|app| app == package)
+            }
+            Self::ForegroundAbility { ability } => {
+                fact("ability", screen.ability.as_deref(), &|found| found == ability)
+            }
             Self::PagePath { equals, contains } => fact("page", screen.page.path.as_deref(), &|path| {
-                equals.as_ref().is_none_or(|equals| path == equals) && contains.as_ref().is_none_or(|part| path.contains(part))
+                equals.as_ref().is_none_or(|equals| path == equals)
+                    && contains.as_ref().is_none_or(|part| path.contains(part))
             }),
-            Self::Modal { kind } => fact("modal", Some(screen.modal.map_or("none", device::ModalKind::as_str)), &|found| found == kind.as_str()),
-            Self::KeyboardVisible { value } => (screen.keyboard.is_up() == *value, format!("the keyboard is {}", if screen.keyboard.is_up() { "up" } else { "down" })),
+            Self::Modal { kind } => {
+                fact("modal", Some(screen.modal.map_or("none", device::ModalKind::as_str)), &|found| {
+                    found == kind.as_str()
+                })
+            }
+            Self::KeyboardVisible { value } => (
+                screen.keyboard.is_up() == *value,
+                format!("the keyboard is {}", if screen.keyboard.is_up() { "up" } else { "down" }),
+            ),
             Self::ElementPresent(query) => found(query.find(screen, as_on_screen)),
             Self::ElementAbsent(query) => inverted(found(query.find(screen, as_on_screen))),
             Self::TextPresent { text } => with_text(text),
@@ -95,32 +131,58 @@ impl Assertion {
 /// The app's own nodes that are on the screen, under a dialog or not. The status bar's clock and
 /// the keyboard's keys would make a number or a letter present everywhere.
 fn nodes(screen: &Perception) -> impl Iterator<Item = &Node> {
-    screen.nodes.iter().filter(|node| node.sight != Sight::OffScreen && matches!(node.window, WindowRole::App | WindowRole::LockScreen))
+    screen.nodes.iter().filter(|node| {
+        node.sight != Sight::OffScreen && matches!(node.window, WindowRole::App | WindowRole::LockScreen)
+    })
 }
 
 fn texts(screen: &Perception) -> impl Iterator<Item = String> {
-    nodes(screen).flat_map(|node| [node.label().into_owned(), if node.text.is_empty() { node.hint.clone() } else { String::new() }])
+    nodes(screen).flat_map(|node| {
+        [node.label().into_owned(), if node.text.is_empty() { node.hint.clone() } else { String::new() }]
+    })
 }
 
 impl ElementQuery {
     fn find(&self, screen: &Perception, as_on_screen: &dyn Fn(&str) -> String) -> Option<String> {
         let wanted_text = self.text.as_deref().map(as_on_screen);
         let matches = |class: &str, id: &str, text: &str| {
-            [(&self.class_name, class), (&self.resource_id, id), (&wanted_text, text)].iter().all(|(wanted, found)| wanted.as_deref().is_none_or(|wanted| wanted == *found))
+            [(&self.class_name, class), (&self.resource_id, id), (&wanted_text, text)]
+                .iter()
+                .all(|(wanted, found)| wanted.as_deref().is_none_or(|wanted| wanted == *found))
         };
         // A button's text is often a child's, so the model's elements, which absorb it, count too.
         let of_nodes = nodes(screen).map(|node| (&node.class, &node.id, node.label()));
-        let mut all = of_nodes.chain(screen.elements.elements.iter().map(|element| (&element.class, &element.id, element.text.as_str().into())));
-        all.find(|(class, id, text)| matches(class, id, text)).map(|(class, _, text)| format!("{class} {}", Quoted(&text)))
+        let mut all = of_nodes.chain(
+            screen
+                .elements
+                .elements
+                .iter()
+                .map(|element| (&element.class, &element.id, element.text.as_str().into())),
+        );
+        all.find(|(class, id, text)| matches(class, id, text))
+            .map(|(class, _, text)| format!("{class} {}", Quoted(&text)))
     }
 }
 
 impl NoticeQuery {
-    fn among(&self, kind: &str, notices: &[DeviceNotice], as_on_screen: &dyn Fn(&str) -> String) -> (bool, String) {
-        let texts: Vec<_> = notices.iter().filter(|notice| notice.kind == kind).map(|notice| notice.text.as_deref().unwrap_or("")).collect();
+    fn among(
+        &self,
+        kind: &str,
+        notices: &[DeviceNotice],
+        as_on_screen: &dyn Fn(&str) -> String,
+    ) -> (bool, String) {
+        let texts: Vec<_> = notices
+            .iter()
+            .filter(|notice| notice.kind == kind)
+            .map(|notice| notice.text.as_deref().unwrap_or(""))
+            .collect();
         let wanted = as_on_screen(self.text_contains.as_deref().unwrap_or(""));
         let quoted: Vec<_> = texts.iter().map(|text| Quoted(text).to_string()).collect();
-        let evidence = if texts.is_empty() { format!("no {kind} was shown") } else { format!("the {kind}s were {}", quoted.join(", ")) };
+        let evidence = if texts.is_empty() {
+            format!("no {kind} was shown")
+        } else {
+            format!("the {kind}s were {}", quoted.join(", "))
+        };
         (texts.iter().any(|text| text.contains(&wanted)), evidence)
     }
 }

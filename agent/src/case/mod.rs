@@ -41,12 +41,3 @@ pub struct Checkpoint {
     pub after_step: Option<usize>,
     pub text: String,
 }
-
-impl CasePlan {
-    /// All that its author wrote, in which secrets may be declared.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
-        let optional = [&self.card, &self.rules, &self.preconditions, &self.postconditions].into_iter().flatten();
-        let checkpoints = self.checkpoints.iter().map(|checkpoint| &checkpoint.text);
-        [&self.title, &self.steps].into_iter().chain(optional).chain(checkpoints).map(String::as_str)
-    }
-}

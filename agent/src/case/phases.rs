@@ -29,13 +29,22 @@ fn setup_failure(error: DeviceError) -> Verdict {
 
 impl CasePlan {
     pub(crate) async fn run(&self, session: &Session<'_>) -> Verdict {
-        let setting_up = async { session.cancel.run_until_cancelled(self.set_up(session)).await.map_or_else(Verdict::interrupted, verdict_of) };
+        let setting_up = async {
+            session
+                .cancel
+                .run_until_cancelled(self.set_up(session))
+                .await
+                .map_or_else(Verdict::interrupted, verdict_of)
+        };
         let mut verdict = in_phase(session, PhaseName::Setup, setting_up).await;
         let was_set_up = verdict.is_passed();
         if let Some(state) = self.preconditions.as_deref().filter(|_| was_set_up) {
             verdict = self.agent_phase(session, PhaseName::Preconditions, state).await;
             if verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash) {
-                verdict = Verdict::failure(FailureKind::Precondition, format!("Precondition failed: {}", verdict.reason));
+                verdict = Verdict::failure(
+                    FailureKind::Precondition,
+                    format!("Precondition failed: {}", verdict.reason),
+                );
             }
         }
         if verdict.is_passed() {
@@ -45,17 +54,26 @@ impl CasePlan {
         if !verdict.is_passed() && verdict.leaves_phone_usable() {
             self.keep_logs(session, &verdict).await;
         }
-        if let Some(tidying) = self.postconditions.as_deref().filter(|_| was_set_up && verdict.leaves_phone_usable()) {
+        if let Some(tidying) =
+            self.postconditions.as_deref().filter(|_| was_set_up && verdict.leaves_phone_usable())
+        {
             if verdict.kind == Some(FailureKind::AppCrash) {
                 session.warn_on_failure("opening the app again", session.device.act(&self.start()).await);
             }
             let tidied = self.agent_phase(session, PhaseName::Postconditions, tidying).await;
             if !tidied.is_passed() {
-                session.recorder.notice("warning", format!("The postconditions were not met, which may affect later cases: {}", tidied.reason));
+                session.recorder.notice(
+                    "warning",
+                    format!(
+                        "The postconditions were not met, which may affect later cases: {}",
+                        tidied.reason
+                    ),
+                );
             }
         }
         if verdict.kind != Some(FailureKind::Device) {
-            let stopping = async { verdict_of(session.device.act(&self.stop()).await.map(drop).map_err(Verdict::from)) };
+            let stopping =
+                async { verdict_of(session.device.act(&self.stop()).await.map(drop).map_err(Verdict::from)) };
             in_phase(session, PhaseName::Teardown, stopping).await;
         }
         verdict
@@ -93,19 +111,28 @@ impl CasePlan {
 
     async fn agent_phase(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
         let goal = session.recorder.mask.goal(text);
-        in_phase(session, phase, pursue(session, Task { case: Some(CaseWatch::new(self, phase)), ..Task::of(&goal) })).await
+        in_phase(
+            session,
+            phase,
+            pursue(session, Task { case: Some(CaseWatch::new(self, phase)), ..Task::of(&goal) }),
+        )
+        .await
     }
 
     async fn keep_logs(&self, session: &Session<'_>, verdict: &Verdict) {
-        let keep = |name, text: String| session.recorder.save(name, session.recorder.mask.text(&text).as_bytes());
+        let keep =
+            |name, text: String| session.recorder.save(name, session.recorder.mask.text(&text).as_bytes());
         if !session.recorder.is_stored() {
             return;
         }
-        if let Some(lines) = session.warn_on_failure("fetching the system log", session.device.recent_log(LOG_LINES_KEPT).await) {
+        if let Some(lines) = session
+            .warn_on_failure("fetching the system log", session.device.recent_log(LOG_LINES_KEPT).await)
+        {
             keep("hilog.txt", lines.iter().map(|line| format!("{line}\n")).collect());
         }
         if verdict.kind == Some(FailureKind::AppCrash)
-            && let Some(Some(report)) = session.warn_on_failure("fetching the fault log", session.device.fault_log(&self.app).await)
+            && let Some(Some(report)) =
+                session.warn_on_failure("fetching the fault log", session.device.fault_log(&self.app).await)
         {
             keep("faultlog.txt", report);
         }

@@ -15,8 +15,23 @@ const STEPS_AWAY_BEFORE_RELAUNCH: u32 = 3;
 
 /// Words by which a case says that it leads out of its app.
 const LEAVING_WORDS: [&str; 17] = [
-    "跳转", "拉起", "唤起", "分享", "桌面", "后台", "应用", "another app", "other app", " app opens", "opens the", "opens in", "redirect", "hand",
-    "share", "home screen", "background",
+    "跳转",
+    "拉起",
+    "唤起",
+    "分享",
+    "桌面",
+    "后台",
+    "应用",
+    "another app",
+    "other app",
+    " app opens",
+    "opens the",
+    "opens in",
+    "redirect",
+    "hand",
+    "share",
+    "home screen",
+    "background",
 ];
 
 pub(crate) struct CaseWatch<'a> {
@@ -34,7 +49,16 @@ pub(crate) struct CaseWatch<'a> {
 
 impl<'a> CaseWatch<'a> {
     pub fn new(plan: &'a CasePlan, phase: PhaseName) -> Self {
-        Self { plan, phase, judged: BTreeSet::new(), notices: Vec::new(), refuted: None, steps_away: 0, relaunches: 0, left_on_purpose: false }
+        Self {
+            plan,
+            phase,
+            judged: BTreeSet::new(),
+            notices: Vec::new(),
+            refuted: None,
+            steps_away: 0,
+            relaunches: 0,
+            left_on_purpose: false,
+        }
     }
 
     pub fn checkpoints(&self) -> &'a [Checkpoint] {
@@ -52,7 +76,9 @@ impl<'a> CaseWatch<'a> {
     /// A crash or freeze of the app under test ends the phase.
     pub fn hear(&mut self, notices: &[DeviceNotice]) -> UntilVerdict {
         self.notices.extend_from_slice(notices);
-        let is_fatal = |notice: &&DeviceNotice| matches!(notice.kind.as_str(), "crash" | "freeze") && notice.app.as_ref() == Some(&self.plan.app);
+        let is_fatal = |notice: &&DeviceNotice| {
+            matches!(notice.kind.as_str(), "crash" | "freeze") && notice.app.as_ref() == Some(&self.plan.app)
+        };
         let Some(fault) = notices.iter().find(is_fatal) else { return Ok(()) };
         let happened = if fault.kind == "crash" { "crashed" } else { "froze" };
         let detail = fault.text.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
@@ -66,7 +92,10 @@ impl<'a> CaseWatch<'a> {
             (self.steps_away, self.left_on_purpose) = (0, false);
             return Ok(None);
         };
-        if self.left_on_purpose || recovery.handoffs.iter().any(|part| other.contains(part)) || self.plan.leads_to(other) {
+        if self.left_on_purpose
+            || recovery.handoffs.iter().any(|part| other.contains(part))
+            || self.plan.leads_to(other)
+        {
             self.steps_away = 0;
             return Ok(None);
         }
@@ -75,38 +104,68 @@ impl<'a> CaseWatch<'a> {
             return Ok((self.steps_away >= STEPS_AWAY_BEFORE_WARNING).then_some(Warning::Strayed));
         }
         (self.steps_away, self.relaunches) = (0, self.relaunches + 1);
-        session.recorder.notice("relaunch", format!("{other} was in front for {STEPS_AWAY_BEFORE_RELAUNCH} steps, so {} is opened again.", self.plan.app));
-        Ok(session.warn_on_failure("opening the app again", session.device.act(&self.plan.start()).await).map(|_| Warning::Relaunched))
+        session.recorder.notice(
+            "relaunch",
+            format!(
+                "{other} was in front for {STEPS_AWAY_BEFORE_RELAUNCH} steps, so {} is opened again.",
+                self.plan.app
+            ),
+        );
+        Ok(session
+            .warn_on_failure("opening the app again", session.device.act(&self.plan.start()).await)
+            .map(|_| Warning::Relaunched))
     }
 
     /// Records the model's judgement. A checkpoint that does not hold is the verdict.
-    pub fn judge(&mut self, session: &Session, number: i64, passed: bool, evidence: &str) -> Result<Option<Verdict>, Fault> {
+    pub fn judge(
+        &mut self,
+        session: &Session,
+        number: i64,
+        passed: bool,
+        evidence: &str,
+    ) -> Result<Option<Verdict>, Fault> {
         let count = self.checkpoints().len();
         let number = usize::try_from(number).ok().filter(|number| (1..=count).contains(number));
-        let number = number.ok_or_else(|| Fault::Invalid(format!("the checkpoints are numbered from 1 to {count}")))?;
+        let number = number
+            .ok_or_else(|| Fault::Invalid(format!("the checkpoints are numbered from 1 to {count}")))?;
         if evidence.trim().is_empty() {
             return Err(Fault::Invalid("`evidence` must say what on the screen shows it".to_owned()));
         }
         let checkpoint = self.checkpoints()[number - 1].text.clone();
         let reason = format!("Checkpoint {number} does not hold ({checkpoint}): {evidence}");
-        session.recorder.emit(Body::CheckpointJudged(CheckpointJudged { checkpoint, passed, judge: Judge::Model, evidence: Some(evidence.to_owned()) }));
+        session.recorder.emit(Body::CheckpointJudged(CheckpointJudged {
+            checkpoint,
+            passed,
+            judge: Judge::Model,
+            evidence: Some(evidence.to_owned()),
+        }));
         self.judged.insert(number);
         Ok((!passed).then(|| Verdict::failure(FailureKind::Expectation, reason)))
     }
 
     /// Lets the model's `complete` through, or refuses it, or overrules it.
     pub async fn check_claim(&mut self, session: &Session<'_>, success: bool) -> Result<(), Fault> {
-        let missing: Vec<_> = (1..=self.checkpoints().len()).filter(|number| !self.judged.contains(number)).map(|number| number.to_string()).collect();
+        let missing: Vec<_> = (1..=self.checkpoints().len())
+            .filter(|number| !self.judged.contains(number))
+            .map(|number| number.to_string())
+            .collect();
         if success && !missing.is_empty() {
-            return Err(Fault::Refused(format!("not accepted: first judge checkpoint {}", missing.join(", "))));
+            return Err(Fault::Refused(format!(
+                "not accepted: first judge checkpoint {}",
+                missing.join(", ")
+            )));
         }
-        let assertions = if success && self.phase == PhaseName::Test { &self.plan.assertions[..] } else { &[] };
+        let assertions =
+            if success && self.phase == PhaseName::Test { &self.plan.assertions[..] } else { &[] };
         let screen = if assertions.is_empty() { None } else { Some(session.glance().await?) };
         // The app may have died while the model was thinking.
         self.hear(&session.take_notices().await?)?;
         let Some(screen) = screen else { return Ok(()) };
 
-        let judgements: Vec<_> = assertions.iter().map(|assertion| assertion.judge(&screen, &self.notices, session.secrets)).collect();
+        let judgements: Vec<_> = assertions
+            .iter()
+            .map(|assertion| assertion.judge(&screen, &self.notices, session.secrets))
+            .collect();
         let Some(reason) = first_refutation(&judgements) else {
             self.refuted = None;
             judgements.into_iter().for_each(|judged| session.recorder.emit(Body::CheckpointJudged(judged)));
@@ -121,7 +180,8 @@ impl<'a> CaseWatch<'a> {
 
     /// However a phase fails after an assertion was refuted, that assertion is the cause.
     pub fn conclude(&mut self, session: &Session, verdict: Verdict) -> Verdict {
-        let is_explained_by_it = verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash);
+        let is_explained_by_it =
+            verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash);
         let Some(judgements) = self.refuted.take().filter(|_| is_explained_by_it) else { return verdict };
         let reason = first_refutation(&judgements).unwrap_or(verdict.reason);
         judgements.into_iter().for_each(|judged| session.recorder.emit(Body::CheckpointJudged(judged)));
@@ -131,15 +191,28 @@ impl<'a> CaseWatch<'a> {
 
 fn first_refutation(judgements: &[CheckpointJudged]) -> Option<String> {
     let refuted = judgements.iter().find(|judged| !judged.passed)?;
-    Some(format!("The assertion {} is false: {}", refuted.checkpoint, refuted.evidence.as_deref().unwrap_or("")))
+    Some(format!(
+        "The assertion {} is false: {}",
+        refuted.checkpoint,
+        refuted.evidence.as_deref().unwrap_or("")
+    ))
 }
 
 impl CasePlan {
     /// Whether the case itself may lead to `app`. In doubt it does: a relaunch would undo the very
     /// thing under test, while a strayed agent can still find its own way back.
     fn leads_to(&self, app: &str) -> bool {
-        let is_asserted = self.assertions.iter().any(|assertion| matches!(assertion, Assertion::ForegroundApp { package } if package == app));
-        let texts = [&self.steps].into_iter().chain(self.checkpoints.iter().map(|checkpoint| &checkpoint.text)).map(|text| text.to_lowercase());
-        is_asserted || texts.into_iter().any(|text| text.contains(app) || LEAVING_WORDS.iter().any(|word| text.contains(word)))
+        let is_asserted = self
+            .assertions
+            .iter()
+            .any(|assertion| matches!(assertion, Assertion::ForegroundApp { package } if package == app));
+        let texts = [&self.steps]
+            .into_iter()
+            .chain(self.checkpoints.iter().map(|checkpoint| &checkpoint.text))
+            .map(|text| text.to_lowercase());
+        is_asserted
+            || texts
+                .into_iter()
+                .any(|text| text.contains(app) || LEAVING_WORDS.iter().any(|word| text.contains(word)))
     }
 }

@@ -21,12 +21,23 @@ type Done = (String, Option<Verdict>);
 
 impl Pursuit<'_> {
     /// Returns why the step was wasted, if not even its first call could be carried out.
-    pub(super) async fn run_calls(&mut self, calls: &[ToolRequest], reply_id: &str, offered: &[Tool], seen: &Seen) -> UntilVerdict<Option<Waste>> {
+    pub(super) async fn run_calls(
+        &mut self,
+        calls: &[ToolRequest],
+        reply_id: &str,
+        offered: &[Tool],
+        seen: &Seen,
+    ) -> UntilVerdict<Option<Waste>> {
         let (recorder, mut has_acted) = (self.session.recorder, false);
         for (position, call) in calls.iter().enumerate() {
             let (began, arguments) = (Instant::now(), Arguments::of(&call.args));
-            let now = if has_acted && is_on_the_phone(&call.name) { Some(self.session.glance().await?) } else { None };
-            let aimed = check_offered(&call.name, offered).and_then(|()| aim(self.session, &call.name, &arguments, &seen.perception, now.as_ref()));
+            let now = if has_acted && is_on_the_phone(&call.name) {
+                Some(self.session.glance().await?)
+            } else {
+                None
+            };
+            let aimed = check_offered(&call.name, offered)
+                .and_then(|()| aim(self.session, &call.name, &arguments, &seen.perception, now.as_ref()));
             let known = aimed.as_ref().ok();
             recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
                 call_id: call.call_id.clone(),
@@ -45,7 +56,12 @@ impl Pursuit<'_> {
             recorder.set_open_call(None);
             let result = outcome.as_ref().map_or_else(Fault::text, |(result, _)| result);
             let duration_ms = Some(millis_since(began));
-            recorder.emit(Body::ToolReturned(ToolReturned { call_id: call.call_id.clone(), ok: outcome.is_ok(), result: Some(result.to_owned()), duration_ms }));
+            recorder.emit(Body::ToolReturned(ToolReturned {
+                call_id: call.call_id.clone(),
+                ok: outcome.is_ok(),
+                result: Some(result.to_owned()),
+                duration_ms,
+            }));
 
             let wasted = |blames, why| Ok((position == 0).then_some(Waste { blames, why }));
             match outcome {
@@ -59,19 +75,37 @@ impl Pursuit<'_> {
         Ok(None)
     }
 
-    async fn run_call(&mut self, name: &str, arguments: &Arguments, aimed: &Aimed, shown: &Perception, has_acted: bool) -> Result<Done, Fault> {
+    async fn run_call(
+        &mut self,
+        name: &str,
+        arguments: &Arguments,
+        aimed: &Aimed,
+        shown: &Perception,
+        has_acted: bool,
+    ) -> Result<Done, Fault> {
         let session = self.session;
         match (name, &mut self.task.case) {
             ("remember", _) => arguments.text("information").map(|_| ("Noted.".to_owned(), None)),
-            ("checkpoint" | "complete", _) if has_acted => Err(Fault::Refused("not accepted, as you have not yet seen what your action did".to_owned())),
+            ("checkpoint" | "complete", _) if has_acted => {
+                Err(Fault::Refused("not accepted, as you have not yet seen what your action did".to_owned()))
+            }
             ("checkpoint", Some(case)) => {
-                let (number, passed) = (arguments.whole_number("number")?, arguments.required_flag("passed")?);
-                Ok(("Recorded.".to_owned(), case.judge(session, number, passed, &arguments.text("evidence")?)?))
+                let (number, passed) =
+                    (arguments.whole_number("number")?, arguments.required_flag("passed")?);
+                Ok((
+                    "Recorded.".to_owned(),
+                    case.judge(session, number, passed, &arguments.text("evidence")?)?,
+                ))
             }
             ("complete", case) => {
                 let success = arguments.required_flag("success")?;
-                let message = arguments.text("message").or_else(|_| arguments.text("reason")).unwrap_or_default();
-                let verdict = if success { Verdict::passed(&message) } else { Verdict::failure(FailureKind::Expectation, &message) };
+                let message =
+                    arguments.text("message").or_else(|_| arguments.text("reason")).unwrap_or_default();
+                let verdict = if success {
+                    Verdict::passed(&message)
+                } else {
+                    Verdict::failure(FailureKind::Expectation, &message)
+                };
                 if let Some(case) = case {
                     case.check_claim(session, success).await?;
                 }

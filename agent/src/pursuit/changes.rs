@@ -41,16 +41,32 @@ pub(super) fn between(before: &Perception, now: &Perception) -> Vec<String> {
 fn switched<'a>(before: &'a Perception, now: &'a Perception) -> impl Iterator<Item = String> + 'a {
     now.elements.elements.iter().filter_map(|element| {
         let is_checked = element.checked?;
-        let is_its_earlier_self = |other: &&Element| (other.bounds, &other.class, &other.text) == (element.bounds, &element.class, &element.text);
+        let is_its_earlier_self = |other: &&Element| {
+            (other.bounds, &other.class, &other.text) == (element.bounds, &element.class, &element.text)
+        };
         let was_checked = before.elements.elements.iter().find(is_its_earlier_self)?.checked?;
-        (was_checked != is_checked).then(|| format!("{} is now {}.", Quoted(element.label()), if is_checked { "checked" } else { "unchecked" }))
+        (was_checked != is_checked).then(|| {
+            format!(
+                "{} is now {}.",
+                Quoted(element.label()),
+                if is_checked { "checked" } else { "unchecked" }
+            )
+        })
     })
 }
 
 fn only_on(screen: &Perception, other: &Perception) -> Option<String> {
-    let mut known: HashSet<_> = other.elements.elements.iter().map(|element| element.text.as_str()).chain([""]).collect();
+    let mut known: HashSet<_> =
+        other.elements.elements.iter().map(|element| element.text.as_str()).chain([""]).collect();
     let elements = screen.elements.elements.iter().filter(|element| element.class != STATUS_BAR_CLASS);
-    let texts: Vec<_> = elements.filter(|element| known.insert(&element.text)).map(|element| Quoted(&element.text).to_string()).collect();
-    let more = if texts.len() > MOST_TEXTS { format!(" and {} more", texts.len() - MOST_TEXTS) } else { String::new() };
+    let texts: Vec<_> = elements
+        .filter(|element| known.insert(&element.text))
+        .map(|element| Quoted(&element.text).to_string())
+        .collect();
+    let more = if texts.len() > MOST_TEXTS {
+        format!(" and {} more", texts.len() - MOST_TEXTS)
+    } else {
+        String::new()
+    };
     (!texts.is_empty()).then(|| texts[..texts.len().min(MOST_TEXTS)].join(", ") + &more)
 }

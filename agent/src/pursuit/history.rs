@@ -11,7 +11,8 @@ const LONGEST_LINE: usize = 500;
 /// The steps that fit in a window of `most`, and how many came before them. The window moves a
 /// third of its length at a time, so that the prompt's start stays cached in between.
 fn window(steps: &[Step], most: usize) -> (usize, &[Step]) {
-    let left_out = steps.len().saturating_sub(most).next_multiple_of(most.div_ceil(3).max(1)).min(steps.len());
+    let left_out =
+        steps.len().saturating_sub(most).next_multiple_of(most.div_ceil(3).max(1)).min(steps.len());
     (left_out, &steps[left_out..])
 }
 
@@ -20,7 +21,11 @@ fn left_out_line(left_out: usize) -> Option<String> {
 }
 
 fn last_reply(step: &Step, role: Role) -> Option<&LlmReplied> {
-    step.llm_calls.iter().rev().filter(|call| call.role.as_deref() == Some(role.as_str())).find_map(|call| call.reply.as_ref())
+    step.llm_calls
+        .iter()
+        .rev()
+        .filter(|call| call.role.as_deref() == Some(role.as_str()))
+        .find_map(|call| call.reply.as_ref())
 }
 
 /// Each reply, with the results of its calls.
@@ -53,9 +58,15 @@ pub(super) fn as_lines(steps: &[Step], most: usize) -> Vec<String> {
         if let Some(said) = last_reply(step, Role::Executor).and_then(|reply| reply.text.as_deref()) {
             line += &format!("\n   {}", cut(said));
         }
-        for (call, outcome) in step.tools.iter().filter_map(|tool| Some((&tool.call, tool.outcome.as_ref()?))) {
+        for (call, outcome) in step.tools.iter().filter_map(|tool| Some((&tool.call, tool.outcome.as_ref()?)))
+        {
             let mark = if outcome.ok { "" } else { "FAILED: " };
-            line += &format!("\n   {} {} -> {mark}{}", call.name, cut(call.args.as_str()), cut(outcome.result.as_deref().unwrap_or("")));
+            line += &format!(
+                "\n   {} {} -> {mark}{}",
+                call.name,
+                cut(call.args.as_str()),
+                cut(outcome.result.as_deref().unwrap_or(""))
+            );
         }
         line
     };
@@ -76,10 +87,12 @@ pub(super) fn last_plan(steps: &[Step]) -> Option<&str> {
 pub(super) fn notes(steps: &[Step]) -> Vec<String> {
     let of_step = |step: &'_ Step| {
         let remembered = step.tools.iter().filter(|tool| tool.call.name == "remember");
-        let texts = remembered.filter_map(|tool| tool.call.args.to_value()["information"].as_str().map(str::to_owned));
+        let texts = remembered
+            .filter_map(|tool| tool.call.args.to_value()["information"].as_str().map(str::to_owned));
         texts.chain(plan_field(step, "note")).collect::<Vec<_>>()
     };
-    let mut notes: Vec<_> = steps.iter().rev().flat_map(|step| of_step(step).into_iter().rev()).take(NOTES_SHOWN).collect();
+    let mut notes: Vec<_> =
+        steps.iter().rev().flat_map(|step| of_step(step).into_iter().rev()).take(NOTES_SHOWN).collect();
     notes.reverse();
     notes.into_iter().map(|note| format!("- {note}")).collect()
 }

@@ -26,12 +26,21 @@ impl Pursuit<'_> {
     }
 
     fn render(&self, template: &str, values: Value) -> UntilVerdict<String> {
-        Ok(self.session.recorder.mask.text(&self.session.setup.prompts.render(template, values)?).into_owned())
+        Ok(self
+            .session
+            .recorder
+            .mask
+            .text(&self.session.setup.prompts.render(template, values)?)
+            .into_owned())
     }
 
     pub(super) async fn opening_message(&mut self) -> UntilVerdict<String> {
         let (device, facts) = (self.session.device, self.session.device.facts());
-        let phone: Vec<_> = [facts.name.as_ref().or(facts.model.as_ref()), facts.os_version.as_ref()].into_iter().flatten().map(String::as_str).collect();
+        let phone: Vec<_> = [facts.name.as_ref().or(facts.model.as_ref()), facts.os_version.as_ref()]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect();
         let date = match device.date().await {
             Err(error) if error.is_lost() => return Err(error.into()),
             date => date.ok(),

@@ -90,7 +90,11 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         wasted: Vec::new(),
         task,
     };
-    let verdict = match session.cancel.run_until_cancelled(tokio::time::timeout(limit, pursuit.until_verdict())).await {
+    let verdict = match session
+        .cancel
+        .run_until_cancelled(tokio::time::timeout(limit, pursuit.until_verdict()))
+        .await
+    {
         None => Verdict::interrupted(),
         Some(Err(_)) => pursuit.timed_out(),
         Some(Ok(Err(verdict))) => verdict,
@@ -109,10 +113,17 @@ impl Pursuit<'_> {
         let max_steps = self.session.setup.settings.max_steps;
         let no_verdict = loop {
             if self.steps_taken >= max_steps {
-                break Verdict::failure(FailureKind::StepLimit, format!("The limit of {max_steps} steps was reached."));
+                break Verdict::failure(
+                    FailureKind::StepLimit,
+                    format!("The limit of {max_steps} steps was reached."),
+                );
             }
             let seen = self.begin_step().await?;
-            let waste = if self.session.setup.settings.reasoning { self.managed_turn(&seen).await? } else { self.direct_turn(&seen).await? };
+            let waste = if self.session.setup.settings.reasoning {
+                self.managed_turn(&seen).await?
+            } else {
+                self.direct_turn(&seen).await?
+            };
             let progress = self.end_step(seen, waste)?;
             if let Progress::Stuck(why) = progress {
                 break Verdict::failure(FailureKind::Stuck, why);
@@ -139,7 +150,8 @@ impl Pursuit<'_> {
 
     fn end_step(&mut self, seen: Seen, waste: Option<Waste>) -> UntilVerdict<Progress> {
         let recorder = self.session.recorder;
-        let progress = recorder.with_run(|run| run.steps.last().map_or(Progress::Moving, |step| self.stuck.after(&seen, step)));
+        let progress = recorder
+            .with_run(|run| run.steps.last().map_or(Progress::Moving, |step| self.stuck.after(&seen, step)));
         match &progress {
             Progress::Moving => {}
             Progress::Repeating(what) => {
@@ -157,12 +169,18 @@ impl Pursuit<'_> {
         if let Some(broken) = self.broken_rig().filter(|_| self.wasted.len() >= MOST_WASTED_STEPS as usize) {
             return Err(broken);
         }
-        recorder.fault().map_or(Ok(progress), |fault| Err(Verdict::failure(FailureKind::Setup, format!("The run cannot be recorded: {fault}"))))
+        recorder.fault().map_or(Ok(progress), |fault| {
+            Err(Verdict::failure(FailureKind::Setup, format!("The run cannot be recorded: {fault}")))
+        })
     }
 
     fn broken_rig(&self) -> Option<Verdict> {
         let Waste { blames, why } = self.wasted.last()?;
-        let who = if *blames == FailureKind::Model { "The model gave no usable call" } else { "The phone refused every action" };
+        let who = if *blames == FailureKind::Model {
+            "The model gave no usable call"
+        } else {
+            "The phone refused every action"
+        };
         Some(Verdict::failure(*blames, format!("{who} in the last {} step(s): {why}", self.wasted.len())))
     }
 
@@ -182,8 +200,12 @@ impl Pursuit<'_> {
 
     /// Time that went into retrying a model that was down is an outage, not a slow task.
     fn timed_out(&self) -> Verdict {
-        let reason = format!("The time limit of {} s was reached.", self.session.setup.settings.timeout.as_secs_f64());
-        let outage = self.session.recorder.with_run(|run| Some(run.steps.last()?.llm_calls.last()?.failure.as_ref()?.error.clone()));
+        let reason =
+            format!("The time limit of {} s was reached.", self.session.setup.settings.timeout.as_secs_f64());
+        let outage = self
+            .session
+            .recorder
+            .with_run(|run| Some(run.steps.last()?.llm_calls.last()?.failure.as_ref()?.error.clone()));
         match outage {
             Some(error) => Verdict::failure(FailureKind::Model, format!("{reason} {error}")),
             None => Verdict::failure(FailureKind::Timeout, reason),

@@ -27,7 +27,10 @@ struct Deed {
 impl Deed {
     fn is_on_the_screen_of(&self, other: &Self) -> bool {
         // A clock or a caret moves a JPEG's size by far less than a changed picture does.
-        let looks_alike = self.picture_bytes.zip(other.picture_bytes).is_none_or(|(own, other)| own.abs_diff(other) <= own / 200);
+        let looks_alike = self
+            .picture_bytes
+            .zip(other.picture_bytes)
+            .is_none_or(|(own, other)| own.abs_diff(other) <= own / 200);
         self.content == other.content && looks_alike
     }
 }
@@ -43,7 +46,8 @@ pub(super) struct StuckWatch {
 impl StuckWatch {
     pub fn new(goal: &str) -> Self {
         let goal = goal.to_lowercase();
-        let goal_asks_for_repetition = [" times", "repeat", "次", "遍", "重复", "反复", "循环"].iter().any(|word| goal.contains(word));
+        let goal_asks_for_repetition =
+            [" times", "repeat", "次", "遍", "重复", "反复", "循环"].iter().any(|word| goal.contains(word));
         Self { deeds: Vec::new(), repeats: 0, repeats_on_this_screen: 0, goal_asks_for_repetition }
     }
 
@@ -53,20 +57,34 @@ impl StuckWatch {
             return Progress::Moving;
         }
         let deed = Deed {
-            content: ScreenKeys::of(&seen.event, &seen.perception.elements.elements).and_then(|keys| keys.content),
+            content: ScreenKeys::of(&seen.event, &seen.perception.elements.elements)
+                .and_then(|keys| keys.content),
             picture_bytes: seen.picture_bytes,
-            calls: step.tools.iter().map(|tool| format!("{} {}", tool.call.name, tool.call.args.as_str())).collect::<Vec<_>>().join(", "),
+            calls: step
+                .tools
+                .iter()
+                .map(|tool| format!("{} {}", tool.call.name, tool.call.args.as_str()))
+                .collect::<Vec<_>>()
+                .join(", "),
         };
-        let is_repeat = self.deeds.iter().any(|earlier| earlier.calls == deed.calls && deed.is_on_the_screen_of(earlier));
+        let is_repeat =
+            self.deeds.iter().any(|earlier| earlier.calls == deed.calls && deed.is_on_the_screen_of(earlier));
         let stayed = self.deeds.last().is_some_and(|last| deed.is_on_the_screen_of(last));
         self.repeats = if is_repeat { self.repeats + 1 } else { 0 };
         self.repeats_on_this_screen = if is_repeat && stayed { self.repeats_on_this_screen + 1 } else { 0 };
-        let what = if stayed { format!("It keeps repeating {} on a screen that does not change.", deed.calls) } else { "It keeps going round the same screens.".to_owned() };
+        let what = if stayed {
+            format!("It keeps repeating {} on a screen that does not change.", deed.calls)
+        } else {
+            "It keeps going round the same screens.".to_owned()
+        };
         self.deeds.push(deed);
 
         let (on_one_screen, in_a_circle) = match self.goal_asks_for_repetition {
             true => (self.repeats_on_this_screen >= 4 * STOP_AFTER_ON_ONE_SCREEN, false),
-            false => (self.repeats_on_this_screen >= STOP_AFTER_ON_ONE_SCREEN, self.repeats >= STOP_AFTER_IN_A_CIRCLE),
+            false => (
+                self.repeats_on_this_screen >= STOP_AFTER_ON_ONE_SCREEN,
+                self.repeats >= STOP_AFTER_IN_A_CIRCLE,
+            ),
         };
         match self.repeats {
             _ if on_one_screen || in_a_circle => Progress::Stuck(what),

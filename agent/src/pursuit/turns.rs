@@ -39,21 +39,43 @@ impl Pursuit<'_> {
     }
 
     /// The direct agent's or the manager's request, with as much history as its model can take.
-    async fn ask_with_history(&mut self, audience: Audience, observation: &Message) -> UntilVerdict<(Request, Reply)> {
+    async fn ask_with_history(
+        &mut self,
+        audience: Audience,
+        observation: &Message,
+    ) -> UntilVerdict<(Request, Reply)> {
         loop {
             let (role, request) = if self.session.setup.settings.reasoning {
-                let (lines, plan) = self.with_earlier_steps(|steps| (history::as_lines(steps, self.history_steps), history::last_plan(steps).map(str::to_owned)));
+                let (lines, plan) = self.with_earlier_steps(|steps| {
+                    (
+                        history::as_lines(steps, self.history_steps),
+                        history::last_plan(steps).map(str::to_owned),
+                    )
+                });
                 // A message a step, so that the cached start grows with them.
-                let middle = ["<history>".to_owned()].into_iter().chain(lines).map(|line| Message::user(line + "\n")).collect();
+                let middle = ["<history>".to_owned()]
+                    .into_iter()
+                    .chain(lines)
+                    .map(|line| Message::user(line + "\n"))
+                    .collect();
                 let plan = plan.map(|plan| format!("\n<plan>\n{plan}\n</plan>")).unwrap_or_default();
-                (Role::Manager, self.request(audience, middle, vec![Message::user(format!("</history>{plan}")), observation.clone()])?)
+                (
+                    Role::Manager,
+                    self.request(
+                        audience,
+                        middle,
+                        vec![Message::user(format!("</history>{plan}")), observation.clone()],
+                    )?,
+                )
             } else {
                 let middle = self.with_earlier_steps(|steps| history::as_turns(steps, self.history_steps));
                 (Role::FastAgent, self.request(audience, middle, vec![observation.clone()])?)
             };
             let shown_steps = self.history_steps.min(self.steps_taken as usize - 1);
             match self.session.ask(role, &request).await {
-                Err(error) if error.kind == ErrorKind::ContextOverflow && shown_steps > 1 => self.history_steps = shown_steps / 2,
+                Err(error) if error.kind == ErrorKind::ContextOverflow && shown_steps > 1 => {
+                    self.history_steps = shown_steps / 2
+                }
                 reply => return Ok((request, reply?)),
             }
         }
@@ -78,26 +100,40 @@ impl Pursuit<'_> {
         let plan = loop {
             match plan_of(&reply) {
                 Ok(plan) => break plan,
-                Err(fault) if attempts == MANAGER_ATTEMPTS => return Ok(Some(Waste { blames: FailureKind::Model, why: fault.text().to_owned() })),
+                Err(fault) if attempts == MANAGER_ATTEMPTS => {
+                    return Ok(Some(Waste { blames: FailureKind::Model, why: fault.text().to_owned() }));
+                }
                 Err(fault) => request.messages.extend(correction(reply.event, fault.text())),
             }
             reply = self.session.ask(Role::Manager, &request).await?;
             attempts += 1;
         };
-        let verdicts: Vec<_> = reply.runnable_calls().iter().filter(|call| call.name != "plan").cloned().collect();
-        let waste = if verdicts.is_empty() { None } else { self.act_on(&request, &reply, &verdicts, seen).await? };
+        let verdicts: Vec<_> =
+            reply.runnable_calls().iter().filter(|call| call.name != "plan").cloned().collect();
+        let waste =
+            if verdicts.is_empty() { None } else { self.act_on(&request, &reply, &verdicts, seen).await? };
         let Some((checklist, subgoal)) = plan else { return Ok(waste) };
         self.session.recorder.notice("plan", &checklist);
 
-        let lines = self.with_earlier_steps(|steps| history::as_lines(steps, STEPS_SHOWN_TO_EXECUTOR)).join("\n");
-        let brief = format!("<history>\n{lines}\n</history>\n<plan>\n{checklist}\n</plan>\n<subgoal>\n{subgoal}\n</subgoal>");
-        let request = self.request(Audience::Executor, Vec::new(), vec![Message::user(brief), observation])?;
+        let lines =
+            self.with_earlier_steps(|steps| history::as_lines(steps, STEPS_SHOWN_TO_EXECUTOR)).join("\n");
+        let brief = format!(
+            "<history>\n{lines}\n</history>\n<plan>\n{checklist}\n</plan>\n<subgoal>\n{subgoal}\n</subgoal>"
+        );
+        let request =
+            self.request(Audience::Executor, Vec::new(), vec![Message::user(brief), observation])?;
         let reply = self.session.ask(Role::Executor, &request).await?;
         // The manager looks again after each action.
         self.act_on(&request, &reply, reply.runnable_calls().get(..1).unwrap_or(&[]), seen).await
     }
 
-    async fn act_on(&mut self, request: &Request, reply: &Reply, calls: &[ToolRequest], seen: &Seen) -> UntilVerdict<Option<Waste>> {
+    async fn act_on(
+        &mut self,
+        request: &Request,
+        reply: &Reply,
+        calls: &[ToolRequest],
+        seen: &Seen,
+    ) -> UntilVerdict<Option<Waste>> {
         if calls.is_empty() {
             self.warnings.push(Warning::NoCall);
             return Ok(Some(Waste { blames: FailureKind::Model, why: why_no_call(reply).to_owned() }));
@@ -108,7 +144,9 @@ impl Pursuit<'_> {
 
 fn why_no_call(reply: &Reply) -> &'static str {
     match reply.flaw {
-        _ if reply.truncated => "its reply was cut off at the output limit; raise the profile's kwargs.max_tokens",
+        _ if reply.truncated => {
+            "its reply was cut off at the output limit; raise the profile's kwargs.max_tokens"
+        }
         Some(Flaw::Empty) => "its reply was empty",
         Some(Flaw::BadArguments) => "its call's arguments were not a JSON object",
         None => "it called no tool; the model must support tool calling",
@@ -121,12 +159,20 @@ fn plan_of(reply: &Reply) -> Result<Option<(String, String)>, Fault> {
     let judges = calls.iter().any(|call| matches!(call.name.as_str(), "complete" | "checkpoint"));
     let unusable = |why: &str| if judges { Ok(None) } else { Err(Fault::Invalid(why.to_owned())) };
     let Some(plan) = calls.iter().rfind(|call| call.name == "plan") else {
-        return unusable(if calls.is_empty() { why_no_call(reply) } else { "it called neither `plan` nor `complete`" });
+        return unusable(if calls.is_empty() {
+            why_no_call(reply)
+        } else {
+            "it called neither `plan` nor `complete`"
+        });
     };
-    let items: Vec<PlanItem> = Arguments::of(&plan.args).required("items", "a list of items, each with a text and a status")?;
+    let items: Vec<PlanItem> =
+        Arguments::of(&plan.args).required("items", "a list of items, each with a text and a status")?;
     let Some(open) = items.iter().find(|item| !matches!(item.status.as_str(), "done" | "failed")) else {
         return unusable("its plan has no open item; add one, or call `complete`");
     };
-    let lines: Vec<_> = (1..).zip(&items).map(|(number, item)| format!("{number}. [{}] {}", item.status, item.text)).collect();
+    let lines: Vec<_> = (1..)
+        .zip(&items)
+        .map(|(number, item)| format!("{number}. [{}] {}", item.status, item.text))
+        .collect();
     Ok(Some((lines.join("\n"), open.text.clone())))
 }

@@ -3,18 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use events::{Body, Event, Run, Status, Timestamp, format_timestamp};
+use events::{Body, Event, Run, Status, Timestamp, format_with_offset};
 use serde_json::{Value, json};
 
 pub(super) fn meta(run: &Run, dir: &Path) -> Value {
-    let (started, config) = (&run.started, run.started.config.as_ref().map(events::Json::to_value).unwrap_or_default());
-    let screens: Vec<_> = run.steps.iter().filter_map(|step| step.screen.as_ref()).chain(&run.final_screen).map(|seen| &seen.what).collect();
+    let (started, config) =
+        (&run.started, run.started.config.as_ref().map(events::Json::to_value).unwrap_or_default());
+    let screens: Vec<_> = run
+        .steps
+        .iter()
+        .filter_map(|step| step.screen.as_ref())
+        .chain(&run.final_screen)
+        .map(|seen| &seen.what)
+        .collect();
     let screenshots = screens.iter().filter(|seen| seen.screenshot.is_some()).count();
     let apps: BTreeSet<_> = screens.iter().filter_map(|seen| seen.app.as_ref()).collect();
     let pages: BTreeSet<_> = screens.iter().filter_map(|seen| seen.page.as_ref()).collect();
-    let (final_app, final_page) = (screens.last().map(|seen| &seen.app), screens.last().map(|seen| &seen.page));
+    let (final_app, final_page) =
+        (screens.last().map(|seen| &seen.app), screens.last().map(|seen| &seen.page));
     let unix = |time: Option<Timestamp>| time.map(|time| time.timestamp_micros() as f64 / 1e6);
-    let model_of = |role: &str| run.parts().flat_map(|step| &step.llm_calls).find(|call| call.role.as_deref() == Some(role)).map(|call| &call.model);
+    let model_of = |role: &str| {
+        run.parts()
+            .flat_map(|step| &step.llm_calls)
+            .find(|call| call.role.as_deref() == Some(role))
+            .map(|call| &call.model)
+    };
     let roles = ["fast_agent", "manager", "executor", "structured_output"];
     let mut meta = json!({
         "schema_version": "1.0",
@@ -24,8 +37,8 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
         "timestamps": {
             "started_at_unix": unix(run.started_at()),
             "finished_at_unix": unix(run.last_event_at()),
-            "started_at_iso_utc": run.started_at().map(iso),
-            "finished_at_iso_utc": run.last_event_at().map(iso),
+            "started_at_iso_utc": run.started_at().map(format_with_offset),
+            "finished_at_iso_utc": run.last_event_at().map(format_with_offset),
             "duration_wall_seconds": run.duration_ms().map(|millis| millis.round() / 1000.0),
         },
         "run": {
@@ -75,18 +88,13 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
     meta
 }
 
-/// With `+00:00`, as Python before 3.11 cannot read a `Z`.
-pub fn iso(time: Timestamp) -> String {
-    format_timestamp(time).replace('Z', "+00:00")
-}
-
 fn usage(run: &Run) -> Value {
     let totals = run.totals();
     let (input, cached) = (totals.usage.input_tokens, totals.usage.cached_tokens);
     json!({
         "prompt_tokens": input,
         "completion_tokens": totals.usage.output_tokens,
-        "total_tokens": input.zip(totals.usage.output_tokens).map(|(input, output)| input.saturating_add(output)),
+        "total_tokens": totals.tokens(),
         "model_interactions": totals.llm_calls,
         "cache_read_tokens": cached,
         "cache_creation_tokens": totals.usage.cache_write_tokens,
@@ -100,8 +108,11 @@ fn usage(run: &Run) -> Value {
 fn failures(run: &Run) -> Value {
     let (mut entries, mut by_where) = (Vec::new(), BTreeMap::new());
     for step in run.parts() {
-        let of_model = step.llm_calls.iter().filter_map(|call| Some(("model", &call.failure.as_ref()?.error)));
-        for (place, message) in of_model.chain(step.device_ops.iter().filter_map(|op| Some(("device", op.what.error.as_ref()?)))) {
+        let of_model =
+            step.llm_calls.iter().filter_map(|call| Some(("model", &call.failure.as_ref()?.error)));
+        for (place, message) in
+            of_model.chain(step.device_ops.iter().filter_map(|op| Some(("device", op.what.error.as_ref()?))))
+        {
             *by_where.entry(place).or_insert(0) += 1;
             entries.push(json!({"where": place, "message": message, "step_index": Some(step.number).filter(|number| *number > 0)}));
         }
@@ -129,11 +140,15 @@ pub(super) fn call_log(event: &Event, run: &Run) -> Option<Value> {
         return None;
     }
     let call = event.step.map_or(Some(&run.outside_steps), |number| run.step(number))?.llm_calls.last()?;
-    let messages: Vec<_> = call.prompt.iter().map(|block| json!({"role": block.role, "kind": block.kind, "content": block.text})).collect();
+    let messages: Vec<_> = call
+        .prompt
+        .iter()
+        .map(|block| json!({"role": block.role, "kind": block.kind, "content": block.text}))
+        .collect();
     Some(json!({
         "schema_version": "1.0",
         "kind": "chat",
-        "timestamp_iso_utc": iso(event.ts),
+        "timestamp_iso_utc": format_with_offset(event.ts),
         "attempt": call.failure.as_ref().and_then(|failure| failure.attempt),
         "llm": {"class_name": call.provider, "model": call.model},
         "request": {"messages": messages},

@@ -7,7 +7,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use events::{Event, Run};
-pub use derived::iso;
 pub use recorder::Recorder;
 pub(crate) use recorder::millis_since;
 
@@ -28,7 +27,11 @@ pub struct Storage {
 
 /// The name for a new run's folder: local time, then 8 hex digits.
 pub fn folder_stamp() -> String {
-    format!("{}_{}", chrono::Local::now().format("%Y%m%d_%H%M%S"), &uuid::Uuid::new_v4().simple().to_string()[..8])
+    format!(
+        "{}_{}",
+        chrono::Local::now().format("%Y%m%d_%H%M%S"),
+        &uuid::Uuid::new_v4().simple().to_string()[..8]
+    )
 }
 
 /// Replaces a derived file in one move, so that no reader meets half of it.

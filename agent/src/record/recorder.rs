@@ -4,7 +4,10 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use events::{AgentNotice, Body, DeviceOp, Event, LogWriter, Mask, Run, RunFinished, StepFinished, StepStarted, TRACE_LOG, WriteError};
+use events::{
+    AgentNotice, Body, DeviceOp, Event, LogWriter, Mask, Run, RunFinished, StepFinished, StepStarted,
+    TRACE_LOG, WriteError,
+};
 
 use super::{Listener, Storage, derived, write_whole};
 
@@ -32,8 +35,14 @@ struct State {
 
 impl Recorder {
     /// Without `storage`, the run is only folded and told to `listener`.
-    pub fn new(storage: Option<Storage>, mask: Mask, listener: Arc<dyn Listener>) -> Result<Self, WriteError> {
-        let open = |storage: Storage| LogWriter::open(&storage.dir.join(TRACE_LOG), mask.clone()).map(|log| (storage, log));
+    pub fn new(
+        storage: Option<Storage>,
+        mask: Mask,
+        listener: Arc<dyn Listener>,
+    ) -> Result<Self, WriteError> {
+        let open = |storage: Storage| {
+            LogWriter::open(&storage.dir.join(TRACE_LOG), mask.clone()).map(|log| (storage, log))
+        };
         let mut run = Run::default();
         run.is_live = true;
         let state = State {
@@ -112,7 +121,9 @@ impl Recorder {
     pub(crate) fn finish_step(&self) {
         let Some((_, began)) = self.state().open_step else { return };
         // This syncs the log, which must not hold up the other phones of a pool.
-        tokio::task::block_in_place(|| self.emit(Body::StepFinished(StepFinished { duration_ms: Some(millis_since(began)) })));
+        tokio::task::block_in_place(|| {
+            self.emit(Body::StepFinished(StepFinished { duration_ms: Some(millis_since(began)) }))
+        });
         let mut state = self.state();
         (state.open_step, state.open_call) = (None, None);
     }
@@ -170,7 +181,11 @@ impl State {
             path.parent().map(std::fs::create_dir_all).transpose()?;
             std::fs::write(&path, contents)
         };
-        write().map_err(|error| _ = self.fault.get_or_insert(format!("cannot write {}: {error}", path.display()))).ok()?;
+        write()
+            .map_err(|error| {
+                _ = self.fault.get_or_insert(format!("cannot write {}: {error}", path.display()))
+            })
+            .ok()?;
         Some(name.to_owned())
     }
 }

@@ -17,7 +17,8 @@ impl Arguments {
         let value = &self.0[name];
         let unquoted = || {
             let text = value.as_str()?.trim();
-            let spellings = [text.to_owned(), text.to_lowercase(), format!("[{}]", text.trim_matches(['(', ')']))];
+            let spellings =
+                [text.to_owned(), text.to_lowercase(), format!("[{}]", text.trim_matches(['(', ')']))];
             spellings.iter().find_map(|spelling| serde_json::from_str(spelling).ok())
         };
         let parsed = serde_json::from_value(value.clone()).ok().or_else(unquoted);
@@ -25,7 +26,8 @@ impl Arguments {
     }
 
     pub fn required<T: DeserializeOwned>(&self, name: &str, expected: &str) -> Result<T, Fault> {
-        self.optional(name, expected)?.ok_or_else(|| Fault::Invalid(format!("`{name}` is missing; it must be {expected}")))
+        self.optional(name, expected)?
+            .ok_or_else(|| Fault::Invalid(format!("`{name}` is missing; it must be {expected}")))
     }
 
     pub fn number(&self, name: &str) -> Result<f64, Fault> {
@@ -34,7 +36,11 @@ impl Arguments {
 
     pub fn whole_number(&self, name: &str) -> Result<i64, Fault> {
         let number = self.required::<f64>(name, "a whole number")?;
-        if number.fract() == 0.0 { Ok(number as i64) } else { Err(Fault::Invalid(format!("`{name}` must be a whole number"))) }
+        if number.fract() == 0.0 {
+            Ok(number as i64)
+        } else {
+            Err(Fault::Invalid(format!("`{name}` must be a whole number")))
+        }
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>, Fault> {

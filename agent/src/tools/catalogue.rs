@@ -94,10 +94,19 @@ pub(crate) enum Audience {
 
 /// The names that `tools.disabled_tools` may hold: a run cannot end without the others.
 pub fn withholdable_tools() -> Vec<&'static str> {
-    TOOLS.iter().filter(|(_, needs, ..)| !matches!(needs, Needs::Plans | Needs::Checkpoints | Needs::Verdict)).map(|(name, ..)| *name).collect()
+    TOOLS
+        .iter()
+        .filter(|(_, needs, ..)| !matches!(needs, Needs::Plans | Needs::Checkpoints | Needs::Verdict))
+        .map(|(name, ..)| *name)
+        .collect()
 }
 
-pub(crate) fn offered(audience: Audience, settings: &Settings, phone: &DeviceFacts, has_checkpoints: bool) -> Vec<Tool> {
+pub(crate) fn offered(
+    audience: Audience,
+    settings: &Settings,
+    phone: &DeviceFacts,
+    has_checkpoints: bool,
+) -> Vec<Tool> {
     let acts = matches!(audience, Audience::Direct | Audience::Executor);
     let is_offered = |needs| match needs {
         Needs::Phone => acts,
@@ -109,8 +118,16 @@ pub(crate) fn offered(audience: Audience, settings: &Settings, phone: &DeviceFac
         Needs::Checkpoints => audience != Audience::Executor && has_checkpoints,
         Needs::Verdict => audience != Audience::Executor,
     };
-    let wanted = TOOLS.iter().filter(|(name, needs, ..)| is_offered(*needs) && !settings.withheld_tools.iter().any(|withheld| withheld == name));
-    wanted.map(|(name, _, description, parameters)| Tool { name: (*name).into(), description: (*description).into(), parameters: schema(parameters) }).collect()
+    let wanted = TOOLS.iter().filter(|(name, needs, ..)| {
+        is_offered(*needs) && !settings.withheld_tools.iter().any(|withheld| withheld == name)
+    });
+    wanted
+        .map(|(name, _, description, parameters)| Tool {
+            name: (*name).into(),
+            description: (*description).into(),
+            parameters: schema(parameters),
+        })
+        .collect()
 }
 
 fn schema(parameters: &[Parameter]) -> Value {
@@ -132,6 +149,7 @@ fn schema(parameters: &[Parameter]) -> Value {
         }
         properties.insert(name.trim_end_matches('?').to_owned(), property);
     }
-    let required: Vec<_> = parameters.iter().map(|(name, ..)| name).filter(|name| !name.ends_with('?')).collect();
+    let required: Vec<_> =
+        parameters.iter().map(|(name, ..)| name).filter(|name| !name.ends_with('?')).collect();
     json!({"type": "object", "properties": properties, "required": required})
 }

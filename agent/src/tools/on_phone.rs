@@ -22,55 +22,117 @@ pub(crate) struct Aimed {
 
 /// `shown` is the screen that the model saw. If earlier calls of its reply have acted since, `now`
 /// is the screen after them, and a target must still be on it.
-pub(crate) fn aim(session: &Session, name: &str, arguments: &Arguments, shown: &Perception, now: Option<&Perception>) -> Result<Aimed, Fault> {
+pub(crate) fn aim(
+    session: &Session,
+    name: &str,
+    arguments: &Arguments,
+    shown: &Perception,
+    now: Option<&Perception>,
+) -> Result<Aimed, Fault> {
     let changed = || Fault::Refused("not done, as the screen has changed since you saw it".to_owned());
     let (screen, is_typing) = (now.unwrap_or(shown), name.starts_with("type"));
-    let is_same_page = (&screen.app, &screen.page, screen.modal, screen.size) == (&shown.app, &shown.page, shown.modal, shown.size);
+    let is_same_page = (&screen.app, &screen.page, screen.modal, screen.size)
+        == (&shown.app, &shown.page, shown.modal, shown.size);
     let at = |point| (screen.element_at(point), Some(point));
     let (target, point) = match name {
-        "type" if arguments.optional::<f64>("index", "a whole number")?.is_none_or(|index| index == -1.0) => (screen.focused_field(), None),
+        "type" if arguments.optional::<f64>("index", "a whole number")?.is_none_or(|index| index == -1.0) => {
+            (screen.focused_field(), None)
+        }
         "click" | "double_click" | "long_press" | "type" => {
             let index = arguments.whole_number("index")?;
-            let meant = shown.element(u32::try_from(index).map_err(|_| Fault::Invalid(format!("there is no element {index}")))?)?;
-            let found = if now.is_some() { find_again(meant, screen).filter(|_| is_same_page).ok_or_else(changed)? } else { meant };
-            (Some(found), Some(screen.tap_point(found.index.unwrap_or_default(), session.setup.settings.aim)?))
+            let meant = shown.element(
+                u32::try_from(index).map_err(|_| Fault::Invalid(format!("there is no element {index}")))?,
+            )?;
+            let found = if now.is_some() {
+                find_again(meant, screen).filter(|_| is_same_page).ok_or_else(changed)?
+            } else {
+                meant
+            };
+            (
+                Some(found),
+                Some(screen.tap_point(found.index.unwrap_or_default(), session.setup.settings.aim)?),
+            )
         }
-        "click_at" | "long_press_at" | "type_at" | "click_area" | "swipe" | "drag" | "pinch_zoom" if !is_same_page => return Err(changed()),
-        "click_at" | "long_press_at" | "type_at" => at(shown.to_device(arguments.number("x")?, arguments.number("y")?)?),
+        "click_at" | "long_press_at" | "type_at" | "click_area" | "swipe" | "drag" | "pinch_zoom"
+            if !is_same_page =>
+        {
+            return Err(changed());
+        }
+        "click_at" | "long_press_at" | "type_at" => {
+            at(shown.to_device(arguments.number("x")?, arguments.number("y")?)?)
+        }
         "click_area" => {
-            let middle = |first, second| Ok::<_, Fault>((arguments.number(first)? + arguments.number(second)?) / 2.0);
+            let middle =
+                |first, second| Ok::<_, Fault>((arguments.number(first)? + arguments.number(second)?) / 2.0);
             at(shown.to_device(middle("x1", "x2")?, middle("y1", "y2")?)?)
         }
         _ => (None, None),
     };
-    let is_secret_field = |field: &Element| is_password_field(field, &screen.elements.elements) || (field.focused && screen.keyboard == Keyboard::Secure);
-    let into_password_field = is_typing && target.map_or(screen.keyboard == Keyboard::Secure, is_secret_field);
+    let is_secret_field = |field: &Element| {
+        is_password_field(field, &screen.elements.elements)
+            || (field.focused && screen.keyboard == Keyboard::Secure)
+    };
+    let into_password_field =
+        is_typing && target.map_or(screen.keyboard == Keyboard::Secure, is_secret_field);
     Ok(Aimed { target: target.cloned(), into_password_field, point })
 }
 
 /// The same element on a later screen: the only one like it, or the one in the same place.
 fn find_again<'a>(meant: &Element, screen: &'a Perception) -> Option<&'a Element> {
-    let is_alike = |other: &&Element| other.index.is_some() && (&other.class, &other.id, other.label()) == (&meant.class, &meant.id, meant.label());
+    let is_alike = |other: &&Element| {
+        other.index.is_some()
+            && (&other.class, &other.id, other.label()) == (&meant.class, &meant.id, meant.label())
+    };
     let alike: Vec<_> = screen.elements.elements.iter().filter(is_alike).collect();
     alike.iter().find(|other| other.bounds == meant.bounds || alike.len() == 1).copied()
 }
 
 /// Returns what to tell the model.
-pub(crate) async fn carry_out(session: &Session<'_>, name: &str, arguments: &Arguments, aimed: &Aimed, shown: &Perception) -> Result<String, Fault> {
+pub(crate) async fn carry_out(
+    session: &Session<'_>,
+    name: &str,
+    arguments: &Arguments,
+    aimed: &Aimed,
+    shown: &Perception,
+) -> Result<String, Fault> {
     let point_of = |name| arguments.required(name, "[x, y]").and_then(|(x, y)| Ok(shown.to_device(x, y)?));
-    let seconds = |most: f64| Ok::<_, Fault>(arguments.optional::<f64>("duration", "a number of seconds")?.unwrap_or(1.0).clamp(0.0, most));
+    let seconds = |most: f64| {
+        Ok::<_, Fault>(
+            arguments.optional::<f64>("duration", "a number of seconds")?.unwrap_or(1.0).clamp(0.0, most),
+        )
+    };
     let gesture_ms = || seconds(LONGEST_GESTURE_SECONDS).map(|seconds| (seconds * 1000.0) as u32);
-    let place = aimed.target.as_ref().map_or_else(|| "the screen".to_owned(), |target| format!("{} {}", target.class, Quoted(target.label())));
+    let place = aimed.target.as_ref().map_or_else(
+        || "the screen".to_owned(),
+        |target| format!("{} {}", target.class, Quoted(target.label())),
+    );
     let (action, done) = match (name, aimed.point) {
-        ("click" | "click_at" | "click_area", Some(point)) => (Action::Tap(point), format!("Tapped {place}.")),
+        ("click" | "click_at" | "click_area", Some(point)) => {
+            (Action::Tap(point), format!("Tapped {place}."))
+        }
         ("double_click", Some(point)) => (Action::DoubleTap(point), format!("Tapped {place} twice.")),
         ("long_press" | "long_press_at", Some(point)) => (Action::LongPress(point), format!("Held {place}.")),
         ("type" | "type_at", into) => return type_text(session, arguments, into, &place).await,
         ("swipe", _) => {
             let fast = arguments.flag("fast")?.unwrap_or(session.setup.settings.swipes_are_fast);
-            (Action::Swipe { from: point_of("coordinate")?, to: point_of("coordinate2")?, duration_ms: gesture_ms()?, fast }, "Swiped.".to_owned())
+            (
+                Action::Swipe {
+                    from: point_of("coordinate")?,
+                    to: point_of("coordinate2")?,
+                    duration_ms: gesture_ms()?,
+                    fast,
+                },
+                "Swiped.".to_owned(),
+            )
         }
-        ("drag", _) => (Action::Drag { from: point_of("coordinate")?, to: point_of("coordinate2")?, duration_ms: gesture_ms()? }, "Dragged.".to_owned()),
+        ("drag", _) => (
+            Action::Drag {
+                from: point_of("coordinate")?,
+                to: point_of("coordinate2")?,
+                duration_ms: gesture_ms()?,
+            },
+            "Dragged.".to_owned(),
+        ),
         ("pinch_zoom", _) => (pinch(arguments, shown)?, "Pinched.".to_owned()),
         ("system_button", _) => {
             let button = arguments.text("button")?;
@@ -82,12 +144,16 @@ pub(crate) async fn carry_out(session: &Session<'_>, name: &str, arguments: &Arg
             (Action::StartApp { package, ability: None }, done)
         }
         ("set_rotation", _) => {
-            let orientation: device::Orientation = arguments.required("orientation", "portrait, landscape, portrait_inverted or landscape_inverted")?;
+            let orientation: device::Orientation = arguments
+                .required("orientation", "portrait, landscape, portrait_inverted or landscape_inverted")?;
             (Action::Rotate(orientation), format!("The screen is in {} now.", orientation.as_str()))
         }
         ("fold_display", _) => {
             let expanded = arguments.required_flag("expanded")?;
-            (Action::Fold { expanded }, format!("The phone is {} now.", if expanded { "open" } else { "folded" }))
+            (
+                Action::Fold { expanded },
+                format!("The phone is {} now.", if expanded { "open" } else { "folded" }),
+            )
         }
         ("unlock_device", _) => (Action::Unlock, "Unlocked.".to_owned()),
         ("wait", _) => {
@@ -101,15 +167,25 @@ pub(crate) async fn carry_out(session: &Session<'_>, name: &str, arguments: &Arg
     Ok(done)
 }
 
-async fn type_text(session: &Session<'_>, arguments: &Arguments, into: Option<Point>, place: &str) -> Result<String, Fault> {
+async fn type_text(
+    session: &Session<'_>,
+    arguments: &Arguments,
+    into: Option<Point>,
+    place: &str,
+) -> Result<String, Fault> {
     let text = session.secrets.fill_in(&arguments.text("text")?).map_err(Fault::Invalid)?;
-    let (clear, dismisses) = (arguments.flag("clear")?.unwrap_or(false), arguments.flag("dismiss_after")?.unwrap_or(false));
+    let (clear, dismisses) =
+        (arguments.flag("clear")?.unwrap_or(false), arguments.flag("dismiss_after")?.unwrap_or(false));
     let outcome = session.device.act(&Action::InputText { text, into, clear }).await?;
     // With no keyboard up, Back would leave the page.
     if dismisses && session.glance().await?.keyboard.is_up() {
         session.device.act(&Action::PressKey(Key::BACK)).await?;
     }
-    let check = if outcome == (Outcome::Typed { confirmed: true }) { "" } else { " The field's content could not be read back." };
+    let check = if outcome == (Outcome::Typed { confirmed: true }) {
+        ""
+    } else {
+        " The field's content could not be read back."
+    };
     Ok(format!("Typed into {place}.{check}"))
 }
 
@@ -121,7 +197,11 @@ fn pinch(arguments: &Arguments, shown: &Perception) -> Result<Action, Fault> {
     };
     let scale = arguments.optional::<f64>("scale_percent", "a number")?.unwrap_or(usual);
     if !allowed.contains(&scale) {
-        return Err(Fault::Invalid(format!("for that direction, `scale_percent` must be from {} to {}", allowed.start(), allowed.end())));
+        return Err(Fault::Invalid(format!(
+            "for that direction, `scale_percent` must be from {} to {}",
+            allowed.start(),
+            allowed.end()
+        )));
     }
     let centre = match arguments.optional("coordinate", "[x, y]")? {
         Some((x, y)) => shown.to_device(x, y)?,

@@ -134,7 +134,17 @@ impl Phone {
 
     pub(super) async fn install_app(&self, path: &Path) -> Result<()> {
         self.state().entries.clear();
-        self.shell.hdc.install(&self.shell.serial, path).await
+        let (hdc, serial) = (&self.shell.hdc, &self.shell.serial);
+        if hdc.has_program() {
+            return hdc.install(serial, path).await;
+        }
+        // A server on this computer can send the file itself, and `bm` does the rest.
+        const ON_PHONE: &str = "/data/local/tmp/harmonyrun-install.hap";
+        hdc.send_file(serial, path, ON_PHONE).await?;
+        let install = Command::new("bm install -p").arg(ON_PHONE).taking(Duration::from_secs(300));
+        let installed = self.shell.expect(install, "install bundle successfully").await;
+        self.shell.run(Command::new("rm -f").arg(ON_PHONE)).await?;
+        installed
     }
 
     /// Starting an app without naming an ability leaves an error dialog on the screen.

@@ -30,6 +30,10 @@ impl Hdc {
         }
     }
 
+    pub(crate) fn has_program(&self) -> bool {
+        self.settings.program.is_some()
+    }
+
     pub(crate) async fn install(&self, serial: &str, package: &Path) -> Result<()> {
         let package = existing(package)?;
         let args = ["install".as_ref(), "-r".as_ref(), package.as_os_str()];

@@ -7,5 +7,5 @@ mod totals;
 
 pub use run::{LAUNCHER, Phase, Run};
 pub use step::{LlmCall, Step, Timed, ToolUse};
-pub use suite::{SuiteRun, SuiteStatus};
+pub use suite::{CaseResult, SuiteRun, SuiteStatus};
 pub use totals::Totals;

@@ -53,7 +53,9 @@ impl Run {
                 self.finished = None;
                 self.started.device = resumed.device.clone().or(self.started.device.take());
             }
-            Body::RunFinished(finished) => self.finished = Some(finished.clone()),
+            Body::RunFinished(finished) => {
+                self.finished = Some(finished.clone()).filter(|end| end.status != Status::Running)
+            }
             Body::PhaseStarted(started) => {
                 self.phases.push(Phase { name: started.phase, started_at: event.ts, finished: None })
             }
@@ -127,7 +129,13 @@ impl Run {
             Body::CheckpointJudged(judged) => {
                 self.step_of(event).checkpoints.push(timed(event, None, judged))
             }
-            Body::SuiteStarted(_) | Body::SuiteFinished(_) | Body::NoteAdded(_) | Body::Unknown { .. } => {}
+            Body::SuiteStarted(_)
+            | Body::CaseAssigned(_)
+            | Body::CaseFinished(_)
+            | Body::DeviceRetired(_)
+            | Body::SuiteFinished(_)
+            | Body::NoteAdded(_)
+            | Body::Unknown { .. } => {}
         }
     }
 
@@ -254,7 +262,10 @@ impl Run {
         let app = self.app()?;
         let screens = self.steps.iter().filter_map(|step| step.screen.as_ref()).chain(&self.final_screen);
         let mut of_app = screens.filter(|screen| screen.what.app.as_deref() == Some(app));
-        self.started.app_version.as_deref().or_else(|| of_app.find_map(|screen| screen.what.app_version.as_deref()))
+        self.started
+            .app_version
+            .as_deref()
+            .or_else(|| of_app.find_map(|screen| screen.what.app_version.as_deref()))
     }
 
     /// The first phase that failed, unless the verdict stood regardless.

@@ -33,11 +33,25 @@ pub struct LlmCall {
 }
 
 impl LlmCall {
+    /// A count that no call could reach is damage, and would swamp every sum.
     pub fn usage(&self) -> Usage {
-        self.reply
+        const MOST_TOKENS: u64 = 1 << 40;
+        let usage = self
+            .reply
             .as_ref()
             .map(|reply| reply.usage)
-            .or(self.failure.as_ref().map(|failure| failure.usage))
+            .or(self.failure.as_ref().map(|failure| failure.usage));
+        let counts = |usage: &Usage| {
+            [
+                usage.input_tokens,
+                usage.output_tokens,
+                usage.cached_tokens,
+                usage.cache_write_tokens,
+                usage.reasoning_tokens,
+            ]
+        };
+        usage
+            .filter(|usage| counts(usage).into_iter().all(|count| count < Some(MOST_TOKENS)))
             .unwrap_or_default()
     }
 

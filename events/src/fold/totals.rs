@@ -1,8 +1,13 @@
 //! Sums over model calls that never pass off the unknown as zero.
 
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
 use crate::{LlmCall, Usage};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Totals {
     /// Answered calls. A failed attempt is not one, though its tokens count.
     pub llm_calls: u64,
@@ -15,26 +20,39 @@ pub struct Totals {
 
 impl Totals {
     pub fn of<'a>(calls: impl IntoIterator<Item = &'a LlmCall>) -> Self {
-        let mut totals = Self { llm_calls: 0, unmetered_calls: 0, usage: Usage::default(), cost_usd: None };
-        let mut lacks_a_price = false;
-        for call in calls {
-            let (usage, answered) = (call.usage(), u64::from(call.answered));
-            totals.llm_calls += answered;
-            totals.usage = totals.usage.plus(usage);
-            if !usage.is_reported() {
-                totals.unmetered_calls += answered;
+        Self::sum(calls.into_iter().map(|call| {
+            let (usage, llm_calls) = (call.usage(), u64::from(call.answered));
+            Self {
+                llm_calls,
+                unmetered_calls: if usage.is_reported() { 0 } else { llm_calls },
+                usage,
+                cost_usd: call.cost_usd(),
             }
-            match call.cost_usd() {
+        }))
+    }
+
+    pub fn sum(parts: impl IntoIterator<Item = Self>) -> Self {
+        let (mut totals, mut lacks_a_price) = (Self::default(), false);
+        // The zeros of a part with no calls must not turn the others' unknown into a number.
+        for part in parts.into_iter().filter(|part| part.llm_calls > 0 || part.usage != Usage::ZERO) {
+            totals.llm_calls = totals.llm_calls.saturating_add(part.llm_calls);
+            totals.unmetered_calls = totals.unmetered_calls.saturating_add(part.unmetered_calls);
+            totals.usage = totals.usage.plus(part.usage);
+            match part.cost_usd {
                 Some(cost) => *totals.cost_usd.get_or_insert(0.0) += cost,
-                None => lacks_a_price |= usage.is_reported(),
+                None => lacks_a_price |= part.usage.is_reported(),
             }
         }
-        if lacks_a_price {
-            totals.cost_usd = None;
-        }
+        // Whole billionths, so that a sum does not show the noise of its floats.
+        totals.cost_usd = totals.cost_usd.filter(|_| !lacks_a_price).map(|cost| (cost * 1e9).round() / 1e9);
         if totals.llm_calls == 0 && !totals.usage.is_reported() {
             totals.usage = Usage::ZERO;
         }
         totals
+    }
+
+    /// In and out together.
+    pub fn tokens(&self) -> Option<u64> {
+        Some(self.usage.input_tokens?.saturating_add(self.usage.output_tokens?))
     }
 }

@@ -1,7 +1,7 @@
 //! From a log's bytes to events, keeping every line that can be read.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
 
@@ -34,20 +34,27 @@ struct Envelope<'a> {
 pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
     let mut log = Log::default();
     let mut unknown_kinds = BTreeSet::new();
-    let mut after_damage = false;
+    let (mut seen, mut after_damage) = (HashSet::new(), false);
     let (text, had_invalid_bytes) = decode_text(bytes);
     for (number, line) in Log::lines(&text) {
         match parse_line(line)? {
             Ok(event) => {
                 let expected = log.events.last().map_or(0, |last| last.seq.saturating_add(1));
-                if event.seq < expected {
-                    let message = format!("skipped a line that repeats or goes back to seq {}", event.seq);
-                    log.problems.push(Problem::at_line(file, number, message));
+                // A line counts as a repeat only if its time does too, so that one wrong digit costs no other line.
+                if !seen.insert((event.seq, event.ts)) {
+                    log.problems.push(Problem::at_line(
+                        file,
+                        number,
+                        format!("skipped a line that repeats seq {}", event.seq),
+                    ));
                     continue;
                 }
-                if event.seq > expected && !after_damage {
-                    let message = format!("events are missing: seq {expected} to {}", event.seq - 1);
-                    log.problems.push(Problem::at_line(file, number, message));
+                if event.seq != expected && !after_damage {
+                    log.problems.push(Problem::at_line(
+                        file,
+                        number,
+                        format!("seq is {} where {expected} was due", event.seq),
+                    ));
                 }
                 if matches!(event.body, Body::Unknown { .. })
                     && unknown_kinds.insert(event.body.kind().to_owned())
@@ -95,12 +102,16 @@ impl Log {
         (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().is_empty())
     }
 
-    /// The parser's message is left out, as it can quote a password.
+    /// What the parser found is left out, as it can be a password. What it expected is not.
     pub fn unreadable_line(file: &str, number: usize, error: &serde_json::Error) -> Problem {
-        let message = if error.is_eof() {
-            "skipped a line that was cut short".to_owned()
-        } else {
-            format!("skipped a line that is damaged at column {}", error.column())
+        let told = error.to_string();
+        let expected = told.rfind("expected ").or(told.find("missing field")).filter(|_| error.is_data());
+        let message = match expected.and_then(|start| told[start..].split(" at line ").next()) {
+            _ if error.is_eof() => "skipped a line that was cut short".to_owned(),
+            Some(expected) => {
+                format!("skipped a line that is wrong at column {}: {expected}", error.column())
+            }
+            None => format!("skipped a line that is damaged at column {}", error.column()),
         };
         Problem::at_line(file, number, message)
     }

@@ -58,7 +58,7 @@ impl LogWriter {
             path: path.to_owned(),
             file,
             mask,
-            next_seq: log.events.last().map_or(0, |last| last.seq.saturating_add(1)),
+            next_seq: log.events.iter().map(|event| event.seq.saturating_add(1)).max().unwrap_or(0),
             stored_blocks: prompts
                 .flatten()
                 .filter(|block| block.text.is_some())
@@ -88,7 +88,11 @@ impl LogWriter {
 
         if matches!(
             event.body,
-            Body::StepFinished(_) | Body::RunFinished(_) | Body::SuiteFinished(_) | Body::NoteAdded(_)
+            Body::StepFinished(_)
+                | Body::CaseFinished(_)
+                | Body::RunFinished(_)
+                | Body::SuiteFinished(_)
+                | Body::NoteAdded(_)
         ) {
             self.file.sync_data().map_err(|source| self.failed(source))?;
         }

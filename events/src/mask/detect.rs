@@ -69,7 +69,9 @@ struct Typing<'a> {
 
 impl<'a> Typing<'a> {
     fn of(step: Option<u32>, name: &str, args: &Json, call: Option<&'a ToolCalled>) -> Option<Self> {
-        if !matches!(name, "type" | "type_at" | "input_text") {
+        if !matches!(name, "type" | "type_at" | "input_text")
+            && !call.is_some_and(|call| call.into_password_field)
+        {
             return None;
         }
         let mut args = args.to_value();
@@ -138,7 +140,17 @@ pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
         let whole = [text, text.trim()].map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, *step));
         words.map(|word| Secret::part(word, PASSWORD_PLACEHOLDER, *step)).chain(whole)
     });
-    Mask::with_goals(secrets, &goals(events))
+    let secrets: Vec<_> = secrets.collect();
+    // The console and the raw log repeat what the model said while typing, with no step to go by.
+    let thoughts = events
+        .iter()
+        .filter(|event| secrets.iter().any(|secret| secret.step == event.step))
+        .filter_map(|event| match &event.body {
+            Body::LlmReplied(reply) => reply.text.as_deref(),
+            _ => None,
+        });
+    let passages: Vec<_> = goals(events).into_iter().chain(thoughts).collect();
+    Mask::with_goals(secrets.into_iter(), &passages)
 }
 
 /// A text stands in the reply, the call and the operation, and any of them may be the only one

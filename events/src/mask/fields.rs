@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::replace::{Mask, Place};
-use crate::{BlockKind, Body, Event, Json, RunStarted};
+use crate::{BlockKind, Body, Case, Event, Json, RunStarted};
 
 struct Masker<'a>(&'a Mask, Place);
 
@@ -77,13 +77,21 @@ impl Mask {
                 here.json(&mut finished.output);
             }
             Body::SuiteStarted(suite) => {
-                here.texts(suite.cases.iter_mut().filter_map(|case| case.title.as_mut()))
+                for planned in &mut suite.cases {
+                    here.texts(&mut planned.title);
+                    mask_case(&mut planned.case, &here, &elsewhere);
+                }
             }
+            Body::CaseFinished(attempt) => here.texts(&mut attempt.reason),
+            Body::DeviceRetired(retired) => here.texts([&mut retired.reason]),
             Body::SuiteFinished(finished) => here.texts(&mut finished.reason),
             Body::NoteAdded(note) => here.texts([&mut note.text]),
             Body::Unknown { fields, .. } => fields.values_mut().for_each(|value| self.value(value)),
-            Body::PhaseStarted(_) | Body::StepStarted(_) | Body::StepFinished(_) | Body::UsageAdjusted(_) => {
-            }
+            Body::CaseAssigned(_)
+            | Body::PhaseStarted(_)
+            | Body::StepStarted(_)
+            | Body::StepFinished(_)
+            | Body::UsageAdjusted(_) => {}
         }
     }
 }
@@ -92,10 +100,12 @@ fn mask_start(started: &mut RunStarted, goal: &Masker, elsewhere: &Masker) {
     goal.texts(&mut started.goal);
     elsewhere.json(&mut started.config);
     elsewhere.texts(started.labels.values_mut());
-    if let Some(case) = &mut started.case {
-        let texts =
-            [&mut case.preconditions, &mut case.steps, &mut case.expected_result, &mut case.postconditions];
-        goal.texts(texts.into_iter().flatten());
-        elsewhere.json(&mut case.verify);
-    }
+    started.case.iter_mut().for_each(|case| mask_case(case, goal, elsewhere));
+}
+
+fn mask_case(case: &mut Case, goal: &Masker, elsewhere: &Masker) {
+    let texts =
+        [&mut case.preconditions, &mut case.steps, &mut case.expected_result, &mut case.postconditions];
+    goal.texts(texts.into_iter().flatten());
+    elsewhere.json(&mut case.verify);
 }

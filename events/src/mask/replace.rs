@@ -22,7 +22,7 @@ pub(super) struct Secret {
     value: String,
     placeholder: String,
     /// The step in which it was typed.
-    step: Option<u32>,
+    pub(super) step: Option<u32>,
     /// It is replaced only where it is typed, and in the goal.
     is_short: bool,
 }
@@ -85,14 +85,23 @@ impl Mask {
         if mask.passages.is_empty() { mask } else { mask.compiled() }
     }
 
-    /// Hides all that any of `masks` hides.
+    /// Hides all that any of `masks` hides, in any run: the steps of one mean nothing in another.
     pub fn union<'a>(masks: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut all = Self::default();
         for mask in masks {
-            all.secrets.extend_from_slice(&mask.secrets);
+            all.secrets.extend(mask.secrets.iter().map(|secret| Secret { step: None, ..secret.clone() }));
             all.passages.extend_from_slice(&mask.passages);
         }
+        all.secrets.sort_by(|left, right| (&left.value, left.is_short).cmp(&(&right.value, right.is_short)));
+        all.secrets.dedup_by(|left, right| left.value == right.value);
+        all.passages.sort();
+        all.passages.dedup();
         all.compiled()
+    }
+
+    /// Whether `other` hides a value that this does not.
+    pub fn misses_some_of(&self, other: &Self) -> bool {
+        other.secrets.iter().any(|secret| !self.secrets.iter().any(|own| own.value == secret.value))
     }
 
     fn compiled(mut self) -> Self {

@@ -16,6 +16,13 @@ pub(crate) fn is_false(flag: &bool) -> bool {
     !flag
 }
 
+/// A word that a later release added should not cost the line that holds it.
+fn known_or_none<'de, D: serde::Deserializer<'de>, T: serde::de::DeserializeOwned + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(serde_json::from_value(serde::Deserialize::deserialize(deserializer)?).unwrap_or_default())
+}
+
 /// An enum whose members are written as fixed words, in the log and in SQL alike.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$member_meta:meta])* $member:ident = $word:literal,)* }) => {

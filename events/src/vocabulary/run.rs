@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::words;
+use super::{known_or_none, words};
 use crate::Json;
 
 words! {
@@ -64,7 +64,7 @@ impl FailureKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunStarted {
     pub run_uid: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "known_or_none")]
     pub origin: Origin,
     /// What was asked for; of a case, its title.
     pub goal: Option<String>,
@@ -93,6 +93,8 @@ pub struct Case {
     pub repeat: Option<u32>,
     /// From 1; absent means 1.
     pub attempt: Option<u32>,
+    /// The phone that this result is for, where the suite runs on each.
+    pub for_device: Option<String>,
     pub preconditions: Option<String>,
     pub steps: Option<String>,
     pub expected_result: Option<String>,
@@ -127,6 +129,7 @@ pub struct PhaseFinished {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunFinished {
     pub status: Status,
+    #[serde(default, deserialize_with = "known_or_none")]
     pub failure_kind: Option<FailureKind>,
     pub reason: Option<String>,
     pub duration_ms: Option<f64>,

@@ -1,20 +1,25 @@
-//! How a suite run begins and ends. Its cases have logs of their own.
+//! A suite run: its plan, and what became of each attempt. Its cases have logs of their own.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::is_false;
+use super::{is_false, known_or_none};
+use crate::{Case, FailureKind, PhaseName, Run, Status, Totals};
 
+/// Written again when a suite run is resumed, which takes back a `suite_finished`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SuiteStarted {
     pub suite_id: String,
     pub name: Option<String>,
     pub app: Option<String>,
+    /// The suite's file, on the computer that ran it.
+    pub file: Option<String>,
     #[serde(default)]
     pub devices: Vec<String>,
+    /// One for each verdict that is wanted, so a repeated case has several.
     #[serde(default)]
     pub cases: Vec<PlannedCase>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -24,9 +29,82 @@ pub struct SuiteStarted {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlannedCase {
-    pub case_id: String,
     pub title: Option<String>,
-    pub level: Option<String>,
+    pub case: Case,
+}
+
+/// What the attempts at one planned case have in common.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Slot {
+    pub case_id: String,
+    pub repeat: u32,
+    pub for_device: Option<String>,
+}
+
+impl Case {
+    pub fn slot(&self) -> Slot {
+        Slot {
+            case_id: self.case_id.clone(),
+            repeat: self.repeat.unwrap_or(1),
+            for_device: self.for_device.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CaseAssigned {
+    /// Under `cases/`.
+    pub folder: String,
+    pub slot: Slot,
+    pub attempt: u32,
+    pub device: String,
+}
+
+/// The summary of one attempt. Where its folder exists, that is the truth.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CaseFinished {
+    pub folder: String,
+    pub slot: Slot,
+    pub attempt: u32,
+    pub device: Option<String>,
+    pub status: Status,
+    #[serde(default, deserialize_with = "known_or_none")]
+    pub failure_kind: Option<FailureKind>,
+    pub failed_phase: Option<PhaseName>,
+    pub reason: Option<String>,
+    pub steps: Option<u32>,
+    pub duration_ms: Option<f64>,
+    pub totals: Option<Totals>,
+}
+
+impl CaseFinished {
+    pub fn of(folder: &str, run: &Run) -> Self {
+        let case = run.started.case.as_ref();
+        let was_read = run.started_at().is_some();
+        Self {
+            folder: folder.to_owned(),
+            slot: case
+                .map_or_else(|| Slot { case_id: folder.to_owned(), repeat: 1, for_device: None }, Case::slot),
+            attempt: case.and_then(|case| case.attempt).unwrap_or(1),
+            device: run.started.device.clone(),
+            status: run.status(),
+            failure_kind: run.failure_kind(),
+            failed_phase: run.failed_phase(),
+            reason: run.reason().map(str::to_owned),
+            steps: was_read.then_some(run.steps.len() as u32),
+            duration_ms: run.duration_ms(),
+            totals: was_read.then(|| run.totals()),
+        }
+    }
+}
+
+/// A phone that takes no more cases.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceRetired {
+    pub device: String,
+    pub reason: String,
 }
 
 #[skip_serializing_none]

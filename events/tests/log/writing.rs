@@ -61,10 +61,26 @@ fn missing_and_repeated_lines_are_reported() {
     let log = read_log("log", [0, 1, 1, 3].map(|seq| lines[seq].as_str()).join("\n").as_bytes()).unwrap();
     assert_eq!(log.events.iter().map(|event| event.seq).collect::<Vec<_>>(), [0, 1, 3]);
     let problems: Vec<_> = log.problems.iter().map(Problem::to_string).collect();
+    assert_eq!(problems, ["log:3: skipped a line that repeats seq 1", "log:4: seq is 3 where 2 was due"]);
+}
+
+#[test]
+fn one_wrong_value_costs_at_most_its_line_and_is_not_quoted() {
+    let line = |seq, second, rest: &str| {
+        format!(r#"{{"v":2,"seq":{seq},"ts":"2026-01-01T00:00:0{second}Z",{rest}}}"#)
+    };
+    let lines = [
+        line(0, 0, r#""type":"tool_returned","call_id":"c","ok":"hunter22""#),
+        line(2, 1, r#""type":"step_started","step":1"#),
+        line(2, 2, r#""type":"run_finished","status":"failed","failure_kind":"of a later release""#),
+    ];
+    let log = read_log("log", lines.join("\n").as_bytes()).unwrap();
     assert_eq!(
-        problems,
-        ["log:3: skipped a line that repeats or goes back to seq 1", "log:4: events are missing: seq 2 to 2"]
+        log.problems[0].to_string(),
+        "log:1: skipped a line that is wrong at column 95: expected a boolean"
     );
+    let run = Run::fold(&log.events);
+    assert_eq!((run.steps.len(), run.status(), run.failure_kind()), (1, Status::Failed, None));
 }
 
 #[test]

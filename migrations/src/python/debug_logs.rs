@@ -29,7 +29,7 @@ pub(super) fn read_all(files: &RunFiles, problems: &mut Vec<Problem>) -> VecDequ
     let children = files.dir().join(FOLDER).read_dir().into_iter().flatten().flatten();
     let mut names: Vec<_> = children
         .filter_map(|child| child.file_name().into_string().ok())
-        .filter(|name| name.ends_with(".json"))
+        .filter(|name| name.ends_with(".json") && !name.starts_with('.'))
         .collect();
     names.sort_unstable();
     let logs = names.iter().filter_map(|name| read_object(files, &format!("{FOLDER}/{name}"), problems));

@@ -26,6 +26,13 @@ pub(crate) fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> 
     let row = finished_row.or_else(|| suite?.planned_row(&folder)).unwrap_or(&Value::Null);
 
     let lines = parse_lines(trace, &mut problems);
+    if lines.is_empty() && stored_meta.is_some() {
+        problems.push(Problem::in_file(TRACE_LOG, "has no events, so the steps are unknown"));
+    }
+    if let Some(version) = meta["schema_version"].as_str().filter(|version| !version.starts_with("1.")) {
+        problems
+            .push(Problem::in_file(META_FILE, format!("is of version {version}, and was read as version 1")));
+    }
     let run_uid = run_uid(&folder, &lines);
     let meta_time = |key: &str| meta["timestamps"][key].as_f64().and_then(from_unix);
     let first_time = lines.iter().filter_map(|line| line.time).chain(meta_time("started_at_unix")).min();
@@ -40,8 +47,7 @@ pub(crate) fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> 
     // A single run's meta names client classes, not models.
     let models = if meta["test_case_id"].is_string() { &meta["models"] } else { &Value::Null };
     let Translated { events: middle, screens, phone, ending } =
-        Translator::new(files, models, phone, started_at, &mut problems)
-            .translate(lines, has_outcome);
+        Translator::new(files, models, phone, started_at, &mut problems).translate(lines, has_outcome);
 
     let case = case_of(meta, row, &folder, suite);
     let started = RunStarted {
@@ -118,6 +124,7 @@ fn case_of(meta: &Value, row: &Value, folder: &str, suite: Option<&Suite>) -> Op
         level: either("test_level", "level"),
         repeat: None,
         attempt: None,
+        for_device: None,
         preconditions: either("preconditions", "preconditions"),
         steps: either("test_steps", "test_steps"),
         expected_result: either("expected_result", "expected_result"),

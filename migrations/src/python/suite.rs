@@ -2,10 +2,15 @@
 
 use std::collections::HashMap;
 
-use events::{Body, Event, PlannedCase, Problem, RunFiles, SuiteFinished, SuiteStarted, Timestamp};
+use events::{
+    Body, Case, CaseFinished, Event, PlannedCase, Problem, RunFiles, Slot, SuiteFinished, SuiteStarted,
+    Timestamp,
+};
 use serde_json::Value;
 
 use super::side_file::{items, read_object, text, time};
+use super::trace::Ending;
+use super::verdict::{Sources, verdict};
 use super::{folder_name, is_recent};
 use crate::{META_FILE, REPORT_FILE};
 
@@ -119,22 +124,22 @@ impl Suite {
             cases: self.planned_cases(),
             ..SuiteStarted::default()
         };
-        let mut events = vec![Event {
-            seq: 0,
-            ts: started_at,
-            step: None,
-            body: Body::SuiteStarted(Box::new(started)),
-            extra: None,
-        }];
-        if self.is_over() {
-            let finished = SuiteFinished {
-                aborted: self.meta["status"] == "aborted",
-                reason: text(&self.meta["aborted_reason"]),
-            };
-            let ts = self.last_written_at().unwrap_or(started_at);
-            events.push(Event { seq: 1, ts, step: None, body: Body::SuiteFinished(finished), extra: None });
-        }
-        events
+        let ended_at = self.last_written_at().unwrap_or(started_at);
+        let finished = SuiteFinished {
+            aborted: self.meta["status"] == "aborted",
+            reason: text(&self.meta["aborted_reason"]),
+        };
+        let mut attempts: Vec<_> = self.finished_rows.iter().collect();
+        attempts.sort_by_key(|(_, position)| **position);
+        let attempts =
+            attempts.into_iter().filter_map(|(folder, position)| attempt(folder, &self.rows()[*position]));
+        let later = attempts
+            .map(|attempt| Body::CaseFinished(Box::new(attempt)))
+            .chain(self.is_over().then_some(Body::SuiteFinished(finished)));
+        let timed = [(started_at, Body::SuiteStarted(Box::new(started)))]
+            .into_iter()
+            .chain(later.map(|body| (ended_at, body)));
+        (0..).zip(timed).map(|(seq, (ts, body))| Event { seq, ts, step: None, body, extra: None }).collect()
     }
 
     fn planned_cases(&self) -> Vec<PlannedCase> {
@@ -145,10 +150,29 @@ impl Suite {
             (self.rows(), ["id", "title", "level"])
         };
         let case = |row: &Value| {
-            Some(PlannedCase { case_id: text(&row[id])?, title: text(&row[title]), level: text(&row[level]) })
+            let case = Case { case_id: text(&row[id])?, level: text(&row[level]), ..Case::default() };
+            Some(PlannedCase { title: text(&row[title]), case })
         };
         rows.iter().filter_map(case).collect()
     }
+}
+
+/// What is known of a case from its row alone, should its folder be gone.
+fn attempt(folder: &str, row: &Value) -> Option<CaseFinished> {
+    let finished = verdict(&Sources { meta: None, row: Some(row), events: &[], ending: &Ending::default() })?;
+    Some(CaseFinished {
+        folder: folder.to_owned(),
+        slot: Slot { case_id: text(&row["id"])?, repeat: 1, for_device: None },
+        attempt: 1,
+        device: text(&row["device_serial"]),
+        status: finished.status,
+        failure_kind: finished.failure_kind,
+        failed_phase: None,
+        reason: finished.reason,
+        steps: row["steps"].as_u64().and_then(|steps| steps.try_into().ok()),
+        duration_ms: row["duration_seconds"].as_f64().map(|seconds| seconds * 1000.0),
+        totals: None,
+    })
 }
 
 /// A placeholder row looks like a failure, but has no `skipped`.

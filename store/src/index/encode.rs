@@ -41,6 +41,7 @@ impl Gathered {
             return Ok(None);
         }
         self.sources.problems = std::mem::take(&mut self.rows.problems);
+        self.sources.awaited = std::mem::take(&mut self.rows.awaited);
         Ok(Some(Encoded { files: self.rows.into_parquet()?, sources: self.sources }))
     }
 }

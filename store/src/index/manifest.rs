@@ -1,6 +1,8 @@
 //! `manifest.json`: which files are live, and what they were made from.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::path::Path;
 
 use events::Problem;
 use serde::{Deserialize, Serialize};
@@ -38,6 +40,8 @@ pub(crate) struct Sources {
     /// The size of their logs.
     pub bytes: u64,
     pub problems: Vec<Problem>,
+    /// Files that could not be read then. If one can be now, the rows are out of date.
+    pub awaited: Vec<String>,
 }
 
 /// The stamps of the entries that no segment has accounted for yet.
@@ -45,8 +49,13 @@ pub(super) type Unclaimed<'a> = HashMap<&'a str, u64>;
 
 impl Sources {
     /// Takes these entries out of `unclaimed`, if they are all there and unchanged.
-    pub(super) fn claim(&self, unclaimed: &mut Unclaimed) -> bool {
-        let is_current = self.entries.iter().all(|(path, stamp)| unclaimed.get(path.as_str()) == Some(stamp));
+    pub(super) fn claim(&self, root: &Path, unclaimed: &mut Unclaimed) -> bool {
+        let is_current = self.entries.iter().all(|(path, stamp)| unclaimed.get(path.as_str()) == Some(stamp))
+            && !self
+                .awaited
+                .iter()
+                .map(|path| root.join(path))
+                .any(|path| path.is_file() && File::open(path).is_ok());
         if is_current {
             self.entries.iter().for_each(|(path, _)| _ = unclaimed.remove(path.as_str()));
         }

@@ -41,7 +41,9 @@ pub struct Snapshot {
     pub(crate) in_memory: Vec<Arc<Encoded>>,
     /// The part of the root that queries see.
     pub(crate) scope: String,
-    /// In that part.
+    /// That of the discovery which it rests on.
+    pub stamp: u64,
+    /// In the part that queries see.
     pub run_count: usize,
     /// What could not be read, with paths relative to the root.
     pub problems: Vec<Problem>,

@@ -1,6 +1,7 @@
 //! Deciding what to reuse, what to read again, and where to keep it.
 
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use migrations::{Discovery, Entry, EntryKind, Location, SuiteFolder, discover, is_at_or_under};
@@ -73,10 +74,12 @@ impl Store {
     fn update(&self, upkeep: Upkeep) -> Result<Compaction, IndexError> {
         let mut unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
         let cannot_write = |source| IndexError::Write { folder: self.folder.path.clone(), source };
-        let Discovery { entries, mut problems } = discover(&self.location.root, &self.location.confined_to);
+        let discovery = discover(&self.location.root, &self.location.confined_to);
+        let (stamp, Discovery { entries, mut problems }) = (discovery.stamp(), discovery);
         let has_index = self.location.confined_to.is_empty();
 
-        let mut plan = Plan::new(&entries, has_index.then_some(&self.folder), upkeep, None);
+        let mut plan =
+            Plan::new(&self.location.root, &entries, has_index.then_some(&self.folder), upkeep, None);
         let mut writer = None;
         if has_index && (plan.changes_index || !plan.unclaimed.is_empty() || upkeep == Upkeep::Compact) {
             match self.folder.writer(upkeep == Upkeep::Compact) {
@@ -88,10 +91,12 @@ impl Store {
         if writer.is_some() {
             // Another process may have done the work since the manifest was read.
             let most_small = if upkeep == Upkeep::Compact { 1 } else { MOST_SMALL_SEGMENTS };
-            plan = Plan::new(&entries, Some(&self.folder), upkeep, Some(most_small));
+            plan = Plan::new(&self.location.root, &entries, Some(&self.folder), upkeep, Some(most_small));
         }
         let Plan { mut kept, mut unclaimed, changes_index } = plan;
-        unwritten.retain(|segment| upkeep == Upkeep::AsNeeded && segment.sources.claim(&mut unclaimed));
+        unwritten.retain(|segment| {
+            upkeep == Upkeep::AsNeeded && segment.sources.claim(&self.location.root, &mut unclaimed)
+        });
 
         let fresh: Vec<_> =
             entries.iter().filter(|entry| unclaimed.contains_key(entry.path.as_str())).collect();
@@ -144,6 +149,7 @@ impl Store {
                 index_folder: self.folder.path.clone(),
                 on_disk: kept,
                 in_memory,
+                stamp,
                 scope: self.scope.clone(),
                 run_count: entries.iter().map(|entry| self.runs_in_scope(entry)).sum(),
                 problems,
@@ -180,6 +186,7 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// Merging is giving up the small segments, so that their runs are read into one.
     fn new(
+        root: &Path,
         entries: &'a [Entry],
         folder: Option<&IndexFolder>,
         upkeep: Upkeep,
@@ -192,12 +199,12 @@ impl<'a> Plan<'a> {
         };
         let (listed, mut kept) = (loaded.segments.len(), loaded.segments);
         let is_small = |segment: &Segment| segment.sources.bytes < SEGMENT_BYTES / 2;
-        kept.retain(|segment| segment.sources.claim(&mut unclaimed));
+        kept.retain(|segment| segment.sources.claim(root, &mut unclaimed));
         let small =
             kept.iter().filter(|segment| is_small(segment)).count() + usize::from(!unclaimed.is_empty());
         if most_small.is_some_and(|most| small > most) {
             unclaimed = all();
-            kept.retain(|segment| !is_small(segment) && segment.sources.claim(&mut unclaimed));
+            kept.retain(|segment| !is_small(segment) && segment.sources.claim(root, &mut unclaimed));
         }
         Self { changes_index: !loaded.is_tidy || kept.len() < listed, kept, unclaimed }
     }

@@ -53,8 +53,9 @@ impl From<DataFusionError> for QueryError {
             DataFusionError::SchemaError(schema, _) => match &**schema {
                 SchemaError::FieldNotFound { field, valid_fields } => {
                     let names: Vec<_> = valid_fields.iter().map(|column| column.name()).collect();
-                    hint = nearest(field.name(), &names).or(Some(
-                        "a text goes in 'single quotes'; `DESCRIBE runs` lists a table's columns".into(),
+                    let guess = nearest(field.name(), &names).map(|guess| guess + " ").unwrap_or_default();
+                    hint = Some(format!(
+                        "{guess}A text goes in 'single quotes', and `DESCRIBE runs` lists a table's columns"
                     ));
                     format!("there is no column {}", field.quoted_flat_name())
                 }
@@ -77,7 +78,25 @@ impl From<DataFusionError> for QueryError {
                         .or_else(|| Some(format!("SQL here reads no files, only {}", names.join(", "))));
                     format!("there is no table {name}")
                 }
-                None => message.clone(),
+                None if message.contains("No function matches")
+                    || message.contains("Internal error")
+                    || message.contains("coerce") =>
+                {
+                    hint = Some(
+                        "cast a value, as in (data->>'x')::double or (status = 'passed')::int".to_owned(),
+                    );
+                    let start = message.find("No function matches").unwrap_or(0);
+                    message[start..].split(". ").next().unwrap_or(message).to_owned()
+                }
+                None => {
+                    match message.strip_prefix("Invalid function '").and_then(|rest| rest.split_once('\'')) {
+                        Some((name, _)) => {
+                            hint = Some(format!("{}`SHOW FUNCTIONS` lists them", instead_of(name)));
+                            format!("there is no function {name}")
+                        }
+                        None => message.clone(),
+                    }
+                }
             },
             other => other.strip_backtrace(),
         };
@@ -86,6 +105,16 @@ impl From<DataFusionError> for QueryError {
             .map(|span| (span.start.line as usize, span.start.column as usize))
             .filter(|(line, _)| *line > 0);
         Self::Invalid { place: place.or_else(|| place_in(&message)), message, hint }
+    }
+}
+
+/// For the functions that people bring from other databases.
+fn instead_of(function: &str) -> &'static str {
+    match function {
+        "date" | "day" => "use local_day(time); ",
+        "strftime" => "use to_char(time, '%Y-%m-%d'); ",
+        _ if function.starts_with("json") => "use data->'a'->>'b'; ",
+        _ => "",
     }
 }
 

@@ -5,6 +5,7 @@ mod examples;
 mod query;
 mod scan;
 mod session;
+mod statement;
 mod views;
 
 pub use error::QueryError;

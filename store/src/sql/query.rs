@@ -8,21 +8,17 @@ use std::time::{Duration, Instant};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::config::Dialect;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
-use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 
 use super::QueryError;
 use super::session::{add_views, session};
+use super::statement::parse;
 use crate::{Format, ResultWriter, Snapshot, Store};
 
-/// Far more than anyone types; the planner's time grows faster than a statement's length.
-const LONGEST_QUERY_BYTES: usize = 256 << 10;
 /// Results are held back up to this size, so that a query which loses a race with a compaction
 /// can start again unseen.
 const HELD_BACK_BYTES: usize = 64 << 20;
@@ -151,41 +147,6 @@ impl Snapshot {
                 .with_param_values(parameters.iter().cloned().map(ScalarValue::from).collect::<Vec<_>>())?;
         }
         Ok(writable(frame)?)
-    }
-}
-
-fn parse(context: &SessionContext, sql: &str) -> Result<Statement, QueryError> {
-    let invalid =
-        |message: &str| Err(QueryError::Invalid { message: message.to_owned(), place: None, hint: None });
-    if sql.len() > LONGEST_QUERY_BYTES {
-        return invalid(&format!("the query is longer than {} KiB", LONGEST_QUERY_BYTES >> 10));
-    }
-    if sql.trim().is_empty() {
-        return invalid("the query is empty");
-    }
-    let statement =
-        context.state().sql_to_statement(sql, &Dialect::PostgreSQL).map_err(|error| match error {
-            datafusion::error::DataFusionError::NotImplemented(_) => QueryError::Refused,
-            other => other.into(),
-        })?;
-    if only_reads(&statement) { Ok(statement) } else { Err(QueryError::Refused) }
-}
-
-fn only_reads(statement: &Statement) -> bool {
-    use ast::Statement::{ExplainTable, Query, ShowColumns, ShowFunctions, ShowTables};
-    match statement {
-        Statement::Statement(inner) => {
-            matches!(
-                **inner,
-                Query(_)
-                    | ExplainTable { .. }
-                    | ShowTables { .. }
-                    | ShowColumns { .. }
-                    | ShowFunctions { .. }
-            )
-        }
-        Statement::Explain(explain) => only_reads(&explain.statement),
-        _ => false,
     }
 }
 

@@ -30,6 +30,8 @@ pub(super) async fn session(snapshot: &Snapshot) -> Result<SessionContext> {
     config.options_mut().sql_parser.collect_spans = true;
     // Otherwise a view loses its ORDER BY.
     config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
+    // For `current_date`, which must agree with `local_day`.
+    config.options_mut().execution.time_zone = Some(Local::now().offset().to_string());
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY_POOL_BYTES, 1.0).build_arc()?;
     let mut context = SessionContext::new_with_config_rt(config, runtime);
     datafusion_functions_json::register_all(&mut context)?;

@@ -39,6 +39,7 @@ pub(super) struct RunFacts<'a> {
     pub format: Option<&'a str>,
     pub suite_run: Option<(&'a str, &'a SuiteRun)>,
     pub is_final: bool,
+    pub is_flaky: bool,
     pub problems: &'a [Problem],
 }
 
@@ -76,6 +77,7 @@ table! {
         repeat: Integer = case.and_then(|case| case.repeat).unwrap_or(1), "Which repetition of the case, from 1";
         attempt: Integer = case.and_then(|case| case.attempt).unwrap_or(1), "Which attempt at that repetition, from 1";
         is_final: Boolean = facts.is_final, "No retry replaces it; count verdicts only where this is true";
+        is_flaky: Boolean = facts.is_flaky, "It passed, after an attempt that failed";
         goal: Text = &run.started.goal, "What was asked for; of a case, its title";
         status: Text = run.status().as_str(), "passed, failed, error, skipped, interrupted or running";
         failure_kind: Text = run.failure_kind().map(FailureKind::as_str), "Why it failed or ended in error";
@@ -202,14 +204,15 @@ table! {
         verdict: Text = suite.verdict().as_str(), "The worst status among its cases";
         started_at: Time = suite.started_at, "When it began";
         duration_ms: Real = suite.duration_ms(), "How long until its last event";
-        total: Integer = suite.total(), "Cases planned: the sum of the next seven columns";
+        total: Integer = suite.results.len(), "Cases planned: the sum of the next seven columns";
         passed: Integer = suite.count(Status::Passed), "Final attempts that passed";
         failed: Integer = suite.count(Status::Failed), "That failed";
         errors: Integer = suite.count(Status::Error), "That ended in error";
         skipped: Integer = suite.count(Status::Skipped), "That were skipped";
         interrupted: Integer = suite.count(Status::Interrupted), "That were cut off";
         running: Integer = suite.count(Status::Running), "That are under way";
-        not_run: Integer = suite.not_run.len(), "Cases that never began";
+        not_run: Integer = suite.not_run(), "Cases that never began";
+        flaky: Integer = suite.flaky(), "Of those that passed, the ones that needed a retry";
         llm_calls: Integer = suite.totals.llm_calls, "As in runs, over all attempts";
         unmetered_calls: Integer = suite.totals.unmetered_calls, "As in runs";
         input_tokens: Integer = suite.totals.usage.input_tokens, "As in runs";

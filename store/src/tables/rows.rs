@@ -1,8 +1,10 @@
 //! The rows that runs and suite runs give to every table.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use datafusion::parquet::errors::Result;
-use events::{Body, Mask, Problem, Run, ScreenKeys};
+use events::{Body, Problem, Run, ScreenKeys};
 use migrations::{OpenedRun, SuiteFolder};
 
 use super::TABLES;
@@ -16,12 +18,18 @@ pub(crate) struct Rows {
     tables: [TableBuilder; TABLES.len()],
     /// With paths relative to the root.
     pub problems: Vec<Problem>,
+    pub awaited: Vec<String>,
     json: Vec<u8>,
 }
 
 impl Default for Rows {
     fn default() -> Self {
-        Self { tables: TABLES.map(TableBuilder::new), problems: Vec::new(), json: Vec::new() }
+        Self {
+            tables: TABLES.map(TableBuilder::new),
+            problems: Vec::new(),
+            awaited: Vec::new(),
+            json: Vec::new(),
+        }
     }
 }
 
@@ -33,6 +41,7 @@ impl Rows {
             format: opened.format,
             suite_run: None,
             is_final: true,
+            is_flaky: false,
             problems: &opened.problems,
         };
         self.add_summary(&opened.run, &facts);
@@ -40,22 +49,32 @@ impl Rows {
 
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteFolder, case_names: &[String]) {
         let mut cases = Vec::new();
-        for name in case_names {
-            let (case_path, opened) = (SuiteFolder::case_path(path, name), folder.open_case(name));
-            self.add_details(&case_path, &opened);
-            cases.push((case_path, opened.without_details()));
-        }
-        let runs: Vec<_> = cases.iter().map(|(_, case)| &case.run).collect();
-        let suite = folder.fold(&runs, &Mask::union(cases.iter().map(|(_, case)| &case.mask)));
-        for ((case_path, case), &is_final) in cases.iter().zip(&suite.is_final) {
-            let facts = RunFacts {
-                path: case_path,
-                format: case.format,
-                suite_run: Some((path, &suite)),
-                is_final,
-                problems: &case.problems,
-            };
-            self.add_summary(&case.run, &facts);
+        let mask = folder.open_cases(case_names, |name, opened| {
+            self.add_details(&SuiteFolder::case_path(path, name), &opened);
+            cases.push((opened.run, opened.format, opened.problems));
+        });
+        let runs: Vec<_> =
+            case_names.iter().zip(&cases).map(|(name, (run, ..))| (name.as_str(), run)).collect();
+        let suite = folder.fold(&runs, &mask);
+        let finals: HashMap<_, _> = suite
+            .results
+            .iter()
+            .filter_map(|result| Some((&result.last()?.folder, result.is_flaky())))
+            .collect();
+        for (name, (run, format, problems)) in case_names.iter().zip(&cases) {
+            let (is_final, is_flaky) = (finals.contains_key(name), finals.get(name) == Some(&true));
+            let case_path = SuiteFolder::case_path(path, name);
+            self.add_summary(
+                run,
+                &RunFacts {
+                    path: &case_path,
+                    format: *format,
+                    suite_run: Some((path, &suite)),
+                    is_final,
+                    is_flaky,
+                    problems,
+                },
+            );
         }
         let [.., suite_runs, _] = &mut self.tables;
         add_suite_run(suite_runs, path, &suite, &folder.problems);
@@ -69,6 +88,7 @@ impl Rows {
     }
 
     fn add_details(&mut self, run_id: &str, opened: &OpenedRun) {
+        self.awaited.extend(opened.awaited.iter().map(|name| format!("{run_id}/{name}")));
         let [_, steps, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
         for step in &opened.run.steps {
             let screen = step.screen.as_ref().map_or_else(ScreenFacts::default, |seen| {

@@ -11,7 +11,7 @@ use crate::{address, format};
 const CONSOLE_LOG: &str = "console.log";
 const CONSOLE_BYTES_SHOWN: usize = 512 << 10;
 
-fn has_file(folder: &Folder, owner: &str, name: &str) -> bool {
+pub fn has_file(folder: &Folder, owner: &str, name: &str) -> bool {
     RunFiles::new(&folder.location.root.join(owner)).locate(name).is_ok()
 }
 

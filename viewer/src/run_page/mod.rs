@@ -13,7 +13,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::Response;
-use events::{Body, NoteAdded, Problem, Run, Status, Timestamp, Totals};
+use events::{Body, CheckpointJudged, NoteAdded, Problem, Run, Status, Timestamp, Totals};
 pub use film::{Frame, frames};
 use film::{PhaseRows, phase_rows};
 use lists::{CallList, EventList};
@@ -22,7 +22,7 @@ use step::{StepPanes, StepView};
 
 use crate::folder::{Folder, blocking};
 use crate::page::{Page, Paging, render};
-use crate::{address, format};
+use crate::{address, format, live};
 
 const SCREENS_A_PAGE: usize = 120;
 
@@ -76,13 +76,24 @@ struct RunPage<'a> {
     frames: Vec<Frame>,
     recording: Option<details::Recording>,
     has_console: bool,
+    /// The names of the phone's logs that a failed case kept.
+    device_logs: Vec<&'static str>,
     markdown: String,
+    version: String,
     tab: Tab<'a>,
 }
 
 impl RunPage<'_> {
     fn title(&self) -> &str {
         self.run.started.goal.as_deref().unwrap_or(self.path)
+    }
+
+    /// With the number of the step whose screen is the evidence.
+    fn checkpoints(&self) -> Vec<(u32, &CheckpointJudged)> {
+        self.run
+            .parts()
+            .flat_map(|step| step.checkpoints.iter().map(|judged| (step.number, &judged.what)))
+            .collect()
     }
 
     fn selected_step(&self) -> u32 {
@@ -113,21 +124,22 @@ impl RunPage<'_> {
 pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
     blocking(move || {
         let path = path.trim_end_matches('/');
+        let version = live::version_of(&folder, path);
         match folder.open_run(path) {
-            Some(opened) => respond(&folder, path, &opened, &page),
+            Some(opened) => respond(&folder, path, &opened, &page, version),
             None => page.not_found(path),
         }
     })
     .await
 }
 
-fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page) -> Response {
+fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page, version: String) -> Response {
     let run = &opened.run;
     let recording = details::Recording::find(folder, path, run);
     let asked = page.parameter("step").parse().ok().and_then(|number| run.step(number));
     let step_view = || {
         asked
-            .or(run.deciding_step())
+            .or(if run.status() == Status::Running { run.steps.last() } else { run.deciding_step() })
             .map(|step| Box::new(StepView::new(folder, path, opened, step, page, recording.is_some())))
     };
     if page.parameter("part") == "step" {
@@ -165,6 +177,11 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page) -> Resp
         notes: notes(opened).collect(),
         frames,
         recording,
+        device_logs: ["hilog.txt", "faultlog.txt"]
+            .into_iter()
+            .filter(|name| details::has_file(folder, path, name))
+            .collect(),
+        version,
         markdown: report::markdown(path, run, page),
         tab,
     })

@@ -19,16 +19,24 @@ impl std::fmt::Display for Sentence {
 
 pub fn of_step(step: &Step, page: &Page) -> Sentence {
     let Some(first) = step.tools.first() else {
-        let has_reply = step.llm_calls.iter().any(|call| call.reply.is_some());
-        let said = step
-            .agent_notices
-            .iter()
-            .rfind(|notice| notice.what.kind != "plan")
-            .map(|notice| notice.what.text.as_str());
-        let verb = page.t(if has_reply { "step.no_action" } else { "step.no_reply" }).into_owned();
-        return Sentence { verb, object: shortened(said.or(step.thought()).unwrap_or(""), 60) };
+        let remark =
+            step.agent_notices.iter().rfind(|notice| notice.what.kind != "plan").map(|notice| &notice.what);
+        let verb = match remark.map(|remark| remark.kind.as_str()) {
+            Some("answer") => "verb.complete",
+            _ if step.llm_calls.is_empty() => "step.only_looked",
+            _ if step.llm_calls.iter().any(|call| call.reply.is_some()) => "step.no_action",
+            _ => "step.no_reply",
+        };
+        let object = remark.map(|remark| remark.text.as_str()).or(step.thought()).unwrap_or("");
+        return Sentence { verb: page.t(verb).into_owned(), object: shortened(object, 60) };
     };
-    let mut sentence = of_call(&first.call, page);
+    // A checkpoint has its own place on the page; the row is for what was done.
+    let deed = step
+        .tools
+        .iter()
+        .find(|tool| !matches!(tool.call.name.as_str(), "checkpoint" | "remember"))
+        .unwrap_or(first);
+    let mut sentence = of_call(&deed.call, page);
     if step.tools.len() > 1 {
         sentence.object += &format!(" +{}", step.tools.len() - 1);
     }
@@ -52,6 +60,10 @@ pub fn of_call(call: &ToolCalled, page: &Page) -> Sentence {
         "long_press" | "long_press_at" => ("long_press", place),
         "swipe" => ("swipe", direction(&args).to_owned()),
         "open_app" => ("open_app", quoted(&plain(&args["text"]))),
+        "checkpoint" => (
+            "checkpoint",
+            format!("{}: {}", plain(&args["number"]), shortened(args["evidence"].as_str().unwrap_or(""), 60)),
+        ),
         "complete" if args["success"] == false => {
             ("give_up", shortened(args["message"].as_str().unwrap_or(""), 60))
         }

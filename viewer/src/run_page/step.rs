@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use askama::Template;
-use events::{Block, BlockKind, Bounds, Element, LlmCall, RunFiles, Step, Timestamp, ToolUse};
+use events::{
+    Block, BlockKind, Bounds, Element, LlmCall, RunFiles, ScreenSeen, Step, Timed, Timestamp, ToolUse,
+};
 use migrations::OpenedRun;
 
 use super::film::{content_key, image};
@@ -32,12 +34,13 @@ pub struct StepView<'a> {
     /// The screenshot for that tab, or the name of one that is gone.
     pub image: Option<Result<String, String>>,
     pub overlay: Option<Overlay>,
+    pub shows_earlier_screen: bool,
     pub is_unchanged: bool,
     pub actions: Vec<(Sentence, &'a ToolUse)>,
     pub calls: Vec<CallView<'a>>,
     pub bars: Vec<Bar>,
     /// Milliseconds spent to perceive, in the model, to act and to wait.
-    pub time_split: [(&'static str, f64); 4],
+    pub time_split: [(&'static str, Option<f64>); 4],
     pub screen_lines: Vec<(&'a str, Option<Bounds>)>,
     pub events: Vec<String>,
     pub notes: Vec<Note<'a>>,
@@ -76,6 +79,11 @@ impl<'a> StepView<'a> {
         let screen_tab =
             screen_tabs.iter().copied().find(|tab| *tab == page.parameter("screen")).unwrap_or("action");
         let shown = if screen_tab == "after" { after } else { step.screen.as_ref() };
+        // A run that is stopped as stuck may take no last screenshot, and that is the step it opens on.
+        let has_picture = |seen: &&Timed<ScreenSeen>| seen.what.screenshot.is_some();
+        let stand_in =
+            run.steps[..position].last().and_then(|before| before.screen.as_ref()).filter(has_picture);
+        let stand_in = stand_in.filter(|_| screen_tab != "after" && shown.filter(has_picture).is_none());
         let screen = step.screen.as_ref().and_then(|seen| opened.screen(seen));
         let acted = step.device_ops.iter().any(|op| op.what.acts);
         let own_events = opened.events.iter().filter(|event| event.step == Some(step.number));
@@ -87,8 +95,9 @@ impl<'a> StepView<'a> {
             image: image(
                 &RunFiles::new(&folder.location.root.join(path)),
                 path,
-                shown.map(|seen| &seen.what),
+                stand_in.or(shown).map(|seen| &seen.what),
             ),
+            shows_earlier_screen: stand_in.is_some(),
             overlay: Overlay::of(step).filter(|_| screen_tab != "after"),
             is_unchanged: acted
                 && content_key(opened, after)
@@ -178,11 +187,14 @@ fn bars(step: &Step, page: &Page) -> Vec<Bar> {
     bars.into_iter().map(placed).collect()
 }
 
-fn time_split(step: &Step) -> [(&'static str, f64); 4] {
-    let perceive = step.screen.as_ref().and_then(|seen| seen.what.duration_ms).unwrap_or(0.0);
-    let model: f64 = step.llm_calls.iter().filter_map(LlmCall::duration_ms).sum();
-    let act: f64 =
-        step.device_ops.iter().filter(|op| op.what.acts).filter_map(|op| op.what.duration_ms).sum();
-    let wait = (step.duration_ms.unwrap_or(0.0) - perceive - model - act).max(0.0);
+fn time_split(step: &Step) -> [(&'static str, Option<f64>); 4] {
+    let sum = |left: f64, right: f64| left + right;
+    let perceive = step.screen.as_ref().and_then(|seen| seen.what.duration_ms);
+    let model = step.llm_calls.iter().filter_map(LlmCall::duration_ms).reduce(sum);
+    let act =
+        step.device_ops.iter().filter(|op| op.what.acts).filter_map(|op| op.what.duration_ms).reduce(sum);
+    let wait = step.duration_ms.map(|whole| {
+        [perceive, model, act].into_iter().flatten().fold(whole, |left, part| left - part).max(0.0)
+    });
     [("perceive", perceive), ("model", model), ("act", act), ("wait", wait)]
 }

@@ -35,7 +35,7 @@ impl<'a> Charts<'a> {
     pub fn new(suite: &SuiteRun, rows: &'a [CaseRow<'a>]) -> Self {
         let mut levels = BTreeMap::new();
         for row in rows.iter().filter(|row| row.is_final && row.status != "skipped") {
-            let Some(name) = row.level else { continue };
+            let Some(name) = row.level() else { continue };
             let level = levels.entry(name).or_insert(Level { name, passed: 0, counted: 0 });
             level.counted += 1;
             level.passed += usize::from(row.status == "passed");

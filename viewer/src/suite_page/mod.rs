@@ -10,11 +10,11 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use charts::Charts;
 use events::{Problem, RunFiles, SuiteRun};
-use rows::{CaseRow, STATUSES};
+use rows::{CaseRow, STATUSES, has_status};
 
 use crate::folder::{Folder, OpenedSuiteRun, blocking};
 use crate::page::{Page, Paging, render};
-use crate::{address, format};
+use crate::{address, format, live};
 
 const CASES_A_PAGE: usize = 200;
 const FAILURES_A_PAGE: usize = 6;
@@ -25,7 +25,9 @@ struct SuitePage<'a> {
     page: &'a Page,
     path: &'a str,
     suite: &'a SuiteRun,
-    problems: Vec<Problem>,
+    folder: &'a Folder,
+    version: String,
+    problems: &'a [Problem],
     counts: Vec<(&'static str, usize)>,
     charts: Charts<'a>,
     failures: &'a [&'a CaseRow<'a>],
@@ -71,16 +73,17 @@ impl SuitePage<'_> {
 pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
     blocking(move || {
         let path = path.trim_end_matches('/');
+        let version = live::version_of(&folder, path);
         match folder.open_suite_run(path) {
-            Some(opened) => respond(&folder, path, &opened, &page),
+            Some(opened) => respond(&folder, path, &opened, &page, version),
             None => page.not_found(path),
         }
     })
     .await
 }
 
-fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page) -> Response {
-    let all = rows::of(folder, opened);
+fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page, version: String) -> Response {
+    let all = rows::of(path, opened);
     if let Some(address) = neighbouring_failure(&all, page) {
         return Redirect::temporary(&address.unwrap_or_else(|| address::suite_run(path))).into_response();
     }
@@ -88,27 +91,17 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page) ->
     let failures: Vec<_> = shown.iter().copied().filter(|row| row.went_wrong()).collect();
     let paging = Paging::new(page, "page", CASES_A_PAGE, shown.len());
     let failure_paging = Paging::new(page, "failure_page", FAILURES_A_PAGE, failures.len());
-    let mut problems = opened.problems.clone();
-    for (case_path, case) in &opened.cases {
-        let in_suite = |problem: &Problem| Problem {
-            file: format!(
-                "{}/{}",
-                &case_path[path.len().min(case_path.len())..].trim_start_matches('/'),
-                problem.file
-            ),
-            ..problem.clone()
-        };
-        problems.extend(case.problems.iter().map(in_suite));
-    }
+    let flaky = (opened.suite.flaky() > 0).then_some("flaky");
+    let count = |status| (status, all.iter().filter(|row| has_status(row, status)).count());
     let files = RunFiles::new(&folder.location.root.join(path));
     render(&SuitePage {
         page,
         path,
         suite: &opened.suite,
-        problems,
-        counts: STATUSES
-            .map(|status| (status, all.iter().filter(|row| row.is_final && row.status == status).count()))
-            .into(),
+        folder,
+        version,
+        problems: &opened.problems,
+        counts: STATUSES.into_iter().chain(flaky).map(count).collect(),
         charts: Charts::new(&opened.suite, &all),
         failures: failure_paging.of(&failures),
         failure_paging,
@@ -124,11 +117,12 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page) ->
 /// A case's page asks for `?failure_after=` or `?failure_before=` its own path, so that it need
 /// not open its siblings. The answer is `Some(None)` if there is no further failure.
 fn neighbouring_failure(all: &[CaseRow], page: &Page) -> Option<Option<String>> {
-    let position = |parameter| all.iter().position(|row| row.path == Some(page.parameter(parameter)));
+    let position =
+        |parameter| all.iter().position(|row| row.path.as_deref() == Some(page.parameter(parameter)));
     let found = match (position("failure_after"), position("failure_before")) {
         (Some(own), _) => all[own + 1..].iter().find(|row| row.went_wrong()),
         (_, Some(own)) => all[..own].iter().rfind(|row| row.went_wrong()),
         _ => return None,
     };
-    Some(found.and_then(|row| row.path).map(address::run))
+    Some(found.and_then(CaseRow::address))
 }

@@ -1,8 +1,9 @@
-//! A suite run's cases, as rows to search and sort.
+//! A suite run's attempts, as rows to search and sort.
 
 use std::cmp::Ordering;
 
-use events::{Run, Totals};
+use events::{CaseFinished, CaseResult, Run};
+use migrations::SuiteFolder;
 
 use crate::folder::{Folder, OpenedSuiteRun};
 use crate::page::Page;
@@ -12,104 +13,119 @@ use crate::run_page::frames;
 pub const STATUSES: [&str; 7] = ["failed", "error", "interrupted", "running", "passed", "skipped", "not_run"];
 
 pub struct CaseRow<'a> {
-    /// `None`, like `run`, for a case that never began.
-    pub path: Option<&'a str>,
+    result: &'a CaseResult,
+    /// `None` for a case that never began.
+    pub attempt: Option<&'a CaseFinished>,
+    /// `None`, like `run`, also for an attempt that has no folder.
+    pub path: Option<String>,
     pub run: Option<&'a Run>,
-    pub totals: Option<Totals>,
+    pub name: String,
     pub status: &'static str,
     pub is_final: bool,
-    pub case_id: &'a str,
-    pub title: &'a str,
-    pub level: Option<&'a str>,
-    /// Of a case that went wrong, the screen that it went wrong on.
-    pub last_screen: Option<String>,
 }
 
-impl CaseRow<'_> {
+impl<'a> CaseRow<'a> {
     pub fn went_wrong(&self) -> bool {
         self.is_final && matches!(self.status, "failed" | "error")
     }
 
-    pub fn steps(&self) -> Option<usize> {
-        self.run.filter(|run| run.started_at().is_some()).map(|run| run.steps.len())
+    pub fn is_flaky(&self) -> bool {
+        self.is_final && self.result.is_flaky()
+    }
+
+    pub fn title(&self) -> &'a str {
+        self.result.planned.title.as_deref().unwrap_or("")
+    }
+
+    pub fn level(&self) -> Option<&'a str> {
+        self.result.planned.case.level.as_deref()
+    }
+
+    pub fn steps(&self) -> Option<u32> {
+        self.attempt?.steps
     }
 
     pub fn duration_ms(&self) -> Option<f64> {
-        self.run?.duration_ms()
+        self.attempt?.duration_ms
     }
 
     pub fn tokens(&self) -> Option<u64> {
-        let usage = self.totals?.usage;
-        Some(usage.input_tokens?.saturating_add(usage.output_tokens?))
+        self.attempt?.totals?.tokens()
     }
 
     pub fn unmetered_calls(&self) -> Option<u64> {
-        self.totals.map(|totals| totals.unmetered_calls)
+        Some(self.attempt?.totals?.unmetered_calls)
     }
 
     pub fn cost_usd(&self) -> Option<f64> {
-        self.totals?.cost_usd
+        self.attempt?.totals?.cost_usd
     }
 
-    pub fn device(&self) -> Option<&str> {
-        self.run?.started.device.as_deref()
+    pub fn device(&self) -> Option<&'a str> {
+        self.attempt?.device.as_deref()
     }
 
-    pub fn reason(&self) -> Option<&str> {
-        self.run?.reason()
+    pub fn reason(&self) -> Option<&'a str> {
+        self.attempt?.reason.as_deref()
     }
 
-    fn rank(&self) -> Option<usize> {
-        STATUSES.iter().position(|status| *status == self.status)
+    pub fn address(&self) -> Option<String> {
+        self.path.as_deref().map(crate::address::run)
+    }
+
+    /// The screen on which it went wrong.
+    pub fn last_screen(&self, folder: &Folder) -> Option<String> {
+        let (path, run) = self.path.as_ref().zip(self.run)?;
+        let up_to_verdict = &run.steps[..=run
+            .steps
+            .iter()
+            .position(|step| Some(step.number) == run.deciding_step().map(|deciding| deciding.number))?];
+        let step = up_to_verdict
+            .iter()
+            .rfind(|step| step.screen.as_ref().is_some_and(|seen| seen.what.screenshot.is_some()))?;
+        frames(folder, path, run, std::slice::from_ref(step)).pop()?.image
+    }
+
+    /// The attempts at one case stay together, where its last one belongs.
+    fn rank(&self) -> (Option<usize>, bool) {
+        let last = self.result.status().map_or("not_run", events::Status::as_str);
+        (STATUSES.iter().position(|status| *status == last), !self.result.is_flaky())
     }
 }
 
-/// In the order in which they began.
-pub fn of<'a>(folder: &Folder, opened: &'a OpenedSuiteRun) -> Vec<CaseRow<'a>> {
-    let began = opened.cases.iter().zip(&opened.suite.is_final).map(|((path, case), &is_final)| {
-        let (run, planned) = (&case.run, case.run.started.case.as_ref());
-        let mut row = CaseRow {
-            path: Some(path),
-            run: Some(run),
-            totals: case.format.map(|_| run.totals()),
-            status: run.status().as_str(),
-            is_final,
-            case_id: planned.map_or_else(|| path.rsplit('/').next().unwrap_or(path), |case| &case.case_id),
-            title: run.started.goal.as_deref().unwrap_or(""),
-            level: planned.and_then(|case| case.level.as_deref()),
-            last_screen: None,
-        };
-        if let Some(step) = run.deciding_step().filter(|_| row.went_wrong()) {
-            row.last_screen =
-                frames(folder, path, run, std::slice::from_ref(step)).pop().and_then(|frame| frame.image);
-        }
-        row
-    });
-    let never_began = opened.suite.not_run.iter().map(|case| CaseRow {
-        path: None,
-        run: None,
-        totals: None,
-        status: "not_run",
-        is_final: true,
-        case_id: &case.case_id,
-        title: case.title.as_deref().unwrap_or(""),
-        level: case.level.as_deref(),
-        last_screen: None,
-    });
-    began.chain(never_began).collect()
+/// In the order of the plan, each case's last attempt first.
+pub fn of<'a>(suite_path: &str, opened: &'a OpenedSuiteRun) -> Vec<CaseRow<'a>> {
+    let mut rows = Vec::new();
+    for result in &opened.suite.results {
+        let attempts =
+            result.attempts.iter().rev().map(Some).chain(result.attempts.is_empty().then_some(None));
+        rows.extend(attempts.enumerate().map(|(position, attempt)| {
+            let found = attempt.and_then(|attempt| opened.runs.get_key_value(&attempt.folder));
+            CaseRow {
+                result,
+                attempt,
+                path: found.map(|(name, _)| SuiteFolder::case_path(suite_path, name)),
+                run: found.map(|(_, run)| run),
+                name: result.name(),
+                status: attempt.map_or("not_run", |attempt| attempt.status.as_str()),
+                is_final: position == 0,
+            }
+        }));
+    }
+    rows
 }
 
 pub fn filtered_and_sorted<'a>(all: &'a [CaseRow<'a>], page: &Page) -> Vec<&'a CaseRow<'a>> {
     let (status, words) = (page.parameter("status"), page.parameter("q").to_lowercase());
     let mut rows: Vec<_> = all
         .iter()
-        .filter(|row| (status.is_empty() || row.status == status) && matches_words(row, &words))
+        .filter(|row| (status.is_empty() || has_status(row, status)) && matches_words(row, &words))
         .collect();
     let sort = page.parameter("sort");
     let order = |left: &&CaseRow, right: &&CaseRow| -> Ordering {
         match sort.trim_start_matches('-') {
-            "case" => left.case_id.cmp(right.case_id),
-            "level" => left.level.cmp(&right.level),
+            "case" => left.name.cmp(&right.name),
+            "level" => left.level().cmp(&right.level()),
             "steps" => left.steps().cmp(&right.steps()),
             "duration" => left.duration_ms().unwrap_or(-1.0).total_cmp(&right.duration_ms().unwrap_or(-1.0)),
             "tokens" => left.tokens().cmp(&right.tokens()),
@@ -120,18 +136,22 @@ pub fn filtered_and_sorted<'a>(all: &'a [CaseRow<'a>], page: &Page) -> Vec<&'a C
     rows
 }
 
+pub fn has_status(row: &CaseRow, status: &str) -> bool {
+    row.is_final && (row.status == status || (status == "flaky" && row.is_flaky()))
+}
+
 /// Every word must occur, and none that begins with `-`. `s:failed` is a status.
 fn matches_words(row: &CaseRow, words: &str) -> bool {
     let texts = [
-        row.case_id,
-        row.title,
+        &row.name,
+        row.title(),
         row.reason().unwrap_or(""),
-        row.level.unwrap_or(""),
+        row.level().unwrap_or(""),
         row.device().unwrap_or(""),
     ];
     let text = texts.join("\n").to_lowercase();
     let occurs = |word: &str| {
-        word.strip_prefix("s:").map_or_else(|| text.contains(word), |status| row.status == status)
+        word.strip_prefix("s:").map_or_else(|| text.contains(word), |status| has_status(row, status))
     };
     words.split_whitespace().all(|word| {
         word.strip_prefix('-')

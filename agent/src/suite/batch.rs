@@ -1,0 +1,85 @@
+//! One suite run: its folder, its plan and its log.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use events::{
+    Body, Case, CaseFinished, Event, LogWriter, Mask, PlannedCase, SUITE_LOG, SuiteRun, SuiteStarted,
+    WriteError,
+};
+
+use super::{Suite, SuiteCase};
+
+/// How many verdicts each case is to get.
+#[derive(Clone, Copy)]
+pub struct Spread<'a> {
+    pub repeats: u32,
+    /// One on each of these phones; if there are none, one on any.
+    pub each_of: &'a [String],
+}
+
+impl Spread<'_> {
+    pub fn plan<'a>(self, cases: impl IntoIterator<Item = &'a SuiteCase>) -> Vec<PlannedCase> {
+        let cases: Vec<_> = cases.into_iter().collect();
+        let phones: Vec<_> =
+            if self.each_of.is_empty() { vec![None] } else { self.each_of.iter().map(Some).collect() };
+        let mut plan = Vec::new();
+        for repeat in (1..=self.repeats).map(|repeat| (self.repeats > 1).then_some(repeat)) {
+            for (case, phone) in cases.iter().flat_map(|case| phones.iter().map(move |phone| (case, phone))) {
+                plan.push(PlannedCase {
+                    title: Some(case.plan.title.clone()),
+                    case: Case { repeat, for_device: phone.cloned(), ..case.record.clone() },
+                });
+            }
+        }
+        plan
+    }
+}
+
+pub struct Batch {
+    pub suite: Arc<Suite>,
+    pub dir: PathBuf,
+    log: LogWriter,
+    events: Vec<Event>,
+}
+
+impl Batch {
+    /// Takes the suite run's lock, so that one which is still running cannot be resumed.
+    pub fn open(suite: Arc<Suite>, dir: &Path, mask: Mask) -> Result<Self, WriteError> {
+        let path = dir.join(SUITE_LOG);
+        let log = LogWriter::open(&path, mask)?;
+        let bytes = std::fs::read(&path).map_err(|source| WriteError::Io { path: path.clone(), source })?;
+        let events =
+            events::read_log(SUITE_LOG, &bytes).map_err(|source| WriteError::Newer { path, source })?.events;
+        Ok(Self { suite, dir: dir.to_owned(), log, events })
+    }
+
+    /// `found` are the attempts that have folders. A kill can fall between a case's last line and the
+    /// suite's note of it, and such a case must not be run twice.
+    pub fn start(
+        &mut self,
+        started: SuiteStarted,
+        found: impl IntoIterator<Item = CaseFinished>,
+    ) -> Result<(), WriteError> {
+        for attempt in found {
+            let is_noted = |event: &Event| matches!(&event.body, Body::CaseFinished(noted) if noted.folder == attempt.folder);
+            if !self.events.iter().any(is_noted) {
+                self.append(Body::CaseFinished(Box::new(attempt)))?;
+            }
+        }
+        self.append(Body::SuiteStarted(Box::new(started)))
+    }
+
+    pub(super) fn append(&mut self, body: Body) -> Result<(), WriteError> {
+        self.events.push(self.log.append(None, body)?);
+        Ok(())
+    }
+
+    pub fn last_event(&self) -> Option<&Event> {
+        self.events.last()
+    }
+
+    pub fn fold(&self) -> SuiteRun {
+        SuiteRun::fold(&self.events, &[], true)
+    }
+}

@@ -1,0 +1,311 @@
+//! Giving cases to phones. One loop owns all the state; the work on each phone is a task that
+//! reports back to it.
+
+mod limits;
+mod state;
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use device::DeviceFacts;
+use events::{
+    Body, Case, CaseAssigned, CaseFinished, DeviceRetired, FailureKind, Origin, Run, RunFinished, RunStarted,
+    Status, SuiteFinished, Totals, WriteError,
+};
+pub use limits::Limits;
+use state::{Phone, PhoneState, Slot, SlotState};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::{Batch, folder_name};
+
+/// A phone that is still listed, but fails this many cases in a row, is retired too.
+const MOST_DEVICE_ERRORS_IN_A_ROW: u32 = 2;
+
+/// What the pool needs of the program around it.
+#[async_trait]
+pub trait Rig: Send + Sync {
+    /// Waits for the phone to be free, and makes it ready. The error says why it cannot be used.
+    async fn prepare(&self, serial: &str) -> Result<Prepared, String>;
+    async fn is_connected(&self, serial: &str) -> bool;
+    async fn perform(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run;
+    fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run;
+    /// After each event of a suite run's log. `batch` is at `position` among the pool's.
+    fn logged(&self, position: usize, batch: &Batch);
+}
+
+pub struct Prepared {
+    pub facts: DeviceFacts,
+    /// Keeps other processes off the phone until it is dropped.
+    pub reservation: Box<dyn Any + Send>,
+}
+
+pub struct Assignment {
+    /// The position of its suite run among the pool's, and of the case in that suite.
+    pub batch: usize,
+    pub case: usize,
+    pub dir: PathBuf,
+    pub started: RunStarted,
+}
+
+enum Report {
+    Prepared { phone: usize, outcome: Result<Prepared, String> },
+    Performed { phone: usize, slot: usize, attempt: Box<CaseFinished>, is_connected: bool },
+}
+
+pub struct Pool {
+    rig: Arc<dyn Rig>,
+    pub batches: Vec<Batch>,
+    limits: Limits,
+    slots: Vec<Slot>,
+    /// For each suite run, how many of its slots are not done.
+    unfinished: Vec<usize>,
+    phones: Vec<Phone>,
+    tasks: JoinSet<Report>,
+    spent: Totals,
+    /// Why no more cases are begun.
+    stop_reason: Option<String>,
+}
+
+impl Pool {
+    /// `durations` are those of earlier runs, by suite and case. With one phone the file's order
+    /// is kept, since nothing would be gained by another.
+    pub fn new(
+        rig: Arc<dyn Rig>,
+        batches: Vec<Batch>,
+        serials: Vec<String>,
+        limits: Limits,
+        durations: &HashMap<(String, String), f64>,
+    ) -> Self {
+        let mut slots: Vec<_> = batches
+            .iter()
+            .enumerate()
+            .flat_map(|(position, batch)| Slot::still_to_do(position, batch, limits.retries))
+            .collect();
+        if serials.len() > 1 {
+            Slot::sort_for_a_pool(&mut slots, durations);
+        }
+        let unfinished = (0..batches.len())
+            .map(|position| slots.iter().filter(|slot| slot.batch == position).count())
+            .collect();
+        let phones = serials.into_iter().map(Phone::new).collect();
+        Self {
+            rig,
+            batches,
+            limits,
+            slots,
+            unfinished,
+            phones,
+            tasks: JoinSet::new(),
+            spent: Totals::default(),
+            stop_reason: None,
+        }
+    }
+
+    /// Every suite run gets its last line, whatever stops it. Only a log that cannot be written is an error.
+    pub async fn run(&mut self, interrupt: &CancellationToken) -> Result<(), WriteError> {
+        let cancel = interrupt.child_token();
+        let outcome = self.dispatch(&cancel).await;
+        // The phones that are at work get their settings back even so.
+        cancel.cancel();
+        while self.phones.iter().any(Phone::is_busy) {
+            match self.tasks.join_next().await {
+                Some(Ok(Report::Performed { phone, .. })) => self.phones[phone].set_busy(false),
+                Some(Ok(Report::Prepared { .. })) => {}
+                _ => break,
+            }
+        }
+        self.tasks.shutdown().await;
+        outcome
+    }
+
+    async fn dispatch(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
+        for position in 0..self.batches.len() {
+            self.rig.logged(position, &self.batches[position]);
+            self.finish_if_done(position)?;
+        }
+        for (phone, serial) in self.phones.iter().map(|phone| phone.serial.clone()).enumerate() {
+            let rig = self.rig.clone();
+            self.tasks.spawn(async move { Report::Prepared { phone, outcome: rig.prepare(&serial).await } });
+        }
+        let deadline = self.limits.deadline;
+        loop {
+            if cancel.is_cancelled() {
+                self.stop_reason.get_or_insert_with(|| "It was interrupted.".to_owned());
+            }
+            if self.stop_reason.is_none() {
+                self.settle_what_no_phone_can_take()?;
+                self.assign(cancel)?;
+            }
+            let is_under_way = |slot: &Slot| {
+                slot.state == SlotState::Running
+                    || (slot.state == SlotState::Waiting && self.stop_reason.is_none())
+            };
+            if !self.slots.iter().any(is_under_way) {
+                break;
+            }
+            tokio::select! {
+                Some(report) = self.tasks.join_next() => self.hear(report.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))?,
+                () = cancel.cancelled(), if self.stop_reason.is_none() => {}
+                () = limits::reached(deadline), if !cancel.is_cancelled() => {
+                    self.stop_reason = Some("The deadline was reached.".to_owned());
+                    cancel.cancel();
+                }
+            }
+        }
+        for position in
+            (0..self.batches.len()).filter(|position| self.unfinished[*position] > 0).collect::<Vec<_>>()
+        {
+            self.log(
+                position,
+                Body::SuiteFinished(SuiteFinished { aborted: true, reason: self.stop_reason.clone() }),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn log(&mut self, position: usize, body: Body) -> Result<(), WriteError> {
+        self.batches[position].append(body)?;
+        self.rig.logged(position, &self.batches[position]);
+        Ok(())
+    }
+
+    fn finish_if_done(&mut self, position: usize) -> Result<(), WriteError> {
+        if self.unfinished[position] == 0 {
+            self.log(position, Body::SuiteFinished(SuiteFinished::default()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn mark_done(&mut self, slot: usize) -> Result<(), WriteError> {
+        self.slots[slot].state = SlotState::Done;
+        self.unfinished[self.slots[slot].batch] -= 1;
+        self.finish_if_done(self.slots[slot].batch)
+    }
+
+    /// Also returns the name of the attempt's folder.
+    fn next_attempt(&mut self, slot: usize) -> (String, Assignment) {
+        let slot = &mut self.slots[slot];
+        slot.attempts += 1;
+        let batch = &self.batches[slot.batch];
+        let folder = format!(
+            "{}_{}",
+            folder_name(&slot.planned.case.case_id),
+            &uuid::Uuid::new_v4().simple().to_string()[..8]
+        );
+        let started = RunStarted {
+            origin: Origin::Test,
+            goal: slot.planned.title.clone(),
+            case: Some(Case { attempt: Some(slot.attempts), ..slot.planned.case.clone() }),
+            device: slot.planned.case.for_device.clone(),
+            app: Some(batch.suite.app.clone()),
+            ..RunStarted::default()
+        };
+        (
+            folder.clone(),
+            Assignment {
+                batch: slot.batch,
+                case: slot.case,
+                dir: batch.dir.join("cases").join(folder),
+                started,
+            },
+        )
+    }
+
+    fn assign(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
+        for phone in 0..self.phones.len() {
+            let PhoneState::Ready { facts, is_busy: false, .. } = &self.phones[phone].state else { continue };
+            let mut fitting = self
+                .slots
+                .iter()
+                .enumerate()
+                .filter(|(_, slot)| slot.state != SlotState::Done && slot.fits(facts))
+                .peekable();
+            // Holding on to a phone that no case can use could deadlock two pools.
+            if fitting.peek().is_none() {
+                self.phones[phone].release();
+                continue;
+            }
+            let Some((slot, _)) = fitting.find(|(_, slot)| slot.state == SlotState::Waiting) else {
+                continue;
+            };
+            let ((folder, mut assignment), serial) =
+                (self.next_attempt(slot), self.phones[phone].serial.clone());
+            assignment.started.device = Some(serial.clone());
+            let Slot { batch, ref planned, attempts, .. } = self.slots[slot];
+            let assigned = CaseAssigned {
+                folder: folder.clone(),
+                slot: planned.case.slot(),
+                attempt: attempts,
+                device: serial.clone(),
+            };
+            self.log(batch, Body::CaseAssigned(Box::new(assigned)))?;
+            self.slots[slot].state = SlotState::Running;
+            self.phones[phone].set_busy(true);
+            let (rig, cancel) = (self.rig.clone(), cancel.clone());
+            self.tasks.spawn(async move {
+                let attempt =
+                    Box::new(CaseFinished::of(&folder, &rig.perform(assignment, &serial, &cancel).await));
+                let is_connected =
+                    attempt.failure_kind != Some(FailureKind::Device) || rig.is_connected(&serial).await;
+                Report::Performed { phone, slot, attempt, is_connected }
+            });
+        }
+        Ok(())
+    }
+
+    fn settle_what_no_phone_can_take(&mut self) -> Result<(), WriteError> {
+        for slot in 0..self.slots.len() {
+            let Some(finished) = self.slots[slot].fate_without_a_phone(&self.phones) else { continue };
+            // An attempt that it has had tells more than a new one would.
+            if !self.slots[slot].has_a_result {
+                let (folder, assignment) = self.next_attempt(slot);
+                let attempt = CaseFinished::of(&folder, &self.rig.record_without_phone(assignment, finished));
+                self.log(self.slots[slot].batch, Body::CaseFinished(Box::new(attempt)))?;
+            }
+            self.mark_done(slot)?;
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, report: Report) -> Result<(), WriteError> {
+        let (phone, slot, attempt, is_connected) = match report {
+            Report::Prepared { phone, outcome: Err(reason) } => return self.retire(phone, reason),
+            Report::Prepared { phone, outcome: Ok(Prepared { facts, reservation }) } => {
+                self.phones[phone].state =
+                    PhoneState::Ready { facts, is_busy: false, _reservation: reservation };
+                return Ok(());
+            }
+            Report::Performed { phone, slot, attempt, is_connected } => (phone, slot, attempt, is_connected),
+        };
+        self.phones[phone].set_busy(false);
+        self.spent = Totals::sum([self.spent].into_iter().chain(attempt.totals));
+        self.stop_reason = self.stop_reason.take().or_else(|| self.limits.overspent(&self.spent));
+        self.log(self.slots[slot].batch, Body::CaseFinished(attempt.clone()))?;
+
+        let is_the_phones = attempt.failure_kind == Some(FailureKind::Device);
+        let errors = &mut self.phones[phone].errors_in_a_row;
+        *errors = if is_the_phones { *errors + 1 } else { 0 };
+        if !is_connected || *errors >= MOST_DEVICE_ERRORS_IN_A_ROW {
+            self.retire(phone, attempt.reason.clone().unwrap_or_default())?;
+        }
+        self.slots[slot].state = SlotState::Waiting;
+        self.slots[slot].has_a_result = attempt.status != Status::Interrupted;
+        if self.slots[slot].goes_again_after(&attempt) { Ok(()) } else { self.mark_done(slot) }
+    }
+
+    fn retire(&mut self, phone: usize, reason: String) -> Result<(), WriteError> {
+        let retired = DeviceRetired { device: self.phones[phone].serial.clone(), reason: reason.clone() };
+        self.phones[phone].retire(reason);
+        for position in
+            (0..self.batches.len()).filter(|position| self.unfinished[*position] > 0).collect::<Vec<_>>()
+        {
+            self.log(position, Body::DeviceRetired(retired.clone()))?;
+        }
+        Ok(())
+    }
+}

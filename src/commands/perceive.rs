@@ -1,0 +1,32 @@
+//! `harmonyrun perceive`.
+
+use std::path::PathBuf;
+
+use super::options::PerceptionMode;
+use crate::config::{Config, Variables, text_file};
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::say;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// From `hdc shell uitest dumpLayout`, or from a run's uitest_raw/
+    layout: PathBuf,
+    /// What the model sees
+    #[arg(long, value_enum, ignore_case = true, value_name = "MODE")]
+    perception_mode: Option<PerceptionMode>,
+    /// The config file whose perception settings apply
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let mut options =
+        Config::load_if_present(arguments.config.as_deref(), &Variables::load()?)?.perceive_options();
+    options.mode = arguments.perception_mode.map_or(options.mode, Into::into);
+    let perception = device::perceive(text_file::read(&arguments.layout)?.as_bytes(), &options);
+    say(perception
+        .map_err(|error| Failure::usage(format!("{}: {error}", arguments.layout.display())))?
+        .text
+        .trim_end());
+    Ok(Exit::Passed)
+}

@@ -1,0 +1,196 @@
+//! `harmonyrun run`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent::{AnswerSchema, Job, Recorder, Role, Storage, Work, folder_stamp};
+use events::{FailureKind, Run, RunFinished, RunStarted};
+use tokio_util::sync::CancellationToken;
+
+use super::options::{PerceptionMode, Recording, switch};
+use crate::config::{Config, Loaded, hdc, text_file};
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{ConsoleLog, Narrator, counted, lines, show_debug_lines, wording};
+
+const USUAL_TIMEOUT: Duration = Duration::from_secs(1000);
+const LONGEST_GOAL_BYTES: usize = 100 << 10;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Each switch has a --no- form. Exit codes: 0 passed, 1 failed, 2 wrong usage, 3 error, 130 interrupted."
+)]
+pub struct Arguments {
+    /// What to do, in any language. ${secret:NAME} is typed from the environment, unseen by the model
+    goal: String,
+    /// A serial, or address:port [default: device.serial, else the first phone]
+    #[arg(short, long, value_name = "SERIAL")]
+    device: Option<String>,
+    /// With --model: one model for every role, in place of the config's
+    #[arg(short, long, requires = "model", value_name = "NAME")]
+    provider: Option<String>,
+    /// With --provider
+    #[arg(short, long, requires = "provider", value_name = "NAME")]
+    model: Option<String>,
+    /// The address of that model, or else of every profile
+    #[arg(short = 'u', long = "base_url", alias = "base-url", value_name = "URL")]
+    base_url: Option<String>,
+    /// Likewise
+    #[arg(long, value_name = "F")]
+    temperature: Option<f64>,
+    /// The most model turns
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    steps: Option<u32>,
+    /// What the model sees
+    #[arg(long, value_enum, ignore_case = true, value_name = "MODE")]
+    perception_mode: Option<PerceptionMode>,
+    /// A manager plans and an executor acts
+    #[arg(long, overrides_with = "no_reasoning")]
+    reasoning: bool,
+    #[arg(long, hide = true)]
+    no_reasoning: bool,
+    /// Print the model's words as they arrive
+    #[arg(long, overrides_with = "no_stream")]
+    stream: bool,
+    #[arg(long, hide = true)]
+    no_stream: bool,
+    /// Print more, and keep each model call as a file in log/
+    #[arg(long, overrides_with = "no_debug")]
+    debug: bool,
+    #[arg(long, hide = true)]
+    no_debug: bool,
+    /// Print the answer as JSON that fits this JSON Schema
+    #[arg(long, value_name = "FILE")]
+    output_schema: Option<PathBuf>,
+    #[command(flatten)]
+    recording: Recording,
+}
+
+impl Arguments {
+    fn apply(&self, config: &mut Config) {
+        if let Some(provider) = self.provider.clone() {
+            let profile = llm::Profile { provider, model: self.model.clone(), ..llm::Profile::default() };
+            config.llm_profiles = [(Role::FastAgent.as_str().to_owned(), profile)].into();
+        }
+        config.override_profiles(self.base_url.as_deref(), self.temperature);
+        config.device.serial = self.device.clone().or(config.device.serial.take());
+        let agent = &mut config.agent;
+        agent.max_steps = self.steps.unwrap_or(agent.max_steps);
+        agent.perception_mode = self.perception_mode.map_or(agent.perception_mode, Into::into);
+        switch(&mut agent.reasoning, self.reasoning, self.no_reasoning);
+        switch(&mut agent.streaming, self.stream, self.no_stream);
+        switch(&mut config.logging.debug, self.debug, self.no_debug);
+        self.recording.apply(config);
+    }
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    if arguments.goal.trim().is_empty() || arguments.goal.len() > LONGEST_GOAL_BYTES {
+        return Err(Failure::usage(format!(
+            "a goal needs some text, and at most {} KiB of it",
+            LONGEST_GOAL_BYTES >> 10
+        )));
+    }
+    let mut loaded = Loaded::load(arguments.recording.config.as_deref())?;
+    arguments.apply(&mut loaded.config);
+    show_debug_lines(loaded.config.logging.debug);
+    let answer = arguments.output_schema.as_deref().map(read_schema).transpose()?;
+    let errand =
+        Errand { loaded: &loaded, goal: &arguments.goal, answer: answer.as_ref(), is_on_the_terminal: true };
+    let run = errand.perform(&crate::interrupt::listen()).await?;
+    Ok(run.map_or(Exit::Interrupted, |run| Exit::of([run.status()])))
+}
+
+fn read_schema(path: &Path) -> Outcome<AnswerSchema> {
+    let schema = serde_json::from_str(&text_file::read(path)?).map_err(|error| error.to_string());
+    schema
+        .and_then(AnswerSchema::new)
+        .map_err(|error| Failure::usage(format!("{} is not a JSON Schema: {error}", path.display())))
+}
+
+/// One goal, with its config settled.
+pub struct Errand<'a> {
+    pub loaded: &'a Loaded,
+    pub goal: &'a str,
+    pub answer: Option<&'a AnswerSchema>,
+    pub is_on_the_terminal: bool,
+}
+
+impl Errand<'_> {
+    /// `None` if it was stopped while waiting for its phone.
+    pub async fn perform(&self, cancel: &CancellationToken) -> Outcome<Option<Run>> {
+        let (loaded, config) = (self.loaded, &self.loaded.config);
+        let (setup, hdc) = (loaded.setup(USUAL_TIMEOUT, self.answer.is_some())?, hdc(&loaded.variables)?);
+        let Some(chosen) = cancel.run_until_cancelled(hdc.choose(config.device.serial.as_deref())).await
+        else {
+            return Ok(None);
+        };
+        let phone =
+            loaded.phone(&hdc, chosen.as_deref().ok().or(config.device.serial.as_deref()).unwrap_or(""))?;
+        let secrets = loaded.secrets([self.goal], &phone)?;
+        let reserving = async { if chosen.is_ok() { phone.reserve().await } else { None } };
+        let Some(_reserved) = cancel.run_until_cancelled(reserving).await else { return Ok(None) };
+
+        let dir = config.is_recorded().then(|| config.logging.trajectory_path.join(folder_stamp()));
+        let narrator =
+            Arc::new(Narrator::new(ConsoleLog::in_folder(dir.as_deref()), self.is_on_the_terminal));
+        let storage = dir.clone().map(|dir| Storage { dir, logs_calls: config.logging.debug });
+        let cannot_record = |error| {
+            Failure::error(error).help(
+                "set logging.trajectory_path to a folder that can be written, or pass --save-trajectory none",
+            )
+        };
+        let recorder = Recorder::new(storage, secrets.mask(), narrator.clone()).map_err(cannot_record)?;
+        let started = RunStarted {
+            goal: Some(self.goal.to_owned()),
+            model: Some(setup.models.main.model().to_owned()),
+            config: Some(config.for_the_record()),
+            labels: config.logging.labels.clone(),
+            ..RunStarted::default()
+        };
+        let work = Work::Goal { goal: self.goal, answer: self.answer };
+        let run = match chosen {
+            Ok(_) => {
+                Job { setup: &setup, work, started, secrets: &secrets, recorder, cancel }
+                    .perform(&phone)
+                    .await
+            }
+            Err(error) => recorder.record_without_phone(
+                started,
+                RunFinished::failure(FailureKind::Device, Some(error.to_string())),
+            ),
+        };
+        self.close(&narrator.log, &run, dir.as_deref());
+        Ok(Some(run))
+    }
+
+    fn close(&self, log: &ConsoleLog, run: &Run, dir: Option<&Path>) {
+        let verdict =
+            |status| format!("{status}{}: {}", wording::kind(run), lines(run.reason().unwrap_or("")));
+        let totals = format!(
+            "{}, {}, {}",
+            counted(run.steps.len(), "step"),
+            wording::seconds(run.duration_ms()),
+            wording::usage(&run.totals())
+        );
+        if !self.is_on_the_terminal {
+            return log.keep(&format!("{}\n{totals}", verdict(wording::status(run.status()))));
+        }
+        if self.answer.is_some() {
+            log.tell(&verdict(wording::status(run.status()).for_stderr()));
+            log.say(
+                run.finished
+                    .as_ref()
+                    .and_then(|finished| finished.output.as_ref())
+                    .map_or("null", events::Json::as_str),
+            );
+        } else {
+            log.say(&verdict(wording::status(run.status())));
+        }
+        log.tell(&totals);
+        log.tell(&match dir {
+            Some(dir) => format!("See it with: harmonyrun view {}", wording::argument(dir)),
+            None => "Nothing was recorded. To record, pass --save-trajectory step, or set logging.save_trajectory to step.".to_owned(),
+        });
+    }
+}

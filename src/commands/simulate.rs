@@ -1,0 +1,75 @@
+//! `harmonyrun simulate`.
+
+use std::time::Duration;
+
+use simulator::{MODEL_NAME, Simulator};
+
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{counted, say, tell};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How many phones
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(0..=256))]
+    phones: u16,
+    /// Make the shop's checkout fail
+    #[arg(long)]
+    bug: bool,
+    /// Make the model take this long to answer
+    #[arg(long, value_name = "MS", default_value_t = 0)]
+    model_delay: u64,
+    /// Make each command to a phone take this long
+    #[arg(long, value_name = "MS", default_value_t = 0)]
+    phone_delay: u64,
+}
+
+/// The variables that lead to its phones.
+pub fn variables(simulator: &Simulator) -> [(String, String); 2] {
+    let address = simulator.hdc_address();
+    [
+        ("HDC_SERVER_HOST".to_owned(), address.ip().to_string()),
+        ("HDC_SERVER_PORT".to_owned(), address.port().to_string()),
+    ]
+}
+
+/// A config for its model. The key is given so that the user's own is not looked up.
+pub fn config(simulator: &Simulator) -> String {
+    let url = simulator.model().openai_base_url();
+    format!(
+        "llm_profiles:
+  fast_agent: {{provider: OpenAILike, model: {MODEL_NAME}, base_url: \"{url}\", kwargs: {{api_key: none}}}}
+prices:  # made up, like the token counts
+  - {{model: {MODEL_NAME}, input: 1.0, output: 4.0, cache_read: 0.1}}
+agent:
+  after_sleep_action: 0
+logging:
+  labels: {{simulated: \"true\"}}
+"
+    )
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    let stop = crate::interrupt::listen();
+    let simulator = Simulator::with_phones(arguments.phones.into()).map_err(Failure::error)?;
+    simulator.model().set_latency(Duration::from_millis(arguments.model_delay));
+    for phone in simulator.phones() {
+        phone.switch(|switches| {
+            (switches.checkout_bug, switches.latency) =
+                (arguments.bug, Duration::from_millis(arguments.phone_delay))
+        });
+    }
+    let file = tempfile::Builder::new()
+        .prefix("harmonyrun-simulator-")
+        .suffix(".yaml")
+        .tempfile()
+        .map_err(Failure::error)?;
+    std::fs::write(&file, config(&simulator)).map_err(Failure::error)?;
+    variables(&simulator).iter().for_each(|(name, value)| say(format_args!("{name}={value}")));
+    say(format_args!("HARMONYRUN_CONFIG={}", file.path().display()));
+    tell(format_args!(
+        "Simulating {} and a model. Set those variables in another terminal; Ctrl-C stops.",
+        counted(arguments.phones, "phone")
+    ));
+    stop.cancelled().await;
+    Ok(Exit::Passed)
+}

@@ -1,0 +1,126 @@
+//! What earlier suite runs tell: what is left to do, and how long cases take.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use agent::suite::folder_name;
+use events::{Mask, SUITE_LOG, Status, SuiteRun, SuiteStatus};
+use migrations::{EntryKind, Location, SuiteFolder, discover, is_suite_run};
+use serde::Deserialize;
+use store::Store;
+
+use super::{Arguments, Order};
+use crate::failure::{Failure, Outcome};
+use crate::terminal::indexing_progress;
+
+pub(super) struct Earlier {
+    pub dir: PathBuf,
+    pub suite_run: SuiteRun,
+}
+
+fn without_cases(dir: &Path) -> SuiteRun {
+    SuiteFolder::open(dir).fold(&[], &Mask::default())
+}
+
+impl Earlier {
+    fn open(dir: &Path) -> Self {
+        let real = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        let entry =
+            discover(&real.with_file_name(""), &name).entries.into_iter().find(|entry| entry.path == name);
+        let names = if let Some(EntryKind::SuiteRun(names)) = entry.map(|entry| entry.kind) {
+            names
+        } else {
+            Vec::new()
+        };
+        let folder = SuiteFolder::open(dir);
+        let runs: Vec<_> = names.iter().map(|name| folder.open_case(name).run).collect();
+        let cases: Vec<_> = names.iter().map(String::as_str).zip(&runs).collect();
+        Self { dir: dir.to_owned(), suite_run: folder.fold(&cases, &Mask::default()) }
+    }
+}
+
+pub(super) fn suite_file_of(suite_run: &Path) -> Outcome<PathBuf> {
+    let file = without_cases(suite_run).started.file.map(PathBuf::from).filter(|file| file.is_file());
+    file.ok_or_else(|| {
+        Failure::usage(format!("the suite file of {} cannot be found", suite_run.display()))
+            .help("name the file as well")
+    })
+}
+
+fn newest(root: &Path, suite_id: &str) -> Option<PathBuf> {
+    let children = root.join(folder_name(suite_id)).read_dir().ok()?.flatten().map(|child| child.path());
+    let mut dirs: Vec<_> = children.filter(|dir| is_suite_run(dir)).collect();
+    // Names tell the time only to the second.
+    dirs.sort();
+    let candidates = dirs.into_iter().rev().take(20).map(|dir| (without_cases(&dir), dir));
+    candidates
+        .filter(|(suite_run, _)| suite_run.started.suite_id == suite_id)
+        .max_by_key(|(suite_run, _)| suite_run.started_at)
+        .map(|(_, dir)| dir)
+}
+
+impl Order {
+    /// For `--resume` and `--rerun-failed`, narrows the cases to those that an earlier run left.
+    pub(super) fn look_back(&mut self, arguments: &Arguments, named: &[PathBuf], root: &Path) -> Outcome<()> {
+        if !arguments.resume && !arguments.rerun_failed {
+            return Ok(());
+        }
+        let suite = &self.read.suite;
+        let dir = match named {
+            [] => newest(root, &suite.id)
+                .ok_or_else(|| format!("{} has no run of the suite {}", root.display(), suite.id)),
+            _ => named
+                .iter()
+                .find(|dir| without_cases(dir).started.suite_id == suite.id)
+                .cloned()
+                .ok_or_else(|| format!("no suite run given is of {}", suite.id)),
+        };
+        let earlier = Earlier::open(&dir.map_err(Failure::usage)?);
+        let (dir, results) = (earlier.dir.display(), &earlier.suite_run.results);
+        if arguments.resume && !earlier.dir.join(SUITE_LOG).is_file() {
+            return Err(Failure::usage(format!("{dir} is the Python tool's, and cannot be added to"))
+                .help("use --rerun-failed"));
+        }
+        if earlier.suite_run.status == SuiteStatus::Running {
+            return Err(Failure::usage(format!("{dir} is still running")));
+        }
+        let is_wanted = |result: &&events::CaseResult| {
+            arguments.resume || !matches!(result.status(), Some(Status::Passed | Status::Skipped))
+        };
+        let wanted: Vec<_> =
+            results.iter().filter(is_wanted).map(|result| &result.planned.case.case_id).collect();
+        if let Some(gone) = wanted.iter().find(|id| !suite.cases.iter().any(|case| case.plan.id == ***id)) {
+            return Err(Failure::usage(format!(
+                "{dir} has the case {gone}, which {} no longer has",
+                self.read.path.display()
+            )));
+        }
+        self.cases.retain(|position| wanted.contains(&&suite.cases[*position].plan.id));
+        self.earlier = Some(earlier);
+        Ok(())
+    }
+}
+
+/// Milliseconds by suite and case, over the last month. They only order the queue, so a folder
+/// that cannot be read is no reason to stop.
+pub(super) async fn durations(root: &Path) -> HashMap<(String, String), f64> {
+    #[derive(Deserialize)]
+    struct Row {
+        suite_id: String,
+        case_id: String,
+        millis: f64,
+    }
+    const QUERY: &str = "SELECT suite_id, case_id, avg(duration_ms) AS millis FROM runs
+        WHERE status IN ('passed', 'failed') AND suite_id IS NOT NULL AND case_id IS NOT NULL AND duration_ms IS NOT NULL
+            AND started_at > (SELECT max(started_at) FROM runs) - INTERVAL '30 days'
+        GROUP BY 1, 2";
+    let Ok(location) = Location::of(root) else { return HashMap::new() };
+    let store = Arc::new(Store::of_root(location, indexing_progress()));
+    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(QUERY, &[]).await }).await;
+    let rows = rows
+        .inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"))
+        .unwrap_or_default();
+    rows.into_iter().map(|row| ((row.suite_id, row.case_id), row.millis)).collect()
+}

@@ -1,0 +1,184 @@
+//! `harmonyrun test`.
+
+mod arguments;
+mod earlier;
+mod overrides;
+mod phones;
+mod reports;
+mod rig;
+mod suites;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent::suite::{Batch, Limits, Pool, Spread, folder_name};
+use agent::{Secrets, folder_stamp};
+pub use arguments::Arguments;
+use earlier::Earlier;
+use events::{PlannedCase, Status, SuiteRun, SuiteStarted};
+use rig::TestRig;
+pub use suites::ReadSuite;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Loaded, hdc};
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{counted, say};
+
+/// The reports are rewritten as each case ends, so their cost grows faster than this number.
+const MOST_RESULTS: usize = 10_000;
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    let began = tokio::time::Instant::now();
+    let (suites, suite_runs) = suites::read_all(&arguments)?;
+    let chosen = suites::choose(&suites, &arguments)?;
+    if arguments.check {
+        for (read, cases) in suites.iter().zip(chosen) {
+            say(format_args!(
+                "{}: {} of {} can be run",
+                read.path.display(),
+                counted(cases.len(), "case"),
+                read.suite.id
+            ));
+        }
+        return Ok(Exit::Passed);
+    }
+    let loaded = Loaded::load(arguments.recording.config.as_deref())?;
+    let interrupt = crate::interrupt::listen();
+    let test = Test { arguments: &arguments, loaded: &loaded, began, is_quiet: false };
+    let finished = test.run(suites, suite_runs, &interrupt).await?;
+    reports::close(&finished, arguments.summary.as_deref())?;
+    let verdicts = finished.iter().map(|(_, suite)| suite.verdict());
+    // A deadline or a budget leaves cases undone, which CI must not take for a pass or for its own cancelling.
+    let as_seen_by_ci = |verdict| if verdict == Status::Interrupted { Status::Error } else { verdict };
+    Ok(if interrupt.is_cancelled() { Exit::Interrupted } else { Exit::of(verdicts.map(as_seen_by_ci)) })
+}
+
+/// One use of the command, with its config loaded.
+pub struct Test<'a> {
+    pub arguments: &'a Arguments,
+    pub loaded: &'a Loaded,
+    pub began: tokio::time::Instant,
+    /// Only the files are written.
+    pub is_quiet: bool,
+}
+
+/// A suite, and what is wanted of it.
+struct Order {
+    read: ReadSuite,
+    /// The positions of the cases.
+    cases: Vec<usize>,
+    earlier: Option<Earlier>,
+}
+
+impl Test<'_> {
+    /// Returns each suite run's folder and fold. Whatever can be found wrong is found before a phone is touched.
+    pub async fn run(
+        &self,
+        suites: Vec<ReadSuite>,
+        suite_runs: Vec<PathBuf>,
+        interrupt: &CancellationToken,
+    ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
+        let (arguments, root) = (self.arguments, &self.loaded.config.logging.trajectory_path);
+        let mut orders = Vec::new();
+        for (cases, read) in
+            suites::choose(&suites, arguments)?.into_iter().zip(suites).filter(|(cases, _)| !cases.is_empty())
+        {
+            let mut order = Order { read, cases, earlier: None };
+            order.look_back(arguments, &suite_runs, root)?;
+            orders.extend(Some(order).filter(|order| !order.cases.is_empty()));
+        }
+        if orders.is_empty() {
+            return Err(Failure::usage(
+                "no case failed or was left unfinished last time, so there is nothing to run again",
+            ));
+        }
+        if let Some(package) = arguments.install.iter().find(|package| !package.is_file()) {
+            return Err(Failure::usage(format!(
+                "--install names {}, which is not a file",
+                package.display()
+            )));
+        }
+        let mut rig = TestRig::new(self, &orders, hdc(&self.loaded.variables)?)?;
+        let serials = phones::choose(&rig.hdc, arguments, self.loaded, &orders).await?;
+        let secrets = rig.check_secrets(&serials)?;
+
+        let spread =
+            Spread { repeats: arguments.repeat, each_of: if arguments.each_device { &serials } else { &[] } };
+        let wanted = orders.iter().map(|order| order.cases.len()).sum::<usize>()
+            * spread.repeats as usize
+            * spread.each_of.len().max(1);
+        if wanted > MOST_RESULTS {
+            return Err(Failure::usage(format!(
+                "that is {wanted} results, and one command gives at most {MOST_RESULTS}"
+            ))
+            .help("run it in parts"));
+        }
+        let durations = if serials.len() > 1 { earlier::durations(root).await } else { HashMap::new() };
+        let batches: Vec<_> = orders
+            .into_iter()
+            .map(|order| self.open(order, spread, &serials, &secrets))
+            .collect::<Outcome<_>>()?;
+        rig.begin(&batches, &serials);
+
+        let limits = Limits {
+            retries: arguments.retries,
+            deadline: arguments.deadline.map(|within| self.began + within),
+            most_tokens: arguments.max_tokens,
+            most_cost_usd: arguments.max_cost,
+        };
+        let mut pool = Pool::new(Arc::new(rig), batches, serials, limits, &durations);
+        pool.run(interrupt).await.map_err(Failure::error)?;
+        Ok(pool.batches.iter().map(|batch| (batch.dir.clone(), batch.fold())).collect())
+    }
+
+    fn open(&self, order: Order, spread: Spread, serials: &[String], secrets: &Secrets) -> Outcome<Batch> {
+        let (suite, mut config) = (order.read.suite.clone(), self.loaded.config.clone());
+        self.arguments.recording.apply(&mut config);
+        let mut started = SuiteStarted {
+            suite_id: suite.id.clone(),
+            name: Some(suite.name.clone()),
+            app: Some(suite.app.clone()),
+            file: std::path::absolute(&order.read.path).ok().map(|path| path.to_string_lossy().into_owned()),
+            devices: serials.to_vec(),
+            cases: spread.plan(order.cases.iter().map(|position| &suite.cases[*position])),
+            labels: config.logging.labels,
+        };
+        let mut dir = config
+            .logging
+            .trajectory_path
+            .join(folder_name(&suite.id))
+            .join(format!("test_{}", folder_stamp()));
+        let mut found = Vec::new();
+        if let Some(earlier) = order.earlier.filter(|_| self.arguments.resume) {
+            // What is still to run is the file's text as it is now.
+            let as_now = |planned: &PlannedCase| {
+                suite
+                    .cases
+                    .iter()
+                    .find(|case| case.plan.id == planned.case.case_id)
+                    .map(|case| case.record.clone())
+            };
+            let replanned =
+                earlier.suite_run.results.iter().map(|result| &result.planned).filter_map(|planned| {
+                    let case = events::Case {
+                        repeat: planned.case.repeat,
+                        for_device: planned.case.for_device.clone(),
+                        ..as_now(planned)?
+                    };
+                    Some(PlannedCase { title: planned.title.clone(), case })
+                });
+            started.cases = replanned.collect();
+            let before = earlier.suite_run.started;
+            started.labels = before.labels.into_iter().chain(started.labels).collect();
+            started.devices.extend(before.devices.into_iter().filter(|serial| !serials.contains(serial)));
+            (dir, found) = (
+                earlier.dir,
+                earlier.suite_run.results.into_iter().flat_map(|result| result.attempts).collect(),
+            );
+        }
+        let mut batch = Batch::open(suite, &dir, secrets.mask()).map_err(Failure::error)?;
+        batch.start(started, found).map_err(Failure::error)?;
+        Ok(batch)
+    }
+}

@@ -1,0 +1,174 @@
+//! What is derived from a suite run's log: its files, its lines on the terminal, and the summary.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use agent::suite::Batch;
+use agent::write_whole;
+use events::{Body, CaseResult, FailureKind, Status, SuiteRun};
+use store::printable;
+
+use crate::failure::{Failure, Outcome};
+use crate::terminal::{ConsoleLog, counted, warn_once, wording};
+
+pub(super) struct Reports {
+    pub labels: BTreeMap<String, String>,
+    log: ConsoleLog,
+    is_quiet: bool,
+}
+
+fn view_command(dir: &Path) -> String {
+    format!("harmonyrun view {}", wording::argument(dir))
+}
+
+impl Reports {
+    pub fn new(batch: &Batch, is_quiet: bool) -> Self {
+        Self { labels: batch.fold().started.labels, log: ConsoleLog::in_folder(Some(&batch.dir)), is_quiet }
+    }
+
+    pub fn update(&self, batch: &Batch) {
+        let Some(event) = batch.last_event().filter(|event| !matches!(event.body, Body::CaseAssigned(_)))
+        else {
+            return;
+        };
+        let suite = batch.fold();
+        tokio::task::block_in_place(|| write_files(&suite, &batch.dir));
+        let line = match &event.body {
+            Body::SuiteStarted(started) => {
+                let name = printable(started.name.as_deref().unwrap_or(""));
+                format!(
+                    "{name}: {} on {}. Follow it with: {}",
+                    counted(started.cases.len(), "case"),
+                    started.devices.join(", "),
+                    view_command(&batch.dir)
+                )
+            }
+            Body::DeviceRetired(retired) => {
+                format!("{} is out of the pool: {}", retired.device, printable(&retired.reason))
+            }
+            Body::CaseFinished(attempt) => {
+                let name = suite
+                    .results
+                    .iter()
+                    .find(|result| result.planned.case.slot() == attempt.slot)
+                    .map(CaseResult::name)
+                    .unwrap_or_default();
+                let again = if attempt.attempt > 1 {
+                    format!(", attempt {}", attempt.attempt)
+                } else {
+                    String::new()
+                };
+                let place = attempt
+                    .device
+                    .as_ref()
+                    .map(|serial| format!(" ({serial}, {}{again})", wording::seconds(attempt.duration_ms)));
+                let why = attempt
+                    .reason
+                    .as_deref()
+                    .filter(|_| attempt.status != Status::Passed)
+                    .map(|reason| format!(": {}", printable(reason)));
+                format!(
+                    "{:<7} {}{}{}",
+                    wording::status(attempt.status).for_stderr(),
+                    printable(&name),
+                    place.unwrap_or_default(),
+                    why.unwrap_or_default()
+                )
+            }
+            _ => return,
+        };
+        if self.is_quiet { self.log.keep(&line) } else { self.log.tell(&line) }
+    }
+}
+
+/// They can be made again from the log, so a failure to write one stops no case.
+fn write_files(suite: &SuiteRun, dir: &Path) {
+    let whole_dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
+    let files = [
+        ("report.json", format!("{:#}\n", export::report_json(suite, &whole_dir))),
+        ("meta.json", format!("{:#}\n", export::suite_meta_json(suite, &whole_dir))),
+        ("junit.xml", export::junit(suite)),
+    ];
+    for (name, text) in files {
+        if let Err(error) = write_whole(&dir.join(name), text) {
+            warn_once(format!("cannot write {}: {error}", dir.join(name).display()));
+        }
+    }
+}
+
+/// Whose fault a result is, as far as its kind says.
+fn heading(result: &CaseResult) -> &'static str {
+    match (result.status(), result.last().and_then(|last| last.failure_kind)) {
+        (Some(Status::Failed), Some(FailureKind::StepLimit | FailureKind::Stuck | FailureKind::Timeout)) => {
+            "The agent reached no verdict"
+        }
+        (Some(Status::Failed), _) => "Failed",
+        (Some(Status::Error), _) => {
+            "Errors of the phone, the model or the set-up, which say nothing about the app"
+        }
+        (Some(Status::Passed), _) => "Flaky: passed on a retry",
+        _ => "Not finished; --resume runs these",
+    }
+}
+
+pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], markdown_file: Option<&Path>) -> Outcome<()> {
+    const MOST_LISTED: usize = 50;
+    let mut markdown = String::new();
+    for (dir, suite) in suite_runs {
+        let log = ConsoleLog::in_folder(Some(dir));
+        let mut groups: Vec<(&str, Vec<&CaseResult>)> = Vec::new();
+        for result in suite.results_to_look_at() {
+            match groups.iter_mut().find(|(title, _)| *title == heading(result)) {
+                Some((_, results)) => results.push(result),
+                None => groups.push((heading(result), vec![result])),
+            }
+        }
+        for (title, results) in groups {
+            log.say(&format!("\n{title}:"));
+            for result in results.iter().take(MOST_LISTED) {
+                let kind = result
+                    .last()
+                    .and_then(|last| last.failure_kind)
+                    .map(|kind| format!(" ({kind})"))
+                    .unwrap_or_default();
+                let line =
+                    format!("{} {}{kind}", result.name(), result.planned.title.as_deref().unwrap_or(""));
+                log.say(&format!(
+                    "  {}{}",
+                    printable(&line),
+                    result.why().map(|why| format!("\n    {}", printable(why))).unwrap_or_default()
+                ));
+            }
+            if results.len() > MOST_LISTED {
+                log.say(&format!("  and {} more", results.len() - MOST_LISTED));
+            }
+        }
+        let stopped = suite
+            .finished
+            .as_ref()
+            .and_then(|finished| finished.reason.as_ref())
+            .map(|reason| format!(" {reason}"))
+            .unwrap_or_default();
+        let totals = format!("{}, {}", wording::seconds(suite.duration_ms()), wording::usage(&suite.totals));
+        let name = printable(suite.started.name.as_deref().unwrap_or(""));
+        log.say(&format!(
+            "\n{} {name}: {}.{stopped}\n{totals}\nSee it with: {}",
+            wording::status(suite.verdict()),
+            suite.counts_in_words(),
+            view_command(dir)
+        ));
+        markdown += &(export::markdown_summary(suite, &totals, &view_command(dir)) + "\n");
+    }
+    if let Some(path) = markdown_file {
+        let written = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .and_then(|mut file| file.write_all(markdown.as_bytes()));
+        written.map_err(|error| {
+            Failure::error(format!("cannot write the summary to {}: {error}", path.display()))
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,208 @@
+//! The pool's way to real phones, models and files.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent::suite::{Assignment, Batch, Prepared, Rig, Suite, SuiteCase};
+use agent::{CasePlan, Job, Listener, Posture, Recorder, Secrets, Setup, Storage, Work};
+use async_trait::async_trait;
+use device::{Action, Device, DeviceError, HarmonyDevice, Hdc};
+use events::{FailureKind, Run, RunFinished, RunStarted};
+use tokio_util::sync::CancellationToken;
+
+use super::reports::Reports;
+use super::{Order, Test, overrides};
+use crate::config::{FoldState, Loaded, Phone, SaveTrajectory};
+use crate::failure::{Failure, Outcome};
+use crate::terminal::{ConsoleLog, Narrator, PhoneLines};
+
+const USUAL_PHASE_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The config of the cases that have the same overrides.
+struct Configured {
+    loaded: Loaded,
+    setup: Setup,
+}
+
+pub(super) struct TestRig {
+    pub hdc: Hdc,
+    loaded: Loaded,
+    packages: Vec<PathBuf>,
+    suites: Vec<Arc<Suite>>,
+    /// By the positions of the suite and the case.
+    configs: HashMap<(usize, usize), Arc<Configured>>,
+    is_quiet: bool,
+    lines: PhoneLines,
+    reports: Vec<Reports>,
+}
+
+impl TestRig {
+    pub fn new(test: &Test, orders: &[Order], hdc: Hdc) -> Outcome<Self> {
+        let mut base = test.loaded.config.clone();
+        // Many configs say `none` for single runs, but a suite is there to leave a record.
+        base.logging.save_trajectory = SaveTrajectory::Step;
+        let (mut configs, mut made) = (HashMap::new(), HashMap::new());
+        for (batch, order) in orders.iter().enumerate() {
+            for &position in &order.cases {
+                let layers = [&order.read.suite.overrides, &order.read.suite.cases[position].overrides];
+                let key = serde_json::json!(layers).to_string();
+                if !made.contains_key(&key) {
+                    let mut loaded =
+                        Loaded { config: overrides::applied(&base, layers), ..test.loaded.clone() };
+                    test.arguments.recording.apply(&mut loaded.config);
+                    made.insert(
+                        key.clone(),
+                        Arc::new(Configured { setup: loaded.setup(USUAL_PHASE_TIMEOUT, false)?, loaded }),
+                    );
+                }
+                configs.insert((batch, position), made[&key].clone());
+            }
+        }
+        Ok(Self {
+            hdc,
+            loaded: test.loaded.clone(),
+            packages: test.arguments.install.clone(),
+            suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
+            configs,
+            is_quiet: test.is_quiet,
+            lines: PhoneLines::default(),
+            reports: Vec::new(),
+        })
+    }
+
+    fn case(&self, batch: usize, position: usize) -> &SuiteCase {
+        &self.suites[batch].cases[position]
+    }
+
+    /// Any case may go to any phone, so each phone needs every secret. Returns them all, for the suite's log.
+    pub fn check_secrets(&self, serials: &[String]) -> Outcome<Secrets> {
+        let mut all = Secrets::default();
+        for serial in serials {
+            let cases = self.configs.keys().map(|(batch, position)| self.case(*batch, *position));
+            let its_own = cases.filter(|case| case.requires.serial.as_ref().is_none_or(|own| own == serial));
+            all.hide_those_of(
+                self.loaded
+                    .secrets(its_own.flat_map(SuiteCase::texts), &self.loaded.phone(&self.hdc, serial)?)?,
+            );
+        }
+        Ok(all)
+    }
+
+    pub fn begin(&mut self, batches: &[Batch], serials: &[String]) {
+        self.reports = batches.iter().map(|batch| Reports::new(batch, self.is_quiet)).collect();
+        if !self.is_quiet {
+            self.lines = PhoneLines::new(serials);
+        }
+    }
+
+    fn recorder(
+        &self,
+        assignment: &Assignment,
+        secrets: &Secrets,
+        serial: &str,
+    ) -> Outcome<(Recorder, RunStarted)> {
+        let Configured { loaded, setup } = &*self.configs[&(assignment.batch, assignment.case)];
+        let dir = Some(&assignment.dir).filter(|_| loaded.config.is_recorded());
+        let listener: Arc<dyn Listener> = Arc::new(
+            self.lines
+                .following(serial, Narrator::new(ConsoleLog::in_folder(dir.map(PathBuf::as_path)), false)),
+        );
+        let storage = dir.map(|dir| Storage { dir: dir.clone(), logs_calls: loaded.config.logging.debug });
+        let started = RunStarted {
+            model: Some(setup.models.main.model().to_owned()),
+            config: Some(loaded.config.for_the_record()),
+            labels: self.reports[assignment.batch].labels.clone(),
+            ..assignment.started.clone()
+        };
+        Ok((Recorder::new(storage, secrets.mask(), listener).map_err(Failure::error)?, started))
+    }
+
+    async fn try_to_perform(
+        &self,
+        assignment: &Assignment,
+        serial: &str,
+        cancel: &CancellationToken,
+    ) -> Outcome<Run> {
+        let (Configured { loaded, setup }, case) = (
+            &*self.configs[&(assignment.batch, assignment.case)],
+            self.case(assignment.batch, assignment.case),
+        );
+        let phone = loaded.phone(&self.hdc, serial)?;
+        let secrets = loaded.secrets(case.texts(), &phone)?;
+        let (recorder, started) = self.recorder(assignment, &secrets, serial)?;
+        let device = &loaded.config.device;
+        let posture = Posture {
+            orientation: device.orientation,
+            expanded: device.fold_display.map(|fold| fold == FoldState::Expanded),
+        };
+        let plan = CasePlan { posture, ..case.plan.clone() };
+        Ok(Job { setup, work: Work::Case(&plan), started, secrets: &secrets, recorder, cancel }
+            .perform(&phone)
+            .await)
+    }
+
+    /// It changes no setting of the phone's, and so can be abandoned at any point.
+    async fn examine_and_install(&self, phone: &Phone) -> Result<device::DeviceFacts, DeviceError> {
+        let mut settings = device::DeviceSettings {
+            auto_wake: false,
+            keep_awake: None,
+            watch: false,
+            ..phone.settings.clone()
+        };
+        settings.uitest.socket = false;
+        let device =
+            HarmonyDevice::connect(&self.hdc, &self.hdc.choose(Some(&phone.serial)).await?, settings, None)
+                .await?;
+        for package in &self.packages {
+            self.lines.set(&phone.serial, format!("installing {}", package.display()));
+            device.act(&Action::InstallApp { path: package.clone() }).await?;
+        }
+        device.close().await.map(|()| device.facts().clone())
+    }
+}
+
+/// For a run whose folder cannot be made: its verdict still reaches the suite's log.
+fn unrecorded(assignment: Assignment, finished: RunFinished) -> Run {
+    let mut run = Run::default();
+    (run.started, run.finished) = (assignment.started, Some(finished));
+    run
+}
+
+#[async_trait]
+impl Rig for TestRig {
+    async fn prepare(&self, serial: &str) -> Result<Prepared, String> {
+        let phone = self.loaded.phone(&self.hdc, serial).map_err(Failure::in_one_line)?;
+        let reservation = Box::new(phone.reserve().await);
+        let facts = self.examine_and_install(&phone).await;
+        self.lines.set(serial, if facts.is_ok() { "idle" } else { "out of the pool" }.to_owned());
+        Ok(Prepared { facts: facts.map_err(|error| error.to_string())?, reservation })
+    }
+
+    async fn is_connected(&self, serial: &str) -> bool {
+        self.hdc.choose(Some(serial)).await.is_ok()
+    }
+
+    async fn perform(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run {
+        match self.try_to_perform(&assignment, serial, cancel).await {
+            Ok(run) => run,
+            Err(failure) => {
+                unrecorded(assignment, RunFinished::failure(FailureKind::Setup, Some(failure.in_one_line())))
+            }
+        }
+    }
+
+    fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run {
+        let mut secrets = Secrets::default();
+        self.loaded.hide_keys(&mut secrets);
+        match self.recorder(&assignment, &secrets, "") {
+            Ok((recorder, started)) => recorder.record_without_phone(started, finished),
+            Err(_) => unrecorded(assignment, finished),
+        }
+    }
+
+    fn logged(&self, position: usize, batch: &Batch) {
+        self.reports[position].update(batch);
+    }
+}

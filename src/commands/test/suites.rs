@@ -1,0 +1,141 @@
+//! From the command's paths to suites that are known to be sound, and to the cases chosen from them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use agent::suggest;
+use agent::suite::{Mistake, Suite, SuiteFile};
+use migrations::{is_run, is_suite_run};
+
+use super::{Arguments, earlier, overrides};
+use crate::config::{Config, text_file};
+use crate::failure::{Failure, Outcome};
+
+pub struct ReadSuite {
+    pub path: PathBuf,
+    pub suite: Arc<Suite>,
+}
+
+impl ReadSuite {
+    /// The error has a line for each mistake.
+    pub fn of(file: &SuiteFile, allowed: &[PathBuf]) -> Result<Self, String> {
+        let mut suite = file.suite(allowed).map_err(|mistakes| file.describe(&mistakes))?;
+        let own = suite
+            .cases
+            .iter()
+            .enumerate()
+            .map(|(position, case)| (format!("/test_cases/{position}"), &case.overrides));
+        let mut mistakes = Vec::new();
+        for (at, values) in [("/defaults".to_owned(), &suite.overrides)].into_iter().chain(own) {
+            for (key, value) in values {
+                let wrong = overrides::set(&mut Config::default(), key, value).err();
+                mistakes.extend(
+                    wrong.map(|message| Mistake::new(format!("{at}/config_overrides/{key}"), message)),
+                );
+            }
+        }
+        if !mistakes.is_empty() {
+            return Err(file.describe(&mistakes));
+        }
+        for case in &mut suite.cases {
+            let config = overrides::applied(&Config::default(), [&case.overrides]);
+            case.requires.serial = config.device.serial;
+        }
+        Ok(Self { path: file.path.clone(), suite: Arc::new(suite) })
+    }
+}
+
+/// The suites, and the paths that are suite runs. All the files' mistakes are reported together.
+pub fn read_all(arguments: &Arguments) -> Outcome<(Vec<ReadSuite>, Vec<PathBuf>)> {
+    let (suite_runs, paths): (Vec<_>, Vec<_>) =
+        arguments.paths.iter().cloned().partition(|path| is_suite_run(path));
+    if let Some(suite_run) = suite_runs.first().filter(|_| !arguments.resume && !arguments.rerun_failed) {
+        return Err(Failure::usage(format!("{} is a suite run, not a suite", suite_run.display()))
+            .help("add --resume or --rerun-failed"));
+    }
+    let paths = if paths.is_empty() {
+        suite_runs.iter().map(|dir| earlier::suite_file_of(dir)).collect::<Outcome<_>>()?
+    } else {
+        paths
+    };
+    let (mut suites, mut complaints) = (Vec::<ReadSuite>::new(), Vec::new());
+    for path in &paths {
+        let found_before = suites.len() + complaints.len();
+        for file in if path.is_dir() { candidates_in(path) } else { vec![path.clone()] } {
+            let parsed = text_file::read(&file)
+                .map_err(Failure::in_one_line)
+                .and_then(|text| SuiteFile::parse(&file, text));
+            match parsed {
+                Ok(parsed) if path.is_dir() && !parsed.is_meant_as_a_suite() => {}
+                _ => match parsed.and_then(|parsed| ReadSuite::of(&parsed, &arguments.allow_file)) {
+                    Ok(read) => suites.push(read),
+                    Err(complaint) => complaints.push(complaint),
+                },
+            }
+        }
+        if suites.len() + complaints.len() == found_before {
+            complaints.push(format!("{} has no suite file", path.display()));
+        }
+    }
+    if !complaints.is_empty() {
+        return Err(Failure::usage(complaints.join("\n")));
+    }
+    let mut seen = std::collections::HashSet::new();
+    suites.retain(|read| seen.insert(read.path.canonicalize().unwrap_or_else(|_| read.path.clone())));
+    Ok((suites, suite_runs))
+}
+
+fn candidates_in(dir: &Path) -> Vec<PathBuf> {
+    let mut children: Vec<_> = dir.read_dir().into_iter().flatten().flatten().collect();
+    children.retain(|child| {
+        !child.file_name().as_encoded_bytes().starts_with(b".") && child.file_name() != "node_modules"
+    });
+    children.sort_by_key(std::fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for (path, is_folder) in
+        children.iter().map(|child| (child.path(), child.file_type().is_ok_and(|kind| kind.is_dir())))
+    {
+        if is_folder && !is_run(&path) && !is_suite_run(&path) {
+            files.extend(candidates_in(&path));
+        } else if !is_folder
+            && path.extension().is_some_and(|ending| {
+                ["json", "yaml", "yml"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+            })
+        {
+            files.push(path);
+        }
+    }
+    files
+}
+
+/// For each suite, the positions of the cases that `--level` and `--case` leave.
+pub fn choose(suites: &[ReadSuite], arguments: &Arguments) -> Outcome<Vec<Vec<usize>>> {
+    let all = || suites.iter().flat_map(|read| &read.suite.cases);
+    let highest = arguments.level.unwrap_or(u8::MAX);
+    for id in &arguments.case {
+        match all().filter(|case| case.plan.id == *id).map(|case| case.level).min() {
+            Some(level) if level > highest => {
+                return Err(Failure::usage(format!(
+                    "the case {id} is of level L{level}, which --level leaves out"
+                )));
+            }
+            Some(_) => {}
+            None => {
+                let ids: Vec<_> = all().map(|case| case.plan.id.as_str()).collect();
+                return Err(Failure::usage(format!("there is no case `{id}`")).help(suggest(id, &ids)));
+            }
+        }
+    }
+    let chosen_of = |read: &ReadSuite| {
+        let cases = read.suite.cases.iter().enumerate();
+        let wanted = cases.filter(|(_, case)| {
+            case.level <= highest && (arguments.case.is_empty() || arguments.case.contains(&case.plan.id))
+        });
+        wanted.map(|(position, _)| position).collect::<Vec<_>>()
+    };
+    let chosen: Vec<_> = suites.iter().map(chosen_of).collect();
+    if chosen.iter().all(Vec::is_empty) {
+        return Err(Failure::usage(format!("no case is of level L{highest} or lower")));
+    }
+    Ok(chosen)
+}

@@ -1,0 +1,104 @@
+//! From `llm_profiles` to clients, and to the keys that must never be shown.
+
+use std::collections::BTreeMap;
+
+use agent::{Models, Role, Secrets};
+use llm::{Client, KEY_VARIABLES, Profile, ProfileError};
+
+use super::{Config, Loaded};
+use crate::failure::{Failure, Outcome};
+
+/// Local servers take a word such as `none` or `ollama` for a key, and masking it would only garble text.
+const SHORTEST_REAL_KEY: usize = 8;
+
+impl Config {
+    /// Applies options and suite overrides, which beat whatever a profile or its `kwargs` say.
+    pub fn override_profiles(&mut self, base_url: Option<&str>, temperature: Option<f64>) {
+        if self.llm_profiles.is_empty() {
+            self.llm_profiles.insert(Role::FastAgent.as_str().to_owned(), Profile::default());
+        }
+        for profile in self.llm_profiles.values_mut() {
+            if let Some(url) = base_url {
+                profile.kwargs.retain(|name, _| {
+                    !["base_url", "api_base", "openai_api_base", "anthropic_api_url"].contains(&name.as_str())
+                });
+                (profile.base_url, profile.api_base) = (Some(url.to_owned()), None);
+            }
+            if temperature.is_some() {
+                profile.kwargs.remove("temperature");
+                profile.temperature = temperature;
+            }
+        }
+    }
+}
+
+impl Loaded {
+    /// The roles that a run will use, the main one first.
+    pub fn roles(&self, gives_an_answer: bool) -> Vec<Role> {
+        let driving: &[Role] =
+            if self.config.agent.reasoning { &[Role::Manager, Role::Executor] } else { &[Role::FastAgent] };
+        driving
+            .iter()
+            .copied()
+            .chain([Role::AppOpener])
+            .chain(gives_an_answer.then_some(Role::StructuredOutput))
+            .collect()
+    }
+
+    pub fn models(&self, roles: &[Role]) -> Outcome<Models> {
+        let (profiles, usual) = (&self.config.llm_profiles, Profile::default());
+        let stand_ins = [roles[0], Role::FastAgent, Role::Manager, Role::Executor];
+        let main_name = stand_ins.map(Role::as_str).into_iter().find(|name| profiles.contains_key(*name));
+        if main_name.is_none() && !profiles.is_empty() {
+            let names: Vec<_> = profiles.keys().map(String::as_str).collect();
+            let message = format!(
+                "{}: llm_profiles has {}, but no {}",
+                self.path.display(),
+                names.join(", "),
+                roles[0].as_str()
+            );
+            return Err(Failure::usage(message).help("add that profile, or correct the name"));
+        }
+        let main_profile = main_name.map_or(&usual, |name| &profiles[name]);
+        let main = self.client(main_name.unwrap_or(roles[0].as_str()), main_profile)?;
+        let mut others = BTreeMap::new();
+        for role in &roles[1..] {
+            if let Some(profile) = profiles.get(role.as_str()).filter(|profile| *profile != main_profile) {
+                others.insert(*role, self.client(role.as_str(), profile)?);
+            }
+        }
+        Ok(Models { main, others })
+    }
+
+    fn client(&self, name: &str, profile: &Profile) -> Outcome<Client> {
+        let variables =
+            if self.is_a_projects { &self.variables.with_project_keys_only() } else { &self.variables };
+        let client = Client::new(profile, &self.config.prices, |name| variables.get(name)).map_err(|error| {
+            let failure = Failure::usage(format!("the {name} model cannot be used: {error}"));
+            match error {
+                ProfileError::MissingKey { .. } if self.is_a_projects => failure.help(format!(
+                    "a config that a project's .env chooses gets only that file's keys; to trust it with yours, pass -c {}",
+                    self.path.display()
+                )),
+                _ => failure.help(format!("see llm_profiles in {}", self.path.display())),
+            }
+        })?;
+        client
+            .warnings()
+            .iter()
+            .for_each(|warning| crate::terminal::warn_once(format!("llm_profiles.{name}: {warning}")));
+        Ok(client)
+    }
+
+    /// Every key that is set, used or not: any of them could turn up on a screen or in an error.
+    pub fn hide_keys(&self, secrets: &mut Secrets) {
+        let of_variables = KEY_VARIABLES.iter().filter_map(|name| Some((*name, self.variables.get(name)?)));
+        let of_profiles =
+            self.config.llm_profiles.values().flat_map(Profile::secrets).map(|value| ("API_KEY", value));
+        for (name, value) in
+            of_variables.chain(of_profiles).filter(|(_, value)| value.trim().len() >= SHORTEST_REAL_KEY)
+        {
+            secrets.hide(name, value.trim());
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! From the config to what the agent needs.
+
+use std::time::Duration;
+
+use agent::{CardServer, Cards, Prompts, Recovery, Settings, Setup, withholdable_tools};
+use device::{Aim, Annotation, CaptureOptions, Mode, PerceiveOptions, Settle};
+use events::Json;
+use llm::CallOptions;
+use serde_json::json;
+
+use super::{CardMode, Config, Loaded, SaveTrajectory};
+use crate::failure::{Failure, Outcome};
+use crate::terminal::warn_once;
+
+impl Loaded {
+    /// `usual_timeout` holds unless `agent.timeout` is set.
+    pub fn setup(&self, usual_timeout: Duration, gives_an_answer: bool) -> Outcome<Setup> {
+        self.check()?;
+        let agent = &self.config.agent;
+        Ok(Setup {
+            settings: self.config.settings(usual_timeout),
+            prompts: Prompts::load(agent.prompt_language, agent.prompts_dir.as_deref())
+                .map_err(Failure::usage)?,
+            cards: self.cards()?,
+            models: self.models(&self.roles(gives_an_answer))?,
+        })
+    }
+
+    /// What no single key's type can say.
+    pub fn check(&self) -> Outcome<()> {
+        let wrong = |message: String| Failure::usage(format!("{}: {message}", self.path.display()));
+        let Config { agent, tools, device, .. } = &self.config;
+        if agent.use_normalized_coordinates && agent.perception_mode == Mode::Screenshot {
+            return Err(wrong(
+                "agent.use_normalized_coordinates cannot go with the perception mode screenshot".into(),
+            )
+            .help("turn it off, or use the mode both"));
+        }
+        let known = withholdable_tools();
+        match tools.disabled_tools.iter().find(|name| !known.contains(&name.as_str())) {
+            Some(name) if name == "complete" => {
+                return Err(wrong(
+                    "tools.disabled_tools has `complete`, without which no run could end".into(),
+                ));
+            }
+            Some(name) => {
+                return Err(wrong(format!("tools.disabled_tools has `{name}`, which is not a tool"))
+                    .help(agent::suggest(name, &known)));
+            }
+            None => {}
+        }
+        match device.uitest_agent_path.as_ref().filter(|path| !path.exists()) {
+            Some(path) => {
+                Err(wrong(format!("device.uitest_agent_path names {}, which does not exist", path.display())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn cards(&self) -> Outcome<Cards> {
+        let cards = &self.config.agent.app_cards;
+        if !cards.enabled {
+            return Ok(Cards::default());
+        }
+        let url = cards.server_url.clone().filter(|_| cards.mode != CardMode::Local);
+        if url.is_none() && cards.mode != CardMode::Local {
+            warn_once("agent.app_cards has no server_url, so only local cards are used".to_owned());
+        }
+        let folder = Some(self.variables.user_folder.join("app_cards"))
+            .filter(|_| url.is_none() || cards.mode == CardMode::Composite);
+        let server = url.map(|url| CardServer {
+            url,
+            timeout: cards.server_timeout.into(),
+            attempts: cards.server_max_retries,
+        });
+        Cards::new(folder.as_deref(), server).map_err(Failure::usage)
+    }
+}
+
+impl Config {
+    pub fn is_recorded(&self) -> bool {
+        self.logging.save_trajectory != SaveTrajectory::None
+    }
+
+    pub fn perceive_options(&self) -> PerceiveOptions {
+        PerceiveOptions {
+            mode: self.agent.perception_mode,
+            simplify_tree: self.device.simplify_tree,
+            filter_tree: self.agent.filter_a11y_tree,
+            normalized_coordinates: self.agent.use_normalized_coordinates,
+        }
+    }
+
+    pub fn call_options(&self) -> CallOptions {
+        let calls = &self.agent.fast_agent;
+        CallOptions {
+            stream: self.agent.streaming,
+            timeout: calls.llm_timeout.into(),
+            attempts: calls.llm_max_retries,
+            retry_delay: calls.llm_retry_delay.into(),
+        }
+    }
+
+    fn settings(&self, usual_timeout: Duration) -> Settings {
+        let Self { agent, device, logging, tools, .. } = self;
+        let (recovery, usual, patience) =
+            (&agent.failure_recovery, Settle::default(), Duration::from(agent.after_sleep_action));
+        Settings {
+            max_steps: agent.max_steps,
+            timeout: agent.timeout.map_or(usual_timeout, Duration::from),
+            reasoning: agent.reasoning,
+            history_steps: agent.history_steps as usize,
+            capture: CaptureOptions {
+                perceive: self.perceive_options(),
+                annotation: Annotation {
+                    max_depth: device.annotation_max_depth,
+                    min_size: device.annotation_min_size,
+                },
+                settle: Settle {
+                    patience,
+                    interval: usual.interval.min(patience),
+                    limit: usual.limit.max(patience),
+                },
+                always_screenshot: self.is_recorded() || logging.stream_screenshots,
+            },
+            aim: if tools.stealth { Aim::Random } else { Aim::Centre },
+            swipes_are_fast: tools.swipe_fast_default,
+            withheld_tools: tools.disabled_tools.clone(),
+            call: self.call_options(),
+            recovery: Recovery {
+                most_relaunches: if recovery.active_intervention && recovery.off_target_relaunch {
+                    recovery.max_relaunch_per_run
+                } else {
+                    0
+                },
+                handoffs: recovery.handoff_whitelist.clone(),
+            },
+            keeps_raw_screens: logging.save_uitest_raw,
+            records_video: logging.screen_recording,
+        }
+    }
+
+    /// For `run_started`. Addresses and the values of `kwargs` can hold credentials, and are left out.
+    pub fn for_the_record(&self) -> Json {
+        let profile = |(role, profile): (&String, &llm::Profile)| {
+            let kwargs: Vec<_> = profile.kwargs.keys().collect();
+            (
+                role.clone(),
+                json!({"provider": profile.provider, "model": profile.model, "temperature": profile.temperature, "kwargs": kwargs}),
+            )
+        };
+        let profiles: serde_json::Map<_, _> = self.llm_profiles.iter().map(profile).collect();
+        let mut record = json!({"agent": self.agent, "llm_profiles": profiles, "device": self.device, "logging": self.logging, "tools": self.tools});
+        record["agent"]["app_cards"]["server_url"].take();
+        record.into()
+    }
+}
