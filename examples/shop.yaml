@@ -45,10 +45,10 @@ test_cases:
     verify:
       - { type: page_path, equals: pages/Order }
 
-  - id: two_columns
-    title: The open phone shows the list beside the product
+  - id: unfolded
+    title: The cart opens on an unfolded phone
     level: L2
     requires: { foldable: true }
     config_overrides: { fold_display: expanded }
     test_steps: Open the cart
-    expected_result: The cart is shown
+    expected_result: The page shows "Cart"

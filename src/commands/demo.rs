@@ -43,7 +43,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 
     let errand =
         Errand {
-            loaded: &loaded, goal: "打开设置，开启深色模式", answer: None, is_on_the_terminal: false
+            loaded: &loaded, goal: "打开设置，开启蓝牙", answer: None, is_on_the_terminal: false
         };
     errand.perform(&interrupt).await?;
     for (build, night) in

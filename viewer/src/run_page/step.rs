@@ -102,7 +102,8 @@ impl<'a> StepView<'a> {
             is_unchanged: acted
                 && content_key(opened, after)
                     .is_some_and(|key| Some(key) == content_key(opened, step.screen.as_ref())),
-            actions: step.tools.iter().map(|tool| (sentence::of_call(&tool.call, page), tool)).collect(),
+            // A checkpoint that was accepted is shown as its verdict.
+            actions: step.tools.iter().filter(|tool| tool.call.name != "checkpoint" || tool.outcome.as_ref().is_none_or(|outcome| !outcome.ok)).map(|tool| (sentence::of_call(&tool.call, page), tool)).collect(),
             calls: step.llm_calls.iter().map(|call| CallView::new(call, &run.steps[..position])).collect(),
             bars: bars(step, page),
             time_split: time_split(step),

@@ -41,13 +41,13 @@ impl<'a> Charts<'a> {
             level.passed += usize::from(row.status == "passed");
         }
 
-        let mut timed: Vec<_> =
-            rows.iter().filter_map(|row| Some((row, row.run?.started_at()?, row.duration_ms()?))).collect();
+        let mut timed: Vec<_> = rows.iter().filter(|row| row.status != "skipped").filter_map(|row| Some((row, row.run?.started_at()?, row.duration_ms()?))).collect();
         let mut lanes: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &(row, start, duration_ms) in &timed {
+            let Some(device) = row.device() else { continue };
             let since_start = millis_between(suite.started_at.unwrap_or(start), start);
             let span = Span::new(since_start, duration_ms, suite.duration_ms().unwrap_or(0.0));
-            lanes.entry(row.device().unwrap_or(crate::format::UNKNOWN)).or_default().push((row, span));
+            lanes.entry(device).or_default().push((row, span));
         }
 
         timed.sort_by(|left, right| right.2.total_cmp(&left.2));

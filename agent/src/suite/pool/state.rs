@@ -157,7 +157,7 @@ impl Slot {
         }
         Some(match (lost, unmet) {
             (None, Some(need)) => {
-                RunFinished::new(Status::Skipped, Some(format!("Skipped: it needs {need}.")))
+                RunFinished::new(Status::Skipped, Some(format!("It needs {need}.")))
             }
             (lost, _) => {
                 let why = lost.unwrap_or_else(|| "Its phone is not in the pool.".to_owned());
