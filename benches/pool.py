@@ -1,0 +1,53 @@
+"""How a suite's time falls with more phones, and the memory that many phones take.
+
+usage: pool.py HARMONYRUN
+
+Each reply of the simulated model takes 500 ms, and each command to a simulated phone 20 ms.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import Cost, cost_of
+from simulated import simulator
+
+TASKS = [
+    ("Open the cart", 'It shows "Cart"'),
+    ("Search for watch", 'It shows "Watch"'),
+    ("Add the coffee mug to the cart", 'It shows "In cart"'),
+]
+
+
+def suite_of(count: int) -> str:
+    def case(number: int) -> dict[str, str]:
+        step, expected = TASKS[number % len(TASKS)]
+        return {
+            "id": f"case{number}",
+            "title": step,
+            "level": "L1",
+            "test_steps": step,
+            "expected_result": expected,
+        }
+
+    head = {"id": "bench", "name": "Benchmark", "app_package": "com.example.shop", "reset": "clear_data"}
+    return json.dumps({"suite": head, "test_cases": [case(number) for number in range(count)]})
+
+
+def run(harmonyrun: str, cases: int, phones: int) -> Cost:
+    options = ["--phones", str(phones), "--model-delay", "500", "--phone-delay", "20"]
+    with simulator(harmonyrun, *options) as variables, tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "suite.json").write_text(suite_of(cases))
+        cost = cost_of([harmonyrun, "test", "suite.json"], variables | {"HOME": scratch}, Path(scratch))
+    print(f"{cases:3} cases on {phones:2}   {cost}")
+    return cost
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    program = str(Path(sys.argv[1]).resolve())
+    one, four = run(program, 40, 1), run(program, 40, 4)
+    print(f"four phones are {one.seconds / four.seconds:.2f} times as fast as one")
+    run(program, 320, 32)
