@@ -1,4 +1,4 @@
-//! Ctrl-C, and the signal with which CI cancels a job.
+//! Ctrl-C, the signal with which CI cancels a job, and a terminal that is closed.
 
 use tokio_util::sync::CancellationToken;
 
@@ -22,35 +22,47 @@ pub fn listen() -> CancellationToken {
 }
 
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
+struct Signals([tokio::signal::unix::Signal; 2], Option<tokio::signal::unix::Signal>);
 
 #[cfg(unix)]
 impl Signals {
     fn new() -> Self {
+        use std::io::IsTerminal;
+
         use tokio::signal::unix::{SignalKind, signal};
-        Self(
-            [SignalKind::interrupt(), SignalKind::terminate()]
-                .map(|kind| signal(kind).expect("these signals can be caught")),
-        )
+        // Listening for a hang-up would undo `nohup`, which also takes the output off the terminal.
+        let closing = std::io::stderr().is_terminal().then(SignalKind::hangup);
+        let listen = |kind| signal(kind).expect("these signals can be caught");
+        Self([SignalKind::interrupt(), SignalKind::terminate()].map(listen), closing.map(listen))
     }
 
     async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        // A closing terminal may say so twice, and that is no demand to stop at once.
+        let closing = async { self.1.take()?.recv().await };
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, Some(()) = closing => {} }
     }
 }
 
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak);
+struct Signals(
+    tokio::signal::windows::CtrlC,
+    tokio::signal::windows::CtrlBreak,
+    tokio::signal::windows::CtrlClose,
+);
 
 #[cfg(windows)]
 impl Signals {
     fn new() -> Self {
-        use tokio::signal::windows::{ctrl_break, ctrl_c};
-        Self(ctrl_c().expect("Ctrl-C can be caught"), ctrl_break().expect("Ctrl-Break can be caught"))
+        use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
+        Self(
+            ctrl_c().expect("Ctrl-C can be caught"),
+            ctrl_break().expect("Ctrl-Break can be caught"),
+            ctrl_close().expect("closing can be caught"),
+        )
     }
 
     async fn next(&mut self) {
-        tokio::select! { _ = self.0.recv() => {}, _ = self.1.recv() => {} }
+        tokio::select! { _ = self.0.recv() => {}, _ = self.1.recv() => {}, _ = self.2.recv() => {} }
     }
 }

@@ -4,11 +4,13 @@ import { one } from "./dom.js";
 import { morph } from "./morph.js";
 
 const SHORTEST_PAUSE_MS = 700;
+const LONGEST_PAUSE_OFFLINE_MS = 10_000;
 // A run that is killed changes no file, so a page that shows one running asks again regardless.
 const PAUSES_BETWEEN_RECHECKS = 8;
 
 const main = one("main", HTMLElement);
 const notice = one("#newer", HTMLButtonElement);
+const offline = one("#offline", HTMLOutputElement);
 
 /** @param {ParentNode} page */
 const rowsOf = (page) => Array.from(page.querySelectorAll("[data-row]"), (row) => row.getAttribute("data-row")).join("\n");
@@ -44,9 +46,11 @@ async function follow() {
       const version = await (await fetch(`/api/version?${new URLSearchParams({ path: main.dataset.live ?? "" })}`)).text();
       const mayHaveDied = pauses % PAUSES_BETWEEN_RECHECKS === 0 && main.querySelector(".badge.is-running") !== null;
       if ((version !== shown || mayHaveDied) && (await refresh(false))) shown = version;
+      offline.hidden = true;
     } catch {
-      // The server has stopped. The page stays as it is.
-      return;
+      offline.hidden = false;
+      pause = Math.min(2 * pause, LONGEST_PAUSE_OFFLINE_MS);
+      continue;
     }
     // On a large folder, asking takes a small share of the server's time at most.
     pause = Math.max(SHORTEST_PAUSE_MS, 8 * (performance.now() - began));

@@ -93,7 +93,8 @@ impl Work<'_> {
         let last_screen = session.look_at_the_end(&verdict).await;
         let mut output = None;
         if let Some(schema) = answer.filter(|_| matches!(verdict.status, Status::Passed | Status::Failed)) {
-            let filling = schema.fill(session, &goal, &verdict.reason, last_screen.as_deref());
+            let result = session.recorder.mask.text(&verdict.reason);
+            let filling = schema.fill(session, &goal, &result, last_screen.as_deref());
             output = session.cancel.run_until_cancelled(filling).await.flatten();
         }
         RunFinished { output: output.map(Json::from), ..verdict.into() }

@@ -7,6 +7,7 @@ mod answer;
 mod cards;
 mod case;
 mod job;
+mod layout_mask;
 mod opener;
 mod prompts;
 mod pursuit;

@@ -31,14 +31,12 @@ pub(crate) async fn find_app<'a>(session: &'a Session<'_>, wanted: &str) -> Resu
         ],
         forced_tool: Some("choose_app".into()),
     };
-    // The agent can still find the app on the launcher, so a failure here ends nothing.
-    let no_app =
-        |why: String| Fault::Refused(format!("no installed app was found for {}{why}", Quoted(wanted)));
-    let reply =
-        session.ask(Role::AppOpener, &request).await.map_err(|error| no_app(format!(" ({error})")))?;
+    let reply = session.ask(Role::AppOpener, &request).await.map_err(|error| Fault::Ends(error.into()))?;
     let bundle =
         reply.runnable_calls().first().map(|call| call.args.to_value()["bundle"].take()).unwrap_or_default();
-    apps.iter().find(|app| bundle == *app.package).ok_or_else(|| no_app(String::new()))
+    apps.iter()
+        .find(|app| bundle == *app.package)
+        .ok_or_else(|| Fault::Refused(format!("no installed app was found for {}", Quoted(wanted))))
 }
 
 /// The exact bundle; else the one app with that name, or with it among the words of its name.

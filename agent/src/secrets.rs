@@ -6,6 +6,7 @@ use device::{Text, Variables, serial_suffix};
 use events::Mask;
 
 const OPENING: &str = "${secret:";
+const PIN_NAME: &str = "UNLOCK_PIN";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SecretError {
@@ -23,6 +24,8 @@ pub struct Secrets {
     typeable: BTreeMap<String, String>,
     /// Pairs of a name and a value.
     hidden: Vec<(String, String)>,
+    /// The lock screen's PIN, which no app shows and so is hidden only where it stands alone.
+    pins: Vec<String>,
 }
 
 fn placeholder(name: &str) -> String {
@@ -76,12 +79,23 @@ impl Secrets {
 
     pub fn hide_those_of(&mut self, other: Self) {
         self.hidden.extend(other.hidden);
+        self.pins.extend(other.pins);
     }
 
     /// Hides `value`, and lets the model type it by its name.
-    pub fn allow(&mut self, name: &str, value: &str) {
+    fn allow(&mut self, name: &str, value: &str) {
         self.typeable.insert(name.to_owned(), value.to_owned());
         self.hide(name, value);
+    }
+
+    /// A text that spells the PIN out is shown its placeholder, which must then be typeable.
+    pub fn hide_pin(&mut self, pin: &str, texts: &[&str]) {
+        let alone = Mask::default().and_codes([(pin.to_owned(), String::new())]);
+        if texts.iter().any(|text| alone.goal(text) != *text) {
+            self.allow(PIN_NAME, pin);
+        } else {
+            self.pins.push(pin.to_owned());
+        }
     }
 
     pub fn hide(&mut self, name: &str, value: &str) {
@@ -90,12 +104,12 @@ impl Secrets {
 
     pub fn mask(&self) -> Mask {
         Mask::new(self.hidden.iter().map(|(name, value)| (value.clone(), placeholder(name))))
+            .and_codes(self.pins.iter().map(|pin| (pin.clone(), placeholder(PIN_NAME))))
     }
 
-    /// `text` as it would be read off a screen, where long secrets are masked and short ones are not.
-    pub(crate) fn as_on_screen(&self, text: &str) -> String {
-        let typed = self.fill_in(text).unwrap_or_else(|_| Text::plain(text));
-        self.mask().text(typed.expose()).into_owned()
+    /// `text` with the values in place of their placeholders, to compare with a screen.
+    pub(crate) fn spelt_out(&self, text: &str) -> String {
+        self.fill_in(text).map_or_else(|_| text.to_owned(), |typed| typed.expose().to_owned())
     }
 
     /// What to type for `text`. The error is for the model.

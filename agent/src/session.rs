@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use device::{App, Capture, CaptureOptions, Device, DeviceError, Perception};
-use events::{Body, DeviceNotice, Elements, LlmRequested, ScreenSeen};
+use events::{Body, DeviceNotice, Elements, LlmRequested, Mask, ScreenSeen};
 use llm::{Part, Progress, Reply, Request};
 use serde_json::json;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::sync::CancellationToken;
 
+use crate::layout_mask::mask_layout;
 use crate::record::millis_since;
 use crate::verdict::{UntilVerdict, Verdict};
 use crate::{Recorder, Role, Secrets, Setup};
@@ -79,49 +80,63 @@ impl<'a> Session<'a> {
             model: Some(client.model().to_owned()),
             prompt: request.blocks(),
         }));
+        let mut unsaid = String::new();
         let on_progress = |progress: Progress| match progress {
-            Progress::Text(words) => recorder.words(words),
+            Progress::Text(words) => {
+                unsaid.push_str(words);
+                recorder.words(&recorder.mask.take_settled(&mut unsaid));
+            }
             Progress::Reasoning(_) => {}
-            Progress::Failed(failure) => recorder.emit(Body::LlmFailed(Box::new(failure))),
+            Progress::Failed(failure) => {
+                unsaid.clear();
+                recorder.emit(Body::LlmFailed(Box::new(failure)))
+            }
         };
         let reply = client.call(&call_id, request, &self.setup.settings.call, on_progress).await?;
+        recorder.words(&unsaid);
         recorder.emit(Body::LlmReplied(Box::new(reply.event.clone())));
         Ok(reply)
     }
 
-    /// The layout is masked before it is read, so no later quoting or cutting can hide a secret from the mask.
-    async fn capture(&self, options: CaptureOptions) -> Result<Capture, DeviceError> {
+    async fn capture(&self, options: &CaptureOptions, mask: &Mask) -> Result<Capture, DeviceError> {
         let wants_picture = options.always_screenshot || options.perceive.mode != device::Mode::A11y;
         let mut snapshot = self.device.snapshot(wants_picture, options.settle).await?;
-        if let std::borrow::Cow::Owned(masked) =
-            self.recorder.mask.text(&String::from_utf8_lossy(&snapshot.layout))
-        {
-            snapshot.layout = masked.into_bytes();
-        }
-        tokio::task::block_in_place(|| Capture::of(snapshot, &options))
+        tokio::task::block_in_place(|| {
+            mask_layout(mask, &mut snapshot.layout);
+            Capture::of(snapshot, options)
+        })
     }
 
-    async fn capture_patiently(&self, options: &CaptureOptions) -> Result<Capture, DeviceError> {
+    async fn capture_patiently(&self, options: &CaptureOptions, mask: &Mask) -> Result<Capture, DeviceError> {
         for pause in PAUSES_BEFORE_LOOKING_AGAIN {
-            match self.capture(options.clone()).await {
+            match self.capture(options, mask).await {
                 Err(error) if !error.is_lost() => tokio::time::sleep(pause).await,
                 outcome => return outcome,
             }
         }
-        self.capture(options.clone()).await
+        self.capture(options, mask).await
     }
 
     /// The elements as they are now, with no picture and no record.
     pub async fn glance(&self) -> Result<Perception, DeviceError> {
+        self.glance_through(&self.recorder.mask).await
+    }
+
+    /// For rules alone: nothing of it may be recorded or prompted as it is.
+    pub async fn glance_unmasked(&self) -> Result<Perception, DeviceError> {
+        self.glance_through(&Mask::default()).await
+    }
+
+    async fn glance_through(&self, mask: &Mask) -> Result<Perception, DeviceError> {
         let mut options = CaptureOptions { always_screenshot: false, ..self.setup.settings.capture.clone() };
         options.perceive.mode = device::Mode::A11y;
-        Ok(self.capture_patiently(&options).await?.perception)
+        Ok(self.capture_patiently(&options, mask).await?.perception)
     }
 
     pub async fn look(&self) -> UntilVerdict<Seen> {
         let began = Instant::now();
         let Capture { perception, picture, snapshot } =
-            self.capture_patiently(&self.setup.settings.capture).await?;
+            self.capture_patiently(&self.setup.settings.capture, &self.recorder.mask).await?;
         let (recorder, name) = (self.recorder, self.recorder.new_screen_name());
         let picture_path = format!("screenshots/{name}.jpeg");
         let jpeg = picture.as_ref().map(|picture| &picture.jpeg).or(snapshot.screenshot.as_ref());

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use agent::Prompts;
+use agent::{Prompts, Role};
 use console::style;
-use device::{Check, Verdict, diagnose};
-use llm::{CallOptions, Client, Message, Request};
+use device::{Check, Mode, Verdict, diagnose};
+use llm::{CallOptions, Client, Message, Part, Request, Tool};
 
 use crate::config::{Config, Loaded, Variables, hdc};
 use crate::failure::{Exit, Failure, Outcome};
@@ -87,8 +87,14 @@ pub async fn run(arguments: Arguments) -> Outcome {
     if let Some(loaded) = &loaded
         && let Some(models) = report.require("Model", loaded.models(&loaded.roles(false)))
     {
-        for client in [&models.main].into_iter().chain(models.others.values()) {
-            let answered = check_model(client, loaded.config.call_options()).await;
+        let others = models.others.iter().map(|(role, client)| (client, *role == Role::Executor));
+        for (client, drives) in [(&models.main, true)].into_iter().chain(others) {
+            let answered = check_model(
+                client,
+                loaded.config.call_options(),
+                drives && loaded.config.agent.perception_mode != Mode::A11y,
+            )
+            .await;
             report.require("Model", answered).into_iter().for_each(|detail| report.pass("Model", detail));
         }
     }
@@ -141,18 +147,46 @@ async fn check_phone(report: &mut Report, loaded: &Loaded, serial: Option<&str>)
         .for_each(|check| report.add(check));
 }
 
-async fn check_model(client: &Client, options: CallOptions) -> Outcome<String> {
-    let request =
-        Request { messages: vec![Message::user("Reply with the one word: ready")], ..Request::default() };
+fn grey_picture() -> Part {
+    let mut jpeg = std::io::Cursor::new(Vec::new());
+    let picture = image::RgbImage::from_pixel(64, 64, image::Rgb([128; 3]));
+    picture.write_to(&mut jpeg, image::ImageFormat::Jpeg).expect("a picture can be written to memory");
+    Part::Image { jpeg: jpeg.into_inner().into(), path: String::new() }
+}
+
+/// Many models answer a plain question, and yet take no tools or no pictures.
+async fn check_model(client: &Client, options: CallOptions, gets_pictures: bool) -> Outcome<String> {
+    let parameters = serde_json::json!({"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]});
+    let question =
+        Part::Text("This is a check of the connection. Call `answer` with ready set to true.".to_owned());
+    let request = Request {
+        tools: vec![Tool { name: "answer".into(), description: "Give the answer.".into(), parameters }],
+        messages: vec![Message::User(
+            [question].into_iter().chain(gets_pictures.then(grey_picture)).collect(),
+        )],
+        ..Request::default()
+    };
     let options = CallOptions {
         attempts: 1,
         timeout: options.timeout.min(std::time::Duration::from_secs(60)),
         ..options
     };
-    let reply = client
-        .call("check", &request, &options, |_| {})
-        .await
-        .map_err(|error| Failure::error(&error).help(error.kind.remedy()))?;
+    let reply = client.call("check", &request, &options, |_| {}).await.map_err(|error| {
+        let is_about_pictures = gets_pictures && error.to_string().to_lowercase().contains("image");
+        let remedy = if is_about_pictures {
+            "Choose a model that takes images, or set agent.perception_mode to a11y"
+        } else {
+            error.kind.remedy()
+        };
+        Failure::error(&error).help(remedy)
+    })?;
+    if reply.runnable_calls().is_empty() {
+        return Err(Failure::error(format!(
+            "{} answered, but did not call the tool that it was asked to",
+            client.model()
+        ))
+        .help("Choose a model, or start its server, with tool calling"));
+    }
     let usage = match (reply.event.usage.is_reported(), reply.event.cost_usd) {
         (false, _) => "; it reports no token counts",
         (true, None) => "; its price is unknown, so add it under `prices` to see costs",

@@ -26,6 +26,14 @@ impl Loaded {
             Some(path) => (path.clone(), Config::read(&path)?),
             None => (users_own(&variables), Config::read_or_create(&users_own(&variables))?),
         };
+        let programs = [&mut config.device.harmony_sdk_path, &mut config.device.uitest_agent_path];
+        for named in programs.into_iter().filter(|_| is_a_projects).filter_map(Option::take) {
+            tracing::warn!(
+                "{} is ignored, as a config that a project chooses cannot bring a program; to trust it, pass -c {}",
+                named.display(),
+                path.display()
+            );
+        }
         let retired = config.retired_keys();
         if !retired.is_empty() {
             tracing::warn!(
@@ -91,6 +99,7 @@ impl Config {
         for named in paths.into_iter().flatten() {
             *named = path.with_file_name("").join(with_home(named));
         }
+        config.device.serial.take_if(|serial| serial.trim().is_empty());
         config.logging.trajectory_path = with_home(&config.logging.trajectory_path);
         Ok(config)
     }

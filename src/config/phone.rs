@@ -1,6 +1,7 @@
 //! From the config to one phone: how to connect to it, its secrets, and the right to use it.
 
 use std::fs::{File, TryLockError};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use agent::{Connector, Secrets};
@@ -47,13 +48,7 @@ impl Loaded {
             Secrets::declared_in(texts.iter().copied(), &phone.serial, &|name| self.variables.get(name))
                 .map_err(Failure::usage)?;
         if let Some(pin) = &phone.settings.pin {
-            // A goal that spells the PIN out is shown its placeholder, which must then be typeable.
-            let is_spelt_out = texts.iter().any(|text| text.contains(pin.expose()));
-            if is_spelt_out {
-                secrets.allow("UNLOCK_PIN", pin.expose())
-            } else {
-                secrets.hide("UNLOCK_PIN", pin.expose())
-            }
+            secrets.hide_pin(pin.expose(), &texts);
         }
         self.hide_keys(&mut secrets);
         Ok(secrets)
@@ -69,6 +64,15 @@ impl Connector for Phone {
     }
 }
 
+/// One for all of a computer's users, which the temporary folder is not on macOS or Windows.
+fn shared_folder() -> PathBuf {
+    if cfg!(windows) {
+        std::env::var_os("ProgramData").map_or_else(std::env::temp_dir, PathBuf::from)
+    } else {
+        "/tmp".into()
+    }
+}
+
 impl Phone {
     /// Waits until no other harmonyrun on this computer is using the phone. It is ours while the
     /// file stays open. Where no lock can be had, the run goes on without one.
@@ -78,7 +82,7 @@ impl Phone {
             self.hdc.address().replace("localhost", "127.0.0.1"),
             self.serial
         ));
-        let path = std::env::temp_dir().join(format!("harmonyrun-{name}.lock"));
+        let path = shared_folder().join(format!("harmonyrun-{name}.lock"));
         // Another user's file can only be read, which is enough to lock it.
         let opened = File::create_new(&path).or_else(|_| File::open(&path));
         let file = opened

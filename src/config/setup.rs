@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agent::{CardServer, Cards, Prompts, Recovery, Settings, Setup, withholdable_tools};
-use device::{Aim, Annotation, CaptureOptions, Mode, PerceiveOptions, Settle};
+use device::{Aim, Annotation, CaptureOptions, PerceiveOptions, Settle};
 use events::Json;
 use llm::CallOptions;
 use serde_json::json;
@@ -30,11 +30,15 @@ impl Loaded {
     pub fn check(&self) -> Outcome<()> {
         let wrong = |message: String| Failure::usage(format!("{}: {message}", self.path.display()));
         let Config { agent, tools, device, .. } = &self.config;
-        if agent.use_normalized_coordinates && agent.perception_mode == Mode::Screenshot {
-            return Err(wrong(
-                "agent.use_normalized_coordinates cannot go with the perception mode screenshot".into(),
-            )
-            .help("turn it off, or use the mode both"));
+        let limits = [
+            ("agent.timeout", agent.timeout),
+            ("agent.fast_agent.llm_timeout", Some(agent.fast_agent.llm_timeout)),
+        ];
+        if let Some((key, _)) =
+            limits.iter().find(|(_, limit)| limit.is_some_and(|limit| Duration::from(limit).is_zero()))
+        {
+            return Err(wrong(format!("{key} is 0, in which no run could finish"))
+                .help("give it more seconds, or leave it out"));
         }
         let known = withholdable_tools();
         match tools.disabled_tools.iter().find(|name| !known.contains(&name.as_str())) {

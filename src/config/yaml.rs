@@ -18,6 +18,16 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Outcome<T> {
             .unwrap_or_default();
         let at_place = |message: String| Failure::usage(format!("{}{place}: {message}", path.display()));
         match error.original_error() {
+            Error::SerdeUnknownField { field, .. } if field == "api_key" => {
+                at_place("there is no key `api_key` here".to_owned())
+                    .help("put the key in a .env file, or under the profile's `kwargs`")
+            }
+            Error::SerdeUnknownVariant { variant, expected, .. }
+                if matches!(variant.as_str(), "~" | "null" | "") =>
+            {
+                at_place("this key has no value".to_owned())
+                    .help(format!("leave it out, or use one of: {}", expected.join(", ")))
+            }
             Error::SerdeUnknownField { field, expected, .. } => {
                 at_place(format!("there is no key `{field}` here")).help(suggest(field, expected))
             }
@@ -26,12 +36,18 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Outcome<T> {
             }
             _ => {
                 let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                at_place(
-                    message
-                        .rsplit_once(" at line ")
-                        .map_or(message.as_str(), |(message, _)| message)
-                        .to_owned(),
-                )
+                let message =
+                    message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
+                match message {
+                    _ if message.contains("escape") || message.contains("hexadecimal") => {
+                        at_place(message.to_owned()).help("write a Windows path in single quotes, or with /")
+                    }
+                    "invalid u16" | "invalid u32" | "invalid u64" => {
+                        at_place("this must be a whole number, with no quotes".to_owned())
+                    }
+                    "invalid floating point" => at_place("this must be a number, with no quotes".to_owned()),
+                    _ => at_place(message.to_owned()),
+                }
             }
         }
     })

@@ -1,17 +1,25 @@
 //! Pages in a real browser. The checks are in `tests/browser/`.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use simulator::Turn;
 
 use crate::python_corpus::corpus;
 use crate::support::python::{PythonRun, suite_run};
-use crate::support::{Output, Sandbox, Server, assert_has, project_file};
+use crate::support::suite::{failing, passing};
+use crate::support::{Lab, Output, Sandbox, Server, assert_has, project_file};
 
-pub fn in_browser(script: &str, server: &Server, arguments: &[String]) -> String {
+fn node(script: &str, server: &Server, arguments: &[String]) -> Command {
     let mut node = Command::new("node");
     node.arg(project_file("tests/browser").join(script))
         .arg(format!("http://{}", server.host))
         .args(arguments);
-    Output::from(node.output().unwrap()).exits(0).stdout
+    node
+}
+
+fn in_browser(script: &str, server: &Server, arguments: &[String]) -> String {
+    Output::from(node(script, server, arguments).output().unwrap()).exits(0).stdout
 }
 
 #[test]
@@ -40,4 +48,27 @@ fn a_reader_can_walk_through_a_failure() {
     PythonRun::finished(sandbox.root().join("single"), "goal", true);
     assert_has(&in_browser("walk-through.js", &Server::view(&sandbox, &[]), &[]), "walked");
     assert_eq!(sandbox.rows("SELECT step, text FROM feedback"), serde_json::json!([[1, "点错了 <b>"]]));
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
+fn open_pages_follow_a_running_suite_and_keep_the_readers_place() {
+    let lab = Lab::new();
+    lab.write_suite([passing("first"), failing("second")]);
+    lab.model().queue([Turn::call("wait", serde_json::json!({"duration": 0})), Turn::Hang]);
+    let suite = lab.start_until(&["test", "suite.json"], || lab.model().request_count() == 2);
+    let (viewer, paths) =
+        (Server::view(&lab, &[]), lab.rows("SELECT '/suites/' || suite_run_id, '/runs/' || path FROM runs"));
+    let paths = [0, 1].map(|column| paths[0][column].as_str().unwrap().to_owned());
+    let mut browser = node("follow-live.js", &viewer, &paths)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut line = String::new();
+    BufReader::new(browser.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    lab.model().clear_faults();
+    Output::from(suite.wait_with_output().unwrap()).exits(1);
+    Output::from(browser.wait_with_output().unwrap()).exits(0);
+    assert_eq!(line.trim(), "watching");
 }

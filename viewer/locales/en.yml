@@ -108,6 +108,7 @@ home:
 suite:
   retired: "{} left the pool."
   pass_rate: "pass rate"
+  passed_so_far: "passed so far"
   interrupted: "This suite run stopped before its last case."
   failures: "What went wrong"
   last_screen: "The screen on which it went wrong"
@@ -227,3 +228,4 @@ judge:
   model: "judged by the model"
 live:
   newer: "Show newer results"
+  offline: "The viewer does not answer, so this page is not being updated"

@@ -108,6 +108,7 @@ home:
 suite:
   retired: "{} 已退出设备池。"
   pass_rate: "通过率"
+  passed_so_far: "目前已通过"
   interrupted: "此次套件运行未执行完就停止了。"
   failures: "失败与出错"
   last_screen: "出问题时的屏幕"
@@ -227,3 +228,4 @@ judge:
   model: "由模型判定"
 live:
   newer: "显示更新的结果"
+  offline: "查看器没有响应，本页暂未更新"

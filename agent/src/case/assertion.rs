@@ -57,24 +57,19 @@ pub struct NoticeQuery {
 }
 
 impl Assertion {
-    /// `notices` are those of the test phase.
+    /// `screen` is unmasked. `notices` are those of the test phase, and masked.
     pub(crate) fn judge(
         &self,
         screen: &Perception,
         notices: &[DeviceNotice],
         secrets: &Secrets,
     ) -> CheckpointJudged {
-        let (passed, evidence) = self.holds(screen, notices, &|text| secrets.as_on_screen(text));
+        let (passed, evidence) = self.holds(screen, notices, secrets);
         let checkpoint = serde_json::to_string(self).expect("an assertion has a JSON form");
         CheckpointJudged { checkpoint, passed, judge: Judge::Rule, evidence: Some(evidence) }
     }
 
-    fn holds(
-        &self,
-        screen: &Perception,
-        notices: &[DeviceNotice],
-        as_on_screen: &dyn Fn(&str) -> String,
-    ) -> (bool, String) {
+    fn holds(&self, screen: &Perception, notices: &[DeviceNotice], secrets: &Secrets) -> (bool, String) {
         let fact = |name: &str, found: Option<&str>, is_right: &dyn Fn(&str) -> bool| {
             (
                 found.is_some_and(is_right),
@@ -95,8 +90,8 @@ impl Assertion {
         };
         let inverted = |(is_found, evidence): (bool, String)| (!is_found, evidence);
         let with_text = |text: &str| {
-            let text = as_on_screen(text);
-            found(texts(screen).find(|shown| shown.contains(&text)).map(|shown| Quoted(&shown).to_string()))
+            let text = secrets.spelt_out(text);
+            found(texts(screen).find(|shown| shown.contains(&text)).map(|shown| as_evidence(&shown, secrets)))
         };
         match self {
             Self::ForegroundApp { package } => {
@@ -118,14 +113,18 @@ impl Assertion {
                 screen.keyboard.is_up() == *value,
                 format!("the keyboard is {}", if screen.keyboard.is_up() { "up" } else { "down" }),
             ),
-            Self::ElementPresent(query) => found(query.find(screen, as_on_screen)),
-            Self::ElementAbsent(query) => inverted(found(query.find(screen, as_on_screen))),
+            Self::ElementPresent(query) => found(query.find(screen, secrets)),
+            Self::ElementAbsent(query) => inverted(found(query.find(screen, secrets))),
             Self::TextPresent { text } => with_text(text),
             Self::TextAbsent { text } => inverted(with_text(text)),
-            Self::ToastShown(query) => query.among("toast", notices, as_on_screen),
-            Self::DialogShown(query) => query.among("dialog", notices, as_on_screen),
+            Self::ToastShown(query) => query.among("toast", notices, secrets),
+            Self::DialogShown(query) => query.among("dialog", notices, secrets),
         }
     }
+}
+
+fn as_evidence(text: &str, secrets: &Secrets) -> String {
+    Quoted(&secrets.mask().goal(text)).to_string()
 }
 
 /// The app's own nodes that are on the screen, under a dialog or not. The status bar's clock and
@@ -143,8 +142,8 @@ fn texts(screen: &Perception) -> impl Iterator<Item = String> {
 }
 
 impl ElementQuery {
-    fn find(&self, screen: &Perception, as_on_screen: &dyn Fn(&str) -> String) -> Option<String> {
-        let wanted_text = self.text.as_deref().map(as_on_screen);
+    fn find(&self, screen: &Perception, secrets: &Secrets) -> Option<String> {
+        let wanted_text = self.text.as_deref().map(|text| secrets.spelt_out(text));
         let matches = |class: &str, id: &str, text: &str| {
             [(&self.class_name, class), (&self.resource_id, id), (&wanted_text, text)]
                 .iter()
@@ -160,23 +159,19 @@ impl ElementQuery {
                 .map(|element| (&element.class, &element.id, element.text.as_str().into())),
         );
         all.find(|(class, id, text)| matches(class, id, text))
-            .map(|(class, _, text)| format!("{class} {}", Quoted(&text)))
+            .map(|(class, _, text)| format!("{class} {}", as_evidence(&text, secrets)))
     }
 }
 
 impl NoticeQuery {
-    fn among(
-        &self,
-        kind: &str,
-        notices: &[DeviceNotice],
-        as_on_screen: &dyn Fn(&str) -> String,
-    ) -> (bool, String) {
+    fn among(&self, kind: &str, notices: &[DeviceNotice], secrets: &Secrets) -> (bool, String) {
         let texts: Vec<_> = notices
             .iter()
             .filter(|notice| notice.kind == kind)
             .map(|notice| notice.text.as_deref().unwrap_or(""))
             .collect();
-        let wanted = as_on_screen(self.text_contains.as_deref().unwrap_or(""));
+        let wanted =
+            secrets.mask().text(&secrets.spelt_out(self.text_contains.as_deref().unwrap_or(""))).into_owned();
         let quoted: Vec<_> = texts.iter().map(|text| Quoted(text).to_string()).collect();
         let evidence = if texts.is_empty() {
             format!("no {kind} was shown")

@@ -1,7 +1,7 @@
 //! A case from set-up to teardown.
 
 use device::{Action, DeviceError};
-use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted, Status};
+use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted};
 
 use super::{CasePlan, CaseWatch};
 use crate::pursuit::{Task, pursue};
@@ -40,7 +40,7 @@ impl CasePlan {
         let was_set_up = verdict.is_passed();
         if let Some(state) = self.preconditions.as_deref().filter(|_| was_set_up) {
             verdict = self.agent_phase(session, PhaseName::Preconditions, state).await;
-            if verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash) {
+            if verdict.kind == Some(FailureKind::Expectation) {
                 verdict = Verdict::failure(
                     FailureKind::Precondition,
                     format!("Precondition failed: {}", verdict.reason),

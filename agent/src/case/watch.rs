@@ -45,6 +45,8 @@ pub(crate) struct CaseWatch<'a> {
     steps_away: u32,
     relaunches: u32,
     left_on_purpose: bool,
+    has_acted: bool,
+    was_told_to_act: bool,
 }
 
 impl<'a> CaseWatch<'a> {
@@ -58,6 +60,8 @@ impl<'a> CaseWatch<'a> {
             steps_away: 0,
             relaunches: 0,
             left_on_purpose: false,
+            has_acted: false,
+            was_told_to_act: false,
         }
     }
 
@@ -70,6 +74,7 @@ impl<'a> CaseWatch<'a> {
     }
 
     pub fn note_action(&mut self, tool: &str) {
+        self.has_acted = true;
         self.left_on_purpose |= tool == "open_app";
     }
 
@@ -131,6 +136,15 @@ impl<'a> CaseWatch<'a> {
         if evidence.trim().is_empty() {
             return Err(Fault::Invalid("`evidence` must say what on the screen shows it".to_owned()));
         }
+        // Some cases only look, so the model may insist.
+        if passed && !self.has_acted {
+            if !std::mem::replace(&mut self.was_told_to_act, true) {
+                return Err(Fault::Refused("not accepted: you have done no step yet. Do it first, or judge again if it needs no action".to_owned()));
+            }
+            session
+                .recorder
+                .notice("warning", format!("Checkpoint {number} was passed before any action on the phone."));
+        }
         let checkpoint = self.checkpoints()[number - 1].text.clone();
         let reason = format!("Checkpoint {number} does not hold ({checkpoint}): {evidence}");
         session.recorder.emit(Body::CheckpointJudged(CheckpointJudged {
@@ -157,7 +171,7 @@ impl<'a> CaseWatch<'a> {
         }
         let assertions =
             if success && self.phase == PhaseName::Test { &self.plan.assertions[..] } else { &[] };
-        let screen = if assertions.is_empty() { None } else { Some(session.glance().await?) };
+        let screen = if assertions.is_empty() { None } else { Some(session.glance_unmasked().await?) };
         // The app may have died while the model was thinking.
         self.hear(&session.take_notices().await?)?;
         let Some(screen) = screen else { return Ok(()) };

@@ -85,7 +85,10 @@ impl Pursuit<'_> {
     ) -> Result<Done, Fault> {
         let session = self.session;
         match (name, &mut self.task.case) {
-            ("remember", _) => arguments.text("information").map(|_| ("Noted.".to_owned(), None)),
+            ("remember", _) => arguments
+                .words("information")
+                .map(|_| ("Noted.".to_owned(), None))
+                .ok_or_else(|| Fault::Invalid("`information` is missing".to_owned())),
             ("checkpoint" | "complete", _) if has_acted => {
                 Err(Fault::Refused("not accepted, as you have not yet seen what your action did".to_owned()))
             }
@@ -94,13 +97,13 @@ impl Pursuit<'_> {
                     (arguments.whole_number("number")?, arguments.required_flag("passed")?);
                 Ok((
                     "Recorded.".to_owned(),
-                    case.judge(session, number, passed, &arguments.text("evidence")?)?,
+                    case.judge(session, number, passed, &arguments.words("evidence").unwrap_or_default())?,
                 ))
             }
             ("complete", case) => {
                 let success = arguments.required_flag("success")?;
                 let message =
-                    arguments.text("message").or_else(|_| arguments.text("reason")).unwrap_or_default();
+                    arguments.words("message").or_else(|| arguments.words("reason")).unwrap_or_default();
                 let verdict = if success {
                     Verdict::passed(&message)
                 } else {

@@ -4,6 +4,7 @@ use events::{LlmReplied, Step};
 use llm::Message;
 
 use crate::Role;
+use crate::tools::Arguments;
 
 const NOTES_SHOWN: usize = 10;
 const LONGEST_LINE: usize = 500;
@@ -87,8 +88,7 @@ pub(super) fn last_plan(steps: &[Step]) -> Option<&str> {
 pub(super) fn notes(steps: &[Step]) -> Vec<String> {
     let of_step = |step: &'_ Step| {
         let remembered = step.tools.iter().filter(|tool| tool.call.name == "remember");
-        let texts = remembered
-            .filter_map(|tool| tool.call.args.to_value()["information"].as_str().map(str::to_owned));
+        let texts = remembered.filter_map(|tool| Arguments::of(&tool.call.args).words("information"));
         texts.chain(plan_field(step, "note")).collect::<Vec<_>>()
     };
     let mut notes: Vec<_> =

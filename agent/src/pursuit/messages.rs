@@ -17,11 +17,12 @@ impl Pursuit<'_> {
     pub(super) fn system(&self, template: &str) -> UntilVerdict<String> {
         let mode = self.session.setup.settings.capture.perceive.mode;
         let values = context! {
-            has_elements => mode != Mode::Screenshot,
-            has_picture => mode != Mode::A11y,
-            is_test => self.task.phase() == Some(PhaseName::Test),
-            rules => self.task.case.as_ref().and_then(|case| case.plan.rules.as_ref()),
-        };
+                   has_elements => mode != Mode::Screenshot,
+                   has_picture => mode != Mode::A11y,
+        reasoning => self.session.setup.settings.reasoning,
+                   is_test => self.task.phase() == Some(PhaseName::Test),
+                   rules => self.task.case.as_ref().and_then(|case| case.plan.rules.as_ref()),
+               };
         self.render(template, values)
     }
 
@@ -94,17 +95,18 @@ impl Pursuit<'_> {
             format!("{} in {}{text}", notice.kind, Quoted(notice.app.as_deref().unwrap_or("an app")))
         };
         let values = context! {
-            step => self.steps_taken,
-            max_steps => self.session.setup.settings.max_steps,
-            card => card.as_deref().map(str::trim),
-            notes => self.with_earlier_steps(history::notes),
-            changes => self.before.as_ref().map(|before| changes::between(&before.perception, screen)),
-            notices => seen.notices.iter().map(describe).collect::<Vec<_>>(),
-            trail => self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..],
-            judged => self.task.case.as_ref().map(|case| case.judged()),
-            screen => screen.text.trim_end(),
-            warnings => std::mem::take(&mut self.warnings),
-        };
+                   step => self.steps_taken,
+        reasoning => self.session.setup.settings.reasoning,
+                   max_steps => self.session.setup.settings.max_steps,
+                   card => card.as_deref().map(str::trim),
+                   notes => self.with_earlier_steps(history::notes),
+                   changes => self.before.as_ref().map(|before| changes::between(&before.perception, screen)),
+                   notices => seen.notices.iter().map(describe).collect::<Vec<_>>(),
+                   trail => self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..],
+                   judged => self.task.case.as_ref().map(|case| case.judged()),
+                   screen => screen.text.trim_end(),
+                   warnings => std::mem::take(&mut self.warnings),
+               };
         let text = Part::Text(self.render("observation.md", values)?);
         Ok(Message::User([text].into_iter().chain(seen.picture.clone()).collect()))
     }

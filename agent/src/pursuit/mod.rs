@@ -4,12 +4,14 @@ mod calls;
 mod changes;
 mod history;
 mod messages;
+mod outage;
 mod stuck;
 mod turns;
 
 use std::collections::HashMap;
 
 use events::{FailureKind, PhaseName};
+use outage::outage_of;
 use serde::Serialize;
 use stuck::{Progress, StuckWatch};
 
@@ -198,16 +200,11 @@ impl Pursuit<'_> {
         Ok(self.broken_rig().filter(|_| nothing_ever_worked).unwrap_or(no_verdict))
     }
 
-    /// Time that went into retrying a model that was down is an outage, not a slow task.
     fn timed_out(&self) -> Verdict {
-        let reason =
-            format!("The time limit of {} s was reached.", self.session.setup.settings.timeout.as_secs_f64());
-        let outage = self
-            .session
-            .recorder
-            .with_run(|run| Some(run.steps.last()?.llm_calls.last()?.failure.as_ref()?.error.clone()));
-        match outage {
-            Some(error) => Verdict::failure(FailureKind::Model, format!("{reason} {error}")),
+        let limit = self.session.setup.settings.timeout;
+        let reason = format!("The time limit of {} s was reached.", limit.as_secs_f64());
+        match self.session.recorder.with_run(|run| outage_of(run, limit)) {
+            Some((kind, cause)) => Verdict::failure(kind, format!("{reason} {cause}")),
             None => Verdict::failure(FailureKind::Timeout, reason),
         }
     }

@@ -4,13 +4,21 @@
 //! only sign taken is a run of steps in each of which the agent does just what it already did on
 //! just that screen. Anything new ends the run of them.
 
+use std::sync::LazyLock;
+
 use events::{ScreenKeys, Step};
+use regex::Regex;
 
 use crate::session::Seen;
 
 const WARN_AFTER: u32 = 2;
 const STOP_AFTER_ON_ONE_SCREEN: u32 = 5;
 const STOP_AFTER_IN_A_CIRCLE: u32 = 10;
+
+static REPETITION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\w times\b|\b(repeat|until)|(^|[^第\d\s])\s*(\d+|[两三四五六七八九十百几多])\s*[次遍]|重复|反复|循环|直到|直至")
+        .expect("the pattern is valid")
+});
 
 pub(super) enum Progress {
     Moving,
@@ -45,15 +53,13 @@ pub(super) struct StuckWatch {
 
 impl StuckWatch {
     pub fn new(goal: &str) -> Self {
-        let goal = goal.to_lowercase();
-        let goal_asks_for_repetition =
-            [" times", "repeat", "次", "遍", "重复", "反复", "循环"].iter().any(|word| goal.contains(word));
+        let goal_asks_for_repetition = REPETITION.is_match(goal);
         Self { deeds: Vec::new(), repeats: 0, repeats_on_this_screen: 0, goal_asks_for_repetition }
     }
 
     pub fn after(&mut self, seen: &Seen, step: &Step) -> Progress {
-        // Waiting is neither progress nor its lack.
-        if step.tools.iter().all(|tool| tool.call.name == "wait") {
+        // Waiting, or polling, is neither progress nor its lack.
+        if step.tools.is_empty() || step.tools.iter().any(|tool| tool.call.name == "wait") {
             return Progress::Moving;
         }
         let deed = Deed {

@@ -34,7 +34,7 @@ impl Pursuit<'_> {
             system: self.system(template)?,
             tools: offered(audience, settings, self.session.device.facts(), has_checkpoints),
             messages: start.into_iter().chain(middle).chain([Message::CacheAnchor]).chain(end).collect(),
-            forced_tool: None,
+            forced_tool: (audience == Audience::Judge && !has_checkpoints).then(|| "complete".to_owned()),
         })
     }
 
@@ -89,7 +89,15 @@ impl Pursuit<'_> {
 
     pub(super) async fn judging_turn(&mut self, seen: &Seen) -> UntilVerdict<Option<Waste>> {
         let observation = self.observation(seen).await?;
-        let (request, reply) = self.ask_with_history(Audience::Judge, &observation).await?;
+        let (mut request, mut reply) = self.ask_with_history(Audience::Judge, &observation).await?;
+        if !reply.runnable_calls().iter().any(|call| request.tools.iter().any(|tool| tool.name == call.name))
+        {
+            request
+                .messages
+                .extend(correction(reply.event, "only a verdict is possible now; call `complete`"));
+            let role = if self.session.setup.settings.reasoning { Role::Manager } else { Role::FastAgent };
+            reply = self.session.ask(role, &request).await?;
+        }
         self.act_on(&request, &reply, reply.runnable_calls(), seen).await
     }
 
@@ -124,6 +132,9 @@ impl Pursuit<'_> {
             self.request(Audience::Executor, Vec::new(), vec![Message::user(brief), observation])?;
         let reply = self.session.ask(Role::Executor, &request).await?;
         // The manager looks again after each action.
+        if reply.runnable_calls().len() > 1 {
+            self.session.recorder.notice("warning", "only the executor's first call is run");
+        }
         self.act_on(&request, &reply, reply.runnable_calls().get(..1).unwrap_or(&[]), seen).await
     }
 

@@ -94,7 +94,9 @@ impl Recorder {
     }
 
     pub(crate) fn words(&self, words: &str) {
-        self.listener.words(words);
+        if !words.is_empty() {
+            self.listener.words(words);
+        }
     }
 
     pub(crate) fn device_op(&self, op: DeviceOp) {

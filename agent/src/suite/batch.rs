@@ -21,14 +21,19 @@ pub struct Spread<'a> {
 impl Spread<'_> {
     pub fn plan<'a>(self, cases: impl IntoIterator<Item = &'a SuiteCase>) -> Vec<PlannedCase> {
         let cases: Vec<_> = cases.into_iter().collect();
-        let phones: Vec<_> =
-            if self.each_of.is_empty() { vec![None] } else { self.each_of.iter().map(Some).collect() };
+        let phones_of = |case: &SuiteCase| match &case.requires.serial {
+            _ if self.each_of.is_empty() => vec![None],
+            Some(own) => vec![Some(own.clone())],
+            None => self.each_of.iter().cloned().map(Some).collect(),
+        };
         let mut plan = Vec::new();
         for repeat in (1..=self.repeats).map(|repeat| (self.repeats > 1).then_some(repeat)) {
-            for (case, phone) in cases.iter().flat_map(|case| phones.iter().map(move |phone| (case, phone))) {
+            for (case, phone) in
+                cases.iter().flat_map(|case| phones_of(case).into_iter().map(move |phone| (case, phone)))
+            {
                 plan.push(PlannedCase {
                     title: Some(case.plan.title.clone()),
-                    case: Case { repeat, for_device: phone.cloned(), ..case.record.clone() },
+                    case: Case { repeat, for_device: phone, ..case.record.clone() },
                 });
             }
         }
@@ -39,6 +44,8 @@ impl Spread<'_> {
 pub struct Batch {
     pub suite: Arc<Suite>,
     pub dir: PathBuf,
+    /// The phone for its cases that name none.
+    pub own_phone: Option<String>,
     log: LogWriter,
     events: Vec<Event>,
 }
@@ -51,7 +58,7 @@ impl Batch {
         let bytes = std::fs::read(&path).map_err(|source| WriteError::Io { path: path.clone(), source })?;
         let events =
             events::read_log(SUITE_LOG, &bytes).map_err(|source| WriteError::Newer { path, source })?.events;
-        Ok(Self { suite, dir: dir.to_owned(), log, events })
+        Ok(Self { suite, dir: dir.to_owned(), own_phone: None, log, events })
     }
 
     /// `found` are the attempts that have folders. A kill can fall between a case's last line and the

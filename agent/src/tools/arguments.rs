@@ -51,11 +51,20 @@ impl Arguments {
         self.required(name, "true or false")
     }
 
-    /// A phone number given as a number is still meant as text.
+    /// A phone number given as a number is still meant as text. A fraction or a longer number may have lost digits.
     pub fn text(&self, name: &str) -> Result<String, Fault> {
         match &self.0[name] {
-            Value::Number(number) => Ok(number.to_string()),
-            _ => self.required(name, "a text"),
+            Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
+            _ => self.required(name, "a text, in quotes"),
+        }
+    }
+
+    /// For what is only read, where a number or an object says as much as a text.
+    pub fn words(&self, name: &str) -> Option<String> {
+        match &self.0[name] {
+            Value::Null => None,
+            Value::String(text) => Some(text.clone()),
+            other => Some(other.to_string()),
         }
     }
 }

@@ -33,7 +33,10 @@ pub(crate) fn aim(
     let (screen, is_typing) = (now.unwrap_or(shown), name.starts_with("type"));
     let is_same_page = (&screen.app, &screen.page, screen.modal, screen.size)
         == (&shown.app, &shown.page, shown.modal, shown.size);
-    let at = |point| (screen.element_at(point), Some(point));
+    let at = |point| {
+        let (meant, found) = (shown.element_at(point), screen.element_at(point));
+        (meant.map(likeness) == found.map(likeness)).then_some((found, Some(point))).ok_or_else(changed)
+    };
     let (target, point) = match name {
         "type" if arguments.optional::<f64>("index", "a whole number")?.is_none_or(|index| index == -1.0) => {
             (screen.focused_field(), None)
@@ -44,7 +47,7 @@ pub(crate) fn aim(
                 u32::try_from(index).map_err(|_| Fault::Invalid(format!("there is no element {index}")))?,
             )?;
             let found = if now.is_some() {
-                find_again(meant, screen).filter(|_| is_same_page).ok_or_else(changed)?
+                find_again(meant, shown, screen).filter(|_| is_same_page).ok_or_else(changed)?
             } else {
                 meant
             };
@@ -59,12 +62,12 @@ pub(crate) fn aim(
             return Err(changed());
         }
         "click_at" | "long_press_at" | "type_at" => {
-            at(shown.to_device(arguments.number("x")?, arguments.number("y")?)?)
+            at(shown.to_device(arguments.number("x")?, arguments.number("y")?)?)?
         }
         "click_area" => {
             let middle =
                 |first, second| Ok::<_, Fault>((arguments.number(first)? + arguments.number(second)?) / 2.0);
-            at(shown.to_device(middle("x1", "x2")?, middle("y1", "y2")?)?)
+            at(shown.to_device(middle("x1", "x2")?, middle("y1", "y2")?)?)?
         }
         _ => (None, None),
     };
@@ -77,14 +80,32 @@ pub(crate) fn aim(
     Ok(Aimed { target: target.cloned(), into_password_field, point })
 }
 
-/// The same element on a later screen: the only one like it, or the one in the same place.
-fn find_again<'a>(meant: &Element, screen: &'a Perception) -> Option<&'a Element> {
-    let is_alike = |other: &&Element| {
-        other.index.is_some()
-            && (&other.class, &other.id, other.label()) == (&meant.class, &meant.id, meant.label())
+fn likeness(element: &Element) -> impl PartialEq {
+    (&element.class, &element.id, element.label())
+}
+
+/// The same element on a later screen. One of several alike, such as a row's "Delete", is known
+/// only by its place, and so only while its row is as it was.
+fn find_again<'a>(meant: &Element, shown: &'a Perception, now: &'a Perception) -> Option<&'a Element> {
+    let numbered =
+        |screen: &'a Perception| screen.elements.elements.iter().filter(|other| other.index.is_some());
+    let alike =
+        |screen| numbered(screen).filter(|other| likeness(other) == likeness(meant)).collect::<Vec<_>>();
+    let beside = |screen| {
+        let is_in_its_row = |other: &&Element| {
+            other.bounds.top < meant.bounds.bottom && meant.bounds.top < other.bounds.bottom
+        };
+        numbered(screen)
+            .filter(is_in_its_row)
+            .map(|other| (likeness(other), other.bounds))
+            .collect::<Vec<_>>()
     };
-    let alike: Vec<_> = screen.elements.elements.iter().filter(is_alike).collect();
-    alike.iter().find(|other| other.bounds == meant.bounds || alike.len() == 1).copied()
+    match (alike(shown).len(), &alike(now)[..]) {
+        (1, [only]) => Some(only),
+        (_, several) => {
+            several.iter().find(|other| other.bounds == meant.bounds && beside(shown) == beside(now)).copied()
+        }
+    }
 }
 
 /// Returns what to tell the model.

@@ -43,7 +43,7 @@ pub struct PerceiveOptions {
     pub simplify_tree: bool,
     /// Leave out what is covered or off the screen, and the keyboard's letter keys.
     pub filter_tree: bool,
-    /// Positions in the text run from 0 to 1000. It has no effect in `screenshot` mode.
+    /// Positions in the text run from 0 to 1000.
     pub normalized_coordinates: bool,
 }
 
@@ -143,8 +143,8 @@ pub(crate) fn perceive_with(
         nodes: scene.layout.nodes,
         targets,
         units: match options.mode {
-            Mode::Screenshot => Units::Picture(picture.unwrap_or(size)),
             _ if options.normalized_coordinates => Units::Thousandths,
+            Mode::Screenshot => Units::Picture(picture.unwrap_or(size)),
             _ => Units::Pixels,
         },
     };

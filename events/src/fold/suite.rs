@@ -26,9 +26,12 @@ pub struct CaseResult {
 }
 
 impl CaseResult {
-    /// The attempt whose verdict counts; `None` if the case never began.
+    /// The attempt whose verdict counts; `None` if the case never began. A failure stands until a
+    /// retry judges the app again.
     pub fn last(&self) -> Option<&CaseFinished> {
-        self.attempts.last()
+        let latest = self.attempts.last()?;
+        let failure = self.attempts.iter().rfind(|attempt| attempt.status == Status::Failed);
+        failure.filter(|_| matches!(latest.status, Status::Error | Status::Interrupted)).or(Some(latest))
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -41,9 +44,10 @@ impl CaseResult {
             && self.attempts.iter().any(|attempt| attempt.status == Status::Failed)
     }
 
-    /// The reason of its last attempt that did not pass.
+    /// Why it did not pass, or not at once.
     pub fn why(&self) -> Option<&str> {
-        self.attempts.iter().rfind(|attempt| attempt.status != Status::Passed)?.reason.as_deref()
+        let failure = || self.attempts.iter().rfind(|attempt| attempt.status == Status::Failed);
+        self.last().filter(|last| last.status != Status::Passed).or_else(failure)?.reason.as_deref()
     }
 
     /// Its id, and what tells it from other results of the same case.

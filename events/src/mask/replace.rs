@@ -71,6 +71,14 @@ impl Mask {
         )
     }
 
+    /// Adds codes such as a phone's PIN, which are hidden only where they stand alone. Hiding
+    /// `000000` inside an amount would garble the amount, and give the code away.
+    pub fn and_codes(mut self, codes: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.secrets
+            .extend(codes.into_iter().map(|(code, placeholder)| Secret::part(&code, &placeholder, None)));
+        self.compiled()
+    }
+
     pub(super) fn with_goals(secrets: impl Iterator<Item = Secret>, goals: &[&str]) -> Self {
         let secrets = secrets.filter(|secret| !secret.value.trim().is_empty()).collect();
         let mut mask = Self { secrets, ..Self::default() }.compiled();
@@ -145,6 +153,26 @@ impl Mask {
             }
             _ => text.into(),
         }
+    }
+
+    /// A short value is masked too, if it is all that the label says.
+    pub fn label<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.secrets.iter().find(|secret| secret.value == text) {
+            Some(secret) => secret.placeholder.clone().into(),
+            None => self.text(text),
+        }
+    }
+
+    /// Masks text that arrives in pieces, and takes from `pending` all that cannot be the start of a secret.
+    pub fn take_settled(&self, pending: &mut String) -> String {
+        let mut settled = self.text(pending).into_owned();
+        let long_ones = self.secrets.iter().filter(|secret| !secret.is_short);
+        let spellings: Vec<_> = long_ones.flat_map(|secret| spellings(&secret.value)).collect();
+        let may_begin_one =
+            |start: &usize| spellings.iter().any(|spelling| spelling.starts_with(&settled[*start..]));
+        let end = settled.char_indices().map(|(start, _)| start).find(may_begin_one).unwrap_or(settled.len());
+        *pending = settled.split_off(end);
+        settled
     }
 
     /// In a goal, short values are masked too.

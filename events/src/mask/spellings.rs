@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-/// `value` as it is, and as JSON, Python, a shell or a URL would quote it.
+/// `value` as it is, and as JSON, Python, a shell or a URL would quote it, or a field group it.
 pub(super) fn spellings(value: &str) -> Vec<String> {
     let json = in_json(value);
     let mut all = vec![
@@ -17,9 +17,23 @@ pub(super) fn spellings(value: &str) -> Vec<String> {
         in_json(&json),
         json,
     ];
+    all.extend(grouped(value));
     all.sort();
     all.dedup();
     all
+}
+
+/// A phone number as 3-4-4, a card in fours, a code in threes.
+fn grouped(digits: &str) -> Vec<String> {
+    if digits.len() < 6 || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Vec::new();
+    }
+    let group = |(first, later): (usize, usize), separator: char| {
+        let mut text = digits.to_owned();
+        (first..digits.len()).step_by(later).rev().for_each(|position| text.insert(position, separator));
+        text
+    };
+    [(3, 4), (4, 4), (3, 3)].into_iter().flat_map(|sizes| [' ', '-'].map(|mark| group(sizes, mark))).collect()
 }
 
 fn in_json(value: &str) -> String {

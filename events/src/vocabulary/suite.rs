@@ -19,6 +19,10 @@ pub struct SuiteStarted {
     pub file: Option<String>,
     #[serde(default)]
     pub devices: Vec<String>,
+    /// Installed on each phone first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<String>,
+    pub retries: Option<u32>,
     /// One for each verdict that is wanted, so a repeated case has several.
     #[serde(default)]
     pub cases: Vec<PlannedCase>,

@@ -38,6 +38,7 @@ struct State {
     rules: Vec<(String, usize, Turn)>,
     queued: VecDeque<Turn>,
     otherwise: Turn,
+    withdrawals: tokio::sync::watch::Sender<()>,
     key: Option<String>,
     latency: Duration,
     journal: Journal,
@@ -109,11 +110,13 @@ impl Model {
     }
 
     /// Withdraws what [`when`](Self::when), [`queue`](Self::queue) and [`always`](Self::always) arranged.
+    /// Requests that hang are then answered by the script.
     pub fn clear_faults(&self) {
         let mut state = self.state.lock();
         state.rules.clear();
         state.queued.clear();
         state.otherwise = Turn::Scripted;
+        state.withdrawals.send_replace(());
     }
 
     /// Answers 401 to every request that lacks this key.

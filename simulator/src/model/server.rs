@@ -86,7 +86,10 @@ async fn complete<P: Protocol>(
             Ok(read) => read,
             Err(reason) => return failure::<P>(400, &reason, None),
         };
-    let mut turn = model.state.lock().turn_for(&prompt);
+    let (mut turn, mut withdrawals) = {
+        let mut state = model.state.lock();
+        (state.turn_for(&prompt), state.withdrawals.subscribe())
+    };
     let mut wait = latency;
     while let Turn::Delayed(delay, later) = turn {
         wait = wait.saturating_add(delay);
@@ -96,7 +99,10 @@ async fn complete<P: Protocol>(
         tokio::time::sleep(wait).await;
     }
     let reply = match &turn {
-        Turn::Hang => std::future::pending().await,
+        Turn::Hang => {
+            withdrawals.changed().await.ok();
+            script::reply(&prompt)
+        }
         Turn::Status { code, retry_after } => {
             return failure::<P>(*code, "The simulated model was told to fail.", *retry_after);
         }

@@ -23,7 +23,7 @@ pub enum Turn {
     StreamError,
     /// HTTP 200 with a body that ends halfway.
     CutStream,
-    /// No answer, ever.
+    /// No answer, until the faults are cleared.
     Hang,
     /// Another turn, after a wait.
     Delayed(Duration, Box<Turn>),

@@ -7,7 +7,7 @@ use chrono::{Local, NaiveTime, TimeDelta};
 
 use crate::commands::options::Recording;
 
-#[derive(clap::Parser)]
+#[derive(Clone, clap::Parser)]
 #[command(after_help = "Exit codes: 0 nothing went wrong, 1 a case failed, 2 wrong usage or input, \
     3 nothing failed but a case ended in error or was not run, 130 interrupted.")]
 pub struct Arguments {
@@ -41,7 +41,7 @@ pub struct Arguments {
     /// Run the cases that did not pass in the suite's newest run, or in a suite run given as SUITE
     #[arg(long)]
     pub rerun_failed: bool,
-    /// Finish the suite's newest run, or a suite run given as SUITE, in its own folder
+    /// Finish the suite's newest run, or a suite run given as SUITE, in its own folder and on the same phones
     #[arg(long, conflicts_with_all = ["rerun_failed", "case", "level", "repeat", "each_device"])]
     pub resume: bool,
     /// Stop after this long (90m, 2h, 45s) or at this time of day (06:30)
@@ -56,6 +56,9 @@ pub struct Arguments {
     /// Add the summary to this file as Markdown, such as $GITHUB_STEP_SUMMARY
     #[arg(long, value_name = "FILE")]
     pub summary: Option<PathBuf>,
+    /// Also write this command's results, of all its suites, to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     /// Let a suite's file: references name this file, or those in this folder; may be repeated
     #[arg(long, value_name = "PATH")]
     pub allow_file: Vec<PathBuf>,

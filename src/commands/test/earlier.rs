@@ -1,16 +1,16 @@
 //! What earlier suite runs tell: what is left to do, and how long cases take.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent::suite::folder_name;
-use events::{Mask, SUITE_LOG, Status, SuiteRun, SuiteStatus};
+use events::{Case, CaseResult, Mask, PlannedCase, SUITE_LOG, Status, SuiteRun, SuiteStatus};
 use migrations::{EntryKind, Location, SuiteFolder, discover, is_suite_run};
 use serde::Deserialize;
 use store::Store;
 
-use super::{Arguments, Order};
+use super::{Arguments, Order, ReadSuite};
 use crate::failure::{Failure, Outcome};
 use crate::terminal::indexing_progress;
 
@@ -49,32 +49,93 @@ pub(super) fn suite_file_of(suite_run: &Path) -> Outcome<PathBuf> {
     })
 }
 
-fn newest(root: &Path, suite_id: &str) -> Option<PathBuf> {
-    let children = root.join(folder_name(suite_id)).read_dir().ok()?.flatten().map(|child| child.path());
-    let mut dirs: Vec<_> = children.filter(|dir| is_suite_run(dir)).collect();
-    // Names tell the time only to the second.
-    dirs.sort();
-    let candidates = dirs.into_iter().rev().take(20).map(|dir| (without_cases(&dir), dir));
-    candidates
-        .filter(|(suite_run, _)| suite_run.started.suite_id == suite_id)
+/// If another file of the command has the same id, only a run of this very file will do.
+fn newest_among(
+    dirs: impl Iterator<Item = PathBuf>,
+    read: &ReadSuite,
+    has_namesake: bool,
+) -> Option<PathBuf> {
+    let file = super::suites::whole_path(&read.path);
+    dirs.map(|dir| (without_cases(&dir), dir))
+        .filter(|(suite_run, _)| {
+            suite_run.started.suite_id == read.suite.id && (!has_namesake || suite_run.started.file == file)
+        })
         .max_by_key(|(suite_run, _)| suite_run.started_at)
         .map(|(_, dir)| dir)
 }
 
+fn newest(root: &Path, read: &ReadSuite, has_namesake: bool) -> Option<PathBuf> {
+    let children =
+        root.join(folder_name(&read.suite.id)).read_dir().ok()?.flatten().map(|child| child.path());
+    let mut dirs: Vec<_> = children.filter(|dir| is_suite_run(dir)).collect();
+    // Names tell the time only to the second.
+    dirs.sort();
+    newest_among(dirs.into_iter().rev().take(20), read, has_namesake)
+}
+
+impl Arguments {
+    /// A resumed run must not mix in another phone, or one that never got the build.
+    pub(super) fn carried_on_from(&self, orders: &[Order]) -> Self {
+        let mut carried = self.clone();
+        let earlier = orders.iter().filter_map(|order| order.earlier.as_ref()).filter(|_| self.resume);
+        for started in earlier.map(|earlier| &earlier.suite_run.started) {
+            if self.device.is_empty() {
+                carried.device.extend(started.devices.clone());
+            }
+            if carried.install.is_empty() {
+                carried.install = started.packages.iter().map(PathBuf::from).collect();
+            }
+            if self.retries == 0 {
+                carried.retries = carried.retries.max(started.retries.unwrap_or(0));
+            }
+        }
+        carried
+    }
+}
+
+impl Earlier {
+    /// `plan`, but with a case that failed on one phone of several planned for that phone alone.
+    pub(super) fn on_the_same_phones(&self, plan: Vec<PlannedCase>) -> Vec<PlannedCase> {
+        let (mut narrowed, mut seen) = (Vec::new(), HashSet::new());
+        for planned in plan {
+            let results =
+                self.suite_run.results.iter().filter(|result| {
+                    result.planned.case.case_id == planned.case.case_id && did_not_pass(result)
+                });
+            for phone in results
+                .map(|result| result.planned.case.for_device.clone().or(planned.case.for_device.clone()))
+            {
+                let case = Case { for_device: phone, ..planned.case.clone() };
+                narrowed.extend(
+                    seen.insert(case.slot()).then(|| PlannedCase { case, title: planned.title.clone() }),
+                );
+            }
+        }
+        narrowed
+    }
+}
+
+fn did_not_pass(result: &CaseResult) -> bool {
+    !matches!(result.status(), Some(Status::Passed | Status::Skipped))
+}
+
 impl Order {
     /// For `--resume` and `--rerun-failed`, narrows the cases to those that an earlier run left.
-    pub(super) fn look_back(&mut self, arguments: &Arguments, named: &[PathBuf], root: &Path) -> Outcome<()> {
+    pub(super) fn look_back(
+        &mut self,
+        arguments: &Arguments,
+        named: &[PathBuf],
+        root: &Path,
+        has_namesake: bool,
+    ) -> Outcome<()> {
         if !arguments.resume && !arguments.rerun_failed {
             return Ok(());
         }
         let suite = &self.read.suite;
         let dir = match named {
-            [] => newest(root, &suite.id)
+            [] => newest(root, &self.read, has_namesake)
                 .ok_or_else(|| format!("{} has no run of the suite {}", root.display(), suite.id)),
-            _ => named
-                .iter()
-                .find(|dir| without_cases(dir).started.suite_id == suite.id)
-                .cloned()
+            _ => newest_among(named.iter().cloned(), &self.read, has_namesake)
                 .ok_or_else(|| format!("no suite run given is of {}", suite.id)),
         };
         let earlier = Earlier::open(&dir.map_err(Failure::usage)?);
@@ -86,9 +147,7 @@ impl Order {
         if earlier.suite_run.status == SuiteStatus::Running {
             return Err(Failure::usage(format!("{dir} is still running")));
         }
-        let is_wanted = |result: &&events::CaseResult| {
-            arguments.resume || !matches!(result.status(), Some(Status::Passed | Status::Skipped))
-        };
+        let is_wanted = |result: &&CaseResult| arguments.resume || did_not_pass(result);
         let wanted: Vec<_> =
             results.iter().filter(is_wanted).map(|result| &result.planned.case.case_id).collect();
         if let Some(gone) = wanted.iter().find(|id| !suite.cases.iter().any(|case| case.plan.id == ***id)) {

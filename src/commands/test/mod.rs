@@ -21,7 +21,7 @@ use rig::TestRig;
 pub use suites::ReadSuite;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Loaded, hdc};
+use crate::config::{Config, Loaded, hdc};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say};
 
@@ -47,7 +47,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let interrupt = crate::interrupt::listen();
     let test = Test { arguments: &arguments, loaded: &loaded, began, is_quiet: false };
     let finished = test.run(suites, suite_runs, &interrupt).await?;
-    reports::close(&finished, arguments.summary.as_deref())?;
+    reports::close(&finished, &arguments);
     let verdicts = finished.iter().map(|(_, suite)| suite.verdict());
     // A deadline or a budget leaves cases undone, which CI must not take for a pass or for its own cancelling.
     let as_seen_by_ci = |verdict| if verdict == Status::Interrupted { Status::Error } else { verdict };
@@ -81,11 +81,13 @@ impl Test<'_> {
     ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
         let (arguments, root) = (self.arguments, &self.loaded.config.logging.trajectory_path);
         let mut orders = Vec::new();
+        let ids: Vec<_> = suites.iter().map(|read| read.suite.id.clone()).collect();
         for (cases, read) in
             suites::choose(&suites, arguments)?.into_iter().zip(suites).filter(|(cases, _)| !cases.is_empty())
         {
             let mut order = Order { read, cases, earlier: None };
-            order.look_back(arguments, &suite_runs, root)?;
+            let has_namesake = ids.iter().filter(|id| **id == order.read.suite.id).count() > 1;
+            order.look_back(arguments, &suite_runs, root, has_namesake)?;
             orders.extend(Some(order).filter(|order| !order.cases.is_empty()));
         }
         if orders.is_empty() {
@@ -93,9 +95,23 @@ impl Test<'_> {
                 "no case failed or was left unfinished last time, so there is nothing to run again",
             ));
         }
+        let follows_suites = arguments.device.is_empty() && !arguments.each_device;
+        Test { arguments: &arguments.carried_on_from(&orders), ..*self }
+            .fulfil(orders, follows_suites, interrupt)
+            .await
+    }
+
+    /// With `follows_suites`, a suite that names a phone keeps to it.
+    async fn fulfil(
+        &self,
+        orders: Vec<Order>,
+        follows_suites: bool,
+        interrupt: &CancellationToken,
+    ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
+        let (arguments, root) = (self.arguments, &self.loaded.config.logging.trajectory_path);
         if let Some(package) = arguments.install.iter().find(|package| !package.is_file()) {
             return Err(Failure::usage(format!(
-                "--install names {}, which is not a file",
+                "{} is to be installed, but is not a file",
                 package.display()
             )));
         }
@@ -115,10 +131,15 @@ impl Test<'_> {
             .help("run it in parts"));
         }
         let durations = if serials.len() > 1 { earlier::durations(root).await } else { HashMap::new() };
-        let batches: Vec<_> = orders
+        reports::prepare_files(arguments)?;
+        let mut batches: Vec<_> = orders
             .into_iter()
             .map(|order| self.open(order, spread, &serials, &secrets))
             .collect::<Outcome<_>>()?;
+        for batch in batches.iter_mut().filter(|_| follows_suites) {
+            let named = overrides::applied(&Config::default(), [&batch.suite.overrides]).device.serial;
+            batch.own_phone = named.filter(|serial| serials.contains(serial));
+        }
         rig.begin(&batches, &serials);
 
         let limits = Limits {
@@ -139,7 +160,14 @@ impl Test<'_> {
             suite_id: suite.id.clone(),
             name: Some(suite.name.clone()),
             app: Some(suite.app.clone()),
-            file: std::path::absolute(&order.read.path).ok().map(|path| path.to_string_lossy().into_owned()),
+            file: suites::whole_path(&order.read.path),
+            packages: self
+                .arguments
+                .install
+                .iter()
+                .filter_map(|package| suites::whole_path(package))
+                .collect(),
+            retries: Some(self.arguments.retries),
             devices: serials.to_vec(),
             cases: spread.plan(order.cases.iter().map(|position| &suite.cases[*position])),
             labels: config.logging.labels,
@@ -150,6 +178,9 @@ impl Test<'_> {
             .join(folder_name(&suite.id))
             .join(format!("test_{}", folder_stamp()));
         let mut found = Vec::new();
+        if let Some(earlier) = order.earlier.as_ref().filter(|_| self.arguments.rerun_failed) {
+            started.cases = earlier.on_the_same_phones(started.cases);
+        }
         if let Some(earlier) = order.earlier.filter(|_| self.arguments.resume) {
             // What is still to run is the file's text as it is now.
             let as_now = |planned: &PlannedCase| {

@@ -1,6 +1,7 @@
 //! What is derived from a suite run's log: its files, its lines on the terminal, and the summary.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use agent::write_whole;
 use events::{Body, CaseResult, FailureKind, Status, SuiteRun};
 use store::printable;
 
+use super::Arguments;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{ConsoleLog, counted, warn_once, wording};
 
@@ -88,7 +90,7 @@ fn write_files(suite: &SuiteRun, dir: &Path) {
     let files = [
         ("report.json", format!("{:#}\n", export::report_json(suite, &whole_dir))),
         ("meta.json", format!("{:#}\n", export::suite_meta_json(suite, &whole_dir))),
-        ("junit.xml", export::junit(suite)),
+        ("junit.xml", export::junit([suite])),
     ];
     for (name, text) in files {
         if let Err(error) = write_whole(&dir.join(name), text) {
@@ -112,7 +114,25 @@ fn heading(result: &CaseResult) -> &'static str {
     }
 }
 
-pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], markdown_file: Option<&Path>) -> Outcome<()> {
+fn open_to_add(path: &Path) -> std::io::Result<File> {
+    path.parent().map(std::fs::create_dir_all).transpose()?;
+    File::options().create(true).append(true).open(path)
+}
+
+/// A path that cannot be written is better found before the night's work than after it. An
+/// earlier command's JUnit file must not pass for that of one which is killed.
+pub(super) fn prepare_files(arguments: &Arguments) -> Outcome<()> {
+    for path in arguments.summary.iter().chain(&arguments.junit) {
+        let emptied =
+            |_| if Some(path) == arguments.junit.as_ref() { std::fs::write(path, "") } else { Ok(()) };
+        open_to_add(path)
+            .and_then(emptied)
+            .map_err(|error| Failure::usage(format!("cannot write {}: {error}", path.display())))?;
+    }
+    Ok(())
+}
+
+pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
     const MOST_LISTED: usize = 50;
     let mut markdown = String::new();
     for (dir, suite) in suite_runs {
@@ -160,15 +180,11 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], markdown_file: Option<&P
         ));
         markdown += &(export::markdown_summary(suite, &totals, &view_command(dir)) + "\n");
     }
-    if let Some(path) = markdown_file {
-        let written = std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(path)
-            .and_then(|mut file| file.write_all(markdown.as_bytes()));
-        written.map_err(|error| {
-            Failure::error(format!("cannot write the summary to {}: {error}", path.display()))
-        })?;
+    let junit =
+        arguments.junit.as_ref().map(|path| (path, export::junit(suite_runs.iter().map(|(_, suite)| suite))));
+    for (path, text) in arguments.summary.as_ref().map(|path| (path, markdown)).into_iter().chain(junit) {
+        if let Err(error) = open_to_add(path).and_then(|mut file| file.write_all(text.as_bytes())) {
+            warn_once(format!("cannot write {}: {error}", path.display()));
+        }
     }
-    Ok(())
 }

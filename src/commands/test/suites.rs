@@ -16,6 +16,10 @@ pub struct ReadSuite {
     pub suite: Arc<Suite>,
 }
 
+pub fn whole_path(path: &Path) -> Option<String> {
+    std::path::absolute(path).ok().map(|path| path.to_string_lossy().into_owned())
+}
+
 impl ReadSuite {
     /// The error has a line for each mistake.
     pub fn of(file: &SuiteFile, allowed: &[PathBuf]) -> Result<Self, String> {

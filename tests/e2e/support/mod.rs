@@ -1,11 +1,14 @@
+pub mod lab;
 pub mod native;
 pub mod python;
 mod sandbox;
 mod server;
+pub mod suite;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use lab::Lab;
 pub use sandbox::{Output, Sandbox};
 pub use server::Server;
 

@@ -39,7 +39,7 @@ impl Sandbox {
     pub fn new() -> Self {
         // A name with all that tends to trip up paths and URLs.
         let dir = tempfile::Builder::new().prefix("测试 [a] #%20 ").tempdir().unwrap();
-        std::fs::create_dir_all(dir.path().join("work")).unwrap();
+        ["work", "temp"].iter().for_each(|name| std::fs::create_dir(dir.path().join(name)).unwrap());
         Self { dir, variables: Vec::new() }
     }
 
@@ -68,6 +68,7 @@ impl Sandbox {
             .env("HOME", self.home())
             .env("USERPROFILE", self.home())
             .env("TZ", "UTC")
+            .envs(["TMPDIR", "TMP"].map(|name| (name, self.dir.path().join("temp"))))
             .envs(self.variables.clone());
         command
     }

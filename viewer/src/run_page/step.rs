@@ -103,7 +103,14 @@ impl<'a> StepView<'a> {
                 && content_key(opened, after)
                     .is_some_and(|key| Some(key) == content_key(opened, step.screen.as_ref())),
             // A checkpoint that was accepted is shown as its verdict.
-            actions: step.tools.iter().filter(|tool| tool.call.name != "checkpoint" || tool.outcome.as_ref().is_none_or(|outcome| !outcome.ok)).map(|tool| (sentence::of_call(&tool.call, page), tool)).collect(),
+            actions: step
+                .tools
+                .iter()
+                .filter(|tool| {
+                    tool.call.name != "checkpoint" || tool.outcome.as_ref().is_none_or(|outcome| !outcome.ok)
+                })
+                .map(|tool| (sentence::of_call(&tool.call, page), tool))
+                .collect(),
             calls: step.llm_calls.iter().map(|call| CallView::new(call, &run.steps[..position])).collect(),
             bars: bars(step, page),
             time_split: time_split(step),

@@ -41,7 +41,11 @@ impl<'a> Charts<'a> {
             level.passed += usize::from(row.status == "passed");
         }
 
-        let mut timed: Vec<_> = rows.iter().filter(|row| row.status != "skipped").filter_map(|row| Some((row, row.run?.started_at()?, row.duration_ms()?))).collect();
+        let mut timed: Vec<_> = rows
+            .iter()
+            .filter(|row| row.status != "skipped")
+            .filter_map(|row| Some((row, row.run?.started_at()?, row.duration_ms()?)))
+            .collect();
         let mut lanes: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &(row, start, duration_ms) in &timed {
             let Some(device) = row.device() else { continue };

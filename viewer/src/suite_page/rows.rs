@@ -99,7 +99,7 @@ pub fn of<'a>(suite_path: &str, opened: &'a OpenedSuiteRun) -> Vec<CaseRow<'a>> 
     for result in &opened.suite.results {
         let attempts =
             result.attempts.iter().rev().map(Some).chain(result.attempts.is_empty().then_some(None));
-        rows.extend(attempts.enumerate().map(|(position, attempt)| {
+        rows.extend(attempts.map(|attempt| {
             let found = attempt.and_then(|attempt| opened.runs.get_key_value(&attempt.folder));
             CaseRow {
                 result,
@@ -108,7 +108,7 @@ pub fn of<'a>(suite_path: &str, opened: &'a OpenedSuiteRun) -> Vec<CaseRow<'a>> 
                 run: found.map(|(_, run)| run),
                 name: result.name(),
                 status: attempt.map_or("not_run", |attempt| attempt.status.as_str()),
-                is_final: position == 0,
+                is_final: attempt.map(|own| &own.folder) == result.last().map(|last| &last.folder),
             }
         }));
     }

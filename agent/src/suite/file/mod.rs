@@ -51,16 +51,34 @@ struct WrittenCase {
     requires: Requirements,
 }
 
+fn from_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+    // Only true and false are flags, so that a step may be the word "on" or "no". Many cases may share one anchor.
+    let budget = serde_saphyr::budget! { enforce_alias_anchor_ratio: false };
+    serde_saphyr::from_str_with_options(
+        text,
+        serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: budget },
+    )
+}
+
+/// A JSON reader keeps the last of the two, and would lose the other without a word.
+fn repeated_key(json: &str) -> Option<(u64, String)> {
+    match from_yaml::<Value>(json).err()? {
+        serde_saphyr::Error::DuplicateMappingKey { key, location } => {
+            Some((location.line(), format!("`{}` is given twice", key?)))
+        }
+        _ => None,
+    }
+}
+
 impl SuiteFile {
     /// The error names the file and the line.
     pub fn parse(path: &Path, text: String) -> Result<Self, String> {
         let is_json = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
         let value = if is_json {
-            serde_json::from_str(&text).map_err(|error| (error.line() as u64, error.to_string()))
+            let value = serde_json::from_str(&text).map_err(|error| (error.line() as u64, error.to_string()));
+            value.and_then(|value| repeated_key(&text).map_or(Ok(value), Err))
         } else {
-            // Only true and false are flags, so that a step may be the word "on" or "no".
-            let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-            serde_saphyr::from_str_with_options(&text, options)
+            from_yaml(&text)
                 .map_err(|error| (error.location().map_or(1, |place| place.line()), error.to_string()))
         };
         let value = value.map_err(|(line, message)| {

@@ -11,7 +11,7 @@ pub(super) struct Places(Vec<(String, u64, Places)>);
 
 impl Places {
     pub fn of(text: &str) -> Self {
-        serde_saphyr::from_str(text).unwrap_or_default()
+        super::from_yaml(text).unwrap_or_default()
     }
 
     /// The line of the value at `pointer`, or of the nearest one around it.

@@ -5,7 +5,7 @@ mod limits;
 mod state;
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,14 +16,14 @@ use events::{
     Status, SuiteFinished, Totals, WriteError,
 };
 pub use limits::Limits;
-use state::{Phone, PhoneState, Slot, SlotState};
+use state::{CASES_THAT_BLAME_A_PHONE, Phone, PhoneState, Slot, SlotState};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{Batch, folder_name};
 
-/// A phone that is still listed, but fails this many cases in a row, is retired too.
-const MOST_DEVICE_ERRORS_IN_A_ROW: u32 = 2;
+/// A model that has answered nothing, in this many cases, is not worth setting up the rest for.
+const CASES_THAT_BLAME_THE_MODEL: usize = 3;
 
 /// What the pool needs of the program around it.
 #[async_trait]
@@ -66,6 +66,8 @@ pub struct Pool {
     phones: Vec<Phone>,
     tasks: JoinSet<Report>,
     spent: Totals,
+    /// The slots that have met an error of the model.
+    unanswered: HashSet<usize>,
     /// Why no more cases are begun.
     stop_reason: Option<String>,
 }
@@ -101,6 +103,7 @@ impl Pool {
             phones,
             tasks: JoinSet::new(),
             spent: Totals::default(),
+            unanswered: HashSet::new(),
             stop_reason: None,
         }
     }
@@ -230,7 +233,10 @@ impl Pool {
                 self.phones[phone].release();
                 continue;
             }
-            let Some((slot, _)) = fitting.find(|(_, slot)| slot.state == SlotState::Waiting) else {
+            let Some((slot, _)) = fitting.find(|(_, slot)| {
+                slot.state == SlotState::Waiting
+                    && !slot.would_rather_wait_than_go_to(&self.phones[phone], &self.phones)
+            }) else {
                 continue;
             };
             let ((folder, mut assignment), serial) =
@@ -284,18 +290,19 @@ impl Pool {
         };
         self.phones[phone].set_busy(false);
         self.spent = Totals::sum([self.spent].into_iter().chain(attempt.totals));
-        self.stop_reason = self.stop_reason.take().or_else(|| self.limits.overspent(&self.spent));
+        self.unanswered.extend((attempt.failure_kind == Some(FailureKind::Model)).then_some(slot));
+        let is_model_down = self.spent.llm_calls == 0 && self.unanswered.len() >= CASES_THAT_BLAME_THE_MODEL;
+        let outage = is_model_down.then(|| "The model has answered in no case.".to_owned());
+        self.stop_reason = self.stop_reason.take().or(outage).or_else(|| self.limits.overspent(&self.spent));
         self.log(self.slots[slot].batch, Body::CaseFinished(attempt.clone()))?;
 
-        let is_the_phones = attempt.failure_kind == Some(FailureKind::Device);
-        let errors = &mut self.phones[phone].errors_in_a_row;
-        *errors = if is_the_phones { *errors + 1 } else { 0 };
-        if !is_connected || *errors >= MOST_DEVICE_ERRORS_IN_A_ROW {
+        self.phones[phone].note(self.slots[slot].batch, slot, attempt.failure_kind);
+        if !is_connected || self.phones[phone].lost_in_a_row.len() >= CASES_THAT_BLAME_A_PHONE {
             self.retire(phone, attempt.reason.clone().unwrap_or_default())?;
         }
         self.slots[slot].state = SlotState::Waiting;
-        self.slots[slot].has_a_result = attempt.status != Status::Interrupted;
-        if self.slots[slot].goes_again_after(&attempt) { Ok(()) } else { self.mark_done(slot) }
+        self.slots[slot].has_a_result |= attempt.status != Status::Interrupted;
+        if self.slots[slot].goes_again_after(&attempt, &self.phones) { Ok(()) } else { self.mark_done(slot) }
     }
 
     fn retire(&mut self, phone: usize, reason: String) -> Result<(), WriteError> {

@@ -1,7 +1,7 @@
 //! What the pool knows of each phone, and of each verdict that is still wanted.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use device::DeviceFacts;
 use events::{CaseFinished, FailureKind, PlannedCase, RunFinished, Status};
@@ -10,11 +10,16 @@ use crate::suite::{Batch, Requirements};
 
 /// A case that brings phones down must not take the whole pool with it.
 const MOST_HANDOVERS: u32 = 2;
+/// One case can be at fault itself; this many in a row point to the phone.
+pub(super) const CASES_THAT_BLAME_A_PHONE: usize = 2;
 
 pub(super) struct Phone {
     pub serial: String,
     pub state: PhoneState,
-    pub errors_in_a_row: u32,
+    /// The slots of its latest attempts, for as long as each ended in an error of the phone.
+    pub lost_in_a_row: HashSet<usize>,
+    /// Likewise for errors of the set-up, by suite run: it may lack only one suite's app.
+    pub not_set_up_in_a_row: HashMap<usize, HashSet<usize>>,
 }
 
 pub(super) enum PhoneState {
@@ -33,7 +38,12 @@ pub(super) enum PhoneState {
 
 impl Phone {
     pub fn new(serial: String) -> Self {
-        Self { serial, state: PhoneState::Preparing, errors_in_a_row: 0 }
+        Self {
+            serial,
+            state: PhoneState::Preparing,
+            lost_in_a_row: HashSet::new(),
+            not_set_up_in_a_row: HashMap::new(),
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -50,6 +60,20 @@ impl Phone {
         match &self.state {
             PhoneState::Ready { facts, .. } | PhoneState::Gone { facts: Some(facts), .. } => Some(facts),
             _ => None,
+        }
+    }
+
+    pub fn note(&mut self, batch: usize, slot: usize, kind: Option<FailureKind>) {
+        let streaks = [
+            (&mut self.lost_in_a_row, FailureKind::Device),
+            (self.not_set_up_in_a_row.entry(batch).or_default(), FailureKind::Setup),
+        ];
+        for (streak, of_kind) in streaks {
+            if kind == Some(of_kind) {
+                streak.insert(slot);
+            } else {
+                streak.clear()
+            }
         }
     }
 
@@ -80,6 +104,8 @@ pub(super) struct Slot {
     requires: Requirements,
     retries_left: u32,
     handovers: u32,
+    /// The phones on which it ended in an error of the phone or the set-up.
+    let_down_by: Vec<String>,
 }
 
 impl Slot {
@@ -97,13 +123,16 @@ impl Slot {
                 return None;
             }
             let case = *positions.get(&result.planned.case.case_id)?;
+            let mut requires = batch.suite.cases[case].requires.clone();
+            requires.serial = requires.serial.or(batch.own_phone.clone());
             Some(Self {
                 batch: position,
                 case,
                 state: SlotState::Waiting,
-                attempts: result.last().map_or(0, |last| last.attempt),
+                attempts: result.attempts.last().map_or(0, |last| last.attempt),
                 has_a_result: matches!(status, Some(Status::Failed | Status::Error)),
-                requires: batch.suite.cases[case].requires.clone(),
+                requires,
+                let_down_by: Vec::new(),
                 retries_left: retries.saturating_sub(failures),
                 handovers: 0,
                 planned: result.planned,
@@ -156,9 +185,7 @@ impl Slot {
             }
         }
         Some(match (lost, unmet) {
-            (None, Some(need)) => {
-                RunFinished::new(Status::Skipped, Some(format!("It needs {need}.")))
-            }
+            (None, Some(need)) => RunFinished::new(Status::Skipped, Some(format!("It needs {need}."))),
             (lost, _) => {
                 let why = lost.unwrap_or_else(|| "Its phone is not in the pool.".to_owned());
                 RunFinished::failure(FailureKind::Device, Some(format!("No phone was left for it. {why}")))
@@ -166,14 +193,34 @@ impl Slot {
         })
     }
 
-    /// Losing a phone costs a case none of its retries.
-    pub fn goes_again_after(&mut self, attempt: &CaseFinished) -> bool {
+    fn distrusts(&self, phone: &Phone) -> bool {
+        self.let_down_by.contains(&phone.serial)
+            || phone
+                .not_set_up_in_a_row
+                .get(&self.batch)
+                .is_some_and(|slots| slots.len() >= CASES_THAT_BLAME_A_PHONE)
+    }
+
+    fn has_a_trusted_phone(&self, phones: &[Phone]) -> bool {
+        phones.iter().any(|phone| {
+            matches!(&phone.state, PhoneState::Ready { facts, .. } if self.fits(facts))
+                && !self.distrusts(phone)
+        })
+    }
+
+    pub fn would_rather_wait_than_go_to(&self, phone: &Phone, phones: &[Phone]) -> bool {
+        self.distrusts(phone) && self.has_a_trusted_phone(phones)
+    }
+
+    /// A phone that is lost, or cannot set a case up while another might, costs it none of its retries.
+    pub fn goes_again_after(&mut self, attempt: &CaseFinished, phones: &[Phone]) -> bool {
+        if matches!(attempt.failure_kind, Some(FailureKind::Device | FailureKind::Setup)) {
+            self.let_down_by.extend(attempt.device.clone());
+        }
+        let is_handed_over = attempt.failure_kind == Some(FailureKind::Device)
+            || (attempt.failure_kind == Some(FailureKind::Setup) && self.has_a_trusted_phone(phones));
         match attempt.status {
-            Status::Error
-                if attempt.failure_kind == Some(FailureKind::Device) && self.handovers < MOST_HANDOVERS =>
-            {
-                self.handovers += 1
-            }
+            Status::Error if is_handed_over && self.handovers < MOST_HANDOVERS => self.handovers += 1,
             Status::Failed | Status::Error if self.retries_left > 0 => self.retries_left -= 1,
             Status::Interrupted => {}
             _ => return false,

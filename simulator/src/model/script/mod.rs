@@ -38,7 +38,14 @@ pub(super) fn reply(prompt: &Prompt) -> Reply {
     if let Some(schema) = prompt.schema("answer") {
         return calling(String::new(), "answer", answer::fill(schema, tagged("result")));
     }
-    let record: Vec<_> = prompt.texts(Kind::Assistant).chain([tagged("history")]).collect();
+    // The history may be spread over several messages.
+    let told: String = prompt.texts(Kind::User).collect();
+    let history = told
+        .split_once("<history>")
+        .and_then(|(_, rest)| rest.rsplit_once("</history>"))
+        .unwrap_or_default()
+        .0;
+    let record: Vec<_> = prompt.texts(Kind::Assistant).chain([history]).collect();
     let run = Run {
         prompt,
         jobs: steps::jobs(tagged("goal"), prompt.tagged("case").is_some()),

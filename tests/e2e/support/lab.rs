@@ -1,0 +1,163 @@
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+use simulator::{MODEL_NAME, Model, Phone, PhoneOptions, Simulator, Turn};
+
+use super::{Output, Sandbox, files_under, read, wait_until, write};
+
+/// A sandbox whose variables and config lead to simulated phones and their model.
+pub struct Lab {
+    pub sandbox: Sandbox,
+    pub simulator: Simulator,
+}
+
+impl Deref for Lab {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+fn merge(into: &mut Value, changes: Value) {
+    match (into, changes) {
+        (Value::Object(into), Value::Object(changes)) => {
+            changes.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value))
+        }
+        (into, changes) => *into = changes,
+    }
+}
+
+pub fn complete(success: bool) -> Turn {
+    Turn::call("complete", json!({"success": success, "message": "That is my verdict."}))
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        Self::with_phones(1)
+    }
+
+    pub fn with_phones(count: usize) -> Self {
+        Self::with((1..=count).map(PhoneOptions::numbered))
+    }
+
+    pub fn with(phones: impl IntoIterator<Item = PhoneOptions>) -> Self {
+        let (mut sandbox, simulator) = (Sandbox::new(), Simulator::start(phones).unwrap());
+        sandbox.set("HDC_SERVER_HOST", "127.0.0.1");
+        sandbox.set("HDC_SERVER_PORT", simulator.hdc_address().port());
+        let lab = Self { sandbox, simulator };
+        lab.configure(json!({}));
+        lab
+    }
+
+    pub fn phone(&self) -> &Phone {
+        self.simulator.phone(0)
+    }
+
+    pub fn model(&self) -> &Model {
+        self.simulator.model()
+    }
+
+    pub fn user_file(&self, name: &str) -> PathBuf {
+        self.home().join(".config/harmonyrun").join(name)
+    }
+
+    pub fn profile(&self, model: &str) -> Value {
+        json!({"provider": "OpenAILike", "model": model, "base_url": self.model().openai_base_url()})
+    }
+
+    /// Writes the user's config: one that suits the simulator, with these changes.
+    pub fn configure(&self, changes: Value) {
+        let mut config = json!({
+            "llm_profiles": {"fast_agent": self.profile(MODEL_NAME)},
+            "agent": {"after_sleep_action": 0, "fast_agent": {"llm_retry_delay": 0}},
+        });
+        merge(&mut config, changes);
+        write(self.user_file("config.yaml"), format!("{config:#}"));
+    }
+
+    /// Runs a goal for which the model gives these turns, and then reports success.
+    #[track_caller]
+    pub fn play(&self, turns: impl IntoIterator<Item = Turn>) -> Output {
+        self.model().queue(turns.into_iter().chain([complete(true)]));
+        self.run(&["run", "Do as you are told"]).exits(0)
+    }
+
+    /// Starts the program, and returns once `is_so`.
+    pub fn start_until(&self, arguments: &[&str], is_so: impl FnMut() -> bool) -> Child {
+        let child = self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until(is_so);
+        child
+    }
+
+    /// The texts of each request to the model so far.
+    pub fn prompts(&self) -> Vec<String> {
+        fn texts(value: &Value) -> String {
+            match value {
+                Value::String(text) if text.starts_with("data:image/") => "[image]\n".to_owned(),
+                Value::String(text) => format!("{text}\n"),
+                Value::Array(items) => items.iter().map(texts).collect(),
+                Value::Object(fields) => fields.values().map(texts).collect(),
+                _ => String::new(),
+            }
+        }
+        self.model().requests().iter().map(|request| texts(&request.body["messages"])).collect()
+    }
+
+    pub fn last_prompt(&self) -> String {
+        self.prompts().pop().unwrap()
+    }
+
+    pub fn last_body(&self) -> Value {
+        self.model().requests().pop().unwrap().body
+    }
+
+    pub fn offered_tools(&self) -> Vec<String> {
+        let name = |tool: &Value| tool["function"]["name"].as_str().unwrap().to_owned();
+        self.last_body()["tools"].as_array().unwrap().iter().map(name).collect()
+    }
+
+    /// The folder of the newest run that fits an SQL condition.
+    pub fn run_dir(&self, condition: &str) -> PathBuf {
+        let rows = self.rows(&format!("SELECT path FROM runs WHERE {condition} ORDER BY started_at DESC"));
+        self.root().join(rows[0][0].as_str().unwrap())
+    }
+
+    pub fn last_run(&self) -> PathBuf {
+        self.run_dir("true")
+    }
+
+    /// The newest run's status and kind of failure.
+    pub fn verdict(&self) -> Value {
+        self.rows("SELECT status, failure_kind FROM runs ORDER BY started_at DESC")[0].clone()
+    }
+
+    /// Every stored file, the index's too, as text.
+    pub fn all_that_is_stored(&self) -> String {
+        files_under(&self.root()).iter().map(read).collect()
+    }
+}
+
+/// As Ctrl-C does.
+#[cfg(unix)]
+pub fn interrupt(child: Child) -> Output {
+    let sent = std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status();
+    assert!(sent.unwrap().success());
+    child.wait_with_output().unwrap().into()
+}
+
+pub fn kill(mut child: Child) {
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        for phone in self.simulator.phones() {
+            let name = device::serial_suffix(&format!("{} {}", self.simulator.hdc_address(), phone.serial()));
+            _ = std::fs::remove_file(format!("/tmp/harmonyrun-{name}.lock"));
+        }
+    }
+}
