@@ -177,7 +177,7 @@ impl Rig for TestRig {
         let reservation = Box::new(phone.reserve().await);
         let facts = self.examine_and_install(&phone).await;
         self.lines.set(serial, if facts.is_ok() { "idle" } else { "out of the pool" }.to_owned());
-        Ok(Prepared { facts: facts.map_err(|error| error.to_string())?, reservation })
+        Ok(Prepared { facts: Box::new(facts.map_err(|error| error.to_string())?), reservation })
     }
 
     async fn is_connected(&self, serial: &str) -> bool {

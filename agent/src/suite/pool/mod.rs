@@ -38,7 +38,7 @@ pub trait Rig: Send + Sync {
 }
 
 pub struct Prepared {
-    pub facts: DeviceFacts,
+    pub facts: Box<DeviceFacts>,
     /// Keeps other processes off the phone until it is dropped.
     pub reservation: Box<dyn Any + Send>,
 }
@@ -283,7 +283,7 @@ impl Pool {
             Report::Prepared { phone, outcome: Err(reason) } => return self.retire(phone, reason),
             Report::Prepared { phone, outcome: Ok(Prepared { facts, reservation }) } => {
                 self.phones[phone].state =
-                    PhoneState::Ready { facts, is_busy: false, _reservation: reservation };
+                    PhoneState::Ready { facts: *facts, is_busy: false, _reservation: reservation };
                 return Ok(());
             }
             Report::Performed { phone, slot, attempt, is_connected } => (phone, slot, attempt, is_connected),
