@@ -1,14 +1,14 @@
 //! A connected phone and the models, with every use of either recorded.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use device::{App, Capture, CaptureOptions, Device, DeviceError, Perception};
 use events::{Body, DeviceNotice, Elements, LlmRequested, Mask, ScreenSeen};
 use llm::{Part, Progress, Reply, Request};
 use serde_json::json;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::layout_mask::mask_layout;
@@ -19,6 +19,10 @@ use crate::{Recorder, Role, Secrets, Setup};
 /// A layout can fail while a page is in transition, so it gets more tries after these pauses.
 const PAUSES_BEFORE_LOOKING_AGAIN: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(600), Duration::from_millis(1500)];
+
+/// More screenshots decoded at once than there are cores would take more memory, and no less time.
+static DECODERS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 pub(crate) struct Session<'a> {
     pub setup: &'a Setup,
@@ -101,6 +105,7 @@ impl<'a> Session<'a> {
     async fn capture(&self, options: &CaptureOptions, mask: &Mask) -> Result<Capture, DeviceError> {
         let wants_picture = options.always_screenshot || options.perceive.mode != device::Mode::A11y;
         let mut snapshot = self.device.snapshot(wants_picture, options.settle).await?;
+        let _turn = DECODERS.acquire().await;
         tokio::task::block_in_place(|| {
             mask_layout(mask, &mut snapshot.layout);
             Capture::of(snapshot, options)
