@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{compact, demo, devices, doctor, perceive, run, simulate, sql, test, view};
+use crate::commands::{compact, demo, devices, doctor, explain, perceive, run, simulate, sql, test, view};
 use crate::failure::{Failure, Outcome};
 
 /// The Python tool's commands that this one does not have.
@@ -29,6 +29,12 @@ pub enum Command {
     Test(Box<test::Arguments>),
     /// Show runs in the browser
     View(view::Arguments),
+    /// Print a run or suite run, its cause, and where it parted from its latest pass
+    Show(explain::ShowArguments),
+    /// Print where two runs part, or what changed between two suite runs
+    Compare(explain::CompareArguments),
+    /// Say where a run's fault lies, or overrule its verdict
+    Review(explain::ReviewArguments),
     /// Ask SQL about runs
     Sql(sql::Arguments),
     /// List the phones that hdc knows
@@ -84,6 +90,9 @@ impl Command {
             Self::Run(arguments) => run::run(*arguments).await,
             Self::Test(arguments) => test::run(*arguments).await,
             Self::View(arguments) => view::run(arguments).await,
+            Self::Show(arguments) => explain::show(arguments).await,
+            Self::Compare(arguments) => explain::compare(arguments),
+            Self::Review(arguments) => explain::review(arguments),
             Self::Sql(arguments) => sql::run(arguments).await,
             Self::Devices => devices::list().await,
             Self::Connect { serial } => devices::connect(&serial).await,

@@ -22,7 +22,8 @@ export function enableNotes() {
     event.preventDefault();
     const fields = new FormData(form);
     const step = fields.has("on_step") ? Number(one("#phone", HTMLElement).dataset.shownStep) : null;
-    post("/api/feedback", { run_id: form.dataset.run, step, text: fields.get("text"), author: fields.get("author") }).then(
+    const said = Object.fromEntries(["text", "author", "blame", "verdict"].map((name) => [name, fields.get(name) || undefined]));
+    post("/api/feedback", { run_id: form.dataset.run, step, ...said }).then(
       () => location.reload(),
       // The dialog stays open, so the note is not lost.
       (/** @type {Error} */ failure) => {

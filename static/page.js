@@ -41,7 +41,7 @@ document.addEventListener("click", (event) => {
   }
 
   const isSelectingText = getSelection()?.isCollapsed === false;
-  if (!closest(event, "a, button") && !isSelectingText) {
+  if (!closest(event, "a, button, label") && !isSelectingText) {
     closest(event, "[data-leads]")?.querySelector("a")?.click();
   }
 });

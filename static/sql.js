@@ -1,4 +1,4 @@
-// The SQL console's keyboard shortcut, and inserting a column's name.
+// The SQL console's keyboard shortcut, cancelling, and inserting a column's name.
 
 import { closest, one } from "./dom.js";
 
@@ -11,6 +11,15 @@ editor.addEventListener("keydown", (event) => {
     event.preventDefault();
     form.requestSubmit();
   }
+});
+
+// Stopping the navigation closes its connection, at which the server drops the query.
+const cancel = one("#cancel", HTMLButtonElement);
+form.addEventListener("submit", () => (cancel.hidden = false));
+addEventListener("pageshow", () => (cancel.hidden = true));
+cancel.addEventListener("click", () => {
+  stop();
+  cancel.hidden = true;
 });
 
 document.addEventListener("click", (event) => {

@@ -1,6 +1,6 @@
 //! Finds runs, and opens one of any format as today's events.
 //!
-//! No other crate knows that older formats exist. Nothing here writes to a run, and nothing fails
+//! No other crate knows that older formats exist. Only a note is ever written to a run, and nothing fails
 //! for one bad file: what cannot be read becomes a [`events::Problem`] beside the rest.
 
 mod discover;
@@ -8,12 +8,14 @@ mod location;
 mod native;
 mod open;
 mod python;
+mod review;
 mod screens;
 mod suite;
 
 pub use discover::{Discovery, Entry, EntryKind, discover, is_run, is_suite_run, stamp_of_run};
 pub use location::{LocateError, Location, Target, is_at_or_under, suite_run_of};
-pub use open::{OpenedRun, open_run};
+pub use open::{OpenedRun, open_masked_run, open_run};
+pub use review::{NoteError, Review};
 pub use suite::SuiteFolder;
 
 /// The derived index, which is never searched for runs.

@@ -79,6 +79,18 @@ pub fn open_run(dir: &Path) -> OpenedRun {
     }
 }
 
+/// The same, and without the passwords that the other cases of its suite run typed.
+pub fn open_masked_run(dir: &Path) -> OpenedRun {
+    let mut opened = open_run(dir);
+    if let Some(suite_run) = suite_run_of(dir) {
+        let folder = SuiteFolder::open(suite_run);
+        let masks: Vec<_> =
+            SuiteFolder::case_names(suite_run).iter().map(|name| folder.open_case(name).mask).collect();
+        opened.hide(&Mask::union(&masks));
+    }
+    opened
+}
+
 pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>) -> OpenedRun {
     let files = RunFiles::new(dir);
     let mut opened = match record(&files, suite) {

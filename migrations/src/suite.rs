@@ -1,5 +1,6 @@
 //! Opening a suite run.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use events::{
     read_log,
 };
 
+use crate::discover::{EntryKind, discover};
 use crate::screens::unreadable;
 use crate::{CASES_FOLDER, OpenedRun, open, python};
 
@@ -41,6 +43,31 @@ impl SuiteFolder {
     /// The path of the case `name`, given the path of its suite run.
     pub fn case_path(suite_run_path: &str, name: &str) -> String {
         format!("{suite_run_path}/{CASES_FOLDER}/{name}")
+    }
+
+    /// The folders of the cases that the suite run in `dir` has.
+    pub fn case_names(dir: &Path) -> Vec<String> {
+        let real = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        let entry =
+            discover(&real.with_file_name(""), &name).entries.into_iter().find(|entry| entry.path == name);
+        if let Some(EntryKind::SuiteRun(names)) = entry.map(|entry| entry.kind) { names } else { Vec::new() }
+    }
+
+    /// Shows each case to `look`, as `open_cases` does, and returns the fold, the runs by folder and the mask.
+    pub fn fold_whole(
+        &self,
+        names: &[String],
+        mut look: impl FnMut(&str, &OpenedRun),
+    ) -> (SuiteRun, HashMap<String, Run>, Mask) {
+        let mut runs = HashMap::new();
+        let mask = self.open_cases(names, |name, opened| {
+            look(name, &opened);
+            runs.insert(name.to_owned(), opened.run);
+        });
+        let suite =
+            self.fold(&names.iter().map(|name| (name.as_str(), &runs[name])).collect::<Vec<_>>(), &mask);
+        (suite, runs, mask)
     }
 
     pub fn open_case(&self, name: &str) -> OpenedRun {

@@ -4,6 +4,7 @@ pub mod compact;
 pub mod demo;
 pub mod devices;
 pub mod doctor;
+pub mod explain;
 mod options;
 pub mod perceive;
 pub mod run;

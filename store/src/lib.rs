@@ -3,6 +3,7 @@
 //! [`Store::snapshot`] brings the index up to date and returns the folder as it is now;
 //! [`Snapshot::query`] asks it something. `docs/sql.md` describes the tables.
 
+pub mod compare;
 mod index;
 mod output;
 mod sql;

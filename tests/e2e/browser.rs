@@ -72,3 +72,55 @@ fn open_pages_follow_a_running_suite_and_keep_the_readers_place() {
     Output::from(browser.wait_with_output().unwrap()).exits(0);
     assert_eq!(line.trim(), "watching");
 }
+
+fn demo() -> (Sandbox, Server) {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["demo", "--no-view"]).exits(0);
+    std::fs::rename(sandbox.path("demo-trajectories"), sandbox.root()).unwrap();
+    let viewer = Server::view(&sandbox, &[]);
+    (sandbox, viewer)
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
+fn the_cause_of_the_demos_failure_is_two_clicks_from_home() {
+    let (sandbox, viewer) = demo();
+    assert_has(&in_browser("find-the-cause.js", &viewer, &[]), "found");
+    assert_eq!(
+        sandbox.rows("SELECT case_id, blame FROM runs WHERE blame IS NOT NULL"),
+        serde_json::json!([["checkout", "app_bug"]])
+    );
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
+fn no_page_has_a_serious_fault_of_accessibility() {
+    let (sandbox, viewer) = demo();
+    let newest_two = |source: &str| {
+        let rows = sandbox.rows(&format!("SELECT path FROM {source} ORDER BY started_at DESC"));
+        [0, 1].map(|row| rows[row][0].as_str().unwrap().to_owned())
+    };
+    let ([run, earlier_run], [suite, earlier_suite]) =
+        (newest_two("runs WHERE case_id = 'checkout'"), newest_two("suite_runs"));
+    let pages = [
+        "/",
+        "/history",
+        "/costs",
+        "/search?q=cart",
+        "/sql",
+        "/sql?q=SELECT+*+FROM+tokens_by_case",
+        "/sql?q=SELEC",
+    ]
+    .map(str::to_owned);
+    let tabs = ["steps", "screens", "calls", "events", "console", "details"]
+        .map(|tab| format!("/runs/{run}?tab={tab}"));
+    let others = [
+        format!("/suites/{suite}"),
+        format!("/compare?run={run}&run={earlier_run}"),
+        format!("/compare?run={suite}&run={earlier_suite}"),
+    ];
+    assert_has(
+        &in_browser("accessibility.js", &viewer, &[&pages[..], &tabs, &others].concat()),
+        "checked 16",
+    );
+}

@@ -1,12 +1,12 @@
 //! Each key of the config has its effect. Those that only a suite uses are in `suite_verdicts`.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 use simulator::{PhoneOptions, SETTINGS, SHOP, Turn, agent_library};
 
+use crate::support::http::{read_request, respond};
 use crate::support::lab::complete;
 use crate::support::{Lab, assert_has, assert_lacks, files_under, read, wait_until, write};
 
@@ -139,18 +139,13 @@ fn card_server(statuses: &'static [u16]) -> (String, Receiver<String>) {
     std::thread::spawn(move || {
         let mut held = Vec::new();
         for (status, stream) in statuses.iter().zip(listener.incoming()) {
-            let mut stream = BufReader::new(stream.unwrap());
-            let head: Vec<_> =
-                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-            let mut body = vec![0; length.parse().unwrap()];
-            stream.read_exact(&mut body).unwrap();
-            sender.send(format!("{} {}", head[0], String::from_utf8_lossy(&body))).unwrap();
+            let stream = stream.unwrap();
+            let (line, body) = read_request(&stream);
+            sender.send(format!("{line} {body}")).unwrap();
             if *status == 0 {
                 held.push(stream);
             } else {
-                write!(stream.get_mut(), "HTTP/1.0 {status} X\r\n\r\n{{\"app_card\": \"Advice from afar\"}}")
-                    .unwrap();
+                respond(stream, *status, &json!({"app_card": "Advice from afar"}));
             }
         }
     });

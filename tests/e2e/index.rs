@@ -248,7 +248,12 @@ fn apply(change: &Change, turn: usize, root: &Path, store: &Store) {
             None => {}
         },
         Change::Note(choice) => run(choice).into_iter().for_each(|dir| {
-            let note = Body::NoteAdded(NoteAdded { text: turn.to_string(), author: None });
+            let note = Body::NoteAdded(NoteAdded {
+                text: turn.to_string(),
+                author: None,
+                blame: None,
+                verdict: None,
+            });
             LogWriter::open(&dir.join("feedback.jsonl"), Mask::default())
                 .unwrap()
                 .append(None, note)

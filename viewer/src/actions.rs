@@ -8,14 +8,12 @@ use axum::body::Bytes;
 use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use events::{Body, FEEDBACK_LOG, LogWriter, NoteAdded};
+use events::{Blame, NoteAdded, Status};
+use migrations::NoteError;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::folder::{Folder, blocking};
-
-const LONGEST_NOTE: usize = 10_000;
-const LONGEST_AUTHOR: usize = 100;
 
 type Outcome = Result<(), (StatusCode, String)>;
 
@@ -71,33 +69,22 @@ fn show_in_file_manager(dir: &Path) -> std::io::Result<()> {
 struct NewNote {
     run_id: String,
     step: Option<u32>,
+    #[serde(default)]
     text: String,
     author: Option<String>,
+    blame: Option<Blame>,
+    verdict: Option<Status>,
 }
 
 pub async fn add_note(State(folder): State<Arc<Folder>>, body: Bytes) -> Response {
     answer(blocking(move || append_note(&folder, serde_json::from_slice(&body).map_err(bad_request)?)).await)
 }
 
-fn append_note(folder: &Folder, NewNote { run_id, step, text, author }: NewNote) -> Outcome {
+fn append_note(folder: &Folder, NewNote { run_id, step, text, author, blame, verdict }: NewNote) -> Outcome {
     let no_such_run = || (StatusCode::NOT_FOUND, format!("there is no run {run_id}"));
     let (dir, opened) = folder.resolve(&run_id).zip(folder.open_run(&run_id)).ok_or_else(no_such_run)?;
-    if let Some(step) = step.filter(|step| opened.run.step(*step).is_none()) {
-        return Err(bad_request(format!("the run has no step {step}")));
-    }
-    let author = author.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
-    if text.trim().is_empty() {
-        return Err(bad_request("the note is empty"));
-    }
-    if text.chars().count() > LONGEST_NOTE
-        || author.as_ref().is_some_and(|author| author.chars().count() > LONGEST_AUTHOR)
-    {
-        return Err(bad_request(format!(
-            "a note has at most {LONGEST_NOTE} characters, and a name {LONGEST_AUTHOR}"
-        )));
-    }
-    let note = Body::NoteAdded(NoteAdded { text: text.trim().to_owned(), author });
-    let written = LogWriter::open(&dir.join(FEEDBACK_LOG), opened.mask.clone())
-        .and_then(|mut log| log.append(step, note));
-    written.map(drop).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    opened.add_note(&dir, step, NoteAdded { text, author, blame, verdict }).map_err(|error| match error {
+        NoteError::Invalid(_) => bad_request(error),
+        NoteError::Write(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    })
 }

@@ -24,8 +24,32 @@ pub fn file(folder: &str, name: &str) -> String {
     under("/files/", &format!("{folder}/{name}"))
 }
 
+pub fn with_query<'a>(path: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    format!("{path}?{}", serde_urlencoded::to_string(Vec::from_iter(pairs)).unwrap_or_default())
+}
+
+pub fn comparison(one: &str, other: &str) -> String {
+    with_query("/compare", [("run", one), ("run", other)])
+}
+
+pub fn history(suite_id: &str) -> String {
+    with_query("/history", [("suite", suite_id)])
+}
+
+pub fn runs_of_suite(suite_id: &str) -> String {
+    with_query("/", [("suite", suite_id)])
+}
+
+pub fn runs_of_case(suite_id: &str, case_id: &str) -> String {
+    with_query("/", [("suite", suite_id), ("case", case_id)]) + "#runs"
+}
+
+pub fn csv(query: &str) -> String {
+    with_query("/sql.csv", [("q", query)])
+}
+
 pub fn sql(query: &str) -> String {
-    format!("/sql?{}", serde_urlencoded::to_string([("q", query)]).unwrap_or_default())
+    with_query("/sql", [("q", query)])
 }
 
 /// `text` as an SQL string, for a query that is shown to the reader.

@@ -9,11 +9,12 @@ use migrations::{
     EntryKind, Location, OpenedRun, SuiteFolder, discover, is_run, is_suite_run, open_run, stamp_of_run,
     suite_run_of,
 };
+use store::compare::Cause;
 use store::{Progress, Store};
 use tokio::sync::watch;
 
 /// Each arrow key is a request, and should not read the log again.
-const KEPT_OPEN: usize = 4;
+const KEPT_OPEN: usize = 6;
 
 pub struct Folder {
     pub location: Location,
@@ -28,6 +29,8 @@ pub struct OpenedSuiteRun {
     pub suite: SuiteRun,
     /// By the names of their folders.
     pub runs: HashMap<String, Run>,
+    /// Of those that failed or ended in error, likewise.
+    pub causes: HashMap<String, Cause>,
     pub mask: Mask,
     /// Its own and its cases'.
     pub problems: Vec<Problem>,
@@ -124,19 +127,17 @@ impl Folder {
         let EntryKind::SuiteRun(names) = entry.kind else { return None };
         Some(self.open_suite_runs.get_or_open(dir, entry.stamp, |dir| {
             let folder = SuiteFolder::open(dir);
-            let (mut runs, mut problems) = (HashMap::new(), folder.problems.clone());
-            let mask =
-                folder.open_cases(&names, |name, opened| {
-                    problems.extend(opened.problems.into_iter().map(|problem| Problem {
-                        file: format!("cases/{name}/{}", problem.file),
-                        ..problem
-                    }));
-                    runs.insert(name.to_owned(), opened.run);
-                });
-            let suite = folder
-                .fold(&names.iter().map(|name| (name.as_str(), &runs[name])).collect::<Vec<_>>(), &mask);
+            let (mut causes, mut problems) = (HashMap::new(), folder.problems.clone());
+            let (suite, runs, mask) = folder.fold_whole(&names, |name, opened| {
+                let within_suite_run = |problem: &Problem| Problem {
+                    file: format!("cases/{name}/{}", problem.file),
+                    ..problem.clone()
+                };
+                problems.extend(opened.problems.iter().map(within_suite_run));
+                causes.extend(Cause::of(opened).map(|cause| (name.to_owned(), cause)));
+            });
             let is_running = suite.status == SuiteStatus::Running;
-            (OpenedSuiteRun { suite, runs, mask, problems }, is_running)
+            (OpenedSuiteRun { suite, runs, causes, mask, problems }, is_running)
         }))
     }
 }

@@ -122,7 +122,7 @@ pub struct Span {
 impl Span {
     /// Never too thin to be seen.
     pub fn new(start_ms: f64, duration_ms: f64, whole_ms: f64) -> Self {
-        let in_percent = |millis: f64| (millis / whole_ms.max(1.0) * 1e5).round() / 1e3;
+        let in_percent = |millis: f64| (millis / whole_ms.max(1e-9) * 1e5).round() / 1e3;
         let x = in_percent(start_ms).clamp(0.0, 99.6);
         Self { x, width: in_percent(duration_ms).clamp(0.4, (100.0 - x).max(0.4)) }
     }

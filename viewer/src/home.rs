@@ -1,11 +1,9 @@
 //! Home: the newest run, then the lists of suite runs and runs.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use askama::Template;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::Response;
 use events::{Problem, Status, Timestamp};
 use migrations::OpenedRun;
@@ -14,6 +12,7 @@ use serde::de::DeserializeOwned;
 use store::{Parameter, QueryError, Snapshot};
 
 use crate::folder::{Folder, blocking};
+use crate::index_pages::{ask, values};
 use crate::page::{Page, Paging, render};
 use crate::run_page::{Frame, frames};
 use crate::{address, format, live};
@@ -122,27 +121,11 @@ struct Home<'a> {
     is_filtered: bool,
 }
 
-#[derive(Template)]
-#[template(path = "indexing.html")]
-struct Indexing<'a> {
-    page: &'a Page,
-    done: usize,
-    total: usize,
-}
-
 pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
-    let mut indexing = folder.indexing.subscribe();
-    let still_indexing =
-        tokio::time::timeout(Duration::from_secs(5), indexing.wait_for(Option::is_none)).await.is_err();
-    if let Some((done, total)) = (*indexing.borrow()).filter(|_| still_indexing) {
-        return render(&Indexing { page: &page, done, total });
-    }
     let filter = Filter::of(&page);
-    let lists = match folder.store.with_snapshot(|snapshot| lists(snapshot, &page, &filter)).await {
+    let lists = match ask(&folder, &page, |snapshot| lists(snapshot, &page, &filter)).await {
         Ok(lists) => lists,
-        Err(error) => {
-            return page.problem(StatusCode::INTERNAL_SERVER_ERROR, "failed.title", error.to_string());
-        }
+        Err(instead) => return instead,
     };
     let is_filtered = !filter.parameters.is_empty();
     let shown_folder =
@@ -192,6 +175,10 @@ impl Filter {
         };
         add("status = ", page.parameter("status"), "");
         add("suite_id = ", page.parameter("suite"), "");
+        add("case_id = ", page.parameter("case"), "");
+        add("CAST(local_day(started_at) AS TEXT) = ", page.parameter("day"), "");
+        add("run_id IN (SELECT run_id FROM llm_calls WHERE model = ", page.parameter("model"), ")");
+        add("run_id IN (SELECT run_id FROM llm_calls WHERE role = ", page.parameter("role"), ")");
         for word in page.parameter("q").split_whitespace().take(MOST_SEARCH_WORDS) {
             add(
                 "contains(lower(concat_ws(' ', goal, reason, run_id, case_id, app, model, device)), ",
@@ -267,18 +254,6 @@ impl List<'_> {
         );
         Ok((self.snapshot.rows(&sql, self.parameters).await?, paging))
     }
-}
-
-async fn values<T: DeserializeOwned>(
-    snapshot: &Snapshot,
-    sql: &str,
-    parameters: &[Parameter],
-) -> Result<Vec<T>, QueryError> {
-    #[derive(Deserialize)]
-    struct Row<T> {
-        value: T,
-    }
-    Ok(snapshot.rows::<Row<T>>(sql, parameters).await?.into_iter().map(|row| row.value).collect())
 }
 
 /// The run that began last, at or under the path `below`.

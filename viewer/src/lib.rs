@@ -1,19 +1,26 @@
 //! Pages about runs, served on loopback.
 //!
-//! Run and suite pages are rendered from the logs, so they never wait for the index; Home and the
-//! SQL console ask the store. Every state of a page is in its address.
+//! Run, suite and compare pages are rendered from the logs, so they never wait for the index; the
+//! others ask the store. Every state of a page is in its address.
 
 mod actions;
 mod address;
 mod assets;
+mod compare_page;
+mod costs_page;
 mod files;
 mod folder;
 mod format;
 mod guard;
+mod history_page;
 mod home;
+mod index_pages;
 mod live;
 mod page;
+mod parting;
 mod run_page;
+mod search_page;
+mod sql_download;
 mod sql_page;
 mod suite_page;
 
@@ -74,7 +81,12 @@ impl Viewer {
             .route("/index.html", get(home::page))
             .route("/runs/{*path}", get(run_page::page))
             .route("/suites/{*path}", get(suite_page::page))
+            .route("/compare", get(compare_page::page))
+            .route("/history", get(history_page::page))
+            .route("/costs", get(costs_page::page))
+            .route("/search", get(search_page::page))
             .route("/sql", get(sql_page::page))
+            .route("/sql.csv", get(sql_download::csv))
             .route("/files/{*path}", get(files::file))
             .route("/static/{*name}", get(assets::asset))
             .route("/__open__", post(actions::open_folder))

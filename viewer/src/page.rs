@@ -69,14 +69,20 @@ impl Page {
 
     /// The wording for one of the log's words, such as a status; the word itself if there is none.
     pub fn word(&self, group: &str, word: impl Display) -> String {
-        let key = format!("{group}.{word}");
-        let wording = self.t(&key);
-        if wording.ends_with(&key) { word.to_string() } else { wording.into_owned() }
+        self.wording(&format!("{group}.{word}")).unwrap_or_else(|| word.to_string())
+    }
+
+    pub fn wording(&self, key: &str) -> Option<String> {
+        Some(self.t(key)).filter(|wording| !wording.ends_with(key)).map(Cow::into_owned)
     }
 
     /// Empty if the address does not have it.
     pub fn parameter(&self, name: &str) -> &str {
         self.query.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+    }
+
+    pub fn parameters(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.query.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     /// This page's address with one parameter changed, or removed if `value` is empty. Any other

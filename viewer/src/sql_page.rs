@@ -14,6 +14,7 @@ use crate::page::{Page, render};
 use crate::{address, format};
 
 const ROWS_SHOWN: usize = 1000;
+const MOST_BARS: usize = 100;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 struct Answer {
@@ -59,12 +60,58 @@ async fn answer(folder: &Folder, query: &str) -> Result<Answer, Mistake> {
 }
 
 impl Console<'_> {
+    fn table_meaning(&self, name: &str, english: &str) -> String {
+        self.page.wording(&format!("table.{name}")).unwrap_or_else(|| english.to_owned())
+    }
+
+    fn column_meaning(&self, table: &store::Table, column: &store::Column) -> String {
+        self.page
+            .wording(&format!("column.{}.{}", table.name, column.name))
+            .unwrap_or_else(|| column.meaning.to_owned())
+    }
+
     fn question(&self, example: &Example) -> &'static str {
         if self.page.language == "zh" { example.question_zh } else { example.question }
     }
 }
 
+/// The first column as names, and one of numbers as bars.
+struct Chart<'a> {
+    column: &'a str,
+    choices: Vec<&'a str>,
+    bars: Vec<(&'a str, &'a str, format::Span)>,
+}
+
 impl Answer {
+    /// `None` unless the result is a short list with a number in it.
+    fn chart(&self, wanted: &str) -> Option<Chart<'_>> {
+        let Grid { columns, rows, total_rows, .. } = &self.grid;
+        let is_a_measure = |position: &usize| {
+            columns[*position].is_number && !["step", "seq"].contains(&columns[*position].name.as_str())
+        };
+        let numeric: Vec<_> = (1..columns.len()).filter(is_a_measure).collect();
+        let position =
+            *numeric.iter().find(|position| columns[**position].name == wanted).or(numeric.first())?;
+        let number = |row: &[Option<String>]| {
+            row[position].as_deref()?.parse::<f64>().ok().filter(|number| number.is_finite())
+        };
+        let (least, most) = rows
+            .iter()
+            .filter_map(|row| number(row))
+            .fold((0.0f64, 0.0f64), |(least, most), next| (least.min(next), most.max(next)));
+        let bars = rows.iter().map(|row| {
+            let value = number(row).unwrap_or(0.0);
+            let text = |position: usize| row[position].as_deref().unwrap_or("NULL");
+            (text(0), text(position), format::Span::new(value.min(0.0) - least, value.abs(), most - least))
+        });
+        let choices = numeric.iter().map(|position| columns[*position].name.as_str()).collect();
+        (2..=MOST_BARS).contains(total_rows).then(|| Chart {
+            column: &columns[position].name,
+            choices,
+            bars: bars.collect(),
+        })
+    }
+
     /// Where a cell leads: ids to their pages, and a step beside a run's id to that step.
     fn link(&self, row: &[Option<String>], position: impl Borrow<usize>) -> Option<String> {
         let position = *position.borrow();

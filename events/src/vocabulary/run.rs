@@ -153,4 +153,19 @@ impl RunFinished {
 pub struct NoteAdded {
     pub text: String,
     pub author: Option<String>,
+    #[serde(default, deserialize_with = "known_or_none")]
+    pub blame: Option<Blame>,
+    /// It overrules the run's own, which stays in its log.
+    #[serde(default, deserialize_with = "known_or_none")]
+    pub verdict: Option<Status>,
+}
+
+words! {
+    /// Where a person who looked at a run found the fault.
+    Blame {
+        AppBug = "app_bug",
+        AgentMistake = "agent_mistake",
+        BadTest = "bad_test",
+        Environment = "environment",
+    }
 }

@@ -203,7 +203,9 @@ impl State {
             || self.focus.take().is_some()
             || match self.front {
                 Some(App::Shop) => {
-                    std::mem::take(&mut self.shop.confirming) || self.shop.stack.pop().is_some()
+                    self.shop.pop_up.take().is_some()
+                        || std::mem::take(&mut self.shop.confirming)
+                        || self.shop.stack.pop().is_some()
                 }
                 Some(App::Settings) => std::mem::take(&mut self.settings.page) != settings::Page::Home,
                 Some(App::Camera) | None => false,

@@ -55,6 +55,12 @@ pub struct Switches {
     pub checkout_bug: bool,
     /// The shop crashes at "Add to cart".
     pub crash_on_add: bool,
+    /// "Add to cart" shows its toast, but does something else.
+    pub cart_bug: Option<CartBug>,
+    /// A line of advertising beside the title of the shop's pages.
+    pub advert: Option<String>,
+    /// A dialog that comes up once, at the next tap on one of the shop's buttons.
+    pub pop_up: Option<PopUp>,
     /// Every other search fails, starting with the next.
     pub flaky_search: bool,
     /// The shop's `versionName`, in place of `1.4.0`.
@@ -69,6 +75,26 @@ pub struct Switches {
     pub latency: Duration,
     /// The status bar's time, such as `09:41`, in place of the computer's.
     pub clock: Option<String>,
+}
+
+/// What "Add to cart" does in place of its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CartBug {
+    /// It adds nothing.
+    Lost,
+    /// It adds two.
+    Doubled,
+    /// It adds another product.
+    Swapped,
+}
+
+/// A dialog that nobody asked for.
+#[derive(Clone, Debug)]
+pub struct PopUp {
+    /// What it says.
+    pub title: String,
+    /// It comes up just before the tap, which is lost, and not just after it.
+    pub swallows_the_tap: bool,
 }
 
 /// How a layout capture goes wrong.

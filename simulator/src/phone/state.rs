@@ -186,7 +186,7 @@ impl State {
             App::Settings => self.settings.page = settings::Page::Home,
             App::Shop => {
                 self.shop.stack.clear();
-                self.shop.confirming = false;
+                (self.shop.confirming, self.shop.pop_up) = (false, None);
                 self.fields.clear();
                 self.scrolled.clear();
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use agent::suite::folder_name;
 use events::{Case, CaseResult, Mask, PlannedCase, SUITE_LOG, Status, SuiteRun, SuiteStatus};
-use migrations::{EntryKind, Location, SuiteFolder, discover, is_suite_run};
+use migrations::{Location, SuiteFolder, is_suite_run};
 use serde::Deserialize;
 use store::Store;
 
@@ -25,15 +25,7 @@ fn without_cases(dir: &Path) -> SuiteRun {
 
 impl Earlier {
     fn open(dir: &Path) -> Self {
-        let real = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
-        let name = real.file_name().unwrap_or_default().to_string_lossy();
-        let entry =
-            discover(&real.with_file_name(""), &name).entries.into_iter().find(|entry| entry.path == name);
-        let names = if let Some(EntryKind::SuiteRun(names)) = entry.map(|entry| entry.kind) {
-            names
-        } else {
-            Vec::new()
-        };
+        let names = SuiteFolder::case_names(dir);
         let folder = SuiteFolder::open(dir);
         let runs: Vec<_> = names.iter().map(|name| folder.open_case(name).run).collect();
         let cases: Vec<_> = names.iter().map(String::as_str).zip(&runs).collect();

@@ -30,10 +30,9 @@ pub static EXAMPLES: [Example; 14] = [
 WHERE status IN ('failed', 'error') ORDER BY started_at DESC LIMIT 20",
     },
     Example {
-        question: "Which cases both pass and fail?",
-        question_zh: "哪些用例时而通过、时而失败？",
-        sql: "SELECT suite_id, case_id, passed, failed FROM failures_by_case
-WHERE passed > 0 AND failed > 0 ORDER BY failed DESC",
+        question: "Which cases are flaky?",
+        question_zh: "哪些用例不稳定？",
+        sql: "SELECT suite_id, case_id, results, runs FROM case_history WHERE trend = 'flaky'",
     },
     Example {
         question: "What does each model use and cost?",
@@ -63,11 +62,9 @@ ORDER BY tokens DESC NULLS LAST LIMIT 10",
         sql: "SELECT run_id, step, tool, args, thought FROM steps WHERE NOT ok ORDER BY started_at DESC LIMIT 50",
     },
     Example {
-        question: "Where did the agent repeat itself on an unchanged screen?",
-        question_zh: "智能体在哪里对着不变的屏幕重复操作？",
-        sql: "SELECT run_id, min(step) AS step, tool, target, count(*) AS times FROM steps
-WHERE content IS NOT NULL GROUP BY run_id, content, tool, target, args
-HAVING count(*) > 2 ORDER BY times DESC",
+        question: "Which steps got the agent no further?",
+        question_zh: "哪些步骤没有带来进展？",
+        sql: "SELECT run_id, step, waste, tool, target FROM steps WHERE waste IS NOT NULL ORDER BY started_at DESC LIMIT 50",
     },
     Example {
         question: "Which screens showed a certain text?",

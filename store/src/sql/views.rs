@@ -9,7 +9,7 @@ pub struct View {
 
 impl View {
     pub fn sql(&self) -> String {
-        self.template.replace("{tokens}", TOKEN_SUMS)
+        self.template.replace("{tokens}", TOKEN_SUMS).replace("{calls}", COUNTED_CALLS)
     }
 }
 
@@ -20,19 +20,30 @@ const TOKEN_SUMS: &str = "sum(llm_calls) AS llm_calls, sum(unmetered_calls) AS u
     CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(cached_tokens) END AS cached_tokens,
     CASE WHEN count(*) FILTER (WHERE cost_usd IS NULL AND input_tokens > 0) = 0 THEN sum(cost_usd) END AS cost_usd";
 
-pub static VIEWS: [View; 6] = [
+const COUNTED_CALLS: &str = "(SELECT *, calls AS llm_calls,
+    CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END AS unmetered_calls FROM llm_calls) AS counted";
+
+pub static VIEWS: [View; 12] = [
     View {
         name: "tokens_by_day",
         meaning: "Runs, calls, tokens and cost for each day, in this computer's time zone",
         template: "SELECT local_day(started_at) AS day, count(*) AS runs, {tokens} FROM runs GROUP BY 1 ORDER BY 1",
     },
     View {
+        name: "tokens_by_suite",
+        meaning: "The same for each suite; single runs have none",
+        template: "SELECT suite_id, count(*) AS runs, {tokens} FROM runs GROUP BY 1 ORDER BY 5 DESC NULLS LAST, 1",
+    },
+    View {
+        name: "tokens_by_role",
+        meaning: "The same for each role of a model",
+        template: "SELECT role, count(DISTINCT run_id) AS runs, {tokens} FROM {calls} GROUP BY 1 ORDER BY 5 DESC NULLS LAST, 1",
+    },
+    View {
         name: "tokens_by_model",
         meaning: "The same for each provider and model",
         template: "SELECT provider, model, count(DISTINCT run_id) AS runs, {tokens}
-            FROM (SELECT *, calls AS llm_calls, CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END AS unmetered_calls
-                  FROM llm_calls) AS counted
-            GROUP BY 1, 2 ORDER BY 6 DESC NULLS LAST, 1, 2",
+            FROM {calls} GROUP BY 1, 2 ORDER BY 6 DESC NULLS LAST, 1, 2",
     },
     View {
         name: "tokens_by_case",
@@ -61,6 +72,35 @@ pub static VIEWS: [View; 6] = [
                     first_value(reason ORDER BY started_at DESC NULLS LAST, run_id) FILTER (WHERE status IN ('failed', 'error')) AS last_reason
                 FROM runs WHERE is_final AND case_id IS NOT NULL GROUP BY 1, 2) AS counted
             WHERE failed + errors > 0 ORDER BY failed DESC, errors DESC, 1, 2",
+    },
+    View {
+        name: "failure_groups",
+        meaning: "Final attempts that failed or ended in error, by kind, screen and cause, the largest group first",
+        template: "SELECT status, failure_kind, failed_screen AS screen, cause, count(*) AS count,
+                count(DISTINCT suite_id || '/' || case_id) AS cases, min(started_at) AS first_seen, max(started_at) AS last_seen,
+                first_value(run_id ORDER BY started_at DESC NULLS LAST, run_id) AS example_run_id,
+                first_value(reason ORDER BY started_at DESC NULLS LAST, run_id) AS example_reason
+            FROM runs WHERE is_final AND status IN ('failed', 'error') GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 8 DESC NULLS LAST, 4",
+    },
+    View {
+        name: "case_history",
+        meaning: "Each case's last 20 passes and failures, as reviewed, with their trend",
+        template: include_str!("case_history.sql"),
+    },
+    View {
+        name: "time_by_suite",
+        meaning: "Each suite's steps, how many were wasted, and their time in the model, on the phone and waiting",
+        template: "SELECT suite_id, sum(steps) AS steps, sum(wasted_steps) AS wasted_steps,
+                round(sum(model_ms)) AS model_ms, round(sum(device_ms)) AS device_ms, round(sum(waiting_ms)) AS waiting_ms
+            FROM runs GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1",
+    },
+    View {
+        name: "texts",
+        meaning: "Every goal, reason, thought and screen text, to search in",
+        template: "SELECT run_id, CAST(NULL AS BIGINT) AS step, started_at, 'goal' AS field, goal AS text FROM runs
+            UNION ALL SELECT run_id, NULL, started_at, 'reason', reason FROM runs
+            UNION ALL SELECT run_id, step, started_at, 'thought', thought FROM steps
+            UNION ALL SELECT run_id, step, started_at, 'screen_text', screen_text FROM steps",
     },
     View {
         name: "slowest_device_ops",

@@ -4,12 +4,15 @@
 //! `INDEX_VERSION`.
 
 use events::{
-    Case, DeviceOp, Event, FailureKind, LlmCall, NoteAdded, PhaseName, Problem, Run, ScreenKeys, ScreenSeen,
-    Status, Step, SuiteRun, Timed, ToolCalled, Totals,
+    Blame, Case, DeviceOp, Event, FailureKind, LlmCall, NoteAdded, PhaseName, Problem, Run, ScreenKeys,
+    ScreenSeen, Status, Step, SuiteRun, Timed, ToolCalled, Totals,
 };
+
+use migrations::Review;
 
 use super::builder::TableBuilder;
 use super::{Column, ColumnKind, Table};
+use crate::compare::Cause;
 
 pub static TABLES: [&Table; 7] = [&RUNS, &STEPS, &LLM_CALLS, &DEVICE_OPS, &EVENTS, &SUITE_RUNS, &FEEDBACK];
 
@@ -41,6 +44,20 @@ pub(super) struct RunFacts<'a> {
     pub is_final: bool,
     pub is_flaky: bool,
     pub problems: &'a [Problem],
+    pub findings: &'a Findings,
+}
+
+/// What it takes a run's screens and notes to know.
+pub(super) struct Findings {
+    pub cause: Option<Cause>,
+    pub review: Review,
+    pub wasted_steps: Option<usize>,
+}
+
+/// Of the parts of `Step::time_split` with these names.
+fn millis_in(run: &Run, parts: &[&str]) -> Option<f64> {
+    let all = run.steps.iter().flat_map(Step::time_split).filter(|(part, _)| parts.contains(part));
+    all.filter_map(|(_, millis)| millis).reduce(|left, right| left + right)
 }
 
 impl RunFacts<'_> {
@@ -83,9 +100,17 @@ table! {
         failure_kind: Text = run.failure_kind().map(FailureKind::as_str), "Why it failed or ended in error";
         failed_phase: Text = run.failed_phase().map(PhaseName::as_str), "The phase of a case in which it went wrong";
         reason: Text = run.reason(), "The verdict in words";
+        cause: Text = facts.findings.cause.as_ref().map(|cause| &cause.reason), "The reason of a failure or an error, without its numbers and the case's own words";
+        failed_screen: Text = facts.findings.cause.as_ref().and_then(|cause| cause.screen.as_ref()), "The key of the screen on which it failed, as in steps";
+        reviewed_status: Text = facts.findings.review.verdict.map(Status::as_str), "A person's verdict, if it overrules status";
+        blame: Text = facts.findings.review.blame.map(Blame::as_str), "From a review: app_bug, agent_mistake, bad_test or environment";
         started_at: Time = run.started_at(), "When it began";
         duration_ms: Real = run.duration_ms(), "How long it took, or how long until its last event";
         steps: Integer = facts.known(run.steps.len()), "Steps begun, over all phases";
+        wasted_steps: Integer = facts.findings.wasted_steps, "Those that are a waste in steps; null if no screen was stored";
+        model_ms: Real = millis_in(run, &["model"]), "Its steps' time in the model";
+        device_ms: Real = millis_in(run, &["perceive", "act"]), "Their time reading the phone and acting on it";
+        waiting_ms: Real = millis_in(run, &["wait"]), "The rest of their time";
         llm_calls: Integer = facts.known(totals.llm_calls), "Model calls that were answered";
         unmetered_calls: Integer = facts.known(totals.unmetered_calls), "Those that reported no usage; above 0, tokens are a lower bound";
         input_tokens: Integer = facts.known(totals.usage.input_tokens), "Includes cached and cache-write tokens";
@@ -113,6 +138,7 @@ pub(super) struct ScreenFacts<'a> {
     pub seen: Option<&'a ScreenSeen>,
     pub text: Option<&'a str>,
     pub keys: Option<ScreenKeys>,
+    pub waste: Option<&'static str>,
 }
 
 table! {
@@ -133,6 +159,7 @@ table! {
         args: Json = tool.map(|tool| tool.args.as_str()), "This call's arguments";
         tool_calls: Integer = step.tools.len(), "How many tools it called";
         ok: Boolean = step.ok(), "Every tool call succeeded";
+        waste: Text = screen.waste, "no_change if it acted and the screen's elements stayed as they were; loop if it had done this here before";
         started_at: Time = step.started_at, "When it began";
         duration_ms: Real = step.duration_ms, "Null if it was cut off";
         input_tokens: Integer = totals.usage.input_tokens, "As in runs";
@@ -233,5 +260,7 @@ table! {
         ts: Time = event.ts, "When it was written";
         author: Text = &note.author, "Who wrote it, if they said";
         text: Text = &note.text, "The note";
+        blame: Text = note.blame.map(Blame::as_str), "As in runs";
+        verdict: Text = note.verdict.map(Status::as_str), "The status that they gave the run";
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod definitions;
 mod rows;
+mod waste;
 
 use std::sync::Arc;
 

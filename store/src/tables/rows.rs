@@ -7,11 +7,13 @@ use datafusion::parquet::errors::Result;
 use events::{Body, Problem, Run, ScreenKeys};
 use migrations::{OpenedRun, SuiteFolder};
 
-use super::TABLES;
 use super::builder::TableBuilder;
 use super::definitions::{
-    RunFacts, ScreenFacts, add_device_op, add_event, add_llm_call, add_note, add_run, add_step, add_suite_run,
+    Findings, RunFacts, ScreenFacts, add_device_op, add_event, add_llm_call, add_note, add_run, add_step,
+    add_suite_run,
 };
+use super::{TABLES, waste};
+use crate::compare::Cause;
 
 pub(crate) struct Rows {
     /// In the order of `TABLES`.
@@ -35,7 +37,7 @@ impl Default for Rows {
 
 impl Rows {
     pub fn add_single_run(&mut self, path: &str, opened: &OpenedRun) {
-        self.add_details(path, opened);
+        let findings = self.add_details(path, opened);
         let facts = RunFacts {
             path,
             format: opened.format,
@@ -43,6 +45,7 @@ impl Rows {
             is_final: true,
             is_flaky: false,
             problems: &opened.problems,
+            findings: &findings,
         };
         self.add_summary(&opened.run, &facts);
     }
@@ -50,8 +53,8 @@ impl Rows {
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteFolder, case_names: &[String]) {
         let mut cases = Vec::new();
         let mask = folder.open_cases(case_names, |name, opened| {
-            self.add_details(&SuiteFolder::case_path(path, name), &opened);
-            cases.push((opened.run, opened.format, opened.problems));
+            let findings = self.add_details(&SuiteFolder::case_path(path, name), &opened);
+            cases.push((opened.run, opened.format, opened.problems, findings));
         });
         let runs: Vec<_> =
             case_names.iter().zip(&cases).map(|(name, (run, ..))| (name.as_str(), run)).collect();
@@ -61,7 +64,7 @@ impl Rows {
             .iter()
             .filter_map(|result| Some((&result.last()?.folder, result.is_flaky())))
             .collect();
-        for (name, (run, format, problems)) in case_names.iter().zip(&cases) {
+        for (name, (run, format, problems, findings)) in case_names.iter().zip(&cases) {
             let (is_final, is_flaky) = (finals.contains_key(name), finals.get(name) == Some(&true));
             let case_path = SuiteFolder::case_path(path, name);
             self.add_summary(
@@ -73,6 +76,7 @@ impl Rows {
                     is_final,
                     is_flaky,
                     problems,
+                    findings,
                 },
             );
         }
@@ -87,20 +91,34 @@ impl Rows {
         self.report(facts.path, facts.problems);
     }
 
-    fn add_details(&mut self, run_id: &str, opened: &OpenedRun) {
+    fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> Findings {
         self.awaited.extend(opened.awaited.iter().map(|name| format!("{run_id}/{name}")));
         let [_, steps, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
-        for step in &opened.run.steps {
-            let screen = step.screen.as_ref().map_or_else(ScreenFacts::default, |seen| {
-                let contents = opened.screen(seen);
-                let keys = ScreenKeys::of(&seen.what, contents.map_or(&[], |screen| &screen.elements));
-                ScreenFacts {
-                    seen: Some(&seen.what),
-                    text: contents.and_then(|screen| screen.text.as_deref()),
-                    keys,
-                }
-            });
-            add_step(steps, run_id, step, &screen, step.tools.first().map(|tool| &tool.call), &step.totals());
+        let facts_of = |seen| {
+            let contents = opened.screen(seen);
+            let keys = ScreenKeys::of(&seen.what, contents.map_or(&[], |screen| &screen.elements));
+            ScreenFacts {
+                seen: Some(&seen.what),
+                text: contents.and_then(|screen| screen.text.as_deref()),
+                keys,
+                waste: None,
+            }
+        };
+        let seen = opened.run.steps.iter().map(|step| &step.screen).chain([&opened.run.final_screen]);
+        let screens: Vec<_> = seen.map(|seen| seen.as_ref().map(facts_of).unwrap_or_default()).collect();
+        let contents: Vec<_> =
+            screens.iter().map(|screen| screen.keys.as_ref()?.content.as_deref()).collect();
+        let wastes = waste::of(&opened.run.steps, &contents);
+        let wasted_steps = contents.iter().any(Option::is_some).then(|| wastes.iter().flatten().count());
+        for ((step, screen), waste) in opened.run.steps.iter().zip(screens).zip(wastes) {
+            add_step(
+                steps,
+                run_id,
+                step,
+                &ScreenFacts { waste, ..screen },
+                step.tools.first().map(|tool| &tool.call),
+                &step.totals(),
+            );
         }
         for step in opened.run.parts() {
             step.llm_calls.iter().for_each(|call| add_llm_call(llm_calls, run_id, step, call));
@@ -116,6 +134,7 @@ impl Rows {
                 add_note(feedback, run_id, event, note);
             }
         }
+        Findings { cause: Cause::of(opened), review: opened.review(), wasted_steps }
     }
 
     /// One problem stands for its run here; the `problems` column has them all.

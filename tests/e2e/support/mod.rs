@@ -1,3 +1,4 @@
+pub mod http;
 pub mod lab;
 pub mod native;
 pub mod python;

@@ -5,7 +5,7 @@ mod film;
 mod lists;
 mod overlay;
 mod report;
-mod sentence;
+pub mod sentence;
 mod step;
 
 use std::sync::Arc;
@@ -17,11 +17,13 @@ use events::{Body, CheckpointJudged, NoteAdded, Problem, Run, Status, Timestamp,
 pub use film::{Frame, frames};
 use film::{PhaseRows, phase_rows};
 use lists::{CallList, EventList};
-use migrations::{OpenedRun, suite_run_of};
+use migrations::{OpenedRun, Review, suite_run_of};
 use step::{StepPanes, StepView};
+use store::compare::Siblings;
 
 use crate::folder::{Folder, blocking};
 use crate::page::{Page, Paging, render};
+use crate::parting::{Compared, Parting};
 use crate::{address, format, live};
 
 const SCREENS_A_PAGE: usize = 120;
@@ -78,6 +80,8 @@ struct RunPage<'a> {
     has_console: bool,
     /// The names of the phone's logs that a failed case kept.
     device_logs: Vec<&'static str>,
+    parting: Option<Parting>,
+    review: Review,
     markdown: String,
     version: String,
     tab: Tab<'a>,
@@ -165,6 +169,11 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page, version
             Tab::Steps(phase_rows(opened, page, view.as_ref().map(|view| view.step)), view)
         }
     };
+    let siblings =
+        suite_run.as_deref().filter(|_| run.status() == Status::Failed).and_then(|path| folder.resolve(path));
+    let parting = siblings.and_then(|dir| {
+        Parting::from_latest_pass(folder, page, &Siblings::of(&dir), Compared { path, opened })
+    });
     render(&RunPage {
         page,
         path,
@@ -182,6 +191,8 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page, version
             .filter(|name| details::has_file(folder, path, name))
             .collect(),
         version,
+        parting,
+        review: opened.review(),
         markdown: report::markdown(path, run, page),
         tab,
     })

@@ -36,6 +36,7 @@ pub struct StepView<'a> {
     pub overlay: Option<Overlay>,
     pub shows_earlier_screen: bool,
     pub is_unchanged: bool,
+    pub screen_key: Option<String>,
     pub actions: Vec<(Sentence, &'a ToolUse)>,
     pub calls: Vec<CallView<'a>>,
     pub bars: Vec<Bar>,
@@ -50,6 +51,8 @@ pub struct CallView<'a> {
     pub call: &'a LlmCall,
     /// Each with whether the call before had it too.
     pub blocks: Vec<(&'a Block, bool)>,
+    /// The position of the first block that the call before did not have there, and so where its cache ends.
+    pub first_change: Option<usize>,
 }
 
 pub struct Bar {
@@ -99,6 +102,11 @@ impl<'a> StepView<'a> {
             ),
             shows_earlier_screen: stand_in.is_some(),
             overlay: Overlay::of(step).filter(|_| screen_tab != "after"),
+            screen_key: step.screen.as_ref().and_then(|seen| {
+                Some(
+                    events::ScreenKeys::of(&seen.what, screen.map_or(&[], |screen| &screen.elements))?.screen,
+                )
+            }),
             is_unchanged: acted
                 && content_key(opened, after)
                     .is_some_and(|key| Some(key) == content_key(opened, step.screen.as_ref())),
@@ -113,7 +121,7 @@ impl<'a> StepView<'a> {
                 .collect(),
             calls: step.llm_calls.iter().map(|call| CallView::new(call, &run.steps[..position])).collect(),
             bars: bars(step, page),
-            time_split: time_split(step),
+            time_split: step.time_split(),
             screen_lines: screen
                 .iter()
                 .flat_map(|screen| screen_lines(screen.text.as_deref().unwrap_or(""), &screen.elements))
@@ -133,8 +141,12 @@ impl<'a> CallView<'a> {
             .find(|other| other.role == call.role);
         let repeated: HashSet<_> =
             before.iter().flat_map(|before| &before.prompt).map(|block| &block.hash).collect();
+        let alike = before.map(|before| {
+            before.prompt.iter().zip(&call.prompt).take_while(|(old, new)| old.hash == new.hash).count()
+        });
         Self {
             call,
+            first_change: alike.filter(|alike| *alike < call.prompt.len()),
             blocks: call.prompt.iter().map(|block| (block, repeated.contains(&block.hash))).collect(),
         }
     }
@@ -193,16 +205,4 @@ fn bars(step: &Step, page: &Page) -> Vec<Bar> {
         ..bar
     };
     bars.into_iter().map(placed).collect()
-}
-
-fn time_split(step: &Step) -> [(&'static str, Option<f64>); 4] {
-    let sum = |left: f64, right: f64| left + right;
-    let perceive = step.screen.as_ref().and_then(|seen| seen.what.duration_ms);
-    let model = step.llm_calls.iter().filter_map(LlmCall::duration_ms).reduce(sum);
-    let act =
-        step.device_ops.iter().filter(|op| op.what.acts).filter_map(|op| op.what.duration_ms).reduce(sum);
-    let wait = step.duration_ms.map(|whole| {
-        [perceive, model, act].into_iter().flatten().fold(whole, |left, part| left - part).max(0.0)
-    });
-    [("perceive", perceive), ("model", model), ("act", act), ("wait", wait)]
 }

@@ -1,6 +1,7 @@
 //! The page of a suite run.
 
 mod charts;
+mod groups;
 mod rows;
 
 use std::sync::Arc;
@@ -10,14 +11,16 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use charts::Charts;
 use events::{Problem, RunFiles, SuiteRun};
+use groups::Group;
 use rows::{CaseRow, STATUSES, has_status};
+use store::compare::Siblings;
 
 use crate::folder::{Folder, OpenedSuiteRun, blocking};
 use crate::page::{Page, Paging, render};
 use crate::{address, format, live};
 
 const CASES_A_PAGE: usize = 200;
-const FAILURES_A_PAGE: usize = 6;
+const GROUPS_A_PAGE: usize = 6;
 
 #[derive(Template)]
 #[template(path = "suite.html")]
@@ -30,7 +33,8 @@ struct SuitePage<'a> {
     problems: &'a [Problem],
     counts: Vec<(&'static str, usize)>,
     charts: Charts<'a>,
-    failures: &'a [&'a CaseRow<'a>],
+    groups: &'a [Group<'a>],
+    previous: Option<String>,
     failure_paging: Paging,
     rows: &'a [&'a CaseRow<'a>],
     paging: Paging,
@@ -53,13 +57,6 @@ impl SuitePage<'_> {
             Some("-") => "descending",
             _ => "none",
         }
-    }
-
-    fn history_address(&self) -> String {
-        format!(
-            "/?{}",
-            serde_urlencoded::to_string([("suite", &self.suite.started.suite_id)]).unwrap_or_default()
-        )
     }
 
     fn cases_sql(&self) -> String {
@@ -88,9 +85,21 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page, ve
         return Redirect::temporary(&address.unwrap_or_else(|| address::suite_run(path))).into_response();
     }
     let shown = rows::filtered_and_sorted(&all, page);
-    let failures: Vec<_> = shown.iter().copied().filter(|row| row.went_wrong()).collect();
+    let mut groups = groups::of(shown.iter().copied().filter(|row| row.went_wrong()), opened);
     let paging = Paging::new(page, "page", CASES_A_PAGE, shown.len());
-    let failure_paging = Paging::new(page, "failure_page", FAILURES_A_PAGE, failures.len());
+    let failure_paging = Paging::new(page, "failure_page", GROUPS_A_PAGE, groups.len());
+    let siblings = Siblings::of(&folder.resolve(path).unwrap_or_default());
+    let previous = siblings
+        .previous()
+        .map(|dir| folder.relative(dir))
+        .filter(|path| !path.is_empty() && folder.resolve(path).is_some());
+    groups::explain(
+        &mut groups[failure_paging.start()..failure_paging.end()],
+        folder,
+        page,
+        &siblings,
+        opened,
+    );
     let flaky = (opened.suite.flaky() > 0).then_some("flaky");
     let count = |status| (status, all.iter().filter(|row| has_status(row, status)).count());
     let files = RunFiles::new(&folder.location.root.join(path));
@@ -103,7 +112,8 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page, ve
         problems: &opened.problems,
         counts: STATUSES.into_iter().chain(flaky).map(count).collect(),
         charts: Charts::new(&opened.suite, &all),
-        failures: failure_paging.of(&failures),
+        groups: failure_paging.of(&groups),
+        previous,
         failure_paging,
         rows: paging.of(&shown),
         paging,

@@ -6,7 +6,7 @@ mod pages;
 use self::catalogue::Product;
 pub(crate) use self::pages::widget;
 use super::{App, Field, settings};
-use crate::phone::State;
+use crate::phone::{CartBug, State};
 use crate::ui::Color;
 
 pub(crate) const BRAND: Color = Color::hex(0xf2542d);
@@ -61,6 +61,7 @@ pub(crate) struct Shop {
     /// The pages above the home page.
     pub stack: Vec<Page>,
     pub confirming: bool,
+    pub pop_up: Option<String>,
     query: String,
 }
 
@@ -97,6 +98,13 @@ impl Shop {
 
 pub(crate) fn apply(state: &mut State, action: Action) {
     state.focus = None;
+    if let Some(pop_up) = state.options.switches.pop_up.take() {
+        state.shop.pop_up = Some(pop_up.title);
+        state.log_dialog();
+        if pop_up.swallows_the_tap {
+            return;
+        }
+    }
     match action {
         Action::Tab(page) => {
             state.scrolled.remove(page.path());
@@ -119,9 +127,17 @@ pub(crate) fn apply(state: &mut State, action: Action) {
         }
         Action::Add(_) if state.options.switches.crash_on_add => state.crash(App::Shop, "jscrash"),
         Action::Add(product) => {
+            let (product, added) = match state.options.switches.cart_bug {
+                None => (product, 1),
+                Some(CartBug::Lost) => (product, 0),
+                Some(CartBug::Doubled) => (product, 2),
+                Some(CartBug::Swapped) => {
+                    (&catalogue::PRODUCTS[usize::from(*product == catalogue::PRODUCTS[0])], 1)
+                }
+            };
             match state.shop.cart.iter_mut().find(|(held, _)| *held == product) {
-                Some((_, count)) => *count += 1,
-                None => state.shop.cart.push((product, 1)),
+                Some((_, count)) => *count += added,
+                None => state.shop.cart.extend((added > 0).then_some((product, added))),
             }
             state.show_toast("已加入购物车 Added to cart");
         }

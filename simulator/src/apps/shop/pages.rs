@@ -28,7 +28,12 @@ pub(crate) fn widget(kit: &Kit) -> Vec<Widget> {
     ];
     let dialog =
         || kit.dialog("清空购物车？Empty the cart?", "此操作无法撤销 This cannot be undone", &buttons);
-    [page].into_iter().chain(kit.state.shop.confirming.then(dialog)).collect()
+    let advert =
+        |text: &String| Widget::text(Rect::new(200, 48, kit.area.w - 224, 16), text, kit.muted(13).end());
+    let close = [("关闭 Close", BRAND, apps::Action::Back)];
+    let pop_up = kit.state.shop.pop_up.as_ref().map(|title| kit.dialog(title, "", &close));
+    let page = page.children(kit.state.options.switches.advert.as_ref().map(advert));
+    [page].into_iter().chain(kit.state.shop.confirming.then(dialog)).chain(pop_up).collect()
 }
 
 fn bar(kit: &Kit) -> Rect {

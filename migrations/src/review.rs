@@ -1,0 +1,68 @@
+//! What people have said of a run.
+
+use std::path::Path;
+
+use events::{Blame, Body, FEEDBACK_LOG, LogWriter, NoteAdded, Status, WriteError};
+
+use crate::OpenedRun;
+
+const LONGEST_NOTE: usize = 10_000;
+const LONGEST_AUTHOR: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoteError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+}
+
+/// The latest word on each.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Review {
+    pub blame: Option<Blame>,
+    /// `None` unless it differs from the run's own status.
+    pub verdict: Option<Status>,
+}
+
+impl OpenedRun {
+    pub fn review(&self) -> Review {
+        let notes = || {
+            self.notes
+                .iter()
+                .rev()
+                .filter_map(|event| if let Body::NoteAdded(note) = &event.body { Some(note) } else { None })
+        };
+        let verdict = notes().find_map(|note| note.verdict).filter(|verdict| *verdict != self.run.status());
+        Review { blame: notes().find_map(|note| note.blame), verdict }
+    }
+
+    /// Appends to the `feedback.jsonl` in `dir`, which is this run's folder.
+    pub fn add_note(&self, dir: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<(), NoteError> {
+        note.text = note.text.trim().to_owned();
+        note.author = note.author.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
+        let is_too_long = note.text.chars().count() > LONGEST_NOTE
+            || note.author.as_ref().is_some_and(|author| author.chars().count() > LONGEST_AUTHOR);
+        let mistake = match (step.filter(|step| self.run.step(*step).is_none()), note.verdict) {
+            (Some(step), _) => format!("the run has no step {step}"),
+            _ if note.text.is_empty() && note.blame.is_none() && note.verdict.is_none() => {
+                "the note is empty".to_owned()
+            }
+            _ if is_too_long => {
+                format!("a note has at most {LONGEST_NOTE} characters, and a name {LONGEST_AUTHOR}")
+            }
+            (_, Some(Status::Skipped | Status::Interrupted | Status::Running)) => {
+                "a verdict is passed, failed or error".to_owned()
+            }
+            (_, Some(_)) if self.run.status() == Status::Running => {
+                "the run has no verdict to overrule yet".to_owned()
+            }
+            _ => {
+                LogWriter::open(&dir.join(FEEDBACK_LOG), self.mask.clone())?
+                    .append(step, Body::NoteAdded(note))?;
+                return Ok(());
+            }
+        };
+        Err(NoteError::Invalid(mistake))
+    }
+}

@@ -1,0 +1,166 @@
+//! `harmonyrun show`, `compare` and `review`. Each answer is made as JSON, and the text is told from that.
+
+mod facts;
+mod text;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use events::{Blame, NoteAdded, Status};
+use migrations::{Location, NoteError, Target, open_masked_run};
+use serde::Deserialize;
+use serde_json::Value;
+use store::Store;
+
+use super::runs_folder::locate;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{indexing_progress, lines, say};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+struct Output {
+    /// How to print the answer
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// The config file that names the default folder
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct ShowArguments {
+    /// A run or suite run, by its folder or its id; of a folder of runs, the newest [default: logging.trajectory_path]
+    run: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The order does not matter: the baseline is the run that passed, or else the earlier."
+)]
+pub struct CompareArguments {
+    /// A run or suite run, by its folder or its id
+    a: PathBuf,
+    /// Another of the same sort
+    b: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+pub struct ReviewArguments {
+    /// A run, by its folder or its id
+    run: PathBuf,
+    /// What you found
+    note: Option<String>,
+    /// Where the fault lies
+    #[arg(long, value_parser = one_of(Blame::ALL, Blame::as_str))]
+    blame: Option<Blame>,
+    /// Overrule its verdict; the original stays in its log
+    #[arg(long, value_parser = one_of(&[Status::Passed, Status::Failed, Status::Error], Status::as_str))]
+    verdict: Option<Status>,
+    /// Your name
+    #[arg(long, value_name = "NAME")]
+    author: Option<String>,
+    /// The config file that names the default folder
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let find = move |word: String| {
+        *all.iter().find(|choice| name(**choice) == word).expect("only these pass the parser")
+    };
+    PossibleValuesParser::new(all.iter().copied().map(name)).map(find)
+}
+
+/// An id, as SQL prints it, is a path within the configured folder.
+fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
+    let config = config.map(Path::to_owned);
+    let by_id = path
+        .as_ref()
+        .filter(|path| !path.exists())
+        .and_then(|id| Some(locate(None, config.clone()).ok()?.root.join(id)));
+    locate(by_id.filter(|path| path.exists()).or(path), config)
+}
+
+fn dir_of(location: &Location) -> PathBuf {
+    location.root.join(&location.path).components().collect()
+}
+
+async fn newest_in(location: Location) -> Outcome<Location> {
+    #[derive(Deserialize)]
+    struct Row {
+        path: String,
+    }
+    const NEWEST: &str =
+        "SELECT coalesce(suite_run_id, path) AS path FROM runs ORDER BY started_at DESC NULLS LAST LIMIT 1";
+    let store = Arc::new(Store::of_target(location.clone(), indexing_progress()));
+    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(NEWEST, &[]).await }).await;
+    let newest = rows.map_err(Failure::error)?.pop();
+    let newest =
+        newest.ok_or_else(|| Failure::usage(format!("{} has no run", dir_of(&location).display())))?;
+    locate(Some(location.root.join(newest.path)), None)
+}
+
+impl Output {
+    fn print(&self, facts: &Value, tell: fn(&Value) -> String) -> Outcome {
+        match self.format {
+            Format::Json => say(format_args!("{facts:#}")),
+            Format::Text => say(lines(&tell(facts))),
+        }
+        Ok(Exit::Passed)
+    }
+}
+
+pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
+    let mut location = find(run, output.config.as_deref())?;
+    if matches!(location.target, Target::Root | Target::Suite) {
+        location = newest_in(location).await?;
+    }
+    match location.target {
+        Target::Run => output.print(&facts::of_run(&dir_of(&location)), text::of_run),
+        _ => output.print(&facts::of_suite_run(&dir_of(&location)), text::of_suite_run),
+    }
+}
+
+pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
+    let (a, b) = (find(Some(a), output.config.as_deref())?, find(Some(b), output.config.as_deref())?);
+    match (a.target, b.target) {
+        (Target::Run, Target::Run) => {
+            output.print(&facts::of_two_runs(&dir_of(&a), &dir_of(&b))?, text::of_two_runs)
+        }
+        (Target::SuiteRun, Target::SuiteRun) => {
+            output.print(&facts::of_two_suite_runs(&dir_of(&a), &dir_of(&b)), text::of_two_suite_runs)
+        }
+        _ => Err(Failure::usage("only two runs, or two suite runs, can be compared")
+            .help("list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"")),
+    }
+}
+
+pub fn review(ReviewArguments { run, note, blame, verdict, author, config }: ReviewArguments) -> Outcome {
+    let location = find(Some(run), config.as_deref())?;
+    let dir = dir_of(&location);
+    if location.target != Target::Run {
+        return Err(Failure::usage(format!("{} is not one run", dir.display())));
+    }
+    match open_masked_run(&dir).add_note(
+        &dir,
+        None,
+        NoteAdded { text: note.unwrap_or_default(), author, blame, verdict },
+    ) {
+        Ok(()) => Ok(Exit::Passed),
+        Err(error @ NoteError::Invalid(_)) => Err(Failure::usage(error)),
+        Err(error) => Err(Failure::error(error)),
+    }
+}
