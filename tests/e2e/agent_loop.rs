@@ -33,9 +33,9 @@ fn a_prompts_start_stays_the_same_and_its_length_stops_growing() {
     let bodies: Vec<_> = lab.model().requests().into_iter().map(|request| request.body).collect();
     let messages: Vec<_> = bodies.iter().map(|body| body["messages"].as_array().unwrap()).collect();
 
-    let fixed_part = json!([bodies[0]["tools"], messages[0][0]]).to_string();
-    assert!(fixed_part.len() < 12_000, "{}", fixed_part.len());
-    assert!(bodies.iter().all(|body| json!([body["tools"], body["messages"][0]]).to_string() == fixed_part));
+    let fixed_part = |body: &Value| json!([body["tools"], body["messages"][0]]).to_string();
+    assert!(fixed_part(&bodies[0]).len() < 12_000);
+    assert!(bodies.iter().all(|body| fixed_part(body) == fixed_part(&bodies[0])));
     let is_extended = |pair: &&[&Vec<Value>]| pair[1].starts_with(&pair[0][..pair[0].len() - 1]);
     assert_eq!(
         messages.windows(2).filter(|pair| !is_extended(pair)).count(),

@@ -28,8 +28,8 @@ struct CaseHistory {
     trend: String,
     runs: u64,
     passed: u64,
-    phone_models: u64,
-    models: u64,
+    phone_models: Option<u64>,
+    models: Option<u64>,
     last_seen: Option<Timestamp>,
 }
 

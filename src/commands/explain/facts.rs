@@ -111,8 +111,14 @@ pub fn of_two_runs(a: &Path, b: &Path) -> Outcome<Value> {
 struct OpenedSuiteRun {
     dir: PathBuf,
     suite: SuiteRun,
-    /// Each final attempt that went wrong: its cause, its case and its folder.
-    failures: Vec<(Cause, String, PathBuf)>,
+    failures: Vec<(Cause, FailedCase)>,
+}
+
+/// A final attempt that went wrong.
+#[derive(Clone)]
+struct FailedCase {
+    name: String,
+    dir: PathBuf,
 }
 
 impl OpenedSuiteRun {
@@ -125,8 +131,7 @@ impl OpenedSuiteRun {
             let attempt = result.last()?;
             Some((
                 causes.remove(&attempt.folder).or_else(|| Cause::of_summary(attempt))?,
-                result.name(),
-                dir.join("cases").join(&attempt.folder),
+                FailedCase { name: result.name(), dir: dir.join("cases").join(&attempt.folder) },
             ))
         });
         Self { dir: dir.to_owned(), failures: failures.collect(), suite }
@@ -146,12 +151,13 @@ pub fn of_suite_run(dir: &Path) -> Value {
     const MOST_EXPLAINED: usize = 10;
     let (opened, siblings) = (OpenedSuiteRun::at(dir), Siblings::of(dir));
     let previous = siblings.previous().map(OpenedSuiteRun::at);
-    let groups = Cause::group(opened.failures.iter().map(|failure| (failure.0.clone(), failure)));
-    let describe = |(position, (cause, members)): (usize, (Cause, Vec<&(Cause, String, PathBuf)>))| {
-        let example = Some(&members[0].2).filter(|dir| position < MOST_EXPLAINED && migrations::is_run(dir));
+    let groups = Cause::group(opened.failures.clone());
+    let describe = |(position, (cause, members)): (usize, (Cause, Vec<FailedCase>))| {
+        let example =
+            Some(&members[0].dir).filter(|dir| position < MOST_EXPLAINED && migrations::is_run(dir));
         json!({
-            "count": members.len(), "cases": members.iter().map(|(_, name, _)| name).collect::<Vec<_>>(),
-            "is_new": previous.as_ref().map(|previous| previous.failures.iter().all(|(known, ..)| *known != cause)),
+            "count": members.len(), "cases": members.iter().map(|case| &case.name).collect::<Vec<_>>(),
+            "is_new": previous.as_ref().map(|previous| previous.failures.iter().all(|(known, _)| *known != cause)),
             "cause": cause, "example": example.map(|dir| Opened::at(dir).explained(Some(&siblings))),
         })
     };

@@ -3,7 +3,7 @@
 use events::Run;
 
 use super::StepPair;
-use super::moment::Moment;
+use super::moment::{Moment, are_alike_and_idle};
 
 /// The positions of the moments that match: the most, then those on equal screens, then the earliest.
 pub(super) fn align(theirs: &[Moment], ours: &[Moment]) -> Vec<(usize, usize)> {
@@ -53,7 +53,13 @@ pub(super) fn side_by_side(
             if baseline_step.or(step).is_none() {
                 break;
             }
-            rows.push(StepPair { baseline_step, step, matches: false });
+            let both =
+                baseline_step.zip(step).and_then(|(their, our)| baseline.step(their).zip(subject.step(our)));
+            rows.push(StepPair {
+                baseline_step,
+                step,
+                matches: both.is_some_and(|(their, our)| are_alike_and_idle(their, our)),
+            });
         }
         // A step with several calls is matched several times, and listed once.
         let (baseline_step, step) = (theirs.next_if_eq(&their_match), ours.next_if_eq(&our_match));

@@ -143,6 +143,16 @@ fn action_of(call: &ToolCalled) -> Option<String> {
     })
 }
 
+/// Both only scrolled, say, and on the same page.
+pub(super) fn are_alike_and_idle(one: &Step, other: &Step) -> bool {
+    let idling = |step: &Step| {
+        let names =
+            step.tools.iter().map(|tool| action_of(&tool.call).is_none().then(|| tool.call.name.clone()));
+        Some((page_of(step, &[]), names.collect::<Option<Vec<_>>>()?))
+    };
+    idling(one).is_some_and(|what| Some(what) == idling(other))
+}
+
 fn page_of(step: &Step, elements: &[Element]) -> u64 {
     let Some(seen) = step.screen.as_ref().map(|seen| &seen.what) else { return 0 };
     let name = seen.page.clone().or_else(|| Some(ScreenKeys::of(seen, elements)?.screen));

@@ -26,6 +26,7 @@ SELECT suite_id, case_id, max(CASE WHEN age = 1 THEN goal END) AS title,
     count(*) AS runs, count(*) FILTER (WHERE is_pass) AS passed, count(*) FILTER (WHERE NOT is_pass) AS failed,
     count(reviewed_status) AS overruled,
     string_agg(CASE WHEN is_pass THEN 'P' ELSE 'F' END, '' ORDER BY age DESC) AS results,
-    count(DISTINCT device_model) AS phone_models, count(DISTINCT model) AS models, count(DISTINCT app_version) AS app_versions,
+    nullif(count(DISTINCT device_model), 0) AS phone_models, nullif(count(DISTINCT model), 0) AS models,
+    nullif(count(DISTINCT app_version), 0) AS app_versions,
     max(started_at) AS last_seen, max(CASE WHEN age = 1 THEN run_id END) AS last_run_id
 FROM recent GROUP BY 1, 2 ORDER BY 1, 2

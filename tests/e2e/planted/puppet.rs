@@ -93,7 +93,7 @@ impl<'a> Puppet<'a> {
     /// By a distance that differs each time.
     pub fn scroll_to(&mut self, name: &str) {
         self.get_ready();
-        while !self.phone.locate(name).is_some_and(|(_, y)| y < 1000) {
+        while self.phone.locate(name).is_none_or(|(_, y)| y >= 1000) {
             let distance = self.noise.random_range(300..600);
             self.call(
                 "swipe",
