@@ -37,6 +37,11 @@ impl OpenedRun {
         Review { blame: notes().find_map(|note| note.blame), verdict }
     }
 
+    /// Its status, unless a person has overruled that.
+    pub fn reviewed_status(&self) -> Status {
+        self.review().verdict.unwrap_or(self.run.status())
+    }
+
     /// Appends to the `feedback.jsonl` in `dir`, which is this run's folder.
     pub fn add_note(&self, dir: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<(), NoteError> {
         note.text = note.text.trim().to_owned();

@@ -134,6 +134,14 @@ fn a_red_suite_run_comes_down_to_a_few_causes_and_their_steps() {
     for wrong in [format!("run={}", runs[0]), format!("run={}&run=../..", runs[0])] {
         assert_eq!(viewer.get(&format!("/compare?{wrong}")).status, 400);
     }
+
+    let baseline = || as_json(&lab, &["show", &runs[1]])["baseline"]["status"].take();
+    for stray in 0..40 {
+        std::fs::create_dir(lab.root().join(format!("{}_{stray}", suite_runs[0]))).unwrap();
+    }
+    assert_eq!(baseline(), "passed");
+    lab.run(&["review", &runs[0], "--verdict", "failed"]).exits(0);
+    assert_eq!(baseline(), Value::Null);
 }
 
 #[test]
@@ -150,6 +158,10 @@ fn a_trend_takes_account_of_versions_phones_and_errors() {
         ("P1a F2a P2a", "flaky"),
         ("P1a F2a P3a", "fixed"),
         ("P1a F1a P2a", "fixed"),
+        ("P1a F-a P1a", "flaky"),
+        ("F1- P1a P1a", "fixed"),
+        ("P1a F1a P1a F2a F2a", "newly_broken"),
+        ("P1a F1a P1a F1a F1a", "flaky"),
         ("P1a F1b P1a F1b P1a", "newly_broken"),
         (&format!("P1a F1a {}", "P1a ".repeat(20)), "stable"),
     ];
@@ -160,7 +172,8 @@ fn a_trend_takes_account_of_versions_phones_and_errors() {
                 case_id: format!("{number:02}"),
                 ..events::Case::default()
             };
-            let (app_version, device_model) = (Some(result[1..2].to_owned()), Some(result[2..].to_owned()));
+            let [app_version, device_model] =
+                [&result[1..2], &result[2..]].map(|known| (known != "-").then(|| known.to_owned()));
             let started = events::RunStarted {
                 case: Some(case),
                 app: Some("app".into()),
@@ -201,7 +214,9 @@ fn a_review_overrules_a_verdict_in_history_and_leaves_the_original() {
     };
     lab.run(&["review", &run, "No gift was promised", "--verdict", "passed", "--blame", "bad_test"]).exits(0);
     assert_eq!(state(), json!([["failed", "passed", "bad_test"], ["stable", 1]]));
-    assert_has(&lab.run(&["show", &run]).exits(0).stdout, "Overruled as: passed");
+    ["Overruled as: passed", "No gift was promised"]
+        .iter()
+        .for_each(|part| assert_has(&lab.run(&["show", &run]).exits(0).stdout, part));
 
     let viewer = Server::view(&lab, &[]);
     ["is-failed", "overruled as", "Bad test"]
@@ -312,4 +327,25 @@ fn the_consoles_schema_is_in_chinese_too() {
     let meanings: Vec<_> = page.split("<small>").skip(1).filter_map(|rest| rest.split('<').next()).collect();
     assert!(meanings.len() > 100);
     assert_eq!(meanings.into_iter().filter(|meaning| meaning.is_ascii()).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn opening_another_app_is_the_agents_doing_but_another_name_for_it_is_nothing() {
+    let lab = Lab::new();
+    for (app, success) in [("商城", true), (simulator::SHOP, true), ("设置", false)] {
+        lab.phone().launch(simulator::LAUNCHER);
+        lab.model()
+            .queue([Turn::call("open_app", json!({"text": app})), crate::support::lab::complete(success)]);
+        lab.run(&["run", "Shop"]);
+    }
+    let runs = ids(&lab, "SELECT run_id FROM runs ORDER BY started_at");
+    let compare = |other: usize| as_json(&lab, &["compare", &runs[0], &runs[other]]);
+    assert_eq!(
+        (&compare(1)["divergence"], &compare(1)["alignment"][0]["matches"]),
+        (&Value::Null, &json!(true))
+    );
+    assert_eq!(
+        (&compare(2)["divergence"]["step"], &compare(2)["divergence"]["kind"]),
+        (&json!(1), &json!("agent"))
+    );
 }

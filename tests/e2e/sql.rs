@@ -275,6 +275,16 @@ fn every_query_in_the_manual_finds_rows() {
         false,
     );
     troubled.case_meta("good", Some((false, "No luck.")));
+    for (night, status) in [Status::Passed, Status::Failed, Status::Passed].into_iter().enumerate() {
+        let case = Some(Case { case_id: "moody".into(), ..Case::default() });
+        native::finish(
+            native::begin(
+                &sandbox.root().join(format!("night{night}")),
+                RunStarted { case, ..native::with_goal("moody") },
+            ),
+            status,
+        );
+    }
     let manual = read(project_file("docs/sql.md"));
     let queries: Vec<_> =
         manual.split("```sql\n").skip(1).map(|rest| rest.split("\n```").next().unwrap()).collect();

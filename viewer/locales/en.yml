@@ -267,6 +267,7 @@ compare:
   with_previous: "Compare with the run before"
 change:
   newly_failing: "Newly failing"
+  new_and_failing: "New, and failing"
   still_failing: "Still failing"
   not_judged: "No verdict now"
   fixed: "Fixed"

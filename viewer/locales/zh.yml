@@ -267,6 +267,7 @@ compare:
   with_previous: "与上一次对比"
 change:
   newly_failing: "新增失败"
+  new_and_failing: "新用例失败"
   still_failing: "仍然失败"
   not_judged: "本次无结论"
   fixed: "已修复"

@@ -83,7 +83,7 @@ pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
         if let Some((one, other)) = folder.open_run(first).zip(folder.open_run(second)) {
             let mut both =
                 [Compared { path: first, opened: &one }, Compared { path: second, opened: &other }];
-            if !Comparison::is_baseline(&one.run, &other.run) {
+            if !Comparison::is_baseline(&one, &other) {
                 both.reverse();
             }
             return runs(&folder, &page, both);

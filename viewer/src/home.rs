@@ -244,15 +244,28 @@ impl List<'_> {
         parameter: &'static str,
         size: usize,
     ) -> Result<(Vec<Row>, Paging), QueryError> {
-        let total: Vec<usize> =
-            values(self.snapshot, &format!("SELECT count(*) AS value FROM {source}"), self.parameters)
-                .await?;
-        let paging = Paging::new(self.page, parameter, size, total.into_iter().sum());
-        let sql = format!(
-            "SELECT {columns} FROM {source} ORDER BY started_at DESC NULLS LAST, path LIMIT {size} OFFSET {}",
-            paging.start()
-        );
-        Ok((self.snapshot.rows(&sql, self.parameters).await?, paging))
+        #[derive(Deserialize)]
+        struct Counted<Row> {
+            matching: usize,
+            #[serde(flatten)]
+            row: Row,
+        }
+        let rows_from = |start: usize| async move {
+            let sql = format!(
+                "SELECT {columns}, count(*) OVER () AS matching FROM {source} ORDER BY started_at DESC NULLS LAST, path LIMIT {size} OFFSET {start}"
+            );
+            self.snapshot.rows::<Counted<Row>>(&sql, self.parameters).await
+        };
+        let paging_of = |total| Paging::new(self.page, parameter, size, total);
+        let asked = paging_of(u32::MAX as usize).start();
+        let mut rows = rows_from(asked).await?;
+        // A page past the end is the last one.
+        if rows.is_empty() && asked > 0 {
+            let total = rows_from(0).await?.first().map_or(0, |first| first.matching);
+            rows = rows_from(paging_of(total).start()).await?;
+        }
+        let paging = paging_of(rows.first().map_or(0, |first| first.matching));
+        Ok((rows.into_iter().map(|counted| counted.row).collect(), paging))
     }
 }
 

@@ -66,7 +66,7 @@ impl Parting {
         siblings: &Siblings,
         subject: Compared,
     ) -> Option<Self> {
-        let path = folder.relative(&siblings.baseline_for(&subject.opened.run)?);
+        let path = folder.relative(&siblings.baseline_for(subject.opened)?);
         let opened = folder.open_run(&path)?;
         let divergence = Comparison::of(&opened, subject.opened).divergence?;
         Self::new(folder, page, [Compared { path: &path, opened: &opened }, subject], divergence)

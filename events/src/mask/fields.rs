@@ -85,7 +85,7 @@ impl Mask {
             Body::CaseFinished(attempt) => here.texts(&mut attempt.reason),
             Body::DeviceRetired(retired) => here.texts([&mut retired.reason]),
             Body::SuiteFinished(finished) => here.texts(&mut finished.reason),
-            Body::NoteAdded(note) => here.texts([&mut note.text]),
+            Body::NoteAdded(note) => here.texts([&mut note.text].into_iter().chain(&mut note.author)),
             Body::Unknown { fields, .. } => fields.values_mut().for_each(|value| self.value(value)),
             Body::CaseAssigned(_)
             | Body::PhaseStarted(_)

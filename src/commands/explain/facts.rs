@@ -26,11 +26,17 @@ impl Opened {
     fn summary(&self) -> Value {
         let (run, review) = (&self.whole.run, self.whole.review());
         let case = run.started.case.as_ref();
+        let note = |event: &events::Event| {
+            let events::Body::NoteAdded(note) = &event.body else { return None };
+            (!note.text.is_empty())
+                .then(|| json!({"step": event.step, "author": note.author, "text": note.text}))
+        };
         json!({
             "path": self.dir.to_string_lossy(), "goal": run.started.goal, "case_id": case.map(|case| &case.case_id),
             "expected_result": case.map(|case| &case.expected_result),
             "status": run.status(), "failure_kind": run.failure_kind(), "failed_phase": run.failed_phase(), "reason": run.reason(),
             "reviewed_status": review.verdict, "blame": review.blame,
+            "notes": self.whole.notes.iter().filter_map(note).collect::<Value>(),
             "started_at": run.started_at(), "duration_ms": run.duration_ms(), "totals": run.totals(),
             "device": run.started.device, "app": run.app(), "app_version": run.app_version(), "model": run.model(),
             "problems": self.whole.problems.iter().map(ToString::to_string).collect::<Value>(),
@@ -67,7 +73,7 @@ impl Opened {
     /// Its summary, with its latest pass and where it parted from that.
     fn explained(&self, siblings: Option<&Siblings>) -> Value {
         let baseline =
-            siblings.and_then(|siblings| siblings.baseline_for(&self.whole.run)).map(|dir| Self::at(&dir));
+            siblings.and_then(|siblings| siblings.baseline_for(&self.whole)).map(|dir| Self::at(&dir));
         let mut facts = self.summary();
         facts["cause"] = json!(Cause::of(&self.whole));
         facts["baseline"] = json!(baseline.as_ref().map(Self::summary));
@@ -99,8 +105,7 @@ pub fn of_two_runs(a: &Path, b: &Path) -> Outcome<Value> {
             unreadable.whole.run.reason().unwrap_or("")
         )));
     }
-    let (baseline, subject) =
-        if Comparison::is_baseline(&a.whole.run, &b.whole.run) { (a, b) } else { (b, a) };
+    let (baseline, subject) = if Comparison::is_baseline(&a.whole, &b.whole) { (a, b) } else { (b, a) };
     let comparison = Comparison::of(&baseline.whole, &subject.whole);
     Ok(json!({
         "baseline": baseline.summary(), "run": subject.summary(),

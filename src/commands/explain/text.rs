@@ -38,6 +38,7 @@ fn verdict(run: &Value) -> String {
         ("Folder", "path"),
     ];
     head + &facts.map(|(label, field)| labelled(&format!("  {label}: "), &run[field])).concat()
+        + &items(&run["notes"]).map(|note| labelled("  Note: ", &note["text"])).collect::<String>()
 }
 
 fn calls(step: &Value) -> String {
@@ -169,7 +170,7 @@ pub fn of_two_suite_runs(facts: &Value) -> String {
             _ if changed["after"].is_null() => "it was not run".to_owned(),
             _ => plain(&changed["after"]["reason"]),
         };
-        format!("{:<14} {}: {detail}\n", plain(&changed["change"]).replace('_', " "), plain(&changed["case"]))
+        format!("{:<15} {}: {detail}\n", plain(&changed["change"]).replace('_', " "), plain(&changed["case"]))
     };
     let changes = items(&facts["changes"])
         .map(describe)

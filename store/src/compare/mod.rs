@@ -10,7 +10,7 @@ mod suites;
 
 pub use cause::Cause;
 pub use divergence::{Divergence, DivergenceKind};
-use events::{Run, Status};
+use events::Status;
 use migrations::OpenedRun;
 use serde::Serialize;
 pub use siblings::Siblings;
@@ -44,8 +44,8 @@ impl Comparison {
     }
 
     /// Of two runs, the baseline is the one that passed, or else the earlier.
-    pub fn is_baseline(first: &Run, second: &Run) -> bool {
-        let rank = |run: &Run| (run.status() != Status::Passed, run.started_at());
+    pub fn is_baseline(first: &OpenedRun, second: &OpenedRun) -> bool {
+        let rank = |opened: &OpenedRun| (opened.reviewed_status() != Status::Passed, opened.run.started_at());
         rank(first) <= rank(second)
     }
 }

@@ -128,14 +128,19 @@ impl View {
 }
 
 /// What a call does, however the model named its target. `None` if it only looks or waits.
-fn action_of(call: &ToolCalled) -> Option<String> {
+fn action_of(call: &ToolCalled, step: &Step) -> Option<String> {
     let args = call.args.to_value();
     let target = call.target.as_ref().map(name_of);
     Some(match call.name.as_str() {
         "wait" | "swipe" | "remember" | "checkpoint" | "complete" => return None,
         "type" | "type_at" => format!("type {} {target:?}", args["text"]),
-        // The page that follows tells which app it was.
-        "open_app" => "open_app".to_owned(),
+        "open_app" => {
+            let started = step.device_ops.iter().find(|op| op.what.op == "start_app");
+            format!(
+                "open {}",
+                started.map_or_else(|| args["text"].clone(), |op| op.what.args.to_value()["package"].take())
+            )
+        }
         name => {
             let verb = name.trim_end_matches("_at").trim_end_matches("_area");
             format!("{verb} {}", target.unwrap_or_else(|| args.to_string()))
@@ -146,8 +151,10 @@ fn action_of(call: &ToolCalled) -> Option<String> {
 /// Both only scrolled, say, and on the same page.
 pub(super) fn are_alike_and_idle(one: &Step, other: &Step) -> bool {
     let idling = |step: &Step| {
-        let names =
-            step.tools.iter().map(|tool| action_of(&tool.call).is_none().then(|| tool.call.name.clone()));
+        let names = step
+            .tools
+            .iter()
+            .map(|tool| action_of(&tool.call, step).is_none().then(|| tool.call.name.clone()));
         Some((page_of(step, &[]), names.collect::<Option<Vec<_>>>()?))
     };
     idling(one).is_some_and(|what| Some(what) == idling(other))
@@ -185,7 +192,7 @@ pub(super) fn moments(opened: &OpenedRun) -> Vec<Moment> {
 
         let done = step.tools.iter().filter(|tool| tool.outcome.as_ref().is_none_or(|outcome| outcome.ok));
         let mut deeds: Vec<_> =
-            done.filter_map(|tool| Some((action_of(&tool.call)?, Some(&tool.call)))).collect();
+            done.filter_map(|tool| Some((action_of(&tool.call, step)?, Some(&tool.call)))).collect();
         let is_last = step.number == last && deeds.is_empty();
         deeds.extend(is_last.then(|| (String::new(), None)));
         arrival = deeds.is_empty().then_some((arrived, page));

@@ -3,8 +3,9 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use events::{CaseFinished, Mask, Run, Status, SuiteRun};
-use migrations::{SuiteFolder, is_run, is_suite_run};
+use chrono::{Local, NaiveDateTime};
+use events::{CaseFinished, FEEDBACK_LOG, Mask, Status, SuiteRun};
+use migrations::{OpenedRun, SuiteFolder, is_run, is_suite_run, open_run};
 
 /// In each direction. A pass older than that is of another app.
 const MOST_LOOKED_AT: usize = 30;
@@ -15,6 +16,15 @@ struct Sibling {
 }
 
 impl Sibling {
+    /// When it began, to the second. Its name tells that without any reading, unless it was renamed.
+    fn second(&self) -> Option<NaiveDateTime> {
+        let named = NaiveDateTime::parse_and_remainder(self.dir.file_name()?.to_str()?, "test_%Y%m%d_%H%M%S");
+        named
+            .ok()
+            .map(|(time, _)| time)
+            .or_else(|| Some(self.summary().started_at?.with_timezone(&Local).naive_local()))
+    }
+
     fn summary(&self) -> &SuiteRun {
         self.summary.get_or_init(|| SuiteFolder::open(&self.dir).fold(&[], &Mask::default()))
     }
@@ -39,17 +49,18 @@ impl Siblings {
             .collect();
         dirs.sort();
         let position = dirs.partition_point(|dir| dir.as_path() < suite_run);
-        let near = dirs
-            .drain(position.saturating_sub(MOST_LOOKED_AT)..dirs.len().min(position + MOST_LOOKED_AT + 1));
-        let mut others: Vec<_> =
-            near.filter(|dir| dir != suite_run && is_suite_run(dir)).map(sibling).collect();
-        // A name tells the time only to the second, and the rest of it is random.
-        let stamp = |sibling: &Sibling| {
-            sibling.dir.file_name().map(|name| name.to_string_lossy().chars().take(20).collect::<String>())
-        };
+        let (before, after) = dirs.split_at(position);
+        let is_another = |dir: &&PathBuf| *dir != suite_run && is_suite_run(dir);
+        let near = before
+            .iter()
+            .rev()
+            .filter(is_another)
+            .take(MOST_LOOKED_AT)
+            .chain(after.iter().filter(is_another).take(MOST_LOOKED_AT));
+        let mut others: Vec<_> = near.cloned().map(sibling).collect();
         let order = |left: &Sibling, right: &Sibling| {
-            stamp(left)
-                .cmp(&stamp(right))
+            left.second()
+                .cmp(&right.second())
                 .then_with(|| left.summary().started_at.cmp(&right.summary().started_at))
         };
         others.sort_by(order);
@@ -68,15 +79,22 @@ impl Siblings {
 
     /// For a failed case, the folder of its latest pass: in this suite run or before it, else the first
     /// since. Among the passes of one suite run, that on the same phone is preferred.
-    pub fn baseline_for(&self, run: &Run) -> Option<PathBuf> {
-        let case_id = &run.started.case.as_ref().filter(|_| run.status() == Status::Failed)?.case_id;
+    pub fn baseline_for(&self, opened: &OpenedRun) -> Option<PathBuf> {
+        let run = &opened.run;
+        let is_overruled =
+            |dir: &Path| dir.join(FEEDBACK_LOG).exists() && open_run(dir).review().verdict.is_some();
+        let case_id =
+            &run.started.case.as_ref().filter(|_| opened.reviewed_status() == Status::Failed)?.case_id;
         let pass_in = |sibling: &Sibling| {
             let attempts = sibling.summary().results.iter().flat_map(|result| &result.attempts);
             let dir = |attempt: &CaseFinished| sibling.dir.join("cases").join(&attempt.folder);
             let passes = attempts
                 .filter(|attempt| attempt.status == Status::Passed && attempt.slot.case_id == *case_id);
-            let kept = passes
-                .filter(|attempt| events::RunFiles::is_plain_name(&attempt.folder) && is_run(&dir(attempt)));
+            let kept = passes.filter(|attempt| {
+                events::RunFiles::is_plain_name(&attempt.folder)
+                    && is_run(&dir(attempt))
+                    && !is_overruled(&dir(attempt))
+            });
             kept.max_by_key(|attempt| attempt.device == run.started.device).map(dir)
         };
         [&self.own]

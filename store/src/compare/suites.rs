@@ -14,6 +14,7 @@ const NOTABLE_MILLIS: f64 = 2000.0;
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     NewlyFailing,
+    NewAndFailing,
     StillFailing,
     /// It had a verdict, and now has none.
     NotJudged,
@@ -24,7 +25,8 @@ pub enum Change {
 
 impl Change {
     pub fn as_str(self) -> &'static str {
-        ["newly_failing", "still_failing", "not_judged", "fixed", "slower", "dearer"][self as usize]
+        ["newly_failing", "new_and_failing", "still_failing", "not_judged", "fixed", "slower", "dearer"]
+            [self as usize]
     }
 }
 
@@ -44,6 +46,7 @@ fn changes(before: Option<&CaseFinished>, after: Option<&CaseFinished>) -> Vec<C
     };
     match (before.map(|before| before.status), after.map(|after| after.status)) {
         (Some(Status::Failed), Some(Status::Failed)) => vec![Change::StillFailing],
+        (None, Some(Status::Failed)) => vec![Change::NewAndFailing],
         (_, Some(Status::Failed)) => vec![Change::NewlyFailing],
         (Some(Status::Failed), Some(Status::Passed)) => vec![Change::Fixed],
         (Some(Status::Passed), Some(Status::Passed)) => {

@@ -3,6 +3,13 @@ WITH judged AS (
         coalesce(reviewed_status, status) = 'passed' AS is_pass,
         row_number() OVER (PARTITION BY suite_id, case_id ORDER BY started_at DESC NULLS LAST, run_id DESC) AS age
     FROM runs WHERE case_id IS NOT NULL AND coalesce(reviewed_status, status) IN ('passed', 'failed')
+), filled AS (
+    -- A version or model that was not recorded explains nothing, so it is taken to be its neighbour's.
+    SELECT suite_id, case_id, goal, run_id, suite_run_id, started_at, model, reviewed_status, is_pass, age,
+        coalesce(last_value(device_model) IGNORE NULLS OVER onwards, last_value(device_model) IGNORE NULLS OVER backwards) AS device_model,
+        coalesce(last_value(app_version) IGNORE NULLS OVER onwards, last_value(app_version) IGNORE NULLS OVER backwards) AS app_version
+    FROM judged WHERE age <= 20
+    WINDOW onwards AS (PARTITION BY suite_id, case_id ORDER BY age DESC), backwards AS (PARTITION BY suite_id, case_id ORDER BY age)
 ), recent AS (
     -- Only runs on one version of the app and one model of phone can contradict each other.
     SELECT *,
@@ -13,12 +20,16 @@ WITH judged AS (
         lead(age) OVER (PARTITION BY suite_id, case_id, device_model ORDER BY age DESC) IS NULL AS is_its_phones_latest,
         max(CASE WHEN is_pass THEN age END) OVER (PARTITION BY suite_id, case_id, device_model) AS first_pass_age,
         min(CASE WHEN NOT is_pass THEN age END) OVER (PARTITION BY suite_id, case_id, device_model, app_version) AS last_failure_age
-    FROM judged WHERE age <= 20
+    FROM filled
     WINDOW alike AS (PARTITION BY suite_id, case_id, device_model, app_version ORDER BY age DESC)
 )
 SELECT suite_id, case_id, max(CASE WHEN age = 1 THEN goal END) AS title,
     CASE WHEN bool_and(is_pass) THEN 'stable'
          WHEN NOT bool_or(is_pass) THEN 'always_failing'
+         -- An old flake must not hide a breakage: five failures in a row, or two on a new version.
+         WHEN min(CASE WHEN is_pass THEN age END) > CASE
+             WHEN max(CASE WHEN age = 1 THEN app_version END) <> first_value(app_version ORDER BY age) FILTER (WHERE is_pass) THEN 2
+             ELSE 5 END THEN 'newly_broken'
          WHEN bool_or(has_recovered AND (is_in_one_suite_run OR first_pass_age > age_before OR last_failure_age < age))
              OR bool_or(has_broken AND is_in_one_suite_run) THEN 'flaky'
          WHEN bool_or(is_its_phones_latest AND NOT is_pass) THEN 'newly_broken'

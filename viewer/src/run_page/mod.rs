@@ -27,6 +27,8 @@ use crate::parting::{Compared, Parting};
 use crate::{address, format, live};
 
 const SCREENS_A_PAGE: usize = 120;
+/// A browser skips so many steps at a time while they are out of sight. `run.css` has their size.
+const STRETCH: usize = 50;
 
 /// The part of the page under the tabs.
 enum Tab<'a> {
@@ -169,8 +171,10 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page, version
             Tab::Steps(phase_rows(opened, page, view.as_ref().map(|view| view.step)), view)
         }
     };
-    let siblings =
-        suite_run.as_deref().filter(|_| run.status() == Status::Failed).and_then(|path| folder.resolve(path));
+    let siblings = suite_run
+        .as_deref()
+        .filter(|_| opened.reviewed_status() == Status::Failed)
+        .and_then(|path| folder.resolve(path));
     let parting = siblings.and_then(|dir| {
         Parting::from_latest_pass(folder, page, &Siblings::of(&dir), Compared { path, opened })
     });
