@@ -1,4 +1,4 @@
-// Opens each page, loads all its images, and prints how many screenshots each one has.
+// Opens each page, loads all its images, and prints how many of its own screenshots each one has.
 
 import assert from "node:assert/strict";
 import { withPage } from "./browser.js";
@@ -15,7 +15,8 @@ await withPage(address, async (page) => {
       return [...document.images].map((image) => image.src);
     });
     assert.equal(await page.locator("h1").count(), 1, path);
-    screenshots[path] = new Set(sources.filter((source) => source.includes("/screenshots/"))).size;
+    const ownFolder = `${path.replace("/runs/", "/files/")}/screenshots/`;
+    screenshots[path] = new Set(sources.filter((source) => decodeURI(source).includes(ownFolder))).size;
   }
 });
 console.log(JSON.stringify(screenshots));

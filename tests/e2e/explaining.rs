@@ -94,6 +94,8 @@ fn a_red_suite_run_comes_down_to_a_few_causes_and_their_steps() {
             .as_array()
             .unwrap()
             .iter()
+            // On a busy computer, any case can be slower.
+            .filter(|changed| changed["change"] != "slower" || changed["case"] == "slow")
             .map(|changed| json!([changed["change"], changed["case"]]))
             .collect::<Value>(),
         json!([

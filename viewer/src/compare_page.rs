@@ -63,6 +63,12 @@ impl SuiteRuns<'_> {
             .join(" → ")
     }
 
+    fn costs(&self, case: &ChangedCase) -> String {
+        [case.before, case.after]
+            .map(|attempt| format::cost(attempt.and_then(|attempt| attempt.totals?.cost_usd)))
+            .join(" → ")
+    }
+
     fn address_of(&self, case: &ChangedCase) -> String {
         let path = |side: usize, attempt: Option<&CaseFinished>| {
             Some(SuiteFolder::case_path(self.both[side].0, &attempt?.folder))

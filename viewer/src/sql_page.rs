@@ -75,11 +75,11 @@ impl Console<'_> {
     }
 }
 
-/// The first column as names, and one of numbers as bars.
+/// The first column or two as names, and one of numbers as bars.
 struct Chart<'a> {
     column: &'a str,
     choices: Vec<&'a str>,
-    bars: Vec<(&'a str, &'a str, format::Span)>,
+    bars: Vec<(String, &'a str, format::Span)>,
 }
 
 impl Answer {
@@ -102,7 +102,9 @@ impl Answer {
         let bars = rows.iter().map(|row| {
             let value = number(row).unwrap_or(0.0);
             let text = |position: usize| row[position].as_deref().unwrap_or("NULL");
-            (text(0), text(position), format::Span::new(value.min(0.0) - least, value.abs(), most - least))
+            let name =
+                if columns[1].is_number { text(0).to_owned() } else { format!("{} · {}", text(0), text(1)) };
+            (name, text(position), format::Span::new(value.min(0.0) - least, value.abs(), most - least))
         });
         let choices = numeric.iter().map(|position| columns[*position].name.as_str()).collect();
         (2..=MOST_BARS).contains(total_rows).then(|| Chart {
