@@ -40,6 +40,11 @@ impl SuiteFolder {
         folder
     }
 
+    /// The suite run in `dir` as its own files tell it, without opening a case. It is not masked.
+    pub fn summary(dir: &Path) -> SuiteRun {
+        Self::open(dir).fold(&[], &Mask::default())
+    }
+
     /// The path of the case `name`, given the path of its suite run.
     pub fn case_path(suite_run_path: &str, name: &str) -> String {
         format!("{suite_run_path}/{CASES_FOLDER}/{name}")

@@ -19,10 +19,6 @@ pub(super) struct Earlier {
     pub suite_run: SuiteRun,
 }
 
-fn without_cases(dir: &Path) -> SuiteRun {
-    SuiteFolder::open(dir).fold(&[], &Mask::default())
-}
-
 impl Earlier {
     fn open(dir: &Path) -> Self {
         let names = SuiteFolder::case_names(dir);
@@ -34,7 +30,7 @@ impl Earlier {
 }
 
 pub(super) fn suite_file_of(suite_run: &Path) -> Outcome<PathBuf> {
-    let file = without_cases(suite_run).started.file.map(PathBuf::from).filter(|file| file.is_file());
+    let file = SuiteFolder::summary(suite_run).started.file.map(PathBuf::from).filter(|file| file.is_file());
     file.ok_or_else(|| {
         Failure::usage(format!("the suite file of {} cannot be found", suite_run.display()))
             .help("name the file as well")
@@ -48,7 +44,7 @@ fn newest_among(
     has_namesake: bool,
 ) -> Option<PathBuf> {
     let file = super::suites::whole_path(&read.path);
-    dirs.map(|dir| (without_cases(&dir), dir))
+    dirs.map(|dir| (SuiteFolder::summary(&dir), dir))
         .filter(|(suite_run, _)| {
             suite_run.started.suite_id == read.suite.id && (!has_namesake || suite_run.started.file == file)
         })

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use chrono::{Local, NaiveDateTime};
-use events::{CaseFinished, FEEDBACK_LOG, Mask, Status, SuiteRun};
+use events::{CaseFinished, FEEDBACK_LOG, Status, SuiteRun};
 use migrations::{OpenedRun, SuiteFolder, is_run, is_suite_run, open_run};
 
 /// In each direction. A pass older than that is of another app.
@@ -26,7 +26,7 @@ impl Sibling {
     }
 
     fn summary(&self) -> &SuiteRun {
-        self.summary.get_or_init(|| SuiteFolder::open(&self.dir).fold(&[], &Mask::default()))
+        self.summary.get_or_init(|| SuiteFolder::summary(&self.dir))
     }
 }
 
