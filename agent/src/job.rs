@@ -19,8 +19,15 @@ pub trait Connector: Send + Sync {
 }
 
 pub enum Work<'a> {
-    Goal { goal: &'a str, answer: Option<&'a AnswerSchema> },
-    Case(&'a CasePlan),
+    Goal {
+        goal: &'a str,
+        answer: Option<&'a AnswerSchema>,
+    },
+    /// Its postconditions outlast the job's `cancel`, though not `abandon`.
+    Case {
+        plan: &'a CasePlan,
+        abandon: &'a CancellationToken,
+    },
 }
 
 pub struct Job<'a> {
@@ -86,7 +93,7 @@ impl Job<'_> {
 impl Work<'_> {
     async fn carry_out(&self, session: &Session<'_>) -> RunFinished {
         let (goal, answer) = match self {
-            Self::Case(plan) => return plan.run(session).await.into(),
+            Self::Case { plan, abandon } => return plan.run(session, abandon).await.into(),
             Self::Goal { goal, answer } => (session.recorder.mask.goal(goal), *answer),
         };
         let verdict = pursue(session, Task { answer, ..Task::of(&goal) }).await;

@@ -310,3 +310,13 @@ fn suites_keep_to_their_own_phones_and_runs_even_with_one_id() {
     );
     assert_eq!(read(lab.path("ci/junit.xml")).matches("<testcase ").count(), 4);
 }
+
+#[test]
+fn a_case_that_a_deadline_stops_is_still_tidied_up() {
+    let lab = Lab::new();
+    lab.model().queue([Turn::Hang]);
+    lab.write_suite([with(passing("a"), json!({"postconditions": "The coffee mug is in the cart"}))]);
+    lab.test(&["--deadline", "6s"]).exits(3);
+    assert_eq!(lab.verdicts(), json!([["a", "interrupted", null]]));
+    assert_eq!(lab.phone().state().cart.len(), 1);
+}

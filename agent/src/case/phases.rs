@@ -3,12 +3,16 @@
 use device::{Action, DeviceError};
 use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted};
 
+use tokio_util::sync::CancellationToken;
+
 use super::{CasePlan, CaseWatch};
 use crate::pursuit::{Task, pursue};
 use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
 
 const LOG_LINES_KEPT: usize = 3000;
+/// After a deadline, so that the next night does not begin on what this one left.
+const GRACE_TO_TIDY_UP: std::time::Duration = std::time::Duration::from_secs(60);
 
 async fn in_phase(session: &Session<'_>, phase: PhaseName, work: impl Future<Output = Verdict>) -> Verdict {
     session.recorder.emit(Body::PhaseStarted(PhaseStarted { phase }));
@@ -28,7 +32,7 @@ fn setup_failure(error: DeviceError) -> Verdict {
 }
 
 impl CasePlan {
-    pub(crate) async fn run(&self, session: &Session<'_>) -> Verdict {
+    pub(crate) async fn run(&self, session: &Session<'_>, abandon: &CancellationToken) -> Verdict {
         let setting_up = async {
             session
                 .cancel
@@ -54,13 +58,15 @@ impl CasePlan {
         if !verdict.is_passed() && verdict.leaves_phone_usable() {
             self.keep_logs(session, &verdict).await;
         }
-        if let Some(tidying) =
-            self.postconditions.as_deref().filter(|_| was_set_up && verdict.leaves_phone_usable())
+        if let Some(tidying) = self
+            .postconditions
+            .as_deref()
+            .filter(|_| was_set_up && verdict.kind != Some(FailureKind::Device) && !abandon.is_cancelled())
         {
             if verdict.kind == Some(FailureKind::AppCrash) {
                 session.warn_on_failure("opening the app again", session.device.act(&self.start()).await);
             }
-            let tidied = self.agent_phase(session, PhaseName::Postconditions, tidying).await;
+            let tidied = self.tidy_up(session, tidying, abandon).await;
             if !tidied.is_passed() {
                 session.recorder.notice(
                     "warning",
@@ -77,6 +83,21 @@ impl CasePlan {
             in_phase(session, PhaseName::Teardown, stopping).await;
         }
         verdict
+    }
+
+    async fn tidy_up(&self, session: &Session<'_>, text: &str, abandon: &CancellationToken) -> Verdict {
+        let stop = abandon.child_token();
+        let lasting = Session::new(session.setup, session.device, session.recorder, session.secrets, &stop);
+        let grace = async {
+            session.cancel.cancelled().await;
+            tokio::time::sleep(GRACE_TO_TIDY_UP).await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            verdict = self.agent_phase(&lasting, PhaseName::Postconditions, text) => verdict,
+            never = grace => never,
+        }
     }
 
     pub(super) fn start(&self) -> Action {

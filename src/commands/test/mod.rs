@@ -115,7 +115,7 @@ impl Test<'_> {
                 package.display()
             )));
         }
-        let mut rig = TestRig::new(self, &orders, hdc(&self.loaded.variables)?)?;
+        let mut rig = TestRig::new(self, &orders, hdc(&self.loaded.variables)?, interrupt.clone())?;
         let serials = phones::choose(&rig.hdc, arguments, self.loaded, &orders).await?;
         let secrets = rig.check_secrets(&serials)?;
 

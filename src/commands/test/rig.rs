@@ -34,12 +34,13 @@ pub(super) struct TestRig {
     /// By the positions of the suite and the case.
     configs: HashMap<(usize, usize), Arc<Configured>>,
     is_quiet: bool,
+    interrupt: CancellationToken,
     lines: PhoneLines,
     reports: Vec<Reports>,
 }
 
 impl TestRig {
-    pub fn new(test: &Test, orders: &[Order], hdc: Hdc) -> Outcome<Self> {
+    pub fn new(test: &Test, orders: &[Order], hdc: Hdc, interrupt: CancellationToken) -> Outcome<Self> {
         let mut base = test.loaded.config.clone();
         // Many configs say `none` for single runs, but a suite is there to leave a record.
         base.logging.save_trajectory = SaveTrajectory::Step;
@@ -67,6 +68,7 @@ impl TestRig {
             suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
             configs,
             is_quiet: test.is_quiet,
+            interrupt,
             lines: PhoneLines::default(),
             reports: Vec::new(),
         })
@@ -138,9 +140,16 @@ impl TestRig {
             expanded: device.fold_display.map(|fold| fold == FoldState::Expanded),
         };
         let plan = CasePlan { posture, ..case.plan.clone() };
-        Ok(Job { setup, work: Work::Case(&plan), started, secrets: &secrets, recorder, cancel }
-            .perform(&phone)
-            .await)
+        Ok(Job {
+            setup,
+            work: Work::Case { plan: &plan, abandon: &self.interrupt },
+            started,
+            secrets: &secrets,
+            recorder,
+            cancel,
+        }
+        .perform(&phone)
+        .await)
     }
 
     /// It changes no setting of the phone's, and so can be abandoned at any point.
