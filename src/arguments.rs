@@ -4,11 +4,13 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{compact, demo, devices, doctor, explain, perceive, run, simulate, sql, test, view};
+use crate::commands::{
+    compact, demo, devices, doctor, explain, export, feedback, perceive, run, simulate, sql, test, view,
+};
 use crate::failure::{Failure, Outcome};
 
 /// The Python tool's commands that this one does not have.
-const NOT_HERE: [&str; 6] = ["mcp", "farm", "feedback", "memory", "hypium", "explore"];
+const NOT_HERE: [&str; 5] = ["mcp", "farm", "memory", "hypium", "explore"];
 
 /// Run an LLM agent on HarmonyOS phones, and understand what it did.
 #[derive(Parser)]
@@ -37,6 +39,11 @@ pub enum Command {
     Review(explain::ReviewArguments),
     /// Ask SQL about runs
     Sql(sql::Arguments),
+    /// Give runs another tool's form: HTML, OTLP, ATIF, JUnit or a chat message
+    #[command(subcommand)]
+    Export(Box<export::Arguments>),
+    /// Report a run as a GitHub issue, with a masked bundle of its files
+    Feedback(Box<feedback::Arguments>),
     /// List the phones that hdc knows
     Devices,
     /// Connect a phone or emulator on the network, or check one on USB
@@ -94,6 +101,8 @@ impl Command {
             Self::Compare(arguments) => explain::compare(arguments),
             Self::Review(arguments) => explain::review(arguments),
             Self::Sql(arguments) => sql::run(arguments).await,
+            Self::Export(arguments) => export::run(*arguments).await,
+            Self::Feedback(arguments) => feedback::run(*arguments).await,
             Self::Devices => devices::list().await,
             Self::Connect { serial } => devices::connect(&serial).await,
             Self::Disconnect { serial } => devices::disconnect(&serial).await,

@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod failure;
 mod interrupt;
+mod sinks;
 mod terminal;
 
 use std::process::ExitCode;

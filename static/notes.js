@@ -13,8 +13,6 @@ export function enableNotes() {
       const onStep = form.elements.namedItem("on_step");
       if (onStep instanceof HTMLInputElement) onStep.checked = button.dataset.note === "step";
       dialog.showModal();
-    } else if (closest(event, "[data-closes]")) {
-      dialog.close();
     }
   });
 

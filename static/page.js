@@ -32,6 +32,8 @@ document.addEventListener("click", (event) => {
     report(button, post("/__open__", { dir: button.dataset.openFolder }));
   }
 
+  closest(event, "[data-closes]")?.closest("dialog")?.close();
+
   // The address may have changed since the link was rendered.
   const language = closest(event, "[data-keeps-state]");
   if (language instanceof HTMLAnchorElement) {

@@ -1,10 +1,12 @@
 // Moving between steps without a reload. The address always names what is shown.
 
 import { all, closest, one } from "./dom.js";
+import { isFile, storedPart } from "./stored.js";
 
 const video = document.querySelector("video");
 let rows = all(".step-list [data-step]");
 let selected = "";
+let firstShown = "";
 /** @type {AbortController | undefined} */
 let loading;
 
@@ -40,30 +42,39 @@ function syncRecording(seeks) {
   }
 }
 
-/**
- * Replaces the phone and the details with those that the address names.
- * @param {boolean} seeks
- */
-async function load(seeks) {
+/** Resolves to nothing if a later request has taken its place. */
+async function fetchPanes() {
   loading?.abort();
   loading = new AbortController();
   const { signal } = loading;
   const address = new URL(location.href);
   address.searchParams.set("part", "step");
-  let html;
   try {
     const response = await fetch(address, { signal });
     if (!response.ok) throw new Error(response.statusText);
-    html = await response.text();
+    return Array.from(new DOMParser().parseFromString(await response.text(), "text/html").body.children);
   } catch {
     // The run or the server is gone, and a whole page says so best.
     if (!signal.aborted) location.reload();
-    return;
+    return [];
   }
+}
+
+function storedPanes() {
+  const asked = new URLSearchParams(location.search);
+  const step = asked.get("step") ?? firstShown;
+  return [...storedPart(`phone ${step} ${asked.get("screen") ?? "action"}`), ...storedPart(`details ${step}`)];
+}
+
+/**
+ * Replaces the phone and the details with those that the address names.
+ * @param {boolean} seeks
+ */
+async function load(seeks) {
+  const panes = isFile ? storedPanes() : await fetchPanes();
+  if (panes.length === 0) return;
   const folds = new Map(all("[data-fold]").map((fold) => [fold.dataset.fold, fold.hasAttribute("open")]));
-  for (const pane of Array.from(new DOMParser().parseFromString(html, "text/html").body.children)) {
-    document.getElementById(pane.id)?.replaceWith(pane);
-  }
+  for (const pane of panes) document.getElementById(pane.id)?.replaceWith(pane);
   for (const fold of all("[data-fold]")) fold.toggleAttribute("open", folds.get(fold.dataset.fold) ?? fold.hasAttribute("open"));
   markSelected(phone().dataset.shownStep ?? "");
   syncRecording(seeks);
@@ -131,8 +142,10 @@ function preview(event) {
 export function enableStepping() {
   // A running run may have no step yet.
   const shownStep = () => document.getElementById("phone")?.dataset.shownStep ?? "";
-  markSelected(shownStep());
+  firstShown = shownStep();
+  markSelected(firstShown);
   syncRecording(true);
+  if (isFile) void load(false);
   one("main", HTMLElement).addEventListener("refreshed", () => {
     rows = all(".step-list [data-step]");
     markSelected(shownStep());

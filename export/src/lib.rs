@@ -1,9 +1,21 @@
-//! Runs and suite runs in other tools' forms. Each is a pure function of the fold.
+//! Runs and suite runs in other tools' forms, and the ways by which they get there.
 
+mod atif;
+pub mod feedback;
 mod junit;
 mod markdown;
+pub mod otlp;
 mod python_report;
+mod shell;
+pub mod webhook;
 
+pub use atif::write_atif;
 pub use junit::junit;
-pub use markdown::markdown_summary;
+pub use markdown::{fenced, markdown_summary};
 pub use python_report::{report_json, suite_meta_json};
+pub use shell::shell_argument;
+
+/// The outer errors of a request quote its address, which can hold a credential.
+fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+}

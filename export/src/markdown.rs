@@ -60,3 +60,10 @@ fn plain(text: &str) -> String {
     }
     escaped
 }
+
+/// A code block, in which no markup has effect, and which nothing in `text` can close.
+pub fn fenced(text: &str) -> String {
+    let longest_backticks = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(3.max(longest_backticks + 1));
+    format!("{fence}text\n{}\n{fence}\n", text.trim_end())
+}

@@ -3,13 +3,14 @@
 use std::fs::{self, Metadata};
 use std::hash::Hasher;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use events::{FEEDBACK_LOG, Problem, RunFiles, SUITE_LOG, TRACE_LOG};
 use rayon::prelude::*;
 use twox_hash::XxHash64;
 
-use crate::{CASES_FOLDER, INDEX_FOLDER, META_FILE, REPORT_FILE};
+use crate::open::notes_of;
+use crate::{CASES_FOLDER, EXPORTED_FOLDER, INDEX_FOLDER, META_FILE, REPORT_FILE, atif};
 
 /// A single run, or a suite run with its cases, whose rows depend on each other.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +22,8 @@ pub struct Entry {
     pub stamp: u64,
     /// The size of its logs, as a measure of the work of opening it.
     pub bytes: u64,
+    /// The latest time of those files.
+    pub modified: Option<SystemTime>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,15 +92,21 @@ fn walk(root: &Path, path: &str) -> Discovery {
     }
     let listing = Listing::of(root, path);
     let mut found = Discovery { entries: Vec::new(), problems: listing.problems };
-    let mut folders = listing.folders;
+    let (mut folders, mut documents) = (listing.folders, listing.documents);
     if folders.iter().any(|name| name == "device_state") && dir.join(META_FILE).is_file() {
         found.problems.push(Problem::in_file(&join(path, TRACE_LOG), "is missing, so this run is left out"));
     }
     if !path.is_empty() && is_suite_run(&dir) {
         folders.retain(|name| name != CASES_FOLDER);
+        documents.clear();
         found = found.merged(suite_run(root, path));
     }
-    let below = folders.par_iter().map(|name| walk(root, &join(path, name)));
+    let in_files = documents.par_iter().map(|name| {
+        let (mut stamp, path) = (Stamp::default(), join(path, name));
+        let entry = stamp.add_run(&root.join(&path)).then(|| stamp.entry(&path, EntryKind::Run));
+        Discovery { entries: Vec::from_iter(entry), problems: Vec::new() }
+    });
+    let below = folders.par_iter().map(|name| walk(root, &join(path, name))).chain(in_files);
     found.merged(below.reduce(Discovery::default, Discovery::merged))
 }
 
@@ -133,8 +142,9 @@ pub fn stamp_of_run(dir: &Path) -> u64 {
     stamp.hash.finish()
 }
 
-pub fn is_run(dir: &Path) -> bool {
-    fs::symlink_metadata(dir.join(TRACE_LOG)).is_ok()
+/// A run is a folder with a log, or an ATIF file.
+pub fn is_run(path: &Path) -> bool {
+    fs::symlink_metadata(path.join(TRACE_LOG)).is_ok() || atif::is_trajectory(path)
 }
 
 /// Other tools have a `cases/` or a `report.json` too, so a renamed suite run must say what it is.
@@ -165,6 +175,8 @@ pub(crate) fn join(path: &str, name: &str) -> String {
 #[derive(Default)]
 struct Listing {
     folders: Vec<String>,
+    /// Files that may be runs.
+    documents: Vec<String>,
     problems: Vec<Problem>,
 }
 
@@ -197,10 +209,12 @@ impl Listing {
                 }
             } else if kind.is_dir() {
                 match child.file_name().into_string() {
-                    Ok(name) if name == INDEX_FOLDER || name == ".git" => {}
+                    Ok(name) if [INDEX_FOLDER, EXPORTED_FOLDER, ".git"].contains(&name.as_str()) => {}
                     Ok(name) => listing.folders.push(name),
                     Err(_) => report("was not searched, as its name is not Unicode; rename it"),
                 }
+            } else if atif::has_its_ending(child.file_name().as_ref()) {
+                listing.documents.extend(child.file_name().into_string());
             }
         }
         listing.folders.sort_unstable();
@@ -212,16 +226,25 @@ impl Listing {
 struct Stamp {
     hash: XxHash64,
     bytes: u64,
+    modified: Option<SystemTime>,
 }
 
 impl Stamp {
-    /// Whether `dir` is a run.
-    fn add_run(&mut self, dir: &Path) -> bool {
-        let Some(trace) = self.add_file(dir, TRACE_LOG) else { return false };
-        self.bytes += trace.len();
-        self.add_file(dir, META_FILE);
-        self.add_file(dir, FEEDBACK_LOG);
-        true
+    /// Whether `path` is a run.
+    fn add_run(&mut self, path: &Path) -> bool {
+        let log = match self.add_file(path, TRACE_LOG) {
+            Some(trace) => {
+                self.add_file(path, META_FILE);
+                self.add_file(path, FEEDBACK_LOG);
+                Some(trace)
+            }
+            None if atif::is_trajectory(path) => {
+                self.add("", &notes_of(path));
+                self.add("", path)
+            }
+            None => None,
+        };
+        log.map(|log| self.bytes += log.len()).is_some()
     }
 
     fn add_suite_files(&mut self, dir: &Path) {
@@ -231,7 +254,12 @@ impl Stamp {
     }
 
     fn add_file(&mut self, dir: &Path, name: &str) -> Option<Metadata> {
-        let metadata = fs::symlink_metadata(dir.join(name)).ok()?;
+        self.add(name, &dir.join(name))
+    }
+
+    fn add(&mut self, name: &str, path: &Path) -> Option<Metadata> {
+        let metadata = fs::symlink_metadata(path).ok()?;
+        self.modified = self.modified.max(metadata.modified().ok());
         let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         self.hash.write(name.as_bytes());
         self.hash.write(&metadata.len().to_le_bytes());
@@ -240,6 +268,7 @@ impl Stamp {
     }
 
     fn entry(self, path: &str, kind: EntryKind) -> Entry {
-        Entry { path: path.to_owned(), kind, stamp: self.hash.finish(), bytes: self.bytes }
+        let Self { hash, bytes, modified } = self;
+        Entry { path: path.to_owned(), kind, stamp: hash.finish(), bytes, modified }
     }
 }

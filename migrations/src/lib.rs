@@ -3,6 +3,8 @@
 //! No other crate knows that older formats exist. Only a note is ever written to a run, and nothing fails
 //! for one bad file: what cannot be read becomes a [`events::Problem`] beside the rest.
 
+mod atif;
+mod contents;
 mod discover;
 mod location;
 mod native;
@@ -14,12 +16,15 @@ mod suite;
 
 pub use discover::{Discovery, Entry, EntryKind, discover, is_run, is_suite_run, stamp_of_run};
 pub use location::{LocateError, Location, Target, is_at_or_under, suite_run_of};
-pub use open::{OpenedRun, open_masked_run, open_run};
+pub use open::{OpenedRun, files_of, open_masked_run, open_run};
 pub use review::{NoteError, Review};
 pub use suite::SuiteFolder;
 
 /// The derived index, which is never searched for runs.
 pub const INDEX_FOLDER: &str = ".index";
+
+/// What each OTLP endpoint has taken. Unlike the index, it cannot be rebuilt.
+pub const EXPORTED_FOLDER: &str = ".exported";
 
 const CASES_FOLDER: &str = "cases";
 const META_FILE: &str = "meta.json";

@@ -45,7 +45,7 @@ impl Location {
             io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
             _ => LocateError::Io { path: path.to_owned(), source },
         })?;
-        if !dir.is_dir() && !(dir.pop() && (is_run(&dir) || is_suite_run(&dir))) {
+        if !dir.is_dir() && !is_run(&dir) && !(dir.pop() && (is_run(&dir) || is_suite_run(&dir))) {
             return Err(LocateError::NotAFolder(path.to_owned()));
         }
         if dir.ends_with(CASES_FOLDER) && dir.parent().is_some_and(is_suite_run) {

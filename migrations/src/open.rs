@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use events::{
     Event, FEEDBACK_LOG, FailureKind, Log, Mask, Problem, Run, RunFiles, RunFinished, Screen, ScreenSeen,
@@ -11,7 +11,7 @@ use events::{
 
 use crate::location::suite_run_of;
 use crate::screens::unreadable;
-use crate::{META_FILE, SuiteFolder, native, python};
+use crate::{META_FILE, SuiteFolder, atif, native, python};
 
 /// A run as today's events, not yet masked.
 pub(crate) struct Recording {
@@ -46,6 +46,13 @@ impl OpenedRun {
         if self.mask.misses_some_of(mask) {
             self.mask = mask.clone();
             self.mask_and_fold();
+        }
+    }
+
+    /// Hides what `secrets` does, besides what is hidden already.
+    pub fn also_hide(&mut self, secrets: &Mask) {
+        if !secrets.is_empty() {
+            self.hide(&Mask::union([&self.mask, secrets]));
         }
     }
 
@@ -91,14 +98,32 @@ pub fn open_masked_run(dir: &Path) -> OpenedRun {
     opened
 }
 
+/// The name of the run at `path`, if it is one file and not a folder.
+fn own_file(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str().filter(|_| atif::has_its_ending(path) && path.is_file())
+}
+
+/// The files that the events of the run at `path` name.
+pub fn files_of(path: &Path) -> RunFiles {
+    RunFiles::new(own_file(path).and(path.parent()).unwrap_or(path))
+}
+
+/// The log of people's notes on the run at `path`.
+pub(crate) fn notes_of(path: &Path) -> PathBuf {
+    if own_file(path).is_some() { path.with_added_extension(FEEDBACK_LOG) } else { path.join(FEEDBACK_LOG) }
+}
+
 pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>) -> OpenedRun {
-    let files = RunFiles::new(dir);
-    let mut opened = match record(&files, suite) {
-        Ok(recording) => OpenedRun::of(recording, read_notes(&files)),
+    let files = files_of(dir);
+    let recording = own_file(dir).map_or_else(|| record(&files, suite), |name| atif::read(&files, name));
+    let notes = notes_of(dir);
+    let notes = notes.file_name().unwrap_or_default().to_string_lossy();
+    let mut opened = match recording {
+        Ok(recording) => OpenedRun::of(recording, read_notes(&files, &notes)),
         Err(problem) => OpenedRun::unreadable(problem),
     };
     let mut unread = files.into_unread();
-    unread.retain(|name| ![META_FILE, FEEDBACK_LOG].contains(&name.as_str()) || dir.join(name).exists());
+    unread.retain(|name| ![META_FILE, &notes].contains(&name.as_str()) || dir.join(name).exists());
     let mut folders = HashSet::new();
     opened.awaited = unread
         .into_iter()
@@ -146,13 +171,11 @@ fn record(files: &RunFiles, suite: Option<&python::Suite>) -> Result<Recording, 
     Ok(recording)
 }
 
-fn read_notes(files: &RunFiles) -> Log {
+fn read_notes(files: &RunFiles, name: &str) -> Log {
     let only = |problem| Log { events: Vec::new(), problems: vec![problem] };
-    match files.read(FEEDBACK_LOG) {
-        Ok(bytes) => {
-            read_log(FEEDBACK_LOG, &bytes).unwrap_or_else(|newer| only(Problem::in_file(FEEDBACK_LOG, newer)))
-        }
+    match files.read(name) {
+        Ok(bytes) => read_log(name, &bytes).unwrap_or_else(|newer| only(Problem::in_file(name, newer))),
         Err(error) if error.kind() == ErrorKind::NotFound => Log::default(),
-        Err(error) => only(unreadable(FEEDBACK_LOG, &error)),
+        Err(error) => only(unreadable(name, &error)),
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use events::{Blame, Body, FEEDBACK_LOG, LogWriter, NoteAdded, Status, WriteError};
+use events::{Blame, Body, LogWriter, NoteAdded, Status, WriteError};
 
 use crate::OpenedRun;
+use crate::open::notes_of;
 
 const LONGEST_NOTE: usize = 10_000;
 const LONGEST_AUTHOR: usize = 100;
@@ -42,7 +43,7 @@ impl OpenedRun {
         self.review().verdict.unwrap_or(self.run.status())
     }
 
-    /// Appends to the `feedback.jsonl` in `dir`, which is this run's folder.
+    /// Appends to the `feedback.jsonl` of this run, which is at `dir`.
     pub fn add_note(&self, dir: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<(), NoteError> {
         note.text = note.text.trim().to_owned();
         note.author = note.author.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
@@ -56,15 +57,14 @@ impl OpenedRun {
             _ if is_too_long => {
                 format!("a note has at most {LONGEST_NOTE} characters, and a name {LONGEST_AUTHOR}")
             }
-            (_, Some(Status::Skipped | Status::Interrupted | Status::Running)) => {
+            (_, Some(Status::Skipped | Status::Interrupted | Status::Running | Status::Unjudged)) => {
                 "a verdict is passed, failed or error".to_owned()
             }
             (_, Some(_)) if self.run.status() == Status::Running => {
                 "the run has no verdict to overrule yet".to_owned()
             }
             _ => {
-                LogWriter::open(&dir.join(FEEDBACK_LOG), self.mask.clone())?
-                    .append(step, Body::NoteAdded(note))?;
+                LogWriter::open(&notes_of(dir), self.mask.clone())?.append(step, Body::NoteAdded(note))?;
                 return Ok(());
             }
         };

@@ -75,6 +75,23 @@ impl SuiteFolder {
         (suite, runs, mask)
     }
 
+    /// The suite run in `dir` with its cases' passwords and `secrets` hidden, and the mask that hides them.
+    pub fn masked_summary(
+        dir: &Path,
+        secrets: &Mask,
+        mut look: impl FnMut(&str, &OpenedRun),
+    ) -> (SuiteRun, Mask) {
+        let (folder, mut runs) = (Self::open(dir), Vec::new());
+        let passwords = folder.open_cases(&Self::case_names(dir), |name, mut opened| {
+            opened.also_hide(secrets);
+            look(name, &opened);
+            runs.push((name.to_owned(), opened.run));
+        });
+        let (mask, runs) =
+            (Mask::union([&passwords, secrets]), runs.iter().map(|(name, run)| (name.as_str(), run)));
+        (folder.fold(&runs.collect::<Vec<_>>(), &mask), mask)
+    }
+
     pub fn open_case(&self, name: &str) -> OpenedRun {
         self.open_case_at(&self.dir.join(CASES_FOLDER).join(name))
     }

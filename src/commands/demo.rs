@@ -41,10 +41,13 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let interrupt = crate::interrupt::listen();
     tell(format_args!("Recording runs on two simulated phones, into {FOLDER}…"));
 
-    let errand =
-        Errand {
-            loaded: &loaded, goal: "打开设置，开启蓝牙", answer: None, is_on_the_terminal: false
-        };
+    let errand = Errand {
+        loaded: &loaded,
+        goal: "打开设置，开启蓝牙",
+        answer: None,
+        is_on_the_terminal: false,
+        writes_html: false,
+    };
     errand.perform(&interrupt).await?;
     for (build, night) in
         (101..).zip([Night::Quiet, Night::ModelOutage, Night::FlakySearch, Night::BrokenCheckout])

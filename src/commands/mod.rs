@@ -5,6 +5,8 @@ pub mod demo;
 pub mod devices;
 pub mod doctor;
 pub mod explain;
+pub mod export;
+pub mod feedback;
 mod options;
 pub mod perceive;
 pub mod run;

@@ -1,6 +1,7 @@
 //! Options that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use device::Mode;
 
@@ -9,6 +10,19 @@ use crate::config::{Config, SaveTrajectory};
 /// From a pair such as `--debug` and `--no-debug`.
 pub fn switch(setting: &mut bool, on: bool, off: bool) {
     *setting = on || (*setting && !off);
+}
+
+/// Such as `45s`, `1h30m` or `7d`.
+pub fn length(text: &str) -> Result<Duration, &'static str> {
+    const EXPECTED: &str = "give a length such as 45s, 90m, 1h30m or 7d";
+    const UNITS: [(char, f64); 4] = [('d', 86_400.0), ('h', 3600.0), ('m', 60.0), ('s', 1.0)];
+    let mut seconds = 0.0;
+    for part in text.to_lowercase().split_inclusive(UNITS.map(|(unit, _)| unit)) {
+        let unit = UNITS.into_iter().find_map(|(unit, length)| Some((part.strip_suffix(unit)?, length)));
+        let (number, length) = unit.ok_or(EXPECTED)?;
+        seconds += number.trim().parse::<f64>().map_err(|_| EXPECTED)? * length;
+    }
+    Duration::try_from_secs_f64(seconds).ok().filter(|_| seconds > 0.0 && seconds < 1e9).ok_or(EXPECTED)
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,6 +55,9 @@ pub struct Recording {
     save_uitest_raw: bool,
     #[arg(long, hide = true)]
     no_save_uitest_raw: bool,
+    /// Also write report.html, which opens with no server, as each run ends
+    #[arg(long)]
+    pub html: bool,
     /// Add a label to the record, such as build=412; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
     label: Vec<(String, String)>,

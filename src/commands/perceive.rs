@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::options::PerceptionMode;
-use crate::config::{Config, Variables, text_file};
+use crate::config::{Loaded, text_file};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::say;
 
@@ -20,8 +20,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let mut options =
-        Config::load_if_present(arguments.config.as_deref(), &Variables::load()?)?.perceive_options();
+    let mut options = Loaded::load_if_present(arguments.config.as_deref())?.config.perceive_options();
     options.mode = arguments.perception_mode.map_or(options.mode, Into::into);
     let perception = device::perceive(text_file::read(&arguments.layout)?.as_bytes(), &options);
     say(perception

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::options::{PerceptionMode, Recording, switch};
 use crate::config::{Config, Loaded, hdc, text_file};
 use crate::failure::{Exit, Failure, Outcome};
+use crate::sinks::{Telemetry, write_run_report};
 use crate::terminal::{ConsoleLog, Narrator, counted, lines, show_debug_lines, wording};
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(1000);
@@ -95,8 +96,16 @@ pub async fn run(arguments: Arguments) -> Outcome {
     arguments.apply(&mut loaded.config);
     show_debug_lines(loaded.config.logging.debug);
     let answer = arguments.output_schema.as_deref().map(read_schema).transpose()?;
-    let errand =
-        Errand { loaded: &loaded, goal: &arguments.goal, answer: answer.as_ref(), is_on_the_terminal: true };
+    if arguments.recording.html && !loaded.config.is_recorded() {
+        return Err(Failure::usage("--html needs the run to be recorded").help("add --save-trajectory step"));
+    }
+    let errand = Errand {
+        loaded: &loaded,
+        goal: &arguments.goal,
+        answer: answer.as_ref(),
+        is_on_the_terminal: true,
+        writes_html: arguments.recording.html,
+    };
     let run = errand.perform(&crate::interrupt::listen()).await?;
     Ok(run.map_or(Exit::Interrupted, |run| Exit::of([run.status()])))
 }
@@ -114,6 +123,7 @@ pub struct Errand<'a> {
     pub goal: &'a str,
     pub answer: Option<&'a AnswerSchema>,
     pub is_on_the_terminal: bool,
+    pub writes_html: bool,
 }
 
 impl Errand<'_> {
@@ -140,7 +150,10 @@ impl Errand<'_> {
                 "set logging.trajectory_path to a folder that can be written, or pass --save-trajectory none",
             )
         };
-        let recorder = Recorder::new(storage, secrets.mask(), narrator.clone()).map_err(cannot_record)?;
+        let telemetry =
+            Telemetry::start(loaded, dir.as_ref().map(|_| config.logging.trajectory_path.as_path()));
+        let listener = telemetry.beside(narrator.clone(), dir.as_deref());
+        let recorder = Recorder::new(storage, secrets.mask(), listener).map_err(cannot_record)?;
         let started = RunStarted {
             goal: Some(self.goal.to_owned()),
             model: Some(setup.models.main.model().to_owned()),
@@ -161,6 +174,8 @@ impl Errand<'_> {
             ),
         };
         self.close(&narrator.log, &run, dir.as_deref());
+        dir.iter().filter(|_| self.writes_html).for_each(|dir| write_run_report(dir, loaded));
+        telemetry.finish().await;
         Ok(Some(run))
     }
 
@@ -189,7 +204,7 @@ impl Errand<'_> {
         }
         log.tell(&totals);
         log.tell(&match dir {
-            Some(dir) => format!("See it with: harmonyrun view {}", wording::argument(dir)),
+            Some(dir) => format!("See it with: harmonyrun view {}", export::shell_argument(dir)),
             None => "Nothing was recorded. To record, pass --save-trajectory step, or set logging.save_trajectory to step.".to_owned(),
         });
     }

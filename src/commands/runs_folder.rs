@@ -1,18 +1,22 @@
 //! The folder of runs that a command is about.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use migrations::{LocateError, Location};
+use migrations::{LocateError, Location, Target};
+use serde::Deserialize;
+use store::Store;
 
-use crate::config::{Config, Variables};
+use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
+use crate::terminal::indexing_progress;
 
 /// `path`, or else the configured trajectory folder.
 pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Location> {
     let was_given = path.is_some();
     let path = match path {
         Some(path) => path,
-        None => Config::load_if_present(config_file.as_deref(), &Variables::load()?)?.logging.trajectory_path,
+        None => Loaded::load_if_present(config_file.as_deref())?.config.logging.trajectory_path,
     };
     Location::of(&path).map_err(|error| match error {
         LocateError::Missing(_) if was_given => {
@@ -22,4 +26,33 @@ pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Lo
             .help("name the folder of runs, or set logging.trajectory_path in the config"),
         _ => Failure::usage(error),
     })
+}
+
+/// An id, as SQL prints it, is a path within the configured folder.
+pub fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
+    let config = config.map(Path::to_owned);
+    let by_id = path
+        .as_ref()
+        .filter(|path| !path.exists())
+        .and_then(|id| Some(locate(None, config.clone()).ok()?.root.join(id)));
+    locate(by_id.filter(|path| path.exists()).or(path), config)
+}
+
+/// Of a folder of runs or a suite, its newest run or suite run. Anything else stands for itself.
+pub async fn newest_in(location: Location) -> Outcome<Location> {
+    #[derive(Deserialize)]
+    struct Row {
+        path: String,
+    }
+    const NEWEST: &str =
+        "SELECT coalesce(suite_run_id, path) AS path FROM runs ORDER BY started_at DESC NULLS LAST LIMIT 1";
+    if matches!(location.target, Target::Run | Target::SuiteRun) {
+        return Ok(location);
+    }
+    let store = Arc::new(Store::of_target(location.clone(), indexing_progress()));
+    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(NEWEST, &[]).await }).await;
+    let newest = rows.map_err(Failure::error)?.pop();
+    let newest =
+        newest.ok_or_else(|| Failure::usage(format!("{} has no run", location.target_path().display())))?;
+    locate(Some(location.root.join(newest.path)), None)
 }

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use migrations::Location;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use viewer::Viewer;
+use viewer::{USUAL_PORT, Viewer};
 
 use super::runs_folder::locate;
+use crate::config::{ISSUE_REPOSITORY, Variables};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{indexing_progress, say, tell};
 
@@ -19,7 +20,7 @@ pub struct Arguments {
     /// Go straight to the newest run
     #[arg(long)]
     pub latest: bool,
-    /// The port on 127.0.0.1 [default: a free one]
+    /// The port on 127.0.0.1 [default: 8417, or else a free one]
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
     /// Print the address without opening a browser
@@ -36,13 +37,20 @@ pub async fn run(mut arguments: Arguments) -> Outcome {
 }
 
 pub async fn serve(location: Location, arguments: &Arguments, stop: &CancellationToken) -> Outcome {
-    let port = arguments.port.unwrap_or(0);
+    let port = arguments.port.unwrap_or(USUAL_PORT);
     let cannot_listen = |error| {
         Failure::usage(format!("cannot listen on port {port}: {error}"))
             .help("leave out --port to get a free one")
     };
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
-    let viewer = Viewer::new(location, indexing_progress());
+    let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
+        Err(_) if arguments.port.is_none() => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await,
+        bound => bound,
+    };
+    let listener = listener.map_err(cannot_listen)?;
+    let issues_go_to = Variables::load().and_then(|variables| variables.repository(ISSUE_REPOSITORY));
+    let issues_go_to =
+        issues_go_to.map_err(|failure| tracing::warn!("{}", failure.in_one_line())).unwrap_or_default();
+    let viewer = Viewer::new(location, indexing_progress(), issues_go_to);
     let newest =
         if arguments.latest { viewer.newest_run_page().await.map_err(Failure::error)? } else { None };
     let address = format!(

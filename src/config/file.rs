@@ -47,6 +47,24 @@ impl Loaded {
             variables.get("HARMONYRUN_STREAM_SCREENSHOTS").is_some_and(is_on);
         Ok(Self { config, path, variables, is_a_projects })
     }
+
+    /// For commands that can do without a file, and so create none.
+    pub fn load_if_present(named: Option<&Path>) -> Outcome<Self> {
+        let variables = Variables::load()?;
+        let is_a_projects = named.is_none() && variables.is_from_project("HARMONYRUN_CONFIG");
+        let path = chosen(named, &variables)?
+            .or_else(|| Some(users_own(&variables)).filter(|path| path.is_file()))
+            .or_else(older_home);
+        let config = path.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        Ok(Self { config, path: path.unwrap_or_else(|| users_own(&variables)), variables, is_a_projects })
+    }
+
+    /// For pages that are written to files, which have no browser to ask.
+    pub fn prefers_chinese(&self) -> bool {
+        let locale = ["LC_ALL", "LANG"].iter().find_map(|name| self.variables.get(name));
+        self.config.agent.prompt_language == agent::Language::Zh
+            || locale.is_some_and(|locale| locale.starts_with("zh"))
+    }
 }
 
 impl Config {
@@ -75,14 +93,6 @@ impl Config {
             (Err(error), _) => tracing::warn!("cannot write {}: {error}", path.display()),
         }
         Self::parse(older.as_deref().unwrap_or(path), &text)
-    }
-
-    /// For commands that can do without a file, and so create none.
-    pub fn load_if_present(named: Option<&Path>, variables: &Variables) -> Outcome<Self> {
-        let path = chosen(named, variables)?
-            .or_else(|| Some(users_own(variables)).filter(|path| path.is_file()))
-            .or_else(older_home);
-        path.map_or_else(|| Ok(Self::default()), |path| Self::read(&path))
     }
 
     fn read(path: &Path) -> Outcome<Self> {

@@ -100,6 +100,8 @@ section!(Config {
     #[serde(deserialize_with = "empty_if_null")] device: Device = Device::default(),
     #[serde(deserialize_with = "empty_if_null")] logging: Logging = Logging::default(),
     #[serde(deserialize_with = "empty_if_null")] tools: Tools = Tools::default(),
+    #[serde(deserialize_with = "empty_if_null")] otlp: Otlp = Otlp::default(),
+    #[serde(deserialize_with = "empty_if_null")] webhook: Webhook = Webhook::default(),
     #[serde(deserialize_with = "empty_if_null")] mcp: Mcp = Mcp::default(),
     #[serde(deserialize_with = "empty_if_null")] telemetry: Telemetry = Telemetry::default(),
     #[serde(deserialize_with = "empty_if_null")] exploration: Exploration = Exploration::default(),
@@ -195,6 +197,22 @@ section!(Tools {
     #[serde(deserialize_with = "empty_if_null")] disabled_tools: Vec<String> = Vec::new(),
     stealth: bool = false,
     swipe_fast_default: bool = false,
+});
+
+section!(Otlp {
+    endpoint: Option<String> = None,
+    protocol: Option<String> = None,
+    compression: Option<String> = None,
+    content: bool = false,
+    viewer_url: Option<String> = None,
+});
+
+choice!(Occasion { Always, Trouble });
+section!(Webhook {
+    url: Option<String> = None,
+    secret: Option<String> = None,
+    chat: Option<export::webhook::Chat> = None,
+    when: Occasion = Occasion::Always,
 });
 
 section!(Mcp {

@@ -1,15 +1,18 @@
 //! `config.yaml` and the variables of the environment and of `.env` files.
 
+mod destinations;
 mod dotenv;
 mod file;
 mod keys;
 mod models;
+mod otlp;
 mod phone;
 mod setup;
 pub mod text_file;
 mod variables;
 mod yaml;
 
+pub use destinations::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
 pub use file::Loaded;
 pub use keys::*;
 pub use phone::{Phone, hdc};

@@ -90,13 +90,30 @@ impl Loaded {
         Ok(client)
     }
 
+    /// For what leaves this computer: an older run may have stored a key that ours never would.
+    pub fn known_secrets(&self) -> events::Mask {
+        let mut secrets = Secrets::default();
+        self.hide_keys(&mut secrets);
+        self.variables
+            .starting_with("HARMONYRUN_DEVICE_UNLOCK_PASSWORD")
+            .for_each(|pin| secrets.hide_pin(pin, &[]));
+        secrets.mask()
+    }
+
     /// Every key that is set, used or not: any of them could turn up on a screen or in an error.
     pub fn hide_keys(&self, secrets: &mut Secrets) {
         let of_variables = KEY_VARIABLES.iter().filter_map(|name| Some((*name, self.variables.get(name)?)));
         let of_profiles =
             self.config.llm_profiles.values().flat_map(Profile::secrets).map(|value| ("API_KEY", value));
-        for (name, value) in
-            of_variables.chain(of_profiles).filter(|(_, value)| value.trim().len() >= SHORTEST_REAL_KEY)
+        let of_telemetry = export::otlp::header_secrets(&|name| self.variables.get(name))
+            .into_iter()
+            .map(|value| ("OTLP_TOKEN", value));
+        let of_webhook = self.webhook_credentials().map(|value| ("WEBHOOK", value));
+        for (name, value) in of_variables
+            .chain(of_profiles)
+            .chain(of_telemetry)
+            .chain(of_webhook)
+            .filter(|(_, value)| value.trim().len() >= SHORTEST_REAL_KEY)
         {
             secrets.hide(name, value.trim());
         }

@@ -30,3 +30,6 @@ logging:
   # save_trajectory: step   # none records nothing
   # trajectory_path: trajectories
   # screen_recording: false
+
+otlp:
+  # endpoint:               # such as http://localhost:4318; each step is then sent there as it ends

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use super::{dotenv, text_file};
+use super::destinations::{ISSUE_REPOSITORY, STORAGE_REPOSITORY, WEBHOOK_URL};
+use super::{dotenv, otlp, text_file};
 use crate::failure::Outcome;
 
 /// A project's `.env` may have come from anyone, so it does not get to say where programs are found.
@@ -17,8 +19,17 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("HARMONYRUN_EMULATOR_BINARY", "emulator"),
 ];
 /// It may set these, which say where things are sent, but not unnoticed.
-const DESTINATIONS: [&str; 5] =
-    ["HARMONYRUN_CONFIG", "HDC_SERVER_HOST", "HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
+const DESTINATIONS: [&str; 9] = [
+    "HARMONYRUN_CONFIG",
+    "HDC_SERVER_HOST",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "ALL_PROXY",
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    WEBHOOK_URL,
+    ISSUE_REPOSITORY,
+    STORAGE_REPOSITORY,
+];
 
 #[derive(Clone, Default)]
 pub struct Variables {
@@ -30,7 +41,16 @@ pub struct Variables {
 }
 
 impl Variables {
+    /// The files are read once, so that what is said of them is said once.
     pub fn load() -> Outcome<Self> {
+        static LOADED: OnceLock<Variables> = OnceLock::new();
+        match LOADED.get() {
+            Some(loaded) => Ok(loaded.clone()),
+            None => Self::read_all().map(|read| LOADED.get_or_init(|| read).clone()),
+        }
+    }
+
+    fn read_all() -> Outcome<Self> {
         let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((key(name.to_str()?), value.into_string().ok()?))
         };
@@ -89,6 +109,12 @@ impl Variables {
         }
     }
 
+    /// The values of all whose names begin so.
+    pub fn starting_with(&self, prefix: &str) -> impl Iterator<Item = &str> {
+        let all = [&self.process, &self.project, &self.user].into_iter().flatten();
+        all.filter(move |(name, _)| name.starts_with(prefix)).map(|(_, value)| value.as_str())
+    }
+
     /// An empty value counts as none.
     pub fn get(&self, name: &str) -> Option<String> {
         let name = key(name);
@@ -128,7 +154,7 @@ fn may_come_from_project(name: &str, value: &str, file: &Path) -> bool {
         }
         return is_installed;
     }
-    if DESTINATIONS.iter().any(|destination| destination.eq_ignore_ascii_case(name))
+    if DESTINATIONS.iter().chain(&otlp::ENDPOINTS).any(|destination| destination.eq_ignore_ascii_case(name))
         && !matches!(value, "" | "127.0.0.1" | "localhost")
     {
         tracing::info!("{name} is set by {}", file.display());

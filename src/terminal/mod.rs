@@ -14,7 +14,7 @@ pub use console_log::ConsoleLog;
 pub use diagnostics::{show_debug_lines, show_diagnostics, warn_of, warn_once};
 pub use narrator::Narrator;
 pub use phone_lines::PhoneLines;
-pub use progress::indexing_progress;
+pub use progress::{indexing_progress, progress};
 
 /// A line of the result. A closed pipe is the reader's choice, and no reason to stop a run.
 pub fn say(line: impl Display) {

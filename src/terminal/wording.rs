@@ -1,7 +1,5 @@
 //! Verdicts and totals in a line.
 
-use std::path::Path;
-
 use console::{Style, StyledObject};
 use events::{Run, Status, Totals};
 use indicatif::HumanCount;
@@ -11,7 +9,7 @@ pub fn status(status: Status) -> StyledObject<String> {
         Status::Passed => Style::new().green(),
         Status::Failed => Style::new().red(),
         Status::Error => Style::new().yellow(),
-        Status::Interrupted | Status::Running | Status::Skipped => Style::new(),
+        Status::Interrupted | Status::Running | Status::Skipped | Status::Unjudged => Style::new(),
     };
     style.bold().apply_to(status.as_str().to_uppercase())
 }
@@ -50,16 +48,4 @@ pub fn usage(totals: &Totals) -> String {
         HumanCount(output),
         cost.unwrap_or_default()
     )
-}
-
-/// `path` as it can be pasted into a command.
-pub fn argument(path: &Path) -> String {
-    let path = path.display().to_string();
-    match path.contains(|letter: char| {
-        !letter.is_alphanumeric() && !"_-./:".contains(letter) && letter != std::path::MAIN_SEPARATOR
-    }) {
-        true if cfg!(windows) => format!("\"{path}\""),
-        true => format!("'{}'", path.replace('\'', r"'\''")),
-        false => path,
-    }
 }

@@ -124,3 +124,14 @@ fn no_page_has_a_serious_fault_of_accessibility() {
         "checked 16",
     );
 }
+
+#[test]
+#[ignore = "needs Node.js and Chromium"]
+fn an_exported_report_works_from_disk() {
+    let sandbox = demo().0;
+    sandbox.run(&["export", "html", "-o", "报告 #1"]).exits(0);
+    std::fs::remove_dir_all(sandbox.root()).unwrap();
+    let mut node = Command::new("node");
+    node.arg(project_file("tests/browser/saved-report.js")).arg(sandbox.path("报告 #1/report.html"));
+    assert_has(&Output::from(node.output().unwrap()).exits(0).stdout, "read");
+}

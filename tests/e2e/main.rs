@@ -1,13 +1,19 @@
 //! End-to-end tests, in one binary because each one links DataFusion.
 
 mod agent_loop;
+mod atif;
 mod bad_input;
 mod browser;
 mod config_files;
 mod config_keys;
 mod explaining;
+mod exports;
+mod feedback;
 mod index;
 mod masking;
+mod otlp;
+mod otlp_faults;
+mod otlp_peers;
 mod phone_commands;
 mod planted;
 mod python_corpus;
@@ -21,3 +27,4 @@ mod suite_reports;
 mod suite_verdicts;
 mod support;
 mod viewer;
+mod webhook;

@@ -23,6 +23,7 @@ status:
   error: "Error"
   skipped: "Skipped"
   interrupted: "Interrupted"
+  unjudged: "No verdict"
   running: "Running"
   not_run: "Not run"
 kind:
@@ -215,6 +216,10 @@ notice:
   relaunch: "Relaunch"
   error: "Error"
   warning: "Warning"
+  user: "User"
+  system: "System"
+  agent: "Agent"
+  observation: "Observation"
 note:
   add: "Note or review"
   add_to_step: "Note on this step"
@@ -327,3 +332,14 @@ blame:
   agent_mistake: "Agent mistake"
   bad_test: "Bad test"
   environment: "Environment"
+feedback:
+  button: "Report"
+  title: "Report this run"
+  holds: "The issue has the verdict, the selected step and the notes. The bundle has the logs with passwords masked, and the screenshots, which are not masked."
+  by_command: "With the command, which shows what goes where and asks first"
+  copy: "Copy"
+  by_hand: "By hand"
+  download: "Download the bundle"
+  form: "Open the issue form of {}"
+  no_repository: "For a filled-in issue form, name your repository in HARMONYRUN_GITHUB_REPO and start the viewer again."
+  close: "Close"

@@ -23,6 +23,7 @@ status:
   error: "出错"
   skipped: "跳过"
   interrupted: "中断"
+  unjudged: "无结论"
   running: "运行中"
   not_run: "未执行"
 kind:
@@ -215,6 +216,10 @@ notice:
   relaunch: "重新启动应用"
   error: "错误"
   warning: "警告"
+  user: "用户"
+  system: "系统"
+  agent: "智能体"
+  observation: "观察"
 note:
   add: "备注或评审"
   add_to_step: "为此步添加备注"
@@ -327,3 +332,14 @@ blame:
   agent_mistake: "智能体失误"
   bad_test: "用例有误"
   environment: "环境问题"
+feedback:
+  button: "反馈"
+  title: "反馈这次运行"
+  holds: "Issue 里有结论、选中的步骤和备注。压缩包里有已隐去密码的日志，以及未经遮盖的截图。"
+  by_command: "用命令：它会先列出什么内容发往哪里，确认后才发送"
+  copy: "复制"
+  by_hand: "手动提交"
+  download: "下载压缩包"
+  form: "打开 {} 的 Issue 表单"
+  no_repository: "要打开已填好的 Issue 表单，请在 HARMONYRUN_GITHUB_REPO 中写明仓库，再重新启动查看器。"
+  close: "关闭"

@@ -9,7 +9,7 @@ use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use events::{Blame, NoteAdded, Status};
-use migrations::NoteError;
+use migrations::{NoteError, files_of, is_run};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -47,8 +47,10 @@ pub async fn open_folder(
                 query => serde_urlencoded::from_str(&query.unwrap_or_default()).map_err(bad_request)?,
             };
             let path = if asked.dir.is_empty() { &folder.location.confined_to } else { &asked.dir };
-            let dir =
-                folder.resolve(path).filter(|dir| dir.is_dir()).ok_or_else(|| bad_request("invalid path"))?;
+            let dir = folder
+                .resolve(path)
+                .map(|real| if is_run(&real) { files_of(&real).dir().to_owned() } else { real });
+            let dir = dir.filter(|dir| dir.is_dir()).ok_or_else(|| bad_request("invalid path"))?;
             show_in_file_manager(&dir).map_err(|error| {
                 (StatusCode::INTERNAL_SERVER_ERROR, format!("cannot start a file manager: {error}"))
             })

@@ -24,6 +24,14 @@ pub fn file(folder: &str, name: &str) -> String {
     under("/files/", &format!("{folder}/{name}"))
 }
 
+pub fn bundle(path: &str) -> String {
+    under("/bundle/", path)
+}
+
+pub fn issue_form(path: &str) -> String {
+    under("/issue/", path)
+}
+
 pub fn with_query<'a>(path: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     format!("{path}?{}", serde_urlencoded::to_string(Vec::from_iter(pairs)).unwrap_or_default())
 }

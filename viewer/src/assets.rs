@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 
 #[derive(rust_embed::Embed)]
 #[folder = "../static"]
-struct Static;
+pub struct Static;
 
 pub async fn asset(Path(name): Path<String>) -> Response {
     let Some(file) = Static::get(&name) else { return StatusCode::NOT_FOUND.into_response() };

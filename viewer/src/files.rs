@@ -1,13 +1,13 @@
 //! The files of runs: pictures and video as they are, all else as masked text.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use axum::extract::{self, Request, State};
-use axum::http::{HeaderValue, StatusCode, Uri, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use events::RunFiles;
-use migrations::{is_run, is_suite_run};
+use events::{Body, Event, RunFiles};
+use migrations::{files_of, is_run, is_suite_run};
 use percent_encoding::percent_decode_str;
 use tower_http::services::ServeFile;
 
@@ -16,7 +16,47 @@ use crate::folder::{Folder, blocking};
 use crate::page::Page;
 
 /// Not SVG, which can hold scripts.
-const MEDIA: [&str; 5] = ["jpeg", "jpg", "png", "webp", "mp4"];
+const MEDIA: [&str; 6] = ["jpeg", "jpg", "png", "webp", "gif", "mp4"];
+
+pub enum Served {
+    Media(PathBuf),
+    /// Masked, or why it is not shown.
+    Text(Result<String, String>),
+}
+
+fn is_media(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| MEDIA.iter().any(|media| extension.eq_ignore_ascii_case(media)))
+}
+
+/// What may be shown of the file at `path`. The root may hold other things, such as a .env.
+pub fn served(folder: &Folder, path: &str) -> Option<Served> {
+    let Some(real) = folder.resolve(path) else { return screenshot_beside_its_run(folder, path) };
+    let mut inside_root = real.ancestors().skip(1).take_while(|dir| *dir != folder.location.root);
+    let owner = inside_root.find(|dir| is_run(dir) || is_suite_run(dir))?;
+    let is_hidden =
+        real.strip_prefix(owner).ok()?.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+    if is_hidden || !real.is_file() {
+        return None;
+    }
+    let (owner, path) = (folder.relative(owner), folder.relative(&real));
+    Some(if is_media(&real) {
+        Served::Media(real)
+    } else {
+        Served::Text(masked_text(folder, &owner, &path[owner.len() + 1..]))
+    })
+}
+
+/// A run that is one file has no folder of its own, so only the images that it names are shown.
+fn screenshot_beside_its_run(folder: &Folder, path: &str) -> Option<Served> {
+    let mut splits = path.match_indices('/').map(|(end, _)| (&path[..end], &path[end + 1..]));
+    let (owner, name, real) = splits.find_map(|(owner, name)| {
+        Some((owner, name, folder.resolve(owner).filter(|real| real.is_file())?))
+    })?;
+    let names_it = |event: &Event| matches!(&event.body, Body::ScreenSeen(seen) if seen.screenshot.as_deref() == Some(name));
+    let is_named = folder.open_run(owner)?.events.iter().any(names_it);
+    let (image, _) = files_of(&real).locate(name).ok()?;
+    (is_named && is_media(&image)).then_some(Served::Media(image))
+}
 
 pub async fn file(
     State(folder): State<Arc<Folder>>,
@@ -24,38 +64,19 @@ pub async fn file(
     page: Page,
     request: Request,
 ) -> Response {
-    let Some(real) = folder.resolve(&path).filter(|real| real.is_file()) else {
-        return page.not_found(&path);
-    };
-    // The root may hold other things, such as a .env, which are not the viewer's to show.
-    let inside_root = real.ancestors().skip(1).take_while(|dir| *dir != folder.location.root);
-    let Some(owner) =
-        inside_root.into_iter().find(|dir| is_run(dir) || is_suite_run(dir)).map(Path::to_owned)
-    else {
-        return page.not_found(&path);
-    };
-    if real.strip_prefix(&owner).into_iter().flatten().any(|name| name.as_encoded_bytes().starts_with(b".")) {
-        return page.not_found(&path);
-    }
-    if real
-        .extension()
-        .is_some_and(|extension| MEDIA.iter().any(|media| extension.eq_ignore_ascii_case(media)))
-    {
-        let Ok(mut response) = ServeFile::new(real).try_call(request).await else {
-            return page.not_found(&path);
-        };
-        response
-            .headers_mut()
-            .insert(header::CACHE_CONTROL, HeaderValue::from_static("private, max-age=300"));
-        return response.into_response();
-    }
-    let text = blocking(move || {
-        let (owner_path, path) = (folder.relative(&owner), folder.relative(&real));
-        masked_text(&folder, &owner_path, &path[owner_path.len() + 1..])
-    });
-    match text.await {
-        Ok(text) => ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], text).into_response(),
-        Err(why) => (StatusCode::FORBIDDEN, format!("{path} is not shown: {why}\n")).into_response(),
+    let asked = path.clone();
+    match blocking(move || served(&folder, &asked)).await {
+        Some(Served::Media(real)) => match ServeFile::new(real).try_call(request).await {
+            Ok(response) => ([(header::CACHE_CONTROL, "private, max-age=300")], response).into_response(),
+            Err(_) => page.not_found(&path),
+        },
+        Some(Served::Text(Ok(text))) => {
+            ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], text).into_response()
+        }
+        Some(Served::Text(Err(why))) => {
+            (StatusCode::FORBIDDEN, format!("{path} is not shown: {why}\n")).into_response()
+        }
+        None => page.not_found(&path),
     }
 }
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
+use export::feedback::Repository;
+use export::otlp::FolderMetrics;
 use migrations::{
-    EntryKind, Location, OpenedRun, SuiteFolder, discover, is_run, is_suite_run, open_run, stamp_of_run,
-    suite_run_of,
+    Location, OpenedRun, SuiteFolder, discover, is_run, is_suite_run, open_run, stamp_of_run, suite_run_of,
 };
 use store::compare::Cause;
 use store::{Progress, Store};
@@ -21,6 +22,10 @@ pub struct Folder {
     pub store: Arc<Store>,
     /// Runs read and runs to read, until the first indexing is over.
     pub indexing: watch::Sender<Option<(usize, usize)>>,
+    pub issues_go_to: Option<Repository>,
+    pub metrics: Mutex<FolderMetrics>,
+    /// A suite run is read once, whatever happens to it after.
+    is_at_one_moment: bool,
     open_runs: Recent<OpenedRun>,
     open_suite_runs: Recent<OpenedSuiteRun>,
 }
@@ -60,7 +65,7 @@ impl<T> Recent<T> {
 }
 
 impl Folder {
-    pub fn new(location: Location, progress: Progress) -> Self {
+    pub fn new(location: Location, progress: Progress, issues_go_to: Option<Repository>) -> Self {
         let indexing = watch::Sender::new(Some((0, 0)));
         let shown = indexing.clone();
         let both: Progress = Arc::new(move |done, total| {
@@ -69,11 +74,22 @@ impl Folder {
         });
         Self {
             store: Arc::new(Store::of_root(location.clone(), both)),
+            metrics: Mutex::new(FolderMetrics::new(Location {
+                path: location.confined_to.clone(),
+                ..location.clone()
+            })),
             location,
             indexing,
+            issues_go_to,
+            is_at_one_moment: false,
             open_runs: Recent(Mutex::default()),
             open_suite_runs: Recent(Mutex::default()),
         }
+    }
+
+    /// For writing many pages, each of which would otherwise look at all of its suite run again.
+    pub fn at_one_moment(location: Location) -> Self {
+        Self { is_at_one_moment: true, ..Self::new(location, Arc::new(|_, _| {}), None) }
     }
 
     pub fn index_in_background(self: &Arc<Self>) {
@@ -121,11 +137,13 @@ impl Folder {
 
     pub fn open_suite_run(&self, path: &str) -> Option<Arc<OpenedSuiteRun>> {
         let dir = self.resolve(path).filter(|dir| is_suite_run(dir))?;
-        let path = self.relative(&dir);
-        let entry =
-            discover(&self.location.root, &path).entries.into_iter().find(|entry| entry.path == path)?;
-        let EntryKind::SuiteRun(names) = entry.kind else { return None };
-        Some(self.open_suite_runs.get_or_open(dir, entry.stamp, |dir| {
+        let stamp = if self.is_at_one_moment {
+            0
+        } else {
+            discover(&self.location.root, &self.relative(&dir)).stamp()
+        };
+        Some(self.open_suite_runs.get_or_open(dir, stamp, |dir| {
+            let names = SuiteFolder::case_names(dir);
             let folder = SuiteFolder::open(dir);
             let (mut causes, mut problems) = (HashMap::new(), folder.problems.clone());
             let (suite, runs, mask) = folder.fold_whole(&names, |name, opened| {
@@ -136,7 +154,7 @@ impl Folder {
                 problems.extend(opened.problems.iter().map(within_suite_run));
                 causes.extend(Cause::of(opened).map(|cause| (name.to_owned(), cause)));
             });
-            let is_running = suite.status == SuiteStatus::Running;
+            let is_running = suite.status == SuiteStatus::Running && !self.is_at_one_moment;
             (OpenedSuiteRun { suite, runs, causes, mask, problems }, is_running)
         }))
     }

@@ -8,6 +8,7 @@ mod address;
 mod assets;
 mod compare_page;
 mod costs_page;
+mod feedback;
 mod files;
 mod folder;
 mod format;
@@ -16,8 +17,10 @@ mod history_page;
 mod home;
 mod index_pages;
 mod live;
+mod metrics;
 mod page;
 mod parting;
+mod report;
 mod run_page;
 mod search_page;
 mod sql_download;
@@ -30,20 +33,25 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
+use export::feedback::Repository;
 use folder::Folder;
 use migrations::{EntryKind, Location, Target, discover};
+pub use report::{REPORT_FILE, Report};
 use store::{Progress, QueryError};
 use tokio::net::TcpListener;
 
 rust_i18n::i18n!("locales", fallback = "en");
+
+/// Tried first, so that links in exported traces, and a scraper's settings, can count on it.
+pub const USUAL_PORT: u16 = 8417;
 
 #[derive(Clone)]
 pub struct Viewer(Arc<Folder>);
 
 impl Viewer {
     /// `progress` hears of the indexing, which Home shows too.
-    pub fn new(location: Location, progress: Progress) -> Self {
-        Self(Arc::new(Folder::new(location, progress)))
+    pub fn new(location: Location, progress: Progress, issues_go_to: Option<Repository>) -> Self {
+        Self(Arc::new(Folder::new(location, progress, issues_go_to)))
     }
 
     /// The address of the page for the folder that was asked for, from its first `/`.
@@ -87,6 +95,9 @@ impl Viewer {
             .route("/search", get(search_page::page))
             .route("/sql", get(sql_page::page))
             .route("/sql.csv", get(sql_download::csv))
+            .route("/metrics", get(metrics::scrape))
+            .route("/bundle/{*path}", get(feedback::bundle))
+            .route("/issue/{*path}", get(feedback::form))
             .route("/files/{*path}", get(files::file))
             .route("/static/{*name}", get(assets::asset))
             .route("/__open__", post(actions::open_folder))

@@ -16,6 +16,8 @@ const COOKIE: &str = "harmonyrun_lang";
 pub struct Page {
     /// `en` or `zh`.
     pub language: &'static str,
+    /// It is to be saved, and so offers nothing that needs the server.
+    pub is_file: bool,
     path: String,
     query: Vec<(String, String)>,
 }
@@ -50,6 +52,7 @@ impl<S: Sync> FromRequestParts<S> for Page {
         query.retain(|(name, value)| name != "lang" && !value.is_empty());
         Ok(Self {
             language: chosen_language(&parts.uri).or(remembered).or(preferred).unwrap_or("en"),
+            is_file: false,
             path: parts.uri.path().to_owned(),
             query,
         })
@@ -57,6 +60,15 @@ impl<S: Sync> FromRequestParts<S> for Page {
 }
 
 impl Page {
+    pub fn of_a_file(language: &'static str, address: &str) -> Self {
+        Self { language, is_file: true, path: address.to_owned(), query: Vec::new() }
+    }
+
+    /// The same page, as if its address had only this parameter.
+    pub fn asking(&self, name: &str, value: &str) -> Self {
+        Self { query: vec![(name.to_owned(), value.to_owned())], ..self.clone() }
+    }
+
     /// The wording for `key` in `locales/`.
     pub fn t<'a>(&self, key: &'a str) -> Cow<'a, str> {
         rust_i18n::t!(key, locale = self.language)
@@ -127,7 +139,11 @@ struct Message<'a> {
 }
 
 pub fn render(template: &impl Template) -> Response {
-    match template.render() {
+    respond(template.render())
+}
+
+pub fn respond(html: askama::Result<String>) -> Response {
+    match html {
         Ok(html) => Html(html).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
@@ -144,6 +160,7 @@ pub struct Paging {
 
 impl Paging {
     pub fn new(page: &Page, parameter: &'static str, size: usize, total: usize) -> Self {
+        let size = if page.is_file { total.max(1) } else { size };
         let number = page.parameter(parameter).parse().unwrap_or(1).clamp(1, total.div_ceil(size).max(1));
         Self { parameter, number, size, total }
     }

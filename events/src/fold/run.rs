@@ -45,8 +45,14 @@ impl Run {
     }
 
     pub fn apply(&mut self, event: &Event) {
-        let (first, last) = self.span.get_or_insert((event.ts, event.ts));
-        (*first, *last) = (event.ts.min(*first), event.ts.max(*last));
+        self.apply_body(event);
+        if !self.started.is_untimed {
+            let (first, last) = self.span.get_or_insert((event.ts, event.ts));
+            (*first, *last) = (event.ts.min(*first), event.ts.max(*last));
+        }
+    }
+
+    fn apply_body(&mut self, event: &Event) {
         match &event.body {
             Body::RunStarted(started) => self.started = (**started).clone(),
             Body::RunResumed(resumed) => {
@@ -210,6 +216,11 @@ impl Run {
 
     pub fn started_at(&self) -> Option<Timestamp> {
         self.span.map(|(first, _)| first)
+    }
+
+    /// `time`, which is that of one of its events, unless its source has no times.
+    pub fn known_time(&self, time: Timestamp) -> Option<Timestamp> {
+        self.span.map(|_| time)
     }
 
     pub fn last_event_at(&self) -> Option<Timestamp> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{known_or_none, words};
+use super::{is_false, known_or_none, words};
 use crate::Json;
 
 words! {
@@ -18,6 +18,8 @@ words! {
         Mcp = "mcp",
         Replay = "replay",
         Plan = "plan",
+        /// Another agent's, read from its own format.
+        Import = "import",
     }
 }
 
@@ -30,6 +32,8 @@ words! {
         Skipped = "skipped",
         Interrupted = "interrupted",
         Running = "running",
+        /// It ended, and its format has no verdict.
+        Unjudged = "unjudged",
     }
 }
 
@@ -80,6 +84,9 @@ pub struct RunStarted {
     pub config: Option<Json>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// Its source has no times, so those of its events mean nothing.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub is_untimed: bool,
 }
 
 /// The test case that a run carries out.

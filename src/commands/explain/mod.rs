@@ -3,19 +3,16 @@
 mod facts;
 mod text;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
-use migrations::{Location, NoteError, Target, open_masked_run};
-use serde::Deserialize;
+use migrations::{NoteError, Target, open_masked_run};
 use serde_json::Value;
-use store::Store;
 
-use super::runs_folder::locate;
+use super::runs_folder::{find, newest_in};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{indexing_progress, lines, say};
+use crate::terminal::{lines, say};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -84,35 +81,6 @@ fn one_of<T: Copy + Send + Sync>(
     PossibleValuesParser::new(all.iter().copied().map(name)).map(find)
 }
 
-/// An id, as SQL prints it, is a path within the configured folder.
-fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
-    let config = config.map(Path::to_owned);
-    let by_id = path
-        .as_ref()
-        .filter(|path| !path.exists())
-        .and_then(|id| Some(locate(None, config.clone()).ok()?.root.join(id)));
-    locate(by_id.filter(|path| path.exists()).or(path), config)
-}
-
-fn dir_of(location: &Location) -> PathBuf {
-    location.root.join(&location.path).components().collect()
-}
-
-async fn newest_in(location: Location) -> Outcome<Location> {
-    #[derive(Deserialize)]
-    struct Row {
-        path: String,
-    }
-    const NEWEST: &str =
-        "SELECT coalesce(suite_run_id, path) AS path FROM runs ORDER BY started_at DESC NULLS LAST LIMIT 1";
-    let store = Arc::new(Store::of_target(location.clone(), indexing_progress()));
-    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(NEWEST, &[]).await }).await;
-    let newest = rows.map_err(Failure::error)?.pop();
-    let newest =
-        newest.ok_or_else(|| Failure::usage(format!("{} has no run", dir_of(&location).display())))?;
-    locate(Some(location.root.join(newest.path)), None)
-}
-
 impl Output {
     fn print(&self, facts: &Value, tell: fn(&Value) -> String) -> Outcome {
         match self.format {
@@ -124,13 +92,10 @@ impl Output {
 }
 
 pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
-    let mut location = find(run, output.config.as_deref())?;
-    if matches!(location.target, Target::Root | Target::Suite) {
-        location = newest_in(location).await?;
-    }
+    let location = newest_in(find(run, output.config.as_deref())?).await?;
     match location.target {
-        Target::Run => output.print(&facts::of_run(&dir_of(&location)), text::of_run),
-        _ => output.print(&facts::of_suite_run(&dir_of(&location)), text::of_suite_run),
+        Target::Run => output.print(&facts::of_run(&location.target_path()), text::of_run),
+        _ => output.print(&facts::of_suite_run(&location.target_path()), text::of_suite_run),
     }
 }
 
@@ -138,11 +103,10 @@ pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
     let (a, b) = (find(Some(a), output.config.as_deref())?, find(Some(b), output.config.as_deref())?);
     match (a.target, b.target) {
         (Target::Run, Target::Run) => {
-            output.print(&facts::of_two_runs(&dir_of(&a), &dir_of(&b))?, text::of_two_runs)
+            output.print(&facts::of_two_runs(&a.target_path(), &b.target_path())?, text::of_two_runs)
         }
-        (Target::SuiteRun, Target::SuiteRun) => {
-            output.print(&facts::of_two_suite_runs(&dir_of(&a), &dir_of(&b)), text::of_two_suite_runs)
-        }
+        (Target::SuiteRun, Target::SuiteRun) => output
+            .print(&facts::of_two_suite_runs(&a.target_path(), &b.target_path()), text::of_two_suite_runs),
         _ => Err(Failure::usage("only two runs, or two suite runs, can be compared")
             .help("list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"")),
     }
@@ -150,7 +114,7 @@ pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
 
 pub fn review(ReviewArguments { run, note, blame, verdict, author, config }: ReviewArguments) -> Outcome {
     let location = find(Some(run), config.as_deref())?;
-    let dir = dir_of(&location);
+    let dir = location.target_path();
     if location.target != Target::Run {
         return Err(Failure::usage(format!("{} is not one run", dir.display())));
     }

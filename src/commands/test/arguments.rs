@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{Local, NaiveTime, TimeDelta};
 
-use crate::commands::options::Recording;
+use crate::commands::options::{Recording, length};
 
 #[derive(Clone, clap::Parser)]
 #[command(after_help = "Exit codes: 0 nothing went wrong, 1 a case failed, 2 wrong usage or input, \
@@ -89,13 +89,5 @@ fn deadline(text: &str) -> Result<Duration, &'static str> {
             .to_std()
             .map_err(|_| EXPECTED);
     }
-    let mut seconds = 0.0;
-    for part in text.to_lowercase().split_inclusive(['h', 'm', 's']) {
-        let unit = [('h', 3600.0), ('m', 60.0), ('s', 1.0)]
-            .into_iter()
-            .find_map(|(unit, length)| Some((part.strip_suffix(unit)?, length)));
-        let (number, length) = unit.ok_or(EXPECTED)?;
-        seconds += number.trim().parse::<f64>().map_err(|_| EXPECTED)? * length;
-    }
-    Duration::try_from_secs_f64(seconds).ok().filter(|_| seconds > 0.0 && seconds < 1e8).ok_or(EXPECTED)
+    length(text).map_err(|_| EXPECTED)
 }

@@ -21,8 +21,9 @@ use rig::TestRig;
 pub use suites::ReadSuite;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, Loaded, hdc};
+use crate::config::{Config, Loaded, Occasion, hdc};
 use crate::failure::{Exit, Failure, Outcome};
+use crate::sinks::{Telemetry, post_summary};
 use crate::terminal::{counted, say};
 
 /// The reports are rewritten as each case ends, so their cost grows faster than this number.
@@ -44,10 +45,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
         return Ok(Exit::Passed);
     }
     let loaded = Loaded::load(arguments.recording.config.as_deref())?;
-    let interrupt = crate::interrupt::listen();
+    let (webhook, interrupt) = (loaded.webhook()?, crate::interrupt::listen());
     let test = Test { arguments: &arguments, loaded: &loaded, began, is_quiet: false };
     let finished = test.run(suites, suite_runs, &interrupt).await?;
+    let finished: Vec<_> = finished.into_iter().map(reports::without_passwords).collect();
     reports::close(&finished, &arguments);
+    for (dir, suite) in &finished {
+        let is_uneventful =
+            suite.verdict() == Status::Passed && suite.flaky() == 0 && suite.retired.is_empty();
+        if let Some(webhook) =
+            webhook.as_ref().filter(|_| !is_uneventful || loaded.config.webhook.when == Occasion::Always)
+        {
+            post_summary(webhook, &loaded, dir).await.unwrap_or_else(|why| tracing::warn!("{why}"));
+        }
+    }
     let verdicts = finished.iter().map(|(_, suite)| suite.verdict());
     // A deadline or a budget leaves cases undone, which CI must not take for a pass or for its own cancelling.
     let as_seen_by_ci = |verdict| if verdict == Status::Interrupted { Status::Error } else { verdict };
@@ -140,7 +151,8 @@ impl Test<'_> {
             let named = overrides::applied(&Config::default(), [&batch.suite.overrides]).device.serial;
             batch.own_phone = named.filter(|serial| serials.contains(serial));
         }
-        rig.begin(&batches, &serials);
+        let telemetry = Telemetry::start(self.loaded, Some(root));
+        rig.begin(self, &batches, &serials, telemetry.clone());
 
         let limits = Limits {
             retries: arguments.retries,
@@ -149,7 +161,9 @@ impl Test<'_> {
             most_cost_usd: arguments.max_cost,
         };
         let mut pool = Pool::new(Arc::new(rig), batches, serials, limits, &durations);
-        pool.run(interrupt).await.map_err(Failure::error)?;
+        let outcome = pool.run(interrupt).await;
+        telemetry.finish().await;
+        outcome.map_err(Failure::error)?;
         Ok(pool.batches.iter().map(|batch| (batch.dir.clone(), batch.fold())).collect())
     }
 

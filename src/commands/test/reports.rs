@@ -7,26 +7,34 @@ use std::path::{Path, PathBuf};
 
 use agent::suite::Batch;
 use agent::write_whole;
-use events::{Body, CaseResult, FailureKind, Status, SuiteRun};
+use events::{Body, CaseResult, FailureKind, Mask, Status, SuiteRun};
+use migrations::SuiteFolder;
 use store::printable;
 
-use super::Arguments;
+use super::{Arguments, Test};
 use crate::failure::{Failure, Outcome};
+use crate::sinks::SuiteReport;
 use crate::terminal::{ConsoleLog, counted, warn_once, wording};
 
 pub(super) struct Reports {
     pub labels: BTreeMap<String, String>,
     log: ConsoleLog,
     is_quiet: bool,
+    html: Option<SuiteReport>,
 }
 
 fn view_command(dir: &Path) -> String {
-    format!("harmonyrun view {}", wording::argument(dir))
+    format!("harmonyrun view {}", export::shell_argument(dir))
 }
 
 impl Reports {
-    pub fn new(batch: &Batch, is_quiet: bool) -> Self {
-        Self { labels: batch.fold().started.labels, log: ConsoleLog::in_folder(Some(&batch.dir)), is_quiet }
+    pub fn new(batch: &Batch, test: &Test) -> Self {
+        Self {
+            labels: batch.fold().started.labels,
+            log: ConsoleLog::in_folder(Some(&batch.dir)),
+            is_quiet: test.is_quiet,
+            html: test.arguments.recording.html.then(|| SuiteReport::start(&batch.dir, test.loaded)),
+        }
     }
 
     pub fn update(&self, batch: &Batch) {
@@ -36,6 +44,7 @@ impl Reports {
         };
         let suite = batch.fold();
         tokio::task::block_in_place(|| write_files(&suite, &batch.dir));
+        self.html.iter().for_each(SuiteReport::update);
         let line = match &event.body {
             Body::SuiteStarted(started) => {
                 let name = printable(started.name.as_deref().unwrap_or(""));
@@ -130,6 +139,16 @@ pub(super) fn prepare_files(arguments: &Arguments) -> Outcome<()> {
             .map_err(|error| Failure::usage(format!("cannot write {}: {error}", path.display())))?;
     }
     Ok(())
+}
+
+/// A password is known only once its case has been read back, and these files go to CI.
+pub(super) fn without_passwords((dir, suite): (PathBuf, SuiteRun)) -> (PathBuf, SuiteRun) {
+    let (masked, passwords) = SuiteFolder::masked_summary(&dir, &Mask::default(), |_, _| {});
+    if passwords.is_empty() {
+        return (dir, suite);
+    }
+    write_files(&masked, &dir);
+    (dir, masked)
 }
 
 pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {

@@ -16,6 +16,7 @@ use super::reports::Reports;
 use super::{Order, Test, overrides};
 use crate::config::{FoldState, Loaded, Phone, SaveTrajectory};
 use crate::failure::{Failure, Outcome};
+use crate::sinks::Telemetry;
 use crate::terminal::{ConsoleLog, Narrator, PhoneLines};
 
 const USUAL_PHASE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -37,6 +38,7 @@ pub(super) struct TestRig {
     interrupt: CancellationToken,
     lines: PhoneLines,
     reports: Vec<Reports>,
+    telemetry: Telemetry,
 }
 
 impl TestRig {
@@ -71,6 +73,7 @@ impl TestRig {
             interrupt,
             lines: PhoneLines::default(),
             reports: Vec::new(),
+            telemetry: Telemetry::default(),
         })
     }
 
@@ -92,8 +95,9 @@ impl TestRig {
         Ok(all)
     }
 
-    pub fn begin(&mut self, batches: &[Batch], serials: &[String]) {
-        self.reports = batches.iter().map(|batch| Reports::new(batch, self.is_quiet)).collect();
+    pub fn begin(&mut self, test: &Test, batches: &[Batch], serials: &[String], telemetry: Telemetry) {
+        self.reports = batches.iter().map(|batch| Reports::new(batch, test)).collect();
+        self.telemetry = telemetry;
         if !self.is_quiet {
             self.lines = PhoneLines::new(serials);
         }
@@ -111,6 +115,7 @@ impl TestRig {
             self.lines
                 .following(serial, Narrator::new(ConsoleLog::in_folder(dir.map(PathBuf::as_path)), false)),
         );
+        let listener = self.telemetry.beside(listener, dir.map(PathBuf::as_path));
         let storage = dir.map(|dir| Storage { dir: dir.clone(), logs_calls: loaded.config.logging.debug });
         let started = RunStarted {
             model: Some(setup.models.main.model().to_owned()),

@@ -85,7 +85,7 @@ table! {
         run_id: Text = facts.path, "Its path; unique in the folder, even for a copy";
         run_uid: Text = Some(run.started.run_uid.as_str()).filter(|uid| !uid.is_empty()), "Stays the same when it is moved";
         path: Text = facts.path, "Its folder, relative to the root, with /";
-        origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, replay or plan";
+        origin: Text = facts.known(run.started.origin.as_str()), "run, test, or import for another agent's";
         suite_id: Text = facts.suite_run.map(|(_, suite)| &suite.started.suite_id).or(case.and_then(|case| case.suite_id.as_ref())),
             "The suite";
         suite_run_id: Text = facts.suite_run.map(|(path, _)| path), "The suite run";
@@ -96,7 +96,7 @@ table! {
         is_final: Boolean = facts.is_final, "No retry replaces it; count verdicts only where this is true";
         is_flaky: Boolean = facts.is_flaky, "It passed, after an attempt that failed";
         goal: Text = &run.started.goal, "What was asked for; of a case, its title";
-        status: Text = run.status().as_str(), "passed, failed, error, skipped, interrupted or running";
+        status: Text = run.status().as_str(), "passed, failed, error, skipped, interrupted, running, or unjudged where its format has no verdict";
         failure_kind: Text = run.failure_kind().map(FailureKind::as_str), "Why it failed or ended in error";
         failed_phase: Text = run.failed_phase().map(PhaseName::as_str), "The phase of a case in which it went wrong";
         reason: Text = run.reason(), "The verdict in words";
@@ -143,7 +143,7 @@ pub(super) struct ScreenFacts<'a> {
 
 table! {
     STEPS = "steps", "A step: one screen, and what the agent did about it";
-    fn add_step(run_id: &str, step: &Step, screen: &ScreenFacts, tool: Option<&ToolCalled>, totals: &Totals) {
+    fn add_step(run_id: &str, run: &Run, step: &Step, screen: &ScreenFacts, tool: Option<&ToolCalled>, totals: &Totals) {
         run_id: Text = run_id, "The run";
         step: Integer = step.number, "From 1, counted across phases";
         phase: Text = step.phase.map(PhaseName::as_str), "setup, preconditions, test, postconditions or teardown";
@@ -160,7 +160,7 @@ table! {
         tool_calls: Integer = step.tools.len(), "How many tools it called";
         ok: Boolean = step.ok(), "Every tool call succeeded";
         waste: Text = screen.waste, "no_change if it acted and the screen's elements stayed as they were; loop if it had done this here before";
-        started_at: Time = step.started_at, "When it began";
+        started_at: Time = run.known_time(step.started_at), "When it began";
         duration_ms: Real = step.duration_ms, "Null if it was cut off";
         input_tokens: Integer = totals.usage.input_tokens, "As in runs";
         output_tokens: Integer = totals.usage.output_tokens, "As in runs";
@@ -171,7 +171,7 @@ table! {
 
 table! {
     LLM_CALLS = "llm_calls", "An attempt at a model call";
-    fn add_llm_call(run_id: &str, step: &Step, call: &LlmCall) {
+    fn add_llm_call(run_id: &str, run: &Run, step: &Step, call: &LlmCall) {
         run_id: Text = run_id, "The run";
         step: Integer = number_of(step), "The step";
         role: Text = &call.role, "Such as fast_agent, manager or executor";
@@ -184,7 +184,7 @@ table! {
         cache_write_tokens: Integer = call.usage().cache_write_tokens, "Written to that cache";
         reasoning_tokens: Integer = call.usage().reasoning_tokens, "Spent on thinking";
         cost_usd: Real = call.cost_usd(), "Null if the price is unknown";
-        started_at: Time = call.started_at, "When it began";
+        started_at: Time = run.known_time(call.started_at), "When it began";
         duration_ms: Real = call.duration_ms(), "How long it took";
         first_token_ms: Real = call.reply.as_ref().and_then(|reply| reply.first_token_ms), "How long until a stream began";
         error: Text = call.failure.as_ref().map(|failure| &failure.error), "Why it failed";
@@ -209,10 +209,10 @@ table! {
 
 table! {
     EVENTS = "events", "A line of a run's log, in format 2";
-    fn add_event(run_id: &str, event: &Event, data: &str) {
+    fn add_event(run_id: &str, run: &Run, event: &Event, data: &str) {
         run_id: Text = run_id, "The run";
         seq: Integer = event.seq, "Its place in the log, from 0";
-        ts: Time = event.ts, "When it happened, or ended";
+        ts: Time = run.known_time(event.ts), "When it happened, or ended";
         type: Text = event.body.kind(), "Its type";
         step: Integer = event.step, "The step";
         data: Json = data, "Its fields, as in data->>'op'";

@@ -114,6 +114,7 @@ impl Rows {
             add_step(
                 steps,
                 run_id,
+                &opened.run,
                 step,
                 &ScreenFacts { waste, ..screen },
                 step.tools.first().map(|tool| &tool.call),
@@ -121,13 +122,13 @@ impl Rows {
             );
         }
         for step in opened.run.parts() {
-            step.llm_calls.iter().for_each(|call| add_llm_call(llm_calls, run_id, step, call));
+            step.llm_calls.iter().for_each(|call| add_llm_call(llm_calls, run_id, &opened.run, step, call));
             step.device_ops.iter().for_each(|op| add_device_op(device_ops, run_id, step, op));
         }
         for event in &opened.events {
             self.json.clear();
             serde_json::to_writer(&mut self.json, &event.data()).expect("an event has a JSON form");
-            add_event(events, run_id, event, str::from_utf8(&self.json).expect("JSON is UTF-8"));
+            add_event(events, run_id, &opened.run, event, str::from_utf8(&self.json).expect("JSON is UTF-8"));
         }
         for event in &opened.notes {
             if let Body::NoteAdded(note) = &event.body {

@@ -1,3 +1,4 @@
+pub mod collector;
 pub mod http;
 pub mod lab;
 pub mod native;
@@ -21,6 +22,20 @@ pub fn shared(path: &str) -> PathBuf {
     let path = project_file("../shared").join(path);
     assert!(path.exists(), "{} is missing", path.display());
     path
+}
+
+/// The Python of a peer that `.ci/run` has installed in an environment of its own.
+pub fn peer_python(name: &str) -> std::process::Command {
+    let peers = std::env::var_os("HARMONYRUN_PEERS").expect(".ci/run sets HARMONYRUN_PEERS");
+    std::process::Command::new(Path::new(&peers).join(name).join("bin/python"))
+}
+
+/// Each file's name and text.
+pub fn unzipped(path: &Path) -> std::collections::BTreeMap<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    zip::ZipArchive::new(fs::File::open(path).unwrap()).unwrap().extract(&folder).unwrap();
+    let name = |file: &Path| file.strip_prefix(&folder).unwrap().to_string_lossy().replace('\\', "/");
+    files_under(folder.path()).iter().map(|file| (name(file), read(file))).collect()
 }
 
 pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {

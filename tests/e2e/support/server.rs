@@ -17,6 +17,7 @@ pub struct Response {
     pub status: u16,
     pub headers: String,
     pub body: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Server {
@@ -53,6 +54,7 @@ impl Server {
             status: headers[9..12].parse().unwrap(),
             headers: headers.to_owned(),
             body: body.to_owned(),
+            bytes: bytes[headers.len() + 4..].to_vec(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! All the steps at a glance: the film strip, and the list beside the phone.
 
 use events::{PhaseName, Run, RunFiles, ScreenKeys, ScreenSeen, Step};
-use migrations::OpenedRun;
+use migrations::{OpenedRun, files_of};
 
 use super::is_problem;
 use super::overlay::Overlay;
@@ -32,7 +32,7 @@ pub fn image(files: &RunFiles, path: &str, seen: Option<&ScreenSeen>) -> Option<
 }
 
 pub fn frames(folder: &Folder, path: &str, run: &Run, steps: &[Step]) -> Vec<Frame> {
-    let files = RunFiles::new(&folder.location.root.join(path));
+    let files = files_of(&folder.location.root.join(path));
     let (start, end) = (run.started_at().unwrap_or_default(), run.last_event_at().unwrap_or_default());
     let frame = |step: &Step| {
         let image = image(&files, path, step.screen.as_ref().map(|seen| &seen.what));
@@ -42,7 +42,7 @@ pub fn frames(folder: &Folder, path: &str, run: &Run, steps: &[Step]) -> Vec<Fra
             missing_image: image.clone().and_then(Result::err),
             image: image.and_then(Result::ok),
             overlay: Overlay::of(step),
-            offset: format::offset(start, step.started_at),
+            offset: format::offset(run.started_at(), step.started_at),
             span: format::Span::new(
                 format::millis_between(start, step.started_at),
                 duration_ms,

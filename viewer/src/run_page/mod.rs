@@ -67,9 +67,10 @@ fn notes(opened: &OpenedRun) -> impl Iterator<Item = Note<'_>> {
 }
 
 #[derive(Template)]
-#[template(path = "run/page.html")]
+#[template(path = "run/page.html", blocks = ["tab"])]
 struct RunPage<'a> {
     page: &'a Page,
+    folder: &'a Folder,
     path: &'a str,
     opened: &'a OpenedRun,
     run: &'a Run,
@@ -119,6 +120,13 @@ impl RunPage<'_> {
         tabs
     }
 
+    fn feedback_command(&self) -> String {
+        format!(
+            "harmonyrun feedback {}",
+            export::shell_argument(&self.folder.resolve(self.path).unwrap_or_default())
+        )
+    }
+
     fn steps_sql(&self) -> String {
         address::sql(&format!(
             "SELECT * FROM steps WHERE run_id = {} ORDER BY step",
@@ -140,66 +148,128 @@ pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, p
 }
 
 fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page, version: String) -> Response {
-    let run = &opened.run;
-    let recording = details::Recording::find(folder, path, run);
-    let asked = page.parameter("step").parse().ok().and_then(|number| run.step(number));
-    let step_view = || {
-        asked
-            .or(if run.status() == Status::Running { run.steps.last() } else { run.deciding_step() })
-            .map(|step| Box::new(StepView::new(folder, path, opened, step, page, recording.is_some())))
-    };
     if page.parameter("part") == "step" {
-        return step_view()
+        return asked_step(folder, path, opened, page)
             .map_or_else(|| page.not_found(path), |view| render(&StepPanes { page, path, view: &view }));
     }
+    render(&RunPage::new(folder, path, opened, page, version))
+}
 
-    let suite_run = suite_run_of(&folder.location.root.join(path)).map(|dir| folder.relative(dir));
-    let console_owner = details::Console::owner(folder, path, suite_run.as_deref());
-    let frames = frames(folder, path, run, &run.steps);
-    let mut problems = opened.problems.clone();
-    problems.extend(
-        frames.iter().filter_map(|frame| Some(Problem::in_file(frame.missing_image.as_ref()?, "is missing"))),
-    );
-    let tab = match (page.parameter("tab"), console_owner) {
-        ("screens", _) => Tab::Screens(Paging::new(page, "page", SCREENS_A_PAGE, frames.len())),
-        ("events", _) => Tab::Events(EventList::new(opened, page)),
-        ("calls", _) => Tab::Calls(CallList::new(run, page)),
-        ("console", Some(owner)) => Tab::Console(details::Console::read(folder, owner, owner != path)),
-        ("details", _) => Tab::Details(details::Details::new(folder, path, opened)),
-        _ => {
-            let view = step_view();
-            Tab::Steps(phase_rows(opened, page, view.as_ref().map(|view| view.step)), view)
+/// The page, and by name each part of it that a reader can ask for.
+pub fn in_parts(
+    folder: &Folder,
+    path: &str,
+    opened: &OpenedRun,
+    page: &Page,
+) -> askama::Result<(String, Vec<(String, String)>)> {
+    let mut whole = RunPage::new(folder, path, opened, page, String::new());
+    let (html, mut parts) = (whole.render()?, Vec::new());
+    for (name, _) in whole.tabs().into_iter().skip(1) {
+        whole.tab = Tab::new(folder, path, opened, &page.asking("tab", name));
+        parts.push((format!("tab {name}"), whole.as_tab().render()?));
+    }
+    for step in &opened.run.steps {
+        for screen in step::SCREEN_TABS {
+            let view = StepView::new(folder, path, opened, step, &page.asking("screen", screen), false);
+            let panes = StepPanes { page, path, view: &view };
+            parts.push((format!("phone {} {screen}", step.number), panes.as_phone().render()?));
+            if screen == "action" {
+                parts.push((format!("details {}", step.number), panes.as_details().render()?));
+            }
         }
-    };
-    let siblings = suite_run
-        .as_deref()
-        .filter(|_| opened.reviewed_status() == Status::Failed)
-        .and_then(|path| folder.resolve(path));
-    let parting = siblings.and_then(|dir| {
-        Parting::from_latest_pass(folder, page, &Siblings::of(&dir), Compared { path, opened })
-    });
-    render(&RunPage {
-        page,
+    }
+    Ok((html, parts))
+}
+
+/// A saved page does without, as a recording would make it too large to pass around.
+fn recording(folder: &Folder, path: &str, run: &Run, page: &Page) -> Option<details::Recording> {
+    details::Recording::find(folder, path, run).filter(|_| !page.is_file)
+}
+
+fn asked_step<'a>(
+    folder: &Folder,
+    path: &str,
+    opened: &'a OpenedRun,
+    page: &Page,
+) -> Option<Box<StepView<'a>>> {
+    let run = &opened.run;
+    let asked = page.parameter("step").parse().ok().and_then(|number| run.step(number));
+    let step =
+        asked.or(if run.status() == Status::Running { run.steps.last() } else { run.deciding_step() })?;
+    Some(Box::new(StepView::new(
+        folder,
         path,
         opened,
-        run,
-        totals: run.totals(),
-        has_console: console_owner.is_some(),
-        suite_run: suite_run.clone(),
-        problems,
-        notes: notes(opened).collect(),
-        frames,
-        recording,
-        device_logs: ["hilog.txt", "faultlog.txt"]
-            .into_iter()
-            .filter(|name| details::has_file(folder, path, name))
-            .collect(),
-        version,
-        parting,
-        review: opened.review(),
-        markdown: report::markdown(path, run, page),
-        tab,
-    })
+        step,
+        page,
+        recording(folder, path, run, page).is_some(),
+    )))
+}
+
+fn suite_run_at(folder: &Folder, path: &str) -> Option<String> {
+    suite_run_of(&folder.location.root.join(path)).map(|dir| folder.relative(dir))
+}
+
+impl<'a> Tab<'a> {
+    fn new(folder: &Folder, path: &str, opened: &'a OpenedRun, page: &Page) -> Self {
+        let (run, suite_run) = (&opened.run, suite_run_at(folder, path));
+        match (page.parameter("tab"), details::Console::owner(folder, path, suite_run.as_deref())) {
+            ("screens", _) => Self::Screens(Paging::new(page, "page", SCREENS_A_PAGE, run.steps.len())),
+            ("events", _) => Self::Events(EventList::new(opened, page)),
+            ("calls", _) => Self::Calls(CallList::new(run, page)),
+            ("console", Some(owner)) => Self::Console(details::Console::read(folder, owner, owner != path)),
+            ("details", _) => Self::Details(details::Details::new(folder, path, opened)),
+            _ => {
+                let view = asked_step(folder, path, opened, page);
+                Self::Steps(phase_rows(opened, page, view.as_ref().map(|view| view.step)), view)
+            }
+        }
+    }
+}
+
+impl<'a> RunPage<'a> {
+    fn new(
+        folder: &'a Folder,
+        path: &'a str,
+        opened: &'a OpenedRun,
+        page: &'a Page,
+        version: String,
+    ) -> Self {
+        let (run, suite_run) = (&opened.run, suite_run_at(folder, path));
+        let frames = frames(folder, path, run, &run.steps);
+        let missing = frames
+            .iter()
+            .filter_map(|frame| Some(Problem::in_file(frame.missing_image.as_ref()?, "is missing")));
+        let siblings = suite_run
+            .as_deref()
+            .filter(|_| opened.reviewed_status() == Status::Failed)
+            .and_then(|path| folder.resolve(path));
+        Self {
+            page,
+            folder,
+            path,
+            opened,
+            run,
+            totals: run.totals(),
+            has_console: details::Console::owner(folder, path, suite_run.as_deref()).is_some(),
+            problems: opened.problems.iter().cloned().chain(missing).collect(),
+            notes: notes(opened).collect(),
+            recording: recording(folder, path, run, page),
+            device_logs: ["hilog.txt", "faultlog.txt"]
+                .into_iter()
+                .filter(|name| details::has_file(folder, path, name))
+                .collect(),
+            parting: siblings.and_then(|dir| {
+                Parting::from_latest_pass(folder, page, &Siblings::of(&dir), Compared { path, opened })
+            }),
+            review: opened.review(),
+            markdown: report::markdown(path, run, page),
+            tab: Tab::new(folder, path, opened, page),
+            suite_run,
+            frames,
+            version,
+        }
+    }
 }
 
 /// Whether the run went wrong at `step`, or the step's own calls did.

@@ -31,9 +31,6 @@ pub fn markdown(path: &str, run: &Run, page: &Page) -> String {
         let failed = step.tools.iter().filter_map(|tool| tool.outcome.as_ref()).filter(|outcome| !outcome.ok);
         lines.extend(failed.filter_map(|outcome| Some(format!("   ✗ {}", outcome.result.as_ref()?))));
     }
-    let text = lines.join("\n");
-    let longest_backticks = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(3.max(longest_backticks + 1));
     let kind = run.failure_kind().map(|kind| format!(" ({})", page.word("kind", kind))).unwrap_or_default();
-    format!("**{}{kind}**\n\n{fence}text\n{}\n{fence}\n", page.word("status", run.status()), text.trim_end())
+    format!("**{}{kind}**\n\n{}", page.word("status", run.status()), export::fenced(&lines.join("\n")))
 }

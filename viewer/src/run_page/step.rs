@@ -6,7 +6,7 @@ use askama::Template;
 use events::{
     Block, BlockKind, Bounds, Element, LlmCall, RunFiles, ScreenSeen, Step, Timed, Timestamp, ToolUse,
 };
-use migrations::OpenedRun;
+use migrations::{OpenedRun, files_of};
 
 use super::film::{content_key, image};
 use super::overlay::Overlay;
@@ -16,9 +16,11 @@ use crate::folder::Folder;
 use crate::page::Page;
 use crate::{address, format};
 
+pub const SCREEN_TABS: [&str; 3] = ["before", "action", "after"];
+
 /// What the arrow keys replace.
 #[derive(Template)]
-#[template(path = "run/step.html")]
+#[template(path = "run/step.html", blocks = ["phone", "details"])]
 pub struct StepPanes<'a> {
     pub page: &'a Page,
     pub path: &'a str,
@@ -77,7 +79,7 @@ impl<'a> StepView<'a> {
         let position = run.steps.partition_point(|other| other.number < step.number);
         let after =
             run.steps.get(position + 1).map_or(run.final_screen.as_ref(), |next| next.screen.as_ref());
-        let mut screen_tabs = vec!["before", "action", "after"];
+        let mut screen_tabs = SCREEN_TABS.to_vec();
         screen_tabs.extend(has_recording.then_some("recording"));
         let screen_tab =
             screen_tabs.iter().copied().find(|tab| *tab == page.parameter("screen")).unwrap_or("action");
@@ -96,7 +98,7 @@ impl<'a> StepView<'a> {
             screen_tabs,
             screen_tab,
             image: image(
-                &RunFiles::new(&folder.location.root.join(path)),
+                &files_of(&folder.location.root.join(path)),
                 path,
                 stand_in.or(shown).map(|seen| &seen.what),
             ),

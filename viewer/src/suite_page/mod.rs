@@ -16,7 +16,7 @@ use rows::{CaseRow, STATUSES, has_status};
 use store::compare::Siblings;
 
 use crate::folder::{Folder, OpenedSuiteRun, blocking};
-use crate::page::{Page, Paging, render};
+use crate::page::{Page, Paging};
 use crate::{address, format, live};
 
 const CASES_A_PAGE: usize = 200;
@@ -80,10 +80,20 @@ pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, p
 }
 
 fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page, version: String) -> Response {
-    let all = rows::of(path, opened);
-    if let Some(address) = neighbouring_failure(&all, page) {
+    if let Some(address) = neighbouring_failure(&rows::of(path, opened), page) {
         return Redirect::temporary(&address.unwrap_or_else(|| address::suite_run(path))).into_response();
     }
+    crate::page::respond(html(folder, path, opened, page, version))
+}
+
+pub fn html(
+    folder: &Folder,
+    path: &str,
+    opened: &OpenedSuiteRun,
+    page: &Page,
+    version: String,
+) -> askama::Result<String> {
+    let all = rows::of(path, opened);
     let shown = rows::filtered_and_sorted(&all, page);
     let mut groups = groups::of(shown.iter().copied().filter(|row| row.went_wrong()), opened);
     let paging = Paging::new(page, "page", CASES_A_PAGE, shown.len());
@@ -103,7 +113,7 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page, ve
     let flaky = (opened.suite.flaky() > 0).then_some("flaky");
     let count = |status| (status, all.iter().filter(|row| has_status(row, status)).count());
     let files = RunFiles::new(&folder.location.root.join(path));
-    render(&SuitePage {
+    SuitePage {
         page,
         path,
         suite: &opened.suite,
@@ -121,7 +131,8 @@ fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page, ve
             .into_iter()
             .filter(|name| files.locate(name).is_ok())
             .collect(),
-    })
+    }
+    .render()
 }
 
 /// A case's page asks for `?failure_after=` or `?failure_before=` its own path, so that it need

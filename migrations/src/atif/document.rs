@@ -1,0 +1,122 @@
+//! The parts of an ATIF file that have a place in our events.
+
+use chrono::NaiveDateTime;
+use events::{Json, Timestamp};
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Deserialize)]
+pub(super) struct Trajectory {
+    pub schema_version: Option<String>,
+    pub session_id: Option<String>,
+    pub trajectory_id: Option<String>,
+    pub agent: Agent,
+    pub steps: Vec<Step>,
+    pub subagent_trajectories: Option<Vec<Trajectory>>,
+    #[serde(default)]
+    pub extra: Value,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Agent {
+    pub name: String,
+    pub version: Option<String>,
+    pub model_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Step {
+    pub source: String,
+    pub message: Option<Content>,
+    timestamp: Option<String>,
+    pub is_copied_context: Option<bool>,
+    pub llm_call_count: Option<u32>,
+    pub model_name: Option<String>,
+    pub reasoning_content: Option<String>,
+    pub tool_calls: Option<Vec<ToolCall>>,
+    observation: Option<Observation>,
+    pub metrics: Option<Metrics>,
+}
+
+impl Step {
+    /// A time without a zone is taken as UTC.
+    pub fn time(&self) -> Option<Timestamp> {
+        let text = self.timestamp.as_deref()?;
+        text.parse().ok().or_else(|| Some(text.replace(' ', "T").parse::<NaiveDateTime>().ok()?.and_utc()))
+    }
+
+    pub fn results(&self) -> &[Outcome] {
+        self.observation.as_ref().map_or(&[], |observation| &observation.results)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct ToolCall {
+    pub tool_call_id: String,
+    pub function_name: String,
+    #[serde(default)]
+    pub arguments: Json,
+}
+
+#[derive(Deserialize)]
+struct Observation {
+    results: Vec<Outcome>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Outcome {
+    pub source_call_id: Option<String>,
+    pub content: Option<Content>,
+    #[serde(default)]
+    pub extra: Value,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Metrics {
+    pub prompt_tokens: Option<u64>,
+    pub completion_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+    #[serde(default)]
+    pub extra: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Content {
+    Text(String),
+    Parts(Vec<Part>),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Part {
+    #[serde(rename = "type")]
+    kind: String,
+    text: Option<String>,
+    source: Option<Source>,
+}
+
+#[derive(Deserialize)]
+struct Source {
+    path: String,
+}
+
+impl Content {
+    pub fn text(&self) -> Option<String> {
+        let text = match self {
+            Self::Text(text) => text.clone(),
+            Self::Parts(parts) => {
+                parts.iter().filter_map(|part| part.text.as_deref()).collect::<Vec<_>>().join("\n")
+            }
+        };
+        Some(text).filter(|text| !text.trim().is_empty())
+    }
+
+    /// The last image that lies at or under the file's own folder.
+    pub fn image(&self) -> Option<String> {
+        let Self::Parts(parts) = self else { return None };
+        let paths = parts.iter().filter(|part| part.kind == "image").filter_map(|part| part.source.as_ref());
+        let mut names = paths.map(|source| source.path.trim_start_matches("./"));
+        names.rfind(|name| events::RunFiles::is_plain_name(name) && !name.contains(':')).map(str::to_owned)
+    }
+}

@@ -1,0 +1,106 @@
+//! Making the issue, and the release that holds its bundle, with GitHub's own program.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use export::feedback::Repository;
+
+use super::Plan;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{lines, say};
+
+pub struct Gh;
+
+/// The words after `gh`, and the repository that they are about.
+struct Call<'a>(Vec<String>, &'a Repository);
+
+fn call<'a>(repository: &'a Repository, command: &[&str], options: &[&str]) -> Call<'a> {
+    let name = repository.to_string();
+    let words = [command, &["--repo", &name], options].concat();
+    Call(words.into_iter().map(str::to_owned).collect(), repository)
+}
+
+fn create_issue<'a>(plan: &'a Plan, body_file: &str, has_labels: bool) -> Call<'a> {
+    let severity = format!("severity:{}", plan.severity);
+    let labels = ["--label", "test-feedback", "--label", "bug", "--label", &severity];
+    let options: [&[&str]; 2] = [
+        &["--title", &plan.issue.title, "--body-file", body_file],
+        if has_labels { &labels[..] } else { &[] },
+    ];
+    call(&plan.repository, &["issue", "create"], &options.concat())
+}
+
+/// The release is published, as a token that can only read does not see a draft.
+fn attach<'a>(plan: &'a Plan, number: &str) -> Option<[Call<'a>; 2]> {
+    let (zip, storage) = plan.zip.as_ref().zip(plan.storage.as_ref())?;
+    let (tag, name) = (format!("trace-{number}"), zip.file_name()?.to_string_lossy());
+    // gh reads `#` in a path as the start of a label, so it is run in the bundle's folder.
+    let create = ["release", "create", &tag, &format!("./{name}")];
+    let notes = format!("{}/issues/{number}", plan.repository.url());
+    let link = format!("记录 Bundle: {}/releases/download/{tag}/{name}", storage.url());
+    Some([
+        call(storage, &create, &["--title", &tag, "--notes", &notes]),
+        call(&plan.repository, &["issue", "comment", number], &["--body", &link]),
+    ])
+}
+
+pub fn planned_calls(plan: &Plan) -> Vec<String> {
+    let calls =
+        [create_issue(plan, "issue.md", true)].into_iter().chain(attach(plan, "N").into_iter().flatten());
+    let quoted = |word: &String| export::shell_argument(Path::new(word));
+    calls.map(|call| format!("gh {}", call.0.iter().map(quoted).collect::<Vec<_>>().join(" "))).collect()
+}
+
+impl Gh {
+    pub fn find() -> Option<Self> {
+        let version = Command::new("gh").arg("--version").stdin(Stdio::null()).output();
+        version.is_ok_and(|output| output.status.success()).then_some(Self)
+    }
+
+    /// What it printed, or why it failed.
+    fn run(&self, Call(words, repository): Call, folder: &Path) -> Result<String, String> {
+        let mut command = Command::new("gh");
+        // Otherwise GH_HOST would send `owner/name` to another host than the one that was shown.
+        command.args(words).env("GH_HOST", repository.host()).current_dir(folder).stdin(Stdio::null());
+        let output = command.output().map_err(|error| error.to_string())?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    }
+
+    pub fn carry_out(&self, plan: &Plan) -> Outcome {
+        let mut body = tempfile::NamedTempFile::new().map_err(Failure::error)?;
+        body.write_all(plan.issue.body.as_bytes()).map_err(Failure::error)?;
+        let whole_zip = plan.zip.as_deref().map(std::path::absolute).transpose().map_err(Failure::error)?;
+        let (body_file, folder) = (
+            body.path().to_string_lossy(),
+            whole_zip.as_deref().and_then(Path::parent).unwrap_or(Path::new(".")),
+        );
+        // Any other failure may have come after the issue was made, and must not make a second.
+        let printed = match self.run(create_issue(plan, &body_file, true), folder) {
+            Err(why) if why.to_lowercase().contains("label") => {
+                tracing::info!("the issue gets no labels: {why}");
+                self.run(create_issue(plan, &body_file, false), folder)
+            }
+            outcome => outcome,
+        };
+        let printed = printed.map_err(|why| {
+            Failure::error(format!("gh did not make the issue: {why}")).help(format!(
+                "try `gh auth login`, or use the form: {}",
+                plan.issue.form_url(&plan.repository)
+            ))
+        })?;
+        say(lines(&printed));
+        let number = printed.rsplit("/issues/").next().filter(|number| number.parse::<u64>().is_ok());
+        let number = number
+            .ok_or_else(|| Failure::error("gh printed no issue's address, so the bundle was not sent"))?;
+        for call in attach(plan, number).into_iter().flatten() {
+            self.run(call, folder).map_err(|why| {
+                Failure::error(format!("the issue was made, but its bundle is not linked: {why}"))
+                    .help("attach the bundle to it by hand")
+            })?;
+        }
+        _ = self.run(call(&plan.repository, &["browse", number], &[]), folder);
+        Ok(Exit::Passed)
+    }
+}

@@ -1,0 +1,176 @@
+//! `harmonyrun feedback`.
+
+mod gh;
+
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+
+use export::feedback::{Bundle, Issue, Remarks, Repository, Subject};
+use gh::Gh;
+use indicatif::HumanBytes;
+
+use super::runs_folder::{find, newest_in};
+use crate::config::{ISSUE_REPOSITORY, Loaded, STORAGE_REPOSITORY};
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{counted, lines, say, tell};
+
+#[derive(clap::Args)]
+#[command(after_help = "Nothing is sent until you have seen what goes where, and agreed.")]
+pub struct Arguments {
+    /// A run or suite run; of a folder of runs, the newest [default: logging.trajectory_path]
+    folder: Option<PathBuf>,
+    /// For the issue's label
+    #[arg(long, ignore_case = true, default_value = "medium", value_parser = ["low", "medium", "high"])]
+    severity: String,
+    /// Make the issue alone, with no bundle
+    #[arg(long)]
+    no_attach: bool,
+    /// Put screen recordings in the bundle too
+    #[arg(long)]
+    include_recording: bool,
+    /// Make the bundle and show what would be sent, but send nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The step that it is about [default: the one that the verdict rests on]
+    #[arg(long, value_name = "N")]
+    step: Option<u32>,
+    /// What you noticed; the run's own notes are added too
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    /// Where the issue goes [default: HARMONYRUN_GITHUB_REPO]
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<Repository>,
+    /// Where the bundle goes, as a release [default: HARMONYRUN_FEEDBACK_STORAGE_REPO]
+    #[arg(long, value_name = "OWNER/NAME")]
+    storage_repo: Option<Repository>,
+    /// The bundle's file [default: beside the run's folder]
+    #[arg(short, long, value_name = "FILE", conflicts_with = "no_attach")]
+    output: Option<PathBuf>,
+    /// Send without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// The config file
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+/// What goes where.
+struct Plan {
+    issue: Issue,
+    severity: String,
+    repository: Repository,
+    zip: Option<PathBuf>,
+    storage: Option<Repository>,
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    let loaded = Loaded::load_if_present(arguments.config.as_deref())?;
+    let named = |option: &Option<Repository>, variable| {
+        option.clone().map_or_else(|| loaded.variables.repository(variable), |one| Ok(Some(one)))
+    };
+    let (repository, storage) =
+        (named(&arguments.repo, ISSUE_REPOSITORY)?, named(&arguments.storage_repo, STORAGE_REPOSITORY)?);
+    let path = newest_in(find(arguments.folder.clone(), arguments.config.as_deref())?).await?.target_path();
+    let subject = Subject::open(&path, &loaded.known_secrets());
+    if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
+        return Err(Failure::usage(format!("{} has no step {step}", path.display())));
+    }
+    let issue = Issue::of(&subject, &Remarks { step: arguments.step, note: arguments.note.as_deref() });
+    say(lines(&format!("{}\n\n{}", issue.title, issue.body)));
+    let zip =
+        (!arguments.no_attach).then(|| write_bundle(&subject, &issue, &path, &arguments)).transpose()?;
+
+    let Some(repository) = repository else {
+        let unnamed = Failure::usage("no repository is named for the issue, so nothing is sent")
+            .help(format!("pass --repo OWNER/NAME or set {ISSUE_REPOSITORY}; or pass on the text and the bundle yourself"));
+        return if arguments.dry_run {
+            tracing::info!("{}", unnamed.in_one_line());
+            Ok(Exit::Passed)
+        } else {
+            Err(unnamed)
+        };
+    };
+    let gh = Gh::find();
+    let storage = storage.filter(|_| zip.is_some() && gh.is_some());
+    let plan = Plan { issue, severity: arguments.severity.to_lowercase(), repository, zip, storage };
+    plan.show(gh.is_some());
+    if arguments.dry_run {
+        gh.iter()
+            .flat_map(|_| gh::planned_calls(&plan))
+            .for_each(|call| say(format_args!("  {}", lines(&call))));
+        say("This is a dry run, so nothing is sent.");
+        return Ok(Exit::Passed);
+    }
+    if !arguments.yes && !is_agreed()? {
+        return Err(Failure::usage("nothing was sent").help("answer y, or pass --yes"));
+    }
+    match gh {
+        Some(gh) => gh.carry_out(&plan),
+        None => {
+            let address = plan.issue.form_url(&plan.repository);
+            say(&address);
+            if open::that_detached(&address).is_err() {
+                tell("No browser could be started; open the address yourself.");
+            }
+            Ok(Exit::Passed)
+        }
+    }
+}
+
+fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Arguments) -> Outcome<PathBuf> {
+    let bundle = Bundle::of(subject, arguments.include_recording);
+    let zip = arguments.output.clone().unwrap_or_else(|| path.with_file_name(bundle.file_name()));
+    let write = || -> io::Result<u64> {
+        let whole = std::path::absolute(&zip)?;
+        let draft = tempfile::NamedTempFile::new_in(whole.with_file_name(""))?;
+        bundle.write(issue, BufWriter::new(draft.as_file()))?;
+        Ok(draft.persist(&whole)?.metadata()?.len())
+    };
+    let bytes = write().map_err(|error| {
+        Failure::error(format!("cannot write {}: {error}", zip.display())).help("name another place with -o")
+    })?;
+    say(format_args!("The bundle is {} ({}). It holds", zip.display(), HumanBytes(bytes)));
+    say(format_args!("  {}, with passwords and keys masked", counted(bundle.texts.len() + 1, "text file")));
+    say(format_args!(
+        "  {} and {}, which are NOT masked",
+        counted(bundle.screenshots.len(), "screenshot"),
+        counted(bundle.recordings.len(), "recording")
+    ));
+    for name in &bundle.withheld {
+        tracing::warn!(
+            "{name} cannot be read, so it cannot be masked; its files, and its suite run's own, are left out"
+        );
+    }
+    Ok(zip)
+}
+
+impl Plan {
+    fn show(&self, has_gh: bool) {
+        let how = if has_gh {
+            "as an issue, with gh"
+        } else {
+            "in short, as a form in your browser, since gh is not installed"
+        };
+        say(format_args!("The text above goes to {}, {how}.", self.repository.url()));
+        match (&self.zip, &self.storage) {
+            (None, _) => {}
+            (_, Some(storage)) => say(format_args!(
+                "The bundle goes to {}, as a release that all its readers can download.",
+                storage.url()
+            )),
+            _ if has_gh => say(format_args!(
+                "The bundle stays here, for you to attach: --storage-repo or {STORAGE_REPOSITORY} would upload it."
+            )),
+            _ => say("The bundle stays here, for you to attach."),
+        }
+    }
+}
+
+fn is_agreed() -> Outcome<bool> {
+    eprint!("Send? [y/N] ");
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer).map_err(Failure::error)? == 0 {
+        eprintln!();
+    }
+    Ok(["y", "yes", "是"].contains(&answer.trim().to_lowercase().as_str()))
+}

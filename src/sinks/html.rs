@@ -1,0 +1,66 @@
+//! `--html`: a `report.html` in each run's folder, and one for their suite run.
+
+use std::io;
+use std::path::Path;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::JoinHandle;
+
+use migrations::Location;
+use viewer::{REPORT_FILE, Report};
+
+use crate::config::Loaded;
+use crate::terminal::warn_once;
+
+fn report_of(dir: &Path, loaded: &Loaded) -> io::Result<Report> {
+    Ok(Report::new(
+        Location::of(dir).map_err(io::Error::other)?,
+        loaded.prefers_chinese(),
+        loaded.known_secrets(),
+    ))
+}
+
+fn warn_on_failure(dir: &Path, written: io::Result<()>) {
+    if let Err(error) = written {
+        warn_once(format!("cannot write {}: {error}", dir.join(REPORT_FILE).display()));
+    }
+}
+
+pub fn write_run_report(dir: &Path, loaded: &Loaded) {
+    warn_on_failure(dir, report_of(dir, loaded).and_then(|report| report.write_run(&dir.join(REPORT_FILE))));
+}
+
+/// Written on a thread of its own, so that no phone waits for it, and a last time when it is dropped.
+pub struct SuiteReport(Option<(SyncSender<()>, JoinHandle<()>)>);
+
+impl SuiteReport {
+    pub fn start(dir: &Path, loaded: &Loaded) -> Self {
+        let (changes, changed) = sync_channel(1);
+        let (dir, report) = (dir.to_owned(), report_of(dir, loaded));
+        let keep_up = move || {
+            let mut report = report?;
+            while changed.recv().is_ok() {
+                warn_on_failure(&dir, report.write_suite_run(&dir));
+            }
+            warn_on_failure(&dir, report.write_suite_run(&dir));
+            Ok::<_, io::Error>(())
+        };
+        let thread = std::thread::spawn(|| {
+            keep_up().unwrap_or_else(|error| warn_once(format!("no report is written: {error}")))
+        });
+        Self(Some((changes, thread)))
+    }
+
+    /// Changes that come while it is being written are caught up with in one go.
+    pub fn update(&self) {
+        self.0.iter().for_each(|(changes, _)| _ = changes.try_send(()));
+    }
+}
+
+impl Drop for SuiteReport {
+    fn drop(&mut self) {
+        if let Some((changes, thread)) = self.0.take() {
+            drop(changes);
+            _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Endpoints that misbehave, over both protocols.
+
+use std::process::Stdio;
+use std::sync::Arc;
+
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use tonic::Code;
+
+use crate::otlp::{export, ids};
+use crate::support::collector::{Collector, Fault};
+use crate::support::{Output, Sandbox, assert_has, native, wait_until, write};
+
+const PROTOCOLS: [&str; 2] = ["http/protobuf", "grpc"];
+
+/// With two spans a step, and one for each run.
+fn folder(protocol: &str, runs: usize, steps: u32) -> (Sandbox, Collector) {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
+    for run in 0..runs {
+        let dir = sandbox.root().join(format!("run{run}"));
+        native::finish(
+            native::begin(&dir, native::with_goal(&format!("goal {run}"))),
+            events::Status::Passed,
+        );
+        let step = |number: u32| {
+            let line = |seq, kind| {
+                format!(
+                    r#"{{"v":2,"seq":{seq},"ts":"2026-01-01T00:00:00Z","type":"{kind}","step":{number},"call_id":"c"}}"#
+                )
+            };
+            format!("{}\n{}\n", line(2 * number, "llm_replied"), line(2 * number + 1, "step_finished"))
+        };
+        let log = crate::support::read(dir.join("trace.jsonl"));
+        write(dir.join("trace.jsonl"), log + &(1..=steps).map(step).collect::<String>());
+    }
+    (sandbox, Collector::start())
+}
+
+#[test]
+fn every_span_arrives_though_the_endpoint_refuses_throttles_hangs_and_restarts() {
+    for protocol in PROTOCOLS {
+        let (mut sandbox, mut collector) = folder(protocol, 4, 2000);
+        sandbox.set("OTEL_EXPORTER_OTLP_TIMEOUT", 3000);
+        let faults = [
+            Some(Fault::Status(503, Code::Unavailable)),
+            Some(Fault::Throttle(2)),
+            None,
+            Some(Fault::Hang),
+            None,
+            Some(Fault::Hang),
+        ];
+        collector.meet("traces", faults);
+        collector.stop();
+        let arguments = ["export", "otlp", "--endpoint", &collector.url(), "--retry-for", "10m"];
+        let mut sending =
+            sandbox.command(&arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut stderr = std::io::BufReader::new(sending.stderr.take().unwrap());
+        assert!(std::io::BufRead::lines(&mut stderr).any(|line| line.unwrap().contains("trying again")));
+        collector.resume();
+        wait_until(|| collector.record().faults["traces"].is_empty());
+        collector.stop();
+        collector.resume();
+        assert_has(&Output::from(sending.wait_with_output().unwrap()).exits(0).stdout, "16,004 spans");
+
+        assert_eq!(ids(&collector.spans()).len(), 16_004, "{protocol}");
+        assert_eq!(ids(&collector.logs()).len(), 4);
+        let requests = collector.requests("traces");
+        assert!((requests[2].at - requests[1].at).as_secs() >= 2);
+        assert!(requests.iter().all(|request| request.bytes < 2 << 20));
+    }
+}
+
+#[test]
+fn what_an_outage_or_a_refusal_left_is_sent_by_the_next_call() {
+    let faults = [
+        Fault::Status(500, Code::Internal),
+        Fault::Status(400, Code::InvalidArgument),
+        Fault::Throttle(3600),
+    ];
+    for (protocol, fault) in
+        PROTOCOLS.into_iter().flat_map(|protocol| faults.clone().map(|fault| (protocol, fault)))
+    {
+        let (sandbox, collector) = folder(protocol, 6, 700);
+        collector.meet("traces", [None, Some(fault.clone())]);
+        export(&sandbox, &collector, &[]).exits(3);
+        let arrived = ids(&collector.spans()).len();
+        assert!(arrived < 6 * 1401, "{protocol} {fault:?} was tried again");
+        export(&sandbox, &collector, &[]).exits(0);
+        assert_eq!(ids(&collector.spans()).len(), 6 * 1401, "{protocol} {fault:?}");
+        assert_has(&export(&sandbox, &collector, &[]).exits(0).stdout, "Nothing new");
+    }
+}
+
+#[test]
+fn a_partial_success_is_told_and_not_sent_again() {
+    for protocol in PROTOCOLS {
+        let (sandbox, collector) = folder(protocol, 1, 3);
+        collector.meet("traces", [Some(Fault::Reject(2))]);
+        collector.meet("logs", [Some(Fault::Reject(0))]);
+        let output = export(&sandbox, &collector, &[]).exits(3);
+        assert_has(&output.stdout, "5 spans");
+        assert_has(&output.stderr, "rejected 2 spans: too old");
+        assert_has(&output.stderr, "says: too old");
+        assert_has(&export(&sandbox, &collector, &[]).exits(0).stdout, "Nothing new");
+    }
+}
+
+#[test]
+fn an_endpoint_may_lack_logs_but_must_take_traces() {
+    for protocol in PROTOCOLS {
+        let (sandbox, collector) = folder(protocol, 1, 1);
+        let absent = Fault::Status(404, Code::Unimplemented);
+        collector.meet("logs", [Some(absent.clone())]);
+        collector.meet("traces", [Some(absent), Some(Fault::Status(401, Code::Unauthenticated))]);
+        assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "takes no logs");
+        assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "OTEL_EXPORTER_OTLP_HEADERS");
+        export(&sandbox, &collector, &[]).exits(0);
+        assert_eq!(collector.spans().len(), 3);
+    }
+    let (sandbox, collector) = folder("http/protobuf", 1, 1);
+    collector.meet("traces", [Some(Fault::WebPage)]);
+    assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "HTTP 200 with a web page");
+}
+
+#[test]
+fn tls_checks_both_ends_and_carries_gzip() {
+    let [server, client] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
+    drop(llm::http_client(&"http://127.0.0.1".parse().unwrap()));
+    let provider = rustls::crypto::CryptoProvider::get_default().expect("a client installs one");
+    let mut clients = rustls::RootCertStore::empty();
+    clients.add(client.cert.der().clone()).unwrap();
+    let mut config = rustls::ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_client_cert_verifier(
+            rustls::server::WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone())
+                .build()
+                .unwrap(),
+        )
+        .with_single_cert(
+            vec![server.cert.der().clone()],
+            PrivatePkcs8KeyDer::from(server.signing_key.serialize_der()).into(),
+        )
+        .unwrap();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    for protocol in PROTOCOLS {
+        let (mut sandbox, collector) =
+            (folder(protocol, 1, 1).0, Collector::with_tls(Some(Arc::new(config.clone()).into())));
+        let files = [
+            ("CERTIFICATE", client.cert.pem()),
+            ("CLIENT_CERTIFICATE", client.cert.pem()),
+            ("CLIENT_KEY", client.signing_key.serialize_pem()),
+        ];
+        for (name, pem) in files {
+            write(sandbox.path(name), pem);
+            sandbox.set(&format!("OTEL_EXPORTER_OTLP_{name}"), name);
+        }
+        sandbox.set("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip");
+        sandbox.set("OTEL_EXPORTER_OTLP_HEADERS", "x-scope-orgid=qa");
+        assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "private authority");
+        write(sandbox.path("CERTIFICATE"), server.cert.pem());
+        export(&sandbox, &collector, &[]).exits(0);
+        assert_eq!(collector.spans().len(), 3);
+        let headers = collector.requests("traces").remove(0).headers;
+        assert_eq!(
+            [
+                headers.get("grpc-encoding").or(headers.get("content-encoding")).unwrap(),
+                &headers["x-scope-orgid"]
+            ],
+            ["gzip", "qa"]
+        );
+    }
+}
