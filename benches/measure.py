@@ -4,45 +4,60 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 Command = Sequence[str | Path]
+Result = TypeVar("Result")
 
 
 @dataclass
 class Cost:
     seconds: float
-    cpu_seconds: float
     megabytes: float
+    output: str
 
     def __str__(self) -> str:
         return f"{self.seconds:6.2f} s {self.megabytes:5.0f} MB"
 
 
 def cost_of(command: Command, variables: Mapping[str, str] | None = None, folder: Path | None = None) -> Cost:
-    """The CPU time includes that of the processes which it waited for."""
-    began = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen(command, env=variables, cwd=folder, stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - began
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, env=variables, cwd=folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        log.seek(0)
+        output = log.read()
     if status != 0:
-        sys.exit(f"{command} ended with {os.waitstatus_to_exitcode(status)}")
+        sys.exit(f"{output}\n{command} ended with {os.waitstatus_to_exitcode(status)}")
     bytes_a_unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_a_unit / 1e6)
+    return Cost(seconds, usage.ru_maxrss * bytes_a_unit / 1e6, output)
 
 
-def in_turns(contenders: Sequence[Callable[[], Cost]], rounds: int = 5) -> list[Cost]:
-    """Median times and peak memory. Taking turns spreads a busy spell over all of them."""
-    turns = [[contender() for contender in contenders] for _ in range(rounds + 1)][1:]
-    return [
-        Cost(
-            statistics.median(cost.seconds for cost in costs),
-            statistics.median(cost.cpu_seconds for cost in costs),
-            max(cost.megabytes for cost in costs),
-        )
-        for costs in zip(*turns, strict=True)
-    ]
+def in_turns(
+    contenders: Sequence[Callable[[], Result]], rounds: int, warm_up: bool = True
+) -> list[list[Result]]:
+    """Each contender's results. Taking turns spreads a busy spell over all of them."""
+    turns = [[contender() for contender in contenders] for _ in range(warm_up + rounds)][warm_up:]
+    return [list(results) for results in zip(*turns, strict=True)]
+
+
+def medians(results: Sequence[Sequence[float]]) -> list[float]:
+    return [statistics.median(values) for values in results]
+
+
+def own_cpu_seconds(pid: int) -> float:
+    """Of all its threads, without its child processes. Linux only."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    user, system = fields[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(pid: int) -> float:
+    """Of a process that still runs. Linux only."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

@@ -1,0 +1,215 @@
+"""How each row of the speed table is measured. The head of table.py says what is counted."""
+
+import json
+import math
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from figure import Figure
+from long_run import is_repeatable, lengthen
+from loopback import serving
+from measure import Cost, cost_of, in_turns, medians, peak_megabytes
+from scrolling import LONG_RUN, SHORT_RUN, cpu_ms_a_step, scroll
+from tools import Tool
+from viewing import Viewer, seconds_to_first_page, viewing
+
+MOST_MEGABYTES = 1000
+STEPS_IN_BROWSER = 2000
+QUESTIONS = [
+    """SELECT local_day(started_at), sum(input_tokens), sum(output_tokens) FROM llm_calls
+       GROUP BY 1 ORDER BY 1""",
+    "SELECT case_id, count(*) FROM runs WHERE status IN ('failed', 'error') GROUP BY 1 ORDER BY 2 DESC",
+    "SELECT op, percentile_cont(duration_ms, 0.95) FROM device_ops GROUP BY 1 ORDER BY 2 DESC",
+]
+
+
+@dataclass
+class Bench:
+    ours: Tool
+    python_tool: Tool | None
+    duckdb_baseline: Path | None
+    folder: Path
+    scratch: Path
+    rounds: int
+
+    @property
+    def tools(self) -> list[Tool]:
+        return [self.ours, self.python_tool] if self.python_tool else [self.ours]
+
+    def harmonyrun(self, *arguments: str | Path) -> Cost:
+        return cost_of([self.ours.program, *arguments], self.ours.variables, self.scratch)
+
+    def duckdb(self, *arguments: str | Path) -> list[Callable[[], Cost]]:
+        """One contender, or none without the baseline."""
+        baseline = self.duckdb_baseline
+        return [lambda: cost_of([sys.executable, baseline, *arguments])] if baseline else []
+
+    def update_index(self) -> None:
+        self.harmonyrun("compact", self.folder)
+
+    def single_runs(self) -> Iterator[Path]:
+        return (run for run in sorted(self.folder.iterdir()) if (run / "trace.jsonl").exists())
+
+
+def time_and_memory(
+    name: str, results: Sequence[Sequence[Cost]], faster: float, smaller: float | None = None
+) -> Iterator[Figure]:
+    yield Figure(name, "s", medians([[cost.seconds for cost in costs] for costs in results]), faster)
+    peaks = [max(cost.megabytes for cost in costs) for costs in results]
+    yield Figure(f"{name}: peak memory", "MB", peaks, smaller, under=MOST_MEGABYTES)
+
+
+def index(bench: Bench) -> Iterator[Figure]:
+    def ours() -> Cost:
+        shutil.rmtree(bench.folder / ".index", ignore_errors=True)
+        return bench.harmonyrun("compact", bench.folder)
+
+    results = in_turns(
+        [ours, *bench.duckdb("convert", bench.folder, bench.scratch / "parquet")], bench.rounds
+    )
+    yield from time_and_memory("Index from nothing", results, faster=2, smaller=2)
+
+
+def sql(bench: Bench) -> Iterator[Figure]:
+    def ours() -> Cost:
+        return bench.harmonyrun("sql", "SELECT * FROM tokens_by_day", "--from", bench.folder)
+
+    bench.update_index()
+    results = in_turns([ours, *bench.duckdb("jsonl", bench.folder)], bench.rounds)
+    yield from time_and_memory("`sql`, tokens by day", results, faster=15)
+
+
+def seconds_to_answer(viewer: Viewer, question: str) -> float:
+    began = time.perf_counter()
+    page = viewer.page("/sql?" + urlencode({"q": question}))
+    whole_request = time.perf_counter() - began
+    if not (summary := re.search(r'id="result-size">([^<]*)', page)):
+        sys.exit(f"The viewer did not answer {question}")
+    # From a second up, the page rounds too coarsely.
+    printed = re.search(r"· ([\d.]+) ms", summary[1])
+    return float(printed[1]) / 1000 if printed else whole_request
+
+
+def questions(bench: Bench) -> Iterator[Figure]:
+    def ours() -> float:
+        with viewing(bench.ours, bench.folder) as viewer:
+            viewer.page()
+            return sum(seconds_to_answer(viewer, question) for question in QUESTIONS)
+
+    def theirs(ask: Callable[[], Cost]) -> float:
+        return sum(map(float, re.findall(r"([\d.]+) s .*: \d+ rows", ask().output)))
+
+    bench.update_index()
+    parquet = bench.scratch / "parquet"
+    if not parquet.exists():
+        for convert in bench.duckdb("convert", bench.folder, parquet):
+            convert()
+    peers: list[Callable[[], float]] = [partial(theirs, ask) for ask in bench.duckdb("parquet", parquet)]
+    results = in_turns([ours, *peers], bench.rounds)
+    yield Figure("Three questions, engine time", "s", medians(results), 1)
+
+
+def first_pages(bench: Bench, path: Path) -> list[float]:
+    return medians(
+        in_turns([partial(seconds_to_first_page, tool, path) for tool in bench.tools], bench.rounds)
+    )
+
+
+def view_run(bench: Bench) -> Iterator[Figure]:
+    if source := next(bench.single_runs(), None):
+        # A copy has no index above it.
+        run = shutil.copytree(source, bench.scratch / "one" / source.name)
+        yield Figure("`view` of one run, launch to first page", "s", first_pages(bench, run), 20)
+
+
+def view_root(bench: Bench) -> Iterator[Figure]:
+    bench.update_index()
+    yield Figure("`view` of the indexed root, launch to Home", "s", first_pages(bench, bench.folder), 10)
+    with viewing(bench.ours, bench.folder) as viewer:
+        for path in ["/", "/history", "/costs", "/search?q=cart"]:
+            viewer.page(path)
+        peak = peak_megabytes(viewer.pid)
+    yield Figure("`view` of the indexed root: peak memory", "MB", [peak], under=MOST_MEGABYTES)
+
+
+def browser(bench: Bench) -> Iterator[Figure]:
+    def visit(tool: Tool) -> Any:
+        script, kind = Path(__file__).with_name("usable.js"), "python" if tool.is_python else "ours"
+        # A new viewer each time, as ours keeps a run that it has read.
+        with viewing(tool, run) as viewer:
+            command = ["node", str(script), kind, viewer.address, str(STEPS_IN_BROWSER)]
+            return json.loads(subprocess.check_output(command, timeout=600))
+
+    if not (source := next(filter(is_repeatable, bench.single_runs()), None)):
+        return
+    run = bench.scratch / "long" / source.name
+    lengthen(source, run, STEPS_IN_BROWSER)
+    # The Python tool has no icon, and any failed request fails the visit.
+    (run / "favicon.ico").touch()
+    results = in_turns([partial(visit, tool) for tool in bench.tools], bench.rounds, warm_up=False)
+    seconds = medians([[result["seconds"] for result in visits] for visits in results])
+    yield Figure(f"A {STEPS_IN_BROWSER:,}-step run, usable in Chromium", "s", seconds, 30)
+    presses = [sorted(result["presses"]) for result in results[0]]
+    yield Figure("An arrow key there: median", "ms", [statistics.median(medians(presses))])
+    slow = [times[math.ceil(len(times) * 0.95) - 1] for times in presses]
+    yield Figure("An arrow key there: 95th percentile", "ms", [statistics.median(slow)])
+
+
+def step(bench: Bench, mode: str, ratio: float) -> Iterator[Figure]:
+    def cpu_ms(tool: Tool) -> float:
+        short, long = (scroll(tool, bench.ours.program, steps, mode) for steps in (SHORT_RUN, LONG_RUN))
+        return cpu_ms_a_step(short, long)
+
+    results = in_turns([partial(cpu_ms, tool) for tool in bench.tools], bench.rounds, warm_up=False)
+    yield Figure(f"Own CPU time a step, `{mode}`", "ms", medians(results), ratio)
+
+
+def launch(bench: Bench) -> Iterator[Figure]:
+    def seconds(tool: Tool) -> float:
+        return scroll(tool, bench.ours.program, SHORT_RUN).seconds_to_first_request
+
+    results = in_turns([partial(seconds, tool) for tool in bench.tools], bench.rounds)
+    yield Figure("Launch to first model request", "s", medians(results), 20)
+
+
+def otlp(bench: Bench) -> Iterator[Figure]:
+    def export() -> Cost:
+        try:
+            return bench.harmonyrun("export", "otlp", bench.folder, "--again", "--endpoint", sink)
+        finally:
+            shutil.rmtree(bench.folder / ".exported", ignore_errors=True)
+
+    def spans_a_second(cost: Cost) -> float:
+        spans = re.search(r"(\d[\d,]*) spans?", cost.output) or sys.exit(f"No spans in: {cost.output}")
+        return int(spans[1].replace(",", "")) / cost.seconds
+
+    with serving(lambda _: b"", "application/x-protobuf") as sink:
+        [costs] = in_turns([export], bench.rounds)
+    rate = statistics.median(map(spans_a_second, costs))
+    yield Figure("`export otlp`", "spans/s", [rate], at_least=50_000)
+    yield Figure("`export otlp`: peak memory", "MB", [max(cost.megabytes for cost in costs)])
+
+
+# A child's peak memory starts at this script's, so the rows that report one come before it grows.
+ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    "index": index,
+    "sql": sql,
+    "questions": questions,
+    "otlp": otlp,
+    "view-run": view_run,
+    "view-root": view_root,
+    "browser": browser,
+    "step": partial(step, mode="both", ratio=5),
+    "step-a11y": partial(step, mode="a11y", ratio=20),
+    "launch": launch,
+}
