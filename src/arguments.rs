@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    compact, demo, devices, doctor, explain, export, feedback, perceive, run, simulate, sql, test, view,
+    compact, demo, devices, doctor, explain, export, feedback, perceive, prune, run, simulate, sql, test,
+    view,
 };
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 
 /// The Python tool's commands that this one does not have.
 const NOT_HERE: [&str; 5] = ["mcp", "farm", "memory", "hypium", "explore"];
@@ -66,6 +67,10 @@ pub enum Command {
     Perceive(perceive::Arguments),
     /// Bring the index up to date now; `view` and `sql` do it as needed
     Compact(compact::Arguments),
+    /// Delete old runs, or only their screenshots, after showing what would go
+    Prune(prune::Arguments),
+    /// Print a script that completes commands and options in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn parse() -> Outcome<Command> {
@@ -111,6 +116,13 @@ impl Command {
             Self::Simulate(arguments) => simulate::run(arguments).await,
             Self::Perceive(arguments) => perceive::run(arguments),
             Self::Compact(arguments) => compact::run(arguments),
+            Self::Prune(arguments) => prune::run(arguments),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "harmonyrun", &mut script);
+                crate::terminal::say(String::from_utf8_lossy(&script).trim_end());
+                Ok(Exit::Passed)
+            }
         }
     }
 }

@@ -18,15 +18,31 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
+    #[cfg(windows)]
+    keep_own_pipes();
     let run = || {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
         let runtime = runtime.expect("the system can start threads");
         let outcome = arguments::parse().and_then(|command| runtime.block_on(command.run()));
-        // Indexing may still be under way, and is safe to abandon.
-        runtime.shutdown_background();
+        // Indexing may still be under way, and is safe to abandon. Shutting down without waiting
+        // would detach threads as they end, on which glibc can crash.
+        std::mem::forget(runtime);
         outcome.unwrap_or_else(failure::Failure::report)
     };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run);
     thread.expect("the system can start threads").join().map_or(ExitCode::FAILURE, ExitCode::from)
+}
+
+/// Windows hands every inheritable handle to a child, so an hdc server that we start would hold
+/// our output open for as long as it lives.
+#[cfg(windows)]
+fn keep_own_pipes() {
+    use std::os::windows::io::AsRawHandle;
+
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+    for handle in [std::io::stdout().as_raw_handle(), std::io::stderr().as_raw_handle()] {
+        // SAFETY: it changes one flag, and merely fails on a bad handle.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
 }

@@ -22,7 +22,9 @@ function markSelected(step) {
   const hasMoved = step !== selected;
   selected = step;
   for (const marked of all("[data-step][aria-current]")) marked.removeAttribute("aria-current");
-  for (const element of all(`:is(.step-list, .strip) [data-step="${step}"]`)) {
+  // The strip of a long run has only some steps, and each stands for those up to the next.
+  const inStrip = all(".film [data-step]").findLast((frame) => Number(frame.dataset.step) <= Number(step))?.dataset.step;
+  for (const element of all(`.step-list [data-step="${step}"], .strip [data-step="${inStrip ?? step}"]`)) {
     element.setAttribute("aria-current", "step");
     if (!hasMoved) continue;
     element.closest("details")?.setAttribute("open", "");

@@ -20,6 +20,8 @@ mod capture;
 mod device;
 mod doctor;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod geometry;
 mod harmony;
 mod hdc;

@@ -15,6 +15,12 @@ const VERSION: &str = "ATIF-v1.7";
 
 /// Writes `file`, and the run's screenshots into a folder beside it. `files` are the run's own.
 pub fn write_atif(opened: &OpenedRun, files: &RunFiles, file: &Path) -> io::Result<()> {
+    let is_anothers = |text: Vec<u8>| {
+        !serde_json::from_slice::<Value>(&text).is_ok_and(|there| there["extra"]["harmonyrun"].is_object())
+    };
+    if fs::read(file).is_ok_and(is_anothers) {
+        return Err(io::Error::new(io::ErrorKind::AlreadyExists, "a file that we did not export is there"));
+    }
     let folder = format!("{}.images", file.file_stem().unwrap_or_default().to_string_lossy());
     fs::create_dir_all(file.with_file_name(""))?;
     let (run, writer) = (&opened.run, Writer { opened, files, file, folder });
@@ -23,10 +29,12 @@ pub fn write_atif(opened: &OpenedRun, files: &RunFiles, file: &Path) -> io::Resu
     let mut steps = vec![
         json!({"source": "user", "timestamp": run.started_at().map(format_with_offset), "message": message}),
     ];
+    steps.extend(said_by_others(&run.outside_steps));
     for (position, step) in run.steps.iter().enumerate() {
         let after =
             run.steps.get(position + 1).map_or(run.final_screen.as_ref(), |next| next.screen.as_ref());
         steps.extend(turns(run, step, writer.screen(after)?));
+        steps.extend(said_by_others(step));
     }
     steps.extend(turns(run, &run.outside_steps, Vec::new()));
     for (step, id) in steps.iter_mut().zip(1..) {
@@ -85,6 +93,16 @@ fn task(run: &Run) -> String {
         .join("\n\n")
 }
 
+/// What the user and the system said in a run that came from ATIF.
+fn said_by_others(step: &Step) -> impl Iterator<Item = Value> {
+    let notices = step
+        .agent_notices
+        .iter()
+        .map(|notice| &notice.what)
+        .filter(|notice| ["user", "system"].contains(&notice.kind.as_str()));
+    notices.map(|notice| json!({"source": notice.kind, "message": notice.text}))
+}
+
 fn text_part(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
@@ -131,8 +149,17 @@ fn turns(run: &Run, step: &Step, screen_after: Vec<Value>) -> Vec<Value> {
     };
     let turn_at = |(position, attempts): (usize, &&[LlmCall])| {
         let tools: Vec<_> = step.tools.iter().filter(|tool| caller_of(tool) == position).collect();
-        let seen = (position + 1 == calls.len() && !screen_after.is_empty())
-            .then(|| json!({"content": screen_after}));
+        let observed = step
+            .agent_notices
+            .iter()
+            .filter(|notice| notice.what.kind == "observation")
+            .map(|notice| json!(notice.what.text));
+        let toasts = step.device_notices.iter().map(|notice| {
+            json!(format!("{}: {}", notice.what.kind, notice.what.text.as_deref().unwrap_or("")))
+        });
+        let seen = observed.chain(toasts).chain((!screen_after.is_empty()).then(|| json!(screen_after)));
+        let seen =
+            seen.filter(|_| position + 1 == calls.len()).map(|content| json!({"content": content})).collect();
         turn(
             step,
             attempts,
@@ -148,7 +175,7 @@ fn turn(
     step: &Step,
     attempts: &[LlmCall],
     tools: &[&ToolUse],
-    seen: Option<Value>,
+    seen: Vec<Value>,
     time: Option<Timestamp>,
 ) -> Value {
     let (last, Totals { usage, cost_usd, llm_calls, .. }) = (attempts.last(), Totals::of(attempts));
@@ -182,6 +209,7 @@ fn turn(
         "extra": {
             "step": Some(step.number).filter(|number| *number > 0),
             "phase": step.phase,
+            "failed_attempts": Some(attempts.iter().filter(|call| call.answered == 0).count()).filter(|count| *count > 0),
             "role": last.map(|call| &call.role),
             "duration_ms": last.map(LlmCall::duration_ms),
             "error": last.and_then(|call| call.failure.as_ref()).map(|failure| &failure.error),

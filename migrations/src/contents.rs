@@ -38,7 +38,9 @@ impl Location {
             EntryKind::Run => offer(&entry.path, open_run(&dir)),
             EntryKind::SuiteRun(names) => {
                 let case_path = |name: &str| SuiteFolder::case_path(&entry.path, name);
-                SuiteFolder::open(&dir).open_cases(names, |name, opened| offer(&case_path(name), opened));
+                SuiteFolder::open(&dir)
+                    .hiding(secrets)
+                    .open_cases(names, |name, opened| offer(&case_path(name), opened));
             }
         }
     }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use twox_hash::XxHash64;
 
 use crate::open::notes_of;
-use crate::{CASES_FOLDER, EXPORTED_FOLDER, INDEX_FOLDER, META_FILE, REPORT_FILE, atif};
+use crate::{CASES_FOLDER, EXPORTED_FOLDER, INDEX_FOLDER, META_FILE, PRUNING_FOLDER, REPORT_FILE, atif};
 
 /// A single run, or a suite run with its cases, whose rows depend on each other.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,10 +96,11 @@ fn walk(root: &Path, path: &str) -> Discovery {
     if folders.iter().any(|name| name == "device_state") && dir.join(META_FILE).is_file() {
         found.problems.push(Problem::in_file(&join(path, TRACE_LOG), "is missing, so this run is left out"));
     }
-    if !path.is_empty() && is_suite_run(&dir) {
+    let has_cases = folders.iter().any(|name| name == CASES_FOLDER);
+    if !path.is_empty() && is_suite_run_given(&dir, has_cases) {
         folders.retain(|name| name != CASES_FOLDER);
         documents.clear();
-        found = found.merged(suite_run(root, path));
+        found = found.merged(suite_run(root, path, has_cases));
     }
     let in_files = documents.par_iter().map(|name| {
         let (mut stamp, path) = (Stamp::default(), join(path, name));
@@ -110,15 +111,12 @@ fn walk(root: &Path, path: &str) -> Discovery {
     found.merged(below.reduce(Discovery::default, Discovery::merged))
 }
 
-fn suite_run(root: &Path, path: &str) -> Discovery {
+fn suite_run(root: &Path, path: &str, has_cases: bool) -> Discovery {
     let dir = root.join(path);
     let mut stamp = Stamp::default();
     stamp.add_suite_files(&dir);
     let cases_path = join(path, CASES_FOLDER);
-    let listing = match fs::symlink_metadata(dir.join(CASES_FOLDER)) {
-        Ok(cases) if cases.is_dir() => Listing::of(root, &cases_path),
-        _ => Listing::default(),
-    };
+    let listing = if has_cases { Listing::of(root, &cases_path) } else { Listing::default() };
     let (mut cases, mut others) = (Vec::new(), Discovery { entries: Vec::new(), problems: listing.problems });
     for name in listing.folders {
         if stamp.add_run(&dir.join(CASES_FOLDER).join(&name)) {
@@ -147,11 +145,14 @@ pub fn is_run(path: &Path) -> bool {
     fs::symlink_metadata(path.join(TRACE_LOG)).is_ok() || atif::is_trajectory(path)
 }
 
-/// Other tools have a `cases/` or a `report.json` too, so a renamed suite run must say what it is.
 pub fn is_suite_run(dir: &Path) -> bool {
+    is_suite_run_given(dir, dir.join(CASES_FOLDER).is_dir())
+}
+
+/// Other tools have a `cases/` or a `report.json` too, so a renamed suite run must say what it is.
+fn is_suite_run_given(dir: &Path, has_cases: bool) -> bool {
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     let is_named_so = name.starts_with("test_") && named_time(&name).is_some();
-    let has_cases = dir.join(CASES_FOLDER).is_dir();
     let own_files = [META_FILE, REPORT_FILE];
     let names_a_suite =
         |file: &&str| RunFiles::new(dir).read_text(file).is_ok_and(|text| text.contains("\"suite_id\""));
@@ -209,7 +210,9 @@ impl Listing {
                 }
             } else if kind.is_dir() {
                 match child.file_name().into_string() {
-                    Ok(name) if [INDEX_FOLDER, EXPORTED_FOLDER, ".git"].contains(&name.as_str()) => {}
+                    Ok(name)
+                        if [INDEX_FOLDER, EXPORTED_FOLDER, PRUNING_FOLDER, ".git"]
+                            .contains(&name.as_str()) => {}
                     Ok(name) => listing.folders.push(name),
                     Err(_) => report("was not searched, as its name is not Unicode; rename it"),
                 }

@@ -26,6 +26,9 @@ pub const INDEX_FOLDER: &str = ".index";
 /// What each OTLP endpoint has taken. Unlike the index, it cannot be rebuilt.
 pub const EXPORTED_FOLDER: &str = ".exported";
 
+/// A run that is being deleted, and so is no longer one.
+pub const PRUNING_FOLDER: &str = ".pruning";
+
 const CASES_FOLDER: &str = "cases";
 const META_FILE: &str = "meta.json";
 const REPORT_FILE: &str = "report.json";

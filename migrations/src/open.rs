@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use events::{
     Event, FEEDBACK_LOG, FailureKind, Log, Mask, Problem, Run, RunFiles, RunFinished, Screen, ScreenSeen,
-    Screens, TRACE_LOG, Timed, decode_text, detect_passwords, is_being_written, read_log,
+    Screens, TRACE_LOG, Timed, decode_text, detect_passwords, has_had_a_writer, is_being_written, read_log,
 };
 
 use crate::location::suite_run_of;
@@ -52,7 +52,7 @@ impl OpenedRun {
     /// Hides what `secrets` does, besides what is hidden already.
     pub fn also_hide(&mut self, secrets: &Mask) {
         if !secrets.is_empty() {
-            self.hide(&Mask::union([&self.mask, secrets]));
+            self.hide(&self.mask.and(secrets, &self.events));
         }
     }
 
@@ -86,11 +86,12 @@ pub fn open_run(dir: &Path) -> OpenedRun {
     }
 }
 
-/// The same, and without the passwords that the other cases of its suite run typed.
-pub fn open_masked_run(dir: &Path) -> OpenedRun {
+/// The same, and without `secrets` or the passwords that the other cases of its suite run typed.
+pub fn open_masked_run(dir: &Path, secrets: &Mask) -> OpenedRun {
     let mut opened = open_run(dir);
+    opened.also_hide(secrets);
     if let Some(suite_run) = suite_run_of(dir) {
-        let folder = SuiteFolder::open(suite_run);
+        let folder = SuiteFolder::open(suite_run).hiding(secrets);
         let masks: Vec<_> =
             SuiteFolder::case_names(suite_run).iter().map(|name| folder.open_case(name).mask).collect();
         opened.hide(&Mask::union(&masks));
@@ -161,7 +162,7 @@ fn record(files: &RunFiles, suite: Option<&python::Suite>) -> Result<Recording, 
     let is_locked = is_being_written(&files.dir().join(TRACE_LOG));
     let trace = files.read(TRACE_LOG).map_err(|error| unreadable(TRACE_LOG, &error))?;
     let (text, had_invalid_bytes) = decode_text(&trace);
-    if native::is_native(&text).unwrap_or(is_locked) {
+    if native::is_native(&text).unwrap_or_else(|| has_had_a_writer(&files.dir().join(TRACE_LOG))) {
         return native::read(files, &trace, is_locked).map_err(|newer| Problem::in_file(TRACE_LOG, newer));
     }
     let mut recording = python::read_run(files, &text, suite);

@@ -18,6 +18,7 @@ pub struct SuiteFolder {
     events: Vec<Event>,
     is_locked: bool,
     python: Option<python::Suite>,
+    secrets: Mask,
     pub problems: Vec<Problem>,
 }
 
@@ -25,8 +26,14 @@ impl SuiteFolder {
     pub fn open(dir: &Path) -> Self {
         let files = RunFiles::new(dir);
         let is_locked = is_being_written(&dir.join(SUITE_LOG));
-        let mut folder =
-            Self { dir: dir.to_owned(), events: Vec::new(), is_locked, python: None, problems: Vec::new() };
+        let mut folder = Self {
+            dir: dir.to_owned(),
+            events: Vec::new(),
+            is_locked,
+            python: None,
+            secrets: Mask::default(),
+            problems: Vec::new(),
+        };
         match files.read(SUITE_LOG).map(|bytes| read_log(SUITE_LOG, &bytes)) {
             Ok(Ok(Log { events, problems })) => (folder.events, folder.problems) = (events, problems),
             Ok(Err(newer)) => folder.problems.push(Problem::in_file(SUITE_LOG, newer)),
@@ -38,6 +45,11 @@ impl SuiteFolder {
             Err(error) => folder.problems.push(unreadable(SUITE_LOG, &error)),
         }
         folder
+    }
+
+    /// Its cases then hide `secrets` as well as their passwords.
+    pub fn hiding(self, secrets: &Mask) -> Self {
+        Self { secrets: secrets.clone(), ..self }
     }
 
     /// The suite run in `dir` as its own files tell it, without opening a case. It is not masked.
@@ -79,17 +91,10 @@ impl SuiteFolder {
     pub fn masked_summary(
         dir: &Path,
         secrets: &Mask,
-        mut look: impl FnMut(&str, &OpenedRun),
+        look: impl FnMut(&str, &OpenedRun),
     ) -> (SuiteRun, Mask) {
-        let (folder, mut runs) = (Self::open(dir), Vec::new());
-        let passwords = folder.open_cases(&Self::case_names(dir), |name, mut opened| {
-            opened.also_hide(secrets);
-            look(name, &opened);
-            runs.push((name.to_owned(), opened.run));
-        });
-        let (mask, runs) =
-            (Mask::union([&passwords, secrets]), runs.iter().map(|(name, run)| (name.as_str(), run)));
-        (folder.fold(&runs.collect::<Vec<_>>(), &mask), mask)
+        let (suite, _, mask) = Self::open(dir).hiding(secrets).fold_whole(&Self::case_names(dir), look);
+        (suite, mask)
     }
 
     pub fn open_case(&self, name: &str) -> OpenedRun {
@@ -97,7 +102,9 @@ impl SuiteFolder {
     }
 
     pub(crate) fn open_case_at(&self, dir: &Path) -> OpenedRun {
-        open::open(dir, self.python.as_ref())
+        let mut opened = open::open(dir, self.python.as_ref());
+        opened.also_hide(&self.secrets);
+        opened
     }
 
     /// Whether it is still being written. Only an unfinished suite run has to open its `cases` to tell.
@@ -121,7 +128,7 @@ impl SuiteFolder {
             masks.push(opened.mask.clone());
             held.push((events < MOST_EVENTS_HELD).then_some(opened));
         }
-        let mask = Mask::union(&masks);
+        let mask = Mask::union(masks.iter().chain([&self.secrets]));
         for (name, opened) in names.iter().zip(held) {
             let mut opened = opened.unwrap_or_else(|| self.open_case(name));
             opened.hide(&mask);

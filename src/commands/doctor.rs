@@ -116,6 +116,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
 async fn check_phone(report: &mut Report, loaded: &Loaded, serial: Option<&str>) {
     let named = SDK_VARIABLES.iter().filter_map(|name| loaded.variables.get(name).map(PathBuf::from));
     let usual = SDK_FOLDERS.iter().map(|folder| std::env::home_dir().unwrap_or_default().join(folder));
+    let usual = usual.chain(
+        loaded.variables.get("ProgramFiles").map(|folder| PathBuf::from(folder).join("Huawei/DevEco Studio")),
+    );
     match loaded
         .config
         .device

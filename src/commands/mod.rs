@@ -9,6 +9,7 @@ pub mod export;
 pub mod feedback;
 mod options;
 pub mod perceive;
+pub mod prune;
 pub mod run;
 mod runs_folder;
 pub mod simulate;

@@ -40,19 +40,26 @@ pub fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
 
 /// Of a folder of runs or a suite, its newest run or suite run. Anything else stands for itself.
 pub async fn newest_in(location: Location) -> Outcome<Location> {
+    newest_of("SELECT coalesce(suite_run_id, path) AS path, started_at FROM runs", "run", location).await
+}
+
+pub async fn newest_suite_run_in(location: Location) -> Outcome<Location> {
+    newest_of("SELECT path, started_at FROM suite_runs", "suite run", location).await
+}
+
+async fn newest_of(all: &str, noun: &str, location: Location) -> Outcome<Location> {
     #[derive(Deserialize)]
     struct Row {
         path: String,
     }
-    const NEWEST: &str =
-        "SELECT coalesce(suite_run_id, path) AS path FROM runs ORDER BY started_at DESC NULLS LAST LIMIT 1";
+    let newest = &format!("{all} ORDER BY started_at DESC NULLS LAST LIMIT 1");
     if matches!(location.target, Target::Run | Target::SuiteRun) {
         return Ok(location);
     }
     let store = Arc::new(Store::of_target(location.clone(), indexing_progress()));
-    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(NEWEST, &[]).await }).await;
+    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(newest, &[]).await }).await;
     let newest = rows.map_err(Failure::error)?.pop();
-    let newest =
-        newest.ok_or_else(|| Failure::usage(format!("{} has no run", location.target_path().display())))?;
+    let newest = newest
+        .ok_or_else(|| Failure::usage(format!("{} has no {noun}", location.target_path().display())))?;
     locate(Some(location.root.join(newest.path)), None)
 }

@@ -95,7 +95,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         folder,
         query: &query,
         format,
-        limits: Limits { time: Duration::from_secs(arguments.timeout.into()) },
+        limits: Limits { time: Duration::from_secs(arguments.timeout.into()), ..Limits::default() },
     };
 
     let answered = match &arguments.output {

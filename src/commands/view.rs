@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use migrations::Location;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use viewer::{USUAL_PORT, Viewer};
+use viewer::{Settings, USUAL_PORT, Viewer};
 
 use super::runs_folder::locate;
-use crate::config::{ISSUE_REPOSITORY, Variables};
+use crate::config::{ISSUE_REPOSITORY, Loaded};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{indexing_progress, say, tell};
 
@@ -32,7 +32,7 @@ pub struct Arguments {
 }
 
 pub async fn run(mut arguments: Arguments) -> Outcome {
-    serve(locate(arguments.path.take(), arguments.config.take())?, &arguments, &crate::interrupt::listen())
+    serve(locate(arguments.path.take(), arguments.config.clone())?, &arguments, &crate::interrupt::listen())
         .await
 }
 
@@ -47,10 +47,15 @@ pub async fn serve(location: Location, arguments: &Arguments, stop: &Cancellatio
         bound => bound,
     };
     let listener = listener.map_err(cannot_listen)?;
-    let issues_go_to = Variables::load().and_then(|variables| variables.repository(ISSUE_REPOSITORY));
-    let issues_go_to =
-        issues_go_to.map_err(|failure| tracing::warn!("{}", failure.in_one_line())).unwrap_or_default();
-    let viewer = Viewer::new(location, indexing_progress(), issues_go_to);
+    let settings = Loaded::load_if_present(arguments.config.as_deref()).and_then(|loaded| {
+        Ok(Settings {
+            secrets: loaded.known_secrets(),
+            issues_go_to: loaded.variables.repository(ISSUE_REPOSITORY)?,
+        })
+    });
+    let settings =
+        settings.map_err(|failure| tracing::warn!("{}", failure.in_one_line())).unwrap_or_default();
+    let viewer = Viewer::new(location, indexing_progress(), settings);
     let newest =
         if arguments.latest { viewer.newest_run_page().await.map_err(Failure::error)? } else { None };
     let address = format!(

@@ -59,6 +59,9 @@ fn assignment(text: &str, line_end: usize) -> Option<(&str, String, usize)> {
 
 /// The value up to the closing quote, and the bytes that it took with that quote.
 fn quoted(text: &str, quote: char) -> Option<(String, usize)> {
+    if text.strip_prefix(r"\\").is_some_and(|share| share.starts_with(char::is_alphanumeric)) {
+        return text.find(quote).map(|end| (text[..end].to_owned(), end + 1));
+    }
     // In "C:\tools\new", nobody means a tab and a line break.
     let is_windows_path = text.get(1..3) == Some(":\\");
     let (mut value, mut letters) = (String::new(), text.char_indices().peekable());

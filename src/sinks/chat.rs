@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agent::Language;
+use events::{SuiteRun, format_timestamp};
 use export::webhook::{Summary, Webhook};
 use migrations::{Location, SuiteFolder};
 use serde::Deserialize;
 use store::Store;
-use store::compare::{Change, Siblings, changes_between};
 
 use crate::config::Loaded;
 use crate::terminal::indexing_progress;
@@ -16,15 +16,14 @@ use crate::terminal::indexing_progress;
 pub async fn post_summary(webhook: &Webhook, loaded: &Loaded, dir: &Path) -> Result<(), String> {
     let secrets = loaded.known_secrets();
     let (suite, _) = SuiteFolder::masked_summary(dir, &secrets, |_, _| {});
-    let before = Siblings::of(dir).previous().map(SuiteFolder::summary);
-    let changes = before.iter().flat_map(|before| changes_between(before, &suite));
+    let history = history_of(dir, &suite).await.unwrap_or_default();
+    let cases = |is_so: fn(&Past) -> bool| {
+        history.iter().filter(|past| is_so(past)).map(|past| past.case_id.clone()).collect()
+    };
     let summary = Summary {
         suite: &suite,
-        still_failing: changes
-            .filter(|case| case.change == Change::StillFailing)
-            .map(|case| case.case)
-            .collect(),
-        flaky_in_history: flaky_cases(dir, &suite.started.suite_id).await.unwrap_or_default(),
+        failed_before: cases(|past| past.last_status.as_deref() == Some("failed")),
+        flaky_in_history: cases(|past| past.trend == "flaky"),
         more: format!("harmonyrun view {}", export::shell_argument(dir)),
         is_chinese: loaded.config.agent.prompt_language == Language::Zh,
     };
@@ -35,16 +34,21 @@ pub async fn post_summary(webhook: &Webhook, loaded: &Loaded, dir: &Path) -> Res
         .map_err(|why| format!("the webhook did not take the summary: {}", secrets.text(&why)))
 }
 
-async fn flaky_cases(dir: &Path, suite_id: &str) -> Option<Vec<String>> {
-    #[derive(Deserialize)]
-    struct Row {
-        case_id: String,
-    }
-    const QUERY: &str =
-        "SELECT case_id FROM case_history WHERE trend = 'flaky' AND suite_id = CAST($1 AS TEXT)";
-    let (store, suite) =
-        (Arc::new(Store::of_root(Location::of(dir).ok()?, indexing_progress())), &[suite_id.to_owned()]);
-    let rows =
-        store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(QUERY, suite).await }).await.ok()?;
-    Some(rows.into_iter().map(|row| row.case_id).collect())
+#[derive(Deserialize)]
+struct Past {
+    case_id: String,
+    trend: String,
+    /// In whichever earlier suite run last judged it.
+    last_status: Option<String>,
+}
+
+async fn history_of(dir: &Path, suite: &SuiteRun) -> Option<Vec<Past>> {
+    const QUERY: &str = "SELECT case_id, trend, last_status FROM case_history LEFT JOIN (
+            SELECT suite_id, case_id, first_value(coalesce(reviewed_status, status) ORDER BY started_at DESC) AS last_status
+            FROM runs WHERE is_final AND status IN ('passed', 'failed') AND started_at < CAST(CAST($2 AS TEXT) AS TIMESTAMPTZ) GROUP BY 1, 2
+        ) AS earlier USING (suite_id, case_id) WHERE case_history.suite_id = CAST($1 AS TEXT)";
+    let store = Arc::new(Store::of_root(Location::of(dir).ok()?, indexing_progress()));
+    let parameters = &[suite.started.suite_id.clone(), format_timestamp(suite.started_at?)];
+    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows(QUERY, parameters).await }).await;
+    rows.inspect_err(|error| tracing::warn!("the summary goes without the suite's history: {error}")).ok()
 }

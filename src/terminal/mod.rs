@@ -5,6 +5,7 @@ mod diagnostics;
 mod narrator;
 mod phone_lines;
 mod progress;
+mod question;
 pub mod wording;
 
 use std::fmt::Display;
@@ -15,6 +16,7 @@ pub use diagnostics::{show_debug_lines, show_diagnostics, warn_of, warn_once};
 pub use narrator::Narrator;
 pub use phone_lines::PhoneLines;
 pub use progress::{indexing_progress, progress};
+pub use question::is_agreed;
 
 /// A line of the result. A closed pipe is the reader's choice, and no reason to stop a run.
 pub fn say(line: impl Display) {

@@ -13,3 +13,7 @@ pub use index::{Compaction, IndexError, Progress, Snapshot, Store};
 pub use output::{Format, Grid, ResultWriter, printable};
 pub use sql::{EXAMPLES, Example, Limits, Parameter, QueryError, ResultSink, VIEWS, View};
 pub use tables::{Column, ColumnKind, TABLES, Table};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryPage;

@@ -9,8 +9,8 @@ use crate::support::collector::Collector;
 use crate::support::python::{PythonRun, login_form, suite_files, suite_run};
 use crate::support::suite::{case, failing, passing, with};
 use crate::support::{
-    Lab, Output, Sandbox, assert_has, assert_lacks, files_under, peer_python, read, unzipped, wait_until,
-    write,
+    Lab, Output, Sandbox, Server, assert_has, assert_lacks, files_under, peer_python, read, unzipped,
+    wait_until, write,
 };
 
 const SUITE_RUN: &str = "trajectories/shop/test_20260102_040000_0000000a";
@@ -71,6 +71,12 @@ fn no_export_or_bundle_has_a_password_or_a_key() {
         export(&sandbox, &collector, &[source, "--content", "--again"]).exits(0);
     }
     exported.extend([collector.all_as_text(), sandbox.run(&["export", "junit", dir]).exits(0).stdout]);
+    let (viewer, run) = (Server::view(&sandbox, &[]), dir.replace("trajectories", "") + "/cases/a_0000000a");
+    write(sandbox.path("bundle.zip"), viewer.get(&format!("/bundle{run}")).bytes);
+    exported.extend([
+        unzipped(&sandbox.path("bundle.zip")).into_values().collect(),
+        viewer.page(&format!("/runs{run}")),
+    ]);
     for text in &exported {
         assert_has(text, "•••••• was refused");
         ["Zq7", "Wx9", "Kk4ey", "\"8642", "'8642", "#34;8642", " 8642"]
@@ -97,6 +103,39 @@ fn a_password_that_a_suite_spells_out_reaches_nothing_that_test_sends_or_reports
         assert_has(&text, "••••••");
         assert_lacks(&text, "Zq7");
     }
+}
+
+#[test]
+fn a_password_that_a_goal_states_is_masked_though_the_run_never_typed_it() {
+    let sandbox = Sandbox::new();
+    let goals = [
+        ("Sign in with password Zq7secret, then buy", "Sign in with password ••••••, then buy"),
+        ("用密码：Zq7secret登录", "用密码：••••••登录"),
+        ("The pwd is \"only-letters\"", "The pwd is \"••••••\""),
+        (
+            "密码 8-20 位; reset the password page, spin 2024",
+            "密码 8-20 位; reset the password page, spin 2024",
+        ),
+    ];
+    for (number, (goal, _)) in goals.iter().enumerate() {
+        PythonRun::finished(sandbox.root().join(number.to_string()), goal, false);
+    }
+    assert_eq!(sandbox.rows("SELECT goal FROM runs ORDER BY run_id"), json!(goals.map(|(_, shown)| [shown])));
+}
+
+#[test]
+fn atif_replaces_its_own_file_and_no_other() {
+    let sandbox = Sandbox::new();
+    PythonRun::finished(sandbox.root().join("run"), "goal", true);
+    write(sandbox.path("theirs.json"), "{}");
+    for _ in 0..2 {
+        sandbox.run(&["export", "atif", "trajectories/run", "-o", "ours.json"]).exits(0);
+    }
+    assert_has(
+        &sandbox.run(&["export", "atif", "trajectories/run", "-o", "theirs.json"]).stderr,
+        "did not export",
+    );
+    assert_eq!(read(sandbox.path("theirs.json")), "{}");
 }
 
 #[test]

@@ -70,7 +70,12 @@ fn a_run_is_a_trace_that_agrees_with_sql() {
         };
         let [root] = &own("invoke_agent")[..] else { panic!() };
         let facts = &root["attributes"];
-        assert_eq!(nanos(root, "startTimeUnixNano") / 1000, run["micros"]);
+        let (micros, millis) = (run["micros"].as_u64().unwrap(), run["duration_ms"].as_f64().unwrap());
+        assert_eq!(
+            own("device").iter().map(|op| nanos(op, "startTimeUnixNano")).chain([micros * 1000]).min(),
+            Some(nanos(root, "startTimeUnixNano"))
+        );
+        assert!(nanos(root, "endTimeUnixNano") / 1000 - micros <= (millis * 1000.0) as u64 + 100_000);
         assert_eq!(
             [&facts["test.case.name"], &facts["harmonyrun.status"]],
             [&run["case_id"], &run["status"]]
@@ -344,7 +349,7 @@ fn the_standard_variables_choose_addresses_headers_and_signals() {
 
     // A new token is the same tenant, and another instance is not.
     for (login, is_new) in [("MTIzOm90aGVy", false), ("NDU2Om90aGVy", true)] {
-        sandbox.set("OTEL_EXPORTER_OTLP_HEADERS", format!("Authorization=Basic {login}"));
+        sandbox.set("OTEL_EXPORTER_OTLP_HEADERS", format!("Authorization=Basic {login},X-Team=qa"));
         assert_eq!(sandbox.run(&["export", "otlp"]).exits(0).stdout.contains("From 1 run"), is_new);
     }
     sandbox.set("OTEL_EXPORTER_OTLP_HEADERS", "Basic c2VjcmV0");

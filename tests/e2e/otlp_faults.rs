@@ -115,7 +115,7 @@ fn an_endpoint_may_lack_logs_but_must_take_traces() {
         assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "takes no logs");
         assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "OTEL_EXPORTER_OTLP_HEADERS");
         export(&sandbox, &collector, &[]).exits(0);
-        assert_eq!(collector.spans().len(), 3);
+        assert_eq!((collector.spans().len(), collector.logs().len()), (3, 1));
     }
     let (sandbox, collector) = folder("http/protobuf", 1, 1);
     collector.meet("traces", [Some(Fault::WebPage)]);
@@ -171,4 +171,31 @@ fn tls_checks_both_ends_and_carries_gzip() {
             ["gzip", "qa"]
         );
     }
+}
+
+#[test]
+fn a_request_that_is_too_large_goes_again_in_halves() {
+    let (sandbox, collector) = folder("http/protobuf", 2, 100);
+    collector.meet("traces", [(); 2].map(|()| Some(Fault::Status(413, Code::ResourceExhausted))));
+    export(&sandbox, &collector, &[]).exits(0);
+    assert_eq!((collector.spans().len(), ids(&collector.spans()).len()), (402, 402));
+    let sizes: Vec<_> = collector.requests("traces").iter().map(|request| request.bytes).collect();
+    assert!(sizes[1] < sizes[0] * 2 / 3 && sizes[2] < sizes[1] * 2 / 3, "{sizes:?}");
+}
+
+#[test]
+fn a_run_that_was_half_copied_gets_its_true_ending_later() {
+    let (sandbox, collector) = (Sandbox::new(), Collector::start());
+    let log = sandbox.root().join("run/trace.jsonl");
+    native::passed(log.parent().unwrap(), "goal", 5);
+    let whole = crate::support::read(&log);
+    write(&log, &whole[..=whole.trim_end().rfind('\n').unwrap()]);
+    export(&sandbox, &collector, &[]).exits(0);
+    assert_has(&export(&sandbox, &collector, &[]).exits(0).stdout, "Nothing new");
+    write(&log, whole);
+    export(&sandbox, &collector, &[]).exits(0);
+    let mut spans = collector.spans();
+    spans.retain(|span| span["parentSpanId"] == "");
+    let statuses: Vec<_> = spans.iter().map(|root| &root["attributes"]["harmonyrun.status"]).collect();
+    assert_eq!(statuses, ["interrupted", "passed"]);
 }

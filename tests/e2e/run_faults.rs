@@ -173,3 +173,11 @@ fn a_silent_model_or_a_failing_app_opener_is_an_error_too() {
     lab.model().always(Turn::Hang);
     ends_in_error(&lab, "model", "had not answered");
 }
+
+#[test]
+fn each_shell_gets_completions_for_every_command() {
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let script = crate::support::Sandbox::new().run(&["completions", shell]).exits(0).stdout;
+        ["rerun-failed", "media-only", "otlp"].iter().for_each(|word| assert_has(&script, word));
+    }
+}

@@ -361,3 +361,38 @@ fn every_wording_that_a_page_uses_exists_in_both_languages() {
     assert!(used.len() > 100);
     assert_eq!(used.iter().find(|key| !known.iter().any(|known| known == *key)), None);
 }
+
+#[test]
+fn a_long_runs_strip_is_a_selection_that_keeps_its_problems() {
+    let sandbox = Sandbox::new();
+    let mut run = PythonRun::new(sandbox.root().join("run"));
+    for number in 1..=330 {
+        run.screen(&[]).response("Go.", "").tool("wait", json!({}), number != 202);
+    }
+    let page = Server::view(&sandbox, &[]).page("/runs/run");
+    assert_eq!(
+        (page.matches("<a class=\"frame").count(), page.matches("class=\"ordinal\"").count()),
+        (85, 330)
+    );
+    assert_has(&page, "<a class=\"frame is-problem\" href=\"/runs/run?step=202\"");
+}
+
+#[test]
+fn the_console_answers_each_view_and_example_as_the_command_does() {
+    let sandbox = Sandbox::new();
+    suite_run(&sandbox.root().join("shop/test_20260102_040000_0000000a"));
+    PythonRun::finished(sandbox.root().join("run"), "goal", true);
+    let viewer = Server::view(&sandbox, &[]);
+    let views = store::VIEWS.iter().map(|view| format!("SELECT * FROM {}", view.name));
+    let sorted = |csv: &str| {
+        let mut lines: Vec<_> = csv.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect();
+        lines.sort();
+        lines
+    };
+    for query in views.chain(store::EXAMPLES.iter().map(|example| example.sql.to_string())) {
+        let address = reqwest::Url::parse_with_params("http://viewer", [("q", &query)]).unwrap();
+        let by_viewer = viewer.page(&format!("/sql.csv?{}", address.query().unwrap()));
+        let by_command = sandbox.run(&["sql", &query, "--format", "csv"]).exits(0).stdout;
+        assert_eq!(sorted(&by_viewer), sorted(&by_command), "{query}");
+    }
+}

@@ -7,7 +7,6 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use events::Mask;
 use export::feedback::{Bundle, Issue, Remarks, Subject};
 use migrations::is_run;
 use tokio_util::io::ReaderStream;
@@ -16,7 +15,7 @@ use crate::folder::{Folder, blocking};
 use crate::page::Page;
 
 fn subject_and_issue(folder: &Folder, path: &str, page: &Page) -> Option<(Subject, Issue)> {
-    let subject = Subject::open(&folder.resolve(path).filter(|real| is_run(real))?, &Mask::default());
+    let subject = Subject::open(&folder.resolve(path).filter(|real| is_run(real))?, &folder.settings.secrets);
     let issue = Issue::of(&subject, &Remarks { step: page.parameter("step").parse().ok(), note: None });
     Some((subject, issue))
 }
@@ -46,9 +45,13 @@ pub async fn bundle(State(folder): State<Arc<Folder>>, Path(path): Path<String>,
 }
 
 pub async fn form(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
-    blocking(move || match subject_and_issue(&folder, &path, &page).zip(folder.issues_go_to.as_ref()) {
-        Some(((_, issue), repository)) => Redirect::temporary(&issue.form_url(repository)).into_response(),
-        None => page.not_found(&path),
+    blocking(move || {
+        match subject_and_issue(&folder, &path, &page).zip(folder.settings.issues_go_to.as_ref()) {
+            Some(((_, issue), repository)) => {
+                Redirect::temporary(&issue.form_url(repository)).into_response()
+            }
+            None => page.not_found(&path),
+        }
     })
     .await
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
 use export::feedback::Repository;
@@ -11,8 +12,8 @@ use migrations::{
     Location, OpenedRun, SuiteFolder, discover, is_run, is_suite_run, open_run, stamp_of_run, suite_run_of,
 };
 use store::compare::Cause;
-use store::{Progress, Store};
-use tokio::sync::watch;
+use store::{Limits, Progress, QueryError, ResultSink, Snapshot, Store};
+use tokio::sync::{Semaphore, watch};
 
 /// Each arrow key is a request, and should not read the log again.
 const KEPT_OPEN: usize = 6;
@@ -22,12 +23,21 @@ pub struct Folder {
     pub store: Arc<Store>,
     /// Runs read and runs to read, until the first indexing is over.
     pub indexing: watch::Sender<Option<(usize, usize)>>,
-    pub issues_go_to: Option<Repository>,
+    pub settings: Settings,
     pub metrics: Mutex<FolderMetrics>,
+    /// For queries that a reader wrote, which may take all that they are allowed.
+    query_turns: Semaphore,
     /// A suite run is read once, whatever happens to it after.
     is_at_one_moment: bool,
     open_runs: Recent<OpenedRun>,
     open_suite_runs: Recent<OpenedSuiteRun>,
+}
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// Hidden as well as the passwords that were typed.
+    pub secrets: Mask,
+    pub issues_go_to: Option<Repository>,
 }
 
 pub struct OpenedSuiteRun {
@@ -65,7 +75,7 @@ impl<T> Recent<T> {
 }
 
 impl Folder {
-    pub fn new(location: Location, progress: Progress, issues_go_to: Option<Repository>) -> Self {
+    pub fn new(location: Location, progress: Progress, settings: Settings) -> Self {
         let indexing = watch::Sender::new(Some((0, 0)));
         let shown = indexing.clone();
         let both: Progress = Arc::new(move |done, total| {
@@ -73,14 +83,15 @@ impl Folder {
             progress(done, total);
         });
         Self {
-            store: Arc::new(Store::of_root(location.clone(), both)),
+            store: Arc::new(Store::of_root(location.clone(), both).keeping_summaries()),
             metrics: Mutex::new(FolderMetrics::new(Location {
                 path: location.confined_to.clone(),
                 ..location.clone()
             })),
             location,
             indexing,
-            issues_go_to,
+            settings,
+            query_turns: Semaphore::new(2),
             is_at_one_moment: false,
             open_runs: Recent(Mutex::default()),
             open_suite_runs: Recent(Mutex::default()),
@@ -88,8 +99,11 @@ impl Folder {
     }
 
     /// For writing many pages, each of which would otherwise look at all of its suite run again.
-    pub fn at_one_moment(location: Location) -> Self {
-        Self { is_at_one_moment: true, ..Self::new(location, Arc::new(|_, _| {}), None) }
+    pub fn at_one_moment(location: Location, secrets: Mask) -> Self {
+        Self {
+            is_at_one_moment: true,
+            ..Self::new(location, Arc::new(|_, _| {}), Settings { secrets, issues_go_to: None })
+        }
     }
 
     pub fn index_in_background(self: &Arc<Self>) {
@@ -103,6 +117,17 @@ impl Folder {
         });
     }
 
+    /// Two of these together leave the viewer under a gigabyte.
+    pub async fn readers_query(
+        &self,
+        sql: &str,
+        time: Duration,
+        sink: &mut dyn ResultSink,
+    ) -> Result<Snapshot, QueryError> {
+        let _turn = self.query_turns.acquire().await;
+        self.store.query(sql, Limits { time, memory_bytes: 320 << 20 }, sink).await
+    }
+
     /// The real path of `path`, if it exists and, with links resolved, is in the served folder.
     pub fn resolve(&self, path: &str) -> Option<PathBuf> {
         let Location { root, confined_to, .. } = &self.location;
@@ -110,7 +135,10 @@ impl Folder {
         if !path.is_empty() && !RunFiles::is_plain_name(path) {
             return None;
         }
-        dunce::canonicalize(root.join(path)).ok().filter(|real| real.starts_with(root.join(confined_to)))
+        // Both in one form, since on Windows only a long path keeps its `\\?\`.
+        let (real, real_root) = (root.join(path).canonicalize().ok()?, root.canonicalize().ok()?);
+        let inside = real.strip_prefix(real_root).ok().filter(|inside| inside.starts_with(confined_to))?;
+        Some(root.components().chain(inside.components()).collect())
     }
 
     /// The inverse of `resolve`.
@@ -124,6 +152,7 @@ impl Folder {
         let stamp = stamp_of_run(&dir);
         Some(self.open_runs.get_or_open(dir, stamp, |dir| {
             let mut opened = open_run(dir);
+            opened.also_hide(&self.settings.secrets);
             if let Some(suite_run) =
                 suite_run_of(dir).and_then(|suite_run| self.open_suite_run(&self.relative(suite_run)))
             {
@@ -144,7 +173,7 @@ impl Folder {
         };
         Some(self.open_suite_runs.get_or_open(dir, stamp, |dir| {
             let names = SuiteFolder::case_names(dir);
-            let folder = SuiteFolder::open(dir);
+            let folder = SuiteFolder::open(dir).hiding(&self.settings.secrets);
             let (mut causes, mut problems) = (HashMap::new(), folder.problems.clone());
             let (suite, runs, mask) = folder.fold_whole(&names, |name, opened| {
                 let within_suite_run = |problem: &Problem| Problem {

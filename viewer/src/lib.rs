@@ -33,8 +33,8 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
-use export::feedback::Repository;
 use folder::Folder;
+pub use folder::Settings;
 use migrations::{EntryKind, Location, Target, discover};
 pub use report::{REPORT_FILE, Report};
 use store::{Progress, QueryError};
@@ -50,8 +50,8 @@ pub struct Viewer(Arc<Folder>);
 
 impl Viewer {
     /// `progress` hears of the indexing, which Home shows too.
-    pub fn new(location: Location, progress: Progress, issues_go_to: Option<Repository>) -> Self {
-        Self(Arc::new(Folder::new(location, progress, issues_go_to)))
+    pub fn new(location: Location, progress: Progress, settings: Settings) -> Self {
+        Self(Arc::new(Folder::new(location, progress, settings)))
     }
 
     /// The address of the page for the folder that was asked for, from its first `/`.

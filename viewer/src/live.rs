@@ -20,7 +20,7 @@ pub async fn version(State(folder): State<Arc<Folder>>, page: Page) -> String {
 pub fn version_of(folder: &Folder, path: &str) -> String {
     let root = &folder.location.root;
     if path.is_empty() {
-        return version_of_root(discover(root, &folder.location.confined_to).stamp());
+        return version_of_root(folder.store.stamp());
     }
     let Some(dir) = folder.resolve(path) else { return "gone".to_owned() };
     let (stamp, log) = if is_run(&dir) {

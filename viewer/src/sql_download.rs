@@ -36,7 +36,7 @@ async fn csv_of(folder: &Folder, query: &str) -> Result<Vec<u8>, QueryError> {
     // Without this mark, Excel reads Chinese in the system's own encoding.
     let mut file = Bounded("\u{feff}".into());
     let mut writer = ResultWriter::new(Format::Csv, &mut file, None);
-    folder.store.query(query, Limits::default(), &mut writer).await?;
+    folder.readers_query(query, Limits::default().time, &mut writer).await?;
     writer.finish()?;
     Ok(file.0)
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use store::{EXAMPLES, Example, Grid, Limits, QueryError, TABLES, VIEWS};
+use store::{EXAMPLES, Example, Grid, QueryError, TABLES, VIEWS};
 
 use crate::folder::Folder;
 use crate::page::{Page, render};
@@ -46,7 +46,7 @@ pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
 
 async fn answer(folder: &Folder, query: &str) -> Result<Answer, Mistake> {
     let (began, mut grid) = (Instant::now(), Grid::of_at_most(ROWS_SHOWN));
-    match folder.store.query(query, Limits { time: TIME_LIMIT }, &mut grid).await {
+    match folder.readers_query(query, TIME_LIMIT, &mut grid).await {
         Ok(snapshot) => Ok(Answer {
             grid,
             millis: began.elapsed().as_secs_f64() * 1000.0,

@@ -8,7 +8,7 @@ pub(super) fn is_not_ready(answer: &[u8]) -> bool {
 }
 
 /// The failure that `answer` reports about the command `what`, if it reports one.
-pub(super) fn failure(what: &str, serial: &str, answer: &[u8]) -> Option<DeviceError> {
+pub(crate) fn failure(what: &str, serial: &str, answer: &[u8]) -> Option<DeviceError> {
     let text = failure_text(answer)?;
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let serial = serial.to_owned();

@@ -16,6 +16,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::command::Command;
+#[cfg(fuzzing)]
+pub(crate) use self::failure::failure;
 pub(crate) use self::shell::Shell;
 #[cfg(test)]
 pub(crate) use self::targets::parse_targets;

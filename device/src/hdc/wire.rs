@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 const BANNER: &[u8] = b"OHOS HDC";
@@ -13,21 +13,13 @@ const MOST_FRAME_BYTES: usize = 16 << 20;
 const MOST_ANSWER_BYTES: usize = 1 << 30;
 
 /// One command's connection.
-pub(crate) struct Channel(BufReader<TcpStream>);
+pub(crate) struct Channel<Stream = TcpStream>(BufReader<Stream>);
 
 impl Channel {
     /// Fails with `InvalidData` if the other end is not an hdc server.
     pub(super) async fn greeted(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        let mut channel = Self(BufReader::new(stream));
-        let mut greeting = Vec::new();
-        if !channel.read_frame(&mut greeting).await? {
-            return Err(io::Error::new(ErrorKind::UnexpectedEof, "it hung up without a greeting"));
-        }
-        if greeting.len() < GREETING_BYTES || !greeting.starts_with(BANNER) {
-            return Err(ErrorKind::InvalidData.into());
-        }
-        Ok(channel)
+        Self::greeted_over(stream).await
     }
 
     /// `key` names the phone, and is empty for a command to the server itself.
@@ -41,6 +33,20 @@ impl Channel {
                 return;
             }
         }
+    }
+}
+
+impl<Stream: AsyncRead + Unpin> Channel<Stream> {
+    pub async fn greeted_over(stream: Stream) -> io::Result<Self> {
+        let mut channel = Self(BufReader::new(stream));
+        let mut greeting = Vec::new();
+        if !channel.read_frame(&mut greeting).await? {
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "it hung up without a greeting"));
+        }
+        if greeting.len() < GREETING_BYTES || !greeting.starts_with(BANNER) {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        Ok(channel)
     }
 
     /// Adds the next frame to `answer`. False once the server has hung up.
@@ -58,7 +64,7 @@ impl Channel {
 
     /// All that comes until the connection ends, in whatever way: the caller can tell from the
     /// content whether it is whole. Frames split lines and characters, so they are joined first.
-    pub(super) async fn read_to_end(mut self) -> Vec<u8> {
+    pub async fn read_to_end(mut self) -> Vec<u8> {
         let mut answer = Vec::new();
         while let Ok(true) = self.read_frame(&mut answer).await {}
         answer

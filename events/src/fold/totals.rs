@@ -40,7 +40,7 @@ impl Totals {
             totals.usage = totals.usage.plus(part.usage);
             match part.cost_usd {
                 Some(cost) => *totals.cost_usd.get_or_insert(0.0) += cost,
-                None => lacks_a_price |= part.usage.is_reported(),
+                None => lacks_a_price |= part.usage.input_tokens.max(part.usage.output_tokens) > Some(0),
             }
         }
         // Whole billionths, so that a sum does not show the noise of its floats.

@@ -10,6 +10,11 @@ fn lock_path(log: &Path) -> PathBuf {
     log.with_extension("lock")
 }
 
+/// Whether a writer of ours has ever opened `log`. The lock file stays after its lock has gone.
+pub fn has_had_a_writer(log: &Path) -> bool {
+    lock_path(log).is_file()
+}
+
 /// Whether a live process holds `log` open for writing.
 pub fn is_being_written(log: &Path) -> bool {
     let lock = lock_path(log);

@@ -37,6 +37,11 @@ pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
     let (mut seen, mut after_damage) = (HashSet::new(), false);
     let (text, had_invalid_bytes) = decode_text(bytes);
     for (number, line) in Log::lines(&text) {
+        if let Some(problem) = Log::overlong_line(file, number, line) {
+            after_damage = true;
+            log.problems.push(problem);
+            continue;
+        }
         match parse_line(line)? {
             Ok(event) => {
                 let expected = log.events.last().map_or(0, |last| last.seq.saturating_add(1));
@@ -100,6 +105,18 @@ impl Log {
     /// The lines that are not blank, numbered from 1.
     pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
         (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().is_empty())
+    }
+
+    /// Parsed, a line can take thirty times its size.
+    pub fn overlong_line(file: &str, number: usize, line: &str) -> Option<Problem> {
+        const LONGEST_MIB: usize = 16;
+        (line.len() > LONGEST_MIB << 20).then(|| {
+            Problem::at_line(
+                file,
+                number,
+                format!("skipped a line that is over the limit of {LONGEST_MIB} MiB"),
+            )
+        })
     }
 
     /// What the parser found is left out, as it can be a password. What it expected is not.

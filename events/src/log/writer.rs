@@ -94,7 +94,12 @@ impl LogWriter {
                 | Body::SuiteFinished(_)
                 | Body::NoteAdded(_)
         ) {
-            self.file.sync_data().map_err(|source| self.failed(source))?;
+            match self.file.sync_data() {
+                // EINVAL, ENOTTY and ENOTSUP: macOS cannot fully sync a network share.
+                Err(error)
+                    if cfg!(target_os = "macos") && matches!(error.raw_os_error(), Some(22 | 25 | 45)) => {}
+                synced => synced.map_err(|source| self.failed(source))?,
+            }
         }
         Ok(event)
     }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::replace::{Mask, Secret};
+use super::stated::stated_passwords;
 use crate::{Body, Element, Event, Json, Screens, ToolCalled};
 
 pub const PASSWORD_PLACEHOLDER: &str = "••••••";
@@ -65,17 +66,19 @@ struct Typing<'a> {
     text: String,
     index: Option<u64>,
     call: Option<&'a ToolCalled>,
+    is_named_a_password: bool,
 }
 
 impl<'a> Typing<'a> {
     fn of(step: Option<u32>, name: &str, args: &Json, call: Option<&'a ToolCalled>) -> Option<Self> {
-        if !matches!(name, "type" | "type_at" | "input_text")
-            && !call.is_some_and(|call| call.into_password_field)
-        {
+        let is_ours = matches!(name, "type" | "type_at" | "input_text")
+            || call.is_some_and(|call| call.into_password_field);
+        if !is_ours && !["fill", "type", "input"].iter().any(|verb| name.contains(verb)) {
             return None;
         }
         let mut args = args.to_value();
-        let text = match args.get_mut("text")?.take() {
+        let key = ["text", "value"].into_iter().find(|key| args.get(key).is_some())?;
+        let text = match args[key].take() {
             // The placeholder of a declared secret is the safe form, and says which secret it was.
             Value::String(text)
                 if text.starts_with("${secret:") && text.find('}') == Some(text.len() - 1) =>
@@ -87,12 +90,15 @@ impl<'a> Typing<'a> {
             _ => return None,
         };
         let index = args["index"].as_u64().or_else(|| args["index"].as_str()?.parse().ok());
-        Some(Self { step, text, index, call })
+        // Another agent's tool names its field in an argument, such as a selector.
+        let is_named_a_password = names_a_password(&args.to_string());
+        (is_ours || is_named_a_password).then_some(Self { step, text, index, call, is_named_a_password })
     }
 
     fn is_password(&self, step: &Surroundings) -> bool {
         let keeps_the_focus = self.call.is_some_and(|call| step.last_call == Some(&call.call_id));
-        if self.call.is_some_and(|call| call.into_password_field)
+        if self.is_named_a_password
+            || self.call.is_some_and(|call| call.into_password_field)
             || (keeps_the_focus && shows_secure_keyboard(step.after))
         {
             return true;
@@ -125,10 +131,12 @@ impl<'a> Typing<'a> {
     }
 }
 
-/// A mask for every value that `events` typed, or were about to type, into a password field.
+/// A mask for every value that `events` typed, or were about to type, into a password field, and
+/// for those that their goal calls a password.
 pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
     let typings = typings(events);
-    if typings.is_empty() {
+    let stated: Vec<_> = goals(events).into_iter().flat_map(stated_passwords).collect();
+    if typings.is_empty() && stated.is_empty() {
         return Mask::default();
     }
     let (steps, unknown) = (surroundings(events, screens), Surroundings::default());
@@ -140,17 +148,26 @@ pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
         let whole = [text, text.trim()].map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, *step));
         words.map(|word| Secret::part(word, PASSWORD_PLACEHOLDER, *step)).chain(whole)
     });
-    let secrets: Vec<_> = secrets.collect();
+    let secrets: Vec<_> = secrets
+        .chain(stated.into_iter().map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, None)))
+        .collect();
     // The console and the raw log repeat what the model said while typing, with no step to go by.
     let thoughts = events
         .iter()
-        .filter(|event| secrets.iter().any(|secret| secret.step == event.step))
+        .filter(|event| secrets.iter().any(|secret| secret.step.is_some() && secret.step == event.step))
         .filter_map(|event| match &event.body {
             Body::LlmReplied(reply) => reply.text.as_deref(),
             _ => None,
         });
     let passages: Vec<_> = goals(events).into_iter().chain(thoughts).collect();
     Mask::with_goals(secrets.into_iter(), &passages)
+}
+
+impl Mask {
+    /// This and `others` together, with the short ones of both hidden wherever the goal of `events` is repeated.
+    pub fn and(&self, others: &Self, events: &[Event]) -> Self {
+        Self::union([self, others]).with_passages(&goals(events))
+    }
 }
 
 /// A text stands in the reply, the call and the operation, and any of them may be the only one

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::replace::{Mask, Place};
+use crate::Log;
 
 /// It could hold a password that no reader has seen.
 const UNREADABLE_LINE: &str = r#"{"withheld": "this line cannot be read, so it cannot be masked"}"#;
@@ -13,7 +14,12 @@ impl Mask {
         if name.ends_with(".jsonl") {
             let lines = text.lines().filter(|line| !line.trim().is_empty());
             return lines
-                .map(|line| self.json_text(line, false).unwrap_or_else(|| UNREADABLE_LINE.to_owned()) + "\n")
+                .map(|line| {
+                    Log::overlong_line(name, 0, line)
+                        .map_or_else(|| self.json_text(line, false), |_| None)
+                        .unwrap_or_else(|| UNREADABLE_LINE.to_owned())
+                        + "\n"
+                })
                 .collect();
         }
         let as_json = name.ends_with(".json").then(|| self.json_text(text, true)).flatten();

@@ -81,16 +81,23 @@ impl Mask {
 
     pub(super) fn with_goals(secrets: impl Iterator<Item = Secret>, goals: &[&str]) -> Self {
         let secrets = secrets.filter(|secret| !secret.value.trim().is_empty()).collect();
-        let mut mask = Self { secrets, ..Self::default() }.compiled();
-        // Prompts and the console repeat the goal, line by line at least.
+        Self { secrets, ..Self::default() }.compiled().with_passages(goals)
+    }
+
+    /// Prompts and the console repeat the goal, line by line at least.
+    pub(super) fn with_passages(mut self, goals: &[&str]) -> Self {
         let lines = goals.iter().flat_map(|goal| goal.lines());
         let passages =
             lines.filter(|line| line.chars().count() >= SHORTEST_UNMISTAKABLE).filter_map(|line| {
-                let masked = mask.text_at(line, Place::Goal);
-                (masked != mask.text(line)).then(|| (line.to_owned(), masked.into_owned()))
+                let masked = self.text_at(line, Place::Goal);
+                (masked != self.text(line)).then(|| (line.to_owned(), masked.into_owned()))
             });
-        mask.passages = passages.collect();
-        if mask.passages.is_empty() { mask } else { mask.compiled() }
+        let passages: Vec<_> = passages.collect();
+        if passages.is_empty() {
+            return self;
+        }
+        self.passages.extend(passages);
+        self.compiled()
     }
 
     /// Hides all that any of `masks` hides, in any run: the steps of one mean nothing in another.

@@ -3,6 +3,7 @@
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
+use chrono::{Datelike, Timelike};
 use events::RunFiles;
 use migrations::files_of;
 use zip::write::SimpleFileOptions;
@@ -121,10 +122,15 @@ impl<'a> Bundle<'a> {
     /// Everything lies under the folder's name, with the issue's text as `issue.md`.
     pub fn write(&self, issue: &Issue, out: impl Write + Seek) -> io::Result<()> {
         let (mut zip, folder) = (ZipWriter::new(out), self.subject.name());
+        let now = chrono::Local::now();
+        let [month, day, hour, minute] =
+            [now.month(), now.day(), now.hour(), now.minute()].map(|part| part as u8);
+        let now = zip::DateTime::from_date_and_time(now.year() as u16, month, day, hour, minute, 0)
+            .unwrap_or_default();
         let mut add = |name: &str, method, bytes: &[u8]| {
             zip.start_file(
                 format!("{folder}/{name}"),
-                SimpleFileOptions::default().compression_method(method),
+                SimpleFileOptions::default().compression_method(method).last_modified_time(now),
             )?;
             zip.write_all(bytes)
         };

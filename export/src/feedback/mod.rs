@@ -17,6 +17,7 @@ pub struct Subject {
     path: PathBuf,
     kind: Kind,
     mask: Mask,
+    is_damaged: bool,
 }
 
 enum Kind {
@@ -25,23 +26,33 @@ enum Kind {
     SuiteRun(Box<SuiteRun>, Vec<(String, bool)>),
 }
 
+fn has_lost_lines(opened: &OpenedRun) -> bool {
+    opened.problems.iter().any(|problem| problem.file == events::TRACE_LOG)
+}
+
 impl Subject {
     /// `secrets` are hidden as well as the passwords that were typed.
     pub fn open(path: &Path, secrets: &Mask) -> Self {
         if !is_suite_run(path) {
-            let mut opened = open_masked_run(path);
-            opened.also_hide(secrets);
+            let opened = open_masked_run(path, secrets);
             return Self {
                 path: path.to_owned(),
                 mask: opened.mask.clone(),
+                is_damaged: has_lost_lines(&opened),
                 kind: Kind::Run(Box::new(opened)),
             };
         }
-        let mut cases = Vec::new();
+        let (mut cases, mut is_damaged) = (Vec::new(), false);
         let (suite, mask) = SuiteFolder::masked_summary(path, secrets, |name, opened| {
+            is_damaged |= has_lost_lines(opened);
             cases.push((name.to_owned(), opened.format.is_some()))
         });
-        Self { path: path.to_owned(), mask, kind: Kind::SuiteRun(Box::new(suite), cases) }
+        Self { path: path.to_owned(), mask, is_damaged, kind: Kind::SuiteRun(Box::new(suite), cases) }
+    }
+
+    /// Whether a log has lost lines, in which a password may have been typed.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged
     }
 
     pub fn has_step(&self, number: u32) -> bool {

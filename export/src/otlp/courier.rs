@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use events::Mask;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -44,6 +45,8 @@ pub(super) struct Ending {
 #[derive(PartialEq, Eq)]
 pub(super) enum Delivery {
     Done,
+    /// Nothing is counted, as its halves may yet go.
+    TooLarge,
     Refused,
     Stopped,
 }
@@ -56,6 +59,7 @@ pub(super) struct Courier {
     /// An endpoint's words may quote our headers.
     secrets: Mask,
     trouble: Option<String>,
+    pub is_away: watch::Sender<bool>,
     pub tally: Tally,
 }
 
@@ -71,11 +75,19 @@ impl Courier {
             is_unsupported: false,
             stopped: None,
         };
-        Self { transport, patience, ending, secrets, trouble: None, tally }
+        Self {
+            transport,
+            patience,
+            ending,
+            secrets,
+            trouble: None,
+            is_away: watch::Sender::new(false),
+            tally,
+        }
     }
 
     pub async fn deliver(&mut self, request: &impl Request, items: usize) -> Delivery {
-        if items == 0 || self.tally.is_unsupported {
+        if items == 0 {
             return Delivery::Done;
         }
         let (ending, began, items) = (self.ending.clone(), Instant::now(), items as u64);
@@ -103,7 +115,8 @@ impl Courier {
                 self.remark(&remark);
                 Delivery::Done
             }
-            Answer::Refused(why) => {
+            Answer::TooLarge(_) if items > 1 && self.tally.signal != Signal::Metrics => Delivery::TooLarge,
+            Answer::Refused(why) | Answer::TooLarge(why) => {
                 self.tally.refused += items;
                 self.remark(&why);
                 Delivery::Refused
@@ -111,14 +124,18 @@ impl Courier {
             // Many back ends keep only traces. One that has taken this signal before is having a fault.
             Answer::Unsupported(_) if self.tally.signal != Signal::Traces && self.tally.taken == 0 => {
                 self.tally.is_unsupported = true;
-                Delivery::Done
+                Delivery::Stopped
             }
-            Answer::Unsupported(ref why) | Answer::Hopeless(ref why) | Answer::TryAgain { ref why, .. } => {
-                if matches!(answer, Answer::TryAgain { .. }) {
-                    // The other signals should not each wait as long again.
-                    ending.hurry.cancel();
+            Answer::Unsupported(why) | Answer::Hopeless(why) | Answer::TryAgain { why, .. } => {
+                let why = self.secrets.text(&why).into_owned();
+                if self.patience.is_none() && !ending.hurry.is_cancelled() {
+                    tracing::warn!(
+                        "no more {} are sent to {}: {why}",
+                        self.tally.signal.as_str(),
+                        self.tally.endpoint
+                    );
                 }
-                self.tally.stopped = Some(self.secrets.text(why).into_owned());
+                self.tally.stopped = Some(why);
                 Delivery::Stopped
             }
         }
@@ -140,6 +157,7 @@ impl Courier {
             .build();
         loop {
             let answer = self.transport.send(request).await;
+            self.is_away.send_replace(matches!(answer, Answer::TryAgain { .. }));
             let Answer::TryAgain { why, after } = &answer else {
                 self.trouble = None;
                 return answer;
@@ -148,10 +166,7 @@ impl Courier {
             if self.patience.is_some_and(|patience| began.elapsed().saturating_add(pause) > patience) {
                 return answer;
             }
-            if self.trouble.replace(why.clone()).is_none()
-                && self.tally.signal == Signal::Traces
-                && !self.ending.hurry.is_cancelled()
-            {
+            if self.trouble.replace(why.clone()).is_none() && !self.ending.hurry.is_cancelled() {
                 tracing::info!("{}: {}; trying again", self.tally.endpoint, self.secrets.text(why));
             }
             let was_never_there = async {

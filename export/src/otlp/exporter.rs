@@ -2,37 +2,35 @@
 
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 use events::{Mask, Run};
 use migrations::OpenedRun;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use reqwest::{ClientBuilder, Url};
-use tokio::sync::mpsc::{self, Receiver, error::TrySendError};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::attributes::Attributes;
 use super::courier::{Courier, Ending};
-use super::lanes::{Lane, Parcel};
-use super::ledger::{Ledger, Receipt, hold_live};
-use super::outlet::{Offer, Outlet, Stage};
+use super::lanes::Lane;
+use super::ledger::{Ledger, LiveLock, Receipt};
+use super::outlet::{Intake, Offer, Outlet, Stage, Uptake};
 use super::portion::trace_id;
+use super::queue::Queue;
 use super::transport::Transport;
-use super::{Found, Portion, Settings, SettingsError, Signal, Sweep, Tally, logs, measure, spans};
+use super::{Found, Settings, SettingsError, Signal, Sweep, Tally, logs, measure, spans};
 
-/// Parcels that may wait for an endpoint. A folder is read no faster than it is sent. A run never
-/// waits, so what does not fit is left for a later export.
-const QUEUE_OF_A_FOLDER: usize = 64;
-const QUEUE_OF_LIVE_RUNS: usize = 2048;
 const LONGEST_HURRY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Patience {
-    /// For a folder: each request is tried for so long, or for ever.
-    Folder(Option<Duration>),
-    /// For runs as they happen: each is tried until they are over.
+    /// For one pass over a folder: each request is tried for so long.
+    Limited(Duration),
+    /// For pass after pass: each is tried for ever.
+    Following,
+    /// For runs as they happen, which never wait: each is tried until they are over.
     Live,
 }
 
@@ -48,34 +46,8 @@ pub struct Exporter {
     outlets: Vec<Outlet>,
     lanes: Vec<JoinHandle<Tally>>,
     ending: Arc<Ending>,
-    _live_lock: Option<File>,
-}
-
-fn outlet<T: Send + 'static>(
-    ledger: &Arc<Ledger>,
-    needs_text: bool,
-    patience: Patience,
-    items: impl Fn(&Portion) -> Vec<T> + Send + Sync + 'static,
-) -> (Outlet, Receiver<Parcel<T>>) {
-    static OVERFLOW: Once = Once::new();
-    let is_live = patience == Patience::Live;
-    let (sender, receiver) = mpsc::channel(if is_live { QUEUE_OF_LIVE_RUNS } else { QUEUE_OF_A_FOLDER });
-    let accept = move |portion: Option<&Portion>, receipt| {
-        let parcel = Parcel { items: portion.map(&items).unwrap_or_default(), receipt };
-        if !is_live {
-            return sender.blocking_send(parcel).is_ok();
-        }
-        let sent = sender.try_send(parcel);
-        if matches!(sent, Err(TrySendError::Full(_))) {
-            OVERFLOW.call_once(|| {
-                tracing::warn!(
-                    "the OTLP endpoint is far behind; what is left out now, `export otlp` sends later"
-                )
-            });
-        }
-        !matches!(sent, Err(TrySendError::Closed(_)))
-    };
-    (Outlet::new(ledger.clone(), needs_text, accept), receiver)
+    live_lock: Option<LiveLock>,
+    _reservations: Vec<File>,
 }
 
 impl Exporter {
@@ -91,40 +63,51 @@ impl Exporter {
         let attributes = Attributes::of(resource.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         let resource = Resource { attributes, ..Resource::default() };
         let (mut outlets, mut lanes, ending) = (Vec::new(), Vec::new(), Arc::new(Ending::default()));
-        let limit = if let Patience::Folder(limit) = patience { limit } else { None };
+        let limit = if let Patience::Limited(limit) = patience { Some(limit) } else { None };
+        let mut reservations = Vec::new();
         for destination in destinations {
             let ledger = Arc::new(Ledger::open(&memory.folders, &destination.ledger_name(), memory.forgets));
+            if patience != Patience::Live {
+                let busy = |()| {
+                    SettingsError(format!(
+                        "another export of this folder to {} is under way",
+                        destination.shown()
+                    ))
+                };
+                reservations.extend(ledger.reserve().map_err(busy)?);
+            }
             let (signal, builder, shape) = (destination.signal, http_client(&destination.url), shape.clone());
             let courier =
                 Courier::new(Transport::new(destination, builder)?, limit, ending.clone(), secrets.clone());
+            let is_away = courier.is_away.subscribe();
             let lane =
                 Lane { courier, ledger: ledger.clone(), resource: resource.clone(), receipts: Vec::new() };
-            let (outlet, task) = match signal {
+            let needs_text = signal == Signal::Logs || (signal == Signal::Traces && shape.has_content);
+            let (intake, task): (Box<dyn Intake>, _) = match signal {
                 Signal::Traces => {
-                    let (outlet, parcels) = outlet(&ledger, shape.has_content, patience, move |portion| {
-                        spans::spans(portion, &shape)
-                    });
-                    (outlet, tokio::spawn(lane.batches(parcels)))
+                    let (queue, parcels) =
+                        Queue::new(patience, is_away, move |portion| spans::spans(portion, &shape));
+                    (queue, tokio::spawn(lane.batches(parcels)))
                 }
                 Signal::Logs => {
-                    let (outlet, parcels) =
-                        outlet(&ledger, true, patience, move |portion| logs::logs(portion, &shape));
-                    (outlet, tokio::spawn(lane.batches(parcels)))
+                    let (queue, parcels) =
+                        Queue::new(patience, is_away, move |portion| logs::logs(portion, &shape));
+                    (queue, tokio::spawn(lane.batches(parcels)))
                 }
                 Signal::Metrics => {
-                    let (outlet, parcels) = outlet(&ledger, false, patience, measure::measurements);
-                    (outlet, tokio::spawn(lane.totals(parcels, metric_interval)))
+                    let (queue, parcels) = Queue::new(patience, is_away, measure::measurements);
+                    (queue, tokio::spawn(lane.totals(parcels, metric_interval)))
                 }
             };
-            outlets.push(outlet);
+            outlets.push(Outlet { ledger, needs_text, intake });
             lanes.push(task);
         }
         let live_lock = memory
             .folders
             .first()
             .filter(|_| patience == Patience::Live)
-            .and_then(|folder| hold_live(folder));
-        Ok(Self { outlets, lanes, ending, _live_lock: live_lock })
+            .and_then(|folder| LiveLock::take(folder));
+        Ok(Self { outlets, lanes, ending, live_lock, _reservations: reservations })
     }
 
     /// Sends what the folder has that is new. This blocks, and must not be called on a thread of the runtime.
@@ -132,14 +115,18 @@ impl Exporter {
         sweep.pass(&self.outlets, progress, &self.ending.hurry)
     }
 
-    /// Whether an endpoint has given an answer that only a person can act on.
+    /// Whether the first signal, which is traces unless they are off, has had an answer that only a person can act on.
     pub fn has_stopped(&self) -> bool {
-        self.lanes.iter().any(JoinHandle::is_finished)
+        self.lanes.first().is_some_and(JoinHandle::is_finished)
     }
 
     /// Tells other exporters of the folder to leave `run` to this one.
     pub fn begin_run(&self, run: &Run) {
-        let begun = Receipt { key: trace_id(run), from: 0, to: 0, is_of_an_entry: false };
+        let begun = Receipt {
+            key: trace_id(run),
+            live: self.live_lock.as_ref().map(|lock| lock.process),
+            ..Receipt::default()
+        };
         self.outlets.iter().for_each(|outlet| outlet.ledger.record(&[begun]));
     }
 
@@ -158,7 +145,16 @@ impl Exporter {
     }
 
     fn offer(&self, offer: Offer) {
-        self.outlets.iter().for_each(|outlet| _ = outlet.offer(offer));
+        static OVERFLOW: std::sync::Once = std::sync::Once::new();
+        for outlet in &self.outlets {
+            if outlet.offer(offer) == Uptake::NotNow && outlet.intake.is_ready() {
+                OVERFLOW.call_once(|| {
+                    tracing::warn!(
+                        "the OTLP endpoint is far behind; `export otlp` sends later what is left out now"
+                    )
+                });
+            }
+        }
     }
 
     /// Once `signal` is given, no more is read and no request waits long for its endpoint.

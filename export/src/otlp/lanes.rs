@@ -38,6 +38,7 @@ pub(super) struct Parcel<T> {
 pub(super) trait Item: Message + Sized {
     type Request: Request;
     fn request(resource: &Resource, items: Vec<Self>) -> Self::Request;
+    fn items(request: Self::Request) -> Vec<Self>;
 }
 
 macro_rules! item {
@@ -57,6 +58,15 @@ macro_rules! item {
                     }],
                 }
             }
+
+            fn items(request: $request) -> Vec<Self> {
+                request
+                    .$resources
+                    .into_iter()
+                    .flat_map(|resource| resource.$scopes)
+                    .flat_map(|scope| scope.$items)
+                    .collect()
+            }
         }
     };
 }
@@ -74,23 +84,33 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    /// Sends `items`, which stand for `count` of the signal's own.
-    async fn send<T: Item>(&mut self, items: Vec<T>, count: usize) -> Delivery {
-        let delivery = self.courier.deliver(&T::request(&self.resource, items), count).await;
-        if delivery == Delivery::Done {
-            // After a refusal, some of an entry's runs may not have been taken.
-            self.receipts.retain(|receipt| !receipt.is_of_an_entry || self.courier.tally.refused == 0);
-            self.ledger.record(&std::mem::take(&mut self.receipts));
-        }
-        delivery
+    fn record_receipts(&mut self) {
+        // After a refusal, some of an entry's runs may not have been taken.
+        self.receipts.retain(|receipt| !receipt.is_of_an_entry || self.courier.tally.refused == 0);
+        self.ledger.record(&std::mem::take(&mut self.receipts));
     }
 
-    /// `None` if the lane must stop, else whether the batch was taken.
+    /// `None` if the lane must stop, else whether all the batch was taken.
     async fn send_batch<T: Item>(&mut self, batch: &mut Vec<T>) -> Option<bool> {
-        let count = batch.len();
-        let delivery = self.send(std::mem::take(batch), count).await;
-        self.receipts.clear();
-        (delivery != Delivery::Stopped).then_some(delivery == Delivery::Done)
+        let (mut parts, mut is_taken) = (vec![std::mem::take(batch)], true);
+        while let Some(part) = parts.pop() {
+            let (count, request) = (part.len(), T::request(&self.resource, part));
+            match self.courier.deliver(&request, count).await {
+                Delivery::Done => {}
+                Delivery::TooLarge => {
+                    let mut front = T::items(request);
+                    parts.extend([front.split_off(count / 2), front]);
+                }
+                Delivery::Refused => is_taken = false,
+                Delivery::Stopped => return None,
+            }
+        }
+        if is_taken {
+            self.record_receipts()
+        } else {
+            self.receipts.clear()
+        }
+        Some(is_taken)
     }
 
     pub async fn batches<T: Item>(mut self, mut parcels: Receiver<Parcel<T>>) -> Tally {
@@ -136,7 +156,13 @@ impl Lane {
         let (mut metrics, start) = (Metrics::default(), nanos(Utc::now()));
         let (mut last_time, mut is_open) = (start, true);
         while is_open {
-            let due = Instant::now() + interval;
+            // The first goes early, so that an endpoint which takes none is soon known.
+            let due = Instant::now()
+                + if self.courier.tally.taken + self.courier.tally.refused == 0 {
+                    interval.min(5 * LINGER)
+                } else {
+                    interval
+                };
             while is_open && let Ok(next) = timeout_at(due, parcels.recv()).await {
                 is_open = next.is_some();
                 if let Some(Parcel { items, receipt }) = next {
@@ -149,9 +175,13 @@ impl Lane {
             let (all, points): (_, Vec<_>) =
                 metrics.to_otlp(Times { start, before: last_time + A_MILLISECOND, now }).into_iter().unzip();
             last_time = now;
-            match self.send::<Metric>(all, points.iter().sum()).await {
-                Delivery::Done => metrics.mark_as_known(),
-                Delivery::Refused => {}
+            match self.courier.deliver(&Metric::request(&self.resource, all), points.iter().sum()).await {
+                Delivery::Done => {
+                    metrics.mark_as_known();
+                    self.courier.tally.refused = 0;
+                    self.record_receipts();
+                }
+                Delivery::Refused | Delivery::TooLarge => {}
                 Delivery::Stopped => break,
             }
         }

@@ -108,7 +108,9 @@ impl Sheet {
             ])
         };
         let failures = FailureKind::ALL.iter().map(|kind| (kind.status(), Some(*kind)));
-        for (status, kind) in failures.chain([(Status::Passed, None)]) {
+        for (status, kind) in failures
+            .chain([Status::Passed, Status::Skipped, Status::Interrupted].map(|status| (status, None)))
+        {
             self.add(&names::RUNS, of(status, kind), Some(0.0));
         }
         self.add(&names::RUNS, of(run.status(), run.failure_kind()), Some(1.0));

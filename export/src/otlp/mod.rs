@@ -18,6 +18,7 @@ mod metrics;
 mod outlet;
 mod portion;
 mod prometheus;
+mod queue;
 mod settings;
 mod spans;
 mod sweep;

@@ -1,13 +1,12 @@
 //! Where one signal of a run goes, and how much of the run it is ready for.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use events::{Run, Screens};
 
 use super::Portion;
-use super::ledger::{Key, Ledger, Receipt, WHOLE};
-use super::portion::trace_id;
+use super::ledger::{Key, Ledger, Receipt, WHOLE, key_of};
+use super::portion::{nanos, trace_id};
 
 /// A run, and how far it has got.
 #[derive(Clone, Copy)]
@@ -25,52 +24,72 @@ pub(super) enum Stage<'a> {
     Ended(Option<&'a Screens>),
 }
 
-/// Returns whether it can take more.
-type Accept = dyn Fn(Option<&Portion>, Receipt) -> bool + Send + Sync;
+/// In a log that may yet grow, the last step may only seem to be over.
+pub(super) fn settled_steps(run: &Run) -> usize {
+    run.steps[..run.steps.len().saturating_sub(1)]
+        .iter()
+        .take_while(|step| step.duration_ms.is_some())
+        .count()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Uptake {
+    HadIt,
+    Took,
+    /// It is to be offered again.
+    NotNow,
+}
+
+pub(super) trait Intake: Send + Sync {
+    fn is_ready(&self) -> bool;
+    /// Whether it took it. With no portion, there is only the receipt.
+    fn take(&self, portion: Option<&Portion>, receipt: Receipt) -> bool;
+}
 
 pub(super) struct Outlet {
     pub ledger: Arc<Ledger>,
-    needs_text: bool,
-    accept: Box<Accept>,
-    is_closed: AtomicBool,
+    pub needs_text: bool,
+    pub intake: Box<dyn Intake>,
 }
 
 impl Outlet {
-    pub fn new(
-        ledger: Arc<Ledger>,
-        needs_text: bool,
-        accept: impl Fn(Option<&Portion>, Receipt) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        Self { ledger, needs_text, accept: Box::new(accept), is_closed: AtomicBool::new(false) }
+    fn pass_on(&self, portion: Option<&Portion>, receipt: Receipt) -> Uptake {
+        if self.intake.is_ready() && self.intake.take(portion, receipt) {
+            return Uptake::Took;
+        }
+        self.ledger.release(&receipt);
+        Uptake::NotNow
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.is_closed.load(Ordering::Relaxed)
-    }
-
-    fn pass_on(&self, portion: Option<&Portion>, receipt: Receipt) {
-        if !self.is_closed() && !(self.accept)(portion, receipt) {
-            self.is_closed.store(true, Ordering::Relaxed);
+    /// Passes on what has not gone yet.
+    pub fn offer(&self, Offer { path, run, stage }: Offer) -> Uptake {
+        let (trace_id, masked_screens) =
+            (trace_id(run), if let Stage::Ended(screens) = stage { screens } else { None });
+        let send = |key: Key, first: usize, to: u32| {
+            let Some(receipt) = self.ledger.claim(key, to) else { return Uptake::HadIt };
+            let position = |step: u32| run.steps.len().min(first.max(step as usize));
+            let steps = &run.steps[position(receipt.from)..position(to)];
+            self.pass_on(
+                Some(&Portion { path, run, trace_id, steps, is_last: to == WHOLE, masked_screens }),
+                receipt,
+            )
+        };
+        match stage {
+            Stage::Running(_) if self.needs_text => Uptake::HadIt,
+            Stage::Running(settled) => send(trace_id, 0, settled as u32),
+            Stage::Ended(_) if run.finished.is_some() || self.ledger.has(&trace_id) => {
+                send(trace_id, 0, WHOLE)
+            }
+            // It may be a copy that is still arriving, so its ending is noted apart, and a later one goes too.
+            Stage::Ended(_) => {
+                let (settled, ending) =
+                    (settled_steps(run), key_of(&trace_id, run.last_event_at().map_or(0, nanos)));
+                send(trace_id, 0, settled as u32).max(send(ending, settled, WHOLE))
+            }
         }
     }
 
-    /// Passes on what has not gone yet, and returns whether there was any.
-    pub fn offer(&self, Offer { path, run, stage }: Offer) -> bool {
-        let (to, masked_screens) = match stage {
-            Stage::Running(_) if self.needs_text => return false,
-            Stage::Running(settled) => (settled as u32, None),
-            Stage::Ended(screens) => (WHOLE, screens),
-        };
-        let Some(receipt) = self.ledger.claim(trace_id(run), to) else { return false };
-        let position = |step: u32| run.steps.len().min(step as usize);
-        let steps = &run.steps[position(receipt.from)..position(to)];
-        let portion =
-            Portion { path, run, trace_id: receipt.key, steps, is_last: to == WHOLE, masked_screens };
-        self.pass_on(Some(&portion), receipt);
-        true
-    }
-
-    /// All the entry's runs have been offered.
+    /// All the entry's runs have been taken.
     pub fn end_entry(&self, key: Key) {
         if let Some(receipt) = self.ledger.claim(key, WHOLE) {
             self.pass_on(None, Receipt { is_of_an_entry: true, ..receipt });

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use events::Mask;
 use migrations::Location;
 
-use super::Sweep;
 use super::conventions::Instrument;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Receipt};
 use super::measure::{Labels, measurements};
 use super::metrics::Metrics;
-use super::outlet::Outlet;
+use super::outlet::{Intake, Outlet};
+use super::{Portion, Sweep};
 
 /// Each run is read once. One that is deleted later stays counted, as a counter must not fall.
 pub struct FolderMetrics {
@@ -23,13 +23,11 @@ pub struct FolderMetrics {
 impl FolderMetrics {
     pub fn new(location: Location) -> Self {
         let metrics = Arc::new(Mutex::new(Metrics::default()));
-        let adding = metrics.clone();
-        let outlet = Outlet::new(Arc::new(Ledger::default()), false, move |portion, _| {
-            let measured = portion.map(measurements).unwrap_or_default();
-            let mut metrics = adding.lock().unwrap_or_else(PoisonError::into_inner);
-            measured.into_iter().for_each(|measurement| metrics.add(measurement));
-            true
-        });
+        let outlet = Outlet {
+            ledger: Arc::new(Ledger::default()),
+            needs_text: false,
+            intake: Box::new(metrics.clone()),
+        };
         Self { sweep: Sweep::new(location, None, Mask::default()), outlet: [outlet], metrics }
     }
 
@@ -37,6 +35,19 @@ impl FolderMetrics {
     pub fn scrape(&mut self) -> String {
         self.sweep.pass(&self.outlet, &|_, _| {}, &Default::default());
         text(&self.metrics.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Intake for Arc<Mutex<Metrics>> {
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    fn take(&self, portion: Option<&Portion>, _: Receipt) -> bool {
+        let measured = portion.map(measurements).unwrap_or_default();
+        let mut metrics = self.lock().unwrap_or_else(PoisonError::into_inner);
+        measured.into_iter().for_each(|measurement| metrics.add(measurement));
+        true
     }
 }
 

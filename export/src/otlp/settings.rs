@@ -115,13 +115,15 @@ fn pairs((name, list): &Named) -> Result<Vec<(String, String)>, SettingsError> {
     list.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect()
 }
 
+fn is_credential(header: &str) -> bool {
+    ["auth", "key", "token", "secret"].iter().any(|word| header.to_lowercase().contains(word))
+}
+
 /// The credentials in every `…_HEADERS` variable, to be hidden wherever they turn up.
 pub fn header_secrets(variables: Variables) -> Vec<String> {
     let lists = ["", "TRACES_", "LOGS_", "METRICS_"]
         .map(|of| named(variables, &format!("OTEL_EXPORTER_OTLP_{of}HEADERS")));
     let all = lists.iter().flatten().flat_map(|list| pairs(list).unwrap_or_default());
-    let is_credential =
-        |key: &str| ["auth", "key", "token", "secret"].iter().any(|word| key.to_lowercase().contains(word));
     all.filter(|(key, _)| is_credential(key))
         .filter_map(|(_, value)| value.rsplit(' ').next().map(str::to_owned))
         .collect()
@@ -251,18 +253,15 @@ impl Destination {
 
     /// Tenants share an address, and a tenant's token may change.
     pub fn ledger_name(&self) -> String {
-        let header = |name| self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
+        let header = |name: &str| self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
         let login = header(AUTHORIZATION.as_str())
             .strip_prefix("Basic ")
             .and_then(|login| BASE64_STANDARD.decode(login).ok());
         let user = login.unwrap_or_default().split(|byte| *byte == b':').next().unwrap_or_default().to_vec();
-        let tenant = format!(
-            "{} {} {} {}",
-            self.shown(),
-            self.url.username(),
-            header("x-scope-orgid"),
-            hex::encode(user)
-        );
+        let others = self.headers.keys().map(HeaderName::as_str).filter(|name| !is_credential(name));
+        let others: BTreeMap<_, _> = others.map(|name| (name, header(name))).collect();
+        let tenant = serde_json::json!([self.shown(), self.url.username(), self.url.query(), others, user])
+            .to_string();
         format!("otlp-{}-{}.jsonl", self.signal.as_str(), hex::encode(&Sha256::digest(tenant)[..8]))
     }
 }

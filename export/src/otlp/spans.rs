@@ -132,7 +132,15 @@ impl Maker<'_> {
             kind: SpanKind::Internal,
             id: portion.step_id(0),
             parent: Vec::new(),
-            start: run.started_at().unwrap_or_default(),
+            // Connecting to the phone comes before the log's first line.
+            start: run
+                .outside_steps
+                .device_ops
+                .iter()
+                .map(|op| op.at)
+                .chain(run.started_at())
+                .min()
+                .unwrap_or_default(),
             end: run.last_event_at().map_or(0, nanos),
             error: matches!(run.status(), Status::Failed | Status::Error).then_some((kind, reason)),
         };

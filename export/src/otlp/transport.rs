@@ -43,6 +43,7 @@ pub(super) enum Answer {
     },
     /// This request will never do, though others may.
     Refused(String),
+    TooLarge(String),
     /// The endpoint has no such signal.
     Unsupported(String),
     /// No request will do until a person acts.
@@ -171,7 +172,8 @@ fn grpc_failure(status: &tonic::Status) -> Answer {
         | Code::Unavailable
         | Code::DataLoss => Answer::TryAgain { why, after },
         Code::ResourceExhausted if retry.is_some() => Answer::TryAgain { why, after },
-        Code::ResourceExhausted | Code::InvalidArgument | Code::FailedPrecondition => Answer::Refused(why),
+        Code::ResourceExhausted => Answer::TooLarge(why),
+        Code::InvalidArgument | Code::FailedPrecondition => Answer::Refused(why),
         Code::Unimplemented => Answer::Unsupported(why),
         _ => Answer::Hopeless(why),
     }
@@ -194,6 +196,7 @@ async fn http_answer(mut response: Response) -> reqwest::Result<Answer> {
     }
     let words = match tonic_types::Status::decode(&*body) {
         Ok(status) if kind.contains("protobuf") => status.message,
+        _ if status.is_redirection() => "with a redirect, which is not followed".to_owned(),
         _ if is_a_page => "with a web page".to_owned(),
         _ => String::from_utf8_lossy(&body).into_owned(),
     };
@@ -204,7 +207,8 @@ async fn http_answer(mut response: Response) -> reqwest::Result<Answer> {
             why,
             after: retry_after.parse().ok().map(Duration::from_secs).or_else(by_date),
         },
-        400 | 413 | 422 => Answer::Refused(why),
+        400 | 422 => Answer::Refused(why),
+        413 => Answer::TooLarge(why),
         200..300 | 404 | 405 | 501 => Answer::Unsupported(why),
         _ => Answer::Hopeless(why),
     })

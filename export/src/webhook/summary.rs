@@ -8,8 +8,8 @@ const LONGEST_LINE: usize = 140;
 pub struct Summary<'a> {
     /// Masked.
     pub suite: &'a SuiteRun,
-    /// The names of the cases that failed in the suite's run before too.
-    pub still_failing: Vec<String>,
+    /// The ids of the cases whose last verdict before this run was a failure.
+    pub failed_before: Vec<String>,
     /// The ids of the cases that their history calls flaky.
     pub flaky_in_history: Vec<String>,
     /// Where to see more: an address or a command.
@@ -80,7 +80,8 @@ impl Summary<'_> {
             suite.results.iter().filter(|result| is_listed(result)).map(line).collect()
         };
         let failed = |result: &CaseResult, is_known| {
-            result.status() == Some(Status::Failed) && self.still_failing.contains(&result.name()) == is_known
+            result.status() == Some(Status::Failed)
+                && self.failed_before.contains(&result.planned.case.case_id) == is_known
         };
         let is_flaky = |result: &CaseResult| {
             result.is_flaky() || self.flaky_in_history.contains(&result.planned.case.case_id)

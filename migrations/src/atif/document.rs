@@ -36,6 +36,8 @@ pub(super) struct Step {
     pub tool_calls: Option<Vec<ToolCall>>,
     observation: Option<Observation>,
     pub metrics: Option<Metrics>,
+    #[serde(default)]
+    pub extra: Value,
 }
 
 impl Step {
@@ -73,9 +75,10 @@ pub(super) struct Outcome {
 
 #[derive(Default, Deserialize)]
 pub(super) struct Metrics {
-    pub prompt_tokens: Option<u64>,
-    pub completion_tokens: Option<u64>,
-    pub cached_tokens: Option<u64>,
+    /// Harbor's validator takes `10.0` for a count.
+    pub prompt_tokens: Option<f64>,
+    pub completion_tokens: Option<f64>,
+    pub cached_tokens: Option<f64>,
     pub cost_usd: Option<f64>,
     #[serde(default)]
     pub extra: Value,

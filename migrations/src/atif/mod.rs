@@ -29,7 +29,9 @@ pub(crate) fn is_trajectory(path: &Path) -> bool {
     let head = decode_text(&head).0;
     let has = |text| head.contains(text);
     head.trim_start().starts_with('{')
-        && (has("\"ATIF-v") || (has("\"agent\"") && (has("\"step_id\"") || has("\"tool_definitions\""))))
+        && (head.split("\"schema_version\"").nth(1).is_some_and(|rest| {
+            rest.trim_start_matches([':', ' ', '\t', '\r', '\n']).starts_with("\"ATIF-v")
+        }) || (has("\"agent\"") && (has("\"step_id\"") || has("\"tool_definitions\""))))
 }
 
 /// `name` is the file's, among `files`.

@@ -2,7 +2,7 @@
 
 use events::{
     AgentNotice, Body, Event, LlmReplied, LlmRequested, Origin, RunFinished, RunStarted, ScreenSeen, Status,
-    StepStarted, Timestamp, ToolCalled, ToolRequest, ToolReturned, Usage,
+    StepStarted, Timestamp, ToolCalled, ToolRequest, ToolReturned, Usage, UsageAdjusted,
 };
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -20,6 +20,8 @@ pub(super) fn events(file_name: &str, trajectory: &Trajectory) -> Vec<Event> {
         run_uid: hex::encode(&Sha256::digest(serde_json::json!(identity).to_string())[..16]),
         origin: Origin::Import,
         goal,
+        case: Deserialize::deserialize(&ours["case"]).ok(),
+        labels: Deserialize::deserialize(&ours["labels"]).unwrap_or_default(),
         device: text("device"),
         device_model: text("device_model"),
         app: text("app"),
@@ -45,6 +47,8 @@ struct Translation<'a> {
     events: Vec<Event>,
     now: Timestamp,
     steps: u32,
+    /// In a file of ours, which of its own steps the last turn was part of.
+    last_step_of_ours: Option<u64>,
     /// The step that holds the goal, which needs no notice.
     asking: Option<&'a Step>,
     /// The latest image, which is the screen of the next step.
@@ -93,21 +97,44 @@ impl Translation<'_> {
     }
 
     fn add_turn(&mut self, turn: &Step, agent: &Agent) {
-        self.steps += 1;
-        let (step, call_id) = (Some(self.steps), format!("c{}", self.steps));
-        self.add(step, Body::StepStarted(StepStarted {}));
-        self.show_screen(step);
+        let step_of_ours = turn.extra["step"].as_u64();
+        if step_of_ours.is_none()
+            || std::mem::replace(&mut self.last_step_of_ours, step_of_ours) != step_of_ours
+        {
+            self.steps += 1;
+            self.add(Some(self.steps), Body::StepStarted(StepStarted {}));
+            self.show_screen(Some(self.steps));
+        }
+        let (step, call_id) = (Some(self.steps), format!("c{}", self.events.len()));
         let calls = turn.tool_calls.as_deref().unwrap_or_default();
-        let is_by_a_model = turn.llm_call_count != Some(0);
+        let failed = turn.extra["failed_attempts"].as_u64().unwrap_or(0);
+        let answered = u64::from(turn.llm_call_count.unwrap_or(1)).saturating_sub(failed) as u32;
+        let is_by_a_model = answered > 0;
         if is_by_a_model {
+            let role = turn.extra["role"].as_str().unwrap_or(&agent.name);
             let request = LlmRequested {
                 call_id: call_id.clone(),
-                role: Some(agent.name.clone()),
+                role: Some(role.to_owned()),
                 model: turn.model_name.clone().or(agent.model_name.clone()),
                 ..LlmRequested::default()
             };
             self.add(step, Body::LlmRequested(request));
-            self.add(step, Body::LlmReplied(Box::new(reply(turn, &call_id))));
+            let reply = reply(turn, &call_id);
+            // The step's tokens are those of all its calls, so the further ones add none.
+            let [input_tokens, output_tokens] =
+                [reply.usage.input_tokens, reply.usage.output_tokens].map(|count| count.and(Some(0)));
+            self.add(step, Body::LlmReplied(Box::new(reply)));
+            if answered > 1 {
+                let usage = Usage { input_tokens, output_tokens, ..Usage::default() };
+                self.add(
+                    step,
+                    Body::UsageAdjusted(UsageAdjusted {
+                        calls: answered - 1,
+                        role: Some(role.to_owned()),
+                        usage,
+                    }),
+                );
+            }
         } else {
             self.add_notice("agent", turn.message.as_ref());
         }
@@ -141,6 +168,7 @@ impl Translation<'_> {
 fn reply(turn: &Step, call_id: &str) -> LlmReplied {
     let unreported = Metrics::default();
     let metrics = turn.metrics.as_ref().unwrap_or(&unreported);
+    let count = |number: Option<f64>| number.filter(|number| *number >= 0.0).map(|number| number as u64);
     let requests = turn.tool_calls.iter().flatten().map(|call| ToolRequest {
         call_id: call.tool_call_id.clone(),
         provider_call_id: None,
@@ -153,9 +181,9 @@ fn reply(turn: &Step, call_id: &str) -> LlmReplied {
         reasoning: turn.reasoning_content.clone(),
         tool_calls: requests.collect(),
         usage: Usage {
-            input_tokens: metrics.prompt_tokens,
-            output_tokens: metrics.completion_tokens,
-            cached_tokens: metrics.cached_tokens,
+            input_tokens: count(metrics.prompt_tokens),
+            output_tokens: count(metrics.completion_tokens),
+            cached_tokens: count(metrics.cached_tokens),
             cache_write_tokens: metrics.extra["cache_creation_input_tokens"].as_u64(),
             reasoning_tokens: metrics.extra["reasoning_tokens"].as_u64(),
         },

@@ -94,6 +94,7 @@ pub(super) struct Line<'a> {
 
 pub(super) fn parse_lines<'a>(trace: &'a str, problems: &mut Vec<Problem>) -> Vec<Line<'a>> {
     let parse = |(number, text): (usize, &'a str)| {
+        Log::overlong_line(TRACE_LOG, number, text).map_or(Ok(()), Err)?;
         let mut fields: Fields =
             serde_json::from_str(text).map_err(|error| Log::unreadable_line(TRACE_LOG, number, &error))?;
         let Text(kind) = fields

@@ -1,6 +1,6 @@
 //! The Python tool's format 1.0, as versions 0.4.10 and 0.4.12 write it.
 //!
-//! `docs/python-tool.md` lists where its files mislead, and how each is read.
+//! `docs/migrating.md` lists where its files mislead, and how each is read.
 
 mod debug_logs;
 mod device_ops;

@@ -16,7 +16,7 @@ struct Opened {
 
 impl Opened {
     fn at(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), whole: open_masked_run(dir) }
+        Self { dir: dir.to_owned(), whole: open_masked_run(dir, &Default::default()) }
     }
 
     fn file(&self, name: &str) -> Option<String> {

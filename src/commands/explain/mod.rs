@@ -118,7 +118,7 @@ pub fn review(ReviewArguments { run, note, blame, verdict, author, config }: Rev
     if location.target != Target::Run {
         return Err(Failure::usage(format!("{} is not one run", dir.display())));
     }
-    match open_masked_run(&dir).add_note(
+    match open_masked_run(&dir, &Default::default()).add_note(
         &dir,
         None,
         NoteAdded { text: note.unwrap_or_default(), author, blame, verdict },

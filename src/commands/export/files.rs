@@ -28,9 +28,9 @@ pub struct Html {
 pub struct Atif {
     #[command(flatten)]
     source: Source,
-    /// A folder, which gets a trajectory.json for each run; for one run, also a .json file
-    #[arg(short, long, value_name = "PATH", default_value = "atif")]
-    output: PathBuf,
+    /// A folder, which gets a trajectory.json for each run; for one run, also a .json file [default: atif, here]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -87,6 +87,14 @@ fn refuse_among_runs(location: &Location, output: &Path) -> Outcome<()> {
 
 pub fn atif(Atif { source, output }: Atif) -> Outcome {
     let (location, loaded) = source.open()?;
+    let own_folder = location
+        .path
+        .rsplit('/')
+        .next()
+        .filter(|_| location.target == Target::Run)
+        .map(|name| name.replace(".json", ""));
+    let output =
+        output.unwrap_or_else(|| PathBuf::from_iter(["atif".to_owned()].into_iter().chain(own_folder)));
     let is_one_file = has_ending(&output, "json");
     if is_one_file && location.target != Target::Run {
         return Err(

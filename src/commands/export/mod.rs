@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use migrations::{Location, Target};
 
-use super::runs_folder::{find, newest_in};
+use super::runs_folder::{find, newest_suite_run_in};
 use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::post_summary;
@@ -44,7 +44,7 @@ impl Source {
     /// Of a folder of runs or a suite, the newest.
     async fn open_suite_run(self) -> Outcome<(PathBuf, Loaded)> {
         let (location, loaded) = self.open()?;
-        let location = newest_in(location).await?;
+        let location = newest_suite_run_in(location).await?;
         if location.target != Target::SuiteRun {
             return Err(Failure::usage(format!("{} is not a suite run", location.target_path().display()))
                 .help("name a suite's folder, or one of its test_… folders"));

@@ -1,5 +1,6 @@
 //! `harmonyrun export otlp`.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use chrono::{Local, NaiveDate, NaiveDateTime, NaiveTime, Utc};
@@ -61,13 +62,23 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
         .ok_or("give a length such as 2h or 7d, or a time such as 2026-12-30 or \"2026-12-30 08:00\"")
 }
 
-/// In the root, so that it moves with the runs; else, as for a folder that cannot be written, with the user's config.
+/// Receipts go in the root, so that they move with the runs; or, if it cannot be written, with the
+/// user's config. A folder above or below it may have been exported as a root of its own.
 fn memory(location: &Location, loaded: &Loaded, forgets: bool) -> Memory {
     let in_root = location.confined_to.is_empty().then(|| location.root.join(EXPORTED_FOLDER));
-    Memory {
-        folders: in_root.into_iter().chain([loaded.variables.user_folder.join("exported")]).collect(),
-        forgets,
-    }
+    let entries = location.entries().entries;
+    let parents: BTreeSet<_> =
+        entries.iter().filter_map(|entry| entry.path.rsplit_once('/')).map(|(parent, _)| parent).collect();
+    let parents: Vec<_> = parents.into_iter().chain([""]).map(|parent| location.root.join(parent)).collect();
+    let others: BTreeSet<_> = parents
+        .iter()
+        .flat_map(|parent| parent.ancestors())
+        .map(|folder| folder.join(EXPORTED_FOLDER))
+        .collect();
+    let others = others.into_iter().filter(|folder| Some(folder) != in_root.as_ref() && folder.is_dir());
+    let folders =
+        in_root.iter().cloned().chain([loaded.variables.user_folder.join("exported")]).chain(others);
+    Memory { folders: folders.collect(), forgets }
 }
 
 pub async fn run(arguments: Arguments) -> Outcome {
@@ -81,7 +92,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
         )
         .help("for a collector on this computer: --endpoint http://localhost:4318")
     })?;
-    let (secrets, patience) = (loaded.known_secrets(), Patience::Folder((!follow).then_some(retry_for)));
+    let (secrets, patience) =
+        (loaded.known_secrets(), if follow { Patience::Following } else { Patience::Limited(retry_for) });
     let exporter =
         Exporter::start(settings, &memory(&location, &loaded, again), patience, &secrets, llm::http_client);
     let (exporter, interrupt) = (exporter.map_err(Failure::usage)?, crate::interrupt::listen());
@@ -90,6 +102,12 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let mut sweep = Sweep::new(location, since, secrets);
     let first = tokio::task::block_in_place(|| exporter.send_folder(&mut sweep, &*progress("Sending")));
     warn_of_those_left_out(&first);
+    if first.left_to_others > 0 {
+        tracing::info!(
+            "the command that records them is still sending {}",
+            counted(first.left_to_others, "run")
+        );
+    }
     let mut runs = first.runs;
     if follow {
         note_ages(&first, |_| true);
@@ -141,8 +159,11 @@ fn warn_of_those_left_out(found: &Found) {
 }
 
 fn report(tallies: &[Tally], runs: usize) {
-    if runs == 0 && tallies.iter().all(|tally| tally.taken == 0 && tally.stopped.is_none()) {
-        return say("Nothing new to send.");
+    if tallies
+        .iter()
+        .all(|tally| tally.taken + tally.rejected + tally.refused == 0 && tally.stopped.is_none())
+    {
+        return say("Nothing new to send; --again would send it all once more.");
     }
     for tally in tallies {
         if tally.is_unsupported {
@@ -186,10 +207,10 @@ fn way_out(tallies: &[Tally]) -> &'static str {
         "check OTEL_EXPORTER_OTLP_HEADERS, as in Authorization=Basic%20<base64 of instance:token>"
     } else if said(&["certificate"]) {
         "to trust a private authority, name its PEM file in OTEL_EXPORTER_OTLP_CERTIFICATE"
-    } else if tallies.iter().any(|tally| tally.stopped.is_some() && tally.taken == 0) {
+    } else if tallies.iter().all(|tally| tally.taken + tally.refused + tally.rejected == 0) {
         "check the address and the protocol: port 4317 usually needs --protocol grpc. The same command then sends what is left"
     } else if tallies.iter().any(|tally| tally.stopped.is_some() || tally.refused > 0) {
-        "the same command sends what is left; --since leaves out old runs"
+        "once the cause is gone, the same command sends what is left; --since leaves out old runs"
     } else {
         "the protocol forbids sending rejected items again; once the cause is gone, --again sends everything"
     }

@@ -1,6 +1,5 @@
 //! Making the issue, and the release that holds its bundle, with GitHub's own program.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -31,11 +30,16 @@ fn create_issue<'a>(plan: &'a Plan, body_file: &str, has_labels: bool) -> Call<'
     call(&plan.repository, &["issue", "create"], &options.concat())
 }
 
+/// gh reads `#` as the start of a label, and GitHub renames a file whose name has other letters than these.
+fn asset_name(zip: &Path) -> String {
+    let name = zip.file_name().unwrap_or_default().to_string_lossy();
+    name.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter), "_")
+}
+
 /// The release is published, as a token that can only read does not see a draft.
 fn attach<'a>(plan: &'a Plan, number: &str) -> Option<[Call<'a>; 2]> {
     let (zip, storage) = plan.zip.as_ref().zip(plan.storage.as_ref())?;
-    let (tag, name) = (format!("trace-{number}"), zip.file_name()?.to_string_lossy());
-    // gh reads `#` in a path as the start of a label, so it is run in the bundle's folder.
+    let (tag, name) = (format!("trace-{number}"), asset_name(zip));
     let create = ["release", "create", &tag, &format!("./{name}")];
     let notes = format!("{}/issues/{number}", plan.repository.url());
     let link = format!("记录 Bundle: {}/releases/download/{tag}/{name}", storage.url());
@@ -69,18 +73,17 @@ impl Gh {
     }
 
     pub fn carry_out(&self, plan: &Plan) -> Outcome {
-        let mut body = tempfile::NamedTempFile::new().map_err(Failure::error)?;
-        body.write_all(plan.issue.body.as_bytes()).map_err(Failure::error)?;
-        let whole_zip = plan.zip.as_deref().map(std::path::absolute).transpose().map_err(Failure::error)?;
-        let (body_file, folder) = (
-            body.path().to_string_lossy(),
-            whole_zip.as_deref().and_then(Path::parent).unwrap_or(Path::new(".")),
-        );
+        let scratch = tempfile::tempdir().map_err(Failure::error)?;
+        let (body_file, folder) = ("issue.md", scratch.path());
+        std::fs::write(folder.join(body_file), &plan.issue.body).map_err(Failure::error)?;
+        if let Some(zip) = plan.zip.as_ref().filter(|_| plan.storage.is_some()) {
+            std::fs::copy(zip, folder.join(asset_name(zip))).map_err(Failure::error)?;
+        }
         // Any other failure may have come after the issue was made, and must not make a second.
-        let printed = match self.run(create_issue(plan, &body_file, true), folder) {
+        let printed = match self.run(create_issue(plan, body_file, true), folder) {
             Err(why) if why.to_lowercase().contains("label") => {
                 tracing::info!("the issue gets no labels: {why}");
-                self.run(create_issue(plan, &body_file, false), folder)
+                self.run(create_issue(plan, body_file, false), folder)
             }
             outcome => outcome,
         };

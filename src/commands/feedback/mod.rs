@@ -12,7 +12,7 @@ use indicatif::HumanBytes;
 use super::runs_folder::{find, newest_in};
 use crate::config::{ISSUE_REPOSITORY, Loaded, STORAGE_REPOSITORY};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, lines, say, tell};
+use crate::terminal::{counted, is_agreed, lines, say, tell};
 
 #[derive(clap::Args)]
 #[command(after_help = "Nothing is sent until you have seen what goes where, and agreed.")]
@@ -73,7 +73,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let path = newest_in(find(arguments.folder.clone(), arguments.config.as_deref())?).await?.target_path();
     let subject = Subject::open(&path, &loaded.known_secrets());
     if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
-        return Err(Failure::usage(format!("{} has no step {step}", path.display())));
+        return Err(Failure::usage(format!("{} has no step {step}", path.display()))
+            .help("of a suite run, name one of the folders under cases/"));
     }
     let issue = Issue::of(&subject, &Remarks { step: arguments.step, note: arguments.note.as_deref() });
     say(lines(&format!("{}\n\n{}", issue.title, issue.body)));
@@ -101,7 +102,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         say("This is a dry run, so nothing is sent.");
         return Ok(Exit::Passed);
     }
-    if !arguments.yes && !is_agreed()? {
+    if !arguments.yes && !is_agreed("Send?") {
         return Err(Failure::usage("nothing was sent").help("answer y, or pass --yes"));
     }
     match gh {
@@ -121,21 +122,29 @@ fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Argum
     let bundle = Bundle::of(subject, arguments.include_recording);
     let zip = arguments.output.clone().unwrap_or_else(|| path.with_file_name(bundle.file_name()));
     let write = || -> io::Result<u64> {
-        let whole = std::path::absolute(&zip)?;
-        let draft = tempfile::NamedTempFile::new_in(whole.with_file_name(""))?;
-        bundle.write(issue, BufWriter::new(draft.as_file()))?;
-        Ok(draft.persist(&whole)?.metadata()?.len())
+        std::fs::create_dir_all(zip.with_file_name(""))?;
+        let file = std::fs::File::create(&zip)?;
+        bundle.write(issue, BufWriter::new(&file)).inspect_err(|_| _ = std::fs::remove_file(&zip))?;
+        Ok(file.metadata()?.len())
     };
     let bytes = write().map_err(|error| {
         Failure::error(format!("cannot write {}: {error}", zip.display())).help("name another place with -o")
     })?;
     say(format_args!("The bundle is {} ({}). It holds", zip.display(), HumanBytes(bytes)));
-    say(format_args!("  {}, with passwords and keys masked", counted(bundle.texts.len() + 1, "text file")));
+    say(format_args!(
+        "  {}, with the passwords and keys that were recognised masked",
+        counted(bundle.texts.len() + 1, "text file")
+    ));
     say(format_args!(
         "  {} and {}, which are NOT masked",
         counted(bundle.screenshots.len(), "screenshot"),
         counted(bundle.recordings.len(), "recording")
     ));
+    if subject.is_damaged() {
+        tracing::warn!(
+            "a log is damaged, so a password that its lost lines typed is not known, and NOT masked elsewhere"
+        );
+    }
     for name in &bundle.withheld {
         tracing::warn!(
             "{name} cannot be read, so it cannot be masked; its files, and its suite run's own, are left out"
@@ -164,13 +173,4 @@ impl Plan {
             _ => say("The bundle stays here, for you to attach."),
         }
     }
-}
-
-fn is_agreed() -> Outcome<bool> {
-    eprint!("Send? [y/N] ");
-    let mut answer = String::new();
-    if io::stdin().read_line(&mut answer).map_err(Failure::error)? == 0 {
-        eprintln!();
-    }
-    Ok(["y", "yes", "是"].contains(&answer.trim().to_lowercase().as_str()))
 }

@@ -1,15 +1,18 @@
 //! From the command's paths to suites that are known to be sound, and to the cases chosen from them.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use agent::suggest;
-use agent::suite::{Mistake, Suite, SuiteFile};
+use agent::suite::{Mistake, Schema, Suite, SuiteFile};
 use migrations::{is_run, is_suite_run};
 
 use super::{Arguments, earlier, overrides};
 use crate::config::{Config, text_file};
 use crate::failure::{Failure, Outcome};
+
+static SCHEMA: LazyLock<Schema> =
+    LazyLock::new(|| Schema::new(include_str!("../../../docs/suite.schema.json")));
 
 pub struct ReadSuite {
     pub path: PathBuf,
@@ -23,7 +26,7 @@ pub fn whole_path(path: &Path) -> Option<String> {
 impl ReadSuite {
     /// The error has a line for each mistake.
     pub fn of(file: &SuiteFile, allowed: &[PathBuf]) -> Result<Self, String> {
-        let mut suite = file.suite(allowed).map_err(|mistakes| file.describe(&mistakes))?;
+        let mut suite = file.suite(&SCHEMA, allowed).map_err(|mistakes| file.describe(&mistakes))?;
         let own = suite
             .cases
             .iter()

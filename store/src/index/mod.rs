@@ -6,9 +6,11 @@
 
 mod disk;
 mod encode;
+mod latest;
 mod manifest;
 mod store;
 
+use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +18,7 @@ use std::sync::Arc;
 use events::Problem;
 pub use store::{Compaction, Store};
 
+use crate::sql::{Answers, DecodedTable};
 use encode::Encoded;
 use manifest::Segment;
 
@@ -36,9 +39,11 @@ pub enum IndexError {
 #[derive(Clone)]
 pub struct Snapshot {
     pub(crate) index_folder: PathBuf,
-    pub(crate) on_disk: Vec<Segment>,
+    pub(crate) on_disk: Arc<[Segment]>,
     /// Running runs, and any that could not be written to the index.
     pub(crate) in_memory: Vec<Arc<Encoded>>,
+    pub(crate) decoded: HashMap<&'static str, Arc<DecodedTable>>,
+    pub(crate) answers: Arc<Answers>,
     /// The part of the root that queries see.
     pub(crate) scope: String,
     /// That of the discovery which it rests on.

@@ -1,5 +1,7 @@
 //! Deciding what to reuse, what to read again, and where to keep it.
 
+use std::collections::HashMap;
+use std::convert::Infallible;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,8 +10,10 @@ use migrations::{Discovery, Entry, EntryKind, Location, SuiteFolder, discover, i
 
 use super::disk::{IndexFolder, Writer};
 use super::encode::{Encoded, SEGMENT_BYTES, encode};
+use super::latest::Latest;
 use super::manifest::{Segment, Unclaimed};
 use super::{IndexError, Progress, Snapshot};
+use crate::sql::DecodedTable;
 
 /// Queries add a small segment at a time, and merge them when there are more than this.
 const MOST_SMALL_SEGMENTS: usize = 6;
@@ -32,6 +36,9 @@ pub struct Store {
     progress: Progress,
     /// Finished runs that could not be written to the index, kept for the next snapshot.
     unwritten: Mutex<Vec<Arc<Encoded>>>,
+    decoded: HashMap<&'static str, Arc<DecodedTable>>,
+    latest_snapshot: Latest<Snapshot>,
+    latest_stamp: Latest<u64>,
 }
 
 pub struct Compaction {
@@ -47,7 +54,16 @@ impl Store {
     /// Sees all the root that `location` lies in, so that a run has its history.
     pub fn of_root(location: Location, progress: Progress) -> Self {
         let (scope, folder) = (location.confined_to.clone(), IndexFolder::of(&location.root));
-        Self { location, scope, folder, progress, unwritten: Mutex::default() }
+        Self {
+            location,
+            scope,
+            folder,
+            progress,
+            unwritten: Mutex::default(),
+            decoded: HashMap::new(),
+            latest_snapshot: Latest::default(),
+            latest_stamp: Latest::default(),
+        }
     }
 
     /// Sees only the runs at or under `location`.
@@ -55,9 +71,22 @@ impl Store {
         Self { scope: location.path.clone(), ..Self::of_root(location, progress) }
     }
 
+    /// For a store that is asked many times. It costs about a kilobyte of memory a run.
+    pub fn keeping_summaries(self) -> Self {
+        Self { decoded: ["runs", "suite_runs"].map(|table| (table, Arc::default())).into(), ..self }
+    }
+
     /// The folder as it is now. This blocks while new and changed runs are read.
     pub fn snapshot(&self) -> Result<Snapshot, IndexError> {
-        Ok(self.update(Upkeep::AsNeeded)?.snapshot)
+        self.latest_snapshot.get(|| Ok(self.update(Upkeep::AsNeeded)?.snapshot))
+    }
+
+    /// The stamp that a snapshot would have now. This reads no run.
+    pub fn stamp(&self) -> u64 {
+        let Ok(stamp) = self
+            .latest_stamp
+            .get(|| Ok::<_, Infallible>(discover(&self.location.root, &self.location.confined_to).stamp()));
+        stamp
     }
 
     pub fn compact(&self) -> Result<Compaction, IndexError> {
@@ -72,6 +101,15 @@ impl Store {
     }
 
     fn update(&self, upkeep: Upkeep) -> Result<Compaction, IndexError> {
+        loop {
+            if let Some(updated) = self.try_to_update(upkeep)? {
+                return Ok(updated);
+            }
+        }
+    }
+
+    /// `None` if a run was deleted while it was being read, and would have shown as a damaged one.
+    fn try_to_update(&self, upkeep: Upkeep) -> Result<Option<Compaction>, IndexError> {
         let mut unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
         let cannot_write = |source| IndexError::Write { folder: self.folder.path.clone(), source };
         let discovery = discover(&self.location.root, &self.location.confined_to);
@@ -104,6 +142,13 @@ impl Store {
         let (finished, running) = encode(&self.location.root, fresh.clone(), &self.progress, |encoded| {
             stage(writer.as_ref(), encoded)
         })?;
+        let has_lost_one = fresh.iter().any(|entry| {
+            self.location
+                .root
+                .join(&entry.path)
+                .symlink_metadata()
+                .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        });
         let mut staged = Vec::new();
         for outcome in finished {
             match outcome {
@@ -132,6 +177,10 @@ impl Store {
             }
         }
 
+        if has_lost_one {
+            return Ok(None);
+        }
+
         let running_count = running.iter().map(|segment| segment.sources.entries.len()).sum();
         let in_memory: Vec<_> = unwritten.iter().cloned().chain(running.into_iter().map(Arc::new)).collect();
         let sources = kept
@@ -141,20 +190,22 @@ impl Store {
         problems.extend(sources.flat_map(|sources| sources.problems.iter().cloned()));
         problems.retain(|problem| is_at_or_under(&problem.file, &self.scope));
         problems.sort_by(|left, right| left.file.cmp(&right.file));
-        Ok(Compaction {
+        Ok(Some(Compaction {
             runs_read,
             running: running_count,
             index_bytes: kept.iter().flat_map(|segment| &segment.files).map(|file| file.size).sum(),
             snapshot: Snapshot {
                 index_folder: self.folder.path.clone(),
-                on_disk: kept,
+                on_disk: kept.into(),
                 in_memory,
+                decoded: self.decoded.clone(),
+                answers: Arc::default(),
                 stamp,
                 scope: self.scope.clone(),
                 run_count: entries.iter().map(|entry| self.runs_in_scope(entry)).sum(),
                 problems,
             },
-        })
+        }))
     }
 
     fn runs_in_scope(&self, entry: &Entry) -> usize {

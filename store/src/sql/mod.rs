@@ -1,5 +1,6 @@
 //! Read-only SQL over a snapshot.
 
+mod decoded;
 mod error;
 mod examples;
 mod query;
@@ -8,7 +9,9 @@ mod session;
 mod statement;
 mod views;
 
+pub(crate) use decoded::DecodedTable;
 pub use error::QueryError;
 pub use examples::{EXAMPLES, Example};
+pub(crate) use query::Answers;
 pub use query::{Limits, Parameter, ResultSink};
 pub use views::{VIEWS, View};

@@ -1,18 +1,20 @@
 //! Checking a statement, and running it within limits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
+use tokio::sync::OnceCell;
 
 use super::QueryError;
 use super::session::{add_views, session};
@@ -27,16 +29,21 @@ const HELD_BACK_BYTES: usize = 64 << 20;
 pub struct Limits {
     /// Of the engine's own time: waiting for a slow reader of the result does not count.
     pub time: Duration,
+    /// Past this, sorts and joins spill to the system's temporary folder, or the query is refused.
+    pub memory_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { time: Duration::from_secs(60) }
+        Self { time: Duration::from_secs(60), memory_bytes: 768 << 20 }
     }
 }
 
 /// The value of a `$1` in a query. It is never spliced into the text.
 pub type Parameter = String;
+
+/// As JSON, by query. Pages that are asked for together share a snapshot, and so the work.
+pub(crate) type Answers = Mutex<HashMap<(String, Vec<Parameter>), Arc<OnceCell<Vec<u8>>>>>;
 
 pub trait ResultSink: Send {
     fn begin(&mut self, schema: &SchemaRef) -> io::Result<()>;
@@ -99,11 +106,29 @@ impl Snapshot {
         sql: &str,
         parameters: &[Parameter],
     ) -> Result<Vec<T>, QueryError> {
+        let question = (sql.to_owned(), parameters.to_vec());
+        let answer = self
+            .answers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(question.clone())
+            .or_default()
+            .clone();
+        let snapshot = self.clone();
+        let work = || async move {
+            // A task of its own, so that the questions of one page are planned on several cores.
+            let task = SpawnedTask::spawn(async move { snapshot.json(&question.0, &question.1).await });
+            task.join_unwind().await.map_err(io::Error::other)?
+        };
+        Ok(serde_json::from_slice(answer.get_or_try_init(work).await?).map_err(io::Error::other)?)
+    }
+
+    async fn json(&self, sql: &str, parameters: &[Parameter]) -> Result<Vec<u8>, QueryError> {
         let mut json = Vec::new();
         let mut writer = ResultWriter::new(Format::Json, &mut json, None);
         self.start(sql, parameters, Limits::default()).await?.finish(&mut writer).await?;
         writer.finish()?;
-        Ok(serde_json::from_slice(&json).map_err(io::Error::other)?)
+        Ok(json)
     }
 
     async fn start(
@@ -114,7 +139,7 @@ impl Snapshot {
     ) -> Result<Started, QueryError> {
         let began = Instant::now();
         let planning =
-            async { Ok::<_, QueryError>(self.plan(sql, parameters).await?.execute_stream().await?) };
+            async { Ok::<_, QueryError>(self.plan(sql, parameters, limits).await?.execute_stream().await?) };
         let stream = tokio::time::timeout(limits.time, planning)
             .await
             .map_err(|_| QueryError::TimedOut(limits.time))??;
@@ -130,8 +155,13 @@ impl Snapshot {
         Ok(started)
     }
 
-    async fn plan(&self, sql: &str, parameters: &[Parameter]) -> Result<DataFrame, QueryError> {
-        let context = session(self).await?;
+    async fn plan(
+        &self,
+        sql: &str,
+        parameters: &[Parameter],
+        limits: Limits,
+    ) -> Result<DataFrame, QueryError> {
+        let context = session(self, limits.memory_bytes).await?;
         let statement = parse(&context, sql)?;
         let named = context.state().resolve_table_references(&statement)?;
         let lists_tables = named.iter().any(|table| table.schema() == Some("information_schema"));

@@ -3,6 +3,7 @@
 //! DataFusion's own listing table takes a missing file for an empty folder, which would turn a
 //! race with a compaction into a wrong answer. Here it is an error, and the query is tried again.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -19,10 +20,14 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 
+use super::DecodedTable;
+
 #[derive(Debug)]
 pub(super) struct ParquetFiles {
     pub schema: SchemaRef,
     pub files: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
+    /// Further files, which are read whole and kept.
+    pub decoded: Option<(Arc<DecodedTable>, Vec<PathBuf>)>,
 }
 
 #[async_trait]
@@ -43,6 +48,14 @@ impl TableProvider for ParquetFiles {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
+        if let Some((table, files)) = &self.decoded {
+            scans.push(Arc::new(table.scan(
+                files,
+                self.schema(),
+                projection,
+                state.config().target_partitions(),
+            )?));
+        }
         for (store, files) in self.files.iter().filter(|(_, files)| !files.is_empty()) {
             let source = ParquetSource::new(self.schema())
                 .with_metadata_size_hint(16 << 10)

@@ -20,10 +20,7 @@ use super::VIEWS;
 use super::scan::ParquetFiles;
 use crate::{Snapshot, TABLES};
 
-/// Past this, sorts and joins spill to the system's temporary folder, or the query is refused.
-const MEMORY_POOL_BYTES: usize = 768 << 20;
-
-pub(super) async fn session(snapshot: &Snapshot) -> Result<SessionContext> {
+pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<SessionContext> {
     let mut config = SessionConfig::new().with_information_schema(true);
     // The default dialect binds `->>` more loosely than `=`.
     config.options_mut().sql_parser.dialect = Dialect::PostgreSQL;
@@ -32,7 +29,7 @@ pub(super) async fn session(snapshot: &Snapshot) -> Result<SessionContext> {
     config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
     // For `current_date`, which must agree with `local_day`.
     config.options_mut().execution.time_zone = Some(Local::now().offset().to_string());
-    let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY_POOL_BYTES, 1.0).build_arc()?;
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).build_arc()?;
     let mut context = SessionContext::new_with_config_rt(config, runtime);
     datafusion_functions_json::register_all(&mut context)?;
     context.register_udf(local_day());
@@ -49,7 +46,11 @@ pub(super) async fn session(snapshot: &Snapshot) -> Result<SessionContext> {
     context.register_object_store(memory_url.as_ref(), memory.clone());
 
     for (position, table) in TABLES.iter().enumerate() {
-        let on_disk = snapshot.on_disk.iter().map(|segment| {
+        let decoded = snapshot.decoded.get(table.name).map(|kept| {
+            let folder = snapshot.index_folder.join(table.name);
+            (kept.clone(), snapshot.on_disk.iter().map(|segment| folder.join(&segment.file_name)).collect())
+        });
+        let on_disk = snapshot.on_disk.iter().filter(|_| decoded.is_none()).map(|segment| {
             PartitionedFile::new(
                 format!("{}/{}", table.name, segment.file_name),
                 segment.files[position].size,
@@ -62,7 +63,7 @@ pub(super) async fn session(snapshot: &Snapshot) -> Result<SessionContext> {
             in_memory.push(PartitionedFile::new(path, bytes.len() as u64));
         }
         let files = vec![(disk_url.clone(), on_disk.collect()), (memory_url.clone(), in_memory)];
-        let whole = Arc::new(ParquetFiles { schema: table.schema(), files });
+        let whole = Arc::new(ParquetFiles { schema: table.schema(), files, decoded });
         if snapshot.scope.is_empty() {
             context.register_table(table.name, whole)?;
         } else {

@@ -144,7 +144,11 @@ impl Rows {
         let others =
             if problems.len() > 1 { format!(" (and {} more)", problems.len() - 1) } else { String::new() };
         self.problems.push(Problem {
-            file: format!("{path}/{}", first.file),
+            file: if path.rsplit('/').next() == Some(&first.file) {
+                path.to_owned()
+            } else {
+                format!("{path}/{}", first.file)
+            },
             line: first.line,
             message: first.message.clone() + &others,
         });

@@ -61,7 +61,10 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_harmonyrun"));
+        // The long forms of the fault tests are worth giving a release build.
+        let mut command = Command::new(
+            std::env::var_os("HARMONYRUN_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_harmonyrun").into()),
+        );
         command.args(arguments).current_dir(self.path("")).env_clear().stdin(Stdio::null());
         command.envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
         command

@@ -41,7 +41,12 @@ impl Report {
     }
 
     pub fn write_run(&self, file: &Path) -> io::Result<()> {
-        self.write_case(&Folder::at_one_moment(self.location.clone()), &self.location.path, &|_| None, file)
+        self.write_case(
+            &Folder::at_one_moment(self.location.clone(), self.secrets.clone()),
+            &self.location.path,
+            &|_| None,
+            file,
+        )
     }
 
     fn write_case(
@@ -53,16 +58,25 @@ impl Report {
     ) -> io::Result<()> {
         let (opened, own) = (folder.open_run(path).ok_or_else(gone)?, address::run(path));
         let (html, parts) = run_page::in_parts(folder, path, &opened, &Page::of_a_file(self.language, &own))?;
-        Standalone::new(folder, &own, links, &self.secrets).write(&html, &parts, file)
+        Standalone::new(folder, &own, links).write(&html, &parts, file)
     }
 
     /// Writes the suite run's page into `dir`, and under `cases/` that of each case which has
     /// ended. Called again, it leaves a case's file alone unless a new password is to be hidden.
     pub fn write_suite_run(&mut self, dir: &Path) -> io::Result<()> {
-        let (folder, path) = (Folder::at_one_moment(self.location.clone()), self.location.path.as_str());
+        let (folder, path) =
+            (Folder::at_one_moment(self.location.clone(), self.secrets.clone()), self.location.path.as_str());
         let (opened, own) = (folder.open_suite_run(path).ok_or_else(gone)?, address::suite_run(path));
         if self.written.1.misses_some_of(&opened.mask) {
             self.written = (HashSet::new(), opened.mask.clone());
+        }
+        // The folder may hold the report of another suite run.
+        let earlier = dir.join("cases").read_dir().into_iter().flatten().flatten();
+        for case in earlier
+            .filter(|case| case.file_name().to_str().is_none_or(|name| !opened.runs.contains_key(name)))
+        {
+            _ = std::fs::remove_file(case.path().join(REPORT_FILE))
+                .and_then(|()| std::fs::remove_dir(case.path()));
         }
         let to_the_suite = |address: &str| (address == own).then(|| format!("../../{REPORT_FILE}"));
         for (name, _) in opened.runs.iter().filter(|(_, run)| run.status() != Status::Running) {
@@ -78,6 +92,6 @@ impl Report {
             |address: &str| Some(format!("cases/{}/{REPORT_FILE}", cases.get(address)?.rsplit('/').next()?));
         let html =
             suite_page::html(&folder, path, &opened, &Page::of_a_file(self.language, &own), String::new())?;
-        Standalone::new(&folder, &own, &to_a_case, &self.secrets).write(&html, &[], &dir.join(REPORT_FILE))
+        Standalone::new(&folder, &own, &to_a_case).write(&html, &[], &dir.join(REPORT_FILE))
     }
 }

@@ -6,11 +6,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use events::Mask;
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 
-use crate::assets::Static;
 use crate::files::{Served, served};
 use crate::folder::Folder;
 
@@ -30,14 +28,13 @@ pub struct Standalone<'a> {
     folder: &'a Folder,
     own_address: &'a str,
     links: &'a Links<'a>,
-    secrets: &'a Mask,
     /// The paths of the files that the page names, each with its number.
     files: std::collections::BTreeMap<String, usize>,
 }
 
 /// With the modules that it imports.
 fn as_data_url(name: &str) -> String {
-    let Some(asset) = Static::get(name) else { return "data:,".to_owned() };
+    let Some(asset) = static_files::get(name) else { return "data:,".to_owned() };
     let text = String::from_utf8_lossy(&asset.data);
     let whole =
         IMPORT.replace_all(&text, |import: &Captures| format!(r#"from "{}""#, as_data_url(&import[1])));
@@ -45,8 +42,8 @@ fn as_data_url(name: &str) -> String {
 }
 
 impl<'a> Standalone<'a> {
-    pub fn new(folder: &'a Folder, own_address: &'a str, links: &'a Links<'a>, secrets: &'a Mask) -> Self {
-        Self { folder, own_address, links, secrets, files: Default::default() }
+    pub fn new(folder: &'a Folder, own_address: &'a str, links: &'a Links<'a>) -> Self {
+        Self { folder, own_address, links, files: Default::default() }
     }
 
     /// `parts` are pieces of the page that its script shows on demand, by their names.
@@ -85,7 +82,7 @@ impl<'a> Standalone<'a> {
                 .map(|file| format!(r#" {attribute}="{file}{rest}""#))
                 .unwrap_or_default()
         };
-        ADDRESS.replace_all(&self.secrets.text(html), replace).into_owned()
+        ADDRESS.replace_all(html, replace).into_owned()
     }
 
     fn write_files(&self, out: &mut impl Write) -> io::Result<()> {
@@ -98,7 +95,6 @@ impl<'a> Standalone<'a> {
                     (format!("image/{}", ending.replace("jpg", "jpeg")), bytes)
                 }
                 Some(Served::Text(Ok(text))) => {
-                    let text = self.secrets.text(&text);
                     let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(LONGEST_TEXT))..];
                     ("text/plain;charset=utf-8".to_owned(), tail.into())
                 }

@@ -10,6 +10,8 @@ use crate::folder::Folder;
 use crate::page::Page;
 use crate::{address, format};
 
+const MOST_IN_STRIP: usize = 100;
+
 pub struct Frame {
     pub step: u32,
     pub image: Option<String>,
@@ -52,6 +54,25 @@ pub fn frames(folder: &Folder, path: &str, run: &Run, steps: &[Step]) -> Vec<Fra
         }
     };
     steps.iter().map(frame).collect()
+}
+
+/// The frames of the strip, each with the stretch of the time axis up to the next. A long run shows
+/// some of its problems and some of all its steps, as thousands would make every key slow.
+pub fn in_strip(frames: &[Frame]) -> Vec<(&Frame, format::Span)> {
+    fn spread<'a>(frames: Vec<&'a Frame>) -> impl Iterator<Item = &'a Frame> {
+        let every = frames.len().div_ceil(MOST_IN_STRIP).max(1);
+        frames.last().copied().into_iter().chain(frames.into_iter().step_by(every))
+    }
+    let problems = frames.iter().filter(|frame| frame.is_problem).collect();
+    let mut shown: Vec<_> = spread(frames.iter().collect()).chain(spread(problems)).collect();
+    shown.sort_by_key(|frame| frame.step);
+    shown.dedup_by_key(|frame| frame.step);
+    let with_span = |(position, frame): (usize, &&'_ Frame)| {
+        let format::Span { x, width } = frame.span;
+        let further = shown.get(position + 1).filter(|next| next.step > frame.step + 1);
+        format::Span { x, width: further.map_or(width, |next| width.max(next.span.x - x)) }
+    };
+    shown.iter().copied().zip(shown.iter().enumerate().map(with_span)).collect()
 }
 
 pub struct Row<'a> {

@@ -240,6 +240,8 @@ impl<'a> RunPage<'a> {
         let missing = frames
             .iter()
             .filter_map(|frame| Some(Problem::in_file(frame.missing_image.as_ref()?, "is missing")));
+        let was_pruned = frames.iter().all(|frame| frame.image.is_none())
+            && !folder.location.root.join(path).join("screenshots").exists();
         let siblings = suite_run
             .as_deref()
             .filter(|_| opened.reviewed_status() == Status::Failed)
@@ -252,7 +254,7 @@ impl<'a> RunPage<'a> {
             run,
             totals: run.totals(),
             has_console: details::Console::owner(folder, path, suite_run.as_deref()).is_some(),
-            problems: opened.problems.iter().cloned().chain(missing).collect(),
+            problems: opened.problems.iter().cloned().chain(missing.filter(|_| !was_pruned)).collect(),
             notes: notes(opened).collect(),
             recording: recording(folder, path, run, page),
             device_logs: ["hilog.txt", "faultlog.txt"]

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use events::{Case, Json};
+pub use schema::Schema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -106,8 +107,8 @@ impl SuiteFile {
     }
 
     /// `allowed` are files or folders that `file:` may name, besides the suite's folder and the working one.
-    pub fn suite(&self, allowed: &[PathBuf]) -> Result<Suite, Vec<Mistake>> {
-        let mut mistakes = schema::mistakes_in(&self.value);
+    pub fn suite(&self, schema: &Schema, allowed: &[PathBuf]) -> Result<Suite, Vec<Mistake>> {
+        let mut mistakes = schema.mistakes_in(&self.value);
         if !mistakes.is_empty() {
             return Err(mistakes);
         }

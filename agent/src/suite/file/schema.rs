@@ -1,7 +1,5 @@
 //! Checking a suite against the published JSON Schema, in words for the suite's author.
 
-use std::sync::LazyLock;
-
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
@@ -9,21 +7,28 @@ use serde_json::Value;
 use super::Mistake;
 use crate::suggest;
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../../../../docs/suite.schema.json")).expect("the schema is JSON")
-});
-static VALIDATOR: LazyLock<Validator> =
-    LazyLock::new(|| jsonschema::validator_for(&SCHEMA).expect("the schema is valid"));
-
-pub(super) fn mistakes_in(suite: &Value) -> Vec<Mistake> {
-    VALIDATOR.iter_errors(suite).flat_map(|error| explain(&error)).collect()
+/// `docs/suite.schema.json`, which lies outside this crate.
+pub struct Schema {
+    rules: Value,
+    validator: Validator,
 }
 
-fn explain(error: &ValidationError) -> Vec<Mistake> {
+impl Schema {
+    pub fn new(published: &str) -> Self {
+        let rules = serde_json::from_str(published).expect("the schema is JSON");
+        Self { validator: jsonschema::validator_for(&rules).expect("the schema is valid"), rules }
+    }
+
+    pub(super) fn mistakes_in(&self, suite: &Value) -> Vec<Mistake> {
+        self.validator.iter_errors(suite).flat_map(|error| explain(&self.rules, &error)).collect()
+    }
+}
+
+fn explain(rules: &Value, error: &ValidationError) -> Vec<Mistake> {
     let (at, found) = (error.instance_path().as_str(), error.instance());
     let rule_path = error.schema_path().as_str();
     let rule = |keyword: &str| {
-        SCHEMA
+        rules
             .pointer(&format!("{}/{keyword}", rule_path.rsplit_once('/').map_or("", |(parent, _)| parent)))
             .unwrap_or(&Value::Null)
     };

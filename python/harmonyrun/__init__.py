@@ -1,0 +1,1 @@
+"""The `harmonyrun` program, for `python -m harmonyrun`. There is no Python API."""

@@ -1,0 +1,120 @@
+//! `harmonyrun prune`.
+
+mod choice;
+mod removal;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use choice::{Candidate, Rules};
+use indicatif::HumanBytes;
+use migrations::INDEX_FOLDER;
+use store::Store;
+
+use super::options::length;
+use super::runs_folder::locate;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{counted, indexing_progress, is_agreed, lines, progress, say};
+
+const MOST_LISTED: usize = 20;
+
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("rule").required(true).multiple(true),
+    after_help = "A run or suite run goes if any rule says so. One that is running stays, as does one whose folder you have renamed."
+)]
+pub struct Arguments {
+    /// A folder of runs, or a suite [default: logging.trajectory_path]
+    path: Option<PathBuf>,
+    /// Those that began over this long ago, such as 30d
+    #[arg(long, group = "rule", value_name = "LENGTH", value_parser = length)]
+    older_than: Option<Duration>,
+    /// All but the newest N runs of each suite, and the newest N single runs
+    #[arg(long, group = "rule", value_name = "N")]
+    keep: Option<usize>,
+    /// The oldest, until the runs take no more than this, such as 20GB
+    #[arg(long, group = "rule", value_name = "SIZE", value_parser = size)]
+    max_size: Option<u64>,
+    /// Delete only screenshots, recordings, raw layouts and report.html; logs and SQL stay whole
+    #[arg(long)]
+    media_only: bool,
+    /// List all that would go, and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Delete without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// The config file that names the default folder
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+/// A bare number is refused: taken as bytes, `20` would delete everything.
+fn size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let base: f64 = if unit.ends_with("ib") { 1024.0 } else { 1000.0 };
+    let power = ["k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| ["", "b", "ib"].iter().any(|end| unit == format!("{prefix}{end}")));
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0);
+    let bytes = number.zip(power).map(|(number, power)| (number * base.powi(power as i32 + 1)) as u64);
+    bytes.ok_or("give a size with its unit, such as 500MB or 20GiB")
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let Arguments { path, older_than, keep, max_size, media_only, dry_run, yes, config } = arguments;
+    let location = locate(path, config)?;
+    let (doomed, bytes_left) = choice::choose(&location, &Rules { older_than, keep, max_size, media_only });
+    if max_size.is_some_and(|most| bytes_left > most) {
+        tracing::warn!("{} cannot be pruned in this way, which is over --max-size", HumanBytes(bytes_left));
+    }
+    if doomed.is_empty() {
+        say("Nothing to prune.");
+        return Ok(Exit::Passed);
+    }
+    let listed = if dry_run { doomed.len() } else { MOST_LISTED };
+    for Candidate { entry, bytes } in doomed.iter().take(listed) {
+        say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(&entry.path)));
+    }
+    if doomed.len() > listed {
+        say(format_args!("and {} more, which --dry-run lists", doomed.len() - listed));
+    }
+    let told = |some: &[&Candidate]| {
+        let runs = counted(some.iter().map(|one| one.entry.run_count()).sum::<usize>(), "run");
+        format!(
+            "{}{runs}, {}",
+            if media_only { "the media of " } else { "" },
+            HumanBytes(some.iter().map(|one| one.bytes).sum())
+        )
+    };
+    say(format_args!(
+        "To delete from {}: {}.",
+        location.root.components().as_path().display(),
+        told(&Vec::from_iter(&doomed))
+    ));
+    if dry_run {
+        return Ok(Exit::Passed);
+    }
+    if !yes && !is_agreed("Delete?") {
+        return Err(Failure::usage("nothing was deleted").help("answer y, or pass --yes"));
+    }
+
+    let (mut deleted, mut exit, progress) = (Vec::new(), Exit::Passed, progress("Deleting"));
+    for (done, candidate) in (1..).zip(&doomed) {
+        match removal::remove(&location.root, &candidate.entry, media_only) {
+            Ok(was_removed) => deleted.extend(was_removed.then_some(candidate)),
+            Err(error) => {
+                tracing::error!("cannot delete {}: {error}", candidate.entry.path);
+                exit = Exit::Error;
+            }
+        }
+        progress(done, doomed.len());
+    }
+    say(format_args!("Deleted {}.", told(&deleted)));
+    // The index holds the runs' texts too.
+    if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
+        Store::of_root(location, indexing_progress()).compact().map_err(Failure::error)?;
+    }
+    Ok(exit)
+}

@@ -1,0 +1,58 @@
+//! Deleting one run or suite run, or its media, so that no reader meets half of it.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use events::{SUITE_LOG, Status, TRACE_LOG, is_being_written};
+use migrations::{Entry, EntryKind, PRUNING_FOLDER, SuiteFolder, open_run};
+
+pub fn is_running(root: &Path, entry: &Entry) -> bool {
+    let dir = root.join(&entry.path);
+    match &entry.kind {
+        EntryKind::Run => {
+            is_being_written(&dir.join(TRACE_LOG)) || open_run(&dir).run.status() == Status::Running
+        }
+        EntryKind::SuiteRun(cases) => {
+            is_being_written(&dir.join(SUITE_LOG)) || SuiteFolder::open(&dir).is_running(cases)
+        }
+    }
+}
+
+/// A saved report is mostly its pictures.
+pub fn media_of(root: &Path, entry: &Entry) -> Vec<PathBuf> {
+    let cases = if let EntryKind::SuiteRun(names) = &entry.kind { &names[..] } else { &[] };
+    let owners =
+        cases.iter().map(|name| SuiteFolder::case_path(&entry.path, name)).chain([entry.path.clone()]);
+    owners
+        .flat_map(|owner| {
+            ["screenshots", "uitest_raw", viewer::REPORT_FILE].map(|name| root.join(&owner).join(name))
+        })
+        .collect()
+}
+
+/// A link is deleted, and never followed.
+fn delete(path: &Path) -> io::Result<()> {
+    let deleted = if path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        fs::remove_file(path)
+    } else {
+        fs::remove_dir_all(path)
+    };
+    deleted.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// False if it has been resumed, or has gone, since it was chosen.
+pub fn remove(root: &Path, entry: &Entry, media_only: bool) -> io::Result<bool> {
+    let dir = root.join(&entry.path);
+    if !dir.exists() || is_running(root, entry) {
+        return Ok(false);
+    }
+    if media_only {
+        return media_of(root, entry).iter().try_for_each(|path| delete(path)).map(|()| true);
+    }
+    // Whatever an interrupted prune left there goes too.
+    let bin = dir.with_file_name(PRUNING_FOLDER);
+    delete(&bin)?;
+    fs::rename(dir, &bin)?;
+    delete(&bin).map(|()| true)
+}

@@ -1,0 +1,134 @@
+//! `prune`.
+
+use chrono::{TimeDelta, Utc};
+use serde_json::json;
+
+use crate::support::python::{PythonRun, suite_run};
+use crate::support::{Sandbox, Server, assert_has, assert_lacks, files_under, native, write};
+
+fn stamp(days_ago: i64) -> String {
+    format!("{}_0000000a", (Utc::now() - TimeDelta::days(days_ago)).format("%Y%m%d_%H%M%S"))
+}
+
+/// Single runs of 40, 20 and 1 days ago, each with a megabyte of media; a suite's runs of 50 and 30; another's of 60.
+fn folder() -> Sandbox {
+    let sandbox = Sandbox::new();
+    for days in [40, 20, 1] {
+        let run = PythonRun::finished(sandbox.root().join(stamp(days)), &format!("{days} days"), true);
+        write(run.dir.join("screenshots/recording.mp4"), vec![0; 1_000_000]);
+    }
+    for (suite, days) in [("shop", 50), ("shop", 30), ("rare", 60)] {
+        suite_run(&sandbox.root().join(format!("{suite}/test_{}", stamp(days))));
+    }
+    sandbox
+}
+
+/// The goals of the single runs, and the number of each suite's cases.
+fn left(sandbox: &Sandbox) -> String {
+    let rows = sandbox.rows("SELECT CASE WHEN case_id IS NULL THEN goal ELSE split_part(path, '/', 1) END, count(*) FROM runs GROUP BY 1 ORDER BY 1");
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| format!("{} x{}", row[0].as_str().unwrap(), row[1]))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+#[test]
+fn each_rule_takes_the_oldest_and_any_rule_is_enough() {
+    let cases: [(&[&str], &str); 5] = [
+        (&["--older-than", "35d"], "1 days x1, 20 days x1, shop x2"),
+        (&["--keep", "1"], "1 days x1, rare x2, shop x2"),
+        (&["--max-size", "1.5MB"], "1 days x1"),
+        (&["--keep", "2", "--older-than", "55d"], "1 days x1, 20 days x1, shop x4"),
+        (&["trajectories/shop", "--keep", "0"], "1 days x1, 20 days x1, 40 days x1, rare x2"),
+    ];
+    for (options, wanted) in cases {
+        let sandbox = folder();
+        sandbox.run(&["compact"]).exits(0);
+        sandbox.run(&[&["prune", "--yes"], options].concat()).exits(0);
+        assert_has(&sandbox.run(&["compact"]).exits(0).stdout, ", 0 read now");
+        assert_eq!(left(&sandbox), wanted, "{options:?}");
+    }
+}
+
+#[test]
+fn nothing_goes_without_a_rule_a_unit_and_a_yes() {
+    let sandbox = folder();
+    let before = files_under(&sandbox.root());
+    sandbox.run(&["prune", "--yes"]).exits(2);
+    assert_has(&sandbox.run(&["prune", "--yes", "--max-size", "20"]).exits(2).stderr, "its unit");
+    sandbox.run(&["prune", "--yes", "--older-than", "30"]).exits(2);
+    for (option, code) in [("--dry-run", 0), ("--keep=9", 2)] {
+        let preview = sandbox.run(&["prune", "--older-than", "35d", option]).exits(code).stdout;
+        ["rare/test_", ": 5 runs, "].iter().for_each(|text| assert_has(&preview, text));
+    }
+    assert_eq!(files_under(&sandbox.root()), before);
+}
+
+#[test]
+fn what_is_running_renamed_or_not_ours_stays() {
+    let sandbox = Sandbox::new();
+    let _writing = native::begin(&sandbox.root().join(stamp(9)), native::with_goal("ours, running"));
+    let mut python = PythonRun::new(sandbox.root().join(stamp(8)));
+    python.clock = Utc::now().timestamp() as f64;
+    python.tap_step();
+    native::passed(&sandbox.root().join(format!("{}-the-bug", stamp(7))), "renamed", 1);
+    native::passed(&sandbox.root().join("some-project"), "not ours", 1);
+    let holder = sandbox.root().join(format!("shop/test_{}", stamp(6)));
+    suite_run(&holder);
+    native::passed(&holder.join("kept-here"), "inside", 1);
+    let before = files_under(&sandbox.root());
+    let output = sandbox.run(&["prune", "--keep", "0", "--max-size", "1kB", "--yes"]).exits(0);
+    assert_has(&output.stdout, "Nothing to prune");
+    assert_has(&output.stderr, "over --max-size");
+    assert_eq!(files_under(&sandbox.root()), before);
+}
+
+#[test]
+fn media_only_keeps_every_row_and_page() {
+    let sandbox = folder();
+    let everything = || {
+        json!(
+            ["runs", "steps", "events"]
+                .map(|table| sandbox.sql(&format!("SELECT * FROM {table} ORDER BY 1, 2")))
+        )
+    };
+    let before = everything();
+    assert_has(
+        &sandbox.run(&["prune", "--media-only", "--older-than", "10d", "--yes"]).exits(0).stdout,
+        "Deleted the media of 8 runs",
+    );
+    let media: Vec<_> = files_under(&sandbox.root())
+        .into_iter()
+        .filter(|file| file.parent().unwrap().ends_with("screenshots"))
+        .collect();
+    assert_eq!(media.len(), 3);
+    std::fs::remove_dir_all(sandbox.root().join(".index")).unwrap();
+    assert_eq!(everything(), before);
+    let path =
+        sandbox.rows("SELECT path FROM runs WHERE goal = '40 days'")[0][0].as_str().unwrap().to_owned();
+    assert_lacks(&Server::view(&sandbox, &[]).page(&format!("/runs/{path}")), "class=\"problems\"");
+    assert_has(
+        &sandbox.run(&["prune", "--media-only", "--older-than", "10d"]).exits(0).stdout,
+        "Nothing to prune",
+    );
+}
+
+#[test]
+#[cfg(unix)]
+fn a_link_is_deleted_and_not_followed() {
+    for mode in [&["--media-only"][..], &[]] {
+        let (sandbox, dir) = (Sandbox::new(), format!("trajectories/{}", stamp(9)));
+        native::passed(&sandbox.path(&dir), "goal", 1);
+        write(sandbox.path("photos/holiday.jpeg"), "mine");
+        std::os::unix::fs::symlink(sandbox.path("photos"), sandbox.path(&dir).join("screenshots")).unwrap();
+        assert_has(
+            &sandbox.run(&[&["prune", "--keep", "0", "--yes"], mode].concat()).exits(0).stdout,
+            "1 run",
+        );
+        assert!(
+            sandbox.path("photos/holiday.jpeg").exists() && !sandbox.path(&dir).join("screenshots").exists()
+        );
+    }
+}
