@@ -145,7 +145,10 @@ export function enableStepping() {
   // A running run may have no step yet.
   const shownStep = () => document.getElementById("phone")?.dataset.shownStep ?? "";
   firstShown = shownStep();
+  // In a low window, showing the step would scroll the verdict away.
+  const top = scrollY;
   markSelected(firstShown);
+  scrollTo({ top });
   syncRecording(true);
   if (isFile) void load(false);
   one("main", HTMLElement).addEventListener("refreshed", () => {
