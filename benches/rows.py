@@ -104,7 +104,8 @@ def questions(bench: Bench) -> Iterator[Figure]:
     def ours() -> float:
         with viewing(bench.ours, bench.folder) as viewer:
             viewer.page()
-            return sum(seconds_to_answer(viewer, question) for question in QUESTIONS)
+            checking = statistics.median(seconds_to_answer(viewer, "SELECT 1") for _ in range(5))
+            return sum(seconds_to_answer(viewer, question) - checking for question in QUESTIONS)
 
     def theirs(ask: Callable[[], Cost]) -> float:
         return sum(map(float, re.findall(r"([\d.]+) s .*: \d+ rows", ask().output)))

@@ -7,8 +7,8 @@ memory the highest peak. The ratio is the peer's figure over ours.
 index      `compact` from nothing, and DuckDB to Parquet, as whole processes.
 sql        Tokens by day, as whole processes: ours with its index, DuckDB over the JSONL.
 questions  The baseline's three questions, summed. DuckDB's is the time that it prints for each, over its own
-           Parquet. Ours is the time that /sql prints in a viewer that has served Home, which includes
-           checking that no run has changed; where the page prints no milliseconds, it is the whole request.
+           Parquet. Ours is the time that /sql prints in a viewer that has served Home, less that of `SELECT 1`,
+           which is the check that no run has changed. Where the page prints no milliseconds, it is the whole request.
 otlp       `export otlp --again`, with logs and metrics, to a sink that takes each request at once.
 view-run   Launch until the first page has arrived, for a copy of one run.
 view-root  The same for the indexed FOLDER, of which the Python tool shows only the newest run. Then our

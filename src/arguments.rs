@@ -84,7 +84,7 @@ pub fn parse() -> Outcome<Command> {
             words.insert(1, "run".into());
         } else if NOT_HERE.contains(&first) {
             return Err(Failure::usage(format!("this release has no `{first}` command"))
-                .help("the Python tool has; CHANGELOG.md lists what is here"));
+                .help("only the Python tool has it; docs/migrating.md lists what differs"));
         } else if !commands.contains(&first) {
             // A lone word is more likely a slip than a goal, and a slip must not be carried out on a phone.
             let nearest = agent::suggest(first, &commands);

@@ -14,7 +14,7 @@ use crate::config::{Config, Loaded, Variables};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{say, tell, wording};
 
-const FOLDER: &str = "demo-trajectories";
+pub(super) const FOLDER: &str = "demo-trajectories";
 const SUITE: &str = include_str!("../../examples/shop.yaml");
 
 #[derive(clap::Args)]

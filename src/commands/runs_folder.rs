@@ -22,6 +22,8 @@ pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Lo
         LocateError::Missing(_) if was_given => {
             Failure::usage(error).help("name a folder of runs, a suite, a suite run or a run")
         }
+        LocateError::Missing(_) if Path::new(super::demo::FOLDER).is_dir() => Failure::usage(error)
+            .help(format!("name the folder of runs; the demo's is {}", super::demo::FOLDER)),
         LocateError::Missing(_) => Failure::usage(error)
             .help("name the folder of runs, or set logging.trajectory_path in the config"),
         _ => Failure::usage(error),
@@ -40,7 +42,8 @@ pub fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
 
 /// Of a folder of runs or a suite, its newest run or suite run. Anything else stands for itself.
 pub async fn newest_in(location: Location) -> Outcome<Location> {
-    newest_of("SELECT coalesce(suite_run_id, path) AS path, started_at FROM runs", "run", location).await
+    let all = "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL UNION ALL SELECT path, started_at FROM suite_runs";
+    newest_of(all, "run", location).await
 }
 
 pub async fn newest_suite_run_in(location: Location) -> Outcome<Location> {

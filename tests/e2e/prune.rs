@@ -38,10 +38,10 @@ fn left(sandbox: &Sandbox) -> String {
 fn each_rule_takes_the_oldest_and_any_rule_is_enough() {
     let cases: [(&[&str], &str); 5] = [
         (&["--older-than", "35d"], "1 days x1, 20 days x1, shop x2"),
-        (&["--keep", "1"], "1 days x1, rare x2, shop x2"),
+        (&["--max-runs", "1"], "1 days x1, rare x2, shop x2"),
         (&["--max-size", "1.5MB"], "1 days x1"),
-        (&["--keep", "2", "--older-than", "55d"], "1 days x1, 20 days x1, shop x4"),
-        (&["trajectories/shop", "--keep", "0"], "1 days x1, 20 days x1, 40 days x1, rare x2"),
+        (&["--max-runs", "2", "--older-than", "55d"], "1 days x1, 20 days x1, shop x4"),
+        (&["trajectories/shop", "--max-runs", "0"], "1 days x1, 20 days x1, 40 days x1, rare x2"),
     ];
     for (options, wanted) in cases {
         let sandbox = folder();
@@ -58,8 +58,10 @@ fn nothing_goes_without_a_rule_a_unit_and_a_yes() {
     let before = files_under(&sandbox.root());
     sandbox.run(&["prune", "--yes"]).exits(2);
     assert_has(&sandbox.run(&["prune", "--yes", "--max-size", "20"]).exits(2).stderr, "its unit");
-    sandbox.run(&["prune", "--yes", "--older-than", "30"]).exits(2);
-    for (option, code) in [("--dry-run", 0), ("--keep=9", 2)] {
+    for age in ["30", "6M", "6m"] {
+        assert_has(&sandbox.run(&["prune", "--yes", "--older-than", age]).exits(2).stderr, "days or hours");
+    }
+    for (option, code) in [("--dry-run", 0), ("--max-runs=9", 2)] {
         let preview = sandbox.run(&["prune", "--older-than", "35d", option]).exits(code).stdout;
         ["rare/test_", ": 5 runs, "].iter().for_each(|text| assert_has(&preview, text));
     }
@@ -67,7 +69,7 @@ fn nothing_goes_without_a_rule_a_unit_and_a_yes() {
 }
 
 #[test]
-fn what_is_running_renamed_or_not_ours_stays() {
+fn what_is_running_renamed_reviewed_or_not_ours_stays() {
     let sandbox = Sandbox::new();
     let _writing = native::begin(&sandbox.root().join(stamp(9)), native::with_goal("ours, running"));
     let mut python = PythonRun::new(sandbox.root().join(stamp(8)));
@@ -78,11 +80,28 @@ fn what_is_running_renamed_or_not_ours_stays() {
     let holder = sandbox.root().join(format!("shop/test_{}", stamp(6)));
     suite_run(&holder);
     native::passed(&holder.join("kept-here"), "inside", 1);
+    let [renamed, reviewed] = [5, 4].map(|days| sandbox.root().join(format!("shop/test_{}", stamp(days))));
+    suite_run(&renamed);
+    suite_run(&reviewed);
+    std::fs::rename(renamed.join("cases/bad_0000000a"), renamed.join("cases/bad_0000000a_keep")).unwrap();
+    sandbox.run(&["review", reviewed.join("cases/bad_0000000a").to_str().unwrap(), "Seen"]).exits(0);
     let before = files_under(&sandbox.root());
-    let output = sandbox.run(&["prune", "--keep", "0", "--max-size", "1kB", "--yes"]).exits(0);
+    let output = sandbox.run(&["prune", "--max-runs", "0", "--max-size", "1kB", "--yes"]).exits(0);
     assert_has(&output.stdout, "Nothing to prune");
     assert_has(&output.stderr, "over --max-size");
     assert_eq!(files_under(&sandbox.root()), before);
+    sandbox.run(&["prune", "--max-runs", "0", "--reviewed-too", "--yes"]).exits(0);
+    assert!(renamed.exists() && !reviewed.exists());
+}
+
+#[test]
+fn each_folder_keeps_its_own_newest() {
+    let sandbox = Sandbox::new();
+    for (folder, days) in [("a", 1), ("a", 2), ("b", 3), ("b", 4)] {
+        native::passed(&sandbox.root().join(folder).join(stamp(days)), &days.to_string(), 1);
+    }
+    sandbox.run(&["prune", "--max-runs", "1", "--yes"]).exits(0);
+    assert_eq!(left(&sandbox), "1 x1, 3 x1");
 }
 
 #[test]
@@ -124,7 +143,7 @@ fn a_link_is_deleted_and_not_followed() {
         write(sandbox.path("photos/holiday.jpeg"), "mine");
         std::os::unix::fs::symlink(sandbox.path("photos"), sandbox.path(&dir).join("screenshots")).unwrap();
         assert_has(
-            &sandbox.run(&[&["prune", "--keep", "0", "--yes"], mode].concat()).exits(0).stdout,
+            &sandbox.run(&[&["prune", "--max-runs", "0", "--yes"], mode].concat()).exits(0).stdout,
             "1 run",
         );
         assert!(

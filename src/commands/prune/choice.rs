@@ -5,16 +5,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use chrono::{Local, NaiveDateTime};
+use events::FEEDBACK_LOG;
 use migrations::{Entry, EntryKind, Location, is_at_or_under};
 use rayon::prelude::*;
 
-use super::removal::{is_running, media_of};
+use super::removal::{folders_of, is_running, media_of};
 
 pub struct Rules {
     pub older_than: Option<Duration>,
-    pub keep: Option<usize>,
+    pub max_runs: Option<usize>,
     pub max_size: Option<u64>,
     pub media_only: bool,
+    pub reviewed_too: bool,
 }
 
 pub struct Candidate {
@@ -23,13 +25,15 @@ pub struct Candidate {
     pub bytes: u64,
 }
 
-/// Only if its folder still has the name that it was recorded under. Any other has been kept on
+/// Only if its folders still have the names that they were recorded under. Any other has been kept on
 /// purpose, or is not ours at all.
 fn began_at(entry: &Entry) -> Option<NaiveDateTime> {
     let name = entry.path.rsplit('/').next()?;
     let (time, id) =
         NaiveDateTime::parse_and_remainder(name.trim_start_matches("test_"), "%Y%m%d_%H%M%S_").ok()?;
-    (id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(time)
+    let cases = if let EntryKind::SuiteRun(names) = &entry.kind { &names[..] } else { &[] };
+    let mut ids = cases.iter().map(|name| name.rsplit('_').next().unwrap_or(name)).chain([id]);
+    ids.all(|id| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(time)
 }
 
 fn bytes_at(path: &Path) -> u64 {
@@ -57,13 +61,12 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
     let mut judged: Vec<_> = (entries.iter().rev())
         .filter_map(|entry| {
             let age = (Local::now().naive_local() - began_at(entry)?).to_std().unwrap_or_default();
-            let suite =
-                entry.path.rsplit_once('/').map(|(suite, _)| suite).filter(|_| entry.kind != EntryKind::Run);
-            let rank = *newer.entry(suite).and_modify(|count| *count += 1).or_insert(0);
+            let folder = entry.path.rsplit_once('/').map(|(folder, _)| folder);
+            let rank = *newer.entry(folder).and_modify(|count| *count += 1).or_insert(0);
             Some((
                 entry,
                 rules.older_than.is_some_and(|most| age > most)
-                    || rules.keep.is_some_and(|keep| rank >= keep),
+                    || rules.max_runs.is_some_and(|most| rank >= most),
             ))
         })
         .collect();
@@ -75,6 +78,7 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
             whole(entry)
         };
         let may_go = bytes > 0
+            && (rules.reviewed_too || !folders_of(root, entry).any(|dir| dir.join(FEEDBACK_LOG).exists()))
             && !is_running(root, entry)
             && (entry.kind == EntryKind::Run || rules.media_only || !holds_another(entry));
         may_go.then(|| Candidate { entry: entry.clone(), bytes })

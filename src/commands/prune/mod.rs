@@ -21,23 +21,26 @@ const MOST_LISTED: usize = 20;
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("rule").required(true).multiple(true),
-    after_help = "A run or suite run goes if any rule says so. One that is running stays, as does one whose folder you have renamed."
+    after_help = "A run or suite run goes if any rule says so. One stays if it is running, has a note or review, or if you have renamed its folder or a case's."
 )]
 pub struct Arguments {
     /// A folder of runs, or a suite [default: logging.trajectory_path]
     path: Option<PathBuf>,
     /// Those that began over this long ago, such as 30d
-    #[arg(long, group = "rule", value_name = "LENGTH", value_parser = length)]
+    #[arg(long, group = "rule", value_name = "LENGTH", value_parser = age)]
     older_than: Option<Duration>,
-    /// All but the newest N runs of each suite, and the newest N single runs
+    /// All but the newest N in each folder, such as a suite's
     #[arg(long, group = "rule", value_name = "N")]
-    keep: Option<usize>,
+    max_runs: Option<usize>,
     /// The oldest, until the runs take no more than this, such as 20GB
     #[arg(long, group = "rule", value_name = "SIZE", value_parser = size)]
     max_size: Option<u64>,
     /// Delete only screenshots, recordings, raw layouts and report.html; logs and SQL stay whole
     #[arg(long)]
     media_only: bool,
+    /// Also those that have a note or a review
+    #[arg(long)]
+    reviewed_too: bool,
     /// List all that would go, and delete nothing
     #[arg(long)]
     dry_run: bool,
@@ -47,6 +50,14 @@ pub struct Arguments {
     /// The config file that names the default folder
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
+}
+
+/// Minutes are refused: whoever writes `6M` means months.
+fn age(text: &str) -> Result<Duration, &'static str> {
+    length(text)
+        .ok()
+        .filter(|_| !text.contains(['m', 'M', 's', 'S']))
+        .ok_or("give days or hours, such as 180d or 12h")
 }
 
 /// A bare number is refused: taken as bytes, `20` would delete everything.
@@ -63,9 +74,11 @@ fn size(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { path, older_than, keep, max_size, media_only, dry_run, yes, config } = arguments;
+    let Arguments { path, older_than, max_runs, max_size, media_only, reviewed_too, dry_run, yes, config } =
+        arguments;
     let location = locate(path, config)?;
-    let (doomed, bytes_left) = choice::choose(&location, &Rules { older_than, keep, max_size, media_only });
+    let (doomed, bytes_left) =
+        choice::choose(&location, &Rules { older_than, max_runs, max_size, media_only, reviewed_too });
     if max_size.is_some_and(|most| bytes_left > most) {
         tracing::warn!("{} cannot be pruned in this way, which is over --max-size", HumanBytes(bytes_left));
     }
@@ -73,7 +86,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         say("Nothing to prune.");
         return Ok(Exit::Passed);
     }
-    let listed = if dry_run { doomed.len() } else { MOST_LISTED };
+    let listed = if dry_run || yes { doomed.len() } else { MOST_LISTED };
     for Candidate { entry, bytes } in doomed.iter().take(listed) {
         say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(&entry.path)));
     }
@@ -101,7 +114,8 @@ pub fn run(arguments: Arguments) -> Outcome {
     }
 
     let (mut deleted, mut exit, progress) = (Vec::new(), Exit::Passed, progress("Deleting"));
-    for (done, candidate) in (1..).zip(&doomed) {
+    let (mut done, total) = (0, doomed.iter().map(|one| one.entry.run_count()).sum());
+    for candidate in &doomed {
         match removal::remove(&location.root, &candidate.entry, media_only) {
             Ok(was_removed) => deleted.extend(was_removed.then_some(candidate)),
             Err(error) => {
@@ -109,7 +123,8 @@ pub fn run(arguments: Arguments) -> Outcome {
                 exit = Exit::Error;
             }
         }
-        progress(done, doomed.len());
+        done += candidate.entry.run_count();
+        progress(done, total);
     }
     say(format_args!("Deleted {}.", told(&deleted)));
     // The index holds the runs' texts too.

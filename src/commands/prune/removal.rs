@@ -19,16 +19,18 @@ pub fn is_running(root: &Path, entry: &Entry) -> bool {
     }
 }
 
+/// Its own and its cases'.
+pub fn folders_of(root: &Path, entry: &Entry) -> impl Iterator<Item = PathBuf> {
+    let cases = if let EntryKind::SuiteRun(names) = &entry.kind { &names[..] } else { &[] };
+    let paths =
+        cases.iter().map(|name| SuiteFolder::case_path(&entry.path, name)).chain([entry.path.clone()]);
+    paths.map(|path| root.join(path))
+}
+
 /// A saved report is mostly its pictures.
 pub fn media_of(root: &Path, entry: &Entry) -> Vec<PathBuf> {
-    let cases = if let EntryKind::SuiteRun(names) = &entry.kind { &names[..] } else { &[] };
-    let owners =
-        cases.iter().map(|name| SuiteFolder::case_path(&entry.path, name)).chain([entry.path.clone()]);
-    owners
-        .flat_map(|owner| {
-            ["screenshots", "uitest_raw", viewer::REPORT_FILE].map(|name| root.join(&owner).join(name))
-        })
-        .collect()
+    let media = |dir: PathBuf| ["screenshots", "uitest_raw", viewer::REPORT_FILE].map(|name| dir.join(name));
+    folders_of(root, entry).flat_map(media).collect()
 }
 
 /// A link is deleted, and never followed.

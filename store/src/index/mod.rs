@@ -11,14 +11,16 @@ mod manifest;
 mod store;
 
 use std::collections::HashMap;
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::{fs, io};
 
+use bytes::Bytes;
 use events::Problem;
 pub use store::{Compaction, Store};
 
 use crate::sql::{Answers, DecodedTable};
+use crate::{TABLES, Table};
 use encode::Encoded;
 use manifest::Segment;
 
@@ -52,4 +54,20 @@ pub struct Snapshot {
     pub run_count: usize,
     /// What could not be read, with paths relative to the root.
     pub problems: Vec<Problem>,
+}
+
+impl Snapshot {
+    /// With its files in memory, where no compaction can take them from a query.
+    pub(crate) fn loaded(mut self) -> io::Result<Self> {
+        // The newest are the likeliest to be merged away, so they come first.
+        for segment in std::mem::take(&mut self.on_disk).iter().rev() {
+            let read = |table: &&Table| {
+                fs::read(self.index_folder.join(table.name).join(&segment.file_name)).map(Bytes::from)
+            };
+            let files = TABLES.iter().map(read).collect::<io::Result<_>>()?;
+            self.in_memory.push(Arc::new(Encoded { files, sources: segment.sources.clone() }));
+        }
+        self.decoded.clear();
+        Ok(self)
+    }
 }

@@ -63,7 +63,7 @@ fn writers_compactors_a_viewer_and_prune_leave_every_answer_consistent() {
     };
     let compact = || _ = (sandbox.run(&["compact"]).exits(0), compactions.fetch_add(1, SeqCst));
     let prune = || {
-        let stdout = sandbox.run(&["prune", "--keep", "4", "--yes"]).exits(0).stdout;
+        let stdout = sandbox.run(&["prune", "--max-runs", "4", "--yes"]).exits(0).stdout;
         prunings.fetch_add(stdout.contains("Deleted").into(), SeqCst);
     };
     let others: [&(dyn Fn() + Sync); 5] = [&compact, &compact, &prune, &by_command, &by_viewer];
