@@ -19,7 +19,7 @@ pub(crate) use self::command::Command;
 #[cfg(fuzzing)]
 pub(crate) use self::failure::failure;
 pub(crate) use self::shell::Shell;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use self::targets::parse_targets;
 pub use self::targets::{Target, TargetState};
 pub(crate) use self::wire::Channel;

@@ -1,7 +1,8 @@
 //! Reading runs into segments, in parallel.
 
+use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use events::Status;
@@ -51,13 +52,25 @@ fn weight(entry: &Entry) -> u64 {
     entry.bytes + 1024 * (entry.run_count() as u64 + 1)
 }
 
-/// Returns what `keep` makes of each segment of finished runs, and the segments of running ones.
+pub(super) struct Segments<T> {
+    /// What `keep` made of each segment of finished runs.
+    pub finished: Vec<T>,
+    pub running: Vec<Encoded>,
+    /// A run was deleted while it was being read, and shows as a damaged one.
+    pub has_lost_one: bool,
+}
+
+fn is_gone(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
+/// An entry that has gone since it was found is left out.
 pub(super) fn encode<T: Send>(
     root: &Path,
     mut entries: Vec<&Entry>,
     progress: &Progress,
     keep: impl Fn(Encoded) -> T + Sync,
-) -> Result<(Vec<T>, Vec<Encoded>), IndexError> {
+) -> Result<Segments<T>, IndexError> {
     entries.sort_by_key(|entry| entry.named_time());
     let mut filled = 0;
     let mut chunks: Vec<Vec<&Entry>> = Vec::new();
@@ -71,11 +84,14 @@ pub(super) fn encode<T: Send>(
     }
 
     let (done, total) = (AtomicUsize::new(0), entries.iter().map(|entry| entry.run_count()).sum());
+    let has_lost_one = AtomicBool::new(false);
     let encode_chunk = |chunk: &Vec<&Entry>| {
         let (mut finished, mut running) = (Gathered::default(), Gathered::default());
         for entry in chunk {
             let dir = root.join(&entry.path);
+            let was_there = !is_gone(&dir);
             match &entry.kind {
+                _ if !was_there => {}
                 EntryKind::Run => {
                     let opened = open_run(&dir);
                     let into =
@@ -88,6 +104,7 @@ pub(super) fn encode<T: Send>(
                     into.of(entry).add_suite_run(&entry.path, &folder, cases);
                 }
             }
+            has_lost_one.fetch_or(was_there && is_gone(&dir), Ordering::Relaxed);
             progress(done.fetch_add(entry.run_count(), Ordering::Relaxed) + entry.run_count(), total);
         }
         Ok((finished.encode()?.map(&keep), running.encode()?))
@@ -95,5 +112,9 @@ pub(super) fn encode<T: Send>(
     let both: Vec<_> =
         chunks.par_iter().with_max_len(1).map(encode_chunk).collect::<Result<_, IndexError>>()?;
     let (finished, running): (Vec<_>, Vec<_>) = both.into_iter().unzip();
-    Ok((finished.into_iter().flatten().collect(), running.into_iter().flatten().collect()))
+    Ok(Segments {
+        finished: finished.into_iter().flatten().collect(),
+        running: running.into_iter().flatten().collect(),
+        has_lost_one: has_lost_one.into_inner(),
+    })
 }

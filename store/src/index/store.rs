@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use migrations::{Discovery, Entry, EntryKind, Location, SuiteFolder, discover, is_at_or_under};
 
 use super::disk::{IndexFolder, Writer};
-use super::encode::{Encoded, SEGMENT_BYTES, encode};
+use super::encode::{Encoded, SEGMENT_BYTES, Segments, encode};
 use super::latest::Latest;
 use super::manifest::{Segment, Unclaimed};
 use super::{IndexError, Progress, Snapshot};
@@ -108,7 +108,7 @@ impl Store {
         }
     }
 
-    /// `None` if a run was deleted while it was being read, and would have shown as a damaged one.
+    /// `None` if a run was deleted while it was being read.
     fn try_to_update(&self, upkeep: Upkeep) -> Result<Option<Compaction>, IndexError> {
         let mut unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
         let cannot_write = |source| IndexError::Write { folder: self.folder.path.clone(), source };
@@ -139,16 +139,10 @@ impl Store {
         let fresh: Vec<_> =
             entries.iter().filter(|entry| unclaimed.contains_key(entry.path.as_str())).collect();
         let runs_read = fresh.iter().map(|entry| entry.run_count()).sum();
-        let (finished, running) = encode(&self.location.root, fresh.clone(), &self.progress, |encoded| {
-            stage(writer.as_ref(), encoded)
-        })?;
-        let has_lost_one = fresh.iter().any(|entry| {
-            self.location
-                .root
-                .join(&entry.path)
-                .symlink_metadata()
-                .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-        });
+        let Segments { finished, running, has_lost_one } =
+            encode(&self.location.root, fresh.clone(), &self.progress, |encoded| {
+                stage(writer.as_ref(), encoded)
+            })?;
         let mut staged = Vec::new();
         for outcome in finished {
             match outcome {
@@ -172,7 +166,7 @@ impl Store {
                         .collect();
                     let again =
                         fresh.into_iter().filter(|entry| lost.contains_key(entry.path.as_str())).collect();
-                    unwritten.extend(encode(&self.location.root, again, &self.progress, Arc::new)?.0);
+                    unwritten.extend(encode(&self.location.root, again, &self.progress, Arc::new)?.finished);
                 }
             }
         }
