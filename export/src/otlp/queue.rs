@@ -12,9 +12,11 @@ use super::{Patience, Portion};
 const LENGTH_FOR_A_FOLDER: usize = 64;
 const LENGTH_FOR_LIVE_RUNS: usize = 2048;
 
+type ItemsOf<T> = dyn Fn(&Portion) -> Vec<T> + Send + Sync;
+
 pub(super) struct Queue<T> {
     sender: mpsc::Sender<Parcel<T>>,
-    items: Box<dyn Fn(&Portion) -> Vec<T> + Send + Sync>,
+    items: Box<ItemsOf<T>>,
     patience: Patience,
     is_away: watch::Receiver<bool>,
     runtime: Handle,
@@ -41,7 +43,7 @@ impl<T> Queue<T> {
 impl<T: Send> Intake for Queue<T> {
     /// While following, an endpoint that is away must not hold up the other signals.
     fn is_ready(&self) -> bool {
-        !self.sender.is_closed() && !(self.patience == Patience::Following && *self.is_away.borrow())
+        !self.sender.is_closed() && (self.patience != Patience::Following || !*self.is_away.borrow())
     }
 
     fn take(&self, portion: Option<&Portion>, receipt: Receipt) -> bool {

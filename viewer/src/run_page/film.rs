@@ -59,7 +59,7 @@ pub fn frames(folder: &Folder, path: &str, run: &Run, steps: &[Step]) -> Vec<Fra
 /// The frames of the strip, each with the stretch of the time axis up to the next. A long run shows
 /// some of its problems and some of all its steps, as thousands would make every key slow.
 pub fn in_strip(frames: &[Frame]) -> Vec<(&Frame, format::Span)> {
-    fn spread<'a>(frames: Vec<&'a Frame>) -> impl Iterator<Item = &'a Frame> {
+    fn spread(frames: Vec<&Frame>) -> impl Iterator<Item = &Frame> {
         let every = frames.len().div_ceil(MOST_IN_STRIP).max(1);
         frames.last().copied().into_iter().chain(frames.into_iter().step_by(every))
     }
