@@ -17,16 +17,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from measure import peak_megabytes
+from measure import megabytes, peak_megabytes
 from tools import Tool
 from viewing import viewing
 
 SHORTEST_PAUSE_SECONDS = 0.7
 REST_SECONDS = 15
-
-
-def megabytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) * 1024 / 1e6
 
 
 def follow(host: str, end: float) -> tuple[list[float], int]:

@@ -58,6 +58,14 @@ def own_cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_megabytes(pid: int) -> float:
+def status_megabytes(pid: int, field: str) -> float:
     """Of a process that still runs. Linux only."""
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+def megabytes(pid: int) -> float:
+    return status_megabytes(pid, "VmRSS")
+
+
+def peak_megabytes(pid: int) -> float:
+    return status_megabytes(pid, "VmHWM")
