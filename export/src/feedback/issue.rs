@@ -6,7 +6,7 @@ use events::{Body, Run, RunFiles, Status, SuiteRun};
 use migrations::OpenedRun;
 
 use super::{Kind, Repository, Subject};
-use crate::fenced;
+use crate::{cut, fenced};
 
 const LONGEST_TITLE: usize = 80;
 const LONGEST_FACT: usize = 1000;
@@ -31,10 +31,6 @@ pub struct Issue {
 }
 
 type Facts = Vec<(&'static str, Option<String>)>;
-
-fn cut(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
-}
 
 fn in_lines(facts: Facts) -> String {
     facts

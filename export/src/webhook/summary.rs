@@ -18,11 +18,7 @@ pub struct Summary<'a> {
 }
 
 fn one_line(text: &str) -> String {
-    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    words
-        .char_indices()
-        .nth(LONGEST_LINE)
-        .map_or_else(|| words.clone(), |(end, _)| format!("{}…", &words[..end]))
+    crate::cut(&text.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_LINE)
 }
 
 impl Summary<'_> {
