@@ -1,6 +1,6 @@
 //! Which runs and suite runs the rules give up.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -54,9 +54,9 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
     let (root, mut newer) = (&location.root, HashMap::new());
     let whole = |entry: &Entry| bytes_at(&root.join(&entry.path));
     let mut left: u64 = rules.max_size.map_or(0, |_| entries.par_iter().map(whole).sum());
-    let holds_another = |entry: &Entry| {
-        entries.iter().any(|other| other.path != entry.path && is_at_or_under(&other.path, &entry.path))
-    };
+    let holders: HashSet<_> = (entries.iter())
+        .flat_map(|entry| entry.path.match_indices('/').map(|(end, _)| &entry.path[..end]))
+        .collect();
 
     let mut judged: Vec<_> = (entries.iter().rev())
         .filter_map(|entry| {
@@ -80,7 +80,7 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
         let may_go = bytes > 0
             && (rules.reviewed_too || !folders_of(root, entry).any(|dir| dir.join(FEEDBACK_LOG).exists()))
             && !is_running(root, entry)
-            && (entry.kind == EntryKind::Run || rules.media_only || !holds_another(entry));
+            && (entry.kind == EntryKind::Run || rules.media_only || !holders.contains(entry.path.as_str()));
         may_go.then(|| Candidate { entry: entry.clone(), bytes })
     };
     let mut doomed: Vec<_> =
