@@ -41,6 +41,11 @@ fn the_python_tools_flaky_case_is_told_from_its_broken_one() {
         );
         assert_has(&Server::view(&sandbox, &[]).page(&format!("/runs/{failed}")), "Step 4: the app differed");
     }
+    assert_eq!(
+        sandbox
+            .rows("SELECT step, kind FROM divergences WHERE suite_id = 'shop_smoke' AND case_id = 'search'"),
+        json!([[4, "app"], [4, "app"]])
+    );
     let passes = ids(&sandbox, "SELECT run_id FROM runs WHERE case_id = 'login'");
     assert_eq!(as_json(&sandbox, &["compare", &passes[0], &passes[1]])["divergence"], Value::Null);
 }
@@ -112,6 +117,13 @@ fn a_red_suite_run_comes_down_to_a_few_causes_and_their_steps() {
     for pair in [[&runs[0], &runs[1]], [&runs[1], &runs[0]]] {
         assert_eq!(as_json(&lab, &["compare", pair[0], pair[1]])["divergence"], *found);
     }
+    assert_eq!(
+        lab.rows("SELECT case_id, kind FROM divergences ORDER BY 1"),
+        json!([["buy", "app"], ["buy_again", "app"], ["old", null], ["old", null]])
+    );
+    let in_sql = "SELECT d.run_id, d.step, baseline_run_id, baseline_step FROM divergences AS d
+        JOIN steps USING (run_id, step) WHERE d.case_id = 'buy' AND kind = 'app' AND screen_text LIKE '%×2%'";
+    assert_eq!(lab.rows(in_sql), json!([[runs[1], found["step"], runs[0], found["baseline_step"]]]));
     let told = lab.run(&["show", &runs[1]]).exits(0).stdout;
     [&format!("Diverged at step {} (app)", found["step"]), "hilog.txt", "| App: com.example.shop", ".jpeg"]
         .iter()
@@ -144,6 +156,7 @@ fn a_red_suite_run_comes_down_to_a_few_causes_and_their_steps() {
     assert_eq!(baseline(), "passed");
     lab.run(&["review", &runs[0], "--verdict", "failed"]).exits(0);
     assert_eq!(baseline(), Value::Null);
+    assert_eq!(lab.rows("SELECT kind FROM divergences WHERE case_id = 'buy'"), json!([[null], [null]]));
 }
 
 #[test]

@@ -40,6 +40,7 @@ pub enum IndexError {
 /// The folder at one moment.
 #[derive(Clone)]
 pub struct Snapshot {
+    pub(crate) root: PathBuf,
     pub(crate) index_folder: PathBuf,
     pub(crate) on_disk: Arc<[Segment]>,
     /// Running runs, and any that could not be written to the index.

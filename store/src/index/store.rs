@@ -189,6 +189,7 @@ impl Store {
             running: running_count,
             index_bytes: kept.iter().flat_map(|segment| &segment.files).map(|file| file.size).sum(),
             snapshot: Snapshot {
+                root: self.location.root.clone(),
                 index_folder: self.folder.path.clone(),
                 on_disk: kept.into(),
                 in_memory,

@@ -1,6 +1,7 @@
 //! Read-only SQL over a snapshot.
 
 mod decoded;
+mod divergences;
 mod error;
 mod examples;
 mod query;

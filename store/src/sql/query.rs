@@ -175,7 +175,8 @@ impl Snapshot {
         let statement = parse(&context, sql)?;
         let named = context.state().resolve_table_references(&statement)?;
         let lists_tables = named.iter().any(|table| table.schema() == Some("information_schema"));
-        add_views(&context, |view| lists_tables || named.iter().any(|table| table.table() == view)).await?;
+        let is_wanted = |view: &str| lists_tables || named.iter().any(|table| table.table() == view);
+        add_views(&context, &self.root, is_wanted).await?;
 
         let plan = context.state().statement_to_plan(statement).await?;
         let read_only =

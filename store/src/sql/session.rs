@@ -1,5 +1,6 @@
 //! A DataFusion session that knows a snapshot's tables and nothing else.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use chrono::{DateTime, Local};
@@ -17,7 +18,9 @@ use datafusion::object_store::memory::InMemory;
 use datafusion::prelude::{SessionConfig, SessionContext, col, lit, starts_with};
 
 use super::VIEWS;
+use super::divergences::Divergences;
 use super::scan::ParquetFiles;
+use super::views::DIVERGENCES;
 use crate::{Snapshot, TABLES};
 
 pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<SessionContext> {
@@ -78,9 +81,16 @@ pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<
 }
 
 /// Planning a view takes longer than most queries, so only those that are `wanted` are planned.
-pub(super) async fn add_views(context: &SessionContext, wanted: impl Fn(&str) -> bool) -> Result<()> {
+pub(super) async fn add_views(
+    context: &SessionContext,
+    root: &Path,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<()> {
     for view in VIEWS.iter().filter(|view| wanted(view.name)) {
-        context.register_table(view.name, context.sql(&view.sql()).await?.into_view())?;
+        let rows = context.sql(&view.sql()).await?;
+        let table =
+            if view.name == DIVERGENCES { Arc::new(Divergences::new(root, rows)) } else { rows.into_view() };
+        context.register_table(view.name, table)?;
     }
     Ok(())
 }

@@ -23,7 +23,10 @@ const TOKEN_SUMS: &str = "sum(llm_calls) AS llm_calls, sum(unmetered_calls) AS u
 const COUNTED_CALLS: &str = "(SELECT *, calls AS llm_calls,
     CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END AS unmetered_calls FROM llm_calls) AS counted";
 
-pub static VIEWS: [View; 12] = [
+/// Its SQL only lists the cases; `divergences.rs` adds what their logs tell.
+pub(super) const DIVERGENCES: &str = "divergences";
+
+pub static VIEWS: [View; 13] = [
     View {
         name: "tokens_by_day",
         meaning: "Runs, calls, tokens and cost for each day, in this computer's time zone",
@@ -81,6 +84,12 @@ pub static VIEWS: [View; 12] = [
                 first_value(run_id ORDER BY started_at DESC NULLS LAST, run_id) AS example_run_id,
                 first_value(reason ORDER BY started_at DESC NULLS LAST, run_id) AS example_reason
             FROM runs WHERE is_final AND status IN ('failed', 'error') GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 8 DESC NULLS LAST, 4",
+    },
+    View {
+        name: DIVERGENCES,
+        meaning: "Each failed attempt at a case, with the step and kind of its divergence from its latest pass",
+        template: "SELECT run_id, suite_id, suite_run_id, case_id, is_final, started_at FROM runs
+            WHERE suite_run_id IS NOT NULL AND coalesce(reviewed_status, status) = 'failed'",
     },
     View {
         name: "case_history",
