@@ -5,13 +5,13 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    compact, demo, devices, doctor, explain, export, feedback, perceive, prune, run, simulate, sql, test,
-    view,
+    compact, demo, devices, doctor, explain, export, farm, feedback, mcp, perceive, prune, run, simulate,
+    sql, test, view,
 };
 use crate::failure::{Exit, Failure, Outcome};
 
 /// The Python tool's commands that this one does not have.
-const NOT_HERE: [&str; 5] = ["mcp", "farm", "memory", "hypium", "explore"];
+const NOT_HERE: [&str; 3] = ["memory", "hypium", "explore"];
 
 /// Run an LLM agent on HarmonyOS phones, and understand what it did.
 #[derive(Parser)]
@@ -45,6 +45,12 @@ pub enum Command {
     Export(Box<export::Arguments>),
     /// Report a run as a GitHub issue, with a masked bundle of its files
     Feedback(Box<feedback::Arguments>),
+    /// Let a coding agent use the phones and read the runs, over MCP
+    #[command(subcommand)]
+    Mcp(mcp::Arguments),
+    /// Lend phones over the network, or use those of another computer
+    #[command(subcommand)]
+    Farm(Box<farm::Arguments>),
     /// List the phones that hdc knows
     Devices,
     /// Connect a phone or emulator on the network, or check one on USB
@@ -99,7 +105,9 @@ impl Command {
     pub async fn run(self) -> Outcome {
         crate::terminal::show_diagnostics();
         match self {
-            Self::Run(arguments) => run::run(*arguments).await,
+            Self::Run(arguments) => run::run(*arguments, None).await,
+            Self::Mcp(arguments) => mcp::run(arguments).await,
+            Self::Farm(arguments) => farm::run(*arguments).await,
             Self::Test(arguments) => test::run(*arguments).await,
             Self::View(arguments) => view::run(arguments).await,
             Self::Show(arguments) => explain::show(arguments).await,

@@ -73,17 +73,20 @@ impl Job<'_> {
         let session = Session::new(setup, device.as_ref(), &recorder, secrets, cancel);
         let is_filming = setup.settings.records_video
             && recorder.is_stored()
-            && session.warn_on_failure("recording the screen", device.start_recording().await).is_some();
+            && session
+                .recorder
+                .warn_on_failure("recording the screen", device.start_recording().await)
+                .is_some();
         let finished = work.carry_out(&session).await;
         if is_filming
             && let Some(video) =
-                session.warn_on_failure("fetching the recording", device.stop_recording().await)
+                session.recorder.warn_on_failure("fetching the recording", device.stop_recording().await)
         {
             recorder.save("screenshots/recording.mp4", &video);
         }
         let closed = device.close().await;
         if finished.failure_kind != Some(FailureKind::Device) {
-            session.warn_on_failure("giving the phone back its settings", closed);
+            session.recorder.warn_on_failure("giving the phone back its settings", closed);
         }
         device.observe(None);
         recorder.finish(finished)
@@ -109,7 +112,7 @@ impl Work<'_> {
 }
 
 impl Recorder {
-    fn begin(&self, started: RunStarted) {
+    pub(crate) fn begin(&self, started: RunStarted) {
         let run_uid = uuid::Uuid::new_v4().simple().to_string();
         let producer = Some(concat!("harmonyrun ", env!("CARGO_PKG_VERSION")).to_owned());
         self.emit(Body::RunStarted(Box::new(RunStarted { run_uid, producer, ..started })));

@@ -6,8 +6,10 @@
 mod answer;
 mod cards;
 mod case;
+mod eyes;
 mod job;
 mod layout_mask;
+mod manual;
 mod opener;
 mod prompts;
 mod pursuit;
@@ -24,6 +26,7 @@ pub use answer::AnswerSchema;
 pub use cards::{CardServer, Cards, CardsError};
 pub use case::{Assertion, CasePlan, Checkpoint, Posture};
 pub use job::{Connector, Job, Work};
+pub use manual::{Deed, ManualRun, NotDone};
 pub use prompts::{Language, PromptError, Prompts};
 pub use record::{Listener, Recorder, Storage, folder_stamp, write_whole};
 pub use secrets::{SecretError, Secrets};

@@ -1,13 +1,12 @@
 //! The one interface to a phone, near or far.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use events::{DeviceNotice, DeviceOp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Outcome, Result, Size};
+use crate::{Action, Outcome, Result, Settle, Size};
 
 /// Hears of each operation as it ends. `call_id` and `parent` are left for it to fill.
 pub type Observer = Arc<dyn Fn(DeviceOp) + Send + Sync>;
@@ -75,27 +74,6 @@ pub struct DeviceFacts {
     pub screens: Vec<Size>,
     /// A PIN is set, so [`Action::Unlock`] can pass a secured lock screen.
     pub has_pin: bool,
-}
-
-/// How to wait for the screen after an action: until two layouts in a row agree.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settle {
-    /// The least time between the two.
-    pub interval: Duration,
-    /// How long after the action a screen that has not changed at all may still begin to.
-    pub patience: Duration,
-    /// When to take a screen that keeps moving as it is. Zero reads it once.
-    pub limit: Duration,
-}
-
-impl Default for Settle {
-    fn default() -> Self {
-        Self {
-            interval: Duration::from_millis(120),
-            patience: Duration::from_millis(600),
-            limit: Duration::from_secs(3),
-        }
-    }
 }
 
 /// One look at the screen, as the phone gave it: what `--save-uitest-raw` keeps.

@@ -43,7 +43,7 @@ impl DeviceError {
         matches!(self, Self::Lost(_))
     }
 
-    pub(crate) fn failed(what: impl Into<String>, reason: impl ToString) -> Self {
+    pub fn failed(what: impl Into<String>, reason: impl ToString) -> Self {
         Self::Failed { what: what.into(), reason: reason.to_string() }
     }
 }

@@ -14,10 +14,19 @@ impl Key {
     pub const HOME: Self = Self(1);
     pub const BACK: Self = Self(2);
     pub const ENTER: Self = Self(2054);
+    pub const VOLUME_UP: Self = Self(16);
+    pub const VOLUME_DOWN: Self = Self(17);
+    pub const POWER: Self = Self(18);
+    pub const MENU: Self = Self(2067);
     pub(crate) const A: Self = Self(2017);
     pub(crate) const BACKSPACE: Self = Self(2055);
     pub(crate) const CTRL: Self = Self(2072);
     pub(crate) const END: Self = Self(2082);
+
+    /// `None` for a letter, a digit, a function key or an unknown code.
+    pub fn name(self) -> Option<&'static str> {
+        NAMED.iter().find(|(_, key)| *key == self).map(|(names, _)| names[0])
+    }
 }
 
 /// The first name of each key is the one that an error suggests.
@@ -26,9 +35,9 @@ const NAMED: [(&[&str], Key); 25] = [
     (&["back"], Key::BACK),
     (&["enter", "return"], Key::ENTER),
     (&["recent_apps", "recent", "recents", "app_switch"], Key(10011)),
-    (&["volume_up"], Key(16)),
-    (&["volume_down"], Key(17)),
-    (&["power"], Key(18)),
+    (&["volume_up"], Key::VOLUME_UP),
+    (&["volume_down"], Key::VOLUME_DOWN),
+    (&["power"], Key::POWER),
     (&["up", "arrow_up"], Key(2012)),
     (&["down", "arrow_down"], Key(2013)),
     (&["left", "arrow_left"], Key(2014)),
@@ -37,7 +46,7 @@ const NAMED: [(&[&str], Key); 25] = [
     (&["space"], Key(2050)),
     (&["backspace"], Key::BACKSPACE),
     (&["delete", "forward_delete"], Key(2071)),
-    (&["menu"], Key(2067)),
+    (&["menu"], Key::MENU),
     (&["page_up"], Key(2068)),
     (&["page_down"], Key(2069)),
     (&["escape", "esc"], Key(2070)),

@@ -29,13 +29,15 @@ mod key;
 mod output;
 mod perception;
 mod picture;
+mod reservation;
 mod settings;
+mod settle;
 mod uitest;
 mod variables;
 
 pub use action::{Action, Orientation, Outcome, Text};
 pub use capture::{Capture, CaptureOptions, capture};
-pub use device::{App, Device, DeviceFacts, Fold, LogLine, Observer, Settle, Snapshot};
+pub use device::{App, Device, DeviceFacts, Fold, LogLine, Observer, Snapshot};
 pub use doctor::{Check, Verdict, diagnose};
 pub use error::{DeviceError, Lost, Result, VariableError};
 pub use geometry::{Point, Size};
@@ -47,5 +49,7 @@ pub use perception::{
     TargetError, WindowRole, perceive,
 };
 pub use picture::{Annotation, Picture};
+pub use reservation::Reservation;
 pub use settings::{DeviceSettings, HdcSettings, Pin, UitestSettings};
+pub use settle::{Settle, Unsettled, fingerprint};
 pub use variables::{Variables, serial_suffix};

@@ -11,12 +11,16 @@ use crate::profile::{Settings, is_loopback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// A client for `url` that follows no redirect and, on loopback, uses no proxy.
 pub fn http_client(url: &Url) -> ClientBuilder {
     static CRYPTO: Once = Once::new();
     // It fails only if the program has already installed a provider, which then serves.
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
-    CRYPTO.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
+    CRYPTO.call_once(|| drop(cryptography().install_default()));
 
     let builder = reqwest::Client::builder()
         .user_agent(concat!("harmonyrun/", env!("CARGO_PKG_VERSION")))

@@ -35,7 +35,7 @@ mod retry;
 pub use client::{Client, Progress};
 pub use draft::{Flaw, Reply};
 pub use error::{Error, ErrorKind};
-pub use http::http_client;
+pub use http::{cryptography, http_client};
 pub use prices::{PriceEntry, Prices};
 pub use profile::{KEY_VARIABLES, Profile, ProfileError};
 pub use request::{Message, Part, Request, Tool};

@@ -43,6 +43,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 
     let errand = Errand {
         loaded: &loaded,
+        farms: None,
         goal: "打开设置，开启蓝牙",
         answer: None,
         is_on_the_terminal: false,

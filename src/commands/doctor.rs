@@ -31,7 +31,7 @@ pub struct Arguments {
 }
 
 #[derive(Default)]
-struct Report(Vec<Check>);
+pub(super) struct Report(Vec<Check>);
 
 impl Report {
     fn add(&mut self, check: Check) {
@@ -44,11 +44,11 @@ impl Report {
         self.0.push(check);
     }
 
-    fn pass(&mut self, name: &'static str, detail: impl ToString) {
+    pub fn pass(&mut self, name: &'static str, detail: impl ToString) {
         self.add(Check { name, verdict: Verdict::Pass, detail: detail.to_string(), remedy: None });
     }
 
-    fn require<T>(&mut self, name: &'static str, outcome: Outcome<T>) -> Option<T> {
+    pub fn require<T>(&mut self, name: &'static str, outcome: Outcome<T>) -> Option<T> {
         let fail = |Failure { message, help, .. }| {
             self.add(Check {
                 name,
@@ -58,6 +58,21 @@ impl Report {
             });
         };
         outcome.map_err(fail).ok()
+    }
+
+    pub fn close(self) -> Exit {
+        let count = |verdict| self.0.iter().filter(|check| check.verdict == verdict).count();
+        say(format_args!(
+            "\n{}, {}",
+            counted(count(Verdict::Fail), "failure"),
+            counted(count(Verdict::Warn), "warning")
+        ));
+        let mut remedies: Vec<_> = self.0.iter().filter(|check| check.remedy.is_some()).collect();
+        remedies.sort_by_key(|check| std::cmp::Reverse(check.verdict));
+        remedies.iter().for_each(|check| {
+            say(format_args!("- {}: {}", check.name, lines(check.remedy.as_deref().unwrap_or(""))))
+        });
+        if count(Verdict::Fail) > 0 { Exit::Failed } else { Exit::Passed }
     }
 }
 
@@ -99,21 +114,10 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
     }
 
-    let count = |verdict| report.0.iter().filter(|check| check.verdict == verdict).count();
-    say(format_args!(
-        "\n{}, {}",
-        counted(count(Verdict::Fail), "failure"),
-        counted(count(Verdict::Warn), "warning")
-    ));
-    let mut remedies: Vec<_> = report.0.iter().filter(|check| check.remedy.is_some()).collect();
-    remedies.sort_by_key(|check| std::cmp::Reverse(check.verdict));
-    remedies.iter().for_each(|check| {
-        say(format_args!("- {}: {}", check.name, lines(check.remedy.as_deref().unwrap_or(""))))
-    });
-    Ok(if count(Verdict::Fail) > 0 { Exit::Failed } else { Exit::Passed })
+    Ok(report.close())
 }
 
-async fn check_phone(report: &mut Report, loaded: &Loaded, serial: Option<&str>) {
+pub(super) async fn check_phone(report: &mut Report, loaded: &Loaded, serial: Option<&str>) {
     let named = SDK_VARIABLES.iter().filter_map(|name| loaded.variables.get(name).map(PathBuf::from));
     let usual = SDK_FOLDERS.iter().map(|folder| std::env::home_dir().unwrap_or_default().join(folder));
     let usual = usual.chain(

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::{AnswerSchema, Job, Recorder, Role, Storage, Work, folder_stamp};
+use agent::{AnswerSchema, Connector, Job, Recorder, Role, Secrets, Storage, Work, folder_stamp};
+use device::{DeviceError, Reservation};
 use events::{FailureKind, Run, RunFinished, RunStarted};
 use tokio_util::sync::CancellationToken;
 
+use super::farm::{FarmOptions, Farms};
 use super::options::{PerceptionMode, Recording, switch};
 use crate::config::{Config, Loaded, hdc, text_file};
 use crate::failure::{Exit, Failure, Outcome};
@@ -85,7 +87,8 @@ impl Arguments {
     }
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+/// `remote` names the farms to take the phone from, and how long to wait for one.
+pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) -> Outcome {
     if arguments.goal.trim().is_empty() || arguments.goal.len() > LONGEST_GOAL_BYTES {
         return Err(Failure::usage(format!(
             "a goal needs some text, and at most {} KiB of it",
@@ -93,21 +96,28 @@ pub async fn run(arguments: Arguments) -> Outcome {
         )));
     }
     let mut loaded = Loaded::load(arguments.recording.config.as_deref())?;
+    // That is one of this computer's phones.
+    loaded.config.device.serial.take_if(|_| remote.is_some());
     arguments.apply(&mut loaded.config);
     show_debug_lines(loaded.config.logging.debug);
     let answer = arguments.output_schema.as_deref().map(read_schema).transpose()?;
     if arguments.recording.html && !loaded.config.is_recorded() {
         return Err(Failure::usage("--html needs the run to be recorded").help("add --save-trajectory step"));
     }
+    let farms = remote.map(|(options, patience)| Ok((options.open(&loaded)?, patience))).transpose()?;
     let errand = Errand {
         loaded: &loaded,
+        farms: farms.as_ref(),
         goal: &arguments.goal,
         answer: answer.as_ref(),
         is_on_the_terminal: true,
         writes_html: arguments.recording.html,
     };
-    let run = errand.perform(&crate::interrupt::listen()).await?;
-    Ok(run.map_or(Exit::Interrupted, |run| Exit::of([run.status()])))
+    let run = errand.perform(&crate::interrupt::listen()).await;
+    if let Some((farms, _)) = &farms {
+        farms.close().await;
+    }
+    Ok(run?.map_or(Exit::Interrupted, |run| Exit::of([run.status()])))
 }
 
 fn read_schema(path: &Path) -> Outcome<AnswerSchema> {
@@ -120,26 +130,43 @@ fn read_schema(path: &Path) -> Outcome<AnswerSchema> {
 /// One goal, with its config settled.
 pub struct Errand<'a> {
     pub loaded: &'a Loaded,
+    /// With how long to wait for a free phone. Without them, the phone is this computer's.
+    pub farms: Option<&'a (Farms, Duration)>,
     pub goal: &'a str,
     pub answer: Option<&'a AnswerSchema>,
     pub is_on_the_terminal: bool,
     pub writes_html: bool,
 }
 
+struct Taken {
+    /// A run that finds no phone is recorded too.
+    phone: Result<Box<dyn Connector>, DeviceError>,
+    secrets: Secrets,
+    _reservation: Option<Reservation>,
+}
+
 impl Errand<'_> {
+    async fn take_phone(&self) -> Outcome<Taken> {
+        let (loaded, wanted) = (self.loaded, self.loaded.config.device.serial.as_deref());
+        if let Some((farms, patience)) = self.farms {
+            let loan = farms.borrow(wanted, *patience).await?;
+            let secrets = loaded.secrets([self.goal], &loan.name)?;
+            return Ok(Taken { phone: Ok(Box::new(loan)), secrets, _reservation: None });
+        }
+        let hdc = hdc(&loaded.variables)?;
+        let chosen = hdc.choose(wanted).await;
+        let phone = loaded.phone(&hdc, chosen.as_deref().ok().or(wanted).unwrap_or(""))?;
+        let secrets = loaded.secrets([self.goal], &phone.serial)?;
+        let _reservation = if chosen.is_ok() { Some(phone.reserve().await) } else { None };
+        Ok(Taken { phone: chosen.map(|_| Box::new(phone) as _), secrets, _reservation })
+    }
+
     /// `None` if it was stopped while waiting for its phone.
     pub async fn perform(&self, cancel: &CancellationToken) -> Outcome<Option<Run>> {
         let (loaded, config) = (self.loaded, &self.loaded.config);
-        let (setup, hdc) = (loaded.setup(USUAL_TIMEOUT, self.answer.is_some())?, hdc(&loaded.variables)?);
-        let Some(chosen) = cancel.run_until_cancelled(hdc.choose(config.device.serial.as_deref())).await
-        else {
-            return Ok(None);
-        };
-        let phone =
-            loaded.phone(&hdc, chosen.as_deref().ok().or(config.device.serial.as_deref()).unwrap_or(""))?;
-        let secrets = loaded.secrets([self.goal], &phone)?;
-        let reserving = async { if chosen.is_ok() { phone.reserve().await } else { None } };
-        let Some(_reserved) = cancel.run_until_cancelled(reserving).await else { return Ok(None) };
+        let setup = loaded.setup(USUAL_TIMEOUT, self.answer.is_some())?;
+        let Some(taken) = cancel.run_until_cancelled(self.take_phone()).await else { return Ok(None) };
+        let Taken { phone, secrets, _reservation } = taken?;
 
         let dir = config.is_recorded().then(|| config.logging.trajectory_path.join(folder_stamp()));
         let narrator =
@@ -162,10 +189,10 @@ impl Errand<'_> {
             ..RunStarted::default()
         };
         let work = Work::Goal { goal: self.goal, answer: self.answer };
-        let run = match chosen {
-            Ok(_) => {
+        let run = match phone {
+            Ok(phone) => {
                 Job { setup: &setup, work, started, secrets: &secrets, recorder, cancel }
-                    .perform(&phone)
+                    .perform(phone.as_ref())
                     .await
             }
             Err(error) => recorder.record_without_phone(

@@ -1,4 +1,4 @@
-//! The chat and the repositories that the user has named. None has a default.
+//! The chat, the farm and the repositories that the user has named. None has a default.
 
 use export::feedback::Repository;
 use export::webhook::{Chat, Webhook};
@@ -9,6 +9,9 @@ use crate::failure::{Failure, Outcome};
 
 pub const ISSUE_REPOSITORY: &str = "HARMONYRUN_GITHUB_REPO";
 pub const STORAGE_REPOSITORY: &str = "HARMONYRUN_FEEDBACK_STORAGE_REPO";
+pub const FARM_URL: &str = "HARMONYRUN_FARM_URL";
+pub const FARM_TOKEN: &str = "HARMONYRUN_FARM_TOKEN";
+pub const MCP_TOKEN: &str = "HARMONYRUN_MCP_TOKEN";
 pub(super) const WEBHOOK_URL: &str = "HARMONYRUN_WEBHOOK_URL";
 const WEBHOOK_SECRET: &str = "HARMONYRUN_WEBHOOK_SECRET";
 

@@ -12,8 +12,8 @@ pub mod text_file;
 mod variables;
 mod yaml;
 
-pub use destinations::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
+pub use destinations::{FARM_TOKEN, FARM_URL, ISSUE_REPOSITORY, MCP_TOKEN, STORAGE_REPOSITORY};
 pub use file::Loaded;
 pub use keys::*;
-pub use phone::{Phone, hdc};
+pub use phone::hdc;
 pub use variables::Variables;

@@ -102,7 +102,10 @@ impl Loaded {
 
     /// Every key that is set, used or not: any of them could turn up on a screen or in an error.
     pub fn hide_keys(&self, secrets: &mut Secrets) {
-        let of_variables = KEY_VARIABLES.iter().filter_map(|name| Some((*name, self.variables.get(name)?)));
+        let of_variables = KEY_VARIABLES
+            .iter()
+            .chain(&[super::FARM_TOKEN, super::MCP_TOKEN])
+            .filter_map(|name| Some((*name, self.variables.get(name)?)));
         let of_profiles =
             self.config.llm_profiles.values().flat_map(Profile::secrets).map(|value| ("API_KEY", value));
         let of_telemetry = export::otlp::header_secrets(&|name| self.variables.get(name))

@@ -105,7 +105,7 @@ impl Config {
         }
     }
 
-    fn settings(&self, usual_timeout: Duration) -> Settings {
+    pub fn settings(&self, usual_timeout: Duration) -> Settings {
         let Self { agent, device, logging, tools, .. } = self;
         let (recovery, usual, patience) =
             (&agent.failure_recovery, Settle::default(), Duration::from(agent.after_sleep_action));

@@ -5,7 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::destinations::{ISSUE_REPOSITORY, STORAGE_REPOSITORY, WEBHOOK_URL};
+use super::destinations::{FARM_URL, ISSUE_REPOSITORY, STORAGE_REPOSITORY, WEBHOOK_URL};
 use super::{dotenv, otlp, text_file};
 use crate::failure::Outcome;
 
@@ -19,7 +19,8 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("HARMONYRUN_EMULATOR_BINARY", "emulator"),
 ];
 /// It may set these, which say where things are sent, but not unnoticed.
-const DESTINATIONS: [&str; 9] = [
+const DESTINATIONS: [&str; 10] = [
+    FARM_URL,
     "HARMONYRUN_CONFIG",
     "HDC_SERVER_HOST",
     "HTTPS_PROXY",

@@ -11,7 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-const OUR_CRATES: [&str; 7] = ["harmonyrun", "agent", "device", "export", "llm", "store", "viewer"];
+const OUR_CRATES: [&str; 8] = ["harmonyrun", "agent", "device", "export", "llm", "remote", "store", "viewer"];
 const PROBLEMS_SHOWN: usize = 5;
 
 static SHOWS_DEBUG: AtomicBool = AtomicBool::new(false);

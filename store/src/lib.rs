@@ -10,7 +10,7 @@ mod sql;
 mod tables;
 
 pub use index::{Compaction, IndexError, Progress, Snapshot, Store};
-pub use output::{Format, Grid, ResultWriter, printable};
+pub use output::{Format, Grid, Heading, ResultWriter, printable};
 pub use sql::{EXAMPLES, Example, Limits, Parameter, QueryError, ResultSink, VIEWS, View};
 pub use tables::{Column, ColumnKind, TABLES, Table};
 

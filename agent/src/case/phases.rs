@@ -64,7 +64,9 @@ impl CasePlan {
             .filter(|_| was_set_up && verdict.kind != Some(FailureKind::Device) && !abandon.is_cancelled())
         {
             if verdict.kind == Some(FailureKind::AppCrash) {
-                session.warn_on_failure("opening the app again", session.device.act(&self.start()).await);
+                session
+                    .recorder
+                    .warn_on_failure("opening the app again", session.device.act(&self.start()).await);
             }
             let tidied = self.tidy_up(session, tidying, abandon).await;
             if !tidied.is_passed() {
@@ -115,17 +117,17 @@ impl CasePlan {
             act(Action::ClearAppData { package: self.app.clone() }).await.map_err(setup_failure)?;
         }
         if let Some(expanded) = self.posture.expanded.filter(|_| session.device.facts().foldable) {
-            session.warn_on_failure("folding the phone", act(Action::Fold { expanded }).await);
+            session.recorder.warn_on_failure("folding the phone", act(Action::Fold { expanded }).await);
         }
         // What an earlier case left in the log is not this one's doing.
         session.device.take_notices().await.map_err(setup_failure)?;
         if let Err(error) = act(self.start()).await {
-            CaseWatch::new(self, PhaseName::Setup).hear(&session.take_notices().await?)?;
+            CaseWatch::new(self, PhaseName::Setup).hear(&session.eyes.take_notices().await?)?;
             return Err(setup_failure(error));
         }
         // The launcher stays upright, so only the app can show that the screen has turned.
         if let Some(orientation) = self.posture.orientation {
-            session.warn_on_failure("turning the screen", act(Action::Rotate(orientation)).await);
+            session.recorder.warn_on_failure("turning the screen", act(Action::Rotate(orientation)).await);
         }
         Ok(())
     }
@@ -147,13 +149,15 @@ impl CasePlan {
             return;
         }
         if let Some(lines) = session
+            .recorder
             .warn_on_failure("fetching the system log", session.device.recent_log(LOG_LINES_KEPT).await)
         {
             keep("hilog.txt", lines.iter().map(|line| format!("{line}\n")).collect());
         }
         if verdict.kind == Some(FailureKind::AppCrash)
-            && let Some(Some(report)) =
-                session.warn_on_failure("fetching the fault log", session.device.fault_log(&self.app).await)
+            && let Some(Some(report)) = session
+                .recorder
+                .warn_on_failure("fetching the fault log", session.device.fault_log(&self.app).await)
         {
             keep("faultlog.txt", report);
         }

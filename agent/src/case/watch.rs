@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use events::{Body, CheckpointJudged, DeviceNotice, FailureKind, Judge, PhaseName, Status};
 
 use super::{Assertion, CasePlan, Checkpoint};
+use crate::eyes::Seen;
 use crate::pursuit::Warning;
-use crate::session::{Seen, Session};
+use crate::session::Session;
 use crate::tools::Fault;
 use crate::verdict::{UntilVerdict, Verdict};
 
@@ -117,6 +118,7 @@ impl<'a> CaseWatch<'a> {
             ),
         );
         Ok(session
+            .recorder
             .warn_on_failure("opening the app again", session.device.act(&self.plan.start()).await)
             .map(|_| Warning::Relaunched))
     }
@@ -171,9 +173,9 @@ impl<'a> CaseWatch<'a> {
         }
         let assertions =
             if success && self.phase == PhaseName::Test { &self.plan.assertions[..] } else { &[] };
-        let screen = if assertions.is_empty() { None } else { Some(session.glance_unmasked().await?) };
+        let screen = if assertions.is_empty() { None } else { Some(session.eyes.glance_unmasked().await?) };
         // The app may have died while the model was thinking.
-        self.hear(&session.take_notices().await?)?;
+        self.hear(&session.eyes.take_notices().await?)?;
         let Some(screen) = screen else { return Ok(()) };
 
         let judgements: Vec<_> = assertions

@@ -7,8 +7,8 @@ use events::{Body, FailureKind, ToolCalled, ToolRequest, ToolReturned};
 use llm::Tool;
 
 use super::{Pursuit, Waste};
+use crate::eyes::Seen;
 use crate::record::millis_since;
-use crate::session::Seen;
 use crate::tools::{Aimed, Arguments, Fault, aim, carry_out};
 use crate::verdict::{UntilVerdict, Verdict};
 
@@ -32,7 +32,7 @@ impl Pursuit<'_> {
         for (position, call) in calls.iter().enumerate() {
             let (began, arguments) = (Instant::now(), Arguments::of(&call.args));
             let now = if has_acted && is_on_the_phone(&call.name) {
-                Some(self.session.glance().await?)
+                Some(self.session.eyes.glance().await?)
             } else {
                 None
             };

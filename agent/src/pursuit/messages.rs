@@ -7,7 +7,7 @@ use llm::{Message, Part};
 use minijinja::{Value, context};
 
 use super::{Pursuit, changes, history};
-use crate::session::Seen;
+use crate::eyes::Seen;
 use crate::verdict::UntilVerdict;
 
 const TRAIL_LENGTH: usize = 8;

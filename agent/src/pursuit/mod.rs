@@ -17,7 +17,8 @@ use stuck::{Progress, StuckWatch};
 
 use crate::AnswerSchema;
 use crate::case::CaseWatch;
-use crate::session::{Seen, Session};
+use crate::eyes::Seen;
+use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
 
 /// After so many steps in a row that came to nothing, the model or the phone is taken to be broken.
@@ -137,13 +138,13 @@ impl Pursuit<'_> {
     async fn begin_step(&mut self) -> UntilVerdict<Seen> {
         self.steps_taken += 1;
         self.session.recorder.begin_step();
-        let mut seen = self.session.look().await?;
+        let mut seen = self.session.eyes.look().await?;
         if let Some(case) = &mut self.task.case
             && let Some(warning) = case.inspect(self.session, &seen).await?
         {
             self.warnings.push(warning);
             if warning == Warning::Relaunched {
-                seen = self.session.look().await?;
+                seen = self.session.eyes.look().await?;
                 case.hear(&seen.notices)?;
             }
         }

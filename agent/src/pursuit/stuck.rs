@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use events::{ScreenKeys, Step};
 use regex::Regex;
 
-use crate::session::Seen;
+use crate::eyes::Seen;
 
 const WARN_AFTER: u32 = 2;
 const STOP_AFTER_ON_ONE_SCREEN: u32 = 5;

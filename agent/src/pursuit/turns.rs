@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Pursuit, Warning, Waste, history};
 use crate::Role;
-use crate::session::Seen;
+use crate::eyes::Seen;
 use crate::tools::{Arguments, Audience, Fault, correction, offered};
 use crate::verdict::UntilVerdict;
 

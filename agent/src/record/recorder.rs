@@ -4,6 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use device::DeviceError;
 use events::{
     AgentNotice, Body, DeviceOp, Event, LogWriter, Mask, Run, RunFinished, StepFinished, StepStarted,
     TRACE_LOG, WriteError,
@@ -93,6 +94,11 @@ impl Recorder {
         self.emit(Body::AgentNotice(AgentNotice { kind: kind.to_owned(), text: text.to_string() }));
     }
 
+    /// For what a run can do without.
+    pub(crate) fn warn_on_failure<T>(&self, doing: &str, outcome: Result<T, DeviceError>) -> Option<T> {
+        outcome.map_err(|error| self.notice("warning", format!("{doing}: {error}"))).ok()
+    }
+
     pub(crate) fn words(&self, words: &str) {
         if !words.is_empty() {
             self.listener.words(words);
@@ -117,6 +123,12 @@ impl Recorder {
         state.open_step = Some((state.run.steps.len() as u32 + 1, Instant::now()));
         drop(state);
         self.emit(Body::StepStarted(StepStarted {}));
+    }
+
+    pub(crate) fn keep_a_step_open(&self) {
+        if self.state().open_step.is_none() {
+            self.begin_step();
+        }
     }
 
     /// Does nothing if no step is open.

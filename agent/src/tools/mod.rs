@@ -10,7 +10,7 @@ pub(crate) use catalogue::{Audience, offered};
 use device::{DeviceError, TargetError};
 use events::LlmReplied;
 use llm::Message;
-pub(crate) use on_phone::{Aimed, aim, carry_out};
+pub(crate) use on_phone::{Aimed, aim, carry_out, find_on_later_screen, takes_a_password};
 
 use crate::verdict::Verdict;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use device::{Action, Key, Keyboard, Outcome, Perception, Point, Quoted};
+use device::{Action, Key, Keyboard, ModalKind, Outcome, Perception, Point, Quoted};
 use events::{Element, is_password_field};
 
 use super::{Arguments, Fault};
@@ -31,8 +31,6 @@ pub(crate) fn aim(
 ) -> Result<Aimed, Fault> {
     let changed = || Fault::Refused("not done, as the screen has changed since you saw it".to_owned());
     let (screen, is_typing) = (now.unwrap_or(shown), name.starts_with("type"));
-    let is_same_page = (&screen.app, &screen.page, screen.modal, screen.size)
-        == (&shown.app, &shown.page, shown.modal, shown.size);
     let at = |point| {
         let (meant, found) = (shown.element_at(point), screen.element_at(point));
         (meant.map(likeness) == found.map(likeness)).then_some((found, Some(point))).ok_or_else(changed)
@@ -47,7 +45,7 @@ pub(crate) fn aim(
                 u32::try_from(index).map_err(|_| Fault::Invalid(format!("there is no element {index}")))?,
             )?;
             let found = if now.is_some() {
-                find_again(meant, shown, screen).filter(|_| is_same_page).ok_or_else(changed)?
+                find_on_later_screen(meant, shown, screen).ok_or_else(changed)?
             } else {
                 meant
             };
@@ -57,7 +55,7 @@ pub(crate) fn aim(
             )
         }
         "click_at" | "long_press_at" | "type_at" | "click_area" | "swipe" | "drag" | "pinch_zoom"
-            if !is_same_page =>
+            if !is_same_page(shown, screen) =>
         {
             return Err(changed());
         }
@@ -71,13 +69,24 @@ pub(crate) fn aim(
         }
         _ => (None, None),
     };
-    let is_secret_field = |field: &Element| {
-        is_password_field(field, &screen.elements.elements)
-            || (field.focused && screen.keyboard == Keyboard::Secure)
-    };
-    let into_password_field =
-        is_typing && target.map_or(screen.keyboard == Keyboard::Secure, is_secret_field);
-    Ok(Aimed { target: target.cloned(), into_password_field, point })
+    Ok(Aimed {
+        target: target.cloned(),
+        into_password_field: is_typing && takes_a_password(target, screen),
+        point,
+    })
+}
+
+pub(crate) fn takes_a_password(field: Option<&Element>, screen: &Perception) -> bool {
+    let is_secure = screen.keyboard == Keyboard::Secure;
+    field.map_or(is_secure, |field| {
+        is_password_field(field, &screen.elements.elements) || (field.focused && is_secure)
+    })
+}
+
+/// A toast that comes or goes changes no page.
+fn is_same_page(one: &Perception, other: &Perception) -> bool {
+    let modal = |screen: &Perception| screen.modal.filter(|kind| *kind != ModalKind::Toast);
+    (&one.app, &one.page, modal(one), one.size) == (&other.app, &other.page, modal(other), other.size)
 }
 
 fn likeness(element: &Element) -> impl PartialEq {
@@ -86,7 +95,14 @@ fn likeness(element: &Element) -> impl PartialEq {
 
 /// The same element on a later screen. One of several alike, such as a row's "Delete", is known
 /// only by its place, and so only while its row is as it was.
-fn find_again<'a>(meant: &Element, shown: &'a Perception, now: &'a Perception) -> Option<&'a Element> {
+pub(crate) fn find_on_later_screen<'a>(
+    meant: &Element,
+    shown: &'a Perception,
+    now: &'a Perception,
+) -> Option<&'a Element> {
+    if !is_same_page(shown, now) {
+        return None;
+    }
     let numbered =
         |screen: &'a Perception| screen.elements.elements.iter().filter(|other| other.index.is_some());
     let alike =
@@ -199,7 +215,7 @@ async fn type_text(
         (arguments.flag("clear")?.unwrap_or(false), arguments.flag("dismiss_after")?.unwrap_or(false));
     let outcome = session.device.act(&Action::InputText { text, into, clear }).await?;
     // With no keyboard up, Back would leave the page.
-    if dismisses && session.glance().await?.keyboard.is_up() {
+    if dismisses && session.eyes.glance().await?.keyboard.is_up() {
         session.device.act(&Action::PressKey(Key::BACK)).await?;
     }
     let check = if outcome == (Outcome::Typed { confirmed: true }) {

@@ -31,7 +31,7 @@ use crate::output::display::Posture;
 use crate::uitest::{Survey, Transport, Uitest};
 use crate::{
     Action, App, Device, DeviceError, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result,
-    Settle, Size, Snapshot,
+    Settle, Size, Snapshot, Unsettled,
 };
 
 /// Between two looks at something that is expected to change.
@@ -58,8 +58,7 @@ struct State {
     size: Option<Size>,
     /// Of the last layout.
     fingerprint: Option<u64>,
-    /// When the last action ended, and the screen before it. `None` once a snapshot has followed.
-    unsettled: Option<(Instant, Option<u64>)>,
+    unsettled: Option<Unsettled>,
     /// The back stack, and the app that was in front when it was read.
     back_stack: Option<(Option<String>, Vec<String>)>,
     /// As last read.
@@ -102,6 +101,11 @@ impl HarmonyDevice {
                 Err(error)
             }
         }
+    }
+
+    /// Undoes any turning and folding, as closing does.
+    pub async fn restore_posture(&self) -> Result<()> {
+        self.phone.restore_posture().await
     }
 }
 
@@ -165,7 +169,7 @@ impl Phone {
     async fn report_action(&self, action: &Action) -> Result<Outcome> {
         let before = self.state().fingerprint;
         let outcome = self.report(action.name(), action.logged_args(), true, self.perform(action)).await;
-        self.state().unsettled = Some((Instant::now(), before));
+        self.state().unsettled = Some(Unsettled { since: Instant::now(), before });
         outcome
     }
 
@@ -214,19 +218,11 @@ impl Phone {
         let result = work.await;
         let observer = self.state().observer.clone();
         if let Some(observer) = observer {
-            observer(DeviceOp {
-                op: op.to_owned(),
-                args: args.into(),
-                transport: result.as_ref().ok().map(|(_, transport)| match transport {
-                    Transport::Shell => "shell".to_owned(),
-                    Transport::Socket => "socket".to_owned(),
-                }),
-                acts,
-                ok: result.is_ok(),
-                error: result.as_ref().err().map(ToString::to_string),
-                duration_ms: Some(started.elapsed().as_secs_f64() * 1000.0),
-                ..DeviceOp::default()
+            let transport = result.as_ref().ok().map(|(_, transport)| match transport {
+                Transport::Shell => "shell",
+                Transport::Socket => "socket",
             });
+            observer(DeviceOp::finished(op, args.into(), acts, transport, &result, started.elapsed()));
         }
         result.map(|(value, _)| value)
     }

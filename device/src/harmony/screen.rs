@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 
 use super::facts::read_posture;
 use super::{Phone, Via, by_shell};
@@ -20,6 +20,7 @@ const RETRY_PAUSES: [Duration; 3] =
 struct Dump {
     json: Vec<u8>,
     scene: Scene,
+    fingerprint: u64,
 }
 
 /// Only for reads, which can do no harm twice. A read that hung has used up its time.
@@ -57,30 +58,12 @@ impl Phone {
     }
 
     pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
-        let deadline = Instant::now() + settle.limit;
-        let unsettled = self.state().unsettled.take().filter(|_| !settle.limit.is_zero());
-        let mut moving = false;
-        let (dump, screenshot) = match unsettled {
-            None => self.read(with_screenshot).await?,
-            Some((acted, before)) => {
-                let patient_until = (acted + settle.patience).min(deadline);
-                let mut asked = Instant::now();
-                let mut last = self.read(false).await?.0.scene.fingerprint();
-                // The screenshot is taken along with the layout that confirms the one before it.
-                loop {
-                    let next = asked + settle.interval;
-                    let is_waiting = Some(last) == before && next < patient_until;
-                    sleep_until(next.min(deadline)).await;
-                    asked = Instant::now();
-                    let (dump, screenshot) = self.read(with_screenshot && !is_waiting).await?;
-                    let now = dump.scene.fingerprint();
-                    moving = std::mem::replace(&mut last, now) != now;
-                    if !is_waiting && (!moving || Instant::now() >= deadline) {
-                        break (dump, screenshot);
-                    }
-                }
-            }
+        let action = self.state().unsettled.take();
+        let read = |with_screenshot| async move {
+            let (dump, screenshot) = self.read(with_screenshot).await?;
+            Ok((dump.fingerprint, (dump, screenshot)))
         };
+        let ((dump, screenshot), moving) = settle.read(action, with_screenshot, read).await?;
         let (back_stack, fold) =
             tokio::try_join!(self.back_stack(dump.scene.app()), self.current_fold(dump.scene.layout.size))?;
         let fold = self.state().original.switched_to.or(fold);
@@ -104,14 +87,15 @@ impl Phone {
         let mut uitest = self.uitest.lock().await;
         let (json, transport) = uitest.layout().await?;
         let scene = Scene::parse(&json)?;
+        let fingerprint = scene.fingerprint();
         // Still within our turn at uitest, so that layouts are noted in the order of their taking.
         let mut state = self.state();
         state.size = Some(scene.layout.size);
-        state.fingerprint = Some(scene.fingerprint());
+        state.fingerprint = Some(fingerprint);
         if self.settings.watch {
             state.watch.see(&scene);
         }
-        Ok((Dump { json, scene }, transport))
+        Ok((Dump { json, scene, fingerprint }, transport))
     }
 
     /// It takes a second to read, so it is kept until another app comes to the front.

@@ -43,6 +43,28 @@ pub struct DeviceOp {
     pub duration_ms: Option<f64>,
 }
 
+impl DeviceOp {
+    pub fn finished<T>(
+        op: &str,
+        args: Json,
+        acts: bool,
+        transport: Option<&str>,
+        result: &Result<T, impl ToString>,
+        took: std::time::Duration,
+    ) -> Self {
+        Self {
+            op: op.to_owned(),
+            args,
+            transport: transport.map(str::to_owned),
+            acts,
+            ok: result.is_ok(),
+            error: result.as_ref().err().map(ToString::to_string),
+            duration_ms: Some(took.as_secs_f64() * 1000.0),
+            ..Self::default()
+        }
+    }
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceNotice {

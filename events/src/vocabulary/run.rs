@@ -32,7 +32,7 @@ words! {
         Skipped = "skipped",
         Interrupted = "interrupted",
         Running = "running",
-        /// It ended, and its format has no verdict.
+        /// It ended, and nobody gave it a verdict.
         Unjudged = "unjudged",
     }
 }

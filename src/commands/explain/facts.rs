@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use events::{RunFiles, Step, SuiteRun};
-use migrations::{OpenedRun, SuiteFolder, open_masked_run, suite_run_of};
+use migrations::{Location, OpenedRun, SuiteFolder, Target, open_masked_run, suite_run_of};
 use serde_json::{Value, json};
 use store::compare::{Cause, Comparison, Siblings, changes_between};
 
@@ -96,7 +96,16 @@ pub fn of_run(dir: &Path) -> Value {
     facts
 }
 
-pub fn of_two_runs(a: &Path, b: &Path) -> Outcome<Value> {
+pub fn of_two(a: &Location, b: &Location) -> Outcome<Value> {
+    match (a.target, b.target) {
+        (Target::Run, Target::Run) => of_two_runs(&a.target_path(), &b.target_path()),
+        (Target::SuiteRun, Target::SuiteRun) => Ok(of_two_suite_runs(&a.target_path(), &b.target_path())),
+        _ => Err(Failure::usage("only two runs, or two suite runs, can be compared")
+            .help("list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"")),
+    }
+}
+
+fn of_two_runs(a: &Path, b: &Path) -> Outcome<Value> {
     let (a, b) = (Opened::at(a), Opened::at(b));
     if let Some(unreadable) = [&a, &b].into_iter().find(|opened| opened.whole.format.is_none()) {
         return Err(Failure::usage(format!(
@@ -171,7 +180,7 @@ pub fn of_suite_run(dir: &Path) -> Value {
     facts
 }
 
-pub fn of_two_suite_runs(a: &Path, b: &Path) -> Value {
+fn of_two_suite_runs(a: &Path, b: &Path) -> Value {
     let mut both = [a, b].map(OpenedSuiteRun::at);
     both.sort_by_key(|opened| opened.suite.started_at);
     let [before, after] = &both;

@@ -1,6 +1,6 @@
 //! `harmonyrun show`, `compare` and `review`. Each answer is made as JSON, and the text is told from that.
 
-mod facts;
+pub(super) mod facts;
 mod text;
 
 use std::path::PathBuf;
@@ -101,15 +101,8 @@ pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
 
 pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
     let (a, b) = (find(Some(a), output.config.as_deref())?, find(Some(b), output.config.as_deref())?);
-    match (a.target, b.target) {
-        (Target::Run, Target::Run) => {
-            output.print(&facts::of_two_runs(&a.target_path(), &b.target_path())?, text::of_two_runs)
-        }
-        (Target::SuiteRun, Target::SuiteRun) => output
-            .print(&facts::of_two_suite_runs(&a.target_path(), &b.target_path()), text::of_two_suite_runs),
-        _ => Err(Failure::usage("only two runs, or two suite runs, can be compared")
-            .help("list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"")),
-    }
+    let tell = if a.target == Target::Run { text::of_two_runs } else { text::of_two_suite_runs };
+    output.print(&facts::of_two(&a, &b)?, tell)
 }
 
 pub fn review(ReviewArguments { run, note, blame, verdict, author, config }: ReviewArguments) -> Outcome {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{Local, NaiveTime, TimeDelta};
 
+use crate::commands::farm::FarmOptions;
 use crate::commands::options::{Recording, length};
 
 #[derive(Clone, clap::Parser)]
@@ -29,7 +30,7 @@ pub struct Arguments {
     /// Run every case on each phone, not on whichever is free
     #[arg(long)]
     pub each_device: bool,
-    /// Install this package on every phone first; may be repeated
+    /// Install this package on every phone first; may be repeated. With --remote, it is a file on the farm
     #[arg(long, value_name = "APP.hap")]
     pub install: Vec<PathBuf>,
     /// Give a case that goes wrong up to N more attempts; a pass after a failure is flaky
@@ -62,6 +63,11 @@ pub struct Arguments {
     /// Let a suite's file: references name this file, or those in this folder; may be repeated
     #[arg(long, value_name = "PATH")]
     pub allow_file: Vec<PathBuf>,
+    /// With --remote: hold no more phones than this at once
+    #[arg(long, value_name = "N", requires = "remote", value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_phones: Option<u16>,
+    #[command(flatten)]
+    pub farms: FarmOptions,
     #[command(flatten)]
     pub recording: Recording,
 }

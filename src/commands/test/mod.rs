@@ -6,6 +6,7 @@ mod overrides;
 mod phones;
 mod reports;
 mod rig;
+mod source;
 mod suites;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ pub use arguments::Arguments;
 use earlier::Earlier;
 use events::{PlannedCase, Status, SuiteRun, SuiteStarted};
 use rig::TestRig;
+use source::{Leased, Source};
 pub use suites::ReadSuite;
 use tokio_util::sync::CancellationToken;
 
@@ -44,7 +46,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
         return Ok(Exit::Passed);
     }
-    let loaded = Loaded::load(arguments.recording.config.as_deref())?;
+    let mut loaded = Loaded::load(arguments.recording.config.as_deref())?;
+    // That is one of this computer's phones.
+    loaded.config.device.serial.take_if(|_| arguments.farms.are_given());
     let (webhook, interrupt) = (loaded.webhook()?, crate::interrupt::listen());
     let test = Test { arguments: &arguments, loaded: &loaded, began, is_quiet: false };
     let finished = test.run(suites, suite_runs, &interrupt).await?;
@@ -107,27 +111,36 @@ impl Test<'_> {
             ));
         }
         let follows_suites = arguments.device.is_empty() && !arguments.each_device;
-        Test { arguments: &arguments.carried_on_from(&orders), ..*self }
-            .fulfil(orders, follows_suites, interrupt)
-            .await
+        let test = Test { arguments: &arguments.carried_on_from(&orders), ..*self };
+        if !arguments.farms.are_given() {
+            if let Some(package) = test.arguments.install.iter().find(|package| !package.is_file()) {
+                return Err(Failure::usage(format!(
+                    "{} is to be installed, but is not a file",
+                    package.display()
+                )));
+            }
+            return test
+                .fulfil(orders, Box::new(hdc(&self.loaded.variables)?), follows_suites, interrupt)
+                .await;
+        }
+        let farms = arguments.farms.open(self.loaded)?;
+        let outcome =
+            test.fulfil(orders, Box::new(Leased::from(&farms).await?), follows_suites, interrupt).await;
+        farms.close().await;
+        outcome
     }
 
     /// With `follows_suites`, a suite that names a phone keeps to it.
     async fn fulfil(
         &self,
         orders: Vec<Order>,
+        source: Box<dyn Source>,
         follows_suites: bool,
         interrupt: &CancellationToken,
     ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
         let (arguments, root) = (self.arguments, &self.loaded.config.logging.trajectory_path);
-        if let Some(package) = arguments.install.iter().find(|package| !package.is_file()) {
-            return Err(Failure::usage(format!(
-                "{} is to be installed, but is not a file",
-                package.display()
-            )));
-        }
-        let mut rig = TestRig::new(self, &orders, hdc(&self.loaded.variables)?, interrupt.clone())?;
-        let serials = phones::choose(&rig.hdc, arguments, self.loaded, &orders).await?;
+        let mut rig = TestRig::new(self, &orders, source, interrupt.clone())?;
+        let serials = phones::choose(rig.source.as_ref(), arguments, self.loaded, &orders).await?;
         let secrets = rig.check_secrets(&serials)?;
 
         let spread =
@@ -141,6 +154,7 @@ impl Test<'_> {
             ))
             .help("run it in parts"));
         }
+        rig.source.take_at_most(wanted.min(arguments.max_phones.map_or(usize::MAX, usize::from)));
         let durations = if serials.len() > 1 { earlier::durations(root).await } else { HashMap::new() };
         reports::prepare_files(arguments)?;
         let mut batches: Vec<_> = orders
@@ -179,7 +193,10 @@ impl Test<'_> {
                 .arguments
                 .install
                 .iter()
-                .filter_map(|package| suites::whole_path(package))
+                .filter_map(|package| match self.arguments.farms.are_given() {
+                    true => package.to_str().map(str::to_owned),
+                    false => suites::whole_path(package),
+                })
                 .collect(),
             retries: Some(self.arguments.retries),
             devices: serials.to_vec(),

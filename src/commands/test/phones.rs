@@ -1,7 +1,8 @@
 //! Which phones make the pool.
 
-use device::{DeviceError, Hdc, Lost, TargetState};
+use device::{DeviceError, Lost};
 
+use super::source::Source;
 use super::{Arguments, Order, overrides};
 use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
@@ -9,7 +10,7 @@ use crate::failure::{Failure, Outcome};
 /// Those of `-d`; else those that the suites and the config name; else all that are attached. One
 /// that is named but absent stays in the list, for the pool to report.
 pub(super) async fn choose(
-    hdc: &Hdc,
+    source: &dyn Source,
     arguments: &Arguments,
     loaded: &Loaded,
     orders: &[Order],
@@ -30,21 +31,13 @@ pub(super) async fn choose(
             }
         }
     }
-    let attached = hdc.targets().await.map_err(Failure::error)?;
-    if takes_all {
-        named.extend(
-            attached
-                .into_iter()
-                .filter(|target| target.state != TargetState::Offline)
-                .map(|target| target.serial),
-        );
-    }
+    named.extend(source.online().await?.into_iter().filter(|_| takes_all));
     let (mut serials, mut usable, mut trouble) = (Vec::new(), 0, DeviceError::from(Lost::NoPhone));
     let mut asked = std::collections::HashSet::new();
     for wanted in named.iter().filter(|wanted| asked.insert(*wanted)) {
         // This connects an address, and spells it as hdc does.
-        let serial = hdc
-            .choose(Some(wanted))
+        let serial = source
+            .choose(wanted)
             .await
             .inspect(|_| usable += 1)
             .map_err(|error| trouble = error)

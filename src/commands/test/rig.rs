@@ -8,13 +8,14 @@ use std::time::Duration;
 use agent::suite::{Assignment, Batch, Prepared, Rig, Suite, SuiteCase};
 use agent::{CasePlan, Job, Listener, Posture, Recorder, Secrets, Setup, Storage, Work};
 use async_trait::async_trait;
-use device::{Action, Device, DeviceError, HarmonyDevice, Hdc};
+use device::Action;
 use events::{FailureKind, Run, RunFinished, RunStarted};
 use tokio_util::sync::CancellationToken;
 
 use super::reports::Reports;
+use super::source::Source;
 use super::{Order, Test, overrides};
-use crate::config::{FoldState, Loaded, Phone, SaveTrajectory};
+use crate::config::{FoldState, Loaded, SaveTrajectory};
 use crate::failure::{Failure, Outcome};
 use crate::sinks::Telemetry;
 use crate::terminal::{ConsoleLog, Narrator, PhoneLines};
@@ -28,7 +29,7 @@ struct Configured {
 }
 
 pub(super) struct TestRig {
-    pub hdc: Hdc,
+    pub source: Box<dyn Source>,
     loaded: Loaded,
     packages: Vec<PathBuf>,
     suites: Vec<Arc<Suite>>,
@@ -42,7 +43,12 @@ pub(super) struct TestRig {
 }
 
 impl TestRig {
-    pub fn new(test: &Test, orders: &[Order], hdc: Hdc, interrupt: CancellationToken) -> Outcome<Self> {
+    pub fn new(
+        test: &Test,
+        orders: &[Order],
+        source: Box<dyn Source>,
+        interrupt: CancellationToken,
+    ) -> Outcome<Self> {
         let mut base = test.loaded.config.clone();
         // Many configs say `none` for single runs, but a suite is there to leave a record.
         base.logging.save_trajectory = SaveTrajectory::Step;
@@ -64,7 +70,7 @@ impl TestRig {
             }
         }
         Ok(Self {
-            hdc,
+            source,
             loaded: test.loaded.clone(),
             packages: test.arguments.install.clone(),
             suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
@@ -87,10 +93,7 @@ impl TestRig {
         for serial in serials {
             let cases = self.configs.keys().map(|(batch, position)| self.case(*batch, *position));
             let its_own = cases.filter(|case| case.requires.serial.as_ref().is_none_or(|own| own == serial));
-            all.hide_those_of(
-                self.loaded
-                    .secrets(its_own.flat_map(SuiteCase::texts), &self.loaded.phone(&self.hdc, serial)?)?,
-            );
+            all.hide_those_of(self.loaded.secrets(its_own.flat_map(SuiteCase::texts), serial)?);
         }
         Ok(all)
     }
@@ -136,8 +139,8 @@ impl TestRig {
             &*self.configs[&(assignment.batch, assignment.case)],
             self.case(assignment.batch, assignment.case),
         );
-        let phone = loaded.phone(&self.hdc, serial)?;
-        let secrets = loaded.secrets(case.texts(), &phone)?;
+        let (phone, secrets) =
+            (self.source.connector(loaded, serial)?, loaded.secrets(case.texts(), serial)?);
         let (recorder, started) = self.recorder(assignment, &secrets, serial)?;
         let device = &loaded.config.device;
         let posture = Posture {
@@ -153,27 +156,21 @@ impl TestRig {
             recorder,
             cancel,
         }
-        .perform(&phone)
+        .perform(phone.as_ref())
         .await)
     }
 
-    /// It changes no setting of the phone's, and so can be abandoned at any point.
-    async fn examine_and_install(&self, phone: &Phone) -> Result<device::DeviceFacts, DeviceError> {
-        let mut settings = device::DeviceSettings {
-            auto_wake: false,
-            keep_awake: None,
-            watch: false,
-            ..phone.settings.clone()
-        };
-        settings.uitest.socket = false;
-        let device =
-            HarmonyDevice::connect(&self.hdc, &self.hdc.choose(Some(&phone.serial)).await?, settings, None)
-                .await?;
+    async fn take_and_install(&self, serial: &str) -> Result<Prepared, String> {
+        let (device, reservation) = self.source.take(&self.loaded, serial).await?;
         for package in &self.packages {
-            self.lines.set(&phone.serial, format!("installing {}", package.display()));
-            device.act(&Action::InstallApp { path: package.clone() }).await?;
+            self.lines.set(serial, format!("installing {}", package.display()));
+            device
+                .act(&Action::InstallApp { path: package.clone() })
+                .await
+                .map_err(|error| error.to_string())?;
         }
-        device.close().await.map(|()| device.facts().clone())
+        device.close().await.map_err(|error| error.to_string())?;
+        Ok(Prepared { facts: Box::new(device.facts().clone()), reservation })
     }
 }
 
@@ -187,15 +184,18 @@ fn unrecorded(assignment: Assignment, finished: RunFinished) -> Run {
 #[async_trait]
 impl Rig for TestRig {
     async fn prepare(&self, serial: &str) -> Result<Prepared, String> {
-        let phone = self.loaded.phone(&self.hdc, serial).map_err(Failure::in_one_line)?;
-        let reservation = Box::new(phone.reserve().await);
-        let facts = self.examine_and_install(&phone).await;
-        self.lines.set(serial, if facts.is_ok() { "idle" } else { "out of the pool" }.to_owned());
-        Ok(Prepared { facts: Box::new(facts.map_err(|error| error.to_string())?), reservation })
+        self.lines.set(serial, "waiting".to_owned());
+        let prepared = self.take_and_install(serial).await;
+        self.lines.set(serial, if prepared.is_ok() { "idle" } else { "out of the pool" }.to_owned());
+        prepared
+    }
+
+    fn holds(&self, serial: &str) -> bool {
+        self.source.holds(serial)
     }
 
     async fn is_connected(&self, serial: &str) -> bool {
-        self.hdc.choose(Some(serial)).await.is_ok()
+        self.source.may_come_back(serial).await
     }
 
     async fn perform(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run {

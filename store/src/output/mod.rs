@@ -13,8 +13,8 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use datafusion::parquet::basic::{Compression, ZstdLevel};
 use datafusion::parquet::file::properties::WriterProperties;
-pub use grid::Grid;
-use grid::{Heading, cells};
+use grid::cells;
+pub use grid::{Grid, Heading};
 use table::TableWriter;
 pub use table::printable;
 

@@ -4,6 +4,7 @@ mod decoded;
 mod divergences;
 mod error;
 mod examples;
+mod memory;
 mod query;
 mod scan;
 mod session;

@@ -19,6 +19,7 @@ use datafusion::prelude::{SessionConfig, SessionContext, col, lit, starts_with};
 
 use super::VIEWS;
 use super::divergences::Divergences;
+use super::memory::QueryMemory;
 use super::scan::ParquetFiles;
 use super::views::DIVERGENCES;
 use crate::{Snapshot, TABLES};
@@ -32,7 +33,8 @@ pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<
     config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
     // For `current_date`, which must agree with `local_day`.
     config.options_mut().execution.time_zone = Some(Local::now().offset().to_string());
-    let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).build_arc()?;
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryMemory::new(memory_bytes))).build_arc()?;
     let mut context = SessionContext::new_with_config_rt(config, runtime);
     datafusion_functions_json::register_all(&mut context)?;
     context.register_udf(local_day());

@@ -85,7 +85,7 @@ table! {
         run_id: Text = facts.path, "Its path; unique in the folder, even for a copy";
         run_uid: Text = Some(run.started.run_uid.as_str()).filter(|uid| !uid.is_empty()), "Stays the same when it is moved";
         path: Text = facts.path, "Its folder, relative to the root, with /";
-        origin: Text = facts.known(run.started.origin.as_str()), "run, test, or import for another agent's";
+        origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, or import for another agent's";
         suite_id: Text = facts.suite_run.map(|(_, suite)| &suite.started.suite_id).or(case.and_then(|case| case.suite_id.as_ref())),
             "The suite";
         suite_run_id: Text = facts.suite_run.map(|(path, _)| path), "The suite run";
@@ -96,7 +96,7 @@ table! {
         is_final: Boolean = facts.is_final, "No retry replaces it; count verdicts only where this is true";
         is_flaky: Boolean = facts.is_flaky, "It passed, after an attempt that failed";
         goal: Text = &run.started.goal, "What was asked for; of a case, its title";
-        status: Text = run.status().as_str(), "passed, failed, error, skipped, interrupted, running, or unjudged where its format has no verdict";
+        status: Text = run.status().as_str(), "passed, failed, error, skipped, interrupted, running, or unjudged where nobody gave a verdict";
         failure_kind: Text = run.failure_kind().map(FailureKind::as_str), "Why it failed or ended in error";
         failed_phase: Text = run.failed_phase().map(PhaseName::as_str), "The phase of a case in which it went wrong";
         reason: Text = run.reason(), "The verdict in words";
@@ -199,7 +199,7 @@ table! {
         op: Text = &op.what.op, "Such as tap, input_text, get_ui_tree or screenshot";
         args: Json = op.what.args.as_str(), "Its arguments";
         acts: Boolean = op.what.acts, "It acts on the phone, as against reading it";
-        transport: Text = &op.what.transport, "shell or socket";
+        transport: Text = &op.what.transport, "shell, socket or farm";
         ok: Boolean = op.what.ok, "It succeeded";
         started_at: Time = op.at, "When it began";
         duration_ms: Real = op.what.duration_ms, "How long it took; a layout and a screenshot taken together overlap";

@@ -113,6 +113,16 @@ fn a_query_past_its_memory_or_time_is_stopped() {
     let greedy = "WITH texts AS (SELECT repeat('x', 1000) || value AS text FROM generate_series(1, 1000000)) \
         SELECT count(*) FROM texts AS a JOIN texts AS b USING (text)";
     assert_has(&capped(&sandbox, 1500, &["sql", greedy]).exits(2).stderr, "more memory than it may use");
+    let joined = |rows: usize| {
+        let query = format!(
+            "SELECT length(string_agg(repeat('x', 1000) || value, '')) FROM generate_series(1, {rows})"
+        );
+        capped(&sandbox, 1000, &["sql", &query])
+    };
+    assert_has(&joined(10_000).exits(0).stdout, "10038894");
+    for rows in [140_000, 400_000, 2_000_000] {
+        assert_has(&joined(rows).exits(2).stderr, "more memory than it may use");
+    }
     let endless = "SELECT sum(value % 7) FROM generate_series(1, 9000000000000000)";
     assert_has(
         &capped(&sandbox, 400, &["sql", endless, "--timeout", "1"]).exits(2).stderr,

@@ -6,6 +6,7 @@ mod full_disk;
 mod kills;
 #[cfg(target_os = "linux")]
 mod limits;
+mod shared_farm;
 
 fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())

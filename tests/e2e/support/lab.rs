@@ -157,7 +157,9 @@ impl Drop for Lab {
     fn drop(&mut self) {
         for phone in self.simulator.phones() {
             let name = device::serial_suffix(&format!("{} {}", self.simulator.hdc_address(), phone.serial()));
-            _ = std::fs::remove_file(format!("/tmp/harmonyrun-{name}.lock"));
+            ["lock", "queue"]
+                .iter()
+                .for_each(|ending| _ = std::fs::remove_file(format!("/tmp/harmonyrun-{name}.{ending}")));
         }
     }
 }

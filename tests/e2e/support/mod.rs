@@ -1,6 +1,8 @@
 pub mod collector;
+pub mod farm;
 pub mod http;
 pub mod lab;
+pub mod mcp;
 pub mod native;
 pub mod python;
 mod sandbox;

@@ -52,6 +52,11 @@ impl Sandbox {
         self.dir.path().join("work").join(relative)
     }
 
+    /// What its servers have said on stderr.
+    pub fn server_log(&self) -> PathBuf {
+        self.dir.path().join("servers.log")
+    }
+
     pub fn root(&self) -> PathBuf {
         self.path("trajectories")
     }

@@ -4,7 +4,7 @@ use std::process::{Child, Stdio};
 
 use super::Sandbox;
 
-/// A running viewer.
+/// A running viewer, MCP server or farm.
 pub struct Server {
     child: Child,
     /// `127.0.0.1:port`.
@@ -20,20 +20,30 @@ pub struct Response {
     pub bytes: Vec<u8>,
 }
 
+impl Response {
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.body).unwrap_or_else(|_| panic!("{}: {}", self.status, self.body))
+    }
+}
+
 impl Server {
     pub fn view(sandbox: &Sandbox, arguments: &[&str]) -> Self {
         Self::start(sandbox, &[&["view", "--no-open"], arguments].concat())
     }
 
     pub fn start(sandbox: &Sandbox, arguments: &[&str]) -> Self {
-        let mut child =
-            sandbox.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let log = std::fs::File::options().create(true).append(true).open(sandbox.server_log()).unwrap();
+        let mut child = sandbox.command(arguments).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
         let address = lines
-            .find_map(|line| Some(line.strip_prefix("http://")?.to_owned()))
+            .find_map(|line| Some(line.strip_prefix("http://").or(line.strip_prefix("https://"))?.to_owned()))
             .expect("an address is printed");
         let (host, path) = address.split_at(address.find('/').unwrap());
         Self { child, host: host.to_owned(), first_page: path.to_owned() }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}{}", self.host, self.first_page)
     }
 
     /// Sent as written: an HTTP client would tidy the paths and headers that these tests are about.

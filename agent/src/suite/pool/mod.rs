@@ -30,6 +30,8 @@ const CASES_THAT_BLAME_THE_MODEL: usize = 3;
 pub trait Rig: Send + Sync {
     /// Waits for the phone to be free, and makes it ready. The error says why it cannot be used.
     async fn prepare(&self, serial: &str) -> Result<Prepared, String>;
+    /// Whether a phone that was prepared is still ours. One whose lease has ended is prepared again.
+    fn holds(&self, serial: &str) -> bool;
     async fn is_connected(&self, serial: &str) -> bool;
     async fn perform(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run;
     fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run;
@@ -130,10 +132,7 @@ impl Pool {
             self.rig.logged(position, &self.batches[position]);
             self.finish_if_done(position)?;
         }
-        for (phone, serial) in self.phones.iter().map(|phone| phone.serial.clone()).enumerate() {
-            let rig = self.rig.clone();
-            self.tasks.spawn(async move { Report::Prepared { phone, outcome: rig.prepare(&serial).await } });
-        }
+        (0..self.phones.len()).for_each(|phone| self.prepare(phone));
         let deadline = self.limits.deadline;
         loop {
             if cancel.is_cancelled() {
@@ -168,6 +167,12 @@ impl Pool {
             )?;
         }
         Ok(())
+    }
+
+    fn prepare(&mut self, phone: usize) {
+        let (rig, serial) = (self.rig.clone(), self.phones[phone].serial.clone());
+        self.phones[phone].state = PhoneState::Preparing;
+        self.tasks.spawn(async move { Report::Prepared { phone, outcome: rig.prepare(&serial).await } });
     }
 
     fn log(&mut self, position: usize, body: Body) -> Result<(), WriteError> {
@@ -231,6 +236,10 @@ impl Pool {
             // Holding on to a phone that no case can use could deadlock two pools.
             if fitting.peek().is_none() {
                 self.phones[phone].release();
+                continue;
+            }
+            if !self.rig.holds(&self.phones[phone].serial) {
+                self.prepare(phone);
                 continue;
             }
             let Some((slot, _)) = fitting.find(|(_, slot)| {

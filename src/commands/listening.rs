@@ -1,0 +1,33 @@
+//! What the commands that serve others share.
+
+use remote::{Rack, Token};
+use tokio::net::TcpListener;
+
+use crate::config::{Loaded, hdc};
+use crate::failure::{Failure, Outcome};
+
+pub async fn listen(address: &str) -> Outcome<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| {
+        Failure::usage(format!("cannot listen on {address}: {error}"))
+            .help("name a free HOST:PORT with --bind")
+    })
+}
+
+/// The one that was given, else that of the variable. It is parsed here since clap would print a wrong one.
+pub fn token(given: Option<&String>, variable: &str, loaded: &Loaded) -> Outcome<Option<Token>> {
+    given
+        .cloned()
+        .or_else(|| loaded.variables.get(variable))
+        .map(|text| text.parse().map_err(Failure::usage))
+        .transpose()
+}
+
+pub fn rack(loaded: &Loaded) -> Outcome<Rack> {
+    loaded.check()?;
+    loaded.device_settings("")?;
+    let (hdc, loaded) = (hdc(&loaded.variables)?, loaded.clone());
+    Ok(Rack {
+        hdc,
+        settings: Box::new(move |serial| loaded.device_settings(serial).map_err(Failure::in_one_line)),
+    })
+}

@@ -1,0 +1,169 @@
+//! Where the pool's phones come from: this computer, or farms.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use agent::Connector;
+use async_trait::async_trait;
+use device::{Device, DeviceError, HarmonyDevice, Hdc, Lost, TargetState};
+use remote::farm::{FarmError, Loan};
+use tokio::sync::Semaphore;
+
+use crate::commands::farm::{FarPhone, Farms, pause};
+use crate::config::Loaded;
+use crate::failure::{Failure, Outcome};
+use crate::terminal::tell;
+
+/// Long enough for a farm to restart.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+
+/// A phone to examine and install on, and what keeps others off it until that is dropped.
+type Taken = (Box<dyn Device>, Box<dyn Any + Send>);
+
+#[async_trait]
+pub(super) trait Source: Send + Sync {
+    async fn online(&self) -> Outcome<Vec<String>>;
+    /// The name by which `wanted` is known here, if it can be used.
+    async fn choose(&self, wanted: &str) -> Result<String, DeviceError>;
+    /// No more than this many phones are needed at once.
+    fn take_at_most(&self, _phones: usize) {}
+    /// Waits for the phone to be free. It can be abandoned at any point.
+    async fn take(&self, loaded: &Loaded, serial: &str) -> Result<Taken, String>;
+    fn holds(&self, _serial: &str) -> bool {
+        true
+    }
+    fn connector(&self, loaded: &Loaded, serial: &str) -> Outcome<Arc<dyn Connector>>;
+    /// Asked after a case has lost it.
+    async fn may_come_back(&self, serial: &str) -> bool;
+}
+
+#[async_trait]
+impl Source for Hdc {
+    async fn online(&self) -> Outcome<Vec<String>> {
+        let attached = self.targets().await.map_err(Failure::error)?.into_iter();
+        Ok(attached
+            .filter(|target| target.state != TargetState::Offline)
+            .map(|target| target.serial)
+            .collect())
+    }
+
+    async fn choose(&self, wanted: &str) -> Result<String, DeviceError> {
+        Hdc::choose(self, Some(wanted)).await
+    }
+
+    async fn take(&self, loaded: &Loaded, serial: &str) -> Result<Taken, String> {
+        let phone = loaded.phone(self, serial).map_err(Failure::in_one_line)?;
+        let reservation = phone.reserve().await;
+        // None of the phone's settings is changed, so there is nothing to give back.
+        let mut settings =
+            device::DeviceSettings { auto_wake: false, keep_awake: None, watch: false, ..phone.settings };
+        settings.uitest.socket = false;
+        let connect = async {
+            HarmonyDevice::connect(self, &Hdc::choose(self, Some(serial)).await?, settings, None).await
+        };
+        Ok((Box::new(connect.await.map_err(|error| error.to_string())?), Box::new(reservation)))
+    }
+
+    fn connector(&self, loaded: &Loaded, serial: &str) -> Outcome<Arc<dyn Connector>> {
+        Ok(Arc::new(loaded.phone(self, serial)?))
+    }
+
+    async fn may_come_back(&self, serial: &str) -> bool {
+        Hdc::choose(self, Some(serial)).await.is_ok()
+    }
+}
+
+pub(super) struct Leased {
+    phones: Vec<FarPhone>,
+    /// The pool owns each loan.
+    loans: Mutex<HashMap<String, Weak<Loan>>>,
+    /// A permit a phone, so that a short suite does not take a whole farm.
+    allowance: Arc<Semaphore>,
+    waiting: std::sync::Once,
+}
+
+impl Leased {
+    pub async fn from(farms: &Farms) -> Outcome<Self> {
+        let (phones, allowance) = (farms.phones().await?, Arc::new(Semaphore::new(0)));
+        Ok(Self { phones, loans: Mutex::default(), allowance, waiting: std::sync::Once::new() })
+    }
+
+    fn loans(&self) -> MutexGuard<'_, HashMap<String, Weak<Loan>>> {
+        self.loans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn loan(&self, serial: &str) -> Option<Arc<Loan>> {
+        self.loans().get(serial)?.upgrade()
+    }
+
+    fn phone(&self, name: &str) -> Result<&FarPhone, DeviceError> {
+        let unknown = || Lost::Remote(format!("no farm has a phone {name} online")).into();
+        self.phones.iter().find(|phone| phone.name == name).ok_or_else(unknown)
+    }
+}
+
+#[async_trait]
+impl Source for Leased {
+    async fn online(&self) -> Outcome<Vec<String>> {
+        if self.phones.is_empty() {
+            return Err(Failure::error("no farm has a phone online"));
+        }
+        Ok(self.phones.iter().map(|phone| phone.name.clone()).collect())
+    }
+
+    async fn choose(&self, wanted: &str) -> Result<String, DeviceError> {
+        Ok(self.phone(wanted)?.name.clone())
+    }
+
+    fn take_at_most(&self, phones: usize) {
+        self.allowance.add_permits(phones);
+    }
+
+    async fn take(&self, _: &Loaded, serial: &str) -> Result<Taken, String> {
+        let FarPhone { farm, listed, name } = self.phone(serial).map_err(|error| error.to_string())?;
+        let mut silent_since = None;
+        loop {
+            let permit = self.allowance.clone().acquire_owned().await.map_err(|error| error.to_string())?;
+            match farm.borrow(Some(&listed.serial)).await {
+                Ok(mut loan) => {
+                    loan.name.clone_from(name);
+                    let device = loan.connect(Arc::new(drop)).await.map_err(|error| error.to_string())?;
+                    let loan = Arc::new(loan);
+                    self.loans().insert(name.clone(), Arc::downgrade(&loan));
+                    return Ok((device, Box::new((loan, permit))));
+                }
+                Err(FarmError::Busy(_)) => {
+                    silent_since = None;
+                    if self.phones.iter().all(|phone| phone.listed.in_use) || self.phones.len() == 1 {
+                        self.waiting.call_once(|| tell("Waiting for a free phone…"));
+                    }
+                }
+                Err(error)
+                    if error.is_an_outage()
+                        && silent_since.get_or_insert_with(Instant::now).elapsed() < LONGEST_OUTAGE => {}
+                Err(error) => return Err(format!("the farm {farm}: {error}")),
+            }
+            drop(permit);
+            pause().await;
+        }
+    }
+
+    fn holds(&self, serial: &str) -> bool {
+        self.loan(serial).is_some_and(|loan| loan.is_held())
+    }
+
+    fn connector(&self, _: &Loaded, serial: &str) -> Outcome<Arc<dyn Connector>> {
+        Ok(self.loan(serial).ok_or_else(|| Failure::error(format!("{serial} is not leased")))?)
+    }
+
+    /// Leasing it again will tell. If its farm has restarted, the other leases there are void too.
+    async fn may_come_back(&self, _: &str) -> bool {
+        let loans: Vec<_> = self.loans().values().filter_map(Weak::upgrade).collect();
+        let checks: tokio::task::JoinSet<_> =
+            loans.into_iter().map(|loan| async move { loan.check().await }).collect();
+        checks.join_all().await;
+        true
+    }
+}
