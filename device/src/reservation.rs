@@ -21,8 +21,12 @@ impl Reservation {
 }
 
 impl Hdc {
-    /// `None` if the phone is in use.
+    /// `None` if the phone is in use, or another process is waiting for it.
     pub fn try_reserve(&self, serial: &str) -> Option<Reservation> {
+        self.lock(serial).filter(|reservation| !reservation.is_wanted())
+    }
+
+    fn lock(&self, serial: &str) -> Option<Reservation> {
         let lock = open(&self.lock_file(serial, "lock"))
             .map_err(|error| tracing::warn!("{serial} cannot be locked against other runs: {error}"))
             .ok();
@@ -35,7 +39,7 @@ impl Hdc {
         let mut on_waiting = Some(on_waiting);
         let mut queue = None;
         loop {
-            if let Some(reservation) = self.try_reserve(serial) {
+            if let Some(reservation) = self.lock(serial) {
                 return reservation;
             }
             on_waiting.take().into_iter().for_each(|tell| tell());

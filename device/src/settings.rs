@@ -53,6 +53,14 @@ pub struct DeviceSettings {
     pub effect_timeout: Duration,
 }
 
+impl DeviceSettings {
+    /// For a connection that leaves nothing to give back, and so can be abandoned at any point.
+    pub fn changing_nothing(self) -> Self {
+        let uitest = UitestSettings { socket: false, ..self.uitest };
+        Self { auto_wake: false, keep_awake: None, watch: false, uitest, ..self }
+    }
+}
+
 impl Default for DeviceSettings {
     fn default() -> Self {
         Self {

@@ -1,6 +1,6 @@
 //! The phones of this computer.
 
-use device::{DeviceError, DeviceSettings, HarmonyDevice, Hdc};
+use device::{Device, DeviceError, DeviceFacts, DeviceSettings, HarmonyDevice, Hdc};
 
 type SettingsBySerial = Box<dyn Fn(&str) -> Result<DeviceSettings, String> + Send + Sync>;
 
@@ -10,6 +10,12 @@ pub struct Rack {
 }
 
 impl Rack {
+    /// It disturbs nobody who is using the phone.
+    pub(crate) async fn facts(&self, serial: &str) -> Option<DeviceFacts> {
+        let settings = (self.settings)(serial).ok()?.changing_nothing();
+        Some(HarmonyDevice::connect(&self.hdc, serial, settings, None).await.ok()?.facts().clone())
+    }
+
     pub(crate) async fn connect(&self, serial: &str) -> Result<HarmonyDevice, DeviceError> {
         HarmonyDevice::connect(
             &self.hdc,

@@ -149,7 +149,9 @@ impl Errand<'_> {
     async fn take_phone(&self) -> Outcome<Taken> {
         let (loaded, wanted) = (self.loaded, self.loaded.config.device.serial.as_deref());
         if let Some((farms, patience)) = self.farms {
-            let loan = farms.borrow(wanted, *patience).await?;
+            let loan = farms
+                .borrow(wanted, *patience, |serial| loaded.secrets([self.goal], serial).map(drop))
+                .await?;
             let secrets = loaded.secrets([self.goal], &loan.name)?;
             return Ok(Taken { phone: Ok(Box::new(loan)), secrets, _reservation: None });
         }

@@ -80,6 +80,9 @@ fn a_suite_runs_on_two_farms_at_once_with_crashes_logs_and_postures() {
         (other.phone().state().fold, farms.each_ref().map(Server::free_phones)),
         (fold, [json!(2), json!(1)])
     );
+    let ambiguous =
+        lab.through(&farms[0].url(), &[&["test", "suite.json", "-d", "SIM0001"][..], &both].concat());
+    assert_has(&ambiguous.exits(3).stderr, &format!("{second} or {first}"));
     assert_has(
         &lab.through(&farms[0].url(), &[&["farm", "devices"][..], &both].concat()).exits(0).stdout,
         &format!("{second}  free"),
@@ -135,6 +138,45 @@ fn a_suite_outlives_a_restart_of_its_farm_and_takes_no_more_phones_than_it_may()
         json!([[false, "error"], [true, "passed"]])
     );
     assert_eq!(farm.free_phones(), 4);
+}
+
+#[test]
+fn each_case_finds_its_phone_awake_and_none_waits_for_a_phone_that_cannot_take_it() {
+    let lab = Lab::with_phones(2);
+    let farm = lab.farm(&[]);
+    farm.api("POST", "sessions", json!({"serial": "SIM0002"}));
+    let dozing = with(passing("dozing"), json!({"postconditions": "Turn the screen off"}));
+    lab.model().when("Turn the screen off", 1, Turn::call("system_button", json!({"button": "power"})));
+    lab.write_suite([
+        dozing,
+        passing("next"),
+        with(passing("wide"), json!({"requires": {"foldable": true}})),
+    ]);
+    lab.through(&farm.url(), &["test", "suite.json"]).exits(0);
+    assert_has(&lab.phone().state().inputs.join(","), "keys 18");
+    assert_eq!(
+        lab.rows("SELECT case_id, status FROM runs ORDER BY 1"),
+        json!([["dozing", "passed"], ["next", "passed"], ["wide", "skipped"]])
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_farm_that_falls_silent_is_given_up_when_the_lease_would_have_expired() {
+    let lab = Lab::new();
+    let farm = lab.farm(&["--lease-ttl", "3"]);
+    lab.model().always(Turn::call("wait", json!({"duration": 1})));
+    let run = lab
+        .farm_client(&farm.url(), &["farm", "run", "Linger"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn();
+    wait_until(|| lab.model().request_count() > 0);
+    farm.freeze();
+    assert_has(
+        &Output::from(run.unwrap().wait_with_output().unwrap()).exits(3).stdout,
+        "no heartbeat got through",
+    );
 }
 
 /// It serves `/lab` for the farm, and hangs up in place of passing on the reply to a tap.
@@ -204,7 +246,7 @@ fn a_wrong_address_token_or_phone_is_named_and_a_project_cannot_draw_out_the_use
     assert_has(&devices(&farm.url(), &["--remote", &gone]).exits(0).stderr, "cannot be reached");
     assert_has(
         &lab.through(&farm.url(), &["farm", "run", "Go home", "--device", "X9"]).exits(3).stderr,
-        "no phone X9",
+        "no farm has a phone X9",
     );
     assert_has(&lab.through(&farm.url(), &["farm", "run", "Type ${secret:UNSET}"]).exits(2).stderr, "UNSET");
     assert_eq!(farm.api("GET", "health", Value::Null).json()["sessions_active"], 0);

@@ -38,8 +38,10 @@ fn a_lease_reaches_its_own_phone_alone_and_only_while_it_lasts() {
     let second = format!("sessions/{}", granted["id"].as_str().unwrap());
     assert_eq!((second.len(), &granted["ttl_seconds"]), (41, &json!(1800.0)));
     assert!(granted["expires_at"].as_f64().unwrap() > chrono::Utc::now().timestamp() as f64);
+    let mut listed = farm.api("GET", "devices", Value::Null).json()["devices"][1].take();
+    assert_eq!(listed.as_object_mut().unwrap().remove("facts").unwrap()["foldable"], false);
     assert_eq!(
-        farm.api("GET", "devices", Value::Null).json()["devices"][1],
+        listed,
         json!({"serial": "SIM0002", "platform": "harmonyos", "in_use": true, "can_unlock": false})
     );
     assert_eq!(refusal(&farm, "POST", "sessions", json!({"serial": "SIM0002"})), json!([409, "device_busy"]));
@@ -169,6 +171,18 @@ fn operations_and_screens_have_the_contracts_forms_and_are_archived() {
     for name in ["recording.mp4", "uitest_raw/0000.json", "uitest_raw/0000.jpeg"] {
         assert!(kept.iter().any(|file| file.ends_with(name)), "{name} is not in {kept:?}");
     }
+}
+
+#[test]
+fn a_wrong_pin_is_tried_once_however_often_the_phone_is_asked_for() {
+    let mut lab = Lab::with([PhoneOptions { pin: Some("246810".into()), ..PhoneOptions::default() }]);
+    lab.sandbox.set("HARMONYRUN_DEVICE_UNLOCK_PASSWORD", "135791");
+    lab.phone().sleep();
+    let farm = lab.farm(&[]);
+    for _ in 0..3 {
+        assert_has(&farm.api("POST", "sessions", json!({})).body, "did not accept the PIN");
+    }
+    assert_eq!(lab.phone().state().wrong_pins, 1);
 }
 
 #[test]

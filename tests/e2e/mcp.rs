@@ -64,7 +64,9 @@ fn an_index_means_what_the_client_saw_and_an_action_that_did_not_happen_says_so(
     assert_has(&client.refusal("open_app", json!({"bundle": "no.such.app"})), "not installed");
     assert_has(&client.error("tap", json!({"x": 1})), "`y`");
     client.act("open_app", json!({"bundle": simulator::SHOP}));
-    assert_has(&client.refusal("input_text", json!({"text": "tea"})), "no text field");
+    assert_has(&client.refusal("input_text", json!({"text": "hunter2"})), "no text field");
+    assert_lacks(&lab.rows("SELECT data FROM events").to_string(), "hunter2");
+    assert_has(&client.refusal("tap", json!({"x": 5, "y": 1171})), "outside the screen");
 
     let (first, later) = (client.index_of("Headphones"), client.index_of("Speaker"));
     assert_has(&client.error("tap_element", json!({"index": 999})), "no element 999");
@@ -161,7 +163,10 @@ fn a_phone_is_one_clients_until_a_run_asks_for_it_and_comes_back_after_that_or_a
     let lab = Lab::new();
     let mut client = McpClient::in_the_shop(&lab);
     assert_has(&McpClient::start(&lab).error("connect_device", json!({})), "in use");
-    lab.run(&["run", "Open Settings"]).exits(0);
+    let mut run = lab.start_until(&["run", "Open Settings"], || true);
+    // However busy the client keeps it.
+    while run.try_wait().unwrap().is_none() && client.result("get_ui_state", json!({}))["isError"] == false {}
+    assert!(run.wait().unwrap().success());
     client.act("home", json!({}));
     lab.phone().unplug();
     assert_has(&client.error("get_ui_state", json!({})), "SIM0001");

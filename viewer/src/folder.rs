@@ -9,7 +9,8 @@ use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
 use export::feedback::Repository;
 use export::otlp::FolderMetrics;
 use migrations::{
-    Location, OpenedRun, SuiteFolder, discover, is_run, is_suite_run, open_run, stamp_of_run, suite_run_of,
+    Location, OpenedRun, SuiteFolder, Target, discover, is_run, is_suite_run, open_run, stamp_of_run,
+    suite_run_of,
 };
 use store::compare::Cause;
 use store::{Limits, Progress, QueryError, ResultSink, Snapshot, Store};
@@ -17,6 +18,8 @@ use tokio::sync::{Semaphore, watch};
 
 /// Each arrow key is a request, and should not read the log again.
 const KEPT_OPEN: usize = 6;
+/// For the first page. One that asks the index checks the folder itself, and would wait for our check first.
+const HEAD_START: Duration = Duration::from_millis(500);
 
 pub struct Folder {
     pub location: Location,
@@ -106,10 +109,17 @@ impl Folder {
         }
     }
 
-    pub fn index_in_background(self: &Arc<Self>) {
+    /// Opens what the first page will show while the browser starts, and then brings the index up to date.
+    pub fn prepare_in_background(self: &Arc<Self>) {
         let folder = self.clone();
         // A thread of its own, as the runtime would wait for a blocking task before exiting.
         std::thread::spawn(move || {
+            match folder.location.target {
+                Target::Run => drop(folder.open_run(&folder.location.path)),
+                Target::SuiteRun => drop(folder.open_suite_run(&folder.location.path)),
+                Target::Root | Target::Suite => {}
+            }
+            std::thread::sleep(HEAD_START);
             if let Err(error) = folder.store.snapshot() {
                 tracing::warn!("{error}");
             }

@@ -30,13 +30,14 @@ pub async fn ask<T, Answer>(
 where
     Answer: Future<Output = Result<T, QueryError>>,
 {
-    let mut indexing = folder.indexing.subscribe();
-    let still_indexing =
-        tokio::time::timeout(Duration::from_secs(5), indexing.wait_for(Option::is_none)).await.is_err();
-    if let Some((done, total)) = (*indexing.borrow()).filter(|_| still_indexing) {
-        return Err(render(&Indexing { page, done, total }));
-    }
-    let answer = folder.store.with_snapshot(question).await;
+    let still_indexing = async {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        *folder.indexing.borrow()
+    };
+    let answer = tokio::select! {
+        answer = folder.store.with_snapshot(question) => answer,
+        Some((done, total)) = still_indexing => return Err(render(&Indexing { page, done, total })),
+    };
     answer.map_err(|error| page.problem(StatusCode::INTERNAL_SERVER_ERROR, "failed.title", error.to_string()))
 }
 

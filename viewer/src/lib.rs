@@ -83,7 +83,7 @@ impl Viewer {
 
     /// Serves until the future is dropped. `listener` must be bound to loopback.
     pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
-        self.0.index_in_background();
+        self.0.prepare_in_background();
         let routes = Router::new()
             .route("/", get(home::page))
             .route("/index.html", get(home::page))

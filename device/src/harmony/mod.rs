@@ -30,8 +30,8 @@ use crate::output::bundles::Entry;
 use crate::output::display::Posture;
 use crate::uitest::{Survey, Transport, Uitest};
 use crate::{
-    Action, App, Device, DeviceError, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result,
-    Settle, Size, Snapshot, Unsettled,
+    Action, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result, Settle, Size,
+    Snapshot, Unsettled,
 };
 
 /// Between two looks at something that is expected to change.
@@ -66,7 +66,6 @@ struct State {
     entries: HashMap<String, Entry>,
     original: Original,
     holds_screen_on: bool,
-    pin_refused: bool,
     recording: Option<String>,
     watch: Watch,
 }
@@ -103,6 +102,11 @@ impl HarmonyDevice {
         }
     }
 
+    /// Wakes and unlocks it if the settings say so, as connecting does.
+    pub async fn wake(&self) -> Result<()> {
+        self.phone.wake_if_wanted().await
+    }
+
     /// Undoes any turning and folding, as closing does.
     pub async fn restore_posture(&self) -> Result<()> {
         self.phone.restore_posture().await
@@ -125,13 +129,7 @@ impl Phone {
                 Ok(()) => {}
             }
         }
-        if self.settings.auto_wake && !self.is_ready().await? {
-            match self.act(&Action::Unlock).await {
-                Err(error) if error.is_lost() || error == DeviceError::PinRefused => return Err(error),
-                Err(error) => tracing::warn!("{}: {error}", self.facts.serial),
-                Ok(_) => {}
-            }
-        }
+        self.wake_if_wanted().await?;
         let mut background = JoinSet::new();
         if let Some(interval) = self.settings.keep_awake {
             optional(self.hold_screen_on().await)?;

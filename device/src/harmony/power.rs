@@ -11,7 +11,7 @@ use crate::geometry::Rectangle;
 use crate::hdc::Command;
 use crate::output::display;
 use crate::perception::Scene;
-use crate::{DeviceError, Key, Node, Pin, Point, Result, Sight};
+use crate::{Action, DeviceError, Key, Node, Pin, Point, Result, Sight};
 
 /// Not for ever, since a run that is killed cannot take it back.
 const SCREEN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -20,6 +20,18 @@ const KEYPAD_ID: &str = "Digital_PSD_Input_Tip";
 const CHECK_TIME: Duration = Duration::from_millis(1500);
 
 impl Phone {
+    /// A phone that stays locked for want of a PIN can still be used for much.
+    pub(super) async fn wake_if_wanted(&self) -> Result<()> {
+        if self.settings.auto_wake && !self.is_ready().await? {
+            match self.act(&Action::Unlock).await {
+                Err(error) if error.is_lost() || error == DeviceError::PinRefused => return Err(error),
+                Err(error) => tracing::warn!("{}: {error}", self.facts.serial),
+                Ok(_) => {}
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn is_ready(&self) -> Result<bool> {
         let (awake, locked) = tokio::try_join!(self.is_awake(), self.is_locked())?;
         Ok(awake && !locked)
@@ -50,7 +62,7 @@ impl Phone {
         }
         let pin = self.settings.pin.as_ref().ok_or(DeviceError::Locked)?;
         // Wrong tries lock the owner out, so one counts as refused until the phone opens.
-        if std::mem::replace(&mut self.state().pin_refused, true) {
+        if !self.shell.hdc.refused_pins().insert(self.facts.serial.clone()) {
             return Err(DeviceError::PinRefused);
         }
         self.enter_pin(pin, &scene).await.map_err(|error| match error {
@@ -61,7 +73,7 @@ impl Phone {
         if watch_until(limit, || self.is_locked(), |locked| !locked).await? {
             return Err(DeviceError::PinRefused);
         }
-        self.state().pin_refused = false;
+        self.shell.hdc.refused_pins().remove(&self.facts.serial);
         Ok(())
     }
 

@@ -7,9 +7,10 @@ mod shell;
 mod targets;
 mod wire;
 
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -33,11 +34,17 @@ const WARM_UP: Duration = Duration::from_secs(4);
 #[derive(Clone, Debug)]
 pub struct Hdc {
     pub(crate) settings: Arc<HdcSettings>,
+    /// By serial, and for all connections: a server that connects again and again must not guess again and again.
+    refused_pins: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Hdc {
     pub fn new(settings: HdcSettings) -> Self {
-        Self { settings: Arc::new(settings) }
+        Self { settings: Arc::new(settings), refused_pins: Arc::default() }
+    }
+
+    pub(crate) fn refused_pins(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.refused_pins.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// As `host:port`.

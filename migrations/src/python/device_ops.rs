@@ -48,6 +48,16 @@ impl Phone {
         Self { serial: known_serial.or_else(|| likeliest_serial(lines)), model: None }
     }
 
+    /// Whether a process is our own, did not fail and did not ask for the model. These are most of a
+    /// log's bytes, and a search tells it sooner than parsing would.
+    fn is_unremarkable(&self, args: &str) -> bool {
+        let after_key = args.split_once("\"serial\": \"").map(|(_, rest)| rest);
+        let rest = after_key.zip(self.serial.as_deref()).and_then(|(value, own)| value.strip_prefix(own));
+        rest.is_some_and(|rest| rest.starts_with('"'))
+            && !args.contains("[Fail]")
+            && !args.contains("const.product.model")
+    }
+
     /// `None` for a process of another phone: in a pool, each case logs those of all phones.
     pub fn operation(&mut self, fields: &mut Fields) -> Option<DeviceOp> {
         let args = fields.take_raw("args");
@@ -68,7 +78,8 @@ impl Phone {
             op.acts = !is_readonly && !op.op.ends_with("_hilog_monitor");
             return Some(op);
         }
-        let hdc: HdcArgs = args.and_then(|args| serde_json::from_str(args.get()).ok()).unwrap_or_default();
+        let telling = args.filter(|args| !self.is_unremarkable(args.get()));
+        let hdc: HdcArgs = telling.and_then(|args| serde_json::from_str(args.get()).ok()).unwrap_or_default();
         if hdc.serial.as_ref().zip(self.serial.as_deref()).is_some_and(|(Text(serial), own)| serial != own) {
             return None;
         }

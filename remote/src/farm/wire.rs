@@ -30,6 +30,9 @@ pub struct ListedPhone {
     pub in_use: bool,
     #[serde(default)]
     pub can_unlock: bool,
+    /// Ours.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub facts: Option<DeviceFacts>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -173,6 +176,7 @@ pub(super) enum Errand {
     GetFaultLog { package: String },
     GetEvents { heard: usize },
     StartScreenRecording {},
+    Wake {},
     RestorePosture {},
 }
 

@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use remote::farm::{Farm, FarmError, ListedPhone, Loan};
 
 use crate::commands::listening::token;
 use crate::config::{FARM_TOKEN, FARM_URL, Loaded};
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{tell, warn_once};
+
+const LONGEST_GOODBYE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Default, clap::Args)]
 pub struct FarmOptions {
@@ -31,6 +34,13 @@ pub struct FarPhone {
     pub name: String,
     pub farm: Farm,
     pub listed: ListedPhone,
+}
+
+impl FarPhone {
+    /// By its serial, with or without its farm.
+    pub fn is_called(&self, name: &str) -> bool {
+        name.strip_suffix(&suffix_of(&self.farm)).unwrap_or(name) == self.listed.serial
+    }
 }
 
 impl FarmOptions {
@@ -104,63 +114,83 @@ fn failure(farm: &Farm, error: &FarmError) -> Failure {
 }
 
 impl Farms {
-    /// A farm that is down is left out, unless all are.
-    pub async fn phones(&self) -> Outcome<Vec<FarPhone>> {
+    /// Asks all at once. Also returns those that did not tell, with why.
+    async fn survey(&self) -> (Vec<FarPhone>, Vec<(&Farm, FarmError)>) {
         let (mut phones, mut troubles) = (Vec::new(), Vec::new());
-        for farm in &self.0 {
-            match farm.phones().await {
+        for (farm, answer) in self.0.iter().zip(join_all(self.0.iter().map(Farm::phones)).await) {
+            match answer {
                 Ok(listed) => phones.extend(listed.into_iter().map(|listed| (farm, listed))),
-                Err(error @ FarmError::Unauthorized) => return Err(failure(farm, &error)),
-                Err(error) => troubles.push(failure(farm, &error)),
+                Err(error) => troubles.push((farm, error)),
             }
         }
-        if troubles.len() == self.0.len() {
-            return Err(troubles.remove(0));
-        }
-        troubles.into_iter().for_each(|trouble| warn_once(trouble.message));
         let named = |(farm, listed): &(&Farm, ListedPhone)| {
             let is_unique = phones.iter().filter(|(_, other)| other.serial == listed.serial).count() == 1;
             let name =
                 if is_unique { listed.serial.clone() } else { listed.serial.clone() + &suffix_of(farm) };
             FarPhone { name, farm: (*farm).clone(), listed: listed.clone() }
         };
-        Ok(phones.iter().map(named).collect())
+        (phones.iter().map(named).collect(), troubles)
     }
 
-    /// `wanted` or any phone, as soon as one is free.
-    pub async fn borrow(&self, wanted: Option<&str>, patience: Duration) -> Outcome<Loan> {
-        let (began, mut has_said_so) = (Instant::now(), false);
+    /// A farm that is down is left out, unless all are.
+    pub async fn phones(&self) -> Outcome<Vec<FarPhone>> {
+        let (phones, troubles) = self.survey().await;
+        let refused = troubles.iter().find(|(_, error)| matches!(error, FarmError::Unauthorized));
+        if let Some((farm, error)) = refused.or(troubles.first().filter(|_| troubles.len() == self.0.len())) {
+            return Err(failure(farm, error));
+        }
+        troubles.iter().for_each(|(farm, error)| warn_once(failure(farm, error).message));
+        Ok(phones)
+    }
+
+    /// `wanted` or any phone, as soon as one is free. `check` is given the serials that it could be, before any waiting.
+    pub async fn borrow(
+        &self,
+        wanted: Option<&str>,
+        patience: Duration,
+        check: impl Fn(&str) -> Outcome<()>,
+    ) -> Outcome<Loan> {
+        let is_wanted = |phone: &FarPhone| wanted.is_none_or(|name| phone.is_called(name));
+        let (began, mut phones) = (Instant::now(), self.phones().await?);
+        phones.retain(is_wanted);
+        let checked = phones.iter().map(|phone| check(&phone.listed.serial)).reduce(Result::or);
+        let absent = || {
+            Failure::error(format!(
+                "no farm has {} online",
+                wanted.map_or("a phone".into(), |name| format!("a phone {name}"))
+            ))
+        };
+        checked.ok_or_else(absent)??;
+
+        let mut has_said_so = false;
         loop {
-            let mut refusals = Vec::new();
-            for farm in &self.0 {
-                match farm
-                    .borrow(wanted.map(|name| name.strip_suffix(&suffix_of(farm)).unwrap_or(name)))
-                    .await
-                {
+            let mut trouble = Failure::error(format!("{} is in use", wanted.unwrap_or("every phone")));
+            let mut free: Vec<_> =
+                phones.iter().filter(|phone| is_wanted(phone) && !phone.listed.in_use).collect();
+            free.dedup_by_key(|phone| phone.farm.to_string());
+            for FarPhone { farm, listed, .. } in free {
+                match farm.borrow(wanted.and(Some(&listed.serial))).await {
                     Ok(loan) => return Ok(loan),
-                    Err(error) => refusals.push((farm, error)),
+                    Err(FarmError::Busy(_)) => {}
+                    Err(error) if error.is_an_outage() || phones.len() > 1 => trouble = failure(farm, &error),
+                    Err(error) => return Err(failure(farm, &error)),
                 }
             }
-            // A farm that was busy a moment ago, and is silent now, may be restarting.
-            let is_worth_waiting = |error: &FarmError| {
-                matches!(error, FarmError::Busy(_)) || (has_said_so && error.is_an_outage())
-            };
-            let hopeful = refusals.iter().find(|(_, error)| is_worth_waiting(error));
-            if hopeful.is_none() || began.elapsed() >= patience {
-                let (farm, error) = hopeful.unwrap_or(&refusals[0]);
-                return Err(failure(farm, error));
+            if began.elapsed() >= patience {
+                return Err(trouble);
             }
             if !std::mem::replace(&mut has_said_so, true) {
-                tell(format_args!("Waiting for {}…", wanted.unwrap_or("a free phone")));
+                tell(format_args!("Waiting for {}: {}", wanted.unwrap_or("a free phone"), trouble.message));
             }
             pause().await;
+            // A farm that has fallen silent may be restarting.
+            phones = self.survey().await.0;
+            phones.retain(is_wanted);
         }
     }
 
-    /// Waits until the phones of all loans that were dropped are back.
+    /// Waits a little for the phones of all loans that were dropped to be back. Otherwise their leases expire.
     pub async fn close(&self) {
-        for farm in &self.0 {
-            farm.close().await;
-        }
+        _ = tokio::time::timeout(LONGEST_GOODBYE, join_all(self.0.iter().map(Farm::close))).await;
     }
 }

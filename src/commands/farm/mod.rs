@@ -76,7 +76,7 @@ async fn examine(report: &mut Report, farms: &Farms, wanted: Option<&str>) -> Op
     let free = phones.iter().filter(|phone| !phone.listed.in_use).count();
     report.pass("Farm", format!("{}, {free} free", counted(phones.len(), "phone")));
     let began = Instant::now();
-    let loan = report.require("Lease", farms.borrow(wanted, Duration::ZERO).await)?;
+    let loan = report.require("Lease", farms.borrow(wanted, Duration::ZERO, |_| Ok(())).await)?;
     let phone = report.require("Lease", loan.connect(Arc::new(drop)).await.map_err(Failure::error))?;
     report.pass("Lease", format!("{} in {} ms", printable(&loan.name), began.elapsed().as_millis()));
     for (name, with_screenshot) in [("Tree", false), ("Screenshot", true)] {

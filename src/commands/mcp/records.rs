@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use agent::{Recorder, Storage, folder_stamp};
 use async_trait::async_trait;
-use events::{Mask, RunStarted};
+use events::RunStarted;
 use migrations::{Location, Target, files_of, open_run};
 use remote::mcp::{Answer, NewRun, Question, Records};
 use serde_json::{Value, json};
@@ -63,7 +63,8 @@ impl Records for FolderOfRuns {
         })?;
         let mut answer = ask(location, question).await.map_err(Failure::in_one_line)?;
         if let Answer::Object(value) = &mut answer {
-            hide(&self.loaded.known_secrets(), value);
+            // An older run may have stored a key, and this goes to somebody's model.
+            self.loaded.known_secrets().value(value);
         }
         Ok(answer)
     }
@@ -71,16 +72,6 @@ impl Records for FolderOfRuns {
 
 fn whole(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
-}
-
-/// An older run may have stored a key, and this goes to somebody's model.
-fn hide(secrets: &Mask, value: &mut Value) {
-    match value {
-        Value::String(text) => *text = secrets.text(text).into_owned(),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide(secrets, item)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| hide(secrets, field)),
-        _ => {}
-    }
 }
 
 async fn ask(folder: Location, question: Question) -> Outcome<Answer> {

@@ -190,6 +190,10 @@ impl Rig for TestRig {
         prepared
     }
 
+    fn facts(&self, serial: &str) -> Option<device::DeviceFacts> {
+        self.source.facts(serial)
+    }
+
     fn holds(&self, serial: &str) -> bool {
         self.source.holds(serial)
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use agent::Connector;
 use async_trait::async_trait;
-use device::{Device, DeviceError, HarmonyDevice, Hdc, Lost, TargetState};
+use device::{Device, DeviceError, DeviceFacts, HarmonyDevice, Hdc, Lost, TargetState};
 use remote::farm::{FarmError, Loan};
 use tokio::sync::Semaphore;
 
@@ -19,6 +19,8 @@ use crate::terminal::tell;
 /// Long enough for a farm to restart.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 
+const WORTH_MENTIONING: Duration = Duration::from_secs(2);
+
 /// A phone to examine and install on, and what keeps others off it until that is dropped.
 type Taken = (Box<dyn Device>, Box<dyn Any + Send>);
 
@@ -27,6 +29,10 @@ pub(super) trait Source: Send + Sync {
     async fn online(&self) -> Outcome<Vec<String>>;
     /// The name by which `wanted` is known here, if it can be used.
     async fn choose(&self, wanted: &str) -> Result<String, DeviceError>;
+    /// What is known of it before it is taken.
+    fn facts(&self, _serial: &str) -> Option<DeviceFacts> {
+        None
+    }
     /// No more than this many phones are needed at once.
     fn take_at_most(&self, _phones: usize) {}
     /// Waits for the phone to be free. It can be abandoned at any point.
@@ -56,10 +62,7 @@ impl Source for Hdc {
     async fn take(&self, loaded: &Loaded, serial: &str) -> Result<Taken, String> {
         let phone = loaded.phone(self, serial).map_err(Failure::in_one_line)?;
         let reservation = phone.reserve().await;
-        // None of the phone's settings is changed, so there is nothing to give back.
-        let mut settings =
-            device::DeviceSettings { auto_wake: false, keep_awake: None, watch: false, ..phone.settings };
-        settings.uitest.socket = false;
+        let settings = phone.settings.changing_nothing();
         let connect = async {
             HarmonyDevice::connect(self, &Hdc::choose(self, Some(serial)).await?, settings, None).await
         };
@@ -99,8 +102,13 @@ impl Leased {
     }
 
     fn phone(&self, name: &str) -> Result<&FarPhone, DeviceError> {
-        let unknown = || Lost::Remote(format!("no farm has a phone {name} online")).into();
-        self.phones.iter().find(|phone| phone.name == name).ok_or_else(unknown)
+        match self.phones.iter().filter(|phone| phone.is_called(name)).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            [] => Err(Lost::Remote(format!("no farm has a phone {name} online")).into()),
+            [one, other, ..] => {
+                Err(DeviceError::Invalid(format!("say which {name}: {} or {}", one.name, other.name)))
+            }
+        }
     }
 }
 
@@ -117,13 +125,17 @@ impl Source for Leased {
         Ok(self.phone(wanted)?.name.clone())
     }
 
+    fn facts(&self, serial: &str) -> Option<DeviceFacts> {
+        Some(DeviceFacts { serial: serial.to_owned(), ..self.phone(serial).ok()?.listed.facts.clone()? })
+    }
+
     fn take_at_most(&self, phones: usize) {
         self.allowance.add_permits(phones);
     }
 
     async fn take(&self, _: &Loaded, serial: &str) -> Result<Taken, String> {
         let FarPhone { farm, listed, name } = self.phone(serial).map_err(|error| error.to_string())?;
-        let mut silent_since = None;
+        let (began, mut silent_since) = (Instant::now(), None);
         loop {
             let permit = self.allowance.clone().acquire_owned().await.map_err(|error| error.to_string())?;
             match farm.borrow(Some(&listed.serial)).await {
@@ -136,7 +148,9 @@ impl Source for Leased {
                 }
                 Err(FarmError::Busy(_)) => {
                     silent_since = None;
-                    if self.phones.iter().all(|phone| phone.listed.in_use) || self.phones.len() == 1 {
+                    if began.elapsed() > WORTH_MENTIONING
+                        && self.loans().values().all(|loan| loan.strong_count() == 0)
+                    {
                         self.waiting.call_once(|| tell("Waiting for a free phone…"));
                     }
                 }
@@ -161,9 +175,7 @@ impl Source for Leased {
     /// Leasing it again will tell. If its farm has restarted, the other leases there are void too.
     async fn may_come_back(&self, _: &str) -> bool {
         let loans: Vec<_> = self.loans().values().filter_map(Weak::upgrade).collect();
-        let checks: tokio::task::JoinSet<_> =
-            loans.into_iter().map(|loan| async move { loan.check().await }).collect();
-        checks.join_all().await;
+        futures::future::join_all(loans.iter().map(|loan| loan.check())).await;
         true
     }
 }

@@ -42,6 +42,15 @@ impl Server {
         Self { child, host: host.to_owned(), first_page: path.to_owned() }
     }
 
+    /// Its connections stay open, and nothing comes through them.
+    #[cfg(unix)]
+    pub fn freeze(&self) {
+        let sent = std::process::Command::new("sh")
+            .args(["-c", &format!("kill -STOP {}", self.child.id())])
+            .status();
+        assert!(sent.unwrap().success());
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}{}", self.host, self.first_page)
     }

@@ -30,6 +30,8 @@ const CASES_THAT_BLAME_THE_MODEL: usize = 3;
 pub trait Rig: Send + Sync {
     /// Waits for the phone to be free, and makes it ready. The error says why it cannot be used.
     async fn prepare(&self, serial: &str) -> Result<Prepared, String>;
+    /// What is known of a phone before it is prepared, so that no case waits for one that cannot take it.
+    fn facts(&self, serial: &str) -> Option<DeviceFacts>;
     /// Whether a phone that was prepared is still ours. One whose lease has ended is prepared again.
     fn holds(&self, serial: &str) -> bool;
     async fn is_connected(&self, serial: &str) -> bool;
@@ -171,7 +173,7 @@ impl Pool {
 
     fn prepare(&mut self, phone: usize) {
         let (rig, serial) = (self.rig.clone(), self.phones[phone].serial.clone());
-        self.phones[phone].state = PhoneState::Preparing;
+        self.phones[phone].state = PhoneState::Preparing { facts: rig.facts(&serial) };
         self.tasks.spawn(async move { Report::Prepared { phone, outcome: rig.prepare(&serial).await } });
     }
 

@@ -23,7 +23,9 @@ pub(super) struct Phone {
 }
 
 pub(super) enum PhoneState {
-    Preparing,
+    Preparing {
+        facts: Option<DeviceFacts>,
+    },
     Ready {
         facts: DeviceFacts,
         is_busy: bool,
@@ -40,7 +42,7 @@ impl Phone {
     pub fn new(serial: String) -> Self {
         Self {
             serial,
-            state: PhoneState::Preparing,
+            state: PhoneState::Preparing { facts: None },
             lost_in_a_row: HashSet::new(),
             not_set_up_in_a_row: HashMap::new(),
         }
@@ -58,8 +60,8 @@ impl Phone {
 
     fn facts(&self) -> Option<&DeviceFacts> {
         match &self.state {
-            PhoneState::Ready { facts, .. } | PhoneState::Gone { facts: Some(facts), .. } => Some(facts),
-            _ => None,
+            PhoneState::Ready { facts, .. } => Some(facts),
+            PhoneState::Preparing { facts } | PhoneState::Gone { facts, .. } => facts.as_ref(),
         }
     }
 

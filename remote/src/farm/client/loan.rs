@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agent::Connector;
 use async_trait::async_trait;
@@ -12,15 +12,14 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::phone::RemotePhone;
-use super::{Farm, FarmError, parse, send};
-use crate::farm::wire::{Granted, LeaseRequest};
+use super::{Farm, FarmError, QUICK_TIMEOUT, parse, send};
+use crate::farm::wire::{Errand, Granted, LeaseRequest};
 
 /// So long after this process dies, the phone is free again.
 const ASKED_TTL_SECONDS: f64 = 60.0;
 const BEATS_A_TTL: f64 = 4.0;
 /// The Python tool's host does not tell its TTL, which may be short.
 const BLIND_BEAT: Duration = Duration::from_secs(3);
-const BEAT_TIMEOUT: Duration = Duration::from_secs(10);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSES_BEFORE_TRYING_AGAIN: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
@@ -80,7 +79,10 @@ impl Loan {
 impl Connector for Loan {
     async fn connect(&self, observer: Observer) -> Result<Box<dyn Device>, DeviceError> {
         let facts = match self.lease.granted.facts.clone() {
-            Some(facts) => facts,
+            // As on connecting to a near phone: the case before may have turned its screen off.
+            Some(facts) => {
+                self.lease.operate("wake", Repeat::Freely, &Errand::Wake {}).await.map(|_| facts)?
+            }
             None => super::python_host::facts(&self.lease).await?,
         };
         Ok(Box::new(RemotePhone::new(
@@ -119,20 +121,26 @@ impl Lease {
         self.farm.request(method, &format!("sessions/{}{route}", self.granted.id))
     }
 
-    /// Until the lease is lost.
+    /// Until the lease is lost, as it is when the host has been silent for a whole TTL.
     async fn keep_alive(&self) {
-        let told = self.granted.ttl_seconds.map(|ttl| ttl.clamp(0.1, ASKED_TTL_SECONDS) / BEATS_A_TTL);
+        let told = self.granted.ttl_seconds.map(|ttl| ttl.clamp(0.1, ASKED_TTL_SECONDS));
+        let pause = told.map_or(BLIND_BEAT, |ttl| Duration::from_secs_f64(ttl / BEATS_A_TTL));
         let beating = async {
-            loop {
-                tokio::time::sleep(told.map_or(BLIND_BEAT, Duration::from_secs_f64)).await;
+            let mut answered = Instant::now();
+            while answered.elapsed().as_secs_f64() < told.unwrap_or(ASKED_TTL_SECONDS) {
+                tokio::time::sleep(pause).await;
                 self.beat().await;
+                if !self.is_in_doubt.load(Ordering::Relaxed) {
+                    answered = Instant::now();
+                }
             }
+            self.lose(&FarmError::NoReply("no heartbeat got through".to_owned()))
         };
         self.lost.run_until_cancelled(beating).await;
     }
 
     async fn beat(&self) {
-        let answer = send(self.request(Method::POST, "/heartbeat").timeout(BEAT_TIMEOUT)).await;
+        let answer = send(self.request(Method::POST, "/heartbeat").timeout(QUICK_TIMEOUT)).await;
         self.is_in_doubt.store(answer.is_err(), Ordering::Relaxed);
         if let Err(error @ (FarmError::Gone(_) | FarmError::Unauthorized)) = answer {
             self.lose(&error);

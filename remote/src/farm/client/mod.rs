@@ -17,6 +17,8 @@ use crate::Token;
 
 /// Of a request that names no other.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(90);
+/// Of one that does nothing on a phone.
+const QUICK_TIMEOUT: Duration = Duration::from_secs(10);
 /// The Python tool's host closes an idle connection after five seconds. An action sent into that would be in doubt.
 const LONGEST_IDLE: Duration = Duration::from_secs(3);
 const LONGEST_REPLY: usize = 512 << 20;
@@ -81,7 +83,8 @@ impl Farm {
     }
 
     pub async fn phones(&self) -> Result<Vec<ListedPhone>, FarmError> {
-        Ok(parse::<Phones>(&send(self.request(Method::GET, "devices")).await?)?.devices)
+        Ok(parse::<Phones>(&send(self.request(Method::GET, "devices").timeout(QUICK_TIMEOUT)).await?)?
+            .devices)
     }
 
     /// Waits until the leases of all loans that were dropped have been released.

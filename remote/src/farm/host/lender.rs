@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use device::{Reservation, TargetState};
+use device::{DeviceFacts, Reservation, TargetState};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -30,6 +30,7 @@ struct Book {
     /// By serial. A phone is here from before its lease begins until after it has ended.
     taken: HashMap<String, Reservation>,
     last_lent: HashMap<String, Instant>,
+    facts: HashMap<String, DeviceFacts>,
 }
 
 impl Lender {
@@ -64,9 +65,26 @@ impl Lender {
             let can_unlock = (self.rack.settings)(&serial).is_ok_and(|settings| settings.pin.is_some());
             let book = self.book();
             let in_use = book.taken.contains_key(&serial) || self.rack.hdc.try_reserve(&serial).is_none();
-            ListedPhone { serial, platform: "harmonyos".to_owned(), in_use, can_unlock }
+            let facts = book.facts.get(&serial).cloned();
+            ListedPhone { serial, platform: "harmonyos".to_owned(), in_use, can_unlock, facts }
         };
         Ok(self.pool().await?.into_iter().map(describe).collect())
+    }
+
+    /// Reads the facts of the phones that are new. One that is slow to tell is listed without them.
+    pub async fn get_acquainted(&self) -> Result<(), Refused> {
+        let mut strangers = self.pool().await?;
+        strangers.retain(|serial| !self.book().facts.contains_key(serial));
+        let meet = async |serial: String| {
+            let facts = self.rack.facts(&serial).await;
+            self.book().facts.extend(facts.map(|facts| (serial, facts)));
+        };
+        _ = tokio::time::timeout(
+            Duration::from_secs(2),
+            futures::future::join_all(strangers.into_iter().map(meet)),
+        )
+        .await;
+        Ok(())
     }
 
     pub fn lease_count(&self) -> usize {
@@ -136,6 +154,7 @@ impl Lender {
         };
         let lease =
             Arc::new(Lease::begin(device, ttl, &self.settings.archive, self.stop.child_token()).await);
+        self.book().facts.insert(serial.clone(), lease.facts.clone());
         self.book().leases.insert(lease.id.clone(), lease.clone());
         // Its whole id would let any client that reads this log use it.
         tracing::info!("{serial} is lent, as {}…", &lease.id[..8]);

@@ -135,6 +135,7 @@ async fn run(phone: &mut LentPhone, errand: Errand) -> Result<Value, DeviceError
         Errand::GetLog { lines } => json!(device.recent_log(lines.min(MOST_LOG_LINES)).await?),
         Errand::GetFaultLog { package } => device.fault_log(&package).await?.into(),
         Errand::StartScreenRecording {} => device.start_recording().await?.into(),
+        Errand::Wake {} => device.wake().await?.into(),
         Errand::RestorePosture {} => device.restore_posture().await?.into(),
         Errand::GetEvents { heard } => {
             let (events, heard) = phone.events(Some(heard)).await?;

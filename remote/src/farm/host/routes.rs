@@ -85,6 +85,7 @@ async fn health(lender: Host) -> Json<Value> {
 }
 
 async fn devices(lender: Host) -> Served<Json<Phones>> {
+    lender.get_acquainted().await?;
     Ok(Json(Phones { devices: lender.phones().await? }))
 }
 
