@@ -5,13 +5,10 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    compact, demo, devices, doctor, explain, export, farm, feedback, mcp, perceive, prune, run, simulate,
-    sql, test, view,
+    compact, demo, devices, doctor, explain, export, farm, feedback, hypium, mcp, memory, perceive, prune,
+    replay, run, simulate, sql, test, view,
 };
 use crate::failure::{Exit, Failure, Outcome};
-
-/// The Python tool's commands that this one does not have.
-const NOT_HERE: [&str; 3] = ["memory", "hypium", "explore"];
 
 /// Run an LLM agent on HarmonyOS phones, and understand what it did.
 #[derive(Parser)]
@@ -30,6 +27,13 @@ pub enum Command {
     Run(Box<run::Arguments>),
     /// Run test suites on a pool of phones
     Test(Box<test::Arguments>),
+    /// Repeat a run that passed, with no model
+    Replay(replay::Arguments),
+    /// Turn passed cases into scripts for Hypium, and run those
+    #[command(subcommand)]
+    Hypium(hypium::Arguments),
+    /// Look after the agent's notes on earlier runs
+    Memory(memory::Arguments),
     /// Show runs in the browser
     View(view::Arguments),
     /// Print a run or suite run, its cause, and where it parted from its latest pass
@@ -88,7 +92,10 @@ pub fn parse() -> Outcome<Command> {
         let commands: Vec<_> = definition.get_subcommands().map(clap::Command::get_name).collect();
         if first.contains(|letter: char| letter.is_whitespace() || !letter.is_ascii()) {
             words.insert(1, "run".into());
-        } else if NOT_HERE.contains(&first) {
+        } else if first == "hypium" {
+            // clap would read it as -r and -p.
+            words.iter_mut().filter(|word| *word == "-rp").for_each(|word| *word = "--report-path".into());
+        } else if first == "explore" {
             return Err(Failure::usage(format!("this release has no `{first}` command"))
                 .help("only the Python tool has it; docs/migrating.md lists what differs"));
         } else if !commands.contains(&first) {
@@ -109,6 +116,9 @@ impl Command {
             Self::Mcp(arguments) => mcp::run(arguments).await,
             Self::Farm(arguments) => farm::run(*arguments).await,
             Self::Test(arguments) => test::run(*arguments).await,
+            Self::Replay(arguments) => replay::run(arguments).await,
+            Self::Hypium(arguments) => hypium::run(arguments).await,
+            Self::Memory(arguments) => memory::run(arguments).await,
             Self::View(arguments) => view::run(arguments).await,
             Self::Show(arguments) => explain::show(arguments).await,
             Self::Compare(arguments) => explain::compare(arguments),

@@ -12,6 +12,7 @@ export function enableNotes() {
     if (button) {
       const onStep = form.elements.namedItem("on_step");
       if (onStep instanceof HTMLInputElement) onStep.checked = button.dataset.note === "step";
+      one("#note-dialog [name=verdict]", HTMLSelectElement).value = button.dataset.verdict ?? "";
       dialog.showModal();
     }
   });

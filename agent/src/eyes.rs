@@ -98,8 +98,21 @@ impl Eyes<'_> {
         })
     }
 
+    /// `known` is the open step's screen. A step has one screen, so another begins the next step.
+    pub async fn record_if_new(&self, known: Option<&Perception>, capture: &Capture, began: Instant) {
+        match known {
+            Some(known) if known.elements == capture.perception.elements => return,
+            Some(_) => {
+                self.recorder.finish_step();
+                self.recorder.begin_step();
+            }
+            None => {}
+        }
+        self.record(capture, began).await;
+    }
+
     /// Also returns the path that its picture has, or would have.
-    pub async fn record(&self, capture: &Capture, began: Instant) -> (ScreenSeen, String) {
+    async fn record(&self, capture: &Capture, began: Instant) -> (ScreenSeen, String) {
         let Capture { perception, picture, snapshot } = capture;
         let (recorder, name) = (self.recorder, self.recorder.new_screen_name());
         let picture_path = format!("screenshots/{name}.jpeg");

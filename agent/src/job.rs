@@ -7,10 +7,12 @@ use device::{Device, DeviceError, Observer};
 use events::{Body, FailureKind, Json, Run, RunFinished, RunStarted, Status};
 use tokio_util::sync::CancellationToken;
 
+use crate::memory::remember;
 use crate::pursuit::{Task, pursue};
+use crate::replay::mark_if_healed;
 use crate::session::Session;
 use crate::verdict::Verdict;
-use crate::{AnswerSchema, CasePlan, Recorder, Secrets, Setup};
+use crate::{AnswerSchema, CasePlan, Recorder, Replay, Secrets, Setup};
 
 /// A way to one phone.
 #[async_trait]
@@ -33,7 +35,9 @@ pub enum Work<'a> {
 pub struct Job<'a> {
     pub setup: &'a Setup,
     pub work: Work<'a>,
-    /// The id, the model and the phone's facts are filled in here.
+    /// A recording of that work, to follow in place of the model.
+    pub replay: Option<&'a Replay>,
+    /// The id and the phone's facts are filled in here.
     pub started: RunStarted,
     pub secrets: &'a Secrets,
     pub recorder: Recorder,
@@ -44,7 +48,7 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// Needs tokio's multi-threaded runtime.
     pub async fn perform(self, connector: &dyn Connector) -> Run {
-        let Self { setup, work, mut started, secrets, recorder, cancel } = self;
+        let Self { setup, work, replay, mut started, secrets, recorder, cancel } = self;
         // The log's first line names the phone, so what it takes to connect is held until then.
         let early_ops = Arc::new(Mutex::new(Vec::new()));
         let held = early_ops.clone();
@@ -58,7 +62,6 @@ impl Job<'_> {
                 started.app_version = device.app_version(app).await.unwrap_or_default();
             }
         }
-        started.model = Some(setup.models.main.model().to_owned());
         recorder.begin(started);
         std::mem::take(&mut *early_ops.lock().unwrap_or_else(PoisonError::into_inner))
             .into_iter()
@@ -70,7 +73,7 @@ impl Job<'_> {
         let observing = recorder.clone();
         device.observe(Some(Arc::new(move |op| observing.device_op(op))));
 
-        let session = Session::new(setup, device.as_ref(), &recorder, secrets, cancel);
+        let session = Session::new(setup, device.as_ref(), &recorder, secrets, replay, cancel);
         let is_filming = setup.settings.records_video
             && recorder.is_stored()
             && session
@@ -96,7 +99,7 @@ impl Job<'_> {
 impl Work<'_> {
     async fn carry_out(&self, session: &Session<'_>) -> RunFinished {
         let (goal, answer) = match self {
-            Self::Case { plan, abandon } => return plan.run(session, abandon).await.into(),
+            Self::Case { plan, abandon } => return wind_up(session, plan.run(session, abandon).await).await,
             Self::Goal { goal, answer } => (session.recorder.mask.goal(goal), *answer),
         };
         let verdict = pursue(session, Task { answer, ..Task::of(&goal) }).await;
@@ -107,8 +110,13 @@ impl Work<'_> {
             let filling = schema.fill(session, &goal, &result, last_screen.as_deref());
             output = session.cancel.run_until_cancelled(filling).await.flatten();
         }
-        RunFinished { output: output.map(Json::from), ..verdict.into() }
+        RunFinished { output: output.map(Json::from), ..wind_up(session, verdict).await }
     }
+}
+
+async fn wind_up(session: &Session<'_>, verdict: Verdict) -> RunFinished {
+    remember(session, &verdict).await;
+    session.recorder.with_run(|run| mark_if_healed(verdict, run)).into()
 }
 
 impl Recorder {

@@ -17,7 +17,7 @@ macro_rules! built_in {
     };
 }
 
-const BUILT_IN: [(&str, &str, &str); 10] = built_in!(
+const BUILT_IN: [(&str, &str, &str); 13] = built_in!(
     "system.md",
     "manager.md",
     "executor.md",
@@ -27,7 +27,10 @@ const BUILT_IN: [(&str, &str, &str); 10] = built_in!(
     "goal.md",
     "observation.md",
     "app_opener.md",
-    "answer.md"
+    "answer.md",
+    "note.md",
+    "card.md",
+    "hypium.md"
 );
 
 #[derive(Debug, thiserror::Error)]
@@ -75,6 +78,11 @@ impl Prompts {
             }
         }
         Ok(Self(templates))
+    }
+
+    /// One that takes no values.
+    pub fn plain(&self, name: &str) -> Result<String, PromptError> {
+        self.render(name, minijinja::context!())
     }
 
     pub(crate) fn render(&self, name: &str, values: Value) -> Result<String, PromptError> {

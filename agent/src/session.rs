@@ -8,13 +8,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::eyes::Eyes;
 use crate::verdict::Verdict;
-use crate::{Recorder, Role, Secrets, Setup};
+use crate::{Recorder, Replay, Role, Secrets, Setup};
 
 pub(crate) struct Session<'a> {
     pub setup: &'a Setup,
     pub device: &'a dyn Device,
     pub recorder: &'a Recorder,
     pub secrets: &'a Secrets,
+    pub replay: Option<&'a Replay>,
     pub cancel: &'a CancellationToken,
     pub eyes: Eyes<'a>,
     apps: OnceCell<Vec<App>>,
@@ -26,6 +27,7 @@ impl<'a> Session<'a> {
         device: &'a dyn Device,
         recorder: &'a Recorder,
         secrets: &'a Secrets,
+        replay: Option<&'a Replay>,
         cancel: &'a CancellationToken,
     ) -> Self {
         Self {
@@ -33,6 +35,7 @@ impl<'a> Session<'a> {
             device,
             recorder,
             secrets,
+            replay,
             cancel,
             apps: OnceCell::new(),
             eyes: Eyes { settings: &setup.settings, device, recorder, app_versions: Default::default() },
@@ -44,7 +47,12 @@ impl<'a> Session<'a> {
     }
 
     pub async fn ask(&self, role: Role, request: &Request) -> Result<Reply, llm::Error> {
-        let (client, recorder) = (self.setup.models.of(role), self.recorder);
+        let models = self
+            .setup
+            .models
+            .as_ref()
+            .expect("only a replay that does not heal has no model, and it asks none");
+        let (client, recorder) = (models.of(role), self.recorder);
         let call_id = recorder.new_id("c");
         recorder.emit(Body::LlmRequested(LlmRequested {
             call_id: call_id.clone(),

@@ -6,14 +6,24 @@ use std::time::Duration;
 use device::{Aim, CaptureOptions};
 use llm::{CallOptions, Client};
 
-use crate::{Cards, Prompts};
+use crate::{Cards, Memory, Prompts};
 
 /// All that is the same for every phone. Making it finds any mistake before a phone is touched.
 pub struct Setup {
     pub settings: Settings,
-    pub models: Models,
+    /// `None` only for replays that do not heal.
+    pub models: Option<Models>,
     pub prompts: Prompts,
     pub cards: Cards,
+    /// `None` while it is switched off.
+    pub memory: Option<Memory>,
+}
+
+impl Setup {
+    /// The main one's name.
+    pub fn model(&self) -> Option<String> {
+        Some(self.models.as_ref()?.main.model().to_owned())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +62,8 @@ pub enum Role {
     Executor,
     AppOpener,
     StructuredOutput,
+    Summarizer,
+    Hypium,
 }
 
 impl Role {
@@ -63,6 +75,8 @@ impl Role {
             Self::Executor => "executor",
             Self::AppOpener => "app_opener",
             Self::StructuredOutput => "structured_output",
+            Self::Summarizer => "summarizer",
+            Self::Hypium => "hypium",
         }
     }
 }

@@ -26,6 +26,7 @@ mod geometry;
 mod harmony;
 mod hdc;
 mod key;
+mod likeness;
 mod output;
 mod perception;
 mod picture;

@@ -2,6 +2,7 @@
 
 mod atif;
 pub mod feedback;
+pub mod hypium;
 mod junit;
 mod markdown;
 pub mod otlp;

@@ -99,6 +99,21 @@ pub fn open_masked_run(dir: &Path, secrets: &Mask) -> OpenedRun {
     opened
 }
 
+/// With the passwords that it typed left in, for typing them again. Nothing of it may be shown.
+pub fn open_run_as_typed(dir: &Path) -> OpenedRun {
+    let masked = open_run(dir);
+    if masked.mask.is_empty() {
+        return masked;
+    }
+    let folder = suite_run_of(dir).map(SuiteFolder::open);
+    match record(&files_of(dir), folder.as_ref().and_then(|folder| folder.python.as_ref())) {
+        Ok(Recording { events, screens, .. }) => {
+            OpenedRun { run: Run::fold(&events), events, screens, ..masked }
+        }
+        Err(_) => masked,
+    }
+}
+
 /// The name of the run at `path`, if it is one file and not a folder.
 fn own_file(path: &Path) -> Option<&str> {
     path.file_name()?.to_str().filter(|_| atif::has_its_ending(path) && path.is_file())

@@ -28,19 +28,27 @@ pub struct Review {
 
 impl OpenedRun {
     pub fn review(&self) -> Review {
-        let notes = || {
-            self.notes
-                .iter()
-                .rev()
-                .filter_map(|event| if let Body::NoteAdded(note) = &event.body { Some(note) } else { None })
-        };
-        let verdict = notes().find_map(|note| note.verdict).filter(|verdict| *verdict != self.run.status());
-        Review { blame: notes().find_map(|note| note.blame), verdict }
+        let verdict =
+            self.notes().find_map(|note| note.verdict).filter(|verdict| *verdict != self.run.status());
+        Review { blame: self.notes().find_map(|note| note.blame), verdict }
     }
 
     /// Its status, unless a person has overruled that.
     pub fn reviewed_status(&self) -> Status {
         self.review().verdict.unwrap_or(self.run.status())
+    }
+
+    /// It passed only with the agent's help, and nobody has said since that it is a pass.
+    pub fn awaits_acceptance(&self) -> bool {
+        self.run.healed().is_some() && self.notes().all(|note| note.verdict.is_none())
+    }
+
+    /// The newest first.
+    fn notes(&self) -> impl Iterator<Item = &NoteAdded> {
+        self.notes
+            .iter()
+            .rev()
+            .filter_map(|event| if let Body::NoteAdded(note) = &event.body { Some(note) } else { None })
     }
 
     /// Appends to the `feedback.jsonl` of this run, which is at `dir`.

@@ -17,7 +17,7 @@ pub struct SuiteFolder {
     dir: PathBuf,
     events: Vec<Event>,
     is_locked: bool,
-    python: Option<python::Suite>,
+    pub(crate) python: Option<python::Suite>,
     secrets: Mask,
     pub problems: Vec<Problem>,
 }

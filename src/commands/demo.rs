@@ -46,6 +46,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         farms: None,
         goal: "打开设置，开启蓝牙",
         answer: None,
+        repeats: None,
         is_on_the_terminal: false,
         writes_html: false,
     };

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::{AnswerSchema, Connector, Job, Recorder, Role, Secrets, Storage, Work, folder_stamp};
+use agent::{AnswerSchema, CasePlan, Connector, Job, Recorder, Role, Secrets, Storage, Work, folder_stamp};
 use device::{DeviceError, Reservation};
 use events::{FailureKind, Run, RunFinished, RunStarted};
 use tokio_util::sync::CancellationToken;
 
 use super::farm::{FarmOptions, Farms};
 use super::options::{PerceptionMode, Recording, switch};
+use super::replay::Original;
 use crate::config::{Config, Loaded, hdc, text_file};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::{Telemetry, write_run_report};
@@ -110,6 +111,7 @@ pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) 
         farms: farms.as_ref(),
         goal: &arguments.goal,
         answer: answer.as_ref(),
+        repeats: None,
         is_on_the_terminal: true,
         writes_html: arguments.recording.html,
     };
@@ -134,6 +136,8 @@ pub struct Errand<'a> {
     pub farms: Option<&'a (Farms, Duration)>,
     pub goal: &'a str,
     pub answer: Option<&'a AnswerSchema>,
+    /// The run to replay, and its case if it has one.
+    pub repeats: Option<(&'a Original, Option<&'a CasePlan>)>,
     pub is_on_the_terminal: bool,
     pub writes_html: bool,
 }
@@ -146,19 +150,22 @@ struct Taken {
 }
 
 impl Errand<'_> {
+    fn secrets(&self, serial: &str) -> Outcome<Secrets> {
+        let recorded = self.repeats.iter().flat_map(|(original, _)| original.texts_with_secrets());
+        self.loaded.secrets([self.goal].into_iter().chain(recorded), serial)
+    }
+
     async fn take_phone(&self) -> Outcome<Taken> {
         let (loaded, wanted) = (self.loaded, self.loaded.config.device.serial.as_deref());
         if let Some((farms, patience)) = self.farms {
-            let loan = farms
-                .borrow(wanted, *patience, |serial| loaded.secrets([self.goal], serial).map(drop))
-                .await?;
-            let secrets = loaded.secrets([self.goal], &loan.name)?;
+            let loan = farms.borrow(wanted, *patience, |serial| self.secrets(serial).map(drop)).await?;
+            let secrets = self.secrets(&loan.name)?;
             return Ok(Taken { phone: Ok(Box::new(loan)), secrets, _reservation: None });
         }
         let hdc = hdc(&loaded.variables)?;
         let chosen = hdc.choose(wanted).await;
         let phone = loaded.phone(&hdc, chosen.as_deref().ok().or(wanted).unwrap_or(""))?;
-        let secrets = loaded.secrets([self.goal], &phone.serial)?;
+        let secrets = self.secrets(&phone.serial)?;
         let _reservation = if chosen.is_ok() { Some(phone.reserve().await) } else { None };
         Ok(Taken { phone: chosen.map(|_| Box::new(phone) as _), secrets, _reservation })
     }
@@ -166,7 +173,14 @@ impl Errand<'_> {
     /// `None` if it was stopped while waiting for its phone.
     pub async fn perform(&self, cancel: &CancellationToken) -> Outcome<Option<Run>> {
         let (loaded, config) = (self.loaded, &self.loaded.config);
-        let setup = loaded.setup(USUAL_TIMEOUT, self.answer.is_some())?;
+        let (original, plan) = self.repeats.unzip();
+        let replay = original.map(|original| &original.replay);
+        let roles = if replay.is_none_or(|replay| replay.heals) {
+            loaded.roles(self.answer.is_some())
+        } else {
+            Vec::new()
+        };
+        let setup = loaded.setup(USUAL_TIMEOUT, &roles)?;
         let Some(taken) = cancel.run_until_cancelled(self.take_phone()).await else { return Ok(None) };
         let Taken { phone, secrets, _reservation } = taken?;
 
@@ -183,17 +197,24 @@ impl Errand<'_> {
             Telemetry::start(loaded, dir.as_ref().map(|_| config.logging.trajectory_path.as_path()));
         let listener = telemetry.beside(narrator.clone(), dir.as_deref());
         let recorder = Recorder::new(storage, secrets.mask(), listener).map_err(cannot_record)?;
-        let started = RunStarted {
-            goal: Some(self.goal.to_owned()),
-            model: Some(setup.models.main.model().to_owned()),
+        let mut started = RunStarted {
+            goal: Some(self.goal.to_owned()).filter(|goal| !goal.is_empty()),
+            model: setup.model(),
             config: Some(config.for_the_record()),
             labels: config.logging.labels.clone(),
             ..RunStarted::default()
         };
-        let work = Work::Goal { goal: self.goal, answer: self.answer };
+        if let Some(original) = original {
+            let case = original.started.case.clone().map(events::Case::unplaced);
+            started = original.replayed_as(RunStarted { case, app: original.started.app.clone(), ..started });
+        }
+        let work = match plan.flatten() {
+            Some(plan) => Work::Case { plan, abandon: cancel },
+            None => Work::Goal { goal: self.goal, answer: self.answer },
+        };
         let run = match phone {
             Ok(phone) => {
-                Job { setup: &setup, work, started, secrets: &secrets, recorder, cancel }
+                Job { setup: &setup, work, replay, started, secrets: &secrets, recorder, cancel }
                     .perform(phone.as_ref())
                     .await
             }
@@ -215,7 +236,7 @@ impl Errand<'_> {
             "{}, {}, {}",
             counted(run.steps.len(), "step"),
             wording::seconds(run.duration_ms()),
-            wording::usage(&run.totals())
+            wording::usage(&run.totals()) + &wording::saving(run.saved_tokens())
         );
         if !self.is_on_the_terminal {
             return log.keep(&format!("{}\n{totals}", verdict(wording::status(run.status()))));

@@ -15,6 +15,9 @@ pub struct Arguments {
     /// Make the shop's checkout fail
     #[arg(long)]
     bug: bool,
+    /// Rename the shop's "Add to cart" and reorder its list, to try replay on
+    #[arg(long)]
+    redesign: bool,
     /// Make the model take this long to answer
     #[arg(long, value_name = "MS", default_value_t = 0)]
     model_delay: u64,
@@ -55,7 +58,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
     for phone in simulator.phones() {
         phone.switch(|switches| {
             (switches.checkout_bug, switches.latency) =
-                (arguments.bug, Duration::from_millis(arguments.phone_delay))
+                (arguments.bug, Duration::from_millis(arguments.phone_delay));
+            (switches.renamed_button, switches.reversed_list) = (arguments.redesign, arguments.redesign);
         });
     }
     let file = tempfile::Builder::new()

@@ -114,6 +114,7 @@ section!(Agent {
     reasoning: bool = false,
     streaming: bool = true,
     after_sleep_action: Seconds = Seconds(0.6),
+    replay_patience: Seconds = Seconds(8.0),
     perception_mode: Mode = Mode::Both,
     use_normalized_coordinates: bool = false,
     filter_a11y_tree: bool = true,

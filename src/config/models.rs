@@ -42,6 +42,7 @@ impl Loaded {
             .copied()
             .chain([Role::AppOpener])
             .chain(gives_an_answer.then_some(Role::StructuredOutput))
+            .chain(self.config.agent.memory.enabled.then_some(Role::Summarizer))
             .collect()
     }
 

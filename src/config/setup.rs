@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent::{CardServer, Cards, Prompts, Recovery, Settings, Setup, withholdable_tools};
+use agent::{CardServer, Cards, Memory, Prompts, Recovery, Role, Settings, Setup, withholdable_tools};
 use device::{Aim, Annotation, CaptureOptions, PerceiveOptions, Settle};
 use events::Json;
 use llm::CallOptions;
@@ -13,17 +13,28 @@ use crate::failure::{Failure, Outcome};
 use crate::terminal::warn_once;
 
 impl Loaded {
-    /// `usual_timeout` holds unless `agent.timeout` is set.
-    pub fn setup(&self, usual_timeout: Duration, gives_an_answer: bool) -> Outcome<Setup> {
+    /// `usual_timeout` holds unless `agent.timeout` is set. With no `roles`, no model or key is needed.
+    pub fn setup(&self, usual_timeout: Duration, roles: &[Role]) -> Outcome<Setup> {
         self.check()?;
-        let agent = &self.config.agent;
         Ok(Setup {
             settings: self.config.settings(usual_timeout),
-            prompts: Prompts::load(agent.prompt_language, agent.prompts_dir.as_deref())
-                .map_err(Failure::usage)?,
+            prompts: self.prompts()?,
             cards: self.cards()?,
-            models: self.models(&self.roles(gives_an_answer))?,
+            models: (!roles.is_empty()).then(|| self.models(roles)).transpose()?,
+            memory: self.config.agent.memory.enabled.then(|| self.memory()),
         })
+    }
+
+    pub fn prompts(&self) -> Outcome<Prompts> {
+        let agent = &self.config.agent;
+        Prompts::load(agent.prompt_language, agent.prompts_dir.as_deref()).map_err(Failure::usage)
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory {
+            folder: self.variables.user_folder.join("memory"),
+            top_n: self.config.agent.memory.top_n as usize,
+        }
     }
 
     /// What no single key's type can say.

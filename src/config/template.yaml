@@ -15,7 +15,7 @@ llm_profiles:
   #   model: qwen3-vl-plus
   #   base_url: https://dashscope.aliyuncs.com/apps/anthropic
 
-  # manager, executor, app_opener and structured_output use the same model unless they have a profile.
+  # manager, executor, app_opener, structured_output and summarizer use the same model unless they have a profile.
 
 agent:
   # max_steps: 15           # model turns for a goal, or for a phase of a case

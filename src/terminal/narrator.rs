@@ -73,11 +73,13 @@ fn line_for(event: &Event, run: &Run) -> Option<String> {
                 .device
                 .as_ref()
                 .map(|_| format!("\nPhone: {} {}", known(&started.device), known(&started.device_model)));
+            let model = started.model.as_ref().map(|_| format!("\nModel: {}", known(&started.model)));
             format!(
-                "Goal: {}{}\nModel: {}",
+                "{}: {}{}{}",
+                if started.replay_of.is_some() { "Replaying" } else { "Goal" },
                 indented(started.goal.as_deref()?),
                 phone.unwrap_or_default(),
-                known(&started.model)
+                model.unwrap_or_default()
             )
         }
         Body::PhaseStarted(started) => format!("[{}]", started.phase),

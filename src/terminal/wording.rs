@@ -49,3 +49,9 @@ pub fn usage(totals: &Totals) -> String {
         cost.unwrap_or_default()
     )
 }
+
+/// `; replay saved 12,345 tokens`, or nothing.
+pub fn saving(tokens: Option<i64>) -> String {
+    let saved = tokens.and_then(|tokens| u64::try_from(tokens).ok());
+    saved.map(|saved| format!("; replay saved {} tokens", HumanCount(saved))).unwrap_or_default()
+}

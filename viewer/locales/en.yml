@@ -34,6 +34,7 @@ kind:
   step_limit: "Step limit"
   stuck: "Stuck"
   timeout: "Time-out"
+  diverged: "Left the recording"
   model: "Model"
   device: "Device"
   setup: "Set-up"
@@ -82,6 +83,8 @@ fact:
   output: "Output"
   cached: "Cached input"
   cost: "Cost"
+  replay_of: "Replay of"
+  saved_tokens: "Tokens saved"
   unmetered: "calls without usage: {}"
 list:
   all: "All"
@@ -135,6 +138,8 @@ tab:
   details: "Details"
 run:
   attempt: "attempt {}"
+  healed: "Healed"
+  original: "the recording"
   no_verdict: "It stopped before it reached a verdict."
   no_steps: "This run took no step."
   film: "Film strip"
@@ -214,6 +219,8 @@ notice:
   answer: "Answer"
   stuck: "Stuck"
   relaunch: "Relaunch"
+  healed: "Healed"
+  divergence: "Left the recording"
   error: "Error"
   warning: "Warning"
   user: "User"
@@ -325,6 +332,7 @@ search:
 review:
   blame: "Where is the fault?"
   verdict: "Overrule the verdict?"
+  accept: "Accept the change"
   overruled_as: "overruled as"
   was: "was: {}"
 blame:

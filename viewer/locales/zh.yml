@@ -34,6 +34,7 @@ kind:
   step_limit: "达到步数上限"
   stuck: "卡住"
   timeout: "超时"
+  diverged: "偏离录制"
   model: "模型故障"
   device: "设备故障"
   setup: "准备失败"
@@ -82,6 +83,8 @@ fact:
   output: "输出"
   cached: "缓存命中"
   cost: "费用"
+  replay_of: "回放自"
+  saved_tokens: "节省的 token"
   unmetered: "{} 次调用未报告用量"
 list:
   all: "全部"
@@ -135,6 +138,8 @@ tab:
   details: "详情"
 run:
   attempt: "第 {} 次尝试"
+  healed: "已自愈"
+  original: "原始运行"
   no_verdict: "运行在得出结论之前停止了。"
   no_steps: "此次运行没有执行任何步骤。"
   film: "截图胶片"
@@ -214,6 +219,8 @@ notice:
   answer: "回答"
   stuck: "卡住"
   relaunch: "重新启动应用"
+  healed: "已自愈"
+  divergence: "偏离录制"
   error: "错误"
   warning: "警告"
   user: "用户"
@@ -325,6 +332,7 @@ search:
 review:
   blame: "问题出在哪里？"
   verdict: "改判结论？"
+  accept: "接受此变更"
   overruled_as: "改判为"
   was: "原为：{}"
 blame:

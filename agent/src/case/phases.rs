@@ -89,7 +89,14 @@ impl CasePlan {
 
     async fn tidy_up(&self, session: &Session<'_>, text: &str, abandon: &CancellationToken) -> Verdict {
         let stop = abandon.child_token();
-        let lasting = Session::new(session.setup, session.device, session.recorder, session.secrets, &stop);
+        let lasting = Session::new(
+            session.setup,
+            session.device,
+            session.recorder,
+            session.secrets,
+            session.replay,
+            &stop,
+        );
         let grace = async {
             session.cancel.cancelled().await;
             tokio::time::sleep(GRACE_TO_TIDY_UP).await;

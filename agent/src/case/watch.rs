@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use events::{Body, CheckpointJudged, DeviceNotice, FailureKind, Judge, PhaseName, Status};
+use events::{Body, CheckpointJudged, DeviceNotice, FailureKind, Judge, Mask, PhaseName, Status};
 
 use super::{Assertion, CasePlan, Checkpoint};
 use crate::eyes::Seen;
@@ -147,16 +147,35 @@ impl<'a> CaseWatch<'a> {
                 .recorder
                 .notice("warning", format!("Checkpoint {number} was passed before any action on the phone."));
         }
+        Ok(self.record(session, number, passed, Judge::Model, evidence))
+    }
+
+    /// Of the checkpoint that a log has as `text`. Of several alike, the first that is still open.
+    pub fn number_of(&self, text: &str, mask: &Mask) -> Option<usize> {
+        let alike =
+            (1..).zip(self.checkpoints()).filter(|(_, checkpoint)| mask.text(&checkpoint.text) == text);
+        alike.map(|(number, _)| number).min_by_key(|number| self.judged.contains(number))
+    }
+
+    /// Returns the verdict, if the checkpoint does not hold.
+    pub fn record(
+        &mut self,
+        session: &Session,
+        number: usize,
+        passed: bool,
+        judge: Judge,
+        evidence: &str,
+    ) -> Option<Verdict> {
         let checkpoint = self.checkpoints()[number - 1].text.clone();
         let reason = format!("Checkpoint {number} does not hold ({checkpoint}): {evidence}");
         session.recorder.emit(Body::CheckpointJudged(CheckpointJudged {
             checkpoint,
             passed,
-            judge: Judge::Model,
+            judge,
             evidence: Some(evidence.to_owned()),
         }));
         self.judged.insert(number);
-        Ok((!passed).then(|| Verdict::failure(FailureKind::Expectation, reason)))
+        (!passed).then(|| Verdict::failure(FailureKind::Expectation, reason))
     }
 
     /// Lets the model's `complete` through, or refuses it, or overrules it.

@@ -8,6 +8,7 @@ use minijinja::{Value, context};
 
 use super::{Pursuit, changes, history};
 use crate::eyes::Seen;
+use crate::memory::recall;
 use crate::verdict::UntilVerdict;
 
 const TRAIL_LENGTH: usize = 8;
@@ -62,6 +63,8 @@ impl Pursuit<'_> {
             checkpoints => self.task.case.as_ref().map(|case| case.checkpoints()),
             answer_schema => self.task.answer.map(|answer| answer.schema.to_string()),
             card => cards.join("\n\n").trim(),
+            memory => matches!(self.task.phase(), None | Some(PhaseName::Test)).then(|| recall(self.session)),
+            handover => self.handover,
         };
         self.render("goal.md", values)
     }

@@ -18,6 +18,7 @@ use stuck::{Progress, StuckWatch};
 use crate::AnswerSchema;
 use crate::case::CaseWatch;
 use crate::eyes::Seen;
+use crate::replay::Handover;
 use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
 
@@ -69,6 +70,7 @@ struct Pursuit<'a> {
     history_steps: usize,
     /// The message with the goal, which stays the same so that it can be cached.
     opening: String,
+    handover: Option<Handover>,
     before: Option<Seen>,
     trail: Vec<String>,
     cards: HashMap<String, Option<String>>,
@@ -85,6 +87,7 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         steps_taken: 0,
         history_steps: session.setup.settings.history_steps,
         opening: String::new(),
+        handover: None,
         before: None,
         trail: Vec::new(),
         cards: HashMap::new(),
@@ -106,12 +109,20 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         Some(case) => case.conclude(session, verdict),
         None => verdict,
     };
+    if let Some(handover) = pursuit.handover.filter(|_| verdict.is_passed()) {
+        let changes = session.recorder.with_run(|run| handover.healed_by(&run.steps[pursuit.first_step..]));
+        session.recorder.notice("healed", changes);
+    }
     session.recorder.finish_step();
     verdict
 }
 
 impl Pursuit<'_> {
     async fn until_verdict(&mut self) -> UntilVerdict<std::convert::Infallible> {
+        if let Some(replay) = self.session.replay {
+            self.handover = Some(replay.repeat(self.session, self.task.case.as_mut()).await?);
+            self.first_step = self.session.recorder.with_run(|run| run.steps.len());
+        }
         self.opening = self.opening_message().await?;
         let max_steps = self.session.setup.settings.max_steps;
         let no_verdict = loop {

@@ -249,6 +249,26 @@ impl Run {
         Totals::of(self.parts().flat_map(|step| &step.llm_calls))
     }
 
+    /// Where a replay has stopped so far, and what the agent did from there.
+    pub fn changes_healed(&self) -> Option<String> {
+        self.started.replay_of.as_ref()?;
+        let notices = self.parts().flat_map(|step| &step.agent_notices).map(|notice| &notice.what);
+        let changes: Vec<_> =
+            notices.filter(|notice| notice.kind == "healed").map(|notice| notice.text.as_str()).collect();
+        (!changes.is_empty()).then(|| changes.join(" "))
+    }
+
+    /// Those changes, if it passed.
+    pub fn healed(&self) -> Option<String> {
+        self.changes_healed().filter(|_| self.status() == Status::Passed)
+    }
+
+    /// Of a replay that passed: its original's tokens, less its own.
+    pub fn saved_tokens(&self) -> Option<i64> {
+        let original = self.started.replay_of.as_ref().filter(|_| self.status() == Status::Passed)?;
+        original.tokens?.checked_signed_diff(self.totals().tokens()?)
+    }
+
     pub fn tool_calls(&self) -> usize {
         self.parts().map(|step| step.tools.len()).sum()
     }

@@ -44,10 +44,15 @@ impl CaseResult {
             && self.attempts.iter().any(|attempt| attempt.status == Status::Failed)
     }
 
-    /// Why it did not pass, or not at once.
+    pub fn healed(&self) -> Option<&str> {
+        self.last()?.healed.as_deref()
+    }
+
+    /// Why it did not pass, or not at once, or not as recorded.
     pub fn why(&self) -> Option<&str> {
         let failure = || self.attempts.iter().rfind(|attempt| attempt.status == Status::Failed);
-        self.last().filter(|last| last.status != Status::Passed).or_else(failure)?.reason.as_deref()
+        let last = self.last().filter(|last| last.status != Status::Passed);
+        self.healed().or_else(|| last.or_else(failure)?.reason.as_deref())
     }
 
     /// Its id, and what tells it from other results of the same case.
@@ -136,9 +141,21 @@ impl SuiteRun {
         self.results.iter().filter(|result| result.is_flaky()).count()
     }
 
+    pub fn healed(&self) -> usize {
+        self.results.iter().filter(|result| result.healed().is_some()).count()
+    }
+
+    /// By its replays; `None` if none is known to have saved any.
+    pub fn saved_tokens(&self) -> Option<i64> {
+        self.results.iter().filter_map(|result| result.last()?.saved_tokens).reduce(i64::saturating_add)
+    }
+
     /// Such as `3 passed (1 flaky), 1 failed`.
     pub fn counts_in_words(&self) -> String {
-        let flaky = if self.flaky() > 0 { format!(" ({} flaky)", self.flaky()) } else { String::new() };
+        let remarks =
+            [(self.flaky(), "flaky"), (self.healed(), "healed")].into_iter().filter(|(count, _)| *count > 0);
+        let remarks: Vec<_> = remarks.map(|(count, word)| format!("{count} {word}")).collect();
+        let remarks = if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join(", ")) };
         let others = Status::ALL[1..]
             .iter()
             .map(|status| (self.count(*status), status.as_str()))
@@ -146,7 +163,7 @@ impl SuiteRun {
         let others = others
             .filter(|(count, _)| *count > 0)
             .map(|(count, word)| format!(", {count} {}", if word == "error" { "in error" } else { word }));
-        format!("{} passed{flaky}{}", self.count(Status::Passed), others.collect::<String>())
+        format!("{} passed{remarks}{}", self.count(Status::Passed), others.collect::<String>())
     }
 
     /// All but the plain passes and the skips, the worst first.
@@ -154,7 +171,9 @@ impl SuiteRun {
         let rank = |result: &CaseResult| match result.status() {
             Some(Status::Failed) => Some(0),
             Some(Status::Error) => Some(1),
-            Some(Status::Passed | Status::Skipped) => result.is_flaky().then_some(2),
+            Some(Status::Passed | Status::Skipped) => {
+                (result.is_flaky() || result.healed().is_some()).then_some(2)
+            }
             _ => Some(3),
         };
         let mut results: Vec<_> = self.results.iter().filter(|result| rank(result).is_some()).collect();

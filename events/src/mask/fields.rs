@@ -82,7 +82,7 @@ impl Mask {
                     mask_case(&mut planned.case, &here, &elsewhere);
                 }
             }
-            Body::CaseFinished(attempt) => here.texts(&mut attempt.reason),
+            Body::CaseFinished(attempt) => here.texts(attempt.reason.iter_mut().chain(&mut attempt.healed)),
             Body::DeviceRetired(retired) => here.texts([&mut retired.reason]),
             Body::SuiteFinished(finished) => here.texts(&mut finished.reason),
             Body::NoteAdded(note) => here.texts([&mut note.text].into_iter().chain(&mut note.author)),

@@ -46,6 +46,8 @@ words! {
         StepLimit = "step_limit",
         Stuck = "stuck",
         Timeout = "timeout",
+        /// A replay met another screen than the recorded one.
+        Diverged = "diverged",
         Model = "model",
         Device = "device",
         Setup = "setup",
@@ -87,6 +89,18 @@ pub struct RunStarted {
     /// Its source has no times, so those of its events mean nothing.
     #[serde(default, skip_serializing_if = "is_false")]
     pub is_untimed: bool,
+    pub replay_of: Option<ReplayOf>,
+}
+
+/// The run that a replay repeats.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplayOf {
+    pub run_uid: String,
+    /// Its path, if both are in one folder of runs.
+    pub run_id: Option<String>,
+    /// What the model took for it, in and out together.
+    pub tokens: Option<u64>,
 }
 
 /// The test case that a run carries out.

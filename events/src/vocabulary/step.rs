@@ -42,7 +42,7 @@ pub struct ToolReturned {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentNotice {
-    /// Such as `stuck`, `relaunch`, `plan`, `error` or `warning`.
+    /// Such as `stuck`, `relaunch`, `plan`, `divergence`, `healed`, `error` or `warning`.
     pub kind: String,
     pub text: String,
 }

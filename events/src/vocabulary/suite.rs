@@ -47,6 +47,11 @@ pub struct Slot {
 }
 
 impl Case {
+    /// Without its place in a suite run.
+    pub fn unplaced(self) -> Self {
+        Self { repeat: None, attempt: None, for_device: None, ..self }
+    }
+
     pub fn slot(&self) -> Slot {
         Slot {
             case_id: self.case_id.clone(),
@@ -81,6 +86,9 @@ pub struct CaseFinished {
     pub steps: Option<u32>,
     pub duration_ms: Option<f64>,
     pub totals: Option<Totals>,
+    /// What changed, if it is a replay that passed with the agent's help.
+    pub healed: Option<String>,
+    pub saved_tokens: Option<i64>,
 }
 
 impl CaseFinished {
@@ -100,6 +108,8 @@ impl CaseFinished {
             steps: was_read.then_some(run.steps.len() as u32),
             duration_ms: run.duration_ms(),
             totals: was_read.then(|| run.totals()),
+            healed: run.healed(),
+            saved_tokens: run.saved_tokens(),
         }
     }
 }

@@ -172,6 +172,8 @@ fn attempt(folder: &str, row: &Value) -> Option<CaseFinished> {
         steps: row["steps"].as_u64().and_then(|steps| steps.try_into().ok()),
         duration_ms: row["duration_seconds"].as_f64().map(|seconds| seconds * 1000.0),
         totals: None,
+        healed: None,
+        saved_tokens: None,
     })
 }
 

@@ -50,7 +50,9 @@ impl Seat {
             }
             PhoneCall::InputText { text, element_index: Some(index), clear } => {
                 let (index, shown) = self.element(index)?;
-                return self.act(Deed::TypeInto { index, shown: &shown, text, clear }).await;
+                return self
+                    .act(Deed::TypeInto { index, shown: &shown, text: Text::plain(text), clear })
+                    .await;
             }
             PhoneCall::InputText { text, clear, .. } => {
                 Action::InputText { text: Text::plain(text), into: None, clear }

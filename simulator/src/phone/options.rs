@@ -57,6 +57,10 @@ pub struct Switches {
     pub crash_on_add: bool,
     /// "Add to cart" shows its toast, but does something else.
     pub cart_bug: Option<CartBug>,
+    /// "Add to cart" has another text and id.
+    pub renamed_button: bool,
+    /// The shop lists its products from last to first.
+    pub reversed_list: bool,
     /// A line of advertising beside the title of the shop's pages.
     pub advert: Option<String>,
     /// A dialog that comes up once, at the next tap on one of the shop's buttons.

@@ -63,6 +63,9 @@ pub struct ReviewArguments {
     /// Overrule its verdict; the original stays in its log
     #[arg(long, value_parser = one_of(&[Status::Passed, Status::Failed, Status::Error], Status::as_str))]
     verdict: Option<Status>,
+    /// Accept a healed replay, which makes it the case's recording; the same as --verdict passed
+    #[arg(long, conflicts_with = "verdict")]
+    accept: bool,
     /// Your name
     #[arg(long, value_name = "NAME")]
     author: Option<String>,
@@ -105,7 +108,10 @@ pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
     output.print(&facts::of_two(&a, &b)?, tell)
 }
 
-pub fn review(ReviewArguments { run, note, blame, verdict, author, config }: ReviewArguments) -> Outcome {
+pub fn review(
+    ReviewArguments { run, note, blame, verdict, accept, author, config }: ReviewArguments,
+) -> Outcome {
+    let verdict = verdict.or(accept.then_some(Status::Passed));
     let location = find(Some(run), config.as_deref())?;
     let dir = location.target_path();
     if location.target != Target::Run {

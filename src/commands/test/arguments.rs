@@ -45,6 +45,12 @@ pub struct Arguments {
     /// Finish the suite's newest run, or a suite run given as SUITE, in its own folder and on the same phones
     #[arg(long, conflicts_with_all = ["rerun_failed", "case", "level", "repeat", "each_device"])]
     pub resume: bool,
+    /// Repeat each case's latest pass with no model; the model runs only those that have none with today's text
+    #[arg(long)]
+    pub replay: bool,
+    /// With --replay: where the phone departs from the recording, let the agent take over
+    #[arg(long, requires = "replay")]
+    pub heal: bool,
     /// Stop after this long (90m, 2h, 45s) or at this time of day (06:30)
     #[arg(long, value_name = "WHEN", value_parser = deadline)]
     pub deadline: Option<Duration>,

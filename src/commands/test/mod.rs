@@ -2,6 +2,7 @@
 
 mod arguments;
 mod earlier;
+mod originals;
 mod overrides;
 mod phones;
 mod reports;
@@ -18,6 +19,7 @@ use agent::{Secrets, folder_stamp};
 pub use arguments::Arguments;
 use earlier::Earlier;
 use events::{PlannedCase, Status, SuiteRun, SuiteStarted};
+use originals::Originals;
 use rig::TestRig;
 use source::{Leased, Source};
 pub use suites::ReadSuite;
@@ -55,8 +57,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let finished: Vec<_> = finished.into_iter().map(reports::without_passwords).collect();
     reports::close(&finished, &arguments);
     for (dir, suite) in &finished {
-        let is_uneventful =
-            suite.verdict() == Status::Passed && suite.flaky() == 0 && suite.retired.is_empty();
+        let is_uneventful = suite.verdict() == Status::Passed
+            && suite.results_to_look_at().is_empty()
+            && suite.retired.is_empty();
         if let Some(webhook) =
             webhook.as_ref().filter(|_| !is_uneventful || loaded.config.webhook.when == Occasion::Always)
         {
@@ -139,7 +142,8 @@ impl Test<'_> {
         interrupt: &CancellationToken,
     ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
         let (arguments, root) = (self.arguments, &self.loaded.config.logging.trajectory_path);
-        let mut rig = TestRig::new(self, &orders, source, interrupt.clone())?;
+        let mut rig =
+            TestRig::new(self, &orders, Originals::find(self, &orders).await?, source, interrupt.clone())?;
         let serials = phones::choose(rig.source.as_ref(), arguments, self.loaded, &orders).await?;
         let secrets = rig.check_secrets(&serials)?;
 

@@ -77,7 +77,7 @@ impl Reports {
                 let why = attempt
                     .reason
                     .as_deref()
-                    .filter(|_| attempt.status != Status::Passed)
+                    .filter(|_| attempt.status != Status::Passed || attempt.healed.is_some())
                     .map(|reason| format!(": {}", printable(reason)));
                 format!(
                     "{:<7} {}{}{}",
@@ -115,8 +115,12 @@ fn heading(result: &CaseResult) -> &'static str {
             "The agent reached no verdict"
         }
         (Some(Status::Failed), _) => "Failed",
+        (_, Some(FailureKind::Unconfirmed)) => "Not confirmed by their recordings; --heal asks the model",
         (Some(Status::Error), _) => {
             "Errors of the phone, the model or the set-up, which say nothing about the app"
+        }
+        _ if result.healed().is_some() => {
+            "Healed: the old recording stays in use until you accept the change"
         }
         (Some(Status::Passed), _) => "Flaky: passed on a retry",
         _ => "Not finished; --resume runs these",
@@ -178,6 +182,10 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
                     printable(&line),
                     result.why().map(|why| format!("\n    {}", printable(why))).unwrap_or_default()
                 ));
+                if let Some(healed) = result.last().filter(|last| last.healed.is_some()) {
+                    let run = export::shell_argument(&dir.join("cases").join(&healed.folder));
+                    log.say(&format!("    harmonyrun review {run} --accept"));
+                }
             }
             if results.len() > MOST_LISTED {
                 log.say(&format!("  and {} more", results.len() - MOST_LISTED));
@@ -189,7 +197,11 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
             .and_then(|finished| finished.reason.as_ref())
             .map(|reason| format!(" {reason}"))
             .unwrap_or_default();
-        let totals = format!("{}, {}", wording::seconds(suite.duration_ms()), wording::usage(&suite.totals));
+        let totals = format!(
+            "{}, {}",
+            wording::seconds(suite.duration_ms()),
+            wording::usage(&suite.totals) + &wording::saving(suite.saved_tokens())
+        );
         let name = printable(suite.started.name.as_deref().unwrap_or(""));
         log.say(&format!(
             "\n{} {name}: {}.{stopped}\n{totals}\nSee it with: {}",

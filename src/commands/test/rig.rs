@@ -12,6 +12,7 @@ use device::Action;
 use events::{FailureKind, Run, RunFinished, RunStarted};
 use tokio_util::sync::CancellationToken;
 
+use super::originals::Originals;
 use super::reports::Reports;
 use super::source::Source;
 use super::{Order, Test, overrides};
@@ -26,6 +27,22 @@ const USUAL_PHASE_TIMEOUT: Duration = Duration::from_secs(600);
 struct Configured {
     loaded: Loaded,
     setup: Setup,
+    /// Why there is no model, though these cases have no recording.
+    lack_of_a_model: Option<String>,
+}
+
+impl Configured {
+    /// A replay's computer may have no key, and its unrecorded cases may all be skipped.
+    fn new(loaded: Loaded, needs_a_model: bool, may_do_without: bool) -> Outcome<Self> {
+        let roles = if needs_a_model { loaded.roles(false) } else { Vec::new() };
+        let (setup, lack_of_a_model) = match loaded.setup(USUAL_PHASE_TIMEOUT, &roles) {
+            Err(failure) if may_do_without => {
+                (loaded.setup(USUAL_PHASE_TIMEOUT, &[])?, Some(failure.in_one_line()))
+            }
+            setup => (setup?, None),
+        };
+        Ok(Self { loaded, setup, lack_of_a_model })
+    }
 }
 
 pub(super) struct TestRig {
@@ -35,6 +52,7 @@ pub(super) struct TestRig {
     suites: Vec<Arc<Suite>>,
     /// By the positions of the suite and the case.
     configs: HashMap<(usize, usize), Arc<Configured>>,
+    originals: Originals,
     is_quiet: bool,
     interrupt: CancellationToken,
     lines: PhoneLines,
@@ -46,6 +64,7 @@ impl TestRig {
     pub fn new(
         test: &Test,
         orders: &[Order],
+        originals: Originals,
         source: Box<dyn Source>,
         interrupt: CancellationToken,
     ) -> Outcome<Self> {
@@ -56,14 +75,16 @@ impl TestRig {
         for (batch, order) in orders.iter().enumerate() {
             for &position in &order.cases {
                 let layers = [&order.read.suite.overrides, &order.read.suite.cases[position].overrides];
-                let key = serde_json::json!(layers).to_string();
+                let needs_a_model = test.arguments.heal || !originals.has(batch, position);
+                let key = (serde_json::json!(layers).to_string(), needs_a_model);
                 if !made.contains_key(&key) {
                     let mut loaded =
                         Loaded { config: overrides::applied(&base, layers), ..test.loaded.clone() };
                     test.arguments.recording.apply(&mut loaded.config);
+                    let may_do_without = test.arguments.replay && !test.arguments.heal;
                     made.insert(
                         key.clone(),
-                        Arc::new(Configured { setup: loaded.setup(USUAL_PHASE_TIMEOUT, false)?, loaded }),
+                        Arc::new(Configured::new(loaded, needs_a_model, may_do_without)?),
                     );
                 }
                 configs.insert((batch, position), made[&key].clone());
@@ -75,6 +96,7 @@ impl TestRig {
             packages: test.arguments.install.clone(),
             suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
             configs,
+            originals,
             is_quiet: test.is_quiet,
             interrupt,
             lines: PhoneLines::default(),
@@ -112,7 +134,7 @@ impl TestRig {
         secrets: &Secrets,
         serial: &str,
     ) -> Outcome<(Recorder, RunStarted)> {
-        let Configured { loaded, setup } = &*self.configs[&(assignment.batch, assignment.case)];
+        let Configured { loaded, setup, .. } = &*self.configs[&(assignment.batch, assignment.case)];
         let dir = Some(&assignment.dir).filter(|_| loaded.config.is_recorded());
         let listener: Arc<dyn Listener> = Arc::new(
             self.lines
@@ -121,7 +143,7 @@ impl TestRig {
         let listener = self.telemetry.beside(listener, dir.map(PathBuf::as_path));
         let storage = dir.map(|dir| Storage { dir: dir.clone(), logs_calls: loaded.config.logging.debug });
         let started = RunStarted {
-            model: Some(setup.models.main.model().to_owned()),
+            model: setup.model(),
             config: Some(loaded.config.for_the_record()),
             labels: self.reports[assignment.batch].labels.clone(),
             ..assignment.started.clone()
@@ -135,13 +157,22 @@ impl TestRig {
         serial: &str,
         cancel: &CancellationToken,
     ) -> Outcome<Run> {
-        let (Configured { loaded, setup }, case) = (
+        let (Configured { loaded, setup, lack_of_a_model }, case) = (
             &*self.configs[&(assignment.batch, assignment.case)],
             self.case(assignment.batch, assignment.case),
         );
         let (phone, secrets) =
             (self.source.connector(loaded, serial)?, loaded.secrets(case.texts(), serial)?);
-        let (recorder, started) = self.recorder(assignment, &secrets, serial)?;
+        let (recorder, mut started) = self.recorder(assignment, &secrets, serial)?;
+        if let Some(why) = lack_of_a_model {
+            let reason = format!("It has no recording, and {why}");
+            return Ok(recorder
+                .record_without_phone(started, RunFinished::failure(FailureKind::Setup, Some(reason))));
+        }
+        let original = self.originals.of(assignment.batch, assignment.case, serial);
+        if let Some(original) = original {
+            started = original.replayed_as(started);
+        }
         let device = &loaded.config.device;
         let posture = Posture {
             orientation: device.orientation,
@@ -151,6 +182,7 @@ impl TestRig {
         Ok(Job {
             setup,
             work: Work::Case { plan: &plan, abandon: &self.interrupt },
+            replay: original.map(|original| &original.replay),
             started,
             secrets: &secrets,
             recorder,

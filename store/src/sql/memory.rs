@@ -6,7 +6,7 @@ use datafusion::error::Result;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit, MemoryPool, MemoryReservation};
 
 /// An aggregate of all rows, such as `string_agg`, is copied several times on its way out, uncounted.
-const COPIES_OF_AN_AGGREGATE: usize = 6;
+const COPIES_OF_AN_AGGREGATE: usize = 10;
 
 #[derive(Debug)]
 pub(super) struct QueryMemory(GreedyMemoryPool);

@@ -43,6 +43,7 @@ cells! {
     u32 => |number: u32| Cell::Integer(number.into()),
     u64 => |number| i64::try_from(number).map_or(Cell::Null, Cell::Integer),
     usize => |number| Cell::from(number as u64),
+    i64 => Cell::Integer,
     f64 => Cell::Real,
     bool => Cell::Boolean,
     Timestamp => Cell::Time,

@@ -85,7 +85,7 @@ table! {
         run_id: Text = facts.path, "Its path; unique in the folder, even for a copy";
         run_uid: Text = Some(run.started.run_uid.as_str()).filter(|uid| !uid.is_empty()), "Stays the same when it is moved";
         path: Text = facts.path, "Its folder, relative to the root, with /";
-        origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, or import for another agent's";
+        origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, replay, or import for another agent's";
         suite_id: Text = facts.suite_run.map(|(_, suite)| &suite.started.suite_id).or(case.and_then(|case| case.suite_id.as_ref())),
             "The suite";
         suite_run_id: Text = facts.suite_run.map(|(path, _)| path), "The suite run";
@@ -118,6 +118,9 @@ table! {
         cached_tokens: Integer = facts.known(totals.usage.cached_tokens), "Read from the provider's cache";
         cache_write_tokens: Integer = facts.known(totals.usage.cache_write_tokens), "Written to that cache";
         cost_usd: Real = totals.cost_usd, "Null unless every call that used tokens has a price";
+        replay_of: Text = run.started.replay_of.as_ref().map(|original| &original.run_uid), "Of a replay, the run_uid of the run that it repeats";
+        saved_tokens: Integer = run.saved_tokens(), "Of a replay that passed, that run's tokens less its own";
+        healed: Text = &run.healed(), "Of a replay that passed with the agent's help, what had changed";
         tool_calls: Integer = facts.known(run.tool_calls()), "Tool calls, failed ones included";
         device_actions: Integer = facts.known(run.device_actions()), "Operations that acted on the phone";
         model: Text = run.model(), "The model of its first call";

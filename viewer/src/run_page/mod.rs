@@ -103,6 +103,12 @@ impl RunPage<'_> {
             .collect()
     }
 
+    /// The run that this replays, if a link can lead there.
+    fn original_in_sight(&self) -> Option<&str> {
+        let id = self.run.started.replay_of.as_ref()?.run_id.as_deref();
+        id.filter(|id| !self.page.is_file && self.folder.resolve(id).is_some())
+    }
+
     fn selected_step(&self) -> u32 {
         if let Tab::Steps(_, Some(view)) = &self.tab { view.step.number } else { 0 }
     }

@@ -33,6 +33,10 @@ impl<'a> CaseRow<'a> {
         self.is_final && self.result.is_flaky()
     }
 
+    pub fn healed(&self) -> Option<&'a str> {
+        self.attempt?.healed.as_deref()
+    }
+
     pub fn title(&self) -> &'a str {
         self.result.planned.title.as_deref().unwrap_or("")
     }
@@ -89,7 +93,10 @@ impl<'a> CaseRow<'a> {
     /// The attempts at one case stay together, where its last one belongs.
     fn rank(&self) -> (Option<usize>, bool) {
         let last = self.result.status().map_or("not_run", events::Status::as_str);
-        (STATUSES.iter().position(|status| *status == last), !self.result.is_flaky())
+        (
+            STATUSES.iter().position(|status| *status == last),
+            !self.result.is_flaky() && self.result.healed().is_none(),
+        )
     }
 }
 

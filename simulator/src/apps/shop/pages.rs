@@ -13,6 +13,9 @@ const PRICE: Style = Style::new(26, BRAND).bold();
 /// The page, and after it the dialog if one is open.
 pub(crate) fn widget(kit: &Kit) -> Vec<Widget> {
     let page = match kit.state.shop.page() {
+        Page::Home if kit.state.options.switches.reversed_list => {
+            browse(kit, "商城 Shop", false, listing(kit, PRODUCTS.iter().rev()))
+        }
         Page::Home => browse(kit, "商城 Shop", false, listing(kit, PRODUCTS.iter())),
         Page::Results { failed } => browse(kit, "搜索结果 Results", true, results(kit, failed)),
         Page::Product(product) => details(kit, product),
@@ -150,6 +153,10 @@ fn details(kit: &Kit, product: &'static Product) -> Widget {
     let delivery = line(kit, 626, Icon::LocalShipping, "免费配送 Free delivery tomorrow");
     let bar = bar(kit);
     let half = (bar.w - 60) * 2 / 5;
+    let (add, add_id) = match kit.state.options.switches.renamed_button {
+        true => ("放入购物袋 Add to bag", "to_bag"),
+        false => ("加入购物车 Add to cart", "add"),
+    };
     let buttons = Widget::new("Row", bar)
         .fill(kit.theme.card, 0)
         .child(
@@ -157,13 +164,8 @@ fn details(kit: &Kit, product: &'static Product) -> Widget {
                 .id("open_cart"),
         )
         .child(
-            kit.button(
-                bar.part(36 + half, 16, bar.w - 60 - half, 64),
-                "加入购物车 Add to cart",
-                BRAND,
-                Action::Add(product),
-            )
-            .id("add"),
+            kit.button(bar.part(36 + half, 16, bar.w - 60 - half, 64), add, BRAND, Action::Add(product))
+                .id(add_id),
         );
     let picture = tile(kit.band(0, 404), product.icon, product.color);
     kit.page("商品详情 Product", true).child(body(kit, vec![picture, facts, delivery])).child(buttons)

@@ -146,6 +146,9 @@ impl Pilot<'_> {
         match (self.screen.page, listed) {
             ("pages/Product", Some(_)) => match self.screen.text_with("In cart") {
                 Some(held) if unless_held || self.has_thought(&self.adding()) => Move::Done(self.seen(held)),
+                _ if self.screen.shows("Add to bag") => {
+                    self.tap_or_back("放入购物袋 Add to bag", self.adding())
+                }
                 _ => self.tap_or_back("加入购物车 Add to cart", self.adding()),
             },
             ("pages/Index" | "pages/Search", Some(card)) => self.tap(

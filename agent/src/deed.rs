@@ -1,0 +1,151 @@
+//! An action that no model asked for, recorded in the agent's own words, so that its run can be
+//! viewed, compared and masked like any other.
+
+use std::time::Instant;
+
+use device::{Action, DeviceError, Outcome, Perception, Quoted, TargetError, Text};
+use events::{Body, Element, ToolCalled, ToolReturned};
+use serde_json::{Value, json};
+
+use crate::eyes::Eyes;
+use crate::record::millis_since;
+use crate::tools::{find_on_later_screen, takes_a_password};
+
+/// An index is one of `shown`, the screen as the caller saw it.
+pub enum Deed<'a> {
+    Plain(Action),
+    Tap { index: u32, shown: &'a Perception },
+    TypeInto { index: u32, shown: &'a Perception, text: Text, clear: bool },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotDone {
+    #[error(transparent)]
+    Target(#[from] TargetError),
+    #[error("element {0} is no longer on the screen, which has changed since you saw it")]
+    Gone(u32),
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+}
+
+impl<'a> Deed<'a> {
+    /// `screen` is that of the open step, which this ends. Returns what was done, in words.
+    pub(crate) async fn carry_out(
+        self,
+        eyes: &Eyes<'_>,
+        screen: Option<&'a Perception>,
+    ) -> Result<String, NotDone> {
+        let (recorder, began) = (eyes.recorder, Instant::now());
+        recorder.keep_a_step_open();
+        let (call_id, aimed) = (recorder.new_id("t"), self.aim(screen, eyes.settings.aim));
+        let target = aimed.as_ref().ok().and_then(|(_, target)| *target);
+        let (name, args) = self.in_the_agents_words(target);
+        recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
+            call_id: call_id.clone(),
+            parent: None,
+            name: name.to_owned(),
+            args: args.into(),
+            target: target.cloned(),
+            // With the field unknown, a leak is worse than one word hidden in vain.
+            into_password_field: name == "type"
+                && screen.filter(|_| target.is_some()).is_none_or(|screen| takes_a_password(target, screen)),
+        })));
+        recorder.set_open_call(Some(call_id.clone()));
+        let outcome = async { Ok(told(eyes.device.act(&aimed?.0).await?, target)) }.await;
+        recorder.emit(Body::ToolReturned(ToolReturned {
+            call_id,
+            ok: outcome.is_ok(),
+            result: Some(outcome.as_ref().map_or_else(NotDone::to_string, String::clone)),
+            duration_ms: Some(millis_since(began)),
+        }));
+        recorder.finish_step();
+        outcome
+    }
+
+    fn aim(
+        &self,
+        now: Option<&'a Perception>,
+        aim: device::Aim,
+    ) -> Result<(Action, Option<&'a Element>), NotDone> {
+        let locate = |index: u32, shown: &'a Perception| {
+            let meant = shown.element(index)?;
+            let found = now.and_then(|now| Some((now, find_on_later_screen(meant, shown, now)?)));
+            let (now, found) = found.ok_or(NotDone::Gone(index))?;
+            let point = now.tap_point(found.index.unwrap_or_default(), aim).map_err(|error| match error {
+                TargetError::Covered(_) => TargetError::Covered(index),
+                _ => TargetError::OffScreen(index),
+            })?;
+            Ok::<_, NotDone>((point, Some(found)))
+        };
+        Ok(match (self, now) {
+            (Self::Tap { index, shown }, _) => {
+                locate(*index, shown).map(|(point, found)| (Action::Tap(point), found))?
+            }
+            (Self::TypeInto { index, shown, text, clear }, _) => {
+                let (point, found) = locate(*index, shown)?;
+                (Action::InputText { text: text.clone(), into: Some(point), clear: *clear }, found)
+            }
+            (
+                Self::Plain(
+                    action @ (Action::Tap(point) | Action::DoubleTap(point) | Action::LongPress(point)),
+                ),
+                Some(now),
+            ) => {
+                if !(0..=now.size.width as i32).contains(&point.x)
+                    || !(0..=now.size.height as i32).contains(&point.y)
+                {
+                    return Err(TargetError::Outside {
+                        x: point.x.into(),
+                        y: point.y.into(),
+                        size: now.size,
+                    }
+                    .into());
+                }
+                (action.clone(), now.element_at(*point))
+            }
+            (Self::Plain(action @ Action::InputText { into, .. }), Some(now)) => {
+                (action.clone(), into.map_or(now.focused_field(), |point| now.element_at(point)))
+            }
+            (Self::Plain(action), _) => (action.clone(), None),
+        })
+    }
+
+    /// An index is that of the step's own screen.
+    fn in_the_agents_words(&self, target: Option<&Element>) -> (&'static str, Value) {
+        let on_record = |index: &u32| target.and_then(|target| target.index).unwrap_or(*index);
+        let action = match self {
+            Self::Tap { index, .. } => return ("click", json!({"index": on_record(index)})),
+            Self::TypeInto { index, text, clear, .. } => {
+                return ("type", json!({"text": text.shown(), "index": on_record(index), "clear": clear}));
+            }
+            Self::Plain(action) => action,
+        };
+        match action {
+            Action::Tap(point) => ("click_at", json!(point)),
+            Action::DoubleTap(point) => ("double_click", json!(point)),
+            Action::LongPress(point) => ("long_press_at", json!(point)),
+            Action::Swipe { from, to, duration_ms, fast } => {
+                let (from, to, seconds) = ([from.x, from.y], [to.x, to.y], f64::from(*duration_ms) / 1000.0);
+                ("swipe", json!({"coordinate": from, "coordinate2": to, "duration": seconds, "fast": fast}))
+            }
+            Action::InputText { .. } => ("type", action.logged_args()),
+            Action::PressKey(key) if key.name().is_some() => ("system_button", json!({"button": key.name()})),
+            Action::StartApp { package, .. } => ("open_app", json!({"text": package})),
+            Action::Rotate(_) => ("set_rotation", action.logged_args()),
+            Action::Fold { .. } => ("fold_display", action.logged_args()),
+            _ => (action.name(), action.logged_args()),
+        }
+    }
+}
+
+fn told(outcome: Outcome, target: Option<&Element>) -> String {
+    let place =
+        target.map_or(String::new(), |target| format!(" on {} {}", target.class, Quoted(target.label())));
+    match outcome {
+        Outcome::Typed { confirmed: false } => {
+            format!("Done{place}, but the field's content could not be read back.")
+        }
+        Outcome::Opened { app: Some(app) } => format!("Done; {app} is in front."),
+        _ => format!("Done{place}."),
+    }
+}

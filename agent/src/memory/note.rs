@@ -1,0 +1,135 @@
+//! Writing a note from a run's events, and choosing the notes for a prompt.
+
+use std::time::Duration;
+
+use events::{Body, Event, Mask, PhaseName, Run, Status, Step, detect_passwords};
+use llm::{Message, Request};
+use minijinja::{Value, context};
+
+use super::folder::{Key, Note};
+use crate::Role;
+use crate::session::Session;
+use crate::verdict::Verdict;
+
+const TIME_TO_WRITE: Duration = Duration::from_secs(30);
+const LONGEST_NOTE: usize = 1500;
+const LONGEST_LINE: usize = 300;
+const MOST_STEPS_TOLD: usize = 60;
+
+/// On one line and with no `<`, so that it can pose as no other part of a prompt.
+pub(super) fn as_data(text: &str, most: usize) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").replace('<', "‹").chars().take(most).collect()
+}
+
+/// The passwords that its goal states or that it has typed, besides what the recorder hides.
+fn mask_for(session: &Session) -> Mask {
+    let events = session.recorder.with_run(|run| {
+        let event = |step, body| Event { seq: 0, ts: Default::default(), step, body, extra: None };
+        let calls =
+            run.steps.iter().flat_map(|step| step.tools.iter().map(|tool| (step.number, tool.call.clone())));
+        let calls = calls.map(|(step, call)| event(Some(step), Body::ToolCalled(Box::new(call))));
+        [event(None, Body::RunStarted(Box::new(run.started.clone())))]
+            .into_iter()
+            .chain(calls)
+            .collect::<Vec<_>>()
+    });
+    Mask::union([&session.recorder.mask, &detect_passwords(&events, &Default::default())])
+}
+
+/// For the template: the best notes on this task, as `worked` and `failed`.
+pub(crate) fn recall(session: &Session) -> Option<Value> {
+    let memory = session.setup.memory.as_ref()?;
+    let notes = memory.notes_on(&session.recorder.with_run(|run| Key::of(&run.started)));
+    let mut notes = notes
+        .inspect_err(|error| session.recorder.notice("warning", format!("no notes are recalled: {error}")))
+        .ok()?;
+    let weight = |note: &Note| {
+        let of_source =
+            [("feedback", 5), ("summary", 4)].into_iter().find(|(source, _)| *source == note.source);
+        of_source.map_or(1, |(_, weight)| weight) + if note.trust == "high" { 2 } else { 0 }
+    };
+    notes.sort_by(|one, other| {
+        weight(other).cmp(&weight(one)).then(other.created_at.total_cmp(&one.created_at))
+    });
+    notes.truncate(memory.top_n);
+    let texts = |has_worked| {
+        let of_outcome = notes.iter().filter(|note| (note.success == Some(true)) == has_worked);
+        of_outcome.map(|note| as_data(&note.text, LONGEST_NOTE)).collect::<Vec<_>>()
+    };
+    (!notes.is_empty()).then(|| context!(worked => texts(true), failed => texts(false)))
+}
+
+fn own_steps(run: &Run) -> impl Iterator<Item = &Step> {
+    run.steps.iter().filter(|step| matches!(step.phase, None | Some(PhaseName::Test)))
+}
+
+fn lines_of(step: &Step) -> impl Iterator<Item = String> {
+    let page = step.screen.as_ref().and_then(|seen| seen.what.page.as_ref().or(seen.what.app.as_ref()));
+    let notices = step
+        .device_notices
+        .iter()
+        .map(|notice| format!("{}: {}", notice.what.kind, notice.what.text.as_deref().unwrap_or("")));
+    let calls = step.tools.iter().filter_map(move |tool| {
+        let outcome = tool.outcome.as_ref()?;
+        let args = if tool.call.into_password_field { "" } else { tool.call.args.as_str() };
+        let (mark, result) =
+            (if outcome.ok { "" } else { "FAILED: " }, outcome.result.as_deref().unwrap_or(""));
+        Some(format!("[{}] {} {args} -> {mark}{result}", page.map_or("?", String::as_str), tool.call.name))
+    });
+    notices.chain(calls)
+}
+
+/// An outage teaches nothing about the task, and a note that cannot be written changes no verdict.
+pub(crate) async fn remember(session: &Session<'_>, verdict: &Verdict) {
+    let has_steps = session.recorder.with_run(|run| own_steps(run).next().is_some());
+    if !matches!(verdict.status, Status::Passed | Status::Failed) || !has_steps || session.replay.is_some() {
+        return;
+    }
+    let written = session
+        .cancel
+        .run_until_cancelled(tokio::time::timeout(TIME_TO_WRITE, write_note(session, verdict)))
+        .await;
+    if let Some(Err(why)) =
+        written.map(|in_time| in_time.unwrap_or_else(|_| Err("the model took too long".to_owned())))
+    {
+        session.recorder.notice("warning", format!("no note was kept: {why}"));
+    }
+}
+
+async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), String> {
+    let Some(memory) = &session.setup.memory else { return Ok(()) };
+    let mask = mask_for(session);
+    let (key, account, note) = session.recorder.with_run(|run| {
+        let lines: Vec<_> =
+            own_steps(run).flat_map(lines_of).map(|line| as_data(&mask.goal(&line), LONGEST_LINE)).collect();
+        let task =
+            run.started.case.as_ref().and_then(|case| case.steps.as_ref()).or(run.started.goal.as_ref());
+        let account = format!(
+            "<task>{}</task>\n<steps>\n{}\n</steps>\n<outcome>{}: {}</outcome>",
+            as_data(&mask.goal(task.map_or("", String::as_str)), LONGEST_NOTE),
+            lines[lines.len().saturating_sub(MOST_STEPS_TOLD)..].join("\n"),
+            verdict.status,
+            as_data(&mask.goal(&verdict.reason), LONGEST_NOTE),
+        );
+        let went_smoothly = verdict.is_passed() && own_steps(run).all(|step| step.ok() != Some(false));
+        let note = Note {
+            source: "summary".to_owned(),
+            success: Some(verdict.is_passed()),
+            trust: if went_smoothly { "high" } else { "cautionary" }.to_owned(),
+            created_at: chrono::Utc::now().timestamp_micros() as f64 / 1e6,
+            app_package: run.app().map(str::to_owned),
+            run_id: Some(run.started.run_uid.clone()),
+            ..Note::default()
+        };
+        (Key::of(&run.started), account, note)
+    });
+    let system = session.setup.prompts.plain("note.md").map_err(|error| error.to_string())?;
+    let request = Request { system, messages: vec![Message::user(account)], ..Request::default() };
+    let reply = session.ask(Role::Summarizer, &request).await.map_err(|error| error.to_string())?;
+    let text = as_data(&mask.goal(reply.event.text.as_deref().unwrap_or("")), LONGEST_NOTE);
+    if text.is_empty() {
+        return Err("the model wrote nothing".to_owned());
+    }
+    let note = Note { memory_key: key.name.clone(), text, ..note };
+    tokio::task::block_in_place(|| memory.add(&key, note)).map_err(|error| error.to_string())
+}

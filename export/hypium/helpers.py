@@ -1,0 +1,36 @@
+"""What the cases share. Written by `harmonyrun hypium generate`."""
+
+import os
+
+from hypium import BY, MatchPattern, UiDriver
+from hypium.model import Rect
+
+PATIENCE_SECONDS = 10
+
+
+def secret(name: str) -> str:
+    """No password is kept in a case: set this variable before running it."""
+    if not os.environ.get(name):
+        raise RuntimeError(f"Set the environment variable {name}.")
+    return os.environ[name]
+
+
+def labelled(driver: UiDriver, label: str) -> object:
+    """An icon's label may be its text or its description, and a recording does not tell which."""
+    described = BY.description(label)
+    return described if driver.wait_for_component(described, timeout=1) else BY.text(label)
+
+
+def expect_text(driver: UiDriver, words: str, *, shown: bool = True) -> None:
+    driver.check_component_exist(
+        BY.text(words, MatchPattern.CONTAINS), expect_exist=shown, wait_time=PATIENCE_SECONDS if shown else 0
+    )
+
+
+def area_around(driver: UiDriver, x: float, y: float) -> Rect:
+    """A square for a pinch, about a point given in shares of the screen."""
+    width, height = driver.get_display_size()
+    reach = min(width, height) // 4
+    across = min(max(int(x * width), reach), width - reach)
+    down = min(max(int(y * height), reach), height - reach)
+    return Rect(left=across - reach, right=across + reach, top=down - reach, bottom=down + reach)

@@ -1,0 +1,183 @@
+//! A case's checkpoints and `verify`, as Hypium's checks.
+
+use events::{Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Step};
+use script::{Basis, Claim, Cue, What, is_steady, shown_texts};
+use serde_json::Value;
+
+use super::case::{Case, Writer};
+use super::python::literal;
+
+const MOST_TEXTS: usize = 5;
+
+impl Case {
+    fn assertions(&self) -> Vec<Value> {
+        self.run
+            .started
+            .case
+            .as_ref()
+            .and_then(|case| case.verify.as_ref())
+            .and_then(Json::parse)
+            .unwrap_or_default()
+    }
+
+    fn elements(&self, step: Option<&Step>) -> &[Element] {
+        step.and_then(|step| self.screens.get(&step.screen.as_ref()?.seq))
+            .map_or(&[], |screen| &screen.elements)
+    }
+
+    /// Those of the screen on which the test ended that another run would show too.
+    pub fn last_texts(&self) -> Vec<&str> {
+        shown_texts(self.elements(self.run.deciding_step())).filter(|text| is_usable(text)).collect()
+    }
+
+    /// Those that the screen of `step` has and that of the test's first step lacks.
+    fn new_texts(&self, step: u32) -> Vec<&str> {
+        let first = self.run.steps.iter().find(|step| step.phase == Some(PhaseName::Test));
+        let before: Vec<_> = shown_texts(self.elements(first)).collect();
+        shown_texts(self.elements(self.run.step(step)))
+            .filter(|text| is_usable(text) && !before.contains(text))
+            .take(MOST_TEXTS)
+            .collect()
+    }
+}
+
+fn is_usable(text: &str) -> bool {
+    is_steady(text) && !text.contains(PASSWORD_PLACEHOLDER)
+}
+
+impl Writer<'_> {
+    fn expect_text(&mut self, words: &str, is_shown: bool) {
+        let words = self.text(words);
+        let line =
+            format!("expect_text(self.driver, {words}{})", if is_shown { "" } else { ", shown=False" });
+        self.line(line);
+        self.checks += 1;
+    }
+
+    pub fn check(&mut self, claim: &Claim, step: u32) {
+        if !claim.text.is_empty() {
+            self.step(&format!("Check: {}", claim.text));
+        }
+        // Hypium minds the letter case, and finds `¥49` in `¥499`, so the page's own text is asked for if it is steady.
+        let quoted = claim.present.iter().filter_map(|quote| {
+            quote.on_the_page.as_deref().map(|text| if is_usable(text) { text } else { &quote.words })
+        });
+        let mut texts: Vec<_> =
+            quoted.chain(claim.cited.iter().map(String::as_str)).filter(|text| is_usable(text)).collect();
+        let in_fields = claim
+            .present
+            .iter()
+            .filter(|quote| quote.on_the_page.is_none())
+            .map(|quote| quote.words.as_str());
+        let elements = self.case.elements(self.case.run.step(step));
+        texts.extend(in_fields.filter(|words| {
+            is_usable(words) && elements.iter().any(|field| field.is_editable() && field.text.contains(words))
+        }));
+        let has_other_evidence = !claim.present.is_empty() || !claim.absent.is_empty();
+        if texts.is_empty() && !has_other_evidence && self.case.advice.texts.is_empty() {
+            texts = self.case.new_texts(step);
+        }
+        texts.sort_unstable();
+        texts.dedup();
+        texts.into_iter().for_each(|text| self.expect_text(text, true));
+        claim.absent.iter().for_each(|words| self.expect_text(words, false));
+        if claim.basis == Basis::Looks && !claim.text.is_empty() {
+            self.shortcoming(format!("judging the looks in “{}”", claim.text));
+        }
+    }
+
+    /// The kinds and words of the toasts and dialogs that `cue` brought up, and that the case asks for.
+    pub fn announced_after(&self, cue: &Cue, cues: &[Cue]) -> Vec<(String, String)> {
+        let is_last_of_its_step =
+            cues.iter().rfind(|other| other.step == cue.step).is_some_and(|last| std::ptr::eq(last, cue));
+        let next = self.case.run.step(cue.step + 1).filter(|_| is_last_of_its_step);
+        let quoted =
+            cues.iter().filter(|other| other.step == cue.step + 1).flat_map(|other| match &other.what {
+                What::Check(claim) => &claim.present[..],
+                What::Do(_) => &[],
+            });
+        let quoted = quoted
+            .filter(|quote| quote.on_the_page.is_none())
+            .map(|quote| ("toast".to_owned(), quote.words.clone()));
+        let asserted = self.case.assertions().into_iter().filter_map(|rule| {
+            Some((
+                rule["type"].as_str()?.strip_suffix("_shown")?.to_owned(),
+                rule["text_contains"].as_str().unwrap_or("").to_owned(),
+            ))
+        });
+        let came =
+            |(kind, words): &(String, String)| next.is_some_and(|step| was_announced(step, kind, words));
+        quoted.chain(asserted).filter(came).collect()
+    }
+
+    pub fn expect_notice(&mut self, kind: &str, words: &str) {
+        if kind != "toast" && !words.is_empty() {
+            return self.expect_text(words, true);
+        }
+        let words = self.text(words);
+        match kind {
+            "toast" => self.call(format_args!("check_toast({words}, fuzzy=\"contains\")")),
+            _ => self.call("check_component_exist(BY.type(\"Dialog\"), wait_time=5)"),
+        }
+        self.checks += 1;
+    }
+
+    pub fn close_the_test(&mut self) {
+        let case = self.case;
+        case.assertions().iter().for_each(|rule| self.assert(rule));
+        let shown = case.last_texts();
+        let advised = case.advice.texts.iter().map(String::as_str).filter(|text| shown.contains(text));
+        let mut texts: Vec<_> = advised.take(MOST_TEXTS).collect();
+        if texts.is_empty() && self.checks == 0 {
+            texts = case.run.deciding_step().map(|last| case.new_texts(last.number)).unwrap_or_default();
+        }
+        texts.into_iter().for_each(|text| self.expect_text(text, true));
+        if self.checks == 0 {
+            self.shortcoming(
+                "checking the result, as no text of the recording shows it; add an assertion".to_owned(),
+            );
+        }
+    }
+
+    fn assert(&mut self, rule: &Value) {
+        let text = |name: &str| rule[name].as_str().unwrap_or("");
+        let is_recorded = |kind| {
+            self.case.run.steps.iter().skip(1).any(|step| was_announced(step, kind, text("text_contains")))
+        };
+        let line = match text("type") {
+            kind @ ("text_present" | "text_absent") => {
+                return self.expect_text(text("text"), kind == "text_present");
+            }
+            // These are checked where they came.
+            "toast_shown" if is_recorded("toast") => return,
+            "dialog_shown" if is_recorded("dialog") => return,
+            "foreground_app" => {
+                format!("self.driver.check_current_window(bundle_name={})", literal(text("package")))
+            }
+            "foreground_ability" => {
+                format!("assert self.driver.current_app()[1] == {}", literal(text("ability")))
+            }
+            kind @ ("element_present" | "element_absent") => {
+                let given = [("resourceId", "key"), ("className", "type"), ("text", "text")]
+                    .into_iter()
+                    .filter(|(name, _)| rule[name].is_string());
+                let by: String =
+                    given.map(|(name, method)| format!(".{method}({})", self.text(text(name)))).collect();
+                let how = if kind == "element_present" { "wait_time=10" } else { "expect_exist=False" };
+                format!("self.driver.check_component_exist(BY{by}, {how})")
+            }
+            _ => return self.shortcoming(format!("the assertion {rule}, which Hypium cannot make")),
+        };
+        self.line(line);
+        self.checks += 1;
+    }
+}
+
+fn was_announced(step: &Step, kind: &str, words: &str) -> bool {
+    let has_them = |text: &str| text.contains(words);
+    step.phase == Some(PhaseName::Test)
+        && step
+            .device_notices
+            .iter()
+            .any(|notice| notice.what.kind == kind && has_them(notice.what.text.as_deref().unwrap_or("")))
+}

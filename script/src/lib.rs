@@ -1,0 +1,19 @@
+//! A recorded run as moves and claims that can be repeated without a model.
+//!
+//! Replay carries a [`Script`] out, and the Hypium export writes it down. Nothing here touches a phone or a file.
+
+mod claim;
+mod cues;
+mod moves;
+mod place;
+mod selector;
+mod target;
+mod texts;
+
+pub use claim::{Basis, Claim, Finding, Quote};
+pub use cues::{Cue, Part, Script, What};
+pub use moves::{Move, Stroke, Touch};
+pub use place::Place;
+pub use selector::Selector;
+pub use target::{Scroller, Spot, Target, scroller_in};
+pub use texts::{is_steady, shown_texts};

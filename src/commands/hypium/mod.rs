@@ -1,0 +1,22 @@
+//! `harmonyrun hypium`.
+
+mod advice;
+mod generate;
+mod run;
+
+use crate::failure::Outcome;
+
+#[derive(clap::Subcommand)]
+pub enum Arguments {
+    /// Write a suite run's passed cases as a Hypium project
+    Generate(generate::Arguments),
+    /// Run such a project; needs `pip install hypium`
+    Run(run::Arguments),
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    match arguments {
+        Arguments::Generate(arguments) => generate::run(arguments).await,
+        Arguments::Run(arguments) => run::run(arguments),
+    }
+}
