@@ -99,7 +99,7 @@ impl Repeater<'_, '_> {
         if matches!(finding, Finding::Holds(_)) || claim.basis != Basis::Texts || !claim.is_in_a_list {
             return Ok(finding);
         }
-        let (notices, mut passed_by) = (self.notices.clone(), Vec::new());
+        let (notices, mut passed_by) = (self.notices.clone(), capture.perception.elements.elements.clone());
         let has_all_gone_by = |screen: &device::Perception| {
             passed_by.extend_from_slice(&screen.elements.elements);
             matches!(claim.check(&passed_by, &notices), Finding::Holds(_))
