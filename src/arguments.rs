@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    compact, demo, devices, doctor, explain, export, farm, feedback, hypium, mcp, memory, perceive, prune,
-    replay, run, simulate, sql, test, view,
+    compact, demo, devices, doctor, explain, export, farm, feedback, hypium, mcp, memory, perceive, plan,
+    prune, replay, run, simulate, skill, sql, test, view,
 };
 use crate::failure::{Exit, Failure, Outcome};
 
@@ -34,6 +34,10 @@ pub enum Command {
     Hypium(hypium::Arguments),
     /// Look after the agent's notes on earlier runs
     Memory(memory::Arguments),
+    /// Write, check, call, sign and install skills: steps with a checked contract
+    Skill(skill::Arguments),
+    /// Check, run and resume plans, which join skills
+    Plan(plan::Arguments),
     /// Show runs in the browser
     View(view::Arguments),
     /// Print a run or suite run, its cause, and where it parted from its latest pass
@@ -100,7 +104,7 @@ pub fn parse() -> Outcome<Command> {
                 .help("only the Python tool has it; docs/migrating.md lists what differs"));
         } else if !commands.contains(&first) {
             // A lone word is more likely a slip than a goal, and a slip must not be carried out on a phone.
-            let nearest = agent::suggest(first, &commands);
+            let nearest = documents::suggest(first, &commands);
             return Err(Failure::usage(format!("there is no command `{first}`"))
                 .help(format!("{nearest}\nto give the word as a goal: harmonyrun run {first}")));
         }
@@ -119,6 +123,8 @@ impl Command {
             Self::Replay(arguments) => replay::run(arguments).await,
             Self::Hypium(arguments) => hypium::run(arguments).await,
             Self::Memory(arguments) => memory::run(arguments).await,
+            Self::Skill(arguments) => skill::run(arguments).await,
+            Self::Plan(arguments) => plan::run(arguments).await,
             Self::View(arguments) => view::run(arguments).await,
             Self::Show(arguments) => explain::show(arguments).await,
             Self::Compare(arguments) => explain::compare(arguments),

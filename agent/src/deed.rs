@@ -46,6 +46,7 @@ impl<'a> Deed<'a> {
             name: name.to_owned(),
             args: args.into(),
             target: target.cloned(),
+            skill: None,
             // With the field unknown, a leak is worse than one word hidden in vain.
             into_password_field: name == "type"
                 && screen.filter(|_| target.is_some()).is_none_or(|screen| takes_a_password(target, screen)),

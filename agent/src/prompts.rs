@@ -17,7 +17,7 @@ macro_rules! built_in {
     };
 }
 
-const BUILT_IN: [(&str, &str, &str); 13] = built_in!(
+const BUILT_IN: [(&str, &str, &str); 14] = built_in!(
     "system.md",
     "manager.md",
     "executor.md",
@@ -30,7 +30,8 @@ const BUILT_IN: [(&str, &str, &str); 13] = built_in!(
     "answer.md",
     "note.md",
     "card.md",
-    "hypium.md"
+    "hypium.md",
+    "planner.md"
 );
 
 #[derive(Debug, thiserror::Error)]

@@ -1,10 +1,12 @@
 //! What the caller decides.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use device::{Aim, CaptureOptions};
 use llm::{CallOptions, Client};
+use skills::{Engine, Wanted};
 
 use crate::{Cards, Memory, Prompts};
 
@@ -17,6 +19,7 @@ pub struct Setup {
     pub cards: Cards,
     /// `None` while it is switched off.
     pub memory: Option<Memory>,
+    pub skills: Arc<Engine>,
 }
 
 impl Setup {
@@ -40,6 +43,8 @@ pub struct Settings {
     pub aim: Aim,
     pub swipes_are_fast: bool,
     pub withheld_tools: Vec<String>,
+    /// The skills that the model may call.
+    pub skill_tools: Vec<Wanted>,
     pub call: CallOptions,
     pub recovery: Recovery,
     /// Keep each layout and screenshot as the phone gave it, in `uitest_raw/`.
@@ -64,6 +69,7 @@ pub enum Role {
     StructuredOutput,
     Summarizer,
     Hypium,
+    Planner,
 }
 
 impl Role {
@@ -77,6 +83,7 @@ impl Role {
             Self::StructuredOutput => "structured_output",
             Self::Summarizer => "summarizer",
             Self::Hypium => "hypium",
+            Self::Planner => "planner",
         }
     }
 }

@@ -91,6 +91,7 @@ bodies! {
     "llm_failed" => LlmFailed(Box<LlmFailed>),
     "tool_called" => ToolCalled(Box<ToolCalled>),
     "tool_returned" => ToolReturned(ToolReturned),
+    "skill_pending" => SkillPending(SkillPending),
     "device_op" => DeviceOp(DeviceOp),
     "device_notice" => DeviceNotice(DeviceNotice),
     "agent_notice" => AgentNotice(AgentNotice),

@@ -27,6 +27,11 @@ def expect_text(driver: UiDriver, words: str, *, shown: bool = True) -> None:
     )
 
 
+def expect_label(driver: UiDriver, label: str) -> None:
+    """The whole of a text, so that ¥490 does not pass for ¥49."""
+    driver.check_component_exist(BY.text(label), wait_time=PATIENCE_SECONDS)
+
+
 def area_around(driver: UiDriver, x: float, y: float) -> Rect:
     """A square for a pinch, about a point given in shares of the screen."""
     width, height = driver.get_display_size()

@@ -17,7 +17,7 @@ fn regex(pattern: &str) -> Regex {
 
 static QUOTE: LazyLock<Regex> =
     LazyLock::new(|| regex(r#""([^"]+)"|“([^”]+)”|「([^」]+)」|【([^】]+)】|‘([^’]+)’|\B'([^']+)'\B"#));
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"[¥￥$€£]?\d+(?:[.,]\d+)*"));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"[¥￥$€£]?\d+(?:[-.,:/年月]\d+)*"));
 static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?i)\b(no|not|none|nothing|never|neither|without|gone|absent|hidden|removed|disappear\w*)\b|n['’]t\b|没|不|无|未|消失|隐藏|移除",
@@ -68,7 +68,11 @@ pub struct Claim {
     /// Some of the evidence lay in a list, which may have to be scrolled for it.
     pub is_in_a_list: bool,
     pub screenshot: Option<String>,
+    /// The checkpoint's own numbers that were shown. They must not change, even if they look like a time or a serial.
+    numbers: Vec<String>,
     states: Vec<(Selector, [bool; 3])>,
+    /// Whether each switch that has a name was on.
+    pub switches: Vec<(Selector, bool)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -163,6 +167,15 @@ impl Claim {
             is_in_a_list: positions().any(|position| {
                 is_evidence(&elements[position]) && scroller_around(elements, position).is_some()
             }),
+            numbers: NUMBER
+                .find_iter(&own_words)
+                .map(|number| number.as_str().to_owned())
+                .filter(|number| passing_texts(elements, notices).any(|shown| mentions(shown, number)))
+                .collect(),
+            switches: positions()
+                .filter_map(|position| Some((elements[position].checked?, position)))
+                .filter_map(|(is_on, position)| Some((Selector::of(elements, position)?, is_on)))
+                .collect(),
             states: stateful
                 .filter_map(|position| {
                     Some((Selector::of(elements, position)?, state_of(&elements[position])))
@@ -193,6 +206,24 @@ impl Claim {
         let gone: Vec<_> = self.cited.iter().filter(|text| !now.contains(&steady(text))).collect();
         if !gone.is_empty() {
             return Finding::Doubted(format!("the screen no longer shows {}", listed(gone)));
+        }
+        if let Some(number) = self.numbers.iter().find(|number| !has(number)) {
+            return Finding::Doubted(format!("the screen no longer shows {number}"));
+        }
+        // “paid” is in “unpaid” too.
+        let is_reworded = |quote: &&Quote| {
+            let is_as_before = |shown: &str| {
+                shown.trim().eq_ignore_ascii_case(quote.words.trim())
+                    || Some(steady(shown)) == quote.on_the_page.as_deref().map(steady)
+            };
+            quote.on_the_page.is_some() && !shown_texts(elements).any(is_as_before)
+        };
+        if let Some(quote) = self.present.iter().find(is_reworded) {
+            return Finding::Doubted(format!(
+                "“{}” is there, but no longer in {}",
+                quote.words,
+                listed(&quote.on_the_page)
+            ));
         }
         let has_changed = |(selector, state): &&(Selector, _)| {
             selector.all_in(elements).iter().any(|now| state_of(now) != *state)
@@ -301,6 +332,9 @@ mod tests {
 
     #[test]
     fn what_was_typed_proves_no_result_and_a_switch_must_stand_as_it_did() {
+        assert_eq!(outcome(r#"It shows "paid""#, "", &["Order paid"], &["Order unpaid"]), "doubted");
+        assert_eq!(outcome("The alarm is at 07:30", "", &["Alarm 07:30"], &["Alarm 19:45"]), "doubted");
+        assert_eq!(outcome("积分为 150000", "", &["150000"], &["999999"]), "doubted");
         assert_eq!(outcome("合计为“¥49”", "", &["¥49", "合计 ¥49"], &["¥49", "合计 ¥98"]), "doubted");
         assert_eq!(outcome("结果里有“手表”", "", &[">手表", "智能手表"], &[">手表", "没有找到"]), "refuted");
         assert_eq!(outcome(r#"The box holds "tea""#, "", &[">tea", "Search"], &[">tea"]), "holds");

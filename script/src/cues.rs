@@ -1,6 +1,6 @@
 //! A run's steps as a list of things to do and to check.
 
-use events::{Bounds, Element, PhaseName, Run, ScreenSeen, Screens, Step, Timed};
+use events::{Bounds, Element, Phase, PhaseName, Run, ScreenSeen, Screens, Status, Step, Timed};
 
 use crate::moves::moves_of;
 use crate::{Basis, Claim, Move, Place};
@@ -10,12 +10,16 @@ pub struct Script {
     /// What a case did before its first step: stopping, clearing, folding, starting and turning.
     pub setup: Vec<Move>,
     pub parts: Vec<Part>,
+    /// Those that its preconditions and postconditions called. They are in none of the parts.
+    pub skills: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Part {
     /// `None` for a goal.
     pub phase: Option<PhaseName>,
+    /// Preconditions and postconditions may have several; from 0.
+    pub stage: usize,
     pub cues: Vec<Cue>,
 }
 
@@ -40,18 +44,39 @@ impl Script {
     pub fn of(run: &Run, screens: &Screens) -> Result<Self, String> {
         let recording = Recording { run, screens };
         let mut parts = Vec::new();
-        for steps in run.steps.chunk_by(|one, next| one.phase == next.phase) {
-            parts.push(Part { phase: steps[0].phase, cues: recording.cues(steps)? });
+        let mut tools = run.steps.iter().filter(|step| step.name.is_none()).flat_map(|step| &step.tools);
+        if let Some(skill) = tools.find_map(|tool| tool.call.skill.as_ref()) {
+            return Err(format!("the agent called the skill {skill}, whose answer may be another next time"));
         }
+        for steps in run.steps.chunk_by(|one, next| {
+            (one.phase, recording.stage_of(one), one.name.is_some())
+                == (next.phase, recording.stage_of(next), next.name.is_some())
+        }) {
+            if steps[0].name.is_none() {
+                parts.push(Part {
+                    phase: steps[0].phase,
+                    stage: recording.stage_of(&steps[0]),
+                    cues: recording.cues(steps)?,
+                });
+            }
+        }
+        let skills = run.steps.iter().filter_map(|step| step.name.clone()).collect();
         let mut before_steps = run.outside_steps.clone();
         before_steps.device_ops.retain(|op| run.steps.first().is_none_or(|first| op.at < first.started_at));
         // Unlocking swipes the screen, which is no part of the case.
         before_steps.device_ops.retain(|op| op.what.op.contains("_app") || op.what.op.starts_with("set_"));
-        Ok(Self { setup: moves_of(&before_steps, &[], None)?, parts })
+        Ok(Self { setup: moves_of(&before_steps, &[], None)?, parts, skills })
     }
 
-    pub fn part(&self, phase: Option<PhaseName>) -> &[Cue] {
-        self.parts.iter().find(|part| part.phase == phase).map_or(&[], |part| &part.cues)
+    pub fn parts_of(&self, phase: Option<PhaseName>) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(move |part| part.phase == phase)
+    }
+
+    /// The claims of the checkpoint with this text.
+    pub fn claims_of<'a>(&'a self, checkpoint: &'a str) -> impl Iterator<Item = &'a Claim> {
+        let cues = self.parts_of(Some(PhaseName::Test)).flat_map(|part| &part.cues);
+        cues.filter_map(|cue| if let What::Check(claim) = &cue.what { Some(claim) } else { None })
+            .filter(move |claim| claim.text == checkpoint)
     }
 
     pub fn typed_texts(&self) -> impl Iterator<Item = &str> {
@@ -74,6 +99,17 @@ struct Recording<'a> {
 }
 
 impl Recording<'_> {
+    fn phases_up_to<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = &'a Phase> {
+        self.run
+            .phases
+            .iter()
+            .filter(|phase| Some(phase.name) == step.phase && phase.started_at <= step.started_at)
+    }
+
+    fn stage_of(&self, step: &Step) -> usize {
+        self.phases_up_to(step).count().saturating_sub(1)
+    }
+
     fn elements(&self, seen: Option<&Timed<ScreenSeen>>) -> &[Element] {
         seen.and_then(|seen| self.screens.get(&seen.seq)).map_or(&[], |screen| &screen.elements)
     }
@@ -106,7 +142,7 @@ impl Recording<'_> {
                 .checkpoints
                 .iter()
                 .map(|judged| &judged.what)
-                .filter(|judged| !judged.checkpoint.starts_with("{\"type\":"))
+                .filter(|judged| judged.passed && !judged.checkpoint.starts_with("{\"type\":"))
             {
                 cues.push(self.check(
                     step,
@@ -128,7 +164,14 @@ impl Recording<'_> {
                 });
             }
         }
-        cues.extend(steps.last().and_then(|last| self.closing_check(last, &cues)));
+        // What a run that went wrong ended on is no evidence.
+        let has_held = |last: &&Step| {
+            let phase = self.phases_up_to(last).last().and_then(|phase| phase.finished.as_ref());
+            phase.map_or(matches!(self.run.status(), Status::Passed | Status::Unjudged), |finished| {
+                finished.what.ok
+            })
+        };
+        cues.extend(steps.last().filter(has_held).and_then(|last| self.closing_check(last, &cues)));
         Ok(cues)
     }
 
@@ -159,18 +202,9 @@ impl Recording<'_> {
             .as_ref()
             .filter(|_| has_acted && last.phase.is_none())
             .or(last.screen.as_ref());
-        let said = |phase| {
-            self.run
-                .phases
-                .iter()
-                .find(|other| other.name == phase)?
-                .finished
-                .as_ref()?
-                .what
-                .reason
-                .as_deref()
-        };
-        let message = last.phase.and_then(said).or(self.run.reason()).unwrap_or("");
+        let said =
+            self.phases_up_to(last).last().and_then(|phase| phase.finished.as_ref()?.what.reason.as_deref());
+        let message = said.or(self.run.reason()).unwrap_or("");
         let expected = self
             .run
             .started
@@ -187,10 +221,8 @@ impl Recording<'_> {
                     cues.iter().any(|cue| matches!(&cue.what, What::Check(claim) if claim.text == expected));
                 (!is_judged && !expected.is_empty()).then(|| self.check(last, seen, expected, message))
             }
-            Some(PhaseName::Preconditions) => {
-                Some(self.check(last, seen, "", said(PhaseName::Preconditions)?))
-                    .filter(|cue| matches!(&cue.what, What::Check(claim) if claim.basis == Basis::Texts))
-            }
+            Some(PhaseName::Preconditions) => Some(self.check(last, seen, "", said?))
+                .filter(|cue| matches!(&cue.what, What::Check(claim) if claim.basis == Basis::Texts)),
             Some(_) => None,
         }
     }

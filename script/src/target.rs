@@ -4,6 +4,7 @@ use std::fmt;
 
 use events::{Bounds, Element};
 
+use crate::texts::labels;
 use crate::{Selector, Stroke};
 
 /// In shares of a width and a height, from 0 to 1.
@@ -90,6 +91,22 @@ impl Target {
             element: element.cloned(),
             scroller,
         }
+    }
+
+    /// The element among `elements` that has its name, and still says something that it said.
+    /// One button may be "Sign in" today and "Sign out" tomorrow.
+    pub fn find<'a>(&self, elements: &'a [Element]) -> Option<&'a Element> {
+        let words = |element: &Element| {
+            let without_counts =
+                labels(element).map(|label| label.replace(|letter: char| letter.is_ascii_digit(), ""));
+            without_counts.filter(|label| label.chars().any(char::is_alphabetic)).collect::<Vec<_>>()
+        };
+        let found = self.selector.as_ref()?.find(elements)?;
+        let (then, now) = (self.element.as_ref().map(words).unwrap_or_default(), words(found));
+        (!matches!(self.selector, Some(Selector::Id(_)))
+            || then.is_empty()
+            || then.iter().any(|label| now.contains(label)))
+        .then_some(found)
     }
 
     /// How a switch stands among `elements`, if not as it did: touching it would then undo what the recording did.

@@ -54,6 +54,7 @@ pub use crate::phone::{
 /// Some phones behind one hdc server, and a model, each on a free loopback port.
 pub struct Simulator {
     hdc_address: SocketAddr,
+    shop_address: SocketAddr,
     phones: Vec<Phone>,
     model: Model,
     runtime: Option<Runtime>,
@@ -63,7 +64,7 @@ impl Simulator {
     /// Starts the servers, with a phone for each of the options; there may be none.
     pub fn start(phones: impl IntoIterator<Item = PhoneOptions>) -> io::Result<Self> {
         let phones: Vec<_> = phones.into_iter().map(Phone::new).collect();
-        let (hdc, http) = (listen()?, listen()?);
+        let (hdc, http, shop) = (listen()?, listen()?, listen()?);
         let model = Model::new(http.local_addr()?);
         let hdc_address = hdc.local_addr()?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -72,10 +73,12 @@ impl Simulator {
             .enable_all()
             .build()?;
         let handle = runtime.handle().clone();
-        let simulator = Self { hdc_address, phones, model, runtime: Some(runtime) };
+        let simulator =
+            Self { hdc_address, shop_address: shop.local_addr()?, phones, model, runtime: Some(runtime) };
         let _inside = handle.enter();
         handle.spawn(hdc::serve(TcpListener::from_std(hdc)?, simulator.phones.clone()));
         handle.spawn(model::serve(TcpListener::from_std(http)?, simulator.model.clone()));
+        handle.spawn(apps::shop::backend::serve(TcpListener::from_std(shop)?, simulator.phones.clone()));
         Ok(simulator)
     }
 
@@ -87,6 +90,11 @@ impl Simulator {
     /// What `HDC_SERVER_HOST` and `HDC_SERVER_PORT` should name.
     pub fn hdc_address(&self) -> SocketAddr {
         self.hdc_address
+    }
+
+    /// The shop's server: `PUT /SERIAL/cart` with a `product` and a `quantity`, and `GET /SERIAL/orders`.
+    pub fn shop_url(&self) -> String {
+        format!("http://{}", self.shop_address)
     }
 
     /// The scripted model.

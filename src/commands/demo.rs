@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use agent::suite::SuiteFile;
 use clap::Parser;
+use documents::Document;
 use migrations::Location;
 use simulator::{Simulator, Turn};
 
@@ -67,8 +67,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
             "--label",
             &format!("build={build}"),
         ]);
-        let file = SuiteFile::parse(Path::new("shop.yaml"), SUITE.to_owned())
-            .and_then(|file| ReadSuite::of(&file, &[]));
+        let file = Document::parse(Path::new("shop.yaml"), SUITE.to_owned())
+            .and_then(|file| ReadSuite::of(&file, &options));
         let test =
             Test { arguments: &options, loaded: &loaded, began: tokio::time::Instant::now(), is_quiet: true };
         for (_, suite) in test.run(vec![file.map_err(Failure::error)?], Vec::new(), &interrupt).await? {

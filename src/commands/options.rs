@@ -59,11 +59,14 @@ pub struct Recording {
     #[arg(long)]
     pub html: bool,
     /// Add a label to the record, such as build=412; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     label: Vec<(String, String)>,
+    /// A folder of skills, besides those installed; may be repeated
+    #[arg(long, value_name = "DIR")]
+    skills: Vec<PathBuf>,
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("write it as NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.to_owned()))
@@ -71,6 +74,7 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 
 impl Recording {
     pub fn apply(&self, config: &mut Config) {
+        config.skills.paths.splice(..0, self.skills.iter().cloned());
         let logging = &mut config.logging;
         logging.save_trajectory = self.save_trajectory.unwrap_or(logging.save_trajectory);
         switch(&mut logging.save_uitest_raw, self.save_uitest_raw, self.no_save_uitest_raw);

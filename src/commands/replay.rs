@@ -42,7 +42,10 @@ impl Original {
     /// `run_id` is its path among the runs that the replay will be stored with. The error says why it will not do.
     pub fn open(dir: &Path, run_id: Option<String>, config: &Config, heals: bool) -> Result<Self, String> {
         let opened = open_run_as_typed(dir);
-        let (run, status) = (&opened.run, opened.reviewed_status());
+        let (run, status) = (&opened.run, opened.run.status());
+        if let Some(verdict) = opened.review().verdict.filter(|verdict| *verdict != Status::Passed) {
+            return Err(format!("a review has overruled it as {verdict}"));
+        }
         if status != Status::Passed && (status, run.started.origin) != (Status::Unjudged, Origin::Mcp) {
             return Err(format!("its status is {status}, and only a pass is worth repeating"));
         }

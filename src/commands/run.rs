@@ -172,6 +172,11 @@ impl Errand<'_> {
 
     /// `None` if it was stopped while waiting for its phone.
     pub async fn perform(&self, cancel: &CancellationToken) -> Outcome<Option<Run>> {
+        self.perform_in(None, cancel).await
+    }
+
+    /// `folder` is the name of the run's folder, if that is settled already.
+    pub async fn perform_in(&self, folder: Option<&str>, cancel: &CancellationToken) -> Outcome<Option<Run>> {
         let (loaded, config) = (self.loaded, &self.loaded.config);
         let (original, plan) = self.repeats.unzip();
         let replay = original.map(|original| &original.replay);
@@ -184,7 +189,9 @@ impl Errand<'_> {
         let Some(taken) = cancel.run_until_cancelled(self.take_phone()).await else { return Ok(None) };
         let Taken { phone, secrets, _reservation } = taken?;
 
-        let dir = config.is_recorded().then(|| config.logging.trajectory_path.join(folder_stamp()));
+        let dir = config
+            .is_recorded()
+            .then(|| config.logging.trajectory_path.join(folder.map_or_else(folder_stamp, str::to_owned)));
         let narrator =
             Arc::new(Narrator::new(ConsoleLog::in_folder(dir.as_deref()), self.is_on_the_terminal));
         let storage = dir.clone().map(|dir| Storage { dir, logs_calls: config.logging.debug });

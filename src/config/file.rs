@@ -26,13 +26,8 @@ impl Loaded {
             Some(path) => (path.clone(), Config::read(&path)?),
             None => (users_own(&variables), Config::read_or_create(&users_own(&variables))?),
         };
-        let programs = [&mut config.device.harmony_sdk_path, &mut config.device.uitest_agent_path];
-        for named in programs.into_iter().filter(|_| is_a_projects).filter_map(Option::take) {
-            tracing::warn!(
-                "{} is ignored, as a config that a project chooses cannot bring a program; to trust it, pass -c {}",
-                named.display(),
-                path.display()
-            );
+        if is_a_projects {
+            config.drop_programs(&path);
         }
         let retired = config.retired_keys();
         if !retired.is_empty() {
@@ -55,7 +50,8 @@ impl Loaded {
         let path = chosen(named, &variables)?
             .or_else(|| Some(users_own(&variables)).filter(|path| path.is_file()))
             .or_else(older_home);
-        let config = path.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let mut config = path.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        path.iter().filter(|_| is_a_projects).for_each(|path| config.drop_programs(path));
         Ok(Self { config, path: path.unwrap_or_else(|| users_own(&variables)), variables, is_a_projects })
     }
 
@@ -68,6 +64,17 @@ impl Loaded {
 }
 
 impl Config {
+    fn drop_programs(&mut self, path: &Path) {
+        let programs = [self.device.harmony_sdk_path.take(), self.device.uitest_agent_path.take()];
+        for named in programs.into_iter().flatten().chain(self.skills.paths.drain(..)) {
+            crate::terminal::warn_once(format!(
+                "{} is ignored, as a config that a project chooses cannot bring a program; to trust it, pass -c {}",
+                named.display(),
+                path.display()
+            ));
+        }
+    }
+
     fn read_or_create(path: &Path) -> Outcome<Self> {
         if path.exists() {
             return Self::read(path);
@@ -106,7 +113,7 @@ impl Config {
             &mut config.device.harmony_sdk_path,
             &mut config.device.uitest_agent_path,
         ];
-        for named in paths.into_iter().flatten() {
+        for named in paths.into_iter().flatten().chain(&mut config.skills.paths) {
             *named = path.with_file_name("").join(with_home(named));
         }
         config.device.serial.take_if(|serial| serial.trim().is_empty());

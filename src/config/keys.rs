@@ -100,6 +100,7 @@ section!(Config {
     #[serde(deserialize_with = "empty_if_null")] device: Device = Device::default(),
     #[serde(deserialize_with = "empty_if_null")] logging: Logging = Logging::default(),
     #[serde(deserialize_with = "empty_if_null")] tools: Tools = Tools::default(),
+    #[serde(deserialize_with = "empty_if_null")] skills: Skills = Skills::default(),
     #[serde(deserialize_with = "empty_if_null")] otlp: Otlp = Otlp::default(),
     #[serde(deserialize_with = "empty_if_null")] webhook: Webhook = Webhook::default(),
     #[serde(deserialize_with = "empty_if_null")] mcp: Mcp = Mcp::default(),
@@ -198,6 +199,15 @@ section!(Tools {
     #[serde(deserialize_with = "empty_if_null")] disabled_tools: Vec<String> = Vec::new(),
     stealth: bool = false,
     swipe_fast_default: bool = false,
+    #[serde(deserialize_with = "empty_if_null")] skills: Vec<String> = Vec::new(),
+});
+
+section!(Skills {
+    #[serde(deserialize_with = "empty_if_null")] paths: Vec<PathBuf> = Vec::new(),
+    #[serde(deserialize_with = "at_least_one")] max_concurrent: u32 = 8,
+    #[serde(deserialize_with = "at_least_one")] breaker_failures: u32 = 5,
+    breaker_pause: Seconds = Seconds(30.0),
+    planner: Option<String> = None,
 });
 
 section!(Otlp {

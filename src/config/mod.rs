@@ -8,6 +8,7 @@ mod models;
 mod otlp;
 mod phone;
 mod setup;
+mod skills;
 pub mod text_file;
 mod variables;
 mod yaml;

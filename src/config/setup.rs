@@ -16,8 +16,13 @@ impl Loaded {
     /// `usual_timeout` holds unless `agent.timeout` is set. With no `roles`, no model or key is needed.
     pub fn setup(&self, usual_timeout: Duration, roles: &[Role]) -> Outcome<Setup> {
         self.check()?;
+        let engine = self.engine();
         Ok(Setup {
-            settings: self.config.settings(usual_timeout),
+            settings: Settings {
+                skill_tools: self.skill_tools(&engine)?,
+                ..self.config.settings(usual_timeout)
+            },
+            skills: engine.into(),
             prompts: self.prompts()?,
             cards: self.cards()?,
             models: (!roles.is_empty()).then(|| self.models(roles)).transpose()?,
@@ -60,7 +65,7 @@ impl Loaded {
             }
             Some(name) => {
                 return Err(wrong(format!("tools.disabled_tools has `{name}`, which is not a tool"))
-                    .help(agent::suggest(name, &known)));
+                    .help(documents::suggest(name, &known)));
             }
             None => {}
         }
@@ -141,6 +146,7 @@ impl Config {
             aim: if tools.stealth { Aim::Random } else { Aim::Centre },
             swipes_are_fast: tools.swipe_fast_default,
             withheld_tools: tools.disabled_tools.clone(),
+            skill_tools: Vec::new(),
             call: self.call_options(),
             recovery: Recovery {
                 most_relaunches: if recovery.active_intervention && recovery.off_target_relaunch {

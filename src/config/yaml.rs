@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use agent::suggest;
+use documents::suggest;
 use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
 

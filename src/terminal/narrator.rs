@@ -75,9 +75,15 @@ fn line_for(event: &Event, run: &Run) -> Option<String> {
                 .map(|_| format!("\nPhone: {} {}", known(&started.device), known(&started.device_model)));
             let model = started.model.as_ref().map(|_| format!("\nModel: {}", known(&started.model)));
             format!(
-                "{}: {}{}{}",
-                if started.replay_of.is_some() { "Replaying" } else { "Goal" },
-                indented(started.goal.as_deref()?),
+                "{}{}{}",
+                match &started.replay_of {
+                    // A recorded goal may state a password, which whoever replays it has not just typed.
+                    Some(original) => format!(
+                        "Replaying {}",
+                        printable(original.run_id.as_ref().unwrap_or(&original.run_uid))
+                    ),
+                    None => format!("Goal: {}", indented(started.goal.as_deref()?)),
+                },
                 phone.unwrap_or_default(),
                 model.unwrap_or_default()
             )

@@ -175,7 +175,7 @@ fn only_passes_are_converted_an_edit_is_kept_and_a_model_adds_only_what_the_scre
     )]);
     generate(&["--case", "cart", "--with-model", "--force"]).exits(0);
     let source = read(project.join("testcases/cart.py"));
-    assert_has(&source, "expect_text(self.driver, \"去首页看看 Have a look around\")");
+    assert_has(&source, "expect_label(self.driver, \"去首页看看 Have a look around\")");
     assert_has(&source, r#"Step("Go\nto \"it\"")"#);
     assert_lacks(&source, "Invented");
 }

@@ -30,6 +30,8 @@ mod reliability;
 mod replay;
 mod run;
 mod run_faults;
+#[cfg(unix)]
+mod skills;
 mod sql;
 mod suite_files;
 mod suite_pool;

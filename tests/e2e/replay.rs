@@ -120,6 +120,19 @@ fn a_bug_fails_the_replay_where_it_shows_and_healing_does_not_hide_it() {
     lab.replay_shop(&["--case", "checkout", "--heal"]).exits(1);
     assert_eq!(lab.latest("status, healed, llm_calls > 0"), json!([["failed", null, true]]));
 
+    lab.model().queue([Turn::call(
+        "checkpoint",
+        json!({"number": 2, "passed": true, "evidence": "It looks fine."}),
+    )]);
+    assert_has(
+        &lab.replay_shop(&["--case", "checkout", "--heal"]).exits(1).stdout,
+        "does not show “Order placed”",
+    );
+    let failed = lab.last_run();
+    lab.run(&["review", failed.to_str().unwrap(), "--accept"]).exits(2);
+    lab.run(&["review", failed.to_str().unwrap(), "--verdict", "passed"]).exits(0);
+    lab.run(&["replay", failed.to_str().unwrap()]).exits(2);
+
     lab.switch(|switches| switches.cart_bug = Some(CartBug::Doubled));
     assert_has(
         &lab.replay_shop(&["--case", "add_to_cart"]).exits(3).stdout,
@@ -206,13 +219,26 @@ fn a_goal_begins_afresh_and_never_turns_off_what_it_once_turned_on() {
     lab.run(&["run", "打开设置，开启蓝牙", "-d", "SIM0001"]).exits(0);
     let run = lab.last_run();
     let replay = |serial| lab.run(&["replay", run.to_str().unwrap(), "-d", serial]);
-    assert_has(&replay("SIM0001").exits(1).stdout, "is on already");
+    assert_has(&replay("SIM0001").exits(3).stdout, "is on already");
     replay("SIM0002").exits(0);
     assert!(lab.simulator.phones().iter().all(|phone| phone.state().bluetooth));
 
     lab.model().queue([Turn::call("system_button", json!({"button": "home"})), complete(false)]);
     lab.run(&["run", "Give up now"]).exits(1);
     assert_has(&lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(2).stderr, "only a pass");
+}
+
+#[test]
+fn a_goal_may_begin_on_another_page_but_never_taps_a_button_that_now_means_something_else() {
+    let lab = impatient(Lab::new());
+    lab.run(&["run", "Open the shop, sign in as bob with password Goal9pass"]).exits(0);
+    let output = lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(1);
+    assert_has(&output.stdout, "Sign in\", known by the id \"session\", is not on the screen");
+    assert_lacks(&(output.stdout + &output.stderr), "Goal9pass");
+    assert_eq!(lab.phone().state().user.as_deref(), Some("bob"));
+
+    lab.run(&["run", "Open the shop, open the cart"]).exits(0);
+    lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(0);
 }
 
 #[test]

@@ -64,3 +64,8 @@ pub fn sql(query: &str) -> String {
 pub fn sql_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
+
+/// Of the run in the folder `name`, which lies beside the run at `path`.
+pub fn run_beside(path: &str, name: &str) -> String {
+    run(&path.rsplit_once('/').map_or_else(|| name.to_owned(), |(around, _)| format!("{around}/{name}")))
+}

@@ -2,11 +2,13 @@
 
 mod assertion;
 mod phases;
+mod stages;
 mod watch;
 
 pub use assertion::Assertion;
 use device::Orientation;
 use serde::Serialize;
+pub use stages::Stage;
 pub(crate) use watch::CaseWatch;
 
 /// A case, ready to run.
@@ -21,12 +23,12 @@ pub struct CasePlan {
     pub rules: Option<String>,
     pub clears_data: bool,
     pub posture: Posture,
-    pub preconditions: Option<String>,
+    pub preconditions: Vec<Stage>,
     pub steps: String,
     /// The expected result is the last of them.
     pub checkpoints: Vec<Checkpoint>,
     pub assertions: Vec<Assertion>,
-    pub postconditions: Option<String>,
+    pub postconditions: Vec<Stage>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

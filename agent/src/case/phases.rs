@@ -2,10 +2,11 @@
 
 use device::{Action, DeviceError};
 use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted};
-
+use serde_json::Value;
+use skills::Scope;
 use tokio_util::sync::CancellationToken;
 
-use super::{CasePlan, CaseWatch};
+use super::{CasePlan, CaseWatch, Stage};
 use crate::pursuit::{Task, pursue};
 use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
@@ -42,42 +43,43 @@ impl CasePlan {
         };
         let mut verdict = in_phase(session, PhaseName::Setup, setting_up).await;
         let was_set_up = verdict.is_passed();
-        if let Some(state) = self.preconditions.as_deref().filter(|_| was_set_up) {
-            verdict = self.agent_phase(session, PhaseName::Preconditions, state).await;
-            if verdict.kind == Some(FailureKind::Expectation) {
-                verdict = Verdict::failure(
-                    FailureKind::Precondition,
-                    format!("Precondition failed: {}", verdict.reason),
-                );
+        let mut outputs: Scope =
+            self.stages().filter_map(|stage| Some((stage.output_as.clone()?, Value::Null))).collect();
+        for stage in &self.preconditions {
+            if verdict.is_passed() {
+                verdict = self.stage(session, PhaseName::Preconditions, stage, &mut outputs).await;
             }
         }
+        if verdict.kind == Some(FailureKind::Expectation) {
+            verdict = Verdict::failure(
+                FailureKind::Precondition,
+                format!("Precondition failed: {}", verdict.reason),
+            );
+        }
         if verdict.is_passed() {
-            verdict = self.agent_phase(session, PhaseName::Test, &self.steps).await;
+            verdict = in_phase(session, PhaseName::Test, async {
+                match self.filled(&outputs) {
+                    Ok(plan) => plan.pursue(session, PhaseName::Test, &plan.steps).await,
+                    Err(why) => Verdict::failure(FailureKind::Skill, why),
+                }
+            })
+            .await;
         }
         session.look_at_the_end(&verdict).await;
         if !verdict.is_passed() && verdict.leaves_phone_usable() {
             self.keep_logs(session, &verdict).await;
         }
-        if let Some(tidying) = self
-            .postconditions
-            .as_deref()
-            .filter(|_| was_set_up && verdict.kind != Some(FailureKind::Device) && !abandon.is_cancelled())
+        if !self.postconditions.is_empty()
+            && was_set_up
+            && verdict.kind != Some(FailureKind::Device)
+            && !abandon.is_cancelled()
         {
             if verdict.kind == Some(FailureKind::AppCrash) {
                 session
                     .recorder
                     .warn_on_failure("opening the app again", session.device.act(&self.start()).await);
             }
-            let tidied = self.tidy_up(session, tidying, abandon).await;
-            if !tidied.is_passed() {
-                session.recorder.notice(
-                    "warning",
-                    format!(
-                        "The postconditions were not met, which may affect later cases: {}",
-                        tidied.reason
-                    ),
-                );
-            }
+            verdict = self.tidy_up(session, verdict, &mut outputs, abandon).await;
         }
         if verdict.kind != Some(FailureKind::Device) {
             let stopping =
@@ -87,7 +89,14 @@ impl CasePlan {
         verdict
     }
 
-    async fn tidy_up(&self, session: &Session<'_>, text: &str, abandon: &CancellationToken) -> Verdict {
+    /// A skill may be a check, so one that fails takes a pass back. What the agent cannot tidy is only a warning.
+    async fn tidy_up(
+        &self,
+        session: &Session<'_>,
+        mut verdict: Verdict,
+        outputs: &mut Scope,
+        abandon: &CancellationToken,
+    ) -> Verdict {
         let stop = abandon.child_token();
         let lasting = Session::new(
             session.setup,
@@ -103,8 +112,28 @@ impl CasePlan {
             stop.cancel();
             std::future::pending().await
         };
+        let tidying = async {
+            for stage in &self.postconditions {
+                let tidied = self.stage(&lasting, PhaseName::Postconditions, stage, outputs).await;
+                match tidied.kind {
+                    _ if tidied.is_passed() => {}
+                    Some(FailureKind::Expectation) if stage.call.is_some() && verdict.is_passed() => {
+                        verdict = Verdict::failure(FailureKind::Assertion, tidied.reason)
+                    }
+                    _ if stage.call.is_some() && verdict.is_passed() => verdict = tidied,
+                    _ => session.recorder.notice(
+                        "warning",
+                        format!(
+                            "The postconditions were not met, which may affect later cases: {}",
+                            tidied.reason
+                        ),
+                    ),
+                }
+            }
+            verdict
+        };
         tokio::select! {
-            verdict = self.agent_phase(&lasting, PhaseName::Postconditions, text) => verdict,
+            verdict = tidying => verdict,
             never = grace => never,
         }
     }
@@ -139,14 +168,31 @@ impl CasePlan {
         Ok(())
     }
 
-    async fn agent_phase(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
+    /// Each is a phase of its own in the log.
+    async fn stage(
+        &self,
+        session: &Session<'_>,
+        phase: PhaseName,
+        stage: &Stage,
+        outputs: &mut Scope,
+    ) -> Verdict {
+        let work = async {
+            let Some(call) = &stage.call else {
+                let text = self
+                    .fill(&stage.text, outputs)
+                    .map_err(|why| Verdict::failure(FailureKind::Skill, why))?;
+                return Err(self.pursue(session, phase, &text).await);
+            };
+            let output = session.call_as_a_stage(call, outputs, self, phase).await?;
+            outputs.extend(stage.output_as.clone().map(|name| (name, output)));
+            Ok(())
+        };
+        in_phase(session, phase, async { verdict_of(work.await) }).await
+    }
+
+    async fn pursue(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
         let goal = session.recorder.mask.goal(text);
-        in_phase(
-            session,
-            phase,
-            pursue(session, Task { case: Some(CaseWatch::new(self, phase)), ..Task::of(&goal) }),
-        )
-        .await
+        pursue(session, Task { case: Some(CaseWatch::new(self, phase)), ..Task::of(&goal) }).await
     }
 
     async fn keep_logs(&self, session: &Session<'_>, verdict: &Verdict) {

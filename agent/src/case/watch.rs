@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use device::Perception;
 use events::{Body, CheckpointJudged, DeviceNotice, FailureKind, Judge, Mask, PhaseName, Status};
+use script::Finding;
 
 use super::{Assertion, CasePlan, Checkpoint};
 use crate::eyes::Seen;
@@ -130,6 +132,7 @@ impl<'a> CaseWatch<'a> {
         number: i64,
         passed: bool,
         evidence: &str,
+        shown: &Perception,
     ) -> Result<Option<Verdict>, Fault> {
         let count = self.checkpoints().len();
         let number = usize::try_from(number).ok().filter(|number| (1..=count).contains(number));
@@ -147,7 +150,22 @@ impl<'a> CaseWatch<'a> {
                 .recorder
                 .notice("warning", format!("Checkpoint {number} was passed before any action on the phone."));
         }
-        Ok(self.record(session, number, passed, Judge::Model, evidence))
+        Ok(match self.refutation(session, number, shown).filter(|_| passed) {
+            Some(why) => self.record(session, number, false, Judge::Rule, &why),
+            None => self.record(session, number, passed, Judge::Model, evidence),
+        })
+    }
+
+    /// An agent that heals a replay cannot pass a checkpoint whose quotes are not on its screen.
+    fn refutation(&self, session: &Session, number: usize, shown: &Perception) -> Option<String> {
+        let text = session.recorder.mask.text(&self.checkpoints()[number - 1].text);
+        let notices: Vec<_> = self.notices.iter().filter_map(|notice| notice.text.clone()).collect();
+        let claim = session.replay?.script.claims_of(&text).next()?;
+        if let Finding::Refuted(why) = claim.check(&shown.elements.elements, &notices) {
+            Some(why)
+        } else {
+            None
+        }
     }
 
     /// Of the checkpoint that a log has as `text`. Of several alike, the first that is still open.

@@ -39,6 +39,7 @@ impl Pursuit<'_> {
             let aimed = check_offered(&call.name, offered)
                 .and_then(|()| aim(self.session, &call.name, &arguments, &seen.perception, now.as_ref()));
             let known = aimed.as_ref().ok();
+            let skill = self.session.skill_tools().find(|skill| skill.name == call.name);
             recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
                 call_id: call.call_id.clone(),
                 parent: Some(reply_id.to_owned()),
@@ -46,12 +47,20 @@ impl Pursuit<'_> {
                 args: call.args.clone(),
                 target: known.and_then(|aimed| aimed.target.clone()),
                 into_password_field: known.is_some_and(|aimed| aimed.into_password_field),
+                skill: skill.as_ref().map(|skill| skill.label()),
             })));
 
             recorder.set_open_call(Some(call.call_id.clone()));
-            let outcome = match aimed {
-                Ok(aimed) => self.run_call(&call.name, &arguments, &aimed, &seen.perception, has_acted).await,
-                Err(fault) => Err(fault),
+            let outcome = match (aimed, &skill) {
+                (Ok(_), Some(skill)) => self
+                    .session
+                    .call_as_a_tool(skill, call.args.to_value())
+                    .await
+                    .map(|output| (output, None)),
+                (Ok(aimed), None) => {
+                    self.run_call(&call.name, &arguments, &aimed, &seen.perception, has_acted).await
+                }
+                (Err(fault), _) => Err(fault),
             };
             recorder.set_open_call(None);
             let result = outcome.as_ref().map_or_else(Fault::text, |(result, _)| result);
@@ -97,7 +106,13 @@ impl Pursuit<'_> {
                     (arguments.whole_number("number")?, arguments.required_flag("passed")?);
                 Ok((
                     "Recorded.".to_owned(),
-                    case.judge(session, number, passed, &arguments.words("evidence").unwrap_or_default())?,
+                    case.judge(
+                        session,
+                        number,
+                        passed,
+                        &arguments.words("evidence").unwrap_or_default(),
+                        shown,
+                    )?,
                 ))
             }
             ("complete", case) => {

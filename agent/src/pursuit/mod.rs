@@ -9,6 +9,7 @@ mod stuck;
 mod turns;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use events::{FailureKind, PhaseName};
 use outage::outage_of;
@@ -30,11 +31,13 @@ pub(crate) struct Task<'a> {
     pub goal: &'a str,
     pub answer: Option<&'a AnswerSchema>,
     pub case: Option<CaseWatch<'a>>,
+    /// In place of the settings'.
+    pub timeout: Option<Duration>,
 }
 
 impl<'a> Task<'a> {
     pub fn of(goal: &'a str) -> Self {
-        Self { goal, answer: None, case: None }
+        Self { goal, answer: None, case: None, timeout: None }
     }
 
     fn phase(&self) -> Option<PhaseName> {
@@ -80,7 +83,7 @@ struct Pursuit<'a> {
 }
 
 pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
-    let limit = session.setup.settings.timeout;
+    let limit = task.timeout.unwrap_or(session.setup.settings.timeout);
     let mut pursuit = Pursuit {
         session,
         first_step: session.recorder.with_run(|run| run.steps.len()),
@@ -102,7 +105,7 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         .await
     {
         None => Verdict::interrupted(),
-        Some(Err(_)) => pursuit.timed_out(),
+        Some(Err(_)) => pursuit.timed_out(limit),
         Some(Ok(Err(verdict))) => verdict,
     };
     let verdict = match &mut pursuit.task.case {
@@ -212,8 +215,7 @@ impl Pursuit<'_> {
         Ok(self.broken_rig().filter(|_| nothing_ever_worked).unwrap_or(no_verdict))
     }
 
-    fn timed_out(&self) -> Verdict {
-        let limit = self.session.setup.settings.timeout;
+    fn timed_out(&self, limit: Duration) -> Verdict {
         let reason = format!("The time limit of {} s was reached.", limit.as_secs_f64());
         match self.session.recorder.with_run(|run| outage_of(run, limit)) {
             Some((kind, cause)) => Verdict::failure(kind, format!("{reason} {cause}")),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::{Pursuit, Warning, Waste, history};
 use crate::Role;
 use crate::eyes::Seen;
+use crate::skill_calls::as_tool;
 use crate::tools::{Arguments, Audience, Fault, correction, offered};
 use crate::verdict::UntilVerdict;
 
@@ -30,9 +31,13 @@ impl Pursuit<'_> {
         };
         let has_checkpoints = self.task.case.as_ref().is_some_and(|case| !case.checkpoints().is_empty());
         let start = [Message::CacheAnchor, Message::user(&self.opening), Message::CacheAnchor];
+        let mut tools = offered(audience, settings, self.session.device.facts(), has_checkpoints);
+        if matches!(audience, Audience::Direct | Audience::Executor) {
+            tools.extend(self.session.skill_tools().map(|skill| as_tool(&skill)));
+        }
         Ok(Request {
             system: self.system(template)?,
-            tools: offered(audience, settings, self.session.device.facts(), has_checkpoints),
+            tools,
             messages: start.into_iter().chain(middle).chain([Message::CacheAnchor]).chain(end).collect(),
             forced_tool: (audience == Audience::Judge && !has_checkpoints).then(|| "complete".to_owned()),
         })

@@ -67,8 +67,12 @@ impl Recorder {
 
     /// Records `body` in the open step, if there is one.
     pub(crate) fn emit(&self, body: Body) {
+        let step = self.state().open_step.map(|(number, _)| number);
+        self.emit_in(step, body);
+    }
+
+    pub(crate) fn emit_in(&self, step: Option<u32>, body: Body) {
         let state = &mut *self.state();
-        let step = state.open_step.map(|(number, _)| number);
         let written = state.storage.as_mut().map(|(_, log)| log.append(step, body.clone())).transpose();
         let event = written.unwrap_or_else(|error| {
             state.fault.get_or_insert(error.to_string());
@@ -122,7 +126,14 @@ impl Recorder {
         let mut state = self.state();
         state.open_step = Some((state.run.steps.len() as u32 + 1, Instant::now()));
         drop(state);
-        self.emit(Body::StepStarted(StepStarted {}));
+        self.emit(Body::StepStarted(StepStarted::default()));
+    }
+
+    /// One that is not the open step, so that others can be taken before it ends. Returns its number.
+    pub(crate) fn begin_step_aside(&self, name: &str) -> u32 {
+        let number = self.state().run.steps.len() as u32 + 1;
+        self.emit_in(Some(number), Body::StepStarted(StepStarted { name: Some(name.to_owned()) }));
+        number
     }
 
     pub(crate) fn keep_a_step_open(&self) {

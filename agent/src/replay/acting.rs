@@ -24,15 +24,15 @@ fn on(screen: &Perception, spot: Spot) -> Point {
 
 /// Where to touch, and the element if it has a name. One that is known only by its place must still be of its class.
 fn locate<'a>(target: &Target, screen: &'a Perception, aim: Aim) -> Option<(Point, Option<&'a Element>)> {
-    let Some(selector) = &target.selector else {
+    if target.selector.is_none() {
         let point = on(screen, target.spot);
         let is_as_before = target
             .element
             .as_ref()
             .is_none_or(|was| screen.element_at(point).is_some_and(|now| now.class == was.class));
         return is_as_before.then_some((point, None));
-    };
-    let element = selector.find(&screen.elements.elements)?;
+    }
+    let element = target.find(&screen.elements.elements)?;
     let middle = screen.tap_point(element.index?, aim).ok()?;
     let exact = target.offset.map(|offset| offset.within(element.bounds)).map(|(x, y)| Point::new(x, y));
     Some(exact.map_or((middle, Some(element)), |exact| (exact, None)))
@@ -52,7 +52,11 @@ impl Repeater<'_, '_> {
         if let Move::Touch(_, target) = made
             && let Some(is_on) = target.is_switched_otherwise(&screen.elements.elements)
         {
-            return Err(diverged(format!("{target} is {} already", if is_on { "on" } else { "off" })));
+            let why = format!(
+                "{target} is {} already, so the phone began in another state",
+                if is_on { "on" } else { "off" }
+            );
+            return Err(Stop::Departure(FailureKind::Unconfirmed, why));
         }
         self.notices.clear();
         let done = match made {

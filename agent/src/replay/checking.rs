@@ -17,6 +17,10 @@ fn unconfirmed(why: String) -> Stop {
 
 impl Repeater<'_, '_> {
     pub(super) async fn confirm(&mut self, claim: &Claim, place: Option<&Place>) -> Result<(), Stop> {
+        // What must not be there may be on its way.
+        if !claim.absent.is_empty() {
+            tokio::time::sleep(PAUSE_BEFORE_ASSERTING_AGAIN.min(self.replay.patience)).await;
+        }
         let is_rules = self.is_left_to_assertions(claim);
         let finding = match self.examine(claim, place, is_rules).await? {
             Finding::Doubted(_) if is_rules => {

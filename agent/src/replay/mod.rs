@@ -5,13 +5,14 @@ mod checking;
 mod plan;
 mod watching;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use device::{Action, Key, Perception};
 use events::{FailureKind, LAUNCHER, PhaseName, Run, Step};
-use script::{Cue, Place, Script, What};
+use script::{Cue, Move, Place, Script, Target, What};
 use watching::elsewhere;
 
 use crate::Deed;
@@ -72,9 +73,13 @@ impl Replay {
         case: Option<&mut CaseWatch<'_>>,
     ) -> UntilVerdict<Handover> {
         let phase = case.as_ref().map(|case| case.phase);
+        let begun = session
+            .recorder
+            .with_run(|run| run.phases.iter().filter(|begun| Some(begun.name) == phase).count());
+        let part = self.script.parts_of(phase).find(|part| part.stage == begun.saturating_sub(1));
         let (history, notices, evidence) = Default::default();
         let mut repeater = Repeater { session, replay: self, case, screen: None, notices, history, evidence };
-        let (kind, why) = match repeater.follow(self.script.part(phase)).await {
+        let (kind, why) = match repeater.follow(part.map_or(&[], |part| &part.cues)).await {
             Ok(()) => {
                 return Err(Verdict::passed(format!("Replayed. {}", repeater.evidence.join(" ")).trim()));
             }
@@ -101,13 +106,18 @@ impl Repeater<'_, '_> {
         }
         let mut apps_met = HashSet::from([LAUNCHER]);
         for cue in cues {
-            if let Some(place) =
-                cue.place.as_ref().filter(|place| self.case.is_none() && apps_met.insert(&place.app))
-            {
-                self.start_afresh_unless_at(place).await?;
+            let place = cue.place.as_ref().filter(|place| self.case.is_none() && apps_met.insert(&place.app));
+            let target = cue.as_move().and_then(Move::target).filter(|target| target.selector.is_some());
+            let mut cue = Cow::Borrowed(cue);
+            if let Some(place) = place {
+                self.start_afresh_unless_at(place, target).await?;
+                cue.to_mut().place.take_if(|_| {
+                    target.is_some()
+                        && self.screen.as_ref().is_none_or(|screen| screen.app.as_ref() == Some(&place.app))
+                });
             }
             let followed = match &cue.what {
-                What::Do(made) => self.make(made, cue).await,
+                What::Do(made) => self.make(made, &cue).await,
                 What::Check(claim) => self.confirm(claim, cue.place.as_ref()).await,
             };
             followed.map_err(|stop| match stop {
@@ -127,11 +137,16 @@ impl Repeater<'_, '_> {
         self.conclude(cues).await
     }
 
-    /// An app opens on the page where it was left, which for a goal may be any.
-    async fn start_afresh_unless_at(&mut self, place: &Place) -> Result<(), Stop> {
-        let screen =
-            self.wait_for(|now, _| elsewhere(Some(place), &now.perception).is_none()).await?.perception;
-        if screen.app.as_ref() == Some(&place.app) && elsewhere(Some(place), &screen).is_some() {
+    /// An app opens on the page where it was left, which for a goal may be any. One that has the first target will do.
+    async fn start_afresh_unless_at(&mut self, place: &Place, target: Option<&Target>) -> Result<(), Stop> {
+        let is_in_the_app = |screen: &Perception| screen.app.as_ref() == Some(&place.app);
+        let will_do = |screen: &Perception| {
+            elsewhere(Some(place), screen).is_none()
+                || (is_in_the_app(screen)
+                    && target.is_some_and(|target| target.find(&screen.elements.elements).is_some()))
+        };
+        let screen = self.wait_for(|now, _| will_do(&now.perception)).await?.perception;
+        if is_in_the_app(&screen) && !will_do(&screen) {
             self.act(Deed::Plain(Action::StopApp { package: place.app.clone() })).await?;
             self.look().await?;
             self.act(Deed::Plain(Action::StartApp { package: place.app.clone(), ability: None })).await?;

@@ -4,7 +4,7 @@ use events::RunStarted;
 use script::{Move, Script};
 
 use super::acting::orientation_named;
-use crate::{CasePlan, Checkpoint};
+use crate::{CasePlan, Checkpoint, Stage};
 
 /// How a step's checkpoint begins in a record, ours or the Python tool's.
 const MARKS: [&str; 3] = ["Checkpoint:", "检查点：", "检查点:"];
@@ -12,6 +12,9 @@ const MARKS: [&str; 3] = ["Checkpoint:", "检查点：", "检查点:"];
 impl CasePlan {
     /// `None` for a goal. The suite's card and rules were not recorded.
     pub fn as_recorded(started: &RunStarted, script: &Script) -> Result<Option<Self>, String> {
+        if !script.skills.is_empty() || script.parts.iter().any(|part| part.stage > 0) {
+            return Err("it has skills or several stages, which only `test --replay` repeats".to_owned());
+        }
         let Some(case) = &started.case else { return Ok(None) };
         let assertions = case
             .verify
@@ -22,9 +25,9 @@ impl CasePlan {
             id: case.case_id.clone(),
             title: started.goal.clone().unwrap_or_default(),
             app: started.app.clone().ok_or("it does not name the app under test")?,
-            preconditions: case.preconditions.clone(),
+            preconditions: Vec::from_iter(case.preconditions.as_deref().and_then(Stage::of_text)),
             assertions: assertions.unwrap_or_default(),
-            postconditions: case.postconditions.clone(),
+            postconditions: Vec::from_iter(case.postconditions.as_deref().and_then(Stage::of_text)),
             ..Self::default()
         };
         let (mut steps, mut number) = (Vec::new(), 0);

@@ -8,7 +8,6 @@ mod requirements;
 
 pub use batch::{Batch, Spread};
 use events::Case;
-pub use file::{Mistake, Schema, SuiteFile};
 pub use names::folder_name;
 pub use pool::{Assignment, Limits, Pool, Prepared, Rig};
 pub use requirements::Requirements;

@@ -92,6 +92,10 @@ pub(crate) enum Audience {
     Judge,
 }
 
+pub fn is_a_tool(name: &str) -> bool {
+    TOOLS.iter().any(|(own, ..)| *own == name)
+}
+
 /// The names that `tools.disabled_tools` may hold: a run cannot end without the others.
 pub fn withholdable_tools() -> Vec<&'static str> {
     TOOLS

@@ -5,8 +5,8 @@ mod catalogue;
 mod on_phone;
 
 pub(crate) use arguments::Arguments;
-pub use catalogue::withholdable_tools;
 pub(crate) use catalogue::{Audience, offered};
+pub use catalogue::{is_a_tool, withholdable_tools};
 use device::{DeviceError, TargetError};
 use events::LlmReplied;
 use llm::Message;

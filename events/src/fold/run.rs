@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::{
-    Body, Event, FailureKind, LlmCall, LlmReplied, LlmRequested, PhaseFinished, PhaseName, RunFinished,
-    RunStarted, ScreenSeen, Status, Step, Timed, Timestamp, ToolUse, Totals, millis_before,
+    AgentNotice, Body, Event, FailureKind, LlmCall, LlmReplied, LlmRequested, PhaseFinished, PhaseName,
+    RunFinished, RunStarted, ScreenSeen, Status, Step, Timed, Timestamp, ToolUse, Totals, millis_before,
 };
 
 /// The launcher, which most runs pass through and none is about.
@@ -30,6 +30,8 @@ pub struct Run {
     pub outside_steps: Step,
     /// The screen after the last action.
     pub final_screen: Option<Timed<ScreenSeen>>,
+    /// How many steps it had each time that it was resumed.
+    pub resumed_after: Vec<usize>,
     /// Its writer is alive. The log cannot tell; whoever opens it asks the lock.
     pub is_live: bool,
     /// The earliest and latest time of any event.
@@ -57,6 +59,7 @@ impl Run {
             Body::RunStarted(started) => self.started = (**started).clone(),
             Body::RunResumed(resumed) => {
                 self.finished = None;
+                self.resumed_after.push(self.steps.len());
                 self.started.device = resumed.device.clone().or(self.started.device.take());
             }
             Body::RunFinished(finished) => {
@@ -70,7 +73,15 @@ impl Run {
                     phase.finished = Some(timed(event, None, finished));
                 }
             }
-            Body::StepStarted(_) => _ = self.step_of(event),
+            Body::StepStarted(started) => self.step_of(event).name.clone_from(&started.name),
+            Body::SkillPending(pending) => {
+                let text = pending.state.as_ref().map_or("", |state| state.as_str()).to_owned();
+                self.step_of(event).agent_notices.push(timed(
+                    event,
+                    None,
+                    &AgentNotice { kind: "pending".to_owned(), text },
+                ));
+            }
             Body::StepFinished(finished) => {
                 let step = self.step_of(event);
                 step.duration_ms = finished.duration_ms.or(Some(millis_between(step.started_at, event.ts)));
@@ -310,6 +321,20 @@ impl Run {
 
     /// The step that the verdict rests on: the last before any cleaning up.
     pub fn deciding_step(&self) -> Option<&Step> {
+        // A plan's steps overlap, so the one that went wrong need not be the last.
+        let went_wrong = |step: &&Step| {
+            step.name.is_some()
+                && (step.ok() == Some(false)
+                    || step.agent_notices.iter().any(|notice| notice.what.kind == "error"))
+        };
+        if matches!(self.status(), Status::Failed | Status::Error)
+            && self.failed_phase().is_none_or(|phase| phase == PhaseName::Postconditions)
+        {
+            let since_resuming = &self.steps[self.resumed_after.last().copied().unwrap_or(0)..];
+            if let Some(step) = since_resuming.iter().find(went_wrong) {
+                return Some(step);
+            }
+        }
         let cleans_up =
             |step: &&Step| matches!(step.phase, Some(PhaseName::Postconditions | PhaseName::Teardown));
         self.steps.iter().rfind(|step| !cleans_up(step)).or(self.steps.last())

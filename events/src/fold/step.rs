@@ -76,6 +76,7 @@ pub struct ToolUse {
 pub struct Step {
     /// From 1. The events outside every step are gathered under 0.
     pub number: u32,
+    pub name: Option<String>,
     pub phase: Option<PhaseName>,
     pub started_at: Timestamp,
     /// `None` until it finishes.
@@ -99,8 +100,11 @@ impl Step {
         texts.filter_map(Option::as_deref).find(|text| !text.trim().is_empty())
     }
 
-    /// Whether every tool call succeeded; `None` if none returned.
+    /// Whether every tool call succeeded, or a skill's last attempt did; `None` if none returned.
     pub fn ok(&self) -> Option<bool> {
+        if self.name.is_some() {
+            return Some(self.tools.iter().rfind(|tool| tool.call.parent.is_none())?.outcome.as_ref()?.ok);
+        }
         self.tools
             .iter()
             .filter_map(|tool| tool.outcome.as_ref())

@@ -94,14 +94,23 @@ impl LogWriter {
                 | Body::SuiteFinished(_)
                 | Body::NoteAdded(_)
         ) {
-            match self.file.sync_data() {
-                // EINVAL, ENOTTY and ENOTSUP: macOS cannot fully sync a network share.
-                Err(error)
-                    if cfg!(target_os = "macos") && matches!(error.raw_os_error(), Some(22 | 25 | 45)) => {}
-                synced => synced.map_err(|source| self.failed(source))?,
-            }
+            self.sync()?;
         }
         Ok(event)
+    }
+
+    pub fn sync(&self) -> Result<(), WriteError> {
+        match self.file.sync_data() {
+            // EINVAL, ENOTTY and ENOTSUP: macOS cannot fully sync a network share.
+            Err(error) if cfg!(target_os = "macos") && matches!(error.raw_os_error(), Some(22 | 25 | 45)) => {
+                Ok(())
+            }
+            synced => synced.map_err(|source| self.failed(source)),
+        }
+    }
+
+    pub fn next_seq(&self) -> u64 {
+        self.next_seq
     }
 
     /// Returns the hashes whose text this event is the first to hold.

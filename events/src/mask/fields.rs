@@ -63,6 +63,7 @@ impl Mask {
                 }
             }
             Body::ToolReturned(outcome) => here.texts(&mut outcome.result),
+            Body::SkillPending(pending) => here.json(&mut pending.state),
             Body::DeviceOp(op) => {
                 here.json([&mut op.args]);
                 here.texts(&mut op.error);

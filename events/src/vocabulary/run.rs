@@ -52,6 +52,8 @@ words! {
         Device = "device",
         Setup = "setup",
         Unconfirmed = "unconfirmed",
+        /// A skill hung, ended, or broke its contract.
+        Skill = "skill",
         /// Given by a reader to a run whose log it cannot open.
         Unreadable = "unreadable",
     }
@@ -60,7 +62,9 @@ words! {
 impl FailureKind {
     pub fn status(self) -> Status {
         match self {
-            Self::Model | Self::Device | Self::Setup | Self::Unconfirmed | Self::Unreadable => Status::Error,
+            Self::Model | Self::Device | Self::Setup | Self::Unconfirmed | Self::Skill | Self::Unreadable => {
+                Status::Error
+            }
             _ => Status::Failed,
         }
     }

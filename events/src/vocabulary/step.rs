@@ -6,8 +6,12 @@ use serde_with::skip_serializing_none;
 use super::{is_false, words};
 use crate::{Element, Json};
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct StepStarted {}
+pub struct StepStarted {
+    /// Of a step that calls a skill, and is no turn of the agent's.
+    pub name: Option<String>,
+}
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,7 +23,7 @@ pub struct StepFinished {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCalled {
     pub call_id: String,
-    /// The model call that asked for it.
+    /// The model call, or the call of a skill, that asked for it.
     pub parent: Option<String>,
     pub name: String,
     #[serde(default)]
@@ -28,6 +32,16 @@ pub struct ToolCalled {
     /// The writer knows that the `text` argument goes into a password field.
     #[serde(default, skip_serializing_if = "is_false")]
     pub into_password_field: bool,
+    /// If it calls a skill: that skill's `name@version`.
+    pub skill: Option<String>,
+}
+
+/// A skill has no answer yet, and is to be asked again with this state.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SkillPending {
+    pub call_id: String,
+    pub state: Option<Json>,
 }
 
 #[skip_serializing_none]

@@ -49,7 +49,7 @@ fn steps_may_overlap_and_a_screen_after_the_action_is_the_final_one() {
         Body::ScreenSeen(Box::new(ScreenSeen { page: Some(page.into()), ..ScreenSeen::default() }))
     };
     let run = Run::fold(&events([
-        (Some(2), Body::StepStarted(StepStarted {})),
+        (Some(2), Body::StepStarted(StepStarted::default())),
         (Some(1), screen("before")),
         (Some(2), Body::StepFinished(StepFinished::default())),
         (Some(1), Body::ToolCalled(Box::default())),

@@ -33,6 +33,8 @@ pub(super) struct Writer<'a> {
     /// How many passwords have been given a variable.
     pub passwords: usize,
     pub checks: usize,
+    /// The kinds and words of the toasts and dialogs that are checked.
+    pub notices: Vec<(String, String)>,
 }
 
 impl Writer<'_> {
@@ -58,6 +60,13 @@ impl Writer<'_> {
         self.project.shortcomings.push(format!("{}: {what}", self.case.id()));
     }
 
+    fn follow_all(&mut self, phase: PhaseName) {
+        self.case
+            .script
+            .parts_of(Some(phase))
+            .for_each(|part| self.follow(&part.cues, phase == PhaseName::Test));
+    }
+
     fn follow(&mut self, cues: &[Cue], is_the_test: bool) {
         let mut titled = None;
         for cue in cues {
@@ -74,6 +83,7 @@ impl Writer<'_> {
                     }
                     self.make(made);
                     announced.iter().for_each(|(kind, words)| self.expect_notice(kind, words));
+                    self.notices.extend(announced);
                     self.call("wait_for_idle()");
                 }
             }
@@ -107,18 +117,27 @@ impl Case {
     }
 
     pub(super) fn source(&self, class: &str, project: &mut Project) -> String {
-        let mut writer = Writer { case: self, project, class, lines: Vec::new(), passwords: 0, checks: 0 };
+        let mut writer = Writer {
+            case: self,
+            project,
+            class,
+            lines: Vec::new(),
+            passwords: 0,
+            checks: 0,
+            notices: Vec::new(),
+        };
         let setup = self.setup();
         [Move::Unlock].iter().chain(&setup).for_each(|made| writer.make(made));
-        writer.follow(self.script.part(Some(PhaseName::Preconditions)), false);
+        self.script.skills.iter().for_each(|skill| writer.shortcoming(format!("calling the skill {skill}")));
+        writer.follow_all(PhaseName::Preconditions);
         let mut methods = writer.method("setup");
 
         writer.checks = 0;
-        writer.follow(self.script.part(Some(PhaseName::Test)), true);
+        writer.follow_all(PhaseName::Test);
         writer.close_the_test();
         methods += &writer.method("process");
 
-        writer.follow(self.script.part(Some(PhaseName::Postconditions)), false);
+        writer.follow_all(PhaseName::Postconditions);
         if methods.contains("self.driver.set_display_rotation(") {
             writer.make(&Move::Rotate("portrait".to_owned()));
         }
@@ -143,7 +162,7 @@ fn imports(code: &str) -> String {
         if names.is_empty() { String::new() } else { format!("from {module} import {}\n", names.join(", ")) }
     };
     [
-        line("aw.helpers", &[], &["area_around", "expect_text", "labelled", "secret"]),
+        line("aw.helpers", &[], &["area_around", "expect_label", "expect_text", "labelled", "secret"]),
         line("devicetest.core.test_case", &["TestCase"], &["Step"]),
         line("hypium", &["UiDriver"], &["BY"]),
         line("hypium.model", &[], &["DisplayRotation"]),

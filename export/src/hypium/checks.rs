@@ -1,6 +1,6 @@
 //! A case's checkpoints and `verify`, as Hypium's checks.
 
-use events::{Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Step};
+use events::{Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Status, Step};
 use script::{Basis, Claim, Cue, What, is_steady, shown_texts};
 use serde_json::Value;
 
@@ -54,11 +54,21 @@ impl Writer<'_> {
         self.checks += 1;
     }
 
+    /// As a whole, if the screen of `step` had it as one.
+    fn expect_shown(&mut self, text: &str, step: Option<&Step>) {
+        if !shown_texts(self.case.elements(step)).any(|shown| shown == text) || text.ends_with('…') {
+            return self.expect_text(text.trim_end_matches('…'), true);
+        }
+        let label = self.text(text);
+        self.line(format!("expect_label(self.driver, {label})"));
+        self.checks += 1;
+    }
+
     pub fn check(&mut self, claim: &Claim, step: u32) {
         if !claim.text.is_empty() {
             self.step(&format!("Check: {}", claim.text));
         }
-        // Hypium minds the letter case, and finds `¥49` in `¥499`, so the page's own text is asked for if it is steady.
+        // Hypium minds the letter case, so the page's own text is asked for if it is steady.
         let quoted = claim.present.iter().filter_map(|quote| {
             quote.on_the_page.as_deref().map(|text| if is_usable(text) { text } else { &quote.words })
         });
@@ -79,10 +89,24 @@ impl Writer<'_> {
         }
         texts.sort_unstable();
         texts.dedup();
-        texts.into_iter().for_each(|text| self.expect_text(text, true));
+        texts.into_iter().for_each(|text| self.expect_shown(text, self.case.run.step(step)));
         claim.absent.iter().for_each(|words| self.expect_text(words, false));
-        if claim.basis == Basis::Looks && !claim.text.is_empty() {
-            self.shortcoming(format!("judging the looks in “{}”", claim.text));
+        for (selector, is_on) in &claim.switches {
+            let by = self.by(selector);
+            self.call(format_args!(
+                "check_component({by}, checked={})",
+                if *is_on { "True" } else { "False" }
+            ));
+            self.checks += 1;
+        }
+        match claim.basis {
+            _ if claim.text.is_empty() => {}
+            Basis::Looks => self.shortcoming(format!("judging the looks in “{}”", claim.text)),
+            Basis::WholeScreen(_) => self.shortcoming(format!(
+                "judging the whole screen for “{}”; only some texts are checked",
+                claim.text
+            )),
+            Basis::Texts => {}
         }
     }
 
@@ -131,7 +155,10 @@ impl Writer<'_> {
         if texts.is_empty() && self.checks == 0 {
             texts = case.run.deciding_step().map(|last| case.new_texts(last.number)).unwrap_or_default();
         }
-        texts.into_iter().for_each(|text| self.expect_text(text, true));
+        texts
+            .into_iter()
+            .filter(|_| case.run.status() == Status::Passed)
+            .for_each(|text| self.expect_shown(text, case.run.deciding_step()));
         if self.checks == 0 {
             self.shortcoming(
                 "checking the result, as no text of the recording shows it; add an assertion".to_owned(),
@@ -141,9 +168,8 @@ impl Writer<'_> {
 
     fn assert(&mut self, rule: &Value) {
         let text = |name: &str| rule[name].as_str().unwrap_or("");
-        let is_recorded = |kind| {
-            self.case.run.steps.iter().skip(1).any(|step| was_announced(step, kind, text("text_contains")))
-        };
+        let is_recorded =
+            |kind: &str| self.notices.contains(&(kind.to_owned(), text("text_contains").to_owned()));
         let line = match text("type") {
             kind @ ("text_present" | "text_absent") => {
                 return self.expect_text(text("text"), kind == "text_present");

@@ -86,7 +86,7 @@ impl Writer<'_> {
         by
     }
 
-    fn by(&mut self, selector: &Selector) -> String {
+    pub fn by(&mut self, selector: &Selector) -> String {
         match selector {
             Selector::Id(id) => format!("BY.key({})", literal(id)),
             Selector::Text(text) => format!("BY.text({})", self.text(text)),

@@ -130,9 +130,13 @@ impl Exporter {
         self.outlets.iter().for_each(|outlet| outlet.ledger.record(&[begun]));
     }
 
-    /// Sends the steps of a running run, all of which have ended. It does not block.
+    /// Sends the steps of a running run, up to the first that has not ended. It does not block.
     pub fn send_steps(&self, path: Option<&str>, run: &Run) {
-        self.offer(Offer { path, run, stage: Stage::Running(run.steps.len()) });
+        self.offer(Offer {
+            path,
+            run,
+            stage: Stage::Running(run.steps.iter().take_while(|step| step.duration_ms.is_some()).count()),
+        });
     }
 
     pub fn end_recorded_run(&self, path: &str, opened: &OpenedRun) {

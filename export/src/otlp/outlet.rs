@@ -74,19 +74,23 @@ impl Outlet {
                 receipt,
             )
         };
-        match stage {
+        // Each resumption has a receipt of its own, as the run may have gone whole before it.
+        let (mut key, mut first, mut earlier) = (trace_id, 0, Uptake::HadIt);
+        for (number, &steps) in (1..).zip(&run.resumed_after) {
+            earlier = earlier.max(send(key, first, steps as u32));
+            (key, first) = (key_of(&trace_id, number), steps);
+        }
+        earlier.max(match stage {
             Stage::Running(_) if self.needs_text => Uptake::HadIt,
-            Stage::Running(settled) => send(trace_id, 0, settled as u32),
-            Stage::Ended(_) if run.finished.is_some() || self.ledger.has(&trace_id) => {
-                send(trace_id, 0, WHOLE)
-            }
+            Stage::Running(settled) => send(key, first, settled as u32),
+            Stage::Ended(_) if run.finished.is_some() || self.ledger.has(&key) => send(key, first, WHOLE),
             // It may be a copy that is still arriving, so its ending is noted apart, and a later one goes too.
             Stage::Ended(_) => {
                 let (settled, ending) =
                     (settled_steps(run), key_of(&trace_id, run.last_event_at().map_or(0, nanos)));
-                send(trace_id, 0, settled as u32).max(send(ending, settled, WHOLE))
+                send(key, first, settled as u32).max(send(ending, settled.max(first), WHOLE))
             }
-        }
+        })
     }
 
     /// All the entry's runs have been taken.

@@ -152,6 +152,7 @@ impl Maker<'_> {
         let mut attributes = portion
             .identity()
             .with("harmonyrun.step", step.number)
+            .with("harmonyrun.step.name", &step.name)
             .with("harmonyrun.phase", step.phase.map(events::PhaseName::as_str))
             .with("harmonyrun.app", seen.map(|seen| &seen.what.app))
             .with(
@@ -221,6 +222,7 @@ impl Maker<'_> {
             .with(names::OPERATION, "execute_tool")
             .with(names::TOOL, call.name.as_str())
             .with(names::TOOL_TYPE, "function")
+            .with("harmonyrun.skill", &call.skill)
             .with(names::TOOL_CALL_ID, call.call_id.as_str());
         if portion.shows_content(self.shape) {
             attributes = attributes

@@ -102,7 +102,7 @@ impl Translation<'_> {
             || std::mem::replace(&mut self.last_step_of_ours, step_of_ours) != step_of_ours
         {
             self.steps += 1;
-            self.add(Some(self.steps), Body::StepStarted(StepStarted {}));
+            self.add(Some(self.steps), Body::StepStarted(StepStarted::default()));
             self.show_screen(Some(self.steps));
         }
         let (step, call_id) = (Some(self.steps), format!("c{}", self.events.len()));

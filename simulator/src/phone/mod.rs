@@ -129,7 +129,7 @@ impl Phone {
             dark_mode: state.settings.dark_mode,
             user: state.shop.user.clone(),
             cart: state.shop.cart.iter().map(|(product, count)| (product.name, *count)).collect(),
-            orders: state.shop.orders,
+            orders: state.shop.orders.len() as u32,
             recording: state.recording.is_some(),
             gallery: state.gallery.iter().map(|video| video.name.clone()).collect(),
             daemon_running: state.daemon.is_some(),

@@ -63,7 +63,7 @@ pub struct ReviewArguments {
     /// Overrule its verdict; the original stays in its log
     #[arg(long, value_parser = one_of(&[Status::Passed, Status::Failed, Status::Error], Status::as_str))]
     verdict: Option<Status>,
-    /// Accept a healed replay, which makes it the case's recording; the same as --verdict passed
+    /// Accept a healed replay, which makes it the case's recording
     #[arg(long, conflicts_with = "verdict")]
     accept: bool,
     /// Your name
@@ -117,11 +117,14 @@ pub fn review(
     if location.target != Target::Run {
         return Err(Failure::usage(format!("{} is not one run", dir.display())));
     }
-    match open_masked_run(&dir, &Default::default()).add_note(
-        &dir,
-        None,
-        NoteAdded { text: note.unwrap_or_default(), author, blame, verdict },
-    ) {
+    let opened = open_masked_run(&dir, &Default::default());
+    if accept && opened.run.healed().is_none() {
+        return Err(Failure::usage(format!(
+            "{} is no healed pass, so there is no change to accept",
+            dir.display()
+        )));
+    }
+    match opened.add_note(&dir, None, NoteAdded { text: note.unwrap_or_default(), author, blame, verdict }) {
         Ok(()) => Ok(Exit::Passed),
         Err(error @ NoteError::Invalid(_)) => Err(Failure::usage(error)),
         Err(error) => Err(Failure::error(error)),

@@ -92,13 +92,14 @@ fn cases_of(dir: &Path, wanted: &[String], loaded: &Loaded) -> Outcome<Vec<Case>
     let id_of = |opened: &OpenedRun| {
         opened.run.started.case.as_ref().map(|case| case.case_id.clone()).unwrap_or_default()
     };
-    let is_sound =
-        |opened: &OpenedRun| opened.reviewed_status() == Status::Passed && !opened.awaits_acceptance();
+    let is_sound = |opened: &OpenedRun| {
+        [opened.run.status(), opened.reviewed_status()] == [Status::Passed; 2] && !opened.awaits_acceptance()
+    };
     let ids: Vec<_> = attempts.iter().map(id_of).collect();
     if let Some(unknown) = wanted.iter().find(|id| !ids.contains(id)) {
         let ids: Vec<_> = ids.iter().map(String::as_str).collect();
         return Err(Failure::usage(format!("this suite run has no case `{unknown}`"))
-            .help(agent::suggest(unknown, &ids)));
+            .help(documents::suggest(unknown, &ids)));
     }
     attempts.sort_by_key(|opened| std::cmp::Reverse((is_sound(opened), opened.run.started_at())));
     let (mut seen, mut cases) = (HashSet::new(), Vec::new());

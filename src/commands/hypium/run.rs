@@ -80,7 +80,8 @@ pub fn run(arguments: Arguments) -> Outcome {
             .find(|(_, id)| id.as_ref() == Some(wanted))
             .or(cases.iter().find(|(name, _)| name == wanted));
         let unknown = || {
-            Failure::usage(format!("the project has no case `{wanted}`")).help(agent::suggest(wanted, &all))
+            Failure::usage(format!("the project has no case `{wanted}`"))
+                .help(documents::suggest(wanted, &all))
         };
         found.map(|(name, _)| name.as_str()).ok_or_else(unknown)
     };

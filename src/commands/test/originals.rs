@@ -113,5 +113,6 @@ fn is_of(original: &Original, suite: &Suite, case: &SuiteCase) -> bool {
     let has_cleared = original.replay.script.setup.iter().any(|made| matches!(made, Move::ClearAppData(_)));
     original.started.case.as_ref().map(what_is_done) == Some(what_is_done(&case.record))
         && original.started.app.as_ref() == Some(&suite.app)
+        && !case.plan.names_outputs()
         && has_cleared == case.plan.clears_data
 }

@@ -53,6 +53,8 @@ pub(super) struct TestRig {
     /// By the positions of the suite and the case.
     configs: HashMap<(usize, usize), Arc<Configured>>,
     originals: Originals,
+    /// One for all, so that its limit and its breaker hold across the pool.
+    engine: Arc<skills::Engine>,
     is_quiet: bool,
     interrupt: CancellationToken,
     lines: PhoneLines,
@@ -72,6 +74,9 @@ impl TestRig {
         // Many configs say `none` for single runs, but a suite is there to leave a record.
         base.logging.save_trajectory = SaveTrajectory::Step;
         let (mut configs, mut made) = (HashMap::new(), HashMap::new());
+        let mut with_options = test.loaded.clone();
+        test.arguments.recording.apply(&mut with_options.config);
+        let engine = Arc::new(with_options.engine());
         for (batch, order) in orders.iter().enumerate() {
             for &position in &order.cases {
                 let layers = [&order.read.suite.overrides, &order.read.suite.cases[position].overrides];
@@ -82,10 +87,16 @@ impl TestRig {
                         Loaded { config: overrides::applied(&base, layers), ..test.loaded.clone() };
                     test.arguments.recording.apply(&mut loaded.config);
                     let may_do_without = test.arguments.replay && !test.arguments.heal;
-                    made.insert(
-                        key.clone(),
-                        Arc::new(Configured::new(loaded, needs_a_model, may_do_without)?),
-                    );
+                    let mut configured = Configured::new(loaded, needs_a_model, may_do_without)?;
+                    configured.setup.skills = engine.clone();
+                    made.insert(key.clone(), Arc::new(configured));
+                }
+                for call in order.read.suite.cases[position].plan.calls() {
+                    engine
+                        .registry
+                        .find(&call.skill)
+                        .and_then(|skill| engine.check_ready(skill))
+                        .map_err(Failure::usage)?;
                 }
                 configs.insert((batch, position), made[&key].clone());
             }
@@ -97,6 +108,7 @@ impl TestRig {
             suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
             configs,
             originals,
+            engine,
             is_quiet: test.is_quiet,
             interrupt,
             lines: PhoneLines::default(),
@@ -109,13 +121,24 @@ impl TestRig {
         &self.suites[batch].cases[position]
     }
 
+    /// Those that the cases declare, and the goals of their skills.
+    fn secrets<'a>(&self, cases: impl IntoIterator<Item = &'a SuiteCase>, serial: &str) -> Outcome<Secrets> {
+        let cases: Vec<_> = cases.into_iter().collect();
+        let skills = cases
+            .iter()
+            .flat_map(|case| case.plan.calls())
+            .filter_map(|call| self.engine.registry.find(&call.skill).ok());
+        let of_goals: String = skills.flat_map(|skill| skill.secrets_of_its_goal()).collect();
+        self.loaded.secrets(cases.iter().flat_map(|case| case.texts()).chain([of_goals.as_str()]), serial)
+    }
+
     /// Any case may go to any phone, so each phone needs every secret. Returns them all, for the suite's log.
     pub fn check_secrets(&self, serials: &[String]) -> Outcome<Secrets> {
         let mut all = Secrets::default();
         for serial in serials {
             let cases = self.configs.keys().map(|(batch, position)| self.case(*batch, *position));
             let its_own = cases.filter(|case| case.requires.serial.as_ref().is_none_or(|own| own == serial));
-            all.hide_those_of(self.loaded.secrets(its_own.flat_map(SuiteCase::texts), serial)?);
+            all.hide_those_of(self.secrets(its_own, serial)?);
         }
         Ok(all)
     }
@@ -161,8 +184,7 @@ impl TestRig {
             &*self.configs[&(assignment.batch, assignment.case)],
             self.case(assignment.batch, assignment.case),
         );
-        let (phone, secrets) =
-            (self.source.connector(loaded, serial)?, loaded.secrets(case.texts(), serial)?);
+        let (phone, secrets) = (self.source.connector(loaded, serial)?, self.secrets([case], serial)?);
         let (recorder, mut started) = self.recorder(assignment, &secrets, serial)?;
         if let Some(why) = lack_of_a_model {
             let reason = format!("It has no recording, and {why}");

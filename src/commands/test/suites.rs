@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use agent::suggest;
-use agent::suite::{Mistake, Schema, Suite, SuiteFile};
+use agent::suite::Suite;
+use documents::suggest;
+use documents::{Document, Mistake, Schema};
 use migrations::{is_run, is_suite_run};
 
 use super::{Arguments, earlier, overrides};
-use crate::config::{Config, text_file};
+use crate::config::{Config, Loaded};
 use crate::failure::{Failure, Outcome};
 
 static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::new(include_str!("../../../docs/suite.schema.json")));
+    LazyLock::new(|| Schema::published(include_str!("../../../docs/suite.schema.json")));
 
 pub struct ReadSuite {
     pub path: PathBuf,
@@ -25,8 +26,9 @@ pub fn whole_path(path: &Path) -> Option<String> {
 
 impl ReadSuite {
     /// The error has a line for each mistake.
-    pub fn of(file: &SuiteFile, allowed: &[PathBuf]) -> Result<Self, String> {
-        let mut suite = file.suite(&SCHEMA, allowed).map_err(|mistakes| file.describe(&mistakes))?;
+    pub fn of(file: &Document, arguments: &Arguments) -> Result<Self, String> {
+        let mut suite =
+            Suite::of(file, &SCHEMA, &arguments.allow_file).map_err(|mistakes| file.describe(&mistakes))?;
         let own = suite
             .cases
             .iter()
@@ -40,6 +42,15 @@ impl ReadSuite {
                     wrong.map(|message| Mistake::new(format!("{at}/config_overrides/{key}"), message)),
                 );
             }
+        }
+        if suite.cases.iter().any(|case| case.plan.calls().next().is_some()) {
+            let mut loaded = Loaded::load_if_present(arguments.recording.config.as_deref())
+                .map_err(Failure::in_one_line)?;
+            arguments.recording.apply(&mut loaded.config);
+            let registry = loaded.engine().registry;
+            mistakes.extend(suite.cases.iter().zip(0..).flat_map(|(case, position)| {
+                case.plan.check_skills(&registry, &format!("/test_cases/{position}"))
+            }));
         }
         if !mistakes.is_empty() {
             return Err(file.describe(&mistakes));
@@ -69,12 +80,10 @@ pub fn read_all(arguments: &Arguments) -> Outcome<(Vec<ReadSuite>, Vec<PathBuf>)
     for path in &paths {
         let found_before = suites.len() + complaints.len();
         for file in if path.is_dir() { candidates_in(path) } else { vec![path.clone()] } {
-            let parsed = text_file::read(&file)
-                .map_err(Failure::in_one_line)
-                .and_then(|text| SuiteFile::parse(&file, text));
+            let parsed = Document::read(&file);
             match parsed {
-                Ok(parsed) if path.is_dir() && !parsed.is_meant_as_a_suite() => {}
-                _ => match parsed.and_then(|parsed| ReadSuite::of(&parsed, &arguments.allow_file)) {
+                Ok(parsed) if path.is_dir() && !Suite::is_meant_by(&parsed) => {}
+                _ => match parsed.and_then(|parsed| ReadSuite::of(&parsed, arguments)) {
                     Ok(read) => suites.push(read),
                     Err(complaint) => complaints.push(complaint),
                 },

@@ -85,7 +85,7 @@ table! {
         run_id: Text = facts.path, "Its path; unique in the folder, even for a copy";
         run_uid: Text = Some(run.started.run_uid.as_str()).filter(|uid| !uid.is_empty()), "Stays the same when it is moved";
         path: Text = facts.path, "Its folder, relative to the root, with /";
-        origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, replay, or import for another agent's";
+        origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, replay, plan, or import for another agent's";
         suite_id: Text = facts.suite_run.map(|(_, suite)| &suite.started.suite_id).or(case.and_then(|case| case.suite_id.as_ref())),
             "The suite";
         suite_run_id: Text = facts.suite_run.map(|(path, _)| path), "The suite run";
@@ -149,6 +149,7 @@ table! {
     fn add_step(run_id: &str, run: &Run, step: &Step, screen: &ScreenFacts, tool: Option<&ToolCalled>, totals: &Totals) {
         run_id: Text = run_id, "The run";
         step: Integer = step.number, "From 1, counted across phases";
+        name: Text = &step.name, "Of a plan's step, its name; of a case's call of a skill, the skill's";
         phase: Text = step.phase.map(PhaseName::as_str), "setup, preconditions, test, postconditions or teardown";
         screen: Text = screen.keys.as_ref().map(|keys| &keys.screen), "A key for which page this is, whatever its lists hold";
         content: Text = screen.keys.as_ref().map(|keys| &keys.content), "A key that changes with anything but the status bar";
@@ -160,6 +161,7 @@ table! {
         tool: Text = tool.map(|tool| &tool.name), "The first tool that it called";
         target: Text = tool.and_then(|tool| tool.target.as_ref()).map(|target| target.label()), "The element that this call aimed at";
         args: Json = tool.map(|tool| tool.args.as_str()), "This call's arguments";
+        skill: Text = tool.map(|tool| &tool.skill), "If this call is to a skill, its name@version";
         tool_calls: Integer = step.tools.len(), "How many tools it called";
         ok: Boolean = step.ok(), "Every tool call succeeded";
         waste: Text = screen.waste, "no_change if it acted and the screen's elements stayed as they were; loop if it had done this here before";

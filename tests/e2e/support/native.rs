@@ -24,7 +24,7 @@ pub fn step(log: &mut LogWriter, number: u32, input_tokens: u64, cost_usd: Optio
     let usage = Usage { input_tokens: Some(input_tokens), output_tokens: Some(1), ..Usage::default() };
     let reply = LlmReplied { call_id, usage, cost_usd, ..LlmReplied::default() };
     let bodies = [
-        Body::StepStarted(StepStarted {}),
+        Body::StepStarted(StepStarted::default()),
         Body::LlmRequested(request),
         Body::LlmReplied(Box::new(reply)),
         Body::StepFinished(StepFinished::default()),

@@ -18,6 +18,11 @@ impl std::fmt::Display for Sentence {
 }
 
 pub fn of_step(step: &Step, page: &Page) -> Sentence {
+    if let Some(name) = &step.name {
+        let remark = step.agent_notices.last().map(|notice| page.word("notice", &notice.what.kind));
+        let skill = step.tools.first().and_then(|tool| tool.call.skill.clone());
+        return Sentence { verb: name.clone(), object: skill.or(remark).unwrap_or_default() };
+    }
     let Some(first) = step.tools.first() else {
         let remark =
             step.agent_notices.iter().rfind(|notice| notice.what.kind != "plan").map(|notice| &notice.what);
@@ -54,6 +59,9 @@ pub fn of_call(call: &ToolCalled, page: &Page) -> Sentence {
         .flatten()
         .collect::<Vec<_>>()
         .join(" ");
+    if let Some(skill) = &call.skill {
+        return Sentence { verb: skill.clone(), object: String::new() };
+    }
     let (verb, object) = match call.name.as_str() {
         "type" | "type_at" => ("type", format!("{} → {place}", quoted(&plain(&args["text"])))),
         "click" | "click_at" => ("click", place),

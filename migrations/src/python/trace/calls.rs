@@ -143,7 +143,7 @@ impl<'a> Translator<'a> {
         });
         let target = self.target_of(&args).cloned();
         let call =
-            ToolCalled { call_id: call_id.clone(), parent, name, args, target, into_password_field: false };
+            ToolCalled { call_id: call_id.clone(), parent, name, args, target, ..ToolCalled::default() };
         self.push(millis_before(ended_at, duration_ms), Body::ToolCalled(Box::new(call)), Fields::default());
 
         for pending in self.pending.iter_mut().filter(|pending| !pending.op.low_level) {

@@ -99,7 +99,7 @@ impl<'a> Translator<'a> {
         self.leave_step(Some(Some(started_at)));
         self.steps_begun += 1;
         self.step = Some(OpenStep { number: self.steps_begun, screen: None, reply: None });
-        self.push(started_at, Body::StepStarted(StepStarted {}), Fields::default());
+        self.push(started_at, Body::StepStarted(StepStarted::default()), Fields::default());
         self.place(own);
     }
 

@@ -1,5 +1,6 @@
 //! The shop: what it remembers and what its buttons do.
 
+pub(crate) mod backend;
 mod catalogue;
 mod pages;
 
@@ -57,7 +58,7 @@ impl From<Action> for super::Action {
 pub(crate) struct Shop {
     pub user: Option<String>,
     pub cart: Vec<(&'static Product, u32)>,
-    pub orders: u32,
+    pub orders: Vec<Vec<(&'static Product, u32)>>,
     /// The pages above the home page.
     pub stack: Vec<Page>,
     pub confirming: bool,
@@ -154,9 +155,8 @@ pub(crate) fn apply(state: &mut State, action: Action) {
             state.shop.show(Page::Checkout { failed: true });
         }
         Action::PlaceOrder => {
-            state.shop.orders += 1;
             state.shop.stack = vec![Page::Order { total: state.shop.total() }];
-            state.shop.cart.clear();
+            state.shop.orders.push(std::mem::take(&mut state.shop.cart));
         }
         Action::SignIn => sign_in(state),
         Action::SignOut => state.shop.user = None,

@@ -270,7 +270,7 @@ fn checkout(kit: &Kit, failed: bool) -> Widget {
 }
 
 fn order(kit: &Kit, total: u32) -> Widget {
-    let detail = format!("订单号 Order no. {} · ¥{total}", 1000 + kit.state.shop.orders);
+    let detail = format!("订单号 Order no. {} · ¥{total}", 1000 + kit.state.shop.orders.len());
     let notice =
         kit.notice(kit.band(180, 0), Icon::CheckCircle, Color::GREEN, "下单成功 Order placed", &detail);
     kit.page("订单 Order", true).child(body(kit, vec![notice])).child(tabs(kit, kit.state.shop.page()))
@@ -297,7 +297,7 @@ fn account(kit: &Kit) -> Widget {
         .child(tile(card.part(24, 27, 96, 96), Icon::Person, BRAND))
         .child(Widget::text(card.part(142, 32, card.w - 160, 46), name, kit.plain(30).bold()).id("user"))
         .child(Widget::text(card.part(142, 84, card.w - 160, 32), status, kit.muted(20)));
-    let orders = line(kit, 164, Icon::ShoppingBag, &format!("订单数 Orders: {}", shop.orders));
+    let orders = line(kit, 164, Icon::ShoppingBag, &format!("订单数 Orders: {}", shop.orders.len()));
     let support =
         kit.quiet_button(kit.band(352, 68), "联系客服 Contact support", BRAND, Action::ContactSupport);
     kit.page("我的 Account", false)

@@ -6,6 +6,7 @@ pub fn suggest(word: &str, known: &[&str]) -> String {
         known.iter().map(|known| (strsim::jaro_winkler(&word.to_lowercase(), &known.to_lowercase()), known));
     match scored.filter(|(score, _)| *score > 0.8).max_by(|left, right| left.0.total_cmp(&right.0)) {
         Some((_, nearest)) => format!("did you mean `{nearest}`?"),
+        None if known.is_empty() => "there are none".to_owned(),
         None if known.len() > 40 => format!("use one of: {}, …", known[..40].join(", ")),
         None => format!("use one of: {}", known.join(", ")),
     }

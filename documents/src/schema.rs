@@ -1,26 +1,52 @@
-//! Checking a suite against the published JSON Schema, in words for the suite's author.
+//! Checking a value against a JSON Schema, in words for its author.
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use super::Mistake;
-use crate::suggest;
+use crate::{Mistake, inside, suggest};
 
-/// `docs/suite.schema.json`, which lies outside this crate.
 pub struct Schema {
-    rules: Value,
+    pub rules: Value,
     validator: Validator,
 }
 
 impl Schema {
-    pub fn new(published: &str) -> Self {
-        let rules = serde_json::from_str(published).expect("the schema is JSON");
-        Self { validator: jsonschema::validator_for(&rules).expect("the schema is valid"), rules }
+    /// One of our own.
+    pub fn published(text: &str) -> Self {
+        Self::new(serde_json::from_str(text).expect("the schema is JSON")).expect("the schema is valid")
     }
 
-    pub(super) fn mistakes_in(&self, suite: &Value) -> Vec<Mistake> {
-        self.validator.iter_errors(suite).flat_map(|error| explain(&self.rules, &error)).collect()
+    /// A `$ref` to another document is a mistake: nothing is fetched.
+    pub fn new(rules: Value) -> Result<Self, Mistake> {
+        let invalid = |error: ValidationError| {
+            Mistake::new(error.instance_path().as_str(), format!("this is no JSON Schema: {error}"))
+        };
+        Ok(Self { validator: jsonschema::validator_for(&rules).map_err(invalid)?, rules })
+    }
+
+    pub fn mistakes_in(&self, value: &Value) -> Vec<Mistake> {
+        self.mistakes_around(value, &[])
+    }
+
+    /// Those that stand whatever will be put at `holes`, which are JSON pointers.
+    pub fn mistakes_around(&self, value: &Value, holes: &[&str]) -> Vec<Mistake> {
+        let is_within = |inner: &str, outer: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let stands = |error: &ValidationError| {
+            let at = error.instance_path().as_str();
+            let is_of_form = matches!(
+                error.kind(),
+                Kind::Required { .. } | Kind::AdditionalProperties { .. } | Kind::Type { .. }
+            );
+            holes.iter().all(|hole| !is_within(at, hole) && (is_of_form || !is_within(hole, at)))
+        };
+        self.validator
+            .iter_errors(value)
+            .filter(stands)
+            .flat_map(|error| explain(&self.rules, &error))
+            .collect()
     }
 }
 
@@ -47,16 +73,14 @@ fn explain(rules: &Value, error: &ValidationError) -> Vec<Mistake> {
                 .flat_map(|properties| properties.keys().map(String::as_str))
                 .collect();
             let unknown = |key: &String| {
-                Mistake::new(
-                    format!("{at}/{}", key.replace('~', "~0").replace('/', "~1")),
-                    format!("there is no such key; {}", suggest(key, &known)),
-                )
+                Mistake::new(inside(at, key), format!("there is no such key; {}", suggest(key, &known)))
             };
             return unexpected.iter().map(unknown).collect();
         }
         Kind::Required { property } => format!("{property} is missing"),
         Kind::Enum { options } => {
-            let options = words(options);
+            let spelt = |option: &Value| option.as_str().map_or_else(|| option.to_string(), str::to_owned);
+            let options: Vec<_> = options.as_array().into_iter().flatten().map(spelt).collect();
             format!(
                 "{found} is not a choice; {}",
                 suggest(
@@ -65,8 +89,8 @@ fn explain(rules: &Value, error: &ValidationError) -> Vec<Mistake> {
                 )
             )
         }
-        Kind::MinLength { .. } | Kind::MinItems { .. } => "it must not be empty".to_owned(),
-        Kind::AnyOf { .. } => {
+        Kind::MinLength { limit: 1 } | Kind::MinItems { limit: 1 } => "it must not be empty".to_owned(),
+        Kind::AnyOf { .. } if rule("anyOf")[0]["required"].is_array() => {
             let keys: Vec<_> = rule("anyOf")
                 .as_array()
                 .into_iter()
@@ -85,6 +109,9 @@ fn explain(rules: &Value, error: &ValidationError) -> Vec<Mistake> {
                 kinds.join(" or "),
                 if wants_quotes { "; put it in quotes" } else { "" }
             )
+        }
+        Kind::Pattern { .. } if rule("patternDescription").is_string() => {
+            rule("patternDescription").as_str().unwrap_or("").to_owned()
         }
         _ => error.masked().to_string(),
     };

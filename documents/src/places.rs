@@ -11,7 +11,7 @@ pub(super) struct Places(Vec<(String, u64, Places)>);
 
 impl Places {
     pub fn of(text: &str) -> Self {
-        super::from_yaml(text).unwrap_or_default()
+        crate::document::from_yaml(text).unwrap_or_default()
     }
 
     /// The line of the value at `pointer`, or of the nearest one around it.
@@ -23,6 +23,11 @@ impl Places {
         }
         found
     }
+}
+
+/// The pointer to `key` in the object or list at `pointer`.
+pub fn inside(pointer: &str, key: impl ToString) -> String {
+    format!("{pointer}/{}", key.to_string().replace('~', "~0").replace('/', "~1"))
 }
 
 fn steps(pointer: &str) -> impl Iterator<Item = String> {

@@ -1,0 +1,160 @@
+//! Calling skills within a run: as a stage of a case, or as a tool of the model's.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use events::{Body, FailureKind, RunFinished, StepFinished};
+use llm::Tool;
+use serde_json::{Value, json};
+use skills::{Call, Goal, Input, Journal, Phone, Scene, Scope, Skill, Trouble, without_expressions};
+
+use crate::case::CaseWatch;
+use crate::pursuit::{Task, pursue};
+use crate::record::millis_since;
+use crate::session::Session;
+use crate::tools::Fault;
+use crate::verdict::{UntilVerdict, Verdict};
+use crate::{AnswerSchema, CasePlan, Recorder};
+
+const LONGEST_OUTPUT_TOLD: usize = 8000;
+
+impl From<Trouble> for Verdict {
+    fn from(trouble: Trouble) -> Self {
+        let RunFinished { status, failure_kind, reason, .. } = trouble.into();
+        Self { status, kind: failure_kind, reason: reason.unwrap_or_default() }
+    }
+}
+
+/// A stage's own step, beside which the agent may take others.
+struct StageJournal<'a>(&'a Recorder, u32);
+
+impl Journal for StageJournal<'_> {
+    fn record(&self, body: Body) -> Result<(), String> {
+        self.0.emit_in(Some(self.1), body);
+        self.0.fault().map_or(Ok(()), Err)
+    }
+}
+
+/// The model's call is on record already, and is one call however many attempts it takes.
+struct ToolJournal<'a>(&'a Recorder);
+
+impl Journal for ToolJournal<'_> {
+    fn record(&self, body: Body) -> Result<(), String> {
+        if matches!(body, Body::AgentNotice(_)) {
+            self.0.emit(body);
+        }
+        Ok(())
+    }
+}
+
+/// A skill's goal is pursued as a text in its place would be.
+struct CasePhone<'a> {
+    session: &'a Session<'a>,
+    plan: &'a CasePlan,
+    phase: events::PhaseName,
+}
+
+#[async_trait]
+impl Phone for CasePhone<'_> {
+    async fn pursue(&self, goal: Goal<'_>, _: &dyn Journal) -> Result<Value, Trouble> {
+        let (session, unfit) = (self.session, |why| Trouble::before_beginning(FailureKind::Setup, why));
+        let answer = goal.answer.cloned().map(AnswerSchema::new).transpose().map_err(unfit)?;
+        if answer.is_some() && session.setup.models.is_none() {
+            return Err(unfit("only a model can give its output; add --heal".to_owned()));
+        }
+        let text = session.recorder.mask.goal(goal.text);
+        let task = Task {
+            answer: answer.as_ref(),
+            case: Some(CaseWatch::new(self.plan, self.phase)),
+            timeout: goal.timeout,
+            ..Task::of(&text)
+        };
+        let verdict = pursue(session, task).await;
+        if !verdict.is_passed() {
+            return Err(verdict
+                .kind
+                .map_or_else(Trouble::stopped, |kind| Trouble::midway(kind, verdict.reason)));
+        }
+        let Some(answer) = answer else { return Ok(json!({})) };
+        let screen = session.eyes.glance().await.ok().map(|screen| screen.text);
+        let output = answer
+            .fill(session, &text, &session.recorder.mask.text(&verdict.reason), screen.as_deref())
+            .await;
+        output.ok_or_else(|| {
+            Trouble::midway(FailureKind::Model, "the model gave no answer that fits its output")
+        })
+    }
+}
+
+impl Session<'_> {
+    fn input_for(&self, call: &Call, skill: &Skill, values: &Scope) -> Result<Option<Input>, String> {
+        call.input(skill, values, &|name| {
+            Ok(self.secrets.fill_in(&format!("${{secret:{name}}}"))?.expose().to_owned())
+        })
+    }
+
+    /// The output is null if an earlier one that it needs is lacking.
+    pub async fn call_as_a_stage(
+        &self,
+        call: &Call,
+        outputs: &Scope,
+        plan: &CasePlan,
+        phase: events::PhaseName,
+    ) -> UntilVerdict<Value> {
+        let (engine, began, unfit) =
+            (&self.setup.skills, Instant::now(), |why| Verdict::failure(FailureKind::Skill, why));
+        let skill = engine.registry.find(&call.skill).map_err(unfit)?;
+        let Some(input) = self.input_for(call, &skill, outputs).map_err(unfit)? else {
+            return Ok(Value::Null);
+        };
+        let journal = StageJournal(self.recorder, self.recorder.begin_step_aside(&skill.name));
+        let scene = Scene {
+            journal: &journal,
+            phone: Some(&CasePhone { session: self, plan, phase }),
+            cancel: self.cancel,
+            halt: self.cancel,
+        };
+        let outcome = engine.call(&skill, &input, scene).await;
+        _ = journal.record(Body::StepFinished(StepFinished { duration_ms: Some(millis_since(began)) }));
+        Ok(outcome?)
+    }
+
+    /// Those that the config offers to the model, as they are now.
+    pub fn skill_tools(&self) -> impl Iterator<Item = Arc<Skill>> {
+        self.setup
+            .settings
+            .skill_tools
+            .iter()
+            .filter_map(|wanted| self.setup.skills.registry.find(wanted).ok())
+    }
+
+    pub async fn call_as_a_tool(&self, skill: &Skill, arguments: Value) -> Result<String, Fault> {
+        let call = Call::parse(&json!({"skill": skill.name, "inputs": without_expressions(arguments)}), "");
+        let input = self.input_for(
+            &call.map_err(|mistake| Fault::Invalid(mistake.to_string()))?,
+            skill,
+            &Scope::new(),
+        );
+        let input = input.map_err(Fault::Invalid)?.expect("it rests on no output");
+        let scene = Scene {
+            journal: &ToolJournal(self.recorder),
+            phone: None,
+            cancel: self.cancel,
+            halt: self.cancel,
+        };
+        match self.setup.skills.call(skill, &input, scene).await {
+            Ok(output) => {
+                Ok(self.recorder.mask.text(&output.to_string()).chars().take(LONGEST_OUTPUT_TOLD).collect())
+            }
+            Err(trouble) if trouble.kind.is_none() => Err(Fault::Ends(trouble.into())),
+            Err(trouble) => Err(Fault::Refused(trouble.message)),
+        }
+    }
+}
+
+pub(crate) fn as_tool(skill: &Skill) -> Tool {
+    let mut parameters = skill.input_schema().clone();
+    parameters.as_object_mut().map(|keywords| keywords.remove("$schema"));
+    Tool { name: skill.name.clone(), description: skill.description.clone(), parameters }
+}

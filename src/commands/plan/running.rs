@@ -1,0 +1,132 @@
+//! Running a plan, and telling of it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use agent::{Listener, folder_stamp};
+use console::style;
+use events::{Body, Event, Run, Status};
+use skills::plan::{Plan, PlanRun, Progress};
+use store::printable;
+
+use super::phone::OwnPhone;
+use crate::commands::options::name_and_value;
+use crate::config::{Loaded, SaveTrajectory};
+use crate::failure::{Exit, Failure, Outcome};
+use crate::sinks::Telemetry;
+use crate::terminal::{ConsoleLog, counted, lines, say, wording};
+
+#[derive(clap::Args)]
+pub struct Running {
+    /// For skills that are goals [default: device.serial, else the first phone]
+    #[arg(short, long, value_name = "SERIAL")]
+    device: Option<String>,
+    /// The most skills at work at once [default: skills.max_concurrent]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    max_concurrent: Option<u32>,
+    /// Add a label to the record, such as build=412; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    label: Vec<(String, String)>,
+}
+
+impl Running {
+    /// `resumed` is the folder of the run that `progress` was read from.
+    pub async fn perform(
+        self,
+        mut loaded: Loaded,
+        plan: &Plan,
+        mut progress: Progress,
+        resumed: Option<PathBuf>,
+    ) -> Outcome {
+        let config = &mut loaded.config;
+        config.device.serial = self.device.or(config.device.serial.take());
+        config.skills.max_concurrent = self.max_concurrent.unwrap_or(config.skills.max_concurrent);
+        config.logging.labels.extend(self.label);
+        config.logging.save_trajectory = SaveTrajectory::Step;
+        let dir = resumed.unwrap_or_else(|| config.logging.trajectory_path.join(folder_stamp()));
+        let labels = config.logging.labels.clone();
+        config.logging.labels.insert(
+            "plan_run".to_owned(),
+            dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        );
+
+        let (engine, cancel) = (loaded.engine(), crate::interrupt::listen());
+        if plan.check_ready(&engine).map_err(Failure::usage)? {
+            loaded.models(&loaded.roles(true))?;
+        }
+        progress.recipe.folders.clone_from(&engine.registry.folders);
+        let telemetry = Telemetry::start(&loaded, Some(&loaded.config.logging.trajectory_path));
+        let narrator = Arc::new(Narrator(ConsoleLog::in_folder(Some(&dir))));
+        let listener = telemetry.beside(narrator.clone(), Some(&dir));
+        let performing = PlanRun {
+            engine: &engine,
+            plan,
+            progress: &progress,
+            dir: &dir,
+            labels,
+            mask: loaded.known_secrets(),
+            listener: &|event, run| listener.event(event, run),
+            phone: &OwnPhone { loaded: &loaded, cancel: &cancel },
+            cancel: &cancel,
+        };
+        let run = performing.perform().await;
+        telemetry.finish().await;
+        let (run, log, argument) = (run.map_err(Failure::error)?, &narrator.0, export::shell_argument(&dir));
+        log.tell(&format!(
+            "{}{}: {}",
+            wording::status(run.status()).for_stderr(),
+            wording::kind(&run),
+            lines(run.reason().unwrap_or(""))
+        ));
+        log.tell(&format!(
+            "{}, {}\nSee it with: harmonyrun view {argument}",
+            counted(run.steps.len(), "step"),
+            wording::seconds(run.duration_ms())
+        ));
+        match run.status() {
+            Status::Passed => print_output(&run),
+            _ if plan.step_count() > 1 => log.tell(&format!("Go on with: harmonyrun plan resume {argument}")),
+            _ => {}
+        }
+        Ok(Exit::of([run.status()]))
+    }
+}
+
+pub(super) fn print_output(run: &Run) {
+    let output = run.finished.as_ref().and_then(|finished| finished.output.as_ref());
+    say(format_args!("{:#}", output.map(events::Json::to_value).unwrap_or_default()));
+}
+
+struct Narrator(ConsoleLog);
+
+impl Listener for Narrator {
+    fn event(&self, event: &Event, run: &Run) {
+        let Some(step) = event.step.and_then(|number| run.step(number)) else { return };
+        let name = step.name.as_deref().unwrap_or("");
+        let remark = |kind: &str, text: &str| {
+            format!("  {name} {} {}", style(format!("{kind}:")).yellow().for_stderr(), printable(text))
+        };
+        let skill_of = |call_id: &str| {
+            step.tools.iter().find(|tool| tool.call.call_id == call_id)?.call.skill.as_deref()
+        };
+        self.0.tell(&match &event.body {
+            Body::ToolReturned(outcome) if outcome.ok => {
+                format!(
+                    "{} {name} {} {}",
+                    style("✓").green().for_stderr(),
+                    skill_of(&outcome.call_id).unwrap_or(""),
+                    wording::seconds(outcome.duration_ms)
+                )
+            }
+            Body::ToolReturned(outcome) => {
+                let first_line = outcome.result.as_deref().and_then(|why| why.lines().next());
+                format!("{} {name} {}", style("✗").red().for_stderr(), printable(first_line.unwrap_or("")))
+            }
+            Body::SkillPending(_) => remark("pending", "it is asked again later"),
+            Body::AgentNotice(notice) if notice.kind != "error" => {
+                remark(&notice.kind.replace('_', " "), &notice.text)
+            }
+            _ => return,
+        });
+    }
+}
