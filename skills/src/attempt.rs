@@ -1,6 +1,6 @@
 //! One attempt at a call: a talk with the skill's program, or its goal on the phone.
 
-use std::sync::PoisonError;
+use std::sync::{OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use events::{Body, FailureKind, Mask, SkillPending};
@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 
 use crate::protocol::{self, Message, RESERVED_CODES, Reply};
-use crate::template::{SECRET_OPENING, map_texts};
+use crate::secrets::masked;
+use crate::template::SECRET_OPENING;
 use crate::trouble::Effect;
 use crate::worker::Worker;
 use crate::{Engine, Goal, Input, Scene, Scope, Skill, Template, Trouble};
@@ -29,6 +30,8 @@ pub(crate) struct Attempt<'a> {
     pub mask: &'a Mask,
     pub call_id: &'a str,
     pub scene: Scene<'a>,
+    /// One that it called, which is not safe to repeat and whose outcome is unknown.
+    pub doubtful_dependency: OnceLock<String>,
 }
 
 impl<'a> Attempt<'a> {
@@ -45,7 +48,12 @@ impl<'a> Attempt<'a> {
             (Instant::now(), self.skill.manners.pending_timeout(), slot.is_some());
         loop {
             let asking = self.scene.cancel.run_until_cancelled(self.ask(state.as_ref()));
-            let (new_state, pause) = match asking.await.ok_or_else(Trouble::stopped)?? {
+            // A job that cannot be asked after has begun all the same.
+            let reply = asking.await.ok_or_else(Trouble::stopped)?.map_err(|trouble| Trouble {
+                effect: if state.is_some() { Effect::Unknown } else { trouble.effect },
+                ..trouble
+            });
+            let (new_state, pause) = match reply? {
                 Reply::Output(output) => return Ok(output),
                 Reply::Pending { state, pause } => (state, pause),
                 Reply::Error { code, message } => {
@@ -58,11 +66,9 @@ impl<'a> Attempt<'a> {
                 }
             };
             if state.as_ref() != Some(&new_state) {
-                let mut shown = new_state.clone();
-                map_texts(&mut shown, &|text| self.mask.label(text).into_owned());
                 self.scene.record(Body::SkillPending(SkillPending {
                     call_id: self.call_id.to_owned(),
-                    state: Some(shown.into()),
+                    state: Some(masked(new_state.clone(), self.mask).into()),
                 }))?;
             }
             state = Some(new_state);
@@ -200,14 +206,15 @@ impl<'a> Attempt<'a> {
                 .find(wanted)
                 .and_then(|other| registry.with_dependencies(other.clone()).map(|_| other));
             let other = other.map_err(|why| (NO_SUCH_METHOD, why))?;
-            let mut input = Input {
-                mask: self.mask.clone(),
-                ..Input::plain(&other, if params.is_null() { json!({}) } else { params })
-            };
-            map_texts(&mut input.shown, &|text| self.mask.label(text).into_owned());
+            let input = Input::plain(&other, if params.is_null() { json!({}) } else { params });
+            let input = Input { shown: masked(input.shown, self.mask), ..input };
             self.engine.call_for(Some(self.call_id), &other, &input, None, self.scene).await.map_err(
                 |trouble| match trouble.effect {
                     Effect::Declined(code) => (code, trouble.message),
+                    Effect::Unknown if !other.manners.safe_to_repeat => {
+                        _ = self.doubtful_dependency.set(other.name.clone());
+                        (INTERNAL_ERROR, trouble.message)
+                    }
                     _ => (INTERNAL_ERROR, trouble.message),
                 },
             )

@@ -89,14 +89,10 @@ impl Call {
         let secret = |name: &str| if skill.is_a_goal() { Ok(placeholder(name)) } else { secret(name) };
         let (mut shown, mut actual) = (json!({}), json!({}));
         for (name, field) in self.inputs.fields() {
-            let lacks_something =
-                field.variables().any(|variable| values.get(variable) == Some(&Value::Null));
-            match field.fill(values) {
-                Ok(Value::Null) | Err(_) if lacks_something && skill.contract.requires(name) => {
-                    return Ok(None);
-                }
-                Ok(Value::Null) | Err(_) if lacks_something => {}
-                filled => (shown[name], actual[name]) = (filled?, field.fill_with(values, &secret)?),
+            if !field.lacks_an_output(values) {
+                (shown[name], actual[name]) = (field.fill(values)?, field.fill_with(values, &secret)?);
+            } else if skill.contract.requires(name) {
+                return Ok(None);
             }
         }
         [&mut shown, &mut actual].into_iter().for_each(|input| add_defaults(skill.input_schema(), input));

@@ -1,6 +1,6 @@
 //! Calling a skill: its contract, its retries, the breaker and the limit on calls at once.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::attempt::Attempt;
 use crate::breaker::Breaker;
-use crate::template::{map_texts, placeholder};
+use crate::secrets::{masked, unmasked};
+use crate::template::placeholder;
 use crate::trouble::Effect;
 use crate::{Input, Registry, Skill, Trouble};
 
@@ -62,6 +63,8 @@ pub struct Engine {
     limits: Limits,
     slots: Semaphore,
     breaker: Breaker,
+    /// Of every secret so far: what one skill was given, another may read back.
+    mask: Mutex<Mask>,
 }
 
 impl Scene<'_> {
@@ -90,14 +93,25 @@ impl Engine {
             limits,
             slots: Semaphore::new(limits.calls_at_once),
             breaker: Breaker::default(),
+            mask: Mutex::default(),
         }
     }
 
     /// The value of `${secret:NAME}`.
     pub fn secret(&self, name: &str) -> Result<String, String> {
-        (self.variables)(name).ok_or_else(|| {
+        let value = (self.variables)(name).ok_or_else(|| {
             format!("the secret {name} has no value; set it in the environment or a .env file")
-        })
+        })?;
+        self.mask_with(&Mask::new([(value.clone(), placeholder(name))]));
+        Ok(value)
+    }
+
+    fn mask_with(&self, further: &Mask) -> Mask {
+        let mut mask = self.mask.lock().unwrap_or_else(PoisonError::into_inner);
+        if mask.misses_some_of(further) {
+            *mask = Mask::union([&*mask, further]);
+        }
+        mask.clone()
     }
 
     /// Whether `skill` and those that it needs have their programs and secrets.
@@ -109,9 +123,8 @@ impl Engine {
         Ok(())
     }
 
-    fn secrets_of(&self, skill: &Skill) -> Result<Mask, String> {
-        let secrets = skill.manners.secrets.iter().map(|name| Ok((self.secret(name)?, placeholder(name))));
-        secrets.collect::<Result<Vec<_>, String>>().map(Mask::new)
+    fn secrets_of<'a>(&self, skill: &'a Skill) -> Result<Vec<(&'a str, String)>, String> {
+        skill.manners.secrets.iter().map(|name| Ok((name.as_str(), self.secret(name)?))).collect()
     }
 
     pub(crate) async fn slot(&self, scene: Scene<'_>) -> Result<SemaphorePermit<'_>, Trouble> {
@@ -129,15 +142,20 @@ impl Engine {
         caller: Option<&str>,
         skill: &Skill,
         input: &Input,
-        mut pending: Option<Value>,
+        pending: Option<Value>,
         scene: Scene<'_>,
     ) -> Result<Value, Trouble> {
         let label = skill.label();
         let refused = |kind, why: String| Trouble::before_beginning(kind, why).of(&label);
-        let mask = Mask::union([
-            &input.mask,
-            &self.secrets_of(skill).map_err(|why| refused(FailureKind::Setup, why))?,
-        ]);
+        let mut secrets = self.secrets_of(skill).map_err(|why| refused(FailureKind::Setup, why))?;
+        let mask = self.mask_with(&input.mask);
+        // The log has its state with placeholders.
+        let mut pending = pending.map(|state| {
+            secrets.extend(
+                input.secrets.iter().filter_map(|name| Some((name.as_str(), self.secret(name).ok()?))),
+            );
+            unmasked(state, &secrets)
+        });
         skill
             .contract
             .check_input(&input.actual)
@@ -150,7 +168,15 @@ impl Engine {
                 return Err(last_trouble.map_or_else(|| refused(FailureKind::Skill, why.clone()), after));
             }
             let call_id = format!("s{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
-            let attempt = Attempt { engine: self, skill, input, mask: &mask, call_id: &call_id, scene };
+            let attempt = Attempt {
+                engine: self,
+                skill,
+                input,
+                mask: &mask,
+                call_id: &call_id,
+                scene,
+                doubtful_dependency: OnceLock::new(),
+            };
             let trouble = match attempt.on_record(caller, attempt.make(slot, pending.take())).await {
                 Ok(output) => {
                     self.breaker.note(&label, false);
@@ -193,12 +219,12 @@ impl Attempt<'_> {
             ..ToolCalled::default()
         })))?;
         let outcome = match work.await {
-            Ok(mut output) => {
-                map_texts(&mut output, &|text| self.mask.label(text).into_owned());
-                Ok(output)
-            }
+            Ok(output) => Ok(masked(output, self.mask)),
             Err(trouble) if trouble.kind.is_none() => return Err(trouble),
-            Err(trouble) => Err(Trouble { message: self.mask.goal(&trouble.message), ..trouble }.of(&label)),
+            Err(trouble) => {
+                let effect = self.doubtful_dependency.get().map_or(trouble.effect, |_| Effect::Unknown);
+                Err(Trouble { message: self.mask.goal(&trouble.message), effect, ..trouble }.of(&label))
+            }
         };
         if caller.is_none()
             && !self.skill.manners.safe_to_repeat
@@ -206,7 +232,10 @@ impl Attempt<'_> {
         {
             self.scene.notice(
                 UNKNOWN_OUTCOME,
-                format!("{} may have done its work all the same.", self.skill.name),
+                format!(
+                    "{} may have done its work all the same.",
+                    self.doubtful_dependency.get().unwrap_or(&self.skill.name)
+                ),
             )?;
         }
         self.scene.record(Body::ToolReturned(ToolReturned {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::{EntryExpr, Expr, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::{Context, Env, ExecutionError, IdedExpr, ResolveResult, RuntimeOptions};
 use serde_json::Value;
 
@@ -33,6 +33,8 @@ pub struct Expression {
     pub(crate) source: String,
     pub(crate) tree: IdedExpr,
     pub(crate) variables: Vec<String>,
+    /// Those of them that it compares with null.
+    guarded: Vec<String>,
     runnable: IdedExpr,
 }
 
@@ -51,9 +53,13 @@ impl Expression {
             )
         })?;
         let (tree, mut runnable) = (program.expression().clone(), program.expression().clone());
-        mix_numbers(&mut runnable);
+        let mut guarded = Vec::new();
+        for_each_call(&mut runnable, &mut |call| {
+            guarded.extend(compared_with_null(call));
+            mix_numbers(call);
+        });
         let variables = tree.references().variables().into_iter().map(str::to_owned).collect();
-        Ok(Self { source: source.to_owned(), tree, variables, runnable })
+        Ok(Self { source: source.to_owned(), tree, variables, guarded, runnable })
     }
 
     pub(crate) fn value(&self, values: &Scope) -> Result<Value, String> {
@@ -82,6 +88,17 @@ impl Expression {
             .map_err(|why| format!("`{}` has no value: {why}", self.source))
     }
 
+    /// Whether it has no value for want of a skipped step's output, which is null. One that looks out for that has its own faults.
+    pub(crate) fn lacks_an_output(&self, values: &Scope) -> bool {
+        let mut skipped =
+            self.variables.iter().filter(|name| values.get(*name) == Some(&Value::Null)).peekable();
+        skipped.peek().is_some()
+            && match self.value(values) {
+                Ok(value) => value.is_null(),
+                Err(_) => skipped.any(|name| !self.guarded.contains(name)),
+            }
+    }
+
     pub(crate) fn holds(&self, values: &Scope) -> Result<bool, String> {
         self.value(values)?.as_bool().ok_or_else(|| format!("`{}` is neither true nor false", self.source))
     }
@@ -104,32 +121,52 @@ fn from_json(value: &Value) -> cel::Value {
     }
 }
 
-fn mix_numbers(tree: &mut IdedExpr) {
-    match &mut tree.expr {
-        Expr::Call(call) => {
-            // A macro's own sum builds its list, which is done in place.
-            let is_a_macros = matches!(call.args.first(), Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@'));
-            if let Some((_, name, _)) =
-                ARITHMETIC.iter().find(|(operator, ..)| *operator == call.func_name && !is_a_macros)
-            {
-                call.func_name = (*name).to_owned();
-            }
-            call.args.iter_mut().chain(call.target.as_deref_mut()).for_each(mix_numbers);
+fn compared_with_null(call: &CallExpr) -> Option<String> {
+    let [left, right] = &call.args[..] else { return None };
+    match (call.func_name.as_str(), &left.expr, &right.expr) {
+        (operators::EQUALS | operators::NOT_EQUALS, Expr::Ident(name), Expr::Literal(LiteralValue::Null))
+        | (operators::EQUALS | operators::NOT_EQUALS, Expr::Literal(LiteralValue::Null), Expr::Ident(name)) => {
+            Some(name.clone())
         }
-        Expr::Comprehension(each) => {
-            [&mut each.iter_range, &mut each.loop_step].into_iter().for_each(mix_numbers)
-        }
-        Expr::List(list) => list.elements.iter_mut().for_each(mix_numbers),
-        Expr::Select(select) => mix_numbers(&mut select.operand),
-        Expr::Map(map) => {
-            for entry in &mut map.entries {
-                if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    mix_numbers(&mut entry.value);
-                }
-            }
-        }
-        _ => {}
+        _ => None,
     }
+}
+
+fn mix_numbers(call: &mut CallExpr) {
+    // A macro's own sum builds its list, which is done in place.
+    let is_a_macros =
+        matches!(call.args.first(), Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@'));
+    if let Some((_, name, _)) =
+        ARITHMETIC.iter().find(|(operator, ..)| *operator == call.func_name && !is_a_macros)
+    {
+        call.func_name = (*name).to_owned();
+    }
+}
+
+fn for_each_call(tree: &mut IdedExpr, visit: &mut impl FnMut(&mut CallExpr)) {
+    let parts: Vec<&mut IdedExpr> = match &mut tree.expr {
+        Expr::Call(call) => {
+            visit(call);
+            call.args.iter_mut().chain(call.target.as_deref_mut()).collect()
+        }
+        Expr::Comprehension(each) => vec![&mut each.iter_range, &mut each.loop_step],
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::Map(map) => {
+            let entries = map.entries.iter_mut();
+            entries
+                .filter_map(|entry| {
+                    if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                        Some(&mut entry.value)
+                    } else {
+                        None
+                    }
+                })
+                .collect()
+        }
+        _ => Vec::new(),
+    };
+    parts.into_iter().for_each(|part| for_each_call(part, visit));
 }
 
 #[cfg(test)]
@@ -146,6 +183,7 @@ mod tests {
             "x.whole * 1.5 == 45 && x.real * 2 == 65 && x.whole + 1 == 31 && x.real - 2 == 30.5 && 65 / x.real == 2",
             "x.list.map(item, item * 2) == [2, 5] && x.list.exists_one(item, item + 1 > 3)",
             "size(x.city) == 2 && x.city + '市' == '北京市' && !has(x.other)",
+            "type(x.whole) == int && type(x.city) == string && type(x.list) != map",
         ] {
             assert_eq!(
                 Expression::parse(source).unwrap().holds(values.as_object().unwrap()),

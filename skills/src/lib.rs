@@ -15,6 +15,7 @@ mod package;
 pub mod plan;
 mod protocol;
 mod registry;
+mod secrets;
 mod shape;
 mod skill;
 mod starter;

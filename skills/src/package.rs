@@ -1,11 +1,13 @@
 //! A skill as one file, which is a zip, and as it is installed.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 
 use events::RunFiles;
 use tempfile::TempDir;
+use walkdir::DirEntry;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
@@ -175,10 +177,21 @@ impl Package {
         let bytes =
             read_package(&path).map_err(|_| refused("`skill install` did not put it there".to_owned()))?;
         let package = Self { signer: keys.signer(&path, &bytes).map_err(refused)?, path, bytes };
+        let mut unsigned: BTreeSet<_> = files_in(folder, &[])?.into_iter().map(DirEntry::into_path).collect();
         let compare = |name: &str, contents: &[u8], _| match fs::read(folder.join(name)) {
-            Ok(found) if found == contents => Ok(()),
+            Ok(found) if found == contents => {
+                unsigned.remove(&folder.join(name));
+                Ok(())
+            }
             _ => Err(format!("its {name} has been altered since it was signed; install it again")),
         };
-        package.for_each_file(compare).map_err(refused).map(|()| package.signer)
+        package.for_each_file(compare).map_err(refused)?;
+        match unsigned.first().and_then(|added| added.strip_prefix(folder).ok()) {
+            Some(added) => Err(refused(format!(
+                "{} has been added since it was signed; install it again",
+                added.display()
+            ))),
+            None => Ok(package.signer),
+        }
     }
 }

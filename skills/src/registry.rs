@@ -139,12 +139,13 @@ impl Registry {
             self.places().flat_map(|place| skills_in(place)).filter(|(path, ..)| path.is_dir()).collect();
         let known: Vec<_> = known.iter().map(|(_, name, _)| name.as_str()).collect();
         let places: Vec<_> = self.places().map(|place| place.display().to_string()).collect();
-        let way_out = if known.is_empty() {
-            "install it, or name its folder with --skills".to_owned()
-        } else {
-            suggest(&wanted.name, &known)
-        };
-        Err(format!("there is no skill `{}` in {}; {way_out}", wanted.name, places.join(" or ")))
+        let others =
+            if known.is_empty() { String::new() } else { format!("; or {}", suggest(&wanted.name, &known)) };
+        Err(format!(
+            "there is no skill `{}` in {}; install it, or name its folder with --skills{others}",
+            wanted.name,
+            places.join(" or ")
+        ))
     }
 
     /// `skill`, and all that it needs. None of them may need itself.

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 use crate::Scope;
 use crate::expression::{Expression, LANGUAGE};
 
+/// As in `type(x) == int`.
+const TYPE_NAMES: [&str; 8] = ["bool", "double", "int", "list", "map", "null_type", "string", "uint"];
+
 pub(crate) fn of_type(name: &str) -> Value {
     json!({"type": name})
 }
@@ -94,7 +97,9 @@ impl<'a> Inference<'a> {
         Ok(match &tree.expr {
             Expr::Ident(name) => {
                 let bound = self.bound.iter().rfind(|(bound, _)| bound == name).map(|(_, shape)| shape);
-                bound.or(self.shapes.get(name)).ok_or_else(|| unknown("name", name, self.shapes))?.clone()
+                let of_a_type = || TYPE_NAMES.contains(&name.as_str()).then(|| json!({}));
+                let found = bound.or(self.shapes.get(name)).cloned().or_else(of_a_type);
+                found.ok_or_else(|| unknown("name", name, self.shapes))?
             }
             Expr::Select(select) => {
                 let found = field(&self.of(&select.operand)?, &select.field)?;
@@ -119,7 +124,7 @@ impl<'a> Inference<'a> {
                 of_type("object")
             }
             Expr::Comprehension(each) => {
-                let (item, sum) = (self.of(&each.iter_range)?["items"].take(), self.of(&each.accu_init)?);
+                let (item, sum) = (self.of(&each.iter_range)?["items"].clone(), self.of(&each.accu_init)?);
                 self.bound.extend([(each.iter_var.as_str(), item), (each.accu_var.as_str(), sum)]);
                 let result = self.of(&each.loop_step).and(self.of(&each.result));
                 self.bound.truncate(self.bound.len() - 2);
@@ -157,7 +162,21 @@ impl<'a> Inference<'a> {
             (op::INDEX, [list, _]) => {
                 list.get("items").filter(|items| items.is_object()).cloned().unwrap_or(json!({}))
             }
-            (op::IN | "contains" | "startsWith" | "endsWith" | "matches", _) => boolean,
+            (op::CONDITIONAL, [condition, one, other]) => {
+                fit(condition, &boolean)?;
+                let mut either = [types(one), types(other)].concat();
+                either.dedup();
+                if types(one).is_empty() || types(other).is_empty() {
+                    json!({})
+                } else {
+                    json!({"type": either})
+                }
+            }
+            ("contains" | "startsWith" | "endsWith" | "matches", texts) => {
+                let fits = texts.iter().try_for_each(|text| fit(text, &of_type("string")));
+                fits.map(|()| boolean).map_err(|why| format!("`{name}` is for texts, and {why}"))?
+            }
+            (op::IN, _) => boolean,
             ("size" | "int", _) => of_type("integer"),
             ("double", _) => of_type("number"),
             ("string", _) => of_type("string"),

@@ -32,7 +32,7 @@ pub(crate) fn placeholder(name: &str) -> String {
     format!("{SECRET_OPENING}{name}}}")
 }
 
-pub(crate) fn map_texts(value: &mut Value, change: &impl Fn(&str) -> String) {
+fn map_texts(value: &mut Value, change: &impl Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = change(text),
         Value::Array(items) => items.iter_mut().for_each(|item| map_texts(item, change)),
@@ -118,11 +118,18 @@ impl Template {
         }
     }
 
+    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.pieces().into_iter().filter_map(|piece| {
+            if let Piece::Computed(expression) = piece { Some(&**expression) } else { None }
+        })
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        let expressions = self.pieces().into_iter().filter_map(|piece| {
-            if let Piece::Computed(expression) = piece { Some(expression) } else { None }
-        });
-        expressions.flat_map(|expression| &expression.variables).map(String::as_str)
+        self.expressions().flat_map(|expression| &expression.variables).map(String::as_str)
+    }
+
+    pub(crate) fn lacks_an_output(&self, values: &Scope) -> bool {
+        self.expressions().any(|expression| expression.lacks_an_output(values))
     }
 
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {

@@ -122,7 +122,7 @@ impl Listener for Sending {
             return;
         };
         match event.body {
-            Body::RunStarted(_) => exporter.begin_run(run),
+            Body::RunStarted(_) | Body::RunResumed(_) => exporter.begin_run(run),
             Body::StepFinished(_) => {
                 exporter.send_steps(self.place.as_ref().map(|(_, path)| path.as_str()), run)
             }

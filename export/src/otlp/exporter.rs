@@ -122,6 +122,10 @@ impl Exporter {
 
     /// Tells other exporters of the folder to leave `run` to this one.
     pub fn begin_run(&self, run: &Run) {
+        self.outlets
+            .iter()
+            .filter(|_| !run.resumed_after.is_empty())
+            .for_each(|outlet| outlet.ledger.catch_up());
         let begun = Receipt {
             key: trace_id(run),
             live: self.live_lock.as_ref().map(|lock| lock.process),

@@ -69,11 +69,13 @@ impl Plan {
         for step in &self.steps {
             let skill = engine.registry.find(&step.call.skill)?;
             needs_a_phone |= skill.is_a_goal();
-            step.call
-                .inputs
-                .secrets()
-                .filter(|_| !skill.is_a_goal())
-                .try_for_each(|name| engine.secret(name).map(drop))?;
+            // A goal's are the agent's to find, but once looked up they too are masked in every output.
+            for name in step.call.inputs.secrets() {
+                engine
+                    .secret(name)
+                    .map(drop)
+                    .or_else(|why| if skill.is_a_goal() { Ok(()) } else { Err(why) })?;
+            }
             if checked.insert(skill.label()) {
                 engine.check_ready(skill)?;
             }

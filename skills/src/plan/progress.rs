@@ -1,6 +1,6 @@
 //! How far a plan has got, as its log tells.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use events::{Body, Event, Origin, Run, RunFiles, RunStarted, TRACE_LOG, read_log};
@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Plan;
+use crate::Registry;
 use crate::contract::check_against;
 use crate::engine::UNKNOWN_OUTCOME;
-use crate::{Registry, Scope};
 
 pub(super) const SKIPPED: &str = "skipped";
 /// Half of what a line of a log may hold.
@@ -23,13 +23,14 @@ pub struct Recipe {
     pub inputs: Value,
     /// Of the skills that are not installed.
     pub folders: Vec<PathBuf>,
-    /// The outputs that it took over from an earlier run, by step.
-    #[serde(default, skip_serializing_if = "Scope::is_empty")]
-    pub kept: Scope,
+    /// What it took over from an earlier run, by step.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kept: BTreeMap<String, Standing>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Standing {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
     /// With null, it was skipped.
     Done(Value),
     /// With the output that a person has given it, which is not yet on record.
@@ -51,9 +52,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(recipe: Recipe) -> Self {
-        let standings =
-            recipe.kept.iter().map(|(step, output)| (step.clone(), Standing::Done(output.clone()))).collect();
-        Self { recipe, standings, events: Vec::new() }
+        Self { standings: recipe.kept.clone().into_iter().collect(), recipe, events: Vec::new() }
     }
 
     pub fn read(dir: &Path) -> Result<Self, String> {
@@ -175,19 +174,10 @@ impl Progress {
 
     /// The same standings, for a run of their own.
     pub fn into_a_new_run(mut self) -> Result<Self, String> {
-        let output = |(step, standing): (&String, &Standing)| match standing {
-            Standing::Done(output) | Standing::Given(output) => Some((step.clone(), output.clone())),
-            Standing::Pending(_) | Standing::Unknown => None,
-        };
-        self.recipe.kept = self.standings.iter().filter_map(output).collect();
-        if self.recipe.kept.values().map(|output| output.to_string().len()).sum::<usize>()
-            > MOST_KEPT_MIB << 20
-        {
+        self.recipe.kept = self.standings.into_iter().collect();
+        if events::Json::of(&self.recipe.kept).as_str().len() > MOST_KEPT_MIB << 20 {
             return Err(format!("the outputs to keep are over {MOST_KEPT_MIB} MiB"));
         }
-        self.standings.retain(|_, standing| matches!(standing, Standing::Pending(_)));
-        let mut progress = Self::new(self.recipe);
-        progress.standings.extend(self.standings);
-        Ok(progress)
+        Ok(Self::new(self.recipe))
     }
 }

@@ -144,7 +144,16 @@ impl PlanRun<'_> {
         let scene = Scene { journal: &journal, phone: Some(self.phone), cancel: self.cancel, halt };
         let outcome = match (skill, standing) {
             (Err(why), _) => Err(Trouble::before_beginning(FailureKind::Skill, why)),
-            (Ok(skill), Some(Standing::Given(output))) => record_as_given(&skill, output, scene),
+            (Ok(skill), Some(Standing::Given(output))) => {
+                let input = step.call.input(&skill, values, &|name| self.engine.secret(name)).ok().flatten();
+                match input.map_or(Ok(()), |input| skill.contract.check_output(&input.actual, output)) {
+                    Ok(()) => record_as_given(&skill, output, scene),
+                    Err(why) => Err(Trouble::before_beginning(
+                        FailureKind::Skill,
+                        format!("of the given output, {why}"),
+                    )),
+                }
+            }
             (Ok(skill), Some(Standing::Pending(state))) => {
                 self.call(step, &skill, values, Some(state.clone()), scene).await
             }
@@ -174,9 +183,7 @@ impl PlanRun<'_> {
             match when.holds(values) {
                 Ok(true) => {}
                 Ok(false) => return skip(&format!("`{}` is false.", when.source)),
-                Err(_) if when.variables.iter().any(|name| values.get(name) == Some(&Value::Null)) => {
-                    return skip(LACKING);
-                }
+                Err(_) if when.lacks_an_output(values) => return skip(LACKING),
                 Err(why) => return Err(unfit(why)),
             }
         }

@@ -115,7 +115,7 @@ impl Listener for Narrator {
                     "{} {name} {} {}",
                     style("✓").green().for_stderr(),
                     skill_of(&outcome.call_id).unwrap_or(""),
-                    wording::seconds(outcome.duration_ms)
+                    outcome.duration_ms.map(|took| wording::seconds(Some(took))).unwrap_or_default()
                 )
             }
             Body::ToolReturned(outcome) => {

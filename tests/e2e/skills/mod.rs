@@ -6,6 +6,7 @@ mod in_runs;
 mod packages;
 mod plans;
 mod resuming;
+mod secrets;
 
 use std::path::PathBuf;
 

@@ -55,6 +55,9 @@ fn a_package_is_used_only_while_it_matches_a_trusted_public_key() {
     write(folder.join("skills/hello@1.0.0/main.sh"), "echo mine");
     assert_has(&user.run(&["skill", "run", "hello"]).exits(2).stderr, "its main.sh has been altered");
     user.run(&["skill", "install", PACKAGE]).exits(0);
+    write(folder.join("skills/hello@1.0.0/json.py"), "");
+    assert_has(&user.run(&["skill", "run", "hello"]).exits(2).stderr, "json.py has been added");
+    user.run(&["skill", "install", PACKAGE]).exits(0);
     user.run(&["skill", "run", "hello"]).exits(0);
     std::fs::remove_file(folder.join("trusted_keys/张三.pub")).unwrap();
     assert_has(&user.run(&["skill", "run", "hello"]).exits(2).stderr, "is not trusted");

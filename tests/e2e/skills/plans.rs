@@ -43,6 +43,14 @@ fn every_mistake_is_found_with_its_line_before_anything_runs() {
         ("skill: weather\n    inputs: {city: '${first.city'}", "never closed"),
         ("skill: weather\n    inputs: {city: x}\n    when: first.heat", "is no condition"),
         ("skill: weather\n    inputs: {city: x}\n    when: first.sky == 'snow'", "do not go together"),
+        (
+            "skill: weather\n    inputs: {city: '${first.heat > 0 ? 1 : 2}'}",
+            "of the type integer, where string",
+        ),
+        (
+            "skill: weather\n    inputs: {city: x}\n    when: first.heat.startsWith('3')",
+            "`startsWith` is for texts",
+        ),
         ("skill: weather\n    after: [third]", "there is no step `third`"),
         ("skill: weather\n    output_as: first", "the name `first` is taken"),
         (
@@ -59,6 +67,28 @@ fn every_mistake_is_found_with_its_line_before_anything_runs() {
     }
     assert!(lab.calls().is_empty() && !lab.root().exists());
     assert_has(&lab.run(&["plan", "check", "plan.yaml"]).exits(0).stdout, "2 steps can be run");
+}
+
+#[test]
+fn only_the_want_of_a_skipped_output_skips_a_step_and_any_other_fault_is_an_error() {
+    let lab = with_typed_skills();
+    lab.skill("any", json!({"output": {"properties": {"list": true}}}), r#"result '{"list":[1]}'"#);
+    let first = "
+      - {name: a, skill: any}
+      - {name: gone, skill: weather, when: 'a.list.all(x, type(x) != int)', inputs: {city: x}}
+      - name: last
+        skill: weather
+        ";
+    let plan = |last: &str| lab.plan(&format!("{first}{last}"), &[]);
+    assert_has(&plan("inputs: {city: 'near ${gone}'}").exits(0).stderr, "skipped: gone, last");
+    assert_has(
+        &plan("inputs: {city: '${gone == null ? a.list[3] : gone.city}'}").exits(3).stderr,
+        "has no value",
+    );
+    assert_has(
+        &plan("inputs: {city: x}\n        when: gone == null && a.list[3] == 1").exits(3).stderr,
+        "has no value",
+    );
 }
 
 #[test]

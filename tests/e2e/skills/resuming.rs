@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::ECHO;
 use crate::support::collector::Collector;
 use crate::support::lab::{interrupt, kill};
-use crate::support::{Sandbox, assert_has, read, wait_until, write};
+use crate::support::{Sandbox, assert_has, assert_lacks, read, wait_until, write};
 
 /// With a fork, a skip, a rule, a retry and a wait. Each call's `of` names its step.
 const STEPS: &str = "
@@ -171,4 +171,67 @@ fn going_back_to_a_step_is_a_new_run_that_keeps_what_does_not_rest_on_it() {
         log.lines().enumerate().filter(|(number, _)| *number != 2).map(|(_, line)| line).collect();
     write(first.join("trace.jsonl"), without_a_line.join("\n"));
     assert_has(&from("sum").exits(2).stderr, "lacks a line");
+}
+
+#[test]
+fn a_dependency_that_may_have_done_its_work_is_not_called_again_by_a_retry_or_a_resume() {
+    let sandbox = Sandbox::new();
+    sandbox.skill("charge", json!({}), "exit 1");
+    let buy = r#"echo '{"jsonrpc":"2.0","id":9,"method":"charge"}'; read -r answer; error 500 failed"#;
+    sandbox.skill(
+        "buy",
+        json!({"dependencies": {"charge": "^1"}, "retry": {"attempts": 2, "delay": 0}}),
+        buy,
+    );
+    assert_has(
+        &sandbox.plan(" [{name: buy, skill: buy}]", &[]).exits(1).stderr,
+        "charge may have done its work",
+    );
+    assert_has(
+        &sandbox.run(&["plan", "resume", sandbox.newest_plan().to_str().unwrap()]).exits(3).stderr,
+        "--repeat buy",
+    );
+    assert_eq!(sandbox.methods_called(), ["buy", "charge"]);
+}
+
+#[test]
+fn a_given_output_must_keep_the_skills_rules() {
+    let sandbox = Sandbox::new();
+    sandbox.skill("pay", json!({"rules": ["output.total == input.total"]}), "exit 1");
+    sandbox.plan(" [{name: pay, skill: pay, inputs: {total: 5}}]", &[]).exits(3);
+    let dir = sandbox.newest_plan();
+    let resume =
+        |options: &[&str]| sandbox.run(&[&["plan", "resume", dir.to_str().unwrap()], options].concat());
+    assert_has(
+        &resume(&["--given", r#"pay={"total": -5}"#]).exits(3).stderr,
+        "`output.total == input.total` is false",
+    );
+    assert_has(&resume(&[]).exits(3).stderr, "not safe to repeat: pay");
+    assert_eq!(resume(&["--given", r#"pay={"total": 5}"#]).output(), json!({"total": 5}));
+}
+
+#[test]
+fn a_pending_job_is_begun_once_however_its_plan_is_resumed_and_gets_its_secret_back() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("TOKEN", "s3cr3t-t0ken");
+    let job =
+        r#"[ -e ../../done ] && result {} || error 202 wait "{\"retry_after\":9,\"state\":\"/7?t=$TOKEN\"}""#;
+    sandbox.skill("job", json!({"secrets": ["TOKEN"]}), job);
+    sandbox.skill("gate", json!({}), "[ -e ../../done ] && result {} || error 409 no");
+    let one_at_a_time = ["--max-concurrent", "1"];
+    let resume = |options: &[&str]| {
+        sandbox.run(&[&["plan", "resume", sandbox.newest_plan().to_str().unwrap()], options].concat())
+    };
+    sandbox.plan(" [{name: job, skill: job}, {name: gate, skill: gate}]", &one_at_a_time).exits(1);
+    resume(&["--from", "gate"]).exits(1);
+    // The new run was killed at its first line.
+    let log = sandbox.newest_plan().join("trace.jsonl");
+    assert_lacks(&read(&log), "s3cr3t");
+    write(&log, format!("{}\n", read(&log).lines().next().unwrap()));
+    write(sandbox.path("done"), "");
+    resume(&[]).exits(0);
+    let calls = sandbox.calls();
+    let states: Vec<_> =
+        calls.iter().filter(|call| call["method"] == "job").map(|call| &call["params"]["_state"]).collect();
+    assert_eq!(json!(states), json!([null, "/7?t=s3cr3t-t0ken", "/7?t=s3cr3t-t0ken"]));
 }
