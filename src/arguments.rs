@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     compact, demo, devices, doctor, explain, export, farm, feedback, hypium, mcp, memory, perceive, plan,
-    prune, replay, run, simulate, skill, sql, test, view,
+    prune, push, replay, run, simulate, skill, sql, test, view,
 };
 use crate::failure::{Exit, Failure, Outcome};
 
@@ -79,7 +79,13 @@ pub enum Command {
     Simulate(simulate::Arguments),
     /// Print what the model would be shown for a saved layout
     Perceive(perceive::Arguments),
-    /// Bring the index up to date now; `view` and `sql` do it as needed
+    /// Upload finished runs to a team's store
+    Push(push::Arguments),
+    /// Serve as a part of the cluster that `sql --cluster` asks
+    #[cfg(feature = "cluster")]
+    #[command(subcommand)]
+    Cluster(crate::commands::cluster::Arguments),
+    /// Bring the index up to date now, as `view` and `sql` do when needed; or merge a store's small files
     Compact(compact::Arguments),
     /// Delete old runs, or only their screenshots, after showing what would go
     Prune(prune::Arguments),
@@ -139,8 +145,11 @@ impl Command {
             Self::Demo(arguments) => demo::run(arguments).await,
             Self::Simulate(arguments) => simulate::run(arguments).await,
             Self::Perceive(arguments) => perceive::run(arguments),
-            Self::Compact(arguments) => compact::run(arguments),
-            Self::Prune(arguments) => prune::run(arguments),
+            Self::Compact(arguments) => compact::run(arguments).await,
+            Self::Push(arguments) => push::run(arguments).await,
+            #[cfg(feature = "cluster")]
+            Self::Cluster(arguments) => crate::commands::cluster::run(arguments).await,
+            Self::Prune(arguments) => prune::run(arguments).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "harmonyrun", &mut script);

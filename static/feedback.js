@@ -9,9 +9,12 @@ export function enableFeedback() {
     for (const link of all("#feedback-dialog a")) {
       if (link instanceof HTMLAnchorElement) link.search = step ? `step=${step}` : "";
     }
-    const command = one("#feedback-dialog code", HTMLElement);
-    command.textContent = `${command.dataset.command}${step ? ` --step ${step}` : ""}`;
-    one("#feedback-dialog [data-copy]", HTMLElement).dataset.copy = command.textContent;
+    // A run in a team's store has no folder for a command to name.
+    const command = document.querySelector("#feedback-dialog code");
+    if (command instanceof HTMLElement) {
+      command.textContent = `${command.dataset.command}${step ? ` --step ${step}` : ""}`;
+      one("#feedback-dialog [data-copy]", HTMLElement).dataset.copy = command.textContent;
+    }
     one("#feedback-dialog", HTMLDialogElement).showModal();
   });
 }

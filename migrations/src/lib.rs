@@ -16,7 +16,7 @@ mod suite;
 
 pub use discover::{Discovery, Entry, EntryKind, discover, is_run, is_suite_run, stamp_of_run};
 pub use location::{LocateError, Location, Target, is_at_or_under, suite_run_of};
-pub use open::{OpenedRun, files_of, open_masked_run, open_run, open_run_as_typed};
+pub use open::{OpenedRun, files_of, notes_of, open_masked_run, open_run, open_run_as_typed};
 pub use review::{NoteError, Review};
 pub use suite::SuiteFolder;
 

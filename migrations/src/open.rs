@@ -125,7 +125,7 @@ pub fn files_of(path: &Path) -> RunFiles {
 }
 
 /// The log of people's notes on the run at `path`.
-pub(crate) fn notes_of(path: &Path) -> PathBuf {
+pub fn notes_of(path: &Path) -> PathBuf {
     if own_file(path).is_some() { path.with_added_extension(FEEDBACK_LOG) } else { path.join(FEEDBACK_LOG) }
 }
 

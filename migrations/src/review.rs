@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use events::{Blame, Body, LogWriter, NoteAdded, Status, WriteError};
+use events::{Blame, Body, Event, LogWriter, NoteAdded, Status, WriteError};
 
 use crate::OpenedRun;
 use crate::open::notes_of;
@@ -52,7 +52,7 @@ impl OpenedRun {
     }
 
     /// Appends to the `feedback.jsonl` of this run, which is at `dir`.
-    pub fn add_note(&self, dir: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<(), NoteError> {
+    pub fn add_note(&self, dir: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<Event, NoteError> {
         note.text = note.text.trim().to_owned();
         note.author = note.author.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
         let is_too_long = note.text.chars().count() > LONGEST_NOTE
@@ -72,8 +72,8 @@ impl OpenedRun {
                 "the run has no verdict to overrule yet".to_owned()
             }
             _ => {
-                LogWriter::open(&notes_of(dir), self.mask.clone())?.append(step, Body::NoteAdded(note))?;
-                return Ok(());
+                return Ok(LogWriter::open(&notes_of(dir), self.mask.clone())?
+                    .append(step, Body::NoteAdded(note))?);
             }
         };
         Err(NoteError::Invalid(mistake))

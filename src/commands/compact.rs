@@ -1,24 +1,54 @@
 //! `harmonyrun compact`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use indicatif::HumanBytes;
 use store::{Compaction, Store};
+use team::Compacted;
 
-use super::runs_folder::locate;
+use super::options::length;
+use super::runs_folder::{locate, team_store};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, indexing_progress, say, warn_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder of runs [default: logging.trajectory_path]
+    /// The folder of runs, or a team's store [default: logging.trajectory_path]
     path: Option<PathBuf>,
+    /// In a store, keep replaced files this long for those who are reading them; 0 only if nobody is [default: 1h]
+    #[arg(long, value_name = "LENGTH", value_parser = grace)]
+    grace: Option<Duration>,
     /// The config file that names the default folder
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
+pub const USUAL_GRACE: Duration = Duration::from_secs(3600);
+
+fn grace(text: &str) -> Result<Duration, &'static str> {
+    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { length(text) }
+}
+
+pub fn tell_of_leftovers(compacted: &Compacted) {
+    if compacted.has_leftovers {
+        say("What was replaced stays for those who are reading it. A later `compact` deletes it.");
+    }
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    if let Some(place) = team_store(arguments.path.as_deref(), arguments.config.as_deref()).await? {
+        let compacted =
+            team::compact(&place, &Default::default(), arguments.grace.unwrap_or(USUAL_GRACE)).await?;
+        let Compacted { segments_before, segments_after, bytes_freed, .. } = compacted;
+        say(format_args!(
+            "{}, from {segments_before}; {} freed",
+            counted(segments_after, "segment"),
+            HumanBytes(bytes_freed)
+        ));
+        tell_of_leftovers(&compacted);
+        return Ok(Exit::Passed);
+    }
     let location = locate(arguments.path, arguments.config)?;
     let index = location.root.join(migrations::INDEX_FOLDER);
     let compacted = Store::of_root(location, indexing_progress()).compact();

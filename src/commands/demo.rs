@@ -85,7 +85,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         return Ok(Exit::Passed);
     }
     let options = view::Arguments { no_open: arguments.no_open, ..Default::default() };
-    view::serve(Location::of(Path::new(FOLDER)).map_err(Failure::error)?, &options, &interrupt).await
+    view::serve(Location::of(Path::new(FOLDER)).map_err(Failure::error)?, None, &options, &interrupt).await
 }
 
 /// None of the user's config, keys or phones take part.

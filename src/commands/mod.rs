@@ -1,5 +1,7 @@
 //! A file a command.
 
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod compact;
 pub mod demo;
 pub mod devices;
@@ -16,6 +18,7 @@ mod options;
 pub mod perceive;
 pub mod plan;
 pub mod prune;
+pub mod push;
 pub mod replay;
 pub mod run;
 mod runs_folder;

@@ -105,7 +105,8 @@ pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) 
     if arguments.recording.html && !loaded.config.is_recorded() {
         return Err(Failure::usage("--html needs the run to be recorded").help("add --save-trajectory step"));
     }
-    let farms = remote.map(|(options, patience)| Ok((options.open(&loaded)?, patience))).transpose()?;
+    let farms =
+        remote.map(|(options, patience)| options.open(&loaded).map(|farms| (farms, patience))).transpose()?;
     let errand = Errand {
         loaded: &loaded,
         farms: farms.as_ref(),

@@ -5,14 +5,39 @@ use std::sync::Arc;
 
 use migrations::{LocateError, Location, Target};
 use serde::Deserialize;
-use store::Store;
+use store::{Archive, Store};
+use team::{Mirror, Place};
 
 use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::indexing_progress;
 
+/// If `path` names one.
+pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> Outcome<Option<Place>> {
+    let Some(url) = path.filter(|path| team::is_a_store(path)) else { return Ok(None) };
+    Loaded::load_if_present(config)?.team_store(&url.to_string_lossy(), false).await.map(Some)
+}
+
+/// Likewise a folder of runs, or else one that a team's store stands behind.
+pub async fn locate_anywhere(
+    path: Option<PathBuf>,
+    config: Option<PathBuf>,
+) -> Outcome<(Location, Option<Arc<dyn Archive>>)> {
+    let Some(place) = team_store(path.as_deref(), config.as_deref()).await? else {
+        return Ok((locate(path, config)?, None));
+    };
+    let cannot_write =
+        |error| Failure::error(format!("cannot write in {}: {error}", std::env::temp_dir().display()));
+    let mirror = Mirror::of(place).map_err(cannot_write)?;
+    Ok((mirror.location().map_err(cannot_write)?, Some(Arc::new(mirror))))
+}
+
 /// `path`, or else the configured trajectory folder.
 pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Location> {
+    if path.as_deref().is_some_and(team::is_a_store) {
+        return Err(Failure::usage("this needs a folder of runs, and not a team's store")
+            .help("`view`, `sql`, `compact` and `prune` take a store"));
+    }
     let was_given = path.is_some();
     let path = match path {
         Some(path) => path,

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use store::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
 
-use super::runs_folder::locate;
+use super::runs_folder::locate_anywhere;
+use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, indexing_progress, tell, warn_of};
 
@@ -18,9 +19,12 @@ pub struct Arguments {
     /// One read-only statement, or - to read it from standard input
     #[arg(allow_hyphen_values = true)]
     query: String,
-    /// A folder of runs, a suite, a suite run or a run [default: logging.trajectory_path]
+    /// A folder of runs, a suite, a suite run, a run, or a team's store [default: logging.trajectory_path]
     #[arg(long, value_name = "PATH")]
     from: Option<PathBuf>,
+    /// Have this Ballista scheduler ask a team's store, as in df://host:50050; needs a build with the feature `cluster`
+    #[arg(long, value_name = "URL")]
+    cluster: Option<String>,
     /// [default: by the ending of the output file, else table]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<FormatName>,
@@ -87,9 +91,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
         FormatName::Parquet => Format::Parquet,
     };
-    let location = locate(arguments.from, arguments.config)?;
-    let folder = location.root.join(&location.path);
-    let store = Arc::new(Store::of_target(location, indexing_progress()));
+    let from = match arguments.cluster {
+        Some(_) => Some(store_for_a_cluster(arguments.from, arguments.config.as_deref())?),
+        None => arguments.from,
+    };
+    let (location, archive) = locate_anywhere(from, arguments.config).await?;
+    let folder =
+        archive.as_ref().map_or_else(|| location.root.join(&location.path), |archive| archive.name().into());
+    let store = Store::of_target(location, indexing_progress()).backed_by(archive);
+    #[cfg(feature = "cluster")]
+    let store = {
+        let scheduler = arguments.cluster.as_deref().map(super::cluster::scheduler_at).transpose()?;
+        store.on_cluster(scheduler.map(|(host, port)| format!("df://{host}:{port}")))
+    };
+    let store = Arc::new(store);
     let question = Question {
         store,
         folder,
@@ -113,6 +128,18 @@ pub async fn run(arguments: Arguments) -> Outcome {
         Err(QueryError::Output(error)) if error.kind() == ErrorKind::BrokenPipe => Ok(Exit::Passed),
         Err(error) => Err(failure(error, &query)),
     }
+}
+
+fn store_for_a_cluster(from: Option<PathBuf>, config: Option<&Path>) -> Outcome<PathBuf> {
+    if !cfg!(feature = "cluster") {
+        return Err(Failure::usage("this build has no cluster")
+            .help("build it with --features cluster; docs/team.md says how"));
+    }
+    let configured = Loaded::load_if_present(config)?.config.team.url.map(PathBuf::from);
+    let store = from.or(configured).filter(|from| team::is_a_store(from));
+    store.ok_or_else(|| {
+        Failure::usage("a cluster reads a team's store").help("name one with --from, or set team.url")
+    })
 }
 
 fn read_standard_input() -> Outcome<String> {

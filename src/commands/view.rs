@@ -2,20 +2,22 @@
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use migrations::Location;
+use store::Archive;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use viewer::{Settings, USUAL_PORT, Viewer};
 
-use super::runs_folder::locate;
+use super::runs_folder::locate_anywhere;
 use crate::config::{ISSUE_REPOSITORY, Loaded};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{indexing_progress, say, tell};
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
-    /// A run, a suite run, a suite or a folder of them [default: logging.trajectory_path]
+    /// A run, a suite run, a suite, a folder of them, or a team's store [default: logging.trajectory_path]
     pub path: Option<PathBuf>,
     /// Go straight to the newest run
     #[arg(long)]
@@ -32,11 +34,16 @@ pub struct Arguments {
 }
 
 pub async fn run(mut arguments: Arguments) -> Outcome {
-    serve(locate(arguments.path.take(), arguments.config.clone())?, &arguments, &crate::interrupt::listen())
-        .await
+    let (location, archive) = locate_anywhere(arguments.path.take(), arguments.config.clone()).await?;
+    serve(location, archive, &arguments, &crate::interrupt::listen()).await
 }
 
-pub async fn serve(location: Location, arguments: &Arguments, stop: &CancellationToken) -> Outcome {
+pub async fn serve(
+    location: Location,
+    archive: Option<Arc<dyn Archive>>,
+    arguments: &Arguments,
+    stop: &CancellationToken,
+) -> Outcome {
     let port = arguments.port.unwrap_or(USUAL_PORT);
     let cannot_listen = |error| {
         Failure::usage(format!("cannot listen on port {port}: {error}"))
@@ -51,11 +58,12 @@ pub async fn serve(location: Location, arguments: &Arguments, stop: &Cancellatio
         Ok(Settings {
             secrets: loaded.known_secrets(),
             issues_go_to: loaded.variables.repository(ISSUE_REPOSITORY)?,
+            archive: None,
         })
     });
     let settings =
         settings.map_err(|failure| tracing::warn!("{}", failure.in_one_line())).unwrap_or_default();
-    let viewer = Viewer::new(location, indexing_progress(), settings);
+    let viewer = Viewer::new(location, indexing_progress(), Settings { archive, ..settings });
     let newest =
         if arguments.latest { viewer.newest_run_page().await.map_err(Failure::error)? } else { None };
     let address = format!(

@@ -1,10 +1,12 @@
-//! The chat, the farm and the repositories that the user has named. None has a default.
+//! The chat, the farm, the team's store and the repositories that the user has named. None has a default.
 
 use export::feedback::Repository;
 use export::webhook::{Chat, Webhook};
 use reqwest::Url;
 
-use super::{Loaded, Variables};
+use team::{Detail, Place};
+
+use super::{Loaded, Team, Variables};
 use crate::failure::{Failure, Outcome};
 
 pub const ISSUE_REPOSITORY: &str = "HARMONYRUN_GITHUB_REPO";
@@ -24,7 +26,24 @@ impl Variables {
     }
 }
 
+impl Team {
+    pub fn detail(&self) -> Detail {
+        if self.media { Detail::Media } else { Detail::Logs }
+    }
+}
+
+impl From<team::Error> for Failure {
+    fn from(error: team::Error) -> Self {
+        if matches!(error, team::Error::Wrong(_)) { Self::usage(error) } else { Self::error(error) }
+    }
+}
+
 impl Loaded {
+    /// With `may_create`, an empty place becomes one.
+    pub async fn team_store(&self, url: &str, may_create: bool) -> Outcome<Place> {
+        Ok(Place::open(url, &|name| self.variables.get(name), may_create).await?)
+    }
+
     fn webhook_address(&self) -> Option<String> {
         self.variables.get(WEBHOOK_URL).or(self.config.webhook.url.clone())
     }

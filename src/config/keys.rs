@@ -101,6 +101,7 @@ section!(Config {
     #[serde(deserialize_with = "empty_if_null")] logging: Logging = Logging::default(),
     #[serde(deserialize_with = "empty_if_null")] tools: Tools = Tools::default(),
     #[serde(deserialize_with = "empty_if_null")] skills: Skills = Skills::default(),
+    #[serde(deserialize_with = "empty_if_null")] team: Team = Team::default(),
     #[serde(deserialize_with = "empty_if_null")] otlp: Otlp = Otlp::default(),
     #[serde(deserialize_with = "empty_if_null")] webhook: Webhook = Webhook::default(),
     #[serde(deserialize_with = "empty_if_null")] mcp: Mcp = Mcp::default(),
@@ -209,6 +210,8 @@ section!(Skills {
     breaker_pause: Seconds = Seconds(30.0),
     planner: Option<String> = None,
 });
+
+section!(Team { url: Option<String> = None, push: bool = false, media: bool = true });
 
 section!(Otlp {
     endpoint: Option<String> = None,

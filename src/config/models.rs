@@ -105,7 +105,7 @@ impl Loaded {
     pub fn hide_keys(&self, secrets: &mut Secrets) {
         let of_variables = KEY_VARIABLES
             .iter()
-            .chain(&[super::FARM_TOKEN, super::MCP_TOKEN])
+            .chain(&[super::FARM_TOKEN, super::MCP_TOKEN, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"])
             .filter_map(|name| Some((*name, self.variables.get(name)?)));
         let of_profiles =
             self.config.llm_profiles.values().flat_map(Profile::secrets).map(|value| ("API_KEY", value));

@@ -56,6 +56,9 @@ impl Loaded {
             return Err(wrong(format!("{key} is 0, in which no run could finish"))
                 .help("give it more seconds, or leave it out"));
         }
+        if self.config.team.push && self.config.team.url.is_none() {
+            return Err(wrong("team.push is on, but there is no team.url".into()));
+        }
         let known = withholdable_tools();
         match tools.disabled_tools.iter().find(|name| !known.contains(&name.as_str())) {
             Some(name) if name == "complete" => {

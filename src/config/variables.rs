@@ -9,9 +9,19 @@ use super::destinations::{FARM_URL, ISSUE_REPOSITORY, STORAGE_REPOSITORY, WEBHOO
 use super::{dotenv, otlp, text_file};
 use crate::failure::Outcome;
 
-/// A project's `.env` may have come from anyone, so it does not get to say where programs are found.
-const NEVER_FROM_A_PROJECT: [&str; 7] =
-    ["PATH", "HOME", "USERPROFILE", "ProgramFiles", "XDG_CONFIG_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"];
+/// A project's `.env` may have come from anyone, so it does not get to say where programs are found, or which file is sent as a token.
+const NEVER_FROM_A_PROJECT: [&str; 10] = [
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "PATH",
+    "HOME",
+    "USERPROFILE",
+    "ProgramFiles",
+    "XDG_CONFIG_HOME",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+];
 /// It may name these programs, but not supply them.
 const PROGRAMS: [(&str, &str); 3] = [
     ("HARMONYRUN_HDC_PATH", "hdc"),
@@ -19,7 +29,10 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("HARMONYRUN_EMULATOR_BINARY", "emulator"),
 ];
 /// It may set these, which say where things are sent, but not unnoticed.
-const DESTINATIONS: [&str; 10] = [
+const DESTINATIONS: [&str; 13] = [
+    "AWS_ENDPOINT",
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
     FARM_URL,
     "HARMONYRUN_CONFIG",
     "HDC_SERVER_HOST",

@@ -3,13 +3,17 @@
 //! [`Store::snapshot`] brings the index up to date and returns the folder as it is now;
 //! [`Snapshot::query`] asks it something. `docs/sql.md` describes the tables.
 
+mod archive;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod compare;
 mod index;
 mod output;
 mod sql;
 mod tables;
 
-pub use index::{Compaction, IndexError, Progress, Snapshot, Store};
+pub use archive::{Archive, ArchiveFile, ArchiveRows, ArchiveSegment, SegmentWriter, TableFile, merge};
+pub use index::{Compaction, INDEX_VERSION, IndexError, Progress, Snapshot, Store};
 pub use output::{Format, Grid, Heading, ResultWriter, printable};
 pub use sql::{EXAMPLES, Example, Limits, Parameter, QueryError, ResultSink, VIEWS, View};
 pub use tables::{Column, ColumnKind, TABLES, Table};

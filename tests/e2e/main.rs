@@ -38,5 +38,6 @@ mod suite_pool;
 mod suite_reports;
 mod suite_verdicts;
 mod support;
+mod team;
 mod viewer;
 mod webhook;

@@ -85,8 +85,14 @@ pub async fn add_note(State(folder): State<Arc<Folder>>, body: Bytes) -> Respons
 fn append_note(folder: &Folder, NewNote { run_id, step, text, author, blame, verdict }: NewNote) -> Outcome {
     let no_such_run = || (StatusCode::NOT_FOUND, format!("there is no run {run_id}"));
     let (dir, opened) = folder.resolve(&run_id).zip(folder.open_run(&run_id)).ok_or_else(no_such_run)?;
-    opened.add_note(&dir, step, NoteAdded { text, author, blame, verdict }).map_err(|error| match error {
-        NoteError::Invalid(_) => bad_request(error),
-        NoteError::Write(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
-    })
+    let note =
+        opened.add_note(&dir, step, NoteAdded { text, author, blame, verdict }).map_err(
+            |error| match error {
+                NoteError::Invalid(_) => bad_request(error),
+                NoteError::Write(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+            },
+        )?;
+    folder
+        .fetch(|archive| archive.keep_note(&folder.relative(&dir), &note))
+        .map_err(|why| (StatusCode::BAD_GATEWAY, why))
 }

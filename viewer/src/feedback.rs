@@ -25,6 +25,9 @@ pub async fn bundle(State(folder): State<Arc<Folder>>, Path(path): Path<String>,
         let Some((subject, issue)) = subject_and_issue(&folder, &path, &page) else {
             return page.not_found(&path);
         };
+        if let Err(why) = folder.fetch(|archive| archive.bring_media(&path)) {
+            return page.unreachable(why);
+        }
         let bundle = Bundle::of(&subject, false);
         let zipped = || -> io::Result<_> {
             let mut file = tempfile::tempfile()?;

@@ -65,7 +65,14 @@ pub async fn file(
     request: Request,
 ) -> Response {
     let asked = path.clone();
-    match blocking(move || served(&folder, &asked)).await {
+    let served = blocking(move || {
+        folder.fetch(|archive| archive.bring_media(&asked)).map(|()| served(&folder, &asked))
+    });
+    let served = match served.await {
+        Ok(served) => served,
+        Err(why) => return page.unreachable(why),
+    };
+    match served {
         Some(Served::Media(real)) => match ServeFile::new(real).try_call(request).await {
             Ok(response) => ([(header::CACHE_CONTROL, "private, max-age=300")], response).into_response(),
             Err(_) => page.not_found(&path),

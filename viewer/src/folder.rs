@@ -12,8 +12,8 @@ use migrations::{
     Location, OpenedRun, SuiteFolder, Target, discover, is_run, is_suite_run, open_run, stamp_of_run,
     suite_run_of,
 };
-use store::compare::Cause;
-use store::{Limits, Progress, QueryError, ResultSink, Snapshot, Store};
+use store::compare::{Cause, Siblings};
+use store::{Archive, Limits, Progress, QueryError, ResultSink, Snapshot, Store};
 use tokio::sync::{Semaphore, watch};
 
 /// Each arrow key is a request, and should not read the log again.
@@ -41,6 +41,8 @@ pub struct Settings {
     /// Hidden as well as the passwords that were typed.
     pub secrets: Mask,
     pub issues_go_to: Option<Repository>,
+    /// The folder then holds only what has been brought from it.
+    pub archive: Option<Arc<dyn Archive>>,
 }
 
 pub struct OpenedSuiteRun {
@@ -86,7 +88,11 @@ impl Folder {
             progress(done, total);
         });
         Self {
-            store: Arc::new(Store::of_root(location.clone(), both).keeping_summaries()),
+            store: Arc::new(
+                Store::of_root(location.clone(), both)
+                    .backed_by(settings.archive.clone())
+                    .keeping_summaries(),
+            ),
             metrics: Mutex::new(FolderMetrics::new(Location {
                 path: location.confined_to.clone(),
                 ..location.clone()
@@ -105,7 +111,7 @@ impl Folder {
     pub fn at_one_moment(location: Location, secrets: Mask) -> Self {
         Self {
             is_at_one_moment: true,
-            ..Self::new(location, Arc::new(|_, _| {}), Settings { secrets, issues_go_to: None })
+            ..Self::new(location, Arc::new(|_, _| {}), Settings { secrets, ..Settings::default() })
         }
     }
 
@@ -145,10 +151,29 @@ impl Folder {
         if !path.is_empty() && !RunFiles::is_plain_name(path) {
             return None;
         }
+        _ = self.fetch(|archive| archive.bring(path)).inspect_err(|why| tracing::warn!("{why}"));
         // Both in one form, since on Windows only a long path keeps its `\\?\`.
         let (real, real_root) = (root.join(path).canonicalize().ok()?, root.canonicalize().ok()?);
         let inside = real.strip_prefix(real_root).ok().filter(|inside| inside.starts_with(confined_to))?;
         Some(root.components().chain(inside.components()).collect())
+    }
+
+    /// Else its files are passing copies, which nobody should be sent to.
+    pub fn is_local(&self) -> bool {
+        self.settings.archive.is_none()
+    }
+
+    /// Does nothing without an archive.
+    pub fn fetch(&self, what: impl FnOnce(&dyn Archive) -> Result<(), String>) -> Result<(), String> {
+        self.settings.archive.as_deref().map_or(Ok(()), what)
+    }
+
+    /// Of the suite run at `path`, with the latest passes of these cases among them, and with `previous` the one before.
+    pub fn siblings(&self, path: &str, case_ids: &[&str], previous: bool) -> Siblings {
+        _ = self
+            .fetch(|archive| archive.bring_history(path, case_ids, previous))
+            .inspect_err(|why| tracing::warn!("{why}"));
+        Siblings::of(&self.resolve(path).unwrap_or_default())
     }
 
     /// The inverse of `resolve`.

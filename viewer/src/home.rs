@@ -108,6 +108,7 @@ struct Newest {
 struct Home<'a> {
     page: &'a Page,
     folder: String,
+    is_local: bool,
     version: String,
     run_count: usize,
     problems: &'a [Problem],
@@ -127,9 +128,14 @@ pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
         Ok(lists) => lists,
         Err(instead) => return instead,
     };
-    let is_filtered = !filter.parameters.is_empty();
+    let (is_filtered, is_local) = (!filter.parameters.is_empty(), folder.is_local());
     let shown_folder =
         folder.location.root.join(&folder.location.confined_to).components().collect::<std::path::PathBuf>();
+    let shown_folder = folder
+        .settings
+        .archive
+        .as_ref()
+        .map_or_else(|| shown_folder.display().to_string(), |archive| archive.name());
     let newest = lists.newest.filter(|_| !is_filtered && lists.runs.1.number == 1);
     let newest = blocking(move || {
         let (opened, path) = (folder.open_run(newest.as_ref()?)?, newest?);
@@ -140,7 +146,8 @@ pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
     });
     render(&Home {
         page: &page,
-        folder: shown_folder.display().to_string(),
+        folder: shown_folder,
+        is_local,
         version: live::version_of_root(lists.snapshot.stamp),
         run_count: lists.snapshot.run_count,
         problems: &lists.snapshot.problems,

@@ -125,6 +125,11 @@ impl Page {
         self.problem(StatusCode::NOT_FOUND, "not_found.title", self.t_with("not_found.text", what))
     }
 
+    /// What an archive could not give.
+    pub fn unreachable(&self, why: String) -> Response {
+        self.problem(StatusCode::BAD_GATEWAY, "failed.title", why)
+    }
+
     pub fn problem(&self, status: StatusCode, title_key: &str, text: String) -> Response {
         (status, render(&Message { page: self, title: self.t(title_key).into_owned(), text })).into_response()
     }

@@ -112,6 +112,11 @@ impl<'a> Bundle<'a> {
         self.recordings.extend(media.into_iter().filter(|name| has_ending(name, &["mp4"])));
     }
 
+    /// Of one of its `texts`.
+    pub fn masked_text(&self, name: &str) -> io::Result<String> {
+        Ok(self.subject.mask.document(name, &self.files.read_text(name)?))
+    }
+
     /// `feedback_<folder>_<time>.zip`, in letters that GitHub leaves alone in a release's file.
     pub fn file_name(&self) -> String {
         let name =
@@ -141,8 +146,11 @@ impl<'a> Bundle<'a> {
             format!("# {}\n\n{}", issue.title, issue.body).as_bytes(),
         )?;
         for name in &self.texts {
-            let text = self.files.read_text(name).map_err(|error| read_failure(name, error))?;
-            add(name, CompressionMethod::Deflated, self.subject.mask.document(name, &text).as_bytes())?;
+            add(
+                name,
+                CompressionMethod::Deflated,
+                self.masked_text(name).map_err(|error| read_failure(name, error))?.as_bytes(),
+            )?;
         }
         for name in self.screenshots.iter().chain(&self.recordings) {
             add(

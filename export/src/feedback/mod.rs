@@ -55,6 +55,10 @@ impl Subject {
         self.is_damaged
     }
 
+    pub fn mask(&self) -> &Mask {
+        &self.mask
+    }
+
     pub fn has_step(&self, number: u32) -> bool {
         matches!(&self.kind, Kind::Run(opened) if opened.run.step(number).is_some())
     }

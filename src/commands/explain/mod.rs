@@ -125,7 +125,7 @@ pub fn review(
         )));
     }
     match opened.add_note(&dir, None, NoteAdded { text: note.unwrap_or_default(), author, blame, verdict }) {
-        Ok(()) => Ok(Exit::Passed),
+        Ok(_) => Ok(Exit::Passed),
         Err(error @ NoteError::Invalid(_)) => Err(Failure::usage(error)),
         Err(error) => Err(Failure::error(error)),
     }

@@ -1,6 +1,7 @@
 //! `harmonyrun prune`.
 
 mod choice;
+mod in_a_store;
 mod removal;
 
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use migrations::INDEX_FOLDER;
 use store::Store;
 
 use super::options::length;
-use super::runs_folder::locate;
+use super::runs_folder::{locate, team_store};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, indexing_progress, is_agreed, lines, progress, say};
 
@@ -24,7 +25,7 @@ const MOST_LISTED: usize = 20;
     after_help = "A run or suite run goes if any rule says so. One stays if it is running, has a note or review, or if you have renamed its folder or a case's."
 )]
 pub struct Arguments {
-    /// A folder of runs, or a suite [default: logging.trajectory_path]
+    /// A folder of runs, a suite, or a team's store [default: logging.trajectory_path]
     path: Option<PathBuf>,
     /// Those that began over this long ago, such as 30d
     #[arg(long, group = "rule", value_name = "LENGTH", value_parser = age)]
@@ -73,51 +74,78 @@ fn size(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("give a size with its unit, such as 500MB or 20GiB")
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
+struct Doomed<'a> {
+    path: &'a str,
+    runs: usize,
+    bytes: u64,
+}
+
+fn told(some: &[Doomed], rules: &Rules) -> String {
+    let runs = counted(some.iter().map(|one| one.runs).sum::<usize>(), "run");
+    format!(
+        "{}{runs}, {}",
+        if rules.media_only { "the media of " } else { "" },
+        HumanBytes(some.iter().map(|one| one.bytes).sum())
+    )
+}
+
+struct Consent {
+    dry_run: bool,
+    yes: bool,
+}
+
+impl Consent {
+    /// Shows what would go from `place`, and asks.
+    fn is_given(&self, doomed: &[Doomed], bytes_left: u64, rules: &Rules, place: &str) -> Outcome<bool> {
+        if rules.max_size.is_some_and(|most| bytes_left > most) {
+            tracing::warn!(
+                "{} cannot be pruned in this way, which is over --max-size",
+                HumanBytes(bytes_left)
+            );
+        }
+        if doomed.is_empty() {
+            say("Nothing to prune.");
+            return Ok(false);
+        }
+        let listed = if self.dry_run || self.yes { doomed.len() } else { MOST_LISTED };
+        for Doomed { path, bytes, .. } in doomed.iter().take(listed) {
+            say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(path)));
+        }
+        if doomed.len() > listed {
+            say(format_args!("and {} more, which --dry-run lists", doomed.len() - listed));
+        }
+        say(format_args!("To delete from {place}: {}.", told(doomed, rules)));
+        if !self.dry_run && !self.yes && !is_agreed("Delete?") {
+            return Err(Failure::usage("nothing was deleted").help("answer y, or pass --yes"));
+        }
+        Ok(!self.dry_run)
+    }
+}
+
+fn shown(Candidate { entry, bytes }: &Candidate) -> Doomed<'_> {
+    Doomed { path: &entry.path, runs: entry.run_count(), bytes: *bytes }
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
     let Arguments { path, older_than, max_runs, max_size, media_only, reviewed_too, dry_run, yes, config } =
         arguments;
+    let (rules, consent) =
+        (Rules { older_than, max_runs, max_size, media_only, reviewed_too }, Consent { dry_run, yes });
+    if let Some(place) = team_store(path.as_deref(), config.as_deref()).await? {
+        return in_a_store::prune(&place, &rules, consent).await;
+    }
     let location = locate(path, config)?;
-    let (doomed, bytes_left) =
-        choice::choose(&location, &Rules { older_than, max_runs, max_size, media_only, reviewed_too });
-    if max_size.is_some_and(|most| bytes_left > most) {
-        tracing::warn!("{} cannot be pruned in this way, which is over --max-size", HumanBytes(bytes_left));
-    }
-    if doomed.is_empty() {
-        say("Nothing to prune.");
+    let (doomed, bytes_left) = choice::choose(&location, &rules);
+    let root = location.root.components().as_path().display().to_string();
+    if !consent.is_given(&doomed.iter().map(shown).collect::<Vec<_>>(), bytes_left, &rules, &root)? {
         return Ok(Exit::Passed);
-    }
-    let listed = if dry_run || yes { doomed.len() } else { MOST_LISTED };
-    for Candidate { entry, bytes } in doomed.iter().take(listed) {
-        say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(&entry.path)));
-    }
-    if doomed.len() > listed {
-        say(format_args!("and {} more, which --dry-run lists", doomed.len() - listed));
-    }
-    let told = |some: &[&Candidate]| {
-        let runs = counted(some.iter().map(|one| one.entry.run_count()).sum::<usize>(), "run");
-        format!(
-            "{}{runs}, {}",
-            if media_only { "the media of " } else { "" },
-            HumanBytes(some.iter().map(|one| one.bytes).sum())
-        )
-    };
-    say(format_args!(
-        "To delete from {}: {}.",
-        location.root.components().as_path().display(),
-        told(&Vec::from_iter(&doomed))
-    ));
-    if dry_run {
-        return Ok(Exit::Passed);
-    }
-    if !yes && !is_agreed("Delete?") {
-        return Err(Failure::usage("nothing was deleted").help("answer y, or pass --yes"));
     }
 
     let (mut deleted, mut exit, progress) = (Vec::new(), Exit::Passed, progress("Deleting"));
     let (mut done, total) = (0, doomed.iter().map(|one| one.entry.run_count()).sum());
     for candidate in &doomed {
         match removal::remove(&location.root, &candidate.entry, media_only) {
-            Ok(was_removed) => deleted.extend(was_removed.then_some(candidate)),
+            Ok(was_removed) => deleted.extend(was_removed.then(|| shown(candidate))),
             Err(error) => {
                 tracing::error!("cannot delete {}: {error}", candidate.entry.path);
                 exit = Exit::Error;
@@ -126,7 +154,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         done += candidate.entry.run_count();
         progress(done, total);
     }
-    say(format_args!("Deleted {}.", told(&deleted)));
+    say(format_args!("Deleted {}.", told(&deleted, &rules)));
     // The index holds the runs' texts too.
     if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
         Store::of_root(location, indexing_progress()).compact().map_err(Failure::error)?;

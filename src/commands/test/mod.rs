@@ -57,6 +57,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let finished: Vec<_> = finished.into_iter().map(reports::without_passwords).collect();
     reports::close(&finished, &arguments);
     for (dir, suite) in &finished {
+        super::push::push_suite_run(dir, &loaded).await;
         let is_uneventful = suite.verdict() == Status::Passed
             && suite.results_to_look_at().is_empty()
             && suite.retired.is_empty();

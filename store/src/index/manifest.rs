@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// Raise it with any change to the tables, the fold, the migrations or the masking. An index of
 /// another version is rebuilt.
-pub(super) const INDEX_VERSION: u32 = 5;
+pub const INDEX_VERSION: u32 = 5;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Manifest {

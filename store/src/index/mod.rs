@@ -17,10 +17,11 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use events::Problem;
+pub use manifest::INDEX_VERSION;
 pub use store::{Compaction, Store};
 
 use crate::sql::{Answers, DecodedTable};
-use crate::{TABLES, Table};
+use crate::{Archive, ArchiveRows, TABLES, Table};
 use encode::Encoded;
 use manifest::Segment;
 
@@ -33,12 +34,14 @@ pub enum IndexError {
     Write { folder: PathBuf, source: io::Error },
     #[error("{} lies among files that are not runs, so it gets no index; move it into a folder of runs", .0.display())]
     NoRoot(PathBuf),
+    #[error("{0}")]
+    Archive(String),
     #[error("cannot encode the index: {0}")]
     Encode(#[from] datafusion::parquet::errors::ParquetError),
 }
 
 /// The folder at one moment.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     pub(crate) root: PathBuf,
     pub(crate) index_folder: PathBuf,
@@ -47,6 +50,11 @@ pub struct Snapshot {
     pub(crate) in_memory: Vec<Arc<Encoded>>,
     pub(crate) decoded: HashMap<&'static str, Arc<DecodedTable>>,
     pub(crate) answers: Arc<Answers>,
+    /// In place of all those segments.
+    pub(crate) archive: Option<(Arc<dyn Archive>, Arc<ArchiveRows>)>,
+    /// The scheduler that runs its queries.
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: Option<String>,
     /// The part of the root that queries see.
     pub(crate) scope: String,
     /// That of the discovery which it rests on.

@@ -13,6 +13,7 @@ use super::encode::{Encoded, SEGMENT_BYTES, Segments, encode};
 use super::latest::Latest;
 use super::manifest::{Segment, Unclaimed};
 use super::{IndexError, Progress, Snapshot};
+use crate::Archive;
 use crate::sql::DecodedTable;
 
 /// Queries add a small segment at a time, and merge them when there are more than this.
@@ -33,6 +34,9 @@ pub struct Store {
     /// The part of the root that queries see.
     scope: String,
     folder: IndexFolder,
+    archive: Option<Arc<dyn Archive>>,
+    #[cfg(feature = "cluster")]
+    cluster: Option<String>,
     progress: Progress,
     /// Finished runs that could not be written to the index, kept for the next snapshot.
     unwritten: Mutex<Vec<Arc<Encoded>>>,
@@ -58,6 +62,9 @@ impl Store {
             location,
             scope,
             folder,
+            archive: None,
+            #[cfg(feature = "cluster")]
+            cluster: None,
             progress,
             unwritten: Mutex::default(),
             decoded: HashMap::new(),
@@ -69,6 +76,17 @@ impl Store {
     /// Sees only the runs at or under `location`.
     pub fn of_target(location: Location, progress: Progress) -> Self {
         Self { scope: location.path.clone(), ..Self::of_root(location, progress) }
+    }
+
+    /// Its root is then only where `archive` brings its runs.
+    pub fn backed_by(self, archive: Option<Arc<dyn Archive>>) -> Self {
+        Self { archive, ..self }
+    }
+
+    /// For one that is backed by an archive. `scheduler` is such as `df://host:50050`.
+    #[cfg(feature = "cluster")]
+    pub fn on_cluster(self, scheduler: Option<String>) -> Self {
+        Self { cluster: scheduler, ..self }
     }
 
     /// For a store that is asked many times. It costs about a kilobyte of memory a run.
@@ -83,6 +101,9 @@ impl Store {
 
     /// The stamp that a snapshot would have now. This reads no run.
     pub fn stamp(&self) -> u64 {
+        if let Some(archive) = &self.archive {
+            return archive.stamp().unwrap_or(0);
+        }
         let Ok(stamp) = self
             .latest_stamp
             .get(|| Ok::<_, Infallible>(discover(&self.location.root, &self.location.confined_to).stamp()));
@@ -100,7 +121,30 @@ impl Store {
         Ok(self.update(Upkeep::Rebuild)?.snapshot)
     }
 
+    fn snapshot_of(&self, archive: &Arc<dyn Archive>) -> Result<Snapshot, IndexError> {
+        let rows =
+            archive.rows(&self.decoded.keys().copied().collect::<Vec<_>>()).map_err(IndexError::Archive)?;
+        Ok(Snapshot {
+            root: self.location.root.clone(),
+            decoded: self.decoded.clone(),
+            stamp: rows.stamp,
+            run_count: rows.run_count,
+            archive: Some((archive.clone(), rows)),
+            #[cfg(feature = "cluster")]
+            cluster: self.cluster.clone(),
+            ..Snapshot::default()
+        })
+    }
+
     fn update(&self, upkeep: Upkeep) -> Result<Compaction, IndexError> {
+        if let Some(archive) = &self.archive {
+            return Ok(Compaction {
+                snapshot: self.snapshot_of(archive)?,
+                runs_read: 0,
+                running: 0,
+                index_bytes: 0,
+            });
+        }
         loop {
             if let Some(updated) = self.try_to_update(upkeep)? {
                 return Ok(updated);
@@ -194,11 +238,11 @@ impl Store {
                 on_disk: kept.into(),
                 in_memory,
                 decoded: self.decoded.clone(),
-                answers: Arc::default(),
                 stamp,
                 scope: self.scope.clone(),
                 run_count: entries.iter().map(|entry| self.runs_in_scope(entry)).sum(),
                 problems,
+                ..Snapshot::default()
             },
         }))
     }

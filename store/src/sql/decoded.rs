@@ -57,6 +57,7 @@ impl DecodedTable {
     }
 }
 
+/// The file has the columns of `schema`.
 fn read(file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
     let options = ArrowReaderOptions::new().with_schema(schema.clone());
     let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(File::open(file)?, options)?;

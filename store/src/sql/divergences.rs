@@ -22,6 +22,7 @@ use futures::{StreamExt, TryStreamExt};
 use migrations::{open_run, suite_run_of};
 
 use crate::compare::{Comparison, Divergence, Siblings};
+use crate::{Archive, Snapshot};
 
 const FOUND_COLUMNS: [(&str, DataType); 4] = [
     ("step", DataType::Int64),
@@ -33,6 +34,7 @@ const FOUND_COLUMNS: [(&str, DataType); 4] = [
 #[derive(Debug)]
 pub(super) struct Divergences {
     root: PathBuf,
+    archive: Option<Arc<dyn Archive>>,
     /// The failed cases, with `run_id` first.
     cases: DataFrame,
 }
@@ -44,8 +46,12 @@ struct Found {
 }
 
 impl Divergences {
-    pub fn new(root: &Path, cases: DataFrame) -> Self {
-        Self { root: root.to_owned(), cases }
+    pub fn new(snapshot: &Snapshot, cases: DataFrame) -> Self {
+        Self {
+            root: snapshot.root.clone(),
+            archive: snapshot.archive.as_ref().map(|(archive, _)| archive.clone()),
+            cases,
+        }
     }
 
     /// A suite run at a time, so that a query which is stopped leaves little work behind.
@@ -56,12 +62,21 @@ impl Divergences {
             by_folder.entry(dir.parent().map(Path::to_owned)).or_default().push((row, dir));
         }
         let compare = |cases: Vec<_>| {
-            let root = self.root.clone();
-            SpawnedTask::spawn_blocking(move || compare_cases(&root, cases)).join_unwind()
+            let (root, archive) = (self.root.clone(), self.archive.clone());
+            let compare = move || {
+                archive.iter().try_for_each(|archive| bring(archive.as_ref(), &root, &cases))?;
+                Ok(compare_cases(&root, cases))
+            };
+            let compared = SpawnedTask::spawn_blocking(compare).join_unwind();
+            async {
+                compared
+                    .await
+                    .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+                    .map_err(DataFusionError::Execution)
+            }
         };
         let compared = futures::stream::iter(by_folder.into_values()).map(compare).buffer_unordered(threads);
-        let mut rows: Vec<_> =
-            compared.try_concat().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
+        let mut rows: Vec<_> = compared.try_concat().await?;
         rows.sort_by_key(|(row, _)| *row);
 
         let divergences = || rows.iter().map(|(_, found)| found.divergence.as_ref());
@@ -75,16 +90,28 @@ impl Divergences {
     }
 }
 
+fn relative(root: &Path, dir: &Path) -> Option<String> {
+    Some(dir.strip_prefix(root).ok()?.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/"))
+}
+
+fn bring(archive: &dyn Archive, root: &Path, cases: &[(usize, PathBuf)]) -> Result<(), String> {
+    let Some(suite_run) = cases.first().and_then(|(_, dir)| relative(root, dir.ancestors().nth(2)?)) else {
+        return Ok(());
+    };
+    archive.bring(&suite_run)?;
+    let ids: Vec<_> =
+        cases.iter().filter_map(|(_, dir)| Some(open_run(dir).run.started.case?.case_id)).collect();
+    archive.bring_history(&suite_run, &ids.iter().map(String::as_str).collect::<Vec<_>>(), false)
+}
+
 /// `cases` are of one suite run, each with its row.
 fn compare_cases(root: &Path, cases: Vec<(usize, PathBuf)>) -> Vec<(usize, Found)> {
     let siblings = cases.first().and_then(|(_, dir)| suite_run_of(dir)).map(Siblings::of);
     let compare = |dir: &Path| {
         let opened = open_run(dir);
         let baseline = siblings.as_ref()?.baseline_for(&opened)?;
-        let names: Vec<_> =
-            baseline.strip_prefix(root).ok()?.iter().map(|name| name.to_string_lossy()).collect();
         Some(Found {
-            baseline_run_id: Some(names.join("/")),
+            baseline_run_id: Some(relative(root, &baseline)?),
             divergence: Comparison::of(&open_run(&baseline), &opened).divergence,
         })
     };

@@ -16,4 +16,5 @@ pub use error::QueryError;
 pub use examples::{EXAMPLES, Example};
 pub(crate) use query::Answers;
 pub use query::{Limits, Parameter, ResultSink};
+pub(crate) use scan::ParquetFiles;
 pub use views::{VIEWS, View};

@@ -176,7 +176,7 @@ impl Snapshot {
         let named = context.state().resolve_table_references(&statement)?;
         let lists_tables = named.iter().any(|table| table.schema() == Some("information_schema"));
         let is_wanted = |view: &str| lists_tables || named.iter().any(|table| table.table() == view);
-        add_views(&context, &self.root, is_wanted).await?;
+        add_views(&context, self, is_wanted).await?;
 
         let plan = context.state().statement_to_plan(statement).await?;
         let read_only =
@@ -187,7 +187,16 @@ impl Snapshot {
             frame = frame
                 .with_param_values(parameters.iter().cloned().map(ScalarValue::from).collect::<Vec<_>>())?;
         }
-        Ok(writable(frame)?)
+        let frame = writable(frame)?;
+        // `divergences` is worked out from the logs, and the list of tables is known only here.
+        #[cfg(feature = "cluster")]
+        if let Some(scheduler) =
+            self.cluster.as_ref().filter(|_| !is_wanted(super::views::DIVERGENCES) && !named.is_empty())
+            && !matches!(frame.logical_plan(), datafusion::logical_expr::LogicalPlan::DescribeTable(_))
+        {
+            return Ok(crate::cluster::on_cluster(frame, scheduler).await?);
+        }
+        Ok(frame)
     }
 }
 

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ScalarValue, Statistics};
 use datafusion::datasource::TableType;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
@@ -21,13 +23,47 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 
 use super::DecodedTable;
+use crate::{ArchiveFile, Table};
 
 #[derive(Debug)]
-pub(super) struct ParquetFiles {
+pub(crate) struct ParquetFiles {
     pub schema: SchemaRef,
     pub files: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
     /// Further files, which are read whole and kept.
     pub decoded: Option<(Arc<DecodedTable>, Vec<PathBuf>)>,
+    /// What `in_an_archive` made it of, from which a cluster makes it again.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub origin: Option<(&'static str, String, Vec<ArchiveFile>)>,
+}
+
+impl ParquetFiles {
+    pub fn in_an_archive<'a>(
+        table: &Table,
+        url: ObjectStoreUrl,
+        files: impl Iterator<Item = &'a ArchiveFile>,
+    ) -> Self {
+        let (schema, files) = (table.schema(), files.cloned().collect::<Vec<_>>());
+        let described = |file: &ArchiveFile| {
+            let mut statistics = Statistics::new_unknown(&schema);
+            if let Some(span) = file.span {
+                let times = &mut statistics.column_statistics[table.time_column()];
+                [times.min_value, times.max_value] = span.map(|micros| {
+                    Precision::Exact(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())))
+                });
+            }
+            let mut described = PartitionedFile::new("", file.size).with_statistics(Arc::new(statistics));
+            // It is in the store's own spelling already.
+            described.object_meta.location = object_store::path::Path::parse(&file.path).unwrap_or_default();
+            described
+        };
+        let described = files.iter().map(described).collect();
+        Self {
+            origin: Some((table.name, url.to_string(), files)),
+            files: vec![(url, described)],
+            schema,
+            decoded: None,
+        }
+    }
 }
 
 #[async_trait]

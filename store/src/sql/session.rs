@@ -1,6 +1,5 @@
 //! A DataFusion session that knows a snapshot's tables and nothing else.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use chrono::{DateTime, Local};
@@ -22,6 +21,7 @@ use super::divergences::Divergences;
 use super::memory::QueryMemory;
 use super::scan::ParquetFiles;
 use super::views::DIVERGENCES;
+use crate::archive::register_tables;
 use crate::{Snapshot, TABLES};
 
 pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<SessionContext> {
@@ -38,6 +38,11 @@ pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<
     let mut context = SessionContext::new_with_config_rt(config, runtime);
     datafusion_functions_json::register_all(&mut context)?;
     context.register_udf(local_day());
+    #[cfg(feature = "cluster")]
+    snapshot.cluster.iter().for_each(|_| context.register_udf(crate::cluster::local_day()));
+    if let Some((_, rows)) = &snapshot.archive {
+        return register_tables(&context, snapshot, rows).map(|()| context);
+    }
 
     let (disk_url, memory_url) =
         (ObjectStoreUrl::parse("index://disk")?, ObjectStoreUrl::parse("index://memory")?);
@@ -68,7 +73,7 @@ pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<
             in_memory.push(PartitionedFile::new(path, bytes.len() as u64));
         }
         let files = vec![(disk_url.clone(), on_disk.collect()), (memory_url.clone(), in_memory)];
-        let whole = Arc::new(ParquetFiles { schema: table.schema(), files, decoded });
+        let whole = Arc::new(ParquetFiles { schema: table.schema(), files, decoded, origin: None });
         if snapshot.scope.is_empty() {
             context.register_table(table.name, whole)?;
         } else {
@@ -85,13 +90,16 @@ pub(super) async fn session(snapshot: &Snapshot, memory_bytes: usize) -> Result<
 /// Planning a view takes longer than most queries, so only those that are `wanted` are planned.
 pub(super) async fn add_views(
     context: &SessionContext,
-    root: &Path,
+    snapshot: &Snapshot,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<()> {
     for view in VIEWS.iter().filter(|view| wanted(view.name)) {
         let rows = context.sql(&view.sql()).await?;
-        let table =
-            if view.name == DIVERGENCES { Arc::new(Divergences::new(root, rows)) } else { rows.into_view() };
+        let table = if view.name == DIVERGENCES {
+            Arc::new(Divergences::new(snapshot, rows))
+        } else {
+            rows.into_view()
+        };
         context.register_table(view.name, table)?;
     }
     Ok(())

@@ -111,28 +111,30 @@ impl TableBuilder {
         Self { table, columns: table.columns.iter().map(|column| ColumnBuilder::new(column.kind)).collect() }
     }
 
-    pub fn into_parquet(mut self) -> Result<Bytes> {
-        let mut batch = RecordBatch::try_new(
+    pub fn into_batch(mut self) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_new(
             self.table.schema(),
             self.columns.iter_mut().map(ColumnBuilder::finish).collect(),
-        )?;
+        )?)
+    }
+
+    pub fn into_parquet(self) -> Result<Bytes> {
+        let (mut writer, mut batch) = (self.table.writer(None)?, self.into_batch()?);
         // Events have no such column, and stay in the order of their runs and lines.
         if let Some(start) = batch.column_by_name("started_at") {
             batch = take_record_batch(&batch, &sort_to_indices(start, None, None)?)?;
         }
-        // Without the Arrow schema, readers that do not know string views see plain strings.
-        let options =
-            ArrowWriterOptions::new().with_properties(self.properties()).with_skip_arrow_metadata(true);
-        let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options)?;
         writer.write(&batch)?;
         Ok(writer.into_inner()?.into())
     }
+}
 
-    fn properties(&self) -> WriterProperties {
+impl Table {
+    pub(crate) fn writer(&self, rows_a_group: Option<usize>) -> Result<ArrowWriter<Vec<u8>>> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk);
-        for column in self.table.columns {
+        for column in self.columns {
             // These hardly repeat, so a dictionary would be built only to be given up.
             if column.name == "data" || matches!(column.kind, ColumnKind::Time | ColumnKind::Real) {
                 properties = properties.set_column_dictionary_enabled(column.name.into(), false);
@@ -146,6 +148,12 @@ impl TableBuilder {
                     properties.set_column_statistics_enabled(column.name.into(), EnabledStatistics::None);
             }
         }
-        properties.build()
+        if rows_a_group.is_some() {
+            properties = properties.set_max_row_group_row_count(rows_a_group);
+        }
+        // Without the Arrow schema, readers that do not know string views see plain strings.
+        let options =
+            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        ArrowWriter::try_new_with_options(Vec::new(), self.schema(), options)
     }
 }

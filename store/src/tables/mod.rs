@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 pub use definitions::TABLES;
-pub(crate) use rows::Rows;
+pub(crate) use rows::{Rows, notes_as_a_batch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ColumnKind {
@@ -63,6 +63,11 @@ impl Table {
     pub(crate) fn schema(&self) -> SchemaRef {
         let fields = self.columns.iter().map(|column| Field::new(column.name, column.kind.data_type(), true));
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    /// The position of the column by which its rows are placed in time.
+    pub(crate) fn time_column(&self) -> usize {
+        self.columns.iter().position(|column| column.kind == ColumnKind::Time).expect("each table has a time")
     }
 
     /// The column that holds the path of a row's run or suite run.

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::parquet::errors::Result;
-use events::{Body, Problem, Run, ScreenKeys};
+use events::{Body, Event, Problem, Run, ScreenKeys};
 use migrations::{OpenedRun, SuiteFolder};
 
 use super::builder::TableBuilder;
@@ -33,6 +34,17 @@ impl Default for Rows {
             json: Vec::new(),
         }
     }
+}
+
+/// Rows of `feedback`, from notes and their runs.
+pub(crate) fn notes_as_a_batch(notes: &[(String, Event)]) -> Result<RecordBatch> {
+    let mut feedback = TableBuilder::new(TABLES[TABLES.len() - 1]);
+    for (run_id, event) in notes {
+        if let Body::NoteAdded(note) = &event.body {
+            add_note(&mut feedback, run_id, event, note);
+        }
+    }
+    feedback.into_batch()
 }
 
 impl Rows {

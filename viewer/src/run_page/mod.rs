@@ -19,7 +19,6 @@ use film::{PhaseRows, phase_rows};
 use lists::{CallList, EventList};
 use migrations::{OpenedRun, Review, suite_run_of};
 use step::{StepPanes, StepView};
-use store::compare::Siblings;
 
 use crate::folder::{Folder, blocking};
 use crate::page::{Page, Paging, render};
@@ -144,6 +143,9 @@ impl RunPage<'_> {
 pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
     blocking(move || {
         let path = path.trim_end_matches('/');
+        if let Err(why) = folder.fetch(|archive| archive.bring(path)) {
+            return page.unreachable(why);
+        }
         let version = live::version_of(&folder, path);
         match folder.open_run(path) {
             Some(opened) => respond(&folder, path, &opened, &page, version),
@@ -248,10 +250,12 @@ impl<'a> RunPage<'a> {
             .filter_map(|frame| Some(Problem::in_file(frame.missing_image.as_ref()?, "is missing")));
         let was_pruned = frames.iter().all(|frame| frame.image.is_none())
             && !folder.location.root.join(path).join("screenshots").exists();
-        let siblings = suite_run
+        let failed_case = suite_run
             .as_deref()
-            .filter(|_| opened.reviewed_status() == Status::Failed)
-            .and_then(|path| folder.resolve(path));
+            .zip(run.started.case.as_ref())
+            .filter(|_| opened.reviewed_status() == Status::Failed);
+        let siblings =
+            failed_case.map(|(suite_run, case)| folder.siblings(suite_run, &[&case.case_id], false));
         Self {
             page,
             folder,
@@ -267,8 +271,8 @@ impl<'a> RunPage<'a> {
                 .into_iter()
                 .filter(|name| details::has_file(folder, path, name))
                 .collect(),
-            parting: siblings.and_then(|dir| {
-                Parting::from_latest_pass(folder, page, &Siblings::of(&dir), Compared { path, opened })
+            parting: siblings.and_then(|siblings| {
+                Parting::from_latest_pass(folder, page, &siblings, Compared { path, opened })
             }),
             review: opened.review(),
             markdown: report::markdown(path, run, page),

@@ -13,7 +13,6 @@ use charts::Charts;
 use events::{Problem, RunFiles, SuiteRun};
 use groups::Group;
 use rows::{CaseRow, STATUSES, has_status};
-use store::compare::Siblings;
 
 use crate::folder::{Folder, OpenedSuiteRun, blocking};
 use crate::page::{Page, Paging};
@@ -70,6 +69,9 @@ impl SuitePage<'_> {
 pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
     blocking(move || {
         let path = path.trim_end_matches('/');
+        if let Err(why) = folder.fetch(|archive| archive.bring(path)) {
+            return page.unreachable(why);
+        }
         let version = live::version_of(&folder, path);
         match folder.open_suite_run(path) {
             Some(opened) => respond(&folder, path, &opened, &page, version),
@@ -98,7 +100,11 @@ pub fn html(
     let mut groups = groups::of(shown.iter().copied().filter(|row| row.went_wrong()), opened);
     let paging = Paging::new(page, "page", CASES_A_PAGE, shown.len());
     let failure_paging = Paging::new(page, "failure_page", GROUPS_A_PAGE, groups.len());
-    let siblings = Siblings::of(&folder.resolve(path).unwrap_or_default());
+    let examples = failure_paging
+        .of(&groups)
+        .iter()
+        .filter_map(|group| Some(group.rows[0].attempt?.slot.case_id.as_str()));
+    let siblings = folder.siblings(path, &examples.collect::<Vec<_>>(), true);
     let previous = siblings
         .previous()
         .map(|dir| folder.relative(dir))

@@ -1,0 +1,74 @@
+//! `harmonyrun cluster`.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use store::cluster::{Node, serve_as_executor, serve_as_scheduler};
+
+use crate::config::Loaded;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::tell;
+
+const SCHEDULER_PORT: u16 = 50050;
+
+#[derive(clap::Subcommand)]
+pub enum Arguments {
+    /// Take queries, and share them out among the executors
+    Scheduler(Options),
+    /// Do a scheduler's work; it listens on its port and the next
+    Executor {
+        /// Such as df://host:50050
+        #[arg(long, value_name = "URL")]
+        scheduler: String,
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The team's store, which this computer must be able to read
+    store: String,
+    /// The address to listen on, by which the others reach it. Whoever reaches it can read the store
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    host: IpAddr,
+    /// [default: 50050; of an executor, 50051]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// The config file
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+}
+
+/// Its host and port.
+pub fn scheduler_at(text: &str) -> Outcome<(String, u16)> {
+    let url =
+        reqwest::Url::parse(&if text.contains("://") { text.to_owned() } else { format!("df://{text}") })
+            .ok();
+    let found = url.and_then(|url| Some((url.host_str()?.to_owned(), url.port().unwrap_or(SCHEDULER_PORT))));
+    found.ok_or_else(|| Failure::usage("a scheduler's address is such as df://host:50050"))
+}
+
+impl Options {
+    async fn node(self, usual_port: u16) -> Outcome<Node> {
+        if self.host.is_unspecified() {
+            return Err(Failure::usage(
+                "--host is also what the others are told, so it must be one of this computer's addresses",
+            ));
+        }
+        let place = Loaded::load_if_present(self.config.as_deref())?.team_store(&self.store, false).await?;
+        let address = SocketAddr::new(self.host, self.port.unwrap_or(usual_port));
+        tell(format_args!("Serving {} on {address}. Ctrl-C stops.", place.name));
+        Ok(Node { address, own_host: self.host.to_string(), store: (place.root_url, place.store) })
+    }
+}
+
+pub async fn run(arguments: Arguments) -> Outcome {
+    let served = match arguments {
+        Arguments::Scheduler(options) => serve_as_scheduler(options.node(SCHEDULER_PORT).await?).await,
+        Arguments::Executor { scheduler, options } => {
+            serve_as_executor(options.node(SCHEDULER_PORT + 1).await?, scheduler_at(&scheduler)?).await
+        }
+    };
+    served.map(|()| Exit::Passed).map_err(Failure::error)
+}

@@ -1,0 +1,70 @@
+//! Pruning a team's store.
+
+use std::collections::HashMap;
+
+use chrono::Utc;
+use indicatif::HumanBytes;
+use team::{Catalogue, Entry, Losses, Place};
+
+use super::choice::Rules;
+use super::{Consent, Doomed};
+use crate::commands::compact::{USUAL_GRACE, tell_of_leftovers};
+use crate::failure::{Exit, Outcome};
+use crate::terminal::say;
+
+/// The oldest first, each with the bytes that it frees; and the bytes that would be left.
+fn choose<'a>(catalogue: &'a Catalogue, rules: &Rules) -> (Vec<(&'a Entry, u64)>, u64) {
+    let index_bytes_a_run = catalogue.index_bytes() / catalogue.run_count().max(1) as u64;
+    let whole = |entry: &Entry| entry.logs_bytes + entry.media_bytes + index_bytes_a_run * entry.runs as u64;
+    let (mut left, mut newer): (u64, _) = (catalogue.entries().map(whole).sum(), HashMap::new());
+    let mut entries: Vec<_> =
+        catalogue.entries().filter_map(|entry| Some((entry.started_at?, entry))).collect();
+    entries.sort_by_key(|(began, _)| std::cmp::Reverse(*began));
+    let mut judged = Vec::new();
+    for (began, entry) in entries {
+        let rank = *newer
+            .entry(entry.path.rsplit_once('/').map(|(folder, _)| folder))
+            .and_modify(|count| *count += 1)
+            .or_insert(0);
+        let goes =
+            rules.older_than.is_some_and(|most| (Utc::now() - began).to_std().is_ok_and(|age| age > most))
+                || rules.max_runs.is_some_and(|most| rank >= most);
+        let bytes = if rules.media_only { entry.media_bytes } else { whole(entry) };
+        if (bytes > 0 || !rules.media_only) && (rules.reviewed_too || !catalogue.has_notes(entry)) {
+            left -= if goes { bytes } else { 0 };
+            judged.push((entry, bytes, goes));
+        }
+    }
+    let mut doomed = Vec::new();
+    for (entry, bytes, goes) in judged.into_iter().rev() {
+        if goes || rules.max_size.is_some_and(|most| left > most) {
+            left -= if goes { 0 } else { bytes };
+            doomed.push((entry, bytes));
+        }
+    }
+    (doomed, left)
+}
+
+pub async fn prune(place: &Place, rules: &Rules, consent: Consent) -> Outcome {
+    let catalogue = Catalogue::read(place).await?;
+    let (chosen, bytes_left) = choose(&catalogue, rules);
+    let doomed: Vec<_> = chosen
+        .iter()
+        .map(|(entry, bytes)| Doomed { path: &entry.path, runs: entry.runs, bytes: *bytes })
+        .collect();
+    if !consent.is_given(&doomed, bytes_left, rules, &place.name)? {
+        return Ok(Exit::Passed);
+    }
+    let losses = Losses {
+        keys: chosen.iter().map(|(entry, _)| entry.key.clone()).collect(),
+        media_only: rules.media_only,
+    };
+    let compacted = team::compact(place, &losses, USUAL_GRACE).await?;
+    say(format_args!(
+        "Deleted {}; {} are free now.",
+        super::told(&doomed, rules),
+        HumanBytes(compacted.bytes_freed)
+    ));
+    tell_of_leftovers(&compacted);
+    Ok(Exit::Passed)
+}

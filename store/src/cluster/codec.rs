@@ -1,0 +1,65 @@
+//! A table as its list of files, on the way to the scheduler. No credential goes with it.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use ballista_core::serde::BallistaLogicalExtensionCodec;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::common::{TableReference, plan_datafusion_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{Extension, LogicalPlan};
+use datafusion_proto::logical_plan::LogicalExtensionCodec;
+
+use crate::sql::ParquetFiles;
+use crate::{ArchiveFile, TABLES};
+
+#[derive(Debug, Default)]
+pub(super) struct Codec(BallistaLogicalExtensionCodec);
+
+fn external(error: serde_json::Error) -> DataFusionError {
+    DataFusionError::External(error.into())
+}
+
+impl LogicalExtensionCodec for Codec {
+    fn try_decode(&self, bytes: &[u8], inputs: &[LogicalPlan], context: &TaskContext) -> Result<Extension> {
+        self.0.try_decode(bytes, inputs, context)
+    }
+
+    fn try_encode(&self, node: &Extension, bytes: &mut Vec<u8>) -> Result<()> {
+        self.0.try_encode(node, bytes)
+    }
+
+    fn try_decode_table_provider(
+        &self,
+        bytes: &[u8],
+        _: &TableReference,
+        schema: SchemaRef,
+        _: &TaskContext,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let (name, url, files): (String, String, Vec<ArchiveFile>) =
+            serde_json::from_slice(bytes).map_err(external)?;
+        let table = TABLES
+            .into_iter()
+            .find(|table| table.name == name && table.columns.len() == schema.fields().len());
+        let table =
+            table.ok_or_else(|| plan_datafusion_err!("the cluster runs another release of harmonyrun"))?;
+        Ok(Arc::new(ParquetFiles::in_an_archive(table, ObjectStoreUrl::parse(url)?, files.iter())))
+    }
+
+    fn try_encode_table_provider(
+        &self,
+        name: &TableReference,
+        table: Arc<dyn TableProvider>,
+        bytes: &mut Vec<u8>,
+    ) -> Result<()> {
+        let origin = (table.as_ref() as &dyn Any)
+            .downcast_ref::<ParquetFiles>()
+            .and_then(|files| files.origin.as_ref());
+        let origin = origin
+            .ok_or_else(|| plan_datafusion_err!("{name} cannot be read on a cluster; leave out --cluster"))?;
+        serde_json::to_writer(bytes, origin).map_err(external)
+    }
+}

@@ -1,0 +1,27 @@
+//! Queries on Ballista. A plan is made here as for any query, and the cluster runs it.
+
+mod codec;
+mod local_day;
+mod nodes;
+
+use std::sync::Arc;
+
+use ballista::prelude::{SessionConfigExt, SessionContextExt};
+use codec::Codec;
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::{DataFrame, SessionContext};
+pub(crate) use local_day::local_day;
+pub use nodes::{Node, Stores, serve_as_executor, serve_as_scheduler};
+
+/// `scheduler` is such as `df://host:50050`.
+pub(crate) async fn on_cluster(frame: DataFrame, scheduler: &str) -> Result<DataFrame> {
+    let (state, plan) = frame.into_parts();
+    let config = state
+        .config()
+        .clone()
+        .upgrade_for_ballista()
+        .with_ballista_logical_extension_codec(Arc::new(Codec::default()));
+    let state = SessionStateBuilder::new_from_existing(state).with_config(config).build();
+    Ok(DataFrame::new(SessionContext::remote_with_state(scheduler, state).await?.state(), plan))
+}

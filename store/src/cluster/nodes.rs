@@ -1,0 +1,86 @@
+//! Ballista's scheduler and executor, with our JSON functions and our way to a store.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_core::utils::{default_config_producer, default_session_builder};
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::scheduler_process::start_server;
+use datafusion::error::Result;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+use object_store::ObjectStore;
+use url::Url;
+
+use super::Codec;
+
+/// The one store that a node reads, by the address of its root.
+pub type Stores = (String, Arc<dyn ObjectStore>);
+
+pub struct Node {
+    pub address: SocketAddr,
+    /// The name by which the others reach it.
+    pub own_host: String,
+    pub store: Stores,
+}
+
+fn runtime((url, store): &Stores) -> Result<Arc<RuntimeEnv>> {
+    let runtime = RuntimeEnvBuilder::new().build_arc()?;
+    runtime.register_object_store(
+        &Url::parse(url).map_err(|error| datafusion::error::DataFusionError::External(error.into()))?,
+        store.clone(),
+    );
+    Ok(runtime)
+}
+
+fn state(config: SessionConfig, store: &Stores) -> Result<SessionState> {
+    let mut state = SessionStateBuilder::new_from_existing(default_session_builder(config)?)
+        .with_runtime_env(runtime(store)?)
+        .build();
+    datafusion_functions_json::register_all(&mut state)?;
+    Ok(state)
+}
+
+pub async fn serve_as_scheduler(Node { address, own_host, store }: Node) -> Result<(), String> {
+    let config = SchedulerConfig {
+        bind_host: address.ip().to_string(),
+        bind_port: address.port(),
+        external_host: own_host,
+        override_session_builder: Some(Arc::new(move |config| state(config, &store))),
+        override_logical_codec: Some(Arc::new(Codec::default())),
+        ..SchedulerConfig::default()
+    };
+    let cluster = BallistaCluster::new_from_config(&config).await.map_err(|error| error.to_string())?;
+    start_server(cluster, address, Arc::new(config)).await.map_err(|error| error.to_string())
+}
+
+/// It listens on the node's port and the next.
+pub async fn serve_as_executor(
+    Node { address, own_host, store }: Node,
+    (scheduler_host, scheduler_port): (String, u16),
+) -> Result<(), String> {
+    const HOUR: u64 = 3600;
+    let functions = BallistaFunctionRegistry::from(
+        &state(default_config_producer(), &store).map_err(|error| error.to_string())?,
+    );
+    let config = ExecutorProcessConfig {
+        bind_host: IpAddr::to_string(&address.ip()),
+        external_host: Some(own_host),
+        port: address.port(),
+        grpc_port: address.port().saturating_add(1),
+        scheduler_host,
+        scheduler_port,
+        scheduler_connect_timeout_seconds: 60,
+        job_data_clean_up_interval_seconds: HOUR,
+        job_data_ttl_seconds: 24 * HOUR,
+        override_function_registry: Some(Arc::new(functions)),
+        override_runtime_producer: Some(Arc::new(move |_| runtime(&store))),
+        override_logical_codec: Some(Arc::new(Codec::default())),
+        ..ExecutorProcessConfig::default()
+    };
+    start_executor_process(Arc::new(config)).await.map_err(|error| error.to_string())
+}
