@@ -50,6 +50,21 @@ fn repeated_key(json: &str) -> Option<(u64, String)> {
     }
 }
 
+/// A web page or a Chinese keyboard gives spaces and colons that look like YAML's. A reader trips on them, or on the next line.
+pub fn lookalike_near(text: &str, line: u64) -> Option<String> {
+    text.lines().zip(1..=line).skip(line.saturating_sub(2) as usize).find_map(|(text, number)| {
+        let after_key = text
+            .trim_start_matches(|letter: char| letter.is_ascii_alphanumeric() || " _-\"".contains(letter));
+        match after_key.strip_prefix(':').unwrap_or(after_key).chars().next()? {
+            '\u{a0}' | '\u{3000}' => {
+                Some(format!("line {number} has a no-break or wide space, where a plain one is needed"))
+            }
+            '：' => Some(format!("line {number} has a wide colon, where `: ` is needed")),
+            _ => None,
+        }
+    })
+}
+
 impl Document {
     pub fn read(path: &Path) -> Result<Self, String> {
         Self::parse(path, read_text(path)?)
@@ -66,7 +81,9 @@ impl Document {
                 .map_err(|error| (error.location().map_or(1, |place| place.line()), error.to_string()))
         };
         let value = value.map_err(|(line, message)| {
-            format!("{}:{line}: {}", path.display(), message.split(" at line ").next().unwrap_or(&message))
+            let message = message.split(" at line ").next().unwrap_or(&message);
+            let cause = lookalike_near(&text, line).map(|cause| format!("; {cause}"));
+            format!("{}:{line}: {message}{}", path.display(), cause.unwrap_or_default())
         })?;
         Ok(Self { path: path.to_owned(), text, value })
     }

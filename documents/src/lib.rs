@@ -6,7 +6,7 @@ mod schema;
 mod suggest;
 mod text;
 
-pub use document::{Document, Mistake};
+pub use document::{Document, Mistake, lookalike_near};
 pub use places::inside;
 pub use schema::Schema;
 pub use suggest::suggest;

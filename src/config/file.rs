@@ -116,6 +116,11 @@ impl Config {
         for named in paths.into_iter().flatten().chain(&mut config.skills.paths) {
             *named = path.with_file_name("").join(with_home(named));
         }
+        config.team.url.take_if(|url| url.trim().is_empty());
+        if let Some(folder) = config.team.url.as_mut().filter(|url| !url.contains("://")) {
+            *folder =
+                path.with_file_name("").join(with_home(Path::new(folder))).to_string_lossy().into_owned();
+        }
         config.device.serial.take_if(|serial| serial.trim().is_empty());
         config.logging.trajectory_path = with_home(&config.logging.trajectory_path);
         Ok(config)

@@ -31,5 +31,9 @@ logging:
   # trajectory_path: trajectories
   # screen_recording: false
 
+team:
+  # url:                    # such as s3://qa-runs/shop, or a shared folder
+  # push: false             # true pushes each suite run there
+
 otlp:
   # endpoint:               # such as http://localhost:4318; each step is then sent there as it ends

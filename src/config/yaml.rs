@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use documents::suggest;
+use documents::{lookalike_near, suggest};
 use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
 
@@ -17,6 +17,9 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Outcome<T> {
             .map(|location| format!(":{}:{}", location.line(), location.column()))
             .unwrap_or_default();
         let at_place = |message: String| Failure::usage(format!("{}{place}: {message}", path.display()));
+        if let Some(cause) = error.location().and_then(|location| lookalike_near(text, location.line())) {
+            return at_place(cause);
+        }
         match error.original_error() {
             Error::SerdeUnknownField { field, .. } if field == "api_key" => {
                 at_place("there is no key `api_key` here".to_owned())

@@ -117,6 +117,8 @@ fn a_wrong_key_or_value_is_named_with_its_line_and_the_nearest_right_one() {
         ("agent:\n  perception_mode: vision\n", &["config.yaml:2", "screenshot"]),
         ("agent:\n  max_steps: \"5\"\n", &["config.yaml:2", "no quotes"]),
         ("agent:\n  timeout: \"5\"\n", &["config.yaml:2", "no quotes"]),
+        ("agent:\u{a0}\n  timeout: 5\n", &["line 1 has a no-break or wide space"]),
+        ("agent:\n  timeout：5\n", &["line 2 has a wide colon"]),
         ("agent:\n  timeout: 0\n", &["agent.timeout is 0"]),
         ("agent:\n  perception_mode:\n", &["config.yaml:", "has no value"]),
         ("logging:\n  trajectory_path: \"C:\\Users\"\n", &["config.yaml:2", "single quotes"]),
