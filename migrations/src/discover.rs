@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use chrono::NaiveDateTime;
 use events::{FEEDBACK_LOG, Problem, RunFiles, SUITE_LOG, TRACE_LOG};
 use rayon::prelude::*;
 use twox_hash::XxHash64;
@@ -34,6 +35,17 @@ pub enum EntryKind {
 }
 
 impl Entry {
+    /// In local time, if its folders still have the names that they were recorded under. Any other has been
+    /// kept on purpose, or is not ours at all.
+    pub fn recorded_at(&self) -> Option<NaiveDateTime> {
+        let name = self.path.rsplit('/').next()?;
+        let (time, id) =
+            NaiveDateTime::parse_and_remainder(name.trim_start_matches("test_"), "%Y%m%d_%H%M%S_").ok()?;
+        let cases = if let EntryKind::SuiteRun(names) = &self.kind { &names[..] } else { &[] };
+        let mut ids = cases.iter().map(|name| name.rsplit('_').next().unwrap_or(name)).chain([id]);
+        ids.all(|id| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(time)
+    }
+
     pub fn run_count(&self) -> usize {
         match &self.kind {
             EntryKind::Run => 1,

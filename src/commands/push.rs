@@ -10,7 +10,7 @@ use team::{Detail, Place, Pushed};
 use super::runs_folder::locate;
 use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, progress, say};
+use crate::terminal::{counted, progress, say, warn_of};
 
 /// Each is a request of every reader's.
 const RECORDS_WORTH_COMPACTING: usize = 200;
@@ -53,11 +53,20 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
 }
 
 async fn push(location: &Location, place: &Place, detail: Detail, loaded: &Loaded) -> Outcome<Pushed> {
+    if place.is_new {
+        let folder = std::path::absolute(&place.name).ok().filter(|_| !place.name.contains("://"));
+        tracing::info!(
+            "made a new store {}",
+            folder
+                .map_or(format!("at {}", place.name), |folder| format!("in the folder {}", folder.display()))
+        );
+    }
     let pushed = team::push(location, place, detail, &loaded.known_secrets(), progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
         team::Error::Wrong(_) => error.into(),
         _ => Failure::from(error).help("no half run is visible; push again to finish"),
     })?;
+    warn_of(&pushed.problems);
     pushed.left_out.iter().for_each(|(path, why)| tracing::warn!("{} is left out: {why}", printable(path)));
     if pushed.records > RECORDS_WORTH_COMPACTING {
         tracing::info!("the store would open sooner after: harmonyrun compact {}", place.name);
@@ -89,7 +98,9 @@ pub async fn push_suite_run(dir: &std::path::Path, loaded: &Loaded) {
             location.path = inner.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/");
             location.root = root;
         }
-        push(&location, &loaded.team_store(url, true).await?, loaded.config.team.detail(), loaded).await
+        // A share that is not mounted looks like an empty folder, and nobody is watching.
+        let place = loaded.team_store(url, url.to_lowercase().starts_with("s3://")).await?;
+        push(&location, &place, loaded.config.team.detail(), loaded).await
     };
     match pushing.await {
         Ok(pushed) => tracing::info!("{}", told(&pushed, url)),

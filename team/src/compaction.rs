@@ -14,14 +14,35 @@ const SEGMENT_BYTES: u64 = 32 << 20;
 
 #[derive(Default)]
 pub struct Losses {
-    pub keys: HashSet<String>,
+    /// By key, as they were when they were chosen.
+    pub entries: HashMap<String, Entry>,
     pub media_only: bool,
+    pub reviewed_too: bool,
+}
+
+impl Losses {
+    /// One that has been resumed or reviewed since it was chosen is spared.
+    fn takes(&self, entry: &Entry, catalogue: &Catalogue) -> bool {
+        self.entries.get(&entry.key).is_some_and(|chosen| chosen.progress == entry.progress)
+            && (self.reviewed_too || !catalogue.has_notes(entry))
+    }
+
+    /// The keys of those that it would take now.
+    fn among<'a>(&self, catalogue: &'a Catalogue) -> HashSet<&'a str> {
+        catalogue
+            .entries()
+            .filter(|entry| self.takes(entry, catalogue))
+            .map(|entry| entry.key.as_str())
+            .collect()
+    }
 }
 
 pub struct Compacted {
     pub segments_before: usize,
     pub segments_after: usize,
     pub bytes_freed: u64,
+    /// The keys of the entries that were pruned.
+    pub taken: HashSet<String>,
     /// Replaced files are still there, for readers who have not yet seen that.
     pub has_leftovers: bool,
 }
@@ -46,13 +67,14 @@ pub async fn compact(place: &Place, losses: &Losses, grace: Duration) -> Result<
         segments_before: before.segments().len(),
         segments_after: after.segments().len(),
         bytes_freed,
+        taken: losses.among(&before).into_iter().map(str::to_owned).collect(),
         has_leftovers,
     })
 }
 
 /// Whether its work stands.
 async fn replace(place: &Place, catalogue: &Catalogue, losses: &Losses) -> Result<bool, Error> {
-    let as_now = |entry: &Entry| match (losses.keys.contains(&entry.key), losses.media_only) {
+    let as_now = |entry: &Entry| match (losses.takes(entry, catalogue), losses.media_only) {
         (false, _) => entry.clone(),
         (true, true) => Entry { loss: entry.loss.max(Loss::Media), media_bytes: 0, ..entry.clone() },
         (true, false) => {
@@ -107,12 +129,14 @@ async fn replace(place: &Place, catalogue: &Catalogue, losses: &Losses) -> Resul
             }
         }
     }
-    if !has_merged && losses.keys.is_empty() && catalogue.records.len() <= 1 {
+    if !has_merged && losses.entries.is_empty() && catalogue.records.len() <= 1 {
         return Ok(true);
     }
     // Its files may be deleted once a record has been replaced, so none that has may be carried on.
     let now = Catalogue::read(place).await?;
-    if !catalogue.records.keys().all(|name| now.records.contains_key(name)) {
+    if !catalogue.records.keys().all(|name| now.records.contains_key(name))
+        || losses.among(&now) != losses.among(catalogue)
+    {
         return Ok(false);
     }
     record.commit(place).await.map(|()| true)

@@ -65,7 +65,7 @@ pub(crate) async fn collect(
         .values()
         .flat_map(|record| &record.segments)
         .flat_map(|segment| &segment.entries)
-        .filter(|entry| entry.has_media())
+        .filter(|entry| entry.media_bytes > 0)
         .map(|entry| &entry.key)
         .collect();
     let mut keys = place.folders_in("runs").await?;

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tokio::runtime::Handle;
 
 use crate::logs::{self, STAND_IN};
-use crate::record::{Loss, Note, Record};
+use crate::record::{Loss, Note, Rank, Record};
 use crate::{Catalogue, Detail, Entry, Error, Place, REQUESTS_AT_ONCE};
 
 /// A page asks many times, and an open one asks again every second.
@@ -32,7 +32,7 @@ pub struct Mirror {
 }
 
 struct Brought {
-    rank: (i64, Loss, Detail),
+    rank: Rank,
     dir: PathBuf,
     media: Vec<String>,
     /// How many are in its folder; `None` if that is not known.
@@ -62,7 +62,11 @@ fn folder_of(entry: &Entry) -> &str {
 impl Mirror {
     /// Needs tokio's multi-threaded runtime.
     pub fn of(place: Place) -> io::Result<Self> {
-        let folder = TempDir::with_prefix("harmonyrun-store-")?;
+        let mut builder = tempfile::Builder::new();
+        // On Windows, each user has a temporary folder of their own.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("harmonyrun-store-").tempdir()?;
         fs::create_dir(folder.path().join("runs"))?;
         Ok(Self {
             place,
@@ -194,6 +198,10 @@ impl Archive for Mirror {
 
     fn stamp(&self) -> Result<u64, String> {
         Ok(self.catalogue(FRESH_FOR)?.stamp())
+    }
+
+    fn has_logs(&self, path: &str) -> Result<bool, String> {
+        Ok(self.catalogue(FRESH_FOR)?.entry_around(path).is_some_and(|entry| entry.detail > Detail::Rows))
     }
 
     fn bring(&self, path: &str) -> Result<(), String> {

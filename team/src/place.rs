@@ -36,6 +36,8 @@ pub struct Place {
     /// Of the root of `store`.
     pub root_url: String,
     prefix: Path,
+    /// Opening it made it a store.
+    pub is_new: bool,
 }
 
 /// Whether `text` names a team's store, and not a folder of runs.
@@ -52,7 +54,13 @@ impl Place {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
                 let store = Arc::new(credentials::bucket(bucket, variables).map_err(wrong)?);
                 let prefix = Path::parse(prefix).map_err(|error| wrong(error.to_string()))?;
-                return Ok(Self { name: name.to_owned(), store, root_url: format!("s3://{bucket}"), prefix });
+                return Ok(Self {
+                    name: name.to_owned(),
+                    store,
+                    root_url: format!("s3://{bucket}"),
+                    prefix,
+                    is_new: false,
+                });
             }
             Some((scheme, _)) if scheme == "file" => {
                 url::Url::parse(name).ok().and_then(|url| url.to_file_path().ok())
@@ -83,14 +91,18 @@ impl Place {
             store: Arc::new(store),
             root_url: "shared://folder".to_owned(),
             prefix,
+            is_new: false,
         })
     }
 
     /// With `may_create`, an empty place becomes a store.
     pub async fn open(name: &str, variables: Variables<'_>, may_create: bool) -> Result<Self, Error> {
-        let place = Self::named(name, variables)?;
+        let mut place = Self::named(name, variables)?;
         let marker = match place.get(MARKER).await {
-            Err(Error::Missing(_)) => place.create(may_create).await?,
+            Err(Error::Missing(_)) => {
+                place.is_new = true;
+                place.create(may_create).await?
+            }
             marker => marker?,
         };
         match serde_json::from_slice::<serde_json::Value>(&marker)

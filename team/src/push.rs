@@ -1,12 +1,12 @@
 //! Uploading finished runs: a batch's files, then its rows, and last the record that names them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use chrono::Utc;
-use events::Mask;
+use events::{Mask, Problem};
 use export::feedback::Bundle;
 use futures::{StreamExt, TryStreamExt};
-use migrations::{Location, files_of};
+use migrations::{Discovery, Location, files_of};
 use store::{Progress, SegmentWriter};
 
 use crate::garbage::ORPHANS_KEPT;
@@ -28,6 +28,8 @@ pub struct Pushed {
     pub running: usize,
     /// Each path, and why.
     pub left_out: Vec<(String, String)>,
+    /// Of folders that could not be searched.
+    pub problems: Vec<Problem>,
     /// That a reader now has to fetch.
     pub records: usize,
 }
@@ -44,8 +46,10 @@ struct Pusher<'a> {
     place: &'a Place,
     catalogue: &'a Catalogue,
     by_source: HashMap<&'a str, &'a Entry>,
-    /// The keys of this push so far. A copy of a run is the same run.
-    taken: HashSet<String>,
+    /// By identity.
+    keys: HashMap<String, String>,
+    /// By this push so far, by key.
+    added: HashMap<String, Entry>,
     detail: Detail,
     batch: Batch,
     pushed: Pushed,
@@ -59,15 +63,20 @@ pub async fn push(
     secrets: &Mask,
     progress: Progress,
 ) -> Result<Pushed, Error> {
-    let (catalogue, entries) = (Catalogue::read(place).await?, location.entries().entries);
+    let (catalogue, Discovery { entries, problems }) = (Catalogue::read(place).await?, location.entries());
     let mut pusher = Pusher {
         place,
         catalogue: &catalogue,
         by_source: catalogue.chosen.values().map(|(entry, _)| (entry.source.as_str(), entry)).collect(),
-        taken: HashSet::new(),
+        keys: catalogue
+            .chosen
+            .values()
+            .map(|(entry, _)| (entry.identity.clone(), entry.key.clone()))
+            .collect(),
+        added: HashMap::new(),
         detail,
         batch: Batch::default(),
-        pushed: Pushed { records: catalogue.records.len(), ..Pushed::default() },
+        pushed: Pushed { records: catalogue.records.len(), problems, ..Pushed::default() },
     };
     let (mut done, total) = (0, entries.iter().map(migrations::Entry::run_count).sum());
     for local in &entries {
@@ -84,10 +93,8 @@ pub async fn push(
 
 impl Pusher<'_> {
     async fn offer(&mut self, source: &Source<'_>) -> Result<(), Error> {
-        let has_enough = |known: &Entry| known.detail >= self.detail || known.loss != Loss::None;
-        if let Some(known) =
-            self.by_source.get(source.fingerprint().as_str()).copied().filter(|known| has_enough(known))
-        {
+        let is_as_pushed = |known: &&Entry| known.detail >= self.detail || known.loss != Loss::None;
+        if let Some(known) = self.by_source.get(source.fingerprint().as_str()).copied().filter(is_as_pushed) {
             self.pushed.known += known.runs;
             self.add_notes(source, known);
             return Ok(());
@@ -96,28 +103,31 @@ impl Pusher<'_> {
             self.pushed.running += source.local.run_count();
             return Ok(());
         };
-        let known = self.catalogue.chosen.get(&entry.key).map(|(known, _)| known);
-        let is_there = known.is_some_and(|known| {
-            known.progress > entry.progress || (known.progress == entry.progress && has_enough(known))
-        });
-        if is_there || !self.taken.insert(entry.key.clone()) {
+        let known = self.known(&entry);
+        known.iter().for_each(|known| entry.follow(known));
+        if let Some(known) =
+            known.as_ref().filter(|known| known.loss == Loss::All || known.rank() >= entry.rank())
+        {
             self.pushed.known += entry.runs;
-            self.add_notes(source, known.unwrap_or(&entry));
+            self.add_notes(source, known);
             return Ok(());
         }
-        // Links to it must go on working.
-        known.iter().for_each(|known| entry.path.clone_from(&known.path));
+        // A segment has an entry's rows once.
+        if self.batch.entries.iter().any(|other| other.key == entry.key) {
+            self.commit().await?;
+        }
         let subject = source.subject();
         let bundle = Bundle::of(&subject, true);
         let packed = match bundle.withheld.first() {
             Some(name) => Err(format!("{name} cannot be read, so its passwords cannot be masked")),
-            None if self.detail == Detail::Rows => Ok(None),
+            None if entry.detail == Detail::Rows => Ok(None),
             None => logs::pack(&bundle).map(Some).map_err(|error| error.to_string()),
         };
         match packed {
             Ok(None) => {}
             Ok(Some(packed)) => {
-                self.upload(source, &mut entry, packed, &bundle, known.is_some_and(Entry::has_media)).await?
+                self.upload(source, &mut entry, packed, &bundle, known.as_ref().is_some_and(Entry::has_media))
+                    .await?
             }
             Err(why) => {
                 self.pushed.left_out.push((source.local.path.clone(), why));
@@ -127,8 +137,22 @@ impl Pusher<'_> {
         source.add_rows(&entry, &contents, &mut self.batch.rows);
         self.add_notes(source, &entry);
         self.batch.log_bytes += source.local.bytes + 1024;
+        self.remember(&entry);
         self.batch.entries.push(entry);
         Ok(())
+    }
+
+    fn remember(&mut self, entry: &Entry) {
+        self.keys.insert(entry.identity.clone(), entry.key.clone());
+        self.added.insert(entry.key.clone(), entry.clone());
+    }
+
+    /// The same run, perhaps from before or after it was renamed.
+    fn known(&self, entry: &Entry) -> Option<Entry> {
+        let by_key = |key: &String| self.added.get(key).or_else(|| Some(&self.catalogue.chosen.get(key)?.0));
+        let renamed =
+            || by_key(self.keys.get(&entry.identity)?).filter(|other| other.is_renamed || entry.is_renamed);
+        by_key(&entry.key).or_else(renamed).cloned()
     }
 
     /// What a killed push has sent is not sent again, unless it is old enough to be cleared away at any moment.
@@ -141,16 +165,15 @@ impl Pusher<'_> {
         is_on_record: bool,
     ) -> Result<(), Error> {
         let (place, files) = (self.place, files_of(&source.dir));
-        let names =
-            bundle.screenshots.iter().chain(&bundle.recordings).filter(|_| self.detail == Detail::Media);
+        let names = bundle.screenshots.iter().chain(&bundle.recordings).filter(|_| entry.has_media());
         let media: Vec<_> =
             names.filter_map(|name| Some((entry.media_object(name), files.locate(name).ok()?))).collect();
         let mut sent = if media.is_empty() { Vec::new() } else { place.list(&entry.folder()).await? };
         sent.retain(|(_, object)| is_on_record || Utc::now() - object.last_modified < ORPHANS_KEPT / 2);
         let sent: HashMap<_, _> = sent.into_iter().map(|(name, object)| (name, object.size)).collect();
 
-        (entry.logs_bytes, entry.media_bytes) =
-            (packed.len() as u64, media.iter().map(|(_, (_, size))| size).sum());
+        entry.logs_bytes = packed.len() as u64;
+        entry.media_bytes = entry.media_bytes.max(media.iter().map(|(_, (_, size))| size).sum());
         let send = |(object, (path, size)): (String, (std::path::PathBuf, u64))| async move {
             let bytes = tokio::fs::read(&path)
                 .await

@@ -57,17 +57,24 @@ pub(crate) enum Loss {
     All,
 }
 
+pub(crate) type Rank = (Loss, i64, usize, Detail, usize);
+
 /// A run, or a suite run with its cases.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     /// The same wherever it is pushed from.
     pub key: String,
+    /// A digest of what stays when its folder is renamed.
+    pub(crate) identity: String,
     pub path: String,
+    /// It did not have a recorded name when it was first pushed, and so is never pruned.
+    pub is_renamed: bool,
     pub runs: usize,
     pub started_at: Option<Timestamp>,
     pub logs_bytes: u64,
     pub media_bytes: u64,
-    /// A digest of its path and the sizes of its logs where it was pushed from, by which it is known again unread.
+    pub(crate) pictures: usize,
+    /// A digest of its path and its files' sizes and times where it was pushed from, by which it is known again unread.
     pub(crate) source: String,
     /// The time of its last event, in microseconds, which a resumed run moves on.
     pub(crate) progress: i64,
@@ -102,8 +109,17 @@ pub(crate) fn new_id() -> String {
 
 impl Entry {
     /// Of two with one key, the greater counts.
-    pub(crate) fn rank(&self) -> (i64, Loss, Detail) {
-        (self.progress, self.loss, self.detail)
+    pub(crate) fn rank(&self) -> Rank {
+        (self.loss, self.progress, self.runs, self.detail, self.pictures)
+    }
+
+    /// Takes over from an earlier push of the same run: links to it go on working, and what was pruned stays so.
+    pub(crate) fn follow(&mut self, known: &Self) {
+        (self.key, self.path, self.is_renamed) = (known.key.clone(), known.path.clone(), known.is_renamed);
+        (self.loss, self.media_bytes) = (known.loss, known.media_bytes);
+        if known.loss != Loss::None {
+            (self.detail, self.pictures) = (self.detail.min(known.detail.max(Detail::Logs)), known.pictures);
+        }
     }
 
     pub(crate) fn folder(&self) -> String {
@@ -111,7 +127,7 @@ impl Entry {
     }
 
     pub(crate) fn logs_object(&self) -> String {
-        format!("{}/logs-{}.zip", self.folder(), self.progress)
+        format!("{}/logs-{}.zip", self.folder(), self.source)
     }
 
     /// A run's own names may be too long for a store, or hold anything.

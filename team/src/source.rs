@@ -21,16 +21,42 @@ pub(crate) enum Contents {
     SuiteRun(Box<SuiteFolder>),
 }
 
-/// Whether its name ends in the digits that make a recorded run's name unique.
-fn is_unique(path: &str) -> bool {
-    path.rsplit_once('_')
-        .is_some_and(|(_, id)| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
-}
-
 impl Source<'_> {
+    /// Within the folder that it is pushed from, but a suite run is always under its suite.
+    fn path(&self) -> String {
+        let suite = self.dir.parent().and_then(Path::file_name).map(|name| name.to_string_lossy());
+        match suite.filter(|_| self.local.kind != EntryKind::Run && !self.local.path.contains('/')) {
+            Some(suite) => format!("{suite}/{}", self.local.path),
+            None => self.local.path.clone(),
+        }
+    }
+
+    fn pictures(&self) -> usize {
+        let folders = self
+            .case_names()
+            .iter()
+            .map(|name| self.dir.join(SuiteFolder::case_path(".", name)))
+            .chain([self.dir.clone()]);
+        folders.filter_map(|dir| dir.join("screenshots").read_dir().ok()).map(Iterator::count).sum()
+    }
+
     pub fn fingerprint(&self) -> String {
-        let own_log = self.dir.join(SUITE_LOG).metadata().map_or(0, |log| log.len());
-        digest(&[&self.local.path, &format!("{} {} {own_log}", self.local.bytes, self.local.run_count())])
+        digest(&[&self.local.path, &format!("{} {}", self.local.stamp, self.pictures())])
+    }
+
+    /// What stays when it is renamed. Only our own logs have an id that does; nothing here may depend on a password.
+    fn identity_of_run(&self, opened: &OpenedRun) -> String {
+        let (run, is_ours) = (&opened.run, opened.format == Some("2"));
+        match (run.started_at(), run.last_event_at()) {
+            _ if self.dir.is_file() => {
+                let text = std::fs::read(&self.dir).unwrap_or_default();
+                opened.mask.goal(&String::from_utf8_lossy(&text))
+            }
+            (Some(first), Some(last)) if !is_ours || run.started.run_uid.is_empty() => {
+                format!("{first:?} {last:?} {}", self.local.bytes)
+            }
+            _ => format!("{} {}", run.started.run_uid, if is_ours { "" } else { &self.local.path }),
+        }
     }
 
     /// `None` while it is running.
@@ -39,10 +65,10 @@ impl Source<'_> {
             EntryKind::Run => {
                 let mut opened =
                     Some(open_run(&self.dir)).filter(|opened| opened.run.status() != Status::Running)?;
+                let identity = self.identity_of_run(&opened);
                 opened.also_hide(self.secrets);
-                let uid = Some(opened.run.started.run_uid.clone()).filter(|uid| !uid.is_empty());
                 (
-                    uid.unwrap_or_else(|| self.local.path.clone()),
+                    identity,
                     (opened.run.started_at(), opened.run.last_event_at()),
                     None,
                     Contents::Run(Box::new(opened)),
@@ -60,38 +86,37 @@ impl Source<'_> {
                 let mut passed: Vec<_> = passed.map(|result| result.planned.case.case_id.clone()).collect();
                 passed.dedup();
                 // Ours can gain cases, and know their start to the microsecond. The Python tool's cannot, and may not.
-                let further = if self.dir.join(SUITE_LOG).exists() && summary.started_at.is_some() {
-                    ""
-                } else {
-                    cases.first().unwrap_or(&self.local.path)
-                };
-                let identity = format!(
-                    "{} {:?} {further}",
-                    summary.started.suite_id,
-                    summary.started_at.map(|time| time.timestamp_micros())
-                );
+                let is_ours = self.dir.join(SUITE_LOG).exists() && summary.started_at.is_some();
+                let further = if is_ours { "" } else { cases.first().unwrap_or(&self.local.path) };
                 (
-                    identity,
+                    format!("{} {:?} {further}", summary.started.suite_id, summary.started_at),
                     (summary.started_at, summary.last_event_at),
                     Some((summary.started.suite_id, passed)),
                     Contents::SuiteRun(Box::new(folder)),
                 )
             }
         };
-        let (key, own) = (digest(&[&identity]), &self.local.path);
-        let path = match own.rsplit_once('/').map_or(own.as_str(), |(_, name)| name) {
+        let (identity, own, is_renamed) =
+            (digest(&[&identity]), self.path(), self.local.recorded_at().is_none());
+        let name = own.rsplit_once('/').map_or(own.as_str(), |(_, name)| name);
+        // A recorded name has a time and a random id, and is the same in a copy that is only half there.
+        let key = if is_renamed { identity.clone() } else { digest(&[name]) };
+        let path = match is_renamed {
             // The pictures of a run that is one file lie beside it, so it gets a folder of its own.
-            name if self.dir.is_file() => format!("{}{}/{name}", &own[..own.len() - name.len()], &key[..8]),
-            _ if is_unique(own) => own.clone(),
-            _ => format!("{own}_{}", &key[..8]),
+            _ if self.dir.is_file() => format!("{}{}/{name}", &own[..own.len() - name.len()], &key[..8]),
+            true => format!("{own}_{}", &key[..8]),
+            false => own,
         };
         let entry = Entry {
             key,
+            identity,
             path,
+            is_renamed,
             runs: self.local.run_count(),
             started_at: span.0,
             logs_bytes: 0,
             media_bytes: 0,
+            pictures: if detail == Detail::Media { self.pictures() } else { 0 },
             source: self.fingerprint(),
             progress: span.1.map_or(0, |time| time.timestamp_micros()),
             detail,

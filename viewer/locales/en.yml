@@ -241,6 +241,7 @@ note:
   text: "What did you notice?"
   author: "Your name (optional)"
   on_step: "About the selected step"
+  shared: "The whole team sees this as you type it, so leave out passwords."
   cancel: "Cancel"
   save: "Save"
 sql:

@@ -241,6 +241,7 @@ note:
   text: "你发现了什么？"
   author: "你的名字（可选）"
   on_step: "针对当前步骤"
+  shared: "整个团队都会看到你输入的原文，请不要写入密码。"
   cancel: "取消"
   save: "保存"
 sql:

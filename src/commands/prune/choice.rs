@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
-use chrono::{Local, NaiveDateTime};
+use chrono::Local;
 use events::FEEDBACK_LOG;
 use migrations::{Entry, EntryKind, Location, is_at_or_under};
 use rayon::prelude::*;
@@ -25,17 +25,6 @@ pub struct Candidate {
     pub bytes: u64,
 }
 
-/// Only if its folders still have the names that they were recorded under. Any other has been kept on
-/// purpose, or is not ours at all.
-fn began_at(entry: &Entry) -> Option<NaiveDateTime> {
-    let name = entry.path.rsplit('/').next()?;
-    let (time, id) =
-        NaiveDateTime::parse_and_remainder(name.trim_start_matches("test_"), "%Y%m%d_%H%M%S_").ok()?;
-    let cases = if let EntryKind::SuiteRun(names) = &entry.kind { &names[..] } else { &[] };
-    let mut ids = cases.iter().map(|name| name.rsplit('_').next().unwrap_or(name)).chain([id]);
-    ids.all(|id| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(time)
-}
-
 fn bytes_at(path: &Path) -> u64 {
     match path.symlink_metadata() {
         Ok(metadata) if metadata.is_dir() => {
@@ -50,7 +39,7 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
     let mut entries = location.entries().entries;
     entries.retain(|entry| is_at_or_under(&entry.path, &location.path));
     // Names tell the time only to the second.
-    entries.sort_by_key(|entry| (began_at(entry), entry.modified));
+    entries.sort_by_key(|entry| (entry.recorded_at(), entry.modified));
     let (root, mut newer) = (&location.root, HashMap::new());
     let whole = |entry: &Entry| bytes_at(&root.join(&entry.path));
     let mut left: u64 = rules.max_size.map_or(0, |_| entries.par_iter().map(whole).sum());
@@ -60,7 +49,7 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
 
     let mut judged: Vec<_> = (entries.iter().rev())
         .filter_map(|entry| {
-            let age = (Local::now().naive_local() - began_at(entry)?).to_std().unwrap_or_default();
+            let age = (Local::now().naive_local() - entry.recorded_at()?).to_std().unwrap_or_default();
             let folder = entry.path.rsplit_once('/').map(|(folder, _)| folder);
             let rank = *newer.entry(folder).and_modify(|count| *count += 1).or_insert(0);
             Some((
@@ -93,6 +82,6 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
         left = left.saturating_sub(next.bytes);
         doomed.push(next);
     }
-    doomed.sort_by_key(|one| began_at(&one.entry));
+    doomed.sort_by_key(|one| one.entry.recorded_at());
     (doomed, left)
 }

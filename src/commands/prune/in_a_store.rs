@@ -17,8 +17,11 @@ fn choose<'a>(catalogue: &'a Catalogue, rules: &Rules) -> (Vec<(&'a Entry, u64)>
     let index_bytes_a_run = catalogue.index_bytes() / catalogue.run_count().max(1) as u64;
     let whole = |entry: &Entry| entry.logs_bytes + entry.media_bytes + index_bytes_a_run * entry.runs as u64;
     let (mut left, mut newer): (u64, _) = (catalogue.entries().map(whole).sum(), HashMap::new());
-    let mut entries: Vec<_> =
-        catalogue.entries().filter_map(|entry| Some((entry.started_at?, entry))).collect();
+    let mut entries: Vec<_> = catalogue
+        .entries()
+        .filter(|entry| !entry.is_renamed)
+        .filter_map(|entry| Some((entry.started_at?, entry)))
+        .collect();
     entries.sort_by_key(|(began, _)| std::cmp::Reverse(*began));
     let mut judged = Vec::new();
     for (began, entry) in entries {
@@ -48,21 +51,22 @@ fn choose<'a>(catalogue: &'a Catalogue, rules: &Rules) -> (Vec<(&'a Entry, u64)>
 pub async fn prune(place: &Place, rules: &Rules, consent: Consent) -> Outcome {
     let catalogue = Catalogue::read(place).await?;
     let (chosen, bytes_left) = choose(&catalogue, rules);
-    let doomed: Vec<_> = chosen
-        .iter()
-        .map(|(entry, bytes)| Doomed { path: &entry.path, runs: entry.runs, bytes: *bytes })
-        .collect();
-    if !consent.is_given(&doomed, bytes_left, rules, &place.name)? {
+    let those = |is_among: &dyn Fn(&Entry) -> bool| -> Vec<_> {
+        let among = chosen.iter().filter(|(entry, _)| is_among(entry));
+        among.map(|(entry, bytes)| Doomed { path: &entry.path, runs: entry.runs, bytes: *bytes }).collect()
+    };
+    if !consent.is_given(&those(&|_| true), bytes_left, rules, &place.name)? {
         return Ok(Exit::Passed);
     }
     let losses = Losses {
-        keys: chosen.iter().map(|(entry, _)| entry.key.clone()).collect(),
+        entries: chosen.iter().map(|(entry, _)| (entry.key.clone(), (*entry).clone())).collect(),
+        reviewed_too: rules.reviewed_too,
         media_only: rules.media_only,
     };
     let compacted = team::compact(place, &losses, USUAL_GRACE).await?;
     say(format_args!(
         "Deleted {}; {} are free now.",
-        super::told(&doomed, rules),
+        super::told(&those(&|entry| compacted.taken.contains(&entry.key)), rules),
         HumanBytes(compacted.bytes_freed)
     ));
     tell_of_leftovers(&compacted);

@@ -21,6 +21,8 @@ pub trait Archive: Send + Sync + std::fmt::Debug {
     fn rows(&self, kept: &[&str]) -> Result<Arc<ArchiveRows>, String>;
     /// That of its rows, as they were a few seconds ago at most.
     fn stamp(&self) -> Result<u64, String>;
+    /// Whether it has more than the rows of the run or suite run that `path` is in.
+    fn has_logs(&self, path: &str) -> Result<bool, String>;
     /// Brings the logs of the run or suite run that `path` is in, if there is one.
     fn bring(&self, path: &str) -> Result<(), String>;
     /// Brings the latest passes of these cases of a suite run, and with `previous` the suite run before it.

@@ -15,9 +15,8 @@ use datafusion::datasource::TableType;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::DataFrame;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
 use migrations::{open_run, suite_run_of};
 
@@ -35,8 +34,8 @@ const FOUND_COLUMNS: [(&str, DataType); 4] = [
 pub(super) struct Divergences {
     root: PathBuf,
     archive: Option<Arc<dyn Archive>>,
-    /// The failed cases, with `run_id` first.
-    cases: DataFrame,
+    /// The failed cases, with `run_id` first. A frame would hold the session that holds this, and neither would be freed.
+    cases: LogicalPlan,
 }
 
 #[derive(Default)]
@@ -46,7 +45,7 @@ struct Found {
 }
 
 impl Divergences {
-    pub fn new(snapshot: &Snapshot, cases: DataFrame) -> Self {
+    pub fn new(snapshot: &Snapshot, cases: LogicalPlan) -> Self {
         Self {
             root: snapshot.root.clone(),
             archive: snapshot.archive.as_ref().map(|(archive, _)| archive.clone()),
@@ -98,6 +97,9 @@ fn bring(archive: &dyn Archive, root: &Path, cases: &[(usize, PathBuf)]) -> Resu
     let Some(suite_run) = cases.first().and_then(|(_, dir)| relative(root, dir.ancestors().nth(2)?)) else {
         return Ok(());
     };
+    if !archive.has_logs(&suite_run)? {
+        return Ok(());
+    }
     archive.bring(&suite_run)?;
     let ids: Vec<_> =
         cases.iter().filter_map(|(_, dir)| Some(open_run(dir).run.started.case?.case_id)).collect();
@@ -148,9 +150,10 @@ impl TableProvider for Divergences {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let narrow = |cases: DataFrame, filter: &Expr| cases.filter(unnormalize_col(filter.clone()));
+        let narrow = |cases: LogicalPlanBuilder, filter: &Expr| cases.filter(unnormalize_col(filter.clone()));
+        let wanted = filters.iter().try_fold(self.cases.clone().into(), narrow)?.build()?;
         let mut batches = Vec::new();
-        for cases in filters.iter().try_fold(self.cases.clone(), narrow)?.collect().await? {
+        for cases in collect(state.create_physical_plan(&wanted).await?, state.task_ctx()).await? {
             batches.push(self.with_findings(cases, state.config().target_partitions()).await?);
         }
         Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?)

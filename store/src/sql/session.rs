@@ -96,7 +96,7 @@ pub(super) async fn add_views(
     for view in VIEWS.iter().filter(|view| wanted(view.name)) {
         let rows = context.sql(&view.sql()).await?;
         let table = if view.name == DIVERGENCES {
-            Arc::new(Divergences::new(snapshot, rows))
+            Arc::new(Divergences::new(snapshot, rows.into_unoptimized_plan()))
         } else {
             rows.into_view()
         };

@@ -1,5 +1,6 @@
 //! A team's store: in a shared folder, and on a real S3 server.
 
+mod copies;
 mod minio;
 mod on_s3;
 mod shared_folder;

@@ -12,7 +12,8 @@ use crate::support::{
 
 const STORE: &str = "团队";
 /// The lines of a page that differ where its files are not on this computer.
-const OF_A_FOLDER: [&str; 5] = [
+const OF_A_FOLDER: [&str; 6] = [
+    "The whole team",
     "data-version",
     "data-open-folder",
     "data-command",
@@ -179,7 +180,8 @@ fn a_suite_run_that_was_resumed_replaces_what_was_pushed_of_it() {
 #[test]
 fn a_store_that_cannot_be_reached_does_not_change_a_suites_verdict() {
     let lab = Lab::new();
-    lab.configure(json!({"team": {"url": "unmounted/share", "push": true}}));
+    write(lab.path("unmounted/.keep"), "");
+    lab.configure(json!({"team": {"url": lab.path("unmounted/share"), "push": true}}));
     lab.write_suite([passing("cart")]);
     assert_has(&lab.test(&[]).exits(0).stderr, "to try again: harmonyrun push");
 }
