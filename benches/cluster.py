@@ -21,7 +21,7 @@ from bucket import STORE, bucket, free_port, wait_for_port
 from measure import cost_of
 
 MANUAL = (Path(__file__).parent.parent / "docs/sql.md").read_text("utf-8")
-# It is worked out from the logs, which a cluster does not read.
+# It is worked out from the logs, which a cluster does not read, so both answers would be local.
 ONLY_LOCAL = "divergences"
 
 

@@ -13,7 +13,7 @@ def simulator(harmonyrun: str, *options: str) -> Iterator[dict[str, str]]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         assert process.stdout
         try:
-            printed = (process.stdout.readline().strip().partition("=") for _ in range(3))
+            printed = (process.stdout.readline().strip().partition("=") for _ in range(4))
             yield {"PATH": os.environ["PATH"]} | {name: value for name, _, value in printed}
         finally:
             process.terminate()

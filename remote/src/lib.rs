@@ -11,3 +11,8 @@ mod ui_event;
 
 pub use rack::Rack;
 pub use token::Token;
+
+/// Or a body that follows its headers would wait 40 ms for them to be acknowledged.
+fn send_at_once(socket: &mut tokio::net::TcpStream) {
+    _ = socket.set_nodelay(true);
+}

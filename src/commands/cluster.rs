@@ -29,7 +29,7 @@ pub enum Arguments {
 pub struct Options {
     /// The team's store, which this computer must be able to read
     store: String,
-    /// The address to listen on, by which the others reach it. Whoever reaches it can read the store
+    /// The address to listen on, by which the others reach it. Whoever reaches it can read what it can
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     host: IpAddr,
     /// [default: 50050; of an executor, 50051]
@@ -41,12 +41,22 @@ pub struct Options {
 }
 
 /// Its host and port.
-pub fn scheduler_at(text: &str) -> Outcome<(String, u16)> {
+fn scheduler_at(text: &str) -> Outcome<(String, u16)> {
     let url =
         reqwest::Url::parse(&if text.contains("://") { text.to_owned() } else { format!("df://{text}") })
             .ok();
     let found = url.and_then(|url| Some((url.host_str()?.to_owned(), url.port().unwrap_or(SCHEDULER_PORT))));
     found.ok_or_else(|| Failure::usage("a scheduler's address is such as df://host:50050"))
+}
+
+/// Its address in full. Ballista's own words for one that is not there are hard to read.
+pub async fn answering(scheduler: &str) -> Outcome<String> {
+    let (host, port) = scheduler_at(scheduler)?;
+    tokio::net::TcpStream::connect(format!("{host}:{port}")).await.map_err(|error| {
+        Failure::error(format!("no scheduler answers at {host}:{port}: {error}"))
+            .help("`harmonyrun cluster scheduler` starts one")
+    })?;
+    Ok(format!("df://{host}:{port}"))
 }
 
 impl Options {

@@ -69,8 +69,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
         .map_err(Failure::error)?;
     std::fs::write(&file, config(&simulator)).map_err(Failure::error)?;
     variables(&simulator).iter().for_each(|(name, value)| say(format_args!("{name}={value}")));
-    say(format_args!("SHOP_URL={}", simulator.shop_url()));
     say(format_args!("HARMONYRUN_CONFIG={}", file.path().display()));
+    say(format_args!("SHOP_URL={}", simulator.shop_url()));
     tell(format_args!(
         "Simulating {} and a model. Set those variables in another terminal; Ctrl-C stops.",
         counted(arguments.phones, "phone")

@@ -100,9 +100,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
         archive.as_ref().map_or_else(|| location.root.join(&location.path), |archive| archive.name().into());
     let store = Store::of_target(location, indexing_progress()).backed_by(archive);
     #[cfg(feature = "cluster")]
-    let store = {
-        let scheduler = arguments.cluster.as_deref().map(super::cluster::scheduler_at).transpose()?;
-        store.on_cluster(scheduler.map(|(host, port)| format!("df://{host}:{port}")))
+    let store = match &arguments.cluster {
+        Some(scheduler) => store.on_cluster(Some(super::cluster::answering(scheduler).await?)),
+        None => store,
     };
     let store = Arc::new(store);
     let question = Question {

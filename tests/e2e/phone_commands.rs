@@ -88,7 +88,7 @@ fn the_manuals_first_case_passes_with_the_variables_that_simulate_prints() {
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    for line in BufReader::new(simulator.stdout.take().unwrap()).lines().take(3).map(Result::unwrap) {
+    for line in BufReader::new(simulator.stdout.take().unwrap()).lines().take(4).map(Result::unwrap) {
         let (name, value) = line.split_once('=').unwrap();
         sandbox.set(name, value);
     }

@@ -33,6 +33,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
+use axum::serve::ListenerExt;
 use folder::Folder;
 pub use folder::Settings;
 use migrations::{EntryKind, Location, Target, discover};
@@ -107,6 +108,7 @@ impl Viewer {
             .layer(DefaultBodyLimit::max(256 << 10))
             .layer(axum::middleware::from_fn(guard::guard))
             .with_state(self.0);
-        axum::serve(listener, routes).await
+        // Or a file would wait 40 ms for its headers to be acknowledged.
+        axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), routes).await
     }
 }

@@ -9,6 +9,7 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
@@ -63,7 +64,9 @@ pub async fn serve_http(
         }
     };
     let routes = routes.layer(DefaultBodyLimit::max(LONGEST_BODY)).layer(from_fn_with_state(token, guard));
-    let served = stop.run_until_cancelled(axum::serve(listener, routes).into_future()).await;
+    let served = stop
+        .run_until_cancelled(axum::serve(listener.tap_io(crate::send_at_once), routes).into_future())
+        .await;
     work.close();
     work.wait().await;
     served.unwrap_or(Ok(()))

@@ -7,7 +7,7 @@ use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::utils::{default_config_producer, default_session_builder};
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
-use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::start_server;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -50,6 +50,8 @@ pub async fn serve_as_scheduler(Node { address, own_host, store }: Node) -> Resu
         bind_host: address.ip().to_string(),
         bind_port: address.port(),
         external_host: own_host,
+        // Much of a task is waiting for the store, so each computer's line should be used.
+        task_distribution: TaskDistributionPolicy::RoundRobin,
         override_session_builder: Some(Arc::new(move |config| state(config, &store))),
         override_logical_codec: Some(Arc::new(Codec::default())),
         ..SchedulerConfig::default()

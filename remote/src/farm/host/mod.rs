@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::serve::ListenerExt;
 use device::CaptureOptions;
 use lender::Lender;
 pub use tls::Tls;
@@ -52,7 +53,7 @@ pub async fn serve(
     let serving = async {
         match tls {
             Some(tls) => axum::serve(tls.listening_on(listener), routes).await,
-            None => axum::serve(listener, routes).await,
+            None => axum::serve(listener.tap_io(crate::send_at_once), routes).await,
         }
     };
     let served = stop.run_until_cancelled(serving).await;

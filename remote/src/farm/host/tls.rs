@@ -57,7 +57,8 @@ impl Listener for TlsListener {
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {
         loop {
             tokio::select! {
-                (socket, address) = Listener::accept(&mut self.sockets) => {
+                (mut socket, address) = Listener::accept(&mut self.sockets) => {
+                    crate::send_at_once(&mut socket);
                     let handshake = tokio::time::timeout(LONGEST_HANDSHAKE, self.acceptor.accept(socket));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, address)) });
                 }
