@@ -5,6 +5,10 @@ suite:
   name: An order from a seeded cart
   app_package: com.example.shop
 
+defaults:
+  config_overrides:
+    device_serial: SIM0001 # whose account is seeded
+
 test_cases:
   - id: checkout
     title: The order that is placed is the cart that was seeded

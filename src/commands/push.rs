@@ -105,9 +105,10 @@ pub async fn push_suite_run(dir: &std::path::Path, loaded: &Loaded) {
     match pushing.await {
         Ok(pushed) => tracing::info!("{}", told(&pushed, url)),
         Err(failure) => tracing::warn!(
-            "{}; to try again: harmonyrun push {}",
+            "{}; once it is mounted or reachable, or to make it: harmonyrun push {} {}",
             failure.message,
-            export::shell_argument(dir)
+            export::shell_argument(dir),
+            export::shell_argument(std::path::Path::new(url))
         ),
     }
 }

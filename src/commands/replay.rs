@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use agent::{CasePlan, Replay};
-use events::{Origin, ReplayOf, RunStarted, Status};
+use events::{Origin, PASSWORD_PLACEHOLDER, ReplayOf, RunStarted, Status, TypedText};
 use migrations::{Location, Target, open_run_as_typed};
 use script::Script;
 
@@ -55,6 +55,8 @@ impl Original {
         let script = Script::of(run, &opened.screens)?;
         // A healed replay spent only a part of what the whole takes.
         let tokens = run.started.replay_of.as_ref().map_or(run.totals().tokens(), |first| first.tokens);
+        let passwords = script.typed_texts().filter(|text| opened.mask.label(text) == PASSWORD_PLACEHOLDER);
+        let passwords = passwords.map(|text| TypedText { text: text.to_owned() }).collect();
         Ok(Self {
             replay: Replay {
                 script,
@@ -62,7 +64,7 @@ impl Original {
                 heals,
                 patience: config.agent.replay_patience.into(),
             },
-            reference: ReplayOf { run_uid: run.started.run_uid.clone(), run_id, tokens },
+            reference: ReplayOf { run_uid: run.started.run_uid.clone(), run_id, tokens, passwords },
             started: opened.run.started,
         })
     }

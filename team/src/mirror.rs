@@ -224,7 +224,7 @@ impl Archive for Mirror {
 
     fn bring_history(&self, suite_run: &str, case_ids: &[&str], previous: bool) -> Result<(), String> {
         let catalogue = self.catalogue(FRESH_FOR)?;
-        let Some((own, (suite_id, _))) =
+        let Some((own, suite)) =
             catalogue.entry_around(suite_run).and_then(|own| Some((own, own.suite.as_ref()?)))
         else {
             return Ok(());
@@ -232,7 +232,7 @@ impl Archive for Mirror {
         let around = |entry: &'_ Entry| entry.path.rfind('/').map(|end| entry.path[..end].to_owned());
         let is_a_sibling = |other: &&Entry| {
             other.detail > Detail::Rows
-                && other.suite.as_ref().is_some_and(|(id, _)| id == suite_id)
+                && other.suite.as_ref().is_some_and(|its| its.id == suite.id)
                 && around(other) == around(own)
         };
         let mut siblings: Vec<_> = catalogue.entries().filter(is_a_sibling).collect();
@@ -245,15 +245,14 @@ impl Archive for Mirror {
                 .into_iter()
                 .chain(earlier.iter().rev().take(MOST_LOOKED_AT))
                 .chain(from_own.iter().skip(1).take(MOST_LOOKED_AT));
-            for entry in nearest_first.filter(|entry| {
-                entry.suite.as_ref().is_some_and(|(_, passed)| passed.iter().any(|passed| passed == id))
-            }) {
+            let with_facts = nearest_first.filter_map(|entry| Some((*entry, entry.suite.as_ref()?)));
+            for (entry, facts) in
+                with_facts.filter(|(_, facts)| facts.passed.iter().any(|passed| passed == id))
+            {
                 wanted.push(entry);
-                // A review may have overruled that pass.
-                if !catalogue
-                    .notes_on(&entry.key)
-                    .any(|(_, event)| matches!(&event.body, Body::NoteAdded(note) if note.verdict.is_some()))
-                {
+                // That pass may have been overruled, or be waiting to be accepted.
+                let has_a_verdict = |(_, event): &(Note, Event)| matches!(&event.body, Body::NoteAdded(note) if note.verdict.is_some());
+                if !facts.has_healed && !catalogue.notes_on(&entry.key).any(has_a_verdict) {
                     break;
                 }
             }

@@ -81,8 +81,16 @@ pub struct Entry {
     pub(crate) detail: Detail,
     #[serde(default)]
     pub(crate) loss: Loss,
-    /// Of a suite run: its suite, and the ids of the cases that passed.
-    pub(crate) suite: Option<(String, Vec<String>)>,
+    pub(crate) suite: Option<SuiteFacts>,
+}
+
+/// Of a suite run: enough to find a case's latest pass without fetching any other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SuiteFacts {
+    pub id: String,
+    /// The ids of those cases.
+    pub passed: Vec<String>,
+    pub has_healed: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use export::feedback::Subject;
 use migrations::{EntryKind, OpenedRun, SuiteFolder, notes_of, open_run};
 use store::SegmentWriter;
 
-use crate::record::{Loss, digest};
+use crate::record::{Loss, SuiteFacts, digest};
 use crate::{Detail, Entry};
 
 pub(crate) struct Source<'a> {
@@ -85,13 +85,18 @@ impl Source<'_> {
                     .filter(|result| result.attempts.iter().any(|attempt| attempt.status == Status::Passed));
                 let mut passed: Vec<_> = passed.map(|result| result.planned.case.case_id.clone()).collect();
                 passed.dedup();
+                let has_healed = summary
+                    .results
+                    .iter()
+                    .flat_map(|result| &result.attempts)
+                    .any(|attempt| attempt.healed.is_some());
                 // Ours can gain cases, and know their start to the microsecond. The Python tool's cannot, and may not.
                 let is_ours = self.dir.join(SUITE_LOG).exists() && summary.started_at.is_some();
                 let further = if is_ours { "" } else { cases.first().unwrap_or(&self.local.path) };
                 (
                     format!("{} {:?} {further}", summary.started.suite_id, summary.started_at),
                     (summary.started_at, summary.last_event_at),
-                    Some((summary.started.suite_id, passed)),
+                    Some(SuiteFacts { id: summary.started.suite_id, passed, has_healed }),
                     Contents::SuiteRun(Box::new(folder)),
                 )
             }

@@ -163,6 +163,7 @@ fn only_passes_are_converted_an_edit_is_kept_and_a_model_adds_only_what_the_scre
     generate(&[]).exits(0);
     write(project.join("testcases/cart.py"), "# mine");
     assert_has(&generate(&[]).exits(2).stderr, "--force");
+    lab.run(&["prune", "trajectories", "--max-runs", "0", "--yes"]).exits(0);
     assert_eq!(read(project.join("testcases/cart.py")), "# mine");
     generate(&["--case", "gfit"]).exits(2);
     generate(&["--case", "gift", "--case", "cart", "--no-suite", "-o", "two"]).exits(0);

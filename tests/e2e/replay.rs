@@ -165,9 +165,13 @@ fn a_renamed_button_is_healed_and_the_change_counts_only_once_it_is_accepted() {
     };
     assert_has(&page(), "Accept the change");
     lab.replay_shop(&one).exits(1);
+    let baselines =
+        || lab.rows("SELECT origin FROM runs WHERE run_id IN (SELECT baseline_run_id FROM divergences)");
+    assert_eq!(baselines(), json!([["test"]]));
 
     lab.run(&["review", healed.to_str().unwrap(), "--accept"]).exits(0);
     assert_lacks(&page(), "Accept the change");
+    assert_eq!(baselines(), json!([["replay"]]));
     let asked = lab.model().request_count();
     lab.replay_shop(&one).exits(0);
     assert_eq!(lab.model().request_count(), asked);
@@ -226,6 +230,31 @@ fn a_goal_begins_afresh_and_never_turns_off_what_it_once_turned_on() {
     lab.model().queue([Turn::call("system_button", json!({"button": "home"})), complete(false)]);
     lab.run(&["run", "Give up now"]).exits(1);
     assert_has(&lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(2).stderr, "only a pass");
+}
+
+#[test]
+fn a_replay_that_ends_before_it_types_a_password_still_hides_it() {
+    for password in ["correcthorse", "horse"] {
+        let lab = impatient(Lab::new());
+        lab.run(&["run", &format!("Open the shop, sign in as bob with password {password}")]).exits(0);
+        lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(1);
+        let (viewer, replay) = (Server::view(&lab, &[]), lab.last_run());
+        let log = viewer.page(&format!("/files/{}/trace.jsonl", replay.file_name().unwrap().display()));
+        assert_lacks(
+            &format!("{log} {} {}", lab.rows("SELECT * FROM runs"), lab.rows("SELECT * FROM events")),
+            "horse",
+        );
+    }
+}
+
+#[test]
+fn a_resumed_replay_goes_on_without_the_model() {
+    let lab = recorded_shop(&[]);
+    let asked = lab.model().request_count();
+    lab.phone().inject("aa start", 1, simulator::Fault::Hang);
+    lab.replay_shop(&["--deadline", "1s"]).exits(3);
+    lab.run(&["test", "suite.yaml", "--resume"]).exits(0);
+    assert_eq!(lab.model().request_count(), asked);
 }
 
 #[test]

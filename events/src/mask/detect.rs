@@ -135,7 +135,8 @@ impl<'a> Typing<'a> {
 /// for those that their goal calls a password.
 pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
     let typings = typings(events);
-    let stated: Vec<_> = goals(events).into_iter().flat_map(stated_passwords).collect();
+    let stated: Vec<_> =
+        goals(events).into_iter().flat_map(stated_passwords).chain(inherited(events)).collect();
     if typings.is_empty() && stated.is_empty() {
         return Mask::default();
     }
@@ -161,6 +162,15 @@ pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
         });
     let passages: Vec<_> = goals(events).into_iter().chain(thoughts).collect();
     Mask::with_goals(secrets.into_iter(), &passages)
+}
+
+/// Those that a replay's recording typed.
+fn inherited(events: &[Event]) -> impl Iterator<Item = &str> {
+    let original = events.first().and_then(|first| match &first.body {
+        Body::RunStarted(started) => started.replay_of.as_ref(),
+        _ => None,
+    });
+    original.into_iter().flat_map(|original| &original.passwords).map(|typed| typed.text.as_str())
 }
 
 impl Mask {

@@ -99,6 +99,13 @@ impl Mask {
 
 fn mask_start(started: &mut RunStarted, goal: &Masker, elsewhere: &Masker) {
     goal.texts(&mut started.goal);
+    goal.texts(
+        started
+            .replay_of
+            .iter_mut()
+            .flat_map(|original| &mut original.passwords)
+            .map(|typed| &mut typed.text),
+    );
     elsewhere.json(&mut started.config);
     elsewhere.texts(started.labels.values_mut());
     started.case.iter_mut().for_each(|case| mask_case(case, goal, elsewhere));

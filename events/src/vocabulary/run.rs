@@ -105,6 +105,15 @@ pub struct ReplayOf {
     pub run_id: Option<String>,
     /// What the model took for it, in and out together.
     pub tokens: Option<u64>,
+    /// Those that it typed. A replay that ends sooner has nothing else to know them by in its goal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passwords: Vec<TypedText>,
+}
+
+/// In this form even a short one is masked in the log's own text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TypedText {
+    pub text: String,
 }
 
 /// The test case that a run carries out.

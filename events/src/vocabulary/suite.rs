@@ -23,6 +23,8 @@ pub struct SuiteStarted {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<String>,
     pub retries: Option<u32>,
+    /// `Some` if its cases are replayed, with whether the agent may heal them.
+    pub heals_replays: Option<bool>,
     /// One for each verdict that is wanted, so a repeated case has several.
     #[serde(default)]
     pub cases: Vec<PlannedCase>,

@@ -70,8 +70,10 @@ pub async fn run(arguments: Arguments) -> Outcome {
                 .unwrap_or_default();
         }
     }
-    let (project, output) =
-        (Project::of(&cases, !arguments.no_suite), arguments.output.unwrap_or(dir.join("hypium_project")));
+    let (project, output) = (
+        Project::of(&cases, !arguments.no_suite),
+        arguments.output.unwrap_or(dir.join(super::USUAL_PROJECT_FOLDER)),
+    );
     write(&project, &output, arguments.force)?;
     project.shortcomings.iter().for_each(|shortcoming| tracing::warn!("not in the script of {shortcoming}"));
     if !project.secrets.is_empty() {

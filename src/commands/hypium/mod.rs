@@ -6,6 +6,9 @@ mod run;
 
 use crate::failure::Outcome;
 
+/// Within the suite run that it is made from.
+pub const USUAL_PROJECT_FOLDER: &str = "hypium_project";
+
 #[derive(clap::Subcommand)]
 pub enum Arguments {
     /// Write a suite run's passed cases as a Hypium project

@@ -10,6 +10,7 @@ use migrations::{Entry, EntryKind, Location, is_at_or_under};
 use rayon::prelude::*;
 
 use super::removal::{folders_of, is_running, media_of};
+use crate::commands::hypium::USUAL_PROJECT_FOLDER;
 
 pub struct Rules {
     pub older_than: Option<Duration>,
@@ -68,6 +69,7 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
         };
         let may_go = bytes > 0
             && (rules.reviewed_too || !folders_of(root, entry).any(|dir| dir.join(FEEDBACK_LOG).exists()))
+            && (rules.media_only || !root.join(&entry.path).join(USUAL_PROJECT_FOLDER).exists())
             && !is_running(root, entry)
             && (entry.kind == EntryKind::Run || rules.media_only || !holders.contains(entry.path.as_str()));
         may_go.then(|| Candidate { entry: entry.clone(), bytes })

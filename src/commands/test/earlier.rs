@@ -62,7 +62,7 @@ fn newest(root: &Path, read: &ReadSuite, has_namesake: bool) -> Option<PathBuf> 
 }
 
 impl Arguments {
-    /// A resumed run must not mix in another phone, or one that never got the build.
+    /// A resumed run must not mix in another phone, or one that never got the build, or spend tokens on what was to be replayed.
     pub(super) fn carried_on_from(&self, orders: &[Order]) -> Self {
         let mut carried = self.clone();
         let earlier = orders.iter().filter_map(|order| order.earlier.as_ref()).filter(|_| self.resume);
@@ -72,6 +72,9 @@ impl Arguments {
             }
             if carried.install.is_empty() {
                 carried.install = started.packages.iter().map(PathBuf::from).collect();
+            }
+            if let Some(heals) = started.heals_replays.filter(|_| !self.replay) {
+                (carried.replay, carried.heal) = (true, heals);
             }
             if self.retries == 0 {
                 carried.retries = carried.retries.max(started.retries.unwrap_or(0));

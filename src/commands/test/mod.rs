@@ -204,6 +204,7 @@ impl Test<'_> {
                 })
                 .collect(),
             retries: Some(self.arguments.retries),
+            heals_replays: self.arguments.replay.then_some(self.arguments.heal),
             devices: serials.to_vec(),
             cases: spread.plan(order.cases.iter().map(|position| &suite.cases[*position])),
             labels: config.logging.labels,

@@ -89,7 +89,7 @@ impl Originals {
         if !unrecorded.is_empty() {
             let some = unrecorded[..unrecorded.len().min(10)].join(", ");
             tracing::info!(
-                "{} left to the model, for want of a pass with today's text: {some}",
+                "{} left to the model, unless skipped, for want of a pass with today's text: {some}",
                 counted(unrecorded.len(), "case")
             );
         }

@@ -81,8 +81,12 @@ impl Siblings {
     /// since. Among the passes of one suite run, that on the same phone is preferred.
     pub fn baseline_for(&self, opened: &OpenedRun) -> Option<PathBuf> {
         let run = &opened.run;
-        let is_overruled =
-            |dir: &Path| dir.join(FEEDBACK_LOG).exists() && open_run(dir).review().verdict.is_some();
+        // A healed pass shows another app than the one that people agreed on, until it is accepted.
+        let stands =
+            |dir: &Path, is_healed: bool| match dir.join(FEEDBACK_LOG).exists().then(|| open_run(dir)) {
+                Some(pass) => pass.review().verdict.is_none() && !pass.awaits_acceptance(),
+                None => !is_healed,
+            };
         let case_id =
             &run.started.case.as_ref().filter(|_| opened.reviewed_status() == Status::Failed)?.case_id;
         let pass_in = |sibling: &Sibling| {
@@ -93,7 +97,7 @@ impl Siblings {
             let kept = passes.filter(|attempt| {
                 events::RunFiles::is_plain_name(&attempt.folder)
                     && is_run(&dir(attempt))
-                    && !is_overruled(&dir(attempt))
+                    && stands(&dir(attempt), attempt.healed.is_some())
             });
             kept.max_by_key(|attempt| attempt.device == run.started.device).map(dir)
         };

@@ -183,7 +183,7 @@ fn a_store_that_cannot_be_reached_does_not_change_a_suites_verdict() {
     write(lab.path("unmounted/.keep"), "");
     lab.configure(json!({"team": {"url": lab.path("unmounted/share"), "push": true}}));
     lab.write_suite([passing("cart")]);
-    assert_has(&lab.test(&[]).exits(0).stderr, "to try again: harmonyrun push");
+    assert_has(&lab.test(&[]).exits(0).stderr, "to make it: harmonyrun push");
 }
 
 #[test]
