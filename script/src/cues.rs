@@ -36,7 +36,7 @@ pub struct Cue {
 #[derive(Clone, Debug)]
 pub enum What {
     Do(Box<Move>),
-    Check(Claim),
+    Check(Box<Claim>),
 }
 
 impl Script {
@@ -75,7 +75,7 @@ impl Script {
     /// The claims of the checkpoint with this text.
     pub fn claims_of<'a>(&'a self, checkpoint: &'a str) -> impl Iterator<Item = &'a Claim> {
         let cues = self.parts_of(Some(PhaseName::Test)).flat_map(|part| &part.cues);
-        cues.filter_map(|cue| if let What::Check(claim) = &cue.what { Some(claim) } else { None })
+        cues.filter_map(|cue| if let What::Check(claim) = &cue.what { Some(claim.as_ref()) } else { None })
             .filter(move |claim| claim.text == checkpoint)
     }
 
@@ -129,7 +129,7 @@ impl Recording<'_> {
             step: step.number,
             place: seen.and_then(|seen| Place::of(&seen.what)),
             thought: None,
-            what: What::Check(claim),
+            what: What::Check(Box::new(claim)),
         }
     }
 
