@@ -22,7 +22,9 @@ pub use fold::{
     CaseResult, LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals,
 };
 pub use json::Json;
-pub use log::{Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, read_log};
+pub use log::{
+    Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_held, read_log,
+};
 pub use mask::{Mask, PASSWORD_PLACEHOLDER, detect_passwords, is_password_field};
 pub use problem::Problem;
 pub use screen::{Bounds, Element, ElementKind, Elements, Screen, Screens};

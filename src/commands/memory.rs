@@ -135,8 +135,9 @@ fn list(memory: &Memory) {
     say(counted(notes.len(), "note"));
     for notes in notes.chunk_by(|one, next| one.memory_key == next.memory_key) {
         let newest = &notes[notes.len() - 1];
+        let goal = newest.goal.as_deref().map(|goal| format!(" ({})", preview(goal))).unwrap_or_default();
         say(printable(&format!(
-            "  {}  {}  {}",
+            "  {}{goal}  {}  {}",
             newest.memory_key,
             counted(notes.len(), "note"),
             preview(&newest.text)

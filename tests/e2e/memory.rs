@@ -90,6 +90,15 @@ fn no_secret_enters_a_note_even_if_the_model_says_it() {
 }
 
 #[test]
+fn a_goals_notes_are_listed_with_the_goal_less_its_password() {
+    let lab = remembering();
+    lab.model().when(FOR_A_NOTE, 1, Turn::text("The form is under Me."));
+    lab.run(&["run", "Sign in as bob with password spelt0ut-pw"]).exits(0);
+    assert_has(&lab.run(&["memory", "list"]).exits(0).stdout, "(Sign in as bob with password ");
+    assert_lacks(&lab.all_that_is_remembered(), "spelt0ut-pw");
+}
+
+#[test]
 fn the_python_tools_notes_are_recalled_and_trouble_with_a_note_changes_no_verdict() {
     let lab = remembering();
     let note = json!({"memory_key": "cart", "text": "From the old tool.", "source": "summary", "success": true, "more": 1});

@@ -26,6 +26,9 @@ pub struct Memory {
 #[serde(default)]
 pub struct Note {
     pub memory_key: String,
+    /// A goal's key is only its hash.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goal: Option<String>,
     pub text: String,
     /// We write only `summary`.
     pub source: String,

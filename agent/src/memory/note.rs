@@ -113,6 +113,7 @@ async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), Stri
         );
         let went_smoothly = verdict.is_passed() && own_steps(run).all(|step| step.ok() != Some(false));
         let note = Note {
+            goal: task.filter(|_| run.started.case.is_none()).map(|goal| mask.goal(goal)),
             source: "summary".to_owned(),
             success: Some(verdict.is_passed()),
             trust: if went_smoothly { "high" } else { "cautionary" }.to_owned(),

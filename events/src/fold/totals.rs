@@ -20,7 +20,9 @@ pub struct Totals {
 
 impl Totals {
     pub fn of<'a>(calls: impl IntoIterator<Item = &'a LlmCall>) -> Self {
-        Self::sum(calls.into_iter().map(|call| {
+        // An attempt that failed with no count was not served. One that was cut off may have been.
+        let counted = calls.into_iter().filter(|call| call.failure.is_none() || call.usage().is_reported());
+        Self::sum(counted.map(|call| {
             let (usage, llm_calls) = (call.usage(), u64::from(call.answered));
             Self {
                 llm_calls,
@@ -34,7 +36,12 @@ impl Totals {
     pub fn sum(parts: impl IntoIterator<Item = Self>) -> Self {
         let (mut totals, mut lacks_a_price) = (Self::default(), false);
         // The zeros of a part with no calls must not turn the others' unknown into a number.
-        for part in parts.into_iter().filter(|part| part.llm_calls > 0 || part.usage != Usage::ZERO) {
+        let mut parts =
+            parts.into_iter().filter(|part| part.llm_calls > 0 || part.usage != Usage::ZERO).peekable();
+        if parts.peek().is_none() {
+            totals.usage = Usage::ZERO;
+        }
+        for part in parts {
             totals.llm_calls = totals.llm_calls.saturating_add(part.llm_calls);
             totals.unmetered_calls = totals.unmetered_calls.saturating_add(part.unmetered_calls);
             totals.usage = totals.usage.plus(part.usage);
@@ -45,9 +52,6 @@ impl Totals {
         }
         // Whole billionths, so that a sum does not show the noise of its floats.
         totals.cost_usd = totals.cost_usd.filter(|_| !lacks_a_price).map(|cost| (cost * 1e9).round() / 1e9);
-        if totals.llm_calls == 0 && !totals.usage.is_reported() {
-            totals.usage = Usage::ZERO;
-        }
         totals
     }
 

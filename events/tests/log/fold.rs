@@ -36,6 +36,16 @@ fn each_attempt_is_a_call_and_a_failed_ones_tokens_count() {
 }
 
 #[test]
+fn tokens_are_unknown_after_a_call_that_was_cut_off_and_none_after_one_that_was_refused() {
+    let totals =
+        |bodies: Vec<Body>| Run::fold(&events(bodies.into_iter().map(|body| (Some(1), body)))).totals();
+    let refusal = Body::LlmFailed(Box::new(LlmFailed { call_id: "c".into(), ..LlmFailed::default() }));
+    let (cut_off, refused) = (totals(vec![request()]), totals(vec![request(), refusal]));
+    assert_eq!((cut_off.tokens(), refused.tokens(), totals(vec![]).tokens()), (None, Some(0), Some(0)));
+    assert_eq!(Totals::sum([refused, cut_off]).tokens(), None);
+}
+
+#[test]
 fn a_cost_is_known_only_if_every_metered_call_has_one() {
     let cost = |replies: Vec<Body>| Run::fold(&events((1..).map(Some).zip(replies))).totals().cost_usd;
     assert_eq!(cost(vec![reply(usage(1), Some(0.5)), reply(usage(1), Some(0.25))]), Some(0.75));

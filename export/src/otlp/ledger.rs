@@ -140,11 +140,8 @@ impl Ledger {
     pub fn is_anothers(&self, key: &Key) -> bool {
         let process =
             self.state().claimed.get(key).filter(|claim| claim.steps < WHOLE).and_then(|claim| claim.live);
-        let is_held = |lock: PathBuf| {
-            File::open(lock).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
-        };
         process.is_some_and(|process| {
-            self.read_from.iter().any(|path| is_held(path.with_file_name(lock_name(process))))
+            self.read_from.iter().any(|path| events::is_held(&path.with_file_name(lock_name(process))))
         })
     }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::runs_folder::{find, newest_in};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{lines, say};
+use crate::terminal::{lines, say, tell};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -125,7 +125,10 @@ pub fn review(
         )));
     }
     match opened.add_note(&dir, None, NoteAdded { text: note.unwrap_or_default(), author, blame, verdict }) {
-        Ok(_) => Ok(Exit::Passed),
+        Ok(_) => {
+            tell("Your review is stored with the run.");
+            Ok(Exit::Passed)
+        }
         Err(error @ NoteError::Invalid(_)) => Err(Failure::usage(error)),
         Err(error) => Err(Failure::error(error)),
     }

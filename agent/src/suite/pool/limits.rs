@@ -24,6 +24,7 @@ impl Limits {
                 Some(tokens) => {
                     return Some(format!("The budget of {most} tokens is used up: {tokens} were spent."));
                 }
+                None if spent.llm_calls == 0 => {}
                 None => {
                     return Some(
                         "The model reports no token counts, so the budget cannot be kept.".to_owned(),
