@@ -226,7 +226,10 @@ impl Folder {
 
 /// Runs file work off the threads that answer requests.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
+    // Each thread keeps the memory that it used, so a crowd must not get one each.
+    static THREADS: Semaphore = Semaphore::const_new(16);
+    let turn = THREADS.acquire().await;
+    tokio::task::spawn_blocking(move || (work(), turn).0)
         .await
         .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

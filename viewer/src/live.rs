@@ -13,15 +13,15 @@ use crate::page::Page;
 
 /// A text that changes with the run, suite run or root at `?path=`.
 pub async fn version(State(folder): State<Arc<Folder>>, page: Page) -> String {
+    if page.parameter("path").is_empty() {
+        return version_of_root(folder.store.stamp().await);
+    }
     blocking(move || version_of(&folder, page.parameter("path"))).await
 }
 
 /// Ask before reading what it is the version of, so that no change falls between the two.
 pub fn version_of(folder: &Folder, path: &str) -> String {
     let root = &folder.location.root;
-    if path.is_empty() {
-        return version_of_root(folder.store.stamp());
-    }
     let Some(dir) = folder.resolve(path) else { return "gone".to_owned() };
     let (stamp, log) = if is_run(&dir) {
         (stamp_of_run(&dir), TRACE_LOG)

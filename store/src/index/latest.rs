@@ -1,8 +1,10 @@
 //! One piece of work for all who ask for it at once.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
+use tokio::sync::Mutex;
+
+/// Those who wait hold no thread: each thread that took a turn would keep the memory that it used.
 pub(super) struct Latest<T>(Mutex<Option<(Instant, T)>>);
 
 impl<T> Default for Latest<T> {
@@ -11,15 +13,20 @@ impl<T> Default for Latest<T> {
     }
 }
 
-impl<T: Clone> Latest<T> {
+impl<T: Clone + Send + 'static> Latest<T> {
     /// The result of some `work` that began after this call did, and so is as fresh as its own would be.
-    pub fn get<E>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    pub async fn get<E: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
         let asked = Instant::now();
-        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = self.0.lock().await;
         if let Some((_, result)) = latest.as_ref().filter(|(began, _)| *began > asked) {
             return Ok(result.clone());
         }
         let began = Instant::now();
-        Ok(latest.insert((began, work()?)).1.clone())
+        let done = tokio::task::spawn_blocking(work).await;
+        let result = done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+        Ok(latest.insert((began, result)).1.clone())
     }
 }

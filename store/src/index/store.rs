@@ -96,17 +96,23 @@ impl Store {
 
     /// The folder as it is now. This blocks while new and changed runs are read.
     pub fn snapshot(&self) -> Result<Snapshot, IndexError> {
-        self.latest_snapshot.get(|| Ok(self.update(Upkeep::AsNeeded)?.snapshot))
+        Ok(self.update(Upkeep::AsNeeded)?.snapshot)
+    }
+
+    /// The same, once for all who ask at once.
+    pub(crate) async fn shared_snapshot(self: &Arc<Self>) -> Result<Snapshot, IndexError> {
+        let store = self.clone();
+        self.latest_snapshot.get(move || store.snapshot()).await
     }
 
     /// The stamp that a snapshot would have now. This reads no run.
-    pub fn stamp(&self) -> u64 {
-        if let Some(archive) = &self.archive {
-            return archive.stamp().unwrap_or(0);
-        }
-        let Ok(stamp) = self
-            .latest_stamp
-            .get(|| Ok::<_, Infallible>(discover(&self.location.root, &self.location.confined_to).stamp()));
+    pub async fn stamp(self: &Arc<Self>) -> u64 {
+        let store = self.clone();
+        let look = move || match &store.archive {
+            Some(archive) => archive.stamp().unwrap_or(0),
+            None => discover(&store.location.root, &store.location.confined_to).stamp(),
+        };
+        let Ok(stamp) = self.latest_stamp.get(move || Ok::<_, Infallible>(look())).await;
         stamp
     }
 

@@ -90,12 +90,12 @@ impl Store {
     /// A file that is gone means another compaction, which a query that has lost twice is put out of reach of.
     /// What is unreadable even then is damaged.
     async fn snapshot_for_attempt(self: &Arc<Self>, attempt: u32) -> Result<Snapshot, QueryError> {
+        if attempt < 2 {
+            return Ok(self.shared_snapshot().await?);
+        }
         let store = self.clone();
         let work = tokio::task::spawn_blocking(move || {
             let mut snapshot = if attempt == LAST_ATTEMPT { store.rebuild() } else { store.snapshot() }?;
-            if attempt < 2 {
-                return Ok(snapshot);
-            }
             loop {
                 match snapshot.clone().loaded() {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => snapshot = store.snapshot()?,
