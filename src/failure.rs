@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::style;
 use events::Status;
@@ -11,8 +12,10 @@ pub enum Exit {
     Passed = 0,
     Failed = 1,
     WrongUsage = 2,
-    /// Nothing failed, but something ended in `error`.
+    /// Nothing failed, but something ended in `error` or was not judged. Or output could not be written.
     Error = 3,
+    /// The program panicked. The number is `EX_SOFTWARE` of sysexits.h.
+    Bug = 70,
     Interrupted = 130,
 }
 
@@ -23,18 +26,49 @@ impl From<Exit> for ExitCode {
 }
 
 impl Exit {
-    /// The worst of some runs' statuses.
+    /// Returns the code for the worst of some statuses. One that was skipped as a whole has confirmed nothing.
     pub fn of(statuses: impl IntoIterator<Item = Status>) -> Self {
         let statuses: Vec<_> = statuses.into_iter().collect();
         let by_weight = [
             (Status::Interrupted, Self::Interrupted),
             (Status::Failed, Self::Failed),
             (Status::Error, Self::Error),
+            (Status::Skipped, Self::Error),
         ];
         by_weight
             .into_iter()
             .find(|(status, _)| statuses.contains(status))
             .map_or(Self::Passed, |(_, exit)| exit)
+    }
+}
+
+static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
+
+/// Notes a panic on any thread, so that it shows in the exit code even if the command goes on.
+pub fn note_panics() {
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        HAS_PANICKED.store(true, Ordering::Relaxed);
+        print(panic);
+    }));
+}
+
+/// Reports output that could not be written. The command goes on, and then exits with [`Exit::Error`].
+pub fn lost_output(what: impl Display, error: impl Display) {
+    if !HAS_LOST_OUTPUT.swap(true, Ordering::Relaxed) {
+        tracing::error!("cannot write {what}: {error}");
+    }
+}
+
+impl Exit {
+    /// A script takes 0 and 1 for a verdict that it can rely on, so neither may follow a panic or lost output.
+    pub fn after_mishaps(self) -> Self {
+        match self {
+            _ if HAS_PANICKED.load(Ordering::Relaxed) => Self::Bug,
+            Self::Passed | Self::Failed if HAS_LOST_OUTPUT.load(Ordering::Relaxed) => Self::Error,
+            _ => self,
+        }
     }
 }
 
@@ -59,6 +93,10 @@ impl Failure {
         Self { exit: Exit::Error, ..Self::usage(message) }
     }
 
+    pub fn interrupted(message: impl Display) -> Self {
+        Self { exit: Exit::Interrupted, ..Self::usage(message) }
+    }
+
     pub fn help(self, help: impl Display) -> Self {
         Self { help: Some(help.to_string()), ..self }
     }
@@ -81,5 +119,17 @@ impl Failure {
             ));
         }
         self.exit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_on_any_thread_takes_the_place_of_a_verdict() {
+        note_panics();
+        assert!(std::thread::spawn(|| panic!("a fault in a background task")).join().is_err());
+        assert_eq!([Exit::Passed, Exit::Failed].map(Exit::after_mishaps), [Exit::Bug; 2]);
     }
 }

@@ -20,6 +20,7 @@ const STACK_BYTES: usize = 16 << 20;
 fn main() -> ExitCode {
     #[cfg(windows)]
     keep_own_pipes();
+    failure::note_panics();
     let run = || {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
@@ -31,7 +32,8 @@ fn main() -> ExitCode {
         outcome.unwrap_or_else(failure::Failure::report)
     };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run);
-    thread.expect("the system can start threads").join().map_or(ExitCode::FAILURE, ExitCode::from)
+    let exit = thread.expect("the system can start threads").join().unwrap_or(failure::Exit::Bug);
+    exit.after_mishaps().into()
 }
 
 /// Windows hands every inheritable handle to a child, so an hdc server that we start would hold

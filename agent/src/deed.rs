@@ -40,6 +40,15 @@ impl<'a> Deed<'a> {
         let (call_id, aimed) = (recorder.new_id("t"), self.aim(screen, eyes.settings.aim));
         let target = aimed.as_ref().ok().and_then(|(_, target)| *target);
         let (name, args) = self.in_the_agents_words(target);
+        let typed = args["text"].as_str().filter(|_| name == "type").map(str::to_owned);
+        let is_a_password = screen.is_some_and(|screen| takes_a_password(target, screen));
+        // With the field unknown, readers hide the text: a leak is worse than one word hidden in vain.
+        let into_password_field = typed.is_some() && (is_a_password || target.is_none());
+        match &typed {
+            Some(typed) if is_a_password => recorder.hide_password(typed),
+            Some(_) => recorder.hold(),
+            None => {}
+        }
         recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
             call_id: call_id.clone(),
             parent: None,
@@ -47,12 +56,21 @@ impl<'a> Deed<'a> {
             args: args.into(),
             target: target.cloned(),
             skill: None,
-            // With the field unknown, a leak is worse than one word hidden in vain.
-            into_password_field: name == "type"
-                && screen.filter(|_| target.is_some()).is_none_or(|screen| takes_a_password(target, screen)),
+            into_password_field,
         })));
         recorder.set_open_call(Some(call_id.clone()));
-        let outcome = async { Ok(told(eyes.device.act(&aimed?.0).await?, target)) }.await;
+        let outcome = async {
+            let (mut action, _) = aimed?;
+            if let Action::InputText { text, .. } = &mut action {
+                *text = Text::shown_as(text.expose(), recorder.mask().label(text.shown()));
+            }
+            let outcome = eyes.device.act(&action).await;
+            if let Some(typed) = &typed {
+                eyes.hide_if_it_was_a_password(typed, &outcome).await;
+            }
+            Ok(told(outcome?, target))
+        };
+        let outcome = outcome.await;
         recorder.emit(Body::ToolReturned(ToolReturned {
             call_id,
             ok: outcome.is_ok(),

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use device::{Capture, CaptureOptions, Device, DeviceError, Perception};
+use device::{Capture, CaptureOptions, Device, DeviceError, Outcome, Perception};
 use events::{Body, DeviceNotice, Elements, Mask, ScreenSeen};
 use llm::Part;
 use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::layout_mask::mask_layout;
+use crate::layout_mask::mask_snapshot;
 use crate::record::millis_since;
+use crate::tools::takes_a_password;
 use crate::verdict::UntilVerdict;
 use crate::{Recorder, Settings};
 
@@ -49,7 +50,7 @@ impl Eyes<'_> {
         let mut snapshot = self.device.snapshot(wants_picture, options.settle).await?;
         let _turn = DECODERS.acquire().await;
         tokio::task::block_in_place(|| {
-            mask_layout(mask, &mut snapshot.layout);
+            mask_snapshot(mask, &mut snapshot)?;
             Capture::of(snapshot, options)
         })
     }
@@ -70,7 +71,7 @@ impl Eyes<'_> {
 
     /// The elements as they are now, with no picture and no record.
     pub async fn glance(&self) -> Result<Perception, DeviceError> {
-        self.glance_through(&self.recorder.mask).await
+        self.glance_through(&self.recorder.mask()).await
     }
 
     /// For rules alone: nothing of it may be recorded or prompted as it is.
@@ -84,9 +85,21 @@ impl Eyes<'_> {
         Ok(self.capture_patiently(&options, mask).await?.perception)
     }
 
+    /// Some fields show that they take a password only once they have the focus or some text.
+    pub async fn hide_if_it_was_a_password(&self, typed: &str, outcome: &Result<Outcome, DeviceError>) {
+        let was_read_back = matches!(outcome, Ok(Outcome::Typed { confirmed: true }));
+        let is_hidden_already = self.recorder.mask().label(typed) != typed || typed.contains("${secret:");
+        if was_read_back || is_hidden_already || outcome.as_ref().is_err_and(DeviceError::is_lost) {
+            return;
+        }
+        if self.glance().await.is_ok_and(|screen| takes_a_password(screen.focused_field(), &screen)) {
+            self.recorder.hide_password(typed);
+        }
+    }
+
     pub async fn look(&self) -> UntilVerdict<Seen> {
         let began = Instant::now();
-        let capture = self.capture_patiently(&self.settings.capture, &self.recorder.mask).await?;
+        let capture = self.capture_patiently(&self.settings.capture, &self.recorder.mask()).await?;
         let (event, picture_path) = self.record(&capture, began).await;
         let Capture { perception, picture, snapshot } = capture;
         Ok(Seen {
@@ -115,6 +128,7 @@ impl Eyes<'_> {
     async fn record(&self, capture: &Capture, began: Instant) -> (ScreenSeen, String) {
         let Capture { perception, picture, snapshot } = capture;
         let (recorder, name) = (self.recorder, self.recorder.new_screen_name());
+        recorder.note_screen(perception);
         let picture_path = format!("screenshots/{name}.jpeg");
         let jpeg = picture.as_ref().map(|picture| &picture.jpeg).or(snapshot.screenshot.as_ref());
         let save_elements = |elements: &Elements| {
@@ -150,7 +164,7 @@ impl Eyes<'_> {
             }
         };
         for notice in &mut notices {
-            notice.text = notice.text.as_deref().map(|text| self.recorder.mask.text(text).into_owned());
+            notice.text = notice.text.as_deref().map(|text| self.recorder.mask().prose(text));
             self.recorder.emit(Body::DeviceNotice(notice.clone()));
         }
         Ok(notices)

@@ -12,7 +12,7 @@ use crate::pursuit::{Task, pursue};
 use crate::replay::mark_if_healed;
 use crate::session::Session;
 use crate::verdict::Verdict;
-use crate::{AnswerSchema, CasePlan, Recorder, Replay, Secrets, Setup};
+use crate::{AnswerSchema, CasePlan, Recorder, Replay, Setup};
 
 /// A way to one phone.
 #[async_trait]
@@ -39,7 +39,7 @@ pub struct Job<'a> {
     pub replay: Option<&'a Replay>,
     /// The id and the phone's facts are filled in here.
     pub started: RunStarted,
-    pub secrets: &'a Secrets,
+
     pub recorder: Recorder,
     /// Ends the run as `interrupted`.
     pub cancel: &'a CancellationToken,
@@ -48,7 +48,7 @@ pub struct Job<'a> {
 impl Job<'_> {
     /// Needs tokio's multi-threaded runtime.
     pub async fn perform(self, connector: &dyn Connector) -> Run {
-        let Self { setup, work, replay, mut started, secrets, recorder, cancel } = self;
+        let Self { setup, work, replay, mut started, recorder, cancel } = self;
         // The log's first line names the phone, so what it takes to connect is held until then.
         let early_ops = Arc::new(Mutex::new(Vec::new()));
         let held = early_ops.clone();
@@ -73,7 +73,7 @@ impl Job<'_> {
         let observing = recorder.clone();
         device.observe(Some(Arc::new(move |op| observing.device_op(op))));
 
-        let session = Session::new(setup, device.as_ref(), &recorder, secrets, replay, cancel);
+        let session = Session::new(setup, device.as_ref(), &recorder, replay, cancel);
         let is_filming = setup.settings.records_video
             && recorder.is_stored()
             && session
@@ -100,13 +100,13 @@ impl Work<'_> {
     async fn carry_out(&self, session: &Session<'_>) -> RunFinished {
         let (goal, answer) = match self {
             Self::Case { plan, abandon } => return wind_up(session, plan.run(session, abandon).await).await,
-            Self::Goal { goal, answer } => (session.recorder.mask.goal(goal), *answer),
+            Self::Goal { goal, answer } => (session.recorder.mask().goal(goal), *answer),
         };
         let verdict = pursue(session, Task { answer, ..Task::of(&goal) }).await;
         let last_screen = session.look_at_the_end(&verdict).await;
         let mut output = None;
         if let Some(schema) = answer.filter(|_| matches!(verdict.status, Status::Passed | Status::Failed)) {
-            let result = session.recorder.mask.text(&verdict.reason);
+            let result = session.recorder.mask().text(&verdict.reason);
             let filling = schema.fill(session, &goal, &result, last_screen.as_deref());
             output = session.cancel.run_until_cancelled(filling).await.flatten();
         }
@@ -123,7 +123,7 @@ impl Recorder {
     pub(crate) fn begin(&self, started: RunStarted) {
         let run_uid = uuid::Uuid::new_v4().simple().to_string();
         let producer = Some(concat!("harmonyrun ", env!("CARGO_PKG_VERSION")).to_owned());
-        self.emit(Body::RunStarted(Box::new(RunStarted { run_uid, producer, ..started })));
+        self.emit(Body::RunStarted(Box::new(RunStarted { run_uid, producer, is_redacted: true, ..started })));
     }
 
     /// Records a run that is not carried out, such as a case that no phone fits.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use device::{DeviceError, Node, PerceiveOptions, Picture, Sight, Snapshot, perceive};
 use events::Mask;
 use regex::bytes::{Captures, Regex};
 
@@ -12,10 +13,40 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-pub(crate) fn mask_layout(mask: &Mask, layout: &mut Vec<u8>) {
+/// Masks the secrets in the layout, and paints over the elements that show them in the screenshot.
+pub(crate) fn mask_snapshot(mask: &Mask, snapshot: &mut Snapshot) -> Result<(), DeviceError> {
     if mask.is_empty() {
-        return;
+        return Ok(());
     }
+    let masked = mask_layout(mask, &snapshot.layout);
+    if let Some(screenshot) = snapshot.screenshot.as_mut().filter(|_| masked != snapshot.layout) {
+        let options = PerceiveOptions::default();
+        let (plain, hidden) = (perceive(&snapshot.layout, &options)?, perceive(&masked, &options)?);
+        // A description is only read aloud, so the screenshot does not show it.
+        let shows_a_secret = |(plain, hidden): &(&Node, &Node)| {
+            plain.sight != Sight::OffScreen && (plain.text != hidden.text || plain.hint != hidden.hint)
+        };
+        let areas: Vec<_> = plain
+            .nodes
+            .iter()
+            .zip(&hidden.nodes)
+            .filter(shows_a_secret)
+            .map(|(node, _)| node.bounds)
+            .collect();
+        if !areas.is_empty() {
+            *screenshot = Picture::paint_over(screenshot, plain.size, &areas).map_err(|reason| {
+                DeviceError::Failed {
+                    what: "painting over a secret in the screenshot".to_owned(),
+                    reason: reason.to_string(),
+                }
+            })?;
+        }
+    }
+    snapshot.layout = masked;
+    Ok(())
+}
+
+fn mask_layout(mask: &Mask, layout: &[u8]) -> Vec<u8> {
     let masked = LABEL.replace_all(layout, |found: &Captures| {
         let literal = String::from_utf8_lossy(&found[2]);
         let label = serde_json::from_str::<String>(&literal).ok();
@@ -27,5 +58,5 @@ pub(crate) fn mask_layout(mask: &Mask, layout: &mut Vec<u8>) {
             None => [&found[1], mask.text(&literal).as_bytes()].concat(),
         }
     });
-    *layout = masked.into_owned();
+    masked.into_owned()
 }

@@ -59,7 +59,7 @@ impl ManualRun {
         let options =
             CaptureOptions { always_screenshot: usual.always_screenshot || with_screenshot, ..usual.clone() };
         self.recorder.keep_a_step_open();
-        let capture = self.eyes().capture_patiently(&options, &self.recorder.mask).await?;
+        let capture = self.eyes().capture_patiently(&options, &self.recorder.mask()).await?;
         let known = self.screen.replace(capture.perception.clone());
         self.eyes().record_if_new(known.as_ref(), &capture, began).await;
         let notices = self.eyes().take_notices().await?;

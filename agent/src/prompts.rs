@@ -17,7 +17,7 @@ macro_rules! built_in {
     };
 }
 
-const BUILT_IN: [(&str, &str, &str); 14] = built_in!(
+const BUILT_IN: [(&str, &str, &str); 15] = built_in!(
     "system.md",
     "manager.md",
     "executor.md",
@@ -28,6 +28,7 @@ const BUILT_IN: [(&str, &str, &str); 14] = built_in!(
     "observation.md",
     "app_opener.md",
     "answer.md",
+    "picture_check.md",
     "note.md",
     "card.md",
     "hypium.md",

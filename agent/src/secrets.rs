@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use device::{Text, Variables, serial_suffix};
-use events::Mask;
+use events::{Mask, PASSWORD_PLACEHOLDER};
+
+use crate::{Passwords, SuitePasswords};
 
 const OPENING: &str = "${secret:";
 const PIN_NAME: &str = "UNLOCK_PIN";
@@ -26,9 +28,13 @@ pub struct Secrets {
     hidden: Vec<(String, String)>,
     /// The lock screen's PIN, which no app shows and so is hidden only where it stands alone.
     pins: Vec<String>,
+    /// Those that the goal or case states or has typed. They can be typed by name, as declared secrets can.
+    passwords: Passwords,
+    /// Those of the other cases, which are only hidden.
+    of_the_suite: SuitePasswords,
 }
 
-fn placeholder(name: &str) -> String {
+pub(crate) fn placeholder(name: &str) -> String {
     format!("{OPENING}{name}}}")
 }
 
@@ -49,14 +55,18 @@ fn references(text: &str) -> impl Iterator<Item = Result<(usize, &str), SecretEr
 
 impl Secrets {
     /// Looks up each `${secret:NAME}` of `texts`: `NAME_<SERIAL>` first, so that each phone can
-    /// have its own account.
+    /// have its own account. A name that `passwords` has needs no variable.
     pub fn declared_in<'a>(
         texts: impl IntoIterator<Item = &'a str>,
+        passwords: Passwords,
         serial: &str,
         variables: Variables,
     ) -> Result<Self, SecretError> {
-        let mut secrets = Self::default();
+        let mut secrets = Self { passwords, ..Self::default() };
         for name in Self::check_names(texts)? {
+            if secrets.passwords.value_of(name).is_some() {
+                continue;
+            }
             let value = variables(&format!("{name}_{}", serial_suffix(serial))).or_else(|| variables(name));
             secrets.allow(name, &value.ok_or_else(|| SecretError::Unset(name.to_owned()))?);
         }
@@ -77,8 +87,26 @@ impl Secrets {
         texts.into_iter().flat_map(references).map(|reference| check(reference?)).collect()
     }
 
+    /// Also hides the passwords of the whole suite, and tells the suite of any that this case types.
+    pub fn in_suite(self, of_the_suite: &SuitePasswords) -> Self {
+        Self { of_the_suite: of_the_suite.clone(), ..self }
+    }
+
+    /// Returns false if `value` is hidden already.
+    pub(crate) fn add_password(&mut self, value: &str) -> bool {
+        let is_known = self.hidden.iter().chain(self.passwords.pairs()).any(|(_, own)| own == value);
+        if is_known || value.trim().is_empty() || value.contains(OPENING) {
+            return false;
+        }
+        self.passwords.add(value);
+        self.of_the_suite.add(value);
+        true
+    }
+
     pub fn hide_those_of(&mut self, other: Self) {
         self.hidden.extend(other.hidden);
+        self.hidden.sort_unstable();
+        self.hidden.dedup();
         self.pins.extend(other.pins);
     }
 
@@ -103,8 +131,15 @@ impl Secrets {
     }
 
     pub fn mask(&self) -> Mask {
-        Mask::new(self.hidden.iter().map(|(name, value)| (value.clone(), placeholder(name))))
+        let named = self.hidden.iter().chain(self.passwords.pairs());
+        let named = named.map(|(name, value)| (value.clone(), placeholder(name)));
+        let of_the_suite =
+            self.of_the_suite.values().into_iter().map(|value| (value, PASSWORD_PLACEHOLDER.to_owned()));
+        // A value gets the first placeholder that it comes with.
+        let mut seen = BTreeSet::new();
+        Mask::new(named.chain(of_the_suite).filter(|(value, _)| seen.insert(value.clone())))
             .and_codes(self.pins.iter().map(|pin| (pin.clone(), placeholder(PIN_NAME))))
+            .with_passages(&self.passwords.texts())
     }
 
     /// `text` with the values in place of their placeholders, to compare with a screen.
@@ -117,9 +152,9 @@ impl Secrets {
         let (mut typed, mut copied) = (String::new(), 0);
         for reference in references(text) {
             let (start, name) = reference.map_err(|error| error.to_string())?;
-            let value = self
-                .typeable
-                .get(name)
+            let declared = self.typeable.get(name).map(String::as_str);
+            let value = declared
+                .or(self.passwords.value_of(name))
                 .ok_or_else(|| format!("{} is not one of this task's secrets", placeholder(name)))?;
             typed.extend([&text[copied..start], value]);
             copied = start + placeholder(name).len();

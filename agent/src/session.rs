@@ -1,20 +1,21 @@
 //! A connected phone and the models, with every use of either recorded.
 
 use device::{App, Device, DeviceError};
-use events::{Body, LlmRequested};
+use events::{Body, LlmRequested, ToolRequest};
 use llm::{Progress, Reply, Request};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::eyes::Eyes;
+use crate::tools::is_typing;
 use crate::verdict::Verdict;
-use crate::{Recorder, Replay, Role, Secrets, Setup};
+use crate::{Recorder, Replay, Role, Setup};
 
 pub(crate) struct Session<'a> {
     pub setup: &'a Setup,
     pub device: &'a dyn Device,
     pub recorder: &'a Recorder,
-    pub secrets: &'a Secrets,
+
     pub replay: Option<&'a Replay>,
     pub cancel: &'a CancellationToken,
     pub eyes: Eyes<'a>,
@@ -26,7 +27,7 @@ impl<'a> Session<'a> {
         setup: &'a Setup,
         device: &'a dyn Device,
         recorder: &'a Recorder,
-        secrets: &'a Secrets,
+
         replay: Option<&'a Replay>,
         cancel: &'a CancellationToken,
     ) -> Self {
@@ -34,7 +35,6 @@ impl<'a> Session<'a> {
             setup,
             device,
             recorder,
-            secrets,
             replay,
             cancel,
             apps: OnceCell::new(),
@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
         let on_progress = |progress: Progress| match progress {
             Progress::Text(words) => {
                 unsaid.push_str(words);
-                recorder.words(&recorder.mask.take_settled(&mut unsaid));
+                recorder.words(&recorder.mask().take_settled(&mut unsaid));
             }
             Progress::Reasoning(_) => {}
             Progress::Failed(failure) => {
@@ -75,7 +75,14 @@ impl<'a> Session<'a> {
             }
         };
         let reply = client.call(&call_id, request, &self.setup.settings.call, on_progress).await?;
-        recorder.words(&unsaid);
+        recorder.words(&recorder.mask().prose(&unsaid));
+        // A manager's plan may spell out what its executor is about to type.
+        let may_type = |call: &ToolRequest| {
+            is_typing(&call.name) || (call.name == "plan" && recorder.screen_has_a_field())
+        };
+        if reply.event.tool_calls.iter().any(may_type) {
+            recorder.hold();
+        }
         recorder.emit(Body::LlmReplied(Box::new(reply.event.clone())));
         Ok(reply)
     }

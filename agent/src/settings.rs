@@ -68,6 +68,7 @@ pub enum Role {
     AppOpener,
     StructuredOutput,
     Summarizer,
+    PictureCheck,
     Hypium,
     Planner,
 }
@@ -82,6 +83,7 @@ impl Role {
             Self::AppOpener => "app_opener",
             Self::StructuredOutput => "structured_output",
             Self::Summarizer => "summarizer",
+            Self::PictureCheck => "picture_check",
             Self::Hypium => "hypium",
             Self::Planner => "planner",
         }

@@ -63,7 +63,7 @@ impl Phone for CasePhone<'_> {
         if answer.is_some() && session.setup.models.is_none() {
             return Err(unfit("only a model can give its output; add --heal".to_owned()));
         }
-        let text = session.recorder.mask.goal(goal.text);
+        let text = session.recorder.mask().goal(goal.text);
         let task = Task {
             answer: answer.as_ref(),
             case: Some(CaseWatch::new(self.plan, self.phase)),
@@ -79,7 +79,7 @@ impl Phone for CasePhone<'_> {
         let Some(answer) = answer else { return Ok(json!({})) };
         let screen = session.eyes.glance().await.ok().map(|screen| screen.text);
         let output = answer
-            .fill(session, &text, &session.recorder.mask.text(&verdict.reason), screen.as_deref())
+            .fill(session, &text, &session.recorder.mask().text(&verdict.reason), screen.as_deref())
             .await;
         output.ok_or_else(|| {
             Trouble::midway(FailureKind::Model, "the model gave no answer that fits its output")
@@ -90,7 +90,7 @@ impl Phone for CasePhone<'_> {
 impl Session<'_> {
     fn input_for(&self, call: &Call, skill: &Skill, values: &Scope) -> Result<Option<Input>, String> {
         call.input(skill, values, &|name| {
-            Ok(self.secrets.fill_in(&format!("${{secret:{name}}}"))?.expose().to_owned())
+            Ok(self.recorder.secrets().fill_in(&format!("${{secret:{name}}}"))?.expose().to_owned())
         })
     }
 
@@ -145,7 +145,7 @@ impl Session<'_> {
         };
         match self.setup.skills.call(skill, &input, scene).await {
             Ok(output) => {
-                Ok(self.recorder.mask.text(&output.to_string()).chars().take(LONGEST_OUTPUT_TOLD).collect())
+                Ok(self.recorder.mask().text(&output.to_string()).chars().take(LONGEST_OUTPUT_TOLD).collect())
             }
             Err(trouble) if trouble.kind.is_none() => Err(Fault::Ends(trouble.into())),
             Err(trouble) => Err(Fault::Refused(trouble.message)),

@@ -22,6 +22,10 @@ impl Verdict {
         Self { status: kind.status(), kind: Some(kind), reason: reason.to_string() }
     }
 
+    pub fn skipped(reason: impl ToString) -> Self {
+        Self { status: Status::Skipped, kind: None, reason: reason.to_string() }
+    }
+
     pub fn interrupted() -> Self {
         Self {
             status: Status::Interrupted,

@@ -45,6 +45,7 @@ pub use geometry::{Point, Size};
 pub use harmony::HarmonyDevice;
 pub use hdc::{Hdc, Target, TargetState};
 pub use key::Key;
+pub use likeness::Likeness;
 pub use perception::{
     Aim, Keyboard, LayoutError, ModalKind, Mode, Node, Page, PerceiveOptions, Perception, Quoted, Sight,
     TargetError, WindowRole, perceive,

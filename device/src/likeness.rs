@@ -1,46 +1,90 @@
 //! Whether two screenshots look the same.
 
-use events::{Elements, STATUS_BAR_CLASS};
+use events::{Bounds, Elements, STATUS_BAR_CLASS};
 use image::RgbImage;
 
-use crate::{Annotation, Picture};
+use crate::picture::scaled;
+use crate::{Annotation, Picture, Size};
 
 /// Across the shorter side. A cell is about the size of a letter's stroke, so that JPEG's noise evens out and a small icon does not.
 const CELLS: u32 = 90;
 /// Of 255, in any colour of any cell.
 const MOST_DIFFERENCE: u8 = 20;
+/// In the picture's pixels. The number that is drawn for an element may stand this far outside the element.
+const MARGIN: i32 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Likeness {
+    Alike,
+    Different,
+    /// The two are of different sizes, or one cannot be read.
+    NotComparable,
+}
 
 impl Picture {
-    /// Whether `screenshot`, whose screen has `elements`, looks like `recorded` but for the status bar.
-    /// That may be the phone's own picture, or a model's, which is smaller and may have boxes on it.
-    pub fn look_alike(
+    /// Compares `screenshot`, whose screen has `elements`, with `recorded`, but for the status bar and `ignored`.
+    ///
+    /// `recorded` may be the phone's own picture, or a model's, which is smaller and may have boxes on it.
+    pub fn compare(
         recorded: &[u8],
         screenshot: &[u8],
         elements: &Elements,
         annotation: Annotation,
-    ) -> bool {
+        ignored: &[Bounds],
+    ) -> Likeness {
         let decode = |jpeg: &[u8]| image::load_from_memory(jpeg).ok().map(|picture| picture.into_rgb8());
-        let Some(recorded) = decode(recorded) else { return false };
+        let Some(recorded) = decode(recorded) else { return Likeness::NotComparable };
+        let (screen, size) = (
+            Size::new(elements.screen_width, elements.screen_height),
+            Size::new(recorded.width(), recorded.height()),
+        );
+        let is_the_status_bar =
+            |element: &&events::Element| element.class == STATUS_BAR_CLASS && element.bounds.top <= 0;
         let bar = elements
             .elements
             .iter()
-            .find(|element| element.class == STATUS_BAR_CLASS && element.bounds.top <= 0);
-        let bar_share =
-            bar.map_or(0.0, |bar| f64::from(bar.bounds.bottom) / f64::from(elements.screen_height.max(1)));
-        let is_like = |jpeg: &[u8]| decode(jpeg).is_some_and(|now| are_alike(&recorded, &now, bar_share));
-        let as_for_a_model = |marks| Self::of(screenshot, marks).is_ok_and(|picture| is_like(&picture.jpeg));
-        as_for_a_model(Some((elements, annotation))) || as_for_a_model(None) || is_like(screenshot)
+            .find(is_the_status_bar)
+            .map(|bar| Bounds { bottom: bar.bounds.bottom, ..screen.bounds() });
+        let with_margin = |area: Bounds| Bounds {
+            left: area.left - MARGIN,
+            top: area.top - MARGIN,
+            right: area.right + MARGIN,
+            bottom: area.bottom + MARGIN / 4,
+        };
+        let ignored = ignored.iter().map(|area| with_margin(scaled(*area, screen, size)));
+        let ignored: Vec<_> = ignored.chain(bar.map(|bar| scaled(bar, screen, size))).collect();
+
+        let as_for_a_model = [Some((elements, annotation)), None].into_iter();
+        let forms = as_for_a_model.filter_map(|marks| Some(Self::of(screenshot, marks).ok()?.jpeg));
+        let mut likeness = Likeness::NotComparable;
+        for now in forms.chain([screenshot.to_vec()]).filter_map(|jpeg| decode(&jpeg)) {
+            if now.dimensions() != recorded.dimensions() {
+                continue;
+            }
+            if are_alike(&recorded, &now, &ignored) {
+                return Likeness::Alike;
+            }
+            likeness = Likeness::Different;
+        }
+        likeness
     }
 }
 
-fn are_alike(one: &RgbImage, other: &RgbImage, ignored_share: f64) -> bool {
-    let (width, height) = one.dimensions();
-    let cell = (width.min(height) / CELLS).max(1);
-    let cells = |picture| image::imageops::thumbnail(picture, width / cell, height / cell);
-    let ignored_rows = (ignored_share * f64::from(height / cell)).ceil() as usize;
-    one.dimensions() == other.dimensions() && {
-        let (one, other) = (cells(one), cells(other));
-        let mut colours = one.iter().zip(other.iter()).skip(ignored_rows * one.width() as usize * 3);
-        colours.all(|(one, other)| one.abs_diff(*other) <= MOST_DIFFERENCE)
-    }
+/// The two pictures have the same size, and `ignored` are in their pixels.
+fn are_alike(one: &RgbImage, other: &RgbImage, ignored: &[Bounds]) -> bool {
+    let size = Size::new(one.width(), one.height());
+    let cell = (size.width.min(size.height) / CELLS).max(1);
+    let grid = Size::new(size.width / cell, size.height / cell);
+    let cells = |picture| image::imageops::thumbnail(picture, grid.width, grid.height);
+    let ignored: Vec<_> = ignored.iter().map(|area| scaled(*area, size, grid)).collect();
+    let is_ignored = |x: i32, y: i32| {
+        ignored
+            .iter()
+            .any(|area| (area.left..=area.right).contains(&x) && (area.top..=area.bottom).contains(&y))
+    };
+    let (one, other) = (cells(one), cells(other));
+    one.enumerate_pixels().zip(other.pixels()).all(|((x, y, one), other)| {
+        let mut colours = one.0.iter().zip(other.0);
+        colours.all(|(one, other)| one.abs_diff(other) <= MOST_DIFFERENCE) || is_ignored(x as i32, y as i32)
+    })
 }

@@ -95,15 +95,43 @@ impl Picture {
         if let Some((elements, annotation)) = marks {
             annotate(&mut image, elements, annotation);
         }
-        let mut jpeg = Vec::new();
-        Encoder::new(&mut jpeg, QUALITY).encode(
-            &image,
-            size.width as u16,
-            size.height as u16,
-            ColorType::Rgb,
-        )?;
-        Ok(Self { jpeg, size })
+        Ok(Self { jpeg: encode(&image)?, size })
     }
+
+    /// Returns `screenshot` with `areas`, which are in the pixels of `screen`, painted grey.
+    pub fn paint_over(screenshot: &[u8], screen: Size, areas: &[Bounds]) -> Result<Vec<u8>, Failure> {
+        const GREY: [u8; 3] = [128; 3];
+        let mut image = image::load_from_memory(screenshot)?.into_rgb8();
+        let size = Size::new(image.width(), image.height());
+        areas.iter().for_each(|area| fill(&mut image, scaled(*area, screen, size), GREY));
+        encode(&image)
+    }
+
+    /// Returns true if `screenshot` is a picture that was stored to its end.
+    pub fn is_whole(screenshot: &[u8]) -> bool {
+        const END_OF_JPEG: [u8; 2] = [0xff, 0xd9];
+        let is_a_cut_jpeg = screenshot.starts_with(&[0xff, 0xd8]) && !screenshot.ends_with(&END_OF_JPEG);
+        !is_a_cut_jpeg && image::load_from_memory(screenshot).is_ok()
+    }
+}
+
+fn encode(image: &RgbImage) -> Result<Vec<u8>, Failure> {
+    let mut jpeg = Vec::new();
+    Encoder::new(&mut jpeg, QUALITY).encode(
+        image,
+        image.width() as u16,
+        image.height() as u16,
+        ColorType::Rgb,
+    )?;
+    Ok(jpeg)
+}
+
+/// Converts `bounds` from the pixels of a screen or picture of the size `from` to those of the size `to`.
+pub(crate) fn scaled(bounds: Bounds, from: Size, to: Size) -> Bounds {
+    let scale =
+        |value: i32, from: u32, to: u32| (i64::from(value) * i64::from(to) / i64::from(from.max(1))) as i32;
+    let (x, y) = (|value| scale(value, from.width, to.width), |value| scale(value, from.height, to.height));
+    Bounds { left: x(bounds.left), top: y(bounds.top), right: x(bounds.right), bottom: y(bounds.bottom) }
 }
 
 pub(crate) fn size_for_model(screenshot: &[u8]) -> Result<Size, Failure> {
@@ -132,20 +160,15 @@ fn shrink(image: &RgbImage, size: Size) -> Result<RgbImage, Failure> {
 }
 
 fn annotate(image: &mut RgbImage, screen: &Elements, annotation: Annotation) {
-    let scale =
-        |value: i32, to: u32, from: u32| (i64::from(value) * i64::from(to) / i64::from(from.max(1))) as i32;
-    let (width, height) = image.dimensions();
-    let x = |value| scale(value, width, screen.screen_width);
-    let y = |value| scale(value, height, screen.screen_height);
+    let (size, screen_size) =
+        (Size::new(image.width(), image.height()), Size::new(screen.screen_width, screen.screen_height));
     let boxes: Vec<_> = (screen.elements.iter())
         .filter(|element| annotation.max_depth == 0 || element.depth < annotation.max_depth)
         .filter(|element| element.bounds.width().min(element.bounds.height()) as u32 >= annotation.min_size)
         .filter_map(|element| {
-            let Bounds { left, top, right, bottom } = element.bounds;
-            let scaled = Bounds { left: x(left), top: y(top), right: x(right), bottom: y(bottom) };
             let index = element.index?;
             let colour = COLOURS[index as usize % COLOURS.len()];
-            Some((index, scaled.intersection(&Size { width, height }.bounds())?, colour))
+            Some((index, scaled(element.bounds, screen_size, size).intersection(&size.bounds())?, colour))
         })
         .collect();
     for &(_, frame, colour) in &boxes {

@@ -88,6 +88,11 @@ impl Document {
         Ok(Self { path: path.to_owned(), text, value })
     }
 
+    /// Returns true if the file has `value` in straight quotes, so that its author meant every character of it.
+    pub fn has_in_quotes(&self, value: &str) -> bool {
+        ['"', '\''].iter().any(|quote| self.text.contains(&format!("{quote}{value}{quote}")))
+    }
+
     /// A line for each, with the file and the line.
     pub fn describe(&self, mistakes: &[Mistake]) -> String {
         let places = places::Places::of(&self.text);

@@ -12,6 +12,14 @@ pub const FORMAT_VERSION: u64 = 2;
 
 pub type Timestamp = DateTime<Utc>;
 
+/// The clocks of two computers may differ by this much without either being wrong.
+pub const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
+
+/// Returns true if a run that began at `time` must have been recorded with a wrong clock.
+pub fn is_in_the_future(time: Timestamp) -> bool {
+    time > Utc::now() + CLOCK_TOLERANCE
+}
+
 pub fn format_timestamp(time: Timestamp) -> String {
     time.to_rfc3339_opts(SecondsFormat::Micros, true)
 }

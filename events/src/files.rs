@@ -108,3 +108,10 @@ impl RunFiles {
         Ok(decode_text(&self.read(name)?).0.into_owned())
     }
 }
+
+/// Replaces a file in one move, so that no reader meets half of it.
+pub fn write_whole(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    let draft = path.with_added_extension("draft");
+    fs::write(&draft, contents)?;
+    fs::rename(draft, path)
+}

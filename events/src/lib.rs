@@ -12,12 +12,14 @@ mod mask;
 mod problem;
 mod screen;
 mod screen_keys;
+mod text;
 mod vocabulary;
 
 pub use event::{
-    Body, Event, FORMAT_VERSION, Timestamp, format_timestamp, format_with_offset, millis_before,
+    Body, CLOCK_TOLERANCE, Event, FORMAT_VERSION, Timestamp, format_timestamp, format_with_offset,
+    is_in_the_future, millis_before,
 };
-pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text};
+pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text, write_whole};
 pub use fold::{
     CaseResult, LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals,
 };
@@ -25,8 +27,12 @@ pub use json::Json;
 pub use log::{
     Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_held, read_log,
 };
-pub use mask::{Mask, PASSWORD_PLACEHOLDER, detect_passwords, is_password_field};
+pub use mask::{
+    Mask, PASSWORD_PLACEHOLDER, WITHHELD, detect_passwords, is_password_field, may_hide_a_password,
+    redact_folder, stated_passwords,
+};
 pub use problem::Problem;
 pub use screen::{Bounds, Element, ElementKind, Elements, Screen, Screens};
 pub use screen_keys::{STATUS_BAR_CLASS, ScreenKeys};
+pub use text::{contains_text, is_same_text, normalize};
 pub use vocabulary::*;

@@ -9,11 +9,24 @@ pub struct Problem {
     pub file: String,
     pub line: Option<usize>,
     pub message: String,
+    /// One or more lines of a log are lost here.
+    #[serde(skip)]
+    pub is_a_gap: bool,
 }
 
 impl Problem {
     pub fn in_file(file: &str, message: impl fmt::Display) -> Self {
-        Self { file: file.to_owned(), line: None, message: message.to_string() }
+        Self { file: file.to_owned(), line: None, message: message.to_string(), is_a_gap: false }
+    }
+
+    pub fn dated_in_the_future(path: &str, time: crate::Timestamp) -> Self {
+        let date = time.format("%Y-%m-%d %H:%M UTC");
+        Self::in_file(
+            path,
+            format!(
+                "is dated in the future ({date}), so it never counts as the newest; check the clock of the computer that recorded it"
+            ),
+        )
     }
 
     pub fn at_line(file: &str, line: usize, message: impl fmt::Display) -> Self {

@@ -1,11 +1,14 @@
 """What the cases share. Written by `harmonyrun hypium generate`."""
 
 import os
+import re
 
 from hypium import BY, MatchPattern, UiDriver
 from hypium.model import Rect
 
 PATIENCE_SECONDS = 10
+PLAIN_FORMS = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+PLAIN_FORMS |= {"￥": "¥", "￡": "£", "“": '"', "”": '"', "‘": "'", "’": "'"}  # noqa: RUF001
 
 
 def secret(name: str) -> str:
@@ -21,10 +24,25 @@ def labelled(driver: UiDriver, label: str) -> object:
     return described if driver.wait_for_component(described, timeout=1) else BY.text(label)
 
 
+def left_out(what: str) -> None:
+    """A case that lacks one of its checks must not pass. Write that check, then delete the call of this."""
+    raise NotImplementedError(f"This script leaves out {what}")
+
+
+def any_spelling(words: str) -> str:
+    """Returns a pattern in which any white space matches a space, and a full-width form its plain one."""
+
+    def spellings(letter: str) -> str:
+        plain = PLAIN_FORMS.get(letter, letter)
+        wide = "".join(form for form, its_plain in PLAIN_FORMS.items() if its_plain == plain)
+        return f"[{re.escape(plain + wide)}]"
+
+    return r"\s+".join("".join(map(spellings, word)) for word in words.split())
+
+
 def expect_text(driver: UiDriver, words: str, *, shown: bool = True) -> None:
-    driver.check_component_exist(
-        BY.text(words, MatchPattern.CONTAINS), expect_exist=shown, wait_time=PATIENCE_SECONDS if shown else 0
-    )
+    by = BY.text(any_spelling(words), MatchPattern.REGEXP)
+    driver.check_component_exist(by, expect_exist=shown, wait_time=PATIENCE_SECONDS if shown else 0)
 
 
 def expect_label(driver: UiDriver, label: str) -> None:

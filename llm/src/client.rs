@@ -129,6 +129,12 @@ impl Client {
             let adapted = self.refused.learn(sent, &rejection);
             failures += u32::from(!adapted);
             let wait = if adapted { Some(Duration::ZERO) } else { options.wait_after(failures, &rejection) };
+            let is_cut_off = match rejection.kind {
+                ErrorKind::Timeout | ErrorKind::CutStream => true,
+                ErrorKind::StreamError | ErrorKind::BadReply | ErrorKind::Overloaded => draft.has_output(),
+                _ => false,
+            };
+            let cut_off_after_bytes = is_cut_off.then(|| draft.output_bytes());
             let error = Error {
                 kind: rejection.kind,
                 finish: draft.finish,
@@ -139,6 +145,7 @@ impl Client {
                 attempt: Some(number),
                 error: error.to_string(),
                 retry_in_ms: wait.map(millis),
+                cut_off_after_bytes,
                 usage,
                 raw_usage,
                 cost_usd,

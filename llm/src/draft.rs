@@ -85,6 +85,11 @@ impl DraftCall {
 }
 
 impl Draft {
+    pub fn output_bytes(&self) -> u64 {
+        let of_calls: usize = self.calls.iter().map(|call| call.arguments.len()).sum();
+        (self.text.len() + self.reasoning.len() + of_calls) as u64
+    }
+
     pub fn has_output(&self) -> bool {
         !(self.text.is_empty() && self.reasoning.is_empty() && self.calls.is_empty())
     }

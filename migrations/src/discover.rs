@@ -35,15 +35,15 @@ pub enum EntryKind {
 }
 
 impl Entry {
-    /// In local time, if its folders still have the names that they were recorded under. Any other has been
-    /// kept on purpose, or is not ours at all.
-    pub fn recorded_at(&self) -> Option<NaiveDateTime> {
-        let name = self.path.rsplit('/').next()?;
-        let (time, id) =
-            NaiveDateTime::parse_and_remainder(name.trim_start_matches("test_"), "%Y%m%d_%H%M%S_").ok()?;
+    /// Returns true if its folders still have the names that they were recorded under.
+    ///
+    /// Any other has been kept on purpose, or is not ours at all.
+    pub fn has_its_recorded_name(&self) -> bool {
+        let name = self.path.rsplit('/').next().unwrap_or("").trim_start_matches("test_");
+        let Ok((_, id)) = NaiveDateTime::parse_and_remainder(name, "%Y%m%d_%H%M%S_") else { return false };
         let cases = if let EntryKind::SuiteRun(names) = &self.kind { &names[..] } else { &[] };
         let mut ids = cases.iter().map(|name| name.rsplit('_').next().unwrap_or(name)).chain([id]);
-        ids.all(|id| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(time)
+        ids.all(|id| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
     }
 
     pub fn run_count(&self) -> usize {
@@ -53,7 +53,9 @@ impl Entry {
         }
     }
 
-    /// The `YYYYMMDD_HHMMSS` in its folder's name: an order in time that costs no reading.
+    /// Returns the `YYYYMMDD_HHMMSS` in its folder's name, for keeping runs of about the same time together.
+    ///
+    /// It is in the time zone of the computer that recorded it. To order runs, use [`crate::started_at`].
     pub fn named_time(&self) -> &str {
         self.path.rsplit('/').next().and_then(named_time).unwrap_or("")
     }

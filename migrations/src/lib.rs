@@ -12,13 +12,17 @@ mod open;
 mod python;
 mod review;
 mod screens;
+mod start_time;
 mod suite;
+mod withdrawal;
 
 pub use discover::{Discovery, Entry, EntryKind, discover, is_run, is_suite_run, stamp_of_run};
 pub use location::{LocateError, Location, Target, is_at_or_under, suite_run_of};
-pub use open::{OpenedRun, files_of, notes_of, open_masked_run, open_run, open_run_as_typed};
+pub use open::{OpenedRun, files_of, notes_of, open_run, open_run_alone, open_run_as_typed};
 pub use review::{NoteError, Review};
+pub use start_time::{started_at, time_to_order_by};
 pub use suite::SuiteFolder;
+pub use withdrawal::RecordingNotes;
 
 /// The derived index, which is never searched for runs.
 pub const INDEX_FOLDER: &str = ".index";

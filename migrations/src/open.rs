@@ -5,13 +5,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use events::{
-    Event, FEEDBACK_LOG, FailureKind, Log, Mask, Problem, Run, RunFiles, RunFinished, Screen, ScreenSeen,
-    Screens, TRACE_LOG, Timed, decode_text, detect_passwords, has_had_a_writer, is_being_written, read_log,
+    Body, Event, FEEDBACK_LOG, FailureKind, Log, Mask, Problem, Run, RunFiles, RunFinished, Screen,
+    ScreenSeen, Screens, TRACE_LOG, Timed, decode_text, detect_passwords, has_had_a_writer, is_being_written,
+    may_hide_a_password, read_log,
 };
 
 use crate::location::suite_run_of;
 use crate::screens::unreadable;
-use crate::{META_FILE, SuiteFolder, atif, native, python};
+use crate::{META_FILE, RecordingNotes, SuiteFolder, atif, native, python};
 
 /// A run as today's events, not yet masked.
 pub(crate) struct Recording {
@@ -38,19 +39,21 @@ pub struct OpenedRun {
     /// Files that could not be read and that no stamp covers: the last of each folder. If one
     /// appears, the run should be opened again.
     pub awaited: Vec<String>,
+    /// Of a replay that passed, the notes on its recording, which may withdraw the pass.
+    pub recording_notes: Option<RecordingNotes>,
 }
 
 impl OpenedRun {
     /// Also hides what `mask` does, which is the union of this run's mask and others.
     pub fn hide(&mut self, mask: &Mask) {
         if self.mask.misses_some_of(mask) {
-            self.mask = mask.clone();
+            self.mask = mask.clone().withholding_as(&self.mask);
             self.mask_and_fold();
         }
     }
 
     /// Hides what `secrets` does, besides what is hidden already.
-    pub fn also_hide(&mut self, secrets: &Mask) {
+    pub(crate) fn also_hide(&mut self, secrets: &Mask) {
         if !secrets.is_empty() {
             self.hide(&self.mask.and(secrets, &self.events));
         }
@@ -78,20 +81,14 @@ impl OpenedRun {
     }
 }
 
-/// Opens the run in `dir`, with what its suite run's own files say of it if it is a case.
-pub fn open_run(dir: &Path) -> OpenedRun {
-    match suite_run_of(dir) {
-        Some(suite_run) => SuiteFolder::open(suite_run).open_case_at(dir),
-        None => open(dir, None),
-    }
-}
-
-/// The same, and without `secrets` or the passwords that the other cases of its suite run typed.
-pub fn open_masked_run(dir: &Path, secrets: &Mask) -> OpenedRun {
-    let mut opened = open_run(dir);
-    opened.also_hide(secrets);
-    if let Some(suite_run) = suite_run_of(dir) {
-        let folder = SuiteFolder::open(suite_run).hiding(secrets);
+/// Opens the run in `dir` for showing it. This is the way in for every reader of one run.
+///
+/// It hides `secrets`, the run's own passwords, and those of the other cases of its suite run.
+pub fn open_run(dir: &Path, secrets: &Mask) -> OpenedRun {
+    let mut opened = open_run_alone(dir, secrets);
+    // A writer that redacts has removed the other cases' passwords already.
+    if let Some(suite_run) = suite_run_of(dir).filter(|_| !opened.run.started.is_redacted) {
+        let folder = SuiteFolder::open(suite_run, secrets);
         let masks: Vec<_> =
             SuiteFolder::case_names(suite_run).iter().map(|name| folder.open_case(name).mask).collect();
         opened.hide(&Mask::union(&masks));
@@ -99,13 +96,23 @@ pub fn open_masked_run(dir: &Path, secrets: &Mask) -> OpenedRun {
     opened
 }
 
+/// Does what [`open_run`] does, without reading the other cases of a suite run.
+///
+/// It is for a caller whose `secrets` hold their passwords already, or who shows none of the run's text.
+pub fn open_run_alone(dir: &Path, secrets: &Mask) -> OpenedRun {
+    match suite_run_of(dir) {
+        Some(suite_run) => SuiteFolder::open(suite_run, secrets).open_case_at(dir),
+        None => open(dir, None, secrets),
+    }
+}
+
 /// With the passwords that it typed left in, for typing them again. Nothing of it may be shown.
 pub fn open_run_as_typed(dir: &Path) -> OpenedRun {
-    let masked = open_run(dir);
+    let masked = open_run_alone(dir, &Mask::default());
     if masked.mask.is_empty() {
         return masked;
     }
-    let folder = suite_run_of(dir).map(SuiteFolder::open);
+    let folder = suite_run_of(dir).map(|suite_run| SuiteFolder::open(suite_run, &Mask::default()));
     match record(&files_of(dir), folder.as_ref().and_then(|folder| folder.python.as_ref())) {
         Ok(Recording { events, screens, .. }) => {
             OpenedRun { run: Run::fold(&events), events, screens, ..masked }
@@ -129,7 +136,7 @@ pub fn notes_of(path: &Path) -> PathBuf {
     if own_file(path).is_some() { path.with_added_extension(FEEDBACK_LOG) } else { path.join(FEEDBACK_LOG) }
 }
 
-pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>) -> OpenedRun {
+pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>, secrets: &Mask) -> OpenedRun {
     let files = files_of(dir);
     let recording = own_file(dir).map_or_else(|| record(&files, suite), |name| atif::read(&files, name));
     let notes = notes_of(dir);
@@ -138,6 +145,8 @@ pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>) -> OpenedRun {
         Ok(recording) => OpenedRun::of(recording, read_notes(&files, &notes)),
         Err(problem) => OpenedRun::unreadable(problem),
     };
+    opened.also_hide(secrets);
+    opened.recording_notes = RecordingNotes::of(dir, &opened.run);
     let mut unread = files.into_unread();
     unread.retain(|name| ![META_FILE, &notes].contains(&name.as_str()) || dir.join(name).exists());
     let mut folders = HashSet::new();
@@ -152,7 +161,14 @@ pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>) -> OpenedRun {
 impl OpenedRun {
     fn of(Recording { format, events, screens, mut problems, is_live }: Recording, notes: Log) -> Self {
         problems.extend(notes.problems);
-        let mask = detect_passwords(&events, &screens);
+        let mut mask = detect_passwords(&events, &screens);
+        if has_lost_lines(&problems, &events) && may_hide_a_password(&events, &screens) {
+            mask = mask.withholding(&events);
+            problems.push(Problem::in_file(
+                TRACE_LOG,
+                "its lost lines may have typed a password, so the run's free text is withheld",
+            ));
+        }
         let mut opened = Self {
             format: Some(format),
             events,
@@ -172,6 +188,15 @@ impl OpenedRun {
     }
 }
 
+/// A last line that is cut short is the end of a killed run, and nothing was done after it.
+fn has_lost_lines(problems: &[Problem], events: &[Event]) -> bool {
+    let gaps = problems.iter().filter(|problem| problem.file == TRACE_LOG && problem.is_a_gap).count();
+    let is_finished = events.iter().any(|event| matches!(event.body, Body::RunFinished(_)));
+    let is_unbroken = events.iter().zip(0..).all(|(event, seq)| event.seq == seq);
+    let is_only_cut_short = gaps == 1 && !is_finished && is_unbroken;
+    gaps > 0 && !is_only_cut_short
+}
+
 fn record(files: &RunFiles, suite: Option<&python::Suite>) -> Result<Recording, Problem> {
     // Asked first: a writer that finishes meanwhile then leaves its verdict in what is read.
     let is_locked = is_being_written(&files.dir().join(TRACE_LOG));
@@ -187,7 +212,7 @@ fn record(files: &RunFiles, suite: Option<&python::Suite>) -> Result<Recording, 
     Ok(recording)
 }
 
-fn read_notes(files: &RunFiles, name: &str) -> Log {
+pub(crate) fn read_notes(files: &RunFiles, name: &str) -> Log {
     let only = |problem| Log { events: Vec::new(), problems: vec![problem] };
     match files.read(name) {
         Ok(bytes) => read_log(name, &bytes).unwrap_or_else(|newer| only(Problem::in_file(name, newer))),

@@ -24,13 +24,18 @@ pub struct Review {
     pub blame: Option<Blame>,
     /// `None` unless it differs from the run's own status.
     pub verdict: Option<Status>,
+    /// It is a replay whose recording was overruled, and it has no verdict of its own. `verdict` is then `error`.
+    pub is_withdrawn: bool,
 }
 
 impl OpenedRun {
     pub fn review(&self) -> Review {
+        let own = self.notes().find_map(|note| note.verdict);
+        let is_withdrawn =
+            own.is_none() && self.recording_notes.as_ref().is_some_and(|notes| notes.is_overruled);
         let verdict =
-            self.notes().find_map(|note| note.verdict).filter(|verdict| *verdict != self.run.status());
-        Review { blame: self.notes().find_map(|note| note.blame), verdict }
+            own.or(is_withdrawn.then_some(Status::Error)).filter(|verdict| *verdict != self.run.status());
+        Review { blame: self.notes().find_map(|note| note.blame), verdict, is_withdrawn }
     }
 
     /// Its status, unless a person has overruled that.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use events::{
     Body, Event, Log, Mask, Problem, Run, RunFiles, SUITE_LOG, SuiteRun, SuiteStatus, is_being_written,
-    read_log,
+    read_log, stated_passwords,
 };
 
 use crate::discover::{EntryKind, discover};
@@ -23,7 +23,8 @@ pub struct SuiteFolder {
 }
 
 impl SuiteFolder {
-    pub fn open(dir: &Path) -> Self {
+    /// Opens the suite run's own files. Its cases will hide `secrets` as well as their passwords.
+    pub fn open(dir: &Path, secrets: &Mask) -> Self {
         let files = RunFiles::new(dir);
         let is_locked = is_being_written(&dir.join(SUITE_LOG));
         let mut folder = Self {
@@ -31,7 +32,7 @@ impl SuiteFolder {
             events: Vec::new(),
             is_locked,
             python: None,
-            secrets: Mask::default(),
+            secrets: secrets.clone(),
             problems: Vec::new(),
         };
         match files.read(SUITE_LOG).map(|bytes| read_log(SUITE_LOG, &bytes)) {
@@ -47,14 +48,9 @@ impl SuiteFolder {
         folder
     }
 
-    /// Its cases then hide `secrets` as well as their passwords.
-    pub fn hiding(self, secrets: &Mask) -> Self {
-        Self { secrets: secrets.clone(), ..self }
-    }
-
     /// The suite run in `dir` as its own files tell it, without opening a case. It is not masked.
     pub fn summary(dir: &Path) -> SuiteRun {
-        Self::open(dir).fold(&[], &Mask::default())
+        Self::open(dir, &Mask::default()).fold(&[], &Mask::default())
     }
 
     /// The path of the case `name`, given the path of its suite run.
@@ -93,7 +89,7 @@ impl SuiteFolder {
         secrets: &Mask,
         look: impl FnMut(&str, &OpenedRun),
     ) -> (SuiteRun, Mask) {
-        let (suite, _, mask) = Self::open(dir).hiding(secrets).fold_whole(&Self::case_names(dir), look);
+        let (suite, _, mask) = Self::open(dir, secrets).fold_whole(&Self::case_names(dir), look);
         (suite, mask)
     }
 
@@ -102,9 +98,7 @@ impl SuiteFolder {
     }
 
     pub(crate) fn open_case_at(&self, dir: &Path) -> OpenedRun {
-        let mut opened = open::open(dir, self.python.as_ref());
-        opened.also_hide(&self.secrets);
-        opened
+        open::open(dir, self.python.as_ref(), &self.secrets)
     }
 
     /// Whether it is still being written. Only an unfinished suite run has to open its `cases` to tell.
@@ -128,13 +122,23 @@ impl SuiteFolder {
             masks.push(opened.mask.clone());
             held.push((events < MOST_EVENTS_HELD).then_some(opened));
         }
-        let mask = Mask::union(masks.iter().chain([&self.secrets]));
+        let mask = Mask::union(masks.iter().chain([&self.secrets, &self.stated_passwords()]));
         for (name, opened) in names.iter().zip(held) {
             let mut opened = opened.unwrap_or_else(|| self.open_case(name));
             opened.hide(&mask);
             take(name, opened);
         }
         mask
+    }
+
+    /// Returns a mask for the passwords in the plan, which also has the cases that never began.
+    fn stated_passwords(&self) -> Mask {
+        let plans = self.events.iter().filter_map(|event| match &event.body {
+            Body::SuiteStarted(started) => Some(&started.cases),
+            _ => None,
+        });
+        let texts: Vec<_> = plans.flatten().flat_map(|planned| planned.case.texts()).collect();
+        Mask::of_passwords(texts.iter().flat_map(|text| stated_passwords(text)), &[])
     }
 
     /// `cases` are by the names of their folders, and `mask` is the union of theirs.

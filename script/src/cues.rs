@@ -1,9 +1,12 @@
 //! A run's steps as a list of things to do and to check.
 
-use events::{Bounds, Element, Phase, PhaseName, Run, ScreenSeen, Screens, Status, Step, Timed};
+use events::{
+    Basis, Bounds, CheckpointJudged, Element, Phase, PhaseName, Run, ScreenSeen, Screens, Status, Step, Timed,
+};
 
+use crate::checks::{Judgement, Subject};
 use crate::moves::moves_of;
-use crate::{Basis, Claim, Move, Place};
+use crate::{Claim, Move, Observation, Place, RecentToasts};
 
 #[derive(Clone, Debug, Default)]
 pub struct Script {
@@ -72,11 +75,24 @@ impl Script {
         self.parts.iter().filter(move |part| part.phase == phase)
     }
 
-    /// The claims of the checkpoint with this text.
-    pub fn claims_of<'a>(&'a self, checkpoint: &'a str) -> impl Iterator<Item = &'a Claim> {
-        let cues = self.parts_of(Some(PhaseName::Test)).flat_map(|part| &part.cues);
-        cues.filter_map(|cue| if let What::Check(claim) = &cue.what { Some(claim.as_ref()) } else { None })
-            .filter(move |claim| claim.text == checkpoint)
+    /// Returns each claim with its cue, in the order in which a replay checks them.
+    pub fn claims(&self) -> impl Iterator<Item = (&Cue, &Claim)> {
+        self.parts.iter().flat_map(|part| &part.cues).filter_map(|cue| Some((cue, cue.as_claim()?)))
+    }
+
+    /// Lets the values vary that differ in `other`, which is another pass of the same case.
+    pub fn learn_from(&mut self, other: &Self) {
+        for part in &mut self.parts {
+            let is_the_same = |theirs: &&Part| (theirs.phase, theirs.stage) == (part.phase, part.stage);
+            let theirs = other.parts.iter().filter(is_the_same).flat_map(|part| &part.cues);
+            let mut theirs: Vec<_> = theirs.filter_map(Cue::as_claim).collect();
+            for cue in &mut part.cues {
+                let What::Check(claim) = &mut cue.what else { continue };
+                if let Some(position) = theirs.iter().position(|their| their.text == claim.text) {
+                    claim.learn_from(theirs.remove(position));
+                }
+            }
+        }
     }
 
     pub fn typed_texts(&self) -> impl Iterator<Item = &str> {
@@ -90,6 +106,10 @@ impl Script {
 impl Cue {
     pub fn as_move(&self) -> Option<&Move> {
         if let What::Do(made) = &self.what { Some(made) } else { None }
+    }
+
+    pub fn as_claim(&self) -> Option<&Claim> {
+        if let What::Check(claim) = &self.what { Some(claim) } else { None }
     }
 }
 
@@ -120,11 +140,34 @@ impl Recording<'_> {
         Some(Bounds { left: 0, top: 0, right: width as i32, bottom: height as i32 })
     }
 
-    fn check(&self, step: &Step, seen: Option<&Timed<ScreenSeen>>, text: &str, evidence: &str) -> Cue {
-        let notices: Vec<_> =
-            step.device_notices.iter().filter_map(|notice| notice.what.text.clone()).collect();
-        let mut claim = Claim::of(text, evidence, self.elements(seen), &notices);
-        claim.screenshot = seen.and_then(|seen| seen.what.screenshot.clone());
+    /// Returns the toasts that were recent when `judged_in` was judged. `steps` are those of its phase.
+    fn toasts(&self, steps: &[Step], judged_in: &Step) -> RecentToasts {
+        let mut toasts = RecentToasts::default();
+        for step in steps.iter().take_while(|step| step.number <= judged_in.number) {
+            toasts.add(step.device_notices.iter().map(|notice| &notice.what));
+            if step.number < judged_in.number && step.device_ops.iter().any(|op| op.what.acts) {
+                toasts.note_action(step.number);
+            }
+        }
+        toasts
+    }
+
+    fn check(
+        &self,
+        steps: &[Step],
+        step: &Step,
+        seen: Option<&Timed<ScreenSeen>>,
+        judgement: Judgement,
+    ) -> Cue {
+        let (started, toasts) = (&self.run.started, self.toasts(steps, step));
+        let instructions = started.case.as_ref().map_or(&started.goal, |case| &case.steps);
+        let judgement = Judgement {
+            instructions: instructions.as_deref().unwrap_or(""),
+            screenshot: seen.and_then(|seen| seen.what.screenshot.as_deref()),
+            ..judgement
+        };
+        let app = Vec::from_iter(seen.and_then(|seen| seen.what.app.clone()));
+        let claim = Claim::of(&judgement, &Observation::new(self.elements(seen), &toasts, app));
         Cue {
             step: step.number,
             place: seen.and_then(|seen| Place::of(&seen.what)),
@@ -133,23 +176,29 @@ impl Recording<'_> {
         }
     }
 
+    fn expected_result(&self) -> &str {
+        self.run.started.case.as_ref().and_then(|case| case.expected_result.as_deref()).unwrap_or("").trim()
+    }
+
+    /// Returns true if `judged` is the expected result, and the agent acted on the phone after it.
+    fn is_premature(&self, steps: &[Step], judged: &Timed<CheckpointJudged>) -> bool {
+        let text = &judged.what.checkpoint;
+        let case_steps = self.run.started.case.as_ref().and_then(|case| case.steps.as_deref()).unwrap_or("");
+        let is_also_a_steps =
+            case_steps.lines().any(|line| line.starts_with("   ") && line.ends_with(text.as_str()));
+        text == self.expected_result() && !is_also_a_steps && has_acted_since(steps, judged.seq)
+    }
+
     fn cues(&self, steps: &[Step]) -> Result<Vec<Cue>, String> {
         let mut cues = Vec::new();
         for step in steps {
             let (seen, elements) = (step.screen.as_ref(), self.elements(step.screen.as_ref()));
-            // An assertion is recorded as its JSON, and judged afresh.
-            for judged in step
-                .checkpoints
-                .iter()
-                .map(|judged| &judged.what)
-                .filter(|judged| judged.passed && !judged.checkpoint.starts_with("{\"type\":"))
-            {
-                cues.push(self.check(
-                    step,
-                    seen,
-                    &judged.checkpoint,
-                    judged.evidence.as_deref().unwrap_or(""),
-                ));
+            for judged in &step.checkpoints {
+                // An assertion is recorded as its JSON, and judged afresh.
+                let is_an_assertion = judged.what.checkpoint.starts_with("{\"type\":");
+                if judged.what.passed && !is_an_assertion && !self.is_premature(steps, judged) {
+                    cues.push(self.check(steps, step, seen, Judgement::of(&judged.what)));
+                }
             }
             // The screens between two calls of one reply were not recorded.
             let mut place = seen.and_then(|seen| Place::of(&seen.what));
@@ -171,7 +220,7 @@ impl Recording<'_> {
                 finished.what.ok
             })
         };
-        cues.extend(steps.last().filter(has_held).and_then(|last| self.closing_check(last, &cues)));
+        cues.extend(steps.last().filter(has_held).and_then(|last| self.closing_check(steps, last, &cues)));
         Ok(cues)
     }
 
@@ -194,7 +243,7 @@ impl Recording<'_> {
     }
 
     /// What the verdict rested on, where no checkpoint says.
-    fn closing_check(&self, last: &Step, cues: &[Cue]) -> Option<Cue> {
+    fn closing_check(&self, steps: &[Step], last: &Step, cues: &[Cue]) -> Option<Cue> {
         let has_acted = cues.last().is_some_and(|cue| cue.step == last.number && cue.as_move().is_some());
         let seen = self
             .run
@@ -205,25 +254,56 @@ impl Recording<'_> {
         let said =
             self.phases_up_to(last).last().and_then(|phase| phase.finished.as_ref()?.what.reason.as_deref());
         let message = said.or(self.run.reason()).unwrap_or("");
-        let expected = self
-            .run
-            .started
-            .case
-            .as_ref()
-            .and_then(|case| case.expected_result.as_deref())
-            .unwrap_or("")
-            .trim();
+        let closing_call = last.tools.iter().rfind(|tool| tool.call.name == "complete");
+        let named = closing_call
+            .and_then(|tool| serde_json::from_value(tool.call.args.to_value()["elements"].take()).ok());
+        let named: Vec<u32> = named.unwrap_or_default();
+        let closing = |subject, checkpoint, elements| {
+            let judgement = Judgement {
+                subject,
+                checkpoint,
+                instructions: "",
+                evidence: message,
+                elements,
+                basis: Basis::Model,
+                screenshot: None,
+            };
+            self.check(steps, last, seen, judgement)
+        };
         match last.phase {
             // A goal's quotes are what to type or tap, not what to see.
-            None => Some(self.check(last, seen, "", message)),
+            None => Some(closing(Subject::Outcome, "", &named)),
             Some(PhaseName::Test) => {
+                let expected = self.expected_result();
+                let mut since_the_last_move = cues
+                    .iter()
+                    .rev()
+                    .take_while(|cue| cue.as_move().is_none_or(|made| matches!(made, Move::Wait { .. })));
                 let is_judged =
-                    cues.iter().any(|cue| matches!(&cue.what, What::Check(claim) if claim.text == expected));
-                (!is_judged && !expected.is_empty()).then(|| self.check(last, seen, expected, message))
+                    since_the_last_move.any(|cue| cue.as_claim().is_some_and(|claim| claim.text == expected));
+                (!is_judged && !expected.is_empty()).then(|| closing(Subject::Outcome, expected, &[]))
             }
-            Some(PhaseName::Preconditions) => Some(self.check(last, seen, "", said?))
-                .filter(|cue| matches!(&cue.what, What::Check(claim) if claim.basis == Basis::Texts)),
+            Some(PhaseName::Preconditions) => Some(closing(Subject::Precondition, "", &named))
+                .filter(|cue| said.is_some() && cue.as_claim().is_some_and(|claim| !claim.checks.is_empty())),
             Some(_) => None,
+        }
+    }
+}
+
+fn has_acted_since(steps: &[Step], seq: u64) -> bool {
+    steps.iter().flat_map(|step| &step.device_ops).any(|op| op.what.acts && op.seq > seq)
+}
+
+impl<'a> Judgement<'a> {
+    fn of(judged: &'a CheckpointJudged) -> Self {
+        Self {
+            subject: Subject::Outcome,
+            checkpoint: &judged.checkpoint,
+            instructions: "",
+            evidence: judged.evidence.as_deref().unwrap_or(""),
+            elements: &judged.elements,
+            basis: judged.basis(),
+            screenshot: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Replay carries a [`Script`] out, and the Hypium export writes it down. Nothing here touches a phone or a file.
 
-mod claim;
+mod checks;
 mod cues;
 mod moves;
 mod place;
@@ -10,10 +10,13 @@ mod selector;
 mod target;
 mod texts;
 
-pub use claim::{Basis, Claim, Finding, Quote};
+pub use checks::{
+    Check, Claim, Evidence, Expected, Finding, Locator, Observation, Pattern, RecentToasts, State, is_steady,
+    weigh_evidence,
+};
 pub use cues::{Cue, Part, Script, What};
 pub use moves::{Move, Stroke, Touch};
 pub use place::Place;
 pub use selector::Selector;
 pub use target::{Scroller, Spot, Target, scroller_in};
-pub use texts::{is_steady, shown_texts};
+pub use texts::shown_texts;

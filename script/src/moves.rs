@@ -1,6 +1,7 @@
 //! What a step did to the phone.
 //!
-//! It is read from the operations that worked, which are in pixels whatever the model spoke in.
+//! It is read from the operations, which are in pixels whatever the model spoke in. Of those that
+//! failed, only typing is repeated, because a field may have taken a part of the text.
 
 use events::{Bounds, DeviceOp, Element, Step, ToolCalled};
 use serde_json::Value;
@@ -35,6 +36,8 @@ pub enum Move {
         into: Option<Target>,
         text: String,
         clear: bool,
+        /// The recording reported a failure, after which the field may still have taken some of the text.
+        may_fail: bool,
     },
     Swipe {
         stroke: Stroke,
@@ -89,7 +92,11 @@ pub(crate) fn moves_of(
     elements: &[Element],
     screen: Option<Bounds>,
 ) -> Result<Vec<Move>, String> {
-    let ops: Vec<_> = step.device_ops.iter().filter(|op| op.what.acts && op.what.ok).collect();
+    let ops: Vec<_> = step
+        .device_ops
+        .iter()
+        .filter(|op| op.what.acts && (op.what.ok || op.what.op == "input_text"))
+        .collect();
     let call_of =
         |op: &DeviceOp| step.tools.iter().find(|tool| Some(&tool.call.call_id) == op.parent.as_ref());
     let mut moves = Vec::new();
@@ -102,7 +109,8 @@ pub(crate) fn moves_of(
         {
             continue;
         }
-        let made = Reading { args: op.what.args.to_value(), call, elements, screen }.as_move(&op.what.op);
+        let made = Reading { args: op.what.args.to_value(), has_failed: !op.what.ok, call, elements, screen }
+            .as_move(&op.what.op);
         let made = made.ok_or_else(|| {
             format!("step {}'s `{}` cannot be repeated from what was recorded", step.number, op.what.op)
         })?;
@@ -126,6 +134,7 @@ pub(crate) fn moves_of(
 
 struct Reading<'a> {
     args: Value,
+    has_failed: bool,
     call: Option<&'a ToolCalled>,
     elements: &'a [Element],
     screen: Option<Bounds>,
@@ -173,7 +182,7 @@ impl Reading<'_> {
                 let into = field.map(|(field, screen)| {
                     Target::of(middle.within(field.bounds), Some(field), false, self.elements, screen)
                 });
-                Move::Type { into, text: self.text("text")?, clear: flag("clear") }
+                Move::Type { into, text: self.text("text")?, clear: flag("clear"), may_fail: self.has_failed }
             }
             "swipe" => Move::Swipe { stroke: self.stroke()?, fast: flag("fast") },
             "drag" => Move::Drag(self.stroke()?),

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use events::{Element, PASSWORD_PLACEHOLDER};
+use events::{Element, PASSWORD_PLACEHOLDER, is_same_text};
 
-use crate::texts::{is_steady, labels};
+use crate::is_steady;
+use crate::texts::labels;
 
 /// A longer text is prose, which gets edited.
 const LONGEST_TEXT: usize = 60;
@@ -66,12 +67,15 @@ impl Selector {
     }
 
     pub(crate) fn all_in<'a>(&self, elements: &'a [Element]) -> Vec<&'a Element> {
-        let says = |element: &Element, text: &str| labels(element).any(|label| label == text);
+        let says = |element: &Element, text: &str| labels(element).any(|label| is_same_text(label, text));
         match self {
             Self::Id(id) => elements.iter().filter(|element| element.id == *id).collect(),
             Self::Text(text) => elements.iter().filter(|element| says(element, text)).collect(),
             Self::Hint(hint) => {
-                elements.iter().filter(|element| element.placeholder.as_ref() == Some(hint)).collect()
+                let has_it = |element: &&Element| {
+                    element.placeholder.as_ref().is_some_and(|own| is_same_text(own, hint))
+                };
+                elements.iter().filter(has_it).collect()
             }
             Self::Beside { class, text, anchor, is_after } => {
                 let anchors = (0..elements.len()).filter(|position| says(&elements[*position], anchor));
@@ -95,7 +99,7 @@ fn usable_texts(element: &Element) -> impl Iterator<Item = &str> {
 }
 
 /// Not one that was cut short, or that ends in a hash which changes with each launch.
-fn is_usable_id(id: &str) -> bool {
+pub(crate) fn is_usable_id(id: &str) -> bool {
     let stem = id.trim_end_matches(|letter: char| letter.is_ascii_hexdigit() || letter == '-');
     !id.is_empty() && id.len() - stem.len() < 16 && !id.contains('…') && !id.contains("...")
 }

@@ -97,8 +97,8 @@ impl Target {
     /// One button may be "Sign in" today and "Sign out" tomorrow.
     pub fn find<'a>(&self, elements: &'a [Element]) -> Option<&'a Element> {
         let words = |element: &Element| {
-            let without_counts =
-                labels(element).map(|label| label.replace(|letter: char| letter.is_ascii_digit(), ""));
+            let without_counts = labels(element)
+                .map(|label| events::normalize(label).replace(|letter: char| letter.is_ascii_digit(), ""));
             without_counts.filter(|label| label.chars().any(char::is_alphabetic)).collect::<Vec<_>>()
         };
         let found = self.selector.as_ref()?.find(elements)?;

@@ -1,53 +1,49 @@
-//! The texts of a screen, and what it takes for two to be the same.
+//! The texts of a screen, and how a quoted text is looked for in them.
 
-use std::sync::LazyLock;
+use events::{Element, STATUS_BAR_CLASS, normalize};
+use regex::Regex;
 
-use events::{Element, STATUS_BAR_CLASS};
-use regex::{Captures, Regex};
-
-/// Times, dates, ages and serial numbers. An amount of money is none of these, however long.
-static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = concat!(
-        r"(?<amount>[¥￥$€£]\s?[\d,.]+|[\d,.]+\s?元|\d+\.\d+)|\d{1,2}:\d\d(:\d\d)?|\d{4}[-/年]\d{1,2}[-/月]\d{1,2}|\d{1,2}月\d{1,2}日",
-        r"|\d{6,}|\d+\s*(\w+ ago|(秒|分钟|小时|天)前)|(?i:no\.|number|[单编]号)[\s:：#]*\d+"
-    );
+pub(crate) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
-});
-
-/// `text` without what differs between any two runs.
-pub(crate) fn steady(text: &str) -> String {
-    let keep_amounts =
-        |found: &Captures| found.name("amount").map_or("#", |amount| amount.as_str()).to_owned();
-    VOLATILE.replace_all(text.trim(), keep_amounts).into_owned()
 }
 
-pub fn is_steady(text: &str) -> bool {
-    steady(text) == text.trim()
-}
-
-/// In any letter case, and never as a part of a longer number: `¥499` and `¥49.5` do not mention `¥49`.
+/// Returns true if `words` occur in `text`, in any letter case, and not as a part of a longer word or number.
+///
+/// `¥499` and `¥49.5` do not mention `¥49`, and `unpaid` does not mention `paid`.
 pub(crate) fn mentions(text: &str, words: &str) -> bool {
-    let (text, words) = (text.to_lowercase(), words.trim().to_lowercase());
-    let is_digit = |letter: char| letter.is_ascii_digit();
-    text.match_indices(&words).any(|(start, _)| {
-        let (before, after) = (&text[..start], &text[start + words.len()..]);
-        let runs_in = before.strip_suffix(['.', ',']).unwrap_or(before).ends_with(is_digit)
-            && words.starts_with(is_digit);
-        let runs_on = after.strip_prefix(['.', ',']).unwrap_or(after).starts_with(is_digit)
-            && words.ends_with(is_digit);
-        !runs_in && !runs_on
-    })
+    mentions_folded(&folded(text), &folded(words))
 }
 
-/// The texts that it has absorbed. What a field holds is not among them.
+pub(crate) fn folded(text: &str) -> String {
+    normalize(text).to_lowercase()
+}
+
+/// Does what [`mentions`] does, for two texts that have been through [`folded`].
+pub(crate) fn mentions_folded(text: &str, words: &str) -> bool {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let is_letter = |letter: char| letter.is_ascii_alphabetic();
+    !words.is_empty()
+        && text.match_indices(words).any(|(start, _)| {
+            let (before, after) = (&text[..start], &text[start + words.len()..]);
+            let continues_a_number = before.strip_suffix(['.', ',']).unwrap_or(before).ends_with(is_digit)
+                && words.starts_with(is_digit);
+            let number_goes_on = after.strip_prefix(['.', ',']).unwrap_or(after).starts_with(is_digit)
+                && words.ends_with(is_digit);
+            let continues_a_word = before.ends_with(is_letter) && words.starts_with(is_letter);
+            let word_goes_on = after.starts_with(is_letter) && words.ends_with(is_letter);
+            !(continues_a_number || number_goes_on || continues_a_word || word_goes_on)
+        })
+}
+
+/// Returns the texts that an element has absorbed from its children. What a field holds is not among them.
 pub(crate) fn labels(element: &Element) -> impl Iterator<Item = &str> {
     element.text.split(" | ").filter(|text| !text.trim().is_empty() && !element.is_editable())
 }
 
-/// Those of the app's own page: without the status bar, the keyboard and any toast.
-pub(crate) fn content(elements: &[Element]) -> impl Iterator<Item = &Element> {
+/// Returns the elements of the app's own page, without the status bar, the keyboard and any toast.
+pub(crate) fn content(elements: &[Element]) -> impl Iterator<Item = (usize, &Element)> {
     let mut skipped_below = None;
-    elements.iter().filter(move |element| {
+    elements.iter().enumerate().filter(move |(_, element)| {
         if skipped_below.is_none_or(|depth| element.depth <= depth) {
             skipped_below = matches!(element.class.as_str(), STATUS_BAR_CLASS | "Keyboard" | "Toast")
                 .then_some(element.depth);
@@ -56,9 +52,9 @@ pub(crate) fn content(elements: &[Element]) -> impl Iterator<Item = &Element> {
     })
 }
 
-/// From top to bottom, without what fields hold.
+/// Returns the page's texts from top to bottom, without what fields hold.
 pub fn shown_texts(elements: &[Element]) -> impl Iterator<Item = &str> {
-    content(elements).filter(|element| element.index.is_some()).flat_map(labels)
+    content(elements).filter(|(_, element)| element.index.is_some()).flat_map(|(_, element)| labels(element))
 }
 
 #[cfg(test)]
@@ -66,22 +62,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_number_is_not_found_within_a_longer_one() {
-        for (text, is_mentioned) in [
-            ("Total ¥49.", true),
-            ("total ¥49, paid", true),
-            ("¥499", false),
-            ("¥49.5", false),
-            ("¥49,000", false),
+    fn a_quote_is_not_found_within_a_longer_word_or_number() {
+        for (text, words, expected) in [
+            ("Total ¥49.", "¥49", true),
+            ("total\u{a0}￥４９, paid", "Total ¥49", true),
+            ("¥499", "¥49", false),
+            ("¥49.5", "¥49", false),
+            ("¥49,000", "¥49", false),
+            ("1.49 kg", "49", false),
+            ("No. 49", "49", true),
+            ("Order unpaid", "paid", false),
+            ("智能手表Watch", "手表", true),
         ] {
-            assert_eq!(mentions(text, "¥49"), is_mentioned, "{text}");
+            assert_eq!(mentions(text, words), expected, "{text}");
         }
-        assert!(!mentions("1.49 kg", "49") && !mentions("149", "49") && mentions("No. 49", "49"));
-    }
-
-    #[test]
-    fn times_and_serial_numbers_may_change_but_amounts_may_not() {
-        assert_eq!(steady("订单号 Order no. 1001 · ¥1299000 at 09:41"), "订单号 Order # · ¥1299000 at #");
-        assert!(["×2", "1500000元", "Version 10.123456"].into_iter().all(is_steady));
     }
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::HumanBytes;
-use store::{Compaction, Store};
+use store::Compaction;
 use team::Compacted;
 
 use super::options::length;
-use super::runs_folder::{locate, team_store};
+use super::runs_folder::{known_secrets, locate, team_store, whole_store};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, indexing_progress, say, warn_of};
+use crate::terminal::{counted, say, warn_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -49,9 +49,10 @@ pub async fn run(arguments: Arguments) -> Outcome {
         tell_of_leftovers(&compacted);
         return Ok(Exit::Passed);
     }
+    let secrets = known_secrets(arguments.config.as_deref())?;
     let location = locate(arguments.path, arguments.config)?;
     let index = location.root.join(migrations::INDEX_FOLDER);
-    let compacted = Store::of_root(location, indexing_progress()).compact();
+    let compacted = whole_store(location, &secrets).compact();
     let Compaction { snapshot, runs_read, running, index_bytes } = compacted.map_err(|error| {
         Failure::error(error).help("`view` and `sql` work without an index, only more slowly")
     })?;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agent::suite::folder_name;
-use agent::{Memory, Note, Role, draft_card, write_whole};
+use agent::{Memory, Note, Role, draft_card};
+use events::write_whole;
 use serde_json::{Map, Value};
 use store::printable;
 

@@ -21,7 +21,7 @@ pub mod prune;
 pub mod push;
 pub mod replay;
 pub mod run;
-mod runs_folder;
+pub mod runs_folder;
 pub mod simulate;
 pub mod skill;
 pub mod sql;

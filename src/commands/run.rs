@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::{AnswerSchema, CasePlan, Connector, Job, Recorder, Role, Secrets, Storage, Work, folder_stamp};
+use agent::{
+    AnswerSchema, CasePlan, Connector, Job, Passwords, Recorder, Role, Secrets, Storage, Work, folder_stamp,
+};
 use device::{DeviceError, Reservation};
 use events::{FailureKind, Run, RunFinished, RunStarted};
 use tokio_util::sync::CancellationToken;
@@ -153,7 +155,11 @@ struct Taken {
 impl Errand<'_> {
     fn secrets(&self, serial: &str) -> Outcome<Secrets> {
         let recorded = self.repeats.iter().flat_map(|(original, _)| original.texts_with_secrets());
-        self.loaded.secrets([self.goal].into_iter().chain(recorded), serial)
+        let passwords = match self.repeats {
+            Some((original, _)) => original.passwords.clone(),
+            None => Passwords::stated_in(None, [self.goal], &[]),
+        };
+        self.loaded.secrets([self.goal].into_iter().chain(recorded), passwords, serial)
     }
 
     async fn take_phone(&self) -> Outcome<Taken> {
@@ -204,7 +210,7 @@ impl Errand<'_> {
         let telemetry =
             Telemetry::start(loaded, dir.as_ref().map(|_| config.logging.trajectory_path.as_path()));
         let listener = telemetry.beside(narrator.clone(), dir.as_deref());
-        let recorder = Recorder::new(storage, secrets.mask(), listener).map_err(cannot_record)?;
+        let recorder = Recorder::new(storage, secrets, listener).map_err(cannot_record)?;
         let mut started = RunStarted {
             goal: Some(self.goal.to_owned()).filter(|goal| !goal.is_empty()),
             model: setup.model(),
@@ -222,9 +228,7 @@ impl Errand<'_> {
         };
         let run = match phone {
             Ok(phone) => {
-                Job { setup: &setup, work, replay, started, secrets: &secrets, recorder, cancel }
-                    .perform(phone.as_ref())
-                    .await
+                Job { setup: &setup, work, replay, started, recorder, cancel }.perform(phone.as_ref()).await
             }
             Err(error) => recorder.record_without_phone(
                 started,

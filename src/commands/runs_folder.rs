@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use events::{Mask, Problem, Timestamp, is_in_the_future};
 use migrations::{LocateError, Location, Target};
 use serde::Deserialize;
 use store::{Archive, Store};
@@ -10,7 +11,7 @@ use team::{Mirror, Place};
 
 use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
-use crate::terminal::indexing_progress;
+use crate::terminal::{indexing_progress, warn_of};
 
 /// If `path` names one.
 pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> Outcome<Option<Place>> {
@@ -26,10 +27,16 @@ pub async fn locate_anywhere(
     let Some(place) = team_store(path.as_deref(), config.as_deref()).await? else {
         return Ok((locate(path, config)?, None));
     };
+    let (location, archive) = mirror_of(place)?;
+    Ok((location, Some(archive)))
+}
+
+/// Returns a team's store as a folder of runs, and what stands behind that folder.
+pub fn mirror_of(place: Place) -> Outcome<(Location, Arc<dyn Archive>)> {
     let cannot_write =
         |error| Failure::error(format!("cannot write in {}: {error}", std::env::temp_dir().display()));
     let mirror = Mirror::of(place).map_err(cannot_write)?;
-    Ok((mirror.location().map_err(cannot_write)?, Some(Arc::new(mirror))))
+    Ok((mirror.location().map_err(cannot_write)?, Arc::new(mirror)))
 }
 
 /// `path`, or else the configured trajectory folder.
@@ -65,29 +72,55 @@ pub fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
     locate(by_id.filter(|path| path.exists()).or(path), config)
 }
 
+/// Returns the secrets that are set on this computer, which no command may show.
+///
+/// Reading runs needs no config, so with one that cannot be read, the variables alone count.
+pub fn known_secrets(config: Option<&Path>) -> Outcome<Mask> {
+    Ok(Loaded::load_if_present(config).or_else(|_| Loaded::without_config())?.known_secrets())
+}
+
+/// Returns the store of the runs at or under `location`. Every command's queries go through this or [`whole_store`].
+pub fn store_of(location: Location, secrets: &Mask) -> Store {
+    Store::of_target(location, indexing_progress()).hiding(secrets.clone())
+}
+
+/// Returns the store of the whole folder of runs that `location` lies in.
+pub fn whole_store(location: Location, secrets: &Mask) -> Store {
+    Store::of_root(location, indexing_progress()).hiding(secrets.clone())
+}
+
 /// Of a folder of runs or a suite, its newest run or suite run. Anything else stands for itself.
-pub async fn newest_in(location: Location) -> Outcome<Location> {
+pub async fn newest_in(location: Location, secrets: &Mask) -> Outcome<Location> {
     let all = "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL UNION ALL SELECT path, started_at FROM suite_runs";
-    newest_of(all, "run", location).await
+    newest_of(all, "run", location, secrets).await
 }
 
-pub async fn newest_suite_run_in(location: Location) -> Outcome<Location> {
-    newest_of("SELECT path, started_at FROM suite_runs", "suite run", location).await
+pub async fn newest_suite_run_in(location: Location, secrets: &Mask) -> Outcome<Location> {
+    newest_of("SELECT path, started_at FROM suite_runs", "suite run", location, secrets).await
 }
 
-async fn newest_of(all: &str, noun: &str, location: Location) -> Outcome<Location> {
+async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Mask) -> Outcome<Location> {
     #[derive(Deserialize)]
     struct Row {
         path: String,
+        started_at: Option<Timestamp>,
     }
-    let newest = &format!("{all} ORDER BY started_at DESC NULLS LAST LIMIT 1");
+    /// Runs that are dated in the future come first, and are passed over.
+    const MOST_PASSED_OVER: usize = 10_000;
     if matches!(location.target, Target::Run | Target::SuiteRun) {
         return Ok(location);
     }
-    let store = Arc::new(Store::of_target(location.clone(), indexing_progress()));
-    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(newest, &[]).await }).await;
-    let newest = rows.map_err(Failure::error)?.pop();
+    let latest = &format!("{all} ORDER BY started_at DESC NULLS LAST LIMIT {MOST_PASSED_OVER}");
+    let store = Arc::new(store_of(location.clone(), secrets));
+    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(latest, &[]).await }).await;
+    let (future, past): (Vec<_>, Vec<_>) = rows
+        .map_err(Failure::error)?
+        .into_iter()
+        .partition(|row| row.started_at.is_some_and(is_in_the_future));
+    let problem = |row: &Row| Some(Problem::dated_in_the_future(&row.path, row.started_at?));
+    warn_of(&future.iter().filter_map(problem).collect::<Vec<_>>());
+    let newest = past.first().or(future.first());
     let newest = newest
         .ok_or_else(|| Failure::usage(format!("{} has no {noun}", location.target_path().display())))?;
-    locate(Some(location.root.join(newest.path)), None)
+    locate(Some(location.root.join(&newest.path)), None)
 }

@@ -142,7 +142,7 @@ pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
             let skill = find(&skill, &mut loaded)?;
             let (bytes, names) = skills::pack(&skill).map_err(Failure::usage)?;
             let file = output.unwrap_or_else(|| format!("{}-{}.skill", skill.name, skill.version).into());
-            agent::write_whole(&file, bytes)
+            events::write_whole(&file, bytes)
                 .map_err(|error| Failure::error(format!("cannot write {}: {error}", file.display())))?;
             let more = if names.len() > 20 { ", …" } else { "" };
             tell(format_args!(

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use store::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
 
-use super::runs_folder::locate_anywhere;
+use super::runs_folder::{known_secrets, locate_anywhere, store_of};
 use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, indexing_progress, tell, warn_of};
+use crate::terminal::{counted, tell, warn_of};
 
 #[derive(clap::Args)]
 #[command(after_help = tables_and_examples())]
@@ -95,10 +95,11 @@ pub async fn run(arguments: Arguments) -> Outcome {
         Some(_) => Some(store_for_a_cluster(arguments.from, arguments.config.as_deref())?),
         None => arguments.from,
     };
+    let secrets = known_secrets(arguments.config.as_deref())?;
     let (location, archive) = locate_anywhere(from, arguments.config).await?;
     let folder =
         archive.as_ref().map_or_else(|| location.root.join(&location.path), |archive| archive.name().into());
-    let store = Store::of_target(location, indexing_progress()).backed_by(archive);
+    let store = store_of(location, &secrets).backed_by(archive);
     #[cfg(feature = "cluster")]
     let store = match &arguments.cluster {
         Some(scheduler) => store.on_cluster(Some(super::cluster::answering(scheduler).await?)),

@@ -55,6 +55,12 @@ impl Loaded {
         Ok(Self { config, path: path.unwrap_or_else(|| users_own(&variables)), variables, is_a_projects })
     }
 
+    /// Loads the variables alone, with the default config.
+    pub fn without_config() -> Outcome<Self> {
+        let variables = Variables::load()?;
+        Ok(Self { config: Config::default(), path: users_own(&variables), variables, is_a_projects: false })
+    }
+
     /// For pages that are written to files, which have no browser to ask.
     pub fn prefers_chinese(&self) -> bool {
         let locale = ["LC_ALL", "LANG"].iter().find_map(|name| self.variables.get(name));

@@ -40,7 +40,7 @@ impl Loaded {
         driving
             .iter()
             .copied()
-            .chain([Role::AppOpener])
+            .chain([Role::AppOpener, Role::PictureCheck])
             .chain(gives_an_answer.then_some(Role::StructuredOutput))
             .chain(self.config.agent.memory.enabled.then_some(Role::Summarizer))
             .collect()
@@ -91,7 +91,7 @@ impl Loaded {
         Ok(client)
     }
 
-    /// For what leaves this computer: an older run may have stored a key that ours never would.
+    /// Returns a mask for the keys, tokens and PINs that are set here. Another tool's run may have stored one.
     pub fn known_secrets(&self) -> events::Mask {
         let mut secrets = Secrets::default();
         self.hide_keys(&mut secrets);

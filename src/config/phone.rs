@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent::{Connector, Secrets};
+use agent::{Connector, Passwords, Secrets};
 use async_trait::async_trait;
 use device::{Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Observer, Reservation};
 
@@ -44,10 +44,15 @@ impl Loaded {
     }
 
     /// Those that `texts` declare, the phone's PIN, and every key.
-    pub fn secrets<'a>(&self, texts: impl IntoIterator<Item = &'a str>, serial: &str) -> Outcome<Secrets> {
+    pub fn secrets<'a>(
+        &self,
+        texts: impl IntoIterator<Item = &'a str>,
+        passwords: Passwords,
+        serial: &str,
+    ) -> Outcome<Secrets> {
         let texts: Vec<_> = texts.into_iter().collect();
         let mut secrets =
-            Secrets::declared_in(texts.iter().copied(), serial, &|name| self.variables.get(name))
+            Secrets::declared_in(texts.iter().copied(), passwords, serial, &|name| self.variables.get(name))
                 .map_err(Failure::usage)?;
         if let Some(pin) = &self.device_settings(serial)?.pin {
             secrets.hide_pin(pin.expose(), &texts);

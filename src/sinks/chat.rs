@@ -4,19 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agent::Language;
-use events::{SuiteRun, format_timestamp};
+use events::{Mask, SuiteRun, format_timestamp};
 use export::webhook::{Summary, Webhook};
 use migrations::{Location, SuiteFolder};
 use serde::Deserialize;
-use store::Store;
 
+use crate::commands::runs_folder::whole_store;
 use crate::config::Loaded;
-use crate::terminal::indexing_progress;
 
 pub async fn post_summary(webhook: &Webhook, loaded: &Loaded, dir: &Path) -> Result<(), String> {
     let secrets = loaded.known_secrets();
     let (suite, _) = SuiteFolder::masked_summary(dir, &secrets, |_, _| {});
-    let history = history_of(dir, &suite).await.unwrap_or_default();
+    let history = history_of(dir, &suite, &secrets).await.unwrap_or_default();
     let cases = |is_so: fn(&Past) -> bool| {
         history.iter().filter(|past| is_so(past)).map(|past| past.case_id.clone()).collect()
     };
@@ -42,12 +41,12 @@ struct Past {
     last_status: Option<String>,
 }
 
-async fn history_of(dir: &Path, suite: &SuiteRun) -> Option<Vec<Past>> {
+async fn history_of(dir: &Path, suite: &SuiteRun, secrets: &Mask) -> Option<Vec<Past>> {
     const QUERY: &str = "SELECT case_id, trend, last_status FROM case_history LEFT JOIN (
             SELECT suite_id, case_id, first_value(coalesce(reviewed_status, status) ORDER BY started_at DESC) AS last_status
             FROM runs WHERE is_final AND status IN ('passed', 'failed') AND started_at < CAST(CAST($2 AS TEXT) AS TIMESTAMPTZ) GROUP BY 1, 2
         ) AS earlier USING (suite_id, case_id) WHERE case_history.suite_id = CAST($1 AS TEXT)";
-    let store = Arc::new(Store::of_root(Location::of(dir).ok()?, indexing_progress()));
+    let store = Arc::new(whole_store(Location::of(dir).ok()?, secrets));
     let parameters = &[suite.started.suite_id.clone(), format_timestamp(suite.started_at?)];
     let rows = store.with_snapshot(|snapshot| async move { snapshot.rows(QUERY, parameters).await }).await;
     rows.inspect_err(|error| tracing::warn!("the summary goes without the suite's history: {error}")).ok()

@@ -9,7 +9,7 @@ use migrations::Location;
 use viewer::{REPORT_FILE, Report};
 
 use crate::config::Loaded;
-use crate::terminal::warn_once;
+use crate::failure::lost_output;
 
 fn report_of(dir: &Path, loaded: &Loaded) -> io::Result<Report> {
     Ok(Report::new(
@@ -19,14 +19,14 @@ fn report_of(dir: &Path, loaded: &Loaded) -> io::Result<Report> {
     ))
 }
 
-fn warn_on_failure(dir: &Path, written: io::Result<()>) {
+fn report_failure(dir: &Path, written: io::Result<()>) {
     if let Err(error) = written {
-        warn_once(format!("cannot write {}: {error}", dir.join(REPORT_FILE).display()));
+        lost_output(dir.join(REPORT_FILE).display(), error);
     }
 }
 
 pub fn write_run_report(dir: &Path, loaded: &Loaded) {
-    warn_on_failure(dir, report_of(dir, loaded).and_then(|report| report.write_run(&dir.join(REPORT_FILE))));
+    report_failure(dir, report_of(dir, loaded).and_then(|report| report.write_run(&dir.join(REPORT_FILE))));
 }
 
 /// Written on a thread of its own, so that no phone waits for it, and a last time when it is dropped.
@@ -36,17 +36,15 @@ impl SuiteReport {
     pub fn start(dir: &Path, loaded: &Loaded) -> Self {
         let (changes, changed) = sync_channel(1);
         let (dir, report) = (dir.to_owned(), report_of(dir, loaded));
-        let keep_up = move || {
+        let keep_up = move |dir: &Path| {
             let mut report = report?;
             while changed.recv().is_ok() {
-                warn_on_failure(&dir, report.write_suite_run(&dir));
+                // Only the last attempt decides whether the report is there.
+                _ = report.write_suite_run(dir);
             }
-            warn_on_failure(&dir, report.write_suite_run(&dir));
-            Ok::<_, io::Error>(())
+            report.write_suite_run(dir)
         };
-        let thread = std::thread::spawn(|| {
-            keep_up().unwrap_or_else(|error| warn_once(format!("no report is written: {error}")))
-        });
+        let thread = std::thread::spawn(move || report_failure(&dir, keep_up(&dir)));
         Self(Some((changes, thread)))
     }
 

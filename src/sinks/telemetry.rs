@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use agent::Listener;
 use events::{Body, Event, Mask, Run};
 use export::otlp::{Exporter, Memory, Patience, Tally};
-use migrations::{EXPORTED_FOLDER, open_run};
+use migrations::{EXPORTED_FOLDER, open_run_alone};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Loaded, Otlp};
@@ -102,7 +102,7 @@ struct Sending {
 
 impl Sending {
     fn end(&self, exporter: &Exporter, run: &Run) {
-        let read_back = self.place.as_ref().map(|(dir, path)| (open_run(dir), path));
+        let read_back = self.place.as_ref().map(|(dir, path)| (open_run_alone(dir, &Mask::default()), path));
         // On a full disk, the log may lack its end.
         let Some((mut opened, path)) = read_back.filter(|(opened, _)| opened.run.finished.is_some()) else {
             return exporter.end_unrecorded_run(run);

@@ -2,22 +2,21 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The file is only a convenience, so a failure to write it stops nothing.
-pub struct ConsoleLog(Option<File>);
+pub struct ConsoleLog(Option<PathBuf>);
 
 impl ConsoleLog {
     pub fn in_folder(dir: Option<&Path>) -> Self {
-        let open = |dir: &Path| {
-            std::fs::create_dir_all(dir)
-                .and_then(|()| File::options().create(true).append(true).open(dir.join("console.log")))
-        };
-        Self(dir.and_then(|dir| open(dir).ok()))
+        Self(dir.filter(|dir| std::fs::create_dir_all(dir).is_ok()).map(|dir| dir.join("console.log")))
     }
 
+    /// The file is opened for each line, because removing a password from it replaces the file.
     pub fn keep(&self, line: &str) {
-        if let Some(mut file) = self.0.as_ref() {
+        if let Some(Ok(mut file)) =
+            self.0.as_ref().map(|path| File::options().create(true).append(true).open(path))
+        {
             _ = file.write_all(format!("{}\n", console::strip_ansi_codes(line)).as_bytes());
         }
     }

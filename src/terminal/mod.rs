@@ -20,7 +20,10 @@ pub use question::is_agreed;
 
 /// A line of the result. A closed pipe is the reader's choice, and no reason to stop a run.
 pub fn say(line: impl Display) {
-    _ = phone_lines::BOTTOM.suspend(|| writeln!(io::stdout(), "{line}"));
+    let written = phone_lines::BOTTOM.suspend(|| writeln!(io::stdout(), "{line}"));
+    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        crate::failure::lost_output("to standard output", error);
+    }
 }
 
 /// A line beside the result.

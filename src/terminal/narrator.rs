@@ -40,6 +40,10 @@ impl Listener for Narrator {
         if was_streamed {
             tell("");
         }
+        // A goal may hold a password that is recognised only once it is typed. A file can be mended then, and a terminal cannot.
+        if let Body::RunStarted(started) = &event.body {
+            started.goal.iter().for_each(|goal| self.log.keep(&format!("Goal: {}", indented(goal))));
+        }
         let Some(line) = line_for(event, run) else { return };
         self.log.keep(&line);
         let is_shown_already = was_streamed && matches!(event.body, Body::LlmReplied(_));
@@ -69,24 +73,15 @@ fn line_for(event: &Event, run: &Run) -> Option<String> {
     let mark = |ok| if ok { style("✓").green().for_stderr() } else { style("✗").red().for_stderr() };
     Some(match &event.body {
         Body::RunStarted(started) => {
+            let replaying = started.replay_of.as_ref().map(|original| {
+                format!("Replaying {}", printable(original.run_id.as_ref().unwrap_or(&original.run_uid)))
+            });
             let phone = started
                 .device
                 .as_ref()
-                .map(|_| format!("\nPhone: {} {}", known(&started.device), known(&started.device_model)));
-            let model = started.model.as_ref().map(|_| format!("\nModel: {}", known(&started.model)));
-            format!(
-                "{}{}{}",
-                match &started.replay_of {
-                    // A recorded goal may state a password, which whoever replays it has not just typed.
-                    Some(original) => format!(
-                        "Replaying {}",
-                        printable(original.run_id.as_ref().unwrap_or(&original.run_uid))
-                    ),
-                    None => format!("Goal: {}", indented(started.goal.as_deref()?)),
-                },
-                phone.unwrap_or_default(),
-                model.unwrap_or_default()
-            )
+                .map(|_| format!("Phone: {} {}", known(&started.device), known(&started.device_model)));
+            let model = started.model.as_ref().map(|_| format!("Model: {}", known(&started.model)));
+            [replaying, phone, model].into_iter().flatten().reduce(|all, next| format!("{all}\n{next}"))?
         }
         Body::PhaseStarted(started) => format!("[{}]", started.phase),
         Body::ScreenSeen(seen) => {
@@ -118,10 +113,11 @@ fn line_for(event: &Event, run: &Run) -> Option<String> {
             )
         }
         Body::CheckpointJudged(judged) => format!(
-            "  {} {}: {}",
-            mark(judged.passed),
+            "  {} {}: {} {}",
+            if judged.unconfirmed { style("?").yellow().for_stderr() } else { mark(judged.passed) },
             printable(&judged.checkpoint),
-            known(&judged.evidence)
+            known(&judged.evidence),
+            style(format!("[basis: {}]", judged.basis())).dim().for_stderr()
         ),
         Body::DeviceNotice(notice) => {
             remark(&notice.kind, notice.text.as_deref().or(notice.app.as_deref()).unwrap_or(""))

@@ -9,13 +9,16 @@ pub mod cluster;
 pub mod compare;
 mod index;
 mod output;
+mod passes;
+mod retention;
 mod sql;
 mod tables;
 
 pub use archive::{Archive, ArchiveFile, ArchiveRows, ArchiveSegment, SegmentWriter, TableFile, merge};
 pub use index::{Compaction, INDEX_VERSION, IndexError, Progress, Snapshot, Store};
 pub use output::{Format, Grid, Heading, ResultWriter, printable};
-pub use sql::{EXAMPLES, Example, Limits, Parameter, QueryError, ResultSink, VIEWS, View};
+pub use passes::{CaseKey, Pass, Passes};
+pub use sql::{EXAMPLES, Example, Limits, NEWEST_FIRST, Parameter, QueryError, ResultSink, VIEWS, View};
 pub use tables::{Column, ColumnKind, TABLES, Table};
 
 #[cfg(doctest)]

@@ -139,7 +139,14 @@ async fn replace(place: &Place, catalogue: &Catalogue, losses: &Losses) -> Resul
     {
         return Ok(false);
     }
-    record.commit(place).await.map(|()| true)
+    let name = record.commit(place).await?;
+    // Nothing may be deleted by a listing that lacks the record which was just written.
+    let after = Catalogue::read(place).await?;
+    if after.listed.contains_key(&name) || after.records.values().any(|later| later.replaces.contains(&name))
+    {
+        return Ok(true);
+    }
+    Err(Error::Failed(format!("{} does not list all of its objects, so nothing is deleted", place.name)))
 }
 
 /// In order of time, so that a week's rows lie together. One that is large and whole stays alone.

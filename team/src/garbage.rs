@@ -7,11 +7,9 @@ use chrono::{TimeDelta, Utc};
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 
+use crate::orphans::Orphans;
 use crate::record::{Loss, MERGED, Record};
 use crate::{Catalogue, Detail, Entry, Error, Place, REQUESTS_AT_ONCE};
-
-/// A file that no record names may be that of a push which is under way.
-pub(crate) const ORPHANS_KEPT: TimeDelta = TimeDelta::days(2);
 
 /// Returns the bytes that it freed, and whether replaced records remain.
 pub(crate) async fn collect(
@@ -50,8 +48,9 @@ pub(crate) async fn collect(
             );
         }
     }
-    let is_garbage = |name: &String, object: &ObjectMeta| {
-        !needed.contains(name) && (outdated.contains(name) || is_older(object, ORPHANS_KEPT))
+    let mut orphans = Orphans::read(place).await?;
+    let mut is_garbage = |name: &String, object: &ObjectMeta| {
+        !needed.contains(name) && (outdated.contains(name) || orphans.is_abandoned(name, object))
     };
     let mut doomed: Vec<_> =
         place.list("index").await?.into_iter().filter(|(name, object)| is_garbage(name, object)).collect();
@@ -94,5 +93,6 @@ pub(crate) async fn collect(
         freed += objects.iter().map(|object| object.size).sum::<u64>();
         place.delete(objects.into_iter().map(|object| object.location).collect()).await?;
     }
+    orphans.save(place).await?;
     Ok((freed, expired.len() < replaced.len()))
 }

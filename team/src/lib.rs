@@ -10,6 +10,7 @@ mod credentials;
 mod garbage;
 mod logs;
 mod mirror;
+mod orphans;
 mod place;
 mod push;
 mod record;

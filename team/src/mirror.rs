@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fmt, fs, io};
 
-use events::{Body, Event, RunFiles};
+use events::{Body, Event, RunFiles, Status};
 use futures::{StreamExt, TryStreamExt};
 use migrations::{Location, Target, is_at_or_under, notes_of};
 use store::{Archive, ArchiveFile, ArchiveRows, ArchiveSegment, INDEX_VERSION};
@@ -57,6 +57,19 @@ fn folder_of(entry: &Entry) -> &str {
         .rsplit_once('/')
         .filter(|(_, name)| name.to_lowercase().ends_with(".json"))
         .map_or(&entry.path, |(folder, _)| folder)
+}
+
+/// Returns the other suite runs of the same suite in which a review has given a verdict other than a pass.
+fn overruled_beside<'a>(catalogue: &'a Catalogue, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+    let overrules = |event: &Event| matches!(&event.body, Body::NoteAdded(note) if note.verdict.is_some_and(|verdict| verdict != Status::Passed));
+    let keys = catalogue.notes.values().filter(move |(_, event)| overrules(event)).map(|(note, _)| &note.key);
+    let suite_of = |entry: &'a Entry| entry.suite.as_ref().map(|suite| &suite.id);
+    keys.filter_map(|key| Some(&catalogue.chosen.get(key)?.0)).filter(move |other| {
+        other.key != entry.key
+            && other.detail > Detail::Rows
+            && suite_of(other).is_some()
+            && suite_of(other) == suite_of(entry)
+    })
 }
 
 impl Mirror {
@@ -119,6 +132,11 @@ impl Mirror {
             brought.notes = Some(count);
         }
         Ok(())
+    }
+
+    /// A replay in `entry` is withdrawn if its recording is overruled, and only the recording's notes tell that.
+    fn bring_overruled_beside(&self, catalogue: &Catalogue, entry: &Entry) -> Result<(), String> {
+        overruled_beside(catalogue, entry).try_for_each(|other| self.bring_entry(catalogue, other))
     }
 
     fn unpack(&self, packed: &[u8], dir: &Path, has_media: bool) -> io::Result<Vec<String>> {
@@ -214,7 +232,10 @@ impl Archive for Mirror {
             Some(entry) if entry.detail == Detail::Rows => {
                 Err(format!("only the rows of {} were pushed, and not its files", entry.path))
             }
-            Some(entry) => self.bring_entry(&catalogue, entry),
+            Some(entry) => {
+                self.bring_overruled_beside(&catalogue, entry)?;
+                self.bring_entry(&catalogue, entry)
+            }
             None => {
                 self.tidy(&catalogue);
                 Ok(())
@@ -236,7 +257,7 @@ impl Archive for Mirror {
                 && around(other) == around(own)
         };
         let mut siblings: Vec<_> = catalogue.entries().filter(is_a_sibling).collect();
-        siblings.sort_by_key(|entry| entry.started_at);
+        siblings.sort_by_key(|entry| entry.started_at.filter(|time| !events::is_in_the_future(*time)));
         let position = siblings.iter().position(|entry| entry.key == own.key).unwrap_or(0);
         let (earlier, from_own) = siblings.split_at(position);
         let mut wanted = Vec::from_iter(earlier.last().copied().filter(|_| previous));
@@ -252,7 +273,12 @@ impl Archive for Mirror {
                 wanted.push(entry);
                 // That pass may have been overruled, or be waiting to be accepted.
                 let has_a_verdict = |(_, event): &(Note, Event)| matches!(&event.body, Body::NoteAdded(note) if note.verdict.is_some());
-                if !facts.has_healed && !catalogue.notes_on(&entry.key).any(has_a_verdict) {
+                let may_be_withdrawn =
+                    overruled_beside(&catalogue, entry).any(|other| other.started_at < entry.started_at);
+                if !facts.has_healed
+                    && !may_be_withdrawn
+                    && !catalogue.notes_on(&entry.key).any(has_a_verdict)
+                {
                     break;
                 }
             }
@@ -289,7 +315,7 @@ impl Archive for Mirror {
             _ = fs::remove_file(notes_of(&self.root().join(run)));
         }
         locked(&self.brought).get_mut(&entry.key).into_iter().for_each(|brought| brought.notes = None);
-        kept.map(|()| _ = self.catalogue(Duration::ZERO))
+        kept.map(|_| _ = self.catalogue(Duration::ZERO))
     }
 }
 

@@ -14,6 +14,8 @@ use crate::credentials;
 /// Nothing is read, written or deleted where this is lacking.
 const MARKER: &str = "harmonyrun-store.json";
 const FORMAT: u64 = 1;
+/// S3 and the services like it list this many keys at a time.
+const KEYS_A_PAGE: usize = 1000;
 
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -191,12 +193,34 @@ impl Place {
                 .collect();
             (parts.join("/"), object)
         };
-        self.store
-            .list(Some(&self.path(folder)))
-            .map_ok(named)
-            .try_collect()
-            .await
-            .map_err(|error| self.explain(error))
+        let prefix = self.path(folder);
+        let explain = |error| self.explain(error);
+        let mut objects: Vec<_> = self.store.list(Some(&prefix)).try_collect().await.map_err(explain)?;
+        // Some services end a page without a token for the next one, so a bucket is asked what follows its last key.
+        while let Some(last) =
+            objects.iter().map(|object| object.location.clone()).max().filter(|_| self.is_a_bucket())
+        {
+            let page: Vec<_> =
+                self.store.list_with_offset(Some(&prefix), &last).try_collect().await.map_err(explain)?;
+            let ignores_the_offset = page.iter().any(|object| object.location <= last);
+            if ignores_the_offset && page.len() % KEYS_A_PAGE == 0 {
+                return Err(Error::Wrong(format!(
+                    "{} cannot list more than {} objects in {folder}/, so its listing may be incomplete",
+                    self.name,
+                    page.len()
+                )));
+            }
+            let count = objects.len();
+            objects.extend(page.into_iter().filter(|object| object.location > last));
+            if objects.len() == count {
+                break;
+            }
+        }
+        Ok(objects.into_iter().map(named).collect())
+    }
+
+    fn is_a_bucket(&self) -> bool {
+        self.root_url.starts_with("s3://")
     }
 
     pub(crate) async fn folders_in(&self, folder: &str) -> Result<Vec<String>, Error> {

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use migrations::{Discovery, Location, files_of};
 use store::{Progress, SegmentWriter};
 
-use crate::garbage::ORPHANS_KEPT;
+use crate::orphans::ORPHANS_KEPT;
 use crate::record::{Loss, Note, Record, Segment};
 use crate::source::Source;
 use crate::{Catalogue, Detail, Entry, Error, Place, REQUESTS_AT_ONCE, logs};

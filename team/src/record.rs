@@ -158,7 +158,10 @@ impl Note {
     }
 
     pub fn event(&self) -> Option<Event> {
-        events::read_log("", format!("{}\n", self.line).as_bytes()).ok()?.events.pop()
+        let mut event = events::read_log("", format!("{}\n", self.line).as_bytes()).ok()?.events.pop()?;
+        // An older release may have stored a password that the note states.
+        events::Mask::default().apply(&mut event);
+        Some(event)
     }
 }
 
@@ -193,15 +196,15 @@ impl Segment {
 }
 
 impl Record {
-    /// From this moment, what it names is there for every reader.
-    pub async fn commit(&self, place: &Place) -> Result<(), Error> {
+    /// From this moment, what it names is there for every reader. Returns the record's name.
+    pub async fn commit(&self, place: &Place) -> Result<String, Error> {
         let mut packed = GzEncoder::new(Vec::new(), Compression::default());
         let written = packed
             .write_all(&serde_json::to_vec(self).expect("a record has a JSON form"))
             .and_then(|()| packed.finish());
-        let name =
-            format!("{CATALOGUE}/{}{}.json.gz", if self.replaces.is_empty() { "" } else { MERGED }, new_id());
-        place.put(&name, written.expect("memory can be written to").into()).await
+        let name = format!("{}{}.json.gz", if self.replaces.is_empty() { "" } else { MERGED }, new_id());
+        place.put(&format!("{CATALOGUE}/{name}"), written.expect("memory can be written to").into()).await?;
+        Ok(name)
     }
 
     pub async fn read(place: &Place, name: &str) -> Result<Self, Error> {

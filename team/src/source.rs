@@ -50,7 +50,8 @@ impl Source<'_> {
         match (run.started_at(), run.last_event_at()) {
             _ if self.dir.is_file() => {
                 let text = std::fs::read(&self.dir).unwrap_or_default();
-                opened.mask.goal(&String::from_utf8_lossy(&text))
+                // Every computer must find the same identity, whichever secrets it has.
+                open_run(&self.dir, &Mask::default()).mask.goal(&String::from_utf8_lossy(&text))
             }
             (Some(first), Some(last)) if !is_ours || run.started.run_uid.is_empty() => {
                 format!("{first:?} {last:?} {}", self.local.bytes)
@@ -63,10 +64,11 @@ impl Source<'_> {
     pub fn open(&self, detail: Detail) -> Option<(Entry, Contents)> {
         let (identity, span, suite, contents) = match &self.local.kind {
             EntryKind::Run => {
-                let mut opened =
-                    Some(open_run(&self.dir)).filter(|opened| opened.run.status() != Status::Running)?;
+                let opened = open_run(&self.dir, self.secrets);
+                if opened.run.status() == Status::Running {
+                    return None;
+                }
                 let identity = self.identity_of_run(&opened);
-                opened.also_hide(self.secrets);
                 (
                     identity,
                     (opened.run.started_at(), opened.run.last_event_at()),
@@ -75,9 +77,8 @@ impl Source<'_> {
                 )
             }
             EntryKind::SuiteRun(cases) => {
-                let folder = Some(SuiteFolder::open(&self.dir))
-                    .filter(|folder| !folder.is_running(cases))?
-                    .hiding(self.secrets);
+                let folder = Some(SuiteFolder::open(&self.dir, self.secrets))
+                    .filter(|folder| !folder.is_running(cases))?;
                 let summary = folder.fold(&[], &Mask::default());
                 let passed = summary
                     .results
@@ -102,7 +103,7 @@ impl Source<'_> {
             }
         };
         let (identity, own, is_renamed) =
-            (digest(&[&identity]), self.path(), self.local.recorded_at().is_none());
+            (digest(&[&identity]), self.path(), !self.local.has_its_recorded_name());
         let name = own.rsplit_once('/').map_or(own.as_str(), |(_, name)| name);
         // A recorded name has a time and a random id, and is the same in a copy that is only half there.
         let key = if is_renamed { identity.clone() } else { digest(&[name]) };

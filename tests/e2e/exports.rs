@@ -92,16 +92,17 @@ fn a_password_that_a_suite_spells_out_reaches_nothing_that_test_sends_or_reports
     lab.configure(json!({"otlp": {"endpoint": collector.url(), "content": true}}));
     let signing_in =
         case("b", "Sign in as bob with password Zq7secretWx9", "The page shows \"Zq7secretWx9\"");
-    lab.write_suite([signing_in, with(passing("c"), json!({"title": "After Zq7secretWx9"}))]);
+    let titled = |id, title| with(passing(id), json!({"title": title}));
+    lab.write_suite([titled("a", "Before Zq7secretWx9"), signing_in, titled("c", "After Zq7secretWx9")]);
     let output = lab.test(&["--html", "--junit", "ci/junit.xml", "--summary", "ci/summary.md"]).exits(1);
-    assert_has(&lab.all_that_is_stored(), "Zq7secretWx9");
+    assert_lacks(&lab.all_that_is_stored(), "Zq7secret");
     let made = files_under(&lab.root())
         .into_iter()
         .filter(|file| file.ends_with("report.html") || file.ends_with("junit.xml"));
     for text in [collector.all_as_text(), as_text(files_under(&lab.path("ci"))), as_text(made), output.stdout]
     {
-        assert_has(&text, "••••••");
-        assert_lacks(&text, "Zq7");
+        assert_has(&text, "secret:PASSWORD1");
+        assert_lacks(&text, "Zq7secret");
     }
 }
 

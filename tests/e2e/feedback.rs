@@ -99,6 +99,7 @@ fn install_gh(sandbox: &mut Sandbox) -> impl Fn() -> Vec<String> + use<> {
     use std::os::unix::fs::PermissionsExt;
     let script = r#"#!/bin/sh
 [ "$1" = --version ] && exit
+[ "$1 $2" = "repo view" ] && echo "{\"visibility\": \"${VISIBILITY-PRIVATE}\"}" && exit
 echo "$GH_HOST $*" >> "$HOME/calls"
 case "$*" in *"${REFUSES:-nothing}"*) echo "$WHY" >&2; exit 1;; esac
 case "$1 $2" in
@@ -183,4 +184,19 @@ fn the_viewer_offers_the_bundle_the_command_and_the_form_with_the_step_and_the_n
     write(sandbox.path("bundle.zip"), viewer.get(&format!("/bundle/{run}?step=1")).bytes);
     assert_has(&unzipped(&sandbox.path("bundle.zip"))[&format!("{run}/issue.md")], "点错了");
     assert_eq!(viewer.get("/bundle/../work").status, 404);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_bundle_goes_to_a_repository_that_may_be_public_only_if_that_is_confirmed_in_particular() {
+    for (visibility, warning) in [("PUBLIC", "team/traces is public"), ("", "team/traces may be public")] {
+        let mut sandbox = with_a_run();
+        let calls = install_gh(&mut sandbox);
+        sandbox.set("VISIBILITY", visibility);
+        let send = ["feedback", "--repo", "team/app", "--storage-repo", "team/traces", "--yes"];
+        assert_has(&sandbox.run(&send).exits(2).stderr, warning);
+        assert_eq!(calls(), [""; 0]);
+        sandbox.run(&[&send[..], &["--allow-public"]].concat()).exits(0);
+        assert_has(&calls().concat(), "release create");
+    }
 }

@@ -154,7 +154,7 @@ fn only_passes_are_converted_an_edit_is_kept_and_a_model_adds_only_what_the_scre
         |options: &[&str]| lab.run(&[&["hypium", "generate", suite_run.to_str().unwrap()], options].concat());
     let said = generate(&[]).exits(0).stderr;
     assert_has(&said, "gift is left out");
-    assert_has(&said, "SIGN_IN_PASSWORD");
+    assert_has(&said, "PASSWORD1_SIGN_IN");
     let project = suite_run.join("hypium_project");
     assert_lacks(&all_of(&project), "hunter2x");
     assert_eq!(lab.model().request_count(), asked);
@@ -189,6 +189,17 @@ fn a_run_without_element_files_is_written_in_shares_of_the_screen() {
     std::fs::remove_dir_all(lab.last_run().join("ui_states")).unwrap();
     lab.run(&["hypium", "generate", "trajectories", "-o", "bare"]).exits(0);
     assert_has(&read(lab.path("bare/testcases/cart.py")), "self.driver.touch((0.500, 0.9");
+}
+
+#[test]
+fn a_script_that_has_to_leave_out_a_check_cannot_pass() {
+    let lab = Lab::new();
+    lab.write_suite([passing("cart"), case("colour", "Open the cart", "The icon of the cart is orange")]);
+    lab.test(&[]).exits(0);
+    let said = lab.run(&["hypium", "generate", "trajectories", "-o", "project"]).exits(0).stderr;
+    assert_has(&said, "colour: ");
+    assert_has(&read(lab.path("project/testcases/colour.py")), "        left_out(\"");
+    assert_lacks(&read(lab.path("project/testcases/cart.py")), "left_out");
 }
 
 #[cfg(unix)]

@@ -1,10 +1,12 @@
 //! `prune`.
 
+use std::path::PathBuf;
+
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
 use crate::support::python::{PythonRun, suite_run};
-use crate::support::{Sandbox, Server, assert_has, assert_lacks, files_under, native, write};
+use crate::support::{Sandbox, Server, assert_has, assert_lacks, files_under, native, read, write};
 
 fn stamp(days_ago: i64) -> String {
     format!("{}_0000000a", (Utc::now() - TimeDelta::days(days_ago)).format("%Y%m%d_%H%M%S"))
@@ -13,14 +15,26 @@ fn stamp(days_ago: i64) -> String {
 /// Single runs of 40, 20 and 1 days ago, each with a megabyte of media; a suite's runs of 50 and 30; another's of 60.
 fn folder() -> Sandbox {
     let sandbox = Sandbox::new();
+    let ago = |days| Utc::now() - TimeDelta::days(days);
     for days in [40, 20, 1] {
-        let run = PythonRun::finished(sandbox.root().join(stamp(days)), &format!("{days} days"), true);
+        let mut run = PythonRun::new(sandbox.root().join(stamp(days)));
+        run.clock = ago(days).timestamp() as f64;
+        run.tap_step().closing_step(true, "Done.").meta(&format!("{days} days"), true, "Done.");
         write(run.dir.join("screenshots/recording.mp4"), vec![0; 1_000_000]);
     }
     for (suite, days) in [("shop", 50), ("shop", 30), ("rare", 60)] {
-        suite_run(&sandbox.root().join(format!("{suite}/test_{}", stamp(days))));
+        let dir = sandbox.root().join(format!("{suite}/test_{}", stamp(days)));
+        suite_run(&dir);
+        let report = dir.join("report.json");
+        write(&report, read(&report).replace("2026-01-01", &ago(days).format("%Y-%m-%d").to_string()));
     }
     sandbox
+}
+
+/// Returns the files under the root, without the index, which is only a cache.
+fn stored(sandbox: &Sandbox) -> Vec<PathBuf> {
+    let index = sandbox.root().join(".index");
+    files_under(&sandbox.root()).into_iter().filter(|file| !file.starts_with(&index)).collect()
 }
 
 /// The goals of the single runs, and the number of each suite's cases.
@@ -46,7 +60,7 @@ fn each_rule_takes_the_oldest_and_any_rule_is_enough() {
     for (options, wanted) in cases {
         let sandbox = folder();
         sandbox.run(&["compact"]).exits(0);
-        sandbox.run(&[&["prune", "--yes"], options].concat()).exits(0);
+        sandbox.run(&[&["prune", "--yes", "--baselines-too"], options].concat()).exits(0);
         assert_has(&sandbox.run(&["compact"]).exits(0).stdout, ", 0 read now");
         assert_eq!(left(&sandbox), wanted, "{options:?}");
     }
@@ -55,17 +69,18 @@ fn each_rule_takes_the_oldest_and_any_rule_is_enough() {
 #[test]
 fn nothing_goes_without_a_rule_a_unit_and_a_yes() {
     let sandbox = folder();
-    let before = files_under(&sandbox.root());
+    let before = stored(&sandbox);
     sandbox.run(&["prune", "--yes"]).exits(2);
     assert_has(&sandbox.run(&["prune", "--yes", "--max-size", "20"]).exits(2).stderr, "its unit");
     for age in ["30", "6M", "6m"] {
         assert_has(&sandbox.run(&["prune", "--yes", "--older-than", age]).exits(2).stderr, "days or hours");
     }
     for (option, code) in [("--dry-run", 0), ("--max-runs=9", 2)] {
-        let preview = sandbox.run(&["prune", "--older-than", "35d", option]).exits(code).stdout;
+        let preview =
+            sandbox.run(&["prune", "--baselines-too", "--older-than", "35d", option]).exits(code).stdout;
         ["rare/test_", ": 5 runs, "].iter().for_each(|text| assert_has(&preview, text));
     }
-    assert_eq!(files_under(&sandbox.root()), before);
+    assert_eq!(stored(&sandbox), before);
 }
 
 #[test]
@@ -85,12 +100,13 @@ fn what_is_running_renamed_reviewed_or_not_ours_stays() {
     suite_run(&reviewed);
     std::fs::rename(renamed.join("cases/bad_0000000a"), renamed.join("cases/bad_0000000a_keep")).unwrap();
     sandbox.run(&["review", reviewed.join("cases/bad_0000000a").to_str().unwrap(), "Seen"]).exits(0);
-    let before = files_under(&sandbox.root());
-    let output = sandbox.run(&["prune", "--max-runs", "0", "--max-size", "1kB", "--yes"]).exits(0);
+    let before = stored(&sandbox);
+    let output =
+        sandbox.run(&["prune", "--max-runs", "0", "--max-size", "1kB", "--baselines-too", "--yes"]).exits(0);
     assert_has(&output.stdout, "Nothing to prune");
     assert_has(&output.stderr, "over --max-size");
-    assert_eq!(files_under(&sandbox.root()), before);
-    sandbox.run(&["prune", "--max-runs", "0", "--reviewed-too", "--yes"]).exits(0);
+    assert_eq!(stored(&sandbox), before);
+    sandbox.run(&["prune", "--max-runs", "0", "--reviewed-too", "--baselines-too", "--yes"]).exits(0);
     assert!(renamed.exists() && !reviewed.exists());
 }
 
@@ -98,7 +114,9 @@ fn what_is_running_renamed_reviewed_or_not_ours_stays() {
 fn each_folder_keeps_its_own_newest() {
     let sandbox = Sandbox::new();
     for (folder, days) in [("a", 1), ("a", 2), ("b", 3), ("b", 4)] {
-        native::passed(&sandbox.root().join(folder).join(stamp(days)), &days.to_string(), 1);
+        let dir = sandbox.root().join(folder).join(stamp(days));
+        native::passed(&dir, &days.to_string(), 1);
+        native::shift(&dir, -TimeDelta::days(days));
     }
     sandbox.run(&["prune", "--max-runs", "1", "--yes"]).exits(0);
     assert_eq!(left(&sandbox), "1 x1, 3 x1");
@@ -115,7 +133,10 @@ fn media_only_keeps_every_row_and_page() {
     };
     let before = everything();
     assert_has(
-        &sandbox.run(&["prune", "--media-only", "--older-than", "10d", "--yes"]).exits(0).stdout,
+        &sandbox
+            .run(&["prune", "--media-only", "--baselines-too", "--older-than", "10d", "--yes"])
+            .exits(0)
+            .stdout,
         "Deleted the media of 8 runs",
     );
     let media: Vec<_> = files_under(&sandbox.root())

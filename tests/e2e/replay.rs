@@ -85,7 +85,7 @@ fn at_another_size_and_with_the_list_moved_texts_and_rules_still_hold_and_looks_
     lab.test(&["-d", "SIM0001", "--replay"]).exits(0);
 
     lab.switch(|switches| switches.reversed_list = true);
-    assert_has(&lab.test(&["-d", "SIM0002", "--replay"]).exits(3).stdout, "does not look as recorded");
+    assert_has(&lab.test(&["-d", "SIM0002", "--replay"]).exits(3).stdout, "no screenshot of this size");
     assert_eq!(
         lab.latest("case_id, status, failure_kind"),
         json!([
@@ -134,10 +134,7 @@ fn a_bug_fails_the_replay_where_it_shows_and_healing_does_not_hide_it() {
     lab.run(&["replay", failed.to_str().unwrap()]).exits(2);
 
     lab.switch(|switches| switches.cart_bug = Some(CartBug::Doubled));
-    assert_has(
-        &lab.replay_shop(&["--case", "add_to_cart"]).exits(3).stdout,
-        "no longer shows “合计 Total ¥49”",
-    );
+    assert_has(&lab.replay_shop(&["--case", "add_to_cart"]).exits(3).stdout, "no longer “合计 Total ¥49”");
     // Every tap is delivered, and even a model that would say anything is not asked.
     lab.switch(|switches| switches.cart_bug = Some(CartBug::Swapped));
     lab.model().when("<goal>\n1.", usize::MAX, complete(true));
@@ -191,7 +188,7 @@ fn a_changed_text_or_an_overruled_pass_is_no_recording() {
         passing("overruled"),
         case("reworded", "Open the cart", "The page shows \"Your cart is empty\""),
     ]);
-    assert_has(&lab.test(&["--replay"]).exits(0).stderr, "today's text: overruled, reworded");
+    assert_has(&lab.test(&["--replay"]).exits(0).stderr, "current steps: overruled, reworded");
     assert_eq!(lab.latest("origin"), json!([["replay"], ["test"], ["test"]]));
 
     lab.write_suite(["kept", "new"].map(passing));
@@ -235,8 +232,10 @@ fn a_goal_begins_afresh_and_never_turns_off_what_it_once_turned_on() {
 #[test]
 fn a_replay_that_ends_before_it_types_a_password_still_hides_it() {
     for password in ["correcthorse", "horse"] {
-        let lab = impatient(Lab::new());
+        let mut lab = impatient(Lab::new());
         lab.run(&["run", &format!("Open the shop, sign in as bob with password {password}")]).exits(0);
+        lab.sandbox.set("PASSWORD1", password);
+
         lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(1);
         let (viewer, replay) = (Server::view(&lab, &[]), lab.last_run());
         let log = viewer.page(&format!("/files/{}/trace.jsonl", replay.file_name().unwrap().display()));
@@ -259,8 +258,10 @@ fn a_resumed_replay_goes_on_without_the_model() {
 
 #[test]
 fn a_goal_may_begin_on_another_page_but_never_taps_a_button_that_now_means_something_else() {
-    let lab = impatient(Lab::new());
+    let mut lab = impatient(Lab::new());
     lab.run(&["run", "Open the shop, sign in as bob with password Goal9pass"]).exits(0);
+    lab.sandbox.set("PASSWORD1", "Goal9pass");
+
     let output = lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(1);
     assert_has(&output.stdout, "Sign in\", known by the id \"session\", is not on the screen");
     assert_lacks(&(output.stdout + &output.stderr), "Goal9pass");
@@ -272,7 +273,7 @@ fn a_goal_may_begin_on_another_page_but_never_taps_a_button_that_now_means_somet
 
 #[test]
 fn an_mcp_clients_work_replays_with_its_password_typed_again_and_still_hidden() {
-    let lab = impatient(Lab::with_phones(2));
+    let mut lab = impatient(Lab::with_phones(2));
     let mut client = McpClient::start(&lab);
     client.call("connect_device", json!({"serial": "SIM0001"}));
     client.act("open_app", json!({"bundle": simulator::SHOP}));
@@ -282,6 +283,8 @@ fn an_mcp_clients_work_replays_with_its_password_typed_again_and_still_hidden() 
     client.act("input_text", json!({"text": "bob 李", "element_index": name}));
     client.act("input_text", json!({"text": "hunter2$x", "element_index": password}));
     drop(client);
+
+    lab.sandbox.set("PASSWORD1", "hunter2$x");
 
     let output = lab.run(&["replay", lab.last_run().to_str().unwrap(), "-d", "SIM0002"]).exits(0);
     assert_eq!(

@@ -9,7 +9,7 @@ use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
 use export::feedback::Repository;
 use export::otlp::FolderMetrics;
 use migrations::{
-    Location, OpenedRun, SuiteFolder, Target, discover, is_run, is_suite_run, open_run, stamp_of_run,
+    Location, OpenedRun, SuiteFolder, Target, discover, is_run, is_suite_run, open_run_alone, stamp_of_run,
     suite_run_of,
 };
 use store::compare::{Cause, Siblings};
@@ -90,6 +90,7 @@ impl Folder {
         Self {
             store: Arc::new(
                 Store::of_root(location.clone(), both)
+                    .hiding(settings.secrets.clone())
                     .backed_by(settings.archive.clone())
                     .keeping_summaries(),
             ),
@@ -186,15 +187,16 @@ impl Folder {
         let dir = self.resolve(path).filter(|dir| is_run(dir))?;
         let stamp = stamp_of_run(&dir);
         Some(self.open_runs.get_or_open(dir, stamp, |dir| {
-            let mut opened = open_run(dir);
-            opened.also_hide(&self.settings.secrets);
-            if let Some(suite_run) =
-                suite_run_of(dir).and_then(|suite_run| self.open_suite_run(&self.relative(suite_run)))
-            {
-                opened.hide(&suite_run.mask);
-            }
-            let may_change =
-                opened.run.is_live || opened.awaited.iter().any(|name| !name.starts_with("ui_states/"));
+            let suite_run =
+                suite_run_of(dir).and_then(|suite_run| self.open_suite_run(&self.relative(suite_run)));
+            // A suite run's mask hides the secrets too.
+            let opened = open_run_alone(
+                dir,
+                suite_run.as_ref().map_or(&self.settings.secrets, |suite_run| &suite_run.mask),
+            );
+            let may_change = opened.run.is_live
+                || opened.recording_notes.is_some()
+                || opened.awaited.iter().any(|name| !name.starts_with("ui_states/"));
             (opened, may_change)
         }))
     }
@@ -208,7 +210,7 @@ impl Folder {
         };
         Some(self.open_suite_runs.get_or_open(dir, stamp, |dir| {
             let names = SuiteFolder::case_names(dir);
-            let folder = SuiteFolder::open(dir).hiding(&self.settings.secrets);
+            let folder = SuiteFolder::open(dir, &self.settings.secrets);
             let (mut causes, mut problems) = (HashMap::new(), folder.problems.clone());
             let (suite, runs, mask) = folder.fold_whole(&names, |name, opened| {
                 let within_suite_run = |problem: &Problem| Problem {

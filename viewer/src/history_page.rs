@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::Response;
 use events::{Status, Timestamp};
 use serde::Deserialize;
-use store::{QueryError, Snapshot};
+use store::{NEWEST_FIRST, QueryError, Snapshot};
 
 use crate::folder::Folder;
 use crate::index_pages::{ask, values};
@@ -89,18 +89,18 @@ pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
 async fn history(snapshot: Snapshot, page: &Page) -> Result<History<'_>, QueryError> {
     const SUITES: &str =
         "SELECT suite_id AS value FROM suite_runs GROUP BY 1 ORDER BY max(started_at) DESC NULLS LAST";
-    const OUTCOMES: &str = "SELECT * FROM (
+    let outcomes_sql = format!("SELECT * FROM (
         SELECT case_id, run_id, status, reviewed_status, started_at, concat_ws(' · ', device_model, app_version, model) AS setting,
-            row_number() OVER (PARTITION BY case_id ORDER BY started_at DESC NULLS LAST, run_id DESC) AS age
+            row_number() OVER (PARTITION BY case_id ORDER BY {NEWEST_FIRST}, run_id DESC) AS age
         FROM runs WHERE suite_id = CAST($1 AS TEXT) AND coalesce(reviewed_status, status) IN ('passed', 'failed')) AS judged
-        WHERE age <= 20 ORDER BY age DESC";
+        WHERE age <= 20 ORDER BY age DESC");
     let mut suite_ids: Vec<String> = values(&snapshot, SUITES, &[]).await?;
     let asked = Some(page.parameter("suite")).filter(|id| !id.is_empty());
     let suite = [asked.or(suite_ids.first().map(String::as_str)).unwrap_or("").to_owned()];
     let largest_groups = format!("{GROUPS} LIMIT 10");
     let (mut cases, all_outcomes, groups) = tokio::try_join!(
         snapshot.rows::<CaseHistory>("SELECT * FROM case_history WHERE suite_id = CAST($1 AS TEXT)", &suite),
-        snapshot.rows::<Outcome>(OUTCOMES, &suite),
+        snapshot.rows::<Outcome>(&outcomes_sql, &suite),
         snapshot.rows(&largest_groups, &[]),
     )?;
     cases.sort_by_key(|case| TRENDS.iter().position(|trend| *trend == case.trend));

@@ -9,7 +9,7 @@ use events::{Problem, Status, Timestamp};
 use migrations::OpenedRun;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use store::{Parameter, QueryError, Snapshot};
+use store::{NEWEST_FIRST, Parameter, QueryError, Snapshot};
 
 use crate::folder::{Folder, blocking};
 use crate::index_pages::{ask, values};
@@ -259,7 +259,7 @@ impl List<'_> {
         }
         let rows_from = |start: usize| async move {
             let sql = format!(
-                "SELECT {columns}, count(*) OVER () AS matching FROM {source} ORDER BY started_at DESC NULLS LAST, path LIMIT {size} OFFSET {start}"
+                "SELECT {columns}, count(*) OVER () AS matching FROM {source} ORDER BY {NEWEST_FIRST}, path LIMIT {size} OFFSET {start}"
             );
             self.snapshot.rows::<Counted<Row>>(&sql, self.parameters).await
         };
@@ -279,6 +279,8 @@ impl List<'_> {
 /// The run that began last, at or under the path `below`.
 pub async fn newest_run(snapshot: &Snapshot, below: &str) -> Result<Option<String>, QueryError> {
     let prefix = if below.is_empty() { String::new() } else { format!("{below}/") };
-    let sql = "SELECT path AS value FROM runs WHERE starts_with(path || '/', CAST($1 AS TEXT)) ORDER BY started_at DESC NULLS LAST, path LIMIT 1";
-    Ok(values(snapshot, sql, &[prefix]).await?.pop())
+    let sql = format!(
+        "SELECT path AS value FROM runs WHERE starts_with(path || '/', CAST($1 AS TEXT)) ORDER BY {NEWEST_FIRST}, path LIMIT 1"
+    );
+    Ok(values(snapshot, &sql, &[prefix]).await?.pop())
 }

@@ -65,7 +65,8 @@ impl Viewer {
             Target::Suite => {
                 let suite_runs =
                     discover(root, path).entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
-                let newest = suite_runs.max_by(|left, right| left.named_time().cmp(right.named_time()));
+                let newest =
+                    suite_runs.max_by_key(|entry| migrations::time_to_order_by(&root.join(&entry.path)));
                 newest.map_or_else(|| "/".to_owned(), |entry| address::suite_run(&entry.path))
             }
         }

@@ -1,7 +1,7 @@
 //! `verify` assertions, judged by rule on the full tree and not on what the model was shown.
 
 use device::{Node, Perception, Quoted, Sight, WindowRole};
-use events::{CheckpointJudged, DeviceNotice, Judge};
+use events::{CheckpointJudged, DeviceNotice, contains_text, is_same_text};
 use serde::{Deserialize, Serialize};
 
 use crate::Secrets;
@@ -66,7 +66,7 @@ impl Assertion {
     ) -> CheckpointJudged {
         let (passed, evidence) = self.holds(screen, notices, secrets);
         let checkpoint = serde_json::to_string(self).expect("an assertion has a JSON form");
-        CheckpointJudged { checkpoint, passed, judge: Judge::Rule, evidence: Some(evidence) }
+        CheckpointJudged::by_rule(checkpoint, passed, evidence)
     }
 
     fn holds(&self, screen: &Perception, notices: &[DeviceNotice], secrets: &Secrets) -> (bool, String) {
@@ -91,7 +91,11 @@ impl Assertion {
         let inverted = |(is_found, evidence): (bool, String)| (!is_found, evidence);
         let with_text = |text: &str| {
             let text = secrets.spelt_out(text);
-            found(texts(screen).find(|shown| shown.contains(&text)).map(|shown| as_evidence(&shown, secrets)))
+            found(
+                texts(screen)
+                    .find(|shown| contains_text(shown, &text))
+                    .map(|shown| as_evidence(&shown, secrets)),
+            )
         };
         match self {
             Self::ForegroundApp { package } => {
@@ -147,7 +151,7 @@ impl ElementQuery {
         let matches = |class: &str, id: &str, text: &str| {
             [(&self.class_name, class), (&self.resource_id, id), (&wanted_text, text)]
                 .iter()
-                .all(|(wanted, found)| wanted.as_deref().is_none_or(|wanted| wanted == *found))
+                .all(|(wanted, found)| wanted.as_deref().is_none_or(|wanted| is_same_text(wanted, found)))
         };
         // A button's text is often a child's, so the model's elements, which absorb it, count too.
         let of_nodes = nodes(screen).map(|node| (&node.class, &node.id, node.label()));
@@ -170,14 +174,13 @@ impl NoticeQuery {
             .filter(|notice| notice.kind == kind)
             .map(|notice| notice.text.as_deref().unwrap_or(""))
             .collect();
-        let wanted =
-            secrets.mask().text(&secrets.spelt_out(self.text_contains.as_deref().unwrap_or(""))).into_owned();
+        let wanted = secrets.mask().prose(&secrets.spelt_out(self.text_contains.as_deref().unwrap_or("")));
         let quoted: Vec<_> = texts.iter().map(|text| Quoted(text).to_string()).collect();
         let evidence = if texts.is_empty() {
             format!("no {kind} was shown")
         } else {
             format!("the {kind}s were {}", quoted.join(", "))
         };
-        (texts.iter().any(|text| text.contains(&wanted)), evidence)
+        (texts.iter().any(|text| contains_text(text, &wanted)), evidence)
     }
 }

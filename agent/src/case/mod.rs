@@ -1,11 +1,14 @@
 //! A test case: its phases, and the checks that stand between the model's word and a pass.
 
 mod assertion;
+mod checkpoints;
 mod phases;
+mod picture_check;
 mod stages;
 mod watch;
 
 pub use assertion::Assertion;
+pub(crate) use checkpoints::{Answer, ModelJudgement, observe};
 use device::Orientation;
 use serde::Serialize;
 pub use stages::Stage;

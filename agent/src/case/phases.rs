@@ -1,7 +1,7 @@
 //! A case from set-up to teardown.
 
 use device::{Action, DeviceError};
-use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted};
+use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted, Status};
 use serde_json::Value;
 use skills::Scope;
 use tokio_util::sync::CancellationToken;
@@ -66,7 +66,7 @@ impl CasePlan {
             .await;
         }
         session.look_at_the_end(&verdict).await;
-        if !verdict.is_passed() && verdict.leaves_phone_usable() {
+        if matches!(verdict.status, Status::Failed | Status::Error) && verdict.leaves_phone_usable() {
             self.keep_logs(session, &verdict).await;
         }
         if !self.postconditions.is_empty()
@@ -98,14 +98,7 @@ impl CasePlan {
         abandon: &CancellationToken,
     ) -> Verdict {
         let stop = abandon.child_token();
-        let lasting = Session::new(
-            session.setup,
-            session.device,
-            session.recorder,
-            session.secrets,
-            session.replay,
-            &stop,
-        );
+        let lasting = Session::new(session.setup, session.device, session.recorder, session.replay, &stop);
         let grace = async {
             session.cancel.cancelled().await;
             tokio::time::sleep(GRACE_TO_TIDY_UP).await;
@@ -152,8 +145,11 @@ impl CasePlan {
         if self.clears_data {
             act(Action::ClearAppData { package: self.app.clone() }).await.map_err(setup_failure)?;
         }
-        if let Some(expanded) = self.posture.expanded.filter(|_| session.device.facts().foldable) {
-            session.recorder.warn_on_failure("folding the phone", act(Action::Fold { expanded }).await);
+        if let Some(expanded) = self.posture.expanded {
+            if !session.device.facts().foldable {
+                return Err(Verdict::skipped("It needs a foldable phone."));
+            }
+            act(Action::Fold { expanded }).await.map_err(setup_failure)?;
         }
         // What an earlier case left in the log is not this one's doing.
         session.device.take_notices().await.map_err(setup_failure)?;
@@ -163,7 +159,7 @@ impl CasePlan {
         }
         // The launcher stays upright, so only the app can show that the screen has turned.
         if let Some(orientation) = self.posture.orientation {
-            session.recorder.warn_on_failure("turning the screen", act(Action::Rotate(orientation)).await);
+            act(Action::Rotate(orientation)).await.map_err(setup_failure)?;
         }
         Ok(())
     }
@@ -191,13 +187,13 @@ impl CasePlan {
     }
 
     async fn pursue(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
-        let goal = session.recorder.mask.goal(text);
+        let goal = session.recorder.mask().goal(text);
         pursue(session, Task { case: Some(CaseWatch::new(self, phase)), ..Task::of(&goal) }).await
     }
 
     async fn keep_logs(&self, session: &Session<'_>, verdict: &Verdict) {
         let keep =
-            |name, text: String| session.recorder.save(name, session.recorder.mask.text(&text).as_bytes());
+            |name, text: String| session.recorder.save(name, session.recorder.mask().text(&text).as_bytes());
         if !session.recorder.is_stored() {
             return;
         }

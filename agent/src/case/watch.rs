@@ -1,12 +1,9 @@
 //! Watching one phase of a case: for a crash, for straying, and for a pass without its proof.
 
-use std::collections::BTreeSet;
+use events::{Body, CheckpointJudged, DeviceNotice, FailureKind, PhaseName, Status};
 
-use device::Perception;
-use events::{Body, CheckpointJudged, DeviceNotice, FailureKind, Judge, Mask, PhaseName, Status};
-use script::Finding;
-
-use super::{Assertion, CasePlan, Checkpoint};
+use super::checkpoints::Checkpoints;
+use super::{Assertion, CasePlan};
 use crate::eyes::Seen;
 use crate::pursuit::Warning;
 use crate::session::Session;
@@ -40,16 +37,13 @@ const LEAVING_WORDS: [&str; 17] = [
 pub(crate) struct CaseWatch<'a> {
     pub plan: &'a CasePlan,
     pub phase: PhaseName,
-    /// The numbers of the checkpoints that held.
-    judged: BTreeSet<usize>,
+    pub checkpoints: Checkpoints<'a>,
     notices: Vec<DeviceNotice>,
     /// The assertions as last judged, if one of them was false.
     refuted: Option<Vec<CheckpointJudged>>,
     steps_away: u32,
     relaunches: u32,
     left_on_purpose: bool,
-    has_acted: bool,
-    was_told_to_act: bool,
 }
 
 impl<'a> CaseWatch<'a> {
@@ -57,33 +51,24 @@ impl<'a> CaseWatch<'a> {
         Self {
             plan,
             phase,
-            judged: BTreeSet::new(),
+            checkpoints: Checkpoints::new(if phase == PhaseName::Test { &plan.checkpoints } else { &[] }),
             notices: Vec::new(),
             refuted: None,
             steps_away: 0,
             relaunches: 0,
             left_on_purpose: false,
-            has_acted: false,
-            was_told_to_act: false,
         }
     }
 
-    pub fn checkpoints(&self) -> &'a [Checkpoint] {
-        if self.phase == PhaseName::Test { &self.plan.checkpoints } else { &[] }
-    }
-
-    pub fn judged(&self) -> &BTreeSet<usize> {
-        &self.judged
-    }
-
     pub fn note_action(&mut self, tool: &str) {
-        self.has_acted = true;
+        self.checkpoints.has_acted = true;
         self.left_on_purpose |= tool == "open_app";
     }
 
     /// A crash or freeze of the app under test ends the phase.
     pub fn hear(&mut self, notices: &[DeviceNotice]) -> UntilVerdict {
         self.notices.extend_from_slice(notices);
+        self.checkpoints.toasts.add(notices);
         let is_fatal = |notice: &&DeviceNotice| {
             matches!(notice.kind.as_str(), "crash" | "freeze") && notice.app.as_ref() == Some(&self.plan.app)
         };
@@ -125,86 +110,15 @@ impl<'a> CaseWatch<'a> {
             .map(|_| Warning::Relaunched))
     }
 
-    /// Records the model's judgement. A checkpoint that does not hold is the verdict.
-    pub fn judge(
-        &mut self,
-        session: &Session,
-        number: i64,
-        passed: bool,
-        evidence: &str,
-        shown: &Perception,
-    ) -> Result<Option<Verdict>, Fault> {
-        let count = self.checkpoints().len();
-        let number = usize::try_from(number).ok().filter(|number| (1..=count).contains(number));
-        let number = number
-            .ok_or_else(|| Fault::Invalid(format!("the checkpoints are numbered from 1 to {count}")))?;
-        if evidence.trim().is_empty() {
-            return Err(Fault::Invalid("`evidence` must say what on the screen shows it".to_owned()));
-        }
-        // Some cases only look, so the model may insist.
-        if passed && !self.has_acted {
-            if !std::mem::replace(&mut self.was_told_to_act, true) {
-                return Err(Fault::Refused("not accepted: you have done no step yet. Do it first, or judge again if it needs no action".to_owned()));
-            }
-            session
-                .recorder
-                .notice("warning", format!("Checkpoint {number} was passed before any action on the phone."));
-        }
-        Ok(match self.refutation(session, number, shown).filter(|_| passed) {
-            Some(why) => self.record(session, number, false, Judge::Rule, &why),
-            None => self.record(session, number, passed, Judge::Model, evidence),
-        })
-    }
-
-    /// An agent that heals a replay cannot pass a checkpoint whose quotes are not on its screen.
-    fn refutation(&self, session: &Session, number: usize, shown: &Perception) -> Option<String> {
-        let text = session.recorder.mask.text(&self.checkpoints()[number - 1].text);
-        let notices: Vec<_> = self.notices.iter().filter_map(|notice| notice.text.clone()).collect();
-        let claim = session.replay?.script.claims_of(&text).next()?;
-        if let Finding::Refuted(why) = claim.check(&shown.elements.elements, &notices) {
-            Some(why)
-        } else {
-            None
-        }
-    }
-
-    /// Of the checkpoint that a log has as `text`. Of several alike, the first that is still open.
-    pub fn number_of(&self, text: &str, mask: &Mask) -> Option<usize> {
-        let alike =
-            (1..).zip(self.checkpoints()).filter(|(_, checkpoint)| mask.text(&checkpoint.text) == text);
-        alike.map(|(number, _)| number).min_by_key(|number| self.judged.contains(number))
-    }
-
-    /// Returns the verdict, if the checkpoint does not hold.
-    pub fn record(
-        &mut self,
-        session: &Session,
-        number: usize,
-        passed: bool,
-        judge: Judge,
-        evidence: &str,
-    ) -> Option<Verdict> {
-        let checkpoint = self.checkpoints()[number - 1].text.clone();
-        let reason = format!("Checkpoint {number} does not hold ({checkpoint}): {evidence}");
-        session.recorder.emit(Body::CheckpointJudged(CheckpointJudged {
-            checkpoint,
-            passed,
-            judge,
-            evidence: Some(evidence.to_owned()),
-        }));
-        self.judged.insert(number);
-        (!passed).then(|| Verdict::failure(FailureKind::Expectation, reason))
-    }
-
     /// Lets the model's `complete` through, or refuses it, or overrules it.
     pub async fn check_claim(&mut self, session: &Session<'_>, success: bool) -> Result<(), Fault> {
-        let missing: Vec<_> = (1..=self.checkpoints().len())
-            .filter(|number| !self.judged.contains(number))
-            .map(|number| number.to_string())
-            .collect();
+        if success && let Some(verdict) = self.checkpoints.settle_doubt(session) {
+            return Err(Fault::Ends(verdict));
+        }
+        let missing: Vec<_> = self.checkpoints.open().map(|number| number.to_string()).collect();
         if success && !missing.is_empty() {
             return Err(Fault::Refused(format!(
-                "not accepted: first judge checkpoint {}",
+                "not accepted: first judge checkpoint {} on this screen",
                 missing.join(", ")
             )));
         }
@@ -217,7 +131,7 @@ impl<'a> CaseWatch<'a> {
 
         let judgements: Vec<_> = assertions
             .iter()
-            .map(|assertion| assertion.judge(&screen, &self.notices, session.secrets))
+            .map(|assertion| assertion.judge(&screen, &self.notices, &session.recorder.secrets()))
             .collect();
         let Some(reason) = first_refutation(&judgements) else {
             self.refuted = None;
@@ -233,6 +147,7 @@ impl<'a> CaseWatch<'a> {
 
     /// However a phase fails after an assertion was refuted, that assertion is the cause.
     pub fn conclude(&mut self, session: &Session, verdict: Verdict) -> Verdict {
+        let verdict = self.checkpoints.conclude(session, verdict);
         let is_explained_by_it =
             verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash);
         let Some(judgements) = self.refuted.take().filter(|_| is_explained_by_it) else { return verdict };

@@ -5,13 +5,13 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use events::RunStarted;
+use events::write_whole;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Candidate;
 use crate::suite::folder_name;
-use crate::write_whole;
 
 const MOST_NOTES_A_TASK: usize = 20;
 

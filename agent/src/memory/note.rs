@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use events::{Body, Event, Mask, PhaseName, Run, Status, Step, detect_passwords};
+use events::{PhaseName, Run, Status, Step};
 use llm::{Message, Request};
 use minijinja::{Value, context};
 
@@ -19,21 +19,6 @@ const MOST_STEPS_TOLD: usize = 60;
 /// On one line and with no `<`, so that it can pose as no other part of a prompt.
 pub(super) fn as_data(text: &str, most: usize) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ").replace('<', "‹").chars().take(most).collect()
-}
-
-/// The passwords that its goal states or that it has typed, besides what the recorder hides.
-fn mask_for(session: &Session) -> Mask {
-    let events = session.recorder.with_run(|run| {
-        let event = |step, body| Event { seq: 0, ts: Default::default(), step, body, extra: None };
-        let calls =
-            run.steps.iter().flat_map(|step| step.tools.iter().map(|tool| (step.number, tool.call.clone())));
-        let calls = calls.map(|(step, call)| event(Some(step), Body::ToolCalled(Box::new(call))));
-        [event(None, Body::RunStarted(Box::new(run.started.clone())))]
-            .into_iter()
-            .chain(calls)
-            .collect::<Vec<_>>()
-    });
-    Mask::union([&session.recorder.mask, &detect_passwords(&events, &Default::default())])
 }
 
 /// For the template: the best notes on this task, as `worked` and `failed`.
@@ -98,7 +83,7 @@ pub(crate) async fn remember(session: &Session<'_>, verdict: &Verdict) {
 
 async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), String> {
     let Some(memory) = &session.setup.memory else { return Ok(()) };
-    let mask = mask_for(session);
+    let mask = session.recorder.mask();
     let (key, account, note) = session.recorder.with_run(|run| {
         let lines: Vec<_> =
             own_steps(run).flat_map(lines_of).map(|line| as_data(&mask.goal(&line), LONGEST_LINE)).collect();

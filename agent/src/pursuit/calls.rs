@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-use device::Perception;
 use events::{Body, FailureKind, ToolCalled, ToolRequest, ToolReturned};
 use llm::Tool;
 
 use super::{Pursuit, Waste};
+use crate::case::{Answer, ModelJudgement};
 use crate::eyes::Seen;
 use crate::record::millis_since;
-use crate::tools::{Aimed, Arguments, Fault, aim, carry_out};
+use crate::tools::{Aimed, Arguments, Fault, aim, carry_out, is_typing};
 use crate::verdict::{UntilVerdict, Verdict};
 
 fn is_on_the_phone(name: &str) -> bool {
@@ -29,7 +29,18 @@ impl Pursuit<'_> {
         seen: &Seen,
     ) -> UntilVerdict<Option<Waste>> {
         let (recorder, mut has_acted) = (self.session.recorder, false);
+        // A call that is never run is still recorded, as a part of the reply.
+        for call in calls.iter().filter(|call| is_typing(&call.name)) {
+            let arguments = Arguments::of(&call.args);
+            self.hide_password_of(
+                &arguments,
+                aim(self.session, &call.name, &arguments, &seen.perception, None).ok().as_ref(),
+            );
+        }
         for (position, call) in calls.iter().enumerate() {
+            if !calls[position..].iter().any(|later| is_typing(&later.name)) {
+                recorder.release();
+            }
             let (began, arguments) = (Instant::now(), Arguments::of(&call.args));
             let now = if has_acted && is_on_the_phone(&call.name) {
                 Some(self.session.eyes.glance().await?)
@@ -39,6 +50,7 @@ impl Pursuit<'_> {
             let aimed = check_offered(&call.name, offered)
                 .and_then(|()| aim(self.session, &call.name, &arguments, &seen.perception, now.as_ref()));
             let known = aimed.as_ref().ok();
+            self.hide_password_of(&arguments, known);
             let skill = self.session.skill_tools().find(|skill| skill.name == call.name);
             recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
                 call_id: call.call_id.clone(),
@@ -57,9 +69,7 @@ impl Pursuit<'_> {
                     .call_as_a_tool(skill, call.args.to_value())
                     .await
                     .map(|output| (output, None)),
-                (Ok(aimed), None) => {
-                    self.run_call(&call.name, &arguments, &aimed, &seen.perception, has_acted).await
-                }
+                (Ok(aimed), None) => self.run_call(&call.name, &arguments, &aimed, seen, has_acted).await,
                 (Err(fault), _) => Err(fault),
             };
             recorder.set_open_call(None);
@@ -84,12 +94,20 @@ impl Pursuit<'_> {
         Ok(None)
     }
 
+    fn hide_password_of(&self, arguments: &Arguments, aimed: Option<&Aimed>) {
+        if aimed.is_some_and(|aimed| aimed.into_password_field)
+            && let Ok(text) = arguments.text("text")
+        {
+            self.session.recorder.hide_password(&text);
+        }
+    }
+
     async fn run_call(
         &mut self,
         name: &str,
         arguments: &Arguments,
         aimed: &Aimed,
-        shown: &Perception,
+        seen: &Seen,
         has_acted: bool,
     ) -> Result<Done, Fault> {
         let session = self.session;
@@ -102,40 +120,51 @@ impl Pursuit<'_> {
                 Err(Fault::Refused("not accepted, as you have not yet seen what your action did".to_owned()))
             }
             ("checkpoint", Some(case)) => {
-                let (number, passed) =
-                    (arguments.whole_number("number")?, arguments.required_flag("passed")?);
-                Ok((
-                    "Recorded.".to_owned(),
-                    case.judge(
-                        session,
-                        number,
-                        passed,
-                        &arguments.words("evidence").unwrap_or_default(),
-                        shown,
-                    )?,
-                ))
+                let judgement = ModelJudgement {
+                    number: arguments.whole_number("number")?,
+                    answer: answer_in(arguments, "passed")?,
+                    evidence: arguments.words("evidence").unwrap_or_default(),
+                    // The numbers only narrow what a replay checks, so a list that cannot be read is no fault.
+                    elements: arguments.optional("elements", "").ok().flatten().unwrap_or_default(),
+                };
+                Ok(("Recorded.".to_owned(), case.checkpoints.judge(session, judgement, seen).await?))
             }
             ("complete", case) => {
-                let success = arguments.required_flag("success")?;
+                let answer = answer_in(arguments, "success")?;
                 let message =
                     arguments.words("message").or_else(|| arguments.words("reason")).unwrap_or_default();
-                let verdict = if success {
-                    Verdict::passed(&message)
-                } else {
-                    Verdict::failure(FailureKind::Expectation, &message)
+                let verdict = match answer {
+                    Answer::Yes => Verdict::passed(&message),
+                    Answer::No => Verdict::failure(FailureKind::Expectation, &message),
+                    Answer::CannotTell => Verdict::failure(
+                        FailureKind::Unconfirmed,
+                        format!("The model cannot tell: {message}"),
+                    ),
                 };
                 if let Some(case) = case {
-                    case.check_claim(session, success).await?;
+                    case.checkpoints.hold_the_last_against(session, &seen.perception);
+                    case.check_claim(session, answer == Answer::Yes).await?;
                 }
                 Ok((message, Some(verdict)))
             }
             (_, case) => {
-                let result = carry_out(session, name, arguments, aimed, shown).await?;
+                // An action that fails may still have changed the screen.
+                case.iter_mut()
+                    .for_each(|case| case.checkpoints.note_action(self.steps_taken, name == "wait"));
+                let result = carry_out(session, name, arguments, aimed, &seen.perception).await?;
                 case.iter_mut().for_each(|case| case.note_action(name));
                 Ok((result, None))
             }
         }
     }
+}
+
+/// Reads the flag `name`, unless the model has set `cannot_tell`.
+fn answer_in(arguments: &Arguments, name: &str) -> Result<Answer, Fault> {
+    if arguments.flag("cannot_tell")? == Some(true) {
+        return Ok(Answer::CannotTell);
+    }
+    Ok(if arguments.required_flag(name)? { Answer::Yes } else { Answer::No })
 }
 
 fn check_offered(name: &str, offered: &[Tool]) -> Result<(), Fault> {

@@ -31,7 +31,7 @@ impl Pursuit<'_> {
         Ok(self
             .session
             .recorder
-            .mask
+            .mask()
             .text(&self.session.setup.prompts.render(template, values)?)
             .into_owned())
     }
@@ -60,7 +60,7 @@ impl Pursuit<'_> {
             app => plan.map(|plan| &plan.app),
             case => plan.map(|plan| format!("{}: {}", plan.id, plan.title)),
             phase => self.task.phase(),
-            checkpoints => self.task.case.as_ref().map(|case| case.checkpoints()),
+            checkpoints => self.task.case.as_ref().map(|case| case.checkpoints.all),
             answer_schema => self.task.answer.map(|answer| answer.schema.to_string()),
             card => cards.join("\n\n").trim(),
             memory => matches!(self.task.phase(), None | Some(PhaseName::Test)).then(|| recall(self.session)),
@@ -106,7 +106,7 @@ impl Pursuit<'_> {
                    changes => self.before.as_ref().map(|before| changes::between(&before.perception, screen)),
                    notices => seen.notices.iter().map(describe).collect::<Vec<_>>(),
                    trail => self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..],
-                   judged => self.task.case.as_ref().map(|case| case.judged()),
+                   judged => self.task.case.as_ref().map(|case| case.checkpoints.judged()),
                    screen => screen.text.trim_end(),
                    warnings => std::mem::take(&mut self.warnings),
                };

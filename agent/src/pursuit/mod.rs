@@ -99,11 +99,10 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         wasted: Vec::new(),
         task,
     };
-    let verdict = match session
-        .cancel
-        .run_until_cancelled(tokio::time::timeout(limit, pursuit.until_verdict()))
-        .await
-    {
+    let outcome =
+        session.cancel.run_until_cancelled(tokio::time::timeout(limit, pursuit.until_verdict())).await;
+    session.recorder.release();
+    let verdict = match outcome {
         None => Verdict::interrupted(),
         Some(Err(_)) => pursuit.timed_out(limit),
         Some(Ok(Err(verdict))) => verdict,
@@ -167,6 +166,7 @@ impl Pursuit<'_> {
 
     fn end_step(&mut self, seen: Seen, waste: Option<Waste>) -> UntilVerdict<Progress> {
         let recorder = self.session.recorder;
+        recorder.release();
         let progress = recorder
             .with_run(|run| run.steps.last().map_or(Progress::Moving, |step| self.stuck.after(&seen, step)));
         match &progress {

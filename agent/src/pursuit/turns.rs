@@ -29,7 +29,7 @@ impl Pursuit<'_> {
             _ if settings.reasoning => "manager.md",
             _ => "system.md",
         };
-        let has_checkpoints = self.task.case.as_ref().is_some_and(|case| !case.checkpoints().is_empty());
+        let has_checkpoints = self.task.case.as_ref().is_some_and(|case| !case.checkpoints.all.is_empty());
         let start = [Message::CacheAnchor, Message::user(&self.opening), Message::CacheAnchor];
         let mut tools = offered(audience, settings, self.session.device.facts(), has_checkpoints);
         if matches!(audience, Audience::Direct | Audience::Executor) {

@@ -3,14 +3,13 @@
 mod derived;
 mod recorder;
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use events::{Event, Run};
 pub use recorder::Recorder;
 pub(crate) use recorder::millis_since;
 
-/// Hears of a run as it happens, with its declared secrets masked.
+/// Hears of a run as it happens, with its secrets and passwords masked.
 pub trait Listener: Send + Sync {
     /// `run` already includes `event`.
     fn event(&self, event: &Event, run: &Run);
@@ -32,11 +31,4 @@ pub fn folder_stamp() -> String {
         chrono::Local::now().format("%Y%m%d_%H%M%S"),
         &uuid::Uuid::new_v4().simple().to_string()[..8]
     )
-}
-
-/// Replaces a derived file in one move, so that no reader meets half of it.
-pub fn write_whole(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
-    let draft = path.with_added_extension("draft");
-    std::fs::write(&draft, contents)?;
-    std::fs::rename(draft, path)
 }

@@ -4,24 +4,33 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use device::DeviceError;
+use chrono::Utc;
+use device::{DeviceError, Perception, Text};
 use events::{
-    AgentNotice, Body, DeviceOp, Event, LogWriter, Mask, Run, RunFinished, StepFinished, StepStarted,
-    TRACE_LOG, WriteError,
+    AgentNotice, Body, DeviceOp, Element, Event, LogWriter, Mask, Run, RunFinished, StepFinished,
+    StepStarted, TRACE_LOG, Timestamp, WriteError, redact_folder, write_whole,
 };
 
-use super::{Listener, Storage, derived, write_whole};
+use super::{Listener, Storage, derived};
+use crate::Secrets;
 
 #[derive(Clone)]
 pub struct Recorder {
     state: Arc<Mutex<State>>,
     listener: Arc<dyn Listener>,
-    pub(crate) mask: Mask,
+    /// The listener may be called while this is read, so it has a lock of its own.
+    hidden: Arc<Mutex<(Arc<Secrets>, Arc<Mask>)>>,
 }
 
 struct State {
     storage: Option<(Storage, LogWriter)>,
     run: Run,
+    /// The events of a run that has no storage, from which its fold can be made again.
+    unstored: Vec<Event>,
+    /// Events that wait until it is known whether what is being typed is a password.
+    held: Option<Vec<(Timestamp, Option<u32>, Body)>>,
+    /// The latest screen has a text field.
+    has_a_field: bool,
     began: Instant,
     open_step: Option<(u32, Instant)>,
     /// The tool call that device operations are part of.
@@ -38,9 +47,10 @@ impl Recorder {
     /// Without `storage`, the run is only folded and told to `listener`.
     pub fn new(
         storage: Option<Storage>,
-        mask: Mask,
+        secrets: Secrets,
         listener: Arc<dyn Listener>,
     ) -> Result<Self, WriteError> {
+        let mask = secrets.mask();
         let open = |storage: Storage| {
             LogWriter::open(&storage.dir.join(TRACE_LOG), mask.clone()).map(|log| (storage, log))
         };
@@ -49,6 +59,9 @@ impl Recorder {
         let state = State {
             storage: storage.map(open).transpose()?,
             run,
+            unstored: Vec::new(),
+            held: None,
+            has_a_field: false,
             began: Instant::now(),
             open_step: None,
             open_call: None,
@@ -58,7 +71,71 @@ impl Recorder {
             logged_calls: 0,
             fault: None,
         };
-        Ok(Self { state: Arc::new(Mutex::new(state)), listener, mask })
+        Ok(Self {
+            state: Arc::new(Mutex::new(state)),
+            listener,
+            hidden: Arc::new(Mutex::new((secrets.into(), mask.into()))),
+        })
+    }
+
+    fn hidden(&self) -> MutexGuard<'_, (Arc<Secrets>, Arc<Mask>)> {
+        self.hidden.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn secrets(&self) -> Arc<Secrets> {
+        self.hidden().0.clone()
+    }
+
+    pub(crate) fn mask(&self) -> Arc<Mask> {
+        self.hidden().1.clone()
+    }
+
+    /// Returns what to type for `text`, with its secrets filled in. The error is for the model.
+    pub(crate) fn text_to_type(&self, text: &str) -> Result<Text, String> {
+        let filled = self.secrets().fill_in(text)?;
+        Ok(Text::shown_as(filled.expose(), self.mask().label(text)))
+    }
+
+    /// Hides a password that no text had stated, from now on and in all that is written already.
+    pub(crate) fn hide_password(&self, value: &str) {
+        let mut secrets = Secrets::clone(&self.secrets());
+        if !secrets.add_password(value) {
+            return;
+        }
+        let mask = secrets.mask();
+        *self.hidden() = (secrets.into(), mask.clone().into());
+        let state = &mut *self.state();
+        match tokio::task::block_in_place(|| state.redact(mask)) {
+            Ok(events) => {
+                state.run = Run::fold(&events);
+                state.run.is_live = true;
+            }
+            Err(error) => {
+                _ = state.fault.get_or_insert(format!("cannot remove a password from the record: {error}"))
+            }
+        }
+    }
+
+    pub(crate) fn note_screen(&self, screen: &Perception) {
+        self.state().has_a_field =
+            screen.keyboard.is_up() || screen.elements.elements.iter().any(Element::is_editable);
+    }
+
+    pub(crate) fn screen_has_a_field(&self) -> bool {
+        self.state().has_a_field
+    }
+
+    /// Keeps the next events off the disk and the terminal, because they may hold a password that is not yet known.
+    pub(crate) fn hold(&self) {
+        self.state().held.get_or_insert_default();
+    }
+
+    /// Writes the events that were held back.
+    pub(crate) fn release(&self) {
+        let state = &mut *self.state();
+        for (time, step, body) in state.held.take().unwrap_or_default() {
+            self.write(state, time, step, body);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -73,14 +150,23 @@ impl Recorder {
 
     pub(crate) fn emit_in(&self, step: Option<u32>, body: Body) {
         let state = &mut *self.state();
-        let written = state.storage.as_mut().map(|(_, log)| log.append(step, body.clone())).transpose();
+        match &mut state.held {
+            Some(held) => held.push((Utc::now(), step, body)),
+            None => self.write(state, Utc::now(), step, body),
+        }
+    }
+
+    fn write(&self, state: &mut State, time: Timestamp, step: Option<u32>, body: Body) {
+        let written =
+            state.storage.as_mut().map(|(_, log)| log.append_at(time, step, body.clone())).transpose();
         let event = written.unwrap_or_else(|error| {
             state.fault.get_or_insert(error.to_string());
             None
         });
         let event = event.unwrap_or_else(|| {
-            let mut event = Event { seq: state.events, ts: chrono::Utc::now(), step, body, extra: None };
-            self.mask.apply(&mut event);
+            let mut event = Event { seq: state.events, ts: time, step, body, extra: None };
+            self.mask().apply(&mut event);
+            state.unstored.push(event.clone());
             event
         });
         state.events += 1;
@@ -104,7 +190,8 @@ impl Recorder {
     }
 
     pub(crate) fn words(&self, words: &str) {
-        if !words.is_empty() {
+        // A reply may spell out a password before its call shows that it is one.
+        if !words.is_empty() && !self.screen_has_a_field() {
             self.listener.words(words);
         }
     }
@@ -144,6 +231,7 @@ impl Recorder {
 
     /// Does nothing if no step is open.
     pub(crate) fn finish_step(&self) {
+        self.release();
         let Some((_, began)) = self.state().open_step else { return };
         // This syncs the log, which must not hold up the other phones of a pool.
         tokio::task::block_in_place(|| {
@@ -186,6 +274,7 @@ impl Recorder {
 
     /// Ends the log, writes `meta.json`, and lets go of the lock.
     pub(crate) fn finish(&self, finished: RunFinished) -> Run {
+        self.release();
         let duration_ms = Some(millis_since(self.state().began));
         tokio::task::block_in_place(|| self.emit(Body::RunFinished(RunFinished { duration_ms, ..finished })));
         let mut state = self.state();
@@ -200,6 +289,15 @@ impl Recorder {
 }
 
 impl State {
+    /// Returns the run's events as `mask` leaves them.
+    fn redact(&mut self, mask: Mask) -> io::Result<Vec<Event>> {
+        self.unstored.iter_mut().for_each(|event| mask.apply(event));
+        let Some((storage, log)) = &mut self.storage else { return Ok(self.unstored.clone()) };
+        let stored = log.redact(mask.clone()).map_err(io::Error::other)?;
+        redact_folder(&storage.dir, &mask)?;
+        Ok(stored)
+    }
+
     fn save(&mut self, name: &str, contents: &[u8]) -> Option<String> {
         let path = self.storage.as_ref()?.0.dir.join(name);
         let write = || -> io::Result<()> {

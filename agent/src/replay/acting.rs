@@ -58,10 +58,14 @@ impl Repeater<'_, '_> {
             );
             return Err(Stop::Departure(FailureKind::Unconfirmed, why));
         }
-        self.notices.clear();
-        let done = match made {
-            Move::Wait { seconds } => self.wait(*seconds).await,
-            _ => self.act(self.deed(made, &screen)?).await?,
+        let done = if let Move::Wait { seconds } = made {
+            self.wait(*seconds).await
+        } else {
+            self.toasts.note_action(cue.step);
+            match self.act(self.deed(made, &screen)?).await {
+                Err(Stop::Departure(_, why)) if matches!(made, Move::Type { may_fail: true, .. }) => why,
+                done => done?,
+            }
         };
         self.history.push(format!("{} {done}", cue.thought.as_deref().unwrap_or("")).trim().to_owned());
         Ok(())
@@ -112,7 +116,7 @@ impl Repeater<'_, '_> {
                 (Touch::LongPress, _, point) => Action::LongPress(point),
             },
             Move::Type { text, clear, .. } => {
-                match (self.session.secrets.fill_in(text).map_err(refused)?, index) {
+                match (self.session.recorder.text_to_type(text).map_err(refused)?, index) {
                     (text, Some(index)) => return Ok(Deed::TypeInto { index, shown, text, clear: *clear }),
                     (text, None) => Action::InputText { text, into: point, clear: *clear },
                 }

@@ -1,11 +1,12 @@
 //! Holding the screen against a recorded checkpoint, and against the case's assertions.
 
-use device::{Capture, Picture};
-use events::{FailureKind, Judge, PhaseName, RunFiles};
-use script::{Basis, Claim, Cue, Finding, Place, What};
+use device::{Capture, Likeness, Perception, Picture};
+use events::{FailureKind, PhaseName, RunFiles};
+use script::{Check, Claim, Cue, Finding, Place, RecentToasts};
 
 use super::watching::elsewhere;
 use super::{Repeater, Stop};
+use crate::case::observe;
 use crate::tools::Fault;
 use crate::verdict::Verdict;
 
@@ -18,18 +19,11 @@ fn unconfirmed(why: String) -> Stop {
 impl Repeater<'_, '_> {
     pub(super) async fn confirm(&mut self, claim: &Claim, place: Option<&Place>) -> Result<(), Stop> {
         // What must not be there may be on its way.
-        if !claim.absent.is_empty() {
+        if claim.checks.iter().any(|check| matches!(check, Check::Absent { .. })) {
             tokio::time::sleep(PAUSE_BEFORE_ASSERTING_AGAIN.min(self.replay.patience)).await;
         }
-        let is_rules = self.is_left_to_assertions(claim);
-        let finding = match self.examine(claim, place, is_rules).await? {
-            Finding::Doubted(_) if is_rules => {
-                Finding::Holds("It quotes nothing, so the case's assertions stand for it.".to_owned())
-            }
-            finding => finding,
-        };
-        let (passed, evidence) = match finding {
-            Finding::Holds(evidence) => (true, evidence),
+        let (passed, evidence) = match self.examine(claim, place).await? {
+            Finding::Holds => (true, claim.checks.iter().map(Check::to_string).collect::<Vec<_>>().join(" ")),
             Finding::Refuted(evidence) => (false, evidence),
             Finding::Doubted(why) if claim.text.is_empty() => {
                 return Err(unconfirmed(format!("the outcome cannot be confirmed: {why}")));
@@ -39,82 +33,84 @@ impl Repeater<'_, '_> {
             }
         };
         if let Some(case) = &mut self.case
-            && let Some(number) = case.number_of(&claim.text, &self.session.recorder.mask)
-            && let Some(verdict) = case.record(self.session, number, passed, Judge::Rule, &evidence)
+            && let Some(number) = case.checkpoints.number_of(&claim.text, &self.session.recorder.mask())
+            && let Some(verdict) =
+                case.checkpoints.record_rule(self.session, number, passed, evidence.clone())
         {
             return Err(verdict.into());
         }
         if !passed {
             return Err(Verdict::failure(FailureKind::Expectation, evidence).into());
         }
-        self.evidence = vec![evidence];
+        self.evidence = evidence;
         Ok(())
     }
 
-    /// An expected result with no text to go by, in a case whose author gave rules for it.
-    fn is_left_to_assertions(&self, claim: &Claim) -> bool {
-        let has_no_evidence = matches!(claim.basis, Basis::WholeScreen(_))
-            && claim.present.is_empty()
-            && claim.cited.is_empty();
-        let case = self.case.as_ref().filter(|case| has_no_evidence && !case.plan.assertions.is_empty());
-        case.and_then(|case| case.checkpoints().last())
-            .is_some_and(|last| last.after_step.is_none() && last.text == claim.text)
-    }
-
-    async fn examine(
-        &mut self,
-        claim: &Claim,
-        place: Option<&Place>,
-        is_rules: bool,
-    ) -> Result<Finding, Stop> {
-        let screenshot = claim.screenshot.as_ref().filter(|_| claim.basis == Basis::Looks);
+    async fn examine(&mut self, claim: &Claim, place: Option<&Place>) -> Result<Finding, Stop> {
+        let screenshot = claim.screenshot.as_ref().filter(|_| claim.requires_picture().is_some());
         let recorded = screenshot.and_then(|name| RunFiles::new(&self.replay.folder).read(name).ok());
         let annotation = self.session.setup.settings.capture.annotation;
-        let judge = |now: &Capture, notices: &[String]| match claim
-            .check(&now.perception.elements.elements, notices)
-        {
-            Finding::Holds(evidence) if claim.basis == Basis::Looks => {
-                let both = recorded.as_deref().zip(now.snapshot.screenshot.as_deref());
-                let compare =
-                    |(then, jpeg)| Picture::look_alike(then, jpeg, &now.perception.elements, annotation);
-                match tokio::task::block_in_place(|| both.map(compare)) {
-                    Some(true) => {
-                        Finding::Holds(format!("The screen looks as recorded. {evidence}").trim().to_owned())
-                    }
-                    Some(false) => Finding::Doubted(
-                        "it rests on looks, and the screen does not look as recorded".to_owned(),
-                    ),
-                    None => Finding::Doubted(
-                        "it rests on looks, and there is no screenshot to compare".to_owned(),
-                    ),
-                }
+        let judge = |now: &Capture, toasts: &RecentToasts| {
+            let screen = observe(&now.perception, toasts);
+            let finding = claim.against(&screen);
+            let Some(is_required) = claim.requires_picture().filter(|_| finding == Finding::Holds) else {
+                return finding;
+            };
+            let both = recorded.as_deref().zip(now.snapshot.screenshot.as_deref());
+            let compare = |(then, now_jpeg)| {
+                Picture::compare(
+                    then,
+                    now_jpeg,
+                    &now.perception.elements,
+                    annotation,
+                    &claim.areas_that_vary(&screen),
+                )
+            };
+            match tokio::task::block_in_place(|| both.map_or(Likeness::NotComparable, compare)) {
+                Likeness::Different => Finding::Doubted("the screen does not look as recorded".to_owned()),
+                Likeness::NotComparable if is_required => Finding::Doubted(
+                    "it rests on the picture, and the recording has no screenshot of this size to compare"
+                        .to_owned(),
+                ),
+                Likeness::Alike | Likeness::NotComparable => Finding::Holds,
             }
-            finding => finding,
         };
-        let holds = |now: &Capture, notices: &[String]| {
-            elsewhere(place, &now.perception).is_none()
-                && (is_rules || matches!(judge(now, notices), Finding::Holds(_)))
+        let holds = |now: &Capture, toasts: &RecentToasts| {
+            elsewhere(place, &now.perception).is_none() && judge(now, toasts) == Finding::Holds
         };
         let capture = self.wait_for(holds).await?;
         if let Some(why) = elsewhere(place, &capture.perception) {
             return Err(Stop::Departure(FailureKind::Diverged, why));
         }
-        let finding = judge(&capture, &self.notices);
-        if matches!(finding, Finding::Holds(_)) || claim.basis != Basis::Texts || !claim.is_in_a_list {
+        let finding = judge(&capture, &self.toasts);
+        let is_about_one_screen = claim.checks.iter().any(|check| matches!(check, Check::WholeScreen { .. }));
+        if finding == Finding::Holds || is_about_one_screen || !claim.is_in_a_list {
             return Ok(finding);
         }
-        let (notices, mut passed_by) = (self.notices.clone(), capture.perception.elements.elements.clone());
-        let has_all_gone_by = |screen: &device::Perception| {
-            passed_by.extend_from_slice(&screen.elements.elements);
-            matches!(claim.check(&passed_by, &notices), Finding::Holds(_))
+        self.examine_while_scrolling(claim, capture).await
+    }
+
+    /// An element that lay in a list may have moved out of sight. Each is looked for on every screen that goes by.
+    async fn examine_while_scrolling(&mut self, claim: &Claim, capture: Capture) -> Result<Finding, Stop> {
+        let toasts = self.toasts.clone();
+        let first = observe(&capture.perception, &toasts);
+        let mut unmet: Vec<_> = claim.checks.iter().map(|check| (check, check.against(&first))).collect();
+        let may_be_further_on = |check: &Check| matches!(check, Check::Shown { .. } | Check::Element { .. });
+        let has_all_gone_by = |screen: &Perception| {
+            let screen = observe(screen, &toasts);
+            unmet.retain(|(check, finding)| {
+                *finding != Finding::Holds
+                    && !(may_be_further_on(check) && check.against(&screen) == Finding::Holds)
+            });
+            !unmet.iter().any(|(check, _)| may_be_further_on(check))
         };
         self.scroll_until(capture, None, has_all_gone_by).await?;
-        Ok(claim.check(&passed_by, &notices))
+        Ok(Finding::worst_of(unmet.into_iter().map(|(_, finding)| finding)))
     }
 
     /// Taps that were delivered prove nothing: each checkpoint must have held, and each assertion.
     pub(super) async fn conclude(&mut self, cues: &[Cue]) -> Result<(), Stop> {
-        let has_checked = cues.iter().any(|cue| matches!(cue.what, What::Check(_)));
+        let has_checked = cues.iter().any(|cue| cue.as_claim().is_some());
         if self.screen.is_none() {
             self.look().await?;
         }
@@ -123,7 +119,7 @@ impl Repeater<'_, '_> {
         let Some(case) = &mut self.case else {
             return if has_checked { Ok(()) } else { Err(proves_nothing()) };
         };
-        if let Some(number) = (1..=case.checkpoints().len()).find(|number| !case.judged().contains(number)) {
+        if let Some(number) = case.checkpoints.open().next() {
             return Err(unconfirmed(format!(
                 "The recording does not say what showed checkpoint {number} to hold."
             )));

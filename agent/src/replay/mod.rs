@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use device::{Action, Key, Perception};
 use events::{FailureKind, LAUNCHER, PhaseName, Run, Step};
-use script::{Cue, Move, Place, Script, Target, What};
+use script::{Cue, Move, Place, RecentToasts, Script, Target, What};
 use watching::elsewhere;
 
 use crate::Deed;
@@ -58,11 +58,10 @@ struct Repeater<'a, 'case> {
     case: Option<&'a mut CaseWatch<'case>>,
     /// That of the open step.
     screen: Option<Perception>,
-    /// The texts of the toasts and dialogs since the last action began.
-    notices: Vec<String>,
+    toasts: RecentToasts,
     history: Vec<String>,
-    /// Of the checkpoints or the goal, so far.
-    evidence: Vec<String>,
+    /// The checks that the latest checkpoint passed, in words.
+    evidence: String,
 }
 
 impl Replay {
@@ -77,11 +76,11 @@ impl Replay {
             .recorder
             .with_run(|run| run.phases.iter().filter(|begun| Some(begun.name) == phase).count());
         let part = self.script.parts_of(phase).find(|part| part.stage == begun.saturating_sub(1));
-        let (history, notices, evidence) = Default::default();
-        let mut repeater = Repeater { session, replay: self, case, screen: None, notices, history, evidence };
+        let (history, toasts, evidence) = Default::default();
+        let mut repeater = Repeater { session, replay: self, case, screen: None, toasts, history, evidence };
         let (kind, why) = match repeater.follow(part.map_or(&[], |part| &part.cues)).await {
             Ok(()) => {
-                return Err(Verdict::passed(format!("Replayed. {}", repeater.evidence.join(" ")).trim()));
+                return Err(Verdict::passed(format!("Replayed. {}", repeater.evidence).trim()));
             }
             Err(Stop::Verdict(verdict)) => return Err(verdict),
             Err(Stop::Departure(kind, why)) => (kind, why),
@@ -95,6 +94,9 @@ impl Replay {
             ));
         }
         session.recorder.finish_step();
+        if let Some(case) = repeater.case {
+            case.checkpoints.toasts = repeater.toasts;
+        }
         Ok(Handover { why, history: repeater.history })
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use device::{Action, Capture, CaptureOptions, Perception, Point};
 use events::FailureKind;
-use script::{Place, Scroller, Spot, scroller_in};
+use script::{Place, RecentToasts, Scroller, Spot, scroller_in};
 
 use super::{Repeater, Stop};
 use crate::{Deed, NotDone};
@@ -32,20 +32,20 @@ impl Repeater<'_, '_> {
     /// Looks until `is_ready` or patience runs out, and records the last look alone.
     pub(super) async fn wait_for(
         &mut self,
-        is_ready: impl Fn(&Capture, &[String]) -> bool,
+        is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
     ) -> Result<Capture, Stop> {
         let (eyes, began) = (&self.session.eyes, Instant::now());
         let options = CaptureOptions { always_screenshot: true, ..eyes.settings.capture.clone() };
         eyes.recorder.keep_a_step_open();
         loop {
             let looked = Instant::now();
-            let capture = eyes.capture_patiently(&options, &eyes.recorder.mask).await?;
+            let capture = eyes.capture_patiently(&options, &eyes.recorder.mask()).await?;
             let notices = eyes.take_notices().await?;
-            self.notices.extend(notices.iter().filter_map(|notice| notice.text.clone()));
+            self.toasts.add(&notices);
             let is_alive = self.case.as_mut().map_or(Ok(()), |case| case.hear(&notices));
             if is_alive.is_err()
                 || began.elapsed() >= self.replay.patience
-                || is_ready(&capture, &self.notices)
+                || is_ready(&capture, &self.toasts)
             {
                 let known = self.screen.replace(capture.perception.clone());
                 eyes.record_if_new(known.as_ref(), &capture, looked).await;

@@ -1,5 +1,6 @@
 //! One suite run: its folder, its plan and its log.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -68,11 +69,13 @@ impl Batch {
         started: SuiteStarted,
         found: impl IntoIterator<Item = CaseFinished>,
     ) -> Result<(), WriteError> {
-        for attempt in found {
-            let is_noted = |event: &Event| matches!(&event.body, Body::CaseFinished(noted) if noted.folder == attempt.folder);
-            if !self.events.iter().any(is_noted) {
-                self.append(Body::CaseFinished(Box::new(attempt)))?;
-            }
+        let noted = self.events.iter().filter_map(|event| match &event.body {
+            Body::CaseFinished(attempt) => Some(attempt.folder.clone()),
+            _ => None,
+        });
+        let noted: HashSet<_> = noted.collect();
+        for attempt in found.into_iter().filter(|attempt| !noted.contains(&attempt.folder)) {
+            self.append(Body::CaseFinished(Box::new(attempt)))?;
         }
         self.append(Body::SuiteStarted(Box::new(started)))
     }
@@ -80,6 +83,13 @@ impl Batch {
     pub(super) fn append(&mut self, body: Body) -> Result<(), WriteError> {
         self.events.push(self.log.append(None, body)?);
         Ok(())
+    }
+
+    /// Hides what `mask` hides from now on, and removes it from every file of the suite run that has no other writer.
+    pub(super) fn redact(&mut self, mask: &Mask) -> Result<(), WriteError> {
+        self.events = self.log.redact(mask.clone())?;
+        events::redact_folder(&self.dir, mask)
+            .map_err(|source| WriteError::Io { path: self.dir.clone(), source })
     }
 
     pub fn last_event(&self) -> Option<&Event> {

@@ -9,7 +9,7 @@ mod requirements;
 pub use batch::{Batch, Spread};
 use events::Case;
 pub use names::folder_name;
-pub use pool::{Assignment, Limits, Pool, Prepared, Rig};
+pub use pool::{Assignment, Limits, Pool, Prepared, Rig, reached};
 pub use requirements::Requirements;
 use serde_json::{Map, Value};
 

@@ -15,6 +15,11 @@ pub struct Requirements {
 }
 
 impl Requirements {
+    /// A case that sets the fold needs a phone that has one.
+    pub fn require_a_fold(&mut self) {
+        self.foldable.get_or_insert(true);
+    }
+
     /// What `phone` lacks, in words that follow "It needs".
     pub(super) fn unmet_by(&self, phone: &DeviceFacts) -> Option<String> {
         let folds = self.foldable.or(self

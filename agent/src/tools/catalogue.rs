@@ -26,6 +26,7 @@ enum Kind {
     Text,
     Flag,
     Point,
+    Integers,
     OneOf(&'static [&'static str]),
     PlanItems,
 }
@@ -42,6 +43,9 @@ const DISMISS: Parameter = ("dismiss_after?", Kind::Flag, "Close the keyboard af
 const FROM: Parameter = ("coordinate", Kind::Point, "Start, [x, y]");
 const TO: Parameter = ("coordinate2", Kind::Point, "End, [x, y]");
 const SECONDS: Parameter = ("duration?", Kind::Number, "Seconds; 1 if left out");
+
+const SHOWN_BY: Parameter = ("elements?", Kind::Integers, "Every element that shows it");
+const CANNOT_TELL: Parameter = ("cannot_tell?", Kind::Flag, "True if you cannot tell either way");
 
 #[rustfmt::skip]
 const TOOLS: [(&str, Needs, &str, &[Parameter]); 21] = [
@@ -78,8 +82,10 @@ const TOOLS: [(&str, Needs, &str, &[Parameter]); 21] = [
         ("number", Kind::Integer, ""),
         ("passed", Kind::Flag, ""),
         ("evidence", Kind::Text, "What on this screen shows it"),
+        SHOWN_BY,
+        CANNOT_TELL,
     ]),
-    ("complete", Needs::Verdict, "End the task.", &[("success", Kind::Flag, ""), ("message", Kind::Text, "The result or the obstacle, with what you saw")]),
+    ("complete", Needs::Verdict, "End the task.", &[("success", Kind::Flag, ""), ("message", Kind::Text, "The result or the obstacle, with what you saw"), SHOWN_BY, CANNOT_TELL]),
 ];
 
 /// Whom tools are offered to.
@@ -142,7 +148,7 @@ fn schema(parameters: &[Parameter]) -> Value {
             Kind::Number => json!({"type": "number"}),
             Kind::Text => json!({"type": "string"}),
             Kind::Flag => json!({"type": "boolean"}),
-            Kind::Point => json!({"type": "array", "items": {"type": "integer"}}),
+            Kind::Point | Kind::Integers => json!({"type": "array", "items": {"type": "integer"}}),
             Kind::OneOf(choices) => json!({"type": "string", "enum": choices}),
             Kind::PlanItems => {
                 json!({"type": "array", "items": schema(&[TEXT, ("status", Kind::OneOf(&["todo", "doing", "done", "failed"]), "")])})

@@ -10,7 +10,7 @@ pub use catalogue::{is_a_tool, withholdable_tools};
 use device::{DeviceError, TargetError};
 use events::LlmReplied;
 use llm::Message;
-pub(crate) use on_phone::{Aimed, aim, carry_out, find_on_later_screen, takes_a_password};
+pub(crate) use on_phone::{Aimed, aim, carry_out, find_on_later_screen, is_typing, takes_a_password};
 
 use crate::verdict::Verdict;
 

@@ -30,7 +30,7 @@ pub(crate) fn aim(
     now: Option<&Perception>,
 ) -> Result<Aimed, Fault> {
     let changed = || Fault::Refused("not done, as the screen has changed since you saw it".to_owned());
-    let (screen, is_typing) = (now.unwrap_or(shown), name.starts_with("type"));
+    let screen = now.unwrap_or(shown);
     let at = |point| {
         let (meant, found) = (shown.element_at(point), screen.element_at(point));
         (meant.map(likeness) == found.map(likeness)).then_some((found, Some(point))).ok_or_else(changed)
@@ -71,9 +71,13 @@ pub(crate) fn aim(
     };
     Ok(Aimed {
         target: target.cloned(),
-        into_password_field: is_typing && takes_a_password(target, screen),
+        into_password_field: is_typing(name) && takes_a_password(target, screen),
         point,
     })
+}
+
+pub(crate) fn is_typing(tool: &str) -> bool {
+    matches!(tool, "type" | "type_at")
 }
 
 pub(crate) fn takes_a_password(field: Option<&Element>, screen: &Perception) -> bool {
@@ -210,10 +214,13 @@ async fn type_text(
     into: Option<Point>,
     place: &str,
 ) -> Result<String, Fault> {
-    let text = session.secrets.fill_in(&arguments.text("text")?).map_err(Fault::Invalid)?;
+    let written = arguments.text("text")?;
+    let text = session.recorder.text_to_type(&written).map_err(Fault::Invalid)?;
     let (clear, dismisses) =
         (arguments.flag("clear")?.unwrap_or(false), arguments.flag("dismiss_after")?.unwrap_or(false));
-    let outcome = session.device.act(&Action::InputText { text, into, clear }).await?;
+    let outcome = session.device.act(&Action::InputText { text, into, clear }).await;
+    session.eyes.hide_if_it_was_a_password(&written, &outcome).await;
+    let outcome = outcome?;
     // With no keyboard up, Back would leave the page.
     if dismisses && session.eyes.glance().await?.keyboard.is_up() {
         session.device.act(&Action::PressKey(Key::BACK)).await?;

@@ -1,6 +1,7 @@
 //! [`Device`] for a HarmonyOS phone behind hdc. Each file adds one group of operations to [`Phone`].
 
 mod apps;
+mod echo;
 mod facts;
 mod gestures;
 mod notices;

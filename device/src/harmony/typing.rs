@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::echo::Echo;
 use super::{Phone, watch_until};
 use crate::geometry::Rectangle;
 use crate::hdc::Command;
@@ -15,6 +16,9 @@ const MOST_BYTES: usize = 20_000;
 const PIECE_BYTES: usize = 600;
 /// uitest presses up to 200 keys, 50 ms each, and pastes anything longer.
 const KEY_TIME: Duration = Duration::from_millis(50);
+const MOST_KEYS: usize = 200;
+/// A zero-width space.
+const INVISIBLE: &str = "\u{200b}";
 const FOCUS_TIME: Duration = Duration::from_millis(1500);
 const ECHO_TIME: Duration = Duration::from_millis(1000);
 
@@ -48,7 +52,8 @@ impl Phone {
             // The tap left the cursor wherever it landed.
             self.press(&[Key::CTRL, Key::END]).await?;
         }
-        for (number, piece) in pieces(text.expose(), self.settings.stealth).into_iter().enumerate() {
+        let pieces = pieces(text.expose(), self.settings.stealth);
+        for (number, piece) in pieces.iter().enumerate() {
             if self.settings.stealth && number > 0 {
                 sleep(Duration::from_millis(fastrand::u64(40..200))).await;
             }
@@ -60,10 +65,28 @@ impl Phone {
                 error => error,
             })?;
         }
-        match field {
+        let outcome = match field {
             Some(field) => self.read_back(field, if clear { "" } else { &field.text }, text).await,
             None => Ok(Outcome::Typed { confirmed: false }),
+        };
+        if text.is_secret() && pieces.iter().any(|piece| is_pasted(piece)) {
+            self.clear_clipboard().await?;
         }
+        outcome
+    }
+
+    /// No command empties the clipboard, so an invisible character is pasted over it and deleted again.
+    async fn clear_clipboard(&self) -> Result<()> {
+        let content = |scene: &Scene| scene.focused_field().map(|field| field.text.clone());
+        let before = self.look().await?;
+        self.type_piece(INVISIBLE, before.focused_field()).await?;
+        let Some(held) = content(&before) else { return Ok(()) };
+        // A field that is full, or that filters its input, takes nothing. One that reports no text cannot tell.
+        let has_taken_it = |scene: &Scene| held.is_empty() || content(scene).is_some_and(|now| now != held);
+        if has_taken_it(&watch_until(ECHO_TIME, || self.look(), has_taken_it).await?) {
+            self.press(&[Key::BACKSPACE]).await?;
+        }
+        Ok(())
     }
 
     /// Right after a tap, the field that had the focus before may still have it.
@@ -92,7 +115,7 @@ impl Phone {
     }
 
     async fn type_piece(&self, piece: &str, field: Option<&Node>) -> Result<()> {
-        let time = KEY_TIME * piece.len().min(200) as u32;
+        let time = KEY_TIME * piece.len().min(MOST_KEYS) as u32;
         let output = {
             let _turn = self.uitest.lock().await;
             self.shell.run(Command::new("uitest uiInput text").arg(piece).taking(time)).await?
@@ -140,7 +163,7 @@ impl Phone {
             }
             Echo::Other(found) => format!("the field now holds {} instead of", Quoted(&found)),
         };
-        let advice = "it may limit or reformat its input, or the keyboard may have changed it";
+        let advice = "it may limit its input, or the keyboard may have changed it";
         Err(DeviceError::failed("typing", format!("{reason} {}; {advice}", Quoted(text.shown()))))
     }
 }
@@ -151,30 +174,8 @@ fn is_near(scene: &Scene, field: &Node, point: Point) -> bool {
     frame.unwrap_or(field).bounds.contains(point.x, point.y)
 }
 
-/// What a field shows after typing.
-enum Echo {
-    Exact,
-    Unknown,
-    Other(String),
-}
-
-impl Echo {
-    fn of(found: &str, kept: &str, typed: &str) -> Self {
-        // Where the cursor stood is not known if the field was not tapped.
-        let is_inserted = |at| {
-            let (head, tail) = kept.split_at(at);
-            found.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) == Some(typed)
-        };
-        let hidden = found.chars().filter(|letter| "*•●·∙".contains(*letter)).count();
-        if (0..=kept.len()).filter(|&at| kept.is_char_boundary(at)).any(is_inserted) {
-            Self::Exact
-        // A password field may show its last letter for a moment.
-        } else if hidden > 0 && hidden + 1 >= found.chars().count() {
-            Self::Unknown
-        } else {
-            Self::Other(found.to_owned())
-        }
-    }
+fn is_pasted(piece: &str) -> bool {
+    piece.len() > MOST_KEYS || !piece.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }
 
 /// Joined, the pieces are the text again, spaces and all.

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::{
-    AgentNotice, Body, Event, FailureKind, LlmCall, LlmReplied, LlmRequested, PhaseFinished, PhaseName,
-    RunFinished, RunStarted, ScreenSeen, Status, Step, Timed, Timestamp, ToolUse, Totals, millis_before,
+    AgentNotice, Basis, Body, Event, FailureKind, LlmCall, LlmReplied, LlmRequested, PhaseFinished,
+    PhaseName, RunFinished, RunStarted, ScreenSeen, Status, Step, Timed, Timestamp, ToolUse, Totals,
+    millis_before,
 };
 
 /// The launcher, which most runs pass through and none is about.
@@ -278,6 +279,22 @@ impl Run {
     pub fn saved_tokens(&self) -> Option<i64> {
         let original = self.started.replay_of.as_ref().filter(|_| self.status() == Status::Passed)?;
         original.tokens?.checked_signed_diff(self.totals().tokens()?)
+    }
+
+    /// Returns the weakest basis among the judgements of a run that passed.
+    pub fn pass_basis(&self) -> Option<Basis> {
+        if self.status() != Status::Passed {
+            return None;
+        }
+        // A checkpoint that was judged again counts by its last judgement.
+        let judgements = self.parts().flat_map(|step| &step.checkpoints).map(|judged| &judged.what);
+        let latest: HashMap<_, _> = judgements.map(|judged| (&judged.checkpoint, judged.basis())).collect();
+        let without_checkpoints = if self.started.replay_of.is_some() && self.changes_healed().is_none() {
+            Some(Basis::Rule)
+        } else {
+            (self.totals().llm_calls > 0).then_some(Basis::Model)
+        };
+        latest.into_values().max().or(without_checkpoints)
     }
 
     pub fn tool_calls(&self) -> usize {

@@ -1,8 +1,8 @@
 //! A step, and the calls within it.
 
 use crate::{
-    AgentNotice, Block, CheckpointJudged, DeviceNotice, DeviceOp, LlmFailed, LlmReplied, PhaseName,
-    ScreenSeen, Timestamp, ToolCalled, ToolReturned, Totals, Usage,
+    AgentNotice, Block, BlockKind, CheckpointJudged, DeviceNotice, DeviceOp, LlmFailed, LlmReplied,
+    PhaseName, ScreenSeen, Timestamp, ToolCalled, ToolReturned, Totals, Usage,
 };
 
 /// An event's payload, with its place in the log and the time at which it began.
@@ -53,6 +53,43 @@ impl LlmCall {
         usage
             .filter(|usage| counts(usage).into_iter().all(|count| count < Some(MOST_TOKENS)))
             .unwrap_or_default()
+    }
+
+    /// Returns true if the provider may have served this attempt without its whole usage being reported.
+    pub fn is_cut_off(&self) -> bool {
+        match &self.failure {
+            Some(failure) => failure.cut_off_after_bytes.is_some(),
+            None => self.reply.is_none(),
+        }
+    }
+
+    /// Returns how many of the calls that this stands for have no complete token count.
+    pub fn unmetered(&self) -> u32 {
+        if self.is_cut_off() {
+            1
+        } else if self.usage().is_reported() {
+            0
+        } else {
+            self.answered
+        }
+    }
+
+    /// Estimates the tokens that a cut-off attempt used beyond those that were reported. It is only for budgets.
+    pub(super) fn unreported_tokens(&self) -> u64 {
+        /// A Chinese character takes three bytes and about one token. English takes fewer tokens than this gives.
+        const BYTES_A_TOKEN: u64 = 3;
+        const TOKENS_AN_IMAGE: u64 = 1500;
+        if !self.is_cut_off() {
+            return 0;
+        }
+        let tokens_of = |block: &Block| match block.kind {
+            BlockKind::Image => TOKENS_AN_IMAGE,
+            _ => block.text.as_ref().map_or(0, |text| text.len() as u64 / BYTES_A_TOKEN),
+        };
+        let usage = self.usage();
+        let input = if usage.input_tokens.is_some() { 0 } else { self.prompt.iter().map(tokens_of).sum() };
+        let output_bytes = self.failure.as_ref().and_then(|failure| failure.cut_off_after_bytes).unwrap_or(0);
+        input + (output_bytes / BYTES_A_TOKEN).saturating_sub(usage.output_tokens.unwrap_or(0))
     }
 
     pub fn cost_usd(&self) -> Option<f64> {

@@ -11,8 +11,12 @@ use crate::{LlmCall, Usage};
 pub struct Totals {
     /// Answered calls. A failed attempt is not one, though its tokens count.
     pub llm_calls: u64,
-    /// Answered calls that reported no usage. Above 0, the tokens and cost are lower bounds.
+    /// Calls that reported no usage, or were cut off. Above 0, the tokens and cost are lower bounds.
     pub unmetered_calls: u64,
+    /// How many of the unmetered calls were cut off or timed out.
+    pub cut_off_calls: u64,
+    /// An estimate of the tokens that the cut-off calls used and did not report. Only budgets count it.
+    pub estimated_tokens: u64,
     pub usage: Usage,
     /// `None` if nothing was priced, or if any call that used tokens has no price.
     pub cost_usd: Option<f64>,
@@ -20,16 +24,16 @@ pub struct Totals {
 
 impl Totals {
     pub fn of<'a>(calls: impl IntoIterator<Item = &'a LlmCall>) -> Self {
-        // An attempt that failed with no count was not served. One that was cut off may have been.
-        let counted = calls.into_iter().filter(|call| call.failure.is_none() || call.usage().is_reported());
-        Self::sum(counted.map(|call| {
-            let (usage, llm_calls) = (call.usage(), u64::from(call.answered));
-            Self {
-                llm_calls,
-                unmetered_calls: if usage.is_reported() { 0 } else { llm_calls },
-                usage,
-                cost_usd: call.cost_usd(),
-            }
+        // An attempt that the provider refused used no tokens.
+        let was_served =
+            |call: &&LlmCall| call.failure.is_none() || call.is_cut_off() || call.usage().is_reported();
+        Self::sum(calls.into_iter().filter(was_served).map(|call| Self {
+            llm_calls: call.answered.into(),
+            unmetered_calls: call.unmetered().into(),
+            cut_off_calls: call.is_cut_off().into(),
+            estimated_tokens: call.unreported_tokens(),
+            usage: call.usage(),
+            cost_usd: call.cost_usd(),
         }))
     }
 
@@ -44,6 +48,8 @@ impl Totals {
         for part in parts {
             totals.llm_calls = totals.llm_calls.saturating_add(part.llm_calls);
             totals.unmetered_calls = totals.unmetered_calls.saturating_add(part.unmetered_calls);
+            totals.cut_off_calls = totals.cut_off_calls.saturating_add(part.cut_off_calls);
+            totals.estimated_tokens = totals.estimated_tokens.saturating_add(part.estimated_tokens);
             totals.usage = totals.usage.plus(part.usage);
             match part.cost_usd {
                 Some(cost) => *totals.cost_usd.get_or_insert(0.0) += cost,

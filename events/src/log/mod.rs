@@ -1,9 +1,12 @@
 //! A log on disk.
 
+mod line;
 mod lock;
 mod reader;
+mod redact;
 mod writer;
 
 pub use lock::{has_had_a_writer, is_being_written, is_held};
 pub use reader::{Log, NewerFormat, read_log};
+pub(crate) use redact::redact_log;
 pub use writer::{LogWriter, WriteError};

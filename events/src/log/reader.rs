@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use crate::{Body, Event, FORMAT_VERSION, Json, Problem, Timestamp, decode_text};
 
+pub(super) const LONGEST_LINE_MIB: usize = 16;
+
 #[derive(Debug, Default)]
 pub struct Log {
     pub events: Vec<Event>,
@@ -55,11 +57,12 @@ pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
                     continue;
                 }
                 if event.seq != expected && !after_damage {
-                    log.problems.push(Problem::at_line(
+                    let jump = Problem::at_line(
                         file,
                         number,
                         format!("seq is {} where {expected} was due", event.seq),
-                    ));
+                    );
+                    log.problems.push(Problem { is_a_gap: event.seq > expected, ..jump });
                 }
                 if matches!(event.body, Body::Unknown { .. })
                     && unknown_kinds.insert(event.body.kind().to_owned())
@@ -81,7 +84,7 @@ pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
     Ok(log)
 }
 
-fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerFormat> {
+pub(super) fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerFormat> {
     #[derive(Deserialize)]
     struct Version {
         v: u64,
@@ -109,13 +112,9 @@ impl Log {
 
     /// Parsed, a line can take thirty times its size.
     pub fn overlong_line(file: &str, number: usize, line: &str) -> Option<Problem> {
-        const LONGEST_MIB: usize = 16;
-        (line.len() > LONGEST_MIB << 20).then(|| {
-            Problem::at_line(
-                file,
-                number,
-                format!("skipped a line that is over the limit of {LONGEST_MIB} MiB"),
-            )
+        (line.len() > LONGEST_LINE_MIB << 20).then(|| {
+            let message = format!("skipped a line that is over the limit of {LONGEST_LINE_MIB} MiB");
+            Problem { is_a_gap: true, ..Problem::at_line(file, number, message) }
         })
     }
 
@@ -130,7 +129,7 @@ impl Log {
             }
             None => format!("skipped a line that is damaged at column {}", error.column()),
         };
-        Problem::at_line(file, number, message)
+        Problem { is_a_gap: true, ..Problem::at_line(file, number, message) }
     }
 
     pub fn unknown_type(file: &str, number: usize, kind: &str) -> Problem {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use chrono::{SubsecRound, Utc};
 
-use super::{NewerFormat, lock, read_log};
-use crate::{Block, Body, Event, Mask};
+use super::line::to_line;
+use super::{NewerFormat, lock, read_log, redact_log};
+use crate::{Block, Body, Event, Mask, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -50,20 +51,12 @@ impl LogWriter {
         file.read_to_end(&mut earlier).map_err(failed)?;
         let log =
             read_log("", &earlier).map_err(|source| WriteError::Newer { path: path.to_owned(), source })?;
-        let prompts = log.events.iter().filter_map(|event| match &event.body {
-            Body::LlmRequested(request) => Some(&request.prompt),
-            _ => None,
-        });
         Ok(Self {
             path: path.to_owned(),
             file,
             mask,
             next_seq: log.events.iter().map(|event| event.seq.saturating_add(1)).max().unwrap_or(0),
-            stored_blocks: prompts
-                .flatten()
-                .filter(|block| block.text.is_some())
-                .map(|block| block.hash.clone())
-                .collect(),
+            stored_blocks: stored_blocks(&log.events),
             torn: earlier.last().is_some_and(|byte| *byte != b'\n'),
             _lock: lock,
         })
@@ -71,14 +64,21 @@ impl LogWriter {
 
     /// Writes one line and returns the event as a reader will see it.
     pub fn append(&mut self, step: Option<u32>, body: Body) -> Result<Event, WriteError> {
-        let mut event =
-            Event { seq: self.next_seq, ts: Utc::now().trunc_subsecs(6), step, body, extra: None };
+        self.append_at(Utc::now(), step, body)
+    }
+
+    /// Appends an event that happened at `time`.
+    pub fn append_at(&mut self, time: Timestamp, step: Option<u32>, body: Body) -> Result<Event, WriteError> {
+        let mut event = Event { seq: self.next_seq, ts: time.trunc_subsecs(6), step, body, extra: None };
         self.mask.apply(&mut event);
         let new_blocks = self.drop_stored_text(&mut event.body);
 
-        let mut line = if self.torn { vec![b'\n'] } else { Vec::new() };
-        serde_json::to_writer(&mut line, &event).expect("an event has a JSON form");
+        let too_large = || self.failed(io::Error::other("an event is too large for one line of the log"));
+        let mut line = to_line(&mut event).ok_or_else(too_large)?;
         line.push(b'\n');
+        if self.torn {
+            line.insert(0, b'\n');
+        }
         // A full disk can take part of the line.
         self.torn = true;
         self.file.write_all(&line).map_err(|source| self.failed(source))?;
@@ -97,6 +97,17 @@ impl LogWriter {
             self.sync()?;
         }
         Ok(event)
+    }
+
+    /// Hides what `mask` hides from now on, and removes it from the lines that are written already.
+    ///
+    /// This is the one case in which a log is rewritten. It returns the log's events as they now are.
+    pub fn redact(&mut self, mask: Mask) -> Result<Vec<Event>, WriteError> {
+        self.mask = mask;
+        let events = redact_log(&self.path, &self.mask).map_err(|source| self.failed(source))?;
+        self.file = File::options().append(true).open(&self.path).map_err(|source| self.failed(source))?;
+        self.stored_blocks = stored_blocks(&events);
+        Ok(events)
     }
 
     pub fn sync(&self) -> Result<(), WriteError> {
@@ -131,4 +142,13 @@ impl LogWriter {
     fn failed(&self, source: io::Error) -> WriteError {
         WriteError::Io { path: self.path.clone(), source }
     }
+}
+
+/// Returns the hashes of the prompt blocks whose text is in `events`.
+fn stored_blocks(events: &[Event]) -> HashSet<String> {
+    let prompts = events.iter().filter_map(|event| match &event.body {
+        Body::LlmRequested(request) => Some(&request.prompt),
+        _ => None,
+    });
+    prompts.flatten().filter(|block| block.text.is_some()).map(|block| block.hash.clone()).collect()
 }

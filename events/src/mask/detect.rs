@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::replace::{Mask, Secret};
 use super::stated::stated_passwords;
-use crate::{Body, Element, Event, Json, Screens, ToolCalled};
+use crate::{Body, Case, Element, Event, Json, Screens, ToolCalled};
 
 pub const PASSWORD_PLACEHOLDER: &str = "••••••";
 
-fn names_a_password(text: &str) -> bool {
+pub(super) fn names_a_password(text: &str) -> bool {
     const PARTS: [&str; 7] = ["password", "passwd", "passcode", "passphrase", "密码", "密碼", "口令"];
     const WORDS: [&str; 4] = ["pwd", "pin", "psw", "cvv"];
     // Ids are camel case as often as not: `loginPwdInput`.
@@ -45,7 +45,7 @@ pub fn is_password_field(field: &Element, elements: &[Element]) -> bool {
     hint.is_empty() && label.is_some_and(|label| !label.is_editable() && names_a_password(&label.text))
 }
 
-fn shows_secure_keyboard(elements: &[Element]) -> bool {
+pub(super) fn shows_secure_keyboard(elements: &[Element]) -> bool {
     elements.iter().any(|element| {
         element.text.contains("安全键盘") || element.text.to_ascii_lowercase().contains("secure keyboard")
     })
@@ -174,9 +174,27 @@ fn inherited(events: &[Event]) -> impl Iterator<Item = &str> {
 }
 
 impl Mask {
+    /// Hides `passwords`, and the short ones also wherever one of `goals` is repeated.
+    pub fn of_passwords<'a>(passwords: impl IntoIterator<Item = &'a str>, goals: &[&str]) -> Self {
+        let secrets = passwords.into_iter().map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, None));
+        Self::with_goals(secrets, goals)
+    }
+
+    /// Also withholds all the free text of the run that has `events`. See [`super::may_hide_a_password`].
+    pub fn withholding(self, events: &[Event]) -> Self {
+        // The files of the suite run, and its other cases, repeat these texts.
+        let reasons = events.iter().filter_map(|event| match &event.body {
+            Body::RunFinished(finished) => finished.reason.as_deref(),
+            _ => None,
+        });
+        let mut texts = goals(events);
+        texts.extend(reasons);
+        self.withholding_texts(&texts)
+    }
+
     /// This and `others` together, with the short ones of both hidden wherever the goal of `events` is repeated.
     pub fn and(&self, others: &Self, events: &[Event]) -> Self {
-        Self::union([self, others]).with_passages(&goals(events))
+        Self::union([self, others]).with_passages(&goals(events)).withholding_as(self)
     }
 }
 
@@ -239,11 +257,7 @@ fn surroundings<'a>(events: &'a [Event], screens: &'a Screens) -> HashMap<Option
     steps
 }
 
-fn goals(events: &[Event]) -> Vec<&str> {
+pub(super) fn goals(events: &[Event]) -> Vec<&str> {
     let Some(Body::RunStarted(started)) = events.first().map(|event| &event.body) else { return Vec::new() };
-    let of_case = started
-        .case
-        .iter()
-        .flat_map(|case| [&case.preconditions, &case.steps, &case.expected_result, &case.postconditions]);
-    of_case.chain([&started.goal]).filter_map(Option::as_deref).collect()
+    started.case.iter().flat_map(Case::texts).chain(started.goal.as_deref()).collect()
 }

@@ -3,23 +3,43 @@
 use std::borrow::Cow;
 
 use super::replace::{Mask, Place};
+use super::stated::stated_passwords;
+use super::withhold::{WITHHELD, withhold};
 use crate::{BlockKind, Body, Case, Event, Json, RunStarted};
 
 struct Masker<'a>(&'a Mask, Place);
 
 impl Masker<'_> {
     fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
-        texts.into_iter().for_each(|text| self.0.string_at(text, self.1));
+        for text in texts {
+            if self.0.withholds {
+                WITHHELD.clone_into(text);
+            } else {
+                self.0.string_at(text, self.1);
+            }
+        }
     }
 
     fn json<'j>(&self, values: impl IntoIterator<Item = &'j mut Json>) {
-        values.into_iter().for_each(|json| self.0.json_at(json, self.1));
+        for json in values {
+            self.0.json_at(json, self.1);
+            if self.0.withholds {
+                let mut value = json.to_value();
+                withhold(&mut value, "");
+                *json = value.into();
+            }
+        }
     }
 }
 
 impl Mask {
     /// Masks the free text of `event`, and leaves its ids, names and paths.
+    ///
+    /// Any mask also hides a password that a note states, because no run may know it.
     pub fn apply(&self, event: &mut Event) {
+        if let Body::NoteAdded(note) = &mut event.body {
+            note.text = Self::of_passwords(stated_passwords(&note.text), &[]).prose(&note.text);
+        }
         if self.is_empty() {
             return;
         }
@@ -28,25 +48,22 @@ impl Mask {
             (Body::RunStarted(_) | Body::RunResumed(_) | Body::SuiteStarted(_), _) => {
                 Masker(self, Place::Goal)
             }
-            (
-                Body::LlmReplied(_)
-                | Body::ToolCalled(_)
-                | Body::ToolReturned(_)
-                | Body::DeviceOp(_)
-                | Body::AgentNotice(_),
-                Some(step),
-            ) => Masker(self, Place::Step(step)),
-            _ => Masker(self, Place::Elsewhere),
+            (Body::ScreenSeen(_) | Body::LlmRequested(_), _) => Masker(self, Place::Elsewhere),
+            (_, step) => Masker(self, Place::Prose(step)),
         };
         here.json(&mut event.extra);
         match &mut event.body {
             Body::RunStarted(started) | Body::RunResumed(started) => mask_start(started, &here, &elsewhere),
             Body::PhaseFinished(phase) => here.texts(&mut phase.reason),
-            Body::ScreenSeen(seen) => here.texts(&mut seen.page),
+            Body::ScreenSeen(seen) => {
+                seen.page.iter_mut().for_each(|page| self.string_at(page, Place::Elsewhere))
+            }
             Body::LlmRequested(request) => {
                 let blocks = request.prompt.iter_mut().filter(|block| block.kind != BlockKind::Image);
                 for text in blocks.filter_map(|block| block.text.as_mut()) {
-                    if let Cow::Owned(masked) = self.text(text) {
+                    if self.withholds {
+                        *text = WITHHELD.into();
+                    } else if let Cow::Owned(masked) = self.text(text) {
                         *text = masked.into();
                     }
                 }
@@ -59,7 +76,8 @@ impl Mask {
             Body::ToolCalled(call) => {
                 here.json([&mut call.args]);
                 if let Some(target) = &mut call.target {
-                    elsewhere.texts(target.placeholder.iter_mut().chain([&mut target.text]));
+                    let labels = target.placeholder.iter_mut().chain([&mut target.text]);
+                    labels.for_each(|label| self.string_at(label, Place::Elsewhere));
                 }
             }
             Body::ToolReturned(outcome) => here.texts(&mut outcome.result),
@@ -86,8 +104,19 @@ impl Mask {
             Body::CaseFinished(attempt) => here.texts(attempt.reason.iter_mut().chain(&mut attempt.healed)),
             Body::DeviceRetired(retired) => here.texts([&mut retired.reason]),
             Body::SuiteFinished(finished) => here.texts(&mut finished.reason),
-            Body::NoteAdded(note) => here.texts([&mut note.text].into_iter().chain(&mut note.author)),
-            Body::Unknown { fields, .. } => fields.values_mut().for_each(|value| self.value(value)),
+            // A person wrote a note after the damage, so it is masked and not withheld.
+            Body::NoteAdded(note) => [&mut note.text]
+                .into_iter()
+                .chain(&mut note.author)
+                .for_each(|text| self.string_at(text, Place::Prose(None))),
+            Body::Unknown { fields, .. } => {
+                for (name, value) in fields {
+                    self.value(value);
+                    if self.withholds {
+                        withhold(value, name);
+                    }
+                }
+            }
             Body::CaseAssigned(_)
             | Body::PhaseStarted(_)
             | Body::StepStarted(_)
@@ -107,7 +136,7 @@ fn mask_start(started: &mut RunStarted, goal: &Masker, elsewhere: &Masker) {
             .map(|typed| &mut typed.text),
     );
     elsewhere.json(&mut started.config);
-    elsewhere.texts(started.labels.values_mut());
+    started.labels.values_mut().for_each(|label| elsewhere.0.string_at(label, Place::Elsewhere));
     started.case.iter_mut().for_each(|case| mask_case(case, goal, elsewhere));
 }
 

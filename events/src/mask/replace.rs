@@ -8,10 +8,13 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde_json::Value;
 
 use super::spellings::spellings;
+use super::withhold::WITHHELD;
 use crate::{Json, Screen};
 
 /// A shorter value, such as `1234`, is too common to be replaced wherever it occurs.
 const SHORTEST_UNMISTAKABLE: usize = 6;
+/// A shorter value, such as `12`, is too common to be replaced even in sentences.
+const SHORTEST_IN_PROSE: usize = 4;
 
 /// What stands before a typed value in a call written out as text, and what follows it.
 const TYPED_BETWEEN: [(&str, &str); 4] =
@@ -25,17 +28,25 @@ pub(super) struct Secret {
     pub(super) step: Option<u32>,
     /// It is replaced only where it is typed, and in the goal.
     is_short: bool,
+    /// It is long enough to be replaced in any sentence where it stands as a word.
+    is_told_apart_in_prose: bool,
 }
 
 impl Secret {
     pub(super) fn new(value: &str, placeholder: &str, step: Option<u32>) -> Self {
-        let is_short = value.chars().count() < SHORTEST_UNMISTAKABLE;
-        Self { value: value.to_owned(), placeholder: placeholder.to_owned(), step, is_short }
+        let length = value.chars().count();
+        Self {
+            value: value.to_owned(),
+            placeholder: placeholder.to_owned(),
+            step,
+            is_short: length < SHORTEST_UNMISTAKABLE,
+            is_told_apart_in_prose: length >= SHORTEST_IN_PROSE,
+        }
     }
 
     /// One word of a secret says little alone, however long it is.
     pub(super) fn part(word: &str, placeholder: &str, step: Option<u32>) -> Self {
-        Self { is_short: true, ..Self::new(word, placeholder, step) }
+        Self { is_short: true, is_told_apart_in_prose: false, ..Self::new(word, placeholder, step) }
     }
 }
 
@@ -46,6 +57,8 @@ pub struct Mask {
     /// Longer texts that hold a short secret, such as the goal, with their masked forms.
     passages: Vec<(String, String)>,
     finder: Option<Arc<(AhoCorasick, Vec<String>)>>,
+    /// All free text is withheld. This applies to one run, and so no union keeps it.
+    pub(super) withholds: bool,
 }
 
 impl fmt::Debug for Mask {
@@ -59,7 +72,8 @@ impl fmt::Debug for Mask {
 pub(super) enum Place {
     Elsewhere,
     Goal,
-    Step(u32),
+    /// A sentence of the model's or the program's, and the step that it belongs to.
+    Prose(Option<u32>),
 }
 
 impl Mask {
@@ -85,7 +99,7 @@ impl Mask {
     }
 
     /// Prompts and the console repeat the goal, line by line at least.
-    pub(super) fn with_passages(mut self, goals: &[&str]) -> Self {
+    pub fn with_passages(mut self, goals: &[&str]) -> Self {
         let lines = goals.iter().flat_map(|goal| goal.lines());
         let passages =
             lines.filter(|line| line.chars().count() >= SHORTEST_UNMISTAKABLE).filter_map(|line| {
@@ -98,6 +112,23 @@ impl Mask {
         }
         self.passages.extend(passages);
         self.compiled()
+    }
+
+    pub(super) fn withholding_texts(mut self, texts: &[&str]) -> Self {
+        let lines = texts.iter().flat_map(|text| text.lines());
+        // A line of one word could be an id or a status elsewhere.
+        let sentences = lines.filter(|line| line.contains(' ') || !line.is_ascii());
+        self.passages.extend(sentences.map(|line| (line.to_owned(), WITHHELD.to_owned())));
+        Self { withholds: true, ..self }.compiled()
+    }
+
+    /// Withholds free text if `other` does, and only then.
+    pub fn withholding_as(self, other: &Self) -> Self {
+        Self { withholds: other.withholds, ..self }
+    }
+
+    pub fn withholds_free_text(&self) -> bool {
+        self.withholds
     }
 
     /// Hides all that any of `masks` hides, in any run: the steps of one mean nothing in another.
@@ -117,11 +148,16 @@ impl Mask {
     /// Whether `other` hides a value that this does not.
     pub fn misses_some_of(&self, other: &Self) -> bool {
         other.secrets.iter().any(|secret| !self.secrets.iter().any(|own| own.value == secret.value))
+            || other.passages.iter().any(|passage| !self.passages.contains(passage))
     }
 
     fn compiled(mut self) -> Self {
         let mut pairs = Vec::new();
         for Secret { value, placeholder, is_short, .. } in &self.secrets {
+            // A password such as `secret` must not be found again in a placeholder.
+            let kept =
+                [placeholder.as_str(), "${secret:"].into_iter().filter(|kept| kept.contains(value.as_str()));
+            pairs.extend(kept.map(|kept| (kept.to_owned(), kept.to_owned())));
             for spelling in spellings(value) {
                 if *is_short {
                     let typed = TYPED_BETWEEN.map(|(before, after)| {
@@ -150,7 +186,7 @@ impl Mask {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.secrets.is_empty()
+        self.secrets.is_empty() && self.passages.is_empty() && !self.withholds
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -173,13 +209,18 @@ impl Mask {
     /// Masks text that arrives in pieces, and takes from `pending` all that cannot be the start of a secret.
     pub fn take_settled(&self, pending: &mut String) -> String {
         let mut settled = self.text(pending).into_owned();
-        let long_ones = self.secrets.iter().filter(|secret| !secret.is_short);
-        let spellings: Vec<_> = long_ones.flat_map(|secret| spellings(&secret.value)).collect();
+        let in_prose = self.secrets.iter().filter(|secret| secret.is_told_apart_in_prose);
+        let spellings: Vec<_> = in_prose.flat_map(|secret| spellings(&secret.value)).collect();
         let may_begin_one =
             |start: &usize| spellings.iter().any(|spelling| spelling.starts_with(&settled[*start..]));
         let end = settled.char_indices().map(|(start, _)| start).find(may_begin_one).unwrap_or(settled.len());
         *pending = settled.split_off(end);
-        settled
+        self.prose(&settled)
+    }
+
+    /// Masks a sentence, in which a value of four or five characters is hidden where it stands as a word.
+    pub fn prose(&self, text: &str) -> String {
+        self.text_at(text, Place::Prose(None)).into_owned()
     }
 
     /// In a goal, short values are masked too.
@@ -207,7 +248,9 @@ impl Mask {
                 && match place {
                     Place::Elsewhere => false,
                     Place::Goal => true,
-                    Place::Step(step) => secret.step == Some(step),
+                    Place::Prose(step) => {
+                        (step.is_some() && secret.step == step) || secret.is_told_apart_in_prose
+                    }
                 }
         })
     }

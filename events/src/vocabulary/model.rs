@@ -162,6 +162,9 @@ pub struct LlmFailed {
     pub error: String,
     /// The wait before the next attempt; absent if there is none.
     pub retry_in_ms: Option<f64>,
+    /// The size of the output that had arrived when the attempt was cut off or timed out. It is absent
+    /// if the provider refused the request, and so billed nothing.
+    pub cut_off_after_bytes: Option<u64>,
     #[serde(default, skip_serializing_if = "Usage::is_empty")]
     pub usage: Usage,
     pub raw_usage: Option<Json>,

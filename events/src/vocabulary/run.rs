@@ -94,6 +94,9 @@ pub struct RunStarted {
     #[serde(default, skip_serializing_if = "is_false")]
     pub is_untimed: bool,
     pub replay_of: Option<ReplayOf>,
+    /// The writer removed passwords as it wrote, so a lost line cannot hide one from a reader.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub is_redacted: bool,
 }
 
 /// The run that a replay repeats.
@@ -105,7 +108,7 @@ pub struct ReplayOf {
     pub run_id: Option<String>,
     /// What the model took for it, in and out together.
     pub tokens: Option<u64>,
-    /// Those that it typed. A replay that ends sooner has nothing else to know them by in its goal.
+    /// The passwords that the recording typed. Only logs that were not redacted as they were written have them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passwords: Vec<TypedText>,
 }

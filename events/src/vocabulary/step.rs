@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{is_false, words};
+use super::{is_false, known_or_none, words};
 use crate::{Element, Json};
 
 #[skip_serializing_none]
@@ -68,6 +68,21 @@ words! {
     }
 }
 
+words! {
+    /// What a judgement rests on. The members are in order from the strongest to the weakest.
+    #[derive(PartialOrd, Ord)]
+    Basis {
+        /// An assertion, or a check of a replay.
+        Rule = "rule",
+        /// The checkpoint's quoted texts were compared with the screen's elements and toasts.
+        Text = "text",
+        /// A separate model call, which saw only the screenshot and the checkpoint, confirmed it.
+        Picture = "picture",
+        /// The model that did the steps said so, and nothing else could be checked.
+        Model = "model",
+    }
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckpointJudged {
@@ -75,4 +90,34 @@ pub struct CheckpointJudged {
     pub passed: bool,
     pub judge: Judge,
     pub evidence: Option<String>,
+    /// Older logs lack this field, so read it through [`CheckpointJudged::basis`].
+    #[serde(default, deserialize_with = "known_or_none")]
+    pub basis: Option<Basis>,
+    /// The checkpoint was neither confirmed nor refuted. `passed` is then false.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub unconfirmed: bool,
+    /// The numbers of the elements that, by the model's account, show the checkpoint.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub elements: Vec<u32>,
+}
+
+impl CheckpointJudged {
+    pub fn by_rule(checkpoint: String, passed: bool, evidence: String) -> Self {
+        Self {
+            checkpoint,
+            passed,
+            judge: Judge::Rule,
+            evidence: Some(evidence),
+            basis: Some(Basis::Rule),
+            unconfirmed: false,
+            elements: Vec::new(),
+        }
+    }
+
+    pub fn basis(&self) -> Basis {
+        self.basis.unwrap_or(match self.judge {
+            Judge::Rule => Basis::Rule,
+            Judge::Model => Basis::Model,
+        })
+    }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{is_false, known_or_none};
-use crate::{Case, FailureKind, PhaseName, Run, Status, Totals};
+use crate::{Basis, Case, FailureKind, PhaseName, Run, Status, Totals};
 
 /// Written again when a suite run is resumed, which takes back a `suite_finished`.
 #[skip_serializing_none]
@@ -28,6 +28,8 @@ pub struct SuiteStarted {
     /// One for each verdict that is wanted, so a repeated case has several.
     #[serde(default)]
     pub cases: Vec<PlannedCase>,
+    /// The id of every case in the suite's file, whether or not it is planned.
+    pub all_case_ids: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
 }
@@ -52,6 +54,12 @@ impl Case {
     /// Without its place in a suite run.
     pub fn unplaced(self) -> Self {
         Self { repeat: None, attempt: None, for_device: None, ..self }
+    }
+
+    /// Returns what its author wrote for the agent.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let texts = [&self.preconditions, &self.steps, &self.expected_result, &self.postconditions];
+        texts.into_iter().filter_map(Option::as_deref)
     }
 
     pub fn slot(&self) -> Slot {
@@ -91,6 +99,9 @@ pub struct CaseFinished {
     /// What changed, if it is a replay that passed with the agent's help.
     pub healed: Option<String>,
     pub saved_tokens: Option<i64>,
+    /// The weakest basis among the judgements of a pass.
+    #[serde(default, deserialize_with = "known_or_none")]
+    pub pass_basis: Option<Basis>,
 }
 
 impl CaseFinished {
@@ -112,6 +123,7 @@ impl CaseFinished {
             totals: was_read.then(|| run.totals()),
             healed: run.healed(),
             saved_tokens: run.saved_tokens(),
+            pass_basis: run.pass_basis(),
         }
     }
 }

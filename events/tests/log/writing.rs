@@ -166,3 +166,18 @@ proptest! {
         prop_assert!(!text.contains("QQQ") && !text.contains("ZZZ"), "{}", text);
     }
 }
+
+#[test]
+fn the_reader_accepts_every_line_that_the_writer_writes() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut writer = LogWriter::open(&log_in(&dir), Mask::default()).unwrap();
+    let over_several_lines = serde_json::from_str("{\r\n  \"index\": 3\n}").unwrap();
+    let call = ToolCalled { name: "tap".into(), args: over_several_lines, ..ToolCalled::default() };
+    writer.append(Some(1), Body::ToolCalled(call.into())).unwrap();
+    writer.append(Some(1), notice(&"长".repeat(6 << 20))).unwrap();
+
+    let log = read_log(TRACE_LOG, fs::read(log_in(&dir)).unwrap().as_slice()).unwrap();
+    assert_eq!((log.problems.len(), log.events.len()), (0, 2));
+    let Body::AgentNotice(cut) = &log.events[1].body else { panic!("the second event is the notice") };
+    assert!(cut.text.starts_with("长长长") && cut.text.ends_with("the line was too long.]"));
+}

@@ -114,7 +114,7 @@ impl<'a> Bundle<'a> {
 
     /// Of one of its `texts`.
     pub fn masked_text(&self, name: &str) -> io::Result<String> {
-        Ok(self.subject.mask.document(name, &self.files.read_text(name)?))
+        Ok(self.subject.masked_document(name, &self.files.read_text(name)?))
     }
 
     /// `feedback_<folder>_<time>.zip`, in letters that GitHub leaves alone in a release's file.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub use bundle::Bundle;
 use events::{Mask, SuiteRun};
 pub use issue::{Issue, Remarks};
-use migrations::{OpenedRun, SuiteFolder, is_suite_run, open_masked_run};
+use migrations::{OpenedRun, SuiteFolder, is_suite_run, open_run};
 pub use repository::Repository;
 
 /// A run or a suite run, masked.
@@ -17,7 +17,8 @@ pub struct Subject {
     path: PathBuf,
     kind: Kind,
     mask: Mask,
-    is_damaged: bool,
+    /// The folders of the cases whose free text is withheld.
+    withheld_cases: Vec<String>,
 }
 
 enum Kind {
@@ -26,33 +27,38 @@ enum Kind {
     SuiteRun(Box<SuiteRun>, Vec<(String, bool)>),
 }
 
-fn has_lost_lines(opened: &OpenedRun) -> bool {
-    opened.problems.iter().any(|problem| problem.file == events::TRACE_LOG)
-}
-
 impl Subject {
     /// `secrets` are hidden as well as the passwords that were typed.
     pub fn open(path: &Path, secrets: &Mask) -> Self {
         if !is_suite_run(path) {
-            let opened = open_masked_run(path, secrets);
+            let opened = open_run(path, secrets);
+            let mask = opened.mask.clone();
             return Self {
                 path: path.to_owned(),
-                mask: opened.mask.clone(),
-                is_damaged: has_lost_lines(&opened),
+                mask,
+                withheld_cases: Vec::new(),
                 kind: Kind::Run(Box::new(opened)),
             };
         }
-        let (mut cases, mut is_damaged) = (Vec::new(), false);
+        let (mut cases, mut withheld_cases) = (Vec::new(), Vec::new());
         let (suite, mask) = SuiteFolder::masked_summary(path, secrets, |name, opened| {
-            is_damaged |= has_lost_lines(opened);
+            withheld_cases.extend(opened.mask.withholds_free_text().then(|| format!("cases/{name}/")));
             cases.push((name.to_owned(), opened.format.is_some()))
         });
-        Self { path: path.to_owned(), mask, is_damaged, kind: Kind::SuiteRun(Box::new(suite), cases) }
+        Self { path: path.to_owned(), mask, withheld_cases, kind: Kind::SuiteRun(Box::new(suite), cases) }
     }
 
-    /// Whether a log has lost lines, in which a password may have been typed.
-    pub fn is_damaged(&self) -> bool {
-        self.is_damaged
+    /// Returns true if a log has lost lines that may have typed a password, so that its free text is withheld.
+    pub fn withholds_text(&self) -> bool {
+        self.mask.withholds_free_text() || !self.withheld_cases.is_empty()
+    }
+
+    /// Masks `text`, which is that of the file `name` in the subject's folder.
+    fn masked_document(&self, name: &str, text: &str) -> String {
+        if self.withheld_cases.iter().any(|folder| name.starts_with(folder)) {
+            return self.mask.clone().withholding(&[]).document(name, text);
+        }
+        self.mask.document(name, text)
     }
 
     pub fn mask(&self) -> &Mask {

@@ -33,6 +33,8 @@ pub(super) struct Writer<'a> {
     /// How many passwords have been given a variable.
     pub passwords: usize,
     pub checks: usize,
+    /// What the case did or checked that the script does not.
+    left_out: Vec<String>,
     /// The kinds and words of the toasts and dialogs that are checked.
     pub notices: Vec<(String, String)>,
 }
@@ -54,8 +56,9 @@ impl Writer<'_> {
         self.line(format!("Step({})", literal(title)));
     }
 
-    /// It is told to the person who generates the project, and in Hypium's report.
+    /// It is told to the person who generates the project, and in Hypium's report. The case then cannot pass.
     pub fn shortcoming(&mut self, what: String) {
+        self.left_out.push(what.clone());
         self.step(&format!("NOT DONE: {what}"));
         self.project.shortcomings.push(format!("{}: {what}", self.case.id()));
     }
@@ -124,6 +127,7 @@ impl Case {
             lines: Vec::new(),
             passwords: 0,
             checks: 0,
+            left_out: Vec::new(),
             notices: Vec::new(),
         };
         let setup = self.setup();
@@ -135,6 +139,9 @@ impl Case {
         writer.checks = 0;
         writer.follow_all(PhaseName::Test);
         writer.close_the_test();
+        for what in std::mem::take(&mut writer.left_out) {
+            writer.line(format!("left_out({})", literal(&what)));
+        }
         methods += &writer.method("process");
 
         writer.follow_all(PhaseName::Postconditions);
@@ -162,7 +169,11 @@ fn imports(code: &str) -> String {
         if names.is_empty() { String::new() } else { format!("from {module} import {}\n", names.join(", ")) }
     };
     [
-        line("aw.helpers", &[], &["area_around", "expect_label", "expect_text", "labelled", "secret"]),
+        line(
+            "aw.helpers",
+            &[],
+            &["area_around", "expect_label", "expect_text", "labelled", "left_out", "secret"],
+        ),
         line("devicetest.core.test_case", &["TestCase"], &["Step"]),
         line("hypium", &["UiDriver"], &["BY"]),
         line("hypium.model", &[], &["DisplayRotation"]),

@@ -1,7 +1,7 @@
 //! A case's checkpoints and `verify`, as Hypium's checks.
 
-use events::{Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Status, Step};
-use script::{Basis, Claim, Cue, What, is_steady, shown_texts};
+use events::{Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Status, Step, contains_text, is_same_text};
+use script::{Check, Claim, Cue, Expected, Selector, is_steady, shown_texts};
 use serde_json::Value;
 
 use super::case::{Case, Writer};
@@ -68,46 +68,47 @@ impl Writer<'_> {
         if !claim.text.is_empty() {
             self.step(&format!("Check: {}", claim.text));
         }
-        // Hypium minds the letter case, so the page's own text is asked for if it is steady.
-        let quoted = claim.present.iter().filter_map(|quote| {
-            quote.on_the_page.as_deref().map(|text| if is_usable(text) { text } else { &quote.words })
-        });
-        let mut texts: Vec<_> =
-            quoted.chain(claim.cited.iter().map(String::as_str)).filter(|text| is_usable(text)).collect();
-        let in_fields = claim
-            .present
-            .iter()
-            .filter(|quote| quote.on_the_page.is_none())
-            .map(|quote| quote.words.as_str());
-        let elements = self.case.elements(self.case.run.step(step));
-        texts.extend(in_fields.filter(|words| {
-            is_usable(words) && elements.iter().any(|field| field.is_editable() && field.text.contains(words))
-        }));
-        let has_other_evidence = !claim.present.is_empty() || !claim.absent.is_empty();
-        if texts.is_empty() && !has_other_evidence && self.case.advice.texts.is_empty() {
-            texts = self.case.new_texts(step);
+        let step = self.case.run.step(step);
+        let has_elements = claim.checks.iter().any(|check| matches!(check, Check::Element { .. }));
+        for check in &claim.checks {
+            match check {
+                // Hypium minds the letter case, so the elements' own texts are asked for where there are any.
+                Check::Shown { in_field: false, .. } if has_elements => {}
+                Check::Shown { words, .. } => self.expect_text(words, true),
+                Check::Absent { words, .. } => self.expect_text(words, false),
+                Check::Toast { words, .. } if self.notices.contains(&("toast".to_owned(), words.clone())) => {
+                }
+                Check::Element { expected, position, .. } => self.expect_element(expected, *position, step),
+                Check::Picture { is_required: false } => {}
+                Check::Toast { .. }
+                | Check::WholeScreen { .. }
+                | Check::Picture { .. }
+                | Check::Unsupported { .. } => {
+                    self.shortcoming(format!("a check of “{}”: {check}", claim.text));
+                }
+            }
         }
-        texts.sort_unstable();
-        texts.dedup();
-        texts.into_iter().for_each(|text| self.expect_shown(text, self.case.run.step(step)));
-        claim.absent.iter().for_each(|words| self.expect_text(words, false));
-        for (selector, is_on) in &claim.switches {
-            let by = self.by(selector);
-            self.call(format_args!(
-                "check_component({by}, checked={})",
-                if *is_on { "True" } else { "False" }
-            ));
-            self.checks += 1;
+    }
+
+    /// `position` is the element's place on the screen of `step`.
+    fn expect_element(&mut self, expected: &Expected, position: usize, step: Option<&Step>) {
+        let elements = self.case.elements(step);
+        let mut own_texts = elements[position].text.split(" | ");
+        match own_texts
+            .find(|text| is_same_text(text, expected.text.text()))
+            .filter(|_| expected.text.is_exact())
+        {
+            Some(text) if text.is_empty() || text.contains(PASSWORD_PLACEHOLDER) => {}
+            Some(text) => self.expect_shown(text, step),
+            None => expected.text.fixed_stretches().iter().for_each(|words| self.expect_text(words, true)),
         }
-        match claim.basis {
-            _ if claim.text.is_empty() => {}
-            Basis::Looks => self.shortcoming(format!("judging the looks in “{}”", claim.text)),
-            Basis::WholeScreen(_) => self.shortcoming(format!(
-                "judging the whole screen for “{}”; only some texts are checked",
-                claim.text
-            )),
-            Basis::Texts => {}
-        }
+        let Some(is_on) = expected.state.is_on else { return };
+        let Some(selector) = Selector::of(elements, position) else {
+            return self.shortcoming("checking a switch that has no id and no label".to_owned());
+        };
+        let by = self.by(&selector);
+        self.call(format_args!("check_component({by}, checked={})", if is_on { "True" } else { "False" }));
+        self.checks += 1;
     }
 
     /// The kinds and words of the toasts and dialogs that `cue` brought up, and that the case asks for.
@@ -115,14 +116,11 @@ impl Writer<'_> {
         let is_last_of_its_step =
             cues.iter().rfind(|other| other.step == cue.step).is_some_and(|last| std::ptr::eq(last, cue));
         let next = self.case.run.step(cue.step + 1).filter(|_| is_last_of_its_step);
-        let quoted =
-            cues.iter().filter(|other| other.step == cue.step + 1).flat_map(|other| match &other.what {
-                What::Check(claim) => &claim.present[..],
-                What::Do(_) => &[],
-            });
-        let quoted = quoted
-            .filter(|quote| quote.on_the_page.is_none())
-            .map(|quote| ("toast".to_owned(), quote.words.clone()));
+        let claims = cues.iter().filter(|other| other.step == cue.step + 1).filter_map(Cue::as_claim);
+        let quoted = claims.flat_map(|claim| &claim.checks).filter_map(|check| match check {
+            Check::Toast { words, .. } => Some(("toast".to_owned(), words.clone())),
+            _ => None,
+        });
         let asserted = self.case.assertions().into_iter().filter_map(|rule| {
             Some((
                 rule["type"].as_str()?.strip_suffix("_shown")?.to_owned(),
@@ -200,7 +198,7 @@ impl Writer<'_> {
 }
 
 fn was_announced(step: &Step, kind: &str, words: &str) -> bool {
-    let has_them = |text: &str| text.contains(words);
+    let has_them = |text: &str| contains_text(text, words);
     step.phase == Some(PhaseName::Test)
         && step
             .device_notices

@@ -23,7 +23,7 @@ impl Writer<'_> {
                     .map(|offset| format!(", offset={}", spot(offset)));
                 format!("{method}({}{})", self.reach(target), offset.unwrap_or_default())
             }
-            Move::Type { into, text, clear } => return self.type_text(into.as_ref(), text, *clear),
+            Move::Type { into, text, clear, .. } => return self.type_text(into.as_ref(), text, *clear),
             Move::Swipe { stroke, fast } => {
                 let seconds = if *fast { 0.1 } else { f64::from(stroke.duration_ms.max(50)) / 1000.0 };
                 format!("slide({}, {}, slide_time={seconds})", spot(stroke.from), spot(stroke.to))

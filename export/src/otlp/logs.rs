@@ -118,7 +118,16 @@ impl Book<'_> {
             let attributes = portion
                 .identity()
                 .with(names::EVALUATION_NAME, "checkpoint")
-                .with(names::EVALUATION_LABEL, if passed { "pass" } else { "fail" })
+                .with(
+                    names::EVALUATION_LABEL,
+                    if passed {
+                        "pass"
+                    } else if judged.what.unconfirmed {
+                        "unconfirmed"
+                    } else {
+                        "fail"
+                    },
+                )
                 .with(
                     names::EVALUATION_EXPLANATION,
                     judged.what.evidence.as_deref().filter(|_| shows_content),

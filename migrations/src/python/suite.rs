@@ -161,6 +161,7 @@ impl Suite {
 fn attempt(folder: &str, row: &Value) -> Option<CaseFinished> {
     let finished = verdict(&Sources { meta: None, row: Some(row), events: &[], ending: &Ending::default() })?;
     Some(CaseFinished {
+        pass_basis: None,
         folder: folder.to_owned(),
         slot: Slot { case_id: text(&row["id"])?, repeat: 1, for_device: None },
         attempt: 1,

@@ -1,6 +1,7 @@
 //! The installed apps and the system's own screens, each a function from state to widgets.
 
 pub(crate) mod camera;
+pub(crate) mod custom;
 pub(crate) mod home;
 pub(crate) mod kit;
 pub(crate) mod settings;

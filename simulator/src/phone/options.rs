@@ -79,6 +79,21 @@ pub struct Switches {
     pub latency: Duration,
     /// The status bar's time, such as `09:41`, in place of the computer's.
     pub clock: Option<String>,
+    /// The shop shows these rows in place of any of its pages, so that a test can choose what is on the screen.
+    pub custom_page: Option<Vec<Row>>,
+}
+
+/// One row of [`Switches::custom_page`]. Each has a label on the left, and something on the right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Row {
+    /// A text, such as an amount.
+    Text(String, String),
+    /// A switch that is on or off.
+    Switch(String, bool),
+    /// A picture of one colour, such as `0xff0000`.
+    Picture(String, u32),
+    /// A text field, which hides its content with dots and brings up the secure keyboard. It has no hint or id.
+    UnmarkedPassword(String),
 }
 
 /// What "Add to cart" does in place of its job.

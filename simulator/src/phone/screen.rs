@@ -2,7 +2,7 @@
 
 use super::{DumpFault, Fold, Lock, State};
 use crate::apps::kit::Kit;
-use crate::apps::{App, CHOOSER, Field, KEYBOARD, LAUNCHER, camera, home, shop, system};
+use crate::apps::{App, CHOOSER, Field, KEYBOARD, LAUNCHER, camera, custom, home, shop, system};
 use crate::ui::{Color, Rect, Screen, Theme, Widget, Window};
 
 const NARROW: (i32, i32) = (540, 1170);
@@ -59,7 +59,10 @@ impl State {
             (Lock::Open, None) => (10, vec![home::launcher(kit)]),
             (Lock::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
             (Lock::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),
-            (Lock::Open, Some(App::Shop)) => (43, shop::widget(kit)),
+            (Lock::Open, Some(App::Shop)) => match &self.options.switches.custom_page {
+                Some(rows) => (43, vec![custom::page(kit, rows)]),
+                None => (43, shop::widget(kit)),
+            },
         };
         let frames = i64::from(self.options.switches.transition_captures.max(self.unsettled)) + 1;
         let slide = (i64::from(kit.area.w / 2) * i64::from(self.unsettled) / frames) as i32;

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use events::{RunFiles, Step, SuiteRun};
-use migrations::{Location, OpenedRun, SuiteFolder, Target, open_masked_run, suite_run_of};
+use events::{Mask, RunFiles, Step, SuiteRun};
+use migrations::{Location, OpenedRun, SuiteFolder, Target, open_run, suite_run_of};
 use serde_json::{Value, json};
 use store::compare::{Cause, Comparison, Siblings, changes_between};
 
@@ -15,8 +15,8 @@ struct Opened {
 }
 
 impl Opened {
-    fn at(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), whole: open_masked_run(dir, &Default::default()) }
+    fn at(dir: &Path, secrets: &Mask) -> Self {
+        Self { dir: dir.to_owned(), whole: open_run(dir, secrets) }
     }
 
     fn file(&self, name: &str) -> Option<String> {
@@ -35,7 +35,7 @@ impl Opened {
             "path": self.dir.to_string_lossy(), "goal": run.started.goal, "case_id": case.map(|case| &case.case_id),
             "expected_result": case.map(|case| &case.expected_result),
             "status": run.status(), "failure_kind": run.failure_kind(), "failed_phase": run.failed_phase(), "reason": run.reason(),
-            "reviewed_status": review.verdict, "blame": review.blame,
+            "pass_basis": run.pass_basis(), "reviewed_status": review.verdict, "is_withdrawn": review.is_withdrawn, "blame": review.blame,
             "notes": self.whole.notes.iter().filter_map(note).collect::<Value>(),
             "started_at": run.started_at(), "duration_ms": run.duration_ms(), "totals": run.totals(),
             "device": run.started.device, "app": run.app(), "app_version": run.app_version(), "model": run.model(),
@@ -71,9 +71,10 @@ impl Opened {
     }
 
     /// Its summary, with its latest pass and where it parted from that.
-    fn explained(&self, siblings: Option<&Siblings>) -> Value {
-        let baseline =
-            siblings.and_then(|siblings| siblings.baseline_for(&self.whole)).map(|dir| Self::at(&dir));
+    fn explained(&self, siblings: Option<&Siblings>, secrets: &Mask) -> Value {
+        let baseline = siblings
+            .and_then(|siblings| siblings.baseline_for(&self.whole))
+            .map(|dir| Self::at(&dir, secrets));
         let mut facts = self.summary();
         facts["cause"] = json!(Cause::of(&self.whole));
         facts["baseline"] = json!(baseline.as_ref().map(Self::summary));
@@ -84,10 +85,10 @@ impl Opened {
     }
 }
 
-pub fn of_run(dir: &Path) -> Value {
-    let opened = Opened::at(dir);
+pub fn of_run(dir: &Path, secrets: &Mask) -> Value {
+    let opened = Opened::at(dir, secrets);
     let (mut facts, run) =
-        (opened.explained(suite_run_of(dir).map(Siblings::of).as_ref()), &opened.whole.run);
+        (opened.explained(suite_run_of(dir).map(Siblings::of).as_ref(), secrets), &opened.whole.run);
     let last_screen =
         run.deciding_step().and_then(|step| opened.whole.screen(step.screen.as_ref()?)?.text.as_ref());
     facts["steps"] = run.steps.iter().map(|step| opened.step(step)).collect();
@@ -96,17 +97,19 @@ pub fn of_run(dir: &Path) -> Value {
     facts
 }
 
-pub fn of_two(a: &Location, b: &Location) -> Outcome<Value> {
+pub fn of_two(a: &Location, b: &Location, secrets: &Mask) -> Outcome<Value> {
     match (a.target, b.target) {
-        (Target::Run, Target::Run) => of_two_runs(&a.target_path(), &b.target_path()),
-        (Target::SuiteRun, Target::SuiteRun) => Ok(of_two_suite_runs(&a.target_path(), &b.target_path())),
+        (Target::Run, Target::Run) => of_two_runs(&a.target_path(), &b.target_path(), secrets),
+        (Target::SuiteRun, Target::SuiteRun) => {
+            Ok(of_two_suite_runs(&a.target_path(), &b.target_path(), secrets))
+        }
         _ => Err(Failure::usage("only two runs, or two suite runs, can be compared")
             .help("list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"")),
     }
 }
 
-fn of_two_runs(a: &Path, b: &Path) -> Outcome<Value> {
-    let (a, b) = (Opened::at(a), Opened::at(b));
+fn of_two_runs(a: &Path, b: &Path, secrets: &Mask) -> Outcome<Value> {
+    let (a, b) = (Opened::at(a, secrets), Opened::at(b, secrets));
     if let Some(unreadable) = [&a, &b].into_iter().find(|opened| opened.whole.format.is_none()) {
         return Err(Failure::usage(format!(
             "{}: {}",
@@ -136,11 +139,12 @@ struct FailedCase {
 }
 
 impl OpenedSuiteRun {
-    fn at(dir: &Path) -> Self {
+    fn at(dir: &Path, secrets: &Mask) -> Self {
         let mut causes = std::collections::HashMap::new();
-        let (suite, ..) = SuiteFolder::open(dir).fold_whole(&SuiteFolder::case_names(dir), |name, opened| {
-            causes.extend(Cause::of(opened).map(|cause| (name.to_owned(), cause)));
-        });
+        let (suite, ..) =
+            SuiteFolder::open(dir, secrets).fold_whole(&SuiteFolder::case_names(dir), |name, opened| {
+                causes.extend(Cause::of(opened).map(|cause| (name.to_owned(), cause)));
+            });
         let failures = suite.results_to_look_at().into_iter().filter_map(|result| {
             let attempt = result.last()?;
             Some((
@@ -160,11 +164,11 @@ impl OpenedSuiteRun {
     }
 }
 
-pub fn of_suite_run(dir: &Path) -> Value {
+pub fn of_suite_run(dir: &Path, secrets: &Mask) -> Value {
     /// Explaining an example reads its suite run again.
     const MOST_EXPLAINED: usize = 10;
-    let (opened, siblings) = (OpenedSuiteRun::at(dir), Siblings::of(dir));
-    let previous = siblings.previous().map(OpenedSuiteRun::at);
+    let (opened, siblings) = (OpenedSuiteRun::at(dir, secrets), Siblings::of(dir));
+    let previous = siblings.previous().map(|dir| OpenedSuiteRun::at(dir, secrets));
     let groups = Cause::group(opened.failures.clone());
     let describe = |(position, (cause, members)): (usize, (Cause, Vec<FailedCase>))| {
         let example =
@@ -172,7 +176,7 @@ pub fn of_suite_run(dir: &Path) -> Value {
         json!({
             "count": members.len(), "cases": members.iter().map(|case| &case.name).collect::<Vec<_>>(),
             "is_new": previous.as_ref().map(|previous| previous.failures.iter().all(|(known, _)| *known != cause)),
-            "cause": cause, "example": example.map(|dir| Opened::at(dir).explained(Some(&siblings))),
+            "cause": cause, "example": example.map(|dir| Opened::at(dir, secrets).explained(Some(&siblings), secrets)),
         })
     };
     let mut facts = opened.summary();
@@ -180,8 +184,8 @@ pub fn of_suite_run(dir: &Path) -> Value {
     facts
 }
 
-fn of_two_suite_runs(a: &Path, b: &Path) -> Value {
-    let mut both = [a, b].map(OpenedSuiteRun::at);
+fn of_two_suite_runs(a: &Path, b: &Path, secrets: &Mask) -> Value {
+    let mut both = [a, b].map(|dir| OpenedSuiteRun::at(dir, secrets));
     both.sort_by_key(|opened| opened.suite.started_at);
     let [before, after] = &both;
     json!({"before": before.summary(), "after": after.summary(), "changes": changes_between(&before.suite, &after.suite)})

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
-use migrations::{NoteError, Target, open_masked_run};
+use migrations::{NoteError, Target, open_run};
 use serde_json::Value;
 
-use super::runs_folder::{find, newest_in};
+use super::runs_folder::{find, known_secrets, newest_in};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{lines, say, tell};
 
@@ -95,17 +95,18 @@ impl Output {
 }
 
 pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
-    let location = newest_in(find(run, output.config.as_deref())?).await?;
+    let secrets = known_secrets(output.config.as_deref())?;
+    let location = newest_in(find(run, output.config.as_deref())?, &secrets).await?;
     match location.target {
-        Target::Run => output.print(&facts::of_run(&location.target_path()), text::of_run),
-        _ => output.print(&facts::of_suite_run(&location.target_path()), text::of_suite_run),
+        Target::Run => output.print(&facts::of_run(&location.target_path(), &secrets), text::of_run),
+        _ => output.print(&facts::of_suite_run(&location.target_path(), &secrets), text::of_suite_run),
     }
 }
 
 pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
     let (a, b) = (find(Some(a), output.config.as_deref())?, find(Some(b), output.config.as_deref())?);
     let tell = if a.target == Target::Run { text::of_two_runs } else { text::of_two_suite_runs };
-    output.print(&facts::of_two(&a, &b)?, tell)
+    output.print(&facts::of_two(&a, &b, &known_secrets(output.config.as_deref())?)?, tell)
 }
 
 pub fn review(
@@ -117,7 +118,7 @@ pub fn review(
     if location.target != Target::Run {
         return Err(Failure::usage(format!("{} is not one run", dir.display())));
     }
-    let opened = open_masked_run(&dir, &Default::default());
+    let opened = open_run(&dir, &known_secrets(config.as_deref())?);
     if accept && opened.run.healed().is_none() {
         return Err(Failure::usage(format!(
             "{} is no healed pass, so there is no change to accept",

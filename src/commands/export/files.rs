@@ -52,7 +52,7 @@ fn has_ending(path: &Path, ending: &str) -> bool {
 
 pub async fn html(Html { source, output, lang }: Html) -> Outcome {
     let (location, loaded) = source.open()?;
-    let location = newest_in(location).await?;
+    let location = newest_in(location, &loaded.known_secrets()).await?;
     let (is_one_run, name) = (location.target == Target::Run, location.path.rsplit('/').next().unwrap_or(""));
     let output =
         output.unwrap_or_else(|| format!("report-{name}{}", if is_one_run { ".html" } else { "" }).into());

@@ -44,7 +44,7 @@ impl Source {
     /// Of a folder of runs or a suite, the newest.
     async fn open_suite_run(self) -> Outcome<(PathBuf, Loaded)> {
         let (location, loaded) = self.open()?;
-        let location = newest_suite_run_in(location).await?;
+        let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
         if location.target != Target::SuiteRun {
             return Err(Failure::usage(format!("{} is not a suite run", location.target_path().display()))
                 .help("name a suite's folder, or one of its test_… folders"));

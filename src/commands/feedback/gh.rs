@@ -72,6 +72,18 @@ impl Gh {
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
 
+    /// The error says why that is not known.
+    pub fn is_public(&self, repository: &Repository) -> Result<bool, String> {
+        let words = ["repo", "view", &repository.to_string(), "--json", "visibility"].map(str::to_owned);
+        let printed = self.run(Call(words.to_vec(), repository), Path::new("."))?;
+        let answer: serde_json::Value = serde_json::from_str(&printed).unwrap_or_default();
+        match answer["visibility"].as_str().map(str::to_lowercase).as_deref() {
+            Some("private" | "internal") => Ok(false),
+            Some("public") => Ok(true),
+            _ => Err("it gave no visibility".to_owned()),
+        }
+    }
+
     pub fn carry_out(&self, plan: &Plan) -> Outcome {
         let scratch = tempfile::tempdir().map_err(Failure::error)?;
         let (body_file, folder) = ("issue.md", scratch.path());

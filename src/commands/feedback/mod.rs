@@ -49,6 +49,9 @@ pub struct Arguments {
     /// Send without asking
     #[arg(short, long)]
     yes: bool,
+    /// Upload the bundle even if its repository is public; --yes does not cover that
+    #[arg(long)]
+    allow_public: bool,
     /// The config file
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
@@ -70,7 +73,10 @@ pub async fn run(arguments: Arguments) -> Outcome {
     };
     let (repository, storage) =
         (named(&arguments.repo, ISSUE_REPOSITORY)?, named(&arguments.storage_repo, STORAGE_REPOSITORY)?);
-    let path = newest_in(find(arguments.folder.clone(), arguments.config.as_deref())?).await?.target_path();
+    let path =
+        newest_in(find(arguments.folder.clone(), arguments.config.as_deref())?, &loaded.known_secrets())
+            .await?
+            .target_path();
     let subject = Subject::open(&path, &loaded.known_secrets());
     if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
         return Err(Failure::usage(format!("{} has no step {step}", path.display()))
@@ -102,6 +108,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
         say("This is a dry run, so nothing is sent.");
         return Ok(Exit::Passed);
     }
+    if let Some((gh, storage)) = gh.as_ref().zip(plan.storage.as_ref()).filter(|_| !arguments.allow_public) {
+        confirm_if_public(gh, storage, arguments.yes)?;
+    }
     if !arguments.yes && !is_agreed("Send?") {
         return Err(Failure::usage("nothing was sent").help("answer y, or pass --yes"));
     }
@@ -116,6 +125,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
             Ok(Exit::Passed)
         }
     }
+}
+
+/// A repository whose visibility cannot be found out is taken to be public.
+fn confirm_if_public(gh: &Gh, storage: &Repository, is_unattended: bool) -> Outcome<()> {
+    let risk = match gh.is_public(storage) {
+        Ok(false) => return Ok(()),
+        Ok(true) => format!("{storage} is public, so anyone could download the bundle and its screenshots"),
+        Err(why) => format!("{storage} may be public, as gh could not tell its visibility: {why}"),
+    };
+    if !is_unattended && is_agreed(&format!("{}. Upload it there even so?", lines(&risk))) {
+        return Ok(());
+    }
+    Err(Failure::usage(format!("nothing was sent: {risk}"))
+        .help("name a private repository with --storage-repo, or pass --no-attach, or pass --allow-public"))
 }
 
 fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Arguments) -> Outcome<PathBuf> {
@@ -136,13 +159,13 @@ fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Argum
         counted(bundle.texts.len() + 1, "text file")
     ));
     say(format_args!(
-        "  {} and {}, which are NOT masked",
+        "  {} and {}, which show whatever was on the screen",
         counted(bundle.screenshots.len(), "screenshot"),
         counted(bundle.recordings.len(), "recording")
     ));
-    if subject.is_damaged() {
+    if subject.withholds_text() {
         tracing::warn!(
-            "a log is damaged, so a password that its lost lines typed is not known, and NOT masked elsewhere"
+            "a log is damaged where it may have typed a password, so its run's free text is withheld"
         );
     }
     for name in &bundle.withheld {

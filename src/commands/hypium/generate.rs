@@ -54,7 +54,11 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Outcome {
     show_debug_lines(arguments.debug);
     let loaded = Loaded::load_if_present(arguments.config.as_deref())?;
-    let location = newest_suite_run_in(find(Some(arguments.suite_run), arguments.config.as_deref())?).await?;
+    let location = newest_suite_run_in(
+        find(Some(arguments.suite_run), arguments.config.as_deref())?,
+        &loaded.known_secrets(),
+    )
+    .await?;
     if location.target != Target::SuiteRun {
         return Err(Failure::usage(format!("{} is not a suite run", location.target_path().display()))
             .help("to convert one case, add --case"));
@@ -75,7 +79,11 @@ pub async fn run(arguments: Arguments) -> Outcome {
         arguments.output.unwrap_or(dir.join(super::USUAL_PROJECT_FOLDER)),
     );
     write(&project, &output, arguments.force)?;
-    project.shortcomings.iter().for_each(|shortcoming| tracing::warn!("not in the script of {shortcoming}"));
+    project.shortcomings.iter().for_each(|shortcoming| {
+        tracing::warn!(
+            "left out, so that it cannot pass until you complete it, in the script of {shortcoming}"
+        )
+    });
     if !project.secrets.is_empty() {
         tell(format_args!("Set these before running it: {}", printable(&project.secrets.join(", "))));
     }
@@ -86,7 +94,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 
 /// One attempt at each case: its latest pass, or else its latest.
 fn cases_of(dir: &Path, wanted: &[String], loaded: &Loaded) -> Outcome<Vec<Case>> {
-    let (folder, mut attempts) = (SuiteFolder::open(dir).hiding(&loaded.known_secrets()), Vec::new());
+    let (folder, mut attempts) = (SuiteFolder::open(dir, &loaded.known_secrets()), Vec::new());
     folder.open_cases(&SuiteFolder::case_names(dir), |_, mut opened| {
         opened.events = Vec::new();
         attempts.push(opened);

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::{Recorder, Storage, folder_stamp};
+use agent::{Passwords, Recorder, Storage, folder_stamp};
 use async_trait::async_trait;
-use events::RunStarted;
-use migrations::{Location, Target, files_of, open_run};
+use events::{Mask, RunStarted};
+use migrations::{Location, Target, files_of, open_run_alone};
 use remote::mcp::{Answer, NewRun, Question, Records};
 use serde_json::{Value, json};
 use store::{Grid, Limits, QueryError, Store};
@@ -34,13 +34,13 @@ impl Records for FolderOfRuns {
     /// Some clients start a server in a folder that cannot be written, and must still get their phone.
     fn new_run(&self, serial: &str) -> Result<NewRun, String> {
         let config = &self.loaded.config;
-        let mask = self.loaded.secrets([], serial).map_err(Failure::in_one_line)?.mask();
+        let secrets = self.loaded.secrets([], Passwords::default(), serial).map_err(Failure::in_one_line)?;
         let open = |run_id: Option<String>| {
             let dir = run_id.as_ref().map(|name| config.logging.trajectory_path.join(name));
             let narrator = Arc::new(Narrator::new(ConsoleLog::in_folder(dir.as_deref()), false));
             let listener = self.telemetry.beside(narrator, dir.as_deref());
             let recorder =
-                Recorder::new(dir.map(|dir| Storage { dir, logs_calls: false }), mask.clone(), listener)?;
+                Recorder::new(dir.map(|dir| Storage { dir, logs_calls: false }), secrets.clone(), listener)?;
             let (labels, config) = (config.logging.labels.clone(), Some(config.for_the_record()));
             Ok(NewRun { recorder, started: RunStarted { labels, config, ..RunStarted::default() }, run_id })
         };
@@ -61,12 +61,7 @@ impl Records for FolderOfRuns {
                 whole(folder).display()
             )
         })?;
-        let mut answer = ask(location, question).await.map_err(Failure::in_one_line)?;
-        if let Answer::Object(value) = &mut answer {
-            // An older run may have stored a key, and this goes to somebody's model.
-            self.loaded.known_secrets().value(value);
-        }
-        Ok(answer)
+        ask(location, question, &self.loaded.known_secrets()).await.map_err(Failure::in_one_line)
     }
 }
 
@@ -74,21 +69,21 @@ fn whole(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-async fn ask(folder: Location, question: Question) -> Outcome<Answer> {
-    let store = Arc::new(Store::of_target(folder.clone(), Arc::new(|_, _| {})));
+async fn ask(folder: Location, question: Question, secrets: &Mask) -> Outcome<Answer> {
+    let store = Arc::new(Store::of_target(folder.clone(), Arc::new(|_, _| {})).hiding(secrets.clone()));
     let mut facts = match question {
         Question::ListRuns { status, suite_id, limit } => list(&store, status, suite_id, limit).await?,
         Question::RunSql { query } => sql(&store, &query).await?,
         Question::GetStepScreenshot { run_id, step } => return screenshot(&within(&folder, &run_id)?, step),
         Question::ShowRun { run_id } => {
             let asked = run_id.map(|id| within(&folder, &id)).transpose()?;
-            let run = newest_in(asked.unwrap_or(folder.clone())).await?;
+            let run = newest_in(asked.unwrap_or(folder.clone()), secrets).await?;
             let of = if run.target == Target::Run { facts::of_run } else { facts::of_suite_run };
-            tokio::task::block_in_place(|| of(&run.target_path()))
+            tokio::task::block_in_place(|| of(&run.target_path(), secrets))
         }
         Question::CompareRuns { a, b } => {
             let (a, b) = (within(&folder, &a)?, within(&folder, &b)?);
-            tokio::task::block_in_place(|| facts::of_two(&a, &b))?
+            tokio::task::block_in_place(|| facts::of_two(&a, &b, secrets))?
         }
     };
     add_ids(&folder.root, &mut facts);
@@ -129,7 +124,8 @@ async fn list(
     limit: u32,
 ) -> Outcome<Value> {
     let newest = format!(
-        "AND $2 IN ('', suite_id) ORDER BY started_at DESC NULLS LAST LIMIT {}",
+        "AND $2 IN ('', suite_id) ORDER BY {} LIMIT {}",
+        store::NEWEST_FIRST,
         MOST_ROWS.min(limit as usize)
     );
     let runs = &format!(
@@ -181,7 +177,7 @@ fn shortened(text: &str) -> String {
 fn screenshot(run: &Location, step: u32) -> Outcome<Answer> {
     let (dir, missing) =
         (run.target_path(), || Failure::usage(format!("step {step} of {} has no screenshot", run.path)));
-    let opened = open_run(&dir);
+    let opened = open_run_alone(&dir, &Mask::default());
     let name = opened
         .run
         .step(step)

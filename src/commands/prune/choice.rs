@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
-use chrono::Local;
-use events::FEEDBACK_LOG;
-use migrations::{Entry, EntryKind, Location, is_at_or_under};
+use chrono::Utc;
+use events::{FEEDBACK_LOG, Problem, Timestamp, is_in_the_future};
+use migrations::{Entry, EntryKind, Location, is_at_or_under, started_at};
 use rayon::prelude::*;
 
 use super::removal::{folders_of, is_running, media_of};
@@ -18,6 +18,18 @@ pub struct Rules {
     pub max_size: Option<u64>,
     pub media_only: bool,
     pub reviewed_too: bool,
+    /// The ids of the runs that current cases need, as a recording or as their last pass.
+    pub spared: HashSet<String>,
+}
+
+impl Rules {
+    /// Returns the paths of the suite runs that hold a spared run, and of the spared runs that stand alone.
+    pub fn spared_entries(&self) -> HashSet<&str> {
+        self.spared
+            .iter()
+            .map(|run| run.rsplit_once("/cases/").map_or(run.as_str(), |(suite_run, _)| suite_run))
+            .collect()
+    }
 }
 
 pub struct Candidate {
@@ -39,8 +51,13 @@ fn bytes_at(path: &Path) -> u64 {
 pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
     let mut entries = location.entries().entries;
     entries.retain(|entry| is_at_or_under(&entry.path, &location.path));
-    // Names tell the time only to the second.
-    entries.sort_by_key(|entry| (entry.recorded_at(), entry.modified));
+    // A run that was killed before its first line has no recorded time.
+    let time_of =
+        |entry: &Entry| started_at(&location.root.join(&entry.path)).or(entry.modified.map(Timestamp::from));
+    let times: HashMap<_, _> =
+        entries.par_iter().filter_map(|entry| Some((entry.path.clone(), time_of(entry)?))).collect();
+    entries.sort_by_key(|entry| times.get(&entry.path));
+    let (now, spared) = (Utc::now(), rules.spared_entries());
     let (root, mut newer) = (&location.root, HashMap::new());
     let whole = |entry: &Entry| bytes_at(&root.join(&entry.path));
     let mut left: u64 = rules.max_size.map_or(0, |_| entries.par_iter().map(whole).sum());
@@ -50,7 +67,12 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
 
     let mut judged: Vec<_> = (entries.iter().rev())
         .filter_map(|entry| {
-            let age = (Local::now().naive_local() - entry.recorded_at()?).to_std().unwrap_or_default();
+            let began = *times.get(&entry.path).filter(|_| entry.has_its_recorded_name())?;
+            if is_in_the_future(began) {
+                tracing::warn!("{}", Problem::dated_in_the_future(&entry.path, began));
+                return None;
+            }
+            let age = (now - began).to_std().unwrap_or_default();
             let folder = entry.path.rsplit_once('/').map(|(folder, _)| folder);
             let rank = *newer.entry(folder).and_modify(|count| *count += 1).or_insert(0);
             Some((
@@ -63,11 +85,12 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
     judged.reverse();
     let weigh = |entry: &Entry| {
         let bytes = if rules.media_only {
-            media_of(root, entry).iter().map(|path| bytes_at(path)).sum()
+            media_of(root, entry, &rules.spared).iter().map(|path| bytes_at(path)).sum()
         } else {
             whole(entry)
         };
         let may_go = bytes > 0
+            && (rules.media_only || !spared.contains(entry.path.as_str()))
             && (rules.reviewed_too || !folders_of(root, entry).any(|dir| dir.join(FEEDBACK_LOG).exists()))
             && (rules.media_only || !root.join(&entry.path).join(USUAL_PROJECT_FOLDER).exists())
             && !is_running(root, entry)
@@ -84,6 +107,6 @@ pub fn choose(location: &Location, rules: &Rules) -> (Vec<Candidate>, u64) {
         left = left.saturating_sub(next.bytes);
         doomed.push(next);
     }
-    doomed.sort_by_key(|one| one.entry.recorded_at());
+    doomed.sort_by_key(|one| times.get(&one.entry.path));
     (doomed, left)
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use chrono::Utc;
+use events::{Problem, is_in_the_future};
 use indicatif::HumanBytes;
 use team::{Catalogue, Entry, Losses, Place};
 
@@ -23,8 +24,12 @@ fn choose<'a>(catalogue: &'a Catalogue, rules: &Rules) -> (Vec<(&'a Entry, u64)>
         .filter_map(|entry| Some((entry.started_at?, entry)))
         .collect();
     entries.sort_by_key(|(began, _)| std::cmp::Reverse(*began));
-    let mut judged = Vec::new();
+    let (mut judged, spared) = (Vec::new(), rules.spared_entries());
     for (began, entry) in entries {
+        if is_in_the_future(began) {
+            tracing::warn!("{}", Problem::dated_in_the_future(&entry.path, began));
+            continue;
+        }
         let rank = *newer
             .entry(entry.path.rsplit_once('/').map(|(folder, _)| folder))
             .and_modify(|count| *count += 1)
@@ -33,7 +38,9 @@ fn choose<'a>(catalogue: &'a Catalogue, rules: &Rules) -> (Vec<(&'a Entry, u64)>
             rules.older_than.is_some_and(|most| (Utc::now() - began).to_std().is_ok_and(|age| age > most))
                 || rules.max_runs.is_some_and(|most| rank >= most);
         let bytes = if rules.media_only { entry.media_bytes } else { whole(entry) };
-        if (bytes > 0 || !rules.media_only) && (rules.reviewed_too || !catalogue.has_notes(entry)) {
+        let is_needed =
+            spared.contains(entry.path.as_str()) || (!rules.reviewed_too && catalogue.has_notes(entry));
+        if (bytes > 0 || !rules.media_only) && !is_needed {
             left -= if goes { bytes } else { 0 };
             judged.push((entry, bytes, goes));
         }

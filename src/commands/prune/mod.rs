@@ -4,7 +4,9 @@ mod choice;
 mod in_a_store;
 mod removal;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use choice::{Candidate, Rules};
@@ -13,16 +15,16 @@ use migrations::INDEX_FOLDER;
 use store::Store;
 
 use super::options::length;
-use super::runs_folder::{locate, team_store};
+use super::runs_folder::{known_secrets, locate, mirror_of, team_store, whole_store};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, indexing_progress, is_agreed, lines, progress, say};
+use crate::terminal::{counted, is_agreed, lines, progress, say};
 
 const MOST_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("rule").required(true).multiple(true),
-    after_help = "A run or suite run goes if any rule says so. One stays if it is running, has a note or review, or if you have renamed its folder or a case's."
+    after_help = "A run or suite run goes if any rule says so. One stays if it is running, has a note or review, holds a current case's recording or last pass, or if you have renamed its folder or a case's."
 )]
 pub struct Arguments {
     /// A folder of runs, a suite, or a team's store [default: logging.trajectory_path]
@@ -42,6 +44,9 @@ pub struct Arguments {
     /// Also those that have a note or a review
     #[arg(long)]
     reviewed_too: bool,
+    /// Also each current case's recording and last pass, which replays and comparisons need
+    #[arg(long)]
+    baselines_too: bool,
     /// List all that would go, and delete nothing
     #[arg(long)]
     dry_run: bool,
@@ -103,6 +108,12 @@ impl Consent {
                 HumanBytes(bytes_left)
             );
         }
+        if !rules.spared.is_empty() {
+            tracing::info!(
+                "{} will stay, as recordings or last passes of current cases; --baselines-too lifts that",
+                counted(rules.spared.len(), "run")
+            );
+        }
         if doomed.is_empty() {
             say("Nothing to prune.");
             return Ok(false);
@@ -126,15 +137,41 @@ fn shown(Candidate { entry, bytes }: &Candidate) -> Doomed<'_> {
     Doomed { path: &entry.path, runs: entry.run_count(), bytes: *bytes }
 }
 
+async fn runs_to_spare(store: Store) -> Outcome<HashSet<String>> {
+    let spared =
+        Arc::new(store).with_snapshot(|snapshot| async move { snapshot.runs_to_spare().await }).await;
+    spared.map_err(|error| {
+        Failure::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
+    })
+}
+
 pub async fn run(arguments: Arguments) -> Outcome {
-    let Arguments { path, older_than, max_runs, max_size, media_only, reviewed_too, dry_run, yes, config } =
-        arguments;
-    let (rules, consent) =
-        (Rules { older_than, max_runs, max_size, media_only, reviewed_too }, Consent { dry_run, yes });
+    let Arguments {
+        path,
+        older_than,
+        max_runs,
+        max_size,
+        media_only,
+        reviewed_too,
+        baselines_too,
+        dry_run,
+        yes,
+        config,
+    } = arguments;
+    let (secrets, consent) = (known_secrets(config.as_deref())?, Consent { dry_run, yes });
+    let mut rules =
+        Rules { older_than, max_runs, max_size, media_only, reviewed_too, spared: HashSet::new() };
     if let Some(place) = team_store(path.as_deref(), config.as_deref()).await? {
+        if !baselines_too {
+            let (location, archive) = mirror_of(place.clone())?;
+            rules.spared = runs_to_spare(whole_store(location, &secrets).backed_by(Some(archive))).await?;
+        }
         return in_a_store::prune(&place, &rules, consent).await;
     }
     let location = locate(path, config)?;
+    if !baselines_too {
+        rules.spared = runs_to_spare(whole_store(location.clone(), &secrets)).await?;
+    }
     let (doomed, bytes_left) = choice::choose(&location, &rules);
     let root = location.root.components().as_path().display().to_string();
     if !consent.is_given(&doomed.iter().map(shown).collect::<Vec<_>>(), bytes_left, &rules, &root)? {
@@ -144,7 +181,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let (mut deleted, mut exit, progress) = (Vec::new(), Exit::Passed, progress("Deleting"));
     let (mut done, total) = (0, doomed.iter().map(|one| one.entry.run_count()).sum());
     for candidate in &doomed {
-        match removal::remove(&location.root, &candidate.entry, media_only) {
+        match removal::remove(&location.root, &candidate.entry, &rules) {
             Ok(was_removed) => deleted.extend(was_removed.then(|| shown(candidate))),
             Err(error) => {
                 tracing::error!("cannot delete {}: {error}", candidate.entry.path);
@@ -157,7 +194,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     say(format_args!("Deleted {}.", told(&deleted, &rules)));
     // The index holds the runs' texts too.
     if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
-        Store::of_root(location, indexing_progress()).compact().map_err(Failure::error)?;
+        whole_store(location, &secrets).compact().map_err(Failure::error)?;
     }
     Ok(exit)
 }

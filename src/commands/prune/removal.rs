@@ -1,36 +1,45 @@
 //! Deleting one run or suite run, or its media, so that no reader meets half of it.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use events::{SUITE_LOG, Status, TRACE_LOG, is_being_written};
-use migrations::{Entry, EntryKind, PRUNING_FOLDER, SuiteFolder, open_run};
+use events::{Mask, SUITE_LOG, Status, TRACE_LOG, is_being_written};
+use migrations::{Entry, EntryKind, PRUNING_FOLDER, SuiteFolder, open_run_alone};
+
+use super::choice::Rules;
 
 pub fn is_running(root: &Path, entry: &Entry) -> bool {
     let dir = root.join(&entry.path);
     match &entry.kind {
         EntryKind::Run => {
-            is_being_written(&dir.join(TRACE_LOG)) || open_run(&dir).run.status() == Status::Running
+            is_being_written(&dir.join(TRACE_LOG))
+                || open_run_alone(&dir, &Mask::default()).run.status() == Status::Running
         }
         EntryKind::SuiteRun(cases) => {
-            is_being_written(&dir.join(SUITE_LOG)) || SuiteFolder::open(&dir).is_running(cases)
+            is_being_written(&dir.join(SUITE_LOG))
+                || SuiteFolder::open(&dir, &Mask::default()).is_running(cases)
         }
     }
 }
 
-/// Its own and its cases'.
-pub fn folders_of(root: &Path, entry: &Entry) -> impl Iterator<Item = PathBuf> {
+/// Returns its own path and those of its cases, from the root.
+fn paths_of(entry: &Entry) -> impl Iterator<Item = String> {
     let cases = if let EntryKind::SuiteRun(names) = &entry.kind { &names[..] } else { &[] };
-    let paths =
-        cases.iter().map(|name| SuiteFolder::case_path(&entry.path, name)).chain([entry.path.clone()]);
-    paths.map(|path| root.join(path))
+    cases.iter().map(|name| SuiteFolder::case_path(&entry.path, name)).chain([entry.path.clone()])
 }
 
-/// A saved report is mostly its pictures.
-pub fn media_of(root: &Path, entry: &Entry) -> Vec<PathBuf> {
-    let media = |dir: PathBuf| ["screenshots", "uitest_raw", viewer::REPORT_FILE].map(|name| dir.join(name));
-    folders_of(root, entry).flat_map(media).collect()
+pub fn folders_of(root: &Path, entry: &Entry) -> impl Iterator<Item = PathBuf> {
+    paths_of(entry).map(|path| root.join(path))
+}
+
+/// Returns the media of its runs that are not `spared`. A saved report is mostly its pictures.
+pub fn media_of(root: &Path, entry: &Entry, spared: &HashSet<String>) -> Vec<PathBuf> {
+    let media = |path: String| {
+        ["screenshots", "uitest_raw", viewer::REPORT_FILE].map(|name| root.join(&path).join(name))
+    };
+    paths_of(entry).filter(|path| !spared.contains(path)).flat_map(media).collect()
 }
 
 /// A link is deleted, and never followed.
@@ -44,13 +53,13 @@ fn delete(path: &Path) -> io::Result<()> {
 }
 
 /// False if it has been resumed, or has gone, since it was chosen.
-pub fn remove(root: &Path, entry: &Entry, media_only: bool) -> io::Result<bool> {
+pub fn remove(root: &Path, entry: &Entry, rules: &Rules) -> io::Result<bool> {
     let dir = root.join(&entry.path);
     if !dir.exists() || is_running(root, entry) {
         return Ok(false);
     }
-    if media_only {
-        return media_of(root, entry).iter().try_for_each(|path| delete(path)).map(|()| true);
+    if rules.media_only {
+        return media_of(root, entry, &rules.spared).iter().try_for_each(|path| delete(path)).map(|()| true);
     }
     // Whatever an interrupted prune left there goes too.
     let bin = dir.with_file_name(PRUNING_FOLDER);

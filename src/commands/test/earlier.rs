@@ -1,18 +1,17 @@
 //! What earlier suite runs tell: what is left to do, and how long cases take.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent::suite::folder_name;
 use events::{Case, CaseResult, Mask, PlannedCase, SUITE_LOG, Status, SuiteRun, SuiteStatus};
-use migrations::{Location, SuiteFolder, is_suite_run};
+use migrations::{Location, SuiteFolder, is_suite_run, time_to_order_by};
 use serde::Deserialize;
-use store::Store;
 
 use super::{Arguments, Order, ReadSuite};
+use crate::commands::runs_folder::whole_store;
 use crate::failure::{Failure, Outcome};
-use crate::terminal::indexing_progress;
 
 pub(super) struct Earlier {
     pub dir: PathBuf,
@@ -22,7 +21,7 @@ pub(super) struct Earlier {
 impl Earlier {
     fn open(dir: &Path) -> Self {
         let names = SuiteFolder::case_names(dir);
-        let folder = SuiteFolder::open(dir);
+        let folder = SuiteFolder::open(dir, &Mask::default());
         let runs: Vec<_> = names.iter().map(|name| folder.open_case(name).run).collect();
         let cases: Vec<_> = names.iter().map(String::as_str).zip(&runs).collect();
         Self { dir: dir.to_owned(), suite_run: folder.fold(&cases, &Mask::default()) }
@@ -44,21 +43,18 @@ fn newest_among(
     has_namesake: bool,
 ) -> Option<PathBuf> {
     let file = super::suites::whole_path(&read.path);
-    dirs.map(|dir| (SuiteFolder::summary(&dir), dir))
-        .filter(|(suite_run, _)| {
-            suite_run.started.suite_id == read.suite.id && (!has_namesake || suite_run.started.file == file)
-        })
-        .max_by_key(|(suite_run, _)| suite_run.started_at)
-        .map(|(_, dir)| dir)
+    let mut dirs: Vec<_> = dirs.collect();
+    dirs.sort_by_cached_key(|dir| std::cmp::Reverse(time_to_order_by(dir)));
+    dirs.into_iter().find(|dir| {
+        let started = SuiteFolder::summary(dir).started;
+        started.suite_id == read.suite.id && (!has_namesake || started.file == file)
+    })
 }
 
 fn newest(root: &Path, read: &ReadSuite, has_namesake: bool) -> Option<PathBuf> {
     let children =
         root.join(folder_name(&read.suite.id)).read_dir().ok()?.flatten().map(|child| child.path());
-    let mut dirs: Vec<_> = children.filter(|dir| is_suite_run(dir)).collect();
-    // Names tell the time only to the second.
-    dirs.sort();
-    newest_among(dirs.into_iter().rev().take(20), read, has_namesake)
+    newest_among(children.filter(|dir| is_suite_run(dir)), read, has_namesake)
 }
 
 impl Arguments {
@@ -87,15 +83,14 @@ impl Arguments {
 impl Earlier {
     /// `plan`, but with a case that failed on one phone of several planned for that phone alone.
     pub(super) fn on_the_same_phones(&self, plan: Vec<PlannedCase>) -> Vec<PlannedCase> {
+        let mut phones = HashMap::<_, Vec<_>>::new();
+        for result in self.suite_run.results.iter().filter(|result| did_not_pass(result)) {
+            phones.entry(&result.planned.case.case_id).or_default().push(&result.planned.case.for_device);
+        }
         let (mut narrowed, mut seen) = (Vec::new(), HashSet::new());
         for planned in plan {
-            let results =
-                self.suite_run.results.iter().filter(|result| {
-                    result.planned.case.case_id == planned.case.case_id && did_not_pass(result)
-                });
-            for phone in results
-                .map(|result| result.planned.case.for_device.clone().or(planned.case.for_device.clone()))
-            {
+            for phone in phones.get(&planned.case.case_id).into_iter().flatten() {
+                let phone = (*phone).clone().or(planned.case.for_device.clone());
                 let case = Case { for_device: phone, ..planned.case.clone() };
                 narrowed.extend(
                     seen.insert(case.slot()).then(|| PlannedCase { case, title: planned.title.clone() }),
@@ -139,15 +134,16 @@ impl Order {
             return Err(Failure::usage(format!("{dir} is still running")));
         }
         let is_wanted = |result: &&CaseResult| arguments.resume || did_not_pass(result);
-        let wanted: Vec<_> =
+        let ids: HashSet<_> = suite.cases.iter().map(|case| &case.plan.id).collect();
+        let wanted: BTreeSet<_> =
             results.iter().filter(is_wanted).map(|result| &result.planned.case.case_id).collect();
-        if let Some(gone) = wanted.iter().find(|id| !suite.cases.iter().any(|case| case.plan.id == ***id)) {
+        if let Some(gone) = wanted.iter().find(|id| !ids.contains(*id)) {
             return Err(Failure::usage(format!(
                 "{dir} has the case {gone}, which {} no longer has",
                 self.read.path.display()
             )));
         }
-        self.cases.retain(|position| wanted.contains(&&suite.cases[*position].plan.id));
+        self.cases.retain(|position| wanted.contains(&suite.cases[*position].plan.id));
         self.earlier = Some(earlier);
         Ok(())
     }
@@ -155,7 +151,7 @@ impl Order {
 
 /// Milliseconds by suite and case, over the last month. They only order the queue, so a folder
 /// that cannot be read is no reason to stop.
-pub(super) async fn durations(root: &Path) -> HashMap<(String, String), f64> {
+pub(super) async fn durations(root: &Path, secrets: &Mask) -> HashMap<(String, String), f64> {
     #[derive(Deserialize)]
     struct Row {
         suite_id: String,
@@ -164,10 +160,10 @@ pub(super) async fn durations(root: &Path) -> HashMap<(String, String), f64> {
     }
     const QUERY: &str = "SELECT suite_id, case_id, avg(duration_ms) AS millis FROM runs
         WHERE status IN ('passed', 'failed') AND suite_id IS NOT NULL AND case_id IS NOT NULL AND duration_ms IS NOT NULL
-            AND started_at > (SELECT max(started_at) FROM runs) - INTERVAL '30 days'
+            AND started_at > (SELECT max(started_at) FROM runs WHERE started_at <= now()) - INTERVAL '30 days'
         GROUP BY 1, 2";
     let Ok(location) = Location::of(root) else { return HashMap::new() };
-    let store = Arc::new(Store::of_root(location, indexing_progress()));
+    let store = Arc::new(whole_store(location, secrets));
     let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(QUERY, &[]).await }).await;
     let rows = rows
         .inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"))

@@ -14,11 +14,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent::suite::{Batch, Limits, Pool, Spread, folder_name};
-use agent::{Secrets, folder_stamp};
+use agent::suite::{Batch, Limits, Pool, Rig, Spread, folder_name};
+use agent::{SuitePasswords, folder_stamp};
 pub use arguments::Arguments;
 use earlier::Earlier;
-use events::{PlannedCase, Status, SuiteRun, SuiteStarted};
+use events::{Mask, PlannedCase, Status, SuiteRun, SuiteStarted};
 use originals::Originals;
 use rig::TestRig;
 use source::{Leased, Source};
@@ -30,7 +30,7 @@ use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::{Telemetry, post_summary};
 use crate::terminal::{counted, say};
 
-/// The reports are rewritten as each case ends, so their cost grows faster than this number.
+/// The whole plan is one line of the suite run's log, and all results are held in memory.
 const MOST_RESULTS: usize = 10_000;
 
 pub async fn run(arguments: Arguments) -> Outcome {
@@ -54,7 +54,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let (webhook, interrupt) = (loaded.webhook()?, crate::interrupt::listen());
     let test = Test { arguments: &arguments, loaded: &loaded, began, is_quiet: false };
     let finished = test.run(suites, suite_runs, &interrupt).await?;
-    let finished: Vec<_> = finished.into_iter().map(reports::without_passwords).collect();
+
     reports::close(&finished, &arguments);
     for (dir, suite) in &finished {
         super::push::push_suite_run(dir, &loaded).await;
@@ -110,9 +110,9 @@ impl Test<'_> {
             orders.extend(Some(order).filter(|order| !order.cases.is_empty()));
         }
         if orders.is_empty() {
-            return Err(Failure::usage(
-                "no case failed or was left unfinished last time, so there is nothing to run again",
-            ));
+            reports::prepare_files(arguments)?;
+            say("No case failed or was left unfinished last time, so there is nothing to run again.");
+            return Ok(Vec::new());
         }
         let follows_suites = arguments.device.is_empty() && !arguments.each_device;
         let test = Test { arguments: &arguments.carried_on_from(&orders), ..*self };
@@ -143,10 +143,13 @@ impl Test<'_> {
         interrupt: &CancellationToken,
     ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
         let (arguments, root) = (self.arguments, &self.loaded.config.logging.trajectory_path);
-        let mut rig =
-            TestRig::new(self, &orders, Originals::find(self, &orders).await?, source, interrupt.clone())?;
-        let serials = phones::choose(rig.source.as_ref(), arguments, self.loaded, &orders).await?;
-        let secrets = rig.check_secrets(&serials)?;
+        let texts = orders.iter().flat_map(|order| &order.read.suite.cases).flat_map(|case| case.texts());
+        let passwords = SuitePasswords::stated_in(texts);
+        let originals = self.in_time(Originals::find(self, &orders, &passwords), interrupt).await??;
+        let mut rig = TestRig::new(self, &orders, originals, passwords, source, interrupt.clone())?;
+        let choosing = phones::choose(rig.source.as_ref(), arguments, self.loaded, &orders);
+        let serials = self.in_time(choosing, interrupt).await??;
+        rig.check_secrets(&serials)?;
 
         let spread =
             Spread { repeats: arguments.repeat, each_of: if arguments.each_device { &serials } else { &[] } };
@@ -160,11 +163,15 @@ impl Test<'_> {
             .help("run it in parts"));
         }
         rig.source.take_at_most(wanted.min(arguments.max_phones.map_or(usize::MAX, usize::from)));
-        let durations = if serials.len() > 1 { earlier::durations(root).await } else { HashMap::new() };
+        let durations = if serials.len() > 1 {
+            self.in_time(earlier::durations(root, &self.loaded.known_secrets()), interrupt).await?
+        } else {
+            HashMap::new()
+        };
         reports::prepare_files(arguments)?;
         let mut batches: Vec<_> = orders
             .into_iter()
-            .map(|order| self.open(order, spread, &serials, &secrets))
+            .map(|order| self.open(order, spread, &serials, rig.mask()))
             .collect::<Outcome<_>>()?;
         for batch in batches.iter_mut().filter(|_| follows_suites) {
             let named = overrides::applied(&Config::default(), [&batch.suite.overrides]).device.serial;
@@ -175,7 +182,7 @@ impl Test<'_> {
 
         let limits = Limits {
             retries: arguments.retries,
-            deadline: arguments.deadline.map(|within| self.began + within),
+            deadline: self.deadline(),
             most_tokens: arguments.max_tokens,
             most_cost_usd: arguments.max_cost,
         };
@@ -186,7 +193,21 @@ impl Test<'_> {
         Ok(pool.batches.iter().map(|batch| (batch.dir.clone(), batch.fold())).collect())
     }
 
-    fn open(&self, order: Order, spread: Spread, serials: &[String], secrets: &Secrets) -> Outcome<Batch> {
+    fn deadline(&self) -> Option<tokio::time::Instant> {
+        self.arguments.deadline.map(|within| self.began + within)
+    }
+
+    /// Waits for a part of the preparation, unless a signal or the deadline comes first.
+    async fn in_time<T>(&self, work: impl Future<Output = T>, interrupt: &CancellationToken) -> Outcome<T> {
+        tokio::select! {
+            biased;
+            () = interrupt.cancelled() => Err(Failure::interrupted("stopped before any case began")),
+            () = agent::suite::reached(self.deadline()) => Err(Failure::error("the deadline was reached before any case began")),
+            done = work => Ok(done),
+        }
+    }
+
+    fn open(&self, order: Order, spread: Spread, serials: &[String], mask: Mask) -> Outcome<Batch> {
         let (suite, mut config) = (order.read.suite.clone(), self.loaded.config.clone());
         self.arguments.recording.apply(&mut config);
         let mut started = SuiteStarted {
@@ -207,6 +228,7 @@ impl Test<'_> {
             heals_replays: self.arguments.replay.then_some(self.arguments.heal),
             devices: serials.to_vec(),
             cases: spread.plan(order.cases.iter().map(|position| &suite.cases[*position])),
+            all_case_ids: Some(suite.cases.iter().map(|case| case.plan.id.clone()).collect()),
             labels: config.logging.labels,
         };
         let mut dir = config
@@ -220,13 +242,9 @@ impl Test<'_> {
         }
         if let Some(earlier) = order.earlier.filter(|_| self.arguments.resume) {
             // What is still to run is the file's text as it is now.
-            let as_now = |planned: &PlannedCase| {
-                suite
-                    .cases
-                    .iter()
-                    .find(|case| case.plan.id == planned.case.case_id)
-                    .map(|case| case.record.clone())
-            };
+            let records: HashMap<_, _> =
+                suite.cases.iter().map(|case| (&case.plan.id, &case.record)).collect();
+            let as_now = |planned: &PlannedCase| records.get(&planned.case.case_id).copied().cloned();
             let replanned =
                 earlier.suite_run.results.iter().map(|result| &result.planned).filter_map(|planned| {
                     let case = events::Case {
@@ -245,7 +263,7 @@ impl Test<'_> {
                 earlier.suite_run.results.into_iter().flat_map(|result| result.attempts).collect(),
             );
         }
-        let mut batch = Batch::open(suite, &dir, secrets.mask()).map_err(Failure::error)?;
+        let mut batch = Batch::open(suite, &dir, mask).map_err(Failure::error)?;
         batch.start(started, found).map_err(Failure::error)?;
         Ok(batch)
     }

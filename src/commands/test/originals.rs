@@ -1,118 +1,145 @@
 //! For `--replay`: the recording of each case.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use agent::suite::{Suite, SuiteCase};
-use events::Case;
+use agent::{Passwords, SuitePasswords};
 use migrations::Location;
 use script::Move;
-use serde::Deserialize;
-use store::Store;
+use store::{CaseKey, Pass, Passes};
 
 use super::{Order, Test};
-use crate::commands::replay::Original;
+use crate::commands::replay::{Original, Written};
+use crate::commands::runs_folder::store_of;
+use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
-use crate::terminal::{counted, indexing_progress};
+use crate::terminal::{counted, warn_once};
 
-/// The latest passes that a model earned, and the healed ones that a person has accepted.
-const CANDIDATES: &str = "SELECT * FROM (
-        SELECT suite_id, case_id, run_id, device, app_version,
-            row_number() OVER (PARTITION BY suite_id, case_id ORDER BY started_at DESC) AS age
-        FROM runs WHERE status = 'passed' AND reviewed_status IS NULL AND format = '2' AND suite_id IS NOT NULL
-            AND (origin = 'test' OR (healed IS NOT NULL AND run_id IN (SELECT run_id FROM feedback WHERE verdict = 'passed')))
-    ) AS passes WHERE age <= 16 ORDER BY age";
+const MOST_NAMED: usize = 10;
 
-#[derive(Deserialize)]
-struct Candidate {
-    suite_id: String,
-    case_id: String,
-    run_id: String,
-    device: Option<String>,
-    app_version: Option<String>,
+/// A case, and the passwords that are known to be in its text.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted<'a> {
+    pub suite: &'a Suite,
+    pub case: &'a SuiteCase,
+    pub passwords: &'a Passwords,
 }
 
-/// By the positions of the suite and the case: the newest, then those of other phones on that version of the app.
 #[derive(Default)]
-pub(super) struct Originals(HashMap<(usize, usize), Vec<Original>>);
+pub(super) struct Originals {
+    root: PathBuf,
+    heals: bool,
+    passes: HashMap<CaseKey, Passes>,
+    /// The positions of the suite and the case, for each case that has a recording which can be used.
+    recorded: HashSet<(usize, usize)>,
+}
 
 impl Originals {
-    pub async fn find(test: &Test<'_>, orders: &[Order]) -> Outcome<Self> {
-        let (config, mut found) = (&test.loaded.config, Self::default());
+    pub async fn find(test: &Test<'_>, orders: &[Order], of_the_suites: &SuitePasswords) -> Outcome<Self> {
+        let mut found = Self { heals: test.arguments.heal, ..Self::default() };
         if !test.arguments.replay {
             return Ok(found);
         }
-        let mut by_case = HashMap::<_, Vec<Candidate>>::new();
-        let location = Location::of(&config.logging.trajectory_path).ok();
-        if let Some(location) = location.clone() {
-            let store = Arc::new(Store::of_target(location, indexing_progress()));
-            let rows = store
-                .with_snapshot(|snapshot| async move { snapshot.rows::<Candidate>(CANDIDATES, &[]).await })
-                .await;
-            for row in rows.map_err(Failure::error)? {
-                by_case.entry((row.suite_id.clone(), row.case_id.clone())).or_default().push(row);
-            }
+        if let Ok(location) = Location::of(&test.loaded.config.logging.trajectory_path) {
+            found.root = location.root.clone();
+            let store = Arc::new(store_of(location, &test.loaded.known_secrets()));
+            let passes = store.with_snapshot(|snapshot| async move { snapshot.passes().await }).await;
+            found.passes = passes.map_err(Failure::error)?;
         }
-        let mut unrecorded = Vec::new();
-        for (batch, order) in orders.iter().enumerate() {
-            for (position, case) in
-                order.cases.iter().map(|position| (*position, &order.read.suite.cases[*position]))
-            {
-                let mut kept: Vec<Original> = Vec::new();
-                for candidate in
-                    by_case.get(&(order.read.suite.id.clone(), case.plan.id.clone())).into_iter().flatten()
-                {
-                    let adds_nothing = |kept: &Original| {
-                        kept.started.device == candidate.device
-                            || kept.started.app_version != candidate.app_version
-                    };
-                    let Some(location) = location.as_ref().filter(|_| !kept.iter().any(adds_nothing)) else {
-                        continue;
-                    };
-                    let opened = Original::open(
-                        &location.root.join(&candidate.run_id),
-                        Some(candidate.run_id.clone()),
-                        config,
-                        test.arguments.heal,
-                    );
-                    let opened = opened
-                        .inspect_err(|why| tracing::debug!("{} is passed over: {why}", candidate.run_id));
-                    kept.extend(opened.ok().filter(|original| is_of(original, &order.read.suite, case)));
+        let (known, mut unrecorded) = (of_the_suites.values(), Vec::new());
+        for (batch, Order { read, cases, .. }) in orders.iter().enumerate() {
+            for &position in cases {
+                let case = &read.suite.cases[position];
+                let wanted = Wanted { suite: &read.suite, case, passwords: &case.passwords(&known) };
+                match found.first_usable(wanted, test.loaded, None, None) {
+                    Some(original) => {
+                        // The recording may show that a word of the suite is a password, which must be hidden from the start.
+                        original.passwords.values().for_each(|value| of_the_suites.add(value));
+                        found.recorded.insert((batch, position));
+                    }
+                    None => unrecorded.push(case.plan.id.as_str()),
                 }
-                if kept.is_empty() {
-                    unrecorded.push(case.plan.id.as_str());
-                } else {
-                    found.0.insert((batch, position), kept);
-                }
+                // A signal or the deadline may end the search here.
+                tokio::task::yield_now().await;
             }
         }
         if !unrecorded.is_empty() {
-            let some = unrecorded[..unrecorded.len().min(10)].join(", ");
             tracing::info!(
-                "{} left to the model, unless skipped, for want of a pass with today's text: {some}",
-                counted(unrecorded.len(), "case")
+                "the model will run {} without a recording of its current steps: {}",
+                counted(unrecorded.len(), "case"),
+                unrecorded[..unrecorded.len().min(MOST_NAMED)].join(", ")
             );
         }
         Ok(found)
     }
 
     pub fn has(&self, batch: usize, position: usize) -> bool {
-        self.0.contains_key(&(batch, position))
+        self.recorded.contains(&(batch, position))
     }
 
-    /// A phone's own recording is preferred, since looks can be confirmed only at the same size.
-    pub fn of(&self, batch: usize, position: usize, serial: &str) -> Option<&Original> {
-        let all = self.0.get(&(batch, position))?;
-        all.iter().find(|original| original.started.device.as_deref() == Some(serial)).or(all.first())
+    /// Returns the best recording for the phone `serial`, which has the version `installed` of the app.
+    pub fn choose(
+        &self,
+        wanted: Wanted,
+        loaded: &Loaded,
+        installed: Option<&str>,
+        serial: &str,
+    ) -> Option<Original> {
+        let mut original = self.first_usable(wanted, loaded, installed, Some(serial))?;
+        original.learn_from(self.passes_of(wanted)?, &self.root);
+        Some(original)
     }
-}
 
-/// A changed text voids a recording. Its title and level say nothing of what is done.
-fn is_of(original: &Original, suite: &Suite, case: &SuiteCase) -> bool {
-    let what_is_done = |case: &Case| Case { level: None, ..case.clone().unplaced() };
-    let has_cleared = original.replay.script.setup.iter().any(|made| matches!(made, Move::ClearAppData(_)));
-    original.started.case.as_ref().map(what_is_done) == Some(what_is_done(&case.record))
-        && original.started.app.as_ref() == Some(&suite.app)
-        && !case.plan.names_outputs()
-        && has_cleared == case.plan.clears_data
+    fn passes_of(&self, Wanted { suite, case, .. }: Wanted) -> Option<&Passes> {
+        self.passes.get(&(suite.id.clone(), case.plan.id.clone()))
+    }
+
+    fn first_usable(
+        &self,
+        wanted: Wanted,
+        loaded: &Loaded,
+        installed: Option<&str>,
+        serial: Option<&str>,
+    ) -> Option<Original> {
+        let recordings = self.passes_of(wanted).filter(|_| !wanted.case.plan.names_outputs())?;
+        recordings.recordings_for(installed, serial).into_iter().find_map(|pass| {
+            let opened = self.open(pass, wanted, loaded);
+            opened
+                .inspect_err(|why| warn_once(format!("the recording {} is passed over: {why}", pass.run_id)))
+                .ok()?
+        })
+    }
+
+    /// Returns `None` for a recording of another text, app or `reset`, and an error for one that cannot be used.
+    fn open(
+        &self,
+        pass: &Pass,
+        Wanted { suite, case, passwords }: Wanted,
+        loaded: &Loaded,
+    ) -> Result<Option<Original>, String> {
+        let (dir, written) = (self.root.join(&pass.run_id), Written { case: &case.record, passwords });
+        let original =
+            Original::open(&dir, Some(pass.run_id.clone()), Some(written), &loaded.config, self.heals)?;
+        let script = &original.replay.script;
+        let has_cleared = script.setup.iter().any(|made| matches!(made, Move::ClearAppData(_)));
+        if !original.is_of(&case.record)
+            || original.started.app.as_ref() != Some(&suite.app)
+            || has_cleared != case.plan.clears_data
+        {
+            return Ok(None);
+        }
+        let is_unknown = |name: &&str| {
+            original.passwords.value_of(name).is_none()
+                && loaded.variables.get(name).is_none()
+                && !case.texts().any(|text| text.contains(name))
+        };
+        if let Some(name) = script.typed_texts().flat_map(Passwords::names_in).find(is_unknown) {
+            return Err(format!(
+                "it typed a password that the suite does not have; to replay it, set {name}"
+            ));
+        }
+        Ok(Some(original))
+    }
 }

@@ -1,18 +1,18 @@
 //! What is derived from a suite run's log: its files, its lines on the terminal, and the summary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use agent::suite::Batch;
-use agent::write_whole;
-use events::{Body, CaseResult, FailureKind, Mask, Status, SuiteRun};
-use migrations::SuiteFolder;
+use events::{Basis, Body, CaseResult, FailureKind, Slot, Status, SuiteRun, write_whole};
 use store::printable;
 
 use super::{Arguments, Test};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Failure, Outcome, lost_output};
 use crate::sinks::SuiteReport;
 use crate::terminal::{ConsoleLog, counted, warn_once, wording};
 
@@ -21,7 +21,19 @@ pub(super) struct Reports {
     log: ConsoleLog,
     is_quiet: bool,
     html: Option<SuiteReport>,
+    /// What tells each planned result from the others.
+    names: HashMap<Slot, String>,
+    pace: Mutex<Pace>,
 }
+
+/// Writing the files takes time in proportion to the suite's size. They are written again only after a
+/// multiple of that time, so that all the writing together stays a small share of the run.
+struct Pace {
+    not_before: Instant,
+    is_behind: bool,
+}
+
+const PAUSE_FOR_EACH_WRITE: u32 = 20;
 
 fn view_command(dir: &Path) -> String {
     format!("harmonyrun view {}", export::shell_argument(dir))
@@ -29,22 +41,39 @@ fn view_command(dir: &Path) -> String {
 
 impl Reports {
     pub fn new(batch: &Batch, test: &Test) -> Self {
+        let suite = batch.fold();
         Self {
-            labels: batch.fold().started.labels,
+            names: suite.results.iter().map(|result| (result.planned.case.slot(), result.name())).collect(),
+            pace: Mutex::new(Pace { not_before: Instant::now(), is_behind: false }),
+            labels: suite.started.labels,
             log: ConsoleLog::in_folder(Some(&batch.dir)),
             is_quiet: test.is_quiet,
             html: test.arguments.recording.html.then(|| SuiteReport::start(&batch.dir, test.loaded)),
         }
     }
 
-    pub fn update(&self, batch: &Batch) {
-        let Some(event) = batch.last_event().filter(|event| !matches!(event.body, Body::CaseAssigned(_)))
-        else {
+    fn keep_files_current(&self, batch: &Batch, latest: &Body) {
+        let mut pace = self.pace.lock().unwrap_or_else(PoisonError::into_inner);
+        pace.is_behind |= !matches!(latest, Body::CaseAssigned(_));
+        let (began, is_the_end) = (Instant::now(), matches!(latest, Body::SuiteFinished(_)));
+        if !pace.is_behind || (began < pace.not_before && !is_the_end) {
             return;
-        };
-        let suite = batch.fold();
-        tokio::task::block_in_place(|| write_files(&suite, &batch.dir));
+        }
+        for (path, error) in tokio::task::block_in_place(|| write_files(&batch.fold(), &batch.dir)) {
+            if is_the_end {
+                lost_output(path.display(), error);
+            } else {
+                warn_once(format!("cannot write {}: {error}", path.display()));
+            }
+        }
+        *pace =
+            Pace { not_before: Instant::now() + began.elapsed() * PAUSE_FOR_EACH_WRITE, is_behind: false };
         self.html.iter().for_each(SuiteReport::update);
+    }
+
+    pub fn update(&self, batch: &Batch) {
+        let Some(event) = batch.last_event() else { return };
+        self.keep_files_current(batch, &event.body);
         let line = match &event.body {
             Body::SuiteStarted(started) => {
                 let name = printable(started.name.as_deref().unwrap_or(""));
@@ -59,12 +88,7 @@ impl Reports {
                 format!("{} is out of the pool: {}", retired.device, printable(&retired.reason))
             }
             Body::CaseFinished(attempt) => {
-                let name = suite
-                    .results
-                    .iter()
-                    .find(|result| result.planned.case.slot() == attempt.slot)
-                    .map(CaseResult::name)
-                    .unwrap_or_default();
+                let name = self.names.get(&attempt.slot).unwrap_or(&attempt.slot.case_id);
                 let again = if attempt.attempt > 1 {
                     format!(", attempt {}", attempt.attempt)
                 } else {
@@ -82,7 +106,7 @@ impl Reports {
                 format!(
                     "{:<7} {}{}{}",
                     wording::status(attempt.status).for_stderr(),
-                    printable(&name),
+                    printable(name),
                     place.unwrap_or_default(),
                     why.unwrap_or_default()
                 )
@@ -93,19 +117,16 @@ impl Reports {
     }
 }
 
-/// They can be made again from the log, so a failure to write one stops no case.
-fn write_files(suite: &SuiteRun, dir: &Path) {
+/// Returns the files that could not be written. They can be made again from the log, so that stops no case.
+fn write_files(suite: &SuiteRun, dir: &Path) -> Vec<(PathBuf, std::io::Error)> {
     let whole_dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
     let files = [
         ("report.json", format!("{:#}\n", export::report_json(suite, &whole_dir))),
         ("meta.json", format!("{:#}\n", export::suite_meta_json(suite, &whole_dir))),
         ("junit.xml", export::junit([suite])),
     ];
-    for (name, text) in files {
-        if let Err(error) = write_whole(&dir.join(name), text) {
-            warn_once(format!("cannot write {}: {error}", dir.join(name).display()));
-        }
-    }
+    let files = files.into_iter().map(|(name, text)| (dir.join(name), text));
+    files.filter_map(|(path, text)| write_whole(&path, text).err().map(|error| (path, error))).collect()
 }
 
 /// Whose fault a result is, as far as its kind says.
@@ -115,7 +136,9 @@ fn heading(result: &CaseResult) -> &'static str {
             "The agent reached no verdict"
         }
         (Some(Status::Failed), _) => "Failed",
-        (_, Some(FailureKind::Unconfirmed)) => "Not confirmed by their recordings; --heal asks the model",
+        (_, Some(FailureKind::Unconfirmed)) => {
+            "Unconfirmed: nothing showed that they pass or fail. For a replay, --heal asks the model"
+        }
         (Some(Status::Error), _) => {
             "Errors of the phone, the model or the set-up, which say nothing about the app"
         }
@@ -145,14 +168,16 @@ pub(super) fn prepare_files(arguments: &Arguments) -> Outcome<()> {
     Ok(())
 }
 
-/// A password is known only once its case has been read back, and these files go to CI.
-pub(super) fn without_passwords((dir, suite): (PathBuf, SuiteRun)) -> (PathBuf, SuiteRun) {
-    let (masked, passwords) = SuiteFolder::masked_summary(&dir, &Mask::default(), |_, _| {});
-    if passwords.is_empty() {
-        return (dir, suite);
-    }
-    write_files(&masked, &dir);
-    (dir, masked)
+/// Says how many passes nothing but the model has confirmed.
+fn unchecked_passes(suite: &SuiteRun) -> Option<String> {
+    let attempts = suite.results.iter().filter_map(CaseResult::last);
+    let count = attempts.filter(|attempt| attempt.pass_basis == Some(Basis::Model)).count();
+    (count > 0).then(|| {
+        format!(
+            "\n{} passed with a checkpoint that rests on the model's word alone. To have one checked, quote a text in it.",
+            counted(count, "case")
+        )
+    })
 }
 
 pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
@@ -191,6 +216,7 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
                 log.say(&format!("  and {} more", results.len() - MOST_LISTED));
             }
         }
+        unchecked_passes(suite).iter().for_each(|remark| log.say(remark));
         let stopped = suite
             .finished
             .as_ref()
@@ -215,7 +241,7 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
         arguments.junit.as_ref().map(|path| (path, export::junit(suite_runs.iter().map(|(_, suite)| suite))));
     for (path, text) in arguments.summary.as_ref().map(|path| (path, markdown)).into_iter().chain(junit) {
         if let Err(error) = open_to_add(path).and_then(|mut file| file.write_all(text.as_bytes())) {
-            warn_once(format!("cannot write {}: {error}", path.display()));
+            lost_output(path.display(), error);
         }
     }
 }

@@ -1,21 +1,24 @@
 //! The pool's way to real phones, models and files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use agent::suite::{Assignment, Batch, Prepared, Rig, Suite, SuiteCase};
-use agent::{CasePlan, Job, Listener, Posture, Recorder, Secrets, Setup, Storage, Work};
+use agent::{
+    CasePlan, Job, Listener, Passwords, Posture, Recorder, Secrets, Setup, Storage, SuitePasswords, Work,
+};
 use async_trait::async_trait;
 use device::Action;
-use events::{FailureKind, Run, RunFinished, RunStarted};
+use events::{FailureKind, Mask, Run, RunFinished, RunStarted};
 use tokio_util::sync::CancellationToken;
 
-use super::originals::Originals;
+use super::originals::{Originals, Wanted};
 use super::reports::Reports;
 use super::source::Source;
 use super::{Order, Test, overrides};
+use crate::commands::replay::Original;
 use crate::config::{FoldState, Loaded, SaveTrajectory};
 use crate::failure::{Failure, Outcome};
 use crate::sinks::Telemetry;
@@ -53,6 +56,11 @@ pub(super) struct TestRig {
     /// By the positions of the suite and the case.
     configs: HashMap<(usize, usize), Arc<Configured>>,
     originals: Originals,
+    passwords: SuitePasswords,
+    /// Those of every case on every phone, for the suite runs' own files.
+    all_secrets: Secrets,
+    /// For a replay, the version of each suite's app, by the phone's serial and the app.
+    installed: Option<Mutex<HashMap<(String, String), String>>>,
     /// One for all, so that its limit and its breaker hold across the pool.
     engine: Arc<skills::Engine>,
     is_quiet: bool,
@@ -67,6 +75,7 @@ impl TestRig {
         test: &Test,
         orders: &[Order],
         originals: Originals,
+        passwords: SuitePasswords,
         source: Box<dyn Source>,
         interrupt: CancellationToken,
     ) -> Outcome<Self> {
@@ -108,6 +117,9 @@ impl TestRig {
             suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
             configs,
             originals,
+            passwords,
+            all_secrets: Secrets::default(),
+            installed: test.arguments.replay.then(Mutex::default),
             engine,
             is_quiet: test.is_quiet,
             interrupt,
@@ -121,26 +133,51 @@ impl TestRig {
         &self.suites[batch].cases[position]
     }
 
-    /// Those that the cases declare, and the goals of their skills.
-    fn secrets<'a>(&self, cases: impl IntoIterator<Item = &'a SuiteCase>, serial: &str) -> Outcome<Secrets> {
+    /// Returns the secrets that the cases, the goals of their skills and the `further` texts declare.
+    fn secrets<'a>(
+        &self,
+        cases: impl IntoIterator<Item = &'a SuiteCase>,
+        further: &[&str],
+        passwords: Passwords,
+        serial: &str,
+    ) -> Outcome<Secrets> {
         let cases: Vec<_> = cases.into_iter().collect();
         let skills = cases
             .iter()
             .flat_map(|case| case.plan.calls())
             .filter_map(|call| self.engine.registry.find(&call.skill).ok());
         let of_goals: String = skills.flat_map(|skill| skill.secrets_of_its_goal()).collect();
-        self.loaded.secrets(cases.iter().flat_map(|case| case.texts()).chain([of_goals.as_str()]), serial)
+        let texts = cases
+            .iter()
+            .flat_map(|case| case.texts())
+            .chain([of_goals.as_str()])
+            .chain(further.iter().copied());
+        Ok(self.loaded.secrets(texts, passwords, serial)?.in_suite(&self.passwords))
     }
 
-    /// Any case may go to any phone, so each phone needs every secret. Returns them all, for the suite's log.
-    pub fn check_secrets(&self, serials: &[String]) -> Outcome<Secrets> {
-        let mut all = Secrets::default();
+    /// Any case may go to any phone, so each phone needs every secret.
+    pub fn check_secrets(&mut self, serials: &[String]) -> Outcome<()> {
+        let mut all = Secrets::default().in_suite(&self.passwords);
         for serial in serials {
             let cases = self.configs.keys().map(|(batch, position)| self.case(*batch, *position));
             let its_own = cases.filter(|case| case.requires.serial.as_ref().is_none_or(|own| own == serial));
-            all.hide_those_of(self.secrets(its_own, serial)?);
+            all.hide_those_of(self.secrets(its_own, &[], Passwords::default(), serial)?);
         }
-        Ok(all)
+        self.all_secrets = all;
+        Ok(())
+    }
+
+    /// Returns the case's recording for this phone, if it is to be replayed.
+    fn original(&self, assignment: &Assignment, passwords: &Passwords, serial: &str) -> Option<Original> {
+        let (suite, case) = (&*self.suites[assignment.batch], self.case(assignment.batch, assignment.case));
+        let versions =
+            self.installed.as_ref().filter(|_| self.originals.has(assignment.batch, assignment.case))?;
+        let key = (serial.to_owned(), suite.app.clone());
+        let version = versions.lock().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
+        let wanted = Wanted { suite, case, passwords };
+        tokio::task::block_in_place(|| {
+            self.originals.choose(wanted, &self.loaded, version.as_deref(), serial)
+        })
     }
 
     pub fn begin(&mut self, test: &Test, batches: &[Batch], serials: &[String], telemetry: Telemetry) {
@@ -154,7 +191,7 @@ impl TestRig {
     fn recorder(
         &self,
         assignment: &Assignment,
-        secrets: &Secrets,
+        secrets: Secrets,
         serial: &str,
     ) -> Outcome<(Recorder, RunStarted)> {
         let Configured { loaded, setup, .. } = &*self.configs[&(assignment.batch, assignment.case)];
@@ -171,7 +208,7 @@ impl TestRig {
             labels: self.reports[assignment.batch].labels.clone(),
             ..assignment.started.clone()
         };
-        Ok((Recorder::new(storage, secrets.mask(), listener).map_err(Failure::error)?, started))
+        Ok((Recorder::new(storage, secrets, listener).map_err(Failure::error)?, started))
     }
 
     async fn try_to_perform(
@@ -184,16 +221,24 @@ impl TestRig {
             &*self.configs[&(assignment.batch, assignment.case)],
             self.case(assignment.batch, assignment.case),
         );
-        let (phone, secrets) = (self.source.connector(loaded, serial)?, self.secrets([case], serial)?);
-        let (recorder, mut started) = self.recorder(assignment, &secrets, serial)?;
-        if let Some(why) = lack_of_a_model {
-            let reason = format!("It has no recording, and {why}");
-            return Ok(recorder
-                .record_without_phone(started, RunFinished::failure(FailureKind::Setup, Some(reason))));
-        }
-        let original = self.originals.of(assignment.batch, assignment.case, serial);
-        if let Some(original) = original {
-            started = original.replayed_as(started);
+        let passwords = case.passwords(&self.passwords.values());
+        let original = self.original(assignment, &passwords, serial);
+        let (typed, passwords) = match &original {
+            Some(original) => (original.texts_with_secrets().collect(), original.passwords.clone()),
+            None => (Vec::new(), passwords),
+        };
+        let (phone, secrets) =
+            (self.source.connector(loaded, serial)?, self.secrets([case], &typed, passwords, serial)?);
+        let (recorder, mut started) = self.recorder(assignment, secrets, serial)?;
+        match &original {
+            Some(original) => started = original.replayed_as(started),
+            None if setup.models.is_some() => {}
+            None => {
+                let why = lack_of_a_model.as_deref().unwrap_or("the one that it had at the start is gone");
+                let reason = format!("It has no recording, and {why}");
+                return Ok(recorder
+                    .record_without_phone(started, RunFinished::failure(FailureKind::Setup, Some(reason))));
+            }
         }
         let device = &loaded.config.device;
         let posture = Posture {
@@ -204,9 +249,9 @@ impl TestRig {
         Ok(Job {
             setup,
             work: Work::Case { plan: &plan, abandon: &self.interrupt },
-            replay: original.map(|original| &original.replay),
+            replay: original.as_ref().map(|original| &original.replay),
             started,
-            secrets: &secrets,
+
             recorder,
             cancel,
         }
@@ -222,6 +267,13 @@ impl TestRig {
                 .act(&Action::InstallApp { path: package.clone() })
                 .await
                 .map_err(|error| error.to_string())?;
+        }
+        if let Some(installed) = &self.installed {
+            for app in self.suites.iter().map(|suite| &suite.app).collect::<HashSet<_>>() {
+                let version = device.app_version(app).await.unwrap_or_default();
+                let entry = version.map(|version| ((serial.to_owned(), app.clone()), version));
+                installed.lock().unwrap_or_else(PoisonError::into_inner).extend(entry);
+            }
         }
         device.close().await.map_err(|error| error.to_string())?;
         Ok(Prepared { facts: Box::new(device.facts().clone()), reservation })
@@ -266,9 +318,7 @@ impl Rig for TestRig {
     }
 
     fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run {
-        let mut secrets = Secrets::default();
-        self.loaded.hide_keys(&mut secrets);
-        match self.recorder(&assignment, &secrets, "") {
+        match self.recorder(&assignment, self.all_secrets.clone(), "") {
             Ok((recorder, started)) => recorder.record_without_phone(started, finished),
             Err(_) => unrecorded(assignment, finished),
         }
@@ -276,5 +326,13 @@ impl Rig for TestRig {
 
     fn logged(&self, position: usize, batch: &Batch) {
         self.reports[position].update(batch);
+    }
+
+    fn passwords(&self) -> &SuitePasswords {
+        &self.passwords
+    }
+
+    fn mask(&self) -> Mask {
+        self.all_secrets.mask()
     }
 }

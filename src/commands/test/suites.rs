@@ -58,6 +58,13 @@ impl ReadSuite {
         for case in &mut suite.cases {
             let config = overrides::applied(&Config::default(), [&case.overrides]);
             case.requires.serial = config.device.serial;
+            if overrides::applied(&Config::default(), [&suite.overrides, &case.overrides])
+                .device
+                .fold_display
+                .is_some()
+            {
+                case.requires.require_a_fold();
+            }
         }
         Ok(Self { path: file.path.clone(), suite: Arc::new(suite) })
     }

@@ -7,7 +7,9 @@ use datafusion::common::{JoinType, ScalarValue};
 use datafusion::error::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::LogicalPlanBuilder;
-use datafusion::prelude::{DataFrame, Expr, SessionContext, ident, lit, nullif, regexp_replace};
+use datafusion::prelude::{
+    DataFrame, Expr, SessionContext, coalesce, ident, lit, nullif, regexp_replace, when,
+};
 use events::Body;
 
 use super::{ArchiveRows, ArchiveSegment};
@@ -106,11 +108,21 @@ fn with_reviews(
         .map(|(run, [verdict, blame])| [Some(run), verdict, blame].map(text).to_vec())
         .collect();
     let reviews = values(context, reviews, ["reviewed_run", "latest_verdict", "latest_blame"])?;
+    let reviewed = runs.join(reviews, JoinType::Left, &["run_id"], &["reviewed_run"], None)?;
+    // A replay's pass is withdrawn if its recording was overruled.
+    let overruled = reviewed
+        .clone()
+        .filter(ident("latest_verdict").not_eq(lit("passed")))?
+        .select([ident("run_uid").alias("overruled_uid")])?
+        .distinct()?;
+    let is_withdrawn = ident("overruled_uid").is_not_null().and(ident("status").eq(lit("passed")));
+    let verdict = coalesce(vec![ident("latest_verdict"), when(is_withdrawn, text(Some("error"))).end()?]);
     let column = |name: &str| match name {
-        "reviewed_status" => nullif(ident("latest_verdict"), ident("status")).alias(name),
+        "reviewed_status" => nullif(verdict.clone(), ident("status")).alias(name),
         "blame" => ident("latest_blame").alias(name),
         _ => ident(name),
     };
-    runs.join(reviews, JoinType::Left, &["run_id"], &["reviewed_run"], None)?
+    reviewed
+        .join(overruled, JoinType::Left, &["replay_of"], &["overruled_uid"], None)?
         .select(table.columns.iter().map(|each| column(each.name)))
 }

@@ -3,9 +3,8 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use chrono::{Local, NaiveDateTime};
-use events::{CaseFinished, FEEDBACK_LOG, Status, SuiteRun};
-use migrations::{OpenedRun, SuiteFolder, is_run, is_suite_run, open_run};
+use events::{CaseFinished, FEEDBACK_LOG, Mask, Status, SuiteRun};
+use migrations::{OpenedRun, SuiteFolder, is_run, is_suite_run, open_run_alone, time_to_order_by};
 
 /// In each direction. A pass older than that is of another app.
 const MOST_LOOKED_AT: usize = 30;
@@ -16,15 +15,6 @@ struct Sibling {
 }
 
 impl Sibling {
-    /// When it began, to the second. Its name tells that without any reading, unless it was renamed.
-    fn second(&self) -> Option<NaiveDateTime> {
-        let named = NaiveDateTime::parse_and_remainder(self.dir.file_name()?.to_str()?, "test_%Y%m%d_%H%M%S");
-        named
-            .ok()
-            .map(|(time, _)| time)
-            .or_else(|| Some(self.summary().started_at?.with_timezone(&Local).naive_local()))
-    }
-
     fn summary(&self) -> &SuiteRun {
         self.summary.get_or_init(|| SuiteFolder::summary(&self.dir))
     }
@@ -43,30 +33,21 @@ impl Siblings {
         let own = sibling(suite_run.to_owned());
         let children =
             suite_run.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-        let mut dirs: Vec<_> = children
-            .filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir()))
-            .map(|child| child.path())
-            .collect();
-        dirs.sort();
-        let position = dirs.partition_point(|dir| dir.as_path() < suite_run);
-        let (before, after) = dirs.split_at(position);
-        let is_another = |dir: &&PathBuf| *dir != suite_run && is_suite_run(dir);
-        let near = before
-            .iter()
-            .rev()
-            .filter(is_another)
-            .take(MOST_LOOKED_AT)
-            .chain(after.iter().filter(is_another).take(MOST_LOOKED_AT));
-        let mut others: Vec<_> = near.cloned().map(sibling).collect();
-        let order = |left: &Sibling, right: &Sibling| {
-            left.second()
-                .cmp(&right.second())
-                .then_with(|| left.summary().started_at.cmp(&right.summary().started_at))
+        let folders = children.filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir()));
+        let others = folders.map(|child| child.path()).filter(|dir| dir != suite_run);
+        let mut others: Vec<_> = others.map(|dir| (time_to_order_by(&dir), dir)).collect();
+        others.sort();
+        let own_place = (time_to_order_by(suite_run), suite_run.to_owned());
+        let after = others.split_off(others.partition_point(|other| *other < own_place));
+        let nearest = |dirs: &mut dyn Iterator<Item = (_, PathBuf)>| -> Vec<_> {
+            dirs.map(|(_, dir)| dir)
+                .filter(|dir| is_suite_run(dir))
+                .take(MOST_LOOKED_AT)
+                .map(sibling)
+                .collect()
         };
-        others.sort_by(order);
-        let later = others.split_off(others.partition_point(|other| order(other, &own).is_lt()));
-        others.reverse();
-        Self { own, earlier: others, later }
+        let (earlier, later) = (nearest(&mut others.into_iter().rev()), nearest(&mut after.into_iter()));
+        Self { own, earlier, later }
     }
 
     fn is_of_this_suite(&self, other: &Sibling) -> bool {
@@ -82,11 +63,13 @@ impl Siblings {
     pub fn baseline_for(&self, opened: &OpenedRun) -> Option<PathBuf> {
         let run = &opened.run;
         // A healed pass shows another app than the one that people agreed on, until it is accepted.
-        let stands =
-            |dir: &Path, is_healed: bool| match dir.join(FEEDBACK_LOG).exists().then(|| open_run(dir)) {
-                Some(pass) => pass.review().verdict.is_none() && !pass.awaits_acceptance(),
-                None => !is_healed,
-            };
+        let stands = |dir: &Path, is_healed: bool, may_be_a_replay: bool| {
+            if !may_be_a_replay && !dir.join(FEEDBACK_LOG).exists() {
+                return !is_healed;
+            }
+            let pass = open_run_alone(dir, &Mask::default());
+            pass.review().verdict.is_none() && !pass.awaits_acceptance()
+        };
         let case_id =
             &run.started.case.as_ref().filter(|_| opened.reviewed_status() == Status::Failed)?.case_id;
         let pass_in = |sibling: &Sibling| {
@@ -97,7 +80,11 @@ impl Siblings {
             let kept = passes.filter(|attempt| {
                 events::RunFiles::is_plain_name(&attempt.folder)
                     && is_run(&dir(attempt))
-                    && stands(&dir(attempt), attempt.healed.is_some())
+                    && stands(
+                        &dir(attempt),
+                        attempt.healed.is_some(),
+                        sibling.summary().started.heals_replays.is_some(),
+                    )
             });
             kept.max_by_key(|attempt| attempt.device == run.started.device).map(dir)
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use events::Status;
+use events::{Mask, Status};
 use migrations::{Entry, EntryKind, SuiteFolder, open_run};
 use rayon::prelude::*;
 
@@ -43,6 +43,8 @@ impl Gathered {
         }
         self.sources.problems = std::mem::take(&mut self.rows.problems);
         self.sources.awaited = std::mem::take(&mut self.rows.awaited);
+        self.sources.recording_notes = std::mem::take(&mut self.rows.recording_notes);
+        self.sources.future_runs = std::mem::take(&mut self.rows.future_runs);
         Ok(Some(Encoded { files: self.rows.into_parquet()?, sources: self.sources }))
     }
 }
@@ -68,6 +70,7 @@ fn is_gone(path: &Path) -> bool {
 pub(super) fn encode<T: Send>(
     root: &Path,
     mut entries: Vec<&Entry>,
+    secrets: &Mask,
     progress: &Progress,
     keep: impl Fn(Encoded) -> T + Sync,
 ) -> Result<Segments<T>, IndexError> {
@@ -93,13 +96,13 @@ pub(super) fn encode<T: Send>(
             match &entry.kind {
                 _ if !was_there => {}
                 EntryKind::Run => {
-                    let opened = open_run(&dir);
+                    let opened = open_run(&dir, secrets);
                     let into =
                         if opened.run.status() == Status::Running { &mut running } else { &mut finished };
                     into.of(entry).add_single_run(&entry.path, &opened);
                 }
                 EntryKind::SuiteRun(cases) => {
-                    let folder = SuiteFolder::open(&dir);
+                    let folder = SuiteFolder::open(&dir, secrets);
                     let into = if folder.is_running(cases) { &mut running } else { &mut finished };
                     into.of(entry).add_suite_run(&entry.path, &folder, cases);
                 }

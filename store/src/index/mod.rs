@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use bytes::Bytes;
-use events::Problem;
+use events::{Mask, Problem};
 pub use manifest::INDEX_VERSION;
 pub use store::{Compaction, Store};
 
@@ -57,6 +57,7 @@ pub struct Snapshot {
     pub(crate) cluster: Option<String>,
     /// The part of the root that queries see.
     pub(crate) scope: String,
+    pub(crate) secrets: Arc<Mask>,
     /// That of the discovery which it rests on.
     pub stamp: u64,
     /// In the part that queries see.

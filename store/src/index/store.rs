@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use events::Mask;
 use migrations::{Discovery, Entry, EntryKind, Location, SuiteFolder, discover, is_at_or_under};
 
 use super::disk::{IndexFolder, Writer};
@@ -38,6 +39,7 @@ pub struct Store {
     #[cfg(feature = "cluster")]
     cluster: Option<String>,
     progress: Progress,
+    secrets: Arc<Mask>,
     /// Finished runs that could not be written to the index, kept for the next snapshot.
     unwritten: Mutex<Vec<Arc<Encoded>>>,
     decoded: HashMap<&'static str, Arc<DecodedTable>>,
@@ -66,6 +68,7 @@ impl Store {
             #[cfg(feature = "cluster")]
             cluster: None,
             progress,
+            secrets: Arc::default(),
             unwritten: Mutex::default(),
             decoded: HashMap::new(),
             latest_snapshot: Latest::default(),
@@ -76,6 +79,11 @@ impl Store {
     /// Sees only the runs at or under `location`.
     pub fn of_target(location: Location, progress: Progress) -> Self {
         Self { scope: location.path.clone(), ..Self::of_root(location, progress) }
+    }
+
+    /// Keeps `secrets` out of the rows that it writes, and out of every answer, whoever wrote the rows.
+    pub fn hiding(self, secrets: Mask) -> Self {
+        Self { secrets: secrets.into(), ..self }
     }
 
     /// Its root is then only where `archive` brings its runs.
@@ -133,6 +141,7 @@ impl Store {
         Ok(Snapshot {
             root: self.location.root.clone(),
             decoded: self.decoded.clone(),
+            secrets: self.secrets.clone(),
             stamp: rows.stamp,
             run_count: rows.run_count,
             archive: Some((archive.clone(), rows)),
@@ -190,7 +199,7 @@ impl Store {
             entries.iter().filter(|entry| unclaimed.contains_key(entry.path.as_str())).collect();
         let runs_read = fresh.iter().map(|entry| entry.run_count()).sum();
         let Segments { finished, running, has_lost_one } =
-            encode(&self.location.root, fresh.clone(), &self.progress, |encoded| {
+            encode(&self.location.root, fresh.clone(), &self.secrets, &self.progress, |encoded| {
                 stage(writer.as_ref(), encoded)
             })?;
         let mut staged = Vec::new();
@@ -216,7 +225,9 @@ impl Store {
                         .collect();
                     let again =
                         fresh.into_iter().filter(|entry| lost.contains_key(entry.path.as_str())).collect();
-                    unwritten.extend(encode(&self.location.root, again, &self.progress, Arc::new)?.finished);
+                    unwritten.extend(
+                        encode(&self.location.root, again, &self.secrets, &self.progress, Arc::new)?.finished,
+                    );
                 }
             }
         }
@@ -231,7 +242,7 @@ impl Store {
             .iter()
             .map(|segment| &segment.sources)
             .chain(in_memory.iter().map(|segment| &segment.sources));
-        problems.extend(sources.flat_map(|sources| sources.problems.iter().cloned()));
+        problems.extend(sources.flat_map(|sources| sources.problems_now()));
         problems.retain(|problem| is_at_or_under(&problem.file, &self.scope));
         problems.sort_by(|left, right| left.file.cmp(&right.file));
         Ok(Some(Compaction {
@@ -246,6 +257,7 @@ impl Store {
                 decoded: self.decoded.clone(),
                 stamp,
                 scope: self.scope.clone(),
+                secrets: self.secrets.clone(),
                 run_count: entries.iter().map(|entry| self.runs_in_scope(entry)).sum(),
                 problems,
                 ..Snapshot::default()

@@ -1,7 +1,7 @@
 WITH judged AS (
     SELECT suite_id, case_id, goal, run_id, suite_run_id, started_at, model, device_model, app_version, reviewed_status,
         coalesce(reviewed_status, status) = 'passed' AS is_pass,
-        row_number() OVER (PARTITION BY suite_id, case_id ORDER BY started_at DESC NULLS LAST, run_id DESC) AS age
+        row_number() OVER (PARTITION BY suite_id, case_id ORDER BY {newest}, run_id DESC) AS age
     FROM runs WHERE case_id IS NOT NULL AND coalesce(reviewed_status, status) IN ('passed', 'failed')
 ), filled AS (
     -- A version or model that was not recorded explains nothing, so it is taken to be its neighbour's.

@@ -18,7 +18,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
-use migrations::{open_run, suite_run_of};
+use migrations::{OpenedRun, open_run_alone, suite_run_of};
 
 use crate::compare::{Comparison, Divergence, Siblings};
 use crate::{Archive, Snapshot};
@@ -87,6 +87,11 @@ impl Divergences {
         ];
         Ok(RecordBatch::try_new(self.schema(), [cases.columns(), &found].concat())?)
     }
+}
+
+/// This view has none of a run's text, so it needs no secrets.
+fn open_run(dir: &Path) -> OpenedRun {
+    open_run_alone(dir, &Default::default())
 }
 
 fn relative(root: &Path, dir: &Path) -> Option<String> {

@@ -9,14 +9,17 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
+use events::Mask;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
 use super::QueryError;
+use super::redaction::redact;
 use super::session::{add_views, session};
 use super::statement::parse;
 use crate::{Format, ResultWriter, Snapshot, Store};
@@ -153,8 +156,13 @@ impl Snapshot {
         let stream = tokio::time::timeout(limits.time, planning)
             .await
             .map_err(|_| QueryError::TimedOut(limits.time))??;
-        let mut started =
-            Started { stream, held_back: Vec::new(), limit: limits.time, spent: began.elapsed() };
+        let mut started = Started {
+            stream,
+            secrets: self.secrets.clone(),
+            held_back: Vec::new(),
+            limit: limits.time,
+            spent: began.elapsed(),
+        };
         let mut bytes = 0;
         while bytes < HELD_BACK_BYTES
             && let Some(batch) = started.next().await?
@@ -222,6 +230,7 @@ fn writable(frame: DataFrame) -> datafusion::error::Result<DataFrame> {
 
 struct Started {
     stream: SendableRecordBatchStream,
+    secrets: Arc<Mask>,
     held_back: Vec<RecordBatch>,
     limit: Duration,
     spent: Duration,
@@ -239,7 +248,7 @@ impl Started {
             self.stream =
                 Box::pin(datafusion::physical_plan::EmptyRecordBatchStream::new(self.stream.schema()));
         }
-        Ok(batch.transpose()?)
+        Ok(batch.map(|batch| Ok::<_, DataFusionError>(redact(batch?, &self.secrets)?)).transpose()?)
     }
 
     async fn finish(mut self, sink: &mut dyn ResultSink) -> Result<(), QueryError> {

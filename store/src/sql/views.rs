@@ -9,7 +9,10 @@ pub struct View {
 
 impl View {
     pub fn sql(&self) -> String {
-        self.template.replace("{tokens}", TOKEN_SUMS).replace("{calls}", COUNTED_CALLS)
+        self.template
+            .replace("{tokens}", TOKEN_SUMS)
+            .replace("{calls}", COUNTED_CALLS)
+            .replace("{newest}", NEWEST_FIRST)
     }
 }
 
@@ -20,13 +23,19 @@ const TOKEN_SUMS: &str = "sum(llm_calls) AS llm_calls, sum(unmetered_calls) AS u
     CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(cached_tokens) END AS cached_tokens,
     CASE WHEN count(*) FILTER (WHERE cost_usd IS NULL AND input_tokens > 0) = 0 THEN sum(cost_usd) END AS cost_usd";
 
-const COUNTED_CALLS: &str = "(SELECT *, calls AS llm_calls,
-    CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END AS unmetered_calls FROM llm_calls) AS counted";
+/// Rows that an older release pushed have no `unmetered_calls`.
+const COUNTED_CALLS: &str = "(SELECT run_id, role, provider, model, input_tokens, output_tokens, cached_tokens, cost_usd, calls AS llm_calls,
+    coalesce(unmetered_calls, CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END) AS unmetered_calls
+    FROM llm_calls) AS counted";
+
+/// The SQL by which runs are ordered, the newest first. A run that is dated in the future comes last.
+pub const NEWEST_FIRST: &str =
+    "CASE WHEN started_at <= now() + INTERVAL '10 minutes' THEN started_at END DESC NULLS LAST";
 
 /// Its SQL only lists the cases; `divergences.rs` adds what their logs tell.
 pub(super) const DIVERGENCES: &str = "divergences";
 
-pub static VIEWS: [View; 13] = [
+pub static VIEWS: [View; 14] = [
     View {
         name: "tokens_by_day",
         meaning: "Runs, calls, tokens and cost for each day, in this computer's time zone",
@@ -61,7 +70,7 @@ pub static VIEWS: [View; 13] = [
                 CASE WHEN status = 'error' THEN 'rig'
                      WHEN failure_kind IN ('step_limit', 'stuck', 'timeout') THEN 'no verdict' ELSE 'verdict' END AS failure_group,
                 count(*) AS runs, max(started_at) AS last_seen,
-                first_value(run_id ORDER BY started_at DESC NULLS LAST, run_id) AS example_run_id
+                first_value(run_id ORDER BY {newest}, run_id) AS example_run_id
             FROM runs WHERE is_final AND status IN ('failed', 'error') GROUP BY 1, 2 ORDER BY 4 DESC, 1, 2",
     },
     View {
@@ -72,7 +81,7 @@ pub static VIEWS: [View; 13] = [
                     count(*) FILTER (WHERE status = 'passed') AS passed,
                     count(*) FILTER (WHERE status = 'failed') AS failed,
                     count(*) FILTER (WHERE status = 'error') AS errors,
-                    first_value(reason ORDER BY started_at DESC NULLS LAST, run_id) FILTER (WHERE status IN ('failed', 'error')) AS last_reason
+                    first_value(reason ORDER BY {newest}, run_id) FILTER (WHERE status IN ('failed', 'error')) AS last_reason
                 FROM runs WHERE is_final AND case_id IS NOT NULL GROUP BY 1, 2) AS counted
             WHERE failed + errors > 0 ORDER BY failed DESC, errors DESC, 1, 2",
     },
@@ -81,8 +90,8 @@ pub static VIEWS: [View; 13] = [
         meaning: "Final attempts that failed or ended in error, by kind, screen and cause, the largest group first",
         template: "SELECT status, failure_kind, failed_screen AS screen, cause, count(*) AS count,
                 count(DISTINCT suite_id || '/' || case_id) AS cases, min(started_at) AS first_seen, max(started_at) AS last_seen,
-                first_value(run_id ORDER BY started_at DESC NULLS LAST, run_id) AS example_run_id,
-                first_value(reason ORDER BY started_at DESC NULLS LAST, run_id) AS example_reason
+                first_value(run_id ORDER BY {newest}, run_id) AS example_run_id,
+                first_value(reason ORDER BY {newest}, run_id) AS example_reason
             FROM runs WHERE is_final AND status IN ('failed', 'error') GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 8 DESC NULLS LAST, 4",
     },
     View {
@@ -95,6 +104,16 @@ pub static VIEWS: [View; 13] = [
         name: "case_history",
         meaning: "Each case's last 20 passes and failures, as reviewed, with their trend",
         template: include_str!("case_history.sql"),
+    },
+    View {
+        name: "checkpoints",
+        meaning: "Each judgement of a checkpoint or an assertion, with its result and what it rests on",
+        template: "SELECT run_id, step, ts AS judged_at, json_get_str(data, 'checkpoint') AS checkpoint,
+                CASE WHEN json_get_bool(data, 'passed') THEN 'passed'
+                     WHEN json_get_bool(data, 'unconfirmed') THEN 'unconfirmed' ELSE 'failed' END AS result,
+                coalesce(json_get_str(data, 'basis'), json_get_str(data, 'judge')) AS basis,
+                json_get_str(data, 'evidence') AS evidence
+            FROM events WHERE type = 'checkpoint_judged'",
     },
     View {
         name: "time_by_suite",

@@ -4,8 +4,8 @@
 //! `INDEX_VERSION`.
 
 use events::{
-    Blame, Case, DeviceOp, Event, FailureKind, LlmCall, NoteAdded, PhaseName, Problem, Run, ScreenKeys,
-    ScreenSeen, Status, Step, SuiteRun, Timed, ToolCalled, Totals,
+    Basis, Blame, Case, DeviceOp, Event, FailureKind, LlmCall, NoteAdded, PhaseName, Problem, Run,
+    ScreenKeys, ScreenSeen, Status, Step, SuiteRun, Timed, ToolCalled, Totals,
 };
 
 use migrations::Review;
@@ -102,7 +102,8 @@ table! {
         reason: Text = run.reason(), "The verdict in words";
         cause: Text = facts.findings.cause.as_ref().map(|cause| &cause.reason), "The reason of a failure or an error, without its numbers and the case's own words";
         failed_screen: Text = facts.findings.cause.as_ref().and_then(|cause| cause.screen.as_ref()), "The key of the screen on which it failed, as in steps";
-        reviewed_status: Text = facts.findings.review.verdict.map(Status::as_str), "A person's verdict, if it overrules status";
+        pass_basis: Text = run.pass_basis().map(Basis::as_str), "Of a pass, the weakest thing that it rests on: rule, text, picture, or model for the model's word alone";
+        reviewed_status: Text = facts.findings.review.verdict.map(Status::as_str), "A person's verdict, if it overrules status; error for a replay whose recording was overruled";
         blame: Text = facts.findings.review.blame.map(Blame::as_str), "From a review: app_bug, agent_mistake, bad_test or environment";
         started_at: Time = run.started_at(), "When it began";
         duration_ms: Real = run.duration_ms(), "How long it took, or how long until its last event";
@@ -112,7 +113,7 @@ table! {
         device_ms: Real = millis_in(run, &["perceive", "act"]), "Their time reading the phone and acting on it";
         waiting_ms: Real = millis_in(run, &["wait"]), "The rest of their time";
         llm_calls: Integer = facts.known(totals.llm_calls), "Model calls that were answered";
-        unmetered_calls: Integer = facts.known(totals.unmetered_calls), "Those that reported no usage; above 0, tokens are a lower bound";
+        unmetered_calls: Integer = facts.known(totals.unmetered_calls), "Calls that reported no usage or were cut off; above 0, tokens and cost are a lower bound";
         input_tokens: Integer = facts.known(totals.usage.input_tokens), "Includes cached and cache-write tokens";
         output_tokens: Integer = facts.known(totals.usage.output_tokens), "Includes reasoning tokens";
         cached_tokens: Integer = facts.known(totals.usage.cached_tokens), "Read from the provider's cache";
@@ -183,6 +184,7 @@ table! {
         provider: Text = &call.provider, "The provider, or its protocol";
         model: Text = &call.model, "The model";
         calls: Integer = call.answered, "1 if answered, else 0; more where only a sum of calls was recorded";
+        unmetered_calls: Integer = call.unmetered(), "As in runs";
         input_tokens: Integer = call.usage().input_tokens, "Includes cached and cache-write tokens";
         output_tokens: Integer = call.usage().output_tokens, "Includes reasoning tokens";
         cached_tokens: Integer = call.usage().cached_tokens, "Read from the provider's cache";
@@ -253,6 +255,8 @@ table! {
         cost_usd: Real = suite.totals.cost_usd, "As in runs";
         devices: Json = &json(&suite.started.devices), "The serials of its phones";
         labels: Json = &json(&suite.started.labels), "From --label";
+        file: Text = &suite.started.file, "The suite's file, on the computer that ran it";
+        all_case_ids: Json = &suite.started.all_case_ids.as_ref().map(json), "Every case that the file had, planned or not";
         problems: Text = &lines(problems), "What could not be read of its own files";
     }
 }

@@ -1,11 +1,11 @@
 //! The rows that runs and suite runs give to every table.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::parquet::errors::Result;
-use events::{Body, Event, Problem, Run, ScreenKeys};
+use events::{Body, Event, Problem, Run, ScreenKeys, Timestamp, is_in_the_future};
 use migrations::{OpenedRun, SuiteFolder};
 
 use super::builder::TableBuilder;
@@ -22,6 +22,8 @@ pub(crate) struct Rows {
     /// With paths relative to the root.
     pub problems: Vec<Problem>,
     pub awaited: Vec<String>,
+    pub recording_notes: BTreeMap<String, u64>,
+    pub future_runs: Vec<(String, Timestamp)>,
     json: Vec<u8>,
 }
 
@@ -31,6 +33,8 @@ impl Default for Rows {
             tables: TABLES.map(TableBuilder::new),
             problems: Vec::new(),
             awaited: Vec::new(),
+            recording_notes: BTreeMap::new(),
+            future_runs: Vec::new(),
             json: Vec::new(),
         }
     }
@@ -60,6 +64,7 @@ impl Rows {
             findings: &findings,
         };
         self.add_summary(&opened.run, &facts);
+        self.note_date(path, opened.run.started_at());
     }
 
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteFolder, case_names: &[String]) {
@@ -95,6 +100,12 @@ impl Rows {
         let [.., suite_runs, _] = &mut self.tables;
         add_suite_run(suite_runs, path, &suite, &folder.problems);
         self.report(path, &folder.problems);
+        self.note_date(path, suite.started_at);
+    }
+
+    fn note_date(&mut self, path: &str, started_at: Option<Timestamp>) {
+        self.future_runs
+            .extend(started_at.filter(|time| is_in_the_future(*time)).map(|time| (path.to_owned(), time)));
     }
 
     fn add_summary(&mut self, run: &Run, facts: &RunFacts) {
@@ -105,6 +116,8 @@ impl Rows {
 
     fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> Findings {
         self.awaited.extend(opened.awaited.iter().map(|name| format!("{run_id}/{name}")));
+        self.recording_notes
+            .extend(opened.recording_notes.iter().map(|notes| (notes.path_from_root(run_id), notes.size)));
         let [_, steps, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
         let facts_of = |seen| {
             let contents = opened.screen(seen);
@@ -163,6 +176,7 @@ impl Rows {
             },
             line: first.line,
             message: first.message.clone() + &others,
+            is_a_gap: false,
         });
     }
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
-use simulator::{MODEL_NAME, Model, Phone, PhoneOptions, Simulator, Turn};
+use simulator::{Call, MODEL_NAME, Model, Phone, PhoneOptions, Row, Simulator, Turn};
 
 use super::{Output, Sandbox, files_under, read, wait_until, write};
 
@@ -162,4 +162,41 @@ impl Drop for Lab {
                 .for_each(|ending| _ = std::fs::remove_file(format!("/tmp/harmonyrun-{name}.{ending}")));
         }
     }
+}
+
+impl Lab {
+    /// Has the shop show these rows, on every phone.
+    pub fn show(&self, rows: &[Row]) {
+        for phone in self.simulator.phones() {
+            phone.switch(|switches| switches.custom_page = Some(rows.to_vec()));
+        }
+    }
+
+    /// Has a replay give up on a screen at once.
+    pub fn impatient(self) -> Self {
+        self.configure(json!({"agent": {"replay_patience": 0.01}}));
+        self
+    }
+}
+
+pub fn text_row(label: &str, text: &str) -> Row {
+    Row::Text(label.to_owned(), text.to_owned())
+}
+
+/// An action that changes nothing on the screen.
+pub fn press_a_key() -> Turn {
+    Turn::call("system_button", json!({"button": "volume_up"}))
+}
+
+/// Passes the case's one checkpoint, and ends the case.
+pub fn pass(evidence: &str) -> Turn {
+    Turn::calls([
+        Call::new("checkpoint", json!({"number": 1, "passed": true, "evidence": evidence})),
+        Call::new("complete", json!({"success": true, "message": "It holds."})),
+    ])
+}
+
+/// The answer to a separate look at the screenshot.
+pub fn picture_answer(holds: &str, seen: &str) -> Turn {
+    Turn::call("answer_from_picture", json!({"seen": seen, "holds": holds}))
 }

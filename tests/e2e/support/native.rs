@@ -2,10 +2,15 @@
 
 use std::path::Path;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use events::{
     Body, LlmReplied, LlmRequested, LogWriter, Mask, RunFinished, RunStarted, Status, StepFinished,
     StepStarted, Usage,
 };
+
+use serde_json::{Value, json};
+
+use super::{files_under, read, write};
 
 pub fn begin(dir: &Path, started: RunStarted) -> LogWriter {
     let mut log = LogWriter::open(&dir.join("trace.jsonl"), Mask::default()).unwrap();
@@ -41,4 +46,17 @@ pub fn passed(dir: &Path, goal: &str, input_tokens: u64) {
     let mut log = begin(dir, with_goal(goal));
     step(&mut log, 1, input_tokens, None);
     finish(log, Status::Passed);
+}
+
+/// Moves the recorded times of a run or a suite run, and leaves its folder's name as it is.
+pub fn shift(dir: &Path, by: TimeDelta) {
+    for log in files_under(dir).iter().filter(|file| file.extension().is_some_and(|ending| ending == "jsonl"))
+    {
+        let shifted = |line: &str| {
+            let mut event: Value = serde_json::from_str(line).unwrap();
+            event["ts"] = json!(serde_json::from_value::<DateTime<Utc>>(event["ts"].take()).unwrap() + by);
+            format!("{event}\n")
+        };
+        write(log, read(log).lines().map(shifted).collect::<String>());
+    }
 }

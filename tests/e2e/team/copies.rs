@@ -47,7 +47,7 @@ fn a_fuller_copy_completes_one_that_lacked_cases_or_pictures() {
     lab.test(&[]).exits(0);
     python::suite_run(&lab.root().join("old/test_20260101_200000_0000000b"));
     copy_tree(&lab.root(), &lab.path("half"));
-    lab.run(&["prune", "half", "--max-runs", "0", "--media-only", "--yes"]).exits(0);
+    lab.run(&["prune", "half", "--max-runs", "0", "--media-only", "--baselines-too", "--yes"]).exits(0);
     fs::remove_dir_all(lab.path("half/old/test_20260101_200000_0000000b/cases/bad_0000000a")).unwrap();
     push(&lab, "half");
     assert_has(&push(&lab, "trajectories"), "4 runs and");

@@ -4,6 +4,7 @@ mod copies;
 mod minio;
 mod on_s3;
 mod shared_folder;
+mod short_listings;
 
 use serde_json::Value;
 

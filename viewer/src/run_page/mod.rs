@@ -1,5 +1,6 @@
 //! The page of a run or case.
 
+mod checks;
 mod details;
 mod film;
 mod lists;
@@ -100,6 +101,10 @@ impl RunPage<'_> {
             .parts()
             .flat_map(|step| step.checkpoints.iter().map(|judged| (step.number, &judged.what)))
             .collect()
+    }
+
+    fn replay_checks(&self) -> Vec<checks::CheckList> {
+        checks::of(self.opened, self.page)
     }
 
     /// The run that this replays, if a link can lead there.

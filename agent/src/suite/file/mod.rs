@@ -1,5 +1,6 @@
 //! Reading a suite's file, in JSON or YAML, and naming all that is wrong with it.
 
+mod lookalikes;
 mod references;
 
 use std::collections::HashSet;
@@ -11,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Requirements, Suite, SuiteCase};
-use crate::{Assertion, CasePlan, Checkpoint, Secrets, Stage};
+use crate::{Assertion, CasePlan, Checkpoint, Passwords, Secrets, Stage};
 
 #[derive(Deserialize)]
 struct WrittenCase {
@@ -42,6 +43,7 @@ impl Suite {
     /// `allowed` are files or folders that `file:` may name, besides the suite's folder and the working one.
     pub fn of(file: &Document, schema: &Schema, allowed: &[PathBuf]) -> Result<Self, Vec<Mistake>> {
         let mut mistakes = schema.mistakes_in(&file.value);
+        mistakes.extend(lookalikes::mistakes_in(file));
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
@@ -161,6 +163,11 @@ impl WrittenCase {
 }
 
 impl SuiteCase {
+    /// Returns the passwords that its texts state, and those of `known` that they repeat.
+    pub fn passwords(&self, known: &[String]) -> Passwords {
+        Passwords::stated_in(Some(&self.plan.id), self.texts(), known)
+    }
+
     /// All that its author wrote, in which secrets may be declared.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let plan = &self.plan;

@@ -15,32 +15,35 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Returns why no more cases may begin. A call that was cut off counts by an estimate of its tokens.
+    ///
     /// A budget that cannot be measured stops the pool too: going on could cost anything.
     pub(super) fn overspent(&self, spent: &Totals) -> Option<String> {
-        let is_metered = spent.unmetered_calls == 0;
+        let is_metered = spent.unmetered_calls == spent.cut_off_calls;
+        let reported = spent.tokens().unwrap_or(0);
+        let tokens = reported.saturating_add(spent.estimated_tokens);
+        let about = if spent.cut_off_calls > 0 { "about " } else { "" };
         if let Some(most) = self.most_tokens {
-            match spent.tokens().filter(|_| is_metered) {
-                Some(tokens) if tokens < most => {}
-                Some(tokens) => {
-                    return Some(format!("The budget of {most} tokens is used up: {tokens} were spent."));
-                }
-                None if spent.llm_calls == 0 => {}
-                None => {
-                    return Some(
-                        "The model reports no token counts, so the budget cannot be kept.".to_owned(),
-                    );
-                }
+            if !is_metered {
+                return Some("The model reports no token counts, so the budget cannot be kept.".to_owned());
+            }
+            if tokens >= most {
+                return Some(format!("The budget of {most} tokens is used up: {about}{tokens} were spent."));
             }
         }
         let most = self.most_cost_usd.filter(|_| spent.llm_calls > 0)?;
-        match spent.cost_usd.filter(|_| is_metered) {
-            Some(cost) => (cost >= most).then(|| format!("The budget of ${most} is used up: ${cost:.4} was spent.")),
-            None => Some("The cost is unknown, so the budget cannot be kept; add the model under `prices` in the config.".to_owned()),
-        }
+        let Some(reported_cost) = spent.cost_usd.filter(|_| is_metered) else {
+            let advice = "add the model under `prices` in the config";
+            return Some(format!("The cost is unknown, so the budget cannot be kept; {advice}."));
+        };
+        // The estimated tokens are taken to cost what the reported ones did on average.
+        let cost = reported_cost * (1.0 + spent.estimated_tokens as f64 / reported.max(1) as f64);
+        (cost >= most).then(|| format!("The budget of ${most} is used up: {about}${cost:.4} was spent."))
     }
 }
 
-pub(super) async fn reached(deadline: Option<Instant>) {
+/// Waits until `deadline`, or for ever if there is none.
+pub async fn reached(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,

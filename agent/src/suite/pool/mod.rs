@@ -12,15 +12,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use device::DeviceFacts;
 use events::{
-    Body, Case, CaseAssigned, CaseFinished, DeviceRetired, FailureKind, Origin, Run, RunFinished, RunStarted,
-    Status, SuiteFinished, Totals, WriteError,
+    Body, Case, CaseAssigned, CaseFinished, DeviceRetired, FailureKind, Mask, Origin, Run, RunFinished,
+    RunStarted, Status, SuiteFinished, Totals, WriteError,
 };
-pub use limits::Limits;
+pub use limits::{Limits, reached};
 use state::{CASES_THAT_BLAME_A_PHONE, Phone, PhoneState, Slot, SlotState};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Batch, folder_name};
+use crate::SuitePasswords;
 
 /// A model that has answered nothing, in this many cases, is not worth setting up the rest for.
 const CASES_THAT_BLAME_THE_MODEL: usize = 3;
@@ -39,6 +41,10 @@ pub trait Rig: Send + Sync {
     fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run;
     /// After each event of a suite run's log. `batch` is at `position` among the pool's.
     fn logged(&self, position: usize, batch: &Batch);
+    /// The passwords of all the cases, which grow as cases type them.
+    fn passwords(&self) -> &SuitePasswords;
+    /// Returns a mask for every secret and password that is known so far.
+    fn mask(&self) -> Mask;
 }
 
 pub struct Prepared {
@@ -72,6 +78,11 @@ pub struct Pool {
     spent: Totals,
     /// The slots that have met an error of the model.
     unanswered: HashSet<usize>,
+    /// A phone has come or gone, so some waiting cases may have no phone left.
+    have_phones_changed: bool,
+    /// How many passwords were known at the start, and how many have been looked for in the suites' texts.
+    stated_passwords: usize,
+    checked_passwords: usize,
     /// Why no more cases are begun.
     stop_reason: Option<String>,
 }
@@ -98,8 +109,12 @@ impl Pool {
             .map(|position| slots.iter().filter(|slot| slot.batch == position).count())
             .collect();
         let phones = serials.into_iter().map(Phone::new).collect();
+        let stated_passwords = rig.passwords().values().len();
         Self {
             rig,
+            have_phones_changed: true,
+            stated_passwords,
+            checked_passwords: stated_passwords,
             batches,
             limits,
             slots,
@@ -126,7 +141,39 @@ impl Pool {
             }
         }
         self.tasks.shutdown().await;
+        // A case that ran beside the one that typed a password may have recorded it too.
+        if self.rig.passwords().values().len() > self.stated_passwords {
+            self.redact()?;
+        }
         outcome
+    }
+
+    fn redact(&mut self) -> Result<(), WriteError> {
+        let mask = self.rig.mask();
+        tokio::task::block_in_place(|| self.batches.iter_mut().try_for_each(|batch| batch.redact(&mask)))
+    }
+
+    /// A password that a case has typed may stand in a suite's text, and so in what other cases have written.
+    fn redact_if_a_suite_has_a_new_password(&mut self) -> Result<(), WriteError> {
+        let mut passwords = self.rig.passwords().values();
+        let new = passwords.split_off(self.checked_passwords);
+        self.checked_passwords += new.len();
+        let cases = self.batches.iter().flat_map(|batch| &batch.suite.cases);
+        let is_in_a_suite =
+            cases.flat_map(|case| case.texts()).any(|text| new.iter().any(|value| text.contains(value)));
+        if is_in_a_suite { self.redact() } else { Ok(()) }
+    }
+
+    /// Returns true once no more cases are to begin, because of a signal, the deadline or an earlier reason.
+    fn must_stop(&mut self, cancel: &CancellationToken) -> bool {
+        if !cancel.is_cancelled() && self.limits.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            self.stop_reason = Some("The deadline was reached.".to_owned());
+            cancel.cancel();
+        }
+        if cancel.is_cancelled() {
+            self.stop_reason.get_or_insert_with(|| "It was interrupted.".to_owned());
+        }
+        self.stop_reason.is_some()
     }
 
     async fn dispatch(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
@@ -135,29 +182,26 @@ impl Pool {
             self.finish_if_done(position)?;
         }
         (0..self.phones.len()).for_each(|phone| self.prepare(phone));
-        let deadline = self.limits.deadline;
+        let (deadline, passwords) = (self.limits.deadline, self.rig.passwords().clone());
         loop {
-            if cancel.is_cancelled() {
-                self.stop_reason.get_or_insert_with(|| "It was interrupted.".to_owned());
-            }
-            if self.stop_reason.is_none() {
-                self.settle_what_no_phone_can_take()?;
+            while !self.must_stop(cancel) {
+                if std::mem::take(&mut self.have_phones_changed) {
+                    self.settle_what_no_phone_can_take(cancel)?;
+                    continue;
+                }
                 self.assign(cancel)?;
+                break;
             }
-            let is_under_way = |slot: &Slot| {
-                slot.state == SlotState::Running
-                    || (slot.state == SlotState::Waiting && self.stop_reason.is_none())
-            };
-            if !self.slots.iter().any(is_under_way) {
+            let has_cases_waiting =
+                self.stop_reason.is_none() && self.unfinished.iter().any(|count| *count > 0);
+            if !has_cases_waiting && !self.phones.iter().any(Phone::is_busy) {
                 break;
             }
             tokio::select! {
                 Some(report) = self.tasks.join_next() => self.hear(report.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))?,
+                () = passwords.grown() => self.redact_if_a_suite_has_a_new_password()?,
                 () = cancel.cancelled(), if self.stop_reason.is_none() => {}
-                () = limits::reached(deadline), if !cancel.is_cancelled() => {
-                    self.stop_reason = Some("The deadline was reached.".to_owned());
-                    cancel.cancel();
-                }
+                () = reached(deadline), if !cancel.is_cancelled() => {}
             }
         }
         for position in
@@ -229,14 +273,17 @@ impl Pool {
     fn assign(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
         for phone in 0..self.phones.len() {
             let PhoneState::Ready { facts, is_busy: false, .. } = &self.phones[phone].state else { continue };
+            let is_for_it = |(_, slot): &(usize, &Slot)| slot.state != SlotState::Done && slot.fits(facts);
             let mut fitting = self
                 .slots
                 .iter()
                 .enumerate()
-                .filter(|(_, slot)| slot.state != SlotState::Done && slot.fits(facts))
+                .skip(self.phones[phone].first_slot)
+                .filter(is_for_it)
                 .peekable();
+            let first_slot = fitting.peek().map(|(slot, _)| *slot);
             // Holding on to a phone that no case can use could deadlock two pools.
-            if fitting.peek().is_none() {
+            if first_slot.is_none() {
                 self.phones[phone].release();
                 continue;
             }
@@ -250,6 +297,7 @@ impl Pool {
             }) else {
                 continue;
             };
+            self.phones[phone].first_slot = first_slot.unwrap_or_default();
             let ((folder, mut assignment), serial) =
                 (self.next_attempt(slot), self.phones[phone].serial.clone());
             assignment.started.device = Some(serial.clone());
@@ -275,8 +323,11 @@ impl Pool {
         Ok(())
     }
 
-    fn settle_what_no_phone_can_take(&mut self) -> Result<(), WriteError> {
+    fn settle_what_no_phone_can_take(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
         for slot in 0..self.slots.len() {
+            if self.must_stop(cancel) {
+                break;
+            }
             let Some(finished) = self.slots[slot].fate_without_a_phone(&self.phones) else { continue };
             // An attempt that it has had tells more than a new one would.
             if !self.slots[slot].has_a_result {
@@ -290,6 +341,7 @@ impl Pool {
     }
 
     fn hear(&mut self, report: Report) -> Result<(), WriteError> {
+        self.have_phones_changed |= matches!(report, Report::Prepared { .. });
         let (phone, slot, attempt, is_connected) = match report {
             Report::Prepared { phone, outcome: Err(reason) } => return self.retire(phone, reason),
             Report::Prepared { phone, outcome: Ok(Prepared { facts, reservation }) } => {
@@ -313,12 +365,17 @@ impl Pool {
         }
         self.slots[slot].state = SlotState::Waiting;
         self.slots[slot].has_a_result |= attempt.status != Status::Interrupted;
-        if self.slots[slot].goes_again_after(&attempt, &self.phones) { Ok(()) } else { self.mark_done(slot) }
+        if !self.slots[slot].goes_again_after(&attempt, &self.phones) {
+            return self.mark_done(slot);
+        }
+        self.have_phones_changed |= self.slots[slot].fate_without_a_phone(&self.phones).is_some();
+        Ok(())
     }
 
     fn retire(&mut self, phone: usize, reason: String) -> Result<(), WriteError> {
         let retired = DeviceRetired { device: self.phones[phone].serial.clone(), reason: reason.clone() };
         self.phones[phone].retire(reason);
+        self.have_phones_changed = true;
         for position in
             (0..self.batches.len()).filter(|position| self.unfinished[*position] > 0).collect::<Vec<_>>()
         {

@@ -16,6 +16,8 @@ pub(super) const CASES_THAT_BLAME_A_PHONE: usize = 2;
 pub(super) struct Phone {
     pub serial: String,
     pub state: PhoneState,
+    /// Every slot before this one is done, or does not fit the phone.
+    pub first_slot: usize,
     /// The slots of its latest attempts, for as long as each ended in an error of the phone.
     pub lost_in_a_row: HashSet<usize>,
     /// Likewise for errors of the set-up, by suite run: it may lack only one suite's app.
@@ -43,6 +45,7 @@ impl Phone {
         Self {
             serial,
             state: PhoneState::Preparing { facts: None },
+            first_slot: 0,
             lost_in_a_row: HashSet::new(),
             not_set_up_in_a_row: HashMap::new(),
         }

@@ -35,6 +35,10 @@ pub(super) fn reply(prompt: &Prompt) -> Reply {
             json!({"bundle": answer::choose_app(tagged("request"), tagged("apps"))}),
         );
     }
+    if prompt.offers("answer_from_picture") {
+        // The script reads no pictures.
+        return calling(String::new(), "answer_from_picture", json!({"seen": "", "holds": "unclear"}));
+    }
     if let Some(schema) = prompt.schema("answer") {
         return calling(String::new(), "answer", answer::fill(schema, tagged("result")));
     }

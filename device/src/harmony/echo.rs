@@ -1,0 +1,85 @@
+//! Judging from a field's text whether it took what was typed.
+
+use events::normalize;
+
+/// Fields add these between groups of digits, and around an amount.
+const FORMATTING: &str = " -()/,.:+¥$€£%";
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Echo {
+    /// The field holds the text, as it was typed or in the field's own format.
+    Exact,
+    /// The field hides its text.
+    Unknown,
+    Other(String),
+}
+
+impl Echo {
+    /// `found` is the field's text now, and `kept` is what it held before.
+    pub fn of(found: &str, kept: &str, typed: &str) -> Self {
+        // Where the cursor stood is not known if the field was not tapped.
+        let is_inserted = |at| {
+            let (head, tail) = kept.split_at(at);
+            found.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) == Some(typed)
+        };
+        let hidden = found.chars().filter(|letter| "*•●·∙".contains(*letter)).count();
+        if (0..=kept.len()).filter(|&at| kept.is_char_boundary(at)).any(is_inserted)
+            || is_formatted(found, &format!("{kept}{typed}"))
+        {
+            Self::Exact
+        // A password field may show its last letter for a moment.
+        } else if hidden > 0 && hidden + 1 >= found.chars().count() {
+            Self::Unknown
+        } else {
+            Self::Other(found.to_owned())
+        }
+    }
+}
+
+/// Returns true if `found` is `typed` in groups, in capitals, or written as an amount.
+fn is_formatted(found: &str, typed: &str) -> bool {
+    let (found, typed) = (normalize(found), normalize(typed));
+    // Only a number is regrouped. In words, a missing space is a lost key press.
+    let is_a_number = !typed.contains(char::is_alphabetic);
+    let mut wanted = typed.chars().filter(|letter| !(is_a_number && " -(),".contains(*letter))).peekable();
+    let mut shown = found.chars();
+    while let Some(next) = wanted.peek() {
+        match shown.next() {
+            Some(letter) if letter == *next || letter == next.to_ascii_uppercase() => _ = wanted.next(),
+            Some(letter) if FORMATTING.contains(letter) => {}
+            _ => return false,
+        }
+    }
+    // An amount may be filled up with zeros after its decimal point.
+    let rest = shown.as_str().trim_end_matches(|letter| FORMATTING.contains(letter) || letter == '元');
+    let zeros = if typed.contains('.') { Some(rest) } else { rest.strip_prefix('.') };
+    !typed.is_empty()
+        && (rest.is_empty() || zeros.is_some_and(|zeros| zeros.bytes().all(|digit| digit == b'0')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_may_format_the_text_but_not_lose_or_add_a_part_of_it() {
+        for (found, kept, typed, is_exact) in [
+            ("130 0000 0000", "", "13000000000", true),
+            ("130\u{a0}0000\u{a0}0000", "130 00", "000000", true),
+            ("(415) 555-0100", "", "415-555-0100", true),
+            ("13000000000", "", "130 0000 0000", true),
+            ("¥1,200.00", "", "1200", true),
+            ("12.50", "", "12.5", true),
+            ("12/27", "", "1227", true),
+            ("AB12-CD34", "", "ab12cd34", true),
+            ("130 0000 000", "", "13000000000", false),
+            ("15", "", "1.5", false),
+            ("1200", "", "12", false),
+            ("helloworld", "", "hello world", false),
+            ("你好", "", "nihao", false),
+            ("old", "", "", false),
+        ] {
+            assert_eq!(Echo::of(found, kept, typed) == Echo::Exact, is_exact, "{found}");
+        }
+    }
+}

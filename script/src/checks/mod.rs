@@ -1,0 +1,19 @@
+//! What it takes for a checkpoint to hold, both when a model judges it and when it is replayed.
+
+mod check;
+mod claim;
+mod evidence;
+mod items;
+mod pattern;
+mod statement;
+#[cfg(test)]
+mod tests;
+mod toasts;
+
+pub use check::{Check, Expected, Finding, Observation};
+pub use claim::Claim;
+pub(crate) use claim::{Judgement, Subject};
+pub use evidence::{Evidence, weigh_evidence};
+pub use items::{Locator, State};
+pub use pattern::{Pattern, is_steady};
+pub use toasts::RecentToasts;

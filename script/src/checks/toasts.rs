@@ -1,0 +1,36 @@
+//! The toasts and dialog notices of the last few steps.
+
+use events::DeviceNotice;
+
+/// A model may take a step or two before it judges what a toast showed.
+const OLDEST_AGE: u32 = 2;
+
+#[derive(Clone, Debug, Default)]
+pub struct RecentToasts {
+    /// Each text with its age, which is the number of steps that have acted on the phone since it came.
+    texts: Vec<(String, u32)>,
+    last_acting_step: Option<u32>,
+}
+
+impl RecentToasts {
+    pub fn add(&mut self, notices: impl IntoIterator<Item = impl std::borrow::Borrow<DeviceNotice>>) {
+        self.texts.extend(notices.into_iter().filter_map(|notice| Some((notice.borrow().text.clone()?, 0))));
+    }
+
+    /// Notes that `step` is about to act on the phone. Several actions of one step count once.
+    pub fn note_action(&mut self, step: u32) {
+        if self.last_acting_step.replace(step) != Some(step) {
+            self.texts.iter_mut().for_each(|(_, age)| *age += 1);
+            self.texts.retain(|(_, age)| *age <= OLDEST_AGE);
+        }
+    }
+
+    pub(super) fn with_ages(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.texts.iter().map(|(text, age)| (text.as_str(), *age))
+    }
+
+    /// Returns the texts that are at most `age` steps old.
+    pub(super) fn up_to(&self, age: u32) -> impl Iterator<Item = &str> {
+        self.with_ages().filter(move |(_, own)| *own <= age).map(|(text, _)| text)
+    }
+}

@@ -1,0 +1,32 @@
+//! A page of the rows that a test has chosen.
+
+use super::Field;
+use super::kit::{CONTENT_TOP, Kit};
+use crate::phone::Row;
+use crate::ui::{Color, Widget};
+
+const ROW: i32 = 72;
+
+pub(crate) fn page(kit: &Kit, rows: &[Row]) -> Widget {
+    let rows = (0..).zip(rows).map(|(position, row)| {
+        let rect = kit.band(CONTENT_TOP + position * (ROW + 8), ROW);
+        let (left, right) =
+            (rect.part(16, 18, rect.w / 2 - 16, 36), rect.part(rect.w / 2, 18, rect.w / 2 - 16, 36));
+        let (label, value) = match row {
+            Row::Text(label, text) => (label, Widget::text(right, text, kit.plain(22).end())),
+            Row::Switch(label, is_on) => {
+                let toggle = Widget {
+                    checked: Some(*is_on),
+                    ..Widget::new("Toggle", right.part(right.w - 72, 0, 72, 36))
+                };
+                (label, toggle.fill(if *is_on { kit.theme.accent } else { kit.theme.line }, 18))
+            }
+            Row::Picture(label, colour) => (label, Widget::new("Image", right).fill(Color::hex(*colour), 6)),
+            Row::UnmarkedPassword(label) => {
+                (label, Widget { hint: "", ..kit.field(right, Field::Password).id("") })
+            }
+        };
+        kit.card("Row", rect).child(Widget::text(left, label, kit.plain(22))).child(value)
+    });
+    kit.page("详情 Details", false).children(rows)
+}

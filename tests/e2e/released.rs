@@ -1,0 +1,49 @@
+//! What a release has stored must open, whole, in every later one.
+
+use serde_json::Value;
+
+use crate::support::{Lab, Sandbox, Server, assert_has, project_file, read, shared, write};
+
+fn unpack(sandbox: &Sandbox) {
+    let mut tar = std::process::Command::new("tar");
+    tar.arg("-xzf").arg(shared("data/released/d1ada42.tar.gz")).current_dir(sandbox.path(""));
+    assert!(tar.status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn the_released_folder_and_store_give_the_rows_that_they_gave() {
+    let sandbox = Sandbox::new();
+    unpack(&sandbox);
+    let expected: serde_json::Map<String, Value> =
+        serde_json::from_str(&read(sandbox.path("expected.json"))).unwrap();
+    assert!(!expected.is_empty());
+    let check = |place: &str| {
+        for (query, rows) in &expected {
+            let output = sandbox.run(&["sql", query, "--from", place, "--format", "json"]).exits(0);
+            assert_eq!(serde_json::from_str::<Value>(&output.stdout).unwrap(), *rows, "{query} in {place}");
+        }
+    };
+    for place in ["trajectories", "store"] {
+        check(place);
+        let run =
+            sandbox.rows("SELECT run_id FROM runs WHERE origin = 'test' AND status = 'passed'")[0][0].take();
+        assert_has(
+            &Server::view(&sandbox, &[place]).page(&format!("/runs/{}", run.as_str().unwrap())),
+            "What a replay checks",
+        );
+        sandbox.run(&["compact", place]).exits(0);
+        check(place);
+    }
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn the_released_recordings_still_replay() {
+    let mut lab = Lab::new().impatient();
+    lab.sandbox.set("SHOP_PASSWORD", "any-password");
+    unpack(&lab);
+    write(lab.path("suite.yaml"), read(project_file("examples/shop.yaml")));
+    assert_has(&lab.run(&["test", "suite.yaml", "--replay"]).exits(0).stdout, "4 passed");
+    assert_eq!(lab.model().request_count(), 0);
+}
