@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use events::{Mask, stated_passwords};
+use events::{Mask, PASSWORD_PLACEHOLDER, stated_passwords};
 use regex::Regex;
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
@@ -74,6 +74,19 @@ impl Passwords {
                 self.named.push((name.to_owned(), value.as_str().to_owned()));
             }
         }
+    }
+
+    /// Returns the words of `written` that stand as names or as dots in `recorded`, its copy in a log.
+    pub fn hidden_in(recorded: &str, written: &str) -> Vec<String> {
+        // A suite run's own log has dots, because it is shared by cases that have different names for one password.
+        let mut parts = recorded.split(PASSWORD_PLACEHOLDER);
+        let mut named = parts.next().unwrap_or("").to_owned();
+        for (part, number) in parts.zip(1..) {
+            named += &format!("{}{part}", placeholder(&format!("PASSWORD{number}_DOTS")));
+        }
+        let mut passwords = Self::default();
+        passwords.recover(&named, written);
+        passwords.values().map(str::to_owned).collect()
     }
 
     /// Returns the names of this kind that `text` refers to.

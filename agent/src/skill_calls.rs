@@ -63,6 +63,9 @@ impl Phone for CasePhone<'_> {
         if answer.is_some() && session.setup.models.is_none() {
             return Err(unfit("only a model can give its output; add --heal".to_owned()));
         }
+        events::stated_passwords(goal.text)
+            .into_iter()
+            .for_each(|value| session.recorder.hide_password(value));
         let text = session.recorder.mask().goal(goal.text);
         let task = Task {
             answer: answer.as_ref(),

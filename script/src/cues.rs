@@ -166,8 +166,8 @@ impl Recording<'_> {
             screenshot: seen.and_then(|seen| seen.what.screenshot.as_deref()),
             ..judgement
         };
-        let app = Vec::from_iter(seen.and_then(|seen| seen.what.app.clone()));
-        let claim = Claim::of(&judgement, &Observation::new(self.elements(seen), &toasts, app));
+        let screen = Observation::new(self.elements(seen), &toasts, Vec::new());
+        let claim = Claim::of(&judgement, &screen.in_app(seen.and_then(|seen| seen.what.app.as_deref())));
         Cue {
             step: step.number,
             place: seen.and_then(|seen| Place::of(&seen.what)),

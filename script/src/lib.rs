@@ -11,8 +11,8 @@ mod target;
 mod texts;
 
 pub use checks::{
-    Check, Claim, Evidence, Expected, Finding, Locator, Observation, Pattern, RecentToasts, State, is_steady,
-    weigh_evidence,
+    Check, Claim, Evidence, Expected, Finding, Lack, Locator, Observation, Pattern, Reach, RecentToasts,
+    State, is_steady, weigh_evidence,
 };
 pub use cues::{Cue, Part, Script, What};
 pub use moves::{Move, Stroke, Touch};

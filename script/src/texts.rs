@@ -20,19 +20,50 @@ pub(crate) fn folded(text: &str) -> String {
 
 /// Does what [`mentions`] does, for two texts that have been through [`folded`].
 pub(crate) fn mentions_folded(text: &str, words: &str) -> bool {
+    texts_before(text, words).next().is_some()
+}
+
+/// Returns true if `text` mentions `words` and does not negate them, as `Not paid` and `-¥49` do.
+pub(crate) fn states(text: &str, words: &str) -> bool {
+    states_folded(&folded(text), &folded(words))
+}
+
+pub(crate) fn states_folded(text: &str, words: &str) -> bool {
+    let is_a_number = words.starts_with(|letter: char| letter.is_ascii_digit() || "¥$€£".contains(letter));
+    texts_before(text, words).any(|before| {
+        let is_a_minus = before
+            .strip_suffix(['-', '−'])
+            .is_some_and(|rest| !rest.ends_with(|letter: char| letter.is_ascii_alphanumeric()));
+        let last_word = before.strip_suffix(' ').and_then(|rest| rest.rsplit(' ').next());
+        let is_negated = matches!(last_word, Some("not" | "no")) || before.ends_with(['未', '不', '非']);
+        !if is_a_number { is_a_minus } else { is_negated }
+    })
+}
+
+/// Returns what stands before each place at which `text` mentions `words`.
+fn texts_before<'a>(text: &'a str, words: &'a str) -> impl Iterator<Item = &'a str> {
     let is_digit = |letter: char| letter.is_ascii_digit();
     let is_letter = |letter: char| letter.is_ascii_alphabetic();
-    !words.is_empty()
-        && text.match_indices(words).any(|(start, _)| {
-            let (before, after) = (&text[..start], &text[start + words.len()..]);
-            let continues_a_number = before.strip_suffix(['.', ',']).unwrap_or(before).ends_with(is_digit)
-                && words.starts_with(is_digit);
-            let number_goes_on = after.strip_prefix(['.', ',']).unwrap_or(after).starts_with(is_digit)
-                && words.ends_with(is_digit);
-            let continues_a_word = before.ends_with(is_letter) && words.starts_with(is_letter);
-            let word_goes_on = after.starts_with(is_letter) && words.ends_with(is_letter);
-            !(continues_a_number || number_goes_on || continues_a_word || word_goes_on)
-        })
+    text.match_indices(words).filter(|_| !words.is_empty()).filter_map(move |(start, _)| {
+        let (before, after) = (&text[..start], &text[start + words.len()..]);
+        let continues_a_number = before.strip_suffix(['.', ',']).unwrap_or(before).ends_with(is_digit)
+            && words.starts_with(is_digit);
+        let number_goes_on = after.strip_prefix(['.', ',']).unwrap_or(after).starts_with(is_digit)
+            && words.ends_with(is_digit);
+        let continues_a_word = before.ends_with(is_letter) && words.starts_with(is_letter);
+        let word_goes_on = after.starts_with(is_letter) && words.ends_with(is_letter);
+        (!(continues_a_number || number_goes_on || continues_a_word || word_goes_on)).then_some(before)
+    })
+}
+
+/// Returns true if the two folded texts have an English word or two Chinese characters in common.
+pub(crate) fn share_a_word(one: &str, other: &str) -> bool {
+    const SHORTEST_WORD: usize = 4;
+    let mut words = one.split(|letter: char| !letter.is_ascii_alphabetic());
+    let letters: Vec<_> = one.chars().collect();
+    let is_chinese = |pair: &&[char]| pair.iter().all(|letter| letter.is_alphabetic() && !letter.is_ascii());
+    words.any(|word| word.len() >= SHORTEST_WORD && mentions_folded(other, word))
+        || letters.windows(2).filter(is_chinese).any(|pair| other.contains(&String::from_iter(pair)))
 }
 
 /// Returns the texts that an element has absorbed from its children. What a field holds is not among them.
@@ -76,5 +107,14 @@ mod tests {
         ] {
             assert_eq!(mentions(text, words), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn a_quote_is_not_stated_by_its_opposite() {
+        for (text, words) in [("Not paid", "Paid"), ("优惠-¥399", "¥399"), ("支付未成功", "成功")]
+        {
+            assert!(mentions(text, words) && !states(text, words), "{text}");
+        }
+        assert!(states("A-49", "49") && states("Not paid", "not paid") && states("Piano lessons", "lessons"));
     }
 }

@@ -49,7 +49,7 @@ fn a_stated_password_is_typed_but_never_stored_and_a_replay_takes_it_from_the_su
         let asked = lab.model().request_count();
         lab.write_suite([sign_in("Sign in as bob with password Changed9pass")]);
         let output = lab.test(&["--replay"]).exits(0);
-        assert_eq!(lab.model().request_count(), asked);
+        assert_eq!(lab.model().request_count(), asked, "{password}: {}", output.stderr);
         assert!(lab.phone().state().inputs.contains(&"text Changed9pass".to_owned()));
         lab.assert_nowhere("Changed9pass", &output);
     }
@@ -79,7 +79,9 @@ fn a_password_that_is_known_only_once_it_is_typed_is_removed_from_all_that_was_w
         let evidence = format!("I typed {password} and see bob");
         lab.model().queue([press_a_key(), pass("I see bob"), lab.typing(password), pass(&evidence)]);
         let output = lab.test(&[]).exits(0);
-        assert_eq!(lab.phone().field(Field::Password), password);
+        let times_typed =
+            || lab.phone().state().inputs.iter().filter(|input| input.ends_with(password)).count();
+        assert_eq!(times_typed(), 1);
         // A number this short also occurs in times and ids.
         for spelling in [
             format!(", {password}"),
@@ -93,12 +95,46 @@ fn a_password_that_is_known_only_once_it_is_typed_is_removed_from_all_that_was_w
 
         let asked = lab.model().request_count();
         let output = lab.test(&["--replay", "--case", "typing"]).exits(0);
-        assert_eq!(
-            (lab.model().request_count(), lab.phone().field(Field::Password).as_str()),
-            (asked, password)
-        );
+        assert_eq!((lab.model().request_count(), times_typed()), (asked, 2));
         lab.assert_nowhere(&format!(", {password}"), &output);
     }
+}
+
+#[test]
+fn running_a_case_again_does_not_write_back_a_password_that_it_typed_last_time() {
+    let lab = Lab::new();
+    lab.show_an_unmarked_field();
+    lab.write_suite([case("typing", "Get in as bob, swordfish", "It shows \"bob\"")]);
+    lab.model().queue([lab.typing("swordfish"), complete(false), complete(false)]);
+    lab.test(&[]).exits(1);
+    lab.assert_nowhere("swordfish", &lab.test(&["--rerun-failed"]).exits(1));
+}
+
+#[test]
+fn a_short_password_on_the_screen_is_hidden_and_still_refutes_a_denial() {
+    let lab = Lab::new();
+    lab.show(&[text_row("Greeting", "Welcome 7391")]);
+    lab.write_suite([case("pin", "Use PIN: 7391", "The page does not show \"7391\"")]);
+    lab.model().queue([press_a_key(), pass("It does not."), pass("It does not.")]);
+    lab.assert_nowhere("Welcome 7391", &lab.test(&[]).exits(3));
+}
+
+#[test]
+fn a_plan_records_a_password_that_it_spells_out_as_a_secret() {
+    let lab = Lab::new();
+    let goal = "Open the shop, sign in as bob with password ${input.pw}";
+    let skill = json!({"name": "sign_in", "version": "1.0.0", "description": "Signs in.", "goal": goal,
+        "input": {"type": "object", "properties": {"pw": {"type": "string"}}}, "output": {}});
+    write(lab.path("skills/sign_in/skill.yaml"), skill.to_string());
+    write(
+        lab.path("plan.yaml"),
+        "name: p\nsteps: [{name: first, skill: sign_in, inputs: {pw: Hunter2Secret}}]",
+    );
+    lab.assert_nowhere(
+        "Hunter2Secret",
+        &lab.run(&["plan", "run", "plan.yaml", "--skills", "skills"]).exits(0),
+    );
+    assert_eq!(lab.phone().state().user.as_deref(), Some("bob"));
 }
 
 #[test]

@@ -147,7 +147,15 @@ fn no_changed_amount_label_switch_or_picture_passes_and_an_unchanged_app_does() 
         for _ in 0..2 {
             show(&screen.later(&mut random));
             for _ in 0..CASES_A_SUBJECT {
-                lab.model().queue([press_a_key(), pass(&evidence(subject, &screen, &mut random))]);
+                // Half of the passes name one or two elements, which need not be the right ones.
+                let named: Vec<_> =
+                    (0..random.usize(..4).saturating_sub(1)).map(|_| random.u32(1..17)).collect();
+                let evidence = evidence(subject, &screen, &mut random);
+                let checkpoint =
+                    json!({"number": 1, "passed": true, "evidence": evidence, "elements": named});
+                let calls =
+                    [Call::new("checkpoint", checkpoint), Call::new("complete", json!({"success": true}))];
+                lab.model().queue([press_a_key(), Turn::calls(calls)]);
             }
             lab.test(&[]).exits(0);
         }

@@ -54,7 +54,7 @@ pub(crate) fn observe<'a>(screen: &'a Perception, toasts: &'a RecentToasts) -> O
     });
     // The elements cut a long text short, and leave some texts out.
     let further_texts = visible.map(|node| node.label().into_owned()).filter(|text| !text.is_empty());
-    Observation::new(&screen.elements.elements, toasts, further_texts.chain(screen.app.clone()).collect())
+    Observation::new(&screen.elements.elements, toasts, further_texts.collect()).in_app(screen.app.as_deref())
 }
 
 impl<'a> Checkpoints<'a> {
@@ -190,7 +190,8 @@ impl<'a> Checkpoints<'a> {
     ) -> Option<String> {
         let text = self.masked_text(number, &session.recorder.mask());
         let (_, claim) = session.replay?.script.claims().find(|(_, claim)| claim.text == text)?;
-        let is_lacking = matches!(self.weigh(session, number, screen), Evidence::Lacking(_));
+        let is_lacking =
+            matches!(self.weigh(session, number, screen), Evidence::Lacking(_) | Evidence::Contradicted(_));
         match claim.against(&observe(screen, &self.toasts)) {
             Finding::Refuted(why) if is_lacking => Some(why),
             Finding::Refuted(_) | Finding::Doubted(_) | Finding::Holds => None,
@@ -205,14 +206,18 @@ impl<'a> Checkpoints<'a> {
         seen: &Seen,
         evidence: &mut String,
     ) -> Result<Basis, String> {
-        let lacking = match self.weigh(session, number, &seen.perception) {
+        let lack = match self.weigh(session, number, &seen.perception) {
             Evidence::Text => return Ok(Basis::Text),
             Evidence::ModelOnly => return Ok(Basis::Model),
-            Evidence::Lacking(why) => why,
+            Evidence::Contradicted(why) => return Err(why),
+            Evidence::Lacking(lack) => lack,
         };
         let text = self.masked_text(number, &session.recorder.mask());
         let read = picture_check::confirm(session, &text, seen.picture.as_ref()).await;
-        let read = read.map_err(|why| format!("{lacking}, and {why}"))?;
+        let read = read.map_err(|why| format!("{}, and {why}", lack.why))?;
+        if !lack.is_made_up_by(&read) {
+            return Err(format!("{}, and a separate look at the screenshot read: {read}", lack.why));
+        }
         *evidence += &format!(" A separate look at the screenshot read: {read}");
         Ok(Basis::Picture)
     }

@@ -35,6 +35,8 @@ fn is_hidden_text(text: &str) -> bool {
 /// Whether `field`, one of `elements`, takes a password. Nothing in a layout says so outright.
 pub fn is_password_field(field: &Element, elements: &[Element]) -> bool {
     let hint = field.placeholder.as_deref().unwrap_or("");
+    // The field of "请输入手机号找回密码" takes a phone number.
+    let names_a_password = |text: &str| names_a_password(&text.replace("找回密码", ""));
     if [hint, &field.id, &field.text].into_iter().any(names_a_password) || is_hidden_text(&field.text) {
         return true;
     }

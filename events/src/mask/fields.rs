@@ -96,6 +96,8 @@ impl Mask {
                 here.json(&mut finished.output);
             }
             Body::SuiteStarted(suite) => {
+                let names = suite.name.iter_mut().chain(suite.labels.values_mut());
+                names.for_each(|name| self.string_at(name, Place::Prose(None)));
                 for planned in &mut suite.cases {
                     here.texts(&mut planned.title);
                     mask_case(&mut planned.case, &here, &elsewhere);

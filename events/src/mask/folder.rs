@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::log::redact_log;
 use crate::{Mask, SUITE_LOG, TRACE_LOG, decode_text, is_being_written, write_whole};
 
-const TEXT_ENDINGS: [&str; 4] = ["json", "txt", "log", "xml"];
+const TEXT_ENDINGS: [&str; 5] = ["json", "txt", "log", "xml", "html"];
 
 /// Rewrites each text file at any depth under `dir` in which `mask` hides something.
 ///

@@ -14,7 +14,7 @@ use crate::{Json, Screen};
 /// A shorter value, such as `1234`, is too common to be replaced wherever it occurs.
 const SHORTEST_UNMISTAKABLE: usize = 6;
 /// A shorter value, such as `12`, is too common to be replaced even in sentences.
-const SHORTEST_IN_PROSE: usize = 4;
+const SHORTEST_IN_PROSE: usize = 3;
 
 /// What stands before a typed value in a call written out as text, and what follows it.
 const TYPED_BETWEEN: [(&str, &str); 4] =
@@ -198,11 +198,11 @@ impl Mask {
         }
     }
 
-    /// A short value is masked too, if it is all that the label says.
+    /// Masks a text of a screen as a sentence. Even the shortest value is masked if it is all that the label says.
     pub fn label<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.secrets.iter().find(|secret| secret.value == text) {
             Some(secret) => secret.placeholder.clone().into(),
-            None => self.text(text),
+            None => self.text_at(text, Place::Prose(None)),
         }
     }
 
@@ -218,7 +218,7 @@ impl Mask {
         self.prose(&settled)
     }
 
-    /// Masks a sentence, in which a value of four or five characters is hidden where it stands as a word.
+    /// Masks a sentence, in which a value of three to five characters is hidden where it stands as a word.
     pub fn prose(&self, text: &str) -> String {
         self.text_at(text, Place::Prose(None)).into_owned()
     }
@@ -269,9 +269,9 @@ impl Mask {
             .elements
             .iter_mut()
             .flat_map(|element| [Some(&mut element.text), element.placeholder.as_mut()]);
-        for text in labels.flatten().chain(&mut screen.text) {
-            self.string_at(text, Place::Elsewhere);
-        }
+        labels.flatten().for_each(|label| self.string_at(label, Place::Prose(None)));
+        // The screen's text has coordinates in it, which a short number must not be found in.
+        screen.text.iter_mut().for_each(|text| self.string_at(text, Place::Elsewhere));
     }
 
     /// Masks the strings in `value`, but for ids and a provider's opaque data.
@@ -333,7 +333,12 @@ fn replace_word(text: &str, word: &str, placeholder: &str) -> Option<String> {
     let mut copied = 0;
     for (start, _) in text.match_indices(word) {
         let end = start + word.len();
-        if is_edge(text[..start].chars().next_back()) && is_edge(text[end..].chars().next()) {
+        let numbers_a_step =
+            (start == 0 || text[..start].ends_with('\n')) && word.len() <= 2 && text[end..].starts_with(". ");
+        if is_edge(text[..start].chars().next_back())
+            && is_edge(text[end..].chars().next())
+            && !numbers_a_step
+        {
             masked.extend([&text[copied..start], placeholder]);
             copied = end;
         }

@@ -1,122 +1,210 @@
 //! Finding the passwords that a goal, a case or a note spells out.
+//!
+//! A model sees each value that is found here only as a placeholder, and types that. Where the end of a value is
+//! uncertain, as in `bob/s3cret;next`, the text is therefore cut into small pieces and each is judged alone. A model
+//! can put pieces together again, but it cannot take a placeholder apart.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::detect::names_a_password;
-
 /// Words that often follow "password" in a test case, and are not its value.
 const ORDINARY_WORDS: &str = "accepted again also area back before being below blank both boxes button cannot \
-    change changed changes checks cleared confirm confirmation contains correct dialog disabled displayed does \
-    empty enabled entered entry error expired expires field fields filled first form from have here hidden hint \
-    icon incorrect input instead into invalid label left length link login long manager masked match matches \
-    message missing mode must needed only option page prompt protection provided recovery rejected required \
-    reset rules same saved screen section settings short should shown shows sign still strength strong that \
-    then this toggle twice type unchanged until update updated used valid value visibility visible weak were \
-    when which while will with without wrong";
+    change changed changes checks cleared confirm confirmation contains correct details dialog disabled displayed \
+    does empty enabled enter entered entry error expired expires false field fields filled first form from have here \
+    hidden hint icon incorrect input instead into invalid label left length link login long manager masked match \
+    matches message missing mode must needed none null once only option page password prompt protection provided \
+    recovery rejected required reset rules same saved screen section settings short should shown shows sign still \
+    strength strong that then this toast toggle true twice type unchanged until update updated used valid value \
+    visibility visible weak were when which while will with without wrong";
 
 const SHORTEST_PASSWORD: usize = 4;
+/// A value that merely stands near the word "password" must be this long.
+const SHORTEST_NEARBY: usize = 6;
+/// The words that introduce a value are looked for within this many bytes of it.
+const REACH: usize = 120;
 
-/// In each pattern, the group `quoted`, `marked` or `word` is the value. A `marked` value follows a sign
-/// that plainly introduces one. A `word` may as well be the next word of the sentence.
-static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-    let english = r"(?i-u:\b(?:password|passwd|passcode|passphrase|pwd|pin)\b)";
-    let chinese = "(?:密码|密碼|口令)";
-    let quoted = r#"["'“‘「【](?<quoted>[ -!#-&(-~]+)["'”’」】]"#;
-    let value = "[!-~！-（＊＋－-９＜-＞＠-～]+";
-    let into_field = r#"(?:\s+(?i-u:field|box))?"#;
-    let patterns = [
-        // password "x", password: x, password is x, password x
-        format!(
-            r"{english}(?:\s*[:：=]\s*|\s+(?:(?i-u:is|to|of|as)\s*[:：]?\s+)?){quoted}|{english}{into_field}\s*[:：=]\s*(?<marked>{value})|{english}\s+(?:(?i-u:is|to|of|as)\s+)?(?<word>{value})"
-        ),
-        // 密码是x, 密码：x, 在密码框中输入x
-        format!(
-            r"(?:{chinese}|{english})(?:(?:输入)?[框栏][中里内]?)?\s*(?:输入|填写|填入|填|设置|设|修改|改)?\s*[为是成]?\s*[:：=]?\s*(?:[“‘「【](?<quoted>[ -~]+)[”’」】])|{chinese}(?:(?:输入)?[框栏][中里内]?)?(?:\s*(?:输入|填写|填入|填|设置|设|修改|改))?\s*[为是成]?\s*[:：=]?\s*(?<marked>{value})"
-        ),
-        // x as the password, x into the password field, x作为密码
-        format!(
-            r"(?:{quoted}|(?<word>[!-~]+))(?:\s+(?i-u:as|for|in|into)\s+(?i-u:(?:the|a|your)\s+)?(?i-u:(?:new|old)\s+)?{english}|\s*作为{chinese})"
-        ),
-        // username/password: bob/x, 账号密码 bob/x
-        format!(r"(?:{chinese}|{english})\s*[为是]?\s*[:：]?\s*[!-.0-~]+\s*/\s*(?<marked>{value})"),
-    ];
-    patterns.map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
+const ENGLISH: &str =
+    r"(?:(?i-u:password|passwd|passcode|passphrase|(?:\b|_)(?:pwd?|psw)\b|\bpin code)|(?-u:\bPIN\b)码?)";
+const CHINESE: &str = "(?:密码|密碼|口令)";
+const TYPES: &str = r"(?:(?i-u:\b(?:enter|type|input|use|fill in|put)s?)|输入|填写|填入|填|使用|用)";
+const ACCOUNT: &str =
+    r"(?:(?i-u:\b(?:user ?(?:name)?|account|e-?mail|phone|login))|[账帐][号户]|用户名?|手机号?|邮箱)";
+
+struct Patterns {
+    names_a_password: Regex,
+    /// A quoted text, or a piece of text that has no separator in it.
+    candidate: Regex,
+    /// Before a value, these words leave no doubt that one follows.
+    announces: Regex,
+    /// These may as well be followed by the next word of the sentence.
+    may_announce: Regex,
+    /// Before a plain word, these and the end of the clause show it to be a value, as in "with password horse".
+    offers: Regex,
+    ends_the_clause: Regex,
+    types: Regex,
+    into_a_password_field: Regex,
+    /// As in `账号/密码：`, before a user's name and a password.
+    heads_a_pair: Regex,
+    /// Before the second value of such a pair.
+    continues_a_pair: Regex,
+    names_another_value: Regex,
+    /// A length, a measure, a date, a phone number, an address or a name with dots.
+    other_value: Regex,
+}
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+    let regex = |pattern: String| Regex::new(&pattern).expect("the pattern is valid");
+    let (name, opening, closing) = (format!("(?:{ENGLISH}|{CHINESE})"), r"[ (（\[]*", r#"["'”」】]?"#);
+    let pair = format!(r"{ACCOUNT} ?(?:and|[/和与及、])? ?{name} ?[为是]? ?[:：]?{opening}");
+    let signs_in = r"(?:(?i-u:\b(?:sign|log) ?in (?:as|with))|[账帐][号户])";
+    Patterns {
+        names_a_password: regex(format!("{name}|{signs_in}.*/")),
+        candidate: regex(concat!(
+            r#"(?:["“‘「【`]|(?-u:\B)')(?<quoted>[ -!#-&(-_a-~]+)["'”’」】`]"#,
+            r"|[0-9A-Za-z０-９Ａ-Ｚａ-ｚ!#$%*+\-.?@\\^_|~＃＄％＊＠]+"
+        ).to_owned()),
+        announces: regex(format!(
+            concat!(
+                r"(?:{name}{closing}(?i-u: field| box)? ?[:：=]",
+                r"|{CHINESE}{closing}(?:(?:输入)?[框栏][中里内]?[，,]?)? ?[均都]?(?:输入|填写|填入|填|设置?|修?改|重置)? ?[为是成]? ?[:：]?",
+                r"|{name}{closing} (?i-u:field|box),? (?:(?i-u:and )?{TYPES}|with)){opening}$"
+            ),
+            name = name, closing = closing, opening = opening, CHINESE = CHINESE, TYPES = TYPES
+        )),
+        may_announce: regex(format!(r"{name}(?: (?i-u:code|is|to|of|as|-)| ?[为是]| ?输入)?[:：]?{opening}$")),
+        offers: regex(format!(
+            r"(?i)(?:(?:(?:(?-u:\b)(?:with|using|and)|{TYPES}) (?:the )?|[,，] ?)(?:(?:new|old|wrong) )?{ENGLISH}|(?:my|his|her|whose) {ENGLISH} is) $"
+        )),
+        ends_the_clause: regex(r"^ *(?:$|[,.;)，。；]|(?i-u:(?:and|then|to|in|into|on)\b))".to_owned()),
+        types: regex(format!("{TYPES} *$")),
+        into_a_password_field: regex(format!(
+            r#"^ *(?:(?i-u:as|for|in|into) (?:[A-Za-z]+ ){{0,2}}|(?:作为|到|至)[新旧]?)["'“「【]?{name}"#
+        )),
+        heads_a_pair: regex(format!("{pair}$")),
+        continues_a_pair: regex(format!(r"(?:{pair}[!-.0-~]+ ?[/,，、 ]|{signs_in}[:： ]*[!-.0-~]+ ?/) ?$")),
+        names_another_value: regex(format!(
+            r#"(?:{ACCOUNT}|(?i-u:\b(?:as|for|code|id|order|version))|[验证校错误]码|[单编]号|版本|[¥￥])(?i-u: is)?[ :：=为是"“]*$"#
+        )),
+        other_value: regex(concat!(
+            r"^(?:[0-9]{1,2}[-~][0-9]{1,2}|[0-9]{1,4}-?(?:digits?|char\w*|letters?|ms|sec|min|px|vp)|[0-9]{4}-[0-9]{2}-[0-9]{2}",
+            r"|[\w.+-]+@[\w-]+(?:\.[a-z]{2,})+|[a-z]+(?:\.[a-z]+){2,}|(?i:step)[0-9]+)$"
+        ).to_owned()),
+    }
 });
+
+/// A text that may be a password, with what stands around it in its line.
+struct Candidate<'a> {
+    before: &'a str,
+    value: &'a str,
+    after: &'a str,
+    is_quoted: bool,
+}
 
 /// Returns each password that `text` states, once, in the order in which they stand.
 pub fn stated_passwords(text: &str) -> Vec<&str> {
     // Most texts name no password, and need not pay for compiling the patterns.
-    if !names_a_password(text) {
+    let lower = text.to_ascii_lowercase();
+    if !["pass", "pw", "psw", "pin", "密", "口令", "/"].iter().any(|part| lower.contains(part)) {
         return Vec::new();
     }
-    let mut found = Vec::new();
-    for groups in PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(text)) {
-        let value = if let Some(quoted) = groups.name("quoted") {
-            Some((quoted.start(), quoted.as_str()))
-        } else if let Some(marked) = groups.name("marked") {
-            Some((marked.start(), without_punctuation(marked.as_str())))
-        } else {
-            let word = groups.name("word").map(|word| (word.start(), without_punctuation(word.as_str())));
-            word.filter(|(start, word)| is_unlike_prose(word) || is_offered_as_a_value(text, *start, word))
-        };
-        found.extend(value.filter(|(_, value)| can_be_a_password(value)));
-    }
-    found.sort_unstable();
-    let mut passwords = Vec::new();
-    for (_, value) in found {
-        if !passwords.contains(&value) {
-            passwords.push(value);
+    let (mut passwords, mut awaits_a_value) = (Vec::new(), false);
+    for line in text.lines() {
+        let (names_one, count) = (PATTERNS.names_a_password.is_match(line), passwords.len());
+        if names_one {
+            for found in candidates(line) {
+                if found.is_a_password() {
+                    passwords.push(found.value);
+                } else if found.is_quoted {
+                    // A whole sentence may stand in quotes.
+                    passwords.extend(stated_passwords(found.value));
+                }
+            }
+        } else if awaits_a_value {
+            // One step taps the password field, and the next types.
+            let is_typed =
+                |found: &Candidate| PATTERNS.types.is_match(found.before) && found.looks_like_one();
+            passwords.extend(candidates(line).filter(is_typed).map(|found| found.value));
         }
+        awaits_a_value = names_one && passwords.len() == count;
     }
+    let mut seen = std::collections::HashSet::new();
+    passwords.retain(|value| seen.insert(*value));
     passwords
 }
 
-fn without_punctuation(word: &str) -> &str {
-    word.trim_end_matches([',', '.', ';', ')', '"', '\'']).trim_start_matches(['"', '\''])
+fn candidates(line: &str) -> impl Iterator<Item = Candidate<'_>> {
+    PATTERNS.candidate.captures_iter(line).filter_map(move |found| {
+        let (whole, quoted) = (found.get_match(), found.name("quoted"));
+        let value = quoted.map_or(whole.as_str().trim_end_matches('.'), |quoted| quoted.as_str());
+        let end = if quoted.is_some() { whole.end() } else { whole.start() + value.len() };
+        let before = &line[line.floor_char_boundary(whole.start().saturating_sub(REACH))..whole.start()];
+        let is_a_placeholder = before.ends_with("${secret:") || before.ends_with("${");
+        let can_be_one = value.chars().count() >= SHORTEST_PASSWORD
+            && value.contains(char::is_alphanumeric)
+            && !is_a_placeholder
+            && !PATTERNS.other_value.is_match(value);
+        can_be_one.then_some(Candidate { before, value, after: &line[end..], is_quoted: quoted.is_some() })
+    })
 }
 
-fn can_be_a_password(value: &str) -> bool {
-    let is_a_length_range = value
-        .split_once(['-', '~'])
-        .is_some_and(|(low, high)| low.parse::<u8>().is_ok() && high.parse::<u8>().is_ok());
-    let is_ordinary = ORDINARY_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(value));
-    value.chars().count() >= SHORTEST_PASSWORD
-        && value.contains(char::is_alphanumeric)
-        && !is_a_length_range
-        && !is_ordinary
-        && !names_only_a_field(value)
-        && !value.contains("${")
-}
-
-/// In `Type "Password" …` or `密码 Password`, the word is a field's label.
-fn names_only_a_field(value: &str) -> bool {
-    value.split(' ').any(|word| word.eq_ignore_ascii_case("password"))
+fn is_ordinary(value: &str) -> bool {
+    let is_an_adverb = value.ends_with("ly") && !is_unlike_prose(value);
+    let is_a_label =
+        value.contains(' ') && value.split(' ').any(|word| word.eq_ignore_ascii_case("password"));
+    is_an_adverb || is_a_label || ORDINARY_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(value))
 }
 
 /// A word of a sentence has only letters and hyphens, and no capital after its first letter.
 fn is_unlike_prose(word: &str) -> bool {
-    let is_a_length = word.split_once('-').is_some_and(|(count, unit)| {
-        count.parse::<u8>().is_ok() && ["digit", "char", "letter"].iter().any(|own| unit.starts_with(own))
-    });
-    let has_inner_capital = word.chars().skip(1).any(char::is_uppercase);
-    !is_a_length
-        && (has_inner_capital
-            || word.contains(|letter: char| !letter.is_alphabetic() && !"-'/(".contains(letter)))
+    word.chars().skip(1).any(char::is_uppercase)
+        || word.trim_end_matches(['!', '?']).contains(|letter: char| !letter.is_alphabetic() && letter != '-')
 }
 
-/// Returns true for a plain word that stands where only a value can, as in "with password horse".
-fn is_offered_as_a_value(text: &str, start: usize, word: &str) -> bool {
-    static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?i)(?:(?:\b(?:with|using|use|enter|type|input|and)\s+(?:the\s+)?|[,，]\s*)(?:(?:new|old|wrong)\s+)?(?:pass\w+|pwd|pin)\s+|\b(?:my|his|her|whose)\s+pass\w+\s+is\s+)$";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    static AFTER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^\s*(?:$|[\r\n,.;)，。；]|(?:and|then|to|in|into|on)\b)")
-            .expect("the pattern is valid")
-    });
-    BEFORE.is_match(&text[..start]) && AFTER.is_match(&text[start + word.len()..])
+impl Candidate<'_> {
+    fn is_a_password(&self) -> bool {
+        let Self { before, value, after, is_quoted } = *self;
+        let patterns = &*PATTERNS;
+        if is_ordinary(value)
+            || value.contains("${")
+            || (patterns.heads_a_pair.is_match(before) && self.has_a_second_value())
+        {
+            return false;
+        }
+        let is_announced = patterns.announces.is_match(before) || patterns.continues_a_pair.is_match(before);
+        if is_quoted || is_unlike_prose(value) {
+            return is_announced
+                || patterns.may_announce.is_match(before)
+                || (patterns.types.is_match(before) && patterns.into_a_password_field.is_match(after))
+                || self.looks_like_one();
+        }
+        let names_a_control =
+            ["键", "按钮", "提示", "弹", "页", "图标"].iter().any(|noun| after.starts_with(noun));
+        let is_in_chinese = after.trim_start().starts_with(|letter: char| !letter.is_ascii());
+        (is_announced || patterns.offers.is_match(before))
+            && !names_a_control
+            && (is_in_chinese || patterns.ends_the_clause.is_match(after))
+    }
+
+    fn has_a_second_value(&self) -> bool {
+        let rest = self.after.trim_start_matches([' ', '/', ',', '，', '、']);
+        let next = rest.split(|letter: char| !letter.is_ascii_graphic()).next().unwrap_or("");
+        !next.is_empty() && (self.after.trim_start().starts_with('/') || is_unlike_prose(next))
+    }
+
+    /// Returns true for a value that has digits or signs as a password does, and that nothing calls something else.
+    fn looks_like_one(&self) -> bool {
+        let Self { before, value, after, .. } = *self;
+        let is_a_phone_number = value.len() >= 11 && value.bytes().all(|byte| byte.is_ascii_digit());
+        let is_in_an_address = before.rsplit(' ').next().is_some_and(|word| word.contains("://"));
+        value.chars().count() >= SHORTEST_NEARBY
+            && value.contains(|letter: char| letter.is_ascii_digit() || "@#$%*".contains(letter))
+            && !value.contains(' ')
+            && !is_a_phone_number
+            && !is_in_an_address
+            && !after.starts_with('元')
+            && !PATTERNS.names_another_value.is_match(before)
+    }
 }
 
 #[cfg(test)]
@@ -132,19 +220,58 @@ mod tests {
             ("user: bob, Password: swordfish.", &["swordfish"]),
             ("The password is P@ssword!", &["P@ssword!"]),
             (r#"with password "correct horse battery""#, &["correct horse battery"]),
-            ("Type Abc12345 into the password field", &["Abc12345"]),
             (r#"Enter "swordfish" as the password"#, &["swordfish"]),
+            (r#"Enter "swordfish" in the "Password" field"#, &["swordfish"]),
+            ("In the password field, enter swordfish", &["swordfish"]),
             ("Enter the PIN 1234", &["1234"]),
+            ("输入PIN码1018", &["1018"]),
             ("change the password to n3wSecret from password 0ldSecret", &["n3wSecret", "0ldSecret"]),
             ("用账号bob、密码swordfish登录", &["swordfish"]),
-            ("密码为：Abc@1234，点击登录", &["Abc@1234"]),
             ("在密码框中输入“Abc 1234”", &["Abc 1234"]),
             ("输入密码 888888。", &["888888"]),
-            ("把密码改为Test@2027", &["Test@2027"]),
             ("账号/密码：bob / swordfish", &["swordfish"]),
-            ("the password Hunter2Secret has expired", &["Hunter2Secret"]),
+            ("密码由Old@2026改为New@2027", &["Old@2026", "New@2027"]),
         ] {
             assert_eq!(stated_passwords(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_value_is_found_without_the_brackets_names_and_words_around_it() {
+        for wording in [
+            "密码为：X，点击登录",
+            "把密码改为X",
+            "输入正确的密码（X）",
+            "输入用户名和密码（test01/X）",
+            "输入账号和密码：test01，X",
+            "账号密码 test01/X",
+            "账号test01，密码X，验证码123456",
+            "使用账号 test01 / X 登录",
+            "密码：`X`",
+            "密码:X;account:bob",
+            "在“密码”输入框中输入X",
+            "在【密码】栏填写X",
+            "点击密码输入框，输入X",
+            "1. 点击密码输入框\n2. 输入X",
+            "新密码和确认密码均输入X",
+            "错误密码，如X",
+            "输入X到密码框",
+            "the password X has expired",
+            "password (X)",
+            "password=X&next=1",
+            "new_password=X",
+            r#"{"password":"X","user":"test01"}"#,
+            "Type X into the confirm password field",
+            "Fill the password field with X",
+            "The password for test01 is X",
+            "Password - X",
+            "Sign in as test01 with phone 13800138000 and password X",
+            "Log in as bob / X",
+            r#"{"goal":"Sign in with password X"}"#,
+        ] {
+            for value in ["Aa1002xx", "P@ss_w0rd!"] {
+                assert_eq!(stated_passwords(&wording.replace('X', value)), [value], "{wording}");
+            }
         }
     }
 
@@ -156,12 +283,19 @@ mod tests {
             "The page asks for a password of 6-20 characters, or a PIN 6-digit code",
             "Log in with password login",
             r#"Tap "Forgot password" below"#,
-            "Sign in with password ${secret:SHOP_PASSWORD}",
-            "Pin message to the top",
+            r#"Tap "Continue" in the password dialog"#,
+            "Sign in with password ${secret:SHOP_PASSWORD1}",
+            r#"Pin "Alice" to the top, and drop a pin 100m away"#,
             "The password cannot be empty",
+            "2. Enter password\n3.Tap Login",
+            "输入密码:\n1.Click",
+            "Enter the username and password correctly",
+            "Enter the password: Cart page opens",
             "提示“密码错误”，密码长度6-20位",
             "点击“密码 Password”",
+            "修改密码Toast提示成功，输入密码Enter键",
             "Type something into the password field",
+            "Reset the password of bob@example.com at https://example.com/reset2027",
         ] {
             assert_eq!(stated_passwords(text), [""; 0], "{text}");
         }

@@ -7,7 +7,8 @@ use events::{Element, normalize};
 use super::RecentToasts;
 use super::items::{Item, Items, Locator, State};
 use super::pattern::Pattern;
-use crate::texts::mentions;
+use super::statement::Reach;
+use crate::texts::{mentions, states};
 
 const MOST_DIFFERENCES_NAMED: usize = 5;
 
@@ -16,18 +17,25 @@ pub struct Observation<'a> {
     pub(super) elements: &'a [Element],
     pub(super) items: Items,
     pub(super) toasts: &'a RecentToasts,
-    /// Texts that the elements may lack or cut short, such as the app's bundle and the full text of a long label.
+    /// Texts that the elements may lack or cut short, such as the full text of a long label.
     further_texts: Vec<String>,
+    /// The bundle of the app in front, which a checkpoint may quote whole.
+    app: Option<&'a str>,
 }
 
 impl<'a> Observation<'a> {
     pub fn new(elements: &'a [Element], toasts: &'a RecentToasts, further_texts: Vec<String>) -> Self {
-        Self { elements, items: Items::of(elements), toasts, further_texts }
+        Self { elements, items: Items::of(elements), toasts, further_texts, app: None }
+    }
+
+    pub fn in_app(self, app: Option<&'a str>) -> Self {
+        Self { app, ..self }
     }
 
     pub(super) fn page_shows(&self, words: &str) -> bool {
         !self.items.showing(words, false).is_empty()
-            || self.further_texts.iter().any(|text| mentions(text, words))
+            || self.further_texts.iter().any(|text| states(text, words))
+            || self.app == Some(words)
     }
 
     /// Returns true if a field holds `words`, or has them as its hint.
@@ -38,8 +46,8 @@ impl<'a> Observation<'a> {
 
     /// Returns the age of the latest toast that has `words`. One that is on the screen has the age 0.
     pub(super) fn toast_age(&self, words: &str) -> Option<u32> {
-        let ages = self.toasts.with_ages().filter(|(text, _)| mentions(text, words)).map(|(_, age)| age);
-        let on_screen = self.toast_elements().any(|element| mentions(&element.text, words));
+        let ages = self.toasts.with_ages().filter(|(text, _)| states(text, words)).map(|(_, age)| age);
+        let on_screen = self.toast_elements().any(|element| states(&element.text, words));
         ages.chain(on_screen.then_some(0)).min()
     }
 
@@ -52,9 +60,20 @@ impl<'a> Observation<'a> {
         })
     }
 
-    /// Returns true if `words`, which a checkpoint denies, are there. What was typed counts only with `in_fields`.
-    pub(super) fn shows_denied(&self, words: &str, in_fields: bool) -> bool {
-        self.page_shows(words) || self.toast_age(words) == Some(0) || (in_fields && self.field_shows(words))
+    /// Returns true if `words`, which a checkpoint denies, are there.
+    pub(super) fn shows_denied(&self, words: &str, reach: Reach) -> bool {
+        let is_on_the_page = || self.page_shows(words) || self.toast_age(words) == Some(0);
+        match reach {
+            Reach::Page => is_on_the_page(),
+            Reach::PageAndFields => is_on_the_page() || self.field_shows(words),
+            // The label may have more than one language in it, so only further letters of the same script make it another.
+            Reach::WholeLabel => self.items.showing(words, false).into_iter().any(|place| {
+                let label = &self.items.all[place].folded;
+                let is_in_the_same_script =
+                    |letter: char| letter.is_alphabetic() && letter.is_ascii() == words.is_ascii();
+                !label.replacen(&crate::texts::folded(words), "", 1).contains(is_in_the_same_script)
+            }),
+        }
     }
 }
 
@@ -88,7 +107,7 @@ pub enum Check {
     /// A toast that is at most `age` acting steps old has these quoted words.
     Toast { words: String, age: u32, is_decisive: bool },
     /// Neither the page nor a new toast has these quoted words.
-    Absent { words: String, in_fields: bool, is_decisive: bool },
+    Absent { words: String, reach: Reach, is_decisive: bool },
     /// The element that `locator` finds is as recorded. `position` is its place among the recorded elements.
     Element { locator: Locator, expected: Expected, position: usize },
     /// Every text and switch, and each new toast, is as recorded and in the same order.
@@ -118,8 +137,8 @@ impl Check {
                 let holds = screen.toast_age(words).is_some_and(|own| own <= *age);
                 quote(holds, *is_decisive && !screen.page_shows(words), format!("no toast showed “{words}”"))
             }
-            Self::Absent { words, in_fields, is_decisive } => quote(
-                !screen.shows_denied(words, *in_fields),
+            Self::Absent { words, reach, is_decisive } => quote(
+                !screen.shows_denied(words, *reach),
                 *is_decisive,
                 format!("the screen shows “{words}”"),
             ),

@@ -5,8 +5,9 @@ use std::fmt;
 
 use events::{Bounds, Element, normalize};
 
+use super::pattern::Neighbours;
 use crate::selector::is_usable_id;
-use crate::texts::{content, folded, labels, mentions_folded};
+use crate::texts::{content, folded, labels, mentions_folded, states_folded};
 
 /// A quote may run over this many neighbouring texts, as `Total ¥49` does over `Total`, `¥` and `49`.
 const MOST_ITEMS_IN_A_QUOTE: usize = 4;
@@ -26,6 +27,8 @@ pub(super) struct Item {
     pub text: String,
     pub state: State,
     pub is_field: bool,
+    /// Its element is only this text, and not a row that may hold a picture too.
+    pub fills_its_bounds: bool,
     pub bounds: Bounds,
     /// The position of its element among the screen's, and that element's number.
     pub position: usize,
@@ -33,7 +36,7 @@ pub(super) struct Item {
     id: String,
     /// Its place among its element's texts.
     nth: usize,
-    folded: String,
+    pub folded: String,
 }
 
 /// How an item is found on another screen.
@@ -80,6 +83,7 @@ impl Items {
                     text,
                     state,
                     is_field: element.is_editable(),
+                    fills_its_bounds: element.class.starts_with("Text"),
                     bounds: element.bounds,
                     position,
                     index,
@@ -94,9 +98,17 @@ impl Items {
     /// Returns the places of the items that show `words`, on the page or else in a field.
     pub fn showing(&self, words: &str, in_fields: bool) -> Vec<usize> {
         let words = folded(words);
-        let shows = |item: &Item| item.is_field == in_fields && mentions_folded(&item.folded, &words);
+        let shows = |item: &Item| item.is_field == in_fields && states_folded(&item.folded, &words);
         let places: Vec<_> = (0..self.all.len()).filter(|place| shows(&self.all[*place])).collect();
         if places.is_empty() && !in_fields { self.spelling_together(&words) } else { places }
+    }
+
+    /// Returns the places of the items on the page whose whole text is `words`.
+    pub fn labelled(&self, words: &str) -> Vec<usize> {
+        let words = folded(words);
+        (0..self.all.len())
+            .filter(|place| !self.all[*place].is_field && self.all[*place].folded == words)
+            .collect()
     }
 
     /// Returns the places of neighbouring items whose whole texts, put together, are `words`.
@@ -131,8 +143,11 @@ impl Items {
         (0..self.all.len()).filter(move |other| overlaps(self.all[*other].bounds))
     }
 
-    pub fn text_before(&self, place: usize) -> &str {
-        place.checked_sub(1).map_or("", |before| &self.all[before].text)
+    /// Returns the texts before and after the item at `place`. A price is often split, as in `Total`, `¥` and `49`.
+    pub fn neighbours(&self, place: usize) -> Neighbours<'_> {
+        let text =
+            |place: Option<usize>| place.and_then(|place| self.all.get(place)).map_or("", |item| &item.text);
+        Neighbours { before: text(place.checked_sub(1)), after: text(Some(place + 1)) }
     }
 
     /// Returns the best locator for the item at `place`, if any finds it and nothing else.

@@ -2,6 +2,7 @@
 
 mod check;
 mod claim;
+mod clause;
 mod evidence;
 mod items;
 mod pattern;
@@ -13,7 +14,8 @@ mod toasts;
 pub use check::{Check, Expected, Finding, Observation};
 pub use claim::Claim;
 pub(crate) use claim::{Judgement, Subject};
-pub use evidence::{Evidence, weigh_evidence};
+pub use evidence::{Evidence, Lack, weigh_evidence};
 pub use items::{Locator, State};
 pub use pattern::{Pattern, is_steady};
+pub use statement::Reach;
 pub use toasts::RecentToasts;

@@ -14,14 +14,17 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
     let month = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}";
     let day = "(?:3[01]|[12][0-9]|0?[1-9])";
     let (year, month_number) = ("(?:19|20)[0-9]{2}", "(?:1[0-2]|0?[1-9])");
+    let clock = r"(?-u:\b)[0-9]{1,2}:[0-5][0-9](?::[0-5][0-9])?(?: ?[AaPp][Mm])?(?-u:\b)";
     let times = [
-        r"(?:[上下中]午|凌晨|晚上)? ?(?-u:\b)[0-9]{1,2}:[0-5][0-9](?::[0-5][0-9])?(?: ?[AaPp][Mm])?(?-u:\b)"
-            .to_owned(),
+        format!(
+            r"(?:[今昨前]天|Today|Yesterday|(?-u:\b){month_number}[-/]{day} )? ?(?:[上下中]午|凌晨|晚上)? ?{clock}"
+        ),
         format!(r"(?-u:\b)(?:{year}[-/.]{month_number}[-/.]{day}|{day}/{day}/{year})(?-u:\b)"),
         format!("(?:{year}年)?{month_number}月{day}日"),
         format!(r"(?-u:\b)(?:{month} {day}|{day} {month})(?:,? {year})?(?-u:\b)"),
         "(?:周|星期)[一二三四五六日天]|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day".to_owned(),
-        "[0-9]+ ?(?:(?:second|sec|minute|min|hour|day)s? ago|(?:秒|分钟|小时|天)前)".to_owned(),
+        "[0-9]+ ?(?:(?:second|sec|minute|min|hour|day)s? ago|(?:秒|分钟|小时|天)前)|刚刚|[Jj]ust now"
+            .to_owned(),
     ];
     regex(&format!(
         concat!(
@@ -35,8 +38,8 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
 /// A bare number beside one of these words is an amount too.
 static NAMES_AN_AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
-        r"(?i-u:\b(?:total|subtotal|amount|balance|price|cost|fee|tax|discount|points|credits?|paid|pay|refund|quantity|qty)\b)",
-        "|[合总小共]计|金额|余额|价|费|积分|优惠|折扣|[实应]付|退款|数量|×"
+        r"(?i-u:\b(?:total|subtotal|amount|balance|price|cost|fee|tax|discount|points|credits?|paid|pay|refund|quantity|qty|coins?|stock)\b)",
+        "|[合总小共]计|金额|余额|价|费|积分|优惠|折扣|[实应]付|退款|数量|金币|库存|[×¥$€£₩]"
     ))
 });
 static NAMES_AN_IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
@@ -46,10 +49,16 @@ static NAMES_AN_IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+static AN_HOUR: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"[0-9一两三四五六七八九十]点|(?i-u:[0-9] ?[ap]m\b|o'clock)"));
+
+/// After `#`, a shorter number may be a rank.
+const SHORTEST_IDENTIFIER: usize = 4;
+
 /// Returns true if `text` has no time and no long number, so that it can name an element in another run.
 pub fn is_steady(text: &str) -> bool {
     const LONGEST_COUNT: usize = 5;
-    let pattern = Pattern::of(text, "", "");
+    let pattern = Pattern::of(text, Neighbours::default(), &Authored::default());
     !pattern.parts.iter().any(|part| {
         matches!(part.kind, Kind::Time | Kind::Identifier)
             || (part.kind == Kind::Number && part.text.len() > LONGEST_COUNT)
@@ -91,25 +100,80 @@ pub struct Pattern {
     is_any_text: bool,
 }
 
+/// The texts that stand before and after a text on the screen.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Neighbours<'a> {
+    pub before: &'a str,
+    pub after: &'a str,
+}
+
+impl Neighbours<'_> {
+    /// Returns the text after it if that is short enough to be a unit, such as `元`.
+    fn unit(&self) -> &str {
+        if self.after.contains(|letter: char| letter.is_ascii_digit() || letter == ' ') {
+            ""
+        } else {
+            self.after
+        }
+    }
+}
+
+/// The values that a case's author wrote.
+#[derive(Default)]
+pub(super) struct Authored {
+    folded: String,
+    /// The numbers of each time or date, so that `7:30` is known again in `07:30`.
+    times: Vec<Vec<u32>>,
+    /// The screen may spell that time in a way that is not known again, so no time varies until it is seen to.
+    checkpoint_has_a_time: bool,
+}
+
+impl Authored {
+    pub fn of(checkpoint: &str, instructions: &str) -> Self {
+        let times_in = |text: &str| -> Vec<Vec<u32>> {
+            let times = split(&events::normalize(text)).into_iter().filter(|part| part.kind == Kind::Time);
+            times.map(|part| numbers_in(&part.text)).collect()
+        };
+        let of_the_checkpoint = times_in(checkpoint);
+        Self {
+            folded: folded(&format!("{checkpoint} {instructions}")),
+            checkpoint_has_a_time: !of_the_checkpoint.is_empty() || AN_HOUR.is_match(checkpoint),
+            times: [of_the_checkpoint, times_in(instructions)].concat(),
+        }
+    }
+
+    fn states(&self, part: &Part) -> bool {
+        let numbers = if part.kind == Kind::Time { numbers_in(&part.text) } else { Vec::new() };
+        mentions_folded(&self.folded, &folded(&part.text))
+            || self.times.iter().any(|time| !time.is_empty() && numbers.ends_with(time))
+    }
+}
+
+fn numbers_in(text: &str) -> Vec<u32> {
+    text.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+}
+
 impl Pattern {
-    /// `label_before` is the text that precedes `text` on the screen. `authored` is the case's own text, folded.
-    pub(super) fn of(text: &str, label_before: &str, authored: &str) -> Self {
+    pub(super) fn of(text: &str, neighbours: Neighbours, authored: &Authored) -> Self {
         let text = events::normalize(text);
         let mut parts = split(&text);
         let mut start = 0;
         for part in &mut parts {
-            let label = if start == 0 { label_before } else { &text[..start] };
+            let label = if start == 0 { neighbours.before } else { &text[..start] };
             start += part.text.len();
-            if part.kind == Kind::Number && NAMES_AN_IDENTIFIER.is_match(label) {
+            let follows_a_number_sign = label.ends_with('#') && part.text.len() >= SHORTEST_IDENTIFIER;
+            if part.kind == Kind::Number && (follows_a_number_sign || NAMES_AN_IDENTIFIER.is_match(label)) {
                 part.kind = Kind::Identifier;
             }
             let is_an_amount = part.kind == Kind::Number
-                && (NAMES_AN_AMOUNT.is_match(label) || NAMES_AN_AMOUNT.is_match(&text));
+                && (NAMES_AN_AMOUNT.is_match(label)
+                    || NAMES_AN_AMOUNT.is_match(&text)
+                    || shows_an_amount(&format!("{}{}", part.text, neighbours.unit())));
             part.freedom = match part.kind {
                 Kind::Words | Kind::Amount => Freedom::Fixed,
-                _ if is_an_amount || mentions_folded(authored, &folded(&part.text)) => Freedom::Fixed,
-                Kind::Time => Freedom::Varies,
-                Kind::Identifier | Kind::Number => Freedom::NotSeenToVary,
+                _ if is_an_amount || authored.states(part) => Freedom::Fixed,
+                Kind::Time if !authored.checkpoint_has_a_time => Freedom::Varies,
+                Kind::Time | Kind::Identifier | Kind::Number => Freedom::NotSeenToVary,
             };
         }
         Self { text, parts, is_any_text: false }
@@ -123,6 +187,11 @@ impl Pattern {
     /// Returns true if only the recorded text matches.
     pub fn is_exact(&self) -> bool {
         !self.is_any_text && self.parts.iter().all(|part| part.freedom != Freedom::Varies)
+    }
+
+    /// Returns true if it has an amount or a plain number, as opposed to a time or an order's number.
+    pub(super) fn has_a_quantity(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part.kind, Kind::Amount | Kind::Number))
     }
 
     /// Returns true if another pass could show that more of it varies.
@@ -194,7 +263,7 @@ pub(super) fn values_in(text: &str) -> impl Iterator<Item = String> {
 }
 
 /// Returns true if `text` has an amount.
-pub(super) fn shows_an_amount(text: &str) -> bool {
+fn shows_an_amount(text: &str) -> bool {
     has_an_amount(&split(text))
 }
 
@@ -243,19 +312,33 @@ impl fmt::Display for Pattern {
 mod tests {
     use super::*;
 
+    fn plain(text: &str, before: &str) -> Pattern {
+        Pattern::of(text, Neighbours { before, after: "" }, &Authored::default())
+    }
+
     #[test]
     fn only_plain_times_and_dates_vary_at_first() {
         for (text, expected) in [
             ("Paid ¥1299000 at 09:41", "Paid ¥1299000 at ‹any time›"),
             ("2027-01-02 下午3:05 周六", "‹any time› ‹any time› ‹any time›"),
             ("Jan 2, 2027 · 5 minutes ago · 1月2日", "‹any time› · ‹any time› · ‹any time›"),
+            ("01-02 10:30, 昨天 09:00, 刚刚", "‹any time›, ‹any time›, ‹any time›"),
             ("150000", "150000"),
             ("Order no. 1001", "Order no. 1001"),
             ("Score 3:2, ratio 16:9, version 10.123456", "Score 3:2, ratio 16:9, version 10.123456"),
         ] {
-            assert_eq!(Pattern::of(text, "", "").to_string(), expected);
+            assert_eq!(plain(text, "").to_string(), expected);
         }
-        assert_eq!(Pattern::of("Alarm 07:30", "", "set an alarm for 07:30").to_string(), "Alarm 07:30");
+        for (text, checkpoint, steps) in [
+            ("Alarm 07:30", "It is set", "Set an alarm for 7:30"),
+            ("19:30", "闹钟为晚上7点半", ""),
+            ("1990-01-01", "生日为1990年1月1日", ""),
+        ] {
+            assert!(
+                Pattern::of(text, Neighbours::default(), &Authored::of(checkpoint, steps)).is_exact(),
+                "{text}"
+            );
+        }
     }
 
     #[test]
@@ -266,10 +349,11 @@ mod tests {
             ("", "3 unread", "4 unread", "9 unread", true),
             ("", "¥49", "¥50", "¥51", false),
             ("", "49.00", "50.00", "51.00", false),
+            ("¥", "399", "398", "0", false),
             ("余额", "150000", "149000", "999999", false),
             ("", "Balance 150000", "Balance 149000", "Balance 149000", false),
         ] {
-            let mut pattern = Pattern::of(first, before, "");
+            let mut pattern = plain(first, before);
             assert!(!pattern.matches(third));
             pattern.learn_numbers(second);
             assert_eq!(pattern.matches(third), expected, "{first}");

@@ -1,12 +1,13 @@
 //! Reading a checkpoint as its author wrote it: what it quotes, and whether it says more than that.
 //!
-//! The patterns here recognise a few plain sentence shapes. A checkpoint of any other shape gets the
-//! stricter treatment, so a word that the patterns lack can cost a confirmation but cannot cause a pass.
+//! The patterns here recognise a few plain sentence shapes. A pass of a checkpoint of any other shape is
+//! recorded as resting on the model's word, and its replay compares the whole screen.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::clause::{self, Stance};
 use crate::texts::regex;
 
 /// Stands for a quote, or for a list of quotes, while the words around it are read.
@@ -19,64 +20,21 @@ static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static LIST_JOINT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)^[\s,，、]*(?:and|(?<or>n?or|或者?|/)|和|与|以?及)?\s*$"));
-static CLAUSE_BREAK: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"[,;.!?，；。！？\n]|(?i-u:\b(?:and|but|then|while)\b)|[并而]?且|但是?|同时"));
-
-const NOUNS: &str = "text|message|error|warning|toast|dialog|button|label|title|item|words?|page|tab|文字|文案|提示|按钮|标题|字样|弹窗|页面?";
-
-static DENIAL_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&format!(
-        concat!(
-            r"(?i)(?:(?-u:\b)(?:no|without|neither)|(?:(?-u:\b)(?:not|never|no longer)|n['’]t)\s+",
-            r"(?:show|display|contain|include|list|have|has|say|read|see|mention)s?",
-            r"|(?:不[再会能得]?|不应该?|未|没有?)再?(?:显示|出现|包含|含有?|存在|弹出|提示|展示|看到)|没有|无|[看找]不到)",
-            r"(?:\s*(?:any|an?|the|more|named|called|saying|任何|{NOUNS}))*\s*$"
-        ),
-        NOUNS = NOUNS
-    ))
-});
-static DENIAL_AFTER: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&format!(
-        concat!(
-            r"(?i)^\s*(?:{NOUNS})?\s*(?:(?:(?:is|are|should|must|does|do|will)\s*(?:not|n['’]t|never)|(?:is |are )?no longer)\s+(?:be\s+)?",
-            r"(?:shown|displayed|visible|there|present|listed|appears?|exists?|in the \w+|on the \w+)",
-            r"|(?:is|are|has|have)\s+(?:gone|absent|hidden|disappeared|(?:been\s+)?(?:removed|deleted))|disappears?",
-            r"|(?:已经?|应该?)?(?:消失|不见|(?:不再?|未|没有)(?:显示|出现|存在|可见)|被(?:移除|删除|隐藏))了?)",
-            r"(?:\s+(?:on|in|from) the \w+|\s+any ?more)?\s*$"
-        ),
-        NOUNS = NOUNS
-    ))
-});
-/// A clause with one of these may deny its quote in a way that the two patterns above do not know.
-static ANY_NEGATION: LazyLock<Regex> = LazyLock::new(|| {
+static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i-u:\b(?:no|not|none|nothing|never|neither|without|gone|absent|instead)\b)|n['’]t|[没不无未]|消失",
+        r"[,;.!?，；。！？\n]|(?i-u:\b(?:and|but|then|while|after|with)\b)|[并而]?且|并|但是?|同时|[之以然]?后",
     )
-});
-static PRESENCE_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&format!(
-        concat!(
-            r"(?i)(?:(?-u:\b)(?:(?:show|say|read|display|contain|include|list|see|become|hold)s?|has|have|is|are|changes to)",
-            r"|(?:显示|出现|包含|含|有|写着|提示|弹出|展示|看到|看见|为|是|变成|存在|进入)了?)",
-            r"(?:\s*(?:an?|the|{NOUNS}))*\s*[:：]?\s*$"
-        ),
-        NOUNS = NOUNS
-    ))
-});
-static PRESENCE_AFTER: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&format!(
-        r"(?i)^\s*(?:{NOUNS})?\s*(?:(?:is|are)\s+(?:shown|displayed|visible|listed|there)|appears?|出现|显示|可见|存在)(?:\s+(?:on|in) the \w+)?\s*$"
-    ))
-});
-static NOTHING_MORE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&format!(
-        r"(?i)^\s*(?:(?:an?|the)\s+)?(?:{NOUNS})?\s*(?:is shown|appears|on the (?:screen|page))?\s*$"
-    ))
 });
 static OF_THE_WHOLE: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"(?i-u:\b(?:only|exactly|all|every|each|empty|first|last|top|sorted|ascending|descending|above|below|in order)\b)",
         r"|仅|只|唯一|所有|全部|每|空|第一|首位|最后|置顶|排序|顺序|升序|降序|上方|下方"
+    ))
+});
+static OF_A_COUNT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(concat!(
+        r"(?i-u:\b(?:one|two|three|four|five|six|seven|eight|nine|ten|both|single|[0-9]+ [a-z]+s)\b)",
+        "|[0-9一两二三四五六七八九十] ?[个件条项张笔种行]"
     ))
 });
 static OF_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
@@ -87,16 +45,17 @@ static OF_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
         r"|色|变[红绿蓝灰黑白]|标红|置灰|图|头像|主题|布局|排版|对齐|居中|重叠|遮挡|截断|错位|加粗|字体|模糊|高亮|样式|外观|显示正常|显示完整"
     ))
 });
-static OF_A_FIELD: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?i-u:\b(?:box|field|input|hint|placeholder|search bar)\b)|[框栏]|输入"));
 static OF_A_NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u:\b(?:numbers?|ids?|no\.))|[号#]"));
 
+/// Where a quote is looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stance {
-    Shown,
-    Absent,
-    /// The clause has a negation that may or may not be about the quote.
-    Unclear,
+pub enum Reach {
+    /// Within any text of the page. What was typed into a search box is no proof that it was found.
+    Page,
+    /// The clause speaks of a field, so what a field holds counts too.
+    PageAndFields,
+    /// The clause denies a button or a tab, so `Sign in` is not found in `Sign in later`.
+    WholeLabel,
 }
 
 /// A quoted text, or several of which any one will do.
@@ -104,6 +63,9 @@ pub(super) enum Stance {
 pub(super) struct Quote {
     pub alternatives: Vec<String>,
     pub stance: Stance,
+    pub reach: Reach,
+    /// The checkpoint does not say where on the screen it is.
+    pub is_anywhere: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -113,10 +75,8 @@ pub(super) struct Statement {
     pub is_only_quotes: bool,
     /// It speaks of colours, pictures or layout.
     pub is_about_looks: bool,
-    /// It speaks of order, or of all that is there, so a few elements cannot bear it out.
+    /// It speaks of order, of a count, or of what is not there, so a few elements cannot bear it out.
     pub is_about_the_whole: bool,
-    /// It speaks of a field, so what a field holds is evidence for it.
-    pub is_about_a_field: bool,
     /// It speaks of a number, which may be an order's.
     pub is_about_a_number: bool,
 }
@@ -135,27 +95,33 @@ impl Statement {
             quotes: Vec::new(),
             is_only_quotes: !lists.is_empty() && !marked.contains(|letter: char| letter.is_ascii_digit()),
             is_about_looks: OF_LOOKS.is_match(&marked),
-            is_about_the_whole: OF_THE_WHOLE.is_match(&marked),
-            is_about_a_field: OF_A_FIELD.is_match(&marked),
+            is_about_the_whole: OF_THE_WHOLE.is_match(&marked) || OF_A_COUNT.is_match(&marked),
             is_about_a_number: OF_A_NUMBER.is_match(&marked),
         };
-        statement.is_only_quotes &= !statement.is_about_looks && !statement.is_about_the_whole;
         let mut lists = lists.into_iter();
-        for clause in CLAUSE_BREAK.split(&marked).filter(|clause| !clause.trim().is_empty()) {
-            let gaps: Vec<_> = clause.split(MARK).collect();
+        let mut clauses = CLAUSE_BREAK.split(&marked).filter(|clause| !clause.trim().is_empty()).peekable();
+        while let Some(words) = clauses.next() {
+            let gaps: Vec<_> = words.split(MARK).collect();
             statement.is_only_quotes &= gaps.len() == 2;
-            for (around, list) in gaps.windows(2).zip(&mut lists) {
-                let (stance, is_plain) = read_clause(around[0], around[1]);
-                statement.is_only_quotes &= is_plain;
-                if list.has_or && stance != Stance::Absent {
-                    statement.quotes.push(Quote { alternatives: list.texts, stance });
+            statement.is_about_the_whole |= gaps.len() == 1 && clause::has_a_negation(words);
+            for (position, list) in (1..gaps.len()).zip(&mut lists) {
+                let is_followed = position + 1 < gaps.len() || clauses.peek().is_some();
+                let reading = clause::read(gaps[position - 1], gaps[position], is_followed);
+                statement.is_only_quotes &= reading.says_nothing_else;
+                let quote = |alternatives| Quote {
+                    alternatives,
+                    stance: reading.stance,
+                    reach: reading.reach,
+                    is_anywhere: reading.is_anywhere,
+                };
+                if list.has_or && !reading.stance.is_a_denial() {
+                    statement.quotes.push(quote(list.texts));
                 } else {
-                    statement.quotes.extend(
-                        list.texts.into_iter().map(|text| Quote { alternatives: vec![text], stance }),
-                    );
+                    statement.quotes.extend(list.texts.into_iter().map(|text| quote(vec![text])));
                 }
             }
         }
+        statement.is_only_quotes &= !statement.is_about_looks && !statement.is_about_the_whole;
         statement
     }
 }
@@ -169,6 +135,7 @@ pub(super) fn quotes_in(text: &str) -> Vec<String> {
 fn mark_quotes(text: &str) -> (String, Vec<QuoteList>) {
     let text = text.replace(MARK, " ");
     let (mut marked, mut lists, mut end) = (String::new(), Vec::<QuoteList>::new(), 0);
+    let mut list_has_a_verb = false;
     for found in QUOTE.captures_iter(&text) {
         let words = found.iter().skip(1).flatten().next().map_or("", |words| words.as_str().trim());
         if words.is_empty() {
@@ -176,12 +143,16 @@ fn mark_quotes(text: &str) -> (String, Vec<QuoteList>) {
         }
         let gap = &text[end..found.get_match().start()];
         end = found.get_match().end();
+        // In `It shows "A" and "B" is gone`, the second quote begins a clause. In `"A" and "B" are gone`, it does not.
+        let begins_a_clause =
+            list_has_a_verb && clause::is_a_predicate(CLAUSE_BREAK.split(&text[end..]).next().unwrap_or(""));
         match (lists.last_mut(), LIST_JOINT.captures(gap)) {
-            (Some(list), Some(joint)) if !begins_a_clause(&text[end..]) => {
+            (Some(list), Some(joint)) if !begins_a_clause => {
                 list.has_or |= joint.name("or").is_some();
                 list.texts.push(words.to_owned());
             }
             _ => {
+                list_has_a_verb = clause::ends_with_a_verb(CLAUSE_BREAK.split(gap).last().unwrap_or(""));
                 marked.extend([gap, MARK]);
                 lists.push(QuoteList { texts: vec![words.to_owned()], has_or: false });
             }
@@ -190,44 +161,21 @@ fn mark_quotes(text: &str) -> (String, Vec<QuoteList>) {
     (marked + &text[end..], lists)
 }
 
-/// In `It shows "A" and "B" is gone`, the second quote is no part of the first one's list.
-fn begins_a_clause(after_quote: &str) -> bool {
-    let rest = CLAUSE_BREAK.split(after_quote).next().unwrap_or("");
-    DENIAL_AFTER.is_match(rest) || PRESENCE_AFTER.is_match(rest)
-}
-
-/// Returns the stance of a quote with these words around it, and whether the clause says nothing else.
-fn read_clause(before: &str, after: &str) -> (Stance, bool) {
-    let denial_before = DENIAL_BEFORE.find(before);
-    let is_denied_after = DENIAL_AFTER.is_match(after);
-    match (denial_before, is_denied_after) {
-        (Some(_), true) => (Stance::Unclear, false),
-        (Some(_), false) if NOTHING_MORE.is_match(after) || PRESENCE_AFTER.is_match(after) => {
-            (Stance::Absent, true)
-        }
-        (None, true) => (Stance::Absent, NOTHING_MORE.is_match(before)),
-        _ if ANY_NEGATION.is_match(before) || ANY_NEGATION.is_match(after) => (Stance::Unclear, false),
-        _ => {
-            let ends_with_the_quote = PRESENCE_BEFORE.is_match(before) && NOTHING_MORE.is_match(after);
-            let begins_with_the_quote = NOTHING_MORE.is_match(before)
-                && (PRESENCE_AFTER.is_match(after) || NOTHING_MORE.is_match(after));
-            (Stance::Shown, ends_with_the_quote || begins_with_the_quote)
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Each quote as `+shown`, `-absent` or `?unclear`, and then `only` if the checkpoint says nothing else.
+    /// Each quote with a sign for its stance, and then `only` if the checkpoint says nothing else.
     fn reading(text: &str) -> String {
         let statement = Statement::read(text);
         let quotes = statement.quotes.iter().map(|quote| {
             let sign = match quote.stance {
-                Stance::Shown => '+',
-                Stance::Absent => '-',
-                Stance::Unclear => '?',
+                Stance::Shown => "+",
+                Stance::Described => "~",
+                Stance::Absent => "-",
+                Stance::AbsentFromAPart => "--",
+                Stance::Past => "<",
+                Stance::Unclear => "?",
             };
             format!("{sign}{}", quote.alternatives.join("|"))
         });
@@ -242,20 +190,29 @@ mod tests {
             (r#"It shows "A", "B" and "C", but no "Error" message"#, "+A +B +C -Error only"),
             (r#"It shows "Paid" or "Shipped""#, "+Paid|Shipped only"),
             (r#"There is no "A" or "B""#, "-A -B only"),
-            (r#"The cart doesn't list "Mug""#, "-Mug only"),
+            (r#""A" and "B" are not shown"#, "-A -B only"),
+            (r#"The cart doesn't list "Mug""#, "--Mug only"),
             (r#"It shows "A" and "B" is gone"#, "+A -B only"),
             ("页面不再显示“加载中”，“重试”按钮消失", "-加载中 -重试 only"),
             ("没有“错误”提示", "-错误 only"),
+            ("页面不应该有“错误”", "-错误 only"),
+            ("“咖啡杯”已从购物车中删除", "--咖啡杯 only"),
+            (r#""Mug" is removed from the shopping cart"#, "--Mug only"),
             ("The user's 'Mug' is shown", "+Mug"),
             ("无线网络页的横幅写着“半价优惠”", "?半价优惠"),
             ("未读消息的横幅写着“半价优惠”", "?半价优惠"),
             (r#"Banner No. 2 reads "Half price""#, "+Half price"),
             (r#""Mug" isn't blurred"#, "?Mug"),
             (r#"No "Mug" costs more than the tea"#, "?Mug"),
-            (r#""Bluetooth" is on"#, "+Bluetooth"),
+            (r#""Bluetooth" is on"#, "~Bluetooth"),
             (r#"It shows "Mug" at the right price"#, "+Mug"),
             (r#"It shows "Mug" and the total is right"#, "+Mug"),
+            (r#"The total is right with no "Error" message"#, "-Error"),
+            ("合计金额正确并显示“支付成功”", "+支付成功"),
+            ("合计正确显示“支付成功”", "+支付成功"),
             (r#"The first row is "Mug""#, "+Mug"),
+            ("点击“提交”后，页面显示“下单成功”", "<提交 +下单成功 only"),
+            ("状态由“待付款”变为“已付款”", "<待付款 +已付款"),
             ("The total is right", ""),
         ] {
             assert_eq!(reading(text), expected, "{text}");

@@ -90,7 +90,19 @@ fn only_the_authors_quotes_refute_and_any_other_change_that_matters_leaves_doubt
 #[test]
 fn a_value_is_tied_to_its_own_element() {
     for (checkpoint, evidence, then, now, expected) in [
-        (r#"It shows "paid""#, "", &["Order paid"][..], &["Order not paid"][..], "doubted"),
+        (r#"It shows "paid""#, "", &["Order paid"][..], &["Order not paid"][..], "refuted"),
+        (
+            r#"It shows "Cart""#,
+            "",
+            &["Cart", "Add to cart"],
+            &["Cart", "Add to cart", "Add to cart"],
+            "holds",
+        ),
+        (r#"It shows "Order placed""#, "", &["Order placed #1001"], &["Order placed #1002"], "holds"),
+        ("合计为“¥49”", "", &["Mug;¥49", "Total ¥49"], &["Mug;¥49", "Total ¥98"], "doubted"),
+        ("合计正确并显示“支付成功”", "", &["支付成功", "¥399"], &["支付成功", "¥NaN"], "doubted"),
+        ("输入关键词后列表显示“耳机”", "", &[">耳机", "蓝牙耳机"], &[">耳机", "暂无结果"], "refuted"),
+        ("“登录”按钮消失", "", &["退出登录"], &["登录 Sign in"], "refuted"),
         (
             r#"The total is "¥59""#,
             "",
@@ -125,6 +137,30 @@ fn elements_that_the_model_names_spare_the_rest_of_the_screen() {
     let claim = claim(&Judgement { elements: &[4], ..judgement("The total is right", "It is") }, &CART);
     assert_eq!(outcome(&claim, &["Advert", "Total;¥49"]), "holds");
     assert_eq!(outcome(&claim, &["Advert", "Total;¥NaN"]), "doubted");
+}
+
+#[test]
+fn naming_a_label_or_the_wrong_element_does_not_hide_a_change() {
+    for (checkpoint, elements, then, now) in [
+        ("页面没有报错", &[1][..], &["页面 1"][..], &["页面 1", "系统错误"][..]),
+        ("The cart holds two items", &[1, 2], &["Cart 1", "Cart 2"], &["Cart 1", "Cart 2", "Cart 3"]),
+        ("The balance is right", &[1], &["Balance;150000"], &["Balance;NaN"]),
+        ("The total is right", &[1], &["Total", "¥399"], &["Total", "¥NaN"]),
+        ("The total is right", &[1], &["Mug;¥49", "Total;¥49"], &["Mug;¥49", "Total;¥NaN"]),
+    ] {
+        let claim = claim(&Judgement { elements, ..judgement(checkpoint, "It is") }, then);
+        assert_eq!((outcome(&claim, then), outcome(&claim, now)), ("holds", "doubted"), "{checkpoint}");
+    }
+}
+
+#[test]
+fn words_that_differed_between_passes_vary_only_beside_what_the_checkpoint_is_about() {
+    for (checkpoint, expected) in [("The order succeeded", "doubted"), ("The total is ¥49", "holds")] {
+        let pass = |words| claim(&judgement(checkpoint, "I see Order"), &["Order", "Total ¥49", words]);
+        let mut first = pass("Paid");
+        first.learn_from(&pass("Shipped"));
+        assert_eq!(outcome(&first, &["Order", "Total ¥49", "Payment failed"]), expected, "{checkpoint}");
+    }
 }
 
 #[test]
@@ -177,15 +213,30 @@ fn a_models_pass_is_held_against_the_elements_and_the_toasts() {
         ("The order goes through", "model"),
         ("无线网络页显示“WLAN”", "model"),
         (r#"The page says "Order placed""#, "lacking"),
-        (r#"There is no "Order failed""#, "lacking"),
+        (r#"There is no "Order failed""#, "contradicted"),
+        (r#""Order failed" and "Oops" are not shown"#, "contradicted"),
+        (r#"The list does not have "WLAN""#, "lacking"),
+        (r#"The title is "Shop""#, "lacking"),
+        ("标题栏显示“tea”", "lacking"),
+        ("点击“提交”后，页面显示“WLAN”", "text"),
+        (r#""WLAN" is on"#, "model"),
         (r#"The results include "tea""#, "lacking"),
         ("未读消息的横幅写着“半价优惠”", "lacking"),
     ] {
-        let found = match weigh_evidence(checkpoint, &Observation::new(&elements, &toasts, Vec::new())) {
+        let screen = Observation::new(&elements, &toasts, Vec::new()).in_app(Some("com.example.shop"));
+        let found = match weigh_evidence(checkpoint, &screen) {
+            Evidence::Contradicted(_) => "contradicted",
             Evidence::Text => "text",
             Evidence::ModelOnly => "model",
             Evidence::Lacking(_) => "lacking",
         };
         assert_eq!(found, expected, "{checkpoint}");
     }
+}
+
+#[test]
+fn a_picture_confirms_a_quote_only_if_the_quote_was_read_in_it() {
+    let found = weigh_evidence(r#"It says "Order placed""#, &Observation::new(&[], &toast(""), Vec::new()));
+    let Evidence::Lacking(lack) = found else { panic!("an empty screen has no text") };
+    assert!(lack.is_made_up_by("ORDER PLACED!") && !lack.is_made_up_by("Order failed"));
 }

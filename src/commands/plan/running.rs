@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use agent::{Listener, folder_stamp};
 use console::style;
-use events::{Body, Event, Run, Status};
-use skills::plan::{Plan, PlanRun, Progress};
+use events::{Body, Event, Mask, Run, Status};
+use serde_json::Value;
+use skills::plan::{Plan, PlanRun, Progress, Recipe};
 use store::printable;
 
 use super::phone::OwnPhone;
@@ -64,7 +65,7 @@ impl Running {
             progress: &progress,
             dir: &dir,
             labels,
-            mask: loaded.known_secrets(),
+            mask: Mask::union([&loaded.known_secrets(), &stated_passwords_of(&progress.recipe)]),
             listener: &|event, run| listener.event(event, run),
             phone: &OwnPhone { loaded: &loaded, cancel: &cancel },
             cancel: &cancel,
@@ -90,6 +91,25 @@ impl Running {
         }
         Ok(Exit::of([run.status()]))
     }
+}
+
+/// Names each password that the plan's steps spell out, so that the recorded plan has it as a secret.
+///
+/// An input cannot be a secret, and a resumed run needs its value, so a password that is an input is recorded.
+fn stated_passwords_of(recipe: &Recipe) -> Mask {
+    fn lines_of(name: &str, value: &Value) -> Vec<String> {
+        match value {
+            Value::String(text) => vec![format!("{name}: {text}")],
+            Value::Array(items) => items.iter().flat_map(|item| lines_of(name, item)).collect(),
+            Value::Object(fields) => fields.iter().flat_map(|(name, field)| lines_of(name, field)).collect(),
+            _ => Vec::new(),
+        }
+    }
+    let (lines, inputs) = (lines_of("", &recipe.plan), recipe.inputs.to_string());
+    let lines = lines.iter().map(String::as_str);
+    let states_no_input =
+        |line: &&str| !events::stated_passwords(line).iter().any(|value| inputs.contains(value));
+    agent::Passwords::stated_in(None, lines.filter(states_no_input), &[]).mask()
 }
 
 pub(super) fn print_output(run: &Run) {

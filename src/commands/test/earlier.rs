@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agent::Passwords;
 use agent::suite::folder_name;
 use events::{Case, CaseResult, Mask, PlannedCase, SUITE_LOG, Status, SuiteRun, SuiteStatus};
 use migrations::{Location, SuiteFolder, is_suite_run, time_to_order_by};
@@ -106,6 +107,17 @@ fn did_not_pass(result: &CaseResult) -> bool {
 }
 
 impl Order {
+    /// Returns the words of the suite that the earlier run found to be passwords only when it typed them.
+    pub(super) fn passwords_typed_earlier(&self) -> Vec<String> {
+        let written: HashMap<_, _> =
+            self.read.suite.cases.iter().map(|case| (&case.plan.id, &case.record)).collect();
+        let results = self.earlier.iter().flat_map(|earlier| &earlier.suite_run.results);
+        let cases = results
+            .filter_map(|result| Some((&result.planned.case, written.get(&result.planned.case.case_id)?)));
+        let texts = cases.flat_map(|(recorded, written)| recorded.texts().zip(written.texts()));
+        texts.flat_map(|(recorded, written)| Passwords::hidden_in(recorded, written)).collect()
+    }
+
     /// For `--resume` and `--rerun-failed`, narrows the cases to those that an earlier run left.
     pub(super) fn look_back(
         &mut self,

@@ -143,8 +143,10 @@ impl Test<'_> {
         interrupt: &CancellationToken,
     ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
         let (arguments, root) = (self.arguments, &self.loaded.config.logging.trajectory_path);
-        let texts = orders.iter().flat_map(|order| &order.read.suite.cases).flat_map(|case| case.texts());
-        let passwords = SuitePasswords::stated_in(texts);
+        let suites = || orders.iter().map(|order| &*order.read.suite);
+        let texts = suites().flat_map(|suite| &suite.cases).flat_map(|case| case.texts());
+        let passwords = SuitePasswords::stated_in(texts.chain(suites().map(|suite| suite.name.as_str())));
+        orders.iter().flat_map(Order::passwords_typed_earlier).for_each(|value| passwords.add(&value));
         let originals = self.in_time(Originals::find(self, &orders, &passwords), interrupt).await??;
         let mut rig = TestRig::new(self, &orders, originals, passwords, source, interrupt.clone())?;
         let choosing = phones::choose(rig.source.as_ref(), arguments, self.loaded, &orders);

@@ -9,20 +9,25 @@ use documents::{Document, Mistake, inside};
 use regex::Regex;
 use serde_json::Value;
 
-/// A key of a step, an assertion or a skill, with a colon that YAML does not take for one.
+const CASE_KEYS: &str =
+    "expected_result|test_steps|preconditions|postconditions|verify|requires|config_overrides";
+const STEP_KEYS: &str = "action|checkpoint|skill|inputs|output_as";
+
+/// A key of a case, a step, an assertion or a skill, with a colon that YAML does not take for one.
 static SWALLOWED_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    let keys = "action|checkpoint|skill|inputs|output_as|type|text|text_contains|className|resourceId|equals|contains";
+    let keys =
+        format!("{CASE_KEYS}|{STEP_KEYS}|type|text|text_contains|className|resourceId|equals|contains");
     Regex::new(&format!(r"(?:^|[\s{{｛,，;；])(?<key>{keys})\s*(?<colon>[：:])"))
         .expect("the pattern is valid")
 });
 
-const CURLY_QUOTES: [char; 6] = ['“', '”', '‘', '’', '＂', '＇'];
+const QUOTES: [char; 12] = ['“', '”', '‘', '’', '＂', '＇', '「', '」', '『', '』', '"', '\''];
 
 /// What is done with a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
-    /// A model reads it, and it is an item of a list that may also hold keys.
-    ListItem,
+    /// A model reads it, and a key on the next line may have become a part of it.
+    Prose,
     /// It is compared with what the phone reports, letter by letter.
     Exact,
     /// It is compared in the same way, and is an item of a list.
@@ -44,10 +49,13 @@ pub(super) fn mistakes_in(file: &Document) -> Vec<Mistake> {
     }
     for (case, at) in children(&file.value["test_cases"], "/test_cases") {
         check(&case["id"], inside(&at, "id"), Use::Exact);
+        for key in ["title", "preconditions", "test_steps", "expected_result", "postconditions"] {
+            check(&case[key], inside(&at, key), Use::Prose);
+        }
         for key in ["preconditions", "test_steps", "postconditions"] {
             for (item, at) in children(&case[key], &inside(&at, key)) {
-                check(&item["action"], inside(&at, "action"), Use::ListItem);
-                check(item, at, Use::ListItem);
+                check(&item["action"], inside(&at, "action"), Use::Prose);
+                check(item, at, Use::Prose);
             }
         }
         for (assertion, at) in children(&case["verify"], &inside(&at, "verify")) {
@@ -78,7 +86,9 @@ fn fault_of(text: &str, used_as: Use) -> Option<String> {
     const WAY_OUT: &str = "If you mean the text as it is, put it in straight quotes";
     let is_a_key_here = |found: &regex::Captures| match used_as {
         // A step may well say "type: hello" or "text：你好".
-        Use::ListItem => matches!(&found["key"], "action" | "checkpoint" | "skill" | "inputs" | "output_as"),
+        Use::Prose => {
+            [CASE_KEYS, STEP_KEYS].iter().flat_map(|keys| keys.split('|')).any(|key| key == &found["key"])
+        }
         Use::Exact | Use::ExactListItem => {
             &found["colon"] == "：" || found.get_match().as_str().starts_with(['，', '；'])
         }
@@ -94,9 +104,12 @@ fn fault_of(text: &str, used_as: Use) -> Option<String> {
             &found["key"]
         ));
     }
-    if used_as != Use::ListItem && text.starts_with(CURLY_QUOTES) && text.ends_with(CURLY_QUOTES) {
+    if used_as != Use::Prose
+        && text.starts_with(|first: char| !first.is_ascii() && QUOTES.contains(&first))
+        && text.ends_with(QUOTES)
+    {
         return Some(format!(
-            "the curly quotes around {text} would be a part of the value; use straight quotes. {WAY_OUT}"
+            "the quotes around {text} would be a part of the value; use straight quotes. {WAY_OUT}"
         ));
     }
     (used_as == Use::ExactListItem && text.contains(['，', '、'])).then(|| {
@@ -123,6 +136,10 @@ mod tests {
             ("preconditions:\n- skill：create_order", "preconditions/0"),
             ("verify:\n- {type: text_absent, text: “支付失败”}", "verify/0/text"),
             ("verify:\n- {type: element_absent, text: 登录，className：Button}", "verify/0/text"),
+            ("verify:\n- {type: text_absent, text: 「失败」}", "verify/0/text"),
+            ("verify:\n- {type: text_absent, text: “失败\"}", "verify/0/text"),
+            ("expected_result: 成功\n  verify：[]", "expected_result"),
+            ("test_steps:\n- 打开\n  expected_result：成功", "test_steps/0"),
             ("requires: {models: [Mate 60，Pura 70]}", "requires/models/0"),
         ] {
             assert_eq!(places(case), [expected], "{case}");

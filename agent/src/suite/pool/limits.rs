@@ -31,7 +31,13 @@ impl Limits {
                 return Some(format!("The budget of {most} tokens is used up: {about}{tokens} were spent."));
             }
         }
-        let most = self.most_cost_usd.filter(|_| spent.llm_calls > 0)?;
+        let most = self.most_cost_usd.filter(|_| spent.llm_calls + spent.cut_off_calls > 0)?;
+        if spent.llm_calls == 0 {
+            return Some(
+                "Every model call was cut off, so the cost is unknown and the budget cannot be kept."
+                    .to_owned(),
+            );
+        }
         let Some(reported_cost) = spent.cost_usd.filter(|_| is_metered) else {
             let advice = "add the model under `prices` in the config";
             return Some(format!("The cost is unknown, so the budget cannot be kept; {advice}."));

@@ -149,7 +149,8 @@ impl Pool {
     }
 
     fn redact(&mut self) -> Result<(), WriteError> {
-        let mask = self.rig.mask();
+        let cases = self.batches.iter().flat_map(|batch| &batch.suite.cases);
+        let mask = self.rig.mask().with_passages(&cases.flat_map(|case| case.texts()).collect::<Vec<_>>());
         tokio::task::block_in_place(|| self.batches.iter_mut().try_for_each(|batch| batch.redact(&mask)))
     }
 
@@ -251,10 +252,13 @@ impl Pool {
             folder_name(&slot.planned.case.case_id),
             &uuid::Uuid::new_v4().simple().to_string()[..8]
         );
+        // The plan in the suite run's log has dots for a password, where the case's own log has its name.
+        let (written, Case { repeat, for_device, .. }) =
+            (&batch.suite.cases[slot.case], slot.planned.case.clone());
         let started = RunStarted {
             origin: Origin::Test,
-            goal: slot.planned.title.clone(),
-            case: Some(Case { attempt: Some(slot.attempts), ..slot.planned.case.clone() }),
+            goal: Some(written.plan.title.clone()),
+            case: Some(Case { attempt: Some(slot.attempts), repeat, for_device, ..written.record.clone() }),
             device: slot.planned.case.for_device.clone(),
             app: Some(batch.suite.app.clone()),
             ..RunStarted::default()
