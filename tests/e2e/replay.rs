@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use simulator::{CartBug, Field, PhoneOptions, Switches, Turn};
 
-use crate::support::lab::complete;
+use crate::support::lab::{complete, kill};
 use crate::support::mcp::McpClient;
 use crate::support::suite::{case, passing, with};
 use crate::support::{Lab, Server, assert_has, assert_lacks, project_file, read, write};
@@ -251,7 +251,9 @@ fn a_resumed_replay_goes_on_without_the_model() {
     let lab = recorded_shop(&[]);
     let asked = lab.model().request_count();
     lab.phone().inject("aa start", 1, simulator::Fault::Hang);
-    lab.replay_shop(&["--deadline", "1s"]).exits(3);
+    let starts = || lab.phone().state().shell_lines.iter().filter(|line| line.contains("aa start")).count();
+    let before = starts();
+    kill(lab.start_until(&["test", "suite.yaml", "--replay"], || starts() > before));
     lab.run(&["test", "suite.yaml", "--resume"]).exits(0);
     assert_eq!(lab.model().request_count(), asked);
 }
