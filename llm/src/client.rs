@@ -66,6 +66,16 @@ impl Client {
         &self.settings.model
     }
 
+    /// How the model gives a point on a screenshot.
+    pub fn coordinates(&self) -> crate::Coordinates {
+        crate::Coordinates::default()
+    }
+
+    /// Whether the model is sent the images of a request.
+    pub fn takes_images(&self) -> bool {
+        true
+    }
+
     /// Where requests go, without any password or query.
     pub fn url(&self) -> String {
         let url = self.settings.url(false);
