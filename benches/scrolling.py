@@ -37,8 +37,7 @@ def call_at(step: int, steps: int) -> tuple[str, dict[str, Any]]:
     return "swipe", {"coordinate": start, "coordinate2": end, "duration": 0.1}
 
 
-def reply_at(step: int, steps: int) -> bytes:
-    name, arguments = call_at(step, steps)
+def as_stream(step: int, name: str, arguments: dict[str, Any]) -> bytes:
     function = {"name": name, "arguments": json.dumps(arguments)}
     call = {"index": 0, "id": f"call_{step:04}", "type": "function", "function": function}
     delta = {"role": "assistant", "content": "I scroll on, to see more of the list.", "tool_calls": [call]}
@@ -66,7 +65,7 @@ def scroll(tool: Tool, harmonyrun: str, steps: int, mode: str = "both", under: S
         if not requests:
             first_request, cpu_before = time.perf_counter(), own_cpu_seconds(process.pid)
         requests.append(json.loads(body))
-        return reply_at(len(requests), steps)
+        return as_stream(len(requests), *call_at(len(requests), steps))
 
     with (
         simulator(harmonyrun) as phone,

@@ -89,6 +89,8 @@ pub enum Command {
     Compact(compact::Arguments),
     /// Delete old runs, or only their screenshots, after showing what would go
     Prune(prune::Arguments),
+    /// Write the built-in prompts to a folder, for editing
+    Prompts(crate::commands::prompts::Arguments),
     /// Print a script that completes commands and options in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -150,6 +152,7 @@ impl Command {
             #[cfg(feature = "cluster")]
             Self::Cluster(arguments) => crate::commands::cluster::run(arguments).await,
             Self::Prune(arguments) => prune::run(arguments).await,
+            Self::Prompts(arguments) => crate::commands::prompts::run(arguments),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "harmonyrun", &mut script);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use device::{Capture, CaptureOptions, Device, DeviceError, Outcome, Perception};
+use device::{Capture, CaptureOptions, Device, DeviceError, Outcome, Perception, Settle};
 use events::{Body, DeviceNotice, Elements, Mask, ScreenSeen};
 use llm::Part;
 use serde_json::json;
@@ -24,6 +24,17 @@ const PAUSES_BEFORE_LOOKING_AGAIN: [Duration; 3] =
 static DECODERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
+/// A picture whose JPEG changes its size by more than one part in this many was still fading in or loading.
+const FADE_SHARE: usize = 20;
+
+/// A toast that has gone, or the clock in the status bar, does not make a screen another.
+pub(crate) fn is_the_same_screen(one: &Perception, other: &Perception) -> bool {
+    let page =
+        |screen: &'_ Perception| (screen.app.clone(), screen.page.clone(), screen.keyboard, screen.size);
+    page(one) == page(other)
+        && script::page_elements(&one.elements.elements).eq(script::page_elements(&other.elements.elements))
+}
+
 pub(crate) type AppVersions = Arc<Mutex<HashMap<String, Option<String>>>>;
 
 pub(crate) struct Eyes<'a> {
@@ -42,6 +53,8 @@ pub(crate) struct Seen {
     pub picture_bytes: Option<usize>,
     /// Since the look before.
     pub notices: Vec<DeviceNotice>,
+    /// It is the first read after an action, and nothing may be aimed at it before [`Eyes::confirm`] has agreed.
+    pub is_unconfirmed: bool,
 }
 
 impl Eyes<'_> {
@@ -98,17 +111,57 @@ impl Eyes<'_> {
     }
 
     pub async fn look(&self) -> UntilVerdict<Seen> {
+        self.look_with(&self.settings.capture).await
+    }
+
+    /// On a slow phone, returns before the screen is known to have settled.
+    pub async fn look_early(&self) -> UntilVerdict<Seen> {
+        let usual = &self.settings.capture;
+        self.look_with(&CaptureOptions {
+            settle: Settle { may_be_early: true, ..usual.settle },
+            ..usual.clone()
+        })
+        .await
+    }
+
+    async fn look_with(&self, options: &CaptureOptions) -> UntilVerdict<Seen> {
+        let began = Instant::now();
+        let capture = self.capture_patiently(options, &self.recorder.mask()).await?;
+        let seen = self.recorded(capture, began).await;
+        Ok(Seen { notices: self.take_notices().await?, ..seen })
+    }
+
+    /// Waits until the screen has settled. Returns that screen if it is not `early`, or if a notice has come since.
+    pub async fn confirm(&self, early: &Seen) -> UntilVerdict<Option<Seen>> {
+        if !early.is_unconfirmed {
+            return Ok(None);
+        }
         let began = Instant::now();
         let capture = self.capture_patiently(&self.settings.capture, &self.recorder.mask()).await?;
+        let notices = self.take_notices().await?;
+        let picture_bytes =
+            capture.snapshot.screenshot.as_ref().map(Vec::len).filter(|_| early.picture.is_some());
+        let is_alike = early
+            .picture_bytes
+            .zip(picture_bytes)
+            .is_none_or(|(one, other)| one.abs_diff(other) <= one / FADE_SHARE);
+        if notices.is_empty() && is_alike && is_the_same_screen(&early.perception, &capture.perception) {
+            return Ok(None);
+        }
+        Ok(Some(Seen { notices, ..self.recorded(capture, began).await }))
+    }
+
+    async fn recorded(&self, capture: Capture, began: Instant) -> Seen {
         let (event, picture_path) = self.record(&capture, began).await;
         let Capture { perception, picture, snapshot } = capture;
-        Ok(Seen {
+        Seen {
             event,
             perception,
             picture: picture.map(|picture| Part::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
             picture_bytes: snapshot.screenshot.map(|jpeg| jpeg.len()),
-            notices: self.take_notices().await?,
-        })
+            notices: Vec::new(),
+            is_unconfirmed: snapshot.is_unconfirmed,
+        }
     }
 
     /// `known` is the open step's screen. A step has one screen, so another begins the next step.

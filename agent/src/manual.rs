@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use device::{Capture, CaptureOptions, Device, DeviceError, Mode, Perception};
+use device::{Capture, CaptureOptions, Device, DeviceError, Mode, Perception, Settle};
 use events::{DeviceNotice, RunFinished, RunStarted, Status};
 
 use crate::eyes::{AppVersions, Eyes};
@@ -56,8 +56,11 @@ impl ManualRun {
     /// A screen that is on record already is not recorded again.
     pub async fn look(&mut self, with_screenshot: bool) -> Result<Capture, DeviceError> {
         let (began, usual) = (Instant::now(), &self.settings.capture);
-        let options =
-            CaptureOptions { always_screenshot: usual.always_screenshot || with_screenshot, ..usual.clone() };
+        let options = CaptureOptions {
+            always_screenshot: usual.always_screenshot || with_screenshot,
+            settle: Settle { may_be_recent: true, ..usual.settle },
+            ..usual.clone()
+        };
         self.recorder.keep_a_step_open();
         let capture = self.eyes().capture_patiently(&options, &self.recorder.mask()).await?;
         let known = self.screen.replace(capture.perception.clone());
@@ -65,6 +68,12 @@ impl ManualRun {
         let notices = self.eyes().take_notices().await?;
         self.notices.extend(notices);
         Ok(capture)
+    }
+
+    /// Has a slow phone read its screen while the client thinks, so that the client's next call need not wait for that.
+    pub fn read_ahead(&self) {
+        let usual = &self.settings.capture;
+        self.device.read_ahead(usual.always_screenshot, usual.settle);
     }
 
     /// Those that the looks since the last call have brought.

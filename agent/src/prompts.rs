@@ -48,6 +48,14 @@ pub enum PromptError {
 pub struct Prompts(Environment<'static>);
 
 impl Prompts {
+    /// Returns each built-in template, with its path in a folder for `agent.prompts_dir`.
+    pub fn built_in() -> impl Iterator<Item = (PathBuf, &'static str)> {
+        let both = |(name, english, chinese)| {
+            [(Path::new("en").join(name), english), (Path::new("zh").join(name), chinese)]
+        };
+        BUILT_IN.into_iter().flat_map(both)
+    }
+
     /// A file in `overrides`, or in its `en` or `zh` folder, replaces the template of its name.
     pub fn load(language: Language, overrides: Option<&Path>) -> Result<Self, PromptError> {
         let mut templates = Environment::new();

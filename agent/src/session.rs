@@ -87,6 +87,15 @@ impl<'a> Session<'a> {
         Ok(reply)
     }
 
+    /// Records the last step's screen as the final one too, which saves a read. Returns false if that step acted.
+    pub fn keep_the_last_screen_as_final(&self) -> bool {
+        let screen = self.recorder.with_run(|run| {
+            let last = run.steps.last().filter(|last| !last.device_ops.iter().any(|op| op.what.acts))?;
+            Some(events::ScreenSeen { duration_ms: None, ..last.screen.as_ref()?.what.clone() })
+        });
+        screen.map(|screen| self.recorder.emit(Body::ScreenSeen(Box::new(screen)))).is_some()
+    }
+
     /// Records the screen after the last action, and returns its text.
     pub async fn look_at_the_end(&self, verdict: &Verdict) -> Option<String> {
         if !verdict.leaves_phone_usable() {

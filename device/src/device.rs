@@ -26,6 +26,9 @@ pub trait Device: Send + Sync {
     /// The screen as the phone gives it, once it has settled after the last action.
     async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot>;
 
+    /// Begins a snapshot in the background, for a caller that will soon ask for one with [`Settle::may_be_recent`].
+    fn read_ahead(&self, _screenshot: bool, _settle: Settle) {}
+
     /// Toasts, dialogs, crashes and freezes of any app since the last call. Ask after a snapshot.
     async fn take_notices(&self) -> Result<Vec<DeviceNotice>>;
 
@@ -89,6 +92,9 @@ pub struct Snapshot {
     pub fold: Option<Fold>,
     /// The screen was still changing when the wait ended.
     pub moving: bool,
+    /// It is the first read after an action. See [`Settle::may_be_early`].
+    #[serde(skip)]
+    pub is_unconfirmed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

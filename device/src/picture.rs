@@ -69,22 +69,10 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// At full size, so that its pixels are the screen's.
-    pub fn marked(screenshot: &[u8], elements: &Elements, annotation: Annotation) -> Result<Self, Failure> {
-        Self::sized(screenshot, Some((elements, annotation)), |size| size)
-    }
-
-    pub(crate) fn of(screenshot: &[u8], marks: Option<(&Elements, Annotation)>) -> Result<Self, Failure> {
-        Self::sized(screenshot, marks, fitted)
-    }
-
-    fn sized(
-        screenshot: &[u8],
-        marks: Option<(&Elements, Annotation)>,
-        fit: fn(Size) -> Size,
-    ) -> Result<Self, Failure> {
+    /// Scales `screenshot` down to what a model takes, and draws the numbers of `marks` on it.
+    pub fn of(screenshot: &[u8], marks: Option<(&Elements, Annotation)>) -> Result<Self, Failure> {
         let original = size_of(screenshot)?;
-        let size = fit(original);
+        let size = fitted(original);
         if marks.is_none() && size == original {
             return Ok(Self { jpeg: screenshot.to_vec(), size });
         }

@@ -15,6 +15,11 @@ pub struct Settle {
     pub patience: Duration,
     /// When to take a screen that keeps moving as it is. Zero reads it once.
     pub limit: Duration,
+    /// On a phone whose reads are slow, return the first read after an action, with [`crate::Snapshot::is_unconfirmed`]
+    /// set. The next snapshot confirms it or replaces it, and the caller must take that before it acts.
+    pub may_be_early: bool,
+    /// On such a phone, return the last snapshot again if no action has followed it and it is younger than a read takes.
+    pub may_be_recent: bool,
 }
 
 impl Default for Settle {
@@ -23,6 +28,8 @@ impl Default for Settle {
             interval: Duration::from_millis(120),
             patience: Duration::from_millis(600),
             limit: Duration::from_secs(3),
+            may_be_early: false,
+            may_be_recent: false,
         }
     }
 }
@@ -33,6 +40,15 @@ pub struct Unsettled {
     pub since: Instant,
     /// The fingerprint of the screen before it.
     pub before: Option<u64>,
+    /// When a layout was asked for after it, and that layout's fingerprint.
+    pub first_read: Option<(Instant, u64)>,
+}
+
+impl Unsettled {
+    /// Describes an action that has just ended.
+    pub fn after(before: Option<u64>) -> Self {
+        Self { since: Instant::now(), before, first_read: None }
+    }
 }
 
 /// Equal for two layouts that a person would call the same.
@@ -49,13 +65,15 @@ impl Settle {
         with_screenshot: bool,
         mut read: impl FnMut(bool) -> Read,
     ) -> Result<(T, bool)> {
-        let Some(Unsettled { since, before }) = action.filter(|_| !self.limit.is_zero()) else {
+        let Some(Unsettled { since, before, first_read }) = action.filter(|_| !self.limit.is_zero()) else {
             return Ok((read(with_screenshot).await?.1, false));
         };
-        let mut asked = Instant::now();
-        let deadline = asked + self.limit;
+        let deadline = Instant::now() + self.limit;
         let patient_until = (since + self.patience).min(deadline);
-        let mut last = read(false).await?.0;
+        let (mut asked, mut last) = match first_read {
+            Some(first_read) => first_read,
+            None => (Instant::now(), read(false).await?.0),
+        };
         // The screenshot is taken along with the layout that confirms the one before it.
         loop {
             let next = asked + self.interval;

@@ -39,7 +39,12 @@ pub fn shell_only() -> DeviceSettings {
 pub fn options(mode: Mode) -> CaptureOptions {
     CaptureOptions {
         perceive: PerceiveOptions { mode, ..PerceiveOptions::default() },
-        settle: Settle { interval: Duration::ZERO, patience: Duration::ZERO, limit: Duration::from_secs(20) },
+        settle: Settle {
+            interval: Duration::ZERO,
+            patience: Duration::ZERO,
+            limit: Duration::from_secs(20),
+            ..Settle::default()
+        },
         ..CaptureOptions::default()
     }
 }

@@ -231,7 +231,7 @@ impl Recording<'_> {
         while let Some(last) = cues.last()
             && let Some(Move::Swipe { stroke, .. }) = last.as_move()
             && stroke.is_vertical()
-            && last.place.as_ref() == place
+            && last.place.as_ref().is_none_or(|own| Some(own) == place)
         {
             let before = self.elements(self.run.step(last.step).and_then(|step| step.screen.as_ref()));
             if selector.find(before).is_some_and(|seen| seen.orig_bounds.is_none()) {

@@ -12,11 +12,11 @@ mod texts;
 
 pub use checks::{
     Check, Claim, Evidence, Expected, Finding, Lack, Locator, Observation, Pattern, Reach, RecentToasts,
-    State, is_steady, weigh_evidence,
+    State, is_settled_by_text, is_steady, weigh_evidence,
 };
 pub use cues::{Cue, Part, Script, What};
 pub use moves::{Move, Stroke, Touch};
 pub use place::Place;
 pub use selector::Selector;
 pub use target::{Scroller, Spot, Target, scroller_in};
-pub use texts::shown_texts;
+pub use texts::{elements_with_text, page_elements, shown_texts};

@@ -150,7 +150,8 @@ impl Reading<'_> {
     }
 
     fn touch(&self, touch: Touch) -> Option<Move> {
-        let is_a_point = self.call.is_none_or(|call| call.args.to_value()["index"].is_null());
+        let is_a_point =
+            self.call.is_none_or(|call| call.name != "click_text" && call.args.to_value()["index"].is_null());
         let meant = self.call.and_then(|call| call.target.as_ref());
         Some(Move::Touch(
             touch,

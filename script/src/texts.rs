@@ -88,6 +88,32 @@ pub fn shown_texts(elements: &[Element]) -> impl Iterator<Item = &str> {
     content(elements).filter(|(_, element)| element.index.is_some()).flat_map(|(_, element)| labels(element))
 }
 
+/// Returns true if `label` is `words`, apart from a translation beside them, as in `购物车 Cart`. Both are folded.
+pub(crate) fn is_the_whole_label(label: &str, words: &str) -> bool {
+    let is_in_their_script = |letter: char| letter.is_alphanumeric() && letter.is_ascii() == words.is_ascii();
+    mentions_folded(label, words) && !label.replacen(words, "", 1).contains(is_in_their_script)
+}
+
+/// Returns the elements of the app's own page, which leaves out the status bar, the keyboard and any toast.
+pub fn page_elements(elements: &[Element]) -> impl Iterator<Item = &Element> {
+    content(elements).map(|(_, element)| element)
+}
+
+/// Returns the numbered elements that have `words` as a whole text or a hint, or failing that within one.
+pub fn elements_with_text<'a>(elements: &'a [Element], words: &str) -> Vec<&'a Element> {
+    let words = folded(words);
+    let having = |is_a_match: &dyn Fn(&str) -> bool| -> Vec<_> {
+        let has_it = |element: &&Element| {
+            labels(element).chain(element.placeholder.as_deref()).any(|text| is_a_match(&folded(text)))
+        };
+        page_elements(elements).filter(|element| element.index.is_some()).filter(has_it).collect()
+    };
+    let tests: [fn(&str, &str) -> bool; 3] =
+        [|text, words| text == words, is_the_whole_label, mentions_folded];
+    let mut found = tests.into_iter().map(|test| having(&|text| test(text, &words)));
+    found.find(|found| !found.is_empty()).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -48,7 +48,8 @@ use tokio::runtime::Runtime;
 pub use crate::apps::{CAMERA, Field, LAUNCHER, SETTINGS, SHOP};
 pub use crate::model::{Call, MODEL_NAME, Model, Reply, Request, Turn};
 pub use crate::phone::{
-    CartBug, DumpFault, Fault, Fold, Link, Phone, PhoneOptions, PopUp, Row, Snapshot, Switches, agent_library,
+    CartBug, DumpFault, Fault, Fold, Link, Phone, PhoneOptions, PopUp, Row, Snapshot, Switches, Timings,
+    agent_library,
 };
 
 /// Some phones behind one hdc server, and a model, each on a free loopback port.

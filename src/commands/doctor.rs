@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use agent::{Prompts, Role};
 use console::style;
 use device::{Check, Mode, Verdict, diagnose};
-use llm::{CallOptions, Client, Message, Part, Request, Tool};
 
+use super::model_check::check_model;
 use crate::config::{Config, Loaded, Variables, hdc};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, lines, say, show_debug_lines};
@@ -152,57 +152,4 @@ pub(super) async fn check_phone(report: &mut Report, loaded: &Loaded, serial: Op
         .await
         .into_iter()
         .for_each(|check| report.add(check));
-}
-
-fn grey_picture() -> Part {
-    let mut jpeg = std::io::Cursor::new(Vec::new());
-    let picture = image::RgbImage::from_pixel(64, 64, image::Rgb([128; 3]));
-    picture.write_to(&mut jpeg, image::ImageFormat::Jpeg).expect("a picture can be written to memory");
-    Part::Image { jpeg: jpeg.into_inner().into(), path: String::new() }
-}
-
-/// Many models answer a plain question, and yet take no tools or no pictures.
-async fn check_model(client: &Client, options: CallOptions, gets_pictures: bool) -> Outcome<String> {
-    let parameters = serde_json::json!({"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]});
-    let question =
-        Part::Text("This is a check of the connection. Call `answer` with ready set to true.".to_owned());
-    let request = Request {
-        tools: vec![Tool { name: "answer".into(), description: "Give the answer.".into(), parameters }],
-        messages: vec![Message::User(
-            [question].into_iter().chain(gets_pictures.then(grey_picture)).collect(),
-        )],
-        ..Request::default()
-    };
-    let options = CallOptions {
-        attempts: 1,
-        timeout: options.timeout.min(std::time::Duration::from_secs(60)),
-        ..options
-    };
-    let reply = client.call("check", &request, &options, |_| {}).await.map_err(|error| {
-        let is_about_pictures = gets_pictures && error.to_string().to_lowercase().contains("image");
-        let remedy = if is_about_pictures {
-            "Choose a model that takes images, or set agent.perception_mode to a11y"
-        } else {
-            error.kind.remedy()
-        };
-        Failure::error(&error).help(remedy)
-    })?;
-    if reply.runnable_calls().is_empty() {
-        return Err(Failure::error(format!(
-            "{} answered, but did not call the tool that it was asked to",
-            client.model()
-        ))
-        .help("Choose a model, or start its server, with tool calling"));
-    }
-    let usage = match (reply.event.usage.is_reported(), reply.event.cost_usd) {
-        (false, _) => "; it reports no token counts",
-        (true, None) => "; its price is unknown, so add it under `prices` to see costs",
-        (true, Some(_)) => "",
-    };
-    Ok(format!(
-        "{} at {} answered in {}{usage}",
-        client.model(),
-        client.url(),
-        crate::terminal::wording::seconds(reply.event.duration_ms)
-    ))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use simulator::{MODEL_NAME, Simulator};
+use simulator::{MODEL_NAME, PhoneOptions, Simulator, Timings};
 
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, tell};
@@ -24,6 +24,12 @@ pub struct Arguments {
     /// Make each command to a phone take this long
     #[arg(long, value_name = "MS", default_value_t = 0)]
     phone_delay: u64,
+    /// Make layouts, gestures and screenshots take about as long as on a real phone
+    #[arg(long)]
+    slow_phone: bool,
+    /// Leave out the uitest agent, so that everything goes through the shell
+    #[arg(long)]
+    no_socket: bool,
 }
 
 /// The variables that lead to its phones.
@@ -53,13 +59,17 @@ logging:
 
 pub async fn run(arguments: Arguments) -> Outcome {
     let stop = crate::interrupt::listen();
-    let simulator = Simulator::with_phones(arguments.phones.into()).map_err(Failure::error)?;
+    let phones = (1..=arguments.phones.into()).map(PhoneOptions::numbered);
+    let phones = phones
+        .map(|phone| PhoneOptions { agent: phone.agent.clone().filter(|_| !arguments.no_socket), ..phone });
+    let simulator = Simulator::start(phones).map_err(Failure::error)?;
     simulator.model().set_latency(Duration::from_millis(arguments.model_delay));
     for phone in simulator.phones() {
         phone.switch(|switches| {
             (switches.checkout_bug, switches.latency) =
                 (arguments.bug, Duration::from_millis(arguments.phone_delay));
             (switches.renamed_button, switches.reversed_list) = (arguments.redesign, arguments.redesign);
+            switches.timings = if arguments.slow_phone { Timings::REALISTIC } else { Timings::default() };
         });
     }
     let file = tempfile::Builder::new()

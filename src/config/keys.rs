@@ -118,7 +118,7 @@ section!(Agent {
     after_sleep_action: Seconds = Seconds(0.6),
     replay_patience: Seconds = Seconds(8.0),
     perception_mode: Mode = Mode::Both,
-    use_normalized_coordinates: bool = false,
+    use_normalized_coordinates: Option<bool> = None,
     filter_a11y_tree: bool = true,
     prompt_language: Language = Language::En,
     prompts_dir: Option<PathBuf> = None,

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use agent::{CardServer, Cards, Memory, Prompts, Recovery, Role, Settings, Setup, withholdable_tools};
-use device::{Aim, Annotation, CaptureOptions, PerceiveOptions, Settle};
+use agent::{
+    CardServer, Cards, Memory, Models, Prompts, Recovery, Role, Settings, Setup, withholdable_tools,
+};
+use device::{Aim, Annotation, CaptureOptions, Mode, PerceiveOptions, Settle};
 use events::Json;
 use llm::CallOptions;
 use serde_json::json;
@@ -17,17 +19,32 @@ impl Loaded {
     pub fn setup(&self, usual_timeout: Duration, roles: &[Role]) -> Outcome<Setup> {
         self.check()?;
         let engine = self.engine();
-        Ok(Setup {
-            settings: Settings {
-                skill_tools: self.skill_tools(&engine)?,
-                ..self.config.settings(usual_timeout)
-            },
-            skills: engine.into(),
-            prompts: self.prompts()?,
-            cards: self.cards()?,
-            models: (!roles.is_empty()).then(|| self.models(roles)).transpose()?,
-            memory: self.config.agent.memory.enabled.then(|| self.memory()),
-        })
+        let mut settings =
+            Settings { skill_tools: self.skill_tools(&engine)?, ..self.config.settings(usual_timeout) };
+        let (prompts, cards) = (self.prompts()?, self.cards()?);
+        let models = (!roles.is_empty()).then(|| self.models(roles)).transpose()?;
+        if let Some(models) = &models {
+            self.fit_to_the_model(&mut settings.capture.perceive, models)?;
+        }
+        let memory = self.config.agent.memory.enabled.then(|| self.memory());
+        Ok(Setup { settings, skills: engine.into(), prompts, cards, models, memory })
+    }
+
+    /// Shows the screen in the form that the model which acts on the phone can use.
+    fn fit_to_the_model(&self, options: &mut PerceiveOptions, models: &Models) -> Outcome<()> {
+        let acting = models.of(if self.config.agent.reasoning { Role::Executor } else { Role::FastAgent });
+        let points_in_thousandths = acting.coordinates() == llm::Coordinates::Thousandths;
+        options.normalized_coordinates =
+            self.config.agent.use_normalized_coordinates.unwrap_or(points_in_thousandths);
+        if !acting.takes_images() && options.mode == Mode::Screenshot {
+            let message =
+                format!("{} takes no images, and agent.perception_mode is screenshot", acting.model());
+            return Err(Failure::usage(message).help("set it to a11y, or use a model that takes images"));
+        }
+        if !acting.takes_images() && !models.main.takes_images() {
+            options.mode = Mode::A11y;
+        }
+        Ok(())
     }
 
     pub fn prompts(&self) -> Outcome<Prompts> {
@@ -110,7 +127,7 @@ impl Config {
             mode: self.agent.perception_mode,
             simplify_tree: self.device.simplify_tree,
             filter_tree: self.agent.filter_a11y_tree,
-            normalized_coordinates: self.agent.use_normalized_coordinates,
+            normalized_coordinates: self.agent.use_normalized_coordinates.unwrap_or(false),
         }
     }
 
@@ -143,6 +160,7 @@ impl Config {
                     patience,
                     interval: usual.interval.min(patience),
                     limit: usual.limit.max(patience),
+                    ..usual
                 },
                 always_screenshot: self.is_recorded() || logging.stream_screenshots,
             },

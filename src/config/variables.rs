@@ -9,8 +9,9 @@ use super::destinations::{FARM_URL, ISSUE_REPOSITORY, STORAGE_REPOSITORY, WEBHOO
 use super::{dotenv, otlp, text_file};
 use crate::failure::Outcome;
 
-/// A project's `.env` may have come from anyone, so it does not get to say where programs are found, or which file is sent as a token.
-const NEVER_FROM_A_PROJECT: [&str; 10] = [
+/// A project's `.env` may have come from anyone, so it does not get to say where programs are found, which file is sent as a token, or which certificates are trusted.
+const NEVER_FROM_A_PROJECT: [&str; 11] = [
+    "AWS_CA_BUNDLE",
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -29,7 +30,8 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("HARMONYRUN_EMULATOR_BINARY", "emulator"),
 ];
 /// It may set these, which say where things are sent, but not unnoticed.
-const DESTINATIONS: [&str; 13] = [
+const DESTINATIONS: [&str; 14] = [
+    "AWS_BUCKET_URL",
     "AWS_ENDPOINT",
     "AWS_ENDPOINT_URL",
     "AWS_ENDPOINT_URL_S3",

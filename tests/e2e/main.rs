@@ -14,6 +14,7 @@ mod farm;
 mod farm_host;
 mod farm_peers;
 mod feedback;
+mod fewer_calls;
 mod hypium;
 mod index;
 mod masking;
@@ -38,6 +39,7 @@ mod run;
 mod run_faults;
 #[cfg(unix)]
 mod skills;
+mod slow_phone;
 mod sql;
 mod suite_files;
 mod suite_pool;

@@ -201,6 +201,8 @@ verb:
   long_press: "long-press"
   type: "type"
   swipe: "swipe"
+  scroll: "scroll"
+  scroll_to: "scroll to"
   pinch_zoom: "pinch"
   open_app: "open"
   system_button: "press"

@@ -201,6 +201,8 @@ verb:
   long_press: "长按"
   type: "输入"
   swipe: "滑动"
+  scroll: "滚动"
+  scroll_to: "滚动到"
   pinch_zoom: "缩放"
   open_app: "打开"
   system_button: "按键"

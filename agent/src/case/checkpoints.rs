@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use device::{Perception, Sight, WindowRole};
 use events::{Basis, Body, CheckpointJudged, FailureKind, Judge, Mask, Status};
-use script::{Evidence, Finding, Observation, RecentToasts, weigh_evidence};
+use script::{Evidence, Finding, Observation, RecentToasts, is_settled_by_text, weigh_evidence};
 
 use super::{Checkpoint, picture_check};
 use crate::eyes::Seen;
@@ -43,6 +43,10 @@ pub(crate) struct Checkpoints<'a> {
     /// The checkpoints that the model passed and nothing confirmed, each with the reason. The model has been told.
     doubts: BTreeMap<usize, String>,
     was_told_to_act: bool,
+    /// The case goes on after a checkpoint that does not hold.
+    continues_on_failure: bool,
+    /// By number, why each such checkpoint did not hold. A later judgement does not take a failure back.
+    failures: BTreeMap<usize, String>,
 }
 
 /// Returns `screen` as checks see it.
@@ -58,7 +62,7 @@ pub(crate) fn observe<'a>(screen: &'a Perception, toasts: &'a RecentToasts) -> O
 }
 
 impl<'a> Checkpoints<'a> {
-    pub fn new(all: &'a [Checkpoint]) -> Self {
+    pub fn new(all: &'a [Checkpoint], continues_on_failure: bool) -> Self {
         Self {
             all,
             toasts: RecentToasts::default(),
@@ -66,6 +70,8 @@ impl<'a> Checkpoints<'a> {
             held: BTreeMap::new(),
             doubts: BTreeMap::new(),
             was_told_to_act: false,
+            continues_on_failure,
+            failures: BTreeMap::new(),
         }
     }
 
@@ -74,9 +80,54 @@ impl<'a> Checkpoints<'a> {
         self.held.keys().copied().collect()
     }
 
+    pub fn failed(&self) -> Vec<usize> {
+        self.failures.keys().copied().collect()
+    }
+
+    pub fn has_the_last_held(&self) -> bool {
+        self.last().is_some_and(|last| self.held.contains_key(&last))
+    }
+
+    /// Returns true if the checkpoint only quotes texts, and `shown`, the screen before the action, lacked them.
+    ///
+    /// A text that was there already, such as a tab's label, would not show that the action had worked.
+    pub fn can_be_checked_unseen(&self, session: &Session, number: usize, shown: &Perception) -> bool {
+        (1..=self.all.len()).contains(&number)
+            && is_settled_by_text(&self.all[number - 1].text)
+            && matches!(
+                weigh_evidence(
+                    &self.masked_text(number, &session.recorder.mask()),
+                    &observe(shown, &RecentToasts::default())
+                ),
+                Evidence::Lacking(_)
+            )
+    }
+
+    /// Records such a checkpoint as held if `screen`, which the model has not seen, bears it out.
+    pub fn check_unseen(
+        &mut self,
+        session: &Session,
+        number: usize,
+        screen: &Perception,
+    ) -> Result<(), Fault> {
+        if self.weigh(session, number, screen) != Evidence::Text {
+            return Err(Fault::Refused(
+                "not accepted: the new screen does not bear it out. Look at it, and judge again".to_owned(),
+            ));
+        }
+        self.record_rule(
+            session,
+            number,
+            true,
+            "The screen after the action has the quoted text.".to_owned(),
+        );
+        Ok(())
+    }
+
     /// Returns the numbers of those that are still to be judged.
     pub fn open(&self) -> impl Iterator<Item = usize> {
-        (1..=self.all.len()).filter(|number| !self.held.contains_key(number))
+        (1..=self.all.len())
+            .filter(|number| !self.held.contains_key(number) && !self.failures.contains_key(number))
     }
 
     /// Returns the number of the expected result, which holds only on the final screen.
@@ -242,8 +293,21 @@ impl<'a> Checkpoints<'a> {
         Some(self.unconfirmed(session, number, &why))
     }
 
-    /// A phase that runs out of steps or time after such a pass has not found a fault of the app.
+    /// A failed checkpoint decides the phase, whatever came of the steps after it.
+    ///
+    /// A phase that runs out of steps or time after an unconfirmed pass has not found a fault of the app.
     pub fn conclude(&mut self, session: &Session, verdict: Verdict) -> Verdict {
+        let outranks_them =
+            verdict.status == Status::Interrupted || verdict.kind == Some(FailureKind::Device);
+        if !self.failures.is_empty() && !outranks_them {
+            let mut reasons: Vec<_> = self.failures.values().cloned().collect();
+            let crash = verdict.kind.filter(|kind| *kind == FailureKind::AppCrash);
+            let is_cut_short = self.open().next().is_some();
+            reasons.extend(
+                (crash.is_some() || is_cut_short).then(|| format!("Then it ended: {}", verdict.reason)),
+            );
+            return Verdict::failure(crash.unwrap_or(FailureKind::Expectation), reasons.join("\n"));
+        }
         let has_run_out =
             matches!(verdict.kind, Some(FailureKind::StepLimit | FailureKind::Stuck | FailureKind::Timeout));
         if has_run_out || verdict.status == Status::Passed {
@@ -268,7 +332,7 @@ impl<'a> Checkpoints<'a> {
     /// Returns the number of the checkpoint that a log has as `text`. Of several alike, it is the first that is open.
     pub fn number_of(&self, text: &str, mask: &Mask) -> Option<usize> {
         let alike = (1..=self.all.len()).filter(|number| self.masked_text(*number, mask) == text);
-        alike.min_by_key(|number| self.held.contains_key(number))
+        alike.min_by_key(|number| self.held.contains_key(number) || self.failures.contains_key(number))
     }
 
     /// Records what a replay's checks found. Returns the verdict if the checkpoint does not hold.
@@ -296,9 +360,14 @@ impl<'a> Checkpoints<'a> {
     ) -> Option<Verdict> {
         let evidence = judged.evidence.as_deref().unwrap_or("");
         let reason = format!("Checkpoint {number} does not hold ({}): {evidence}", judged.checkpoint);
-        let verdict = (!judged.passed).then(|| Verdict::failure(FailureKind::Expectation, reason));
         self.doubts.remove(&number);
-        self.held.insert(number, Held { basis: judged.basis(), page });
+        self.held.remove(&number);
+        let mut verdict = None;
+        match (judged.passed, self.continues_on_failure) {
+            (true, _) => _ = self.held.insert(number, Held { basis: judged.basis(), page }),
+            (false, true) => _ = self.failures.entry(number).or_insert(reason),
+            (false, false) => verdict = Some(Verdict::failure(FailureKind::Expectation, reason)),
+        }
         session.recorder.emit(Body::CheckpointJudged(judged));
         verdict
     }

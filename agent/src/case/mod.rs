@@ -25,6 +25,8 @@ pub struct CasePlan {
     /// The suite author's rules for judging.
     pub rules: Option<String>,
     pub clears_data: bool,
+    /// The case goes on after a checkpoint that does not hold, and fails at its end.
+    pub continues_on_failure: bool,
     pub posture: Posture,
     pub preconditions: Vec<Stage>,
     pub steps: String,

@@ -65,7 +65,9 @@ impl CasePlan {
             })
             .await;
         }
-        session.look_at_the_end(&verdict).await;
+        if !(verdict.is_passed() && session.keep_the_last_screen_as_final()) {
+            session.look_at_the_end(&verdict).await;
+        }
         if matches!(verdict.status, Status::Failed | Status::Error) && verdict.leaves_phone_usable() {
             self.keep_logs(session, &verdict).await;
         }

@@ -51,7 +51,10 @@ impl<'a> CaseWatch<'a> {
         Self {
             plan,
             phase,
-            checkpoints: Checkpoints::new(if phase == PhaseName::Test { &plan.checkpoints } else { &[] }),
+            checkpoints: Checkpoints::new(
+                if phase == PhaseName::Test { &plan.checkpoints } else { &[] },
+                plan.continues_on_failure,
+            ),
             notices: Vec::new(),
             refuted: None,
             steps_away: 0,

@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
+use device::Perception;
 use events::{Body, FailureKind, ToolCalled, ToolRequest, ToolReturned};
 use llm::Tool;
 
 use super::{Pursuit, Waste};
-use crate::case::{Answer, ModelJudgement};
 use crate::eyes::Seen;
 use crate::record::millis_since;
-use crate::tools::{Aimed, Arguments, Fault, aim, carry_out, is_typing};
+use crate::tools::{Aimed, Arguments, Fault, aim, carry_out, is_a_tap, is_typing};
 use crate::verdict::{UntilVerdict, Verdict};
 
 fn is_on_the_phone(name: &str) -> bool {
@@ -17,7 +17,17 @@ fn is_on_the_phone(name: &str) -> bool {
 }
 
 /// What a call that worked tells the model, and the verdict if it gave one.
-type Done = (String, Option<Verdict>);
+pub(super) type Done = (String, Option<Verdict>);
+
+/// The screens of one reply.
+pub(super) struct Screens<'a> {
+    /// The one that the model was shown.
+    pub shown: &'a Seen,
+    /// An earlier call of the reply has acted on the phone, so the model has not seen the screen as it is now.
+    pub has_acted: bool,
+    /// The screen after the reply's last action, if a call has needed it on record.
+    pub recorded: Option<Seen>,
+}
 
 impl Pursuit<'_> {
     /// Returns why the step was wasted, if not even its first call could be carried out.
@@ -26,72 +36,114 @@ impl Pursuit<'_> {
         calls: &[ToolRequest],
         reply_id: &str,
         offered: &[Tool],
-        seen: &Seen,
+        shown: &Seen,
     ) -> UntilVerdict<Option<Waste>> {
-        let (recorder, mut has_acted) = (self.session.recorder, false);
         // A call that is never run is still recorded, as a part of the reply.
         for call in calls.iter().filter(|call| is_typing(&call.name)) {
             let arguments = Arguments::of(&call.args);
-            self.hide_password_of(
-                &arguments,
-                aim(self.session, &call.name, &arguments, &seen.perception, None).ok().as_ref(),
-            );
+            let aimed = aim(self.session, &call.name, &arguments, &shown.perception, None);
+            self.hide_password_of(&arguments, aimed.ok().as_ref());
         }
+        let mut screens = Screens { shown, has_acted: false, recorded: None };
         for (position, call) in calls.iter().enumerate() {
+            // Ending a step writes the reply, which must wait for as long as it may hold a password.
             if !calls[position..].iter().any(|later| is_typing(&later.name)) {
-                recorder.release();
+                self.session.recorder.release();
+                if screens.has_acted
+                    && screens.recorded.is_none()
+                    && self.needs_a_recorded_screen(call, shown)
+                {
+                    screens.recorded = Some(self.begin_step_within_a_reply().await?);
+                }
             }
-            let (began, arguments) = (Instant::now(), Arguments::of(&call.args));
-            let now = if has_acted && is_on_the_phone(&call.name) {
-                Some(self.session.eyes.glance().await?)
-            } else {
-                None
-            };
-            let aimed = check_offered(&call.name, offered)
-                .and_then(|()| aim(self.session, &call.name, &arguments, &seen.perception, now.as_ref()));
-            let known = aimed.as_ref().ok();
-            self.hide_password_of(&arguments, known);
-            let skill = self.session.skill_tools().find(|skill| skill.name == call.name);
-            recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
-                call_id: call.call_id.clone(),
-                parent: Some(reply_id.to_owned()),
-                name: call.name.clone(),
-                args: call.args.clone(),
-                target: known.and_then(|aimed| aimed.target.clone()),
-                into_password_field: known.is_some_and(|aimed| aimed.into_password_field),
-                skill: skill.as_ref().map(|skill| skill.label()),
-            })));
-
-            recorder.set_open_call(Some(call.call_id.clone()));
-            let outcome = match (aimed, &skill) {
-                (Ok(_), Some(skill)) => self
-                    .session
-                    .call_as_a_tool(skill, call.args.to_value())
-                    .await
-                    .map(|output| (output, None)),
-                (Ok(aimed), None) => self.run_call(&call.name, &arguments, &aimed, seen, has_acted).await,
-                (Err(fault), _) => Err(fault),
-            };
-            recorder.set_open_call(None);
-            let result = outcome.as_ref().map_or_else(Fault::text, |(result, _)| result);
-            let duration_ms = Some(millis_since(began));
-            recorder.emit(Body::ToolReturned(ToolReturned {
-                call_id: call.call_id.clone(),
-                ok: outcome.is_ok(),
-                result: Some(result.to_owned()),
-                duration_ms,
-            }));
-
             let wasted = |blames, why| Ok((position == 0).then_some(Waste { blames, why }));
-            match outcome {
-                Ok((_, None)) => has_acted |= is_on_the_phone(&call.name),
+            match self.run_and_record(call, reply_id, offered, &screens).await {
+                Ok((_, None)) if is_on_the_phone(&call.name) => {
+                    (screens.has_acted, screens.recorded) = (true, None)
+                }
+                Ok((_, None)) => {}
                 Ok((_, Some(verdict))) | Err(Fault::Ends(verdict)) => return Err(verdict),
-                Err(Fault::Invalid(why)) => return wasted(FailureKind::Model, why),
+                Err(Fault::Invalid(why) | Fault::OutsideTheScreen(why)) => {
+                    return wasted(FailureKind::Model, why);
+                }
                 Err(Fault::Phone(why)) => return wasted(FailureKind::Device, why),
                 Err(Fault::Refused(_)) => break,
             }
         }
         Ok(None)
+    }
+
+    /// A replay needs the screen on which a text was tapped or a checkpoint was checked.
+    fn needs_a_recorded_screen(&self, call: &ToolRequest, shown: &Seen) -> bool {
+        call.name == "click_text"
+            || (call.name == "checkpoint"
+                && self.checkpoint_to_check_unseen(&Arguments::of(&call.args), shown).is_some())
+    }
+
+    /// The new step has no model call, and does not count against the limit of steps.
+    async fn begin_step_within_a_reply(&mut self) -> UntilVerdict<Seen> {
+        self.session.recorder.finish_step();
+        self.session.recorder.begin_step();
+        let seen = self.session.eyes.look().await?;
+        self.task.case.iter_mut().try_for_each(|case| case.hear(&seen.notices))?;
+        Ok(seen)
+    }
+
+    async fn run_and_record(
+        &mut self,
+        call: &ToolRequest,
+        reply_id: &str,
+        offered: &[Tool],
+        screens: &Screens<'_>,
+    ) -> Result<Done, Fault> {
+        let (session, began, arguments) = (self.session, Instant::now(), Arguments::of(&call.args));
+        let glanced = match &screens.recorded {
+            None if screens.has_acted && is_on_the_phone(&call.name) => {
+                Some(session.eyes.glance().await.map_err(Verdict::from)?)
+            }
+            _ => None,
+        };
+        let now = glanced.as_ref().or(screens.recorded.as_ref().map(|seen| &seen.perception));
+        let aimed = check_offered(&call.name, offered)
+            .and_then(|()| aim(session, &call.name, &arguments, &screens.shown.perception, now));
+        let known = aimed.as_ref().ok();
+        self.hide_password_of(&arguments, known);
+        let skill = session.skill_tools().find(|skill| skill.name == call.name);
+        session.recorder.emit(Body::ToolCalled(Box::new(ToolCalled {
+            call_id: call.call_id.clone(),
+            parent: Some(reply_id.to_owned()),
+            name: call.name.clone(),
+            args: call.args.clone(),
+            target: known.and_then(|aimed| aimed.target.clone()),
+            into_password_field: known.is_some_and(|aimed| aimed.into_password_field),
+            skill: skill.as_ref().map(|skill| skill.label()),
+        })));
+
+        session.recorder.set_open_call(Some(call.call_id.clone()));
+        let outcome = match (aimed, &skill, call.name.as_str()) {
+            (Err(fault), ..) => Err(fault),
+            (Ok(_), Some(skill), _) => {
+                session.call_as_a_tool(skill, call.args.to_value()).await.map(|output| (output, None))
+            }
+            (Ok(_), None, "remember") => remember(&arguments),
+            (Ok(_), None, "checkpoint") => self.judge_checkpoint(&arguments, screens).await,
+            (Ok(_), None, "complete") => self.complete(&arguments, screens).await,
+            (Ok(aimed), None, name) => {
+                let shown = &screens.shown.perception;
+                self.act(name, &arguments, &aimed, shown, now.unwrap_or(shown)).await
+            }
+        };
+        if matches!(outcome, Err(Fault::OutsideTheScreen(_))) && is_a_tap(&call.name) {
+            self.taps.note_point_outside_the_screen();
+        }
+        session.recorder.set_open_call(None);
+        session.recorder.emit(Body::ToolReturned(ToolReturned {
+            call_id: call.call_id.clone(),
+            ok: outcome.is_ok(),
+            result: Some(outcome.as_ref().map_or_else(Fault::text, |(result, _)| result).to_owned()),
+            duration_ms: Some(millis_since(began)),
+        }));
+        outcome
     }
 
     fn hide_password_of(&self, arguments: &Arguments, aimed: Option<&Aimed>) {
@@ -102,69 +154,29 @@ impl Pursuit<'_> {
         }
     }
 
-    async fn run_call(
+    async fn act(
         &mut self,
         name: &str,
         arguments: &Arguments,
         aimed: &Aimed,
-        seen: &Seen,
-        has_acted: bool,
+        shown: &Perception,
+        now: &Perception,
     ) -> Result<Done, Fault> {
-        let session = self.session;
-        match (name, &mut self.task.case) {
-            ("remember", _) => arguments
-                .words("information")
-                .map(|_| ("Noted.".to_owned(), None))
-                .ok_or_else(|| Fault::Invalid("`information` is missing".to_owned())),
-            ("checkpoint" | "complete", _) if has_acted => {
-                Err(Fault::Refused("not accepted, as you have not yet seen what your action did".to_owned()))
-            }
-            ("checkpoint", Some(case)) => {
-                let judgement = ModelJudgement {
-                    number: arguments.whole_number("number")?,
-                    answer: answer_in(arguments, "passed")?,
-                    evidence: arguments.words("evidence").unwrap_or_default(),
-                    // The numbers only narrow what a replay checks, so a list that cannot be read is no fault.
-                    elements: arguments.optional("elements", "").ok().flatten().unwrap_or_default(),
-                };
-                Ok(("Recorded.".to_owned(), case.checkpoints.judge(session, judgement, seen).await?))
-            }
-            ("complete", case) => {
-                let answer = answer_in(arguments, "success")?;
-                let message =
-                    arguments.words("message").or_else(|| arguments.words("reason")).unwrap_or_default();
-                let verdict = match answer {
-                    Answer::Yes => Verdict::passed(&message),
-                    Answer::No => Verdict::failure(FailureKind::Expectation, &message),
-                    Answer::CannotTell => Verdict::failure(
-                        FailureKind::Unconfirmed,
-                        format!("The model cannot tell: {message}"),
-                    ),
-                };
-                if let Some(case) = case {
-                    case.checkpoints.hold_the_last_against(session, &seen.perception);
-                    case.check_claim(session, answer == Answer::Yes).await?;
-                }
-                Ok((message, Some(verdict)))
-            }
-            (_, case) => {
-                // An action that fails may still have changed the screen.
-                case.iter_mut()
-                    .for_each(|case| case.checkpoints.note_action(self.steps_taken, name == "wait"));
-                let result = carry_out(session, name, arguments, aimed, &seen.perception).await?;
-                case.iter_mut().for_each(|case| case.note_action(name));
-                Ok((result, None))
-            }
+        let step = self.session.recorder.with_run(|run| run.steps.len() as u32);
+        // An action that fails may still have changed the screen.
+        self.task.case.iter_mut().for_each(|case| case.checkpoints.note_action(step, name == "wait"));
+        let result = carry_out(self.session, name, arguments, aimed, shown, now).await?;
+        self.task.case.iter_mut().for_each(|case| case.note_action(name));
+        if is_a_tap(name) {
+            self.taps.note_tap(aimed.is_by_position, aimed.target.as_ref());
         }
+        Ok((result, None))
     }
 }
 
-/// Reads the flag `name`, unless the model has set `cannot_tell`.
-fn answer_in(arguments: &Arguments, name: &str) -> Result<Answer, Fault> {
-    if arguments.flag("cannot_tell")? == Some(true) {
-        return Ok(Answer::CannotTell);
-    }
-    Ok(if arguments.required_flag(name)? { Answer::Yes } else { Answer::No })
+fn remember(arguments: &Arguments) -> Result<Done, Fault> {
+    let noted = arguments.words("information").map(|_| ("Noted.".to_owned(), None));
+    noted.ok_or_else(|| Fault::Invalid("`information` is missing".to_owned()))
 }
 
 fn check_offered(name: &str, offered: &[Tool]) -> Result<(), Fault> {

@@ -1,16 +1,40 @@
 //! What changed since the last screen, which the model is not shown again.
 //!
-//! Only facts are given. That nothing changed is left unsaid: it is so after much that works, and
-//! models that are told it give up.
+//! Only facts are given. That nothing changed is said only after a tap: many other actions that work change
+//! nothing on the screen, and models that are told so give up.
 
 use std::collections::HashSet;
 
 use device::{Perception, Quoted};
 use events::{Element, STATUS_BAR_CLASS};
 
+use crate::eyes::{Seen, is_the_same_screen};
+
 const MOST_TEXTS: usize = 6;
 
-pub(super) fn place(screen: &Perception) -> String {
+/// Returns true if the elements or the picture differ, or a notice has come.
+pub(super) fn has_changed(before: &Seen, now: &Seen) -> bool {
+    !now.notices.is_empty()
+        || !is_the_same_screen(&before.perception, &now.perception)
+        || !looks_alike(before.picture_bytes, now.picture_bytes)
+}
+
+/// Compares the sizes of two JPEGs. A clock or a text cursor moves the size by far less than a changed picture does.
+pub(super) fn looks_alike(one: Option<usize>, other: Option<usize>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one.abs_diff(other) <= one / 200)
+}
+
+/// Names each page, and its app only where that is not the app of the page before.
+pub(super) fn trail(places: &[(Option<String>, String)]) -> Vec<String> {
+    let named = places.iter().enumerate().map(|(position, (app, page))| {
+        let is_another_app = position == 0 || places[position - 1].0 != *app;
+        let app = app.as_deref().filter(|_| is_another_app).unwrap_or("");
+        Quoted(format!("{app} {page}").trim()).to_string()
+    });
+    named.collect()
+}
+
+fn place(screen: &Perception) -> String {
     Quoted(format!("{} {}", screen.app.as_deref().unwrap_or("?"), screen.page).trim_end()).to_string()
 }
 

@@ -1,6 +1,7 @@
 //! Earlier steps for the prompt, taken from the fold.
 
-use events::{LlmReplied, Step};
+use device::Quoted;
+use events::{DeviceNotice, LlmReplied, Step};
 use llm::Message;
 
 use crate::Role;
@@ -29,14 +30,28 @@ fn last_reply(step: &Step, role: Role) -> Option<&LlmReplied> {
         .find_map(|call| call.reply.as_ref())
 }
 
-/// Each reply, with the results of its calls.
+pub(super) fn describe_notice(notice: &DeviceNotice) -> String {
+    let text = notice.text.as_deref().map(|text| format!(": {}", Quoted(text))).unwrap_or_default();
+    format!("{} in {}{text}", notice.kind, Quoted(notice.app.as_deref().unwrap_or("an app")))
+}
+
+fn notices_of<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Option<String> {
+    let notices = steps.into_iter().flat_map(|step| &step.device_notices);
+    let notices: Vec<_> = notices.map(|notice| describe_notice(&notice.what)).collect();
+    (!notices.is_empty()).then(|| format!("(The phone showed: {}.)", notices.join("; ")))
+}
+
+/// Each reply, with the results of its calls and the toasts that came before and during them.
 pub(super) fn as_turns(steps: &[Step], most: usize) -> Vec<Message> {
     let (left_out, steps) = window(steps, most);
     let mut messages: Vec<_> = left_out_line(left_out).map(Message::user).into_iter().collect();
-    for (step, reply) in steps.iter().filter_map(|step| Some((step, last_reply(step, Role::FastAgent)?))) {
+    // A call that needed a new screen is in a later step, which has no reply of its own.
+    for turn in steps.chunk_by(|_, next| last_reply(next, Role::FastAgent).is_none()) {
+        let Some(reply) = last_reply(&turn[0], Role::FastAgent) else { continue };
+        messages.extend(notices_of(&turn[..1]).map(Message::user));
         // It was given after a screen that is no longer in the prompt, so its thinking is void.
         messages.push(Message::assistant(reply.clone(), false));
-        let outcomes = step.tools.iter().filter_map(|tool| tool.outcome.as_ref());
+        let outcomes = turn.iter().flat_map(|step| &step.tools).filter_map(|tool| tool.outcome.as_ref());
         messages.extend(outcomes.map(|outcome| Message::ToolResult {
             call_id: outcome.call_id.clone(),
             text: outcome.result.clone().unwrap_or_default(),
@@ -45,6 +60,7 @@ pub(super) fn as_turns(steps: &[Step], most: usize) -> Vec<Message> {
         if reply.tool_calls.is_empty() {
             messages.push(Message::user("(No tool was called.)"));
         }
+        messages.extend(notices_of(&turn[1..]).map(Message::user));
     }
     messages
 }
@@ -56,6 +72,7 @@ pub(super) fn as_lines(steps: &[Step], most: usize) -> Vec<String> {
     let describe = |(number, step): (usize, &Step)| {
         let planned = plan_field(step, "thought");
         let mut line = format!("{number}. {}", cut(planned.as_deref().or(step.thought()).unwrap_or("")));
+        line.extend(notices_of([step]).map(|notices| format!("\n   {}", cut(&notices))));
         if let Some(said) = last_reply(step, Role::Executor).and_then(|reply| reply.text.as_deref()) {
             line += &format!("\n   {}", cut(said));
         }

@@ -1,7 +1,7 @@
 //! The parts of a prompt. What never changes comes first and what always does comes last, so that
 //! a provider's cache covers most of it.
 
-use device::{Mode, Quoted};
+use device::Mode;
 use events::{PhaseName, Step};
 use llm::{Message, Part};
 use minijinja::{Value, context};
@@ -17,13 +17,15 @@ impl Pursuit<'_> {
     /// The system prompt of that name.
     pub(super) fn system(&self, template: &str) -> UntilVerdict<String> {
         let mode = self.session.setup.settings.capture.perceive.mode;
+        let reasoning = self.session.setup.settings.reasoning;
         let values = context! {
-                   has_elements => mode != Mode::Screenshot,
-                   has_picture => mode != Mode::A11y,
-        reasoning => self.session.setup.settings.reasoning,
-                   is_test => self.task.phase() == Some(PhaseName::Test),
-                   rules => self.task.case.as_ref().and_then(|case| case.plan.rules.as_ref()),
-               };
+            has_elements => mode != Mode::Screenshot,
+            has_picture => mode != Mode::A11y,
+            reasoning,
+            is_test => self.task.phase() == Some(PhaseName::Test),
+            continues => self.task.case.as_ref().is_some_and(|case| case.plan.continues_on_failure),
+            rules => self.task.case.as_ref().and_then(|case| case.plan.rules.as_ref()),
+        };
         self.render(template, values)
     }
 
@@ -83,33 +85,35 @@ impl Pursuit<'_> {
         self.session.recorder.with_run(|run| read(&run.steps[self.first_step..run.steps.len() - 1]))
     }
 
-    /// The last message of a step's prompts. It uses up the warnings.
+    /// Returns the last message of a step's prompts.
     pub(super) async fn observation(&mut self, seen: &Seen) -> UntilVerdict<Message> {
-        let screen = &seen.perception;
+        let (screen, settings) = (&seen.perception, &self.session.setup.settings);
         let card = match screen.app.as_deref().filter(|_| self.task.case.is_none()) {
             Some(app) => self.card_for(app).await,
             None => None,
         };
-        if self.trail.last() != Some(&changes::place(screen)) {
-            self.trail.push(changes::place(screen));
+        let place = (screen.app.clone(), screen.page.to_string());
+        if self.trail.last() != Some(&place) {
+            self.trail.push(place);
         }
-        let describe = |notice: &events::DeviceNotice| {
-            let text = notice.text.as_deref().map(|text| format!(": {}", Quoted(text))).unwrap_or_default();
-            format!("{} in {}{text}", notice.kind, Quoted(notice.app.as_deref().unwrap_or("an app")))
-        };
+        let checkpoints = self.task.case.as_ref().map(|case| &case.checkpoints);
+        let changes = self.before.as_ref().map(|before| changes::between(&before.perception, screen));
+        let is_unchanged = self.before.as_ref().is_some_and(|before| !changes::has_changed(before, seen));
         let values = context! {
-                   step => self.steps_taken,
-        reasoning => self.session.setup.settings.reasoning,
-                   max_steps => self.session.setup.settings.max_steps,
-                   card => card.as_deref().map(str::trim),
-                   notes => self.with_earlier_steps(history::notes),
-                   changes => self.before.as_ref().map(|before| changes::between(&before.perception, screen)),
-                   notices => seen.notices.iter().map(describe).collect::<Vec<_>>(),
-                   trail => self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..],
-                   judged => self.task.case.as_ref().map(|case| case.checkpoints.judged()),
-                   screen => screen.text.trim_end(),
-                   warnings => std::mem::take(&mut self.warnings),
-               };
+            step => self.steps_taken,
+            reasoning => settings.reasoning,
+            max_steps => settings.max_steps,
+            card => card.as_deref().map(str::trim),
+            notes => self.with_earlier_steps(history::notes),
+            changes,
+            tap_changed_nothing => is_unchanged && self.taps.has_tapped(),
+            notices => seen.notices.iter().map(history::describe_notice).collect::<Vec<_>>(),
+            trail => changes::trail(&self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..]),
+            judged => checkpoints.map(|checkpoints| checkpoints.judged()),
+            failed => checkpoints.map(|checkpoints| checkpoints.failed()),
+            screen => screen.text.trim_end(),
+            warnings => self.warnings,
+        };
         let text = Part::Text(self.render("observation.md", values)?);
         Ok(Message::User([text].into_iter().chain(seen.picture.clone()).collect()))
     }

@@ -3,7 +3,9 @@
 mod calls;
 mod changes;
 mod history;
+mod judging;
 mod messages;
+mod misses;
 mod outage;
 mod stuck;
 mod turns;
@@ -12,6 +14,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use events::{FailureKind, PhaseName};
+use misses::MissedTaps;
 use outage::outage_of;
 use serde::Serialize;
 use stuck::{Progress, StuckWatch};
@@ -75,10 +78,12 @@ struct Pursuit<'a> {
     opening: String,
     handover: Option<Handover>,
     before: Option<Seen>,
-    trail: Vec<String>,
+    /// The app and the page of each screen that differed in them from the one before.
+    trail: Vec<(Option<String>, String)>,
     cards: HashMap<String, Option<String>>,
     warnings: Vec<Warning>,
     stuck: StuckWatch,
+    taps: MissedTaps,
     wasted: Vec<Waste>,
 }
 
@@ -96,6 +101,7 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         cards: HashMap::new(),
         warnings: Vec::new(),
         stuck: StuckWatch::new(task.goal),
+        taps: MissedTaps::default(),
         wasted: Vec::new(),
         task,
     };
@@ -108,9 +114,14 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         Some(Ok(Err(verdict))) => verdict,
     };
     let verdict = match &mut pursuit.task.case {
+        Some(case) if case.checkpoints.failed().is_empty() => {
+            pursuit.taps.explain(case.conclude(session, verdict))
+        }
+        // Taps that missed later on do not take back a checkpoint that had failed before.
         Some(case) => case.conclude(session, verdict),
-        None => verdict,
+        None => pursuit.taps.explain(verdict),
     };
+
     if let Some(handover) = pursuit.handover.filter(|_| verdict.is_passed()) {
         let changes = session.recorder.with_run(|run| handover.healed_by(&run.steps[pursuit.first_step..]));
         session.recorder.notice("healed", changes);
@@ -134,11 +145,11 @@ impl Pursuit<'_> {
                     format!("The limit of {max_steps} steps was reached."),
                 );
             }
-            let seen = self.begin_step().await?;
+            let mut seen = self.begin_step().await?;
             let waste = if self.session.setup.settings.reasoning {
-                self.managed_turn(&seen).await?
+                self.managed_turn(&mut seen).await?
             } else {
-                self.direct_turn(&seen).await?
+                self.direct_turn(&mut seen).await?
             };
             let progress = self.end_step(seen, waste)?;
             if let Progress::Stuck(why) = progress {
@@ -151,7 +162,7 @@ impl Pursuit<'_> {
     async fn begin_step(&mut self) -> UntilVerdict<Seen> {
         self.steps_taken += 1;
         self.session.recorder.begin_step();
-        let mut seen = self.session.eyes.look().await?;
+        let mut seen = self.session.eyes.look_early().await?;
         if let Some(case) = &mut self.task.case
             && let Some(warning) = case.inspect(self.session, &seen).await?
         {
@@ -206,8 +217,8 @@ impl Pursuit<'_> {
     async fn final_chance(&mut self, mut no_verdict: Verdict) -> UntilVerdict<Verdict> {
         let nothing_ever_worked = self.wasted.len() == self.steps_taken as usize;
         self.warnings = vec![Warning::LastChance];
-        let seen = self.begin_step().await?;
-        match self.judging_turn(&seen).await {
+        let mut seen = self.begin_step().await?;
+        match self.judging_turn(&mut seen).await {
             Err(verdict) if verdict.kind != Some(FailureKind::Expectation) => return Ok(verdict),
             Err(verdict) => no_verdict.reason += &format!(" {}", verdict.reason),
             Ok(_) => {}

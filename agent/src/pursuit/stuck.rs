@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use events::{ScreenKeys, Step};
 use regex::Regex;
 
+use super::changes::looks_alike;
 use crate::eyes::Seen;
 
 const WARN_AFTER: u32 = 2;
@@ -34,12 +35,7 @@ struct Deed {
 
 impl Deed {
     fn is_on_the_screen_of(&self, other: &Self) -> bool {
-        // A clock or a caret moves a JPEG's size by far less than a changed picture does.
-        let looks_alike = self
-            .picture_bytes
-            .zip(other.picture_bytes)
-            .is_none_or(|(own, other)| own.abs_diff(other) <= own / 200);
-        self.content == other.content && looks_alike
+        self.content == other.content && looks_alike(self.picture_bytes, other.picture_bytes)
     }
 }
 

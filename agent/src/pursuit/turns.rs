@@ -4,7 +4,7 @@ use events::{FailureKind, ToolRequest};
 use llm::{ErrorKind, Flaw, Message, Reply, Request};
 use serde::Deserialize;
 
-use super::{Pursuit, Warning, Waste, history};
+use super::{Pursuit, Warning, Waste, changes, history};
 use crate::Role;
 use crate::eyes::Seen;
 use crate::skill_calls::as_tool;
@@ -86,15 +86,43 @@ impl Pursuit<'_> {
         }
     }
 
-    pub(super) async fn direct_turn(&mut self, seen: &Seen) -> UntilVerdict<Option<Waste>> {
-        let observation = self.observation(seen).await?;
-        let (request, reply) = self.ask_with_history(Audience::Direct, &observation).await?;
+    /// Asks about `seen` while the phone confirms it. If the screen has moved on, `seen` is replaced and asked about.
+    ///
+    /// The first reply is awaited even then, because a call that is cut off would leave its cost unknown.
+    async fn ask_about(
+        &mut self,
+        audience: Audience,
+        seen: &mut Seen,
+    ) -> UntilVerdict<(Message, Request, Reply)> {
+        let (session, trail_length) = (self.session, self.trail.len());
+        loop {
+            let observation = self.observation(seen).await?;
+            let (asked, later) =
+                tokio::join!(self.ask_with_history(audience, &observation), session.eyes.confirm(seen));
+            let Some(mut later) = later? else {
+                self.warnings.clear();
+                let has_changed =
+                    self.before.as_ref().is_none_or(|before| changes::has_changed(before, seen));
+                self.taps.note_screen(has_changed);
+                return asked.map(|(request, reply)| (observation, request, reply));
+            };
+            session
+                .recorder
+                .notice("moved", "The screen changed while the model was thinking, so it is asked again.");
+            self.task.case.iter_mut().try_for_each(|case| case.hear(&later.notices))?;
+            later.notices.splice(..0, std::mem::take(&mut seen.notices));
+            self.trail.truncate(trail_length);
+            *seen = later;
+        }
+    }
+
+    pub(super) async fn direct_turn(&mut self, seen: &mut Seen) -> UntilVerdict<Option<Waste>> {
+        let (_, request, reply) = self.ask_about(Audience::Direct, seen).await?;
         self.act_on(&request, &reply, reply.runnable_calls(), seen).await
     }
 
-    pub(super) async fn judging_turn(&mut self, seen: &Seen) -> UntilVerdict<Option<Waste>> {
-        let observation = self.observation(seen).await?;
-        let (mut request, mut reply) = self.ask_with_history(Audience::Judge, &observation).await?;
+    pub(super) async fn judging_turn(&mut self, seen: &mut Seen) -> UntilVerdict<Option<Waste>> {
+        let (_, mut request, mut reply) = self.ask_about(Audience::Judge, seen).await?;
         if !reply.runnable_calls().iter().any(|call| request.tools.iter().any(|tool| tool.name == call.name))
         {
             request
@@ -106,9 +134,8 @@ impl Pursuit<'_> {
         self.act_on(&request, &reply, reply.runnable_calls(), seen).await
     }
 
-    pub(super) async fn managed_turn(&mut self, seen: &Seen) -> UntilVerdict<Option<Waste>> {
-        let observation = self.observation(seen).await?;
-        let (mut request, mut reply) = self.ask_with_history(Audience::Manager, &observation).await?;
+    pub(super) async fn managed_turn(&mut self, seen: &mut Seen) -> UntilVerdict<Option<Waste>> {
+        let (observation, mut request, mut reply) = self.ask_about(Audience::Manager, seen).await?;
         let mut attempts = 1;
         let plan = loop {
             match plan_of(&reply) {

@@ -83,7 +83,7 @@ impl Repeater<'_, '_> {
             let can_scroll =
                 |screen: &Perception| screen.elements.elements.iter().any(|element| element.scrollable);
             let arrived = self
-                .wait_for(|now, _| {
+                .wait_for_or_recognise(target, |now, _| {
                     is_here(&now.perception) && (has_target(&now.perception) || can_scroll(&now.perception))
                 })
                 .await?;
@@ -95,8 +95,10 @@ impl Repeater<'_, '_> {
                 return Ok(scrolled);
             }
         }
-        let screen =
-            self.wait_for(|now, _| is_here(&now.perception) && has_target(&now.perception)).await?.perception;
+        let screen = self
+            .wait_for_or_recognise(target, |now, _| is_here(&now.perception) && has_target(&now.perception))
+            .await?
+            .perception;
         let missing =
             target.filter(|_| !has_target(&screen)).map(|target| format!("{target} is not on the screen"));
         elsewhere(place, &screen).or(missing).map_or(Ok(screen), |why| Err(diverged(why)))

@@ -34,12 +34,13 @@ impl Repeater<'_, '_> {
         };
         if let Some(case) = &mut self.case
             && let Some(number) = case.checkpoints.number_of(&claim.text, &self.session.recorder.mask())
-            && let Some(verdict) =
-                case.checkpoints.record_rule(self.session, number, passed, evidence.clone())
         {
-            return Err(verdict.into());
-        }
-        if !passed {
+            if let Some(verdict) =
+                case.checkpoints.record_rule(self.session, number, passed, evidence.clone())
+            {
+                return Err(verdict.into());
+            }
+        } else if !passed {
             return Err(Verdict::failure(FailureKind::Expectation, evidence).into());
         }
         self.evidence = evidence;

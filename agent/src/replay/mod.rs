@@ -58,6 +58,8 @@ struct Repeater<'a, 'case> {
     case: Option<&'a mut CaseWatch<'case>>,
     /// That of the open step.
     screen: Option<Perception>,
+    /// The screen on which the last action was made.
+    acted_on: Option<Perception>,
     toasts: RecentToasts,
     history: Vec<String>,
     /// The checks that the latest checkpoint passed, in words.
@@ -77,7 +79,8 @@ impl Replay {
             .with_run(|run| run.phases.iter().filter(|begun| Some(begun.name) == phase).count());
         let part = self.script.parts_of(phase).find(|part| part.stage == begun.saturating_sub(1));
         let (history, toasts, evidence) = Default::default();
-        let mut repeater = Repeater { session, replay: self, case, screen: None, toasts, history, evidence };
+        let mut repeater =
+            Repeater { session, replay: self, case, screen: None, acted_on: None, toasts, history, evidence };
         let (kind, why) = match repeater.follow(part.map_or(&[], |part| &part.cues)).await {
             Ok(()) => {
                 return Err(Verdict::passed(format!("Replayed. {}", repeater.evidence).trim()));

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use device::{Action, Capture, CaptureOptions, Perception, Point};
+use device::{Action, Capture, CaptureOptions, Perception, Point, Settle};
 use events::FailureKind;
-use script::{Place, RecentToasts, Scroller, Spot, scroller_in};
+use script::{Place, RecentToasts, Scroller, Spot, Target, scroller_in};
 
 use super::{Repeater, Stop};
+use crate::eyes::is_the_same_screen;
 use crate::{Deed, NotDone};
 
 const POLL: Duration = Duration::from_millis(300);
@@ -34,15 +35,36 @@ impl Repeater<'_, '_> {
         &mut self,
         is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
     ) -> Result<Capture, Stop> {
+        self.wait_for_or_recognise(None, is_ready).await
+    }
+
+    /// Does the same, but takes a slow phone's first read as settled if `target` has arrived at its recorded place.
+    pub(super) async fn wait_for_or_recognise(
+        &mut self,
+        target: Option<&Target>,
+        is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
+    ) -> Result<Capture, Stop> {
         let (eyes, began) = (&self.session.eyes, Instant::now());
-        let options = CaptureOptions { always_screenshot: true, ..eyes.settings.capture.clone() };
+        let usual = CaptureOptions { always_screenshot: true, ..eyes.settings.capture.clone() };
+        let settle =
+            Settle { may_be_early: target.is_some(), may_be_recent: self.screen.is_some(), ..usual.settle };
+        let mut options = CaptureOptions { settle, ..usual.clone() };
         eyes.recorder.keep_a_step_open();
         loop {
             let looked = Instant::now();
-            let capture = eyes.capture_patiently(&options, &eyes.recorder.mask()).await?;
+            let capture = eyes
+                .capture_patiently(&std::mem::replace(&mut options, usual.clone()), &eyes.recorder.mask())
+                .await?;
             let notices = eyes.take_notices().await?;
             self.toasts.add(&notices);
             let is_alive = self.case.as_mut().map_or(Ok(()), |case| case.hear(&notices));
+            let has_arrived = || target.is_some_and(|target| self.has_arrived(target, &capture.perception));
+            if is_alive.is_ok()
+                && capture.snapshot.is_unconfirmed
+                && !(has_arrived() && is_ready(&capture, &self.toasts))
+            {
+                continue;
+            }
             if is_alive.is_err()
                 || began.elapsed() >= self.replay.patience
                 || is_ready(&capture, &self.toasts)
@@ -55,8 +77,17 @@ impl Repeater<'_, '_> {
         }
     }
 
+    /// The recording was made on a settled screen, so an element that is exactly where it was then has stopped moving.
+    /// That counts only if the last action has had its effect, because the screen before it may have the element too.
+    fn has_arrived(&self, target: &Target, screen: &Perception) -> bool {
+        let (recorded, found) = (target.element.as_ref(), target.find(&screen.elements.elements));
+        recorded.zip(found).is_some_and(|(recorded, found)| recorded.bounds == found.bounds)
+            && self.acted_on.as_ref().is_none_or(|before| !is_the_same_screen(before, screen))
+    }
+
     pub(super) async fn act(&mut self, deed: Deed<'_>) -> Result<String, Stop> {
         let screen = self.screen.take();
+        self.acted_on.clone_from(&screen);
         self.case.iter_mut().for_each(|case| case.note_action(""));
         deed.carry_out(&self.session.eyes, screen.as_ref()).await.map_err(|refusal| match refusal {
             NotDone::Device(error) if error.is_lost() || error == device::DeviceError::PinRefused => {

@@ -1,5 +1,5 @@
-//! The one table of tools. Their names and parameters are the Python tool's, which app cards,
-//! `disabled_tools` and older runs refer to.
+//! The one table of tools. Those that the Python tool has keep its names and parameters, because app
+//! cards, `disabled_tools` and older runs refer to them.
 
 use device::{DeviceFacts, Mode};
 use llm::Tool;
@@ -44,12 +44,14 @@ const FROM: Parameter = ("coordinate", Kind::Point, "Start, [x, y]");
 const TO: Parameter = ("coordinate2", Kind::Point, "End, [x, y]");
 const SECONDS: Parameter = ("duration?", Kind::Number, "Seconds; 1 if left out");
 
+const DIRECTION: Parameter = ("direction?", Kind::OneOf(&["down", "up", "left", "right"]), "");
 const SHOWN_BY: Parameter = ("elements?", Kind::Integers, "Every element that shows it");
 const CANNOT_TELL: Parameter = ("cannot_tell?", Kind::Flag, "True if you cannot tell either way");
 
 #[rustfmt::skip]
-const TOOLS: [(&str, Needs, &str, &[Parameter]); 21] = [
+const TOOLS: [(&str, Needs, &str, &[Parameter]); 24] = [
     ("click", Needs::Elements, "Tap an element.", &[INDEX]),
+        ("click_text", Needs::Elements, "Tap the one element that has this text. It may follow a call that changes the page.", &[TEXT]),
     ("double_click", Needs::Elements, "Tap an element twice.", &[INDEX]),
     ("long_press", Needs::Elements, "Press and hold an element.", &[INDEX]),
     ("type", Needs::Elements, "Tap a field and add text to it. Index -1 is the field that has the focus.", &[TEXT, INDEX, CLEAR, DISMISS]),
@@ -58,7 +60,9 @@ const TOOLS: [(&str, Needs, &str, &[Parameter]); 21] = [
         &[("x1", Kind::Integer, ""), ("y1", Kind::Integer, ""), ("x2", Kind::Integer, ""), ("y2", Kind::Integer, "")]),
     ("long_press_at", Needs::Phone, "Press and hold a point.", &[X, Y]),
     ("type_at", Needs::Phone, "Tap a point and add text there.", &[X, Y, TEXT, CLEAR, DISMISS]),
-    ("swipe", Needs::Phone, "Slide a finger, as to scroll.", &[FROM, TO, SECONDS, ("fast?", Kind::Flag, "Fling, to scroll far")]),
+        ("scroll", Needs::Phone, "Scroll the main list by half its size.", &[DIRECTION]),
+    ("scroll_to", Needs::Elements, "Scroll until an element has this text, down and then up unless you give a direction.", &[TEXT, DIRECTION]),
+    ("swipe", Needs::Phone, "Slide a finger.", &[FROM, TO, SECONDS, ("fast?", Kind::Flag, "Fling, to scroll far")]),
     ("drag", Needs::Phone, "Hold something, then move it.", &[FROM, TO, SECONDS]),
     ("pinch_zoom", Needs::Phone, "Zoom with two fingers.", &[
         ("direction", Kind::OneOf(&["in", "out"]), ""),
@@ -78,7 +82,7 @@ const TOOLS: [(&str, Needs, &str, &[Parameter]); 21] = [
         ("items", Kind::PlanItems, ""),
         ("note?", Kind::Text, "A fact to keep for later"),
     ]),
-    ("checkpoint", Needs::Checkpoints, "Judge a checkpoint on the screen that you see now. A false one ends the test.", &[
+    ("checkpoint", Needs::Checkpoints, "Judge a checkpoint.", &[
         ("number", Kind::Integer, ""),
         ("passed", Kind::Flag, ""),
         ("evidence", Kind::Text, "What on this screen shows it"),
@@ -129,7 +133,14 @@ pub(crate) fn offered(
         Needs::Verdict => audience != Audience::Executor,
     };
     let wanted = TOOLS.iter().filter(|(name, needs, ..)| {
-        is_offered(*needs) && !settings.withheld_tools.iter().any(|withheld| withheld == name)
+        // A config that withholds a gesture also withholds the tools that would make it in another way.
+        let gesture = match *name {
+            "click_text" => "click",
+            "scroll" | "scroll_to" => "swipe",
+            name => name,
+        };
+        is_offered(*needs)
+            && !settings.withheld_tools.iter().any(|withheld| withheld == name || withheld == gesture)
     });
     wanted
         .map(|(name, _, description, parameters)| Tool {

@@ -3,6 +3,7 @@
 mod arguments;
 mod catalogue;
 mod on_phone;
+mod scrolling;
 
 pub(crate) use arguments::Arguments;
 pub(crate) use catalogue::{Audience, offered};
@@ -10,7 +11,9 @@ pub use catalogue::{is_a_tool, withholdable_tools};
 use device::{DeviceError, TargetError};
 use events::LlmReplied;
 use llm::Message;
-pub(crate) use on_phone::{Aimed, aim, carry_out, find_on_later_screen, is_typing, takes_a_password};
+pub(crate) use on_phone::{
+    Aimed, aim, carry_out, find_on_later_screen, is_a_tap, is_typing, takes_a_password,
+};
 
 use crate::verdict::Verdict;
 
@@ -19,6 +22,8 @@ use crate::verdict::Verdict;
 pub(crate) enum Fault {
     /// The call makes no sense: an unknown tool, a bad argument, a number that is not on the screen.
     Invalid(String),
+    /// Its coordinates are not on the screen, as happens when the model uses other units.
+    OutsideTheScreen(String),
     /// It makes sense, but not now.
     Refused(String),
     /// The phone did not do it.
@@ -29,7 +34,9 @@ pub(crate) enum Fault {
 impl Fault {
     pub fn text(&self) -> &str {
         match self {
-            Self::Invalid(text) | Self::Refused(text) | Self::Phone(text) => text,
+            Self::Invalid(text) | Self::OutsideTheScreen(text) | Self::Refused(text) | Self::Phone(text) => {
+                text
+            }
             Self::Ends(verdict) => &verdict.reason,
         }
     }
@@ -49,7 +56,8 @@ impl From<TargetError> for Fault {
     fn from(error: TargetError) -> Self {
         match error {
             TargetError::Covered(_) | TargetError::OffScreen(_) => Self::Refused(error.to_string()),
-            _ => Self::Invalid(error.to_string()),
+            TargetError::Outside { .. } => Self::OutsideTheScreen(error.to_string()),
+            TargetError::NoSuchIndex { .. } => Self::Invalid(error.to_string()),
         }
     }
 }

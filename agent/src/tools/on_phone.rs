@@ -5,7 +5,7 @@ use std::time::Duration;
 use device::{Action, Key, Keyboard, ModalKind, Outcome, Perception, Point, Quoted};
 use events::{Element, is_password_field};
 
-use super::{Arguments, Fault};
+use super::{Arguments, Fault, scrolling};
 use crate::opener::find_app;
 use crate::session::Session;
 
@@ -17,6 +17,8 @@ const LONGEST_GESTURE_SECONDS: f64 = 15.0;
 pub(crate) struct Aimed {
     pub target: Option<Element>,
     pub into_password_field: bool,
+    /// The model gave coordinates, and not an element.
+    pub is_by_position: bool,
     point: Option<Point>,
 }
 
@@ -54,13 +56,25 @@ pub(crate) fn aim(
                 Some(screen.tap_point(found.index.unwrap_or_default(), session.setup.settings.aim)?),
             )
         }
+        "click_text" => {
+            let found = only_element_with(&arguments.text("text")?, screen)?;
+            (
+                Some(found),
+                Some(screen.tap_point(found.index.unwrap_or_default(), session.setup.settings.aim)?),
+            )
+        }
         "click_at" | "long_press_at" | "type_at" | "click_area" | "swipe" | "drag" | "pinch_zoom"
             if !is_same_page(shown, screen) =>
         {
             return Err(changed());
         }
         "click_at" | "long_press_at" | "type_at" => {
-            at(shown.to_device(arguments.number("x")?, arguments.number("y")?)?)?
+            // Models that were trained on other tools give the point as `swipe` takes it.
+            let (x, y) = match arguments.optional("coordinate", "[x, y]")? {
+                Some(point) => point,
+                None => (arguments.number("x")?, arguments.number("y")?),
+            };
+            at(shown.to_device(x, y)?)?
         }
         "click_area" => {
             let middle =
@@ -72,8 +86,34 @@ pub(crate) fn aim(
     Ok(Aimed {
         target: target.cloned(),
         into_password_field: is_typing(name) && takes_a_password(target, screen),
+        is_by_position: matches!(name, "click_at" | "long_press_at" | "type_at" | "click_area"),
         point,
     })
+}
+
+/// Of several elements with the text, the only one that takes taps will do.
+fn only_element_with<'a>(words: &str, screen: &'a Perception) -> Result<&'a Element, Fault> {
+    let found = script::elements_with_text(&screen.elements.elements, words);
+    let controls: Vec<_> = found.iter().copied().filter(|element| element.clickable).collect();
+    match (&found[..], &controls[..]) {
+        ([only], _) | (_, [only]) => Ok(only),
+        ([], _) => Err(Fault::Refused(format!(
+            "not done, as no element on the screen has the text {}",
+            Quoted(words)
+        ))),
+        _ => Err(Fault::Refused(format!(
+            "not done, as {} elements have the text {}; use a number",
+            found.len(),
+            Quoted(words)
+        ))),
+    }
+}
+
+pub(crate) fn is_a_tap(tool: &str) -> bool {
+    matches!(
+        tool,
+        "click" | "click_text" | "click_at" | "click_area" | "double_click" | "long_press" | "long_press_at"
+    )
 }
 
 pub(crate) fn is_typing(tool: &str) -> bool {
@@ -128,13 +168,14 @@ pub(crate) fn find_on_later_screen<'a>(
     }
 }
 
-/// Returns what to tell the model.
+/// Returns what to tell the model. Coordinates are those of `shown`, and `now` is the screen as it is.
 pub(crate) async fn carry_out(
     session: &Session<'_>,
     name: &str,
     arguments: &Arguments,
     aimed: &Aimed,
     shown: &Perception,
+    now: &Perception,
 ) -> Result<String, Fault> {
     let point_of = |name| arguments.required(name, "[x, y]").and_then(|(x, y)| Ok(shown.to_device(x, y)?));
     let seconds = |most: f64| {
@@ -144,16 +185,18 @@ pub(crate) async fn carry_out(
     };
     let gesture_ms = || seconds(LONGEST_GESTURE_SECONDS).map(|seconds| (seconds * 1000.0) as u32);
     let place = aimed.target.as_ref().map_or_else(
-        || "the screen".to_owned(),
+        || if aimed.is_by_position { "a point that has no element" } else { "the screen" }.to_owned(),
         |target| format!("{} {}", target.class, Quoted(target.label())),
     );
     let (action, done) = match (name, aimed.point) {
-        ("click" | "click_at" | "click_area", Some(point)) => {
+        ("click" | "click_text" | "click_at" | "click_area", Some(point)) => {
             (Action::Tap(point), format!("Tapped {place}."))
         }
         ("double_click", Some(point)) => (Action::DoubleTap(point), format!("Tapped {place} twice.")),
         ("long_press" | "long_press_at", Some(point)) => (Action::LongPress(point), format!("Held {place}.")),
         ("type" | "type_at", into) => return type_text(session, arguments, into, &place).await,
+        ("scroll", _) => return scrolling::scroll(session, arguments, now).await,
+        ("scroll_to", _) => return scrolling::scroll_to(session, arguments, now).await,
         ("swipe", _) => {
             let fast = arguments.flag("fast")?.unwrap_or(session.setup.settings.swipes_are_fast);
             (

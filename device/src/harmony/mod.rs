@@ -7,6 +7,7 @@ mod gestures;
 mod notices;
 mod posture;
 mod power;
+mod reads;
 mod recording;
 mod screen;
 mod typing;
@@ -24,6 +25,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) use self::facts::{read_facts, read_parameter};
 use self::notices::Watch;
 use self::posture::Original;
+use self::reads::Reads;
 pub(crate) use self::screen::take_screenshot;
 use crate::error::optional;
 use crate::hdc::{Command, Shell};
@@ -47,6 +49,8 @@ pub struct HarmonyDevice {
 struct Phone {
     shell: Shell,
     uitest: tokio::sync::Mutex<Uitest>,
+    /// Held for a whole snapshot or action, so that neither overlaps a snapshot in the background.
+    screen_turn: tokio::sync::Mutex<()>,
     facts: DeviceFacts,
     settings: DeviceSettings,
     state: Mutex<State>,
@@ -60,6 +64,9 @@ struct State {
     /// Of the last layout.
     fingerprint: Option<u64>,
     unsettled: Option<Unsettled>,
+    reads: Reads,
+    /// The crashes and freezes that an early snapshot has fetched for the next call of `take_notices`.
+    early_faults: Option<Vec<DeviceNotice>>,
     /// The back stack, and the app that was in front when it was read.
     back_stack: Option<(Option<String>, Vec<String>)>,
     /// As last read.
@@ -92,8 +99,14 @@ impl HarmonyDevice {
         facts.has_pin = settings.pin.is_some();
         let size = posture.size.or(facts.screens.first().copied());
         let state = Mutex::new(State { observer, size, posture: Some(posture), ..State::default() });
-        let phone =
-            Arc::new(Phone { uitest: Uitest::new(shell.clone()).into(), shell, facts, settings, state });
+        let phone = Arc::new(Phone {
+            uitest: Uitest::new(shell.clone()).into(),
+            screen_turn: Default::default(),
+            shell,
+            facts,
+            settings,
+            state,
+        });
         match phone.prepare().await {
             Ok(background) => Ok(Self { phone, background: Mutex::new(Some(background)) }),
             Err(error) => {
@@ -156,6 +169,7 @@ impl Phone {
     }
 
     async fn act(&self, action: &Action) -> Result<Outcome> {
+        let _turn = self.screen_turn.lock().await;
         if let Action::InputText { text, into, .. } = action {
             typing::check_typable(text)?;
             if let Some(point) = *into {
@@ -168,7 +182,11 @@ impl Phone {
     async fn report_action(&self, action: &Action) -> Result<Outcome> {
         let before = self.state().fingerprint;
         let outcome = self.report(action.name(), action.logged_args(), true, self.perform(action)).await;
-        self.state().unsettled = Some(Unsettled { since: Instant::now(), before });
+        let mut state = self.state();
+        state.unsettled = Some(Unsettled::after(before));
+        state
+            .reads
+            .note_action(matches!(outcome, Ok(Outcome::Opened { .. } | Outcome::Typed { confirmed: true })));
         outcome
     }
 
@@ -264,6 +282,15 @@ impl Device for HarmonyDevice {
 
     async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
         self.phone.snapshot(screenshot, settle).await
+    }
+
+    fn read_ahead(&self, screenshot: bool, settle: Settle) {
+        let mut background = self.background.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(tasks) = background.as_mut().filter(|_| self.phone.state().reads.are_slow()) else { return };
+        while tasks.try_join_next().is_some() {}
+        let phone = Arc::clone(&self.phone);
+        // If the read fails, the caller's own snapshot meets the same failure and reports it.
+        tasks.spawn(async move { _ = phone.snapshot(screenshot, settle).await });
     }
 
     async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {

@@ -84,6 +84,16 @@ fn announced_overlay(line: &LogLine) -> Option<ModalKind> {
 
 impl Phone {
     pub(super) async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {
+        let fetched = self.state().early_faults.take();
+        let faults = match fetched {
+            Some(faults) => faults,
+            None => self.fault_notices().await?,
+        };
+        Ok(self.state().watch.pending.drain(..).chain(faults).collect())
+    }
+
+    /// Returns the crashes and freezes since the last call.
+    pub(super) async fn fault_notices(&self) -> Result<Vec<DeviceNotice>> {
         let mut faults = Vec::new();
         if self.settings.watch {
             for fault in self.new_faults().await? {
@@ -92,7 +102,7 @@ impl Phone {
                 faults.push(DeviceNotice { kind: fault.kind.into(), app: Some(fault.package), text });
             }
         }
-        Ok(self.state().watch.pending.drain(..).chain(faults).collect())
+        Ok(faults)
     }
 
     pub(super) async fn recent_log(&self, lines: usize) -> Result<Vec<LogLine>> {

@@ -3,25 +3,20 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::facts::read_posture;
+use super::reads::Layout;
 use super::{Phone, Via, by_shell};
 use crate::error::optional;
 use crate::hdc::{Command, Shell};
 use crate::output::bundles;
 use crate::perception::Scene;
-use crate::{DeviceError, Fold, Result, Settle, Size, Snapshot};
+use crate::{DeviceError, Fold, Result, Settle, Size, Snapshot, Unsettled};
 
 /// A read can fail while one window gives way to the next.
 const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(300), Duration::from_millis(900)];
-
-struct Dump {
-    json: Vec<u8>,
-    scene: Scene,
-    fingerprint: u64,
-}
 
 /// Only for reads, which can do no harm twice. A read that hung has used up its time.
 async fn with_retries<T, Read: Future<Output = Result<T>>>(mut read: impl FnMut() -> Read) -> Result<T> {
@@ -54,48 +49,128 @@ pub(crate) async fn take_screenshot(shell: &Shell) -> Result<Vec<u8>> {
 impl Phone {
     /// The screen as it is now, for an action's own use.
     pub(super) async fn look(&self) -> Result<Scene> {
-        Ok(with_retries(|| self.dump()).await?.0.scene)
+        Ok(with_retries(|| self.dump()).await?.0.1)
     }
 
     pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
-        let action = self.state().unsettled.take();
-        let read = |with_screenshot| async move {
-            let (dump, screenshot) = self.read(with_screenshot).await?;
-            Ok((dump.fingerprint, (dump, screenshot)))
+        let _turn = self.screen_turn.lock().await;
+        let action = self.state().unsettled.take().filter(|_| !settle.limit.is_zero());
+        let (recent, may_be_early) = {
+            let reads = &self.state().reads;
+            let recent = settle.may_be_recent.then(|| reads.recent(with_screenshot)).flatten();
+            (recent, settle.may_be_early && reads.are_worth_giving_early())
         };
-        let ((dump, screenshot), moving) = settle.read(action, with_screenshot, read).await?;
-        let (back_stack, fold) =
-            tokio::try_join!(self.back_stack(dump.scene.app()), self.current_fold(dump.scene.layout.size))?;
-        let fold = self.state().original.switched_to.or(fold);
-        Ok(Snapshot { layout: dump.json, screenshot, back_stack, fold, moving })
-    }
-
-    async fn read(&self, with_screenshot: bool) -> Result<(Dump, Option<Vec<u8>>)> {
-        let layout = self.report("get_ui_tree", json!({}), false, with_retries(|| self.dump()));
-        let screenshot = async {
-            if !with_screenshot {
-                return Ok(None);
+        match (action, recent) {
+            (None, Some(recent)) => Ok(recent),
+            (Some(action), _) if may_be_early && action.first_read.is_none() => {
+                self.early_snapshot(action, with_screenshot).await
             }
-            let take = by_shell(with_retries(|| take_screenshot(&self.shell)));
-            self.report("screenshot", json!({}), false, take).await.map(Some)
-        };
-        let (layout, screenshot) = tokio::join!(layout, screenshot);
-        Ok((layout?, screenshot?))
+            (action, _) => self.settled_snapshot(action, with_screenshot, settle).await,
+        }
     }
 
-    async fn dump(&self) -> Via<Dump> {
+    async fn settled_snapshot(
+        &self,
+        mut action: Option<Unsettled>,
+        with_screenshot: bool,
+        settle: Settle,
+    ) -> Result<Snapshot> {
+        if let Some(action) = action.as_mut().filter(|action| action.first_read.is_none()) {
+            let first = self.first_layout().await?;
+            action.first_read = Some((first.asked, first.fingerprint));
+        }
+        let read = |with_screenshot| async move {
+            let (layout, screenshot) = tokio::join!(self.layout(), self.screenshot(with_screenshot, true));
+            let layout = layout?;
+            Ok((layout.fingerprint, (layout, screenshot?)))
+        };
+        let ((layout, screenshot), moving) = settle.read(action, with_screenshot, read).await?;
+        let (back_stack, fold) =
+            tokio::try_join!(self.back_stack(layout.app.as_deref()), self.fold_at(layout.size))?;
+        let snapshot =
+            Snapshot { layout: layout.json, screenshot, back_stack, fold, moving, is_unconfirmed: false };
+        let first_read = action.and_then(|action| Some(action.first_read?.1));
+        self.state().reads.note_settled(&snapshot, layout.fingerprint, first_read);
+        Ok(snapshot)
+    }
+
+    /// Waits for one layout and nothing else. The faults are read beside it, and the back stack is left for later.
+    async fn early_snapshot(&self, action: Unsettled, with_screenshot: bool) -> Result<Snapshot> {
+        let must_read = self.state().reads.latest.is_none();
+        let (layout, screenshot, faults) = tokio::join!(
+            self.first_layout(),
+            self.screenshot(with_screenshot, must_read),
+            self.fault_notices()
+        );
+        self.state().early_faults = Some(faults?);
+        let (layout, screenshot) = (layout?, screenshot?);
+        let fold = self.fold_at(layout.size).await?;
+        let mut state = self.state();
+        state.unsettled = Some(Unsettled { first_read: Some((layout.asked, layout.fingerprint)), ..action });
+        let known = state.back_stack.clone().filter(|(app, _)| *app == layout.app);
+        let back_stack = known.map(|(_, tasks)| tasks).unwrap_or_default();
+        Ok(Snapshot {
+            layout: layout.json,
+            screenshot,
+            back_stack,
+            fold,
+            moving: false,
+            is_unconfirmed: true,
+        })
+    }
+
+    /// Returns the layout with which the last action ended, or else a new one.
+    async fn first_layout(&self) -> Result<Layout> {
+        let known = self.state().reads.latest.clone();
+        match known {
+            Some(layout) => Ok(layout),
+            None => self.layout().await,
+        }
+    }
+
+    async fn layout(&self) -> Result<Layout> {
+        Ok(self.report("get_ui_tree", json!({}), false, with_retries(|| self.dump())).await?.0)
+    }
+
+    /// A screenshot that goes with a slower layout begins late, so that both show about the same moment.
+    async fn screenshot(&self, is_wanted: bool, goes_with_a_layout: bool) -> Result<Option<Vec<u8>>> {
+        if !is_wanted {
+            return Ok(None);
+        }
+        let lead = {
+            let reads = &self.state().reads;
+            reads.layout_time().saturating_sub(reads.screenshot_time * 2)
+        };
+        if goes_with_a_layout && !lead.is_zero() {
+            sleep(lead).await;
+        }
+        let (began, take) = (Instant::now(), by_shell(with_retries(|| take_screenshot(&self.shell))));
+        let screenshot = self.report("screenshot", json!({}), false, take).await?;
+        self.state().reads.screenshot_time = began.elapsed();
+        Ok(Some(screenshot))
+    }
+
+    async fn dump(&self) -> Via<(Layout, Scene)> {
         let mut uitest = self.uitest.lock().await;
+        let asked = Instant::now();
         let (json, transport) = uitest.layout().await?;
         let scene = Scene::parse(&json)?;
-        let fingerprint = scene.fingerprint();
+        let (fingerprint, app, size) = (scene.fingerprint(), scene.app().map(Into::into), scene.layout.size);
+        let layout = Layout { json, fingerprint, app, size, asked };
         // Still within our turn at uitest, so that layouts are noted in the order of their taking.
         let mut state = self.state();
-        state.size = Some(scene.layout.size);
+        state.size = Some(size);
         state.fingerprint = Some(fingerprint);
+        state.reads.note_layout(layout.clone());
         if self.settings.watch {
             state.watch.see(&scene);
         }
-        Ok((Dump { json, scene, fingerprint }, transport))
+        Ok(((layout, scene), transport))
+    }
+
+    async fn fold_at(&self, size: Size) -> Result<Option<Fold>> {
+        let fold = self.current_fold(size).await?;
+        Ok(self.state().original.switched_to.or(fold))
     }
 
     /// It takes a second to read, so it is kept until another app comes to the front.

@@ -30,7 +30,7 @@ use crate::{Point, Size, Snapshot};
 pub enum Mode {
     /// The text alone.
     A11y,
-    /// The picture, and of the text only the phone's facts. Coordinates are the picture's.
+    /// The picture, and of the text only the phone's facts.
     Screenshot,
     #[default]
     Both,
@@ -73,7 +73,7 @@ pub struct Perception {
     units: Units,
 }
 
-/// What a model's coordinates are in.
+/// What a model's coordinates are in. The picture, the text and the tools all use the same units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Units {
     Pixels,
@@ -144,11 +144,11 @@ pub(crate) fn perceive_with(
         targets,
         units: match options.mode {
             _ if options.normalized_coordinates => Units::Thousandths,
-            Mode::Screenshot => Units::Picture(picture.unwrap_or(size)),
-            _ => Units::Pixels,
+            Mode::Screenshot | Mode::Both => Units::Picture(picture.unwrap_or(size)),
+            Mode::A11y => Units::Pixels,
         },
     };
-    screen.text = ScreenText { screen: &screen, options, snapshot, picture }.to_string();
+    screen.text = ScreenText { screen: &screen, options, snapshot }.to_string();
     Ok(screen)
 }
 
@@ -186,13 +186,17 @@ impl Perception {
         Ok(Point::new(centre.x + spread(area.width()), centre.y + spread(area.height())))
     }
 
-    /// Turns coordinates that a model gave, in the units of this screen's text, into device pixels.
-    pub fn to_device(&self, x: f64, y: f64) -> Result<Point, TargetError> {
-        let size = match self.units {
+    fn size_in_units(&self) -> Size {
+        match self.units {
             Units::Pixels => self.size,
             Units::Thousandths => Size::new(1000, 1000),
             Units::Picture(size) => size,
-        };
+        }
+    }
+
+    /// Turns coordinates that a model gave, in the units of this screen's text, into device pixels.
+    pub fn to_device(&self, x: f64, y: f64) -> Result<Point, TargetError> {
+        let size = self.size_in_units();
         let convert = |value: f64, from: u32, to: u32| {
             let pixel = (value * f64::from(to) / f64::from(from)).round() as i32;
             (0.0..=f64::from(from)).contains(&value).then_some(pixel.min(to as i32 - 1))

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use events::{Bounds, Element};
 
 use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Sight, Units};
-use crate::{Size, Snapshot};
+use crate::Snapshot;
 
 const MOST_LABEL_LETTERS: usize = 2_000;
 const MOST_BYTES: usize = 40_000;
@@ -16,7 +16,6 @@ pub(super) struct ScreenText<'a> {
     pub screen: &'a Perception,
     pub options: &'a PerceiveOptions,
     pub snapshot: Option<&'a Snapshot>,
-    pub picture: Option<Size>,
 }
 
 impl fmt::Display for ScreenText<'_> {
@@ -50,12 +49,7 @@ impl ScreenText<'_> {
         match screen.units {
             Units::Picture(size) => writeln!(out, "Screen: {size}")?,
             Units::Thousandths => writeln!(out, "Screen: {}\nCoordinates: 0-1000 on both axes", screen.size)?,
-            Units::Pixels => {
-                writeln!(out, "Screen: {}", screen.size)?;
-                if let Some(size) = self.picture.filter(|size| *size != screen.size) {
-                    writeln!(out, "Image: scaled to {size}; coordinates are the screen's")?;
-                }
-            }
+            Units::Pixels => writeln!(out, "Screen: {}", screen.size)?,
         }
         if screen.size.width > screen.size.height {
             writeln!(out, "Orientation: landscape")?;
@@ -77,7 +71,8 @@ impl ScreenText<'_> {
         }
         let behind = snapshot.back_stack.iter().filter(|task| Some(*task) != screen.app.as_ref());
         let behind: Vec<_> = behind.take(MOST_TASKS).map(|task| Name(task).to_string()).collect();
-        if !behind.is_empty() {
+        // Within an app, the other tasks are of no use to a model and would be repeated with every screen.
+        if !behind.is_empty() && screen.app.as_deref().is_none_or(|app| app == events::LAUNCHER) {
             writeln!(out, "Background apps: {}", behind.join(", "))?;
         }
         if snapshot.moving {
@@ -123,16 +118,15 @@ impl ScreenText<'_> {
     }
 
     fn position(&self, bounds: Bounds) -> Bounds {
-        if self.screen.units != Units::Thousandths {
-            return bounds;
-        }
-        let Size { width, height } = self.screen.size;
-        let share = |value: i32, length: u32| (f64::from(value) * 1000.0 / f64::from(length)).round() as i32;
+        let (from, to) = (self.screen.size, self.screen.size_in_units());
+        let scale = |value: i32, from: u32, to: u32| {
+            (f64::from(value) * f64::from(to) / f64::from(from)).round() as i32
+        };
         Bounds {
-            left: share(bounds.left, width),
-            top: share(bounds.top, height),
-            right: share(bounds.right, width),
-            bottom: share(bounds.bottom, height),
+            left: scale(bounds.left, from.width, to.width),
+            top: scale(bounds.top, from.height, to.height),
+            right: scale(bounds.right, from.width, to.width),
+            bottom: scale(bounds.bottom, from.height, to.height),
         }
     }
 }

@@ -132,7 +132,11 @@ pub struct Step {
 impl Step {
     /// What the model said of its intent: its first text, else its first reasoning.
     pub fn thought(&self) -> Option<&str> {
-        let replies = || self.llm_calls.iter().filter_map(|call| call.reply.as_ref());
+        // A reply to a screen that was replaced within the step was not acted on, so it comes last.
+        let is_current =
+            |call: &&LlmCall| self.screen.as_ref().is_none_or(|screen| call.started_at >= screen.at);
+        let calls = || self.llm_calls.iter().filter(is_current).chain(&self.llm_calls);
+        let replies = || calls().filter_map(|call| call.reply.as_ref());
         let texts = replies().map(|reply| &reply.text).chain(replies().map(|reply| &reply.reasoning));
         texts.filter_map(Option::as_deref).find(|text| !text.trim().is_empty())
     }

@@ -95,16 +95,21 @@ impl Webhook {
     pub async fn post(&self, client: &Client, summary: &Summary<'_>) -> Result<(), String> {
         let (url, body) = self.request(summary);
         let mut pauses = PAUSES.into_iter();
-        let response = loop {
+        loop {
             let sent = client.post(url.clone()).timeout(TIMEOUT).json(&body).send().await;
-            let is_worth_another_try = sent.as_ref().map_or_else(reqwest::Error::is_connect, |response| {
-                matches!(response.status().as_u16(), 429 | 503)
-            });
-            match pauses.next().filter(|_| is_worth_another_try) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => break sent.map_err(|error| crate::root_cause(&error.without_url()).to_string())?,
+            let Err(refusal) = self.outcome_of(sent).await else { return Ok(()) };
+            match pauses.next().zip(refusal.pause_factor) {
+                Some((pause, factor)) => tokio::time::sleep(pause * factor).await,
+                None => return Err(refusal.why),
             }
-        };
+        }
+    }
+
+    async fn outcome_of(&self, sent: reqwest::Result<reqwest::Response>) -> Result<(), Refusal> {
+        let response = sent.map_err(|error| Refusal {
+            pause_factor: error.is_connect().then_some(1),
+            why: crate::root_cause(&error.without_url()).to_string(),
+        })?;
         let (status, text) = (response.status(), response.text().await.unwrap_or_default());
         // Feishu, WeCom and DingTalk refuse with a 200 and a code.
         let reply: Value = serde_json::from_str(&text).unwrap_or_default();
@@ -113,9 +118,27 @@ impl Webhook {
             Chat::WeCom | Chat::DingTalk => reply["errcode"] == 0,
             Chat::Slack => true,
         };
-        match status.is_success() && is_taken {
-            true => Ok(()),
-            false => Err(format!("HTTP {} {}", status.as_u16(), &text[..text.floor_char_boundary(300)])),
+        if status.is_success() && is_taken {
+            return Ok(());
         }
+        let pause_factor = match self.chat {
+            Chat::Feishu if reply["code"] == FEISHU_RATE_LIMIT => Some(RATE_LIMIT_PAUSE_FACTOR),
+            _ => matches!(status.as_u16(), 429 | 503).then_some(1),
+        };
+        Err(Refusal {
+            why: format!("HTTP {} {}", status.as_u16(), &text[..text.floor_char_boundary(300)]),
+            pause_factor,
+        })
     }
+}
+
+/// Feishu answers with this code when it is busy, as on the hour and the half hour.
+const FEISHU_RATE_LIMIT: u32 = 11232;
+const RATE_LIMIT_PAUSE_FACTOR: u32 = 4;
+
+/// Why a message was not taken.
+struct Refusal {
+    why: String,
+    /// How many times the usual pause to wait before another try. With `None`, there is no other try.
+    pause_factor: Option<u32>,
 }

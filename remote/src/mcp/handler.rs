@@ -111,8 +111,9 @@ impl From<Answer> for CallToolResult {
                 (items.iter().map(text).collect(), Some(json!({"result": items})))
             }
             Answer::Wrapped(value) => (vec![text(&value)], Some(json!({"result": value}))),
-            Answer::Image { bytes, media_type } => {
-                (vec![ContentBlock::image(BASE64_STANDARD.encode(bytes), media_type)], None)
+            Answer::Image { bytes, media_type, remark } => {
+                let image = ContentBlock::image(BASE64_STANDARD.encode(bytes), media_type);
+                ([image].into_iter().chain(remark.map(ContentBlock::text)).collect(), None)
             }
         };
         let mut result = Self::success(content);
@@ -151,9 +152,11 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let tool = listing(&self.server).into_iter().find(|tool| tool.name == request.name);
+        // The specification counts an unknown tool as an error of the protocol, and not of a tool.
+        let tool = tool
+            .ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {}", request.name), None))?;
         let answer = async {
-            let tool = listing(&self.server).into_iter().find(|tool| tool.name == request.name);
-            let tool = tool.ok_or_else(|| format!("there is no tool {}", request.name))?;
             match Call::parse(&tool, request.arguments.unwrap_or_default())? {
                 Call::Phone(call) => self.on_the_phone(call, &context).await,
                 Call::Records(question) => {

@@ -54,6 +54,8 @@ pub enum Answer {
     Image {
         bytes: Vec<u8>,
         media_type: &'static str,
+        /// A text to send after the picture.
+        remark: Option<String>,
     },
 }
 

@@ -33,6 +33,12 @@ impl Seat {
     }
 
     pub async fn answer(&mut self, call: PhoneCall) -> Result<Answer, String> {
+        let answer = self.carry_out(call).await;
+        self.held.iter().for_each(|(run, _)| run.read_ahead());
+        answer
+    }
+
+    async fn carry_out(&mut self, call: PhoneCall) -> Result<Answer, String> {
         let point = |x: i64, y: i64| {
             let pixel = |value: i64| value.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
             Point::new(pixel(x), pixel(y))
@@ -213,14 +219,22 @@ impl Seat {
 
     async fn screenshot(&mut self, is_annotated: Option<bool>) -> Result<Answer, String> {
         let Capture { perception, snapshot, .. } = self.look(true).await?;
-        let mut bytes = snapshot.screenshot.ok_or("the phone gave no screenshot")?;
-        if is_annotated.unwrap_or(self.server.annotates_screenshots) {
-            let mark =
-                || Picture::marked(&bytes, &perception.elements, self.server.settings.capture.annotation);
-            bytes = tokio::task::block_in_place(mark).map_err(|error| error.to_string())?.jpeg;
+        let screenshot = snapshot.screenshot.ok_or("the phone gave no screenshot")?;
+        let is_annotated = is_annotated.unwrap_or(self.server.annotates_screenshots);
+        let marks = is_annotated.then_some((&perception.elements, self.server.settings.capture.annotation));
+        let picture = tokio::task::block_in_place(|| Picture::of(&screenshot, marks))
+            .map_err(|error| error.to_string())?;
+        let remark = (picture.size != perception.size).then(|| {
+            let factor = f64::from(perception.size.height) / f64::from(picture.size.height);
+            format!(
+                "This picture is {}, and the screen is {}. Multiply a position in the picture by {factor:.3} for tap, long_press and swipe.",
+                picture.size, perception.size
+            )
+        });
+        if is_annotated {
             self.shown = Some(perception);
         }
-        Ok(Answer::Image { bytes, media_type: "image/jpeg" })
+        Ok(Answer::Image { bytes: picture.jpeg, media_type: "image/jpeg", remark })
     }
 
     async fn recent_events(&mut self) -> Result<Answer, String> {

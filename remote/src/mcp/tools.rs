@@ -26,7 +26,7 @@ pub(super) enum PhoneCall {
         #[serde(default)]
         raw: bool,
     },
-    /// Take a screenshot, at the screen's own size.
+    /// Take a screenshot. If it is smaller than the screen, a text after it gives the scale.
     GetScreenshot {
         /// Draw each element's box and number on it.
         annotated: Option<bool>,

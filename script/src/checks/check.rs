@@ -8,7 +8,7 @@ use super::RecentToasts;
 use super::items::{Item, Items, Locator, State};
 use super::pattern::Pattern;
 use super::statement::Reach;
-use crate::texts::{mentions, states};
+use crate::texts::{folded, is_the_whole_label, mentions, states};
 
 const MOST_DIFFERENCES_NAMED: usize = 5;
 
@@ -66,13 +66,10 @@ impl<'a> Observation<'a> {
         match reach {
             Reach::Page => is_on_the_page(),
             Reach::PageAndFields => is_on_the_page() || self.field_shows(words),
-            // The label may have more than one language in it, so only further letters of the same script make it another.
-            Reach::WholeLabel => self.items.showing(words, false).into_iter().any(|place| {
-                let label = &self.items.all[place].folded;
-                let is_in_the_same_script =
-                    |letter: char| letter.is_alphabetic() && letter.is_ascii() == words.is_ascii();
-                !label.replacen(&crate::texts::folded(words), "", 1).contains(is_in_the_same_script)
-            }),
+            Reach::WholeLabel => {
+                let words = folded(words);
+                self.items.all.iter().any(|item| !item.is_field && is_the_whole_label(&item.folded, &words))
+            }
         }
     }
 }

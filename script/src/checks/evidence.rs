@@ -59,6 +59,19 @@ pub fn weigh_evidence(checkpoint: &str, screen: &Observation) -> Evidence {
     }
 }
 
+/// Returns true if `checkpoint` says only that the page shows some texts, so that no model needs to look at it.
+///
+/// A checkpoint that only denies a text would also hold on a blank page, so it does not count.
+pub fn is_settled_by_text(checkpoint: &str) -> bool {
+    let Statement { quotes, is_only_quotes, .. } = Statement::read(checkpoint);
+    let is_shown_anywhere = |quote: &Quote| quote.stance == Stance::Shown && quote.is_anywhere;
+    is_only_quotes
+        && quotes.iter().any(is_shown_anywhere)
+        && quotes
+            .iter()
+            .all(|quote| is_shown_anywhere(quote) || matches!(quote.stance, Stance::Absent | Stance::Past))
+}
+
 fn is_shown(quote: &Quote, screen: &Observation) -> bool {
     quote.alternatives.iter().any(|words| {
         screen.page_shows(words)

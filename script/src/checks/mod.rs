@@ -14,7 +14,7 @@ mod toasts;
 pub use check::{Check, Expected, Finding, Observation};
 pub use claim::Claim;
 pub(crate) use claim::{Judgement, Subject};
-pub use evidence::{Evidence, Lack, weigh_evidence};
+pub use evidence::{Evidence, Lack, is_settled_by_text, weigh_evidence};
 pub use items::{Locator, State};
 pub use pattern::{Pattern, is_steady};
 pub use statement::Reach;

@@ -71,6 +71,8 @@ fn split_flags<'a>(arguments: &[&'a str]) -> (String, Vec<&'a str>) {
 pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) -> i32 {
     let program =
         ["/system/bin/", "/bin/"].iter().find_map(|folder| name.strip_prefix(folder)).unwrap_or(name);
+    let timings = phone.lock().options.switches.timings;
+    timings.wait_for(program, arguments.first().copied()).await;
     let outcome = match program {
         "true" | ":" => Outcome::default(),
         "false" => Outcome::verdict(false),

@@ -18,7 +18,7 @@ pub use self::daemon::agent_library;
 pub(crate) use self::files::{FAULT_LOGS, Files, TMP};
 pub(crate) use self::input::{Point, key};
 pub(crate) use self::log::LogLine;
-pub use self::options::{CartBug, DumpFault, Fault, Fold, Link, PhoneOptions, PopUp, Row, Switches};
+pub use self::options::{CartBug, DumpFault, Fault, Fold, Link, PhoneOptions, PopUp, Row, Switches, Timings};
 pub(crate) use self::state::{Forward, Lock, SOFTWARE_VERSION, State, Video};
 use crate::apps::{Bundle, Field};
 use crate::ui::{layout, picture};

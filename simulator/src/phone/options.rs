@@ -77,10 +77,59 @@ pub struct Switches {
     pub keyboard_holds_letters: bool,
     /// Each shell line and socket call waits this long first.
     pub latency: Duration,
+    /// How much longer the slow operations take.
+    pub timings: Timings,
     /// The status bar's time, such as `09:41`, in place of the computer's.
     pub clock: Option<String>,
     /// The shop shows these rows in place of any of its pages, so that a test can choose what is on the screen.
     pub custom_page: Option<Vec<Row>>,
+}
+
+/// How long the operations take that set the pace on a real phone. Each has its effect when its time is up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timings {
+    /// `uitest dumpLayout`.
+    pub shell_layout: Duration,
+    /// `uitest uiInput`.
+    pub shell_input: Duration,
+    /// A layout through the uitest socket.
+    pub socket_layout: Duration,
+    /// A tap, a swipe or a key through the uitest socket.
+    pub socket_input: Duration,
+    /// `snapshot_display`.
+    pub screenshot: Duration,
+}
+
+impl Timings {
+    /// The time of a layout through the shell is a reported figure. The others are guesses.
+    pub const REALISTIC: Self = Self {
+        shell_layout: Duration::from_millis(1200),
+        shell_input: Duration::from_millis(300),
+        socket_layout: Duration::from_millis(300),
+        socket_input: Duration::from_millis(100),
+        screenshot: Duration::from_millis(300),
+    };
+
+    /// Waits for as long as this shell command or socket call takes.
+    pub(crate) async fn wait_for(self, program: &str, first_argument: Option<&str>) {
+        let time = match (program, first_argument) {
+            ("uitest", Some("dumpLayout")) => self.shell_layout,
+            ("uitest", Some("uiInput")) => self.shell_input,
+            ("uitest", Some("screenCap")) | ("snapshot_display", _) => self.screenshot,
+            ("captureLayout", _) => self.socket_layout,
+            (
+                "Driver.click" | "Driver.doubleClick" | "Driver.longClick" | "Driver.swipe" | "Driver.drag",
+                _,
+            )
+            | ("Driver.triggerKey" | "Driver.pressBack" | "Driver.pressHome" | "Driver.inputText", _) => {
+                self.socket_input
+            }
+            _ => Duration::ZERO,
+        };
+        if !time.is_zero() {
+            tokio::time::sleep(time).await;
+        }
+    }
 }
 
 /// One row of [`Switches::custom_page`]. Each has a label on the left, and something on the right.

@@ -14,6 +14,15 @@ pub struct Gh;
 /// The words after `gh`, and the repository that they are about.
 struct Call<'a>(Vec<String>, &'a Repository);
 
+impl Call<'_> {
+    fn command(&self) -> Command {
+        let mut command = Command::new("gh");
+        // Otherwise GH_HOST would send `owner/name` to another host than the one that was shown.
+        command.args(&self.0).env("GH_HOST", self.1.host()).stdin(Stdio::null());
+        command
+    }
+}
+
 fn call<'a>(repository: &'a Repository, command: &[&str], options: &[&str]) -> Call<'a> {
     let name = repository.to_string();
     let words = [command, &["--repo", &name], options].concat();
@@ -63,11 +72,8 @@ impl Gh {
     }
 
     /// What it printed, or why it failed.
-    fn run(&self, Call(words, repository): Call, folder: &Path) -> Result<String, String> {
-        let mut command = Command::new("gh");
-        // Otherwise GH_HOST would send `owner/name` to another host than the one that was shown.
-        command.args(words).env("GH_HOST", repository.host()).current_dir(folder).stdin(Stdio::null());
-        let output = command.output().map_err(|error| error.to_string())?;
+    fn run(&self, call: Call, folder: &Path) -> Result<String, String> {
+        let output = call.command().current_dir(folder).output().map_err(|error| error.to_string())?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
@@ -115,7 +121,12 @@ impl Gh {
                     .help("attach the bundle to it by hand")
             })?;
         }
-        _ = self.run(call(&plan.repository, &["browse", number], &[]), folder);
+        // A browser that gh starts would keep a pipe open until it is closed, so the output goes nowhere.
+        _ = call(&plan.repository, &["browse", number], &[])
+            .command()
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status();
         Ok(Exit::Passed)
     }
 }

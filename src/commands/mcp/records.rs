@@ -184,6 +184,8 @@ fn screenshot(run: &Location, step: u32) -> Outcome<Answer> {
         .and_then(|step| step.screen.as_ref()?.what.screenshot.as_ref())
         .ok_or_else(missing)?;
     let bytes = files_of(&dir).read(name).map_err(|_| missing())?;
+    // A client's model refuses a picture as large as a phone's screen.
+    let bytes = device::Picture::of(&bytes, None).map(|picture| picture.jpeg).unwrap_or(bytes);
     let media_type = image::guess_format(&bytes).map_err(|_| missing())?.to_mime_type();
-    Ok(Answer::Image { bytes, media_type })
+    Ok(Answer::Image { bytes, media_type, remark: None })
 }

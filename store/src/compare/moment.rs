@@ -132,7 +132,7 @@ fn action_of(call: &ToolCalled, step: &Step) -> Option<String> {
     let args = call.args.to_value();
     let target = call.target.as_ref().map(name_of);
     Some(match call.name.as_str() {
-        "wait" | "swipe" | "remember" | "checkpoint" | "complete" => return None,
+        "wait" | "swipe" | "scroll" | "scroll_to" | "remember" | "checkpoint" | "complete" => return None,
         "type" | "type_at" => format!("type {} {target:?}", args["text"]),
         "open_app" => {
             let started = step.device_ops.iter().find(|op| op.what.op == "start_app");
@@ -142,7 +142,7 @@ fn action_of(call: &ToolCalled, step: &Step) -> Option<String> {
             )
         }
         name => {
-            let verb = name.trim_end_matches("_at").trim_end_matches("_area");
+            let verb = name.trim_end_matches("_at").trim_end_matches("_area").trim_end_matches("_text");
             format!("{verb} {}", target.unwrap_or_else(|| args.to_string()))
         }
     })
@@ -212,7 +212,7 @@ pub(super) fn moments(opened: &OpenedRun) -> Vec<Moment> {
                 notices: std::mem::take(&mut notices),
             });
         }
-        if step.tools.iter().any(|tool| tool.call.name == "swipe") {
+        if step.tools.iter().any(|tool| matches!(&*tool.call.name, "swipe" | "scroll" | "scroll_to")) {
             scrolled_page = Some(page);
         }
         if moments.len() >= MOST_MOMENTS {

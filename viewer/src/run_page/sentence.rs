@@ -64,7 +64,7 @@ pub fn of_call(call: &ToolCalled, page: &Page) -> Sentence {
     }
     let (verb, object) = match call.name.as_str() {
         "type" | "type_at" => ("type", format!("{} → {place}", quoted(&plain(&args["text"])))),
-        "click" | "click_at" => ("click", place),
+        "click" | "click_text" | "click_at" => ("click", place),
         "long_press" | "long_press_at" => ("long_press", place),
         "swipe" => ("swipe", direction(&args).to_owned()),
         "open_app" => ("open_app", quoted(&plain(&args["text"]))),

@@ -28,6 +28,7 @@ struct WrittenCase {
     #[serde(default)]
     postconditions: Value,
     reset: Option<String>,
+    continue_on_failure: Option<bool>,
     #[serde(default)]
     config_overrides: Map<String, Value>,
     #[serde(default)]
@@ -61,6 +62,7 @@ impl Suite {
             card,
             rules,
             clears_data: head["reset"] == "clear_data",
+            continues_on_failure: head["continue_on_failure"] == true,
             ..CasePlan::default()
         };
 
@@ -134,6 +136,7 @@ impl WrittenCase {
             id: self.id,
             title: self.title,
             clears_data: self.reset.map_or(common.clears_data, |reset| reset == "clear_data"),
+            continues_on_failure: self.continue_on_failure.unwrap_or(common.continues_on_failure),
             preconditions: Stage::all_in(&self.preconditions, &format!("{at}/preconditions"))?,
             steps: as_text(steps),
             checkpoints,

@@ -154,7 +154,14 @@ impl RemotePhone {
         self.hear(&mut state);
         let RawScreen { layout, back_stack, fold, moving } =
             state.raw.ok_or_else(|| DeviceError::failed("reading the screen", "the farm gave no layout"))?;
-        Ok(Snapshot { layout: layout.into_bytes(), screenshot, back_stack, fold, moving })
+        Ok(Snapshot {
+            layout: layout.into_bytes(),
+            screenshot,
+            back_stack,
+            fold,
+            moving,
+            is_unconfirmed: false,
+        })
     }
 
     async fn snapshot_of_python_host(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
@@ -194,7 +201,7 @@ impl Device for RemotePhone {
         let outcome = self.report(action.name(), action.logged_args(), true, self.perform(action)).await;
         let mut known = self.known();
         known.has_latest_notices = false;
-        known.unsettled = Some(Unsettled { since: Instant::now(), before: known.fingerprint });
+        known.unsettled = Some(Unsettled::after(known.fingerprint));
         let is_first_of_its_kind = known.undoing.iter().all(|undo| undo.name() != action.name());
         known.undoing.extend(python_host::undoing(action).filter(|_| is_first_of_its_kind));
         outcome

@@ -177,6 +177,7 @@ async fn read(
         interval: within_reason(raw.interval_ms),
         patience: within_reason(raw.patience_ms),
         limit: within_reason(raw.limit_ms),
+        ..Settle::default()
     });
     let work = move |mut phone: tokio::sync::OwnedMutexGuard<super::lease::LentPhone>| async move {
         let mut snapshot = phone.snapshot(with_screenshot, settle).await?;

@@ -86,6 +86,8 @@ async fn answer(
     let api = request["params"]["api"].as_str().unwrap_or_default();
     phone.lock().socket_calls.push(api.into());
     phone.admit().await?;
+    let timings = phone.lock().options.switches.timings;
+    timings.wait_for(api, None).await;
     Ok(match phone.spring_trap(api).await? {
         Some((message, _)) => Err(message),
         None => session.call(&request, api).await,

@@ -1,0 +1,88 @@
+//! The calls by which the model judges: `checkpoint` and `complete`.
+
+use events::FailureKind;
+
+use super::Pursuit;
+use super::calls::{Done, Screens};
+use crate::case::{Answer, ModelJudgement};
+use crate::eyes::Seen;
+use crate::tools::{Arguments, Fault};
+use crate::verdict::Verdict;
+
+fn not_seen_yet() -> Fault {
+    Fault::Refused("not accepted, as you have not yet seen what your action did".to_owned())
+}
+
+impl Pursuit<'_> {
+    /// Returns the number of the checkpoint that the call passes, if the program can check it without the model.
+    pub(super) fn checkpoint_to_check_unseen(&self, arguments: &Arguments, shown: &Seen) -> Option<usize> {
+        let number = usize::try_from(arguments.whole_number("number").ok()?).ok()?;
+        let checkpoints = &self.task.case.as_ref()?.checkpoints;
+        let is_passed = matches!(answer_in(arguments, "passed"), Ok(Answer::Yes));
+        (is_passed && checkpoints.can_be_checked_unseen(self.session, number, &shown.perception))
+            .then_some(number)
+    }
+
+    pub(super) async fn judge_checkpoint(
+        &mut self,
+        arguments: &Arguments,
+        screens: &Screens<'_>,
+    ) -> Result<Done, Fault> {
+        let unseen = self.checkpoint_to_check_unseen(arguments, screens.shown).zip(screens.recorded.as_ref());
+        let case = self
+            .task
+            .case
+            .as_mut()
+            .ok_or_else(|| Fault::Invalid("this task has no checkpoints".to_owned()))?;
+        if screens.has_acted {
+            let (number, now) = unseen.ok_or_else(not_seen_yet)?;
+            case.checkpoints.check_unseen(self.session, number, &now.perception)?;
+            return Ok(("The text is on the new screen, so it holds.".to_owned(), None));
+        }
+        let judgement = ModelJudgement {
+            number: arguments.whole_number("number")?,
+            answer: answer_in(arguments, "passed")?,
+            evidence: arguments.words("evidence").unwrap_or_default(),
+            // The numbers only narrow what a replay checks, so a list that cannot be read is no fault.
+            elements: arguments.optional("elements", "").ok().flatten().unwrap_or_default(),
+        };
+        Ok(("Recorded.".to_owned(), case.checkpoints.judge(self.session, judgement, screens.shown).await?))
+    }
+
+    pub(super) async fn complete(
+        &mut self,
+        arguments: &Arguments,
+        screens: &Screens<'_>,
+    ) -> Result<Done, Fault> {
+        let answer = answer_in(arguments, "success")?;
+        // After an action, only the program's own check of the expected result can stand in for the model's look.
+        let is_checked = answer == Answer::Yes
+            && screens.recorded.is_some()
+            && self.task.case.as_ref().is_some_and(|case| case.checkpoints.has_the_last_held());
+        if screens.has_acted && !is_checked {
+            return Err(not_seen_yet());
+        }
+        let message = arguments.words("message").or_else(|| arguments.words("reason")).unwrap_or_default();
+        let verdict = match answer {
+            Answer::Yes => Verdict::passed(&message),
+            Answer::No => Verdict::failure(FailureKind::Expectation, &message),
+            Answer::CannotTell => {
+                Verdict::failure(FailureKind::Unconfirmed, format!("The model cannot tell: {message}"))
+            }
+        };
+        if let Some(case) = &mut self.task.case {
+            let screen = screens.recorded.as_ref().unwrap_or(screens.shown);
+            case.checkpoints.hold_the_last_against(self.session, &screen.perception);
+            case.check_claim(self.session, answer == Answer::Yes).await?;
+        }
+        Ok((message, Some(verdict)))
+    }
+}
+
+/// Reads the flag `name`, unless the model has set `cannot_tell`.
+fn answer_in(arguments: &Arguments, name: &str) -> Result<Answer, Fault> {
+    if arguments.flag("cannot_tell")? == Some(true) {
+        return Ok(Answer::CannotTell);
+    }
+    Ok(if arguments.required_flag(name)? { Answer::Yes } else { Answer::No })
+}

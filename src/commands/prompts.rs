@@ -1,0 +1,41 @@
+//! `harmonyrun prompts`.
+
+use std::path::PathBuf;
+
+use agent::Prompts;
+
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{counted, say};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder to write them to, in English and in Chinese
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Also replace the files that you have edited
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(Arguments { folder, force }: Arguments) -> Outcome {
+    let (mut written, mut kept) = (0, 0);
+    for (name, text) in Prompts::built_in() {
+        let path = folder.join(name);
+        if !force && std::fs::read(&path).is_ok_and(|own| own != text.as_bytes()) {
+            kept += 1;
+            continue;
+        }
+        let outcome =
+            path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
+        outcome.map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?;
+        written += 1;
+    }
+    say(format_args!("Wrote {} to {}.", counted(written, "prompt"), folder.display()));
+    if kept > 0 {
+        say(format_args!("Kept {} with other contents; --force replaces them.", counted(kept, "file")));
+    }
+    say(
+        "Edit the ones that you want to change, delete the others, and set agent.prompts_dir to that folder.",
+    );
+    Ok(Exit::Passed)
+}
