@@ -4,14 +4,14 @@ use std::error::Error as _;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use eventsource_stream::{EventStreamError, Eventsource};
 use futures::{Stream, StreamExt, stream};
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::draft::Draft;
-use crate::profile::{Settings, Vendor};
+use crate::framing::{Decoder, Frame, Framing};
+use crate::profile::Vendor;
 use crate::protocol::Protocol;
 use crate::rejection::Rejection;
 use crate::retry::retry_after;
@@ -23,7 +23,8 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// It outlives the exchange, so that one that fails or times out still has its usage.
 pub(crate) struct Attempt<'a> {
-    settings: &'a Settings,
+    protocol: Protocol,
+    vendor: Vendor,
     progress: &'a mut (dyn FnMut(Progress<'_>) + Send),
     pub started: Instant,
     pub first_token: Option<Duration>,
@@ -31,8 +32,19 @@ pub(crate) struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    pub fn new(settings: &'a Settings, progress: &'a mut (dyn FnMut(Progress<'_>) + Send)) -> Self {
-        Self { settings, progress, started: Instant::now(), first_token: None, draft: Draft::default() }
+    pub fn new(
+        protocol: Protocol,
+        vendor: Vendor,
+        progress: &'a mut (dyn FnMut(Progress<'_>) + Send),
+    ) -> Self {
+        Self {
+            protocol,
+            vendor,
+            progress,
+            started: Instant::now(),
+            first_token: None,
+            draft: Draft::default(),
+        }
     }
 
     pub async fn exchange(&mut self, request: RequestBuilder, streamed: bool) -> Result<(), Rejection> {
@@ -41,17 +53,17 @@ impl<'a> Attempt<'a> {
             transport(kind, error)
         })?;
         if !response.status().is_success() {
-            return Err(rejection_of(response, self.settings.vendor).await);
+            return Err(rejection_of(response, self.vendor).await);
         }
         // Servers do not always stream when asked to, nor always label what they send.
         let media_type = header(&response, CONTENT_TYPE.as_str()).to_lowercase();
         let is_stream = media_type.contains("event-stream")
             || media_type.contains("ndjson")
             || (streamed && !media_type.contains("json") && !media_type.contains("html"));
-        match (is_stream, self.settings.protocol) {
+        match (is_stream, self.protocol) {
             (false, _) => self.read_whole(response).await?,
-            (true, Protocol::Ollama) => self.read_lines(response).await?,
-            (true, _) => self.read_events(response).await?,
+            (true, Protocol::Ollama) => self.read_stream(response, Framing::JsonLines).await?,
+            (true, _) => self.read_stream(response, Framing::ServerSentEvents).await?,
         }
         match self.draft.refusal.take() {
             Some(refusal) => Err(Rejection::new(ErrorKind::Refusal, refusal)),
@@ -68,56 +80,42 @@ impl<'a> Attempt<'a> {
         self.take(&parse(&body, ErrorKind::BadReply)?, false)
     }
 
-    async fn read_events(&mut self, response: Response) -> Result<(), Rejection> {
-        let mut events = pin!(chunks(response).eventsource());
-        while let Some(event) = events.next().await {
-            let event = match event {
-                Ok(event) => event,
-                Err(_) if self.draft.complete => break,
-                Err(EventStreamError::Transport(rejection)) => return Err(rejection),
-                Err(_) => return Err(Rejection::new(ErrorKind::StreamError, "the stream is not valid SSE")),
-            };
-            match event.data.trim() {
-                "" => {}
-                "[DONE]" => self.draft.complete |= self.settings.protocol == Protocol::OpenAi,
-                data => {
-                    let mut piece = parse(data.as_bytes(), ErrorKind::StreamError)?;
-                    // DashScope sends the error itself as the data of an `error` event.
-                    if event.event == "error" && piece["error"].is_null() {
-                        piece = serde_json::json!({"error": piece});
-                    }
-                    self.take(&piece, true)?;
-                }
-            }
-            // Gemini's last usage may follow its finish.
-            if self.draft.complete && self.settings.protocol != Protocol::Gemini {
+    async fn read_stream(&mut self, response: Response, framing: Framing) -> Result<(), Rejection> {
+        let (mut chunks, mut decoder) = (pin!(chunks(response)), Decoder::new(framing));
+        while let Some(chunk) = chunks.next().await {
+            if chunk.is_err() && self.draft.complete {
                 break;
             }
+            for frame in decoder.push(&chunk?) {
+                self.take_frame(&frame)?;
+                // Gemini's last usage may follow its finish.
+                if self.draft.complete && self.protocol != Protocol::Gemini {
+                    return Ok(());
+                }
+            }
+            // A body that is always ready would otherwise keep the time-out from being checked.
+            tokio::task::coop::consume_budget().await;
         }
         Ok(())
     }
 
-    async fn read_lines(&mut self, response: Response) -> Result<(), Rejection> {
-        let mut chunks = pin!(chunks(response));
-        let mut line = Vec::new();
-        while let Some(chunk) = chunks.next().await {
-            for piece in chunk?.split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(piece);
-                if line.ends_with(b"\n") && !line.trim_ascii().is_empty() {
-                    self.take(&parse(&line, ErrorKind::StreamError)?, true)?;
-                    line.clear();
-                }
-                if self.draft.complete {
-                    return Ok(());
-                }
-            }
+    fn take_frame(&mut self, frame: &Frame) -> Result<(), Rejection> {
+        let data = frame.data.trim_ascii();
+        if data == b"[DONE]" {
+            self.draft.complete |= self.protocol == Protocol::OpenAi;
+            return Ok(());
         }
-        Ok(())
+        let mut piece = parse(data, ErrorKind::StreamError)?;
+        // DashScope sends the error itself as the data of an `error` event.
+        if frame.is_error && piece["error"].is_null() {
+            piece = serde_json::json!({"error": piece});
+        }
+        self.take(&piece, true)
     }
 
     fn take(&mut self, piece: &Value, is_chunk: bool) -> Result<(), Rejection> {
         let (text_before, reasoning_before) = (self.draft.text.len(), self.draft.reasoning.len());
-        self.settings.protocol.read(piece, &mut self.draft);
+        self.protocol.read(piece, &mut self.draft);
         if is_chunk && self.draft.has_output() {
             self.first_token.get_or_insert_with(|| self.started.elapsed());
         }
@@ -127,9 +125,10 @@ impl<'a> Attempt<'a> {
         if self.draft.text.len() > text_before {
             (self.progress)(Progress::Text(&self.draft.text[text_before..]));
         }
-        match (Rejection::inside(piece, self.settings.vendor), self.draft.finish.as_deref()) {
+        let rejection = Rejection::inside(piece, self.vendor, self.draft.has_output());
+        match (rejection, self.draft.finish.as_deref()) {
             (Some(rejection), _) => Err(rejection),
-            (None, Some(word @ ("error" | "insufficient_system_resource"))) => {
+            (None, Some(word @ ("error" | "failed" | "insufficient_system_resource"))) => {
                 Err(Rejection::new(ErrorKind::StreamError, format!("it stopped with {word}")))
             }
             (None, _) => Ok(()),
@@ -167,7 +166,7 @@ fn chunks(response: Response) -> impl Stream<Item = Result<Vec<u8>, Rejection>> 
     let mut seen = 0;
     let body = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| transport(ErrorKind::CutStream, error))?;
-        // SSE allows a byte order mark, on which the SSE crate panics.
+        // SSE allows a byte order mark before the first line.
         let mark = BOM.iter().skip(seen).zip(&chunk).take_while(|(mark, byte)| mark == byte).count();
         seen += chunk.len();
         if seen > MAX_REPLY_BYTES {

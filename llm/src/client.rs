@@ -1,32 +1,37 @@
 //! A resolved profile, and the attempts that make up a call.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use events::{Json, LlmFailed, LlmReplied, Price, Usage};
 use serde_json::Value;
+use url::Url;
 
 use crate::attempt::Attempt;
+use crate::capabilities::{Adjustment, Capabilities, Sent};
 use crate::draft::Draft;
 use crate::prices::{Tariff, billed_cost};
 use crate::profile::{Settings, Vendor};
 use crate::prompt::Prompt;
+use crate::protocol::Protocol;
 use crate::rejection::Rejection;
-use crate::retry::{MAX_WAIT, Refused, Sent};
-use crate::{CallOptions, Error, ErrorKind, Prices, Profile, ProfileError, Reply, Request, http};
+use crate::retry::MAX_WAIT;
+use crate::{
+    CallOptions, Coordinates, Error, ErrorKind, Prices, Profile, ProfileError, Reply, Request, http,
+    text_calls,
+};
 
 const MAX_DETAIL_CHARS: usize = 400;
 /// Shorter values are stand-ins such as `none`, and replacing them would garble a message.
 const MIN_SECRET_CHARS: usize = 6;
 
-/// One model at one address. Clones share their connections.
+/// One model at one address. Clones share their connections, and what they learn from refusals.
 #[derive(Clone)]
 pub struct Client {
     settings: Arc<Settings>,
     tariff: Arc<Tariff>,
-    refused: Arc<Refused>,
+    capabilities: Arc<Mutex<Capabilities>>,
     http: reqwest::Client,
 }
 
@@ -49,10 +54,14 @@ impl Client {
     ) -> Result<Self, ProfileError> {
         let variable = |name: &str| Some(variable(name)?.trim().to_owned()).filter(|value| !value.is_empty());
         let settings = Settings::resolve(profile, &variable)?;
+        let tariff = match settings.traits.price {
+            Some(price) => Tariff::flat(&settings.model, price),
+            None => prices.tariff(&settings.base_url, &settings.model),
+        };
         Ok(Self {
             http: http::client_for(&settings, &variable)?,
-            tariff: Arc::new(prices.tariff(&settings.base_url, &settings.model)),
-            refused: Arc::default(),
+            tariff: Arc::new(tariff),
+            capabilities: Arc::new(Mutex::new(settings.capabilities)),
             settings: Arc::new(settings),
         })
     }
@@ -67,19 +76,19 @@ impl Client {
     }
 
     /// How the model gives a point on a screenshot.
-    pub fn coordinates(&self) -> crate::Coordinates {
-        crate::Coordinates::default()
+    pub fn coordinates(&self) -> Coordinates {
+        self.settings.traits.coordinates.unwrap_or_default()
     }
 
-    /// Whether the model is sent the images of a request.
+    /// Whether the model is sent the images of a request. This turns false during a call in which the model
+    /// refuses an image, so check it after a call whose answer depends on one.
     pub fn takes_images(&self) -> bool {
-        true
+        self.capabilities().images
     }
 
     /// Where requests go, without any password or query.
     pub fn url(&self) -> String {
-        let url = self.settings.url(false);
-        format!("{}{}", url.origin().ascii_serialization(), url.path())
+        without_secrets(&self.settings.url(self.capabilities().protocol, false))
     }
 
     /// What the user should hear about the profile, such as kwargs that have no effect.
@@ -104,25 +113,33 @@ impl Client {
         let stream = options.stream && self.settings.may_stream;
         let timeout = self.settings.timeout.unwrap_or(options.timeout);
         let (mut number, mut failures) = (0, 0);
+        let mut capabilities = *self.capabilities();
+        // Each adjustment is made once in a call, so that contradictory refusals cannot make it loop.
+        let mut adjustments = Vec::new();
         loop {
             number += 1;
-            let (body, sent) = self.body(request, stream);
-            let post =
-                self.http.post(self.settings.url(stream)).headers(self.settings.headers.clone()).json(&body);
+            let protocol = capabilities.protocol;
+            let url = self.settings.url(protocol, stream);
+            let (body, sent) = self.body(request, capabilities, stream);
+            let post = self.http.post(url).headers(self.settings.headers.clone()).json(&body);
             drop(body);
-            let mut attempt = Attempt::new(&self.settings, &mut progress);
+            let mut attempt = Attempt::new(protocol, self.settings.vendor, &mut progress);
             let outcome = tokio::time::timeout(timeout, attempt.exchange(post, stream)).await;
-            let Attempt { draft, started, first_token, .. } = attempt;
+            let Attempt { mut draft, started, first_token, .. } = attempt;
             let duration_ms = Some(millis(started.elapsed()));
-            let (usage, price, cost_usd) = self.meter(&draft);
+            let (usage, price, cost_usd) = self.meter(protocol, &draft);
             let raw_usage = draft.raw_usage.as_ref().map(Json::of);
             let call_id = call_id.to_owned();
 
             let rejection = match outcome {
                 Ok(Ok(())) => {
+                    if adjustments.last() == Some(&Adjustment::TryUnforced) {
+                        self.capabilities().apply(Adjustment::TryUnforced);
+                    }
+                    text_calls::recover(&mut draft, &request.tools);
                     let event = LlmReplied {
                         call_id,
-                        turn: Some(self.settings.protocol.turn(&draft).into()),
+                        turn: Some(protocol.turn(&draft).into()),
                         usage,
                         raw_usage,
                         price,
@@ -136,9 +153,19 @@ impl Client {
                 Ok(Err(rejection)) => rejection,
                 Err(_) => Rejection::new(ErrorKind::Timeout, format!("no whole reply within {timeout:?}")),
             };
-            let adapted = self.refused.learn(sent, &rejection);
-            failures += u32::from(!adapted);
-            let wait = if adapted { Some(Duration::ZERO) } else { options.wait_after(failures, &rejection) };
+            let adjustment =
+                capabilities.adjustments(sent, &rejection).find(|new| !adjustments.contains(new));
+            let wait = if let Some(adjustment) = adjustment {
+                adjustments.push(adjustment);
+                capabilities.apply(adjustment);
+                if adjustment != Adjustment::TryUnforced {
+                    self.capabilities().apply(adjustment);
+                }
+                Some(Duration::ZERO)
+            } else {
+                failures += 1;
+                options.wait_after(failures, &rejection)
+            };
             let is_cut_off = match rejection.kind {
                 ErrorKind::Timeout | ErrorKind::CutStream => true,
                 ErrorKind::StreamError | ErrorKind::BadReply | ErrorKind::Overloaded => draft.has_output(),
@@ -148,7 +175,7 @@ impl Client {
             let error = Error {
                 kind: rejection.kind,
                 finish: draft.finish,
-                message: self.explain(&rejection, adapted),
+                message: self.explain(protocol, &rejection, &self.remedy(&rejection, sent, adjustment)),
             };
             progress(Progress::Failed(LlmFailed {
                 call_id,
@@ -165,19 +192,28 @@ impl Client {
         }
     }
 
-    fn body(&self, request: &Request, stream: bool) -> (Value, Sent) {
+    fn capabilities(&self) -> MutexGuard<'_, Capabilities> {
+        self.capabilities.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn body(&self, request: &Request, capabilities: Capabilities, stream: bool) -> (Value, Sent) {
         let mut prompt = Prompt::of(request, self.settings.cache_marks);
-        prompt.forced_tool.take_if(|_| self.refused.forced_tool.load(Ordering::Relaxed));
-        let temperature =
-            self.settings.temperature.filter(|_| !self.refused.temperature.load(Ordering::Relaxed));
-        let sent = Sent { temperature: temperature.is_some(), forced_tool: prompt.forced_tool.is_some() };
-        (self.settings.protocol.body(&self.settings, &prompt, temperature, stream), sent)
+        prompt.restrict_to(capabilities);
+        let temperature = self.settings.temperature.filter(|_| capabilities.temperature);
+        let sent = Sent {
+            images: prompt.has_images(),
+            forced_tool: prompt.forced_tool.is_some() && capabilities.protocol != Protocol::Ollama,
+            temperature: temperature.is_some(),
+            earlier_turns: prompt.turns().next().is_some(),
+            may_switch_protocol: self.settings.may_switch_protocol,
+        };
+        (capabilities.protocol.body(&self.settings, &prompt, temperature, stream), sent)
     }
 
     /// The usage, the price applied to it, and the cost. A billed cost needs no price.
-    fn meter(&self, draft: &Draft) -> (Usage, Option<Price>, Option<f64>) {
+    fn meter(&self, protocol: Protocol, draft: &Draft) -> (Usage, Option<Price>, Option<f64>) {
         let Some(raw) = &draft.raw_usage else { return (Usage::default(), None, None) };
-        let usage = self.settings.protocol.usage(raw);
+        let usage = protocol.usage(raw);
         // Elsewhere a field named `cost` may be in any currency.
         if let Some(billed) = billed_cost(raw).filter(|_| self.settings.vendor == Vendor::OpenRouter) {
             return (usage, None, Some(billed));
@@ -187,8 +223,7 @@ impl Client {
         (usage, entry.map(|entry| entry.price()), cost)
     }
 
-    fn explain(&self, rejection: &Rejection, adapted: bool) -> String {
-        let kind = rejection.kind;
+    fn explain(&self, protocol: Protocol, rejection: &Rejection, remedy: &str) -> String {
         let mut detail = rejection.detail.clone();
         for secret in self.secrets().iter().filter(|secret| secret.len() >= MIN_SECRET_CHARS) {
             detail = detail.replace(secret, "[secret]");
@@ -199,8 +234,17 @@ impl Client {
         if let Some((end, _)) = detail.char_indices().nth(MAX_DETAIL_CHARS) {
             detail.replace_range(end.., "…");
         }
-        let remedy = match (rejection.retry_after, &self.settings.key_source) {
-            _ if adapted => "Asking again without that setting".to_owned(),
+        let (detail, url) =
+            (detail.trim_end_matches('.'), without_secrets(&self.settings.url(protocol, false)));
+        format!("{} at {url} {}: {detail}. {remedy}.", self.model(), rejection.kind.cause())
+    }
+
+    fn remedy(&self, rejection: &Rejection, sent: Sent, adjustment: Option<Adjustment>) -> String {
+        if let Some(adjustment) = adjustment {
+            return adjustment.announcement().to_owned();
+        }
+        let kind = rejection.kind;
+        match (rejection.retry_after, &self.settings.key_source) {
             (Some(wait), _) if kind.is_transient() && wait > MAX_WAIT => {
                 format!("It asks for a wait of {} s; try again after that", wait.as_secs())
             }
@@ -210,10 +254,11 @@ impl Client {
             (_, None) if kind == ErrorKind::Auth => {
                 "No key was sent; set the profile's kwargs.api_key".to_owned()
             }
+            _ if kind == ErrorKind::BadRequest && sent.images => {
+                format!("{}. If the model reads only text, set agent.perception_mode to a11y", kind.remedy())
+            }
             _ => kind.remedy().to_owned(),
-        };
-        let detail = detail.trim_end_matches('.');
-        format!("{} at {} {}: {detail}. {remedy}.", self.model(), self.url(), kind.cause())
+        }
     }
 }
 
@@ -223,6 +268,10 @@ impl fmt::Debug for Client {
         out.field("provider", &self.provider()).field("model", &self.model()).field("url", &self.url());
         out.finish_non_exhaustive()
     }
+}
+
+fn without_secrets(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
 fn millis(duration: Duration) -> f64 {

@@ -10,6 +10,7 @@ use crate::ProfileError;
 use crate::profile::{Settings, is_loopback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
 pub fn cryptography() -> rustls::crypto::CryptoProvider {
@@ -64,6 +65,12 @@ fn proxy_for(
         }
     };
     let Some(address) = address else { return Ok(None) };
+    let address = match address.split_once("://").map(|(scheme, rest)| (scheme.to_lowercase(), rest)) {
+        // Desktops export `socks://` for SOCKS5. The proxy resolves names, since local DNS may be blocked.
+        Some((scheme, rest)) if scheme == "socks" => format!("socks5h://{rest}"),
+        Some((scheme, _)) if !PROXY_SCHEMES.contains(&scheme.as_str()) => return Err(ProfileError::BadProxy),
+        _ => address,
+    };
     let proxy = Proxy::all(address).map_err(|_| ProfileError::BadProxy)?;
     Ok(Some(proxy.no_proxy(exceptions.as_deref().and_then(NoProxy::from_string))))
 }

@@ -20,10 +20,12 @@
 //! for each call. Dropping the future of a call closes its connection.
 
 mod attempt;
+mod capabilities;
 mod client;
 mod draft;
 mod error;
 mod family;
+mod framing;
 mod http;
 mod prices;
 mod profile;
@@ -32,13 +34,14 @@ mod protocol;
 mod rejection;
 mod request;
 mod retry;
+mod text_calls;
 
 pub use client::{Client, Progress};
 pub use draft::{Flaw, Reply};
 pub use error::{Error, ErrorKind};
-pub use family::Coordinates;
+pub use family::{Coordinates, OpenAiProtocol, SendReasoning, Traits};
 pub use http::{cryptography, http_client};
-pub use prices::{PriceEntry, Prices};
+pub use prices::{PriceEntry, Prices, TokenPrice};
 pub use profile::{KEY_VARIABLES, Profile, ProfileError};
 pub use request::{Message, Part, Request, Tool};
 pub use retry::CallOptions;

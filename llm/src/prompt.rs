@@ -5,16 +5,20 @@ use std::collections::HashSet;
 use events::{Json, LlmReplied};
 use serde_json::{Value, json};
 
-use crate::{Message, Part, Request, Tool};
+use crate::capabilities::Capabilities;
+use crate::{Message, Part, Request, SendReasoning, Tool};
 
 const MAX_ANCHORS: usize = 4;
 const NOT_RUN: &str = "This call was not run.";
+const IMAGE_OMITTED: &str = "(A picture is left out here, because this model reads only text.)";
 
 pub(crate) struct Prompt<'a> {
     pub system: Option<&'a str>,
     pub system_anchor: bool,
     pub tools: &'a [Tool],
     pub forced_tool: Option<&'a str>,
+    pub text_only: bool,
+    pub send_reasoning: SendReasoning,
     /// No text is blank, and a turn is followed at once by one answer for each of its calls.
     pub items: Vec<Item<'a>>,
 }
@@ -35,8 +39,16 @@ pub(crate) struct Turn<'a> {
     pub text: Option<&'a str>,
     pub reasoning: Option<&'a str>,
     pub calls: Vec<Call<'a>>,
-    /// The provider's own turn where it may be sent back, else null.
-    pub echo: Value,
+    /// The turn as the provider sent it, or null if the log lacks it.
+    pub raw: Value,
+    may_echo: bool,
+}
+
+impl Turn<'_> {
+    /// Returns the provider's own turn if its signed parts may be sent back, and null otherwise.
+    pub fn echo(&self) -> &Value {
+        if self.may_echo { &self.raw } else { &Value::Null }
+    }
 }
 
 #[derive(Clone)]
@@ -63,6 +75,8 @@ impl<'a> Prompt<'a> {
             system_anchor: false,
             tools: &request.tools,
             forced_tool: request.forced_tool.as_deref().filter(|_| !request.tools.is_empty()),
+            text_only: false,
+            send_reasoning: SendReasoning::default(),
             items: Vec::new(),
         };
         let mut wire_ids = HashSet::new();
@@ -81,6 +95,38 @@ impl<'a> Prompt<'a> {
         }
         prompt.drop_excess_anchors();
         prompt
+    }
+
+    /// Takes out what the model does not accept.
+    pub fn restrict_to(&mut self, capabilities: Capabilities) {
+        self.text_only = !capabilities.images;
+        self.send_reasoning = capabilities.send_reasoning;
+        let mut may_echo = self.send_reasoning != SendReasoning::Never;
+        // The nearest thing to forcing a tool is to offer no other. That changes what signatures cover.
+        if let Some(name) = self.forced_tool.take_if(|_| !capabilities.forced_tool)
+            && let Some(tool) = self.tools.iter().find(|tool| tool.name == name)
+        {
+            may_echo &= self.tools.len() == 1;
+            self.tools = std::slice::from_ref(tool);
+        }
+        for item in &mut self.items {
+            match &mut item.content {
+                Content::Image { .. } if self.text_only => item.content = Content::Text(IMAGE_OMITTED),
+                Content::Turn(turn) => turn.may_echo &= may_echo,
+                _ => {}
+            }
+        }
+    }
+
+    pub fn has_images(&self) -> bool {
+        self.items.iter().any(|item| matches!(item.content, Content::Image { .. }))
+    }
+
+    pub fn turns(&self) -> impl Iterator<Item = &Turn<'a>> {
+        self.items.iter().filter_map(|item| match &item.content {
+            Content::Turn(turn) => Some(turn),
+            _ => None,
+        })
     }
 
     fn push(&mut self, content: Content<'a>) {
@@ -118,12 +164,13 @@ impl<'a> Prompt<'a> {
             let args = Some(call.args.to_value()).filter(Value::is_object).unwrap_or_else(|| json!({}));
             calls.push(Call { call_id: &call.call_id, wire_id, provider_id, name: &call.name, args });
         }
-        let echo = reply.turn.as_ref().filter(|_| prefix_unchanged).map(Json::to_value).unwrap_or_default();
+        let raw = reply.turn.as_ref().map(Json::to_value).unwrap_or_default();
         self.push(Content::Turn(Turn {
             text,
-            reasoning: reply.reasoning.as_deref(),
+            reasoning: reply.reasoning.as_deref().and_then(non_blank),
             calls: calls.clone(),
-            echo,
+            raw,
+            may_echo: prefix_unchanged,
         }));
         for call in calls {
             self.push(Content::Answer(Answer { call, text: NOT_RUN, is_error: true }));

@@ -33,7 +33,7 @@ pub enum Message {
     Assistant {
         reply: Box<LlmReplied>,
         /// Whether the model, tools, system prompt and all earlier messages are what they were when the
-        /// reply was given. Only then are its thinking blocks and signatures sent back.
+        /// reply was given. Only then is its signed or encrypted reasoning sent back.
         prefix_unchanged: bool,
     },
     /// The answer to the call with this `ToolRequest::call_id`. A call without one is answered "not run",

@@ -1,12 +1,10 @@
-//! When to try again, and with what left out.
+//! When to try again.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 
-use crate::ErrorKind;
-use crate::rejection::{Rejection, mentions};
+use crate::rejection::Rejection;
 
 /// A provider that asks for a longer wait is not tried again.
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(120);
@@ -55,38 +53,4 @@ pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         let now = date(DATE.as_str()).unwrap_or_else(SystemTime::now);
         Some(date(RETRY_AFTER.as_str())?.duration_since(now).unwrap_or_default())
     })
-}
-
-/// Optional parts of a request that this model has refused. Which models do so changes with every release,
-/// so a client learns it from the refusal.
-#[derive(Default)]
-pub(crate) struct Refused {
-    pub temperature: AtomicBool,
-    pub forced_tool: AtomicBool,
-}
-
-/// Which of those parts a request holds.
-#[derive(Clone, Copy)]
-pub(crate) struct Sent {
-    pub temperature: bool,
-    pub forced_tool: bool,
-}
-
-impl Refused {
-    /// Whether `rejection` names a part that was sent, which is left out from now on.
-    pub fn learn(&self, sent: Sent, rejection: &Rejection) -> bool {
-        const UNSUPPORTED: &[&str] = &["unsupported", "not support", "deprecated", "only", "cannot both"];
-        let detail = rejection.detail.to_lowercase();
-        let part = match rejection.kind {
-            ErrorKind::BadRequest if sent.forced_tool && detail.contains("tool_choice") => &self.forced_tool,
-            ErrorKind::BadRequest
-                if sent.temperature && detail.contains("temperature") && mentions(&detail, UNSUPPORTED) =>
-            {
-                &self.temperature
-            }
-            _ => return false,
-        };
-        part.store(true, Ordering::Relaxed);
-        true
-    }
 }

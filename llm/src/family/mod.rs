@@ -1,14 +1,67 @@
-//! What is known about each family of models.
+//! What is known about each family of models. The facts are in `models.json`.
 
-use serde::{Deserialize, Serialize};
+mod traits;
 
-/// How a model gives a point on a screenshot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Coordinates {
-    /// The model counts pixels.
-    #[default]
-    Pixels,
-    /// Each axis runs from 0 to 1000.
-    Thousandths,
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+pub use traits::{Coordinates, OpenAiProtocol, SendReasoning, Traits};
+
+use crate::Prices;
+use crate::profile::Vendor;
+
+pub(crate) static TABLE: LazyLock<Table> =
+    LazyLock::new(|| serde_json::from_str(include_str!("models.json")).expect("the table is valid"));
+
+#[derive(Deserialize)]
+pub(crate) struct Table {
+    families: Vec<Family>,
+    host_aliases: Vec<HostAlias>,
+    /// `update_prices.py` writes these, and their credit beside them.
+    pub prices: Prices,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Family {
+    #[serde(rename = "about")]
+    _about: String,
+    /// The row applies if this matches the model's name, in lower case and without any `owner/`.
+    #[serde(deserialize_with = "pattern")]
+    models: Regex,
+    /// If this is set, the row applies only at that vendor.
+    vendor: Option<Vendor>,
+    traits: Traits,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HostAlias {
+    #[serde(deserialize_with = "pattern")]
+    hosts: Regex,
+    /// Null marks hosts that do not charge by the token.
+    prices_of: Option<String>,
+}
+
+impl Table {
+    /// Combines the traits of every row that applies. A later row overrides an earlier one.
+    pub fn traits(&self, model: &str, vendor: Vendor) -> Traits {
+        let name = model.rsplit('/').next().unwrap_or(model).to_lowercase();
+        self.families
+            .iter()
+            .filter(|family| family.vendor.is_none_or(|only| only == vendor) && family.models.is_match(&name))
+            .fold(Traits::default(), |earlier, family| family.traits.or(earlier))
+    }
+
+    /// Returns the host whose prices apply at `host`, if the table lists them under another name.
+    pub fn priced_as(&self, host: &str) -> Option<&str> {
+        self.host_aliases.iter().find(|alias| alias.hosts.is_match(host))?.prices_of.as_deref()
+    }
+}
+
+fn pattern<'de, D: Deserializer<'de>>(input: D) -> Result<Regex, D::Error> {
+    Regex::new(&String::deserialize(input)?).map_err(D::Error::custom)
 }

@@ -1,5 +1,7 @@
 //! A profile's `kwargs`, which carry the names of LangChain's chat classes.
 
+use std::num::NonZeroU64;
+
 use serde_json::{Map, Value, json};
 
 use super::{ProfileError, Vendor};
@@ -35,7 +37,17 @@ const BODY_FIELDS: &[(&[&str], [&str; 4])] = &[
 const MAX_TOKENS: &[&str] =
     &["max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens_to_sample", "num_predict"];
 /// Fields that `extra_body` may not replace, since the log would then differ from what was sent.
-const OURS: &[&str] = &["model", "messages", "contents", "system", "systemInstruction", "tools", "stream"];
+const OURS: &[&str] = &[
+    "model",
+    "messages",
+    "contents",
+    "system",
+    "systemInstruction",
+    "tools",
+    "stream",
+    "input",
+    "instructions",
+];
 
 /// The kwargs that nothing has taken yet.
 pub(super) struct Kwargs(Map<String, Value>);
@@ -86,8 +98,16 @@ impl Kwargs {
         &mut self,
         protocol: Protocol,
         vendor: Vendor,
+        default_limit: Option<NonZeroU64>,
         warnings: &mut Vec<String>,
     ) -> Result<Value, ProfileError> {
+        let column = match protocol {
+            // The Responses protocol translates the fields of chat completions.
+            Protocol::OpenAi | Protocol::Responses => 0,
+            Protocol::Anthropic => 1,
+            Protocol::Gemini => 2,
+            Protocol::Ollama => 3,
+        };
         let mut body = json!({});
         let mut set = |path: &str, value: Option<Value>| {
             if let Some(value) = value {
@@ -99,17 +119,18 @@ impl Kwargs {
         let cap = [cap, "max_tokens", "generationConfig.maxOutputTokens", "options.num_predict"];
         // Ollama reads -1 as no limit.
         let count = |value: &Value| value.as_i64().filter(|count| *count > 0 || protocol == Protocol::Ollama);
-        set(cap[protocol as usize], self.take(MAX_TOKENS, "a whole number above 0", count)?.map(Value::from));
+        let limit = self.take(MAX_TOKENS, "a whole number above 0", count)?.map(Value::from);
+        set(cap[column], limit.or(default_limit.map(|tokens| tokens.get().into())));
 
         let stop = ["stop", "stop_sequences", "generationConfig.stopSequences", "options.stop"];
         let list = |value: &Value| match value {
             Value::String(_) => Some(json!([value])),
             _ => value.is_array().then(|| value.clone()),
         };
-        set(stop[protocol as usize], self.take(&["stop", "stop_sequences"], "text or a list", list)?);
+        set(stop[column], self.take(&["stop", "stop_sequences"], "text or a list", list)?);
 
         for (spellings, paths) in BODY_FIELDS {
-            let path = paths[protocol as usize];
+            let path = paths[column];
             if !path.is_empty() {
                 set(path, self.take(spellings, "a value", |value| Some(value.clone()))?);
             }

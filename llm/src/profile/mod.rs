@@ -1,5 +1,6 @@
 //! A profile as users write it, and the settings that follow from it.
 
+mod api_choice;
 mod kwargs;
 mod provider;
 mod secrets;
@@ -11,8 +12,12 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 pub use provider::KEY_VARIABLES;
-pub(crate) use provider::{Vendor, is_loopback};
+pub(crate) use provider::{Vendor, is_azure, is_loopback};
 pub(crate) use settings::Settings;
+
+use crate::Traits;
+
+const DEFAULT_TEMPERATURE: f64 = 0.2;
 
 /// One entry of `llm_profiles`. Its `Debug` form shows no secret; its serialised form does.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -21,7 +26,7 @@ pub struct Profile {
     pub provider: String,
     /// Only Anthropic has a default.
     pub model: Option<String>,
-    /// Null leaves it to the provider.
+    /// Null leaves it to the provider. It is not sent to a model that refuses one.
     pub temperature: Option<f64>,
     pub base_url: Option<String>,
     /// The retired name of `base_url`.
@@ -29,6 +34,9 @@ pub struct Profile {
     pub api_base: Option<String>,
     #[serde(deserialize_with = "empty_if_null")]
     pub kwargs: Map<String, Value>,
+    /// These override what the built-in table says about the model.
+    #[serde(deserialize_with = "empty_if_null", skip_serializing_if = "Traits::is_empty")]
+    pub traits: Traits,
 }
 
 impl Default for Profile {
@@ -36,10 +44,11 @@ impl Default for Profile {
         Self {
             provider: "anthropic".to_owned(),
             model: None,
-            temperature: Some(0.2),
+            temperature: Some(DEFAULT_TEMPERATURE),
             base_url: None,
             api_base: None,
             kwargs: Map::new(),
+            traits: Traits::default(),
         }
     }
 }
@@ -54,7 +63,7 @@ impl fmt::Debug for Profile {
     }
 }
 
-fn empty_if_null<'de, D: Deserializer<'de>>(input: D) -> Result<Map<String, Value>, D::Error> {
+fn empty_if_null<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
 }
 
@@ -84,7 +93,9 @@ pub enum ProfileError {
     RenameKey { provider: &'static str, variable: &'static str },
     #[error("the key in {0} holds a character that no key has; copy it again")]
     BadKey(String),
-    #[error("the proxy is not an address; check `kwargs.proxy`, HTTPS_PROXY, HTTP_PROXY and ALL_PROXY")]
+    #[error(
+        "the proxy is not an address with the scheme http, https or socks5; check `kwargs.proxy`, HTTPS_PROXY, HTTP_PROXY and ALL_PROXY"
+    )]
     BadProxy,
     #[error("HTTPS cannot be set up ({0}); check that the system's CA certificates are installed")]
     Http(String),

@@ -1,5 +1,6 @@
 //! The providers that a profile can name, and who is behind an address.
 
+use serde::Deserialize;
 use url::{Host, Url};
 
 use crate::protocol::Protocol;
@@ -82,7 +83,8 @@ pub(super) fn names() -> String {
 }
 
 /// Whose dialect of a protocol an address speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Vendor {
     OpenAi,
     Google,
@@ -92,6 +94,17 @@ pub(crate) enum Vendor {
     Other,
 }
 
+impl Provider {
+    /// Returns whether `url` is expected to offer the Responses protocol.
+    pub fn offers_responses(&self, url: &Url) -> bool {
+        match Vendor::of(url, self) {
+            Vendor::OpenAi => true,
+            Vendor::Other => self.id == OPENAI.id || is_azure(url),
+            _ => false,
+        }
+    }
+}
+
 impl Vendor {
     pub(super) fn of(url: &Url, provider: &Provider) -> Self {
         let host = url.host_str().unwrap_or_default();
@@ -99,13 +112,24 @@ impl Vendor {
             host.ends_with(".aliyuncs.com") && (host.contains("dashscope") || host.contains(".maas."));
         match (host, provider.id) {
             _ if is_alibaba => Self::DashScope,
-            _ if host == "api.openai.com" || host.ends_with(".openai.azure.com") => Self::OpenAi,
+            _ if host == "api.openai.com"
+                || host.ends_with(".api.openai.com")
+                || host.ends_with(".openai.azure.com") =>
+            {
+                Self::OpenAi
+            }
             ("generativelanguage.googleapis.com", _) => Self::Google,
             ("openrouter.ai", _) | (_, "openrouter") => Self::OpenRouter,
             ("api.deepseek.com", _) | (_, "deepseek") => Self::DeepSeek,
             _ => Self::Other,
         }
     }
+}
+
+pub(crate) fn is_azure(url: &Url) -> bool {
+    const DOMAINS: [&str; 4] =
+        [".openai.azure.com", ".openai.azure.cn", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
+    url.host_str().is_some_and(|host| DOMAINS.iter().any(|domain| host.ends_with(domain)))
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {

@@ -4,7 +4,6 @@ use serde_json::Value;
 use url::Url;
 
 use super::Profile;
-use crate::rejection::mentions;
 
 impl Profile {
     /// The keys, secret headers and passwords written in the profile, whether or not it resolves.
@@ -26,7 +25,7 @@ pub(super) fn tidy(mut secrets: Vec<String>) -> Vec<String> {
 
 fn is_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    mentions(&name, &["auth", "secret", "password", "cookie", "credential", "signature"])
+    ["auth", "secret", "password", "cookie", "credential", "signature"].iter().any(|word| name.contains(word))
         || name.ends_with("token")
         || (name.ends_with("key") && name != "prompt_cache_key")
 }

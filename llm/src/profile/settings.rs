@@ -6,18 +6,25 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
+use super::api_choice::first_protocol;
 use super::kwargs::{Kwargs, scalar_text};
 use super::provider::{self, Provider};
-use super::{Profile, ProfileError, Vendor, is_loopback, secrets};
-use crate::protocol::Protocol;
+use super::{DEFAULT_TEMPERATURE, Profile, ProfileError, Vendor, is_loopback, secrets};
+use crate::capabilities::Capabilities;
+use crate::family::{TABLE, Traits};
+use crate::protocol::{NOT_IN_RESPONSES, Protocol};
 
-const DEFAULT_ANTHROPIC_MODEL: &str = "claude-sonnet-4-6";
+const DEFAULT_ANTHROPIC_MODEL: &str = "claude-sonnet-5-5";
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(crate) struct Settings {
     pub provider: &'static str,
-    pub protocol: Protocol,
+    /// The profile's traits, completed from the table.
+    pub traits: Traits,
+    /// What the model accepts, as far as that is known before the first call.
+    pub capabilities: Capabilities,
+    pub may_switch_protocol: bool,
     pub vendor: Vendor,
     pub model: String,
     pub base_url: Url,
@@ -54,6 +61,12 @@ impl Settings {
         let model =
             model.or_else(|| (protocol == Protocol::Anthropic).then(|| DEFAULT_ANTHROPIC_MODEL.to_owned()));
         let model = model.ok_or(ProfileError::MissingModel(provider.name))?;
+
+        let traits = profile.traits.or(TABLE.traits(&model, vendor));
+        let (first_protocol, may_switch_protocol) =
+            first_protocol(profile, provider, &base_url, &traits, &mut kwargs, &mut warnings)?;
+        // Anthropic's protocol applies the trait itself, with room for a thinking budget.
+        let default_limit = profile.traits.max_output_tokens.filter(|_| protocol != Protocol::Anthropic);
 
         let temperature = kwargs.take(&["temperature"], "a number", Value::as_f64)?.or(profile.temperature);
         if temperature.is_some_and(|degree| !(0.0..=2.0).contains(&degree)) {
@@ -95,7 +108,9 @@ impl Settings {
 
         let mut settings = Self {
             provider: provider.id,
-            protocol,
+            traits,
+            capabilities: Capabilities::of(first_protocol, &traits),
+            may_switch_protocol,
             vendor,
             model,
             base_url,
@@ -103,7 +118,7 @@ impl Settings {
             headers,
             key_source: key.map(|key| key.source),
             temperature,
-            extra_body: kwargs.body(protocol, vendor, &mut warnings)?,
+            extra_body: kwargs.body(protocol, vendor, default_limit, &mut warnings)?,
             timeout,
             may_stream: kwargs.flag("disable_streaming")? != Some(true),
             cache_marks: kwargs.flag("cache_marks")?.unwrap_or(defines_marks),
@@ -113,11 +128,24 @@ impl Settings {
         let ignored =
             kwargs.left_over().map(|name| format!("`kwargs.{name}` has no effect with {}", provider.name));
         settings.warnings.extend(ignored);
+        settings.warn_of_unsent_fields();
         Ok(settings)
     }
 
-    pub fn url(&self, stream: bool) -> Url {
-        self.protocol.url(&self.base_url, &self.model, stream)
+    fn warn_of_unsent_fields(&mut self) {
+        if !self.capabilities.temperature && self.temperature.is_some_and(|set| set != DEFAULT_TEMPERATURE) {
+            self.warnings.push(format!("`temperature` is not sent, because {} refuses one", self.model));
+        }
+        if self.capabilities.protocol == Protocol::Responses {
+            let unsent = NOT_IN_RESPONSES.iter().filter(|name| !self.extra_body[name].is_null());
+            self.warnings.extend(
+                unsent.map(|name| format!("`kwargs.{name}` has no effect with the Responses protocol")),
+            );
+        }
+    }
+
+    pub fn url(&self, protocol: Protocol, stream: bool) -> Url {
+        protocol.url(&self.base_url, &self.model, stream)
     }
 }
 
@@ -141,7 +169,7 @@ fn address(
         warnings.push("`api_base` is now called `base_url`".to_owned());
     }
     let (spellings, unread): (&[&str], &[&str]) = match provider.protocol {
-        Protocol::OpenAi => {
+        Protocol::OpenAi | Protocol::Responses => {
             (&["base_url", "api_base", "openai_api_base"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"])
         }
         Protocol::Anthropic => {
@@ -165,7 +193,7 @@ fn address(
 
 fn key(provider: &Provider, kwargs: &mut Kwargs, variable: Variables) -> Result<Option<Key>, ProfileError> {
     let spellings: &[&str] = match provider.protocol {
-        Protocol::OpenAi => &["api_key", "openai_api_key"],
+        Protocol::OpenAi | Protocol::Responses => &["api_key", "openai_api_key"],
         Protocol::Anthropic => &["api_key", "anthropic_api_key"],
         Protocol::Gemini => &["api_key", "google_api_key"],
         Protocol::Ollama => &["api_key"],
@@ -192,7 +220,7 @@ fn refuse_if_keyed(provider: &Provider, url: &Url, variable: Variables) -> Resul
 fn own_headers(protocol: Protocol, kwargs: &mut Kwargs) -> Result<HeaderMap, ProfileError> {
     let mut written = kwargs.maps(&["headers", "default_headers", "extra_headers", "additional_headers"])?;
     match protocol {
-        Protocol::OpenAi => {
+        Protocol::OpenAi | Protocol::Responses => {
             let organization = kwargs.text(&["organization", "openai_organization"])?;
             written.extend(organization.map(|id| ("openai-organization".to_owned(), id.into())));
         }
@@ -236,7 +264,9 @@ mod tests {
             .unwrap();
         let messages = vec![Message::user("Go"), Message::CacheAnchor, Message::assistant(turn, false)];
         let request = Request { messages, ..Request::default() };
-        settings.protocol.body(&settings, &Prompt::of(&request, settings.cache_marks), None, false)
+        let mut prompt = Prompt::of(&request, settings.cache_marks);
+        prompt.restrict_to(settings.capabilities);
+        settings.capabilities.protocol.body(&settings, &prompt, None, false)
     }
 
     #[test]
@@ -250,7 +280,7 @@ mod tests {
 
         assert_eq!(body_at("https://api.openai.com/v1")["max_completion_tokens"], 9);
         assert_eq!(body_at("https://api.deepseek.com")["max_tokens"], 9);
-        assert_eq!(body_at("https://api.deepseek.com")["messages"][1]["reasoning_content"], "");
+        assert_eq!(body_at("https://api.deepseek.com")["messages"][1]["reasoning_content"], " ");
         let google = body_at("https://generativelanguage.googleapis.com/v1beta/openai/");
         assert_eq!(
             google["messages"][1]["tool_calls"][0]["extra_content"]["google"]["thought_signature"],

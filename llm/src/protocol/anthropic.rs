@@ -5,10 +5,12 @@ use serde_json::{Value, json};
 
 use super::{append, base64, extend_message, list_of, marked, text_block, text_of, without_suffix};
 use crate::draft::{Draft, DraftCall};
+use crate::family::SendReasoning;
 use crate::profile::Settings;
 use crate::prompt::{Call, Content, Prompt, Turn};
 
-/// The protocol demands a limit. A thinking budget comes on top of this one.
+/// The protocol demands a limit, and this one applies if the model's traits give none. A thinking budget is
+/// added to either.
 const DEFAULT_MAX_TOKENS: u64 = 8192;
 const TRUNCATING: &[&str] = &["max_tokens", "model_context_window_exceeded"];
 const REFUSING: &[&str] = &["refusal"];
@@ -26,7 +28,7 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
                 let source = json!({"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)});
                 ("user", vec![json!({"type": "image", "source": source})])
             }
-            Content::Turn(turn) => ("assistant", echoed(turn).unwrap_or_else(|| rebuilt(turn))),
+            Content::Turn(turn) => ("assistant", assistant_blocks(turn, prompt.send_reasoning)),
             Content::Answer(answer) => {
                 let mut block = json!({"type": "tool_result", "tool_use_id": id_of(&answer.call), "content": answer.text});
                 if answer.is_error {
@@ -48,9 +50,10 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
         marked(tool, ends_prefix && prompt.system_anchor)
     });
     let budget = settings.extra_body["thinking"]["budget_tokens"].as_u64().unwrap_or(0);
+    let limit = settings.traits.max_output_tokens.map_or(DEFAULT_MAX_TOKENS, u64::from);
     json!({
         "model": settings.model,
-        "max_tokens": DEFAULT_MAX_TOKENS.saturating_add(budget),
+        "max_tokens": limit.saturating_add(budget),
         "tools": (!prompt.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
         "tool_choice": prompt.forced_tool.map(|name| json!({"type": "tool", "name": name})),
         "system": prompt.system.map(|text| [text_block(text, prompt.system_anchor)]),
@@ -72,6 +75,26 @@ fn tool_use(call: &Call) -> Value {
     json!({"type": "tool_use", "id": id_of(call), "name": call.name, "input": call.args})
 }
 
+fn assistant_blocks(turn: &Turn, send_reasoning: SendReasoning) -> Vec<Value> {
+    let blocks = echoed(turn).unwrap_or_else(|| rebuilt(turn));
+    if blocks.iter().any(is_thinking) {
+        return blocks;
+    }
+    let own: Vec<_> = list_of(&turn.raw["content"]).iter().filter(|block| is_thinking(block)).collect();
+    let is_unsigned = |block: &&Value| block["type"] == "thinking" && text_of(&block["signature"]).is_empty();
+    let is_wanted = match send_reasoning {
+        SendReasoning::Always => true,
+        SendReasoning::IfProduced => {
+            turn.reasoning.is_some() && !own.is_empty() && own.iter().all(is_unsigned)
+        }
+        SendReasoning::Never => false,
+    };
+    let signature = own.first().map_or("", |block| text_of(&block["signature"]));
+    let thinking =
+        json!({"type": "thinking", "thinking": turn.reasoning.unwrap_or(" "), "signature": signature});
+    is_wanted.then_some(thinking).into_iter().chain(blocks).collect()
+}
+
 fn rebuilt(turn: &Turn) -> Vec<Value> {
     turn.text.map(|text| text_block(text, false)).into_iter().chain(turn.calls.iter().map(tool_use)).collect()
 }
@@ -80,7 +103,7 @@ fn rebuilt(turn: &Turn) -> Vec<Value> {
 fn echoed(turn: &Turn) -> Option<Vec<Value>> {
     let mut calls = turn.calls.iter();
     let mut blocks = Vec::new();
-    for block in turn.echo["content"].as_array()? {
+    for block in turn.echo()["content"].as_array()? {
         match block["type"].as_str()? {
             "tool_use" => blocks.push(tool_use(calls.next()?)),
             "text" if text_of(&block["text"]).trim().is_empty() => {}

@@ -63,7 +63,7 @@ fn about(call: &Call, field: &str, value: Value) -> Value {
 
 fn model_parts(turn: &Turn, checks_signatures: bool) -> Vec<Value> {
     let is_call = |part: &Value| part["functionCall"].is_object();
-    let mut parts = list_of(&turn.echo["parts"]).to_vec();
+    let mut parts = list_of(&turn.echo()["parts"]).to_vec();
     if parts.is_empty() || parts.iter().filter(|part| is_call(part)).count() != turn.calls.len() {
         let calls =
             turn.calls.iter().map(|call| json!({"functionCall": about(call, "args", call.args.clone())}));

@@ -1,15 +1,18 @@
-//! The four wire protocols, and the little that they share.
+//! The five wire protocols, and the little that they share.
 
 mod anthropic;
 mod gemini;
 mod ollama;
 mod openai;
+mod responses;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use events::Usage;
 use serde_json::{Value, json};
 use url::Url;
+
+pub(crate) use responses::UNSUPPORTED_FIELDS as NOT_IN_RESPONSES;
 
 use crate::draft::Draft;
 use crate::profile::Settings;
@@ -18,10 +21,11 @@ use crate::prompt::Prompt;
 /// What Gemini takes in place of a signature that the history no longer has.
 const SKIP_SIGNATURE: &str = "skip_thought_signature_validator";
 
-/// In the order of the columns in the table of kwargs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
+    /// OpenAI's chat completions.
     OpenAi,
+    Responses,
     Anthropic,
     Gemini,
     Ollama,
@@ -30,7 +34,7 @@ pub(crate) enum Protocol {
 impl Protocol {
     pub fn key_header(self) -> &'static str {
         match self {
-            Self::OpenAi | Self::Ollama => "authorization",
+            Self::OpenAi | Self::Responses | Self::Ollama => "authorization",
             Self::Anthropic => "x-api-key",
             Self::Gemini => "x-goog-api-key",
         }
@@ -41,6 +45,7 @@ impl Protocol {
         let mut url = base.clone();
         url.set_path(&match self {
             Self::OpenAi => openai::path(root),
+            Self::Responses => return responses::url(base),
             Self::Anthropic => anthropic::path(root),
             Self::Gemini => gemini::path(root, model, stream),
             Self::Ollama => ollama::path(root),
@@ -54,11 +59,15 @@ impl Protocol {
     pub fn body(self, settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
         let mut body = match self {
             Self::OpenAi => openai::body(settings, prompt, temperature, stream),
+            Self::Responses => responses::body(settings, prompt, temperature, stream),
             Self::Anthropic => anthropic::body(settings, prompt, temperature, stream),
             Self::Gemini => gemini::body(settings, prompt, temperature),
             Self::Ollama => ollama::body(settings, prompt, temperature, stream),
         };
-        merge(&mut body, &settings.extra_body);
+        match self {
+            Self::Responses => merge(&mut body, &responses::extra_body(&settings.extra_body)),
+            _ => merge(&mut body, &settings.extra_body),
+        }
         // Null stands for "not sent", which also lets `extra_body` take a field away.
         drop_nulls(&mut body);
         for nested in ["generationConfig", "options"] {
@@ -71,6 +80,7 @@ impl Protocol {
     pub fn read(self, piece: &Value, draft: &mut Draft) {
         match self {
             Self::OpenAi => openai::read(piece, draft),
+            Self::Responses => responses::read(piece, draft),
             Self::Anthropic => anthropic::read(piece, draft),
             Self::Gemini => gemini::read(piece, draft),
             Self::Ollama => ollama::read(piece, draft),
@@ -81,6 +91,7 @@ impl Protocol {
     pub fn turn(self, draft: &Draft) -> Value {
         match self {
             Self::OpenAi => openai::turn(draft),
+            Self::Responses => json!({"output": draft.parts}),
             Self::Anthropic => anthropic::turn(draft),
             Self::Gemini => json!({"role": "model", "parts": draft.parts}),
             Self::Ollama => ollama::turn(draft),
@@ -90,6 +101,7 @@ impl Protocol {
     pub fn usage(self, raw: &Value) -> Usage {
         match self {
             Self::OpenAi => openai::usage(raw),
+            Self::Responses => responses::usage(raw),
             Self::Anthropic => anthropic::usage(raw),
             Self::Gemini => gemini::usage(raw),
             Self::Ollama => ollama::usage(raw),

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{append, base64, drop_nulls, list_of, openai, text_of, without_suffix};
 use crate::draft::{Draft, DraftCall};
+use crate::family::SendReasoning;
 use crate::profile::Settings;
 use crate::prompt::{Content, Prompt};
 
@@ -30,7 +31,8 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
             },
             Content::Turn(turn) => {
                 let calls = turn.calls.iter().map(|call| wire_call(call.provider_id, call.name, &call.args));
-                let thinking = text_of(&turn.echo["thinking"]);
+                let is_wanted = prompt.send_reasoning != SendReasoning::Never;
+                let thinking = if is_wanted { text_of(&turn.raw["thinking"]) } else { "" };
                 messages.push(assistant_message(turn.text.unwrap_or_default(), thinking, calls.collect()));
             }
             Content::Answer(answer) => {

@@ -9,14 +9,15 @@ use super::{
 };
 use crate::Tool;
 use crate::draft::{Draft, DraftCall};
+use crate::family::SendReasoning;
 use crate::profile::{Settings, Vendor};
 use crate::prompt::{Content, Prompt, Turn};
 
-/// Fields of a turn that a server wants back as it sent them.
-const ECHOED: [&str; 3] = ["reasoning_content", "reasoning_details", "extra_content"];
+/// These fields of a turn may be signed, and a server wants them back as it sent them.
+const ECHOED: [&str; 2] = ["reasoning_details", "extra_content"];
 
 pub(super) fn path(root: &str) -> String {
-    match without_suffix(root, &["/chat/completions"]) {
+    match without_suffix(root, &["/chat/completions", "/responses"]) {
         "" if root.is_empty() => "/v1/chat/completions".to_owned(),
         root => format!("{root}/chat/completions"),
     }
@@ -24,6 +25,7 @@ pub(super) fn path(root: &str) -> String {
 
 pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
     let mut messages = Vec::new();
+    let reasoning_field = reasoning_field(prompt);
     if let Some(system) = prompt.system {
         messages.push(json!({"role": "system", "content": [text_block(system, prompt.system_anchor)]}));
     }
@@ -35,7 +37,17 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
                 let url = format!("data:image/jpeg;base64,{}", base64(jpeg));
                 add_user_part(marked(json!({"type": "image_url", "image_url": {"url": url}}), item.anchor));
             }
-            Content::Turn(turn) => messages.push(assistant_message(turn, settings.vendor, item.anchor)),
+            Content::Turn(turn) => {
+                let mut message = assistant_message(turn, settings.vendor, item.anchor);
+                if let Some(field) = reasoning_field {
+                    // Kimi refuses an empty text as it does a missing one.
+                    message[field] = turn.reasoning.unwrap_or(" ").into();
+                }
+                if prompt.send_reasoning != SendReasoning::Never && has_gemini_signature(turn) {
+                    message["reasoning_details"] = turn.raw["reasoning_details"].clone();
+                }
+                messages.push(message);
+            }
             Content::Answer(answer) => messages.push(json!({
                 "role": "tool",
                 "tool_call_id": answer.call.wire_id,
@@ -43,7 +55,7 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
             })),
         }
     }
-    messages.iter_mut().for_each(flatten_text);
+    messages.iter_mut().for_each(|message| flatten_text(message, prompt.text_only));
     json!({
         "model": settings.model,
         "messages": Value::Array(messages),
@@ -61,35 +73,57 @@ pub(super) fn tools<'a>(tools: impl Iterator<Item = &'a Tool>) -> Value {
     if tools.is_empty() { Value::Null } else { tools.into() }
 }
 
-/// A lone unmarked text goes as a plain string, which every compatible server takes.
-fn flatten_text(message: &mut Value) {
-    if let [part] = list_of(&message["content"])
-        && part["type"] == "text"
-        && part["cache_control"].is_null()
-    {
-        message["content"] = part["text"].clone();
+/// Sends a lone unmarked text as a plain string, which every compatible server takes. Several texts are
+/// joined for a text-only model, whose server may take no list of parts.
+fn flatten_text(message: &mut Value, text_only: bool) {
+    let parts = list_of(&message["content"]);
+    let is_plain = |part: &Value| part["type"] == "text" && part["cache_control"].is_null();
+    if (parts.len() == 1 || (text_only && !parts.is_empty())) && parts.iter().all(is_plain) {
+        let texts: Vec<_> = parts.iter().map(|part| text_of(&part["text"])).collect();
+        message["content"] = texts.join("\n\n").into();
     }
+}
+
+/// Returns the field in which every earlier turn carries its reasoning, if the server is to get any.
+fn reasoning_field(prompt: &Prompt) -> Option<&'static str> {
+    let produced_in = |turn: &Turn| {
+        let is_signed =
+            |detail: &Value| !text_of(&detail["signature"]).is_empty() || detail["data"].is_string();
+        if turn.reasoning.is_none() || list_of(&turn.raw["reasoning_details"]).iter().any(is_signed) {
+            return None;
+        }
+        ["reasoning_content", "reasoning"].into_iter().find(|field| turn.raw[field].is_string())
+    };
+    match prompt.send_reasoning {
+        SendReasoning::Always => Some("reasoning_content"),
+        SendReasoning::IfProduced => prompt.turns().find_map(produced_in),
+        SendReasoning::Never => None,
+    }
+}
+
+/// Gemini behind OpenRouter requires its signature on a call, even after earlier messages have changed.
+fn has_gemini_signature(turn: &Turn) -> bool {
+    let details = list_of(&turn.raw["reasoning_details"]);
+    details
+        .iter()
+        .any(|detail| text_of(&detail["format"]).starts_with("google-gemini") && detail["data"].is_string())
 }
 
 fn assistant_message(turn: &Turn, vendor: Vendor, anchor: bool) -> Value {
     let mut calls = Vec::new();
     for (position, call) in turn.calls.iter().enumerate() {
         let mut wire = wire_call(&call.wire_id, call.name, &call.args.to_string());
-        let signature = &turn.echo["tool_calls"][position]["extra_content"];
+        let signature = &turn.echo()["tool_calls"][position]["extra_content"];
         if !signature.is_null() {
             wire["extra_content"] = signature.clone();
-        } else if vendor == Vendor::Google && position == 0 && turn.echo["extra_content"].is_null() {
+        } else if vendor == Vendor::Google && position == 0 && turn.echo()["extra_content"].is_null() {
             wire["extra_content"] = json!({"google": {"thought_signature": SKIP_SIGNATURE}});
         }
         calls.push(wire);
     }
     let mut message = json!({"role": "assistant", "tool_calls": (!calls.is_empty()).then_some(calls)});
     for field in ECHOED {
-        message[field] = turn.echo[field].clone();
-    }
-    // DeepSeek's thinking is unsigned, and it refuses a history without it.
-    if vendor == Vendor::DeepSeek {
-        message["reasoning_content"] = turn.reasoning.unwrap_or_default().into();
+        message[field] = turn.echo()[field].clone();
     }
     drop_nulls(&mut message);
     message["content"] = turn.text.map(|text| vec![text_block(text, anchor)]).into();

@@ -1,18 +1,14 @@
 //! What tokens cost, by endpoint and model.
 
-use std::sync::LazyLock;
-
 use events::{Price, Usage};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use url::Url;
 
-/// Figures from models.dev (MIT, © 2025 models.dev) as of 2026-07-02, commit f3fc692.
-static SNAPSHOT: LazyLock<Prices> =
-    LazyLock::new(|| serde_json::from_str(include_str!("snapshot.json")).expect("the snapshot is valid"));
+use crate::family::TABLE;
 
-/// The config's `prices:` list, which extends and overrides the built-in snapshot.
+/// The config's `prices:` list, which extends and overrides the built-in prices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Prices(pub Vec<PriceEntry>);
@@ -39,16 +35,32 @@ pub struct PriceEntry {
     pub reasoning: Option<f64>,
 }
 
+/// A profile's own price, in US dollars a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenPrice {
+    #[serde(deserialize_with = "amount")]
+    pub input: f64,
+    #[serde(deserialize_with = "amount")]
+    pub output: f64,
+    #[serde(default, deserialize_with = "optional_amount")]
+    pub cache_read: Option<f64>,
+    #[serde(default, deserialize_with = "optional_amount")]
+    pub cache_write: Option<f64>,
+    #[serde(default, deserialize_with = "optional_amount")]
+    pub reasoning: Option<f64>,
+}
+
 /// The entries for one model at one address.
 pub(crate) struct Tariff(Vec<PriceEntry>);
 
 impl Prices {
-    /// The first of these that has the model: our entries for this address, ours for any, the snapshot.
+    /// The first of these that has the model: our entries for this address, ours for any, the table.
     pub(crate) fn tariff(&self, url: &Url, model: &str) -> Tariff {
-        let select = |prices: &Self, by_address: bool| -> Vec<_> {
+        let select = |prices: &Self, address: Option<&Url>| -> Vec<_> {
             let applies = |entry: &&PriceEntry| match &entry.endpoint {
-                Some(endpoint) => by_address && is_at(endpoint, url),
-                None => !by_address,
+                Some(endpoint) => address.is_some_and(|url| is_at(endpoint, url)),
+                None => address.is_none(),
             };
             prices
                 .0
@@ -58,7 +70,10 @@ impl Prices {
                 .cloned()
                 .collect()
         };
-        let sources = [select(self, true), select(self, false), select(&SNAPSHOT, true)];
+        let alias = url.host_str().and_then(|host| TABLE.priced_as(host));
+        let alias = alias.and_then(|host| Url::parse(&format!("https://{host}")).ok());
+        let built_in = select(&TABLE.prices, alias.as_ref().or(Some(url)));
+        let sources = [select(self, Some(url)), select(self, None), built_in];
         Tariff(sources.into_iter().find(|entries| !entries.is_empty()).unwrap_or_default())
     }
 }
@@ -70,6 +85,21 @@ fn is_at(endpoint: &str, url: &Url) -> bool {
 }
 
 impl Tariff {
+    pub fn flat(model: &str, price: TokenPrice) -> Self {
+        let TokenPrice { input, output, cache_read, cache_write, reasoning } = price;
+        let model = model.to_owned();
+        Self(vec![PriceEntry {
+            model,
+            endpoint: None,
+            above: None,
+            input,
+            output,
+            cache_read,
+            cache_write,
+            reasoning,
+        }])
+    }
+
     pub fn entry_for(&self, usage: &Usage) -> Option<&PriceEntry> {
         let reached = self.0.iter().filter(|entry| entry.above.is_none() || usage.input_tokens > entry.above);
         reached.max_by_key(|entry| entry.above)
@@ -138,22 +168,42 @@ mod tests {
         prices.tariff(&url.parse().unwrap(), model).entry_for(&usage)?.cost(&usage, false)
     }
 
-    #[test]
-    fn the_snapshot_is_chosen_by_endpoint_and_prompt_length() {
-        let (none, china) = (Prices::default(), "https://dashscope.aliyuncs.com/apps/anthropic");
-        assert_eq!(cost(&none, china, "qwen3-vl-plus", 1_000_000, 0), Some(0.143353));
-        assert_eq!(
-            cost(&none, "https://dashscope-intl.aliyuncs.com/v1", "qwen3-vl-plus", 1_000_000, 0),
-            Some(0.2)
-        );
-        assert_eq!(cost(&none, "https://gateway.example/v1", "qwen3-vl-plus", 1_000_000, 0), None);
-        assert_eq!(cost(&none, china, "qwen3-vl-plus", 1000, 500), None, "it has no cache price");
-        assert_eq!(cost(&none, china, "qwen3.7-plus", 128_000, 0), Some(0.064));
-        assert_eq!(cost(&none, china, "qwen3.7-plus", 200_000, 0), Some(0.4));
+    fn input_price(url: &str, model: &str, input_tokens: u64) -> Option<f64> {
+        let usage = Usage { input_tokens: Some(input_tokens), ..Usage::ZERO };
+        Some(Prices::default().tariff(&url.parse().unwrap(), model).entry_for(&usage)?.input)
     }
 
     #[test]
-    fn config_replaces_every_tier_of_the_snapshot() {
+    fn a_built_in_price_is_chosen_by_endpoint_and_prompt_length() {
+        let price = |host, tokens| input_price(&format!("https://{host}/v1"), "qwen3-vl-plus", tokens);
+        let (china, abroad) = ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com");
+        assert!(price(china, 9).is_some() && price(china, 9) < price(abroad, 9));
+        assert_eq!(price(china, 32_000), price(china, 9));
+        assert!(price(china, 32_001) > price(china, 32_000));
+        assert_eq!(price("ws1.cn-beijing.maas.aliyuncs.com", 9), price(china, 9));
+        assert_eq!(price("ws1.ap-southeast-1.maas.aliyuncs.com", 9), price(abroad, 9));
+        assert_eq!(price("token-plan.cn-beijing.maas.aliyuncs.com", 9), None);
+        assert_eq!(price("gateway.example", 9), None);
+    }
+
+    #[test]
+    fn current_models_have_a_price_that_covers_cached_tokens() {
+        let profile = crate::Profile::default();
+        let default = crate::profile::Settings::resolve(&profile, &|_| Some("key".into())).unwrap();
+        for (url, model) in [
+            (default.base_url.as_str(), default.model.as_str()),
+            ("https://api.anthropic.com", "claude-opus-5"),
+            ("https://api.openai.com", "gpt-6.2-sol"),
+            ("https://generativelanguage.googleapis.com", "gemini-3.8-flash"),
+            ("https://api.deepseek.com", "deepseek-flash"),
+            ("https://dashscope.aliyuncs.com", "qwen3-vl-plus"),
+        ] {
+            assert!(cost(&Prices::default(), url, model, 1000, 500) > Some(0.0), "{model}");
+        }
+    }
+
+    #[test]
+    fn config_replaces_every_built_in_tier() {
         let own = serde_json::from_str(r#"[{"model": "qwen3.7-plus", "input": 1, "output": 1}]"#).unwrap();
         assert_eq!(cost(&own, "https://dashscope.aliyuncs.com", "qwen3.7-plus", 200_000, 0), Some(0.2));
     }

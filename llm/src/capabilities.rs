@@ -1,0 +1,104 @@
+//! What a model accepts in a request, and how a refusal changes that.
+
+use crate::ErrorKind;
+use crate::family::{SendReasoning, Traits};
+use crate::protocol::Protocol;
+use crate::rejection::{Rejection, Topic};
+
+/// The table and the profile give the first values. Refusals correct them while the client lives.
+#[derive(Clone, Copy)]
+pub(crate) struct Capabilities {
+    pub protocol: Protocol,
+    pub images: bool,
+    pub forced_tool: bool,
+    pub temperature: bool,
+    pub send_reasoning: SendReasoning,
+}
+
+/// What one request held that a model may refuse.
+#[derive(Clone, Copy)]
+pub(crate) struct Sent {
+    pub images: bool,
+    pub forced_tool: bool,
+    pub temperature: bool,
+    pub earlier_turns: bool,
+    /// This is false if the profile chose the protocol.
+    pub may_switch_protocol: bool,
+}
+
+/// A change that may make a refused request acceptable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Adjustment {
+    UseResponses,
+    UseChatCompletions,
+    OmitTemperature,
+    OmitImages,
+    SendReasoning,
+    OmitReasoning,
+    OmitForcedTool,
+    /// The refusal named no cause, so this change is remembered only if it helps.
+    TryUnforced,
+}
+
+impl Capabilities {
+    /// Assumes that the model accepts whatever `traits` do not rule out.
+    pub fn of(protocol: Protocol, traits: &Traits) -> Self {
+        Self {
+            protocol,
+            images: traits.images.unwrap_or(true),
+            forced_tool: traits.forced_tool.unwrap_or(true),
+            temperature: traits.temperature.unwrap_or(true),
+            send_reasoning: traits.send_reasoning.unwrap_or_default(),
+        }
+    }
+
+    /// Returns the changes that answer `rejection`, the most specific first.
+    pub fn adjustments(self, sent: Sent, rejection: &Rejection) -> impl Iterator<Item = Adjustment> {
+        let names = |topic| rejection.topics.contains(&topic);
+        let may_leave = |protocol| sent.may_switch_protocol && self.protocol == protocol;
+        let lacks_route = matches!(rejection.status, Some(404 | 405 | 501)) && !names(Topic::UnknownModel);
+        let asks_for_reasoning = sent.earlier_turns && self.send_reasoning != SendReasoning::Always;
+        let may_hold_reasoning = (sent.earlier_turns || self.protocol == Protocol::Responses)
+            && self.send_reasoning != SendReasoning::Never;
+        let refuses_reasoning = names(Topic::Reasoning) && !names(Topic::MissingReasoning);
+        let candidates = [
+            (Adjustment::UseResponses, may_leave(Protocol::OpenAi) && names(Topic::ResponsesProtocol)),
+            (Adjustment::OmitTemperature, sent.temperature && names(Topic::Temperature)),
+            (Adjustment::OmitForcedTool, sent.forced_tool && names(Topic::ForcedTool)),
+            (Adjustment::OmitImages, sent.images && names(Topic::Images)),
+            (Adjustment::SendReasoning, asks_for_reasoning && names(Topic::MissingReasoning)),
+            (Adjustment::OmitReasoning, may_hold_reasoning && refuses_reasoning),
+            (Adjustment::UseChatCompletions, may_leave(Protocol::Responses) && lacks_route),
+            (Adjustment::TryUnforced, sent.forced_tool && matches!(rejection.status, None | Some(400 | 422))),
+        ];
+        let is_bad_request = rejection.kind == ErrorKind::BadRequest;
+        candidates.into_iter().filter_map(move |(change, fits)| (is_bad_request && fits).then_some(change))
+    }
+
+    pub fn apply(&mut self, adjustment: Adjustment) {
+        match adjustment {
+            Adjustment::UseResponses => self.protocol = Protocol::Responses,
+            Adjustment::UseChatCompletions => self.protocol = Protocol::OpenAi,
+            Adjustment::OmitTemperature => self.temperature = false,
+            Adjustment::OmitImages => self.images = false,
+            Adjustment::SendReasoning => self.send_reasoning = SendReasoning::Always,
+            Adjustment::OmitReasoning => self.send_reasoning = SendReasoning::Never,
+            Adjustment::OmitForcedTool | Adjustment::TryUnforced => self.forced_tool = false,
+        }
+    }
+}
+
+impl Adjustment {
+    /// Returns the sentence that ends the failed attempt's message.
+    pub fn announcement(self) -> &'static str {
+        match self {
+            Self::UseResponses => "The request is sent again with the Responses protocol",
+            Self::UseChatCompletions => "The request is sent again as a chat completion",
+            Self::OmitTemperature => "The request is sent again without a temperature",
+            Self::OmitImages => "The request is sent again without images",
+            Self::SendReasoning => "The request is sent again with the reasoning of earlier turns",
+            Self::OmitReasoning => "The request is sent again without the reasoning of earlier turns",
+            Self::OmitForcedTool | Self::TryUnforced => "The request is sent again without forcing a tool",
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The ways in which models differ.
+
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Serialize};
+
+use crate::prices::TokenPrice;
+
+/// A row of the built-in table, or a profile's `traits`. A trait that is `None` is not stated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Traits {
+    pub protocol: Option<OpenAiProtocol>,
+    pub coordinates: Option<Coordinates>,
+    /// Whether the model takes images.
+    pub images: Option<bool>,
+    /// Whether the model can be forced to call a tool.
+    pub forced_tool: Option<bool>,
+    /// Whether the model takes a temperature.
+    pub temperature: Option<bool>,
+    pub send_reasoning: Option<SendReasoning>,
+    /// The output limit when `kwargs` set none. The table's value is sent only with Anthropic's protocol,
+    /// which requires one.
+    pub max_output_tokens: Option<NonZeroU64>,
+    /// This price overrides the config's `prices` and the built-in ones.
+    pub price: Option<TokenPrice>,
+}
+
+impl Traits {
+    /// Takes each trait from `self`, or from `fallback` if `self` does not state it.
+    pub(crate) fn or(self, fallback: Self) -> Self {
+        Self {
+            protocol: self.protocol.or(fallback.protocol),
+            coordinates: self.coordinates.or(fallback.coordinates),
+            images: self.images.or(fallback.images),
+            forced_tool: self.forced_tool.or(fallback.forced_tool),
+            temperature: self.temperature.or(fallback.temperature),
+            send_reasoning: self.send_reasoning.or(fallback.send_reasoning),
+            max_output_tokens: self.max_output_tokens.or(fallback.max_output_tokens),
+            price: self.price.or(fallback.price),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// The two protocols that an OpenAI-style address may offer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OpenAiProtocol {
+    ChatCompletions,
+    Responses,
+}
+
+/// How a model gives a point on a screenshot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Coordinates {
+    /// The model counts pixels.
+    #[default]
+    Pixels,
+    /// Each axis runs from 0 to 1000.
+    Thousandths,
+}
+
+/// When the reasoning of earlier turns is sent back to the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SendReasoning {
+    /// Unsigned reasoning goes back in the field in which the server sent it.
+    #[default]
+    IfProduced,
+    /// Every earlier turn carries its reasoning, or a space if it has none.
+    Always,
+    Never,
+}

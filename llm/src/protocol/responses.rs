@@ -1,0 +1,194 @@
+//! OpenAI's Responses protocol. The server stores nothing, so each request carries the whole history.
+
+use events::Usage;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{base64, drop_nulls, extend_message, list_of, merge, text_of, without_suffix};
+use crate::draft::{Draft, DraftCall};
+use crate::family::SendReasoning;
+use crate::profile::{Settings, is_azure};
+use crate::prompt::{Call, Content, Prompt, Turn};
+
+/// These fields of chat completions have no counterpart, and the server refuses them.
+pub(crate) const UNSUPPORTED_FIELDS: [&str; 5] =
+    ["stop", "seed", "top_k", "presence_penalty", "frequency_penalty"];
+const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
+
+pub(super) fn url(base: &Url) -> Url {
+    let root = without_suffix(base.path().trim_end_matches('/'), &["/responses", "/chat/completions"]);
+    let mut url = base.clone();
+    match root.split_once(AZURE_DEPLOYMENTS) {
+        // Azure has no Responses route under a deployment, and its v1 route takes no dated version.
+        Some((prefix, _)) => {
+            url.set_path(&format!("{prefix}/openai/v1/responses"));
+            url.set_query(None);
+            for (name, value) in base.query_pairs().filter(|(name, _)| name != "api-version") {
+                url.query_pairs_mut().append_pair(&name, &value);
+            }
+        }
+        None if root.is_empty() && is_azure(base) => url.set_path("/openai/v1/responses"),
+        None if base.path() == "/" => url.set_path("/v1/responses"),
+        None => url.set_path(&format!("{root}/responses")),
+    }
+    url
+}
+
+pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
+    let mut input = Vec::new();
+    for item in &prompt.items {
+        let mut add_user_part = |part| extend_message(&mut input, "user", "content", vec![part]);
+        match &item.content {
+            Content::Text(text) => add_user_part(json!({"type": "input_text", "text": text})),
+            Content::Image { jpeg, .. } => {
+                let url = format!("data:image/jpeg;base64,{}", base64(jpeg));
+                add_user_part(json!({"type": "input_image", "image_url": url, "detail": "auto"}));
+            }
+            Content::Turn(turn) => {
+                let own = if prompt.send_reasoning == SendReasoning::Always { &turn.raw } else { turn.echo() };
+                input.extend(echoed(turn, own).unwrap_or_else(|| rebuilt(turn)));
+            }
+            Content::Answer(answer) => input.push(
+                json!({"type": "function_call_output", "call_id": answer.call.wire_id, "output": answer.text}),
+            ),
+        }
+    }
+    // Strict mode is the default here, and it would make every optional argument required.
+    let tools = prompt.tools.iter().map(|tool| {
+        let mut wire = json!({"type": "function", "strict": false});
+        merge(&mut wire, &json!(tool));
+        wire
+    });
+    let deployment =
+        settings.base_url.path().split_once(AZURE_DEPLOYMENTS).and_then(|(_, rest)| rest.split('/').next());
+    json!({
+        "model": deployment.unwrap_or(&settings.model),
+        "instructions": prompt.system,
+        "input": Value::Array(input),
+        "tools": (!prompt.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
+        "tool_choice": prompt.forced_tool.map(|name| json!({"type": "function", "name": name})),
+        "temperature": temperature,
+        "store": false,
+        "include": (prompt.send_reasoning != SendReasoning::Never).then_some(["reasoning.encrypted_content"]),
+        "stream": stream,
+    })
+}
+
+/// Translates a profile's extra fields, which are held under their names in chat completions.
+pub(super) fn extra_body(of_chat: &Value) -> Value {
+    let mut extra = json!({});
+    for (name, value) in of_chat.as_object().into_iter().flatten() {
+        let field = match name.as_str() {
+            "max_tokens" | "max_completion_tokens" => json!({"max_output_tokens": value}),
+            "reasoning_effort" => json!({"reasoning": {"effort": value}}),
+            "verbosity" => json!({"text": {"verbosity": value}}),
+            name if UNSUPPORTED_FIELDS.contains(&name) => continue,
+            name => json!({name: value}),
+        };
+        merge(&mut extra, &field);
+    }
+    extra
+}
+
+fn function_call(call: &Call) -> Value {
+    json!({"type": "function_call", "call_id": call.wire_id, "name": call.name, "arguments": call.args.to_string()})
+}
+
+/// Builds the turn without item ids, because an id makes the server ask for the reasoning before it.
+fn rebuilt(turn: &Turn) -> Vec<Value> {
+    let message = turn.text.map(|text| {
+        let phase = list_of(&turn.raw["output"]).iter().rev().find_map(|item| item["phase"].as_str());
+        let mut message = json!({"role": "assistant", "content": text, "phase": phase});
+        drop_nulls(&mut message);
+        message
+    });
+    message.into_iter().chain(turn.calls.iter().map(function_call)).collect()
+}
+
+/// Returns the turn's own items, or `None` if they do not match its calls or cannot be sent back.
+fn echoed(turn: &Turn, own: &Value) -> Option<Vec<Value>> {
+    let mut calls = turn.calls.iter();
+    let mut items = Vec::new();
+    for item in own["output"].as_array()? {
+        let mut item = item.clone();
+        match item["type"].as_str()? {
+            "function_call" => merge(&mut item, &function_call(calls.next()?)),
+            // The server has stored nothing, so it cannot look reasoning up by its id.
+            "reasoning" if item["encrypted_content"].is_null() => return None,
+            _ => {}
+        }
+        drop_nulls(&mut item);
+        items.push(item);
+    }
+    (calls.next().is_none() && items.last()?["type"] != "reasoning").then_some(items)
+}
+
+pub(super) fn read(piece: &Value, draft: &mut Draft) {
+    let (index, delta) = (piece["output_index"].as_u64(), text_of(&piece["delta"]));
+    match text_of(&piece["type"]) {
+        "response.output_text.delta" => draft.text.push_str(delta),
+        "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+            draft.reasoning.push_str(delta);
+        }
+        "response.reasoning_summary_part.added" if !draft.reasoning.is_empty() => {
+            draft.reasoning.push_str("\n\n");
+        }
+        "response.output_item.added" if piece["item"]["type"] == "function_call" => {
+            draft.calls.push(draft_call(&piece["item"], index));
+        }
+        "response.function_call_arguments.delta" => {
+            if let Some(call) = draft.calls.iter_mut().rfind(|call| call.index == index) {
+                call.arguments.push_str(delta);
+            }
+        }
+        "response.output_item.done" if piece["item"].is_object() => draft.parts.push(piece["item"].clone()),
+        "response.completed" | "response.incomplete" | "response.failed" => finish(&piece["response"], draft),
+        _ if piece["output"].is_array() => finish(piece, draft),
+        _ => {}
+    }
+}
+
+fn draft_call(item: &Value, index: Option<u64>) -> DraftCall {
+    let (id, name) = (text_of(&item["call_id"]).to_owned(), text_of(&item["name"]).to_owned());
+    let mut call = DraftCall { index, id, name, cut: item["status"] == "incomplete", ..DraftCall::default() };
+    call.add_arguments(&item["arguments"]);
+    call
+}
+
+/// Reads the finished response. Its items supply whatever did not arrive as deltas.
+fn finish(response: &Value, draft: &mut Draft) {
+    let output = list_of(&response["output"]);
+    if output.len() > draft.parts.len() {
+        draft.parts = output.to_vec();
+    }
+    let items = &draft.parts;
+    let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
+    let message_parts = || of_type("message").flat_map(|item| list_of(&item["content"]));
+    if draft.text.is_empty() {
+        draft.text = message_parts().map(|part| text_of(&part["text"])).collect();
+    }
+    if draft.reasoning.is_empty() {
+        let parts =
+            of_type("reasoning").flat_map(|item| [&item["summary"], &item["content"]]).flat_map(list_of);
+        draft.reasoning = parts.map(|part| text_of(&part["text"])).collect::<Vec<_>>().join("\n\n");
+    }
+    if of_type("function_call").count() >= draft.calls.len() {
+        draft.calls = of_type("function_call").map(|item| draft_call(item, None)).collect();
+    }
+    draft.refusal = message_parts().find_map(|part| part["refusal"].as_str()).map(str::to_owned);
+
+    draft.set_usage(&response["usage"]);
+    let word = response["incomplete_details"].get("reason").unwrap_or(&response["status"]);
+    draft.set_finish(word, &["max_output_tokens"], &["content_filter"]);
+    draft.complete = true;
+}
+
+pub(super) fn usage(raw: &Value) -> Usage {
+    Usage {
+        input_tokens: raw["input_tokens"].as_u64(),
+        output_tokens: raw["output_tokens"].as_u64(),
+        cached_tokens: raw["input_tokens_details"]["cached_tokens"].as_u64(),
+        cache_write_tokens: raw["input_tokens_details"]["cache_write_tokens"].as_u64(),
+        reasoning_tokens: raw["output_tokens_details"]["reasoning_tokens"].as_u64(),
+    }
+}
