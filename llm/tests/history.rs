@@ -125,3 +125,35 @@ async fn a_damaged_history_is_still_one_that_providers_accept() {
         ])
     );
 }
+
+#[tokio::test]
+async fn unsigned_reasoning_goes_back_to_any_server_that_produced_it() {
+    let whole = |message| Answer::json(200, json!({"choices": [{"message": message}]}));
+    let calls = json!([{"function": {"name": "back"}}]);
+    let thoughtless = logged("OpenAILike", whole(json!({"tool_calls": calls}))).await;
+    assert!(sent_back("OpenAILike", &thoughtless, false).await["reasoning_content"].is_null());
+    for field in ["reasoning_content", "reasoning"] {
+        let thoughtful = logged("OpenAILike", whole(json!({field: "Hm", "tool_calls": calls}))).await;
+        let mut request = hello();
+        request
+            .messages
+            .extend([thoughtful, thoughtless.clone()].map(|reply| Message::assistant(reply, false)));
+        let messages = &sent("OpenAILike", json!({}), &request).await.body["messages"];
+        assert_eq!([&messages[1][field], &messages[3][field]], ["Hm", " "]);
+    }
+
+    let blocks =
+        json!([{"type": "thinking", "thinking": "Hm", "signature": ""}, {"type": "text", "text": "Hi"}]);
+    let reply = logged("Anthropic", Answer::json(200, json!({"content": blocks}))).await;
+    assert_eq!(sent_back("Anthropic", &reply, false).await["content"], blocks);
+}
+
+#[tokio::test]
+async fn gemini_behind_openrouter_always_gets_its_signature() {
+    let details =
+        json!([{"type": "reasoning.encrypted", "format": "google-gemini-v1", "id": "a", "data": "sig"}]);
+    let message =
+        json!({"reasoning_details": details, "tool_calls": [{"id": "a", "function": {"name": "back"}}]});
+    let reply = logged("OpenRouter", Answer::json(200, json!({"choices": [{"message": message}]}))).await;
+    assert_eq!(sent_back("OpenRouter", &reply, false).await["reasoning_details"], details);
+}

@@ -1,9 +1,14 @@
 //! The client against servers on loopback.
 
 mod failures;
+mod families;
 mod history;
 mod profiles;
 mod recordings;
+mod refusals;
 mod replies;
 mod requests;
+mod responses;
 mod server;
+mod text_calls;
+mod transport;

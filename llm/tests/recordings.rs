@@ -4,13 +4,19 @@ use std::fs;
 use std::path::Path;
 
 use llm::{ErrorKind, Flaw};
+use serde_json::json;
 
-use crate::server::{Answer, outcome_of};
+use crate::server::{Answer, ONCE, Server, call, hello};
 
 #[tokio::test]
 #[ignore = "needs ../shared"]
 async fn every_recorded_reply_gives_its_expected_figures() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/llm-replies");
+    check_recordings(&folder).await;
+    check_recordings(&folder.join("responses")).await;
+}
+
+async fn check_recordings(folder: &Path) {
     let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
     assert!(!rows.is_empty());
@@ -23,7 +29,12 @@ async fn every_recorded_reply_gives_its_expected_figures() {
         for chunk_size in [1, 7, 251, 1 << 20] {
             let answer =
                 Answer::new(row[2].parse().unwrap(), media_type, fs::read(folder.join(row[0])).unwrap());
-            let outcome = outcome_of(row[1], Answer { chunk_size, ..answer }).await;
+            let server = Server::start([Answer { chunk_size, ..answer }]).await;
+            let client = match row[1] {
+                "responses" => server.client_with("OpenAI", json!({"use_responses_api": true})),
+                provider => server.client(provider),
+            };
+            let outcome = call(&client, &hello(), ONCE).await;
             let (usage, calls, kind) = match &outcome.result {
                 Ok(reply) => {
                     assert_eq!(reply.finish.as_deref(), Some(row[9]), "{}", row[0]);

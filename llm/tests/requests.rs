@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::server::{KEY, hello, sent};
 
-fn conversation() -> Request {
+pub fn conversation() -> Request {
     let tool = |name: &str| Tool {
         name: name.into(),
         description: "d".into(),

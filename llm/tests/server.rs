@@ -49,7 +49,7 @@ impl Answer {
         Self::new(200, "text/event-stream", lines.collect::<String>())
     }
 
-    /// A text reply that reads as one in all four protocols.
+    /// A text reply that reads as one in every protocol.
     pub fn ok() -> Self {
         let reply = json!({
             "choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}],
@@ -57,6 +57,7 @@ impl Answer {
             "candidates": [{"content": {"parts": [{"text": "ok"}]}, "finishReason": "STOP"}],
             "message": {"content": "ok"},
             "done": true,
+            "output": [{"type": "message", "content": [{"type": "output_text", "text": "ok"}]}],
         });
         Self::json(200, reply)
     }
@@ -130,6 +131,13 @@ impl Server {
 
     pub fn client(&self, provider: &str) -> Client {
         self.client_with(provider, json!({}))
+    }
+
+    /// Resolves `written`, with this server's address unless it names one.
+    pub fn client_of(&self, written: Value) -> Client {
+        let mut written = profile(written);
+        written.base_url.get_or_insert_with(|| self.url.clone());
+        Client::new(&written, &Prices::default(), |_| None).unwrap()
     }
 
     pub fn client_with(&self, provider: &str, kwargs: Value) -> Client {
