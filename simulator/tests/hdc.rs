@@ -35,6 +35,7 @@ fn connect_keys_follow_the_real_rules() {
         let got = ask(&simulator, key, command);
         assert!(got.starts_with(answer), "{key} {command}: {got}");
     }
+    assert_eq!(ask(&simulator, "SIM0003", "shell echo hi").matches("[Fail]").count(), 2);
     assert_eq!(ask(&simulator, &"k".repeat(33), "shell echo hi"), "");
 }
 
@@ -50,6 +51,7 @@ fn tconn_reaches_only_a_phone_with_that_address() {
         ("tconn phone.test:5555", "[Fail][E001104]:IP address incorrect\r\n"),
         ("tconn 127.0.0.1:5556", "[Fail]Connect failed\r\n"),
         ("tconn 127.0.0.1:5555 -remove", ""),
+        ("tconn 127.0.0.1:5556 -remove", "[Fail]No target available\r\n"),
         ("list targets -v", "127.0.0.1:5556\t\tTCP\tOffline\tunknown...\n"),
     ] {
         assert_eq!(ask(&simulator, "", command), answer, "{command}");
@@ -125,4 +127,38 @@ fn injected_faults_meet_only_matching_commands() {
 async fn dropping_it_frees_its_port_even_inside_a_runtime() {
     let address = Simulator::with_phones(1).unwrap().hdc_address();
     TcpListener::bind(address).unwrap();
+}
+
+#[test]
+fn the_real_clients_wait_hilog_and_uninstall_are_answered() {
+    let rig = Rig::new();
+    rig.phone.launch(simulator::SHOP);
+    assert_eq!(ask(&rig.simulator, "", "wait"), "Wait for connected target is SIM0001\r\n");
+    assert!(rig.hdc("hilog -x").contains("onForeground"));
+    assert!(rig.hdc("uninstall com.example.shop").ends_with("apps are fixed.\nAppMod finish\n"));
+}
+
+#[test]
+fn hanging_up_ends_a_command_only_if_the_signal_reaches_it() {
+    const WAIT: &str = "while [ ! -e /data/local/tmp/go ]; do sleep 0.01; done";
+    for (line, survives) in [
+        (format!("(echo up; {WAIT}; uitest uiInput click 5 5) & wait $!"), true),
+        (format!("trap 'kill -- -$$' TERM; (echo up; {WAIT}; uitest uiInput click 5 5) & wait $!"), false),
+        ("echo up; exec sleep 1000".to_owned(), false),
+    ] {
+        let rig = Rig::new();
+        let wait_until = |holds: &dyn Fn(simulator::Snapshot) -> bool| {
+            let deadline = std::time::Instant::now() + crate::client::PATIENCE;
+            while !holds(rig.phone.state()) {
+                assert!(std::time::Instant::now() < deadline, "{line}");
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+        };
+        let mut running = open(&rig.simulator, "any", &format!("shell {line}"));
+        assert_eq!(read_frame(&mut running).unwrap(), b"up\n");
+        drop(running);
+        wait_until(&|state| state.running_shells == 0);
+        rig.sh("echo >/data/local/tmp/go; sleep 0.1");
+        wait_until(&|state| state.inputs.len() == usize::from(survives));
+    }
 }

@@ -92,7 +92,8 @@ impl Kit<'_> {
             "" => Paint::Text(hint.into(), self.muted(21)),
             _ => Paint::Text(masked("•"), self.plain(22)),
         };
-        Widget { text: masked("*"), hint, focused, ..Widget::new("TextInput", rect) }
+        let class = if self.state.options.switches.self_drawn_fields { "Canvas" } else { "TextInput" };
+        Widget { text: masked("*"), hint, focused, ..Widget::new(class, rect) }
             .fill(border, rect.h / 2)
             .paint(rect.inset(2, 2), Paint::solid(self.theme.card, rect.h / 2))
             .paint(rect.part(20, 0, 28, rect.h), Paint::Icon(icon, self.theme.muted))

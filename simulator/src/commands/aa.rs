@@ -57,6 +57,9 @@ fn start(state: &mut State, options: &[&str]) -> Result<(), Failure> {
 }
 
 fn toggle_recorder(state: &mut State, name: Option<&str>) {
+    if std::mem::take(&mut state.is_recorder_ending) {
+        return;
+    }
     match state.recording.take() {
         Some(name) => {
             let id = state.gallery.last().map_or(1, |video| video.id + 1);
@@ -70,7 +73,7 @@ fn force_stop(state: &mut State, name: &str) -> Result<(), Failure> {
     if let Some(app) = Bundle::named(name).ok_or(NOT_INSTALLED)?.app {
         state.act(|state| state.stop(app));
     } else if name == RECORDER {
-        state.recording = None;
+        state.is_recorder_ending = state.recording.take().is_some();
     }
     Ok(())
 }

@@ -62,10 +62,11 @@ pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
     }
 }
 
-/// Updates the shop from a `.hap` with a line `version=X`, or from a folder that holds one. Its data stays.
+/// Updates the shop from a `.hap` or `.hsp` with a line `version=X`, or from a folder that holds one. Its data stays.
 fn install(state: &mut State, path: &str) -> Result<(), Failure> {
     let inside = state.files.list(path).into_iter().map(|name| format!("{path}/{name}"));
-    let package = inside.chain([path.into()]).find(|path| path.ends_with(".hap")).ok_or(BAD_PATH)?;
+    let is_package = |path: &String| path.ends_with(".hap") || path.ends_with(".hsp");
+    let package = inside.chain([path.into()]).find(is_package).ok_or(BAD_PATH)?;
     let content = state.files.read(&package).map_err(|_| BAD_PATH)?;
     let content = String::from_utf8_lossy(&content);
     let version =

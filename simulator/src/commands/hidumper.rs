@@ -74,7 +74,12 @@ fn fold_name(fold: Option<Fold>) -> &'static str {
 
 /// `-f` and `-m` switch the display alone; `-y`, `-p` and `-z` move the hinge, which the display follows.
 fn display(state: &mut State, options: &[&str]) -> Option<String> {
+    let is_debugging = state.params.get("dms.hidumper.supportdebug").is_some_and(|value| value == "true");
     let (fold, moves_hinge) = match *options {
+        [option] if option.starts_with("-motion,") && state.api_level() == 12 => return Some(String::new()),
+        [option] if state.is_old() && !is_debugging && !["-a", "-f", "-m"].contains(&option) => {
+            return Some("dms.hidumper.supportdebug false".into());
+        }
         ["-a"] => return Some(describe_display(state)),
         ["-f"] => (Fold::Expanded, false),
         ["-m"] => (Fold::Folded, false),

@@ -3,8 +3,8 @@
 use super::{Outcome, split_flags};
 use crate::phone::{State, Video};
 
-/// An MP4 file's type box and an empty data box: a recording has no frames.
-const EMPTY_MP4: &[u8] = b"\0\0\0\x18ftypisom\0\0\x02\0isommp41\0\0\0\x08mdat";
+/// An MP4 file's type box, an empty data box and an empty index: a recording has no frames.
+const EMPTY_MP4: &[u8] = b"\0\0\0\x18ftypisom\0\0\x02\0isommp41\0\0\0\x08mdat\0\0\0\x08moov";
 
 fn address(video: &Video) -> String {
     format!("file://media/Photo/{0}/VID_1767225600_{0:03}/{1}", video.id, video.name)

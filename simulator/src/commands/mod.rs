@@ -93,7 +93,7 @@ pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) 
         "sleep" => system::sleep(arguments).await,
         "date" => system::date(arguments),
         "ps" => system::ps(&phone.lock(), arguments),
-        "pidof" => system::pidof(&phone.lock(), arguments),
+        "pidof" => system::pidof(&mut phone.lock(), arguments),
         "kill" => system::kill(&mut phone.lock(), arguments),
         "param" => system::param(&mut phone.lock(), arguments),
         "power-shell" => system::power_shell(&mut phone.lock(), arguments),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::{Outcome, split_flags};
-use crate::apps::LAUNCHER;
+use crate::apps::{LAUNCHER, RECORDER};
 use crate::phone::{DAEMON_COMMAND, SOFTWARE_VERSION, State};
 
 pub(super) async fn sleep(arguments: &[&str]) -> Outcome {
@@ -41,6 +41,10 @@ fn processes(state: &State) -> Vec<(String, u32, &str)> {
     processes.extend(bundles.map(|bundle| (bundle.uid.to_string(), bundle.pid(), bundle.name)));
     processes.extend(state.daemon.as_ref().map(|daemon| ("shell".into(), daemon.pid, DAEMON_COMMAND)));
     processes
+        .extend(state.other_processes.iter().map(|(pid, command)| ("shell".into(), *pid, command.as_str())));
+    let has_recorder = state.recording.is_some() || state.is_recorder_ending;
+    processes.extend(has_recorder.then(|| ("20020044".into(), 4044, RECORDER)));
+    processes
 }
 
 fn program(command: &str) -> &str {
@@ -65,9 +69,10 @@ pub(super) fn ps(state: &State, arguments: &[&str]) -> Outcome {
     Outcome::lines([header.to_owned()].into_iter().chain(rows))
 }
 
-pub(super) fn pidof(state: &State, names: &[&str]) -> Outcome {
+pub(super) fn pidof(state: &mut State, names: &[&str]) -> Outcome {
     let named = processes(state).into_iter().filter(|(_, _, command)| names.contains(&program(command)));
     let pids: Vec<_> = named.map(|(_, pid, _)| pid.to_string()).collect();
+    state.is_recorder_ending = false;
     if pids.is_empty() { Outcome::verdict(false) } else { Outcome::line(pids.join(" ")) }
 }
 
@@ -78,9 +83,15 @@ pub(super) fn kill(state: &mut State, arguments: &[&str]) -> Outcome {
         return Outcome::error("usage: kill [-s signame | -signum | -signame] { job | pid | pgrp } ...");
     }
     for pid in pids {
+        if signal == "0" && state.running_shells.iter().any(|shell| shell.to_string() == pid) {
+            continue;
+        }
         match processes(state).into_iter().find(|(_, running, _)| running.to_string() == pid) {
-            Some((_, _, DAEMON_COMMAND)) if signal == "0" => {}
+            Some((user, ..)) if user == "shell" && signal == "0" => {}
             Some((_, _, DAEMON_COMMAND)) => state.daemon = None,
+            Some((_, id, _)) if state.other_processes.iter().any(|(other, _)| *other == id) => {
+                state.other_processes.retain(|(other, _)| *other != id);
+            }
             Some(_) => return Outcome::error(format!("/bin/sh: kill: {pid}: Operation not permitted")),
             None => return Outcome::error(format!("/bin/sh: kill: {pid}: No such process")),
         }
@@ -96,13 +107,7 @@ pub(super) fn param(state: &mut State, arguments: &[&str]) -> Outcome {
             "const.product.brand" | "const.product.manufacturer" => "Simulator",
             "const.product.devicetype" => "phone",
             "const.product.software.version" => SOFTWARE_VERSION,
-            "const.ohos.apiversion" => {
-                if state.is_old() {
-                    "12"
-                } else {
-                    "20"
-                }
-            }
+            "const.ohos.apiversion" => return Outcome::line(state.api_level()),
             "const.product.cpu.abilist" => {
                 if state.options.emulator {
                     "x86_64"

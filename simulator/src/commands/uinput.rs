@@ -7,6 +7,7 @@ const MOST_CHARACTERS: usize = 2000;
 
 pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
     let done = match arguments {
+        ["-K" | "--keyboard", "-t" | "--text", _] if state.api_level() < 15 => None,
         ["-K" | "--keyboard", "-t" | "--text", text] if text.is_ascii() && text.len() <= MOST_CHARACTERS => {
             state.type_keys(text);
             Some(())
@@ -58,6 +59,10 @@ fn touch(state: &mut State, steps: &[(&str, Vec<i32>)]) -> Option<()> {
             ("-m" | "--move", &[x1, y1, x2, y2] | &[x1, y1, x2, y2, _]) => {
                 state.finger_down((x1, y1));
                 state.finger_up((x2, y2));
+            }
+            // The first release reads one finger, and ignores the other numbers.
+            ("-m" | "--move", &[x1, y1, x2, y2, ..]) if state.api_level() == 12 => {
+                state.swipe("swipe", (x1, y1), (x2, y2));
             }
             ("-m" | "--move", &[x1, y1, x2, y2, x3, y3, x4, y4] | &[x1, y1, x2, y2, x3, y3, x4, y4, _]) => {
                 state.pinch(((x1, y1), (x2, y2)), ((x3, y3), (x4, y4)));

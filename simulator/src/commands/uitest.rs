@@ -27,6 +27,7 @@ pub(super) fn run(phone: &Phone, arguments: &[&str]) -> Outcome {
         }
         ["dumpLayout", options @ ..] => dump_layout(&mut phone.lock(), options),
         ["screenCap", options @ ..] => capture::screen_cap(phone, options),
+        ["uiInput", _, "help", ..] => Outcome::line(INPUT_USAGE),
         ["uiInput", input @ ..] => match ui_input(&mut phone.lock(), input) {
             Ok(warning) => Outcome::line(format!("{warning}No Error")),
             Err(reason) => Outcome::refusal(format!("{reason} \n\n{INPUT_USAGE}")),
@@ -36,6 +37,9 @@ pub(super) fn run(phone: &Phone, arguments: &[&str]) -> Outcome {
 }
 
 fn dump_layout(state: &mut State, options: &[&str]) -> Outcome {
+    if state.is_daemon_hung() {
+        return Outcome::refusal("DumpLayout failed:The uitest daemon did not reply in time");
+    }
     let unmerged = options.contains(&"-i");
     if unmerged && options.contains(&"-a") {
         return Outcome::refusal("The -a and -i options cannot be used together.");
@@ -87,7 +91,7 @@ fn ui_input(state: &mut State, input: &[&str]) -> Result<&'static str, &'static 
     match *input {
         [kind @ ("click" | "doubleClick" | "longClick"), x, y] => state.click(kind, point(x, y)?),
         [kind @ ("swipe" | "drag" | "fling"), x1, y1, x2, y2, ref options @ ..] if options.len() <= 2 => {
-            state.swipe(kind, point(x1, y1)?, point(x2, y2)?);
+            state.stroke(kind, point(x1, y1)?, point(x2, y2)?, options.first().map(|speed| integer(speed)));
             return Ok(speed_warning(options));
         }
         ["dircFling", direction, ref options @ ..] => {
@@ -111,10 +115,10 @@ fn ui_input(state: &mut State, input: &[&str]) -> Result<&'static str, &'static 
             state.press(&codes);
         }
         ["inputText", x, y, text] => {
-            state.click("click", point(x, y)?);
+            state.click_into_text(point(x, y)?);
             state.enter_text(text);
         }
-        ["text", ..] if state.is_old() => return Err(INVALID),
+        ["text", ..] if state.api_level() < 18 => return Err(INVALID),
         ["text", text] => state.enter_text(text),
         [] => return Err("Missing parameter."),
         [

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use self::targets::Targets;
 use self::wire::Channel;
 use crate::Phone;
-use crate::shell::{self, Sink};
+use crate::shell::{self, Process, Sink};
 
 /// Command 13 in little-endian order, then the version.
 const VERSION_REPLY: &[u8] = b"\x0d\0Ver: 3.2.0e";
@@ -31,10 +31,10 @@ pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) {
 
 async fn converse(stream: TcpStream, channel_id: u32, targets: Arc<Targets>) -> io::Result<()> {
     let (mut channel, key) = Channel::greet(stream, channel_id).await?;
-    // A bad key is refused before the command is read.
+    // After refusing a key, the server still reads a command that has arrived, and refuses that too.
     let phone = match (!key.is_empty()).then(|| targets.find(&key)).transpose() {
         Ok(phone) => phone,
-        Err(refusal) => return channel.finish(refusal).await,
+        Err(refusal) => return channel.finish(&format!("{refusal}\r\n{}", targets::NEED_KEY)).await,
     };
     let command = channel.command().await?;
     let words: Vec<_> = command.split_whitespace().collect();
@@ -50,9 +50,20 @@ async fn converse(stream: TcpStream, channel_id: u32, targets: Arc<Targets>) -> 
         (["fport", "rm", local, remote], _) => {
             forward::remove(&targets.phones, &format!("{local} {remote}")).await
         }
-        (["shell" | "fport" | "file" | "install" | "uninstall", ..], None) => targets::NEED_KEY.into(),
+        (["wait"], phone) => match phone.or_else(|| targets.first_connected()) {
+            Some(phone) => format!("Wait for connected target is {}", phone.serial()),
+            None => "[Fail]No any connected target".into(),
+        },
+        (["shell" | "fport" | "file" | "install" | "uninstall" | "hilog", ..], None) => {
+            targets::NEED_KEY.into()
+        }
         (["shell", first, ..], Some(phone)) if !first.starts_with('-') => {
             return run_shell(channel, phone, &command.trim_start()["shell ".len()..]).await;
+        }
+        (["hilog", ..], Some(phone)) => return run_shell(channel, phone, &command).await,
+        (["uninstall", .., bundle], Some(phone)) => {
+            let line = format!("bm uninstall -n '{}'; echo 'AppMod finish'", bundle.replace('\'', r"'\''"));
+            return run_shell(channel, phone, &line).await;
         }
         (["shell", ..], Some(_)) => {
             "[Fail]The simulator has no interactive shell and no shell options".into()
@@ -66,17 +77,21 @@ async fn converse(stream: TcpStream, channel_id: u32, targets: Arc<Targets>) -> 
 }
 
 async fn run_shell(mut channel: Channel, phone: &Phone, line: &str) -> io::Result<()> {
-    phone.lock().shell_lines.push(line.into());
+    let process = Process::new(phone.lock().start_shell(line));
     let line = line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line);
     let (sender, output) = mpsc::unbounded_channel();
     let run = async {
-        if phone.admit().await.is_ok() {
-            shell::run_line(phone, line, Sink::Pipe(sender)).await;
+        if let Some(Ok(())) = process.terminated.run_until_cancelled(phone.admit()).await {
+            shell::run_line(phone, line, Sink::Pipe(sender), &process).await;
         } else {
             drop(sender);
         }
-        Ok(())
     };
-    let served = phone.while_linked(async { tokio::try_join!(run, channel.relay(output)) }).await;
+    let relay = async { channel.relay(output).await.inspect_err(|_| process.terminated.cancel()) };
+    let served = phone.while_linked(async { tokio::join!(run, relay).1 }).await;
+    if served.is_none() {
+        process.group_killed.cancel();
+    }
+    phone.lock().running_shells.retain(|id| *id != process.id);
     served.transpose().map(drop)
 }

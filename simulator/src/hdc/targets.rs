@@ -30,6 +30,10 @@ impl Targets {
         self.phones.iter().find(|phone| phone.serial() == key)
     }
 
+    pub fn first_connected(&self) -> Option<&Phone> {
+        self.phones.iter().find(|phone| link(phone) == Link::Connected)
+    }
+
     /// The phone that a key stands for, if it will take commands.
     pub fn find(&self, key: &str) -> Result<&Phone, &'static str> {
         let phone = if key == "any" {
@@ -54,7 +58,7 @@ impl Targets {
             Some((_, Link::Refused)) => {
                 Err("[Fail][E000003]:The device unauthorized.\r\nThe user denied the access for the device.")
             }
-            Some((_, Link::Offline)) => Err(OFFLINE),
+            Some((_, Link::Offline | Link::Handshaking)) => Err(OFFLINE),
             _ if self.unreached.lock().contains(key) => Err(OFFLINE),
             _ => Err("[Fail]Not match target founded, check connect-key please"),
         }
@@ -65,7 +69,8 @@ impl Targets {
         let line = |(key, link): (String, Link)| {
             let kind = if key.contains(':') { "TCP" } else { "USB" };
             Some(match (link, verbose) {
-                (Link::Unlisted, _) | (Link::Offline, false) => return None,
+                (Link::Unlisted, _) | (Link::Offline | Link::Handshaking, false) => return None,
+                (Link::Handshaking, true) => format!("{key}\t\t{kind}\tReady\tunknown...\n"),
                 (Link::Offline, true) => format!("{key}\t\t{kind}\tOffline\tunknown...\n"),
                 (Link::Connected | Link::Establishing, false) => format!("{key}\n"),
                 (Link::Connected | Link::Establishing, true) => {
@@ -110,7 +115,7 @@ impl Targets {
     pub fn disconnect(&self, address: &str) -> String {
         match self.named(address).filter(|phone| address.contains(':') && link(phone) != Link::Unlisted) {
             Some(phone) => phone.set_link(Link::Unlisted),
-            None if self.unreached.lock().remove(address) => {}
+            // An address that was never reached has no session, and stays in the list.
             None => return "[Fail]No target available".into(),
         }
         String::new()

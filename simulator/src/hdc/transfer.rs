@@ -3,8 +3,14 @@
 use std::path::Path;
 
 use crate::Phone;
+use crate::phone::Cut;
 
 pub(super) async fn run(phone: &Phone, command: &str) -> String {
+    match phone.spring_trap(command).await {
+        Ok(None) => {}
+        Ok(Some((answer, _))) => return answer,
+        Err(Cut) => return String::new(),
+    }
     // Arguments are split at spaces outside double quotes; a backslash is an ordinary character.
     let pieces = command.split('"').enumerate();
     let mut words: Vec<_> = pieces

@@ -11,6 +11,7 @@ pub(crate) struct Daemon {
     pub pid: u32,
     /// The remote end that a forward must name to reach it.
     pub socket: &'static str,
+    pub is_hung: bool,
 }
 
 /// A stand-in for `agent.so` of a version such as `1.1.10`, which a simulated phone will load.
@@ -36,13 +37,24 @@ fn version_of(library: &[u8]) -> Option<String> {
 }
 
 impl State {
+    pub fn is_daemon_hung(&self) -> bool {
+        self.daemon.as_ref().is_some_and(|daemon| daemon.is_hung)
+    }
+
+    /// Returns false if the library's ELF header names the other one of x86_64 and arm64.
+    fn suits_processor(&self, library: &[u8]) -> bool {
+        let other_machine = if self.options.emulator { [0xb7, 0] } else { [0x3e, 0] };
+        library.get(18..20) != Some(&other_machine)
+    }
+
     /// With no library that it can load, the daemon exits without a word.
     pub fn start_daemon(&mut self) {
         self.daemon_starts += 1;
-        let version = self.files.read(AGENT_PATH).ok().and_then(|library| version_of(&library));
+        let library = self.files.read(AGENT_PATH).ok().filter(|library| self.suits_processor(library));
+        let version = library.and_then(|library| version_of(&library));
         if let Some(version) = version.filter(|_| self.daemon.is_none() && !self.agent_spoilt) {
             let socket = if is_recent(&version) { "localabstract:uitest_socket" } else { "tcp:8012" };
-            self.daemon = Some(Daemon { pid: 7000 + self.daemon_starts, socket });
+            self.daemon = Some(Daemon { pid: 7000 + self.daemon_starts, socket, is_hung: false });
             if self.daemon_starts > 1 {
                 self.options.switches.dump_fault.take_if(|fault| *fault == DumpFault::AlreadyRunning);
             }

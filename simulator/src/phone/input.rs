@@ -22,13 +22,19 @@ pub(crate) mod key {
     pub const BACKSPACE: i32 = 2055;
     pub const FORWARD_DELETE: i32 = 2071;
     pub const CTRL: i32 = 2072;
+    pub const END: i32 = 2082;
 }
 
 /// A finger that moves less than this, in points, has tapped.
 const TAP_SLOP: i32 = 8;
 /// A gesture that starts or ends this close to the screen's edge does not reach the app.
 const EDGE: i32 = 12;
-/// Longer text is pasted.
+/// uitest sends one touch event in this many milliseconds.
+const EVENT_MILLIS: f64 = 5.0;
+/// A field's text starts this far from its left edge, and each character is this wide, in points.
+const TEXT_INDENT: i32 = 58;
+const CHARACTER_WIDTH: i32 = 12;
+/// From API level 18, longer text is pasted.
 const MOST_TYPED_BYTES: usize = 200;
 
 impl State {
@@ -45,6 +51,28 @@ impl State {
             let Some((x, y)) = self.felt(at) else { return };
             let action = self.screen().hits(x, y).iter().find_map(|widget| widget.tap);
             self.act(|state| action.into_iter().for_each(|action| state.perform(action)));
+        }
+    }
+
+    /// The tap of `inputText`, which leaves the cursor at the character that it hits.
+    pub fn click_into_text(&mut self, at: Point) {
+        self.click("click", at);
+        let Some(((x, y), field)) = self.felt(at).zip(self.focus) else { return };
+        let screen = self.screen();
+        let Some(widget) = screen.hits(x, y).into_iter().find(|widget| widget.tap.is_some()) else { return };
+        let before_cursor = ((x - widget.rect.x - TEXT_INDENT) / CHARACTER_WIDTH).max(0) as usize;
+        self.after_cursor = self.field(field).chars().count().saturating_sub(before_cursor);
+    }
+
+    /// A swipe of uitest's, at a speed in pixels a second. If it is too short for two events, the
+    /// finger goes down and is never lifted.
+    pub fn stroke(&mut self, kind: &str, from: Point, to: Point, speed: Option<i32>) {
+        let speed = speed.filter(|speed| (200..=40_000).contains(speed)).unwrap_or(600);
+        let distance = (f64::from(to.0) - f64::from(from.0)).hypot(f64::from(to.1) - f64::from(from.1));
+        if kind != "fling" && distance >= 1.0 && distance * 1000.0 / f64::from(speed) < EVENT_MILLIS {
+            self.finger_down(from);
+        } else {
+            self.swipe(kind, from, to);
         }
     }
 
@@ -110,6 +138,7 @@ impl State {
                     key::HOME if state.lock == Lock::Open => state.bring_to_front(None),
                     key::BACK => state.back(),
                     key::A if ctrl => state.all_selected = true,
+                    key::END => state.after_cursor = 0,
                     key::V if ctrl => state.insert(&state.clipboard.clone()),
                     key::A..=key::Z if !ctrl => state.perform(Action::Type(letter(code))),
                     key::DIGIT_0..=key::DIGIT_9 => {
@@ -127,7 +156,8 @@ impl State {
 
     /// Enters text as uitest does: short plain text key by key, and the rest through the clipboard.
     pub fn enter_text(&mut self, text: &str) {
-        if text.len() <= MOST_TYPED_BYTES && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        let is_short = text.len() <= MOST_TYPED_BYTES || self.api_level() < 18;
+        if is_short && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
             return self.type_keys(text);
         }
         self.inputs.push(format!("text {text}"));
@@ -142,21 +172,26 @@ impl State {
         }
     }
 
-    /// Adds text at the end of the focused field, or in place of it all if that is selected.
+    /// Adds text at the cursor of the focused field, or in place of it all if that is selected.
     fn insert(&mut self, text: &str) {
         let Some(field) = self.focus else { return };
         let value = self.fields.entry(field).or_default();
         if std::mem::take(&mut self.all_selected) {
             value.clear();
+            self.after_cursor = 0;
         }
-        value.push_str(text);
+        let cursor =
+            value.char_indices().rev().take(self.after_cursor).last().map_or(value.len(), |(at, _)| at);
+        value.insert_str(cursor, text);
     }
 
     fn perform(&mut self, action: Action) {
         match action {
             Action::Launch(app) => self.bring_to_front(Some(app)),
             Action::Back => self.back(),
-            Action::Focus(field) => (self.focus, self.all_selected) = (Some(field), false),
+            Action::Focus(field) => {
+                (self.focus, self.all_selected, self.after_cursor) = (Some(field), false, 0)
+            }
             Action::Type(digit) if self.lock != Lock::Open => self.enter_pin(digit),
             Action::Type(letter) if self.holds_back(letter) => {}
             Action::Type(character) => self.insert(character.encode_utf8(&mut [0; 4])),
@@ -166,7 +201,7 @@ impl State {
             }
             Action::Enter => match self.focus {
                 Some(Field::Search) => shop::apply(self, shop::Action::Search),
-                Some(Field::Username) => self.focus = Some(Field::Password),
+                Some(Field::Username) => self.perform(Action::Focus(Field::Password)),
                 Some(Field::Password) => shop::apply(self, shop::Action::SignIn),
                 None => {}
             },

@@ -86,6 +86,12 @@ pub struct Snapshot {
     pub daemon_running: bool,
     /// How often the daemon was started.
     pub daemon_starts: u32,
+    /// The command lines of the processes from [`Phone::start_process`] that are still running.
+    pub other_processes: Vec<String>,
+    /// How many shell lines have not ended.
+    pub running_shells: usize,
+    /// Whether a finger is on the screen.
+    pub finger_down: bool,
     /// The forwards, each as `tcp:<port> <remote>`.
     pub forwards: Vec<String>,
     /// Every line given to `shell`, as it arrived.
@@ -134,6 +140,9 @@ impl Phone {
             gallery: state.gallery.iter().map(|video| video.name.clone()).collect(),
             daemon_running: state.daemon.is_some(),
             daemon_starts: state.daemon_starts,
+            other_processes: state.other_processes.iter().map(|(_, command)| command.clone()).collect(),
+            running_shells: state.running_shells.len(),
+            finger_down: state.finger.is_some(),
             forwards: state.forwards.iter().map(|forward| forward.rule.clone()).collect(),
             shell_lines: state.shell_lines.clone(),
             socket_calls: state.socket_calls.clone(),
@@ -238,6 +247,17 @@ impl Phone {
     /// Kills the uitest daemon. Its open connections are reset at their next call.
     pub fn kill_daemon(&self) {
         self.lock().daemon = None;
+    }
+
+    /// Suspends the uitest daemon. It keeps its socket and answers nothing, and `dumpLayout` fails.
+    pub fn hang_daemon(&self) {
+        self.lock().daemon.iter_mut().for_each(|daemon| daemon.is_hung = true);
+    }
+
+    /// Adds another tool's process, which does nothing but can be listed and killed.
+    pub fn start_process(&self, command: &str) {
+        let processes = &mut self.lock().other_processes;
+        processes.push((processes.last().map_or(6000, |(pid, _)| pid + 1), command.into()));
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {

@@ -17,7 +17,7 @@ pub struct PhoneOptions {
     pub emulator: bool,
     /// The screen is 540×1170 pixels times this, from 1 to 4.
     pub scale: u8,
-    /// What `uitest --version` prints. Below 6, `uiInput text` is unknown and `hidumper` has its 2024 spellings.
+    /// What `uitest --version` prints. Below 6, the other tools are those of the matching older system.
     pub uitest_version: String,
     /// The version of `/data/local/tmp/agent.so`, if it is there. The daemon is not yet running.
     pub agent: Option<String>,
@@ -75,6 +75,8 @@ pub struct Switches {
     pub dump_fault: Option<DumpFault>,
     /// A pinyin keyboard swallows typed letters; pasted text still arrives.
     pub keyboard_holds_letters: bool,
+    /// The app draws its text fields itself, so the layout shows each as a `Canvas`.
+    pub self_drawn_fields: bool,
     /// Each shell line and socket call waits this long first.
     pub latency: Duration,
     /// The status bar's time, such as `09:41`, in place of the computer's.
@@ -136,6 +138,8 @@ pub enum Link {
     Connected,
     /// Listed as connected, but commands are told to retry shortly.
     Establishing,
+    /// It was just plugged in, and is listed as `Ready` until its handshake ends.
+    Handshaking,
     /// The trust prompt is waiting on the phone.
     Unauthorized,
     /// The trust prompt was refused.

@@ -66,6 +66,8 @@ pub(crate) struct State {
     pub fields: HashMap<Field, String>,
     pub focus: Option<Field>,
     pub all_selected: bool,
+    /// How many characters of the focused field follow the cursor.
+    pub after_cursor: usize,
     pub clipboard: String,
     /// Where a finger went down.
     pub finger: Option<Point>,
@@ -77,7 +79,13 @@ pub(crate) struct State {
     pub daemon_starts: u32,
     /// `agent.so` was overwritten while loaded, and is of no use until it is deleted.
     pub agent_spoilt: bool,
+    /// The ids and command lines of other tools' processes.
+    pub other_processes: Vec<(u32, String)>,
+    /// The process ids of the shell lines that have not ended.
+    pub running_shells: Vec<u32>,
     pub recording: Option<String>,
+    /// The recorder was stopped by force. Its process ends after one `pidof` or one lost start.
+    pub is_recorder_ending: bool,
     pub gallery: Vec<Video>,
     pub forwards: Vec<Forward>,
 
@@ -109,6 +117,24 @@ impl State {
     pub fn is_old(&self) -> bool {
         let major = self.options.uitest_version.split('.').next();
         major.and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 6)
+    }
+
+    /// The API level of the OpenHarmony release that has this uitest.
+    pub fn api_level(&self) -> u32 {
+        let parts = self.options.uitest_version.split('.').map_while(|part| part.parse().ok());
+        match &parts.collect::<Vec<u32>>()[..] {
+            _ if !self.is_old() => 20,
+            version if version <= &[5, 0, 1, 1][..] => 12,
+            version if version < &[5, 1][..] => 15,
+            _ => 18,
+        }
+    }
+
+    /// Notes a new shell line, and returns its process id.
+    pub fn start_shell(&mut self, line: &str) -> u32 {
+        self.shell_lines.push(line.into());
+        self.running_shells.push(self.shell_pid());
+        self.shell_pid()
     }
 
     /// The process id of the latest shell line.

@@ -7,6 +7,7 @@ use futures::future::{BoxFuture, try_join_all};
 
 use super::parse::parse;
 use super::pipe::{Io, Sink, Source, pipe};
+use super::process::{Process, TERMINATED};
 use super::syntax::{Command, Job, Pipeline, Redirect, Script, Stage};
 use crate::phone::Cut;
 use crate::{Phone, commands};
@@ -17,7 +18,7 @@ pub(super) enum Stop {
     Cut,
 }
 
-type Status = Result<i32, Stop>;
+pub(super) type Status = Result<i32, Stop>;
 
 #[derive(Clone)]
 pub(super) struct Shell {
@@ -26,22 +27,53 @@ pub(super) struct Shell {
     pub status: i32,
     /// The status of the last `$(…)`, which a command of only assignments takes as its own.
     pub substituted: Option<i32>,
+    process: Process,
+    on_termination: OnTermination,
+}
+
+/// What a shell does about SIGTERM once its foreground command has ended.
+#[derive(Clone)]
+enum OnTermination {
+    Exit,
+    Trap(String),
+    /// The shell runs a background job, which the signal does not reach, or has run its trap.
+    Nothing,
 }
 
 /// Runs a line as `sh -c` would, with output and errors in one stream and no input.
-pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink) {
-    let pid = phone.lock().shell_pid();
+pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink, process: &Process) {
     let variables = [
-        ("$", pid.to_string()),
+        ("$", process.id.to_string()),
         ("0", "/bin/sh".into()),
         ("#", "0".into()),
         ("HOME", "/".into()),
         ("PATH", "/bin:/system/bin".into()),
     ];
     let variables = variables.map(|(name, value)| (name.to_owned(), value)).into();
-    let shell = Shell { phone: phone.clone(), variables, status: 0, substituted: None };
+    let shell = Shell {
+        phone: phone.clone(),
+        variables,
+        status: 0,
+        substituted: None,
+        process: process.clone(),
+        on_termination: OnTermination::Exit,
+    };
     let io = Io { input: Source::holding(Bytes::new()), err: out.clone(), out };
-    shell.interpret(line, io).await.ok();
+    let run = async {
+        // OpenHarmony's shell replaces itself with the command if the line has only one.
+        if parse(line).is_ok_and(|script| is_one_command(&script)) {
+            process.exec(shell.interpret(line, io)).await
+        } else {
+            shell.interpret(line, io).await
+        }
+    };
+    process.group_killed.run_until_cancelled(run).await;
+}
+
+fn is_one_command(script: &[Job]) -> bool {
+    let [Job { pipelines, background: false }] = script else { return false };
+    let [Pipeline { stages, .. }] = &pipelines[..] else { return false };
+    matches!(stages[..], [Stage { command: Command::Simple { .. }, .. }])
 }
 
 /// An `exit` ends only the shell that ran it.
@@ -71,9 +103,10 @@ impl Shell {
         Box::pin(async move {
             for job in script {
                 if job.background {
-                    let (shell, io, job) =
-                        (self.clone(), io.clone(), vec![Job { background: false, ..job.clone() }]);
-                    tokio::spawn(async move { shell.subshell(&job, io).await });
+                    let shell = Self { on_termination: OnTermination::Nothing, ..self.clone() };
+                    let (io, job) = (io.clone(), vec![Job { background: false, ..job.clone() }]);
+                    let id = self.process.start_job(async move { shell.subshell(&job, io).await });
+                    self.variables.insert("!".into(), id);
                     self.status = 0;
                     continue;
                 }
@@ -81,11 +114,23 @@ impl Shell {
                     if pipeline.after_success.is_none_or(|wanted| wanted == (self.status == 0)) {
                         let status = self.pipeline(pipeline, io).await?;
                         self.status = if pipeline.negated { i32::from(status == 0) } else { status };
+                        self.handle_termination(io).await?;
                     }
                 }
             }
             Ok(if script.is_empty() { 0 } else { self.status })
         })
+    }
+
+    async fn handle_termination(&mut self, io: &Io) -> Result<(), Stop> {
+        if !self.process.terminated.is_cancelled() {
+            return Ok(());
+        }
+        match std::mem::replace(&mut self.on_termination, OnTermination::Nothing) {
+            OnTermination::Exit => Err(Stop::Exit(TERMINATED)),
+            OnTermination::Trap(line) => self.interpret(&line, io.clone()).await.map(drop),
+            OnTermination::Nothing => Ok(()),
+        }
     }
 
     async fn pipeline(&mut self, pipeline: &Pipeline, io: &Io) -> Status {
@@ -150,11 +195,27 @@ impl Shell {
         }
     }
 
-    async fn simple(&self, arguments: &[&str], io: Io) -> Status {
+    async fn simple(&mut self, arguments: &[&str], io: Io) -> Status {
         match arguments {
             [] => Ok(self.substituted.unwrap_or(0)),
             ["exit"] => Err(Stop::Exit(self.status)),
             ["exit", status, ..] => Err(Stop::Exit(status.parse().unwrap_or(1))),
+            ["exec", command @ ..] if !command.is_empty() => {
+                self.process.clone().exec(Box::pin(self.simple(command, io))).await
+            }
+            ["wait", job] => self.process.wait(job).await,
+            ["trap", action, "TERM"] => {
+                self.on_termination = match *action {
+                    "-" if self.process.terminated.is_cancelled() => OnTermination::Nothing,
+                    "-" => OnTermination::Exit,
+                    line => OnTermination::Trap(line.into()),
+                };
+                Ok(0)
+            }
+            ["kill", "--", group] if *group == format!("-{}", self.process.id) => {
+                self.process.group_killed.cancel();
+                Err(Stop::Exit(TERMINATED))
+            }
             ["sh", "-c", line, ..] => Box::pin(self.interpret(line, io)).await,
             [name, rest @ ..] => match self.phone.spring_trap(&arguments.join(" ")).await {
                 Err(Cut) => Err(Stop::Cut),

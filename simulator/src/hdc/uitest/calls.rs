@@ -112,13 +112,16 @@ impl<'a> Session<'a> {
         let mut state = self.phone.lock();
         match api.strip_prefix("Driver.").unwrap_or_default() {
             kind @ ("click" | "doubleClick" | "longClick") => state.click(kind, point(&args[0], &args[1])?),
-            kind @ ("swipe" | "drag") => {
-                state.swipe(kind, point(&args[0], &args[1])?, point(&args[2], &args[3])?)
-            }
+            kind @ ("swipe" | "drag") => state.stroke(
+                kind,
+                point(&args[0], &args[1])?,
+                point(&args[2], &args[3])?,
+                number(&args[4]).ok(),
+            ),
             "fling" => state.swipe("fling", named_point(&args[0])?, named_point(&args[1])?),
             "inputText" => {
                 let text = args[1].as_str().ok_or("Check arg failed: expect string")?;
-                state.click("click", named_point(&args[0])?);
+                state.click_into_text(named_point(&args[0])?);
                 state.enter_text(text);
             }
             "pressBack" => state.press(&[key::BACK]),

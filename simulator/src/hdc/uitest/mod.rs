@@ -39,6 +39,9 @@ async fn converse(stream: TcpStream, phone: &Phone, socket: &str) -> io::Result<
             return Ok(());
         }
         let (id, body) = read_call(&mut stream).await?;
+        if phone.lock().is_daemon_hung() {
+            continue;
+        }
         let Ok(result) = answer(phone, &mut session, &body).await else { return Ok(()) };
         let reply = match result {
             Ok(result) => format!("{{\"result\":{result}}}"),
