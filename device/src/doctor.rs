@@ -82,6 +82,14 @@ impl Report {
         self.pass("uitest", &survey.uitest);
         self.check_agent(&survey, &settings);
 
+        // A second connection to the agent can cost a run its replies, or crash the agent.
+        let Some(_reservation) = hdc.try_reserve(&shell.serial) else {
+            for name in ["Socket", "UI Tree"] {
+                let detail = "not checked, because another run is using the phone";
+                self.add(name, Verdict::Warn, detail, "Check again when that run has ended");
+            }
+            return self.check_screenshot(&shell).await;
+        };
         let mut uitest = Uitest::new(shell.clone());
         self.check_socket(&mut uitest, &survey, &settings).await;
         self.check_screenshot(&shell).await;
@@ -115,7 +123,14 @@ impl Report {
     fn check_agent(&mut self, survey: &Survey, settings: &UitestSettings) {
         let name = "uitest agent";
         let installed = survey.installed.as_ref().map_or("none".into(), ToString::to_string);
-        let detail = format!("{installed} on the phone, {} or later wanted", survey.wanted);
+        let detail = if survey.is_incompatible() {
+            format!(
+                "{installed} on the phone is made for a later uitest or another processor, {} wanted",
+                survey.wanted
+            )
+        } else {
+            format!("{installed} on the phone, {} or later wanted", survey.wanted)
+        };
         if survey.is_up_to_date() {
             self.pass(name, detail);
         } else if let Some(library) = survey.replacement(settings) {

@@ -5,7 +5,7 @@ use crate::output::{bundles, display, logs};
 
 pub async fn hdc_frames(bytes: &[u8]) {
     let Ok(channel) = Channel::greeted_over(bytes).await else { return };
-    let answer = channel.read_to_end().await;
+    let Some(answer) = channel.read_to_end(1 << 20).await else { return };
     assert!(answer.len() <= bytes.len());
     failure("a command", "serial", &answer);
     parse_targets(&String::from_utf8_lossy(&answer));

@@ -59,6 +59,10 @@ impl DeviceSettings {
         let uitest = UitestSettings { socket: false, ..self.uitest };
         Self { auto_wake: false, keep_awake: None, watch: false, uitest, ..self }
     }
+
+    pub(crate) fn changes_nothing(&self) -> bool {
+        *self == self.clone().changing_nothing()
+    }
 }
 
 impl Default for DeviceSettings {

@@ -12,10 +12,13 @@ const PIN: &str = "HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
 
 impl HdcSettings {
     /// From `HDC_SERVER_HOST`, `HDC_SERVER_PORT`, `OHOS_HDC_SERVER_PORT`, `HARMONYRUN_HDC_PATH`,
-    /// `HDCUTILS_HDC_PATH` and `PATH`.
+    /// `HDCUTILS_HDC_PATH` and `PATH`. `HDC_SERVER_PORT` counts only together with `HDC_SERVER_HOST`.
     pub fn from_variables(variables: Variables) -> Result<Self, VariableError> {
         let defaults = Self::default();
-        let port = match first_set(variables, &["HDC_SERVER_PORT", "OHOS_HDC_SERVER_PORT"]) {
+        let host = value(variables, "HDC_SERVER_HOST");
+        // Many setup guides export HDC_SERVER_PORT alone, although hdc itself never reads it.
+        let remote_port = host.as_ref().and_then(|_| first_set(variables, &["HDC_SERVER_PORT"]));
+        let port = match remote_port.or_else(|| first_set(variables, &["OHOS_HDC_SERVER_PORT"])) {
             Some((name, value)) => (value.trim().parse().ok())
                 .filter(|port| *port != 0)
                 .ok_or(VariableError::NotAPort { name, value })?,
@@ -25,10 +28,10 @@ impl HdcSettings {
         let program =
             named_program(variables, &["HARMONYRUN_HDC_PATH", "HDCUTILS_HDC_PATH"])?.or_else(on_path);
         Ok(Self {
-            host: value(variables, "HDC_SERVER_HOST").map_or(defaults.host, |host| host.trim().to_owned()),
+            start_server: host.is_none(),
+            host: host.map_or(defaults.host, |host| host.trim().to_owned()),
             port,
             program,
-            start_server: first_set(variables, &["HDC_SERVER_HOST", "HDC_SERVER_PORT"]).is_none(),
             timeout: defaults.timeout,
         })
     }
@@ -99,8 +102,14 @@ fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<P
 
 fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
     let folder = |name| value(variables, name).map(PathBuf::from);
-    let mut prefixes: Vec<_> = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(folder).collect();
+    let mut prefixes: Vec<_> =
+        ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"].into_iter().filter_map(folder).collect();
     prefixes.extend(search_path(variables).iter().filter_map(|bin| Some(bin.parent()?.to_owned())));
+    // On Windows, the folder on PATH is the installation itself.
+    prefixes.extend(search_path(variables).into_iter().filter(|root| root.join("python.exe").is_file()));
+    // Each of these folders holds one installation, or one user's packages, for each version of Python.
+    let mut by_version: Vec<_> = folder("PYENV_ROOT").map(|root| root.join("versions")).into_iter().collect();
+    by_version.extend(folder("APPDATA").map(|data| data.join("Python")));
     if let Some(home) = folder("HOME").or_else(|| folder("USERPROFILE")) {
         prefixes.push(home.join(".local"));
         let tool_folders = [
@@ -113,6 +122,16 @@ fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
         for tools in tool_folders {
             prefixes.extend(["harmonyrun", "hypium"].map(|tool| home.join(tools).join(tool)));
         }
+        let version_folders = [
+            ".pyenv/versions",
+            ".pyenv/pyenv-win/versions",
+            ".asdf/installs/python",
+            ".local/share/mise/installs/python",
+            "Library/Python",
+        ];
+        by_version.extend(version_folders.map(|versions| home.join(versions)));
     }
+    let versions = by_version.iter().filter_map(|versions| versions.read_dir().ok()).flatten().flatten();
+    prefixes.extend(versions.map(|version| version.path()));
     prefixes
 }

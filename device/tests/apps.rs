@@ -1,13 +1,9 @@
 //! Apps, links and recordings.
 
 use device::{Action, Device, DeviceError, Outcome};
-use simulator::{CAMERA, Fault, LAUNCHER, SETTINGS, SHOP};
+use simulator::{CAMERA, LAUNCHER, SETTINGS, SHOP};
 
-use crate::support::{Rig, start};
-
-fn answer(output: &str) -> Fault {
-    Fault::Answer { output: output.into(), status: 0 }
-}
+use crate::support::{AGENT, Rig, answer, settings, start};
 
 #[tokio::test]
 async fn an_app_starts_at_its_home_ability_whatever_that_is_called() {
@@ -74,7 +70,6 @@ async fn the_catalogue_has_display_names_even_from_an_older_phone() {
 #[tokio::test]
 async fn a_recording_is_fetched_and_never_left_on_the_phone() {
     let rig = Rig::new().await;
-    let files = rig.phone.files();
     rig.device.start_recording().await.unwrap();
     assert!(rig.device.start_recording().await.is_err() && rig.phone.state().recording);
     assert_eq!(&rig.device.stop_recording().await.unwrap()[4..8], b"ftyp");
@@ -82,32 +77,34 @@ async fn a_recording_is_fetched_and_never_left_on_the_phone() {
     rig.device.start_recording().await.unwrap();
     rig.device.close().await.unwrap();
     let state = rig.phone.state();
-    assert_eq!((state.recording, state.gallery, rig.phone.files()), (false, vec![], files));
+    assert_eq!((state.recording, state.gallery, rig.phone.files()), (false, vec![], vec![AGENT.to_owned()]));
 }
 
-#[cfg(unix)]
 #[tokio::test]
-async fn an_install_needs_its_line_of_success() {
-    use crate::support::{server_of, settings, stand_in_program};
+async fn a_recorder_that_ignores_its_toggle_is_stopped_by_force() {
+    let rig = Rig::new().await;
+    rig.device.start_recording().await.unwrap();
+    rig.phone.inject("aa start", 1, answer("start ability successfully.\n"));
+    assert!(rig.device.stop_recording().await.unwrap_err().to_string().contains("did not reach"));
+    assert!(!rig.phone.state().recording);
+}
 
-    for (said, works) in [
-        ("[Info]App install path:x msg:install bundle successfully.", true),
-        ("msg:error: no signature file.", false),
-    ] {
-        let folder = tempfile::tempdir().unwrap();
-        let program = stand_in_program(folder.path(), &format!("echo '{said}'; echo 'AppMod finish'"));
-        let path = folder.path().join("商城 1.hap");
-        std::fs::write(&path, "").unwrap();
-        let simulator = simulator::Simulator::with_phones(1).unwrap();
-        let hdc =
-            device::Hdc::new(device::HdcSettings { program: Some(program.clone()), ..server_of(&simulator) });
-        let rig = Rig::on(hdc.clone(), simulator, settings()).await;
-        let result = rig.device.act(&Action::InstallApp { path: path.clone() }).await;
-        assert_eq!(
-            result.map(drop).map_err(|error| error.to_string()),
-            if works { Ok(()) } else { Err(format!("installing failed: {said}")) }
-        );
-        let args = std::fs::read_to_string(program.with_extension("args")).unwrap();
-        assert_eq!(args, format!("-s {} -t SIM0001 install -r {}\n", hdc.address(), path.display()));
-    }
+#[tokio::test]
+async fn a_recording_starts_only_after_an_earlier_recorder_has_ended() {
+    let simulator = simulator::Simulator::with_phones(1).unwrap();
+    let hdc = device::Hdc::new(crate::support::server_of(&simulator));
+    let earlier = device::HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.unwrap();
+    earlier.start_recording().await.unwrap();
+    let rig = Rig::on(hdc, simulator, settings()).await;
+    rig.device.start_recording().await.unwrap();
+    assert!(rig.phone.state().recording);
+}
+
+#[tokio::test]
+async fn a_video_without_an_index_is_refused_and_stays_in_the_gallery() {
+    let rig = Rig::new().await;
+    rig.device.start_recording().await.unwrap();
+    rig.phone.inject("cat /data/local/tmp/harmonyrun_", usize::MAX, answer("....ftypisom....mdat"));
+    assert!(rig.device.stop_recording().await.unwrap_err().to_string().contains("has not finished"));
+    assert_eq!(rig.phone.state().gallery.len(), 1);
 }

@@ -47,3 +47,13 @@ async fn the_program_is_essential_only_without_a_server() {
     let simulator = Simulator::with_phones(1).unwrap();
     assert_eq!(complaints(server_of(&simulator)).await, (10, vec![("HDC", Verdict::Warn)]));
 }
+
+#[tokio::test]
+async fn the_agent_is_left_alone_while_a_run_has_the_phone() {
+    let simulator = Simulator::with_phones(1).unwrap();
+    let server = HdcSettings { program: Some("hdc-that-is-never-run".into()), ..server_of(&simulator) };
+    let _run = Hdc::new(server.clone()).try_reserve("SIM0001").unwrap();
+    assert_eq!(complaints(server).await, (10, vec![("Socket", Verdict::Warn), ("UI Tree", Verdict::Warn)]));
+    let state = simulator.phone(0).state();
+    assert!(state.socket_calls.is_empty() && !state.shell_lines.concat().contains("dumpLayout"));
+}

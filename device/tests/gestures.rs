@@ -127,3 +127,14 @@ async fn impossible_gestures_are_refused_unsent() {
     }
     assert!(rig.phone.state().inputs.is_empty());
 }
+
+#[tokio::test]
+async fn a_swipe_without_a_duration_lifts_its_finger() {
+    for settings in [settings(), shell_only()] {
+        let rig = Rig::with(PhoneOptions::default(), settings).await;
+        let (from, to) = (Point::new(200, 700), Point::new(200, 650));
+        rig.act(Action::Swipe { from, to, duration_ms: 0, fast: false }).await;
+        let state = rig.phone.state();
+        assert_eq!((state.finger_down, state.inputs), (false, vec!["swipe 200 700 200 650".to_owned()]));
+    }
+}

@@ -285,3 +285,35 @@ fn files_as_people_save_them_are_read_and_other_files_refused() {
         assert!(matches!(perceive(broken.as_bytes(), &options), Err(LayoutError::Unreadable(_))));
     }
 }
+
+#[test]
+fn a_menus_clear_scrim_covers_the_controls_under_it() {
+    let buy = || leaf("Button 0,700,500,800 text=Buy clickable");
+    let scrim =
+        |children: Vec<Value>| node("Stack 0,0,500,1000 clickable backgroundColor=#00000000", children);
+    let panel = |edges: &str| {
+        node(
+            &format!("Column {edges} backgroundColor=#FFFFFFFF"),
+            [leaf(&format!("Text {edges} text=Share clickable"))],
+        )
+    };
+    let menu = || panel("300,100,480,200");
+    for page in [vec![buy(), scrim(vec![]), menu()], vec![buy(), scrim(vec![menu()])]] {
+        let screen = read(page);
+        assert!(screen.text.contains("Share") && !screen.text.contains("Buy"), "{}", screen.text);
+        assert_eq!(screen.modal, Some(ModalKind::Menu));
+    }
+    let caption = || leaf("Text 0,700,500,800 text=Buy");
+    let passes_touches = leaf("Stack 0,0,500,1000 clickable hitTestBehavior=HitTestMode.Transparent");
+    for page in [
+        vec![buy(), scrim(vec![])],
+        vec![buy(), passes_touches, menu()],
+        vec![buy(), scrim(vec![]), panel("0,900,500,1000")],
+        vec![buy(), scrim(vec![leaf("Text 0,0,500,100 text=Title"), menu()])],
+        vec![caption(), scrim(vec![]), menu()],
+        vec![scrim(vec![]), buy(), menu()],
+    ] {
+        let screen = read(page);
+        assert!(screen.text.contains("Buy") && screen.modal.is_none(), "{}", screen.text);
+    }
+}

@@ -98,7 +98,7 @@ async fn an_app_that_stays_upright_fails_the_rotation_and_leaves_the_next_app_up
 #[tokio::test]
 async fn an_emulator_is_folded_by_its_program() {
     let folder = tempfile::tempdir().unwrap();
-    let program = crate::support::stand_in_program(folder.path(), "");
+    let program = crate::support::stand_in_program(folder.path(), "echo Scenario simulation success.");
     let simulator = Simulator::start([PhoneOptions { foldable: true, ..PhoneOptions::default() }]).unwrap();
     let name = simulator::Fault::Answer { output: "Mate X7\n".into(), status: 0 };
     simulator.phone(0).inject("ohos.qemu.hvd.name", 1, name);
@@ -110,4 +110,17 @@ async fn an_emulator_is_folded_by_its_program() {
         std::fs::read_to_string(program.with_extension("args")).unwrap(),
         "-instance Mate X7 -foldedState open\n"
     );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_emulators_refusal_is_reported_although_its_program_exits_with_0() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = crate::support::stand_in_program(folder.path(), "echo Failed to obtain the instance");
+    let simulator = Simulator::with_phones(1).unwrap();
+    simulator.phone(0).inject("ohos.qemu.hvd.name", 1, crate::support::answer("Mate X7\n"));
+    let settings = DeviceSettings { emulator_program: Some(program), ..settings() };
+    let rig = Rig::on(Hdc::new(server_of(&simulator)), simulator, settings).await;
+    let error = rig.device.act(&Action::Rotate(Orientation::Landscape)).await.unwrap_err();
+    assert!(error.to_string().ends_with("Failed to obtain the instance"), "{error}");
 }

@@ -8,7 +8,7 @@ use simulator::{Fault, Link, PhoneOptions, Simulator};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::support::{Rig, impatient, options, server_of, settings, shell_only};
+use crate::support::{Rig, answer, impatient, options, server_of, settings, shell_only, wait_until};
 
 const TAP: Action = Action::Tap(Point::new(5, 600));
 
@@ -83,6 +83,7 @@ async fn a_network_phone_is_connected_and_disconnected() {
     hdc.disconnect(address).await.unwrap();
     assert!(hdc.choose(None).await.is_err());
     assert!(matches!(hdc.connect("127.0.0.1:5556").await, Err(DeviceError::Lost(Lost::Unreachable { .. }))));
+    assert_eq!(hdc.disconnect("127.0.0.1:5556").await, Ok(()));
     assert!(matches!(hdc.connect("127.0.0.1:5555 -remove").await, Err(DeviceError::Invalid(_))));
 }
 
@@ -177,7 +178,15 @@ fn variables_choose_the_server_the_program_and_the_pin() {
     let remote =
         HdcSettings::from_variables(&from(&[("HDC_SERVER_HOST", "lab"), ("HDC_SERVER_PORT", "9710")]));
     assert_eq!(remote, Ok(HdcSettings::at("lab", 9710)));
-    let bad_port = HdcSettings::from_variables(&from(&[("HDC_SERVER_PORT", "hdc")]));
+    let port_alone = HdcSettings::from_variables(&from(&[("HDC_SERVER_PORT", "7035")]));
+    assert_eq!(port_alone, Ok(HdcSettings::default()));
+    let both_ports = from(&[("HDC_SERVER_PORT", "7035"), ("OHOS_HDC_SERVER_PORT", "8711")]);
+    assert_eq!(
+        HdcSettings::from_variables(&both_ports),
+        Ok(HdcSettings { port: 8711, ..Default::default() })
+    );
+    let bad_port =
+        HdcSettings::from_variables(&from(&[("HDC_SERVER_HOST", "lab"), ("HDC_SERVER_PORT", "hdc")]));
     assert!(matches!(bad_port, Err(VariableError::NotAPort { name: "HDC_SERVER_PORT", .. })));
     let bad_path = HdcSettings::from_variables(&from(&[("HARMONYRUN_HDC_PATH", "/no/such/hdc")]));
     assert!(matches!(bad_path, Err(VariableError::NoSuchProgram { .. })));
@@ -190,4 +199,46 @@ fn variables_choose_the_server_the_program_and_the_pin() {
     assert_eq!(settings("10.0.0.2:5555").pin.unwrap().expose(), "222222");
     assert_eq!(settings("other").pin.unwrap().expose(), "111111");
     assert!(!format!("{:?}", settings("other")).contains("111111"));
+}
+
+#[tokio::test]
+async fn a_phone_in_its_handshake_is_waited_for() {
+    let simulator = linked(Link::Handshaking);
+    let hdc = Hdc::new(server_of(&simulator));
+    assert_eq!(hdc.targets().await.unwrap()[0].state, TargetState::Connecting);
+    let connect = async {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        simulator.phone(0).set_link(Link::Connected);
+    };
+    assert_eq!(tokio::join!(hdc.choose(None), connect).0.unwrap(), "SIM0001");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_program_runs_in_a_process_group_that_our_ctrl_c_does_not_reach() {
+    let folder = tempfile::tempdir().unwrap();
+    // A group with the program's own id exists only if the program leads it.
+    let program = crate::support::stand_in_program(folder.path(), r#"kill -s 0 -- -$$ && : > "$0.leader""#);
+    let (_port, closed) = closed_port();
+    let hdc = impatient(HdcSettings { start_server: true, program: Some(program.clone()), ..closed });
+    assert!(hdc.targets().await.is_err());
+    assert!(program.with_extension("leader").exists());
+}
+
+#[tokio::test]
+async fn a_command_that_gets_no_answer_is_ended_on_the_phone() {
+    let simulator = linked(Link::Connected);
+    let rig = Rig::on(impatient(server_of(&simulator)), simulator, shell_only().changing_nothing()).await;
+    rig.phone.inject("click", 1, Fault::Hang);
+    assert!(matches!(rig.device.act(&TAP).await, Err(DeviceError::Unanswered { .. })));
+    wait_until(&rig.phone, |state| state.running_shells == 0).await;
+}
+
+#[tokio::test]
+async fn output_beyond_the_limit_fails_the_command_and_keeps_the_phone() {
+    let rig = Rig::with(PhoneOptions::default(), shell_only()).await;
+    rig.phone.inject("date", 1, answer(&"x".repeat(65 << 20)));
+    let error = rig.device.date().await.unwrap_err();
+    assert_eq!(error.to_string(), "date failed: its output passed the limit of 64 MiB");
+    rig.act(TAP).await;
 }

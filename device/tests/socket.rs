@@ -6,9 +6,7 @@ use std::sync::Arc;
 use device::{Action, Device, DeviceSettings, HarmonyDevice, Hdc, Point};
 use simulator::{DumpFault, PhoneOptions, Simulator, agent_library};
 
-use crate::support::{Rig, impatient, server_of, settings};
-
-const AGENT: &str = "/data/local/tmp/agent.so";
+use crate::support::{AGENT, Rig, impatient, server_of, settings};
 
 fn with_agent(version: Option<&str>) -> PhoneOptions {
     PhoneOptions { agent: version.map(Into::into), ..PhoneOptions::default() }
@@ -31,22 +29,22 @@ fn python_with_agents(prefix: &Path) -> DeviceSettings {
 #[tokio::test]
 async fn the_socket_is_used_and_nothing_is_left_behind() {
     let rig = Rig::new().await;
-    let files = rig.phone.files();
     rig.tap("Settings").await;
     assert_eq!((rig.last_transport().as_str(), rig.phone.state().forwards.len()), ("socket", 1));
     rig.device.snapshot(true, Default::default()).await.unwrap();
     rig.device.close().await.unwrap();
     rig.device.close().await.unwrap();
-    assert_eq!((rig.phone.state().forwards.len(), rig.phone.files()), (0, files));
+    assert_eq!((rig.phone.state().forwards.len(), rig.phone.files()), (0, vec![AGENT.to_owned()]));
 }
 
 #[tokio::test]
-async fn the_right_library_is_sent_when_the_phone_has_none_or_an_older_one() {
+async fn the_right_library_is_sent_when_the_phone_has_none_or_one_for_another_uitest() {
     let prefix = tempfile::Builder::new().prefix("我的 env[1]").tempdir().unwrap();
     for (uitest, installed, sent) in [
         ("6.0.2.3", None, "1.2.2"),
         ("6.0.2.3", Some("1.1.3"), "1.2.2"),
         ("5.1.2.0", None, "1.1.10"),
+        ("5.1.2.0", Some("1.2.2"), "1.1.10"),
         ("5.0.0.1", None, "1.1.3"),
     ] {
         let phone = PhoneOptions { uitest_version: uitest.into(), ..with_agent(installed) };
@@ -107,11 +105,68 @@ async fn without_a_daemon_the_run_goes_on_through_the_shell_and_says_so_once() {
 }
 
 #[tokio::test]
-async fn a_daemon_that_dies_later_costs_no_screen() {
+async fn a_daemon_that_dies_later_is_restarted_three_times_and_costs_no_screen() {
     let rig = Rig::new().await;
-    rig.phone.kill_daemon();
+    for transport in ["socket", "socket", "socket", "shell"] {
+        rig.phone.kill_daemon();
+        rig.act(Action::Tap(rig.find("Settings").await)).await;
+        assert_eq!((rig.last_transport().as_str(), rig.phone.state().app), (transport, simulator::SETTINGS));
+    }
+}
+
+#[tokio::test]
+async fn a_hung_daemon_is_replaced_and_other_uitest_processes_are_spared() {
+    let others =
+        ["uitest start-daemon singleness --extension-name mirror.so", "uitest start-daemon com.a@1@2"];
+    let simulator = Simulator::with_phones(1).unwrap();
+    let (hdc, phone) = (impatient(server_of(&simulator)), simulator.phone(0).clone());
+    others.iter().for_each(|command| phone.start_process(command));
+    HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.unwrap().close().await.unwrap();
+    phone.hang_daemon();
+    let rig = Rig::on(hdc, simulator, settings()).await;
+    assert_eq!(phone.state().daemon_starts, 2);
+    phone.hang_daemon();
     rig.tap("Settings").await;
-    assert_eq!((rig.last_transport().as_str(), rig.phone.state().app), ("shell", simulator::SETTINGS));
+    assert_eq!((rig.last_transport().as_str(), phone.state().daemon_starts), ("socket", 3));
+    assert_eq!(phone.state().other_processes, others);
+}
+
+#[tokio::test]
+async fn an_agent_for_another_processor_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut for_x86 = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0".to_vec();
+    for_x86.extend(agent_library("1.2.2"));
+    let mut wrong = settings();
+    std::fs::write(wrong.uitest.agent_path.insert(folder.path().join("x86.so")), &for_x86).unwrap();
+    let simulator = Simulator::start([with_agent(None)]).unwrap();
+    let hdc = impatient(server_of(&simulator));
+    HarmonyDevice::connect(&hdc, "SIM0001", wrong, None).await.unwrap().close().await.unwrap();
+    assert_eq!(simulator.phone(0).file(AGENT), Some(for_x86));
+    let rig = Rig::on(hdc, simulator, python_with_agents(folder.path())).await;
+    assert!(rig.phone.state().daemon_running);
+    assert_eq!(rig.phone.file(AGENT), Some(agent_library("1.2.2")));
+}
+
+#[tokio::test]
+async fn an_agent_is_found_under_pyenv_and_in_a_users_own_packages() {
+    for packages in [
+        ".pyenv/versions/3.12.4/lib/python3.12/site-packages",
+        "Roaming/Python/Python312/site-packages",
+        "Library/Python/3.12/lib/python/site-packages",
+    ] {
+        let home = tempfile::tempdir().unwrap();
+        let folder = home.path().join(packages).join("devicetest/res/prototype/native");
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join("uitest_agent_v1.2.2.so"), agent_library("1.2.2")).unwrap();
+        let variables = |name: &str| match name {
+            "HOME" => Some(home.path().display().to_string()),
+            "APPDATA" => Some(home.path().join("Roaming").display().to_string()),
+            _ => None,
+        };
+        let uitest = DeviceSettings::from_variables("SIM0001", None, &variables).unwrap().uitest;
+        let rig = Rig::with(with_agent(None), DeviceSettings { uitest, ..settings() }).await;
+        assert!(rig.phone.state().daemon_running, "{packages}");
+    }
 }
 
 #[tokio::test]

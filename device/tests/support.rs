@@ -48,6 +48,20 @@ pub fn start(package: &str) -> Action {
     Action::StartApp { package: package.into(), ability: None }
 }
 
+pub fn answer(output: &str) -> simulator::Fault {
+    simulator::Fault::Answer { output: output.into(), status: 0 }
+}
+
+/// Waits for something that the phone does in its own time. The limit only keeps a broken test from hanging.
+pub async fn wait_until(phone: &Phone, holds: impl Fn(simulator::Snapshot) -> bool) {
+    let waiting = async {
+        while !holds(phone.state()) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), waiting).await.unwrap();
+}
+
 impl Rig {
     pub async fn new() -> Self {
         Self::with(PhoneOptions::default(), settings()).await
@@ -96,6 +110,8 @@ impl Rig {
         self.ops().pop().unwrap().transport.unwrap()
     }
 }
+
+pub const AGENT: &str = "/data/local/tmp/agent.so";
 
 /// A program that notes its arguments in `<its path>.args`, then runs `script`.
 #[cfg(unix)]

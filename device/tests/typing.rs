@@ -112,3 +112,33 @@ async fn a_secret_is_typed_and_never_reported() {
         "{said}"
     );
 }
+
+#[tokio::test]
+async fn the_word_help_is_typed_even_if_the_layout_shows_no_field() {
+    let rig = in_shop(PhoneOptions::default(), settings()).await;
+    rig.tap("search").await;
+    rig.phone.switch(|switches| switches.self_drawn_fields = true);
+    rig.act(Action::InputText { text: Text::plain("help"), into: None, clear: false }).await;
+    assert_eq!(rig.phone.field(Field::Search), "help");
+}
+
+#[tokio::test]
+async fn a_page_keeps_its_tab_while_the_keyboard_hides_the_bar() {
+    let rig = in_shop(PhoneOptions::default(), settings()).await;
+    let page = rig.screen().await.page;
+    assert_eq!(page.tab.as_deref(), Some("首页 Home"));
+    type_into(&rig, "search", Text::plain("watch"), false).await.unwrap();
+    for _ in 0..2 {
+        let screen = rig.screen().await;
+        assert_eq!((screen.keyboard, &screen.page), (Keyboard::Visible, &page));
+    }
+
+    // Another page that comes up with its keyboard does not inherit the tab.
+    rig.act(Action::PressKey(device::Key::BACK)).await;
+    rig.tap("Account").await;
+    rig.tap("session").await;
+    let (x, y) = rig.phone.locate("username").unwrap();
+    rig.act(Action::Tap(device::Point::new(x, y))).await;
+    let screen = rig.screen().await;
+    assert_eq!((screen.keyboard, screen.page.tab), (Keyboard::Visible, None));
+}

@@ -1,6 +1,5 @@
-//! Listing, starting, stopping and installing apps.
+//! Listing, starting and stopping apps.
 
-use std::path::Path;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -130,21 +129,6 @@ impl Phone {
             Err(error) if !error.is_lost() => Err(self.bundle(package).await.err().unwrap_or(error)),
             cleared => cleared,
         }
-    }
-
-    pub(super) async fn install_app(&self, path: &Path) -> Result<()> {
-        self.state().entries.clear();
-        let (hdc, serial) = (&self.shell.hdc, &self.shell.serial);
-        if hdc.has_program() {
-            return hdc.install(serial, path).await;
-        }
-        // A server on this computer can send the file itself, and `bm` does the rest.
-        const ON_PHONE: &str = "/data/local/tmp/harmonyrun-install.hap";
-        hdc.send_file(serial, path, ON_PHONE).await?;
-        let install = Command::new("bm install -p").arg(ON_PHONE).taking(Duration::from_secs(300));
-        let installed = self.shell.expect(install, "install bundle successfully").await;
-        self.shell.run(Command::new("rm -f").arg(ON_PHONE)).await?;
-        installed
     }
 
     /// Starting an app without naming an ability leaves an error dialog on the screen.

@@ -14,16 +14,24 @@ pub(super) enum Echo {
     Other(String),
 }
 
+/// Where the text was meant to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cursor {
+    AtEnd,
+    /// The field was not tapped, so the cursor stayed wherever it was.
+    Unknown,
+}
+
 impl Echo {
     /// `found` is the field's text now, and `kept` is what it held before.
-    pub fn of(found: &str, kept: &str, typed: &str) -> Self {
-        // Where the cursor stood is not known if the field was not tapped.
+    pub fn of(found: &str, kept: &str, typed: &str, cursor: Cursor) -> Self {
+        let first_place = if cursor == Cursor::AtEnd { kept.len() } else { 0 };
         let is_inserted = |at| {
             let (head, tail) = kept.split_at(at);
             found.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) == Some(typed)
         };
         let hidden = found.chars().filter(|letter| "*•●·∙".contains(*letter)).count();
-        if (0..=kept.len()).filter(|&at| kept.is_char_boundary(at)).any(is_inserted)
+        if (first_place..=kept.len()).filter(|&at| kept.is_char_boundary(at)).any(is_inserted)
             || is_formatted(found, &format!("{kept}{typed}"))
         {
             Self::Exact
@@ -79,7 +87,7 @@ mod tests {
             ("你好", "", "nihao", false),
             ("old", "", "", false),
         ] {
-            assert_eq!(Echo::of(found, kept, typed) == Echo::Exact, is_exact, "{found}");
+            assert_eq!(Echo::of(found, kept, typed, Cursor::AtEnd) == Echo::Exact, is_exact, "{found}");
         }
     }
 }

@@ -9,9 +9,15 @@ use crate::{DeviceError, Key, Point, Result, Size};
 
 /// In pixels a second. uitest swaps any other speed for its default.
 const SPEEDS: (f64, f64) = (200.0, 40_000.0);
+/// uitest sends one touch event every 5 ms, and never lifts the finger if only one event fits.
+const SHORTEST_GESTURE: Duration = Duration::from_millis(20);
 const LONGEST_GESTURE: Duration = Duration::from_secs(15);
 const LONGEST_FLING: Duration = Duration::from_millis(150);
 const CURVE_POINTS: u32 = 12;
+const PINCH_TIME: Duration = Duration::from_millis(500);
+const PINCH_STEPS: i32 = 8;
+/// This is OpenHarmony 5.0.0, whose `uinput` takes a pinch for a swipe with one finger.
+const LAST_API_WITHOUT_MULTI_TOUCH: u32 = 12;
 
 /// A straight move that uitest will accept.
 struct Stroke {
@@ -29,7 +35,8 @@ impl Stroke {
                 "the gesture ends where it starts, once kept inside the screen".into(),
             ));
         }
-        let speed = (distance / time.min(LONGEST_GESTURE).as_secs_f64()).clamp(SPEEDS.0, SPEEDS.1);
+        let speed = (distance / time.clamp(SHORTEST_GESTURE, LONGEST_GESTURE).as_secs_f64())
+            .clamp(SPEEDS.0, SPEEDS.1);
         Ok(Self { from, to, speed: speed as i32, time: Duration::from_secs_f64(distance / speed) })
     }
 
@@ -108,7 +115,7 @@ impl Phone {
     }
 
     /// With two fingers, which any view takes; `uinput`'s touchpad pinch works only on pictures.
-    pub(super) async fn pinch(&self, centre: Point, scale_percent: u32) -> Result<()> {
+    pub(super) async fn pinch(&self, centre: Point, scale_percent: u32) -> Result<Transport> {
         if !(1..=500).contains(&scale_percent) || scale_percent == 100 {
             return Err(DeviceError::Invalid(format!(
                 "a pinch scales to 1-99% or 101-500%, not {scale_percent}%"
@@ -120,14 +127,30 @@ impl Phone {
         let narrow = ((f64::from(wide) * scale.min(1.0 / scale)) as i32).max(1);
         let (start, end) = if scale > 1.0 { (narrow, wide) } else { (wide, narrow) };
         let (x, y) = (screen.keep_inside(centre, margin + wide).x, screen.keep_inside(centre, margin).y);
+        if self.facts.api_level.is_some_and(|level| level <= LAST_API_WITHOUT_MULTI_TOUCH) {
+            let point =
+                |side: i32, step| Point::new(x + side * (start + (end - start) * step / PINCH_STEPS), y);
+            let paths = [-1, 1].map(|side| (0..=PINCH_STEPS).map(|step| point(side, step)).collect());
+            let speed = (f64::from((end - start).abs()) / PINCH_TIME.as_secs_f64()).clamp(SPEEDS.0, SPEEDS.1);
+            if self.uitest.lock().await.trace_together(&paths, speed as i32, PINCH_TIME).await? {
+                return Ok(Transport::Socket);
+            }
+            return Err(DeviceError::failed(
+                "the pinch",
+                "HarmonyOS 5.0.0 can pinch only over the uitest socket",
+            ));
+        }
         let fingers = [x - start, y, x - end, y, x + start, y, x + end, y];
-        let output =
-            self.shell.run(Command::new("uinput -T -m").args(fingers).arg(500)).await?.succeeded()?;
+        let output = self
+            .shell
+            .run(Command::new("uinput -T -m").args(fingers).arg(PINCH_TIME.as_millis()))
+            .await?
+            .succeeded()?;
         // It has no line of success.
         let said = output.text().to_ascii_lowercase();
         let complains =
             ["usage", "wrong", "invalid", "error", "out of range"].iter().any(|word| said.contains(word));
-        if complains { Err(output.failure()) } else { Ok(()) }
+        if complains { Err(output.failure()) } else { Ok(Transport::Shell) }
     }
 
     /// At most three keys, which are held together.

@@ -1,14 +1,19 @@
 //! [`Device`] for a HarmonyOS phone behind hdc. Each file adds one group of operations to [`Phone`].
 
 mod apps;
+mod covered_tab;
 mod echo;
 mod facts;
 mod gestures;
+mod install;
+mod note;
 mod notices;
 mod posture;
 mod power;
 mod recording;
+mod recovery;
 mod screen;
+mod text_commands;
 mod typing;
 
 use std::collections::HashMap;
@@ -21,10 +26,13 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use self::covered_tab::TabMemory;
 pub(crate) use self::facts::{read_facts, read_parameter};
+use self::note::{Change, Note};
 use self::notices::Watch;
 use self::posture::Original;
 pub(crate) use self::screen::take_screenshot;
+use self::text_commands::TextCommand;
 use crate::error::optional;
 use crate::hdc::{Command, Shell};
 use crate::output::bundles::Entry;
@@ -67,7 +75,10 @@ struct State {
     entries: HashMap<String, Entry>,
     original: Original,
     holds_screen_on: bool,
+    note: Option<Note>,
+    text_command: TextCommand,
     recording: Option<String>,
+    tabs: TabMemory,
     watch: Watch,
 }
 
@@ -121,20 +132,16 @@ impl Phone {
     }
 
     async fn prepare(self: &Arc<Self>) -> Result<JoinSet<()>> {
-        if self.settings.uitest.socket {
-            let mut uitest = self.uitest.lock().await;
-            let survey = Survey::take(&self.shell, self.facts.cpu.as_deref());
-            match async { uitest.open_socket(&survey.await?, &self.settings.uitest).await }.await {
-                Err(error) if error.is_lost() => return Err(error),
-                Err(error) => uitest.fall_back(&error).await?,
-                Ok(()) => {}
-            }
-        }
+        let (port, other_notes) = tokio::join!(self.open_socket(), self.start_note());
+        let forward = port?.map(|port| Change::Forward { port });
+        optional(self.undo_killed_runs(other_notes?).await)?;
         self.wake_if_wanted().await?;
         let mut background = JoinSet::new();
         if let Some(interval) = self.settings.keep_awake {
-            optional(self.hold_screen_on().await)?;
+            optional(self.hold_screen_on(forward).await)?;
             background.spawn(Arc::clone(self).keep_waking(interval));
+        } else if let Some(forward) = forward {
+            self.note(forward).await?;
         }
         if self.settings.watch {
             self.new_faults().await?;
@@ -144,15 +151,37 @@ impl Phone {
         Ok(background)
     }
 
+    /// Returns the forwarded port, or `None` if the connection has to use the shell.
+    async fn open_socket(&self) -> Result<Option<u16>> {
+        if !self.settings.uitest.socket {
+            return Ok(None);
+        }
+        let mut uitest = self.uitest.lock().await;
+        let survey = Survey::take(&self.shell, self.facts.cpu.as_deref());
+        match async { uitest.open_socket(&survey.await?, &self.settings.uitest).await }.await {
+            Err(error) if error.is_lost() => return Err(error),
+            Err(error) => uitest.fall_back(&error).await?,
+            Ok(()) => {}
+        }
+        Ok(uitest.port())
+    }
+
     async fn give_back(&self) -> Result<()> {
         let restored = async {
             self.shell.check_alive().await?;
-            [self.discard_recording().await, self.restore_posture().await, self.release_screen().await]
-                .into_iter()
-                .collect::<Result<()>>()
+            [
+                self.discard_recording().await,
+                self.restore_posture().await,
+                self.release_screen_and_note().await,
+            ]
+            .into_iter()
+            .collect::<Result<()>>()
         };
+        let restored = restored.await;
+        // If the note is still on the phone, the next connection must find that its owner has gone.
+        self.state().note = None;
         // The forward is the server's, and can be removed even if the phone is gone.
-        restored.await.and(self.uitest.lock().await.close().await)
+        restored.and(self.uitest.lock().await.close().await)
     }
 
     async fn act(&self, action: &Action) -> Result<Outcome> {
@@ -187,9 +216,7 @@ impl Phone {
                 self.swipe(*from, *to, *duration_ms, *fast).await.map(done)
             }
             Action::Drag { from, to, duration_ms } => self.drag(*from, *to, *duration_ms).await.map(done),
-            Action::Pinch { centre, scale_percent } => {
-                self.pinch(*centre, *scale_percent).await.map(shell_done)
-            }
+            Action::Pinch { centre, scale_percent } => self.pinch(*centre, *scale_percent).await.map(done),
             Action::PressKey(key) => self.press(&[*key]).await.map(done),
             Action::InputText { text, into, clear } => by_shell(self.input_text(text, *into, *clear)).await,
             Action::StartApp { package, ability } => {
@@ -263,7 +290,9 @@ impl Device for HarmonyDevice {
     }
 
     async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
-        self.phone.snapshot(screenshot, settle).await
+        let mut snapshot = self.phone.snapshot(screenshot, settle).await?;
+        self.phone.state().tabs.complete(&mut snapshot.layout);
+        Ok(snapshot)
     }
 
     async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {

@@ -136,7 +136,7 @@ impl Phone {
 
     /// Without the log, overlays are still noticed in the layouts that are read anyway.
     pub(super) async fn follow_log(self: Arc<Self>, old_lines: HashSet<String>) {
-        let Ok(mut stream) = self.shell.stream(Command::new("hilog -T").arg(OVERLAY_TAGS)).await else {
+        let Ok(mut stream) = self.shell.stream(Command::new("exec hilog -T").arg(OVERLAY_TAGS)).await else {
             return;
         };
         let mut unread = Vec::new();

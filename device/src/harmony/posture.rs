@@ -6,16 +6,23 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::facts::read_posture;
+use super::note::Change;
 use super::{Phone, watch_until};
+use crate::error::optional;
 use crate::hdc::Command;
 use crate::output::display::Posture;
 use crate::{DeviceError, Fold, Orientation, Result, Size};
 
+/// This is OpenHarmony 5.0.1, whose display service has no switch that fakes the sensor.
+const LAST_API_WITHOUT_SENSOR_SWITCH: u32 = 13;
+/// Before version 6.0, the display service fakes the sensor and the hinge only after this command.
+const ALLOW_SWITCHES: &str = "`hdc shell param set dms.hidumper.supportdebug true`";
+
 /// How the phone was before we first changed it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Original {
-    orientation: Option<Orientation>,
-    expanded: Option<bool>,
+    pub orientation: Option<Orientation>,
+    pub expanded: Option<bool>,
     /// What the screen is since, if the phone's own status does not say so.
     pub switched_to: Option<Fold>,
 }
@@ -32,11 +39,14 @@ impl Phone {
         if start == wanted {
             return Ok(());
         }
-        self.state().original.orientation.get_or_insert(start);
+        if self.state().original.orientation.is_none() {
+            self.state().original.orientation = Some(start);
+            self.note(Change::TurnedFrom(start)).await?;
+        }
         // Some panels are mounted turned, so each of the sensor's four positions is tried.
         for turn in 0..4 {
             if !self.tell_emulator("-rotation", "right").await? {
-                self.fake_sensor((wanted as u8 + turn) % 4).await?;
+                self.request_rotation((wanted as u8 + turn) % 4).await?;
             }
             if self.await_posture(|now| now.orientation == Some(wanted)).await? {
                 return Ok(());
@@ -44,7 +54,10 @@ impl Phone {
         }
         // An emulator has come full circle; a phone would otherwise turn under the next app.
         if self.emulator().is_none() {
-            self.fake_sensor(start as u8).await?;
+            self.request_rotation(start as u8).await?;
+        }
+        if self.lacks_sensor_switch() && self.uitest.lock().await.port().is_none() {
+            return Err(failed("this system is too old to be turned without the uitest socket"));
         }
         Err(failed("the app in front does not allow it, or auto-rotate is off"))
     }
@@ -60,7 +73,12 @@ impl Phone {
         if now == Some(wanted) {
             return Ok(());
         }
-        self.state().original.expanded.get_or_insert(now != Some(Fold::Folded));
+        if self.state().original.expanded.is_none() {
+            let was_expanded = now != Some(Fold::Folded);
+            self.state().original.expanded = Some(was_expanded);
+            self.note(Change::FoldedFrom { was_expanded }).await?;
+        }
+        let mut is_allowed = true;
         let area = |size: Size| u64::from(size.width) * u64::from(size.height);
         let has_switched = |now: &Posture| {
             let sizes = now.size.map(area).zip(start.size.map(area));
@@ -74,18 +92,24 @@ impl Phone {
         } else {
             // First the choice of panel, then the faked hinge.
             for switch in if expanded { ["-f", "-y"] } else { ["-m", "-p"] } {
-                self.tell_display(switch).await?;
+                // The switches that choose a panel work even if the reply holds the refusal.
+                is_allowed = self.tell_display(switch).await?;
                 if self.await_posture(has_switched).await? {
-                    let mut state = self.state();
-                    let is_reported = state.posture.is_some_and(|posture| posture.fold == Some(wanted));
-                    state.original.switched_to = (!is_reported).then_some(wanted);
+                    let is_reported =
+                        self.state().posture.is_some_and(|posture| posture.fold == Some(wanted));
+                    let panel = (!is_reported).then_some(wanted);
+                    let earlier = std::mem::replace(&mut self.state().original.switched_to, panel);
+                    if earlier != panel {
+                        self.note(Change::SwitchedTo(panel)).await?;
+                    }
                     return Ok(());
                 }
             }
         }
         let needs = match self.facts.emulator {
             Some(_) => "DevEco's Emulator program; name it in HARMONYRUN_EMULATOR_BINARY",
-            None => "developer mode",
+            None if is_allowed => "developer mode",
+            None => ALLOW_SWITCHES,
         };
         Err(DeviceError::failed(
             "folding",
@@ -101,8 +125,9 @@ impl Phone {
         }
         if let Some(orientation) = orientation {
             // An upright launcher hides a sensor that is still turned.
-            if self.emulator().is_none() {
-                self.fake_sensor(orientation as u8).await?;
+            if self.emulator().is_none()
+                && optional(self.request_rotation(orientation as u8).await)?.is_some()
+            {
                 self.await_posture(|now| now.orientation == Some(orientation)).await?;
             }
             restored = restored.and(self.rotate(orientation).await);
@@ -123,12 +148,28 @@ impl Phone {
         Ok(is_wanted(&posture))
     }
 
-    async fn fake_sensor(&self, position: u8) -> Result<()> {
-        self.tell_display(&format!("-motion,{position}")).await
+    /// Fakes the sensor if the system allows that. uitest is the second choice, because it also lifts
+    /// the rotation lock and fixes the orientation, and neither can be read beforehand.
+    async fn request_rotation(&self, position: u8) -> Result<()> {
+        let is_allowed = self.tell_display(&format!("-motion,{position}")).await?;
+        if is_allowed && !self.lacks_sensor_switch() {
+            return Ok(());
+        }
+        if self.uitest.lock().await.set_rotation(position).await? || is_allowed {
+            return Ok(());
+        }
+        let reason = format!("before HarmonyOS 6, the system needs the uitest socket or {ALLOW_SWITCHES}");
+        Err(DeviceError::failed("turning the screen", reason))
     }
 
-    async fn tell_display(&self, switch: &str) -> Result<()> {
-        self.shell.run(Command::new("hidumper -s DisplayManagerService -a").arg(switch)).await.map(drop)
+    fn lacks_sensor_switch(&self) -> bool {
+        self.facts.api_level.is_some_and(|level| level <= LAST_API_WITHOUT_SENSOR_SWITCH)
+    }
+
+    /// Returns false if the service replies that its debug switches are turned off.
+    async fn tell_display(&self, switch: &str) -> Result<bool> {
+        let reply = self.shell.run(Command::new("hidumper -s DisplayManagerService -a").arg(switch)).await?;
+        Ok(!reply.text().contains("supportdebug false"))
     }
 
     fn emulator(&self) -> Option<(&std::path::Path, &str)> {
@@ -138,11 +179,13 @@ impl Phone {
     /// False if this is no emulator, or its program is not known.
     async fn tell_emulator(&self, option: &str, value: &str) -> Result<bool> {
         const LIMIT: Duration = Duration::from_secs(30);
+        // The program exits with 0 even when it refuses, so only this line counts.
+        const ACCEPTED: &str = "Scenario simulation success";
         let Some((program, name)) = self.emulator() else { return Ok(false) };
         let mut command = tokio::process::Command::new(program);
         command.args(["-instance", name, option, value]).stdin(Stdio::null()).kill_on_drop(true);
         let reason = match timeout(LIMIT, command.output()).await {
-            Ok(Ok(output)) if output.status.success() => return Ok(true),
+            Ok(Ok(output)) if String::from_utf8_lossy(&output.stdout).contains(ACCEPTED) => return Ok(true),
             Ok(Ok(output)) => {
                 String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned()
             }

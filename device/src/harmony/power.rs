@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::note::Change;
 use super::{Phone, watch_until};
 use crate::error::optional;
 use crate::geometry::Rectangle;
@@ -15,6 +16,7 @@ use crate::{Action, DeviceError, Key, Node, Pin, Point, Result, Sight};
 
 /// Not for ever, since a run that is killed cannot take it back.
 const SCREEN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+pub(super) const RESTORE_TIMEOUT: &str = "power-shell timeout -r";
 const KEYPAD_ID: &str = "Digital_PSD_Input_Tip";
 /// A PIN of a fixed length is checked at its last digit; any other waits for Enter.
 const CHECK_TIME: Duration = Duration::from_millis(1500);
@@ -93,14 +95,27 @@ impl Phone {
         Ok(())
     }
 
-    pub(super) async fn hold_screen_on(&self) -> Result<()> {
+    /// Adds `other_change` to the note in the same round trip.
+    pub(super) async fn hold_screen_on(&self, other_change: Option<Change>) -> Result<()> {
         self.state().holds_screen_on = true;
-        self.power(Command::new("power-shell timeout -o").arg(SCREEN_TIMEOUT.as_millis())).await
+        let hold = Command::new("power-shell timeout -o").arg(SCREEN_TIMEOUT.as_millis());
+        let changes: Vec<_> = [Change::ScreenTimeout].into_iter().chain(other_change).collect();
+        match self.note_id() {
+            Some(id) => self.power(id.append(&changes).then(hold)).await,
+            None => self.power(hold).await,
+        }
     }
 
-    pub(super) async fn release_screen(&self) -> Result<()> {
+    /// Restores the screen time-out and removes the note, in one round trip.
+    pub(super) async fn release_screen_and_note(&self) -> Result<()> {
         let held = std::mem::take(&mut self.state().holds_screen_on);
-        if held { self.power(Command::new("power-shell timeout -r")).await } else { Ok(()) }
+        let note = self.state().note.take();
+        let commands =
+            [held.then(|| Command::new(RESTORE_TIMEOUT)), note.as_ref().map(|note| note.id.remove())];
+        match commands.into_iter().flatten().reduce(Command::and) {
+            Some(command) => self.power(command).await,
+            None => Ok(()),
+        }
     }
 
     pub(super) async fn keep_waking(self: Arc<Self>, interval: Duration) {

@@ -3,11 +3,17 @@
 use std::time::Duration;
 
 use super::{Phone, watch_until};
+use crate::error::optional;
 use crate::hdc::Command;
 use crate::{DeviceError, Result};
 
 const RECORDER: &str = "com.huawei.hmos.screenrecorder";
 const FETCH_TIME: Duration = Duration::from_secs(300);
+const MOST_VIDEO_BYTES: usize = 1 << 30;
+
+fn force_stop() -> Command {
+    Command::new("aa force-stop").arg(RECORDER)
+}
 
 fn toggle() -> Command {
     Command::new("aa start").args(["-b", RECORDER, "-a", &format!("{RECORDER}.ServiceExtAbility")])
@@ -19,7 +25,13 @@ impl Phone {
             return Err(DeviceError::Invalid("the screen is already being recorded".into()));
         }
         // If it were still running for somebody else, our start would stop it.
-        self.shell.run(Command::new("aa force-stop").arg(RECORDER)).await?;
+        // A start that reaches it while its process is still ending is lost.
+        let processes = || Command::new("pidof").arg(RECORDER);
+        let is_running = |command| async { Ok(self.shell.run(command).await?.succeeded().is_ok()) };
+        if is_running(force_stop().then(processes())).await? {
+            let limit = self.settings.effect_timeout / 4;
+            watch_until(limit, || is_running(processes()), |is_running| !is_running).await?;
+        }
         let name = format!("harmonyrun_{:08x}.mp4", fastrand::u32(..));
         self.shell.expect(toggle().args(["--ps", "CustomizedFileName", &name]), "successfully").await?;
         self.state().recording = Some(name);
@@ -36,16 +48,19 @@ impl Phone {
         let fetch = || async {
             let copy = Command::new("mediatool recv").args([&address, "/data/local/tmp"]).taking(FETCH_TIME);
             self.shell.run(copy).await?.succeeded()?;
-            let video = self.shell.run(Command::new("cat").arg(&file).taking(FETCH_TIME)).await;
+            let video = self
+                .shell
+                .run(Command::new("cat").arg(&file).taking(FETCH_TIME).printing_up_to(MOST_VIDEO_BYTES))
+                .await;
             self.shell.run(Command::new("rm -f").arg(&file)).await?;
             Ok(video?.succeeded()?.bytes)
         };
         let has_index = |video: &Vec<u8>| memchr::memmem::rfind(video, b"moov").is_some();
         let video = watch_until(self.settings.effect_timeout, fetch, has_index).await?;
-        if video.is_empty() {
+        if !has_index(&video) {
             return Err(DeviceError::failed(
                 "recording the screen",
-                format!("{name} in the phone's gallery is empty"),
+                format!("the recorder has not finished {name}, so it is left in the phone's gallery"),
             ));
         }
         self.delete_from_gallery(&address).await?;
@@ -62,7 +77,7 @@ impl Phone {
     /// The video's name and its address in the gallery, if we were recording.
     async fn end_recording(&self) -> Result<Option<(String, String)>> {
         let Some(name) = self.state().recording.take() else { return Ok(None) };
-        self.shell.expect(toggle(), "successfully").await?;
+        let has_stopped = optional(self.shell.expect(toggle(), "successfully").await)?.is_some();
         let query = || async {
             let output = self.shell.run(Command::new("mediatool query").args([&name, "-u"])).await?;
             let text = output.text();
@@ -72,7 +87,14 @@ impl Phone {
                 .find(|word| word.starts_with("file://"))
                 .map(str::to_owned))
         };
-        match watch_until(self.settings.effect_timeout, query, Option::is_some).await? {
+        let patience = if has_stopped { self.settings.effect_timeout * 2 } else { Duration::ZERO };
+        let mut address = watch_until(patience, query, Option::is_some).await?;
+        if address.is_none() {
+            // The recorder must not be left running, and it may still save what it has.
+            self.shell.run(force_stop()).await?;
+            address = watch_until(self.settings.effect_timeout / 2, query, Option::is_some).await?;
+        }
+        match address {
             Some(address) => Ok(Some((name, address))),
             None => Err(DeviceError::failed(
                 "recording the screen",

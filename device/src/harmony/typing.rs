@@ -4,18 +4,17 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::echo::Echo;
+use super::echo::{Cursor, Echo};
+use super::text_commands::has_keys;
 use super::{Phone, watch_until};
 use crate::geometry::Rectangle;
-use crate::hdc::Command;
 use crate::perception::Scene;
 use crate::{DeviceError, Key, Keyboard, Node, Outcome, Point, Quoted, Result, Text};
 
 const MOST_BYTES: usize = 20_000;
 /// Even if all of it needs quoting, a piece fits the shortest command buffer of any hdc.
 const PIECE_BYTES: usize = 600;
-/// uitest presses up to 200 keys, 50 ms each, and pastes anything longer.
-const KEY_TIME: Duration = Duration::from_millis(50);
+/// From version 5.1, uitest pastes a longer text. Earlier versions press every key.
 const MOST_KEYS: usize = 200;
 /// A zero-width space.
 const INVISIBLE: &str = "\u{200b}";
@@ -52,12 +51,13 @@ impl Phone {
             // The tap left the cursor wherever it landed.
             self.press(&[Key::CTRL, Key::END]).await?;
         }
+        let tap_point = field.map(end_of).or(tapped);
         let pieces = pieces(text.expose(), self.settings.stealth);
         for (number, piece) in pieces.iter().enumerate() {
             if self.settings.stealth && number > 0 {
                 sleep(Duration::from_millis(fastrand::u64(40..200))).await;
             }
-            self.type_piece(piece, field).await.map_err(|error| match error {
+            self.type_piece(piece, tap_point).await.map_err(|error| match error {
                 // The phone's complaint may quote what it was given.
                 DeviceError::Failed { what, .. } if text.is_secret() => {
                     DeviceError::Failed { what, reason: format!("the phone did not take {}", text.shown()) }
@@ -66,7 +66,10 @@ impl Phone {
             })?;
         }
         let outcome = match field {
-            Some(field) => self.read_back(field, if clear { "" } else { &field.text }, text).await,
+            Some(field) => {
+                let cursor = if tapped.is_some() { Cursor::AtEnd } else { Cursor::Unknown };
+                self.read_back(field, if clear { "" } else { &field.text }, text, cursor).await
+            }
             None => Ok(Outcome::Typed { confirmed: false }),
         };
         if text.is_secret() && pieces.iter().any(|piece| is_pasted(piece)) {
@@ -79,7 +82,7 @@ impl Phone {
     async fn clear_clipboard(&self) -> Result<()> {
         let content = |scene: &Scene| scene.focused_field().map(|field| field.text.clone());
         let before = self.look().await?;
-        self.type_piece(INVISIBLE, before.focused_field()).await?;
+        self.type_piece(INVISIBLE, before.focused_field().map(end_of)).await?;
         let Some(held) = content(&before) else { return Ok(()) };
         // A field that is full, or that filters its input, takes nothing. One that reports no text cannot tell.
         let has_taken_it = |scene: &Scene| held.is_empty() || content(scene).is_some_and(|now| now != held);
@@ -114,34 +117,13 @@ impl Phone {
         Ok(scene)
     }
 
-    async fn type_piece(&self, piece: &str, field: Option<&Node>) -> Result<()> {
-        let time = KEY_TIME * piece.len().min(MOST_KEYS) as u32;
-        let output = {
-            let _turn = self.uitest.lock().await;
-            self.shell.run(Command::new("uitest uiInput text").arg(piece).taking(time)).await?
-        };
-        let said = output.text();
-        match field {
-            _ if said.lines().any(|line| line.trim() == "No Error") => Ok(()),
-            // An older uitest has no `text`: it typed nothing, and printed the commands that it has.
-            Some(field) if said.contains("inputText") => {
-                // `inputText` taps first, and a tap at the field's end leaves the cursor there.
-                let (x, y) = (field.bounds.right - field.bounds.width() / 5, field.bounds.centre().y);
-                self.input(Command::new("uitest uiInput inputText").args([x, y]).arg(piece).taking(time))
-                    .await
-                    .map(drop)
-            }
-            _ => Err(output.failure()),
-        }
-    }
-
-    async fn read_back(&self, field: &Node, kept: &str, text: &Text) -> Result<Outcome> {
+    async fn read_back(&self, field: &Node, kept: &str, text: &Text, cursor: Cursor) -> Result<Outcome> {
         let judge = |scene: &Scene| {
             let is_same = |now: &&Node| {
                 (&now.class, &now.id, now.bounds.left) == (&field.class, &field.id, field.bounds.left)
             };
             let Some(now) = scene.focused_field().filter(is_same) else { return Echo::Unknown };
-            match Echo::of(&now.text, kept, text.expose()) {
+            match Echo::of(&now.text, kept, text.expose(), cursor) {
                 Echo::Other(found) if found.is_empty() && scene.keyboard() == Keyboard::Secure => {
                     Echo::Unknown
                 }
@@ -175,7 +157,12 @@ fn is_near(scene: &Scene, field: &Node, point: Point) -> bool {
 }
 
 fn is_pasted(piece: &str) -> bool {
-    piece.len() > MOST_KEYS || !piece.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+    piece.len() > MOST_KEYS || !has_keys(piece)
+}
+
+/// A tap here leaves the cursor after a short text, and misses the buttons at the field's right edge.
+fn end_of(field: &Node) -> Point {
+    Point::new(field.bounds.right - field.bounds.width() / 5, field.bounds.centre().y)
 }
 
 /// Joined, the pieces are the text again, spaces and all.
@@ -183,7 +170,9 @@ fn pieces(text: &str, word_by_word: bool) -> Vec<&str> {
     let mut pieces = Vec::new();
     for mut word in text.split_inclusive(|letter| word_by_word && letter == ' ') {
         while !word.is_empty() {
-            let (piece, rest) = word.split_at(word.floor_char_boundary(PIECE_BYTES));
+            // Given the word `help` alone, uitest prints its usage and types nothing.
+            let length = if word == "help" { 2 } else { word.floor_char_boundary(PIECE_BYTES) };
+            let (piece, rest) = word.split_at(length);
             pieces.push(piece);
             word = rest;
         }

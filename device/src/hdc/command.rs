@@ -3,18 +3,35 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use super::MOST_ANSWER_BYTES;
+
 #[derive(Clone)]
 pub(crate) struct Command {
     /// The fixed words that it starts with. Only these go into logs and errors.
     name: &'static str,
     line: String,
+    /// The line has several commands that are separated by `;`.
+    is_list: bool,
     extra_time: Duration,
+    most_bytes: usize,
 }
 
 impl Command {
     /// `words` are ours, and go to the shell as they are.
     pub fn new(words: &'static str) -> Self {
-        Self { name: words, line: words.to_owned(), extra_time: Duration::ZERO }
+        Self {
+            name: words,
+            line: words.to_owned(),
+            is_list: false,
+            extra_time: Duration::ZERO,
+            most_bytes: MOST_ANSWER_BYTES,
+        }
+    }
+
+    /// Adds more of our own words, such as a redirection, which go to the shell as they are.
+    pub fn words(mut self, words: &'static str) -> Self {
+        self.line += &format!(" {words}");
+        self
     }
 
     pub fn arg(mut self, value: impl Display) -> Self {
@@ -33,7 +50,7 @@ impl Command {
 
     /// Runs `next` in any case.
     pub fn then(self, next: Self) -> Self {
-        self.joined(";", next)
+        Self { is_list: true, ..self.joined(";", next) }
     }
 
     pub fn pipe(self, next: Self) -> Self {
@@ -45,6 +62,11 @@ impl Command {
         Self { extra_time, ..self }
     }
 
+    /// Raises the limit on the length of its output.
+    pub fn printing_up_to(self, most_bytes: usize) -> Self {
+        Self { most_bytes, ..self }
+    }
+
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -53,12 +75,26 @@ impl Command {
         &self.line
     }
 
+    /// Returns the line in a form that a following `&` sends to the background as a whole.
+    pub(super) fn as_one_job(&self) -> String {
+        if self.is_list { format!("{{ {}; }}", self.line) } else { self.line.clone() }
+    }
+
+    pub(super) fn most_bytes(&self) -> usize {
+        self.most_bytes
+    }
+
     pub(super) fn extra_time(&self) -> Duration {
         self.extra_time
     }
 
     fn joined(self, operator: &str, next: Self) -> Self {
         let line = format!("{} {operator} {}", self.line, next.line);
-        Self { line, extra_time: self.extra_time + next.extra_time, ..self }
+        Self {
+            line,
+            is_list: self.is_list || next.is_list,
+            extra_time: self.extra_time + next.extra_time,
+            ..self
+        }
     }
 }

@@ -33,9 +33,13 @@ pub(crate) fn failure(what: &str, serial: &str, answer: &[u8]) -> Option<DeviceE
     Some(lost.into())
 }
 
+/// Returns the first failure only. A server that refuses a connect key still reads the command, and
+/// then adds that the command has no key.
 fn failure_text(answer: &[u8]) -> Option<String> {
-    let text = answer.trim_ascii().strip_prefix(b"[Fail]")?;
-    Some(String::from_utf8_lossy(text).into_owned())
+    const PREFIX: &[u8] = b"[Fail]";
+    let text = answer.trim_ascii().strip_prefix(PREFIX)?;
+    let end = memchr::memmem::find(text, PREFIX).unwrap_or(text.len());
+    Some(String::from_utf8_lossy(text[..end].trim_ascii_end()).into_owned())
 }
 
 #[cfg(test)]

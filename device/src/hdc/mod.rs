@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub(crate) use self::command::Command;
 #[cfg(fuzzing)]
 pub(crate) use self::failure::failure;
+pub(crate) use self::program::TRANSFER_TIME;
 pub(crate) use self::shell::Shell;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::targets::parse_targets;
@@ -29,6 +30,21 @@ use crate::{DeviceError, HdcSettings, Lost, Result};
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// For a server that was just started, or a phone that was just plugged in.
 const WARM_UP: Duration = Duration::from_secs(4);
+/// The longest usual answer is a layout, which reaches a few megabytes.
+const MOST_ANSWER_BYTES: usize = 64 << 20;
+
+/// How long an answer may take, and how long it may be.
+#[derive(Clone, Copy)]
+struct Limits {
+    time: Duration,
+    bytes: usize,
+}
+
+impl Limits {
+    fn within(time: Duration) -> Self {
+        Self { time, bytes: MOST_ANSWER_BYTES }
+    }
+}
 
 /// An hdc server. It is cheap to clone, and holds no connection.
 #[derive(Clone, Debug)]
@@ -68,12 +84,16 @@ impl Hdc {
 
     /// A command that the server itself answers. `key` names the phone that it concerns, or is empty.
     pub(crate) async fn request(&self, what: &str, key: &str, command: &str) -> Result<String> {
-        let answer = self.send_request(what, key, command).await?;
+        self.request_within(what, key, command, self.settings.timeout).await
+    }
+
+    async fn request_within(&self, what: &str, key: &str, command: &str, time: Duration) -> Result<String> {
+        let answer = self.send_request(what, key, command, time).await?;
         if answer.is_empty() { Err(self.no_server("it hung up without an answer")) } else { Ok(answer) }
     }
 
-    async fn send_request(&self, what: &str, key: &str, command: &str) -> Result<String> {
-        let answer = match self.exchange(what, key, command, self.settings.timeout).await {
+    async fn send_request(&self, what: &str, key: &str, command: &str, time: Duration) -> Result<String> {
+        let answer = match self.exchange(what, key, command, Limits::within(time)).await {
             Err(DeviceError::Unanswered { reason, .. }) if command.starts_with("tconn") => {
                 return Err(DeviceError::failed(what, reason));
             }
@@ -86,13 +106,16 @@ impl Hdc {
             .map_or_else(|| Ok(String::from_utf8_lossy(&answer).into_owned()), Err)
     }
 
-    async fn exchange(&self, what: &str, key: &str, command: &str, limit: Duration) -> Result<Vec<u8>> {
-        let warm = Instant::now() + WARM_UP.min(limit);
+    async fn exchange(&self, what: &str, key: &str, command: &str, limits: Limits) -> Result<Vec<u8>> {
+        let Limits { time, bytes } = limits;
+        let warm = Instant::now() + WARM_UP.min(time);
+        let too_slow =
+            |_| DeviceError::Unanswered { what: what.into(), reason: format!("waited {time:.0?}") };
+        let too_long =
+            || DeviceError::failed(what, format!("its output passed the limit of {} MiB", bytes >> 20));
         loop {
-            let answer =
-                timeout(limit, self.open(key, command).await?.read_to_end()).await.map_err(|_| {
-                    DeviceError::Unanswered { what: what.into(), reason: format!("waited {limit:.0?}") }
-                })?;
+            let reading = self.open(key, command).await?.read_to_end(bytes);
+            let answer = timeout(time, reading).await.map_err(too_slow)?.ok_or_else(too_long)?;
             if !failure::is_not_ready(&answer) || Instant::now() >= warm {
                 return Ok(answer);
             }

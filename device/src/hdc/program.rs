@@ -13,7 +13,9 @@ use super::failure::failure;
 use crate::error::INSTALL_HDC;
 use crate::{DeviceError, Lost, Result};
 
-const TRANSFER_TIME: Duration = Duration::from_secs(300);
+pub(crate) const TRANSFER_TIME: Duration = Duration::from_secs(300);
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 impl Hdc {
     pub(super) async fn start_server(&self) -> Result<()> {
@@ -30,14 +32,17 @@ impl Hdc {
         }
     }
 
-    pub(crate) fn has_program(&self) -> bool {
-        self.settings.program.is_some()
-    }
-
-    pub(crate) async fn install(&self, serial: &str, package: &Path) -> Result<()> {
+    /// Returns false, with nothing done, if there is no program or the server has no `install` command.
+    pub(crate) async fn install(&self, serial: &str, package: &Path) -> Result<bool> {
+        if self.settings.program.is_none() {
+            return Ok(false);
+        }
         let package = existing(package)?;
         let args = ["install".as_ref(), "-r".as_ref(), package.as_os_str()];
-        self.transfer("installing", serial, &args, "install bundle successfully").await
+        match self.transfer("installing", serial, &args, "install bundle successfully").await {
+            Err(DeviceError::Failed { reason, .. }) if reason.contains("Unknown command") => Ok(false),
+            installed => installed.map(|()| true),
+        }
     }
 
     /// `remote` is one of our own paths, without spaces.
@@ -47,7 +52,10 @@ impl Hdc {
         // A server on this computer can open the file itself. Behind a tunnel it will not find it.
         if let Some(path) = local.to_str().filter(|path| self.is_loopback() && !path.contains('"')) {
             let path = if path.contains(' ') { format!("\"{path}\"") } else { path.to_owned() };
-            match self.request(what, serial, &format!("file send {path} {remote}")).await {
+            match self
+                .request_within(what, serial, &format!("file send {path} {remote}"), TRANSFER_TIME)
+                .await
+            {
                 Ok(answer) if answer.contains(SENT) => return Ok(()),
                 Err(error) if error.is_lost() || self.settings.program.is_none() => return Err(error),
                 _ => {}
@@ -93,6 +101,11 @@ impl Hdc {
             .ok_or_else(|| self.no_server("its name is unknown"))?;
         let mut command = Command::new(program);
         command.arg("-s").arg(server.to_string()).stdin(Stdio::null()).kill_on_drop(true);
+        // A server that the program starts stays in its process group, and must survive our Ctrl-C.
+        #[cfg(unix)]
+        command.process_group(0);
+        #[cfg(windows)]
+        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
         Ok(command)
     }
 }

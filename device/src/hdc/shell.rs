@@ -6,10 +6,14 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::failure::failure;
-use super::{Channel, Command, Hdc};
+use super::{Channel, Command, Hdc, Limits};
 use crate::{DeviceError, Lost, Result};
 
 const STATUS_MARKER: &str = "__harmonyrun_status=";
+/// When a client hangs up, the phone sends SIGTERM to the shell alone, and a shell passes no signal on
+/// to a command in the foreground. The command therefore runs in the background, and the shell sends
+/// the signal to its own process group, which the phone creates for each line.
+const WAIT_OR_KILL: &str = "trap 'trap - TERM; kill -- -$$' TERM; wait $!";
 const LONGEST_PROBE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -50,7 +54,8 @@ impl Shell {
         if output.text().contains(success) { Ok(()) } else { Err(output.failure()) }
     }
 
-    /// A command that never ends, to be read frame by frame.
+    /// A command that never ends, to be read frame by frame. It must be started with `exec`, so that
+    /// it is the process that the phone ends when the channel is dropped.
     pub async fn stream(&self, command: Command) -> Result<Channel> {
         self.hdc.open(&self.serial, &format!("shell {}", command.line())).await
     }
@@ -71,8 +76,9 @@ impl Shell {
     async fn run_within(&self, command: &Command, limit: Duration) -> Result<Option<Output>> {
         let what = command.name();
         tracing::debug!(serial = self.serial, "shell: {what}");
-        let request = format!("shell {}; echo {STATUS_MARKER}$?", command.line());
-        let mut bytes = self.hdc.exchange(what, &self.serial, &request, limit).await?;
+        let request = format!("shell {} & {WAIT_OR_KILL}; echo {STATUS_MARKER}$?", command.as_one_job());
+        let limits = Limits { time: limit, bytes: command.most_bytes() };
+        let mut bytes = self.hdc.exchange(what, &self.serial, &request, limits).await?;
         let marker = memchr::memmem::rfind(&bytes, STATUS_MARKER.as_bytes());
         let status = marker
             .and_then(|at| str::from_utf8(&bytes[at + STATUS_MARKER.len()..]).ok()?.trim().parse().ok());

@@ -1,8 +1,9 @@
 //! The server's phones: list them, connect to one on the network, and choose one.
 
 use serde::Serialize;
+use tokio::time::{Instant, sleep};
 
-use super::Hdc;
+use super::{Hdc, RETRY_PAUSE, WARM_UP};
 use crate::{DeviceError, Lost, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -18,6 +19,8 @@ pub struct Target {
 #[serde(rename_all = "snake_case")]
 pub enum TargetState {
     Connected,
+    /// The server has found the phone, and their handshake has not ended.
+    Connecting,
     Unauthorized,
     Offline,
 }
@@ -26,6 +29,7 @@ impl TargetState {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Connected => "connected",
+            Self::Connecting => "connecting",
             Self::Unauthorized => "unauthorized",
             Self::Offline => "offline",
         }
@@ -38,7 +42,7 @@ impl Target {
         match self.state {
             TargetState::Connected => Ok(serial),
             TargetState::Unauthorized => Err(Lost::Unauthorized(serial).into()),
-            TargetState::Offline => Err(Lost::Offline(serial).into()),
+            TargetState::Connecting | TargetState::Offline => Err(Lost::Offline(serial).into()),
         }
     }
 }
@@ -67,15 +71,30 @@ impl Hdc {
         if !self.targets().await?.iter().any(|target| target.serial == address) {
             return Err(Lost::UnknownPhone(address).into());
         }
-        self.send_request("disconnecting", "", &format!("tconn {address} -remove")).await.map(drop)
+        let command = format!("tconn {address} -remove");
+        match self.send_request("disconnecting", "", &command, self.settings.timeout).await {
+            // An address that was never reached stays in the list, but has no session to end.
+            Err(DeviceError::Failed { reason, .. }) if reason.contains("No target available") => Ok(()),
+            answer => answer.map(drop),
+        }
     }
 
     /// The serial of a phone that is ready: `wanted`, which is connected first if it is an address,
-    /// or else the first one.
+    /// or else the first one. A phone that is still connecting is given a few seconds.
     pub async fn choose(&self, wanted: Option<&str>) -> Result<String> {
+        let mut target = self.find(wanted).await?;
+        let deadline = Instant::now() + WARM_UP.min(self.settings.timeout);
+        while target.state == TargetState::Connecting && Instant::now() < deadline {
+            sleep(RETRY_PAUSE).await;
+            target = self.find(wanted).await?;
+        }
+        target.usable()
+    }
+
+    async fn find(&self, wanted: Option<&str>) -> Result<Target> {
         let mut targets = self.targets().await?;
         let Some(wanted) = wanted else {
-            return targets.iter().min_by_key(|target| target.state as u8).ok_or(Lost::NoPhone)?.usable();
+            return Ok(targets.into_iter().min_by_key(|target| target.state as u8).ok_or(Lost::NoPhone)?);
         };
         let is_online = |target: &Target| target.serial == wanted && target.state != TargetState::Offline;
         let mut serial = wanted.to_owned();
@@ -84,7 +103,7 @@ impl Hdc {
             self.connect(&serial).await?;
             targets = self.targets().await?;
         }
-        targets.iter().find(|target| target.serial == serial).ok_or(Lost::UnknownPhone(serial))?.usable()
+        Ok(targets.into_iter().find(|target| target.serial == serial).ok_or(Lost::UnknownPhone(serial))?)
     }
 }
 
@@ -107,6 +126,7 @@ pub(crate) fn parse_targets(answer: &str) -> Vec<Target> {
             "Unauthorized" => TargetState::Unauthorized,
             // The computer's own serial ports are listed as `Ready`.
             _ if link == "UART" => return None,
+            "Ready" => TargetState::Connecting,
             _ => TargetState::Offline,
         };
         Some(Target { serial, link, state })

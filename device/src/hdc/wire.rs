@@ -9,8 +9,6 @@ const BANNER: &[u8] = b"OHOS HDC";
 const GREETING_BYTES: usize = 44;
 pub(super) const KEY_BYTES: usize = 32;
 const MOST_FRAME_BYTES: usize = 16 << 20;
-/// A long screen recording is the largest thing that is fetched.
-const MOST_ANSWER_BYTES: usize = 1 << 30;
 
 /// One command's connection.
 pub(crate) struct Channel<Stream = TcpStream>(BufReader<Stream>);
@@ -55,8 +53,8 @@ impl<Stream: AsyncRead + Unpin> Channel<Stream> {
             return Ok(false);
         }
         let length = self.0.read_u32().await? as usize;
-        if length > MOST_FRAME_BYTES || answer.len() + length > MOST_ANSWER_BYTES {
-            return Err(io::Error::new(ErrorKind::InvalidData, "the answer is too long"));
+        if length > MOST_FRAME_BYTES {
+            return Err(io::Error::new(ErrorKind::InvalidData, "the frame is too long"));
         }
         let read = (&mut self.0).take(length as u64).read_to_end(answer).await?;
         if read < length { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(true) }
@@ -64,9 +62,14 @@ impl<Stream: AsyncRead + Unpin> Channel<Stream> {
 
     /// All that comes until the connection ends, in whatever way: the caller can tell from the
     /// content whether it is whole. Frames split lines and characters, so they are joined first.
-    pub async fn read_to_end(mut self) -> Vec<u8> {
+    /// Returns `None`, and hangs up, once the answer is longer than `most_bytes`.
+    pub async fn read_to_end(mut self, most_bytes: usize) -> Option<Vec<u8>> {
         let mut answer = Vec::new();
-        while let Ok(true) = self.read_frame(&mut answer).await {}
-        answer
+        while let Ok(true) = self.read_frame(&mut answer).await {
+            if answer.len() > most_bytes {
+                return None;
+            }
+        }
+        Some(answer)
     }
 }

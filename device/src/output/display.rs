@@ -15,11 +15,13 @@ pub(crate) struct Posture {
 
 impl Posture {
     pub fn parse(dump: &str) -> Self {
-        let size = field(dump, "Bounds<L,T,W,H>:").and_then(|bounds| {
+        let screen = own_screen(dump);
+        let size = field(screen, "Bounds<L,T,W,H>:").and_then(|bounds| {
             let mut lengths = bounds.split(',').skip(2).map(|length| length.trim().parse::<f64>().ok());
             known(Size::new(lengths.next()?? as u32, lengths.next()?? as u32))
         });
-        let orientation = field(dump, "DisplayOrientation:").and_then(|number| number.parse::<usize>().ok());
+        let orientation =
+            field(screen, "DisplayOrientation:").and_then(|number| number.parse::<usize>().ok());
         let fold =
             ["DisplayFoldStatus:", "FoldStatus:", "PhysicalFoldStatus:"].into_iter().find_map(|label| {
                 // A tri-fold adds its second hinge to the name, as in `FOLDED_WITH_SECOND_EXPAND`.
@@ -32,6 +34,15 @@ impl Posture {
             });
         Self { size, orientation: orientation.and_then(|number| Orientation::ALL.get(number).copied()), fold }
     }
+}
+
+/// Returns the block of the phone's own screen. While the phone is casting, another may come first.
+fn own_screen(dump: &str) -> &str {
+    const VIRTUAL: &str = "2";
+    let screens = || dump.split("Screen ID:").skip(1);
+    (screens().find(|screen| field(screen, "isInternal:") == Some("true")))
+        .or_else(|| screens().find(|screen| field(screen, "ScreenType:") != Some(VIRTUAL)))
+        .unwrap_or(dump)
 }
 
 /// Of `RenderService -a screen`: each physical panel, those that are on first.

@@ -113,3 +113,20 @@ fn faults_are_ordered_by_time() {
     let faults: Vec<_> = logs::faults(listing).into_iter().map(|fault| (fault.kind, fault.package)).collect();
     assert_eq!(faults, [("freeze", "com.b".to_owned()), ("crash", "com.a".to_owned())]);
 }
+
+#[test]
+fn the_phones_own_screen_is_read_while_it_is_casting() {
+    let screen = |id: u32, kind: &str, orientation: u8, size: &str| {
+        format!(
+            "---- Screen ID: {id} ----\n{kind}\nDisplayOrientation: {orientation}\nBounds<L,T,W,H>: 0, 0, {size},\n"
+        )
+    };
+    for (cast, own) in [("isInternal: false", "isInternal: true"), ("ScreenType: 2", "ScreenType: 1")] {
+        let posture =
+            display::Posture::parse(&(screen(9, cast, 1, "1920, 1080") + &screen(0, own, 0, "540, 1170")));
+        assert_eq!(
+            (posture.size, posture.orientation),
+            (Some(Size::new(540, 1170)), Some(Orientation::Portrait))
+        );
+    }
+}

@@ -12,6 +12,8 @@ use crate::geometry::{Rectangle, Region};
 const OPAQUE: f32 = 0.88;
 /// A clickable veil over most of a window, at least this solid, is a dialog that the app drew itself.
 const VEIL: f32 = 0.15;
+/// A layout starts with this key if HarmonyRun has added the tab that the keyboard hides.
+const COVERED_TAB: &str = r#"{"harmonyrunCoveredTab":"#;
 
 pub(crate) struct Scene {
     pub layout: Layout,
@@ -19,6 +21,8 @@ pub(crate) struct Scene {
     pub(super) seen: Vec<Option<Bounds>>,
     /// The overlays that are up, the topmost last.
     pub(super) modals: Vec<(usize, ModalKind)>,
+    /// The selected tab, if the keyboard hides its bar and an earlier layout showed it.
+    pub(super) covered_tab: Option<String>,
     /// For each node, its bounds cut to the screen, its window and its scrollers.
     clipped: Vec<Option<Bounds>>,
     /// For each node, its place in the drawing order.
@@ -43,10 +47,19 @@ impl Scene {
             rank[node] = place;
         }
         let (clipped, opacity) = clip(&layout);
-        let mut scene =
-            Self { layout, seen: Vec::new(), modals: Vec::new(), clipped, rank, covers: Vec::new() };
+        let covered_tab = (json.strip_prefix(COVERED_TAB.as_bytes()))
+            .and_then(|rest| serde_json::Deserializer::from_slice(rest).into_iter().next()?.ok());
+        let mut scene = Self {
+            layout,
+            seen: Vec::new(),
+            modals: Vec::new(),
+            covered_tab,
+            clipped,
+            rank,
+            covers: Vec::new(),
+        };
         for node in order {
-            scene.note_cover(node, opacity[node]);
+            scene.note_cover(node, &opacity);
         }
         scene.seen =
             (0..scene.rank.len()).map(|node| scene.uncovered(node, |cover| cover.hides).extent()).collect();
@@ -59,6 +72,13 @@ impl Scene {
         }
         scene.modals.retain(|&(node, _)| scene.seen[node].is_some());
         Ok(scene)
+    }
+
+    /// The tab becomes part of the layout, so that a saved or forwarded layout gives the same page.
+    pub fn add_covered_tab(json: &mut Vec<u8>, tab: &str) {
+        if let Some(members) = json.trim_ascii_start().strip_prefix(b"{") {
+            *json = [format!("{COVERED_TAB}{},", serde_json::Value::from(tab)).as_bytes(), members].concat();
+        }
     }
 
     pub fn nodes(&self) -> &[Node] {
@@ -115,17 +135,20 @@ impl Scene {
         region
     }
 
-    fn note_cover(&mut self, index: usize, opacity: f32) {
+    fn note_cover(&mut self, index: usize, opacity: &[f32]) {
         let node = &self.layout.nodes[index];
         let Some(area) = self.clipped[index] else { return };
         let window =
             self.layout.lineage(index).last().and_then(|window| self.clipped[window]).unwrap_or(area);
-        let solidity = (node.background >> 24) as f32 / 255.0 * opacity;
+        let solidity = self.solidity(index, opacity);
         let takes_touches = node.is_control() && !node.lets_touches_through && !node.disabled;
-        let is_veil =
-            takes_touches && (VEIL..OPAQUE).contains(&solidity) && area.area() * 5 >= window.area() * 4;
+        let is_layer = takes_touches && area.area() * 5 >= window.area() * 4;
+        let is_veil = is_layer && (VEIL..OPAQUE).contains(&solidity);
+        let is_scrim = is_layer && solidity < VEIL && self.is_menu_scrim(index, window, opacity);
         let declared = ModalKind::of(node).filter(|_| self.shows_something(index));
-        let modal = declared.or((is_veil && self.lies_on_content(index)).then_some(ModalKind::Dialog));
+        let modal = declared
+            .or((is_veil && self.lies_on_content(index)).then_some(ModalKind::Dialog))
+            .or(is_scrim.then_some(ModalKind::Menu));
         let in_toast = self.layout.lineage(index).any(|above| self.layout.nodes[above].class == "Toast");
         let hidden = match (node.window, modal) {
             (WindowRole::StatusBar, _) => None,
@@ -143,6 +166,43 @@ impl Scene {
             self.covers.push(Cover { node: index, area, hides: false });
         }
         self.modals.extend(modal.filter(|_| node.window != WindowRole::Keyboard).map(|kind| (index, kind)));
+    }
+
+    fn solidity(&self, index: usize, opacity: &[f32]) -> f32 {
+        (self.layout.nodes[index].background >> 24) as f32 / 255.0 * opacity[index]
+    }
+
+    /// Returns true if a clear layer takes the touches of labelled controls, and a small panel lies on it.
+    /// A clickable page has content of its own, and a video's gesture layer has no such controls under it.
+    fn is_menu_scrim(&self, layer: usize, window: Bounds, opacity: &[f32]) -> bool {
+        let (Some(root), Some(area)) = (self.layout.lineage(layer).last(), self.clipped[layer]) else {
+            return false;
+        };
+        let subtree = |top: usize| top..self.nodes()[top].end;
+        let has_label =
+            |index: usize| self.clipped[index].is_some() && !self.nodes()[index].label().is_empty();
+        let is_panel = |&index: &usize| {
+            let Some(bounds) = self.clipped[index] else { return false };
+            let is_at_edge = bounds.top <= window.top || bounds.bottom >= window.bottom;
+            let is_bar =
+                is_at_edge && bounds.width() >= window.width() && bounds.height() * 6 < window.height();
+            self.rank[index] > self.rank[layer]
+                && self.solidity(index, opacity) >= OPAQUE
+                && bounds.area() * 2 <= window.area()
+                && !is_bar
+                && subtree(index).any(has_label)
+        };
+        let loses_its_touches = |index: usize| {
+            self.rank[index] < self.rank[layer]
+                && self.nodes()[index].is_control()
+                && !self.holds(index, layer)
+                && self.clipped[index].is_some_and(|bounds| area.intersection(&bounds) == Some(bounds))
+                && subtree(index).any(has_label)
+                && !self.uncovered(index, |cover| cover.hides).is_empty()
+        };
+        let Some(panel) = subtree(root).find(is_panel) else { return false };
+        subtree(layer).all(|index| self.holds(panel, index) || !has_label(index))
+            && subtree(root).any(loses_its_touches)
     }
 
     /// An overlay's wrapper can stay in the tree with nothing in it.

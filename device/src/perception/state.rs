@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::scene::Scene;
-use super::windows::SYSTEM_UI;
+use super::windows::{KEYBOARD_BUNDLES, KEYBOARD_PANEL, SYSTEM_UI};
 use super::{Node, Sight, WindowRole};
 use crate::geometry::Rectangle;
 
@@ -140,13 +140,45 @@ impl Scene {
             let is_bar = |&child: &usize| self.nodes()[child].class.ends_with("TitleBar");
             self.first_label(self.layout.children(destination).find(is_bar)?)
         });
-        let tab = shown().filter(|&node| self.nodes()[node].class == "TabBar").rev().find_map(|bar| {
+        let tab = self.covered_tab.clone().or_else(|| Some(self.selected_tab()?.1));
+        Page { path: self.window_fact(|window| &window.page_path), title, tab }
+    }
+
+    /// Returns the front window's last tab bar that has a selected tab, and that tab's name.
+    fn selected_tab(&self) -> Option<(&Node, String)> {
+        let window = self.front_window()?;
+        let is_bar = |&node: &usize| {
+            self.nodes()[node].class == "TabBar" && self.nodes()[node].sight != Sight::OffScreen
+        };
+        (window..self.nodes()[window].end).filter(is_bar).rev().find_map(|bar| {
             let is_selected =
                 |&(_, tab): &(usize, usize)| self.layout.subtree(tab).iter().any(|node| node.selected);
             let (position, tab) = self.layout.children(bar).enumerate().find(is_selected)?;
-            Some(self.first_label(tab).unwrap_or_else(|| (position + 1).to_string()))
-        });
-        Page { path: self.window_fact(|window| &window.page_path), title, tab }
+            Some((&self.nodes()[bar], self.first_label(tab).unwrap_or_else(|| (position + 1).to_string())))
+        })
+    }
+
+    /// Returns the tab that `earlier` showed, if this is the same page with the keyboard over its tab bar.
+    pub fn tab_under_keyboard(&self, earlier: &Self) -> Option<String> {
+        let (field, (bar, tab)) = (self.focused_field()?, earlier.selected_tab()?);
+        let (now, before) = (self.page(), earlier.page());
+        // Tabs share a path and often a title, so only the field shows that the tab is still the same.
+        let is_same_field = |node: &Node| {
+            let has_same_hint = node.hint == field.hint || !field.id.is_empty();
+            node.sight == Sight::Visible && node.class == field.class && node.id == field.id && has_same_hint
+        };
+        let hides_bar = |node: &Node| {
+            node.window == WindowRole::Keyboard && node.bounds.intersection(&bar.bounds).is_some()
+        };
+        let is_same_page = (self.app(), now.path, now.title) == (earlier.app(), before.path, before.title)
+            && earlier.nodes().iter().any(is_same_field);
+        (is_same_page && now.tab != before.tab && self.nodes().iter().any(hides_bar)).then_some(tab)
+    }
+
+    /// Returns false if the layout certainly shows no keyboard, without parsing it.
+    pub fn may_show_keyboard(json: &[u8]) -> bool {
+        let mut names = KEYBOARD_BUNDLES.into_iter().chain([KEYBOARD_PANEL]);
+        names.any(|name| memchr::memmem::find(json, name.as_bytes()).is_some())
     }
 
     /// Of a text if there is one: a back button's description or a badge's count comes before it.

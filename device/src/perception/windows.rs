@@ -8,6 +8,10 @@ use crate::geometry::Rectangle;
 
 /// It owns the launcher, the lock screen and the status bar.
 pub(crate) const SYSTEM_UI: &str = "com.ohos.sceneboard";
+/// A keyboard's bundle name holds one of these.
+pub(super) const KEYBOARD_BUNDLES: [&str; 3] = ["inputmethod", "keyboard", ".input"];
+/// The id of the keyboard's panel in a window of the system.
+pub(super) const KEYBOARD_PANEL: &str = "inputMethodPanel";
 
 pub(super) fn assign_roles(layout: &mut Layout) {
     for window in layout.windows().collect::<Vec<_>>() {
@@ -21,9 +25,9 @@ fn role_of(layout: &Layout, window: usize) -> WindowRole {
     let has_id = |id: &str| layout.subtree(window).iter().any(|node| node.id == id);
     let is_system = node.bundle == SYSTEM_UI || node.bundle == "com.ohos.systemui" || node.bundle.is_empty();
     let is_top_strip = node.bounds.top <= 0 && node.bounds.height() * 8 <= layout.size.height as i32;
-    let is_input_method = ["inputmethod", "keyboard", ".input"].iter().any(|part| node.bundle.contains(part));
+    let is_input_method = KEYBOARD_BUNDLES.iter().any(|part| node.bundle.contains(part));
     // A keyboard's own settings page has the same bundle, but takes the focus.
-    if (is_input_method && !node.focused) || (is_system && has_id("inputMethodPanel")) {
+    if (is_input_method && !node.focused) || (is_system && has_id(KEYBOARD_PANEL)) {
         WindowRole::Keyboard
     } else if is_system && has_id("ScreenLockRootComponent") {
         WindowRole::LockScreen

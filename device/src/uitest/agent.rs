@@ -10,6 +10,8 @@ use crate::{Result, UitestSettings};
 
 pub(super) const PATH_ON_PHONE: &str = "/data/local/tmp/agent.so";
 const VERSION_MARK: &str = "UITEST_AGENT_LIBRARY";
+/// It is printed between the outputs of the commands that share one line.
+const SEPARATOR: &str = "__harmonyrun_next";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version(Vec<u32>);
@@ -54,6 +56,8 @@ pub(crate) struct Survey {
     /// The first agent that is made for a later uitest.
     too_new: Version,
     is_x86: bool,
+    /// The installed agent is built for another kind of processor.
+    has_wrong_processor: bool,
 }
 
 pub(crate) struct Library {
@@ -63,7 +67,19 @@ pub(crate) struct Library {
 
 impl Survey {
     pub async fn take(shell: &Shell, cpu: Option<&str>) -> Result<Self> {
-        let output = shell.run(Command::new("uitest --version")).await?;
+        let separator = || Command::new("echo").arg(SEPARATOR);
+        let command = (Command::new("uitest --version").then(separator()))
+            .then(Command::new("head -c 20").arg(PATH_ON_PHONE))
+            .then(separator())
+            .then(Command::new("grep -a").args([VERSION_MARK, PATH_ON_PHONE]));
+        let mut output = shell.run(command).await?;
+        let mut take_last_part = || {
+            let line = format!("{SEPARATOR}\n");
+            let Some(at) = memchr::memmem::rfind(&output.bytes, line.as_bytes()) else { return Vec::new() };
+            output.bytes.split_off(at).split_off(line.len())
+        };
+        let installed = Version::of_library(&take_last_part());
+        let header = take_last_part();
         let uitest =
             output.text().split_whitespace().filter(|word| word.contains('.')).find_map(Version::parse);
         let uitest = uitest.ok_or_else(|| output.failure())?;
@@ -75,34 +91,45 @@ impl Survey {
             [5, 1, 1, 3] => ([1, 1, 5], [1, 1, 6]),
             _ => ([1, 1, 3], [1, 1, 4]),
         };
-        let installed = installed_version(shell).await?;
         Ok(Self {
             uitest,
             installed,
             wanted: Version(wanted.into()),
             too_new: Version(too_new.into()),
             is_x86,
+            has_wrong_processor: cpu.is_some() && is_built_for_x86(&header) == Some(!is_x86),
         })
     }
 
     pub fn is_up_to_date(&self) -> bool {
-        self.installed.as_ref().is_some_and(|installed| *installed >= self.wanted)
+        self.installed.as_ref().is_some_and(|installed| *installed >= self.wanted) && !self.is_incompatible()
     }
 
-    /// A library on this computer that suits the phone and is newer than its own.
+    /// Returns true if the installed agent is made for a later uitest or for another processor.
+    pub fn is_incompatible(&self) -> bool {
+        self.installed
+            .as_ref()
+            .is_some_and(|installed| *installed >= self.too_new || self.has_wrong_processor)
+    }
+
+    /// A library on this computer that suits the phone better than its own.
     pub fn replacement(&self, settings: &UitestSettings) -> Option<Library> {
-        let is_newer =
-            |library: &Library| self.installed.as_ref().is_none_or(|installed| library.version > *installed);
+        let is_better = |library: &Library| match &self.installed {
+            Some(_) if self.has_wrong_processor => true,
+            Some(installed) if self.is_incompatible() => library.version != *installed,
+            Some(installed) => library.version > *installed,
+            None => true,
+        };
         // A file that the user named is taken on trust.
         if let Some(file) = settings.agent_path.as_ref().filter(|path| path.is_file()) {
             let stated = std::fs::read(file).ok().and_then(|bytes| Version::of_library(&bytes));
             let version = stated.unwrap_or_else(|| self.wanted.clone());
-            return Some(Library { path: file.clone(), version }).filter(is_newer);
+            return Some(Library { path: file.clone(), version }).filter(is_better);
         }
         let configured = settings.agent_path.iter().map(|folder| matches(folder, "*so"));
         let installed = settings.python_prefixes.iter().map(|prefix| in_python_packages(prefix));
         configured.chain(installed).find_map(|files| {
-            let suitable = files.into_iter().filter_map(|path| self.suitable(path)).filter(is_newer);
+            let suitable = files.into_iter().filter_map(|path| self.suitable(path)).filter(is_better);
             suitable.max_by(|a, b| a.version.cmp(&b.version))
         })
     }
@@ -116,13 +143,18 @@ impl Survey {
     }
 }
 
-async fn installed_version(shell: &Shell) -> Result<Option<Version>> {
-    let output = shell.run(Command::new("grep -a").args([VERSION_MARK, PATH_ON_PHONE])).await?;
-    Ok(Version::of_library(&output.bytes))
+/// Reads the machine field of an ELF header. Returns `None` for a processor that is neither x86 nor Arm.
+fn is_built_for_x86(header: &[u8]) -> Option<bool> {
+    match header.strip_prefix(b"\x7fELF")?.get(14..16)? {
+        [0x03 | 0x3e, 0] => Some(true),
+        [0x28 | 0xb7, 0] => Some(false),
+        _ => None,
+    }
 }
 
 fn in_python_packages(prefix: &Path) -> Vec<PathBuf> {
-    let package_folders = ["lib/python*/site-packages", "lib/python*/dist-packages", "Lib/site-packages"];
+    let package_folders =
+        ["lib/python*/site-packages", "lib/python*/dist-packages", "Lib/site-packages", "site-packages"];
     let libraries = ["devicetest/res/prototype/native", "harmonyrun/hdcutils/agent"];
     let patterns = package_folders
         .iter()

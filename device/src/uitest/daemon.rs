@@ -6,7 +6,7 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
 
 use super::agent::{PATH_ON_PHONE, Survey};
-use super::rpc::Connection;
+use super::rpc::{Connection, RpcError};
 use crate::error::optional;
 use crate::hdc::{Command, Shell};
 use crate::{DeviceError, Result, UitestSettings};
@@ -43,11 +43,15 @@ impl Daemon {
                 "with a remote server it needs a tunnelled port in device.uitest_local_port",
             ));
         }
+        let mut is_hung = false;
         // Whatever its version, an agent that answers is left alone: another tool may be using it.
         if let Some(installed) = &survey.installed {
             self.forward_to(installed.endpoint(), settings.local_port).await?;
-            if let Ok(connection) = self.connect().await {
-                return Ok(connection);
+            match self.connect().await {
+                Ok(connection) => return Ok(connection),
+                // The port is on another computer, where the daemon may be working well.
+                Err(error @ RpcError::Unreachable(_)) => return Err(self.no_answer(&error)),
+                Err(error) => is_hung = error.is_timeout(),
             }
         }
         let replacement = if survey.is_up_to_date() { None } else { survey.replacement(settings) };
@@ -60,6 +64,7 @@ impl Daemon {
                 self.shell.hdc.send_file(&self.shell.serial, &library.path, PATH_ON_PHONE).await?;
                 self.forward_to(library.version.endpoint(), settings.local_port).await?;
             }
+            (None, _) if is_hung => return self.restart().await,
             (None, _) if survey.installed.is_some() => {}
             (None, Some(path)) => {
                 return Err(unavailable(format!(
@@ -70,22 +75,50 @@ impl Daemon {
             }
             (None, None) => return Err(unavailable(format!("the phone has no agent.so; {GET_AGENT}"))),
         }
-        self.start().await
+        let error = match self.start().await? {
+            Ok(connection) => return Ok(connection),
+            Err(error) => error,
+        };
+        // A daemon that exists but does not listen keeps a new one from starting. Behind a tunnel,
+        // the same silence may mean no more than that the tunnel leads to the wrong port.
+        let is_local = settings.local_port.is_none() && !matches!(error, RpcError::Unreachable(_));
+        if is_local && self.stop().await? {
+            return self.start().await?.map_err(|error| self.no_answer(&error));
+        }
+        Err(self.no_answer(&error))
+    }
+
+    /// Connects again after a connection broke, and replaces the daemon if it does not answer.
+    pub async fn reopen(&self) -> Result<Connection> {
+        match self.connect().await {
+            Ok(connection) => Ok(connection),
+            Err(error @ RpcError::Unreachable(_)) => Err(self.no_answer(&error)),
+            Err(_) => self.restart().await,
+        }
     }
 
     pub async fn restart(&self) -> Result<Connection> {
         self.stop().await?;
-        self.start().await
+        self.start().await?.map_err(|error| self.no_answer(&error))
     }
 
-    pub async fn connect(&self) -> Result<Connection> {
-        let port = self.forward.as_ref().ok_or_else(|| unavailable("its port is not forwarded"))?.port;
+    pub fn port(&self) -> Option<u16> {
+        self.forward.as_ref().map(|forward| forward.port)
+    }
+
+    pub async fn connect(&self) -> Result<Connection, RpcError> {
+        let port = self.port().ok_or(RpcError::NotSent)?;
         let server = &self.shell.hdc.settings;
-        (Connection::open(&server.host, port, server.timeout.min(START_TIME)).await).map_err(|error| {
-            unavailable(format!(
-                "nothing answers at {}:{port} ({error}); behind a tunnel, set device.uitest_local_port and tunnel it too",
-                server.host
-            ))
+        Connection::open(&server.host, port, server.timeout.min(START_TIME)).await
+    }
+
+    fn no_answer(&self, error: &RpcError) -> DeviceError {
+        let address = format!("{}:{}", self.shell.hdc.settings.host, self.port().unwrap_or_default());
+        unavailable(match error {
+            RpcError::Unreachable(_) => format!(
+                "nothing listens at {address} ({error}); behind a tunnel, set device.uitest_local_port and tunnel it too"
+            ),
+            _ => format!("the uitest daemon does not answer at {address} ({error})"),
         })
     }
 
@@ -96,24 +129,26 @@ impl Daemon {
         }
     }
 
-    async fn start(&self) -> Result<Connection> {
+    /// The outer error is the start command's, and the inner one is the last attempt to connect.
+    async fn start(&self) -> Result<Result<Connection, RpcError>> {
         self.shell.run(Command::new("uitest start-daemon singleness")).await?.succeeded()?;
         let deadline = Instant::now() + START_TIME.min(self.shell.hdc.settings.timeout);
         loop {
             match self.connect().await {
                 Err(_) if Instant::now() < deadline => sleep(START_POLL).await,
-                connected => return connected,
+                connected => return Ok(connected),
             }
         }
     }
 
-    async fn stop(&self) -> Result<()> {
-        let output = self.shell.run(Command::new("pidof uitest")).await?;
-        let ids: Vec<u32> = output.text().split_whitespace().filter_map(|id| id.parse().ok()).collect();
+    /// Returns false if no daemon was running.
+    async fn stop(&self) -> Result<bool> {
+        let processes = self.shell.run(Command::new("ps -ef").pipe(Command::new("grep singleness"))).await?;
+        let ids: Vec<u32> = processes.text().lines().filter_map(daemon_id).collect();
         if !ids.is_empty() {
-            self.shell.run(Command::new("kill -9").args(ids)).await?;
+            self.shell.run(Command::new("kill -9").args(&ids)).await?;
         }
-        Ok(())
+        Ok(!ids.is_empty())
     }
 
     async fn forward_to(&mut self, endpoint: &'static str, fixed_port: Option<u16>) -> Result<()> {
@@ -136,7 +171,7 @@ impl Daemon {
     }
 
     /// A run that was killed leaves its forward behind. Another phone's is not ours to take.
-    async fn remove_stale(&self, port: u16) -> Result<()> {
+    pub async fn remove_stale(&self, port: u16) -> Result<()> {
         let local = format!("tcp:{port}");
         for rule in self.shell.hdc.request("listing forwards", "", "fport ls").await?.lines() {
             match rule.split_whitespace().collect::<Vec<_>>()[..] {
@@ -160,6 +195,19 @@ impl Daemon {
             Err(DeviceError::Failed { reason, .. }) if reason.contains("not exist") => Ok(()),
             answer => answer.map(drop),
         }
+    }
+}
+
+/// Returns the process id in a row of `ps -ef`, if the process is the daemon that loads `agent.so`.
+/// Screen mirrors name their own library after `singleness`, and UI tests have another token there.
+fn daemon_id(row: &str) -> Option<u32> {
+    match row.split_whitespace().collect::<Vec<_>>()[..] {
+        [_user, id, .., time, program, "start-daemon", "singleness"]
+            if time.contains(':') && program.rsplit('/').next() == Some("uitest") =>
+        {
+            id.parse().ok()
+        }
+        _ => None,
     }
 }
 

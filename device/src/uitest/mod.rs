@@ -6,7 +6,7 @@ mod rpc;
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 pub(crate) use self::agent::Survey;
@@ -16,6 +16,9 @@ use self::rpc::{Connection, Request, RpcError};
 use crate::error::optional;
 use crate::hdc::{Command, Shell};
 use crate::{DeviceError, Point, Result, UitestSettings};
+
+/// A socket that has broken more often than this is given up.
+const MOST_REOPENINGS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
@@ -28,18 +31,40 @@ pub(crate) struct Uitest {
     shell: Shell,
     daemon: Daemon,
     socket: Option<Connection>,
+    reopenings: u32,
     layout_file: String,
 }
 
 impl Uitest {
     pub fn new(shell: Shell) -> Self {
         let layout_file = format!("/data/local/tmp/harmonyrun_{:08x}.json", fastrand::u32(..));
-        Self { daemon: Daemon::new(shell.clone()), shell, socket: None, layout_file }
+        Self { daemon: Daemon::new(shell.clone()), shell, socket: None, reopenings: 0, layout_file }
     }
 
     pub async fn open_socket(&mut self, survey: &Survey, settings: &UitestSettings) -> Result<()> {
         self.socket = Some(self.daemon.open(survey, settings).await?);
         Ok(())
+    }
+
+    /// The forwarded port on the server's computer.
+    pub fn port(&self) -> Option<u16> {
+        self.daemon.port()
+    }
+
+    /// Removes a forward that an earlier run left behind, unless this connection now uses its port.
+    pub async fn remove_stale_forward(&self, port: u16) -> Result<()> {
+        if self.port() == Some(port) { Ok(()) } else { self.daemon.remove_stale(port).await }
+    }
+
+    /// Replaces a broken connection, and the daemon too if need be. Returns false if that fails.
+    async fn reopen(&mut self) -> Result<bool> {
+        self.reopenings += 1;
+        if self.reopenings > MOST_REOPENINGS {
+            return Ok(false);
+        }
+        let Some(connection) = optional(self.daemon.reopen().await)? else { return Ok(false) };
+        self.socket = Some(connection);
+        Ok(true)
     }
 
     /// Gives up the socket for good, which is therefore said once.
@@ -57,6 +82,9 @@ impl Uitest {
 
     pub async fn layout(&mut self) -> Result<(Vec<u8>, Transport)> {
         let mut answer = self.call(Request::layout(), Duration::ZERO).await;
+        if matches!(answer, Some(Err(RpcError::NotSent | RpcError::Broken(_)))) && self.reopen().await? {
+            answer = self.call(Request::layout(), Duration::ZERO).await;
+        }
         // A capture that is stuck in the daemon would block the shell's too.
         if matches!(&answer, Some(Err(RpcError::Refused(reason))) if reason.contains("already running"))
             && let Some(connection) = optional(self.daemon.restart().await)?
@@ -123,6 +151,29 @@ impl Uitest {
             .ok_or_else(|| DeviceError::failed("the swipe", "the uitest socket broke half way"))
     }
 
+    /// Moves one finger along each path, all at once. The paths have the same number of points.
+    /// Returns false, with nothing done, if there is no socket to do it.
+    pub async fn trace_together(&mut self, paths: &[Vec<Point>], speed: i32, time: Duration) -> Result<bool> {
+        let size = json!([paths.len(), paths.first().map_or(0, Vec::len)]);
+        let create = Request::on(&Value::Null, "PointerMatrix.create", size);
+        let Some(Ok(matrix)) = self.call(create, Duration::ZERO).await else { return Ok(false) };
+        let Ok(matrix) = serde_json::from_slice::<Value>(&matrix) else { return Ok(false) };
+        for (finger, path) in paths.iter().enumerate() {
+            for (step, point) in path.iter().enumerate() {
+                let set = Request::on(&matrix, "PointerMatrix.setPoint", json!([finger, step, point]));
+                let Some(Ok(_)) = self.call(set, Duration::ZERO).await else { return Ok(false) };
+            }
+        }
+        let inject = Request::driver("Driver.injectMultiPointerAction", json!([matrix, speed]));
+        self.inject("the pinch", inject, time).await
+    }
+
+    /// Returns false, with nothing done, if there is no socket to do it.
+    pub async fn set_rotation(&mut self, quarter_turns: u8) -> Result<bool> {
+        let request = Request::driver("Driver.setDisplayRotation", json!([quarter_turns]));
+        self.inject("turning the screen", request, Duration::ZERO).await
+    }
+
     /// A `uitest uiInput` command, which can fail with status 0.
     pub async fn input(&mut self, command: Command) -> Result<Transport> {
         self.shell.expect(command, "No Error").await.map(|()| Transport::Shell)
@@ -136,7 +187,9 @@ impl Uitest {
             Some(Err(RpcError::Refused(reason))) => Err(DeviceError::failed(what, reason)),
             Some(Err(error)) => {
                 let reason = format!("the uitest socket broke: {error}");
-                self.fall_back(&reason).await?;
+                if !self.reopen().await? {
+                    self.fall_back(&reason).await?;
+                }
                 match error {
                     RpcError::NotSent => Ok(false),
                     _ => Err(DeviceError::Unanswered { what: what.into(), reason }),

@@ -20,6 +20,9 @@ pub(super) enum RpcError {
     /// The connection was found closed, so the call was not made.
     #[error("the daemon has gone")]
     NotSent,
+    /// The forwarded port takes no connection, so nothing is known about the daemon.
+    #[error("{0}")]
+    Unreachable(io::Error),
     /// The call may or may not have been carried out.
     #[error("{0}")]
     Broken(#[from] io::Error),
@@ -27,25 +30,40 @@ pub(super) enum RpcError {
     Refused(String),
 }
 
+impl RpcError {
+    /// Returns true if the connection stayed open, but no answer came.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::Broken(error) if error.kind() == ErrorKind::TimedOut)
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Request {
     method: &'static str,
+    is_on_driver: bool,
     params: Value,
 }
 
 impl Request {
     pub fn layout() -> Self {
-        Self { method: "Captures", params: json!({"api": "captureLayout", "args": {}}) }
+        Self { method: "Captures", is_on_driver: false, params: json!({"api": "captureLayout", "args": {}}) }
     }
 
     pub fn gesture(api: &str, args: Value) -> Self {
-        Self { method: "Gestures", params: json!({"api": api, "args": args}) }
+        Self { method: "Gestures", is_on_driver: false, params: json!({"api": api, "args": args}) }
     }
 
     /// On the connection's driver.
     pub fn driver(api: &str, args: Value) -> Self {
+        Self { is_on_driver: true, ..Self::on(&Value::Null, api, args) }
+    }
+
+    /// On an object that an earlier call returned, or on null to create one.
+    pub fn on(this: &Value, api: &str, args: Value) -> Self {
         Self {
             method: "callHypiumApi",
-            params: json!({"api": api, "this": null, "args": args, "message_type": "hypium"}),
+            is_on_driver: false,
+            params: json!({"api": api, "this": this, "args": args, "message_type": "hypium"}),
         }
     }
 }
@@ -68,7 +86,8 @@ struct Reply<'a> {
 impl Connection {
     /// A forward accepts connections with nothing behind it, so only an answer proves the daemon.
     pub async fn open(host: &str, port: u16, limit: Duration) -> Result<Self, RpcError> {
-        let stream = timeout(limit, TcpStream::connect((host, port))).await.map_err(io::Error::from)??;
+        let connecting = async { timeout(limit, TcpStream::connect((host, port))).await? };
+        let stream = connecting.await.map_err(RpcError::Unreachable)?;
         stream.set_nodelay(true)?;
         let mut connection = Self {
             stream: BufReader::new(stream),
@@ -90,8 +109,8 @@ impl Connection {
         if self.is_closed().await {
             return Err(RpcError::NotSent);
         }
-        if let Some(this) = request.params.get_mut("this") {
-            *this = self.driver.clone();
+        if request.is_on_driver {
+            request.params["this"] = self.driver.clone();
         }
         let body = json!({
             "module": "com.ohos.devicetest.hypiumApiHelper", "method": request.method, "params": request.params,

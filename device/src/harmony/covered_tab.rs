@@ -1,0 +1,24 @@
+//! Remembering the selected tab while the keyboard is up, because uitest then leaves the tab bar out.
+
+use crate::perception::Scene;
+
+#[derive(Default)]
+pub(super) struct TabMemory {
+    /// The last layout without a keyboard, if it had a tab bar. It is parsed only when it is needed.
+    earlier_layout: Option<Vec<u8>>,
+}
+
+impl TabMemory {
+    /// Adds the selected tab to `layout` if the keyboard hides it, so that the page keeps its name.
+    pub fn complete(&mut self, layout: &mut Vec<u8>) {
+        let scene = Scene::may_show_keyboard(layout).then(|| Scene::parse(layout).ok()).flatten();
+        let Some(scene) = scene.filter(|scene| scene.keyboard().is_up()) else {
+            self.earlier_layout = memchr::memmem::find(layout, b"TabBar").map(|_| layout.clone());
+            return;
+        };
+        let earlier = self.earlier_layout.as_deref().and_then(|earlier| Scene::parse(earlier).ok());
+        if let Some(tab) = earlier.and_then(|earlier| scene.tab_under_keyboard(&earlier)) {
+            Scene::add_covered_tab(layout, &tab);
+        }
+    }
+}

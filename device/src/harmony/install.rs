@@ -1,0 +1,61 @@
+//! Installing a package, or a folder with all the modules of one app.
+
+use std::path::{Path, PathBuf};
+
+use super::Phone;
+use crate::hdc::{Command, TRANSFER_TIME};
+use crate::{DeviceError, Result};
+
+const ON_PHONE: &str = "/data/local/tmp/harmonyrun-install";
+
+impl Phone {
+    pub(super) async fn install_app(&self, path: &Path) -> Result<()> {
+        self.state().entries.clear();
+        if self.shell.hdc.install(&self.shell.serial, path).await? {
+            return Ok(());
+        }
+        // A server on this computer can send the files itself, and `bm` does the rest.
+        let target =
+            if path.is_dir() { self.send_modules(path).await? } else { self.send_package(path).await? };
+        let install = Command::new("bm install -p").arg(&target).taking(TRANSFER_TIME);
+        let installed = self.shell.expect(install, "install bundle successfully").await;
+        self.shell.run(Command::new("rm -rf").arg(&target)).await?;
+        installed
+    }
+
+    /// Returns the package's path on the phone.
+    async fn send_package(&self, package: &Path) -> Result<String> {
+        let target = format!("{ON_PHONE}.{}", package_extension(package).unwrap_or("hap"));
+        self.shell.hdc.send_file(&self.shell.serial, package, &target).await?;
+        Ok(target)
+    }
+
+    /// Returns the folder's path on the phone. An upgrade must replace all modules in one operation.
+    async fn send_modules(&self, folder: &Path) -> Result<String> {
+        let modules = modules_in(folder)?;
+        self.shell
+            .text(Command::new("rm -rf").arg(ON_PHONE).and(Command::new("mkdir").arg(ON_PHONE)))
+            .await?;
+        for (number, (module, extension)) in modules.iter().enumerate() {
+            let target = format!("{ON_PHONE}/{number}.{extension}");
+            self.shell.hdc.send_file(&self.shell.serial, module, &target).await?;
+        }
+        Ok(ON_PHONE.to_owned())
+    }
+}
+
+/// `bm` tells the kinds of package apart by their extension.
+fn package_extension(path: &Path) -> Option<&'static str> {
+    let extension = path.extension()?;
+    ["hap", "hsp", "app"].into_iter().find(|known| extension.eq_ignore_ascii_case(known))
+}
+
+fn modules_in(folder: &Path) -> Result<Vec<(PathBuf, &'static str)>> {
+    let invalid = |problem: String| DeviceError::Invalid(format!("{} {problem}", folder.display()));
+    let entries = folder.read_dir().map_err(|error| invalid(format!("cannot be read: {error}")))?;
+    let files = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
+    let mut modules: Vec<_> =
+        files.filter_map(|path| package_extension(&path).map(|extension| (path, extension))).collect();
+    modules.sort();
+    if modules.is_empty() { Err(invalid("holds no .hap, .hsp or .app file".into())) } else { Ok(modules) }
+}

@@ -1,0 +1,156 @@
+//! A file on the phone that lists what a connection has changed, in case it cannot undo that itself.
+//!
+//! The note also holds the id of a process on the phone, which hdc ends when the connection's owner
+//! dies. Any computer can therefore tell whether the owner of a note is still alive.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use tokio::time::timeout;
+
+use crate::hdc::{Channel, Command, Shell};
+use crate::{DeviceError, Fold, Orientation, Result};
+
+const READ_ALL_NOTES: &str = "cat /data/local/tmp/harmonyrun_*.note 2>/dev/null";
+const WRITTEN: &str = "__harmonyrun_noted";
+/// The process sleeps for a year.
+const STAY_ALIVE: &str = "exec sleep 31536000";
+const MOST_BYTES: usize = 1 << 20;
+
+/// Something that must be undone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Change {
+    ScreenTimeout,
+    Forward {
+        port: u16,
+    },
+    TurnedFrom(Orientation),
+    FoldedFrom {
+        was_expanded: bool,
+    },
+    /// The panel in use, if the phone's own status does not name it.
+    SwitchedTo(Option<Fold>),
+}
+
+impl Change {
+    fn parse(word: &str) -> Option<Self> {
+        let (key, value) = word.split_once('=')?;
+        Some(match key {
+            "timeout" => Self::ScreenTimeout,
+            "forward" => Self::Forward { port: value.parse().ok()? },
+            "orientation" => Self::TurnedFrom(Orientation::ALL.into_iter().find(|it| it.as_str() == value)?),
+            "expanded" => Self::FoldedFrom { was_expanded: value.parse().ok()? },
+            "panel" => {
+                Self::SwitchedTo([Fold::Expanded, Fold::Folded].into_iter().find(|it| it.as_str() == value))
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ScreenTimeout => out.write_str("timeout=changed"),
+            Self::Forward { port } => write!(out, "forward={port}"),
+            Self::TurnedFrom(orientation) => write!(out, "orientation={}", orientation.as_str()),
+            Self::FoldedFrom { was_expanded } => write!(out, "expanded={was_expanded}"),
+            Self::SwitchedTo(panel) => write!(out, "panel={}", panel.map_or("reported", Fold::as_str)),
+        }
+    }
+}
+
+/// It names a note's file, and starts each of its lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct NoteId(u32);
+
+impl NoteId {
+    pub fn append(self, changes: &[Change]) -> Command {
+        Command::new("echo").arg(self.0).args(changes).words(">>").arg(self.path())
+    }
+
+    pub fn remove(self) -> Command {
+        Command::new("rm -f").arg(self.path())
+    }
+
+    fn path(self) -> String {
+        format!("/data/local/tmp/harmonyrun_{}.note", self.0)
+    }
+}
+
+/// This connection's note. Once it is dropped, the note counts as that of a killed run.
+pub(super) struct Note {
+    pub id: NoteId,
+    _process: Channel,
+}
+
+/// Another connection's note.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct FoundNote {
+    pub process: Option<u32>,
+    pub changes: Vec<Change>,
+}
+
+pub(super) type FoundNotes = BTreeMap<NoteId, FoundNote>;
+
+impl Note {
+    /// Reads the notes that are on the phone and starts a new one, in a single round trip.
+    pub async fn start(shell: &Shell) -> Result<(Self, FoundNotes)> {
+        let id = NoteId(fastrand::u32(..));
+        let command = Command::new(READ_ALL_NOTES)
+            .then(Command::new("echo").arg(id.0).words("process=$$ >>").arg(id.path()))
+            .then(Command::new("echo").arg(WRITTEN))
+            .then(Command::new(STAY_ALIVE));
+        let mut process = shell.stream(command).await?;
+        let mut output = Vec::new();
+        let reading = async {
+            while output.len() < MOST_BYTES && process.read_frame(&mut output).await.unwrap_or(false) {
+                if memchr::memmem::find(&output, WRITTEN.as_bytes()).is_some() {
+                    return true;
+                }
+            }
+            false
+        };
+        if timeout(shell.hdc.settings.timeout, reading).await != Ok(true) {
+            return Err(DeviceError::failed("leaving a note on the phone", "the phone did not confirm it"));
+        }
+        Ok((Self { id, _process: process }, parse_notes(&String::from_utf8_lossy(&output))))
+    }
+}
+
+/// Words that this version does not know are skipped.
+fn parse_notes(text: &str) -> FoundNotes {
+    let mut notes = FoundNotes::new();
+    for line in text.lines() {
+        let mut words = line.split_whitespace();
+        let Some(id) = words.next().and_then(|id| id.parse().ok()) else { continue };
+        let note = notes.entry(NoteId(id)).or_default();
+        for word in words {
+            match word.strip_prefix("process=") {
+                Some(process) => note.process = process.parse().ok().filter(|process| *process > 0),
+                None => note.changes.extend(Change::parse(word)),
+            }
+        }
+    }
+    notes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_change_is_read_back_and_other_words_are_skipped() {
+        let changes = vec![
+            Change::ScreenTimeout,
+            Change::Forward { port: 18012 },
+            Change::TurnedFrom(Orientation::Landscape),
+            Change::FoldedFrom { was_expanded: true },
+            Change::SwitchedTo(Some(Fold::Folded)),
+            Change::SwitchedTo(None),
+        ];
+        let lines: String = changes.iter().map(|change| format!("7 {change}\n")).collect();
+        let notes = parse_notes(&format!("7 process=42 volume=3 forward=x\n{lines}cat: no such file\n"));
+        assert_eq!(notes, [(NoteId(7), FoundNote { process: Some(42), changes })].into());
+    }
+}

@@ -1,0 +1,72 @@
+//! Sending one piece of text with the best command that the phone has.
+
+use std::time::Duration;
+
+use super::Phone;
+use crate::hdc::Command;
+use crate::{DeviceError, Point, Result};
+
+const KEY_TIME: Duration = Duration::from_millis(50);
+
+/// The best command that the phone has not refused. A refused command types nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum TextCommand {
+    /// `uitest uiInput text` types at the cursor. It exists from version 5.1.
+    #[default]
+    AtCursor,
+    /// `uinput -K -t` types at the cursor, but only ASCII. Version 5.0.3 has it, and 5.0.1 does not.
+    AsciiAtCursor,
+    /// `uitest uiInput inputText` taps first, which moves the cursor.
+    AfterTap,
+}
+
+impl Phone {
+    /// `tap_point` is a point in the field, for the command that cannot type without tapping.
+    pub(super) async fn type_piece(&self, piece: &str, tap_point: Option<Point>) -> Result<()> {
+        let with_piece = |command: Command| command.arg(piece).taking(typing_time(piece));
+        if self.state().text_command == TextCommand::AtCursor {
+            let output = {
+                let _turn = self.uitest.lock().await;
+                self.shell.run(with_piece(Command::new("uitest uiInput text"))).await?
+            };
+            match output.text() {
+                said if said.lines().any(|line| line.trim() == "No Error") => return Ok(()),
+                // It has printed the commands that it does have.
+                said if said.contains("inputText") => self.state().text_command = TextCommand::AsciiAtCursor,
+                _ => return Err(output.failure()),
+            }
+        }
+        if self.state().text_command == TextCommand::AsciiAtCursor && has_keys(piece) {
+            let output = self.shell.run(with_piece(Command::new("uinput -K -t"))).await?;
+            if !output.text().to_ascii_lowercase().contains("usage") {
+                return output.succeeded().map(drop);
+            }
+            self.state().text_command = TextCommand::AfterTap;
+        }
+        let Some(Point { x, y }) = tap_point else {
+            let reason = "this system can type the text only at a position; type at the field's position";
+            return Err(DeviceError::failed("typing", reason));
+        };
+        self.input(with_piece(Command::new("uitest uiInput inputText").args([x, y]))).await.map(drop)
+    }
+}
+
+/// Returns true if the keyboard has a key for every character.
+pub(super) fn has_keys(piece: &str) -> bool {
+    piece.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+}
+
+/// Before version 5.1, uitest presses every key, however long the text is.
+fn typing_time(piece: &str) -> Duration {
+    KEY_TIME * piece.len() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deadline_of_a_long_piece_allows_for_pressing_every_key() {
+        assert!(typing_time(&"a".repeat(600)) >= Duration::from_secs(30));
+    }
+}
