@@ -13,7 +13,7 @@ use crate::{DeviceError, Fold, Orientation, Result};
 
 const READ_ALL_NOTES: &str = "cat /data/local/tmp/harmonyrun_*.note 2>/dev/null";
 const WRITTEN: &str = "__harmonyrun_noted";
-/// The process sleeps for a year.
+/// The shell becomes a process that sleeps for a year.
 const STAY_ALIVE: &str = "exec sleep 31536000";
 const MOST_BYTES: usize = 1 << 20;
 
