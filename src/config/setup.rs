@@ -188,7 +188,7 @@ impl Config {
             let kwargs: Vec<_> = profile.kwargs.keys().collect();
             (
                 role.clone(),
-                json!({"provider": profile.provider, "model": profile.model, "temperature": profile.temperature, "kwargs": kwargs}),
+                json!({"provider": profile.provider, "model": profile.model, "temperature": profile.temperature, "traits": profile.traits, "kwargs": kwargs}),
             )
         };
         let profiles: serde_json::Map<_, _> = self.llm_profiles.iter().map(profile).collect();

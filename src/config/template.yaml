@@ -2,17 +2,17 @@
 # `harmonyrun doctor` checks this file, your phone and your model.
 
 llm_profiles:
-  # The model that drives the phone. It must take tools and, unless perception_mode is a11y, images.
+  # The model that drives the phone. It must take tools. One that takes no images gets only the screen's text.
   # Put its key in a file named .env beside this one, as in ANTHROPIC_API_KEY=...
   fast_agent:
     provider: Anthropic   # or OpenAI, OpenAILike, DeepSeek, OpenRouter, Gemini, Ollama
-    model: claude-sonnet-4-6
+    model: claude-sonnet-5-5
     # base_url:           # another address for that provider's protocol; your key is sent there
 
   # Qwen at DashScope, with its key in ANTHROPIC_API_KEY:
   # fast_agent:
   #   provider: Anthropic
-  #   model: qwen3-vl-plus
+  #   model: qwen3.7-plus
   #   base_url: https://dashscope.aliyuncs.com/apps/anthropic
 
   # manager, executor, app_opener, structured_output and summarizer use the same model unless they have a profile.

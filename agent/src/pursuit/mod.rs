@@ -105,8 +105,9 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         wasted: Vec::new(),
         task,
     };
-    let outcome =
-        session.cancel.run_until_cancelled(tokio::time::timeout(limit, pursuit.until_verdict())).await;
+    // The future is boxed, and its type erased, because its nesting would pass the compiler's limit in each caller.
+    let until_verdict: futures::future::BoxFuture<_> = Box::pin(pursuit.until_verdict());
+    let outcome = session.cancel.run_until_cancelled(tokio::time::timeout(limit, until_verdict)).await;
     session.recorder.release();
     let verdict = match outcome {
         None => Verdict::interrupted(),

@@ -1,5 +1,6 @@
 //! Asking the model what to do, in each of the loop's manners.
 
+use device::Mode;
 use events::{FailureKind, ToolRequest};
 use llm::{ErrorKind, Flaw, Message, Reply, Request};
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use crate::Role;
 use crate::eyes::Seen;
 use crate::skill_calls::as_tool;
 use crate::tools::{Arguments, Audience, Fault, correction, offered};
-use crate::verdict::UntilVerdict;
+use crate::verdict::{UntilVerdict, Verdict};
 
 const MANAGER_ATTEMPTS: usize = 3;
 const STEPS_SHOWN_TO_EXECUTOR: usize = 6;
@@ -81,9 +82,21 @@ impl Pursuit<'_> {
                 Err(error) if error.kind == ErrorKind::ContextOverflow && shown_steps > 1 => {
                     self.history_steps = shown_steps / 2
                 }
+                Ok(_) if self.is_blind(role) => {
+                    let reason =
+                        "The model refuses images, and agent.perception_mode is screenshot; set it to a11y.";
+                    return Err(Verdict::failure(FailureKind::Model, reason));
+                }
                 reply => return Ok((request, reply?)),
             }
         }
+    }
+
+    /// A client asks again without the picture if its model refuses one, and `screenshot` mode has nothing else to show.
+    fn is_blind(&self, role: Role) -> bool {
+        let setup = self.session.setup;
+        setup.settings.capture.perceive.mode == Mode::Screenshot
+            && setup.models.as_ref().is_some_and(|models| !models.of(role).takes_images())
     }
 
     /// Asks about `seen` while the phone confirms it. If the screen has moved on, `seen` is replaced and asked about.

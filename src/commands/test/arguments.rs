@@ -30,7 +30,7 @@ pub struct Arguments {
     /// Run every case on each phone, not on whichever is free
     #[arg(long)]
     pub each_device: bool,
-    /// Install this package on every phone first; may be repeated. With --remote, it is a file on the farm
+    /// Install this package, or this folder of an app's modules, on every phone first; may be repeated. With --remote, it is a file on the farm
     #[arg(long, value_name = "APP.hap")]
     pub install: Vec<PathBuf>,
     /// Give a case that goes wrong up to N more attempts; a pass after a failure is flaky

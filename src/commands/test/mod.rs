@@ -117,9 +117,9 @@ impl Test<'_> {
         let follows_suites = arguments.device.is_empty() && !arguments.each_device;
         let test = Test { arguments: &arguments.carried_on_from(&orders), ..*self };
         if !arguments.farms.are_given() {
-            if let Some(package) = test.arguments.install.iter().find(|package| !package.is_file()) {
+            if let Some(package) = test.arguments.install.iter().find(|package| !package.exists()) {
                 return Err(Failure::usage(format!(
-                    "{} is to be installed, but is not a file",
+                    "{} is to be installed, but does not exist",
                     package.display()
                 )));
             }
