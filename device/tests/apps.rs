@@ -12,7 +12,10 @@ async fn an_app_starts_at_its_home_ability_whatever_that_is_called() {
         assert_eq!(rig.device.act(&start(package)).await, Ok(Outcome::Opened { app: Some(package.into()) }));
     }
     let screen = rig.screen().await;
-    assert!(screen.text.contains(&format!("Background apps: {SETTINGS}, {CAMERA}\n")), "{}", screen.text);
+    assert!(!screen.text.contains("Background apps"), "{}", screen.text);
+    rig.act(Action::PressKey(device::Key::HOME)).await;
+    let home = rig.screen().await.text;
+    assert!(home.contains(&format!("Background apps: {SHOP}, {SETTINGS}, {CAMERA}\n")), "{home}");
     rig.act(Action::StopApp { package: SHOP.into() }).await;
     rig.act(Action::ClearAppData { package: SHOP.into() }).await;
     assert_ne!(rig.phone.state().app, SHOP);

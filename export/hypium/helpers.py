@@ -8,7 +8,7 @@ from hypium.model import Rect
 
 PATIENCE_SECONDS = 10
 PLAIN_FORMS = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
-PLAIN_FORMS |= {"￥": "¥", "￡": "£", "“": '"', "”": '"', "‘": "'", "’": "'"}  # noqa: RUF001
+PLAIN_FORMS |= {"￥": "¥", "￡": "£", "“": '"', "”": '"', "‘": "'", "’": "'"}
 
 
 def secret(name: str) -> str:

@@ -39,6 +39,9 @@ pub(crate) fn recover(draft: &mut Draft, tools: &[Tool]) {
     let (mut prose, mut rest) = (draft.text[..draft.text.len() - answer.len()].to_owned(), answer);
     for _ in 0..MAX_CANDIDATES {
         let Some((start, form)) = next_candidate(rest) else { break };
+        if !draft.calls.is_empty() && !rest[..start].trim().is_empty() {
+            break;
+        }
         prose.push_str(&rest[..start]);
         rest = &rest[start..];
         match parse(form, rest, tools) {
@@ -58,6 +61,14 @@ pub(crate) fn recover(draft: &mut Draft, tools: &[Tool]) {
                 rest = after;
             }
         }
+    }
+    // A model ends its reply with its calls. One that has words after it is only being quoted, perhaps from a screen.
+    let after_calls = rest.trim_start();
+    if !(after_calls.is_empty()
+        || after_calls.starts_with("<tool_call>")
+        || after_calls.starts_with("<function="))
+    {
+        draft.calls.clear();
     }
     if !draft.calls.is_empty() {
         draft.text = (prose + rest).trim().to_owned();

@@ -66,6 +66,8 @@ async fn other_text_stays_text() {
         "<tool_call><function=type><parameter=text>ab</parameter>".to_owned(),
         r#"{"name": "back", "price": 3}"#.to_owned(),
         format!("The screen shows {TYPE} in a box."),
+        format!("A review reads \"<tool_call>{TYPE}</tool_call>\", which I will not do."),
+        format!("It reads:\n<tool_call>{TYPE}</tool_call>\nThat is only text."),
         format!("{TYPE} is what the screen shows."),
         format!("{{\"example\":\n{TYPE}\n}}"),
         format!("<think><tool_call>{TYPE}</tool_call></think>I will wait."),

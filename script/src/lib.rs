@@ -19,4 +19,4 @@ pub use moves::{Move, Stroke, Touch};
 pub use place::Place;
 pub use selector::Selector;
 pub use target::{Scroller, Spot, Target, scroller_in};
-pub use texts::{elements_with_text, page_elements, shown_texts};
+pub use texts::{Match, elements_with_text, page_elements, shown_texts};

@@ -99,19 +99,26 @@ pub fn page_elements(elements: &[Element]) -> impl Iterator<Item = &Element> {
     content(elements).map(|(_, element)| element)
 }
 
-/// Returns the numbered elements that have `words` as a whole text or a hint, or failing that within one.
-pub fn elements_with_text<'a>(elements: &'a [Element], words: &str) -> Vec<&'a Element> {
+/// How much of an element's text some words must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Match {
+    Whole,
+    /// A part will do, if no element has them as a whole text.
+    WholeOrPart,
+}
+
+/// Returns the numbered elements that have `words` as a text or a hint, in any letter case.
+pub fn elements_with_text<'a>(elements: &'a [Element], words: &str, kind: Match) -> Vec<&'a Element> {
     let words = folded(words);
-    let having = |is_a_match: &dyn Fn(&str) -> bool| -> Vec<_> {
+    let having = |test: fn(&str, &str) -> bool| -> Vec<_> {
         let has_it = |element: &&Element| {
-            labels(element).chain(element.placeholder.as_deref()).any(|text| is_a_match(&folded(text)))
+            labels(element).chain(element.placeholder.as_deref()).any(|text| test(&folded(text), &words))
         };
         page_elements(elements).filter(|element| element.index.is_some()).filter(has_it).collect()
     };
-    let tests: [fn(&str, &str) -> bool; 3] =
-        [|text, words| text == words, is_the_whole_label, mentions_folded];
-    let mut found = tests.into_iter().map(|test| having(&|text| test(text, &words)));
-    found.find(|found| !found.is_empty()).unwrap_or_default()
+    let whole: [fn(&str, &str) -> bool; 2] = [|text, words| text == words, is_the_whole_label];
+    let tests = whole.into_iter().chain((kind == Match::WholeOrPart).then_some(mentions_folded as _));
+    tests.map(having).find(|found| !found.is_empty()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -219,3 +219,55 @@ fn the_prompts_are_written_out_for_editing_and_an_edit_is_kept_and_used() {
     lab.run(&["prompts", "mine", "--force"]).exits(0);
     assert_lacks(&read(&system), "Be quick.");
 }
+
+#[test]
+fn an_unseen_checkpoint_does_not_pass_on_what_an_earlier_action_brought() {
+    let tap = |text| with_text("click_text", text);
+    let replies = [
+        ("The page shows \"Signed out\"", vec![vec![tap("Account"), tap("Guest")]]),
+        (
+            "It shows \"Added to cart\"",
+            vec![vec![tap("Headphones"), tap("Add to cart"), tap("Cart")], vec![tap("Home")]],
+        ),
+    ];
+    for (expected, mut replies) in replies {
+        let lab = Lab::new();
+        lab.write_suite([case("dead", "Tap it", expected)]);
+        replies.last_mut().unwrap().extend([judge(1, true), succeed()]);
+        lab.model().queue(replies.into_iter().map(Turn::calls).chain([complete(false)]));
+        lab.test(&[]).exits(1);
+    }
+}
+
+#[test]
+fn a_part_of_a_label_is_not_tapped_on_a_page_that_the_model_has_not_seen() {
+    let lab = Lab::new();
+    lab.play([Turn::calls([
+        with_text("open_app", simulator::SHOP),
+        with_text("click_text", "Headphones"),
+        with_text("click_text", "Add"),
+    ])]);
+    assert_has(&lab.last_prompt(), "no element on the screen has the text \"Add\"");
+}
+
+#[test]
+fn a_reply_that_crosses_pages_and_then_types_records_each_page_and_no_password() {
+    let lab = Lab::new();
+    let taps = ["Account", "Sign in", "Password"].map(|text| with_text("click_text", text));
+    let typing = Call::new("type", json!({"text": "swordfish", "index": -1}));
+    let output = lab.play([Turn::calls(
+        [with_text("open_app", simulator::SHOP)].into_iter().chain(taps).chain([typing]),
+    )]);
+    assert_eq!(lab.phone().field(simulator::Field::Password), "swordfish");
+    assert_lacks(&(lab.all_that_is_stored() + &output.stderr), "swordfish");
+    assert_eq!(lab.rows("SELECT count(*), count(page) FROM steps WHERE step > 1"), json!([[4, 4]]));
+}
+
+#[test]
+fn typing_and_tapping_the_button_beside_the_field_fit_in_one_reply() {
+    let lab = Lab::new();
+    let calls =
+        [Call::new("type", json!({"text": "watch", "index": 2})), Call::new("click", json!({"index": 3}))];
+    lab.play([Turn::calls([with_text("open_app", simulator::SHOP)]), Turn::calls(calls)]);
+    assert_has(&lab.last_prompt(), "Tapped Button \"搜索 Search\"");
+}

@@ -105,9 +105,14 @@ fn states_pictures_and_events_have_the_contracts_fields_as_tools_and_as_resource
         ["screenshot", "screenshot-annotated"].map(|name| read(name)["contents"][0]["blob"].take());
     assert_eq!(read("events")["contents"][0]["text"], "[]");
     assert_eq!(read("other")["code"], -32002);
-    assert_eq!([size_of(&plain), size_of(&marked)], [(1080, 2340); 2]);
+    assert_eq!([size_of(&plain), size_of(&marked)], [(724, 1568); 2]);
     assert_ne!(plain, marked);
-    assert_eq!(client.result("get_screenshot", json!({}))["content"][0]["data"], plain);
+    let screenshot = client.result("get_screenshot", json!({}))["content"].take();
+    assert_eq!(screenshot[0]["data"], plain);
+    assert_has(
+        screenshot[1]["text"].as_str().unwrap(),
+        "the screen is 1080x2340. Multiply a position in the picture by 1.492",
+    );
     assert_eq!(client.call("get_ui_state", json!({}))["result"]["elements"], state["elements"]);
     assert_eq!(
         state["elements"][1],
@@ -149,7 +154,7 @@ fn the_config_is_obeyed_and_a_broken_one_stops_the_server() {
     let connected = client.call("connect_device", json!({}));
     assert_eq!(json!([connected["serial"], connected["run_id"]]), json!(["SIM0002", null]));
     assert_lacks(&client.request("tools/list", json!({})).to_string(), "open_app");
-    assert_has(&client.error("open_app", json!({"bundle": simulator::SHOP})), "no tool");
+    assert_eq!(client.result("open_app", json!({"bundle": simulator::SHOP}))["code"], -32602);
     drop(client);
     assert_has(&lab.run(&["mcp", "doctor"]).exits(0).stdout, "22 tools");
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use simulator::{Timings, Turn};
 
-use crate::support::lab::complete;
+use crate::support::lab::{complete, text_row};
 use crate::support::mcp::McpClient;
 use crate::support::suite::{case, with};
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, Output, assert_has};
 
 fn slow_lab() -> Lab {
     let lab = Lab::new();
@@ -86,4 +86,24 @@ fn an_mcp_client_gets_the_settled_screen_and_cannot_tap_one_that_has_gone() {
     let add = client.index_of("Add to cart");
     client.act("back", json!({}));
     assert_has(&client.refusal("tap_element", json!({"index": add})), "no longer on the screen");
+}
+
+#[test]
+fn an_element_that_changed_while_the_model_thought_is_not_tapped_unless_it_only_counted_down() {
+    for (later, taps) in [("Delete 3", 0), ("Skip 2", 1)] {
+        let lab = slow_lab();
+        lab.show(&[text_row("Advert", "Skip 3")]);
+        lab.model().queue([open_the_shop(), Turn::call("click", json!({"index": 3})), complete(true)]);
+        lab.model().set_latency(Duration::from_millis(2500));
+        let is_confirmed = || {
+            let reads =
+                lab.phone().state().socket_calls.iter().filter(|call| *call == "captureLayout").count();
+            lab.model().request_count() == 2 && reads >= 4
+        };
+        let run = lab.start_until(&["run", "Skip the advert"], is_confirmed);
+        std::thread::sleep(Duration::from_millis(400));
+        lab.show(&[text_row("Advert", later)]);
+        Output::from(run.wait_with_output().unwrap()).exits(0);
+        assert_eq!(lab.rows("SELECT count(*) FROM device_ops WHERE op = 'tap'"), json!([[taps]]), "{later}");
+    }
 }

@@ -84,6 +84,15 @@ impl<'a> Checkpoints<'a> {
         self.failures.keys().copied().collect()
     }
 
+    /// Returns the numbers of those that say only that the page shows a text.
+    pub fn settled_by_text(&self) -> Vec<usize> {
+        (1..)
+            .zip(self.all)
+            .filter(|(_, checkpoint)| is_settled_by_text(&checkpoint.text))
+            .map(|(number, _)| number)
+            .collect()
+    }
+
     pub fn has_the_last_held(&self) -> bool {
         self.last().is_some_and(|last| self.held.contains_key(&last))
     }
@@ -110,7 +119,8 @@ impl<'a> Checkpoints<'a> {
         number: usize,
         screen: &Perception,
     ) -> Result<(), Fault> {
-        if self.weigh(session, number, screen) != Evidence::Text {
+        let text = self.masked_text(number, &session.recorder.mask());
+        if weigh_evidence(&text, &observe(screen, &self.toasts.newest())) != Evidence::Text {
             return Err(Fault::Refused(
                 "not accepted: the new screen does not bear it out. Look at it, and judge again".to_owned(),
             ));
@@ -215,9 +225,9 @@ impl<'a> Checkpoints<'a> {
         Ok(self.record(session, number, judged, Some(seen.perception.page.to_string())))
     }
 
-    /// Some cases only look, so the model may insist.
+    /// Some cases only look, so the model may insist. A step before the last may hold already, after the preconditions.
     fn question_a_pass_without_action(&mut self, session: &Session, number: usize) -> Result<(), Fault> {
-        if self.has_acted {
+        if self.has_acted || number < self.all.len() {
             return Ok(());
         }
         if !std::mem::replace(&mut self.was_told_to_act, true) {

@@ -154,7 +154,9 @@ impl<'a> CaseWatch<'a> {
         let is_explained_by_it =
             verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash);
         let Some(judgements) = self.refuted.take().filter(|_| is_explained_by_it) else { return verdict };
-        let reason = first_refutation(&judgements).unwrap_or(verdict.reason);
+        let of_checkpoints = (!self.checkpoints.failed().is_empty()).then_some(verdict.reason);
+        let reason =
+            of_checkpoints.into_iter().chain(first_refutation(&judgements)).collect::<Vec<_>>().join("\n");
         judgements.into_iter().for_each(|judged| session.recorder.emit(Body::CheckpointJudged(judged)));
         Verdict::failure(FailureKind::Assertion, reason)
     }

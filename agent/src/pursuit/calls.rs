@@ -16,6 +16,11 @@ fn is_on_the_phone(name: &str) -> bool {
     !matches!(name, "remember" | "checkpoint" | "complete")
 }
 
+/// Returns true for a tool whose effect depends on what lies under the finger.
+fn is_aimed(name: &str) -> bool {
+    is_a_tap(name) || is_typing(name) || matches!(name, "swipe" | "drag" | "pinch_zoom")
+}
+
 /// What a call that worked tells the model, and the verdict if it gave one.
 pub(super) type Done = (String, Option<Verdict>);
 
@@ -25,6 +30,8 @@ pub(super) struct Screens<'a> {
     pub shown: &'a Seen,
     /// An earlier call of the reply has acted on the phone, so the model has not seen the screen as it is now.
     pub has_acted: bool,
+    /// The screen on which the reply's last action was made, if that was not `shown`.
+    pub acted_on: Option<Perception>,
     /// The screen after the reply's last action, if a call has needed it on record.
     pub recorded: Option<Seen>,
 }
@@ -38,26 +45,19 @@ impl Pursuit<'_> {
         offered: &[Tool],
         shown: &Seen,
     ) -> UntilVerdict<Option<Waste>> {
-        // A call that is never run is still recorded, as a part of the reply.
-        for call in calls.iter().filter(|call| is_typing(&call.name)) {
-            let arguments = Arguments::of(&call.args);
-            let aimed = aim(self.session, &call.name, &arguments, &shown.perception, None);
-            self.hide_password_of(&arguments, aimed.ok().as_ref());
-        }
-        let mut screens = Screens { shown, has_acted: false, recorded: None };
+        self.hide_passwords_in(calls, shown);
+        let mut screens = Screens { shown, has_acted: false, acted_on: None, recorded: None };
         for (position, call) in calls.iter().enumerate() {
-            // Ending a step writes the reply, which must wait for as long as it may hold a password.
-            if !calls[position..].iter().any(|later| is_typing(&later.name)) {
+            let typing: Vec<_> = calls[position..].iter().filter(|later| is_typing(&later.name)).collect();
+            if typing.is_empty() {
                 self.session.recorder.release();
-                if screens.has_acted
-                    && screens.recorded.is_none()
-                    && self.needs_a_recorded_screen(call, shown)
-                {
-                    screens.recorded = Some(self.begin_step_within_a_reply().await?);
-                }
+            }
+            if screens.has_acted && screens.recorded.is_none() && self.needs_a_recorded_screen(call, &screens)
+            {
+                screens.recorded = Some(self.begin_step_within_a_reply(&typing).await?);
             }
             let wasted = |blames, why| Ok((position == 0).then_some(Waste { blames, why }));
-            match self.run_and_record(call, reply_id, offered, &screens).await {
+            match self.run_and_record(call, reply_id, offered, &mut screens).await {
                 Ok((_, None)) if is_on_the_phone(&call.name) => {
                     (screens.has_acted, screens.recorded) = (true, None)
                 }
@@ -73,15 +73,28 @@ impl Pursuit<'_> {
         Ok(None)
     }
 
+    /// A call that is never run is still recorded, as a part of its reply.
+    pub(super) fn hide_passwords_in(&self, calls: &[ToolRequest], shown: &Seen) {
+        for call in calls.iter().filter(|call| is_typing(&call.name)) {
+            let arguments = Arguments::of(&call.args);
+            let aimed = aim(self.session, &call.name, &arguments, &shown.perception, None);
+            self.hide_password_of(&arguments, aimed.ok().as_ref());
+        }
+    }
+
     /// A replay needs the screen on which a text was tapped or a checkpoint was checked.
-    fn needs_a_recorded_screen(&self, call: &ToolRequest, shown: &Seen) -> bool {
+    fn needs_a_recorded_screen(&self, call: &ToolRequest, screens: &Screens) -> bool {
         call.name == "click_text"
             || (call.name == "checkpoint"
-                && self.checkpoint_to_check_unseen(&Arguments::of(&call.args), shown).is_some())
+                && self.checkpoint_to_check_unseen(&Arguments::of(&call.args), screens).is_some())
     }
 
     /// The new step has no model call, and does not count against the limit of steps.
-    async fn begin_step_within_a_reply(&mut self) -> UntilVerdict<Seen> {
+    ///
+    /// Ending a step writes the reply. What its calls in `typing` will type may be a password, so that is left out of it.
+    async fn begin_step_within_a_reply(&mut self, typing: &[&ToolRequest]) -> UntilVerdict<Seen> {
+        let texts = typing.iter().filter_map(|call| Arguments::of(&call.args).text("text").ok());
+        self.session.recorder.leave_out_of_the_held_reply(texts.filter(|text| !text.contains("${secret:")));
         self.session.recorder.finish_step();
         self.session.recorder.begin_step();
         let seen = self.session.eyes.look().await?;
@@ -94,15 +107,19 @@ impl Pursuit<'_> {
         call: &ToolRequest,
         reply_id: &str,
         offered: &[Tool],
-        screens: &Screens<'_>,
+        screens: &mut Screens<'_>,
     ) -> Result<Done, Fault> {
         let (session, began, arguments) = (self.session, Instant::now(), Arguments::of(&call.args));
-        let glanced = match &screens.recorded {
-            None if screens.has_acted && is_on_the_phone(&call.name) => {
+        let glanced = match (&screens.recorded, self.last_read.take_if(|_| is_aimed(&call.name))) {
+            (None, _) if screens.has_acted && is_on_the_phone(&call.name) => {
                 Some(session.eyes.glance().await.map_err(Verdict::from)?)
             }
+            (None, Some(last_read)) => last_read.current(&session.eyes).await?,
             _ => None,
         };
+        if is_typing(&call.name) {
+            session.recorder.hold();
+        }
         let now = glanced.as_ref().or(screens.recorded.as_ref().map(|seen| &seen.perception));
         let aimed = check_offered(&call.name, offered)
             .and_then(|()| aim(session, &call.name, &arguments, &screens.shown.perception, now));
@@ -130,7 +147,9 @@ impl Pursuit<'_> {
             (Ok(_), None, "complete") => self.complete(&arguments, screens).await,
             (Ok(aimed), None, name) => {
                 let shown = &screens.shown.perception;
-                self.act(name, &arguments, &aimed, shown, now.unwrap_or(shown)).await
+                let outcome = self.act(name, &arguments, &aimed, shown, now.unwrap_or(shown)).await;
+                screens.acted_on = now.cloned();
+                outcome
             }
         };
         if matches!(outcome, Err(Fault::OutsideTheScreen(_))) && is_a_tap(&call.name) {
@@ -169,6 +188,8 @@ impl Pursuit<'_> {
         self.task.case.iter_mut().for_each(|case| case.note_action(name));
         if is_a_tap(name) {
             self.taps.note_tap(aimed.is_by_position, aimed.target.as_ref());
+        } else {
+            self.taps.note_other_action();
         }
         Ok((result, None))
     }

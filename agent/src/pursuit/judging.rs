@@ -5,7 +5,7 @@ use events::FailureKind;
 use super::Pursuit;
 use super::calls::{Done, Screens};
 use crate::case::{Answer, ModelJudgement};
-use crate::eyes::Seen;
+
 use crate::tools::{Arguments, Fault};
 use crate::verdict::Verdict;
 
@@ -15,11 +15,16 @@ fn not_seen_yet() -> Fault {
 
 impl Pursuit<'_> {
     /// Returns the number of the checkpoint that the call passes, if the program can check it without the model.
-    pub(super) fn checkpoint_to_check_unseen(&self, arguments: &Arguments, shown: &Seen) -> Option<usize> {
+    pub(super) fn checkpoint_to_check_unseen(
+        &self,
+        arguments: &Arguments,
+        screens: &Screens,
+    ) -> Option<usize> {
         let number = usize::try_from(arguments.whole_number("number").ok()?).ok()?;
         let checkpoints = &self.task.case.as_ref()?.checkpoints;
         let is_passed = matches!(answer_in(arguments, "passed"), Ok(Answer::Yes));
-        (is_passed && checkpoints.can_be_checked_unseen(self.session, number, &shown.perception))
+        let mut earlier = screens.acted_on.iter().chain([&screens.shown.perception]);
+        (is_passed && earlier.all(|screen| checkpoints.can_be_checked_unseen(self.session, number, screen)))
             .then_some(number)
     }
 
@@ -28,7 +33,7 @@ impl Pursuit<'_> {
         arguments: &Arguments,
         screens: &Screens<'_>,
     ) -> Result<Done, Fault> {
-        let unseen = self.checkpoint_to_check_unseen(arguments, screens.shown).zip(screens.recorded.as_ref());
+        let unseen = self.checkpoint_to_check_unseen(arguments, screens).zip(screens.recorded.as_ref());
         let case = self
             .task
             .case

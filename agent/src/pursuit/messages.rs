@@ -63,6 +63,7 @@ impl Pursuit<'_> {
             case => plan.map(|plan| format!("{}: {}", plan.id, plan.title)),
             phase => self.task.phase(),
             checkpoints => self.task.case.as_ref().map(|case| case.checkpoints.all),
+                        checked_by_text => self.task.case.as_ref().filter(|_| !self.session.setup.settings.reasoning).map(|case| case.checkpoints.settled_by_text()),
             answer_schema => self.task.answer.map(|answer| answer.schema.to_string()),
             card => cards.join("\n\n").trim(),
             memory => matches!(self.task.phase(), None | Some(PhaseName::Test)).then(|| recall(self.session)),

@@ -27,6 +27,11 @@ impl MissedTaps {
         (self.in_a_row, self.was_outside) = (self.in_a_row + 1, true);
     }
 
+    /// After any other action that worked, a point outside the screen no longer explains a failure by itself.
+    pub fn note_other_action(&mut self) {
+        self.was_outside = false;
+    }
+
     pub fn has_tapped(&self) -> bool {
         !self.pending.is_empty()
     }
@@ -52,7 +57,7 @@ impl MissedTaps {
             _ => return verdict,
         };
         let reason = format!(
-            "The model's last {} tap(s) by position hit no control and changed nothing, so the app was not tested. \
+            "The model's last {} tap(s) by position were outside the screen or hit nothing, so the app was not tested. \
              If the model points from 0 to 1000, set agent.use_normalized_coordinates to true. It ended with: {}",
             self.in_a_row, verdict.reason
         );

@@ -1,10 +1,14 @@
 //! Asking the model what to do, in each of the loop's manners.
 
+use std::time::Instant;
+
 use device::Mode;
 use events::{FailureKind, ToolRequest};
 use llm::{ErrorKind, Flaw, Message, Reply, Request};
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
+use super::freshness::{Watched, watch};
 use super::{Pursuit, Warning, Waste, changes, history};
 use crate::Role;
 use crate::eyes::Seen;
@@ -110,14 +114,25 @@ impl Pursuit<'_> {
         let (session, trail_length) = (self.session, self.trail.len());
         loop {
             let observation = self.observation(seen).await?;
-            let (asked, later) =
-                tokio::join!(self.ask_with_history(audience, &observation), session.eyes.confirm(seen));
-            let Some(mut later) = later? else {
-                self.warnings.clear();
-                let has_changed =
-                    self.before.as_ref().is_none_or(|before| changes::has_changed(before, seen));
-                self.taps.note_screen(has_changed);
-                return asked.map(|(request, reply)| (observation, request, reply));
+            let (expected, replied) = (self.thinking_time, CancellationToken::new());
+            let asking = async {
+                let (began, _signal) = (Instant::now(), replied.drop_guard_ref());
+                let asked = self.ask_with_history(audience, &observation).await;
+                self.thinking_time = began.elapsed();
+                asked
+            };
+            let (asked, watched) = tokio::join!(asking, watch(&session.eyes, seen, expected, &replied));
+            asked.iter().for_each(|(_, reply)| self.hide_passwords_in(reply.runnable_calls(), seen));
+            let mut later = match watched? {
+                Watched::Moved(later) => *later,
+                Watched::Settled(last_read) => {
+                    self.warnings.clear();
+                    self.last_read = Some(last_read);
+                    let has_changed =
+                        self.before.as_ref().is_none_or(|before| changes::has_changed(before, seen));
+                    self.taps.note_screen(has_changed);
+                    return asked.map(|(request, reply)| (observation, request, reply));
+                }
             };
             session
                 .recorder

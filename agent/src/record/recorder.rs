@@ -130,6 +130,19 @@ impl Recorder {
         self.state().held.get_or_insert_default();
     }
 
+    /// Hides `texts` in the model's reply that is being held back, and nowhere else.
+    pub(crate) fn leave_out_of_the_held_reply(&self, texts: impl Iterator<Item = String>) {
+        let mask = Mask::new(texts.map(|text| (text, "(left out)".to_owned())));
+        let mut state = self.state();
+        for (ts, step, body) in
+            state.held.iter_mut().flatten().filter(|(.., body)| matches!(body, Body::LlmReplied(_)))
+        {
+            let mut event = Event { seq: 0, ts: *ts, step: *step, body: body.clone(), extra: None };
+            mask.apply(&mut event);
+            *body = event.body;
+        }
+    }
+
     /// Writes the events that were held back.
     pub(crate) fn release(&self) {
         let state = &mut *self.state();

@@ -22,14 +22,18 @@ fn on(screen: &Perception, spot: Spot) -> Point {
     Point::new(x, y)
 }
 
-/// Where to touch, and the element if it has a name. One that is known only by its place must still be of its class.
+/// Where to touch, and the element if it has a name. One that is known only by its place must keep its class and text.
 fn locate<'a>(target: &Target, screen: &'a Perception, aim: Aim) -> Option<(Point, Option<&'a Element>)> {
     if target.selector.is_none() {
         let point = on(screen, target.spot);
+        let is_alike = |was: &Element, now: &Element| {
+            was.class == now.class
+                && (was.text == now.text || was.is_editable() || !script::is_steady(&was.text))
+        };
         let is_as_before = target
             .element
             .as_ref()
-            .is_none_or(|was| screen.element_at(point).is_some_and(|now| now.class == was.class));
+            .is_none_or(|was| screen.element_at(point).is_some_and(|now| is_alike(was, now)));
         return is_as_before.then_some((point, None));
     }
     let element = target.find(&screen.elements.elements)?;

@@ -51,7 +51,7 @@ const CANNOT_TELL: Parameter = ("cannot_tell?", Kind::Flag, "True if you cannot 
 #[rustfmt::skip]
 const TOOLS: [(&str, Needs, &str, &[Parameter]); 24] = [
     ("click", Needs::Elements, "Tap an element.", &[INDEX]),
-        ("click_text", Needs::Elements, "Tap the one element that has this text. It may follow a call that changes the page.", &[TEXT]),
+        ("click_text", Needs::Elements, "Tap the one element that has this text, in any letter case. After a call that changes the page, give a whole label.", &[TEXT]),
     ("double_click", Needs::Elements, "Tap an element twice.", &[INDEX]),
     ("long_press", Needs::Elements, "Press and hold an element.", &[INDEX]),
     ("type", Needs::Elements, "Tap a field and add text to it. Index -1 is the field that has the focus.", &[TEXT, INDEX, CLEAR, DISMISS]),
@@ -61,7 +61,7 @@ const TOOLS: [(&str, Needs, &str, &[Parameter]); 24] = [
     ("long_press_at", Needs::Phone, "Press and hold a point.", &[X, Y]),
     ("type_at", Needs::Phone, "Tap a point and add text there.", &[X, Y, TEXT, CLEAR, DISMISS]),
         ("scroll", Needs::Phone, "Scroll the main list by half its size.", &[DIRECTION]),
-    ("scroll_to", Needs::Elements, "Scroll until an element has this text, down and then up unless you give a direction.", &[TEXT, DIRECTION]),
+    ("scroll_to", Needs::Elements, "Scroll until an element contains this text, down and then up unless you give a direction.", &[TEXT, DIRECTION]),
     ("swipe", Needs::Phone, "Slide a finger.", &[FROM, TO, SECONDS, ("fast?", Kind::Flag, "Fling, to scroll far")]),
     ("drag", Needs::Phone, "Hold something, then move it.", &[FROM, TO, SECONDS]),
     ("pinch_zoom", Needs::Phone, "Zoom with two fingers.", &[

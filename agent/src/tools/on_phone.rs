@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use device::{Action, Key, Keyboard, ModalKind, Outcome, Perception, Point, Quoted};
 use events::{Element, is_password_field};
+use script::Match;
 
 use super::{Arguments, Fault, scrolling};
+use crate::eyes::is_the_same_screen;
 use crate::opener::find_app;
 use crate::session::Session;
 
@@ -31,11 +33,14 @@ pub(crate) fn aim(
     shown: &Perception,
     now: Option<&Perception>,
 ) -> Result<Aimed, Fault> {
-    let changed = || Fault::Refused("not done, as the screen has changed since you saw it".to_owned());
+    let changed =
+        || Fault::Refused("not done, as the screen has changed since you saw it; look again".to_owned());
     let screen = now.unwrap_or(shown);
     let at = |point| {
         let (meant, found) = (shown.element_at(point), screen.element_at(point));
-        (meant.map(likeness) == found.map(likeness)).then_some((found, Some(point))).ok_or_else(changed)
+        (meant.map(likeness) == found.map(likeness) || meant.zip(found).is_some_and(has_counted_down))
+            .then_some((found, Some(point)))
+            .ok_or_else(changed)
     };
     let (target, point) = match name {
         "type" if arguments.optional::<f64>("index", "a whole number")?.is_none_or(|index| index == -1.0) => {
@@ -57,7 +62,9 @@ pub(crate) fn aim(
             )
         }
         "click_text" => {
-            let found = only_element_with(&arguments.text("text")?, screen)?;
+            // On a page that the model has not seen, "Order" must not press "Place order".
+            let kind = if is_the_same_screen(shown, screen) { Match::WholeOrPart } else { Match::Whole };
+            let found = only_element_with(&arguments.text("text")?, kind, screen)?;
             (
                 Some(found),
                 Some(screen.tap_point(found.index.unwrap_or_default(), session.setup.settings.aim)?),
@@ -92,8 +99,8 @@ pub(crate) fn aim(
 }
 
 /// Of several elements with the text, the only one that takes taps will do.
-fn only_element_with<'a>(words: &str, screen: &'a Perception) -> Result<&'a Element, Fault> {
-    let found = script::elements_with_text(&screen.elements.elements, words);
+fn only_element_with<'a>(words: &str, kind: Match, screen: &'a Perception) -> Result<&'a Element, Fault> {
+    let found = script::elements_with_text(&screen.elements.elements, words, kind);
     let controls: Vec<_> = found.iter().copied().filter(|element| element.clickable).collect();
     match (&found[..], &controls[..]) {
         ([only], _) | (_, [only]) => Ok(only),
@@ -137,6 +144,15 @@ fn likeness(element: &Element) -> impl PartialEq {
     (&element.class, &element.id, element.label())
 }
 
+/// Returns true for one control, such as "Skip 3" and then "Skip 2", in which only a small number has gone down.
+fn has_counted_down((then, now): (&Element, &Element)) -> bool {
+    let words = |element: &Element| element.text.replace(|letter: char| letter.is_ascii_digit(), "");
+    let count =
+        |element: &Element| element.text.matches(char::is_numeric).collect::<String>().parse::<u8>().ok();
+    (&then.class, &then.id, then.bounds.top, words(then)) == (&now.class, &now.id, now.bounds.top, words(now))
+        && count(then).zip(count(now)).is_some_and(|(then, now)| now < then)
+}
+
 /// The same element on a later screen. One of several alike, such as a row's "Delete", is known
 /// only by its place, and so only while its row is as it was.
 pub(crate) fn find_on_later_screen<'a>(
@@ -162,6 +178,7 @@ pub(crate) fn find_on_later_screen<'a>(
     };
     match (alike(shown).len(), &alike(now)[..]) {
         (1, [only]) => Some(only),
+        (1, []) => numbered(now).find(|other| has_counted_down((meant, other))),
         (_, several) => {
             several.iter().find(|other| other.bounds == meant.bounds && beside(shown) == beside(now)).copied()
         }
@@ -194,7 +211,7 @@ pub(crate) async fn carry_out(
         }
         ("double_click", Some(point)) => (Action::DoubleTap(point), format!("Tapped {place} twice.")),
         ("long_press" | "long_press_at", Some(point)) => (Action::LongPress(point), format!("Held {place}.")),
-        ("type" | "type_at", into) => return type_text(session, arguments, into, &place).await,
+        ("type" | "type_at", _) => return type_text(session, arguments, aimed, &place).await,
         ("scroll", _) => return scrolling::scroll(session, arguments, now).await,
         ("scroll_to", _) => return scrolling::scroll_to(session, arguments, now).await,
         ("swipe", _) => {
@@ -254,24 +271,24 @@ pub(crate) async fn carry_out(
 async fn type_text(
     session: &Session<'_>,
     arguments: &Arguments,
-    into: Option<Point>,
+    aimed: &Aimed,
     place: &str,
 ) -> Result<String, Fault> {
     let written = arguments.text("text")?;
     let text = session.recorder.text_to_type(&written).map_err(Fault::Invalid)?;
     let (clear, dismisses) =
         (arguments.flag("clear")?.unwrap_or(false), arguments.flag("dismiss_after")?.unwrap_or(false));
-    let outcome = session.device.act(&Action::InputText { text, into, clear }).await;
+    let outcome = session.device.act(&Action::InputText { text, into: aimed.point, clear }).await;
     session.eyes.hide_if_it_was_a_password(&written, &outcome).await;
     let outcome = outcome?;
     // With no keyboard up, Back would leave the page.
     if dismisses && session.eyes.glance().await?.keyboard.is_up() {
         session.device.act(&Action::PressKey(Key::BACK)).await?;
     }
-    let check = if outcome == (Outcome::Typed { confirmed: true }) {
-        ""
-    } else {
-        " The field's content could not be read back."
+    let check = match outcome {
+        Outcome::Typed { confirmed: true } => "",
+        _ if aimed.into_password_field => " A password field hides what it holds.",
+        _ => " The field's content could not be read back.",
     };
     Ok(format!("Typed into {place}.{check}"))
 }

@@ -2,10 +2,11 @@
 
 use device::{Action, Perception, Point, Quoted};
 use events::Bounds;
-use script::{Spot, elements_with_text, scroller_in, shown_texts};
+use script::{Match, Spot, elements_with_text, scroller_in};
 use serde::Deserialize;
 
 use super::{Arguments, Fault};
+use crate::eyes::is_the_same_screen;
 use crate::session::Session;
 
 /// This is the limit in each direction, because a feed has no end.
@@ -66,23 +67,27 @@ pub(super) async fn scroll_to(
     let words = arguments.text("text")?;
     let directions =
         Direction::of(arguments)?.map_or(vec![Direction::Down, Direction::Up], |only| vec![only]);
-    let has_it = |screen: &Perception| !elements_with_text(&screen.elements.elements, &words).is_empty();
+    let found_on = |screen: &Perception| -> Vec<_> {
+        let found = elements_with_text(&screen.elements.elements, &words, Match::WholeOrPart);
+        found.iter().map(|element| element.orig_bounds).collect()
+    };
     let (mut screen, mut has_reached_the_ends) = (screen.clone(), true);
     for direction in directions {
         for swipes in 1..=MOST_SWIPES {
-            if has_it(&screen) {
+            // An element that the list's edge cuts off has its whole bounds beside the visible ones.
+            if found_on(&screen).contains(&None) {
                 break;
             }
             session.device.act(&direction.swipe_in(main_area(&screen))).await?;
             let before = std::mem::replace(&mut screen, session.eyes.glance().await?);
-            if shown_texts(&before.elements.elements).eq(shown_texts(&screen.elements.elements)) {
+            if is_the_same_screen(&before, &screen) {
                 break;
             }
             has_reached_the_ends &= swipes < MOST_SWIPES;
         }
-    }
-    if has_it(&screen) {
-        return Ok(format!("{} is on the screen now.", Quoted(&words)));
+        if !found_on(&screen).is_empty() {
+            return Ok(format!("{} is on the screen now.", Quoted(&words)));
+        }
     }
     let how_far = if has_reached_the_ends {
         "to the end of the list".to_owned()

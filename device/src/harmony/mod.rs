@@ -198,6 +198,7 @@ impl Phone {
     }
 
     async fn act(&self, action: &Action) -> Result<Outcome> {
+        self.state().reads.demands += 1;
         let _turn = self.screen_turn.lock().await;
         if let Action::InputText { text, into, .. } = action {
             typing::check_typable(text)?;
@@ -317,9 +318,8 @@ impl Device for HarmonyDevice {
         let mut background = self.background.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(tasks) = background.as_mut().filter(|_| self.phone.state().reads.are_slow()) else { return };
         while tasks.try_join_next().is_some() {}
-        let phone = Arc::clone(&self.phone);
-        // If the read fails, the caller's own snapshot meets the same failure and reports it.
-        tasks.spawn(async move { _ = phone.snapshot(screenshot, settle).await });
+        let (phone, demands) = (Arc::clone(&self.phone), self.phone.state().reads.demands);
+        tasks.spawn(async move { phone.read_ahead(demands, screenshot, settle).await });
     }
 
     async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {

@@ -30,6 +30,8 @@ pub(super) struct Reads {
     quickest_layout: Option<Duration>,
     pub screenshot_time: Duration,
     misses: u32,
+    /// How many snapshots and actions have been asked for.
+    pub demands: u64,
 }
 
 impl Reads {

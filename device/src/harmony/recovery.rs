@@ -33,10 +33,11 @@ impl Phone {
         let Some(remove_notes) = notes.keys().map(|id| id.remove()).reduce(Command::then) else {
             return Ok(());
         };
-        for process in notes.values().filter_map(|note| note.process) {
-            if self.shell.run(Command::new("kill -0").arg(process)).await?.succeeded().is_ok() {
-                return Ok(());
-            }
+        // A note outlasts a restart of the phone, after which another program may have its process id.
+        let sleeping = self.shell.run(Command::new("pidof sleep")).await?.text().into_owned();
+        let is_alive = |process: u32| sleeping.split_whitespace().any(|id| id.parse() == Ok(process));
+        if notes.values().filter_map(|note| note.process).any(is_alive) {
+            return Ok(());
         }
         tracing::info!("{}: undoing the changes of a run that did not end normally", self.facts.serial);
         let mut original = Original::default();

@@ -53,8 +53,10 @@ impl Phone {
     }
 
     pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
+        self.state().reads.demands += 1;
         let _turn = self.screen_turn.lock().await;
-        let action = self.state().unsettled.take().filter(|_| !settle.limit.is_zero());
+        // It stays in the state until a snapshot has settled, so that one which fails leaves the wait to the next.
+        let action = self.state().unsettled.filter(|_| !settle.limit.is_zero());
         let (recent, may_be_early) = {
             let reads = &self.state().reads;
             let recent = settle.may_be_recent.then(|| reads.recent(with_screenshot)).flatten();
@@ -66,6 +68,19 @@ impl Phone {
                 self.early_snapshot(action, with_screenshot).await
             }
             (action, _) => self.settled_snapshot(action, with_screenshot, settle).await,
+        }
+    }
+
+    /// Takes a snapshot for later, unless something else has been asked of the screen since the count `demands`.
+    pub(super) async fn read_ahead(&self, demands: u64, with_screenshot: bool, settle: Settle) {
+        let pause = self.state().reads.layout_time() / 2;
+        // A screen that has settled was just read, and a client that acts at once must not wait for another read.
+        if self.state().unsettled.is_none() {
+            sleep(pause).await;
+        }
+        if self.state().reads.demands == demands && self.screen_turn.try_lock().is_ok() {
+            // If the read fails, the caller's own snapshot meets the same failure and reports it.
+            _ = self.snapshot(with_screenshot, settle).await;
         }
     }
 
@@ -90,7 +105,9 @@ impl Phone {
         let snapshot =
             Snapshot { layout: layout.json, screenshot, back_stack, fold, moving, is_unconfirmed: false };
         let first_read = action.and_then(|action| Some(action.first_read?.1));
-        self.state().reads.note_settled(&snapshot, layout.fingerprint, first_read);
+        let mut state = self.state();
+        state.unsettled = None;
+        state.reads.note_settled(&snapshot, layout.fingerprint, first_read);
         Ok(snapshot)
     }
 

@@ -33,8 +33,9 @@ impl Seat {
     }
 
     pub async fn answer(&mut self, call: PhoneCall) -> Result<Answer, String> {
+        let is_about_the_screen = !matches!(call, PhoneCall::ListDevices {});
         let answer = self.carry_out(call).await;
-        self.held.iter().for_each(|(run, _)| run.read_ahead());
+        self.held.iter().filter(|_| is_about_the_screen).for_each(|(run, _)| run.read_ahead());
         answer
     }
 

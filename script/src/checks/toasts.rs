@@ -25,6 +25,11 @@ impl RecentToasts {
         }
     }
 
+    /// Returns only those that came after the last action.
+    pub fn newest(&self) -> Self {
+        Self { texts: self.texts.iter().filter(|(_, age)| *age == 0).cloned().collect(), ..*self }
+    }
+
     pub(super) fn with_ages(&self) -> impl Iterator<Item = (&str, u32)> {
         self.texts.iter().map(|(text, age)| (text.as_str(), *age))
     }

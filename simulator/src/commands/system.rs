@@ -42,6 +42,8 @@ fn processes(state: &State) -> Vec<(String, u32, &str)> {
     processes.extend(state.daemon.as_ref().map(|daemon| ("shell".into(), daemon.pid, DAEMON_COMMAND)));
     processes
         .extend(state.other_processes.iter().map(|(pid, command)| ("shell".into(), *pid, command.as_str())));
+    processes
+        .extend(state.replaced_shells.iter().map(|(pid, command)| ("shell".into(), *pid, command.as_str())));
     let has_recorder = state.recording.is_some() || state.is_recorder_ending;
     processes.extend(has_recorder.then(|| ("20020044".into(), 4044, RECORDER)));
     processes

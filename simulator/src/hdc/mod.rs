@@ -93,5 +93,6 @@ async fn run_shell(mut channel: Channel, phone: &Phone, line: &str) -> io::Resul
         process.group_killed.cancel();
     }
     phone.lock().running_shells.retain(|id| *id != process.id);
+    phone.lock().replaced_shells.remove(&process.id);
     served.transpose().map(drop)
 }

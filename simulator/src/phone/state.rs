@@ -83,6 +83,8 @@ pub(crate) struct State {
     pub other_processes: Vec<(u32, String)>,
     /// The process ids of the shell lines that have not ended.
     pub running_shells: Vec<u32>,
+    /// By process id, the commands that `exec` has put in the place of a shell.
+    pub replaced_shells: std::collections::BTreeMap<u32, String>,
     pub recording: Option<String>,
     /// The recorder was stopped by force. Its process ends after one `pidof` or one lost start.
     pub is_recorder_ending: bool,

@@ -201,6 +201,7 @@ impl Shell {
             ["exit"] => Err(Stop::Exit(self.status)),
             ["exit", status, ..] => Err(Stop::Exit(status.parse().unwrap_or(1))),
             ["exec", command @ ..] if !command.is_empty() => {
+                self.phone.lock().replaced_shells.insert(self.process.id, command.join(" "));
                 self.process.clone().exec(Box::pin(self.simple(command, io))).await
             }
             ["wait", job] => self.process.wait(job).await,

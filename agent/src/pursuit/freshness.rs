@@ -1,0 +1,56 @@
+//! Keeping the screen current while the model thinks, so that no action is aimed at an outdated one.
+
+use std::time::{Duration, Instant};
+
+use device::Perception;
+use tokio_util::sync::CancellationToken;
+
+use crate::eyes::{Eyes, Seen};
+use crate::verdict::UntilVerdict;
+
+/// A read is current for this long, or for as long as another read would take.
+const CURRENT_FOR: Duration = Duration::from_secs(1);
+/// A read is timed to end when this share of the model's last thinking time has passed.
+const SHARE_OF_THE_WAIT: f64 = 0.95;
+
+/// What is known of the screen when the model's reply arrives.
+pub(super) enum Watched {
+    /// The model was shown a screen that had not settled. This is the settled one.
+    Moved(Box<Seen>),
+    Settled(LastRead),
+}
+
+pub(super) struct LastRead {
+    /// It is `None` if the last read was the one that the model saw, or the one that confirmed it.
+    screen: Option<Perception>,
+    current_until: Instant,
+}
+
+impl LastRead {
+    /// Returns the screen as it is now, or `None` if the one that the model saw still stands for that.
+    pub async fn current(self, eyes: &Eyes<'_>) -> UntilVerdict<Option<Perception>> {
+        if Instant::now() < self.current_until { Ok(self.screen) } else { Ok(Some(eyes.glance().await?)) }
+    }
+}
+
+/// Confirms `seen`, and reads the screen once more just before a reply that takes `expected` would arrive.
+pub(super) async fn watch(
+    eyes: &Eyes<'_>,
+    seen: &Seen,
+    expected: Duration,
+    replied: &CancellationToken,
+) -> UntilVerdict<Watched> {
+    let began = Instant::now();
+    if let Some(settled) = eyes.confirm(seen).await? {
+        return Ok(Watched::Moved(Box::new(settled)));
+    }
+    let read_time = Duration::from_secs_f64(seen.event.duration_ms.unwrap_or(0.0) / 1000.0);
+    let read = |screen| LastRead { screen, current_until: Instant::now() + CURRENT_FOR.max(read_time) };
+    let confirmed = read(None);
+    let start = began + expected.mul_f64(SHARE_OF_THE_WAIT).saturating_sub(read_time);
+    let is_needed = began + expected > confirmed.current_until && start > Instant::now();
+    if is_needed && replied.run_until_cancelled(tokio::time::sleep_until(start.into())).await.is_some() {
+        return Ok(Watched::Settled(read(Some(eyes.glance().await?))));
+    }
+    Ok(Watched::Settled(confirmed))
+}
