@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use simulator::{MODEL_NAME, PhoneOptions, Simulator, Timings};
+use simulator::{Fault, MODEL_NAME, Simulator, Timings};
 
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, tell};
@@ -27,7 +27,7 @@ pub struct Arguments {
     /// Make layouts, gestures and screenshots take about as long as on a real phone
     #[arg(long)]
     slow_phone: bool,
-    /// Leave out the uitest agent, so that everything goes through the shell
+    /// Refuse to start the uitest daemon, so that everything goes through the shell
     #[arg(long)]
     no_socket: bool,
 }
@@ -59,12 +59,13 @@ logging:
 
 pub async fn run(arguments: Arguments) -> Outcome {
     let stop = crate::interrupt::listen();
-    let phones = (1..=arguments.phones.into()).map(PhoneOptions::numbered);
-    let phones = phones
-        .map(|phone| PhoneOptions { agent: phone.agent.clone().filter(|_| !arguments.no_socket), ..phone });
-    let simulator = Simulator::start(phones).map_err(Failure::error)?;
+    let simulator = Simulator::with_phones(arguments.phones.into()).map_err(Failure::error)?;
     simulator.model().set_latency(Duration::from_millis(arguments.model_delay));
     for phone in simulator.phones() {
+        if arguments.no_socket {
+            let refusal = Fault::Answer { output: "The daemon is switched off.\n".to_owned(), status: 1 };
+            phone.inject("start-daemon", usize::MAX, refusal);
+        }
         phone.switch(|switches| {
             (switches.checkout_bug, switches.latency) =
                 (arguments.bug, Duration::from_millis(arguments.phone_delay));

@@ -55,7 +55,7 @@ fn a_checkpoint_that_was_passed_unseen_and_is_false_goes_back_to_the_model_with_
     for told in [
         "is on the screen now",
         "Tapped Button \"提交订单 Place order\"",
-        "does not bear it out",
+        "Finish the step if it is unfinished",
         "(The phone showed: toast",
     ] {
         assert_has(&lab.last_prompt(), told);
@@ -247,7 +247,7 @@ fn a_part_of_a_label_is_not_tapped_on_a_page_that_the_model_has_not_seen() {
         with_text("click_text", "Headphones"),
         with_text("click_text", "Add"),
     ])]);
-    assert_has(&lab.last_prompt(), "no element on the screen has the text \"Add\"");
+    assert_has(&lab.last_prompt(), "has the whole label \"Add\"");
 }
 
 #[test]

@@ -102,7 +102,8 @@ fn each_chat_gets_its_own_form_signature_and_length() {
         assert_lacks(&stderr, "the-bots-own-key");
         (posts.try_iter().last().unwrap(), stderr)
     };
-    let ((_, feishu), _) = post("feishu", vec![(429, json!({})), (200, json!({"code": 0}))], 0);
+    let ((_, feishu), _) =
+        post("feishu", vec![(200, json!({"code": 11232})), (429, json!({})), (200, json!({"code": 0}))], 0);
     assert_eq!(
         feishu["sign"],
         signature(&format!("{}\nSEC-0123456789", feishu["timestamp"].as_str().unwrap()), "")

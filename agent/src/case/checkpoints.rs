@@ -120,10 +120,16 @@ impl<'a> Checkpoints<'a> {
         screen: &Perception,
     ) -> Result<(), Fault> {
         let text = self.masked_text(number, &session.recorder.mask());
-        if weigh_evidence(&text, &observe(screen, &self.toasts.newest())) != Evidence::Text {
-            return Err(Fault::Refused(
-                "not accepted: the new screen does not bear it out. Look at it, and judge again".to_owned(),
-            ));
+        let why = match weigh_evidence(&text, &observe(screen, &self.toasts.newest())) {
+            Evidence::Text => None,
+            Evidence::Lacking(lack) => Some(lack.why),
+            Evidence::Contradicted(why) => Some(why),
+            Evidence::ModelOnly => Some("its quotes cannot be checked".to_owned()),
+        };
+        if let Some(why) = why {
+            return Err(Fault::Refused(format!(
+                "not accepted: {why}. Finish the step if it is unfinished, and otherwise judge it"
+            )));
         }
         self.record_rule(
             session,

@@ -51,7 +51,7 @@ const CANNOT_TELL: Parameter = ("cannot_tell?", Kind::Flag, "True if you cannot 
 #[rustfmt::skip]
 const TOOLS: [(&str, Needs, &str, &[Parameter]); 24] = [
     ("click", Needs::Elements, "Tap an element.", &[INDEX]),
-        ("click_text", Needs::Elements, "Tap the one element that has this text, in any letter case. After a call that changes the page, give a whole label.", &[TEXT]),
+        ("click_text", Needs::Elements, "Tap the one element that has this text, in any letter case. A part of a label will do, except on a page that you have not seen.", &[TEXT]),
     ("double_click", Needs::Elements, "Tap an element twice.", &[INDEX]),
     ("long_press", Needs::Elements, "Press and hold an element.", &[INDEX]),
     ("type", Needs::Elements, "Tap a field and add text to it. Index -1 is the field that has the focus.", &[TEXT, INDEX, CLEAR, DISMISS]),

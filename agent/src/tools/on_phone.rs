@@ -7,7 +7,7 @@ use events::{Element, is_password_field};
 use script::Match;
 
 use super::{Arguments, Fault, scrolling};
-use crate::eyes::is_the_same_screen;
+
 use crate::opener::find_app;
 use crate::session::Session;
 
@@ -63,7 +63,7 @@ pub(crate) fn aim(
         }
         "click_text" => {
             // On a page that the model has not seen, "Order" must not press "Place order".
-            let kind = if is_the_same_screen(shown, screen) { Match::WholeOrPart } else { Match::Whole };
+            let kind = if is_same_page(shown, screen) { Match::WholeOrPart } else { Match::Whole };
             let found = only_element_with(&arguments.text("text")?, kind, screen)?;
             (
                 Some(found),
@@ -104,6 +104,10 @@ fn only_element_with<'a>(words: &str, kind: Match, screen: &'a Perception) -> Re
     let controls: Vec<_> = found.iter().copied().filter(|element| element.clickable).collect();
     match (&found[..], &controls[..]) {
         ([only], _) | (_, [only]) => Ok(only),
+        ([], _) if kind == Match::Whole => Err(Fault::Refused(format!(
+            "not done, as no element on this new page has the whole label {}",
+            Quoted(words)
+        ))),
         ([], _) => Err(Fault::Refused(format!(
             "not done, as no element on the screen has the text {}",
             Quoted(words)
