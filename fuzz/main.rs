@@ -28,7 +28,8 @@ fn open(file: &str, run: &str, bytes: &[u8]) {
         std::fs::write(SCRATCH.join(name), parts.next().unwrap_or_default())
             .expect("the scratch folder can be written");
     }
-    let opened = migrations::open_run(&SCRATCH.join(run).components().collect::<PathBuf>(), &Default::default());
+    let opened =
+        migrations::open_run(&SCRATCH.join(run).components().collect::<PathBuf>(), &Default::default());
     let run = &opened.run;
     let _ = (run.totals(), run.duration_ms(), run.app_version(), run.deciding_step(), opened.review());
     run.parts().for_each(|step| _ = (step.time_split(), step.thought()));

@@ -28,9 +28,9 @@ pub struct Secrets {
     hidden: Vec<(String, String)>,
     /// The lock screen's PIN, which no app shows and so is hidden only where it stands alone.
     pins: Vec<String>,
-    /// Those that the goal or case states or has typed. They can be typed by name, as declared secrets can.
+    /// The passwords that the goal or case states or has typed. They can be typed by name, as declared secrets can.
     passwords: Passwords,
-    /// Those of the other cases, which are only hidden.
+    /// The passwords of the other cases, which are only hidden.
     of_the_suite: SuitePasswords,
 }
 

@@ -39,7 +39,7 @@ pub struct OpenedRun {
     /// Files that could not be read and that no stamp covers: the last of each folder. If one
     /// appears, the run should be opened again.
     pub awaited: Vec<String>,
-    /// Of a replay that passed, the notes on its recording, which may withdraw the pass.
+    /// For a replay that passed, these are the notes on its recording, which may withdraw the pass.
     pub recording_notes: Option<RecordingNotes>,
 }
 

@@ -34,9 +34,16 @@ pub(crate) fn states_folded(text: &str, words: &str) -> bool {
         let is_a_minus = before
             .strip_suffix(['-', '−'])
             .is_some_and(|rest| !rest.ends_with(|letter: char| letter.is_ascii_alphanumeric()));
-        let last_word = before.strip_suffix(' ').and_then(|rest| rest.rsplit(' ').next());
-        let is_negated = matches!(last_word, Some("not" | "no")) || before.ends_with(['未', '不', '非']);
-        !if is_a_number { is_a_minus } else { is_negated }
+        let earlier =
+            before.strip_suffix(' ').map(|rest| rest.trim_end_matches(" be").trim_end_matches(" been"));
+        let last_word = earlier.and_then(|rest| rest.rsplit(' ').next());
+        let is_negated =
+            matches!(last_word, Some("not" | "no" | "cannot")) || before.ends_with(['未', '不', '非']);
+        // `支付成功后可查看` speaks of what would follow a payment, and does not report one.
+        let is_a_condition = ["后可", "后将", "后即", "后才", "后会"]
+            .iter()
+            .any(|next| text[before.len() + words.len()..].starts_with(next));
+        !if is_a_number { is_a_minus } else { is_negated || is_a_condition }
     })
 }
 
@@ -48,6 +55,7 @@ fn texts_before<'a>(text: &'a str, words: &'a str) -> impl Iterator<Item = &'a s
         let (before, after) = (&text[..start], &text[start + words.len()..]);
         let continues_a_number = before.strip_suffix(['.', ',']).unwrap_or(before).ends_with(is_digit)
             && words.starts_with(is_digit);
+        let after = after.strip_prefix(".00").filter(|_| !words.contains('.')).unwrap_or(after);
         let number_goes_on = after.strip_prefix(['.', ',']).unwrap_or(after).starts_with(is_digit)
             && words.ends_with(is_digit);
         let continues_a_word = before.ends_with(is_letter) && words.starts_with(is_letter);
@@ -130,6 +138,8 @@ mod tests {
         for (text, words, expected) in [
             ("Total ¥49.", "¥49", true),
             ("total\u{a0}￥４９, paid", "Total ¥49", true),
+            ("¥49.00", "¥49", true),
+            ("¥49.001", "¥49", false),
             ("¥499", "¥49", false),
             ("¥49.5", "¥49", false),
             ("¥49,000", "¥49", false),
@@ -144,8 +154,13 @@ mod tests {
 
     #[test]
     fn a_quote_is_not_stated_by_its_opposite() {
-        for (text, words) in [("Not paid", "Paid"), ("优惠-¥399", "¥399"), ("支付未成功", "成功")]
-        {
+        for (text, words) in [
+            ("Not paid", "Paid"),
+            ("优惠-¥399", "¥399"),
+            ("支付未成功", "成功"),
+            ("Could not be saved", "Saved"),
+            ("支付成功后可查看订单", "支付成功"),
+        ] {
             assert!(mentions(text, words) && !states(text, words), "{text}");
         }
         assert!(states("A-49", "49") && states("Not paid", "not paid") && states("Piano lessons", "lessons"));

@@ -18,7 +18,7 @@ const LIST: &str = "orphans.json";
 pub(crate) struct Orphans {
     /// By name, when an earlier compaction first found each.
     earlier: BTreeMap<String, Timestamp>,
-    /// Those that this compaction has found, and keeps.
+    /// The unnamed files that this compaction has found, and keeps.
     kept: BTreeMap<String, Timestamp>,
 }
 

@@ -12,7 +12,7 @@ fn idle_tap(x: usize) -> Turn {
 }
 
 fn last_message(prompt: &str) -> &str {
-    prompt.rsplit_once("\nStep ").unwrap().1
+    prompt.rsplit_once("\nTurn ").unwrap().1
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use device::Perception;
+use events::Run;
 use tokio_util::sync::CancellationToken;
 
 use crate::eyes::{Eyes, Seen};
@@ -31,6 +32,12 @@ impl LastRead {
     pub async fn current(self, eyes: &Eyes<'_>) -> UntilVerdict<Option<Perception>> {
         if Instant::now() < self.current_until { Ok(self.screen) } else { Ok(Some(eyes.glance().await?)) }
     }
+}
+
+/// Returns how long the model took for the run's last step, which is the best guess at its next reply.
+pub(super) fn thinking_time(run: &Run) -> Duration {
+    let last = run.steps.iter().rev().find_map(|step| step.llm_calls.first()?.duration_ms());
+    Duration::from_secs_f64(last.unwrap_or(0.0) / 1000.0)
 }
 
 /// Confirms `seen`, and reads the screen once more just before a reply that takes `expected` would arrive.

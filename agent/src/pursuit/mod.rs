@@ -81,8 +81,7 @@ struct Pursuit<'a> {
     before: Option<Seen>,
     /// The latest read of the screen, until a call is aimed at it.
     last_read: Option<freshness::LastRead>,
-    /// How long the model took for its last reply.
-    thinking_time: Duration,
+
     /// The app and the page of each screen that differed in them from the one before.
     trail: Vec<(Option<String>, String)>,
     cards: HashMap<String, Option<String>>,
@@ -103,7 +102,7 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         handover: None,
         before: None,
         last_read: None,
-        thinking_time: Duration::ZERO,
+
         trail: Vec::new(),
         cards: HashMap::new(),
         warnings: Vec::new(),

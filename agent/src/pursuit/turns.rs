@@ -1,14 +1,12 @@
 //! Asking the model what to do, in each of the loop's manners.
 
-use std::time::Instant;
-
 use device::Mode;
 use events::{FailureKind, ToolRequest};
 use llm::{ErrorKind, Flaw, Message, Reply, Request};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::freshness::{Watched, watch};
+use super::freshness::{Watched, thinking_time, watch};
 use super::{Pursuit, Warning, Waste, changes, history};
 use crate::Role;
 use crate::eyes::Seen;
@@ -114,12 +112,10 @@ impl Pursuit<'_> {
         let (session, trail_length) = (self.session, self.trail.len());
         loop {
             let observation = self.observation(seen).await?;
-            let (expected, replied) = (self.thinking_time, CancellationToken::new());
+            let (expected, replied) = (session.recorder.with_run(thinking_time), CancellationToken::new());
             let asking = async {
-                let (began, _signal) = (Instant::now(), replied.drop_guard_ref());
-                let asked = self.ask_with_history(audience, &observation).await;
-                self.thinking_time = began.elapsed();
-                asked
+                let _signal = replied.drop_guard_ref();
+                self.ask_with_history(audience, &observation).await
             };
             let (asked, watched) = tokio::join!(asking, watch(&session.eyes, seen, expected, &replied));
             asked.iter().for_each(|(_, reply)| self.hide_passwords_in(reply.runnable_calls(), seen));

@@ -98,7 +98,7 @@ pub(crate) fn aim(
     })
 }
 
-/// Of several elements with the text, the only one that takes taps will do.
+/// Returns the one element that has `words`. If several have, it is the only one of them that takes taps.
 fn only_element_with<'a>(words: &str, kind: Match, screen: &'a Perception) -> Result<&'a Element, Fault> {
     let found = script::elements_with_text(&screen.elements.elements, words, kind);
     let controls: Vec<_> = found.iter().copied().filter(|element| element.clickable).collect();

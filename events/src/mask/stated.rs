@@ -1,7 +1,7 @@
 //! Finding the passwords that a goal, a case or a note spells out.
 //!
 //! A model sees each value that is found here only as a placeholder, and types that. Where the end of a value is
-//! uncertain, as in `bob/s3cret;next`, the text is therefore cut into small pieces and each is judged alone. A model
+//! uncertain, as in `bob/s3cret`, the text is therefore cut into small pieces and each is judged alone. A model
 //! can put pieces together again, but it cannot take a placeholder apart.
 
 use std::sync::LazyLock;
@@ -16,7 +16,8 @@ const ORDINARY_WORDS: &str = "accepted again also area back before being below b
     matches message missing mode must needed none null once only option page password prompt protection provided \
     recovery rejected required reset rules same saved screen section settings short should shown shows sign still \
     strength strong that then this toast toggle true twice type unchanged until update updated used valid value \
-    visibility visible weak were when which while will with without wrong";
+    visibility visible weak were when which while will with without wrong generator policy automatically correctly \
+    directly incorrectly manually normally properly quickly slowly successfully";
 
 const SHORTEST_PASSWORD: usize = 4;
 /// A value that merely stands near the word "password" must be this long.
@@ -24,9 +25,8 @@ const SHORTEST_NEARBY: usize = 6;
 /// The words that introduce a value are looked for within this many bytes of it.
 const REACH: usize = 120;
 
-const ENGLISH: &str =
-    r"(?:(?i-u:password|passwd|passcode|passphrase|(?:\b|_)(?:pwd?|psw)\b|\bpin code)|(?-u:\bPIN\b)码?)";
-const CHINESE: &str = "(?:密码|密碼|口令)";
+const ENGLISH: &str = r"(?:(?i-u:password|passwd|passcode|passphrase|(?:\b|_)(?:pwd?|psw)\b|\bpin code)|(?i-u:\bpass) ?[:：=]|(?-u:\bPIN\b)码?)";
+const CHINESE: &str = "(?:密码|密碼|口令|账密)";
 const TYPES: &str = r"(?:(?i-u:\b(?:enter|type|input|use|fill in|put)s?)|输入|填写|填入|填|使用|用)";
 const ACCOUNT: &str =
     r"(?:(?i-u:\b(?:user ?(?:name)?|account|e-?mail|phone|login))|[账帐][号户]|用户名?|手机号?|邮箱)";
@@ -49,17 +49,21 @@ struct Patterns {
     /// Before the second value of such a pair.
     continues_a_pair: Regex,
     names_another_value: Regex,
-    /// A length, a measure, a date, a phone number, an address or a name with dots.
+    /// Within a run of characters, the next field of a list, as in `;account:bob`.
+    next_field: Regex,
+    /// A length, a measure, a date, a step's number, an amount, an address or a name with dots.
     other_value: Regex,
 }
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let regex = |pattern: String| Regex::new(&pattern).expect("the pattern is valid");
     let (name, opening, closing) = (format!("(?:{ENGLISH}|{CHINESE})"), r"[ (（\[]*", r#"["'”」】]?"#);
-    let pair = format!(r"{ACCOUNT} ?(?:and|[/和与及、])? ?{name} ?[为是]? ?[:：]?{opening}");
+    let pair = format!(r"(?:{ACCOUNT} ?(?:and|[/和与及、])? ?{name}|账密) ?[为是]? ?[:：]?{opening}");
     let signs_in = r"(?:(?i-u:\b(?:sign|log) ?in (?:as|with))|[账帐][号户])";
+    // As in `使用 bob/s3cret 登录`.
+    let signs_in_with = r"用 ?[!-.0-~]+ ?/ ?[!-~]+ ?登[录陆]";
     Patterns {
-        names_a_password: regex(format!("{name}|{signs_in}.*/")),
+        names_a_password: regex(format!("{name}|{signs_in}.*[/:]|{signs_in_with}")),
         candidate: regex(concat!(
             r#"(?:["“‘「【`]|(?-u:\B)')(?<quoted>[ -!#-&(-_a-~]+)["'”’」】`]"#,
             r"|[0-9A-Za-z０-９Ａ-Ｚａ-ｚ!#$%*+\-.?@\\^_|~＃＄％＊＠]+"
@@ -67,7 +71,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         announces: regex(format!(
             concat!(
                 r"(?:{name}{closing}(?i-u: field| box)? ?[:：=]",
-                r"|{CHINESE}{closing}(?:(?:输入)?[框栏][中里内]?[，,]?)? ?[均都]?(?:输入|填写|填入|填|设置?|修?改|重置)? ?[为是成]? ?[:：]?",
+                r"|{CHINESE}{closing}(?:(?:输入)?[框栏][中里内]?[，,]?)? ?[均都]?(?:输入|填写|填入|填|设置?|修?改|重置|默认)? ?[为是成]? ?[:：]?",
                 r"|{name}{closing} (?i-u:field|box),? (?:(?i-u:and )?{TYPES}|with)){opening}$"
             ),
             name = name, closing = closing, opening = opening, CHINESE = CHINESE, TYPES = TYPES
@@ -76,19 +80,20 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         offers: regex(format!(
             r"(?i)(?:(?:(?:(?-u:\b)(?:with|using|and)|{TYPES}) (?:the )?|[,，] ?)(?:(?:new|old|wrong) )?{ENGLISH}|(?:my|his|her|whose) {ENGLISH} is) $"
         )),
-        ends_the_clause: regex(r"^ *(?:$|[,.;)，。；]|(?i-u:(?:and|then|to|in|into|on)\b))".to_owned()),
+        ends_the_clause: regex(r"^ *(?:$|[,.;)，。；]|(?i-u:(?:and|then|to|in|into|on|for)\b))".to_owned()),
+        next_field: regex("[;&,][A-Za-z_]+[:=]".to_owned()),
         types: regex(format!("{TYPES} *$")),
         into_a_password_field: regex(format!(
             r#"^ *(?:(?i-u:as|for|in|into) (?:[A-Za-z]+ ){{0,2}}|(?:作为|到|至)[新旧]?)["'“「【]?{name}"#
         )),
         heads_a_pair: regex(format!("{pair}$")),
-        continues_a_pair: regex(format!(r"(?:{pair}[!-.0-~]+ ?[/,，、 ]|{signs_in}[:： ]*[!-.0-~]+ ?/) ?$")),
+        continues_a_pair: regex(format!(r"(?:{pair}[!-.0-~]+ ?[/,，、 ]|(?:{signs_in}|使?用)[:： ]*[!-.0-9;-~]+ ?/|(?i-u:in (?:as|with) [\w.@]+:)) ?$")),
         names_another_value: regex(format!(
-            r#"(?:{ACCOUNT}|(?i-u:\b(?:as|for|code|id|order|version))|[验证校错误]码|[单编]号|版本|[¥￥])(?i-u: is)?[ :：=为是"“]*$"#
+            r#"(?:{ACCOUNT}|(?i-u:\b(?:in as|for|code|id|order|version|shows?))|显示|提示|[验证校错误]码|[单编]号|版本|[¥￥])(?i-u: is)?[ :：=为是"“]*$"#
         )),
         other_value: regex(concat!(
             r"^(?:[0-9]{1,2}[-~][0-9]{1,2}|[0-9]{1,4}-?(?:digits?|char\w*|letters?|ms|sec|min|px|vp)|[0-9]{4}-[0-9]{2}-[0-9]{2}",
-            r"|[\w.+-]+@[\w-]+(?:\.[a-z]{2,})+|[a-z]+(?:\.[a-z]+){2,}|(?i:step)[0-9]+)$"
+            r"|[\w.+-]+@[\w-]+(?:\.[a-z]{2,})+|[a-z]+(?:\.[a-z]+){2,}|(?i:step)[0-9]+|[0-9]{1,2}\.[A-Za-z]+|\$?[0-9]+\.[0-9]{1,2})$"
         ).to_owned()),
     }
 });
@@ -105,10 +110,13 @@ struct Candidate<'a> {
 pub fn stated_passwords(text: &str) -> Vec<&str> {
     // Most texts name no password, and need not pay for compiling the patterns.
     let lower = text.to_ascii_lowercase();
-    if !["pass", "pw", "psw", "pin", "密", "口令", "/"].iter().any(|part| lower.contains(part)) {
+    if !["pass", "pw", "psw", "pin", "密", "口令", "/", "in as", "in with"]
+        .iter()
+        .any(|part| lower.contains(part))
+    {
         return Vec::new();
     }
-    let (mut passwords, mut awaits_a_value) = (Vec::new(), false);
+    let (mut passwords, mut line_before) = (Vec::new(), None);
     for line in text.lines() {
         let (names_one, count) = (PATTERNS.names_a_password.is_match(line), passwords.len());
         if names_one {
@@ -120,13 +128,16 @@ pub fn stated_passwords(text: &str) -> Vec<&str> {
                     passwords.extend(stated_passwords(found.value));
                 }
             }
-        } else if awaits_a_value {
-            // One step taps the password field, and the next types.
-            let is_typed =
-                |found: &Candidate| PATTERNS.types.is_match(found.before) && found.looks_like_one();
-            passwords.extend(candidates(line).filter(is_typed).map(|found| found.value));
+        } else if let Some(line_before) = line_before {
+            // One step taps the password field and the next types, or the value has a line of its own.
+            let is_announced = PATTERNS.announces.is_match(line_before);
+            let follows = |found: &Candidate| {
+                (PATTERNS.types.is_match(found.before) || (is_announced && found.value == line.trim()))
+                    && found.looks_like_one()
+            };
+            passwords.extend(candidates(line).filter(follows).map(|found| found.value));
         }
-        awaits_a_value = names_one && passwords.len() == count;
+        line_before = Some(line).filter(|_| names_one && passwords.len() == count);
     }
     let mut seen = std::collections::HashSet::new();
     passwords.retain(|value| seen.insert(*value));
@@ -134,25 +145,46 @@ pub fn stated_passwords(text: &str) -> Vec<&str> {
 }
 
 fn candidates(line: &str) -> impl Iterator<Item = Candidate<'_>> {
+    let mut taken_until = 0;
     PATTERNS.candidate.captures_iter(line).filter_map(move |found| {
         let (whole, quoted) = (found.get_match(), found.name("quoted"));
-        let value = quoted.map_or(whole.as_str().trim_end_matches('.'), |quoted| quoted.as_str());
-        let end = if quoted.is_some() { whole.end() } else { whole.start() + value.len() };
         let before = &line[line.floor_char_boundary(whole.start().saturating_sub(REACH))..whole.start()];
-        let is_a_placeholder = before.ends_with("${secret:") || before.ends_with("${");
+        if whole.start() < taken_until || before.ends_with("${secret:") || before.ends_with("${") {
+            return None;
+        }
+        let is_announced = PATTERNS.announces.is_match(before) && !PATTERNS.heads_a_pair.is_match(before);
+        let value = match quoted {
+            Some(quoted) => quoted.as_str(),
+            None if is_announced => whole_run(&line[whole.start()..], whole.len()),
+            None => whole.as_str().trim_end_matches('.'),
+        };
+        taken_until = if quoted.is_some() { whole.end() } else { whole.start() + value.len() };
+        let is_an_address = is_announced && value.contains('@');
         let can_be_one = value.chars().count() >= SHORTEST_PASSWORD
             && value.contains(char::is_alphanumeric)
-            && !is_a_placeholder
-            && !PATTERNS.other_value.is_match(value);
-        can_be_one.then_some(Candidate { before, value, after: &line[end..], is_quoted: quoted.is_some() })
+            && (is_an_address || !PATTERNS.other_value.is_match(value));
+        can_be_one.then_some(Candidate {
+            before,
+            value,
+            after: &line[taken_until..],
+            is_quoted: quoted.is_some(),
+        })
     })
 }
 
+/// Returns the value at the start of `text`, where one is announced and so may have any sign in it, as in `Qw(12)&x`.
+fn whole_run(text: &str, first_piece_bytes: usize) -> &str {
+    let rest =
+        text[first_piece_bytes..].split(|letter: char| !letter.is_ascii_graphic()).next().unwrap_or("");
+    let rest = PATTERNS.next_field.find(rest).map_or(rest, |next| &rest[..next.start()]);
+    let run = &text[..first_piece_bytes + rest.len()];
+    run.trim_end_matches(|last| ".,;\"'`]}".contains(last) || (last == ')' && !run.contains('(')))
+}
+
 fn is_ordinary(value: &str) -> bool {
-    let is_an_adverb = value.ends_with("ly") && !is_unlike_prose(value);
     let is_a_label =
         value.contains(' ') && value.split(' ').any(|word| word.eq_ignore_ascii_case("password"));
-    is_an_adverb || is_a_label || ORDINARY_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(value))
+    is_a_label || ORDINARY_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(value))
 }
 
 /// A word of a sentence has only letters and hyphens, and no capital after its first letter.
@@ -176,7 +208,7 @@ impl Candidate<'_> {
             return is_announced
                 || patterns.may_announce.is_match(before)
                 || (patterns.types.is_match(before) && patterns.into_a_password_field.is_match(after))
-                || self.looks_like_one();
+                || (self.is_near_its_name() && self.looks_like_one());
         }
         let names_a_control =
             ["键", "按钮", "提示", "弹", "页", "图标"].iter().any(|noun| after.starts_with(noun));
@@ -190,6 +222,17 @@ impl Candidate<'_> {
         let rest = self.after.trim_start_matches([' ', '/', ',', '，', '、']);
         let next = rest.split(|letter: char| !letter.is_ascii_graphic()).next().unwrap_or("");
         !next.is_empty() && (self.after.trim_start().starts_with('/') || is_unlike_prose(next))
+    }
+
+    /// Returns true if its own clause names a password, or an earlier one does and this one types it or gives an example.
+    fn is_near_its_name(&self) -> bool {
+        const ENDS: [char; 5] = ['，', '；', '。', ',', ';'];
+        let (start, end) =
+            (self.before.rsplit(ENDS).next().unwrap_or(""), self.after.split(ENDS).next().unwrap_or(""));
+        let names_one = |text: &str| PATTERNS.names_a_password.is_match(text);
+        names_one(start)
+            || names_one(end)
+            || (names_one(self.before) && (PATTERNS.types.is_match(start) || start.ends_with('如')))
     }
 
     /// Returns true for a value that has digits or signs as a password does, and that nothing calls something else.
@@ -230,6 +273,10 @@ mod tests {
             ("在密码框中输入“Abc 1234”", &["Abc 1234"]),
             ("输入密码 888888。", &["888888"]),
             ("账号/密码：bob / swordfish", &["swordfish"]),
+            ("输入密码：Abc&12345，新密码：Qw(12)er34", &["Abc&12345", "Qw(12)er34"]),
+            ("password: Xy7=kLm9+, 密码：Test@163.com", &["Xy7=kLm9+", "Test@163.com"]),
+            ("Enter password butterfly for user bob", &["butterfly"]),
+            ("支付密码默认 8642", &["8642"]),
             ("密码由Old@2026改为New@2027", &["Old@2026", "New@2027"]),
         ] {
             assert_eq!(stated_passwords(text), expected, "{text}");
@@ -267,6 +314,14 @@ mod tests {
             "Password - X",
             "Sign in as test01 with phone 13800138000 and password X",
             "Log in as bob / X",
+            "Login with bob:X",
+            "使用 test01/X 登录",
+            "账密：test01/X",
+            "user: bob, pass: X",
+            "密码：\nX",
+            "Set the password for bob as X",
+            "使用test002登录，密码X",
+            "连接WLAN“Office-5G”，输入密码X",
             r#"{"goal":"Sign in with password X"}"#,
         ] {
             for value in ["Aa1002xx", "P@ss_w0rd!"] {
@@ -295,6 +350,10 @@ mod tests {
             "点击“密码 Password”",
             "修改密码Toast提示成功，输入密码Enter键",
             "Type something into the password field",
+            "输入支付密码后，实付金额显示 199.00",
+            "Enter the PIN, then transfer 100000 to Bob",
+            "密码为空时，提示 ERR_1001",
+            "Use the password generator to fill it in",
             "Reset the password of bob@example.com at https://example.com/reset2027",
         ] {
             assert_eq!(stated_passwords(text), [""; 0], "{text}");

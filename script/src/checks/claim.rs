@@ -87,7 +87,9 @@ impl Claim {
         let cited: Vec<_> = claim.cited.iter().copied().collect();
         claim.has_its_subject = has_a_shown_quote || claim.have_the_subject(&cited, judgement, &expected);
         let is_tied_down = statement.is_only_quotes
-            || (!statement.is_about_the_whole && claim.have_the_subject(&named, judgement, &expected));
+            || (!statement.is_about_the_whole
+                && !statement.is_compound
+                && claim.have_the_subject(&named, judgement, &expected));
         let is_in_a_picture = claim.is_in_a_picture(judgement, &statement);
         if !is_tied_down || !are_all_located || is_in_a_picture {
             claim.add_whole_screen(expected, &authored, is_in_a_picture, screen);

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::statement::Reach;
 use crate::texts::regex;
 
-const NOUNS: &str = "text|message|error|warning|toast|dialog|button|label|title|item|words?|page|tab|文字|文案|提示|按钮|标题|字样|弹窗|页面?";
+const NOUNS: &str = "text|message|error|warning|toast|dialog|pop-?up|banner|button|label|title|item|words?|page|tab|文字|文案|提示|按钮|标题|字样|弹[窗框]|的提示|页面?";
 
 fn with_nouns(pattern: &str) -> Regex {
     regex(&pattern.replace("{NOUNS}", NOUNS))
@@ -29,7 +29,7 @@ static DENIAL_AFTER: LazyLock<Regex> = LazyLock::new(|| {
         r"|(?:is|are|was|has|have|should be)\s+(?:gone|absent|hidden|disappeared|(?:been\s+)?(?:removed|deleted|dismissed))|disappears?",
         r"|(?:已经?|应该?)?被?(?<from>从\w+?)?被?(?:消失|不见|(?:不再?|不应该?|未|没有)(?:显示|出现|存在|可见)|移[除出]|删除|隐藏)了?",
         r"|已?不在(?<in>\w+))",
-        r"(?<place>\s+(?:on|in|from) the [\w ]+|在\w+)?(?:\s+any ?more)?\s*$"
+        r"(?<place>\s+(?:on|in|from|to|at) [\w ]+|在\w+)?(?:\s+any ?more)?\s*$"
     ))
 });
 /// A clause with one of these may deny its quote in a way that the two patterns above do not know.
@@ -108,6 +108,8 @@ pub(super) struct Reading {
     pub says_nothing_else: bool,
     /// It does not say where on the screen the text is, so any one element that has it will do.
     pub is_anywhere: bool,
+    /// The words before its verb, as "the total" in `The total is "¥49"`.
+    pub subject: String,
 }
 
 /// Reads the clause around a quote. With `is_followed`, the checkpoint has another quote or clause after it.
@@ -127,6 +129,7 @@ pub(super) fn read(before: &str, after: &str, is_followed: bool) -> Reading {
         reach,
         says_nothing_else,
         is_anywhere: says_nothing_else && THE_WHOLE_SCREEN.is_match(subject),
+        subject: subject.to_owned(),
     }
 }
 
@@ -141,6 +144,8 @@ fn stance_of(before: &str, after: &str, is_followed: bool) -> (Stance, bool) {
             let subject = &before[..denial.start()];
             (absent_from(subject), is_a_subject(subject))
         }
+        // The words after the quote may narrow the denial, as in `It does not show "Mug" twice`.
+        (Some(_), None) => (Stance::AbsentFromAPart, false),
         (None, Some(denial)) => {
             let place = denial.iter().skip(1).flatten().next().map_or("", |place| place.as_str());
             (absent_from(place), NOTHING_MORE.is_match(before))

@@ -1,9 +1,17 @@
 //! Holding a checkpoint that a model has passed against the screen that the model saw.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::Observation;
 use super::clause::Stance;
+use super::pattern::name_of_an_amount;
 use super::statement::{Quote, Reach, Statement};
-use crate::texts::states;
+use crate::texts::{regex, states};
+
+/// An author's stand-in for any value, as in `共N件商品` or `Sent to xxx`.
+static BLANK: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u:\b)(?:N|[xX]+)(?-u:\b)|…|\.\.\.|\*\*"));
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Evidence {
@@ -41,14 +49,18 @@ pub fn weigh_evidence(checkpoint: &str, screen: &Observation) -> Evidence {
         if quote.stance.is_a_denial() {
             if screen.shows_denied(&listed, quote.reach) {
                 let why = format!("the screen shows “{listed}”");
-                if quote.stance == Stance::Absent {
+                // Within a longer label, as 登录 is in 退出登录, the words may mean something else.
+                if quote.stance == Stance::Absent && screen.shows_denied(&listed, Reach::WholeLabel) {
                     return Evidence::Contradicted(why);
                 }
                 reasons.push(why);
             }
         } else if !is_shown(quote, screen) {
             reasons.push(format!("no element or recent toast has the text “{listed}”"));
-            missing.extend((quote.stance == Stance::Shown).then(|| quote.alternatives.clone()));
+            let is_word_for_word = quote.stance == Stance::Shown && !BLANK.is_match(&listed);
+            missing.extend(is_word_for_word.then(|| quote.alternatives.clone()));
+        } else if let Some(label) = label_without_its_amount(quote, screen) {
+            reasons.push(format!("“{listed}” is on the screen, but not beside “{label}”"));
         }
     }
     let is_plain = |quote: &Quote| quote.stance == Stance::Shown || quote.stance.is_a_denial();
@@ -70,6 +82,19 @@ pub fn is_settled_by_text(checkpoint: &str) -> bool {
         && quotes
             .iter()
             .all(|quote| is_shown_anywhere(quote) || matches!(quote.stance, Stance::Absent | Stance::Past))
+}
+
+/// For `The total is "¥49"`, returns the word "total" if the screen has that label, and the amount only elsewhere.
+fn label_without_its_amount<'a>(quote: &'a Quote, screen: &Observation) -> Option<&'a str> {
+    let has_a_digit = |words: &String| words.contains(|letter: char| letter.is_ascii_digit());
+    let label = name_of_an_amount(&quote.subject).filter(|_| quote.alternatives.iter().all(has_a_digit))?;
+    let items = &screen.items;
+    let labels = items.showing(label, false);
+    let beside: Vec<_> =
+        labels.iter().flat_map(|place| items.in_row_of(*place).chain([*place, place + 1])).collect();
+    let mut amounts = quote.alternatives.iter().flat_map(|words| items.showing(words, false)).peekable();
+    (!labels.is_empty() && amounts.peek().is_some() && !amounts.any(|place| beside.contains(&place)))
+        .then_some(label)
 }
 
 fn is_shown(quote: &Quote, screen: &Observation) -> bool {

@@ -23,7 +23,7 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
         format!("(?:{year}年)?{month_number}月{day}日"),
         format!(r"(?-u:\b)(?:{month} {day}|{day} {month})(?:,? {year})?(?-u:\b)"),
         "(?:周|星期)[一二三四五六日天]|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day".to_owned(),
-        "[0-9]+ ?(?:(?:second|sec|minute|min|hour|day)s? ago|(?:秒|分钟|小时|天)前)|刚刚|[Jj]ust now"
+        "[0-9]+ ?(?:(?:second|sec|minute|min|hour|day)s? ago|(?:秒|分钟|小时|天)前|[s秒]后)|刚刚|[Jj]ust now"
             .to_owned(),
     ];
     regex(&format!(
@@ -49,10 +49,15 @@ static NAMES_AN_IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-static AN_HOUR: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"[0-9一两三四五六七八九十]点|(?i-u:[0-9] ?[ap]m\b|o'clock)"));
+/// An hour in words, or a time that the app must keep, as opposed to one that follows the clock.
+static A_SET_TIME: LazyLock<Regex> = LazyLock::new(|| {
+    regex(concat!(
+        r"[0-9一两三四五六七八九十]点|生日|时长|闹钟|有效期|到期|截止|送达|预约",
+        r"|(?i-u:[0-9] ?[ap]m\b|o'clock|\b(?:birth|duration|alarm|expir|deadline|due\b|delivery|appointment))"
+    ))
+});
 
-/// After `#`, a shorter number may be a rank.
+/// After `#` or "Order", a shorter number may be a rank or a count.
 const SHORTEST_IDENTIFIER: usize = 4;
 
 /// Returns true if `text` has no time and no long number, so that it can name an element in another run.
@@ -137,7 +142,7 @@ impl Authored {
         let of_the_checkpoint = times_in(checkpoint);
         Self {
             folded: folded(&format!("{checkpoint} {instructions}")),
-            checkpoint_has_a_time: !of_the_checkpoint.is_empty() || AN_HOUR.is_match(checkpoint),
+            checkpoint_has_a_time: !of_the_checkpoint.is_empty() || A_SET_TIME.is_match(checkpoint),
             times: [of_the_checkpoint, times_in(instructions)].concat(),
         }
     }
@@ -161,7 +166,8 @@ impl Pattern {
         for part in &mut parts {
             let label = if start == 0 { neighbours.before } else { &text[..start] };
             start += part.text.len();
-            let follows_a_number_sign = label.ends_with('#') && part.text.len() >= SHORTEST_IDENTIFIER;
+            let follows_a_number_sign = (label.ends_with('#') || label.trim_end().ends_with("Order"))
+                && part.text.len() >= SHORTEST_IDENTIFIER;
             if part.kind == Kind::Number && (follows_a_number_sign || NAMES_AN_IDENTIFIER.is_match(label)) {
                 part.kind = Kind::Identifier;
             }
@@ -256,6 +262,11 @@ impl Pattern {
     }
 }
 
+/// Returns the word in `text` that names an amount, such as "total".
+pub(super) fn name_of_an_amount(text: &str) -> Option<&str> {
+    NAMES_AN_AMOUNT.find(text).map(|word| word.as_str()).filter(|word| word.chars().count() > 1)
+}
+
 /// Returns the numbers, amounts and times in `text`.
 pub(super) fn values_in(text: &str) -> impl Iterator<Item = String> {
     let values = split(&events::normalize(text)).into_iter().filter(|part| part.kind != Kind::Words);
@@ -332,6 +343,7 @@ mod tests {
         for (text, checkpoint, steps) in [
             ("Alarm 07:30", "It is set", "Set an alarm for 7:30"),
             ("19:30", "闹钟为晚上7点半", ""),
+            ("03:25", "视频时长显示正确", ""),
             ("1990-01-01", "生日为1990年1月1日", ""),
         ] {
             assert!(

@@ -45,6 +45,7 @@ static OF_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
         r"|色|变[红绿蓝灰黑白]|标红|置灰|图|头像|主题|布局|排版|对齐|居中|重叠|遮挡|截断|错位|加粗|字体|模糊|高亮|样式|外观|显示正常|显示完整"
     ))
 });
+static JOINS_SEVERAL: LazyLock<Regex> = LazyLock::new(|| regex("[和与及、均都]"));
 static OF_A_NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u:\b(?:numbers?|ids?|no\.))|[号#]"));
 
 /// Where a quote is looked for.
@@ -66,6 +67,8 @@ pub(super) struct Quote {
     pub reach: Reach,
     /// The checkpoint does not say where on the screen it is.
     pub is_anywhere: bool,
+    /// The words that say what has the text.
+    pub subject: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -77,6 +80,8 @@ pub(super) struct Statement {
     pub is_about_looks: bool,
     /// It speaks of order, of a count, or of what is not there, so a few elements cannot bear it out.
     pub is_about_the_whole: bool,
+    /// It makes more than one claim, or one about several things, so no single row can bear it out.
+    pub is_compound: bool,
     /// It speaks of a number, which may be an order's.
     pub is_about_a_number: bool,
 }
@@ -96,6 +101,8 @@ impl Statement {
             is_only_quotes: !lists.is_empty() && !marked.contains(|letter: char| letter.is_ascii_digit()),
             is_about_looks: OF_LOOKS.is_match(&marked),
             is_about_the_whole: OF_THE_WHOLE.is_match(&marked) || OF_A_COUNT.is_match(&marked),
+            is_compound: JOINS_SEVERAL.is_match(&marked)
+                || CLAUSE_BREAK.split(&marked).filter(|words| !words.trim().is_empty()).count() > 1,
             is_about_a_number: OF_A_NUMBER.is_match(&marked),
         };
         let mut lists = lists.into_iter();
@@ -113,6 +120,7 @@ impl Statement {
                     stance: reading.stance,
                     reach: reading.reach,
                     is_anywhere: reading.is_anywhere,
+                    subject: reading.subject.clone(),
                 };
                 if list.has_or && !reading.stance.is_a_denial() {
                     statement.quotes.push(quote(list.texts));
@@ -138,6 +146,9 @@ fn mark_quotes(text: &str) -> (String, Vec<QuoteList>) {
     let mut list_has_a_verb = false;
     for found in QUOTE.captures_iter(&text) {
         let words = found.iter().skip(1).flatten().next().map_or("", |words| words.as_str().trim());
+        // Authors add or leave out a final stop freely.
+        let words =
+            Some(words.trim_end_matches(['!', '！', '。'])).filter(|rest| !rest.is_empty()).unwrap_or(words);
         if words.is_empty() {
             continue;
         }
@@ -203,7 +214,12 @@ mod tests {
             ("未读消息的横幅写着“半价优惠”", "?半价优惠"),
             (r#"Banner No. 2 reads "Half price""#, "+Half price"),
             (r#""Mug" isn't blurred"#, "?Mug"),
-            (r#"No "Mug" costs more than the tea"#, "?Mug"),
+            (r#"No "Mug" costs more than the tea"#, "--Mug"),
+            ("不会弹出“网络异常”的提示", "-网络异常 only"),
+            ("页面无“网络异常”等报错信息", "--网络异常"),
+            (r#"No "Error" popup is displayed"#, "-Error only"),
+            (r#""Error" should not be displayed to the user"#, "--Error only"),
+            ("提示“保存成功！”", "+保存成功 only"),
             (r#""Bluetooth" is on"#, "~Bluetooth"),
             (r#"It shows "Mug" at the right price"#, "+Mug"),
             (r#"It shows "Mug" and the total is right"#, "+Mug"),

@@ -145,6 +145,7 @@ fn naming_a_label_or_the_wrong_element_does_not_hide_a_change() {
         ("页面没有报错", &[1][..], &["页面 1"][..], &["页面 1", "系统错误"][..]),
         ("The cart holds two items", &[1, 2], &["Cart 1", "Cart 2"], &["Cart 1", "Cart 2", "Cart 3"]),
         ("The balance is right", &[1], &["Balance;150000"], &["Balance;NaN"]),
+        ("单价和合计正确", &[1], &["单价;¥49", "应付;¥98"], &["单价;¥49", "应付;¥NaN"]),
         ("The total is right", &[1], &["Total", "¥399"], &["Total", "¥NaN"]),
         ("The total is right", &[1], &["Mug;¥49", "Total;¥49"], &["Mug;¥49", "Total;¥NaN"]),
     ] {
@@ -217,6 +218,8 @@ fn a_models_pass_is_held_against_the_elements_and_the_toasts() {
         (r#""Order failed" and "Oops" are not shown"#, "contradicted"),
         (r#"The list does not have "WLAN""#, "lacking"),
         (r#"The title is "Shop""#, "lacking"),
+        (r#"There is no "failed""#, "lacking"),
+        (r#"The total is "¥49""#, "text"),
         ("标题栏显示“tea”", "lacking"),
         ("点击“提交”后，页面显示“WLAN”", "text"),
         (r#""WLAN" is on"#, "model"),
@@ -239,4 +242,15 @@ fn a_picture_confirms_a_quote_only_if_the_quote_was_read_in_it() {
     let found = weigh_evidence(r#"It says "Order placed""#, &Observation::new(&[], &toast(""), Vec::new()));
     let Evidence::Lacking(lack) = found else { panic!("an empty screen has no text") };
     assert!(lack.is_made_up_by("ORDER PLACED!") && !lack.is_made_up_by("Order failed"));
+}
+
+#[test]
+fn an_amount_counts_only_beside_the_label_that_the_checkpoint_names() {
+    let weigh = |rows: &[&str]| {
+        weigh_evidence("合计为“¥49”", &Observation::new(&screen(rows), &RecentToasts::default(), Vec::new()))
+    };
+    assert!(matches!(weigh(&["单价;¥49", "合计;¥NaN"]), Evidence::Lacking(_)));
+    for rows in [&["合计;¥49"][..], &["合计", "¥49"], &["合计 ¥49.00"], &["应付 ¥49"]] {
+        assert_eq!(weigh(rows), Evidence::Text, "{rows:?}");
+    }
 }

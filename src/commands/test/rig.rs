@@ -57,7 +57,7 @@ pub(super) struct TestRig {
     configs: HashMap<(usize, usize), Arc<Configured>>,
     originals: Originals,
     passwords: SuitePasswords,
-    /// Those of every case on every phone, for the suite runs' own files.
+    /// The secrets of every case on every phone, which the suite runs' own files must hide.
     all_secrets: Secrets,
     /// For a replay, the version of each suite's app, by the phone's serial and the app.
     installed: Option<Mutex<HashMap<(String, String), String>>>,
