@@ -19,7 +19,9 @@ fn calls_in(sandbox: &Sandbox, projects: &[String]) -> Value {
     let python = |arguments: &[&str]| {
         let mut command = peer_python("hypium");
         command.args(arguments).current_dir(sandbox.path("")).env("HOME", sandbox.home());
-        command.envs([("SHOP_PASSWORD", "from the environment"), ("LOGIN_PASSWORD", "from the environment")]);
+        command.envs(
+            ["SHOP_PASSWORD", "LOGIN_PASSWORD", "PASSWORD1_LOGIN"].map(|name| (name, "from the environment")),
+        );
         Output::from(command.output().unwrap()).exits(0)
     };
     std::fs::create_dir_all(sandbox.home()).unwrap();
@@ -121,6 +123,7 @@ fn every_kind_of_move_and_assertion_binds_and_recorded_text_stays_text() {
     let mut names: Vec<_> = calls.as_object().unwrap().keys().collect();
     names.sort();
     assert_eq!(names, ["odd/TC_1_A_2", "odd/TC_1_a", "odd/TC_json", "odd/TestSuite_All"]);
+    assert_lacks(&calls["odd/TC_1_a"].to_string(), "left_out");
     let calls = calls["odd/TC_json"].as_array().unwrap();
     assert!(calls.contains(&json!(["input_text", "BY", HOSTILE])), "{calls:?}");
     let moves = [
@@ -138,6 +141,7 @@ fn every_kind_of_move_and_assertion_binds_and_recorded_text_stays_text() {
         "set_display_rotation",
         "check_current_window",
         "current_app",
+        "left_out",
     ]) {
         assert!(calls.iter().any(|call| call[0] == wanted), "no {wanted} in {calls:?}");
     }

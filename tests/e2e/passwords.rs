@@ -3,7 +3,7 @@
 use serde_json::json;
 use simulator::{Call, Field, Reply, Row, Turn};
 
-use crate::support::lab::{complete, kill, pass, press_a_key, text_row};
+use crate::support::lab::{complete, kill, pass, picture_answer, press_a_key, text_row};
 use crate::support::suite::{case, with};
 use crate::support::{
     Lab, Output, Sandbox, Server, assert_has, assert_lacks, files_under, native, read, unzipped, write,
@@ -115,7 +115,8 @@ fn a_short_password_on_the_screen_is_hidden_and_still_refutes_a_denial() {
     let lab = Lab::new();
     lab.show(&[text_row("Greeting", "Welcome 7391")]);
     lab.write_suite([case("pin", "Use PIN: 7391", "The page does not show \"7391\"")]);
-    lab.model().queue([press_a_key(), pass("It does not."), pass("It does not.")]);
+    let claim = || [pass("It does not."), picture_answer("no", "Welcome")];
+    lab.model().queue([press_a_key()].into_iter().chain(claim()).chain(claim()));
     lab.assert_nowhere("Welcome 7391", &lab.test(&[]).exits(3));
 }
 

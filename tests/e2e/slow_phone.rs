@@ -94,14 +94,10 @@ fn an_element_that_changed_while_the_model_thought_is_not_tapped_unless_it_only_
         let lab = slow_lab();
         lab.show(&[text_row("Advert", "Skip 3")]);
         lab.model().queue([open_the_shop(), Turn::call("click", json!({"index": 3})), complete(true)]);
-        lab.model().set_latency(Duration::from_millis(2500));
-        let is_confirmed = || {
-            let reads =
-                lab.phone().state().socket_calls.iter().filter(|call| *call == "captureLayout").count();
-            lab.model().request_count() == 2 && reads >= 4
-        };
-        let run = lab.start_until(&["run", "Skip the advert"], is_confirmed);
-        std::thread::sleep(Duration::from_millis(400));
+        lab.model().set_latency(Duration::from_secs(4));
+        let run = lab.start_until(&["run", "Skip the advert"], || lab.model().request_count() == 2);
+        // The change comes after the read that confirms the screen, and well before the reply.
+        std::thread::sleep(Duration::from_millis(1500));
         lab.show(&[text_row("Advert", later)]);
         Output::from(run.wait_with_output().unwrap()).exits(0);
         assert_eq!(lab.rows("SELECT count(*) FROM device_ops WHERE op = 'tap'"), json!([[taps]]), "{later}");

@@ -34,9 +34,13 @@ def calls_of(name):
     case.driver.get_display_size.return_value = (1080, 2340)
     case.driver.current_app.return_value = ("com.example.shop", "EntryAbility")
     case.setup()
-    case.process()
+    left_out = []
+    try:
+        case.process()
+    except NotImplementedError:
+        left_out.append(["left_out"])
     case.teardown()
-    return [[call[0], *map(plain, call[1])] for call in case.driver.method_calls]
+    return [[call[0], *map(plain, call[1])] for call in case.driver.method_calls] + left_out
 
 
 def give_a_device(case, *_):

@@ -23,14 +23,18 @@ pub(super) enum Watched {
 
 pub(super) struct LastRead {
     /// It is `None` if the last read was the one that the model saw, or the one that confirmed it.
-    screen: Option<Perception>,
+    screen: Option<Box<Perception>>,
     current_until: Instant,
 }
 
 impl LastRead {
     /// Returns the screen as it is now, or `None` if the one that the model saw still stands for that.
     pub async fn current(self, eyes: &Eyes<'_>) -> UntilVerdict<Option<Perception>> {
-        if Instant::now() < self.current_until { Ok(self.screen) } else { Ok(Some(eyes.glance().await?)) }
+        if Instant::now() < self.current_until {
+            Ok(self.screen.map(|screen| *screen))
+        } else {
+            Ok(Some(eyes.glance().await?))
+        }
     }
 }
 
@@ -57,7 +61,7 @@ pub(super) async fn watch(
     let start = began + expected.mul_f64(SHARE_OF_THE_WAIT).saturating_sub(read_time);
     let is_needed = began + expected > confirmed.current_until && start > Instant::now();
     if is_needed && replied.run_until_cancelled(tokio::time::sleep_until(start.into())).await.is_some() {
-        return Ok(Watched::Settled(read(Some(eyes.glance().await?))));
+        return Ok(Watched::Settled(read(Some(Box::new(eyes.glance().await?)))));
     }
     Ok(Watched::Settled(confirmed))
 }
