@@ -39,7 +39,6 @@ pub struct Job<'a> {
     pub replay: Option<&'a Replay>,
     /// The id and the phone's facts are filled in here.
     pub started: RunStarted,
-
     pub recorder: Recorder,
     /// Ends the run as `interrupted`.
     pub cancel: &'a CancellationToken,

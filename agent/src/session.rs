@@ -15,7 +15,6 @@ pub(crate) struct Session<'a> {
     pub setup: &'a Setup,
     pub device: &'a dyn Device,
     pub recorder: &'a Recorder,
-
     pub replay: Option<&'a Replay>,
     pub cancel: &'a CancellationToken,
     pub eyes: Eyes<'a>,
@@ -27,7 +26,6 @@ impl<'a> Session<'a> {
         setup: &'a Setup,
         device: &'a dyn Device,
         recorder: &'a Recorder,
-
         replay: Option<&'a Replay>,
         cancel: &'a CancellationToken,
     ) -> Self {
@@ -44,6 +42,11 @@ impl<'a> Session<'a> {
 
     pub async fn apps(&self) -> Result<&[App], DeviceError> {
         Ok(self.apps.get_or_try_init(|| self.device.apps()).await?)
+    }
+
+    /// Returns false if the role's model is known to take no images, which a refusal may show only during a run.
+    pub fn takes_images(&self, role: Role) -> bool {
+        self.setup.models.as_ref().is_some_and(|models| models.of(role).takes_images())
     }
 
     pub async fn ask(&self, role: Role, request: &Request) -> Result<Reply, llm::Error> {

@@ -15,9 +15,9 @@ pub(super) async fn confirm(
     checkpoint: &str,
     picture: Option<&Part>,
 ) -> Result<String, String> {
-    let takes_images =
-        session.setup.models.as_ref().is_some_and(|models| models.of(Role::PictureCheck).takes_images());
-    let picture = picture.filter(|_| takes_images).ok_or("the model is shown no screenshots")?;
+    let picture = picture
+        .filter(|_| session.takes_images(Role::PictureCheck))
+        .ok_or("the model is shown no screenshots")?;
     let properties =
         json!({"seen": {"type": "string"}, "holds": {"type": "string", "enum": ["yes", "no", "unclear"]}});
     let statement = Part::Text(format!("<statement>\n{checkpoint}\n</statement>"));
@@ -34,7 +34,7 @@ pub(super) async fn confirm(
     let reply = session.ask(Role::PictureCheck, &request).await;
     let reply = reply.map_err(|error| format!("the screenshot could not be checked: {error}"))?;
     // The client asks again without the picture if the model refuses it, and that answer is worth nothing.
-    if session.setup.models.as_ref().is_some_and(|models| !models.of(Role::PictureCheck).takes_images()) {
+    if !session.takes_images(Role::PictureCheck) {
         return Err("the model takes no screenshots".to_owned());
     }
     let answer =

@@ -96,9 +96,8 @@ impl Pursuit<'_> {
 
     /// A client asks again without the picture if its model refuses one, and `screenshot` mode has nothing else to show.
     fn is_blind(&self, role: Role) -> bool {
-        let setup = self.session.setup;
-        setup.settings.capture.perceive.mode == Mode::Screenshot
-            && setup.models.as_ref().is_some_and(|models| !models.of(role).takes_images())
+        self.session.setup.settings.capture.perceive.mode == Mode::Screenshot
+            && !self.session.takes_images(role)
     }
 
     /// Asks about `seen` while the phone confirms it. If the screen has moved on, `seen` is replaced and asked about.
