@@ -63,6 +63,8 @@ pub struct Switches {
     pub reversed_list: bool,
     /// A line of advertising beside the title of the shop's pages.
     pub advert: Option<String>,
+    /// The line that replaces `advert` at the next gesture, so that the screen is still until then.
+    pub next_advert: Option<String>,
     /// A dialog that comes up once, at the next tap on one of the shop's buttons.
     pub pop_up: Option<PopUp>,
     /// Every other search fails, starting with the next.

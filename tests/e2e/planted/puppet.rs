@@ -31,13 +31,16 @@ impl<'a> Puppet<'a> {
     pub fn new(phone: &'a Phone, listener: &'a TcpListener, noise: TestRng, rotation: Option<f64>) -> Self {
         let mut puppet = Self { phone, listener, waiting: None, step: 0, noise, rotation };
         puppet.change_advert(1.0);
+        phone.switch(|switches| switches.advert = switches.next_advert.take());
         puppet
     }
 
+    /// The advert changes with the next gesture. If it changed at once, the agent might see the screen
+    /// move while it waits for the reply, and would then drop the reply and ask again.
     fn change_advert(&mut self, chance: f64) {
         if self.rotation.is_some() && self.noise.random_bool(chance) {
             let advert = ADVERTS[self.noise.random_range(0..ADVERTS.len())];
-            self.phone.switch(|switches| switches.advert = Some(advert.into()));
+            self.phone.switch(|switches| switches.next_advert = Some(advert.into()));
         }
     }
 
