@@ -112,7 +112,7 @@ pub fn parse() -> Outcome<Command> {
                 .help("only the Python tool has it; docs/migrating.md lists what differs"));
         } else if !commands.contains(&first) {
             // A lone word is more likely a slip than a goal, and a slip must not be carried out on a phone.
-            let nearest = documents::suggest(first, &commands);
+            let nearest = user_files::suggest(first, &commands);
             return Err(Failure::usage(format!("there is no command `{first}`"))
                 .help(format!("{nearest}\nto give the word as a goal: harmonyrun run {first}")));
         }

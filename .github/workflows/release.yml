@@ -48,7 +48,7 @@ jobs:
         run: |
           python -m zipfile -e dist/*.whl unpacked
           mkdir "$NAME" packed
-          cp unpacked/*.data/scripts/harmonyrun* LICENSE simulator/fonts/OFL.txt README.md README.zh.md "$NAME"
+          cp unpacked/*.data/scripts/harmonyrun* LICENSE agent/simulator/fonts/OFL.txt README.md README.zh.md "$NAME"
           chmod +x "$NAME"/harmonyrun*
           tar -czf "packed/$NAME.tar.gz" "$NAME"
           cp dist/*.whl packed

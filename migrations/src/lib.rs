@@ -1,38 +1,21 @@
-//! Finds runs, and opens one of any format as today's events.
-//!
-//! No other crate knows that older formats exist. Only a note is ever written to a run, and nothing fails
-//! for one bad file: what cannot be read becomes a [`events::Problem`] beside the rest.
+//! Imports runs of older and foreign formats as today's events.
 
-mod atif;
-mod contents;
-mod discover;
-mod location;
-mod native;
-mod open;
-mod python;
-mod review;
+pub mod atif;
+pub mod native;
+pub mod python;
 mod screens;
-mod start_time;
-mod suite;
-mod withdrawal;
 
-pub use discover::{Discovery, Entry, EntryKind, discover, is_run, is_suite_run, stamp_of_run};
-pub use location::{LocateError, Location, Target, is_at_or_under, suite_run_of};
-pub use open::{OpenedRun, files_of, notes_of, open_run, open_run_alone, open_run_as_typed};
-pub use review::{NoteError, Review};
-pub use start_time::{started_at, time_to_order_by};
-pub use suite::SuiteFolder;
-pub use withdrawal::RecordingNotes;
+use events::{Event, Problem, Screens};
+pub use screens::unreadable;
 
-/// The derived index, which is never searched for runs.
-pub const INDEX_FOLDER: &str = ".index";
+pub const META_FILE: &str = "meta.json";
+pub const REPORT_FILE: &str = "report.json";
 
-/// What each OTLP endpoint has taken. Unlike the index, it cannot be rebuilt.
-pub const EXPORTED_FOLDER: &str = ".exported";
-
-/// A run that is being deleted, and so is no longer one.
-pub const PRUNING_FOLDER: &str = ".pruning";
-
-const CASES_FOLDER: &str = "cases";
-const META_FILE: &str = "meta.json";
-const REPORT_FILE: &str = "report.json";
+/// A run as today's events, not yet masked.
+pub struct Recording {
+    pub format: &'static str,
+    pub events: Vec<Event>,
+    pub screens: Screens,
+    pub problems: Vec<Problem>,
+    pub is_live: bool,
+}

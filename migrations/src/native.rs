@@ -2,11 +2,11 @@
 
 use events::{Body, Log, NewerFormat, Problem, RunFiles, Screens, TRACE_LOG, read_log};
 
-use crate::open::Recording;
+use crate::Recording;
 use crate::screens::load_screen;
 
 /// Whether `log` has the envelope of format 2 or later. The first line that can be read decides.
-pub(crate) fn is_native(log: &str) -> Option<bool> {
+pub fn is_native(log: &str) -> Option<bool> {
     #[derive(serde::Deserialize)]
     struct Marks {
         v: Option<u64>,
@@ -19,7 +19,7 @@ pub(crate) fn is_native(log: &str) -> Option<bool> {
         .map(|marks| marks.v.is_some_and(|version| version > 1))
 }
 
-pub(crate) fn read(files: &RunFiles, trace: &[u8], is_live: bool) -> Result<Recording, NewerFormat> {
+pub fn read(files: &RunFiles, trace: &[u8], is_live: bool) -> Result<Recording, NewerFormat> {
     let Log { mut events, mut problems } = read_log(TRACE_LOG, trace)?;
     let mut screens = Screens::new();
     for event in &mut events {

@@ -6,7 +6,7 @@ use events::{Bounds, Elements, Problem, RunFiles, Screen, ScreenSeen, decode_tex
 
 /// Also fills in the size of `seen`, if only its elements file knows it. An elements file that
 /// does not exist is forgotten, since none is written for an empty screen.
-pub(crate) fn load_screen(files: &RunFiles, seen: &mut ScreenSeen, problems: &mut Vec<Problem>) -> Screen {
+pub fn load_screen(files: &RunFiles, seen: &mut ScreenSeen, problems: &mut Vec<Problem>) -> Screen {
     let mut screen = Screen::default();
     if let Some(name) = &seen.text_file {
         match files.read_text(name) {
@@ -48,13 +48,13 @@ fn in_pixels(mut stored: Elements) -> Vec<events::Element> {
     stored.elements
 }
 
-pub(crate) fn unreadable(name: &str, error: &std::io::Error) -> Problem {
+pub fn unreadable(name: &str, error: &std::io::Error) -> Problem {
     match error.kind() {
         ErrorKind::NotFound => Problem::in_file(name, "is missing"),
         _ => Problem::in_file(name, format!("cannot be read: {error}")),
     }
 }
 
-pub(crate) fn damaged(name: &str, error: &serde_json::Error) -> Problem {
+pub fn damaged(name: &str, error: &serde_json::Error) -> Problem {
     Problem::at_line(name, error.line(), if error.is_eof() { "is cut short" } else { "is damaged" })
 }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use store::cluster::{Node, serve_as_executor, serve_as_scheduler};
+use query::cluster::{Node, serve_as_executor, serve_as_scheduler};
 
 use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use index::Compacted;
 use indicatif::HumanBytes;
-use store::Compaction;
-use team::Compacted;
+use query::Compaction;
 
 use super::options::length;
 use super::runs_folder::{known_secrets, locate, team_store, whole_store};
@@ -39,7 +39,7 @@ pub fn tell_of_leftovers(compacted: &Compacted) {
 pub async fn run(arguments: Arguments) -> Outcome {
     if let Some(place) = team_store(arguments.path.as_deref(), arguments.config.as_deref()).await? {
         let compacted =
-            team::compact(&place, &Default::default(), arguments.grace.unwrap_or(USUAL_GRACE)).await?;
+            index::compact(&place, &Default::default(), arguments.grace.unwrap_or(USUAL_GRACE)).await?;
         let Compacted { segments_before, segments_after, bytes_freed, .. } = compacted;
         say(format_args!(
             "{}, from {segments_before}; {} freed",
@@ -51,7 +51,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
     let secrets = known_secrets(arguments.config.as_deref())?;
     let location = locate(arguments.path, arguments.config)?;
-    let index = location.root.join(migrations::INDEX_FOLDER);
+    let index = location.root.join(runs::INDEX_FOLDER);
     let compacted = whole_store(location, &secrets).compact();
     let Compaction { snapshot, runs_read, running, index_bytes } = compacted.map_err(|error| {
         Failure::error(error).help("`view` and `sql` work without an index, only more slowly")

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
-use documents::Document;
-use migrations::Location;
+use runs::Location;
 use simulator::{Simulator, Turn};
+use user_files::Document;
 
 use super::run::Errand;
 use super::test::{self, ReadSuite, Test};

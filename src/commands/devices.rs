@@ -1,7 +1,7 @@
 //! `harmonyrun devices`, `connect` and `disconnect`.
 
 use device::{DeviceError, Hdc, Lost};
-use store::printable;
+use query::printable;
 
 use crate::config::Variables;
 use crate::failure::{Exit, Failure, Outcome};

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use agent::{Prompts, Role};
 use console::style;
 use device::{Check, Mode, Verdict, diagnose};
+use runtime::{Prompts, Role};
 
 use super::model_check::check_model;
 use crate::config::{Config, Loaded, Variables, hdc};

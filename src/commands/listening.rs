@@ -1,6 +1,6 @@
 //! What the commands that serve others share.
 
-use remote::{Rack, Token};
+use remote_api::{Rack, Token};
 use tokio::net::TcpListener;
 
 use crate::config::{Loaded, hdc};

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use agent::suite::folder_name;
-use agent::{Memory, Note, Role, draft_card};
 use events::write_whole;
+use query::printable;
+use runs::folder_name;
+use runtime::{Memory, Note, Role, draft_card};
 use serde_json::{Map, Value};
-use store::printable;
 
 use crate::config::{Loaded, text_file};
 use crate::failure::{Exit, Failure, Outcome};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agent::Prompts;
+use runtime::Prompts;
 
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say};

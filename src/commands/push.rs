@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use index::{Detail, Place, Pushed};
 use indicatif::HumanBytes;
-use migrations::Location;
-use store::printable;
-use team::{Detail, Place, Pushed};
+use query::printable;
+use runs::Location;
 
 use super::runs_folder::locate;
 use crate::config::Loaded;
@@ -34,7 +34,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: Arguments) -> Outcome {
     if url.is_none() {
-        url = path.take_if(|path| team::is_a_store(path)).map(|path| path.to_string_lossy().into_owned());
+        url = path.take_if(|path| index::is_a_store(path)).map(|path| path.to_string_lossy().into_owned());
     }
     let (loaded, location) = (Loaded::load_if_present(config.as_deref())?, locate(path, config)?);
     let url = url.or(loaded.config.team.url.clone()).ok_or_else(|| {
@@ -61,9 +61,9 @@ async fn push(location: &Location, place: &Place, detail: Detail, loaded: &Loade
                 .map_or(format!("at {}", place.name), |folder| format!("in the folder {}", folder.display()))
         );
     }
-    let pushed = team::push(location, place, detail, &loaded.known_secrets(), progress("Pushing")).await;
+    let pushed = index::push(location, place, detail, &loaded.known_secrets(), progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
-        team::Error::Wrong(_) => error.into(),
+        index::Error::Wrong(_) => error.into(),
         _ => Failure::from(error).help("no half run is visible; push again to finish"),
     })?;
     warn_of(&pushed.problems);

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::{
-    AnswerSchema, CasePlan, Connector, Job, Passwords, Recorder, Role, Secrets, Storage, Work, folder_stamp,
-};
 use device::{DeviceError, Reservation};
 use events::{FailureKind, Run, RunFinished, RunStarted};
+use runtime::{
+    AnswerSchema, CasePlan, Connector, Job, Passwords, Recorder, Role, Secrets, Storage, Work, folder_stamp,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::farm::{FarmOptions, Farms};

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use events::{Mask, Problem, Timestamp, is_in_the_future};
-use migrations::{LocateError, Location, Target};
+use index::{Mirror, Place};
+use query::{Archive, Store};
+use runs::{LocateError, Location, Target};
 use serde::Deserialize;
-use store::{Archive, Store};
-use team::{Mirror, Place};
 
 use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
@@ -15,7 +15,7 @@ use crate::terminal::{indexing_progress, warn_of};
 
 /// If `path` names one.
 pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> Outcome<Option<Place>> {
-    let Some(url) = path.filter(|path| team::is_a_store(path)) else { return Ok(None) };
+    let Some(url) = path.filter(|path| index::is_a_store(path)) else { return Ok(None) };
     Loaded::load_if_present(config)?.team_store(&url.to_string_lossy(), false).await.map(Some)
 }
 
@@ -41,7 +41,7 @@ pub fn mirror_of(place: Place) -> Outcome<(Location, Arc<dyn Archive>)> {
 
 /// `path`, or else the configured trajectory folder.
 pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Location> {
-    if path.as_deref().is_some_and(team::is_a_store) {
+    if path.as_deref().is_some_and(index::is_a_store) {
         return Err(Failure::usage("this needs a folder of runs, and not a team's store")
             .help("`view`, `sql`, `compact` and `prune` take a store"));
     }

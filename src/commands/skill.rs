@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use query::printable;
 use serde_json::json;
 use skills::plan::{Plan, Progress, Recipe};
 use skills::{Package, Registry, Skill, without_expressions};
-use store::printable;
 
 use super::plan::{Inputs, Running, SKILLS_FOLDER, Where};
 use crate::config::Loaded;
@@ -128,7 +128,7 @@ pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
                 inputs: json!({}),
                 ..Recipe::default()
             };
-            let told = |mistakes: Vec<documents::Mistake>| {
+            let told = |mistakes: Vec<user_files::Mistake>| {
                 let lines = mistakes.iter().map(|mistake| mistake.to_string().replacen("steps[0].", "", 1));
                 Failure::usage(lines.collect::<Vec<_>>().join("\n"))
             };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use store::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
+use query::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
 
 use super::runs_folder::{known_secrets, locate_anywhere, store_of};
 use crate::config::Loaded;
@@ -137,7 +137,7 @@ fn store_for_a_cluster(from: Option<PathBuf>, config: Option<&Path>) -> Outcome<
             .help("build it with --features cluster; docs/team.md says how"));
     }
     let configured = Loaded::load_if_present(config)?.config.team.url.map(PathBuf::from);
-    let store = from.or(configured).filter(|from| team::is_a_store(from));
+    let store = from.or(configured).filter(|from| index::is_a_store(from));
     store.ok_or_else(|| {
         Failure::usage("a cluster reads a team's store").help("name one with --from, or set team.url")
     })

@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use migrations::Location;
-use store::Archive;
+use query::Archive;
+use runs::Location;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use viewer::{Settings, USUAL_PORT, Viewer};

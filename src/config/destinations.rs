@@ -4,7 +4,7 @@ use export::feedback::Repository;
 use export::webhook::{Chat, Webhook};
 use reqwest::Url;
 
-use team::{Detail, Place};
+use index::{Detail, Place};
 
 use super::{Loaded, Team, Variables};
 use crate::failure::{Failure, Outcome};
@@ -32,9 +32,9 @@ impl Team {
     }
 }
 
-impl From<team::Error> for Failure {
-    fn from(error: team::Error) -> Self {
-        if matches!(error, team::Error::Wrong(_)) { Self::usage(error) } else { Self::error(error) }
+impl From<index::Error> for Failure {
+    fn from(error: index::Error) -> Self {
+        if matches!(error, index::Error::Wrong(_)) { Self::usage(error) } else { Self::error(error) }
     }
 }
 

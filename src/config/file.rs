@@ -64,7 +64,7 @@ impl Loaded {
     /// For pages that are written to files, which have no browser to ask.
     pub fn prefers_chinese(&self) -> bool {
         let locale = ["LC_ALL", "LANG"].iter().find_map(|name| self.variables.get(name));
-        self.config.agent.prompt_language == agent::Language::Zh
+        self.config.agent.prompt_language == runtime::Language::Zh
             || locale.is_some_and(|locale| locale.starts_with("zh"))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use agent::{Models, Role, Secrets};
 use llm::{Client, KEY_VARIABLES, Profile, ProfileError};
+use runtime::{Models, Role, Secrets};
 
 use super::{Config, Loaded};
 use crate::failure::{Failure, Outcome};
@@ -109,7 +109,7 @@ impl Loaded {
             .filter_map(|name| Some((*name, self.variables.get(name)?)));
         let of_profiles =
             self.config.llm_profiles.values().flat_map(Profile::secrets).map(|value| ("API_KEY", value));
-        let of_telemetry = export::otlp::header_secrets(&|name| self.variables.get(name))
+        let of_telemetry = otlp::header_secrets(&|name| self.variables.get(name))
             .into_iter()
             .map(|value| ("OTLP_TOKEN", value));
         let of_webhook = self.webhook_credentials().map(|value| ("WEBHOOK", value));

@@ -1,6 +1,6 @@
 //! Where telemetry goes: options first, then the `OTEL_*` variables, then the config.
 
-use export::otlp::{Settings, SettingsError};
+use otlp::{Settings, SettingsError};
 
 use super::{Loaded, Otlp};
 use crate::terminal::warn_once;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use agent::{Connector, Passwords, Secrets};
 use async_trait::async_trait;
 use device::{Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Observer, Reservation};
+use runtime::{Connector, Passwords, Secrets};
 
 use super::{Loaded, Variables};
 use crate::failure::{Failure, Outcome};

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use agent::{
-    CardServer, Cards, Memory, Models, Prompts, Recovery, Role, Settings, Setup, withholdable_tools,
-};
 use device::{Aim, Annotation, CaptureOptions, Mode, PerceiveOptions, Settle};
 use events::Json;
 use llm::CallOptions;
+use runtime::{
+    CardServer, Cards, Memory, Models, Prompts, Recovery, Role, Settings, Setup, withholdable_tools,
+};
 use serde_json::json;
 
 use super::{CardMode, Config, Loaded, SaveTrajectory};
@@ -85,7 +85,7 @@ impl Loaded {
             }
             Some(name) => {
                 return Err(wrong(format!("tools.disabled_tools has `{name}`, which is not a tool"))
-                    .help(documents::suggest(name, &known)));
+                    .help(user_files::suggest(name, &known)));
             }
             None => {}
         }

@@ -36,7 +36,7 @@ impl Loaded {
             let wanted: Wanted = written.parse()?;
             let skill = engine.registry.find(&wanted)?;
             match skill.name.as_str() {
-                name if agent::is_a_tool(name) => Err(format!("the agent has a tool `{name}` of its own")),
+                name if runtime::is_a_tool(name) => Err(format!("the agent has a tool `{name}` of its own")),
                 name if skill.is_a_goal() => Err(format!(
                     "{name} is a goal, which the agent cannot call; use it in a case's preconditions"
                 )),

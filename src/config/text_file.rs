@@ -5,5 +5,5 @@ use std::path::Path;
 use crate::failure::{Failure, Outcome};
 
 pub fn read(path: &Path) -> Outcome<String> {
-    documents::read_text(path).map_err(Failure::usage)
+    user_files::read_text(path).map_err(Failure::usage)
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use documents::{lookalike_near, suggest};
 use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
+use user_files::{lookalike_near, suggest};
 
 use crate::failure::{Failure, Outcome};
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use agent::Language;
 use events::{Mask, SuiteRun, format_timestamp};
 use export::webhook::{Summary, Webhook};
-use migrations::{Location, SuiteFolder};
+use runs::{Location, SuiteFolder};
+use runtime::Language;
 use serde::Deserialize;
 
 use crate::commands::runs_folder::whole_store;

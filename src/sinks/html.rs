@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-use migrations::Location;
+use runs::Location;
 use viewer::{REPORT_FILE, Report};
 
 use crate::config::Loaded;

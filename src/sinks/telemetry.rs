@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use agent::Listener;
 use events::{Body, Event, Mask, Run};
-use export::otlp::{Exporter, Memory, Patience, Tally};
-use migrations::{EXPORTED_FOLDER, open_run_alone};
+use otlp::{Exporter, Memory, Patience, Tally};
+use runs::{EXPORTED_FOLDER, open_run_alone};
+use runtime::Listener;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Loaded, Otlp};

@@ -33,7 +33,7 @@ pub fn tell(line: impl Display) {
 
 /// Keeps line breaks, and spells out whatever else could steer a terminal.
 pub fn lines(text: &str) -> String {
-    text.lines().map(store::printable).collect::<Vec<_>>().join("\n")
+    text.lines().map(query::printable).collect::<Vec<_>>().join("\n")
 }
 
 /// `1 run`, `2 runs`.

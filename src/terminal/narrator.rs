@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use agent::Listener;
 use console::style;
 use events::{Body, Event, PASSWORD_PLACEHOLDER, Run};
-use store::printable;
+use query::printable;
+use runtime::Listener;
 
 use super::{ConsoleLog, lines, tell, wording};
 

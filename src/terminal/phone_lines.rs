@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use agent::Listener;
 use events::{Body, Event, Run};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use store::printable;
+use query::printable;
+use runtime::Listener;
 
 use super::{Narrator, wording};
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use store::Progress;
+use query::Progress;
 
 const NOTICEABLE: Duration = Duration::from_millis(400);
 

@@ -17,7 +17,9 @@ fn python_tool(lab: &Lab, arguments: &[&str]) -> Command {
     command.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
     // Its hdc is a script, which needs a Python on PATH.
     command.env("PATH", std::path::Path::new(command.get_program()).with_file_name(""));
-    command.env("HOME", lab.path("its home")).env("HARMONYRUN_HDC_PATH", project_file("simulator/hdc.py"));
+    command
+        .env("HOME", lab.path("its home"))
+        .env("HARMONYRUN_HDC_PATH", project_file("agent/simulator/hdc.py"));
     command.envs([
         ("HARMONYRUN_TELEMETRY_ENABLED", "false"),
         ("OPENAI_API_KEY", "unused"),

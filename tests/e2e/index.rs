@@ -6,11 +6,11 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use events::{Body, LogWriter, Mask, NoteAdded, Status};
-use migrations::Location;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use query::{Store, TABLES};
+use runs::Location;
 use serde_json::{Value, json};
-use store::{Store, TABLES};
 
 use crate::support::python::{PythonRun, suite_files, suite_run};
 use crate::support::{Output, Sandbox, assert_has, copy_tree, files_under, native, write};

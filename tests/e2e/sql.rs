@@ -293,7 +293,7 @@ fn every_query_in_the_manual_finds_rows() {
         assert!(!sandbox.sql(query).is_empty(), "{query}");
     }
     assert_eq!(
-        store::EXAMPLES.iter().find(|example| !queries.contains(&example.sql)).map(|example| example.sql),
+        query::EXAMPLES.iter().find(|example| !queries.contains(&example.sql)).map(|example| example.sql),
         None
     );
 }
@@ -303,7 +303,7 @@ fn the_manual_and_the_help_list_every_table_view_and_column() {
     let sandbox = with_runs();
     let (manual, help) = (read(project_file("docs/sql.md")), sandbox.run(&["sql", "--help"]).exits(0).stdout);
     let listed = sandbox.run(&["sql", "SHOW TABLES"]).exits(0).stdout;
-    for table in store::TABLES {
+    for table in query::TABLES {
         let rows: String = table
             .columns
             .iter()
@@ -312,7 +312,7 @@ fn the_manual_and_the_help_list_every_table_view_and_column() {
         assert_has(&manual, &rows);
         [&help, &listed].into_iter().for_each(|text| assert_has(text, table.name));
     }
-    for view in &store::VIEWS {
+    for view in &query::VIEWS {
         [&manual, &help, &listed].into_iter().for_each(|text| assert_has(text, view.name));
     }
 }

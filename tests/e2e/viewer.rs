@@ -383,13 +383,13 @@ fn the_console_answers_each_view_and_example_as_the_command_does() {
     suite_run(&sandbox.root().join("shop/test_20260102_040000_0000000a"));
     PythonRun::finished(sandbox.root().join("run"), "goal", true);
     let viewer = Server::view(&sandbox, &[]);
-    let views = store::VIEWS.iter().map(|view| format!("SELECT * FROM {}", view.name));
+    let views = query::VIEWS.iter().map(|view| format!("SELECT * FROM {}", view.name));
     let sorted = |csv: &str| {
         let mut lines: Vec<_> = csv.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect();
         lines.sort();
         lines
     };
-    for query in views.chain(store::EXAMPLES.iter().map(|example| example.sql.to_string())) {
+    for query in views.chain(query::EXAMPLES.iter().map(|example| example.sql.to_string())) {
         let address = reqwest::Url::parse_with_params("http://viewer", [("q", &query)]).unwrap();
         let by_viewer = viewer.page(&format!("/sql.csv?{}", address.query().unwrap()));
         let by_command = sandbox.run(&["sql", &query, "--format", "csv"]).exits(0).stdout;

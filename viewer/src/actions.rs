@@ -9,7 +9,7 @@ use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use events::{Blame, NoteAdded, Status};
-use migrations::{NoteError, files_of, is_run};
+use runs::{NoteError, files_of, is_run};
 use serde::Deserialize;
 use serde_json::json;
 

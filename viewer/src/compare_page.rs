@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use analysis::{ChangedCase, Comparison, changes_between};
 use askama::Template;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use events::{CaseFinished, SuiteRun};
-use migrations::SuiteFolder;
-use store::compare::{ChangedCase, Comparison, changes_between};
+use runs::SuiteFolder;
 
 use crate::folder::{Folder, blocking};
 use crate::page::{Page, Paging, render};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
+use query::{QueryError, Snapshot};
 use serde::Deserialize;
-use store::{QueryError, Snapshot};
 
 use crate::folder::Folder;
 use crate::format::Span;

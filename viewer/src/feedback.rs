@@ -8,7 +8,7 @@ use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use export::feedback::{Bundle, Issue, Remarks, Subject};
-use migrations::is_run;
+use runs::is_run;
 use tokio_util::io::ReaderStream;
 
 use crate::folder::{Folder, blocking};

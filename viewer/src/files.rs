@@ -7,8 +7,8 @@ use axum::extract::{self, Request, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use events::{Body, Event, RunFiles};
-use migrations::{files_of, is_run, is_suite_run};
 use percent_encoding::percent_decode_str;
+use runs::{files_of, is_run, is_suite_run};
 use tower_http::services::ServeFile;
 
 use crate::address;

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use analysis::{Cause, Siblings};
 use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
 use export::feedback::Repository;
-use export::otlp::FolderMetrics;
-use migrations::{
+use otlp::FolderMetrics;
+use query::{Archive, Limits, Progress, QueryError, ResultSink, Snapshot, Store};
+use runs::{
     Location, OpenedRun, SuiteFolder, Target, discover, is_run, is_suite_run, open_run_alone, stamp_of_run,
     suite_run_of,
 };
-use store::compare::{Cause, Siblings};
-use store::{Archive, Limits, Progress, QueryError, ResultSink, Snapshot, Store};
 use tokio::sync::{Semaphore, watch};
 
 /// Each arrow key is a request, and should not read the log again.

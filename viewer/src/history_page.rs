@@ -7,8 +7,8 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
 use events::{Status, Timestamp};
+use query::{NEWEST_FIRST, QueryError, Snapshot};
 use serde::Deserialize;
-use store::{NEWEST_FIRST, QueryError, Snapshot};
 
 use crate::folder::Folder;
 use crate::index_pages::{ask, values};

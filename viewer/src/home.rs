@@ -6,10 +6,10 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
 use events::{Problem, Status, Timestamp};
-use migrations::OpenedRun;
+use query::{NEWEST_FIRST, Parameter, QueryError, Snapshot};
+use runs::OpenedRun;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use store::{NEWEST_FIRST, Parameter, QueryError, Snapshot};
 
 use crate::folder::{Folder, blocking};
 use crate::index_pages::{ask, values};

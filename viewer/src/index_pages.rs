@@ -5,9 +5,9 @@ use std::time::Duration;
 use askama::Template;
 use axum::http::StatusCode;
 use axum::response::Response;
+use query::{Parameter, QueryError, Snapshot};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use store::{Parameter, QueryError, Snapshot};
 
 use crate::folder::Folder;
 use crate::format;

@@ -36,9 +36,9 @@ use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use folder::Folder;
 pub use folder::Settings;
-use migrations::{EntryKind, Location, Target, discover};
+use query::{Progress, QueryError};
 pub use report::{REPORT_FILE, Report};
-use store::{Progress, QueryError};
+use runs::{EntryKind, Location, Target, discover};
 use tokio::net::TcpListener;
 
 rust_i18n::i18n!("locales", fallback = "en");
@@ -65,8 +65,7 @@ impl Viewer {
             Target::Suite => {
                 let suite_runs =
                     discover(root, path).entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
-                let newest =
-                    suite_runs.max_by_key(|entry| migrations::time_to_order_by(&root.join(&entry.path)));
+                let newest = suite_runs.max_by_key(|entry| runs::time_to_order_by(&root.join(&entry.path)));
                 newest.map_or_else(|| "/".to_owned(), |entry| address::suite_run(&entry.path))
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use events::{SUITE_LOG, TRACE_LOG, is_being_written};
-use migrations::{discover, is_run, stamp_of_run};
+use runs::{discover, is_run, stamp_of_run};
 
 use crate::folder::{Folder, blocking};
 use crate::page::Page;

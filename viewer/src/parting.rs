@@ -1,7 +1,7 @@
 //! Where a run parted from its baseline, with the two screens.
 
-use migrations::OpenedRun;
-use store::compare::{Comparison, Divergence, Siblings};
+use analysis::{Comparison, Divergence, Siblings};
+use runs::OpenedRun;
 
 use crate::address;
 use crate::folder::Folder;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use store::{Format, Limits, QueryError, ResultWriter};
+use query::{Format, Limits, QueryError, ResultWriter};
 
 use crate::folder::Folder;
 use crate::page::Page;

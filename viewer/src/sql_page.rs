@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use store::{EXAMPLES, Example, Grid, QueryError, TABLES, VIEWS};
+use query::{EXAMPLES, Example, Grid, QueryError, TABLES, VIEWS};
 
 use crate::folder::Folder;
 use crate::page::{Page, render};
@@ -64,7 +64,7 @@ impl Console<'_> {
         self.page.wording(&format!("table.{name}")).unwrap_or_else(|| english.to_owned())
     }
 
-    fn column_meaning(&self, table: &store::Table, column: &store::Column) -> String {
+    fn column_meaning(&self, table: &query::Table, column: &query::Column) -> String {
         self.page
             .wording(&format!("column.{}.{}", table.name, column.name))
             .unwrap_or_else(|| column.meaning.to_owned())

@@ -9,18 +9,18 @@ use std::path::Path;
 
 use events::{Problem, RunFiles, decode_text};
 
-use crate::open::Recording;
+use crate::Recording;
 use crate::screens::unreadable;
 
 /// Every query asks this of every JSON file that lies outside a run.
 const BYTES_LOOKED_AT: u64 = 16 << 10;
 
-pub(crate) fn has_its_ending(name: &Path) -> bool {
+pub fn has_its_ending(name: &Path) -> bool {
     name.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
 }
 
 /// The version is optional and may come last, so the keys of its other parts count too.
-pub(crate) fn is_trajectory(path: &Path) -> bool {
+pub fn is_trajectory(path: &Path) -> bool {
     if !has_its_ending(path) || !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
         return false;
     }
@@ -35,7 +35,7 @@ pub(crate) fn is_trajectory(path: &Path) -> bool {
 }
 
 /// `name` is the file's, among `files`.
-pub(crate) fn read(files: &RunFiles, name: &str) -> Result<Recording, Problem> {
+pub fn read(files: &RunFiles, name: &str) -> Result<Recording, Problem> {
     let text = files.read_text(name).map_err(|error| unreadable(name, &error))?;
     let trajectory: document::Trajectory = serde_json::from_str(&text).map_err(|error| {
         // The parser's own words would quote the text, which is not masked.

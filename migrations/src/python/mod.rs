@@ -17,10 +17,10 @@ use std::path::Path;
 
 use chrono::{TimeDelta, Utc};
 use events::Timestamp;
-pub(crate) use run::read_run;
-pub(crate) use suite::Suite;
+pub use run::read_run;
+pub use suite::Suite;
 
-pub(crate) fn folder_name(dir: &Path) -> String {
+pub fn folder_name(dir: &Path) -> String {
     dir.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 

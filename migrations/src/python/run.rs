@@ -13,10 +13,9 @@ use super::side_file::{items, read_object, text};
 use super::trace::{Translated, Translator};
 use super::verdict::{Sources, verdict};
 use super::{Suite, folder_name, from_unix, is_recent};
-use crate::META_FILE;
-use crate::open::Recording;
+use crate::{META_FILE, Recording};
 
-pub(crate) fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> Recording {
+pub fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> Recording {
     let mut problems = Vec::new();
     let folder = folder_name(files.dir());
     let stored_meta = read_object(files, META_FILE, &mut problems);

@@ -14,7 +14,7 @@ use super::verdict::{Sources, verdict};
 use super::{folder_name, is_recent};
 use crate::{META_FILE, REPORT_FILE};
 
-pub(crate) struct Suite {
+pub struct Suite {
     pub id: String,
     report: Value,
     meta: Value,

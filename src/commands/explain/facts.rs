@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use analysis::{Cause, Comparison, Siblings, changes_between};
 use events::{Mask, RunFiles, Step, SuiteRun};
-use migrations::{Location, OpenedRun, SuiteFolder, Target, open_run, suite_run_of};
+use runs::{Location, OpenedRun, SuiteFolder, Target, open_run, suite_run_of};
 use serde_json::{Value, json};
-use store::compare::{Cause, Comparison, Siblings, changes_between};
 
 use crate::failure::{Failure, Outcome};
 
@@ -171,8 +171,7 @@ pub fn of_suite_run(dir: &Path, secrets: &Mask) -> Value {
     let previous = siblings.previous().map(|dir| OpenedSuiteRun::at(dir, secrets));
     let groups = Cause::group(opened.failures.clone());
     let describe = |(position, (cause, members)): (usize, (Cause, Vec<FailedCase>))| {
-        let example =
-            Some(&members[0].dir).filter(|dir| position < MOST_EXPLAINED && migrations::is_run(dir));
+        let example = Some(&members[0].dir).filter(|dir| position < MOST_EXPLAINED && runs::is_run(dir));
         json!({
             "count": members.len(), "cases": members.iter().map(|case| &case.name).collect::<Vec<_>>(),
             "is_new": previous.as_ref().map(|previous| previous.failures.iter().all(|(known, _)| *known != cause)),

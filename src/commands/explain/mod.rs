@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
-use migrations::{NoteError, Target, open_run};
+use runs::{NoteError, Target, open_run};
 use serde_json::Value;
 
 use super::runs_folder::{find, known_secrets, newest_in};

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use migrations::{Location, SuiteFolder, Target, files_of};
+use runs::{Location, SuiteFolder, Target, files_of};
 use viewer::{REPORT_FILE, Report};
 
 use super::Source;
@@ -104,7 +104,7 @@ pub fn atif(Atif { source, output }: Atif) -> Outcome {
     refuse_among_runs(&location, &output)?;
     let (entries, secrets, progress) =
         (location.entries().entries, loaded.known_secrets(), progress("Writing"));
-    let (total, mut done, mut written) = (entries.iter().map(migrations::Entry::run_count).sum(), 0, 0);
+    let (total, mut done, mut written) = (entries.iter().map(runs::Entry::run_count).sum(), 0, 0);
     for entry in &entries {
         let mut outcome = Ok(());
         location.open_runs(entry, &secrets, |path, opened| {

@@ -5,7 +5,7 @@ mod otlp;
 
 use std::path::PathBuf;
 
-use migrations::{Location, Target};
+use runs::{Location, Target};
 
 use super::runs_folder::{find, newest_suite_run_in};
 use crate::config::Loaded;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use chrono::{Local, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use events::Timestamp;
-use export::otlp::{Exporter, Found, Memory, Patience, Signal, Sweep, Tally};
-use migrations::{EXPORTED_FOLDER, Location};
+use otlp::{Exporter, Found, Memory, Patience, Signal, Sweep, Tally};
+use runs::{EXPORTED_FOLDER, Location};
 use tokio_util::sync::CancellationToken;
 
 use super::Source;

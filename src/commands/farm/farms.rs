@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use farm::{Farm, FarmError, ListedPhone, Loan};
 use futures::future::join_all;
-use remote::farm::{Farm, FarmError, ListedPhone, Loan};
 
 use crate::commands::listening::token;
 use crate::config::{FARM_TOKEN, FARM_URL, Loaded};

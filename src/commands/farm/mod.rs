@@ -6,10 +6,10 @@ mod serve;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agent::Connector;
 use device::{Capture, CaptureOptions, Settle};
 pub use farms::{FarPhone, FarmOptions, Farms, pause};
-use store::printable;
+use query::printable;
+use runtime::Connector;
 
 use super::doctor::Report;
 use super::options::length;

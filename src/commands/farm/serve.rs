@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use remote::farm::{Archive, HostSettings, Tls, serve};
+use farm::{Archive, HostSettings, Tls, serve};
 
 use crate::commands::listening::{listen, rack, token};
 use crate::commands::options::switch;

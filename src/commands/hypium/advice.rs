@@ -1,8 +1,8 @@
 //! Asking a model for a script's assertions and step titles. It never writes code.
 
-use agent::{Prompts, Role};
-use export::hypium::{Advice, Case};
 use llm::{CallOptions, Client, Message, Request, Tool};
+use replay::hypium::{Advice, Case};
+use runtime::{Prompts, Role};
 use serde_json::{Value, json};
 
 use crate::config::Loaded;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use events::Status;
-use export::hypium::{Advice, Case, Project};
-use migrations::{OpenedRun, SuiteFolder, Target};
-use script::Script;
+use query::printable;
+use replay::Script;
+use replay::hypium::{Advice, Case, Project};
+use runs::{OpenedRun, SuiteFolder, Target};
 use sha2::{Digest, Sha256};
-use store::printable;
 
 use super::advice::Adviser;
 use crate::commands::runs_folder::{find, newest_suite_run_in};
@@ -109,7 +109,7 @@ fn cases_of(dir: &Path, wanted: &[String], loaded: &Loaded) -> Outcome<Vec<Case>
     if let Some(unknown) = wanted.iter().find(|id| !ids.contains(id)) {
         let ids: Vec<_> = ids.iter().map(String::as_str).collect();
         return Err(Failure::usage(format!("this suite run has no case `{unknown}`"))
-            .help(documents::suggest(unknown, &ids)));
+            .help(user_files::suggest(unknown, &ids)));
     }
     attempts.sort_by_key(|opened| std::cmp::Reverse((is_sound(opened), opened.run.started_at())));
     let (mut seen, mut cases) = (HashSet::new(), Vec::new());

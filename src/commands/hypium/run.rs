@@ -44,7 +44,7 @@ fn cases_in(project: &Path) -> Outcome<Vec<(String, Option<String>)>> {
         let described: Value = serde_json::from_str(&text_file::read(&file)?)
             .map_err(|error| Failure::usage(format!("{}: {error}", file.display())))?;
         let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        if described["driver"]["type"] == "DeviceTest" && name != export::hypium::SUITE_NAME {
+        if described["driver"]["type"] == "DeviceTest" && name != replay::hypium::SUITE_NAME {
             cases.push((name, described["case_id"].as_str().map(str::to_owned)));
         }
     }
@@ -81,7 +81,7 @@ pub fn run(arguments: Arguments) -> Outcome {
             .or(cases.iter().find(|(name, _)| name == wanted));
         let unknown = || {
             Failure::usage(format!("the project has no case `{wanted}`"))
-                .help(documents::suggest(wanted, &all))
+                .help(user_files::suggest(wanted, &all))
         };
         found.map(|(name, _)| name.as_str()).ok_or_else(unknown)
     };
@@ -99,7 +99,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     hypium.current_dir(&arguments.project).args(["-m", "hypium", "run", "-l", &names.join(";")]);
     hypium.args(arguments.device.iter().flat_map(|serial| ["-sn", serial]));
     let report = whole(
-        &arguments.report_path.unwrap_or(arguments.project.join("reports").join(agent::folder_stamp())),
+        &arguments.report_path.unwrap_or(arguments.project.join("reports").join(runtime::folder_stamp())),
     )?;
     if report.read_dir().is_ok_and(|mut children| children.next().is_some()) {
         return Err(Failure::usage(format!(

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp::{HttpTransport, Server, serve_http, serve_stdio};
 use records::FolderOfRuns;
-use remote::mcp::{HttpTransport, Server, serve_http, serve_stdio};
 
 use super::doctor::{Report, check_phone};
 use super::listening::{listen, rack, token};

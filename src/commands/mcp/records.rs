@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agent::{Passwords, Recorder, Storage, folder_stamp};
 use async_trait::async_trait;
 use events::{Mask, RunStarted};
-use migrations::{Location, Target, files_of, open_run_alone};
-use remote::mcp::{Answer, NewRun, Question, Records};
+use mcp::{Answer, NewRun, Question, Records};
+use query::{Grid, Limits, QueryError, Store};
+use runs::{Location, Target, files_of, open_run_alone};
+use runtime::{Passwords, Recorder, Storage, folder_stamp};
 use serde_json::{Value, json};
-use store::{Grid, Limits, QueryError, Store};
 
 use crate::commands::explain::facts;
 use crate::commands::runs_folder::newest_in;
@@ -125,7 +125,7 @@ async fn list(
 ) -> Outcome<Value> {
     let newest = format!(
         "AND $2 IN ('', suite_id) ORDER BY {} LIMIT {}",
-        store::NEWEST_FIRST,
+        query::NEWEST_FIRST,
         MOST_ROWS.min(limit as usize)
     );
     let runs = &format!(
@@ -155,7 +155,7 @@ async fn sql(store: &Arc<Store>, query: &str) -> Outcome<Value> {
         }
         other => Failure::usage(other),
     })?;
-    let cell = |(heading, text): (&store::Heading, &Option<String>)| {
+    let cell = |(heading, text): (&query::Heading, &Option<String>)| {
         let number = text.as_ref().filter(|_| heading.is_number).and_then(|text| text.parse().ok());
         number.map_or_else(|| text.as_ref().map(|text| shortened(text)).into(), Value::Number)
     };

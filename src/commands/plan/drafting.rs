@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use agent::Role;
-use documents::Document;
 use events::Body;
 use llm::{Message, Request, Tool};
+use runtime::Role;
 use serde_json::{Value, json};
 use skills::{Engine, Input, Journal, Scene};
 use tokio_util::sync::CancellationToken;
+use user_files::Document;
 
 use super::{Where, checked};
 use crate::config::Loaded;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use documents::Document;
 use serde_json::{Value, json};
+use user_files::Document;
 
 use crate::commands::options::name_and_value;
 use crate::failure::{Failure, Outcome};

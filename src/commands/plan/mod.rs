@@ -8,11 +8,11 @@ mod running;
 
 use std::path::{Path, PathBuf};
 
-use documents::Document;
 pub use inputs::Inputs;
 pub use running::Running;
 use skills::Registry;
 use skills::plan::{Plan, Progress, Recipe};
+use user_files::Document;
 
 use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};

@@ -1,8 +1,8 @@
 //! A skill that is a goal, as a run of its own beside the plan's.
 
-use agent::{AnswerSchema, folder_stamp};
 use async_trait::async_trait;
 use events::{AgentNotice, Body, FailureKind, Status};
+use runtime::{AnswerSchema, folder_stamp};
 use serde_json::{Value, json};
 use skills::{Goal, Journal, Phone, Trouble};
 use tokio_util::sync::CancellationToken;

@@ -45,7 +45,7 @@ pub async fn run(arguments: Arguments, place: &Where) -> Outcome {
     let named = place.folders.len();
     loaded.config.skills.paths.splice(named..named, progress.recipe.folders.iter().cloned());
     loaded.config.logging.trajectory_path = dir.with_file_name("");
-    let told = |mistakes: Vec<documents::Mistake>| {
+    let told = |mistakes: Vec<user_files::Mistake>| {
         refused(mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
     };
     let (plan, registry) = (Plan::parse(&progress.recipe.plan).map_err(told)?, loaded.engine().registry);

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent::{Listener, folder_stamp};
 use console::style;
 use events::{Body, Event, Mask, Run, Status};
+use query::printable;
+use runtime::{Listener, folder_stamp};
 use serde_json::Value;
 use skills::plan::{Plan, PlanRun, Progress, Recipe};
-use store::printable;
 
 use super::phone::OwnPhone;
 use crate::commands::options::name_and_value;
@@ -109,7 +109,7 @@ fn stated_passwords_of(recipe: &Recipe) -> Mask {
     let lines = lines.iter().map(String::as_str);
     let states_no_input =
         |line: &&str| !events::stated_passwords(line).iter().any(|value| inputs.contains(value));
-    agent::Passwords::stated_in(None, lines.filter(states_no_input), &[]).mask()
+    runtime::Passwords::stated_in(None, lines.filter(states_no_input), &[]).mask()
 }
 
 pub(super) fn print_output(run: &Run) {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use chrono::Utc;
 use events::{FEEDBACK_LOG, Problem, Timestamp, is_in_the_future};
-use migrations::{Entry, EntryKind, Location, is_at_or_under, started_at};
 use rayon::prelude::*;
+use runs::{Entry, EntryKind, Location, is_at_or_under, started_at};
 
 use super::removal::{folders_of, is_running, media_of};
 use crate::commands::hypium::USUAL_PROJECT_FOLDER;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use chrono::Utc;
 use events::{Problem, is_in_the_future};
+use index::{Catalogue, Entry, Losses, Place};
 use indicatif::HumanBytes;
-use team::{Catalogue, Entry, Losses, Place};
 
 use super::choice::Rules;
 use super::{Consent, Doomed};
@@ -70,7 +70,7 @@ pub async fn prune(place: &Place, rules: &Rules, consent: Consent) -> Outcome {
         reviewed_too: rules.reviewed_too,
         media_only: rules.media_only,
     };
-    let compacted = team::compact(place, &losses, USUAL_GRACE).await?;
+    let compacted = index::compact(place, &losses, USUAL_GRACE).await?;
     say(format_args!(
         "Deleted {}; {} are free now.",
         super::told(&those(&|entry| compacted.taken.contains(&entry.key)), rules),

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use choice::{Candidate, Rules};
 use indicatif::HumanBytes;
-use migrations::INDEX_FOLDER;
-use store::Store;
+use query::Store;
+use runs::INDEX_FOLDER;
 
 use super::options::length;
 use super::runs_folder::{known_secrets, locate, mirror_of, team_store, whole_store};

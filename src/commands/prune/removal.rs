@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use events::{Mask, SUITE_LOG, Status, TRACE_LOG, is_being_written};
-use migrations::{Entry, EntryKind, PRUNING_FOLDER, SuiteFolder, open_run_alone};
+use runs::{Entry, EntryKind, PRUNING_FOLDER, SuiteFolder, open_run_alone};
 
 use super::choice::Rules;
 

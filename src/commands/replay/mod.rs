@@ -5,11 +5,11 @@ mod original;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent::CasePlan;
 use events::Mask;
-use migrations::{Location, Target};
 pub use original::{Original, Written};
-use store::printable;
+use query::printable;
+use runs::{Location, Target};
+use runtime::CasePlan;
 
 use super::options::Recording;
 use super::run::Errand;

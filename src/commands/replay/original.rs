@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use agent::{Passwords, Replay};
 use device::Picture;
 use events::{Body, Case, Origin, PASSWORD_PLACEHOLDER, ReplayOf, Run, RunFiles, RunStarted, Status};
-use migrations::{OpenedRun, open_run_as_typed};
-use script::Script;
-use store::Passes;
+use query::Passes;
+use replay::Script;
+use runs::{OpenedRun, open_run_as_typed};
+use runtime::{Passwords, Replay};
 
 use crate::config::Config;
 

@@ -4,10 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agent::Passwords;
-use agent::suite::folder_name;
 use events::{Case, CaseResult, Mask, PlannedCase, SUITE_LOG, Status, SuiteRun, SuiteStatus};
-use migrations::{Location, SuiteFolder, is_suite_run, time_to_order_by};
+use runs::{Location, SuiteFolder, folder_name, is_suite_run, time_to_order_by};
+use runtime::Passwords;
 use serde::Deserialize;
 
 use super::{Arguments, Order, ReadSuite};

@@ -14,13 +14,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent::suite::{Batch, Limits, Pool, Rig, Spread, folder_name};
-use agent::{SuitePasswords, folder_stamp};
 pub use arguments::Arguments;
 use earlier::Earlier;
 use events::{Mask, PlannedCase, Status, SuiteRun, SuiteStarted};
 use originals::Originals;
 use rig::TestRig;
+use runner::{Batch, Limits, Pool, Rig, Spread};
+use runs::folder_name;
+use runtime::{SuitePasswords, folder_stamp};
 use source::{Leased, Source};
 pub use suites::ReadSuite;
 use tokio_util::sync::CancellationToken;
@@ -204,7 +205,7 @@ impl Test<'_> {
         tokio::select! {
             biased;
             () = interrupt.cancelled() => Err(Failure::interrupted("stopped before any case began")),
-            () = agent::suite::reached(self.deadline()) => Err(Failure::error("the deadline was reached before any case began")),
+            () = runner::reached(self.deadline()) => Err(Failure::error("the deadline was reached before any case began")),
             done = work => Ok(done),
         }
     }

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agent::suite::{Suite, SuiteCase};
-use agent::{Passwords, SuitePasswords};
-use migrations::Location;
-use script::Move;
-use store::{CaseKey, Pass, Passes};
+use query::{CaseKey, Pass, Passes};
+use replay::Move;
+use runner::{Suite, SuiteCase};
+use runs::Location;
+use runtime::{Passwords, SuitePasswords};
 
 use super::{Order, Test};
 use crate::commands::replay::{Original, Written};

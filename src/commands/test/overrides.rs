@@ -47,7 +47,7 @@ macro_rules! keys {
         pub fn set($config: &mut Config, key: &str, $value: &Value) -> Result<(), String> {
             match key {
                 $($key => if !$value.is_null() { $effect },)*
-                _ => return Err(format!("there is no such key; {}", documents::suggest(key, &[$($key),*]))),
+                _ => return Err(format!("there is no such key; {}", user_files::suggest(key, &[$($key),*]))),
             }
             Ok(())
         }

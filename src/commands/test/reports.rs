@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use agent::suite::Batch;
 use events::{Basis, Body, CaseResult, FailureKind, Slot, Status, SuiteRun, write_whole};
-use store::printable;
+use query::printable;
+use runner::Batch;
 
 use super::{Arguments, Test};
 use crate::failure::{Failure, Outcome, lost_output};

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use agent::suite::{Assignment, Batch, Prepared, Rig, Suite, SuiteCase};
-use agent::{
-    CasePlan, Job, Listener, Passwords, Posture, Recorder, Secrets, Setup, Storage, SuitePasswords, Work,
-};
 use async_trait::async_trait;
 use device::Action;
 use events::{FailureKind, Mask, Run, RunFinished, RunStarted};
+use runner::{Assignment, Batch, Prepared, Rig, Suite, SuiteCase};
+use runtime::{
+    CasePlan, Job, Listener, Passwords, Posture, Recorder, Secrets, Setup, Storage, SuitePasswords, Work,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::originals::{Originals, Wanted};

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use agent::Connector;
 use async_trait::async_trait;
 use device::{Device, DeviceError, DeviceFacts, HarmonyDevice, Hdc, Lost, TargetState};
-use remote::farm::{FarmError, Loan};
+use farm::{FarmError, Loan};
+use runtime::Connector;
 use tokio::sync::Semaphore;
 
 use crate::commands::farm::{FarPhone, Farms, pause};

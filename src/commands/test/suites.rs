@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use agent::suite::Suite;
-use documents::suggest;
-use documents::{Document, Mistake, Schema};
-use migrations::{is_run, is_suite_run};
+use runner::Suite;
+use runs::{is_run, is_suite_run};
+use user_files::{Document, Mistake, Schema, suggest};
 
 use super::{Arguments, earlier, overrides};
 use crate::config::{Config, Loaded};

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 use events::{Mask, Status};
-use migrations::{Location, SuiteFolder};
+use runs::{Location, SuiteFolder};
 use standalone::Standalone;
 
 use crate::folder::Folder;

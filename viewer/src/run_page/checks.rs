@@ -1,8 +1,8 @@
 //! What a replay of a passed run would check, in the reader's language.
 
 use events::Status;
-use migrations::OpenedRun;
-use script::{Check, Expected, Locator, Script};
+use replay::{Check, Expected, Locator, Script};
+use runs::OpenedRun;
 
 use crate::page::Page;
 

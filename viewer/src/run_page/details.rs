@@ -1,7 +1,7 @@
 //! The files beside a run's log.
 
 use events::{Case, Run, RunFiles, Timestamp};
-use migrations::OpenedRun;
+use runs::OpenedRun;
 
 use super::lists::is_error;
 use crate::files::masked_text;

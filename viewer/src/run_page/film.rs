@@ -1,7 +1,7 @@
 //! All the steps at a glance: the film strip, and the list beside the phone.
 
 use events::{PhaseName, Run, RunFiles, ScreenKeys, ScreenSeen, Step};
-use migrations::{OpenedRun, files_of};
+use runs::{OpenedRun, files_of};
 
 use super::is_problem;
 use super::overlay::Overlay;

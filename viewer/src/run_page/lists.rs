@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use events::{Body, Event, LlmCall, PhaseName, Run};
-use migrations::OpenedRun;
+use runs::OpenedRun;
 
 use crate::format;
 use crate::page::{Page, Paging};

@@ -18,7 +18,7 @@ use events::{Body, CheckpointJudged, NoteAdded, Problem, Run, Status, Timestamp,
 pub use film::{Frame, frames};
 use film::{PhaseRows, phase_rows};
 use lists::{CallList, EventList};
-use migrations::{OpenedRun, Review, suite_run_of};
+use runs::{OpenedRun, Review, suite_run_of};
 use step::{StepPanes, StepView};
 
 use crate::folder::{Folder, blocking};

@@ -6,7 +6,7 @@ use askama::Template;
 use events::{
     Block, BlockKind, Bounds, Element, LlmCall, RunFiles, ScreenSeen, Step, Timed, Timestamp, ToolUse,
 };
-use migrations::{OpenedRun, files_of};
+use runs::{OpenedRun, files_of};
 
 use super::film::{content_key, image};
 use super::overlay::Overlay;

@@ -1,7 +1,7 @@
 //! A suite run's failures by their cause.
 
+use analysis::{Cause, Siblings};
 use events::{CaseFinished, SuiteStatus};
-use store::compare::{Cause, Siblings};
 
 use super::rows::CaseRow;
 use crate::folder::{Folder, OpenedSuiteRun};

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use events::{CaseFinished, CaseResult, Run};
-use migrations::SuiteFolder;
+use runs::SuiteFolder;
 
 use crate::folder::{Folder, OpenedSuiteRun};
 use crate::page::Page;

@@ -1,0 +1,74 @@
+//! Replies that real providers gave.
+
+use std::fs;
+use std::path::Path;
+
+use llm::{ErrorKind, Flaw};
+use serde_json::json;
+
+use crate::server::{Answer, ONCE, Server, call, hello};
+
+#[tokio::test]
+#[ignore = "needs ../shared"]
+async fn every_recorded_reply_gives_its_expected_figures() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/llm-replies");
+    check_recordings(&folder).await;
+    check_recordings(&folder.join("responses")).await;
+}
+
+async fn check_recordings(folder: &Path) {
+    let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
+    let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
+    assert!(!rows.is_empty());
+    for row in &rows {
+        let media_type = match row[0].rsplit('.').next() {
+            Some("sse") => "text/event-stream",
+            Some("ndjson") => "application/x-ndjson",
+            _ => "application/json",
+        };
+        for chunk_size in [1, 7, 251, 1 << 20] {
+            let answer =
+                Answer::new(row[2].parse().unwrap(), media_type, fs::read(folder.join(row[0])).unwrap());
+            let server = Server::start([Answer { chunk_size, ..answer }]).await;
+            let client = match row[1] {
+                "responses" => server.client_with("OpenAI", json!({"use_responses_api": true})),
+                provider => server.client(provider),
+            };
+            let outcome = call(&client, &hello(), ONCE).await;
+            let (usage, calls, kind) = match &outcome.result {
+                Ok(reply) => {
+                    assert_eq!(reply.finish.as_deref(), Some(row[9]), "{}", row[0]);
+                    let kind = match reply.flaw {
+                        None => "-",
+                        Some(Flaw::Empty) => "empty",
+                        Some(Flaw::BadArguments) => "bad_tool_arguments",
+                    };
+                    (reply.event.usage, reply.event.tool_calls.len(), kind)
+                }
+                Err(error) => {
+                    assert_eq!(error.finish.as_deref().unwrap_or("-"), row[9], "{}", row[0]);
+                    let kind = match error.kind {
+                        ErrorKind::Auth => "auth",
+                        ErrorKind::RateLimit => "rate_limit",
+                        ErrorKind::BadRequest => "bad_request",
+                        ErrorKind::ContextOverflow => "context_overflow",
+                        ErrorKind::StreamError => "stream_error",
+                        ErrorKind::Refusal => "refusal",
+                        _ => panic!("{}: {error}", row[0]),
+                    };
+                    (outcome.failures[0].usage, 0, kind)
+                }
+            };
+            let counts = [
+                usage.input_tokens,
+                usage.cached_tokens,
+                usage.cache_write_tokens,
+                usage.output_tokens,
+                usage.reasoning_tokens,
+            ];
+            let counts = counts.map(|count| count.map_or("-".to_owned(), |count| count.to_string()));
+            assert_eq!(counts, row[3..8], "{} in chunks of {chunk_size}", row[0]);
+            assert_eq!((calls.to_string().as_str(), kind), (row[8], row[10]), "{}", row[0]);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Each parser that we wrote, chosen by `FUZZ_PARSER`. `tests/fuzz/run` builds and starts it.
+
+#![no_main]
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use device::{Aim, Mode, PerceiveOptions};
+use events::ScreenKeys;
+
+static PARSER: LazyLock<String> =
+    LazyLock::new(|| std::env::var("FUZZ_PARSER").expect("tests/fuzz/run sets it"));
+static SCRATCH: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::var("FUZZ_SCRATCH").expect("tests/fuzz/run sets it").into());
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match PARSER.as_str() {
+    "log" | "python_log" => open("trace.jsonl", "", bytes),
+    "atif" => open("trajectory.json", "trajectory.json", bytes),
+    "hdc_frames" => futures::executor::block_on(device::fuzzing::hdc_frames(bytes)),
+    "shell_output" => device::fuzzing::shell_output(&String::from_utf8_lossy(bytes)),
+    "layout" => layout(bytes),
+    other => panic!("there is no parser {other}"),
+});
+
+/// What follows a NUL is the run's `meta.json`.
+fn open(file: &str, run: &str, bytes: &[u8]) {
+    let mut parts = bytes.splitn(2, |byte| *byte == 0);
+    for name in [file, "meta.json"] {
+        std::fs::write(SCRATCH.join(name), parts.next().unwrap_or_default())
+            .expect("the scratch folder can be written");
+    }
+    let opened = runs::open_run(&SCRATCH.join(run).components().collect::<PathBuf>(), &Default::default());
+    let run = &opened.run;
+    let _ = (run.totals(), run.duration_ms(), run.app_version(), run.deciding_step(), opened.review());
+    run.parts().for_each(|step| _ = (step.time_split(), step.thought()));
+    opened.mask.document(file, &String::from_utf8_lossy(bytes));
+    opened
+        .events
+        .iter()
+        .for_each(|event| drop(serde_json::to_string(event).expect("an event has a JSON form")));
+}
+
+fn layout(bytes: &[u8]) {
+    for is_plain in [false, true] {
+        let options = PerceiveOptions {
+            mode: Mode::Both,
+            simplify_tree: !is_plain,
+            filter_tree: !is_plain,
+            normalized_coordinates: is_plain,
+        };
+        let Ok(perception) = device::perceive(bytes, &options) else { return };
+        ScreenKeys::of(&Default::default(), &perception.elements.elements);
+        for index in perception.elements.elements.iter().filter_map(|element| element.index) {
+            _ = perception.tap_point(index, Aim::Random);
+        }
+    }
+}
