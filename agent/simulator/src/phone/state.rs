@@ -184,6 +184,9 @@ impl State {
         if self.toast.take().is_some() {
             self.log_from_app('I', "C03925", "AceOverlay", "toast remove from root");
         }
+        if let Some(advert) = self.options.switches.next_advert.take() {
+            self.options.switches.advert = Some(advert);
+        }
         change(self);
         if self.page() != before {
             self.unsettled = self.options.switches.transition_captures;
