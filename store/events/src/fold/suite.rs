@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::run::millis_between;
-use crate::vocabulary::words;
+use crate::string_enum;
 use crate::{
     Body, Case, CaseAssigned, CaseFinished, DeviceRetired, Event, PlannedCase, Run, Status, SuiteFinished,
     SuiteStarted, Timestamp, Totals,
 };
 
-words! {
+string_enum! {
     /// How far a suite run got. Its cases have the verdicts.
     SuiteStatus {
         Completed = "completed",

@@ -23,8 +23,9 @@ fn known_or_none<'de, D: serde::Deserializer<'de>, T: serde::de::DeserializeOwne
     Ok(serde_json::from_value(serde::Deserialize::deserialize(deserializer)?).unwrap_or_default())
 }
 
-/// An enum whose members are written as fixed words, in the log and in SQL alike.
-macro_rules! words {
+/// Defines an enum whose variants are written as fixed strings, in the log and in SQL alike.
+#[macro_export]
+macro_rules! string_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$member_meta:meta])* $member:ident = $word:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -33,8 +34,10 @@ macro_rules! words {
         }
 
         impl $name {
+            /// Lists every variant, in the order of the definition.
             pub const ALL: &[Self] = &[$(Self::$member),*];
 
+            /// Returns the string that stands for this variant.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$member => $word,)*
@@ -49,4 +52,3 @@ macro_rules! words {
         }
     };
 }
-pub(crate) use words;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use sha2::{Digest, Sha256};
 
-use super::{is_false, words};
+use super::is_false;
 use crate::Json;
+use crate::string_enum;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,7 @@ pub struct LlmRequested {
     pub prompt: Vec<Block>,
 }
 
-words! {
+string_enum! {
     BlockKind {
         Text = "text",
         /// Its text is the path of the image.

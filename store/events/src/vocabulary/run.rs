@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{is_false, known_or_none, words};
+use super::{is_false, known_or_none};
 use crate::Json;
+use crate::string_enum;
 
-words! {
+string_enum! {
     /// The command that made a run.
     #[derive(Default)]
     Origin {
@@ -23,7 +24,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     Status {
         Passed = "passed",
         Failed = "failed",
@@ -37,7 +38,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     FailureKind {
         Expectation = "expectation",
         Assertion = "assertion",
@@ -139,7 +140,7 @@ pub struct Case {
     pub verify: Option<Json>,
 }
 
-words! {
+string_enum! {
     PhaseName {
         Setup = "setup",
         Preconditions = "preconditions",
@@ -197,7 +198,7 @@ pub struct NoteAdded {
     pub verdict: Option<Status>,
 }
 
-words! {
+string_enum! {
     /// Where a person who looked at a run found the fault.
     Blame {
         AppBug = "app_bug",

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{is_false, known_or_none, words};
+use super::{is_false, known_or_none};
+use crate::string_enum;
 use crate::{Element, Json};
 
 #[skip_serializing_none]
@@ -61,14 +62,14 @@ pub struct AgentNotice {
     pub text: String,
 }
 
-words! {
+string_enum! {
     Judge {
         Rule = "rule",
         Model = "model",
     }
 }
 
-words! {
+string_enum! {
     /// What a judgement rests on. The members are in order from the strongest to the weakest.
     #[derive(PartialOrd, Ord)]
     Basis {
