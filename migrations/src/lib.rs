@@ -3,9 +3,11 @@
 pub mod atif;
 pub mod native;
 pub mod python;
+mod roles;
 mod screens;
 
 use events::{Event, Problem, Screens};
+pub use roles::{SYSTEM_BAR_CLASS, role_of_class};
 pub use screens::unreadable;
 
 pub const META_FILE: &str = "meta.json";

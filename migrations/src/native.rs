@@ -23,6 +23,11 @@ pub fn read(files: &RunFiles, trace: &[u8], is_live: bool) -> Result<Recording, 
     let Log { mut events, mut problems } = read_log(TRACE_LOG, trace)?;
     let mut screens = Screens::new();
     for event in &mut events {
+        if let Body::ToolCalled(call) = &mut event.body
+            && let Some(target) = &mut call.target
+        {
+            target.role = crate::role_of_class(&target.class);
+        }
         if let Body::ScreenSeen(seen) = &mut event.body {
             screens.insert(event.seq, load_screen(files, seen, &mut problems));
         }

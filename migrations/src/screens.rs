@@ -15,12 +15,16 @@ pub fn load_screen(files: &RunFiles, seen: &mut ScreenSeen, problems: &mut Vec<P
             Err(error) => problems.push(unreadable(name, &error)),
         }
     }
+    screen.has_dialog = screen.text.as_deref().is_some_and(|text| text.contains("\nModal: dialog"));
     let Some(name) = &seen.elements_file else { return screen };
     match files.read(name).map(|bytes| serde_json::from_str::<Elements>(&decode_text(&bytes).0)) {
         Ok(Ok(stored)) => {
             seen.width = seen.width.or(Some(stored.screen_width).filter(|width| *width > 0));
             seen.height = seen.height.or(Some(stored.screen_height).filter(|height| *height > 0));
             screen.elements = in_pixels(stored);
+            for element in &mut screen.elements {
+                element.role = crate::role_of_class(&element.class);
+            }
         }
         Ok(Err(error)) => problems.push(damaged(name, &error)),
         Err(error) if error.kind() == ErrorKind::NotFound => seen.elements_file = None,
@@ -56,5 +60,6 @@ pub fn unreadable(name: &str, error: &std::io::Error) -> Problem {
 }
 
 pub fn damaged(name: &str, error: &serde_json::Error) -> Problem {
-    Problem::at_line(name, error.line(), if error.is_eof() { "is cut short" } else { "is damaged" })
+    let message = if error.is_eof() { "is cut short" } else { "is damaged" };
+    Problem { is_cut_short: error.is_eof(), ..Problem::at_line(name, error.line(), message) }
 }

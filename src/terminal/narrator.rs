@@ -120,9 +120,9 @@ fn line_for(event: &Event, run: &Run) -> Option<String> {
             style(format!("[basis: {}]", judged.basis())).dim().for_stderr()
         ),
         Body::DeviceNotice(notice) => {
-            remark(&notice.kind, notice.text.as_deref().or(notice.app.as_deref()).unwrap_or(""))
+            remark(notice.kind.as_str(), notice.text.as_deref().or(notice.app.as_deref()).unwrap_or(""))
         }
-        Body::AgentNotice(notice) => remark(&notice.kind, &notice.text),
+        Body::AgentNotice(notice) => remark(notice.kind.as_str(), &notice.text),
         _ => return None,
     })
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use events::{DeviceNotice, DeviceOp};
+use events::{Action, DeviceNotice, DeviceOp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Outcome, Result, Settle, Size};
+use crate::{Outcome, Result, Settle, Size};
 
 /// Hears of each operation as it ends. `call_id` and `parent` are left for it to fill.
 pub type Observer = Arc<dyn Fn(DeviceOp) + Send + Sync>;

@@ -132,3 +132,9 @@ pub enum VariableError {
     #[error("{name} names {}, which is not a file; correct or unset it", path.display())]
     NoSuchProgram { name: &'static str, path: PathBuf },
 }
+
+impl From<events::UnknownKey> for DeviceError {
+    fn from(error: events::UnknownKey) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}

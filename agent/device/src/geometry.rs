@@ -2,25 +2,8 @@
 
 use std::fmt;
 
-use events::Bounds;
+use events::{Bounds, Point};
 use serde::{Deserialize, Serialize};
-
-/// In device pixels, in the screen's current rotation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Point {
-    pub x: i32,
-    pub y: i32,
-}
-
-impl Point {
-    pub const fn new(x: i32, y: i32) -> Self {
-        Self { x, y }
-    }
-
-    pub(crate) fn distance(self, other: Self) -> f64 {
-        (f64::from(self.x) - f64::from(other.x)).hypot(f64::from(self.y) - f64::from(other.y))
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Size {

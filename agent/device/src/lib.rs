@@ -15,7 +15,6 @@
 //! [`Device`] is all that an agent needs, [`perceive`] works without a phone, and [`diagnose`] says
 //! why one does not work. Nothing here reads a config file or the process's environment.
 
-mod action;
 mod capture;
 mod device;
 mod doctor;
@@ -25,8 +24,9 @@ pub mod fuzzing;
 mod geometry;
 mod harmony;
 mod hdc;
-mod key;
+
 mod likeness;
+mod outcome;
 mod output;
 mod perception;
 mod picture;
@@ -36,15 +36,15 @@ mod settle;
 mod uitest;
 mod variables;
 
-pub use action::{Action, Orientation, Outcome, Text};
 pub use capture::{Capture, CaptureOptions, capture};
 pub use device::{App, Device, DeviceFacts, Fold, LogLine, Observer, Snapshot};
 pub use doctor::{Check, Verdict, diagnose};
 pub use error::{DeviceError, Lost, Result, VariableError};
-pub use geometry::{Point, Size};
+pub use geometry::Size;
 pub use harmony::HarmonyDevice;
 pub use hdc::{Hdc, Target, TargetState};
-pub use key::Key;
+pub use outcome::Outcome;
+
 pub use likeness::Likeness;
 pub use perception::{
     Aim, Keyboard, LayoutError, ModalKind, Mode, Node, Page, PerceiveOptions, Perception, Quoted, Sight,

@@ -1,6 +1,6 @@
 //! Whether two screenshots look the same.
 
-use events::{Bounds, Elements, STATUS_BAR_CLASS};
+use events::{Bounds, ElementRole, Elements};
 use image::RgbImage;
 
 use crate::picture::scaled;
@@ -39,7 +39,7 @@ impl Picture {
             Size::new(recorded.width(), recorded.height()),
         );
         let is_the_status_bar =
-            |element: &&events::Element| element.class == STATUS_BAR_CLASS && element.bounds.top <= 0;
+            |element: &&events::Element| element.role == ElementRole::SystemBar && element.bounds.top <= 0;
         let bar = elements
             .elements
             .iter()

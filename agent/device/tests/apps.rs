@@ -1,6 +1,7 @@
 //! Apps, links and recordings.
 
-use device::{Action, Device, DeviceError, Outcome};
+use device::{Device, DeviceError, Outcome};
+use events::Action;
 use simulator::{CAMERA, LAUNCHER, SETTINGS, SHOP};
 
 use crate::support::{AGENT, Rig, answer, settings, start};
@@ -13,7 +14,7 @@ async fn an_app_starts_at_its_home_ability_whatever_that_is_called() {
     }
     let screen = rig.screen().await;
     assert!(!screen.text.contains("Background apps"), "{}", screen.text);
-    rig.act(Action::PressKey(device::Key::HOME)).await;
+    rig.act(Action::PressKey(events::Key::HOME)).await;
     let home = rig.screen().await.text;
     assert!(home.contains(&format!("Background apps: {SHOP}, {SETTINGS}, {CAMERA}\n")), "{home}");
     rig.act(Action::StopApp { package: SHOP.into() }).await;
@@ -47,16 +48,6 @@ async fn a_start_that_fails_is_reported() {
     );
     rig.phone.sleep();
     assert_eq!(rig.device.act(&start(SHOP)).await, Err(DeviceError::Locked));
-}
-
-#[tokio::test]
-async fn a_link_that_only_brings_up_a_chooser_has_failed() {
-    for front in [LAUNCHER, SHOP] {
-        let rig = Rig::new().await;
-        rig.phone.launch(front);
-        let error = rig.device.act(&Action::OpenUri { uri: "tel:10086".into() }).await.unwrap_err();
-        assert!(error.to_string().contains("no app opened"), "{error}");
-    }
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use device::{Annotation, Capture, CaptureOptions, Device, Mode, Point, Size, capture};
+use device::{Annotation, Capture, CaptureOptions, Device, Mode, Size, capture};
+use events::Point;
 use simulator::{DumpFault, Fault, PhoneOptions, SETTINGS};
 
 use crate::support::{Rig, options, settings, shell_only};

@@ -1,6 +1,7 @@
 //! Touches and keys, and how they are reported.
 
-use device::{Action, Device, DeviceError, DeviceSettings, Key, Point};
+use device::{Device, DeviceError, DeviceSettings};
+use events::{Action, Key, Point};
 use serde_json::json;
 use simulator::{Fault, PhoneOptions, SHOP};
 

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use device::{Action, Device, DeviceError};
+use device::{Device, DeviceError};
+use events::Action;
 use simulator::{Fault, SHOP, Simulator};
 
 use crate::support::{Rig, impatient, server_of, settings};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use device::{Action, Device, Hdc, Key, ModalKind};
-use events::DeviceNotice;
+use device::{Device, Hdc, ModalKind};
+use events::{Action, DeviceNotice, DeviceNoticeKind, Key};
 use simulator::{SETTINGS, SHOP, Simulator};
 
 use crate::support::{Rig, server_of, settings, start};
@@ -20,7 +20,7 @@ async fn next_notices(rig: &Rig) -> Vec<DeviceNotice> {
 }
 
 fn toast(text: &str) -> DeviceNotice {
-    DeviceNotice { kind: "toast".into(), app: Some(SHOP.into()), text: Some(text.into()) }
+    DeviceNotice { kind: DeviceNoticeKind::Toast, app: Some(SHOP.into()), text: Some(text.into()) }
 }
 
 #[tokio::test]
@@ -54,7 +54,7 @@ async fn a_dialog_is_announced_once_with_its_text() {
     assert!(!screen.elements.elements.iter().any(|element| element.id == "empty_cart"), "{}", screen.text);
     rig.screen().await;
     let notices = rig.device.take_notices().await.unwrap();
-    let dialogs: Vec<_> = notices.iter().filter(|notice| notice.kind == "dialog").collect();
+    let dialogs: Vec<_> = notices.iter().filter(|notice| notice.kind == DeviceNoticeKind::Dialog).collect();
     assert!(matches!(dialogs[..], [only] if only.text.as_ref().unwrap().contains("Cancel")), "{notices:?}");
 }
 
@@ -67,7 +67,7 @@ async fn crashes_and_freezes_come_with_their_reports() {
         rig.phone.crash(fault);
         let notices = rig.device.take_notices().await.unwrap();
         assert!(
-            matches!(&notices[..], [only] if only.kind == kind && only.app.as_deref() == Some(SHOP) && only.text.is_some()),
+            matches!(&notices[..], [only] if only.kind.as_str() == kind && only.app.as_deref() == Some(SHOP) && only.text.is_some()),
             "{notices:?}"
         );
     }

@@ -1,6 +1,7 @@
 //! Phones before HarmonyOS 6, whose tools lack some commands.
 
-use device::{Action, Device, DeviceError, DeviceSettings, Orientation, Outcome, Point, Text};
+use device::{Device, DeviceError, DeviceSettings, Outcome};
+use events::{Action, Orientation, Point, Text};
 use simulator::{Field, PhoneOptions, SHOP};
 
 use crate::support::{Rig, settings, shell_only, start};

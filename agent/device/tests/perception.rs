@@ -1,8 +1,9 @@
 //! Layouts in, screen text out.
 
 use device::{
-    Aim, Keyboard, LayoutError, ModalKind, PerceiveOptions, Perception, Point, Sight, TargetError, perceive,
+    Aim, Keyboard, LayoutError, ModalKind, PerceiveOptions, Perception, Sight, TargetError, perceive,
 };
+use events::Point;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use device::{Action, Device, DeviceError, DeviceSettings, Hdc, Orientation, Pin, Size};
+use device::{Device, DeviceError, DeviceSettings, Hdc, Pin, Size};
+use events::{Action, Orientation};
 use simulator::{CAMERA, Fold, PhoneOptions, SHOP, Simulator};
 
 use crate::support::{Rig, server_of, settings, start};

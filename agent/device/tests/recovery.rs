@@ -1,6 +1,7 @@
 //! What a connection does about the changes of a run that was killed.
 
-use device::{Action, Device, DeviceSettings, HarmonyDevice, Hdc, Orientation};
+use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
+use events::{Action, Orientation};
 use simulator::{Fold, Phone, PhoneOptions, SHOP, Simulator};
 
 use crate::support::{AGENT, server_of, settings, shell_only, start, wait_until};

@@ -1,9 +1,10 @@
 //! Finding phones, and servers and phones that are missing, hang or go away.
 
 use device::{
-    Action, Device, DeviceError, DeviceSettings, Hdc, HdcSettings, Lost, Mode, Point, Size, TargetState,
-    VariableError, capture,
+    Device, DeviceError, DeviceSettings, Hdc, HdcSettings, Lost, Mode, Size, TargetState, VariableError,
+    capture,
 };
+use events::{Action, Point};
 use simulator::{Fault, Link, PhoneOptions, Simulator};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket};

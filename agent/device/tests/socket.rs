@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use device::{Action, Device, DeviceSettings, HarmonyDevice, Hdc, Point};
+use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
+use events::{Action, Point};
 use simulator::{DumpFault, PhoneOptions, Simulator, agent_library};
 
 use crate::support::{AGENT, Rig, impatient, server_of, settings};

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use device::{
-    Action, Aim, CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode, Observer,
-    PerceiveOptions, Perception, Point, Settle, capture,
+    Aim, CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode, Observer,
+    PerceiveOptions, Perception, Settle, capture,
 };
-use events::DeviceOp;
+use events::{Action, DeviceOp, Point};
 use simulator::{Phone, PhoneOptions, Simulator};
 
 pub struct Rig {

@@ -1,6 +1,7 @@
 //! Text arrives exactly, or the action fails.
 
-use device::{Action, Device, DeviceError, DeviceSettings, Keyboard, Outcome, Text};
+use device::{Device, DeviceError, DeviceSettings, Keyboard, Outcome};
+use events::{Action, Text};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
@@ -99,7 +100,7 @@ async fn a_secret_is_typed_and_never_reported() {
     let mangled = type_into(&rig, "search", secret(), true).await.unwrap_err();
     rig.phone.switch(|switches| switches.keyboard_holds_letters = false);
 
-    rig.act(Action::PressKey(device::Key::BACK)).await;
+    rig.act(Action::PressKey(events::Key::BACK)).await;
     rig.tap("Account").await;
     rig.tap("session").await;
     assert_eq!(type_into(&rig, "password", secret(), true).await, Ok(Outcome::Typed { confirmed: false }));
@@ -134,11 +135,11 @@ async fn a_page_keeps_its_tab_while_the_keyboard_hides_the_bar() {
     }
 
     // Another page that comes up with its keyboard does not inherit the tab.
-    rig.act(Action::PressKey(device::Key::BACK)).await;
+    rig.act(Action::PressKey(events::Key::BACK)).await;
     rig.tap("Account").await;
     rig.tap("session").await;
     let (x, y) = rig.phone.locate("username").unwrap();
-    rig.act(Action::Tap(device::Point::new(x, y))).await;
+    rig.act(Action::Tap(events::Point::new(x, y))).await;
     let screen = rig.screen().await;
     assert_eq!((screen.keyboard, screen.page.tab), (Keyboard::Visible, None));
 }

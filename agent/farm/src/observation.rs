@@ -4,7 +4,7 @@ use std::iter::Peekable;
 use std::slice::Iter;
 
 use device::{Capture, Fold, Snapshot};
-use events::{Bounds, Element, ElementKind, STATUS_BAR_CLASS};
+use events::{Bounds, Element, ElementKind, ElementRole};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -87,7 +87,7 @@ fn nodes_at(depth: u32, elements: &mut Peekable<Iter<Element>>) -> Vec<Node> {
     let mut nodes = Vec::new();
     while let Some(element) = elements.next_if(|element| element.depth >= depth) {
         nodes.push(Node {
-            class_name: if element.class == STATUS_BAR_CLASS { CHROME_CLASS } else { &element.class }
+            class_name: if element.role == ElementRole::SystemBar { CHROME_CLASS } else { &element.class }
                 .to_owned(),
             text: element.text.clone(),
             original_text: element.text.clone(),

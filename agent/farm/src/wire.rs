@@ -3,7 +3,8 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use device::{Action, DeviceError, DeviceFacts, Fold, Key, Orientation, Outcome, Point, Text};
+use device::{DeviceError, DeviceFacts, Fold, Outcome};
+use events::{Action, Key, Orientation, Point, Text};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -158,9 +159,6 @@ pub(super) enum Deed {
     ClearAppData {
         package: String,
     },
-    OpenUri {
-        uri: String,
-    },
 }
 
 /// The operations that are not an [`Action`].
@@ -206,7 +204,7 @@ impl From<&Action> for Deed {
             Action::StopApp { package } => Self::StopApp { package },
             Action::ClearAppData { package } => Self::ClearAppData { package },
             Action::InstallApp { path } => Self::InstallApp { path },
-            Action::OpenUri { uri } => Self::OpenUri { uri },
+
             Action::Rotate(orientation) => Self::SetDisplayRotation { orientation },
             Action::Fold { expanded } => Self::SetFoldDisplay { expanded: Some(expanded) },
             Action::Unlock => Self::Unlock {},
@@ -243,7 +241,7 @@ impl From<Deed> for Action {
             Deed::StopApp { package } => Self::StopApp { package },
             Deed::ClearAppData { package } => Self::ClearAppData { package },
             Deed::InstallApp { path } => Self::InstallApp { path },
-            Deed::OpenUri { uri } => Self::OpenUri { uri },
+
             Deed::SetDisplayRotation { orientation } => Self::Rotate(orientation),
             Deed::SetFoldDisplay { expanded } => Self::Fold { expanded: expanded.unwrap_or(true) },
             Deed::Unlock {} => Self::Unlock,

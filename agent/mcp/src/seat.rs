@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use device::{
-    Action, Capture, Device, DeviceError, Key, Perception, Picture, Point, Reservation, Target, TargetError,
-    TargetState, Text,
+    Capture, Device, DeviceError, Perception, Picture, Reservation, Target, TargetError, TargetState,
 };
-use events::{Element, Origin, RunStarted};
+use events::{Action, Element, Key, Origin, Point, RunStarted, Text};
 use runtime::{Deed, ManualRun, NotDone};
 use serde_json::{Value, json};
 
@@ -77,7 +76,7 @@ impl Seat {
             PhoneCall::Home {} => Action::PressKey(Key::HOME),
             PhoneCall::SystemButton { button } => Action::PressKey(key_of(button)),
             PhoneCall::SetRotation { orientation } => {
-                Action::Rotate(device::Orientation::ALL[orientation as usize])
+                Action::Rotate(events::Orientation::ALL[orientation as usize])
             }
             PhoneCall::SetFoldDisplay { expanded } => Action::Fold { expanded },
             PhoneCall::OpenApp { bundle } => Action::StartApp { package: bundle, ability: None },

@@ -97,7 +97,7 @@ pub(super) enum Button {
     VolumeDown,
 }
 
-// In the order of `device::Orientation::ALL`.
+// In the order of `events::Orientation::ALL`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Orientation {

@@ -1,6 +1,6 @@
 //! A toast, dialog or crash, as MCP and the farm both give it.
 
-use events::DeviceNotice;
+use events::{DeviceNotice, DeviceNoticeKind};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -14,12 +14,16 @@ pub struct UiEvent {
     hilog_message: String,
 }
 
-const KINDS: [(&str, &str); 4] = [
-    ("toast", "toast_shown"),
-    ("dialog", "dialog_shown"),
-    ("crash", "app_crashed"),
-    ("freeze", "app_frozen"),
-];
+/// Returns the Python tool's name for a kind of notice.
+fn event_type_of(kind: &DeviceNoticeKind) -> &str {
+    match kind {
+        DeviceNoticeKind::Toast => "toast_shown",
+        DeviceNoticeKind::Dialog => "dialog_shown",
+        DeviceNoticeKind::Crash => "app_crashed",
+        DeviceNoticeKind::Freeze => "app_frozen",
+        DeviceNoticeKind::Other(name) => name,
+    }
+}
 
 impl UiEvent {
     pub fn now(event_type: &str, app: Option<String>) -> Self {
@@ -32,17 +36,16 @@ impl UiEvent {
     }
 
     pub fn of(notice: DeviceNotice) -> Self {
-        let known = KINDS.iter().find(|(kind, _)| *kind == notice.kind);
-        let event = Self::now(known.map_or(&notice.kind, |(_, event_type)| event_type), notice.app);
+        let event = Self::now(event_type_of(&notice.kind), notice.app);
         Self { captured_texts: Vec::from_iter(notice.text), ..event }
     }
 
     /// `None` for a pop-up, and for anything that went away.
     pub fn into_notice(self) -> Option<DeviceNotice> {
-        let (kind, _) = KINDS.iter().find(|(_, event_type)| *event_type == self.event_type)?;
+        let kind = DeviceNoticeKind::KNOWN.iter().find(|kind| event_type_of(kind) == self.event_type)?;
         let known = |text: String| Some(text).filter(|text| !text.is_empty());
         Some(DeviceNotice {
-            kind: (*kind).to_owned(),
+            kind: kind.clone(),
             app: known(self.source_app),
             text: known(self.captured_texts.join(" | ")),
         })

@@ -1,7 +1,8 @@
 //! A run's steps as a list of things to do and to check.
 
 use events::{
-    Basis, Bounds, CheckpointJudged, Element, Phase, PhaseName, Run, ScreenSeen, Screens, Status, Step, Timed,
+    ActionKind, Basis, Bounds, CheckpointJudged, Element, Phase, PhaseName, Run, ScreenSeen, Screens, Status,
+    Step, Timed,
 };
 
 use crate::checks::{Judgement, Subject};
@@ -67,7 +68,7 @@ impl Script {
         let mut before_steps = run.outside_steps.clone();
         before_steps.device_ops.retain(|op| run.steps.first().is_none_or(|first| op.at < first.started_at));
         // Unlocking swipes the screen, which is no part of the case.
-        before_steps.device_ops.retain(|op| op.what.op.contains("_app") || op.what.op.starts_with("set_"));
+        before_steps.device_ops.retain(|op| op.what.action_kind().is_some_and(prepares_a_case));
         Ok(Self { setup: moves_of(&before_steps, &[], None)?, parts, skills })
     }
 
@@ -306,4 +307,10 @@ impl<'a> Judgement<'a> {
             screenshot: None,
         }
     }
+}
+
+/// Returns true for an action that brings the app or the phone into the state in which a case begins.
+fn prepares_a_case(kind: ActionKind) -> bool {
+    use ActionKind::{ClearAppData, Fold, InstallApp, Rotate, StartApp, StopApp};
+    [StartApp, StopApp, ClearAppData, InstallApp, Rotate, Fold].contains(&kind)
 }

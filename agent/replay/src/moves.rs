@@ -3,8 +3,9 @@
 //! It is read from the operations, which are in pixels whatever the model spoke in. Of those that
 //! failed, only typing is repeated, because a field may have taken a part of the text.
 
-use events::{Bounds, DeviceOp, Element, Step, ToolCalled};
-use serde_json::Value;
+use events::{
+    Action, ActionKind, Bounds, DeviceOp, Element, Key, Point, Step, ToolCalled, ToolCategory, ToolName,
+};
 
 use crate::{Spot, Target};
 
@@ -48,20 +49,8 @@ pub enum Move {
         centre: Spot,
         scale_percent: u32,
     },
-    Key(u32),
-    StartApp {
-        package: String,
-        ability: Option<String>,
-    },
-    StopApp(String),
-    ClearAppData(String),
-    InstallApp(String),
-    /// Such as `landscape`.
-    Rotate(String),
-    Fold {
-        expanded: bool,
-    },
-    Unlock,
+    /// The action has no position, so it is repeated exactly as it was recorded.
+    Plain(Action),
     Wait {
         seconds: f64,
     },
@@ -78,10 +67,15 @@ impl Move {
 
     /// It does the same on any screen.
     pub(crate) fn needs_no_screen(&self) -> bool {
-        const HOME: u32 = 1;
         matches!(
             self,
-            Self::StartApp { .. } | Self::StopApp(_) | Self::Key(HOME) | Self::Unlock | Self::Wait { .. }
+            Self::Wait { .. }
+                | Self::Plain(
+                    Action::StartApp { .. }
+                        | Action::StopApp { .. }
+                        | Action::PressKey(Key::HOME)
+                        | Action::Unlock
+                )
         )
     }
 }
@@ -95,7 +89,7 @@ pub(crate) fn moves_of(
     let ops: Vec<_> = step
         .device_ops
         .iter()
-        .filter(|op| op.what.acts && (op.what.ok || op.what.op == "input_text"))
+        .filter(|op| op.what.acts && (op.what.ok || op.what.action_kind() == Some(ActionKind::InputText)))
         .collect();
     let call_of =
         |op: &DeviceOp| step.tools.iter().find(|tool| Some(&tool.call.call_id) == op.parent.as_ref());
@@ -103,23 +97,22 @@ pub(crate) fn moves_of(
     for op in &ops {
         let call = call_of(&op.what).map(|tool| &tool.call);
         // The tap into a field is a part of the typing.
-        if op.what.op == "tap"
-            && call.is_some_and(|call| call.name.starts_with("type"))
+        if op.what.action_kind() == Some(ActionKind::Tap)
+            && call.is_some_and(|call| call.category() == Some(ToolCategory::Typing))
             && call.is_some_and(|call| call.target.is_some())
         {
             continue;
         }
-        let made = Reading { args: op.what.args.to_value(), has_failed: !op.what.ok, call, elements, screen }
-            .as_move(&op.what.op);
+        let context = ActionContext { has_failed: !op.what.ok, call, elements, screen };
+        let made = op.what.action().and_then(|action| context.as_move(action));
         let made = made.ok_or_else(|| {
             format!("step {}'s `{}` cannot be repeated from what was recorded", step.number, op.what.op)
         })?;
         moves.push((call_of(&op.what).map_or(op.at, |tool| tool.started_at), made));
     }
-    let waits = step
-        .tools
-        .iter()
-        .filter(|tool| tool.call.name == "wait" && tool.outcome.as_ref().is_some_and(|outcome| outcome.ok));
+    let waits = step.tools.iter().filter(|tool| {
+        tool.call.tool() == Some(ToolName::Wait) && tool.outcome.as_ref().is_some_and(|outcome| outcome.ok)
+    });
     moves.extend(waits.map(|tool| {
         let asked = &tool.call.args.to_value()["duration"];
         let seconds = asked
@@ -132,74 +125,63 @@ pub(crate) fn moves_of(
     Ok(moves.into_iter().map(|(_, made)| made).collect())
 }
 
-struct Reading<'a> {
-    args: Value,
+/// What is known about one recorded action, apart from the action itself.
+struct ActionContext<'a> {
     has_failed: bool,
     call: Option<&'a ToolCalled>,
     elements: &'a [Element],
     screen: Option<Bounds>,
 }
 
-impl Reading<'_> {
-    fn point(&self, x: &str, y: &str) -> Option<(i32, i32)> {
-        Some((self.args[x].as_f64()? as i32, self.args[y].as_f64()? as i32))
-    }
-
-    fn text(&self, name: &str) -> Option<String> {
-        Some(self.args[name].as_str()?.to_owned())
-    }
-
-    fn touch(&self, touch: Touch) -> Option<Move> {
-        let is_a_point =
-            self.call.is_none_or(|call| call.name != "click_text" && call.args.to_value()["index"].is_null());
+impl ActionContext<'_> {
+    fn touch(&self, touch: Touch, point: Point) -> Option<Move> {
+        let is_a_point = self.call.is_none_or(|call| {
+            call.tool() != Some(ToolName::ClickText) && call.args.to_value()["index"].is_null()
+        });
         let meant = self.call.and_then(|call| call.target.as_ref());
         Some(Move::Touch(
             touch,
-            Target::of(self.point("x", "y")?, meant, is_a_point, self.elements, self.screen?),
+            Target::of((point.x, point.y), meant, is_a_point, self.elements, self.screen?),
         ))
     }
 
-    fn stroke(&self) -> Option<Stroke> {
-        let millis = self.args["duration_ms"]
-            .as_f64()
-            .or(self.args["duration"].as_f64().map(|seconds| seconds * 1000.0));
-        let spot = |x, y| Some(Spot::of(self.point(x, y)?, self.screen?));
-        Some(Stroke {
-            from: spot("x1", "y1")?,
-            to: spot("x2", "y2")?,
-            duration_ms: millis.unwrap_or(1000.0) as u32,
-        })
+    fn spot(&self, point: Point) -> Option<Spot> {
+        Some(Spot::of((point.x, point.y), self.screen?))
     }
 
-    fn as_move(&self, op: &str) -> Option<Move> {
-        let flag = |name: &str| self.args[name].as_bool().unwrap_or(false);
-        Some(match op {
-            "tap" => self.touch(Touch::Tap)?,
-            "double_tap" => self.touch(Touch::DoubleTap)?,
-            "long_press" => self.touch(Touch::LongPress)?,
-            "input_text" => {
+    fn stroke(&self, from: Point, to: Point, duration_ms: u32) -> Option<Stroke> {
+        Some(Stroke { from: self.spot(from)?, to: self.spot(to)?, duration_ms })
+    }
+
+    /// Returns `None` if the action has a position and the screen's size was not recorded.
+    fn as_move(&self, action: Action) -> Option<Move> {
+        Some(match action {
+            Action::Tap(point) => self.touch(Touch::Tap, point)?,
+            Action::DoubleTap(point) => self.touch(Touch::DoubleTap, point)?,
+            Action::LongPress(point) => self.touch(Touch::LongPress, point)?,
+            Action::InputText { text, clear, .. } => {
                 let field = self.call.and_then(|call| call.target.as_ref()).zip(self.screen);
                 let middle = Spot { x: 0.5, y: 0.5 };
                 let into = field.map(|(field, screen)| {
                     Target::of(middle.within(field.bounds), Some(field), false, self.elements, screen)
                 });
-                Move::Type { into, text: self.text("text")?, clear: flag("clear"), may_fail: self.has_failed }
+                Move::Type { into, text: text.shown().to_owned(), clear, may_fail: self.has_failed }
             }
-            "swipe" => Move::Swipe { stroke: self.stroke()?, fast: flag("fast") },
-            "drag" => Move::Drag(self.stroke()?),
-            "pinch_zoom" => Move::Pinch {
-                centre: Spot::of(self.point("x", "y")?, self.screen?),
-                scale_percent: self.args["scale_percent"].as_f64()? as u32,
-            },
-            "press_key" => Move::Key(self.args["keycode"].as_u64()?.try_into().ok()?),
-            "start_app" => Move::StartApp { package: self.text("package")?, ability: self.text("activity") },
-            "stop_app" => Move::StopApp(self.text("package")?),
-            "clear_app_data" => Move::ClearAppData(self.text("package")?),
-            "install_app" => Move::InstallApp(self.text("path")?),
-            "set_display_rotation" => Move::Rotate(self.text("orientation")?),
-            "set_fold_display" => Move::Fold { expanded: flag("expanded") },
-            "unlock" => Move::Unlock,
-            _ => return None,
+            Action::Swipe { from, to, duration_ms, fast } => {
+                Move::Swipe { stroke: self.stroke(from, to, duration_ms)?, fast }
+            }
+            Action::Drag { from, to, duration_ms } => Move::Drag(self.stroke(from, to, duration_ms)?),
+            Action::Pinch { centre, scale_percent } => {
+                Move::Pinch { centre: self.spot(centre)?, scale_percent }
+            }
+            Action::PressKey(_)
+            | Action::StartApp { .. }
+            | Action::StopApp { .. }
+            | Action::ClearAppData { .. }
+            | Action::InstallApp { .. }
+            | Action::Rotate(_)
+            | Action::Fold { .. }
+            | Action::Unlock => Move::Plain(action),
         })
     }
 }

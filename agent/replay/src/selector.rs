@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use events::{Element, PASSWORD_PLACEHOLDER, is_same_text};
+use events::{Element, ElementRole, PASSWORD_PLACEHOLDER, is_same_text};
 
 use crate::is_steady;
 use crate::texts::labels;
@@ -31,7 +31,7 @@ impl Selector {
     pub fn of(elements: &[Element], position: usize) -> Option<Self> {
         let element = &elements[position];
         let within = elements[position + 1..].iter().take_while(|inner| inner.depth > element.depth);
-        let within = within.filter(|inner| inner.class == "Text" && !inner.clickable);
+        let within = within.filter(|inner| inner.role == ElementRole::Text && !inner.clickable);
         let finds = |selector: &Self, meant: &Element| {
             selector.find(elements).is_some_and(|found| std::ptr::eq(found, meant))
         };
@@ -131,6 +131,7 @@ mod tests {
                 index: Some(index),
                 depth,
                 class: class.into(),
+                role: migrations::role_of_class(class),
                 id: id.into(),
                 text: text.into(),
                 ..Element::default()

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use events::{Bounds, Element};
+use events::{Bounds, Element, ElementRole};
 
 use crate::texts::labels;
 use crate::{Selector, Stroke};
@@ -117,8 +117,7 @@ impl Target {
 }
 
 fn scrolls(element: &Element) -> bool {
-    element.scrollable
-        || (element.index.is_none() && matches!(element.class.as_str(), "List" | "Grid" | "WaterFlow"))
+    element.scrollable || (element.index.is_none() && element.role == ElementRole::List)
 }
 
 pub(crate) fn scroller_around(elements: &[Element], position: usize) -> Option<&Element> {

@@ -1,6 +1,6 @@
 //! The texts of a screen, and how a quoted text is looked for in them.
 
-use events::{Element, STATUS_BAR_CLASS, normalize};
+use events::{Element, normalize};
 use regex::Regex;
 
 pub(crate) fn regex(pattern: &str) -> Regex {
@@ -84,8 +84,7 @@ pub(crate) fn content(elements: &[Element]) -> impl Iterator<Item = (usize, &Ele
     let mut skipped_below = None;
     elements.iter().enumerate().filter(move |(_, element)| {
         if skipped_below.is_none_or(|depth| element.depth <= depth) {
-            skipped_below = matches!(element.class.as_str(), STATUS_BAR_CLASS | "Keyboard" | "Toast")
-                .then_some(element.depth);
+            skipped_below = element.role.is_system_overlay().then_some(element.depth);
         }
         skipped_below.is_none()
     })

@@ -1,5 +1,6 @@
 //! A structured answer, in the shape of the user's JSON Schema.
 
+use events::AgentNoticeKind;
 use llm::{Message, Request, Tool};
 use minijinja::context;
 use serde_json::{Value, json};
@@ -47,8 +48,9 @@ impl AnswerSchema {
         result: &str,
         screen: Option<&str>,
     ) -> Option<Value> {
-        let warn =
-            |why: String| session.recorder.notice("warning", format!("there is no structured answer: {why}"));
+        let warn = |why: String| {
+            session.recorder.notice(AgentNoticeKind::Warning, format!("there is no structured answer: {why}"))
+        };
         self.ask(session, goal, result, screen).await.map_err(warn).ok()
     }
 

@@ -3,8 +3,8 @@
 
 use std::time::Instant;
 
-use device::{Action, DeviceError, Outcome, Perception, Quoted, TargetError, Text};
-use events::{Body, Element, ToolCalled, ToolReturned};
+use device::{DeviceError, Outcome, Perception, Quoted, TargetError};
+use events::{Action, Body, Element, Text, ToolCalled, ToolName, ToolReturned};
 use serde_json::{Value, json};
 
 use crate::eyes::Eyes;
@@ -132,27 +132,13 @@ impl<'a> Deed<'a> {
     /// An index is that of the step's own screen.
     fn in_the_agents_words(&self, target: Option<&Element>) -> (&'static str, Value) {
         let on_record = |index: &u32| target.and_then(|target| target.index).unwrap_or(*index);
-        let action = match self {
-            Self::Tap { index, .. } => return ("click", json!({"index": on_record(index)})),
-            Self::TypeInto { index, text, clear, .. } => {
-                return ("type", json!({"text": text.shown(), "index": on_record(index), "clear": clear}));
-            }
-            Self::Plain(action) => action,
-        };
-        match action {
-            Action::Tap(point) => ("click_at", json!(point)),
-            Action::DoubleTap(point) => ("double_click", json!(point)),
-            Action::LongPress(point) => ("long_press_at", json!(point)),
-            Action::Swipe { from, to, duration_ms, fast } => {
-                let (from, to, seconds) = ([from.x, from.y], [to.x, to.y], f64::from(*duration_ms) / 1000.0);
-                ("swipe", json!({"coordinate": from, "coordinate2": to, "duration": seconds, "fast": fast}))
-            }
-            Action::InputText { .. } => ("type", action.logged_args()),
-            Action::PressKey(key) if key.name().is_some() => ("system_button", json!({"button": key.name()})),
-            Action::StartApp { package, .. } => ("open_app", json!({"text": package})),
-            Action::Rotate(_) => ("set_rotation", action.logged_args()),
-            Action::Fold { .. } => ("fold_display", action.logged_args()),
-            _ => (action.name(), action.logged_args()),
+        match self {
+            Self::Tap { index, .. } => (ToolName::Click.as_str(), json!({"index": on_record(index)})),
+            Self::TypeInto { index, text, clear, .. } => (
+                ToolName::Type.as_str(),
+                json!({"text": text.shown(), "index": on_record(index), "clear": clear}),
+            ),
+            Self::Plain(action) => action.as_tool_call(),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use device::{Text, Variables, serial_suffix};
-use events::{Mask, PASSWORD_PLACEHOLDER};
+use device::{Variables, serial_suffix};
+use events::{Mask, PASSWORD_PLACEHOLDER, Text};
 
 use crate::{Passwords, SuitePasswords};
 

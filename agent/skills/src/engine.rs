@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use events::{AgentNotice, Body, FailureKind, Mask, ToolCalled, ToolReturned};
+use events::{AgentNotice, AgentNoticeKind, Body, FailureKind, Mask, ToolCalled, ToolReturned};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
@@ -17,7 +17,6 @@ use crate::trouble::Effect;
 use crate::{Input, Registry, Skill, Trouble};
 
 /// The kind of notice which says that a call that failed may yet have had its effect.
-pub(crate) const UNKNOWN_OUTCOME: &str = "unknown_outcome";
 
 pub type Variables = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
@@ -72,8 +71,8 @@ impl Scene<'_> {
         self.journal.record(body).map_err(|why| Trouble::midway(FailureKind::Setup, why))
     }
 
-    pub(crate) fn notice(&self, kind: &str, text: impl ToString) -> Result<(), Trouble> {
-        self.record(Body::AgentNotice(AgentNotice { kind: kind.to_owned(), text: text.to_string() }))
+    pub(crate) fn notice(&self, kind: AgentNoticeKind, text: impl ToString) -> Result<(), Trouble> {
+        self.record(Body::AgentNotice(AgentNotice { kind, text: text.to_string() }))
     }
 
     pub(crate) async fn unless_halted<T>(&self, wait: impl Future<Output = T>) -> Result<T, Trouble> {
@@ -194,7 +193,10 @@ impl Engine {
             self.breaker.note(&label, retry.is_some() || trouble.kind == Some(FailureKind::Skill));
             let Some(retry) = retry.filter(|retry| number < retry.attempts) else { return Err(trouble) };
             let pause = retry.pause_after(number);
-            scene.notice("retry", format!("{} is tried again in {} s.", skill.name, pause.as_secs_f64()))?;
+            scene.notice(
+                AgentNoticeKind::Retry,
+                format!("{} is tried again in {} s.", skill.name, pause.as_secs_f64()),
+            )?;
             scene.unless_halted(tokio::time::sleep(pause)).await?;
             last_trouble = Some(trouble);
         }
@@ -231,7 +233,7 @@ impl Attempt<'_> {
             && outcome.as_ref().is_err_and(|trouble| trouble.effect == Effect::Unknown)
         {
             self.scene.notice(
-                UNKNOWN_OUTCOME,
+                AgentNoticeKind::UnknownOutcome,
                 format!(
                     "{} may have done its work all the same.",
                     self.doubtful_dependency.get().unwrap_or(&self.skill.name)

@@ -1,8 +1,8 @@
 //! From an ATIF trajectory to events. Each turn of an agent is a step; what others say is a notice.
 
 use events::{
-    AgentNotice, Body, Event, LlmReplied, LlmRequested, Origin, RunFinished, RunStarted, ScreenSeen, Status,
-    StepStarted, Timestamp, ToolCalled, ToolRequest, ToolReturned, Usage, UsageAdjusted,
+    AgentNotice, AgentNoticeKind, Body, Event, LlmReplied, LlmRequested, Origin, RunFinished, RunStarted,
+    ScreenSeen, Status, StepStarted, Timestamp, ToolCalled, ToolRequest, ToolReturned, Usage, UsageAdjusted,
 };
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -67,10 +67,10 @@ impl Translation<'_> {
                 self.add_turn(step, &trajectory.agent);
             } else {
                 let is_the_goal = self.asking.is_some_and(|asking| std::ptr::eq(asking, step));
-                self.add_notice(&step.source, step.message.as_ref().filter(|_| !is_the_goal));
-                step.results()
-                    .iter()
-                    .for_each(|result| self.add_notice("observation", result.content.as_ref()));
+                self.add_notice(step.source.clone().into(), step.message.as_ref().filter(|_| !is_the_goal));
+                step.results().iter().for_each(|result| {
+                    self.add_notice(AgentNoticeKind::Observation, result.content.as_ref())
+                });
             }
             let contents =
                 step.message.iter().chain(step.results().iter().filter_map(|result| result.content.as_ref()));
@@ -80,10 +80,10 @@ impl Translation<'_> {
     }
 
     /// It goes with the step before, whose outcome it often is.
-    fn add_notice(&mut self, kind: &str, content: Option<&Content>) {
+    fn add_notice(&mut self, kind: AgentNoticeKind, content: Option<&Content>) {
         if let Some(text) = content.and_then(Content::text) {
             let step = Some(self.steps).filter(|step| *step > 0);
-            self.add(step, Body::AgentNotice(AgentNotice { kind: kind.to_owned(), text }));
+            self.add(step, Body::AgentNotice(AgentNotice { kind, text }));
         }
     }
 
@@ -136,7 +136,7 @@ impl Translation<'_> {
                 );
             }
         } else {
-            self.add_notice("agent", turn.message.as_ref());
+            self.add_notice(AgentNoticeKind::Agent, turn.message.as_ref());
         }
         let mut results: Vec<_> = turn.results().iter().collect();
         for call in calls {
@@ -161,7 +161,9 @@ impl Translation<'_> {
                 self.add(step, Body::ToolReturned(returned));
             }
         }
-        results.iter().for_each(|result| self.add_notice("observation", result.content.as_ref()));
+        results
+            .iter()
+            .for_each(|result| self.add_notice(AgentNoticeKind::Observation, result.content.as_ref()));
     }
 }
 

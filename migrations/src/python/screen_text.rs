@@ -40,6 +40,7 @@ fn element(line: &str) -> Option<Element> {
     Some(Element {
         index: Some(index.parse().ok()?),
         class: class.to_owned(),
+        role: crate::role_of_class(class),
         id: unquoted(id),
         text: unquoted(text),
         placeholder: placeholder.map(unquoted),

@@ -1,7 +1,7 @@
 //! A skill that is a goal, as a run of its own beside the plan's.
 
 use async_trait::async_trait;
-use events::{AgentNotice, Body, FailureKind, Status};
+use events::{AgentNotice, AgentNoticeKind, Body, FailureKind, Status};
 use runtime::{AnswerSchema, folder_stamp};
 use serde_json::{Value, json};
 use skills::{Goal, Journal, Phone, Trouble};
@@ -35,7 +35,7 @@ impl Phone for OwnPhone<'_> {
             writes_html: false,
         };
         journal
-            .record(Body::AgentNotice(AgentNotice { kind: "run".to_owned(), text: folder.clone() }))
+            .record(Body::AgentNotice(AgentNotice { kind: AgentNoticeKind::Run, text: folder.clone() }))
             .map_err(unfit)?;
         let run = errand
             .perform_in(Some(&folder), self.cancel)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use console::style;
-use events::{Body, Event, Mask, Run, Status};
+use events::{AgentNoticeKind, Body, Event, Mask, Run, Status};
 use query::printable;
 use runtime::{Listener, folder_stamp};
 use serde_json::Value;
@@ -143,8 +143,8 @@ impl Listener for Narrator {
                 format!("{} {name} {}", style("✗").red().for_stderr(), printable(first_line.unwrap_or("")))
             }
             Body::SkillPending(_) => remark("pending", "it is asked again later"),
-            Body::AgentNotice(notice) if notice.kind != "error" => {
-                remark(&notice.kind.replace('_', " "), &notice.text)
+            Body::AgentNotice(notice) if notice.kind != AgentNoticeKind::Error => {
+                remark(&notice.kind.as_str().replace('_', " "), &notice.text)
             }
             _ => return,
         });

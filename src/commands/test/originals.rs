@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use events::Action;
 use query::{CaseKey, Pass, Passes};
 use replay::Move;
 use runner::{Suite, SuiteCase};
@@ -123,7 +124,8 @@ impl Originals {
         let original =
             Original::open(&dir, Some(pass.run_id.clone()), Some(written), &loaded.config, self.heals)?;
         let script = &original.replay.script;
-        let has_cleared = script.setup.iter().any(|made| matches!(made, Move::ClearAppData(_)));
+        let has_cleared =
+            script.setup.iter().any(|made| matches!(made, Move::Plain(Action::ClearAppData { .. })));
         if !original.is_of(&case.record)
             || original.started.app.as_ref() != Some(&suite.app)
             || has_cleared != case.plan.clears_data

@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use device::Action;
-use events::{FailureKind, Mask, Run, RunFinished, RunStarted};
+use events::{Action, FailureKind, Mask, Run, RunFinished, RunStarted};
 use runner::{Assignment, Batch, Prepared, Rig, Suite, SuiteCase};
 use runtime::{
     CasePlan, Job, Listener, Passwords, Posture, Recorder, Secrets, Setup, Storage, SuitePasswords, Work,

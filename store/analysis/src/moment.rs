@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use events::{Element, PhaseName, STATUS_BAR_CLASS, ScreenKeys, Step, ToolCalled};
+use events::{DeviceNoticeKind, Element, ElementRole, PhaseName, ScreenKeys, Step, ToolCalled};
 use regex::Regex;
 use runs::OpenedRun;
 
@@ -97,7 +97,7 @@ impl View {
             if skipped_below.is_some_and(|depth| element.depth > depth) {
                 continue;
             }
-            let is_passing = matches!(element.class.as_str(), STATUS_BAR_CLASS | "Keyboard" | "Toast");
+            let is_passing = element.role.is_system_overlay();
             skipped_below = is_passing.then_some(element.depth);
             list_depth = list_depth.filter(|depth| element.depth > *depth);
             if !is_passing {
@@ -177,16 +177,15 @@ pub(super) fn moments(opened: &OpenedRun) -> Vec<Moment> {
         let page = page_of(step, elements);
         let view = Rc::new(View::of(elements, page));
         for notice in step.device_notices.iter().map(|notice| &notice.what) {
-            match notice.kind.as_str() {
-                "dialog" => dialog_content = Some(view.content),
-                kind => notices.push(format!("{kind}: {}", notice.text.as_deref().unwrap_or(""))),
+            if notice.kind == DeviceNoticeKind::Dialog {
+                dialog_content = Some(view.content);
+            } else {
+                notices.push(format!("{}: {}", notice.kind, notice.text.as_deref().unwrap_or("")));
             }
         }
         let has_dialog = dialog_content == Some(view.content)
-            || elements.iter().any(|element| element.class.ends_with("Dialog"))
-            || screen
-                .and_then(|screen| screen.text.as_deref())
-                .is_some_and(|text| text.contains("\nModal: dialog"));
+            || elements.iter().any(|element| element.role == ElementRole::Dialog)
+            || screen.is_some_and(|screen| screen.has_dialog);
         let arrived = arrival.filter(|(_, on)| *on == page).map_or(step.number, |(number, _)| number);
         scrolled_page = scrolled_page.filter(|scrolled| *scrolled == page);
 

@@ -3,6 +3,7 @@
 //! A run is a list of [`Event`]s. [`LogWriter`] appends them, [`read_log`] reads them back, and
 //! [`Run`] folds them into steps, calls, totals and a verdict. `docs/format.md` is the specification.
 
+mod action;
 mod event;
 mod files;
 mod fold;
@@ -15,6 +16,7 @@ mod screen_keys;
 mod text;
 mod vocabulary;
 
+pub use action::{Action, ActionKind, Key, Orientation, Point, Text, UnknownKey};
 pub use event::{
     Body, CLOCK_TOLERANCE, Event, FORMAT_VERSION, Timestamp, format_timestamp, format_with_offset,
     is_in_the_future, millis_before,
@@ -32,7 +34,7 @@ pub use mask::{
     redact_folder, stated_passwords,
 };
 pub use problem::Problem;
-pub use screen::{Bounds, Element, ElementKind, Elements, Screen, Screens};
-pub use screen_keys::{STATUS_BAR_CLASS, ScreenKeys};
+pub use screen::{Bounds, Element, ElementKind, ElementRole, Elements, Screen, Screens};
+pub use screen_keys::ScreenKeys;
 pub use text::{contains_text, is_same_text, normalize};
 pub use vocabulary::*;

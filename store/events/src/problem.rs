@@ -12,11 +12,20 @@ pub struct Problem {
     /// One or more lines of a log are lost here.
     #[serde(skip)]
     pub is_a_gap: bool,
+    /// The file or line ends too early, as it does while it is being written.
+    #[serde(skip)]
+    pub is_cut_short: bool,
 }
 
 impl Problem {
     pub fn in_file(file: &str, message: impl fmt::Display) -> Self {
-        Self { file: file.to_owned(), line: None, message: message.to_string(), is_a_gap: false }
+        Self {
+            file: file.to_owned(),
+            line: None,
+            message: message.to_string(),
+            is_a_gap: false,
+            is_cut_short: false,
+        }
     }
 
     pub fn dated_in_the_future(path: &str, time: crate::Timestamp) -> Self {

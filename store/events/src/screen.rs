@@ -17,6 +17,8 @@ pub type Screens = HashMap<u64, Screen>;
 pub struct Screen {
     pub text: Option<String>,
     pub elements: Vec<Element>,
+    /// The screen text says that a dialog covers the page.
+    pub has_dialog: bool,
 }
 
 /// A file of `ui_states/`.
@@ -50,6 +52,9 @@ pub struct Element {
     pub depth: u32,
     #[serde(rename = "className")]
     pub class: String,
+    /// The role is not stored. Whoever reads a screen, from a phone or from a file, derives it from the class.
+    #[serde(skip)]
+    pub role: ElementRole,
     #[serde(rename = "resourceId")]
     pub id: String,
     pub text: String,
@@ -84,9 +89,38 @@ impl Element {
     }
 
     pub fn is_editable(&self) -> bool {
-        const FIELDS: [&str; 6] =
-            ["TextInput", "TextArea", "SearchField", "TextField", "RichEditor", "textField"];
-        FIELDS.iter().any(|field| self.class.contains(field))
+        self.role == ElementRole::Field
+    }
+}
+
+/// What an element is for, in terms that are the same on every platform.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ElementRole {
+    /// The element only shows text.
+    Text,
+    /// The element is a button.
+    Button,
+    /// The element takes typed text.
+    Field,
+    /// The element is a list or a grid, whether or not it has enough items to scroll.
+    List,
+    /// The element is a dialog.
+    Dialog,
+    /// The element is a toast.
+    Toast,
+    /// The element is the on-screen keyboard.
+    Keyboard,
+    /// The element stands for a whole bar of the system, such as the status bar.
+    SystemBar,
+    /// The element has none of the other roles.
+    #[default]
+    Other,
+}
+
+impl ElementRole {
+    /// Returns true for what the system draws over a page, and so is no part of the page.
+    pub fn is_system_overlay(self) -> bool {
+        matches!(self, Self::SystemBar | Self::Keyboard | Self::Toast)
     }
 }
 

@@ -3,12 +3,8 @@
 use std::collections::BTreeSet;
 use std::hash::Hasher;
 
+use crate::{Element, ElementRole, ScreenSeen};
 use twox_hash::XxHash64;
-
-use crate::{Element, ScreenSeen};
-
-/// The class of the one element that stands for a bar of the system's.
-pub const STATUS_BAR_CLASS: &str = "SystemChrome";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScreenKeys {
@@ -29,7 +25,7 @@ impl ScreenKeys {
             screen.add(class);
             screen.add(&id);
         }
-        for element in elements.iter().filter(|element| element.class != STATUS_BAR_CLASS) {
+        for element in elements.iter().filter(|element| element.role != ElementRole::SystemBar) {
             content.add_element(element);
         }
         Some(Self { screen: screen.finish(), content: (!elements.is_empty()).then(|| content.finish()) })
@@ -45,10 +41,10 @@ fn frame(elements: &[Element]) -> BTreeSet<(&str, String)> {
         if scroller_depth.is_some_and(|depth| element.depth > depth) {
             continue;
         }
-        let scrolls = element.scrollable || matches!(element.class.as_str(), "List" | "Grid" | "WaterFlow");
+        let scrolls = element.scrollable || element.role == ElementRole::List;
         scroller_depth = scrolls.then_some(element.depth);
         let is_landmark = scrolls || element.is_editable() || !element.id.is_empty();
-        if is_landmark && element.class != STATUS_BAR_CLASS {
+        if is_landmark && element.role != ElementRole::SystemBar {
             parts.insert((
                 element.class.as_str(),
                 element.id.replace(|letter: char| letter.is_ascii_digit(), ""),

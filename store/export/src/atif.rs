@@ -4,7 +4,8 @@ use std::path::Path;
 use std::{fs, io};
 
 use events::{
-    LlmCall, Run, RunFiles, ScreenSeen, Step, Timed, Timestamp, ToolUse, Totals, format_with_offset,
+    AgentNoticeKind, LlmCall, Run, RunFiles, ScreenSeen, Step, Timed, Timestamp, ToolUse, Totals,
+    format_with_offset,
 };
 use runs::OpenedRun;
 use serde_json::{Value, json};
@@ -98,7 +99,7 @@ fn said_by_others(step: &Step) -> impl Iterator<Item = Value> {
         .agent_notices
         .iter()
         .map(|notice| &notice.what)
-        .filter(|notice| ["user", "system"].contains(&notice.kind.as_str()));
+        .filter(|notice| [AgentNoticeKind::User, AgentNoticeKind::System].contains(&notice.kind));
     notices.map(|notice| json!({"source": notice.kind, "message": notice.text}))
 }
 
@@ -151,7 +152,7 @@ fn turns(run: &Run, step: &Step, screen_after: Vec<Value>) -> Vec<Value> {
         let observed = step
             .agent_notices
             .iter()
-            .filter(|notice| notice.what.kind == "observation")
+            .filter(|notice| notice.what.kind == AgentNoticeKind::Observation)
             .map(|notice| json!(notice.what.text));
         let toasts = step.device_notices.iter().map(|notice| {
             json!(format!("{}: {}", notice.what.kind, notice.what.text.as_deref().unwrap_or("")))

@@ -1,6 +1,6 @@
 //! Notices, errors, judged checkpoints and the verdict, as log records that point at their spans.
 
-use events::{Status, Step, Timestamp};
+use events::{ActionKind, AgentNoticeKind, Status, Step, Timestamp};
 use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber as Severity};
 
@@ -70,28 +70,28 @@ impl Book<'_> {
         let (portion, shows_content) = (self.portion, self.portion.shows_content(self.shape));
         for notice in &step.device_notices {
             // A toast or a dialog is screen text.
-            let is_a_fault = matches!(notice.what.kind.as_str(), "crash" | "freeze");
+            let is_a_fault = notice.what.kind.is_app_fault();
             let line = Line {
                 event: "harmonyrun.device_notice",
                 at: notice.at,
                 severity: if is_a_fault { Severity::Error } else { Severity::Info },
-                heading: &notice.what.kind,
+                heading: notice.what.kind.as_str(),
                 text: notice.what.text.as_deref().filter(|_| is_a_fault || shows_content),
             };
             self.add(step.number, line, portion.identity().with("harmonyrun.app", &notice.what.app));
         }
         for notice in &step.agent_notices {
-            let is_a_fault = matches!(notice.what.kind.as_str(), "stuck" | "relaunch" | "warning" | "error");
+            let is_a_fault = notice.what.kind.severity() >= events::Severity::Warning;
             if is_a_fault || shows_content {
                 // A stuck warning quotes the action, which may be typed text.
-                let text =
-                    Some(notice.what.text.as_str()).filter(|_| notice.what.kind != "stuck" || shows_content);
+                let text = Some(notice.what.text.as_str())
+                    .filter(|_| notice.what.kind != AgentNoticeKind::Stuck || shows_content);
                 let severity = if is_a_fault { Severity::Warn } else { Severity::Info };
                 let line = Line {
                     event: "harmonyrun.agent_notice",
                     at: notice.at,
                     severity,
-                    heading: &notice.what.kind,
+                    heading: notice.what.kind.as_str(),
                     text,
                 };
                 self.add(step.number, line, portion.identity());
@@ -105,7 +105,11 @@ impl Book<'_> {
             ))
         });
         let of_ops = step.device_ops.iter().filter(|op| !op.what.ok).map(|op| {
-            let text = op.what.error.as_deref().filter(|_| op.what.op != "input_text" || shows_content);
+            let text = op
+                .what
+                .error
+                .as_deref()
+                .filter(|_| op.what.action_kind() != Some(ActionKind::InputText) || shows_content);
             (op.at, format!("{} failed", op.what.op), text)
         });
         for (at, heading, text) in of_calls.chain(of_ops) {

@@ -174,7 +174,7 @@ impl OpenedRun {
         opened.mask_and_fold();
         if opened.run.status() == events::Status::Running {
             // A line that is still being written is not damage.
-            opened.problems.retain(|problem| !problem.message.contains("cut short"));
+            opened.problems.retain(|problem| !problem.is_cut_short);
         }
         opened
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use events::{Body, Event, LlmCall, PhaseName, Run};
+use events::{AgentNoticeKind, Body, Event, LlmCall, PhaseName, Run};
 use runs::OpenedRun;
 
 use crate::format;
@@ -39,7 +39,7 @@ pub fn is_error(event: &Event) -> bool {
         Body::DeviceOp(op) => !op.ok,
         Body::ToolReturned(outcome) => !outcome.ok,
         Body::LlmFailed(_) => true,
-        Body::AgentNotice(notice) => notice.kind == "error",
+        Body::AgentNotice(notice) => notice.kind == AgentNoticeKind::Error,
         _ => false,
     }
 }

@@ -1,6 +1,6 @@
 //! A step in a few words, such as `tap "设置" #12`.
 
-use events::{Step, ToolCalled};
+use events::{AgentNoticeKind, Step, ToolCalled};
 use serde_json::Value;
 
 use crate::format::shortened;
@@ -19,13 +19,16 @@ impl std::fmt::Display for Sentence {
 
 pub fn of_step(step: &Step, page: &Page) -> Sentence {
     if let Some(name) = &step.name {
-        let remark = step.agent_notices.last().map(|notice| page.word("notice", &notice.what.kind));
+        let remark = step.agent_notices.last().map(|notice| page.word("notice", notice.what.kind.as_str()));
         let skill = step.tools.first().and_then(|tool| tool.call.skill.clone());
         return Sentence { verb: name.clone(), object: skill.or(remark).unwrap_or_default() };
     }
     let Some(first) = step.tools.first() else {
-        let remark =
-            step.agent_notices.iter().rfind(|notice| notice.what.kind != "plan").map(|notice| &notice.what);
+        let remark = step
+            .agent_notices
+            .iter()
+            .rfind(|notice| notice.what.kind != AgentNoticeKind::Plan)
+            .map(|notice| &notice.what);
         let verb = match remark.map(|remark| remark.kind.as_str()) {
             Some("answer") => "verb.complete",
             _ if step.llm_calls.is_empty() => "step.only_looked",

@@ -1,17 +1,12 @@
 //! Listing, starting and stopping apps.
 
-use std::time::Duration;
-
 use tokio::task::JoinSet;
 
 use super::{Phone, watch_until};
 use crate::hdc::Command;
 use crate::output::bundles::{self, Bundle, Entry};
-use crate::perception::{SYSTEM_UI, Scene};
-use crate::{App, DeviceError, ModalKind, Outcome, Quoted, Result};
+use crate::{App, DeviceError, Outcome, Quoted, Result};
 
-/// A link may lead within the app, or to the page that is already there.
-const LINK_TIME: Duration = Duration::from_secs(2);
 const LABELS_AT_ONCE: usize = 8;
 
 /// Quoting keeps a name from the shell, and this keeps it from being read as an option.
@@ -91,26 +86,6 @@ impl Phone {
         Ok(Outcome::Opened { app: scene.app().map(Into::into) })
     }
 
-    pub(super) async fn open_uri(&self, uri: &str) -> Result<Outcome> {
-        if !uri.starts_with(|letter: char| letter.is_ascii_alphabetic()) || !uri.contains(':') {
-            return Err(DeviceError::Invalid(format!(
-                "{} is not an address such as https://example.com",
-                Quoted(uri)
-            )));
-        }
-        let before = self.look().await?;
-        self.launch(Command::new("aa start -U").arg(uri)).await?;
-        let has_arrived = |scene: &Scene| scene.app() != before.app() || is_chooser(scene);
-        let scene =
-            watch_until(LINK_TIME.min(self.settings.effect_timeout), || self.look(), has_arrived).await?;
-        if is_chooser(&scene) {
-            let texts = scene.overlay_texts(ModalKind::Dialog).unwrap_or_default().join(" | ");
-            let reason = format!("no app opened; the system shows a prompt instead: {}", Quoted(&texts));
-            return Err(DeviceError::failed("opening the address", reason));
-        }
-        Ok(Outcome::Opened { app: scene.app().map(Into::into) })
-    }
-
     pub(super) async fn stop_app(&self, package: &str) -> Result<()> {
         self.state().back_stack = None;
         match self.shell.expect(Command::new("aa force-stop").arg(checked(package)?), "successfully").await {
@@ -151,18 +126,4 @@ impl Phone {
             _ => Err(output.failure()),
         }
     }
-}
-
-/// The system's own question about which app to use: in its own app, or embedded in another's window.
-fn is_chooser(scene: &Scene) -> bool {
-    const APPS: [&str; 3] = ["amsdialog", "selector", "chooser"];
-    const WORDS: [&str; 4] = ["open with", "打开方式", "方式打开", "開啟方式"];
-    let app = scene.app().unwrap_or(SYSTEM_UI);
-    let is_question = |texts: Vec<String>| {
-        app == SYSTEM_UI
-            || texts.iter().any(|text| WORDS.iter().any(|words| text.to_lowercase().contains(words)))
-    };
-    let overlays = [ModalKind::Dialog, ModalKind::HalfModal, ModalKind::ModalSheet];
-    APPS.iter().any(|name| app.contains(name))
-        || overlays.into_iter().filter_map(|kind| scene.overlay_texts(kind)).any(is_question)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Phone;
 use crate::hdc::Command;
 use crate::uitest::Transport;
-use crate::{DeviceError, Key, Point, Result, Size};
+use crate::{DeviceError, Result, Size};
+use events::{Key, Point};
 
 /// In pixels a second. uitest swaps any other speed for its default.
 const SPEEDS: (f64, f64) = (200.0, 40_000.0);

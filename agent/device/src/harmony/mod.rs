@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use events::{DeviceNotice, DeviceOp};
+use events::{Action, DeviceNotice, DeviceOp};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -41,7 +41,7 @@ use crate::output::bundles::Entry;
 use crate::output::display::Posture;
 use crate::uitest::{Survey, Transport, Uitest};
 use crate::{
-    Action, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result, Settle, Size,
+    App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result, Settle, Size,
     Snapshot, Unsettled,
 };
 
@@ -211,7 +211,8 @@ impl Phone {
 
     async fn report_action(&self, action: &Action) -> Result<Outcome> {
         let before = self.state().fingerprint;
-        let outcome = self.report(action.name(), action.logged_args(), true, self.perform(action)).await;
+        let outcome =
+            self.report(action.kind().as_str(), action.logged_args(), true, self.perform(action)).await;
         let mut state = self.state();
         state.unsettled = Some(Unsettled::after(before));
         state
@@ -244,7 +245,7 @@ impl Phone {
             Action::StopApp { package } => self.stop_app(package).await.map(shell_done),
             Action::ClearAppData { package } => self.clear_app_data(package).await.map(shell_done),
             Action::InstallApp { path } => self.install_app(path).await.map(shell_done),
-            Action::OpenUri { uri } => by_shell(self.open_uri(uri)).await,
+
             Action::Rotate(orientation) => self.rotate(*orientation).await.map(shell_done),
             Action::Fold { expanded } => self.fold(*expanded).await.map(shell_done),
             Action::Unlock => self.unlock().await.map(shell_done),

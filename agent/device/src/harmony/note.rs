@@ -9,7 +9,8 @@ use std::fmt;
 use tokio::time::timeout;
 
 use crate::hdc::{Channel, Command, Shell};
-use crate::{DeviceError, Fold, Orientation, Result};
+use crate::{DeviceError, Fold, Result};
+use events::Orientation;
 
 const READ_ALL_NOTES: &str = "cat /data/local/tmp/harmonyrun_*.note 2>/dev/null";
 const WRITTEN: &str = "__harmonyrun_noted";
@@ -38,7 +39,7 @@ impl Change {
         Some(match key {
             "timeout" => Self::ScreenTimeout,
             "forward" => Self::Forward { port: value.parse().ok()? },
-            "orientation" => Self::TurnedFrom(Orientation::ALL.into_iter().find(|it| it.as_str() == value)?),
+            "orientation" => Self::TurnedFrom(Orientation::parse(value)?),
             "expanded" => Self::FoldedFrom { was_expanded: value.parse().ok()? },
             "panel" => {
                 Self::SwitchedTo([Fold::Expanded, Fold::Folded].into_iter().find(|it| it.as_str() == value))

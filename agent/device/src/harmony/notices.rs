@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use events::DeviceNotice;
+use events::{DeviceNotice, DeviceNoticeKind};
 use tokio::time::{Instant, sleep};
 
 use super::{POLL, Phone};
@@ -59,7 +59,8 @@ impl Watch {
         if self.pending.len() == MOST_PENDING {
             self.pending.pop_front();
         }
-        self.pending.push_back(DeviceNotice { kind: kind.as_str().into(), app: app.map(Into::into), text });
+        let kind = if kind == ModalKind::Toast { DeviceNoticeKind::Toast } else { DeviceNoticeKind::Dialog };
+        self.pending.push_back(DeviceNotice { kind, app: app.map(Into::into), text });
     }
 
     /// Whether the overlay that the log tells of has been announced from a layout.
@@ -99,7 +100,7 @@ impl Phone {
             for fault in self.new_faults().await? {
                 let text =
                     optional(self.fault_report(&fault).await)?.as_deref().and_then(logs::fault_summary);
-                faults.push(DeviceNotice { kind: fault.kind.into(), app: Some(fault.package), text });
+                faults.push(DeviceNotice { kind: fault.kind, app: Some(fault.package), text });
             }
         }
         Ok(faults)

@@ -11,7 +11,8 @@ use super::{Phone, watch_until};
 use crate::error::optional;
 use crate::hdc::Command;
 use crate::output::display::Posture;
-use crate::{DeviceError, Fold, Orientation, Result, Size};
+use crate::{DeviceError, Fold, Result, Size};
+use events::Orientation;
 
 /// This is OpenHarmony 5.0.1, whose display service has no switch that fakes the sensor.
 const LAST_API_WITHOUT_SENSOR_SWITCH: u32 = 13;

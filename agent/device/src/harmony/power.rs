@@ -12,7 +12,8 @@ use crate::geometry::Rectangle;
 use crate::hdc::Command;
 use crate::output::display;
 use crate::perception::Scene;
-use crate::{Action, DeviceError, Key, Node, Pin, Point, Result, Sight};
+use crate::{DeviceError, Node, Pin, Result, Sight};
+use events::{Action, Key, Point};
 
 /// Not for ever, since a run that is killed cannot take it back.
 const SCREEN_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::Phone;
 use crate::hdc::Command;
-use crate::{DeviceError, Point, Result};
+use crate::{DeviceError, Result};
+use events::Point;
 
 const KEY_TIME: Duration = Duration::from_millis(50);
 

@@ -9,7 +9,8 @@ use super::text_commands::has_keys;
 use super::{Phone, watch_until};
 use crate::geometry::Rectangle;
 use crate::perception::Scene;
-use crate::{DeviceError, Key, Keyboard, Node, Outcome, Point, Quoted, Result, Text};
+use crate::{DeviceError, Keyboard, Node, Outcome, Quoted, Result};
+use events::{Key, Point, Text};
 
 const MOST_BYTES: usize = 20_000;
 /// Even if all of it needs quoting, a piece fits the shortest command buffer of any hdc.

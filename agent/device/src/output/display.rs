@@ -1,7 +1,8 @@
 //! What `hidumper` says of the screen: its panels, posture, power and lock.
 
 use super::field;
-use crate::{Fold, Orientation, Size};
+use crate::{Fold, Size};
+use events::Orientation;
 
 /// Of `DisplayManagerService -a -a`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -2,6 +2,7 @@
 
 use super::field;
 use crate::LogLine;
+use events::DeviceNoticeKind;
 
 /// `[zone] [year-]MM-DD HH:MM:SS.mmm pid tid level domain/[process/]tag: message`
 pub(crate) fn log_line(line: &str) -> Option<LogLine> {
@@ -35,7 +36,7 @@ pub(crate) fn log_line(line: &str) -> Option<LogLine> {
 pub(crate) struct Fault {
     pub name: String,
     /// As a notice has it: `crash` or `freeze`.
-    pub kind: &'static str,
+    pub kind: DeviceNoticeKind,
     pub package: String,
 }
 
@@ -44,7 +45,9 @@ pub(crate) fn faults(listing: &str) -> Vec<Fault> {
     let fault = |line: &str| {
         let name = line.trim();
         let (kind, rest) = name.split_once('-')?;
-        let kind = ["crash", "freeze"].into_iter().find(|known| kind.ends_with(known))?;
+        let kind = [DeviceNoticeKind::Crash, DeviceNoticeKind::Freeze]
+            .into_iter()
+            .find(|known| kind.ends_with(known.as_str()))?;
         let mut parts = rest.rsplitn(3, '-');
         let (time, _uid, process) = (parts.next()?, parts.next()?, parts.next()?);
         // An app's further processes are named `bundle:name`.

@@ -2,7 +2,8 @@
 
 use super::{bundles, display, logs};
 use crate::hdc::parse_targets;
-use crate::{Fold, Orientation, Size, TargetState};
+use crate::{Fold, Size, TargetState};
+use events::Orientation;
 
 fn capture(name: &str) -> String {
     let path = format!("{}/../../../shared/data/shell-output/{name}.txt", env!("CARGO_MANIFEST_DIR"));
@@ -111,7 +112,13 @@ fn the_back_stack_has_the_front_app_then_the_newest() {
 fn faults_are_ordered_by_time() {
     let listing = "******\njscrash-com.a-20020-20260102030405\nappfreeze-com.b:ui-20021-20260101000000123.log\n******\n";
     let faults: Vec<_> = logs::faults(listing).into_iter().map(|fault| (fault.kind, fault.package)).collect();
-    assert_eq!(faults, [("freeze", "com.b".to_owned()), ("crash", "com.a".to_owned())]);
+    assert_eq!(
+        faults,
+        [
+            (events::DeviceNoticeKind::Freeze, "com.b".to_owned()),
+            (events::DeviceNoticeKind::Crash, "com.a".to_owned())
+        ]
+    );
 }
 
 #[test]

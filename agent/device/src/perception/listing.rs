@@ -57,6 +57,7 @@ impl Listing {
             index: (!is_group).then_some(self.targets.len() as u32),
             kind: if is_group { ElementKind::Group } else { ElementKind::Element },
             depth,
+            role: migrations::role_of_class(&item.class),
             class: item.class,
             id: item.id,
             // A field's outer spaces are part of what was typed.

@@ -9,7 +9,7 @@ mod state;
 mod text;
 mod windows;
 
-use events::{Bounds, Element, Elements};
+use events::{Bounds, Element, Elements, Point};
 use serde::{Deserialize, Serialize};
 use thiserror::Error;
 
@@ -20,9 +20,8 @@ pub(crate) use self::scene::Scene;
 pub use self::state::{Keyboard, ModalKind, Page};
 pub use self::text::Quoted;
 use self::text::ScreenText;
-pub(crate) use self::windows::SYSTEM_UI;
 use crate::geometry::Rectangle;
-use crate::{Point, Size, Snapshot};
+use crate::{Size, Snapshot};
 
 /// What the model is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Step 5: the short tree that a model reads: texts, controls, and the containers that matter.
 
-use events::{Bounds, STATUS_BAR_CLASS};
+use events::Bounds;
 
 use super::node::readable;
 use super::scene::Scene;
@@ -92,7 +92,8 @@ impl Outliner<'_> {
             let texts: Vec<_> =
                 (window..node.end).filter(is_innermost).map(|index| self.node(index).shown_text()).collect();
             items.extend(
-                (!texts.is_empty()).then(|| group(STATUS_BAR_CLASS, vec![texts.join(" ")], Vec::new())),
+                (!texts.is_empty())
+                    .then(|| group(migrations::SYSTEM_BAR_CLASS, vec![texts.join(" ")], Vec::new())),
             );
             return;
         }

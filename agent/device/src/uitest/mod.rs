@@ -15,7 +15,8 @@ pub(crate) use self::daemon::GET_AGENT;
 use self::rpc::{Connection, Request, RpcError};
 use crate::error::optional;
 use crate::hdc::{Command, Shell};
-use crate::{DeviceError, Point, Result, UitestSettings};
+use crate::{DeviceError, Result, UitestSettings};
+use events::Point;
 
 /// A socket that has broken more often than this is given up.
 const MOST_REOPENINGS: u32 = 3;

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use device::{
-    Action, App, Device, DeviceError, DeviceFacts, LogLine, Observer, Outcome, Result, Settle, Snapshot,
-    Unsettled,
+    App, Device, DeviceError, DeviceFacts, LogLine, Observer, Outcome, Result, Settle, Snapshot, Unsettled,
 };
-use events::{DeviceNotice, DeviceOp};
+use events::{Action, DeviceNotice, DeviceOp};
 use reqwest::{Method, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -182,7 +181,8 @@ impl RemotePhone {
         if self.lease.is_from_python_host() {
             return python_host::act(&self.lease, action).await;
         }
-        let reply = self.lease.operate(action.name(), Repeat::OnlyIfUnsent, &Deed::from(action)).await?;
+        let reply =
+            self.lease.operate(action.kind().as_str(), Repeat::OnlyIfUnsent, &Deed::from(action)).await?;
         Ok(reply.outcome.unwrap_or(Outcome::Done))
     }
 }
@@ -198,11 +198,13 @@ impl Device for RemotePhone {
     }
 
     async fn act(&self, action: &Action) -> Result<Outcome> {
-        let outcome = self.report(action.name(), action.logged_args(), true, self.perform(action)).await;
+        let outcome =
+            self.report(action.kind().as_str(), action.logged_args(), true, self.perform(action)).await;
         let mut known = self.known();
         known.has_latest_notices = false;
         known.unsettled = Some(Unsettled::after(known.fingerprint));
-        let is_first_of_its_kind = known.undoing.iter().all(|undo| undo.name() != action.name());
+        let is_first_of_its_kind =
+            known.undoing.iter().all(|undo| undo.kind().as_str() != action.kind().as_str());
         known.undoing.extend(python_host::undoing(action).filter(|_| is_first_of_its_kind));
         outcome
     }

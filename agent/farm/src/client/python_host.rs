@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use device::{Action, DeviceError, DeviceFacts, Orientation, Outcome, Result, Snapshot};
+use device::{DeviceError, DeviceFacts, Outcome, Result, Snapshot};
+use events::{Action, Orientation};
 
 use super::loan::{Lease, Repeat};
 use crate::observation::snapshot_of;
@@ -35,10 +36,10 @@ pub(super) fn undoing(action: &Action) -> Option<Action> {
 }
 
 pub(super) async fn act(lease: &Lease, action: &Action) -> Result<Outcome> {
-    let what = action.name();
+    let what = action.kind().as_str();
     let send = async |action: &Action| lease.operate(what, Repeat::OnlyIfUnsent, &Deed::from(action)).await;
     match action {
-        Action::ClearAppData { .. } | Action::OpenUri { .. } => {
+        Action::ClearAppData { .. } => {
             Err(DeviceError::failed(what, "the farm's host is the Python tool, which cannot do that"))
         }
         Action::DoubleTap(point) => {

@@ -2,7 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use device::{Action, App, Device, DeviceError};
+use device::{App, Device, DeviceError};
+use events::Action;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -97,7 +98,7 @@ async fn act(
         | Action::Drag { .. }
         | Action::PressKey(_) => Value::Null,
         Action::InputText { .. } => true.into(),
-        _ => format!("Done: {}", action.name()).into(),
+        _ => format!("Done: {}", action.kind().as_str()).into(),
     };
     Ok(Reply { ok: true, result, outcome, ..Reply::default() })
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use events::{Element, normalize};
+use events::{Element, ElementRole, normalize};
 
 use super::RecentToasts;
 use super::items::{Item, Items, Locator, State};
@@ -53,7 +53,8 @@ impl<'a> Observation<'a> {
 
     /// Returns each toast on the screen, and the elements within it.
     pub(super) fn toast_elements(&self) -> impl Iterator<Item = &Element> {
-        let toasts = (0..self.elements.len()).filter(|position| self.elements[*position].class == "Toast");
+        let toasts =
+            (0..self.elements.len()).filter(|position| self.elements[*position].role == ElementRole::Toast);
         toasts.flat_map(|position| {
             let (toast, later) = (&self.elements[position], &self.elements[position + 1..]);
             [toast].into_iter().chain(later.iter().take_while(|inner| inner.depth > toast.depth))

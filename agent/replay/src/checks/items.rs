@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use events::{Bounds, Element, normalize};
+use events::{Bounds, Element, ElementRole, normalize};
 
 use super::pattern::Neighbours;
 use crate::selector::is_usable_id;
@@ -83,7 +83,7 @@ impl Items {
                     text,
                     state,
                     is_field: element.is_editable(),
-                    fills_its_bounds: element.class.starts_with("Text"),
+                    fills_its_bounds: matches!(element.role, ElementRole::Text | ElementRole::Field),
                     bounds: element.bounds,
                     position,
                     index,

@@ -1,6 +1,6 @@
 //! From a recorded screen and a judgement to what a replay finds on another screen.
 
-use events::{Basis, Bounds, DeviceNotice, Element};
+use events::{Basis, Bounds, DeviceNotice, DeviceNoticeKind, Element, ElementRole};
 
 use super::*;
 
@@ -10,6 +10,7 @@ fn screen(rows: &[&str]) -> Vec<Element> {
     let element = |(index, (row, cell)): (u32, (i32, &str))| Element {
         index: Some(index),
         class: if cell.starts_with('>') { "TextInput" } else { "Text" }.into(),
+        role: if cell.starts_with('>') { ElementRole::Field } else { ElementRole::Text },
         text: cell.trim_start_matches(['>', '[', 'x', ' ', ']']).into(),
         checked: cell.starts_with('[').then(|| cell.starts_with("[x]")),
         bounds: Bounds { left: 0, top: row * 10, right: 100, bottom: row * 10 + 9 },
@@ -20,7 +21,7 @@ fn screen(rows: &[&str]) -> Vec<Element> {
 
 fn toast(text: &str) -> RecentToasts {
     let mut toasts = RecentToasts::default();
-    toasts.add([DeviceNotice { kind: "toast".into(), app: None, text: Some(text.into()) }]);
+    toasts.add([DeviceNotice { kind: DeviceNoticeKind::Toast, app: None, text: Some(text.into()) }]);
     toasts
 }
 

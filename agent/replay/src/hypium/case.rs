@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{Cue, Move, Script, What};
-use events::{PhaseName, Run, Screens};
+use events::{Action, DeviceNoticeKind, Orientation, PhaseName, Run, Screens};
 
 use super::Project;
 use super::python::{expression, literal};
@@ -36,7 +36,7 @@ pub(super) struct Writer<'a> {
     /// What the case did or checked that the script does not.
     left_out: Vec<String>,
     /// The kinds and words of the toasts and dialogs that are checked.
-    pub notices: Vec<(String, String)>,
+    pub notices: Vec<(DeviceNoticeKind, String)>,
 }
 
 impl Writer<'_> {
@@ -81,7 +81,7 @@ impl Writer<'_> {
                         self.step(&super::cut(title.trim(), 120));
                     }
                     let announced = if is_the_test { self.announced_after(cue, cues) } else { Vec::new() };
-                    if announced.iter().any(|(kind, _)| kind == "toast") {
+                    if announced.iter().any(|(kind, _)| *kind == DeviceNoticeKind::Toast) {
                         self.call("start_listen_toast()");
                     }
                     self.make(made);
@@ -107,13 +107,14 @@ impl Case {
 
     /// The Python tool does not record how it sets a case up.
     fn setup(&self) -> Vec<Move> {
-        match self
-            .run
-            .app()
-            .filter(|_| !self.script.setup.iter().any(|made| matches!(made, Move::StartApp { .. })))
-        {
+        match self.run.app().filter(|_| {
+            !self.script.setup.iter().any(|made| matches!(made, Move::Plain(Action::StartApp { .. })))
+        }) {
             Some(app) => {
-                vec![Move::StopApp(app.to_owned()), Move::StartApp { package: app.to_owned(), ability: None }]
+                vec![
+                    Move::Plain(Action::StopApp { package: app.to_owned() }),
+                    Move::Plain(Action::StartApp { package: app.to_owned(), ability: None }),
+                ]
             }
             None => self.script.setup.clone(),
         }
@@ -131,7 +132,7 @@ impl Case {
             notices: Vec::new(),
         };
         let setup = self.setup();
-        [Move::Unlock].iter().chain(&setup).for_each(|made| writer.make(made));
+        [Move::Plain(Action::Unlock)].iter().chain(&setup).for_each(|made| writer.make(made));
         self.script.skills.iter().for_each(|skill| writer.shortcoming(format!("calling the skill {skill}")));
         writer.follow_all(PhaseName::Preconditions);
         let mut methods = writer.method("setup");
@@ -146,9 +147,12 @@ impl Case {
 
         writer.follow_all(PhaseName::Postconditions);
         if methods.contains("self.driver.set_display_rotation(") {
-            writer.make(&Move::Rotate("portrait".to_owned()));
+            writer.make(&Move::Plain(Action::Rotate(Orientation::Portrait)));
         }
-        self.run.app().into_iter().for_each(|app| writer.make(&Move::StopApp(app.to_owned())));
+        self.run
+            .app()
+            .into_iter()
+            .for_each(|app| writer.make(&Move::Plain(Action::StopApp { package: app.to_owned() })));
         methods += &writer.method("teardown");
 
         format!(

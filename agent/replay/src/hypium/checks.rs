@@ -1,7 +1,10 @@
 //! A case's checkpoints and `verify`, as Hypium's checks.
 
 use crate::{Check, Claim, Cue, Expected, Selector, is_steady, shown_texts};
-use events::{Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Status, Step, contains_text, is_same_text};
+use events::{
+    DeviceNoticeKind, Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Status, Step, contains_text,
+    is_same_text,
+};
 use serde_json::Value;
 
 use super::case::{Case, Writer};
@@ -76,8 +79,8 @@ impl Writer<'_> {
                 Check::Shown { in_field: false, .. } if has_elements => {}
                 Check::Shown { words, .. } => self.expect_text(words, true),
                 Check::Absent { words, .. } => self.expect_text(words, false),
-                Check::Toast { words, .. } if self.notices.contains(&("toast".to_owned(), words.clone())) => {
-                }
+                Check::Toast { words, .. }
+                    if self.notices.contains(&(DeviceNoticeKind::Toast, words.clone())) => {}
                 Check::Element { expected, position, .. } => self.expect_element(expected, *position, step),
                 Check::Picture { is_required: false } => {}
                 Check::Toast { .. }
@@ -112,34 +115,36 @@ impl Writer<'_> {
     }
 
     /// The kinds and words of the toasts and dialogs that `cue` brought up, and that the case asks for.
-    pub fn announced_after(&self, cue: &Cue, cues: &[Cue]) -> Vec<(String, String)> {
+    pub fn announced_after(&self, cue: &Cue, cues: &[Cue]) -> Vec<(DeviceNoticeKind, String)> {
         let is_last_of_its_step =
             cues.iter().rfind(|other| other.step == cue.step).is_some_and(|last| std::ptr::eq(last, cue));
         let next = self.case.run.step(cue.step + 1).filter(|_| is_last_of_its_step);
         let claims = cues.iter().filter(|other| other.step == cue.step + 1).filter_map(Cue::as_claim);
         let quoted = claims.flat_map(|claim| &claim.checks).filter_map(|check| match check {
-            Check::Toast { words, .. } => Some(("toast".to_owned(), words.clone())),
+            Check::Toast { words, .. } => Some((DeviceNoticeKind::Toast, words.clone())),
             _ => None,
         });
         let asserted = self.case.assertions().into_iter().filter_map(|rule| {
             Some((
-                rule["type"].as_str()?.strip_suffix("_shown")?.to_owned(),
+                rule["type"].as_str()?.strip_suffix("_shown")?.to_owned().into(),
                 rule["text_contains"].as_str().unwrap_or("").to_owned(),
             ))
         });
-        let came =
-            |(kind, words): &(String, String)| next.is_some_and(|step| was_announced(step, kind, words));
+        let came = |(kind, words): &(DeviceNoticeKind, String)| {
+            next.is_some_and(|step| was_announced(step, kind, words))
+        };
         quoted.chain(asserted).filter(came).collect()
     }
 
-    pub fn expect_notice(&mut self, kind: &str, words: &str) {
-        if kind != "toast" && !words.is_empty() {
+    pub fn expect_notice(&mut self, kind: &DeviceNoticeKind, words: &str) {
+        if *kind != DeviceNoticeKind::Toast && !words.is_empty() {
             return self.expect_text(words, true);
         }
         let words = self.text(words);
-        match kind {
-            "toast" => self.call(format_args!("check_toast({words}, fuzzy=\"contains\")")),
-            _ => self.call("check_component_exist(BY.type(\"Dialog\"), wait_time=5)"),
+        if *kind == DeviceNoticeKind::Toast {
+            self.call(format_args!("check_toast({words}, fuzzy=\"contains\")"));
+        } else {
+            self.call("check_component_exist(BY.type(\"Dialog\"), wait_time=5)");
         }
         self.checks += 1;
     }
@@ -166,15 +171,14 @@ impl Writer<'_> {
 
     fn assert(&mut self, rule: &Value) {
         let text = |name: &str| rule[name].as_str().unwrap_or("");
-        let is_recorded =
-            |kind: &str| self.notices.contains(&(kind.to_owned(), text("text_contains").to_owned()));
+        let is_recorded = |kind| self.notices.contains(&(kind, text("text_contains").to_owned()));
         let line = match text("type") {
             kind @ ("text_present" | "text_absent") => {
                 return self.expect_text(text("text"), kind == "text_present");
             }
             // These are checked where they came.
-            "toast_shown" if is_recorded("toast") => return,
-            "dialog_shown" if is_recorded("dialog") => return,
+            "toast_shown" if is_recorded(DeviceNoticeKind::Toast) => return,
+            "dialog_shown" if is_recorded(DeviceNoticeKind::Dialog) => return,
             "foreground_app" => {
                 format!("self.driver.check_current_window(bundle_name={})", literal(text("package")))
             }
@@ -197,11 +201,11 @@ impl Writer<'_> {
     }
 }
 
-fn was_announced(step: &Step, kind: &str, words: &str) -> bool {
+fn was_announced(step: &Step, kind: &DeviceNoticeKind, words: &str) -> bool {
     let has_them = |text: &str| contains_text(text, words);
     step.phase == Some(PhaseName::Test)
         && step
             .device_notices
             .iter()
-            .any(|notice| notice.what.kind == kind && has_them(notice.what.text.as_deref().unwrap_or("")))
+            .any(|notice| notice.what.kind == *kind && has_them(notice.what.text.as_deref().unwrap_or("")))
 }

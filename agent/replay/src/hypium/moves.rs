@@ -1,12 +1,10 @@
 //! A recorded move as calls of Hypium's `UiDriver`.
 
 use crate::{Move, Scroller, Selector, Target, Touch};
-use events::PASSWORD_PLACEHOLDER;
+use events::{Action, ElementRole, Key, Orientation, PASSWORD_PLACEHOLDER};
 
 use super::case::Writer;
 use super::python::{literal, share, spot};
-
-const ROTATIONS: [&str; 4] = ["portrait", "landscape", "portrait_inverted", "landscape_inverted"];
 
 impl Writer<'_> {
     pub fn make(&mut self, made: &Move) {
@@ -38,28 +36,47 @@ impl Writer<'_> {
                     share(centre.y)
                 )
             }
-            Move::Key(1) => "press_home()".to_owned(),
-            Move::Key(2) => "press_back()".to_owned(),
-            Move::Key(code) => format!("press_key({code})"),
-            Move::StartApp { package, ability: None } => format!("start_app({})", literal(package)),
-            Move::StartApp { package, ability: Some(ability) } => {
+            Move::Plain(action) => return self.make_plain(action),
+            Move::Wait { seconds } => format!("wait({seconds})"),
+        };
+        self.call(code);
+    }
+
+    fn make_plain(&mut self, action: &Action) {
+        let code = match action {
+            Action::PressKey(Key::HOME) => "press_home()".to_owned(),
+            Action::PressKey(Key::BACK) => "press_back()".to_owned(),
+            Action::PressKey(Key(code)) => format!("press_key({code})"),
+            Action::StartApp { package, ability: None } => format!("start_app({})", literal(package)),
+            Action::StartApp { package, ability: Some(ability) } => {
                 format!("start_app({}, {})", literal(package), literal(ability))
             }
-            Move::StopApp(package) => format!("stop_app({})", literal(package)),
-            Move::ClearAppData(package) => format!("clear_app_data({})", literal(package)),
-            Move::InstallApp(path) => format!("install_app({})", literal(path)),
-            Move::Rotate(name) => match ROTATIONS.iter().position(|known| known == name) {
-                Some(turns) => format!("set_display_rotation(DisplayRotation.ROTATION_{})", turns * 90),
-                None => return self.shortcoming(format!("turning the screen to {name}")),
-            },
-            Move::Fold { expanded } => {
-                return self.shortcoming(format!(
-                    "{} the phone, for which Hypium has no call",
-                    if *expanded { "opening" } else { "folding" }
-                ));
+            Action::StopApp { package } => format!("stop_app({})", literal(package)),
+            Action::ClearAppData { package } => format!("clear_app_data({})", literal(package)),
+            Action::InstallApp { path } => format!("install_app({})", literal(&path.to_string_lossy())),
+            Action::Rotate(orientation) => {
+                let degrees = match orientation {
+                    Orientation::Portrait => 0,
+                    Orientation::Landscape => 90,
+                    Orientation::PortraitInverted => 180,
+                    Orientation::LandscapeInverted => 270,
+                };
+                format!("set_display_rotation(DisplayRotation.ROTATION_{degrees})")
             }
-            Move::Unlock => "unlock()".to_owned(),
-            Move::Wait { seconds } => format!("wait({seconds})"),
+            Action::Fold { expanded } => {
+                let doing = if *expanded { "opening" } else { "folding" };
+                return self.shortcoming(format!("{doing} the phone, for which Hypium has no call"));
+            }
+            Action::Unlock => "unlock()".to_owned(),
+            Action::Tap(_)
+            | Action::DoubleTap(_)
+            | Action::LongPress(_)
+            | Action::Swipe { .. }
+            | Action::Drag { .. }
+            | Action::Pinch { .. }
+            | Action::InputText { .. } => {
+                return self.shortcoming(format!("a {} without a position on the screen", action.kind()));
+            }
         };
         self.call(code);
     }
@@ -68,7 +85,7 @@ impl Writer<'_> {
     fn reach(&mut self, target: &Target) -> String {
         let Some(selector) = &target.selector else { return spot(target.spot) };
         let is_an_icon = target.element.as_ref().is_some_and(|element| {
-            element.class != "Text"
+            element.role != ElementRole::Text
                 && !element.text.contains(" | ")
                 && element.bounds.width() * 2 <= element.bounds.height() * 3
         });

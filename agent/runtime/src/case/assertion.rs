@@ -1,7 +1,7 @@
 //! `verify` assertions, judged by rule on the full tree and not on what the model was shown.
 
 use device::{Node, Perception, Quoted, Sight, WindowRole};
-use events::{CheckpointJudged, DeviceNotice, contains_text, is_same_text};
+use events::{CheckpointJudged, DeviceNotice, DeviceNoticeKind, contains_text, is_same_text};
 use serde::{Deserialize, Serialize};
 
 use crate::Secrets;
@@ -121,8 +121,8 @@ impl Assertion {
             Self::ElementAbsent(query) => inverted(found(query.find(screen, secrets))),
             Self::TextPresent { text } => with_text(text),
             Self::TextAbsent { text } => inverted(with_text(text)),
-            Self::ToastShown(query) => query.among("toast", notices, secrets),
-            Self::DialogShown(query) => query.among("dialog", notices, secrets),
+            Self::ToastShown(query) => query.among(DeviceNoticeKind::Toast, notices, secrets),
+            Self::DialogShown(query) => query.among(DeviceNoticeKind::Dialog, notices, secrets),
         }
     }
 }
@@ -168,7 +168,7 @@ impl ElementQuery {
 }
 
 impl NoticeQuery {
-    fn among(&self, kind: &str, notices: &[DeviceNotice], secrets: &Secrets) -> (bool, String) {
+    fn among(&self, kind: DeviceNoticeKind, notices: &[DeviceNotice], secrets: &Secrets) -> (bool, String) {
         let texts: Vec<_> = notices
             .iter()
             .filter(|notice| notice.kind == kind)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use device::{Perception, Sight, WindowRole};
-use events::{Basis, Body, CheckpointJudged, FailureKind, Judge, Mask, Status};
+use events::{AgentNoticeKind, Basis, Body, CheckpointJudged, FailureKind, Judge, Mask, Status};
 use replay::{Evidence, Finding, Observation, RecentToasts, is_settled_by_text, weigh_evidence};
 
 use super::{Checkpoint, picture_check};
@@ -242,9 +242,10 @@ impl<'a> Checkpoints<'a> {
                     .to_owned(),
             ));
         }
-        session
-            .recorder
-            .notice("warning", format!("Checkpoint {number} was passed before any action on the phone."));
+        session.recorder.notice(
+            AgentNoticeKind::Warning,
+            format!("Checkpoint {number} was passed before any action on the phone."),
+        );
         Ok(())
     }
 

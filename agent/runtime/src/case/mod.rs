@@ -9,7 +9,7 @@ mod watch;
 
 pub use assertion::Assertion;
 pub(crate) use checkpoints::{Answer, ModelJudgement, observe};
-use device::Orientation;
+use events::Orientation;
 use serde::Serialize;
 pub use stages::Stage;
 pub(crate) use watch::CaseWatch;

@@ -1,7 +1,7 @@
 //! A case from set-up to teardown.
 
-use device::{Action, DeviceError};
-use events::{Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted, Status};
+use device::DeviceError;
+use events::{Action, AgentNoticeKind, Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted, Status};
 use serde_json::Value;
 use skills::Scope;
 use tokio_util::sync::CancellationToken;
@@ -117,7 +117,7 @@ impl CasePlan {
                     }
                     _ if stage.call.is_some() && verdict.is_passed() => verdict = tidied,
                     _ => session.recorder.notice(
-                        "warning",
+                        AgentNoticeKind::Warning,
                         format!(
                             "The postconditions were not met, which may affect later cases: {}",
                             tidied.reason

@@ -1,6 +1,8 @@
 //! Watching one phase of a case: for a crash, for straying, and for a pass without its proof.
 
-use events::{Body, CheckpointJudged, DeviceNotice, FailureKind, PhaseName, Status};
+use events::{
+    AgentNoticeKind, Body, CheckpointJudged, DeviceNotice, DeviceNoticeKind, FailureKind, PhaseName, Status,
+};
 
 use super::checkpoints::Checkpoints;
 use super::{Assertion, CasePlan};
@@ -73,10 +75,10 @@ impl<'a> CaseWatch<'a> {
         self.notices.extend_from_slice(notices);
         self.checkpoints.toasts.add(notices);
         let is_fatal = |notice: &&DeviceNotice| {
-            matches!(notice.kind.as_str(), "crash" | "freeze") && notice.app.as_ref() == Some(&self.plan.app)
+            notice.kind.is_app_fault() && notice.app.as_ref() == Some(&self.plan.app)
         };
         let Some(fault) = notices.iter().find(is_fatal) else { return Ok(()) };
-        let happened = if fault.kind == "crash" { "crashed" } else { "froze" };
+        let happened = if fault.kind == DeviceNoticeKind::Crash { "crashed" } else { "froze" };
         let detail = fault.text.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
         Err(Verdict::failure(FailureKind::AppCrash, format!("{} {happened}{detail}", self.plan.app)))
     }
@@ -101,7 +103,7 @@ impl<'a> CaseWatch<'a> {
         }
         (self.steps_away, self.relaunches) = (0, self.relaunches + 1);
         session.recorder.notice(
-            "relaunch",
+            AgentNoticeKind::Relaunch,
             format!(
                 "{other} was in front for {STEPS_AWAY_BEFORE_RELAUNCH} steps, so {} is opened again.",
                 self.plan.app

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use events::{PhaseName, Run, Status, Step};
+use events::{AgentNoticeKind, PhaseName, Run, Status, Step};
 use llm::{Message, Request};
 use minijinja::{Value, context};
 
@@ -26,7 +26,9 @@ pub(crate) fn recall(session: &Session) -> Option<Value> {
     let memory = session.setup.memory.as_ref()?;
     let notes = memory.notes_on(&session.recorder.with_run(|run| Key::of(&run.started)));
     let mut notes = notes
-        .inspect_err(|error| session.recorder.notice("warning", format!("no notes are recalled: {error}")))
+        .inspect_err(|error| {
+            session.recorder.notice(AgentNoticeKind::Warning, format!("no notes are recalled: {error}"))
+        })
         .ok()?;
     let weight = |note: &Note| {
         let of_source =
@@ -77,7 +79,7 @@ pub(crate) async fn remember(session: &Session<'_>, verdict: &Verdict) {
     if let Some(Err(why)) =
         written.map(|in_time| in_time.unwrap_or_else(|_| Err("the model took too long".to_owned())))
     {
-        session.recorder.notice("warning", format!("no note was kept: {why}"));
+        session.recorder.notice(AgentNoticeKind::Warning, format!("no note was kept: {why}"));
     }
 }
 

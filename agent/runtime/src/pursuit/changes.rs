@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use device::{Perception, Quoted};
-use events::{Element, STATUS_BAR_CLASS};
+use events::{Element, ElementRole};
 
 use crate::eyes::{Seen, is_the_same_screen};
 
@@ -82,7 +82,7 @@ fn switched<'a>(before: &'a Perception, now: &'a Perception) -> impl Iterator<It
 fn only_on(screen: &Perception, other: &Perception) -> Option<String> {
     let mut known: HashSet<_> =
         other.elements.elements.iter().map(|element| element.text.as_str()).chain([""]).collect();
-    let elements = screen.elements.elements.iter().filter(|element| element.class != STATUS_BAR_CLASS);
+    let elements = screen.elements.elements.iter().filter(|element| element.role != ElementRole::SystemBar);
     let texts: Vec<_> = elements
         .filter(|element| known.insert(&element.text))
         .map(|element| Quoted(&element.text).to_string())

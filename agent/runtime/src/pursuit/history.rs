@@ -1,7 +1,7 @@
 //! Earlier steps for the prompt, taken from the fold.
 
 use device::Quoted;
-use events::{DeviceNotice, LlmReplied, Step};
+use events::{AgentNoticeKind, DeviceNotice, LlmReplied, Step};
 use llm::Message;
 
 use crate::Role;
@@ -98,7 +98,10 @@ fn plan_field(step: &Step, field: &str) -> Option<String> {
 
 pub(super) fn last_plan(steps: &[Step]) -> Option<&str> {
     let notices = steps.iter().flat_map(|step| &step.agent_notices);
-    notices.rev().find(|notice| notice.what.kind == "plan").map(|notice| notice.what.text.as_str())
+    notices
+        .rev()
+        .find(|notice| notice.what.kind == AgentNoticeKind::Plan)
+        .map(|notice| notice.what.text.as_str())
 }
 
 /// They outlast the window.

@@ -2,7 +2,7 @@
 //! a provider's cache covers most of it.
 
 use device::Mode;
-use events::{PhaseName, Step};
+use events::{AgentNoticeKind, PhaseName, Step};
 use llm::{Message, Part};
 use minijinja::{Value, context};
 
@@ -75,7 +75,9 @@ impl Pursuit<'_> {
     async fn card_for(&mut self, app: &str) -> Option<String> {
         if !self.cards.contains_key(app) {
             let (card, troubles) = self.session.setup.cards.look_up(app, self.task.goal).await;
-            troubles.iter().for_each(|trouble| self.session.recorder.notice("warning", trouble));
+            troubles
+                .iter()
+                .for_each(|trouble| self.session.recorder.notice(AgentNoticeKind::Warning, trouble));
             self.cards.insert(app.to_owned(), card);
         }
         self.cards[app].clone()

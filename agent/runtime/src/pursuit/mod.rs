@@ -14,7 +14,7 @@ mod turns;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use events::{FailureKind, PhaseName};
+use events::{AgentNoticeKind, FailureKind, PhaseName};
 use misses::MissedTaps;
 use outage::outage_of;
 use serde::Serialize;
@@ -131,7 +131,7 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
 
     if let Some(handover) = pursuit.handover.filter(|_| verdict.is_passed()) {
         let changes = session.recorder.with_run(|run| handover.healed_by(&run.steps[pursuit.first_step..]));
-        session.recorder.notice("healed", changes);
+        session.recorder.notice(AgentNoticeKind::Healed, changes);
     }
     session.recorder.finish_step();
     verdict
@@ -191,9 +191,9 @@ impl Pursuit<'_> {
             Progress::Moving => {}
             Progress::Repeating(what) => {
                 self.warnings.push(Warning::Repeating);
-                recorder.notice("stuck", format!("{what} The model is warned."));
+                recorder.notice(AgentNoticeKind::Stuck, format!("{what} The model is warned."));
             }
-            Progress::Stuck(why) => recorder.notice("stuck", why),
+            Progress::Stuck(why) => recorder.notice(AgentNoticeKind::Stuck, why),
         }
         recorder.finish_step();
         self.before = Some(seen);

@@ -1,7 +1,7 @@
 //! Asking the model what to do, in each of the loop's manners.
 
 use device::Mode;
-use events::{FailureKind, ToolRequest};
+use events::{AgentNoticeKind, FailureKind, ToolRequest};
 use llm::{ErrorKind, Flaw, Message, Reply, Request};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -129,9 +129,10 @@ impl Pursuit<'_> {
                     return asked.map(|(request, reply)| (observation, request, reply));
                 }
             };
-            session
-                .recorder
-                .notice("moved", "The screen changed while the model was thinking, so it is asked again.");
+            session.recorder.notice(
+                AgentNoticeKind::Moved,
+                "The screen changed while the model was thinking, so it is asked again.",
+            );
             self.task.case.iter_mut().try_for_each(|case| case.hear(&later.notices))?;
             later.notices.splice(..0, std::mem::take(&mut seen.notices));
             self.trail.truncate(trail_length);
@@ -176,7 +177,7 @@ impl Pursuit<'_> {
         let waste =
             if verdicts.is_empty() { None } else { self.act_on(&request, &reply, &verdicts, seen).await? };
         let Some((checklist, subgoal)) = plan else { return Ok(waste) };
-        self.session.recorder.notice("plan", &checklist);
+        self.session.recorder.notice(AgentNoticeKind::Plan, &checklist);
 
         let lines =
             self.with_earlier_steps(|steps| history::as_lines(steps, STEPS_SHOWN_TO_EXECUTOR)).join("\n");
@@ -188,7 +189,7 @@ impl Pursuit<'_> {
         let reply = self.session.ask(Role::Executor, &request).await?;
         // The manager looks again after each action.
         if reply.runnable_calls().len() > 1 {
-            self.session.recorder.notice("warning", "only the executor's first call is run");
+            self.session.recorder.notice(AgentNoticeKind::Warning, "only the executor's first call is run");
         }
         self.act_on(&request, &reply, reply.runnable_calls().get(..1).unwrap_or(&[]), seen).await
     }

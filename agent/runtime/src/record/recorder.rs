@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use chrono::Utc;
-use device::{DeviceError, Perception, Text};
+use device::{DeviceError, Perception};
 use events::{
-    AgentNotice, Body, DeviceOp, Element, Event, LogWriter, Mask, Run, RunFinished, StepFinished,
-    StepStarted, TRACE_LOG, Timestamp, WriteError, redact_folder, write_whole,
+    AgentNotice, AgentNoticeKind, Body, DeviceOp, Element, Event, LogWriter, Mask, Run, RunFinished,
+    StepFinished, StepStarted, TRACE_LOG, Text, Timestamp, WriteError, redact_folder, write_whole,
 };
 
 use super::{Listener, Storage, derived};
@@ -193,13 +193,13 @@ impl Recorder {
         self.listener.event(&event, &state.run);
     }
 
-    pub(crate) fn notice(&self, kind: &str, text: impl ToString) {
-        self.emit(Body::AgentNotice(AgentNotice { kind: kind.to_owned(), text: text.to_string() }));
+    pub(crate) fn notice(&self, kind: AgentNoticeKind, text: impl ToString) {
+        self.emit(Body::AgentNotice(AgentNotice { kind, text: text.to_string() }));
     }
 
     /// For what a run can do without.
     pub(crate) fn warn_on_failure<T>(&self, doing: &str, outcome: Result<T, DeviceError>) -> Option<T> {
-        outcome.map_err(|error| self.notice("warning", format!("{doing}: {error}"))).ok()
+        outcome.map_err(|error| self.notice(AgentNoticeKind::Warning, format!("{doing}: {error}"))).ok()
     }
 
     pub(crate) fn words(&self, words: &str) {

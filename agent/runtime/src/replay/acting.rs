@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use device::{Action, Aim, Key, Orientation, Perception, Point};
-use events::{Body, Bounds, Element, FailureKind, ToolCalled, ToolReturned};
+use device::{Aim, Perception};
+use events::{Action, Body, Bounds, Element, FailureKind, Point, ToolCalled, ToolReturned};
 use replay::{Cue, Move, Spot, Stroke, Target, Touch};
 use serde_json::json;
 
@@ -44,10 +44,6 @@ fn locate<'a>(target: &Target, screen: &'a Perception, aim: Aim) -> Option<(Poin
 
 fn diverged(why: String) -> Stop {
     Stop::Departure(FailureKind::Diverged, why)
-}
-
-pub(super) fn orientation_named(name: &str) -> Option<Orientation> {
-    Orientation::ALL.into_iter().find(|orientation| orientation.as_str() == name)
 }
 
 impl Repeater<'_, '_> {
@@ -138,20 +134,11 @@ impl Repeater<'_, '_> {
             Move::Pinch { centre, scale_percent } => {
                 Action::Pinch { centre: on(shown, *centre), scale_percent: *scale_percent }
             }
-            Move::Key(code) => Action::PressKey(Key(*code)),
-            Move::StartApp { package, ability } => {
-                Action::StartApp { package: package.clone(), ability: ability.clone() }
-            }
-            Move::StopApp(package) => Action::StopApp { package: package.clone() },
-            Move::Rotate(name) => Action::Rotate(
-                orientation_named(name).ok_or_else(|| refused(format!("{name} is no orientation")))?,
-            ),
-            Move::Fold { expanded } => Action::Fold { expanded: *expanded },
-            Move::Unlock => Action::Unlock,
             // No tool of a model's does these, and a recording may have come from anyone.
-            Move::ClearAppData(_) | Move::InstallApp(_) | Move::Wait { .. } => {
+            Move::Plain(Action::ClearAppData { .. } | Action::InstallApp { .. }) | Move::Wait { .. } => {
                 return Err(refused("a replay neither installs an app nor wipes one in mid-run".to_owned()));
             }
+            Move::Plain(action) => action.clone(),
         }))
     }
 

@@ -10,8 +10,8 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use device::{Action, Key, Perception};
-use events::{FailureKind, LAUNCHER, PhaseName, Run, Step};
+use device::Perception;
+use events::{Action, AgentNoticeKind, FailureKind, Key, LAUNCHER, PhaseName, Run, Step};
 use replay::{Cue, Move, Place, RecentToasts, Script, Target, What};
 use watching::elsewhere;
 
@@ -88,7 +88,7 @@ impl Replay {
             Err(Stop::Verdict(verdict)) => return Err(verdict),
             Err(Stop::Departure(kind, why)) => (kind, why),
         };
-        session.recorder.notice("divergence", &why);
+        session.recorder.notice(AgentNoticeKind::Divergence, &why);
         if !self.heals {
             // That the way to a state has changed says nothing yet about what the case tests.
             return Err(Verdict::failure(

@@ -1,9 +1,8 @@
 //! A case as its run recorded it, for a replay that has no suite file.
 
-use events::RunStarted;
+use events::{Action, RunStarted};
 use replay::{Move, Script};
 
-use super::acting::orientation_named;
 use crate::{CasePlan, Checkpoint, Stage};
 
 /// How a step's checkpoint begins in a record, ours or the Python tool's.
@@ -47,9 +46,9 @@ impl CasePlan {
         plan.checkpoints.extend(expected.map(|text| Checkpoint { after_step: None, text: text.to_owned() }));
         for made in &script.setup {
             match made {
-                Move::ClearAppData(_) => plan.clears_data = true,
-                Move::Fold { expanded } => plan.posture.expanded = Some(*expanded),
-                Move::Rotate(name) => plan.posture.orientation = orientation_named(name),
+                Move::Plain(Action::ClearAppData { .. }) => plan.clears_data = true,
+                Move::Plain(Action::Fold { expanded }) => plan.posture.expanded = Some(*expanded),
+                Move::Plain(Action::Rotate(orientation)) => plan.posture.orientation = Some(*orientation),
                 _ => {}
             }
         }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use device::{Action, Capture, CaptureOptions, Perception, Point, Settle};
-use events::FailureKind;
+use device::{Capture, CaptureOptions, Perception, Settle};
+use events::{Action, FailureKind, Point};
 use replay::{Place, RecentToasts, Scroller, Spot, Target, scroller_in};
 
 use super::{Repeater, Stop};

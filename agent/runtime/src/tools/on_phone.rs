@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use device::{Action, Key, Keyboard, ModalKind, Outcome, Perception, Point, Quoted};
-use events::{Element, is_password_field};
+use device::{Keyboard, ModalKind, Outcome, Perception, Quoted};
+use events::{Action, Element, Key, Point, is_password_field};
 use replay::Match;
 
 use super::{Arguments, Fault, scrolling};
@@ -241,7 +241,10 @@ pub(crate) async fn carry_out(
         ("pinch_zoom", _) => (pinch(arguments, shown)?, "Pinched.".to_owned()),
         ("system_button", _) => {
             let button = arguments.text("button")?;
-            (Action::PressKey(button.parse()?), format!("Pressed {button}."))
+            (
+                Action::PressKey(button.parse().map_err(device::DeviceError::from)?),
+                format!("Pressed {button}."),
+            )
         }
         ("open_app", _) => {
             let package = find_app(session, &arguments.text("text")?).await?.package.clone();
@@ -249,7 +252,7 @@ pub(crate) async fn carry_out(
             (Action::StartApp { package, ability: None }, done)
         }
         ("set_rotation", _) => {
-            let orientation: device::Orientation = arguments
+            let orientation: events::Orientation = arguments
                 .required("orientation", "portrait, landscape, portrait_inverted or landscape_inverted")?;
             (Action::Rotate(orientation), format!("The screen is in {} now.", orientation.as_str()))
         }

@@ -1,7 +1,7 @@
 //! The tools `scroll` and `scroll_to`.
 
-use device::{Action, Perception, Point, Quoted};
-use events::Bounds;
+use device::{Perception, Quoted};
+use events::{Action, Bounds, Point};
 use replay::{Match, Spot, elements_with_text, scroller_in};
 use serde::Deserialize;
 

@@ -3,16 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use events::{Body, Event, Origin, Run, RunFiles, RunStarted, TRACE_LOG, read_log};
+use events::{AgentNoticeKind, Body, Event, Origin, Run, RunFiles, RunStarted, TRACE_LOG, read_log};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Plan;
 use crate::Registry;
 use crate::contract::check_against;
-use crate::engine::UNKNOWN_OUTCOME;
 
-pub(super) const SKIPPED: &str = "skipped";
 /// Half of what a line of a log may hold.
 const MOST_KEPT_MIB: usize = 8;
 
@@ -97,8 +95,10 @@ impl Progress {
                 Body::SkillPending(pending) if pending.call_id == *call => Some(Standing::Pending(
                     pending.state.as_ref().map(events::Json::to_value).unwrap_or_default(),
                 )),
-                Body::AgentNotice(notice) if notice.kind == SKIPPED => Some(Standing::Done(Value::Null)),
-                Body::AgentNotice(notice) if notice.kind == UNKNOWN_OUTCOME => {
+                Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::Skipped => {
+                    Some(Standing::Done(Value::Null))
+                }
+                Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::UnknownOutcome => {
                     *is_unknown = true;
                     Some(Standing::Unknown)
                 }

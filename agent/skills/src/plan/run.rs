@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use events::{
-    Body, Event, FailureKind, Json, LogWriter, Mask, Origin, Run, RunFinished, RunStarted, Status, TRACE_LOG,
-    ToolCalled, ToolReturned,
+    AgentNoticeKind, Body, Event, FailureKind, Json, LogWriter, Mask, Origin, Run, RunFinished, RunStarted,
+    Status, TRACE_LOG, ToolCalled, ToolReturned,
 };
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::log::{PlanLog, StepLog};
-use super::progress::{SKIPPED, Standing};
+use super::progress::Standing;
 use super::{Plan, Progress, Step};
 use crate::{Engine, Phone, Scene, Scope, Skill, Trouble};
 
@@ -162,7 +162,7 @@ impl PlanRun<'_> {
         if let Some(trouble) =
             outcome.as_ref().err().filter(|trouble| trouble.kind.is_some() && journal.begun.get().is_none())
         {
-            scene.notice("error", trouble)?;
+            scene.notice(AgentNoticeKind::Error, trouble)?;
         }
         journal.finish().map_err(|why| Trouble::midway(FailureKind::Setup, why))?;
         outcome
@@ -177,7 +177,7 @@ impl PlanRun<'_> {
         scene: Scene<'_>,
     ) -> Result<Value, Trouble> {
         let unfit = |why| Trouble::before_beginning(FailureKind::Skill, why);
-        let skip = |why: &str| scene.notice(SKIPPED, why).map(|()| Value::Null);
+        let skip = |why: &str| scene.notice(AgentNoticeKind::Skipped, why).map(|()| Value::Null);
         const LACKING: &str = "It needs the output of a step that was skipped.";
         if let Some(when) = &step.when {
             match when.holds(values) {
@@ -197,7 +197,7 @@ impl PlanRun<'_> {
 
 fn record_as_given(skill: &Skill, output: &Value, scene: Scene<'_>) -> Result<Value, Trouble> {
     let call_id = format!("g{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
-    scene.notice("given", "A person gave this output; the skill was not called.")?;
+    scene.notice(AgentNoticeKind::Given, "A person gave this output; the skill was not called.")?;
     scene.record(Body::ToolCalled(Box::new(ToolCalled {
         call_id: call_id.clone(),
         name: skill.name.clone(),

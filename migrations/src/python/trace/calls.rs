@@ -2,8 +2,8 @@
 
 use chrono::TimeDelta;
 use events::{
-    Block, BlockKind, Body, Element, Json, LlmFailed, LlmReplied, LlmRequested, Timestamp, ToolCalled,
-    ToolRequest, ToolReturned, Usage, millis_before,
+    AgentNoticeKind, Block, BlockKind, Body, Element, Json, LlmFailed, LlmReplied, LlmRequested, Timestamp,
+    ToolCalled, ToolRequest, ToolReturned, Usage, millis_before,
 };
 use serde::Deserialize;
 
@@ -118,11 +118,11 @@ impl<'a> Translator<'a> {
             Some(success) => {
                 let answer = fields.take_text("answer");
                 self.ending.verdict = Some((success, answer.clone()));
-                self.notice(ts, "answer", answer, fields);
+                self.notice(ts, AgentNoticeKind::Answer, answer, fields);
             }
             None => {
                 self.ending.verdict = None;
-                self.notice(ts, "plan", fields.take_text("plan"), fields);
+                self.notice(ts, AgentNoticeKind::Plan, fields.take_text("plan"), fields);
             }
         }
     }

@@ -9,8 +9,8 @@ mod steps;
 use std::collections::{HashSet, VecDeque};
 
 use events::{
-    AgentNotice, Body, DeviceOp, Event, Log, PhaseFinished, PhaseName, PhaseStarted, Problem, RunFiles,
-    Screens, TRACE_LOG, Timestamp,
+    AgentNotice, AgentNoticeKind, Body, DeviceOp, Event, Log, PhaseFinished, PhaseName, PhaseStarted,
+    Problem, RunFiles, Screens, TRACE_LOG, Timestamp,
 };
 use serde_json::Value;
 
@@ -146,22 +146,30 @@ impl<'a> Translator<'a> {
                 self.ending.verdict = fields.peek("success").map(|success| (success, fields.peek("reason")));
                 self.unmatched_logged_calls(Some(ts));
                 self.leave_step(Some(Some(ts)));
-                self.notice(ts, "end", fields.take_text("reason"), fields);
+                self.notice(ts, AgentNoticeKind::End, fields.take_text("reason"), fields);
             }
             "PhaseStartEvent" | "PhaseEndEvent" if phase_of(&fields).is_some() => {
                 self.phase(ts, kind == "PhaseStartEvent", fields)
             }
-            "StructuredFailureEvent" => self.notice(ts, "stuck", fields.take_text("conclusion"), fields),
-            "ActiveInterventionEvent" => self.notice(ts, "relaunch", fields.take_text("reason"), fields),
-            "HilogDroppedEvent" => self.notice(ts, "log_dropped", fields.take_text("reason"), fields),
-            "ExternalUserMessageAppliedEvent" => self.notice(ts, "message_applied", None, fields),
+            "StructuredFailureEvent" => {
+                self.notice(ts, AgentNoticeKind::Stuck, fields.take_text("conclusion"), fields)
+            }
+            "ActiveInterventionEvent" => {
+                self.notice(ts, AgentNoticeKind::Relaunch, fields.take_text("reason"), fields)
+            }
+            "HilogDroppedEvent" => {
+                self.notice(ts, AgentNoticeKind::LogDropped, fields.take_text("reason"), fields)
+            }
+            "ExternalUserMessageAppliedEvent" => {
+                self.notice(ts, AgentNoticeKind::MessageApplied, None, fields)
+            }
             "ExternalUserMessageDroppedEvent" => {
-                self.notice(ts, "message_dropped", fields.take_text("reason"), fields)
+                self.notice(ts, AgentNoticeKind::MessageDropped, fields.take_text("reason"), fields)
             }
             "ErrorEvent" => {
                 let message = fields.take_text("message");
                 self.ending.error = fields.peek("where").zip(message.clone());
-                self.notice(ts, "error", message, fields);
+                self.notice(ts, AgentNoticeKind::Error, message, fields);
             }
             _ => self.unknown(ts, number, &kind, fields),
         }
@@ -205,12 +213,8 @@ impl<'a> Translator<'a> {
         self.push(ts, body, fields);
     }
 
-    fn notice(&mut self, ts: Timestamp, kind: &str, text: Option<String>, extra: Fields<'a>) {
-        self.push(
-            ts,
-            Body::AgentNotice(AgentNotice { kind: kind.to_owned(), text: text.unwrap_or_default() }),
-            extra,
-        );
+    fn notice(&mut self, ts: Timestamp, kind: AgentNoticeKind, text: Option<String>, extra: Fields<'a>) {
+        self.push(ts, Body::AgentNotice(AgentNotice { kind, text: text.unwrap_or_default() }), extra);
     }
 
     /// Gives a line's fields to the event of this step that it tells more of.
@@ -227,7 +231,7 @@ impl<'a> Translator<'a> {
             Some(subject) => subject.extra.absorb(fields),
             None => {
                 let text = ["error", "summary", "output"].into_iter().find_map(|key| fields.take_text(key));
-                self.notice(ts, "result", text, fields);
+                self.notice(ts, AgentNoticeKind::Result, text, fields);
             }
         }
     }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::{
-    AgentNotice, Basis, Body, Event, FailureKind, LlmCall, LlmReplied, LlmRequested, PhaseFinished,
-    PhaseName, RunFinished, RunStarted, ScreenSeen, Status, Step, Timed, Timestamp, ToolUse, Totals,
-    millis_before,
+    AgentNotice, AgentNoticeKind, Basis, Body, Event, FailureKind, LlmCall, LlmReplied, LlmRequested,
+    PhaseFinished, PhaseName, RunFinished, RunStarted, ScreenSeen, Status, Step, Timed, Timestamp, ToolUse,
+    Totals, millis_before,
 };
 
 /// The launcher, which most runs pass through and none is about.
@@ -80,7 +80,7 @@ impl Run {
                 self.step_of(event).agent_notices.push(timed(
                     event,
                     None,
-                    &AgentNotice { kind: "pending".to_owned(), text },
+                    &AgentNotice { kind: AgentNoticeKind::Pending, text },
                 ));
             }
             Body::StepFinished(finished) => {
@@ -265,8 +265,10 @@ impl Run {
     pub fn changes_healed(&self) -> Option<String> {
         self.started.replay_of.as_ref()?;
         let notices = self.parts().flat_map(|step| &step.agent_notices).map(|notice| &notice.what);
-        let changes: Vec<_> =
-            notices.filter(|notice| notice.kind == "healed").map(|notice| notice.text.as_str()).collect();
+        let changes: Vec<_> = notices
+            .filter(|notice| notice.kind == AgentNoticeKind::Healed)
+            .map(|notice| notice.text.as_str())
+            .collect();
         (!changes.is_empty()).then(|| changes.join(" "))
     }
 
@@ -342,7 +344,7 @@ impl Run {
         let went_wrong = |step: &&Step| {
             step.name.is_some()
                 && (step.ok() == Some(false)
-                    || step.agent_notices.iter().any(|notice| notice.what.kind == "error"))
+                    || step.agent_notices.iter().any(|notice| notice.what.kind == AgentNoticeKind::Error))
         };
         if matches!(self.status(), Status::Failed | Status::Error)
             && self.failed_phase().is_none_or(|phase| phase == PhaseName::Postconditions)

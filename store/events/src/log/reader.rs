@@ -129,7 +129,7 @@ impl Log {
             }
             None => format!("skipped a line that is damaged at column {}", error.column()),
         };
-        Problem { is_a_gap: true, ..Problem::at_line(file, number, message) }
+        Problem { is_a_gap: true, is_cut_short: error.is_eof(), ..Problem::at_line(file, number, message) }
     }
 
     pub fn unknown_type(file: &str, number: usize, kind: &str) -> Problem {

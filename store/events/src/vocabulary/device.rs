@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::is_false;
-use crate::Json;
+use crate::{Action, ActionKind, Json};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +44,16 @@ pub struct DeviceOp {
 }
 
 impl DeviceOp {
+    /// Returns the kind of action that this operation is, or `None` for any other operation, such as a screenshot.
+    pub fn action_kind(&self) -> Option<ActionKind> {
+        ActionKind::parse(&self.op)
+    }
+
+    /// Returns the action that was carried out, or `None` if this is no action or its arguments are incomplete.
+    pub fn action(&self) -> Option<Action> {
+        Action::from_logged(self.action_kind()?, &self.args.to_value())
+    }
+
     pub fn finished<T>(
         op: &str,
         args: Json,
@@ -63,13 +73,4 @@ impl DeviceOp {
             ..Self::default()
         }
     }
-}
-
-#[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DeviceNotice {
-    /// `toast`, `dialog`, `crash` or `freeze`.
-    pub kind: String,
-    pub app: Option<String>,
-    pub text: Option<String>,
 }

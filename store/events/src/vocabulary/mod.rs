@@ -2,15 +2,19 @@
 
 mod device;
 mod model;
+mod notice;
 mod run;
 mod step;
 mod suite;
+mod tool_name;
 
 pub use device::*;
 pub use model::*;
+pub use notice::*;
 pub use run::*;
 pub use step::*;
 pub use suite::*;
+pub use tool_name::*;
 
 pub(crate) fn is_false(flag: &bool) -> bool {
     !flag
@@ -38,9 +42,17 @@ macro_rules! string_enum {
             pub const ALL: &[Self] = &[$(Self::$member),*];
 
             /// Returns the string that stands for this variant.
-            pub fn as_str(self) -> &'static str {
+            pub const fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$member => $word,)*
+                }
+            }
+
+            /// Returns the variant that `text` stands for, if there is one.
+            pub fn parse(text: &str) -> Option<Self> {
+                match text {
+                    $($word => Some(Self::$member),)*
+                    _ => None,
                 }
             }
         }

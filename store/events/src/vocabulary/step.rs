@@ -5,7 +5,7 @@ use serde_with::skip_serializing_none;
 
 use super::{is_false, known_or_none};
 use crate::string_enum;
-use crate::{Element, Json};
+use crate::{Element, Json, ToolCategory, ToolName};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,18 @@ pub struct ToolCalled {
     pub skill: Option<String>,
 }
 
+impl ToolCalled {
+    /// Returns the built-in tool that was called, or `None` for a skill or another agent's tool.
+    pub fn tool(&self) -> Option<ToolName> {
+        ToolName::parse(&self.name)
+    }
+
+    /// Returns what the call does, or `None` for a skill or another agent's tool.
+    pub fn category(&self) -> Option<ToolCategory> {
+        self.tool().map(ToolName::category)
+    }
+}
+
 /// A skill has no answer yet, and is to be asked again with this state.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,13 +65,6 @@ pub struct ToolReturned {
     /// What the model is told.
     pub result: Option<String>,
     pub duration_ms: Option<f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AgentNotice {
-    /// Such as `stuck`, `relaunch`, `plan`, `divergence`, `healed`, `error` or `warning`.
-    pub kind: String,
-    pub text: String,
 }
 
 string_enum! {

@@ -4,12 +4,18 @@ fn keys(page: &str, change: impl FnOnce(&mut Vec<Element>)) -> ScreenKeys {
     let element = |depth, class: &str, id: &str, text: &str| Element {
         depth,
         class: class.into(),
+        role: match class {
+            "SystemChrome" => ElementRole::SystemBar,
+            "List" => ElementRole::List,
+            "TextInput" => ElementRole::Field,
+            _ => ElementRole::Other,
+        },
         id: id.into(),
         text: text.into(),
         ..Element::default()
     };
     let mut elements = vec![
-        element(0, STATUS_BAR_CLASS, "", "9:41"),
+        element(0, "SystemChrome", "", "9:41"),
         element(0, "Text", "badge3", "3 items"),
         element(0, "List", "", ""),
         element(1, "Button", "tea", "Tea"),

@@ -1,12 +1,13 @@
 use std::fs;
 
+use events::AgentNoticeKind;
 use events::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 fn notice(text: &str) -> Body {
-    Body::AgentNotice(AgentNotice { kind: "warning".into(), text: text.into() })
+    Body::AgentNotice(AgentNotice { kind: AgentNoticeKind::Warning, text: text.into() })
 }
 
 fn log_in(dir: &tempfile::TempDir) -> std::path::PathBuf {

@@ -177,6 +177,7 @@ impl Rows {
             line: first.line,
             message: first.message.clone() + &others,
             is_a_gap: false,
+            is_cut_short: false,
         });
     }
 

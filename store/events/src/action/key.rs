@@ -4,7 +4,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::DeviceError;
+/// A name that belongs to no key.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no key {0:?}; use a letter, a digit, F1 to F12, or {names}", names = NAMED.map(|(names, _)| names[0]).join(", "))]
+pub struct UnknownKey(String);
 
 /// A HarmonyOS key code. Parse one from a name such as `back`, `Recent Apps`, `F5` or `a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,10 +21,10 @@ impl Key {
     pub const VOLUME_DOWN: Self = Self(17);
     pub const POWER: Self = Self(18);
     pub const MENU: Self = Self(2067);
-    pub(crate) const A: Self = Self(2017);
-    pub(crate) const BACKSPACE: Self = Self(2055);
-    pub(crate) const CTRL: Self = Self(2072);
-    pub(crate) const END: Self = Self(2082);
+    pub const A: Self = Self(2017);
+    pub const BACKSPACE: Self = Self(2055);
+    pub const CTRL: Self = Self(2072);
+    pub const END: Self = Self(2082);
 
     /// `None` for a letter, a digit, a function key or an unknown code.
     pub fn name(self) -> Option<&'static str> {
@@ -59,9 +62,9 @@ const NAMED: [(&[&str], Key); 25] = [
 ];
 
 impl FromStr for Key {
-    type Err = DeviceError;
+    type Err = UnknownKey;
 
-    fn from_str(name: &str) -> Result<Self, DeviceError> {
+    fn from_str(name: &str) -> Result<Self, UnknownKey> {
         let plain = |name: &str| name.replace([' ', '_', '-'], "").to_ascii_lowercase();
         let wanted = plain(name);
         let function = wanted.strip_prefix('f').and_then(|number| number.parse::<u32>().ok());
@@ -74,11 +77,6 @@ impl FromStr for Key {
                 .find(|(names, _)| names.iter().any(|name| plain(name) == wanted))
                 .map(|key| key.1),
         };
-        key.ok_or_else(|| {
-            let names = NAMED.map(|(names, _)| names[0]).join(", ");
-            DeviceError::Invalid(format!(
-                "there is no key {name:?}; use a letter, a digit, F1 to F12, or {names}"
-            ))
-        })
+        key.ok_or_else(|| UnknownKey(name.to_owned()))
     }
 }

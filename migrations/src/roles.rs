@@ -1,0 +1,25 @@
+//! The role of each ArkUI class. Screens are stored with their classes only, so every reader uses this table.
+
+use events::ElementRole;
+
+/// The class of the one element that stands for a bar of the system.
+pub const SYSTEM_BAR_CLASS: &str = "SystemChrome";
+
+/// A class that contains one of these is a text field. The last one is a field in a web page.
+const FIELD_CLASSES: [&str; 6] =
+    ["TextInput", "TextArea", "SearchField", "TextField", "RichEditor", "textField"];
+
+/// Returns the role of an element that has the ArkUI class `class`.
+pub fn role_of_class(class: &str) -> ElementRole {
+    match class {
+        "Text" | "TextClock" | "TextTimer" => ElementRole::Text,
+        "Button" => ElementRole::Button,
+        "List" | "Grid" | "WaterFlow" => ElementRole::List,
+        "Toast" => ElementRole::Toast,
+        "Keyboard" => ElementRole::Keyboard,
+        SYSTEM_BAR_CLASS => ElementRole::SystemBar,
+        _ if class.ends_with("Dialog") => ElementRole::Dialog,
+        _ if FIELD_CLASSES.iter().any(|field| class.contains(field)) => ElementRole::Field,
+        _ => ElementRole::Other,
+    }
+}
