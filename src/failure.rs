@@ -4,8 +4,10 @@ use std::fmt::Display;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use config::ConfigError;
 use console::style;
 use events::Status;
+use runner::{RunnerError, RunnerErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -80,6 +82,29 @@ pub struct Failure {
     pub message: String,
     /// The way out.
     pub help: Option<String>,
+}
+
+impl From<ConfigError> for Failure {
+    fn from(ConfigError { message, help }: ConfigError) -> Self {
+        Self { exit: Exit::WrongUsage, message, help }
+    }
+}
+
+impl From<RunnerError> for Failure {
+    fn from(RunnerError { kind, message, help }: RunnerError) -> Self {
+        let exit = match kind {
+            RunnerErrorKind::InvalidInput => Exit::WrongUsage,
+            RunnerErrorKind::Unavailable => Exit::Error,
+            RunnerErrorKind::Interrupted => Exit::Interrupted,
+        };
+        Self { exit, message, help }
+    }
+}
+
+impl From<farm::PoolError> for Failure {
+    fn from(error: farm::PoolError) -> Self {
+        RunnerError::from(error).into()
+    }
 }
 
 impl Failure {

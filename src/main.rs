@@ -1,10 +1,12 @@
 //! The `harmonyrun` command: arguments, config, terminal output and wiring.
 
 mod arguments;
+mod case_history;
 mod commands;
-mod config;
+
 mod failure;
 mod interrupt;
+mod settings;
 mod sinks;
 mod terminal;
 

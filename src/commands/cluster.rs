@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use query::cluster::{Node, serve_as_executor, serve_as_scheduler};
 
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::tell;
+use config::LoadedConfig;
 
 const SCHEDULER_PORT: u16 = 50050;
 
@@ -66,7 +66,12 @@ impl Options {
                 "--host is also what the others are told, so it must be one of this computer's addresses",
             ));
         }
-        let place = Loaded::load_if_present(self.config.as_deref())?.team_store(&self.store, false).await?;
+        let place = crate::settings::open_team_store(
+            &crate::settings::load_if_present(self.config.as_deref())?,
+            &self.store,
+            false,
+        )
+        .await?;
         let address = SocketAddr::new(self.host, self.port.unwrap_or(usual_port));
         tell(format_args!("Serving {} on {address}. Ctrl-C stops.", place.name));
         Ok(Node { address, own_host: self.host.to_string(), store: (place.root_url, place.store) })

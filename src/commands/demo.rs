@@ -7,12 +7,13 @@ use runs::Location;
 use simulator::{Simulator, Turn};
 use user_files::Document;
 
-use super::run::Errand;
-use super::test::{self, ReadSuite, Test};
+use super::run::RunOutput;
+use super::test::{self, SUITE_SCHEMA, TestCommand};
 use super::{simulate, view};
-use crate::config::{Config, Loaded, Variables};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{say, tell, wording};
+use config::{Config, LoadedConfig, Variables};
+use runner::{RunRequest, SuiteFile, SuiteReader};
 
 pub(super) const FOLDER: &str = "demo-trajectories";
 const SUITE: &str = include_str!("../../examples/shop.yaml");
@@ -41,16 +42,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let interrupt = crate::interrupt::listen();
     tell(format_args!("Recording runs on two simulated phones, into {FOLDER}…"));
 
-    let errand = Errand {
-        loaded: &loaded,
-        farms: None,
-        goal: "打开设置，开启蓝牙",
-        answer: None,
-        repeats: None,
-        is_on_the_terminal: false,
-        writes_html: false,
-    };
-    errand.perform(&interrupt).await?;
+    RunOutput::default().perform(&RunRequest::new(&loaded, "打开设置，开启蓝牙"), &interrupt).await?;
     for (build, night) in
         (101..).zip([Night::Quiet, Night::ModelOutage, Night::FlakySearch, Night::BrokenCheckout])
     {
@@ -67,11 +59,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
             "--label",
             &format!("build={build}"),
         ]);
-        let file = Document::parse(Path::new("shop.yaml"), SUITE.to_owned())
-            .and_then(|file| ReadSuite::of(&file, &options));
-        let test =
-            Test { arguments: &options, loaded: &loaded, began: tokio::time::Instant::now(), is_quiet: true };
-        for (_, suite) in test.run(vec![file.map_err(Failure::error)?], Vec::new(), &interrupt).await? {
+        let file = Document::parse(Path::new("shop.yaml"), SUITE.to_owned()).map_err(Failure::error)?;
+        let reader = SuiteReader {
+            options: &options.options(),
+            schema: &SUITE_SCHEMA,
+            load_config: &|| Ok(loaded.clone()),
+        };
+        let suite = SuiteFile::of(&file, &reader)?;
+        let command = TestCommand {
+            arguments: &options,
+            loaded: &loaded,
+            began: tokio::time::Instant::now(),
+            is_quiet: true,
+        };
+        for (_, suite) in command.run(vec![suite], Vec::new(), &interrupt).await? {
             tell(format_args!(
                 "  build {build}: {:<6} {}",
                 wording::status(suite.verdict()).for_stderr(),
@@ -89,7 +90,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 }
 
 /// None of the user's config, keys or phones take part.
-fn own_config(simulator: &Simulator) -> Outcome<Loaded> {
+fn own_config(simulator: &Simulator) -> Outcome<LoadedConfig> {
     let path = PathBuf::from("the demo's config");
     let mut config = Config::parse(&path, &simulate::config(simulator))?;
     config.logging.trajectory_path = FOLDER.into();
@@ -100,7 +101,7 @@ fn own_config(simulator: &Simulator) -> Outcome<Loaded> {
             .into_iter()
             .chain([("SHOP_PASSWORD".to_owned(), "made-up-for-the-demo".to_owned())]),
     );
-    Ok(Loaded { config, path, variables, is_a_projects: false })
+    Ok(LoadedConfig { config, path, variables, is_a_projects: false, otlp_secrets: Vec::new() })
 }
 
 fn arrange(simulator: &Simulator, night: Night) {

@@ -3,12 +3,12 @@
 use device::{DeviceError, Hdc, Lost};
 use query::printable;
 
-use crate::config::Variables;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{say, tell};
+use config::Variables;
 
 fn hdc() -> Outcome<Hdc> {
-    crate::config::hdc(&Variables::load()?)
+    Ok(config::hdc(&Variables::load()?)?)
 }
 
 fn failure(error: DeviceError) -> Failure {

@@ -7,9 +7,9 @@ use device::{Check, Mode, Verdict, diagnose};
 use runtime::{Prompts, Role};
 
 use super::model_check::check_model;
-use crate::config::{Config, Loaded, Variables, hdc};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, lines, say, show_debug_lines};
+use config::{Config, LoadedConfig, Variables, hdc};
 
 const SDK_VARIABLES: [&str; 4] = ["OHOS_SDK_HOME", "HARMONYOS_SDK_HOME", "DEVECO_SDK_HOME", "HARMONY_HOME"];
 const SDK_FOLDERS: [&str; 4] =
@@ -48,7 +48,8 @@ impl Report {
         self.add(Check { name, verdict: Verdict::Pass, detail: detail.to_string(), remedy: None });
     }
 
-    pub fn require<T>(&mut self, name: &'static str, outcome: Outcome<T>) -> Option<T> {
+    pub fn require<T>(&mut self, name: &'static str, outcome: Result<T, impl Into<Failure>>) -> Option<T> {
+        let outcome = outcome.map_err(Into::<Failure>::into);
         let fail = |Failure { message, help, .. }| {
             self.add(Check {
                 name,
@@ -80,7 +81,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     show_debug_lines(arguments.debug);
     let mut report = Report::default();
     report.pass("Version", concat!("harmonyrun v", env!("CARGO_PKG_VERSION")));
-    let checked = Loaded::load(arguments.config.as_deref()).and_then(|loaded| {
+    let checked = crate::settings::load(arguments.config.as_deref()).and_then(|loaded| {
         loaded.check()?;
         loaded.cards()?;
         Prompts::load(loaded.config.agent.prompt_language, loaded.config.agent.prompts_dir.as_deref())
@@ -92,11 +93,12 @@ pub async fn run(arguments: Arguments) -> Outcome {
     report.pass("Platform", "harmony");
 
     // The phone can be checked without a config.
-    let unconfigured = || Loaded {
+    let unconfigured = || LoadedConfig {
         config: Config::default(),
         path: PathBuf::new(),
         variables: Variables::load().unwrap_or_default(),
         is_a_projects: false,
+        otlp_secrets: Vec::new(),
     };
     check_phone(&mut report, &loaded.clone().unwrap_or_else(unconfigured), arguments.device.as_deref()).await;
     if let Some(loaded) = &loaded
@@ -117,7 +119,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     Ok(report.close())
 }
 
-pub(super) async fn check_phone(report: &mut Report, loaded: &Loaded, serial: Option<&str>) {
+pub(super) async fn check_phone(report: &mut Report, loaded: &LoadedConfig, serial: Option<&str>) {
     let named = SDK_VARIABLES.iter().filter_map(|name| loaded.variables.get(name).map(PathBuf::from));
     let usual = SDK_FOLDERS.iter().map(|folder| std::env::home_dir().unwrap_or_default().join(folder));
     let usual = usual.chain(

@@ -3,8 +3,8 @@
 use remote_api::{Rack, Token};
 use tokio::net::TcpListener;
 
-use crate::config::{Loaded, hdc};
 use crate::failure::{Failure, Outcome};
+use config::{LoadedConfig, hdc};
 
 pub async fn listen(address: &str) -> Outcome<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| {
@@ -14,7 +14,7 @@ pub async fn listen(address: &str) -> Outcome<TcpListener> {
 }
 
 /// The one that was given, else that of the variable. It is parsed here since clap would print a wrong one.
-pub fn token(given: Option<&String>, variable: &str, loaded: &Loaded) -> Outcome<Option<Token>> {
+pub fn token(given: Option<&String>, variable: &str, loaded: &LoadedConfig) -> Outcome<Option<Token>> {
     given
         .cloned()
         .or_else(|| loaded.variables.get(variable))
@@ -22,12 +22,14 @@ pub fn token(given: Option<&String>, variable: &str, loaded: &Loaded) -> Outcome
         .transpose()
 }
 
-pub fn rack(loaded: &Loaded) -> Outcome<Rack> {
+pub fn rack(loaded: &LoadedConfig) -> Outcome<Rack> {
     loaded.check()?;
     loaded.device_settings("")?;
     let (hdc, loaded) = (hdc(&loaded.variables)?, loaded.clone());
     Ok(Rack {
         hdc,
-        settings: Box::new(move |serial| loaded.device_settings(serial).map_err(Failure::in_one_line)),
+        settings: Box::new(move |serial| {
+            loaded.device_settings(serial).map_err(config::ConfigError::in_one_line)
+        }),
     })
 }

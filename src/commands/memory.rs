@@ -9,9 +9,9 @@ use runs::folder_name;
 use runtime::{Memory, Note, Role, draft_card};
 use serde_json::{Map, Value};
 
-use crate::config::{Loaded, text_file};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, lines, say, tell};
+use config::{LoadedConfig, text_file};
 
 const PREVIEW_LETTERS: usize = 80;
 
@@ -52,7 +52,7 @@ enum Command {
 }
 
 pub async fn run(Arguments { command, config }: Arguments) -> Outcome {
-    let loaded = Loaded::load_if_present(config.as_deref())?;
+    let loaded = crate::settings::load_if_present(config.as_deref())?;
     let memory = loaded.memory();
     let declined = |why: String| {
         tell(printable(&why));
@@ -88,7 +88,12 @@ pub async fn run(Arguments { command, config }: Arguments) -> Outcome {
     Ok(Exit::Passed)
 }
 
-async fn generate(loaded: &Loaded, memory: &Memory, wanted: Option<String>, fewest: usize) -> Outcome<()> {
+async fn generate(
+    loaded: &LoadedConfig,
+    memory: &Memory,
+    wanted: Option<String>,
+    fewest: usize,
+) -> Outcome<()> {
     let (notes, mut by_app) = (memory.notes(), BTreeMap::<_, Vec<&Note>>::new());
     for (note, app) in notes.iter().filter_map(|note| Some((note, note.app_package.as_ref()?))) {
         by_app.entry(app).or_default().push(note);

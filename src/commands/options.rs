@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use device::Mode;
 
-use crate::config::{Config, SaveTrajectory};
+use config::{Config, RecordingOptions, SaveTrajectory};
 
 /// From a pair such as `--debug` and `--no-debug`.
 pub fn switch(setting: &mut bool, on: bool, off: bool) {
@@ -42,14 +42,21 @@ impl From<PerceptionMode> for Mode {
     }
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum SaveChoice {
+    None,
+    Step,
+    Action,
+}
+
 #[derive(clap::Args, Clone, Default)]
-pub struct Recording {
+pub struct RecordingArguments {
     /// The config file [default: HARMONYRUN_CONFIG, else ~/.config/harmonyrun/config.yaml]
     #[arg(short, long, value_name = "PATH")]
     pub config: Option<PathBuf>,
     /// `none` records nothing; `step` and `action` record the same
     #[arg(long, value_enum, ignore_case = true, value_name = "WHAT")]
-    pub save_trajectory: Option<SaveTrajectory>,
+    pub save_trajectory: Option<SaveChoice>,
     /// Also keep raw layouts and unmarked screenshots
     #[arg(long, overrides_with = "no_save_uitest_raw")]
     save_uitest_raw: bool,
@@ -72,12 +79,22 @@ pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().to_owned(), value.to_owned()))
 }
 
-impl Recording {
+impl RecordingArguments {
+    pub fn options(&self) -> RecordingOptions {
+        RecordingOptions {
+            save_trajectory: self.save_trajectory.map(|choice| match choice {
+                SaveChoice::None => SaveTrajectory::None,
+                SaveChoice::Step => SaveTrajectory::Step,
+                SaveChoice::Action => SaveTrajectory::Action,
+            }),
+            save_uitest_raw: (self.save_uitest_raw || self.no_save_uitest_raw)
+                .then_some(self.save_uitest_raw),
+            labels: self.label.clone(),
+            skills: self.skills.clone(),
+        }
+    }
+
     pub fn apply(&self, config: &mut Config) {
-        config.skills.paths.splice(..0, self.skills.iter().cloned());
-        let logging = &mut config.logging;
-        logging.save_trajectory = self.save_trajectory.unwrap_or(logging.save_trajectory);
-        switch(&mut logging.save_uitest_raw, self.save_uitest_raw, self.no_save_uitest_raw);
-        logging.labels.extend(self.label.iter().cloned());
+        self.options().apply(config);
     }
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::options::PerceptionMode;
-use crate::config::{Loaded, text_file};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::say;
+use config::text_file;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,7 +20,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let mut options = Loaded::load_if_present(arguments.config.as_deref())?.config.perceive_options();
+    let mut options =
+        crate::settings::load_if_present(arguments.config.as_deref())?.config.perceive_options();
     options.mode = arguments.perception_mode.map_or(options.mode, Into::into);
     let perception = device::perceive(text_file::read(&arguments.layout)?.as_bytes(), &options);
     say(perception

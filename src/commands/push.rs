@@ -8,9 +8,9 @@ use query::printable;
 use runs::Location;
 
 use super::runs_folder::locate;
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, progress, say, warn_of};
+use config::LoadedConfig;
 
 /// Each is a request of every reader's.
 const RECORDS_WORTH_COMPACTING: usize = 200;
@@ -36,7 +36,7 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
     if url.is_none() {
         url = path.take_if(|path| index::is_a_store(path)).map(|path| path.to_string_lossy().into_owned());
     }
-    let (loaded, location) = (Loaded::load_if_present(config.as_deref())?, locate(path, config)?);
+    let (loaded, location) = (crate::settings::load_if_present(config.as_deref())?, locate(path, config)?);
     let url = url.or(loaded.config.team.url.clone()).ok_or_else(|| {
         Failure::usage("there is no store to push to").help("name one after the path, or set team.url")
     })?;
@@ -45,14 +45,16 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
     } else if no_media {
         Detail::Logs
     } else {
-        loaded.config.team.detail()
+        crate::settings::push_detail(&loaded)
     };
-    let pushed = push(&location, &loaded.team_store(&url, true).await?, detail, &loaded).await?;
+    let pushed =
+        push(&location, &crate::settings::open_team_store(&loaded, &url, true).await?, detail, &loaded)
+            .await?;
     say(told(&pushed, &url));
     Ok(if pushed.left_out.is_empty() { Exit::Passed } else { Exit::Error })
 }
 
-async fn push(location: &Location, place: &Place, detail: Detail, loaded: &Loaded) -> Outcome<Pushed> {
+async fn push(location: &Location, place: &Place, detail: Detail, loaded: &LoadedConfig) -> Outcome<Pushed> {
     if place.is_new {
         let folder = std::path::absolute(&place.name).ok().filter(|_| !place.name.contains("://"));
         tracing::info!(
@@ -88,7 +90,7 @@ fn told(pushed: &Pushed, url: &str) -> String {
 }
 
 /// After a suite, whose verdict a store's trouble does not change.
-pub async fn push_suite_run(dir: &std::path::Path, loaded: &Loaded) {
+pub async fn push_suite_run(dir: &std::path::Path, loaded: &LoadedConfig) {
     let Some(url) = loaded.config.team.url.as_ref().filter(|_| loaded.config.team.push) else { return };
     let pushing = async {
         let root = dunce::canonicalize(&loaded.config.logging.trajectory_path).map_err(Failure::error)?;
@@ -99,8 +101,9 @@ pub async fn push_suite_run(dir: &std::path::Path, loaded: &Loaded) {
             location.root = root;
         }
         // A share that is not mounted looks like an empty folder, and nobody is watching.
-        let place = loaded.team_store(url, url.to_lowercase().starts_with("s3://")).await?;
-        push(&location, &place, loaded.config.team.detail(), loaded).await
+        let place =
+            crate::settings::open_team_store(&loaded, url, url.to_lowercase().starts_with("s3://")).await?;
+        push(&location, &place, crate::settings::push_detail(&loaded), loaded).await
     };
     match pushing.await {
         Ok(pushed) => tracing::info!("{}", told(&pushed, url)),

@@ -4,22 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use device::{DeviceError, Reservation};
-use events::{FailureKind, Run, RunFinished, RunStarted};
-use runtime::{
-    AnswerSchema, CasePlan, Connector, Job, Passwords, Recorder, Role, Secrets, Storage, Work, folder_stamp,
-};
+use events::Run;
+use runner::RunRequest;
+use runtime::{AnswerSchema, Role};
 use tokio_util::sync::CancellationToken;
 
-use super::farm::{FarmOptions, Farms};
-use super::options::{PerceptionMode, Recording, switch};
-use super::replay::Original;
-use crate::config::{Config, Loaded, hdc, text_file};
+use super::farm::FarmOptions;
+use super::options::{PerceptionMode, RecordingArguments, switch};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::{Telemetry, write_run_report};
 use crate::terminal::{ConsoleLog, Narrator, counted, lines, show_debug_lines, wording};
+use config::{Config, text_file};
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(1000);
 const LONGEST_GOAL_BYTES: usize = 100 << 10;
 
 #[derive(clap::Args)]
@@ -69,7 +65,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     output_schema: Option<PathBuf>,
     #[command(flatten)]
-    recording: Recording,
+    recording: RecordingArguments,
 }
 
 impl Arguments {
@@ -98,7 +94,7 @@ pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) 
             LONGEST_GOAL_BYTES >> 10
         )));
     }
-    let mut loaded = Loaded::load(arguments.recording.config.as_deref())?;
+    let mut loaded = crate::settings::load(arguments.recording.config.as_deref())?;
     // That is one of this computer's phones.
     loaded.config.device.serial.take_if(|_| remote.is_some());
     arguments.apply(&mut loaded.config);
@@ -109,16 +105,13 @@ pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) 
     }
     let farms =
         remote.map(|(options, patience)| options.open(&loaded).map(|farms| (farms, patience))).transpose()?;
-    let errand = Errand {
-        loaded: &loaded,
+    let request = RunRequest {
         farms: farms.as_ref(),
-        goal: &arguments.goal,
         answer: answer.as_ref(),
-        repeats: None,
-        is_on_the_terminal: true,
-        writes_html: arguments.recording.html,
+        ..RunRequest::new(&loaded, &arguments.goal)
     };
-    let run = errand.perform(&crate::interrupt::listen()).await;
+    let output = RunOutput { is_on_the_terminal: true, writes_html: arguments.recording.html };
+    let run = output.perform(&request, &crate::interrupt::listen()).await;
     if let Some((farms, _)) = &farms {
         farms.close().await;
     }
@@ -132,116 +125,35 @@ fn read_schema(path: &Path) -> Outcome<AnswerSchema> {
         .map_err(|error| Failure::usage(format!("{} is not a JSON Schema: {error}", path.display())))
 }
 
-/// One goal, with its config settled.
-pub struct Errand<'a> {
-    pub loaded: &'a Loaded,
-    /// With how long to wait for a free phone. Without them, the phone is this computer's.
-    pub farms: Option<&'a (Farms, Duration)>,
-    pub goal: &'a str,
-    pub answer: Option<&'a AnswerSchema>,
-    /// The run to replay, and its case if it has one.
-    pub repeats: Option<(&'a Original, Option<&'a CasePlan>)>,
+/// Where a run is shown, besides its log.
+#[derive(Clone, Copy, Default)]
+pub struct RunOutput {
     pub is_on_the_terminal: bool,
     pub writes_html: bool,
 }
 
-struct Taken {
-    /// A run that finds no phone is recorded too.
-    phone: Result<Box<dyn Connector>, DeviceError>,
-    secrets: Secrets,
-    _reservation: Option<Reservation>,
-}
-
-impl Errand<'_> {
-    fn secrets(&self, serial: &str) -> Outcome<Secrets> {
-        let recorded = self.repeats.iter().flat_map(|(original, _)| original.texts_with_secrets());
-        let passwords = match self.repeats {
-            Some((original, _)) => original.passwords.clone(),
-            None => Passwords::stated_in(None, [self.goal], &[]),
+impl RunOutput {
+    /// Carries out `request`. Returns `None` if it was stopped while waiting for its phone.
+    pub async fn perform(self, request: &RunRequest<'_>, cancel: &CancellationToken) -> Outcome<Option<Run>> {
+        let loaded = request.loaded;
+        let mut telemetry = Telemetry::default();
+        let listener_for = |dir: Option<&Path>| {
+            telemetry =
+                Telemetry::start(loaded, dir.map(|_| loaded.config.logging.trajectory_path.as_path()));
+            telemetry
+                .beside(Arc::new(Narrator::new(ConsoleLog::in_folder(dir), self.is_on_the_terminal)), dir)
         };
-        self.loaded.secrets([self.goal].into_iter().chain(recorded), passwords, serial)
-    }
-
-    async fn take_phone(&self) -> Outcome<Taken> {
-        let (loaded, wanted) = (self.loaded, self.loaded.config.device.serial.as_deref());
-        if let Some((farms, patience)) = self.farms {
-            let loan = farms.borrow(wanted, *patience, |serial| self.secrets(serial).map(drop)).await?;
-            let secrets = self.secrets(&loan.name)?;
-            return Ok(Taken { phone: Ok(Box::new(loan)), secrets, _reservation: None });
+        let Some((run, dir)) = request.perform(listener_for, cancel).await? else { return Ok(None) };
+        self.print_verdict(&run, dir.as_deref(), request.answer.is_some());
+        if let Some(dir) = dir.filter(|_| self.writes_html) {
+            write_run_report(&dir, loaded);
         }
-        let hdc = hdc(&loaded.variables)?;
-        let chosen = hdc.choose(wanted).await;
-        let phone = loaded.phone(&hdc, chosen.as_deref().ok().or(wanted).unwrap_or(""))?;
-        let secrets = self.secrets(&phone.serial)?;
-        let _reservation = if chosen.is_ok() { Some(phone.reserve().await) } else { None };
-        Ok(Taken { phone: chosen.map(|_| Box::new(phone) as _), secrets, _reservation })
-    }
-
-    /// `None` if it was stopped while waiting for its phone.
-    pub async fn perform(&self, cancel: &CancellationToken) -> Outcome<Option<Run>> {
-        self.perform_in(None, cancel).await
-    }
-
-    /// `folder` is the name of the run's folder, if that is settled already.
-    pub async fn perform_in(&self, folder: Option<&str>, cancel: &CancellationToken) -> Outcome<Option<Run>> {
-        let (loaded, config) = (self.loaded, &self.loaded.config);
-        let (original, plan) = self.repeats.unzip();
-        let replay = original.map(|original| &original.replay);
-        let roles = if replay.is_none_or(|replay| replay.heals) {
-            loaded.roles(self.answer.is_some())
-        } else {
-            Vec::new()
-        };
-        let setup = loaded.setup(USUAL_TIMEOUT, &roles)?;
-        let Some(taken) = cancel.run_until_cancelled(self.take_phone()).await else { return Ok(None) };
-        let Taken { phone, secrets, _reservation } = taken?;
-
-        let dir = config
-            .is_recorded()
-            .then(|| config.logging.trajectory_path.join(folder.map_or_else(folder_stamp, str::to_owned)));
-        let narrator =
-            Arc::new(Narrator::new(ConsoleLog::in_folder(dir.as_deref()), self.is_on_the_terminal));
-        let storage = dir.clone().map(|dir| Storage { dir, logs_calls: config.logging.debug });
-        let cannot_record = |error| {
-            Failure::error(error).help(
-                "set logging.trajectory_path to a folder that can be written, or pass --save-trajectory none",
-            )
-        };
-        let telemetry =
-            Telemetry::start(loaded, dir.as_ref().map(|_| config.logging.trajectory_path.as_path()));
-        let listener = telemetry.beside(narrator.clone(), dir.as_deref());
-        let recorder = Recorder::new(storage, secrets, listener).map_err(cannot_record)?;
-        let mut started = RunStarted {
-            goal: Some(self.goal.to_owned()).filter(|goal| !goal.is_empty()),
-            model: setup.model(),
-            config: Some(config.for_the_record()),
-            labels: config.logging.labels.clone(),
-            ..RunStarted::default()
-        };
-        if let Some(original) = original {
-            let case = original.started.case.clone().map(events::Case::unplaced);
-            started = original.replayed_as(RunStarted { case, app: original.started.app.clone(), ..started });
-        }
-        let work = match plan.flatten() {
-            Some(plan) => Work::Case { plan, abandon: cancel },
-            None => Work::Goal { goal: self.goal, answer: self.answer },
-        };
-        let run = match phone {
-            Ok(phone) => {
-                Job { setup: &setup, work, replay, started, recorder, cancel }.perform(phone.as_ref()).await
-            }
-            Err(error) => recorder.record_without_phone(
-                started,
-                RunFinished::failure(FailureKind::Device, Some(error.to_string())),
-            ),
-        };
-        self.close(&narrator.log, &run, dir.as_deref());
-        dir.iter().filter(|_| self.writes_html).for_each(|dir| write_run_report(dir, loaded));
         telemetry.finish().await;
         Ok(Some(run))
     }
 
-    fn close(&self, log: &ConsoleLog, run: &Run, dir: Option<&Path>) {
+    fn print_verdict(self, run: &Run, dir: Option<&Path>, has_an_answer: bool) {
+        let log = ConsoleLog::in_folder(dir);
         let verdict =
             |status| format!("{status}{}: {}", wording::kind(run), lines(run.reason().unwrap_or("")));
         let totals = format!(
@@ -253,7 +165,7 @@ impl Errand<'_> {
         if !self.is_on_the_terminal {
             return log.keep(&format!("{}\n{totals}", verdict(wording::status(run.status()))));
         }
-        if self.answer.is_some() {
+        if has_an_answer {
             log.tell(&verdict(wording::status(run.status()).for_stderr()));
             log.say(
                 run.finished

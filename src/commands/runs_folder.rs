@@ -9,14 +9,19 @@ use query::{Archive, Store};
 use runs::{LocateError, Location, Target};
 use serde::Deserialize;
 
-use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
 use crate::terminal::{indexing_progress, warn_of};
 
 /// If `path` names one.
 pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> Outcome<Option<Place>> {
     let Some(url) = path.filter(|path| index::is_a_store(path)) else { return Ok(None) };
-    Loaded::load_if_present(config)?.team_store(&url.to_string_lossy(), false).await.map(Some)
+    crate::settings::open_team_store(
+        &crate::settings::load_if_present(config)?,
+        &url.to_string_lossy(),
+        false,
+    )
+    .await
+    .map(Some)
 }
 
 /// Likewise a folder of runs, or else one that a team's store stands behind.
@@ -48,7 +53,7 @@ pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Lo
     let was_given = path.is_some();
     let path = match path {
         Some(path) => path,
-        None => Loaded::load_if_present(config_file.as_deref())?.config.logging.trajectory_path,
+        None => crate::settings::load_if_present(config_file.as_deref())?.config.logging.trajectory_path,
     };
     Location::of(&path).map_err(|error| match error {
         LocateError::Missing(_) if was_given => {
@@ -76,7 +81,9 @@ pub fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
 ///
 /// Reading runs needs no config, so with one that cannot be read, the variables alone count.
 pub fn known_secrets(config: Option<&Path>) -> Outcome<Mask> {
-    Ok(Loaded::load_if_present(config).or_else(|_| Loaded::without_config())?.known_secrets())
+    Ok(crate::settings::load_if_present(config)
+        .or_else(|_| crate::settings::without_config())?
+        .known_secrets())
 }
 
 /// Returns the store of the runs at or under `location`. Every command's queries go through this or [`whole_store`].

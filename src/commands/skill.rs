@@ -9,9 +9,9 @@ use skills::plan::{Plan, Progress, Recipe};
 use skills::{Package, Registry, Skill, without_expressions};
 
 use super::plan::{Inputs, Running, SKILLS_FOLDER, Where};
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, tell};
+use config::LoadedConfig;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -79,7 +79,7 @@ enum Command {
 }
 
 /// A folder's skill is found in the folder around it, beside the skills that it needs.
-fn name_of(given: &str, loaded: &mut Loaded) -> Outcome<String> {
+fn name_of(given: &str, loaded: &mut LoadedConfig) -> Outcome<String> {
     let folder = Path::new(given)
         .ancestors()
         .find(|path| path.file_name().is_none_or(|name| name != "skill.yaml"))
@@ -100,7 +100,7 @@ fn name_of(given: &str, loaded: &mut Loaded) -> Outcome<String> {
     Ok(skill.label())
 }
 
-fn find(given: &str, loaded: &mut Loaded) -> Outcome<Arc<Skill>> {
+fn find(given: &str, loaded: &mut LoadedConfig) -> Outcome<Arc<Skill>> {
     let wanted = name_of(given, loaded)?.parse().map_err(Failure::usage)?;
     loaded.engine().registry.find(&wanted).map_err(Failure::usage)
 }
@@ -191,7 +191,7 @@ pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
     Ok(Exit::Passed)
 }
 
-fn check(wanted: &[String], loaded: &mut Loaded) -> Outcome<()> {
+fn check(wanted: &[String], loaded: &mut LoadedConfig) -> Outcome<()> {
     let named: Vec<_> =
         wanted.iter().map(|given| find(given, loaded).map_err(Failure::in_one_line)).collect();
     let registry = loaded.engine().registry;

@@ -9,7 +9,6 @@ use std::time::Duration;
 use query::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
 
 use super::runs_folder::{known_secrets, locate_anywhere, store_of};
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, tell, warn_of};
 
@@ -136,7 +135,7 @@ fn store_for_a_cluster(from: Option<PathBuf>, config: Option<&Path>) -> Outcome<
         return Err(Failure::usage("this build has no cluster")
             .help("build it with --features cluster; docs/team.md says how"));
     }
-    let configured = Loaded::load_if_present(config)?.config.team.url.map(PathBuf::from);
+    let configured = crate::settings::load_if_present(config)?.config.team.url.map(PathBuf::from);
     let store = from.or(configured).filter(|from| index::is_a_store(from));
     store.ok_or_else(|| {
         Failure::usage("a cluster reads a team's store").help("name one with --from, or set team.url")

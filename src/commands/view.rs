@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 use viewer::{Settings, USUAL_PORT, Viewer};
 
 use super::runs_folder::locate_anywhere;
-use crate::config::{ISSUE_REPOSITORY, Loaded};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{indexing_progress, say, tell};
+use config::ISSUE_REPOSITORY;
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
@@ -54,10 +54,10 @@ pub async fn serve(
         bound => bound,
     };
     let listener = listener.map_err(cannot_listen)?;
-    let settings = Loaded::load_if_present(arguments.config.as_deref()).and_then(|loaded| {
+    let settings = crate::settings::load_if_present(arguments.config.as_deref()).and_then(|loaded| {
         Ok(Settings {
             secrets: loaded.known_secrets(),
-            issues_go_to: loaded.variables.repository(ISSUE_REPOSITORY)?,
+            issues_go_to: crate::settings::repository(&loaded, ISSUE_REPOSITORY)?,
             archive: None,
         })
     });

@@ -10,9 +10,9 @@ use runtime::Language;
 use serde::Deserialize;
 
 use crate::commands::runs_folder::whole_store;
-use crate::config::Loaded;
+use config::LoadedConfig;
 
-pub async fn post_summary(webhook: &Webhook, loaded: &Loaded, dir: &Path) -> Result<(), String> {
+pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) -> Result<(), String> {
     let secrets = loaded.known_secrets();
     let (suite, _) = SuiteFolder::masked_summary(dir, &secrets, |_, _| {});
     let history = history_of(dir, &suite, &secrets).await.unwrap_or_default();

@@ -8,10 +8,10 @@ use std::thread::JoinHandle;
 use runs::Location;
 use viewer::{REPORT_FILE, Report};
 
-use crate::config::Loaded;
 use crate::failure::lost_output;
+use config::LoadedConfig;
 
-fn report_of(dir: &Path, loaded: &Loaded) -> io::Result<Report> {
+fn report_of(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
     Ok(Report::new(
         Location::of(dir).map_err(io::Error::other)?,
         loaded.prefers_chinese(),
@@ -25,7 +25,7 @@ fn report_failure(dir: &Path, written: io::Result<()>) {
     }
 }
 
-pub fn write_run_report(dir: &Path, loaded: &Loaded) {
+pub fn write_run_report(dir: &Path, loaded: &LoadedConfig) {
     report_failure(dir, report_of(dir, loaded).and_then(|report| report.write_run(&dir.join(REPORT_FILE))));
 }
 
@@ -33,7 +33,7 @@ pub fn write_run_report(dir: &Path, loaded: &Loaded) {
 pub struct SuiteReport(Option<(SyncSender<()>, JoinHandle<()>)>);
 
 impl SuiteReport {
-    pub fn start(dir: &Path, loaded: &Loaded) -> Self {
+    pub fn start(dir: &Path, loaded: &LoadedConfig) -> Self {
         let (changes, changed) = sync_channel(1);
         let (dir, report) = (dir.to_owned(), report_of(dir, loaded));
         let keep_up = move |dir: &Path| {

@@ -9,8 +9,8 @@ use runs::{EXPORTED_FOLDER, open_run_alone};
 use runtime::Listener;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Loaded, Otlp};
 use crate::terminal::counted;
+use config::{LoadedConfig, Otlp};
 
 #[derive(Clone, Default)]
 pub struct Telemetry(Option<Arc<Shared>>);
@@ -25,13 +25,14 @@ struct Shared {
 impl Telemetry {
     /// `root` is the folder that the runs are recorded in. The variables may be meant for another
     /// program, so settings that cannot be used stop no run.
-    pub fn start(loaded: &Loaded, root: Option<&Path>) -> Self {
+    pub fn start(loaded: &LoadedConfig, root: Option<&Path>) -> Self {
         let memory =
             Memory { folders: Vec::from_iter(root.map(|root| root.join(EXPORTED_FOLDER))), forgets: false };
         let start = |settings| {
             Exporter::start(settings, &memory, Patience::Live, &loaded.known_secrets(), llm::http_client)
         };
-        let exporter = loaded.otlp(&Otlp::default()).and_then(|settings| settings.map(start).transpose());
+        let exporter = crate::settings::otlp_settings(&loaded, &Otlp::default())
+            .and_then(|settings| settings.map(start).transpose());
         let exporter = exporter
             .inspect_err(|error| tracing::warn!("nothing is sent over OTLP: {error}"))
             .unwrap_or_default();

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use console::style;
 use events::Problem;
@@ -11,7 +10,29 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-const OUR_CRATES: [&str; 8] = ["harmonyrun", "agent", "device", "export", "llm", "remote", "store", "viewer"];
+const OUR_CRATES: [&str; 21] = [
+    "analysis",
+    "config",
+    "device",
+    "events",
+    "export",
+    "farm",
+    "harmonyrun",
+    "index",
+    "llm",
+    "mcp",
+    "migrations",
+    "otlp",
+    "query",
+    "remote_api",
+    "replay",
+    "runner",
+    "runs",
+    "runtime",
+    "skills",
+    "user_files",
+    "viewer",
+];
 const PROBLEMS_SHOWN: usize = 5;
 
 static SHOWS_DEBUG: AtomicBool = AtomicBool::new(false);
@@ -53,15 +74,5 @@ pub fn warn_of(problems: &[Problem]) {
     if problems.len() > PROBLEMS_SHOWN {
         let query = "SELECT run_id, problems FROM runs WHERE problems IS NOT NULL";
         tracing::warn!("and {} more; for those in runs, ask: {query}", problems.len() - PROBLEMS_SHOWN);
-    }
-}
-
-/// For what each case of a suite would otherwise say again.
-pub fn warn_once(warning: String) {
-    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
-    if !said.contains(&warning) {
-        tracing::warn!("{warning}");
-        said.push(warning);
     }
 }

@@ -12,7 +12,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 pub use console_log::ConsoleLog;
-pub use diagnostics::{show_debug_lines, show_diagnostics, warn_of, warn_once};
+pub use diagnostics::{show_debug_lines, show_diagnostics, warn_of};
 pub use narrator::Narrator;
 pub use phone_lines::PhoneLines;
 pub use progress::{indexing_progress, progress};

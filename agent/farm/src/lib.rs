@@ -5,8 +5,10 @@
 mod client;
 mod host;
 mod observation;
+mod pool;
 mod wire;
 
 pub use client::{Farm, FarmError, Loan};
 pub use host::{Archive, HostSettings, Tls, serve};
+pub use pool::{FarmPhone, FarmPool, PoolError, pause};
 pub use wire::ListedPhone;

@@ -42,7 +42,7 @@ impl Spread<'_> {
     }
 }
 
-pub struct Batch {
+pub struct SuiteRunWriter {
     pub suite: Arc<Suite>,
     pub dir: PathBuf,
     /// The phone for its cases that name none.
@@ -51,7 +51,7 @@ pub struct Batch {
     events: Vec<Event>,
 }
 
-impl Batch {
+impl SuiteRunWriter {
     /// Takes the suite run's lock, so that one which is still running cannot be resumed.
     pub fn open(suite: Arc<Suite>, dir: &Path, mask: Mask) -> Result<Self, WriteError> {
         let path = dir.join(SUITE_LOG);

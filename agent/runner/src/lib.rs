@@ -1,17 +1,34 @@
 //! Suites: their files, and running their cases on a pool of phones.
 
 mod batch;
+mod device_choice;
+mod device_provider;
+mod error;
+mod executor;
 mod file;
-
+mod host;
+mod options;
 mod pool;
+mod previous_run;
+mod recording;
+mod recordings;
 mod requirements;
+mod selection;
+mod session;
+mod single_run;
 
-pub use batch::{Batch, Spread};
+pub use batch::{Spread, SuiteRunWriter};
+pub use error::{RunnerError, RunnerErrorKind};
 use events::Case;
-
-pub use pool::{Assignment, Limits, Pool, Prepared, Rig, reached};
+pub use host::{CaseHistory, RecordedPasses, SuiteObserver};
+pub use options::SuiteOptions;
+use pool::{Assignment, CaseExecutor, Limits, Pool, Prepared, reached};
+pub use recording::Recording;
 pub use requirements::Requirements;
+pub use selection::{SuiteFile, SuiteReader, choose, read_suites};
 use serde_json::{Map, Value};
+pub use session::SuiteSession;
+pub use single_run::RunRequest;
 
 use runtime::CasePlan;
 

@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use runs::{Location, Target};
 
 use super::runs_folder::{find, newest_suite_run_in};
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::post_summary;
 use crate::terminal::say;
+use config::LoadedConfig;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -37,12 +37,15 @@ pub struct Source {
 }
 
 impl Source {
-    fn open(self) -> Outcome<(Location, Loaded)> {
-        Ok((find(self.path, self.config.as_deref())?, Loaded::load_if_present(self.config.as_deref())?))
+    fn open(self) -> Outcome<(Location, LoadedConfig)> {
+        Ok((
+            find(self.path, self.config.as_deref())?,
+            crate::settings::load_if_present(self.config.as_deref())?,
+        ))
     }
 
     /// Of a folder of runs or a suite, the newest.
-    async fn open_suite_run(self) -> Outcome<(PathBuf, Loaded)> {
+    async fn open_suite_run(self) -> Outcome<(PathBuf, LoadedConfig)> {
         let (location, loaded) = self.open()?;
         let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
         if location.target != Target::SuiteRun {
@@ -69,7 +72,9 @@ async fn webhook(source: Source) -> Outcome {
         Failure::usage("no webhook is named")
             .help("set HARMONYRUN_WEBHOOK_URL to the address of the chat's bot")
     };
-    post_summary(&loaded.webhook()?.ok_or_else(unset)?, &loaded, &dir).await.map_err(Failure::error)?;
+    post_summary(&crate::settings::webhook(&loaded)?.ok_or_else(unset)?, &loaded, &dir)
+        .await
+        .map_err(Failure::error)?;
     say(format_args!("Posted the summary of {}", dir.display()));
     Ok(Exit::Passed)
 }

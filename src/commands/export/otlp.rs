@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Source;
 use crate::commands::options::length;
-use crate::config::{Loaded, Otlp};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::troubles;
-use crate::terminal::{counted, lines, progress, say, tell, warn_once};
+use crate::terminal::{counted, lines, progress, say, tell};
+use config::{LoadedConfig, Otlp, warn_once};
 
 #[derive(clap::Args)]
 #[command(
@@ -64,7 +64,7 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
 
 /// Receipts go in the root, so that they move with the runs; or, if it cannot be written, with the
 /// user's config. A folder above or below it may have been exported as a root of its own.
-fn memory(location: &Location, loaded: &Loaded, forgets: bool) -> Memory {
+fn memory(location: &Location, loaded: &LoadedConfig, forgets: bool) -> Memory {
     let in_root = location.confined_to.is_empty().then(|| location.root.join(EXPORTED_FOLDER));
     let entries = location.entries().entries;
     let parents: BTreeSet<_> =
@@ -86,12 +86,13 @@ pub async fn run(arguments: Arguments) -> Outcome {
         arguments;
     let (location, loaded) = source.open()?;
     let options = Otlp { endpoint, protocol, content, viewer_url, ..Otlp::default() };
-    let settings = loaded.otlp(&options).map_err(Failure::usage)?.ok_or_else(|| {
-        Failure::usage(
-            "no OTLP endpoint is named, or OTEL_SDK_DISABLED or OTEL_*_EXPORTER turn every signal off",
-        )
-        .help("for a collector on this computer: --endpoint http://localhost:4318")
-    })?;
+    let settings =
+        crate::settings::otlp_settings(&loaded, &options).map_err(Failure::usage)?.ok_or_else(|| {
+            Failure::usage(
+                "no OTLP endpoint is named, or OTEL_SDK_DISABLED or OTEL_*_EXPORTER turn every signal off",
+            )
+            .help("for a collector on this computer: --endpoint http://localhost:4318")
+        })?;
     let (secrets, patience) =
         (loaded.known_secrets(), if follow { Patience::Following } else { Patience::Limited(retry_for) });
     let exporter =

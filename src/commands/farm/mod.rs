@@ -1,20 +1,20 @@
 //! `harmonyrun farm`.
 
-mod farms;
+mod options;
 mod serve;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use device::{Capture, CaptureOptions, Settle};
-pub use farms::{FarPhone, FarmOptions, Farms, pause};
+use farm::FarmPool;
+pub use options::FarmOptions;
 use query::printable;
 use runtime::Connector;
 
 use super::doctor::Report;
 use super::options::length;
 use super::run;
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, tell};
 
@@ -48,9 +48,12 @@ pub async fn run(arguments: Arguments) -> Outcome {
     match arguments {
         Arguments::Serve(arguments) => serve::run(arguments).await,
         Arguments::Run { farms, wait, run } => run::run(*run, Some((farms, wait))).await,
-        Arguments::Devices(options) => devices(&options.open(&Loaded::load_if_present(None)?)?).await,
+        Arguments::Devices(options) => {
+            devices(&options.open(&crate::settings::load_if_present(None)?)?).await
+        }
         Arguments::Doctor { farms, device } => {
-            let (farms, mut report) = (farms.open(&Loaded::load_if_present(None)?)?, Report::default());
+            let (farms, mut report) =
+                (farms.open(&crate::settings::load_if_present(None)?)?, Report::default());
             examine(&mut report, &farms, device.as_deref()).await;
             farms.close().await;
             Ok(report.close())
@@ -58,7 +61,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-async fn devices(farms: &Farms) -> Outcome {
+async fn devices(farms: &FarmPool) -> Outcome {
     let phones = farms.phones().await?;
     let width = phones.iter().map(|phone| phone.name.len()).max().unwrap_or(0);
     for phone in &phones {
@@ -71,12 +74,13 @@ async fn devices(farms: &Farms) -> Outcome {
     Ok(Exit::Passed)
 }
 
-async fn examine(report: &mut Report, farms: &Farms, wanted: Option<&str>) -> Option<()> {
+async fn examine(report: &mut Report, farms: &FarmPool, wanted: Option<&str>) -> Option<()> {
     let phones = report.require("Farm", farms.phones().await)?;
     let free = phones.iter().filter(|phone| !phone.listed.in_use).count();
     report.pass("Farm", format!("{}, {free} free", counted(phones.len(), "phone")));
     let began = Instant::now();
-    let loan = report.require("Lease", farms.borrow(wanted, Duration::ZERO, |_| Ok(())).await)?;
+    let loan =
+        report.require("Lease", farms.borrow(wanted, Duration::ZERO, |_| Ok::<_, Failure>(())).await)?;
     let phone = report.require("Lease", loan.connect(Arc::new(drop)).await.map_err(Failure::error))?;
     report.pass("Lease", format!("{} in {} ms", printable(&loan.name), began.elapsed().as_millis()));
     for (name, with_screenshot) in [("Tree", false), ("Screenshot", true)] {

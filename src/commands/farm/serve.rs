@@ -7,9 +7,9 @@ use farm::{Archive, HostSettings, Tls, serve};
 
 use crate::commands::listening::{listen, rack, token};
 use crate::commands::options::switch;
-use crate::config::{FARM_TOKEN, Loaded};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, show_debug_lines, tell};
+use config::FARM_TOKEN;
 
 /// The Python tool's client beats this often, whatever the host says.
 const PYTHON_HEARTBEAT: Duration = Duration::from_secs(60);
@@ -69,7 +69,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub async fn run(arguments: Arguments) -> Outcome {
-    let mut loaded = Loaded::load_if_present(arguments.config.as_deref())?;
+    let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
     let token = token(arguments.token.as_ref(), FARM_TOKEN, &loaded)?.ok_or_else(|| {

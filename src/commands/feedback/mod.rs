@@ -10,9 +10,9 @@ use gh::Gh;
 use indicatif::HumanBytes;
 
 use super::runs_folder::{find, newest_in};
-use crate::config::{ISSUE_REPOSITORY, Loaded, STORAGE_REPOSITORY};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, is_agreed, lines, say, tell};
+use config::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
 
 #[derive(clap::Args)]
 #[command(after_help = "Nothing is sent until you have seen what goes where, and agreed.")]
@@ -67,9 +67,9 @@ struct Plan {
 }
 
 pub async fn run(arguments: Arguments) -> Outcome {
-    let loaded = Loaded::load_if_present(arguments.config.as_deref())?;
+    let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     let named = |option: &Option<Repository>, variable| {
-        option.clone().map_or_else(|| loaded.variables.repository(variable), |one| Ok(Some(one)))
+        option.clone().map_or_else(|| crate::settings::repository(&loaded, variable), |one| Ok(Some(one)))
     };
     let (repository, storage) =
         (named(&arguments.repo, ISSUE_REPOSITORY)?, named(&arguments.storage_repo, STORAGE_REPOSITORY)?);

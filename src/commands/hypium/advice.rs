@@ -5,8 +5,8 @@ use replay::hypium::{Advice, Case};
 use runtime::{Prompts, Role};
 use serde_json::{Value, json};
 
-use crate::config::Loaded;
 use crate::failure::Outcome;
+use config::LoadedConfig;
 
 pub(super) struct Adviser {
     model: Client,
@@ -15,7 +15,7 @@ pub(super) struct Adviser {
 }
 
 impl Adviser {
-    pub fn new(loaded: &Loaded) -> Outcome<Self> {
+    pub fn new(loaded: &LoadedConfig) -> Outcome<Self> {
         Ok(Self {
             model: loaded.models(&[Role::Hypium])?.main,
             options: loaded.config.call_options(),

@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 
 use super::advice::Adviser;
 use crate::commands::runs_folder::{find, newest_suite_run_in};
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, show_debug_lines, tell};
+use config::LoadedConfig;
 
 /// The digest of each file as it was written, by which an edit is told from an older script.
 const MANIFEST: &str = ".generated.json";
@@ -53,7 +53,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> Outcome {
     show_debug_lines(arguments.debug);
-    let loaded = Loaded::load_if_present(arguments.config.as_deref())?;
+    let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     let location = newest_suite_run_in(
         find(Some(arguments.suite_run), arguments.config.as_deref())?,
         &loaded.known_secrets(),
@@ -93,7 +93,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
 }
 
 /// One attempt at each case: its latest pass, or else its latest.
-fn cases_of(dir: &Path, wanted: &[String], loaded: &Loaded) -> Outcome<Vec<Case>> {
+fn cases_of(dir: &Path, wanted: &[String], loaded: &LoadedConfig) -> Outcome<Vec<Case>> {
     let (folder, mut attempts) = (SuiteFolder::open(dir, &loaded.known_secrets()), Vec::new());
     folder.open_cases(&SuiteFolder::case_names(dir), |_, mut opened| {
         opened.events = Vec::new();

@@ -6,9 +6,9 @@ use std::process::Command;
 use quick_xml::events::Event;
 use serde_json::Value;
 
-use crate::config::{Variables, text_file};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::show_debug_lines;
+use config::{Variables, text_file};
 
 #[derive(clap::Args)]
 #[command(

@@ -12,10 +12,10 @@ use records::FolderOfRuns;
 use super::doctor::{Report, check_phone};
 use super::listening::{listen, rack, token};
 use super::options::switch;
-use crate::config::{Loaded, MCP_TOKEN};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::Telemetry;
 use crate::terminal::{counted, say, show_debug_lines};
+use config::{LoadedConfig, MCP_TOKEN};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -63,7 +63,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-fn server(loaded: &Loaded, telemetry: Telemetry) -> Outcome<Server> {
+fn server(loaded: &LoadedConfig, telemetry: Telemetry) -> Outcome<Server> {
     let config = &loaded.config;
     Ok(Server {
         rack: rack(loaded)?,
@@ -77,7 +77,7 @@ fn server(loaded: &Loaded, telemetry: Telemetry) -> Outcome<Server> {
 }
 
 async fn serve(arguments: ServeArguments) -> Outcome {
-    let mut loaded = Loaded::load_if_present(arguments.config.as_deref())?;
+    let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
     let root = Some(loaded.config.logging.trajectory_path.as_path()).filter(|_| loaded.config.is_recorded());
@@ -107,7 +107,7 @@ async fn serve(arguments: ServeArguments) -> Outcome {
 
 async fn doctor(config: Option<&Path>) -> Outcome {
     let mut report = Report::default();
-    if let Some(loaded) = report.require("Config", Loaded::load_if_present(config)) {
+    if let Some(loaded) = report.require("Config", crate::settings::load_if_present(config)) {
         check_phone(&mut report, &loaded, None).await;
         if let Some(server) = report.require("MCP server", server(&loaded, Telemetry::default())) {
             report.pass("MCP server", counted(server.tool_count(), "tool"));

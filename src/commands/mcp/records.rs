@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 use crate::commands::explain::facts;
 use crate::commands::runs_folder::newest_in;
-use crate::config::Loaded;
 use crate::failure::{Failure, Outcome};
 use crate::sinks::Telemetry;
 use crate::terminal::{ConsoleLog, Narrator};
+use config::LoadedConfig;
 
 /// An answer goes into a model's prompt.
 const MOST_ROWS: usize = 200;
@@ -25,7 +25,7 @@ const LONGEST_CELL: usize = 4000;
 const QUERY_LIMITS: Limits = Limits { time: Duration::from_secs(30), memory_bytes: 320 << 20 };
 
 pub(super) struct FolderOfRuns {
-    pub loaded: Loaded,
+    pub loaded: LoadedConfig,
     pub telemetry: Telemetry,
 }
 
@@ -34,7 +34,10 @@ impl Records for FolderOfRuns {
     /// Some clients start a server in a folder that cannot be written, and must still get their phone.
     fn new_run(&self, serial: &str) -> Result<NewRun, String> {
         let config = &self.loaded.config;
-        let secrets = self.loaded.secrets([], Passwords::default(), serial).map_err(Failure::in_one_line)?;
+        let secrets = self
+            .loaded
+            .secrets([], Passwords::default(), serial)
+            .map_err(config::ConfigError::in_one_line)?;
         let open = |run_id: Option<String>| {
             let dir = run_id.as_ref().map(|name| config.logging.trajectory_path.join(name));
             let narrator = Arc::new(Narrator::new(ConsoleLog::in_folder(dir.as_deref()), false));

@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 use user_files::Document;
 
 use super::{Where, checked};
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{lines, say, tell};
+use config::LoadedConfig;
 
 const ATTEMPTS: usize = 3;
 
@@ -125,7 +125,7 @@ async fn ask_a_skill(
     }
 }
 
-async fn ask_the_model(loaded: &Loaded, brief: &Value) -> Outcome<String> {
+async fn ask_the_model(loaded: &LoadedConfig, brief: &Value) -> Outcome<String> {
     let parameters =
         json!({"type": "object", "properties": {"yaml": {"type": "string"}}, "required": ["yaml"]});
     let request = Request {

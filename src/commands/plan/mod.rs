@@ -14,9 +14,9 @@ use skills::Registry;
 use skills::plan::{Plan, Progress, Recipe};
 use user_files::Document;
 
-use crate::config::Loaded;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, show_debug_lines};
+use config::LoadedConfig;
 
 pub const SKILLS_FOLDER: &str = "skills";
 
@@ -63,7 +63,7 @@ pub struct Where {
 }
 
 impl Where {
-    pub fn load(&self, plan: Option<&Path>) -> Outcome<Loaded> {
+    pub fn load(&self, plan: Option<&Path>) -> Outcome<LoadedConfig> {
         let beside = plan.map(|plan| plan.with_file_name(SKILLS_FOLDER));
         let mut loaded = self.load_only()?;
         let usual = beside.into_iter().chain([SKILLS_FOLDER.into()]).filter(|folder| folder.is_dir());
@@ -72,9 +72,9 @@ impl Where {
     }
 
     /// Without the folders that are searched unasked.
-    fn load_only(&self) -> Outcome<Loaded> {
+    fn load_only(&self) -> Outcome<LoadedConfig> {
         show_debug_lines(self.debug);
-        let mut loaded = Loaded::load_if_present(self.config.as_deref())?;
+        let mut loaded = crate::settings::load_if_present(self.config.as_deref())?;
         loaded.config.skills.paths.splice(..0, self.folders.iter().cloned());
         Ok(loaded)
     }
@@ -87,7 +87,7 @@ fn checked(file: &Document, registry: &Registry) -> Result<Plan, String> {
     if mistakes.is_empty() { Ok(plan) } else { Err(file.describe(&mistakes)) }
 }
 
-fn open(path: &Path, place: &Where) -> Outcome<(Loaded, Document, Plan)> {
+fn open(path: &Path, place: &Where) -> Outcome<(LoadedConfig, Document, Plan)> {
     let (loaded, file) = (place.load(Some(path))?, Document::read(path).map_err(Failure::usage)?);
     let plan = checked(&file, &loaded.engine().registry).map_err(Failure::usage)?;
     Ok((loaded, file, plan))

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use skills::{Goal, Journal, Phone, Trouble};
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::run::Errand;
-use crate::config::Loaded;
+use crate::commands::run::RunOutput;
+use config::LoadedConfig;
+use runner::RunRequest;
 
 pub(super) struct OwnPhone<'a> {
-    pub loaded: &'a Loaded,
+    pub loaded: &'a LoadedConfig,
     pub cancel: &'a CancellationToken,
 }
 
@@ -25,20 +26,16 @@ impl Phone for OwnPhone<'_> {
             .and_then(|limit| limit.as_secs_f64().try_into().ok())
             .or(loaded.config.agent.timeout);
         let answer = goal.answer.cloned().map(AnswerSchema::new).transpose().map_err(unfit)?;
-        let errand = Errand {
-            loaded: &loaded,
-            farms: None,
-            goal: goal.text,
+        let request = RunRequest {
             answer: answer.as_ref(),
-            repeats: None,
-            is_on_the_terminal: false,
-            writes_html: false,
+            folder: Some(&folder),
+            ..RunRequest::new(&loaded, goal.text)
         };
         journal
             .record(Body::AgentNotice(AgentNotice { kind: AgentNoticeKind::Run, text: folder.clone() }))
             .map_err(unfit)?;
-        let run = errand
-            .perform_in(Some(&folder), self.cancel)
+        let run = RunOutput::default()
+            .perform(&request, self.cancel)
             .await
             .map_err(|failure| unfit(failure.in_one_line()))?
             .ok_or_else(Trouble::stopped)?;

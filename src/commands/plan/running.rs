@@ -12,10 +12,10 @@ use skills::plan::{Plan, PlanRun, Progress, Recipe};
 
 use super::phone::OwnPhone;
 use crate::commands::options::name_and_value;
-use crate::config::{Loaded, SaveTrajectory};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::Telemetry;
 use crate::terminal::{ConsoleLog, counted, lines, say, wording};
+use config::{LoadedConfig, SaveTrajectory};
 
 #[derive(clap::Args)]
 pub struct Running {
@@ -34,7 +34,7 @@ impl Running {
     /// `resumed` is the folder of the run that `progress` was read from.
     pub async fn perform(
         self,
-        mut loaded: Loaded,
+        mut loaded: LoadedConfig,
         plan: &Plan,
         mut progress: Progress,
         resumed: Option<PathBuf>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{Local, NaiveTime, TimeDelta};
 
 use crate::commands::farm::FarmOptions;
-use crate::commands::options::{Recording, length};
+use crate::commands::options::{RecordingArguments, length};
 
 #[derive(Clone, clap::Parser)]
 #[command(after_help = "Exit codes: 0 nothing went wrong, 1 a case failed, 2 wrong usage or input, \
@@ -75,7 +75,32 @@ pub struct Arguments {
     #[command(flatten)]
     pub farms: FarmOptions,
     #[command(flatten)]
-    pub recording: Recording,
+    pub recording: RecordingArguments,
+}
+
+impl Arguments {
+    pub fn options(&self) -> runner::SuiteOptions {
+        runner::SuiteOptions {
+            paths: self.paths.clone(),
+            case: self.case.clone(),
+            device: self.device.clone(),
+            install: self.install.clone(),
+            allow_file: self.allow_file.clone(),
+            level: self.level,
+            each_device: self.each_device,
+            retries: self.retries,
+            repeat: self.repeat,
+            rerun_failed: self.rerun_failed,
+            resume: self.resume,
+            replay: self.replay,
+            heal: self.heal,
+            deadline: self.deadline,
+            max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
+            max_phones: self.max_phones,
+            recording: self.recording.options(),
+        }
+    }
 }
 
 fn level(text: &str) -> Result<u8, &'static str> {

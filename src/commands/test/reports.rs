@@ -1,6 +1,6 @@
 //! What is derived from a suite run's log: its files, its lines on the terminal, and the summary.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,15 +9,15 @@ use std::time::Instant;
 
 use events::{Basis, Body, CaseResult, FailureKind, Slot, Status, SuiteRun, write_whole};
 use query::printable;
-use runner::Batch;
+use runner::{RunnerError, SuiteRunWriter};
 
-use super::{Arguments, Test};
-use crate::failure::{Failure, Outcome, lost_output};
+use super::Arguments;
+use crate::failure::lost_output;
 use crate::sinks::SuiteReport;
-use crate::terminal::{ConsoleLog, counted, warn_once, wording};
+use crate::terminal::{ConsoleLog, counted, wording};
+use config::warn_once;
 
 pub(super) struct Reports {
-    pub labels: BTreeMap<String, String>,
     log: ConsoleLog,
     is_quiet: bool,
     html: Option<SuiteReport>,
@@ -40,19 +40,23 @@ fn view_command(dir: &Path) -> String {
 }
 
 impl Reports {
-    pub fn new(batch: &Batch, test: &Test) -> Self {
+    pub fn new(
+        batch: &SuiteRunWriter,
+        loaded: &config::LoadedConfig,
+        writes_html: bool,
+        is_quiet: bool,
+    ) -> Self {
         let suite = batch.fold();
         Self {
             names: suite.results.iter().map(|result| (result.planned.case.slot(), result.name())).collect(),
             pace: Mutex::new(Pace { not_before: Instant::now(), is_behind: false }),
-            labels: suite.started.labels,
             log: ConsoleLog::in_folder(Some(&batch.dir)),
-            is_quiet: test.is_quiet,
-            html: test.arguments.recording.html.then(|| SuiteReport::start(&batch.dir, test.loaded)),
+            is_quiet,
+            html: writes_html.then(|| SuiteReport::start(&batch.dir, loaded)),
         }
     }
 
-    fn keep_files_current(&self, batch: &Batch, latest: &Body) {
+    fn keep_files_current(&self, batch: &SuiteRunWriter, latest: &Body) {
         let mut pace = self.pace.lock().unwrap_or_else(PoisonError::into_inner);
         pace.is_behind |= !matches!(latest, Body::CaseAssigned(_));
         let (began, is_the_end) = (Instant::now(), matches!(latest, Body::SuiteFinished(_)));
@@ -71,7 +75,7 @@ impl Reports {
         self.html.iter().for_each(SuiteReport::update);
     }
 
-    pub fn update(&self, batch: &Batch) {
+    pub fn update(&self, batch: &SuiteRunWriter) {
         let Some(event) = batch.last_event() else { return };
         self.keep_files_current(batch, &event.body);
         let line = match &event.body {
@@ -157,13 +161,13 @@ fn open_to_add(path: &Path) -> std::io::Result<File> {
 
 /// A path that cannot be written is better found before the night's work than after it. An
 /// earlier command's JUnit file must not pass for that of one which is killed.
-pub(super) fn prepare_files(arguments: &Arguments) -> Outcome<()> {
+pub(super) fn prepare_files(arguments: &Arguments) -> Result<(), RunnerError> {
     for path in arguments.summary.iter().chain(&arguments.junit) {
         let emptied =
             |_| if Some(path) == arguments.junit.as_ref() { std::fs::write(path, "") } else { Ok(()) };
         open_to_add(path)
             .and_then(emptied)
-            .map_err(|error| Failure::usage(format!("cannot write {}: {error}", path.display())))?;
+            .map_err(|error| RunnerError::invalid(format!("cannot write {}: {error}", path.display())))?;
     }
     Ok(())
 }

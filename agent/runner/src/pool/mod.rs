@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Batch;
+use super::SuiteRunWriter;
 use runs::folder_name;
 use runtime::SuitePasswords;
 
@@ -30,7 +30,7 @@ const CASES_THAT_BLAME_THE_MODEL: usize = 3;
 
 /// What the pool needs of the program around it.
 #[async_trait]
-pub trait Rig: Send + Sync {
+pub trait CaseExecutor: Send + Sync {
     /// Waits for the phone to be free, and makes it ready. The error says why it cannot be used.
     async fn prepare(&self, serial: &str) -> Result<Prepared, String>;
     /// What is known of a phone before it is prepared, so that no case waits for one that cannot take it.
@@ -41,7 +41,7 @@ pub trait Rig: Send + Sync {
     async fn perform(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run;
     fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run;
     /// After each event of a suite run's log. `batch` is at `position` among the pool's.
-    fn logged(&self, position: usize, batch: &Batch);
+    fn logged(&self, position: usize, batch: &SuiteRunWriter);
     /// The passwords of all the cases, which grow as cases type them.
     fn passwords(&self) -> &SuitePasswords;
     /// Returns a mask for every secret and password that is known so far.
@@ -68,8 +68,8 @@ enum Report {
 }
 
 pub struct Pool {
-    rig: Arc<dyn Rig>,
-    pub batches: Vec<Batch>,
+    rig: Arc<dyn CaseExecutor>,
+    pub batches: Vec<SuiteRunWriter>,
     limits: Limits,
     slots: Vec<Slot>,
     /// For each suite run, how many of its slots are not done.
@@ -92,8 +92,8 @@ impl Pool {
     /// `durations` are those of earlier runs, by suite and case. With one phone the file's order
     /// is kept, since nothing would be gained by another.
     pub fn new(
-        rig: Arc<dyn Rig>,
-        batches: Vec<Batch>,
+        rig: Arc<dyn CaseExecutor>,
+        batches: Vec<SuiteRunWriter>,
         serials: Vec<String>,
         limits: Limits,
         durations: &HashMap<(String, String), f64>,

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use device::DeviceFacts;
 use events::{CaseFinished, FailureKind, PlannedCase, RunFinished, Status};
 
-use crate::{Batch, Requirements};
+use crate::{Requirements, SuiteRunWriter};
 
 /// A case that brings phones down must not take the whole pool with it.
 const MOST_HANDOVERS: u32 = 2;
@@ -115,7 +115,7 @@ pub(super) struct Slot {
 
 impl Slot {
     /// All of a new suite run. Of a resumed one, those with no verdict on the app, or retries left.
-    pub fn still_to_do(position: usize, batch: &Batch, retries: u32) -> Vec<Self> {
+    pub fn still_to_do(position: usize, batch: &SuiteRunWriter, retries: u32) -> Vec<Self> {
         let positions: HashMap<_, _> =
             batch.suite.cases.iter().enumerate().map(|(position, case)| (&case.plan.id, position)).collect();
         let slots = batch.fold().results.into_iter().filter_map(|result| {

@@ -2,25 +2,26 @@
 
 use device::{DeviceError, Lost};
 
-use super::source::Source;
-use super::{Arguments, Order, overrides};
-use crate::config::Loaded;
-use crate::failure::{Failure, Outcome};
+use crate::SuiteOptions;
+use crate::device_provider::DeviceProvider;
+use crate::error::{Result, RunnerError};
+use crate::session::SuiteRequest;
+use config::{LoadedConfig, suite_overrides};
 
 /// Those of `-d`; else those that the suites and the config name; else all that are attached. One
 /// that is named but absent stays in the list, for the pool to report.
-pub(super) async fn choose(
-    source: &dyn Source,
-    arguments: &Arguments,
-    loaded: &Loaded,
-    orders: &[Order],
-) -> Outcome<Vec<String>> {
-    let mut named = arguments.device.clone();
+pub(crate) async fn choose(
+    source: &dyn DeviceProvider,
+    options: &SuiteOptions,
+    loaded: &LoadedConfig,
+    orders: &[SuiteRequest],
+) -> Result<Vec<String>> {
+    let mut named = options.device.clone();
     let mut takes_all = false;
     if named.is_empty() {
         for order in orders {
             let suite = &order.read.suite;
-            let of_suite = overrides::applied(&loaded.config, [&suite.overrides]).device.serial;
+            let of_suite = suite_overrides::applied(&loaded.config, [&suite.overrides]).device.serial;
             for serial in order
                 .cases
                 .iter()
@@ -46,5 +47,5 @@ pub(super) async fn choose(
             serials.push(serial);
         }
     }
-    if usable == 0 { Err(Failure::error(trouble)) } else { Ok(serials) }
+    if usable == 0 { Err(RunnerError::unavailable(trouble)) } else { Ok(serials) }
 }

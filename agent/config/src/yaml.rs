@@ -6,17 +6,17 @@ use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
 use user_files::{lookalike_near, suggest};
 
-use crate::failure::{Failure, Outcome};
+use crate::error::{ConfigError, Result};
 
 /// The file's text is never quoted, as the line next to a mistake may hold a key.
-pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Outcome<T> {
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     serde_saphyr::from_str(text).map_err(|error| {
         let error = error.without_snippet();
         let place = error
             .location()
             .map(|location| format!(":{}:{}", location.line(), location.column()))
             .unwrap_or_default();
-        let at_place = |message: String| Failure::usage(format!("{}{place}: {message}", path.display()));
+        let at_place = |message: String| ConfigError::new(format!("{}{place}: {message}", path.display()));
         if let Some(cause) = error.location().and_then(|location| lookalike_near(text, location.line())) {
             return at_place(cause);
         }

@@ -1,20 +1,17 @@
 //! `harmonyrun replay`.
 
-mod original;
-
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use events::Mask;
-pub use original::{Original, Written};
 use query::printable;
+use runner::{Recording, RunRequest};
 use runs::{Location, Target};
 use runtime::CasePlan;
 
-use super::options::Recording;
-use super::run::Errand;
+use super::options::RecordingArguments;
+use super::run::RunOutput;
 use super::runs_folder::{find, whole_store};
-use crate::config::Loaded;
+use crate::case_history::StoredPasses;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::say;
 
@@ -35,11 +32,11 @@ pub struct Arguments {
     #[arg(short, long, value_name = "SERIAL")]
     device: Option<String>,
     #[command(flatten)]
-    recording: Recording,
+    recording: RecordingArguments,
 }
 
 pub async fn run(arguments: Arguments) -> Outcome {
-    let mut loaded = Loaded::load_if_present(arguments.recording.config.as_deref())?;
+    let mut loaded = crate::settings::load_if_present(arguments.recording.config.as_deref())?;
     arguments.recording.apply(&mut loaded.config);
     loaded.config.device.serial = arguments.device.or(loaded.config.device.serial.take());
     let location = find(Some(arguments.run), arguments.recording.config.as_deref())?;
@@ -52,7 +49,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         Location::of(&loaded.config.logging.trajectory_path).is_ok_and(|here| here.root == location.root);
     let unfit = |why| Failure::usage(format!("{} cannot be replayed: {why}", dir.display()));
     let run_id = is_stored_here.then(|| location.path.clone());
-    let mut original = Original::open(&dir, run_id, None, &loaded.config, arguments.heal).map_err(unfit)?;
+    let mut original = Recording::open(&dir, run_id, None, &loaded.config, arguments.heal).map_err(unfit)?;
     let secrets = loaded.known_secrets();
     learn_from_other_passes(&mut original, location, &secrets).await;
     if arguments.show_checks {
@@ -60,33 +57,26 @@ pub async fn run(arguments: Arguments) -> Outcome {
         return Ok(Exit::Passed);
     }
     let plan = CasePlan::as_recorded(&original.started, &original.replay.script).map_err(unfit)?;
-    let errand = Errand {
-        loaded: &loaded,
-        farms: None,
-        goal: original.started.goal.as_deref().unwrap_or(""),
-        answer: None,
-        repeats: Some((&original, plan.as_ref())),
-        is_on_the_terminal: true,
-        writes_html: arguments.recording.html,
-    };
-    let run = errand.perform(&crate::interrupt::listen()).await?;
+    let goal = original.started.goal.as_deref().unwrap_or("");
+    let request = RunRequest { repeats: Some((&original, plan.as_ref())), ..RunRequest::new(&loaded, goal) };
+    let output = RunOutput { is_on_the_terminal: true, writes_html: arguments.recording.html };
+    let run = output.perform(&request, &crate::interrupt::listen()).await?;
     Ok(run.map_or(Exit::Interrupted, |run| Exit::of([run.status()])))
 }
 
 /// Without the other passes a replay is only stricter, so a folder that cannot be indexed stops nothing.
-async fn learn_from_other_passes(original: &mut Original, location: Location, secrets: &Mask) {
-    let can_learn = original.replay.script.claims().any(|(_, claim)| claim.can_learn());
-    let Some(case) = original.started.case.as_ref().filter(|_| can_learn) else { return };
-    let (key, root) =
-        ((case.suite_id.clone().unwrap_or_default(), case.case_id.clone()), location.root.clone());
-    let store = Arc::new(whole_store(location, secrets));
-    match store.with_snapshot(|snapshot| async move { snapshot.passes().await }).await {
-        Ok(passes) => passes.get(&key).into_iter().for_each(|passes| original.learn_from(passes, &root)),
+async fn learn_from_other_passes(original: &mut Recording, location: Location, secrets: &Mask) {
+    if !original.can_learn() {
+        return;
+    }
+    let root = location.root.clone();
+    match StoredPasses::read(whole_store(location, secrets), root).await {
+        Ok(passes) => original.learn_from(&passes),
         Err(error) => tracing::warn!("the case's other passes cannot be read: {error}"),
     }
 }
 
-fn show_checks(original: &Original, secrets: &Mask) {
+fn show_checks(original: &Recording, secrets: &Mask) {
     let print = |line: String| say(printable(&secrets.text(&line)));
     for (cue, claim) in original.replay.script.claims() {
         let subject = if claim.text.is_empty() { "The outcome" } else { &claim.text };

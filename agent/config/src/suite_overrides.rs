@@ -3,8 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::config::Config;
-use crate::terminal::warn_once;
+use crate::Config;
+use crate::warn_once;
 
 /// Later layers win. Their values have been checked when the suite was read.
 pub fn applied<'a>(config: &Config, layers: impl IntoIterator<Item = &'a Map<String, Value>>) -> Config {

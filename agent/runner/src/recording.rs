@@ -4,14 +4,15 @@ use std::path::Path;
 
 use device::Picture;
 use events::{Body, Case, Origin, PASSWORD_PLACEHOLDER, ReplayOf, Run, RunFiles, RunStarted, Status};
-use query::Passes;
 use replay::Script;
 use runs::{OpenedRun, open_run_as_typed};
 use runtime::{Passwords, Replay};
 
-use crate::config::Config;
+use config::Config;
 
-pub struct Original {
+use crate::RecordedPasses;
+
+pub struct Recording {
     pub replay: Replay,
     /// Its own first line, with names in place of its passwords.
     pub started: RunStarted,
@@ -27,7 +28,7 @@ pub struct Written<'a> {
     pub passwords: &'a Passwords,
 }
 
-impl Original {
+impl Recording {
     /// `run_id` is its path among the runs that the replay will be stored with. The error says why it will not do.
     pub fn open(
         dir: &Path,
@@ -59,13 +60,17 @@ impl Original {
         Ok(Self { replay, started: run.started, passwords, reference })
     }
 
-    /// Lets the values vary in which other passes of the case differ from this one. They lie in `root`.
-    pub fn learn_from(&mut self, passes: &Passes, root: &Path) {
-        if !self.replay.script.claims().any(|(_, claim)| claim.can_learn()) {
-            return;
-        }
-        for pass in passes.others_like(&self.started.run_uid, self.started.app_version.as_deref()) {
-            let mut other = open_run_as_typed(&root.join(&pass.run_id));
+    /// Returns true if it is a case, and other passes could show that a value in its checks varies.
+    pub fn can_learn(&self) -> bool {
+        self.started.case.is_some() && self.replay.script.claims().any(|(_, claim)| claim.can_learn())
+    }
+
+    /// Lets the values vary in which other passes of the case differ from this one.
+    pub fn learn_from(&mut self, passes: &dyn RecordedPasses) {
+        let Some(case) = self.started.case.as_ref().filter(|_| self.can_learn()) else { return };
+        let key = (case.suite_id.as_deref().unwrap_or(""), case.case_id.as_str());
+        for run_id in passes.similar_passes(key, &self.started.run_uid, self.started.app_version.as_deref()) {
+            let mut other = open_run_as_typed(&passes.root().join(run_id));
             let script = check_it_stands(&other).and_then(|()| script_of(&mut other, &self.passwords));
             // A case whose steps have changed may have shown other values for that reason.
             if let Some(script) = script.ok().filter(|_| is_same_case(&other.run.started, &self.started)) {
@@ -161,7 +166,11 @@ fn passwords_of(opened: &OpenedRun, written: Option<Written>) -> Passwords {
             Passwords::stated_in(case_id, started.goal.as_deref().into_iter().chain(recorded_texts()), &[])
         }
     };
-    let typing = opened.run.parts().flat_map(|step| &step.device_ops).filter(|op| op.what.op == "input_text");
+    let typing = opened
+        .run
+        .parts()
+        .flat_map(|step| &step.device_ops)
+        .filter(|op| op.what.action_kind() == Some(events::ActionKind::InputText));
     for text in typing.filter_map(|op| Some(op.what.args.to_value()["text"].as_str()?.to_owned())) {
         if text != PASSWORD_PLACEHOLDER && opened.mask.label(&text) == PASSWORD_PLACEHOLDER {
             passwords.add(&text);

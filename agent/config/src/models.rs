@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use llm::{Client, KEY_VARIABLES, Profile, ProfileError};
 use runtime::{Models, Role, Secrets};
 
-use super::{Config, Loaded};
-use crate::failure::{Failure, Outcome};
+use crate::error::{ConfigError, Result};
+use crate::{Config, LoadedConfig};
 
 /// Local servers take a word such as `none` or `ollama` for a key, and masking it would only garble text.
 const SHORTEST_REAL_KEY: usize = 8;
@@ -32,7 +32,7 @@ impl Config {
     }
 }
 
-impl Loaded {
+impl LoadedConfig {
     /// The roles that a run will use, the main one first.
     pub fn roles(&self, gives_an_answer: bool) -> Vec<Role> {
         let driving: &[Role] =
@@ -46,7 +46,7 @@ impl Loaded {
             .collect()
     }
 
-    pub fn models(&self, roles: &[Role]) -> Outcome<Models> {
+    pub fn models(&self, roles: &[Role]) -> Result<Models> {
         let (profiles, usual) = (&self.config.llm_profiles, Profile::default());
         let stand_ins = [roles[0], Role::FastAgent, Role::Manager, Role::Executor];
         let main_name = stand_ins.map(Role::as_str).into_iter().find(|name| profiles.contains_key(*name));
@@ -58,7 +58,7 @@ impl Loaded {
                 names.join(", "),
                 roles[0].as_str()
             );
-            return Err(Failure::usage(message).help("add that profile, or correct the name"));
+            return Err(ConfigError::new(message).help("add that profile, or correct the name"));
         }
         let main_profile = main_name.map_or(&usual, |name| &profiles[name]);
         let main = self.client(main_name.unwrap_or(roles[0].as_str()), main_profile)?;
@@ -71,11 +71,11 @@ impl Loaded {
         Ok(Models { main, others })
     }
 
-    fn client(&self, name: &str, profile: &Profile) -> Outcome<Client> {
+    fn client(&self, name: &str, profile: &Profile) -> Result<Client> {
         let variables =
             if self.is_a_projects { &self.variables.with_project_keys_only() } else { &self.variables };
         let client = Client::new(profile, &self.config.prices, |name| variables.get(name)).map_err(|error| {
-            let failure = Failure::usage(format!("the {name} model cannot be used: {error}"));
+            let failure = ConfigError::new(format!("the {name} model cannot be used: {error}"));
             match error {
                 ProfileError::MissingKey { .. } if self.is_a_projects => failure.help(format!(
                     "a config that a project's .env chooses gets only that file's keys; to trust it with yours, pass -c {}",
@@ -87,8 +87,23 @@ impl Loaded {
         client
             .warnings()
             .iter()
-            .for_each(|warning| crate::terminal::warn_once(format!("llm_profiles.{name}: {warning}")));
+            .for_each(|warning| crate::warn_once(format!("llm_profiles.{name}: {warning}")));
         Ok(client)
+    }
+
+    pub fn webhook_address(&self) -> Option<String> {
+        self.variables.get(crate::variables::WEBHOOK_URL).or(self.config.webhook.url.clone())
+    }
+
+    pub fn webhook_secret(&self) -> Option<String> {
+        self.variables
+            .get(crate::variables::WEBHOOK_SECRET)
+            .or(self.config.webhook.secret.clone())
+            .map(|secret| secret.trim().to_owned())
+    }
+
+    fn webhook_credentials(&self) -> impl Iterator<Item = String> {
+        self.webhook_address().into_iter().chain(self.webhook_secret())
     }
 
     /// Returns a mask for the keys, tokens and PINs that are set here. Another tool's run may have stored one.
@@ -109,9 +124,7 @@ impl Loaded {
             .filter_map(|name| Some((*name, self.variables.get(name)?)));
         let of_profiles =
             self.config.llm_profiles.values().flat_map(Profile::secrets).map(|value| ("API_KEY", value));
-        let of_telemetry = otlp::header_secrets(&|name| self.variables.get(name))
-            .into_iter()
-            .map(|value| ("OTLP_TOKEN", value));
+        let of_telemetry = self.otlp_secrets.iter().map(|value| ("OTLP_TOKEN", value.clone()));
         let of_webhook = self.webhook_credentials().map(|value| ("WEBHOOK", value));
         for (name, value) in of_variables
             .chain(of_profiles)

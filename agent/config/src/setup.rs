@@ -10,13 +10,13 @@ use runtime::{
 };
 use serde_json::json;
 
-use super::{CardMode, Config, Loaded, SaveTrajectory};
-use crate::failure::{Failure, Outcome};
-use crate::terminal::warn_once;
+use crate::error::{ConfigError, Result};
+use crate::warn_once;
+use crate::{CardMode, Config, LoadedConfig, SaveTrajectory};
 
-impl Loaded {
+impl LoadedConfig {
     /// `usual_timeout` holds unless `agent.timeout` is set. With no `roles`, no model or key is needed.
-    pub fn setup(&self, usual_timeout: Duration, roles: &[Role]) -> Outcome<Setup> {
+    pub fn setup(&self, usual_timeout: Duration, roles: &[Role]) -> Result<Setup> {
         self.check()?;
         let engine = self.engine();
         let mut settings =
@@ -31,7 +31,7 @@ impl Loaded {
     }
 
     /// Shows the screen in the form that the model which acts on the phone can use.
-    fn fit_to_the_model(&self, options: &mut PerceiveOptions, models: &Models) -> Outcome<()> {
+    fn fit_to_the_model(&self, options: &mut PerceiveOptions, models: &Models) -> Result<()> {
         let acting = models.of(if self.config.agent.reasoning { Role::Executor } else { Role::FastAgent });
         let points_in_thousandths = acting.coordinates() == llm::Coordinates::Thousandths;
         options.normalized_coordinates =
@@ -39,7 +39,7 @@ impl Loaded {
         if !acting.takes_images() && options.mode == Mode::Screenshot {
             let message =
                 format!("{} takes no images, and agent.perception_mode is screenshot", acting.model());
-            return Err(Failure::usage(message).help("set it to a11y, or use a model that takes images"));
+            return Err(ConfigError::new(message).help("set it to a11y, or use a model that takes images"));
         }
         if !acting.takes_images() && !models.main.takes_images() {
             options.mode = Mode::A11y;
@@ -47,9 +47,9 @@ impl Loaded {
         Ok(())
     }
 
-    pub fn prompts(&self) -> Outcome<Prompts> {
+    pub fn prompts(&self) -> Result<Prompts> {
         let agent = &self.config.agent;
-        Prompts::load(agent.prompt_language, agent.prompts_dir.as_deref()).map_err(Failure::usage)
+        Prompts::load(agent.prompt_language, agent.prompts_dir.as_deref()).map_err(ConfigError::new)
     }
 
     pub fn memory(&self) -> Memory {
@@ -60,8 +60,8 @@ impl Loaded {
     }
 
     /// What no single key's type can say.
-    pub fn check(&self) -> Outcome<()> {
-        let wrong = |message: String| Failure::usage(format!("{}: {message}", self.path.display()));
+    pub fn check(&self) -> Result<()> {
+        let wrong = |message: String| ConfigError::new(format!("{}: {message}", self.path.display()));
         let Config { agent, tools, device, .. } = &self.config;
         let limits = [
             ("agent.timeout", agent.timeout),
@@ -97,7 +97,7 @@ impl Loaded {
         }
     }
 
-    pub fn cards(&self) -> Outcome<Cards> {
+    pub fn cards(&self) -> Result<Cards> {
         let cards = &self.config.agent.app_cards;
         if !cards.enabled {
             return Ok(Cards::default());
@@ -113,7 +113,7 @@ impl Loaded {
             timeout: cards.server_timeout.into(),
             attempts: cards.server_max_retries,
         });
-        Cards::new(folder.as_deref(), server).map_err(Failure::usage)
+        Cards::new(folder.as_deref(), server).map_err(ConfigError::new)
     }
 }
 

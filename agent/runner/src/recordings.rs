@@ -1,56 +1,48 @@
 //! For `--replay`: the recording of each case.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::HashSet;
 
+use config::{LoadedConfig, warn_once};
 use events::Action;
-use query::{CaseKey, Pass, Passes};
 use replay::Move;
-use runner::{Suite, SuiteCase};
-use runs::Location;
 use runtime::{Passwords, SuitePasswords};
 
-use super::{Order, Test};
-use crate::commands::replay::{Original, Written};
-use crate::commands::runs_folder::store_of;
-use crate::config::Loaded;
-use crate::failure::{Failure, Outcome};
-use crate::terminal::{counted, warn_once};
+use crate::error::Result;
+use crate::recording::{Recording, Written};
+use crate::session::{SuiteRequest, SuiteSession};
+use crate::{RecordedPasses, Suite, SuiteCase};
 
 const MOST_NAMED: usize = 10;
 
 /// A case, and the passwords that are known to be in its text.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted<'a> {
+pub(crate) struct Wanted<'a> {
     pub suite: &'a Suite,
     pub case: &'a SuiteCase,
     pub passwords: &'a Passwords,
 }
 
 #[derive(Default)]
-pub(super) struct Originals {
-    root: PathBuf,
+pub(crate) struct Recordings {
     heals: bool,
-    passes: HashMap<CaseKey, Passes>,
+    passes: Option<Box<dyn RecordedPasses>>,
     /// The positions of the suite and the case, for each case that has a recording which can be used.
     recorded: HashSet<(usize, usize)>,
 }
 
-impl Originals {
-    pub async fn find(test: &Test<'_>, orders: &[Order], of_the_suites: &SuitePasswords) -> Outcome<Self> {
-        let mut found = Self { heals: test.arguments.heal, ..Self::default() };
-        if !test.arguments.replay {
+impl Recordings {
+    pub async fn find(
+        test: &SuiteSession<'_>,
+        orders: &[SuiteRequest],
+        of_the_suites: &SuitePasswords,
+    ) -> Result<Self> {
+        let mut found = Self { heals: test.options.heal, ..Self::default() };
+        if !test.options.replay {
             return Ok(found);
         }
-        if let Ok(location) = Location::of(&test.loaded.config.logging.trajectory_path) {
-            found.root = location.root.clone();
-            let store = Arc::new(store_of(location, &test.loaded.known_secrets()));
-            let passes = store.with_snapshot(|snapshot| async move { snapshot.passes().await }).await;
-            found.passes = passes.map_err(Failure::error)?;
-        }
+        found.passes = Some(test.history.passes().await?);
         let (known, mut unrecorded) = (of_the_suites.values(), Vec::new());
-        for (batch, Order { read, cases, .. }) in orders.iter().enumerate() {
+        for (batch, SuiteRequest { read, cases, .. }) in orders.iter().enumerate() {
             for &position in cases {
                 let case = &read.suite.cases[position];
                 let wanted = Wanted { suite: &read.suite, case, passwords: &case.passwords(&known) };
@@ -69,7 +61,11 @@ impl Originals {
         if !unrecorded.is_empty() {
             tracing::info!(
                 "the model will run {} without a recording of its current steps: {}",
-                counted(unrecorded.len(), "case"),
+                if unrecorded.len() == 1 {
+                    "1 case".to_owned()
+                } else {
+                    format!("{} cases", unrecorded.len())
+                },
                 unrecorded[..unrecorded.len().min(MOST_NAMED)].join(", ")
             );
         }
@@ -84,45 +80,43 @@ impl Originals {
     pub fn choose(
         &self,
         wanted: Wanted,
-        loaded: &Loaded,
+        loaded: &LoadedConfig,
         installed: Option<&str>,
         serial: &str,
-    ) -> Option<Original> {
+    ) -> Option<Recording> {
         let mut original = self.first_usable(wanted, loaded, installed, Some(serial))?;
-        original.learn_from(self.passes_of(wanted)?, &self.root);
+        original.learn_from(self.passes.as_deref()?);
         Some(original)
-    }
-
-    fn passes_of(&self, Wanted { suite, case, .. }: Wanted) -> Option<&Passes> {
-        self.passes.get(&(suite.id.clone(), case.plan.id.clone()))
     }
 
     fn first_usable(
         &self,
         wanted: Wanted,
-        loaded: &Loaded,
+        loaded: &LoadedConfig,
         installed: Option<&str>,
         serial: Option<&str>,
-    ) -> Option<Original> {
-        let recordings = self.passes_of(wanted).filter(|_| !wanted.case.plan.names_outputs())?;
-        recordings.recordings_for(installed, serial).into_iter().find_map(|pass| {
-            let opened = self.open(pass, wanted, loaded);
-            opened
-                .inspect_err(|why| warn_once(format!("the recording {} is passed over: {why}", pass.run_id)))
-                .ok()?
-        })
+    ) -> Option<Recording> {
+        let passes = self.passes.as_deref().filter(|_| !wanted.case.plan.names_outputs())?;
+        passes.recordings((&wanted.suite.id, &wanted.case.plan.id), installed, serial).into_iter().find_map(
+            |run_id| {
+                self.open(&passes.root().join(run_id), run_id, wanted, loaded)
+                    .inspect_err(|why| warn_once(format!("the recording {run_id} is passed over: {why}")))
+                    .ok()?
+            },
+        )
     }
 
     /// Returns `None` for a recording of another text, app or `reset`, and an error for one that cannot be used.
     fn open(
         &self,
-        pass: &Pass,
+        dir: &std::path::Path,
+        run_id: &str,
         Wanted { suite, case, passwords }: Wanted,
-        loaded: &Loaded,
-    ) -> Result<Option<Original>, String> {
-        let (dir, written) = (self.root.join(&pass.run_id), Written { case: &case.record, passwords });
+        loaded: &LoadedConfig,
+    ) -> Result<Option<Recording>, String> {
+        let written = Written { case: &case.record, passwords };
         let original =
-            Original::open(&dir, Some(pass.run_id.clone()), Some(written), &loaded.config, self.heals)?;
+            Recording::open(dir, Some(run_id.to_owned()), Some(written), &loaded.config, self.heals)?;
         let script = &original.replay.script;
         let has_cleared =
             script.setup.iter().any(|made| matches!(made, Move::Plain(Action::ClearAppData { .. })));

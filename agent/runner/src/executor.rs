@@ -1,33 +1,28 @@
 //! The pool's way to real phones, models and files.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::{Assignment, CaseExecutor, Prepared, Suite, SuiteCase, SuiteObserver, SuiteRunWriter};
 use async_trait::async_trait;
 use events::{Action, FailureKind, Mask, Run, RunFinished, RunStarted};
-use runner::{Assignment, Batch, Prepared, Rig, Suite, SuiteCase};
-use runtime::{
-    CasePlan, Job, Listener, Passwords, Posture, Recorder, Secrets, Setup, Storage, SuitePasswords, Work,
-};
+use runtime::{CasePlan, Job, Passwords, Posture, Recorder, Secrets, Setup, Storage, SuitePasswords, Work};
 use tokio_util::sync::CancellationToken;
 
-use super::originals::{Originals, Wanted};
-use super::reports::Reports;
-use super::source::Source;
-use super::{Order, Test, overrides};
-use crate::commands::replay::Original;
-use crate::config::{FoldState, Loaded, SaveTrajectory};
-use crate::failure::{Failure, Outcome};
-use crate::sinks::Telemetry;
-use crate::terminal::{ConsoleLog, Narrator, PhoneLines};
+use crate::device_provider::DeviceProvider;
+use crate::error::{Result, RunnerError};
+use crate::recording::Recording;
+use crate::recordings::{Recordings, Wanted};
+use crate::session::{SuiteRequest, SuiteSession};
+use config::{FoldState, LoadedConfig, SaveTrajectory, suite_overrides};
 
 const USUAL_PHASE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The config of the cases that have the same overrides.
 struct Configured {
-    loaded: Loaded,
+    loaded: LoadedConfig,
     setup: Setup,
     /// Why there is no model, though these cases have no recording.
     lack_of_a_model: Option<String>,
@@ -35,7 +30,7 @@ struct Configured {
 
 impl Configured {
     /// A replay's computer may have no key, and its unrecorded cases may all be skipped.
-    fn new(loaded: Loaded, needs_a_model: bool, may_do_without: bool) -> Outcome<Self> {
+    fn new(loaded: LoadedConfig, needs_a_model: bool, may_do_without: bool) -> Result<Self> {
         let roles = if needs_a_model { loaded.roles(false) } else { Vec::new() };
         let (setup, lack_of_a_model) = match loaded.setup(USUAL_PHASE_TIMEOUT, &roles) {
             Err(failure) if may_do_without => {
@@ -47,14 +42,14 @@ impl Configured {
     }
 }
 
-pub(super) struct TestRig {
-    pub source: Box<dyn Source>,
-    loaded: Loaded,
+pub(crate) struct AgentExecutor {
+    pub source: Box<dyn DeviceProvider>,
+    loaded: LoadedConfig,
     packages: Vec<PathBuf>,
     suites: Vec<Arc<Suite>>,
     /// By the positions of the suite and the case.
     configs: HashMap<(usize, usize), Arc<Configured>>,
-    originals: Originals,
+    originals: Recordings,
     passwords: SuitePasswords,
     /// The secrets of every case on every phone, which the suite runs' own files must hide.
     all_secrets: Secrets,
@@ -62,39 +57,40 @@ pub(super) struct TestRig {
     installed: Option<Mutex<HashMap<(String, String), String>>>,
     /// One for all, so that its limit and its breaker hold across the pool.
     engine: Arc<skills::Engine>,
-    is_quiet: bool,
     interrupt: CancellationToken,
-    lines: PhoneLines,
-    reports: Vec<Reports>,
-    telemetry: Telemetry,
+    observer: Arc<dyn SuiteObserver>,
+    /// The labels of each suite run, by its position.
+    labels: Vec<BTreeMap<String, String>>,
 }
 
-impl TestRig {
+impl AgentExecutor {
     pub fn new(
-        test: &Test,
-        orders: &[Order],
-        originals: Originals,
+        test: &SuiteSession,
+        orders: &[SuiteRequest],
+        originals: Recordings,
         passwords: SuitePasswords,
-        source: Box<dyn Source>,
+        source: Box<dyn DeviceProvider>,
         interrupt: CancellationToken,
-    ) -> Outcome<Self> {
+    ) -> Result<Self> {
         let mut base = test.loaded.config.clone();
         // Many configs say `none` for single runs, but a suite is there to leave a record.
         base.logging.save_trajectory = SaveTrajectory::Step;
         let (mut configs, mut made) = (HashMap::new(), HashMap::new());
         let mut with_options = test.loaded.clone();
-        test.arguments.recording.apply(&mut with_options.config);
+        test.options.recording.apply(&mut with_options.config);
         let engine = Arc::new(with_options.engine());
         for (batch, order) in orders.iter().enumerate() {
             for &position in &order.cases {
                 let layers = [&order.read.suite.overrides, &order.read.suite.cases[position].overrides];
-                let needs_a_model = test.arguments.heal || !originals.has(batch, position);
+                let needs_a_model = test.options.heal || !originals.has(batch, position);
                 let key = (serde_json::json!(layers).to_string(), needs_a_model);
                 if !made.contains_key(&key) {
-                    let mut loaded =
-                        Loaded { config: overrides::applied(&base, layers), ..test.loaded.clone() };
-                    test.arguments.recording.apply(&mut loaded.config);
-                    let may_do_without = test.arguments.replay && !test.arguments.heal;
+                    let mut loaded = LoadedConfig {
+                        config: suite_overrides::applied(&base, layers),
+                        ..test.loaded.clone()
+                    };
+                    test.options.recording.apply(&mut loaded.config);
+                    let may_do_without = test.options.replay && !test.options.heal;
                     let mut configured = Configured::new(loaded, needs_a_model, may_do_without)?;
                     configured.setup.skills = engine.clone();
                     made.insert(key.clone(), Arc::new(configured));
@@ -104,7 +100,7 @@ impl TestRig {
                         .registry
                         .find(&call.skill)
                         .and_then(|skill| engine.check_ready(skill))
-                        .map_err(Failure::usage)?;
+                        .map_err(RunnerError::invalid)?;
                 }
                 configs.insert((batch, position), made[&key].clone());
             }
@@ -112,19 +108,17 @@ impl TestRig {
         Ok(Self {
             source,
             loaded: test.loaded.clone(),
-            packages: test.arguments.install.clone(),
+            packages: test.options.install.clone(),
             suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
             configs,
             originals,
             passwords,
             all_secrets: Secrets::default(),
-            installed: test.arguments.replay.then(Mutex::default),
+            installed: test.options.replay.then(Mutex::default),
             engine,
-            is_quiet: test.is_quiet,
             interrupt,
-            lines: PhoneLines::default(),
-            reports: Vec::new(),
-            telemetry: Telemetry::default(),
+            observer: test.observer.clone(),
+            labels: Vec::new(),
         })
     }
 
@@ -139,7 +133,7 @@ impl TestRig {
         further: &[&str],
         passwords: Passwords,
         serial: &str,
-    ) -> Outcome<Secrets> {
+    ) -> Result<Secrets> {
         let cases: Vec<_> = cases.into_iter().collect();
         let skills = cases
             .iter()
@@ -155,7 +149,7 @@ impl TestRig {
     }
 
     /// Any case may go to any phone, so each phone needs every secret.
-    pub fn check_secrets(&mut self, serials: &[String]) -> Outcome<()> {
+    pub fn check_secrets(&mut self, serials: &[String]) -> Result<()> {
         let mut all = Secrets::default().in_suite(&self.passwords);
         for serial in serials {
             let cases = self.configs.keys().map(|(batch, position)| self.case(*batch, *position));
@@ -167,7 +161,7 @@ impl TestRig {
     }
 
     /// Returns the case's recording for this phone, if it is to be replayed.
-    fn original(&self, assignment: &Assignment, passwords: &Passwords, serial: &str) -> Option<Original> {
+    fn original(&self, assignment: &Assignment, passwords: &Passwords, serial: &str) -> Option<Recording> {
         let (suite, case) = (&*self.suites[assignment.batch], self.case(assignment.batch, assignment.case));
         let versions =
             self.installed.as_ref().filter(|_| self.originals.has(assignment.batch, assignment.case))?;
@@ -179,12 +173,9 @@ impl TestRig {
         })
     }
 
-    pub fn begin(&mut self, test: &Test, batches: &[Batch], serials: &[String], telemetry: Telemetry) {
-        self.reports = batches.iter().map(|batch| Reports::new(batch, test)).collect();
-        self.telemetry = telemetry;
-        if !self.is_quiet {
-            self.lines = PhoneLines::new(serials);
-        }
+    pub fn begin(&mut self, batches: &[SuiteRunWriter], serials: &[String]) {
+        self.labels = batches.iter().map(|batch| batch.fold().started.labels).collect();
+        self.observer.begin(batches, serials);
     }
 
     fn recorder(
@@ -192,22 +183,18 @@ impl TestRig {
         assignment: &Assignment,
         secrets: Secrets,
         serial: &str,
-    ) -> Outcome<(Recorder, RunStarted)> {
+    ) -> Result<(Recorder, RunStarted)> {
         let Configured { loaded, setup, .. } = &*self.configs[&(assignment.batch, assignment.case)];
         let dir = Some(&assignment.dir).filter(|_| loaded.config.is_recorded());
-        let listener: Arc<dyn Listener> = Arc::new(
-            self.lines
-                .following(serial, Narrator::new(ConsoleLog::in_folder(dir.map(PathBuf::as_path)), false)),
-        );
-        let listener = self.telemetry.beside(listener, dir.map(PathBuf::as_path));
+        let listener = self.observer.case_listener(serial, dir.map(PathBuf::as_path));
         let storage = dir.map(|dir| Storage { dir: dir.clone(), logs_calls: loaded.config.logging.debug });
         let started = RunStarted {
             model: setup.model(),
             config: Some(loaded.config.for_the_record()),
-            labels: self.reports[assignment.batch].labels.clone(),
+            labels: self.labels[assignment.batch].clone(),
             ..assignment.started.clone()
         };
-        Ok((Recorder::new(storage, secrets, listener).map_err(Failure::error)?, started))
+        Ok((Recorder::new(storage, secrets, listener).map_err(RunnerError::unavailable)?, started))
     }
 
     async fn try_to_perform(
@@ -215,7 +202,7 @@ impl TestRig {
         assignment: &Assignment,
         serial: &str,
         cancel: &CancellationToken,
-    ) -> Outcome<Run> {
+    ) -> Result<Run> {
         let (Configured { loaded, setup, lack_of_a_model }, case) = (
             &*self.configs[&(assignment.batch, assignment.case)],
             self.case(assignment.batch, assignment.case),
@@ -261,7 +248,7 @@ impl TestRig {
     async fn take_and_install(&self, serial: &str) -> Result<Prepared, String> {
         let (device, reservation) = self.source.take(&self.loaded, serial).await?;
         for package in &self.packages {
-            self.lines.set(serial, format!("installing {}", package.display()));
+            self.observer.phone_status(serial, format!("installing {}", package.display()));
             device
                 .act(&Action::InstallApp { path: package.clone() })
                 .await
@@ -287,11 +274,12 @@ fn unrecorded(assignment: Assignment, finished: RunFinished) -> Run {
 }
 
 #[async_trait]
-impl Rig for TestRig {
+impl CaseExecutor for AgentExecutor {
     async fn prepare(&self, serial: &str) -> Result<Prepared, String> {
-        self.lines.set(serial, "waiting".to_owned());
+        self.observer.phone_status(serial, "waiting".to_owned());
         let prepared = self.take_and_install(serial).await;
-        self.lines.set(serial, if prepared.is_ok() { "idle" } else { "out of the pool" }.to_owned());
+        self.observer
+            .phone_status(serial, if prepared.is_ok() { "idle" } else { "out of the pool" }.to_owned());
         prepared
     }
 
@@ -323,8 +311,8 @@ impl Rig for TestRig {
         }
     }
 
-    fn logged(&self, position: usize, batch: &Batch) {
-        self.reports[position].update(batch);
+    fn logged(&self, position: usize, batch: &SuiteRunWriter) {
+        self.observer.logged(position, batch);
     }
 
     fn passwords(&self) -> &SuitePasswords {

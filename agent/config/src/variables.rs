@@ -5,9 +5,23 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::destinations::{FARM_URL, ISSUE_REPOSITORY, STORAGE_REPOSITORY, WEBHOOK_URL};
-use super::{dotenv, otlp, text_file};
-use crate::failure::Outcome;
+use crate::error::Result;
+use crate::{dotenv, text_file};
+
+pub const ISSUE_REPOSITORY: &str = "HARMONYRUN_GITHUB_REPO";
+pub const STORAGE_REPOSITORY: &str = "HARMONYRUN_FEEDBACK_STORAGE_REPO";
+pub const FARM_URL: &str = "HARMONYRUN_FARM_URL";
+pub const FARM_TOKEN: &str = "HARMONYRUN_FARM_TOKEN";
+pub const MCP_TOKEN: &str = "HARMONYRUN_MCP_TOKEN";
+pub const WEBHOOK_URL: &str = "HARMONYRUN_WEBHOOK_URL";
+pub(crate) const WEBHOOK_SECRET: &str = "HARMONYRUN_WEBHOOK_SECRET";
+
+pub const OTLP_ENDPOINTS: [&str; 4] = [
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
+];
 
 /// A project's `.env` may have come from anyone, so it does not get to say where programs are found, which file is sent as a token, or which certificates are trusted.
 const NEVER_FROM_A_PROJECT: [&str; 11] = [
@@ -58,7 +72,7 @@ pub struct Variables {
 
 impl Variables {
     /// The files are read once, so that what is said of them is said once.
-    pub fn load() -> Outcome<Self> {
+    pub fn load() -> Result<Self> {
         static LOADED: OnceLock<Variables> = OnceLock::new();
         match LOADED.get() {
             Some(loaded) => Ok(loaded.clone()),
@@ -66,7 +80,7 @@ impl Variables {
         }
     }
 
-    fn read_all() -> Outcome<Self> {
+    fn read_all() -> Result<Self> {
         let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((key(name.to_str()?), value.into_string().ok()?))
         };
@@ -93,7 +107,7 @@ impl Variables {
         Ok(variables)
     }
 
-    fn read(&self, file: &Path) -> Outcome<HashMap<String, String>> {
+    fn read(&self, file: &Path) -> Result<HashMap<String, String>> {
         let parsed = dotenv::parse(&text_file::read(file)?, |name| self.process.get(&key(name)).cloned());
         // The line itself is not shown, as it may hold a key.
         for line in parsed.unreadable_lines {
@@ -170,7 +184,7 @@ fn may_come_from_project(name: &str, value: &str, file: &Path) -> bool {
         }
         return is_installed;
     }
-    if DESTINATIONS.iter().chain(&otlp::ENDPOINTS).any(|destination| destination.eq_ignore_ascii_case(name))
+    if DESTINATIONS.iter().chain(&OTLP_ENDPOINTS).any(|destination| destination.eq_ignore_ascii_case(name))
         && !matches!(value, "" | "127.0.0.1" | "localhost")
     {
         tracing::info!("{name} is set by {}", file.display());

@@ -6,12 +6,11 @@ use async_trait::async_trait;
 use device::{Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Observer, Reservation};
 use runtime::{Connector, Passwords, Secrets};
 
-use super::{Loaded, Variables};
-use crate::failure::{Failure, Outcome};
-use crate::terminal::tell;
+use crate::error::{ConfigError, Result};
+use crate::{LoadedConfig, Variables};
 
-pub fn hdc(variables: &Variables) -> Outcome<Hdc> {
-    Ok(Hdc::new(HdcSettings::from_variables(&|name| variables.get(name)).map_err(Failure::usage)?))
+pub fn hdc(variables: &Variables) -> Result<Hdc> {
+    Ok(Hdc::new(HdcSettings::from_variables(&|name| variables.get(name)).map_err(ConfigError::new)?))
 }
 
 pub struct Phone {
@@ -20,12 +19,12 @@ pub struct Phone {
     pub settings: DeviceSettings,
 }
 
-impl Loaded {
-    pub fn phone(&self, hdc: &Hdc, serial: &str) -> Outcome<Phone> {
+impl LoadedConfig {
+    pub fn phone(&self, hdc: &Hdc, serial: &str) -> Result<Phone> {
         Ok(Phone { hdc: hdc.clone(), serial: serial.to_owned(), settings: self.device_settings(serial)? })
     }
 
-    pub fn device_settings(&self, serial: &str) -> Outcome<DeviceSettings> {
+    pub fn device_settings(&self, serial: &str) -> Result<DeviceSettings> {
         let device = &self.config.device;
         let found = DeviceSettings::from_variables(serial, device.harmony_sdk_path.as_deref(), &|name| {
             self.variables.get(name)
@@ -36,7 +35,7 @@ impl Loaded {
                 .keep_awake
                 .then(|| Duration::from(device.keep_awake_interval).max(Duration::from_secs(1))),
             stealth: self.config.tools.stealth,
-            ..found.map_err(Failure::usage)?
+            ..found.map_err(ConfigError::new)?
         };
         settings.uitest.agent_path.clone_from(&device.uitest_agent_path);
         settings.uitest.local_port = device.uitest_local_port.get(serial).copied();
@@ -49,11 +48,11 @@ impl Loaded {
         texts: impl IntoIterator<Item = &'a str>,
         passwords: Passwords,
         serial: &str,
-    ) -> Outcome<Secrets> {
+    ) -> Result<Secrets> {
         let texts: Vec<_> = texts.into_iter().collect();
         let mut secrets =
             Secrets::declared_in(texts.iter().copied(), passwords, serial, &|name| self.variables.get(name))
-                .map_err(Failure::usage)?;
+                .map_err(ConfigError::new)?;
         if let Some(pin) = &self.device_settings(serial)?.pin {
             secrets.hide_pin(pin.expose(), &texts);
         }
@@ -74,7 +73,7 @@ impl Connector for Phone {
 impl Phone {
     /// Waits until no other harmonyrun on this computer is using the phone.
     pub async fn reserve(&self) -> Reservation {
-        let say_so = || tell(format_args!("Waiting for {}, which another harmonyrun is using…", self.serial));
+        let say_so = || tracing::info!("Waiting for {}, which another harmonyrun is using…", self.serial);
         self.hdc.reserve(&self.serial, say_so).await
     }
 }

@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use device::{Device, DeviceError, DeviceFacts, HarmonyDevice, Hdc, Lost, TargetState};
-use farm::{FarmError, Loan};
+use farm::{FarmError, FarmPhone, FarmPool, Loan, pause};
 use runtime::Connector;
 use tokio::sync::Semaphore;
 
-use crate::commands::farm::{FarPhone, Farms, pause};
-use crate::config::Loaded;
-use crate::failure::{Failure, Outcome};
-use crate::terminal::tell;
+use crate::error::{Result, RunnerError};
+use config::LoadedConfig;
 
 /// Long enough for a farm to restart.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
@@ -25,8 +23,8 @@ const WORTH_MENTIONING: Duration = Duration::from_secs(2);
 type Taken = (Box<dyn Device>, Box<dyn Any + Send>);
 
 #[async_trait]
-pub(super) trait Source: Send + Sync {
-    async fn online(&self) -> Outcome<Vec<String>>;
+pub(crate) trait DeviceProvider: Send + Sync {
+    async fn online(&self) -> Result<Vec<String>>;
     /// The name by which `wanted` is known here, if it can be used.
     async fn choose(&self, wanted: &str) -> Result<String, DeviceError>;
     /// What is known of it before it is taken.
@@ -36,19 +34,19 @@ pub(super) trait Source: Send + Sync {
     /// No more than this many phones are needed at once.
     fn take_at_most(&self, _phones: usize) {}
     /// Waits for the phone to be free. It can be abandoned at any point.
-    async fn take(&self, loaded: &Loaded, serial: &str) -> Result<Taken, String>;
+    async fn take(&self, loaded: &LoadedConfig, serial: &str) -> Result<Taken, String>;
     fn holds(&self, _serial: &str) -> bool {
         true
     }
-    fn connector(&self, loaded: &Loaded, serial: &str) -> Outcome<Arc<dyn Connector>>;
+    fn connector(&self, loaded: &LoadedConfig, serial: &str) -> Result<Arc<dyn Connector>>;
     /// Asked after a case has lost it.
     async fn may_come_back(&self, serial: &str) -> bool;
 }
 
 #[async_trait]
-impl Source for Hdc {
-    async fn online(&self) -> Outcome<Vec<String>> {
-        let attached = self.targets().await.map_err(Failure::error)?.into_iter();
+impl DeviceProvider for Hdc {
+    async fn online(&self) -> Result<Vec<String>> {
+        let attached = self.targets().await.map_err(RunnerError::unavailable)?.into_iter();
         Ok(attached
             .filter(|target| target.state != TargetState::Offline)
             .map(|target| target.serial)
@@ -59,8 +57,8 @@ impl Source for Hdc {
         Hdc::choose(self, Some(wanted)).await
     }
 
-    async fn take(&self, loaded: &Loaded, serial: &str) -> Result<Taken, String> {
-        let phone = loaded.phone(self, serial).map_err(Failure::in_one_line)?;
+    async fn take(&self, loaded: &LoadedConfig, serial: &str) -> Result<Taken, String> {
+        let phone = loaded.phone(self, serial).map_err(config::ConfigError::in_one_line)?;
         let reservation = phone.reserve().await;
         let settings = phone.settings.changing_nothing();
         let connect = async {
@@ -69,7 +67,7 @@ impl Source for Hdc {
         Ok((Box::new(connect.await.map_err(|error| error.to_string())?), Box::new(reservation)))
     }
 
-    fn connector(&self, loaded: &Loaded, serial: &str) -> Outcome<Arc<dyn Connector>> {
+    fn connector(&self, loaded: &LoadedConfig, serial: &str) -> Result<Arc<dyn Connector>> {
         Ok(Arc::new(loaded.phone(self, serial)?))
     }
 
@@ -78,8 +76,8 @@ impl Source for Hdc {
     }
 }
 
-pub(super) struct Leased {
-    phones: Vec<FarPhone>,
+pub(crate) struct FarmProvider {
+    phones: Vec<FarmPhone>,
     /// The pool owns each loan.
     loans: Mutex<HashMap<String, Weak<Loan>>>,
     /// A permit a phone, so that a short suite does not take a whole farm.
@@ -87,8 +85,8 @@ pub(super) struct Leased {
     waiting: std::sync::Once,
 }
 
-impl Leased {
-    pub async fn from(farms: &Farms) -> Outcome<Self> {
+impl FarmProvider {
+    pub async fn from(farms: &FarmPool) -> Result<Self> {
         let (phones, allowance) = (farms.phones().await?, Arc::new(Semaphore::new(0)));
         Ok(Self { phones, loans: Mutex::default(), allowance, waiting: std::sync::Once::new() })
     }
@@ -101,7 +99,7 @@ impl Leased {
         self.loans().get(serial)?.upgrade()
     }
 
-    fn phone(&self, name: &str) -> Result<&FarPhone, DeviceError> {
+    fn phone(&self, name: &str) -> Result<&FarmPhone, DeviceError> {
         match self.phones.iter().filter(|phone| phone.is_called(name)).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
             [] => Err(Lost::Remote(format!("no farm has a phone {name} online")).into()),
@@ -113,10 +111,10 @@ impl Leased {
 }
 
 #[async_trait]
-impl Source for Leased {
-    async fn online(&self) -> Outcome<Vec<String>> {
+impl DeviceProvider for FarmProvider {
+    async fn online(&self) -> Result<Vec<String>> {
         if self.phones.is_empty() {
-            return Err(Failure::error("no farm has a phone online"));
+            return Err(RunnerError::unavailable("no farm has a phone online"));
         }
         Ok(self.phones.iter().map(|phone| phone.name.clone()).collect())
     }
@@ -133,8 +131,8 @@ impl Source for Leased {
         self.allowance.add_permits(phones);
     }
 
-    async fn take(&self, _: &Loaded, serial: &str) -> Result<Taken, String> {
-        let FarPhone { farm, listed, name } = self.phone(serial).map_err(|error| error.to_string())?;
+    async fn take(&self, _: &LoadedConfig, serial: &str) -> Result<Taken, String> {
+        let FarmPhone { farm, listed, name } = self.phone(serial).map_err(|error| error.to_string())?;
         let (began, mut silent_since) = (Instant::now(), None);
         loop {
             let permit = self.allowance.clone().acquire_owned().await.map_err(|error| error.to_string())?;
@@ -151,7 +149,7 @@ impl Source for Leased {
                     if began.elapsed() > WORTH_MENTIONING
                         && self.loans().values().all(|loan| loan.strong_count() == 0)
                     {
-                        self.waiting.call_once(|| tell("Waiting for a free phone…"));
+                        self.waiting.call_once(|| tracing::info!("Waiting for a free phone…"));
                     }
                 }
                 Err(error)
@@ -168,8 +166,8 @@ impl Source for Leased {
         self.loan(serial).is_some_and(|loan| loan.is_held())
     }
 
-    fn connector(&self, _: &Loaded, serial: &str) -> Outcome<Arc<dyn Connector>> {
-        Ok(self.loan(serial).ok_or_else(|| Failure::error(format!("{serial} is not leased")))?)
+    fn connector(&self, _: &LoadedConfig, serial: &str) -> Result<Arc<dyn Connector>> {
+        Ok(self.loan(serial).ok_or_else(|| RunnerError::unavailable(format!("{serial} is not leased")))?)
     }
 
     /// Leasing it again will tell. If its farm has restarted, the other leases there are void too.

@@ -2,24 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Config, Variables, text_file, yaml};
-use crate::failure::{Failure, Outcome};
+use crate::error::{ConfigError, Result};
+use crate::{Config, Variables, text_file, yaml};
 
 const TEMPLATE: &str = include_str!("template.yaml");
 
 /// The config and the variables that a command works with.
 #[derive(Clone)]
-pub struct Loaded {
+pub struct LoadedConfig {
     pub config: Config,
     pub path: PathBuf,
     pub variables: Variables,
     /// The file was chosen by a project's `.env`, so it may send only that project's keys.
     pub is_a_projects: bool,
+    /// The credentials among the OTLP headers, which must be redacted. The caller that knows OTLP fills this in.
+    pub otlp_secrets: Vec<String>,
 }
 
-impl Loaded {
+impl LoadedConfig {
     /// On first use, this writes a config to start from.
-    pub fn load(named: Option<&Path>) -> Outcome<Self> {
+    pub fn load(named: Option<&Path>) -> Result<Self> {
         let variables = Variables::load()?;
         let is_a_projects = named.is_none() && variables.is_from_project("HARMONYRUN_CONFIG");
         let (path, mut config) = match chosen(named, &variables)? {
@@ -40,11 +42,11 @@ impl Loaded {
         let is_on = |value: String| matches!(value.to_lowercase().as_str(), "1" | "true" | "yes" | "on");
         config.logging.stream_screenshots |=
             variables.get("HARMONYRUN_STREAM_SCREENSHOTS").is_some_and(is_on);
-        Ok(Self { config, path, variables, is_a_projects })
+        Ok(Self { config, path, variables, is_a_projects, otlp_secrets: Vec::new() })
     }
 
     /// For commands that can do without a file, and so create none.
-    pub fn load_if_present(named: Option<&Path>) -> Outcome<Self> {
+    pub fn load_if_present(named: Option<&Path>) -> Result<Self> {
         let variables = Variables::load()?;
         let is_a_projects = named.is_none() && variables.is_from_project("HARMONYRUN_CONFIG");
         let path = chosen(named, &variables)?
@@ -52,13 +54,25 @@ impl Loaded {
             .or_else(older_home);
         let mut config = path.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         path.iter().filter(|_| is_a_projects).for_each(|path| config.drop_programs(path));
-        Ok(Self { config, path: path.unwrap_or_else(|| users_own(&variables)), variables, is_a_projects })
+        Ok(Self {
+            config,
+            path: path.unwrap_or_else(|| users_own(&variables)),
+            variables,
+            is_a_projects,
+            otlp_secrets: Vec::new(),
+        })
     }
 
     /// Loads the variables alone, with the default config.
-    pub fn without_config() -> Outcome<Self> {
+    pub fn without_config() -> Result<Self> {
         let variables = Variables::load()?;
-        Ok(Self { config: Config::default(), path: users_own(&variables), variables, is_a_projects: false })
+        Ok(Self {
+            config: Config::default(),
+            path: users_own(&variables),
+            variables,
+            is_a_projects: false,
+            otlp_secrets: Vec::new(),
+        })
     }
 
     /// For pages that are written to files, which have no browser to ask.
@@ -73,7 +87,7 @@ impl Config {
     fn drop_programs(&mut self, path: &Path) {
         let programs = [self.device.harmony_sdk_path.take(), self.device.uitest_agent_path.take()];
         for named in programs.into_iter().flatten().chain(self.skills.paths.drain(..)) {
-            crate::terminal::warn_once(format!(
+            crate::warn_once(format!(
                 "{} is ignored, as a config that a project chooses cannot bring a program; to trust it, pass -c {}",
                 named.display(),
                 path.display()
@@ -81,7 +95,7 @@ impl Config {
         }
     }
 
-    fn read_or_create(path: &Path) -> Outcome<Self> {
+    fn read_or_create(path: &Path) -> Result<Self> {
         if path.exists() {
             return Self::read(path);
         }
@@ -108,11 +122,11 @@ impl Config {
         Self::parse(older.as_deref().unwrap_or(path), &text)
     }
 
-    fn read(path: &Path) -> Outcome<Self> {
+    fn read(path: &Path) -> Result<Self> {
         Self::parse(path, &text_file::read(path)?)
     }
 
-    pub fn parse(path: &Path, text: &str) -> Outcome<Self> {
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let mut config: Self = yaml::parse::<Option<Self>>(path, text)?.unwrap_or_default();
         let paths = [
             &mut config.agent.prompts_dir,
@@ -145,12 +159,12 @@ fn users_own(variables: &Variables) -> PathBuf {
 }
 
 /// By `-c`, or else by `HARMONYRUN_CONFIG`.
-fn chosen(named: Option<&Path>, variables: &Variables) -> Outcome<Option<PathBuf>> {
+fn chosen(named: Option<&Path>, variables: &Variables) -> Result<Option<PathBuf>> {
     let by_variable =
         || Some((with_home(Path::new(&variables.get("HARMONYRUN_CONFIG")?)), "HARMONYRUN_CONFIG"));
     match named.map(|path| (path.to_owned(), "--config")).or_else(by_variable) {
         Some((path, source)) if !path.exists() => {
-            Err(Failure::usage(format!("{source} names {}, which does not exist", path.display())))
+            Err(ConfigError::new(format!("{source} names {}, which does not exist", path.display())))
         }
         chosen => Ok(chosen.map(|(path, _)| path)),
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use ::skills::{Engine, Limits, Registry, TrustedKeys, Wanted};
 
-use super::Loaded;
-use crate::failure::{Failure, Outcome};
+use crate::LoadedConfig;
+use crate::error::{ConfigError, Result};
 
-impl Loaded {
+impl LoadedConfig {
     pub fn trusted_keys(&self) -> TrustedKeys {
         TrustedKeys(self.variables.user_folder.join("trusted_keys"))
     }
@@ -31,7 +31,7 @@ impl Loaded {
     }
 
     /// Those of `tools.skills`, each of which is ready to be called.
-    pub(super) fn skill_tools(&self, engine: &Engine) -> Outcome<Vec<Wanted>> {
+    pub(super) fn skill_tools(&self, engine: &Engine) -> Result<Vec<Wanted>> {
         let check = |written: &String| {
             let wanted: Wanted = written.parse()?;
             let skill = engine.registry.find(&wanted)?;
@@ -44,6 +44,6 @@ impl Loaded {
             }
         };
         let all: Result<_, String> = self.config.tools.skills.iter().map(check).collect();
-        all.map_err(|why| Failure::usage(format!("{}: tools.skills: {why}", self.path.display())))
+        all.map_err(|why| ConfigError::new(format!("{}: tools.skills: {why}", self.path.display())))
     }
 }

@@ -83,7 +83,7 @@ macro_rules! section {
 
 macro_rules! choice {
     ($name:ident { $($member:ident),* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         pub enum $name { $($member),* }
     };
@@ -222,11 +222,12 @@ section!(Otlp {
     viewer_url: Option<String> = None,
 });
 
+choice!(ChatService { Feishu, Wecom, Dingtalk, Slack });
 choice!(Occasion { Always, Trouble });
 section!(Webhook {
     url: Option<String> = None,
     secret: Option<String> = None,
-    chat: Option<export::webhook::Chat> = None,
+    chat: Option<ChatService> = None,
     when: Occasion = Occasion::Always,
 });
 

@@ -1,20 +1,26 @@
 //! From the command's paths to suites that are known to be sound, and to the cases chosen from them.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use runner::Suite;
 use runs::{is_run, is_suite_run};
 use user_files::{Document, Mistake, Schema, suggest};
 
-use super::{Arguments, earlier, overrides};
-use crate::config::{Config, Loaded};
-use crate::failure::{Failure, Outcome};
+use crate::error::{Result, RunnerError};
+use crate::{Suite, SuiteOptions, previous_run};
+use config::{Config, LoadedConfig, suite_overrides};
 
-static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::published(include_str!("../../../docs/suite.schema.json")));
+/// What reading a suite needs besides its file.
+pub struct SuiteReader<'a> {
+    /// The options of the command.
+    pub options: &'a SuiteOptions,
+    /// The published schema of a suite file.
+    pub schema: &'a Schema,
+    /// Loads the config. It is called only for a suite that calls skills, so that other suites can be checked without one.
+    pub load_config: &'a dyn Fn() -> Result<LoadedConfig, config::ConfigError>,
+}
 
-pub struct ReadSuite {
+pub struct SuiteFile {
     pub path: PathBuf,
     pub suite: Arc<Suite>,
 }
@@ -23,11 +29,12 @@ pub fn whole_path(path: &Path) -> Option<String> {
     std::path::absolute(path).ok().map(|path| path.to_string_lossy().into_owned())
 }
 
-impl ReadSuite {
+impl SuiteFile {
     /// The error has a line for each mistake.
-    pub fn of(file: &Document, arguments: &Arguments) -> Result<Self, String> {
-        let mut suite =
-            Suite::of(file, &SCHEMA, &arguments.allow_file).map_err(|mistakes| file.describe(&mistakes))?;
+    pub fn of(file: &Document, reader: &SuiteReader) -> Result<Self> {
+        let options = reader.options;
+        let mut suite = Suite::of(file, reader.schema, &options.allow_file)
+            .map_err(|mistakes| RunnerError::invalid(file.describe(&mistakes)))?;
         let own = suite
             .cases
             .iter()
@@ -36,28 +43,27 @@ impl ReadSuite {
         let mut mistakes = Vec::new();
         for (at, values) in [("/defaults".to_owned(), &suite.overrides)].into_iter().chain(own) {
             for (key, value) in values {
-                let wrong = overrides::set(&mut Config::default(), key, value).err();
+                let wrong = suite_overrides::set(&mut Config::default(), key, value).err();
                 mistakes.extend(
                     wrong.map(|message| Mistake::new(format!("{at}/config_overrides/{key}"), message)),
                 );
             }
         }
         if suite.cases.iter().any(|case| case.plan.calls().next().is_some()) {
-            let mut loaded = Loaded::load_if_present(arguments.recording.config.as_deref())
-                .map_err(Failure::in_one_line)?;
-            arguments.recording.apply(&mut loaded.config);
+            let mut loaded = (reader.load_config)()?;
+            options.recording.apply(&mut loaded.config);
             let registry = loaded.engine().registry;
             mistakes.extend(suite.cases.iter().zip(0..).flat_map(|(case, position)| {
                 case.plan.check_skills(&registry, &format!("/test_cases/{position}"))
             }));
         }
         if !mistakes.is_empty() {
-            return Err(file.describe(&mistakes));
+            return Err(RunnerError::invalid(file.describe(&mistakes)));
         }
         for case in &mut suite.cases {
-            let config = overrides::applied(&Config::default(), [&case.overrides]);
+            let config = suite_overrides::applied(&Config::default(), [&case.overrides]);
             case.requires.serial = config.device.serial;
-            if overrides::applied(&Config::default(), [&suite.overrides, &case.overrides])
+            if suite_overrides::applied(&Config::default(), [&suite.overrides, &case.overrides])
                 .device
                 .fold_display
                 .is_some()
@@ -70,28 +76,32 @@ impl ReadSuite {
 }
 
 /// The suites, and the paths that are suite runs. All the files' mistakes are reported together.
-pub fn read_all(arguments: &Arguments) -> Outcome<(Vec<ReadSuite>, Vec<PathBuf>)> {
+pub fn read_suites(reader: &SuiteReader) -> Result<(Vec<SuiteFile>, Vec<PathBuf>)> {
+    let options = reader.options;
     let (suite_runs, paths): (Vec<_>, Vec<_>) =
-        arguments.paths.iter().cloned().partition(|path| is_suite_run(path));
-    if let Some(suite_run) = suite_runs.first().filter(|_| !arguments.resume && !arguments.rerun_failed) {
-        return Err(Failure::usage(format!("{} is a suite run, not a suite", suite_run.display()))
+        options.paths.iter().cloned().partition(|path| is_suite_run(path));
+    if let Some(suite_run) = suite_runs.first().filter(|_| !options.resume && !options.rerun_failed) {
+        return Err(RunnerError::invalid(format!("{} is a suite run, not a suite", suite_run.display()))
             .help("add --resume or --rerun-failed"));
     }
     let paths = if paths.is_empty() {
-        suite_runs.iter().map(|dir| earlier::suite_file_of(dir)).collect::<Outcome<_>>()?
+        suite_runs.iter().map(|dir| previous_run::suite_file_of(dir)).collect::<Result<_>>()?
     } else {
         paths
     };
-    let (mut suites, mut complaints) = (Vec::<ReadSuite>::new(), Vec::new());
+    let (mut suites, mut complaints) = (Vec::<SuiteFile>::new(), Vec::new());
     for path in &paths {
         let found_before = suites.len() + complaints.len();
         for file in if path.is_dir() { candidates_in(path) } else { vec![path.clone()] } {
             let parsed = Document::read(&file);
             match parsed {
                 Ok(parsed) if path.is_dir() && !Suite::is_meant_by(&parsed) => {}
-                _ => match parsed.and_then(|parsed| ReadSuite::of(&parsed, arguments)) {
+                _ => match parsed
+                    .map_err(RunnerError::invalid)
+                    .and_then(|parsed| SuiteFile::of(&parsed, reader))
+                {
                     Ok(read) => suites.push(read),
-                    Err(complaint) => complaints.push(complaint),
+                    Err(complaint) => complaints.push(complaint.in_one_line()),
                 },
             }
         }
@@ -100,7 +110,7 @@ pub fn read_all(arguments: &Arguments) -> Outcome<(Vec<ReadSuite>, Vec<PathBuf>)
         }
     }
     if !complaints.is_empty() {
-        return Err(Failure::usage(complaints.join("\n")));
+        return Err(RunnerError::invalid(complaints.join("\n")));
     }
     let mut seen = std::collections::HashSet::new();
     suites.retain(|read| seen.insert(read.path.canonicalize().unwrap_or_else(|_| read.path.clone())));
@@ -131,33 +141,33 @@ fn candidates_in(dir: &Path) -> Vec<PathBuf> {
 }
 
 /// For each suite, the positions of the cases that `--level` and `--case` leave.
-pub fn choose(suites: &[ReadSuite], arguments: &Arguments) -> Outcome<Vec<Vec<usize>>> {
+pub fn choose(suites: &[SuiteFile], options: &SuiteOptions) -> Result<Vec<Vec<usize>>> {
     let all = || suites.iter().flat_map(|read| &read.suite.cases);
-    let highest = arguments.level.unwrap_or(u8::MAX);
-    for id in &arguments.case {
+    let highest = options.level.unwrap_or(u8::MAX);
+    for id in &options.case {
         match all().filter(|case| case.plan.id == *id).map(|case| case.level).min() {
             Some(level) if level > highest => {
-                return Err(Failure::usage(format!(
+                return Err(RunnerError::invalid(format!(
                     "the case {id} is of level L{level}, which --level leaves out"
                 )));
             }
             Some(_) => {}
             None => {
                 let ids: Vec<_> = all().map(|case| case.plan.id.as_str()).collect();
-                return Err(Failure::usage(format!("there is no case `{id}`")).help(suggest(id, &ids)));
+                return Err(RunnerError::invalid(format!("there is no case `{id}`")).help(suggest(id, &ids)));
             }
         }
     }
-    let chosen_of = |read: &ReadSuite| {
+    let chosen_of = |read: &SuiteFile| {
         let cases = read.suite.cases.iter().enumerate();
         let wanted = cases.filter(|(_, case)| {
-            case.level <= highest && (arguments.case.is_empty() || arguments.case.contains(&case.plan.id))
+            case.level <= highest && (options.case.is_empty() || options.case.contains(&case.plan.id))
         });
         wanted.map(|(position, _)| position).collect::<Vec<_>>()
     };
     let chosen: Vec<_> = suites.iter().map(chosen_of).collect();
     if chosen.iter().all(Vec::is_empty) {
-        return Err(Failure::usage(format!("no case is of level L{highest} or lower")));
+        return Err(RunnerError::invalid(format!("no case is of level L{highest} or lower")));
     }
     Ok(chosen)
 }

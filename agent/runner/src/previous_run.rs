@@ -2,23 +2,21 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use events::{Case, CaseResult, Mask, PlannedCase, SUITE_LOG, Status, SuiteRun, SuiteStatus};
-use runs::{Location, SuiteFolder, folder_name, is_suite_run, time_to_order_by};
+use runs::{SuiteFolder, folder_name, is_suite_run, time_to_order_by};
 use runtime::Passwords;
-use serde::Deserialize;
 
-use super::{Arguments, Order, ReadSuite};
-use crate::commands::runs_folder::whole_store;
-use crate::failure::{Failure, Outcome};
+use crate::error::{Result, RunnerError};
+use crate::session::SuiteRequest;
+use crate::{SuiteFile, SuiteOptions};
 
-pub(super) struct Earlier {
+pub(crate) struct PreviousSuiteRun {
     pub dir: PathBuf,
     pub suite_run: SuiteRun,
 }
 
-impl Earlier {
+impl PreviousSuiteRun {
     fn open(dir: &Path) -> Self {
         let names = SuiteFolder::case_names(dir);
         let folder = SuiteFolder::open(dir, &Mask::default());
@@ -28,10 +26,10 @@ impl Earlier {
     }
 }
 
-pub(super) fn suite_file_of(suite_run: &Path) -> Outcome<PathBuf> {
+pub(crate) fn suite_file_of(suite_run: &Path) -> Result<PathBuf> {
     let file = SuiteFolder::summary(suite_run).started.file.map(PathBuf::from).filter(|file| file.is_file());
     file.ok_or_else(|| {
-        Failure::usage(format!("the suite file of {} cannot be found", suite_run.display()))
+        RunnerError::invalid(format!("the suite file of {} cannot be found", suite_run.display()))
             .help("name the file as well")
     })
 }
@@ -39,10 +37,10 @@ pub(super) fn suite_file_of(suite_run: &Path) -> Outcome<PathBuf> {
 /// If another file of the command has the same id, only a run of this very file will do.
 fn newest_among(
     dirs: impl Iterator<Item = PathBuf>,
-    read: &ReadSuite,
+    read: &SuiteFile,
     has_namesake: bool,
 ) -> Option<PathBuf> {
-    let file = super::suites::whole_path(&read.path);
+    let file = crate::selection::whole_path(&read.path);
     let mut dirs: Vec<_> = dirs.collect();
     dirs.sort_by_cached_key(|dir| std::cmp::Reverse(time_to_order_by(dir)));
     dirs.into_iter().find(|dir| {
@@ -51,15 +49,15 @@ fn newest_among(
     })
 }
 
-fn newest(root: &Path, read: &ReadSuite, has_namesake: bool) -> Option<PathBuf> {
+fn newest(root: &Path, read: &SuiteFile, has_namesake: bool) -> Option<PathBuf> {
     let children =
         root.join(folder_name(&read.suite.id)).read_dir().ok()?.flatten().map(|child| child.path());
     newest_among(children.filter(|dir| is_suite_run(dir)), read, has_namesake)
 }
 
-impl Arguments {
+impl SuiteOptions {
     /// A resumed run must not mix in another phone, or one that never got the build, or spend tokens on what was to be replayed.
-    pub(super) fn carried_on_from(&self, orders: &[Order]) -> Self {
+    pub(crate) fn carried_on_from(&self, orders: &[SuiteRequest]) -> Self {
         let mut carried = self.clone();
         let earlier = orders.iter().filter_map(|order| order.earlier.as_ref()).filter(|_| self.resume);
         for started in earlier.map(|earlier| &earlier.suite_run.started) {
@@ -80,9 +78,9 @@ impl Arguments {
     }
 }
 
-impl Earlier {
+impl PreviousSuiteRun {
     /// `plan`, but with a case that failed on one phone of several planned for that phone alone.
-    pub(super) fn on_the_same_phones(&self, plan: Vec<PlannedCase>) -> Vec<PlannedCase> {
+    pub(crate) fn on_the_same_phones(&self, plan: Vec<PlannedCase>) -> Vec<PlannedCase> {
         let mut phones = HashMap::<_, Vec<_>>::new();
         for result in self.suite_run.results.iter().filter(|result| did_not_pass(result)) {
             phones.entry(&result.planned.case.case_id).or_default().push(&result.planned.case.for_device);
@@ -105,9 +103,9 @@ fn did_not_pass(result: &CaseResult) -> bool {
     !matches!(result.status(), Some(Status::Passed | Status::Skipped))
 }
 
-impl Order {
+impl SuiteRequest {
     /// Returns the words of the suite that the earlier run found to be passwords only when it typed them.
-    pub(super) fn passwords_typed_earlier(&self) -> Vec<String> {
+    pub(crate) fn passwords_typed_earlier(&self) -> Vec<String> {
         let written: HashMap<_, _> =
             self.read.suite.cases.iter().map(|case| (&case.plan.id, &case.record)).collect();
         let results = self.earlier.iter().flat_map(|earlier| &earlier.suite_run.results);
@@ -118,14 +116,14 @@ impl Order {
     }
 
     /// For `--resume` and `--rerun-failed`, narrows the cases to those that an earlier run left.
-    pub(super) fn look_back(
+    pub(crate) fn look_back(
         &mut self,
-        arguments: &Arguments,
+        options: &SuiteOptions,
         named: &[PathBuf],
         root: &Path,
         has_namesake: bool,
-    ) -> Outcome<()> {
-        if !arguments.resume && !arguments.rerun_failed {
+    ) -> Result<()> {
+        if !options.resume && !options.rerun_failed {
             return Ok(());
         }
         let suite = &self.read.suite;
@@ -135,21 +133,21 @@ impl Order {
             _ => newest_among(named.iter().cloned(), &self.read, has_namesake)
                 .ok_or_else(|| format!("no suite run given is of {}", suite.id)),
         };
-        let earlier = Earlier::open(&dir.map_err(Failure::usage)?);
+        let earlier = PreviousSuiteRun::open(&dir.map_err(RunnerError::invalid)?);
         let (dir, results) = (earlier.dir.display(), &earlier.suite_run.results);
-        if arguments.resume && !earlier.dir.join(SUITE_LOG).is_file() {
-            return Err(Failure::usage(format!("{dir} is the Python tool's, and cannot be added to"))
+        if options.resume && !earlier.dir.join(SUITE_LOG).is_file() {
+            return Err(RunnerError::invalid(format!("{dir} is the Python tool's, and cannot be added to"))
                 .help("use --rerun-failed"));
         }
         if earlier.suite_run.status == SuiteStatus::Running {
-            return Err(Failure::usage(format!("{dir} is still running")));
+            return Err(RunnerError::invalid(format!("{dir} is still running")));
         }
-        let is_wanted = |result: &&CaseResult| arguments.resume || did_not_pass(result);
+        let is_wanted = |result: &&CaseResult| options.resume || did_not_pass(result);
         let ids: HashSet<_> = suite.cases.iter().map(|case| &case.plan.id).collect();
         let wanted: BTreeSet<_> =
             results.iter().filter(is_wanted).map(|result| &result.planned.case.case_id).collect();
         if let Some(gone) = wanted.iter().find(|id| !ids.contains(*id)) {
-            return Err(Failure::usage(format!(
+            return Err(RunnerError::invalid(format!(
                 "{dir} has the case {gone}, which {} no longer has",
                 self.read.path.display()
             )));
@@ -158,26 +156,4 @@ impl Order {
         self.earlier = Some(earlier);
         Ok(())
     }
-}
-
-/// Milliseconds by suite and case, over the last month. They only order the queue, so a folder
-/// that cannot be read is no reason to stop.
-pub(super) async fn durations(root: &Path, secrets: &Mask) -> HashMap<(String, String), f64> {
-    #[derive(Deserialize)]
-    struct Row {
-        suite_id: String,
-        case_id: String,
-        millis: f64,
-    }
-    const QUERY: &str = "SELECT suite_id, case_id, avg(duration_ms) AS millis FROM runs
-        WHERE status IN ('passed', 'failed') AND suite_id IS NOT NULL AND case_id IS NOT NULL AND duration_ms IS NOT NULL
-            AND started_at > (SELECT max(started_at) FROM runs WHERE started_at <= now()) - INTERVAL '30 days'
-        GROUP BY 1, 2";
-    let Ok(location) = Location::of(root) else { return HashMap::new() };
-    let store = Arc::new(whole_store(location, secrets));
-    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(QUERY, &[]).await }).await;
-    let rows = rows
-        .inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"))
-        .unwrap_or_default();
-    rows.into_iter().map(|row| ((row.suite_id, row.case_id), row.millis)).collect()
 }

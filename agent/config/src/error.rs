@@ -1,0 +1,44 @@
+//! Errors and warnings about the config.
+
+use std::fmt::Display;
+use std::sync::{Mutex, PoisonError};
+
+/// Something in the config, the variables or a file that they name is wrong, and the user must correct it.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ConfigError {
+    /// What is wrong, with its file and line where they are known.
+    pub message: String,
+    /// How to correct it.
+    pub help: Option<String>,
+}
+
+impl ConfigError {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self { message: message.to_string(), help: None }
+    }
+
+    pub(crate) fn help(self, help: impl Display) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+
+    /// Returns the message and the help as one line.
+    pub fn in_one_line(self) -> String {
+        match self.help {
+            Some(help) => format!("{}; {help}", self.message),
+            None => self.message,
+        }
+    }
+}
+
+pub(crate) type Result<T, E = ConfigError> = std::result::Result<T, E>;
+
+/// For what each case of a suite would otherwise say again.
+pub fn warn_once(warning: String) {
+    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    if !said.contains(&warning) {
+        tracing::warn!("{warning}");
+        said.push(warning);
+    }
+}

@@ -1,0 +1,105 @@
+//! Answers the runner's questions about earlier runs with SQL.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use config::LoadedConfig;
+use events::Mask;
+use query::{CaseKey, Passes, Store};
+use runner::{CaseHistory, RecordedPasses, RunnerError};
+use runs::Location;
+use serde::Deserialize;
+
+use crate::commands::runs_folder::{store_of, whole_store};
+
+/// The history in the configured folder of runs.
+pub struct StoredHistory {
+    /// It is `None` if the folder does not exist yet.
+    location: Option<Location>,
+    secrets: Mask,
+}
+
+impl StoredHistory {
+    pub fn of(loaded: &LoadedConfig) -> Self {
+        Self {
+            location: Location::of(&loaded.config.logging.trajectory_path).ok(),
+            secrets: loaded.known_secrets(),
+        }
+    }
+}
+
+#[async_trait]
+impl CaseHistory for StoredHistory {
+    async fn passes(&self) -> Result<Box<dyn RecordedPasses>, RunnerError> {
+        let Some(location) = self.location.clone() else { return Ok(Box::<StoredPasses>::default()) };
+        let root = location.root.clone();
+        Ok(Box::new(
+            StoredPasses::read(store_of(location, &self.secrets), root)
+                .await
+                .map_err(RunnerError::unavailable)?,
+        ))
+    }
+
+    /// Looks at the last month. A folder that cannot be read is no reason to stop.
+    async fn durations(&self) -> HashMap<(String, String), f64> {
+        #[derive(Deserialize)]
+        struct Row {
+            suite_id: String,
+            case_id: String,
+            millis: f64,
+        }
+        const QUERY: &str = "SELECT suite_id, case_id, avg(duration_ms) AS millis FROM runs
+        WHERE status IN ('passed', 'failed') AND suite_id IS NOT NULL AND case_id IS NOT NULL AND duration_ms IS NOT NULL
+            AND started_at > (SELECT max(started_at) FROM runs WHERE started_at <= now()) - INTERVAL '30 days'
+        GROUP BY 1, 2";
+        let Some(location) = self.location.clone() else { return HashMap::new() };
+        let store = Arc::new(whole_store(location, &self.secrets));
+        let rows =
+            store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(QUERY, &[]).await }).await;
+        let rows = rows
+            .inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"))
+            .unwrap_or_default();
+        rows.into_iter().map(|row| ((row.suite_id, row.case_id), row.millis)).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct StoredPasses {
+    root: PathBuf,
+    by_case: HashMap<CaseKey, Passes>,
+}
+
+impl StoredPasses {
+    pub async fn read(store: Store, root: PathBuf) -> Result<Self, query::QueryError> {
+        let by_case =
+            Arc::new(store).with_snapshot(|snapshot| async move { snapshot.passes().await }).await?;
+        Ok(Self { root, by_case })
+    }
+
+    fn of_case(&self, (suite_id, case_id): (&str, &str)) -> Option<&Passes> {
+        self.by_case.get(&(suite_id.to_owned(), case_id.to_owned()))
+    }
+}
+
+impl RecordedPasses for StoredPasses {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn recordings(&self, case: (&str, &str), app_version: Option<&str>, serial: Option<&str>) -> Vec<&str> {
+        let Some(passes) = self.of_case(case) else { return Vec::new() };
+        passes.recordings_for(app_version, serial).into_iter().map(|pass| &*pass.run_id).collect()
+    }
+
+    fn similar_passes(
+        &self,
+        case: (&str, &str),
+        recording_uid: &str,
+        app_version: Option<&str>,
+    ) -> Vec<String> {
+        let Some(passes) = self.of_case(case) else { return Vec::new() };
+        passes.others_like(recording_uid, app_version).map(|pass| pass.run_id.to_string()).collect()
+    }
+}

@@ -1,0 +1,78 @@
+//! Loading the config, and the parts of it that name a destination: the team's store, a chat or a repository.
+
+mod otlp;
+
+use std::path::Path;
+
+use config::{ChatService, LoadedConfig, WEBHOOK_URL};
+use export::feedback::Repository;
+use export::webhook::{Chat, Webhook};
+use index::{Detail, Place};
+pub use otlp::otlp_settings;
+use reqwest::Url;
+
+use crate::failure::{Failure, Outcome};
+
+/// Loads the config. On first use, this writes one to start from.
+pub fn load(named: Option<&Path>) -> Outcome<LoadedConfig> {
+    Ok(with_otlp_secrets(LoadedConfig::load(named)?))
+}
+
+/// Loads the config for a command that can do without a file, and so creates none.
+pub fn load_if_present(named: Option<&Path>) -> Outcome<LoadedConfig> {
+    Ok(with_otlp_secrets(LoadedConfig::load_if_present(named)?))
+}
+
+/// Loads the variables alone, with the default config.
+pub fn without_config() -> Outcome<LoadedConfig> {
+    Ok(with_otlp_secrets(LoadedConfig::without_config()?))
+}
+
+fn with_otlp_secrets(loaded: LoadedConfig) -> LoadedConfig {
+    LoadedConfig { otlp_secrets: ::otlp::header_secrets(&|name| loaded.variables.get(name)), ..loaded }
+}
+
+/// Returns the repository that the variable `name` names, if it is set.
+pub fn repository(loaded: &LoadedConfig, name: &str) -> Outcome<Option<Repository>> {
+    let parse = |text: String| {
+        text.parse().map_err(|expected| Failure::usage(format!("{name} is `{text}`")).help(expected))
+    };
+    loaded.variables.get(name).map(parse).transpose()
+}
+
+/// Returns how much of each run the config says to push.
+pub fn push_detail(loaded: &LoadedConfig) -> Detail {
+    if loaded.config.team.media { Detail::Media } else { Detail::Logs }
+}
+
+impl From<index::Error> for Failure {
+    fn from(error: index::Error) -> Self {
+        if matches!(error, index::Error::Wrong(_)) { Self::usage(error) } else { Self::error(error) }
+    }
+}
+
+/// Opens the team's store at `url`. With `may_create`, an empty bucket or folder becomes a store.
+pub async fn open_team_store(loaded: &LoadedConfig, url: &str, may_create: bool) -> Outcome<Place> {
+    Ok(Place::open(url, &|name| loaded.variables.get(name), may_create).await?)
+}
+
+/// Returns the webhook, if one is set.
+pub fn webhook(loaded: &LoadedConfig) -> Outcome<Option<Webhook>> {
+    let Some(address) = loaded.webhook_address() else { return Ok(None) };
+    let url = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        Failure::usage("the webhook's address does not begin with https://")
+            .help(format!("see {WEBHOOK_URL} or webhook.url"))
+    })?;
+    let named = loaded.config.webhook.chat.map(|service| match service {
+        ChatService::Feishu => Chat::Feishu,
+        ChatService::Wecom => Chat::WeCom,
+        ChatService::Dingtalk => Chat::DingTalk,
+        ChatService::Slack => Chat::Slack,
+    });
+    let chat = named.or(Chat::at(&url)).ok_or_else(|| {
+        Failure::usage(format!("the webhook at {} is not known by its address", url.host_str().unwrap_or("")))
+            .help("set webhook.chat to feishu, wecom, dingtalk or slack")
+    })?;
+    Ok(Some(Webhook { url, chat, secret: loaded.webhook_secret() }))
+}
