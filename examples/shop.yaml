@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../docs/suite.schema.json
-# A suite for the simulator's shop. `harmonyrun demo` runs it, and so can you: see docs/suites.md.
+# This suite tests the simulator's shop app. `harmonyrun demo` runs it. To run it yourself, see docs/suites.md.
 suite:
   id: shop
   name: Shop smoke test 商城冒烟测试

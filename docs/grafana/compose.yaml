@@ -1,4 +1,5 @@
-# Grafana, with a collector, Prometheus, Tempo and Loki, for one computer. It has no real login, so it listens on loopback.
+# This file runs Grafana, a collector, Prometheus, Tempo and Loki on one computer.
+# They listen only on 127.0.0.1, because they have no secure login.
 services:
   grafana:
     image: grafana/otel-lgtm:0.31.0

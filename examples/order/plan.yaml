@@ -1,5 +1,5 @@
-# yaml-language-server: $schema=../../skills/schemas/plan.schema.json
-# For `harmonyrun simulate`. docs/plans.md says how to run it.
+# yaml-language-server: $schema=../../agent/skills/schemas/plan.schema.json
+# This plan fills a cart, buys it on a simulated phone and checks the order. docs/plans.md says how to run it.
 name: seed_buy_check
 inputs:
   account: {type: string, default: SIM0001}

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../docs/suite.schema.json
-# The plan beside it, as a test case. Run it with --skills examples/order/skills.
+# This suite does the same job as plan.yaml, as a test case. Run it with --skills examples/order/skills.
 suite:
   id: seeded_order
   name: An order from a seeded cart
@@ -7,7 +7,7 @@ suite:
 
 defaults:
   config_overrides:
-    device_serial: SIM0001 # whose account is seeded
+    device_serial: SIM0001 # fill_cart below fills the cart of this phone's account
 
 test_cases:
   - id: checkout

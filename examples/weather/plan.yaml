@@ -1,5 +1,5 @@
-# yaml-language-server: $schema=../../skills/schemas/plan.schema.json
-# docs/plans.md says how to run it.
+# yaml-language-server: $schema=../../agent/skills/schemas/plan.schema.json
+# This plan uses the weather to advise whether to buy an air conditioner. docs/plans.md says how to run it.
 name: weather_to_purchase
 inputs:
   city: {type: string, default: Beijing}
@@ -19,7 +19,7 @@ steps:
       max_temp: ${weather_data.temperature}
     output_as: price_result
 
-  # On a cool day the step before is skipped, and this one gets no price.
+  # On a cool day, compare_price is skipped, so this step runs without a price.
   - name: generate_advice
     skill: procurement_advisor
     inputs:

@@ -1,4 +1,4 @@
-"""Made-up weather and prices, on loopback. It prints its address, and serves until it is stopped."""
+"""Serves made-up weather and prices on 127.0.0.1. It prints its address, and runs until you stop it."""
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
