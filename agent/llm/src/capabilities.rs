@@ -1,9 +1,9 @@
 //! What a model accepts in a request, and how a refusal changes that.
 
 use crate::ErrorKind;
-use crate::family::{SendReasoning, Traits};
+use crate::attempt_error::{AttemptError, ErrorTopic};
+use crate::family::{ModelTraits, SendReasoning};
 use crate::protocol::Protocol;
-use crate::rejection::{Rejection, Topic};
 
 /// The table and the profile give the first values. Refusals correct them while the client lives.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub(crate) struct Capabilities {
 
 /// What one request held that a model may refuse.
 #[derive(Clone, Copy)]
-pub(crate) struct Sent {
+pub(crate) struct RequestFeatures {
     pub images: bool,
     pub forced_tool: bool,
     pub temperature: bool,
@@ -37,12 +37,12 @@ pub(crate) enum Adjustment {
     OmitReasoning,
     OmitForcedTool,
     /// The refusal named no cause, so this change is remembered only if it helps.
-    TryUnforced,
+    GuessOmitForcedTool,
 }
 
 impl Capabilities {
     /// Assumes that the model accepts whatever `traits` do not rule out.
-    pub fn of(protocol: Protocol, traits: &Traits) -> Self {
+    pub fn new(protocol: Protocol, traits: &ModelTraits) -> Self {
         Self {
             protocol,
             images: traits.images.unwrap_or(true),
@@ -53,44 +53,54 @@ impl Capabilities {
     }
 
     /// Returns the changes that answer `rejection`, the most specific first.
-    pub fn adjustments(self, sent: Sent, rejection: &Rejection) -> impl Iterator<Item = Adjustment> {
-        let names = |topic| rejection.topics.contains(&topic);
+    pub fn adjustments(
+        self,
+        sent: RequestFeatures,
+        failure: &AttemptError,
+    ) -> impl Iterator<Item = Adjustment> {
+        let names = |topic| failure.topics.contains(&topic);
         let may_leave = |protocol| sent.may_switch_protocol && self.protocol == protocol;
-        let lacks_route = matches!(rejection.status, Some(404 | 405 | 501)) && !names(Topic::UnknownModel);
+        let lacks_route = matches!(failure.status, Some(404 | 405 | 501)) && !names(ErrorTopic::UnknownModel);
         let asks_for_reasoning = sent.earlier_turns && self.send_reasoning != SendReasoning::Always;
         let may_hold_reasoning = (sent.earlier_turns || self.protocol == Protocol::Responses)
             && self.send_reasoning != SendReasoning::Never;
-        let refuses_reasoning = names(Topic::Reasoning) && !names(Topic::MissingReasoning);
+        let refuses_reasoning = names(ErrorTopic::Reasoning) && !names(ErrorTopic::MissingReasoning);
         let candidates = [
-            (Adjustment::UseResponses, may_leave(Protocol::OpenAi) && names(Topic::ResponsesProtocol)),
-            (Adjustment::OmitTemperature, sent.temperature && names(Topic::Temperature)),
-            (Adjustment::OmitForcedTool, sent.forced_tool && names(Topic::ForcedTool)),
-            (Adjustment::OmitImages, sent.images && names(Topic::Images)),
-            (Adjustment::SendReasoning, asks_for_reasoning && names(Topic::MissingReasoning)),
+            (
+                Adjustment::UseResponses,
+                may_leave(Protocol::ChatCompletions) && names(ErrorTopic::ResponsesProtocol),
+            ),
+            (Adjustment::OmitTemperature, sent.temperature && names(ErrorTopic::Temperature)),
+            (Adjustment::OmitForcedTool, sent.forced_tool && names(ErrorTopic::ForcedTool)),
+            (Adjustment::OmitImages, sent.images && names(ErrorTopic::Images)),
+            (Adjustment::SendReasoning, asks_for_reasoning && names(ErrorTopic::MissingReasoning)),
             (Adjustment::OmitReasoning, may_hold_reasoning && refuses_reasoning),
             (Adjustment::UseChatCompletions, may_leave(Protocol::Responses) && lacks_route),
-            (Adjustment::TryUnforced, sent.forced_tool && matches!(rejection.status, None | Some(400 | 422))),
+            (
+                Adjustment::GuessOmitForcedTool,
+                sent.forced_tool && matches!(failure.status, None | Some(400 | 422)),
+            ),
         ];
-        let is_bad_request = rejection.kind == ErrorKind::BadRequest;
+        let is_bad_request = failure.kind == ErrorKind::BadRequest;
         candidates.into_iter().filter_map(move |(change, fits)| (is_bad_request && fits).then_some(change))
     }
 
     pub fn apply(&mut self, adjustment: Adjustment) {
         match adjustment {
             Adjustment::UseResponses => self.protocol = Protocol::Responses,
-            Adjustment::UseChatCompletions => self.protocol = Protocol::OpenAi,
+            Adjustment::UseChatCompletions => self.protocol = Protocol::ChatCompletions,
             Adjustment::OmitTemperature => self.temperature = false,
             Adjustment::OmitImages => self.images = false,
             Adjustment::SendReasoning => self.send_reasoning = SendReasoning::Always,
             Adjustment::OmitReasoning => self.send_reasoning = SendReasoning::Never,
-            Adjustment::OmitForcedTool | Adjustment::TryUnforced => self.forced_tool = false,
+            Adjustment::OmitForcedTool | Adjustment::GuessOmitForcedTool => self.forced_tool = false,
         }
     }
 }
 
 impl Adjustment {
     /// Returns the sentence that ends the failed attempt's message.
-    pub fn announcement(self) -> &'static str {
+    pub fn retry_notice(self) -> &'static str {
         match self {
             Self::UseResponses => "The request is sent again with the Responses protocol",
             Self::UseChatCompletions => "The request is sent again as a chat completion",
@@ -98,7 +108,9 @@ impl Adjustment {
             Self::OmitImages => "The request is sent again without images",
             Self::SendReasoning => "The request is sent again with the reasoning of earlier turns",
             Self::OmitReasoning => "The request is sent again without the reasoning of earlier turns",
-            Self::OmitForcedTool | Self::TryUnforced => "The request is sent again without forcing a tool",
+            Self::OmitForcedTool | Self::GuessOmitForcedTool => {
+                "The request is sent again without forcing a tool"
+            }
         }
     }
 }

@@ -9,17 +9,17 @@ use serde_json::Value;
 use url::Url;
 
 use crate::attempt::Attempt;
-use crate::capabilities::{Adjustment, Capabilities, Sent};
-use crate::draft::Draft;
-use crate::prices::{Tariff, billed_cost};
+use crate::attempt_error::AttemptError;
+use crate::capabilities::{Adjustment, Capabilities, RequestFeatures};
+use crate::partial_reply::PartialReply;
+use crate::prices::{PriceTiers, billed_cost};
 use crate::profile::{Settings, Vendor};
 use crate::prompt::Prompt;
 use crate::protocol::Protocol;
-use crate::rejection::Rejection;
-use crate::retry::MAX_WAIT;
+use crate::retry::MAX_RETRY_DELAY;
 use crate::{
     CallOptions, Coordinates, Error, ErrorKind, Prices, Profile, ProfileError, Reply, Request, http,
-    text_calls,
+    text_tool_calls,
 };
 
 const MAX_DETAIL_CHARS: usize = 400;
@@ -30,14 +30,14 @@ const MIN_SECRET_CHARS: usize = 6;
 #[derive(Clone)]
 pub struct Client {
     settings: Arc<Settings>,
-    tariff: Arc<Tariff>,
+    price_tiers: Arc<PriceTiers>,
     capabilities: Arc<Mutex<Capabilities>>,
     http: reqwest::Client,
 }
 
 /// What happens during a call.
 #[derive(Debug)]
-pub enum Progress<'a> {
+pub enum CallProgress<'a> {
     /// More of the reply's text; all of it at once where it is not streamed.
     Text(&'a str),
     Reasoning(&'a str),
@@ -54,13 +54,13 @@ impl Client {
     ) -> Result<Self, ProfileError> {
         let variable = |name: &str| Some(variable(name)?.trim().to_owned()).filter(|value| !value.is_empty());
         let settings = Settings::resolve(profile, &variable)?;
-        let tariff = match settings.traits.price {
-            Some(price) => Tariff::flat(&settings.model, price),
-            None => prices.tariff(&settings.base_url, &settings.model),
+        let price_tiers = match settings.traits.price {
+            Some(price) => PriceTiers::flat(&settings.model, price),
+            None => prices.price_tiers(&settings.base_url, &settings.model),
         };
         Ok(Self {
             http: http::client_for(&settings, &variable)?,
-            tariff: Arc::new(tariff),
+            price_tiers: Arc::new(price_tiers),
             capabilities: Arc::new(Mutex::new(settings.capabilities)),
             settings: Arc::new(settings),
         })
@@ -108,7 +108,7 @@ impl Client {
         call_id: &str,
         request: &Request,
         options: &CallOptions,
-        mut progress: impl FnMut(Progress<'_>) + Send,
+        mut progress: impl FnMut(CallProgress<'_>) + Send,
     ) -> Result<Reply, Error> {
         let stream = options.stream && self.settings.may_stream;
         let timeout = self.settings.timeout.unwrap_or(options.timeout);
@@ -120,26 +120,26 @@ impl Client {
             number += 1;
             let protocol = capabilities.protocol;
             let url = self.settings.url(protocol, stream);
-            let (body, sent) = self.body(request, capabilities, stream);
+            let (body, sent) = self.build_body(request, capabilities, stream);
             let post = self.http.post(url).headers(self.settings.headers.clone()).json(&body);
             drop(body);
             let mut attempt = Attempt::new(protocol, self.settings.vendor, &mut progress);
             let outcome = tokio::time::timeout(timeout, attempt.exchange(post, stream)).await;
-            let Attempt { mut draft, started, first_token, .. } = attempt;
+            let Attempt { mut partial, started, first_token, .. } = attempt;
             let duration_ms = Some(millis(started.elapsed()));
-            let (usage, price, cost_usd) = self.meter(protocol, &draft);
-            let raw_usage = draft.raw_usage.as_ref().map(Json::of);
+            let (usage, price, cost_usd) = self.meter(protocol, &partial);
+            let raw_usage = partial.raw_usage.as_ref().map(Json::of);
             let call_id = call_id.to_owned();
 
-            let rejection = match outcome {
+            let failure = match outcome {
                 Ok(Ok(())) => {
-                    if adjustments.last() == Some(&Adjustment::TryUnforced) {
-                        self.capabilities().apply(Adjustment::TryUnforced);
+                    if adjustments.last() == Some(&Adjustment::GuessOmitForcedTool) {
+                        self.capabilities().apply(Adjustment::GuessOmitForcedTool);
                     }
-                    text_calls::recover(&mut draft, &request.tools);
+                    text_tool_calls::recover(&mut partial, &request.tools);
                     let event = LlmReplied {
                         call_id,
-                        turn: Some(protocol.turn(&draft).into()),
+                        turn: Some(protocol.build_turn(&partial).into()),
                         usage,
                         raw_usage,
                         price,
@@ -148,36 +148,35 @@ impl Client {
                         first_token_ms: first_token.map(millis),
                         ..LlmReplied::default()
                     };
-                    return Ok(draft.into_reply(event));
+                    return Ok(partial.into_reply(event));
                 }
-                Ok(Err(rejection)) => rejection,
-                Err(_) => Rejection::new(ErrorKind::Timeout, format!("no whole reply within {timeout:?}")),
+                Ok(Err(failure)) => failure,
+                Err(_) => AttemptError::new(ErrorKind::Timeout, format!("no whole reply within {timeout:?}")),
             };
-            let adjustment =
-                capabilities.adjustments(sent, &rejection).find(|new| !adjustments.contains(new));
+            let adjustment = capabilities.adjustments(sent, &failure).find(|new| !adjustments.contains(new));
             let wait = if let Some(adjustment) = adjustment {
                 adjustments.push(adjustment);
                 capabilities.apply(adjustment);
-                if adjustment != Adjustment::TryUnforced {
+                if adjustment != Adjustment::GuessOmitForcedTool {
                     self.capabilities().apply(adjustment);
                 }
                 Some(Duration::ZERO)
             } else {
                 failures += 1;
-                options.wait_after(failures, &rejection)
+                options.delay_after(failures, &failure)
             };
-            let is_cut_off = match rejection.kind {
-                ErrorKind::Timeout | ErrorKind::CutStream => true,
-                ErrorKind::StreamError | ErrorKind::BadReply | ErrorKind::Overloaded => draft.has_output(),
+            let is_cut_off = match failure.kind {
+                ErrorKind::Timeout | ErrorKind::IncompleteReply => true,
+                ErrorKind::StreamError | ErrorKind::BadReply | ErrorKind::Overloaded => partial.has_output(),
                 _ => false,
             };
-            let cut_off_after_bytes = is_cut_off.then(|| draft.output_bytes());
+            let cut_off_after_bytes = is_cut_off.then(|| partial.output_bytes());
             let error = Error {
-                kind: rejection.kind,
-                finish: draft.finish,
-                message: self.explain(protocol, &rejection, &self.remedy(&rejection, sent, adjustment)),
+                kind: failure.kind,
+                finish_reason: partial.finish_reason,
+                message: self.explain(protocol, &failure, &self.hint(&failure, sent, adjustment)),
             };
-            progress(Progress::Failed(LlmFailed {
+            progress(CallProgress::Failed(LlmFailed {
                 call_id,
                 attempt: Some(number),
                 error: error.to_string(),
@@ -196,35 +195,40 @@ impl Client {
         self.capabilities.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn body(&self, request: &Request, capabilities: Capabilities, stream: bool) -> (Value, Sent) {
-        let mut prompt = Prompt::of(request, self.settings.cache_marks);
+    fn build_body(
+        &self,
+        request: &Request,
+        capabilities: Capabilities,
+        stream: bool,
+    ) -> (Value, RequestFeatures) {
+        let mut prompt = Prompt::new(request, self.settings.cache_marks);
         prompt.restrict_to(capabilities);
         let temperature = self.settings.temperature.filter(|_| capabilities.temperature);
-        let sent = Sent {
+        let sent = RequestFeatures {
             images: prompt.has_images(),
             forced_tool: prompt.forced_tool.is_some() && capabilities.protocol != Protocol::Ollama,
             temperature: temperature.is_some(),
             earlier_turns: prompt.turns().next().is_some(),
             may_switch_protocol: self.settings.may_switch_protocol,
         };
-        (capabilities.protocol.body(&self.settings, &prompt, temperature, stream), sent)
+        (capabilities.protocol.build_body(&self.settings, &prompt, temperature, stream), sent)
     }
 
     /// The usage, the price applied to it, and the cost. A billed cost needs no price.
-    fn meter(&self, protocol: Protocol, draft: &Draft) -> (Usage, Option<Price>, Option<f64>) {
-        let Some(raw) = &draft.raw_usage else { return (Usage::default(), None, None) };
-        let usage = protocol.usage(raw);
+    fn meter(&self, protocol: Protocol, partial: &PartialReply) -> (Usage, Option<Price>, Option<f64>) {
+        let Some(raw) = &partial.raw_usage else { return (Usage::default(), None, None) };
+        let usage = protocol.parse_usage(raw);
         // Elsewhere a field named `cost` may be in any currency.
         if let Some(billed) = billed_cost(raw).filter(|_| self.settings.vendor == Vendor::OpenRouter) {
             return (usage, None, Some(billed));
         }
-        let entry = self.tariff.entry_for(&usage);
-        let cost = entry.and_then(|entry| entry.cost(&usage, !draft.reasoning.is_empty()));
+        let entry = self.price_tiers.entry_for(&usage);
+        let cost = entry.and_then(|entry| entry.cost(&usage, !partial.reasoning.is_empty()));
         (usage, entry.map(|entry| entry.price()), cost)
     }
 
-    fn explain(&self, protocol: Protocol, rejection: &Rejection, remedy: &str) -> String {
-        let mut detail = rejection.detail.clone();
+    fn explain(&self, protocol: Protocol, failure: &AttemptError, hint: &str) -> String {
+        let mut detail = failure.detail.clone();
         for secret in self.secrets().iter().filter(|secret| secret.len() >= MIN_SECRET_CHARS) {
             detail = detail.replace(secret, "[secret]");
         }
@@ -236,28 +240,28 @@ impl Client {
         }
         let (detail, url) =
             (detail.trim_end_matches('.'), without_secrets(&self.settings.url(protocol, false)));
-        format!("{} at {url} {}: {detail}. {remedy}.", self.model(), rejection.kind.cause())
+        format!("{} at {url} {}: {detail}. {hint}.", self.model(), failure.kind.cause())
     }
 
-    fn remedy(&self, rejection: &Rejection, sent: Sent, adjustment: Option<Adjustment>) -> String {
+    fn hint(&self, failure: &AttemptError, sent: RequestFeatures, adjustment: Option<Adjustment>) -> String {
         if let Some(adjustment) = adjustment {
-            return adjustment.announcement().to_owned();
+            return adjustment.retry_notice().to_owned();
         }
-        let kind = rejection.kind;
-        match (rejection.retry_after, &self.settings.key_source) {
-            (Some(wait), _) if kind.is_transient() && wait > MAX_WAIT => {
+        let kind = failure.kind;
+        match (failure.retry_after, &self.settings.key_source) {
+            (Some(wait), _) if kind.is_transient() && wait > MAX_RETRY_DELAY => {
                 format!("It asks for a wait of {} s; try again after that", wait.as_secs())
             }
             (_, Some(source)) if kind == ErrorKind::Auth => {
-                format!("{} (it came from {source})", kind.remedy())
+                format!("{} (it came from {source})", kind.hint())
             }
             (_, None) if kind == ErrorKind::Auth => {
                 "No key was sent; set the profile's kwargs.api_key".to_owned()
             }
             _ if kind == ErrorKind::BadRequest && sent.images => {
-                format!("{}. If the model reads only text, set agent.perception_mode to a11y", kind.remedy())
+                format!("{}. If the model reads only text, set agent.perception_mode to a11y", kind.hint())
             }
-            _ => kind.remedy().to_owned(),
+            _ => kind.hint().to_owned(),
         }
     }
 }

@@ -6,14 +6,14 @@
 pub struct Error {
     pub kind: ErrorKind,
     /// The provider's word for why it stopped, if it got that far.
-    pub finish: Option<String>,
+    pub finish_reason: Option<String>,
     pub(crate) message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     Auth,
-    OutOfMoney,
+    InsufficientBalance,
     RateLimit,
     Overloaded,
     /// A shorter prompt may succeed.
@@ -24,7 +24,7 @@ pub enum ErrorKind {
     /// An error of no other kind inside a reply with status 200.
     StreamError,
     /// The reply ended before its completion mark.
-    CutStream,
+    IncompleteReply,
     /// A redirect, a reply past the size limit, or one in another protocol.
     BadReply,
     Timeout,
@@ -35,30 +35,30 @@ impl ErrorKind {
     /// Whether the same request may succeed later. Such errors have already been retried.
     pub fn is_transient(self) -> bool {
         use ErrorKind::*;
-        matches!(self, RateLimit | Overloaded | StreamError | CutStream | Timeout | Unreachable)
+        matches!(self, RateLimit | Overloaded | StreamError | IncompleteReply | Timeout | Unreachable)
     }
 
     pub(crate) fn cause(self) -> &'static str {
         match self {
             Self::Auth => "refused the key",
-            Self::OutOfMoney => "reports that the account is out of money",
+            Self::InsufficientBalance => "reports that the account is out of money",
             Self::RateLimit => "is limiting the rate of requests",
             Self::Overloaded => "is overloaded or failing",
             Self::ContextOverflow => "found the prompt too long",
             Self::BadRequest => "rejected the request",
             Self::Refusal => "declined to answer",
             Self::StreamError => "failed while answering",
-            Self::CutStream => "broke off its reply",
+            Self::IncompleteReply => "broke off its reply",
             Self::BadReply => "sent a reply that cannot be used",
             Self::Timeout => "did not answer in time",
             Self::Unreachable => "could not be reached",
         }
     }
 
-    pub fn remedy(self) -> &'static str {
+    pub fn hint(self) -> &'static str {
         match self {
             Self::Auth => "Check that the key is current and belongs to this address and region",
-            Self::OutOfMoney => "Top up the account, or use another key",
+            Self::InsufficientBalance => "Top up the account, or use another key",
             Self::RateLimit => "Wait, run fewer phones at once, or raise agent.fast_agent.llm_max_retries",
             Self::Overloaded | Self::StreamError => "Try again later, or use another model",
             Self::ContextOverflow => {
@@ -66,7 +66,7 @@ impl ErrorKind {
             }
             Self::BadRequest => "Check the profile's model, base_url and kwargs",
             Self::Refusal => "Reword the goal, or use another model",
-            Self::CutStream => "Check the network and any proxy, then try again",
+            Self::IncompleteReply => "Check the network and any proxy, then try again",
             Self::BadReply => "Check that the profile's base_url is an API of the profile's provider",
             Self::Timeout => "Raise agent.fast_agent.llm_timeout (or the profile's kwargs.timeout, if set)",
             Self::Unreachable => {

@@ -13,7 +13,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build")]
-pub fn cryptography() -> rustls::crypto::CryptoProvider {
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
@@ -21,7 +21,7 @@ pub fn cryptography() -> rustls::crypto::CryptoProvider {
 pub fn http_client(url: &Url) -> ClientBuilder {
     static CRYPTO: Once = Once::new();
     // It fails only if the program has already installed a provider, which then serves.
-    CRYPTO.call_once(|| drop(cryptography().install_default()));
+    CRYPTO.call_once(|| drop(crypto_provider().install_default()));
 
     let builder = reqwest::Client::builder()
         .user_agent(concat!("harmonyrun/", env!("CARGO_PKG_VERSION")))

@@ -20,28 +20,28 @@
 //! for each call. Dropping the future of a call closes its connection.
 
 mod attempt;
+mod attempt_error;
 mod capabilities;
 mod client;
-mod draft;
 mod error;
 mod family;
 mod framing;
 mod http;
+mod partial_reply;
 mod prices;
 mod profile;
 mod prompt;
 mod protocol;
-mod rejection;
 mod request;
 mod retry;
-mod text_calls;
+mod text_tool_calls;
 
-pub use client::{Client, Progress};
-pub use draft::{Flaw, Reply};
+pub use client::{CallProgress, Client};
 pub use error::{Error, ErrorKind};
-pub use family::{Coordinates, OpenAiProtocol, SendReasoning, Traits};
-pub use http::{cryptography, http_client};
+pub use family::{Coordinates, ModelTraits, OpenAiProtocol, SendReasoning};
+pub use http::{crypto_provider, http_client};
+pub use partial_reply::{Reply, ReplyDefect};
 pub use prices::{PriceEntry, Prices, TokenPrice};
 pub use profile::{KEY_VARIABLES, Profile, ProfileError};
-pub use request::{Message, Part, Request, Tool};
+pub use request::{ContentPart, Message, Request, Tool};
 pub use retry::CallOptions;

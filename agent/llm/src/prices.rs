@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::family::TABLE;
+use crate::family::MODEL_TABLE;
 
 /// The config's `prices:` list, which extends and overrides the built-in prices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,11 +52,11 @@ pub struct TokenPrice {
 }
 
 /// The entries for one model at one address.
-pub(crate) struct Tariff(Vec<PriceEntry>);
+pub(crate) struct PriceTiers(Vec<PriceEntry>);
 
 impl Prices {
     /// The first of these that has the model: our entries for this address, ours for any, the table.
-    pub(crate) fn tariff(&self, url: &Url, model: &str) -> Tariff {
+    pub(crate) fn price_tiers(&self, url: &Url, model: &str) -> PriceTiers {
         let select = |prices: &Self, address: Option<&Url>| -> Vec<_> {
             let applies = |entry: &&PriceEntry| match &entry.endpoint {
                 Some(endpoint) => address.is_some_and(|url| is_at(endpoint, url)),
@@ -70,11 +70,11 @@ impl Prices {
                 .cloned()
                 .collect()
         };
-        let alias = url.host_str().and_then(|host| TABLE.priced_as(host));
+        let alias = url.host_str().and_then(|host| MODEL_TABLE.pricing_host(host));
         let alias = alias.and_then(|host| Url::parse(&format!("https://{host}")).ok());
-        let built_in = select(&TABLE.prices, alias.as_ref().or(Some(url)));
+        let built_in = select(&MODEL_TABLE.prices, alias.as_ref().or(Some(url)));
         let sources = [select(self, Some(url)), select(self, None), built_in];
-        Tariff(sources.into_iter().find(|entries| !entries.is_empty()).unwrap_or_default())
+        PriceTiers(sources.into_iter().find(|entries| !entries.is_empty()).unwrap_or_default())
     }
 }
 
@@ -84,7 +84,7 @@ fn is_at(endpoint: &str, url: &Url) -> bool {
         .is_ok_and(|own| own.host() == url.host() && (own.port().is_none() || own.port() == url.port()))
 }
 
-impl Tariff {
+impl PriceTiers {
     pub fn flat(model: &str, price: TokenPrice) -> Self {
         let TokenPrice { input, output, cache_read, cache_write, reasoning } = price;
         let model = model.to_owned();
@@ -117,11 +117,11 @@ impl PriceEntry {
     }
 
     /// `None` if a count is unknown, or tokens of some kind were used that have no price.
-    pub(crate) fn cost(&self, usage: &Usage, has_thought: bool) -> Option<f64> {
+    pub(crate) fn cost(&self, usage: &Usage, has_reasoning: bool) -> Option<f64> {
         let cached = usage.cached_tokens.unwrap_or(0);
         let written = usage.cache_write_tokens.unwrap_or(0);
         let reasoning = match (self.reasoning, usage.reasoning_tokens) {
-            (Some(_), None) if has_thought => return None,
+            (Some(_), None) if has_reasoning => return None,
             (Some(_), Some(tokens)) => tokens.min(usage.output_tokens?),
             _ => 0,
         };
@@ -165,12 +165,12 @@ mod tests {
 
     fn cost(prices: &Prices, url: &str, model: &str, input: u64, cached: u64) -> Option<f64> {
         let usage = Usage { input_tokens: Some(input), cached_tokens: Some(cached), ..Usage::ZERO };
-        prices.tariff(&url.parse().unwrap(), model).entry_for(&usage)?.cost(&usage, false)
+        prices.price_tiers(&url.parse().unwrap(), model).entry_for(&usage)?.cost(&usage, false)
     }
 
     fn input_price(url: &str, model: &str, input_tokens: u64) -> Option<f64> {
         let usage = Usage { input_tokens: Some(input_tokens), ..Usage::ZERO };
-        Some(Prices::default().tariff(&url.parse().unwrap(), model).entry_for(&usage)?.input)
+        Some(Prices::default().price_tiers(&url.parse().unwrap(), model).entry_for(&usage)?.input)
     }
 
     #[test]

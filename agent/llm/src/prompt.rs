@@ -6,53 +6,53 @@ use events::{Json, LlmReplied};
 use serde_json::{Value, json};
 
 use crate::capabilities::Capabilities;
-use crate::{Message, Part, Request, SendReasoning, Tool};
+use crate::{ContentPart, Message, Request, SendReasoning, Tool};
 
-const MAX_ANCHORS: usize = 4;
+const MAX_CACHE_ANCHORS: usize = 4;
 const NOT_RUN: &str = "This call was not run.";
 const IMAGE_OMITTED: &str = "(A picture is left out here, because this model reads only text.)";
 
 pub(crate) struct Prompt<'a> {
     pub system: Option<&'a str>,
-    pub system_anchor: bool,
+    pub system_cache_anchor: bool,
     pub tools: &'a [Tool],
     pub forced_tool: Option<&'a str>,
     pub text_only: bool,
     pub send_reasoning: SendReasoning,
     /// No text is blank, and a turn is followed at once by one answer for each of its calls.
-    pub items: Vec<Item<'a>>,
+    pub items: Vec<PromptItem<'a>>,
 }
 
-pub(crate) struct Item<'a> {
+pub(crate) struct PromptItem<'a> {
     pub content: Content<'a>,
-    pub anchor: bool,
+    pub cache_anchor: bool,
 }
 
 pub(crate) enum Content<'a> {
     Text(&'a str),
     Image { jpeg: &'a [u8], path: &'a str },
     Turn(Turn<'a>),
-    Answer(Answer<'a>),
+    ToolResult(ToolResult<'a>),
 }
 
 pub(crate) struct Turn<'a> {
     pub text: Option<&'a str>,
     pub reasoning: Option<&'a str>,
-    pub calls: Vec<Call<'a>>,
+    pub calls: Vec<ToolCall<'a>>,
     /// The turn as the provider sent it, or null if the log lacks it.
     pub raw: Value,
-    may_echo: bool,
+    may_resend: bool,
 }
 
 impl Turn<'_> {
     /// Returns the provider's own turn if its signed parts may be sent back, and null otherwise.
-    pub fn echo(&self) -> &Value {
-        if self.may_echo { &self.raw } else { &Value::Null }
+    pub fn resendable(&self) -> &Value {
+        if self.may_resend { &self.raw } else { &Value::Null }
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Call<'a> {
+pub(crate) struct ToolCall<'a> {
     call_id: &'a str,
     /// Unique in the prompt: the provider's id if it can serve, else ours.
     pub wire_id: String,
@@ -62,17 +62,17 @@ pub(crate) struct Call<'a> {
     pub args: Value,
 }
 
-pub(crate) struct Answer<'a> {
-    pub call: Call<'a>,
+pub(crate) struct ToolResult<'a> {
+    pub call: ToolCall<'a>,
     pub text: &'a str,
     pub is_error: bool,
 }
 
 impl<'a> Prompt<'a> {
-    pub fn of(request: &'a Request, with_anchors: bool) -> Self {
+    pub fn new(request: &'a Request, with_anchors: bool) -> Self {
         let mut prompt = Self {
             system: non_blank(&request.system),
-            system_anchor: false,
+            system_cache_anchor: false,
             tools: &request.tools,
             forced_tool: request.forced_tool.as_deref().filter(|_| !request.tools.is_empty()),
             text_only: false,
@@ -88,8 +88,8 @@ impl<'a> Prompt<'a> {
                 }
                 Message::ToolResult { call_id, text, is_error } => prompt.answer(call_id, text, *is_error),
                 Message::CacheAnchor => match prompt.items.last_mut() {
-                    Some(item) => item.anchor = with_anchors,
-                    None => prompt.system_anchor = with_anchors,
+                    Some(item) => item.cache_anchor = with_anchors,
+                    None => prompt.system_cache_anchor = with_anchors,
                 },
             }
         }
@@ -101,18 +101,18 @@ impl<'a> Prompt<'a> {
     pub fn restrict_to(&mut self, capabilities: Capabilities) {
         self.text_only = !capabilities.images;
         self.send_reasoning = capabilities.send_reasoning;
-        let mut may_echo = self.send_reasoning != SendReasoning::Never;
+        let mut may_resend = self.send_reasoning != SendReasoning::Never;
         // The nearest thing to forcing a tool is to offer no other. That changes what signatures cover.
         if let Some(name) = self.forced_tool.take_if(|_| !capabilities.forced_tool)
             && let Some(tool) = self.tools.iter().find(|tool| tool.name == name)
         {
-            may_echo &= self.tools.len() == 1;
+            may_resend &= self.tools.len() == 1;
             self.tools = std::slice::from_ref(tool);
         }
         for item in &mut self.items {
             match &mut item.content {
                 Content::Image { .. } if self.text_only => item.content = Content::Text(IMAGE_OMITTED),
-                Content::Turn(turn) => turn.may_echo &= may_echo,
+                Content::Turn(turn) => turn.may_resend &= may_resend,
                 _ => {}
             }
         }
@@ -130,7 +130,7 @@ impl<'a> Prompt<'a> {
     }
 
     fn push(&mut self, content: Content<'a>) {
-        self.items.push(Item { content, anchor: false });
+        self.items.push(PromptItem { content, cache_anchor: false });
     }
 
     fn add_text(&mut self, text: &'a str) {
@@ -139,10 +139,10 @@ impl<'a> Prompt<'a> {
         }
     }
 
-    fn add_part(&mut self, part: &'a Part) {
+    fn add_part(&mut self, part: &'a ContentPart) {
         match part {
-            Part::Text(text) => self.add_text(text),
-            Part::Image { jpeg, path } => self.push(Content::Image { jpeg, path }),
+            ContentPart::Text(text) => self.add_text(text),
+            ContentPart::Image { jpeg, path } => self.push(Content::Image { jpeg, path }),
         }
     }
 
@@ -162,7 +162,7 @@ impl<'a> Prompt<'a> {
                 wire_id.push('_');
             }
             let args = Some(call.args.to_value()).filter(Value::is_object).unwrap_or_else(|| json!({}));
-            calls.push(Call { call_id: &call.call_id, wire_id, provider_id, name: &call.name, args });
+            calls.push(ToolCall { call_id: &call.call_id, wire_id, provider_id, name: &call.name, args });
         }
         let raw = reply.turn.as_ref().map(Json::to_value).unwrap_or_default();
         self.push(Content::Turn(Turn {
@@ -170,16 +170,16 @@ impl<'a> Prompt<'a> {
             reasoning: reply.reasoning.as_deref().and_then(non_blank),
             calls: calls.clone(),
             raw,
-            may_echo: prefix_unchanged,
+            may_resend: prefix_unchanged,
         }));
         for call in calls {
-            self.push(Content::Answer(Answer { call, text: NOT_RUN, is_error: true }));
+            self.push(Content::ToolResult(ToolResult { call, text: NOT_RUN, is_error: true }));
         }
     }
 
     fn answer(&mut self, call_id: &str, text: &'a str, is_error: bool) {
         let slot = self.items.iter_mut().rev().find_map(|item| match &mut item.content {
-            Content::Answer(answer) if answer.call.call_id == call_id => Some(answer),
+            Content::ToolResult(answer) if answer.call.call_id == call_id => Some(answer),
             _ => None,
         });
         match slot {
@@ -192,10 +192,15 @@ impl<'a> Prompt<'a> {
     }
 
     fn drop_excess_anchors(&mut self) {
-        let anchors = self.items.iter_mut().map(|item| &mut item.anchor);
-        let all = [&mut self.system_anchor].into_iter().chain(anchors).filter(|anchor| **anchor);
+        let anchors = self.items.iter_mut().map(|item| &mut item.cache_anchor);
+        let all =
+            [&mut self.system_cache_anchor].into_iter().chain(anchors).filter(|cache_anchor| **cache_anchor);
         let after_first: Vec<_> = all.skip(1).collect();
-        after_first.into_iter().rev().skip(MAX_ANCHORS - 1).for_each(|anchor| *anchor = false);
+        after_first
+            .into_iter()
+            .rev()
+            .skip(MAX_CACHE_ANCHORS - 1)
+            .for_each(|cache_anchor| *cache_anchor = false);
     }
 }
 

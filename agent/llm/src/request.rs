@@ -28,7 +28,7 @@ pub struct Tool {
 #[derive(Clone, Debug)]
 pub enum Message {
     /// User messages that follow each other are sent as one.
-    User(Vec<Part>),
+    User(Vec<ContentPart>),
     /// An earlier reply. One with neither text nor calls is left out.
     Assistant {
         reply: Box<LlmReplied>,
@@ -45,7 +45,7 @@ pub enum Message {
 }
 
 #[derive(Clone, Debug)]
-pub enum Part {
+pub enum ContentPart {
     Text(String),
     /// `path` stands for the image in the log, and is not sent.
     Image {
@@ -56,7 +56,7 @@ pub enum Part {
 
 impl Message {
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User(vec![Part::Text(text.into())])
+        Self::User(vec![ContentPart::Text(text.into())])
     }
 
     pub fn assistant(reply: LlmReplied, prefix_unchanged: bool) -> Self {
@@ -67,23 +67,23 @@ impl Message {
 impl Request {
     /// The prompt for `llm_requested`, in the order in which it is sent.
     pub fn blocks(&self) -> Vec<Block> {
-        let prompt = Prompt::of(self, true);
+        let prompt = Prompt::new(self, true);
         let mut blocks = Vec::new();
-        let anchor_last = |blocks: &mut Vec<Block>, anchor: bool| {
+        let anchor_last = |blocks: &mut Vec<Block>, cache_anchor: bool| {
             if let Some(last) = blocks.last_mut() {
-                last.cache_anchor |= anchor;
+                last.cache_anchor |= cache_anchor;
             }
         };
         if !self.tools.is_empty() {
             blocks.push(Block::new("system", BlockKind::Tools, &json!(self.tools).to_string()));
         }
         blocks.extend(prompt.system.map(|text| Block::new("system", BlockKind::Text, text)));
-        anchor_last(&mut blocks, prompt.system_anchor);
+        anchor_last(&mut blocks, prompt.system_cache_anchor);
         for item in &prompt.items {
             match &item.content {
                 Content::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
                 Content::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
-                Content::Answer(answer) => {
+                Content::ToolResult(answer) => {
                     blocks.push(Block::new("tool", BlockKind::ToolResult, answer.text))
                 }
                 Content::Turn(turn) => {
@@ -94,7 +94,7 @@ impl Request {
                     }));
                 }
             }
-            anchor_last(&mut blocks, item.anchor);
+            anchor_last(&mut blocks, item.cache_anchor);
         }
         blocks
     }

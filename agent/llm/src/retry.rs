@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 
-use crate::rejection::Rejection;
+use crate::attempt_error::AttemptError;
 
 /// A provider that asks for a longer wait is not tried again.
-pub(crate) const MAX_WAIT: Duration = Duration::from_secs(120);
+pub(crate) const MAX_RETRY_DELAY: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug)]
 pub struct CallOptions {
@@ -34,17 +34,18 @@ impl Default for CallOptions {
 
 impl CallOptions {
     /// The wait after the `failures`-th failure, or `None` to give up.
-    pub(crate) fn wait_after(&self, failures: u32, rejection: &Rejection) -> Option<Duration> {
-        if !rejection.kind.is_transient() || failures >= self.attempts {
+    pub(crate) fn delay_after(&self, failures: u32, failure: &AttemptError) -> Option<Duration> {
+        if !failure.kind.is_transient() || failures >= self.attempts {
             return None;
         }
-        let wait = rejection.retry_after.unwrap_or(self.retry_delay.saturating_mul(failures).min(MAX_WAIT));
+        let wait =
+            failure.retry_after.unwrap_or(self.retry_delay.saturating_mul(failures).min(MAX_RETRY_DELAY));
         // Jitter keeps the phones of one suite from coming back together.
-        (wait <= MAX_WAIT).then(|| wait.mul_f64(1.0 + fastrand::f64() / 4.0).min(MAX_WAIT))
+        (wait <= MAX_RETRY_DELAY).then(|| wait.mul_f64(1.0 + fastrand::f64() / 4.0).min(MAX_RETRY_DELAY))
     }
 }
 
-pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
     let number = |name, unit: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? / unit).ok();
     let date = |name| httpdate::parse_http_date(text(name)?).ok();

@@ -4,7 +4,7 @@ use llm::{Client, Coordinates, Prices, Profile};
 use serde_json::{Value, json};
 
 use crate::requests::conversation;
-use crate::server::{Answer, ONCE, Server, call, profile};
+use crate::server::{MockResponse, MockServer, ONCE, call, profile};
 
 fn resolve(written: Value) -> Client {
     Client::new(&profile(written), &Prices::default(), |name| name.ends_with("_KEY").then(|| "key".into()))
@@ -12,7 +12,7 @@ fn resolve(written: Value) -> Client {
 }
 
 async fn body_for(written: Value) -> Value {
-    let server = Server::start([Answer::ok()]).await;
+    let server = MockServer::start([MockResponse::ok()]).await;
     call(&server.client_of(written), &conversation(), ONCE).await.result.unwrap();
     server.last().body
 }
@@ -91,7 +91,7 @@ async fn a_profile_overrides_the_table() {
 #[tokio::test]
 async fn a_profile_may_set_its_own_price() {
     let usage = json!({"input_tokens": 1_000_000, "output_tokens": 500_000});
-    let server = Server::start([Answer::json(200, json!({"content": [], "usage": usage}))]).await;
+    let server = MockServer::start([MockResponse::json(200, json!({"content": [], "usage": usage}))]).await;
     let client = server.client_of(json!({"traits": {"price": {"input": 1, "output": 4}}}));
     assert_eq!(call(&client, &conversation(), ONCE).await.result.unwrap().event.cost_usd, Some(3.0));
 }

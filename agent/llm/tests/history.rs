@@ -4,14 +4,14 @@ use events::LlmReplied;
 use llm::Message;
 use serde_json::{Value, json};
 
-use crate::server::{Answer, hello, outcome_of, sent};
+use crate::server::{MockResponse, hello, outcome_of, sent};
 
-async fn logged(provider: &str, answer: Answer) -> LlmReplied {
-    let event = outcome_of(provider, answer).await.result.unwrap().event;
+async fn logged(provider: &str, response: MockResponse) -> LlmReplied {
+    let event = outcome_of(provider, response).await.result.unwrap().event;
     serde_json::from_str(&serde_json::to_string(&event).unwrap()).unwrap()
 }
 
-async fn sent_back(provider: &str, reply: &LlmReplied, prefix_unchanged: bool) -> Value {
+async fn resend_turn(provider: &str, reply: &LlmReplied, prefix_unchanged: bool) -> Value {
     let mut request = hello();
     request.messages.push(Message::assistant(reply.clone(), prefix_unchanged));
     let body = sent(provider, json!({}), &request).await.body;
@@ -36,14 +36,14 @@ async fn signed_thinking_is_echoed_only_while_its_prefix_is_unchanged() {
         delta(4, json!({"type": "input_json_delta", "partial_json": ": 2}"})),
         {"type": "message_stop"},
     ]);
-    let reply = logged("Anthropic", Answer::events(stream)).await;
+    let reply = logged("Anthropic", MockResponse::events(stream)).await;
     assert_eq!(reply.reasoning.as_deref(), Some("Unsigned"));
     let call = json!({"type": "tool_use", "id": "toolu_1", "name": "tap", "input": {"index": 2}});
     let signed = json!({"type": "thinking", "thinking": "", "signature": "sig"});
-    assert_eq!(sent_back("Anthropic", &reply, true).await["content"], json!([signed, redacted, call]));
-    assert_eq!(sent_back("Anthropic", &reply, false).await["content"], json!([call]));
+    assert_eq!(resend_turn("Anthropic", &reply, true).await["content"], json!([signed, redacted, call]));
+    assert_eq!(resend_turn("Anthropic", &reply, false).await["content"], json!([call]));
     for other in ["OpenAI", "Gemini", "Ollama"] {
-        assert_eq!(sent_back(other, &reply, true).await, sent_back(other, &reply, false).await);
+        assert_eq!(resend_turn(other, &reply, true).await, resend_turn(other, &reply, false).await);
     }
 }
 
@@ -56,12 +56,12 @@ async fn a_gemini_signature_stays_on_its_part() {
     let chunk = |parts: &Value, finish: Value| json!({"candidates": [{"content": {"parts": parts}, "finishReason": finish}]});
     let text = |text| chunk(&json!([{"text": text}]), Value::Null);
     let stream = json!([text("On"), text(" it"), chunk(&calls, json!("STOP"))]);
-    let reply = logged("Gemini", Answer::events(stream)).await;
+    let reply = logged("Gemini", MockResponse::events(stream)).await;
     assert_eq!(
-        sent_back("Gemini", &reply, true).await["parts"],
+        resend_turn("Gemini", &reply, true).await["parts"],
         json!([{"text": "On it"}, calls[0], calls[1]])
     );
-    let rebuilt = sent_back("Gemini", &reply, false).await;
+    let rebuilt = resend_turn("Gemini", &reply, false).await;
     assert_eq!(rebuilt["parts"][1]["thoughtSignature"], "skip_thought_signature_validator");
     assert_eq!(rebuilt["parts"][2], calls[1]);
 }
@@ -77,14 +77,14 @@ async fn compatibles_get_their_reasoning_back() {
         delta(json!({"tool_calls": [{"id": "a", "function": {"name": "back"}, "extra_content": extra}]})),
         "[DONE]",
     ]);
-    let reply = logged("OpenRouter", Answer::events(stream)).await;
-    let echoed = sent_back("OpenRouter", &reply, true).await;
+    let reply = logged("OpenRouter", MockResponse::events(stream)).await;
+    let echoed = resend_turn("OpenRouter", &reply, true).await;
     assert_eq!(echoed["reasoning_details"], detail("Let me see", json!("sig")));
     assert_eq!(echoed["tool_calls"][0]["extra_content"], extra);
     let call = json!({"id": "a", "type": "function", "function": {"name": "back", "arguments": "{}"}});
     let rebuilt = json!({"role": "assistant", "content": null, "tool_calls": [call]});
-    assert_eq!(sent_back("OpenRouter", &reply, false).await, rebuilt);
-    assert_eq!(sent_back("DeepSeek", &reply, false).await["reasoning_content"], "Let me see");
+    assert_eq!(resend_turn("OpenRouter", &reply, false).await, rebuilt);
+    assert_eq!(resend_turn("DeepSeek", &reply, false).await["reasoning_content"], "Let me see");
 }
 
 #[tokio::test]
@@ -128,10 +128,10 @@ async fn a_damaged_history_is_still_one_that_providers_accept() {
 
 #[tokio::test]
 async fn unsigned_reasoning_goes_back_to_any_server_that_produced_it() {
-    let whole = |message| Answer::json(200, json!({"choices": [{"message": message}]}));
+    let whole = |message| MockResponse::json(200, json!({"choices": [{"message": message}]}));
     let calls = json!([{"function": {"name": "back"}}]);
     let thoughtless = logged("OpenAILike", whole(json!({"tool_calls": calls}))).await;
-    assert!(sent_back("OpenAILike", &thoughtless, false).await["reasoning_content"].is_null());
+    assert!(resend_turn("OpenAILike", &thoughtless, false).await["reasoning_content"].is_null());
     for field in ["reasoning_content", "reasoning"] {
         let thoughtful = logged("OpenAILike", whole(json!({field: "Hm", "tool_calls": calls}))).await;
         let mut request = hello();
@@ -144,8 +144,8 @@ async fn unsigned_reasoning_goes_back_to_any_server_that_produced_it() {
 
     let blocks =
         json!([{"type": "thinking", "thinking": "Hm", "signature": ""}, {"type": "text", "text": "Hi"}]);
-    let reply = logged("Anthropic", Answer::json(200, json!({"content": blocks}))).await;
-    assert_eq!(sent_back("Anthropic", &reply, false).await["content"], blocks);
+    let reply = logged("Anthropic", MockResponse::json(200, json!({"content": blocks}))).await;
+    assert_eq!(resend_turn("Anthropic", &reply, false).await["content"], blocks);
 }
 
 #[tokio::test]
@@ -154,6 +154,7 @@ async fn gemini_behind_openrouter_always_gets_its_signature() {
         json!([{"type": "reasoning.encrypted", "format": "google-gemini-v1", "id": "a", "data": "sig"}]);
     let message =
         json!({"reasoning_details": details, "tool_calls": [{"id": "a", "function": {"name": "back"}}]});
-    let reply = logged("OpenRouter", Answer::json(200, json!({"choices": [{"message": message}]}))).await;
-    assert_eq!(sent_back("OpenRouter", &reply, false).await["reasoning_details"], details);
+    let reply =
+        logged("OpenRouter", MockResponse::json(200, json!({"choices": [{"message": message}]}))).await;
+    assert_eq!(resend_turn("OpenRouter", &reply, false).await["reasoning_details"], details);
 }

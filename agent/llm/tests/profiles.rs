@@ -3,7 +3,7 @@
 use llm::{Client, ErrorKind, KEY_VARIABLES, Prices, ProfileError};
 use serde_json::{Value, json};
 
-use crate::server::{Answer, KEY, ONCE, QUICK, Server, call, hello, profile};
+use crate::server::{KEY, MockResponse, MockServer, ONCE, QUICK, call, hello, profile};
 
 fn resolve(written: Value, set: &[&str]) -> Result<Client, ProfileError> {
     Client::new(&profile(written), &Prices::default(), |name| {
@@ -107,29 +107,32 @@ fn no_variable_chooses_the_address() {
 
 #[tokio::test]
 async fn a_loopback_server_needs_no_key_and_no_proxy() {
-    let (server, proxy) = (Server::start([Answer::ok()]).await, Server::start([Answer::ok()]).await);
+    let (server, proxy) =
+        (MockServer::start([MockResponse::ok()]).await, MockServer::start([MockResponse::ok()]).await);
     let variable = |name: &str| name.eq_ignore_ascii_case("http_proxy").then(|| proxy.url.clone());
     let client = Client::new(&server.profile("OpenAILike", json!({})), &Prices::default(), variable).unwrap();
     call(&client, &hello(), ONCE).await.result.unwrap();
     assert!(!server.last().headers.contains_key("authorization"));
-    assert!(proxy.seen().is_empty());
+    assert!(proxy.received().is_empty());
 }
 
 #[tokio::test]
 async fn a_redirect_is_not_followed() {
-    let elsewhere = Server::start([Answer::ok()]).await;
-    let server = Server::start([Answer::new(307, "text/plain", "").header("location", &elsewhere.url)]).await;
+    let elsewhere = MockServer::start([MockResponse::ok()]).await;
+    let server =
+        MockServer::start([MockResponse::new(307, "text/plain", "").header("location", &elsewhere.url)])
+            .await;
     let error = call(&server.client("Anthropic"), &hello(), QUICK).await.result.unwrap_err();
     assert_eq!(error.kind, ErrorKind::BadReply);
     assert!(error.to_string().contains(&elsewhere.url));
-    assert!(elsewhere.seen().is_empty());
+    assert!(elsewhere.received().is_empty());
 }
 
 #[tokio::test]
 async fn no_secret_shows_in_errors_or_debug_output() {
     let echo =
         format!("Wrong key {KEY}, gateway token gate-123456, query query-123456. {}{KEY}", "x".repeat(310));
-    let server = Server::start([Answer::error(401, &echo)]).await;
+    let server = MockServer::start([MockResponse::error(401, &echo)]).await;
     let mut written = server.profile("OpenAI", json!({"default_headers": {"X-Auth": "Bearer gate-123456"}}));
     written.base_url = Some(format!("{}/v1?key=query-123456", server.url));
     let client = Client::new(&written, &Prices::default(), |_| Some(KEY.to_owned())).unwrap();

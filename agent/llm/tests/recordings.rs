@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use llm::{ErrorKind, Flaw};
+use llm::{ErrorKind, ReplyDefect};
 use serde_json::json;
 
-use crate::server::{Answer, ONCE, Server, call, hello};
+use crate::server::{MockResponse, MockServer, ONCE, call, hello};
 
 #[tokio::test]
 #[ignore = "needs ../shared"]
@@ -27,9 +27,12 @@ async fn check_recordings(folder: &Path) {
             _ => "application/json",
         };
         for chunk_size in [1, 7, 251, 1 << 20] {
-            let answer =
-                Answer::new(row[2].parse().unwrap(), media_type, fs::read(folder.join(row[0])).unwrap());
-            let server = Server::start([Answer { chunk_size, ..answer }]).await;
+            let response = MockResponse::new(
+                row[2].parse().unwrap(),
+                media_type,
+                fs::read(folder.join(row[0])).unwrap(),
+            );
+            let server = MockServer::start([MockResponse { chunk_size, ..response }]).await;
             let client = match row[1] {
                 "responses" => server.client_with("OpenAI", json!({"use_responses_api": true})),
                 provider => server.client(provider),
@@ -37,16 +40,16 @@ async fn check_recordings(folder: &Path) {
             let outcome = call(&client, &hello(), ONCE).await;
             let (usage, calls, kind) = match &outcome.result {
                 Ok(reply) => {
-                    assert_eq!(reply.finish.as_deref(), Some(row[9]), "{}", row[0]);
-                    let kind = match reply.flaw {
+                    assert_eq!(reply.finish_reason.as_deref(), Some(row[9]), "{}", row[0]);
+                    let kind = match reply.defect {
                         None => "-",
-                        Some(Flaw::Empty) => "empty",
-                        Some(Flaw::BadArguments) => "bad_tool_arguments",
+                        Some(ReplyDefect::Empty) => "empty",
+                        Some(ReplyDefect::BadArguments) => "bad_tool_arguments",
                     };
                     (reply.event.usage, reply.event.tool_calls.len(), kind)
                 }
                 Err(error) => {
-                    assert_eq!(error.finish.as_deref().unwrap_or("-"), row[9], "{}", row[0]);
+                    assert_eq!(error.finish_reason.as_deref().unwrap_or("-"), row[9], "{}", row[0]);
                     let kind = match error.kind {
                         ErrorKind::Auth => "auth",
                         ErrorKind::RateLimit => "rate_limit",

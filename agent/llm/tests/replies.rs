@@ -1,27 +1,28 @@
 //! Reading replies: text, calls, usage and cost.
 
 use events::Usage;
-use llm::{Client, Flaw, Prices};
+use llm::{Client, Prices, ReplyDefect};
 use serde_json::{Value, json};
 
-use crate::server::{Answer, ONCE, Server, call, hello, outcome_of};
+use crate::server::{MockResponse, MockServer, ONCE, call, hello, outcome_of};
 
 fn delta(delta: Value) -> Value {
     json!({"choices": [{"delta": delta}], "error": null, "usage": null})
 }
 
-fn with_usage(usage: Value) -> Answer {
-    Answer::json(200, json!({"choices": [{"message": {"content": "ok"}}], "usage": usage}))
+fn with_usage(usage: Value) -> MockResponse {
+    MockResponse::json(200, json!({"choices": [{"message": {"content": "ok"}}], "usage": usage}))
 }
 
 #[tokio::test]
 async fn text_arrives_in_pieces_however_the_bytes_are_split() {
     let usage = json!({"prompt_tokens": 9, "completion_tokens": 2});
     let events = json!([delta(json!({"content": "打开"})), delta(json!({"content": "设置🙂"})), {"choices": [], "usage": usage}]);
-    let body = ["\u{feff}".as_bytes(), &Answer::events(events).body, b"data: [DONE]"].concat();
+    let body = ["\u{feff}".as_bytes(), &MockResponse::events(events).body, b"data: [DONE]"].concat();
     let outcome =
-        outcome_of("OpenAI", Answer { chunk_size: 1, ..Answer::new(200, "text/plain", body) }).await;
-    assert_eq!(outcome.pieces, ["打开", "设置🙂"]);
+        outcome_of("OpenAI", MockResponse { chunk_size: 1, ..MockResponse::new(200, "text/plain", body) })
+            .await;
+    assert_eq!(outcome.deltas, ["打开", "设置🙂"]);
     let event = outcome.result.unwrap().event;
     assert_eq!(event.text.as_deref(), Some("打开设置🙂"));
     assert_eq!(event.usage, Usage { input_tokens: Some(9), output_tokens: Some(2), ..Usage::default() });
@@ -32,7 +33,7 @@ async fn text_arrives_in_pieces_however_the_bytes_are_split() {
 #[tokio::test]
 async fn what_was_not_reported_is_unknown() {
     for provider in ["OpenAI", "Anthropic", "Gemini", "Ollama"] {
-        let event = outcome_of(provider, Answer::ok()).await.result.unwrap().event;
+        let event = outcome_of(provider, MockResponse::ok()).await.result.unwrap().event;
         assert_eq!(event.text.as_deref(), Some("ok"));
         assert_eq!((event.usage, event.cost_usd, event.first_token_ms), (Usage::default(), None, None));
     }
@@ -47,14 +48,14 @@ async fn calls_are_told_apart_with_any_kind_of_index() {
     };
     let (open, close, whole) = ("{\"n\":", "1}", "{\"n\":2}");
     let (zero, one) = (Some(0), Some(1));
-    for pieces in [
+    for deltas in [
         [piece(zero, "a", "tap", open), piece(one, "b", "tap", whole), piece(zero, "", "", close)],
         [piece(None, "a", "tap", open), piece(None, "", "", close), piece(None, "b", "tap", whole)],
         [piece(zero, "a", "tap", open), piece(zero, "a", "tap", close), piece(zero, "b", "tap", whole)],
         [piece(None, "", "tap", open), piece(None, "", "tap", close), piece(None, "", "tap", whole)],
     ] {
-        let stream = json!([pieces[0], pieces[1], pieces[2], "[DONE]"]);
-        let reply = outcome_of("OpenAI", Answer::events(stream)).await.result.unwrap();
+        let stream = json!([deltas[0], deltas[1], deltas[2], "[DONE]"]);
+        let reply = outcome_of("OpenAI", MockResponse::events(stream)).await.result.unwrap();
         let calls =
             reply.runnable_calls().iter().map(|call| (&*call.call_id, &*call.name, call.args.as_str()));
         assert_eq!(calls.collect::<Vec<_>>(), [("c1-1", "tap", "{\"n\":1}"), ("c1-2", "tap", whole)]);
@@ -75,8 +76,8 @@ async fn broken_arguments_are_never_runnable() {
     for (provider, body) in
         [openai("{\"text\": \"ab", "length"), openai("", "length"), openai("[1]", "stop"), anthropic]
     {
-        let reply = outcome_of(provider, Answer::json(200, body)).await.result.unwrap();
-        assert_eq!(reply.flaw, Some(Flaw::BadArguments));
+        let reply = outcome_of(provider, MockResponse::json(200, body)).await.result.unwrap();
+        assert_eq!(reply.defect, Some(ReplyDefect::BadArguments));
         assert_eq!(reply.runnable_calls(), &reply.event.tool_calls[..1]);
         assert!(reply.event.tool_calls[1].args.to_value().is_string());
     }
@@ -85,8 +86,8 @@ async fn broken_arguments_are_never_runnable() {
 #[tokio::test]
 async fn a_reply_of_only_thought_is_empty() {
     let body = json!({"choices": [{"message": {"content": "\n", "reasoning_content": "Hm"}, "finish_reason": "length"}]});
-    let reply = outcome_of("OpenAI", Answer::json(200, body)).await.result.unwrap();
-    assert_eq!((reply.flaw, reply.truncated), (Some(Flaw::Empty), true));
+    let reply = outcome_of("OpenAI", MockResponse::json(200, body)).await.result.unwrap();
+    assert_eq!((reply.defect, reply.truncated), (Some(ReplyDefect::Empty), true));
     assert_eq!(reply.event.reasoning.as_deref(), Some("Hm"));
 }
 
@@ -94,7 +95,7 @@ async fn a_reply_of_only_thought_is_empty() {
 async fn cost_is_billed_or_priced_or_unknown() {
     let details = json!({"cached_tokens": 600_000, "cache_creation_input_tokens": 200_000});
     let usage = json!({"prompt_tokens": 1_000_000, "completion_tokens": 100_000, "prompt_tokens_details": details, "cost": 7.0});
-    let server = Server::start([with_usage(usage)]).await;
+    let server = MockServer::start([with_usage(usage)]).await;
     let full = json!({"model": "m", "endpoint": server.url, "input": 5, "output": 20, "cache_read": 0.5, "cache_write": 10});
     let partial = json!({"model": "m", "input": 5, "output": 20});
     let elsewhere = json!({"model": "m", "endpoint": "localhost", "input": 1, "output": 1, "cache_read": 1, "cache_write": 1});

@@ -1,7 +1,7 @@
 //! What each protocol is sent.
 
 use events::{BlockKind, Json, LlmReplied, ToolRequest};
-use llm::{Message, Part, Request, Tool};
+use llm::{ContentPart, Message, Request, Tool};
 use serde_json::json;
 
 use crate::server::{KEY, hello, sent};
@@ -19,7 +19,7 @@ pub fn conversation() -> Request {
         args: Json::of(&json!({"index": 2})),
     };
     let reply = LlmReplied { text: Some("Tapping".into()), tool_calls: vec![call], ..LlmReplied::default() };
-    let image = Part::Image { jpeg: [0xff, 0xd8, 0xff].into(), path: "screenshots/2.jpg".into() };
+    let image = ContentPart::Image { jpeg: [0xff, 0xd8, 0xff].into(), path: "screenshots/2.jpg".into() };
     Request {
         system: "Rules".into(),
         tools: vec![tool("tap"), tool("complete")],
@@ -30,7 +30,7 @@ pub fn conversation() -> Request {
             Message::assistant(reply, false),
             Message::ToolResult { call_id: "c0-1".into(), text: "Missed".into(), is_error: true },
             Message::CacheAnchor,
-            Message::User(vec![Part::Text("Screen".into()), image]),
+            Message::User(vec![ContentPart::Text("Screen".into()), image]),
         ],
     }
 }
@@ -38,12 +38,12 @@ pub fn conversation() -> Request {
 #[tokio::test]
 async fn openai() {
     let kwargs = json!({"max_tokens": 50, "stop": "END", "extra_body": {"enable_thinking": false}});
-    let seen = sent("OpenAILike", kwargs, &conversation()).await;
+    let received = sent("OpenAILike", kwargs, &conversation()).await;
     let tool = |name| json!({"type": "function", "function": {"name": name, "description": "d", "parameters": {"type": "object"}}});
-    assert_eq!(seen.uri, "/v1/chat/completions");
-    assert_eq!(seen.headers["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(received.uri, "/v1/chat/completions");
+    assert_eq!(received.headers["authorization"], format!("Bearer {KEY}"));
     assert_eq!(
-        seen.body,
+        received.body,
         json!({
             "model": "m", "temperature": 0.2, "max_tokens": 50, "stop": ["END"], "enable_thinking": false,
             "stream": true, "stream_options": {"include_usage": true},
@@ -68,13 +68,13 @@ async fn openai() {
 #[tokio::test]
 async fn anthropic() {
     let thinking = json!({"type": "enabled", "budget_tokens": 10_000});
-    let seen = sent("Anthropic", json!({"thinking": thinking}), &conversation()).await;
+    let received = sent("Anthropic", json!({"thinking": thinking}), &conversation()).await;
     let tool = |name| json!({"name": name, "description": "d", "input_schema": {"type": "object"}});
     let mark = json!({"type": "ephemeral"});
-    assert_eq!(seen.headers["x-api-key"], KEY);
-    assert_eq!(seen.headers["anthropic-version"], "2023-06-01");
+    assert_eq!(received.headers["x-api-key"], KEY);
+    assert_eq!(received.headers["anthropic-version"], "2023-06-01");
     assert_eq!(
-        seen.body,
+        received.body,
         json!({
             "model": "m", "temperature": 0.2, "max_tokens": 18_192, "thinking": thinking, "stream": true,
             "tools": [tool("tap"), tool("complete")],
@@ -99,12 +99,13 @@ async fn anthropic() {
 
 #[tokio::test]
 async fn gemini() {
-    let seen = sent("Gemini", json!({"max_output_tokens": 50, "thinking_budget": 0}), &conversation()).await;
+    let received =
+        sent("Gemini", json!({"max_output_tokens": 50, "thinking_budget": 0}), &conversation()).await;
     let tool = |name| json!({"name": name, "description": "d", "parametersJsonSchema": {"type": "object"}});
-    assert_eq!(seen.uri, "/v1beta/models/m:streamGenerateContent?alt=sse");
-    assert_eq!(seen.headers["x-goog-api-key"], KEY);
+    assert_eq!(received.uri, "/v1beta/models/m:streamGenerateContent?alt=sse");
+    assert_eq!(received.headers["x-goog-api-key"], KEY);
     assert_eq!(
-        seen.body,
+        received.body,
         json!({
             "generationConfig": {"temperature": 0.2, "maxOutputTokens": 50, "thinkingConfig": {"thinkingBudget": 0}},
             "systemInstruction": {"parts": [{"text": "Rules"}]},
@@ -126,10 +127,11 @@ async fn gemini() {
 
 #[tokio::test]
 async fn ollama() {
-    let seen = sent("Ollama", json!({"max_tokens": 50, "disable_streaming": true}), &conversation()).await;
-    assert!(!seen.headers.contains_key("authorization"));
+    let received =
+        sent("Ollama", json!({"max_tokens": 50, "disable_streaming": true}), &conversation()).await;
+    assert!(!received.headers.contains_key("authorization"));
     assert_eq!(
-        seen.body,
+        received.body,
         json!({
             "model": "m", "stream": false, "options": {"temperature": 0.2, "num_ctx": 32_768, "num_predict": 50},
             "tools": [{"type": "function", "function": {"name": "complete", "description": "d", "parameters": {"type": "object"}}}],

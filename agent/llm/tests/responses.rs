@@ -1,25 +1,25 @@
 //! OpenAI's Responses protocol, and when it is chosen.
 
-use llm::{Client, ErrorKind, Flaw, Message, Prices};
+use llm::{Client, ErrorKind, Message, Prices, ReplyDefect};
 use serde_json::{Value, json};
 
 use crate::requests::conversation;
-use crate::server::{Answer, ONCE, Server, call, hello, profile};
+use crate::server::{MockResponse, MockServer, ONCE, call, hello, profile};
 
 const USE_RESPONSES: &str = "Function tools are not supported for this model in /v1/chat/completions. \
                              To use function tools, use /v1/responses.";
 
-fn client(server: &Server) -> Client {
+fn client(server: &MockServer) -> Client {
     server.client_of(json!({"provider": "OpenAI", "model": "gpt-6.2-sol"}))
 }
 
-fn paths(server: &Server) -> Vec<String> {
-    server.seen().into_iter().map(|seen| seen.uri).collect()
+fn paths(server: &MockServer) -> Vec<String> {
+    server.received().into_iter().map(|received| received.uri).collect()
 }
 
 #[tokio::test]
 async fn a_current_openai_model_is_sent_a_stateless_responses_request() {
-    let server = Server::start([Answer::ok()]).await;
+    let server = MockServer::start([MockResponse::ok()]).await;
     let kwargs = json!({"max_tokens": 50, "reasoning_effort": "low", "verbosity": "low", "seed": 1});
     let client = server.client_of(json!({"provider": "OpenAI", "model": "gpt-6.2-sol", "kwargs": kwargs}));
     assert_eq!(client.warnings(), ["`kwargs.seed` has no effect with the Responses protocol"]);
@@ -72,7 +72,7 @@ fn the_model_the_host_and_the_profile_choose_the_protocol() {
 
 #[tokio::test]
 async fn an_azure_deployment_is_named_in_the_body() {
-    let server = Server::start([Answer::ok()]).await;
+    let server = MockServer::start([MockResponse::ok()]).await;
     let base_url = format!("{}/openai/deployments/mine?api-version=2024-10-21", server.url);
     let client = server.client_of(json!({"provider": "OpenAI", "model": "gpt-6-sol", "base_url": base_url}));
     call(&client, &hello(), ONCE).await.result.unwrap();
@@ -82,7 +82,7 @@ async fn an_azure_deployment_is_named_in_the_body() {
 
 #[tokio::test]
 async fn a_refusal_that_points_to_responses_switches_the_protocol() {
-    let server = Server::start([Answer::error(400, USE_RESPONSES), Answer::ok()]).await;
+    let server = MockServer::start([MockResponse::error(400, USE_RESPONSES), MockResponse::ok()]).await;
     let client = server.client("OpenAILike");
     for _ in 0..2 {
         call(&client, &conversation(), ONCE).await.result.unwrap();
@@ -93,14 +93,14 @@ async fn a_refusal_that_points_to_responses_switches_the_protocol() {
 
 #[tokio::test]
 async fn a_gateway_without_responses_gets_chat_completions() {
-    let missing = || Answer::new(404, "text/plain", "404 page not found");
-    let server = Server::start([missing(), Answer::ok()]).await;
+    let missing = || MockResponse::new(404, "text/plain", "404 page not found");
+    let server = MockServer::start([missing(), MockResponse::ok()]).await;
     call(&client(&server), &hello(), ONCE).await.result.unwrap();
     assert_eq!(paths(&server), ["/v1/responses", "/v1/chat/completions"]);
 
-    let server = Server::start([missing(), Answer::error(400, USE_RESPONSES), missing()]).await;
+    let server = MockServer::start([missing(), MockResponse::error(400, USE_RESPONSES), missing()]).await;
     assert_eq!(call(&client(&server), &hello(), ONCE).await.result.unwrap_err().kind, ErrorKind::BadRequest);
-    assert_eq!(server.seen().len(), 3);
+    assert_eq!(server.received().len(), 3);
 }
 
 #[tokio::test]
@@ -118,10 +118,10 @@ async fn a_stream_is_read_and_its_encrypted_reasoning_goes_back() {
         done(&reasoning), text("On"), text(" it"), done(&message), done(&tap),
         {"type": "response.completed", "response": {"status": "completed", "output": [], "usage": usage}},
     ]);
-    let server = Server::start([Answer::events(stream), Answer::ok()]).await;
+    let server = MockServer::start([MockResponse::events(stream), MockResponse::ok()]).await;
     let client = client(&server);
     let outcome = call(&client, &hello(), ONCE).await;
-    assert_eq!(outcome.pieces, ["On", " it"]);
+    assert_eq!(outcome.deltas, ["On", " it"]);
     let event = outcome.result.unwrap().event;
     assert_eq!(
         (event.reasoning.as_deref(), event.tool_calls[0].args.as_str()),
@@ -153,14 +153,14 @@ async fn an_unfinished_response_is_never_acted_on() {
             json!({"type": "error", "code": "context_length_exceeded", "message": "No"}),
             ErrorKind::ContextOverflow,
         ),
-        (json!({"type": "response.output_text.delta", "delta": "Hi"}), ErrorKind::CutStream),
+        (json!({"type": "response.output_text.delta", "delta": "Hi"}), ErrorKind::IncompleteReply),
     ] {
-        let server = Server::start([Answer::events(json!([event]))]).await;
+        let server = MockServer::start([MockResponse::events(json!([event]))]).await;
         assert_eq!(call(&client(&server), &hello(), ONCE).await.result.unwrap_err().kind, kind);
     }
     let cut = json!({"type": "function_call", "name": "tap", "arguments": "{}", "status": "incomplete"});
     let body = json!({"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}, "output": [cut]});
-    let server = Server::start([Answer::json(200, body)]).await;
+    let server = MockServer::start([MockResponse::json(200, body)]).await;
     let reply = call(&client(&server), &hello(), ONCE).await.result.unwrap();
-    assert_eq!((reply.flaw, reply.truncated), (Some(Flaw::BadArguments), true));
+    assert_eq!((reply.defect, reply.truncated), (Some(ReplyDefect::BadArguments), true));
 }

@@ -9,7 +9,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, Response, Uri};
 use events::LlmFailed;
 use futures::{StreamExt, stream};
-use llm::{CallOptions, Client, Error, Message, Prices, Profile, Progress, Reply, Request};
+use llm::{CallOptions, CallProgress, Client, Error, Message, Prices, Profile, Reply, Request};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -23,7 +23,7 @@ pub const QUICK: CallOptions = CallOptions {
 pub const ONCE: CallOptions = CallOptions { attempts: 1, ..QUICK };
 
 #[derive(Clone)]
-pub struct Answer {
+pub struct MockResponse {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
@@ -32,7 +32,7 @@ pub struct Answer {
     pub stalls: bool,
 }
 
-impl Answer {
+impl MockResponse {
     pub fn new(status: u16, media_type: &str, body: impl Into<Vec<u8>>) -> Self {
         let headers = vec![("content-type", media_type.to_owned())];
         Self { status, headers, body: body.into(), chunk_size: 7, stalls: false }
@@ -77,15 +77,15 @@ impl Answer {
 }
 
 #[derive(Clone)]
-pub struct Seen {
+pub struct ReceivedRequest {
     pub uri: String,
     pub headers: HeaderMap,
     pub body: Value,
 }
 
-pub struct Server {
+pub struct MockServer {
     pub url: String,
-    seen: Arc<Mutex<Vec<Seen>>>,
+    received: Arc<Mutex<Vec<ReceivedRequest>>>,
     /// Told when a body has been sent or given up.
     pub body_dropped: Arc<Notify>,
 }
@@ -98,31 +98,32 @@ impl Drop for NotifyOnDrop {
     }
 }
 
-impl Server {
+impl MockServer {
     /// Gives `answers` in order, and the last one from then on.
-    pub async fn start(answers: impl IntoIterator<Item = Answer>) -> Self {
-        let answers = Arc::new(Mutex::new(VecDeque::from_iter(answers)));
+    pub async fn start(responses: impl IntoIterator<Item = MockResponse>) -> Self {
+        let responses = Arc::new(Mutex::new(VecDeque::from_iter(responses)));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let server = Self { url, seen: Arc::default(), body_dropped: Arc::default() };
-        let (seen, dropped) = (server.seen.clone(), server.body_dropped.clone());
+        let server = Self { url, received: Arc::default(), body_dropped: Arc::default() };
+        let (received, dropped) = (server.received.clone(), server.body_dropped.clone());
         let handler = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let body = serde_json::from_slice(&body).unwrap_or_default();
-            seen.lock().unwrap().push(Seen { uri: uri.to_string(), headers, body });
-            let mut answers = answers.lock().unwrap();
-            let answer = if answers.len() > 1 { answers.pop_front().unwrap() } else { answers[0].clone() };
-            respond(answer, NotifyOnDrop(dropped))
+            received.lock().unwrap().push(ReceivedRequest { uri: uri.to_string(), headers, body });
+            let mut responses = responses.lock().unwrap();
+            let response =
+                if responses.len() > 1 { responses.pop_front().unwrap() } else { responses[0].clone() };
+            respond(response, NotifyOnDrop(dropped))
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
         server
     }
 
-    pub fn seen(&self) -> Vec<Seen> {
-        self.seen.lock().unwrap().clone()
+    pub fn received(&self) -> Vec<ReceivedRequest> {
+        self.received.lock().unwrap().clone()
     }
 
-    pub fn last(&self) -> Seen {
-        self.seen().pop().unwrap()
+    pub fn last(&self) -> ReceivedRequest {
+        self.received().pop().unwrap()
     }
 
     pub fn profile(&self, provider: &str, kwargs: Value) -> Profile {
@@ -146,15 +147,15 @@ impl Server {
     }
 }
 
-fn respond(answer: Answer, guard: NotifyOnDrop) -> Response<Body> {
-    let chunks: Vec<_> = answer.body.chunks(answer.chunk_size).map(Bytes::copy_from_slice).collect();
-    let tail = stream::pending().take(usize::from(answer.stalls));
+fn respond(response: MockResponse, guard: NotifyOnDrop) -> Response<Body> {
+    let chunks: Vec<_> = response.body.chunks(response.chunk_size).map(Bytes::copy_from_slice).collect();
+    let tail = stream::pending().take(usize::from(response.stalls));
     let body = stream::iter(chunks).chain(tail).map(move |chunk| {
         let _held = &guard;
         Ok::<_, Infallible>(chunk)
     });
-    let head = Response::builder().status(answer.status);
-    let head = answer.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
+    let head = Response::builder().status(response.status);
+    let head = response.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
     head.body(Body::from_stream(body)).unwrap()
 }
 
@@ -166,31 +167,31 @@ pub fn hello() -> Request {
     Request { messages: vec![Message::user("Hello")], ..Request::default() }
 }
 
-pub struct Outcome {
+pub struct CallOutcome {
     pub result: Result<Reply, Error>,
     pub failures: Vec<LlmFailed>,
-    pub pieces: Vec<String>,
+    pub deltas: Vec<String>,
 }
 
-pub async fn call(client: &Client, request: &Request, options: CallOptions) -> Outcome {
-    let (mut failures, mut pieces) = (Vec::new(), Vec::new());
-    let progress = |progress: Progress<'_>| match progress {
-        Progress::Text(text) => pieces.push(text.to_owned()),
-        Progress::Reasoning(_) => {}
-        Progress::Failed(failure) => failures.push(failure),
+pub async fn call(client: &Client, request: &Request, options: CallOptions) -> CallOutcome {
+    let (mut failures, mut deltas) = (Vec::new(), Vec::new());
+    let progress = |progress: CallProgress<'_>| match progress {
+        CallProgress::Text(text) => deltas.push(text.to_owned()),
+        CallProgress::Reasoning(_) => {}
+        CallProgress::Failed(failure) => failures.push(failure),
     };
     let result = client.call("c1", request, &options, progress).await;
-    Outcome { result, failures, pieces }
+    CallOutcome { result, failures, deltas }
 }
 
 /// One attempt at a server that gives `answer`.
-pub async fn outcome_of(provider: &str, answer: Answer) -> Outcome {
-    call(&Server::start([answer]).await.client(provider), &hello(), ONCE).await
+pub async fn outcome_of(provider: &str, response: MockResponse) -> CallOutcome {
+    call(&MockServer::start([response]).await.client(provider), &hello(), ONCE).await
 }
 
 /// What the server receives for `request`.
-pub async fn sent(provider: &str, kwargs: Value, request: &Request) -> Seen {
-    let server = Server::start([Answer::ok()]).await;
+pub async fn sent(provider: &str, kwargs: Value, request: &Request) -> ReceivedRequest {
+    let server = MockServer::start([MockResponse::ok()]).await;
     call(&server.client_with(provider, kwargs), request, ONCE).await.result.unwrap();
     server.last()
 }

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 
-use crate::server::{Answer, ONCE, Server, call, hello, outcome_of, profile};
+use crate::server::{MockResponse, MockServer, ONCE, call, hello, outcome_of, profile};
 
 /// The host's name is reserved, so only the test's own proxy can connect a client to it.
 fn client_behind(proxy: &str) -> Result<Client, ProfileError> {
@@ -34,7 +34,7 @@ async fn serve_socks(listener: TcpListener, target: String, named_host: oneshot:
 #[tokio::test]
 async fn a_socks_proxy_carries_the_request() {
     for scheme in ["socks", "socks5h"] {
-        let server = Server::start([Answer::ok()]).await;
+        let server = MockServer::start([MockResponse::ok()]).await;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = client_behind(&format!("{scheme}://{}", listener.local_addr().unwrap())).unwrap();
         let (sender, named_host) = oneshot::channel();
@@ -49,11 +49,12 @@ async fn a_socks_proxy_carries_the_request() {
 #[tokio::test]
 async fn a_line_of_30_megabytes_is_read_or_times_out() {
     let start = format!(r#"data: {{"choices":[{{"delta":{{"content":"{}"#, "x".repeat(30_000_000));
-    let answer = |body: String| Answer { chunk_size: 4096, ..Answer::new(200, "text/event-stream", body) };
-    let whole = answer(format!("{start}\"}}}}]}}\n\ndata: [DONE]\n\n"));
+    let response =
+        |body: String| MockResponse { chunk_size: 4096, ..MockResponse::new(200, "text/event-stream", body) };
+    let whole = response(format!("{start}\"}}}}]}}\n\ndata: [DONE]\n\n"));
     assert_eq!(outcome_of("OpenAI", whole).await.result.unwrap().event.text.unwrap().len(), 30_000_000);
 
-    let client = Server::start([answer(start).stalling()]).await.client("OpenAI");
+    let client = MockServer::start([response(start).stalling()]).await.client("OpenAI");
     let options = CallOptions { timeout: Duration::from_millis(200), ..ONCE };
     assert_eq!(call(&client, &hello(), options).await.result.unwrap_err().kind, ErrorKind::Timeout);
 }
@@ -64,9 +65,11 @@ async fn an_event_may_span_lines_with_any_line_ending() {
         ": hello\n\nid: 1\ndata: {\"choices\":\ndata:[{\"delta\":{\"content\":\"Hi\"}}]}\n\ndata: [DONE]\n\n";
     for ending in ["\n", "\r", "\r\n"] {
         for chunk_size in [1, 2, 1000] {
-            let answer =
-                Answer { chunk_size, ..Answer::new(200, "text/event-stream", stream.replace('\n', ending)) };
-            assert_eq!(outcome_of("OpenAI", answer).await.pieces, ["Hi"]);
+            let response = MockResponse {
+                chunk_size,
+                ..MockResponse::new(200, "text/event-stream", stream.replace('\n', ending))
+            };
+            assert_eq!(outcome_of("OpenAI", response).await.deltas, ["Hi"]);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::{places, read_text};
+use crate::{line_index, read_text};
 
 #[derive(Debug)]
 pub struct Mistake {
@@ -21,7 +21,7 @@ impl Mistake {
 
 impl std::fmt::Display for Mistake {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}{}", places::spelt(&self.at), self.message)
+        write!(out, "{}{}", line_index::spelt(&self.at), self.message)
     }
 }
 
@@ -95,7 +95,7 @@ impl Document {
 
     /// A line for each, with the file and the line.
     pub fn describe(&self, mistakes: &[Mistake]) -> String {
-        let places = places::Places::of(&self.text);
+        let places = line_index::LineIndex::of(&self.text);
         let mut placed: Vec<_> =
             mistakes.iter().map(|mistake| (places.line_of(&mistake.at), mistake)).collect();
         placed.sort_by_key(|(line, _)| *line);

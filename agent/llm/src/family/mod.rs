@@ -8,16 +8,16 @@ use regex::Regex;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-pub use traits::{Coordinates, OpenAiProtocol, SendReasoning, Traits};
+pub use traits::{Coordinates, ModelTraits, OpenAiProtocol, SendReasoning};
 
 use crate::Prices;
 use crate::profile::Vendor;
 
-pub(crate) static TABLE: LazyLock<Table> =
+pub(crate) static MODEL_TABLE: LazyLock<ModelTable> =
     LazyLock::new(|| serde_json::from_str(include_str!("models.json")).expect("the table is valid"));
 
 #[derive(Deserialize)]
-pub(crate) struct Table {
+pub(crate) struct ModelTable {
     families: Vec<Family>,
     host_aliases: Vec<HostAlias>,
     /// `update_prices.py` writes these, and their credit beside them.
@@ -34,7 +34,7 @@ struct Family {
     models: Regex,
     /// If this is set, the row applies only at that vendor.
     vendor: Option<Vendor>,
-    traits: Traits,
+    traits: ModelTraits,
 }
 
 #[derive(Deserialize)]
@@ -46,18 +46,18 @@ struct HostAlias {
     prices_of: Option<String>,
 }
 
-impl Table {
+impl ModelTable {
     /// Combines the traits of every row that applies. A later row overrides an earlier one.
-    pub fn traits(&self, model: &str, vendor: Vendor) -> Traits {
+    pub fn traits(&self, model: &str, vendor: Vendor) -> ModelTraits {
         let name = model.rsplit('/').next().unwrap_or(model).to_lowercase();
         self.families
             .iter()
             .filter(|family| family.vendor.is_none_or(|only| only == vendor) && family.models.is_match(&name))
-            .fold(Traits::default(), |earlier, family| family.traits.or(earlier))
+            .fold(ModelTraits::default(), |earlier, family| family.traits.or(earlier))
     }
 
     /// Returns the host whose prices apply at `host`, if the table lists them under another name.
-    pub fn priced_as(&self, host: &str) -> Option<&str> {
+    pub fn pricing_host(&self, host: &str) -> Option<&str> {
         self.host_aliases.iter().find(|alias| alias.hosts.is_match(host))?.prices_of.as_deref()
     }
 }

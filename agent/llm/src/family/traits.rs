@@ -9,7 +9,7 @@ use crate::prices::TokenPrice;
 /// A row of the built-in table, or a profile's `traits`. A trait that is `None` is not stated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Traits {
+pub struct ModelTraits {
     pub protocol: Option<OpenAiProtocol>,
     pub coordinates: Option<Coordinates>,
     /// Whether the model takes images.
@@ -26,7 +26,7 @@ pub struct Traits {
     pub price: Option<TokenPrice>,
 }
 
-impl Traits {
+impl ModelTraits {
     /// Takes each trait from `self`, or from `fallback` if `self` does not state it.
     pub(crate) fn or(self, fallback: Self) -> Self {
         Self {

@@ -37,7 +37,7 @@ const BODY_FIELDS: &[(&[&str], [&str; 4])] = &[
 const MAX_TOKENS: &[&str] =
     &["max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens_to_sample", "num_predict"];
 /// Fields that `extra_body` may not replace, since the log would then differ from what was sent.
-const OURS: &[&str] = &[
+const RESERVED_FIELDS: &[&str] = &[
     "model",
     "messages",
     "contents",
@@ -60,12 +60,12 @@ impl Kwargs {
     /// Takes the value written under any of `spellings`, as `convert` reads it. Null counts as absent.
     pub fn take<T>(
         &mut self,
-        spellings: &[&str],
+        aliases: &[&str],
         expected: &'static str,
         convert: impl Fn(&Value) -> Option<T>,
     ) -> Result<Option<T>, ProfileError> {
         let written =
-            spellings.iter().filter_map(|name| Some((format!("kwargs.{name}"), self.0.shift_remove(*name)?)));
+            aliases.iter().filter_map(|name| Some((format!("kwargs.{name}"), self.0.shift_remove(*name)?)));
         let written: Vec<_> = written.filter(|(_, value)| !value.is_null()).collect();
         let Some((name, value)) = written.first() else { return Ok(None) };
         if let Some((other, _)) = written.iter().find(|(_, other)| other != value) {
@@ -75,8 +75,8 @@ impl Kwargs {
     }
 
     /// Blank text counts as absent.
-    pub fn text(&mut self, spellings: &[&str]) -> Result<Option<String>, ProfileError> {
-        Ok(self.take(spellings, "text", scalar_text)?.filter(|text| !text.is_empty()))
+    pub fn text(&mut self, aliases: &[&str]) -> Result<Option<String>, ProfileError> {
+        Ok(self.take(aliases, "text", scalar_text)?.filter(|text| !text.is_empty()))
     }
 
     pub fn flag(&mut self, name: &str) -> Result<Option<bool>, ProfileError> {
@@ -103,7 +103,7 @@ impl Kwargs {
     ) -> Result<Value, ProfileError> {
         let column = match protocol {
             // The Responses protocol translates the fields of chat completions.
-            Protocol::OpenAi | Protocol::Responses => 0,
+            Protocol::ChatCompletions | Protocol::Responses => 0,
             Protocol::Anthropic => 1,
             Protocol::Gemini => 2,
             Protocol::Ollama => 3,
@@ -129,21 +129,23 @@ impl Kwargs {
         };
         set(stop[column], self.take(&["stop", "stop_sequences"], "text or a list", list)?);
 
-        for (spellings, paths) in BODY_FIELDS {
+        for (aliases, paths) in BODY_FIELDS {
             let path = paths[column];
             if !path.is_empty() {
-                set(path, self.take(spellings, "a value", |value| Some(value.clone()))?);
+                set(path, self.take(aliases, "a value", |value| Some(value.clone()))?);
             }
         }
         for (name, value) in self.maps(&["model_kwargs", "additional_kwargs", "extra_body"])? {
             match (name.as_str(), &value) {
-                (name, _) if OURS.contains(&name) => {
+                (name, _) if RESERVED_FIELDS.contains(&name) => {
                     warnings.push(format!("`{name}` among the extra body fields is ignored"));
                 }
                 // Older LangChain versions needed `extra_body` inside `model_kwargs`.
                 ("extra_body", Value::Object(inner)) if !inner.contains_key("google") => {
-                    let allowed =
-                        inner.clone().into_iter().filter(|(name, _)| !OURS.contains(&name.as_str()));
+                    let allowed = inner
+                        .clone()
+                        .into_iter()
+                        .filter(|(name, _)| !RESERVED_FIELDS.contains(&name.as_str()));
                     merge(&mut body, &Value::Object(allowed.collect()));
                 }
                 _ => merge(&mut body, &json!({name: value})),
@@ -152,7 +154,7 @@ impl Kwargs {
         Ok(body)
     }
 
-    pub fn left_over(&self) -> impl Iterator<Item = &str> {
+    pub fn unused_names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
 }

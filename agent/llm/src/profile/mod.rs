@@ -1,7 +1,7 @@
 //! A profile as users write it, and the settings that follow from it.
 
-mod api_choice;
 mod kwargs;
+mod protocol_choice;
 mod provider;
 mod secrets;
 mod settings;
@@ -15,7 +15,7 @@ pub use provider::KEY_VARIABLES;
 pub(crate) use provider::{Vendor, is_azure, is_loopback};
 pub(crate) use settings::Settings;
 
-use crate::Traits;
+use crate::ModelTraits;
 
 const DEFAULT_TEMPERATURE: f64 = 0.2;
 
@@ -35,8 +35,8 @@ pub struct Profile {
     #[serde(deserialize_with = "empty_if_null")]
     pub kwargs: Map<String, Value>,
     /// These override what the built-in table says about the model.
-    #[serde(deserialize_with = "empty_if_null", skip_serializing_if = "Traits::is_empty")]
-    pub traits: Traits,
+    #[serde(deserialize_with = "empty_if_null", skip_serializing_if = "ModelTraits::is_empty")]
+    pub traits: ModelTraits,
 }
 
 impl Default for Profile {
@@ -48,7 +48,7 @@ impl Default for Profile {
             base_url: None,
             api_base: None,
             kwargs: Map::new(),
-            traits: Traits::default(),
+            traits: ModelTraits::default(),
         }
     }
 }

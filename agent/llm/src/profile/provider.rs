@@ -34,7 +34,7 @@ const GEMINI: Provider = Provider {
 const OPENAI: Provider = Provider {
     name: "OpenAI",
     id: "openai",
-    protocol: Protocol::OpenAi,
+    protocol: Protocol::ChatCompletions,
     default_url: Some("https://api.openai.com/v1"),
     key_variables: &["OPENAI_API_KEY"],
 };
@@ -74,7 +74,7 @@ const PROVIDERS: &[Provider] = &[
     },
 ];
 
-pub(super) fn named(name: &str) -> Option<&'static Provider> {
+pub(super) fn find(name: &str) -> Option<&'static Provider> {
     PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name.trim()))
 }
 
@@ -97,7 +97,7 @@ pub(crate) enum Vendor {
 impl Provider {
     /// Returns whether `url` is expected to offer the Responses protocol.
     pub fn offers_responses(&self, url: &Url) -> bool {
-        match Vendor::of(url, self) {
+        match Vendor::detect(url, self) {
             Vendor::OpenAi => true,
             Vendor::Other => self.id == OPENAI.id || is_azure(url),
             _ => false,
@@ -106,7 +106,7 @@ impl Provider {
 }
 
 impl Vendor {
-    pub(super) fn of(url: &Url, provider: &Provider) -> Self {
+    pub(super) fn detect(url: &Url, provider: &Provider) -> Self {
         let host = url.host_str().unwrap_or_default();
         let is_alibaba =
             host.ends_with(".aliyuncs.com") && (host.contains("dashscope") || host.contains(".maas."));

@@ -6,13 +6,13 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-use super::api_choice::first_protocol;
 use super::kwargs::{Kwargs, scalar_text};
+use super::protocol_choice::initial_protocol;
 use super::provider::{self, Provider};
 use super::{DEFAULT_TEMPERATURE, Profile, ProfileError, Vendor, is_loopback, secrets};
 use crate::capabilities::Capabilities;
-use crate::family::{TABLE, Traits};
-use crate::protocol::{NOT_IN_RESPONSES, Protocol};
+use crate::family::{MODEL_TABLE, ModelTraits};
+use crate::protocol::{FIELDS_NOT_IN_RESPONSES, Protocol};
 
 const DEFAULT_ANTHROPIC_MODEL: &str = "claude-sonnet-5-5";
 
@@ -21,7 +21,7 @@ type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub(crate) struct Settings {
     pub provider: &'static str,
     /// The profile's traits, completed from the table.
-    pub traits: Traits,
+    pub traits: ModelTraits,
     /// What the model accepts, as far as that is known before the first call.
     pub capabilities: Capabilities,
     pub may_switch_protocol: bool,
@@ -49,22 +49,22 @@ struct Key {
 
 impl Settings {
     pub fn resolve(profile: &Profile, variable: Variables) -> Result<Self, ProfileError> {
-        let provider = provider::named(&profile.provider)
+        let provider = provider::find(&profile.provider)
             .ok_or_else(|| ProfileError::UnknownProvider(profile.provider.clone()))?;
         let protocol = provider.protocol;
         let mut kwargs = Kwargs::new(&profile.kwargs);
         let mut warnings = Vec::new();
 
         let base_url = address(profile, provider, &mut kwargs, variable, &mut warnings)?;
-        let vendor = Vendor::of(&base_url, provider);
+        let vendor = Vendor::detect(&base_url, provider);
         let model = kwargs.text(&["model", "model_name"])?.or_else(|| written(&profile.model));
         let model =
             model.or_else(|| (protocol == Protocol::Anthropic).then(|| DEFAULT_ANTHROPIC_MODEL.to_owned()));
         let model = model.ok_or(ProfileError::MissingModel(provider.name))?;
 
-        let traits = profile.traits.or(TABLE.traits(&model, vendor));
-        let (first_protocol, may_switch_protocol) =
-            first_protocol(profile, provider, &base_url, &traits, &mut kwargs, &mut warnings)?;
+        let traits = profile.traits.or(MODEL_TABLE.traits(&model, vendor));
+        let (initial_protocol, may_switch_protocol) =
+            initial_protocol(profile, provider, &base_url, &traits, &mut kwargs, &mut warnings)?;
         // Anthropic's protocol applies the trait itself, with room for a thinking budget.
         let default_limit = profile.traits.max_output_tokens.filter(|_| protocol != Protocol::Anthropic);
 
@@ -81,11 +81,11 @@ impl Settings {
         let defines_marks =
             protocol == Protocol::Anthropic || matches!(vendor, Vendor::DashScope | Vendor::OpenRouter);
 
-        let own_headers = own_headers(protocol, &mut kwargs)?;
-        let needs_key = !is_loopback(&base_url) && !own_headers.contains_key(protocol.key_header());
+        let custom_headers = custom_headers(protocol, &mut kwargs)?;
+        let needs_key = !is_loopback(&base_url) && !custom_headers.contains_key(protocol.key_header());
         let key = key(provider, &mut kwargs, variable)?;
         if key.is_none() && needs_key {
-            refuse_if_keyed(provider, &base_url, variable)?;
+            check_key_is_optional(provider, &base_url, variable)?;
         }
         let mut headers = HeaderMap::new();
         if protocol == Protocol::Anthropic {
@@ -104,12 +104,12 @@ impl Settings {
                 warnings.push("`base_url` is http://, so the key travels unencrypted".to_owned());
             }
         }
-        headers.extend(own_headers);
+        headers.extend(custom_headers);
 
         let mut settings = Self {
             provider: provider.id,
             traits,
-            capabilities: Capabilities::of(first_protocol, &traits),
+            capabilities: Capabilities::new(initial_protocol, &traits),
             may_switch_protocol,
             vendor,
             model,
@@ -122,22 +122,22 @@ impl Settings {
             timeout,
             may_stream: kwargs.flag("disable_streaming")? != Some(true),
             cache_marks: kwargs.flag("cache_marks")?.unwrap_or(defines_marks),
-            secrets: secrets::tidy(secrets),
+            secrets: secrets::sort_longest_first(secrets),
             warnings,
         };
         let ignored =
-            kwargs.left_over().map(|name| format!("`kwargs.{name}` has no effect with {}", provider.name));
+            kwargs.unused_names().map(|name| format!("`kwargs.{name}` has no effect with {}", provider.name));
         settings.warnings.extend(ignored);
-        settings.warn_of_unsent_fields();
+        settings.warn_about_unsent_fields();
         Ok(settings)
     }
 
-    fn warn_of_unsent_fields(&mut self) {
+    fn warn_about_unsent_fields(&mut self) {
         if !self.capabilities.temperature && self.temperature.is_some_and(|set| set != DEFAULT_TEMPERATURE) {
             self.warnings.push(format!("`temperature` is not sent, because {} refuses one", self.model));
         }
         if self.capabilities.protocol == Protocol::Responses {
-            let unsent = NOT_IN_RESPONSES.iter().filter(|name| !self.extra_body[name].is_null());
+            let unsent = FIELDS_NOT_IN_RESPONSES.iter().filter(|name| !self.extra_body[name].is_null());
             self.warnings.extend(
                 unsent.map(|name| format!("`kwargs.{name}` has no effect with the Responses protocol")),
             );
@@ -168,8 +168,8 @@ fn address(
         }
         warnings.push("`api_base` is now called `base_url`".to_owned());
     }
-    let (spellings, unread): (&[&str], &[&str]) = match provider.protocol {
-        Protocol::OpenAi | Protocol::Responses => {
+    let (aliases, unread): (&[&str], &[&str]) = match provider.protocol {
+        Protocol::ChatCompletions | Protocol::Responses => {
             (&["base_url", "api_base", "openai_api_base"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"])
         }
         Protocol::Anthropic => {
@@ -178,7 +178,7 @@ fn address(
         Protocol::Gemini => (&["base_url", "api_base"], &[]),
         Protocol::Ollama => (&["base_url", "api_base"], &["OLLAMA_HOST"]),
     };
-    let text = match kwargs.text(spellings)?.or(base_url).or(api_base) {
+    let text = match kwargs.text(aliases)?.or(base_url).or(api_base) {
         Some(text) => text,
         None => {
             let set = unread.iter().filter(|name| variable(name).is_some());
@@ -192,22 +192,24 @@ fn address(
 }
 
 fn key(provider: &Provider, kwargs: &mut Kwargs, variable: Variables) -> Result<Option<Key>, ProfileError> {
-    let spellings: &[&str] = match provider.protocol {
-        Protocol::OpenAi | Protocol::Responses => &["api_key", "openai_api_key"],
+    let aliases: &[&str] = match provider.protocol {
+        Protocol::ChatCompletions | Protocol::Responses => &["api_key", "openai_api_key"],
         Protocol::Anthropic => &["api_key", "anthropic_api_key"],
         Protocol::Gemini => &["api_key", "google_api_key"],
         Protocol::Ollama => &["api_key"],
     };
-    let own = kwargs.text(spellings)?.map(|value| Key { value, source: "kwargs.api_key".to_owned() });
+    let own = kwargs.text(aliases)?.map(|value| Key { value, source: "kwargs.api_key".to_owned() });
     let from_variable = |name: &&str| Some(Key { value: variable(name)?, source: (*name).to_owned() });
     Ok(own.or_else(|| provider.key_variables.iter().find_map(from_variable)))
 }
 
 /// The error for having no key, if the provider uses keys.
-fn refuse_if_keyed(provider: &Provider, url: &Url, variable: Variables) -> Result<(), ProfileError> {
+fn check_key_is_optional(provider: &Provider, url: &Url, variable: Variables) -> Result<(), ProfileError> {
     match provider.key_variables.first() {
         None => Ok(()),
-        Some(name) if provider.protocol == Protocol::OpenAi && variable("OPENAI_API_KEY").is_some() => {
+        Some(name)
+            if provider.protocol == Protocol::ChatCompletions && variable("OPENAI_API_KEY").is_some() =>
+        {
             Err(ProfileError::RenameKey { provider: provider.name, variable: name })
         }
         Some(name) => Err(ProfileError::MissingKey {
@@ -217,10 +219,10 @@ fn refuse_if_keyed(provider: &Provider, url: &Url, variable: Variables) -> Resul
     }
 }
 
-fn own_headers(protocol: Protocol, kwargs: &mut Kwargs) -> Result<HeaderMap, ProfileError> {
+fn custom_headers(protocol: Protocol, kwargs: &mut Kwargs) -> Result<HeaderMap, ProfileError> {
     let mut written = kwargs.maps(&["headers", "default_headers", "extra_headers", "additional_headers"])?;
     match protocol {
-        Protocol::OpenAi | Protocol::Responses => {
+        Protocol::ChatCompletions | Protocol::Responses => {
             let organization = kwargs.text(&["organization", "openai_organization"])?;
             written.extend(organization.map(|id| ("openai-organization".to_owned(), id.into())));
         }
@@ -264,9 +266,9 @@ mod tests {
             .unwrap();
         let messages = vec![Message::user("Go"), Message::CacheAnchor, Message::assistant(turn, false)];
         let request = Request { messages, ..Request::default() };
-        let mut prompt = Prompt::of(&request, settings.cache_marks);
+        let mut prompt = Prompt::new(&request, settings.cache_marks);
         prompt.restrict_to(settings.capabilities);
-        settings.capabilities.protocol.body(&settings, &prompt, None, false)
+        settings.capabilities.protocol.build_body(&settings, &prompt, None, false)
     }
 
     #[test]

@@ -3,34 +3,42 @@
 use events::Usage;
 use serde_json::{Value, json};
 
-use super::{append, base64, extend_message, list_of, marked, text_block, text_of, without_suffix};
-use crate::draft::{Draft, DraftCall};
+use super::{
+    append, as_list, as_text, encode_base64, extend_message, strip_any_suffix, text_block, with_cache_control,
+};
 use crate::family::SendReasoning;
+use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::Settings;
-use crate::prompt::{Call, Content, Prompt, Turn};
+use crate::prompt::{Content, Prompt, ToolCall, Turn};
 
 /// The protocol demands a limit, and this one applies if the model's traits give none. A thinking budget is
 /// added to either.
 const DEFAULT_MAX_TOKENS: u64 = 8192;
-const TRUNCATING: &[&str] = &["max_tokens", "model_context_window_exceeded"];
-const REFUSING: &[&str] = &["refusal"];
+const TRUNCATION_REASONS: &[&str] = &["max_tokens", "model_context_window_exceeded"];
+const REFUSAL_REASONS: &[&str] = &["refusal"];
 
-pub(super) fn path(root: &str) -> String {
-    format!("{}/v1/messages", without_suffix(root, &["/v1/messages", "/v1"]))
+pub(super) fn endpoint_path(root: &str) -> String {
+    format!("{}/v1/messages", strip_any_suffix(root, &["/v1/messages", "/v1"]))
 }
 
-pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
+pub(super) fn build_body(
+    settings: &Settings,
+    prompt: &Prompt,
+    temperature: Option<f64>,
+    stream: bool,
+) -> Value {
     let mut messages = Vec::new();
     for item in &prompt.items {
         let (role, mut blocks) = match &item.content {
             Content::Text(text) => ("user", vec![text_block(text, false)]),
             Content::Image { jpeg, .. } => {
-                let source = json!({"type": "base64", "media_type": "image/jpeg", "data": base64(jpeg)});
+                let source =
+                    json!({"type": "base64", "media_type": "image/jpeg", "data": encode_base64(jpeg)});
                 ("user", vec![json!({"type": "image", "source": source})])
             }
             Content::Turn(turn) => ("assistant", assistant_blocks(turn, prompt.send_reasoning)),
-            Content::Answer(answer) => {
-                let mut block = json!({"type": "tool_result", "tool_use_id": id_of(&answer.call), "content": answer.text});
+            Content::ToolResult(answer) => {
+                let mut block = json!({"type": "tool_result", "tool_use_id": tool_use_id(&answer.call), "content": answer.text});
                 if answer.is_error {
                     block["is_error"] = true.into();
                 }
@@ -39,7 +47,7 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
         };
         // A thinking block cannot carry a mark.
         if let Some(last) = blocks.iter_mut().rfind(|block| !is_thinking(block)) {
-            *last = marked(last.take(), item.anchor);
+            *last = with_cache_control(last.take(), item.cache_anchor);
         }
         extend_message(&mut messages, role, "content", blocks);
     }
@@ -47,7 +55,7 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
         let ends_prefix = prompt.system.is_none() && position + 1 == prompt.tools.len();
         let tool =
             json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
-        marked(tool, ends_prefix && prompt.system_anchor)
+        with_cache_control(tool, ends_prefix && prompt.system_cache_anchor)
     });
     let budget = settings.extra_body["thinking"]["budget_tokens"].as_u64().unwrap_or(0);
     let limit = settings.traits.max_output_tokens.map_or(DEFAULT_MAX_TOKENS, u64::from);
@@ -56,32 +64,32 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
         "max_tokens": limit.saturating_add(budget),
         "tools": (!prompt.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
         "tool_choice": prompt.forced_tool.map(|name| json!({"type": "tool", "name": name})),
-        "system": prompt.system.map(|text| [text_block(text, prompt.system_anchor)]),
+        "system": prompt.system.map(|text| [text_block(text, prompt.system_cache_anchor)]),
         "messages": Value::Array(messages),
         "temperature": temperature,
         "stream": stream,
     })
 }
 
-fn id_of(call: &Call) -> String {
+fn tool_use_id(call: &ToolCall) -> String {
     call.wire_id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
 fn is_thinking(block: &Value) -> bool {
-    matches!(text_of(&block["type"]), "thinking" | "redacted_thinking")
+    matches!(as_text(&block["type"]), "thinking" | "redacted_thinking")
 }
 
-fn tool_use(call: &Call) -> Value {
-    json!({"type": "tool_use", "id": id_of(call), "name": call.name, "input": call.args})
+fn tool_use(call: &ToolCall) -> Value {
+    json!({"type": "tool_use", "id": tool_use_id(call), "name": call.name, "input": call.args})
 }
 
 fn assistant_blocks(turn: &Turn, send_reasoning: SendReasoning) -> Vec<Value> {
-    let blocks = echoed(turn).unwrap_or_else(|| rebuilt(turn));
+    let blocks = original_blocks(turn).unwrap_or_else(|| rebuild_turn(turn));
     if blocks.iter().any(is_thinking) {
         return blocks;
     }
-    let own: Vec<_> = list_of(&turn.raw["content"]).iter().filter(|block| is_thinking(block)).collect();
-    let is_unsigned = |block: &&Value| block["type"] == "thinking" && text_of(&block["signature"]).is_empty();
+    let own: Vec<_> = as_list(&turn.raw["content"]).iter().filter(|block| is_thinking(block)).collect();
+    let is_unsigned = |block: &&Value| block["type"] == "thinking" && as_text(&block["signature"]).is_empty();
     let is_wanted = match send_reasoning {
         SendReasoning::Always => true,
         SendReasoning::IfProduced => {
@@ -89,117 +97,117 @@ fn assistant_blocks(turn: &Turn, send_reasoning: SendReasoning) -> Vec<Value> {
         }
         SendReasoning::Never => false,
     };
-    let signature = own.first().map_or("", |block| text_of(&block["signature"]));
+    let signature = own.first().map_or("", |block| as_text(&block["signature"]));
     let thinking =
         json!({"type": "thinking", "thinking": turn.reasoning.unwrap_or(" "), "signature": signature});
     is_wanted.then_some(thinking).into_iter().chain(blocks).collect()
 }
 
-fn rebuilt(turn: &Turn) -> Vec<Value> {
+fn rebuild_turn(turn: &Turn) -> Vec<Value> {
     turn.text.map(|text| text_block(text, false)).into_iter().chain(turn.calls.iter().map(tool_use)).collect()
 }
 
 /// The turn's own blocks, without those that the API refuses. `None` if they are not this turn's.
-fn echoed(turn: &Turn) -> Option<Vec<Value>> {
+fn original_blocks(turn: &Turn) -> Option<Vec<Value>> {
     let mut calls = turn.calls.iter();
     let mut blocks = Vec::new();
-    for block in turn.echo()["content"].as_array()? {
+    for block in turn.resendable()["content"].as_array()? {
         match block["type"].as_str()? {
             "tool_use" => blocks.push(tool_use(calls.next()?)),
-            "text" if text_of(&block["text"]).trim().is_empty() => {}
-            "thinking" if text_of(&block["signature"]).is_empty() => {}
+            "text" if as_text(&block["text"]).trim().is_empty() => {}
+            "thinking" if as_text(&block["signature"]).is_empty() => {}
             _ => blocks.push(block.clone()),
         }
     }
     (calls.next().is_none() && !blocks.iter().all(is_thinking)).then_some(blocks)
 }
 
-pub(super) fn read(piece: &Value, draft: &mut Draft) {
-    let index = piece["index"].as_u64();
-    match text_of(&piece["type"]) {
-        "message_start" => update_usage(&piece["message"]["usage"], draft),
-        "content_block_start" => start_block(&piece["content_block"], index, draft),
-        "content_block_delta" => continue_block(&piece["delta"], index, draft),
+pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
+    let index = payload["index"].as_u64();
+    match as_text(&payload["type"]) {
+        "message_start" => update_usage(&payload["message"]["usage"], partial),
+        "content_block_start" => start_block(&payload["content_block"], index, partial),
+        "content_block_delta" => continue_block(&payload["delta"], index, partial),
         "message_delta" => {
-            update_usage(&piece["usage"], draft);
-            draft.set_finish(&piece["delta"]["stop_reason"], TRUNCATING, REFUSING);
+            update_usage(&payload["usage"], partial);
+            partial.set_finish_reason(&payload["delta"]["stop_reason"], TRUNCATION_REASONS, REFUSAL_REASONS);
         }
-        "message_stop" => draft.complete = true,
-        _ if piece["content"].is_array() => {
-            list_of(&piece["content"]).iter().for_each(|block| start_block(block, None, draft));
-            update_usage(&piece["usage"], draft);
-            draft.set_finish(&piece["stop_reason"], TRUNCATING, REFUSING);
-            draft.complete = true;
+        "message_stop" => partial.complete = true,
+        _ if payload["content"].is_array() => {
+            as_list(&payload["content"]).iter().for_each(|block| start_block(block, None, partial));
+            update_usage(&payload["usage"], partial);
+            partial.set_finish_reason(&payload["stop_reason"], TRUNCATION_REASONS, REFUSAL_REASONS);
+            partial.complete = true;
         }
         _ => {}
     }
     // The server closes the object of a call that the limit cut, so its arguments look whole.
-    let ends_in_call = draft.parts.last().is_some_and(|block| block["type"] == "tool_use");
-    if let Some(call) = draft.calls.last_mut().filter(|_| draft.truncated && ends_in_call) {
-        call.cut = true;
+    let ends_in_call = partial.parts.last().is_some_and(|block| block["type"] == "tool_use");
+    if let Some(call) = partial.calls.last_mut().filter(|_| partial.truncated && ends_in_call) {
+        call.is_cut_off = true;
     }
 }
 
-fn start_block(block: &Value, index: Option<u64>, draft: &mut Draft) {
-    match text_of(&block["type"]) {
+fn start_block(block: &Value, index: Option<u64>, partial: &mut PartialReply) {
+    match as_text(&block["type"]) {
         "" => return,
-        "text" => draft.text.push_str(text_of(&block["text"])),
-        "thinking" => draft.reasoning.push_str(text_of(&block["thinking"])),
+        "text" => partial.text.push_str(as_text(&block["text"])),
+        "thinking" => partial.reasoning.push_str(as_text(&block["thinking"])),
         "tool_use" => {
-            let (id, name) = (text_of(&block["id"]).to_owned(), text_of(&block["name"]).to_owned());
-            let mut call = DraftCall { index, id, name, ..DraftCall::default() };
+            let (id, name) = (as_text(&block["id"]).to_owned(), as_text(&block["name"]).to_owned());
+            let mut call = PartialCall { index, id, name, ..PartialCall::default() };
             // A stream opens the call with an empty object, and the real one follows in pieces.
             if block["input"] != json!({}) {
                 call.add_arguments(&block["input"]);
             }
-            draft.calls.push(call);
+            partial.calls.push(call);
         }
         _ => {}
     }
-    draft.parts.push(block.clone());
+    partial.parts.push(block.clone());
 }
 
-fn continue_block(delta: &Value, index: Option<u64>, draft: &mut Draft) {
-    let (kind, field) = match text_of(&delta["type"]) {
+fn continue_block(delta: &Value, index: Option<u64>, partial: &mut PartialReply) {
+    let (kind, field) = match as_text(&delta["type"]) {
         "text_delta" => ("text", "text"),
         "thinking_delta" => ("thinking", "thinking"),
         "signature_delta" => ("thinking", "signature"),
         "input_json_delta" => {
-            if let Some(call) = draft.calls.iter_mut().rfind(|call| call.index == index) {
+            if let Some(call) = partial.calls.iter_mut().rfind(|call| call.index == index) {
                 call.add_arguments(&delta["partial_json"]);
             }
             return;
         }
         _ => return,
     };
-    let piece = text_of(&delta[field]);
+    let payload = as_text(&delta[field]);
     match field {
-        "text" => draft.text.push_str(piece),
-        "thinking" => draft.reasoning.push_str(piece),
+        "text" => partial.text.push_str(payload),
+        "thinking" => partial.reasoning.push_str(payload),
         _ => {}
     }
-    match draft.parts.iter_mut().rfind(|block| block["type"] == kind) {
-        Some(block) => append(block, field, piece),
-        None => draft.parts.push(json!({"type": kind, field: piece})),
+    match partial.parts.iter_mut().rfind(|block| block["type"] == kind) {
+        Some(block) => append(block, field, payload),
+        None => partial.parts.push(json!({"type": kind, field: payload})),
     }
 }
 
 /// The counts are running totals, so a later one replaces an earlier one.
-fn update_usage(usage: &Value, draft: &mut Draft) {
+fn update_usage(usage: &Value, partial: &mut PartialReply) {
     for (name, count) in usage.as_object().into_iter().flatten().filter(|(_, count)| !count.is_null()) {
-        draft.raw_usage.get_or_insert_default()[name] = count.clone();
+        partial.raw_usage.get_or_insert_default()[name] = count.clone();
     }
 }
 
-pub(super) fn turn(draft: &Draft) -> Value {
-    let mut content = draft.parts.clone();
-    for (block, call) in content.iter_mut().filter(|block| block["type"] == "tool_use").zip(&draft.calls) {
+pub(super) fn build_turn(partial: &PartialReply) -> Value {
+    let mut content = partial.parts.clone();
+    for (block, call) in content.iter_mut().filter(|block| block["type"] == "tool_use").zip(&partial.calls) {
         block["input"] = call.args();
     }
     json!({"role": "assistant", "content": content})
 }
 
-pub(super) fn usage(raw: &Value) -> Usage {
+pub(super) fn parse_usage(raw: &Value) -> Usage {
     let cached = raw["cache_read_input_tokens"].as_u64();
     let written = raw["cache_creation_input_tokens"].as_u64();
     let with_cache =

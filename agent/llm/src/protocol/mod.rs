@@ -1,9 +1,9 @@
 //! The five wire protocols, and the little that they share.
 
 mod anthropic;
+mod chat_completions;
 mod gemini;
 mod ollama;
-mod openai;
 mod responses;
 
 use base64::Engine;
@@ -12,9 +12,9 @@ use events::Usage;
 use serde_json::{Value, json};
 use url::Url;
 
-pub(crate) use responses::UNSUPPORTED_FIELDS as NOT_IN_RESPONSES;
+pub(crate) use responses::UNSUPPORTED_FIELDS as FIELDS_NOT_IN_RESPONSES;
 
-use crate::draft::Draft;
+use crate::partial_reply::PartialReply;
 use crate::profile::Settings;
 use crate::prompt::Prompt;
 
@@ -24,7 +24,7 @@ const SKIP_SIGNATURE: &str = "skip_thought_signature_validator";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
     /// OpenAI's chat completions.
-    OpenAi,
+    ChatCompletions,
     Responses,
     Anthropic,
     Gemini,
@@ -34,7 +34,7 @@ pub(crate) enum Protocol {
 impl Protocol {
     pub fn key_header(self) -> &'static str {
         match self {
-            Self::OpenAi | Self::Responses | Self::Ollama => "authorization",
+            Self::ChatCompletions | Self::Responses | Self::Ollama => "authorization",
             Self::Anthropic => "x-api-key",
             Self::Gemini => "x-goog-api-key",
         }
@@ -44,11 +44,11 @@ impl Protocol {
         let root = base.path().trim_end_matches('/');
         let mut url = base.clone();
         url.set_path(&match self {
-            Self::OpenAi => openai::path(root),
+            Self::ChatCompletions => chat_completions::endpoint_path(root),
             Self::Responses => return responses::url(base),
-            Self::Anthropic => anthropic::path(root),
-            Self::Gemini => gemini::path(root, model, stream),
-            Self::Ollama => ollama::path(root),
+            Self::Anthropic => anthropic::endpoint_path(root),
+            Self::Gemini => gemini::endpoint_path(root, model, stream),
+            Self::Ollama => ollama::endpoint_path(root),
         });
         if self == Self::Gemini && stream {
             url.query_pairs_mut().append_pair("alt", "sse");
@@ -56,16 +56,22 @@ impl Protocol {
         url
     }
 
-    pub fn body(self, settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
+    pub fn build_body(
+        self,
+        settings: &Settings,
+        prompt: &Prompt,
+        temperature: Option<f64>,
+        stream: bool,
+    ) -> Value {
         let mut body = match self {
-            Self::OpenAi => openai::body(settings, prompt, temperature, stream),
-            Self::Responses => responses::body(settings, prompt, temperature, stream),
-            Self::Anthropic => anthropic::body(settings, prompt, temperature, stream),
-            Self::Gemini => gemini::body(settings, prompt, temperature),
-            Self::Ollama => ollama::body(settings, prompt, temperature, stream),
+            Self::ChatCompletions => chat_completions::build_body(settings, prompt, temperature, stream),
+            Self::Responses => responses::build_body(settings, prompt, temperature, stream),
+            Self::Anthropic => anthropic::build_body(settings, prompt, temperature, stream),
+            Self::Gemini => gemini::build_body(settings, prompt, temperature),
+            Self::Ollama => ollama::build_body(settings, prompt, temperature, stream),
         };
         match self {
-            Self::Responses => merge(&mut body, &responses::extra_body(&settings.extra_body)),
+            Self::Responses => merge(&mut body, &responses::translate_extra_body(&settings.extra_body)),
             _ => merge(&mut body, &settings.extra_body),
         }
         // Null stands for "not sent", which also lets `extra_body` take a field away.
@@ -77,45 +83,45 @@ impl Protocol {
     }
 
     /// Adds a whole reply, or one chunk of a stream, to the draft.
-    pub fn read(self, piece: &Value, draft: &mut Draft) {
+    pub fn read_payload(self, payload: &Value, partial: &mut PartialReply) {
         match self {
-            Self::OpenAi => openai::read(piece, draft),
-            Self::Responses => responses::read(piece, draft),
-            Self::Anthropic => anthropic::read(piece, draft),
-            Self::Gemini => gemini::read(piece, draft),
-            Self::Ollama => ollama::read(piece, draft),
+            Self::ChatCompletions => chat_completions::read_payload(payload, partial),
+            Self::Responses => responses::read_payload(payload, partial),
+            Self::Anthropic => anthropic::read_payload(payload, partial),
+            Self::Gemini => gemini::read_payload(payload, partial),
+            Self::Ollama => ollama::read_payload(payload, partial),
         }
     }
 
     /// The assistant's turn as the provider would have sent it in one piece.
-    pub fn turn(self, draft: &Draft) -> Value {
+    pub fn build_turn(self, partial: &PartialReply) -> Value {
         match self {
-            Self::OpenAi => openai::turn(draft),
-            Self::Responses => json!({"output": draft.parts}),
-            Self::Anthropic => anthropic::turn(draft),
-            Self::Gemini => json!({"role": "model", "parts": draft.parts}),
-            Self::Ollama => ollama::turn(draft),
+            Self::ChatCompletions => chat_completions::build_turn(partial),
+            Self::Responses => json!({"output": partial.parts}),
+            Self::Anthropic => anthropic::build_turn(partial),
+            Self::Gemini => json!({"role": "model", "parts": partial.parts}),
+            Self::Ollama => ollama::build_turn(partial),
         }
     }
 
-    pub fn usage(self, raw: &Value) -> Usage {
+    pub fn parse_usage(self, raw: &Value) -> Usage {
         match self {
-            Self::OpenAi => openai::usage(raw),
-            Self::Responses => responses::usage(raw),
-            Self::Anthropic => anthropic::usage(raw),
-            Self::Gemini => gemini::usage(raw),
-            Self::Ollama => ollama::usage(raw),
+            Self::ChatCompletions => chat_completions::parse_usage(raw),
+            Self::Responses => responses::parse_usage(raw),
+            Self::Anthropic => anthropic::parse_usage(raw),
+            Self::Gemini => gemini::parse_usage(raw),
+            Self::Ollama => ollama::parse_usage(raw),
         }
     }
 }
 
 /// Lays `over` on `base`: objects field by field, anything else whole.
-pub(crate) fn merge(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.iter().for_each(|(name, value)| merge(base.entry(name).or_insert(Value::Null), value));
+pub(crate) fn merge(base: &mut Value, overlay: &Value) {
+    match (base, overlay) {
+        (Value::Object(base), Value::Object(overlay)) => {
+            overlay.iter().for_each(|(name, value)| merge(base.entry(name).or_insert(Value::Null), value));
         }
-        (base, over) => base.clone_from(over),
+        (base, overlay) => base.clone_from(overlay),
     }
 }
 
@@ -125,47 +131,47 @@ fn drop_nulls(object: &mut Value) {
     }
 }
 
-fn text_of(value: &Value) -> &str {
+fn as_text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn list_of(value: &Value) -> &[Value] {
+fn as_list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Adds `piece` to the text in a field of `object`.
-fn append(object: &mut Value, field: &str, piece: &str) {
+fn append(object: &mut Value, field: &str, payload: &str) {
     match object.as_object_mut().map(|fields| fields.entry(field).or_insert(Value::Null)) {
-        Some(Value::String(text)) => text.push_str(piece),
-        Some(other) => *other = piece.into(),
+        Some(Value::String(text)) => text.push_str(payload),
+        Some(other) => *other = payload.into(),
         None => {}
     }
 }
 
 /// Adds `pieces` to the last message if it has this role, else as a new message.
-fn extend_message(messages: &mut Vec<Value>, role: &str, field: &str, pieces: Vec<Value>) {
+fn extend_message(messages: &mut Vec<Value>, role: &str, field: &str, parts: Vec<Value>) {
     let last = messages.last_mut().filter(|last| last["role"] == role);
     match last.and_then(|last| last[field].as_array_mut()) {
-        Some(earlier) => earlier.extend(pieces),
-        None => messages.push(json!({"role": role, field: pieces})),
+        Some(earlier) => earlier.extend(parts),
+        None => messages.push(json!({"role": role, field: parts})),
     }
 }
 
-fn marked(mut block: Value, anchor: bool) -> Value {
-    if anchor {
+fn with_cache_control(mut block: Value, cache_anchor: bool) -> Value {
+    if cache_anchor {
         block["cache_control"] = json!({"type": "ephemeral"});
     }
     block
 }
 
-fn text_block(text: &str, anchor: bool) -> Value {
-    marked(json!({"type": "text", "text": text}), anchor)
+fn text_block(text: &str, cache_anchor: bool) -> Value {
+    with_cache_control(json!({"type": "text", "text": text}), cache_anchor)
 }
 
-fn without_suffix<'a>(path: &'a str, suffixes: &[&str]) -> &'a str {
+fn strip_any_suffix<'a>(path: &'a str, suffixes: &[&str]) -> &'a str {
     suffixes.iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path)
 }
 
-fn base64(bytes: &[u8]) -> String {
+fn encode_base64(bytes: &[u8]) -> String {
     STANDARD.encode(bytes)
 }

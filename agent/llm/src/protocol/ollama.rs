@@ -3,20 +3,25 @@
 use events::Usage;
 use serde_json::{Map, Value, json};
 
-use super::{append, base64, drop_nulls, list_of, openai, text_of, without_suffix};
-use crate::draft::{Draft, DraftCall};
+use super::{append, as_list, as_text, chat_completions, drop_nulls, encode_base64, strip_any_suffix};
 use crate::family::SendReasoning;
+use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::Settings;
 use crate::prompt::{Content, Prompt};
 
 /// Ollama's own default can be 4,096, and it cuts a longer prompt without an error.
 const DEFAULT_CONTEXT_TOKENS: u32 = 32_768;
 
-pub(super) fn path(root: &str) -> String {
-    format!("{}/api/chat", without_suffix(root, &["/api/chat", "/api", "/v1"]))
+pub(super) fn endpoint_path(root: &str) -> String {
+    format!("{}/api/chat", strip_any_suffix(root, &["/api/chat", "/api", "/v1"]))
 }
 
-pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
+pub(super) fn build_body(
+    settings: &Settings,
+    prompt: &Prompt,
+    temperature: Option<f64>,
+    stream: bool,
+) -> Value {
     let mut messages = Vec::from_iter(prompt.system.map(|text| json!({"role": "system", "content": text})));
     for item in &prompt.items {
         match &item.content {
@@ -26,16 +31,16 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
                 append(message, "content", &format!("{gap}{text}"));
             }
             Content::Image { jpeg, .. } => match &mut user_message(&mut messages)["images"] {
-                Value::Array(images) => images.push(base64(jpeg).into()),
-                absent => *absent = json!([base64(jpeg)]),
+                Value::Array(images) => images.push(encode_base64(jpeg).into()),
+                absent => *absent = json!([encode_base64(jpeg)]),
             },
             Content::Turn(turn) => {
                 let calls = turn.calls.iter().map(|call| wire_call(call.provider_id, call.name, &call.args));
                 let is_wanted = prompt.send_reasoning != SendReasoning::Never;
-                let thinking = if is_wanted { text_of(&turn.raw["thinking"]) } else { "" };
+                let thinking = if is_wanted { as_text(&turn.raw["thinking"]) } else { "" };
                 messages.push(assistant_message(turn.text.unwrap_or_default(), thinking, calls.collect()));
             }
-            Content::Answer(answer) => {
+            Content::ToolResult(answer) => {
                 messages.push(json!({"role": "tool", "tool_name": answer.call.name, "content": answer.text}));
             }
         }
@@ -45,7 +50,7 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
     json!({
         "model": settings.model,
         "messages": Value::Array(messages),
-        "tools": openai::tools(offered),
+        "tools": chat_completions::tools(offered),
         "stream": stream,
         "options": {"temperature": temperature, "num_ctx": DEFAULT_CONTEXT_TOKENS},
     })
@@ -77,34 +82,34 @@ fn assistant_message(text: &str, thinking: &str, calls: Vec<Value>) -> Value {
     message
 }
 
-pub(super) fn read(piece: &Value, draft: &mut Draft) {
-    let message = &piece["message"];
-    draft.text.push_str(text_of(&message["content"]));
-    draft.reasoning.push_str(text_of(&message["thinking"]));
-    for wire in list_of(&message["tool_calls"]) {
-        let (id, name) = (text_of(&wire["id"]).to_owned(), text_of(&wire["function"]["name"]).to_owned());
-        let mut call = DraftCall { id, name, ..DraftCall::default() };
+pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
+    let message = &payload["message"];
+    partial.text.push_str(as_text(&message["content"]));
+    partial.reasoning.push_str(as_text(&message["thinking"]));
+    for wire in as_list(&message["tool_calls"]) {
+        let (id, name) = (as_text(&wire["id"]).to_owned(), as_text(&wire["function"]["name"]).to_owned());
+        let mut call = PartialCall { id, name, ..PartialCall::default() };
         call.add_arguments(&wire["function"]["arguments"]);
-        draft.calls.push(call);
+        partial.calls.push(call);
     }
-    if piece["done"] == true {
-        let fields = piece.as_object().into_iter().flatten();
+    if payload["done"] == true {
+        let fields = payload.as_object().into_iter().flatten();
         let figures = fields.filter(|(name, _)| name.ends_with("_count") || name.ends_with("_duration"));
-        draft.set_usage(
+        partial.set_usage(
             &figures.map(|(name, value)| (name.clone(), value.clone())).collect::<Map<_, _>>().into(),
         );
-        draft.set_finish(&piece["done_reason"], &["length"], &[]);
-        draft.complete = true;
+        partial.set_finish_reason(&payload["done_reason"], &["length"], &[]);
+        partial.complete = true;
     }
 }
 
-pub(super) fn turn(draft: &Draft) -> Value {
+pub(super) fn build_turn(partial: &PartialReply) -> Value {
     let call =
-        |call: &DraftCall| wire_call((!call.id.is_empty()).then_some(&call.id), &call.name, &call.args());
-    assistant_message(&draft.text, &draft.reasoning, draft.calls.iter().map(call).collect())
+        |call: &PartialCall| wire_call((!call.id.is_empty()).then_some(&call.id), &call.name, &call.args());
+    assistant_message(&partial.text, &partial.reasoning, partial.calls.iter().map(call).collect())
 }
 
-pub(super) fn usage(raw: &Value) -> Usage {
+pub(super) fn parse_usage(raw: &Value) -> Usage {
     Usage {
         input_tokens: raw["prompt_eval_count"].as_u64(),
         output_tokens: raw["eval_count"].as_u64(),

@@ -4,11 +4,11 @@ use events::Usage;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{base64, drop_nulls, extend_message, list_of, merge, text_of, without_suffix};
-use crate::draft::{Draft, DraftCall};
+use super::{as_list, as_text, drop_nulls, encode_base64, extend_message, merge, strip_any_suffix};
 use crate::family::SendReasoning;
+use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::{Settings, is_azure};
-use crate::prompt::{Call, Content, Prompt, Turn};
+use crate::prompt::{Content, Prompt, ToolCall, Turn};
 
 /// These fields of chat completions have no counterpart, and the server refuses them.
 pub(crate) const UNSUPPORTED_FIELDS: [&str; 5] =
@@ -16,7 +16,7 @@ pub(crate) const UNSUPPORTED_FIELDS: [&str; 5] =
 const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
 
 pub(super) fn url(base: &Url) -> Url {
-    let root = without_suffix(base.path().trim_end_matches('/'), &["/responses", "/chat/completions"]);
+    let root = strip_any_suffix(base.path().trim_end_matches('/'), &["/responses", "/chat/completions"]);
     let mut url = base.clone();
     match root.split_once(AZURE_DEPLOYMENTS) {
         // Azure has no Responses route under a deployment, and its v1 route takes no dated version.
@@ -34,21 +34,26 @@ pub(super) fn url(base: &Url) -> Url {
     url
 }
 
-pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64>, stream: bool) -> Value {
+pub(super) fn build_body(
+    settings: &Settings,
+    prompt: &Prompt,
+    temperature: Option<f64>,
+    stream: bool,
+) -> Value {
     let mut input = Vec::new();
     for item in &prompt.items {
         let mut add_user_part = |part| extend_message(&mut input, "user", "content", vec![part]);
         match &item.content {
             Content::Text(text) => add_user_part(json!({"type": "input_text", "text": text})),
             Content::Image { jpeg, .. } => {
-                let url = format!("data:image/jpeg;base64,{}", base64(jpeg));
+                let url = format!("data:image/jpeg;base64,{}", encode_base64(jpeg));
                 add_user_part(json!({"type": "input_image", "image_url": url, "detail": "auto"}));
             }
             Content::Turn(turn) => {
-                let own = if prompt.send_reasoning == SendReasoning::Always { &turn.raw } else { turn.echo() };
-                input.extend(echoed(turn, own).unwrap_or_else(|| rebuilt(turn)));
+                let raw_turn = if prompt.send_reasoning == SendReasoning::Always { &turn.raw } else { turn.resendable() };
+                input.extend(original_items(turn, raw_turn).unwrap_or_else(|| rebuild_turn(turn)));
             }
-            Content::Answer(answer) => input.push(
+            Content::ToolResult(answer) => input.push(
                 json!({"type": "function_call_output", "call_id": answer.call.wire_id, "output": answer.text}),
             ),
         }
@@ -75,9 +80,9 @@ pub(super) fn body(settings: &Settings, prompt: &Prompt, temperature: Option<f64
 }
 
 /// Translates a profile's extra fields, which are held under their names in chat completions.
-pub(super) fn extra_body(of_chat: &Value) -> Value {
+pub(super) fn translate_extra_body(chat_fields: &Value) -> Value {
     let mut extra = json!({});
-    for (name, value) in of_chat.as_object().into_iter().flatten() {
+    for (name, value) in chat_fields.as_object().into_iter().flatten() {
         let field = match name.as_str() {
             "max_tokens" | "max_completion_tokens" => json!({"max_output_tokens": value}),
             "reasoning_effort" => json!({"reasoning": {"effort": value}}),
@@ -90,14 +95,14 @@ pub(super) fn extra_body(of_chat: &Value) -> Value {
     extra
 }
 
-fn function_call(call: &Call) -> Value {
+fn function_call(call: &ToolCall) -> Value {
     json!({"type": "function_call", "call_id": call.wire_id, "name": call.name, "arguments": call.args.to_string()})
 }
 
 /// Builds the turn without item ids, because an id makes the server ask for the reasoning before it.
-fn rebuilt(turn: &Turn) -> Vec<Value> {
+fn rebuild_turn(turn: &Turn) -> Vec<Value> {
     let message = turn.text.map(|text| {
-        let phase = list_of(&turn.raw["output"]).iter().rev().find_map(|item| item["phase"].as_str());
+        let phase = as_list(&turn.raw["output"]).iter().rev().find_map(|item| item["phase"].as_str());
         let mut message = json!({"role": "assistant", "content": text, "phase": phase});
         drop_nulls(&mut message);
         message
@@ -106,10 +111,10 @@ fn rebuilt(turn: &Turn) -> Vec<Value> {
 }
 
 /// Returns the turn's own items, or `None` if they do not match its calls or cannot be sent back.
-fn echoed(turn: &Turn, own: &Value) -> Option<Vec<Value>> {
+fn original_items(turn: &Turn, raw_turn: &Value) -> Option<Vec<Value>> {
     let mut calls = turn.calls.iter();
     let mut items = Vec::new();
-    for item in own["output"].as_array()? {
+    for item in raw_turn["output"].as_array()? {
         let mut item = item.clone();
         match item["type"].as_str()? {
             "function_call" => merge(&mut item, &function_call(calls.next()?)),
@@ -123,67 +128,72 @@ fn echoed(turn: &Turn, own: &Value) -> Option<Vec<Value>> {
     (calls.next().is_none() && items.last()?["type"] != "reasoning").then_some(items)
 }
 
-pub(super) fn read(piece: &Value, draft: &mut Draft) {
-    let (index, delta) = (piece["output_index"].as_u64(), text_of(&piece["delta"]));
-    match text_of(&piece["type"]) {
-        "response.output_text.delta" => draft.text.push_str(delta),
+pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
+    let (index, delta) = (payload["output_index"].as_u64(), as_text(&payload["delta"]));
+    match as_text(&payload["type"]) {
+        "response.output_text.delta" => partial.text.push_str(delta),
         "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-            draft.reasoning.push_str(delta);
+            partial.reasoning.push_str(delta);
         }
-        "response.reasoning_summary_part.added" if !draft.reasoning.is_empty() => {
-            draft.reasoning.push_str("\n\n");
+        "response.reasoning_summary_part.added" if !partial.reasoning.is_empty() => {
+            partial.reasoning.push_str("\n\n");
         }
-        "response.output_item.added" if piece["item"]["type"] == "function_call" => {
-            draft.calls.push(draft_call(&piece["item"], index));
+        "response.output_item.added" if payload["item"]["type"] == "function_call" => {
+            partial.calls.push(partial_call(&payload["item"], index));
         }
         "response.function_call_arguments.delta" => {
-            if let Some(call) = draft.calls.iter_mut().rfind(|call| call.index == index) {
+            if let Some(call) = partial.calls.iter_mut().rfind(|call| call.index == index) {
                 call.arguments.push_str(delta);
             }
         }
-        "response.output_item.done" if piece["item"].is_object() => draft.parts.push(piece["item"].clone()),
-        "response.completed" | "response.incomplete" | "response.failed" => finish(&piece["response"], draft),
-        _ if piece["output"].is_array() => finish(piece, draft),
+        "response.output_item.done" if payload["item"].is_object() => {
+            partial.parts.push(payload["item"].clone())
+        }
+        "response.completed" | "response.incomplete" | "response.failed" => {
+            read_final_response(&payload["response"], partial)
+        }
+        _ if payload["output"].is_array() => read_final_response(payload, partial),
         _ => {}
     }
 }
 
-fn draft_call(item: &Value, index: Option<u64>) -> DraftCall {
-    let (id, name) = (text_of(&item["call_id"]).to_owned(), text_of(&item["name"]).to_owned());
-    let mut call = DraftCall { index, id, name, cut: item["status"] == "incomplete", ..DraftCall::default() };
+fn partial_call(item: &Value, index: Option<u64>) -> PartialCall {
+    let (id, name) = (as_text(&item["call_id"]).to_owned(), as_text(&item["name"]).to_owned());
+    let mut call =
+        PartialCall { index, id, name, is_cut_off: item["status"] == "incomplete", ..PartialCall::default() };
     call.add_arguments(&item["arguments"]);
     call
 }
 
 /// Reads the finished response. Its items supply whatever did not arrive as deltas.
-fn finish(response: &Value, draft: &mut Draft) {
-    let output = list_of(&response["output"]);
-    if output.len() > draft.parts.len() {
-        draft.parts = output.to_vec();
+fn read_final_response(response: &Value, partial: &mut PartialReply) {
+    let output = as_list(&response["output"]);
+    if output.len() > partial.parts.len() {
+        partial.parts = output.to_vec();
     }
-    let items = &draft.parts;
+    let items = &partial.parts;
     let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
-    let message_parts = || of_type("message").flat_map(|item| list_of(&item["content"]));
-    if draft.text.is_empty() {
-        draft.text = message_parts().map(|part| text_of(&part["text"])).collect();
+    let message_parts = || of_type("message").flat_map(|item| as_list(&item["content"]));
+    if partial.text.is_empty() {
+        partial.text = message_parts().map(|part| as_text(&part["text"])).collect();
     }
-    if draft.reasoning.is_empty() {
+    if partial.reasoning.is_empty() {
         let parts =
-            of_type("reasoning").flat_map(|item| [&item["summary"], &item["content"]]).flat_map(list_of);
-        draft.reasoning = parts.map(|part| text_of(&part["text"])).collect::<Vec<_>>().join("\n\n");
+            of_type("reasoning").flat_map(|item| [&item["summary"], &item["content"]]).flat_map(as_list);
+        partial.reasoning = parts.map(|part| as_text(&part["text"])).collect::<Vec<_>>().join("\n\n");
     }
-    if of_type("function_call").count() >= draft.calls.len() {
-        draft.calls = of_type("function_call").map(|item| draft_call(item, None)).collect();
+    if of_type("function_call").count() >= partial.calls.len() {
+        partial.calls = of_type("function_call").map(|item| partial_call(item, None)).collect();
     }
-    draft.refusal = message_parts().find_map(|part| part["refusal"].as_str()).map(str::to_owned);
+    partial.refusal = message_parts().find_map(|part| part["refusal"].as_str()).map(str::to_owned);
 
-    draft.set_usage(&response["usage"]);
+    partial.set_usage(&response["usage"]);
     let word = response["incomplete_details"].get("reason").unwrap_or(&response["status"]);
-    draft.set_finish(word, &["max_output_tokens"], &["content_filter"]);
-    draft.complete = true;
+    partial.set_finish_reason(word, &["max_output_tokens"], &["content_filter"]);
+    partial.complete = true;
 }
 
-pub(super) fn usage(raw: &Value) -> Usage {
+pub(super) fn parse_usage(raw: &Value) -> Usage {
     Usage {
         input_tokens: raw["input_tokens"].as_u64(),
         output_tokens: raw["output_tokens"].as_u64(),

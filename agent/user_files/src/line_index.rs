@@ -7,9 +7,9 @@ use serde_saphyr::Spanned;
 
 /// For each key or position, its line and what is inside it.
 #[derive(Default)]
-pub(super) struct Places(Vec<(String, u64, Places)>);
+pub(super) struct LineIndex(Vec<(String, u64, LineIndex)>);
 
-impl Places {
+impl LineIndex {
     pub fn of(text: &str) -> Self {
         crate::document::from_yaml(text).unwrap_or_default()
     }
@@ -42,7 +42,7 @@ pub(super) fn spelt(pointer: &str) -> String {
     if path.is_empty() { path } else { format!("{}: ", path.trim_start_matches('.')) }
 }
 
-impl<'de> Deserialize<'de> for Places {
+impl<'de> Deserialize<'de> for LineIndex {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(AnyValue)
     }
@@ -52,14 +52,14 @@ struct AnyValue;
 
 macro_rules! scalars {
     ($($visit:ident($($kind:ty)?)),*) => {
-        $(fn $visit<E>(self $(, _: $kind)?) -> Result<Places, E> {
-            Ok(Places::default())
+        $(fn $visit<E>(self $(, _: $kind)?) -> Result<LineIndex, E> {
+            Ok(LineIndex::default())
         })*
     };
 }
 
 impl<'de> Visitor<'de> for AnyValue {
-    type Value = Places;
+    type Value = LineIndex;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("any value")
@@ -75,19 +75,19 @@ impl<'de> Visitor<'de> for AnyValue {
         visit_none()
     );
 
-    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Places, S::Error> {
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<LineIndex, S::Error> {
         let mut places = Vec::new();
-        while let Some(item) = items.next_element::<Spanned<Places>>()? {
+        while let Some(item) = items.next_element::<Spanned<LineIndex>>()? {
             places.push((places.len().to_string(), item.referenced.line(), item.value));
         }
-        Ok(Places(places))
+        Ok(LineIndex(places))
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut fields: M) -> Result<Places, M::Error> {
+    fn visit_map<M: MapAccess<'de>>(self, mut fields: M) -> Result<LineIndex, M::Error> {
         let mut places = Vec::new();
-        while let Some((key, value)) = fields.next_entry::<Spanned<String>, Places>()? {
+        while let Some((key, value)) = fields.next_entry::<Spanned<String>, LineIndex>()? {
             places.push((key.value, key.referenced.line(), value));
         }
-        Ok(Places(places))
+        Ok(LineIndex(places))
     }
 }

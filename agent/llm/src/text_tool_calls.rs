@@ -3,23 +3,23 @@
 use serde_json::{Deserializer, Map, Value};
 
 use crate::Tool;
-use crate::draft::{Draft, DraftCall};
+use crate::partial_reply::{PartialCall, PartialReply};
 
 /// These two limits bound the work on a text that is full of unfinished calls.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_CANDIDATES: usize = 64;
 const ARGUMENT_KEYS: [&str; 4] = ["arguments", "parameters", "args", "input"];
 
-struct Call<'a> {
+struct TextCall<'a> {
     tool: &'a Tool,
     args: Map<String, Value>,
 }
 
 /// The calls at the start of a text, and the text after them.
-type Parsed<'a> = Option<(Vec<Call<'a>>, &'a str)>;
+type ParsedCalls<'a> = Option<(Vec<TextCall<'a>>, &'a str)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
+enum CallSyntax {
     Tagged,
     Function,
     Fenced,
@@ -27,36 +27,36 @@ enum Form {
 }
 
 /// Moves well-formed calls of `tools` from the text to the calls, if the reply has no real call.
-pub(crate) fn recover(draft: &mut Draft, tools: &[Tool]) {
-    if !draft.calls.is_empty() || tools.is_empty() || draft.text.len() > MAX_TEXT_BYTES {
+pub(crate) fn recover(partial: &mut PartialReply, tools: &[Tool]) {
+    if !partial.calls.is_empty() || tools.is_empty() || partial.text.len() > MAX_TEXT_BYTES {
         return;
     }
     // A call that the model only considered while thinking is not run.
-    let answer = draft.text.rsplit("</think>").next().unwrap_or_default();
+    let answer = partial.text.rsplit("</think>").next().unwrap_or_default();
     if answer.contains("<think>") {
         return;
     }
-    let (mut prose, mut rest) = (draft.text[..draft.text.len() - answer.len()].to_owned(), answer);
+    let (mut prose, mut rest) = (partial.text[..partial.text.len() - answer.len()].to_owned(), answer);
     for _ in 0..MAX_CANDIDATES {
-        let Some((start, form)) = next_candidate(rest) else { break };
-        if !draft.calls.is_empty() && !rest[..start].trim().is_empty() {
+        let Some((start, syntax)) = next_candidate(rest) else { break };
+        if !partial.calls.is_empty() && !rest[..start].trim().is_empty() {
             break;
         }
         prose.push_str(&rest[..start]);
         rest = &rest[start..];
-        match parse(form, rest, tools) {
+        match parse(syntax, rest, tools) {
             Some((calls, after)) => {
-                draft.calls.extend(calls.into_iter().map(|call| DraftCall {
+                partial.calls.extend(calls.into_iter().map(|call| PartialCall {
                     name: call.tool.name.clone(),
                     arguments: Value::Object(call.args).to_string(),
-                    ..DraftCall::default()
+                    ..PartialCall::default()
                 }));
                 rest = after;
             }
             // Later calls may depend on a broken one, so none of them is run.
-            None if matches!(form, Form::Tagged | Form::Function) => break,
+            None if matches!(syntax, CallSyntax::Tagged | CallSyntax::Function) => break,
             None => {
-                let after = skip(form, rest);
+                let after = skip(syntax, rest);
                 prose.push_str(&rest[..rest.len() - after.len()]);
                 rest = after;
             }
@@ -68,73 +68,73 @@ pub(crate) fn recover(draft: &mut Draft, tools: &[Tool]) {
         || after_calls.starts_with("<tool_call>")
         || after_calls.starts_with("<function="))
     {
-        draft.calls.clear();
+        partial.calls.clear();
     }
-    if !draft.calls.is_empty() {
-        draft.text = (prose + rest).trim().to_owned();
+    if !partial.calls.is_empty() {
+        partial.text = (prose + rest).trim().to_owned();
     }
 }
 
 /// Finds where a call may start. Bare JSON counts only at the start of a line.
-fn next_candidate(text: &str) -> Option<(usize, Form)> {
+fn next_candidate(text: &str) -> Option<(usize, CallSyntax)> {
     let mut starts_line = true;
-    text.char_indices().find_map(|(at, letter)| {
-        let form = match letter {
-            '<' if text[at..].starts_with("<tool_call>") => Some(Form::Tagged),
-            '<' if text[at..].starts_with("<function=") => Some(Form::Function),
-            '`' if text[at..].starts_with("```") => Some(Form::Fenced),
-            '{' | '[' if starts_line => Some(Form::Bare),
+    text.char_indices().find_map(|(at, character)| {
+        let syntax = match character {
+            '<' if text[at..].starts_with("<tool_call>") => Some(CallSyntax::Tagged),
+            '<' if text[at..].starts_with("<function=") => Some(CallSyntax::Function),
+            '`' if text[at..].starts_with("```") => Some(CallSyntax::Fenced),
+            '{' | '[' if starts_line => Some(CallSyntax::Bare),
             _ => None,
         };
-        starts_line = letter == '\n' || (starts_line && letter.is_whitespace());
-        Some((at, form?))
+        starts_line = character == '\n' || (starts_line && character.is_whitespace());
+        Some((at, syntax?))
     })
 }
 
 /// Returns the text after a fence or JSON value that holds no call.
-fn skip(form: Form, text: &str) -> &str {
-    match form {
-        Form::Fenced => text[3..].split_once("```").map_or("", |(_, after)| after),
+fn skip(syntax: CallSyntax, text: &str) -> &str {
+    match syntax {
+        CallSyntax::Fenced => text[3..].split_once("```").map_or("", |(_, after)| after),
         _ => leading_json(text).map_or(&text[1..], |(_, after)| after),
     }
 }
 
-fn parse<'a>(form: Form, text: &'a str, tools: &'a [Tool]) -> Parsed<'a> {
-    match form {
-        Form::Tagged => {
-            let inner = after_tag(text, "<tool_call>")?;
-            match json_calls(inner, tools).or_else(|| qwen_call(inner, tools)) {
+fn parse<'a>(syntax: CallSyntax, text: &'a str, tools: &'a [Tool]) -> ParsedCalls<'a> {
+    match syntax {
+        CallSyntax::Tagged => {
+            let inner = strip_tag(text, "<tool_call>")?;
+            match parse_json_calls(inner, tools).or_else(|| parse_qwen_call(inner, tools)) {
                 // A server that stops at the closing tag leaves it out.
                 Some((calls, after)) if after.trim().is_empty() => Some((calls, after)),
-                Some((calls, after)) => Some((calls, after_tag(after, "</tool_call>")?)),
-                None => glm_call(inner, tools),
+                Some((calls, after)) => Some((calls, strip_tag(after, "</tool_call>")?)),
+                None => parse_glm_call(inner, tools),
             }
         }
-        Form::Function => {
-            let (calls, after) = qwen_call(text, tools)?;
-            Some((calls, after_tag(after, "</tool_call>").unwrap_or(after)))
+        CallSyntax::Function => {
+            let (calls, after) = parse_qwen_call(text, tools)?;
+            Some((calls, strip_tag(after, "</tool_call>").unwrap_or(after)))
         }
-        Form::Fenced => {
+        CallSyntax::Fenced => {
             let after_language = text[3..].trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '_');
             let inner = after_language.trim_start();
-            let (calls, after) = json_calls(inner, tools)
-                .or_else(|| parse(Form::Tagged, inner, tools))
-                .or_else(|| parse(Form::Function, inner, tools))?;
-            Some((calls, after_tag(after, "```")?))
+            let (calls, after) = parse_json_calls(inner, tools)
+                .or_else(|| parse(CallSyntax::Tagged, inner, tools))
+                .or_else(|| parse(CallSyntax::Function, inner, tools))?;
+            Some((calls, strip_tag(after, "```")?))
         }
-        Form::Bare => {
-            let (calls, after) = json_calls(text, tools)?;
-            let after = after_tag(after, "</tool_call>").unwrap_or(after);
+        CallSyntax::Bare => {
+            let (calls, after) = parse_json_calls(text, tools)?;
+            let after = strip_tag(after, "</tool_call>").unwrap_or(after);
             after.lines().next().unwrap_or_default().trim().is_empty().then_some((calls, after))
         }
     }
 }
 
-fn after_tag<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+fn strip_tag<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     text.trim_start().strip_prefix(tag)
 }
 
-fn named<'a>(tools: &'a [Tool], name: &str) -> Option<&'a Tool> {
+fn find_tool<'a>(tools: &'a [Tool], name: &str) -> Option<&'a Tool> {
     tools.iter().find(|tool| tool.name == name.trim())
 }
 
@@ -145,16 +145,16 @@ fn leading_json(text: &str) -> Option<(Value, &str)> {
 }
 
 /// Reads `{"name": "tap", "arguments": {"index": 2}}`, or a list of such objects.
-fn json_calls<'a>(text: &'a str, tools: &'a [Tool]) -> Parsed<'a> {
+fn parse_json_calls<'a>(text: &'a str, tools: &'a [Tool]) -> ParsedCalls<'a> {
     let (value, after) = leading_json(text)?;
     let objects = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-    let calls: Vec<_> = objects.iter().map(|object| json_call(object, tools)).collect::<Option<_>>()?;
+    let calls: Vec<_> = objects.iter().map(|object| parse_json_call(object, tools)).collect::<Option<_>>()?;
     (!calls.is_empty()).then_some((calls, after))
 }
 
-fn json_call<'a>(object: &Value, tools: &'a [Tool]) -> Option<Call<'a>> {
+fn parse_json_call<'a>(object: &Value, tools: &'a [Tool]) -> Option<TextCall<'a>> {
     let fields = object.get("function").unwrap_or(object).as_object()?;
-    let tool = named(tools, fields.get("name")?.as_str()?)?;
+    let tool = find_tool(tools, fields.get("name")?.as_str()?)?;
     // Any other key means that the object is data, or that it has arguments which would be lost.
     let mut others = fields.iter().filter(|(key, _)| !["name", "id", "type"].contains(&key.as_str()));
     let args = match (others.next(), others.next()) {
@@ -165,14 +165,14 @@ fn json_call<'a>(object: &Value, tools: &'a [Tool]) -> Option<Call<'a>> {
         },
         _ => return None,
     };
-    Some(Call { tool, args })
+    Some(TextCall { tool, args })
 }
 
 /// Reads `<function=tap><parameter=index>2</parameter></function>`.
-fn qwen_call<'a>(text: &'a str, tools: &'a [Tool]) -> Parsed<'a> {
-    let (name, mut rest) = after_tag(text, "<function=")?.split_once('>')?;
-    let mut call = Call { tool: named(tools, name)?, args: Map::new() };
-    while let Some(parameter) = after_tag(rest, "<parameter=") {
+fn parse_qwen_call<'a>(text: &'a str, tools: &'a [Tool]) -> ParsedCalls<'a> {
+    let (name, mut rest) = strip_tag(text, "<function=")?.split_once('>')?;
+    let mut call = TextCall { tool: find_tool(tools, name)?, args: Map::new() };
+    while let Some(parameter) = strip_tag(rest, "<parameter=") {
         let (key, after_key) = parameter.split_once('>')?;
         let (value, after) = after_key.split_once("</parameter>")?;
         if value.contains("<parameter=") {
@@ -180,38 +180,38 @@ fn qwen_call<'a>(text: &'a str, tools: &'a [Tool]) -> Parsed<'a> {
         }
         // The template puts each value on lines of its own.
         let value = value.strip_prefix('\n').unwrap_or(value);
-        call.add(key, value.strip_suffix('\n').unwrap_or(value));
+        call.add_argument(key, value.strip_suffix('\n').unwrap_or(value));
         rest = after;
     }
-    Some((vec![call], after_tag(rest, "</function>")?))
+    Some((vec![call], strip_tag(rest, "</function>")?))
 }
 
 /// Reads `tap<arg_key>index</arg_key><arg_value>2</arg_value></tool_call>`.
-fn glm_call<'a>(text: &'a str, tools: &'a [Tool]) -> Parsed<'a> {
+fn parse_glm_call<'a>(text: &'a str, tools: &'a [Tool]) -> ParsedCalls<'a> {
     let (name, mut rest) = text.split_at(text.find('<')?);
-    let mut call = Call { tool: named(tools, name)?, args: Map::new() };
-    while let Some(argument) = after_tag(rest, "<arg_key>") {
+    let mut call = TextCall { tool: find_tool(tools, name)?, args: Map::new() };
+    while let Some(argument) = strip_tag(rest, "<arg_key>") {
         let (key, after_key) = argument.split_once("</arg_key>")?;
-        let (value, after) = after_tag(after_key, "<arg_value>")?.split_once("</arg_value>")?;
+        let (value, after) = strip_tag(after_key, "<arg_value>")?.split_once("</arg_value>")?;
         if value.contains("<arg_key>") {
             return None;
         }
-        call.add(key, value);
+        call.add_argument(key, value);
         rest = after;
     }
-    Some((vec![call], after_tag(rest, "</tool_call>")?))
+    Some((vec![call], strip_tag(rest, "</tool_call>")?))
 }
 
-impl Call<'_> {
+impl TextCall<'_> {
     /// Adds an argument that was written without quotes. The tool's schema says whether `12` is text.
-    fn add(&mut self, key: &str, written: &str) {
+    fn add_argument(&mut self, key: &str, raw_value: &str) {
         let key = key.trim();
-        let value = match written.trim() {
-            _ if allows_string(&self.tool.parameters["properties"][key]) => written.into(),
+        let value = match raw_value.trim() {
+            _ if allows_string(&self.tool.parameters["properties"][key]) => raw_value.into(),
             "True" => true.into(),
             "False" => false.into(),
             "None" => Value::Null,
-            json => serde_json::from_str(json).unwrap_or_else(|_| written.into()),
+            json => serde_json::from_str(json).unwrap_or_else(|_| raw_value.into()),
         };
         self.args.insert(key.to_owned(), value);
     }

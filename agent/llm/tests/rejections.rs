@@ -4,33 +4,36 @@ use llm::ErrorKind;
 use serde_json::{Value, json};
 
 use crate::requests::conversation;
-use crate::server::{Answer, ONCE, QUICK, Server, call, hello, outcome_of};
+use crate::server::{MockResponse, MockServer, ONCE, QUICK, call, hello, outcome_of};
 
-async fn kind_of(answer: Answer) -> ErrorKind {
-    outcome_of("OpenAILike", answer).await.result.unwrap_err().kind
+async fn kind_of(response: MockResponse) -> ErrorKind {
+    outcome_of("OpenAILike", response).await.result.unwrap_err().kind
 }
 
 /// Makes two calls, of which the first meets `refusal`. Returns whether each request held `word`.
-async fn requests_holding(word: &str, refusal: Answer) -> Vec<bool> {
-    let server = Server::start([refusal, Answer::ok()]).await;
+async fn check_adjustment(word: &str, rejection: MockResponse) -> Vec<bool> {
+    let server = MockServer::start([rejection, MockResponse::ok()]).await;
     let client = server.client("OpenAILike");
     for _ in 0..2 {
         call(&client, &conversation(), ONCE).await.result.unwrap();
     }
     assert_eq!(client.takes_images(), server.last().body.to_string().contains("image_url"));
-    server.seen().iter().map(|seen| seen.body.to_string().contains(word)).collect()
+    server.received().iter().map(|received| received.body.to_string().contains(word)).collect()
 }
 
 #[tokio::test]
 async fn an_empty_account_is_recognised_under_any_status() {
-    for answer in [
-        Answer::json(403, json!({"error": {"code": "AccountOverdueError", "message": "No"}})),
-        Answer::error(429, "余额不足或无可用资源包,请充值。"),
-        Answer::error(403, "Sorry, your account balance is insufficient"),
-        Answer::error(400, "您的账户已欠费"),
-        Answer::json(200, json!({"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}})),
+    for response in [
+        MockResponse::json(403, json!({"error": {"code": "AccountOverdueError", "message": "No"}})),
+        MockResponse::error(429, "余额不足或无可用资源包,请充值。"),
+        MockResponse::error(403, "Sorry, your account balance is insufficient"),
+        MockResponse::error(400, "您的账户已欠费"),
+        MockResponse::json(
+            200,
+            json!({"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}),
+        ),
     ] {
-        assert_eq!(kind_of(answer).await, ErrorKind::OutOfMoney);
+        assert_eq!(kind_of(response).await, ErrorKind::InsufficientBalance);
     }
 }
 
@@ -47,11 +50,11 @@ async fn a_prompt_that_is_too_long_is_recognised_in_many_wordings() {
         "Prompt 超长",
         "输入内容的长度超过了模型的限制",
     ] {
-        let answer = Answer::json(400, json!({"object": "error", "message": message, "code": 400}));
-        assert_eq!(kind_of(answer).await, ErrorKind::ContextOverflow, "{message}");
+        let response = MockResponse::json(400, json!({"object": "error", "message": message, "code": 400}));
+        assert_eq!(kind_of(response).await, ErrorKind::ContextOverflow, "{message}");
     }
     for message in ["max_tokens is too large: 9999", "Invalid 'tools[0].name': string too long"] {
-        assert_eq!(kind_of(Answer::error(400, message)).await, ErrorKind::BadRequest, "{message}");
+        assert_eq!(kind_of(MockResponse::error(400, message)).await, ErrorKind::BadRequest, "{message}");
     }
 }
 
@@ -67,7 +70,7 @@ async fn refused_images_are_left_out_from_then_on() {
         (400, "messages.content.type 参数非法，取值范围 ['text']"),
         (400, "当前模型不支持图片输入"),
     ] {
-        let held = requests_holding("image_url", Answer::error(status, message)).await;
+        let held = check_adjustment("image_url", MockResponse::error(status, message)).await;
         assert_eq!(held, [true, false, false], "{message}");
     }
 }
@@ -76,7 +79,7 @@ async fn refused_images_are_left_out_from_then_on() {
 async fn other_refusals_leave_images_on_and_name_the_text_mode() {
     for message in ["Unsupported image format", "llama3.2-vision does not support tools", "不支持该图片格式"]
     {
-        let client = Server::start([Answer::error(400, message)]).await.client("OpenAILike");
+        let client = MockServer::start([MockResponse::error(400, message)]).await.client("OpenAILike");
         let error = call(&client, &conversation(), ONCE).await.result.unwrap_err();
         assert!(client.takes_images(), "{message}");
         assert!(error.to_string().contains("agent.perception_mode to a11y"), "{error}");
@@ -86,9 +89,17 @@ async fn other_refusals_leave_images_on_and_name_the_text_mode() {
 #[tokio::test]
 async fn any_400_to_a_forced_tool_is_tried_once_unforced() {
     for message in ["Tool choice must be auto", "API 调用参数有误，请检查文档。"] {
-        assert_eq!(requests_holding("tool_choice", Answer::error(400, message)).await, [true, false, false]);
+        assert_eq!(
+            check_adjustment("tool_choice", MockResponse::error(400, message)).await,
+            [true, false, false]
+        );
     }
-    let server = Server::start([Answer::error(400, "No"), Answer::error(400, "No"), Answer::ok()]).await;
+    let server = MockServer::start([
+        MockResponse::error(400, "No"),
+        MockResponse::error(400, "No"),
+        MockResponse::ok(),
+    ])
+    .await;
     let client = server.client("OpenAILike");
     assert_eq!(call(&client, &conversation(), QUICK).await.failures.len(), 2);
     call(&client, &conversation(), ONCE).await.result.unwrap();
@@ -103,19 +114,24 @@ async fn reasoning_is_sent_after_a_server_asks_for_it() {
         "The `reasoning_content` in the thinking mode must be passed back to the API.",
         "思考模式下必须回传 reasoning_content",
     ] {
-        let held = requests_holding(r#""reasoning_content":" ""#, Answer::error(400, message)).await;
+        let held = check_adjustment(r#""reasoning_content":" ""#, MockResponse::error(400, message)).await;
         assert_eq!(held, [false, true, true], "{message}");
     }
 }
 
 #[tokio::test]
 async fn reasoning_is_left_out_after_a_server_refuses_it() {
-    let server =
-        Server::start([Answer::error(400, "property 'reasoning_content' is unsupported"), Answer::ok()])
-            .await;
+    let server = MockServer::start([
+        MockResponse::error(400, "property 'reasoning_content' is unsupported"),
+        MockResponse::ok(),
+    ])
+    .await;
     let client = server.client_of(json!({"provider": "OpenAILike", "model": "kimi-k2.5"}));
     call(&client, &conversation(), ONCE).await.result.unwrap();
-    let sent = server.seen().into_iter().map(|seen| seen.body["messages"][2]["reasoning_content"].clone());
+    let sent = server
+        .received()
+        .into_iter()
+        .map(|received| received.body["messages"][2]["reasoning_content"].clone());
     assert_eq!(sent.collect::<Vec<_>>(), [json!(" "), Value::Null]);
 }
 
@@ -127,11 +143,11 @@ async fn a_400_inside_a_stream_is_adjusted_to_and_not_repeated() {
         json!({"error": {"type": "invalid_request_error", "message": "No"}}),
         json!({"object": "error", "type": "BadRequestError", "message": "No"}),
     ] {
-        let server = Server::start([Answer::events(json!([error]))]).await;
+        let server = MockServer::start([MockResponse::events(json!([error]))]).await;
         let error = call(&server.client("OpenAILike"), &hello(), QUICK).await.result.unwrap_err();
-        assert_eq!((error.kind, server.seen().len()), (ErrorKind::BadRequest, 1));
+        assert_eq!((error.kind, server.received().len()), (ErrorKind::BadRequest, 1));
     }
     let stream = "event:error\n:HTTP_STATUS/400\ndata:{\"code\":\"InvalidParameter\",\"message\":\"temperature is not supported\"}\n\n";
-    let held = requests_holding("temperature", Answer::new(200, "text/event-stream", stream)).await;
+    let held = check_adjustment("temperature", MockResponse::new(200, "text/event-stream", stream)).await;
     assert_eq!(held, [true, false, false]);
 }

@@ -9,9 +9,9 @@ const MAX_CHARS_READ: usize = 2000;
 
 /// Something that an error says. One error can say several of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Topic {
+pub(crate) enum ErrorTopic {
     BadKey,
-    NoMoney,
+    InsufficientBalance,
     Quota,
     RateLimit,
     Overloaded,
@@ -32,19 +32,19 @@ pub(crate) enum Topic {
     MissingReasoning,
 }
 
-impl Topic {
+impl ErrorTopic {
     /// Returns whether the error blames the request, so that sending it again unchanged cannot help.
-    pub(super) fn is_about_the_request(self) -> bool {
-        use Topic::*;
+    pub(super) fn blames_request(self) -> bool {
+        use ErrorTopic::*;
         matches!(self, InvalidRequest | ResponsesProtocol | Temperature | ForcedTool | MissingReasoning)
     }
 }
 
 /// The regular expressions for each topic. They are matched against lower-case text.
-const PATTERNS: &[(Topic, &[&str])] = &[
-    (Topic::BadKey, &["api_key_invalid|invalid_api_key|authentication_error"]),
+const PATTERNS: &[(ErrorTopic, &[&str])] = &[
+    (ErrorTopic::BadKey, &["api_key_invalid|invalid_api_key|authentication_error"]),
     (
-        Topic::NoMoney,
+        ErrorTopic::InsufficientBalance,
         &[
             "arrear|overdue|billing_error|billing_hard_limit|exceeded_current_quota|insufficient_user_quota",
             "(insufficient|not enough|out of)[ _](account )?(balance|credit|funds)",
@@ -53,17 +53,17 @@ const PATTERNS: &[(Topic, &[&str])] = &[
             "欠费|(余额|额度)已?(不足|用尽|用完|耗尽)|无可用资源包",
         ],
     ),
-    (Topic::Quota, &["insufficient_quota"]),
-    (Topic::RateLimit, &["rate[_ ]?limit|limit_requests|throttling|限流|过于频繁|频率过高|并发数过高"]),
-    (Topic::Overloaded, &["overloaded|服务繁忙|系统繁忙"]),
+    (ErrorTopic::Quota, &["insufficient_quota"]),
+    (ErrorTopic::RateLimit, &["rate[_ ]?limit|limit_requests|throttling|限流|过于频繁|频率过高|并发数过高"]),
+    (ErrorTopic::Overloaded, &["overloaded|服务繁忙|系统繁忙"]),
     (
-        Topic::Filtered,
+        ErrorTopic::Filtered,
         &[
             "data_?inspection_?failed|content_filter|content_policy|_policy_violation|sensitivecontent|敏感内容",
         ],
     ),
     (
-        Topic::TooLong,
+        ErrorTopic::TooLong,
         &[
             "context_length_exceeded|exceed_context_size|range of input length|reduce the length of the",
             "max(imum)?[ _](context|model|prompt|input|seq(uence)?)[ _]len|more than max tokens allowed",
@@ -79,22 +79,25 @@ const PATTERNS: &[(Topic, &[&str])] = &[
         ],
     ),
     (
-        Topic::InvalidRequest,
+        ErrorTopic::InvalidRequest,
         &["invalid[_ ]?(request|param|argument|prompt|image)|bad[_ ]?request|参数(非法|有误|错误)"],
     ),
-    (Topic::ServerOption, &["--jinja|mmproj"]),
-    (Topic::UnknownModel, &["model_not_found|deploymentnotfound|model.{0,80}(does not exist|not found)"]),
-    (Topic::ResponsesProtocol, &["v1/responses|responses (api|endpoint)|responses ?接口"]),
+    (ErrorTopic::ServerOption, &["--jinja|mmproj"]),
     (
-        Topic::Temperature,
+        ErrorTopic::UnknownModel,
+        &["model_not_found|deploymentnotfound|model.{0,80}(does not exist|not found)"],
+    ),
+    (ErrorTopic::ResponsesProtocol, &["v1/responses|responses (api|endpoint)|responses ?接口"]),
+    (
+        ErrorTopic::Temperature,
         &[
             "temperature.{0,80}(unsupported|not support|not allowed|deprecated|only|cannot both|不支持|只能|仅)",
             "(unsupported|not support|deprecated|only|不支持).{0,80}temperature",
         ],
     ),
-    (Topic::ForcedTool, &["tool[_ ]?choice|forced (tool|function)|强制.{0,6}(工具|函数)"]),
+    (ErrorTopic::ForcedTool, &["tool[_ ]?choice|forced (tool|function)|强制.{0,6}(工具|函数)"]),
     (
-        Topic::Images,
+        ErrorTopic::Images,
         &[
             "(not support|n't support|unsupported|not accept|cannot (accept|process)).{0,30}(image|multi-?modal| vision)",
             "(unknown variant|unknown (content |part )?type|invalid (content |part )?type|invalid value).{0,6}(input_)?image",
@@ -106,21 +109,21 @@ const PATTERNS: &[(Topic, &[&str])] = &[
         ],
     ),
     (
-        Topic::BadImage,
+        ErrorTopic::BadImage,
         &[
             "image[ _](format|size|dimension|media|mime|mode|file)|uploaded an unsupported image|image/[a-z]",
             "(图片|图像)的?(格式|大小|尺寸)",
         ],
     ),
     (
-        Topic::Reasoning,
+        ErrorTopic::Reasoning,
         &[
             r"reasoning_content|(property|field) .reasoning.( |$)|assistant\.reasoning|encrypted[_ ]content",
             "signature.{0,12}thinking|thinking.{0,12}signature",
         ],
     ),
     (
-        Topic::MissingReasoning,
+        ErrorTopic::MissingReasoning,
         &[
             r"(reasoning[_ ]content|\.thinking`).{0,60}(missing|required|passed back|empty|缺失|必须|回传|为空)",
             "(missing|requires?|缺少|缺失|必须|回传).{0,30}(reasoning[_ ]content|思考内容|推理内容|思维链)",
@@ -129,17 +132,17 @@ const PATTERNS: &[(Topic, &[&str])] = &[
     ),
 ];
 
-static MATCHERS: LazyLock<Vec<(Topic, Regex)>> = LazyLock::new(|| {
+static MATCHERS: LazyLock<Vec<(ErrorTopic, Regex)>> = LazyLock::new(|| {
     let compile = |patterns: &[&str]| Regex::new(&patterns.join("|")).expect("the patterns are valid");
     PATTERNS.iter().map(|(topic, patterns)| (*topic, compile(patterns))).collect()
 });
 
-pub(super) fn topics_of(text: &str) -> Vec<Topic> {
+pub(super) fn detect_topics(text: &str) -> Vec<ErrorTopic> {
     let text = text.chars().take(MAX_CHARS_READ).collect::<String>().to_lowercase();
     let matching = MATCHERS.iter().filter(|(_, matcher)| matcher.is_match(&text));
     let mut topics: Vec<_> = matching.map(|(topic, _)| *topic).collect();
-    if topics.contains(&Topic::BadImage) {
-        topics.retain(|topic| *topic != Topic::Images);
+    if topics.contains(&ErrorTopic::BadImage) {
+        topics.retain(|topic| *topic != ErrorTopic::Images);
     }
     topics
 }

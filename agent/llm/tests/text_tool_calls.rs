@@ -3,7 +3,7 @@
 use llm::{Reply, Request, Tool};
 use serde_json::{Value, json};
 
-use crate::server::{Answer, ONCE, Server, call, hello};
+use crate::server::{MockResponse, MockServer, ONCE, call, hello};
 
 const TYPE: &str = r#"{"name": "type", "arguments": {"text": "12", "index": 3, "clear": true}}"#;
 
@@ -16,7 +16,8 @@ async fn reply_to(message: Value) -> Reply {
         parameters: json!({"properties": properties}),
     };
     let request = Request { tools: vec![tool("type"), tool("back")], ..hello() };
-    let server = Server::start([Answer::events(json!([{"choices": [{"delta": message}]}, "[DONE]"]))]).await;
+    let server =
+        MockServer::start([MockResponse::events(json!([{"choices": [{"delta": message}]}, "[DONE]"]))]).await;
     call(&server.client("OpenAILike"), &request, ONCE).await.result.unwrap()
 }
 
