@@ -1,71 +1,69 @@
-//! The line on which each value of a file stands. JSON is YAML, so one parser finds them in both.
+//! Finds the line of each value in a file. JSON is a subset of YAML, so one parser serves both.
 
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
-/// For each key or position, its line and what is inside it.
+use crate::{pointer, yaml};
+
+/// The line numbers of everything inside one value. The index of a scalar is empty.
 #[derive(Default)]
-pub(super) struct LineIndex(Vec<(String, u64, LineIndex)>);
+pub(crate) struct LineIndex(Vec<Entry>);
+
+/// One field of an object, or one item of a list.
+struct Entry {
+    /// The field's name, or the item's position in decimal.
+    key: String,
+    line: u64,
+    children: LineIndex,
+}
 
 impl LineIndex {
-    pub fn of(text: &str) -> Self {
-        crate::document::from_yaml(text).unwrap_or_default()
+    /// Indexes `text`. The index is empty if the YAML parser rejects the text.
+    pub fn new(text: &str) -> Self {
+        yaml::parse(text).unwrap_or_default()
     }
 
-    /// The line of the value at `pointer`, or of the nearest one around it.
-    pub fn line_of(&self, pointer: &str) -> Option<u64> {
-        let (mut within, mut found) = (self, None);
-        for step in steps(pointer) {
-            let Some((_, line, inner)) = within.0.iter().find(|(key, ..)| *key == step) else { break };
-            (within, found) = (inner, Some(*line));
+    /// Returns the line of the value at `pointer`. If that value is absent, its nearest ancestor is used.
+    /// The document as a whole has no line.
+    pub fn find_line(&self, pointer: &str) -> Option<u64> {
+        let mut index = self;
+        let mut line = None;
+        for segment in pointer::segments(pointer) {
+            let Some(entry) = index.0.iter().find(|entry| entry.key == segment) else { break };
+            index = &entry.children;
+            line = Some(entry.line);
         }
-        found
+        line
     }
-}
-
-/// The pointer to `key` in the object or list at `pointer`.
-pub fn inside(pointer: &str, key: impl ToString) -> String {
-    format!("{pointer}/{}", key.to_string().replace('~', "~0").replace('/', "~1"))
-}
-
-fn steps(pointer: &str) -> impl Iterator<Item = String> {
-    pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"))
-}
-
-/// `/test_cases/0/id` as `test_cases[0].id: `.
-pub(super) fn spelt(pointer: &str) -> String {
-    let spell =
-        |step: String| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") };
-    let path: String = steps(pointer).map(spell).collect();
-    if path.is_empty() { path } else { format!("{}: ", path.trim_start_matches('.')) }
 }
 
 impl<'de> Deserialize<'de> for LineIndex {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+        deserializer.deserialize_any(LineIndexVisitor)
     }
 }
 
-struct AnyValue;
+struct LineIndexVisitor;
 
-macro_rules! scalars {
-    ($($visit:ident($($kind:ty)?)),*) => {
-        $(fn $visit<E>(self $(, _: $kind)?) -> Result<LineIndex, E> {
+/// Defines visitor methods that accept a scalar and return an empty index.
+macro_rules! accept_scalars {
+    ($($visit:ident($($scalar:ty)?)),*) => {
+        $(fn $visit<E>(self $(, _: $scalar)?) -> Result<LineIndex, E> {
             Ok(LineIndex::default())
         })*
     };
 }
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for LineIndexVisitor {
     type Value = LineIndex;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("any value")
     }
 
-    scalars!(
+    accept_scalars!(
         visit_bool(bool),
         visit_i64(i64),
         visit_u64(u64),
@@ -76,18 +74,48 @@ impl<'de> Visitor<'de> for AnyValue {
     );
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<LineIndex, S::Error> {
-        let mut places = Vec::new();
+        let mut entries = Vec::new();
         while let Some(item) = items.next_element::<Spanned<LineIndex>>()? {
-            places.push((places.len().to_string(), item.referenced.line(), item.value));
+            entries.push(Entry {
+                key: entries.len().to_string(),
+                line: item.referenced.line(),
+                children: item.value,
+            });
         }
-        Ok(LineIndex(places))
+        Ok(LineIndex(entries))
     }
 
     fn visit_map<M: MapAccess<'de>>(self, mut fields: M) -> Result<LineIndex, M::Error> {
-        let mut places = Vec::new();
-        while let Some((key, value)) = fields.next_entry::<Spanned<String>, LineIndex>()? {
-            places.push((key.value, key.referenced.line(), value));
+        let mut entries = Vec::new();
+        while let Some((key, children)) = fields.next_entry::<Spanned<String>, LineIndex>()? {
+            entries.push(Entry { key: key.value, line: key.referenced.line(), children });
         }
-        Ok(LineIndex(places))
+        Ok(LineIndex(entries))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(text: &str, pointer: &str, expected: Option<u64>) {
+        assert_eq!(LineIndex::new(text).find_line(pointer), expected);
+    }
+
+    #[test]
+    fn a_value_or_its_nearest_ancestor_gives_the_line() {
+        let yaml =
+            "# 注释\ncases:\n  - id: 1\n    note: |\n      text\n  - id: -2.5\n    a/b: null\n    7: true\n";
+        check(yaml, "/cases", Some(2));
+        check(yaml, "/cases/0/note", Some(4));
+        check(yaml, "/cases/1/a~1b", Some(7));
+        check(yaml, "/cases/1/7", Some(8));
+        check(yaml, "/cases/1/absent/id", Some(6));
+        check(yaml, "/absent", None);
+        check(yaml, "", None);
+        check("base: &base {id: 1}\ncases:\n  - *base\n", "/cases/0", Some(3));
+        check("{\n\t\"cases\": [\n\t\t1,\n\t\t{\"id\": 2}\n\t]\n}", "/cases/1/id", Some(4));
+        check("cases: [", "/cases", None);
     }
 }
