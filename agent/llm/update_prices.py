@@ -2,7 +2,7 @@
 """Regenerates the prices in src/family/models.json from LiteLLM's price table.
 
     pip download --no-deps litellm
-    python3 llm/update_prices.py litellm-*.whl
+    python3 agent/llm/update_prices.py litellm-*.whl
 
 The argument is LiteLLM's wheel, or the JSON file of prices from it. LiteLLM is published under the
 MIT licence, Copyright (c) 2023 Berri AI. A model that LiteLLM does not price keeps its present price.

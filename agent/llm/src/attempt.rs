@@ -1,4 +1,4 @@
-//! One exchange with the provider, read into a draft.
+//! Sends one HTTP request to the provider, and reads its response.
 
 use std::error::Error as _;
 use std::pin::pin;
@@ -17,16 +17,18 @@ use crate::protocol::Protocol;
 use crate::retry::parse_retry_after;
 use crate::{CallProgress, ErrorKind};
 
-/// Streams spend some 300 bytes a token, so this leaves room for 100,000 of them.
+/// A stream uses about 300 bytes per token, so this limit leaves room for 100,000 tokens.
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// It outlives the exchange, so that one that fails or times out still has its usage.
+/// One attempt of a call. What it has read stays available after a failure or timeout, so that its tokens are
+/// still counted.
 pub(crate) struct Attempt<'a> {
     protocol: Protocol,
     vendor: Vendor,
     progress: &'a mut (dyn FnMut(CallProgress<'_>) + Send),
     pub started: Instant,
+    /// The time until the first output arrived. It is `None` if the reply was not streamed.
     pub first_token: Option<Duration>,
     pub partial: PartialReply,
 }
@@ -47,7 +49,23 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    pub async fn exchange(&mut self, request: RequestBuilder, streamed: bool) -> Result<(), AttemptError> {
+    /// Sends `request`, and reads the reply into `self.partial`. `streamed` says whether a stream was
+    /// requested.
+    pub async fn run(
+        &mut self,
+        request: RequestBuilder,
+        streamed: bool,
+        timeout: Duration,
+    ) -> Result<(), AttemptError> {
+        match tokio::time::timeout(timeout, self.exchange(request, streamed)).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                Err(AttemptError::new(ErrorKind::Timeout, format!("no complete reply within {timeout:?}")))
+            }
+        }
+    }
+
+    async fn exchange(&mut self, request: RequestBuilder, streamed: bool) -> Result<(), AttemptError> {
         let response = request.send().await.map_err(|error| {
             let kind = if error.is_connect() { ErrorKind::Unreachable } else { ErrorKind::IncompleteReply };
             transport_error(kind, error)
@@ -55,7 +73,7 @@ impl<'a> Attempt<'a> {
         if !response.status().is_success() {
             return Err(read_error_response(response, self.vendor).await);
         }
-        // Servers do not always stream when asked to, nor always label what they send.
+        // A server may ignore the request for a stream, or send a stream without the right content type.
         let media_type = header(&response, CONTENT_TYPE.as_str()).to_lowercase();
         let is_stream = media_type.contains("event-stream")
             || media_type.contains("ndjson")
@@ -68,10 +86,11 @@ impl<'a> Attempt<'a> {
         match self.partial.refusal.take() {
             Some(refusal) => Err(AttemptError::new(ErrorKind::Refusal, refusal)),
             None if self.partial.complete => Ok(()),
-            None if is_stream => {
-                Err(AttemptError::new(ErrorKind::IncompleteReply, "the stream closed before its end"))
-            }
-            None => Err(AttemptError::new(ErrorKind::BadReply, "its JSON holds no answer")),
+            None if is_stream => Err(AttemptError::new(
+                ErrorKind::IncompleteReply,
+                "the connection closed before the stream ended",
+            )),
+            None => Err(AttemptError::new(ErrorKind::BadReply, "the JSON response contains no reply")),
         }
     }
 
@@ -81,19 +100,22 @@ impl<'a> Attempt<'a> {
     }
 
     async fn read_stream(&mut self, response: Response, framing: Framing) -> Result<(), AttemptError> {
-        let (mut chunks, mut decoder) = (pin!(body_chunks(response)), Decoder::new(framing));
+        let mut chunks = pin!(body_chunks(response));
+        let mut decoder = Decoder::new(framing);
         while let Some(chunk) = chunks.next().await {
             if chunk.is_err() && self.partial.complete {
                 break;
             }
             for frame in decoder.push(&chunk?) {
                 self.read_frame(&frame)?;
-                // Gemini's last usage may follow its finish.
+                // Gemini may send its final token counts after the finish reason, so its stream is read to
+                // the end.
                 if self.partial.complete && self.protocol != Protocol::Gemini {
                     return Ok(());
                 }
             }
-            // A body that is always ready would otherwise keep the time-out from being checked.
+            // This yields to the runtime. Otherwise, a body that is always ready would keep the timeout from
+            // firing.
             tokio::task::coop::consume_budget().await;
         }
         Ok(())
@@ -113,26 +135,29 @@ impl<'a> Attempt<'a> {
         self.read_payload(&payload, true)
     }
 
+    /// Reads one JSON value, which is a chunk of a stream or the whole response, and reports its new text.
     fn read_payload(&mut self, payload: &Value, is_chunk: bool) -> Result<(), AttemptError> {
-        let (text_before, reasoning_before) = (self.partial.text.len(), self.partial.reasoning.len());
+        let text_start = self.partial.text.len();
+        let reasoning_start = self.partial.reasoning.len();
         self.protocol.read_payload(payload, &mut self.partial);
         if is_chunk && self.partial.has_output() {
             self.first_token.get_or_insert_with(|| self.started.elapsed());
         }
-        if self.partial.reasoning.len() > reasoning_before {
-            (self.progress)(CallProgress::Reasoning(&self.partial.reasoning[reasoning_before..]));
+        if self.partial.reasoning.len() > reasoning_start {
+            (self.progress)(CallProgress::Reasoning(&self.partial.reasoning[reasoning_start..]));
         }
-        if self.partial.text.len() > text_before {
-            (self.progress)(CallProgress::Text(&self.partial.text[text_before..]));
+        if self.partial.text.len() > text_start {
+            (self.progress)(CallProgress::Text(&self.partial.text[text_start..]));
         }
-        let failure = AttemptError::from_payload(payload, self.vendor, self.partial.has_output());
-        match (failure, self.partial.finish_reason.as_deref()) {
-            (Some(failure), _) => Err(failure),
-            (None, Some(word @ ("error" | "failed" | "insufficient_system_resource"))) => {
-                Err(AttemptError::new(ErrorKind::StreamError, format!("it stopped with {word}")))
-            }
-            (None, _) => Ok(()),
+        if let Some(failure) = AttemptError::from_payload(payload, self.vendor, self.partial.has_output()) {
+            return Err(failure);
         }
+        if let Some(reason @ ("error" | "failed" | "insufficient_system_resource")) =
+            self.partial.finish_reason.as_deref()
+        {
+            return Err(AttemptError::new(ErrorKind::StreamError, format!("the finish reason is {reason}")));
+        }
+        Ok(())
     }
 }
 
@@ -141,7 +166,10 @@ async fn read_error_response(response: Response, vendor: Vendor) -> AttemptError
     if status.is_redirection() {
         let location = header(&response, LOCATION.as_str());
         let target = location.split('?').next().unwrap_or_default();
-        let detail = format!("HTTP {} redirects to {target}, and keys follow no redirect", status.as_u16());
+        let detail = format!(
+            "HTTP {} redirects to {target}, which is not followed, to protect the key",
+            status.as_u16()
+        );
         return AttemptError::new(ErrorKind::BadReply, detail);
     }
     let header_delay = parse_retry_after(response.headers());
@@ -157,24 +185,29 @@ fn header<'r>(response: &'r Response, name: &str) -> &'r str {
 fn parse_json(json: &[u8], kind_if_invalid: ErrorKind) -> Result<Value, AttemptError> {
     serde_json::from_slice(json).map_err(|error| {
         let kind = if error.is_eof() { ErrorKind::IncompleteReply } else { kind_if_invalid };
-        AttemptError::new(kind, format!("it is not complete JSON ({error})"))
+        AttemptError::new(kind, format!("the response is not valid JSON ({error})"))
     })
 }
 
-/// The body within its size limit. A blank line is added to end a last event or line that lacks one.
+/// Streams the body, and fails once it is over the size limit. A blank line is appended, to end a last event
+/// or line that the server left open.
 fn body_chunks(response: Response) -> impl Stream<Item = Result<Vec<u8>, AttemptError>> {
     let mut received_bytes = 0;
     let body = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| transport_error(ErrorKind::IncompleteReply, error))?;
-        // SSE allows a byte order mark before the first line.
-        let mark =
-            BOM.iter().skip(received_bytes).zip(&chunk).take_while(|(mark, byte)| mark == byte).count();
+        // A byte order mark may precede the first line, and may be split between chunks.
+        let bom_length = BOM
+            .iter()
+            .skip(received_bytes)
+            .zip(&chunk)
+            .take_while(|(expected, byte)| expected == byte)
+            .count();
         received_bytes += chunk.len();
         if received_bytes > MAX_REPLY_BYTES {
-            let detail = format!("it is larger than {} MiB", MAX_REPLY_BYTES >> 20);
+            let detail = format!("the response is larger than {} MiB", MAX_REPLY_BYTES >> 20);
             return Err(AttemptError::new(ErrorKind::BadReply, detail));
         }
-        Ok(chunk[mark..].to_vec())
+        Ok(chunk[bom_length..].to_vec())
     });
     body.chain(stream::iter([Ok(b"\n\n".to_vec())]))
 }
@@ -183,7 +216,7 @@ async fn read_body(response: Response) -> Result<Vec<u8>, AttemptError> {
     futures::TryStreamExt::try_concat(body_chunks(response)).await
 }
 
-/// Names the innermost cause, without the URL, whose query may hold a key.
+/// Describes a network error by its innermost cause. The URL is left out, because its query may hold a key.
 fn transport_error(kind: ErrorKind, error: reqwest::Error) -> AttemptError {
     let error = error.without_url();
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();

@@ -1,11 +1,12 @@
-//! What a model accepts in a request, and how a refusal changes that.
+//! What a model accepts in a request, and how the request changes after the provider rejects it.
 
 use crate::ErrorKind;
 use crate::attempt_error::{AttemptError, ErrorTopic};
 use crate::family::{ModelTraits, SendReasoning};
 use crate::protocol::Protocol;
 
-/// The table and the profile give the first values. Refusals correct them while the client lives.
+/// The request features that a model accepts. The model table and the profile give the first values, and the
+/// provider's errors correct them for as long as the client exists.
 #[derive(Clone, Copy)]
 pub(crate) struct Capabilities {
     pub protocol: Protocol,
@@ -15,18 +16,19 @@ pub(crate) struct Capabilities {
     pub send_reasoning: SendReasoning,
 }
 
-/// What one request held that a model may refuse.
+/// The features of one request that a model may reject.
 #[derive(Clone, Copy)]
 pub(crate) struct RequestFeatures {
     pub images: bool,
     pub forced_tool: bool,
     pub temperature: bool,
     pub earlier_turns: bool,
-    /// This is false if the profile chose the protocol.
+    /// Whether the request may be sent again in another protocol. This is false if the profile chose the
+    /// protocol.
     pub may_switch_protocol: bool,
 }
 
-/// A change that may make a refused request acceptable.
+/// A change that may make a rejected request acceptable.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Adjustment {
     UseResponses,
@@ -36,7 +38,8 @@ pub(crate) enum Adjustment {
     SendReasoning,
     OmitReasoning,
     OmitForcedTool,
-    /// The refusal named no cause, so this change is remembered only if it helps.
+    /// The same as `OmitForcedTool`, for an error that names no cause. Later calls keep this change only if
+    /// it helps.
     GuessOmitForcedTool,
 }
 
@@ -52,37 +55,41 @@ impl Capabilities {
         }
     }
 
-    /// Returns the changes that answer `rejection`, the most specific first.
+    /// Returns the changes that may fix `failure`, the most specific first.
     pub fn adjustments(
         self,
         sent: RequestFeatures,
         failure: &AttemptError,
     ) -> impl Iterator<Item = Adjustment> {
-        let names = |topic| failure.topics.contains(&topic);
-        let may_leave = |protocol| sent.may_switch_protocol && self.protocol == protocol;
-        let lacks_route = matches!(failure.status, Some(404 | 405 | 501)) && !names(ErrorTopic::UnknownModel);
-        let asks_for_reasoning = sent.earlier_turns && self.send_reasoning != SendReasoning::Always;
+        let mentions = |topic| failure.topics.contains(&topic);
+        let may_switch_from = |protocol| sent.may_switch_protocol && self.protocol == protocol;
+        let lacks_route =
+            matches!(failure.status, Some(404 | 405 | 501)) && !mentions(ErrorTopic::UnknownModel);
+        let may_add_reasoning = sent.earlier_turns && self.send_reasoning != SendReasoning::Always;
         let may_hold_reasoning = (sent.earlier_turns || self.protocol == Protocol::Responses)
             && self.send_reasoning != SendReasoning::Never;
-        let refuses_reasoning = names(ErrorTopic::Reasoning) && !names(ErrorTopic::MissingReasoning);
+        let rejects_reasoning = mentions(ErrorTopic::Reasoning) && !mentions(ErrorTopic::MissingReasoning);
         let candidates = [
             (
                 Adjustment::UseResponses,
-                may_leave(Protocol::ChatCompletions) && names(ErrorTopic::ResponsesProtocol),
+                may_switch_from(Protocol::ChatCompletions) && mentions(ErrorTopic::ResponsesProtocol),
             ),
-            (Adjustment::OmitTemperature, sent.temperature && names(ErrorTopic::Temperature)),
-            (Adjustment::OmitForcedTool, sent.forced_tool && names(ErrorTopic::ForcedTool)),
-            (Adjustment::OmitImages, sent.images && names(ErrorTopic::Images)),
-            (Adjustment::SendReasoning, asks_for_reasoning && names(ErrorTopic::MissingReasoning)),
-            (Adjustment::OmitReasoning, may_hold_reasoning && refuses_reasoning),
-            (Adjustment::UseChatCompletions, may_leave(Protocol::Responses) && lacks_route),
+            (Adjustment::OmitTemperature, sent.temperature && mentions(ErrorTopic::Temperature)),
+            (Adjustment::OmitForcedTool, sent.forced_tool && mentions(ErrorTopic::ForcedTool)),
+            (Adjustment::OmitImages, sent.images && mentions(ErrorTopic::Images)),
+            (Adjustment::SendReasoning, may_add_reasoning && mentions(ErrorTopic::MissingReasoning)),
+            (Adjustment::OmitReasoning, may_hold_reasoning && rejects_reasoning),
+            (Adjustment::UseChatCompletions, may_switch_from(Protocol::Responses) && lacks_route),
             (
                 Adjustment::GuessOmitForcedTool,
                 sent.forced_tool && matches!(failure.status, None | Some(400 | 422)),
             ),
         ];
         let is_bad_request = failure.kind == ErrorKind::BadRequest;
-        candidates.into_iter().filter_map(move |(change, fits)| (is_bad_request && fits).then_some(change))
+        candidates
+            .into_iter()
+            .filter(move |(_, applies)| is_bad_request && *applies)
+            .map(|(adjustment, _)| adjustment)
     }
 
     pub fn apply(&mut self, adjustment: Adjustment) {

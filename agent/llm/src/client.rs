@@ -1,32 +1,30 @@
-//! A resolved profile, and the attempts that make up a call.
+//! The client, and the loop of attempts that makes up one call.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use events::{Json, LlmFailed, LlmReplied, Price, Usage};
-use serde_json::Value;
-use url::Url;
+use reqwest::RequestBuilder;
 
 use crate::attempt::Attempt;
 use crate::attempt_error::AttemptError;
 use crate::capabilities::{Adjustment, Capabilities, RequestFeatures};
+use crate::error_message::{choose_hint, format_message, redact_url};
 use crate::partial_reply::PartialReply;
 use crate::prices::{PriceTiers, billed_cost};
 use crate::profile::{Settings, Vendor};
 use crate::prompt::Prompt;
 use crate::protocol::Protocol;
-use crate::retry::MAX_RETRY_DELAY;
 use crate::{
     CallOptions, Coordinates, Error, ErrorKind, Prices, Profile, ProfileError, Reply, Request, http,
     text_tool_calls,
 };
 
-const MAX_DETAIL_CHARS: usize = 400;
-/// Shorter values are stand-ins such as `none`, and replacing them would garble a message.
-const MIN_SECRET_CHARS: usize = 6;
-
-/// One model at one address. Clones share their connections, and what they learn from refusals.
+/// A client for one model at one URL.
+///
+/// Clones share their connections, and what they have learnt about the request features that the model
+/// rejects.
 #[derive(Clone)]
 pub struct Client {
     settings: Arc<Settings>,
@@ -35,18 +33,30 @@ pub struct Client {
     http: reqwest::Client,
 }
 
-/// What happens during a call.
+/// An update that [`Client::call`] reports while it runs.
 #[derive(Debug)]
 pub enum CallProgress<'a> {
-    /// More of the reply's text; all of it at once where it is not streamed.
+    /// The next part of the reply's text. A reply that is not streamed arrives as one part.
     Text(&'a str),
+    /// The next part of the model's reasoning.
     Reasoning(&'a str),
-    /// An attempt failed, and the text reported so far is void. The last attempt is reported too.
+    /// An attempt failed, so the text reported so far must be discarded. The last attempt is reported too.
     Failed(LlmFailed),
 }
 
+/// The tokens that one attempt used, and what they cost.
+#[derive(Default)]
+struct Charge {
+    usage: Usage,
+    raw_usage: Option<Json>,
+    /// This is `None` if no price is known, or if the provider reported the cost itself.
+    price: Option<Price>,
+    cost_usd: Option<f64>,
+}
+
 impl Client {
-    /// Resolves `profile` without contacting anything. `variable` looks up keys and proxies by name.
+    /// Resolves `profile` without using the network. `variable` looks up an environment variable by name, and
+    /// is asked for API keys and proxies.
     pub fn new(
         profile: &Profile,
         prices: &Prices,
@@ -55,8 +65,8 @@ impl Client {
         let variable = |name: &str| Some(variable(name)?.trim().to_owned()).filter(|value| !value.is_empty());
         let settings = Settings::resolve(profile, &variable)?;
         let price_tiers = match settings.traits.price {
-            Some(price) => PriceTiers::flat(&settings.model, price),
-            None => prices.price_tiers(&settings.base_url, &settings.model),
+            Some(price) => PriceTiers::flat(price),
+            None => prices.find_tiers(&settings.base_url, &settings.model),
         };
         Ok(Self {
             http: http::client_for(&settings, &variable)?,
@@ -66,43 +76,47 @@ impl Client {
         })
     }
 
-    /// The provider's name in lower case, for the log.
+    /// Returns the provider's name in lower case, as the log stores it.
     pub fn provider(&self) -> &'static str {
         self.settings.provider
     }
 
+    /// Returns the model's name as the profile spells it, or the provider's default model.
     pub fn model(&self) -> &str {
         &self.settings.model
     }
 
-    /// How the model gives a point on a screenshot.
+    /// Returns the unit in which the model gives a point on a screenshot.
     pub fn coordinates(&self) -> Coordinates {
         self.settings.traits.coordinates.unwrap_or_default()
     }
 
-    /// Whether the model is sent the images of a request. This turns false during a call in which the model
-    /// refuses an image, so check it after a call whose answer depends on one.
+    /// Returns whether the images of a request are sent to the model. This becomes false during a call in
+    /// which the model rejects images, so check it again after a call whose answer depends on one.
     pub fn takes_images(&self) -> bool {
         self.capabilities().images
     }
 
-    /// Where requests go, without any password or query.
+    /// Returns the URL to which requests go, without any password or query.
     pub fn url(&self) -> String {
-        without_secrets(&self.settings.url(self.capabilities().protocol, false))
+        redact_url(&self.settings.url(self.capabilities().protocol, false))
     }
 
-    /// What the user should hear about the profile, such as kwargs that have no effect.
+    /// Returns warnings about the profile for the user, such as kwargs that have no effect.
     pub fn warnings(&self) -> &[String] {
         &self.settings.warnings
     }
 
-    /// The key and every other secret value of the profile, to be masked.
+    /// Returns the API key and the profile's other secrets, longest first. The caller must redact them.
     pub fn secrets(&self) -> &[String] {
         &self.settings.secrets
     }
 
-    /// Sends `request` until it is answered or no attempt is left. The reply's tool calls get the ids
+    /// Sends `request` until the model replies or no attempt is left. The reply's tool calls get the ids
     /// `{call_id}-1`, `{call_id}-2` and so on.
+    ///
+    /// If the provider rejects a feature of the request, such as its temperature, the request is changed and
+    /// sent again at once. That does not count towards [`CallOptions::attempts`].
     pub async fn call(
         &self,
         call_id: &str,
@@ -112,82 +126,71 @@ impl Client {
     ) -> Result<Reply, Error> {
         let stream = options.stream && self.settings.may_stream;
         let timeout = self.settings.timeout.unwrap_or(options.timeout);
-        let (mut number, mut failures) = (0, 0);
         let mut capabilities = *self.capabilities();
-        // Each adjustment is made once in a call, so that contradictory refusals cannot make it loop.
+        // Each adjustment is made at most once, so that contradictory errors cannot cause an endless loop.
         let mut adjustments = Vec::new();
+        let mut attempt_number = 0;
+        let mut counted_failures = 0;
         loop {
-            number += 1;
+            attempt_number += 1;
             let protocol = capabilities.protocol;
-            let url = self.settings.url(protocol, stream);
-            let (body, sent) = self.build_body(request, capabilities, stream);
-            let post = self.http.post(url).headers(self.settings.headers.clone()).json(&body);
-            drop(body);
+            let (http_request, sent) = self.build_request(request, capabilities, stream);
             let mut attempt = Attempt::new(protocol, self.settings.vendor, &mut progress);
-            let outcome = tokio::time::timeout(timeout, attempt.exchange(post, stream)).await;
+            let outcome = attempt.run(http_request, stream, timeout).await;
             let Attempt { mut partial, started, first_token, .. } = attempt;
             let duration_ms = Some(millis(started.elapsed()));
-            let (usage, price, cost_usd) = self.meter(protocol, &partial);
-            let raw_usage = partial.raw_usage.as_ref().map(Json::of);
-            let call_id = call_id.to_owned();
+            let Charge { usage, raw_usage, price, cost_usd } = self.compute_charge(protocol, &partial);
 
-            let failure = match outcome {
-                Ok(Ok(())) => {
-                    if adjustments.last() == Some(&Adjustment::GuessOmitForcedTool) {
-                        self.capabilities().apply(Adjustment::GuessOmitForcedTool);
-                    }
-                    text_tool_calls::recover(&mut partial, &request.tools);
-                    let event = LlmReplied {
-                        call_id,
-                        turn: Some(protocol.build_turn(&partial).into()),
-                        usage,
-                        raw_usage,
-                        price,
-                        cost_usd,
-                        duration_ms,
-                        first_token_ms: first_token.map(millis),
-                        ..LlmReplied::default()
-                    };
-                    return Ok(partial.into_reply(event));
+            let Err(failure) = outcome else {
+                // The guess helped, so later calls keep it.
+                if adjustments.last() == Some(&Adjustment::GuessOmitForcedTool) {
+                    self.capabilities().apply(Adjustment::GuessOmitForcedTool);
                 }
-                Ok(Err(failure)) => failure,
-                Err(_) => AttemptError::new(ErrorKind::Timeout, format!("no whole reply within {timeout:?}")),
+                text_tool_calls::recover(&mut partial, &request.tools);
+                let event = LlmReplied {
+                    call_id: call_id.to_owned(),
+                    turn: Some(protocol.build_turn(&partial).into()),
+                    usage,
+                    raw_usage,
+                    price,
+                    cost_usd,
+                    duration_ms,
+                    first_token_ms: first_token.map(millis),
+                    ..LlmReplied::default()
+                };
+                return Ok(partial.into_reply(event));
             };
-            let adjustment = capabilities.adjustments(sent, &failure).find(|new| !adjustments.contains(new));
-            let wait = if let Some(adjustment) = adjustment {
+
+            let untried = capabilities.adjustments(sent, &failure).find(|next| !adjustments.contains(next));
+            let (delay, hint) = if let Some(adjustment) = untried {
                 adjustments.push(adjustment);
                 capabilities.apply(adjustment);
                 if adjustment != Adjustment::GuessOmitForcedTool {
                     self.capabilities().apply(adjustment);
                 }
-                Some(Duration::ZERO)
+                (Some(Duration::ZERO), adjustment.retry_notice().to_owned())
             } else {
-                failures += 1;
-                options.delay_after(failures, &failure)
+                counted_failures += 1;
+                (options.delay_after(counted_failures, &failure), choose_hint(&self.settings, &failure, sent))
             };
-            let is_cut_off = match failure.kind {
-                ErrorKind::Timeout | ErrorKind::IncompleteReply => true,
-                ErrorKind::StreamError | ErrorKind::BadReply | ErrorKind::Overloaded => partial.has_output(),
-                _ => false,
-            };
-            let cut_off_after_bytes = is_cut_off.then(|| partial.output_bytes());
-            let error = Error {
-                kind: failure.kind,
-                finish_reason: partial.finish_reason,
-                message: self.explain(protocol, &failure, &self.hint(&failure, sent, adjustment)),
-            };
+            let message = format_message(&self.settings, protocol, &failure, &hint);
             progress(CallProgress::Failed(LlmFailed {
-                call_id,
-                attempt: Some(number),
-                error: error.to_string(),
-                retry_in_ms: wait.map(millis),
-                cut_off_after_bytes,
+                call_id: call_id.to_owned(),
+                attempt: Some(attempt_number),
+                error: message.clone(),
+                retry_in_ms: delay.map(millis),
+                cut_off_after_bytes: cut_off_after_bytes(&failure, &partial),
                 usage,
                 raw_usage,
                 cost_usd,
                 duration_ms,
             }));
-            tokio::time::sleep(wait.ok_or(error)?).await;
+            match delay {
+                Some(delay) => tokio::time::sleep(delay).await,
+                None => {
+                    return Err(Error { kind: failure.kind, finish_reason: partial.finish_reason, message });
+                }
+            }
         }
     }
 
@@ -195,89 +198,67 @@ impl Client {
         self.capabilities.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn build_body(
+    /// Builds the HTTP request for one attempt, and lists the features in it that a model may reject.
+    fn build_request(
         &self,
         request: &Request,
         capabilities: Capabilities,
         stream: bool,
-    ) -> (Value, RequestFeatures) {
+    ) -> (RequestBuilder, RequestFeatures) {
+        let protocol = capabilities.protocol;
         let mut prompt = Prompt::new(request, self.settings.cache_marks);
         prompt.restrict_to(capabilities);
         let temperature = self.settings.temperature.filter(|_| capabilities.temperature);
-        let sent = RequestFeatures {
+        let features = RequestFeatures {
             images: prompt.has_images(),
-            forced_tool: prompt.forced_tool.is_some() && capabilities.protocol != Protocol::Ollama,
+            forced_tool: prompt.forced_tool.is_some() && protocol != Protocol::Ollama,
             temperature: temperature.is_some(),
             earlier_turns: prompt.turns().next().is_some(),
             may_switch_protocol: self.settings.may_switch_protocol,
         };
-        (capabilities.protocol.build_body(&self.settings, &prompt, temperature, stream), sent)
+        let url = self.settings.url(protocol, stream);
+        let body = protocol.build_body(&self.settings, &prompt, temperature, stream);
+        (self.http.post(url).headers(self.settings.headers.clone()).json(&body), features)
     }
 
-    /// The usage, the price applied to it, and the cost. A billed cost needs no price.
-    fn meter(&self, protocol: Protocol, partial: &PartialReply) -> (Usage, Option<Price>, Option<f64>) {
-        let Some(raw) = &partial.raw_usage else { return (Usage::default(), None, None) };
+    fn compute_charge(&self, protocol: Protocol, partial: &PartialReply) -> Charge {
+        let Some(raw) = &partial.raw_usage else { return Charge::default() };
         let usage = protocol.parse_usage(raw);
-        // Elsewhere a field named `cost` may be in any currency.
-        if let Some(billed) = billed_cost(raw).filter(|_| self.settings.vendor == Vendor::OpenRouter) {
-            return (usage, None, Some(billed));
+        let mut charge = Charge { usage, raw_usage: Some(Json::of(raw)), price: None, cost_usd: None };
+        // Only OpenRouter's `cost` is known to be in US dollars. Other vendors may use any currency.
+        if self.settings.vendor == Vendor::OpenRouter
+            && let Some(billed) = billed_cost(raw)
+        {
+            charge.cost_usd = Some(billed);
+        } else if let Some(price) = self.price_tiers.price_for(&usage) {
+            charge.price = Some(price.to_logged_price());
+            charge.cost_usd = price.cost(&usage, !partial.reasoning.is_empty());
         }
-        let entry = self.price_tiers.entry_for(&usage);
-        let cost = entry.and_then(|entry| entry.cost(&usage, !partial.reasoning.is_empty()));
-        (usage, entry.map(|entry| entry.price()), cost)
-    }
-
-    fn explain(&self, protocol: Protocol, failure: &AttemptError, hint: &str) -> String {
-        let mut detail = failure.detail.clone();
-        for secret in self.secrets().iter().filter(|secret| secret.len() >= MIN_SECRET_CHARS) {
-            detail = detail.replace(secret, "[secret]");
-        }
-        let words =
-            detail.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-        let mut detail = words.take(MAX_DETAIL_CHARS).collect::<Vec<_>>().join(" ");
-        if let Some((end, _)) = detail.char_indices().nth(MAX_DETAIL_CHARS) {
-            detail.replace_range(end.., "…");
-        }
-        let (detail, url) =
-            (detail.trim_end_matches('.'), without_secrets(&self.settings.url(protocol, false)));
-        format!("{} at {url} {}: {detail}. {hint}.", self.model(), failure.kind.cause())
-    }
-
-    fn hint(&self, failure: &AttemptError, sent: RequestFeatures, adjustment: Option<Adjustment>) -> String {
-        if let Some(adjustment) = adjustment {
-            return adjustment.retry_notice().to_owned();
-        }
-        let kind = failure.kind;
-        match (failure.retry_after, &self.settings.key_source) {
-            (Some(wait), _) if kind.is_transient() && wait > MAX_RETRY_DELAY => {
-                format!("It asks for a wait of {} s; try again after that", wait.as_secs())
-            }
-            (_, Some(source)) if kind == ErrorKind::Auth => {
-                format!("{} (it came from {source})", kind.hint())
-            }
-            (_, None) if kind == ErrorKind::Auth => {
-                "No key was sent; set the profile's kwargs.api_key".to_owned()
-            }
-            _ if kind == ErrorKind::BadRequest && sent.images => {
-                format!("{}. If the model reads only text, set agent.perception_mode to a11y", kind.hint())
-            }
-            _ => kind.hint().to_owned(),
-        }
+        charge
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut out = out.debug_struct("Client");
-        out.field("provider", &self.provider()).field("model", &self.model()).field("url", &self.url());
-        out.finish_non_exhaustive()
+        out.debug_struct("Client")
+            .field("provider", &self.provider())
+            .field("model", &self.model())
+            .field("url", &self.url())
+            .finish_non_exhaustive()
     }
 }
 
-fn without_secrets(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
+/// Returns how much output had arrived when the reply was cut off, or `None` if it failed in another way.
+fn cut_off_after_bytes(failure: &AttemptError, partial: &PartialReply) -> Option<u64> {
+    let is_cut_off = match failure.kind {
+        ErrorKind::Timeout | ErrorKind::IncompleteReply => true,
+        ErrorKind::StreamError | ErrorKind::BadReply | ErrorKind::Overloaded => partial.has_output(),
+        _ => false,
+    };
+    is_cut_off.then(|| partial.output_bytes())
 }
 
+/// Converts to milliseconds, rounded down to a whole microsecond.
 fn millis(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }

@@ -1,60 +1,71 @@
 //! Why a call failed, and what to do about it.
 
-/// A failed call. Its text names the cause and the way out, and holds no key.
+/// A failed call. Its message gives the cause and a hint, and contains no secret.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
+    /// The category of the last attempt's failure.
     pub kind: ErrorKind,
-    /// The provider's word for why it stopped, if it got that far.
+    /// Why the model stopped, in the provider's own term, if the reply got that far.
     pub finish_reason: Option<String>,
     pub(crate) message: String,
 }
 
+/// The category of a failure, which decides whether the call is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
+    /// The API key is missing or invalid, or has no access to the model.
     Auth,
+    /// The account has no credit or quota left.
     InsufficientBalance,
+    /// The account has sent too many requests or tokens in a short time.
     RateLimit,
+    /// The server is overloaded or has an internal error.
     Overloaded,
-    /// A shorter prompt may succeed.
+    /// The prompt is too long for the model. A shorter prompt may succeed.
     ContextOverflow,
+    /// The provider rejected the request for a reason that no other kind covers.
     BadRequest,
-    /// The model or its safety filter declined.
+    /// The model or its safety filter declined to answer.
     Refusal,
-    /// An error of no other kind inside a reply with status 200.
+    /// A response with status 200 held an error that no other kind covers.
     StreamError,
-    /// The reply ended before its completion mark.
+    /// The response ended before the reply was complete.
     IncompleteReply,
-    /// A redirect, a reply past the size limit, or one in another protocol.
+    /// The response is a redirect, is over the size limit, or uses another protocol.
     BadReply,
+    /// The reply was not complete within the time limit of one attempt.
     Timeout,
+    /// No connection could be made to the server or the proxy.
     Unreachable,
 }
 
 impl ErrorKind {
-    /// Whether the same request may succeed later. Such errors have already been retried.
-    pub fn is_transient(self) -> bool {
+    /// Returns whether the same request may succeed later. The client retries only these errors.
+    pub(crate) fn is_transient(self) -> bool {
         use ErrorKind::*;
         matches!(self, RateLimit | Overloaded | StreamError | IncompleteReply | Timeout | Unreachable)
     }
 
+    /// Describes the failure as a phrase that follows the model's name.
     pub(crate) fn cause(self) -> &'static str {
         match self {
             Self::Auth => "refused the key",
-            Self::InsufficientBalance => "reports that the account is out of money",
+            Self::InsufficientBalance => "reports that the account has no credit left",
             Self::RateLimit => "is limiting the rate of requests",
             Self::Overloaded => "is overloaded or failing",
             Self::ContextOverflow => "found the prompt too long",
             Self::BadRequest => "rejected the request",
             Self::Refusal => "declined to answer",
             Self::StreamError => "failed while answering",
-            Self::IncompleteReply => "broke off its reply",
+            Self::IncompleteReply => "sent an incomplete reply",
             Self::BadReply => "sent a reply that cannot be used",
             Self::Timeout => "did not answer in time",
             Self::Unreachable => "could not be reached",
         }
     }
 
+    /// Returns a sentence, without a full stop, that tells the user what to do.
     pub fn hint(self) -> &'static str {
         match self {
             Self::Auth => "Check that the key is current and belongs to this address and region",
@@ -70,7 +81,7 @@ impl ErrorKind {
             Self::BadReply => "Check that the profile's base_url is an API of the profile's provider",
             Self::Timeout => "Raise agent.fast_agent.llm_timeout (or the profile's kwargs.timeout, if set)",
             Self::Unreachable => {
-                "Check the profile's base_url, the network and any proxy, and that the server runs"
+                "Check the profile's base_url, the network and any proxy, and that the server is running"
             }
         }
     }

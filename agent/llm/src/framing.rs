@@ -9,7 +9,7 @@ pub(crate) enum Framing {
     JsonLines,
 }
 
-/// One event, or one line of JSON.
+/// One server-sent event, or one line of JSON.
 #[derive(Default)]
 pub(crate) struct Frame {
     pub data: Vec<u8>,
@@ -17,11 +17,14 @@ pub(crate) struct Frame {
     pub is_error: bool,
 }
 
+/// Collects chunks of a response, which may end anywhere, into frames.
 pub(crate) struct Decoder {
     framing: Framing,
+    /// The bytes of the current line that have arrived so far.
     line: Vec<u8>,
     /// Whether the last byte was a carriage return, whose line feed may come in the next chunk.
     after_return: bool,
+    /// The server-sent event whose closing blank line has not arrived yet.
     frame: Frame,
 }
 
@@ -38,7 +41,11 @@ impl Decoder {
             self.after_return = chunk[end] == b'\r';
             if !completes_crlf {
                 self.line.extend_from_slice(&chunk[..end]);
-                frames.extend(self.end_line().filter(|frame| !frame.data.trim_ascii().is_empty()));
+                if let Some(frame) = self.end_line()
+                    && !frame.data.trim_ascii().is_empty()
+                {
+                    frames.push(frame);
+                }
             }
             chunk = &chunk[end + 1..];
         }
@@ -47,6 +54,7 @@ impl Decoder {
         frames
     }
 
+    /// Processes the current line, and returns the frame that it completes, if any.
     fn end_line(&mut self) -> Option<Frame> {
         let line = mem::take(&mut self.line);
         if self.framing == Framing::JsonLines {

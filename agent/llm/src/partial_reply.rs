@@ -1,135 +1,126 @@
-//! A reply as it is put together, and when it is whole.
+//! Accumulates a reply while its response arrives.
 
 use events::{Json, LlmReplied, ToolRequest};
 use serde_json::{Map, Value};
 
-/// An answered call.
-#[derive(Clone, Debug)]
-pub struct Reply {
-    /// For the log and for history. Its `tool_calls` include broken ones.
-    pub event: LlmReplied,
-    /// The provider's word for why it stopped.
-    pub finish_reason: Option<String>,
-    /// Whether the limit on output tokens ended it.
-    pub truncated: bool,
-    pub defect: Option<ReplyDefect>,
-}
+use crate::{Reply, ReplyDefect};
 
-/// Why a reply cannot be acted on. Asking again needs a new message, so it is left to the caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReplyDefect {
-    /// Neither text nor a call.
-    Empty,
-    /// A call's arguments are cut or not a JSON object; its `args` is then their text, as a JSON string.
-    BadArguments,
-}
-
-impl Reply {
-    /// The calls to run, in order: those before the first broken one, on which the rest may depend.
-    pub fn runnable_calls(&self) -> &[ToolRequest] {
-        let calls = &self.event.tool_calls;
-        &calls[..calls.iter().take_while(|call| has_valid_arguments(call)).count()]
-    }
-}
-
-fn has_valid_arguments(call: &ToolRequest) -> bool {
-    call.args.as_str().starts_with('{')
-}
-
+/// The part of a reply that has arrived so far.
 #[derive(Default)]
 pub(crate) struct PartialReply {
     pub text: String,
     pub reasoning: String,
     pub calls: Vec<PartialCall>,
-    /// What the protocol must send back: content blocks, parts or reasoning details.
+    /// The protocol's own content blocks, parts or reasoning details, which later requests must send back.
     pub parts: Vec<Value>,
-    /// Likewise, fields of the message.
+    /// Other fields of the provider's message that later requests must send back.
     pub fields: Map<String, Value>,
+    /// The token counts as the provider sent them.
     pub raw_usage: Option<Value>,
     pub finish_reason: Option<String>,
+    /// Whether the model reached the limit on output tokens.
     pub truncated: bool,
+    /// The reason that the model or its safety filter gave for not answering.
     pub refusal: Option<String>,
-    /// Whether the protocol's completion mark, or a whole reply, has come.
+    /// Whether the end of the stream, or an unstreamed reply, has arrived.
     pub complete: bool,
 }
 
+/// The part of a tool call that has arrived so far.
 #[derive(Default)]
 pub(crate) struct PartialCall {
-    /// The provider's number for it within the reply.
+    /// The number by which the stream's later chunks refer to this call.
     pub index: Option<u64>,
+    /// The provider's id for the call. It is empty if the provider gave none.
     pub id: String,
     pub name: String,
     pub arguments: String,
-    /// Set where the arguments are known to be unfinished, though they may parse.
+    /// Whether the arguments are known to be unfinished, even if they are valid JSON.
     pub is_cut_off: bool,
+    /// The signature that Gemini's OpenAI-style endpoint attaches to a call, or null.
     pub extra_content: Value,
 }
 
 impl PartialCall {
-    /// Arguments come as an object, or as pieces of its text.
+    /// Creates a call without arguments. An `id` or `name` that is not a string counts as empty.
+    pub fn new(index: Option<u64>, id: &Value, name: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        Self { index, id: text(id), name: text(name), ..Self::default() }
+    }
+
+    /// Adds the next fragment of the arguments' text, or sets the whole arguments from an object.
     pub fn add_arguments(&mut self, arguments: &Value) {
         match arguments {
             Value::Null => {}
-            Value::String(payload) => self.arguments.push_str(payload),
+            Value::String(fragment) => self.arguments.push_str(fragment),
             whole => self.arguments = whole.to_string(),
         }
     }
 
+    /// Returns the arguments as an object. If they are cut off or invalid, it returns their text as a string.
     pub fn args(&self) -> Value {
         let parsed = match self.arguments.trim() {
             "" | "null" => Some(Map::new()),
             text => serde_json::from_str(text).ok(),
         };
-        parsed.filter(|_| !self.is_cut_off).map_or_else(|| self.arguments.as_str().into(), Value::Object)
+        match parsed {
+            Some(fields) if !self.is_cut_off => Value::Object(fields),
+            _ => Value::String(self.arguments.clone()),
+        }
     }
 }
 
 impl PartialReply {
     pub fn output_bytes(&self) -> u64 {
-        let of_calls: usize = self.calls.iter().map(|call| call.arguments.len()).sum();
-        (self.text.len() + self.reasoning.len() + of_calls) as u64
+        let argument_bytes: usize = self.calls.iter().map(|call| call.arguments.len()).sum();
+        (self.text.len() + self.reasoning.len() + argument_bytes) as u64
     }
 
     pub fn has_output(&self) -> bool {
         !(self.text.is_empty() && self.reasoning.is_empty() && self.calls.is_empty())
     }
 
-    pub fn set_finish_reason(&mut self, word: &Value, truncation_reasons: &[&str], refusal_reasons: &[&str]) {
-        let Some(word) = word.as_str().filter(|word| !word.is_empty()) else { return };
-        self.finish_reason = Some(word.to_owned());
-        self.truncated = truncation_reasons.contains(&word);
-        if refusal_reasons.contains(&word) {
-            self.refusal.get_or_insert_with(|| format!("it stopped with {word}"));
+    /// Records why the model stopped. The two lists hold the protocol's terms for truncation and for refusal.
+    pub fn set_finish_reason(
+        &mut self,
+        reason: &Value,
+        truncation_reasons: &[&str],
+        refusal_reasons: &[&str],
+    ) {
+        let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) else { return };
+        self.finish_reason = Some(reason.to_owned());
+        self.truncated = truncation_reasons.contains(&reason);
+        if refusal_reasons.contains(&reason) {
+            self.refusal.get_or_insert_with(|| format!("the finish reason is {reason}"));
         }
     }
 
+    /// Records the token counts. A chunk that has none leaves the earlier counts in place.
     pub fn set_usage(&mut self, usage: &Value) {
         if usage.as_object().is_some_and(|counts| !counts.is_empty()) {
             self.raw_usage = Some(usage.clone());
         }
     }
 
-    /// Fills in what was said; `event` brings the rest.
+    /// Adds the text, reasoning and tool calls to `event`, which already has the call's id, usage and timing.
     pub fn into_reply(mut self, mut event: LlmReplied) -> Reply {
+        // Empty arguments normally mean "no arguments", but at the end of a truncated reply they were cut
+        // off.
         if let Some(last) = self.calls.last_mut() {
             last.is_cut_off |= self.truncated && last.arguments.trim().is_empty();
         }
-        let kept = |text: String| Some(text).filter(|text| !text.trim().is_empty());
-        event.text = kept(self.text);
-        event.reasoning = kept(self.reasoning);
+        let non_blank = |text: String| Some(text).filter(|text| !text.trim().is_empty());
+        event.text = non_blank(self.text);
+        event.reasoning = non_blank(self.reasoning);
         for (call, number) in self.calls.into_iter().zip(1..) {
             event.tool_calls.push(ToolRequest {
                 call_id: format!("{}-{number}", event.call_id),
                 args: Json::from(call.args()),
-                provider_call_id: kept(call.id),
+                provider_call_id: non_blank(call.id),
                 name: call.name,
             });
         }
-        let defect = if event.text.is_none() && event.tool_calls.is_empty() {
-            Some(ReplyDefect::Empty)
-        } else {
-            (!event.tool_calls.iter().all(has_valid_arguments)).then_some(ReplyDefect::BadArguments)
-        };
+        let defect = ReplyDefect::find(&event);
         Reply { event, finish_reason: self.finish_reason, truncated: self.truncated, defect }
     }
 }

@@ -1,4 +1,4 @@
-//! What tokens cost, by endpoint and model.
+//! Token prices by endpoint and model, and the cost of a call.
 
 use events::{Price, Usage};
 use serde::de::Error as _;
@@ -8,106 +8,120 @@ use url::Url;
 
 use crate::family::MODEL_TABLE;
 
-/// The config's `prices:` list, which extends and overrides the built-in prices.
+/// The config's `prices` list, which extends and overrides the built-in prices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Prices(pub Vec<PriceEntry>);
+pub struct Prices(Vec<PriceEntry>);
 
-/// US dollars a million tokens.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PriceEntry {
-    pub model: String,
-    /// A host, `host:port` or URL. Without it the entry holds at every address.
-    pub endpoint: Option<String>,
-    /// The entry holds for prompts of more input tokens than this.
-    pub above: Option<u64>,
-    #[serde(deserialize_with = "amount")]
-    pub input: f64,
-    #[serde(deserialize_with = "amount")]
-    pub output: f64,
-    #[serde(default, deserialize_with = "optional_amount")]
-    pub cache_read: Option<f64>,
-    #[serde(default, deserialize_with = "optional_amount")]
-    pub cache_write: Option<f64>,
-    /// For reasoning tokens, where they cost other than `output`.
-    #[serde(default, deserialize_with = "optional_amount")]
-    pub reasoning: Option<f64>,
+/// Defines a struct that has the given fields, followed by the price fields.
+///
+/// `#[serde(flatten)]` would share the fields too, but errors in a user's config would then lose their line
+/// and the list of valid keys.
+macro_rules! struct_with_price_fields {
+    ($(#[$meta:meta])* struct $name:ident { $($fields:tt)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(crate) struct $name {
+            $($fields)*
+            #[serde(deserialize_with = "required_amount")]
+            input: f64,
+            #[serde(deserialize_with = "required_amount")]
+            output: f64,
+            #[serde(default, deserialize_with = "optional_amount")]
+            cache_read: Option<f64>,
+            #[serde(default, deserialize_with = "optional_amount")]
+            cache_write: Option<f64>,
+            /// The price of reasoning tokens. Without it, they cost the same as other output tokens.
+            #[serde(default, deserialize_with = "optional_amount")]
+            reasoning: Option<f64>,
+        }
+    };
 }
 
-/// A profile's own price, in US dollars a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TokenPrice {
-    #[serde(deserialize_with = "amount")]
-    pub input: f64,
-    #[serde(deserialize_with = "amount")]
-    pub output: f64,
-    #[serde(default, deserialize_with = "optional_amount")]
-    pub cache_read: Option<f64>,
-    #[serde(default, deserialize_with = "optional_amount")]
-    pub cache_write: Option<f64>,
-    #[serde(default, deserialize_with = "optional_amount")]
-    pub reasoning: Option<f64>,
+struct_with_price_fields! {
+    /// The price of each kind of token, in US dollars per million tokens.
+    #[derive(Copy)]
+    struct TokenPrice {}
 }
 
-/// The entries for one model at one address.
-pub(crate) struct PriceTiers(Vec<PriceEntry>);
+struct_with_price_fields! {
+    /// One item of a price list: a [`TokenPrice`], and the calls to which it applies.
+    struct PriceEntry {
+        model: String,
+        /// A host, `host:port` or URL. An entry without an endpoint applies everywhere.
+        endpoint: Option<String>,
+        /// The entry applies only to prompts that have more input tokens than this.
+        above: Option<u64>,
+    }
+}
+
+/// The prices of one model at one endpoint, which may depend on the prompt's length.
+pub(crate) struct PriceTiers(Vec<PriceTier>);
+
+struct PriceTier {
+    /// The tier applies only to prompts that have more input tokens than this.
+    above: Option<u64>,
+    price: TokenPrice,
+}
 
 impl Prices {
-    /// The first of these that has the model: our entries for this address, ours for any, the table.
-    pub(crate) fn price_tiers(&self, url: &Url, model: &str) -> PriceTiers {
-        let select = |prices: &Self, address: Option<&Url>| -> Vec<_> {
-            let applies = |entry: &&PriceEntry| match &entry.endpoint {
-                Some(endpoint) => address.is_some_and(|url| is_at(endpoint, url)),
-                None => address.is_none(),
-            };
-            prices
-                .0
-                .iter()
-                .filter(|entry| entry.model.eq_ignore_ascii_case(model))
-                .filter(applies)
-                .cloned()
-                .collect()
+    /// Returns the tiers from the first source that lists `model`: the config's entries for this endpoint,
+    /// the config's entries without an endpoint, or the built-in table. Sources are never mixed.
+    pub(crate) fn find_tiers(&self, url: &Url, model: &str) -> PriceTiers {
+        let pricing_host = url.host_str().and_then(|host| MODEL_TABLE.pricing_host(host));
+        let pricing_url = pricing_host.and_then(|host| Url::parse(&format!("https://{host}")).ok());
+        let tiers = self
+            .select(model, Some(url))
+            .or_else(|| self.select(model, None))
+            .or_else(|| MODEL_TABLE.prices.select(model, Some(pricing_url.as_ref().unwrap_or(url))));
+        PriceTiers(tiers.unwrap_or_default())
+    }
+
+    /// Returns the tiers for `model` at `url`, if there are any. No `url` selects entries without an
+    /// endpoint.
+    fn select(&self, model: &str, url: Option<&Url>) -> Option<Vec<PriceTier>> {
+        let matches_endpoint = |entry: &PriceEntry| match &entry.endpoint {
+            Some(endpoint) => url.is_some_and(|url| endpoint_matches(endpoint, url)),
+            None => url.is_none(),
         };
-        let alias = url.host_str().and_then(|host| MODEL_TABLE.pricing_host(host));
-        let alias = alias.and_then(|host| Url::parse(&format!("https://{host}")).ok());
-        let built_in = select(&MODEL_TABLE.prices, alias.as_ref().or(Some(url)));
-        let sources = [select(self, Some(url)), select(self, None), built_in];
-        PriceTiers(sources.into_iter().find(|entries| !entries.is_empty()).unwrap_or_default())
+        let entries =
+            self.0.iter().filter(|entry| entry.model.eq_ignore_ascii_case(model) && matches_endpoint(entry));
+        let tiers: Vec<_> = entries.map(PriceEntry::to_tier).collect();
+        (!tiers.is_empty()).then_some(tiers)
     }
 }
 
-fn is_at(endpoint: &str, url: &Url) -> bool {
+/// Compares the hosts, and also the ports if `endpoint` has one.
+fn endpoint_matches(endpoint: &str, url: &Url) -> bool {
     let address = endpoint.split_once("://").map_or(endpoint, |(_, address)| address);
-    Url::parse(&format!("{}://{address}", url.scheme()))
-        .is_ok_and(|own| own.host() == url.host() && (own.port().is_none() || own.port() == url.port()))
-}
-
-impl PriceTiers {
-    pub fn flat(model: &str, price: TokenPrice) -> Self {
-        let TokenPrice { input, output, cache_read, cache_write, reasoning } = price;
-        let model = model.to_owned();
-        Self(vec![PriceEntry {
-            model,
-            endpoint: None,
-            above: None,
-            input,
-            output,
-            cache_read,
-            cache_write,
-            reasoning,
-        }])
-    }
-
-    pub fn entry_for(&self, usage: &Usage) -> Option<&PriceEntry> {
-        let reached = self.0.iter().filter(|entry| entry.above.is_none() || usage.input_tokens > entry.above);
-        reached.max_by_key(|entry| entry.above)
-    }
+    let Ok(endpoint) = Url::parse(&format!("{}://{address}", url.scheme())) else { return false };
+    endpoint.host() == url.host() && (endpoint.port().is_none() || endpoint.port() == url.port())
 }
 
 impl PriceEntry {
-    pub(crate) fn price(&self) -> Price {
+    fn to_tier(&self) -> PriceTier {
+        let Self { above, input, output, cache_read, cache_write, reasoning, .. } = *self;
+        PriceTier { above, price: TokenPrice { input, output, cache_read, cache_write, reasoning } }
+    }
+}
+
+impl PriceTiers {
+    /// Creates one tier that applies to prompts of any length.
+    pub fn flat(price: TokenPrice) -> Self {
+        Self(vec![PriceTier { above: None, price }])
+    }
+
+    /// Returns the price of the highest tier that the prompt reaches.
+    pub fn price_for(&self, usage: &Usage) -> Option<TokenPrice> {
+        let reached = self.0.iter().filter(|tier| tier.above.is_none() || usage.input_tokens > tier.above);
+        reached.max_by_key(|tier| tier.above).map(|tier| tier.price)
+    }
+}
+
+impl TokenPrice {
+    /// Converts to the form in the log, which has no reasoning price.
+    pub fn to_logged_price(self) -> Price {
         Price {
             input: self.input,
             output: self.output,
@@ -116,28 +130,36 @@ impl PriceEntry {
         }
     }
 
-    /// `None` if a count is unknown, or tokens of some kind were used that have no price.
-    pub(crate) fn cost(&self, usage: &Usage, has_reasoning: bool) -> Option<f64> {
-        let cached = usage.cached_tokens.unwrap_or(0);
-        let written = usage.cache_write_tokens.unwrap_or(0);
+    /// Returns the cost in US dollars. It is `None` if a needed count is unknown, or if the call used a kind
+    /// of token that has no price.
+    pub fn cost(self, usage: &Usage, has_reasoning: bool) -> Option<f64> {
+        let cache_read = usage.cached_tokens.unwrap_or(0);
+        let cache_write = usage.cache_write_tokens.unwrap_or(0);
+        let uncached_input = usage.input_tokens?.saturating_sub(cache_read).saturating_sub(cache_write);
+        let output = usage.output_tokens?;
         let reasoning = match (self.reasoning, usage.reasoning_tokens) {
             (Some(_), None) if has_reasoning => return None,
-            (Some(_), Some(tokens)) => tokens.min(usage.output_tokens?),
+            (Some(_), Some(tokens)) => tokens.min(output),
             _ => 0,
         };
-        let kinds = [
-            (usage.input_tokens?.saturating_sub(cached).saturating_sub(written), Some(self.input)),
-            (cached, self.cache_read),
-            (written, self.cache_write),
-            (usage.output_tokens? - reasoning, Some(self.output)),
+        let mut microdollars = 0.0;
+        for (tokens, price) in [
+            (uncached_input, Some(self.input)),
+            (cache_read, self.cache_read),
+            (cache_write, self.cache_write),
+            (output - reasoning, Some(self.output)),
             (reasoning, self.reasoning),
-        ];
-        let mut used = kinds.into_iter().filter(|(tokens, _)| *tokens > 0);
-        used.try_fold(0.0, |sum, (tokens, price)| Some(sum + tokens as f64 * price?)).map(|sum| sum / 1e6)
+        ] {
+            if tokens > 0 {
+                microdollars += tokens as f64 * price?;
+            }
+        }
+        Some(microdollars / 1e6)
     }
 }
 
-/// What OpenRouter billed. With the user's own upstream key, `cost` is only OpenRouter's fee.
+/// Returns what OpenRouter billed, in US dollars. If the user brought their own key for the upstream
+/// provider, `cost` is only OpenRouter's fee, so the upstream cost is added.
 pub(crate) fn billed_cost(raw_usage: &Value) -> Option<f64> {
     let upstream = match raw_usage["is_byok"].as_bool() {
         Some(true) => raw_usage["cost_details"]["upstream_inference_cost"].as_f64()?,
@@ -146,14 +168,14 @@ pub(crate) fn billed_cost(raw_usage: &Value) -> Option<f64> {
     Some(raw_usage["cost"].as_f64()? + upstream)
 }
 
-fn amount<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+fn required_amount<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     optional_amount(input)?.ok_or_else(|| D::Error::custom("this price is required"))
 }
 
 fn optional_amount<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
     match Option::<f64>::deserialize(input)? {
         Some(amount) if !(amount.is_finite() && amount >= 0.0) => {
-            Err(D::Error::custom("a price is US dollars a million tokens, zero or more"))
+            Err(D::Error::custom("a price must be zero or more, in US dollars per million tokens"))
         }
         amount => Ok(amount),
     }
@@ -165,12 +187,12 @@ mod tests {
 
     fn cost(prices: &Prices, url: &str, model: &str, input: u64, cached: u64) -> Option<f64> {
         let usage = Usage { input_tokens: Some(input), cached_tokens: Some(cached), ..Usage::ZERO };
-        prices.price_tiers(&url.parse().unwrap(), model).entry_for(&usage)?.cost(&usage, false)
+        prices.find_tiers(&url.parse().unwrap(), model).price_for(&usage)?.cost(&usage, false)
     }
 
     fn input_price(url: &str, model: &str, input_tokens: u64) -> Option<f64> {
         let usage = Usage { input_tokens: Some(input_tokens), ..Usage::ZERO };
-        Some(Prices::default().price_tiers(&url.parse().unwrap(), model).entry_for(&usage)?.input)
+        Some(Prices::default().find_tiers(&url.parse().unwrap(), model).price_for(&usage)?.input)
     }
 
     #[test]
@@ -210,11 +232,10 @@ mod tests {
 
     #[test]
     fn reasoning_with_its_own_price_must_be_counted() {
-        let entry: PriceEntry =
-            serde_json::from_str(r#"{"model":"m","input":0,"output":1,"reasoning":3}"#).unwrap();
+        let price: TokenPrice = serde_json::from_str(r#"{"input":0,"output":1,"reasoning":3}"#).unwrap();
         let usage = Usage { output_tokens: Some(1_000_000), reasoning_tokens: Some(500_000), ..Usage::ZERO };
-        assert_eq!(entry.cost(&usage, true), Some(2.0));
-        assert_eq!(entry.cost(&Usage { reasoning_tokens: None, ..usage }, true), None);
-        assert_eq!(entry.cost(&Usage { reasoning_tokens: None, ..usage }, false), Some(1.0));
+        assert_eq!(price.cost(&usage, true), Some(2.0));
+        assert_eq!(price.cost(&Usage { reasoning_tokens: None, ..usage }, true), None);
+        assert_eq!(price.cost(&Usage { reasoning_tokens: None, ..usage }, false), Some(1.0));
     }
 }

@@ -1,4 +1,4 @@
-//! What is asked of a model, in no provider's terms.
+//! A request to a model, in a form that is the same for every provider.
 
 use std::sync::Arc;
 
@@ -8,94 +8,121 @@ use serde_json::{Value, json};
 
 use crate::prompt::{Content, Prompt};
 
+/// Everything that a model is given in one call.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
+    /// The system prompt. A blank one is not sent.
     pub system: String,
+    /// The tools that the model may call.
     pub tools: Vec<Tool>,
+    /// The conversation so far, oldest message first.
     pub messages: Vec<Message>,
-    /// The tool that the model should call. Some models cannot be forced, so check the reply.
+    /// The name of the tool that the model must call. Some models cannot be forced, so check the reply.
     pub forced_tool: Option<String>,
 }
 
+/// A function that the model may ask the caller to run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Tool {
+    /// The name by which the model calls the tool.
     pub name: String,
+    /// The text that tells the model what the tool does and when to use it.
     pub description: String,
-    /// A JSON schema of type `object`.
+    /// The JSON Schema of the arguments, which must have the type `object`.
     pub parameters: Value,
 }
 
+/// One entry of a request's conversation.
 #[derive(Clone, Debug)]
 pub enum Message {
-    /// User messages that follow each other are sent as one.
+    /// Text and images from the user. Consecutive user messages are sent as one.
     User(Vec<ContentPart>),
-    /// An earlier reply. One with neither text nor calls is left out.
+    /// An earlier reply of the model. A reply with neither text nor tool calls is left out.
     Assistant {
+        /// The reply as the log stores it.
         reply: Box<LlmReplied>,
         /// Whether the model, tools, system prompt and all earlier messages are what they were when the
         /// reply was given. Only then is its signed or encrypted reasoning sent back.
         prefix_unchanged: bool,
     },
-    /// The answer to the call with this `ToolRequest::call_id`. A call without one is answered "not run",
-    /// and an answer without a call is sent as user text.
-    ToolResult { call_id: String, text: String, is_error: bool },
-    /// Everything before this point is worth caching; in first place, the tools and system prompt.
-    /// Of more than four, the first and the last three count.
+    /// The result of a tool call. If a call has no result, the model is told that it was not run. A result
+    /// that matches no call is sent as user text.
+    ToolResult {
+        /// The `ToolRequest::call_id` of the call.
+        call_id: String,
+        /// The tool's output, or its error message.
+        text: String,
+        /// Whether the tool failed.
+        is_error: bool,
+    },
+    /// Asks the provider to cache everything before this point. As the first message, it covers the tools and
+    /// the system prompt. If there are more than four anchors, only the first and the last three count.
     CacheAnchor,
 }
 
+/// One part of a user message.
 #[derive(Clone, Debug)]
 pub enum ContentPart {
+    /// Plain text. Blank text is not sent.
     Text(String),
-    /// `path` stands for the image in the log, and is not sent.
+    /// An image, which is replaced by a short note for a model that reads only text.
     Image {
+        /// The bytes of the JPEG file.
         jpeg: Arc<[u8]>,
+        /// The path that stands for the image in the log. It is not sent.
         path: String,
     },
 }
 
 impl Message {
+    /// Creates a user message that has only text.
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(vec![ContentPart::Text(text.into())])
     }
 
+    /// Creates a [`Message::Assistant`], which explains `prefix_unchanged`.
     pub fn assistant(reply: LlmReplied, prefix_unchanged: bool) -> Self {
         Self::Assistant { reply: Box::new(reply), prefix_unchanged }
     }
 }
 
 impl Request {
-    /// The prompt for `llm_requested`, in the order in which it is sent.
+    /// Returns the prompt as the `llm_requested` event stores it, in the order in which it is sent.
     pub fn blocks(&self) -> Vec<Block> {
         let prompt = Prompt::new(self, true);
         let mut blocks = Vec::new();
-        let anchor_last = |blocks: &mut Vec<Block>, cache_anchor: bool| {
-            if let Some(last) = blocks.last_mut() {
-                last.cache_anchor |= cache_anchor;
-            }
-        };
         if !self.tools.is_empty() {
             blocks.push(Block::new("system", BlockKind::Tools, &json!(self.tools).to_string()));
         }
-        blocks.extend(prompt.system.map(|text| Block::new("system", BlockKind::Text, text)));
-        anchor_last(&mut blocks, prompt.system_cache_anchor);
+        if let Some(system) = prompt.system {
+            blocks.push(Block::new("system", BlockKind::Text, system));
+        }
+        if let Some(last) = blocks.last_mut() {
+            last.cache_anchor |= prompt.system_cache_anchor;
+        }
         for item in &prompt.items {
-            match &item.content {
-                Content::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
-                Content::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
-                Content::ToolResult(answer) => {
-                    blocks.push(Block::new("tool", BlockKind::ToolResult, answer.text))
-                }
-                Content::Turn(turn) => {
-                    blocks.extend(turn.text.map(|text| Block::new("assistant", BlockKind::Text, text)));
-                    blocks.extend(turn.calls.iter().map(|call| {
-                        let call = json!({"name": call.name, "args": call.args});
-                        Block::new("assistant", BlockKind::ToolCall, &call.to_string())
-                    }));
-                }
+            add_blocks(&mut blocks, &item.content);
+            if let Some(last) = blocks.last_mut() {
+                last.cache_anchor |= item.cache_anchor;
             }
-            anchor_last(&mut blocks, item.cache_anchor);
         }
         blocks
+    }
+}
+
+fn add_blocks(blocks: &mut Vec<Block>, content: &Content) {
+    match content {
+        Content::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
+        Content::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
+        Content::ToolResult(result) => blocks.push(Block::new("tool", BlockKind::ToolResult, result.text)),
+        Content::Turn(turn) => {
+            if let Some(text) = turn.text {
+                blocks.push(Block::new("assistant", BlockKind::Text, text));
+            }
+            for call in &turn.calls {
+                let call = json!({"name": call.name, "args": call.args});
+                blocks.push(Block::new("assistant", BlockKind::ToolCall, &call.to_string()));
+            }
+        }
     }
 }

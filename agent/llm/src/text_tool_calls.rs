@@ -1,9 +1,11 @@
-//! Finds tool calls that a server left in the text of a reply.
+//! Recovers tool calls that a server left in the text of a reply, because it did not parse the model's
+//! syntax.
 
 use serde_json::{Deserializer, Map, Value};
 
 use crate::Tool;
 use crate::partial_reply::{PartialCall, PartialReply};
+use crate::protocol::as_list;
 
 /// These two limits bound the work on a text that is full of unfinished calls.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -15,14 +17,19 @@ struct TextCall<'a> {
     args: Map<String, Value>,
 }
 
-/// The calls at the start of a text, and the text after them.
+/// The calls at the start of a text and the text after them, or `None` if it does not start with a valid
+/// call.
 type ParsedCalls<'a> = Option<(Vec<TextCall<'a>>, &'a str)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum CallSyntax {
+    /// The call starts with `<tool_call>`, and holds JSON or the syntax of Qwen or GLM.
     Tagged,
+    /// The call starts with Qwen's `<function=`.
     Function,
+    /// The call is inside a Markdown code fence.
     Fenced,
+    /// The call is JSON at the start of a line.
     Bare,
 }
 
@@ -36,7 +43,8 @@ pub(crate) fn recover(partial: &mut PartialReply, tools: &[Tool]) {
     if answer.contains("<think>") {
         return;
     }
-    let (mut prose, mut rest) = (partial.text[..partial.text.len() - answer.len()].to_owned(), answer);
+    let mut prose = partial.text[..partial.text.len() - answer.len()].to_owned();
+    let mut rest = answer;
     for _ in 0..MAX_CANDIDATES {
         let Some((start, syntax)) = next_candidate(rest) else { break };
         if !partial.calls.is_empty() && !rest[..start].trim().is_empty() {
@@ -62,12 +70,11 @@ pub(crate) fn recover(partial: &mut PartialReply, tools: &[Tool]) {
             }
         }
     }
-    // A model ends its reply with its calls. One that has words after it is only being quoted, perhaps from a screen.
+    // A model puts its calls at the end of its reply. A call that has words after it is only quoted, perhaps
+    // from the screen.
     let after_calls = rest.trim_start();
-    if !(after_calls.is_empty()
-        || after_calls.starts_with("<tool_call>")
-        || after_calls.starts_with("<function="))
-    {
+    let broken_call_follows = after_calls.starts_with("<tool_call>") || after_calls.starts_with("<function=");
+    if !after_calls.is_empty() && !broken_call_follows {
         partial.calls.clear();
     }
     if !partial.calls.is_empty() {
@@ -104,7 +111,7 @@ fn parse<'a>(syntax: CallSyntax, text: &'a str, tools: &'a [Tool]) -> ParsedCall
         CallSyntax::Tagged => {
             let inner = strip_tag(text, "<tool_call>")?;
             match parse_json_calls(inner, tools).or_else(|| parse_qwen_call(inner, tools)) {
-                // A server that stops at the closing tag leaves it out.
+                // A server that uses the closing tag as a stop sequence leaves it out of the text.
                 Some((calls, after)) if after.trim().is_empty() => Some((calls, after)),
                 Some((calls, after)) => Some((calls, strip_tag(after, "</tool_call>")?)),
                 None => parse_glm_call(inner, tools),
@@ -125,11 +132,13 @@ fn parse<'a>(syntax: CallSyntax, text: &'a str, tools: &'a [Tool]) -> ParsedCall
         CallSyntax::Bare => {
             let (calls, after) = parse_json_calls(text, tools)?;
             let after = strip_tag(after, "</tool_call>").unwrap_or(after);
-            after.lines().next().unwrap_or_default().trim().is_empty().then_some((calls, after))
+            let rest_of_line = after.lines().next().unwrap_or_default();
+            rest_of_line.trim().is_empty().then_some((calls, after))
         }
     }
 }
 
+/// Returns the text after `tag`, or `None` if the text does not start with it. Leading whitespace is ignored.
 fn strip_tag<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     text.trim_start().strip_prefix(tag)
 }
@@ -138,6 +147,7 @@ fn find_tool<'a>(tools: &'a [Tool], name: &str) -> Option<&'a Tool> {
     tools.iter().find(|tool| tool.name == name.trim())
 }
 
+/// Parses the JSON value at the start of `text`, and also returns the text after it.
 fn leading_json(text: &str) -> Option<(Value, &str)> {
     let mut values = Deserializer::from_str(text).into_iter();
     let value = values.next()?.ok()?;
@@ -178,7 +188,7 @@ fn parse_qwen_call<'a>(text: &'a str, tools: &'a [Tool]) -> ParsedCalls<'a> {
         if value.contains("<parameter=") {
             return None;
         }
-        // The template puts each value on lines of its own.
+        // Qwen's chat template puts a line break before and after each value.
         let value = value.strip_prefix('\n').unwrap_or(value);
         call.add_argument(key, value.strip_suffix('\n').unwrap_or(value));
         rest = after;
@@ -218,7 +228,7 @@ impl TextCall<'_> {
 }
 
 fn allows_string(schema: &Value) -> bool {
-    let listed = |key: &str| schema[key].as_array().into_iter().flatten();
+    let listed = |key: &str| as_list(&schema[key]).iter();
     schema["type"] == "string"
         || listed("type").any(|name| name == "string")
         || listed("anyOf").chain(listed("oneOf")).any(allows_string)

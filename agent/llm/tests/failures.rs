@@ -1,4 +1,4 @@
-//! Errors, retries, time-outs and cancellation.
+//! Tests of errors, retries, timeouts and cancellation.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use crate::server::{MockResponse, MockServer, ONCE, QUICK, call, hello, outcome_of, profile};
 
 #[tokio::test]
-async fn each_error_has_its_kind_and_only_passing_ones_are_retried() {
+async fn each_error_has_its_kind_and_only_transient_ones_are_retried() {
     use ErrorKind::*;
     let coded = |status, code| MockResponse::json(status, json!({"error": {"code": code, "message": "No"}}));
     let text = json!({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]});
@@ -95,7 +95,7 @@ async fn each_failed_attempt_is_reported_with_its_own_usage() {
     assert!((2.0..=2.5).contains(&outcome.failures[1].retry_in_ms.unwrap()));
 }
 
-/// The wait that is announced after `answer`; it is not sat out.
+/// Returns the retry delay that the client reports after `response`, without waiting for it to pass.
 async fn announced_wait(response: MockResponse) -> Option<f64> {
     let client = MockServer::start([response]).await.client("Gemini");
     let (sender, mut failures) = unbounded_channel();

@@ -1,4 +1,4 @@
-//! What the table says about a model, and how a profile overrides it.
+//! Tests of the built-in model table, and of how a profile overrides it.
 
 use llm::{Client, Coordinates, Prices, Profile};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! A reply, written to the log and read back, as a turn of the next request.
+//! Tests of how a reply is sent back in the next request, after it was written to the log and read again.
 
 use events::LlmReplied;
 use llm::Message;
@@ -19,7 +19,7 @@ async fn resend_turn(provider: &str, reply: &LlmReplied, prefix_unchanged: bool)
 }
 
 #[tokio::test]
-async fn signed_thinking_is_echoed_only_while_its_prefix_is_unchanged() {
+async fn signed_thinking_is_sent_back_only_while_its_prefix_is_unchanged() {
     let start =
         |index: u8, block| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index: u8, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
@@ -67,7 +67,7 @@ async fn a_gemini_signature_stays_on_its_part() {
 }
 
 #[tokio::test]
-async fn compatibles_get_their_reasoning_back() {
+async fn openai_compatible_servers_get_their_reasoning_back() {
     let delta = |delta| json!({"choices": [{"delta": delta}]});
     let detail = |text, signature: Value| json!([{"type": "reasoning.text", "index": 0, "text": text, "signature": signature}]);
     let extra = json!({"google": {"thought_signature": "sig"}});

@@ -1,4 +1,4 @@
-//! The client against servers on loopback.
+//! Tests of the client against mock servers on loopback.
 
 mod failures;
 mod families;

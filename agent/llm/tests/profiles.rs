@@ -1,4 +1,4 @@
-//! Profiles and keys. Hosted addresses are only inspected, never called.
+//! Tests of profiles and API keys. The URLs of hosted providers are only inspected, and never called.
 
 use llm::{Client, ErrorKind, KEY_VARIABLES, Prices, ProfileError};
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ fn a_base_url_may_end_in_a_slash_a_version_or_the_method() {
 }
 
 #[test]
-fn an_unusable_profile_is_refused_with_the_way_out() {
+fn an_unusable_profile_is_rejected_with_a_hint() {
     for (written, words) in [
         (json!({"provider": "DeepSeek", "model": "m"}), "rename it to DEEPSEEK_API_KEY"),
         (json!({"provider": "OpenRouter", "model": "m"}), "rename it to OPENROUTER_API_KEY"),
@@ -67,7 +67,7 @@ fn an_unusable_profile_is_refused_with_the_way_out() {
             json!({"kwargs": {"api_key": "k", "max_tokens": "many"}}),
             "`kwargs.max_tokens` must be a whole number",
         ),
-        (json!({"kwargs": {"api_key": "k", "timeout": -1}}), "`kwargs.timeout` must be seconds"),
+        (json!({"kwargs": {"api_key": "k", "timeout": -1}}), "`kwargs.timeout` must be a number of seconds"),
         (json!({"kwargs": {"default_headers": {"a": "two\nlines"}}}), "one line of text"),
         (json!({"temperature": 99}), "from 0 to 2"),
     ] {
@@ -77,7 +77,7 @@ fn an_unusable_profile_is_refused_with_the_way_out() {
 }
 
 #[test]
-fn kwargs_beat_fields_and_ignored_ones_are_named() {
+fn kwargs_override_fields_and_ignored_ones_are_named() {
     let kwargs = json!({
         "anthropic_api_url": "http://localhost:2", "anthropic_api_key": "own-key", "model": "other",
         "cache_idx": -1, "openai_api_key": "stray-key", "extra_body": {"messages": []},

@@ -1,4 +1,4 @@
-//! Replies that real providers gave.
+//! Tests against recorded replies of real providers.
 
 use std::fs;
 use std::path::Path;
@@ -17,7 +17,8 @@ async fn every_recorded_reply_gives_its_expected_figures() {
 }
 
 async fn check_recordings(folder: &Path) {
-    let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
+    let path = folder.join("expected.tsv");
+    let table = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
     assert!(!rows.is_empty());
     for row in &rows {

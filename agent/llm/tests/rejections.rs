@@ -1,4 +1,4 @@
-//! How a refusal is recognised, and how the request then changes.
+//! Tests of how a provider's error is classified, and how the request then changes.
 
 use llm::ErrorKind;
 use serde_json::{Value, json};
@@ -10,8 +10,8 @@ async fn kind_of(response: MockResponse) -> ErrorKind {
     outcome_of("OpenAILike", response).await.result.unwrap_err().kind
 }
 
-/// Makes two calls, of which the first meets `refusal`. Returns whether each request held `word`.
-async fn check_adjustment(word: &str, rejection: MockResponse) -> Vec<bool> {
+/// Makes two calls, and the first gets `rejection`. Returns whether each HTTP request contained `word`.
+async fn requests_containing(word: &str, rejection: MockResponse) -> Vec<bool> {
     let server = MockServer::start([rejection, MockResponse::ok()]).await;
     let client = server.client("OpenAILike");
     for _ in 0..2 {
@@ -70,7 +70,7 @@ async fn refused_images_are_left_out_from_then_on() {
         (400, "messages.content.type 参数非法，取值范围 ['text']"),
         (400, "当前模型不支持图片输入"),
     ] {
-        let held = check_adjustment("image_url", MockResponse::error(status, message)).await;
+        let held = requests_containing("image_url", MockResponse::error(status, message)).await;
         assert_eq!(held, [true, false, false], "{message}");
     }
 }
@@ -90,7 +90,7 @@ async fn other_refusals_leave_images_on_and_name_the_text_mode() {
 async fn any_400_to_a_forced_tool_is_tried_once_unforced() {
     for message in ["Tool choice must be auto", "API 调用参数有误，请检查文档。"] {
         assert_eq!(
-            check_adjustment("tool_choice", MockResponse::error(400, message)).await,
+            requests_containing("tool_choice", MockResponse::error(400, message)).await,
             [true, false, false]
         );
     }
@@ -114,7 +114,7 @@ async fn reasoning_is_sent_after_a_server_asks_for_it() {
         "The `reasoning_content` in the thinking mode must be passed back to the API.",
         "思考模式下必须回传 reasoning_content",
     ] {
-        let held = check_adjustment(r#""reasoning_content":" ""#, MockResponse::error(400, message)).await;
+        let held = requests_containing(r#""reasoning_content":" ""#, MockResponse::error(400, message)).await;
         assert_eq!(held, [false, true, true], "{message}");
     }
 }
@@ -148,6 +148,6 @@ async fn a_400_inside_a_stream_is_adjusted_to_and_not_repeated() {
         assert_eq!((error.kind, server.received().len()), (ErrorKind::BadRequest, 1));
     }
     let stream = "event:error\n:HTTP_STATUS/400\ndata:{\"code\":\"InvalidParameter\",\"message\":\"temperature is not supported\"}\n\n";
-    let held = check_adjustment("temperature", MockResponse::new(200, "text/event-stream", stream)).await;
+    let held = requests_containing("temperature", MockResponse::new(200, "text/event-stream", stream)).await;
     assert_eq!(held, [true, false, false]);
 }

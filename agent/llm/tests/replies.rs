@@ -1,7 +1,7 @@
-//! Reading replies: text, calls, usage and cost.
+//! Tests of how a reply's text, tool calls, usage and cost are read.
 
 use events::Usage;
-use llm::{Client, Prices, ReplyDefect};
+use llm::{Client, Prices, Profile, ReplyDefect};
 use serde_json::{Value, json};
 
 use crate::server::{MockResponse, MockServer, ONCE, call, hello, outcome_of};
@@ -84,7 +84,7 @@ async fn broken_arguments_are_never_runnable() {
 }
 
 #[tokio::test]
-async fn a_reply_of_only_thought_is_empty() {
+async fn a_reply_with_only_reasoning_is_empty() {
     let body = json!({"choices": [{"message": {"content": "\n", "reasoning_content": "Hm"}, "finish_reason": "length"}]});
     let reply = outcome_of("OpenAI", MockResponse::json(200, body)).await.result.unwrap();
     assert_eq!((reply.defect, reply.truncated), (Some(ReplyDefect::Empty), true));
@@ -110,5 +110,22 @@ async fn cost_is_billed_or_priced_or_unknown() {
         let event = call(&client, &hello(), ONCE).await.result.unwrap().event;
         assert_eq!((event.cost_usd, event.price.is_some()), (cost, has_price));
     }
-    assert!(serde_json::from_value::<Prices>(json!([{"model": "m", "input": -1, "output": 1}])).is_err());
+}
+
+#[test]
+fn both_forms_of_a_price_report_the_same_mistakes() {
+    for (price, expected) in [
+        (json!({"input": -1, "output": 1}), "a price must be zero or more"),
+        (json!({"input": null, "output": 1}), "this price is required"),
+        (json!({"input": 1}), "missing field `output`"),
+        (json!({"input": 1, "ouput": 1}), "unknown field `ouput`, expected one of"),
+    ] {
+        let mut entry = price.clone();
+        entry["model"] = "m".into();
+        let in_list = serde_json::from_value::<Prices>(json!([entry])).unwrap_err();
+        let in_profile = serde_json::from_value::<Profile>(json!({"traits": {"price": price}})).unwrap_err();
+        for error in [in_list, in_profile] {
+            assert!(error.to_string().starts_with(expected), "{error}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! What each protocol is sent.
+//! Tests of the request body in each protocol.
 
 use events::{BlockKind, Json, LlmReplied, ToolRequest};
 use llm::{ContentPart, Message, Request, Tool};
@@ -36,7 +36,7 @@ pub fn conversation() -> Request {
 }
 
 #[tokio::test]
-async fn openai() {
+async fn a_conversation_is_encoded_as_a_chat_completion() {
     let kwargs = json!({"max_tokens": 50, "stop": "END", "extra_body": {"enable_thinking": false}});
     let received = sent("OpenAILike", kwargs, &conversation()).await;
     let tool = |name| json!({"type": "function", "function": {"name": name, "description": "d", "parameters": {"type": "object"}}});
@@ -66,7 +66,7 @@ async fn openai() {
 }
 
 #[tokio::test]
-async fn anthropic() {
+async fn a_conversation_is_encoded_for_anthropic() {
     let thinking = json!({"type": "enabled", "budget_tokens": 10_000});
     let received = sent("Anthropic", json!({"thinking": thinking}), &conversation()).await;
     let tool = |name| json!({"name": name, "description": "d", "input_schema": {"type": "object"}});
@@ -98,7 +98,7 @@ async fn anthropic() {
 }
 
 #[tokio::test]
-async fn gemini() {
+async fn a_conversation_is_encoded_for_gemini() {
     let received =
         sent("Gemini", json!({"max_output_tokens": 50, "thinking_budget": 0}), &conversation()).await;
     let tool = |name| json!({"name": name, "description": "d", "parametersJsonSchema": {"type": "object"}});
@@ -126,7 +126,7 @@ async fn gemini() {
 }
 
 #[tokio::test]
-async fn ollama() {
+async fn a_conversation_is_encoded_for_ollama() {
     let received =
         sent("Ollama", json!({"max_tokens": 50, "disable_streaming": true}), &conversation()).await;
     assert!(!received.headers.contains_key("authorization"));

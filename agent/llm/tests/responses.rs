@@ -1,4 +1,4 @@
-//! OpenAI's Responses protocol, and when it is chosen.
+//! Tests of OpenAI's Responses protocol, and of when it is chosen.
 
 use llm::{Client, ErrorKind, Message, Prices, ReplyDefect};
 use serde_json::{Value, json};
@@ -81,7 +81,7 @@ async fn an_azure_deployment_is_named_in_the_body() {
 }
 
 #[tokio::test]
-async fn a_refusal_that_points_to_responses_switches_the_protocol() {
+async fn an_error_that_points_to_responses_switches_the_protocol() {
     let server = MockServer::start([MockResponse::error(400, USE_RESPONSES), MockResponse::ok()]).await;
     let client = server.client("OpenAILike");
     for _ in 0..2 {

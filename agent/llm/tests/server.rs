@@ -1,4 +1,4 @@
-//! A server that gives prepared answers and remembers what it was sent.
+//! A mock server that sends prepared responses and records the requests that it receives.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -42,14 +42,14 @@ impl MockResponse {
         Self::new(status, "application/json", body.to_string())
     }
 
-    /// A stream of these events; a string stands as it is.
+    /// Creates a stream of server-sent events. An event that is a string is sent as it is, and not as JSON.
     pub fn events(events: Value) -> Self {
         let data = |event: &Value| event.as_str().map_or_else(|| event.to_string(), str::to_owned);
         let lines = events.as_array().unwrap().iter().map(|event| format!("data: {}\r\n\r\n", data(event)));
         Self::new(200, "text/event-stream", lines.collect::<String>())
     }
 
-    /// A text reply that reads as one in every protocol.
+    /// Creates a reply with the text `ok` that is valid in every protocol.
     pub fn ok() -> Self {
         let reply = json!({
             "choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}],
@@ -86,7 +86,7 @@ pub struct ReceivedRequest {
 pub struct MockServer {
     pub url: String,
     received: Arc<Mutex<Vec<ReceivedRequest>>>,
-    /// Told when a body has been sent or given up.
+    /// This is notified when a response body has been sent or its connection has closed.
     pub body_dropped: Arc<Notify>,
 }
 
@@ -99,7 +99,7 @@ impl Drop for NotifyOnDrop {
 }
 
 impl MockServer {
-    /// Gives `answers` in order, and the last one from then on.
+    /// Starts a server that sends `responses` in order, and then repeats the last one.
     pub async fn start(responses: impl IntoIterator<Item = MockResponse>) -> Self {
         let responses = Arc::new(Mutex::new(VecDeque::from_iter(responses)));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -134,7 +134,7 @@ impl MockServer {
         self.client_with(provider, json!({}))
     }
 
-    /// Resolves `written`, with this server's address unless it names one.
+    /// Creates a client for a profile. The profile gets this server's URL unless it has its own.
     pub fn client_of(&self, written: Value) -> Client {
         let mut written = profile(written);
         written.base_url.get_or_insert_with(|| self.url.clone());
@@ -184,12 +184,12 @@ pub async fn call(client: &Client, request: &Request, options: CallOptions) -> C
     CallOutcome { result, failures, deltas }
 }
 
-/// One attempt at a server that gives `answer`.
+/// Makes one attempt against a server that sends `response`.
 pub async fn outcome_of(provider: &str, response: MockResponse) -> CallOutcome {
     call(&MockServer::start([response]).await.client(provider), &hello(), ONCE).await
 }
 
-/// What the server receives for `request`.
+/// Sends `request`, and returns what the server received.
 pub async fn sent(provider: &str, kwargs: Value, request: &Request) -> ReceivedRequest {
     let server = MockServer::start([MockResponse::ok()]).await;
     call(&server.client_with(provider, kwargs), request, ONCE).await.result.unwrap();

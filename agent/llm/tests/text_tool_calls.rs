@@ -1,4 +1,4 @@
-//! Tool calls that arrive as text.
+//! Tests of tool calls that arrive as text.
 
 use llm::{Reply, Request, Tool};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! Proxies, and the splitting of streams.
+//! Tests of proxies, and of how streams are split into events.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use tokio::sync::oneshot;
 
 use crate::server::{MockResponse, MockServer, ONCE, call, hello, outcome_of, profile};
 
-/// The host's name is reserved, so only the test's own proxy can connect a client to it.
+/// Creates a client that uses `proxy`. Its host name is reserved, so only the test's own proxy can connect it
+/// to a server.
 fn client_behind(proxy: &str) -> Result<Client, ProfileError> {
     let written = profile(json!({"provider": "Ollama", "model": "m", "base_url": "http://model.invalid"}));
     Client::new(&written, &Prices::default(), |name| (name == "ALL_PROXY").then(|| proxy.to_owned()))

@@ -1,4 +1,4 @@
-//! Reading a provider's error.
+//! Parses and classifies the errors that providers send.
 
 mod topics;
 
@@ -10,14 +10,19 @@ pub(crate) use topics::ErrorTopic;
 
 use crate::ErrorKind;
 use crate::profile::Vendor;
+use crate::protocol::as_list;
 
-/// Why one attempt failed. `detail` may still hold a key.
+/// Why one attempt of a call failed.
 pub(crate) struct AttemptError {
     pub kind: ErrorKind,
+    /// The provider's message, or a description of the fault. It is not redacted yet, so it may hold a key.
     pub detail: String,
+    /// The delay that the provider asks for before the next attempt.
     pub retry_after: Option<Duration>,
-    /// The HTTP status, or the one that an error inside a reply gives itself.
+    /// The HTTP status. For an error inside a response with status 200, this is the status in the error's own
+    /// fields.
     pub status: Option<u16>,
+    /// The subjects that the provider's message mentions.
     pub topics: Vec<ErrorTopic>,
 }
 
@@ -26,6 +31,7 @@ impl AttemptError {
         Self { kind, detail: detail.into(), retry_after: None, status: None, topics: Vec::new() }
     }
 
+    /// Parses a response whose HTTP status is an error.
     pub fn from_response(status: u16, body: &[u8], vendor: Vendor) -> Self {
         let parsed: Value = serde_json::from_slice(body).unwrap_or_default();
         // Gemini's OpenAI-style endpoint wraps its error in a list.
@@ -45,13 +51,14 @@ impl AttemptError {
     pub fn from_payload(payload: &Value, vendor: Vendor, has_output: bool) -> Option<Self> {
         let error =
             [payload, &payload["choices"][0], &payload["response"]].into_iter().find_map(find_error)?;
-        let (status, detail) = (find_status(error), error_message(error));
+        let status = find_status(error);
+        let detail = error_message(error);
         let topics = detect_topics(error, &detail);
         let blames_request = status.is_some() || topics.iter().any(|topic| topic.blames_request());
         // A server that began to answer had accepted the request, whatever code it gives afterwards.
-        let otherwise =
+        let default_kind =
             if blames_request && !has_output { ErrorKind::BadRequest } else { ErrorKind::StreamError };
-        let kind = classify(status, &topics, vendor).unwrap_or(otherwise);
+        let kind = classify(status, &topics, vendor).unwrap_or(default_kind);
         Some(Self { kind, detail, retry_after: retry_delay(error), status, topics })
     }
 }
@@ -60,7 +67,7 @@ fn find_error(payload: &Value) -> Option<&Value> {
     match &payload["error"] {
         Value::Object(fields) if !fields.is_empty() => Some(&payload["error"]),
         Value::String(text) if !text.is_empty() => Some(&payload["error"]),
-        // vLLM and the Responses protocol send the error as the piece itself.
+        // vLLM and the Responses protocol send the error as the payload itself.
         _ if payload["object"] == "error" || payload["type"] == "error" => Some(payload),
         // MiniMax adds a status to every reply, which is 0 on success.
         _ => {
@@ -69,7 +76,8 @@ fn find_error(payload: &Value) -> Option<&Value> {
     }
 }
 
-/// Returns the HTTP status among an error's fields. Vendors' own codes lie outside that range.
+/// Returns the HTTP status among an error's fields. A number outside 400 to 599 is a vendor's own code, and
+/// is ignored.
 fn find_status(error: &Value) -> Option<u16> {
     let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok())?.try_into().ok();
     let fields = ["code", "status", "status_code", "http_code"].into_iter();
@@ -77,13 +85,13 @@ fn find_status(error: &Value) -> Option<u16> {
 }
 
 fn detect_topics(error: &Value, message: &str) -> Vec<ErrorTopic> {
-    // A validation error names the field apart from its message.
-    let path = error["detail"][0]["loc"].as_array().into_iter().flatten().chain([&error["param"]]);
-    let field = path.filter_map(Value::as_str).collect::<Vec<_>>().join(".");
+    // A validation error names the invalid field in `loc` or `param`, and not in its message.
+    let location = as_list(&error["detail"][0]["loc"]).iter().chain([&error["param"]]);
+    let field = location.filter_map(Value::as_str).collect::<Vec<_>>().join(".");
     topics::detect_topics(&format!("{} {field} {message}", error_labels(error)))
 }
 
-/// Only the fields that explain, since others may repeat the request.
+/// Joins the fields that explain an error. Other fields are left out, because they may repeat the request.
 fn error_message(error: &Value) -> String {
     let fields = [
         error,
@@ -98,6 +106,7 @@ fn error_message(error: &Value) -> String {
     if texts.is_empty() { error_labels(error) } else { texts.join(": ") }
 }
 
+/// Joins an error's machine-readable codes, such as `invalid_api_key`.
 fn error_labels(error: &Value) -> String {
     let reasons = details(error).map(|detail| &detail["reason"]);
     let labels = [&error["code"], &error["type"], &error["status"]].into_iter().chain(reasons);
@@ -105,34 +114,36 @@ fn error_labels(error: &Value) -> String {
 }
 
 fn details(error: &Value) -> impl Iterator<Item = &Value> {
-    error["details"].as_array().into_iter().flatten()
+    as_list(&error["details"]).iter()
 }
 
+/// Reads the delay that Gemini puts in an error's details, such as `"12.5s"`.
 fn retry_delay(error: &Value) -> Option<Duration> {
     let delay = details(error).find_map(|detail| detail["retryDelay"].as_str())?;
     Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
 }
 
+/// Returns the kind that the status and topics indicate, if any. The first matching rule wins.
 fn classify(status: Option<u16>, topics: &[ErrorTopic], vendor: Vendor) -> Option<ErrorKind> {
-    let says = |topic| topics.contains(&topic);
+    let mentions = |topic| topics.contains(&topic);
     Some(match status {
-        _ if says(ErrorTopic::InsufficientBalance) => ErrorKind::InsufficientBalance,
-        // DashScope uses this code for its limit on tokens a minute.
-        _ if says(ErrorTopic::Quota) && vendor == Vendor::DashScope => ErrorKind::RateLimit,
-        _ if says(ErrorTopic::Quota) => ErrorKind::InsufficientBalance,
+        _ if mentions(ErrorTopic::InsufficientBalance) => ErrorKind::InsufficientBalance,
+        // DashScope uses this code for its limit on tokens per minute.
+        _ if mentions(ErrorTopic::Quota) && vendor == Vendor::DashScope => ErrorKind::RateLimit,
+        _ if mentions(ErrorTopic::Quota) => ErrorKind::InsufficientBalance,
         Some(402) => ErrorKind::InsufficientBalance,
         Some(429) => ErrorKind::RateLimit,
-        None if says(ErrorTopic::RateLimit) => ErrorKind::RateLimit,
-        _ if says(ErrorTopic::Filtered) => ErrorKind::Refusal,
+        None if mentions(ErrorTopic::RateLimit) => ErrorKind::RateLimit,
+        _ if mentions(ErrorTopic::Filtered) => ErrorKind::Refusal,
         Some(401 | 403) => ErrorKind::Auth,
-        _ if says(ErrorTopic::BadKey) => ErrorKind::Auth,
+        _ if mentions(ErrorTopic::BadKey) => ErrorKind::Auth,
         Some(413) => ErrorKind::ContextOverflow,
-        _ if says(ErrorTopic::TooLong) => ErrorKind::ContextOverflow,
+        _ if mentions(ErrorTopic::TooLong) => ErrorKind::ContextOverflow,
         // llama.cpp and Ollama answer 500 to requests that they can never serve.
-        _ if says(ErrorTopic::ServerOption) || says(ErrorTopic::Images) => ErrorKind::BadRequest,
+        _ if mentions(ErrorTopic::ServerOption) || mentions(ErrorTopic::Images) => ErrorKind::BadRequest,
         Some(501 | 505) => ErrorKind::BadRequest,
         Some(408 | 500..=599) => ErrorKind::Overloaded,
-        None if says(ErrorTopic::Overloaded) => ErrorKind::Overloaded,
+        None if mentions(ErrorTopic::Overloaded) => ErrorKind::Overloaded,
         _ => return None,
     })
 }

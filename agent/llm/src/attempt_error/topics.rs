@@ -1,34 +1,40 @@
-//! Recognises what an error is about from its words, in English and Chinese.
+//! Recognises what a provider's error message is about, in English and Chinese.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// An error may go on to repeat the request, which says nothing about the cause.
+/// Only the start of a message is searched, because the rest may repeat the request.
 const MAX_CHARS_READ: usize = 2000;
 
-/// Something that an error says. One error can say several of these.
+/// A subject that an error message mentions. One message can mention several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ErrorTopic {
     BadKey,
     InsufficientBalance,
+    /// OpenAI's code `insufficient_quota`, whose meaning depends on the vendor.
     Quota,
     RateLimit,
     Overloaded,
+    /// A content filter blocked the prompt or the reply.
     Filtered,
+    /// The prompt does not fit in the model's context.
     TooLong,
     InvalidRequest,
-    /// llama.cpp was started without what the request needs.
+    /// llama.cpp was started without an option that the request needs.
     ServerOption,
     UnknownModel,
+    /// The model needs the Responses protocol.
     ResponsesProtocol,
     Temperature,
     ForcedTool,
-    /// The model takes no images.
+    /// The model accepts no images.
     Images,
-    /// One image is unusable, although the model takes others.
+    /// One image is unusable, although the model accepts others.
     BadImage,
+    /// The message is about the reasoning of earlier turns, whether it was sent or not.
     Reasoning,
+    /// The server requires the reasoning of earlier turns.
     MissingReasoning,
 }
 

@@ -1,4 +1,4 @@
-//! What is known about each family of models. The facts are in `models.json`.
+//! The built-in table of what is known about each family of models. Its data is in `models.json`.
 
 mod traits;
 
@@ -8,7 +8,8 @@ use regex::Regex;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-pub use traits::{Coordinates, ModelTraits, OpenAiProtocol, SendReasoning};
+pub use traits::{Coordinates, ModelTraits};
+pub(crate) use traits::{OpenAiProtocol, SendReasoning};
 
 use crate::Prices;
 use crate::profile::Vendor;
@@ -20,29 +21,32 @@ pub(crate) static MODEL_TABLE: LazyLock<ModelTable> =
 pub(crate) struct ModelTable {
     families: Vec<Family>,
     host_aliases: Vec<HostAlias>,
-    /// `update_prices.py` writes these, and their credit beside them.
+    /// The built-in prices. `update_prices.py` writes them, and credits their source in `price_sources`.
     pub prices: Prices,
 }
 
+/// One row of the table, which gives some traits to a group of models.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Family {
+    /// The reason for the row, for people who read the table.
     #[serde(rename = "about")]
     _about: String,
     /// The row applies if this matches the model's name, in lower case and without any `owner/`.
-    #[serde(deserialize_with = "pattern")]
+    #[serde(deserialize_with = "parse_regex")]
     models: Regex,
     /// If this is set, the row applies only at that vendor.
     vendor: Option<Vendor>,
     traits: ModelTraits,
 }
 
+/// A group of hosts that charge the prices of another host.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct HostAlias {
-    #[serde(deserialize_with = "pattern")]
+    #[serde(deserialize_with = "parse_regex")]
     hosts: Regex,
-    /// Null marks hosts that do not charge by the token.
+    /// The host whose prices apply. It is null for hosts that do not charge by the token.
     prices_of: Option<String>,
 }
 
@@ -62,6 +66,6 @@ impl ModelTable {
     }
 }
 
-fn pattern<'de, D: Deserializer<'de>>(input: D) -> Result<Regex, D::Error> {
+fn parse_regex<'de, D: Deserializer<'de>>(input: D) -> Result<Regex, D::Error> {
     Regex::new(&String::deserialize(input)?).map_err(D::Error::custom)
 }

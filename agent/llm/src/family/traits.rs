@@ -6,24 +6,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::prices::TokenPrice;
 
-/// A row of the built-in table, or a profile's `traits`. A trait that is `None` is not stated.
+/// Facts about a model, from the built-in table or from a profile's `traits`. A field that is `None` is
+/// unspecified, so another source or a default decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelTraits {
-    pub protocol: Option<OpenAiProtocol>,
-    pub coordinates: Option<Coordinates>,
-    /// Whether the model takes images.
-    pub images: Option<bool>,
+    /// The protocol to use at an OpenAI-style endpoint.
+    pub(crate) protocol: Option<OpenAiProtocol>,
+    pub(crate) coordinates: Option<Coordinates>,
+    /// Whether the model accepts images.
+    pub(crate) images: Option<bool>,
     /// Whether the model can be forced to call a tool.
-    pub forced_tool: Option<bool>,
-    /// Whether the model takes a temperature.
-    pub temperature: Option<bool>,
-    pub send_reasoning: Option<SendReasoning>,
-    /// The output limit when `kwargs` set none. The table's value is sent only with Anthropic's protocol,
-    /// which requires one.
-    pub max_output_tokens: Option<NonZeroU64>,
+    pub(crate) forced_tool: Option<bool>,
+    /// Whether the model accepts a temperature.
+    pub(crate) temperature: Option<bool>,
+    pub(crate) send_reasoning: Option<SendReasoning>,
+    /// The limit on output tokens if the `kwargs` set none. A value from the built-in table is sent only with
+    /// Anthropic's protocol, which requires a limit.
+    pub(crate) max_output_tokens: Option<NonZeroU64>,
     /// This price overrides the config's `prices` and the built-in ones.
-    pub price: Option<TokenPrice>,
+    pub(crate) price: Option<TokenPrice>,
 }
 
 impl ModelTraits {
@@ -46,15 +48,15 @@ impl ModelTraits {
     }
 }
 
-/// The two protocols that an OpenAI-style address may offer.
+/// The two protocols that an OpenAI-style endpoint may offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum OpenAiProtocol {
+pub(crate) enum OpenAiProtocol {
     ChatCompletions,
     Responses,
 }
 
-/// How a model gives a point on a screenshot.
+/// The unit in which a model gives a point on a screenshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Coordinates {
@@ -68,11 +70,12 @@ pub enum Coordinates {
 /// When the reasoning of earlier turns is sent back to the model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum SendReasoning {
-    /// Unsigned reasoning goes back in the field in which the server sent it.
+pub(crate) enum SendReasoning {
+    /// Unsigned reasoning is sent back in the field in which the server produced it.
     #[default]
     IfProduced,
     /// Every earlier turn carries its reasoning, or a space if it has none.
     Always,
+    /// No reasoning is sent back.
     Never,
 }

@@ -1,34 +1,53 @@
-//! Chooses between chat completions and Responses at an OpenAI-style address.
+//! Chooses between chat completions and Responses at an OpenAI-style endpoint.
 
 use url::Url;
 
 use super::kwargs::Kwargs;
 use super::provider::Provider;
 use super::{Profile, ProfileError};
+use crate::family::{ModelTraits, OpenAiProtocol};
 use crate::protocol::Protocol;
-use crate::{ModelTraits, OpenAiProtocol};
 
-/// Returns the protocol of the first request, and whether a refusal may change it.
-pub(super) fn initial_protocol(
+pub(super) struct ProtocolChoice {
+    /// The protocol of the first request.
+    pub protocol: Protocol,
+    /// Whether an error may make the client switch protocols. A choice in the profile is never overridden.
+    pub may_switch: bool,
+}
+
+/// Follows the profile if it names a protocol, and the model's `traits` otherwise.
+pub(super) fn choose_protocol(
     profile: &Profile,
     provider: &Provider,
     url: &Url,
-    family: &ModelTraits,
+    traits: &ModelTraits,
     kwargs: &mut Kwargs,
     warnings: &mut Vec<String>,
-) -> Result<(Protocol, bool), ProfileError> {
+) -> Result<ProtocolChoice, ProfileError> {
     if provider.protocol != Protocol::ChatCompletions {
         if profile.traits.protocol.is_some() {
             warnings.push(format!("`traits.protocol` has no effect with {}", provider.name));
         }
-        return Ok((provider.protocol, false));
+        return Ok(ProtocolChoice { protocol: provider.protocol, may_switch: false });
     }
-    let is_responses = |protocol| protocol == OpenAiProtocol::Responses;
-    let by_kwarg = kwargs.flag("use_responses_api")?;
-    let by_url = url.path().trim_end_matches('/').ends_with("/responses").then_some(true);
-    let by_profile = by_kwarg.or(profile.traits.protocol.map(is_responses)).or(by_url);
-    let by_family = family.protocol.is_some_and(is_responses) && provider.offers_responses(url);
-    let protocol =
-        if by_profile.unwrap_or(by_family) { Protocol::Responses } else { Protocol::ChatCompletions };
-    Ok((protocol, by_profile.is_none()))
+    if let Some(protocol) = protocol_in_profile(profile, url, kwargs)? {
+        return Ok(ProtocolChoice { protocol, may_switch: false });
+    }
+    let uses_responses = traits.protocol == Some(OpenAiProtocol::Responses) && provider.offers_responses(url);
+    let protocol = if uses_responses { Protocol::Responses } else { Protocol::ChatCompletions };
+    Ok(ProtocolChoice { protocol, may_switch: true })
+}
+
+/// Returns the protocol that a kwarg, the profile's traits or its URL names, in that order of priority.
+fn protocol_in_profile(
+    profile: &Profile,
+    url: &Url,
+    kwargs: &mut Kwargs,
+) -> Result<Option<Protocol>, ProfileError> {
+    Ok(match (kwargs.take_flag("use_responses_api")?, profile.traits.protocol) {
+        (Some(true), _) | (None, Some(OpenAiProtocol::Responses)) => Some(Protocol::Responses),
+        (Some(false), _) | (None, Some(OpenAiProtocol::ChatCompletions)) => Some(Protocol::ChatCompletions),
+        (None, None) if url.path().trim_end_matches('/').ends_with("/responses") => Some(Protocol::Responses),
+        (None, None) => None,
+    })
 }

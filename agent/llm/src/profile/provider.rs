@@ -1,11 +1,11 @@
-//! The providers that a profile can name, and who is behind an address.
+//! The providers that a profile can name, and the vendor behind a URL.
 
 use serde::Deserialize;
 use url::{Host, Url};
 
 use crate::protocol::Protocol;
 
-/// Every variable from which a key is read.
+/// Every environment variable from which an API key is read.
 pub const KEY_VARIABLES: &[&str] = &[
     "ANTHROPIC_API_KEY",
     "OPENAI_API_KEY",
@@ -15,11 +15,16 @@ pub const KEY_VARIABLES: &[&str] = &[
     "GEMINI_API_KEY",
 ];
 
+/// One valid value of a profile's `provider`, with its defaults.
 pub(super) struct Provider {
+    /// The name that users write.
     pub name: &'static str,
+    /// The name that the log stores.
     pub id: &'static str,
     pub protocol: Protocol,
     pub default_url: Option<&'static str>,
+    /// The environment variables that may hold the API key, in order of priority. The list is empty if the
+    /// provider needs no key.
     pub key_variables: &'static [&'static str],
 }
 
@@ -78,11 +83,12 @@ pub(super) fn find(name: &str) -> Option<&'static Provider> {
     PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name.trim()))
 }
 
+/// Lists the names of all providers, for an error message.
 pub(super) fn names() -> String {
     PROVIDERS.iter().map(|provider| provider.name).collect::<Vec<_>>().join(", ")
 }
 
-/// Whose dialect of a protocol an address speaks.
+/// The company whose server is behind a URL. Vendors that share a protocol still differ in its details.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Vendor {
@@ -106,18 +112,18 @@ impl Provider {
 }
 
 impl Vendor {
+    /// Recognises the vendor by the URL's host. The provider's name decides for a gateway to OpenRouter or
+    /// DeepSeek.
     pub(super) fn detect(url: &Url, provider: &Provider) -> Self {
         let host = url.host_str().unwrap_or_default();
         let is_alibaba =
             host.ends_with(".aliyuncs.com") && (host.contains("dashscope") || host.contains(".maas."));
+        let is_openai = host == "api.openai.com"
+            || host.ends_with(".api.openai.com")
+            || host.ends_with(".openai.azure.com");
         match (host, provider.id) {
             _ if is_alibaba => Self::DashScope,
-            _ if host == "api.openai.com"
-                || host.ends_with(".api.openai.com")
-                || host.ends_with(".openai.azure.com") =>
-            {
-                Self::OpenAi
-            }
+            _ if is_openai => Self::OpenAi,
             ("generativelanguage.googleapis.com", _) => Self::Google,
             ("openrouter.ai", _) | (_, "openrouter") => Self::OpenRouter,
             ("api.deepseek.com", _) | (_, "deepseek") => Self::DeepSeek,

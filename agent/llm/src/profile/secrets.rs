@@ -1,4 +1,4 @@
-//! The secret values that a profile holds.
+//! Collects the secrets in a profile, so that they can be redacted.
 
 use serde_json::Value;
 use url::Url;
@@ -6,16 +6,22 @@ use url::Url;
 use super::Profile;
 
 impl Profile {
-    /// The keys, secret headers and passwords written in the profile, whether or not it resolves.
+    /// Returns the keys, secret headers and passwords in the profile, longest first. The profile need not be
+    /// valid.
     pub fn secrets(&self) -> Vec<String> {
         let mut secrets = Vec::new();
-        self.base_url.iter().chain(&self.api_base).for_each(|url| collect_from_url(url, &mut secrets));
-        self.kwargs.iter().for_each(|(name, value)| collect_from_value(name, value, &mut secrets));
+        for url in [&self.base_url, &self.api_base].into_iter().flatten() {
+            collect_from_url(url, &mut secrets);
+        }
+        for (name, value) in &self.kwargs {
+            collect_from_value(name, value, &mut secrets);
+        }
         sort_longest_first(secrets)
     }
 }
 
-/// Longest first, so that replacing one never leaves a piece of another.
+/// Sorts the secrets, and removes empty and repeated ones. Redacting the longest first never leaves a part of
+/// a secret that contains another.
 pub(super) fn sort_longest_first(mut secrets: Vec<String>) -> Vec<String> {
     secrets.retain(|secret| !secret.is_empty());
     secrets.sort_by(|left, right| right.len().cmp(&left.len()).then_with(|| left.cmp(right)));
@@ -33,13 +39,17 @@ fn is_secret_name(name: &str) -> bool {
 fn collect_from_value(name: &str, value: &Value, secrets: &mut Vec<String>) {
     match value {
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, value)| collect_from_value(name, value, secrets))
+            for (name, value) in fields {
+                collect_from_value(name, value, secrets);
+            }
         }
         Value::Number(number) if is_secret_name(name) => secrets.push(number.to_string()),
         Value::String(text) if is_secret_name(name) => {
             secrets.push(text.trim().to_owned());
-            // A server may echo the token of `Bearer token` alone.
-            secrets.extend(text.trim().split_once(' ').map(|(_, token)| token.trim().to_owned()));
+            // A server's error may quote the token of `Bearer token` without the first word.
+            if let Some((_, token)) = text.trim().split_once(' ') {
+                secrets.push(token.trim().to_owned());
+            }
         }
         Value::String(text) => collect_from_url(text, secrets),
         _ => {}
@@ -48,8 +58,33 @@ fn collect_from_value(name: &str, value: &Value, secrets: &mut Vec<String>) {
 
 fn collect_from_url(text: &str, secrets: &mut Vec<String>) {
     let Ok(url) = Url::parse(text) else { return };
-    secrets.extend(url.password().map(str::to_owned));
-    secrets.extend(
-        url.query_pairs().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.into_owned()),
-    );
+    if let Some(password) = url.password() {
+        secrets.push(password.to_owned());
+    }
+    for (name, value) in url.query_pairs() {
+        if is_secret_name(&name) {
+            secrets.push(value.into_owned());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[track_caller]
+    fn check(profile: Value, expected: &[&str]) {
+        assert_eq!(serde_json::from_value::<Profile>(profile).unwrap().secrets(), expected);
+    }
+
+    #[test]
+    fn secrets_are_found_by_name_and_in_urls() {
+        check(json!({"kwargs": {"api_key": 1234, "openai_api_key": " 1234 ", "password": ""}}), &["1234"]);
+        check(json!({"kwargs": {"headers": {"X-Auth": "Bearer abc"}}}), &["Bearer abc", "abc"]);
+        check(json!({"base_url": "https://me:one@model.invalid/?key=three&version=2"}), &["three", "one"]);
+        check(json!({"kwargs": {"proxy": "socks5://me:one@proxy.invalid"}}), &["one"]);
+        check(json!({"kwargs": {"max_tokens": 9, "prompt_cache_key": "suite"}}), &[]);
+    }
 }

@@ -1,251 +1,212 @@
-//! Where a profile's requests go, with which key and which fields.
+//! Resolves a profile into the URL, headers and options of its requests.
 
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 use url::Url;
 
-use super::kwargs::{Kwargs, scalar_text};
-use super::protocol_choice::initial_protocol;
+use super::auth::build_headers;
+use super::extra_body::build_extra_body;
+use super::kwargs::Kwargs;
+use super::protocol_choice::choose_protocol;
 use super::provider::{self, Provider};
-use super::{DEFAULT_TEMPERATURE, Profile, ProfileError, Vendor, is_loopback, secrets};
+use super::{DEFAULT_TEMPERATURE, Profile, ProfileError, VariableLookup, Vendor, is_loopback, secrets};
 use crate::capabilities::Capabilities;
 use crate::family::{MODEL_TABLE, ModelTraits};
 use crate::protocol::{FIELDS_NOT_IN_RESPONSES, Protocol};
 
 const DEFAULT_ANTHROPIC_MODEL: &str = "claude-sonnet-5-5";
 
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
-
+/// A validated profile, with its defaults and environment variables filled in.
 pub(crate) struct Settings {
+    /// The provider's name as the log stores it.
     pub provider: &'static str,
-    /// The profile's traits, completed from the table.
+    /// The profile's traits, completed from the built-in model table.
     pub traits: ModelTraits,
     /// What the model accepts, as far as that is known before the first call.
     pub capabilities: Capabilities,
+    /// Whether an error may make the client switch between chat completions and Responses.
     pub may_switch_protocol: bool,
     pub vendor: Vendor,
     pub model: String,
     pub base_url: Url,
+    /// The proxy from the kwargs, which overrides any proxy in the environment.
     pub proxy: Option<String>,
-    /// They include the key.
+    /// The headers of every request, including the API key.
     pub headers: HeaderMap,
+    /// The name of the kwarg or environment variable that held the API key. It is `None` if there is no key.
     pub key_source: Option<String>,
     pub temperature: Option<f64>,
-    /// Laid over every request's body.
+    /// The fields that are merged into the body of every request.
     pub extra_body: Value,
     pub timeout: Option<Duration>,
     pub may_stream: bool,
+    /// Whether a request's cache anchors are sent, as `cache_control` fields.
     pub cache_marks: bool,
     pub secrets: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-struct Key {
-    value: String,
-    source: String,
-}
-
 impl Settings {
-    pub fn resolve(profile: &Profile, variable: Variables) -> Result<Self, ProfileError> {
+    pub fn resolve(profile: &Profile, variable: VariableLookup) -> Result<Self, ProfileError> {
         let provider = provider::find(&profile.provider)
             .ok_or_else(|| ProfileError::UnknownProvider(profile.provider.clone()))?;
         let protocol = provider.protocol;
         let mut kwargs = Kwargs::new(&profile.kwargs);
         let mut warnings = Vec::new();
 
-        let base_url = address(profile, provider, &mut kwargs, variable, &mut warnings)?;
+        let base_url = resolve_base_url(profile, provider, &mut kwargs, variable, &mut warnings)?;
         let vendor = Vendor::detect(&base_url, provider);
-        let model = kwargs.text(&["model", "model_name"])?.or_else(|| written(&profile.model));
-        let model =
-            model.or_else(|| (protocol == Protocol::Anthropic).then(|| DEFAULT_ANTHROPIC_MODEL.to_owned()));
-        let model = model.ok_or(ProfileError::MissingModel(provider.name))?;
-
+        let model = resolve_model(profile, provider, &mut kwargs)?;
         let traits = profile.traits.or(MODEL_TABLE.traits(&model, vendor));
-        let (initial_protocol, may_switch_protocol) =
-            initial_protocol(profile, provider, &base_url, &traits, &mut kwargs, &mut warnings)?;
-        // Anthropic's protocol applies the trait itself, with room for a thinking budget.
-        let default_limit = profile.traits.max_output_tokens.filter(|_| protocol != Protocol::Anthropic);
+        let choice = choose_protocol(profile, provider, &base_url, &traits, &mut kwargs, &mut warnings)?;
+        let temperature = resolve_temperature(profile, &mut kwargs)?;
+        let timeout = take_timeout(&mut kwargs)?;
 
-        let temperature = kwargs.take(&["temperature"], "a number", Value::as_f64)?.or(profile.temperature);
-        if temperature.is_some_and(|degree| !(0.0..=2.0).contains(&degree)) {
-            return Err(ProfileError::BadValue { name: "temperature".to_owned(), expected: "from 0 to 2" });
-        }
-        let seconds = |value: &Value| Duration::try_from_secs_f64(value.as_f64().filter(|s| *s > 0.0)?).ok();
-        let timeout = kwargs.take(
-            &["timeout", "request_timeout", "default_request_timeout"],
-            "seconds above 0",
-            seconds,
-        )?;
-        let defines_marks =
-            protocol == Protocol::Anthropic || matches!(vendor, Vendor::DashScope | Vendor::OpenRouter);
-
-        let custom_headers = custom_headers(protocol, &mut kwargs)?;
-        let needs_key = !is_loopback(&base_url) && !custom_headers.contains_key(protocol.key_header());
-        let key = key(provider, &mut kwargs, variable)?;
-        if key.is_none() && needs_key {
-            check_key_is_optional(provider, &base_url, variable)?;
-        }
-        let mut headers = HeaderMap::new();
-        if protocol == Protocol::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        }
+        let (headers, key) = build_headers(provider, &base_url, &mut kwargs, variable)?;
         let mut secrets = profile.secrets();
         if let Some(key) = &key {
-            let scheme = if protocol.key_header() == "authorization" { "Bearer " } else { "" };
-            let value = header_value(&format!("{scheme}{}", key.value)).filter(|_| key.value.is_ascii());
-            headers.insert(
-                protocol.key_header(),
-                value.ok_or_else(|| ProfileError::BadKey(key.source.clone()))?,
-            );
             secrets.push(key.value.clone());
             if base_url.scheme() == "http" && !is_loopback(&base_url) {
-                warnings.push("`base_url` is http://, so the key travels unencrypted".to_owned());
+                warnings.push("`base_url` starts with http://, so the key is sent unencrypted".to_owned());
             }
         }
-        headers.extend(custom_headers);
 
+        // Anthropic's protocol applies this trait itself, because it adds the thinking budget to it.
+        let default_limit = profile.traits.max_output_tokens.filter(|_| protocol != Protocol::Anthropic);
+        let supports_cache_marks =
+            protocol == Protocol::Anthropic || matches!(vendor, Vendor::DashScope | Vendor::OpenRouter);
         let mut settings = Self {
             provider: provider.id,
             traits,
-            capabilities: Capabilities::new(initial_protocol, &traits),
-            may_switch_protocol,
+            capabilities: Capabilities::new(choice.protocol, &traits),
+            may_switch_protocol: choice.may_switch,
             vendor,
             model,
             base_url,
-            proxy: kwargs.text(&["proxy", "openai_proxy", "anthropic_proxy"])?,
+            proxy: kwargs.take_text(&["proxy", "openai_proxy", "anthropic_proxy"])?,
             headers,
             key_source: key.map(|key| key.source),
             temperature,
-            extra_body: kwargs.body(protocol, vendor, default_limit, &mut warnings)?,
+            extra_body: build_extra_body(&mut kwargs, protocol, vendor, default_limit, &mut warnings)?,
             timeout,
-            may_stream: kwargs.flag("disable_streaming")? != Some(true),
-            cache_marks: kwargs.flag("cache_marks")?.unwrap_or(defines_marks),
+            may_stream: kwargs.take_flag("disable_streaming")? != Some(true),
+            cache_marks: kwargs.take_flag("cache_marks")?.unwrap_or(supports_cache_marks),
             secrets: secrets::sort_longest_first(secrets),
             warnings,
         };
-        let ignored =
-            kwargs.unused_names().map(|name| format!("`kwargs.{name}` has no effect with {}", provider.name));
-        settings.warnings.extend(ignored);
+        for name in kwargs.unused_names() {
+            settings.warnings.push(format!("`kwargs.{name}` has no effect with {}", provider.name));
+        }
         settings.warn_about_unsent_fields();
         Ok(settings)
     }
 
-    fn warn_about_unsent_fields(&mut self) {
-        if !self.capabilities.temperature && self.temperature.is_some_and(|set| set != DEFAULT_TEMPERATURE) {
-            self.warnings.push(format!("`temperature` is not sent, because {} refuses one", self.model));
-        }
-        if self.capabilities.protocol == Protocol::Responses {
-            let unsent = FIELDS_NOT_IN_RESPONSES.iter().filter(|name| !self.extra_body[name].is_null());
-            self.warnings.extend(
-                unsent.map(|name| format!("`kwargs.{name}` has no effect with the Responses protocol")),
-            );
-        }
-    }
-
+    /// Returns the full URL of a request. Its query may hold a secret.
     pub fn url(&self, protocol: Protocol, stream: bool) -> Url {
         protocol.url(&self.base_url, &self.model, stream)
     }
+
+    fn warn_about_unsent_fields(&mut self) {
+        let has_custom_temperature = self.temperature.is_some_and(|value| value != DEFAULT_TEMPERATURE);
+        if has_custom_temperature && !self.capabilities.temperature {
+            self.warnings
+                .push(format!("`temperature` is not sent, because {} does not accept it", self.model));
+        }
+        if self.capabilities.protocol == Protocol::Responses {
+            for name in FIELDS_NOT_IN_RESPONSES {
+                if !self.extra_body[name].is_null() {
+                    self.warnings.push(format!("`kwargs.{name}` has no effect with the Responses protocol"));
+                }
+            }
+        }
+    }
 }
 
-fn written(field: &Option<String>) -> Option<String> {
-    field.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+/// Trims a field of the profile. A blank field counts as absent.
+fn trimmed(field: Option<&str>) -> Option<String> {
+    field.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
-/// The address in the profile, else the provider's own. No variable can choose it.
-fn address(
+fn resolve_model(
     profile: &Profile,
     provider: &Provider,
     kwargs: &mut Kwargs,
-    variable: Variables,
+) -> Result<String, ProfileError> {
+    match kwargs.take_text(&["model", "model_name"])?.or_else(|| trimmed(profile.model.as_deref())) {
+        Some(model) => Ok(model),
+        None if provider.protocol == Protocol::Anthropic => Ok(DEFAULT_ANTHROPIC_MODEL.to_owned()),
+        None => Err(ProfileError::MissingModel(provider.name)),
+    }
+}
+
+fn resolve_temperature(profile: &Profile, kwargs: &mut Kwargs) -> Result<Option<f64>, ProfileError> {
+    let temperature = kwargs.take(&["temperature"], "a number", Value::as_f64)?.or(profile.temperature);
+    if temperature.is_some_and(|value| !(0.0..=2.0).contains(&value)) {
+        return Err(ProfileError::BadValue { name: "temperature".to_owned(), expected: "from 0 to 2" });
+    }
+    Ok(temperature)
+}
+
+fn take_timeout(kwargs: &mut Kwargs) -> Result<Option<Duration>, ProfileError> {
+    kwargs.take(
+        &["timeout", "request_timeout", "default_request_timeout"],
+        "a number of seconds above 0",
+        |value| {
+            let seconds = value.as_f64().filter(|seconds| *seconds > 0.0)?;
+            Duration::try_from_secs_f64(seconds).ok()
+        },
+    )
+}
+
+/// Returns the URL in the profile, or else the provider's default. An environment variable never chooses the
+/// URL, so one that other tools would read causes a warning.
+fn resolve_base_url(
+    profile: &Profile,
+    provider: &Provider,
+    kwargs: &mut Kwargs,
+    variable: VariableLookup,
     warnings: &mut Vec<String>,
 ) -> Result<Url, ProfileError> {
-    let (base_url, api_base) = (written(&profile.base_url), written(&profile.api_base));
+    let base_url = trimmed(profile.base_url.as_deref());
+    let api_base = trimmed(profile.api_base.as_deref());
     if api_base.is_some() {
         if base_url.is_some() {
             return Err(ProfileError::Conflict("base_url".to_owned(), "api_base".to_owned()));
         }
         warnings.push("`api_base` is now called `base_url`".to_owned());
     }
-    let (aliases, unread): (&[&str], &[&str]) = match provider.protocol {
-        Protocol::ChatCompletions | Protocol::Responses => {
-            (&["base_url", "api_base", "openai_api_base"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"])
-        }
-        Protocol::Anthropic => {
-            (&["base_url", "api_base", "anthropic_api_url"], &["ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"])
-        }
-        Protocol::Gemini => (&["base_url", "api_base"], &[]),
-        Protocol::Ollama => (&["base_url", "api_base"], &["OLLAMA_HOST"]),
+    let aliases: &[&str] = match provider.protocol {
+        Protocol::ChatCompletions | Protocol::Responses => &["base_url", "api_base", "openai_api_base"],
+        Protocol::Anthropic => &["base_url", "api_base", "anthropic_api_url"],
+        Protocol::Gemini | Protocol::Ollama => &["base_url", "api_base"],
     };
-    let text = match kwargs.text(aliases)?.or(base_url).or(api_base) {
+    let text = match kwargs.take_text(aliases)?.or(base_url).or(api_base) {
         Some(text) => text,
         None => {
-            let set = unread.iter().filter(|name| variable(name).is_some());
-            warnings.extend(
-                set.map(|name| format!("{name} is not read; to use that address, write it as `base_url`")),
-            );
+            for name in ignored_url_variables(provider.protocol) {
+                if variable(name).is_some() {
+                    warnings.push(format!("{name} is not read; to use that address, write it as `base_url`"));
+                }
+            }
             provider.default_url.ok_or(ProfileError::MissingUrl)?.to_owned()
         }
     };
-    Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(ProfileError::BadUrl)
-}
-
-fn key(provider: &Provider, kwargs: &mut Kwargs, variable: Variables) -> Result<Option<Key>, ProfileError> {
-    let aliases: &[&str] = match provider.protocol {
-        Protocol::ChatCompletions | Protocol::Responses => &["api_key", "openai_api_key"],
-        Protocol::Anthropic => &["api_key", "anthropic_api_key"],
-        Protocol::Gemini => &["api_key", "google_api_key"],
-        Protocol::Ollama => &["api_key"],
-    };
-    let own = kwargs.text(aliases)?.map(|value| Key { value, source: "kwargs.api_key".to_owned() });
-    let from_variable = |name: &&str| Some(Key { value: variable(name)?, source: (*name).to_owned() });
-    Ok(own.or_else(|| provider.key_variables.iter().find_map(from_variable)))
-}
-
-/// The error for having no key, if the provider uses keys.
-fn check_key_is_optional(provider: &Provider, url: &Url, variable: Variables) -> Result<(), ProfileError> {
-    match provider.key_variables.first() {
-        None => Ok(()),
-        Some(name)
-            if provider.protocol == Protocol::ChatCompletions && variable("OPENAI_API_KEY").is_some() =>
-        {
-            Err(ProfileError::RenameKey { provider: provider.name, variable: name })
-        }
-        Some(name) => Err(ProfileError::MissingKey {
-            host: url.host_str().unwrap_or_default().to_owned(),
-            variable: name,
-        }),
+    match Url::parse(&text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err(ProfileError::BadUrl),
     }
 }
 
-fn custom_headers(protocol: Protocol, kwargs: &mut Kwargs) -> Result<HeaderMap, ProfileError> {
-    let mut written = kwargs.maps(&["headers", "default_headers", "extra_headers", "additional_headers"])?;
+/// Lists the environment variables from which other tools read the protocol's URL.
+fn ignored_url_variables(protocol: Protocol) -> &'static [&'static str] {
     match protocol {
-        Protocol::ChatCompletions | Protocol::Responses => {
-            let organization = kwargs.text(&["organization", "openai_organization"])?;
-            written.extend(organization.map(|id| ("openai-organization".to_owned(), id.into())));
-        }
-        Protocol::Anthropic => {
-            let names = |list: &Value| list.as_array()?.iter().map(scalar_text).collect::<Option<Vec<_>>>();
-            let betas = kwargs.take(&["betas"], "a list of names", names)?;
-            written.extend(betas.map(|names| ("anthropic-beta".to_owned(), names.join(",").into())));
-        }
-        Protocol::Gemini | Protocol::Ollama => {}
+        Protocol::ChatCompletions | Protocol::Responses => &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
+        Protocol::Anthropic => &["ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"],
+        Protocol::Gemini => &[],
+        Protocol::Ollama => &["OLLAMA_HOST"],
     }
-    let header =
-        |name: &str, value| Some((HeaderName::try_from(name).ok()?, header_value(&scalar_text(value)?)?));
-    let invalid = || ProfileError::BadValue {
-        name: "kwargs.default_headers".to_owned(),
-        expected: "a map from header names to one line of text each",
-    };
-    written.iter().map(|(name, value)| header(name, value).ok_or_else(invalid)).collect()
-}
-
-fn header_value(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }
 
 #[cfg(test)]
@@ -256,7 +217,7 @@ mod tests {
     use crate::prompt::Prompt;
     use crate::{Message, Request};
 
-    /// The body for a hosted address, which no test may call.
+    /// Builds the request body for a hosted provider, without sending it.
     fn body_at(url: &str) -> Value {
         let profile =
             json!({"provider": "OpenAILike", "model": "m", "base_url": url, "kwargs": {"max_tokens": 9}});

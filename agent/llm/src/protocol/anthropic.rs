@@ -1,18 +1,19 @@
-//! Anthropic's messages, which DashScope also speaks.
+//! Anthropic's Messages API, which DashScope also offers.
 
 use events::Usage;
 use serde_json::{Value, json};
 
 use super::{
-    append, as_list, as_text, encode_base64, extend_message, strip_any_suffix, text_block, with_cache_control,
+    append, as_list, as_text, encode_base64, extend_message, fields_of, list_or_null, strip_any_suffix,
+    text_block, with_cache_control,
 };
 use crate::family::SendReasoning;
 use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::Settings;
 use crate::prompt::{Content, Prompt, ToolCall, Turn};
 
-/// The protocol demands a limit, and this one applies if the model's traits give none. A thinking budget is
-/// added to either.
+/// The protocol requires a limit on output tokens, and this one applies if the model's traits give none. A
+/// thinking budget is added to either.
 const DEFAULT_MAX_TOKENS: u64 = 8192;
 const TRUNCATION_REASONS: &[&str] = &["max_tokens", "model_context_window_exceeded"];
 const REFUSAL_REASONS: &[&str] = &["refusal"];
@@ -37,15 +38,16 @@ pub(super) fn build_body(
                 ("user", vec![json!({"type": "image", "source": source})])
             }
             Content::Turn(turn) => ("assistant", assistant_blocks(turn, prompt.send_reasoning)),
-            Content::ToolResult(answer) => {
-                let mut block = json!({"type": "tool_result", "tool_use_id": tool_use_id(&answer.call), "content": answer.text});
-                if answer.is_error {
+            Content::ToolResult(result) => {
+                let id = tool_use_id(&result.call);
+                let mut block = json!({"type": "tool_result", "tool_use_id": id, "content": result.text});
+                if result.is_error {
                     block["is_error"] = true.into();
                 }
                 ("user", vec![block])
             }
         };
-        // A thinking block cannot carry a mark.
+        // A thinking block cannot have `cache_control`, so the last block of another type gets it.
         if let Some(last) = blocks.iter_mut().rfind(|block| !is_thinking(block)) {
             *last = with_cache_control(last.take(), item.cache_anchor);
         }
@@ -62,7 +64,7 @@ pub(super) fn build_body(
     json!({
         "model": settings.model,
         "max_tokens": limit.saturating_add(budget),
-        "tools": (!prompt.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
+        "tools": list_or_null(tools),
         "tool_choice": prompt.forced_tool.map(|name| json!({"type": "tool", "name": name})),
         "system": prompt.system.map(|text| [text_block(text, prompt.system_cache_anchor)]),
         "messages": Value::Array(messages),
@@ -71,6 +73,8 @@ pub(super) fn build_body(
     })
 }
 
+/// Returns the call's id with only the characters that Anthropic accepts. The id may come from another
+/// provider.
 fn tool_use_id(call: &ToolCall) -> String {
     call.wire_id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
@@ -84,30 +88,44 @@ fn tool_use(call: &ToolCall) -> Value {
 }
 
 fn assistant_blocks(turn: &Turn, send_reasoning: SendReasoning) -> Vec<Value> {
-    let blocks = original_blocks(turn).unwrap_or_else(|| rebuild_turn(turn));
-    if blocks.iter().any(is_thinking) {
-        return blocks;
+    let mut blocks = original_blocks(turn).unwrap_or_else(|| rebuild_turn(turn));
+    if !blocks.iter().any(is_thinking)
+        && let Some(thinking) = rebuild_thinking(turn, send_reasoning)
+    {
+        blocks.insert(0, thinking);
     }
-    let own: Vec<_> = as_list(&turn.raw["content"]).iter().filter(|block| is_thinking(block)).collect();
+    blocks
+}
+
+/// Builds a thinking block from the turn's reasoning, if the server is to get that reasoning back.
+fn rebuild_thinking(turn: &Turn, send_reasoning: SendReasoning) -> Option<Value> {
+    let originals: Vec<_> = as_list(&turn.raw["content"]).iter().filter(|block| is_thinking(block)).collect();
     let is_unsigned = |block: &&Value| block["type"] == "thinking" && as_text(&block["signature"]).is_empty();
-    let is_wanted = match send_reasoning {
+    let should_send = match send_reasoning {
         SendReasoning::Always => true,
         SendReasoning::IfProduced => {
-            turn.reasoning.is_some() && !own.is_empty() && own.iter().all(is_unsigned)
+            turn.reasoning.is_some() && !originals.is_empty() && originals.iter().all(is_unsigned)
         }
         SendReasoning::Never => false,
     };
-    let signature = own.first().map_or("", |block| as_text(&block["signature"]));
-    let thinking =
-        json!({"type": "thinking", "thinking": turn.reasoning.unwrap_or(" "), "signature": signature});
-    is_wanted.then_some(thinking).into_iter().chain(blocks).collect()
+    if !should_send {
+        return None;
+    }
+    let signature = originals.first().map_or("", |block| as_text(&block["signature"]));
+    Some(json!({"type": "thinking", "thinking": turn.reasoning.unwrap_or(" "), "signature": signature}))
 }
 
 fn rebuild_turn(turn: &Turn) -> Vec<Value> {
-    turn.text.map(|text| text_block(text, false)).into_iter().chain(turn.calls.iter().map(tool_use)).collect()
+    let mut blocks = Vec::new();
+    if let Some(text) = turn.text {
+        blocks.push(text_block(text, false));
+    }
+    blocks.extend(turn.calls.iter().map(tool_use));
+    blocks
 }
 
-/// The turn's own blocks, without those that the API refuses. `None` if they are not this turn's.
+/// Returns the blocks that the provider sent, except blank text and unsigned thinking, which the API rejects.
+/// It returns `None` if the blocks do not match the turn's calls or cannot be sent back.
 fn original_blocks(turn: &Turn) -> Option<Vec<Value>> {
     let mut calls = turn.calls.iter();
     let mut blocks = Vec::new();
@@ -134,16 +152,22 @@ pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
         }
         "message_stop" => partial.complete = true,
         _ if payload["content"].is_array() => {
-            as_list(&payload["content"]).iter().for_each(|block| start_block(block, None, partial));
+            for block in as_list(&payload["content"]) {
+                start_block(block, None, partial);
+            }
             update_usage(&payload["usage"], partial);
             partial.set_finish_reason(&payload["stop_reason"], TRUNCATION_REASONS, REFUSAL_REASONS);
             partial.complete = true;
         }
         _ => {}
     }
-    // The server closes the object of a call that the limit cut, so its arguments look whole.
+    // If the output limit interrupts a tool call, the server closes its JSON object, so the arguments only
+    // look complete.
     let ends_in_call = partial.parts.last().is_some_and(|block| block["type"] == "tool_use");
-    if let Some(call) = partial.calls.last_mut().filter(|_| partial.truncated && ends_in_call) {
+    if partial.truncated
+        && ends_in_call
+        && let Some(call) = partial.calls.last_mut()
+    {
         call.is_cut_off = true;
     }
 }
@@ -154,9 +178,8 @@ fn start_block(block: &Value, index: Option<u64>, partial: &mut PartialReply) {
         "text" => partial.text.push_str(as_text(&block["text"])),
         "thinking" => partial.reasoning.push_str(as_text(&block["thinking"])),
         "tool_use" => {
-            let (id, name) = (as_text(&block["id"]).to_owned(), as_text(&block["name"]).to_owned());
-            let mut call = PartialCall { index, id, name, ..PartialCall::default() };
-            // A stream opens the call with an empty object, and the real one follows in pieces.
+            let mut call = PartialCall::new(index, &block["id"], &block["name"]);
+            // A stream starts the call with an empty object, and the real arguments follow in fragments.
             if block["input"] != json!({}) {
                 call.add_arguments(&block["input"]);
             }
@@ -180,21 +203,21 @@ fn continue_block(delta: &Value, index: Option<u64>, partial: &mut PartialReply)
         }
         _ => return,
     };
-    let payload = as_text(&delta[field]);
+    let fragment = as_text(&delta[field]);
     match field {
-        "text" => partial.text.push_str(payload),
-        "thinking" => partial.reasoning.push_str(payload),
+        "text" => partial.text.push_str(fragment),
+        "thinking" => partial.reasoning.push_str(fragment),
         _ => {}
     }
     match partial.parts.iter_mut().rfind(|block| block["type"] == kind) {
-        Some(block) => append(block, field, payload),
-        None => partial.parts.push(json!({"type": kind, field: payload})),
+        Some(block) => append(block, field, fragment),
+        None => partial.parts.push(json!({"type": kind, field: fragment})),
     }
 }
 
-/// The counts are running totals, so a later one replaces an earlier one.
+/// Records the token counts. They are running totals, so a later count replaces an earlier one.
 fn update_usage(usage: &Value, partial: &mut PartialReply) {
-    for (name, count) in usage.as_object().into_iter().flatten().filter(|(_, count)| !count.is_null()) {
+    for (name, count) in fields_of(usage).filter(|(_, count)| !count.is_null()) {
         partial.raw_usage.get_or_insert_default()[name] = count.clone();
     }
 }

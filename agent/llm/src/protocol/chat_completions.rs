@@ -1,11 +1,11 @@
-//! OpenAI's chat completions, and the dialects of its compatibles.
+//! OpenAI's chat completions, including the variations of OpenAI-compatible servers.
 
 use events::Usage;
 use serde_json::{Value, json};
 
 use super::{
-    SKIP_SIGNATURE, append, as_list, as_text, drop_nulls, encode_base64, extend_message, merge,
-    strip_any_suffix, text_block, with_cache_control,
+    SKIP_SIGNATURE, append, as_list, as_text, drop_nulls, extend_message, fields_of, jpeg_data_url,
+    list_or_null, merge, strip_any_suffix, text_block, with_cache_control,
 };
 use crate::Tool;
 use crate::family::SendReasoning;
@@ -13,8 +13,10 @@ use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::{Settings, Vendor};
 use crate::prompt::{Content, Prompt, Turn};
 
-/// These fields of a turn may be signed, and a server wants them back as it sent them.
+/// These fields of a turn may be signed, so they must be sent back unchanged.
 const SIGNED_FIELDS: [&str; 2] = ["reasoning_details", "extra_content"];
+/// Servers send unsigned reasoning in one of these fields.
+const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
 pub(super) fn endpoint_path(root: &str) -> String {
     match strip_any_suffix(root, &["/chat/completions", "/responses"]) {
@@ -39,7 +41,7 @@ pub(super) fn build_body(
         match &item.content {
             Content::Text(text) => add_user_part(text_block(text, item.cache_anchor)),
             Content::Image { jpeg, .. } => {
-                let url = format!("data:image/jpeg;base64,{}", encode_base64(jpeg));
+                let url = jpeg_data_url(jpeg);
                 add_user_part(with_cache_control(
                     json!({"type": "image_url", "image_url": {"url": url}}),
                     item.cache_anchor,
@@ -48,7 +50,7 @@ pub(super) fn build_body(
             Content::Turn(turn) => {
                 let mut message = assistant_message(turn, settings.vendor, item.cache_anchor);
                 if let Some(field) = reasoning_field {
-                    // Kimi refuses an empty text as it does a missing one.
+                    // Kimi rejects empty reasoning as if it were missing, so a space is sent instead.
                     message[field] = turn.reasoning.unwrap_or(" ").into();
                 }
                 if prompt.send_reasoning != SendReasoning::Never && has_gemini_signature(turn) {
@@ -56,18 +58,20 @@ pub(super) fn build_body(
                 }
                 messages.push(message);
             }
-            Content::ToolResult(answer) => messages.push(json!({
+            Content::ToolResult(result) => messages.push(json!({
                 "role": "tool",
-                "tool_call_id": answer.call.wire_id,
-                "content": [text_block(answer.text, item.cache_anchor)],
+                "tool_call_id": result.call.wire_id,
+                "content": [text_block(result.text, item.cache_anchor)],
             })),
         }
     }
-    messages.iter_mut().for_each(|message| flatten_text(message, prompt.text_only));
+    for message in &mut messages {
+        flatten_text(message, prompt.text_only);
+    }
     json!({
         "model": settings.model,
         "messages": Value::Array(messages),
-        "tools": tools(prompt.tools.iter()),
+        "tools": encode_tools(prompt.tools.iter()),
         "tool_choice": prompt.forced_tool.map(|name| json!({"type": "function", "function": {"name": name}})),
         "temperature": temperature,
         "stream": stream,
@@ -75,14 +79,12 @@ pub(super) fn build_body(
     })
 }
 
-/// Null where there are none, since servers refuse an empty list.
-pub(super) fn tools<'a>(tools: impl Iterator<Item = &'a Tool>) -> Value {
-    let tools: Vec<_> = tools.map(|tool| json!({"type": "function", "function": tool})).collect();
-    if tools.is_empty() { Value::Null } else { tools.into() }
+pub(super) fn encode_tools<'a>(tools: impl Iterator<Item = &'a Tool>) -> Value {
+    list_or_null(tools.map(|tool| json!({"type": "function", "function": tool})))
 }
 
-/// Sends a lone unmarked text as a plain string, which every compatible server takes. Several texts are
-/// joined for a text-only model, whose server may take no list of parts.
+/// Replaces a list that holds one plain text with a string, which every compatible server accepts. For a
+/// text-only model, several texts are joined too, because its server may accept no list at all.
 fn flatten_text(message: &mut Value, text_only: bool) {
     let parts = as_list(&message["content"]);
     let is_plain = |part: &Value| part["type"] == "text" && part["cache_control"].is_null();
@@ -92,7 +94,7 @@ fn flatten_text(message: &mut Value, text_only: bool) {
     }
 }
 
-/// Returns the field in which every earlier turn carries its reasoning, if the server is to get any.
+/// Returns the field in which every earlier turn carries its reasoning, or `None` if no reasoning is sent.
 fn reasoning_field(prompt: &Prompt) -> Option<&'static str> {
     let produced_in = |turn: &Turn| {
         let is_signed =
@@ -100,7 +102,7 @@ fn reasoning_field(prompt: &Prompt) -> Option<&'static str> {
         if turn.reasoning.is_none() || as_list(&turn.raw["reasoning_details"]).iter().any(is_signed) {
             return None;
         }
-        ["reasoning_content", "reasoning"].into_iter().find(|field| turn.raw[field].is_string())
+        REASONING_FIELDS.into_iter().find(|field| turn.raw[field].is_string())
     };
     match prompt.send_reasoning {
         SendReasoning::Always => Some("reasoning_content"),
@@ -109,7 +111,8 @@ fn reasoning_field(prompt: &Prompt) -> Option<&'static str> {
     }
 }
 
-/// Gemini behind OpenRouter requires its signature on a call, even after earlier messages have changed.
+/// Returns whether the turn has a signature from Gemini behind OpenRouter. Gemini requires it on a tool call,
+/// even after earlier messages have changed.
 fn has_gemini_signature(turn: &Turn) -> bool {
     let details = as_list(&turn.raw["reasoning_details"]);
     details
@@ -129,7 +132,7 @@ fn assistant_message(turn: &Turn, vendor: Vendor, cache_anchor: bool) -> Value {
         }
         calls.push(wire);
     }
-    let mut message = json!({"role": "assistant", "tool_calls": (!calls.is_empty()).then_some(calls)});
+    let mut message = json!({"role": "assistant", "tool_calls": list_or_null(calls)});
     for field in SIGNED_FIELDS {
         message[field] = turn.resendable()[field].clone();
     }
@@ -146,39 +149,47 @@ pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
     partial.set_usage(&payload["usage"]);
     let choice = &payload["choices"][0];
     let is_full_reply = choice["message"].is_object() && !choice["delta"].is_object();
-    let message = &choice[if is_full_reply { "message" } else { "delta" }];
+    let message = if is_full_reply { &choice["message"] } else { &choice["delta"] };
     partial.complete |= is_full_reply;
 
+    // The content is either a string or a list of parts.
     partial.text.push_str(as_text(&message["content"]));
-    as_list(&message["content"]).iter().for_each(|part| partial.text.push_str(as_text(&part["text"])));
-    // Some servers send the same thought under both names.
-    let thoughts = ["reasoning_content", "reasoning"].map(|name| (name, as_text(&message[name])));
-    if let Some((name, thought)) = thoughts.into_iter().find(|(_, thought)| !thought.is_empty()) {
-        partial.reasoning.push_str(thought);
-        if let Value::String(so_far) = partial.fields.entry(name).or_insert_with(|| "".into()) {
-            so_far.push_str(thought);
-        }
+    for part in as_list(&message["content"]) {
+        partial.text.push_str(as_text(&part["text"]));
     }
-    for detail in as_list(&message["reasoning_details"]) {
-        match partial.parts.last_mut().filter(|last| !is_full_reply && continues(last, detail)) {
-            Some(last) => join_detail(last, detail),
-            None => partial.parts.push(detail.clone()),
-        }
-    }
+    read_reasoning(message, is_full_reply, partial);
     if message["extra_content"].is_object() {
         merge(partial.fields.entry("extra_content").or_insert(Value::Null), &message["extra_content"]);
     }
-    as_list(&message["tool_calls"])
-        .iter()
-        .for_each(|call| read_call(call, is_full_reply, &mut partial.calls));
+    for call in as_list(&message["tool_calls"]) {
+        read_call(call, is_full_reply, &mut partial.calls);
+    }
     if let Some(refusal) = message["refusal"].as_str().filter(|text| !text.is_empty()) {
         partial.refusal.get_or_insert_default().push_str(refusal);
     }
     partial.set_finish_reason(&choice["finish_reason"], &["length"], &["content_filter"]);
 }
 
-/// Whether a streamed reasoning detail is more of the one before it. Encrypted ones come whole.
-fn continues(last: &Value, detail: &Value) -> bool {
+fn read_reasoning(message: &Value, is_full_reply: bool, partial: &mut PartialReply) {
+    // Some servers send the same reasoning in both fields, so only the first is read.
+    if let Some(field) = REASONING_FIELDS.into_iter().find(|field| !as_text(&message[field]).is_empty()) {
+        let fragment = as_text(&message[field]);
+        partial.reasoning.push_str(fragment);
+        if let Value::String(text) = partial.fields.entry(field).or_insert_with(|| "".into()) {
+            text.push_str(fragment);
+        }
+    }
+    for detail in as_list(&message["reasoning_details"]) {
+        match partial.parts.last_mut() {
+            Some(last) if !is_full_reply && continues_detail(last, detail) => join_detail(last, detail),
+            _ => partial.parts.push(detail.clone()),
+        }
+    }
+}
+
+/// Returns whether a streamed reasoning detail continues the previous one. Encrypted details always arrive
+/// whole.
+fn continues_detail(last: &Value, detail: &Value) -> bool {
     matches!(as_text(&detail["type"]), "reasoning.text" | "reasoning.summary")
         && last["type"] == detail["type"]
         && last["index"] == detail["index"]
@@ -186,7 +197,7 @@ fn continues(last: &Value, detail: &Value) -> bool {
 }
 
 fn join_detail(last: &mut Value, detail: &Value) {
-    for (name, value) in detail.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (name, value) in fields_of(detail).filter(|(_, value)| !value.is_null()) {
         match name.as_str() {
             "text" | "summary" => append(last, name, as_text(value)),
             _ => last[name] = value.clone(),
@@ -194,37 +205,52 @@ fn join_detail(last: &mut Value, detail: &Value) {
     }
 }
 
+/// Adds a whole tool call, or a streamed fragment of one, to `calls`.
 fn read_call(delta: &Value, is_full_reply: bool, calls: &mut Vec<PartialCall>) {
-    let (index, id, name) =
-        (delta["index"].as_u64(), as_text(&delta["id"]), as_text(&delta["function"]["name"]));
-    let earlier = match index {
-        Some(_) => calls.iter().rposition(|call| call.index == index),
-        None => calls.iter().rposition(|call| !id.is_empty() && call.id == id).or(calls.len().checked_sub(1)),
-    };
-    // Some servers give every call the same index, or none: then another id, name or object starts the next.
-    let has_arguments = !as_text(&delta["function"]["arguments"]).is_empty();
-    let starts_another = |call: &PartialCall| {
-        let is_other = if id.is_empty() {
-            has_arguments && is_json(&call.arguments) || name != call.name
-        } else {
-            id != call.id
-        };
-        !name.is_empty() && !call.name.is_empty() && is_other
-    };
-    let position = earlier.filter(|at| !is_full_reply && !starts_another(&calls[*at])).unwrap_or_else(|| {
-        calls.push(PartialCall { index, ..PartialCall::default() });
-        calls.len() - 1
-    });
+    let continued = if is_full_reply { None } else { find_continued_call(delta, calls) };
+    let position = continued.unwrap_or(calls.len());
+    if continued.is_none() {
+        calls.push(PartialCall { index: delta["index"].as_u64(), ..PartialCall::default() });
+    }
     let call = &mut calls[position];
-    for (field, text) in [(&mut call.id, id), (&mut call.name, name)] {
-        if field.is_empty() {
-            field.push_str(text);
-        }
+    if call.id.is_empty() {
+        call.id.push_str(as_text(&delta["id"]));
+    }
+    if call.name.is_empty() {
+        call.name.push_str(as_text(&delta["function"]["name"]));
     }
     call.add_arguments(&delta["function"]["arguments"]);
     if delta["extra_content"].is_object() {
         call.extra_content = delta["extra_content"].clone();
     }
+}
+
+/// Returns the position of the call that a streamed fragment continues, or `None` if it starts a new call.
+fn find_continued_call(delta: &Value, calls: &[PartialCall]) -> Option<usize> {
+    let id = as_text(&delta["id"]);
+    let position = match delta["index"].as_u64() {
+        Some(index) => calls.iter().rposition(|call| call.index == Some(index))?,
+        None => {
+            let with_same_id = calls.iter().rposition(|call| !id.is_empty() && call.id == id);
+            with_same_id.or(calls.len().checked_sub(1))?
+        }
+    };
+    if starts_new_call(delta, &calls[position]) { None } else { Some(position) }
+}
+
+/// Some servers give every call the same index, or none. A fragment with a name then starts a new call if it
+/// has another id, another name, or more arguments although those of `previous` are complete.
+fn starts_new_call(delta: &Value, previous: &PartialCall) -> bool {
+    let name = as_text(&delta["function"]["name"]);
+    if name.is_empty() || previous.name.is_empty() {
+        return false;
+    }
+    let id = as_text(&delta["id"]);
+    if !id.is_empty() {
+        return id != previous.id;
+    }
+    let has_arguments = !as_text(&delta["function"]["arguments"]).is_empty();
+    name != previous.name || (has_arguments && is_json(&previous.arguments))
 }
 
 fn is_json(text: &str) -> bool {
@@ -241,8 +267,8 @@ pub(super) fn build_turn(partial: &PartialReply) -> Value {
     let mut turn = json!({
         "role": "assistant",
         "content": partial.text,
-        "tool_calls": (!partial.calls.is_empty()).then(|| calls.collect::<Vec<_>>()),
-        "reasoning_details": (!partial.parts.is_empty()).then_some(&partial.parts),
+        "tool_calls": list_or_null(calls),
+        "reasoning_details": list_or_null(partial.parts.iter().cloned()),
     });
     merge(&mut turn, &Value::Object(partial.fields.clone()));
     drop_nulls(&mut turn);
@@ -250,18 +276,21 @@ pub(super) fn build_turn(partial: &PartialReply) -> Value {
 }
 
 pub(super) fn parse_usage(raw: &Value) -> Usage {
-    let (input, completion) = (raw["prompt_tokens"].as_u64(), raw["completion_tokens"].as_u64());
-    // Gemini counts thinking only in the total.
-    let unlisted = || raw["total_tokens"].as_u64()?.checked_sub(input?)?.checked_sub(completion?);
-    let unlisted = unlisted().filter(|tokens| *tokens > 0);
+    let unlisted = unlisted_tokens(raw);
     let details = &raw["prompt_tokens_details"];
     Usage {
-        input_tokens: input,
-        output_tokens: completion.map(|tokens| tokens + unlisted.unwrap_or(0)),
+        input_tokens: raw["prompt_tokens"].as_u64(),
+        output_tokens: raw["completion_tokens"].as_u64().map(|tokens| tokens + unlisted.unwrap_or(0)),
         cached_tokens: details["cached_tokens"].as_u64().or(raw["prompt_cache_hit_tokens"].as_u64()),
         cache_write_tokens: details["cache_write_tokens"]
             .as_u64()
             .or(details["cache_creation_input_tokens"].as_u64()),
         reasoning_tokens: raw["completion_tokens_details"]["reasoning_tokens"].as_u64().or(unlisted),
     }
+}
+
+/// Returns the tokens that appear only in the total. Gemini reports its reasoning tokens in that way.
+fn unlisted_tokens(raw: &Value) -> Option<u64> {
+    let listed = raw["prompt_tokens"].as_u64()?.checked_add(raw["completion_tokens"].as_u64()?)?;
+    raw["total_tokens"].as_u64()?.checked_sub(listed).filter(|tokens| *tokens > 0)
 }

@@ -1,15 +1,19 @@
-//! Gemini's `generateContent`.
+//! Gemini's `generateContent` API.
 
 use events::Usage;
 use serde_json::{Value, json};
 
 use super::{SKIP_SIGNATURE, append, as_list, as_text, drop_nulls, encode_base64, extend_message};
+use crate::Tool;
 use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::Settings;
 use crate::prompt::{Content, Prompt, ToolCall, Turn};
 
 const REFUSAL_REASONS: &[&str] =
     &["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"];
+/// Tool results must form a user turn with nothing else in it. This temporary role keeps them apart from the
+/// user's text while the turns are built, and is never sent.
+const TOOL_RESULTS_ROLE: &str = "tool_results";
 
 pub(super) fn endpoint_path(root: &str, model: &str, stream: bool) -> String {
     let has_version = ["/v1", "/v1beta", "/v1alpha"].iter().any(|version| root.ends_with(version));
@@ -28,54 +32,64 @@ pub(super) fn build_body(settings: &Settings, prompt: &Prompt, temperature: Opti
                 ("user", vec![json!({"inlineData": {"mimeType": "image/jpeg", "data": encode_base64(jpeg)}})])
             }
             Content::Turn(turn) => ("model", model_parts(turn, checks_signatures)),
-            Content::ToolResult(answer) => {
-                let outcome = if answer.is_error { "error" } else { "output" };
-                let response = function_object(&answer.call, "response", json!({outcome: answer.text}));
-                ("answers", vec![json!({"functionResponse": response})])
+            Content::ToolResult(result) => {
+                let outcome = if result.is_error { "error" } else { "output" };
+                let response = function_object(&result.call, "response", json!({outcome: result.text}));
+                (TOOL_RESULTS_ROLE, vec![json!({"functionResponse": response})])
             }
         };
         extend_message(&mut contents, role, "parts", parts);
     }
-    // The answers to a turn's calls are a user turn with nothing else in it.
-    contents
-        .iter_mut()
-        .filter(|turn| turn["role"] == "answers")
-        .for_each(|turn| turn["role"] = "user".into());
-    let tools = prompt.tools.iter().map(
-        |tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}),
-    );
+    for turn in &mut contents {
+        if turn["role"] == TOOL_RESULTS_ROLE {
+            turn["role"] = "user".into();
+        }
+    }
+    let tools: Vec<_> = prompt.tools.iter().map(function_declaration).collect();
     let forced = |name| json!({"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [name]}});
     json!({
         "systemInstruction": prompt.system.map(|text| json!({"parts": [{"text": text}]})),
-        "tools": (!prompt.tools.is_empty()).then(|| json!([{"functionDeclarations": tools.collect::<Vec<_>>()}])),
+        "tools": (!tools.is_empty()).then(|| json!([{"functionDeclarations": tools}])),
         "toolConfig": prompt.forced_tool.map(forced),
         "contents": Value::Array(contents),
         "generationConfig": {"temperature": temperature},
     })
 }
 
-/// A call or its response, with an id only where the provider gave one.
-fn function_object(call: &ToolCall, field: &str, value: Value) -> Value {
-    let mut function_object = json!({"id": call.provider_id, "name": call.name, field: value});
-    drop_nulls(&mut function_object);
-    function_object
+fn function_declaration(tool: &Tool) -> Value {
+    json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters})
 }
 
+/// Builds the content of a `functionCall` or `functionResponse`. It has an id only if the provider gave one.
+fn function_object(call: &ToolCall, field: &str, value: Value) -> Value {
+    let mut object = json!({"id": call.provider_id, "name": call.name, field: value});
+    drop_nulls(&mut object);
+    object
+}
+
+/// Returns the parts that the provider sent if they can be sent back, and rebuilds them otherwise.
 fn model_parts(turn: &Turn, checks_signatures: bool) -> Vec<Value> {
     let is_call = |part: &Value| part["functionCall"].is_object();
-    let mut parts = as_list(&turn.resendable()["parts"]).to_vec();
-    if parts.is_empty() || parts.iter().filter(|part| is_call(part)).count() != turn.calls.len() {
-        let calls = turn
-            .calls
-            .iter()
-            .map(|call| json!({"functionCall": function_object(call, "args", call.args.clone())}));
-        parts = turn.text.map(|text| json!({"text": text})).into_iter().chain(calls).collect();
-    }
-    if let Some(first) = parts.iter_mut().find(|part| is_call(part))
-        && checks_signatures
-        && first["thoughtSignature"].is_null()
+    let original = as_list(&turn.resendable()["parts"]);
+    let has_same_calls = original.iter().filter(|part| is_call(part)).count() == turn.calls.len();
+    let mut parts =
+        if !original.is_empty() && has_same_calls { original.to_vec() } else { rebuild_turn(turn) };
+    if checks_signatures
+        && let Some(first_call) = parts.iter_mut().find(|part| is_call(part))
+        && first_call["thoughtSignature"].is_null()
     {
-        first["thoughtSignature"] = SKIP_SIGNATURE.into();
+        first_call["thoughtSignature"] = SKIP_SIGNATURE.into();
+    }
+    parts
+}
+
+fn rebuild_turn(turn: &Turn) -> Vec<Value> {
+    let mut parts = Vec::new();
+    if let Some(text) = turn.text {
+        parts.push(json!({"text": text}));
+    }
+    for call in &turn.calls {
+        parts.push(json!({"functionCall": function_object(call, "args", call.args.clone())}));
     }
     parts
 }
@@ -91,9 +105,9 @@ pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
         text.push_str(as_text(&part["text"]));
         let function = &part["functionCall"];
         if function.is_object() {
-            let (id, name) = (as_text(&function["id"]).to_owned(), as_text(&function["name"]).to_owned());
+            let call = PartialCall::new(None, &function["id"], &function["name"]);
             let arguments = function.get("args").map_or_else(|| "{}".to_owned(), Value::to_string);
-            partial.calls.push(PartialCall { id, name, arguments, ..PartialCall::default() });
+            partial.calls.push(PartialCall { arguments, ..call });
         }
         add_part(part, &mut partial.parts);
     }
@@ -101,7 +115,8 @@ pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
     partial.complete = partial.finish_reason.is_some();
 }
 
-/// Joins streamed text. A signed part stays as it came, even if its text is empty.
+/// Adds a part, and joins streamed text to the part before it. A signed part is kept as it came, even if its
+/// text is empty.
 fn add_part(part: &Value, parts: &mut Vec<Value>) {
     let is_plain = |part: &Value| part["text"].is_string() && part["thoughtSignature"].is_null();
     match parts.last_mut() {
@@ -115,7 +130,7 @@ fn add_part(part: &Value, parts: &mut Vec<Value>) {
 
 pub(super) fn parse_usage(raw: &Value) -> Usage {
     let count = |name: &str| raw[name].as_u64();
-    // Counts of zero are left out.
+    // Gemini leaves out a count that is zero.
     let sum = |left, right| count(left).unwrap_or(0).saturating_add(count(right).unwrap_or(0));
     let is_reported = count("promptTokenCount").is_some();
     Usage {

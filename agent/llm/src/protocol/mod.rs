@@ -1,4 +1,7 @@
-//! The five wire protocols, and the little that they share.
+//! The five wire protocols, and the JSON helpers that they share.
+//!
+//! Each protocol's module has the same jobs: it builds the URL and the request body, reads the response into
+//! a `PartialReply`, and parses the token counts.
 
 mod anthropic;
 mod chat_completions;
@@ -18,13 +21,15 @@ use crate::partial_reply::PartialReply;
 use crate::profile::Settings;
 use crate::prompt::Prompt;
 
-/// What Gemini takes in place of a signature that the history no longer has.
+/// Gemini accepts this value in place of a signature that cannot be sent back.
 const SKIP_SIGNATURE: &str = "skip_thought_signature_validator";
 
+/// The format of a provider's requests and responses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
-    /// OpenAI's chat completions.
+    /// OpenAI's chat completions, which most other vendors also offer.
     ChatCompletions,
+    /// OpenAI's Responses API.
     Responses,
     Anthropic,
     Gemini,
@@ -32,6 +37,7 @@ pub(crate) enum Protocol {
 }
 
 impl Protocol {
+    /// Returns the name of the header that carries the API key.
     pub fn key_header(self) -> &'static str {
         match self {
             Self::ChatCompletions | Self::Responses | Self::Ollama => "authorization",
@@ -40,6 +46,7 @@ impl Protocol {
         }
     }
 
+    /// Returns the full URL of a request. `base` may already end in the API's version or path.
     pub fn url(self, base: &Url, model: &str, stream: bool) -> Url {
         let root = base.path().trim_end_matches('/');
         let mut url = base.clone();
@@ -56,6 +63,7 @@ impl Protocol {
         url
     }
 
+    /// Encodes the prompt, and merges the profile's extra fields into it.
     pub fn build_body(
         self,
         settings: &Settings,
@@ -74,15 +82,17 @@ impl Protocol {
             Self::Responses => merge(&mut body, &responses::translate_extra_body(&settings.extra_body)),
             _ => merge(&mut body, &settings.extra_body),
         }
-        // Null stands for "not sent", which also lets `extra_body` take a field away.
+        // A null field is not sent. This also lets a profile's `extra_body` remove a field.
         drop_nulls(&mut body);
         for nested in ["generationConfig", "options"] {
-            body.get_mut(nested).map(drop_nulls);
+            if let Some(object) = body.get_mut(nested) {
+                drop_nulls(object);
+            }
         }
         body
     }
 
-    /// Adds a whole reply, or one chunk of a stream, to the draft.
+    /// Adds a whole response, or one chunk of a stream, to `partial`.
     pub fn read_payload(self, payload: &Value, partial: &mut PartialReply) {
         match self {
             Self::ChatCompletions => chat_completions::read_payload(payload, partial),
@@ -93,7 +103,8 @@ impl Protocol {
         }
     }
 
-    /// The assistant's turn as the provider would have sent it in one piece.
+    /// Returns the model's turn as the provider would have sent it without streaming. The log stores this, so
+    /// that later requests can send it back.
     pub fn build_turn(self, partial: &PartialReply) -> Value {
         match self {
             Self::ChatCompletions => chat_completions::build_turn(partial),
@@ -104,6 +115,8 @@ impl Protocol {
         }
     }
 
+    /// Converts the provider's token counts. The input count includes cached tokens, and the output count
+    /// includes reasoning tokens.
     pub fn parse_usage(self, raw: &Value) -> Usage {
         match self {
             Self::ChatCompletions => chat_completions::parse_usage(raw),
@@ -115,14 +128,27 @@ impl Protocol {
     }
 }
 
-/// Lays `over` on `base`: objects field by field, anything else whole.
+/// Merges `overlay` into `base`. Objects are merged field by field, and any other value is replaced.
 pub(crate) fn merge(base: &mut Value, overlay: &Value) {
     match (base, overlay) {
         (Value::Object(base), Value::Object(overlay)) => {
-            overlay.iter().for_each(|(name, value)| merge(base.entry(name).or_insert(Value::Null), value));
+            for (name, value) in overlay {
+                merge(base.entry(name).or_insert(Value::Null), value);
+            }
         }
         (base, overlay) => base.clone_from(overlay),
     }
+}
+
+/// Returns the fields of an object, or no fields for any other kind of value.
+fn fields_of(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// Converts `items` to a JSON list. No items give null, because servers reject an empty list.
+fn list_or_null(items: impl IntoIterator<Item = Value>) -> Value {
+    let items = Vec::from_iter(items);
+    if items.is_empty() { Value::Null } else { Value::Array(items) }
 }
 
 fn drop_nulls(object: &mut Value) {
@@ -131,24 +157,26 @@ fn drop_nulls(object: &mut Value) {
     }
 }
 
+/// Returns the string, or an empty one for any other kind of value.
 fn as_text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn as_list(value: &Value) -> &[Value] {
+/// Returns the items of a list, or no items for any other kind of value.
+pub(crate) fn as_list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Adds `piece` to the text in a field of `object`.
-fn append(object: &mut Value, field: &str, payload: &str) {
-    match object.as_object_mut().map(|fields| fields.entry(field).or_insert(Value::Null)) {
-        Some(Value::String(text)) => text.push_str(payload),
-        Some(other) => *other = payload.into(),
-        None => {}
+/// Appends `fragment` to the string in a field of `object`, and creates the field if it is missing.
+fn append(object: &mut Value, field: &str, fragment: &str) {
+    let Some(fields) = object.as_object_mut() else { return };
+    match fields.entry(field).or_insert(Value::Null) {
+        Value::String(text) => text.push_str(fragment),
+        other => *other = fragment.into(),
     }
 }
 
-/// Adds `pieces` to the last message if it has this role, else as a new message.
+/// Adds `parts` to the last message if that has this role, and as a new message otherwise.
 fn extend_message(messages: &mut Vec<Value>, role: &str, field: &str, parts: Vec<Value>) {
     let last = messages.last_mut().filter(|last| last["role"] == role);
     match last.and_then(|last| last[field].as_array_mut()) {
@@ -170,6 +198,10 @@ fn text_block(text: &str, cache_anchor: bool) -> Value {
 
 fn strip_any_suffix<'a>(path: &'a str, suffixes: &[&str]) -> &'a str {
     suffixes.iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path)
+}
+
+fn jpeg_data_url(jpeg: &[u8]) -> String {
+    format!("data:image/jpeg;base64,{}", encode_base64(jpeg))
 }
 
 fn encode_base64(bytes: &[u8]) -> String {

@@ -1,15 +1,19 @@
-//! Ollama's chat.
+//! Ollama's chat API.
 
 use events::Usage;
 use serde_json::{Map, Value, json};
 
-use super::{append, as_list, as_text, chat_completions, drop_nulls, encode_base64, strip_any_suffix};
+use super::{
+    append, as_list, as_text, chat_completions, drop_nulls, encode_base64, fields_of, list_or_null,
+    strip_any_suffix,
+};
 use crate::family::SendReasoning;
 use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::Settings;
 use crate::prompt::{Content, Prompt};
 
-/// Ollama's own default can be 4,096, and it cuts a longer prompt without an error.
+/// Ollama's own default context can be as small as 4,096 tokens, and it truncates a longer prompt without an
+/// error.
 const DEFAULT_CONTEXT_TOKENS: u32 = 32_768;
 
 pub(super) fn endpoint_path(root: &str) -> String {
@@ -22,7 +26,10 @@ pub(super) fn build_body(
     temperature: Option<f64>,
     stream: bool,
 ) -> Value {
-    let mut messages = Vec::from_iter(prompt.system.map(|text| json!({"role": "system", "content": text})));
+    let mut messages = Vec::new();
+    if let Some(system) = prompt.system {
+        messages.push(json!({"role": "system", "content": system}));
+    }
     for item in &prompt.items {
         match &item.content {
             Content::Text(text) => {
@@ -36,27 +43,27 @@ pub(super) fn build_body(
             },
             Content::Turn(turn) => {
                 let calls = turn.calls.iter().map(|call| wire_call(call.provider_id, call.name, &call.args));
-                let is_wanted = prompt.send_reasoning != SendReasoning::Never;
-                let thinking = if is_wanted { as_text(&turn.raw["thinking"]) } else { "" };
+                let sends_reasoning = prompt.send_reasoning != SendReasoning::Never;
+                let thinking = if sends_reasoning { as_text(&turn.raw["thinking"]) } else { "" };
                 messages.push(assistant_message(turn.text.unwrap_or_default(), thinking, calls.collect()));
             }
-            Content::ToolResult(answer) => {
-                messages.push(json!({"role": "tool", "tool_name": answer.call.name, "content": answer.text}));
+            Content::ToolResult(result) => {
+                messages.push(json!({"role": "tool", "tool_name": result.call.name, "content": result.text}));
             }
         }
     }
-    // There is no way to force a tool; the nearest is to offer no other.
+    // Ollama cannot force a tool call, so the model is offered only the forced tool.
     let offered = prompt.tools.iter().filter(|tool| prompt.forced_tool.is_none_or(|name| name == tool.name));
     json!({
         "model": settings.model,
         "messages": Value::Array(messages),
-        "tools": chat_completions::tools(offered),
+        "tools": chat_completions::encode_tools(offered),
         "stream": stream,
         "options": {"temperature": temperature, "num_ctx": DEFAULT_CONTEXT_TOKENS},
     })
 }
 
-/// The last message if it is the user's, else a new one.
+/// Returns the last message if it is from the user, and starts a new user message otherwise.
 fn user_message(messages: &mut Vec<Value>) -> &mut Value {
     if messages.last().is_none_or(|last| last["role"] != "user") {
         messages.push(json!({"role": "user", "content": ""}));
@@ -76,7 +83,7 @@ fn assistant_message(text: &str, thinking: &str, calls: Vec<Value>) -> Value {
         "role": "assistant",
         "content": text,
         "thinking": (!thinking.is_empty()).then_some(thinking),
-        "tool_calls": (!calls.is_empty()).then_some(calls),
+        "tool_calls": list_or_null(calls),
     });
     drop_nulls(&mut message);
     message
@@ -87,26 +94,28 @@ pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
     partial.text.push_str(as_text(&message["content"]));
     partial.reasoning.push_str(as_text(&message["thinking"]));
     for wire in as_list(&message["tool_calls"]) {
-        let (id, name) = (as_text(&wire["id"]).to_owned(), as_text(&wire["function"]["name"]).to_owned());
-        let mut call = PartialCall { id, name, ..PartialCall::default() };
+        let mut call = PartialCall::new(None, &wire["id"], &wire["function"]["name"]);
         call.add_arguments(&wire["function"]["arguments"]);
         partial.calls.push(call);
     }
     if payload["done"] == true {
-        let fields = payload.as_object().into_iter().flatten();
-        let figures = fields.filter(|(name, _)| name.ends_with("_count") || name.ends_with("_duration"));
-        partial.set_usage(
-            &figures.map(|(name, value)| (name.clone(), value.clone())).collect::<Map<_, _>>().into(),
-        );
+        // Ollama has no usage object. Its counts and timings are fields of the last payload.
+        let usage: Map<_, _> = fields_of(payload)
+            .filter(|(name, _)| name.ends_with("_count") || name.ends_with("_duration"))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
+        partial.set_usage(&usage.into());
         partial.set_finish_reason(&payload["done_reason"], &["length"], &[]);
         partial.complete = true;
     }
 }
 
 pub(super) fn build_turn(partial: &PartialReply) -> Value {
-    let call =
-        |call: &PartialCall| wire_call((!call.id.is_empty()).then_some(&call.id), &call.name, &call.args());
-    assistant_message(&partial.text, &partial.reasoning, partial.calls.iter().map(call).collect())
+    let calls = partial.calls.iter().map(|call| {
+        let id = Some(call.id.as_str()).filter(|id| !id.is_empty());
+        wire_call(id, &call.name, &call.args())
+    });
+    assistant_message(&partial.text, &partial.reasoning, calls.collect())
 }
 
 pub(super) fn parse_usage(raw: &Value) -> Usage {

@@ -4,13 +4,16 @@ use events::Usage;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{as_list, as_text, drop_nulls, encode_base64, extend_message, merge, strip_any_suffix};
+use super::{
+    as_list, as_text, drop_nulls, extend_message, fields_of, jpeg_data_url, list_or_null, merge,
+    strip_any_suffix,
+};
 use crate::family::SendReasoning;
 use crate::partial_reply::{PartialCall, PartialReply};
 use crate::profile::{Settings, is_azure};
 use crate::prompt::{Content, Prompt, ToolCall, Turn};
 
-/// These fields of chat completions have no counterpart, and the server refuses them.
+/// These fields of chat completions have no equivalent in Responses, and the server rejects them.
 pub(crate) const UNSUPPORTED_FIELDS: [&str; 5] =
     ["stop", "seed", "top_k", "presence_penalty", "frequency_penalty"];
 const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
@@ -19,7 +22,7 @@ pub(super) fn url(base: &Url) -> Url {
     let root = strip_any_suffix(base.path().trim_end_matches('/'), &["/responses", "/chat/completions"]);
     let mut url = base.clone();
     match root.split_once(AZURE_DEPLOYMENTS) {
-        // Azure has no Responses route under a deployment, and its v1 route takes no dated version.
+        // Azure has no Responses route under a deployment, and its v1 route does not accept `api-version`.
         Some((prefix, _)) => {
             url.set_path(&format!("{prefix}/openai/v1/responses"));
             url.set_query(None);
@@ -46,15 +49,18 @@ pub(super) fn build_body(
         match &item.content {
             Content::Text(text) => add_user_part(json!({"type": "input_text", "text": text})),
             Content::Image { jpeg, .. } => {
-                let url = format!("data:image/jpeg;base64,{}", encode_base64(jpeg));
+                let url = jpeg_data_url(jpeg);
                 add_user_part(json!({"type": "input_image", "image_url": url, "detail": "auto"}));
             }
             Content::Turn(turn) => {
-                let raw_turn = if prompt.send_reasoning == SendReasoning::Always { &turn.raw } else { turn.resendable() };
+                let raw_turn = match prompt.send_reasoning {
+                    SendReasoning::Always => &turn.raw,
+                    SendReasoning::IfProduced | SendReasoning::Never => turn.resendable(),
+                };
                 input.extend(original_items(turn, raw_turn).unwrap_or_else(|| rebuild_turn(turn)));
             }
-            Content::ToolResult(answer) => input.push(
-                json!({"type": "function_call_output", "call_id": answer.call.wire_id, "output": answer.text}),
+            Content::ToolResult(result) => input.push(
+                json!({"type": "function_call_output", "call_id": result.call.wire_id, "output": result.text}),
             ),
         }
     }
@@ -70,7 +76,7 @@ pub(super) fn build_body(
         "model": deployment.unwrap_or(&settings.model),
         "instructions": prompt.system,
         "input": Value::Array(input),
-        "tools": (!prompt.tools.is_empty()).then(|| tools.collect::<Vec<_>>()),
+        "tools": list_or_null(tools),
         "tool_choice": prompt.forced_tool.map(|name| json!({"type": "function", "name": name})),
         "temperature": temperature,
         "store": false,
@@ -82,7 +88,7 @@ pub(super) fn build_body(
 /// Translates a profile's extra fields, which are held under their names in chat completions.
 pub(super) fn translate_extra_body(chat_fields: &Value) -> Value {
     let mut extra = json!({});
-    for (name, value) in chat_fields.as_object().into_iter().flatten() {
+    for (name, value) in fields_of(chat_fields) {
         let field = match name.as_str() {
             "max_tokens" | "max_completion_tokens" => json!({"max_output_tokens": value}),
             "reasoning_effort" => json!({"reasoning": {"effort": value}}),
@@ -96,21 +102,25 @@ pub(super) fn translate_extra_body(chat_fields: &Value) -> Value {
 }
 
 fn function_call(call: &ToolCall) -> Value {
-    json!({"type": "function_call", "call_id": call.wire_id, "name": call.name, "arguments": call.args.to_string()})
+    let arguments = call.args.to_string();
+    json!({"type": "function_call", "call_id": call.wire_id, "name": call.name, "arguments": arguments})
 }
 
-/// Builds the turn without item ids, because an id makes the server ask for the reasoning before it.
+/// Builds the turn without item ids, because an id makes the server ask for the reasoning item before it.
 fn rebuild_turn(turn: &Turn) -> Vec<Value> {
-    let message = turn.text.map(|text| {
+    let mut items = Vec::new();
+    if let Some(text) = turn.text {
         let phase = as_list(&turn.raw["output"]).iter().rev().find_map(|item| item["phase"].as_str());
         let mut message = json!({"role": "assistant", "content": text, "phase": phase});
         drop_nulls(&mut message);
-        message
-    });
-    message.into_iter().chain(turn.calls.iter().map(function_call)).collect()
+        items.push(message);
+    }
+    items.extend(turn.calls.iter().map(function_call));
+    items
 }
 
-/// Returns the turn's own items, or `None` if they do not match its calls or cannot be sent back.
+/// Returns the items that the provider sent, or `None` if they do not match the turn's calls or cannot be
+/// sent back.
 fn original_items(turn: &Turn, raw_turn: &Value) -> Option<Vec<Value>> {
     let mut calls = turn.calls.iter();
     let mut items = Vec::new();
@@ -125,11 +135,14 @@ fn original_items(turn: &Turn, raw_turn: &Value) -> Option<Vec<Value>> {
         drop_nulls(&mut item);
         items.push(item);
     }
-    (calls.next().is_none() && items.last()?["type"] != "reasoning").then_some(items)
+    let has_every_call = calls.next().is_none();
+    let ends_in_reasoning = items.last()?["type"] == "reasoning";
+    (has_every_call && !ends_in_reasoning).then_some(items)
 }
 
 pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
-    let (index, delta) = (payload["output_index"].as_u64(), as_text(&payload["delta"]));
+    let index = payload["output_index"].as_u64();
+    let delta = as_text(&payload["delta"]);
     match as_text(&payload["type"]) {
         "response.output_text.delta" => partial.text.push_str(delta),
         "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
@@ -139,7 +152,7 @@ pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
             partial.reasoning.push_str("\n\n");
         }
         "response.output_item.added" if payload["item"]["type"] == "function_call" => {
-            partial.calls.push(partial_call(&payload["item"], index));
+            partial.calls.push(parse_call(&payload["item"], index));
         }
         "response.function_call_arguments.delta" => {
             if let Some(call) = partial.calls.iter_mut().rfind(|call| call.index == index) {
@@ -157,10 +170,9 @@ pub(super) fn read_payload(payload: &Value, partial: &mut PartialReply) {
     }
 }
 
-fn partial_call(item: &Value, index: Option<u64>) -> PartialCall {
-    let (id, name) = (as_text(&item["call_id"]).to_owned(), as_text(&item["name"]).to_owned());
-    let mut call =
-        PartialCall { index, id, name, is_cut_off: item["status"] == "incomplete", ..PartialCall::default() };
+fn parse_call(item: &Value, index: Option<u64>) -> PartialCall {
+    let mut call = PartialCall::new(index, &item["call_id"], &item["name"]);
+    call.is_cut_off = item["status"] == "incomplete";
     call.add_arguments(&item["arguments"]);
     call
 }
@@ -183,13 +195,13 @@ fn read_final_response(response: &Value, partial: &mut PartialReply) {
         partial.reasoning = parts.map(|part| as_text(&part["text"])).collect::<Vec<_>>().join("\n\n");
     }
     if of_type("function_call").count() >= partial.calls.len() {
-        partial.calls = of_type("function_call").map(|item| partial_call(item, None)).collect();
+        partial.calls = of_type("function_call").map(|item| parse_call(item, None)).collect();
     }
     partial.refusal = message_parts().find_map(|part| part["refusal"].as_str()).map(str::to_owned);
 
     partial.set_usage(&response["usage"]);
-    let word = response["incomplete_details"].get("reason").unwrap_or(&response["status"]);
-    partial.set_finish_reason(word, &["max_output_tokens"], &["content_filter"]);
+    let reason = response["incomplete_details"].get("reason").unwrap_or(&response["status"]);
+    partial.set_finish_reason(reason, &["max_output_tokens"], &["content_filter"]);
     partial.complete = true;
 }
 
