@@ -1,11 +1,12 @@
-//! What a model accepts in a request, and how a refusal changes that.
+//! What a model accepts in a request, and how the request changes after the provider rejects it.
 
 use crate::ErrorKind;
-use crate::family::{SendReasoning, Traits};
+use crate::attempt_error::{AttemptError, ErrorTopic};
+use crate::family::{ModelTraits, SendReasoning};
 use crate::protocol::Protocol;
-use crate::rejection::{Rejection, Topic};
 
-/// The table and the profile give the first values. Refusals correct them while the client lives.
+/// The request features that a model accepts. The model table and the profile give the first values, and the
+/// provider's errors correct them for as long as the client exists.
 #[derive(Clone, Copy)]
 pub(crate) struct Capabilities {
     pub protocol: Protocol,
@@ -15,18 +16,19 @@ pub(crate) struct Capabilities {
     pub send_reasoning: SendReasoning,
 }
 
-/// What one request held that a model may refuse.
+/// The features of one request that a model may reject.
 #[derive(Clone, Copy)]
-pub(crate) struct Sent {
+pub(crate) struct RequestFeatures {
     pub images: bool,
     pub forced_tool: bool,
     pub temperature: bool,
     pub earlier_turns: bool,
-    /// This is false if the profile chose the protocol.
+    /// Whether the request may be sent again in another protocol. This is false if the profile chose the
+    /// protocol.
     pub may_switch_protocol: bool,
 }
 
-/// A change that may make a refused request acceptable.
+/// A change that may make a rejected request acceptable.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Adjustment {
     UseResponses,
@@ -36,13 +38,14 @@ pub(crate) enum Adjustment {
     SendReasoning,
     OmitReasoning,
     OmitForcedTool,
-    /// The refusal named no cause, so this change is remembered only if it helps.
-    TryUnforced,
+    /// The same as `OmitForcedTool`, for an error that names no cause. Later calls keep this change only if
+    /// it helps.
+    GuessOmitForcedTool,
 }
 
 impl Capabilities {
     /// Assumes that the model accepts whatever `traits` do not rule out.
-    pub fn of(protocol: Protocol, traits: &Traits) -> Self {
+    pub fn new(protocol: Protocol, traits: &ModelTraits) -> Self {
         Self {
             protocol,
             images: traits.images.unwrap_or(true),
@@ -52,45 +55,59 @@ impl Capabilities {
         }
     }
 
-    /// Returns the changes that answer `rejection`, the most specific first.
-    pub fn adjustments(self, sent: Sent, rejection: &Rejection) -> impl Iterator<Item = Adjustment> {
-        let names = |topic| rejection.topics.contains(&topic);
-        let may_leave = |protocol| sent.may_switch_protocol && self.protocol == protocol;
-        let lacks_route = matches!(rejection.status, Some(404 | 405 | 501)) && !names(Topic::UnknownModel);
-        let asks_for_reasoning = sent.earlier_turns && self.send_reasoning != SendReasoning::Always;
+    /// Returns the changes that may fix `failure`, the most specific first.
+    pub fn adjustments(
+        self,
+        sent: RequestFeatures,
+        failure: &AttemptError,
+    ) -> impl Iterator<Item = Adjustment> {
+        let mentions = |topic| failure.topics.contains(&topic);
+        let may_switch_from = |protocol| sent.may_switch_protocol && self.protocol == protocol;
+        let lacks_route =
+            matches!(failure.status, Some(404 | 405 | 501)) && !mentions(ErrorTopic::UnknownModel);
+        let may_add_reasoning = sent.earlier_turns && self.send_reasoning != SendReasoning::Always;
         let may_hold_reasoning = (sent.earlier_turns || self.protocol == Protocol::Responses)
             && self.send_reasoning != SendReasoning::Never;
-        let refuses_reasoning = names(Topic::Reasoning) && !names(Topic::MissingReasoning);
+        let rejects_reasoning = mentions(ErrorTopic::Reasoning) && !mentions(ErrorTopic::MissingReasoning);
         let candidates = [
-            (Adjustment::UseResponses, may_leave(Protocol::OpenAi) && names(Topic::ResponsesProtocol)),
-            (Adjustment::OmitTemperature, sent.temperature && names(Topic::Temperature)),
-            (Adjustment::OmitForcedTool, sent.forced_tool && names(Topic::ForcedTool)),
-            (Adjustment::OmitImages, sent.images && names(Topic::Images)),
-            (Adjustment::SendReasoning, asks_for_reasoning && names(Topic::MissingReasoning)),
-            (Adjustment::OmitReasoning, may_hold_reasoning && refuses_reasoning),
-            (Adjustment::UseChatCompletions, may_leave(Protocol::Responses) && lacks_route),
-            (Adjustment::TryUnforced, sent.forced_tool && matches!(rejection.status, None | Some(400 | 422))),
+            (
+                Adjustment::UseResponses,
+                may_switch_from(Protocol::ChatCompletions) && mentions(ErrorTopic::ResponsesProtocol),
+            ),
+            (Adjustment::OmitTemperature, sent.temperature && mentions(ErrorTopic::Temperature)),
+            (Adjustment::OmitForcedTool, sent.forced_tool && mentions(ErrorTopic::ForcedTool)),
+            (Adjustment::OmitImages, sent.images && mentions(ErrorTopic::Images)),
+            (Adjustment::SendReasoning, may_add_reasoning && mentions(ErrorTopic::MissingReasoning)),
+            (Adjustment::OmitReasoning, may_hold_reasoning && rejects_reasoning),
+            (Adjustment::UseChatCompletions, may_switch_from(Protocol::Responses) && lacks_route),
+            (
+                Adjustment::GuessOmitForcedTool,
+                sent.forced_tool && matches!(failure.status, None | Some(400 | 422)),
+            ),
         ];
-        let is_bad_request = rejection.kind == ErrorKind::BadRequest;
-        candidates.into_iter().filter_map(move |(change, fits)| (is_bad_request && fits).then_some(change))
+        let is_bad_request = failure.kind == ErrorKind::BadRequest;
+        candidates
+            .into_iter()
+            .filter(move |(_, applies)| is_bad_request && *applies)
+            .map(|(adjustment, _)| adjustment)
     }
 
     pub fn apply(&mut self, adjustment: Adjustment) {
         match adjustment {
             Adjustment::UseResponses => self.protocol = Protocol::Responses,
-            Adjustment::UseChatCompletions => self.protocol = Protocol::OpenAi,
+            Adjustment::UseChatCompletions => self.protocol = Protocol::ChatCompletions,
             Adjustment::OmitTemperature => self.temperature = false,
             Adjustment::OmitImages => self.images = false,
             Adjustment::SendReasoning => self.send_reasoning = SendReasoning::Always,
             Adjustment::OmitReasoning => self.send_reasoning = SendReasoning::Never,
-            Adjustment::OmitForcedTool | Adjustment::TryUnforced => self.forced_tool = false,
+            Adjustment::OmitForcedTool | Adjustment::GuessOmitForcedTool => self.forced_tool = false,
         }
     }
 }
 
 impl Adjustment {
     /// Returns the sentence that ends the failed attempt's message.
-    pub fn announcement(self) -> &'static str {
+    pub fn retry_notice(self) -> &'static str {
         match self {
             Self::UseResponses => "The request is sent again with the Responses protocol",
             Self::UseChatCompletions => "The request is sent again as a chat completion",
@@ -98,7 +115,9 @@ impl Adjustment {
             Self::OmitImages => "The request is sent again without images",
             Self::SendReasoning => "The request is sent again with the reasoning of earlier turns",
             Self::OmitReasoning => "The request is sent again without the reasoning of earlier turns",
-            Self::OmitForcedTool | Self::TryUnforced => "The request is sent again without forcing a tool",
+            Self::OmitForcedTool | Self::GuessOmitForcedTool => {
+                "The request is sent again without forcing a tool"
+            }
         }
     }
 }

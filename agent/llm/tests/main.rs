@@ -1,14 +1,14 @@
-//! The client against servers on loopback.
+//! Tests of the client against mock servers on loopback.
 
 mod failures;
 mod families;
 mod history;
 mod profiles;
 mod recordings;
-mod refusals;
+mod rejections;
 mod replies;
 mod requests;
 mod responses;
 mod server;
-mod text_calls;
+mod text_tool_calls;
 mod transport;
