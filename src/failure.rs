@@ -118,10 +118,6 @@ impl Failure {
         Self { exit: Exit::Error, ..Self::usage(message) }
     }
 
-    pub fn interrupted(message: impl Display) -> Self {
-        Self { exit: Exit::Interrupted, ..Self::usage(message) }
-    }
-
     pub fn help(self, help: impl Display) -> Self {
         Self { help: Some(help.to_string()), ..self }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use llm::{CallOptions, Client, Message, Part, Reply, Request, Tool};
+use llm::{CallOptions, Client, Message, ContentPart, Reply, Request, Tool};
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
@@ -10,11 +10,11 @@ use crate::terminal::wording;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-fn grey_picture() -> Part {
+fn grey_picture() -> ContentPart {
     let mut jpeg = std::io::Cursor::new(Vec::new());
     let picture = image::RgbImage::from_pixel(64, 64, image::Rgb([128; 3]));
     picture.write_to(&mut jpeg, image::ImageFormat::Jpeg).expect("a picture can be written to memory");
-    Part::Image { jpeg: jpeg.into_inner().into(), path: String::new() }
+    ContentPart::Image { jpeg: jpeg.into_inner().into(), path: String::new() }
 }
 
 /// Many models answer a plain question, and yet take no tools, or refuse a history that has their own call in it.
@@ -30,7 +30,7 @@ pub(super) async fn check_model(
     );
     let turn = |number: u32| {
         let picture = (gets_pictures && client.takes_images()).then(grey_picture);
-        Message::User([Part::Text(format!("Turn {number}."))].into_iter().chain(picture).collect())
+        Message::User([ContentPart::Text(format!("Turn {number}."))].into_iter().chain(picture).collect())
     };
     let mut request = Request {
         tools: vec![Tool { name: "answer".into(), description: "Give the answer.".into(), parameters }],

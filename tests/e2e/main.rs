@@ -27,6 +27,7 @@ mod otlp_peers;
 mod passwords;
 mod phone_commands;
 mod planted;
+mod project;
 mod prune;
 mod python_corpus;
 mod python_format;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde_saphyr::Error;
-use user_files::{lookalike_near, suggest};
+use user_files::{find_lookalike, suggest};
 
 use crate::error::{ConfigError, Result};
 
@@ -17,7 +17,7 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             .map(|location| format!(":{}:{}", location.line(), location.column()))
             .unwrap_or_default();
         let at_place = |message: String| ConfigError::new(format!("{}{place}: {message}", path.display()));
-        if let Some(cause) = error.location().and_then(|location| lookalike_near(text, location.line())) {
+        if let Some(cause) = error.location().and_then(|location| find_lookalike(text, location.line())) {
             return at_place(cause);
         }
         match error.original_error() {

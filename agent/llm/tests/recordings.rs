@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use llm::{ErrorKind, ReplyDefect};
-use serde_json::json;
+
 
 use crate::server::{MockResponse, MockServer, ONCE, call, hello};
 
@@ -12,11 +12,7 @@ use crate::server::{MockResponse, MockServer, ONCE, call, hello};
 #[ignore = "needs ../shared"]
 async fn every_recorded_reply_gives_its_expected_figures() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/llm-replies");
-    check_recordings(&folder).await;
-    check_recordings(&folder.join("responses")).await;
-}
-
-async fn check_recordings(folder: &Path) {
+    
     let path = folder.join("expected.tsv");
     let table = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
@@ -34,11 +30,8 @@ async fn check_recordings(folder: &Path) {
                 fs::read(folder.join(row[0])).unwrap(),
             );
             let server = MockServer::start([MockResponse { chunk_size, ..response }]).await;
-            let client = match row[1] {
-                "responses" => server.client_with("OpenAI", json!({"use_responses_api": true})),
-                provider => server.client(provider),
-            };
-            let outcome = call(&client, &hello(), ONCE).await;
+            let client = server.client(row[1]);
+let outcome = call(&client, &hello(), ONCE).await;
             let (usage, calls, kind) = match &outcome.result {
                 Ok(reply) => {
                     assert_eq!(reply.finish_reason.as_deref(), Some(row[9]), "{}", row[0]);

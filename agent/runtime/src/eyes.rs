@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use device::{Capture, CaptureOptions, Device, DeviceError, Outcome, Perception, Settle};
 use events::{Body, DeviceNotice, Elements, Mask, ScreenSeen};
-use llm::Part;
+use llm::{ContentPart};
 use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -48,7 +48,7 @@ pub(crate) struct Eyes<'a> {
 pub(crate) struct Seen {
     pub event: ScreenSeen,
     pub perception: Perception,
-    pub picture: Option<Part>,
+    pub picture: Option<ContentPart>,
     /// The size of the phone's own JPEG, as a cheap sign that the picture changed.
     pub picture_bytes: Option<usize>,
     /// Since the look before.
@@ -157,7 +157,7 @@ impl Eyes<'_> {
         Seen {
             event,
             perception,
-            picture: picture.map(|picture| Part::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
+            picture: picture.map(|picture| ContentPart::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
             picture_bytes: snapshot.screenshot.map(|jpeg| jpeg.len()),
             notices: Vec::new(),
             is_unconfirmed: snapshot.is_unconfirmed,

@@ -2,7 +2,7 @@
 
 use device::{App, Device, DeviceError};
 use events::{Body, LlmRequested, ToolRequest};
-use llm::{Progress, Reply, Request};
+use llm::{CallProgress, Reply, Request};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -66,13 +66,13 @@ impl<'a> Session<'a> {
             prompt: request.blocks(),
         }));
         let mut unsaid = String::new();
-        let on_progress = |progress: Progress| match progress {
-            Progress::Text(words) => {
+        let on_progress = |progress: CallProgress| match progress {
+            CallProgress::Text(words) => {
                 unsaid.push_str(words);
                 recorder.words(&recorder.mask().take_settled(&mut unsaid));
             }
-            Progress::Reasoning(_) => {}
-            Progress::Failed(failure) => {
+            CallProgress::Reasoning(_) => {}
+            CallProgress::Failed(failure) => {
                 unsaid.clear();
                 recorder.emit(Body::LlmFailed(Box::new(failure)))
             }

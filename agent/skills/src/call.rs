@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use events::Mask;
 use serde_json::{Value, json};
-use user_files::{Mistake, inside};
+use user_files::{Mistake, child_pointer};
 
 use crate::contract::add_defaults;
 use crate::template::placeholder;
@@ -43,10 +43,10 @@ impl Call {
             .unwrap_or("")
             .trim()
             .parse::<Wanted>()
-            .map_err(|why| Mistake::new(inside(at, "skill"), why))?;
+            .map_err(|why| Mistake::new(child_pointer(at, "skill"), why))?;
         Ok(Self {
             skill,
-            inputs: Template::parse(written.get("inputs").unwrap_or(&json!({})), &inside(at, "inputs"))?,
+            inputs: Template::parse(written.get("inputs").unwrap_or(&json!({})), &child_pointer(at, "inputs"))?,
             at: at.to_owned(),
         })
     }
@@ -56,7 +56,7 @@ impl Call {
         let whole = registry
             .find(&self.skill)
             .and_then(|skill| registry.with_dependencies(skill.clone()).map(|_| skill));
-        whole.map_err(|why| Mistake::new(inside(&self.at, "skill"), why))
+        whole.map_err(|why| Mistake::new(child_pointer(&self.at, "skill"), why))
     }
 
     /// What is wrong with its inputs, among values of these `shapes`.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use events::RunFiles;
 use serde_json::{Value, json};
-use user_files::{Document, Mistake, Schema, inside};
+use user_files::{Document, Mistake, Schema, child_pointer};
 
 use crate::Scope;
 use crate::expression::Expression;
@@ -19,7 +19,7 @@ pub(crate) struct Contract {
 
 /// `written` is the schema, or the name of its file in `folder`.
 fn schema_of(written: &Value, folder: &Path, side: &str) -> Result<Schema, Mistake> {
-    let wrong = |why: String| Mistake::new(inside("", side), why);
+    let wrong = |why: String| Mistake::new(child_pointer("", side), why);
     let mut rules = match written.as_str() {
         Some(name) if RunFiles::is_plain_name(name) => {
             Document::read(&folder.join(name)).map_err(wrong)?.value
@@ -84,7 +84,7 @@ impl Contract {
             match Expression::parse(source).and_then(|rule| rule.check_as_a_condition(&shapes).map(|()| rule))
             {
                 Ok(rule) => rules.push(rule),
-                Err(why) => mistakes.push(Mistake::new(inside("/rules", position), why)),
+                Err(why) => mistakes.push(Mistake::new(child_pointer("/rules", position), why)),
             }
         }
         if mistakes.is_empty() { Ok(Self { input, output, rules }) } else { Err(mistakes) }

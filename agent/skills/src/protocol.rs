@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use user_files::{Mistake, inside};
+use user_files::{Mistake, child_pointer};
 
 /// The error code with which a skill says that it has no answer yet.
 const PENDING: i64 = 202;
@@ -44,9 +44,9 @@ fn garbled(value: &Value, at: &str) -> Option<String> {
     match value {
         Value::String(text) => text.contains(char::REPLACEMENT_CHARACTER).then(|| at.to_owned()),
         Value::Array(items) => {
-            items.iter().zip(0..).find_map(|(item, position)| garbled(item, &inside(at, position)))
+            items.iter().zip(0..).find_map(|(item, position)| garbled(item, &child_pointer(at, position)))
         }
-        Value::Object(fields) => fields.iter().find_map(|(name, field)| garbled(field, &inside(at, name))),
+        Value::Object(fields) => fields.iter().find_map(|(name, field)| garbled(field, &child_pointer(at, name))),
         _ => None,
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use user_files::{Document, Mistake, Schema, inside};
+use user_files::{Document, Mistake, Schema, child_pointer};
 
 use crate::contract::Contract;
 use crate::worker::Worker;
@@ -120,14 +120,14 @@ impl Skill {
             ];
             let misplaced = of_programs.into_iter().filter(|key| manifest.get(key).is_some());
             mistakes.extend(
-                misplaced.map(|key| Mistake::new(inside("", key), "a skill that is a goal has no program")),
+                misplaced.map(|key| Mistake::new(child_pointer("", key), "a skill that is a goal has no program")),
             );
         }
         let mut dependencies = Vec::new();
         for (name, versions) in &manners.dependencies {
             match format!("{name}@{versions}").parse::<Wanted>() {
                 Ok(wanted) => dependencies.push(wanted),
-                Err(why) => mistakes.push(Mistake::new(inside("/dependencies", name), why)),
+                Err(why) => mistakes.push(Mistake::new(child_pointer("/dependencies", name), why)),
             }
         }
         if !mistakes.is_empty() {

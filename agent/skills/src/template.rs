@@ -1,7 +1,7 @@
 //! A JSON value whose texts may hold `${an expression}` and `${secret:NAME}`. `$${` is a plain `${`.
 
 use serde_json::{Value, json};
-use user_files::{Mistake, inside};
+use user_files::{Mistake, child_pointer};
 
 use crate::Scope;
 use crate::expression::Expression;
@@ -93,12 +93,12 @@ impl Template {
                 items
                     .iter()
                     .zip(0..)
-                    .map(|(item, position)| Self::parse(item, &inside(at, position)))
+                    .map(|(item, position)| Self::parse(item, &child_pointer(at, position)))
                     .collect::<Result<_, _>>()?,
             ),
             Value::Object(fields) => {
                 let field =
-                    |(name, field): (&String, _)| Ok((name.clone(), Self::parse(field, &inside(at, name))?));
+                    |(name, field): (&String, _)| Ok((name.clone(), Self::parse(field, &child_pointer(at, name))?));
                 Node::Object(fields.iter().map(field).collect::<Result<_, _>>()?)
             }
             _ => Node::Literal(value.clone()),
@@ -212,13 +212,13 @@ impl Template {
             Node::List(items) => items
                 .iter()
                 .zip(0..)
-                .map(|(item, position)| item.outline(shapes, &wanted["items"], &inside(at, position), holes))
+                .map(|(item, position)| item.outline(shapes, &wanted["items"], &child_pointer(at, position), holes))
                 .collect(),
             Node::Object(fields) => {
                 let field = |(name, field): &(String, Self)| {
                     (
                         name.clone(),
-                        field.outline(shapes, &wanted["properties"][name], &inside(at, name), holes),
+                        field.outline(shapes, &wanted["properties"][name], &child_pointer(at, name), holes),
                     )
                 };
                 json!(fields.iter().map(field).collect::<Scope>())

@@ -27,7 +27,7 @@ fn every_mistake_is_found_with_its_line_before_anything_runs() {
         ("skill: wether", "plan.yaml:5: steps[1].skill: there is no skill `wether`"),
         ("skill: weather@2.0.0", "there is no weather@2.0.0, only 1.0.0"),
         ("skill: weather@1.0.0+build5", "only 1.0.0"),
-        ("skill：weather\n    after: [first]", "line 5 has a wide colon"),
+        ("skill：weather\n    after: [first]", "line 5 has a full-width colon"),
         ("skill: weather@1.0", "give a whole version"),
         ("skill: weather", "\"city\" is missing"),
         (

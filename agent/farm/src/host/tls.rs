@@ -29,7 +29,7 @@ impl Tls {
         let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| {
             format!("{} is not a PEM private key without a password: {error}", key.display())
         })?;
-        let config = ServerConfig::builder_with_provider(Arc::new(llm::cryptography()))
+        let config = ServerConfig::builder_with_provider(Arc::new(llm::crypto_provider()))
             .with_safe_default_protocol_versions()
             .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret));
         let config = config.map_err(|error| {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
-use user_files::{Document, Mistake, inside};
+use user_files::{Document, Mistake, child_pointer};
 
 const CASE_KEYS: &str =
     "expected_result|test_steps|preconditions|postconditions|verify|requires|config_overrides";
@@ -48,20 +48,20 @@ pub(super) fn mistakes_in(file: &Document) -> Vec<Mistake> {
         check(value, at, Use::Exact);
     }
     for (case, at) in children(&file.value["test_cases"], "/test_cases") {
-        check(&case["id"], inside(&at, "id"), Use::Exact);
+        check(&case["id"], child_pointer(&at, "id"), Use::Exact);
         for key in ["title", "preconditions", "test_steps", "expected_result", "postconditions"] {
-            check(&case[key], inside(&at, key), Use::Prose);
+            check(&case[key], child_pointer(&at, key), Use::Prose);
         }
         for key in ["preconditions", "test_steps", "postconditions"] {
-            for (item, at) in children(&case[key], &inside(&at, key)) {
-                check(&item["action"], inside(&at, "action"), Use::Prose);
+            for (item, at) in children(&case[key], &child_pointer(&at, key)) {
+                check(&item["action"], child_pointer(&at, "action"), Use::Prose);
                 check(item, at, Use::Prose);
             }
         }
-        for (assertion, at) in children(&case["verify"], &inside(&at, "verify")) {
+        for (assertion, at) in children(&case["verify"], &child_pointer(&at, "verify")) {
             children(assertion, &at).into_iter().for_each(|(value, at)| check(value, at, Use::Exact));
         }
-        for (value, at) in children(&case["config_overrides"], &inside(&at, "config_overrides")) {
+        for (value, at) in children(&case["config_overrides"], &child_pointer(&at, "config_overrides")) {
             check(value, at, Use::Exact);
         }
         for (model, at) in children(&case["requires"]["models"], &format!("{at}/requires/models")) {
@@ -75,9 +75,9 @@ pub(super) fn mistakes_in(file: &Document) -> Vec<Mistake> {
 fn children<'a>(value: &'a Value, at: &str) -> Vec<(&'a Value, String)> {
     match value {
         Value::Array(items) => {
-            items.iter().zip(0..).map(|(item, position)| (item, inside(at, position))).collect()
+            items.iter().zip(0..).map(|(item, position)| (item, child_pointer(at, position))).collect()
         }
-        Value::Object(fields) => fields.iter().map(|(key, field)| (field, inside(at, key))).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (field, child_pointer(at, key))).collect(),
         _ => Vec::new(),
     }
 }
@@ -95,9 +95,9 @@ fn fault_of(text: &str, used_as: Use) -> Option<String> {
     };
     if let Some(found) = SWALLOWED_KEY.captures_iter(text).find(is_a_key_here) {
         let cause = if &found["colon"] == "：" {
-            "a wide colon"
+            "a full-width colon"
         } else {
-            "no space after its colon, or a wide comma before it"
+            "no space after its colon, or a full-width comma before it"
         };
         return Some(format!(
             "`{}` has {cause}, so it became a part of this text; write `{0}: ` with a plain colon and a space. {WAY_OUT}",
@@ -113,7 +113,7 @@ fn fault_of(text: &str, used_as: Use) -> Option<String> {
         ));
     }
     (used_as == Use::ExactListItem && text.contains(['，', '、'])).then(|| {
-        format!("the wide comma in {text} does not separate two items; use a plain comma. {WAY_OUT}")
+        format!("the full-width comma in {text} does not separate two items; use a plain comma. {WAY_OUT}")
     })
 }
 

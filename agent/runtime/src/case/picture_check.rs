@@ -1,6 +1,6 @@
 //! Asking a model that has not seen the run whether a screenshot bears a checkpoint out.
 
-use llm::{Message, Part, Request, Tool};
+use llm::{Message, ContentPart, Request, Tool};
 use serde_json::json;
 
 use crate::Role;
@@ -13,14 +13,14 @@ const TOOL: &str = "answer_from_picture";
 pub(super) async fn confirm(
     session: &Session<'_>,
     checkpoint: &str,
-    picture: Option<&Part>,
+    picture: Option<&ContentPart>,
 ) -> Result<String, String> {
     let picture = picture
         .filter(|_| session.takes_images(Role::PictureCheck))
         .ok_or("the model is shown no screenshots")?;
     let properties =
         json!({"seen": {"type": "string"}, "holds": {"type": "string", "enum": ["yes", "no", "unclear"]}});
-    let statement = Part::Text(format!("<statement>\n{checkpoint}\n</statement>"));
+    let statement = ContentPart::Text(format!("<statement>\n{checkpoint}\n</statement>"));
     let request = Request {
         system: session.setup.prompts.plain("picture_check.md").map_err(|error| error.to_string())?,
         tools: vec![Tool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use skills::{Call, Registry, Scope, Template};
-use user_files::{Mistake, inside};
+use user_files::{Mistake, child_pointer};
 
 use super::CasePlan;
 
@@ -33,7 +33,7 @@ impl Stage {
                 continue;
             }
             let (call, output_as) =
-                (Call::parse(item, &inside(at, position))?, item["output_as"].as_str().map(str::to_owned));
+                (Call::parse(item, &child_pointer(at, position))?, item["output_as"].as_str().map(str::to_owned));
             let kept = output_as.as_ref().map(|name| format!(" → {name}")).unwrap_or_default();
             let text = format!("skill {} {}{kept}", call.skill, item.get("inputs").unwrap_or(&json!({})));
             stages.push(Self { text, call: Some(Arc::new(call)), output_as });
@@ -101,9 +101,9 @@ impl CasePlan {
             Ok(template) => template
                 .check(shapes, "")
                 .into_iter()
-                .map(|mistake| Mistake::new(inside(at, key), mistake.message))
+                .map(|mistake| Mistake::new(child_pointer(at, key), mistake.message))
                 .collect(),
-            Err(mistake) => vec![Mistake::new(inside(at, key), mistake.message)],
+            Err(mistake) => vec![Mistake::new(child_pointer(at, key), mistake.message)],
         };
         let (mut shapes, mut mistakes) = (Scope::new(), Vec::new());
         for (key, stages) in

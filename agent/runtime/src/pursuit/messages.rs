@@ -3,7 +3,7 @@
 
 use device::Mode;
 use events::{AgentNoticeKind, PhaseName, Step};
-use llm::{Message, Part};
+use llm::{Message, ContentPart};
 use minijinja::{Value, context};
 
 use super::{Pursuit, changes, history};
@@ -117,7 +117,7 @@ impl Pursuit<'_> {
             screen => screen.text.trim_end(),
             warnings => self.warnings,
         };
-        let text = Part::Text(self.render("observation.md", values)?);
+        let text = ContentPart::Text(self.render("observation.md", values)?);
         Ok(Message::User([text].into_iter().chain(seen.picture.clone()).collect()))
     }
 }

@@ -2,7 +2,7 @@
 
 use device::Mode;
 use events::{AgentNoticeKind, FailureKind, ToolRequest};
-use llm::{ErrorKind, Flaw, Message, Reply, Request};
+use llm::{ErrorKind, ReplyDefect, Message, Reply, Request};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
@@ -214,8 +214,8 @@ fn why_no_call(reply: &Reply) -> &'static str {
         _ if reply.truncated => {
             "its reply was cut off at the output limit; raise the profile's kwargs.max_tokens"
         }
-        Some(Flaw::Empty) => "its reply was empty",
-        Some(Flaw::BadArguments) => "its call's arguments were not a JSON object",
+        Some(ReplyDefect::Empty) => "its reply was empty",
+        Some(ReplyDefect::BadArguments) => "its call's arguments were not a JSON object",
         None => "it called no tool; the model must support tool calling",
     }
 }

@@ -1,7 +1,7 @@
 //! All that can be found wrong with a plan before it runs.
 
 use serde_json::json;
-use user_files::{Mistake, inside};
+use user_files::{Mistake, child_pointer};
 
 use super::Plan;
 use crate::{Engine, Registry};
@@ -54,7 +54,7 @@ impl Plan {
                     .for_each(|name| _ = shapes.entry(name).or_insert(json!({})));
             }
             let condition = step.when.as_ref().and_then(|when| when.check_as_a_condition(&shapes).err());
-            mistakes.extend(condition.map(|why| Mistake::new(inside(&step.call.at, "when"), why)));
+            mistakes.extend(condition.map(|why| Mistake::new(child_pointer(&step.call.at, "when"), why)));
             match skill {
                 Ok(skill) => mistakes.extend(step.call.check(skill, &shapes)),
                 Err(unknown) => mistakes.push(Mistake::new(&unknown.at, &unknown.message)),

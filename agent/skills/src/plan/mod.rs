@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 pub use progress::{Progress, Recipe};
 pub use run::PlanRun;
 use serde_json::{Value, json};
-use user_files::{Mistake, Schema, inside, suggest};
+use user_files::{Mistake, Schema, child_pointer, suggest};
 
 use crate::contract::{add_defaults, check_against};
 use crate::expression::Expression;
@@ -44,7 +44,7 @@ impl Step {
         let condition = |source: &str| {
             let bare =
                 source.trim().strip_prefix("${").and_then(|inner| inner.strip_suffix('}')).unwrap_or(source);
-            Expression::parse(bare).map_err(|why| Mistake::new(inside(at, "when"), why))
+            Expression::parse(bare).map_err(|why| Mistake::new(child_pointer(at, "when"), why))
         };
         let when = written["when"].as_str().map(condition).transpose()?;
         Ok(Self { name, call: Call::parse(written, at)?, when, source, needs: Vec::from_iter(source) })
@@ -69,18 +69,18 @@ impl Plan {
             (Vec::new(), HashMap::new(), HashMap::new(), Vec::new());
         for (position, step) in written["steps"].as_array().into_iter().flatten().enumerate() {
             let (at, name, own) =
-                (inside("/steps", position), step["name"].as_str().unwrap_or(""), steps.len());
+                (child_pointer("/steps", position), step["name"].as_str().unwrap_or(""), steps.len());
             let output = step["output_as"].as_str().unwrap_or(name);
             if names.insert(name, own).is_some() {
                 mistakes.push(Mistake::new(
-                    inside(&at, "name"),
+                    child_pointer(&at, "name"),
                     format!("an earlier step is named `{name}` too"),
                 ));
             } else if outputs.insert(output.to_owned(), own).is_some()
                 || matches!(output, "inputs" | "output")
             {
                 mistakes
-                    .push(Mistake::new(inside(&at, "output_as"), format!("the name `{output}` is taken")));
+                    .push(Mistake::new(child_pointer(&at, "output_as"), format!("the name `{output}` is taken")));
             }
             waits.extend(
                 step["after"]
@@ -110,7 +110,7 @@ impl Plan {
             };
             match names.get(earlier) {
                 Some(earlier) => steps[own].needs.push(*earlier),
-                None => mistakes.push(Mistake::new(inside(&steps[own].call.at, "after"), unknown())),
+                None => mistakes.push(Mistake::new(child_pointer(&steps[own].call.at, "after"), unknown())),
             }
         }
         for step in &mut steps {
