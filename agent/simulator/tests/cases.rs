@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use simulator::{SETTINGS, SHOP};
 
-use crate::client::{Rig, chat, user};
+use crate::client::{Fixture, chat, user};
 use crate::goals::{TOOLS, perceive, perform};
 
-const MOST_TURNS: usize = 60;
+const MAX_TURNS: usize = 60;
 
 #[derive(Default)]
 struct Case<'a> {
@@ -20,7 +20,7 @@ struct Case<'a> {
 }
 
 #[derive(Debug, Default)]
-struct Played {
+struct CaseResult {
     verdicts: Vec<(u64, bool)>,
     /// What `complete` said, unless a checkpoint ended the case.
     success: Option<bool>,
@@ -28,37 +28,38 @@ struct Played {
     words: String,
 }
 
-fn shop() -> Rig {
-    let rig = Rig::new();
-    rig.phone.launch(SHOP);
-    rig
+fn shop() -> Fixture {
+    let fixture = Fixture::new();
+    fixture.phone.launch(SHOP);
+    fixture
 }
 
-fn play(rig: &Rig, goal: &str, checkpoints: &str) -> Played {
-    Case { goal, checkpoints, ..Case::default() }.play(rig)
+fn play(fixture: &Fixture, goal: &str, checkpoints: &str) -> CaseResult {
+    Case { goal, checkpoints, ..Case::default() }.play(fixture)
 }
 
 impl Case<'_> {
-    fn play(mut self, rig: &Rig) -> Played {
+    fn play(mut self, fixture: &Fixture) -> CaseResult {
         let Self { goal, checkpoints, notices, .. } = self;
         let opening = format!(
             "<case>c1: Turn on Bluetooth</case>\n<goal>{goal}</goal>\n<checkpoints>\n{checkpoints}\n</checkpoints>"
         );
-        let (mut messages, mut history, mut played) = (vec![user(opening)], String::new(), Played::default());
-        for turn in 0..MOST_TURNS {
+        let (mut messages, mut history, mut result) =
+            (vec![user(opening)], String::new(), CaseResult::default());
+        for turn in 0..MAX_TURNS {
             let final_chance = self.last_turn == Some(turn);
             let tools = match (final_chance, self.reasoning) {
                 (true, _) => vec!["checkpoint", "complete"],
                 (_, true) => vec!["plan", "checkpoint", "complete"],
                 _ => [&TOOLS[..], &["checkpoint"]].concat(),
             };
-            let (screen, centres) = perceive(rig);
-            let judged: Vec<_> = played.verdicts.iter().map(|(number, _)| number.to_string()).collect();
+            let (screen, centres) = perceive(fixture);
+            let judged: Vec<_> = result.verdicts.iter().map(|(number, _)| number.to_string()).collect();
             let seen = format!(
                 "<history>{history}</history><screen>\n{screen}</screen><notices>{notices}</notices>"
             );
             let now = user(format!("{seen}<judged>{}</judged>", judged.join(", ")));
-            let (message, ..) = chat(&rig.simulator, &tools, &[&messages[..], &[now]].concat());
+            let (message, ..) = chat(&fixture.simulator, &tools, &[&messages[..], &[now]].concat());
             let mut results = Vec::new();
             for call in message["tool_calls"].as_array().unwrap() {
                 let tool = call["function"]["name"].as_str().unwrap();
@@ -68,27 +69,27 @@ impl Case<'_> {
                 match tool {
                     "checkpoint" => {
                         let passed = arguments["passed"].as_bool().unwrap();
-                        played.verdicts.push((arguments["number"].as_u64().unwrap(), passed));
-                        played.words += arguments["evidence"].as_str().unwrap();
+                        result.verdicts.push((arguments["number"].as_u64().unwrap(), passed));
+                        result.words += arguments["evidence"].as_str().unwrap();
                         if !passed && !final_chance {
-                            return played;
+                            return result;
                         }
                     }
                     "complete" if self.refusals > 0 => self.refusals -= 1,
                     "complete" => {
-                        played.words += arguments["message"].as_str().unwrap();
-                        return Played { success: arguments["success"].as_bool(), ..played };
+                        result.words += arguments["message"].as_str().unwrap();
+                        return CaseResult { success: arguments["success"].as_bool(), ..result };
                     }
                     "plan" => {
                         let items = arguments["items"].as_array().unwrap();
                         let doing = items.iter().find(|item| item["status"] == "doing").unwrap();
                         let subgoal = doing["text"].as_str().unwrap();
                         let order = user(format!("<goal>{goal}</goal><subgoal>{subgoal}</subgoal>{seen}"));
-                        let (reply, tool, arguments) = chat(&rig.simulator, &TOOLS[..6], &[order]);
-                        perform(rig, &tool, &arguments, &centres);
+                        let (reply, tool, arguments) = chat(&fixture.simulator, &TOOLS[..6], &[order]);
+                        perform(fixture, &tool, &arguments, &centres);
                         history += &format!("{} -> {tool}\n", reply["content"].as_str().unwrap());
                     }
-                    _ => perform(rig, tool, &arguments, &centres),
+                    _ => perform(fixture, tool, &arguments, &centres),
                 }
                 results.push(json!({"role": "tool", "tool_call_id": call["id"], "content": "noted"}));
             }
@@ -116,21 +117,24 @@ const ORDER: [(&str, &str); 2] = [
 fn each_checkpoint_is_judged_after_its_step_and_the_bug_fails_the_last() {
     for (goal, checkpoints) in ORDER {
         for (reasoning, bug) in [(false, false), (false, true), (true, false), (true, true)] {
-            let rig = shop();
-            rig.phone.switch(|switches| switches.checkout_bug = bug);
-            let played = Case { goal, checkpoints, reasoning, ..Case::default() }.play(&rig);
-            assert_eq!(played.verdicts, [(1, true), (2, true), (3, !bug)], "{played:?}");
-            assert_eq!(played.success, (!bug).then_some(true));
-            assert_eq!(played.words.contains("Order failed"), bug);
-            assert_eq!((rig.phone.state().orders, rig.phone.state().bluetooth), (u32::from(!bug), false));
+            let fixture = shop();
+            fixture.phone.switch(|switches| switches.checkout_bug = bug);
+            let result = Case { goal, checkpoints, reasoning, ..Case::default() }.play(&fixture);
+            assert_eq!(result.verdicts, [(1, true), (2, true), (3, !bug)], "{result:?}");
+            assert_eq!(result.success, (!bug).then_some(true));
+            assert_eq!(result.words.contains("Order failed"), bug);
+            assert_eq!(
+                (fixture.phone.state().orders, fixture.phone.state().bluetooth),
+                (u32::from(!bug), false)
+            );
         }
     }
 }
 
 #[test]
 fn quotes_are_looked_for_on_the_screen_and_in_the_notices() {
-    let rig = shop();
-    play(&rig, "Search for Smart wa\nType \"piano\" in the search box", "");
+    let fixture = shop();
+    play(&fixture, "Search for Smart wa\nType \"piano\" in the search box", "");
     for (text, passed) in [
         (r#"It shows "smart watch" at "¥1299""#, true),
         (r#"It shows "Smart watch" and "Mouse""#, false),
@@ -150,32 +154,32 @@ fn quotes_are_looked_for_on_the_screen_and_in_the_notices() {
         let checkpoints = &format!("1 (at the end): {text}");
         let case =
             Case { goal: "1. Open the shop", checkpoints, notices: "Toast: Coupon saved", ..Case::default() };
-        assert_eq!(case.play(&rig).verdicts, [(1, passed)], "{text}");
+        assert_eq!(case.play(&fixture).verdicts, [(1, passed)], "{text}");
     }
 }
 
 #[test]
 fn a_failed_step_fails_its_own_checkpoint_or_else_the_case() {
-    let rig = shop();
-    rig.phone.switch(|switches| switches.flaky_search = true);
+    let fixture = shop();
+    fixture.phone.switch(|switches| switches.flaky_search = true);
     let (goal, own) = ("1. Search for watch\n2. Open the cart", "1 (after step 1): There are results");
-    assert_eq!(play(&rig, goal, own).verdicts, [(1, false)]);
-    let retried = play(&rig, goal, own);
+    assert_eq!(play(&fixture, goal, own).verdicts, [(1, false)]);
+    let retried = play(&fixture, goal, own);
     assert!(retried.success == Some(true) && retried.words.contains("quotes no text"));
-    let played = play(&rig, goal, "1 (at the end): The cart is open");
+    let result = play(&fixture, goal, "1 (at the end): The cart is open");
     assert!(
-        played.verdicts.is_empty() && played.success == Some(false) && played.words.contains("Network error")
+        result.verdicts.is_empty() && result.success == Some(false) && result.words.contains("Network error")
     );
 }
 
 #[test]
 fn a_refusal_that_the_checkpoint_expects_is_a_pass() {
-    let played = play(
+    let result = play(
         &shop(),
         "1. Sign in as bob with password wrong1\n2. Search for piano",
         "1 (after step 1): It says \"Wrong name or password\"\n2 (at the end): 显示“没有找到”",
     );
-    assert_eq!((played.verdicts, played.success), (vec![(1, true), (2, true)], Some(true)));
+    assert_eq!((result.verdicts, result.success), (vec![(1, true), (2, true)], Some(true)));
 }
 
 #[test]
@@ -185,22 +189,22 @@ fn an_unknown_step_ends_the_case_with_no_verdict_on_the_app() {
         "Open the cart\nApply a coupon",
         "1. Sign in and open the cart",
     ] {
-        let played = play(&shop(), goal, "1 (after step 2): It shows \"Cart\"");
-        assert!(played.verdicts.is_empty() && played.success == Some(false), "{goal}");
-        assert!(played.words.contains("does not know"));
+        let result = play(&shop(), goal, "1 (after step 2): It shows \"Cart\"");
+        assert!(result.verdicts.is_empty() && result.success == Some(false), "{goal}");
+        assert!(result.words.contains("does not know"));
     }
 }
 
 #[test]
 fn a_refused_verdict_is_given_again_and_the_final_chance_gets_one() {
     let (goal, checkpoints) = ORDER[0];
-    let rig = shop();
-    let played = Case { goal, checkpoints, refusals: 1, ..Case::default() }.play(&rig);
-    assert_eq!((played.verdicts.len(), played.success, rig.phone.state().orders), (3, Some(true), 1));
+    let fixture = shop();
+    let result = Case { goal, checkpoints, refusals: 1, ..Case::default() }.play(&fixture);
+    assert_eq!((result.verdicts.len(), result.success, fixture.phone.state().orders), (3, Some(true), 1));
 
     let last = |goal, checkpoints| {
-        let played = Case { goal, checkpoints, last_turn: Some(1), ..Case::default() }.play(&shop());
-        (played.verdicts, played.success.unwrap())
+        let result = Case { goal, checkpoints, last_turn: Some(1), ..Case::default() }.play(&shop());
+        (result.verdicts, result.success.unwrap())
     };
     assert_eq!(last(goal, checkpoints), (vec![(1, true)], false));
     assert_eq!(last("1. Open the cart", "1 (at the end): \"is empty\""), (vec![(1, true)], true));
@@ -208,12 +212,12 @@ fn a_refused_verdict_is_given_again_and_the_final_chance_gets_one() {
 }
 
 #[test]
-fn states_are_brought_about_and_left_alone_when_they_hold() {
-    let rig = shop();
+fn preconditions_are_established_unless_they_already_hold() {
+    let fixture = shop();
     let reach = |state: &str| {
-        let played = play(&rig, state, "");
-        assert_eq!(played.success, Some(true), "{state}: {played:?}");
-        rig.phone.state()
+        let result = play(&fixture, state, "");
+        assert_eq!(result.success, Some(true), "{state}: {result:?}");
+        fixture.phone.state()
     };
     for (signed_in, signed_out) in [
         ("Signed in as bob with password x1", "Signed out"),
@@ -223,7 +227,7 @@ fn states_are_brought_about_and_left_alone_when_they_hold() {
         ("已登录，账号 bob，密码 x1", "用户未登录"),
     ] {
         assert_eq!(reach(signed_in).user.as_deref(), Some("bob"), "{signed_in}");
-        assert_eq!(rig.phone.field(simulator::Field::Password), "x1");
+        assert_eq!(fixture.phone.field(simulator::Field::Password), "x1");
         assert_eq!(reach(signed_out).user, None, "{signed_out}");
     }
     for (held, emptied) in [
@@ -253,11 +257,11 @@ fn states_are_brought_about_and_left_alone_when_they_hold() {
 
 #[test]
 fn contacting_support_hands_off_to_settings() {
-    let rig = shop();
+    let fixture = shop();
     for goal in ["1. Contact support", "1. 联系客服"] {
-        let played = play(&rig, goal, &format!("1 (at the end): \"{SETTINGS}\" shows \"About phone\""));
-        assert_eq!((played.success, rig.phone.state().app), (Some(true), SETTINGS));
-        play(&rig, "Back on the home page", "");
-        assert_eq!(rig.phone.state().page, "pages/Index");
+        let result = play(&fixture, goal, &format!("1 (at the end): \"{SETTINGS}\" shows \"About phone\""));
+        assert_eq!((result.success, fixture.phone.state().app), (Some(true), SETTINGS));
+        play(&fixture, "Back on the home page", "");
+        assert_eq!(fixture.phone.state().page, "pages/Index");
     }
 }

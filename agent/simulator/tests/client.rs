@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use simulator::{Phone, PhoneOptions, Simulator};
 
 /// Only keeps a broken test from hanging.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Rig {
+pub struct Fixture {
     pub simulator: Simulator,
     pub phone: Phone,
 }
@@ -26,7 +26,7 @@ pub fn read_frame(stream: &mut TcpStream) -> Option<Vec<u8>> {
 /// Shakes hands and sends a command.
 pub fn open(simulator: &Simulator, key: &str, command: &str) -> TcpStream {
     let mut stream = TcpStream::connect(simulator.hdc_address()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let hello = read_frame(&mut stream).unwrap();
     assert_eq!((&hello[..8], hello.len()), (&b"OHOS HDC"[..], 44));
     let framed = |body: String| [&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat();
@@ -48,7 +48,7 @@ pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
         Self::with(PhoneOptions::default())
     }
@@ -114,7 +114,7 @@ pub struct Socket(pub TcpStream, u32);
 impl Socket {
     pub fn connect(port: u16) -> Self {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self(stream, 0)
     }
 
@@ -172,7 +172,7 @@ impl HttpReply {
 /// Posts to the model in HTTP/1.0, whose replies are never chunked.
 pub fn post(simulator: &Simulator, path: &str, headers: &str, body: &Value) -> HttpReply {
     let mut stream = TcpStream::connect(simulator.model().address()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let body = body.to_string();
     let request = format!("POST {path} HTTP/1.0\r\n{headers}content-length: {}\r\n\r\n{body}", body.len());
     stream.write_all(request.as_bytes()).unwrap();

@@ -2,7 +2,7 @@ use std::net::TcpListener;
 
 use simulator::{Fault, Link, PhoneOptions, Simulator};
 
-use crate::client::{Rig, ask, frames, open, read_frame};
+use crate::client::{Fixture, ask, frames, open, read_frame};
 
 #[test]
 fn targets_are_listed_by_their_state() {
@@ -60,82 +60,85 @@ fn tconn_reaches_only_a_phone_with_that_address() {
 
 #[test]
 fn frames_split_a_chinese_character() {
-    let rig = Rig::new();
-    let frames = frames(&rig.simulator, "any", "shell echo 设置");
+    let fixture = Fixture::new();
+    let frames = frames(&fixture.simulator, "any", "shell echo 设置");
     assert!(str::from_utf8(&frames[0]).is_err());
     assert_eq!(frames.concat(), "设置\n".as_bytes());
 }
 
 #[test]
 fn a_forward_holds_its_port_until_it_is_removed() {
-    let rig = Rig::new();
-    let port = rig.forward("tcp:8012");
+    let fixture = Fixture::new();
+    let port = fixture.forward("tcp:8012");
     let rule = format!("tcp:{port} tcp:8012");
-    assert_eq!(rig.hdc(&format!("fport {rule}")), format!("[Fail]TCP Port listen failed at {port}\r\n"));
-    assert_eq!(ask(&rig.simulator, "", "fport ls"), format!("SIM0001    {rule}    [Forward]\n"));
-    assert!(ask(&rig.simulator, "", &format!("fport rm {rule}")).starts_with("Remove forward ruler success"));
+    assert_eq!(fixture.hdc(&format!("fport {rule}")), format!("[Fail]TCP Port listen failed at {port}\r\n"));
+    assert_eq!(ask(&fixture.simulator, "", "fport ls"), format!("SIM0001    {rule}    [Forward]\n"));
     assert!(
-        ask(&rig.simulator, "", &format!("fport rm {rule}")).starts_with("[Fail]Remove forward ruler failed")
+        ask(&fixture.simulator, "", &format!("fport rm {rule}")).starts_with("Remove forward ruler success")
+    );
+    assert!(
+        ask(&fixture.simulator, "", &format!("fport rm {rule}"))
+            .starts_with("[Fail]Remove forward ruler failed")
     );
     TcpListener::bind(("127.0.0.1", port)).unwrap();
 }
 
 #[test]
 fn files_go_to_the_phone_and_back() {
-    let (rig, folder) = (Rig::new(), tempfile::tempdir().unwrap());
+    let (fixture, folder) = (Fixture::new(), tempfile::tempdir().unwrap());
     let (sent, fetched) = (folder.path().join("我的 文件.bin"), folder.path().join("back.bin"));
     std::fs::write(&sent, [0, 255, 10]).unwrap();
-    let send = |to: &str| rig.hdc(&format!("file send \"{}\" {to}", sent.display()));
+    let send = |to: &str| fixture.hdc(&format!("file send \"{}\" {to}", sent.display()));
     assert!(send("/data/local/tmp/a.bin").starts_with("FileTransfer finish, Size:3, File count = 1"));
     assert_eq!(send("/data/a.bin"), "[Fail]Error opening file: permission denied, path:/data/a.bin\r\n");
-    rig.hdc(&format!("file recv /data/local/tmp/a.bin \"{}\"", fetched.display()));
+    fixture.hdc(&format!("file recv /data/local/tmp/a.bin \"{}\"", fetched.display()));
     assert_eq!(std::fs::read(fetched).unwrap(), [0, 255, 10]);
 }
 
 #[test]
 fn a_pulled_cable_cuts_commands_off_and_drops_forwards() {
-    let rig = Rig::new();
-    rig.forward("tcp:8012");
-    let mut running = open(&rig.simulator, "any", "shell echo up; hilog");
+    let fixture = Fixture::new();
+    fixture.forward("tcp:8012");
+    let mut running = open(&fixture.simulator, "any", "shell echo up; hilog");
     assert_eq!(read_frame(&mut running).unwrap(), b"up\n");
-    rig.phone.unplug_after(1);
-    assert_eq!(rig.sh("echo one"), "one\n");
-    assert_eq!(rig.sh("echo two"), "");
+    fixture.phone.unplug_after(1);
+    assert_eq!(fixture.sh("echo one"), "one\n");
+    assert_eq!(fixture.sh("echo two"), "");
     assert_eq!(read_frame(&mut running), None);
-    assert!(rig.phone.state().forwards.is_empty());
-    rig.phone.set_link(Link::Connected);
-    assert_eq!(rig.sh("echo three"), "three\n");
+    assert!(fixture.phone.state().forwards.is_empty());
+    fixture.phone.set_link(Link::Connected);
+    assert_eq!(fixture.sh("echo three"), "three\n");
 }
 
 #[test]
-fn injected_faults_meet_only_matching_commands() {
-    let rig = Rig::new();
-    rig.phone.inject("uiInput click", 1, Fault::Answer { output: "Inject failed\n".into(), status: 0 });
-    assert_eq!(rig.sh("uitest uiInput click 5 5; echo $?"), "Inject failed\n0\n");
-    rig.input("click 5 5");
-    rig.phone.inject("date", 1, Fault::Cut);
-    assert_eq!(rig.sh("echo a; date; echo b"), "a\n");
-    rig.phone.inject("date", 1, Fault::Hang);
-    let mut hung = open(&rig.simulator, "any", "shell echo a; date; echo b");
+fn injected_faults_affect_only_matching_commands() {
+    let fixture = Fixture::new();
+    fixture.phone.inject("uiInput click", 1, Fault::Answer { output: "Inject failed\n".into(), status: 0 });
+    assert_eq!(fixture.sh("uitest uiInput click 5 5; echo $?"), "Inject failed\n0\n");
+    fixture.input("click 5 5");
+    fixture.phone.inject("date", 1, Fault::Cut);
+    assert_eq!(fixture.sh("echo a; date; echo b"), "a\n");
+    fixture.phone.inject("date", 1, Fault::Hang);
+    let mut hung = open(&fixture.simulator, "any", "shell echo a; date; echo b");
     assert_eq!(read_frame(&mut hung).unwrap(), b"a\n");
-    assert_eq!(rig.sh("echo alive"), "alive\n");
-    drop(rig);
+    assert_eq!(fixture.sh("echo alive"), "alive\n");
+    drop(fixture);
     assert_eq!(read_frame(&mut hung), None);
 }
 
 #[tokio::test]
-async fn dropping_it_frees_its_port_even_inside_a_runtime() {
+async fn dropping_the_simulator_frees_its_port_even_inside_a_runtime() {
     let address = Simulator::with_phones(1).unwrap().hdc_address();
     TcpListener::bind(address).unwrap();
 }
 
 #[test]
 fn the_real_clients_wait_hilog_and_uninstall_are_answered() {
-    let rig = Rig::new();
-    rig.phone.launch(simulator::SHOP);
-    assert_eq!(ask(&rig.simulator, "", "wait"), "Wait for connected target is SIM0001\r\n");
-    assert!(rig.hdc("hilog -x").contains("onForeground"));
-    assert!(rig.hdc("uninstall com.example.shop").ends_with("apps are fixed.\nAppMod finish\n"));
+    let fixture = Fixture::new();
+    fixture.phone.launch(simulator::SHOP);
+    assert_eq!(ask(&fixture.simulator, "", "wait"), "Wait for connected target is SIM0001\r\n");
+    assert!(fixture.hdc("hilog -x").contains("onForeground"));
+    assert!(fixture.hdc("uninstall com.example.shop").ends_with("apps are fixed.\nAppMod finish\n"));
 }
 
 #[test]
@@ -146,19 +149,19 @@ fn hanging_up_ends_a_command_only_if_the_signal_reaches_it() {
         (format!("trap 'kill -- -$$' TERM; (echo up; {WAIT}; uitest uiInput click 5 5) & wait $!"), false),
         ("echo up; exec sleep 1000".to_owned(), false),
     ] {
-        let rig = Rig::new();
+        let fixture = Fixture::new();
         let wait_until = |holds: &dyn Fn(simulator::Snapshot) -> bool| {
-            let deadline = std::time::Instant::now() + crate::client::PATIENCE;
-            while !holds(rig.phone.state()) {
+            let deadline = std::time::Instant::now() + crate::client::TIMEOUT;
+            while !holds(fixture.phone.state()) {
                 assert!(std::time::Instant::now() < deadline, "{line}");
                 std::thread::sleep(std::time::Duration::from_millis(5));
             }
         };
-        let mut running = open(&rig.simulator, "any", &format!("shell {line}"));
+        let mut running = open(&fixture.simulator, "any", &format!("shell {line}"));
         assert_eq!(read_frame(&mut running).unwrap(), b"up\n");
         drop(running);
         wait_until(&|state| state.running_shells == 0);
-        rig.sh("echo >/data/local/tmp/go; sleep 0.1");
+        fixture.sh("echo >/data/local/tmp/go; sleep 0.1");
         wait_until(&|state| state.inputs.len() == usize::from(survives));
     }
 }

@@ -132,7 +132,7 @@ fn an_image_costs_by_its_size() {
 }
 
 #[test]
-fn it_opens_only_listed_apps() {
+fn the_model_opens_only_listed_apps() {
     let simulator = Simulator::with_phones(0).unwrap();
     let choose = |request: &str| {
         let apps = "com.example.shop\t商城 Shop\ncom.huawei.hmos.camera\t相机 Camera";
@@ -167,7 +167,7 @@ fn a_structured_answer_is_taken_from_the_result() {
 }
 
 #[test]
-fn a_rule_meets_only_the_requests_that_hold_its_text() {
+fn a_rule_affects_only_requests_that_contain_its_text() {
     let simulator = Simulator::with_phones(0).unwrap();
     let status = |text: &str| openai(&simulator, json!({"messages": [user(text)]})).status;
     let (named, other) = ("<case>结算 \"A\"</case>", "<case>search</case>");

@@ -1,10 +1,10 @@
 use simulator::{Field, SHOP};
 
-use crate::client::{Rig, quoted};
+use crate::client::{Fixture, quoted};
 
 #[test]
 fn lines_run_as_sh_runs_them() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     for (line, output) in [
         (r#"echo 'a  b' "c  d" e\ \ f"#, "a  b c  d e  f\n"),
         (r"printf '%s|' 'it'\''s' '' x", "it's||x|"),
@@ -33,21 +33,21 @@ fn lines_run_as_sh_runs_them() {
         ("echo $(echo a", "/bin/sh: syntax error: unmatched '('\n"),
         ("echo a${secret:PIN}b", "ab\n"),
     ] {
-        assert_eq!(rig.sh(line), output, "{line}");
+        assert_eq!(fixture.sh(line), output, "{line}");
     }
-    assert_eq!(rig.sh(&"(".repeat(10_000)), "/bin/sh: syntax error: nested too deeply\n");
+    assert_eq!(fixture.sh(&"(".repeat(10_000)), "/bin/sh: syntax error: nested too deeply\n");
 }
 
 #[test]
 fn single_quotes_deliver_any_text_and_double_quotes_do_not() {
-    let rig = Rig::new();
-    rig.phone.launch(SHOP);
-    rig.tap("search");
+    let fixture = Fixture::new();
+    fixture.phone.launch(SHOP);
+    fixture.tap("search");
     let typed = |argument: &str| {
-        rig.input("keyEvent 2072 2017");
-        rig.input("keyEvent 2055");
-        rig.sh(&format!("uitest uiInput text {argument}"));
-        rig.phone.field(Field::Search)
+        fixture.input("keyEvent 2072 2017");
+        fixture.input("keyEvent 2055");
+        fixture.sh(&format!("uitest uiInput text {argument}"));
+        fixture.phone.field(Field::Search)
     };
     for text in ["pa$$word", "`date`", "end\\", "it's \"so\"", "$(echo x)", "两行\n😀", "a;b|c&d>e *"] {
         assert_eq!(typed(&quoted(text)), text);

@@ -1,10 +1,10 @@
 //! The Camera: a viewfinder and a shutter. It stays upright however the phone is held.
 
 use super::Action;
-use super::kit::Kit;
+use super::kit::UiKit;
 use crate::ui::{Color, Icon, Paint, Rect, Style, Widget};
 
-pub(crate) fn page(kit: &Kit) -> Widget {
+pub(crate) fn page(kit: &UiKit) -> Widget {
     let view = Rect::new(0, 110, kit.area.w, 740);
     let finder = Widget::new("XComponent", view)
         .id("viewfinder")
@@ -15,7 +15,7 @@ pub(crate) fn page(kit: &Kit) -> Widget {
             Paint::Icon(Icon::Landscape, Color::hex(0x3d6a7a)),
         )
         .paint(view.part(0, 650, view.w, 90), Paint::solid(Color::hex(0x2b4f4a), 0));
-    let ring = kit.band(960, 116).centred(116, 116);
+    let ring = kit.full_width(960, 116).centred(116, 116);
     let shutter = Widget::new("Button", ring)
         .id("shutter")
         .described("快门 Shutter")
@@ -23,7 +23,10 @@ pub(crate) fn page(kit: &Kit) -> Widget {
         .paint(ring.inset(5, 5), Paint::solid(Color::BLACK, 58))
         .paint(ring.inset(11, 11), Paint::solid(Color::WHITE, 58))
         .on_tap(Action::Shutter);
-    let mode =
-        Widget::text(kit.band(884, 40), "拍照 Photo", Style::new(22, Color::hex(0xffd45e)).bold().centre());
+    let mode = Widget::text(
+        kit.full_width(884, 40),
+        "拍照 Photo",
+        Style::new(22, Color::hex(0xffd45e)).bold().centre(),
+    );
     Widget::new("Column", kit.area).fill(Color::BLACK, 0).child(finder).child(mode).child(shutter)
 }

@@ -1,15 +1,15 @@
 //! A page of the rows that a test has chosen.
 
 use super::Field;
-use super::kit::{CONTENT_TOP, Kit};
+use super::kit::{CONTENT_TOP, UiKit};
 use crate::phone::Row;
 use crate::ui::{Color, Widget};
 
-const ROW: i32 = 72;
+const ROW_HEIGHT: i32 = 72;
 
-pub(crate) fn page(kit: &Kit, rows: &[Row]) -> Widget {
+pub(crate) fn page(kit: &UiKit, rows: &[Row]) -> Widget {
     let rows = (0..).zip(rows).map(|(position, row)| {
-        let rect = kit.band(CONTENT_TOP + position * (ROW + 8), ROW);
+        let rect = kit.full_width(CONTENT_TOP + position * (ROW_HEIGHT + 8), ROW_HEIGHT);
         let (left, right) =
             (rect.part(16, 18, rect.w / 2 - 16, 36), rect.part(rect.w / 2, 18, rect.w / 2 - 16, 36));
         let (label, value) = match row {

@@ -1,6 +1,6 @@
 //! The launcher and the lock screen.
 
-use super::kit::{Kit, tile};
+use super::kit::{UiKit, tile};
 use super::{Action, App};
 use crate::ui::{Color, Icon, Paint, Rect, Style, Widget};
 
@@ -15,17 +15,21 @@ const fn white(size: i32) -> Style {
 }
 
 fn wallpaper(area: Rect) -> Widget {
-    let disc = |color: Color| Paint::Fill { top: color.faded(110), bottom: color.faded(0), radius: 400 };
+    let disc = |color: Color| Paint::Fill {
+        top: color.with_opacity(110),
+        bottom: color.with_opacity(0),
+        radius: 400,
+    };
     Widget::new("Stack", area)
         .gradient(Color::hex(0x14286e), Color::hex(0x6a4bc4), 0)
         .paint(Rect::new(area.w - 380, area.h - 640, 640, 640), disc(Color::hex(0xff8fb1)))
         .paint(Rect::new(-240, area.h - 440, 600, 600), disc(Color::hex(0x54c8ff)))
 }
 
-pub(crate) fn launcher(kit: &Kit) -> Widget {
-    let banner = kit.band(84, 190);
+pub(crate) fn launcher(kit: &UiKit) -> Widget {
+    let banner = kit.full_width(84, 190);
     let weather = Widget::new("Column", banner)
-        .fill(Color::WHITE.faded(36), 32)
+        .fill(Color::WHITE.with_opacity(36), 32)
         .child(Widget::text(banner.part(32, 26, 260, 84), "24°", Style::new(72, Color::WHITE)))
         .child(Widget::text(
             banner.part(32, 120, 320, 36),
@@ -33,10 +37,10 @@ pub(crate) fn launcher(kit: &Kit) -> Widget {
             Style::new(21, Color::WHITE),
         ))
         .child(Widget::icon(banner.part(banner.w - 136, 43, 104, 104), Icon::WbSunny, Color::hex(0xffd45e)));
-    let grid = kit.band(310, 150);
-    let icons = ICONS.into_iter().zip(0..).map(|((app, icon, color), place)| {
+    let grid = kit.full_width(310, 150);
+    let icons = ICONS.into_iter().zip(0..).map(|((app, icon, color), index)| {
         let bundle = app.bundle();
-        let cell = grid.part(place * 123, 0, 123, 140);
+        let cell = grid.part(index * 123, 0, 123, 140);
         let view = Widget::new("RelativeContainer", cell)
             .id(format!("AppIconCommonView_{}.{}", bundle.name, bundle.main_ability))
             .on_tap(Action::Launch(app))
@@ -48,23 +52,23 @@ pub(crate) fn launcher(kit: &Kit) -> Widget {
 }
 
 /// The cover that a swipe lifts, or the keypad if `typed` counts the digits entered so far.
-pub(crate) fn lock_screen(kit: &Kit, typed: Option<usize>) -> Widget {
+pub(crate) fn lock_screen(kit: &UiKit, typed: Option<usize>) -> Widget {
     let root = wallpaper(kit.area).id("ScreenLockRootComponent");
     if let Some(typed) = typed {
         return root.child(keypad(kit, typed));
     }
-    let clock = Widget::new("Column", kit.band(110, 220))
+    let clock = Widget::new("Column", kit.full_width(110, 220))
         .id("ScreenLock_Clock")
-        .child(Widget::icon(kit.band(110, 40), Icon::Lock, Color::WHITE))
-        .child(Widget::text(kit.band(170, 140), kit.state.clock(), white(120)));
+        .child(Widget::icon(kit.full_width(110, 40), Icon::Lock, Color::WHITE))
+        .child(Widget::text(kit.full_width(170, 140), kit.state.clock(), white(120)));
     root.child(clock).child(Widget::text(
-        kit.band(kit.area.h - 120, 40),
+        kit.full_width(kit.area.h - 120, 40),
         "上滑解锁 Swipe up to unlock",
         white(21),
     ))
 }
 
-fn keypad(kit: &Kit, typed: usize) -> Widget {
+fn keypad(kit: &UiKit, typed: usize) -> Widget {
     const LETTERS: [&str; 10] = ["", "", "ABC", "DEF", "GHI", "JKL", "MNO", "PQRS", "TUV", "WXYZ"];
     let pitch = (kit.area.h / 6).min(136);
     let panel = kit.area.centred(420, pitch * 5 + 20);
@@ -73,22 +77,22 @@ fn keypad(kit: &Kit, typed: usize) -> Widget {
         _ => "密码错误 Wrong PIN",
     };
     let length = kit.state.options.pin.as_ref().map_or(0, String::len);
-    let dots = (0..length).map(|place| {
-        let x = panel.w / 2 + 36 * place as i32 - 18 * length as i32 + 10;
-        let color = Color::WHITE.faded(if place < typed { 255 } else { 70 });
+    let dots = (0..length).map(|index| {
+        let x = panel.w / 2 + 36 * index as i32 - 18 * length as i32 + 10;
+        let color = Color::WHITE.with_opacity(if index < typed { 255 } else { 70 });
         Widget::new("Image", panel.part(x, 60, 16, 16)).fill(color, 8)
     });
-    let keys = ('1'..='9').chain(['0']).zip((0..9).chain([10])).map(|(digit, place)| {
-        let cell = panel.part(place % 3 * 140, 20 + pitch * (1 + place / 3), 140, pitch);
+    let keys = ('1'..='9').chain(['0']).zip((0..9).chain([10])).map(|(digit, index)| {
+        let cell = panel.part(index % 3 * 140, 20 + pitch * (1 + index / 3), 140, pitch);
         let key = cell.centred(pitch - 24, pitch - 24);
-        let withheld = |text: Widget| Widget { text_withheld: true, ..text };
+        let hide_text = |text: Widget| Widget { is_text_hidden: true, ..text };
         let letters = LETTERS[usize::from(digit as u8 - b'0')];
         let caption = Widget::text(key.part(0, key.h * 2 / 3, key.w, key.h / 5), letters, white(pitch / 10));
         Widget::new("Stack", key)
-            .fill(Color::WHITE.faded(40), key.h)
+            .fill(Color::WHITE.with_opacity(40), key.h)
             .on_tap(Action::Type(digit))
-            .children((!letters.is_empty()).then(|| withheld(caption.id("numKeyBoard"))))
-            .child(withheld(Widget::text(key.part(0, 0, key.w, key.h * 5 / 6), digit, white(pitch / 3))))
+            .children((!letters.is_empty()).then(|| hide_text(caption.id("numKeyBoard"))))
+            .child(hide_text(Widget::text(key.part(0, 0, key.w, key.h * 5 / 6), digit, white(pitch / 3))))
     });
     Widget::new("Flex", panel)
         .id("Digital_PSD_Input_Tip")

@@ -1,23 +1,23 @@
 //! The parts that pages share: frames, buttons, fields, lists and dialogs.
 
 use super::{Action, Field};
-use crate::phone::State;
+use crate::phone::PhoneState;
 use crate::ui::{Color, Icon, Paint, Rect, Scroll, Style, Theme, Widget};
 
-pub(crate) const STATUS_BAR: i32 = 48;
+pub(crate) const STATUS_BAR_HEIGHT: i32 = 48;
 /// Where a page's content starts, under its title.
 pub(crate) const CONTENT_TOP: i32 = 136;
 const MARGIN: i32 = 24;
 
-pub(crate) struct Kit<'a> {
-    pub state: &'a State,
+pub(crate) struct UiKit<'a> {
+    pub state: &'a PhoneState,
     pub theme: Theme,
     pub area: Rect,
 }
 
-impl Kit<'_> {
+impl UiKit<'_> {
     /// A box as wide as the page, less its margins.
-    pub fn band(&self, y: i32, h: i32) -> Rect {
+    pub fn full_width(&self, y: i32, h: i32) -> Rect {
         Rect::new(MARGIN, y, self.area.w - 2 * MARGIN, h)
     }
 
@@ -35,7 +35,7 @@ impl Kit<'_> {
 
     /// An empty page with a title, and a back button unless it is an app's first.
     pub fn page(&self, title: &str, has_back: bool) -> Widget {
-        let bar = self.band(STATUS_BAR + 12, 64);
+        let bar = self.full_width(STATUS_BAR_HEIGHT + 12, 64);
         let mut row = Widget::new("Row", bar);
         let indent = if has_back { 70 } else { 4 };
         if has_back {
@@ -50,11 +50,11 @@ impl Kit<'_> {
     }
 
     /// A container between two heights. Its items are placed from 0 down, and scroll if they overflow.
-    pub fn scroller(&self, class: &'static str, top: i32, bottom: i32, mut items: Vec<Widget>) -> Widget {
+    pub fn scroll_view(&self, class: &'static str, top: i32, bottom: i32, mut items: Vec<Widget>) -> Widget {
         let rect = Rect::new(0, top, self.area.w, bottom - top);
         let length = items.iter().map(|item| item.rect.bottom() + 16).max().unwrap_or(0);
         let scroll = Scroll { key: self.state.page(), limit: (length - rect.h).max(0) };
-        let offset = self.state.scrolled.get(scroll.key).map_or(0, |offset| scroll.limit.min(*offset));
+        let offset = self.state.scroll_offsets.get(scroll.key).map_or(0, |offset| scroll.limit.min(*offset));
         for item in &mut items {
             item.shift(0, top - offset);
         }
@@ -63,14 +63,20 @@ impl Kit<'_> {
 
     pub fn button(&self, rect: Rect, label: &str, color: Color, action: impl Into<Action>) -> Widget {
         Widget::new("Button", rect)
-            .gradient(color.toward(Color::WHITE, 1, 8), color, rect.h / 2)
+            .gradient(color.blend_toward(Color::WHITE, 1, 8), color, rect.h / 2)
             .label(label, Style::new(22, Color::WHITE).bold().centre())
             .on_tap(action)
     }
 
-    pub fn quiet_button(&self, rect: Rect, label: &str, color: Color, action: impl Into<Action>) -> Widget {
+    pub fn secondary_button(
+        &self,
+        rect: Rect,
+        label: &str,
+        color: Color,
+        action: impl Into<Action>,
+    ) -> Widget {
         Widget::new("Button", rect)
-            .fill(color.faded(28), rect.h / 2)
+            .fill(color.with_opacity(28), rect.h / 2)
             .label(label, Style::new(22, color).centre())
             .on_tap(action)
     }
@@ -106,7 +112,7 @@ impl Kit<'_> {
     pub fn notice(&self, rect: Rect, icon: Icon, color: Color, heading: &str, detail: &str) -> Widget {
         let halo = rect.part((rect.w - 150) / 2, 0, 150, 150);
         Widget::new("Column", rect.part(0, 0, rect.w, 260))
-            .paint(halo, Paint::solid(color.faded(30), 75))
+            .paint(halo, Paint::solid(color.with_opacity(30), 75))
             .child(Widget::icon(halo.inset(33, 33), icon, color))
             .child(Widget::text(rect.part(0, 172, rect.w, 44), heading, self.plain(28).bold().centre()))
             .child(Widget::text(rect.part(0, 222, rect.w, 34), detail, self.muted(20).centre()))
@@ -117,15 +123,15 @@ impl Kit<'_> {
         let card = self.area.centred(480, 250);
         let row = card.part(16, 166, 448, 60);
         let width = row.w / buttons.len() as i32;
-        let buttons = buttons.iter().zip(0..).map(|(&(label, color, action), place)| {
-            self.quiet_button(row.part(place * width, 0, width, row.h).inset(8, 0), label, color, action)
+        let buttons = buttons.iter().zip(0..).map(|(&(label, color, action), index)| {
+            self.secondary_button(row.part(index * width, 0, width, row.h).inset(8, 0), label, color, action)
         });
         let body = Widget::new("Column", card)
             .fill(self.theme.card, 36)
             .child(Widget::text(card.part(24, 32, 432, 44), title, self.plain(26).bold().centre()))
             .child(Widget::text(card.part(24, 92, 432, 36), message, self.muted(20).centre()))
             .child(Widget::new("Row", row).children(buttons));
-        Widget::new("Dialog", self.area).fill(Color::BLACK.faded(110), 0).child(body)
+        Widget::new("Dialog", self.area).fill(Color::BLACK.with_opacity(110), 0).child(body)
     }
 }
 
@@ -133,6 +139,6 @@ impl Kit<'_> {
 pub(crate) fn tile(rect: Rect, icon: Icon, color: Color) -> Widget {
     let side = rect.w.min(rect.h);
     Widget::new("Image", rect)
-        .gradient(color.toward(Color::WHITE, 1, 3), color, (side / 4).min(28))
+        .gradient(color.blend_toward(Color::WHITE, 1, 3), color, (side / 4).min(28))
         .paint(rect.centred(side * 3 / 5, side * 3 / 5), Paint::Icon(icon, Color::WHITE))
 }

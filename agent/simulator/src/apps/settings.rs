@@ -1,10 +1,10 @@
 //! The Settings app: WLAN, Bluetooth, display and about.
 
-use super::kit::{CONTENT_TOP, Kit, tile};
+use super::kit::{CONTENT_TOP, UiKit, tile};
 use crate::phone::SOFTWARE_VERSION;
 use crate::ui::{Color, Icon, Paint, Rect, Style, Theme, Widget};
 
-const ROW: i32 = 88;
+const ROW_HEIGHT: i32 = 88;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Page {
@@ -19,9 +19,9 @@ pub(crate) enum Page {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
     Open(Page),
-    FlipWlan,
-    FlipBluetooth,
-    FlipDarkMode,
+    ToggleWlan,
+    ToggleBluetooth,
+    ToggleDarkMode,
 }
 
 impl From<Action> for super::Action {
@@ -64,20 +64,23 @@ impl Settings {
     pub fn apply(&mut self, action: Action) {
         match action {
             Action::Open(page) => self.page = page,
-            Action::FlipWlan => self.wlan ^= true,
-            Action::FlipBluetooth => self.bluetooth ^= true,
-            Action::FlipDarkMode => self.dark_mode ^= true,
+            Action::ToggleWlan => self.wlan ^= true,
+            Action::ToggleBluetooth => self.bluetooth ^= true,
+            Action::ToggleDarkMode => self.dark_mode ^= true,
         }
     }
 
-    pub fn widget(&self, kit: &Kit) -> Widget {
+    pub fn widget(&self, kit: &UiKit) -> Widget {
         let items = match self.page {
             Page::Home => self.home(kit),
             Page::Wlan => {
                 let networks =
                     [("Studio-5G", "已连接 Connected"), ("Guest", "开放 Open"), ("Lab-2.4G", "加密 Secured")];
-                let switch = switch(kit, 0, "无线网络 WLAN", "wlan_switch", self.wlan, Action::FlipWlan);
-                [switch].into_iter().chain(self.wlan.then(|| facts(kit, ROW + 20, &networks))).collect()
+                let switch = switch(kit, 0, "无线网络 WLAN", "wlan_switch", self.wlan, Action::ToggleWlan);
+                [switch]
+                    .into_iter()
+                    .chain(self.wlan.then(|| value_rows(kit, ROW_HEIGHT + 20, &networks)))
+                    .collect()
             }
             Page::Bluetooth => {
                 let devices = [("Studio Buds", "已配对 Paired"), ("Desk Speaker", "可用 Available")];
@@ -87,9 +90,12 @@ impl Settings {
                     "蓝牙 Bluetooth",
                     "bluetooth_switch",
                     self.bluetooth,
-                    Action::FlipBluetooth,
+                    Action::ToggleBluetooth,
                 );
-                [switch].into_iter().chain(self.bluetooth.then(|| facts(kit, ROW + 20, &devices))).collect()
+                [switch]
+                    .into_iter()
+                    .chain(self.bluetooth.then(|| value_rows(kit, ROW_HEIGHT + 20, &devices)))
+                    .collect()
             }
             Page::Display => vec![
                 self.previews(kit),
@@ -99,13 +105,13 @@ impl Settings {
                     "深色模式 Dark mode",
                     "dark_mode_switch",
                     self.dark_mode,
-                    Action::FlipDarkMode,
+                    Action::ToggleDarkMode,
                 ),
-                facts(kit, 340 + ROW, &[("亮度 Brightness", "60%"), ("休眠 Sleep", "30 s")]),
+                value_rows(kit, 340 + ROW_HEIGHT, &[("亮度 Brightness", "60%"), ("休眠 Sleep", "30 s")]),
             ],
             Page::About => about(kit),
         };
-        kit.page(self.page.title(), self.page != Page::Home).child(kit.scroller(
+        kit.page(self.page.title(), self.page != Page::Home).child(kit.scroll_view(
             "List",
             CONTENT_TOP,
             kit.area.h,
@@ -113,9 +119,9 @@ impl Settings {
         ))
     }
 
-    fn home(&self, kit: &Kit) -> Vec<Widget> {
+    fn home(&self, kit: &UiKit) -> Vec<Widget> {
         let status = |on| if on { "已开启 On" } else { "已关闭 Off" };
-        let owner = kit.band(0, 132);
+        let owner = kit.full_width(0, 132);
         let owner = kit
             .card("Row", owner)
             .child(tile(owner.part(22, 24, 84, 84), Icon::Person, Color::hex(0x7d8bf2)))
@@ -133,11 +139,11 @@ impl Settings {
             (Page::Display, Icon::BrightnessMedium, Color::GREEN, ""),
             (Page::About, Icon::Info, Color::hex(0x6b7685), ""),
         ];
-        vec![owner, links(kit, 152, &connections), links(kit, 172 + 2 * ROW, &device)]
+        vec![owner, link_rows(kit, 152, &connections), link_rows(kit, 172 + 2 * ROW_HEIGHT, &device)]
     }
 
-    fn previews(&self, kit: &Kit) -> Widget {
-        let card = kit.band(0, 300);
+    fn previews(&self, kit: &UiKit) -> Widget {
+        let card = kit.full_width(0, 300);
         let choices = [
             ("浅色 Light", Theme::LIGHT, !self.dark_mode, -150),
             ("深色 Dark", Theme::DARK, self.dark_mode, 30),
@@ -157,8 +163,8 @@ impl Settings {
     }
 }
 
-fn about(kit: &Kit) -> Vec<Widget> {
-    let banner = kit.band(0, 240);
+fn about(kit: &UiKit) -> Vec<Widget> {
+    let banner = kit.full_width(0, 240);
     let banner = Widget::new("Stack", banner)
         .gradient(Color::hex(0x14286e), Color::hex(0x6a4bc4), 24)
         .child(Widget::icon(banner.part(0, 40, banner.w, 90), Icon::Smartphone, Color::WHITE))
@@ -173,20 +179,20 @@ fn about(kit: &Kit) -> Vec<Widget> {
         ("运行内存 Memory", "12 GB"),
         ("存储 Storage", "256 GB"),
     ];
-    vec![banner, facts(kit, 260, &rows)]
+    vec![banner, value_rows(kit, 260, &rows)]
 }
 
 /// A card of rows with a hairline between them.
-fn group<T>(kit: &Kit, y: i32, items: &[T], row: impl Fn(Rect, &T) -> Widget) -> Widget {
-    let card = kit.band(y, ROW * items.len() as i32);
-    kit.card("ListItemGroup", card).children(items.iter().zip(0..).map(|(item, place)| {
-        let rect = card.part(0, place * ROW, card.w, ROW);
-        let line = rect.part(22, 0, rect.w - 44, place.min(1));
+fn group<T>(kit: &UiKit, y: i32, items: &[T], row: impl Fn(Rect, &T) -> Widget) -> Widget {
+    let card = kit.full_width(y, ROW_HEIGHT * items.len() as i32);
+    kit.card("ListItemGroup", card).children(items.iter().zip(0..).map(|(item, index)| {
+        let rect = card.part(0, index * ROW_HEIGHT, card.w, ROW_HEIGHT);
+        let line = rect.part(22, 0, rect.w - 44, index.min(1));
         Widget::new("ListItem", rect).paint(line, Paint::solid(kit.theme.line, 0)).child(row(rect, item))
     }))
 }
 
-fn links(kit: &Kit, y: i32, items: &[(Page, Icon, Color, &str)]) -> Widget {
+fn link_rows(kit: &UiKit, y: i32, items: &[(Page, Icon, Color, &str)]) -> Widget {
     group(kit, y, items, |rect, &(page, icon, color, status)| {
         let value = Widget::text(rect.part(rect.w - 180, 26, 124, 36), status, kit.muted(19).end());
         Widget::new("Row", rect)
@@ -202,7 +208,7 @@ fn links(kit: &Kit, y: i32, items: &[(Page, Icon, Color, &str)]) -> Widget {
     })
 }
 
-fn facts(kit: &Kit, y: i32, items: &[(&str, &str)]) -> Widget {
+fn value_rows(kit: &UiKit, y: i32, items: &[(&str, &str)]) -> Widget {
     group(kit, y, items, |rect, &(name, value)| {
         Widget::new("Row", rect)
             .child(Widget::text(rect.part(22, 26, 210, 36), name, kit.plain(23)))
@@ -210,8 +216,8 @@ fn facts(kit: &Kit, y: i32, items: &[(&str, &str)]) -> Widget {
     })
 }
 
-fn switch(kit: &Kit, y: i32, name: &str, id: &str, on: bool, action: Action) -> Widget {
-    let row = kit.band(y, ROW);
+fn switch(kit: &UiKit, y: i32, name: &str, id: &str, on: bool, action: Action) -> Widget {
+    let row = kit.full_width(y, ROW_HEIGHT);
     let track = row.part(row.w - 94, 24, 72, 40);
     let toggle = Widget { checked: Some(on), ..Widget::new("Toggle", track) }
         .id(id)

@@ -1,7 +1,7 @@
 //! What the system draws over apps: the status bar, keyboards, toasts and its own dialogs.
 
 use super::Action;
-use super::kit::{Kit, STATUS_BAR};
+use super::kit::{STATUS_BAR_HEIGHT, UiKit};
 use crate::ui::{Color, Icon, Paint, Rect, Style, Widget};
 
 /// A dialog of the system's, in a window of its own.
@@ -12,7 +12,7 @@ pub(crate) enum SystemDialog {
 }
 
 impl SystemDialog {
-    pub fn widget(self, kit: &Kit) -> Widget {
+    pub fn widget(self, kit: &UiKit) -> Widget {
         let accent = kit.theme.accent;
         match self {
             Self::Chooser => kit.dialog(
@@ -29,8 +29,8 @@ impl SystemDialog {
     }
 }
 
-pub(crate) fn status_bar(kit: &Kit, ink: Color) -> Widget {
-    let bar = Rect::new(0, 0, kit.area.w, STATUS_BAR);
+pub(crate) fn status_bar(kit: &UiKit, text_color: Color) -> Widget {
+    let bar = Rect::new(0, 0, kit.area.w, STATUS_BAR_HEIGHT);
     let settings = &kit.state.settings;
     let symbols = [
         (Icon::BatteryFull, true),
@@ -39,9 +39,10 @@ pub(crate) fn status_bar(kit: &Kit, ink: Color) -> Widget {
         (Icon::Bluetooth, settings.bluetooth),
     ];
     let symbols = symbols.into_iter().filter(|(_, shown)| *shown).zip(0..);
-    let symbols = symbols
-        .map(|((icon, _), place)| Widget::icon(bar.part(bar.w - 52 - 30 * place, 14, 24, 24), icon, ink));
-    let clock = Widget::text(bar.part(30, 10, 90, 32), kit.state.clock(), Style::new(21, ink).bold());
+    let symbols = symbols.map(|((icon, _), index)| {
+        Widget::icon(bar.part(bar.w - 52 - 30 * index, 14, 24, 24), icon, text_color)
+    });
+    let clock = Widget::text(bar.part(30, 10, 90, 32), kit.state.clock(), Style::new(21, text_color).bold());
     Widget::new("RelativeContainer", bar)
         .id("StatusBarComponent_RelativeContainer_container")
         .child(clock.id("ClockStatusView"))
@@ -51,7 +52,7 @@ pub(crate) fn status_bar(kit: &Kit, ink: Color) -> Widget {
 pub(crate) fn toast(text: &str, visible: Rect) -> Widget {
     let pill = Rect::new((visible.w - 440) / 2, visible.bottom() - 210, 440, 58);
     let message = Widget::text(pill.inset(16, 0), text, Style::new(20, Color::WHITE).centre());
-    Widget::new("Toast", pill).fill(Color::hex(0x30343b).faded(240), 29).child(message)
+    Widget::new("Toast", pill).fill(Color::hex(0x30343b).with_opacity(240), 29).child(message)
 }
 
 pub(crate) fn keyboard_area(screen: Rect) -> Rect {
@@ -60,7 +61,7 @@ pub(crate) fn keyboard_area(screen: Rect) -> Rect {
 }
 
 /// The secure keyboard draws its keys on one canvas, so they have no nodes.
-pub(crate) fn keyboard(kit: &Kit, secure: bool) -> Widget {
+pub(crate) fn keyboard(kit: &UiKit, secure: bool) -> Widget {
     let area = keyboard_area(kit.area);
     let (head, unit) = (area.h / 7, (area.w - 10) / 20);
     let board = area.part(0, head, area.w, area.h - head);
@@ -72,8 +73,8 @@ pub(crate) fn keyboard(kit: &Kit, secure: bool) -> Widget {
     };
     let mut keys = Vec::new();
     for (row, indent, letters) in [(0, 0, "qwertyuiop"), (1, 1, "asdfghjkl"), (2, 2, "zxcvbnm")] {
-        for (letter, place) in letters.chars().zip(0..) {
-            keys.push(key(row, indent + 2 * place, 2, &letter.to_string(), Action::Type(letter)));
+        for (letter, index) in letters.chars().zip(0..) {
+            keys.push(key(row, indent + 2 * index, 2, &letter.to_string(), Action::Type(letter)));
         }
     }
     keys.extend([

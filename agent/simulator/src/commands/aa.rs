@@ -1,46 +1,46 @@
 //! `aa`: starts and stops apps, and lists their missions. It exits 0 when a start fails.
 
-use super::{Outcome, value_of};
+use super::{Output, option_value};
 use crate::apps::system::SystemDialog;
 use crate::apps::{Bundle, RECORDER};
-use crate::phone::{Lock, State, Video};
+use crate::phone::{LockState, PhoneState, Video};
 
-type Failure = (u32, &'static str);
+type AaError = (u32, &'static str);
 
-const NO_SUCH_ABILITY: Failure = (10_104_001, "The specified ability does not exist.");
-const NO_MATCH: Failure = (10_103_101, "Failed to find a matching application for implicit launch.");
-const NOT_EXPORTED: Failure = (10_103_001, "Failed to verify the visibility of the target ability.");
-const LOCKED: Failure =
+const NO_SUCH_ABILITY: AaError = (10_104_001, "The specified ability does not exist.");
+const NO_MATCH: AaError = (10_103_101, "Failed to find a matching application for implicit launch.");
+const NOT_EXPORTED: AaError = (10_103_001, "Failed to verify the visibility of the target ability.");
+const LOCKED: AaError =
     (10_106_102, "The device screen is locked during the application launch, unlock screen failed.");
-const NOT_INSTALLED: Failure = (10_104_002, "Failed to retrieve specified package information.");
+const NOT_INSTALLED: AaError = (10_104_002, "Failed to retrieve specified package information.");
 
-pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
-    let (what, result) = match arguments {
+pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
+    let (operation, result) = match arguments {
         ["start", options @ ..] => ("start ability", start(state, options)),
         ["force-stop", bundle, ..] => ("force stop process", force_stop(state, bundle)),
-        ["dump", "-l" | "--mission-list"] => return Outcome::line(missions(state)),
-        ["dump", "-a" | "--all"] => return Outcome::line(format!("{}\n{EXTENSIONS}", missions(state))),
-        _ => return Outcome::refusal("usage: aa <command> <options>\n  start, force-stop, dump"),
+        ["dump", "-l" | "--mission-list"] => return Output::line(missions(state)),
+        ["dump", "-a" | "--all"] => return Output::line(format!("{}\n{EXTENSIONS}", missions(state))),
+        _ => return Output::tool_error("usage: aa <command> <options>\n  start, force-stop, dump"),
     };
-    Outcome::line(match result {
-        Ok(()) => format!("{what} successfully."),
+    Output::line(match result {
+        Ok(()) => format!("{operation} successfully."),
         Err((code, message)) => {
-            format!("error: failed to {what}.\nError Code:{code}  Error Message:{message}")
+            format!("error: failed to {operation}.\nError Code:{code}  Error Message:{message}")
         }
     })
 }
 
-fn start(state: &mut State, options: &[&str]) -> Result<(), Failure> {
-    let (name, ability) = (value_of(options, "-b"), value_of(options, "-a"));
+fn start(state: &mut PhoneState, options: &[&str]) -> Result<(), AaError> {
+    let (name, ability) = (option_value(options, "-b"), option_value(options, "-a"));
     if name == Some(RECORDER) && ability == Some("com.huawei.hmos.screenrecorder.ServiceExtAbility") {
-        toggle_recorder(state, value_of(options, "CustomizedFileName"));
+        toggle_recorder(state, option_value(options, "CustomizedFileName"));
         return Ok(());
     }
-    if state.lock != Lock::Open {
+    if state.lock != LockState::Open {
         return Err(LOCKED);
     }
     let Some(ability) = ability else {
-        let dialled = value_of(options, "-U").is_some_and(|address| address.starts_with("tel:"));
+        let dialled = option_value(options, "-U").is_some_and(|address| address.starts_with("tel:"));
         state.focus = None;
         state.system_dialog = Some(if dialled { SystemDialog::Chooser } else { SystemDialog::CannotOpen });
         state.log_dialog();
@@ -50,39 +50,39 @@ fn start(state: &mut State, options: &[&str]) -> Result<(), Failure> {
     if bundle.private_ability == Some(ability) {
         return Err(NOT_EXPORTED);
     }
-    let in_module = value_of(options, "-m").is_none_or(|module| module == bundle.module);
+    let in_module = option_value(options, "-m").is_none_or(|module| module == bundle.module);
     let app = bundle.app.filter(|_| in_module && ability == bundle.main_ability).ok_or(NO_SUCH_ABILITY)?;
-    state.act(|state| state.bring_to_front(Some(app)));
+    state.user_input(|state| state.bring_to_front(Some(app)));
     Ok(())
 }
 
-fn toggle_recorder(state: &mut State, name: Option<&str>) {
+fn toggle_recorder(state: &mut PhoneState, name: Option<&str>) {
     if std::mem::take(&mut state.is_recorder_ending) {
         return;
     }
     match state.recording.take() {
         Some(name) => {
             let id = state.gallery.last().map_or(1, |video| video.id + 1);
-            state.gallery.push(Video { id, name, misses: 1 });
+            state.gallery.push(Video { id, name, missed_queries_left: 1 });
         }
         None => state.recording = Some(name.unwrap_or("SVID_1.mp4").into()),
     }
 }
 
-fn force_stop(state: &mut State, name: &str) -> Result<(), Failure> {
+fn force_stop(state: &mut PhoneState, name: &str) -> Result<(), AaError> {
     if let Some(app) = Bundle::named(name).ok_or(NOT_INSTALLED)?.app {
-        state.act(|state| state.stop(app));
+        state.user_input(|state| state.stop(app));
     } else if name == RECORDER {
         state.is_recorder_ending = state.recording.take().is_some();
     }
     Ok(())
 }
 
-fn missions(state: &State) -> String {
+fn missions(state: &PhoneState) -> String {
     let mut text = String::from("User ID #100\n  current mission lists:{\n");
     for (age, app) in state.missions.iter().enumerate() {
         let Bundle { name, module, main_ability, uid, .. } = app.bundle();
-        let place = if state.app_shown() == Some(*app) { "FOREGROUND" } else { "BACKGROUND" };
+        let ability_state = if state.app_shown() == Some(*app) { "FOREGROUND" } else { "BACKGROUND" };
         let (id, started) = (uid % 1000, 900_000 - 1000 * age);
         text += &format!(
             "    Mission ID #{id}  mission name #[#{name}:{module}:{main_ability}]  lockedState #0  mission affinity #[]
@@ -91,8 +91,8 @@ fn missions(state: &State) -> String {
         main name [{main_ability}]
         bundle name [{name}]
         ability type [PAGE]
-        state #{place}  start time [{started}]
-        app state #{place}
+        state #{ability_state}  start time [{started}]
+        app state #{ability_state}
         ready #1  window attached #0  launcher #0
         callee connections: 
         isKeepAlive: false\n"

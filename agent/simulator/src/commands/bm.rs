@@ -2,42 +2,42 @@
 
 use serde_json::{Value, json};
 
-use super::{Outcome, value_of};
+use super::{Output, option_value};
 use crate::apps::shop::Shop;
 use crate::apps::{App, BUNDLES, Bundle};
-use crate::phone::State;
+use crate::phone::PhoneState;
 
 const SHOP_VERSION: &str = "1.4.0";
 const SYSTEM_VERSION: &str = "6.0.0.100";
 
-type Failure = (u32, &'static str);
+type BmError = (u32, &'static str);
 
-const BAD_PATH: Failure = (9_568_269, "install file path invalid");
-const UNSIGNED: Failure = (9_568_320, "no signature file");
+const BAD_PATH: BmError = (9_568_269, "install file path invalid");
+const UNSIGNED: BmError = (9_568_320, "no signature file");
 
-pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let has = |option| arguments.contains(&option);
-    let bundle = value_of(arguments, "-n").and_then(Bundle::named);
+    let bundle = option_value(arguments, "-n").and_then(Bundle::named);
     match (arguments.first().copied(), bundle) {
-        (Some("dump"), _) if has("-a") && has("-l") && !state.is_old() => {
+        (Some("dump"), _) if has("-a") && has("-l") && !state.is_legacy() => {
             let labels =
                 BUNDLES.iter().map(|bundle| json!({"bundleName": bundle.name, "label": bundle.label}));
-            Outcome::line(format!("{:#}", Value::from_iter(labels)))
+            Output::line(format!("{:#}", Value::from_iter(labels)))
         }
-        (Some("dump"), _) if has("-a") => Outcome::lines(
+        (Some("dump"), _) if has("-a") => Output::lines(
             ["ID: 100:".into()].into_iter().chain(BUNDLES.iter().map(|bundle| format!("\t{}", bundle.name))),
         ),
-        (Some("dump"), Some(bundle)) if has("-l") => Outcome::line(bundle.label),
+        (Some("dump"), Some(bundle)) if has("-l") => Output::line(bundle.label),
         (Some("dump"), Some(bundle)) => {
-            Outcome::line(format!("{}:\n{:#}", bundle.name, describe(state, bundle)))
+            Output::line(format!("{}:\n{:#}", bundle.name, describe(state, bundle)))
         }
         (Some("dump"), None) => {
-            Outcome::line("error: failed to get information and the parameters may be wrong.")
+            Output::line("error: failed to get information and the parameters may be wrong.")
         }
         (Some("clean"), _) if has("-d") || has("-c") => {
-            let what = if has("-d") { "data" } else { "cache" };
+            let kind = if has("-d") { "data" } else { "cache" };
             let Some(bundle) = bundle else {
-                return Outcome::line(format!("error: failed to clean bundle {what} files."));
+                return Output::line(format!("error: failed to clean bundle {kind} files."));
             };
             if let Some(app) = bundle.app.filter(|_| has("-d")) {
                 state.stop(app);
@@ -45,10 +45,10 @@ pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
                     state.shop = Shop::default();
                 }
             }
-            Outcome::line(format!("clean bundle {what} files successfully."))
+            Output::line(format!("clean bundle {kind} files successfully."))
         }
         (Some("install"), _) => {
-            Outcome::line(match install(state, value_of(arguments, "-p").unwrap_or_default()) {
+            Output::line(match install(state, option_value(arguments, "-p").unwrap_or_default()) {
                 Ok(()) => "install bundle successfully.".into(),
                 Err((code, reason)) => {
                     format!("error: failed to install bundle.\ncode:{code}\nerror: {reason}.")
@@ -56,14 +56,14 @@ pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
             })
         }
         (Some("uninstall"), _) => {
-            Outcome::line("error: failed to uninstall bundle.\nerror: the simulator's apps are fixed.")
+            Output::line("error: failed to uninstall bundle.\nerror: the simulator's apps are fixed.")
         }
-        _ => Outcome::refusal("usage: bm <command> <options>\n  dump, clean, install, uninstall"),
+        _ => Output::tool_error("usage: bm <command> <options>\n  dump, clean, install, uninstall"),
     }
 }
 
 /// Updates the shop from a `.hap` or `.hsp` with a line `version=X`, or from a folder that holds one. Its data stays.
-fn install(state: &mut State, path: &str) -> Result<(), Failure> {
+fn install(state: &mut PhoneState, path: &str) -> Result<(), BmError> {
     let inside = state.files.list(path).into_iter().map(|name| format!("{path}/{name}"));
     let is_package = |path: &String| path.ends_with(".hap") || path.ends_with(".hsp");
     let package = inside.chain([path.into()]).find(is_package).ok_or(BAD_PATH)?;
@@ -77,7 +77,7 @@ fn install(state: &mut State, path: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-fn describe(state: &State, bundle: &Bundle) -> Value {
+fn describe(state: &PhoneState, bundle: &Bundle) -> Value {
     let version = match bundle.app {
         Some(App::Shop) => state.options.switches.shop_version.as_deref().unwrap_or(SHOP_VERSION),
         _ => SYSTEM_VERSION,

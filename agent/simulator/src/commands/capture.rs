@@ -1,54 +1,55 @@
 //! Screenshots: `snapshot_display` and `uitest screenCap`.
 
-use super::{Outcome, value_of};
+use super::{Output, option_value};
 use crate::Phone;
-use crate::phone::{Files, TMP};
-use crate::ui::picture::{self, Format};
+use crate::phone::{FileSystem, TMP};
+use crate::ui::screenshot::{self, Format};
 
-const LARGEST_SIDE: u32 = 7680;
+const MAX_SIDE_PIXELS: u32 = 7680;
 
-pub(super) fn snapshot_display(phone: &Phone, arguments: &[&str]) -> Outcome {
-    let (format, kind) = match value_of(arguments, "-t") {
+pub(super) fn snapshot_display(phone: &Phone, arguments: &[&str]) -> Output {
+    let (format, kind) = match option_value(arguments, "-t") {
         Some("png") => (Format::Png, "png"),
         _ => (Format::Jpeg, "jpeg"),
     };
-    let fresh = || format!("{TMP}/snapshot_{}.{kind}", chrono::Local::now().format("%Y-%m-%d_%H-%M-%S"));
-    let path = value_of(arguments, "-f").map_or_else(fresh, String::from);
-    if !Files::resolve(&path).starts_with(&format!("{TMP}/")) || !path.ends_with(&format!(".{kind}")) {
-        return Outcome::refusal(format!(
+    let default_path =
+        || format!("{TMP}/snapshot_{}.{kind}", chrono::Local::now().format("%Y-%m-%d_%H-%M-%S"));
+    let path = option_value(arguments, "-f").map_or_else(default_path, String::from);
+    if !FileSystem::resolve(&path).starts_with(&format!("{TMP}/")) || !path.ends_with(&format!(".{kind}")) {
+        return Output::tool_error(format!(
             "error: fileName {path} invalid, it must be under {TMP} and its suffix must be .{kind}"
         ));
     }
-    if let Some(display) = value_of(arguments, "-i").filter(|display| *display != "0") {
-        return Outcome::refusal(format!("error: displayId {display} invalid!"));
+    if let Some(display) = option_value(arguments, "-i").filter(|display| *display != "0") {
+        return Output::tool_error(format!("error: displayId {display} invalid!"));
     }
     // The state is not held while drawing, so that a layout can be taken at the same time.
     let screen = phone.lock().screen();
     let side = |option, full| {
-        value_of(arguments, option)
-            .map_or(Some(full), |side| side.parse().ok().filter(|side| (1..=LARGEST_SIDE).contains(side)))
+        option_value(arguments, option)
+            .map_or(Some(full), |side| side.parse().ok().filter(|side| (1..=MAX_SIDE_PIXELS).contains(side)))
     };
-    let full = picture::full_size(&screen);
+    let full = screenshot::full_size(&screen);
     let Some((width, height)) = side("-w", full.0).zip(side("-h", full.1)) else {
-        return Outcome::refusal("error: width or height invalid!");
+        return Output::tool_error("error: width or height invalid!");
     };
-    let file = picture::take(&screen, (width, height), format);
+    let file = screenshot::take(&screen, (width, height), format);
     match phone.lock().write_file(&path, file) {
-        Ok(()) => Outcome::line(format!(
+        Ok(()) => Output::line(format!(
             "process: display 0, file type: {kind}, width: {}, height: {}\n\n\
              success: snapshot display 0 , write to {path} as {kind}, width: {width}, height: {height}",
             full.0, full.1
         )),
-        Err(_) => Outcome::refusal(format!("error: snapshot display 0, write to {path} as {kind} failed!")),
+        Err(_) => Output::tool_error(format!("error: snapshot display 0, write to {path} as {kind} failed!")),
     }
 }
 
-pub(super) fn screen_cap(phone: &Phone, options: &[&str]) -> Outcome {
-    let fresh = || format!("{TMP}/screenCap_{}.png", chrono::Utc::now().timestamp_micros());
-    let path = value_of(options, "-p").map_or_else(fresh, String::from);
+pub(super) fn screen_cap(phone: &Phone, options: &[&str]) -> Output {
+    let default_path = || format!("{TMP}/screenCap_{}.png", chrono::Utc::now().timestamp_micros());
+    let path = option_value(options, "-p").map_or_else(default_path, String::from);
     let file = phone.screenshot();
     match phone.lock().write_file(&path, file) {
-        Ok(()) => Outcome::line(format!("ScreenCap saved to {path}")),
-        Err(reason) => Outcome::refusal(format!("ScreenCap failed: {reason}")),
+        Ok(()) => Output::line(format!("ScreenCap saved to {path}")),
+        Err(reason) => Output::tool_error(format!("ScreenCap failed: {reason}")),
     }
 }

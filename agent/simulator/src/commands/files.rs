@@ -1,16 +1,20 @@
 //! `ls`, `rm`, `mv`, `cp`, `mkdir`, `chmod` and `test`.
 
-use super::{Outcome, split_flags};
-use crate::phone::{Files, State};
+use super::{Output, split_flags};
+use crate::phone::{FileSystem, PhoneState};
 
 /// Does something to each path, and reports those for which it failed.
-fn each(program: &str, paths: &[&str], mut action: impl FnMut(&str) -> Result<(), &'static str>) -> Outcome {
+fn for_each_path(
+    program: &str,
+    paths: &[&str],
+    mut action: impl FnMut(&str) -> Result<(), &'static str>,
+) -> Output {
     let failure = |path: &&str| action(path).err().map(|error| format!("{program}: {path}: {error}\n"));
     let err: String = paths.iter().filter_map(failure).collect();
-    Outcome { status: i32::from(!err.is_empty()), err, ..Outcome::default() }
+    Output { status: i32::from(!err.is_empty()), err, ..Output::default() }
 }
 
-pub(super) fn ls(state: &State, arguments: &[&str]) -> Outcome {
+pub(super) fn ls(state: &PhoneState, arguments: &[&str]) -> Output {
     let (flags, paths) = split_flags(arguments);
     let entry = |path: &str, name: &str| match (flags.contains('l'), state.files.read(path)) {
         (false, _) => name.to_owned(),
@@ -18,7 +22,7 @@ pub(super) fn ls(state: &State, arguments: &[&str]) -> Outcome {
         (true, Err(_)) => format!("drwxrwx--x 2 shell shell 3452 2026-01-01 00:00 {name}"),
     };
     let mut lines = Vec::new();
-    let outcome = each("ls", if paths.is_empty() { &["/"] } else { &paths }, |path| {
+    let outcome = for_each_path("ls", if paths.is_empty() { &["/"] } else { &paths }, |path| {
         if state.files.is_folder(path) {
             lines.extend(state.files.list(path).iter().map(|name| entry(&format!("{path}/{name}"), name)));
         } else {
@@ -27,23 +31,23 @@ pub(super) fn ls(state: &State, arguments: &[&str]) -> Outcome {
         }
         Ok(())
     });
-    Outcome { out: Outcome::lines(lines).out, ..outcome }
+    Output { out: Output::lines(lines).out, ..outcome }
 }
 
-pub(super) fn rm(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn rm(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let (flags, paths) = split_flags(arguments);
-    each("rm", &paths, |path| match exists(state, path) {
+    for_each_path("rm", &paths, |path| match exists(state, path) {
         false if flags.contains('f') => Ok(()),
         _ => state.remove_file(path, flags.contains(['r', 'R'])),
     })
 }
 
-pub(super) fn copy(state: &mut State, program: &str, arguments: &[&str]) -> Outcome {
+pub(super) fn copy(state: &mut PhoneState, program: &str, arguments: &[&str]) -> Output {
     let [from, to] = split_flags(arguments).1[..] else {
-        return Outcome::error(format!("{program}: Needs 2 arguments"));
+        return Output::unix_error(format!("{program}: Needs 2 arguments"));
     };
     let to = state.files.destination(to, from.rsplit('/').next().unwrap_or(from));
-    each(program, &[from], |from| {
+    for_each_path(program, &[from], |from| {
         let content = state.files.read(from)?;
         if program == "cp" {
             return state.write_file(&to, content);
@@ -51,13 +55,13 @@ pub(super) fn copy(state: &mut State, program: &str, arguments: &[&str]) -> Outc
         // A rename unlinks the old file, so a library that is loaded stays whole.
         state.remove_file(&to, false).ok();
         state.write_file(&to, content)?;
-        if Files::resolve(from) == to { Ok(()) } else { state.remove_file(from, false) }
+        if FileSystem::resolve(from) == to { Ok(()) } else { state.remove_file(from, false) }
     })
 }
 
-pub(super) fn mkdir(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn mkdir(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let (flags, paths) = split_flags(arguments);
-    each("mkdir", &paths, |path| {
+    for_each_path("mkdir", &paths, |path| {
         if !flags.contains('p') {
             return state.files.make_folder(path);
         }
@@ -71,27 +75,27 @@ pub(super) fn mkdir(state: &mut State, arguments: &[&str]) -> Outcome {
 }
 
 /// Modes are not kept, so this only checks that the files are there.
-pub(super) fn chmod(state: &State, arguments: &[&str]) -> Outcome {
+pub(super) fn chmod(state: &PhoneState, arguments: &[&str]) -> Output {
     match &split_flags(arguments).1[..] {
-        [_mode, paths @ ..] if !paths.is_empty() => each("chmod", paths, |path| {
+        [_mode, paths @ ..] if !paths.is_empty() => for_each_path("chmod", paths, |path| {
             if state.files.is_folder(path) { Ok(()) } else { state.files.read(path).map(drop) }
         }),
-        _ => Outcome::error("chmod: Needs 2 arguments"),
+        _ => Output::unix_error("chmod: Needs 2 arguments"),
     }
 }
 
-fn exists(state: &State, path: &str) -> bool {
+fn exists(state: &PhoneState, path: &str) -> bool {
     state.files.is_folder(path) || state.files.read(path).is_ok()
 }
 
-pub(super) fn test(state: &State, expression: &[&str]) -> Outcome {
-    match holds(state, expression) {
-        Some(holds) => Outcome::verdict(holds),
-        None => Outcome { status: 2, ..Outcome::error("/bin/sh: test: unexpected operator/operand") },
+pub(super) fn test(state: &PhoneState, expression: &[&str]) -> Output {
+    match evaluate(state, expression) {
+        Some(holds) => Output::from_success(holds),
+        None => Output { status: 2, ..Output::unix_error("/bin/sh: test: unexpected operator/operand") },
     }
 }
 
-fn holds(state: &State, expression: &[&str]) -> Option<bool> {
+fn evaluate(state: &PhoneState, expression: &[&str]) -> Option<bool> {
     Some(match *expression {
         [] => false,
         [text] | ["-n", text] => !text.is_empty(),
@@ -102,7 +106,7 @@ fn holds(state: &State, expression: &[&str]) -> Option<bool> {
         ["-s", path] => state.files.read(path).is_ok_and(|content| !content.is_empty()),
         [left, "=", right] => left == right,
         [left, "!=", right] => left != right,
-        ["!", ref rest @ ..] => !holds(state, rest)?,
+        ["!", ref rest @ ..] => !evaluate(state, rest)?,
         [left, operator, right] => {
             let order = left.parse::<i64>().ok()?.cmp(&right.parse().ok()?);
             match operator {

@@ -4,16 +4,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use regex::bytes::RegexBuilder;
 
-use super::{Outcome, split_flags};
+use super::{Output, split_flags};
 use crate::Phone;
 use crate::shell::Io;
 
-pub(super) async fn run(
-    phone: &Phone,
-    program: &str,
-    arguments: &[&str],
-    io: &Io,
-) -> Result<Outcome, String> {
+pub(super) async fn run(phone: &Phone, program: &str, arguments: &[&str], io: &Io) -> Result<Output, String> {
     let (flags, mut operands) = split_flags(arguments);
     if program == "grep" {
         return grep(phone, &flags, &operands, io).await;
@@ -26,22 +21,22 @@ pub(super) async fn run(
     let input = io.input_from(phone, &operands)?;
     if program == "head" && !flags.contains('c') {
         for _ in 0..count.unwrap_or(10) {
-            let Some(line) = input.line().await else { break };
+            let Some(line) = input.read_line().await else { break };
             io.out.write(line);
         }
-        return Ok(Outcome::default());
+        return Ok(Output::default());
     }
-    let mut content = input.all().await;
+    let mut content = input.read_to_end().await;
     let lines = || content.split_inclusive(|byte| *byte == b'\n');
     Ok(match program {
         "head" => {
             content.truncate(count.unwrap_or(10));
-            Outcome::bytes(content)
+            Output::bytes(content)
         }
         "tail" if flags.contains('c') => {
-            Outcome::bytes(content.split_off(content.len().saturating_sub(count.unwrap_or(10))))
+            Output::bytes(content.split_off(content.len().saturating_sub(count.unwrap_or(10))))
         }
-        "tail" => Outcome::bytes(
+        "tail" => Output::bytes(
             lines().skip(lines().count().saturating_sub(count.unwrap_or(10))).collect::<Vec<_>>().concat(),
         ),
         "wc" => {
@@ -50,23 +45,23 @@ pub(super) async fn run(
             } else {
                 content.len()
             };
-            Outcome::line(format!("{total} {}", operands.join(" ")).trim_end())
+            Output::line(format!("{total} {}", operands.join(" ")).trim_end())
         }
         "base64" if flags.contains('d') => {
             content.retain(|byte| !byte.is_ascii_whitespace());
-            Outcome::bytes(BASE64_STANDARD.decode(content).map_err(|_| "invalid input")?)
+            Output::bytes(BASE64_STANDARD.decode(content).map_err(|_| "invalid input")?)
         }
         "base64" => {
             let encoded = BASE64_STANDARD.encode(content);
             let width = count.map_or(76, |width| if width == 0 { usize::MAX } else { width });
-            Outcome::lines(encoded.as_bytes().chunks(width).map(String::from_utf8_lossy))
+            Output::lines(encoded.as_bytes().chunks(width).map(String::from_utf8_lossy))
         }
-        _ => Outcome::bytes(content),
+        _ => Output::bytes(content),
     })
 }
 
 /// Works line by line, so that it can follow `hilog`.
-async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Outcome, String> {
+async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Output, String> {
     let (pattern, paths) = operands.split_first().ok_or("no REGEX")?;
     let source = match (flags.contains('F'), flags.contains('E')) {
         (true, _) => regex::escape(pattern),
@@ -77,10 +72,10 @@ async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<
     let regex = regex.map_err(|_| format!("bad REGEX '{pattern}'"))?;
     let input = match io.input_from(phone, paths) {
         Ok(input) => input,
-        Err(error) => return Ok(Outcome { status: 2, ..Outcome::error(format!("grep: {error}")) }),
+        Err(error) => return Ok(Output { status: 2, ..Output::unix_error(format!("grep: {error}")) }),
     };
     let mut matches = 0;
-    while let Some(line) = input.line().await {
+    while let Some(line) = input.read_line().await {
         let line = line.strip_suffix(b"\n").unwrap_or(&line);
         if regex.is_match(line) == flags.contains('v') {
             continue;
@@ -88,7 +83,7 @@ async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<
         matches += 1;
         if flags.contains(['q', 'c']) {
         } else if line.contains(&0) && !flags.contains('a') {
-            return Ok(Outcome::line(format!(
+            return Ok(Output::line(format!(
                 "Binary file {} matches",
                 paths.first().unwrap_or(&"(standard input)")
             )));
@@ -101,7 +96,7 @@ async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<
     if flags.contains('c') {
         io.out.write(format!("{matches}\n"));
     }
-    Ok(Outcome::verdict(matches > 0))
+    Ok(Output::from_success(matches > 0))
 }
 
 /// In a basic regular expression, `+?|(){}` are operators only after a backslash.

@@ -1,12 +1,12 @@
 //! `hidumper`: power, lock, panels, rotation and fold, battery, and fault logs.
 
-use super::{Outcome, value_of};
+use super::{Output, option_value};
 use crate::Fold;
-use crate::phone::{FAULT_LOGS, Lock, State};
+use crate::phone::{FAULT_LOGS, LockState, PhoneState};
 
-pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
-    let options: Vec<_> = value_of(arguments, "-a").unwrap_or_default().split_whitespace().collect();
-    let (service, body) = match value_of(arguments, "-s") {
+pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
+    let options: Vec<_> = option_value(arguments, "-a").unwrap_or_default().split_whitespace().collect();
+    let (service, body) = match option_value(arguments, "-s") {
         Some("PowerManagerService" | "3301") => {
             ("PowerManagerService", options.contains(&"-s").then(|| power(state)))
         }
@@ -19,15 +19,15 @@ pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
             ("BatteryService", (options == ["-i"]).then(|| "capacity: 100 \nchargingStatus: 1 ".into()))
         }
         Some("HiviewService" | "1201") => ("HiviewService", faults(state, &options)),
-        Some(_) => return Outcome::default(),
-        None => return Outcome::refusal("usage: hidumper -s <service> -a <options>"),
+        Some(_) => return Output::default(),
+        None => return Output::tool_error("usage: hidumper -s <service> -a <options>"),
     };
     let (short, long) = ("-".repeat(31), "-".repeat(34));
     let body = body.unwrap_or_else(|| "The arguments are illegal and you can enter '-h' for help.".into());
-    Outcome::line(format!("\n{short}[ability]{short}\n\n\n{long}{service}{long}\n{body}"))
+    Output::line(format!("\n{short}[ability]{short}\n\n\n{long}{service}{long}\n{body}"))
 }
 
-fn power(state: &State) -> String {
+fn power(state: &PhoneState) -> String {
     let current = if state.awake { "AWAKE" } else { "SLEEP" };
     let overridden =
         state.timeout_override.map(|millis| format!("  OverrideTimeout={millis}ms")).unwrap_or_default();
@@ -42,23 +42,23 @@ fn power(state: &State) -> String {
     )
 }
 
-fn lock(state: &State) -> String {
-    let locked = state.lock != Lock::Open;
+fn lock(state: &PhoneState) -> String {
+    let locked = state.lock != LockState::Open;
     format!(
         "\n Screenlock system state\t\tValue\t\tDescription\n * screenState  \t\t{}\t\tscreen on / off\n * screenLocked  \t\t{locked}\t\t100",
         state.awake
     )
 }
 
-fn panels(state: &State) -> String {
-    let lines = state.panels().into_iter().enumerate().map(|(place, ((w, h), in_use))| {
+fn panels(state: &PhoneState) -> String {
+    let lines = state.panels().into_iter().enumerate().map(|(index, ((w, h), in_use))| {
         let size = format!("{}x{}", w * state.scale(), h * state.scale());
         let power = if in_use && state.awake { "POWER_STATUS_ON" } else { "POWER_STATUS_OFF" };
-        let facts = match state.is_old() {
+        let facts = match state.is_legacy() {
             true => format!("powerstatus={power}, backlight=80, screenType=EXTERNAL_TYPE, render size: {size}, physical screen resolution: {size}, isvirtual=false"),
             false => format!("powerStatus={power}, backlight=8000, screenType=EXTERNAL_TYPE, render resolution={size}, physical resolution={size}, isVirtual=false"),
         };
-        format!("\nscreen[{place}]: id={}, {facts}\nactiveMode: {size}, refreshRate=60", place * 5)
+        format!("\nscreen[{index}]: id={}, {facts}\nactiveMode: {size}, refreshRate=60", index * 5)
     });
     format!("-- ScreenInfo{}", lines.collect::<String>())
 }
@@ -73,11 +73,11 @@ fn fold_name(fold: Option<Fold>) -> &'static str {
 }
 
 /// `-f` and `-m` switch the display alone; `-y`, `-p` and `-z` move the hinge, which the display follows.
-fn display(state: &mut State, options: &[&str]) -> Option<String> {
+fn display(state: &mut PhoneState, options: &[&str]) -> Option<String> {
     let is_debugging = state.params.get("dms.hidumper.supportdebug").is_some_and(|value| value == "true");
     let (fold, moves_hinge) = match *options {
         [option] if option.starts_with("-motion,") && state.api_level() == 12 => return Some(String::new()),
-        [option] if state.is_old() && !is_debugging && !["-a", "-f", "-m"].contains(&option) => {
+        [option] if state.is_legacy() && !is_debugging && !["-a", "-f", "-m"].contains(&option) => {
             return Some("dms.hidumper.supportdebug false".into());
         }
         ["-a"] => return Some(describe_display(state)),
@@ -87,7 +87,7 @@ fn display(state: &mut State, options: &[&str]) -> Option<String> {
         ["-p"] => (Fold::Folded, true),
         ["-z"] => (Fold::Half, true),
         [option] => {
-            state.posture = option.strip_prefix("-motion,")?.parse().ok().filter(|turns| *turns < 4)?;
+            state.body_rotation = option.strip_prefix("-motion,")?.parse().ok().filter(|turns| *turns < 4)?;
             return Some(String::new());
         }
         _ => return None,
@@ -103,11 +103,11 @@ fn display(state: &mut State, options: &[&str]) -> Option<String> {
     })
 }
 
-fn describe_display(state: &State) -> String {
+fn describe_display(state: &PhoneState) -> String {
     let area = state.area().scaled(state.scale());
     let degrees = (u32::from(state.rotation()) * 90).to_string();
     let (orientation, bounds) = (state.rotation().to_string(), format!("0, 0, {}, {}, ", area.w, area.h));
-    let mut rows = match state.is_old() {
+    let mut rows = match state.is_legacy() {
         true => vec![("FoldStatus:", fold_name(state.fold))],
         false => vec![
             ("PhysicalFoldStatus:", fold_name(state.hinge)),
@@ -131,9 +131,9 @@ fn describe_display(state: &State) -> String {
     format!("---------------- Screen ID: 0 ----------------{}", rows.collect::<String>())
 }
 
-fn faults(state: &State, options: &[&str]) -> Option<String> {
-    value_of(options, "-p").filter(|plugin| *plugin == "Faultlogger")?;
-    if let Some(name) = value_of(options, "-f") {
+fn faults(state: &PhoneState, options: &[&str]) -> Option<String> {
+    option_value(options, "-p").filter(|plugin| *plugin == "Faultlogger")?;
+    if let Some(name) = option_value(options, "-f") {
         let report = state.files.read(&format!("{FAULT_LOGS}/{name}"));
         return Some(report.map_or_else(
             |_| "Fail to dump the log.".into(),

@@ -3,34 +3,34 @@
 use regex::Regex;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Outcome, value_of};
+use super::{Output, option_value};
 use crate::Phone;
 use crate::phone::LogLine;
 use crate::shell::Io;
 
-pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &Io) -> Outcome {
+pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &Io) -> Output {
     let has = |option| arguments.contains(&option);
     if has("-r") {
         phone.lock().log.buffer.clear();
-        return Outcome::line("Log type core,app,only_prerelease buffer clear successfully");
+        return Output::line("Log type core,app,only_prerelease buffer clear successfully");
     }
     if has("-G") || has("-Q") || has("-b") || has("-p") {
-        return Outcome::line("Set log option successfully");
+        return Output::line("Set log option successfully");
     }
-    let Ok(pattern) = value_of(arguments, "-e").map(Regex::new).transpose() else {
-        return Outcome::refusal("Invalid regular expression [CODE: -43]");
+    let Ok(pattern) = option_value(arguments, "-e").map(Regex::new).transpose() else {
+        return Output::tool_error("Invalid regular expression [CODE: -43]");
     };
     let (buffer, mut live, names_process) = {
         let state = phone.lock();
         (state.log.buffer.clone(), state.log.live.subscribe(), !state.options.emulator)
     };
-    let listed = |option, value: &str| {
-        value_of(arguments, option).is_none_or(|list| list.split(',').any(|item| item == value))
+    let is_listed = |option, value: &str| {
+        option_value(arguments, option).is_none_or(|list| list.split(',').any(|item| item == value))
     };
-    let wanted = |line: &LogLine| {
-        listed("-T", line.tag)
-            && listed("-P", &line.pid.to_string())
-            && value_of(arguments, "-L")
+    let passes_filters = |line: &LogLine| {
+        is_listed("-T", line.tag)
+            && is_listed("-P", &line.pid.to_string())
+            && option_value(arguments, "-L")
                 .is_none_or(|levels| levels.split(',').any(|level| level.starts_with(line.level)))
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(&line.message))
     };
@@ -41,18 +41,18 @@ pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &Io) -> Outcome {
         let process = if names_process { format!("{}/", line.process) } else { String::new() };
         io.out.write(format!("{zone}{time} {pid:>5} {pid:>5} {level} {domain}/{process}{tag}: {message}\n"));
     };
-    let tail = value_of(arguments, "-z").and_then(|count| count.parse::<usize>().ok());
-    let past: Vec<_> = buffer.iter().filter(|line| wanted(line)).collect();
+    let tail = option_value(arguments, "-z").and_then(|count| count.parse::<usize>().ok());
+    let past: Vec<_> = buffer.iter().filter(|line| passes_filters(line)).collect();
     past[tail.map_or(0, |count| past.len().saturating_sub(count))..].iter().copied().for_each(print);
     while !has("-x") && tail.is_none() {
         tokio::select! {
             () = io.out.closed() => break,
             line = live.recv() => match line {
-                Ok(line) if wanted(&line) => print(&line),
+                Ok(line) if passes_filters(&line) => print(&line),
                 Ok(_) | Err(RecvError::Lagged(_)) => {}
                 Err(RecvError::Closed) => break,
             },
         }
     }
-    Outcome::default()
+    Output::default()
 }

@@ -1,7 +1,7 @@
 //! `mediatool`: the gallery, where the screen recorder leaves its videos.
 
-use super::{Outcome, split_flags};
-use crate::phone::{State, Video};
+use super::{Output, split_flags};
+use crate::phone::{PhoneState, Video};
 
 /// An MP4 file's type box, an empty data box and an empty index: a recording has no frames.
 const EMPTY_MP4: &[u8] = b"\0\0\0\x18ftypisom\0\0\x02\0isommp41\0\0\0\x08mdat\0\0\0\x08moov";
@@ -10,7 +10,7 @@ fn address(video: &Video) -> String {
     format!("file://media/Photo/{0}/VID_1767225600_{0:03}/{1}", video.id, video.name)
 }
 
-pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let (flags, operands) = split_flags(arguments);
     let find = |uri: &str| {
         let is_named =
@@ -19,41 +19,41 @@ pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
             .gallery
             .iter()
             .position(is_named)
-            .ok_or_else(|| Outcome::refusal(format!("[FAIL] uri invalid. uri:{uri}")))
+            .ok_or_else(|| Output::tool_error(format!("[FAIL] uri invalid. uri:{uri}")))
     };
     match operands[..] {
         ["query", name] if !name.contains('.') => {
-            Outcome::line("find 0 result\nThe displayName format is not correct!")
+            Output::line("find 0 result\nThe displayName format is not correct!")
         }
         ["query", name] => query(state, name, flags.contains('u')),
         ["recv", uri, target] => find(uri).map_or_else(
-            |refusal| refusal,
-            |place| {
-                let path = state.files.destination(target, &state.gallery[place].name);
+            |tool_error| tool_error,
+            |index| {
+                let path = state.files.destination(target, &state.gallery[index].name);
                 if state.files.read(&path).is_ok() || state.write_file(&path, EMPTY_MP4).is_err() {
-                    return Outcome::refusal(format!("[FAIL] cannot create file. path:{path}"));
+                    return Output::tool_error(format!("[FAIL] cannot create file. path:{path}"));
                 }
-                Outcome::line(format!("Table Name: Photos\n{path}"))
+                Output::line(format!("Table Name: Photos\n{path}"))
             },
         ),
         ["delete", uri] => find(uri).map_or_else(
-            |refusal| refusal,
-            |place| {
-                state.gallery.remove(place);
-                Outcome::line("[SUCCESS] delete success.")
+            |tool_error| tool_error,
+            |index| {
+                state.gallery.remove(index);
+                Output::line("[SUCCESS] delete success.")
             },
         ),
-        _ => Outcome::refusal(
+        _ => Output::tool_error(
             "usage: mediatool query <display-name> [-p] [-u] | recv <uri> <path> | delete <uri>",
         ),
     }
 }
 
-fn query(state: &mut State, name: &str, as_address: bool) -> Outcome {
+fn query(state: &mut PhoneState, name: &str, as_address: bool) -> Output {
     let mut found = Vec::new();
     for video in state.gallery.iter_mut().filter(|video| video.name == name) {
-        if video.misses > 0 {
-            video.misses -= 1;
+        if video.missed_queries_left > 0 {
+            video.missed_queries_left -= 1;
         } else if as_address {
             found.push(format!("\"{}\"", address(video)));
         } else {
@@ -61,8 +61,8 @@ fn query(state: &mut State, name: &str, as_address: bool) -> Outcome {
         }
     }
     match found.len() {
-        0 => Outcome::line("find 0 result"),
-        count => Outcome::line(format!(
+        0 => Output::line("find 0 result"),
+        count => Output::line(format!(
             "find {count} result:\n{}\n{}",
             if as_address { "uri" } else { "path" },
             found.join("\n")

@@ -20,13 +20,13 @@ use crate::shell::Io;
 
 /// What a command that runs to its end leaves behind.
 #[derive(Default)]
-struct Outcome {
+struct Output {
     out: Bytes,
     err: String,
     status: i32,
 }
 
-impl Outcome {
+impl Output {
     fn bytes(out: impl Into<Bytes>) -> Self {
         Self { out: out.into(), ..Self::default() }
     }
@@ -40,22 +40,22 @@ impl Outcome {
     }
 
     /// A failure as the HarmonyOS tools report it: on standard output.
-    fn refusal(text: impl std::fmt::Display) -> Self {
+    fn tool_error(text: impl std::fmt::Display) -> Self {
         Self { status: 1, ..Self::line(text) }
     }
 
     /// A failure as the Unix tools report it: on standard error.
-    fn error(text: impl std::fmt::Display) -> Self {
+    fn unix_error(text: impl std::fmt::Display) -> Self {
         Self { err: format!("{text}\n"), status: 1, ..Self::default() }
     }
 
-    fn verdict(success: bool) -> Self {
+    fn from_success(success: bool) -> Self {
         Self { status: i32::from(!success), ..Self::default() }
     }
 }
 
 /// The argument after an option.
-fn value_of<'a>(arguments: &[&'a str], option: &str) -> Option<&'a str> {
+fn option_value<'a>(arguments: &[&'a str], option: &str) -> Option<&'a str> {
     arguments.windows(2).find(|pair| pair[0] == option).map(|pair| pair[1])
 }
 
@@ -74,13 +74,13 @@ pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) 
     let timings = phone.lock().options.switches.timings;
     timings.wait_for(program, arguments.first().copied()).await;
     let outcome = match program {
-        "true" | ":" => Outcome::default(),
-        "false" => Outcome::verdict(false),
+        "true" | ":" => Output::default(),
+        "false" => Output::from_success(false),
         "echo" => print::echo(arguments),
         "printf" => print::printf(arguments),
         "cat" | "grep" | "head" | "tail" | "wc" | "base64" => {
             let filtered = filters::run(phone, program, arguments, io).await;
-            filtered.unwrap_or_else(|error| Outcome::error(format!("{program}: {error}")))
+            filtered.unwrap_or_else(|error| Output::unix_error(format!("{program}: {error}")))
         }
         "ls" => files::ls(&phone.lock(), arguments),
         "rm" => files::rm(&mut phone.lock(), arguments),
@@ -90,7 +90,7 @@ pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) 
         "test" => files::test(&phone.lock(), arguments),
         "[" => match arguments {
             [expression @ .., "]"] => files::test(&phone.lock(), expression),
-            _ => Outcome::error("/bin/sh: [: missing ]"),
+            _ => Output::unix_error("/bin/sh: [: missing ]"),
         },
         "sleep" => system::sleep(arguments).await,
         "date" => system::date(arguments),
@@ -107,7 +107,10 @@ pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) 
         "hidumper" => hidumper::run(&mut phone.lock(), arguments),
         "hilog" => hilog::run(phone, arguments, io).await,
         "mediatool" => mediatool::run(&mut phone.lock(), arguments),
-        _ => Outcome { status: 127, ..Outcome::error(format!("/bin/sh: {name}: inaccessible or not found")) },
+        _ => Output {
+            status: 127,
+            ..Output::unix_error(format!("/bin/sh: {name}: inaccessible or not found"))
+        },
     };
     io.out.write(outcome.out);
     io.err.write(outcome.err);

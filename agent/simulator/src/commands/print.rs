@@ -1,9 +1,9 @@
 //! `echo` and `printf`.
 
-use super::Outcome;
+use super::Output;
 
 /// As in mksh, `echo` reads backslash escapes unless it is given `-E`.
-pub(super) fn echo(arguments: &[&str]) -> Outcome {
+pub(super) fn echo(arguments: &[&str]) -> Output {
     let is_option = |word: &&&str| {
         word.strip_prefix('-').is_some_and(|letters| {
             !letters.is_empty() && letters.chars().all(|letter| "neE".contains(letter))
@@ -13,12 +13,12 @@ pub(super) fn echo(arguments: &[&str]) -> Outcome {
     let (options, text) = (options.concat(), words.join(" "));
     let mut out = if options.contains('E') { text.into_bytes() } else { unescape(&text) };
     out.extend((!options.contains('n')).then_some(b'\n'));
-    Outcome::bytes(out)
+    Output::bytes(out)
 }
 
-pub(super) fn printf(arguments: &[&str]) -> Outcome {
+pub(super) fn printf(arguments: &[&str]) -> Output {
     let Some((format, values)) = arguments.split_first() else {
-        return Outcome::error("printf: Needs 1 argument");
+        return Output::unix_error("printf: Needs 1 argument");
     };
     let mut values = values.iter();
     let mut out = Vec::new();
@@ -31,14 +31,14 @@ pub(super) fn printf(arguments: &[&str]) -> Outcome {
                 Some('s') => out.extend(values.next().unwrap_or(&"").bytes()),
                 Some('d') => out.extend(values.next().unwrap_or(&"0").bytes()),
                 Some('b') => out.extend(unescape(values.next().unwrap_or(&""))),
-                _ => return Outcome::error(format!("printf: bad %{directive}")),
+                _ => return Output::unix_error(format!("printf: bad %{directive}")),
             }
             rest = &directive[1..];
         }
         out.extend(unescape(rest));
         // The format is used again for as long as it takes values and some are left.
         if values.len() == 0 || values.len() == unused {
-            return Outcome::bytes(out);
+            return Output::bytes(out);
         }
     }
 }
@@ -47,8 +47,8 @@ fn unescape(mut text: &str) -> Vec<u8> {
     let mut out = Vec::new();
     while let Some((before, escape)) = text.split_once('\\') {
         out.extend(before.bytes());
-        let number = |digits: &str, radix, most| {
-            let length = digits.chars().take(most).take_while(|digit| digit.is_digit(radix)).count();
+        let number = |digits: &str, radix, max_digits| {
+            let length = digits.chars().take(max_digits).take_while(|digit| digit.is_digit(radix)).count();
             u8::from_str_radix(&digits[..length], radix).ok().map(|byte| (byte, length))
         };
         let read = match escape.chars().next() {

@@ -3,33 +3,33 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::{Outcome, split_flags};
+use super::{Output, split_flags};
 use crate::apps::{LAUNCHER, RECORDER};
-use crate::phone::{DAEMON_COMMAND, SOFTWARE_VERSION, State};
+use crate::phone::{DAEMON_COMMAND, PhoneState, SOFTWARE_VERSION};
 
-pub(super) async fn sleep(arguments: &[&str]) -> Outcome {
+pub(super) async fn sleep(arguments: &[&str]) -> Output {
     let seconds = arguments.first().and_then(|seconds| seconds.parse().ok());
     match seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
         Some(duration) => {
             tokio::time::sleep(duration).await;
-            Outcome::default()
+            Output::default()
         }
-        None => Outcome::error("sleep: Needs 1 argument"),
+        None => Output::unix_error("sleep: Needs 1 argument"),
     }
 }
 
-pub(super) fn date(arguments: &[&str]) -> Outcome {
+pub(super) fn date(arguments: &[&str]) -> Output {
     let format =
         arguments.iter().find_map(|argument| argument.strip_prefix('+')).unwrap_or("%a %b %e %H:%M:%S %Z %Y");
     let mut text = String::new();
     match write!(text, "{}", chrono::Local::now().format(&format.replace("%N", "%f"))) {
-        Ok(()) => Outcome::line(text),
-        Err(_) => Outcome::error(format!("date: bad format '{format}'")),
+        Ok(()) => Output::line(text),
+        Err(_) => Output::unix_error(format!("date: bad format '{format}'")),
     }
 }
 
 /// The user, id and command line of each process.
-fn processes(state: &State) -> Vec<(String, u32, &str)> {
+fn processes(state: &PhoneState) -> Vec<(String, u32, &str)> {
     let system = [
         ("root", 1, "init --second-stage"),
         ("hiview", 512, "hiview"),
@@ -53,7 +53,7 @@ fn program(command: &str) -> &str {
     command.split(' ').next().unwrap_or(command)
 }
 
-pub(super) fn ps(state: &State, arguments: &[&str]) -> Outcome {
+pub(super) fn ps(state: &PhoneState, arguments: &[&str]) -> Output {
     let full = split_flags(arguments).0.contains('f');
     let header = if full {
         "UID            PID  PPID C STIME TTY          TIME CMD"
@@ -61,28 +61,28 @@ pub(super) fn ps(state: &State, arguments: &[&str]) -> Outcome {
         "   PID TTY          TIME CMD"
     };
     // The line that asks is listed too, so a `grep` for a name finds itself, as it does on a phone.
-    let asker = format!("sh -c {}", state.shell_lines.last().map_or("", String::as_str));
+    let own_command = format!("sh -c {}", state.shell_lines.last().map_or("", String::as_str));
     let mut listed = processes(state);
-    listed.push(("shell".into(), state.shell_pid(), &asker));
+    listed.push(("shell".into(), state.shell_pid(), &own_command));
     let rows = listed.into_iter().map(|(user, pid, command)| match full {
         true => format!("{user:<12} {pid:>5}     1 0 08:00:00 ?     00:00:01 {command}"),
         false => format!("{pid:>6} ?        00:00:01 {}", program(command)),
     });
-    Outcome::lines([header.to_owned()].into_iter().chain(rows))
+    Output::lines([header.to_owned()].into_iter().chain(rows))
 }
 
-pub(super) fn pidof(state: &mut State, names: &[&str]) -> Outcome {
+pub(super) fn pidof(state: &mut PhoneState, names: &[&str]) -> Output {
     let named = processes(state).into_iter().filter(|(_, _, command)| names.contains(&program(command)));
     let pids: Vec<_> = named.map(|(_, pid, _)| pid.to_string()).collect();
     state.is_recorder_ending = false;
-    if pids.is_empty() { Outcome::verdict(false) } else { Outcome::line(pids.join(" ")) }
+    if pids.is_empty() { Output::from_success(false) } else { Output::line(pids.join(" ")) }
 }
 
 /// The shell's user may end only what it started.
-pub(super) fn kill(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn kill(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let (signal, pids) = split_flags(arguments);
     if pids.is_empty() {
-        return Outcome::error("usage: kill [-s signame | -signum | -signame] { job | pid | pgrp } ...");
+        return Output::unix_error("usage: kill [-s signame | -signum | -signame] { job | pid | pgrp } ...");
     }
     for pid in pids {
         if signal == "0" && state.running_shells.iter().any(|shell| shell.to_string() == pid) {
@@ -94,22 +94,22 @@ pub(super) fn kill(state: &mut State, arguments: &[&str]) -> Outcome {
             Some((_, id, _)) if state.other_processes.iter().any(|(other, _)| *other == id) => {
                 state.other_processes.retain(|(other, _)| *other != id);
             }
-            Some(_) => return Outcome::error(format!("/bin/sh: kill: {pid}: Operation not permitted")),
-            None => return Outcome::error(format!("/bin/sh: kill: {pid}: No such process")),
+            Some(_) => return Output::unix_error(format!("/bin/sh: kill: {pid}: Operation not permitted")),
+            None => return Output::unix_error(format!("/bin/sh: kill: {pid}: No such process")),
         }
     }
-    Outcome::default()
+    Output::default()
 }
 
-pub(super) fn param(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn param(state: &mut PhoneState, arguments: &[&str]) -> Output {
     match *arguments {
-        ["get", name] => Outcome::line(match name {
+        ["get", name] => Output::line(match name {
             "const.product.model" => state.model(),
             "const.product.name" => "Simulated phone",
             "const.product.brand" | "const.product.manufacturer" => "Simulator",
             "const.product.devicetype" => "phone",
             "const.product.software.version" => SOFTWARE_VERSION,
-            "const.ohos.apiversion" => return Outcome::line(state.api_level()),
+            "const.ohos.apiversion" => return Output::line(state.api_level()),
             "const.product.cpu.abilist" => {
                 if state.options.emulator {
                     "x86_64"
@@ -119,41 +119,41 @@ pub(super) fn param(state: &mut State, arguments: &[&str]) -> Outcome {
             }
             _ => match state.params.get(name) {
                 Some(value) => value,
-                None => return Outcome::line(format!("Get parameter \"{name}\" fail! errNum is:106!")),
+                None => return Output::line(format!("Get parameter \"{name}\" fail! errNum is:106!")),
             },
         }),
         ["set", name, value] if name.starts_with("const.") => {
-            Outcome::line(format!("Set parameter {name} {value} fail! errNum is:1001!"))
+            Output::line(format!("Set parameter {name} {value} fail! errNum is:1001!"))
         }
         ["set", name, value] => {
             state.params.insert(name.into(), value.into());
-            Outcome::line(format!("Set parameter {name} {value} success"))
+            Output::line(format!("Set parameter {name} {value} success"))
         }
-        _ => Outcome::refusal("usage: param get <name> | param set <name> <value>"),
+        _ => Output::tool_error("usage: param get <name> | param set <name> <value>"),
     }
 }
 
-pub(super) fn power_shell(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn power_shell(state: &mut PhoneState, arguments: &[&str]) -> Output {
     match *arguments {
         ["wakeup"] => {
             state.awake = true;
-            Outcome::line("WakeupDevice is called")
+            Output::line("WakeupDevice is called")
         }
         ["suspend"] => {
             state.sleep();
-            Outcome::line("SuspendDevice is called")
+            Output::line("SuspendDevice is called")
         }
         ["timeout", "-o", millis] => match millis.parse() {
             Ok(value) if value > 0 => {
                 state.timeout_override = Some(value);
-                Outcome::line(format!("Override screen off time to {millis}"))
+                Output::line(format!("Override screen off time to {millis}"))
             }
-            _ => Outcome::line(format!("Override screen off time to {millis} failed")),
+            _ => Output::line(format!("Override screen off time to {millis} failed")),
         },
-        ["timeout", "-r"] => Outcome::line(match state.timeout_override.take() {
+        ["timeout", "-r"] => Output::line(match state.timeout_override.take() {
             Some(_) => "Restore screen off time",
             None => "Restore screen off time failed",
         }),
-        _ => Outcome::refusal("usage: power-shell wakeup | suspend | timeout -o <ms> | timeout -r"),
+        _ => Output::tool_error("usage: power-shell wakeup | suspend | timeout -o <ms> | timeout -r"),
     }
 }

@@ -1,27 +1,27 @@
 //! `uinput`: touches and keys, below uitest.
 
-use super::Outcome;
-use crate::phone::State;
+use super::Output;
+use crate::phone::PhoneState;
 
-const MOST_CHARACTERS: usize = 2000;
+const MAX_CHARACTERS: usize = 2000;
 
-pub(super) fn run(state: &mut State, arguments: &[&str]) -> Outcome {
+pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let done = match arguments {
         ["-K" | "--keyboard", "-t" | "--text", _] if state.api_level() < 15 => None,
-        ["-K" | "--keyboard", "-t" | "--text", text] if text.is_ascii() && text.len() <= MOST_CHARACTERS => {
+        ["-K" | "--keyboard", "-t" | "--text", text] if text.is_ascii() && text.len() <= MAX_CHARACTERS => {
             state.type_keys(text);
             Some(())
         }
         ["-K" | "--keyboard", "-t" | "--text", _] => {
-            return Outcome::refusal("The text is invalid: up to 2000 ASCII characters are supported.");
+            return Output::tool_error("The text is invalid: up to 2000 ASCII characters are supported.");
         }
         ["-K" | "--keyboard", rest @ ..] => steps(rest).and_then(|steps| keyboard(state, &steps)),
         ["-T" | "--touch", rest @ ..] => steps(rest).and_then(|steps| touch(state, &steps)),
         _ => None,
     };
     done.map_or_else(
-        || Outcome::refusal("Usage: uinput <option> <command> <arg>..."),
-        |()| Outcome::default(),
+        || Output::tool_error("Usage: uinput <option> <command> <arg>..."),
+        |()| Output::default(),
     )
 }
 
@@ -37,7 +37,7 @@ fn steps<'a>(arguments: &[&'a str]) -> Option<Vec<(&'a str, Vec<i32>)>> {
     (!steps.is_empty()).then_some(steps)
 }
 
-fn keyboard(state: &mut State, steps: &[(&str, Vec<i32>)]) -> Option<()> {
+fn keyboard(state: &mut PhoneState, steps: &[(&str, Vec<i32>)]) -> Option<()> {
     let mut held = Vec::new();
     for (option, numbers) in steps {
         match (*option, &numbers[..]) {
@@ -50,7 +50,7 @@ fn keyboard(state: &mut State, steps: &[(&str, Vec<i32>)]) -> Option<()> {
     Some(())
 }
 
-fn touch(state: &mut State, steps: &[(&str, Vec<i32>)]) -> Option<()> {
+fn touch(state: &mut PhoneState, steps: &[(&str, Vec<i32>)]) -> Option<()> {
     for (option, numbers) in steps {
         match (*option, &numbers[..]) {
             ("-d" | "--down", &[x, y]) => state.finger_down((x, y)),

@@ -1,8 +1,8 @@
 //! `uitest`: layout dumps, input and the daemon.
 
-use super::{Outcome, capture, value_of};
+use super::{Output, capture, option_value};
 use crate::Phone;
-use crate::phone::{Point, State, TMP, key};
+use crate::phone::{PhoneState, Point, TMP, key};
 use crate::ui::layout;
 
 const USAGE: &str =
@@ -17,36 +17,36 @@ const INPUT_USAGE: &str = "USAGE :\n\
 const INVALID: &str = "Invalid parameters.";
 const WRONG_COUNT: &str = "The number of parameters is incorrect.";
 
-pub(super) fn run(phone: &Phone, arguments: &[&str]) -> Outcome {
+pub(super) fn run(phone: &Phone, arguments: &[&str]) -> Output {
     match arguments {
-        ["--version"] => Outcome::line(&phone.lock().options.uitest_version),
-        ["help"] => Outcome::line(USAGE),
+        ["--version"] => Output::line(&phone.lock().options.uitest_version),
+        ["help"] => Output::line(USAGE),
         ["start-daemon", _] => {
             phone.lock().start_daemon();
-            Outcome::default()
+            Output::default()
         }
         ["dumpLayout", options @ ..] => dump_layout(&mut phone.lock(), options),
         ["screenCap", options @ ..] => capture::screen_cap(phone, options),
-        ["uiInput", _, "help", ..] => Outcome::line(INPUT_USAGE),
+        ["uiInput", _, "help", ..] => Output::line(INPUT_USAGE),
         ["uiInput", input @ ..] => match ui_input(&mut phone.lock(), input) {
-            Ok(warning) => Outcome::line(format!("{warning}No Error")),
-            Err(reason) => Outcome::refusal(format!("{reason} \n\n{INPUT_USAGE}")),
+            Ok(warning) => Output::line(format!("{warning}No Error")),
+            Err(reason) => Output::tool_error(format!("{reason} \n\n{INPUT_USAGE}")),
         },
-        _ => Outcome::refusal(format!("Illegal argument: {}\n{USAGE}", arguments.first().unwrap_or(&""))),
+        _ => Output::tool_error(format!("Illegal argument: {}\n{USAGE}", arguments.first().unwrap_or(&""))),
     }
 }
 
-fn dump_layout(state: &mut State, options: &[&str]) -> Outcome {
+fn dump_layout(state: &mut PhoneState, options: &[&str]) -> Output {
     if state.is_daemon_hung() {
-        return Outcome::refusal("DumpLayout failed:The uitest daemon did not reply in time");
+        return Output::tool_error("DumpLayout failed:The uitest daemon did not reply in time");
     }
     let unmerged = options.contains(&"-i");
     if unmerged && options.contains(&"-a") {
-        return Outcome::refusal("The -a and -i options cannot be used together.");
+        return Output::tool_error("The -a and -i options cannot be used together.");
     }
-    let fresh = || format!("{TMP}/layout_{}.json", chrono::Utc::now().timestamp_micros());
-    let path = value_of(options, "-p").map_or_else(fresh, String::from);
-    let bundle = value_of(options, "-b");
+    let default_path = || format!("{TMP}/layout_{}.json", chrono::Utc::now().timestamp_micros());
+    let path = option_value(options, "-p").map_or_else(default_path, String::from);
+    let bundle = option_value(options, "-b");
     let saved = state.write_file(&path, "").and_then(|()| {
         let json = state.capture(|screen| {
             let mut dump = layout::merged(screen);
@@ -58,13 +58,13 @@ fn dump_layout(state: &mut State, options: &[&str]) -> Outcome {
         state.write_file(&path, json)
     });
     match saved {
-        Ok(()) => Outcome::line(format!("DumpLayout saved to:{path}")),
-        Err(reason) => Outcome::refusal(format!("DumpLayout failed:{reason}")),
+        Ok(()) => Output::line(format!("DumpLayout saved to:{path}")),
+        Err(reason) => Output::tool_error(format!("DumpLayout failed:{reason}")),
     }
 }
 
 /// As C's `atoi`: the leading digits, or 0.
-fn integer(text: &str) -> i32 {
+fn parse_integer(text: &str) -> i32 {
     let length = text
         .char_indices()
         .take_while(|(at, digit)| digit.is_ascii_digit() || (*at, *digit) == (0, '-'))
@@ -73,13 +73,13 @@ fn integer(text: &str) -> i32 {
 }
 
 fn point(x: &str, y: &str) -> Result<Point, &'static str> {
-    let (x, y) = (integer(x), integer(y));
+    let (x, y) = (parse_integer(x), parse_integer(y));
     if x > 0 && y > 0 { Ok((x, y)) } else { Err("Please confirm that the coordinate values are correct.") }
 }
 
 fn speed_warning(options: &[&str]) -> &'static str {
     match options.first() {
-        Some(speed) if !(200..=40_000).contains(&integer(speed)) => {
+        Some(speed) if !(200..=40_000).contains(&parse_integer(speed)) => {
             "The swipe velocity out of range, the default value will be used.\n"
         }
         _ => "",
@@ -87,11 +87,16 @@ fn speed_warning(options: &[&str]) -> &'static str {
 }
 
 /// Returns a warning, which may be empty, or the reason for refusing.
-fn ui_input(state: &mut State, input: &[&str]) -> Result<&'static str, &'static str> {
+fn ui_input(state: &mut PhoneState, input: &[&str]) -> Result<&'static str, &'static str> {
     match *input {
         [kind @ ("click" | "doubleClick" | "longClick"), x, y] => state.click(kind, point(x, y)?),
         [kind @ ("swipe" | "drag" | "fling"), x1, y1, x2, y2, ref options @ ..] if options.len() <= 2 => {
-            state.stroke(kind, point(x1, y1)?, point(x2, y2)?, options.first().map(|speed| integer(speed)));
+            state.stroke(
+                kind,
+                point(x1, y1)?,
+                point(x2, y2)?,
+                options.first().map(|speed| parse_integer(speed)),
+            );
             return Ok(speed_warning(options));
         }
         ["dircFling", direction, ref options @ ..] => {
@@ -108,7 +113,7 @@ fn ui_input(state: &mut State, input: &[&str]) -> Result<&'static str, &'static 
         ["keyEvent", "Power"] => state.press(&[key::POWER]),
         ["keyEvent", _, _, _, _, ..] => return Err("Too many parameters."),
         ["keyEvent", ref codes @ ..] if !codes.is_empty() => {
-            let codes: Vec<_> = codes.iter().map(|code| integer(code)).collect();
+            let codes: Vec<_> = codes.iter().map(|code| parse_integer(code)).collect();
             if codes.contains(&0) {
                 return Err(INVALID);
             }

@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::uitest;
 use crate::Phone;
-use crate::phone::Forward;
+use crate::phone::PortForward;
 
 pub(super) const MALFORMED: &str = "[Fail]Incorrect forward command";
 
@@ -34,7 +34,7 @@ pub(super) async fn add(phone: &Phone, local: &str, remote: &str) -> String {
     phone
         .lock()
         .forwards
-        .push(Forward { rule: format!("{local} {remote}"), listener: AbortOnDropHandle::new(accepting) });
+        .push(PortForward { rule: format!("{local} {remote}"), listener: AbortOnDropHandle::new(accepting) });
     "Forwardport result:OK".into()
 }
 
@@ -55,7 +55,7 @@ pub(super) async fn remove(phones: &[Phone], rule: &str) -> String {
     let removed = phones
         .iter()
         .find_map(|phone| phone.lock().forwards.extract_if(.., |forward| forward.rule == rule).next());
-    let Some(Forward { listener, .. }) = removed else {
+    let Some(PortForward { listener, .. }) = removed else {
         return format!("[Fail]Remove forward ruler failed, ruler is not exist {rule}");
     };
     // The port is free again by the time the answer goes out.

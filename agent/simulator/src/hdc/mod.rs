@@ -24,13 +24,13 @@ pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) {
     let targets = Arc::new(Targets::new(phones));
     for channel_id in 1.. {
         if let Ok((stream, _)) = listener.accept().await {
-            tokio::spawn(converse(stream, channel_id, targets.clone()));
+            tokio::spawn(serve_connection(stream, channel_id, targets.clone()));
         }
     }
 }
 
-async fn converse(stream: TcpStream, channel_id: u32, targets: Arc<Targets>) -> io::Result<()> {
-    let (mut channel, key) = Channel::greet(stream, channel_id).await?;
+async fn serve_connection(stream: TcpStream, channel_id: u32, targets: Arc<Targets>) -> io::Result<()> {
+    let (mut channel, key) = Channel::handshake(stream, channel_id).await?;
     // After refusing a key, the server still reads a command that has arrived, and refuses that too.
     let phone = match (!key.is_empty()).then(|| targets.find(&key)).transpose() {
         Ok(phone) => phone,
@@ -81,7 +81,7 @@ async fn run_shell(mut channel: Channel, phone: &Phone, line: &str) -> io::Resul
     let line = line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line);
     let (sender, output) = mpsc::unbounded_channel();
     let run = async {
-        if let Some(Ok(())) = process.terminated.run_until_cancelled(phone.admit()).await {
+        if let Some(Ok(())) = process.terminated.run_until_cancelled(phone.begin_request()).await {
             shell::run_line(phone, line, Sink::Pipe(sender), &process).await;
         } else {
             drop(sender);

@@ -14,7 +14,7 @@ const OFFLINE: &str = "[Fail][E001005] Device not found or connected";
 pub(super) struct Targets {
     pub phones: Vec<Phone>,
     /// Addresses that a `tconn` failed to reach, which stay listed as offline.
-    unreached: Mutex<BTreeSet<String>>,
+    unreachable_addresses: Mutex<BTreeSet<String>>,
 }
 
 fn link(phone: &Phone) -> Link {
@@ -23,10 +23,10 @@ fn link(phone: &Phone) -> Link {
 
 impl Targets {
     pub fn new(phones: Vec<Phone>) -> Self {
-        Self { phones, unreached: Mutex::default() }
+        Self { phones, unreachable_addresses: Mutex::default() }
     }
 
-    fn named(&self, key: &str) -> Option<&Phone> {
+    fn by_serial(&self, key: &str) -> Option<&Phone> {
         self.phones.iter().find(|phone| phone.serial() == key)
     }
 
@@ -45,7 +45,7 @@ impl Targets {
             let [only] = present[..] else { return Err(NEED_KEY) };
             Some(only)
         } else {
-            self.named(key)
+            self.by_serial(key)
         };
         match phone.map(|phone| (phone, link(phone))) {
             Some((phone, Link::Connected)) => Ok(phone),
@@ -59,13 +59,14 @@ impl Targets {
                 Err("[Fail][E000003]:The device unauthorized.\r\nThe user denied the access for the device.")
             }
             Some((_, Link::Offline | Link::Handshaking)) => Err(OFFLINE),
-            _ if self.unreached.lock().contains(key) => Err(OFFLINE),
+            _ if self.unreachable_addresses.lock().contains(key) => Err(OFFLINE),
             _ => Err("[Fail]Not match target founded, check connect-key please"),
         }
     }
 
     pub fn list(&self, verbose: bool) -> String {
-        let unreached = self.unreached.lock().clone().into_iter().map(|address| (address, Link::Offline));
+        let unreachable_addresses =
+            self.unreachable_addresses.lock().clone().into_iter().map(|address| (address, Link::Offline));
         let line = |(key, link): (String, Link)| {
             let kind = if key.contains(':') { "TCP" } else { "USB" };
             Some(match (link, verbose) {
@@ -86,7 +87,7 @@ impl Targets {
             .phones
             .iter()
             .map(|phone| (phone.serial(), link(phone)))
-            .chain(unreached)
+            .chain(unreachable_addresses)
             .filter_map(line)
             .collect();
         if list.is_empty() { "[Empty]".into() } else { list }
@@ -98,7 +99,7 @@ impl Targets {
         if address.parse::<SocketAddrV4>().is_err() {
             return "[Fail][E001104]:IP address incorrect";
         }
-        match self.named(&address).map(|phone| (phone, link(phone))) {
+        match self.by_serial(&address).map(|phone| (phone, link(phone))) {
             Some((phone, Link::Unlisted)) => {
                 phone.set_link(Link::Connected);
                 "Connect OK"
@@ -106,14 +107,14 @@ impl Targets {
             Some((_, Link::Offline)) => "[Fail]Connect failed",
             Some(_) => "[Info]Target is connected, repeat operation",
             None => {
-                self.unreached.lock().insert(address);
+                self.unreachable_addresses.lock().insert(address);
                 "[Fail]Connect failed"
             }
         }
     }
 
     pub fn disconnect(&self, address: &str) -> String {
-        match self.named(address).filter(|phone| address.contains(':') && link(phone) != Link::Unlisted) {
+        match self.by_serial(address).filter(|phone| address.contains(':') && link(phone) != Link::Unlisted) {
             Some(phone) => phone.set_link(Link::Unlisted),
             // An address that was never reached has no session, and stays in the list.
             None => return "[Fail]No target available".into(),

@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use crate::Phone;
-use crate::phone::Cut;
+use crate::phone::ConnectionCut;
 
 pub(super) async fn run(phone: &Phone, command: &str) -> String {
-    match phone.spring_trap(command).await {
+    match phone.apply_fault(command).await {
         Ok(None) => {}
         Ok(Some((answer, _))) => return answer,
-        Err(Cut) => return String::new(),
+        Err(ConnectionCut) => return String::new(),
     }
     // Arguments are split at spaces outside double quotes; a backslash is an ordinary character.
     let pieces = command.split('"').enumerate();
     let mut words: Vec<_> = pieces
         .flat_map(
-            |(place, piece)| if place % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() },
+            |(index, piece)| if index % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() },
         )
         .collect();
     let mut folder = Path::new("");

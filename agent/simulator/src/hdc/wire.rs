@@ -10,15 +10,15 @@ use tokio::sync::mpsc;
 const BANNER: &[u8] = b"OHOS HDC";
 const HANDSHAKE_BYTES: usize = 44;
 const KEY_OFFSET: usize = 12;
-const LONGEST_KEY: usize = 32;
-const LARGEST_REQUEST: u32 = 1 << 20;
-const LARGEST_FRAME: usize = 16 * 1024;
+const MAX_KEY_BYTES: usize = 32;
+const MAX_REQUEST_BYTES: u32 = 1 << 20;
+const MAX_FRAME_BYTES: usize = 16 * 1024;
 
 pub(super) struct Channel(TcpStream);
 
 impl Channel {
     /// Speaks first, and returns the connect key that the client answers with.
-    pub async fn greet(stream: TcpStream, id: u32) -> io::Result<(Self, String)> {
+    pub async fn handshake(stream: TcpStream, id: u32) -> io::Result<(Self, String)> {
         stream.set_nodelay(true)?;
         let mut channel = Self(stream);
         let mut hello = [BANNER, b"\0\0\0H", &id.to_be_bytes()].concat();
@@ -29,7 +29,7 @@ impl Channel {
             return Err(ErrorKind::InvalidData.into());
         }
         let key = until_nul(&answer[KEY_OFFSET..]);
-        if key.len() > LONGEST_KEY {
+        if key.len() > MAX_KEY_BYTES {
             return Err(ErrorKind::InvalidData.into());
         }
         Ok((channel, key))
@@ -41,7 +41,7 @@ impl Channel {
 
     async fn receive(&mut self) -> io::Result<Vec<u8>> {
         let length = self.0.read_u32().await?;
-        if !(1..=LARGEST_REQUEST).contains(&length) {
+        if !(1..=MAX_REQUEST_BYTES).contains(&length) {
             return Err(ErrorKind::InvalidData.into());
         }
         let mut body = vec![0; length as usize];
@@ -59,11 +59,11 @@ impl Channel {
             .filter(|at| *at > 0 && !bytes.starts_with(BANNER));
         while !bytes.is_empty() {
             let length = match &mut inside_character {
-                Some(at) if *at > LARGEST_FRAME => {
-                    *at -= LARGEST_FRAME;
-                    LARGEST_FRAME
+                Some(at) if *at > MAX_FRAME_BYTES => {
+                    *at -= MAX_FRAME_BYTES;
+                    MAX_FRAME_BYTES
                 }
-                split => split.take().unwrap_or(bytes.len().min(LARGEST_FRAME)),
+                split => split.take().unwrap_or(bytes.len().min(MAX_FRAME_BYTES)),
             };
             let (frame, rest) = bytes.split_at(length);
             framed.extend((length as u32).to_be_bytes());

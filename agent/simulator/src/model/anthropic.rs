@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::Request;
-use super::prompt::{Kind, Prompt, items, string};
+use super::prompt::{BlockKind, Prompt, items, string};
 use super::server::{Completion, Protocol, deltas};
 use super::usage::{Prefix, PrefixCache, Usage};
 
-const MOST_CACHE_MARKS: usize = 4;
+const MAX_CACHE_MARKS: usize = 4;
 
 pub(super) struct Anthropic;
 
@@ -16,7 +16,7 @@ impl Protocol for Anthropic {
         request.headers.get("x-api-key").map(String::as_str)
     }
 
-    fn read(Request { headers, body, .. }: &Request) -> Result<Prompt, String> {
+    fn parse_prompt(Request { headers, body, .. }: &Request) -> Result<Prompt, String> {
         let mut prompt = Prompt::for_request(body)?;
         if !headers.contains_key("anthropic-version") {
             return Err("anthropic-version: header is required".into());
@@ -27,12 +27,12 @@ impl Protocol for Anthropic {
         for tool in items(&body["tools"]) {
             prompt.add_tool(tool, &tool["input_schema"]);
         }
-        read_content(&mut prompt, Kind::System, &body["system"])?;
+        read_content(&mut prompt, BlockKind::System, &body["system"])?;
         let mut unanswered = Vec::new();
         for message in items(&body["messages"]) {
             let kind = match string(&message["role"]) {
-                "user" => Kind::User,
-                "assistant" => Kind::Assistant,
+                "user" => BlockKind::User,
+                "assistant" => BlockKind::Assistant,
                 role => return Err(format!("messages: Unexpected role \"{role}\"")),
             };
             read_content(&mut prompt, kind, &message["content"])?;
@@ -48,21 +48,21 @@ impl Protocol for Anthropic {
             }
         }
         if let Some(last) = prompt.blocks.last_mut() {
-            last.marked |= body["cache_control"].is_object();
+            last.has_cache_mark |= body["cache_control"].is_object();
         }
-        match prompt.blocks.iter().filter(|block| block.marked).count() {
-            ..=MOST_CACHE_MARKS => Ok(prompt),
+        match prompt.blocks.iter().filter(|block| block.has_cache_mark).count() {
+            ..=MAX_CACHE_MARKS => Ok(prompt),
             marks => Err(format!(
-                "A maximum of {MOST_CACHE_MARKS} blocks with cache_control may be provided. Found {marks}."
+                "A maximum of {MAX_CACHE_MARKS} blocks with cache_control may be provided. Found {marks}."
             )),
         }
     }
 
-    fn meter(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage {
+    fn count_usage(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage {
         cache.marked(prefixes)
     }
 
-    fn whole(completion: &Completion) -> Value {
+    fn full_response(completion: &Completion) -> Value {
         let reply = &completion.reply;
         let text = (!reply.text.is_empty()).then(|| json!({"type": "text", "text": reply.text}));
         let calls = reply.calls.iter().enumerate().map(|(index, call)| {
@@ -120,7 +120,7 @@ impl Protocol for Anthropic {
     }
 }
 
-fn read_content(prompt: &mut Prompt, kind: Kind, content: &Value) -> Result<(), String> {
+fn read_content(prompt: &mut Prompt, kind: BlockKind, content: &Value) -> Result<(), String> {
     if let Some(text) = content.as_str() {
         prompt.add(kind, text, &Value::Null);
     }
@@ -130,12 +130,12 @@ fn read_content(prompt: &mut Prompt, kind: Kind, content: &Value) -> Result<(), 
                 return Err("messages: text content blocks must be non-empty".into());
             }
             "text" => prompt.add(kind, string(&block["text"]), block),
-            "image" => prompt.add(Kind::Image, string(&block["source"]["data"]), block),
+            "image" => prompt.add(BlockKind::Image, string(&block["source"]["data"]), block),
             "tool_use" if !block["input"].is_object() => {
                 return Err("tool_use.input: Input should be a valid dictionary".into());
             }
-            "tool_use" => prompt.add(Kind::Call, format!("{} {}", block["name"], block["input"]), block),
-            "tool_result" => prompt.add(Kind::Result, block["content"].to_string(), block),
+            "tool_use" => prompt.add(BlockKind::Call, format!("{} {}", block["name"], block["input"]), block),
+            "tool_result" => prompt.add(BlockKind::Result, block["content"].to_string(), block),
             "thinking" | "redacted_thinking" => {}
             other => return Err(format!("messages: Unexpected content block \"{other}\"")),
         }

@@ -1,9 +1,9 @@
 //! The model's HTTP server, and the handle through which tests steer and inspect it.
 
 mod anthropic;
-mod journal;
 mod openai;
 mod prompt;
+mod request_log;
 mod script;
 mod server;
 mod turn;
@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use self::journal::Journal;
-use self::prompt::{Kind, Prompt};
+use self::prompt::{BlockKind, Prompt};
+use self::request_log::RequestLog;
 pub(crate) use self::server::serve;
 pub use self::turn::{Call, Reply, Turn};
 use self::usage::PrefixCache;
@@ -29,33 +29,33 @@ pub const MODEL_NAME: &str = "sim-scripted";
 #[derive(Clone)]
 pub struct Model {
     address: SocketAddr,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ModelState>>,
 }
 
 #[derive(Default)]
-struct State {
+struct ModelState {
     /// A text to look for, how many more times, and the answer.
     rules: Vec<(String, usize, Turn)>,
     queued: VecDeque<Turn>,
-    otherwise: Turn,
-    withdrawals: tokio::sync::watch::Sender<()>,
+    default_turn: Turn,
+    faults_cleared: tokio::sync::watch::Sender<()>,
     key: Option<String>,
     latency: Duration,
-    journal: Journal,
+    request_log: RequestLog,
     cache: PrefixCache,
 }
 
-impl State {
+impl ModelState {
     fn turn_for(&mut self, prompt: &Prompt) -> Turn {
-        let holds = |text: &str| {
-            prompt.blocks.iter().any(|block| block.kind != Kind::Image && block.text.contains(text))
+        let prompt_contains = |text: &str| {
+            prompt.blocks.iter().any(|block| block.kind != BlockKind::Image && block.text.contains(text))
         };
-        match self.rules.iter_mut().find(|(text, times, _)| *times > 0 && holds(text)) {
+        match self.rules.iter_mut().find(|(text, times, _)| *times > 0 && prompt_contains(text)) {
             Some((_, times, turn)) => {
                 *times -= 1;
                 turn.clone()
             }
-            None => self.queued.pop_front().unwrap_or_else(|| self.otherwise.clone()),
+            None => self.queued.pop_front().unwrap_or_else(|| self.default_turn.clone()),
         }
     }
 }
@@ -98,7 +98,7 @@ impl Model {
 
     /// Answers with this turn whenever the queue is empty. [`Turn::Scripted`] restores the script.
     pub fn always(&self, turn: Turn) {
-        self.state.lock().otherwise = turn;
+        self.state.lock().default_turn = turn;
     }
 
     /// Answers the next `times` requests that hold this text with a turn; `usize::MAX` means always.
@@ -115,8 +115,8 @@ impl Model {
         let mut state = self.state.lock();
         state.rules.clear();
         state.queued.clear();
-        state.otherwise = Turn::Scripted;
-        state.withdrawals.send_replace(());
+        state.default_turn = Turn::Scripted;
+        state.faults_cleared.send_replace(());
     }
 
     /// Answers 401 to every request that lacks this key.
@@ -131,11 +131,11 @@ impl Model {
 
     /// How many requests have come, refused ones included.
     pub fn request_count(&self) -> usize {
-        self.state.lock().journal.count
+        self.state.lock().request_log.count
     }
 
     /// The requests so far, refused ones included. Past 32 MiB of them, the oldest are dropped.
     pub fn requests(&self) -> Vec<Request> {
-        self.state.lock().journal.requests()
+        self.state.lock().request_log.requests()
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Request;
-use super::prompt::{Kind, Prompt, items, string};
+use super::prompt::{BlockKind, Prompt, items, string};
 use super::server::{Completion, Protocol, deltas};
 use super::usage::{Prefix, PrefixCache, Usage};
 
@@ -16,7 +16,7 @@ impl Protocol for OpenAi {
         request.headers.get("authorization")?.strip_prefix("Bearer ")
     }
 
-    fn read(request: &Request) -> Result<Prompt, String> {
+    fn parse_prompt(request: &Request) -> Result<Prompt, String> {
         let mut prompt = Prompt::for_request(&request.body)?;
         for tool in items(&request.body["tools"]) {
             prompt.add_tool(&tool["function"], &tool["function"]["parameters"]);
@@ -24,13 +24,13 @@ impl Protocol for OpenAi {
         let mut unanswered: Vec<&Value> = Vec::new();
         for message in items(&request.body["messages"]) {
             let kind = match string(&message["role"]) {
-                "system" | "developer" => Kind::System,
-                "user" => Kind::User,
-                "assistant" => Kind::Assistant,
-                "tool" => Kind::Result,
+                "system" | "developer" => BlockKind::System,
+                "user" => BlockKind::User,
+                "assistant" => BlockKind::Assistant,
+                "tool" => BlockKind::Result,
                 role => return Err(format!("Invalid value for 'role': '{role}'")),
             };
-            if kind == Kind::Result {
+            if kind == BlockKind::Result {
                 let call = unanswered.iter().position(|id| **id == message["tool_call_id"]);
                 unanswered.remove(call.ok_or(
                     "A message with role 'tool' must answer a preceding message with 'tool_calls'.",
@@ -42,7 +42,7 @@ impl Protocol for OpenAi {
             for call in items(&message["tool_calls"]) {
                 let arguments =
                     call["function"]["arguments"].as_str().ok_or("'function.arguments' must be a string.")?;
-                prompt.add(Kind::Call, format!("{} {arguments}", call["function"]["name"]), call);
+                prompt.add(BlockKind::Call, format!("{} {arguments}", call["function"]["name"]), call);
                 unanswered.push(&call["id"]);
             }
         }
@@ -54,11 +54,11 @@ impl Protocol for OpenAi {
         }
     }
 
-    fn meter(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage {
+    fn count_usage(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage {
         cache.automatic(prefixes)
     }
 
-    fn whole(completion: &Completion) -> Value {
+    fn full_response(completion: &Completion) -> Value {
         let reply = &completion.reply;
         let mut message =
             json!({"role": "assistant", "content": (!reply.text.is_empty()).then_some(&reply.text)});
@@ -117,14 +117,16 @@ impl Protocol for OpenAi {
     }
 }
 
-fn read_content(prompt: &mut Prompt, kind: Kind, message: &Value) -> Result<(), String> {
+fn read_content(prompt: &mut Prompt, kind: BlockKind, message: &Value) -> Result<(), String> {
     if let Some(text) = message["content"].as_str() {
         prompt.add(kind, text, message);
     }
     for part in items(&message["content"]) {
         match (string(&part["type"]), string(&part["image_url"]["url"]).split_once(";base64,")) {
             ("text", _) => prompt.add(kind, string(&part["text"]), part),
-            ("image_url", Some((_, data))) if kind == Kind::User => prompt.add(Kind::Image, data, part),
+            ("image_url", Some((_, data))) if kind == BlockKind::User => {
+                prompt.add(BlockKind::Image, data, part)
+            }
             (other, _) => return Err(format!("Invalid content part '{other}' for this message.")),
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, Hash)]
-pub(super) enum Kind {
+pub(super) enum BlockKind {
     Tool,
     System,
     User,
@@ -15,10 +15,10 @@ pub(super) enum Kind {
 }
 
 pub(super) struct Block {
-    pub kind: Kind,
+    pub kind: BlockKind,
     pub text: String,
     /// It carries `cache_control`.
-    pub marked: bool,
+    pub has_cache_mark: bool,
 }
 
 #[derive(Default)]
@@ -51,13 +51,17 @@ impl Prompt {
         }
     }
 
-    pub fn add(&mut self, kind: Kind, text: impl Into<String>, source: &Value) {
-        self.blocks.push(Block { kind, text: text.into(), marked: source["cache_control"].is_object() });
+    pub fn add(&mut self, kind: BlockKind, text: impl Into<String>, source: &Value) {
+        self.blocks.push(Block {
+            kind,
+            text: text.into(),
+            has_cache_mark: source["cache_control"].is_object(),
+        });
     }
 
     pub fn add_tool(&mut self, tool: &Value, schema: &Value) {
         let name = string(&tool["name"]);
-        self.add(Kind::Tool, format!("{name} {} {schema}", tool["description"]), tool);
+        self.add(BlockKind::Tool, format!("{name} {} {schema}", tool["description"]), tool);
         self.tools.push((name.into(), schema.clone()));
     }
 
@@ -69,14 +73,14 @@ impl Prompt {
         self.tools.iter().find(|(name, _)| name == tool).map(|(_, schema)| schema)
     }
 
-    pub fn texts(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &str> {
+    pub fn texts(&self, kind: BlockKind) -> impl DoubleEndedIterator<Item = &str> {
         self.blocks.iter().filter(move |block| block.kind == kind).map(|block| block.text.as_str())
     }
 
     /// What the latest user message with such a tag holds in it.
     pub fn tagged(&self, tag: &str) -> Option<&str> {
         let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
-        self.texts(Kind::User)
+        self.texts(BlockKind::User)
             .rev()
             .find_map(|text| Some(text.split_once(&open)?.1.rsplit_once(&close)?.0.trim()))
     }

@@ -17,8 +17,8 @@ use super::prompt::Prompt;
 use super::usage::{self, Prefix, PrefixCache, Usage};
 use super::{MODEL_NAME, Model, Reply, Request, Turn, script};
 
-const LARGEST_REQUEST: usize = 32 << 20;
-const CHARACTERS_A_DELTA: usize = 12;
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const CHARACTERS_PER_DELTA: usize = 12;
 
 /// A reply, ready to be put in a protocol's form.
 pub(super) struct Completion {
@@ -32,9 +32,9 @@ pub(super) struct Completion {
 pub(super) trait Protocol {
     fn key(request: &Request) -> Option<&str>;
     /// Refuses what the real service would refuse with a 400.
-    fn read(request: &Request) -> Result<Prompt, String>;
-    fn meter(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage;
-    fn whole(completion: &Completion) -> Value;
+    fn parse_prompt(request: &Request) -> Result<Prompt, String>;
+    fn count_usage(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage;
+    fn full_response(completion: &Completion) -> Value;
     /// Server-sent events, each with its closing blank line.
     fn events(completion: &Completion, request: &Value) -> Vec<String>;
     fn error(code: u16, message: &str) -> Value;
@@ -44,7 +44,7 @@ pub(super) trait Protocol {
 
 /// Text in the small pieces in which it is streamed.
 pub(super) fn deltas(text: &str) -> Vec<String> {
-    text.chars().collect::<Vec<_>>().chunks(CHARACTERS_A_DELTA).map(String::from_iter).collect()
+    text.chars().collect::<Vec<_>>().chunks(CHARACTERS_PER_DELTA).map(String::from_iter).collect()
 }
 
 pub(crate) async fn serve(listener: TcpListener, model: Model) -> std::io::Result<()> {
@@ -53,7 +53,7 @@ pub(crate) async fn serve(listener: TcpListener, model: Model) -> std::io::Resul
         .route("/v1/chat/completions", post(complete::<OpenAi>))
         .route("/v1/messages", post(complete::<Anthropic>))
         .route("/v1/models", get(models))
-        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .with_state(model);
     let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     axum::serve(listener, routes).await
@@ -75,20 +75,20 @@ async fn complete<P: Protocol>(
     };
     let (number, key, latency) = {
         let mut state = model.state.lock();
-        state.journal.add(&request, &body);
-        (state.journal.count, state.key.clone(), state.latency)
+        state.request_log.add(&request, &body);
+        (state.request_log.count, state.key.clone(), state.latency)
     };
     if key.is_some_and(|key| P::key(&request) != Some(&key)) {
-        return failure::<P>(401, "Incorrect API key provided.", None);
+        return error_response::<P>(401, "Incorrect API key provided.", None);
     }
     let (prefixes, prompt) =
-        match P::read(&request).and_then(|prompt| Ok((usage::prefixes(&prompt)?, prompt))) {
+        match P::parse_prompt(&request).and_then(|prompt| Ok((usage::prefixes(&prompt)?, prompt))) {
             Ok(read) => read,
-            Err(reason) => return failure::<P>(400, &reason, None),
+            Err(reason) => return error_response::<P>(400, &reason, None),
         };
-    let (mut turn, mut withdrawals) = {
+    let (mut turn, mut faults_cleared) = {
         let mut state = model.state.lock();
-        (state.turn_for(&prompt), state.withdrawals.subscribe())
+        (state.turn_for(&prompt), state.faults_cleared.subscribe())
     };
     let mut wait = latency;
     while let Turn::Delayed(delay, later) = turn {
@@ -100,25 +100,30 @@ async fn complete<P: Protocol>(
     }
     let reply = match &turn {
         Turn::Hang => {
-            withdrawals.changed().await.ok();
+            faults_cleared.changed().await.ok();
             script::reply(&prompt)
         }
         Turn::Status { code, retry_after } => {
-            return failure::<P>(*code, "The simulated model was told to fail.", *retry_after);
+            return error_response::<P>(*code, "The simulated model was told to fail.", *retry_after);
         }
         Turn::Reply(reply) => reply.clone(),
         _ => script::reply(&prompt),
     };
-    let usage =
-        Usage { output: usage::reply_tokens(&reply), ..P::meter(&mut model.state.lock().cache, &prefixes) };
+    let usage = Usage {
+        output: usage::reply_tokens(&reply),
+        ..P::count_usage(&mut model.state.lock().cache, &prefixes)
+    };
     send::<P>(&Completion { number, model: prompt.model, reply, usage }, &request.body, &turn)
 }
 
 fn send<P: Protocol>(completion: &Completion, request: &Value, turn: &Turn) -> Response {
     const MIDWAY: &str = "The simulated model failed midway.";
     if request["stream"] != true {
-        let body =
-            if matches!(turn, Turn::StreamError) { P::error(503, MIDWAY) } else { P::whole(completion) };
+        let body = if matches!(turn, Turn::StreamError) {
+            P::error(503, MIDWAY)
+        } else {
+            P::full_response(completion)
+        };
         let mut body = body.to_string().into_bytes();
         if matches!(turn, Turn::CutStream) {
             body.truncate(body.len() / 2);
@@ -134,7 +139,7 @@ fn send<P: Protocol>(completion: &Completion, request: &Value, turn: &Turn) -> R
     ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
 }
 
-fn failure<P: Protocol>(code: u16, message: &str, retry_after: Option<u64>) -> Response {
+fn error_response<P: Protocol>(code: u16, message: &str, retry_after: Option<u64>) -> Response {
     let status = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let retry_after = retry_after.map(|seconds| [(header::RETRY_AFTER, seconds.to_string())]);
     (status, retry_after, Json(P::error(code, message))).into_response()

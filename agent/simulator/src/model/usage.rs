@@ -8,11 +8,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::Reply;
-use super::prompt::{Block, Kind, Prompt};
+use super::prompt::{Block, BlockKind, Prompt};
 
-const SHORTEST_CACHED: u64 = 1024;
+const MIN_CACHED_TOKENS: u64 = 1024;
 const OPENAI_CACHE_STEP: u64 = 128;
-const PIXELS_A_TOKEN: u64 = 750;
+const PIXELS_PER_TOKEN: u64 = 750;
 const BLOCK_OVERHEAD: u64 = 3;
 
 /// `input` includes the tokens read from and written to the cache.
@@ -28,7 +28,7 @@ pub(super) struct Usage {
 pub(super) struct Prefix {
     hash: u64,
     tokens: u64,
-    marked: bool,
+    has_cache_mark: bool,
 }
 
 /// Four ASCII characters make a token, and any other character one.
@@ -38,14 +38,14 @@ fn text_tokens(text: &str) -> u64 {
 }
 
 fn block_tokens(block: &Block) -> Result<u64, String> {
-    if block.kind != Kind::Image {
+    if block.kind != BlockKind::Image {
         return Ok(text_tokens(&block.text) + BLOCK_OVERHEAD);
     }
     let size = BASE64_STANDARD.decode(&block.text).ok().and_then(|file| {
         image::ImageReader::new(Cursor::new(file)).with_guessed_format().ok()?.into_dimensions().ok()
     });
     let (width, height) = size.ok_or("Could not process image")?;
-    Ok((u64::from(width) * u64::from(height)).div_ceil(PIXELS_A_TOKEN))
+    Ok((u64::from(width) * u64::from(height)).div_ceil(PIXELS_PER_TOKEN))
 }
 
 pub(super) fn reply_tokens(reply: &Reply) -> u64 {
@@ -63,7 +63,7 @@ pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<Prefix>, String> {
     let prefix = |block: &Block| {
         (block.kind, &block.text).hash(&mut hasher);
         tokens += block_tokens(block)?;
-        Ok(Prefix { hash: hasher.finish(), tokens, marked: block.marked })
+        Ok(Prefix { hash: hasher.finish(), tokens, has_cache_mark: block.has_cache_mark })
     };
     prompt.blocks.iter().map(prefix).collect()
 }
@@ -78,7 +78,7 @@ impl PrefixCache {
     }
 
     fn store<'a>(&mut self, prefixes: impl Iterator<Item = &'a Prefix>) {
-        self.0.extend(prefixes.filter(|prefix| prefix.tokens >= SHORTEST_CACHED).map(|prefix| prefix.hash));
+        self.0.extend(prefixes.filter(|prefix| prefix.tokens >= MIN_CACHED_TOKENS).map(|prefix| prefix.hash));
     }
 
     /// As OpenAI: every prefix is kept, unasked and free of charge.
@@ -90,10 +90,11 @@ impl PrefixCache {
 
     /// As Anthropic: only marked prefixes are kept, and nothing after the last mark is read.
     pub fn marked(&mut self, prefixes: &[Prefix]) -> Usage {
-        let end = prefixes.iter().rposition(|prefix| prefix.marked && prefix.tokens >= SHORTEST_CACHED);
+        let end =
+            prefixes.iter().rposition(|prefix| prefix.has_cache_mark && prefix.tokens >= MIN_CACHED_TOKENS);
         let cacheable = &prefixes[..end.map_or(0, |end| end + 1)];
         let cache_read = self.longest_hit(cacheable);
-        self.store(cacheable.iter().filter(|prefix| prefix.marked));
+        self.store(cacheable.iter().filter(|prefix| prefix.has_cache_mark));
         Usage { input: total(prefixes), cache_read, cache_write: total(cacheable) - cache_read, output: 0 }
     }
 }

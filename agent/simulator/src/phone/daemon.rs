@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{DumpFault, Files, State};
+use super::{DumpFault, FileSystem, PhoneState};
 
 pub(super) const AGENT_PATH: &str = "/data/local/tmp/agent.so";
 pub(crate) const DAEMON_COMMAND: &str = "uitest start-daemon singleness";
@@ -20,11 +20,11 @@ pub(crate) struct Daemon {
 /// `@v0.0.0#1.2.2`, as the real files are reported to have it. From 1.2 on the daemon listens on
 /// `localabstract:uitest_socket`, and before that on `tcp:8012`.
 pub fn agent_library(version: &str) -> Vec<u8> {
-    let prefix = if is_recent(version) { "0.0.0#" } else { "" };
+    let prefix = if uses_abstract_socket(version) { "0.0.0#" } else { "" };
     format!("\x7fELF\x02\x01\x01\0\n\0UITEST_AGENT_LIBRARY@v{prefix}{version}\0\n\0").into_bytes()
 }
 
-fn is_recent(version: &str) -> bool {
+fn uses_abstract_socket(version: &str) -> bool {
     version.split('.').map_while(|part| part.parse::<u32>().ok()).ge([1, 2])
 }
 
@@ -36,13 +36,13 @@ fn version_of(library: &[u8]) -> Option<String> {
     marker.rsplit('#').next().map(String::from)
 }
 
-impl State {
+impl PhoneState {
     pub fn is_daemon_hung(&self) -> bool {
         self.daemon.as_ref().is_some_and(|daemon| daemon.is_hung)
     }
 
     /// Returns false if the library's ELF header names the other one of x86_64 and arm64.
-    fn suits_processor(&self, library: &[u8]) -> bool {
+    fn matches_cpu(&self, library: &[u8]) -> bool {
         let other_machine = if self.options.emulator { [0xb7, 0] } else { [0x3e, 0] };
         library.get(18..20) != Some(&other_machine)
     }
@@ -50,10 +50,11 @@ impl State {
     /// With no library that it can load, the daemon exits without a word.
     pub fn start_daemon(&mut self) {
         self.daemon_starts += 1;
-        let library = self.files.read(AGENT_PATH).ok().filter(|library| self.suits_processor(library));
+        let library = self.files.read(AGENT_PATH).ok().filter(|library| self.matches_cpu(library));
         let version = library.and_then(|library| version_of(&library));
-        if let Some(version) = version.filter(|_| self.daemon.is_none() && !self.agent_spoilt) {
-            let socket = if is_recent(&version) { "localabstract:uitest_socket" } else { "tcp:8012" };
+        if let Some(version) = version.filter(|_| self.daemon.is_none() && !self.is_agent_corrupt) {
+            let socket =
+                if uses_abstract_socket(&version) { "localabstract:uitest_socket" } else { "tcp:8012" };
             self.daemon = Some(Daemon { pid: 7000 + self.daemon_starts, socket, is_hung: false });
             if self.daemon_starts > 1 {
                 self.options.switches.dump_fault.take_if(|fault| *fault == DumpFault::AlreadyRunning);
@@ -63,16 +64,18 @@ impl State {
 
     /// Writes as the shell's user. Overwriting the loaded library kills the daemon and spoils the file.
     pub fn write_file(&mut self, path: &str, content: impl Into<Bytes>) -> Result<(), &'static str> {
-        if Files::resolve(path) == AGENT_PATH && self.files.read(path).is_ok() && self.daemon.take().is_some()
+        if FileSystem::resolve(path) == AGENT_PATH
+            && self.files.read(path).is_ok()
+            && self.daemon.take().is_some()
         {
-            self.agent_spoilt = true;
+            self.is_agent_corrupt = true;
         }
         self.files.write(path, content.into())
     }
 
     pub fn remove_file(&mut self, path: &str, recursive: bool) -> Result<(), &'static str> {
         self.files.remove(path, recursive)?;
-        self.agent_spoilt &= self.files.read(AGENT_PATH).is_ok();
+        self.is_agent_corrupt &= self.files.read(AGENT_PATH).is_ok();
         Ok(())
     }
 }

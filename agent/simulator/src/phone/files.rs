@@ -11,19 +11,19 @@ const MISSING: &str = "No such file or directory";
 const DENIED: &str = "Permission denied";
 const IS_FOLDER: &str = "Is a directory";
 
-pub(crate) struct Files {
+pub(crate) struct FileSystem {
     files: BTreeMap<String, Bytes>,
     folders: BTreeSet<String>,
 }
 
-impl Default for Files {
+impl Default for FileSystem {
     fn default() -> Self {
         let folders = ["/", "/data", "/data/local", TMP, "/data/log", "/data/log/faultlog", FAULT_LOGS];
         Self { files: BTreeMap::new(), folders: folders.map(String::from).into() }
     }
 }
 
-impl Files {
+impl FileSystem {
     /// The absolute form of a path; the working folder is the root.
     pub fn resolve(path: &str) -> String {
         let mut parts = Vec::new();

@@ -1,6 +1,6 @@
 //! What touches, keys and typed text do, by whichever route they come.
 
-use super::{Lock, State};
+use super::{LockState, PhoneState};
 use crate::apps::{Action, App, Field, settings, shop};
 
 /// In pixels.
@@ -35,11 +35,11 @@ const EVENT_MILLIS: f64 = 5.0;
 const TEXT_INDENT: i32 = 58;
 const CHARACTER_WIDTH: i32 = 12;
 /// From API level 18, longer text is pasted.
-const MOST_TYPED_BYTES: usize = 200;
+const MAX_TYPED_BYTES: usize = 200;
 
-impl State {
+impl PhoneState {
     /// A point in points, if a finger there would be felt.
-    fn felt(&self, (x, y): Point) -> Option<Point> {
+    fn touch_point(&self, (x, y): Point) -> Option<Point> {
         let (x, y) = (x.div_euclid(self.scale()), y.div_euclid(self.scale()));
         (self.awake && self.area().contains(x, y)).then_some((x, y))
     }
@@ -48,16 +48,16 @@ impl State {
     pub fn click(&mut self, kind: &str, at: Point) {
         self.inputs.push(format!("{kind} {} {}", at.0, at.1));
         for _ in 0..if kind == "doubleClick" { 2 } else { 1 } {
-            let Some((x, y)) = self.felt(at) else { return };
+            let Some((x, y)) = self.touch_point(at) else { return };
             let action = self.screen().hits(x, y).iter().find_map(|widget| widget.tap);
-            self.act(|state| action.into_iter().for_each(|action| state.perform(action)));
+            self.user_input(|state| action.into_iter().for_each(|action| state.perform(action)));
         }
     }
 
     /// The tap of `inputText`, which leaves the cursor at the character that it hits.
     pub fn click_into_text(&mut self, at: Point) {
         self.click("click", at);
-        let Some(((x, y), field)) = self.felt(at).zip(self.focus) else { return };
+        let Some(((x, y), field)) = self.touch_point(at).zip(self.focus) else { return };
         let screen = self.screen();
         let Some(widget) = screen.hits(x, y).into_iter().find(|widget| widget.tap.is_some()) else { return };
         let before_cursor = ((x - widget.rect.x - TEXT_INDENT) / CHARACTER_WIDTH).max(0) as usize;
@@ -79,14 +79,17 @@ impl State {
     /// A `swipe`, `drag` or `fling`. A fling carries a list half as far again.
     pub fn swipe(&mut self, kind: &str, from: Point, to: Point) {
         self.inputs.push(format!("{kind} {} {} {} {}", from.0, from.1, to.0, to.1));
-        let Some(((x, y), (end_x, end_y))) = self.felt(from).zip(self.felt(to)) else { return };
+        let Some(((x, y), (end_x, end_y))) = self.touch_point(from).zip(self.touch_point(to)) else { return };
         let (dx, dy, area) = (end_x - x, end_y - y, self.area());
         let inner = area.inset(EDGE, EDGE);
-        self.act(|state| {
-            if state.lock != Lock::Open {
-                if state.lock == Lock::Cover && dy < -area.h / 6 {
-                    state.lock =
-                        if state.options.pin.is_some() { Lock::Keypad(String::new()) } else { Lock::Open };
+        self.user_input(|state| {
+            if state.lock != LockState::Open {
+                if state.lock == LockState::Cover && dy < -area.h / 6 {
+                    state.lock = if state.options.pin.is_some() {
+                        LockState::Keypad(String::new())
+                    } else {
+                        LockState::Open
+                    };
                 }
             } else if (x < inner.x || x >= inner.right()) && dx.abs() > area.w / 8 {
                 state.back();
@@ -97,7 +100,7 @@ impl State {
                 && let Some(scroll) = state.screen().hits(x, y).iter().find_map(|widget| widget.scroll)
             {
                 let distance = if kind == "fling" { dy * 3 / 2 } else { dy };
-                let offset = state.scrolled.entry(scroll.key).or_default();
+                let offset = state.scroll_offsets.entry(scroll.key).or_default();
                 *offset = (scroll.limit.min(*offset) - distance).clamp(0, scroll.limit);
             }
         });
@@ -129,13 +132,13 @@ impl State {
         self.inputs.push(format!("keys {}", listed.join(" ")));
         let (ctrl, shift) = (codes.contains(&key::CTRL), codes.contains(&key::SHIFT));
         let letter = |code: i32| char::from(if shift { b'A' } else { b'a' } + (code - key::A) as u8);
-        self.act(|state| {
+        self.user_input(|state| {
             for &code in codes {
                 match code {
                     key::POWER if state.awake => state.sleep(),
                     key::POWER => state.awake = true,
                     _ if !state.awake => {}
-                    key::HOME if state.lock == Lock::Open => state.bring_to_front(None),
+                    key::HOME if state.lock == LockState::Open => state.bring_to_front(None),
                     key::BACK => state.back(),
                     key::A if ctrl => state.all_selected = true,
                     key::END => state.after_cursor = 0,
@@ -156,19 +159,21 @@ impl State {
 
     /// Enters text as uitest does: short plain text key by key, and the rest through the clipboard.
     pub fn enter_text(&mut self, text: &str) {
-        let is_short = text.len() <= MOST_TYPED_BYTES || self.api_level() < 18;
+        let is_short = text.len() <= MAX_TYPED_BYTES || self.api_level() < 18;
         if is_short && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
             return self.type_keys(text);
         }
         self.inputs.push(format!("text {text}"));
         text.clone_into(&mut self.clipboard);
-        self.act(|state| state.insert(text));
+        self.user_input(|state| state.insert(text));
     }
 
     pub fn type_keys(&mut self, text: &str) {
         self.inputs.push(format!("text {text}"));
         if self.awake {
-            self.act(|state| text.chars().for_each(|character| state.perform(Action::Type(character))));
+            self.user_input(|state| {
+                text.chars().for_each(|character| state.perform(Action::Type(character)))
+            });
         }
     }
 
@@ -192,8 +197,8 @@ impl State {
             Action::Focus(field) => {
                 (self.focus, self.all_selected, self.after_cursor) = (Some(field), false, 0)
             }
-            Action::Type(digit) if self.lock != Lock::Open => self.enter_pin(digit),
-            Action::Type(letter) if self.holds_back(letter) => {}
+            Action::Type(digit) if self.lock != LockState::Open => self.enter_pin(digit),
+            Action::Type(letter) if self.is_held_by_keyboard(letter) => {}
             Action::Type(character) => self.insert(character.encode_utf8(&mut [0; 4])),
             Action::Backspace if self.all_selected => self.insert(""),
             Action::Backspace => {
@@ -211,17 +216,17 @@ impl State {
         }
     }
 
-    fn holds_back(&self, character: char) -> bool {
+    fn is_held_by_keyboard(&self, character: char) -> bool {
         self.options.switches.keyboard_holds_letters
             && character.is_ascii_alphabetic()
             && self.focus != Some(Field::Password)
     }
 
     fn enter_pin(&mut self, digit: char) {
-        let (Lock::Keypad(typed), Some(pin)) = (&mut self.lock, &self.options.pin) else { return };
+        let (LockState::Keypad(typed), Some(pin)) = (&mut self.lock, &self.options.pin) else { return };
         typed.push(digit);
         if typed == pin {
-            self.lock = Lock::Open;
+            self.lock = LockState::Open;
         } else if typed.len() >= pin.len() {
             typed.clear();
             self.wrong_pins += 1;
@@ -230,8 +235,8 @@ impl State {
 
     /// Closes the topmost thing: a system dialog, the keyboard, a dialog, a page, or else the app.
     fn back(&mut self) {
-        if self.lock != Lock::Open {
-            self.lock = Lock::Cover;
+        if self.lock != LockState::Open {
+            self.lock = LockState::Cover;
             return;
         }
         let closed = self.system_dialog.take().is_some()
@@ -239,7 +244,7 @@ impl State {
             || match self.front {
                 Some(App::Shop) => {
                     self.shop.pop_up.take().is_some()
-                        || std::mem::take(&mut self.shop.confirming)
+                        || std::mem::take(&mut self.shop.is_confirming_empty)
                         || self.shop.stack.pop().is_some()
                 }
                 Some(App::Settings) => std::mem::take(&mut self.settings.page) != settings::Page::Home,

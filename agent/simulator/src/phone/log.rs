@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use chrono::{DateTime, Local};
 use tokio::sync::broadcast;
 
-use super::State;
+use super::PhoneState;
 use super::files::FAULT_LOGS;
 use crate::apps::{App, Bundle};
 
-const LINES_KEPT: usize = 2000;
+const MAX_LOG_LINES: usize = 2000;
 
 #[derive(Clone)]
 pub(crate) struct LogLine {
@@ -52,7 +52,7 @@ impl Log {
         message: &str,
     ) {
         let line = LogLine { time: Local::now(), pid, level, domain, process, tag, message: message.into() };
-        if self.buffer.len() == LINES_KEPT {
+        if self.buffer.len() == MAX_LOG_LINES {
             self.buffer.pop_front();
         }
         self.buffer.push_back(line.clone());
@@ -60,7 +60,7 @@ impl Log {
     }
 }
 
-impl State {
+impl PhoneState {
     pub fn log_from_app(&mut self, level: char, domain: &'static str, tag: &'static str, message: &str) {
         if let Some(bundle) = Bundle::named(self.bundle_in_front()) {
             self.log.add((bundle.name, bundle.pid()), level, domain, tag, message);

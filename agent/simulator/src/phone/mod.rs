@@ -15,33 +15,33 @@ use tokio::sync::watch;
 
 pub(crate) use self::daemon::DAEMON_COMMAND;
 pub use self::daemon::agent_library;
-pub(crate) use self::files::{FAULT_LOGS, Files, TMP};
+pub(crate) use self::files::{FAULT_LOGS, FileSystem, TMP};
 pub(crate) use self::input::{Point, key};
 pub(crate) use self::log::LogLine;
 pub use self::options::{CartBug, DumpFault, Fault, Fold, Link, PhoneOptions, PopUp, Row, Switches, Timings};
-pub(crate) use self::state::{Forward, Lock, SOFTWARE_VERSION, State, Video};
+pub(crate) use self::state::{LockState, PhoneState, PortForward, SOFTWARE_VERSION, Video};
 use crate::apps::{Bundle, Field};
-use crate::ui::{layout, picture};
+use crate::ui::{layout, screenshot};
 
 /// A handle on one simulated phone. Clones share it.
 #[derive(Clone)]
 pub struct Phone(Arc<Shared>);
 
 struct Shared {
-    state: Mutex<State>,
-    traps: Mutex<Traps>,
+    state: Mutex<PhoneState>,
+    fault_plan: Mutex<FaultPlan>,
     /// Ticks whenever the link drops, which ends every open connection.
-    dropped: watch::Sender<()>,
+    link_dropped: watch::Sender<()>,
 }
 
 #[derive(Default)]
-struct Traps {
+struct FaultPlan {
     requests_until_unplug: Option<usize>,
     faults: Vec<(String, usize, Fault)>,
 }
 
 /// The connection that carried a request closes with no more said.
-pub(crate) struct Cut;
+pub(crate) struct ConnectionCut;
 
 /// A phone at one moment.
 #[derive(Clone, Debug)]
@@ -105,9 +105,9 @@ pub struct Snapshot {
 impl Phone {
     pub(crate) fn new(options: PhoneOptions) -> Self {
         Self(Arc::new(Shared {
-            state: Mutex::new(State::new(options)),
-            traps: Mutex::default(),
-            dropped: watch::Sender::new(()),
+            state: Mutex::new(PhoneState::new(options)),
+            fault_plan: Mutex::default(),
+            link_dropped: watch::Sender::new(()),
         }))
     }
 
@@ -123,7 +123,7 @@ impl Phone {
             app: state.bundle_in_front(),
             page: state.page(),
             awake: state.awake,
-            locked: state.lock != Lock::Open,
+            locked: state.lock != LockState::Open,
             wrong_pins: state.wrong_pins,
             focus: state.focus,
             rotation: state.rotation(),
@@ -168,7 +168,7 @@ impl Phone {
     /// The screen as a PNG file.
     pub fn screenshot(&self) -> Vec<u8> {
         let screen = self.lock().screen();
-        picture::take(&screen, picture::full_size(&screen), picture::Format::Png).into()
+        screenshot::take(&screen, screenshot::full_size(&screen), screenshot::Format::Png).into()
     }
 
     /// A file of the phone's.
@@ -192,7 +192,7 @@ impl Phone {
         state.options.link = link;
         if link != Link::Connected {
             state.forwards.clear();
-            self.0.dropped.send_replace(());
+            self.0.link_dropped.send_replace(());
         }
     }
 
@@ -203,7 +203,7 @@ impl Phone {
 
     /// Serves this many more shell lines and socket calls, and pulls the cable during the next.
     pub fn unplug_after(&self, requests: usize) {
-        self.0.traps.lock().requests_until_unplug = Some(requests);
+        self.0.fault_plan.lock().requests_until_unplug = Some(requests);
     }
 
     /// Makes the next `times` matching commands or calls meet a fault; `usize::MAX` means always.
@@ -212,12 +212,12 @@ impl Phone {
     /// (`uitest uiInput click 10 20`), and in each socket call's `api` (`Driver.click`).
     /// So `click` matches both, and an empty pattern matches everything.
     pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
-        self.0.traps.lock().faults.push((pattern.into(), times, fault));
+        self.0.fault_plan.lock().faults.push((pattern.into(), times, fault));
     }
 
     /// Withdraws what [`inject`](Self::inject) and [`unplug_after`](Self::unplug_after) arranged.
     pub fn clear_faults(&self) {
-        *self.0.traps.lock() = Traps::default();
+        *self.0.fault_plan.lock() = FaultPlan::default();
     }
 
     /// Turns the screen off, which also locks it.
@@ -228,7 +228,7 @@ impl Phone {
     /// Brings an app to the front as if its icon were tapped; any other bundle shows the launcher.
     pub fn launch(&self, bundle: &str) {
         let app = Bundle::named(bundle).and_then(|bundle| bundle.app);
-        self.lock().act(|state| state.bring_to_front(app));
+        self.lock().user_input(|state| state.bring_to_front(app));
     }
 
     /// Shows a toast in the app in front.
@@ -260,31 +260,31 @@ impl Phone {
         processes.push((processes.last().map_or(6000, |(pid, _)| pid + 1), command.into()));
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, PhoneState> {
         self.0.state.lock()
     }
 
     /// Runs `work` unless the link drops first.
     pub(crate) async fn while_linked<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let mut dropped = self.0.dropped.subscribe();
+        let mut link_dropped = self.0.link_dropped.subscribe();
         tokio::select! {
             biased;
-            _ = dropped.changed() => None,
+            _ = link_dropped.changed() => None,
             result = work => Some(result),
         }
     }
 
     /// Counts a shell line or socket call, and waits out the latency.
-    pub(crate) async fn admit(&self) -> Result<(), Cut> {
+    pub(crate) async fn begin_request(&self) -> Result<(), ConnectionCut> {
         let spent = {
-            let left = &mut self.0.traps.lock().requests_until_unplug;
+            let left = &mut self.0.fault_plan.lock().requests_until_unplug;
             let spent = *left == Some(0);
             *left = left.and_then(|left| left.checked_sub(1));
             spent
         };
         if spent {
             self.unplug();
-            return Err(Cut);
+            return Err(ConnectionCut);
         }
         let latency = self.lock().options.switches.latency;
         if !latency.is_zero() {
@@ -294,8 +294,8 @@ impl Phone {
     }
 
     /// Acts out the first fault that matches a command, and returns the answer that replaces its own, if any.
-    pub(crate) async fn spring_trap(&self, command: &str) -> Result<Option<(String, i32)>, Cut> {
-        let fault = self.0.traps.lock().faults.iter_mut().find_map(|(pattern, times, fault)| {
+    pub(crate) async fn apply_fault(&self, command: &str) -> Result<Option<(String, i32)>, ConnectionCut> {
+        let fault = self.0.fault_plan.lock().faults.iter_mut().find_map(|(pattern, times, fault)| {
             (*times > 0 && command.contains(pattern.as_str())).then(|| {
                 *times -= 1;
                 fault.clone()
@@ -305,10 +305,10 @@ impl Phone {
             None => {}
             Some(Fault::Hang) => std::future::pending().await,
             Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
-            Some(Fault::Cut) => return Err(Cut),
+            Some(Fault::Cut) => return Err(ConnectionCut),
             Some(Fault::Unplug) => {
                 self.unplug();
-                return Err(Cut);
+                return Err(ConnectionCut);
             }
             Some(Fault::Answer { output, status }) => return Ok(Some((output, status))),
         }

@@ -1,14 +1,14 @@
 //! The windows that a phone's state puts on its display.
 
-use super::{DumpFault, Fold, Lock, State};
-use crate::apps::kit::Kit;
+use super::{DumpFault, Fold, LockState, PhoneState};
+use crate::apps::kit::UiKit;
 use crate::apps::{App, CHOOSER, Field, KEYBOARD, LAUNCHER, camera, custom, home, shop, system};
 use crate::ui::{Color, Rect, Screen, Theme, Widget, Window};
 
 const NARROW: (i32, i32) = (540, 1170);
 const WIDE: (i32, i32) = (1080, 1170);
 
-impl State {
+impl PhoneState {
     pub fn scale(&self) -> i32 {
         self.options.scale.clamp(1, 4).into()
     }
@@ -30,7 +30,7 @@ impl State {
     pub fn screen(&self) -> Screen {
         let area = self.area();
         let theme = if self.settings.dark_mode { Theme::DARK } else { Theme::LIGHT };
-        let kit = Kit { state: self, theme, area };
+        let kit = UiKit { state: self, theme, area };
         let keyboard = system::keyboard_area(area);
         let visible = if self.focus.is_some() { Rect { h: keyboard.y, ..area } } else { area };
         let mut windows = vec![self.main_window(&kit, visible)];
@@ -42,30 +42,31 @@ impl State {
             windows.push(overlay(61, CHOOSER, "root", dialog.widget(&kit)));
         }
         let on_page = matches!(self.app_shown(), Some(App::Settings | App::Shop));
-        let ink = if on_page { theme.text } else { Color::WHITE };
-        windows.push(overlay(14, LAUNCHER, "WindowScene", system::status_bar(&kit, ink)));
+        let text_color = if on_page { theme.text } else { Color::WHITE };
+        windows.push(overlay(14, LAUNCHER, "WindowScene", system::status_bar(&kit, text_color)));
         let secure = self.focus == Some(Field::Password);
         if self.focus.is_some() {
             windows.push(overlay(23, KEYBOARD, "root", system::keyboard(&kit, secure)));
         }
-        Screen { area, scale: self.scale(), blacked_out: secure || !self.awake, windows }
+        Screen { area, scale: self.scale(), is_blacked_out: secure || !self.awake, windows }
     }
 
-    fn main_window(&self, kit: &Kit, visible: Rect) -> Window {
+    fn main_window(&self, kit: &UiKit, visible: Rect) -> Window {
         let app = self.app_shown();
         let (id, mut content) = match (&self.lock, app) {
-            (Lock::Cover, _) => (12, vec![home::lock_screen(kit, None)]),
-            (Lock::Keypad(typed), _) => (12, vec![home::lock_screen(kit, Some(typed.len()))]),
-            (Lock::Open, None) => (10, vec![home::launcher(kit)]),
-            (Lock::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
-            (Lock::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),
-            (Lock::Open, Some(App::Shop)) => match &self.options.switches.custom_page {
+            (LockState::Cover, _) => (12, vec![home::lock_screen(kit, None)]),
+            (LockState::Keypad(typed), _) => (12, vec![home::lock_screen(kit, Some(typed.len()))]),
+            (LockState::Open, None) => (10, vec![home::launcher(kit)]),
+            (LockState::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
+            (LockState::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),
+            (LockState::Open, Some(App::Shop)) => match &self.options.switches.custom_page {
                 Some(rows) => (43, vec![custom::page(kit, rows)]),
                 None => (43, shop::widget(kit)),
             },
         };
-        let frames = i64::from(self.options.switches.transition_captures.max(self.unsettled)) + 1;
-        let slide = (i64::from(kit.area.w / 2) * i64::from(self.unsettled) / frames) as i32;
+        let frames =
+            i64::from(self.options.switches.transition_captures.max(self.transition_frames_left)) + 1;
+        let slide = (i64::from(kit.area.w / 2) * i64::from(self.transition_frames_left) / frames) as i32;
         for widget in &mut content {
             widget.shift(slide, 0);
         }
@@ -88,7 +89,7 @@ impl State {
         dump: impl FnOnce(&Screen) -> serde_json::Value,
     ) -> Result<String, &'static str> {
         let mut json = dump(&self.screen()).to_string();
-        self.unsettled = self.unsettled.saturating_sub(1);
+        self.transition_frames_left = self.transition_frames_left.saturating_sub(1);
         match self.options.switches.dump_fault {
             Some(DumpFault::Fails) => return Err("Get window nodes failed"),
             Some(DumpFault::Truncated) => json.truncate(json.floor_char_boundary(json.len() / 2)),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::daemon::{AGENT_PATH, Daemon, agent_library};
-use super::files::Files;
+use super::files::FileSystem;
 use super::input::Point;
 use super::log::Log;
 use super::{Fold, PhoneOptions};
@@ -17,7 +17,7 @@ use crate::apps::{App, CHOOSER, Field, LAUNCHER};
 pub(crate) const SOFTWARE_VERSION: &str = "SIM 6.0.0.100";
 
 #[derive(Default, PartialEq)]
-pub(crate) enum Lock {
+pub(crate) enum LockState {
     #[default]
     Open,
     Cover,
@@ -25,7 +25,7 @@ pub(crate) enum Lock {
     Keypad(String),
 }
 
-pub(crate) struct Forward {
+pub(crate) struct PortForward {
     /// `tcp:<port> <remote>`.
     pub rule: String,
     pub listener: AbortOnDropHandle<()>,
@@ -35,19 +35,19 @@ pub(crate) struct Video {
     pub id: u32,
     pub name: String,
     /// Queries that will still miss it, as the gallery takes a moment to save.
-    pub misses: u32,
+    pub missed_queries_left: u32,
 }
 
 #[derive(Default)]
-pub(crate) struct State {
+pub(crate) struct PhoneState {
     pub options: PhoneOptions,
 
     pub awake: bool,
-    pub lock: Lock,
+    pub lock: LockState,
     pub wrong_pins: u32,
     pub timeout_override: Option<u64>,
     /// Quarter turns of the body; the display follows unless the app stays upright.
-    pub posture: u8,
+    pub body_rotation: u8,
     pub fold: Option<Fold>,
     pub hinge: Option<Fold>,
 
@@ -59,9 +59,9 @@ pub(crate) struct State {
     pub search_failed_last: bool,
     pub system_dialog: Option<SystemDialog>,
     pub toast: Option<String>,
-    pub scrolled: HashMap<&'static str, i32>,
+    pub scroll_offsets: HashMap<&'static str, i32>,
     /// Captures left until the page has slid into place.
-    pub unsettled: u32,
+    pub transition_frames_left: u32,
 
     pub fields: HashMap<Field, String>,
     pub focus: Option<Field>,
@@ -72,13 +72,13 @@ pub(crate) struct State {
     /// Where a finger went down.
     pub finger: Option<Point>,
 
-    pub files: Files,
+    pub files: FileSystem,
     pub params: HashMap<String, String>,
     pub log: Log,
     pub daemon: Option<Daemon>,
     pub daemon_starts: u32,
     /// `agent.so` was overwritten while loaded, and is of no use until it is deleted.
-    pub agent_spoilt: bool,
+    pub is_agent_corrupt: bool,
     /// The ids and command lines of other tools' processes.
     pub other_processes: Vec<(u32, String)>,
     /// The process ids of the shell lines that have not ended.
@@ -89,14 +89,14 @@ pub(crate) struct State {
     /// The recorder was stopped by force. Its process ends after one `pidof` or one lost start.
     pub is_recorder_ending: bool,
     pub gallery: Vec<Video>,
-    pub forwards: Vec<Forward>,
+    pub forwards: Vec<PortForward>,
 
     pub shell_lines: Vec<String>,
     pub socket_calls: Vec<String>,
     pub inputs: Vec<String>,
 }
 
-impl State {
+impl PhoneState {
     pub fn new(options: PhoneOptions) -> Self {
         let fold = options.foldable.then_some(Fold::Folded);
         let mut state = Self { awake: true, fold, hinge: fold, options, ..Self::default() };
@@ -116,7 +116,7 @@ impl State {
     }
 
     /// Whether its tools answer as those of 2024 did.
-    pub fn is_old(&self) -> bool {
+    pub fn is_legacy(&self) -> bool {
         let major = self.options.uitest_version.split('.').next();
         major.and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 6)
     }
@@ -125,7 +125,7 @@ impl State {
     pub fn api_level(&self) -> u32 {
         let parts = self.options.uitest_version.split('.').map_while(|part| part.parse().ok());
         match &parts.collect::<Vec<u32>>()[..] {
-            _ if !self.is_old() => 20,
+            _ if !self.is_legacy() => 20,
             version if version <= &[5, 0, 1, 1][..] => 12,
             version if version < &[5, 1][..] => 15,
             _ => 18,
@@ -155,7 +155,7 @@ impl State {
 
     /// The app whose window shows: none under the lock screen.
     pub fn app_shown(&self) -> Option<App> {
-        self.front.filter(|_| self.lock == Lock::Open)
+        self.front.filter(|_| self.lock == LockState::Open)
     }
 
     pub fn bundle_in_front(&self) -> &'static str {
@@ -175,11 +175,11 @@ impl State {
     }
 
     pub fn rotation(&self) -> u8 {
-        if self.app_shown() == Some(App::Camera) { 0 } else { self.posture }
+        if self.app_shown() == Some(App::Camera) { 0 } else { self.body_rotation }
     }
 
     /// Makes a change on the user's behalf: it clears the toast, and a new page starts to slide in.
-    pub fn act(&mut self, change: impl FnOnce(&mut Self)) {
+    pub fn user_input(&mut self, change: impl FnOnce(&mut Self)) {
         let before = self.page();
         if self.toast.take().is_some() {
             self.log_from_app('I', "C03925", "AceOverlay", "toast remove from root");
@@ -189,7 +189,7 @@ impl State {
         }
         change(self);
         if self.page() != before {
-            self.unsettled = self.options.switches.transition_captures;
+            self.transition_frames_left = self.options.switches.transition_captures;
         }
     }
 
@@ -210,16 +210,16 @@ impl State {
         self.missions.retain(|running| *running != app);
         if self.front == Some(app) {
             self.toast = None;
-            self.scrolled.clear();
+            self.scroll_offsets.clear();
             self.bring_to_front(None);
         }
         match app {
             App::Settings => self.settings.page = settings::Page::Home,
             App::Shop => {
                 self.shop.stack.clear();
-                (self.shop.confirming, self.shop.pop_up) = (false, None);
+                (self.shop.is_confirming_empty, self.shop.pop_up) = (false, None);
                 self.fields.clear();
-                self.scrolled.clear();
+                self.scroll_offsets.clear();
             }
             App::Camera => {}
         }
@@ -227,7 +227,7 @@ impl State {
 
     pub fn sleep(&mut self) {
         self.awake = false;
-        self.lock = Lock::Cover;
+        self.lock = LockState::Cover;
         self.focus = None;
         self.system_dialog = None;
     }

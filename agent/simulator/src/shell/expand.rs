@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use super::pipe::{Io, pipe};
-use super::run::{Shell, Stop};
+use super::run::{EarlyExit, Shell};
 use super::syntax::{Piece, Word};
 
 /// An argument in the making.
@@ -15,27 +15,27 @@ struct Field {
 }
 
 impl Shell {
-    pub(super) async fn arguments(&mut self, words: &[Word], io: &Io) -> Result<Vec<String>, Stop> {
+    pub(super) async fn arguments(&mut self, words: &[Word], io: &Io) -> Result<Vec<String>, EarlyExit> {
         let mut fields = Vec::new();
         for word in words {
-            let mut open: Option<Field> = None;
+            let mut current_field: Option<Field> = None;
             for part in word {
                 let value = self.value(&part.piece, io).await?;
                 if part.quoted {
-                    open.get_or_insert_default().text.push_str(&value);
+                    current_field.get_or_insert_default().text.push_str(&value);
                     continue;
                 }
                 for character in value.chars() {
                     if " \t\n".contains(character) {
-                        fields.extend(open.take());
+                        fields.extend(current_field.take());
                     } else {
-                        let field = open.get_or_insert_default();
+                        let field = current_field.get_or_insert_default();
                         field.text.push(character);
                         field.is_pattern |= "*?".contains(character);
                     }
                 }
             }
-            fields.extend(open);
+            fields.extend(current_field);
         }
         Ok(fields
             .into_iter()
@@ -44,7 +44,7 @@ impl Shell {
     }
 
     /// A word as one string, as an assignment or a redirection takes it.
-    pub(super) async fn joined(&mut self, word: &Word, io: &Io) -> Result<String, Stop> {
+    pub(super) async fn expand_to_string(&mut self, word: &Word, io: &Io) -> Result<String, EarlyExit> {
         let mut text = String::new();
         for part in word {
             text += &self.value(&part.piece, io).await?;
@@ -52,15 +52,15 @@ impl Shell {
         Ok(text)
     }
 
-    async fn value(&mut self, piece: &Piece, io: &Io) -> Result<String, Stop> {
+    async fn value(&mut self, piece: &Piece, io: &Io) -> Result<String, EarlyExit> {
         Ok(match piece {
             Piece::Literal(text) => text.clone(),
             Piece::Variable(name) if name == "?" => self.status.to_string(),
             Piece::Variable(name) => self.variables.get(name).cloned().unwrap_or_default(),
             Piece::Output(script) => {
                 let (out, printed) = pipe();
-                self.substituted = Some(self.subshell(script, Io { out, ..io.clone() }).await?);
-                String::from_utf8_lossy(&printed.all().await).trim_end_matches('\n').replace('\0', "")
+                self.substitution_status = Some(self.subshell(script, Io { out, ..io.clone() }).await?);
+                String::from_utf8_lossy(&printed.read_to_end().await).trim_end_matches('\n').replace('\0', "")
             }
         })
     }

@@ -2,7 +2,7 @@
 
 use super::syntax::{Command, Job, Part, Piece, Pipeline, Redirect, Script, Stage, Word};
 
-const DEEPEST: usize = 24;
+const MAX_DEPTH: usize = 24;
 const CLOSERS: [&str; 7] = ["}", "then", "elif", "else", "fi", "do", "done"];
 
 type Parsed<T> = Result<T, String>;
@@ -89,7 +89,7 @@ impl<'a> Parser<'a> {
     /// Jobs, up to the end or to something that closes a compound command.
     fn script(&mut self) -> Parsed<Script> {
         self.depth += 1;
-        if self.depth > DEEPEST {
+        if self.depth > MAX_DEPTH {
             return Err("syntax error: nested too deeply".into());
         }
         let mut jobs = Vec::new();
@@ -219,9 +219,9 @@ impl<'a> Parser<'a> {
         } else {
             return Ok(false);
         };
-        for (token, like) in [("&1", 1), ("&2", 2)] {
+        for (token, target) in [("&1", 1), ("&2", 2)] {
             if descriptor > 0 && self.eat(token) {
-                redirects.push(Redirect::Duplicate { descriptor, like });
+                redirects.push(Redirect::Duplicate { descriptor, target });
                 return Ok(true);
             }
         }
@@ -233,7 +233,7 @@ impl<'a> Parser<'a> {
         } else {
             Redirect::Write { descriptor, path, append }
         });
-        redirects.extend(both.then_some(Redirect::Duplicate { descriptor: 2, like: 1 }));
+        redirects.extend(both.then_some(Redirect::Duplicate { descriptor: 2, target: 1 }));
         Ok(true)
     }
 

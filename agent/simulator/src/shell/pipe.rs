@@ -53,14 +53,14 @@ pub(super) fn pipe() -> (Sink, Source) {
 }
 
 impl Source {
-    pub fn holding(content: Bytes) -> Self {
+    pub fn from_bytes(content: Bytes) -> Self {
         let (sink, source) = pipe();
         sink.write(content);
         source
     }
 
     /// The next line, with its line feed if it has one.
-    pub async fn line(&self) -> Option<Vec<u8>> {
+    pub async fn read_line(&self) -> Option<Vec<u8>> {
         let mut reader = self.0.lock().await;
         let mut line = Vec::new();
         loop {
@@ -76,7 +76,7 @@ impl Source {
         }
     }
 
-    pub async fn all(&self) -> Vec<u8> {
+    pub async fn read_to_end(&self) -> Vec<u8> {
         let mut reader = self.0.lock().await;
         let mut all = Vec::from(std::mem::take(&mut reader.unread));
         while let Some(more) = reader.pipe.recv().await {
@@ -101,6 +101,6 @@ impl Io {
         }
         let state = phone.lock();
         let read = |path: &&str| state.files.read(path).map_err(|error| format!("{path}: {error}"));
-        Ok(Source::holding(paths.iter().map(read).collect::<Result<Vec<_>, _>>()?.concat().into()))
+        Ok(Source::from_bytes(paths.iter().map(read).collect::<Result<Vec<_>, _>>()?.concat().into()))
     }
 }

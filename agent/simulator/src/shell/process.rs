@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::run::{Status, Stop};
+use super::run::{EarlyExit, Status};
 
 /// The exit status of a process that SIGTERM has ended.
 pub(super) const TERMINATED: i32 = 143;
@@ -55,13 +55,13 @@ impl Process {
     pub(super) async fn wait(&self, id: &str) -> Status {
         let Some(job) = self.jobs.lock().running.remove(id) else { return Ok(127) };
         match self.terminated.run_until_cancelled(job).await {
-            Some(ended) => ended.unwrap_or(Err(Stop::Cut)),
+            Some(ended) => ended.unwrap_or(Err(EarlyExit::ConnectionCut)),
             None => Ok(TERMINATED),
         }
     }
 
     /// Runs `work` in place of the shell, so that SIGTERM reaches it.
     pub(super) async fn exec(&self, work: impl Future<Output = Status>) -> Status {
-        Err(Stop::Exit(self.terminated.run_until_cancelled(work).await.unwrap_or(Ok(TERMINATED))?))
+        Err(EarlyExit::Exit(self.terminated.run_until_cancelled(work).await.unwrap_or(Ok(TERMINATED))?))
     }
 }

@@ -9,16 +9,16 @@ use super::parse::parse;
 use super::pipe::{Io, Sink, Source, pipe};
 use super::process::{Process, TERMINATED};
 use super::syntax::{Command, Job, Pipeline, Redirect, Script, Stage};
-use crate::phone::Cut;
+use crate::phone::ConnectionCut;
 use crate::{Phone, commands};
 
 /// Why a script ends early.
-pub(super) enum Stop {
+pub(super) enum EarlyExit {
     Exit(i32),
-    Cut,
+    ConnectionCut,
 }
 
-pub(super) type Status = Result<i32, Stop>;
+pub(super) type Status = Result<i32, EarlyExit>;
 
 #[derive(Clone)]
 pub(super) struct Shell {
@@ -26,7 +26,7 @@ pub(super) struct Shell {
     pub variables: HashMap<String, String>,
     pub status: i32,
     /// The status of the last `$(…)`, which a command of only assignments takes as its own.
-    pub substituted: Option<i32>,
+    pub substitution_status: Option<i32>,
     process: Process,
     on_termination: OnTermination,
 }
@@ -54,11 +54,11 @@ pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink, process: &Pro
         phone: phone.clone(),
         variables,
         status: 0,
-        substituted: None,
+        substitution_status: None,
         process: process.clone(),
         on_termination: OnTermination::Exit,
     };
-    let io = Io { input: Source::holding(Bytes::new()), err: out.clone(), out };
+    let io = Io { input: Source::from_bytes(Bytes::new()), err: out.clone(), out };
     let run = async {
         // OpenHarmony's shell replaces itself with the command if the line has only one.
         if parse(line).is_ok_and(|script| is_one_command(&script)) {
@@ -77,9 +77,9 @@ fn is_one_command(script: &[Job]) -> bool {
 }
 
 /// An `exit` ends only the shell that ran it.
-fn contained(status: Status) -> Status {
+fn catch_exit(status: Status) -> Status {
     match status {
-        Err(Stop::Exit(status)) => Ok(status),
+        Err(EarlyExit::Exit(status)) => Ok(status),
         other => other,
     }
 }
@@ -96,7 +96,7 @@ impl Shell {
     }
 
     pub(super) async fn subshell(&self, script: &Script, io: Io) -> Status {
-        contained(self.clone().script(script, &io).await)
+        catch_exit(self.clone().script(script, &io).await)
     }
 
     fn script<'a>(&'a mut self, script: &'a [Job], io: &'a Io) -> BoxFuture<'a, Status> {
@@ -111,7 +111,8 @@ impl Shell {
                     continue;
                 }
                 for pipeline in &job.pipelines {
-                    if pipeline.after_success.is_none_or(|wanted| wanted == (self.status == 0)) {
+                    if pipeline.after_success.is_none_or(|needs_success| needs_success == (self.status == 0))
+                    {
                         let status = self.pipeline(pipeline, io).await?;
                         self.status = if pipeline.negated { i32::from(status == 0) } else { status };
                         self.handle_termination(io).await?;
@@ -122,12 +123,12 @@ impl Shell {
         })
     }
 
-    async fn handle_termination(&mut self, io: &Io) -> Result<(), Stop> {
+    async fn handle_termination(&mut self, io: &Io) -> Result<(), EarlyExit> {
         if !self.process.terminated.is_cancelled() {
             return Ok(());
         }
         match std::mem::replace(&mut self.on_termination, OnTermination::Nothing) {
-            OnTermination::Exit => Err(Stop::Exit(TERMINATED)),
+            OnTermination::Exit => Err(EarlyExit::Exit(TERMINATED)),
             OnTermination::Trap(line) => self.interpret(&line, io.clone()).await.map(drop),
             OnTermination::Nothing => Ok(()),
         }
@@ -139,12 +140,12 @@ impl Shell {
         }
         let mut input = io.input.clone();
         let mut running = Vec::new();
-        for (place, stage) in pipeline.stages.iter().enumerate() {
+        for (index, stage) in pipeline.stages.iter().enumerate() {
             let (out, next) = pipe();
-            let out = if place + 1 == pipeline.stages.len() { io.out.clone() } else { out };
+            let out = if index + 1 == pipeline.stages.len() { io.out.clone() } else { out };
             let io = Io { input: std::mem::replace(&mut input, next), out, err: io.err.clone() };
             let mut shell = self.clone();
-            running.push(async move { contained(shell.stage(stage, io).await) });
+            running.push(async move { catch_exit(shell.stage(stage, io).await) });
         }
         Ok(try_join_all(running).await?.pop().unwrap_or_default())
     }
@@ -158,10 +159,10 @@ impl Shell {
         }
         match &stage.command {
             Command::Simple { assignments, words } => {
-                self.substituted = None;
+                self.substitution_status = None;
                 let arguments = self.arguments(words, &io).await?;
                 for (name, word) in assignments {
-                    let value = self.joined(word, &io).await?;
+                    let value = self.expand_to_string(word, &io).await?;
                     self.variables.insert(name.clone(), value);
                 }
                 self.simple(&arguments.iter().map(String::as_str).collect::<Vec<_>>(), io).await
@@ -197,9 +198,9 @@ impl Shell {
 
     async fn simple(&mut self, arguments: &[&str], io: Io) -> Status {
         match arguments {
-            [] => Ok(self.substituted.unwrap_or(0)),
-            ["exit"] => Err(Stop::Exit(self.status)),
-            ["exit", status, ..] => Err(Stop::Exit(status.parse().unwrap_or(1))),
+            [] => Ok(self.substitution_status.unwrap_or(0)),
+            ["exit"] => Err(EarlyExit::Exit(self.status)),
+            ["exit", status, ..] => Err(EarlyExit::Exit(status.parse().unwrap_or(1))),
             ["exec", command @ ..] if !command.is_empty() => {
                 self.phone.lock().replaced_shells.insert(self.process.id, command.join(" "));
                 self.process.clone().exec(Box::pin(self.simple(command, io))).await
@@ -215,11 +216,11 @@ impl Shell {
             }
             ["kill", "--", group] if *group == format!("-{}", self.process.id) => {
                 self.process.group_killed.cancel();
-                Err(Stop::Exit(TERMINATED))
+                Err(EarlyExit::Exit(TERMINATED))
             }
             ["sh", "-c", line, ..] => Box::pin(self.interpret(line, io)).await,
-            [name, rest @ ..] => match self.phone.spring_trap(&arguments.join(" ")).await {
-                Err(Cut) => Err(Stop::Cut),
+            [name, rest @ ..] => match self.phone.apply_fault(&arguments.join(" ")).await {
+                Err(ConnectionCut) => Err(EarlyExit::ConnectionCut),
                 Ok(Some((output, status))) => {
                     io.out.write(output);
                     Ok(status)
@@ -229,21 +230,21 @@ impl Shell {
         }
     }
 
-    async fn redirect(&mut self, redirect: &Redirect, io: &mut Io) -> Result<Result<(), String>, Stop> {
+    async fn redirect(&mut self, redirect: &Redirect, io: &mut Io) -> Result<Result<(), String>, EarlyExit> {
         let (descriptor, sink) = match redirect {
             Redirect::Read(path) => {
-                let source = match self.joined(path, io).await?.as_str() {
-                    "/dev/null" => Ok(Source::holding(Bytes::new())),
+                let source = match self.expand_to_string(path, io).await?.as_str() {
+                    "/dev/null" => Ok(Source::from_bytes(Bytes::new())),
                     path => io.input_from(&self.phone, &[path]),
                 };
                 return Ok(source
                     .map(|source| io.input = source)
                     .map_err(|error| format!("can't open {error}")));
             }
-            Redirect::Duplicate { descriptor, like } => {
-                (descriptor, if *like == 1 { &io.out } else { &io.err }.clone())
+            Redirect::Duplicate { descriptor, target } => {
+                (descriptor, if *target == 1 { &io.out } else { &io.err }.clone())
             }
-            Redirect::Write { descriptor, path, append } => match self.joined(path, io).await? {
+            Redirect::Write { descriptor, path, append } => match self.expand_to_string(path, io).await? {
                 path if path == "/dev/null" => (descriptor, Sink::Null),
                 path => {
                     let mut state = self.phone.lock();

@@ -37,7 +37,7 @@ pub(super) enum Command {
 pub(super) enum Redirect {
     Read(Word),
     Write { descriptor: u8, path: Word, append: bool },
-    Duplicate { descriptor: u8, like: u8 },
+    Duplicate { descriptor: u8, target: u8 },
 }
 
 pub(super) type Word = Vec<Part>;

@@ -27,7 +27,7 @@ impl Canvas {
                 let size = rect.w.min(rect.h);
                 let square = rect.centred(size, size);
                 let glyph = Glyph { face: Face::Icons, character: icon.into(), size, subpixel: 0 };
-                self.stamp(glyph, square.x, square.bottom(), color, clip);
+                self.draw_glyph(glyph, square.x, square.bottom(), color, clip);
             }
         }
     }
@@ -36,7 +36,7 @@ impl Canvas {
         let Some(shown) = rect.overlap(clip) else { return };
         let radius = radius.min(rect.w / 2).min(rect.h / 2);
         for y in shown.y..shown.bottom() {
-            let color = top.toward(bottom, y - rect.y, rect.h);
+            let color = top.blend_toward(bottom, y - rect.y, rect.h);
             let rise = radius as f32 - 0.5 - (y - rect.y).min(rect.bottom() - 1 - y) as f32;
             let mut inset = 0;
             while rise > 0.0 && inset < radius {
@@ -47,19 +47,19 @@ impl Canvas {
                 }
                 for x in [rect.x + inset, rect.right() - 1 - inset] {
                     if covered > 0.0 && shown.contains(x, y) {
-                        self.span(x, x + 1, y, color, (covered * 255.0) as u8);
+                        self.blend_span(x, x + 1, y, color, (covered * 255.0) as u8);
                     }
                 }
                 inset += 1;
             }
             let (from, to) = (shown.x.max(rect.x + inset), shown.right().min(rect.right() - inset));
             if from < to {
-                self.span(from, to, y, color, 255);
+                self.blend_span(from, to, y, color, 255);
             }
         }
     }
 
-    fn span(&mut self, from: i32, to: i32, y: i32, color: Color, coverage: u8) {
+    fn blend_span(&mut self, from: i32, to: i32, y: i32, color: Color, coverage: u8) {
         let start = (y * self.area.w + from) as usize * 3;
         let count = (to - from) as usize;
         let row = &mut self.pixels[start..start + count * 3];
@@ -101,11 +101,11 @@ impl Canvas {
         for (character, offset) in line {
             let pen = ((left + offset) * SUBPIXELS as f32).round() as i32;
             let glyph = Glyph { face, character, size: style.size, subpixel: pen.rem_euclid(SUBPIXELS) };
-            self.stamp(glyph, pen.div_euclid(SUBPIXELS), baseline, style.color, clip);
+            self.draw_glyph(glyph, pen.div_euclid(SUBPIXELS), baseline, style.color, clip);
         }
     }
 
-    fn stamp(&mut self, glyph: Glyph, pen: i32, baseline: i32, color: Color, clip: Rect) {
+    fn draw_glyph(&mut self, glyph: Glyph, pen: i32, baseline: i32, color: Color, clip: Rect) {
         let mask = glyph.mask();
         let area = mask.area.part(pen, baseline, mask.area.w, mask.area.h);
         let Some(shown) = area.overlap(clip) else { return };
@@ -113,7 +113,7 @@ impl Canvas {
             for x in shown.x..shown.right() {
                 let coverage = mask.coverage[((y - area.y) * area.w + x - area.x) as usize];
                 if coverage > 0 {
-                    self.span(x, x + 1, y, color, coverage);
+                    self.blend_span(x, x + 1, y, color, coverage);
                 }
             }
         }

@@ -56,7 +56,7 @@ impl Dumper<'_> {
         let shown = widget.rect.overlap(clip)?;
         let id = self.next_id;
         self.next_id += 1;
-        let text = if widget.text_withheld { "" } else { &widget.text };
+        let text = if widget.is_text_hidden { "" } else { &widget.text };
         let attributes = [
             ("accessibilityId", id.to_string()),
             ("bounds", bounds(shown.scaled(self.scale))),

@@ -3,7 +3,7 @@
 mod canvas;
 mod glyphs;
 pub(crate) mod layout;
-pub(crate) mod picture;
+pub(crate) mod screenshot;
 mod theme;
 mod widget;
 

@@ -16,13 +16,13 @@ impl Color {
         Self([red, green, blue, 255])
     }
 
-    pub const fn faded(self, opacity: u8) -> Self {
+    pub const fn with_opacity(self, opacity: u8) -> Self {
         let [red, green, blue, _] = self.0;
         Self([red, green, blue, opacity])
     }
 
     /// The colour that lies `part / whole` of the way to `other`.
-    pub fn toward(self, other: Self, part: i32, whole: i32) -> Self {
+    pub fn blend_toward(self, other: Self, part: i32, whole: i32) -> Self {
         Self(std::array::from_fn(|channel| {
             let (from, to) = (i32::from(self.0[channel]), i32::from(other.0[channel]));
             (from + (to - from) * part / whole.max(1)) as u8

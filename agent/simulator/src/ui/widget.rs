@@ -113,7 +113,7 @@ pub(crate) struct Widget {
     pub id: String,
     pub text: String,
     /// The lock screen gives its digits only as `originalText`.
-    pub text_withheld: bool,
+    pub is_text_hidden: bool,
     pub hint: &'static str,
     pub description: &'static str,
     pub tap: Option<Action>,
@@ -230,7 +230,7 @@ pub(crate) struct Screen {
     pub area: Rect,
     pub scale: i32,
     /// The panel is off, or a password is being typed: pictures are black.
-    pub blacked_out: bool,
+    pub is_blacked_out: bool,
     pub windows: Vec<Window>,
 }
 

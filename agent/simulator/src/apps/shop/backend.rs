@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use super::catalogue;
 use crate::Phone;
 
-type Answer = Result<Json<Value>, (StatusCode, &'static str)>;
+type ApiResult = Result<Json<Value>, (StatusCode, &'static str)>;
 
 pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) -> std::io::Result<()> {
     let routes = Router::new().route("/{serial}/cart", put(fill_cart)).route("/{serial}/orders", get(orders));
@@ -24,13 +24,13 @@ fn account<'a>(phones: &'a [Phone], serial: &str) -> Result<&'a Phone, (StatusCo
 async fn fill_cart(
     State(phones): State<Vec<Phone>>,
     Path(serial): Path<String>,
-    Json(wanted): Json<Value>,
-) -> Answer {
-    let product = wanted["product"]
+    Json(request): Json<Value>,
+) -> ApiResult {
+    let product = request["product"]
         .as_str()
         .and_then(|name| catalogue::search(name).next())
         .ok_or((StatusCode::NOT_FOUND, "no such product"))?;
-    let quantity = wanted["quantity"]
+    let quantity = request["quantity"]
         .as_u64()
         .filter(|count| (1..100).contains(count))
         .ok_or((StatusCode::BAD_REQUEST, "a quantity is from 1 to 99"))?;
@@ -38,7 +38,7 @@ async fn fill_cart(
     Ok(Json(json!({"product": product.name, "price": product.price, "quantity": quantity})))
 }
 
-async fn orders(State(phones): State<Vec<Phone>>, Path(serial): Path<String>) -> Answer {
+async fn orders(State(phones): State<Vec<Phone>>, Path(serial): Path<String>) -> ApiResult {
     let state = account(&phones, &serial)?.lock();
     let order = |(cart, number): (&Vec<(&catalogue::Product, u32)>, u32)| {
         let items: Value = cart

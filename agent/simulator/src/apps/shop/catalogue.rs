@@ -5,15 +5,15 @@ use crate::ui::{Color, Icon};
 #[derive(Debug, PartialEq)]
 pub(crate) struct Product {
     pub name: &'static str,
-    pub blurb: &'static str,
+    pub tagline: &'static str,
     /// In yuan.
     pub price: u32,
     pub icon: Icon,
     pub color: Color,
 }
 
-const fn product(name: &'static str, blurb: &'static str, price: u32, icon: Icon, rgb: u32) -> Product {
-    Product { name, blurb, price, icon, color: Color::hex(rgb) }
+const fn product(name: &'static str, tagline: &'static str, price: u32, icon: Icon, rgb: u32) -> Product {
+    Product { name, tagline, price, icon, color: Color::hex(rgb) }
 }
 
 pub(crate) static PRODUCTS: [Product; 12] = [

@@ -7,7 +7,7 @@ mod pages;
 use self::catalogue::Product;
 pub(crate) use self::pages::widget;
 use super::{App, Field, settings};
-use crate::phone::{CartBug, State};
+use crate::phone::{CartBug, PhoneState};
 use crate::ui::Color;
 
 pub(crate) const BRAND: Color = Color::hex(0xf2542d);
@@ -61,7 +61,7 @@ pub(crate) struct Shop {
     pub orders: Vec<Vec<(&'static Product, u32)>>,
     /// The pages above the home page.
     pub stack: Vec<Page>,
-    pub confirming: bool,
+    pub is_confirming_empty: bool,
     pub pop_up: Option<String>,
     query: String,
 }
@@ -97,7 +97,7 @@ impl Shop {
     }
 }
 
-pub(crate) fn apply(state: &mut State, action: Action) {
+pub(crate) fn apply(state: &mut PhoneState, action: Action) {
     state.focus = None;
     if let Some(pop_up) = state.options.switches.pop_up.take() {
         state.shop.pop_up = Some(pop_up.title);
@@ -108,14 +108,14 @@ pub(crate) fn apply(state: &mut State, action: Action) {
     }
     match action {
         Action::Tab(page) => {
-            state.scrolled.remove(page.path());
+            state.scroll_offsets.remove(page.path());
             state.shop.stack = Vec::from_iter((page != Page::Home).then_some(page));
         }
         Action::Open(page) => {
             if matches!(page, Page::Login { .. }) {
                 state.fields.retain(|field, _| *field == Field::Search);
             }
-            state.scrolled.remove(page.path());
+            state.scroll_offsets.remove(page.path());
             state.shop.show(page);
         }
         Action::Search => {
@@ -136,18 +136,18 @@ pub(crate) fn apply(state: &mut State, action: Action) {
                     (&catalogue::PRODUCTS[usize::from(*product == catalogue::PRODUCTS[0])], 1)
                 }
             };
-            match state.shop.cart.iter_mut().find(|(held, _)| *held == product) {
+            match state.shop.cart.iter_mut().find(|(in_cart, _)| *in_cart == product) {
                 Some((_, count)) => *count += added,
                 None => state.shop.cart.extend((added > 0).then_some((product, added))),
             }
             state.show_toast("已加入购物车 Added to cart");
         }
         Action::AskToEmpty => {
-            state.shop.confirming = true;
+            state.shop.is_confirming_empty = true;
             state.log_dialog();
         }
         Action::Empty => {
-            state.shop.confirming = false;
+            state.shop.is_confirming_empty = false;
             state.shop.cart.clear();
         }
         Action::PlaceOrder if state.options.switches.checkout_bug => {
@@ -168,7 +168,7 @@ pub(crate) fn apply(state: &mut State, action: Action) {
     }
 }
 
-fn sign_in(state: &mut State) {
+fn sign_in(state: &mut PhoneState) {
     let (user, password) = (state.field(Field::Username), state.field(Field::Password));
     if user.is_empty() || password.is_empty() || password.starts_with("wrong") {
         state.shop.show(Page::Login { refused: true });

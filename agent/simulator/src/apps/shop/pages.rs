@@ -2,22 +2,22 @@
 
 use super::catalogue::{self, PRODUCTS, Product};
 use super::{Action, BRAND, Page};
-use crate::apps::kit::{CONTENT_TOP, Kit, tile};
+use crate::apps::kit::{CONTENT_TOP, UiKit, tile};
 use crate::apps::{self, Field};
 use crate::ui::{Color, Icon, Paint, Rect, Style, Widget};
 
-const BAR: i32 = 104;
-const ITEM: i32 = 150;
-const PRICE: Style = Style::new(26, BRAND).bold();
+const BOTTOM_BAR_HEIGHT: i32 = 104;
+const ITEM_HEIGHT: i32 = 150;
+const PRICE_STYLE: Style = Style::new(26, BRAND).bold();
 
 /// The page, and after it the dialog if one is open.
-pub(crate) fn widget(kit: &Kit) -> Vec<Widget> {
+pub(crate) fn widget(kit: &UiKit) -> Vec<Widget> {
     let page = match kit.state.shop.page() {
         Page::Home if kit.state.options.switches.reversed_list => {
-            browse(kit, "商城 Shop", false, listing(kit, PRODUCTS.iter().rev()))
+            list_page(kit, "商城 Shop", false, listing(kit, PRODUCTS.iter().rev()))
         }
-        Page::Home => browse(kit, "商城 Shop", false, listing(kit, PRODUCTS.iter())),
-        Page::Results { failed } => browse(kit, "搜索结果 Results", true, results(kit, failed)),
+        Page::Home => list_page(kit, "商城 Shop", false, listing(kit, PRODUCTS.iter())),
+        Page::Results { failed } => list_page(kit, "搜索结果 Results", true, results(kit, failed)),
         Page::Product(product) => details(kit, product),
         Page::Cart => cart(kit),
         Page::Checkout { failed } => checkout(kit, failed),
@@ -36,19 +36,19 @@ pub(crate) fn widget(kit: &Kit) -> Vec<Widget> {
     let close = [("关闭 Close", BRAND, apps::Action::Back)];
     let pop_up = kit.state.shop.pop_up.as_ref().map(|title| kit.dialog(title, "", &close));
     let page = page.children(kit.state.options.switches.advert.as_ref().map(advert));
-    [page].into_iter().chain(kit.state.shop.confirming.then(dialog)).chain(pop_up).collect()
+    [page].into_iter().chain(kit.state.shop.is_confirming_empty.then(dialog)).chain(pop_up).collect()
 }
 
-fn bar(kit: &Kit) -> Rect {
-    Rect::new(0, kit.area.h - BAR, kit.area.w, BAR)
+fn bar(kit: &UiKit) -> Rect {
+    Rect::new(0, kit.area.h - BOTTOM_BAR_HEIGHT, kit.area.w, BOTTOM_BAR_HEIGHT)
 }
 
 /// A page's scrolling content, between its title and its bottom bar.
-fn body(kit: &Kit, items: Vec<Widget>) -> Widget {
-    kit.scroller("Scroll", CONTENT_TOP, bar(kit).y, items)
+fn body(kit: &UiKit, items: Vec<Widget>) -> Widget {
+    kit.scroll_view("Scroll", CONTENT_TOP, bar(kit).y, items)
 }
 
-fn tabs(kit: &Kit, current: Page) -> Widget {
+fn tabs(kit: &UiKit, current: Page) -> Widget {
     let bar = bar(kit);
     let count: u32 = kit.state.shop.cart.iter().map(|(_, count)| count).sum();
     let tabs = [
@@ -56,8 +56,8 @@ fn tabs(kit: &Kit, current: Page) -> Widget {
         (Page::Cart, "tab_cart", "购物车 Cart", Icon::ShoppingCart),
         (Page::Account, "tab_account", "我的 Account", Icon::Person),
     ];
-    let tabs = tabs.into_iter().zip(0..).map(|((page, id, name, icon), place)| {
-        let cell = bar.part(place * bar.w / 3, 0, bar.w / 3, bar.h);
+    let tabs = tabs.into_iter().zip(0..).map(|((page, id, name, icon), index)| {
+        let cell = bar.part(index * bar.w / 3, 0, bar.w / 3, bar.h);
         let selected = page == current;
         let color = if selected { BRAND } else { kit.theme.muted };
         let badge = Widget::new("Text", cell.part(cell.w / 2 + 10, 8, 26, 26))
@@ -73,24 +73,24 @@ fn tabs(kit: &Kit, current: Page) -> Widget {
     Widget::new("TabBar", bar).fill(kit.theme.card, 0).children(tabs)
 }
 
-fn browse(kit: &Kit, title: &str, has_back: bool, items: Vec<Widget>) -> Widget {
-    let row = kit.band(CONTENT_TOP, 62);
+fn list_page(kit: &UiKit, title: &str, has_back: bool, items: Vec<Widget>) -> Widget {
+    let row = kit.full_width(CONTENT_TOP, 62);
     let search =
         Widget::new("Row", row).child(kit.field(row.part(0, 0, row.w - 162, row.h), Field::Search)).child(
             kit.button(row.part(row.w - 152, 0, 152, row.h), "搜索 Search", BRAND, Action::Search)
                 .id("search_button"),
         );
-    let list = kit.scroller("List", row.bottom() + 18, bar(kit).y, items).id("products");
+    let list = kit.scroll_view("List", row.bottom() + 18, bar(kit).y, items).id("products");
     kit.page(title, has_back).child(search).child(list).child(tabs(kit, Page::Home))
 }
 
-fn item(kit: &Kit, place: i32, product: &'static Product, detail: &str) -> Widget {
-    let card = kit.band(place * ITEM, ITEM - 14);
+fn item(kit: &UiKit, index: i32, product: &'static Product, detail: &str) -> Widget {
+    let card = kit.full_width(index * ITEM_HEIGHT, ITEM_HEIGHT - 14);
     let texts = card.part(140, 16, card.w - 160, 104);
     let column = Widget::new("Column", texts)
         .child(Widget::text(texts.part(0, 0, texts.w, 36), product.name, kit.plain(23).bold()))
         .child(Widget::text(texts.part(0, 38, texts.w, 28), detail, kit.muted(18)))
-        .child(Widget::text(texts.part(0, 68, 160, 36), format!("¥{}", product.price), PRICE));
+        .child(Widget::text(texts.part(0, 68, 160, 36), format!("¥{}", product.price), PRICE_STYLE));
     let row = kit
         .card("Row", card)
         .on_tap(Action::Open(Page::Product(product)))
@@ -99,15 +99,15 @@ fn item(kit: &Kit, place: i32, product: &'static Product, detail: &str) -> Widge
     Widget::new("ListItem", card).child(row)
 }
 
-fn listing(kit: &Kit, products: impl Iterator<Item = &'static Product>) -> Vec<Widget> {
-    products.zip(0..).map(|(product, place)| item(kit, place, product, product.blurb)).collect()
+fn listing(kit: &UiKit, products: impl Iterator<Item = &'static Product>) -> Vec<Widget> {
+    products.zip(0..).map(|(product, index)| item(kit, index, product, product.tagline)).collect()
 }
 
-fn results(kit: &Kit, failed: bool) -> Vec<Widget> {
-    let place = kit.band(120, 0);
+fn results(kit: &UiKit, failed: bool) -> Vec<Widget> {
+    let index = kit.full_width(120, 0);
     if failed {
         return vec![kit.notice(
-            place,
+            index,
             Icon::ErrorOutline,
             Color::RED,
             "网络异常 Network error",
@@ -117,7 +117,7 @@ fn results(kit: &Kit, failed: bool) -> Vec<Widget> {
     let found = listing(kit, catalogue::search(&kit.state.shop.query));
     if found.is_empty() {
         return vec![kit.notice(
-            place,
+            index,
             Icon::SearchOff,
             kit.theme.muted,
             "没有找到 No results",
@@ -127,10 +127,10 @@ fn results(kit: &Kit, failed: bool) -> Vec<Widget> {
     found
 }
 
-fn details(kit: &Kit, product: &'static Product) -> Widget {
-    let card = kit.band(420, 190);
-    let held = kit.state.shop.cart.iter().find(|(held, _)| *held == product);
-    let held = held.map(|(_, count)| {
+fn details(kit: &UiKit, product: &'static Product) -> Widget {
+    let card = kit.full_width(420, 190);
+    let in_cart = kit.state.shop.cart.iter().find(|(in_cart, _)| *in_cart == product);
+    let in_cart = in_cart.map(|(_, count)| {
         let style = Style::new(20, Color::GREEN).end();
         Widget::text(card.part(card.w - 264, 28, 240, 40), format!("已选 In cart ×{count}"), style)
             .id("in_cart")
@@ -141,16 +141,16 @@ fn details(kit: &Kit, product: &'static Product) -> Widget {
             Widget::text(
                 card.part(24, 20, 180, 54),
                 format!("¥{}", product.price),
-                Style { size: 40, ..PRICE },
+                Style { size: 40, ..PRICE_STYLE },
             )
             .id("price"),
         )
-        .children(held)
+        .children(in_cart)
         .child(
             Widget::text(card.part(24, 82, card.w - 48, 44), product.name, kit.plain(29).bold()).id("name"),
         )
-        .child(Widget::text(card.part(24, 132, card.w - 48, 34), product.blurb, kit.muted(21)));
-    let delivery = line(kit, 626, Icon::LocalShipping, "免费配送 Free delivery tomorrow");
+        .child(Widget::text(card.part(24, 132, card.w - 48, 34), product.tagline, kit.muted(21)));
+    let delivery = icon_row(kit, 626, Icon::LocalShipping, "免费配送 Free delivery tomorrow");
     let bar = bar(kit);
     let half = (bar.w - 60) * 2 / 5;
     let (add, add_id) = match kit.state.options.switches.renamed_button {
@@ -160,19 +160,19 @@ fn details(kit: &Kit, product: &'static Product) -> Widget {
     let buttons = Widget::new("Row", bar)
         .fill(kit.theme.card, 0)
         .child(
-            kit.quiet_button(bar.part(24, 16, half, 64), "购物车 Cart", BRAND, Action::Tab(Page::Cart))
+            kit.secondary_button(bar.part(24, 16, half, 64), "购物车 Cart", BRAND, Action::Tab(Page::Cart))
                 .id("open_cart"),
         )
         .child(
             kit.button(bar.part(36 + half, 16, bar.w - 60 - half, 64), add, BRAND, Action::Add(product))
                 .id(add_id),
         );
-    let picture = tile(kit.band(0, 404), product.icon, product.color);
+    let picture = tile(kit.full_width(0, 404), product.icon, product.color);
     kit.page("商品详情 Product", true).child(body(kit, vec![picture, facts, delivery])).child(buttons)
 }
 
-fn line(kit: &Kit, y: i32, icon: Icon, text: &str) -> Widget {
-    let row = kit.band(y, 84);
+fn icon_row(kit: &UiKit, y: i32, icon: Icon, text: &str) -> Widget {
+    let row = kit.full_width(y, 84);
     kit.card("Row", row).child(Widget::icon(row.part(24, 26, 32, 32), icon, BRAND)).child(Widget::text(
         row.part(72, 24, row.w - 90, 36),
         text,
@@ -180,15 +180,15 @@ fn line(kit: &Kit, y: i32, icon: Icon, text: &str) -> Widget {
     ))
 }
 
-fn cart_items(kit: &Kit) -> Vec<Widget> {
+fn cart_items(kit: &UiKit) -> Vec<Widget> {
     let lines = kit.state.shop.cart.iter().zip(0..);
     lines
-        .map(|((product, count), place)| item(kit, place, product, &format!("数量 Quantity {count}")))
+        .map(|((product, count), index)| item(kit, index, product, &format!("数量 Quantity {count}")))
         .collect()
 }
 
 /// The sum to pay, and the button that goes on.
-fn total_row(kit: &Kit, rect: Rect, total: &str, label: &str, action: Action) -> Widget {
+fn total_row(kit: &UiKit, rect: Rect, total: &str, label: &str, action: Action) -> Widget {
     Widget::new("Row", rect)
         .fill(kit.theme.card, 0)
         .paint(rect.part(0, rect.h - 1, rect.w, 1), Paint::solid(kit.theme.line, 0))
@@ -196,19 +196,19 @@ fn total_row(kit: &Kit, rect: Rect, total: &str, label: &str, action: Action) ->
             Widget::text(
                 rect.part(28, 26, 230, 44),
                 format!("合计 Total ¥{total}"),
-                Style { size: 24, ..PRICE },
+                Style { size: 24, ..PRICE_STYLE },
             )
             .id("total"),
         )
         .child(kit.button(rect.part(rect.w - 276, 16, 252, 64), label, BRAND, action).id("proceed"))
 }
 
-fn cart(kit: &Kit) -> Widget {
+fn cart(kit: &UiKit) -> Widget {
     let page = kit.page("购物车 Cart", false);
     let shop = &kit.state.shop;
     if shop.cart.is_empty() {
         let notice = kit.notice(
-            kit.band(180, 0),
+            kit.full_width(180, 0),
             Icon::ShoppingCart,
             BRAND,
             "购物车是空的 Your cart is empty",
@@ -218,7 +218,7 @@ fn cart(kit: &Kit) -> Widget {
     }
     let footer = bar(kit).part(0, -96, kit.area.w, 96);
     page.child(
-        kit.quiet_button(
+        kit.secondary_button(
             Rect::new(kit.area.w - 184, 66, 160, 52),
             "清空 Empty",
             Color::RED,
@@ -226,7 +226,7 @@ fn cart(kit: &Kit) -> Widget {
         )
         .id("empty_cart"),
     )
-    .child(kit.scroller("List", CONTENT_TOP, footer.y, cart_items(kit)))
+    .child(kit.scroll_view("List", CONTENT_TOP, footer.y, cart_items(kit)))
     .child(total_row(
         kit,
         footer,
@@ -237,21 +237,22 @@ fn cart(kit: &Kit) -> Widget {
     .child(tabs(kit, Page::Cart))
 }
 
-fn banner(rect: Rect, text: &str) -> Widget {
+fn error_banner(rect: Rect, text: &str) -> Widget {
     Widget::new("Row", rect)
-        .fill(Color::RED.faded(34), 20)
+        .fill(Color::RED.with_opacity(34), 20)
         .child(Widget::icon(rect.part(20, 0, 30, rect.h), Icon::ErrorOutline, Color::RED))
         .child(
             Widget::text(rect.part(62, 0, rect.w - 72, rect.h), text, Style::new(20, Color::RED)).id("error"),
         )
 }
 
-fn checkout(kit: &Kit, failed: bool) -> Widget {
+fn checkout(kit: &UiKit, failed: bool) -> Widget {
     let top = if failed { 88 } else { 0 };
-    let mut items =
-        Vec::from_iter(failed.then(|| banner(kit.band(0, 72), "下单失败 Order failed: invalid amount")));
-    items.push(line(kit, top, Icon::LocalShipping, "示例路 1 号 1 Example Road"));
-    items.push(line(kit, top + 98, Icon::CheckCircle, "货到付款 Pay on delivery"));
+    let mut items = Vec::from_iter(
+        failed.then(|| error_banner(kit.full_width(0, 72), "下单失败 Order failed: invalid amount")),
+    );
+    items.push(icon_row(kit, top, Icon::LocalShipping, "示例路 1 号 1 Example Road"));
+    items.push(icon_row(kit, top + 98, Icon::CheckCircle, "货到付款 Pay on delivery"));
     items.extend(cart_items(kit).into_iter().map(|mut item| {
         item.shift(0, top + 196);
         item
@@ -269,22 +270,22 @@ fn checkout(kit: &Kit, failed: bool) -> Widget {
     ))
 }
 
-fn order(kit: &Kit, total: u32) -> Widget {
+fn order(kit: &UiKit, total: u32) -> Widget {
     let detail = format!("订单号 Order no. {} · ¥{total}", 1000 + kit.state.shop.orders.len());
     let notice =
-        kit.notice(kit.band(180, 0), Icon::CheckCircle, Color::GREEN, "下单成功 Order placed", &detail);
+        kit.notice(kit.full_width(180, 0), Icon::CheckCircle, Color::GREEN, "下单成功 Order placed", &detail);
     kit.page("订单 Order", true).child(body(kit, vec![notice])).child(tabs(kit, kit.state.shop.page()))
 }
 
-fn account(kit: &Kit) -> Widget {
+fn account(kit: &UiKit) -> Widget {
     let shop = &kit.state.shop;
-    let card = kit.band(0, 150);
-    let action = kit.band(268, 68);
+    let card = kit.full_width(0, 150);
+    let action = kit.full_width(268, 68);
     let (name, status, button) = match &shop.user {
         Some(user) => (
             user.as_str(),
             "已登录 Signed in",
-            kit.quiet_button(action, "退出登录 Sign out", Color::RED, Action::SignOut),
+            kit.secondary_button(action, "退出登录 Sign out", Color::RED, Action::SignOut),
         ),
         None => (
             "游客 Guest",
@@ -297,22 +298,28 @@ fn account(kit: &Kit) -> Widget {
         .child(tile(card.part(24, 27, 96, 96), Icon::Person, BRAND))
         .child(Widget::text(card.part(142, 32, card.w - 160, 46), name, kit.plain(30).bold()).id("user"))
         .child(Widget::text(card.part(142, 84, card.w - 160, 32), status, kit.muted(20)));
-    let orders = line(kit, 164, Icon::ShoppingBag, &format!("订单数 Orders: {}", shop.orders.len()));
-    let support =
-        kit.quiet_button(kit.band(352, 68), "联系客服 Contact support", BRAND, Action::ContactSupport);
+    let orders = icon_row(kit, 164, Icon::ShoppingBag, &format!("订单数 Orders: {}", shop.orders.len()));
+    let support = kit.secondary_button(
+        kit.full_width(352, 68),
+        "联系客服 Contact support",
+        BRAND,
+        Action::ContactSupport,
+    );
     kit.page("我的 Account", false)
         .child(body(kit, vec![profile, orders, button.id("session"), support.id("support")]))
         .child(tabs(kit, Page::Account))
 }
 
-fn login(kit: &Kit, refused: bool) -> Widget {
+fn login(kit: &UiKit, refused: bool) -> Widget {
     let mut items = vec![
-        tile(kit.band(20, 110).centred(110, 110), Icon::ShoppingBag, BRAND),
-        Widget::text(kit.band(146, 36), "欢迎光临 Welcome", kit.muted(22).centre()),
-        kit.field(kit.band(210, 72), Field::Username),
-        kit.field(kit.band(300, 72), Field::Password),
-        kit.button(kit.band(404, 72), "登录 Log in", BRAND, Action::SignIn).id("submit"),
+        tile(kit.full_width(20, 110).centred(110, 110), Icon::ShoppingBag, BRAND),
+        Widget::text(kit.full_width(146, 36), "欢迎光临 Welcome", kit.muted(22).centre()),
+        kit.field(kit.full_width(210, 72), Field::Username),
+        kit.field(kit.full_width(300, 72), Field::Password),
+        kit.button(kit.full_width(404, 72), "登录 Log in", BRAND, Action::SignIn).id("submit"),
     ];
-    items.extend(refused.then(|| banner(kit.band(500, 72), "账号或密码错误 Wrong name or password")));
-    kit.page("账号登录 Sign in", true).child(kit.scroller("Scroll", CONTENT_TOP, kit.area.h, items))
+    items.extend(
+        refused.then(|| error_banner(kit.full_width(500, 72), "账号或密码错误 Wrong name or password")),
+    );
+    kit.page("账号登录 Sign in", true).child(kit.scroll_view("Scroll", CONTENT_TOP, kit.area.h, items))
 }

@@ -80,7 +80,7 @@ impl<'a> Session<'a> {
                 return Err(format!("Bad object ref: {this}"));
             }
             ("callHypiumApi", "Driver.getRecentUiEvent") => self.next_toast(number(&args[0])?).await,
-            ("callHypiumApi", _) => self.drive(api, args)?,
+            ("callHypiumApi", _) => self.call_driver(api, args)?,
             (method, _) => return Err(format!("Unsupported call: {method} {api}")),
         };
         Ok(result.to_string())
@@ -94,21 +94,21 @@ impl<'a> Session<'a> {
             return Err("Capture task is already running".into());
         }
         let json = state.capture(layout::merged)?;
-        Ok(if fault.is_some() || state.is_old() { Value::String(json).to_string() } else { json })
+        Ok(if fault.is_some() || state.is_legacy() { Value::String(json).to_string() } else { json })
     }
 
     /// The observer serves for one toast.
     async fn next_toast(&mut self, millis: i32) -> Value {
         let Some(toasts) = &mut self.toasts else { return Value::Null };
-        let patience = Duration::from_millis(millis.max(0) as u64);
-        let Ok(Ok((bundle, text))) = tokio::time::timeout(patience, toasts.recv()).await else {
+        let timeout = Duration::from_millis(millis.max(0) as u64);
+        let Ok(Ok((bundle, text))) = tokio::time::timeout(timeout, toasts.recv()).await else {
             return Value::Null;
         };
         self.toasts = None;
         json!({"bundleName": bundle, "text": text, "type": "Toast"})
     }
 
-    fn drive(&mut self, api: &str, args: &Value) -> Result<Value, String> {
+    fn call_driver(&mut self, api: &str, args: &Value) -> Result<Value, String> {
         let mut state = self.phone.lock();
         match api.strip_prefix("Driver.").unwrap_or_default() {
             kind @ ("click" | "doubleClick" | "longClick") => state.click(kind, point(&args[0], &args[1])?),
@@ -141,7 +141,7 @@ impl<'a> Session<'a> {
                 return Ok(true.into());
             }
             "wakeUpDisplay" => state.awake = true,
-            "setDisplayRotation" => state.posture = number(&args[0])?.rem_euclid(4) as u8,
+            "setDisplayRotation" => state.body_rotation = number(&args[0])?.rem_euclid(4) as u8,
             "getDisplayRotation" => return Ok(state.rotation().into()),
             "getDisplaySize" => {
                 let area = state.area().scaled(state.scale());

@@ -10,21 +10,21 @@ use tokio::net::TcpStream;
 
 use self::calls::Session;
 use crate::Phone;
-use crate::phone::Cut;
+use crate::phone::ConnectionCut;
 
 const HEAD: &[u8; 28] = b"_uitestkit_rpc_message_head_";
 const TAIL: &[u8; 28] = b"_uitestkit_rpc_message_tail_";
-const LARGEST_CALL: u32 = 1 << 20;
+const MAX_CALL_BYTES: u32 = 1 << 20;
 
 pub(super) async fn serve(stream: TcpStream, phone: Phone, socket: String) {
-    phone.while_linked(converse(stream, &phone, &socket)).await;
+    phone.while_linked(serve_connection(stream, &phone, &socket)).await;
 }
 
-async fn converse(stream: TcpStream, phone: &Phone, socket: &str) -> io::Result<()> {
+async fn serve_connection(stream: TcpStream, phone: &Phone, socket: &str) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let daemon =
         || phone.lock().daemon.as_ref().filter(|daemon| daemon.socket == socket).map(|daemon| daemon.pid);
-    let reached = daemon();
+    let connected_pid = daemon();
     let mut stream = BufReader::new(stream);
     let mut session = Session::new(phone);
     loop {
@@ -35,7 +35,7 @@ async fn converse(stream: TcpStream, phone: &Phone, socket: &str) -> io::Result<
             phone.kill_daemon();
         }
         // Closing with the call unread resets the connection, as a dead daemon's forward does.
-        if reached.is_none() || daemon() != reached {
+        if connected_pid.is_none() || daemon() != connected_pid {
             return Ok(());
         }
         let (id, body) = read_call(&mut stream).await?;
@@ -62,13 +62,13 @@ async fn converse(stream: TcpStream, phone: &Phone, socket: &str) -> io::Result<
 async fn read_call(stream: &mut BufReader<TcpStream>) -> io::Result<(Option<u32>, Vec<u8>)> {
     if stream.fill_buf().await?.starts_with(b"{") {
         let mut line = Vec::new();
-        stream.take(LARGEST_CALL.into()).read_until(b'\n', &mut line).await?;
+        stream.take(MAX_CALL_BYTES.into()).read_until(b'\n', &mut line).await?;
         return Ok((None, line));
     }
     let mut mark = [0; 28];
     stream.read_exact(&mut mark).await?;
     let (id, length) = (stream.read_u32().await?, stream.read_u32().await?);
-    if &mark != HEAD || length > LARGEST_CALL {
+    if &mark != HEAD || length > MAX_CALL_BYTES {
         return Err(ErrorKind::InvalidData.into());
     }
     let mut body = vec![0; length as usize];
@@ -82,16 +82,16 @@ async fn answer(
     phone: &Phone,
     session: &mut Session<'_>,
     body: &[u8],
-) -> Result<Result<String, String>, Cut> {
+) -> Result<Result<String, String>, ConnectionCut> {
     let Ok(request) = serde_json::from_slice::<Value>(body) else {
         return Ok(Err("Invalid json message".into()));
     };
     let api = request["params"]["api"].as_str().unwrap_or_default();
     phone.lock().socket_calls.push(api.into());
-    phone.admit().await?;
+    phone.begin_request().await?;
     let timings = phone.lock().options.switches.timings;
     timings.wait_for(api, None).await;
-    Ok(match phone.spring_trap(api).await? {
+    Ok(match phone.apply_fault(api).await? {
         Some((message, _)) => Err(message),
         None => session.call(&request, api).await,
     })

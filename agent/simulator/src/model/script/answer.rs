@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::model::prompt::items;
 use crate::{CAMERA, SETTINGS, SHOP};
 
-const DEEPEST_SCHEMA: usize = 8;
+const MAX_SCHEMA_DEPTH: usize = 8;
 const PURPOSES: [(&str, &[&str]); 3] = [
     (CAMERA, &["photo", "picture", "拍照", "照相"]),
     (SHOP, &["buy", "store", "购物", "商店", "买"]),
@@ -28,15 +28,15 @@ pub(super) fn choose_app<'a>(request: &str, apps: &'a str) -> Option<&'a str> {
 
 /// A value of the schema's shape, from what the result says. What it does not say is null.
 pub(super) fn fill(schema: &Value, result: &str) -> Value {
-    Filler { root: schema, result }.value("", schema, DEEPEST_SCHEMA)
+    SchemaFiller { root: schema, result }.value("", schema, MAX_SCHEMA_DEPTH)
 }
 
-struct Filler<'a> {
+struct SchemaFiller<'a> {
     root: &'a Value,
     result: &'a str,
 }
 
-impl Filler<'_> {
+impl SchemaFiller<'_> {
     fn value(&self, name: &str, schema: &Value, depth: usize) -> Value {
         let Some(depth) = depth.checked_sub(1) else { return Value::Null };
         let referred = schema["$ref"].as_str().and_then(|path| self.root.pointer(path.strip_prefix('#')?));

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::goal::regex;
-use super::pilot::Pilot;
+use super::planner::TaskPlanner;
 use crate::model::prompt::Prompt;
 
 static LINE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\s*(\d+)\s*[(（]([^)）]*)[)）]\s*[:：]"));
@@ -31,9 +31,9 @@ pub(super) struct Checkpoint<'a> {
 }
 
 /// A quoted text, and whether it should be there.
-struct Claim<'a> {
+struct Expectation<'a> {
     quote: &'a str,
-    wanted: bool,
+    should_appear: bool,
 }
 
 fn numbers(text: &str) -> impl Iterator<Item = u32> {
@@ -63,7 +63,7 @@ impl<'a> Checkpoint<'a> {
             .collect()
     }
 
-    fn claims(&self) -> Vec<Claim<'a>> {
+    fn expectations(&self) -> Vec<Expectation<'a>> {
         let gaps: Vec<_> = QUOTE.split(self.text).collect();
         let mut denied = false;
         let quotes = QUOTE.captures_iter(self.text).filter_map(|found| found.iter().skip(1).flatten().next());
@@ -74,7 +74,10 @@ impl<'a> Checkpoint<'a> {
                 if !LIST_JOINT.is_match(around[0]) {
                     denied = DENIAL_BEFORE.is_match(BREAK.split(around[0]).last().unwrap_or_default());
                 }
-                Claim { quote: quote.as_str(), wanted: !denied && !DENIAL_AFTER.is_match(around[1]) }
+                Expectation {
+                    quote: quote.as_str(),
+                    should_appear: !denied && !DENIAL_AFTER.is_match(around[1]),
+                }
             })
             .collect()
     }
@@ -85,25 +88,29 @@ impl<'a> Checkpoint<'a> {
 
     /// Whether it asks to see this message.
     pub fn expects(&self, message: &str) -> bool {
-        self.claims().iter().any(|claim| claim.wanted && mentions(message, claim.quote))
+        self.expectations()
+            .iter()
+            .any(|expectation| expectation.should_appear && mentions(message, expectation.quote))
     }
 
     /// Whether the screen and the notices bear out its quotes, and the evidence.
-    pub fn look(&self, pilot: &Pilot) -> (bool, String) {
+    pub fn evaluate(&self, planner: &TaskPlanner) -> (bool, String) {
         // What the model typed itself is no evidence, unless the field is what is asked about.
         let fields_count = NAMES_A_FIELD.is_match(&QUOTE.replace_all(self.text, " "));
-        let fields = pilot.screen.fields().filter(|_| fields_count).map(|field| field.label.as_str());
-        let notices = pilot.prompt.tagged("notices").unwrap_or_default().lines();
-        let shown: Vec<_> = pilot.screen.texts().chain(fields).chain(notices).collect();
+        let fields = planner.screen.fields().filter(|_| fields_count).map(|field| field.label.as_str());
+        let notices = planner.prompt.tagged("notices").unwrap_or_default().lines();
+        let shown: Vec<_> = planner.screen.texts().chain(fields).chain(notices).collect();
         let (mut passed, mut evidence) = (true, Vec::new());
-        for Claim { quote, wanted } in self.claims() {
+        for Expectation { quote, should_appear } in self.expectations() {
             let found = shown.iter().copied().find(|text| mentions(text, quote));
-            let found = found.or((quote == pilot.screen.app).then_some(quote));
-            passed &= found.is_some() == wanted;
+            let found = found.or((quote == planner.screen.app).then_some(quote));
+            passed &= found.is_some() == should_appear;
             evidence.push(match found {
-                Some(text) => pilot.seen(text),
-                None => pilot
-                    .say(format!("The screen does not show \"{quote}\"."), format!("屏幕上没有“{quote}”。")),
+                Some(text) => planner.describe_seen(text),
+                None => planner.localize(
+                    format!("The screen does not show \"{quote}\"."),
+                    format!("屏幕上没有“{quote}”。"),
+                ),
             });
         }
         (passed, evidence.join(" "))

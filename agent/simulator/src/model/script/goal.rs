@@ -66,15 +66,15 @@ pub(super) enum Task {
 
 /// What becomes of words that name no task.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reading {
+pub(super) enum ParseMode {
     /// In a goal of several lines they are taken for framing, and a task named twice is done once.
-    Loose,
+    Lenient,
     /// They are a task that will fail.
     Strict,
 }
 
 /// Makes a task from a match and the clause that it stands in.
-type Maker = fn(&Captures, &str) -> Option<Task>;
+type TaskConstructor = fn(&Captures, &str) -> Option<Task>;
 
 /// Quoted text, which may hold quotes of its own: it ends at one that ends the phrase.
 const QUOTED: &str = r#"(?s:"(.*?)"|'(.*?)'|“(.*?)”|「(.*?)」)(?<next>\s+(?:in|into|on|and|then)\b|\s*$|[,.;，。；\n并再到]|然后)"#;
@@ -82,7 +82,7 @@ const QUOTED: &str = r#"(?s:"(.*?)"|'(.*?)'|“(.*?)”|「(.*?)」)(?<next>\s+(
 const CREDENTIALS: &str = r#"[\s:：]*["“]?([!#-+\--~]+)[^\n]{0,24}?(?:password|密码)(?: is)?[\s:：是为]*(?:"([^"]*)"|“([^”]*)”|([!-~]+))"#;
 const CLAUSE_BREAK: &str = r"(?i)\band\b|\bthen\b|[,;，；。\n并]|\.\s|然后";
 /// Stands where a task was found, so that no other rule reads its words.
-const TAKEN: &str = "\u{1}";
+const MATCHED_MARK: &str = "\u{1}";
 
 pub(super) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
@@ -90,8 +90,8 @@ pub(super) fn regex(pattern: &str) -> Regex {
 
 /// Rules with arguments come first, as an argument may hold another rule's keyword. A group
 /// named `next` must follow the match but is left for the other rules.
-static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
-    let rules: [(&str, Maker); 32] = [
+static RULES: LazyLock<Vec<(Regex, TaskConstructor)>> = LazyLock::new(|| {
+    let rules: [(&str, TaskConstructor); 32] = [
         (r"(?:\b(?:type|enter)(?: the text)?|输入)\s*QUOTED", |found, _| {
             Some(Task::Type(argument(found)?))
         }),
@@ -111,7 +111,7 @@ static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
         ),
         (
             r"\bcart (?:is empty|(?:has|holds|contains) (?:nothing|no \w+))|\bnothing is in the cart|购物车(?:[为是]空|已清空|[里中]?没有(?:任何)?商品)",
-            |_, clause| state(Task::EmptyCart, clause),
+            |_, clause| unless_question(Task::EmptyCart, clause),
         ),
         (r#"(\w+)["”]? (?:is|are) (?:already )?in (?:the |my )?(?:shopping )?cart"#, have),
         (
@@ -138,16 +138,18 @@ static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
         (r"\b(?:sign|log) ?out\b|退出登录", |_, _| Some(Task::SignOut)),
         (
             r"\b(?:signed|logged) out|\b(?:not|nobody is|no one is|no user is) (?:signed|logged) in|(?:未|没有)登录|已登出",
-            |_, clause| state(Task::SignOut, clause),
+            |_, clause| unless_question(Task::SignOut, clause),
         ),
         (r"\bcontact (?:customer )?support|联系客服", |_, _| Some(Task::ContactSupport)),
         // Beside another task, as in "search on the home page", it only says where.
         (r"\bhome ?page|首页|主页", |_, clause| {
-            state(Task::ShopHome, clause).filter(|_| !clause.contains(TAKEN))
+            unless_question(Task::ShopHome, clause).filter(|_| !clause.contains(MATCHED_MARK))
         }),
-        (r"dark (?:mode|theme)|深色模式", |_, clause| Some(Task::Switch(DARK_MODE, wanted(clause)))),
-        (r"bluetooth|蓝牙", |_, clause| Some(Task::Switch(BLUETOOTH, wanted(clause)))),
-        (r"wlan|wi-?fi|无线网络", |_, clause| Some(Task::Switch(WLAN, wanted(clause)))),
+        (r"dark (?:mode|theme)|深色模式", |_, clause| {
+            Some(Task::Switch(DARK_MODE, desired_switch_state(clause)))
+        }),
+        (r"bluetooth|蓝牙", |_, clause| Some(Task::Switch(BLUETOOTH, desired_switch_state(clause)))),
+        (r"wlan|wi-?fi|无线网络", |_, clause| Some(Task::Switch(WLAN, desired_switch_state(clause)))),
         (r"\b(?:phone|device)(?:'s)? model|\bmodel (?:name|number|of|is)|型号", |_, _| {
             Some(Task::ReadModel)
         }),
@@ -164,10 +166,12 @@ static RULES: LazyLock<Vec<(Regex, Maker)>> = LazyLock::new(|| {
         ),
         (r"\b(?:go|return) (?:home|to the home screen)|(?:回到|返回)桌面", |_, _| Some(Task::GoHome)),
         (r"\bon the home screen|[在于]桌面", |_, clause| {
-            state(Task::GoHome, clause).filter(|_| !clause.contains(TAKEN))
+            unless_question(Task::GoHome, clause).filter(|_| !clause.contains(MATCHED_MARK))
         }),
-        (r"\bshop is open|商城已打开", |_, clause| state(Task::Open(App::SHOP), clause)),
-        (r"\bsettings is open|设置已打开", |_, clause| state(Task::Open(App::SETTINGS), clause)),
+        (r"\bshop is open|商城已打开", |_, clause| unless_question(Task::Open(App::SHOP), clause)),
+        (r"\bsettings is open|设置已打开", |_, clause| {
+            unless_question(Task::Open(App::SETTINGS), clause)
+        }),
     ];
     // Word boundaries are ASCII ones, so that a Chinese character beside a word ends it.
     let compile = |pattern: &str| {
@@ -200,26 +204,29 @@ fn add(found: &Captures, _: &str) -> Option<Task> {
 
 fn have(found: &Captures, clause: &str) -> Option<Task> {
     let negative = clause.to_lowercase().split_whitespace().any(|word| word == "no");
-    state(if negative { Task::Unknown(clause.trim().into()) } else { Task::Have(argument(found)?) }, clause)
+    unless_question(
+        if negative { Task::Unknown(clause.trim().into()) } else { Task::Have(argument(found)?) },
+        clause,
+    )
 }
 
 /// A state is brought about, unless the clause only asks about it.
-fn state(task: Task, clause: &str) -> Option<Task> {
-    (!asks(clause)).then_some(task)
+fn unless_question(task: Task, clause: &str) -> Option<Task> {
+    (!is_question(clause)).then_some(task)
 }
 
-fn asks(clause: &str) -> bool {
-    static ASKS: LazyLock<Regex> = LazyLock::new(|| {
+fn is_question(clause: &str) -> bool {
+    static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
         regex(r"(?i)^\s*is\b|\b(?:whether|if|check|verify|confirm|tell|expected)\b|是否|确认|检查|预期")
     });
-    ASKS.is_match(clause)
+    QUESTION.is_match(clause)
 }
 
-fn wanted(clause: &str) -> Option<bool> {
+fn desired_switch_state(clause: &str) -> Option<bool> {
     static OFF: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:off|disabled?|not)\b|关闭|关掉|未"));
     static ON: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:on|enabled?|to)\b|打开|开启|切换"));
     static PAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\bpage\b|页面"));
-    if asks(clause) || PAGE.is_match(clause) {
+    if is_question(clause) || PAGE.is_match(clause) {
         None
     } else {
         OFF.is_match(clause).then_some(false).or(ON.is_match(clause).then_some(true))
@@ -227,7 +234,7 @@ fn wanted(clause: &str) -> Option<bool> {
 }
 
 /// The tasks in the order in which the goal first names them.
-pub(super) fn tasks(goal: &str, reading: Reading) -> Vec<Task> {
+pub(super) fn tasks(goal: &str, mode: ParseMode) -> Vec<Task> {
     static BREAK: LazyLock<Regex> = LazyLock::new(|| regex(CLAUSE_BREAK));
     static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
         regex(
@@ -235,38 +242,38 @@ pub(super) fn tasks(goal: &str, reading: Reading) -> Vec<Task> {
         )
     });
     static SIGNING_IN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:sign|log)(?:g?ed)? ?in\b|登录"));
-    let mut unread = goal.to_owned();
+    let mut unmatched = goal.to_owned();
     let mut found = Vec::new();
     for (rule, make) in RULES.iter() {
-        while let Some(matched) = rule.captures(&unread) {
+        while let Some(matched) = rule.captures(&unmatched) {
             let whole = matched.get_match();
             let end = matched.name("next").map_or(whole.end(), |next| next.start());
-            let before = BREAK.split(&unread[..whole.start()]).last().unwrap_or_default();
-            let after = BREAK.split(&unread[whole.end()..]).next().unwrap_or_default();
+            let before = BREAK.split(&unmatched[..whole.start()]).last().unwrap_or_default();
+            let after = BREAK.split(&unmatched[whole.end()..]).next().unwrap_or_default();
             found.extend(
                 make(&matched, &format!("{before}{}{after}", whole.as_str()))
                     .map(|task| (whole.start(), task)),
             );
             let span = whole.start()..end;
-            unread.replace_range(span.clone(), &TAKEN.repeat(span.len()));
+            unmatched.replace_range(span.clone(), &MATCHED_MARK.repeat(span.len()));
         }
     }
-    if reading == Reading::Strict || !unread.contains('\n') {
+    if mode == ParseMode::Strict || !unmatched.contains('\n') {
         let signs_in = found.iter().any(|(_, task)| matches!(task, Task::SignIn { .. }));
         let is_aside = |clause: &str| ASIDE.is_match(clause) || (signs_in && SIGNING_IN.is_match(clause));
-        let clauses = BREAK.split(&unread).map(str::trim);
+        let clauses = BREAK.split(&unmatched).map(str::trim);
         let unknown = clauses.filter(|clause| {
-            clause.contains(char::is_alphanumeric) && !clause.contains(TAKEN) && !is_aside(clause)
+            clause.contains(char::is_alphanumeric) && !clause.contains(MATCHED_MARK) && !is_aside(clause)
         });
         found.extend(
-            unknown.map(|clause| (unread.find(clause).unwrap_or_default(), Task::Unknown(clause.into()))),
+            unknown.map(|clause| (unmatched.find(clause).unwrap_or_default(), Task::Unknown(clause.into()))),
         );
     }
-    found.sort_by_key(|(place, _)| *place);
+    found.sort_by_key(|(index, _)| *index);
     let mut tasks = Vec::new();
     for (_, task) in found {
         let repeats =
-            if reading == Reading::Strict { tasks.last() == Some(&task) } else { tasks.contains(&task) };
+            if mode == ParseMode::Strict { tasks.last() == Some(&task) } else { tasks.contains(&task) };
         if !repeats {
             tasks.push(task);
         }

@@ -6,8 +6,8 @@
 mod answer;
 mod checkpoint;
 mod goal;
-mod lead;
-mod pilot;
+mod planner;
+mod reply_builder;
 mod screen;
 mod shopping;
 mod steps;
@@ -15,12 +15,12 @@ mod steps;
 use serde_json::{Value, json};
 
 use self::checkpoint::Checkpoint;
-use self::goal::Reading;
-use self::lead::Lead;
-use self::pilot::{Move, Pilot};
+use self::goal::ParseMode;
+use self::planner::{Decision, TaskPlanner};
+use self::reply_builder::ReplyBuilder;
 use self::screen::Screen;
-use self::steps::Job;
-use super::prompt::{Kind, Prompt};
+use self::steps::StepTask;
+use super::prompt::{BlockKind, Prompt};
 use super::{Call, Reply};
 
 pub(super) fn reply(prompt: &Prompt) -> Reply {
@@ -29,7 +29,7 @@ pub(super) fn reply(prompt: &Prompt) -> Reply {
     }
     let tagged = |tag| prompt.tagged(tag).unwrap_or_default();
     if prompt.offers("choose_app") {
-        return calling(
+        return reply_with_call(
             String::new(),
             "choose_app",
             json!({"bundle": answer::choose_app(tagged("request"), tagged("apps"))}),
@@ -37,94 +37,99 @@ pub(super) fn reply(prompt: &Prompt) -> Reply {
     }
     if prompt.offers("answer_from_picture") {
         // The script reads no pictures.
-        return calling(String::new(), "answer_from_picture", json!({"seen": "", "holds": "unclear"}));
+        return reply_with_call(
+            String::new(),
+            "answer_from_picture",
+            json!({"seen": "", "holds": "unclear"}),
+        );
     }
     if let Some(schema) = prompt.schema("answer") {
-        return calling(String::new(), "answer", answer::fill(schema, tagged("result")));
+        return reply_with_call(String::new(), "answer", answer::fill(schema, tagged("result")));
     }
     // The history may be spread over several messages.
-    let told: String = prompt.texts(Kind::User).collect();
-    let history = told
+    let user_text: String = prompt.texts(BlockKind::User).collect();
+    let history = user_text
         .split_once("<history>")
         .and_then(|(_, rest)| rest.rsplit_once("</history>"))
         .unwrap_or_default()
         .0;
-    let record: Vec<_> = prompt.texts(Kind::Assistant).chain([history]).collect();
-    let run = Run {
+    let transcript: Vec<_> = prompt.texts(BlockKind::Assistant).chain([history]).collect();
+    let conversation = Conversation {
         prompt,
-        jobs: steps::jobs(tagged("goal"), prompt.tagged("case").is_some()),
+        step_tasks: steps::step_tasks(tagged("goal"), prompt.tagged("case").is_some()),
         checkpoints: Checkpoint::all(prompt),
         screen: Screen::read(tagged("screen")),
-        record: record.join("\n"),
+        transcript: transcript.join("\n"),
         chinese: goal::is_chinese(tagged("goal")),
     };
     match prompt.tagged("subgoal") {
-        Some(subgoal) if !prompt.offers("complete") => run.execute(subgoal),
-        _ => Lead::reply(&run),
+        Some(subgoal) if !prompt.offers("complete") => conversation.execute(subgoal),
+        _ => ReplyBuilder::reply(&conversation),
     }
 }
 
-fn calling(text: String, tool: &str, arguments: Value) -> Reply {
+fn reply_with_call(text: String, tool: &str, arguments: Value) -> Reply {
     Reply { text, calls: vec![Call::new(tool, arguments)] }
 }
 
-struct Run<'a> {
+struct Conversation<'a> {
     prompt: &'a Prompt,
-    jobs: Vec<Job>,
+    step_tasks: Vec<StepTask>,
     checkpoints: Vec<Checkpoint<'a>>,
     screen: Screen<'a>,
     /// All that the model has said so far.
-    record: String,
+    transcript: String,
     chinese: bool,
 }
 
-impl Run<'_> {
-    fn pilot(&self, place: usize) -> Pilot<'_> {
-        let number = match self.jobs.len() {
+impl Conversation<'_> {
+    fn planner(&self, index: usize) -> TaskPlanner<'_> {
+        let thought_prefix = match self.step_tasks.len() {
             1 => String::new(),
-            count => format!("({}/{count}) ", place + 1),
+            count => format!("({}/{count}) ", index + 1),
         };
-        Pilot {
+        TaskPlanner {
             prompt: self.prompt,
             screen: &self.screen,
-            record: &self.record,
-            number,
+            transcript: &self.transcript,
+            thought_prefix,
             chinese: self.chinese,
         }
     }
 
-    fn describe(&self, place: usize) -> String {
-        self.pilot(place).describe(&self.jobs[place].task)
+    fn describe(&self, index: usize) -> String {
+        self.planner(index).describe(&self.step_tasks[index].task)
     }
 
     /// How many tasks there are up to the end of a step.
     fn tasks_through(&self, step: u32) -> usize {
-        self.jobs.iter().rposition(|job| job.step <= step).map_or(0, |last| last + 1)
+        self.step_tasks.iter().rposition(|step_task| step_task.step <= step).map_or(0, |last| last + 1)
     }
 
     /// How many tasks must be done before a checkpoint is judged.
-    fn due(&self, checkpoint: &Checkpoint) -> usize {
+    fn tasks_before(&self, checkpoint: &Checkpoint) -> usize {
         self.tasks_through(checkpoint.after_step.unwrap_or(u32::MAX))
     }
 
     /// The first task that is not known to be done.
-    fn reached(&self) -> usize {
-        let begun = (0..self.jobs.len()).rfind(|place| self.record.contains(&self.pilot(*place).number));
+    fn first_unfinished_task(&self) -> usize {
+        let begun = (0..self.step_tasks.len())
+            .rfind(|index| self.transcript.contains(&self.planner(*index).thought_prefix));
         let judged = self.checkpoints.iter().filter(|checkpoint| checkpoint.judged);
-        judged.map(|checkpoint| self.due(checkpoint)).chain(begun).max().unwrap_or(0)
+        judged.map(|checkpoint| self.tasks_before(checkpoint)).chain(begun).max().unwrap_or(0)
     }
 
     /// As the executor: one action towards the subgoal. Judging is left to the manager.
     fn execute(&self, subgoal: &str) -> Reply {
         // A case may hold the same task twice: the one meant is the first with something left to do.
-        let planned = (self.reached()..self.jobs.len())
-            .filter(|place| subgoal.contains(&self.describe(*place)))
-            .map(|place| self.pilot(place).next(&self.jobs[place].task))
-            .min_by_key(|next| !matches!(next, Move::Act(..)));
-        match planned.unwrap_or_else(|| self.pilot(0).next(&goal::tasks(subgoal, Reading::Loose)[0])) {
-            Move::Act(thought, call) => Reply { text: thought, calls: vec![call] },
-            Move::Done(remark) | Move::Failed(remark) | Move::Unable(remark) => {
-                calling(remark, "wait", json!({"duration": 0.1}))
+        let planned = (self.first_unfinished_task()..self.step_tasks.len())
+            .filter(|index| subgoal.contains(&self.describe(*index)))
+            .map(|index| self.planner(index).next(&self.step_tasks[index].task))
+            .min_by_key(|next| !matches!(next, Decision::Act(..)));
+        match planned.unwrap_or_else(|| self.planner(0).next(&goal::tasks(subgoal, ParseMode::Lenient)[0])) {
+            Decision::Act(thought, call) => Reply { text: thought, calls: vec![call] },
+            Decision::Done(remark) | Decision::Failed(remark) | Decision::Unable(remark) => {
+                reply_with_call(remark, "wait", json!({"duration": 0.1}))
             }
         }
     }

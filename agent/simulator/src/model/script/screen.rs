@@ -31,7 +31,7 @@ impl Element<'_> {
         self.label.split(" | ")
     }
 
-    pub fn is_marked(&self, mark: &str) -> bool {
+    pub fn has_flag(&self, mark: &str) -> bool {
         self.rest.split_whitespace().any(|word| word == mark)
     }
 }
@@ -53,7 +53,7 @@ impl<'a> Screen<'a> {
                 label,
                 rest: found.get(4)?.as_str(),
             };
-            (!element.is_marked("covered") && !element.is_marked("offscreen")).then_some(element)
+            (!element.has_flag("covered") && !element.has_flag("offscreen")).then_some(element)
         };
         let size = fact("Screen:").split_once('x').and_then(|(w, h)| w.parse().ok().zip(h.parse().ok()));
         let size = if fact("Coordinates:") == "0-1000" { Some((1000, 1000)) } else { size };
@@ -90,6 +90,6 @@ impl<'a> Screen<'a> {
     }
 
     pub fn field(&self, id: &str) -> Option<&Element<'a>> {
-        self.elements.iter().find(|element| element.is_marked(&format!("#{id}")))
+        self.elements.iter().find(|element| element.has_flag(&format!("#{id}")))
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::goal::Task;
-use super::pilot::{Move, Pilot};
+use super::planner::{Decision, TaskPlanner};
 use super::screen::Element;
 use crate::{LAUNCHER, SHOP};
 
@@ -12,115 +12,118 @@ const NO_RESULTS: &str = "No results";
 const WRONG_PASSWORD: &str = "Wrong name or password";
 
 /// Whether a field shows a text, allowing for what perception does to white space and long labels.
-fn holds(field: &Element, text: &str) -> bool {
+fn field_holds(field: &Element, text: &str) -> bool {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let (shown, text) = (squeezed(&field.label), squeezed(text));
     shown == text || shown.strip_suffix('…').is_some_and(|start| text.starts_with(start))
 }
 
 /// A product's name need only hold the last word asked for, so "wireless headphones" is found.
-fn names(text: &str, product: &str) -> bool {
+fn names_product(text: &str, product: &str) -> bool {
     let word = product.split_whitespace().last().unwrap_or(product);
     text.to_lowercase().contains(&word.to_lowercase())
 }
 
-impl Pilot<'_> {
-    pub(super) fn shop(&self, task: &Task) -> Move {
+impl TaskPlanner<'_> {
+    pub(super) fn shop(&self, task: &Task) -> Decision {
         match task {
             Task::EmptyCart => self.empty_cart(),
             _ if self.screen.shows("Empty the cart?") => {
-                self.tap_or_back("取消 Cancel", self.think("Close the dialog.", "关闭对话框。"))
+                self.tap_or_back("取消 Cancel", self.new_thought("Close the dialog.", "关闭对话框。"))
             }
             Task::SignIn { user, password } => self.sign_in(user, password),
             Task::SignOut => self.sign_out(),
             Task::Type(text) => self.fill_search(text).unwrap_or_else(|| {
-                Move::Done(self.say("The search box holds the text.", "搜索框里已是这段文字。"))
+                Decision::Done(self.localize("The search box holds the text.", "搜索框里已是这段文字。"))
             }),
             Task::Search(query) => self.fill_search(query).unwrap_or_else(|| self.search()),
             Task::Add(product) => self.add(product.as_deref(), false),
             Task::Have(product) => self.add(Some(product), true),
             Task::ShopHome if self.screen.page == "pages/Index" => {
-                Move::Done(self.say("The shop's home page is showing.", "已在商城首页。"))
+                Decision::Done(self.localize("The shop's home page is showing.", "已在商城首页。"))
             }
             Task::ShopHome => self.go_to_products(),
             Task::ContactSupport if self.screen.page == "pages/Account" => {
-                self.tap_or_back("联系客服 Contact support", self.contacting())
+                self.tap_or_back("联系客服 Contact support", self.contact_support_thought())
             }
             Task::ContactSupport => self.go_to_account(),
             Task::CheckOut => self.check_out(),
-            _ if self.screen.page == "pages/Cart" => Move::Done(self.cart_summary()),
+            _ if self.screen.page == "pages/Cart" => Decision::Done(self.cart_summary()),
             _ => self.go_to_cart(),
         }
     }
 
     /// The shop's proper answer to bad input, which a test may be asking for.
-    pub(super) fn refusal(&self) -> Option<&str> {
+    pub(super) fn rejection_message(&self) -> Option<&str> {
         [WRONG_PASSWORD, NO_RESULTS, EMPTY_CART]
             .into_iter()
             .find_map(|message| self.screen.text_with(message))
     }
 
-    pub(super) fn contacting(&self) -> String {
-        self.think("Tap Contact support.", "点击联系客服。")
+    pub(super) fn contact_support_thought(&self) -> String {
+        self.new_thought("Tap Contact support.", "点击联系客服。")
     }
 
-    pub(super) fn handed_off(&self) -> Move {
+    pub(super) fn check_handoff(&self) -> Decision {
         match self.screen.app {
             SHOP | LAUNCHER | "" => {
-                Move::Failed(self.say("No other app is in front.", "没有跳转到其他应用。"))
+                Decision::Failed(self.localize("No other app is in front.", "没有跳转到其他应用。"))
             }
-            app => Move::Done(
-                self.say(format!("The shop handed off to {app}."), format!("商城已跳转到 {app}。")),
+            app => Decision::Done(
+                self.localize(format!("The shop handed off to {app}."), format!("商城已跳转到 {app}。")),
             ),
         }
     }
 
-    fn go_to_cart(&self) -> Move {
-        self.tap_or_back("购物车 Cart", self.think("Open the cart.", "打开购物车。"))
+    fn go_to_cart(&self) -> Decision {
+        self.tap_or_back("购物车 Cart", self.new_thought("Open the cart.", "打开购物车。"))
     }
 
-    fn go_to_products(&self) -> Move {
-        self.tap_or_back("首页 Home", self.think("Go to the product list.", "回到商品列表。"))
+    fn go_to_products(&self) -> Decision {
+        self.tap_or_back("首页 Home", self.new_thought("Go to the product list.", "回到商品列表。"))
     }
 
-    fn go_to_account(&self) -> Move {
-        self.tap_or_back("我的 Account", self.think("Open the account tab.", "打开“我的”。"))
+    fn go_to_account(&self) -> Decision {
+        self.tap_or_back("我的 Account", self.new_thought("Open the account tab.", "打开“我的”。"))
     }
 
     fn cart_summary(&self) -> String {
-        self.seen(
+        self.describe_seen(
             self.screen.text_with("Total ¥").or(self.screen.text_with(EMPTY_CART)).unwrap_or("购物车 Cart"),
         )
     }
 
     /// Types into a field unless it already holds the text. A second attempt is never made.
-    fn fill(&self, field: &Element, text: &str, thought: String) -> Option<Move> {
-        if holds(field, text) {
+    fn fill(&self, field: &Element, text: &str, thought: String) -> Option<Decision> {
+        if field_holds(field, text) {
             None
         } else if self.has_thought(&thought) {
             let shown = &field.label;
-            Some(Move::Failed(
-                self.say(format!("The field shows \"{shown}\" instead."), format!("输入框里却是“{shown}”。")),
-            ))
+            Some(Decision::Failed(self.localize(
+                format!("The field shows \"{shown}\" instead."),
+                format!("输入框里却是“{shown}”。"),
+            )))
         } else {
             Some(self.act(thought, "type", json!({"index": field.index, "text": text, "clear": true})))
         }
     }
 
-    fn fill_search(&self, text: &str) -> Option<Move> {
+    fn fill_search(&self, text: &str) -> Option<Decision> {
         match self.screen.field("search") {
-            Some(field) => self.fill(field, text, self.think("Type in the search box.", "在搜索框输入。")),
+            Some(field) => {
+                self.fill(field, text, self.new_thought("Type in the search box.", "在搜索框输入。"))
+            }
             None => Some(self.go_to_products()),
         }
     }
 
-    fn search(&self) -> Move {
-        let thought = self.think("Tap Search.", "点击搜索。");
+    fn search(&self) -> Decision {
+        let thought = self.new_thought("Tap Search.", "点击搜索。");
         if !self.has_thought(&thought) || self.screen.page != "pages/Search" {
             return self.tap_or_back("搜索 Search", thought);
         }
         if let Some(problem) = self.screen.text_with("Network error").or(self.screen.text_with(NO_RESULTS)) {
-            return Move::Failed(self.seen(problem));
+            return Decision::Failed(self.describe_seen(problem));
         }
         // A card reads name, blurb, price.
         let texts: Vec<_> = self.screen.texts().collect();
@@ -129,15 +132,16 @@ impl Pilot<'_> {
             .filter(|card| card[2].starts_with('¥'))
             .map(|card| format!("{} {}", card[0], card[2]));
         let found = found.collect::<Vec<_>>().join(", ");
-        Move::Done(self.say(format!("The search found: {found}."), format!("搜索结果：{found}。")))
+        Decision::Done(self.localize(format!("The search found: {found}."), format!("搜索结果：{found}。")))
     }
 
-    pub(super) fn adding(&self) -> String {
-        self.think("Tap \"Add to cart\".", "点击“加入购物车”。")
+    pub(super) fn add_to_cart_thought(&self) -> String {
+        self.new_thought("Tap \"Add to cart\".", "点击“加入购物车”。")
     }
 
-    fn add(&self, product: Option<&str>, unless_held: bool) -> Move {
-        let fits = |text: &str| product.map_or(text.starts_with('¥'), |product| names(text, product));
+    fn add(&self, product: Option<&str>, unless_in_cart: bool) -> Decision {
+        let fits =
+            |text: &str| product.map_or(text.starts_with('¥'), |product| names_product(text, product));
         let listed = self
             .screen
             .elements
@@ -145,95 +149,101 @@ impl Pilot<'_> {
             .find(|element| element.class != "TextInput" && element.texts().any(fits));
         match (self.screen.page, listed) {
             ("pages/Product", Some(_)) => match self.screen.text_with("In cart") {
-                Some(held) if unless_held || self.has_thought(&self.adding()) => Move::Done(self.seen(held)),
-                _ if self.screen.shows("Add to bag") => {
-                    self.tap_or_back("放入购物袋 Add to bag", self.adding())
+                Some(in_cart) if unless_in_cart || self.has_thought(&self.add_to_cart_thought()) => {
+                    Decision::Done(self.describe_seen(in_cart))
                 }
-                _ => self.tap_or_back("加入购物车 Add to cart", self.adding()),
+                _ if self.screen.shows("Add to bag") => {
+                    self.tap_or_back("放入购物袋 Add to bag", self.add_to_cart_thought())
+                }
+                _ => self.tap_or_back("加入购物车 Add to cart", self.add_to_cart_thought()),
             },
             ("pages/Index" | "pages/Search", Some(card)) => self.tap(
                 card,
-                self.think("The product is in the list, so I open it.", "列表里有这件商品，打开它。"),
+                self.new_thought("The product is in the list, so I open it.", "列表里有这件商品，打开它。"),
             ),
-            ("pages/Cart", Some(line)) if unless_held && line.label.contains("Quantity") => {
-                Move::Done(self.seen(&line.label))
+            ("pages/Cart", Some(line)) if unless_in_cart && line.label.contains("Quantity") => {
+                Decision::Done(self.describe_seen(&line.label))
             }
             ("pages/Index", None) => self.scroll_for_product(),
             _ => self.go_to_products(),
         }
     }
 
-    fn scroll_for_product(&self) -> Move {
+    fn scroll_for_product(&self) -> Decision {
         let sweeps = [
-            (self.think("It is not in view, so I scroll down.", "当前看不到，向下滚动。"), 70, 25),
-            (self.think("Still not in view, so I scroll further.", "还是没有，继续向下滚动。"), 70, 25),
-            (self.think("It may be above, so I scroll up.", "可能在上面，向上滚动。"), 25, 70),
-            (self.think("One more look, further up.", "再往上找一次。"), 25, 70),
+            (self.new_thought("It is not in view, so I scroll down.", "当前看不到，向下滚动。"), 70, 25),
+            (self.new_thought("Still not in view, so I scroll further.", "还是没有，继续向下滚动。"), 70, 25),
+            (self.new_thought("It may be above, so I scroll up.", "可能在上面，向上滚动。"), 25, 70),
+            (self.new_thought("One more look, further up.", "再往上找一次。"), 25, 70),
         ];
         match sweeps.into_iter().find(|(thought, ..)| !self.has_thought(thought)) {
             Some((thought, from, to)) => self.swipe(thought, from, to),
-            None => Move::Failed(self.say("The list has no such product.", "列表里没有这件商品。")),
+            None => Decision::Failed(self.localize("The list has no such product.", "列表里没有这件商品。")),
         }
     }
 
-    fn check_out(&self) -> Move {
-        let placing = self.think("Place the order.", "提交订单。");
+    fn check_out(&self) -> Decision {
+        let placing = self.new_thought("Place the order.", "提交订单。");
         match self.screen.page {
-            "pages/Order" if self.has_thought(&placing) => {
-                Move::Done(self.seen(self.screen.text_with("Order no.").unwrap_or("下单成功 Order placed")))
-            }
+            "pages/Order" if self.has_thought(&placing) => Decision::Done(
+                self.describe_seen(self.screen.text_with("Order no.").unwrap_or("下单成功 Order placed")),
+            ),
             "pages/Checkout" => {
                 match self.screen.text_with("Order failed").filter(|_| self.has_thought(&placing)) {
-                    Some(error) => Move::Failed(self.seen(&format!(
+                    Some(error) => Decision::Failed(self.describe_seen(&format!(
                         "{error}\", \"{}",
                         self.screen.text_with("Total ¥").unwrap_or_default()
                     ))),
                     None => self.tap_or_back("提交订单 Place order", placing),
                 }
             }
-            "pages/Cart" if self.screen.shows(EMPTY_CART) => Move::Failed(self.cart_summary()),
+            "pages/Cart" if self.screen.shows(EMPTY_CART) => Decision::Failed(self.cart_summary()),
             "pages/Cart" => self.tap_or_back(
                 "去结算 Check out",
-                self.think("The cart is ready, so I check out.", "购物车已就绪，去结算。"),
+                self.new_thought("The cart is ready, so I check out.", "购物车已就绪，去结算。"),
             ),
             _ => self.go_to_cart(),
         }
     }
 
-    fn empty_cart(&self) -> Move {
+    fn empty_cart(&self) -> Decision {
         if self.screen.shows("Empty the cart?") {
-            self.tap_or_back("确定 Confirm", self.think("A dialog asks me to confirm.", "在对话框里确认。"))
+            self.tap_or_back(
+                "确定 Confirm",
+                self.new_thought("A dialog asks me to confirm.", "在对话框里确认。"),
+            )
         } else if self.screen.page != "pages/Cart" {
             self.go_to_cart()
         } else if self.screen.shows(EMPTY_CART) {
-            Move::Done(self.cart_summary())
+            Decision::Done(self.cart_summary())
         } else {
-            self.tap_or_back("清空 Empty", self.think("Tap Empty.", "点击清空。"))
+            self.tap_or_back("清空 Empty", self.new_thought("Tap Empty.", "点击清空。"))
         }
     }
 
-    fn sign_out(&self) -> Move {
+    fn sign_out(&self) -> Decision {
         match self.screen.text_with("Signed out") {
-            Some(status) => Move::Done(self.seen(status)),
+            Some(status) => Decision::Done(self.describe_seen(status)),
             None if self.screen.page == "pages/Account" => {
-                self.tap_or_back("退出登录 Sign out", self.think("Sign out.", "退出登录。"))
+                self.tap_or_back("退出登录 Sign out", self.new_thought("Sign out.", "退出登录。"))
             }
             None => self.go_to_account(),
         }
     }
 
-    fn sign_in(&self, user: &str, password: &str) -> Move {
-        let submitting = self.think("Both fields are filled, so I log in.", "账号和密码已填好，点击登录。");
+    fn sign_in(&self, user: &str, password: &str) -> Decision {
+        let submitting =
+            self.new_thought("Both fields are filled, so I log in.", "账号和密码已填好，点击登录。");
         let Some((name, secret)) = self.screen.field("username").zip(self.screen.field("password")) else {
             return if self.screen.shows("Signed out") {
                 self.tap_or_back(
                     "去登录 Sign in",
-                    self.think("Nobody is signed in, so I open the form.", "尚未登录，打开登录页。"),
+                    self.new_thought("Nobody is signed in, so I open the form.", "尚未登录，打开登录页。"),
                 )
             } else if self.screen.shows("Signed in")
                 && (self.screen.control(user).is_some() || self.has_thought(&submitting))
             {
-                Move::Done(self.say(
+                Decision::Done(self.localize(
                     format!("The account page shows {user} signed in."),
                     format!("账号 {user} 已登录。"),
                 ))
@@ -242,18 +252,18 @@ impl Pilot<'_> {
             };
         };
         if let Some(error) = self.screen.text_with(WRONG_PASSWORD).filter(|_| self.has_thought(&submitting)) {
-            return Move::Failed(self.seen(error));
+            return Decision::Failed(self.describe_seen(error));
         }
-        let typing = self.think("Type the password.", "输入密码。");
-        self.fill(name, user, self.think("Type the user name.", "输入用户名。")).unwrap_or_else(|| match self
-            .has_thought(&typing)
-        {
-            true => self.tap_or_back("登录 Log in", submitting),
-            false => self.act(
-                typing,
-                "type",
-                json!({"index": secret.index, "text": password, "clear": true, "dismiss_after": true}),
-            ),
+        let typing = self.new_thought("Type the password.", "输入密码。");
+        self.fill(name, user, self.new_thought("Type the user name.", "输入用户名。")).unwrap_or_else(|| {
+            match self.has_thought(&typing) {
+                true => self.tap_or_back("登录 Log in", submitting),
+                false => self.act(
+                    typing,
+                    "type",
+                    json!({"index": secret.index, "text": password, "clear": true, "dismiss_after": true}),
+                ),
+            }
         })
     }
 }

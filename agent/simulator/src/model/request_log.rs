@@ -6,26 +6,26 @@ use serde_json::Value;
 
 use super::Request;
 
-const BYTES_KEPT: usize = 32 << 20;
+const MAX_LOG_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
-pub(super) struct Journal {
+pub(super) struct RequestLog {
     /// Includes those that were dropped.
     pub count: usize,
     /// Each request without its body, and the body.
-    kept: VecDeque<(Request, Box<[u8]>)>,
+    entries: VecDeque<(Request, Box<[u8]>)>,
     bytes: usize,
 }
 
-impl Journal {
+impl RequestLog {
     pub fn add(&mut self, request: &Request, body: &[u8]) {
         let head =
             Request { path: request.path.clone(), headers: request.headers.clone(), body: Value::Null };
-        self.kept.push_back((head, body.into()));
+        self.entries.push_back((head, body.into()));
         self.count += 1;
         self.bytes += body.len();
-        while self.bytes > BYTES_KEPT
-            && let Some((_, oldest)) = self.kept.pop_front()
+        while self.bytes > MAX_LOG_BYTES
+            && let Some((_, oldest)) = self.entries.pop_front()
         {
             self.bytes -= oldest.len();
         }
@@ -36,6 +36,6 @@ impl Journal {
             body: serde_json::from_slice(body).unwrap_or_default(),
             ..head.clone()
         };
-        self.kept.iter().map(whole).collect()
+        self.entries.iter().map(whole).collect()
     }
 }

@@ -13,13 +13,13 @@ use super::canvas::Canvas;
 use super::{Paint, Rect, Screen, Widget};
 
 const JPEG_QUALITY: u8 = 88;
-const PICTURES_KEPT: usize = 256;
+const MAX_CACHED_SCREENSHOTS: usize = 256;
 
 /// The most recently used first. Phones that want a file while it is being drawn wait for it.
-static RECENT: Mutex<VecDeque<Arc<Drawing>>> = Mutex::new(VecDeque::new());
+static CACHE: Mutex<VecDeque<Arc<CacheEntry>>> = Mutex::new(VecDeque::new());
 
-struct Drawing {
-    picture: Picture,
+struct CacheEntry {
+    scene: Scene,
     file: OnceLock<Bytes>,
 }
 
@@ -31,16 +31,16 @@ pub(crate) enum Format {
 
 /// Everything that decides a picture's bytes.
 #[derive(PartialEq)]
-struct Picture {
+struct Scene {
     area: Rect,
     scale: i32,
     size: (u32, u32),
     format: Format,
-    strokes: Vec<Stroke>,
+    operations: Vec<PaintOperation>,
 }
 
 #[derive(PartialEq)]
-struct Stroke {
+struct PaintOperation {
     rect: Rect,
     clip: Rect,
     paint: Paint,
@@ -53,41 +53,41 @@ pub(crate) fn full_size(screen: &Screen) -> (u32, u32) {
 }
 
 pub(crate) fn take(screen: &Screen, size: (u32, u32), format: Format) -> Bytes {
-    let mut strokes = Vec::new();
-    if !screen.blacked_out {
+    let mut operations = Vec::new();
+    if !screen.is_blacked_out {
         for window in &screen.windows {
-            collect(&window.root, screen.area, &mut strokes);
+            collect_paints(&window.root, screen.area, &mut operations);
         }
     }
-    let picture = Picture { area: screen.area, scale: screen.scale, size, format, strokes };
-    let drawing = {
-        let mut recent = RECENT.lock();
-        let known = recent.iter().position(|known| known.picture == picture).and_then(|at| recent.remove(at));
-        let drawing = known.unwrap_or_else(|| Arc::new(Drawing { picture, file: OnceLock::new() }));
-        recent.push_front(drawing.clone());
-        recent.truncate(PICTURES_KEPT);
-        drawing
+    let scene = Scene { area: screen.area, scale: screen.scale, size, format, operations };
+    let entry = {
+        let mut cache = CACHE.lock();
+        let cached = cache.iter().position(|cached| cached.scene == scene).and_then(|at| cache.remove(at));
+        let entry = cached.unwrap_or_else(|| Arc::new(CacheEntry { scene, file: OnceLock::new() }));
+        cache.push_front(entry.clone());
+        cache.truncate(MAX_CACHED_SCREENSHOTS);
+        entry
     };
-    drawing.file.get_or_init(|| drawing.picture.encode()).clone()
+    entry.file.get_or_init(|| entry.scene.encode()).clone()
 }
 
-fn collect(widget: &Widget, clip: Rect, strokes: &mut Vec<Stroke>) {
+fn collect_paints(widget: &Widget, clip: Rect, operations: &mut Vec<PaintOperation>) {
     for (rect, paint) in &widget.paints {
         if rect.overlap(clip).is_some() {
-            strokes.push(Stroke { rect: *rect, clip, paint: paint.clone() });
+            operations.push(PaintOperation { rect: *rect, clip, paint: paint.clone() });
         }
     }
     for child in &widget.children {
-        collect(child, widget.inner_clip(clip), strokes);
+        collect_paints(child, widget.inner_clip(clip), operations);
     }
 }
 
-impl Picture {
+impl Scene {
     fn encode(&self) -> Bytes {
         let area = self.area.scaled(self.scale);
         let mut canvas = Canvas::black(area);
-        for stroke in &self.strokes {
-            canvas.draw(stroke.rect, &stroke.paint, stroke.clip, self.scale);
+        for operation in &self.operations {
+            canvas.draw(operation.rect, &operation.paint, operation.clip, self.scale);
         }
         let drawn = RgbImage::from_raw(area.w as u32, area.h as u32, canvas.pixels)
             .expect("the canvas has three bytes a pixel");
