@@ -3,8 +3,8 @@
 
 usage: hdc.py [-t SERIAL] COMMAND...
 
-It relays one command to the simulator at HDC_SERVER_HOST and HDC_SERVER_PORT, which `harmonyrun simulate`
-prints. Like hdc, it prints a refusal and still exits with 0.
+This script relays one command to the simulator at HDC_SERVER_HOST and HDC_SERVER_PORT, which
+`harmonyrun simulate` prints. Like hdc, it prints a failure and still exits with 0.
 """
 
 import os
@@ -23,7 +23,7 @@ def frames(server: socket.socket) -> Iterator[bytes]:
             yield stream.read(int.from_bytes(length, "big"))
 
 
-def ask(key: str, command: str) -> Iterator[bytes]:
+def request(key: str, command: str) -> Iterator[bytes]:
     host, port = os.environ.get("HDC_SERVER_HOST", "127.0.0.1"), os.environ.get("HDC_SERVER_PORT")
     # With a default port, this could reach a real phone.
     if not port:
@@ -37,10 +37,12 @@ def ask(key: str, command: str) -> Iterator[bytes]:
         yield from answer
 
 
-def line_of(words: list[str]) -> str:
-    """As hdc does, it quotes a word with a space, and says where relative paths start."""
+def command_line(words: list[str]) -> str:
+    """Joins the words as hdc does. It quotes a word that has a space, and adds the working folder."""
     if words[0] == "file":
         words = [*words[:2], "-cwd", os.getcwd(), *words[2:]]
+    elif words[0] == "install":
+        words = ["install", "-cwd", os.getcwd(), *words[1:]]
     return " ".join(f'"{word}"' if " " in word else word for word in words)
 
 
@@ -52,11 +54,11 @@ def main(words: list[str]) -> None:
         sys.exit(__doc__)
     if words in (["-v"], ["version"], ["checkserver"]):
         # The version follows a command number of two bytes.
-        print(next(ask("", "checkserver"))[2:].decode())
+        print(next(request("", "checkserver"))[2:].decode())
         return
     if any(words[: len(start)] == start for start in SERVER_COMMANDS):
         key = ""
-    for frame in ask(key, line_of(words)):
+    for frame in request(key, command_line(words)):
         sys.stdout.buffer.write(frame)
         sys.stdout.buffer.flush()
 

@@ -1,32 +1,24 @@
-//! Simulated HarmonyOS phones and a scripted model, behind the real protocols on loopback.
-//!
-//! [`Simulator::start`] is an ordinary function. The servers run on a runtime of their own, so a
-//! test may block, await or spawn a program while they serve, and they stop when it is dropped.
-//!
-//! ```ignore
-//! let simulator = Simulator::start([PhoneOptions::default()])?;
-//! let server = simulator.hdc_address();       // speaks hdc's client-to-server protocol
-//! let phone = simulator.phone(0);             // serial SIM0001, on the launcher, 540×1170
-//!
-//! phone.launch(SHOP);
-//! let (x, y) = phone.locate("search").unwrap();   // by id or text
-//! // … tap and type through the protocol …
-//! assert_eq!(phone.field(Field::Search), "pa$$word");
-//! assert_eq!(phone.state().page, "pages/Index");
-//!
-//! phone.switch(|switches| switches.transition_captures = 3);
-//! phone.inject("uiInput click", 1, Fault::Hang);
-//! phone.unplug_after(5);
-//!
-//! let model = simulator.model();              // at openai_base_url() or anthropic_base_url()
-//! model.queue([Turn::status(500), Turn::call("click", json!({"index": 99}))]);
-//! // … from the third request on, its script answers …
+// … from the third request on, its script answers …
 //! model.when("<case>checkout", 3, Turn::status(503));     // an outage for one case alone
 //! assert_eq!(model.requests()[0].body["model"], MODEL_NAME);
 //! ```
 //!
-//! [`PhoneOptions`] says what a phone is, [`Switches`] and [`Fault`] what can go wrong on it, and
-//! [`Snapshot`] what a test can read. [`Turn`] is what the model can be told to answer.
+//! A test controls a phone through [`Phone`]. [`PhoneOptions`] configures the phone, [`Switches`] and
+//! [`Fault`] make things go wrong on it, and [`Snapshot`] is the state that a test can read. A test controls
+//! the model through [`Model`], which it can tell to answer with a [`Turn`].
+//!
+//! A request passes through the modules in this order:
+//!
+//! | Module | Role |
+//! | --- | --- |
+//! | `hdc` | Serves hdc's protocol, file transfers and the uitest socket |
+//! | `shell` | Parses and runs a shell line |
+//! | `commands` | Implements the programs that a line can run, such as `uitest` and `aa` |
+//! | `phone` | Holds the state of a phone, and applies input to it |
+//! | `apps` | Turns that state into a tree of widgets |
+//! | `ui` | Turns the widgets into a layout dump or a screenshot |
+//!
+//! The `model` module is separate. It sees only the prompt, and never reads a phone's state.
 //! `docs/simulator.md` lists the apps, the commands and the goals that the model knows.
 
 #![deny(missing_docs)]
@@ -52,7 +44,8 @@ pub use crate::phone::{
     agent_library,
 };
 
-/// Some phones behind one hdc server, and a model, each on a free loopback port.
+/// A running simulator. It has an hdc server with its phones, a model and the shop's server, each on a free
+/// loopback port.
 pub struct Simulator {
     hdc_address: SocketAddr,
     shop_address: SocketAddr,
@@ -62,10 +55,13 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    /// Starts the servers, with a phone for each of the options; there may be none.
+    /// Starts the servers with one phone for each item of `phones`, which may be empty. Fails if no port is
+    /// free.
     pub fn start(phones: impl IntoIterator<Item = PhoneOptions>) -> io::Result<Self> {
         let phones: Vec<_> = phones.into_iter().map(Phone::new).collect();
-        let (hdc, http, shop) = (listen()?, listen()?, listen()?);
+        let hdc = listen()?;
+        let http = listen()?;
+        let shop = listen()?;
         let model = Model::new(http.local_addr()?);
         let hdc_address = hdc.local_addr()?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -76,39 +72,40 @@ impl Simulator {
         let handle = runtime.handle().clone();
         let simulator =
             Self { hdc_address, shop_address: shop.local_addr()?, phones, model, runtime: Some(runtime) };
-        let _inside = handle.enter();
+        let _runtime_guard = handle.enter();
         handle.spawn(hdc::serve(TcpListener::from_std(hdc)?, simulator.phones.clone()));
         handle.spawn(model::serve(TcpListener::from_std(http)?, simulator.model.clone()));
         handle.spawn(apps::shop::backend::serve(TcpListener::from_std(shop)?, simulator.phones.clone()));
         Ok(simulator)
     }
 
-    /// Starts the servers with this many ordinary phones, from `SIM0001` on.
+    /// Starts the servers with `count` default phones, whose serials start at `SIM0001`.
     pub fn with_phones(count: usize) -> io::Result<Self> {
         Self::start((1..=count).map(PhoneOptions::numbered))
     }
 
-    /// What `HDC_SERVER_HOST` and `HDC_SERVER_PORT` should name.
+    /// Returns the hdc server's address, for `HDC_SERVER_HOST` and `HDC_SERVER_PORT`.
     pub fn hdc_address(&self) -> SocketAddr {
         self.hdc_address
     }
 
-    /// The shop's server: `PUT /SERIAL/cart` with a `product` and a `quantity`, and `GET /SERIAL/orders`.
+    /// Returns the base URL of the shop's server. It serves `PUT /SERIAL/cart`, which takes a `product` and a
+    /// `quantity`, and `GET /SERIAL/orders`.
     pub fn shop_url(&self) -> String {
         format!("http://{}", self.shop_address)
     }
 
-    /// The scripted model.
+    /// Returns the handle that controls the scripted model.
     pub fn model(&self) -> &Model {
         &self.model
     }
 
-    /// The phones, in the order given.
+    /// Returns the phones in the order in which their options were given.
     pub fn phones(&self) -> &[Phone] {
         &self.phones
     }
 
-    /// The phone at an index, from 0. Panics if there is none.
+    /// Returns the phone at a zero-based index. Panics if there is none.
     pub fn phone(&self, index: usize) -> &Phone {
         &self.phones[index]
     }
@@ -121,7 +118,8 @@ fn listen() -> io::Result<std::net::TcpListener> {
 }
 
 impl Drop for Simulator {
-    /// Returns once every port is closed. A runtime may not be dropped inside another, hence the thread.
+    /// Returns once every port is closed. The runtime is dropped on a new thread, because Tokio forbids
+    /// dropping one runtime inside another.
     fn drop(&mut self) {
         let runtime = self.runtime.take();
         std::thread::spawn(move || drop(runtime)).join().ok();

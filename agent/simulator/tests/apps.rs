@@ -1,3 +1,5 @@
+//! The simulated apps, driven through the shell.
+
 use simulator::{LAUNCHER, SETTINGS, SHOP};
 
 use crate::client::{Fixture, nodes};

@@ -1,4 +1,4 @@
-//! The model plays test cases, through the least runner that will do.
+//! The model runs test cases through a minimal runner.
 
 use serde_json::{Value, json};
 use simulator::{SETTINGS, SHOP};
@@ -13,8 +13,9 @@ struct Case<'a> {
     goal: &'a str,
     checkpoints: &'a str,
     reasoning: bool,
-    /// The turn, from 0, that is the final chance.
+    /// The zero-based turn on which the model is offered only `checkpoint` and `complete`.
     last_turn: Option<usize>,
+    /// The runner refuses this many calls of `complete`.
     refusals: usize,
     notices: &'a str,
 }
@@ -22,7 +23,7 @@ struct Case<'a> {
 #[derive(Debug, Default)]
 struct CaseResult {
     verdicts: Vec<(u64, bool)>,
-    /// What `complete` said, unless a checkpoint ended the case.
+    /// The verdict of `complete`, or `None` if a failed checkpoint ended the case.
     success: Option<bool>,
     /// The evidence and the closing message.
     words: String,
@@ -44,8 +45,9 @@ impl Case<'_> {
         let opening = format!(
             "<case>c1: Turn on Bluetooth</case>\n<goal>{goal}</goal>\n<checkpoints>\n{checkpoints}\n</checkpoints>"
         );
-        let (mut messages, mut history, mut result) =
-            (vec![user(opening)], String::new(), CaseResult::default());
+        let mut messages = vec![user(opening)];
+        let mut history = String::new();
+        let mut result = CaseResult::default();
         for turn in 0..MAX_TURNS {
             let final_chance = self.last_turn == Some(turn);
             let tools = match (final_chance, self.reasoning) {

@@ -1,4 +1,4 @@
-//! Bare clients for the hdc server and the uitest socket.
+//! Minimal clients for the hdc server, the uitest socket and the model.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use simulator::{Phone, PhoneOptions, Simulator};
 
-/// Only keeps a broken test from hanging.
+/// This timeout only keeps a broken test from hanging.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Fixture {
@@ -146,7 +146,7 @@ impl Socket {
     }
 }
 
-/// The attributes of every node, depth first.
+/// Returns the attributes of every node, depth first.
 pub fn nodes(tree: &Value) -> Vec<&Value> {
     let below = tree["children"].as_array().unwrap().iter().flat_map(nodes);
     [&tree["attributes"]].into_iter().chain(below).collect()
@@ -163,7 +163,7 @@ impl HttpReply {
         serde_json::from_str(&self.body).unwrap()
     }
 
-    /// The JSON of each server-sent event.
+    /// Returns the JSON of each server-sent event.
     pub fn events(&self) -> Vec<Value> {
         self.body.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect()
     }

@@ -1,3 +1,5 @@
+//! The programs on the phone.
+
 use serde_json::Value;
 use simulator::{CAMERA, DumpFault, Field, Fold, LAUNCHER, PhoneOptions, SETTINGS, SHOP};
 

@@ -1,4 +1,4 @@
-//! The model drives the phone to its goals, through the least agent that will do.
+//! The model reaches goals on a phone through a minimal agent.
 
 use serde_json::{Value, json};
 use simulator::{CAMERA, Field, SETTINGS, SHOP};
@@ -8,7 +8,7 @@ use crate::client::{Fixture, chat, nodes, quoted, user};
 pub const TOOLS: [&str; 7] = ["click", "type", "swipe", "system_button", "open_app", "wait", "complete"];
 const MAX_STEPS: usize = 30;
 
-/// The screen text, and the centre of each numbered element as `x y`.
+/// Returns the screen's text for the prompt, and the centre of each numbered element as `x y`.
 pub fn perceive(fixture: &Fixture) -> (String, Vec<String>) {
     let layout = fixture.layout();
     let window = &layout["children"][0];

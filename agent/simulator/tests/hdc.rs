@@ -1,3 +1,6 @@
+//! The hdc server's commands, and faults in the link to a phone.
+
+use std::io::Write;
 use std::net::TcpListener;
 
 use simulator::{Fault, Link, PhoneOptions, Simulator};
@@ -139,6 +142,17 @@ fn the_real_clients_wait_hilog_and_uninstall_are_answered() {
     assert_eq!(ask(&fixture.simulator, "", "wait"), "Wait for connected target is SIM0001\r\n");
     assert!(fixture.hdc("hilog -x").contains("onForeground"));
     assert!(fixture.hdc("uninstall com.example.shop").ends_with("apps are fixed.\nAppMod finish\n"));
+}
+
+#[test]
+fn wait_can_be_repeated_on_one_connection_until_a_phone_is_connected() {
+    let fixture = Fixture::new();
+    fixture.phone.unplug();
+    let mut waiting = open(&fixture.simulator, "", "wait");
+    assert_eq!(read_frame(&mut waiting).unwrap(), b"[Fail]No any connected target\r\n");
+    fixture.phone.set_link(Link::Connected);
+    waiting.write_all(b"\0\0\0\x05wait\0").unwrap();
+    assert_eq!(read_frame(&mut waiting).unwrap(), b"Wait for connected target is SIM0001\r\n");
 }
 
 #[test]

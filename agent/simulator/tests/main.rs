@@ -8,4 +8,5 @@ mod goals;
 mod hdc;
 mod model;
 mod shell;
+mod transfer;
 mod uitest;

@@ -1,3 +1,5 @@
+//! The shell's grammar and quoting.
+
 use simulator::{Field, SHOP};
 
 use crate::client::{Fixture, quoted};

@@ -1,3 +1,5 @@
+//! The uitest daemon and its socket.
+
 use std::io::{BufRead, BufReader, Write};
 
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! The Camera: a viewfinder and a shutter. It stays upright however the phone is held.
+//! The Camera app, which has a viewfinder and a shutter. It stays upright when the phone is rotated.
 
 use super::Action;
 use super::kit::UiKit;

@@ -10,8 +10,8 @@ const ROW_HEIGHT: i32 = 72;
 pub(crate) fn page(kit: &UiKit, rows: &[Row]) -> Widget {
     let rows = (0..).zip(rows).map(|(position, row)| {
         let rect = kit.full_width(CONTENT_TOP + position * (ROW_HEIGHT + 8), ROW_HEIGHT);
-        let (left, right) =
-            (rect.part(16, 18, rect.w / 2 - 16, 36), rect.part(rect.w / 2, 18, rect.w / 2 - 16, 36));
+        let left = rect.part(16, 18, rect.w / 2 - 16, 36);
+        let right = rect.part(rect.w / 2, 18, rect.w / 2 - 16, 36);
         let (label, value) = match row {
             Row::Text(label, text) => (label, Widget::text(right, text, kit.plain(22).end())),
             Row::Switch(label, is_on) => {

@@ -51,7 +51,8 @@ pub(crate) fn launcher(kit: &UiKit) -> Widget {
     wallpaper(kit.area).child(weather).child(Widget::new("Grid", grid).children(icons))
 }
 
-/// The cover that a swipe lifts, or the keypad if `typed` counts the digits entered so far.
+/// Builds the lock screen. With `None` it shows the clock, and with the number of digits entered so far it
+/// shows the PIN keypad.
 pub(crate) fn lock_screen(kit: &UiKit, typed: Option<usize>) -> Widget {
     let root = wallpaper(kit.area).id("ScreenLockRootComponent");
     if let Some(typed) = typed {
@@ -88,11 +89,12 @@ fn keypad(kit: &UiKit, typed: usize) -> Widget {
         let hide_text = |text: Widget| Widget { is_text_hidden: true, ..text };
         let letters = LETTERS[usize::from(digit as u8 - b'0')];
         let caption = Widget::text(key.part(0, key.h * 2 / 3, key.w, key.h / 5), letters, white(pitch / 10));
-        Widget::new("Stack", key)
-            .fill(Color::WHITE.with_opacity(40), key.h)
-            .on_tap(Action::Type(digit))
-            .children((!letters.is_empty()).then(|| hide_text(caption.id("numKeyBoard"))))
-            .child(hide_text(Widget::text(key.part(0, 0, key.w, key.h * 5 / 6), digit, white(pitch / 3))))
+        let mut button =
+            Widget::new("Stack", key).fill(Color::WHITE.with_opacity(40), key.h).on_tap(Action::Type(digit));
+        if !letters.is_empty() {
+            button = button.child(hide_text(caption.id("numKeyBoard")));
+        }
+        button.child(hide_text(Widget::text(key.part(0, 0, key.w, key.h * 5 / 6), digit, white(pitch / 3))))
     });
     Widget::new("Flex", panel)
         .id("Digital_PSD_Input_Tip")

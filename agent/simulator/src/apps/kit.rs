@@ -1,14 +1,15 @@
-//! The parts that pages share: frames, buttons, fields, lists and dialogs.
+//! Builds the widgets that pages share, such as buttons, fields, lists and dialogs.
 
 use super::{Action, Field};
 use crate::phone::PhoneState;
 use crate::ui::{Color, Icon, Paint, Rect, Scroll, Style, Theme, Widget};
 
 pub(crate) const STATUS_BAR_HEIGHT: i32 = 48;
-/// Where a page's content starts, under its title.
+/// The y coordinate at which a page's content starts, below its title.
 pub(crate) const CONTENT_TOP: i32 = 136;
 const MARGIN: i32 = 24;
 
+/// The state, theme and display area that a page is built from.
 pub(crate) struct UiKit<'a> {
     pub state: &'a PhoneState,
     pub theme: Theme,
@@ -16,7 +17,7 @@ pub(crate) struct UiKit<'a> {
 }
 
 impl UiKit<'_> {
-    /// A box as wide as the page, less its margins.
+    /// Returns a rectangle that spans the page between its margins.
     pub fn full_width(&self, y: i32, h: i32) -> Rect {
         Rect::new(MARGIN, y, self.area.w - 2 * MARGIN, h)
     }
@@ -33,7 +34,7 @@ impl UiKit<'_> {
         Widget::new(class, rect).fill(self.theme.card, 24)
     }
 
-    /// An empty page with a title, and a back button unless it is an app's first.
+    /// Builds an empty page with a title, and with a back button if `has_back` is set.
     pub fn page(&self, title: &str, has_back: bool) -> Widget {
         let bar = self.full_width(STATUS_BAR_HEIGHT + 12, 64);
         let mut row = Widget::new("Row", bar);
@@ -49,7 +50,8 @@ impl UiKit<'_> {
         Widget::new("Column", self.area).fill(self.theme.page, 0).child(row.child(title.id("title")))
     }
 
-    /// A container between two heights. Its items are placed from 0 down, and scroll if they overflow.
+    /// Builds a container that fills the page from `top` to `bottom`. The items' y coordinates are relative
+    /// to `top`, and the items scroll if they do not fit.
     pub fn scroll_view(&self, class: &'static str, top: i32, bottom: i32, mut items: Vec<Widget>) -> Widget {
         let rect = Rect::new(0, top, self.area.w, bottom - top);
         let length = items.iter().map(|item| item.rect.bottom() + 16).max().unwrap_or(0);
@@ -108,7 +110,7 @@ impl UiKit<'_> {
             .on_tap(Action::Focus(field))
     }
 
-    /// A large icon over a heading and a line of detail, centred at the top of `rect`.
+    /// Builds a large icon above a heading and a line of detail, centred at the top of `rect`.
     pub fn notice(&self, rect: Rect, icon: Icon, color: Color, heading: &str, detail: &str) -> Widget {
         let halo = rect.part((rect.w - 150) / 2, 0, 150, 150);
         Widget::new("Column", rect.part(0, 0, rect.w, 260))
@@ -118,7 +120,7 @@ impl UiKit<'_> {
             .child(Widget::text(rect.part(0, 222, rect.w, 34), detail, self.muted(20).centre()))
     }
 
-    /// A mask over the whole page, and on it a card with a row of buttons.
+    /// Builds a dialog. It dims the whole page, and shows a card with a row of buttons.
     pub fn dialog(&self, title: &str, message: &str, buttons: &[(&str, Color, Action)]) -> Widget {
         let card = self.area.centred(480, 250);
         let row = card.part(16, 166, 448, 60);
@@ -135,7 +137,7 @@ impl UiKit<'_> {
     }
 }
 
-/// A white icon on a coloured rounded box: an app's icon, or a product's picture.
+/// Builds a white icon on a coloured rounded box, which serves as an app's icon or a product's picture.
 pub(crate) fn tile(rect: Rect, icon: Icon, color: Color) -> Widget {
     let side = rect.w.min(rect.h);
     Widget::new("Image", rect)

@@ -1,4 +1,4 @@
-//! The installed apps and the system's own screens, each a function from state to widgets.
+//! The installed apps and the system's own screens. Each is a function from the phone's state to widgets.
 
 pub(crate) mod camera;
 pub(crate) mod custom;
@@ -8,7 +8,7 @@ pub(crate) mod settings;
 pub(crate) mod shop;
 pub(crate) mod system;
 
-/// Owns the launcher, the lock screen and the status bar.
+/// The bundle that owns the launcher, the lock screen and the status bar.
 pub const LAUNCHER: &str = "com.ohos.sceneboard";
 /// The Settings app's bundle.
 pub const SETTINGS: &str = "com.huawei.hmos.settings";
@@ -32,9 +32,9 @@ pub(crate) struct Bundle {
     pub name: &'static str,
     pub label: &'static str,
     pub module: &'static str,
-    /// Empty when there is nothing to launch.
+    /// The ability that the icon starts. It is empty if the bundle has no icon.
     pub main_ability: &'static str,
-    /// Listed before the main ability, and not exported.
+    /// An ability that is not exported. `bm dump` lists it before the main ability.
     pub private_ability: Option<&'static str>,
     pub uid: u32,
     pub app: Option<App>,
@@ -102,7 +102,7 @@ pub enum Field {
     Search,
     /// The user name on the shop's sign-in page.
     Username,
-    /// The password on that page. It brings up the secure keyboard.
+    /// The password on the shop's sign-in page. It opens the secure keyboard.
     Password,
 }
 

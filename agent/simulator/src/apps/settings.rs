@@ -1,4 +1,4 @@
-//! The Settings app: WLAN, Bluetooth, display and about.
+//! The Settings app, with pages for WLAN, Bluetooth, the display and the phone's details.
 
 use super::kit::{CONTENT_TOP, UiKit, tile};
 use crate::phone::SOFTWARE_VERSION;
@@ -64,9 +64,9 @@ impl Settings {
     pub fn apply(&mut self, action: Action) {
         match action {
             Action::Open(page) => self.page = page,
-            Action::ToggleWlan => self.wlan ^= true,
-            Action::ToggleBluetooth => self.bluetooth ^= true,
-            Action::ToggleDarkMode => self.dark_mode ^= true,
+            Action::ToggleWlan => self.wlan = !self.wlan,
+            Action::ToggleBluetooth => self.bluetooth = !self.bluetooth,
+            Action::ToggleDarkMode => self.dark_mode = !self.dark_mode,
         }
     }
 
@@ -77,10 +77,11 @@ impl Settings {
                 let networks =
                     [("Studio-5G", "已连接 Connected"), ("Guest", "开放 Open"), ("Lab-2.4G", "加密 Secured")];
                 let switch = switch(kit, 0, "无线网络 WLAN", "wlan_switch", self.wlan, Action::ToggleWlan);
-                [switch]
-                    .into_iter()
-                    .chain(self.wlan.then(|| value_rows(kit, ROW_HEIGHT + 20, &networks)))
-                    .collect()
+                if self.wlan {
+                    vec![switch, value_rows(kit, ROW_HEIGHT + 20, &networks)]
+                } else {
+                    vec![switch]
+                }
             }
             Page::Bluetooth => {
                 let devices = [("Studio Buds", "已配对 Paired"), ("Desk Speaker", "可用 Available")];
@@ -92,10 +93,11 @@ impl Settings {
                     self.bluetooth,
                     Action::ToggleBluetooth,
                 );
-                [switch]
-                    .into_iter()
-                    .chain(self.bluetooth.then(|| value_rows(kit, ROW_HEIGHT + 20, &devices)))
-                    .collect()
+                if self.bluetooth {
+                    vec![switch, value_rows(kit, ROW_HEIGHT + 20, &devices)]
+                } else {
+                    vec![switch]
+                }
             }
             Page::Display => vec![
                 self.previews(kit),
@@ -182,7 +184,7 @@ fn about(kit: &UiKit) -> Vec<Widget> {
     vec![banner, value_rows(kit, 260, &rows)]
 }
 
-/// A card of rows with a hairline between them.
+/// Builds a card of rows with a thin line between them.
 fn group<T>(kit: &UiKit, y: i32, items: &[T], row: impl Fn(Rect, &T) -> Widget) -> Widget {
     let card = kit.full_width(y, ROW_HEIGHT * items.len() as i32);
     kit.card("ListItemGroup", card).children(items.iter().zip(0..).map(|(item, index)| {
@@ -194,17 +196,15 @@ fn group<T>(kit: &UiKit, y: i32, items: &[T], row: impl Fn(Rect, &T) -> Widget) 
 
 fn link_rows(kit: &UiKit, y: i32, items: &[(Page, Icon, Color, &str)]) -> Widget {
     group(kit, y, items, |rect, &(page, icon, color, status)| {
-        let value = Widget::text(rect.part(rect.w - 180, 26, 124, 36), status, kit.muted(19).end());
-        Widget::new("Row", rect)
+        let title_width = if status.is_empty() { 330 } else { 220 };
+        let mut row = Widget::new("Row", rect)
             .on_tap(Action::Open(page))
             .child(tile(rect.part(22, 20, 48, 48), icon, color))
-            .child(Widget::text(
-                rect.part(88, 26, if status.is_empty() { 330 } else { 220 }, 36),
-                page.title(),
-                kit.plain(23),
-            ))
-            .children((!status.is_empty()).then_some(value))
-            .child(Widget::icon(rect.part(rect.w - 48, 29, 30, 30), Icon::ChevronRight, kit.theme.muted))
+            .child(Widget::text(rect.part(88, 26, title_width, 36), page.title(), kit.plain(23)));
+        if !status.is_empty() {
+            row = row.child(Widget::text(rect.part(rect.w - 180, 26, 124, 36), status, kit.muted(19).end()));
+        }
+        row.child(Widget::icon(rect.part(rect.w - 48, 29, 30, 30), Icon::ChevronRight, kit.theme.muted))
     })
 }
 

@@ -1,10 +1,10 @@
-//! What the system draws over apps: the status bar, keyboards, toasts and its own dialogs.
+//! The widgets that the system draws over apps: the status bar, keyboards, toasts and system dialogs.
 
 use super::Action;
 use super::kit::{STATUS_BAR_HEIGHT, UiKit};
 use crate::ui::{Color, Icon, Paint, Rect, Style, Widget};
 
-/// A dialog of the system's, in a window of its own.
+/// A system dialog, which has its own window.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum SystemDialog {
     Chooser,
@@ -60,10 +60,12 @@ pub(crate) fn keyboard_area(screen: Rect) -> Rect {
     Rect::new(0, screen.h - height, screen.w, height)
 }
 
-/// The secure keyboard draws its keys on one canvas, so they have no nodes.
+/// Builds the on-screen keyboard. The secure keyboard draws its keys on one canvas, so they have no nodes in
+/// the layout.
 pub(crate) fn keyboard(kit: &UiKit, secure: bool) -> Widget {
     let area = keyboard_area(kit.area);
-    let (head, unit) = (area.h / 7, (area.w - 10) / 20);
+    let head = area.h / 7;
+    let unit = (area.w - 10) / 20;
     let board = area.part(0, head, area.w, area.h - head);
     let pitch = board.h * 2 / 9;
     let key = |row: i32, start: i32, units: i32, label: &str, action: Action| {

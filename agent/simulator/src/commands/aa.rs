@@ -1,10 +1,12 @@
-//! `aa`: starts and stops apps, and lists their missions. It exits 0 when a start fails.
+//! The `aa` command, which starts and stops apps and lists their missions. It exits with 0 even when a start
+//! fails.
 
 use super::{Output, option_value};
 use crate::apps::system::SystemDialog;
 use crate::apps::{Bundle, RECORDER};
 use crate::phone::{LockState, PhoneState, Video};
 
+/// An error code of `aa` and its message.
 type AaError = (u32, &'static str);
 
 const NO_SUCH_ABILITY: AaError = (10_104_001, "The specified ability does not exist.");
@@ -31,7 +33,8 @@ pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
 }
 
 fn start(state: &mut PhoneState, options: &[&str]) -> Result<(), AaError> {
-    let (name, ability) = (option_value(options, "-b"), option_value(options, "-a"));
+    let name = option_value(options, "-b");
+    let ability = option_value(options, "-a");
     if name == Some(RECORDER) && ability == Some("com.huawei.hmos.screenrecorder.ServiceExtAbility") {
         toggle_recorder(state, option_value(options, "CustomizedFileName"));
         return Ok(());
@@ -83,7 +86,8 @@ fn missions(state: &PhoneState) -> String {
     for (age, app) in state.missions.iter().enumerate() {
         let Bundle { name, module, main_ability, uid, .. } = app.bundle();
         let ability_state = if state.app_shown() == Some(*app) { "FOREGROUND" } else { "BACKGROUND" };
-        let (id, started) = (uid % 1000, 900_000 - 1000 * age);
+        let id = uid % 1000;
+        let started = 900_000 - 1000 * age;
         text += &format!(
             "    Mission ID #{id}  mission name #[#{name}:{module}:{main_ability}]  lockedState #0  mission affinity #[]
       AbilityRecord ID #{id}
@@ -101,7 +105,7 @@ fn missions(state: &PhoneState) -> String {
     text + " }"
 }
 
-/// An extension that is `#FOREGROUND` without being the app in front.
+/// `aa dump -a` lists this extension as `#FOREGROUND`, although it is not the foreground app.
 const EXTENSIONS: &str = "  ExtensionRecords:
     uri [/com.ohos.sceneboard/phone_sceneboard/WidgetHostAbility]
       AbilityRecord ID #3   state #FOREGROUND   start time [4100]

@@ -1,4 +1,4 @@
-//! `bm`: the installed bundles.
+//! The `bm` command, which lists, describes, cleans and installs bundles.
 
 use serde_json::{Value, json};
 
@@ -10,6 +10,7 @@ use crate::phone::PhoneState;
 const SHOP_VERSION: &str = "1.4.0";
 const SYSTEM_VERSION: &str = "6.0.0.100";
 
+/// An error code of `bm` and its message.
 type BmError = (u32, &'static str);
 
 const BAD_PATH: BmError = (9_568_269, "install file path invalid");
@@ -48,12 +49,7 @@ pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
             Output::line(format!("clean bundle {kind} files successfully."))
         }
         (Some("install"), _) => {
-            Output::line(match install(state, option_value(arguments, "-p").unwrap_or_default()) {
-                Ok(()) => "install bundle successfully.".into(),
-                Err((code, reason)) => {
-                    format!("error: failed to install bundle.\ncode:{code}\nerror: {reason}.")
-                }
-            })
+            Output::line(install_package(state, option_value(arguments, "-p").unwrap_or_default()))
         }
         (Some("uninstall"), _) => {
             Output::line("error: failed to uninstall bundle.\nerror: the simulator's apps are fixed.")
@@ -62,7 +58,16 @@ pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
     }
 }
 
-/// Updates the shop from a `.hap` or `.hsp` with a line `version=X`, or from a folder that holds one. Its data stays.
+/// Runs `bm install -p PATH`, and returns what it prints, without the last line feed.
+pub(crate) fn install_package(state: &mut PhoneState, path: &str) -> String {
+    match install(state, path) {
+        Ok(()) => "install bundle successfully.".into(),
+        Err((code, reason)) => format!("error: failed to install bundle.\ncode:{code}\nerror: {reason}."),
+    }
+}
+
+/// Updates the shop and keeps its data. `path` is a `.hap` or `.hsp` file with a line `version=X`, or a folder
+/// that holds such a file.
 fn install(state: &mut PhoneState, path: &str) -> Result<(), BmError> {
     let inside = state.files.list(path).into_iter().map(|name| format!("{path}/{name}"));
     let is_package = |path: &String| path.ends_with(".hap") || path.ends_with(".hsp");
@@ -94,13 +99,17 @@ fn describe(state: &PhoneState, bundle: &Bundle) -> Value {
             "label": "$string:app_name",
             "moduleName": bundle.module,
             "name": name,
-            "skills": Vec::from_iter(is_main.then_some(home)),
+            "skills": if is_main { vec![home] } else { Vec::new() },
             "visible": is_main,
         })
     };
-    let private = bundle.private_ability.map(|name| ability(name, false));
-    let abilities: Vec<_> =
-        private.into_iter().chain(bundle.app.map(|_| ability(bundle.main_ability, true))).collect();
+    let mut abilities = Vec::new();
+    if let Some(name) = bundle.private_ability {
+        abilities.push(ability(name, false));
+    }
+    if bundle.app.is_some() {
+        abilities.push(ability(bundle.main_ability, true));
+    }
     json!({
         "applicationInfo": {
             "appQuickFix": {"bundleName": "", "versionCode": 0, "versionName": ""},

@@ -1,4 +1,4 @@
-//! Screenshots: `snapshot_display` and `uitest screenCap`.
+//! The screenshot commands, `snapshot_display` and `uitest screenCap`.
 
 use super::{Output, option_value};
 use crate::Phone;
@@ -23,7 +23,7 @@ pub(super) fn snapshot_display(phone: &Phone, arguments: &[&str]) -> Output {
     if let Some(display) = option_value(arguments, "-i").filter(|display| *display != "0") {
         return Output::tool_error(format!("error: displayId {display} invalid!"));
     }
-    // The state is not held while drawing, so that a layout can be taken at the same time.
+    // The lock is released before drawing, so that a layout can be captured at the same time.
     let screen = phone.lock().screen();
     let side = |option, full| {
         option_value(arguments, option)

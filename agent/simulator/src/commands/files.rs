@@ -1,13 +1,13 @@
-//! `ls`, `rm`, `mv`, `cp`, `mkdir`, `chmod` and `test`.
+//! The file commands: `ls`, `rm`, `mv`, `cp`, `mkdir`, `chmod` and `test`.
 
 use super::{Output, split_flags};
-use crate::phone::{FileSystem, PhoneState};
+use crate::phone::{FileError, FileSystem, PhoneState};
 
-/// Does something to each path, and reports those for which it failed.
+/// Runs `action` on each path, and prints an error for each path on which it fails.
 fn for_each_path(
     program: &str,
     paths: &[&str],
-    mut action: impl FnMut(&str) -> Result<(), &'static str>,
+    mut action: impl FnMut(&str) -> Result<(), FileError>,
 ) -> Output {
     let failure = |path: &&str| action(path).err().map(|error| format!("{program}: {path}: {error}\n"));
     let err: String = paths.iter().filter_map(failure).collect();
@@ -22,7 +22,7 @@ pub(super) fn ls(state: &PhoneState, arguments: &[&str]) -> Output {
         (true, Err(_)) => format!("drwxrwx--x 2 shell shell 3452 2026-01-01 00:00 {name}"),
     };
     let mut lines = Vec::new();
-    let outcome = for_each_path("ls", if paths.is_empty() { &["/"] } else { &paths }, |path| {
+    let output = for_each_path("ls", if paths.is_empty() { &["/"] } else { &paths }, |path| {
         if state.files.is_folder(path) {
             lines.extend(state.files.list(path).iter().map(|name| entry(&format!("{path}/{name}"), name)));
         } else {
@@ -31,7 +31,7 @@ pub(super) fn ls(state: &PhoneState, arguments: &[&str]) -> Output {
         }
         Ok(())
     });
-    Output { out: Output::lines(lines).out, ..outcome }
+    Output { out: Output::lines(lines).out, ..output }
 }
 
 pub(super) fn rm(state: &mut PhoneState, arguments: &[&str]) -> Output {
@@ -52,7 +52,7 @@ pub(super) fn copy(state: &mut PhoneState, program: &str, arguments: &[&str]) ->
         if program == "cp" {
             return state.write_file(&to, content);
         }
-        // A rename unlinks the old file, so a library that is loaded stays whole.
+        // A rename unlinks the old file instead of overwriting it, so a loaded library is not corrupted.
         state.remove_file(&to, false).ok();
         state.write_file(&to, content)?;
         if FileSystem::resolve(from) == to { Ok(()) } else { state.remove_file(from, false) }
@@ -62,19 +62,11 @@ pub(super) fn copy(state: &mut PhoneState, program: &str, arguments: &[&str]) ->
 pub(super) fn mkdir(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let (flags, paths) = split_flags(arguments);
     for_each_path("mkdir", &paths, |path| {
-        if !flags.contains('p') {
-            return state.files.make_folder(path);
-        }
-        for end in path.match_indices('/').map(|(slash, _)| slash).chain([path.len()]) {
-            if !state.files.is_folder(&path[..end]) {
-                state.files.make_folder(&path[..end])?;
-            }
-        }
-        Ok(())
+        if flags.contains('p') { state.files.make_folders(path) } else { state.files.make_folder(path) }
     })
 }
 
-/// Modes are not kept, so this only checks that the files are there.
+/// The file system has no modes, so `chmod` only checks that the files exist.
 pub(super) fn chmod(state: &PhoneState, arguments: &[&str]) -> Output {
     match &split_flags(arguments).1[..] {
         [_mode, paths @ ..] if !paths.is_empty() => for_each_path("chmod", paths, |path| {
@@ -95,6 +87,7 @@ pub(super) fn test(state: &PhoneState, expression: &[&str]) -> Output {
     }
 }
 
+/// Evaluates an expression of `test`. Returns `None` if it is malformed.
 fn evaluate(state: &PhoneState, expression: &[&str]) -> Option<bool> {
     Some(match *expression {
         [] => false,

@@ -6,9 +6,27 @@ use regex::bytes::RegexBuilder;
 
 use super::{Output, split_flags};
 use crate::Phone;
-use crate::shell::Io;
+use crate::shell::{Io, ReadError};
 
-pub(super) async fn run(phone: &Phone, program: &str, arguments: &[&str], io: &Io) -> Result<Output, String> {
+/// Why a filter failed. The messages are those of toybox, which provides these commands on the phone.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FilterError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("invalid input")]
+    InvalidBase64,
+    #[error("no REGEX")]
+    NoPattern,
+    #[error("bad REGEX '{0}'")]
+    InvalidPattern(String),
+}
+
+pub(super) async fn run(
+    phone: &Phone,
+    program: &str,
+    arguments: &[&str],
+    io: &Io,
+) -> Result<Output, FilterError> {
     let (flags, mut operands) = split_flags(arguments);
     if program == "grep" {
         return grep(phone, &flags, &operands, io).await;
@@ -49,7 +67,7 @@ pub(super) async fn run(phone: &Phone, program: &str, arguments: &[&str], io: &I
         }
         "base64" if flags.contains('d') => {
             content.retain(|byte| !byte.is_ascii_whitespace());
-            Output::bytes(BASE64_STANDARD.decode(content).map_err(|_| "invalid input")?)
+            Output::bytes(BASE64_STANDARD.decode(content).map_err(|_| FilterError::InvalidBase64)?)
         }
         "base64" => {
             let encoded = BASE64_STANDARD.encode(content);
@@ -60,16 +78,16 @@ pub(super) async fn run(phone: &Phone, program: &str, arguments: &[&str], io: &I
     })
 }
 
-/// Works line by line, so that it can follow `hilog`.
-async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Output, String> {
-    let (pattern, paths) = operands.split_first().ok_or("no REGEX")?;
+/// Runs `grep`. It works line by line, so that it can filter `hilog` while that is still running.
+async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Output, FilterError> {
+    let (pattern, paths) = operands.split_first().ok_or(FilterError::NoPattern)?;
     let source = match (flags.contains('F'), flags.contains('E')) {
         (true, _) => regex::escape(pattern),
         (false, true) => (*pattern).to_owned(),
         (false, false) => from_basic(pattern),
     };
     let regex = RegexBuilder::new(&source).unicode(false).case_insensitive(flags.contains('i')).build();
-    let regex = regex.map_err(|_| format!("bad REGEX '{pattern}'"))?;
+    let regex = regex.map_err(|_| FilterError::InvalidPattern((*pattern).into()))?;
     let input = match io.input_from(phone, paths) {
         Ok(input) => input,
         Err(error) => return Ok(Output { status: 2, ..Output::unix_error(format!("grep: {error}")) }),
@@ -82,13 +100,17 @@ async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<
         }
         matches += 1;
         if flags.contains(['q', 'c']) {
-        } else if line.contains(&0) && !flags.contains('a') {
+            continue;
+        }
+        if line.contains(&0) && !flags.contains('a') {
             return Ok(Output::line(format!(
                 "Binary file {} matches",
                 paths.first().unwrap_or(&"(standard input)")
             )));
         } else if flags.contains('o') {
-            regex.find_iter(line).for_each(|found| io.out.write([found.as_bytes(), b"\n"].concat()));
+            for found in regex.find_iter(line) {
+                io.out.write([found.as_bytes(), b"\n"].concat());
+            }
         } else {
             io.out.write([line, b"\n"].concat());
         }
@@ -99,12 +121,13 @@ async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<
     Ok(Output::from_success(matches > 0))
 }
 
-/// In a basic regular expression, `+?|(){}` are operators only after a backslash.
+/// Converts a basic regular expression to an extended one. In a basic one, `+?|(){}` are operators only after
+/// a backslash.
 fn from_basic(pattern: &str) -> String {
     let mut extended = String::new();
     let mut characters = pattern.chars();
     while let Some(first) = characters.next() {
-        let escaped = (first == '\\').then(|| characters.next()).flatten();
+        let escaped = if first == '\\' { characters.next() } else { None };
         let character = escaped.unwrap_or(first);
         if escaped.is_some() != "+?|(){}".contains(character) {
             extended.push('\\');

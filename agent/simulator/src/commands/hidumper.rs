@@ -1,4 +1,5 @@
-//! `hidumper`: power, lock, panels, rotation and fold, battery, and fault logs.
+//! The `hidumper` command, which reports power, the lock, display panels, the battery and fault logs. It also
+//! rotates and folds the display.
 
 use super::{Output, option_value};
 use crate::Fold;
@@ -22,7 +23,8 @@ pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
         Some(_) => return Output::default(),
         None => return Output::tool_error("usage: hidumper -s <service> -a <options>"),
     };
-    let (short, long) = ("-".repeat(31), "-".repeat(34));
+    let short = "-".repeat(31);
+    let long = "-".repeat(34);
     let body = body.unwrap_or_else(|| "The arguments are illegal and you can enter '-h' for help.".into());
     Output::line(format!("\n{short}[ability]{short}\n\n\n{long}{service}{long}\n{body}"))
 }
@@ -72,7 +74,8 @@ fn fold_name(fold: Option<Fold>) -> &'static str {
     }
 }
 
-/// `-f` and `-m` switch the display alone; `-y`, `-p` and `-z` move the hinge, which the display follows.
+/// Serves `DisplayManagerService`. The options `-f` and `-m` switch only the display. The options `-y`, `-p`
+/// and `-z` move the hinge, and the display follows. Returns `None` for illegal options.
 fn display(state: &mut PhoneState, options: &[&str]) -> Option<String> {
     let is_debugging = state.params.get("dms.hidumper.supportdebug").is_some_and(|value| value == "true");
     let (fold, moves_hinge) = match *options {
@@ -94,7 +97,9 @@ fn display(state: &mut PhoneState, options: &[&str]) -> Option<String> {
     };
     if state.options.foldable {
         state.fold = Some(fold);
-        state.hinge = if moves_hinge { state.fold } else { state.hinge };
+        if moves_hinge {
+            state.hinge = state.fold;
+        }
     }
     Some(if options == ["-f"] {
         format!("{:<30}{}", "FoldStatus:", fold_name(state.hinge))
@@ -106,7 +111,8 @@ fn display(state: &mut PhoneState, options: &[&str]) -> Option<String> {
 fn describe_display(state: &PhoneState) -> String {
     let area = state.area().scaled(state.scale());
     let degrees = (u32::from(state.rotation()) * 90).to_string();
-    let (orientation, bounds) = (state.rotation().to_string(), format!("0, 0, {}, {}, ", area.w, area.h));
+    let orientation = state.rotation().to_string();
+    let bounds = format!("0, 0, {}, {}, ", area.w, area.h);
     let mut rows = match state.is_legacy() {
         true => vec![("FoldStatus:", fold_name(state.fold))],
         false => vec![

@@ -1,4 +1,4 @@
-//! `hilog`: prints the log's buffer, and then follows it.
+//! The `hilog` command, which prints the log's buffer and then follows new lines.
 
 use regex::Regex;
 use tokio::sync::broadcast::error::RecvError;
@@ -43,7 +43,10 @@ pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &Io) -> Output {
     };
     let tail = option_value(arguments, "-z").and_then(|count| count.parse::<usize>().ok());
     let past: Vec<_> = buffer.iter().filter(|line| passes_filters(line)).collect();
-    past[tail.map_or(0, |count| past.len().saturating_sub(count))..].iter().copied().for_each(print);
+    let skipped = tail.map_or(0, |count| past.len().saturating_sub(count));
+    for line in &past[skipped..] {
+        print(line);
+    }
     while !has("-x") && tail.is_none() {
         tokio::select! {
             () = io.out.closed() => break,

@@ -1,9 +1,10 @@
-//! `mediatool`: the gallery, where the screen recorder leaves its videos.
+//! The `mediatool` command, which reads the gallery. The screen recorder saves its videos there.
 
 use super::{Output, split_flags};
 use crate::phone::{PhoneState, Video};
 
-/// An MP4 file's type box, an empty data box and an empty index: a recording has no frames.
+/// The content of every recording. It is an MP4 file with a type box, an empty data box and an empty index,
+/// so it has no frames.
 const EMPTY_MP4: &[u8] = b"\0\0\0\x18ftypisom\0\0\x02\0isommp41\0\0\0\x08mdat\0\0\0\x08moov";
 
 fn address(video: &Video) -> String {
@@ -26,27 +27,29 @@ pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
             Output::line("find 0 result\nThe displayName format is not correct!")
         }
         ["query", name] => query(state, name, flags.contains('u')),
-        ["recv", uri, target] => find(uri).map_or_else(
-            |tool_error| tool_error,
-            |index| {
-                let path = state.files.destination(target, &state.gallery[index].name);
-                if state.files.read(&path).is_ok() || state.write_file(&path, EMPTY_MP4).is_err() {
-                    return Output::tool_error(format!("[FAIL] cannot create file. path:{path}"));
-                }
-                Output::line(format!("Table Name: Photos\n{path}"))
-            },
-        ),
-        ["delete", uri] => find(uri).map_or_else(
-            |tool_error| tool_error,
-            |index| {
+        ["recv", uri, target] => match find(uri) {
+            Ok(index) => copy_video(state, index, target),
+            Err(failure) => failure,
+        },
+        ["delete", uri] => match find(uri) {
+            Ok(index) => {
                 state.gallery.remove(index);
                 Output::line("[SUCCESS] delete success.")
-            },
-        ),
+            }
+            Err(failure) => failure,
+        },
         _ => Output::tool_error(
             "usage: mediatool query <display-name> [-p] [-u] | recv <uri> <path> | delete <uri>",
         ),
     }
+}
+
+fn copy_video(state: &mut PhoneState, index: usize, target: &str) -> Output {
+    let path = state.files.destination(target, &state.gallery[index].name);
+    if state.files.read(&path).is_ok() || state.write_file(&path, EMPTY_MP4).is_err() {
+        return Output::tool_error(format!("[FAIL] cannot create file. path:{path}"));
+    }
+    Output::line(format!("Table Name: Photos\n{path}"))
 }
 
 fn query(state: &mut PhoneState, name: &str, as_address: bool) -> Output {

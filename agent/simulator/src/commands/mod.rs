@@ -15,10 +15,11 @@ mod uitest;
 
 use bytes::Bytes;
 
+pub(crate) use self::bm::install_package;
 use crate::Phone;
 use crate::shell::Io;
 
-/// What a command that runs to its end leaves behind.
+/// The output and exit status of a finished command.
 #[derive(Default)]
 struct Output {
     out: Bytes,
@@ -39,12 +40,12 @@ impl Output {
         Self::bytes(lines.into_iter().map(|line| format!("{line}\n")).collect::<String>())
     }
 
-    /// A failure as the HarmonyOS tools report it: on standard output.
+    /// Reports a failure on standard output, as the HarmonyOS tools do.
     fn tool_error(text: impl std::fmt::Display) -> Self {
         Self { status: 1, ..Self::line(text) }
     }
 
-    /// A failure as the Unix tools report it: on standard error.
+    /// Reports a failure on standard error, as the Unix tools do.
     fn unix_error(text: impl std::fmt::Display) -> Self {
         Self { err: format!("{text}\n"), status: 1, ..Self::default() }
     }
@@ -54,12 +55,12 @@ impl Output {
     }
 }
 
-/// The argument after an option.
+/// Returns the argument that follows `option`.
 fn option_value<'a>(arguments: &[&'a str], option: &str) -> Option<&'a str> {
     arguments.windows(2).find(|pair| pair[0] == option).map(|pair| pair[1])
 }
 
-/// The letters of all short options, and the other arguments.
+/// Returns the letters of all short options as one string, and the other arguments.
 fn split_flags<'a>(arguments: &[&'a str]) -> (String, Vec<&'a str>) {
     let end = arguments.iter().position(|argument| *argument == "--").unwrap_or(arguments.len());
     let (flags, mut operands): (Vec<&str>, Vec<&str>) =
@@ -68,12 +69,13 @@ fn split_flags<'a>(arguments: &[&'a str]) -> (String, Vec<&'a str>) {
     (flags.concat().replace('-', ""), operands)
 }
 
+/// Runs one program, writes its output to `io`, and returns its exit status.
 pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) -> i32 {
     let program =
         ["/system/bin/", "/bin/"].iter().find_map(|folder| name.strip_prefix(folder)).unwrap_or(name);
     let timings = phone.lock().options.switches.timings;
     timings.wait_for(program, arguments.first().copied()).await;
-    let outcome = match program {
+    let output = match program {
         "true" | ":" => Output::default(),
         "false" => Output::from_success(false),
         "echo" => print::echo(arguments),
@@ -112,7 +114,7 @@ pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) 
             ..Output::unix_error(format!("/bin/sh: {name}: inaccessible or not found"))
         },
     };
-    io.out.write(outcome.out);
-    io.err.write(outcome.err);
-    outcome.status
+    io.out.write(output.out);
+    io.err.write(output.err);
+    output.status
 }

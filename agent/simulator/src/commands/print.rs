@@ -1,4 +1,4 @@
-//! `echo` and `printf`.
+//! The `echo` and `printf` commands.
 
 use super::Output;
 
@@ -10,9 +10,12 @@ pub(super) fn echo(arguments: &[&str]) -> Output {
         })
     };
     let (options, words) = arguments.split_at(arguments.iter().take_while(is_option).count());
-    let (options, text) = (options.concat(), words.join(" "));
+    let options = options.concat();
+    let text = words.join(" ");
     let mut out = if options.contains('E') { text.into_bytes() } else { unescape(&text) };
-    out.extend((!options.contains('n')).then_some(b'\n'));
+    if !options.contains('n') {
+        out.push(b'\n');
+    }
     Output::bytes(out)
 }
 
@@ -23,7 +26,8 @@ pub(super) fn printf(arguments: &[&str]) -> Output {
     let mut values = values.iter();
     let mut out = Vec::new();
     loop {
-        let (mut rest, unused) = (*format, values.len());
+        let mut rest = *format;
+        let unused = values.len();
         while let Some((text, directive)) = rest.split_once('%') {
             out.extend(unescape(text));
             match directive.chars().next() {
@@ -36,7 +40,7 @@ pub(super) fn printf(arguments: &[&str]) -> Output {
             rest = &directive[1..];
         }
         out.extend(unescape(rest));
-        // The format is used again for as long as it takes values and some are left.
+        // The format is repeated while it consumes values and some values are left.
         if values.len() == 0 || values.len() == unused {
             return Output::bytes(out);
         }

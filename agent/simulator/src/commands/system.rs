@@ -1,4 +1,4 @@
-//! Time, processes, parameters and power.
+//! The commands for time, processes, system parameters and power.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub(super) fn date(arguments: &[&str]) -> Output {
     }
 }
 
-/// The user, id and command line of each process.
+/// Returns the user, id and command line of each process.
 fn processes(state: &PhoneState) -> Vec<(String, u32, &str)> {
     let system = [
         ("root", 1, "init --second-stage"),
@@ -39,13 +39,16 @@ fn processes(state: &PhoneState) -> Vec<(String, u32, &str)> {
     let mut processes = Vec::from(system.map(|(user, pid, command)| (user.to_owned(), pid, command)));
     let bundles = state.missions.iter().map(|app| app.bundle());
     processes.extend(bundles.map(|bundle| (bundle.uid.to_string(), bundle.pid(), bundle.name)));
-    processes.extend(state.daemon.as_ref().map(|daemon| ("shell".into(), daemon.pid, DAEMON_COMMAND)));
+    if let Some(daemon) = &state.daemon {
+        processes.push(("shell".into(), daemon.pid, DAEMON_COMMAND));
+    }
     processes
         .extend(state.other_processes.iter().map(|(pid, command)| ("shell".into(), *pid, command.as_str())));
     processes
         .extend(state.replaced_shells.iter().map(|(pid, command)| ("shell".into(), *pid, command.as_str())));
-    let has_recorder = state.recording.is_some() || state.is_recorder_ending;
-    processes.extend(has_recorder.then(|| ("20020044".into(), 4044, RECORDER)));
+    if state.recording.is_some() || state.is_recorder_ending {
+        processes.push(("20020044".into(), 4044, RECORDER));
+    }
     processes
 }
 
@@ -60,7 +63,7 @@ pub(super) fn ps(state: &PhoneState, arguments: &[&str]) -> Output {
     } else {
         "   PID TTY          TIME CMD"
     };
-    // The line that asks is listed too, so a `grep` for a name finds itself, as it does on a phone.
+    // The shell that runs `ps` is listed too, so `ps | grep NAME` finds itself, as it does on a phone.
     let own_command = format!("sh -c {}", state.shell_lines.last().map_or("", String::as_str));
     let mut listed = processes(state);
     listed.push(("shell".into(), state.shell_pid(), &own_command));
@@ -78,7 +81,7 @@ pub(super) fn pidof(state: &mut PhoneState, names: &[&str]) -> Output {
     if pids.is_empty() { Output::from_success(false) } else { Output::line(pids.join(" ")) }
 }
 
-/// The shell's user may end only what it started.
+/// Runs `kill`. The shell's user may kill only the processes that it started.
 pub(super) fn kill(state: &mut PhoneState, arguments: &[&str]) -> Output {
     let (signal, pids) = split_flags(arguments);
     if pids.is_empty() {

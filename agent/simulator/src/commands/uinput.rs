@@ -1,7 +1,7 @@
-//! `uinput`: touches and keys, below uitest.
+//! The `uinput` command, which injects touches and keys without uitest.
 
 use super::Output;
-use crate::phone::PhoneState;
+use crate::phone::{ClickKind, PhoneState, SwipeKind};
 
 const MAX_CHARACTERS: usize = 2000;
 
@@ -19,13 +19,14 @@ pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
         ["-T" | "--touch", rest @ ..] => steps(rest).and_then(|steps| touch(state, &steps)),
         _ => None,
     };
-    done.map_or_else(
-        || Output::tool_error("Usage: uinput <option> <command> <arg>..."),
-        |()| Output::default(),
-    )
+    match done {
+        Some(()) => Output::default(),
+        None => Output::tool_error("Usage: uinput <option> <command> <arg>..."),
+    }
 }
 
-/// Each option with the numbers after it.
+/// Pairs each option with the numbers that follow it. Returns `None` if the arguments do not start with an
+/// option.
 fn steps<'a>(arguments: &[&'a str]) -> Option<Vec<(&'a str, Vec<i32>)>> {
     let mut steps: Vec<(&str, Vec<i32>)> = Vec::new();
     for argument in arguments {
@@ -55,19 +56,19 @@ fn touch(state: &mut PhoneState, steps: &[(&str, Vec<i32>)]) -> Option<()> {
         match (*option, &numbers[..]) {
             ("-d" | "--down", &[x, y]) => state.finger_down((x, y)),
             ("-u" | "--up", &[x, y]) => state.finger_up((x, y)),
-            ("-c" | "--click", &[x, y] | &[x, y, _]) => state.click("click", (x, y)),
+            ("-c" | "--click", &[x, y] | &[x, y, _]) => state.click(ClickKind::Single, (x, y)),
             ("-m" | "--move", &[x1, y1, x2, y2] | &[x1, y1, x2, y2, _]) => {
                 state.finger_down((x1, y1));
                 state.finger_up((x2, y2));
             }
-            // The first release reads one finger, and ignores the other numbers.
+            // At API level 12, `uinput` reads one finger and ignores the other numbers.
             ("-m" | "--move", &[x1, y1, x2, y2, ..]) if state.api_level() == 12 => {
-                state.swipe("swipe", (x1, y1), (x2, y2));
+                state.swipe(SwipeKind::Swipe, (x1, y1), (x2, y2));
             }
             ("-m" | "--move", &[x1, y1, x2, y2, x3, y3, x4, y4] | &[x1, y1, x2, y2, x3, y3, x4, y4, _]) => {
                 state.pinch(((x1, y1), (x2, y2)), ((x3, y3), (x4, y4)));
             }
-            ("-g" | "--drag", &[x1, y1, x2, y2, ..]) => state.swipe("drag", (x1, y1), (x2, y2)),
+            ("-g" | "--drag", &[x1, y1, x2, y2, ..]) => state.swipe(SwipeKind::Drag, (x1, y1), (x2, y2)),
             ("-k" | "--keep", [_] | [_, _]) | ("-i" | "--interval", [_]) => {}
             _ => return None,
         }

@@ -1,8 +1,8 @@
-//! `uitest`: layout dumps, input and the daemon.
+//! The `uitest` command, which dumps layouts, injects input and starts the daemon.
 
 use super::{Output, capture, option_value};
 use crate::Phone;
-use crate::phone::{PhoneState, Point, TMP, key};
+use crate::phone::{ClickKind, PhoneState, Point, SwipeKind, TMP, key};
 use crate::ui::layout;
 
 const USAGE: &str =
@@ -47,23 +47,26 @@ fn dump_layout(state: &mut PhoneState, options: &[&str]) -> Output {
     let default_path = || format!("{TMP}/layout_{}.json", chrono::Utc::now().timestamp_micros());
     let path = option_value(options, "-p").map_or_else(default_path, String::from);
     let bundle = option_value(options, "-b");
-    let saved = state.write_file(&path, "").and_then(|()| {
-        let json = state.capture(|screen| {
-            let mut dump = layout::merged(screen);
-            if let (Some(bundle), Some(windows)) = (bundle, dump["children"].as_array_mut()) {
-                windows.retain(|window| window["attributes"]["bundleName"] == bundle);
-            }
-            if unmerged { dump["children"].take() } else { dump }
-        })?;
-        state.write_file(&path, json)
+    let failure = |reason: &dyn std::fmt::Display| Output::tool_error(format!("DumpLayout failed:{reason}"));
+    // The file is created first, so a failed capture leaves it empty.
+    if let Err(error) = state.write_file(&path, "") {
+        return failure(&error);
+    }
+    let captured = state.capture(|screen| {
+        let mut dump = layout::merged(screen);
+        if let (Some(bundle), Some(windows)) = (bundle, dump["children"].as_array_mut()) {
+            windows.retain(|window| window["attributes"]["bundleName"] == bundle);
+        }
+        if unmerged { dump["children"].take() } else { dump }
     });
-    match saved {
-        Ok(()) => Output::line(format!("DumpLayout saved to:{path}")),
-        Err(reason) => Output::tool_error(format!("DumpLayout failed:{reason}")),
+    match captured.map(|json| state.write_file(&path, json)) {
+        Ok(Ok(())) => Output::line(format!("DumpLayout saved to:{path}")),
+        Ok(Err(error)) => failure(&error),
+        Err(reason) => failure(&reason),
     }
 }
 
-/// As C's `atoi`: the leading digits, or 0.
+/// Parses the leading digits as C's `atoi` does, and returns 0 if there are none.
 fn parse_integer(text: &str) -> i32 {
     let length = text
         .char_indices()
@@ -86,17 +89,20 @@ fn speed_warning(options: &[&str]) -> &'static str {
     }
 }
 
-/// Returns a warning, which may be empty, or the reason for refusing.
+/// Runs `uitest uiInput`. Returns a warning, which may be empty, or the reason why the input was refused.
 fn ui_input(state: &mut PhoneState, input: &[&str]) -> Result<&'static str, &'static str> {
     match *input {
-        [kind @ ("click" | "doubleClick" | "longClick"), x, y] => state.click(kind, point(x, y)?),
-        [kind @ ("swipe" | "drag" | "fling"), x1, y1, x2, y2, ref options @ ..] if options.len() <= 2 => {
-            state.stroke(
-                kind,
-                point(x1, y1)?,
-                point(x2, y2)?,
-                options.first().map(|speed| parse_integer(speed)),
-            );
+        ["click", x, y] => state.click(ClickKind::Single, point(x, y)?),
+        ["doubleClick", x, y] => state.click(ClickKind::Double, point(x, y)?),
+        ["longClick", x, y] => state.click(ClickKind::Long, point(x, y)?),
+        [name @ ("swipe" | "drag" | "fling"), x1, y1, x2, y2, ref options @ ..] if options.len() <= 2 => {
+            let kind = match name {
+                "drag" => SwipeKind::Drag,
+                "fling" => SwipeKind::Fling,
+                _ => SwipeKind::Swipe,
+            };
+            let speed = options.first().map(|speed| parse_integer(speed));
+            state.swipe_at_speed(kind, point(x1, y1)?, point(x2, y2)?, speed);
             return Ok(speed_warning(options));
         }
         ["dircFling", direction, ref options @ ..] => {
@@ -105,7 +111,7 @@ fn ui_input(state: &mut PhoneState, input: &[&str]) -> Result<&'static str, &'st
             let starts = [(x / 2, y), (x + x / 2, y), (x, y / 2), (x, y + y / 2)];
             let from =
                 direction.parse().ok().and_then(|direction: usize| starts.get(direction)).ok_or(INVALID)?;
-            state.swipe("fling", *from, (x, y));
+            state.swipe(SwipeKind::Fling, *from, (x, y));
             return Ok(speed_warning(options));
         }
         ["keyEvent", "Back"] => state.press(&[key::BACK]),

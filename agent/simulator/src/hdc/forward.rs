@@ -1,4 +1,4 @@
-//! `fport`: ports on the loopback interface that lead to a phone's sockets.
+//! The `fport` command, which forwards a loopback port to a socket on a phone.
 
 use std::net::Ipv4Addr;
 
@@ -15,7 +15,8 @@ fn port(node: &str) -> Option<u16> {
     node.strip_prefix("tcp:")?.parse().ok().filter(|port| *port > 0)
 }
 
-/// The forward accepts connections whether or not anything listens on the phone.
+/// Adds a forward and returns hdc's reply. The forward accepts connections even if nothing listens on the
+/// phone.
 pub(super) async fn add(phone: &Phone, local: &str, remote: &str) -> String {
     let Some(local_port) =
         port(local).filter(|_| port(remote).is_some() || remote.starts_with("localabstract:"))
@@ -25,7 +26,8 @@ pub(super) async fn add(phone: &Phone, local: &str, remote: &str) -> String {
     let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, local_port)).await else {
         return format!("[Fail]TCP Port listen failed at {local_port}");
     };
-    let (owner, socket) = (phone.clone(), remote.to_owned());
+    let owner = phone.clone();
+    let socket = remote.to_owned();
     let accepting = tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             tokio::spawn(uitest::serve(stream, owner.clone(), socket.clone()));
@@ -58,7 +60,7 @@ pub(super) async fn remove(phones: &[Phone], rule: &str) -> String {
     let Some(PortForward { listener, .. }) = removed else {
         return format!("[Fail]Remove forward ruler failed, ruler is not exist {rule}");
     };
-    // The port is free again by the time the answer goes out.
+    // Waiting for the listener to end makes sure that the port is free before the reply is sent.
     listener.abort();
     listener.await.ok();
     format!("Remove forward ruler success, ruler:{rule}")

@@ -1,4 +1,4 @@
-//! The hdc server: one handshake and one command a connection.
+//! The hdc server. Each connection has one handshake and one command.
 
 mod forward;
 mod targets;
@@ -13,11 +13,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
 use self::targets::Targets;
+use self::transfer::Operation;
 use self::wire::Channel;
 use crate::Phone;
 use crate::shell::{self, Process, Sink};
 
-/// Command 13 in little-endian order, then the version.
+/// The reply to `checkserver` is the command code 13 in little-endian order, followed by the version.
 const VERSION_REPLY: &[u8] = b"\x0d\0Ver: 3.2.0e";
 
 pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) {
@@ -31,9 +32,10 @@ pub(crate) async fn serve(listener: TcpListener, phones: Vec<Phone>) {
 
 async fn serve_connection(stream: TcpStream, channel_id: u32, targets: Arc<Targets>) -> io::Result<()> {
     let (mut channel, key) = Channel::handshake(stream, channel_id).await?;
-    // After refusing a key, the server still reads a command that has arrived, and refuses that too.
-    let phone = match (!key.is_empty()).then(|| targets.find(&key)).transpose() {
-        Ok(phone) => phone,
+    // After it refuses a key, the real server still reads a command that has arrived, and refuses that too.
+    let phone = match targets.find(&key) {
+        _ if key.is_empty() => None,
+        Ok(phone) => Some(phone),
         Err(refusal) => return channel.finish(&format!("{refusal}\r\n{}", targets::NEED_KEY)).await,
     };
     let command = channel.command().await?;
@@ -50,10 +52,7 @@ async fn serve_connection(stream: TcpStream, channel_id: u32, targets: Arc<Targe
         (["fport", "rm", local, remote], _) => {
             forward::remove(&targets.phones, &format!("{local} {remote}")).await
         }
-        (["wait"], phone) => match phone.or_else(|| targets.first_connected()) {
-            Some(phone) => format!("Wait for connected target is {}", phone.serial()),
-            None => "[Fail]No any connected target".into(),
-        },
+        (["wait"], phone) => wait_for_phone(&mut channel, &targets, phone).await?,
         (["shell" | "fport" | "file" | "install" | "uninstall" | "hilog", ..], None) => {
             targets::NEED_KEY.into()
         }
@@ -70,12 +69,38 @@ async fn serve_connection(stream: TcpStream, channel_id: u32, targets: Arc<Targe
         }
         (["fport", local, remote], Some(phone)) => forward::add(phone, local, remote).await,
         (["fport", ..], Some(_)) => forward::MALFORMED.into(),
-        (["file", ..], Some(phone)) => transfer::run(phone, &command).await,
+        (["file", "send", ..], Some(phone)) => {
+            transfer::run(&mut channel, phone, Operation::Send, &command).await
+        }
+        (["file", "recv", ..], Some(phone)) => {
+            transfer::run(&mut channel, phone, Operation::Receive, &command).await
+        }
+        (["install", ..], Some(phone)) => {
+            transfer::run(&mut channel, phone, Operation::Install, &command).await
+        }
         _ => "[Fail]Unknown command...".into(),
     };
     channel.finish(&answer).await
 }
 
+/// Serves `wait`. While no phone is connected, the client repeats the command on the same connection.
+/// The real client exits without printing the final reply.
+async fn wait_for_phone(
+    channel: &mut Channel,
+    targets: &Targets,
+    named: Option<&Phone>,
+) -> io::Result<String> {
+    loop {
+        if let Some(phone) = named.or_else(|| targets.first_connected()) {
+            return Ok(format!("Wait for connected target is {}", phone.serial()));
+        }
+        channel.send(b"[Fail]No any connected target\r\n").await?;
+        channel.command().await?;
+    }
+}
+
+/// Runs a shell line and relays its output. If the client hangs up, the shell gets SIGTERM. If the link
+/// drops, everything that the line started is killed.
 async fn run_shell(mut channel: Channel, phone: &Phone, line: &str) -> io::Result<()> {
     let process = Process::new(phone.lock().start_shell(line));
     let line = line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line);

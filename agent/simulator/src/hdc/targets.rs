@@ -13,7 +13,7 @@ const OFFLINE: &str = "[Fail][E001005] Device not found or connected";
 
 pub(super) struct Targets {
     pub phones: Vec<Phone>,
-    /// Addresses that a `tconn` failed to reach, which stay listed as offline.
+    /// These addresses could not be reached by `tconn`. They stay in the list as offline.
     unreachable_addresses: Mutex<BTreeSet<String>>,
 }
 
@@ -34,7 +34,7 @@ impl Targets {
         self.phones.iter().find(|phone| link(phone) == Link::Connected)
     }
 
-    /// The phone that a key stands for, if it will take commands.
+    /// Returns the phone that a connect key names, or hdc's failure line if no such phone accepts commands.
     pub fn find(&self, key: &str) -> Result<&Phone, &'static str> {
         let phone = if key == "any" {
             let present: Vec<_> = self
@@ -64,6 +64,7 @@ impl Targets {
         }
     }
 
+    /// Returns the output of `list targets`, or of `list targets -v` if `verbose` is set.
     pub fn list(&self, verbose: bool) -> String {
         let unreachable_addresses =
             self.unreachable_addresses.lock().clone().into_iter().map(|address| (address, Link::Offline));
@@ -93,7 +94,8 @@ impl Targets {
         if list.is_empty() { "[Empty]".into() } else { list }
     }
 
-    /// Only a simulated phone with the address as its serial can be reached; nothing is dialled.
+    /// Serves `tconn`. It can reach only a simulated phone whose serial is the address, and opens no
+    /// connection.
     pub fn connect(&self, address: &str) -> &'static str {
         let address = address.replacen("localhost:", "127.0.0.1:", 1);
         if address.parse::<SocketAddrV4>().is_err() {

@@ -1,4 +1,5 @@
-//! hdc's framing and handshake.
+//! The framing and the handshake of hdc's protocol. A frame is a four-byte length in big-endian order,
+//! followed by that many bytes.
 
 use std::io::{self, ErrorKind};
 
@@ -14,21 +15,23 @@ const MAX_KEY_BYTES: usize = 32;
 const MAX_REQUEST_BYTES: u32 = 1 << 20;
 const MAX_FRAME_BYTES: usize = 16 * 1024;
 
+/// One connection from an hdc client.
 pub(super) struct Channel(TcpStream);
 
 impl Channel {
-    /// Speaks first, and returns the connect key that the client answers with.
+    /// Sends the server's handshake, and returns the connect key from the client's reply. A connect key is
+    /// the serial of the phone that the client wants.
     pub async fn handshake(stream: TcpStream, id: u32) -> io::Result<(Self, String)> {
         stream.set_nodelay(true)?;
         let mut channel = Self(stream);
         let mut hello = [BANNER, b"\0\0\0H", &id.to_be_bytes()].concat();
         hello.resize(HANDSHAKE_BYTES, 0);
         channel.send(&hello).await?;
-        let answer = channel.receive().await?;
+        let answer = channel.read_frame().await?;
         if answer.len() < HANDSHAKE_BYTES || !answer.starts_with(BANNER) {
             return Err(ErrorKind::InvalidData.into());
         }
-        let key = until_nul(&answer[KEY_OFFSET..]);
+        let key = String::from_utf8_lossy(until_nul(&answer[KEY_OFFSET..])).into_owned();
         if key.len() > MAX_KEY_BYTES {
             return Err(ErrorKind::InvalidData.into());
         }
@@ -36,10 +39,10 @@ impl Channel {
     }
 
     pub async fn command(&mut self) -> io::Result<String> {
-        Ok(until_nul(&self.receive().await?))
+        Ok(String::from_utf8_lossy(until_nul(&self.read_frame().await?)).into())
     }
 
-    async fn receive(&mut self) -> io::Result<Vec<u8>> {
+    pub async fn read_frame(&mut self) -> io::Result<Vec<u8>> {
         let length = self.0.read_u32().await?;
         if !(1..=MAX_REQUEST_BYTES).contains(&length) {
             return Err(ErrorKind::InvalidData.into());
@@ -49,10 +52,16 @@ impl Channel {
         Ok(body)
     }
 
-    /// Sends bytes in frames that respect neither lines nor characters.
+    /// Sends `body` as exactly one frame.
+    pub async fn write_frame(&mut self, body: &[u8]) -> io::Result<()> {
+        self.0.write_all(&[&(body.len() as u32).to_be_bytes(), body].concat()).await
+    }
+
+    /// Sends output in frames, which can end in the middle of a line or of a character.
     pub async fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         let mut framed = Vec::new();
-        // A real server splits a character now and then; this one does whenever there is one to split.
+        // A real server sometimes splits a character between frames. This one always splits the first
+        // multi-byte character, so that a client that mishandles it fails its tests.
         let mut inside_character = bytes
             .iter()
             .position(|byte| byte & 0xc0 == 0x80)
@@ -73,16 +82,16 @@ impl Channel {
         self.0.write_all(&framed).await
     }
 
-    /// Sends one of the server's own messages, and closes.
+    /// Sends a message from the server itself, and closes the connection.
     pub async fn finish(mut self, message: &str) -> io::Result<()> {
         let ending = if message.is_empty() || message.ends_with('\n') { "" } else { "\r\n" };
         self.send(format!("{message}{ending}").as_bytes()).await?;
         self.0.shutdown().await?;
-        // Closing on an unread command would reset the connection and could lose the message.
+        // Closing with unread input would reset the connection, and the client could lose the message.
         tokio::io::copy(&mut self.0, &mut tokio::io::sink()).await.map(drop)
     }
 
-    /// Passes a command's output on until it ends. A client that hangs up first is an error.
+    /// Sends a command's output to the client until the output ends. Fails if the client hangs up first.
     pub async fn relay(&mut self, mut output: mpsc::UnboundedReceiver<Bytes>) -> io::Result<()> {
         let mut ignored = [0; 64];
         loop {
@@ -100,6 +109,7 @@ impl Channel {
     }
 }
 
-fn until_nul(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into()
+/// Returns the bytes before the first zero, or all of them if there is no zero.
+pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
 }

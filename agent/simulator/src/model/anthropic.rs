@@ -1,9 +1,9 @@
-//! Anthropic's messages.
+//! Anthropic's Messages API.
 
 use serde_json::{Value, json};
 
 use super::Request;
-use super::prompt::{BlockKind, Prompt, items, string};
+use super::prompt::{BlockKind, InvalidRequest, Prompt, items, string};
 use super::server::{Completion, Protocol, deltas};
 use super::usage::{Prefix, PrefixCache, Usage};
 
@@ -16,7 +16,7 @@ impl Protocol for Anthropic {
         request.headers.get("x-api-key").map(String::as_str)
     }
 
-    fn parse_prompt(Request { headers, body, .. }: &Request) -> Result<Prompt, String> {
+    fn parse_prompt(Request { headers, body, .. }: &Request) -> Result<Prompt, InvalidRequest> {
         let mut prompt = Prompt::for_request(body)?;
         if !headers.contains_key("anthropic-version") {
             return Err("anthropic-version: header is required".into());
@@ -33,7 +33,7 @@ impl Protocol for Anthropic {
             let kind = match string(&message["role"]) {
                 "user" => BlockKind::User,
                 "assistant" => BlockKind::Assistant,
-                role => return Err(format!("messages: Unexpected role \"{role}\"")),
+                role => return Err(format!("messages: Unexpected role \"{role}\"").into()),
             };
             read_content(&mut prompt, kind, &message["content"])?;
             let ids = |kind: &str, key: &str| {
@@ -42,10 +42,10 @@ impl Protocol for Anthropic {
                 ids.sort_unstable();
                 ids
             };
-            if ids("tool_result", "tool_use_id") != std::mem::replace(&mut unanswered, ids("tool_use", "id"))
-            {
+            if ids("tool_result", "tool_use_id") != unanswered {
                 return Err("Each `tool_use` block must have its `tool_result` block in the next message, and no other.".into());
             }
+            unanswered = ids("tool_use", "id");
         }
         if let Some(last) = prompt.blocks.last_mut() {
             last.has_cache_mark |= body["cache_control"].is_object();
@@ -54,7 +54,8 @@ impl Protocol for Anthropic {
             ..=MAX_CACHE_MARKS => Ok(prompt),
             marks => Err(format!(
                 "A maximum of {MAX_CACHE_MARKS} blocks with cache_control may be provided. Found {marks}."
-            )),
+            )
+            .into()),
         }
     }
 
@@ -64,25 +65,32 @@ impl Protocol for Anthropic {
 
     fn full_response(completion: &Completion) -> Value {
         let reply = &completion.reply;
-        let text = (!reply.text.is_empty()).then(|| json!({"type": "text", "text": reply.text}));
-        let calls = reply.calls.iter().enumerate().map(|(index, call)| {
-            tool_use(completion, index, serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({})))
-        });
-        message(
-            completion,
-            text.into_iter().chain(calls).collect(),
-            Some(stop_reason(completion)),
-            completion.usage,
-        )
+        let mut content = Vec::new();
+        if !reply.text.is_empty() {
+            content.push(json!({"type": "text", "text": reply.text}));
+        }
+        for (index, call) in reply.calls.iter().enumerate() {
+            let input = serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({}));
+            content.push(tool_use(completion, index, input));
+        }
+        message(completion, content, Some(stop_reason(completion)), completion.usage)
     }
 
     fn events(completion: &Completion, _: &Value) -> Vec<String> {
         let reply = &completion.reply;
-        let text = (!reply.text.is_empty())
-            .then(|| (json!({"type": "text", "text": ""}), "text_delta", "text", &reply.text));
-        let calls = reply.calls.iter().enumerate().map(|(index, call)| {
-            (tool_use(completion, index, json!({})), "input_json_delta", "partial_json", &call.arguments)
-        });
+        // Each block has its opening form, the type and key of its deltas, and the content to stream.
+        let mut blocks = Vec::new();
+        if !reply.text.is_empty() {
+            blocks.push((json!({"type": "text", "text": ""}), "text_delta", "text", &reply.text));
+        }
+        for (index, call) in reply.calls.iter().enumerate() {
+            blocks.push((
+                tool_use(completion, index, json!({})),
+                "input_json_delta",
+                "partial_json",
+                &call.arguments,
+            ));
+        }
         let opening = message(
             completion,
             Vec::new(),
@@ -90,7 +98,7 @@ impl Protocol for Anthropic {
             Usage { output: completion.usage.output.min(1), ..completion.usage },
         );
         let mut events = vec![json!({"type": "message_start", "message": opening}), json!({"type": "ping"})];
-        for (index, (block, kind, key, content)) in text.into_iter().chain(calls).enumerate() {
+        for (index, (block, kind, key, content)) in blocks.into_iter().enumerate() {
             events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
             let delta = |piece| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}});
             events.extend(deltas(content).into_iter().map(delta));
@@ -120,7 +128,7 @@ impl Protocol for Anthropic {
     }
 }
 
-fn read_content(prompt: &mut Prompt, kind: BlockKind, content: &Value) -> Result<(), String> {
+fn read_content(prompt: &mut Prompt, kind: BlockKind, content: &Value) -> Result<(), InvalidRequest> {
     if let Some(text) = content.as_str() {
         prompt.add(kind, text, &Value::Null);
     }
@@ -137,7 +145,7 @@ fn read_content(prompt: &mut Prompt, kind: BlockKind, content: &Value) -> Result
             "tool_use" => prompt.add(BlockKind::Call, format!("{} {}", block["name"], block["input"]), block),
             "tool_result" => prompt.add(BlockKind::Result, block["content"].to_string(), block),
             "thinking" | "redacted_thinking" => {}
-            other => return Err(format!("messages: Unexpected content block \"{other}\"")),
+            other => return Err(format!("messages: Unexpected content block \"{other}\"").into()),
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The model's HTTP server, and the handle through which tests steer and inspect it.
+//! The model's HTTP server, and the handle that tests use to control and inspect it.
 
 mod anthropic;
 mod openai;
@@ -22,10 +22,10 @@ pub(crate) use self::server::serve;
 pub use self::turn::{Call, Reply, Turn};
 use self::usage::PrefixCache;
 
-/// The name that the model lists itself under. It answers to any other as well.
+/// The model name that `/v1/models` lists. Requests may use any other name too.
 pub const MODEL_NAME: &str = "sim-scripted";
 
-/// A handle on the scripted model. Clones share it.
+/// A handle to the scripted model. Clones refer to the same model.
 #[derive(Clone)]
 pub struct Model {
     address: SocketAddr,
@@ -34,10 +34,10 @@ pub struct Model {
 
 #[derive(Default)]
 struct ModelState {
-    /// A text to look for, how many more times, and the answer.
-    rules: Vec<(String, usize, Turn)>,
+    rules: Vec<Rule>,
     queued: VecDeque<Turn>,
     default_turn: Turn,
+    /// Signals each call of [`Model::clear_faults`], which releases the requests that hang.
     faults_cleared: tokio::sync::watch::Sender<()>,
     key: Option<String>,
     latency: Duration,
@@ -45,15 +45,22 @@ struct ModelState {
     cache: PrefixCache,
 }
 
+/// A rule from [`Model::when`], which answers requests that contain a text.
+struct Rule {
+    text: String,
+    times_left: usize,
+    turn: Turn,
+}
+
 impl ModelState {
     fn turn_for(&mut self, prompt: &Prompt) -> Turn {
         let prompt_contains = |text: &str| {
             prompt.blocks.iter().any(|block| block.kind != BlockKind::Image && block.text.contains(text))
         };
-        match self.rules.iter_mut().find(|(text, times, _)| *times > 0 && prompt_contains(text)) {
-            Some((_, times, turn)) => {
-                *times -= 1;
-                turn.clone()
+        match self.rules.iter_mut().find(|rule| rule.times_left > 0 && prompt_contains(&rule.text)) {
+            Some(rule) => {
+                rule.times_left -= 1;
+                rule.turn.clone()
             }
             None => self.queued.pop_front().unwrap_or_else(|| self.default_turn.clone()),
         }
@@ -63,11 +70,11 @@ impl ModelState {
 /// A request for a completion, as it arrived.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// Such as `/v1/chat/completions`.
+    /// The URL's path, such as `/v1/chat/completions`.
     pub path: String,
-    /// By lower-case name.
+    /// The headers, keyed by their names in lower case.
     pub headers: BTreeMap<String, String>,
-    /// Null if it was not JSON.
+    /// The parsed body, or null if it was not JSON.
     pub body: serde_json::Value,
 }
 
@@ -76,22 +83,23 @@ impl Model {
         Self { address, state: Arc::default() }
     }
 
-    /// Where it listens.
+    /// Returns the address of the model's HTTP server.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// The base URL for an OpenAI client, which adds `/chat/completions`.
+    /// Returns the base URL for an OpenAI client, which adds `/chat/completions`.
     pub fn openai_base_url(&self) -> String {
         format!("http://{}/v1", self.address)
     }
 
-    /// The base URL for an Anthropic client, which adds `/v1/messages`.
+    /// Returns the base URL for an Anthropic client, which adds `/v1/messages`.
     pub fn anthropic_base_url(&self) -> String {
         format!("http://{}", self.address)
     }
 
-    /// Answers the next requests with these turns, one each, before going back to its script.
+    /// Answers the next requests with these turns, one turn for each request. After that, the script answers
+    /// again.
     pub fn queue(&self, turns: impl IntoIterator<Item = Turn>) {
         self.state.lock().queued.extend(turns);
     }
@@ -101,16 +109,16 @@ impl Model {
         self.state.lock().default_turn = turn;
     }
 
-    /// Answers the next `times` requests that hold this text with a turn; `usize::MAX` means always.
+    /// Answers the next `times` requests that contain `text` with this turn. `usize::MAX` means all of them.
     ///
-    /// The text is looked for in each message, tool call, result and tool definition, as decoded from
-    /// JSON. The earliest such rule wins, and comes before the queue.
+    /// The text is searched for in each message, tool call, tool result and tool definition, after JSON
+    /// decoding. If several rules match, the earliest wins. Rules take priority over the queue.
     pub fn when(&self, text: &str, times: usize, turn: Turn) {
-        self.state.lock().rules.push((text.into(), times, turn));
+        self.state.lock().rules.push(Rule { text: text.into(), times_left: times, turn });
     }
 
-    /// Withdraws what [`when`](Self::when), [`queue`](Self::queue) and [`always`](Self::always) arranged.
-    /// Requests that hang are then answered by the script.
+    /// Cancels the turns from [`when`](Self::when), [`queue`](Self::queue) and [`always`](Self::always). The
+    /// script then answers any requests that are hanging.
     pub fn clear_faults(&self) {
         let mut state = self.state.lock();
         state.rules.clear();
@@ -129,12 +137,12 @@ impl Model {
         self.state.lock().latency = latency;
     }
 
-    /// How many requests have come, refused ones included.
+    /// Returns how many requests have arrived, including refused ones.
     pub fn request_count(&self) -> usize {
         self.state.lock().request_log.count
     }
 
-    /// The requests so far, refused ones included. Past 32 MiB of them, the oldest are dropped.
+    /// Returns the requests so far, including refused ones. Only the latest 32 MiB of them are kept.
     pub fn requests(&self) -> Vec<Request> {
         self.state.lock().request_log.requests()
     }

@@ -1,9 +1,9 @@
-//! OpenAI's chat completions.
+//! OpenAI's Chat Completions API.
 
 use serde_json::{Value, json};
 
 use super::Request;
-use super::prompt::{BlockKind, Prompt, items, string};
+use super::prompt::{BlockKind, InvalidRequest, Prompt, items, string};
 use super::server::{Completion, Protocol, deltas};
 use super::usage::{Prefix, PrefixCache, Usage};
 
@@ -16,7 +16,7 @@ impl Protocol for OpenAi {
         request.headers.get("authorization")?.strip_prefix("Bearer ")
     }
 
-    fn parse_prompt(request: &Request) -> Result<Prompt, String> {
+    fn parse_prompt(request: &Request) -> Result<Prompt, InvalidRequest> {
         let mut prompt = Prompt::for_request(&request.body)?;
         for tool in items(&request.body["tools"]) {
             prompt.add_tool(&tool["function"], &tool["function"]["parameters"]);
@@ -28,7 +28,7 @@ impl Protocol for OpenAi {
                 "user" => BlockKind::User,
                 "assistant" => BlockKind::Assistant,
                 "tool" => BlockKind::Result,
-                role => return Err(format!("Invalid value for 'role': '{role}'")),
+                role => return Err(format!("Invalid value for 'role': '{role}'").into()),
             };
             if kind == BlockKind::Result {
                 let call = unanswered.iter().position(|id| **id == message["tool_call_id"]);
@@ -48,7 +48,8 @@ impl Protocol for OpenAi {
         }
         match unanswered.first() {
             Some(id) => {
-                Err(format!("'tool_calls' must be followed by a tool message for each id; {id} has none."))
+                Err(format!("'tool_calls' must be followed by a tool message for each id; {id} has none.")
+                    .into())
             }
             None => Ok(prompt),
         }
@@ -117,7 +118,7 @@ impl Protocol for OpenAi {
     }
 }
 
-fn read_content(prompt: &mut Prompt, kind: BlockKind, message: &Value) -> Result<(), String> {
+fn read_content(prompt: &mut Prompt, kind: BlockKind, message: &Value) -> Result<(), InvalidRequest> {
     if let Some(text) = message["content"].as_str() {
         prompt.add(kind, text, message);
     }
@@ -127,7 +128,7 @@ fn read_content(prompt: &mut Prompt, kind: BlockKind, message: &Value) -> Result
             ("image_url", Some((_, data))) if kind == BlockKind::User => {
                 prompt.add(BlockKind::Image, data, part)
             }
-            (other, _) => return Err(format!("Invalid content part '{other}' for this message.")),
+            (other, _) => return Err(format!("Invalid content part '{other}' for this message.").into()),
         }
     }
     Ok(())

@@ -1,6 +1,16 @@
-//! A request in either protocol, reduced to the blocks that the script reads and usage counts.
+//! The prompt of a request in either protocol, as a list of blocks. The script reads the blocks, and token
+//! usage is counted from them.
 
 use serde_json::Value;
+
+/// A request that the real service would refuse with HTTP 400. The text is the error's message.
+pub(super) struct InvalidRequest(pub String);
+
+impl<T: Into<String>> From<T> for InvalidRequest {
+    fn from(message: T) -> Self {
+        Self(message.into())
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub(super) enum BlockKind {
@@ -10,14 +20,14 @@ pub(super) enum BlockKind {
     Assistant,
     Call,
     Result,
-    /// The text is the image in base64.
+    /// The block's text is an image in base64.
     Image,
 }
 
 pub(super) struct Block {
     pub kind: BlockKind,
     pub text: String,
-    /// It carries `cache_control`.
+    /// Whether the block has `cache_control`.
     pub has_cache_mark: bool,
 }
 
@@ -26,11 +36,11 @@ pub(super) struct Prompt {
     pub model: String,
     /// Each tool's name and parameter schema.
     pub tools: Vec<(String, Value)>,
-    /// In the order in which a cache sees them.
+    /// The blocks, in the order in which a provider's cache sees them.
     pub blocks: Vec<Block>,
 }
 
-/// The items of a JSON array; none for any other value.
+/// Returns the items of a JSON array, or an empty slice for any other value.
 pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -40,8 +50,8 @@ pub(super) fn string(value: &Value) -> &str {
 }
 
 impl Prompt {
-    /// Checks what both protocols require.
-    pub fn for_request(body: &Value) -> Result<Self, String> {
+    /// Checks the fields that both protocols require, and returns a prompt with no blocks yet.
+    pub fn for_request(body: &Value) -> Result<Self, InvalidRequest> {
         match body["model"].as_str() {
             None => Err("model: Field required".into()),
             Some(_) if items(&body["messages"]).is_empty() => {
@@ -77,7 +87,7 @@ impl Prompt {
         self.blocks.iter().filter(move |block| block.kind == kind).map(|block| block.text.as_str())
     }
 
-    /// What the latest user message with such a tag holds in it.
+    /// Returns the text inside `<tag>` in the latest user message that has this tag.
     pub fn tagged(&self, tag: &str) -> Option<&str> {
         let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
         self.texts(BlockKind::User)

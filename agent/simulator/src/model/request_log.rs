@@ -1,4 +1,4 @@
-//! The latest requests, kept as they came and within a budget, since most carry a screenshot.
+//! A log of the latest requests. Its size is limited, because most requests carry a screenshot.
 
 use std::collections::VecDeque;
 
@@ -10,9 +10,9 @@ const MAX_LOG_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub(super) struct RequestLog {
-    /// Includes those that were dropped.
+    /// The number of requests so far, including those that were dropped from the log.
     pub count: usize,
-    /// Each request without its body, and the body.
+    /// Each entry is a request whose `body` is null, and the body's unparsed bytes.
     entries: VecDeque<(Request, Box<[u8]>)>,
     bytes: usize,
 }

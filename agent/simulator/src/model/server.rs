@@ -1,4 +1,5 @@
-//! Takes a request, picks its turn and sends it, in the same way for either protocol.
+//! Receives a request, chooses the turn that answers it, and sends the response. Both protocols share this
+//! code.
 
 use std::convert::Infallible;
 
@@ -13,36 +14,40 @@ use tokio::net::TcpListener;
 
 use super::anthropic::Anthropic;
 use super::openai::OpenAi;
-use super::prompt::Prompt;
+use super::prompt::{InvalidRequest, Prompt};
 use super::usage::{self, Prefix, PrefixCache, Usage};
 use super::{MODEL_NAME, Model, Reply, Request, Turn, script};
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 const CHARACTERS_PER_DELTA: usize = 12;
 
-/// A reply, ready to be put in a protocol's form.
+/// A reply with its usage, before it is encoded for a protocol.
 pub(super) struct Completion {
-    /// Counts the requests, so that ids are unique.
+    /// The request's sequence number, which makes ids unique.
     pub number: usize,
     pub model: String,
     pub reply: Reply,
     pub usage: Usage,
 }
 
+/// The parts of a provider's API that differ between providers.
 pub(super) trait Protocol {
+    /// Returns the API key that the request carries.
     fn key(request: &Request) -> Option<&str>;
-    /// Refuses what the real service would refuse with a 400.
-    fn parse_prompt(request: &Request) -> Result<Prompt, String>;
+    /// Parses the prompt. Fails if the real service would refuse the request with HTTP 400.
+    fn parse_prompt(request: &Request) -> Result<Prompt, InvalidRequest>;
+    /// Counts the input tokens, and updates the cache in the way that this provider does.
     fn count_usage(cache: &mut PrefixCache, prefixes: &[Prefix]) -> Usage;
+    /// Returns the body of a response that is not streamed.
     fn full_response(completion: &Completion) -> Value;
-    /// Server-sent events, each with its closing blank line.
+    /// Returns the server-sent events of a streamed response. Each ends with its blank line.
     fn events(completion: &Completion, request: &Value) -> Vec<String>;
     fn error(code: u16, message: &str) -> Value;
-    /// How a stream ends when it fails.
+    /// Returns the events that end a stream when it fails.
     fn error_events(message: &str) -> String;
 }
 
-/// Text in the small pieces in which it is streamed.
+/// Splits text into the small pieces in which it is streamed.
 pub(super) fn deltas(text: &str) -> Vec<String> {
     text.chars().collect::<Vec<_>>().chunks(CHARACTERS_PER_DELTA).map(String::from_iter).collect()
 }
@@ -84,7 +89,7 @@ async fn complete<P: Protocol>(
     let (prefixes, prompt) =
         match P::parse_prompt(&request).and_then(|prompt| Ok((usage::prefixes(&prompt)?, prompt))) {
             Ok(read) => read,
-            Err(reason) => return error_response::<P>(400, &reason, None),
+            Err(InvalidRequest(reason)) => return error_response::<P>(400, &reason, None),
         };
     let (mut turn, mut faults_cleared) = {
         let mut state = model.state.lock();
@@ -107,7 +112,7 @@ async fn complete<P: Protocol>(
             return error_response::<P>(*code, "The simulated model was told to fail.", *retry_after);
         }
         Turn::Reply(reply) => reply.clone(),
-        _ => script::reply(&prompt),
+        Turn::Scripted | Turn::StreamError | Turn::CutStream | Turn::Delayed(..) => script::reply(&prompt),
     };
     let usage = Usage {
         output: usage::reply_tokens(&reply),
@@ -133,7 +138,9 @@ fn send<P: Protocol>(completion: &Completion, request: &Value, turn: &Turn) -> R
     let mut events = P::events(completion, request);
     if matches!(turn, Turn::StreamError | Turn::CutStream) {
         events.truncate(events.len() / 2);
-        events.extend(matches!(turn, Turn::StreamError).then(|| P::error_events(MIDWAY)));
+    }
+    if matches!(turn, Turn::StreamError) {
+        events.push(P::error_events(MIDWAY));
     }
     let body = Body::from_stream(futures::stream::iter(events.into_iter().map(Ok::<_, Infallible>)));
     ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()

@@ -1,4 +1,4 @@
-//! What the model can answer with.
+//! The answers that a test can make the model give.
 
 use std::time::Duration;
 
@@ -7,77 +7,79 @@ use serde_json::Value;
 /// The answer to one request.
 #[derive(Clone, Debug, Default)]
 pub enum Turn {
-    /// Whatever the script makes of the prompt.
+    /// The script decides the reply from the prompt.
     #[default]
     Scripted,
-    /// Exactly this.
+    /// The model gives exactly this reply.
     Reply(Reply),
-    /// An HTTP error, with a body in the protocol's form.
+    /// The server returns an HTTP error, with a body in the protocol's format.
     Status {
-        /// Such as 429 or 500.
+        /// The HTTP status, such as 429 or 500.
         code: u16,
-        /// The seconds in its `Retry-After` header.
+        /// The value of the `Retry-After` header in seconds, or `None` for no header.
         retry_after: Option<u64>,
     },
-    /// HTTP 200 with an error inside: midway through a stream, or else as the whole body.
+    /// The server returns HTTP 200 with an error inside. The error comes midway through a stream, or is the
+    /// whole body of a response that is not streamed.
     StreamError,
-    /// HTTP 200 with a body that ends halfway.
+    /// The server returns HTTP 200 with a body that ends halfway.
     CutStream,
-    /// No answer, until the faults are cleared.
+    /// The server does not answer until [`Model::clear_faults`](crate::Model::clear_faults) is called.
     Hang,
-    /// Another turn, after a wait.
+    /// The server waits this long, and then answers with the inner turn.
     Delayed(Duration, Box<Turn>),
 }
 
-/// Text and tool calls; either or both may be empty.
+/// A reply with text and tool calls. Either or both may be empty.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
-    /// What it says before its calls.
+    /// The text that comes before the calls.
     pub text: String,
-    /// In order.
+    /// The tool calls, in the order in which they are sent.
     pub calls: Vec<Call>,
 }
 
 /// A tool call.
 #[derive(Clone, Debug)]
 pub struct Call {
-    /// The tool, which need not be one that was offered.
+    /// The tool's name, which does not have to be one that the request offered.
     pub name: String,
-    /// JSON text, which need not be valid. An unstreamed Anthropic reply gives invalid text as `{}`.
+    /// The arguments as JSON text, which does not have to be valid. An Anthropic reply that is not streamed
+    /// turns invalid text into `{}`.
     pub arguments: String,
 }
 
 impl Call {
-    /// A call with valid arguments.
+    /// Creates a call whose arguments are valid JSON.
     pub fn new(name: &str, arguments: Value) -> Self {
         Self { name: name.into(), arguments: arguments.to_string() }
     }
 }
 
 impl Turn {
-    /// One tool call, after a sentence that announces it.
+    /// Creates a reply with one tool call, after a sentence that announces it.
     pub fn call(name: &str, arguments: Value) -> Self {
         Self::calls([Call::new(name, arguments)])
     }
 
-    /// Several tool calls, after a sentence that announces them.
+    /// Creates a reply with several tool calls, after a sentence that announces them.
     pub fn calls(calls: impl IntoIterator<Item = Call>) -> Self {
         let calls: Vec<_> = calls.into_iter().collect();
         let names: Vec<_> = calls.iter().map(|call| call.name.as_str()).collect();
         Self::Reply(Reply { text: format!("Next: {}.", names.join(", ")), calls })
     }
 
-    /// Text and no call.
+    /// Creates a reply with text and no tool call.
     pub fn text(text: &str) -> Self {
         Self::Reply(Reply { text: text.into(), calls: Vec::new() })
     }
 
-    /// Neither text nor a call.
+    /// Creates a reply with no text and no tool call.
     pub fn empty() -> Self {
         Self::Reply(Reply::default())
     }
 
-    /// An HTTP error with no `Retry-After`.
+    /// Creates an HTTP error without a `Retry-After` header.
     pub fn status(code: u16) -> Self {
         Self::Status { code, retry_after: None }
     }

@@ -1,4 +1,4 @@
-//! Token counts estimated from a request, and a prefix cache that works as the providers' do.
+//! Estimates token counts, and imitates the providers' prefix caches.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -8,14 +8,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::Reply;
-use super::prompt::{Block, BlockKind, Prompt};
+use super::prompt::{Block, BlockKind, InvalidRequest, Prompt};
 
 const MIN_CACHED_TOKENS: u64 = 1024;
 const OPENAI_CACHE_STEP: u64 = 128;
 const PIXELS_PER_TOKEN: u64 = 750;
 const BLOCK_OVERHEAD: u64 = 3;
 
-/// `input` includes the tokens read from and written to the cache.
+/// The token counts of one request. `input` includes the tokens that were read from or written to the cache.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Usage {
     pub input: u64,
@@ -31,13 +31,13 @@ pub(super) struct Prefix {
     has_cache_mark: bool,
 }
 
-/// Four ASCII characters make a token, and any other character one.
+/// Counts one token for every four ASCII characters, and one for each other character.
 fn text_tokens(text: &str) -> u64 {
     let ascii = text.bytes().filter(u8::is_ascii).count();
     (ascii.div_ceil(4) + text.chars().count() - ascii) as u64
 }
 
-fn block_tokens(block: &Block) -> Result<u64, String> {
+fn block_tokens(block: &Block) -> Result<u64, InvalidRequest> {
     if block.kind != BlockKind::Image {
         return Ok(text_tokens(&block.text) + BLOCK_OVERHEAD);
     }
@@ -56,7 +56,8 @@ pub(super) fn reply_tokens(reply: &Reply) -> u64 {
     text_tokens(&reply.text) + calls.sum::<u64>()
 }
 
-pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<Prefix>, String> {
+/// Returns the prefix that ends at each block of the prompt. Fails if an image cannot be decoded.
+pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<Prefix>, InvalidRequest> {
     let mut hasher = DefaultHasher::new();
     prompt.model.hash(&mut hasher);
     let mut tokens = 0;
@@ -68,7 +69,7 @@ pub(super) fn prefixes(prompt: &Prompt) -> Result<Vec<Prefix>, String> {
     prompt.blocks.iter().map(prefix).collect()
 }
 
-/// Entries never expire.
+/// The hashes of the cached prefixes. Entries never expire.
 #[derive(Default)]
 pub(super) struct PrefixCache(HashSet<u64>);
 
@@ -81,14 +82,15 @@ impl PrefixCache {
         self.0.extend(prefixes.filter(|prefix| prefix.tokens >= MIN_CACHED_TOKENS).map(|prefix| prefix.hash));
     }
 
-    /// As OpenAI: every prefix is kept, unasked and free of charge.
+    /// Caches as OpenAI does. Every prefix is stored automatically, and writes are not charged.
     pub fn automatic(&mut self, prefixes: &[Prefix]) -> Usage {
         let cache_read = self.longest_hit(prefixes) / OPENAI_CACHE_STEP * OPENAI_CACHE_STEP;
         self.store(prefixes.iter());
         Usage { input: total(prefixes), cache_read, ..Usage::default() }
     }
 
-    /// As Anthropic: only marked prefixes are kept, and nothing after the last mark is read.
+    /// Caches as Anthropic does. Only prefixes with a cache mark are stored, and nothing after the last mark
+    /// is read.
     pub fn marked(&mut self, prefixes: &[Prefix]) -> Usage {
         let end =
             prefixes.iter().rposition(|prefix| prefix.has_cache_mark && prefix.tokens >= MIN_CACHED_TOKENS);

@@ -1,4 +1,4 @@
-//! The phone's file system, in memory. Errors are the C library's words.
+//! The phone's file system, which lives in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,9 +7,18 @@ use bytes::Bytes;
 pub(crate) const TMP: &str = "/data/local/tmp";
 pub(crate) const FAULT_LOGS: &str = "/data/log/faultlog/faultlogger";
 
-const MISSING: &str = "No such file or directory";
-const DENIED: &str = "Permission denied";
-const IS_FOLDER: &str = "Is a directory";
+/// Why a file operation failed. The messages are those of the C library.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum FileError {
+    #[error("No such file or directory")]
+    Missing,
+    #[error("Permission denied")]
+    Denied,
+    #[error("Is a directory")]
+    IsFolder,
+    #[error("File exists")]
+    Exists,
+}
 
 pub(crate) struct FileSystem {
     files: BTreeMap<String, Bytes>,
@@ -24,7 +33,7 @@ impl Default for FileSystem {
 }
 
 impl FileSystem {
-    /// The absolute form of a path; the working folder is the root.
+    /// Returns the absolute form of a path. Relative paths start at the root.
     pub fn resolve(path: &str) -> String {
         let mut parts = Vec::new();
         for part in path.split('/') {
@@ -45,17 +54,26 @@ impl FileSystem {
         self.folders.contains(&Self::resolve(path))
     }
 
-    /// `target`, or if that is a folder, the file of that `name` in it.
+    /// Returns the path that a copy to `target` writes. If `target` is a folder, that is the file `name`
+    /// inside it.
     pub fn destination(&self, target: &str, name: &str) -> String {
         Self::resolve(&if self.is_folder(target) { format!("{target}/{name}") } else { target.into() })
     }
 
-    pub fn read(&self, path: &str) -> Result<Bytes, &'static str> {
-        let error = if self.is_folder(path) { IS_FOLDER } else { MISSING };
+    pub fn read(&self, path: &str) -> Result<Bytes, FileError> {
+        let error = if self.is_folder(path) { FileError::IsFolder } else { FileError::Missing };
         self.files.get(&Self::resolve(path)).cloned().ok_or(error)
     }
 
-    /// The names in a folder.
+    /// Returns every file under a folder, at any depth, with its path relative to that folder.
+    pub fn walk(&self, folder: &str) -> impl Iterator<Item = (&str, Bytes)> {
+        let prefix = format!("{}/", Self::resolve(folder).trim_end_matches('/'));
+        self.files
+            .iter()
+            .filter_map(move |(path, content)| Some((path.strip_prefix(&prefix)?, content.clone())))
+    }
+
+    /// Returns the names of the folders and files that are directly in a folder.
     pub fn list(&self, folder: &str) -> Vec<&str> {
         let folder = Self::resolve(folder);
         let entries = self.folders.iter().chain(self.files.keys()).filter_map(|path| path.rsplit_once('/'));
@@ -64,39 +82,39 @@ impl FileSystem {
         inside.map(|(_, name)| name).collect()
     }
 
-    /// Writes as the system does, wherever it likes.
+    /// Writes a file as the system does, without checking permissions.
     pub(super) fn put(&mut self, path: &str, content: Bytes) {
         self.files.insert(path.into(), content);
     }
 
-    /// The resolved path, if the shell's user may make or remove something there.
-    pub(super) fn writable(&self, path: &str) -> Result<String, &'static str> {
+    /// Returns the absolute path if the shell's user may create or remove something there.
+    pub(super) fn writable(&self, path: &str) -> Result<String, FileError> {
         let path = Self::resolve(path);
         let (parent, _) = path.rsplit_once('/').unwrap_or_default();
         if !self.is_folder(parent) {
-            Err(MISSING)
+            Err(FileError::Missing)
         } else if parent != TMP && !parent.starts_with(&format!("{TMP}/")) {
-            Err(DENIED)
+            Err(FileError::Denied)
         } else {
             Ok(path)
         }
     }
 
-    pub(super) fn write(&mut self, path: &str, content: Bytes) -> Result<(), &'static str> {
+    pub(super) fn write(&mut self, path: &str, content: Bytes) -> Result<(), FileError> {
         if self.is_folder(path) {
-            return Err(IS_FOLDER);
+            return Err(FileError::IsFolder);
         }
         self.put(&self.writable(path)?, content);
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, path: &str, recursive: bool) -> Result<(), &'static str> {
+    pub(super) fn remove(&mut self, path: &str, recursive: bool) -> Result<(), FileError> {
         let path = self.writable(path)?;
         if !self.is_folder(&path) {
-            return self.files.remove(&path).map(drop).ok_or(MISSING);
+            return self.files.remove(&path).map(drop).ok_or(FileError::Missing);
         }
         if !recursive {
-            return Err(IS_FOLDER);
+            return Err(FileError::IsFolder);
         }
         let inside = format!("{path}/");
         self.files.retain(|file, _| !file.starts_with(&inside));
@@ -104,11 +122,41 @@ impl FileSystem {
         Ok(())
     }
 
-    pub fn make_folder(&mut self, path: &str) -> Result<(), &'static str> {
+    /// Creates a folder and any missing parents, as `mkdir -p` does.
+    pub fn make_folders(&mut self, path: &str) -> Result<(), FileError> {
+        for end in path.match_indices('/').map(|(slash, _)| slash).chain([path.len()]) {
+            if !self.is_folder(&path[..end]) {
+                self.make_folder(&path[..end])?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn make_folder(&mut self, path: &str) -> Result<(), FileError> {
         if self.is_folder(path) || self.read(path).is_ok() {
-            return Err("File exists");
+            return Err(FileError::Exists);
         }
         self.folders.insert(self.writable(path)?);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shell_can_create_folders_only_under_tmp() {
+        let check = |path: &str, expected: Result<(), FileError>| {
+            let mut files = FileSystem::default();
+            files.put("/data/local/tmp/file", Bytes::new());
+            assert_eq!(files.make_folders(path), expected, "{path}");
+            assert_eq!(files.is_folder(path), expected.is_ok(), "{path}");
+        };
+        check("/data/local/tmp/a/b", Ok(()));
+        check("data/./local//tmp/a/", Ok(()));
+        check("/data/local/tmp/../a", Err(FileError::Denied));
+        check("/data/local/tmp2", Err(FileError::Denied));
+        check("/data/local/tmp/file/a", Err(FileError::Exists));
     }
 }

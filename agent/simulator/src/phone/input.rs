@@ -1,10 +1,50 @@
-//! What touches, keys and typed text do, by whichever route they come.
+//! Applies touches, keys and typed text to a phone. The shell's tools and the uitest socket both end up here.
 
 use super::{LockState, PhoneState};
 use crate::apps::{Action, App, Field, settings, shop};
 
-/// In pixels.
+/// An x and a y coordinate in pixels.
 pub(crate) type Point = (i32, i32);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ClickKind {
+    Single,
+    Double,
+    Long,
+}
+
+impl ClickKind {
+    /// Returns uitest's name for the click.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Single => "click",
+            Self::Double => "doubleClick",
+            Self::Long => "longClick",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SwipeKind {
+    Swipe,
+    Drag,
+    Fling,
+}
+
+impl SwipeKind {
+    /// Returns uitest's name for the swipe.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Swipe => "swipe",
+            Self::Drag => "drag",
+            Self::Fling => "fling",
+        }
+    }
+}
+
+fn distance_between(from: Point, to: Point) -> f64 {
+    (f64::from(to.0) - f64::from(from.0)).hypot(f64::from(to.1) - f64::from(from.1))
+}
 
 /// HarmonyOS key codes.
 pub(crate) mod key {
@@ -38,25 +78,30 @@ const CHARACTER_WIDTH: i32 = 12;
 const MAX_TYPED_BYTES: usize = 200;
 
 impl PhoneState {
-    /// A point in points, if a finger there would be felt.
+    /// Converts pixels to layout points. Returns `None` if the screen is off or the position is outside it.
     fn touch_point(&self, (x, y): Point) -> Option<Point> {
         let (x, y) = (x.div_euclid(self.scale()), y.div_euclid(self.scale()));
         (self.awake && self.area().contains(x, y)).then_some((x, y))
     }
 
-    /// A `click`, `doubleClick` or `longClick`. No widget here tells a long one from a short one.
-    pub fn click(&mut self, kind: &str, at: Point) {
-        self.inputs.push(format!("{kind} {} {}", at.0, at.1));
-        for _ in 0..if kind == "doubleClick" { 2 } else { 1 } {
+    /// Taps the widget at a position. No simulated widget treats a long click differently from a short one.
+    pub fn click(&mut self, kind: ClickKind, at: Point) {
+        self.inputs.push(format!("{} {} {}", kind.name(), at.0, at.1));
+        let taps = if kind == ClickKind::Double { 2 } else { 1 };
+        for _ in 0..taps {
             let Some((x, y)) = self.touch_point(at) else { return };
             let action = self.screen().hits(x, y).iter().find_map(|widget| widget.tap);
-            self.user_input(|state| action.into_iter().for_each(|action| state.perform(action)));
+            self.user_input(|state| {
+                if let Some(action) = action {
+                    state.perform(action);
+                }
+            });
         }
     }
 
-    /// The tap of `inputText`, which leaves the cursor at the character that it hits.
+    /// Performs the tap of `inputText`, which leaves the cursor at the character that it hits.
     pub fn click_into_text(&mut self, at: Point) {
-        self.click("click", at);
+        self.click(ClickKind::Single, at);
         let Some(((x, y), field)) = self.touch_point(at).zip(self.focus) else { return };
         let screen = self.screen();
         let Some(widget) = screen.hits(x, y).into_iter().find(|widget| widget.tap.is_some()) else { return };
@@ -64,23 +109,27 @@ impl PhoneState {
         self.after_cursor = self.field(field).chars().count().saturating_sub(before_cursor);
     }
 
-    /// A swipe of uitest's, at a speed in pixels a second. If it is too short for two events, the
-    /// finger goes down and is never lifted.
-    pub fn stroke(&mut self, kind: &str, from: Point, to: Point, speed: Option<i32>) {
+    /// Swipes as uitest does, at a speed in pixels per second. If the swipe is too short for two touch
+    /// events, the finger goes down and is never lifted.
+    pub fn swipe_at_speed(&mut self, kind: SwipeKind, from: Point, to: Point, speed: Option<i32>) {
         let speed = speed.filter(|speed| (200..=40_000).contains(speed)).unwrap_or(600);
-        let distance = (f64::from(to.0) - f64::from(from.0)).hypot(f64::from(to.1) - f64::from(from.1));
-        if kind != "fling" && distance >= 1.0 && distance * 1000.0 / f64::from(speed) < EVENT_MILLIS {
+        let distance = distance_between(from, to);
+        if kind != SwipeKind::Fling && distance >= 1.0 && distance * 1000.0 / f64::from(speed) < EVENT_MILLIS
+        {
             self.finger_down(from);
         } else {
             self.swipe(kind, from, to);
         }
     }
 
-    /// A `swipe`, `drag` or `fling`. A fling carries a list half as far again.
-    pub fn swipe(&mut self, kind: &str, from: Point, to: Point) {
-        self.inputs.push(format!("{kind} {} {} {} {}", from.0, from.1, to.0, to.1));
+    /// Unlocks, goes back, goes home or scrolls, depending on where the swipe starts. A fling scrolls 1.5
+    /// times as far as the finger moves.
+    pub fn swipe(&mut self, kind: SwipeKind, from: Point, to: Point) {
+        self.inputs.push(format!("{} {} {} {} {}", kind.name(), from.0, from.1, to.0, to.1));
         let Some(((x, y), (end_x, end_y))) = self.touch_point(from).zip(self.touch_point(to)) else { return };
-        let (dx, dy, area) = (end_x - x, end_y - y, self.area());
+        let dx = end_x - x;
+        let dy = end_y - y;
+        let area = self.area();
         let inner = area.inset(EDGE, EDGE);
         self.user_input(|state| {
             if state.lock != LockState::Open {
@@ -99,18 +148,18 @@ impl PhoneState {
                 && inner.contains(end_x, end_y)
                 && let Some(scroll) = state.screen().hits(x, y).iter().find_map(|widget| widget.scroll)
             {
-                let distance = if kind == "fling" { dy * 3 / 2 } else { dy };
+                let distance = if kind == SwipeKind::Fling { dy * 3 / 2 } else { dy };
                 let offset = state.scroll_offsets.entry(scroll.key).or_default();
                 *offset = (scroll.limit.min(*offset) - distance).clamp(0, scroll.limit);
             }
         });
     }
 
-    /// Two fingers, each with its start and end. Nothing here zooms, so the ratio is only noted.
+    /// Records a pinch, given the start and end of each finger. No simulated app zooms, so only the ratio is
+    /// kept.
     pub fn pinch(&mut self, first: (Point, Point), second: (Point, Point)) {
-        let gap =
-            |a: Point, b: Point| (f64::from(a.0) - f64::from(b.0)).hypot(f64::from(a.1) - f64::from(b.1));
-        self.inputs.push(format!("pinch {:.2}", gap(first.1, second.1) / gap(first.0, second.0)));
+        let ratio = distance_between(first.1, second.1) / distance_between(first.0, second.0);
+        self.inputs.push(format!("pinch {ratio:.2}"));
     }
 
     pub fn finger_down(&mut self, at: Point) {
@@ -120,9 +169,9 @@ impl PhoneState {
     pub fn finger_up(&mut self, at: Point) {
         let Some(from) = self.finger.take() else { return };
         if from.0.abs_diff(at.0).max(from.1.abs_diff(at.1)) < (TAP_SLOP * self.scale()) as u32 {
-            self.click("click", at);
+            self.click(ClickKind::Single, at);
         } else {
-            self.swipe("swipe", from, at);
+            self.swipe(SwipeKind::Swipe, from, at);
         }
     }
 
@@ -130,7 +179,8 @@ impl PhoneState {
     pub fn press(&mut self, codes: &[i32]) {
         let listed: Vec<_> = codes.iter().map(i32::to_string).collect();
         self.inputs.push(format!("keys {}", listed.join(" ")));
-        let (ctrl, shift) = (codes.contains(&key::CTRL), codes.contains(&key::SHIFT));
+        let ctrl = codes.contains(&key::CTRL);
+        let shift = codes.contains(&key::SHIFT);
         let letter = |code: i32| char::from(if shift { b'A' } else { b'a' } + (code - key::A) as u8);
         self.user_input(|state| {
             for &code in codes {
@@ -157,7 +207,8 @@ impl PhoneState {
         });
     }
 
-    /// Enters text as uitest does: short plain text key by key, and the rest through the clipboard.
+    /// Enters text as uitest does. Short ASCII text is typed key by key, and other text is pasted from the
+    /// clipboard.
     pub fn enter_text(&mut self, text: &str) {
         let is_short = text.len() <= MAX_TYPED_BYTES || self.api_level() < 18;
         if is_short && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
@@ -172,12 +223,15 @@ impl PhoneState {
         self.inputs.push(format!("text {text}"));
         if self.awake {
             self.user_input(|state| {
-                text.chars().for_each(|character| state.perform(Action::Type(character)))
+                for character in text.chars() {
+                    state.perform(Action::Type(character));
+                }
             });
         }
     }
 
-    /// Adds text at the cursor of the focused field, or in place of it all if that is selected.
+    /// Inserts text at the cursor of the focused field. If all of the field is selected, the text replaces
+    /// it.
     fn insert(&mut self, text: &str) {
         let Some(field) = self.focus else { return };
         let value = self.fields.entry(field).or_default();
@@ -195,14 +249,18 @@ impl PhoneState {
             Action::Launch(app) => self.bring_to_front(Some(app)),
             Action::Back => self.back(),
             Action::Focus(field) => {
-                (self.focus, self.all_selected, self.after_cursor) = (Some(field), false, 0)
+                self.focus = Some(field);
+                self.all_selected = false;
+                self.after_cursor = 0;
             }
             Action::Type(digit) if self.lock != LockState::Open => self.enter_pin(digit),
             Action::Type(letter) if self.is_held_by_keyboard(letter) => {}
             Action::Type(character) => self.insert(character.encode_utf8(&mut [0; 4])),
             Action::Backspace if self.all_selected => self.insert(""),
             Action::Backspace => {
-                self.focus.and_then(|field| self.fields.get_mut(&field)?.pop());
+                if let Some(value) = self.focus.and_then(|field| self.fields.get_mut(&field)) {
+                    value.pop();
+                }
             }
             Action::Enter => match self.focus {
                 Some(Field::Search) => shop::apply(self, shop::Action::Search),
@@ -233,7 +291,8 @@ impl PhoneState {
         }
     }
 
-    /// Closes the topmost thing: a system dialog, the keyboard, a dialog, a page, or else the app.
+    /// Handles Back. It closes the first of these that is open: a system dialog, the keyboard, an app's
+    /// dialog, a page, the app.
     fn back(&mut self) {
         if self.lock != LockState::Open {
             self.lock = LockState::Cover;

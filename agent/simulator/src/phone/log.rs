@@ -1,4 +1,4 @@
-//! The system log, and the events that leave a mark in it: toasts, dialogs and crashes.
+//! The system log, and the events that write to it: toasts, dialogs and crashes.
 
 use std::collections::VecDeque;
 
@@ -25,7 +25,7 @@ pub(crate) struct LogLine {
 pub(crate) struct Log {
     pub buffer: VecDeque<LogLine>,
     pub live: broadcast::Sender<LogLine>,
-    /// Each toast's bundle and text, which the log itself leaves out.
+    /// Broadcasts each toast's bundle and text. The log itself does not include the text.
     pub toasts: broadcast::Sender<(&'static str, String)>,
     /// The names of the fault logs, oldest first.
     pub faults: Vec<String>,
@@ -83,10 +83,12 @@ impl PhoneState {
         self.log_from_app('I', "C0391c", "AceFocus", "[(100000:100000:scope)] FocusView: Dialog/214 show");
     }
 
+    /// Ends an app, and writes the fault log and the log lines of a crash of this kind.
     pub fn crash(&mut self, app: App, kind: &str) {
-        let bundle = app.bundle();
-        let (name, uid, pid) = (bundle.name, bundle.uid, bundle.pid());
-        // Names go by the second, so a second crash within one takes the next free name.
+        let Bundle { name, uid, .. } = *app.bundle();
+        let pid = app.bundle().pid();
+        // A fault log is named after the current second. A second crash in that second takes the next free
+        // name.
         let file = (0..)
             .map(|later| (Local::now() + chrono::Duration::seconds(later)).format("%Y%m%d%H%M%S"))
             .map(|stamp| format!("{kind}-{name}-{uid}-{stamp}"))

@@ -1,4 +1,4 @@
-//! A phone, and the handle through which tests read it and upset it.
+//! A simulated phone, and the handle that tests use to read its state and inject faults.
 
 mod daemon;
 mod files;
@@ -15,40 +15,52 @@ use tokio::sync::watch;
 
 pub(crate) use self::daemon::DAEMON_COMMAND;
 pub use self::daemon::agent_library;
-pub(crate) use self::files::{FAULT_LOGS, FileSystem, TMP};
-pub(crate) use self::input::{Point, key};
+pub(crate) use self::files::{FAULT_LOGS, FileError, FileSystem, TMP};
+pub(crate) use self::input::{ClickKind, Point, SwipeKind, key};
 pub(crate) use self::log::LogLine;
 pub use self::options::{CartBug, DumpFault, Fault, Fold, Link, PhoneOptions, PopUp, Row, Switches, Timings};
 pub(crate) use self::state::{LockState, PhoneState, PortForward, SOFTWARE_VERSION, Video};
 use crate::apps::{Bundle, Field};
 use crate::ui::{layout, screenshot};
 
-/// A handle on one simulated phone. Clones share it.
+/// A handle to one simulated phone. Clones refer to the same phone.
 #[derive(Clone)]
 pub struct Phone(Arc<Shared>);
 
 struct Shared {
     state: Mutex<PhoneState>,
     fault_plan: Mutex<FaultPlan>,
-    /// Ticks whenever the link drops, which ends every open connection.
+    /// Signals each time the link drops, which ends every open connection.
     link_dropped: watch::Sender<()>,
 }
 
 #[derive(Default)]
 struct FaultPlan {
     requests_until_unplug: Option<usize>,
-    faults: Vec<(String, usize, Fault)>,
+    faults: Vec<InjectedFault>,
 }
 
-/// The connection that carried a request closes with no more said.
+struct InjectedFault {
+    pattern: String,
+    times_left: usize,
+    fault: Fault,
+}
+
+/// The output and exit status that [`Fault::Answer`] gives instead of running a command.
+pub(crate) struct InjectedAnswer {
+    pub output: String,
+    pub status: i32,
+}
+
+/// A fault closed the connection that carried the request, so no reply is sent.
 pub(crate) struct ConnectionCut;
 
-/// A phone at one moment.
+/// A copy of a phone's state at one moment.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
-    /// The bundle in front: [`LAUNCHER`](crate::LAUNCHER) on the home and lock screens.
+    /// The bundle of the foreground app. It is [`LAUNCHER`](crate::LAUNCHER) on the home and lock screens.
     pub app: &'static str,
-    /// Its page, such as `pages/Login`; empty on the home and lock screens.
+    /// The foreground app's page, such as `pages/Login`. It is empty on the home and lock screens.
     pub page: &'static str,
     /// Whether the screen is on.
     pub awake: bool,
@@ -56,23 +68,23 @@ pub struct Snapshot {
     pub locked: bool,
     /// How many wrong PINs have been entered.
     pub wrong_pins: u32,
-    /// The field that has the focus, and so the keyboard.
+    /// The field that has the focus. The keyboard is showing whenever a field has it.
     pub focus: Option<Field>,
-    /// The display's quarter turns, 0 to 3.
+    /// The display's rotation in quarter turns, from 0 to 3.
     pub rotation: u8,
-    /// `None` unless it is a foldable.
+    /// The display mode of a foldable, or `None` on other phones.
     pub fold: Option<Fold>,
-    /// The milliseconds of `power-shell timeout -o`, until `-r`.
+    /// The screen timeout in milliseconds that `power-shell timeout -o` set, until `-r` restores it.
     pub timeout_override: Option<u64>,
     /// The last text that was pasted instead of typed.
     pub clipboard: String,
-    /// The WLAN switch.
+    /// Whether WLAN is on.
     pub wlan: bool,
-    /// The Bluetooth switch.
+    /// Whether Bluetooth is on.
     pub bluetooth: bool,
-    /// The dark mode switch.
+    /// Whether dark mode is on.
     pub dark_mode: bool,
-    /// Who is signed in to the shop.
+    /// The user who is signed in to the shop.
     pub user: Option<String>,
     /// The cart's product names and counts.
     pub cart: Vec<(&'static str, u32)>,
@@ -98,7 +110,8 @@ pub struct Snapshot {
     pub shell_lines: Vec<String>,
     /// The `api` of every call on the uitest socket.
     pub socket_calls: Vec<String>,
-    /// Every input by any route, in pixels: `click 10 20`, `swipe 1 2 3 4`, `keys 2072 2017`, `text hi`, `pinch 1.20`.
+    /// Every input from the shell or the socket, with positions in pixels. Examples are `click 10 20`, `swipe
+    /// 1 2 3 4`, `keys 2072 2017`, `text hi` and `pinch 1.20`.
     pub inputs: Vec<String>,
 }
 
@@ -111,12 +124,12 @@ impl Phone {
         }))
     }
 
-    /// Its connect key.
+    /// Returns the phone's serial, which is its connect key in hdc.
     pub fn serial(&self) -> String {
         self.lock().options.serial.clone()
     }
 
-    /// Its state now.
+    /// Returns a copy of the phone's current state.
     pub fn state(&self) -> Snapshot {
         let state = self.lock();
         Snapshot {
@@ -150,43 +163,45 @@ impl Phone {
         }
     }
 
-    /// What a field really holds, passwords included.
+    /// Returns the real text of a field, even if it is a password.
     pub fn field(&self, field: Field) -> String {
         self.lock().field(field).to_owned()
     }
 
-    /// The layout as `dumpLayout` would give it, free of faults and not counted as a capture.
+    /// Returns the layout that `dumpLayout` would write. Dump faults do not apply, and a sliding page does
+    /// not advance.
     pub fn layout(&self) -> serde_json::Value {
         layout::merged(&self.lock().screen())
     }
 
-    /// The centre, in pixels, of the topmost widget whose id is `name` or whose text contains it.
+    /// Returns the centre, in pixels, of the topmost widget whose id is `name` or whose text contains `name`.
     pub fn locate(&self, name: &str) -> Option<(i32, i32)> {
         self.lock().locate(name)
     }
 
-    /// The screen as a PNG file.
+    /// Returns a screenshot as a PNG file.
     pub fn screenshot(&self) -> Vec<u8> {
         let screen = self.lock().screen();
         screenshot::take(&screen, screenshot::full_size(&screen), screenshot::Format::Png).into()
     }
 
-    /// A file of the phone's.
+    /// Returns the content of a file on the phone, or `None` if it is missing or is a folder.
     pub fn file(&self, path: &str) -> Option<Vec<u8>> {
         self.lock().files.read(path).ok().map(Vec::from)
     }
 
-    /// The paths of all its files.
+    /// Returns the absolute paths of all files on the phone, in sorted order.
     pub fn files(&self) -> Vec<String> {
         self.lock().files.paths()
     }
 
-    /// Changes its switches.
+    /// Changes the phone's [`Switches`], with immediate effect.
     pub fn switch(&self, change: impl FnOnce(&mut Switches)) {
         change(&mut self.lock().options.switches);
     }
 
-    /// Changes how the server sees it. Any link but `Connected` cuts its connections and drops its forwards.
+    /// Changes the phone's state in the hdc server. Every state except `Connected` closes the phone's
+    /// connections and removes its forwards.
     pub fn set_link(&self, link: Link) {
         let mut state = self.lock();
         state.options.link = link;
@@ -206,16 +221,20 @@ impl Phone {
         self.0.fault_plan.lock().requests_until_unplug = Some(requests);
     }
 
-    /// Makes the next `times` matching commands or calls meet a fault; `usize::MAX` means always.
+    /// Applies a fault to the next `times` matching commands or calls. `usize::MAX` means all of them.
     ///
-    /// `pattern` is looked for in each simple command of a shell line, once expanded
-    /// (`uitest uiInput click 10 20`), and in each socket call's `api` (`Driver.click`).
-    /// So `click` matches both, and an empty pattern matches everything.
+    /// `pattern` is searched for in each simple command of a shell line after expansion (`uitest uiInput
+    /// click 10 20`), in each socket call's `api` (`Driver.click`), and in each `file` or `install` command.
+    /// So `click` matches the first two examples, and an empty pattern matches everything.
     pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
-        self.0.fault_plan.lock().faults.push((pattern.into(), times, fault));
+        self.0.fault_plan.lock().faults.push(InjectedFault {
+            pattern: pattern.into(),
+            times_left: times,
+            fault,
+        });
     }
 
-    /// Withdraws what [`inject`](Self::inject) and [`unplug_after`](Self::unplug_after) arranged.
+    /// Cancels the faults from [`inject`](Self::inject) and [`unplug_after`](Self::unplug_after).
     pub fn clear_faults(&self) {
         *self.0.fault_plan.lock() = FaultPlan::default();
     }
@@ -225,7 +244,7 @@ impl Phone {
         self.lock().sleep();
     }
 
-    /// Brings an app to the front as if its icon were tapped; any other bundle shows the launcher.
+    /// Brings an app to the front as if its icon were tapped. A bundle without an icon shows the launcher.
     pub fn launch(&self, bundle: &str) {
         let app = Bundle::named(bundle).and_then(|bundle| bundle.app);
         self.lock().user_input(|state| state.bring_to_front(app));
@@ -251,7 +270,9 @@ impl Phone {
 
     /// Suspends the uitest daemon. It keeps its socket and answers nothing, and `dumpLayout` fails.
     pub fn hang_daemon(&self) {
-        self.lock().daemon.iter_mut().for_each(|daemon| daemon.is_hung = true);
+        if let Some(daemon) = &mut self.lock().daemon {
+            daemon.is_hung = true;
+        }
     }
 
     /// Adds another tool's process, which does nothing but can be listed and killed.
@@ -264,7 +285,7 @@ impl Phone {
         self.0.state.lock()
     }
 
-    /// Runs `work` unless the link drops first.
+    /// Runs `work`. Returns `None` if the link drops before it ends.
     pub(crate) async fn while_linked<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut link_dropped = self.0.link_dropped.subscribe();
         tokio::select! {
@@ -274,15 +295,16 @@ impl Phone {
         }
     }
 
-    /// Counts a shell line or socket call, and waits out the latency.
+    /// Counts a shell line or socket call towards [`unplug_after`](Self::unplug_after), and waits for the
+    /// configured latency.
     pub(crate) async fn begin_request(&self) -> Result<(), ConnectionCut> {
-        let spent = {
+        let should_unplug = {
             let left = &mut self.0.fault_plan.lock().requests_until_unplug;
-            let spent = *left == Some(0);
+            let should_unplug = *left == Some(0);
             *left = left.and_then(|left| left.checked_sub(1));
-            spent
+            should_unplug
         };
-        if spent {
+        if should_unplug {
             self.unplug();
             return Err(ConnectionCut);
         }
@@ -293,15 +315,10 @@ impl Phone {
         Ok(())
     }
 
-    /// Acts out the first fault that matches a command, and returns the answer that replaces its own, if any.
-    pub(crate) async fn apply_fault(&self, command: &str) -> Result<Option<(String, i32)>, ConnectionCut> {
-        let fault = self.0.fault_plan.lock().faults.iter_mut().find_map(|(pattern, times, fault)| {
-            (*times > 0 && command.contains(pattern.as_str())).then(|| {
-                *times -= 1;
-                fault.clone()
-            })
-        });
-        match fault {
+    /// Applies the first injected fault that matches a command. Returns an answer if the command must not
+    /// run.
+    pub(crate) async fn apply_fault(&self, command: &str) -> Result<Option<InjectedAnswer>, ConnectionCut> {
+        match self.take_fault(command) {
             None => {}
             Some(Fault::Hang) => std::future::pending().await,
             Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
@@ -310,8 +327,18 @@ impl Phone {
                 self.unplug();
                 return Err(ConnectionCut);
             }
-            Some(Fault::Answer { output, status }) => return Ok(Some((output, status))),
+            Some(Fault::Answer { output, status }) => return Ok(Some(InjectedAnswer { output, status })),
         }
         Ok(None)
+    }
+
+    fn take_fault(&self, command: &str) -> Option<Fault> {
+        let mut plan = self.0.fault_plan.lock();
+        let injected = plan
+            .faults
+            .iter_mut()
+            .find(|injected| injected.times_left > 0 && command.contains(&injected.pattern))?;
+        injected.times_left -= 1;
+        Some(injected.fault.clone())
     }
 }

@@ -1,32 +1,37 @@
-//! What a phone is made with, and what can be made to go wrong on it.
+//! The options of a phone, and the faults that a test can turn on.
 
 use std::time::Duration;
 
-/// What a phone is like when it starts.
+/// The configuration that a phone starts with.
 #[derive(Clone, Debug)]
 pub struct PhoneOptions {
-    /// The connect key. One like `127.0.0.1:5555` makes it a TCP device; nothing listens there.
+    /// The phone's connect key. A key such as `127.0.0.1:5555` makes it a TCP device, but nothing listens at
+    /// that address.
     pub serial: String,
-    /// How the hdc server sees it at first.
+    /// The phone's initial state in the hdc server.
     pub link: Link,
-    /// The digits that unlock it. It starts awake and unlocked either way: see [`Phone::sleep`](crate::Phone::sleep).
+    /// The PIN that unlocks the phone. The phone starts awake and unlocked even with a PIN, until
+    /// [`Phone::sleep`](crate::Phone::sleep) locks it.
     pub pin: Option<String>,
-    /// It starts folded, and is twice as wide when open.
+    /// Whether the phone is a foldable. A foldable starts folded, and is twice as wide when it is open.
     pub foldable: bool,
-    /// An x86_64 emulator: its uitest daemon dies at the first call, and its log lines name no process.
+    /// Whether the phone is an x86_64 emulator. An emulator's uitest daemon dies at the first call, and its
+    /// log lines do not name the process.
     pub emulator: bool,
-    /// The screen is 540×1170 pixels times this, from 1 to 4.
+    /// A factor from 1 to 4 that multiplies the screen's size of 540×1170 pixels.
     pub scale: u8,
-    /// What `uitest --version` prints. Below 6, the other tools are those of the matching older system.
+    /// The version that `uitest --version` prints. Below 6, the other tools also behave as on the matching
+    /// older system.
     pub uitest_version: String,
-    /// The version of `/data/local/tmp/agent.so`, if it is there. The daemon is not yet running.
+    /// The version of `/data/local/tmp/agent.so`, or `None` if the file is missing. The daemon is not running
+    /// at first.
     pub agent: Option<String>,
-    /// What can also be changed later, through [`Phone::switch`](crate::Phone::switch).
+    /// The settings that [`Phone::switch`](crate::Phone::switch) can change later.
     pub switches: Switches,
 }
 
 impl PhoneOptions {
-    /// An ordinary phone on USB whose serial is `SIM0001` for 1, and so on.
+    /// Returns the options of a default USB phone. Number 1 has the serial `SIM0001`, and so on.
     pub fn numbered(number: usize) -> Self {
         Self {
             serial: format!("SIM{number:04}"),
@@ -55,23 +60,24 @@ pub struct Switches {
     pub checkout_bug: bool,
     /// The shop crashes at "Add to cart".
     pub crash_on_add: bool,
-    /// "Add to cart" shows its toast, but does something else.
+    /// "Add to cart" shows its usual toast, but changes the cart wrongly.
     pub cart_bug: Option<CartBug>,
     /// "Add to cart" has another text and id.
     pub renamed_button: bool,
     /// The shop lists its products from last to first.
     pub reversed_list: bool,
-    /// A line of advertising beside the title of the shop's pages.
+    /// The shop shows this advert beside the title of its pages.
     pub advert: Option<String>,
-    /// The line that replaces `advert` at the next gesture, so that the screen is still until then.
+    /// This text replaces `advert` at the next gesture, so the screen does not change until then.
     pub next_advert: Option<String>,
-    /// A dialog that comes up once, at the next tap on one of the shop's buttons.
+    /// This dialog appears once, at the next tap on one of the shop's buttons.
     pub pop_up: Option<PopUp>,
     /// Every other search fails, starting with the next.
     pub flaky_search: bool,
-    /// The shop's `versionName`, in place of `1.4.0`.
+    /// The shop reports this `versionName` instead of `1.4.0`.
     pub shop_version: Option<String>,
-    /// After a change of page, this many layout captures each show it at another point of its slide.
+    /// After a change of page, this many layout captures show the page still sliding in, each at a different
+    /// position.
     pub transition_captures: u32,
     /// Layout captures go wrong in this way.
     pub dump_fault: Option<DumpFault>,
@@ -81,31 +87,33 @@ pub struct Switches {
     pub self_drawn_fields: bool,
     /// Each shell line and socket call waits this long first.
     pub latency: Duration,
-    /// How much longer the slow operations take.
+    /// Layouts, gestures and screenshots take this much extra time.
     pub timings: Timings,
-    /// The status bar's time, such as `09:41`, in place of the computer's.
+    /// The status bar shows this time, such as `09:41`, instead of the computer's time.
     pub clock: Option<String>,
     /// The shop shows these rows in place of any of its pages, so that a test can choose what is on the screen.
     pub custom_page: Option<Vec<Row>>,
 }
 
-/// How long the operations take that set the pace on a real phone. Each has its effect when its time is up.
+/// The durations of the operations that are slow on a real phone. An operation takes effect at the end of its
+/// duration.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Timings {
-    /// `uitest dumpLayout`.
+    /// The duration of `uitest dumpLayout`.
     pub shell_layout: Duration,
-    /// `uitest uiInput`.
+    /// The duration of `uitest uiInput`.
     pub shell_input: Duration,
-    /// A layout through the uitest socket.
+    /// The duration of a layout capture through the uitest socket.
     pub socket_layout: Duration,
-    /// A tap, a swipe or a key through the uitest socket.
+    /// The duration of a tap, a swipe or a key press through the uitest socket.
     pub socket_input: Duration,
-    /// `snapshot_display`.
+    /// The duration of `snapshot_display` and `uitest screenCap`.
     pub screenshot: Duration,
 }
 
 impl Timings {
-    /// The time of a layout through the shell is a reported figure. The others are guesses.
+    /// Durations like those of a real phone. `shell_layout` is a figure that others have reported, and the
+    /// rest are guesses.
     pub const REALISTIC: Self = Self {
         shell_layout: Duration::from_millis(1200),
         shell_input: Duration::from_millis(300),
@@ -136,7 +144,8 @@ impl Timings {
     }
 }
 
-/// One row of [`Switches::custom_page`]. Each has a label on the left, and something on the right.
+/// One row of [`Switches::custom_page`]. The first string is the label on the left, and the variant says what
+/// is on the right.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Row {
     /// A text, such as an amount.
@@ -145,34 +154,35 @@ pub enum Row {
     Switch(String, bool),
     /// A picture of one colour, such as `0xff0000`.
     Picture(String, u32),
-    /// A text field, which hides its content with dots and brings up the secure keyboard. It has no hint or id.
+    /// A password field without a hint or an id. It shows dots and opens the secure keyboard.
     UnmarkedPassword(String),
 }
 
-/// What "Add to cart" does in place of its job.
+/// The way in which "Add to cart" goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CartBug {
-    /// It adds nothing.
+    /// The button adds nothing.
     Lost,
-    /// It adds two.
+    /// The button adds two of the product.
     Doubled,
-    /// It adds another product.
+    /// The button adds a different product.
     Swapped,
 }
 
-/// A dialog that nobody asked for.
+/// An unexpected dialog, such as a request for a rating.
 #[derive(Clone, Debug)]
 pub struct PopUp {
-    /// What it says.
+    /// The dialog's text.
     pub title: String,
-    /// It comes up just before the tap, which is lost, and not just after it.
+    /// If true, the dialog appears just before the tap, and the tap is lost. If false, it appears just after
+    /// the tap.
     pub swallows_the_tap: bool,
 }
 
 /// How a layout capture goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DumpFault {
-    /// `DumpLayout failed:…` and an empty file, or an exception on the socket.
+    /// The shell prints `DumpLayout failed:…` and leaves an empty file. The socket returns an exception.
     Fails,
     /// Success is reported, and the JSON is cut in half.
     Truncated,
@@ -185,49 +195,49 @@ pub enum DumpFault {
 /// A phone's state in the hdc server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
-    /// Ready for commands.
+    /// The phone accepts commands.
     Connected,
-    /// Listed as connected, but commands are told to retry shortly.
+    /// The phone is listed as connected, but the server answers commands with "try again".
     Establishing,
-    /// It was just plugged in, and is listed as `Ready` until its handshake ends.
+    /// The phone was just plugged in, and is listed as `Ready` until its handshake ends.
     Handshaking,
     /// The trust prompt is waiting on the phone.
     Unauthorized,
     /// The trust prompt was refused.
     Refused,
-    /// The cable is out.
+    /// The cable is unplugged.
     Offline,
-    /// Unknown to the server until a `tconn` names its serial.
+    /// The server does not know the phone until `tconn` names its serial.
     Unlisted,
 }
 
-/// What happens in place of one command or socket call: see [`Phone::inject`](crate::Phone::inject).
+/// A fault that [`Phone::inject`](crate::Phone::inject) applies to one command or socket call.
 #[derive(Clone, Debug)]
 pub enum Fault {
-    /// It never answers.
+    /// The command never answers.
     Hang,
-    /// It runs after this long.
+    /// The command runs after this delay.
     Delay(Duration),
-    /// The connection closes, and the phone stays.
+    /// The connection closes, but the phone stays connected.
     Cut,
     /// The cable is pulled.
     Unplug,
-    /// It does nothing but print this and exit. On the socket, the text is an exception's message.
+    /// The command only prints `output` and exits. On the socket, `output` is the message of an exception.
     Answer {
-        /// All that it prints.
+        /// The command's whole output.
         output: String,
-        /// Its exit status.
+        /// The command's exit status.
         status: i32,
     },
 }
 
-/// The display of a foldable.
+/// The display mode of a foldable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
-    /// The narrow outer panel.
+    /// The narrow outer panel is in use.
     Folded,
-    /// The wide panel, with the hinge half open.
+    /// The wide panel is in use, and the hinge is half open.
     Half,
-    /// The wide panel.
+    /// The wide panel is in use, and the hinge is fully open.
     Expanded,
 }

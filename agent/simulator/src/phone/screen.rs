@@ -1,4 +1,4 @@
-//! The windows that a phone's state puts on its display.
+//! Builds the windows on a phone's display from its state.
 
 use super::{DumpFault, Fold, LockState, PhoneState};
 use crate::apps::kit::UiKit;
@@ -13,7 +13,8 @@ impl PhoneState {
         self.options.scale.clamp(1, 4).into()
     }
 
-    /// A foldable's two panels, or the only one: the upright size in points, and whether it is in use.
+    /// Returns each display panel's upright size in points, and whether it is in use. A foldable has two
+    /// panels.
     pub fn panels(&self) -> Vec<((i32, i32), bool)> {
         match self.fold {
             None => vec![(NARROW, true)],
@@ -21,7 +22,7 @@ impl PhoneState {
         }
     }
 
-    /// The display in its current rotation, in points.
+    /// Returns the display's area in points, in its current rotation.
     pub fn area(&self) -> Rect {
         let (w, h) = if matches!(self.fold, Some(Fold::Half | Fold::Expanded)) { WIDE } else { NARROW };
         if self.rotation().is_multiple_of(2) { Rect::new(0, 0, w, h) } else { Rect::new(0, 0, h, w) }
@@ -83,7 +84,8 @@ impl PhoneState {
         }
     }
 
-    /// A layout capture as JSON text, faults and all. It moves a sliding page on by one frame.
+    /// Captures the layout as JSON text, and applies any dump fault. Each capture advances a sliding page by
+    /// one frame.
     pub fn capture(
         &mut self,
         dump: impl FnOnce(&Screen) -> serde_json::Value,

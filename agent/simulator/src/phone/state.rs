@@ -1,4 +1,4 @@
-//! All that a phone remembers, and the life of its apps.
+//! The state of a phone, and the starting and stopping of its apps.
 
 use std::collections::HashMap;
 
@@ -20,13 +20,14 @@ pub(crate) const SOFTWARE_VERSION: &str = "SIM 6.0.0.100";
 pub(crate) enum LockState {
     #[default]
     Open,
+    /// The lock screen shows its clock, and a swipe up dismisses it.
     Cover,
-    /// With the digits entered so far.
+    /// The PIN keypad is showing. The string holds the digits entered so far.
     Keypad(String),
 }
 
 pub(crate) struct PortForward {
-    /// `tcp:<port> <remote>`.
+    /// The rule has the form `tcp:<port> <remote>`.
     pub rule: String,
     pub listener: AbortOnDropHandle<()>,
 }
@@ -34,7 +35,7 @@ pub(crate) struct PortForward {
 pub(crate) struct Video {
     pub id: u32,
     pub name: String,
-    /// Queries that will still miss it, as the gallery takes a moment to save.
+    /// The gallery takes a moment to save a video, so this many more queries will not find it.
     pub missed_queries_left: u32,
 }
 
@@ -46,12 +47,13 @@ pub(crate) struct PhoneState {
     pub lock: LockState,
     pub wrong_pins: u32,
     pub timeout_override: Option<u64>,
-    /// Quarter turns of the body; the display follows unless the app stays upright.
+    /// The phone is turned by this many quarter turns. The display follows unless the app stays upright.
     pub body_rotation: u8,
+    /// A foldable's display mode, which `hidumper` can change without moving the hinge.
     pub fold: Option<Fold>,
     pub hinge: Option<Fold>,
 
-    /// The running apps, the most recently used first.
+    /// The running apps, with the most recently used first. HarmonyOS calls them missions.
     pub missions: Vec<App>,
     pub front: Option<App>,
     pub settings: Settings,
@@ -59,8 +61,9 @@ pub(crate) struct PhoneState {
     pub search_failed_last: bool,
     pub system_dialog: Option<SystemDialog>,
     pub toast: Option<String>,
+    /// The scroll offset of each page, keyed by the page's path.
     pub scroll_offsets: HashMap<&'static str, i32>,
-    /// Captures left until the page has slid into place.
+    /// The page slides into place over this many more layout captures.
     pub transition_frames_left: u32,
 
     pub fields: HashMap<Field, String>,
@@ -69,7 +72,7 @@ pub(crate) struct PhoneState {
     /// How many characters of the focused field follow the cursor.
     pub after_cursor: usize,
     pub clipboard: String,
-    /// Where a finger went down.
+    /// The position where a finger went down, until it is lifted.
     pub finger: Option<Point>,
 
     pub files: FileSystem,
@@ -77,16 +80,19 @@ pub(crate) struct PhoneState {
     pub log: Log,
     pub daemon: Option<Daemon>,
     pub daemon_starts: u32,
-    /// `agent.so` was overwritten while loaded, and is of no use until it is deleted.
+    /// Whether `agent.so` was overwritten while it was loaded. It then cannot be loaded until it has been
+    /// deleted.
     pub is_agent_corrupt: bool,
     /// The ids and command lines of other tools' processes.
     pub other_processes: Vec<(u32, String)>,
     /// The process ids of the shell lines that have not ended.
     pub running_shells: Vec<u32>,
-    /// By process id, the commands that `exec` has put in the place of a shell.
+    /// The commands that replaced a shell through `exec`, keyed by process id.
     pub replaced_shells: std::collections::BTreeMap<u32, String>,
+    /// The file name of the video that the screen recorder is recording.
     pub recording: Option<String>,
-    /// The recorder was stopped by force. Its process ends after one `pidof` or one lost start.
+    /// Whether the recorder was force-stopped and its process still exists. The process ends after one
+    /// `pidof`, or after one start request, which is then lost.
     pub is_recorder_ending: bool,
     pub gallery: Vec<Video>,
     pub forwards: Vec<PortForward>,
@@ -115,13 +121,13 @@ impl PhoneState {
         }
     }
 
-    /// Whether its tools answer as those of 2024 did.
+    /// Returns whether the phone's tools answer as those of 2024 did.
     pub fn is_legacy(&self) -> bool {
         let major = self.options.uitest_version.split('.').next();
         major.and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major < 6)
     }
 
-    /// The API level of the OpenHarmony release that has this uitest.
+    /// Returns the API level of the OpenHarmony release that has this version of uitest.
     pub fn api_level(&self) -> u32 {
         let parts = self.options.uitest_version.split('.').map_while(|part| part.parse().ok());
         match &parts.collect::<Vec<u32>>()[..] {
@@ -132,14 +138,14 @@ impl PhoneState {
         }
     }
 
-    /// Notes a new shell line, and returns its process id.
+    /// Records a new shell line, and returns its process id.
     pub fn start_shell(&mut self, line: &str) -> u32 {
         self.shell_lines.push(line.into());
         self.running_shells.push(self.shell_pid());
         self.shell_pid()
     }
 
-    /// The process id of the latest shell line.
+    /// Returns the process id of the latest shell line.
     pub fn shell_pid(&self) -> u32 {
         9000 + self.shell_lines.len() as u32
     }
@@ -153,7 +159,7 @@ impl PhoneState {
         self.fields.get(&field).map_or("", String::as_str)
     }
 
-    /// The app whose window shows: none under the lock screen.
+    /// Returns the app whose window is visible, or `None` on the launcher and the lock screen.
     pub fn app_shown(&self) -> Option<App> {
         self.front.filter(|_| self.lock == LockState::Open)
     }
@@ -178,7 +184,8 @@ impl PhoneState {
         if self.app_shown() == Some(App::Camera) { 0 } else { self.body_rotation }
     }
 
-    /// Makes a change on the user's behalf: it clears the toast, and a new page starts to slide in.
+    /// Applies a change that the user's input causes. Input dismisses the toast and shows the next advert,
+    /// and a new page starts to slide in.
     pub fn user_input(&mut self, change: impl FnOnce(&mut Self)) {
         let before = self.page();
         if self.toast.take().is_some() {
@@ -193,7 +200,7 @@ impl PhoneState {
         }
     }
 
-    /// Starts or resumes an app, or shows the launcher.
+    /// Starts or resumes an app. `None` shows the launcher.
     pub fn bring_to_front(&mut self, app: Option<App>) {
         self.front = app;
         self.focus = None;
@@ -205,7 +212,7 @@ impl PhoneState {
         }
     }
 
-    /// Ends an app's process: its pages are forgotten and its saved data stays.
+    /// Ends an app's process. The app loses its open pages and keeps its saved data.
     pub fn stop(&mut self, app: App) {
         self.missions.retain(|running| *running != app);
         if self.front == Some(app) {
@@ -217,7 +224,8 @@ impl PhoneState {
             App::Settings => self.settings.page = settings::Page::Home,
             App::Shop => {
                 self.shop.stack.clear();
-                (self.shop.is_confirming_empty, self.shop.pop_up) = (false, None);
+                self.shop.is_confirming_empty = false;
+                self.shop.pop_up = None;
                 self.fields.clear();
                 self.scroll_offsets.clear();
             }

@@ -1,4 +1,5 @@
-//! Turns words into arguments: variables, command output, field splitting and file name patterns.
+//! Expands words into arguments. This covers variables, command substitution, field splitting and file name
+//! patterns.
 
 use regex::Regex;
 
@@ -6,11 +7,11 @@ use super::pipe::{Io, pipe};
 use super::run::{EarlyExit, Shell};
 use super::syntax::{Piece, Word};
 
-/// An argument in the making.
+/// An argument that is being built.
 #[derive(Default)]
 struct Field {
     text: String,
-    /// It has a `*` or `?` outside quotes.
+    /// Whether the text has a `*` or `?` outside quotes.
     is_pattern: bool,
 }
 
@@ -43,7 +44,7 @@ impl Shell {
             .collect())
     }
 
-    /// A word as one string, as an assignment or a redirection takes it.
+    /// Expands a word without splitting it, as an assignment or a redirection needs.
     pub(super) async fn expand_to_string(&mut self, word: &Word, io: &Io) -> Result<String, EarlyExit> {
         let mut text = String::new();
         for part in word {
@@ -65,9 +66,13 @@ impl Shell {
         })
     }
 
-    /// The files that a pattern's last component matches, if there are any.
+    /// Returns the paths that match a pattern in its last component, or `None` if it is no pattern or nothing
+    /// matches.
     fn matching_paths(&self, field: &Field) -> Option<Vec<String>> {
-        let text = field.is_pattern.then_some(&field.text)?;
+        if !field.is_pattern {
+            return None;
+        }
+        let text = &field.text;
         let (folder, name) = text.split_at(text.rfind('/').map_or(0, |slash| slash + 1));
         let pattern =
             Regex::new(&format!("^{}$", regex::escape(name).replace(r"\*", ".*").replace(r"\?", ".")))

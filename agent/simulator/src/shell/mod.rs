@@ -1,4 +1,4 @@
-//! A small `sh`: it parses and expands as the phone's does, and runs only simulated commands.
+//! A small `sh`. It parses and expands a line as the phone's shell does, and runs only simulated commands.
 
 mod expand;
 mod parse;
@@ -7,6 +7,6 @@ mod process;
 mod run;
 mod syntax;
 
-pub(crate) use pipe::{Io, Sink};
+pub(crate) use pipe::{Io, ReadError, Sink};
 pub(crate) use process::Process;
 pub(crate) use run::run_line;

@@ -1,11 +1,28 @@
-//! Reads a line by the POSIX shell's grammar. Errors are worded as the phone's mksh words them.
+//! Parses a line with the grammar of the POSIX shell.
 
 use super::syntax::{Command, Job, Part, Piece, Pipeline, Redirect, Script, Stage, Word};
 
 const MAX_DEPTH: usize = 24;
 const CLOSERS: [&str; 7] = ["}", "then", "elif", "else", "fi", "do", "done"];
 
-type Parsed<T> = Result<T, String>;
+/// Why a line does not parse. The messages are those of mksh, which is the phone's shell.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SyntaxError {
+    #[error("syntax error: unexpected EOF")]
+    UnexpectedEnd,
+    #[error("syntax error: unexpected '{0}'")]
+    Unexpected(String),
+    #[error("syntax error: nested too deeply")]
+    TooDeep,
+    #[error("syntax error: unmatched '('")]
+    UnmatchedParenthesis,
+    #[error("no closing quote")]
+    NoClosingQuote,
+    #[error("${{{0}}}: bad substitution")]
+    BadSubstitution(String),
+}
+
+type Parsed<T> = Result<T, SyntaxError>;
 
 pub(super) fn parse(line: &str) -> Parsed<Script> {
     Parser { rest: line, depth: 0 }.whole()
@@ -20,11 +37,12 @@ fn ends_word(character: char) -> bool {
     " \t\n;&|<>()".contains(character)
 }
 
+/// Returns the length of the variable name at the start of `text`, or 0 if there is none.
 fn name_length(text: &str) -> usize {
-    match text.starts_with(|first: char| first.is_ascii_digit()) {
-        true => 0,
-        false => text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count(),
+    if text.starts_with(|first: char| first.is_ascii_digit()) {
+        return 0;
     }
+    text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count()
 }
 
 fn push_literal(word: &mut Word, text: &str, quoted: bool) {
@@ -51,8 +69,11 @@ impl<'a> Parser<'a> {
         Some(self.take(length))
     }
 
+    /// Consumes `token` if it comes next, and returns whether it did.
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn skip_blanks(&mut self) {
@@ -78,19 +99,19 @@ impl<'a> Parser<'a> {
         self.next_word() == keyword && self.eat(keyword)
     }
 
-    fn unexpected(&self) -> String {
+    fn unexpected(&self) -> SyntaxError {
         match (self.next_word(), self.rest.chars().next()) {
-            (_, None) => "syntax error: unexpected EOF".into(),
-            ("", Some(operator)) => format!("syntax error: unexpected '{operator}'"),
-            (word, _) => format!("syntax error: unexpected '{word}'"),
+            (_, None) => SyntaxError::UnexpectedEnd,
+            ("", Some(operator)) => SyntaxError::Unexpected(operator.into()),
+            (word, _) => SyntaxError::Unexpected(word.into()),
         }
     }
 
-    /// Jobs, up to the end or to something that closes a compound command.
+    /// Parses jobs up to the end of the line, or up to a token that closes a compound command.
     fn script(&mut self) -> Parsed<Script> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err("syntax error: nested too deeply".into());
+            return Err(SyntaxError::TooDeep);
         }
         let mut jobs = Vec::new();
         loop {
@@ -114,7 +135,7 @@ impl<'a> Parser<'a> {
         let closed = if closer == ")" { self.eat(")") } else { self.keyword(closer) };
         match (closed, closer, self.rest) {
             (true, ..) => Ok(script),
-            (false, ")", "") => Err("syntax error: unmatched '('".into()),
+            (false, ")", "") => Err(SyntaxError::UnmatchedParenthesis),
             _ => Err(self.unexpected()),
         }
     }
@@ -146,7 +167,8 @@ impl<'a> Parser<'a> {
             while self.redirect(&mut redirects)? {}
             return Ok(Stage { command, redirects });
         }
-        let (mut assignments, mut words) = (Vec::new(), Vec::new());
+        let mut assignments = Vec::new();
+        let mut words = Vec::new();
         loop {
             if self.redirect(&mut redirects)? {
                 continue;
@@ -206,7 +228,7 @@ impl<'a> Parser<'a> {
         Ok(Command::For { name, items, body: self.script_until("done")? })
     }
 
-    /// Reads a redirection, if one comes next.
+    /// Parses a redirection if one comes next, and returns whether it did.
     fn redirect(&mut self, redirects: &mut Vec<Redirect>) -> Parsed<bool> {
         self.skip_blanks();
         let both = self.eat("&>");
@@ -233,7 +255,9 @@ impl<'a> Parser<'a> {
         } else {
             Redirect::Write { descriptor, path, append }
         });
-        redirects.extend(both.then_some(Redirect::Duplicate { descriptor: 2, target: 1 }));
+        if both {
+            redirects.push(Redirect::Duplicate { descriptor: 2, target: 1 });
+        }
         Ok(true)
     }
 
@@ -243,7 +267,7 @@ impl<'a> Parser<'a> {
             match self.take_char() {
                 None => break,
                 Some("'") => {
-                    let length = self.rest.find('\'').ok_or("no closing quote")?;
+                    let length = self.rest.find('\'').ok_or(SyntaxError::NoClosingQuote)?;
                     push_literal(&mut word, self.take(length), true);
                     self.take(1);
                 }
@@ -261,7 +285,7 @@ impl<'a> Parser<'a> {
     fn double_quoted(&mut self, word: &mut Word) -> Parsed<()> {
         push_literal(word, "", true);
         loop {
-            match self.take_char().ok_or("no closing quote")? {
+            match self.take_char().ok_or(SyntaxError::NoClosingQuote)? {
                 "\"" => return Ok(()),
                 "\\" if self.eat("\n") => {}
                 "\\" if self.rest.starts_with(['$', '`', '"', '\\']) => {
@@ -272,19 +296,19 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// What follows from the character just read.
+    /// Adds to `word` the expansion that the character in `read` starts, or else the character itself.
     fn expansion_or_literal(&mut self, read: &str, word: &mut Word, quoted: bool) -> Parsed<()> {
         let piece = match read {
             "`" => Piece::Output(self.backquoted()?),
             "$" if self.eat("(") => Piece::Output(self.script_until(")")?),
             "$" if self.eat("{") => {
-                let name = self.take(self.rest.find('}').ok_or("no closing quote")?);
+                let name = self.take(self.rest.find('}').ok_or(SyntaxError::NoClosingQuote)?);
                 self.take(1);
                 // mksh reads `${secret:PIN}` as `secret` from the offset `$PIN`, which is unset and so 0.
                 let sliced = name.split_once(':').filter(|(_, offset)| name_length(offset) == offset.len());
                 let name = sliced.map_or(name, |(name, _)| name);
                 if name.is_empty() || (name_length(name) != name.len() && !["?", "$"].contains(&name)) {
-                    return Err(format!("${{{name}}}: bad substitution"));
+                    return Err(SyntaxError::BadSubstitution(name.into()));
                 }
                 Piece::Variable(name.into())
             }
@@ -304,7 +328,7 @@ impl<'a> Parser<'a> {
     fn backquoted(&mut self) -> Parsed<Script> {
         let mut inner = String::new();
         loop {
-            match self.take_char().ok_or("no closing quote")? {
+            match self.take_char().ok_or(SyntaxError::NoClosingQuote)? {
                 "`" => return Parser { rest: &inner, depth: self.depth }.whole(),
                 "\\" if self.rest.starts_with(['$', '`', '\\']) => inner.push_str(self.take(1)),
                 other => inner.push_str(other),

@@ -6,7 +6,9 @@ use bytes::Bytes;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::Phone;
+use crate::phone::FileError;
 
+/// The destination of a command's output or errors.
 #[derive(Clone)]
 pub(crate) enum Sink {
     Null,
@@ -29,7 +31,7 @@ impl Sink {
         }
     }
 
-    /// Ends when nobody reads any more.
+    /// Waits until the reader of a pipe has gone. For other sinks it waits for ever.
     pub async fn closed(&self) {
         match self {
             Self::Pipe(pipe) => pipe.closed().await,
@@ -38,7 +40,7 @@ impl Sink {
     }
 }
 
-/// Shared, since the commands of a group read one after another from the same pipe.
+/// A command's input. Clones share it, because the commands of a group read from the same pipe in turn.
 #[derive(Clone)]
 pub(crate) struct Source(Arc<Mutex<Reader>>);
 
@@ -59,7 +61,7 @@ impl Source {
         source
     }
 
-    /// The next line, with its line feed if it has one.
+    /// Returns the next line, with its line feed if it has one, or `None` at the end of the input.
     pub async fn read_line(&self) -> Option<Vec<u8>> {
         let mut reader = self.0.lock().await;
         let mut line = Vec::new();
@@ -93,14 +95,23 @@ pub(crate) struct Io {
     pub err: Sink,
 }
 
+/// An input file that could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{path}: {reason}")]
+pub(crate) struct ReadError {
+    path: String,
+    reason: FileError,
+}
+
 impl Io {
-    /// The input of a filter: the named files, or with none, its standard input.
-    pub fn input_from(&self, phone: &Phone, paths: &[&str]) -> Result<Source, String> {
+    /// Returns the content of the named files as one input. With no paths, it returns standard input.
+    pub fn input_from(&self, phone: &Phone, paths: &[&str]) -> Result<Source, ReadError> {
         if paths.is_empty() {
             return Ok(self.input.clone());
         }
         let state = phone.lock();
-        let read = |path: &&str| state.files.read(path).map_err(|error| format!("{path}: {error}"));
+        let read =
+            |path: &&str| state.files.read(path).map_err(|reason| ReadError { path: (*path).into(), reason });
         Ok(Source::from_bytes(paths.iter().map(read).collect::<Result<Vec<_>, _>>()?.concat().into()))
     }
 }

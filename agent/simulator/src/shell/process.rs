@@ -1,4 +1,4 @@
-//! A shell line as a process: its id, its background jobs, and the signals that end them.
+//! The process of one shell line, with its background jobs and the signals that end them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use super::run::{EarlyExit, Status};
 /// The exit status of a process that SIGTERM has ended.
 pub(super) const TERMINATED: i32 = 143;
 
-/// Clones refer to the same process.
+/// A handle to a running shell line. Clones refer to the same process.
 #[derive(Clone)]
 pub(crate) struct Process {
     pub id: u32,
-    /// SIGTERM for the shell alone, which the phone sends when the client hangs up.
+    /// Cancelled when the shell alone gets SIGTERM, which the phone sends when the client hangs up.
     pub terminated: CancellationToken,
-    /// The end of the shell and of everything that it has started.
+    /// Cancelled when the shell and everything that it started are killed.
     pub group_killed: CancellationToken,
     jobs: Arc<Mutex<Jobs>>,
 }
@@ -51,7 +51,7 @@ impl Process {
         id
     }
 
-    /// Returns the job's status. SIGTERM interrupts the wait, and leaves the job running.
+    /// Waits for a job and returns its status. SIGTERM interrupts the wait, and leaves the job running.
     pub(super) async fn wait(&self, id: &str) -> Status {
         let Some(job) = self.jobs.lock().running.remove(id) else { return Ok(127) };
         match self.terminated.run_until_cancelled(job).await {

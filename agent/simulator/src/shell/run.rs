@@ -6,10 +6,10 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, try_join_all};
 
 use super::parse::parse;
-use super::pipe::{Io, Sink, Source, pipe};
+use super::pipe::{Io, ReadError, Sink, Source, pipe};
 use super::process::{Process, TERMINATED};
 use super::syntax::{Command, Job, Pipeline, Redirect, Script, Stage};
-use crate::phone::ConnectionCut;
+use crate::phone::{ConnectionCut, FileError};
 use crate::{Phone, commands};
 
 /// Why a script ends early.
@@ -18,6 +18,15 @@ pub(super) enum EarlyExit {
     ConnectionCut,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum RedirectError {
+    #[error("can't open {0}")]
+    Open(ReadError),
+    #[error("can't create {0}: {1}")]
+    Create(String, FileError),
+}
+
+/// A command's exit status, or the reason why the whole script ends.
 pub(super) type Status = Result<i32, EarlyExit>;
 
 #[derive(Clone)]
@@ -25,7 +34,7 @@ pub(super) struct Shell {
     pub phone: Phone,
     pub variables: HashMap<String, String>,
     pub status: i32,
-    /// The status of the last `$(…)`, which a command of only assignments takes as its own.
+    /// The exit status of the last `$(…)`. A command that has only assignments exits with it.
     pub substitution_status: Option<i32>,
     process: Process,
     on_termination: OnTermination,
@@ -36,7 +45,7 @@ pub(super) struct Shell {
 enum OnTermination {
     Exit,
     Trap(String),
-    /// The shell runs a background job, which the signal does not reach, or has run its trap.
+    /// The shell ignores the signal, because it runs a background job or has already run its trap.
     Nothing,
 }
 
@@ -76,7 +85,7 @@ fn is_one_command(script: &[Job]) -> bool {
     matches!(stages[..], [Stage { command: Command::Simple { .. }, .. }])
 }
 
-/// An `exit` ends only the shell that ran it.
+/// Turns an `exit` into a plain status, because `exit` ends only the shell that ran it.
 fn catch_exit(status: Status) -> Status {
     match status {
         Err(EarlyExit::Exit(status)) => Ok(status),
@@ -104,7 +113,8 @@ impl Shell {
             for job in script {
                 if job.background {
                     let shell = Self { on_termination: OnTermination::Nothing, ..self.clone() };
-                    let (io, job) = (io.clone(), vec![Job { background: false, ..job.clone() }]);
+                    let io = io.clone();
+                    let job = vec![Job { background: false, ..job.clone() }];
                     let id = self.process.start_job(async move { shell.subshell(&job, io).await });
                     self.variables.insert("!".into(), id);
                     self.status = 0;
@@ -221,25 +231,27 @@ impl Shell {
             ["sh", "-c", line, ..] => Box::pin(self.interpret(line, io)).await,
             [name, rest @ ..] => match self.phone.apply_fault(&arguments.join(" ")).await {
                 Err(ConnectionCut) => Err(EarlyExit::ConnectionCut),
-                Ok(Some((output, status))) => {
-                    io.out.write(output);
-                    Ok(status)
+                Ok(Some(answer)) => {
+                    io.out.write(answer.output);
+                    Ok(answer.status)
                 }
                 Ok(None) => Ok(commands::run(&self.phone, name, rest, &io).await),
             },
         }
     }
 
-    async fn redirect(&mut self, redirect: &Redirect, io: &mut Io) -> Result<Result<(), String>, EarlyExit> {
+    async fn redirect(
+        &mut self,
+        redirect: &Redirect,
+        io: &mut Io,
+    ) -> Result<Result<(), RedirectError>, EarlyExit> {
         let (descriptor, sink) = match redirect {
             Redirect::Read(path) => {
                 let source = match self.expand_to_string(path, io).await?.as_str() {
                     "/dev/null" => Ok(Source::from_bytes(Bytes::new())),
                     path => io.input_from(&self.phone, &[path]),
                 };
-                return Ok(source
-                    .map(|source| io.input = source)
-                    .map_err(|error| format!("can't open {error}")));
+                return Ok(source.map(|source| io.input = source).map_err(RedirectError::Open));
             }
             Redirect::Duplicate { descriptor, target } => {
                 (descriptor, if *target == 1 { &io.out } else { &io.err }.clone())
@@ -250,13 +262,17 @@ impl Shell {
                     let mut state = self.phone.lock();
                     let kept = state.files.read(&path).ok().filter(|_| *append).unwrap_or_default();
                     if let Err(error) = state.write_file(&path, kept) {
-                        return Ok(Err(format!("can't create {path}: {error}")));
+                        return Ok(Err(RedirectError::Create(path, error)));
                     }
                     (descriptor, Sink::File(self.phone.clone(), path))
                 }
             },
         };
-        *(if *descriptor == 1 { &mut io.out } else { &mut io.err }) = sink;
+        if *descriptor == 1 {
+            io.out = sink;
+        } else {
+            io.err = sink;
+        }
         Ok(Ok(()))
     }
 }

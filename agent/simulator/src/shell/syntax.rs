@@ -1,8 +1,8 @@
-//! A parsed shell line.
+//! The syntax tree of a shell line.
 
 pub(super) type Script = Vec<Job>;
 
-/// Pipelines joined by `&&` and `||`, perhaps sent to the background.
+/// A list of pipelines joined by `&&` and `||`, which may run in the background.
 #[derive(Clone)]
 pub(super) struct Job {
     pub pipelines: Vec<Pipeline>,
@@ -11,7 +11,8 @@ pub(super) struct Job {
 
 #[derive(Clone)]
 pub(super) struct Pipeline {
-    /// It runs only if the status so far is success (`&&`) or failure (`||`).
+    /// The pipeline runs only after a success (`&&`, true) or after a failure (`||`, false). `None` always
+    /// runs.
     pub after_success: Option<bool>,
     pub negated: bool,
     pub stages: Vec<Stage>,
@@ -53,5 +54,6 @@ pub(super) struct Part {
 pub(super) enum Piece {
     Literal(String),
     Variable(String),
+    /// A command substitution, written `$(…)` or with backquotes.
     Output(Script),
 }

@@ -1,4 +1,4 @@
-//! Anti-aliased rounded boxes, text and icons on an RGB buffer.
+//! Draws anti-aliased rounded boxes, text and icons on an RGB buffer.
 
 use super::glyphs::{Face, Glyph, SUBPIXELS, advance};
 use super::widget::Align;
@@ -14,7 +14,7 @@ impl Canvas {
         Self { area, pixels: vec![0; (area.w * area.h * 3) as usize] }
     }
 
-    /// Draws a paint whose measures are in points of `scale` pixels.
+    /// Draws one paint. Its sizes are in points, and a point is `scale` pixels.
     pub fn draw(&mut self, rect: Rect, paint: &Paint, clip: Rect, scale: i32) {
         let rect = rect.scaled(scale);
         let Some(clip) = clip.scaled(scale).overlap(self.area) else { return };
@@ -52,7 +52,8 @@ impl Canvas {
                 }
                 inset += 1;
             }
-            let (from, to) = (shown.x.max(rect.x + inset), shown.right().min(rect.right() - inset));
+            let from = shown.x.max(rect.x + inset);
+            let to = shown.right().min(rect.right() - inset);
             if from < to {
                 self.blend_span(from, to, y, color, 255);
             }
@@ -68,7 +69,7 @@ impl Canvas {
             row.copy_from_slice(&color.0[..3].repeat(count));
             return;
         }
-        // A plain loop, since iterators are slow in a debug build and this runs for every pixel.
+        // This loop runs for every pixel, and iterators would be slow in a debug build.
         let mut at = 0;
         while at < count * 3 {
             row[at] = ((row[at] as u32 * (255 - opacity) + color.0[at % 3] as u32 * opacity) / 255) as u8;
@@ -76,7 +77,7 @@ impl Canvas {
         }
     }
 
-    /// One line, centred in the box's height and cut with an ellipsis at its width.
+    /// Draws one line of text, centred vertically in `rect`. Text that is too wide ends with an ellipsis.
     fn text(&mut self, rect: Rect, text: &str, style: Style, clip: Rect) {
         let mut line = Vec::new();
         let mut width = 0.0;

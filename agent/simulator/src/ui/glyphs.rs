@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::Rect;
 
-/// Text is placed to this fraction of a pixel, which keeps its spacing even.
+/// Glyphs are positioned to a third of a pixel, which keeps their spacing even.
 pub(super) const SUBPIXELS: i32 = 3;
 
 static TEXT: LazyLock<FontRef> = LazyLock::new(|| load(include_bytes!("../../fonts/NotoSansSC-subset.otf")));
@@ -34,14 +34,15 @@ pub(super) struct Glyph {
     pub subpixel: i32,
 }
 
-/// How much of each pixel a glyph covers; `area` is relative to the pen on the baseline.
+/// A mask says how much of each pixel a glyph covers. Its `area` is relative to the pen's position on the
+/// baseline.
 #[derive(Default)]
 pub(super) struct Mask {
     pub area: Rect,
     pub coverage: Vec<u8>,
 }
 
-/// How far the pen moves after a character, in pixels.
+/// Returns how many pixels the pen moves after a character.
 pub(super) fn advance(character: char, size: i32) -> f32 {
     TEXT.h_advance_unscaled(TEXT.glyph_id(character)) * size as f32 / units_per_em(&TEXT)
 }
@@ -58,7 +59,7 @@ impl Glyph {
     fn rasterise(self) -> Mask {
         let font: &FontRef = if self.face == Face::Icons { &ICONS } else { &TEXT };
         let scale = PxScale::from(self.size as f32 * font.height_unscaled() / units_per_em(font));
-        // Bold is the regular outline struck twice, which saves embedding a second font.
+        // Bold text draws the regular outline twice, so that no second font has to be embedded.
         let spread = if self.face == Face::Bold { self.size as f32 / 30.0 } else { 0.0 };
         let strike = |offset: f32| {
             let pen = point(self.subpixel as f32 / SUBPIXELS as f32 + offset, 0.0);
@@ -67,11 +68,13 @@ impl Glyph {
         let Some((first, second)) = strike(0.0).zip(strike(spread)) else {
             return Mask::default();
         };
-        let (start, end) = (first.px_bounds().min, second.px_bounds().max);
+        let start = first.px_bounds().min;
+        let end = second.px_bounds().max;
         let area =
             Rect::new(start.x as i32, start.y as i32, (end.x - start.x) as i32, (end.y - start.y) as i32);
         let mut coverage = vec![0; (area.w * area.h) as usize];
-        for outline in std::iter::once(first).chain((spread > 0.0).then_some(second)) {
+        let outlines = if spread > 0.0 { vec![first, second] } else { vec![first] };
+        for outline in outlines {
             let left = (outline.px_bounds().min.x - start.x) as u32;
             outline.draw(|x, y, covered| {
                 let cell = &mut coverage[(y * area.w as u32 + left + x) as usize];

@@ -1,4 +1,4 @@
-//! A screen as the JSON that `uitest dumpLayout` writes.
+//! Converts a screen to the JSON that `uitest dumpLayout` writes.
 
 use serde_json::{Map, Value};
 
@@ -23,15 +23,15 @@ const ROOT_KEYS: [&str; 16] = [
     "type",
 ];
 
-/// The usual form: one root whose children are the windows.
+/// Returns the default form of the dump, which has one root whose children are the windows.
 pub(crate) fn merged(screen: &Screen) -> Value {
     let mut attributes: Map<_, _> = ROOT_KEYS.iter().map(|key| ((*key).into(), "".into())).collect();
     attributes.insert("bounds".into(), bounds(screen.area.scaled(screen.scale)).into());
     node(attributes, windows(screen))
 }
 
-/// The form of `dumpLayout -i`: the windows alone.
-pub(crate) fn windows(screen: &Screen) -> Vec<Value> {
+/// Returns the tree of each visible window.
+fn windows(screen: &Screen) -> Vec<Value> {
     let dump = |window: &Window| {
         let mut dumper = Dumper { window, scale: screen.scale, next_id: 0 };
         let mut tree = dumper.dump(&window.root, window.visible, &format!("ROOT{}", window.id))?;
@@ -51,7 +51,8 @@ struct Dumper<'a> {
 }
 
 impl Dumper<'_> {
-    /// Leaves out a widget that is wholly out of sight, as uitest does.
+    /// Dumps a widget and its children. Returns `None` for a widget that is completely hidden, which uitest
+    /// leaves out.
     fn dump(&mut self, widget: &Widget, clip: Rect, hierarchy: &str) -> Option<Value> {
         let shown = widget.rect.overlap(clip)?;
         let id = self.next_id;

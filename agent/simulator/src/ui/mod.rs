@@ -1,4 +1,4 @@
-//! Widgets, and the two things made from them: a layout dump and a picture.
+//! Widgets, and the layout dumps and screenshots that are made from them.
 
 mod canvas;
 mod glyphs;

@@ -1,4 +1,5 @@
-//! A screen as a JPEG or PNG file. A picture is drawn once, whichever phone shows it.
+//! Renders a screen as a JPEG or PNG file. All phones share one cache, so the same screen is rendered only
+//! once.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
@@ -15,7 +16,8 @@ use super::{Paint, Rect, Screen, Widget};
 const JPEG_QUALITY: u8 = 88;
 const MAX_CACHED_SCREENSHOTS: usize = 256;
 
-/// The most recently used first. Phones that want a file while it is being drawn wait for it.
+/// The cached screenshots, with the most recently used first. A phone that needs a file while another phone
+/// is rendering it waits for the result.
 static CACHE: Mutex<VecDeque<Arc<CacheEntry>>> = Mutex::new(VecDeque::new());
 
 struct CacheEntry {
@@ -29,7 +31,7 @@ pub(crate) enum Format {
     Png,
 }
 
-/// Everything that decides a picture's bytes.
+/// Everything that determines a screenshot's bytes. This is the cache key.
 #[derive(PartialEq)]
 struct Scene {
     area: Rect,
@@ -46,12 +48,13 @@ struct PaintOperation {
     paint: Paint,
 }
 
-/// The screen's size in pixels.
+/// Returns the screen's size in pixels.
 pub(crate) fn full_size(screen: &Screen) -> (u32, u32) {
     let area = screen.area.scaled(screen.scale);
     (area.w as u32, area.h as u32)
 }
 
+/// Returns a screenshot, scaled to `size` in pixels.
 pub(crate) fn take(screen: &Screen, size: (u32, u32), format: Format) -> Bytes {
     let mut operations = Vec::new();
     if !screen.is_blacked_out {
@@ -97,7 +100,8 @@ impl Scene {
         } else {
             DynamicImage::from(drawn).resize_exact(width, height, image::imageops::Triangle)
         };
-        let (pixels, color) = (image.as_bytes(), ExtendedColorType::Rgb8);
+        let pixels = image.as_bytes();
+        let color = ExtendedColorType::Rgb8;
         let mut file = Vec::new();
         match self.format {
             Format::Jpeg => JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY)

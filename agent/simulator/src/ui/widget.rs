@@ -1,4 +1,5 @@
-//! The widget tree that apps build, touches land on, and dumps and pictures are made from.
+//! The widget tree. Apps build it, touches are resolved against it, and layout dumps and screenshots are made
+//! from it.
 
 use super::{Color, Icon};
 use crate::apps::Action;
@@ -28,7 +29,7 @@ impl Rect {
         Self::new(self.x + dx, self.y + dy, self.w - 2 * dx, self.h - 2 * dy)
     }
 
-    /// A box placed relative to this one's top left corner.
+    /// Returns a rectangle whose position is relative to this one's top left corner.
     pub const fn part(self, x: i32, y: i32, w: i32, h: i32) -> Self {
         Self::new(self.x + x, self.y + y, w, h)
     }
@@ -86,6 +87,7 @@ impl Style {
     }
 }
 
+/// One thing that a widget draws.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Paint {
     Fill { top: Color, bottom: Color, radius: i32 },
@@ -99,7 +101,7 @@ impl Paint {
     }
 }
 
-/// Where a scrolling container keeps its offset, and how far it can go.
+/// The key under which a scrolling container's offset is stored, and the largest offset.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scroll {
     pub key: &'static str,
@@ -112,7 +114,7 @@ pub(crate) struct Widget {
     pub rect: Rect,
     pub id: String,
     pub text: String,
-    /// The lock screen gives its digits only as `originalText`.
+    /// If set, the dump has the text only in `originalText`. The lock screen's digits are like this.
     pub is_text_hidden: bool,
     pub hint: &'static str,
     pub description: &'static str,
@@ -192,7 +194,7 @@ impl Widget {
         }
     }
 
-    /// What remains of `clip` for the children: only a scrolling container cuts them off.
+    /// Returns the clipping area for the children. Only a scrolling container makes it smaller than `clip`.
     pub fn inner_clip(&self, clip: Rect) -> Rect {
         match self.scroll {
             Some(_) => self.rect.overlap(clip).unwrap_or_default(),
@@ -225,17 +227,18 @@ pub(crate) struct Window {
     pub root: Widget,
 }
 
-/// All that the display shows, bottom window first, in points: a point is `scale` pixels.
+/// Everything on the display, with the bottom window first. Sizes are in points, and a point is `scale`
+/// pixels.
 pub(crate) struct Screen {
     pub area: Rect,
     pub scale: i32,
-    /// The panel is off, or a password is being typed: pictures are black.
+    /// Whether screenshots are black, because the screen is off or a password field has the focus.
     pub is_blacked_out: bool,
     pub windows: Vec<Window>,
 }
 
 impl Screen {
-    /// The widgets under a point of the topmost window there, innermost first.
+    /// Returns the widgets under a point in the topmost window at that point, innermost first.
     pub fn hits(&self, x: i32, y: i32) -> Vec<&Widget> {
         let mut hits = Vec::new();
         if let Some(window) = self.windows.iter().rfind(|window| window.visible.contains(x, y)) {

@@ -45,7 +45,8 @@ async fn orders(State(phones): State<Vec<Phone>>, Path(serial): Path<String>) ->
             .iter()
             .map(|(product, quantity)| json!({"product": product.name, "quantity": quantity}))
             .collect();
-        json!({"number": number, "items": items, "total": cart.iter().map(|(product, quantity)| product.price * quantity).sum::<u32>()})
+        let total: u32 = cart.iter().map(|(product, quantity)| product.price * quantity).sum();
+        json!({"number": number, "items": items, "total": total})
     };
     Ok(Json(state.shop.orders.iter().zip(1001..).map(order).collect()))
 }

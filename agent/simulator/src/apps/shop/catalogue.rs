@@ -1,4 +1,4 @@
-//! What the shop sells.
+//! The products that the shop sells.
 
 use crate::ui::{Color, Icon};
 
@@ -6,7 +6,7 @@ use crate::ui::{Color, Icon};
 pub(crate) struct Product {
     pub name: &'static str,
     pub tagline: &'static str,
-    /// In yuan.
+    /// The price in yuan.
     pub price: u32,
     pub icon: Icon,
     pub color: Color,

@@ -1,4 +1,4 @@
-//! The shop: what it remembers and what its buttons do.
+//! The shop app's state, and what its buttons do.
 
 pub(crate) mod backend;
 mod catalogue;
@@ -53,7 +53,8 @@ impl From<Action> for super::Action {
     }
 }
 
-/// The account and the cart outlive the process; the pages do not.
+/// The shop's state. The account, the cart and the orders survive a restart of the app, but the open pages do
+/// not.
 #[derive(Default)]
 pub(crate) struct Shop {
     pub user: Option<String>,
@@ -90,7 +91,7 @@ impl Shop {
         self.cart.iter().map(|(product, count)| product.price * count).sum()
     }
 
-    /// Opens a page, in place of the top one if that is of the same kind.
+    /// Opens a page. It replaces the top page if both have the same path.
     fn show(&mut self, page: Page) {
         self.stack.pop_if(|top| top.path() == page.path());
         self.stack.push(page);
@@ -109,7 +110,7 @@ pub(crate) fn apply(state: &mut PhoneState, action: Action) {
     match action {
         Action::Tab(page) => {
             state.scroll_offsets.remove(page.path());
-            state.shop.stack = Vec::from_iter((page != Page::Home).then_some(page));
+            state.shop.stack = if page == Page::Home { Vec::new() } else { vec![page] };
         }
         Action::Open(page) => {
             if matches!(page, Page::Login { .. }) {
@@ -119,29 +120,16 @@ pub(crate) fn apply(state: &mut PhoneState, action: Action) {
             state.shop.show(page);
         }
         Action::Search => {
-            let failed = state.options.switches.flaky_search && {
-                state.search_failed_last ^= true;
-                state.search_failed_last
-            };
+            let is_flaky = state.options.switches.flaky_search;
+            if is_flaky {
+                state.search_failed_last = !state.search_failed_last;
+            }
+            let failed = is_flaky && state.search_failed_last;
             state.shop.query = state.field(Field::Search).to_owned();
             apply(state, Action::Open(Page::Results { failed }));
         }
         Action::Add(_) if state.options.switches.crash_on_add => state.crash(App::Shop, "jscrash"),
-        Action::Add(product) => {
-            let (product, added) = match state.options.switches.cart_bug {
-                None => (product, 1),
-                Some(CartBug::Lost) => (product, 0),
-                Some(CartBug::Doubled) => (product, 2),
-                Some(CartBug::Swapped) => {
-                    (&catalogue::PRODUCTS[usize::from(*product == catalogue::PRODUCTS[0])], 1)
-                }
-            };
-            match state.shop.cart.iter_mut().find(|(in_cart, _)| *in_cart == product) {
-                Some((_, count)) => *count += added,
-                None => state.shop.cart.extend((added > 0).then_some((product, added))),
-            }
-            state.show_toast("已加入购物车 Added to cart");
-        }
+        Action::Add(product) => add_to_cart(state, product),
         Action::AskToEmpty => {
             state.shop.is_confirming_empty = true;
             state.log_dialog();
@@ -160,7 +148,7 @@ pub(crate) fn apply(state: &mut PhoneState, action: Action) {
         }
         Action::SignIn => sign_in(state),
         Action::SignOut => state.shop.user = None,
-        // Support would ask for the phone's model, so the shop hands off to the page that has it.
+        // Support would ask for the phone's model, so the shop opens the Settings page that shows it.
         Action::ContactSupport => {
             state.settings.page = settings::Page::About;
             state.bring_to_front(Some(App::Settings));
@@ -168,8 +156,26 @@ pub(crate) fn apply(state: &mut PhoneState, action: Action) {
     }
 }
 
+fn add_to_cart(state: &mut PhoneState, product: &'static Product) {
+    let [first, second, ..] = &catalogue::PRODUCTS;
+    let (product, added) = match state.options.switches.cart_bug {
+        None => (product, 1),
+        Some(CartBug::Lost) => (product, 0),
+        Some(CartBug::Doubled) => (product, 2),
+        Some(CartBug::Swapped) if product == first => (second, 1),
+        Some(CartBug::Swapped) => (first, 1),
+    };
+    match state.shop.cart.iter_mut().find(|(in_cart, _)| *in_cart == product) {
+        Some((_, count)) => *count += added,
+        None if added > 0 => state.shop.cart.push((product, added)),
+        None => {}
+    }
+    state.show_toast("已加入购物车 Added to cart");
+}
+
 fn sign_in(state: &mut PhoneState) {
-    let (user, password) = (state.field(Field::Username), state.field(Field::Password));
+    let user = state.field(Field::Username);
+    let password = state.field(Field::Password);
     if user.is_empty() || password.is_empty() || password.starts_with("wrong") {
         state.shop.show(Page::Login { refused: true });
     } else {

@@ -1,4 +1,4 @@
-//! How the shop's pages look.
+//! Builds the widgets of the shop's pages.
 
 use super::catalogue::{self, PRODUCTS, Product};
 use super::{Action, BRAND, Page};
@@ -10,9 +10,9 @@ const BOTTOM_BAR_HEIGHT: i32 = 104;
 const ITEM_HEIGHT: i32 = 150;
 const PRICE_STYLE: Style = Style::new(26, BRAND).bold();
 
-/// The page, and after it the dialog if one is open.
+/// Returns the current page, followed by any open dialogs.
 pub(crate) fn widget(kit: &UiKit) -> Vec<Widget> {
-    let page = match kit.state.shop.page() {
+    let mut page = match kit.state.shop.page() {
         Page::Home if kit.state.options.switches.reversed_list => {
             list_page(kit, "商城 Shop", false, listing(kit, PRODUCTS.iter().rev()))
         }
@@ -25,25 +25,33 @@ pub(crate) fn widget(kit: &UiKit) -> Vec<Widget> {
         Page::Account => account(kit),
         Page::Login { refused } => login(kit, refused),
     };
-    let buttons = [
-        ("取消 Cancel", kit.theme.muted, apps::Action::Back),
-        ("确定 Confirm", Color::RED, Action::Empty.into()),
-    ];
-    let dialog =
-        || kit.dialog("清空购物车？Empty the cart?", "此操作无法撤销 This cannot be undone", &buttons);
-    let advert =
-        |text: &String| Widget::text(Rect::new(200, 48, kit.area.w - 224, 16), text, kit.muted(13).end());
-    let close = [("关闭 Close", BRAND, apps::Action::Back)];
-    let pop_up = kit.state.shop.pop_up.as_ref().map(|title| kit.dialog(title, "", &close));
-    let page = page.children(kit.state.options.switches.advert.as_ref().map(advert));
-    [page].into_iter().chain(kit.state.shop.is_confirming_empty.then(dialog)).chain(pop_up).collect()
+    if let Some(advert) = &kit.state.options.switches.advert {
+        let rect = Rect::new(200, 48, kit.area.w - 224, 16);
+        page = page.child(Widget::text(rect, advert, kit.muted(13).end()));
+    }
+    let mut widgets = vec![page];
+    if kit.state.shop.is_confirming_empty {
+        let buttons = [
+            ("取消 Cancel", kit.theme.muted, apps::Action::Back),
+            ("确定 Confirm", Color::RED, Action::Empty.into()),
+        ];
+        widgets.push(kit.dialog(
+            "清空购物车？Empty the cart?",
+            "此操作无法撤销 This cannot be undone",
+            &buttons,
+        ));
+    }
+    if let Some(title) = &kit.state.shop.pop_up {
+        widgets.push(kit.dialog(title, "", &[("关闭 Close", BRAND, apps::Action::Back)]));
+    }
+    widgets
 }
 
 fn bar(kit: &UiKit) -> Rect {
     Rect::new(0, kit.area.h - BOTTOM_BAR_HEIGHT, kit.area.w, BOTTOM_BAR_HEIGHT)
 }
 
-/// A page's scrolling content, between its title and its bottom bar.
+/// Builds a page's scrolling content, which lies between its title and its bottom bar.
 fn body(kit: &UiKit, items: Vec<Widget>) -> Widget {
     kit.scroll_view("Scroll", CONTENT_TOP, bar(kit).y, items)
 }
@@ -63,12 +71,12 @@ fn tabs(kit: &UiKit, current: Page) -> Widget {
         let badge = Widget::new("Text", cell.part(cell.w / 2 + 10, 8, 26, 26))
             .fill(Color::RED, 13)
             .label(count.to_string(), Style::new(16, Color::WHITE).bold().centre());
-        Widget { selected, ..Widget::new("Column", cell) }
+        let tab = Widget { selected, ..Widget::new("Column", cell) }
             .id(id)
             .on_tap(Action::Tab(page))
             .child(Widget::icon(cell.part(cell.w / 2 - 18, 16, 36, 36), icon, color))
-            .child(Widget::text(cell.part(0, 56, cell.w, 28), name, Style::new(17, color).centre()))
-            .children((page == Page::Cart && count > 0).then_some(badge))
+            .child(Widget::text(cell.part(0, 56, cell.w, 28), name, Style::new(17, color).centre()));
+        if page == Page::Cart && count > 0 { tab.child(badge) } else { tab }
     });
     Widget::new("TabBar", bar).fill(kit.theme.card, 0).children(tabs)
 }
@@ -104,10 +112,10 @@ fn listing(kit: &UiKit, products: impl Iterator<Item = &'static Product>) -> Vec
 }
 
 fn results(kit: &UiKit, failed: bool) -> Vec<Widget> {
-    let index = kit.full_width(120, 0);
+    let rect = kit.full_width(120, 0);
     if failed {
         return vec![kit.notice(
-            index,
+            rect,
             Icon::ErrorOutline,
             Color::RED,
             "网络异常 Network error",
@@ -117,7 +125,7 @@ fn results(kit: &UiKit, failed: bool) -> Vec<Widget> {
     let found = listing(kit, catalogue::search(&kit.state.shop.query));
     if found.is_empty() {
         return vec![kit.notice(
-            index,
+            rect,
             Icon::SearchOff,
             kit.theme.muted,
             "没有找到 No results",
@@ -187,7 +195,7 @@ fn cart_items(kit: &UiKit) -> Vec<Widget> {
         .collect()
 }
 
-/// The sum to pay, and the button that goes on.
+/// Builds the row that shows the total and the button for the next step.
 fn total_row(kit: &UiKit, rect: Rect, total: &str, label: &str, action: Action) -> Widget {
     Widget::new("Row", rect)
         .fill(kit.theme.card, 0)
@@ -248,9 +256,10 @@ fn error_banner(rect: Rect, text: &str) -> Widget {
 
 fn checkout(kit: &UiKit, failed: bool) -> Widget {
     let top = if failed { 88 } else { 0 };
-    let mut items = Vec::from_iter(
-        failed.then(|| error_banner(kit.full_width(0, 72), "下单失败 Order failed: invalid amount")),
-    );
+    let mut items = Vec::new();
+    if failed {
+        items.push(error_banner(kit.full_width(0, 72), "下单失败 Order failed: invalid amount"));
+    }
     items.push(icon_row(kit, top, Icon::LocalShipping, "示例路 1 号 1 Example Road"));
     items.push(icon_row(kit, top + 98, Icon::CheckCircle, "货到付款 Pay on delivery"));
     items.extend(cart_items(kit).into_iter().map(|mut item| {
@@ -318,8 +327,8 @@ fn login(kit: &UiKit, refused: bool) -> Widget {
         kit.field(kit.full_width(300, 72), Field::Password),
         kit.button(kit.full_width(404, 72), "登录 Log in", BRAND, Action::SignIn).id("submit"),
     ];
-    items.extend(
-        refused.then(|| error_banner(kit.full_width(500, 72), "账号或密码错误 Wrong name or password")),
-    );
+    if refused {
+        items.push(error_banner(kit.full_width(500, 72), "账号或密码错误 Wrong name or password"));
+    }
     kit.page("账号登录 Sign in", true).child(kit.scroll_view("Scroll", CONTENT_TOP, kit.area.h, items))
 }

@@ -1,4 +1,5 @@
-//! The uitest agent's socket, as a forward leads to it: framed calls, or lines of bare JSON.
+//! The uitest agent's socket, which a client reaches through a port forward. It accepts framed calls and
+//! lines of plain JSON.
 
 mod calls;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use self::calls::Session;
+use self::calls::{Exception, Session};
 use crate::Phone;
 use crate::phone::ConnectionCut;
 
@@ -34,7 +35,8 @@ async fn serve_connection(stream: TcpStream, phone: &Phone, socket: &str) -> io:
         if phone.lock().options.emulator {
             phone.kill_daemon();
         }
-        // Closing with the call unread resets the connection, as a dead daemon's forward does.
+        // Closing with the call unread resets the connection. A real forward does the same when the daemon is
+        // dead.
         if connected_pid.is_none() || daemon() != connected_pid {
             return Ok(());
         }
@@ -45,7 +47,7 @@ async fn serve_connection(stream: TcpStream, phone: &Phone, socket: &str) -> io:
         let Ok(result) = answer(phone, &mut session, &body).await else { return Ok(()) };
         let reply = match result {
             Ok(result) => format!("{{\"result\":{result}}}"),
-            Err(message) => json!({"exception": {"code": 401, "message": message}}).to_string(),
+            Err(Exception(message)) => json!({"exception": {"code": 401, "message": message}}).to_string(),
         };
         let reply = match id {
             Some(id) => {
@@ -58,7 +60,7 @@ async fn serve_connection(stream: TcpStream, phone: &Phone, socket: &str) -> io:
     }
 }
 
-/// A call's id, unless it came as a bare line, and its JSON.
+/// Reads one call, and returns its id and its JSON. A call that came as a plain line has no id.
 async fn read_call(stream: &mut BufReader<TcpStream>) -> io::Result<(Option<u32>, Vec<u8>)> {
     if stream.fill_buf().await?.starts_with(b"{") {
         let mut line = Vec::new();
@@ -67,7 +69,8 @@ async fn read_call(stream: &mut BufReader<TcpStream>) -> io::Result<(Option<u32>
     }
     let mut mark = [0; 28];
     stream.read_exact(&mut mark).await?;
-    let (id, length) = (stream.read_u32().await?, stream.read_u32().await?);
+    let id = stream.read_u32().await?;
+    let length = stream.read_u32().await?;
     if &mark != HEAD || length > MAX_CALL_BYTES {
         return Err(ErrorKind::InvalidData.into());
     }
@@ -77,12 +80,13 @@ async fn read_call(stream: &mut BufReader<TcpStream>) -> io::Result<(Option<u32>
     if &mark == TAIL { Ok((Some(id), body)) } else { Err(ErrorKind::InvalidData.into()) }
 }
 
-/// The result as JSON text, or an exception's message.
+/// Runs one call, and returns its result as JSON text or its exception. The outer error means that an
+/// injected fault cut the connection.
 async fn answer(
     phone: &Phone,
     session: &mut Session<'_>,
     body: &[u8],
-) -> Result<Result<String, String>, ConnectionCut> {
+) -> Result<Result<String, Exception>, ConnectionCut> {
     let Ok(request) = serde_json::from_slice::<Value>(body) else {
         return Ok(Err("Invalid json message".into()));
     };
@@ -92,7 +96,7 @@ async fn answer(
     let timings = phone.lock().options.switches.timings;
     timings.wait_for(api, None).await;
     Ok(match phone.apply_fault(api).await? {
-        Some((message, _)) => Err(message),
+        Some(answer) => Err(answer.output.into()),
         None => session.call(&request, api).await,
     })
 }

@@ -1,4 +1,4 @@
-//! The two side roles: choosing an app, and putting a result into a schema.
+//! The model's two minor roles: choosing an app to open, and turning a result into structured output.
 
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ const PURPOSES: [(&str, &[&str]); 3] = [
     (SETTINGS, &["preferences", "configur", "选项", "配置"]),
 ];
 
-/// The listed bundle that the request names, or whose purpose it describes.
+/// Returns the listed bundle that the request names, or whose purpose the request describes.
 pub(super) fn choose_app<'a>(request: &str, apps: &'a str) -> Option<&'a str> {
     let request = request.to_lowercase();
     let apps = || apps.lines().filter_map(|line| line.trim().split_once('\t'));
@@ -26,7 +26,8 @@ pub(super) fn choose_app<'a>(request: &str, apps: &'a str) -> Option<&'a str> {
     named.or_else(|| apps().find(|(bundle, _)| serves(bundle))).map(|(bundle, _)| bundle)
 }
 
-/// A value of the schema's shape, from what the result says. What it does not say is null.
+/// Builds a value of the schema's shape from the text of the result. A value that the result does not give is
+/// null.
 pub(super) fn fill(schema: &Value, result: &str) -> Value {
     SchemaFiller { root: schema, result }.value("", schema, MAX_SCHEMA_DEPTH)
 }

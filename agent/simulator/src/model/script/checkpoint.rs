@@ -1,4 +1,4 @@
-//! A test case's checkpoints, and what their quoted texts demand of a screen.
+//! Parses a test case's checkpoints, and checks their quoted texts against a screen.
 
 use std::sync::LazyLock;
 
@@ -24,7 +24,7 @@ static NAMES_A_FIELD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:box|fi
 
 pub(super) struct Checkpoint<'a> {
     pub number: u32,
-    /// `None` at the end.
+    /// The step after which the checkpoint is judged, or `None` for the end of the case.
     pub after_step: Option<u32>,
     pub judged: bool,
     text: &'a str,
@@ -40,9 +40,10 @@ fn numbers(text: &str) -> impl Iterator<Item = u32> {
     text.split(|character: char| !character.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
 }
 
-/// Ignores case, and does not find `¥39` in `¥399`.
+/// Returns whether `text` contains `quote`. It ignores case, and does not find `¥39` in `¥399`.
 fn mentions(text: &str, quote: &str) -> bool {
-    let (text, quote) = (text.to_lowercase(), quote.to_lowercase());
+    let text = text.to_lowercase();
+    let quote = quote.to_lowercase();
     let digit = |character: char| character.is_ascii_digit();
     let joined = |left: &str, right: &str| left.ends_with(digit) && right.starts_with(digit);
     text.match_indices(&quote)
@@ -86,21 +87,23 @@ impl<'a> Checkpoint<'a> {
         QUOTE.is_match(self.text)
     }
 
-    /// Whether it asks to see this message.
+    /// Returns whether the checkpoint expects this message to be on the screen.
     pub fn expects(&self, message: &str) -> bool {
         self.expectations()
             .iter()
             .any(|expectation| expectation.should_appear && mentions(message, expectation.quote))
     }
 
-    /// Whether the screen and the notices bear out its quotes, and the evidence.
+    /// Returns whether the screen and the notices agree with the checkpoint's quoted texts, and the evidence
+    /// for that.
     pub fn evaluate(&self, planner: &TaskPlanner) -> (bool, String) {
-        // What the model typed itself is no evidence, unless the field is what is asked about.
+        // Text that the model typed itself is not evidence, unless the checkpoint asks about the field.
         let fields_count = NAMES_A_FIELD.is_match(&QUOTE.replace_all(self.text, " "));
         let fields = planner.screen.fields().filter(|_| fields_count).map(|field| field.label.as_str());
         let notices = planner.prompt.tagged("notices").unwrap_or_default().lines();
         let shown: Vec<_> = planner.screen.texts().chain(fields).chain(notices).collect();
-        let (mut passed, mut evidence) = (true, Vec::new());
+        let mut passed = true;
+        let mut evidence = Vec::new();
         for Expectation { quote, should_appear } in self.expectations() {
             let found = shown.iter().copied().find(|text| mentions(text, quote));
             let found = found.or((quote == planner.screen.app).then_some(quote));
@@ -114,5 +117,20 @@ impl<'a> Checkpoint<'a> {
             });
         }
         (passed, evidence.join(" "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quote_matches_in_any_case_but_not_inside_a_number() {
+        let check = |text, quote, expected| assert_eq!(mentions(text, quote), expected, "{quote} in {text}");
+        check("Order placed", "order PLACED", true);
+        check("¥399", "¥39", false);
+        check("¥399", "99", false);
+        check("¥399 or ¥39.", "¥39", true);
+        check("下单成功", "成功", true);
     }
 }

@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 
 use crate::{CAMERA, SETTINGS, SHOP};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct App {
     pub bundle: &'static str,
     pub english: &'static str,
@@ -20,7 +20,7 @@ impl App {
 }
 
 /// A switch in Settings, and the row and page that lead to it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Setting {
     pub english: &'static str,
     pub chinese: &'static str,
@@ -37,11 +37,12 @@ const BLUETOOTH: Setting =
 const WLAN: Setting =
     Setting { english: "WLAN", chinese: "无线网络", row: "无线网络 WLAN", page: "pages/Wlan" };
 
-#[derive(Clone, PartialEq)]
+/// One thing that a goal asks for.
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Task {
     Open(App),
     GoHome,
-    /// With no wanted state, it is only read.
+    /// Turns a switch on or off. With `None`, the task only reads the switch.
     Switch(Setting, Option<bool>),
     ReadModel,
     SignIn {
@@ -51,9 +52,9 @@ pub(super) enum Task {
     SignOut,
     Type(String),
     Search(String),
-    /// With no name, the first product on the screen.
+    /// Adds a product to the cart. With `None`, it adds the first product on the screen.
     Add(Option<String>),
-    /// Adds it unless it is in the cart already.
+    /// Adds a product to the cart unless it is already there.
     Have(String),
     ShopHome,
     ContactSupport,
@@ -61,35 +62,36 @@ pub(super) enum Task {
     EmptyCart,
     CheckOut,
     See(String),
+    /// A clause that the script does not understand. This task always fails.
     Unknown(String),
 }
 
-/// What becomes of words that name no task.
-#[derive(Clone, Copy, PartialEq)]
+/// How to treat words that name no task.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ParseMode {
-    /// In a goal of several lines they are taken for framing, and a task named twice is done once.
+    /// In a goal of several lines, such words are ignored. A task that is named twice is done once.
     Lenient,
-    /// They are a task that will fail.
+    /// Such words become a [`Task::Unknown`].
     Strict,
 }
 
-/// Makes a task from a match and the clause that it stands in.
+/// Builds a task from a rule's match and the clause around it.
 type TaskConstructor = fn(&Captures, &str) -> Option<Task>;
 
-/// Quoted text, which may hold quotes of its own: it ends at one that ends the phrase.
+/// Matches quoted text. The text may contain quotes, so it ends only at a quote that also ends the phrase.
 const QUOTED: &str = r#"(?s:"(.*?)"|'(.*?)'|“(.*?)”|「(.*?)」)(?<next>\s+(?:in|into|on|and|then)\b|\s*$|[,.;，。；\n并再到]|然后)"#;
-/// A user's name, and soon after it a password.
+/// Matches a user name that is closely followed by a password.
 const CREDENTIALS: &str = r#"[\s:：]*["“]?([!#-+\--~]+)[^\n]{0,24}?(?:password|密码)(?: is)?[\s:：是为]*(?:"([^"]*)"|“([^”]*)”|([!-~]+))"#;
 const CLAUSE_BREAK: &str = r"(?i)\band\b|\bthen\b|[,;，；。\n并]|\.\s|然后";
-/// Stands where a task was found, so that no other rule reads its words.
+/// Overwrites the words that a rule has matched, so that no later rule matches them again.
 const MATCHED_MARK: &str = "\u{1}";
 
 pub(super) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
-/// Rules with arguments come first, as an argument may hold another rule's keyword. A group
-/// named `next` must follow the match but is left for the other rules.
+/// The pattern of each task. Rules with arguments come first, because an argument may contain another rule's
+/// keyword. A group named `next` is a lookahead: it must match, but its text is left for the other rules.
 static RULES: LazyLock<Vec<(Regex, TaskConstructor)>> = LazyLock::new(|| {
     let rules: [(&str, TaskConstructor); 32] = [
         (r"(?:\b(?:type|enter)(?: the text)?|输入)\s*QUOTED", |found, _| {
@@ -141,7 +143,7 @@ static RULES: LazyLock<Vec<(Regex, TaskConstructor)>> = LazyLock::new(|| {
             |_, clause| unless_question(Task::SignOut, clause),
         ),
         (r"\bcontact (?:customer )?support|联系客服", |_, _| Some(Task::ContactSupport)),
-        // Beside another task, as in "search on the home page", it only says where.
+        // Next to another task, as in "search on the home page", these words only say where.
         (r"\bhome ?page|首页|主页", |_, clause| {
             unless_question(Task::ShopHome, clause).filter(|_| !clause.contains(MATCHED_MARK))
         }),
@@ -210,7 +212,7 @@ fn have(found: &Captures, clause: &str) -> Option<Task> {
     )
 }
 
-/// A state is brought about, unless the clause only asks about it.
+/// Returns the task that establishes a state, unless the clause only asks about that state.
 fn unless_question(task: Task, clause: &str) -> Option<Task> {
     (!is_question(clause)).then_some(task)
 }
@@ -222,18 +224,23 @@ fn is_question(clause: &str) -> bool {
     QUESTION.is_match(clause)
 }
 
+/// Returns whether the clause wants a switch on or off, or `None` if it only asks about the switch.
 fn desired_switch_state(clause: &str) -> Option<bool> {
     static OFF: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:off|disabled?|not)\b|关闭|关掉|未"));
     static ON: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(?:on|enabled?|to)\b|打开|开启|切换"));
     static PAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\bpage\b|页面"));
     if is_question(clause) || PAGE.is_match(clause) {
         None
+    } else if OFF.is_match(clause) {
+        Some(false)
+    } else if ON.is_match(clause) {
+        Some(true)
     } else {
-        OFF.is_match(clause).then_some(false).or(ON.is_match(clause).then_some(true))
+        None
     }
 }
 
-/// The tasks in the order in which the goal first names them.
+/// Returns the tasks in the order in which the goal names them. The list is never empty.
 pub(super) fn tasks(goal: &str, mode: ParseMode) -> Vec<Task> {
     static BREAK: LazyLock<Regex> = LazyLock::new(|| regex(CLAUSE_BREAK));
     static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
@@ -250,10 +257,10 @@ pub(super) fn tasks(goal: &str, mode: ParseMode) -> Vec<Task> {
             let end = matched.name("next").map_or(whole.end(), |next| next.start());
             let before = BREAK.split(&unmatched[..whole.start()]).last().unwrap_or_default();
             let after = BREAK.split(&unmatched[whole.end()..]).next().unwrap_or_default();
-            found.extend(
-                make(&matched, &format!("{before}{}{after}", whole.as_str()))
-                    .map(|task| (whole.start(), task)),
-            );
+            let clause = format!("{before}{}{after}", whole.as_str());
+            if let Some(task) = make(&matched, &clause) {
+                found.push((whole.start(), task));
+            }
             let span = whole.start()..end;
             unmatched.replace_range(span.clone(), &MATCHED_MARK.repeat(span.len()));
         }
@@ -269,7 +276,7 @@ pub(super) fn tasks(goal: &str, mode: ParseMode) -> Vec<Task> {
             unknown.map(|clause| (unmatched.find(clause).unwrap_or_default(), Task::Unknown(clause.into()))),
         );
     }
-    found.sort_by_key(|(index, _)| *index);
+    found.sort_by_key(|(offset, _)| *offset);
     let mut tasks = Vec::new();
     for (_, task) in found {
         let repeats =
@@ -281,12 +288,35 @@ pub(super) fn tasks(goal: &str, mode: ParseMode) -> Vec<Task> {
     if tasks.is_empty() { vec![Task::Unknown(goal.lines().next().unwrap_or_default().into())] } else { tasks }
 }
 
-/// Whether to answer in Chinese: the goal has more Chinese characters than English words.
+/// Returns whether the goal has more Chinese characters than English words. The model then answers in
+/// Chinese.
 pub(super) fn is_chinese(goal: &str) -> bool {
     let characters = goal.chars().filter(|character| ('\u{4e00}'..='\u{9fff}').contains(character)).count();
-    characters
-        > goal
-            .split(|character: char| !character.is_ascii_alphabetic())
-            .filter(|word| !word.is_empty())
-            .count()
+    let words = goal.split(|character: char| !character.is_ascii_alphabetic());
+    characters > words.filter(|word| !word.is_empty()).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keywords_become_tasks_in_the_order_of_the_goal() {
+        let check = |goal, mode, expected: &[Task]| assert_eq!(tasks(goal, mode), expected, "{goal}");
+        check(
+            "Check out, then open Settings",
+            ParseMode::Lenient,
+            &[Task::CheckOut, Task::Open(App::SETTINGS)],
+        );
+        check(
+            "把咖啡杯加入购物车并结算",
+            ParseMode::Lenient,
+            &[Task::Add(Some("咖啡杯".into())), Task::CheckOut],
+        );
+        check("Type \"check out\"", ParseMode::Lenient, &[Task::Type("check out".into())]);
+        check("Turn Wi-Fi off", ParseMode::Lenient, &[Task::Switch(WLAN, Some(false))]);
+        check("Is Bluetooth on?", ParseMode::Lenient, &[Task::Switch(BLUETOOTH, None)]);
+        check("Hello\nSign out", ParseMode::Lenient, &[Task::SignOut]);
+        check("Hello\nSign out", ParseMode::Strict, &[Task::Unknown("Hello".into()), Task::SignOut]);
+    }
 }

@@ -1,7 +1,7 @@
-//! The script: a reply decided from the prompt alone, with no link to any phone.
+//! The script, which decides the model's reply. It reads only the prompt, and has no access to any phone.
 //!
-//! It has no memory but the conversation. It numbers its thoughts by task, as in `(2/3) …`, and
-//! reads them back to know how far it has come.
+//! The script's only memory is the conversation. It starts each thought with the task's number, as in
+//! `(2/3)`, and later reads those numbers to see how far it has come.
 
 mod answer;
 mod checkpoint;
@@ -72,17 +72,19 @@ fn reply_with_call(text: String, tool: &str, arguments: Value) -> Reply {
     Reply { text, calls: vec![Call::new(tool, arguments)] }
 }
 
+/// What the script has parsed from one prompt.
 struct Conversation<'a> {
     prompt: &'a Prompt,
     step_tasks: Vec<StepTask>,
     checkpoints: Vec<Checkpoint<'a>>,
     screen: Screen<'a>,
-    /// All that the model has said so far.
+    /// Everything that the model has said so far.
     transcript: String,
     chinese: bool,
 }
 
 impl Conversation<'_> {
+    /// Returns the planner for the task at this index.
     fn planner(&self, index: usize) -> TaskPlanner<'_> {
         let thought_prefix = match self.step_tasks.len() {
             1 => String::new(),
@@ -101,17 +103,17 @@ impl Conversation<'_> {
         self.planner(index).describe(&self.step_tasks[index].task)
     }
 
-    /// How many tasks there are up to the end of a step.
+    /// Returns the number of tasks up to the end of a step.
     fn tasks_through(&self, step: u32) -> usize {
         self.step_tasks.iter().rposition(|step_task| step_task.step <= step).map_or(0, |last| last + 1)
     }
 
-    /// How many tasks must be done before a checkpoint is judged.
+    /// Returns how many tasks must be done before a checkpoint is judged.
     fn tasks_before(&self, checkpoint: &Checkpoint) -> usize {
         self.tasks_through(checkpoint.after_step.unwrap_or(u32::MAX))
     }
 
-    /// The first task that is not known to be done.
+    /// Returns the index of the first task that is not known to be done.
     fn first_unfinished_task(&self) -> usize {
         let begun = (0..self.step_tasks.len())
             .rfind(|index| self.transcript.contains(&self.planner(*index).thought_prefix));
@@ -119,9 +121,10 @@ impl Conversation<'_> {
         judged.map(|checkpoint| self.tasks_before(checkpoint)).chain(begun).max().unwrap_or(0)
     }
 
-    /// As the executor: one action towards the subgoal. Judging is left to the manager.
+    /// Replies as the executor, with one action towards the subgoal. The manager judges the checkpoints.
     fn execute(&self, subgoal: &str) -> Reply {
-        // A case may hold the same task twice: the one meant is the first with something left to do.
+        // A case may have the same task twice. The subgoal then means the first one that still needs an
+        // action.
         let planned = (self.first_unfinished_task()..self.step_tasks.len())
             .filter(|index| subgoal.contains(&self.describe(*index)))
             .map(|index| self.planner(index).next(&self.step_tasks[index].task))

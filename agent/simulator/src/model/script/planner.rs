@@ -1,4 +1,5 @@
-//! The next move towards one task, read off the screen: opening apps, and Settings.
+//! Decides the next action for one task from the screen. This file opens apps and handles Settings, and
+//! `shopping.rs` handles the shop.
 
 use serde_json::{Value, json};
 
@@ -9,13 +10,13 @@ use crate::model::Call;
 use crate::model::prompt::Prompt;
 
 pub(super) enum Decision {
-    /// A thought and its call.
+    /// The task needs this tool call, and the string is the thought that explains it.
     Act(String, Call),
-    /// With what shows it.
+    /// The task is done, and the string is the evidence.
     Done(String),
-    /// The screen shows that it went wrong, in this way.
+    /// The screen shows that the task failed, and the string says how.
     Failed(String),
-    /// The model lacks the means, which says nothing about the app.
+    /// The model cannot do the task. This says nothing about whether the app works.
     Unable(String),
 }
 
@@ -23,25 +24,28 @@ pub(super) struct TaskPlanner<'a> {
     pub prompt: &'a Prompt,
     pub screen: &'a Screen<'a>,
     pub transcript: &'a str,
-    /// What this task's thoughts start with.
+    /// The task's number, such as `(2/3) `. It is empty if the goal has only one task.
     pub thought_prefix: String,
     pub chinese: bool,
 }
 
 impl TaskPlanner<'_> {
+    /// Returns the text in the language of the goal.
     pub fn localize(&self, english: impl Into<String>, chinese: impl Into<String>) -> String {
         if self.chinese { chinese.into() } else { english.into() }
     }
 
+    /// Returns the text in the language of the goal, after the task's number.
     pub fn new_thought(&self, english: impl Into<String>, chinese: impl Into<String>) -> String {
         self.thought_prefix.clone() + &self.localize(english, chinese)
     }
 
+    /// Returns whether the model has had this thought before, which means that it has taken the action.
     pub fn has_thought(&self, thought: &str) -> bool {
         self.transcript.contains(thought)
     }
 
-    /// A task as an item of a plan. It leaves out the password.
+    /// Describes a task as an item of a plan. The description leaves out any password.
     pub fn describe(&self, task: &Task) -> String {
         match task {
             Task::Open(app) => self.localize(format!("Open {}", app.english), format!("打开{}", app.chinese)),
@@ -92,7 +96,7 @@ impl TaskPlanner<'_> {
             Task::GoHome if self.screen.app == LAUNCHER => {
                 return Decision::Done(self.localize("The home screen is showing.", "已回到桌面。"));
             }
-            Task::GoHome => return self.press("home"),
+            Task::GoHome => return self.go_home(),
             Task::ContactSupport if self.has_thought(&self.contact_support_thought()) => {
                 return self.check_handoff();
             }
@@ -133,20 +137,22 @@ impl TaskPlanner<'_> {
         self.act(thought, "click", json!({"index": element.index}))
     }
 
-    /// Taps a control, or goes back in search of it.
+    /// Taps the control that has this text. If the screen has no such control, it goes back.
     pub fn tap_or_back(&self, text: &str, thought: String) -> Decision {
-        self.screen.control(text).map_or_else(|| self.press("back"), |control| self.tap(control, thought))
+        self.screen.control(text).map_or_else(|| self.go_back(), |control| self.tap(control, thought))
     }
 
-    pub fn press(&self, button: &str) -> Decision {
-        let thought = match button {
-            "home" => self.new_thought("Press Home.", "按主页键。"),
-            _ => self.new_thought("What I need is not here, so I go back.", "这里没有需要的内容，先返回。"),
-        };
-        self.act(thought, "system_button", json!({"button": button}))
+    fn go_home(&self) -> Decision {
+        self.act(self.new_thought("Press Home.", "按主页键。"), "system_button", json!({"button": "home"}))
     }
 
-    /// Drags down the middle of the screen, between two percentages of its height.
+    fn go_back(&self) -> Decision {
+        let thought =
+            self.new_thought("What I need is not here, so I go back.", "这里没有需要的内容，先返回。");
+        self.act(thought, "system_button", json!({"button": "back"}))
+    }
+
+    /// Swipes vertically in the middle of the screen. `from` and `to` are percentages of the screen's height.
     pub fn swipe(&self, thought: String, from: u32, to: u32) -> Decision {
         let Some((width, height)) = self.screen.size else {
             return Decision::Unable(self.localize("I was not told the screen's size.", "不知道屏幕尺寸。"));
@@ -161,7 +167,7 @@ impl TaskPlanner<'_> {
 
     fn open(&self, app: App, task: &Task) -> Decision {
         let notices = self.prompt.tagged("notices").unwrap_or_default().to_lowercase();
-        // A crash from before the first move belongs to an earlier phase.
+        // A crash that happened before the model's first action belongs to an earlier phase.
         let crashed =
             notices.contains("crash") && notices.contains(app.bundle) && !self.transcript.trim().is_empty();
         if crashed
@@ -169,7 +175,8 @@ impl TaskPlanner<'_> {
         {
             return Decision::Failed(self.localize("The app closed by itself.", "应用意外退出。"));
         }
-        let (cover, keypad) = (self.screen.shows("Swipe up to unlock"), self.screen.shows(" PIN"));
+        let cover = self.screen.shows("Swipe up to unlock");
+        let keypad = self.screen.shows(" PIN");
         let unlocking = self.new_thought("The phone is locked, so I unlock it.", "手机已锁屏，先解锁。");
         let thought = self.new_thought(format!("Open {}.", app.english), format!("打开{}。", app.chinese));
         if (cover || keypad) && self.prompt.offers("unlock_device") {
@@ -184,7 +191,7 @@ impl TaskPlanner<'_> {
             self.act(thought, "open_app", json!({"text": self.localize(app.english, app.chinese)}))
         } else {
             let icon = self.screen.control(&format!("{} {}", app.chinese, app.english));
-            icon.map_or_else(|| self.press("home"), |icon| self.tap(icon, thought))
+            icon.map_or_else(|| self.go_home(), |icon| self.tap(icon, thought))
         }
     }
 

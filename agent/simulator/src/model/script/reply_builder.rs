@@ -1,4 +1,5 @@
-//! The only agent's or the manager's turn: judge the checkpoints that are due, then act or give the verdict.
+//! Builds the reply of a single agent or of the manager. The reply judges the checkpoints that are due, and
+//! then acts or gives the verdict.
 
 use serde_json::{Value, json};
 
@@ -7,21 +8,22 @@ use super::checkpoint::Checkpoint;
 use super::planner::Decision;
 use crate::model::{Call, Reply};
 
-/// A thought that has come up this often is not working.
+/// The model gives up on an action after it has had the same thought this many times.
 const MAX_REPEATS: usize = 8;
 
-/// A reply in the making.
+/// Collects the thoughts and tool calls of one reply.
 pub(super) struct ReplyBuilder<'a> {
     conversation: &'a Conversation<'a>,
-    /// Those still to be judged.
+    /// The checkpoints that have not been judged yet.
     unjudged: Vec<&'a Checkpoint<'a>>,
-    /// What showed each task of this turn to be done.
+    /// The evidence for each task that this turn found to be done.
     evidence: Vec<String>,
     thoughts: Vec<String>,
     calls: Vec<Call>,
 }
 
-/// The reply is finished.
+/// Signals that nothing more may be added to the reply. It is returned as an `Err`, so that `?` stops the
+/// work.
 struct ReplyComplete;
 
 impl<'a> ReplyBuilder<'a> {
@@ -44,7 +46,7 @@ impl<'a> ReplyBuilder<'a> {
         self.conversation.planner(0).localize(english, chinese)
     }
 
-    /// Passes over what is done, and stops at the first task that is not.
+    /// Skips the tasks that are done, and stops at the first one that is not.
     fn advance(&mut self) -> Result<(), ReplyComplete> {
         let conversation = self.conversation;
         let mut failures =
@@ -60,7 +62,8 @@ impl<'a> ReplyBuilder<'a> {
     }
 
     fn work_on_task(&mut self, index: usize) -> Result<(), ReplyComplete> {
-        let (conversation, prompt) = (self.conversation, self.conversation.prompt);
+        let conversation = self.conversation;
+        let prompt = conversation.prompt;
         let reason = match conversation.planner(index).next(&conversation.step_tasks[index].task) {
             Decision::Done(seen) => {
                 self.evidence.push(seen);
@@ -81,7 +84,8 @@ impl<'a> ReplyBuilder<'a> {
         Err(self.complete(false, self.failure_message(index, &reason)))
     }
 
-    /// A task failed on the screen, which fails its step's checkpoint unless that expects the refusal.
+    /// Handles a task that failed on the screen. This fails the checkpoint of the task's step, unless that
+    /// checkpoint expects the shop's rejection.
     fn fail(&mut self, index: usize, reason: String) -> Result<(), ReplyComplete> {
         let conversation = self.conversation;
         let step_end = conversation.tasks_through(conversation.step_tasks[index].step);
@@ -111,7 +115,7 @@ impl<'a> ReplyBuilder<'a> {
         self.localize(format!("Could not do \"{name}\". {reason}"), format!("未能完成“{name}”。{reason}"))
     }
 
-    /// Judges the checkpoints that need no more than this many tasks done.
+    /// Judges the checkpoints that are due once `done` tasks are done.
     fn judge_due(&mut self, done: usize) -> Result<(), ReplyComplete> {
         let conversation = self.conversation;
         let due: Vec<_> = self
@@ -124,7 +128,10 @@ impl<'a> ReplyBuilder<'a> {
                     "It quotes no text to look for, so I judge it only by the steps before it, none of which failed.",
                     "检查点没有引用文字，仅依据此前的步骤均未失败来判定。",
                 );
-                (true, [basis].iter().chain(self.evidence.last()).cloned().collect::<Vec<_>>().join(" "))
+                match self.evidence.last() {
+                    Some(latest) => (true, format!("{basis} {latest}")),
+                    None => (true, basis),
+                }
             } else if conversation.screen.elements.is_empty() {
                 return Err(self.complete(false, conversation.planner(0).no_screen_text()));
             } else {

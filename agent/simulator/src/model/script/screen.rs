@@ -1,4 +1,4 @@
-//! The screen as the model knows it: the text in its prompt.
+//! Parses the text that describes the screen in the prompt. The model knows nothing else about the screen.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,7 @@ pub(super) struct Element<'a> {
     pub index: u32,
     pub class: &'a str,
     pub label: String,
-    /// The id, hint, position and marks.
+    /// The rest of the line, which has the id, the hint, the position and flags such as `checked`.
     rest: &'a str,
 }
 
@@ -20,13 +20,13 @@ pub(super) struct Element<'a> {
 pub(super) struct Screen<'a> {
     pub app: &'a str,
     pub page: &'a str,
-    /// In the units that coordinates are given in.
+    /// The screen's size, in the units that tool calls use for coordinates.
     pub size: Option<(u32, u32)>,
     pub elements: Vec<Element<'a>>,
 }
 
 impl Element<'_> {
-    /// The texts that the label was joined from.
+    /// Returns the separate texts that were joined into the label.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.label.split(" | ")
     }
@@ -65,7 +65,7 @@ impl<'a> Screen<'a> {
         }
     }
 
-    /// Every text but what fields hold, top to bottom.
+    /// Returns every text from top to bottom, except the contents of text fields.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.elements.iter().filter(|element| element.class != "TextInput").flat_map(Element::texts)
     }
@@ -78,7 +78,8 @@ impl<'a> Screen<'a> {
         self.text_with(part).is_some()
     }
 
-    /// The last element with exactly this text, since a title comes before a control of its name.
+    /// Returns the last element with exactly this text. A page's title can have the same text as a control,
+    /// and comes before it.
     pub fn control(&self, text: &str) -> Option<&Element<'a>> {
         self.elements
             .iter()

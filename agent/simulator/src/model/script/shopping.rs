@@ -1,4 +1,4 @@
-//! The next move towards a task in the shop.
+//! Decides the next action for a task in the shop.
 
 use serde_json::json;
 
@@ -11,14 +11,16 @@ const EMPTY_CART: &str = "Your cart is empty";
 const NO_RESULTS: &str = "No results";
 const WRONG_PASSWORD: &str = "Wrong name or password";
 
-/// Whether a field shows a text, allowing for what perception does to white space and long labels.
+/// Returns whether a field shows a text. The prompt changes white space and shortens long labels, so both are
+/// allowed for.
 fn field_holds(field: &Element, text: &str) -> bool {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
-    let (shown, text) = (squeezed(&field.label), squeezed(text));
+    let shown = squeezed(&field.label);
+    let text = squeezed(text);
     shown == text || shown.strip_suffix('…').is_some_and(|start| text.starts_with(start))
 }
 
-/// A product's name need only hold the last word asked for, so "wireless headphones" is found.
+/// Returns whether `text` contains the last word of `product`. So "wireless headphones" finds "Headphones".
 fn names_product(text: &str, product: &str) -> bool {
     let word = product.split_whitespace().last().unwrap_or(product);
     text.to_lowercase().contains(&word.to_lowercase())
@@ -53,7 +55,8 @@ impl TaskPlanner<'_> {
         }
     }
 
-    /// The shop's proper answer to bad input, which a test may be asking for.
+    /// Returns the message with which the shop correctly rejects bad input, if one is showing. A test may
+    /// expect such a message.
     pub(super) fn rejection_message(&self) -> Option<&str> {
         [WRONG_PASSWORD, NO_RESULTS, EMPTY_CART]
             .into_iter()
@@ -93,7 +96,8 @@ impl TaskPlanner<'_> {
         )
     }
 
-    /// Types into a field unless it already holds the text. A second attempt is never made.
+    /// Types into a field, or returns `None` if the field already has the text. If typing did not work the
+    /// first time, the task fails.
     fn fill(&self, field: &Element, text: &str, thought: String) -> Option<Decision> {
         if field_holds(field, text) {
             None
@@ -125,7 +129,7 @@ impl TaskPlanner<'_> {
         if let Some(problem) = self.screen.text_with("Network error").or(self.screen.text_with(NO_RESULTS)) {
             return Decision::Failed(self.describe_seen(problem));
         }
-        // A card reads name, blurb, price.
+        // A product's card has three texts: the name, the tagline and the price.
         let texts: Vec<_> = self.screen.texts().collect();
         let found = texts
             .windows(3)
@@ -255,15 +259,15 @@ impl TaskPlanner<'_> {
             return Decision::Failed(self.describe_seen(error));
         }
         let typing = self.new_thought("Type the password.", "输入密码。");
-        self.fill(name, user, self.new_thought("Type the user name.", "输入用户名。")).unwrap_or_else(|| {
-            match self.has_thought(&typing) {
-                true => self.tap_or_back("登录 Log in", submitting),
-                false => self.act(
-                    typing,
-                    "type",
-                    json!({"index": secret.index, "text": password, "clear": true, "dismiss_after": true}),
-                ),
-            }
-        })
+        if let Some(decision) = self.fill(name, user, self.new_thought("Type the user name.", "输入用户名。"))
+        {
+            return decision;
+        }
+        if self.has_thought(&typing) {
+            return self.tap_or_back("登录 Log in", submitting);
+        }
+        let arguments =
+            json!({"index": secret.index, "text": password, "clear": true, "dismiss_after": true});
+        self.act(typing, "type", arguments)
     }
 }
