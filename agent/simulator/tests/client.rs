@@ -1,4 +1,4 @@
-//! Bare clients for the hdc server and the uitest socket.
+//! Minimal clients for the hdc server, the uitest socket and the model.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use simulator::{Phone, PhoneOptions, Simulator};
 
-/// Only keeps a broken test from hanging.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// This timeout only keeps a broken test from hanging.
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Rig {
+pub struct Fixture {
     pub simulator: Simulator,
     pub phone: Phone,
 }
@@ -26,7 +26,7 @@ pub fn read_frame(stream: &mut TcpStream) -> Option<Vec<u8>> {
 /// Shakes hands and sends a command.
 pub fn open(simulator: &Simulator, key: &str, command: &str) -> TcpStream {
     let mut stream = TcpStream::connect(simulator.hdc_address()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let hello = read_frame(&mut stream).unwrap();
     assert_eq!((&hello[..8], hello.len()), (&b"OHOS HDC"[..], 44));
     let framed = |body: String| [&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat();
@@ -48,7 +48,7 @@ pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
         Self::with(PhoneOptions::default())
     }
@@ -114,7 +114,7 @@ pub struct Socket(pub TcpStream, u32);
 impl Socket {
     pub fn connect(port: u16) -> Self {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self(stream, 0)
     }
 
@@ -146,7 +146,7 @@ impl Socket {
     }
 }
 
-/// The attributes of every node, depth first.
+/// Returns the attributes of every node, depth first.
 pub fn nodes(tree: &Value) -> Vec<&Value> {
     let below = tree["children"].as_array().unwrap().iter().flat_map(nodes);
     [&tree["attributes"]].into_iter().chain(below).collect()
@@ -163,7 +163,7 @@ impl HttpReply {
         serde_json::from_str(&self.body).unwrap()
     }
 
-    /// The JSON of each server-sent event.
+    /// Returns the JSON of each server-sent event.
     pub fn events(&self) -> Vec<Value> {
         self.body.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect()
     }
@@ -172,7 +172,7 @@ impl HttpReply {
 /// Posts to the model in HTTP/1.0, whose replies are never chunked.
 pub fn post(simulator: &Simulator, path: &str, headers: &str, body: &Value) -> HttpReply {
     let mut stream = TcpStream::connect(simulator.model().address()).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     let body = body.to_string();
     let request = format!("POST {path} HTTP/1.0\r\n{headers}content-length: {}\r\n\r\n{body}", body.len());
     stream.write_all(request.as_bytes()).unwrap();

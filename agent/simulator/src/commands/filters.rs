@@ -4,16 +4,29 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use regex::bytes::RegexBuilder;
 
-use super::{Outcome, split_flags};
+use super::{Output, split_flags};
 use crate::Phone;
-use crate::shell::Io;
+use crate::shell::{Io, ReadError};
+
+/// Why a filter failed. The messages are those of toybox, which provides these commands on the phone.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FilterError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("invalid input")]
+    InvalidBase64,
+    #[error("no REGEX")]
+    NoPattern,
+    #[error("bad REGEX '{0}'")]
+    InvalidPattern(String),
+}
 
 pub(super) async fn run(
     phone: &Phone,
     program: &str,
     arguments: &[&str],
     io: &Io,
-) -> Result<Outcome, String> {
+) -> Result<Output, FilterError> {
     let (flags, mut operands) = split_flags(arguments);
     if program == "grep" {
         return grep(phone, &flags, &operands, io).await;
@@ -26,22 +39,22 @@ pub(super) async fn run(
     let input = io.input_from(phone, &operands)?;
     if program == "head" && !flags.contains('c') {
         for _ in 0..count.unwrap_or(10) {
-            let Some(line) = input.line().await else { break };
+            let Some(line) = input.read_line().await else { break };
             io.out.write(line);
         }
-        return Ok(Outcome::default());
+        return Ok(Output::default());
     }
-    let mut content = input.all().await;
+    let mut content = input.read_to_end().await;
     let lines = || content.split_inclusive(|byte| *byte == b'\n');
     Ok(match program {
         "head" => {
             content.truncate(count.unwrap_or(10));
-            Outcome::bytes(content)
+            Output::bytes(content)
         }
         "tail" if flags.contains('c') => {
-            Outcome::bytes(content.split_off(content.len().saturating_sub(count.unwrap_or(10))))
+            Output::bytes(content.split_off(content.len().saturating_sub(count.unwrap_or(10))))
         }
-        "tail" => Outcome::bytes(
+        "tail" => Output::bytes(
             lines().skip(lines().count().saturating_sub(count.unwrap_or(10))).collect::<Vec<_>>().concat(),
         ),
         "wc" => {
@@ -50,50 +63,54 @@ pub(super) async fn run(
             } else {
                 content.len()
             };
-            Outcome::line(format!("{total} {}", operands.join(" ")).trim_end())
+            Output::line(format!("{total} {}", operands.join(" ")).trim_end())
         }
         "base64" if flags.contains('d') => {
             content.retain(|byte| !byte.is_ascii_whitespace());
-            Outcome::bytes(BASE64_STANDARD.decode(content).map_err(|_| "invalid input")?)
+            Output::bytes(BASE64_STANDARD.decode(content).map_err(|_| FilterError::InvalidBase64)?)
         }
         "base64" => {
             let encoded = BASE64_STANDARD.encode(content);
             let width = count.map_or(76, |width| if width == 0 { usize::MAX } else { width });
-            Outcome::lines(encoded.as_bytes().chunks(width).map(String::from_utf8_lossy))
+            Output::lines(encoded.as_bytes().chunks(width).map(String::from_utf8_lossy))
         }
-        _ => Outcome::bytes(content),
+        _ => Output::bytes(content),
     })
 }
 
-/// Works line by line, so that it can follow `hilog`.
-async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Outcome, String> {
-    let (pattern, paths) = operands.split_first().ok_or("no REGEX")?;
+/// Runs `grep`. It works line by line, so that it can filter `hilog` while that is still running.
+async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Output, FilterError> {
+    let (pattern, paths) = operands.split_first().ok_or(FilterError::NoPattern)?;
     let source = match (flags.contains('F'), flags.contains('E')) {
         (true, _) => regex::escape(pattern),
         (false, true) => (*pattern).to_owned(),
         (false, false) => from_basic(pattern),
     };
     let regex = RegexBuilder::new(&source).unicode(false).case_insensitive(flags.contains('i')).build();
-    let regex = regex.map_err(|_| format!("bad REGEX '{pattern}'"))?;
+    let regex = regex.map_err(|_| FilterError::InvalidPattern((*pattern).into()))?;
     let input = match io.input_from(phone, paths) {
         Ok(input) => input,
-        Err(error) => return Ok(Outcome { status: 2, ..Outcome::error(format!("grep: {error}")) }),
+        Err(error) => return Ok(Output { status: 2, ..Output::unix_error(format!("grep: {error}")) }),
     };
     let mut matches = 0;
-    while let Some(line) = input.line().await {
+    while let Some(line) = input.read_line().await {
         let line = line.strip_suffix(b"\n").unwrap_or(&line);
         if regex.is_match(line) == flags.contains('v') {
             continue;
         }
         matches += 1;
         if flags.contains(['q', 'c']) {
-        } else if line.contains(&0) && !flags.contains('a') {
-            return Ok(Outcome::line(format!(
+            continue;
+        }
+        if line.contains(&0) && !flags.contains('a') {
+            return Ok(Output::line(format!(
                 "Binary file {} matches",
                 paths.first().unwrap_or(&"(standard input)")
             )));
         } else if flags.contains('o') {
-            regex.find_iter(line).for_each(|found| io.out.write([found.as_bytes(), b"\n"].concat()));
+            for found in regex.find_iter(line) {
+                io.out.write([found.as_bytes(), b"\n"].concat());
+            }
         } else {
             io.out.write([line, b"\n"].concat());
         }
@@ -101,15 +118,16 @@ async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<
     if flags.contains('c') {
         io.out.write(format!("{matches}\n"));
     }
-    Ok(Outcome::verdict(matches > 0))
+    Ok(Output::from_success(matches > 0))
 }
 
-/// In a basic regular expression, `+?|(){}` are operators only after a backslash.
+/// Converts a basic regular expression to an extended one. In a basic one, `+?|(){}` are operators only after
+/// a backslash.
 fn from_basic(pattern: &str) -> String {
     let mut extended = String::new();
     let mut characters = pattern.chars();
     while let Some(first) = characters.next() {
-        let escaped = (first == '\\').then(|| characters.next()).flatten();
+        let escaped = if first == '\\' { characters.next() } else { None };
         let character = escaped.unwrap_or(first);
         if escaped.is_some() != "+?|(){}".contains(character) {
             extended.push('\\');

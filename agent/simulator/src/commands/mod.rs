@@ -15,18 +15,19 @@ mod uitest;
 
 use bytes::Bytes;
 
+pub(crate) use self::bm::install_package;
 use crate::Phone;
 use crate::shell::Io;
 
-/// What a command that runs to its end leaves behind.
+/// The output and exit status of a finished command.
 #[derive(Default)]
-struct Outcome {
+struct Output {
     out: Bytes,
     err: String,
     status: i32,
 }
 
-impl Outcome {
+impl Output {
     fn bytes(out: impl Into<Bytes>) -> Self {
         Self { out: out.into(), ..Self::default() }
     }
@@ -39,27 +40,27 @@ impl Outcome {
         Self::bytes(lines.into_iter().map(|line| format!("{line}\n")).collect::<String>())
     }
 
-    /// A failure as the HarmonyOS tools report it: on standard output.
-    fn refusal(text: impl std::fmt::Display) -> Self {
+    /// Reports a failure on standard output, as the HarmonyOS tools do.
+    fn tool_error(text: impl std::fmt::Display) -> Self {
         Self { status: 1, ..Self::line(text) }
     }
 
-    /// A failure as the Unix tools report it: on standard error.
-    fn error(text: impl std::fmt::Display) -> Self {
+    /// Reports a failure on standard error, as the Unix tools do.
+    fn unix_error(text: impl std::fmt::Display) -> Self {
         Self { err: format!("{text}\n"), status: 1, ..Self::default() }
     }
 
-    fn verdict(success: bool) -> Self {
+    fn from_success(success: bool) -> Self {
         Self { status: i32::from(!success), ..Self::default() }
     }
 }
 
-/// The argument after an option.
-fn value_of<'a>(arguments: &[&'a str], option: &str) -> Option<&'a str> {
+/// Returns the argument that follows `option`.
+fn option_value<'a>(arguments: &[&'a str], option: &str) -> Option<&'a str> {
     arguments.windows(2).find(|pair| pair[0] == option).map(|pair| pair[1])
 }
 
-/// The letters of all short options, and the other arguments.
+/// Returns the letters of all short options as one string, and the other arguments.
 fn split_flags<'a>(arguments: &[&'a str]) -> (String, Vec<&'a str>) {
     let end = arguments.iter().position(|argument| *argument == "--").unwrap_or(arguments.len());
     let (flags, mut operands): (Vec<&str>, Vec<&str>) =
@@ -68,19 +69,20 @@ fn split_flags<'a>(arguments: &[&'a str]) -> (String, Vec<&'a str>) {
     (flags.concat().replace('-', ""), operands)
 }
 
+/// Runs one program, writes its output to `io`, and returns its exit status.
 pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) -> i32 {
     let program =
         ["/system/bin/", "/bin/"].iter().find_map(|folder| name.strip_prefix(folder)).unwrap_or(name);
     let timings = phone.lock().options.switches.timings;
     timings.wait_for(program, arguments.first().copied()).await;
-    let outcome = match program {
-        "true" | ":" => Outcome::default(),
-        "false" => Outcome::verdict(false),
+    let output = match program {
+        "true" | ":" => Output::default(),
+        "false" => Output::from_success(false),
         "echo" => print::echo(arguments),
         "printf" => print::printf(arguments),
         "cat" | "grep" | "head" | "tail" | "wc" | "base64" => {
             let filtered = filters::run(phone, program, arguments, io).await;
-            filtered.unwrap_or_else(|error| Outcome::error(format!("{program}: {error}")))
+            filtered.unwrap_or_else(|error| Output::unix_error(format!("{program}: {error}")))
         }
         "ls" => files::ls(&phone.lock(), arguments),
         "rm" => files::rm(&mut phone.lock(), arguments),
@@ -90,7 +92,7 @@ pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) 
         "test" => files::test(&phone.lock(), arguments),
         "[" => match arguments {
             [expression @ .., "]"] => files::test(&phone.lock(), expression),
-            _ => Outcome::error("/bin/sh: [: missing ]"),
+            _ => Output::unix_error("/bin/sh: [: missing ]"),
         },
         "sleep" => system::sleep(arguments).await,
         "date" => system::date(arguments),
@@ -107,9 +109,12 @@ pub(crate) async fn run(phone: &Phone, name: &str, arguments: &[&str], io: &Io) 
         "hidumper" => hidumper::run(&mut phone.lock(), arguments),
         "hilog" => hilog::run(phone, arguments, io).await,
         "mediatool" => mediatool::run(&mut phone.lock(), arguments),
-        _ => Outcome { status: 127, ..Outcome::error(format!("/bin/sh: {name}: inaccessible or not found")) },
+        _ => Output {
+            status: 127,
+            ..Output::unix_error(format!("/bin/sh: {name}: inaccessible or not found"))
+        },
     };
-    io.out.write(outcome.out);
-    io.err.write(outcome.err);
-    outcome.status
+    io.out.write(output.out);
+    io.err.write(output.err);
+    output.status
 }

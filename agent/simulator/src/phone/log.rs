@@ -1,15 +1,15 @@
-//! The system log, and the events that leave a mark in it: toasts, dialogs and crashes.
+//! The system log, and the events that write to it: toasts, dialogs and crashes.
 
 use std::collections::VecDeque;
 
 use chrono::{DateTime, Local};
 use tokio::sync::broadcast;
 
-use super::State;
+use super::PhoneState;
 use super::files::FAULT_LOGS;
 use crate::apps::{App, Bundle};
 
-const LINES_KEPT: usize = 2000;
+const MAX_LOG_LINES: usize = 2000;
 
 #[derive(Clone)]
 pub(crate) struct LogLine {
@@ -25,7 +25,7 @@ pub(crate) struct LogLine {
 pub(crate) struct Log {
     pub buffer: VecDeque<LogLine>,
     pub live: broadcast::Sender<LogLine>,
-    /// Each toast's bundle and text, which the log itself leaves out.
+    /// Broadcasts each toast's bundle and text. The log itself does not include the text.
     pub toasts: broadcast::Sender<(&'static str, String)>,
     /// The names of the fault logs, oldest first.
     pub faults: Vec<String>,
@@ -52,7 +52,7 @@ impl Log {
         message: &str,
     ) {
         let line = LogLine { time: Local::now(), pid, level, domain, process, tag, message: message.into() };
-        if self.buffer.len() == LINES_KEPT {
+        if self.buffer.len() == MAX_LOG_LINES {
             self.buffer.pop_front();
         }
         self.buffer.push_back(line.clone());
@@ -60,7 +60,7 @@ impl Log {
     }
 }
 
-impl State {
+impl PhoneState {
     pub fn log_from_app(&mut self, level: char, domain: &'static str, tag: &'static str, message: &str) {
         if let Some(bundle) = Bundle::named(self.bundle_in_front()) {
             self.log.add((bundle.name, bundle.pid()), level, domain, tag, message);
@@ -83,10 +83,12 @@ impl State {
         self.log_from_app('I', "C0391c", "AceFocus", "[(100000:100000:scope)] FocusView: Dialog/214 show");
     }
 
+    /// Ends an app, and writes the fault log and the log lines of a crash of this kind.
     pub fn crash(&mut self, app: App, kind: &str) {
-        let bundle = app.bundle();
-        let (name, uid, pid) = (bundle.name, bundle.uid, bundle.pid());
-        // Names go by the second, so a second crash within one takes the next free name.
+        let Bundle { name, uid, .. } = *app.bundle();
+        let pid = app.bundle().pid();
+        // A fault log is named after the current second. A second crash in that second takes the next free
+        // name.
         let file = (0..)
             .map(|later| (Local::now() + chrono::Duration::seconds(later)).format("%Y%m%d%H%M%S"))
             .map(|stamp| format!("{kind}-{name}-{uid}-{stamp}"))

@@ -1,19 +1,20 @@
-//! The windows that a phone's state puts on its display.
+//! Builds the windows on a phone's display from its state.
 
-use super::{DumpFault, Fold, Lock, State};
-use crate::apps::kit::Kit;
+use super::{DumpFault, Fold, LockState, PhoneState};
+use crate::apps::kit::UiKit;
 use crate::apps::{App, CHOOSER, Field, KEYBOARD, LAUNCHER, camera, custom, home, shop, system};
 use crate::ui::{Color, Rect, Screen, Theme, Widget, Window};
 
 const NARROW: (i32, i32) = (540, 1170);
 const WIDE: (i32, i32) = (1080, 1170);
 
-impl State {
+impl PhoneState {
     pub fn scale(&self) -> i32 {
         self.options.scale.clamp(1, 4).into()
     }
 
-    /// A foldable's two panels, or the only one: the upright size in points, and whether it is in use.
+    /// Returns each display panel's upright size in points, and whether it is in use. A foldable has two
+    /// panels.
     pub fn panels(&self) -> Vec<((i32, i32), bool)> {
         match self.fold {
             None => vec![(NARROW, true)],
@@ -21,7 +22,7 @@ impl State {
         }
     }
 
-    /// The display in its current rotation, in points.
+    /// Returns the display's area in points, in its current rotation.
     pub fn area(&self) -> Rect {
         let (w, h) = if matches!(self.fold, Some(Fold::Half | Fold::Expanded)) { WIDE } else { NARROW };
         if self.rotation().is_multiple_of(2) { Rect::new(0, 0, w, h) } else { Rect::new(0, 0, h, w) }
@@ -30,7 +31,7 @@ impl State {
     pub fn screen(&self) -> Screen {
         let area = self.area();
         let theme = if self.settings.dark_mode { Theme::DARK } else { Theme::LIGHT };
-        let kit = Kit { state: self, theme, area };
+        let kit = UiKit { state: self, theme, area };
         let keyboard = system::keyboard_area(area);
         let visible = if self.focus.is_some() { Rect { h: keyboard.y, ..area } } else { area };
         let mut windows = vec![self.main_window(&kit, visible)];
@@ -42,30 +43,31 @@ impl State {
             windows.push(overlay(61, CHOOSER, "root", dialog.widget(&kit)));
         }
         let on_page = matches!(self.app_shown(), Some(App::Settings | App::Shop));
-        let ink = if on_page { theme.text } else { Color::WHITE };
-        windows.push(overlay(14, LAUNCHER, "WindowScene", system::status_bar(&kit, ink)));
+        let text_color = if on_page { theme.text } else { Color::WHITE };
+        windows.push(overlay(14, LAUNCHER, "WindowScene", system::status_bar(&kit, text_color)));
         let secure = self.focus == Some(Field::Password);
         if self.focus.is_some() {
             windows.push(overlay(23, KEYBOARD, "root", system::keyboard(&kit, secure)));
         }
-        Screen { area, scale: self.scale(), blacked_out: secure || !self.awake, windows }
+        Screen { area, scale: self.scale(), is_blacked_out: secure || !self.awake, windows }
     }
 
-    fn main_window(&self, kit: &Kit, visible: Rect) -> Window {
+    fn main_window(&self, kit: &UiKit, visible: Rect) -> Window {
         let app = self.app_shown();
         let (id, mut content) = match (&self.lock, app) {
-            (Lock::Cover, _) => (12, vec![home::lock_screen(kit, None)]),
-            (Lock::Keypad(typed), _) => (12, vec![home::lock_screen(kit, Some(typed.len()))]),
-            (Lock::Open, None) => (10, vec![home::launcher(kit)]),
-            (Lock::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
-            (Lock::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),
-            (Lock::Open, Some(App::Shop)) => match &self.options.switches.custom_page {
+            (LockState::Cover, _) => (12, vec![home::lock_screen(kit, None)]),
+            (LockState::Keypad(typed), _) => (12, vec![home::lock_screen(kit, Some(typed.len()))]),
+            (LockState::Open, None) => (10, vec![home::launcher(kit)]),
+            (LockState::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
+            (LockState::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),
+            (LockState::Open, Some(App::Shop)) => match &self.options.switches.custom_page {
                 Some(rows) => (43, vec![custom::page(kit, rows)]),
                 None => (43, shop::widget(kit)),
             },
         };
-        let frames = i64::from(self.options.switches.transition_captures.max(self.unsettled)) + 1;
-        let slide = (i64::from(kit.area.w / 2) * i64::from(self.unsettled) / frames) as i32;
+        let frames =
+            i64::from(self.options.switches.transition_captures.max(self.transition_frames_left)) + 1;
+        let slide = (i64::from(kit.area.w / 2) * i64::from(self.transition_frames_left) / frames) as i32;
         for widget in &mut content {
             widget.shift(slide, 0);
         }
@@ -82,13 +84,14 @@ impl State {
         }
     }
 
-    /// A layout capture as JSON text, faults and all. It moves a sliding page on by one frame.
+    /// Captures the layout as JSON text, and applies any dump fault. Each capture advances a sliding page by
+    /// one frame.
     pub fn capture(
         &mut self,
         dump: impl FnOnce(&Screen) -> serde_json::Value,
     ) -> Result<String, &'static str> {
         let mut json = dump(&self.screen()).to_string();
-        self.unsettled = self.unsettled.saturating_sub(1);
+        self.transition_frames_left = self.transition_frames_left.saturating_sub(1);
         match self.options.switches.dump_fault {
             Some(DumpFault::Fails) => return Err("Get window nodes failed"),
             Some(DumpFault::Truncated) => json.truncate(json.floor_char_boundary(json.len() / 2)),

@@ -1,4 +1,4 @@
-//! Anti-aliased rounded boxes, text and icons on an RGB buffer.
+//! Draws anti-aliased rounded boxes, text and icons on an RGB buffer.
 
 use super::glyphs::{Face, Glyph, SUBPIXELS, advance};
 use super::widget::Align;
@@ -14,7 +14,7 @@ impl Canvas {
         Self { area, pixels: vec![0; (area.w * area.h * 3) as usize] }
     }
 
-    /// Draws a paint whose measures are in points of `scale` pixels.
+    /// Draws one paint. Its sizes are in points, and a point is `scale` pixels.
     pub fn draw(&mut self, rect: Rect, paint: &Paint, clip: Rect, scale: i32) {
         let rect = rect.scaled(scale);
         let Some(clip) = clip.scaled(scale).overlap(self.area) else { return };
@@ -27,7 +27,7 @@ impl Canvas {
                 let size = rect.w.min(rect.h);
                 let square = rect.centred(size, size);
                 let glyph = Glyph { face: Face::Icons, character: icon.into(), size, subpixel: 0 };
-                self.stamp(glyph, square.x, square.bottom(), color, clip);
+                self.draw_glyph(glyph, square.x, square.bottom(), color, clip);
             }
         }
     }
@@ -36,7 +36,7 @@ impl Canvas {
         let Some(shown) = rect.overlap(clip) else { return };
         let radius = radius.min(rect.w / 2).min(rect.h / 2);
         for y in shown.y..shown.bottom() {
-            let color = top.toward(bottom, y - rect.y, rect.h);
+            let color = top.blend_toward(bottom, y - rect.y, rect.h);
             let rise = radius as f32 - 0.5 - (y - rect.y).min(rect.bottom() - 1 - y) as f32;
             let mut inset = 0;
             while rise > 0.0 && inset < radius {
@@ -47,19 +47,20 @@ impl Canvas {
                 }
                 for x in [rect.x + inset, rect.right() - 1 - inset] {
                     if covered > 0.0 && shown.contains(x, y) {
-                        self.span(x, x + 1, y, color, (covered * 255.0) as u8);
+                        self.blend_span(x, x + 1, y, color, (covered * 255.0) as u8);
                     }
                 }
                 inset += 1;
             }
-            let (from, to) = (shown.x.max(rect.x + inset), shown.right().min(rect.right() - inset));
+            let from = shown.x.max(rect.x + inset);
+            let to = shown.right().min(rect.right() - inset);
             if from < to {
-                self.span(from, to, y, color, 255);
+                self.blend_span(from, to, y, color, 255);
             }
         }
     }
 
-    fn span(&mut self, from: i32, to: i32, y: i32, color: Color, coverage: u8) {
+    fn blend_span(&mut self, from: i32, to: i32, y: i32, color: Color, coverage: u8) {
         let start = (y * self.area.w + from) as usize * 3;
         let count = (to - from) as usize;
         let row = &mut self.pixels[start..start + count * 3];
@@ -68,7 +69,7 @@ impl Canvas {
             row.copy_from_slice(&color.0[..3].repeat(count));
             return;
         }
-        // A plain loop, since iterators are slow in a debug build and this runs for every pixel.
+        // This loop runs for every pixel, and iterators would be slow in a debug build.
         let mut at = 0;
         while at < count * 3 {
             row[at] = ((row[at] as u32 * (255 - opacity) + color.0[at % 3] as u32 * opacity) / 255) as u8;
@@ -76,7 +77,7 @@ impl Canvas {
         }
     }
 
-    /// One line, centred in the box's height and cut with an ellipsis at its width.
+    /// Draws one line of text, centred vertically in `rect`. Text that is too wide ends with an ellipsis.
     fn text(&mut self, rect: Rect, text: &str, style: Style, clip: Rect) {
         let mut line = Vec::new();
         let mut width = 0.0;
@@ -101,11 +102,11 @@ impl Canvas {
         for (character, offset) in line {
             let pen = ((left + offset) * SUBPIXELS as f32).round() as i32;
             let glyph = Glyph { face, character, size: style.size, subpixel: pen.rem_euclid(SUBPIXELS) };
-            self.stamp(glyph, pen.div_euclid(SUBPIXELS), baseline, style.color, clip);
+            self.draw_glyph(glyph, pen.div_euclid(SUBPIXELS), baseline, style.color, clip);
         }
     }
 
-    fn stamp(&mut self, glyph: Glyph, pen: i32, baseline: i32, color: Color, clip: Rect) {
+    fn draw_glyph(&mut self, glyph: Glyph, pen: i32, baseline: i32, color: Color, clip: Rect) {
         let mask = glyph.mask();
         let area = mask.area.part(pen, baseline, mask.area.w, mask.area.h);
         let Some(shown) = area.overlap(clip) else { return };
@@ -113,7 +114,7 @@ impl Canvas {
             for x in shown.x..shown.right() {
                 let coverage = mask.coverage[((y - area.y) * area.w + x - area.x) as usize];
                 if coverage > 0 {
-                    self.span(x, x + 1, y, color, coverage);
+                    self.blend_span(x, x + 1, y, color, coverage);
                 }
             }
         }

@@ -1,9 +1,9 @@
-//! Widgets, and the two things made from them: a layout dump and a picture.
+//! Widgets, and the layout dumps and screenshots that are made from them.
 
 mod canvas;
 mod glyphs;
 pub(crate) mod layout;
-pub(crate) mod picture;
+pub(crate) mod screenshot;
 mod theme;
 mod widget;
 

@@ -1,4 +1,4 @@
-//! The shop: what it remembers and what its buttons do.
+//! The shop app's state, and what its buttons do.
 
 pub(crate) mod backend;
 mod catalogue;
@@ -7,7 +7,7 @@ mod pages;
 use self::catalogue::Product;
 pub(crate) use self::pages::widget;
 use super::{App, Field, settings};
-use crate::phone::{CartBug, State};
+use crate::phone::{CartBug, PhoneState};
 use crate::ui::Color;
 
 pub(crate) const BRAND: Color = Color::hex(0xf2542d);
@@ -53,7 +53,8 @@ impl From<Action> for super::Action {
     }
 }
 
-/// The account and the cart outlive the process; the pages do not.
+/// The shop's state. The account, the cart and the orders survive a restart of the app, but the open pages do
+/// not.
 #[derive(Default)]
 pub(crate) struct Shop {
     pub user: Option<String>,
@@ -61,7 +62,7 @@ pub(crate) struct Shop {
     pub orders: Vec<Vec<(&'static Product, u32)>>,
     /// The pages above the home page.
     pub stack: Vec<Page>,
-    pub confirming: bool,
+    pub is_confirming_empty: bool,
     pub pop_up: Option<String>,
     query: String,
 }
@@ -90,14 +91,14 @@ impl Shop {
         self.cart.iter().map(|(product, count)| product.price * count).sum()
     }
 
-    /// Opens a page, in place of the top one if that is of the same kind.
+    /// Opens a page. It replaces the top page if both have the same path.
     fn show(&mut self, page: Page) {
         self.stack.pop_if(|top| top.path() == page.path());
         self.stack.push(page);
     }
 }
 
-pub(crate) fn apply(state: &mut State, action: Action) {
+pub(crate) fn apply(state: &mut PhoneState, action: Action) {
     state.focus = None;
     if let Some(pop_up) = state.options.switches.pop_up.take() {
         state.shop.pop_up = Some(pop_up.title);
@@ -108,46 +109,33 @@ pub(crate) fn apply(state: &mut State, action: Action) {
     }
     match action {
         Action::Tab(page) => {
-            state.scrolled.remove(page.path());
-            state.shop.stack = Vec::from_iter((page != Page::Home).then_some(page));
+            state.scroll_offsets.remove(page.path());
+            state.shop.stack = if page == Page::Home { Vec::new() } else { vec![page] };
         }
         Action::Open(page) => {
             if matches!(page, Page::Login { .. }) {
                 state.fields.retain(|field, _| *field == Field::Search);
             }
-            state.scrolled.remove(page.path());
+            state.scroll_offsets.remove(page.path());
             state.shop.show(page);
         }
         Action::Search => {
-            let failed = state.options.switches.flaky_search && {
-                state.search_failed_last ^= true;
-                state.search_failed_last
-            };
+            let is_flaky = state.options.switches.flaky_search;
+            if is_flaky {
+                state.search_failed_last = !state.search_failed_last;
+            }
+            let failed = is_flaky && state.search_failed_last;
             state.shop.query = state.field(Field::Search).to_owned();
             apply(state, Action::Open(Page::Results { failed }));
         }
         Action::Add(_) if state.options.switches.crash_on_add => state.crash(App::Shop, "jscrash"),
-        Action::Add(product) => {
-            let (product, added) = match state.options.switches.cart_bug {
-                None => (product, 1),
-                Some(CartBug::Lost) => (product, 0),
-                Some(CartBug::Doubled) => (product, 2),
-                Some(CartBug::Swapped) => {
-                    (&catalogue::PRODUCTS[usize::from(*product == catalogue::PRODUCTS[0])], 1)
-                }
-            };
-            match state.shop.cart.iter_mut().find(|(held, _)| *held == product) {
-                Some((_, count)) => *count += added,
-                None => state.shop.cart.extend((added > 0).then_some((product, added))),
-            }
-            state.show_toast("已加入购物车 Added to cart");
-        }
+        Action::Add(product) => add_to_cart(state, product),
         Action::AskToEmpty => {
-            state.shop.confirming = true;
+            state.shop.is_confirming_empty = true;
             state.log_dialog();
         }
         Action::Empty => {
-            state.shop.confirming = false;
+            state.shop.is_confirming_empty = false;
             state.shop.cart.clear();
         }
         Action::PlaceOrder if state.options.switches.checkout_bug => {
@@ -160,7 +148,7 @@ pub(crate) fn apply(state: &mut State, action: Action) {
         }
         Action::SignIn => sign_in(state),
         Action::SignOut => state.shop.user = None,
-        // Support would ask for the phone's model, so the shop hands off to the page that has it.
+        // Support would ask for the phone's model, so the shop opens the Settings page that shows it.
         Action::ContactSupport => {
             state.settings.page = settings::Page::About;
             state.bring_to_front(Some(App::Settings));
@@ -168,8 +156,26 @@ pub(crate) fn apply(state: &mut State, action: Action) {
     }
 }
 
-fn sign_in(state: &mut State) {
-    let (user, password) = (state.field(Field::Username), state.field(Field::Password));
+fn add_to_cart(state: &mut PhoneState, product: &'static Product) {
+    let [first, second, ..] = &catalogue::PRODUCTS;
+    let (product, added) = match state.options.switches.cart_bug {
+        None => (product, 1),
+        Some(CartBug::Lost) => (product, 0),
+        Some(CartBug::Doubled) => (product, 2),
+        Some(CartBug::Swapped) if product == first => (second, 1),
+        Some(CartBug::Swapped) => (first, 1),
+    };
+    match state.shop.cart.iter_mut().find(|(in_cart, _)| *in_cart == product) {
+        Some((_, count)) => *count += added,
+        None if added > 0 => state.shop.cart.push((product, added)),
+        None => {}
+    }
+    state.show_toast("已加入购物车 Added to cart");
+}
+
+fn sign_in(state: &mut PhoneState) {
+    let user = state.field(Field::Username);
+    let password = state.field(Field::Password);
     if user.is_empty() || password.is_empty() || password.starts_with("wrong") {
         state.shop.show(Page::Login { refused: true });
     } else {

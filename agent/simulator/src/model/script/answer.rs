@@ -1,18 +1,18 @@
-//! The two side roles: choosing an app, and putting a result into a schema.
+//! The model's two minor roles: choosing an app to open, and turning a result into structured output.
 
 use serde_json::Value;
 
 use crate::model::prompt::items;
 use crate::{CAMERA, SETTINGS, SHOP};
 
-const DEEPEST_SCHEMA: usize = 8;
+const MAX_SCHEMA_DEPTH: usize = 8;
 const PURPOSES: [(&str, &[&str]); 3] = [
     (CAMERA, &["photo", "picture", "拍照", "照相"]),
     (SHOP, &["buy", "store", "购物", "商店", "买"]),
     (SETTINGS, &["preferences", "configur", "选项", "配置"]),
 ];
 
-/// The listed bundle that the request names, or whose purpose it describes.
+/// Returns the listed bundle that the request names, or whose purpose the request describes.
 pub(super) fn choose_app<'a>(request: &str, apps: &'a str) -> Option<&'a str> {
     let request = request.to_lowercase();
     let apps = || apps.lines().filter_map(|line| line.trim().split_once('\t'));
@@ -26,17 +26,18 @@ pub(super) fn choose_app<'a>(request: &str, apps: &'a str) -> Option<&'a str> {
     named.or_else(|| apps().find(|(bundle, _)| serves(bundle))).map(|(bundle, _)| bundle)
 }
 
-/// A value of the schema's shape, from what the result says. What it does not say is null.
+/// Builds a value of the schema's shape from the text of the result. A value that the result does not give is
+/// null.
 pub(super) fn fill(schema: &Value, result: &str) -> Value {
-    Filler { root: schema, result }.value("", schema, DEEPEST_SCHEMA)
+    SchemaFiller { root: schema, result }.value("", schema, MAX_SCHEMA_DEPTH)
 }
 
-struct Filler<'a> {
+struct SchemaFiller<'a> {
     root: &'a Value,
     result: &'a str,
 }
 
-impl Filler<'_> {
+impl SchemaFiller<'_> {
     fn value(&self, name: &str, schema: &Value, depth: usize) -> Value {
         let Some(depth) = depth.checked_sub(1) else { return Value::Null };
         let referred = schema["$ref"].as_str().and_then(|path| self.root.pointer(path.strip_prefix('#')?));

@@ -1,4 +1,4 @@
-//! The screen as the model knows it: the text in its prompt.
+//! Parses the text that describes the screen in the prompt. The model knows nothing else about the screen.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,7 @@ pub(super) struct Element<'a> {
     pub index: u32,
     pub class: &'a str,
     pub label: String,
-    /// The id, hint, position and marks.
+    /// The rest of the line, which has the id, the hint, the position and flags such as `checked`.
     rest: &'a str,
 }
 
@@ -20,18 +20,18 @@ pub(super) struct Element<'a> {
 pub(super) struct Screen<'a> {
     pub app: &'a str,
     pub page: &'a str,
-    /// In the units that coordinates are given in.
+    /// The screen's size, in the units that tool calls use for coordinates.
     pub size: Option<(u32, u32)>,
     pub elements: Vec<Element<'a>>,
 }
 
 impl Element<'_> {
-    /// The texts that the label was joined from.
+    /// Returns the separate texts that were joined into the label.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.label.split(" | ")
     }
 
-    pub fn is_marked(&self, mark: &str) -> bool {
+    pub fn has_flag(&self, mark: &str) -> bool {
         self.rest.split_whitespace().any(|word| word == mark)
     }
 }
@@ -53,7 +53,7 @@ impl<'a> Screen<'a> {
                 label,
                 rest: found.get(4)?.as_str(),
             };
-            (!element.is_marked("covered") && !element.is_marked("offscreen")).then_some(element)
+            (!element.has_flag("covered") && !element.has_flag("offscreen")).then_some(element)
         };
         let size = fact("Screen:").split_once('x').and_then(|(w, h)| w.parse().ok().zip(h.parse().ok()));
         let size = if fact("Coordinates:") == "0-1000" { Some((1000, 1000)) } else { size };
@@ -65,7 +65,7 @@ impl<'a> Screen<'a> {
         }
     }
 
-    /// Every text but what fields hold, top to bottom.
+    /// Returns every text from top to bottom, except the contents of text fields.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.elements.iter().filter(|element| element.class != "TextInput").flat_map(Element::texts)
     }
@@ -78,7 +78,8 @@ impl<'a> Screen<'a> {
         self.text_with(part).is_some()
     }
 
-    /// The last element with exactly this text, since a title comes before a control of its name.
+    /// Returns the last element with exactly this text. A page's title can have the same text as a control,
+    /// and comes before it.
     pub fn control(&self, text: &str) -> Option<&Element<'a>> {
         self.elements
             .iter()
@@ -90,6 +91,6 @@ impl<'a> Screen<'a> {
     }
 
     pub fn field(&self, id: &str) -> Option<&Element<'a>> {
-        self.elements.iter().find(|element| element.is_marked(&format!("#{id}")))
+        self.elements.iter().find(|element| element.has_flag(&format!("#{id}")))
     }
 }

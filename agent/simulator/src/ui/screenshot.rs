@@ -1,4 +1,5 @@
-//! A screen as a JPEG or PNG file. A picture is drawn once, whichever phone shows it.
+//! Renders a screen as a JPEG or PNG file. All phones share one cache, so the same screen is rendered only
+//! once.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
@@ -13,13 +14,14 @@ use super::canvas::Canvas;
 use super::{Paint, Rect, Screen, Widget};
 
 const JPEG_QUALITY: u8 = 88;
-const PICTURES_KEPT: usize = 256;
+const MAX_CACHED_SCREENSHOTS: usize = 256;
 
-/// The most recently used first. Phones that want a file while it is being drawn wait for it.
-static RECENT: Mutex<VecDeque<Arc<Drawing>>> = Mutex::new(VecDeque::new());
+/// The cached screenshots, with the most recently used first. A phone that needs a file while another phone
+/// is rendering it waits for the result.
+static CACHE: Mutex<VecDeque<Arc<CacheEntry>>> = Mutex::new(VecDeque::new());
 
-struct Drawing {
-    picture: Picture,
+struct CacheEntry {
+    scene: Scene,
     file: OnceLock<Bytes>,
 }
 
@@ -29,65 +31,66 @@ pub(crate) enum Format {
     Png,
 }
 
-/// Everything that decides a picture's bytes.
+/// Everything that determines a screenshot's bytes. This is the cache key.
 #[derive(PartialEq)]
-struct Picture {
+struct Scene {
     area: Rect,
     scale: i32,
     size: (u32, u32),
     format: Format,
-    strokes: Vec<Stroke>,
+    operations: Vec<PaintOperation>,
 }
 
 #[derive(PartialEq)]
-struct Stroke {
+struct PaintOperation {
     rect: Rect,
     clip: Rect,
     paint: Paint,
 }
 
-/// The screen's size in pixels.
+/// Returns the screen's size in pixels.
 pub(crate) fn full_size(screen: &Screen) -> (u32, u32) {
     let area = screen.area.scaled(screen.scale);
     (area.w as u32, area.h as u32)
 }
 
+/// Returns a screenshot, scaled to `size` in pixels.
 pub(crate) fn take(screen: &Screen, size: (u32, u32), format: Format) -> Bytes {
-    let mut strokes = Vec::new();
-    if !screen.blacked_out {
+    let mut operations = Vec::new();
+    if !screen.is_blacked_out {
         for window in &screen.windows {
-            collect(&window.root, screen.area, &mut strokes);
+            collect_paints(&window.root, screen.area, &mut operations);
         }
     }
-    let picture = Picture { area: screen.area, scale: screen.scale, size, format, strokes };
-    let drawing = {
-        let mut recent = RECENT.lock();
-        let known = recent.iter().position(|known| known.picture == picture).and_then(|at| recent.remove(at));
-        let drawing = known.unwrap_or_else(|| Arc::new(Drawing { picture, file: OnceLock::new() }));
-        recent.push_front(drawing.clone());
-        recent.truncate(PICTURES_KEPT);
-        drawing
+    let scene = Scene { area: screen.area, scale: screen.scale, size, format, operations };
+    let entry = {
+        let mut cache = CACHE.lock();
+        let cached = cache.iter().position(|cached| cached.scene == scene).and_then(|at| cache.remove(at));
+        let entry = cached.unwrap_or_else(|| Arc::new(CacheEntry { scene, file: OnceLock::new() }));
+        cache.push_front(entry.clone());
+        cache.truncate(MAX_CACHED_SCREENSHOTS);
+        entry
     };
-    drawing.file.get_or_init(|| drawing.picture.encode()).clone()
+    entry.file.get_or_init(|| entry.scene.encode()).clone()
 }
 
-fn collect(widget: &Widget, clip: Rect, strokes: &mut Vec<Stroke>) {
+fn collect_paints(widget: &Widget, clip: Rect, operations: &mut Vec<PaintOperation>) {
     for (rect, paint) in &widget.paints {
         if rect.overlap(clip).is_some() {
-            strokes.push(Stroke { rect: *rect, clip, paint: paint.clone() });
+            operations.push(PaintOperation { rect: *rect, clip, paint: paint.clone() });
         }
     }
     for child in &widget.children {
-        collect(child, widget.inner_clip(clip), strokes);
+        collect_paints(child, widget.inner_clip(clip), operations);
     }
 }
 
-impl Picture {
+impl Scene {
     fn encode(&self) -> Bytes {
         let area = self.area.scaled(self.scale);
         let mut canvas = Canvas::black(area);
-        for stroke in &self.strokes {
-            canvas.draw(stroke.rect, &stroke.paint, stroke.clip, self.scale);
+        for operation in &self.operations {
+            canvas.draw(operation.rect, &operation.paint, operation.clip, self.scale);
         }
         let drawn = RgbImage::from_raw(area.w as u32, area.h as u32, canvas.pixels)
             .expect("the canvas has three bytes a pixel");
@@ -97,7 +100,8 @@ impl Picture {
         } else {
             DynamicImage::from(drawn).resize_exact(width, height, image::imageops::Triangle)
         };
-        let (pixels, color) = (image.as_bytes(), ExtendedColorType::Rgb8);
+        let pixels = image.as_bytes();
+        let color = ExtendedColorType::Rgb8;
         let mut file = Vec::new();
         match self.format {
             Format::Jpeg => JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY)
