@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use llm::{CallOptions, Client, Message, ContentPart, Reply, Request, Tool};
+use llm::{CallOptions, Client, ContentPart, Message, Reply, Request, Tool};
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
@@ -74,7 +74,7 @@ pub(super) async fn check_model(
 
 async fn ask(client: &Client, call_id: &str, request: &Request, options: &CallOptions) -> Outcome<Reply> {
     let reply = client.call(call_id, request, options, |_| {}).await;
-    let reply = reply.map_err(|error| Failure::error(&error).help(error.kind.remedy()))?;
+    let reply = reply.map_err(|error| Failure::error(&error).help(error.kind.hint()))?;
     if reply.runnable_calls().is_empty() {
         let message = format!("{} answered, but did not call the tool that it was asked to", client.model());
         return Err(Failure::error(message).help("Choose a model, or start its server, with tool calling"));

@@ -66,12 +66,15 @@ fn only_the_index_and_its_users_build_datafusion() {
 
 /// Appends the help of the command `words`, and then that of each of its subcommands.
 fn append_help(sandbox: &Sandbox, words: &[&str], page: &mut String) {
-    let help = sandbox.run(&[words, &["--help"]].concat()).exits(0).stdout.replace("harmonyrun.exe", "harmonyrun");
+    let help =
+        sandbox.run(&[words, &["--help"]].concat()).exits(0).stdout.replace("harmonyrun.exe", "harmonyrun");
     let title = [&["harmonyrun"], words].concat().join(" ");
     let lines: Vec<_> = help.trim_end().lines().map(str::trim_end).collect();
     *page += &format!("\n## {title}\n\n```text\n{}\n```\n", lines.join("\n"));
-    let listed = lines.iter().skip_while(|line| **line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    let listed =
+        lines.iter().skip_while(|line| **line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names =
+        listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
     for name in names.filter(|name| *name != "help") {
         append_help(sandbox, &[words, &[name]].concat(), page);
     }
@@ -93,7 +96,14 @@ fn the_command_reference_is_the_programs_own_help() {
 fn anchors_of(page: &str) -> Vec<String> {
     let anchor = |heading: &str| {
         let kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
-        heading.trim_start_matches('#').trim().to_lowercase().chars().filter(kept).collect::<String>().replace(' ', "-")
+        heading
+            .trim_start_matches('#')
+            .trim()
+            .to_lowercase()
+            .chars()
+            .filter(kept)
+            .collect::<String>()
+            .replace(' ', "-")
     };
     page.lines().filter(|line| line.starts_with('#')).map(anchor).collect()
 }
@@ -110,7 +120,9 @@ fn every_link_in_the_docs_leads_to_a_file_and_a_heading_that_exist() {
         for link in links.filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            if !target.exists() || !(anchor.is_empty() || anchors_of(&read(&target)).iter().any(|own| own == anchor)) {
+            if !target.exists()
+                || !(anchor.is_empty() || anchors_of(&read(&target)).iter().any(|own| own == anchor))
+            {
                 broken.push(format!("{}: {link}", page.display()));
             }
         }

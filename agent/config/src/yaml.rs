@@ -18,7 +18,7 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             .unwrap_or_default();
         let at_place = |message: String| ConfigError::new(format!("{}{place}: {message}", path.display()));
         if let Some(cause) = error.location().and_then(|location| find_lookalike(text, location.line())) {
-            return at_place(cause);
+            return at_place(cause.to_string());
         }
         match error.original_error() {
             Error::SerdeUnknownField { field, .. } if field == "api_key" => {

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use llm::{ErrorKind, ReplyDefect};
 
-
 use crate::server::{MockResponse, MockServer, ONCE, call, hello};
 
 #[tokio::test]
 #[ignore = "needs ../shared"]
 async fn every_recorded_reply_gives_its_expected_figures() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/llm-replies");
-    
+
     let path = folder.join("expected.tsv");
     let table = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|row| row.split('\t').collect()).collect();
@@ -31,7 +30,7 @@ async fn every_recorded_reply_gives_its_expected_figures() {
             );
             let server = MockServer::start([MockResponse { chunk_size, ..response }]).await;
             let client = server.client(row[1]);
-let outcome = call(&client, &hello(), ONCE).await;
+            let outcome = call(&client, &hello(), ONCE).await;
             let (usage, calls, kind) = match &outcome.result {
                 Ok(reply) => {
                     assert_eq!(reply.finish_reason.as_deref(), Some(row[9]), "{}", row[0]);

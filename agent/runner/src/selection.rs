@@ -34,7 +34,7 @@ impl SuiteFile {
     pub fn of(file: &Document, reader: &SuiteReader) -> Result<Self> {
         let options = reader.options;
         let mut suite = Suite::of(file, reader.schema, &options.allow_file)
-            .map_err(|mistakes| RunnerError::invalid(file.describe(&mistakes)))?;
+            .map_err(|mistakes| RunnerError::invalid(file.format_mistakes(&mistakes)))?;
         let own = suite
             .cases
             .iter()
@@ -58,7 +58,7 @@ impl SuiteFile {
             }));
         }
         if !mistakes.is_empty() {
-            return Err(RunnerError::invalid(file.describe(&mistakes)));
+            return Err(RunnerError::invalid(file.format_mistakes(&mistakes)));
         }
         for case in &mut suite.cases {
             let config = suite_overrides::applied(&Config::default(), [&case.overrides]);

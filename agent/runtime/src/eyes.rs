@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use device::{Capture, CaptureOptions, Device, DeviceError, Outcome, Perception, Settle};
 use events::{Body, DeviceNotice, Elements, Mask, ScreenSeen};
-use llm::{ContentPart};
+use llm::ContentPart;
 use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -157,7 +157,8 @@ impl Eyes<'_> {
         Seen {
             event,
             perception,
-            picture: picture.map(|picture| ContentPart::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
+            picture: picture
+                .map(|picture| ContentPart::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
             picture_bytes: snapshot.screenshot.map(|jpeg| jpeg.len()),
             notices: Vec::new(),
             is_unconfirmed: snapshot.is_unconfirmed,

@@ -46,7 +46,10 @@ impl Call {
             .map_err(|why| Mistake::new(child_pointer(at, "skill"), why))?;
         Ok(Self {
             skill,
-            inputs: Template::parse(written.get("inputs").unwrap_or(&json!({})), &child_pointer(at, "inputs"))?,
+            inputs: Template::parse(
+                written.get("inputs").unwrap_or(&json!({})),
+                &child_pointer(at, "inputs"),
+            )?,
             at: at.to_owned(),
         })
     }
@@ -65,14 +68,14 @@ impl Call {
         let mut outline = self.inputs.outline(shapes, skill.input_schema(), "", &mut holes);
         add_defaults(skill.input_schema(), &mut outline);
         let places: Vec<_> = holes.iter().map(|(at, _)| at.as_str()).collect();
-        let mut mistakes = skill.contract.input.mistakes_around(&outline, &places);
+        let mut mistakes = skill.contract.input.validate_partial(&outline, &places);
         if mistakes.is_empty() && holes.is_empty() {
             mistakes.extend(skill.contract.check_input(&outline).err().map(|why| Mistake::new("", why)));
         }
         mistakes.extend(holes.into_iter().filter_map(|(at, fit)| Some(Mistake::new(at, fit.err()?))));
         mistakes
             .into_iter()
-            .map(|Mistake { at, message }| {
+            .map(|Mistake { pointer: at, message }| {
                 Mistake::new(format!("{}/inputs{at}", self.at), format!("{message} ({})", skill.label()))
             })
             .collect()

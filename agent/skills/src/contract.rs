@@ -22,7 +22,7 @@ fn schema_of(written: &Value, folder: &Path, side: &str) -> Result<Schema, Mista
     let wrong = |why: String| Mistake::new(child_pointer("", side), why);
     let mut rules = match written.as_str() {
         Some(name) if RunFiles::is_plain_name(name) => {
-            Document::read(&folder.join(name)).map_err(wrong)?.value
+            Document::read(&folder.join(name)).map_err(|error| wrong(error.to_string()))?.value
         }
         Some(name) => return Err(wrong(format!("{name} is not a path within the skill's folder"))),
         None => written.clone(),
@@ -47,7 +47,7 @@ fn schema_of(written: &Value, folder: &Path, side: &str) -> Result<Schema, Mista
         keywords.entry("properties").or_insert(json!({}));
         keywords.entry("additionalProperties").or_insert(false.into());
     }
-    Schema::new(rules).map_err(|mistake| Mistake::new(format!("/{side}{}", mistake.at), mistake.message))
+    Schema::new(rules).map_err(|mistake| Mistake::new(format!("/{side}{}", mistake.pointer), mistake.message))
 }
 
 /// For each field that `schema` gives a default, and `value` lacks.
@@ -60,9 +60,9 @@ pub(crate) fn add_defaults(schema: &Value, value: &mut Value) {
 }
 
 pub(crate) fn check_against(schema: &Schema, name: &str, value: &Value) -> Result<(), String> {
-    let mistakes = schema.mistakes_in(value).into_iter().take(MOST_MISTAKES_TOLD);
+    let mistakes = schema.validate(value).into_iter().take(MOST_MISTAKES_TOLD);
     let told: Vec<_> = mistakes
-        .map(|mistake| Mistake::new(format!("/{name}{}", mistake.at), mistake.message).to_string())
+        .map(|mistake| Mistake::new(format!("/{name}{}", mistake.pointer), mistake.message).to_string())
         .collect();
     if told.is_empty() { Ok(()) } else { Err(told.join("; ")) }
 }
@@ -74,8 +74,8 @@ impl Contract {
             both => return Err(both.into_iter().filter_map(Result::err).collect()),
         };
         let shapes = Scope::from_iter([
-            ("input".to_owned(), input.rules.clone()),
-            ("output".to_owned(), output.rules.clone()),
+            ("input".to_owned(), input.definition.clone()),
+            ("output".to_owned(), output.definition.clone()),
         ]);
         let (mut rules, mut mistakes) = (Vec::new(), Vec::new());
         for (position, source) in
@@ -96,7 +96,7 @@ impl Contract {
 
     /// Whether it must be given, having no default.
     pub fn requires(&self, input: &str) -> bool {
-        let rules = &self.input.rules;
+        let rules = &self.input.definition;
         rules["required"].as_array().is_some_and(|names| names.iter().any(|name| name == input))
             && rules["properties"][input].get("default").is_none()
     }

@@ -21,8 +21,9 @@ fn without_blank_lines(text: &str) -> String {
 }
 
 fn public_key(path: &Path) -> Result<PublicKey, String> {
-    let key = PublicKeyBox::from_string(&without_blank_lines(&read_text(path)?))
-        .and_then(PublicKeyBox::into_public_key);
+    let key =
+        PublicKeyBox::from_string(&without_blank_lines(&read_text(path).map_err(|error| error.to_string())?))
+            .and_then(PublicKeyBox::into_public_key);
     key.map_err(|_| named(path, "this is not a public key of minisign's"))
 }
 
@@ -75,7 +76,9 @@ impl TrustedKeys {
         if !file.exists() {
             return Err(format!("it is not signed: {} is missing", file.display()));
         }
-        let signature = SignatureBox::from_string(&without_blank_lines(&read_text(&file)?));
+        let signature = SignatureBox::from_string(&without_blank_lines(
+            &read_text(&file).map_err(|error| error.to_string())?,
+        ));
         let signature = signature.map_err(|_| named(&file, "this is not a signature of minisign's"))?;
         let Some((signer, key)) = self.all().into_iter().find(|(_, key)| key.keynum() == signature.keynum())
         else {
@@ -103,7 +106,7 @@ impl TrustedKeys {
 
 /// Returns the signature's file.
 pub fn sign(package: &Path, key_file: &Path, password: Option<String>) -> Result<PathBuf, String> {
-    let text = without_blank_lines(&read_text(key_file)?);
+    let text = without_blank_lines(&read_text(key_file).map_err(|error| error.to_string())?);
     let boxed = || SecretKeyBox::from(text.clone());
     let key = match (SecretKey::from_unencrypted_box(boxed()), password) {
         (Ok(key), _) => key,

@@ -46,7 +46,9 @@ fn garbled(value: &Value, at: &str) -> Option<String> {
         Value::Array(items) => {
             items.iter().zip(0..).find_map(|(item, position)| garbled(item, &child_pointer(at, position)))
         }
-        Value::Object(fields) => fields.iter().find_map(|(name, field)| garbled(field, &child_pointer(at, name))),
+        Value::Object(fields) => {
+            fields.iter().find_map(|(name, field)| garbled(field, &child_pointer(at, name)))
+        }
         _ => None,
     }
 }

@@ -17,7 +17,7 @@ use crate::{Scope, Template, Wanted};
 pub(crate) const MANIFEST: &str = "skill.yaml";
 
 static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::published(include_str!("../schemas/skill.schema.json")));
+    LazyLock::new(|| Schema::built_in(include_str!("../schemas/skill.schema.json")));
 
 pub struct Skill {
     pub name: String,
@@ -84,12 +84,12 @@ impl Manners {
 impl Skill {
     /// The error has a line for each mistake.
     pub fn load(folder: &Path) -> Result<Self, String> {
-        let manifest = Document::read(&folder.join(MANIFEST))?;
-        Self::of(&manifest.value, folder).map_err(|mistakes| manifest.describe(&mistakes))
+        let manifest = Document::read(&folder.join(MANIFEST)).map_err(|error| error.to_string())?;
+        Self::of(&manifest.value, folder).map_err(|mistakes| manifest.format_mistakes(&mistakes))
     }
 
     fn of(manifest: &Value, folder: &Path) -> Result<Self, Vec<Mistake>> {
-        let mut mistakes = SCHEMA.mistakes_in(manifest);
+        let mut mistakes = SCHEMA.validate(manifest);
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
@@ -105,9 +105,10 @@ impl Skill {
             .transpose()
             .map_err(|mistake| vec![mistake])?;
         if let Some(goal) = &goal {
-            mistakes.extend(
-                goal.check(&Scope::from_iter([("input".to_owned(), contract.input.rules.clone())]), "/goal"),
-            );
+            mistakes.extend(goal.check(
+                &Scope::from_iter([("input".to_owned(), contract.input.definition.clone())]),
+                "/goal",
+            ));
             let of_programs = [
                 "command",
                 "windows_command",
@@ -119,9 +120,10 @@ impl Skill {
                 "errors",
             ];
             let misplaced = of_programs.into_iter().filter(|key| manifest.get(key).is_some());
-            mistakes.extend(
-                misplaced.map(|key| Mistake::new(child_pointer("", key), "a skill that is a goal has no program")),
-            );
+            mistakes
+                .extend(misplaced.map(|key| {
+                    Mistake::new(child_pointer("", key), "a skill that is a goal has no program")
+                }));
         }
         let mut dependencies = Vec::new();
         for (name, versions) in &manners.dependencies {
@@ -163,11 +165,11 @@ impl Skill {
     }
 
     pub fn input_schema(&self) -> &Value {
-        &self.contract.input.rules
+        &self.contract.input.definition
     }
 
     pub fn output_schema(&self) -> &Value {
-        &self.contract.output.rules
+        &self.contract.output.definition
     }
 
     /// What someone who joins skills needs to know of it.

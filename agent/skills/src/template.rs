@@ -97,8 +97,9 @@ impl Template {
                     .collect::<Result<_, _>>()?,
             ),
             Value::Object(fields) => {
-                let field =
-                    |(name, field): (&String, _)| Ok((name.clone(), Self::parse(field, &child_pointer(at, name))?));
+                let field = |(name, field): (&String, _)| {
+                    Ok((name.clone(), Self::parse(field, &child_pointer(at, name))?))
+                };
                 Node::Object(fields.iter().map(field).collect::<Result<_, _>>()?)
             }
             _ => Node::Literal(value.clone()),
@@ -212,7 +213,9 @@ impl Template {
             Node::List(items) => items
                 .iter()
                 .zip(0..)
-                .map(|(item, position)| item.outline(shapes, &wanted["items"], &child_pointer(at, position), holes))
+                .map(|(item, position)| {
+                    item.outline(shapes, &wanted["items"], &child_pointer(at, position), holes)
+                })
                 .collect(),
             Node::Object(fields) => {
                 let field = |(name, field): &(String, Self)| {

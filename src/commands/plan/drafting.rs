@@ -86,7 +86,10 @@ pub async fn run(Arguments { goal, output, planner }: Arguments, place: &Where) 
 }
 
 fn check(text: &str, goal: &str, engine: &Engine) -> Result<(), String> {
-    let plan = checked(&Document::parse(Path::new("draft"), text.to_owned())?, &engine.registry)?;
+    let plan = checked(
+        &Document::parse(Path::new("draft"), text.to_owned()).map_err(|error| error.to_string())?,
+        &engine.registry,
+    )?;
     let unasked = plan.secrets().find(|name| !goal.contains(&format!("${{secret:{name}}}")));
     unasked.map_or(Ok(()), |name| Err(format!("the goal does not name the secret {name}")))
 }

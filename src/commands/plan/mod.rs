@@ -82,9 +82,9 @@ impl Where {
 
 /// The error has a line for each mistake.
 fn checked(file: &Document, registry: &Registry) -> Result<Plan, String> {
-    let plan = Plan::parse(&file.value).map_err(|mistakes| file.describe(&mistakes))?;
+    let plan = Plan::parse(&file.value).map_err(|mistakes| file.format_mistakes(&mistakes))?;
     let mistakes = plan.check(registry);
-    if mistakes.is_empty() { Ok(plan) } else { Err(file.describe(&mistakes)) }
+    if mistakes.is_empty() { Ok(plan) } else { Err(file.format_mistakes(&mistakes)) }
 }
 
 fn open(path: &Path, place: &Where) -> Outcome<(LoadedConfig, Document, Plan)> {

@@ -22,7 +22,7 @@ use crate::sinks::post_summary;
 use crate::terminal::{counted, say};
 
 pub static SUITE_SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::published(include_str!("../../../docs/suite.schema.json")));
+    LazyLock::new(|| Schema::built_in(include_str!("../../../docs/suite.schema.json")));
 
 pub async fn run(arguments: Arguments) -> Outcome {
     let began = Instant::now();

@@ -124,7 +124,7 @@ mod tests {
     fn places(case: &str) -> Vec<String> {
         let text = format!("suite: {{id: s}}\ntest_cases:\n- id: c\n  {}\n", case.replace('\n', "\n  "));
         let mistakes = mistakes_in(&Document::parse("suite.yaml".as_ref(), text).unwrap());
-        mistakes.into_iter().map(|mistake| mistake.at.replace("/test_cases/0/", "")).collect()
+        mistakes.into_iter().map(|mistake| mistake.pointer.replace("/test_cases/0/", "")).collect()
     }
 
     #[test]

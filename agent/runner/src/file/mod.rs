@@ -43,7 +43,7 @@ impl Suite {
 
     /// `allowed` are files or folders that `file:` may name, besides the suite's folder and the working one.
     pub fn of(file: &Document, schema: &Schema, allowed: &[PathBuf]) -> Result<Self, Vec<Mistake>> {
-        let mut mistakes = schema.mistakes_in(&file.value);
+        let mut mistakes = schema.validate(&file.value);
         mistakes.extend(lookalikes::mistakes_in(file));
         if !mistakes.is_empty() {
             return Err(mistakes);
@@ -77,7 +77,7 @@ impl Suite {
             let case = match written.and_then(|written| written.into_case(&common, &text("id"), &at)) {
                 Ok(case) => case,
                 Err(mistake) => {
-                    wrong(&mistake.at[at.len()..], mistake.message);
+                    wrong(&mistake.pointer[at.len()..], mistake.message);
                     continue;
                 }
             };

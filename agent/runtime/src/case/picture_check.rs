@@ -1,6 +1,6 @@
 //! Asking a model that has not seen the run whether a screenshot bears a checkpoint out.
 
-use llm::{Message, ContentPart, Request, Tool};
+use llm::{ContentPart, Message, Request, Tool};
 use serde_json::json;
 
 use crate::Role;

@@ -32,8 +32,10 @@ impl Stage {
                 stages.extend(item.as_str().and_then(Self::of_text));
                 continue;
             }
-            let (call, output_as) =
-                (Call::parse(item, &child_pointer(at, position))?, item["output_as"].as_str().map(str::to_owned));
+            let (call, output_as) = (
+                Call::parse(item, &child_pointer(at, position))?,
+                item["output_as"].as_str().map(str::to_owned),
+            );
             let kept = output_as.as_ref().map(|name| format!(" → {name}")).unwrap_or_default();
             let text = format!("skill {} {}{kept}", call.skill, item.get("inputs").unwrap_or(&json!({})));
             stages.push(Self { text, call: Some(Arc::new(call)), output_as });

@@ -3,7 +3,7 @@
 
 use device::Mode;
 use events::{AgentNoticeKind, PhaseName, Step};
-use llm::{Message, ContentPart};
+use llm::{ContentPart, Message};
 use minijinja::{Value, context};
 
 use super::{Pursuit, changes, history};

@@ -2,7 +2,7 @@
 
 use device::Mode;
 use events::{AgentNoticeKind, FailureKind, ToolRequest};
-use llm::{ErrorKind, ReplyDefect, Message, Reply, Request};
+use llm::{ErrorKind, Message, Reply, ReplyDefect, Request};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
@@ -210,7 +210,7 @@ impl Pursuit<'_> {
 }
 
 fn why_no_call(reply: &Reply) -> &'static str {
-    match reply.flaw {
+    match reply.defect {
         _ if reply.truncated => {
             "its reply was cut off at the output limit; raise the profile's kwargs.max_tokens"
         }

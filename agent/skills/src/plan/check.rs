@@ -57,7 +57,7 @@ impl Plan {
             mistakes.extend(condition.map(|why| Mistake::new(child_pointer(&step.call.at, "when"), why)));
             match skill {
                 Ok(skill) => mistakes.extend(step.call.check(skill, &shapes)),
-                Err(unknown) => mistakes.push(Mistake::new(&unknown.at, &unknown.message)),
+                Err(unknown) => mistakes.push(Mistake::new(&unknown.pointer, &unknown.message)),
             }
         }
         mistakes

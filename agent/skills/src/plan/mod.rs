@@ -18,7 +18,7 @@ use crate::expression::Expression;
 use crate::{Call, Scope};
 
 static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::published(include_str!("../../schemas/plan.schema.json")));
+    LazyLock::new(|| Schema::built_in(include_str!("../../schemas/plan.schema.json")));
 
 pub struct Plan {
     pub name: String,
@@ -61,7 +61,7 @@ impl Step {
 impl Plan {
     /// It is sound in itself. Whether it fits its skills is for `check`.
     pub fn parse(written: &Value) -> Result<Self, Vec<Mistake>> {
-        let mut mistakes = SCHEMA.mistakes_in(written);
+        let mut mistakes = SCHEMA.validate(written);
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
@@ -79,8 +79,10 @@ impl Plan {
             } else if outputs.insert(output.to_owned(), own).is_some()
                 || matches!(output, "inputs" | "output")
             {
-                mistakes
-                    .push(Mistake::new(child_pointer(&at, "output_as"), format!("the name `{output}` is taken")));
+                mistakes.push(Mistake::new(
+                    child_pointer(&at, "output_as"),
+                    format!("the name `{output}` is taken"),
+                ));
             }
             waits.extend(
                 step["after"]
@@ -133,7 +135,7 @@ impl Plan {
     }
 
     pub fn input_schema(&self) -> &Value {
-        &self.inputs.rules
+        &self.inputs.definition
     }
 
     /// `given`, with the defaults.
@@ -182,6 +184,7 @@ impl Plan {
 fn inputs_of(plan: &Value) -> Result<Schema, Mistake> {
     let fields = plan["inputs"].as_object().cloned().unwrap_or_default();
     let schema = json!({"type": "object", "required": fields.keys().collect::<Vec<_>>(), "properties": fields, "additionalProperties": false});
-    Schema::new(schema)
-        .map_err(|Mistake { at, message }| Mistake::new(at.replacen("/properties", "/inputs", 1), message))
+    Schema::new(schema).map_err(|Mistake { pointer: at, message }| {
+        Mistake::new(at.replacen("/properties", "/inputs", 1), message)
+    })
 }
