@@ -1,4 +1,4 @@
-//! What the model is told, and when the loop gives up on it.
+//! Tests what the agent sends to the model, and when the agent loop stops a run.
 
 use serde_json::{Value, json};
 use simulator::{Call, SETTINGS, SHOP, Turn};
@@ -6,7 +6,7 @@ use simulator::{Call, SETTINGS, SHOP, Turn};
 use crate::support::lab::complete;
 use crate::support::{Lab, assert_has, assert_lacks};
 
-/// On the status bar, where it changes nothing.
+/// Returns a tap on the status bar, which changes nothing on the screen.
 fn idle_tap(x: usize) -> Turn {
     Turn::call("click_at", json!({"x": x, "y": 10}))
 }
@@ -16,7 +16,7 @@ fn last_message(prompt: &str) -> &str {
 }
 
 #[test]
-fn the_model_hears_what_changed_and_of_toasts() {
+fn the_prompt_reports_screen_changes_and_toasts() {
     let lab = Lab::new();
     lab.run(&["run", "Add the coffee mug to the cart"]).exits(0);
     let prompts = lab.prompts();
@@ -137,7 +137,7 @@ fn the_app_opener_is_asked_only_about_an_unknown_name_and_cannot_invent_an_app()
 }
 
 #[test]
-fn a_later_call_does_not_tap_what_has_moved_under_its_point() {
+fn a_later_call_in_a_reply_does_not_tap_a_point_whose_element_has_moved() {
     let lab = Lab::new();
     lab.phone().launch(SHOP);
     let swipe =
@@ -147,7 +147,7 @@ fn a_later_call_does_not_tap_what_has_moved_under_its_point() {
 }
 
 #[test]
-fn polling_is_not_stuck_and_a_first_time_is_no_repetition() {
+fn polling_is_not_stuck_and_an_ordinal_in_the_goal_is_not_a_repeat_count() {
     let lab = Lab::new();
     let poll = Turn::calls([
         Call::new("click_at", json!({"x": 5, "y": 10})),
@@ -168,7 +168,7 @@ fn on_its_last_chance_the_model_must_give_a_verdict_and_is_corrected_once() {
 }
 
 #[test]
-fn an_argument_that_is_no_string_is_kept_or_refused_but_never_altered() {
+fn a_non_string_argument_is_kept_or_refused_but_never_altered() {
     let lab = Lab::new();
     let long_number = Call {
         name: "type_at".into(),

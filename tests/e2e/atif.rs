@@ -1,4 +1,4 @@
-//! Other agents' runs, read from ATIF files.
+//! Tests importing other agents' runs from ATIF files.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Whatever is wrong with a folder, all that can be read is answered for, and the rest is named.
+//! Tests damaged run folders. Queries must return all readable data and report what could not be read.
 
 use std::fs;
 
@@ -47,7 +47,7 @@ fn a_missing_folder_is_named_and_an_empty_one_has_no_rows() {
 }
 
 #[test]
-fn a_torn_last_line_is_skipped() {
+fn a_truncated_last_line_is_skipped() {
     let sandbox = Sandbox::new();
     PythonRun::new(sandbox.root().join("old")).tap_step().raw(r#"{"type": "FastAgentInp"#);
     native::step(&mut native::begin(&sandbox.root().join("new"), native::with_goal("goal")), 1, 70, None);
@@ -59,7 +59,7 @@ fn a_torn_last_line_is_skipped() {
 }
 
 #[test]
-fn a_damaged_line_costs_only_itself() {
+fn a_damaged_line_does_not_affect_the_other_lines() {
     let sandbox = Sandbox::new();
     let whole = Sandbox::new();
     let trace = read(PythonRun::finished(whole.root().join("run"), "goal", true).dir.join("trace.jsonl"));
@@ -113,7 +113,7 @@ fn files_that_went_through_windows_read_the_same() {
 }
 
 #[test]
-fn missing_and_damaged_side_files_leave_the_rest() {
+fn a_run_is_readable_with_missing_or_damaged_side_files() {
     let sandbox = Sandbox::new();
     let run = |name: &str| PythonRun::finished(sandbox.root().join(name), "the goal", true).dir;
     fs::remove_file(run("a").join("meta.json")).unwrap();
@@ -134,7 +134,7 @@ fn missing_and_damaged_side_files_leave_the_rest() {
 }
 
 #[test]
-fn a_half_written_report_leaves_the_cases() {
+fn cases_are_readable_with_a_half_written_report() {
     let sandbox = Sandbox::new();
     let dir = sandbox.root().join("shop/test_20260102_040000_0000000a");
     suite_run(&dir);

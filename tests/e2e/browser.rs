@@ -1,4 +1,4 @@
-//! Pages in a real browser. The checks are in `tests/browser/`.
+//! Tests the viewer's pages in a real browser. The browser scripts are in `tests/browser/`.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -94,7 +94,7 @@ fn the_cause_of_the_demos_failure_is_two_clicks_from_home() {
 
 #[test]
 #[ignore = "needs Node.js and Chromium"]
-fn no_page_has_a_serious_fault_of_accessibility() {
+fn no_page_has_a_serious_accessibility_problem() {
     let (sandbox, viewer) = demo();
     let newest_two = |source: &str| {
         let rows = sandbox.rows(&format!("SELECT path FROM {source} ORDER BY started_at DESC"));

@@ -1,4 +1,4 @@
-//! Which config and `.env` count, and what becomes of ones that people really save.
+//! Tests which config and `.env` files take precedence, and how Windows encodings and typos are handled.
 
 use serde_json::json;
 
@@ -21,7 +21,7 @@ fn last_key(lab: &Lab) -> String {
 }
 
 #[test]
-fn first_use_writes_a_template_that_works_with_its_comments_taken_away() {
+fn first_use_writes_a_config_template_that_also_works_uncommented() {
     let mut lab = Lab::new();
     let path = lab.user_file("config.yaml");
     std::fs::remove_file(&path).unwrap();
@@ -60,7 +60,7 @@ fn files_as_windows_saves_them_work() {
 }
 
 #[test]
-fn the_environment_beats_the_projects_file_which_beats_the_users() {
+fn the_environment_overrides_the_project_env_file_which_overrides_the_user_one() {
     let mut lab = Lab::new();
     write(lab.user_file("config.yaml"), config_naming(&lab, "any"));
     write(lab.user_file(".env"), "OPENAI_API_KEY=sk-of-the-user");
@@ -75,7 +75,7 @@ fn the_environment_beats_the_projects_file_which_beats_the_users() {
 }
 
 #[test]
-fn the_option_beats_the_variable_which_beats_the_users_config() {
+fn the_config_option_overrides_the_variable_which_overrides_the_user_config() {
     let mut lab = Lab::new();
     ["named", "given"]
         .iter()

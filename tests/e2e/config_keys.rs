@@ -1,4 +1,4 @@
-//! Each key of the config has its effect. Those that only a suite uses are in `suite_verdicts`.
+//! Tests the effect of each config key. The keys that only suites use are tested in `suite_verdicts`.
 
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
@@ -10,8 +10,8 @@ use crate::support::http::{read_request, respond};
 use crate::support::lab::complete;
 use crate::support::{Lab, assert_has, assert_lacks, files_under, read, wait_until, write};
 
-/// After a run in the shop under that config.
-fn after(config: Value, turns: impl IntoIterator<Item = Turn>) -> Lab {
+/// Runs these turns in the shop app with this config, and returns the lab for inspection.
+fn run_with_config(config: Value, turns: impl IntoIterator<Item = Turn>) -> Lab {
     let lab = Lab::new();
     lab.configure(config);
     lab.phone().launch(SHOP);
@@ -20,7 +20,7 @@ fn after(config: Value, turns: impl IntoIterator<Item = Turn>) -> Lab {
 }
 
 fn usual() -> Lab {
-    after(json!({}), [])
+    run_with_config(json!({}), [])
 }
 
 fn screen(lab: &Lab) -> String {
@@ -51,12 +51,12 @@ fn max_steps_and_timeout() {
 #[test]
 fn streaming() {
     assert_eq!(usual().last_body()["stream"], true);
-    assert_ne!(after(json!({"agent": {"streaming": false}}), []).last_body()["stream"], true);
+    assert_ne!(run_with_config(json!({"agent": {"streaming": false}}), []).last_body()["stream"], true);
 }
 
 #[test]
 fn after_sleep_action() {
-    let lab = after(
+    let lab = run_with_config(
         json!({"agent": {"after_sleep_action": 1.5}}),
         [Turn::call("click_at", json!({"x": 5, "y": 10}))],
     );
@@ -70,7 +70,7 @@ fn perception_mode() {
     for (mode, has_elements, has_picture) in
         [("both", true, true), ("a11y", true, false), ("screenshot", false, true)]
     {
-        let lab = after(json!({"agent": {"perception_mode": mode}}), []);
+        let lab = run_with_config(json!({"agent": {"perception_mode": mode}}), []);
         assert_eq!(
             (screen(&lab).contains("1. "), screen(&lab).contains("[image]")),
             (has_elements, has_picture),
@@ -82,7 +82,7 @@ fn perception_mode() {
 
 #[test]
 fn use_normalized_coordinates() {
-    let lab = after(
+    let lab = run_with_config(
         json!({"agent": {"use_normalized_coordinates": true}}),
         [Turn::call("click_at", json!({"x": 500, "y": 10}))],
     );
@@ -109,7 +109,7 @@ fn filter_a11y_tree_and_simplify_tree() {
 
 #[test]
 fn prompt_language_and_prompts_dir() {
-    assert_has(&after(json!({"agent": {"prompt_language": "zh"}}), []).last_prompt(), "屏幕");
+    assert_has(&run_with_config(json!({"agent": {"prompt_language": "zh"}}), []).last_prompt(), "屏幕");
     let lab = Lab::new();
     lab.configure(json!({"agent": {"prompts_dir": "mine"}}));
     write(lab.user_file("mine/acting.md"), "\u{feff}Be gentle{{ ', by number' if has_elements }}.\r\n");
@@ -132,7 +132,8 @@ fn llm_timeout_retries_and_delay() {
     assert_eq!(lab.rows(attempts), json!([[2, true]]));
 }
 
-/// Gives these statuses in turn, and passes on each request's line and body. With 0 it never answers.
+/// Starts an app card server that replies with these HTTP statuses in order. Status 0 means no reply. Returns
+/// the server's URL and a channel that receives each request's first line and body.
 fn card_server(statuses: &'static [u16]) -> (String, Receiver<String>) {
     let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -243,7 +244,7 @@ fn auto_wake() {
 #[test]
 fn keep_awake_and_its_interval() {
     assert_has(&usual().phone().state().shell_lines.join("\n"), "power-shell timeout -o");
-    let lab = after(json!({"device": {"keep_awake": false}}), []);
+    let lab = run_with_config(json!({"device": {"keep_awake": false}}), []);
     assert_lacks(&lab.phone().state().shell_lines.join("\n"), "power-shell timeout");
 
     lab.configure(json!({"agent": {"timeout": 20}, "device": {"keep_awake_interval": 1}}));
@@ -257,7 +258,7 @@ fn keep_awake_and_its_interval() {
 
 #[test]
 fn save_trajectory_path_and_labels() {
-    let lab = after(json!({"logging": {"save_trajectory": "none"}}), []);
+    let lab = run_with_config(json!({"logging": {"save_trajectory": "none"}}), []);
     assert!(!lab.root().exists());
     assert_has(&lab.play([]).stderr, "Nothing was recorded. To record, pass --save-trajectory step");
 
@@ -281,8 +282,10 @@ fn debug_raw_screens_and_screen_recording() {
     assert_eq!((stored(&lab, "log"), stored(&lab, "uitest_raw")), (0, 0));
     assert!(!lab.last_run().join("screenshots/recording.mp4").exists());
 
-    let lab =
-        after(json!({"logging": {"debug": true, "save_uitest_raw": true, "screen_recording": true}}), []);
+    let lab = run_with_config(
+        json!({"logging": {"debug": true, "save_uitest_raw": true, "screen_recording": true}}),
+        [],
+    );
     assert!(stored(&lab, "log") > 0);
     assert_has(&read(lab.last_run().join("screenshots/recording.mp4")), "ftyp");
     assert!(!lab.phone().state().recording);
@@ -297,14 +300,14 @@ fn debug_raw_screens_and_screen_recording() {
 fn stream_screenshots() {
     for is_streamed in [true, false] {
         let logging = json!({"save_trajectory": "none", "stream_screenshots": is_streamed});
-        let lab = after(json!({"agent": {"perception_mode": "a11y"}, "logging": logging}), []);
+        let lab = run_with_config(json!({"agent": {"perception_mode": "a11y"}, "logging": logging}), []);
         assert_eq!(lab.phone().state().shell_lines.join("\n").contains("snapshot_display"), is_streamed);
     }
 }
 
 #[test]
 fn disabled_tools() {
-    let lab = after(
+    let lab = run_with_config(
         json!({"tools": {"disabled_tools": ["click_at"]}}),
         [Turn::call("click_at", json!({"x": 5, "y": 10}))],
     );
@@ -329,11 +332,14 @@ fn stealth() {
 
 #[test]
 fn swipe_fast_default() {
-    for (is_fast, felt) in [(false, "swipe"), (true, "fling")] {
+    for (is_fast, gesture) in [(false, "swipe"), (true, "fling")] {
         let swipe = Turn::call("swipe", json!({"coordinate": [200, 900], "coordinate2": [200, 500]}));
         assert_has(
-            &after(json!({"tools": {"swipe_fast_default": is_fast}}), [swipe]).phone().state().inputs[0],
-            felt,
+            &run_with_config(json!({"tools": {"swipe_fast_default": is_fast}}), [swipe])
+                .phone()
+                .state()
+                .inputs[0],
+            gesture,
         );
     }
 }
@@ -342,7 +348,7 @@ fn swipe_fast_default() {
 fn keys_of_other_features_load() {
     let agent = json!({"name": "harmonyrun", "memory": {"enabled": true, "top_n": 3}});
     let exploration = json!({"max_states": 5, "llm": {"vision_fallback_enabled": true}});
-    let lab = after(
+    let lab = run_with_config(
         json!({"agent": agent, "mcp": {"event_buffer_size": 9}, "telemetry": {"enabled": true}, "exploration": exploration}),
         [],
     );

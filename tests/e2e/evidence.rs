@@ -1,4 +1,4 @@
-//! What it takes for a model's pass to count.
+//! Tests what evidence is needed before a pass that the model reports is accepted.
 
 use serde_json::{Value, json};
 use simulator::{Call, PhoneOptions, Turn};
@@ -21,7 +21,7 @@ impl Lab {
 }
 
 #[test]
-fn a_pass_of_a_quote_that_no_screen_shows_is_unconfirmed_and_is_no_recording() {
+fn a_pass_whose_quoted_text_is_not_on_screen_is_unconfirmed_and_not_replayed() {
     for expected in [r#"The page says "Order placed""#, "页面不显示“Order failed”"] {
         let lab = expecting(expected);
         lab.model().always(pass("It says so."));
@@ -35,7 +35,7 @@ fn a_pass_of_a_quote_that_no_screen_shows_is_unconfirmed_and_is_no_recording() {
 }
 
 #[test]
-fn a_model_that_is_told_of_the_doubt_may_still_fail_the_checkpoint_but_not_skip_it() {
+fn after_a_rejected_pass_the_model_may_fail_the_checkpoint_but_not_skip_it() {
     let fail = Turn::call("checkpoint", json!({"number": 1, "passed": false, "evidence": "It failed."}));
     for (then, code) in [(fail, 1), (complete(true), 3)] {
         let lab = expecting(r#"The page says "Order placed""#);
@@ -67,7 +67,7 @@ fn a_quote_in_a_picture_is_confirmed_by_a_call_that_sees_only_the_screenshot_and
 }
 
 #[test]
-fn each_pass_says_what_it_rests_on() {
+fn each_pass_records_its_basis() {
     let lab = Lab::new();
     let by_rule = json!({"expected_result": " ", "verify": [{"type": "page_path", "equals": "pages/Cart"}]});
     lab.write_suite([case("model", "Look", "It is tidy"), with(passing("rule"), by_rule), passing("text")]);
@@ -93,7 +93,7 @@ fn the_expected_result_is_judged_again_after_any_later_action() {
 }
 
 #[test]
-fn a_model_that_cannot_tell_blames_nothing() {
+fn a_model_that_cannot_decide_gives_an_unconfirmed_error_not_a_failure() {
     let unsure =
         json!({"number": 1, "passed": false, "cannot_tell": true, "evidence": "The text is too small."});
     let unclear = json!({"success": false, "cannot_tell": true, "message": "The case is unclear."});
@@ -129,7 +129,7 @@ fn assertions_match_any_white_space_and_full_width_forms() {
 }
 
 #[test]
-fn a_case_is_never_judged_in_another_posture_than_it_asks_for() {
+fn a_case_is_never_judged_with_the_wrong_rotation_or_fold() {
     let lab = Lab::with([PhoneOptions::numbered(1)]);
     let posed = |id, overrides| with(passing(id), json!({"config_overrides": overrides}));
     lab.write_suite([

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::suite::{passing, with};
 use crate::support::{Lab, assert_has, assert_lacks, read, write};
 
-fn unfit(count: usize) -> impl Iterator<Item = serde_json::Value> {
+fn cases_for_no_phone(count: usize) -> impl Iterator<Item = serde_json::Value> {
     (0..count)
         .map(|number| with(passing(&format!("c{number}")), json!({"requires": {"models": ["Mate 60"]}})))
 }
@@ -13,9 +13,9 @@ fn unfit(count: usize) -> impl Iterator<Item = serde_json::Value> {
 #[test]
 fn a_suite_in_which_no_case_was_judged_exits_with_3() {
     let lab = Lab::new();
-    lab.write_suite(unfit(2));
+    lab.write_suite(cases_for_no_phone(2));
     assert_has(&lab.test(&[]).exits(3).stdout, "0 passed, 2 skipped");
-    lab.write_suite(unfit(2).chain([passing("fit")]));
+    lab.write_suite(cases_for_no_phone(2).chain([passing("fit")]));
     lab.test(&[]).exits(0);
 }
 
@@ -49,7 +49,7 @@ fn output_that_cannot_be_written_is_an_error_whatever_the_verdict() {
 #[test]
 fn skipping_many_cases_stops_at_the_deadline() {
     let lab = Lab::new();
-    lab.write_suite(unfit(8000));
+    lab.write_suite(cases_for_no_phone(8000));
     // Whether the deadline falls before or among the cases depends on the computer's speed.
     let output = lab.test(&["--deadline", "3s"]).exits(3);
     assert_has(&(output.stdout + &output.stderr), "deadline was reached");
@@ -59,7 +59,7 @@ fn skipping_many_cases_stops_at_the_deadline() {
 #[cfg(unix)]
 fn skipping_many_cases_stops_at_a_signal_and_leaves_a_current_report() {
     let lab = Lab::new();
-    lab.write_suite(unfit(3000));
+    lab.write_suite(cases_for_no_phone(3000));
     let has_begun = || {
         lab.root()
             .join("shop")

@@ -1,4 +1,4 @@
-//! Why it failed: `show`, `compare`, `review`, and the views and pages of the same.
+//! Tests the tools that explain a failure: `show`, `compare`, `review`, and their SQL views and pages.
 
 use serde_json::{Value, json};
 use simulator::{CartBug, Turn};
@@ -17,7 +17,7 @@ fn ids(sandbox: &Sandbox, query: &str) -> Vec<String> {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn the_python_tools_flaky_case_is_told_from_its_broken_one() {
+fn the_python_tools_flaky_case_is_distinguished_from_its_broken_one() {
     let (sandbox, _) = corpus();
     assert_eq!(
         sandbox.rows("SELECT case_id, trend, results FROM case_history WHERE suite_id = 'shop_smoke'"),
@@ -50,8 +50,8 @@ fn the_python_tools_flaky_case_is_told_from_its_broken_one() {
     assert_eq!(as_json(&sandbox, &["compare", &passes[0], &passes[1]])["divergence"], Value::Null);
 }
 
-/// Two nights. On the second, "Add to cart" is broken, and the model is down for one case.
-fn two_nights() -> Lab {
+/// Runs a suite twice. In the second run, "Add to cart" is broken and the model is down for one case.
+fn lab_with_two_suite_runs() -> Lab {
     let lab = Lab::new();
     let buying = |id| {
         let steps =
@@ -69,8 +69,8 @@ fn two_nights() -> Lab {
 }
 
 #[test]
-fn a_red_suite_run_comes_down_to_a_few_causes_and_their_steps() {
-    let lab = two_nights();
+fn a_failed_suite_run_is_grouped_by_cause_with_the_step_of_each() {
+    let lab = lab_with_two_suite_runs();
     let suite_runs = ids(&lab, "SELECT path FROM suite_runs ORDER BY started_at");
     let shown = as_json(&lab, &["show"]);
     let group =
@@ -124,10 +124,10 @@ fn a_red_suite_run_comes_down_to_a_few_causes_and_their_steps() {
     let in_sql = "SELECT d.run_id, d.step, baseline_run_id, baseline_step FROM divergences AS d
         JOIN steps USING (run_id, step) WHERE d.case_id = 'buy' AND kind = 'app' AND screen_text LIKE '%×2%'";
     assert_eq!(lab.rows(in_sql), json!([[runs[1], found["step"], runs[0], found["baseline_step"]]]));
-    let told = lab.run(&["show", &runs[1]]).exits(0).stdout;
+    let printed = lab.run(&["show", &runs[1]]).exits(0).stdout;
     [&format!("Diverged at step {} (app)", found["step"]), "hilog.txt", "| App: com.example.shop", ".jpeg"]
         .iter()
-        .for_each(|part| assert_has(&told, part));
+        .for_each(|part| assert_has(&printed, part));
     assert_has(
         &lab.run(&["compare", &runs[0], &suite_runs[0]]).exits(2).stderr,
         "two runs, or two suite runs",
@@ -162,7 +162,7 @@ fn a_red_suite_run_comes_down_to_a_few_causes_and_their_steps() {
 #[test]
 fn a_trend_takes_account_of_versions_phones_and_errors() {
     let sandbox = Sandbox::new();
-    // Each result is its status, the app's version and the phone's model.
+    // Each result has three characters: the status, the app version and the phone model (`-` is unknown).
     let histories = [
         ("P1a P1a E1a P1a", "stable"),
         ("F1a F2a E2a", "always_failing"),
@@ -289,7 +289,7 @@ fn wasted_steps_and_time_are_counted_and_every_chart_leads_to_its_runs() {
 }
 
 #[test]
-fn search_finds_words_as_typed_and_the_runs_that_met_a_screen() {
+fn search_finds_literal_words_and_the_runs_that_saw_a_screen() {
     let lab = Lab::new();
     lab.run(&["run", "把咖啡杯加入购物车"]).exits(0);
     lab.run(&["run", "Search for watch"]).exits(0);
@@ -320,7 +320,7 @@ fn search_finds_words_as_typed_and_the_runs_that_met_a_screen() {
 }
 
 #[test]
-fn the_console_charts_a_short_result_and_downloads_a_whole_one() {
+fn the_sql_console_charts_a_short_result_and_downloads_a_full_one() {
     let sandbox = Sandbox::new();
     native::passed(&sandbox.root().join("a"), "=1+1 中文", 10);
     native::passed(&sandbox.root().join("b"), "other", 40);
@@ -345,7 +345,7 @@ fn the_consoles_schema_is_in_chinese_too() {
 }
 
 #[test]
-fn opening_another_app_is_the_agents_doing_but_another_name_for_it_is_nothing() {
+fn opening_another_app_is_an_agent_divergence_but_an_alias_of_the_same_app_is_not() {
     let lab = Lab::new();
     for (app, success) in [("商城", true), (simulator::SHOP, true), ("设置", false)] {
         lab.phone().launch(simulator::LAUNCHER);

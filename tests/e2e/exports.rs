@@ -1,4 +1,4 @@
-//! `export html`, `atif` and `junit`, and `--html`.
+//! Tests `export html`, `export atif`, `export junit` and the `--html` option.
 
 use serde_json::json;
 use simulator::Turn;
@@ -15,7 +15,8 @@ use crate::support::{
 
 const SUITE_RUN: &str = "trajectories/shop/test_20260102_040000_0000000a";
 
-/// With the text files that a page carries decoded, and without its other base64, in which any word turns up.
+/// Joins the files into one string that a test can search for secrets. Text files embedded in a page are
+/// decoded. Other base64 data is dropped, because it could contain any short word by chance.
 fn as_text(files: impl IntoIterator<Item = std::path::PathBuf>) -> String {
     use base64::Engine;
     let is_a_picture = |file: &std::path::PathBuf| file.extension().is_some_and(|ending| ending == "jpeg");
@@ -43,7 +44,7 @@ fn no_export_or_bundle_has_a_password_or_a_key() {
         .closing_step(false, &reason);
     typing.case_meta("b", Some((false, &reason)));
     write(typing.dir.join("faultlog.txt"), format!("crashed on {password}"));
-    // This case only mentions it.
+    // This case mentions the password but never types it.
     PythonRun::new(sandbox.path(dir).join("cases/a_0000000a"))
         .closing_step(false, &reason)
         .case_meta("a", Some((false, &reason)));
@@ -87,7 +88,7 @@ fn no_export_or_bundle_has_a_password_or_a_key() {
 }
 
 #[test]
-fn a_password_that_a_suite_spells_out_reaches_nothing_that_test_sends_or_reports() {
+fn a_password_written_in_a_suite_is_in_no_export_or_report() {
     let (lab, collector) = (Lab::new(), Collector::start());
     lab.configure(json!({"otlp": {"endpoint": collector.url(), "content": true}}));
     let signing_in =
@@ -107,7 +108,7 @@ fn a_password_that_a_suite_spells_out_reaches_nothing_that_test_sends_or_reports
 }
 
 #[test]
-fn a_password_that_a_goal_states_is_masked_though_the_run_never_typed_it() {
+fn a_password_in_a_goal_is_redacted_even_if_the_run_never_typed_it() {
     let sandbox = Sandbox::new();
     let goals = [
         ("Sign in with password Zq7secret, then buy", "Sign in with password ••••••, then buy"),
@@ -167,7 +168,7 @@ fn html_is_written_as_each_case_ends() {
 }
 
 #[test]
-fn html_and_junit_take_the_newest_and_say_what_they_cannot_do() {
+fn html_and_junit_exports_default_to_the_newest_run_and_explain_bad_arguments() {
     let sandbox = Sandbox::new();
     suite_run(&sandbox.path(SUITE_RUN));
     let page = sandbox.run(&["export", "html", "--lang", "zh"]).exits(0).stdout;

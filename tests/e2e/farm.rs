@@ -1,4 +1,4 @@
-//! `farm run`, `devices` and `doctor`, and `test --remote`.
+//! Tests the farm's client commands: `farm run`, `farm devices`, `farm doctor` and `test --remote`.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -14,7 +14,7 @@ use crate::support::suite::{case, passing, with};
 use crate::support::{Lab, Output, Server, assert_has, assert_lacks, read, wait_until, write};
 
 #[test]
-fn the_agent_cannot_tell_a_far_phone_from_a_near_one() {
+fn a_farm_phone_gives_the_same_run_as_a_local_phone() {
     let goal = "Sign in as bob with password ${secret:SHOP}, add the coffee mug to the cart, check out";
     let [near, far] = [false, true].map(|is_far| {
         let mut lab = Lab::new();
@@ -97,7 +97,7 @@ fn clients_wait_for_a_free_phone_and_a_dead_client_frees_its_own() {
     lab.model().when("Linger", usize::MAX, Turn::call("wait", json!({"duration": 7})));
     let holder =
         lab.farm_client(&farm.url(), &["farm", "run", "Linger"]).stderr(Stdio::null()).spawn().unwrap();
-    // By then it has outlived its TTL, on heartbeats alone.
+    // By the second request, the lease is older than its TTL, so only heartbeats have kept it alive.
     wait_until(|| lab.model().request_count() == 2);
     assert_has(&lab.through(&farm.url(), &["farm", "devices"]).exits(0).stdout, "SIM0001  busy");
     assert_has(
@@ -120,7 +120,7 @@ fn clients_wait_for_a_free_phone_and_a_dead_client_frees_its_own() {
 }
 
 #[test]
-fn a_suite_outlives_a_restart_of_its_farm_and_takes_no_more_phones_than_it_may() {
+fn a_suite_survives_a_farm_restart_and_respects_max_phones() {
     let lab = Lab::with_phones(4);
     lab.model().set_latency(Duration::from_millis(300));
     lab.write_suite((0..8).map(|number| passing(&format!("case{number}"))));
@@ -162,7 +162,7 @@ fn each_case_finds_its_phone_awake_and_none_waits_for_a_phone_that_cannot_take_i
 
 #[cfg(unix)]
 #[test]
-fn a_farm_that_falls_silent_is_given_up_when_the_lease_would_have_expired() {
+fn the_client_gives_up_on_a_silent_farm_when_the_lease_would_expire() {
     let lab = Lab::new();
     let farm = lab.farm(&["--lease-ttl", "3"]);
     lab.model().always(Turn::call("wait", json!({"duration": 1})));
@@ -179,8 +179,9 @@ fn a_farm_that_falls_silent_is_given_up_when_the_lease_would_have_expired() {
     );
 }
 
-/// It serves `/lab` for the farm, and hangs up in place of passing on the reply to a tap.
-fn forgetful_proxy(farm: String) -> String {
+/// Starts a proxy that serves the farm under `/lab`. The proxy forwards a tap, but then closes the connection
+/// instead of returning the reply.
+fn proxy_that_drops_tap_replies(farm: String) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/lab/", listener.local_addr().unwrap());
     let relay = move |mut client: TcpStream| {
@@ -209,7 +210,7 @@ fn a_tap_whose_reply_was_lost_is_not_sent_again() {
     let lab = Lab::new();
     let farm = lab.farm(&[]);
     lab.model().queue([Turn::call("click_at", json!({"x": 10, "y": 900})), complete(true)]);
-    lab.through(&forgetful_proxy(farm.host.clone()), &["farm", "run", "Tap once"]).exits(0);
+    lab.through(&proxy_that_drops_tap_replies(farm.host.clone()), &["farm", "run", "Tap once"]).exits(0);
     assert_eq!(lab.phone().state().inputs, ["click 10 900"]);
     assert_has(&lab.last_prompt(), "may have taken effect");
 }
@@ -234,7 +235,7 @@ fn over_tls_only_a_trusted_farm_gets_the_token() {
 }
 
 #[test]
-fn a_wrong_address_token_or_phone_is_named_and_a_project_cannot_draw_out_the_users_token() {
+fn a_wrong_address_token_or_phone_is_reported_and_a_project_cannot_get_the_users_token() {
     let mut lab = Lab::new();
     let (farm, gone) = (lab.farm(&[]), lab.farm(&[]).url());
     let devices = |url: &str, options: &[&str]| lab.through(url, &[&["farm", "devices"], options].concat());

@@ -1,4 +1,4 @@
-//! `farm serve`, as its HTTP clients meet it.
+//! Tests the HTTP API of `farm serve`.
 
 use std::io::Read;
 
@@ -8,7 +8,7 @@ use simulator::{Fault, Field, Link, PhoneOptions, SHOP};
 use crate::support::farm::TOKEN;
 use crate::support::{Lab, Server, assert_has, assert_lacks, files_under, read, wait_until, write};
 
-/// The route of a new lease.
+/// Leases a phone and returns the API route of the new lease.
 fn lease(farm: &Server, request: Value) -> String {
     format!("sessions/{}", farm.api("POST", "sessions", request).json()["id"].as_str().unwrap())
 }
@@ -23,7 +23,7 @@ fn refusal(farm: &Server, method: &str, route: &str, body: Value) -> Value {
 }
 
 #[test]
-fn a_lease_reaches_its_own_phone_alone_and_only_while_it_lasts() {
+fn a_lease_controls_only_its_own_phone_and_only_until_it_ends() {
     let lab = Lab::with_phones(3);
     let farm = lab.farm(&["--max-devices", "2", "--debug"]);
     for (method, route) in
@@ -74,7 +74,7 @@ fn a_lease_reaches_its_own_phone_alone_and_only_while_it_lasts() {
 }
 
 #[test]
-fn a_lease_without_heartbeats_expires_but_not_under_its_last_action() {
+fn a_lease_without_heartbeats_expires_but_not_during_an_action() {
     let lab = Lab::new();
     let farm = lab.farm(&[]);
     let first = lease(&farm, json!({"ttl_seconds": 2}));
@@ -109,7 +109,7 @@ fn the_pool_follows_phones_as_they_come_and_go() {
 }
 
 #[test]
-fn operations_and_screens_have_the_contracts_forms_and_are_archived() {
+fn operations_and_screens_match_the_api_contract_and_are_archived() {
     let mut lab = Lab::with([PhoneOptions { pin: Some("246810".into()), ..PhoneOptions::default() }]);
     lab.sandbox.set("HARMONYRUN_DEVICE_UNLOCK_PASSWORD", "246810");
     lab.configure(json!({"device": {"keep_awake": false}}));
@@ -158,7 +158,7 @@ fn operations_and_screens_have_the_contracts_forms_and_are_archived() {
     let events = |query: &str| {
         farm.api("GET", &format!("{lease}/ui_tree{query}"), Value::Null).json()["events"].take()
     };
-    // Our client says how many it has had, so those of a reply that was lost come again.
+    // Our client sends the number of events it has received, so the farm resends those of a lost reply.
     assert_eq!(events("?heard=0&interval_ms=0&patience_ms=0&limit_ms=0"), state["events"]);
     assert_eq!(events(""), json!([]));
     assert_has(
@@ -207,7 +207,7 @@ fn only_the_packages_in_the_owners_folder_can_be_installed() {
 }
 
 #[test]
-fn it_does_not_start_without_what_it_needs() {
+fn farm_serve_refuses_missing_or_invalid_options() {
     let lab = Lab::new();
     write(lab.path("empty.pem"), "");
     for (options, cause) in [

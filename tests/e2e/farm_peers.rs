@@ -1,4 +1,4 @@
-//! The farm, with the Python tool at its other end.
+//! Tests that our farm client and server work with the Python tool's server and client.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
@@ -15,7 +15,7 @@ fn python_tool(lab: &Lab, arguments: &[&str]) -> Command {
     let (mut command, ours) = (peer_python("pytool"), lab.command(&[]));
     command.args(["-m", "harmonyrun"]).args(arguments).current_dir(lab.path("")).env_clear();
     command.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    // Its hdc is a script, which needs a Python on PATH.
+    // The Python tool's hdc is a script here, so it needs Python on PATH.
     command.env("PATH", std::path::Path::new(command.get_program()).with_file_name(""));
     command
         .env("HOME", lab.path("its home"))
@@ -33,7 +33,7 @@ fn python_tool(lab: &Lab, arguments: &[&str]) -> Command {
 fn the_python_tool_runs_a_goal_on_our_farm() {
     let lab = Lab::new();
     let farm = lab.farm(&[]);
-    // A role left out would keep its default, which is a hosted model.
+    // Every role is configured, because a missing role would default to a hosted model.
     let roles = ["fast_agent", "manager", "executor", "app_opener", "structured_output", "summarizer"];
     let profiles: serde_json::Map<_, _> =
         roles.map(|role| (role.to_owned(), lab.profile(MODEL_NAME))).into_iter().collect();
@@ -94,7 +94,7 @@ fn our_goals_and_suites_run_on_the_python_tools_farm() {
         json!({"verify": [{"type": "text_present", "text": "Cart"}]}),
     )]);
     lab.through(&url, &["test", "suite.json"]).exits(0);
-    // Its host tells of a launch that failed only in words.
+    // The Python tool's server reports a failed launch only in the text of its reply.
     assert_has(
         &lab.through(&url, &["test", "suite.json", "--install", "absent.hap"]).exits(3).stdout,
         "Failed to install",

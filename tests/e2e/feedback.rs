@@ -1,4 +1,4 @@
-//! `feedback`, and the viewer's dialog for it.
+//! Tests the `feedback` command and the viewer's feedback dialog.
 
 use serde_json::json;
 
@@ -31,7 +31,7 @@ fn form_fields(address: &str) -> serde_json::Value {
 }
 
 #[test]
-fn with_no_repository_named_there_is_a_bundle_and_nothing_more() {
+fn without_a_repository_feedback_only_writes_a_bundle() {
     let sandbox = with_a_run();
     write(sandbox.path(".git/config"), "[remote \"origin\"]\nurl = https://github.com/someone/else.git\n");
     let output = sandbox.run(&["feedback", "--yes"]).exits(2);
@@ -54,7 +54,7 @@ fn with_no_repository_named_there_is_a_bundle_and_nothing_more() {
 }
 
 #[test]
-fn a_suite_runs_recordings_go_only_on_request_and_an_unreadable_case_never() {
+fn a_bundle_has_videos_only_on_request_and_never_an_unreadable_case() {
     let (sandbox, dir) = (Sandbox::new(), "trajectories/shop/test_20260102_040000_0000000a");
     suite_run(&sandbox.path(dir));
     write(sandbox.path(dir).join("cases/bad_0000000a/screenshots/recording.mp4"), "film");
@@ -74,7 +74,7 @@ fn a_suite_runs_recordings_go_only_on_request_and_an_unreadable_case_never() {
 }
 
 #[test]
-fn without_gh_the_form_gets_a_short_address_once_the_user_agrees() {
+fn without_gh_a_short_issue_form_url_is_printed_after_confirmation() {
     let mut sandbox = with_a_run();
     sandbox.set("PATH", sandbox.home().display());
     sandbox.set("HARMONYRUN_GITHUB_REPO", "https://github.com/team/app.git");
@@ -93,7 +93,8 @@ fn without_gh_the_form_gets_a_short_address_once_the_user_agrees() {
     assert_has(&sandbox.run(&["feedback", "--step", "9"]).exits(2).stderr, "no step 9");
 }
 
-/// A `gh` that notes its calls, and fails those that hold `$REFUSES`, saying `$WHY`.
+/// Installs a fake `gh` that logs its calls. A call that contains `$REFUSES` fails and prints `$WHY`. The
+/// returned function reads the log and clears it.
 #[cfg(unix)]
 fn install_gh(sandbox: &mut Sandbox) -> impl Fn() -> Vec<String> + use<> {
     use std::os::unix::fs::PermissionsExt;
@@ -188,7 +189,7 @@ fn the_viewer_offers_the_bundle_the_command_and_the_form_with_the_step_and_the_n
 
 #[test]
 #[cfg(unix)]
-fn a_bundle_goes_to_a_repository_that_may_be_public_only_if_that_is_confirmed_in_particular() {
+fn uploading_to_a_possibly_public_repository_needs_allow_public() {
     for (visibility, warning) in [("PUBLIC", "team/traces is public"), ("", "team/traces may be public")] {
         let mut sandbox = with_a_run();
         let calls = install_gh(&mut sandbox);

@@ -1,4 +1,4 @@
-//! What the agent does within one reply, and what it is told about taps that miss.
+//! Tests several tool calls in one model reply, and what the model is told about taps that miss.
 
 use serde_json::{Value, json};
 use simulator::{Call, PhoneOptions, Turn};
@@ -46,24 +46,24 @@ fn a_whole_case_fits_in_one_reply_and_replays() {
 }
 
 #[test]
-fn a_checkpoint_that_was_passed_unseen_and_is_false_goes_back_to_the_model_with_each_result() {
+fn a_false_checkpoint_passed_in_advance_returns_to_the_model_with_each_action_result() {
     let lab = Lab::new();
     lab.phone().switch(|switches| switches.checkout_bug = true);
     lab.write_suite([case("buy", "Buy the suitcase", "The page says \"Order placed\"")]);
     lab.model().queue([buying_the_suitcase(), Turn::calls([judge(1, false)])]);
     lab.test(&[]).exits(1);
-    for told in [
+    for message in [
         "is on the screen now",
         "Tapped Button \"提交订单 Place order\"",
         "Finish the step if it is unfinished",
         "(The phone showed: toast",
     ] {
-        assert_has(&lab.last_prompt(), told);
+        assert_has(&lab.last_prompt(), message);
     }
 }
 
 #[test]
-fn only_a_text_that_the_action_brought_can_be_checked_unseen() {
+fn only_text_that_the_action_made_appear_can_pass_a_checkpoint_in_advance() {
     for expected in ["The page shows \"Cart\"", "The total is \"¥0\"", "There is no \"Error\""] {
         let lab = Lab::new();
         lab.write_suite([case("cart", "Open the cart", expected)]);
@@ -87,10 +87,10 @@ fn a_text_that_is_missing_or_not_unique_is_not_tapped() {
         ("scroll_to", "Buy"),
     ];
     lab.play(calls.map(|(tool, text)| Turn::calls([with_text(tool, text)])));
-    for told in
+    for message in
         ["2 elements have the text", "no element on the screen has the text", "to the end of the list"]
     {
-        assert_has(&lab.last_prompt(), told);
+        assert_has(&lab.last_prompt(), message);
     }
     assert_eq!(lab.rows("SELECT count(*) FROM device_ops WHERE op = 'tap'"), json!([[0]]));
 }
@@ -108,7 +108,7 @@ fn scroll_moves_the_list_both_ways() {
 }
 
 #[test]
-fn taps_that_keep_missing_are_told_to_the_model_and_are_not_the_apps_fault() {
+fn repeated_missed_taps_are_reported_to_the_model_and_not_blamed_on_the_app() {
     let miss = || Turn::call("click_at", json!({"coordinate": [300, 700]}));
     let outside = || Turn::call("click_at", json!({"x": 689, "y": 952}));
     let hit = || Turn::call("click", json!({"index": 1}));
@@ -133,7 +133,7 @@ fn taps_that_keep_missing_are_told_to_the_model_and_are_not_the_apps_fault() {
 }
 
 #[test]
-fn a_case_that_asks_to_goes_on_after_a_failed_checkpoint_and_reports_each() {
+fn continue_on_failure_runs_past_a_failed_checkpoint_and_reports_each_failure() {
     let lab = Lab::new().impatient();
     let steps = ["Price", "Tax"]
         .map(|what| json!({"action": "Look", "checkpoint": format!("It shows \"{what} 5\"")}));
@@ -221,7 +221,7 @@ fn the_prompts_are_written_out_for_editing_and_an_edit_is_kept_and_used() {
 }
 
 #[test]
-fn an_unseen_checkpoint_does_not_pass_on_what_an_earlier_action_brought() {
+fn a_checkpoint_judged_in_advance_does_not_pass_on_text_from_an_earlier_action() {
     let tap = |text| with_text("click_text", text);
     let replies = [
         ("The page shows \"Signed out\"", vec![vec![tap("Account"), tap("Guest")]]),

@@ -1,4 +1,4 @@
-//! `hypium generate` and `hypium run`.
+//! Tests `hypium generate` and `hypium run`.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ use crate::support::{
 
 const HOSTILE: &str = "\"); import os; os._exit(7) #\\ ''' {x} \u{2028}绿茶";
 
-/// By `project/class`, as the real package takes them.
+/// Returns the calls that the generated projects make to the real Hypium package, keyed by `project/class`.
 fn calls_in(sandbox: &Sandbox, projects: &[String]) -> Value {
     let python = |arguments: &[&str]| {
         let mut command = peer_python("hypium");
@@ -42,7 +42,7 @@ fn all_of(project: impl AsRef<Path>) -> String {
 
 #[test]
 #[ignore = "needs Hypium"]
-fn projects_from_the_demo_and_the_python_tools_runs_bind_to_the_real_package() {
+fn projects_from_the_demo_and_python_runs_make_valid_calls_to_the_real_hypium() {
     let (sandbox, _) = corpus();
     let passes = sandbox.rows(
         "SELECT suite_run_id, count(*) FROM runs WHERE status = 'passed' AND case_id IS NOT NULL GROUP BY 1",
@@ -86,7 +86,7 @@ fn projects_from_the_demo_and_the_python_tools_runs_bind_to_the_real_package() {
 
 #[test]
 #[ignore = "needs Hypium"]
-fn every_kind_of_move_and_assertion_binds_and_recorded_text_stays_text() {
+fn every_action_and_assertion_is_a_valid_hypium_call_and_recorded_text_is_escaped() {
     let lab = Lab::new();
     let verify = json!([
         {"type": "foreground_app", "package": simulator::SHOP},
@@ -186,7 +186,7 @@ fn only_passes_are_converted_an_edit_is_kept_and_a_model_adds_only_what_the_scre
 }
 
 #[test]
-fn a_run_without_element_files_is_written_in_shares_of_the_screen() {
+fn a_run_without_element_files_uses_relative_screen_coordinates() {
     let lab = Lab::new();
     lab.write_suite([passing("cart")]);
     lab.test(&[]).exits(0);
@@ -208,7 +208,7 @@ fn a_script_that_has_to_leave_out_a_check_cannot_pass() {
 
 #[cfg(unix)]
 #[test]
-fn run_names_the_cases_to_hypium_and_exits_by_its_report() {
+fn hypium_run_passes_the_case_names_and_takes_its_exit_code_from_the_report() {
     use std::os::unix::fs::PermissionsExt;
 
     let mut lab = Lab::new();

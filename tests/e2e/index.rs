@@ -1,4 +1,4 @@
-//! The index is only ever a faster way to the same answer.
+//! Tests that the index only makes queries faster and never changes their results.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -77,7 +77,7 @@ fn a_damaged_index_is_rebuilt() {
         &|| fs::remove_file(runs_file()).unwrap(),
         &|| write(runs_file(), "PAR1"),
         &|| _ = fs::copy(runs_file(), index.join("runs/stray.parquet")).unwrap(),
-        // Decay that leaves the file's size and time alone shows only when it is read.
+        // This corruption keeps the file's size and modification time, so only reading the file detects it.
         &|| {
             let (file, metadata) = (runs_file(), runs_file().metadata().unwrap());
             write(&file, vec![7; metadata.len() as usize]);
@@ -99,7 +99,7 @@ fn a_damaged_index_is_rebuilt() {
 
 #[cfg(unix)]
 #[test]
-fn a_read_only_folder_is_answered_for_without_writing() {
+fn a_read_only_folder_can_be_queried_without_writing() {
     use std::os::unix::fs::{MetadataExt, PermissionsExt};
     use std::os::unix::process::CommandExt;
     use std::process::Command;
@@ -116,7 +116,7 @@ fn a_read_only_folder_is_answered_for_without_writing() {
     chmod("a-w,a+rX");
     let before = files_under(&sandbox.root());
 
-    // Nothing is read-only to root, who therefore runs a link to the program as nobody.
+    // Root can write to read-only folders. As root, the test runs a link to the program as user `nobody`.
     let is_root = sandbox.root().metadata().unwrap().uid() == 0;
     let (program, link) = (env!("CARGO_BIN_EXE_harmonyrun"), sandbox.path("harmonyrun"));
     fs::hard_link(program, &link).or_else(|_| fs::copy(program, &link).map(drop)).unwrap();
@@ -198,9 +198,9 @@ enum Change {
     Move(usize),
     RewriteReport(u8),
     Compact,
-    /// The index is brought up to date, as by any query.
+    /// Updates the index, as every query does.
     Refresh,
-    /// The same, while another process holds the lock.
+    /// Tries to update the index while another process holds the lock.
     RefreshLockedOut,
 }
 
@@ -273,7 +273,7 @@ fn apply(change: &Change, turn: usize, root: &Path, store: &Store) {
 }
 
 #[test]
-fn any_history_of_changes_answers_as_a_fresh_rebuild_does() {
+fn the_index_matches_a_fresh_rebuild_after_any_sequence_of_changes() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let everything = |store: &Store| {
         let snapshot = store.snapshot().unwrap();

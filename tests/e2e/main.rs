@@ -1,4 +1,4 @@
-//! End-to-end tests, in one binary because each one links DataFusion.
+//! The end-to-end tests. They share one binary, because every test binary has to link DataFusion.
 
 mod agent_loop;
 mod atif;
@@ -17,7 +17,6 @@ mod feedback;
 mod fewer_calls;
 mod hypium;
 mod index;
-mod masking;
 mod mcp;
 mod mcp_http;
 mod memory;
@@ -31,6 +30,7 @@ mod project;
 mod prune;
 mod python_corpus;
 mod python_format;
+mod redaction;
 mod released;
 mod reliability;
 mod replay;

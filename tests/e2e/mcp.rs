@@ -1,4 +1,4 @@
-//! `mcp serve`, over its standard streams.
+//! Tests `mcp serve` over standard input and output.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ fn size_of(image: &Value) -> (u32, u32) {
 }
 
 #[test]
-fn a_connections_work_is_a_run_in_the_agents_own_words_with_its_password_hidden() {
+fn an_mcp_session_is_recorded_as_a_run_with_agent_tool_names_and_no_password() {
     let lab = Lab::new();
     std::fs::remove_file(lab.user_file("config.yaml")).unwrap();
     let mut client = McpClient::in_the_shop(&lab);
@@ -50,7 +50,7 @@ fn a_connections_work_is_a_run_in_the_agents_own_words_with_its_password_hidden(
 }
 
 #[test]
-fn an_index_means_what_the_client_saw_and_an_action_that_did_not_happen_says_so() {
+fn an_element_index_refers_to_the_last_read_screen_and_refused_actions_are_reported() {
     let lab = Lab::new();
     let mut client = McpClient::start(&lab);
     assert_has(&client.error("back", json!({})), "connect_device");
@@ -135,8 +135,11 @@ fn states_pictures_and_events_have_the_contracts_fields_as_tools_and_as_resource
     client.tap("Headphones");
     client.tap("add");
     let recent = client.call("get_recent_events", json!({}));
-    let told = recent["events"].as_array().unwrap().iter().map(|event| event["event_type"].clone());
-    assert_eq!(json!([told.collect::<Value>(), recent["lost"]]), json!([["app_crashed", "toast_shown"], 1]));
+    let event_types = recent["events"].as_array().unwrap().iter().map(|event| event["event_type"].clone());
+    assert_eq!(
+        json!([event_types.collect::<Value>(), recent["lost"]]),
+        json!([["app_crashed", "toast_shown"], 1])
+    );
     assert_eq!(recent["events"][1]["captured_texts"], json!(["已加入购物车 Added to cart"]));
     client.act("back", json!({}));
     assert_eq!(client.call("get_recent_events", json!({}))["events"][0]["event_type"], "toast_dismissed");
@@ -164,12 +167,12 @@ fn the_config_is_obeyed_and_a_broken_one_stops_the_server() {
 }
 
 #[test]
-fn a_phone_is_one_clients_until_a_run_asks_for_it_and_comes_back_after_that_or_a_pulled_cable() {
+fn a_client_holds_a_phone_until_a_run_needs_it_and_reconnects_after_the_run_or_an_unplug() {
     let lab = Lab::new();
     let mut client = McpClient::in_the_shop(&lab);
     assert_has(&McpClient::start(&lab).error("connect_device", json!({})), "in use");
     let mut run = lab.start_until(&["run", "Open Settings"], || true);
-    // However busy the client keeps it.
+    // The run must get the phone even though the MCP client keeps using it.
     while run.try_wait().unwrap().is_none() && client.result("get_ui_state", json!({}))["isError"] == false {}
     assert!(run.wait().unwrap().success());
     client.act("home", json!({}));
@@ -185,7 +188,7 @@ fn a_phone_is_one_clients_until_a_run_asks_for_it_and_comes_back_after_that_or_a
 }
 
 #[test]
-fn an_agent_can_learn_why_last_nights_suite_failed_and_reaches_nothing_else() {
+fn an_mcp_client_can_investigate_a_failed_suite_but_not_read_other_folders() {
     let lab = Lab::new();
     let steps =
         json!({"test_steps": ["Add the coffee mug to the cart", "Open the cart"], "reset": "clear_data"});

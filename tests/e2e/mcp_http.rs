@@ -1,4 +1,4 @@
-//! `mcp serve` over HTTP, and with the official clients.
+//! Tests `mcp serve` over HTTP, and with the official MCP clients.
 
 use serde_json::json;
 
@@ -13,7 +13,7 @@ fn serve(lab: &Lab, transport: &str, options: &[&str]) -> Server {
 }
 
 #[test]
-fn it_answers_no_other_site_and_beyond_loopback_demands_a_token() {
+fn the_server_refuses_other_origins_and_needs_a_token_outside_loopback() {
     let lab = Lab::new();
     let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": greeting()}).to_string();
     let status = |server: &Server, path: &str, header: (&str, &str), body: &str| {
@@ -21,7 +21,7 @@ fn it_answers_no_other_site_and_beyond_loopback_demands_a_token() {
             [("Content-Type", "application/json"), ("Accept", "application/json, text/event-stream"), header];
         server.request("POST", path, &headers, body).status
     };
-    // The older transport knows no such session, once a request gets that far.
+    // With the older SSE transport, an accepted request gets 404, because the session does not exist.
     for (transport, path, served) in
         [("streamable-http", "/mcp", 200), ("sse", "/messages/?session_id=1", 404)]
     {
@@ -51,7 +51,7 @@ fn it_answers_no_other_site_and_beyond_loopback_demands_a_token() {
 #[test]
 #[ignore = "needs the official MCP clients and ../shared"]
 fn the_official_clients_buy_something_over_each_transport() {
-    // The first has version 1 of the package, and the second version 2.
+    // The `pytool` environment has version 1 of the MCP package, and the `mcp` environment has version 2.
     for (peer, transport) in
         ["pytool", "mcp"].iter().flat_map(|peer| ["stdio", "streamable-http", "sse"].map(|way| (peer, way)))
     {
@@ -76,7 +76,7 @@ fn the_official_clients_buy_something_over_each_transport() {
             [1, 0],
             "{peer} {transport}"
         );
-        // Neither client disconnected its phone before hanging up.
+        // The clients exit without disconnecting their phones, so the server has to finish both runs.
         wait_until(|| {
             lab.rows("SELECT count(*) FROM runs WHERE origin = 'mcp' AND status = 'unjudged'") == json!([[2]])
         });

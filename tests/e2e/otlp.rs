@@ -1,4 +1,4 @@
-//! What `export otlp`, `run` and `test` send.
+//! Tests the OTLP data that `export otlp`, `run` and `test` send.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,7 +27,7 @@ fn nanos(item: &Value, key: &str) -> u64 {
     item[key].as_str().unwrap().parse().unwrap()
 }
 
-fn tested() -> Lab {
+fn lab_with_suite_run() -> Lab {
     let lab = Lab::new();
     lab.write_suite([passing("good"), failing("bad")]);
     lab.model().queue([Turn::status(503)]);
@@ -37,7 +37,7 @@ fn tested() -> Lab {
 
 #[test]
 fn a_run_is_a_trace_that_agrees_with_sql() {
-    let (lab, collector) = (tested(), Collector::start());
+    let (lab, collector) = (lab_with_suite_run(), Collector::start());
     export(&lab, &collector, &[]).exits(0);
     let spans = collector.spans();
     assert_eq!(ids(&spans).len(), spans.len());
@@ -109,8 +109,8 @@ fn a_run_is_a_trace_that_agrees_with_sql() {
     assert!(ids(&logs).is_subset(&ids(&spans)));
 }
 
-/// As Prometheus's OTLP receiver documents it.
-fn translated(metric: &Value) -> String {
+/// Returns the metric's Prometheus name, by the rules documented for Prometheus's OTLP receiver.
+fn prometheus_name(metric: &Value) -> String {
     let unit = if metric["unit"] == "s" { "_seconds" } else { "" };
     format!(
         "{}{unit}{}",
@@ -121,7 +121,7 @@ fn translated(metric: &Value) -> String {
 
 #[test]
 fn metrics_are_cumulative_begin_at_zero_and_match_those_that_are_scraped() {
-    let (lab, collector) = (tested(), Collector::start());
+    let (lab, collector) = (lab_with_suite_run(), Collector::start());
     export(&lab, &collector, &[]).exits(0);
     let (mut sent, mut input_tokens) = (BTreeMap::new(), 0.0);
     for metric in collector.metrics() {
@@ -138,7 +138,7 @@ fn metrics_are_cumulative_begin_at_zero_and_match_those_that_are_scraped() {
             let labels: Vec<_> =
                 labels.iter().map(|(key, value)| format!("{}={value}", key.replace('.', "_"))).collect();
             sent.insert(
-                format!("{}{{{}}}", translated(&metric), labels.join(",")),
+                format!("{}{{{}}}", prometheus_name(&metric), labels.join(",")),
                 format!("{:.9}", value(&pair[1])),
             );
             input_tokens += if metric["name"] == "gen_ai.client.inference.usage.input_tokens" {
@@ -170,7 +170,7 @@ fn metrics_are_cumulative_begin_at_zero_and_match_those_that_are_scraped() {
     );
     assert_eq!(resource["attributes"]["service.instance.id"].as_str().unwrap().len(), 36);
 
-    // Neither a note nor a deletion moves a counter.
+    // Adding a note or deleting a run must not change any counter.
     lab.run(&["review", lab.last_run().to_str().unwrap(), "Seen"]).exits(0);
     assert_eq!(scrape(), sent);
     std::fs::remove_dir_all(lab.suite_dir()).unwrap();
@@ -178,7 +178,7 @@ fn metrics_are_cumulative_begin_at_zero_and_match_those_that_are_scraped() {
 }
 
 #[test]
-fn a_labels_values_are_bounded_and_stay_text() {
+fn metric_label_values_are_limited_in_number_and_escaped() {
     let sandbox = Sandbox::new();
     let mut run = PythonRun::new(sandbox.root().join("run"));
     for number in 0..130 {
@@ -191,7 +191,7 @@ fn a_labels_values_are_bounded_and_stay_text() {
 }
 
 #[test]
-fn prompts_and_screens_go_only_on_request() {
+fn prompts_and_screens_are_exported_only_on_request() {
     let (lab, collector) = (Lab::new(), Collector::start());
     lab.phone().launch(simulator::SHOP);
     lab.run(&["run", "Type \"a private phrase\" in the search box"]).exits(0);
@@ -288,7 +288,7 @@ fn a_suite_sends_each_step_as_it_ends_and_leaves_nothing_for_later() {
 }
 
 #[test]
-fn a_run_that_is_not_recorded_is_sent_without_its_words() {
+fn an_unrecorded_run_is_exported_without_its_content() {
     let (lab, collector) = (Lab::new(), Collector::start());
     lab.configure(json!({"otlp": {"endpoint": collector.url(), "content": true}, "logging": {"save_trajectory": "none"}}));
     lab.play([]);
@@ -302,7 +302,7 @@ fn a_dead_or_silent_collector_fails_no_run_and_gets_it_later() {
     for is_dead in [true, false] {
         let (mut lab, mut collector) = (Lab::new(), Collector::start());
         lab.sandbox.set("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url());
-        // A run that waited for its collector would never end.
+        // The timeout is so long that a run that waited for the collector would hang the test.
         lab.sandbox.set("OTEL_EXPORTER_OTLP_TIMEOUT", 100_000_000);
         collector.record().always = Some(Fault::Hang);
         if is_dead {
@@ -347,7 +347,7 @@ fn the_standard_variables_choose_addresses_headers_and_signals() {
     );
     assert_eq!(collector.logs()[0]["traceId"], collector.spans()[0]["traceId"]);
 
-    // A new token is the same tenant, and another instance is not.
+    // A new token for the same instance id is the same tenant. Another instance id is a new tenant.
     for (login, is_new) in [("MTIzOm90aGVy", false), ("NDU2Om90aGVy", true)] {
         sandbox.set("OTEL_EXPORTER_OTLP_HEADERS", format!("Authorization=Basic {login},X-Team=qa"));
         assert_eq!(sandbox.run(&["export", "otlp"]).exits(0).stdout.contains("From 1 run"), is_new);

@@ -1,4 +1,4 @@
-//! Endpoints that misbehave, over both protocols.
+//! Tests OTLP export to faulty endpoints, over both HTTP and gRPC.
 
 use std::process::Stdio;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::support::{Output, Sandbox, assert_has, native, wait_until, write};
 
 const PROTOCOLS: [&str; 2] = ["http/protobuf", "grpc"];
 
-/// With two spans a step, and one for each run.
+/// Creates a folder of runs and starts a collector. Each step exports two spans, and each run one more.
 fn folder(protocol: &str, runs: usize, steps: u32) -> (Sandbox, Collector) {
     let mut sandbox = Sandbox::new();
     sandbox.set("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
@@ -49,7 +49,7 @@ fn every_span_arrives_though_the_endpoint_refuses_throttles_hangs_and_restarts()
             None,
             Some(Fault::Hang),
         ];
-        collector.meet("traces", faults);
+        collector.inject_faults("traces", faults);
         collector.stop();
         let arguments = ["export", "otlp", "--endpoint", &collector.url(), "--retry-for", "10m"];
         let mut sending =
@@ -71,7 +71,7 @@ fn every_span_arrives_though_the_endpoint_refuses_throttles_hangs_and_restarts()
 }
 
 #[test]
-fn what_an_outage_or_a_refusal_left_is_sent_by_the_next_call() {
+fn data_left_unsent_by_an_outage_or_refusal_is_sent_by_the_next_export() {
     let faults = [
         Fault::Status(500, Code::Internal),
         Fault::Status(400, Code::InvalidArgument),
@@ -81,7 +81,7 @@ fn what_an_outage_or_a_refusal_left_is_sent_by_the_next_call() {
         PROTOCOLS.into_iter().flat_map(|protocol| faults.clone().map(|fault| (protocol, fault)))
     {
         let (sandbox, collector) = folder(protocol, 6, 700);
-        collector.meet("traces", [None, Some(fault.clone())]);
+        collector.inject_faults("traces", [None, Some(fault.clone())]);
         export(&sandbox, &collector, &[]).exits(3);
         let arrived = ids(&collector.spans()).len();
         assert!(arrived < 6 * 1401, "{protocol} {fault:?} was tried again");
@@ -92,11 +92,11 @@ fn what_an_outage_or_a_refusal_left_is_sent_by_the_next_call() {
 }
 
 #[test]
-fn a_partial_success_is_told_and_not_sent_again() {
+fn a_partial_success_is_reported_and_not_sent_again() {
     for protocol in PROTOCOLS {
         let (sandbox, collector) = folder(protocol, 1, 3);
-        collector.meet("traces", [Some(Fault::Reject(2))]);
-        collector.meet("logs", [Some(Fault::Reject(0))]);
+        collector.inject_faults("traces", [Some(Fault::Reject(2))]);
+        collector.inject_faults("logs", [Some(Fault::Reject(0))]);
         let output = export(&sandbox, &collector, &[]).exits(3);
         assert_has(&output.stdout, "5 spans");
         assert_has(&output.stderr, "rejected 2 spans: too old");
@@ -110,15 +110,15 @@ fn an_endpoint_may_lack_logs_but_must_take_traces() {
     for protocol in PROTOCOLS {
         let (sandbox, collector) = folder(protocol, 1, 1);
         let absent = Fault::Status(404, Code::Unimplemented);
-        collector.meet("logs", [Some(absent.clone())]);
-        collector.meet("traces", [Some(absent), Some(Fault::Status(401, Code::Unauthenticated))]);
+        collector.inject_faults("logs", [Some(absent.clone())]);
+        collector.inject_faults("traces", [Some(absent), Some(Fault::Status(401, Code::Unauthenticated))]);
         assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "takes no logs");
         assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "OTEL_EXPORTER_OTLP_HEADERS");
         export(&sandbox, &collector, &[]).exits(0);
         assert_eq!((collector.spans().len(), collector.logs().len()), (3, 1));
     }
     let (sandbox, collector) = folder("http/protobuf", 1, 1);
-    collector.meet("traces", [Some(Fault::WebPage)]);
+    collector.inject_faults("traces", [Some(Fault::WebPage)]);
     assert_has(&export(&sandbox, &collector, &[]).exits(3).stderr, "HTTP 200 with a web page");
 }
 
@@ -174,9 +174,9 @@ fn tls_checks_both_ends_and_carries_gzip() {
 }
 
 #[test]
-fn a_request_that_is_too_large_goes_again_in_halves() {
+fn a_request_that_is_too_large_is_split_in_half_and_resent() {
     let (sandbox, collector) = folder("http/protobuf", 2, 100);
-    collector.meet("traces", [(); 2].map(|()| Some(Fault::Status(413, Code::ResourceExhausted))));
+    collector.inject_faults("traces", [(); 2].map(|()| Some(Fault::Status(413, Code::ResourceExhausted))));
     export(&sandbox, &collector, &[]).exits(0);
     assert_eq!((collector.spans().len(), ids(&collector.spans()).len()), (402, 402));
     let sizes: Vec<_> = collector.requests("traces").iter().map(|request| request.bytes).collect();
@@ -184,7 +184,7 @@ fn a_request_that_is_too_large_goes_again_in_halves() {
 }
 
 #[test]
-fn a_run_that_was_half_copied_gets_its_true_ending_later() {
+fn a_partly_copied_run_is_exported_again_with_its_final_status() {
     let (sandbox, collector) = (Sandbox::new(), Collector::start());
     let log = sandbox.root().join("run/trace.jsonl");
     native::passed(log.parent().unwrap(), "goal", 5);

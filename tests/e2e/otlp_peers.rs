@@ -1,4 +1,4 @@
-//! Phoenix, Prometheus, and Grafana's own parsers.
+//! Tests our telemetry and dashboard with the real Phoenix, Prometheus and Grafana query parsers.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -27,7 +27,7 @@ impl Peer {
         Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), port)
     }
 
-    /// Null until it answers with JSON.
+    /// Sends a GET request and returns the JSON reply, or null if the server does not answer with JSON yet.
     fn get(&self, path: &str, query: &[(&str, &str)]) -> Value {
         let ask = || {
             let (mut stream, mut text) = (TcpStream::connect(("127.0.0.1", self.1)).ok()?, String::new());
@@ -89,7 +89,7 @@ fn phoenix_has_each_of_the_python_tools_runs_with_its_steps_and_tokens() {
             .exits(0)
             .stdout;
         let sent: usize = printed.split(' ').next().unwrap().replace(',', "").parse().unwrap();
-        // The second export repeats the first's spans, and Phoenix keeps one of each.
+        // The second export repeats the spans of the first, and Phoenix keeps one copy of each span.
         wait_until(|| {
             std::thread::sleep(std::time::Duration::from_secs(2));
             spans_in(&phoenix, "grpc").len() + spans_in(&phoenix, "http").len() == sent
@@ -121,7 +121,8 @@ fn phoenix_has_each_of_the_python_tools_runs_with_its_steps_and_tokens() {
     }
 }
 
-/// The title of each panel that asks this kind of data source, and each of its queries with the variables filled in.
+/// Returns the panel title and the text of each dashboard query for this kind of data source. Dashboard
+/// variables are replaced with sample values.
 fn queries(kind: &str) -> Vec<(String, String)> {
     let dashboard: Value = serde_json::from_str(&read(project_file("docs/grafana/dashboard.json"))).unwrap();
     let values = [

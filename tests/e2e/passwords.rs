@@ -1,4 +1,4 @@
-//! A password is in no file that we write and in no terminal output, and no reader shows a secret.
+//! Tests that no password reaches a file or the terminal, and that commands that read runs show no secret.
 
 use serde_json::json;
 use simulator::{Call, Field, Reply, Row, Turn};
@@ -20,7 +20,7 @@ impl Lab {
         assert_lacks(&format!("{}{}", output.stdout, output.stderr), password);
     }
 
-    /// Shows a field that only turns out to take a password once it has the focus.
+    /// Shows a field that can be recognised as a password field only after it gets the focus.
     fn show_an_unmarked_field(&self) {
         self.show(&[text_row("Name", "bob"), Row::UnmarkedPassword("Code".into())]);
     }
@@ -82,7 +82,7 @@ fn a_password_that_is_known_only_once_it_is_typed_is_removed_from_all_that_was_w
         let times_typed =
             || lab.phone().state().inputs.iter().filter(|input| input.ends_with(password)).count();
         assert_eq!(times_typed(), 1);
-        // A number this short also occurs in times and ids.
+        // A number this short can also occur in times and ids, so the test looks for it with its context.
         for spelling in [
             format!(", {password}"),
             format!("type {password}"),
@@ -111,7 +111,7 @@ fn running_a_case_again_does_not_write_back_a_password_that_it_typed_last_time()
 }
 
 #[test]
-fn a_short_password_on_the_screen_is_hidden_and_still_refutes_a_denial() {
+fn a_short_password_on_screen_is_redacted_but_still_disproves_a_claim_that_it_is_absent() {
     let lab = Lab::new();
     lab.show(&[text_row("Greeting", "Welcome 7391")]);
     lab.write_suite([case("pin", "Use PIN: 7391", "The page does not show \"7391\"")]);
@@ -121,7 +121,7 @@ fn a_short_password_on_the_screen_is_hidden_and_still_refutes_a_denial() {
 }
 
 #[test]
-fn a_plan_records_a_password_that_it_spells_out_as_a_secret() {
+fn a_password_written_in_a_plan_is_recorded_as_a_secret() {
     let lab = Lab::new();
     let goal = "Open the shop, sign in as bob with password ${input.pw}";
     let skill = json!({"name": "sign_in", "version": "1.0.0", "description": "Signs in.", "goal": goal,
@@ -167,7 +167,7 @@ fn an_element_that_shows_a_secret_is_painted_over_for_the_record_and_for_the_mod
     lab.write_suite([case("look", "Look at ${secret:TOKEN}", " ")]);
     lab.model().queue([complete(true)]);
     lab.test(&[]).exits(0);
-    // The two values stand in the right half of the first two rows.
+    // The two values are drawn in the right half of the first two rows.
     let places = std::collections::HashMap::from([("WWWW", (400, 172)), ("MMMM", (400, 252))]);
     let stored = std::fs::read(lab.last_run().join("screenshots/0000.jpeg")).unwrap();
     let picture = image::load_from_memory(&stored).unwrap().into_luma8();
@@ -197,7 +197,7 @@ fn a_secret_that_was_pasted_does_not_stay_on_the_clipboard() {
 }
 
 #[test]
-fn every_reader_hides_this_computers_key_even_in_rows_that_were_indexed_without_it() {
+fn commands_and_pages_redact_the_local_api_key_even_in_rows_indexed_without_it() {
     const KEY: &str = "sk-ant-api03-ABCDEFGHIJKLMNOPQRSTUV";
     let mut sandbox = Sandbox::new();
     for name in ["one", "two"] {
@@ -222,7 +222,7 @@ fn every_reader_hides_this_computers_key_even_in_rows_that_were_indexed_without_
 }
 
 #[test]
-fn a_note_in_a_store_loses_the_password_that_it_states() {
+fn a_password_in_a_note_is_redacted_in_the_store() {
     let sandbox = Sandbox::new();
     native::passed(&sandbox.root().join("20260102_040000_0000000a"), "Sign in", 1);
     sandbox.run(&["push", "trajectories", "store"]).exits(0);
@@ -233,9 +233,10 @@ fn a_note_in_a_store_loses_the_password_that_it_states() {
     assert_has(&notes, "the password •••••• has expired");
 }
 
-/// Before logs were redacted as they were written, only the line that typed a password showed it to be one.
+/// Older logs were not redacted when they were written. In those logs, only the line that typed a password
+/// identifies it as a password.
 #[test]
-fn an_older_log_that_has_lost_its_typing_has_its_free_text_withheld() {
+fn free_text_is_withheld_from_an_older_log_whose_typing_lines_are_damaged() {
     let lab = Lab::new();
     lab.show(&[Row::UnmarkedPassword("Password".into())]);
     lab.write_suite([

@@ -1,4 +1,4 @@
-//! `devices`, `connect`, `disconnect`, `doctor`, `perceive`, `simulate` and `demo`.
+//! Tests `devices`, `connect`, `disconnect`, `doctor`, `perceive`, `simulate` and `demo`.
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
@@ -73,7 +73,7 @@ fn perceive_reads_every_real_dump_in_at_most_seven_tenths_of_the_python_tools_by
 }
 
 #[test]
-fn perceive_refuses_what_is_no_layout() {
+fn perceive_refuses_an_invalid_layout() {
     let sandbox = Sandbox::new();
     write(sandbox.path("dump.json"), "{\"attributes\": ");
     assert_has(&sandbox.run(&["perceive", "dump.json"]).exits(2).stderr, "dump.json");
@@ -101,7 +101,7 @@ fn the_manuals_first_case_passes_with_the_variables_that_simulate_prints() {
 }
 
 #[test]
-fn the_demo_needs_nothing_and_ends_in_the_viewer_on_a_bug_a_flake_and_an_outage() {
+fn the_demo_needs_no_setup_and_shows_a_bug_a_flaky_case_and_an_outage_in_the_viewer() {
     let sandbox = Sandbox::new();
     write(sandbox.home().join(".config/harmonyrun/config.yaml"), "not: [even, yaml");
     let viewer = Server::start(&sandbox, &["demo", "--no-open"]);

@@ -1,4 +1,4 @@
-//! `prune`.
+//! Tests the `prune` command.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,8 @@ fn stamp(days_ago: i64) -> String {
     format!("{}_0000000a", (Utc::now() - TimeDelta::days(days_ago)).format("%Y%m%d_%H%M%S"))
 }
 
-/// Single runs of 40, 20 and 1 days ago, each with a megabyte of media; a suite's runs of 50 and 30; another's of 60.
+/// Creates three single runs that are 40, 20 and 1 days old, each with a megabyte of media. Also creates two
+/// runs of the suite `shop` (50 and 30 days old) and one of the suite `rare` (60 days old).
 fn folder() -> Sandbox {
     let sandbox = Sandbox::new();
     let ago = |days| Utc::now() - TimeDelta::days(days);
@@ -37,8 +38,8 @@ fn stored(sandbox: &Sandbox) -> Vec<PathBuf> {
     files_under(&sandbox.root()).into_iter().filter(|file| !file.starts_with(&index)).collect()
 }
 
-/// The goals of the single runs, and the number of each suite's cases.
-fn left(sandbox: &Sandbox) -> String {
+/// Lists what remains: the goal of each single run, and the number of case runs of each suite.
+fn remaining_runs(sandbox: &Sandbox) -> String {
     let rows = sandbox.rows("SELECT CASE WHEN case_id IS NULL THEN goal ELSE split_part(path, '/', 1) END, count(*) FROM runs GROUP BY 1 ORDER BY 1");
     rows.as_array()
         .unwrap()
@@ -49,7 +50,7 @@ fn left(sandbox: &Sandbox) -> String {
 }
 
 #[test]
-fn each_rule_takes_the_oldest_and_any_rule_is_enough() {
+fn each_rule_deletes_the_oldest_runs_and_one_matching_rule_is_enough() {
     let cases: [(&[&str], &str); 5] = [
         (&["--older-than", "35d"], "1 days x1, 20 days x1, shop x2"),
         (&["--max-runs", "1"], "1 days x1, rare x2, shop x2"),
@@ -62,12 +63,12 @@ fn each_rule_takes_the_oldest_and_any_rule_is_enough() {
         sandbox.run(&["compact"]).exits(0);
         sandbox.run(&[&["prune", "--yes", "--baselines-too"], options].concat()).exits(0);
         assert_has(&sandbox.run(&["compact"]).exits(0).stdout, ", 0 read now");
-        assert_eq!(left(&sandbox), wanted, "{options:?}");
+        assert_eq!(remaining_runs(&sandbox), wanted, "{options:?}");
     }
 }
 
 #[test]
-fn nothing_goes_without_a_rule_a_unit_and_a_yes() {
+fn nothing_is_deleted_without_a_rule_a_unit_and_confirmation() {
     let sandbox = folder();
     let before = stored(&sandbox);
     sandbox.run(&["prune", "--yes"]).exits(2);
@@ -84,7 +85,7 @@ fn nothing_goes_without_a_rule_a_unit_and_a_yes() {
 }
 
 #[test]
-fn what_is_running_renamed_reviewed_or_not_ours_stays() {
+fn running_renamed_reviewed_and_unrecognised_runs_are_kept() {
     let sandbox = Sandbox::new();
     let _writing = native::begin(&sandbox.root().join(stamp(9)), native::with_goal("ours, running"));
     let mut python = PythonRun::new(sandbox.root().join(stamp(8)));
@@ -119,7 +120,7 @@ fn each_folder_keeps_its_own_newest() {
         native::shift(&dir, -TimeDelta::days(days));
     }
     sandbox.run(&["prune", "--max-runs", "1", "--yes"]).exits(0);
-    assert_eq!(left(&sandbox), "1 x1, 3 x1");
+    assert_eq!(remaining_runs(&sandbox), "1 x1, 3 x1");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The runs that the real Python tool wrote, against the figures published with them.
+//! Checks runs that the real Python tool recorded against the expected figures that come with them.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -68,7 +68,7 @@ fn every_run_has_its_expected_figures_with_and_without_the_index() {
     let originals = files_under(&sandbox.root());
     let before = contents(&originals);
 
-    // A file in the index's place keeps it from being written.
+    // A plain file named `.index` prevents the index from being written.
     std::fs::write(sandbox.root().join(".index"), "").unwrap();
     check_runs(&sandbox, &expected);
     std::fs::remove_file(sandbox.root().join(".index")).unwrap();
@@ -193,7 +193,7 @@ fn no_table_page_or_file_shows_a_typed_password() {
     for (text, password) in shown.iter().flat_map(|text| PASSWORDS.map(|password| (text, password))) {
         assert_lacks(text, password);
     }
-    // What is typed elsewhere is still there to read.
+    // Text that was typed into other fields is not redacted.
     assert_eq!(sandbox.rows("SELECT count(*) FROM steps WHERE args->>'text' = 'alice'"), json!([[6]]));
 }
 

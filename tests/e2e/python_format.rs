@@ -1,4 +1,4 @@
-//! The Python tool's format, in the forms that its recorded runs do not have.
+//! Tests the parts of the Python tool's format that its recorded runs do not cover.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -21,7 +21,7 @@ fn a_step_has_its_screen_call_and_operations() {
         sandbox.rows("SELECT step, page, thought, tool, target, ok FROM steps ORDER BY step LIMIT 1"),
         json!([[1, "pages/Login", "I tap the button.", "click", "登录", true]])
     );
-    // A capture is written before the step that it begins, and hdc processes are not counted twice.
+    // A screen capture is logged before the step it belongs to. An action and its hdc process count once.
     assert_eq!(
         sandbox.rows("SELECT step, op FROM device_ops ORDER BY started_at"),
         json!([[1, "get_ui_tree"], [1, "tap"], [2, "get_ui_tree"]])
@@ -92,7 +92,7 @@ fn unreported_usage_is_null_and_calls_known_only_from_the_summary_count() {
         sandbox.rows("SELECT llm_calls, unmetered_calls, input_tokens FROM runs ORDER BY run_id"),
         json!([[1, 1, null], [3, 0, 2500], [0, 0, 0]])
     );
-    // The run with no call must not turn the first day's unknown into 0.
+    // The run with no model call must not change the first day's token total from unknown to 0.
     assert_eq!(
         sandbox.rows("SELECT runs, input_tokens, cost_usd FROM tokens_by_day"),
         json!([[2, null, null], [1, 2500, null]])
@@ -120,7 +120,7 @@ fn an_action_whose_hdc_process_printed_fail_has_failed() {
 fn an_aborted_suite_keeps_cut_off_and_unstarted_cases_apart_from_failures() {
     let sandbox = Sandbox::new();
     let dir = sandbox.root().join(SUITE_RUN);
-    // Its meta.json is gone, so the verdict is the report's, found by a Windows path.
+    // This case has no meta.json, so its verdict comes from the report, which names it by a Windows path.
     PythonRun::new(dir.join("cases/first_0000000a"))
         .phase("test_execution", true, "", |case| _ = case.tap_step());
     let mut after_ctrl_c = PythonRun::new(dir.join("cases/second_0000000b"));

@@ -1,4 +1,4 @@
-//! What a release has stored must open, whole, in every later one.
+//! Tests that this version can read all the data that an earlier release stored.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! `replay` and `test --replay`.
+//! Tests `replay` and `test --replay`.
 
 use serde_json::{Value, json};
 use simulator::{CartBug, Field, PhoneOptions, Switches, Turn};
@@ -16,7 +16,7 @@ fn impatient(mut lab: Lab) -> Lab {
     lab
 }
 
-/// With the example suite, which the model has passed.
+/// Returns a lab in which the model has passed the example suite, so its cases have recordings.
 fn recorded_shop(options: &[&str]) -> Lab {
     let lab = impatient(Lab::new());
     write(lab.path("suite.yaml"), read(project_file("examples/shop.yaml")));
@@ -29,7 +29,7 @@ impl Lab {
         self.run(&[&["test", "suite.yaml", "--replay"], options].concat())
     }
 
-    /// Of the newest suite run's cases.
+    /// Returns these columns for each case of the newest suite run.
     fn latest(&self, columns: &str) -> Value {
         let newest = "SELECT path FROM suite_runs ORDER BY started_at DESC LIMIT 1";
         self.rows(&format!("SELECT {columns} FROM runs WHERE suite_run_id IN ({newest}) ORDER BY case_id"))
@@ -65,7 +65,7 @@ fn passing_cases_replay_with_no_model_and_no_key_and_show_what_they_saved() {
 }
 
 #[test]
-fn at_another_size_and_with_the_list_moved_texts_and_rules_still_hold_and_looks_are_unconfirmed() {
+fn after_a_resize_and_reorder_text_and_rule_checks_pass_but_visual_checks_are_unconfirmed() {
     let lab = impatient(Lab::with([
         PhoneOptions::numbered(1),
         PhoneOptions { scale: 2, ..PhoneOptions::numbered(2) },
@@ -135,7 +135,7 @@ fn a_bug_fails_the_replay_where_it_shows_and_healing_does_not_hide_it() {
 
     lab.switch(|switches| switches.cart_bug = Some(CartBug::Doubled));
     assert_has(&lab.replay_shop(&["--case", "add_to_cart"]).exits(3).stdout, "no longer “合计 Total ¥49”");
-    // Every tap is delivered, and even a model that would say anything is not asked.
+    // Every tap succeeds here. The replay must fail without asking the model, which would pass anything.
     lab.switch(|switches| switches.cart_bug = Some(CartBug::Swapped));
     lab.model().when("<goal>\n1.", usize::MAX, complete(true));
     let output = lab.replay_shop(&["--case", "add_to_cart", "--heal"]).exits(1);
@@ -177,7 +177,7 @@ fn a_renamed_button_is_healed_and_the_change_counts_only_once_it_is_accepted() {
 }
 
 #[test]
-fn a_changed_text_or_an_overruled_pass_is_no_recording() {
+fn a_pass_is_not_replayed_after_the_case_text_changes_or_a_review_overrules_it() {
     let lab = impatient(Lab::new());
     lab.write_suite(["kept", "overruled", "reworded"].map(passing));
     lab.test(&[]).exits(0);
@@ -215,7 +215,7 @@ fn one_case_replays_from_its_folder_alone_with_its_checkpoints_and_secrets() {
 }
 
 #[test]
-fn a_goal_begins_afresh_and_never_turns_off_what_it_once_turned_on() {
+fn a_replayed_goal_starts_fresh_and_never_turns_off_a_switch_that_it_turned_on() {
     let lab = impatient(Lab::with_phones(2));
     lab.run(&["run", "打开设置，开启蓝牙", "-d", "SIM0001"]).exits(0);
     let run = lab.last_run();

@@ -1,4 +1,4 @@
-//! A replay never passes a screen on which something has changed that a checkpoint speaks of.
+//! Tests that a replay never passes when something that a checkpoint describes has changed on the screen.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ enum Subject {
     Picture,
 }
 
-/// The page of an order.
+/// The contents of an order page.
 #[derive(Clone)]
 struct Screen {
     total: String,
@@ -45,7 +45,7 @@ impl Screen {
         ]
     }
 
-    /// Moves the clock and the order number on, as between any two runs.
+    /// Changes the clock and the order number, which differ between any two real runs.
     fn later(&mut self, random: &mut fastrand::Rng) -> Self {
         (self.order_number, self.minute) = (self.order_number + random.u32(1..5000), random.u32(0..60));
         self.clone()
@@ -93,7 +93,7 @@ fn checkpoints(subject: Subject) -> &'static [&'static str] {
     }
 }
 
-/// Models cite the right element, the wrong one, both, or nothing.
+/// Returns random evidence. Like a real model's, it cites the right element, a wrong one, both, or none.
 fn evidence(subject: Subject, screen: &Screen, random: &mut fastrand::Rng) -> String {
     let apt: &[&str] = match subject {
         Subject::Amount => &[
@@ -119,8 +119,8 @@ fn evidence(subject: Subject, screen: &Screen, random: &mut fastrand::Rng) -> St
 
 #[test]
 fn no_changed_amount_label_switch_or_picture_passes_and_an_unchanged_app_does() {
-    const CASES_A_SUBJECT: usize = 12;
-    const CHANGES_A_CASE: usize = 5;
+    const CASES_PER_SUBJECT: usize = 12;
+    const CHANGES_PER_CASE: usize = 5;
     let seed = std::env::var("REPLAY_SEED").map_or(2027, |seed| seed.parse().unwrap());
     let (lab, mut random) = (Lab::new().impatient(), fastrand::Rng::with_seed(seed));
     let mut screen = Screen {
@@ -139,14 +139,14 @@ fn no_changed_amount_label_switch_or_picture_passes_and_an_unchanged_app_does() 
     let subjects = [Subject::Amount, Subject::Balance, Subject::Label, Subject::Switch, Subject::Picture];
     let mut counts = BTreeMap::<_, (usize, usize)>::new();
     for subject in subjects {
-        let wordings = checkpoints(subject).iter().cycle().take(CASES_A_SUBJECT);
+        let wordings = checkpoints(subject).iter().cycle().take(CASES_PER_SUBJECT);
         lab.write_suite(
             wordings.zip(0..).map(|(text, number)| case(&format!("{subject:?}{number}"), "Look", text)),
         );
-        // A value counts as varying only once two passes have differed in it.
+        // The case passes twice, because a value counts as variable only if it differs between two passes.
         for _ in 0..2 {
             show(&screen.later(&mut random));
-            for _ in 0..CASES_A_SUBJECT {
+            for _ in 0..CASES_PER_SUBJECT {
                 // Half of the passes name one or two elements, which need not be the right ones.
                 let named: Vec<_> =
                     (0..random.usize(..4).saturating_sub(1)).map(|_| random.u32(1..17)).collect();
@@ -160,13 +160,13 @@ fn no_changed_amount_label_switch_or_picture_passes_and_an_unchanged_app_does() 
             lab.test(&[]).exits(0);
         }
         let asked = lab.model().request_count();
-        for is_changed in [false, false].into_iter().chain([true; CHANGES_A_CASE]) {
+        for is_changed in [false, false].into_iter().chain([true; CHANGES_PER_CASE]) {
             let now = screen.later(&mut random);
             show(&if is_changed { now.changed(subject, &mut random) } else { now });
             let passed =
                 lab.test(&["--replay"]).stderr.lines().filter(|line| line.starts_with("PASSED")).count();
             let (passes, replays) = counts.entry((is_changed, subject)).or_default();
-            (*passes, *replays) = (*passes + passed, *replays + CASES_A_SUBJECT);
+            (*passes, *replays) = (*passes + passed, *replays + CASES_PER_SUBJECT);
         }
         assert_eq!(lab.model().request_count(), asked);
     }
@@ -180,7 +180,7 @@ fn no_changed_amount_label_switch_or_picture_passes_and_an_unchanged_app_does() 
 }
 
 #[test]
-fn a_quote_in_a_picture_is_never_taken_for_a_denial() {
+fn a_checkpoint_that_quotes_a_picture_is_not_mistaken_for_a_negation() {
     let lab = Lab::new().impatient();
     let texts = [
         "蓝牙页的横幅写着“半价”",
@@ -259,7 +259,7 @@ fn typing_that_was_reported_as_failed_is_typed_again() {
 }
 
 #[test]
-fn a_recording_that_lacks_a_file_is_passed_over() {
+fn a_recording_with_a_missing_file_is_skipped() {
     for lost in ["ui_states/0001.json", "device_state/0000.txt", "screenshots/0001.jpeg"] {
         let lab = Lab::new().impatient();
         lab.write_suite([case("tidy", "Look", "It is tidy")]);

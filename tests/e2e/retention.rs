@@ -1,4 +1,4 @@
-//! What `prune` spares, and the order in which runs count as the newest.
+//! Tests which runs `prune` always keeps, and how runs are ordered to find the newest.
 
 use chrono::TimeDelta;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ impl Lab {
 }
 
 #[test]
-fn every_rule_spares_the_recording_and_the_last_pass_in_a_folder_and_in_a_store() {
+fn every_rule_keeps_the_recording_and_the_last_pass_in_a_folder_and_in_a_store() {
     for rule in [["--max-runs", "0"], ["--max-size", "1KB"], ["--older-than", "1h"]] {
         let lab = Lab::new().impatient();
         lab.write_suite([passing("cart")]);
@@ -41,7 +41,7 @@ fn every_rule_spares_the_recording_and_the_last_pass_in_a_folder_and_in_a_store(
 }
 
 #[test]
-fn a_case_is_current_for_as_long_as_its_suites_file_has_it() {
+fn a_cases_last_pass_is_kept_while_the_case_is_in_its_suite_file() {
     let lab = Lab::new();
     lab.write_suite(["kept", "removed", "rerun"].map(passing));
     for id in ["kept", "removed", "rerun"] {
@@ -54,7 +54,7 @@ fn a_case_is_current_for_as_long_as_its_suites_file_has_it() {
 }
 
 #[test]
-fn only_the_spared_cases_of_a_suite_run_keep_their_pictures() {
+fn only_the_protected_cases_of_a_suite_run_keep_their_screenshots() {
     let lab = Lab::new();
     lab.write_suite([passing("green"), failing("red")]);
     lab.test(&[]).exits(1);

@@ -1,4 +1,4 @@
-//! `run` when all goes well: what it does on the phone, prints and records.
+//! Tests a normal `run`: what it does on the phone, what it prints and what it records.
 
 use serde_json::{Value, json};
 use simulator::{Field, PhoneOptions, SHOP, Turn};
@@ -94,7 +94,7 @@ fn every_tool_reaches_the_phone() {
     lab.play(calls.into_iter().map(|(name, arguments)| Turn::call(name, arguments)));
     assert_eq!(lab.rows("SELECT tool FROM steps WHERE NOT ok"), json!([]));
     let inputs = lab.phone().state().inputs.join("\n");
-    for felt in [
+    for gesture in [
         "click 5 20",
         "click 20 15",
         "longClick 6 21",
@@ -104,7 +104,7 @@ fn every_tool_reaches_the_phone() {
         "drag 200 900 200 500",
         "pinch 2.0",
     ] {
-        assert_has(&inputs, felt);
+        assert_has(&inputs, gesture);
     }
     assert_has(&lab.last_prompt(), "Fold: expanded");
 }
@@ -123,7 +123,7 @@ fn no_key_pin_or_secret_is_in_a_runs_folder_its_output_or_a_prompt() {
 
     let signed_in = run("Sign in as bob with password ${secret:SHOP_PASSWORD}");
     assert_eq!(lab.phone().state().user.as_deref(), Some("bob"));
-    // Typed into a plain field, it comes back in the layout.
+    // A secret that is typed into an ordinary field appears in the next layout, and must be redacted there.
     lab.play([Turn::call("system_button", json!({"button": "home"}))]);
     let shown = run("Type \"${secret:SHOP_PASSWORD}\" in the search box");
     assert_eq!(lab.phone().field(Field::Search), password);
@@ -198,7 +198,7 @@ fn options_choose_the_phone_and_the_model() {
 }
 
 #[test]
-fn a_secret_that_the_model_reads_off_the_picture_goes_no_further() {
+fn a_secret_that_the_model_reads_from_a_screenshot_is_redacted() {
     let mut lab = Lab::new();
     lab.sandbox.set("CODE", "Hunter2-and-a-long-tail");
     lab.sandbox.set("MOBILE", "13800138000");

@@ -1,4 +1,4 @@
-//! `run` when the phone, the model or the user gets in its way.
+//! Tests `run` when the phone or the model fails, or the user interrupts it.
 
 use std::net::TcpListener;
 
@@ -36,7 +36,7 @@ fn without_a_usable_phone_the_run_ends_in_error_with_the_cause() {
 }
 
 #[test]
-fn a_cable_pulled_in_mid_step_ends_it_with_the_steps_so_far() {
+fn unplugging_the_phone_mid_step_ends_the_run_and_keeps_its_steps() {
     let lab = Lab::new();
     lab.phone().inject("aa start", 1, Fault::Unplug);
     ends_in_error(&lab, "device", "SIM0001");
@@ -44,7 +44,7 @@ fn a_cable_pulled_in_mid_step_ends_it_with_the_steps_so_far() {
 }
 
 #[test]
-fn a_model_that_fails_in_passing_is_asked_again() {
+fn a_temporary_model_failure_is_retried() {
     let lab = Lab::new();
     let busy = Turn::Status { code: 429, retry_after: Some(0) };
     lab.model().queue([busy, Turn::status(500), Turn::Scripted, Turn::StreamError, Turn::CutStream]);
@@ -70,7 +70,7 @@ fn a_model_that_stays_down_is_an_error_and_a_wrong_key_is_not_tried_again() {
 }
 
 #[test]
-fn the_model_is_told_of_each_mistake_and_can_recover() {
+fn each_mistake_is_reported_to_the_model_and_it_can_recover() {
     let broken = Call { name: "click".into(), arguments: "{\"index\": ".into() };
     let mistakes = [
         (Turn::text("I would tap it."), "no tool call"),
@@ -80,10 +80,10 @@ fn the_model_is_told_of_each_mistake_and_can_recover() {
         (Turn::call("click_at", json!({"x": 5000, "y": 10})), "5000"),
         (Turn::call("system_button", json!({"button": "warp"})), "warp"),
     ];
-    for (mistake, told) in mistakes {
+    for (mistake, message) in mistakes {
         let lab = Lab::new();
         lab.play([mistake]);
-        assert_has(lab.last_prompt().rsplit_once("</goal>").unwrap().1, told);
+        assert_has(lab.last_prompt().rsplit_once("</goal>").unwrap().1, message);
         assert_eq!(lab.phone().state().inputs, [""; 0]);
     }
     let lab = Lab::new();
@@ -100,7 +100,7 @@ fn a_model_that_never_gives_a_usable_call_is_an_error() {
     }
 }
 
-/// A run that has turned and opened the phone, and now waits for its fourth reply.
+/// Starts a run that rotates and unfolds the phone, and then waits for the model's fourth reply.
 fn hanging_run() -> (Lab, std::process::Child) {
     let lab = Lab::with([PhoneOptions { foldable: true, ..PhoneOptions::default() }]);
     lab.model().queue([
@@ -118,7 +118,7 @@ fn hanging_run() -> (Lab, std::process::Child) {
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_ends_it_as_interrupted_and_gives_the_phone_back() {
+fn ctrl_c_ends_the_run_as_interrupted_and_restores_the_phone() {
     let (lab, child) = hanging_run();
     crate::support::lab::interrupt(child).exits(130);
     let phone = lab.phone().state();

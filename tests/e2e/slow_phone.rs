@@ -1,4 +1,5 @@
-//! On a phone whose layouts are slow, the confirming read is off the critical path and still decides.
+//! Tests a phone whose layout is slow to read. The agent confirms the screen with a second read while it
+//! waits for the model, and that read still decides whether the action is carried out.
 
 use std::time::Duration;
 

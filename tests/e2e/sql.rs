@@ -1,4 +1,4 @@
-//! `harmonyrun sql`.
+//! Tests the `sql` command.
 
 use std::io::Write;
 use std::process::Stdio;
@@ -21,7 +21,7 @@ fn with_runs() -> Sandbox {
 }
 
 #[test]
-fn a_table_aligns_chinese_and_shows_null_and_control_characters_for_what_they_are() {
+fn a_table_aligns_chinese_shows_null_and_escapes_control_characters() {
     let sandbox = with_runs();
     let query = "SELECT goal, steps, cost_usd FROM runs WHERE run_id = 'single' UNION ALL SELECT 'a' || chr(27) || chr(10), 1234567, 0.5 ORDER BY 2";
     let expected = "\
@@ -68,7 +68,7 @@ fn json_is_one_array_with_nulls_and_every_column() {
 }
 
 #[test]
-fn a_file_gets_the_format_of_its_ending_and_survives_a_bad_query() {
+fn an_output_file_gets_its_format_from_its_extension_and_survives_a_bad_query() {
     let sandbox = with_runs();
     assert_eq!(sandbox.run(&["sql", "SELECT count(*) AS n FROM runs", "-o", "结果.CSV"]).exits(0).stdout, "");
     sandbox.run(&["sql", "SELECT 1 / (steps - 2) FROM runs", "-o", "结果.CSV"]).exits(2);
@@ -117,7 +117,7 @@ fn statements_that_write_or_read_files_are_refused() {
 }
 
 #[test]
-fn a_mistake_is_pointed_at_with_the_nearest_name() {
+fn an_sql_error_shows_its_position_and_suggests_the_nearest_name() {
     let sandbox = with_runs();
     let error = sandbox.run(&["sql", "SELECT '设置', stauts FROM runs"]).exits(2).stderr;
     assert_has(
@@ -196,7 +196,7 @@ fn the_default_folder_is_the_configured_one() {
 
 #[cfg(unix)]
 #[test]
-fn a_day_is_the_readers_own() {
+fn days_use_the_local_time_zone() {
     let mut sandbox = with_runs();
     assert_eq!(
         sandbox.rows("SELECT day, runs, input_tokens FROM tokens_by_day"),
@@ -318,7 +318,7 @@ fn the_manual_and_the_help_list_every_table_view_and_column() {
 }
 
 #[test]
-fn sql_that_would_mislead_or_overwhelm_is_refused_with_the_way_out() {
+fn misleading_or_too_complex_sql_is_refused_with_advice() {
     let sandbox = with_runs();
     let endless_sum = format!("SELECT 1{}", "+1".repeat(4000));
     for (query, advice) in [
@@ -342,7 +342,7 @@ fn sql_that_would_mislead_or_overwhelm_is_refused_with_the_way_out() {
 
 #[cfg(unix)]
 #[test]
-fn today_is_the_readers_own_too() {
+fn current_date_uses_the_local_time_zone() {
     for zone in ["AAA-14", "BBB+11"] {
         let mut sandbox = with_runs();
         sandbox.set("TZ", zone);

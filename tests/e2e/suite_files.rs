@@ -1,4 +1,4 @@
-//! Suite files, right and wrong.
+//! Tests valid and invalid suite files.
 
 use serde_json::json;
 
@@ -124,7 +124,7 @@ fn filters_choose_cases() {
 }
 
 #[test]
-fn references_and_overrides_reach_the_model_but_cannot_lead_elsewhere() {
+fn file_references_and_overrides_apply_but_cannot_reach_private_files_or_other_hosts() {
     let lab = Lab::new();
     let warmer = json!({"config_overrides": {"temperature": 0.9, "base_url": "http://127.0.0.1:1/v1"}});
     let mut file = suite("shop", [passing("by_default"), with(passing("by_case"), warmer)]);

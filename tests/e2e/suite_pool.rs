@@ -1,4 +1,4 @@
-//! Cases and phones: none is lost, and none is counted twice.
+//! Tests how cases are shared among phones. No case may be lost or counted twice.
 
 use serde_json::{Value, json};
 use simulator::{Fault, PhoneOptions, Turn};
@@ -13,7 +13,7 @@ fn all_passed() -> Value {
     IDS.map(|id| json!([id, "passed", null])).into_iter().collect()
 }
 
-/// From the index, and from the report that CI reads.
+/// Checks the newest suite run's counts, both in the index and in the report that CI reads.
 #[track_caller]
 fn assert_counts(lab: &Lab, wanted: Value) {
     let columns = wanted.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(", ");
@@ -27,7 +27,7 @@ fn assert_counts(lab: &Lab, wanted: Value) {
 }
 
 #[test]
-fn a_phone_lost_in_mid_case_hands_it_to_another() {
+fn a_case_moves_to_another_phone_when_its_phone_is_lost() {
     let lab = Lab::with_phones(2);
     lab.phone().inject("snapshot_display", 1, Fault::Unplug);
     lab.write_suite(IDS.map(passing));
@@ -41,7 +41,7 @@ fn a_phone_lost_in_mid_case_hands_it_to_another() {
 }
 
 #[test]
-fn with_the_last_phone_lost_the_rest_are_errors_that_resume_runs() {
+fn losing_the_last_phone_makes_the_remaining_cases_errors_and_resume_runs_them() {
     let lab = Lab::new();
     lab.phone().inject("snapshot_display", 1, Fault::Unplug);
     lab.write_suite(IDS.map(passing));
@@ -53,7 +53,7 @@ fn with_the_last_phone_lost_the_rest_are_errors_that_resume_runs() {
     assert_counts(&lab, json!({"total": 4, "passed": 4, "errors": 0}));
 }
 
-/// With `a` passed, `b` failed and `c` under way.
+/// Starts a suite and returns when `a` has passed, `b` has failed and `c` is waiting for the model.
 fn hanging_suite() -> (Lab, std::process::Child) {
     let lab = Lab::new();
     lab.write_suite([passing("a"), failing("b"), passing("c"), passing("d")]);
@@ -82,7 +82,7 @@ fn assert_resume_finishes_it(lab: &Lab) {
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_keeps_the_verdicts_so_far_and_gives_the_phone_back() {
+fn ctrl_c_keeps_the_verdicts_so_far_and_restores_the_phone() {
     let (lab, child) = hanging_suite();
     assert_has(&crate::support::lab::interrupt(child).exits(130).stdout, "--resume");
     assert_counts(&lab, json!({"total": 4, "passed": 1, "failed": 1, "interrupted": 1, "not_run": 1}));
@@ -233,7 +233,7 @@ fn a_phone_that_another_harmonyrun_holds_is_left_to_it() {
 }
 
 #[test]
-fn a_failure_stands_when_its_retry_says_nothing_about_the_app() {
+fn a_failure_is_kept_when_its_retry_ends_in_an_error() {
     let lab = Lab::new();
     lab.write_suite([passing("a")]);
     lab.model().queue([complete(false), Turn::status(401)]);
@@ -243,7 +243,7 @@ fn a_failure_stands_when_its_retry_says_nothing_about_the_app() {
 }
 
 #[test]
-fn a_phone_that_lacks_the_app_spoils_no_case() {
+fn a_phone_without_the_app_does_not_fail_any_case() {
     let lab = Lab::with_phones(2);
     lab.phone().inject(
         "aa start",
@@ -266,7 +266,7 @@ fn a_model_that_never_answers_stops_the_pool() {
 }
 
 #[test]
-fn resume_keeps_to_the_phones_and_the_build_that_it_began_with() {
+fn resume_uses_the_original_phones_and_build() {
     let lab = Lab::with_phones(2);
     lab.write_suite(IDS.map(passing));
     write(lab.path("shop.hap"), "version=2.0.0\n");
@@ -294,7 +294,7 @@ fn what_failed_on_one_phone_is_run_again_on_that_one() {
 }
 
 #[test]
-fn suites_keep_to_their_own_phones_and_runs_even_with_one_id() {
+fn suites_with_the_same_id_keep_separate_phones_and_runs() {
     let lab = Lab::with_phones(2);
     for (name, serial) in [("one", "SIM0001"), ("two", "SIM0002")] {
         let cases = [1, 2].map(|number| passing(&format!("{name}{number}")));
@@ -312,7 +312,7 @@ fn suites_keep_to_their_own_phones_and_runs_even_with_one_id() {
 }
 
 #[test]
-fn a_case_that_a_deadline_stops_is_still_tidied_up() {
+fn a_case_stopped_by_the_deadline_still_runs_its_postconditions() {
     let lab = Lab::new();
     lab.model().queue([Turn::Hang]);
     lab.write_suite([with(passing("a"), json!({"postconditions": "The coffee mug is in the cart"}))]);

@@ -1,4 +1,4 @@
-//! What a suite run leaves for CI and for people.
+//! Tests the reports and summaries that a suite run writes for CI and for people.
 
 use std::process::Command;
 
@@ -10,7 +10,7 @@ use crate::support::{Lab, Output, assert_has, assert_lacks, read, write};
 
 const AWKWARD_TITLE: &str = "标题 <b>&\"]]> | \u{1b}[31m\u{0}\u{ffff} [x](y)";
 
-/// With a result of each kind.
+/// Runs a suite that has one case with each kind of result.
 fn finished_suite() -> (Lab, Output) {
     let lab = Lab::new();
     lab.configure(

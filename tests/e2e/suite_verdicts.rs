@@ -1,4 +1,4 @@
-//! What a case ends as, and why.
+//! Tests the verdict that a case gets, and the reason for it.
 
 use serde_json::{Value, json};
 use simulator::{CAMERA, Call, Fault, Fold, PhoneOptions, SETTINGS, SHOP, Turn};
@@ -152,7 +152,7 @@ fn a_time_out_is_enforced_and_postconditions_still_run() {
 }
 
 #[test]
-fn a_precondition_or_a_set_up_that_fails_is_told_from_the_test_failing() {
+fn a_failed_precondition_or_setup_is_distinguished_from_a_failed_test() {
     let lab = Lab::new();
     lab.phone().inject(
         "aa start",
@@ -189,7 +189,7 @@ fn a_hand_off_to_another_app_can_be_the_expected_result() {
 }
 
 #[test]
-fn an_agent_that_strays_gets_its_app_back_as_the_config_says() {
+fn the_app_is_relaunched_as_configured_when_the_agent_leaves_it() {
     for (recovery, overrides, relaunches) in [
         (json!({}), json!({}), 2),
         (json!({"max_relaunch_per_run": 1}), json!({}), 1),
@@ -236,7 +236,7 @@ fn data_is_kept_between_cases_unless_one_asks_for_it_to_be_cleared() {
 }
 
 #[test]
-fn a_posture_is_set_for_a_case_and_taken_back() {
+fn rotation_and_fold_are_set_for_a_case_and_then_restored() {
     let lab = Lab::with([PhoneOptions { foldable: true, ..PhoneOptions::default() }]);
     lab.configure(json!({"device": {"orientation": "landscape", "fold_display": "expanded"}}));
     let upright = json!({"config_overrides": {"orientation": "portrait", "fold_display": "folded"}});
@@ -266,7 +266,7 @@ fn a_case_passes_with_a_manager_and_an_executor() {
 }
 
 #[test]
-fn assertions_see_through_the_mask() {
+fn assertions_match_the_real_value_of_a_redacted_secret() {
     for value in ["alice", "example", "a<b\"zebra"] {
         let mut lab = Lab::new();
         lab.sandbox.set("NAME", value);

@@ -1,4 +1,4 @@
-//! `harmonyrun view`, over HTTP.
+//! Tests `harmonyrun view` over HTTP.
 
 use serde_json::json;
 
@@ -38,7 +38,7 @@ fn the_first_page_is_that_of_the_folder_given() {
         format!("/runs/{OLDER}/cases/bad_0000000a")
     );
 
-    // A suite run is seen within its root, and the Python viewer's addresses still lead somewhere.
+    // Opening a suite run also serves the rest of its root folder. The Python viewer's URLs are redirected.
     let server = Server::view(&sandbox, &[&format!("trajectories/{OLDER}")]);
     assert_has(&server.page("/"), "Buy TEA");
     assert_has(
@@ -145,7 +145,7 @@ fn each_step_has_an_address_and_draws_its_action() {
 }
 
 #[test]
-fn text_from_a_run_stays_text_on_every_page() {
+fn text_from_a_run_is_escaped_on_every_page() {
     let sandbox = Sandbox::new();
     let hostile = "</textarea></script>\"'><img src=x onerror=alert(1)>";
     let mut run = PythonRun::new(sandbox.root().join("run"));
@@ -248,7 +248,7 @@ fn only_the_files_of_runs_are_served_and_never_as_html() {
 }
 
 #[test]
-fn a_recording_can_be_sought() {
+fn a_screen_recording_supports_seeking() {
     let sandbox = Sandbox::new();
     let mut run = PythonRun::new(sandbox.root().join("run"));
     run.op("start_screen_recording", json!({}), false).clock += 2.0;
@@ -334,7 +334,7 @@ fn pages_follow_the_browsers_language_unless_another_is_chosen() {
 }
 
 #[test]
-fn every_wording_that_a_page_uses_exists_in_both_languages() {
+fn every_message_key_that_a_page_uses_exists_in_both_languages() {
     let keys = |language: &str| {
         let groups: serde_json::Value =
             serde_saphyr::from_str(&read(project_file(&format!("viewer/locales/{language}.yml")))).unwrap();
@@ -363,7 +363,7 @@ fn every_wording_that_a_page_uses_exists_in_both_languages() {
 }
 
 #[test]
-fn a_long_runs_strip_is_a_selection_that_keeps_its_problems() {
+fn a_long_runs_thumbnail_strip_is_sampled_but_keeps_problem_steps() {
     let sandbox = Sandbox::new();
     let mut run = PythonRun::new(sandbox.root().join("run"));
     for number in 1..=330 {

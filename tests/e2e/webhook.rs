@@ -1,4 +1,4 @@
-//! The summary that goes to a chat.
+//! Tests the suite summary that a webhook posts to a chat.
 
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
@@ -13,7 +13,8 @@ use crate::support::python::suite_files;
 use crate::support::suite::{failing, passing, with};
 use crate::support::{Lab, Sandbox, assert_has, assert_lacks, write};
 
-/// Its address, and each request's query and body.
+/// Starts a fake chat bot that gives these replies in order. Returns its URL and a channel that receives each
+/// request's path, with the query, and its body.
 fn bot(replies: Vec<(u16, Value)>) -> (String, Receiver<(String, Value)>) {
     let (listener, (posted, posts)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
     let address = format!("http://{}/hook?key=the-bots-own-key", listener.local_addr().unwrap());
@@ -29,7 +30,7 @@ fn bot(replies: Vec<(u16, Value)>) -> (String, Receiver<(String, Value)>) {
 }
 
 #[test]
-fn a_summary_tells_new_failures_from_old_and_names_flaky_cases_and_lost_phones() {
+fn a_summary_separates_new_and_old_failures_and_lists_flaky_cases_and_lost_phones() {
     let (lab, (url, posts)) = (Lab::with_phones(2), bot(vec![(200, json!({})); 2]));
     lab.configure(json!({"webhook": {"url": url, "chat": "slack", "when": "trouble"}}));
     lab.write_suite([passing("a")]);
@@ -75,7 +76,7 @@ fn signature(key: &str, message: &str) -> String {
 }
 
 #[test]
-fn each_chat_gets_its_own_form_signature_and_length() {
+fn each_chat_service_gets_its_own_format_signature_and_length_limit() {
     let mut sandbox = Sandbox::new();
     let ids: Vec<_> =
         (0..40).map(|number| format!("<at user_id=\"all\">{}{number}", "很长".repeat(30))).collect();

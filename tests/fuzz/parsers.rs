@@ -1,4 +1,4 @@
-//! Each parser that we wrote, chosen by `FUZZ_PARSER`. `tests/fuzz/run` builds and starts it.
+//! Fuzzes one of our own parsers, chosen by `FUZZ_PARSER`. `tests/fuzz/run` builds and starts this program.
 
 #![no_main]
 
@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match PARSER.as_str() {
     other => panic!("there is no parser {other}"),
 });
 
-/// What follows a NUL is the run's `meta.json`.
+/// Opens `bytes` as a run. The part before the first NUL becomes `file`, and the rest becomes `meta.json`.
 fn open(file: &str, run: &str, bytes: &[u8]) {
     let mut parts = bytes.splitn(2, |byte| *byte == 0);
     for name in [file, "meta.json"] {

@@ -1,36 +1,37 @@
-//! How often `compare` names the step at which a fault was planted. `docs/failures.md` has the figures.
+//! Measures how often `compare` finds the step where a fault was planted. `docs/failures.md` has the results.
 
+mod controlled_model;
 mod journey;
-mod puppet;
 
 use std::net::TcpListener;
 
-use journey::{CAUSES, Plant, Script};
+use controlled_model::ControlledModel;
+use journey::{CAUSES, PlantedFault, Script};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use puppet::Puppet;
 use serde_json::{Value, json};
 
 use crate::support::Lab;
 
-/// Work on the method with other seeds, through `PLANTED_FROM`, so that these stay a fair test.
+/// When you tune `compare`, choose other seeds with `PLANTED_FROM`, so that these seeds stay a fair test.
 const FIRST_SEED: u64 = 10_000;
 const TRIALS: u64 = 120;
 
 struct Trial {
     cause: usize,
     is_early: bool,
-    /// By `compare`, by `compare` with its kind, by the last step, and by the first difference in text.
+    /// Whether each method found the planted step. The methods are: `compare`, `compare` with the right kind
+    /// of cause too, taking the last step, and taking the first difference in screen text.
     hits: [bool; 4],
 }
 
-fn dice(seed: u64, stream: u64) -> TestRng {
+fn seeded_rng(seed: u64, stream: u64) -> TestRng {
     TestRng::from_seed(RngAlgorithm::ChaCha, &[seed, stream, 0, 0].map(u64::to_le_bytes).concat())
 }
 
 fn trial(seed: u64) -> Trial {
     let (lab, listener, mut shared) =
-        (Lab::with_phones(2), TcpListener::bind("127.0.0.1:0").unwrap(), dice(seed, 0));
+        (Lab::with_phones(2), TcpListener::bind("127.0.0.1:0").unwrap(), seeded_rng(seed, 0));
     let profile = json!({"base_url": format!("http://{}/v1", listener.local_addr().unwrap())});
     let agent = json!({"max_steps": 60, "streaming": false, "perception_mode": "a11y"});
     lab.configure(json!({"llm_profiles": {"fast_agent": profile}, "agent": agent}));
@@ -39,15 +40,19 @@ fn trial(seed: u64) -> Trial {
     let plant = plants[shared.random_range(0..plants.len())];
     let (script, rotation) =
         (Script::new(&mut shared, plant), [None, Some(0.0), Some(0.5)][shared.random_range(0..3)]);
-    let play = |phone: usize, plant: Option<Plant>| {
-        let mut puppet =
-            Puppet::new(lab.simulator.phone(phone), &listener, dice(seed, 1 + phone as u64), rotation);
-        puppet.phone.launch(simulator::SHOP);
-        let run = lab.start_until(&["run", "Buy it", "-d", &puppet.phone.serial()], || true);
-        puppet.await_next_look();
-        let planted = script.play(&mut puppet, plant);
+    let play = |phone: usize, plant: Option<PlantedFault>| {
+        let mut model = ControlledModel::new(
+            lab.simulator.phone(phone),
+            &listener,
+            seeded_rng(seed, 1 + phone as u64),
+            rotation,
+        );
+        model.phone.launch(simulator::SHOP);
+        let run = lab.start_until(&["run", "Buy it", "-d", &model.phone.serial()], || true);
+        model.wait_for_next_request();
+        let planted = script.play(&mut model, plant);
         assert_eq!(run.wait_with_output().unwrap().status.code(), Some(plant.is_some().into()));
-        (planted, puppet.step)
+        (planted, model.step)
     };
     play(0, None);
     let (planted, last) = play(1, Some(plant));

@@ -1,4 +1,4 @@
-//! A real file system that fills up.
+//! Tests what happens when a real file system becomes full.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,7 +44,7 @@ const FULL: &str = "No space left on device";
 
 #[test]
 #[ignore = "needs the right to mount"]
-fn a_run_or_suite_that_meets_a_full_disk_says_so_and_keeps_what_it_had() {
+fn a_run_or_suite_reports_a_full_disk_and_keeps_its_earlier_data() {
     let lab = Lab::new();
     let (disk, wait) = (SmallDisk::at(lab.root()), || Turn::call("wait", json!({"duration": 0})));
     lab.write_suite(["a", "b", "c"].map(passing));
@@ -78,13 +78,13 @@ fn a_run_or_suite_that_meets_a_full_disk_says_so_and_keeps_what_it_had() {
 
 #[test]
 #[ignore = "needs the right to mount"]
-fn a_compaction_that_meets_a_full_disk_says_so_and_queries_still_answer() {
+fn a_compaction_reports_a_full_disk_and_queries_still_work() {
     let lab = Lab::new();
     let disk = SmallDisk::at(lab.root());
     native::passed(&lab.root().join("first"), "goal", 1);
     lab.run(&["compact"]).exits(0);
     let mut refusals = 0;
-    // A page more each time, so that each file in turn is the one that does not fit.
+    // Each round leaves one more page free, so that each index file in turn is the one that does not fit.
     for pages in 0..18 {
         native::passed(&lab.root().join(pages.to_string()), "goal", 1);
         disk.fill(pages * 4096);

@@ -1,4 +1,4 @@
-//! The writer and the compactor, killed at seeded moments.
+//! Kills the log writer and the compactor at random times, which come from a fixed seed.
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -13,10 +13,11 @@ fn kills() -> u64 {
     setting("HARMONYRUN_KILLS", 12)
 }
 
-/// Returns whether it was still running.
-fn kill_within(sandbox: &Sandbox, arguments: &[&str], most: Duration, dice: &mut fastrand::Rng) -> bool {
+/// Starts the command and kills it after a random delay of up to `most`. Returns true if it was still
+/// running.
+fn kill_within(sandbox: &Sandbox, arguments: &[&str], most: Duration, rng: &mut fastrand::Rng) -> bool {
     let mut child = sandbox.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    std::thread::sleep(most.mul_f64(dice.f64()));
+    std::thread::sleep(most.mul_f64(rng.f64()));
     let was_running = child.try_wait().unwrap().is_none();
     kill(child);
     was_running
@@ -30,19 +31,19 @@ fn time_of(sandbox: &Sandbox, arguments: &[&str]) -> Duration {
 
 #[test]
 fn a_killed_writer_loses_no_finished_step() {
-    const KILLS_A_LAB: u64 = 50;
-    let (mut dice, mut landed, mut steps_kept) = (fastrand::Rng::with_seed(7), 0, 0);
+    const KILLS_PER_LAB: u64 = 50;
+    let (mut rng, mut landed, mut steps_kept) = (fastrand::Rng::with_seed(7), 0, 0);
     let run = |label| {
         ["run", "Turn on dark mode, then turn off dark mode", "--perception-mode", "a11y", "--label", label]
     };
     while landed < kills() {
         let lab = Lab::new();
         let length = time_of(&lab, &run("try=whole"));
-        for attempt in 0..KILLS_A_LAB {
+        for attempt in 0..KILLS_PER_LAB {
             let (label, asked_before) = (format!("try={attempt}"), lab.model().request_count());
             let mut arguments = run("");
             arguments[5] = &label;
-            landed += u64::from(kill_within(&lab, &arguments, length, &mut dice));
+            landed += u64::from(kill_within(&lab, &arguments, length, &mut rng));
             // The model is asked once a step, and only after the step before has ended.
             let finished = (lab.model().request_count() - asked_before).saturating_sub(1) as u64;
             let query = format!(
@@ -76,8 +77,8 @@ fn a_writer_that_dies_before_its_first_line_is_not_running() {
 }
 
 #[test]
-fn a_killed_compactor_doubles_and_loses_no_row() {
-    let (sandbox, mut dice, mut landed) = (Sandbox::new(), fastrand::Rng::with_seed(7), 0);
+fn a_killed_compactor_neither_duplicates_nor_loses_rows() {
+    let (sandbox, mut rng, mut landed) = (Sandbox::new(), fastrand::Rng::with_seed(7), 0);
     let (mut runs, index) = (std::collections::VecDeque::from_iter(0..40u64), sandbox.root().join(".index"));
     let record = |number: u64| native::passed(&sandbox.root().join(number.to_string()), "goal", number);
     runs.iter().copied().for_each(record);
@@ -87,12 +88,13 @@ fn a_killed_compactor_doubles_and_loses_no_row() {
         record(next);
         runs.push_back(next);
         std::fs::remove_dir_all(sandbox.root().join(runs.pop_front().unwrap().to_string())).unwrap();
-        if dice.u8(..4) == 0 {
+        if rng.u8(..4) == 0 {
             _ = std::fs::remove_dir_all(&index);
         }
-        landed += u64::from(kill_within(&sandbox, &["compact"], length, &mut dice));
-        // Half of the compactors meet what a killed one left.
-        if dice.bool() && landed < kills() {
+        landed += u64::from(kill_within(&sandbox, &["compact"], length, &mut rng));
+        // About half of the rounds skip the check, so the next compactor finds what the killed one left
+        // behind.
+        if rng.bool() && landed < kills() {
             continue;
         }
         let counts = "SELECT count(*), sum(input_tokens), (SELECT count(*) FROM events) AS events, (SELECT count(*) FROM steps) AS steps FROM runs";

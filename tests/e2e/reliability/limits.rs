@@ -1,4 +1,4 @@
-//! Input just past each limit, given to a process whose memory and CPU time are capped.
+//! Tests input that is just over each limit, in a process with limited memory and CPU time.
 
 use std::process::Command;
 
@@ -9,14 +9,14 @@ use crate::support::{Output, Sandbox, Server, assert_has, assert_lacks, native, 
 
 const MIB: usize = 1 << 20;
 
-/// The system kills it past `mebibytes` of data, or 30 s of CPU time.
+/// Runs the command. The system kills it if it uses over `mebibytes` of data or 30 s of CPU time.
 fn capped(sandbox: &Sandbox, mebibytes: usize, arguments: &[&str]) -> Output {
     let plain = sandbox.command(arguments);
     let mut command = Command::new("/bin/sh");
     command.args(["-c", &format!("ulimit -d {} && ulimit -t 30 && exec \"$@\"", mebibytes << 10), "sh"]);
     command.arg(plain.get_program()).args(plain.get_args()).current_dir(sandbox.path("")).env_clear();
     command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    // Each thread's stack counts, and the allocator would set a gigabyte aside.
+    // Thread stacks count towards the limit, and by default the allocator would reserve a gigabyte.
     command.envs([
         ("TOKIO_WORKER_THREADS", "2"),
         ("RAYON_NUM_THREADS", "2"),
@@ -26,7 +26,7 @@ fn capped(sandbox: &Sandbox, mebibytes: usize, arguments: &[&str]) -> Output {
 }
 
 #[test]
-fn a_line_or_a_log_past_its_limit_costs_only_itself() {
+fn an_oversized_line_or_log_is_skipped_and_the_rest_is_read() {
     let sandbox = Sandbox::new();
     for (name, line) in [
         ("ours", r#"{"v":2,"seq":6,"ts":"2026-01-01T00:00:00Z","type":"x","list":["#),
@@ -83,7 +83,7 @@ fn a_layout_is_read_up_to_its_size_nodes_and_depth_and_no_further() {
 }
 
 #[test]
-fn a_suite_past_its_size_or_one_that_multiplies_itself_is_refused() {
+fn an_oversized_suite_or_a_yaml_alias_bomb_is_refused() {
     let sandbox = Sandbox::new();
     let cases =
         |count: usize| suite("shop", (0..count).map(|number| passing(&format!("case{number}")))).to_string();

@@ -1,6 +1,7 @@
-//! Kills, crowds, full disks and limits. `docs/reliability.md` says how to run their long forms.
+//! Tests killed processes, concurrent use, full disks and limits. `docs/reliability.md` explains how to run
+//! the longer versions of these tests.
 
-mod crowd;
+mod concurrent_use;
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod kills;
@@ -12,7 +13,7 @@ fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())
 }
 
-/// Rows that are doubled, or that the tables disagree about; none, in a sound folder.
+/// A query for duplicate rows and for rows on which the tables disagree. A healthy folder has none.
 const INCONSISTENCIES: &str = "
     SELECT run_id, 'doubled' AS fault FROM runs GROUP BY 1 HAVING count(*) > 1
     UNION ALL SELECT run_id, 'events' FROM events GROUP BY 1 HAVING count(*) <> count(DISTINCT seq) OR count(*) <> max(seq) + 1

@@ -1,4 +1,4 @@
-//! 32 clients share 8 phones, while some are killed and the farm restarts.
+//! Tests 32 clients that share 8 phones, while some clients are killed and the farm restarts.
 
 use std::collections::HashSet;
 use std::process::Stdio;
@@ -14,8 +14,9 @@ const CLIENTS: usize = 32;
 const PHONES: usize = 8;
 const KILLED: usize = 4;
 
-/// Whose texts the phone was given, in order. This does not rest on the farm's own word.
-fn visitors(phone: &Phone) -> Vec<usize> {
+/// Returns the clients that typed on this phone, in order. The list comes from the phone's own inputs, so it
+/// does not depend on what the farm reports.
+fn clients_that_typed_on(phone: &Phone) -> Vec<usize> {
     let client = |input: &String| input.strip_prefix("text client")?.split_once('x')?.0.parse().ok();
     let mut clients: Vec<_> = phone.state().inputs.iter().filter_map(client).collect();
     clients.dedup();
@@ -39,7 +40,7 @@ fn no_phone_is_held_twice_and_none_stays_lost() {
             .unwrap()
     };
     let mut clients: Vec<_> = (0..CLIENTS).map(start).collect();
-    let visits = || lab.simulator.phones().iter().flat_map(visitors).collect::<Vec<_>>();
+    let visits = || lab.simulator.phones().iter().flat_map(clients_that_typed_on).collect::<Vec<_>>();
 
     let mut killed = HashSet::new();
     let mut kill_until = |count: usize| {

@@ -1,4 +1,4 @@
-//! An OTLP endpoint, over HTTP and gRPC on one port, that can be told to misbehave.
+//! A fake OTLP collector that serves HTTP and gRPC on one port. Tests can inject faults into it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Read;
@@ -22,12 +22,12 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 #[derive(Clone, Debug)]
 pub enum Fault {
-    /// Over HTTP and over gRPC.
+    /// Fails with this HTTP status, or with this code over gRPC.
     Status(u16, tonic::Code),
-    /// With the seconds to wait.
+    /// Asks the client to retry after this many seconds.
     Throttle(u64),
     Hang,
-    /// Takes the request, and says that it rejected so many items.
+    /// Accepts the request, but reports that it rejected this many items.
     Reject(i64),
     WebPage,
 }
@@ -38,14 +38,14 @@ pub struct Received {
     pub path: String,
     pub headers: HeaderMap,
     pub at: Instant,
-    /// In OTLP's JSON form; `None` if a fault met it.
+    /// The request in OTLP's JSON form, or `None` if an injected fault made it fail.
     pub request: Option<Value>,
     pub bytes: usize,
 }
 
 #[derive(Default)]
 pub struct Record {
-    /// For the next requests of each signal.
+    /// The faults to inject into the next requests of each signal. `None` lets a request succeed.
     pub faults: BTreeMap<&'static str, VecDeque<Option<Fault>>>,
     pub always: Option<Fault>,
     pub received: Vec<Received>,
@@ -80,7 +80,7 @@ impl Shared {
         fault
     }
 
-    async fn called<T: Message + serde::Serialize, R: Message + Default>(
+    async fn handle_grpc<T: Message + serde::Serialize, R: Message + Default>(
         &self,
         signal: &str,
         request: tonic::Request<T>,
@@ -123,7 +123,7 @@ macro_rules! service {
                 &self,
                 request: tonic::Request<$request>,
             ) -> Result<tonic::Response<$reply>, tonic::Status> {
-                self.called($name, request).await
+                self.handle_grpc($name, request).await
             }
         }
     };
@@ -148,7 +148,7 @@ service!(
     metrics::ExportMetricsServiceResponse
 );
 
-async fn posted(State(shared): State<Shared>, uri: Uri, headers: HeaderMap, sent: Bytes) -> Response {
+async fn handle_http(State(shared): State<Shared>, uri: Uri, headers: HeaderMap, sent: Bytes) -> Response {
     let mut body = sent.to_vec();
     if headers.contains_key("content-encoding") {
         body.clear();
@@ -214,7 +214,7 @@ impl Collector {
         collector
     }
 
-    /// Drops its connections, and refuses new ones.
+    /// Closes the collector's connections and refuses new ones.
     pub fn stop(&mut self) {
         self.runtime = None;
     }
@@ -239,7 +239,7 @@ impl Collector {
                 metrics::metrics_service_server::MetricsServiceServer::new(shared.clone())
                     .accept_compressed(Gzip),
             )
-            .fallback(posted)
+            .fallback(handle_http)
             .with_state(shared.clone());
         match self.tls.clone() {
             Some(tls) => runtime.spawn(axum::serve(WithTls(listener, tls), routes).into_future()),
@@ -256,7 +256,7 @@ impl Collector {
         self.shared.0.lock().unwrap()
     }
 
-    pub fn meet(&self, signal: &'static str, faults: impl IntoIterator<Item = Option<Fault>>) {
+    pub fn inject_faults(&self, signal: &'static str, faults: impl IntoIterator<Item = Option<Fault>>) {
         self.record().faults.insert(signal, faults.into_iter().collect());
     }
 
@@ -264,7 +264,7 @@ impl Collector {
         self.record().received.iter().filter(|received| received.signal == signal).cloned().collect()
     }
 
-    /// Each with its attributes as a plain object.
+    /// Returns the received items of a signal, each with its attributes converted to a plain JSON object.
     fn items(&self, signal: &str, [resources, scopes, items]: [&str; 3]) -> Vec<Value> {
         let requests = self.requests(signal).into_iter().filter_map(|received| received.request);
         requests

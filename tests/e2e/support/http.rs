@@ -1,7 +1,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
-/// Its first line and its body.
+/// Reads an HTTP request and returns its first line and its body.
 pub fn read_request(stream: &TcpStream) -> (String, String) {
     let mut stream = BufReader::new(stream);
     let mut head: Vec<_> =

@@ -7,7 +7,7 @@ use simulator::{Call, MODEL_NAME, Model, Phone, PhoneOptions, Row, Simulator, Tu
 
 use super::{Output, Sandbox, files_under, read, wait_until, write};
 
-/// A sandbox whose variables and config lead to simulated phones and their model.
+/// A sandbox that is configured to use simulated phones and a simulated model.
 pub struct Lab {
     pub sandbox: Sandbox,
     pub simulator: Simulator,
@@ -68,7 +68,7 @@ impl Lab {
         json!({"provider": "OpenAILike", "model": model, "base_url": self.model().openai_base_url()})
     }
 
-    /// Writes the user's config: one that suits the simulator, with these changes.
+    /// Writes the user's config file: the defaults for the simulator, merged with `changes`.
     pub fn configure(&self, changes: Value) {
         let mut config = json!({
             "llm_profiles": {"fast_agent": self.profile(MODEL_NAME)},
@@ -85,14 +85,14 @@ impl Lab {
         self.run(&["run", "Do as you are told"]).exits(0)
     }
 
-    /// Starts the program, and returns once `is_so`.
-    pub fn start_until(&self, arguments: &[&str], is_so: impl FnMut() -> bool) -> Child {
+    /// Starts the program, and returns when the condition is true.
+    pub fn start_until(&self, arguments: &[&str], is_ready: impl FnMut() -> bool) -> Child {
         let child = self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        wait_until(is_so);
+        wait_until(is_ready);
         child
     }
 
-    /// The texts of each request to the model so far.
+    /// Returns the text of each request that the model has received so far.
     pub fn prompts(&self) -> Vec<String> {
         fn texts(value: &Value) -> String {
             match value {
@@ -119,7 +119,7 @@ impl Lab {
         self.last_body()["tools"].as_array().unwrap().iter().map(name).collect()
     }
 
-    /// The folder of the newest run that fits an SQL condition.
+    /// Returns the folder of the newest run that matches an SQL condition.
     pub fn run_dir(&self, condition: &str) -> PathBuf {
         let rows = self.rows(&format!("SELECT path FROM runs WHERE {condition} ORDER BY started_at DESC"));
         self.root().join(rows[0][0].as_str().unwrap())
@@ -129,18 +129,18 @@ impl Lab {
         self.run_dir("true")
     }
 
-    /// The newest run's status and kind of failure.
+    /// Returns the newest run's status and failure kind.
     pub fn verdict(&self) -> Value {
         self.rows("SELECT status, failure_kind FROM runs ORDER BY started_at DESC")[0].clone()
     }
 
-    /// Every stored file, the index's too, as text.
+    /// Returns the contents of every stored file, including the index, as text.
     pub fn all_that_is_stored(&self) -> String {
         files_under(&self.root()).iter().map(read).collect()
     }
 }
 
-/// As Ctrl-C does.
+/// Sends SIGINT, as Ctrl-C does, and waits for the process to exit.
 #[cfg(unix)]
 pub fn interrupt(child: Child) -> Output {
     let sent = std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status();
@@ -165,14 +165,14 @@ impl Drop for Lab {
 }
 
 impl Lab {
-    /// Has the shop show these rows, on every phone.
+    /// Makes the shop app show these rows on every phone.
     pub fn show(&self, rows: &[Row]) {
         for phone in self.simulator.phones() {
             phone.switch(|switches| switches.custom_page = Some(rows.to_vec()));
         }
     }
 
-    /// Has a replay give up on a screen at once.
+    /// Makes a replay give up almost at once when the expected screen does not appear.
     pub fn impatient(self) -> Self {
         self.configure(json!({"agent": {"replay_patience": 0.01}}));
         self
@@ -183,12 +183,12 @@ pub fn text_row(label: &str, text: &str) -> Row {
     Row::Text(label.to_owned(), text.to_owned())
 }
 
-/// An action that changes nothing on the screen.
+/// Returns an action that changes nothing on the screen.
 pub fn press_a_key() -> Turn {
     Turn::call("system_button", json!({"button": "volume_up"}))
 }
 
-/// Passes the case's one checkpoint, and ends the case.
+/// Returns a reply that passes the case's only checkpoint and ends the case.
 pub fn pass(evidence: &str) -> Turn {
     Turn::calls([
         Call::new("checkpoint", json!({"number": 1, "passed": true, "evidence": evidence})),
@@ -196,7 +196,7 @@ pub fn pass(evidence: &str) -> Turn {
     ])
 }
 
-/// The answer to a separate look at the screenshot.
+/// Returns the reply to the separate model call that checks a checkpoint against the screenshot.
 pub fn picture_answer(holds: &str, seen: &str) -> Turn {
     Turn::call("answer_from_picture", json!({"seen": seen, "holds": holds}))
 }

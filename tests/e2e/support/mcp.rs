@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Sandbox;
 
-/// A client of `mcp serve`, over its standard streams.
+/// A client that talks to `mcp serve` over standard input and output.
 pub struct McpClient {
     child: Child,
     replies: Lines<BufReader<ChildStdout>>,
@@ -25,7 +25,7 @@ impl McpClient {
         client
     }
 
-    /// With the shop open on the first phone.
+    /// Starts a client, connects to the first phone and opens the shop app.
     pub fn in_the_shop(sandbox: &Sandbox) -> Self {
         let mut client = Self::start(sandbox);
         client.call("connect_device", json!({}));
@@ -37,7 +37,7 @@ impl McpClient {
         writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
-    /// Its result, or its error.
+    /// Sends a JSON-RPC request and returns the reply's result, or its error if there is no result.
     pub fn request(&mut self, method: &str, params: Value) -> Value {
         self.send(json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
         let mut reply: Value = serde_json::from_str(&self.replies.next().unwrap().unwrap()).unwrap();
@@ -61,7 +61,7 @@ impl McpClient {
         assert_eq!(outcome["ok"], true, "{outcome}");
     }
 
-    /// The message of an action that says it did not happen.
+    /// Calls an action that must report `ok: false`, and returns its message.
     #[track_caller]
     pub fn refusal(&mut self, tool: &str, arguments: Value) -> String {
         let outcome = self.call(tool, arguments);
@@ -76,7 +76,7 @@ impl McpClient {
         result["content"][0]["text"].as_str().unwrap().to_owned()
     }
 
-    /// Looks, and returns the number of the element with this id or text.
+    /// Reads the screen and returns the index of the element with this id or text.
     #[track_caller]
     pub fn index_of(&mut self, name: &str) -> Value {
         let state = self.call("get_ui_state", json!({}));
@@ -95,7 +95,7 @@ impl McpClient {
     }
 }
 
-/// Hangs up, and waits for the server to end.
+/// Closes the server's standard input and waits for the server to exit.
 impl Drop for McpClient {
     fn drop(&mut self) {
         _ = self.child.wait();

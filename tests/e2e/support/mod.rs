@@ -26,13 +26,13 @@ pub fn shared(path: &str) -> PathBuf {
     path
 }
 
-/// The Python of a peer that `.ci/run` has installed in an environment of its own.
+/// Returns a command that runs Python in the environment where `.ci/run` installed this third-party tool.
 pub fn peer_python(name: &str) -> std::process::Command {
     let peers = std::env::var_os("HARMONYRUN_PEERS").expect(".ci/run sets HARMONYRUN_PEERS");
     std::process::Command::new(Path::new(&peers).join(name).join("bin/python"))
 }
 
-/// Each file's name and text.
+/// Returns the name and text of each file in a zip archive.
 pub fn unzipped(path: &Path) -> std::collections::BTreeMap<String, String> {
     let folder = tempfile::tempdir().unwrap();
     zip::ZipArchive::new(fs::File::open(path).unwrap()).unwrap().extract(&folder).unwrap();
@@ -50,7 +50,7 @@ pub fn read(path: impl AsRef<Path>) -> String {
         .into_owned()
 }
 
-/// Every file under `dir`, in order.
+/// Returns every file under `dir`, sorted by path.
 pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for child in fs::read_dir(dir).unwrap().map(Result::unwrap) {
@@ -64,7 +64,7 @@ pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// The copies can be written, even if the originals cannot.
+/// Copies a folder. The copies are writable even if the originals are read-only.
 pub fn copy_tree(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for file in files_under(from) {
@@ -85,11 +85,12 @@ pub fn assert_lacks(text: &str, unwanted: &str) {
     }
 }
 
-/// For what another process does in its own time. The limit only keeps a failure from hanging.
+/// Polls until the condition is true. Use it to wait for another process. The time limit is there only to
+/// stop a failing test from hanging.
 #[track_caller]
-pub fn wait_until(mut is_so: impl FnMut() -> bool) {
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let began = std::time::Instant::now();
-    while !is_so() {
+    while !condition() {
         assert!(began.elapsed().as_secs() < 120, "it never came about");
         std::thread::sleep(std::time::Duration::from_millis(20));
     }

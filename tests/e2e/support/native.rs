@@ -1,4 +1,4 @@
-//! Runs in format 2, written with the product's own writer.
+//! Creates test runs in format 2, using the product's own log writer.
 
 use std::path::Path;
 
@@ -41,7 +41,7 @@ pub fn finish(mut log: LogWriter, status: Status) {
     log.append(None, Body::RunFinished(RunFinished::new(status, None))).unwrap();
 }
 
-/// A passed run of one step.
+/// Writes a passed run that has one step.
 pub fn passed(dir: &Path, goal: &str, input_tokens: u64) {
     let mut log = begin(dir, with_goal(goal));
     step(&mut log, 1, input_tokens, None);

@@ -1,4 +1,4 @@
-//! Runs in the Python tool's format, made up line by line.
+//! Creates test runs in the Python tool's format, line by line.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::write;
 /// 2026-01-01T20:00:00Z, which is already the next day in China.
 pub const LONG_AGO: f64 = 1_767_297_600.0;
 pub const SERIAL: &str = "PHONE1";
-/// The smallest picture that a browser will show, whatever the file's ending.
+/// The smallest image that a browser will show. Browsers accept it with any file extension.
 const PICTURE: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\xdd\xdd\xdd\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
 
 pub struct PythonRun {
@@ -42,7 +42,7 @@ impl PythonRun {
         Self { dir, clock: LONG_AGO, screens: 0 }
     }
 
-    /// Two steps: a tap, then the verdict. Each call uses 1,000 tokens and gives 10.
+    /// Writes a run of two steps: a tap, then the verdict. Each call has 1,000 input and 10 output tokens.
     pub fn finished(dir: impl AsRef<Path>, goal: &str, success: bool) -> Self {
         let mut run = Self::new(dir);
         run.tap_step().closing_step(success, "Done.").meta(goal, success, "Done.");
@@ -59,7 +59,7 @@ impl PythonRun {
         self
     }
 
-    /// A line, a tenth of a second after the last.
+    /// Appends an event whose time is 0.1 s after the previous one.
     pub fn line(&mut self, kind: &str, mut fields: Value) -> &mut Self {
         self.clock += 0.1;
         fields["type"] = kind.into();
@@ -74,7 +74,7 @@ impl PythonRun {
         )
     }
 
-    /// An action, after the hdc process that carried it out.
+    /// Appends the hdc process that carried out an action, and then the action itself.
     pub fn action(&mut self, op: &str, args: Value, command: &str, output: &str) -> &mut Self {
         self.hdc(SERIAL, command, output);
         self.clock -= 0.101;
@@ -143,7 +143,7 @@ impl PythonRun {
         )
     }
 
-    /// Spells `text` as each of the tool's lines does.
+    /// Appends a step that types `text`. Each line escapes the text in the same way as the Python tool.
     pub fn typing_step(&mut self, elements: &[Value], index: i32, text: &str) -> &mut Self {
         let in_python = text.replace('\\', "\\\\").replace('\'', "\\'");
         self.screen(elements)
@@ -193,7 +193,8 @@ impl PythonRun {
     }
 }
 
-/// The report and meta of a suite run. A row is a case's id and, once it is over, its folder and verdict.
+/// Writes a suite run's `report.json` and `meta.json`. Each row has a case id and, if the case has finished,
+/// its folder and verdict.
 pub fn suite_files(dir: &Path, status: &str, rows: &[(&str, Option<(&str, bool)>)]) {
     let row = |(id, result): &(&str, Option<(&str, bool)>)| match result {
         Some((folder, success)) => json!({
@@ -217,7 +218,7 @@ pub fn suite_files(dir: &Path, status: &str, rows: &[(&str, Option<(&str, bool)>
     );
 }
 
-/// A completed suite run in which `good` passed and `bad` failed.
+/// Writes a completed suite run in which `good` passed and `bad` failed.
 pub fn suite_run(dir: &Path) {
     for (id, success) in [("good", true), ("bad", false)] {
         let mut case = PythonRun::new(dir.join(format!("cases/{id}_0000000a")));

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A working folder and a home of its own, with none of the user's variables.
+/// A temporary working folder and home folder. Commands run there without the user's environment variables.
 pub struct Sandbox {
     dir: TempDir,
     pub variables: Vec<(String, String)>,
@@ -37,7 +37,7 @@ impl Output {
 
 impl Sandbox {
     pub fn new() -> Self {
-        // A name with all that tends to trip up paths and URLs.
+        // The name has the characters that often break code for paths and URLs.
         let dir = tempfile::Builder::new().prefix("测试 [a] #%20 ").tempdir().unwrap();
         ["work", "temp"].iter().for_each(|name| std::fs::create_dir(dir.path().join(name)).unwrap());
         Self { dir, variables: Vec::new() }
@@ -47,12 +47,12 @@ impl Sandbox {
         self.dir.path().join("home")
     }
 
-    /// Within the working folder.
+    /// Returns a path inside the working folder.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.dir.path().join("work").join(relative)
     }
 
-    /// What its servers have said on stderr.
+    /// Returns the file that collects the stderr of this sandbox's servers.
     pub fn server_log(&self) -> PathBuf {
         self.dir.path().join("servers.log")
     }
@@ -66,7 +66,7 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        // The long forms of the fault tests are worth giving a release build.
+        // `HARMONYRUN_UNDER_TEST` selects another binary, so that long fault tests can use a release build.
         let mut command = Command::new(
             std::env::var_os("HARMONYRUN_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_harmonyrun").into()),
         );
@@ -90,7 +90,7 @@ impl Sandbox {
         serde_json::from_str(&self.run(&["sql", query, "--format", "json"]).exits(0).stdout).unwrap()
     }
 
-    /// The rows as arrays, for comparing with `json!([[…], […]])`.
+    /// Runs a query and returns each row as an array, for comparing with `json!([[…], […]])`.
     #[track_caller]
     pub fn rows(&self, query: &str) -> Value {
         self.sql(query)

@@ -7,9 +7,9 @@ use super::Sandbox;
 /// A running viewer, MCP server or farm.
 pub struct Server {
     child: Child,
-    /// `127.0.0.1:port`.
+    /// The server's address, as `127.0.0.1:port`.
     pub host: String,
-    /// The path of the address that it printed.
+    /// The path part of the URL that the server printed when it started.
     pub first_page: String,
 }
 
@@ -42,7 +42,7 @@ impl Server {
         Self { child, host: host.to_owned(), first_page: path.to_owned() }
     }
 
-    /// Its connections stay open, and nothing comes through them.
+    /// Suspends the server's process. Its connections stay open, but it sends nothing.
     #[cfg(unix)]
     pub fn freeze(&self) {
         let sent = std::process::Command::new("sh")
@@ -55,7 +55,7 @@ impl Server {
         format!("http://{}{}", self.host, self.first_page)
     }
 
-    /// Sent as written: an HTTP client would tidy the paths and headers that these tests are about.
+    /// Sends the request exactly as given. An HTTP client would normalise the paths and headers under test.
     pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response {
         let mut request = format!("{method} {path} HTTP/1.0\r\nContent-Length: {}\r\n", body.len());
         let own_host =

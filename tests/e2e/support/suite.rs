@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Lab, Output, read, write};
 
-/// A case whose one step the simulator's model knows.
+/// Builds a case with one step. The step must be one that the simulated model understands.
 pub fn case(id: &str, step: &str, expected: &str) -> Value {
     json!({"id": id, "title": format!("About {id}"), "level": "L1", "test_steps": step, "expected_result": expected})
 }
@@ -36,7 +36,7 @@ impl Lab {
         self.run(&[&["test", "suite.json"], options].concat())
     }
 
-    /// Each final attempt's case, status and kind of failure.
+    /// Returns the case id, status and failure kind of each final attempt.
     pub fn verdicts(&self) -> Value {
         self.rows(
             "SELECT case_id, status, failure_kind FROM runs WHERE is_final ORDER BY case_id, started_at",

@@ -1,4 +1,4 @@
-//! Which local runs are one and the same to a store.
+//! Tests when a team store treats two local runs as copies of the same run.
 
 use std::fs;
 use std::process::Stdio;
@@ -16,7 +16,7 @@ fn push(sandbox: &Sandbox, path: &str) -> String {
 }
 
 #[test]
-fn runs_of_one_name_stay_apart_and_one_that_is_renamed_stays_one_and_is_not_pruned() {
+fn runs_with_the_same_name_stay_separate_and_a_renamed_run_is_not_duplicated_or_pruned() {
     let sandbox = Sandbox::new();
     for lab in ["a", "b"] {
         native::passed(&sandbox.path(&format!("{lab}/nightly_20261231")), lab, 10);
@@ -57,7 +57,7 @@ fn a_fuller_copy_completes_one_that_lacked_cases_or_pictures() {
 }
 
 #[test]
-fn a_suites_own_folder_joins_its_history_and_a_run_with_only_rows_has_no_divergence() {
+fn pushing_a_suite_folder_extends_its_history_and_a_rows_only_run_has_no_divergence() {
     let lab = Lab::new();
     for (case, code) in [(passing("cart"), 0), (failing("cart"), 1)] {
         lab.write_suite([case]);
@@ -77,12 +77,12 @@ fn a_suites_own_folder_joins_its_history_and_a_run_with_only_rows_has_no_diverge
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_run_that_is_reviewed_while_prune_asks_is_spared() {
+fn a_run_reviewed_while_prune_waits_for_confirmation_is_kept() {
     use std::io::{BufRead, BufReader, Write};
     let sandbox = Sandbox::new();
     native::passed(&sandbox.root().join("20260101_200000_0000000a"), "One", 10);
     push(&sandbox, "trajectories");
-    // `script` gives it the terminal without which it does not ask.
+    // `prune` asks for confirmation only on a terminal, so the test uses `script` to provide one.
     let mut asking = std::process::Command::new("script");
     asking
         .args(["-qec", r#""$PROGRAM" prune store --max-runs 0"#, "/dev/null"])

@@ -1,4 +1,4 @@
-//! MinIO, behind a relay that counts requests and can cut them off.
+//! Runs MinIO behind a relay that counts requests and can drop their connections.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -19,7 +19,8 @@ pub struct Minio {
     _data: TempDir,
 }
 
-/// Given a request's first line and how many came before, whether it goes through. It may wait.
+/// Decides whether the relay forwards a request, given its first line and the number of earlier requests. The
+/// function may block to delay the request.
 type Gate = dyn Fn(&str, usize) -> bool + Send + Sync;
 
 pub struct Relay {
@@ -28,7 +29,7 @@ pub struct Relay {
 }
 
 impl Minio {
-    /// With the bucket `runs`, and with `sandbox` set up to reach it.
+    /// Starts MinIO with a bucket named `runs`, and configures `sandbox` to use it.
     pub fn start(sandbox: &mut Sandbox) -> Self {
         let data = TempDir::new().unwrap();
         std::fs::create_dir(data.path().join("runs")).unwrap();

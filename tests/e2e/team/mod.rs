@@ -1,4 +1,4 @@
-//! A team's store: in a shared folder, and on a real S3 server.
+//! Tests the team store, both in a shared folder and on a real S3 server.
 
 mod copies;
 mod minio;
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-/// Every table, and the views that join them.
+/// Queries that cover every table and the views that join the tables.
 const TOTALS: [&str; 5] = [
     "SELECT count(*) n, count(DISTINCT run_id) ids, sum(input_tokens) tokens, count(*) FILTER (WHERE status = 'failed') failed FROM runs",
     "SELECT count(*) FROM steps UNION ALL SELECT count(*) FROM llm_calls UNION ALL SELECT count(*) FROM device_ops

@@ -1,4 +1,4 @@
-//! Against MinIO.
+//! Tests the team store on S3, using MinIO.
 
 use std::process::{Child, Stdio};
 use std::sync::Arc;
@@ -28,13 +28,13 @@ fn push_through(relay: &Relay, sandbox: &Sandbox, folder: &str) -> Child {
     command.env("AWS_ENDPOINT_URL", &relay.url).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-fn end_of(child: Child) -> Output {
+fn wait_for_output(child: Child) -> Output {
     child.wait_with_output().unwrap().into()
 }
 
 #[test]
 #[ignore = "needs minio"]
-fn four_push_at_once_while_one_is_killed_and_a_compaction_runs_and_the_totals_are_the_local_ones() {
+fn store_totals_match_local_ones_after_concurrent_pushes_a_kill_and_a_compaction() {
     let mut sandbox = Sandbox::new();
     let minio = Minio::start(&mut sandbox);
     for folder in ["early", "earlier", "a", "b", "doomed"] {
@@ -44,7 +44,7 @@ fn four_push_at_once_while_one_is_killed_and_a_compaction_runs_and_the_totals_ar
     _ = ["trajectories/early", "trajectories/earlier"]
         .map(|folder| sandbox.run(&["push", folder, STORE]).exits(0));
 
-    // All five are held just before they would make their work count, and then let go together.
+    // The relays stop all five processes just before they commit. One is killed, and four continue together.
     let is_open = Arc::new(AtomicBool::new(false));
     let is_a_record = |line: &str| line.starts_with("PUT") && line.contains("/catalogue/");
     let held = minio.relay({
@@ -75,7 +75,7 @@ fn four_push_at_once_while_one_is_killed_and_a_compaction_runs_and_the_totals_ar
     };
     assert_eq!(count(), json!([[50, 50]]));
     is_open.store(true, Ordering::SeqCst);
-    pushes.into_iter().chain([compaction]).for_each(|child| _ = end_of(child).exits(0));
+    pushes.into_iter().chain([compaction]).for_each(|child| _ = wait_for_output(child).exits(0));
     assert_eq!(count(), json!([[102, 102]]));
 
     assert_has(&sandbox.run(&["push", "trajectories", STORE]).exits(0).stdout, "25 runs and 0 notes pushed");
@@ -86,7 +86,7 @@ fn four_push_at_once_while_one_is_killed_and_a_compaction_runs_and_the_totals_ar
 
 #[test]
 #[ignore = "needs minio"]
-fn wrong_keys_a_missing_bucket_and_dropped_connections_are_told_and_the_next_push_finishes() {
+fn wrong_keys_a_missing_bucket_and_dropped_connections_are_reported_and_the_next_push_finishes() {
     let mut sandbox = Sandbox::new();
     let minio = Minio::start(&mut sandbox);
     fill(&sandbox, "a", 10);
@@ -98,12 +98,12 @@ fn wrong_keys_a_missing_bucket_and_dropped_connections_are_told_and_the_next_pus
     };
     let before = local();
     for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
-        let told =
+        let printed =
             Output::from(sandbox.command(&["push", STORE]).env(name, "not-this-one").output().unwrap())
                 .exits(2)
                 .stderr;
-        assert_has(&told, "refused the credentials");
-        assert_lacks(&told, "not-this-one");
+        assert_has(&printed, "refused the credentials");
+        assert_lacks(&printed, "not-this-one");
     }
     let keyless =
         Output::from(sandbox.command(&["push", STORE]).env_remove("AWS_ACCESS_KEY_ID").output().unwrap());
@@ -112,12 +112,12 @@ fn wrong_keys_a_missing_bucket_and_dropped_connections_are_told_and_the_next_pus
 
     let dying = minio.relay(|_, before| before < 12);
     assert_has(
-        &end_of(push_through(&dying, &sandbox, "trajectories")).exits(3).stderr,
+        &wait_for_output(push_through(&dying, &sandbox, "trajectories")).exits(3).stderr,
         "push again to finish",
     );
     assert_eq!(sandbox.rows_from(STORE, "SELECT count(*) FROM runs"), json!([[0]]));
     let flaky = minio.relay(|_, before| before % 7 != 6);
-    assert_has(&end_of(push_through(&flaky, &sandbox, "trajectories")).exits(0).stdout, "10 runs");
+    assert_has(&wait_for_output(push_through(&flaky, &sandbox, "trajectories")).exits(0).stdout, "10 runs");
     assert_eq!(local(), before);
     sandbox.assert_same_totals(STORE, "trajectories");
 }

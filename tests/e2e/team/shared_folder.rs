@@ -1,4 +1,4 @@
-//! What does not depend on the kind of store.
+//! Tests the behaviour that is the same for every kind of store, using a shared folder.
 
 use events::Status;
 use serde_json::json;
@@ -11,8 +11,8 @@ use crate::support::{
 };
 
 const STORE: &str = "团队";
-/// The lines of a page that differ where its files are not on this computer.
-const OF_A_FOLDER: [&str; 6] = [
+/// These texts mark the lines of a page that differ between a local folder and a store.
+const LOCAL_ONLY_LINES: [&str; 6] = [
     "The whole team",
     "data-version",
     "data-open-folder",
@@ -26,15 +26,15 @@ fn push(sandbox: &Sandbox) -> String {
 }
 
 #[test]
-fn only_finished_runs_are_pushed_and_each_once_from_wherever() {
+fn only_finished_runs_are_pushed_and_copies_are_not_pushed_again() {
     let sandbox = Sandbox::new();
     native::passed(&sandbox.root().join("one"), "First", 10);
     python::suite_run(&sandbox.root().join("shop/20260101_200000"));
     let mut running = native::begin(&sandbox.root().join("two"), native::with_goal("Second"));
     native::step(&mut running, 1, 5, None);
-    let told = push(&sandbox);
-    assert_has(&told, "3 runs and 0 notes pushed");
-    assert_has(&told, "1 still running");
+    let printed = push(&sandbox);
+    assert_has(&printed, "3 runs and 0 notes pushed");
+    assert_has(&printed, "1 still running");
     native::finish(running, Status::Failed);
     assert_has(&push(&sandbox), "1 run and 0 notes pushed");
 
@@ -42,23 +42,23 @@ fn only_finished_runs_are_pushed_and_each_once_from_wherever() {
     assert_has(&sandbox.run(&["push", "copy", STORE]).exits(0).stdout, "4 there already");
     sandbox.assert_same_totals(STORE, "trajectories");
 
-    // Another lab's run of the same name is another run.
+    // A run from another lab is a different run, even if it has the same name.
     native::passed(&sandbox.path("lab/one"), "Theirs", 7);
     sandbox.run(&["push", "lab", STORE]).exits(0);
     assert_eq!(sandbox.rows_from(STORE, "SELECT count(DISTINCT run_id) FROM runs"), json!([[5]]));
 }
 
 #[test]
-fn a_place_that_holds_other_things_or_a_newer_format_is_left_alone() {
+fn a_folder_with_other_files_or_a_newer_format_is_not_changed() {
     let sandbox = Sandbox::new();
     native::passed(&sandbox.root().join("one"), "First", 10);
     write(sandbox.path("papers/index/thesis.parquet"), "mine");
     assert_has(&sandbox.run(&["push", "trajectories", "papers"]).exits(2).stderr, "holds other things");
     assert_eq!(files_under(&sandbox.path("papers")).len(), 1);
     assert_has(&sandbox.run(&["push", "trajectories", "unmounted/share"]).exits(2).stderr, "does not exist");
-    let told = sandbox.run(&["push", "trajectories", "https://me:hunter2@example.com/b"]).exits(2).stderr;
-    assert_has(&told, "s3://BUCKET/PREFIX");
-    assert_lacks(&told, "hunter2");
+    let printed = sandbox.run(&["push", "trajectories", "https://me:hunter2@example.com/b"]).exits(2).stderr;
+    assert_has(&printed, "s3://BUCKET/PREFIX");
+    assert_lacks(&printed, "hunter2");
     write(sandbox.path("newer/harmonyrun-store.json"), r#"{"format": 2}"#);
     assert_has(&sandbox.run(&["compact", "newer"]).exits(2).stderr, "upgrade harmonyrun");
 }
@@ -91,7 +91,7 @@ fn no_password_reaches_the_store() {
 }
 
 #[test]
-fn the_viewer_has_history_and_comparison_and_a_review_made_there_is_everybodys() {
+fn the_viewer_on_a_store_has_history_comparison_and_shared_reviews() {
     let lab = Lab::new();
     for (case, code) in [(passing("cart"), 0), (failing("cart"), 1)] {
         lab.write_suite([case]);
@@ -105,7 +105,9 @@ fn the_viewer_has_history_and_comparison_and_a_review_made_there_is_everybodys()
     let main_part = |page: String| {
         page[page.find("<main").unwrap()..page.find("</main>").unwrap()]
             .lines()
-            .filter(|line| !line.trim().is_empty() && !OF_A_FOLDER.iter().any(|part| line.contains(part)))
+            .filter(|line| {
+                !line.trim().is_empty() && !LOCAL_ONLY_LINES.iter().any(|part| line.contains(part))
+            })
             .map(str::to_owned)
             .collect::<Vec<_>>()
     };
@@ -138,7 +140,7 @@ fn the_viewer_has_history_and_comparison_and_a_review_made_there_is_everybodys()
 }
 
 #[test]
-fn pruning_frees_the_space_spares_what_was_reviewed_and_is_not_undone_by_the_next_push() {
+fn pruning_frees_space_keeps_reviewed_runs_and_is_not_undone_by_the_next_push() {
     let lab = Lab::new();
     lab.write_suite([passing("cart")]);
     (0..3).for_each(|_| _ = lab.test(&[]).exits(0));

@@ -1,4 +1,4 @@
-//! A bucket whose listings end early, and a store's folder that is only partly copied.
+//! Tests a bucket that returns incomplete listings, and a store folder that is only partly copied.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
@@ -101,7 +101,7 @@ fn a_listing_without_a_continuation_token_hides_no_run_and_loses_no_file() {
 }
 
 #[test]
-fn files_whose_records_have_not_been_copied_yet_are_kept_until_two_compactions_days_apart_find_them() {
+fn orphaned_files_are_deleted_only_after_two_compactions_days_apart_find_them() {
     let sandbox = Sandbox::new();
     push_one_at_a_time(&sandbox, "original", 3);
     let (copy, long_ago) = (sandbox.path("copy"), SystemTime::now() - Duration::from_secs(90 * 86_400));

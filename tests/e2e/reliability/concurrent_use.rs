@@ -1,4 +1,4 @@
-//! Everything at once, on one folder.
+//! Tests writers, compactors, queries and `prune` that all use one folder at the same time.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -8,7 +8,8 @@ use events::Status;
 use super::{INCONSISTENCIES, setting};
 use crate::support::{Sandbox, Server, assert_has, native};
 
-/// A run's goal says how many steps it takes. One that has `kept` for a name is never pruned.
+/// Returns a query that counts the `kept` runs and lists any inconsistencies. Each run's goal is its expected
+/// number of steps. A run whose name starts with `kept` is never pruned.
 fn faults_and_kept() -> String {
     format!(
         "SELECT (SELECT count(*) FROM runs WHERE status = 'passed' AND run_id LIKE 'kept%') AS kept, (
@@ -28,16 +29,16 @@ fn writers_compactors_a_viewer_and_prune_leave_every_answer_consistent() {
     let [begun, kept, answers, compactions, prunings] = [(); 5].map(|()| AtomicU64::new(0));
     let write_a_run = || {
         let number = begun.fetch_add(1, SeqCst);
-        let (mut dice, is_kept) = (fastrand::Rng::with_seed(number), number % 20 == 0);
+        let (mut rng, is_kept) = (fastrand::Rng::with_seed(number), number % 20 == 0);
         let name = if is_kept {
             format!("kept{number}")
         } else {
             format!("{}_{number:08x}", chrono::Utc::now().format("%Y%m%d_%H%M%S"))
         };
-        let steps = dice.u32(1..8);
+        let steps = rng.u32(1..8);
         let mut log = native::begin(&sandbox.root().join(name), native::with_goal(&steps.to_string()));
         for step in 1..=steps {
-            std::thread::sleep(Duration::from_millis(dice.u64(..400)));
+            std::thread::sleep(Duration::from_millis(rng.u64(..400)));
             native::step(&mut log, step, 10, None);
         }
         native::finish(log, Status::Passed);

@@ -1,4 +1,4 @@
-//! A model whose every call the test chooses, with the harmless noise of real runs mixed in.
+//! A fake model whose tool calls the test chooses. It adds harmless random variation, as real runs have.
 
 use std::net::{TcpListener, TcpStream};
 
@@ -12,14 +12,14 @@ use crate::support::http::{read_request, respond};
 const ADVERTS: [&str; 6] =
     ["今日特价", "满 99 包邮", "新人立减", "Flash sale", "会员日双倍积分", "Gift ideas"];
 
-pub struct Puppet<'a> {
+pub struct ControlledModel<'a> {
     pub phone: &'a Phone,
     listener: &'a TcpListener,
     waiting: Option<TcpStream>,
     /// The step whose screen the agent is looking at.
     pub step: u32,
     pub noise: TestRng,
-    /// How likely the advert is to change at each step; `None` if there is none.
+    /// The probability that the advert changes at each step, or `None` if there is no advert.
     rotation: Option<f64>,
 }
 
@@ -27,12 +27,12 @@ pub fn pop_up(swallows_the_tap: bool) -> Option<PopUp> {
     Some(PopUp { title: "喜欢商城吗？Rate us".into(), swallows_the_tap })
 }
 
-impl<'a> Puppet<'a> {
+impl<'a> ControlledModel<'a> {
     pub fn new(phone: &'a Phone, listener: &'a TcpListener, noise: TestRng, rotation: Option<f64>) -> Self {
-        let mut puppet = Self { phone, listener, waiting: None, step: 0, noise, rotation };
-        puppet.change_advert(1.0);
+        let mut model = Self { phone, listener, waiting: None, step: 0, noise, rotation };
+        model.change_advert(1.0);
         phone.switch(|switches| switches.advert = switches.next_advert.take());
-        puppet
+        model
     }
 
     /// The advert changes with the next gesture. If it changed at once, the agent might see the screen
@@ -44,7 +44,7 @@ impl<'a> Puppet<'a> {
         }
     }
 
-    pub fn await_next_look(&mut self) {
+    pub fn wait_for_next_request(&mut self) {
         let (stream, _) = self.listener.accept().unwrap();
         read_request(&stream);
         (self.waiting, self.step) = (Some(stream), self.step + 1);
@@ -56,12 +56,12 @@ impl<'a> Puppet<'a> {
         let reply = json!({"choices": [{"message": {"role": "assistant", "content": "Next.", "tool_calls": [call]}, "finish_reason": "tool_calls"}]});
         respond(self.waiting.take().unwrap(), 200, &reply);
         if name != "complete" {
-            self.await_next_look();
+            self.wait_for_next_request();
         }
     }
 
-    /// Closes any dialog, and sometimes waits for no reason.
-    pub fn get_ready(&mut self) {
+    /// Closes any open dialog, and sometimes adds a needless wait step.
+    pub fn close_dialog_and_maybe_wait(&mut self) {
         if let Some((x, y)) = self.phone.locate("关闭 Close") {
             self.call("click_at", json!({"x": x, "y": y}));
         }
@@ -75,9 +75,9 @@ impl<'a> Puppet<'a> {
         self.call("click_at", json!({"x": x, "y": y}));
     }
 
-    /// Returns the step that tapped. Sometimes a dialog follows.
+    /// Taps the element and returns the number of that step. Sometimes a dialog opens after the tap.
     pub fn tap(&mut self, name: &str) -> u32 {
-        self.get_ready();
+        self.close_dialog_and_maybe_wait();
         if !["back", "price"].contains(&name) && self.noise.random_bool(0.07) {
             self.phone.switch(|switches| switches.pop_up = pop_up(false));
         }
@@ -85,17 +85,17 @@ impl<'a> Puppet<'a> {
         self.step - 1
     }
 
-    /// Sometimes looks into another tab, and comes back to `tab`.
-    pub fn maybe_stray_from(&mut self, tab: &str) {
+    /// Sometimes opens another tab and then returns to `tab`.
+    pub fn maybe_visit_other_tab(&mut self, tab: &str) {
         if self.noise.random_bool(0.15) {
             self.tap("tab_account");
             self.tap(tab);
         }
     }
 
-    /// By a distance that differs each time.
+    /// Scrolls until the element is visible. Each swipe has a random length.
     pub fn scroll_to(&mut self, name: &str) {
-        self.get_ready();
+        self.close_dialog_and_maybe_wait();
         while self.phone.locate(name).is_none_or(|(_, y)| y >= 1000) {
             let distance = self.noise.random_range(300..600);
             self.call(

@@ -1,11 +1,11 @@
-//! A typed password shows in no table, page or served file.
+//! Tests that a typed password appears in no table, page or served file.
 
 use serde_json::{Value, json};
 
 use crate::support::python::{PythonRun, element, login_form, suite_files};
 use crate::support::{Sandbox, Server, assert_has, assert_lacks, read, write};
 
-/// All that the product shows of the run at `path`.
+/// Returns the text of the tables, pages and files that show the run at `path`.
 fn everything_shown(sandbox: &Sandbox, path: &str) -> String {
     let server = Server::view(sandbox, &[]);
     let tables = ["runs", "steps", "device_ops", "events"]
@@ -18,7 +18,7 @@ fn everything_shown(sandbox: &Sandbox, path: &str) -> String {
 }
 
 #[test]
-fn a_password_is_masked_throughout_its_run_however_it_is_quoted() {
+fn a_password_is_redacted_throughout_its_run_however_it_is_quoted() {
     let sandbox = Sandbox::new();
     let password = r#"Zq7'pa"ss\密Wx9"#;
     let mut run = PythonRun::new(sandbox.root().join("run"));
@@ -40,7 +40,7 @@ fn a_password_is_masked_throughout_its_run_however_it_is_quoted() {
 }
 
 #[test]
-fn a_short_password_is_masked_only_where_it_is_typed_and_in_the_goal() {
+fn a_short_password_is_redacted_only_where_it_is_typed_and_in_the_goal() {
     let sandbox = Sandbox::new();
     let mut run = PythonRun::new(sandbox.root().join("run"));
     run.typing_step(&login_form(), 2, "1234")
@@ -54,7 +54,7 @@ fn a_short_password_is_masked_only_where_it_is_typed_and_in_the_goal() {
 }
 
 #[test]
-fn a_password_field_is_known_by_any_of_its_signs() {
+fn a_password_field_is_detected_by_its_id_label_dots_or_keyboard() {
     let sandbox = Sandbox::new();
     let field = || element(2, "TextInput", "", None);
     let mut by_id = field();
@@ -94,7 +94,7 @@ fn a_password_field_is_known_by_any_of_its_signs() {
 }
 
 #[test]
-fn a_password_is_masked_when_the_run_was_cut_off_before_typing_it() {
+fn a_password_is_redacted_when_the_run_was_cut_off_before_typing_it() {
     let sandbox = Sandbox::new();
     let mut run = PythonRun::new(sandbox.root().join("run"));
     run.screen(&login_form()).response(
