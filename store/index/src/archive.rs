@@ -1,7 +1,4 @@
-//! Runs that lie elsewhere than in a folder: their rows in an object store, and their files fetched as needed.
-
-mod segment;
-mod tables;
+//! Defines how readers use runs that are stored somewhere other than a local folder.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,54 +6,78 @@ use std::sync::Arc;
 
 use events::Event;
 use object_store::ObjectStore;
-pub use segment::{SegmentWriter, TableFile, merge};
 use serde::{Deserialize, Serialize};
-pub(crate) use tables::register_tables;
 
-/// It stands behind a root folder, which holds only what has been brought. Each method may block, and its error is for the user.
+use crate::TeamStoreError;
+
+/// A remote set of runs. SQL reads its rows in place, and its files are fetched into a local root on demand.
+///
+/// Every path is relative to that root. Any method may block on the network, and fails with
+/// [`TeamStoreError::Unreachable`] during an outage.
 pub trait Archive: Send + Sync + std::fmt::Debug {
-    /// Its address.
+    /// Returns the address that the user gave.
     fn name(&self) -> String;
-    /// As they are now. The files of the tables `kept` are fetched whole.
-    fn rows(&self, kept: &[&str]) -> Result<Arc<ArchiveRows>, String>;
-    /// That of its rows, as they were a few seconds ago at most.
-    fn stamp(&self) -> Result<u64, String>;
-    /// Whether it has more than the rows of the run or suite run that `path` is in.
-    fn has_logs(&self, path: &str) -> Result<bool, String>;
-    /// Brings the logs of the run or suite run that `path` is in, if there is one.
-    fn bring(&self, path: &str) -> Result<(), String>;
-    /// Brings the latest passes of these cases of a suite run, and with `previous` the suite run before it.
-    fn bring_history(&self, suite_run: &str, case_ids: &[&str], previous: bool) -> Result<(), String>;
-    /// Brings the pictures and recordings at or under `path`, which are empty stand-ins until then.
-    fn bring_media(&self, path: &str) -> Result<(), String>;
-    fn keep_note(&self, run: &str, note: &Event) -> Result<(), String>;
+
+    /// Lists the archive's current segments and notes. The files of `cached_tables` are also downloaded.
+    fn snapshot(&self, cached_tables: &[&str]) -> Result<Arc<ArchiveSnapshot>, TeamStoreError>;
+
+    /// Returns a number that changes when the rows do. It may be a few seconds out of date.
+    fn stamp(&self) -> Result<u64, TeamStoreError>;
+
+    /// Returns true if the archive has the logs, and not only the rows, of the entry that contains `path`.
+    fn has_logs(&self, path: &str) -> Result<bool, TeamStoreError>;
+
+    /// Fetches the logs of the entry that contains `path`.
+    ///
+    /// If no entry contains it, as for a suite's folder or a pruned run, this succeeds and fetches nothing.
+    fn fetch_logs(&self, path: &str) -> Result<(), TeamStoreError>;
+
+    /// Fetches the latest passes of these cases of a suite run. With `previous`, it also fetches the suite run before.
+    fn fetch_history(&self, suite_run: &str, case_ids: &[&str], previous: bool)
+    -> Result<(), TeamStoreError>;
+
+    /// Fetches the screenshots and recordings at or under `path`. Until then, they are placeholder files.
+    fn fetch_media(&self, path: &str) -> Result<(), TeamStoreError>;
+
+    /// Stores a note that the caller has just written to the local copy of `run`.
+    fn save_note(&self, run: &str, note: &Event) -> Result<(), TeamStoreError>;
 }
 
-pub struct ArchiveRows {
+/// Lists the rows of an [`Archive`] at one moment.
+pub struct ArchiveSnapshot {
+    /// The object store that holds the segments' files.
     pub store: Arc<dyn ObjectStore>,
-    /// Of the store's root, such as `s3://bucket`.
+    /// The URL of the root of `store`, such as `s3://bucket`.
     pub url: String,
+    /// The segments that have at least one live entry.
     pub segments: Vec<ArchiveSegment>,
-    /// Each with its run, the oldest first. They stand in place of those that the segments hold.
+    /// Each note with the path of its run, oldest first. These replace any notes that the segments hold.
     pub notes: Vec<(String, Event)>,
+    /// The number of runs, counting each attempt at a case.
     pub run_count: usize,
+    /// The value of [`Archive::stamp`] at that moment.
     pub stamp: u64,
 }
 
+/// One segment of an [`ArchiveSnapshot`].
 pub struct ArchiveSegment {
-    /// By table.
+    /// The segment's files, by table name.
     pub files: BTreeMap<String, ArchiveFile>,
-    /// The paths of the runs and suite runs whose rows count from elsewhere, or no longer.
-    pub left_out: Vec<String>,
+    /// The paths of the entries that were pruned or pushed again. A query must skip their rows in this segment.
+    pub excluded_paths: Vec<String>,
 }
 
+/// One Parquet file of an [`ArchiveSegment`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ArchiveFile {
-    /// From the store's root.
+    /// The path from the root of the object store.
     pub path: String,
+    /// The size in bytes.
     pub size: u64,
-    /// The least and greatest time of its rows, in microseconds. A query about other days need not open it.
-    pub span: Option<[i64; 2]>,
+    /// The earliest and latest time of the rows, in microseconds. A query about other days skips the file.
+    #[serde(rename = "span")]
+    pub time_range: Option<[i64; 2]>,
+    /// The downloaded copy, if the file's table is cached.
     #[serde(skip)]
-    pub copy: Option<PathBuf>,
+    pub local_copy: Option<PathBuf>,
 }

@@ -1,27 +1,36 @@
-//! A team's runs in object storage, or in a shared folder. `docs/team.md` has the layout.
+//! Turns runs into Parquet tables, and keeps those tables in a local folder or in a team's store.
 //!
-//! Every object is written once, under a name of its own, and a run counts once a record of the
-//! catalogue names it. Nothing rests on a lock or a conditional write, which some stores lack: where
-//! two records name one run, every reader chooses the same.
+//! [`TABLES`] defines the tables. Their rows are stored in *segments*. A segment is immutable, holds the rows of
+//! many runs, and has one Parquet file for each table. An *entry* is a single run, or a suite run with its cases.
+//!
+//! - [`LocalIndex`] keeps the `.index` folder of a folder of runs up to date.
+//! - A team store is a bucket or a shared folder. [`StoreClient`] opens one, [`push`] uploads runs to it,
+//!   [`Catalogue`] lists what it holds, and [`compact`] merges and prunes it.
+//! - [`Archive`] is how readers use a team store. [`Mirror`] implements it by fetching runs into a temporary folder.
+//!
+//! This crate runs no SQL. The `query` crate does that, over the files that this crate lists.
 
-mod catalogue;
-mod compaction;
-mod credentials;
-mod garbage;
-mod logs;
-mod mirror;
-mod orphans;
-mod place;
-mod push;
-mod record;
-mod source;
+#![deny(missing_docs)]
 
-pub use catalogue::Catalogue;
-pub use compaction::{Compacted, Losses, compact};
-pub use mirror::Mirror;
-pub use place::{Error, Place, Variables, is_a_store};
-pub use push::{Pushed, push};
-pub use record::{Detail, Entry};
+mod archive;
+mod local;
+mod tables;
+mod team;
 
-/// How many requests are under way at once.
-const REQUESTS_AT_ONCE: usize = 16;
+use std::sync::Arc;
+
+pub use archive::{Archive, ArchiveFile, ArchiveSegment, ArchiveSnapshot};
+pub use local::{IndexError, IndexUpdate, LocalIndex, LocalSnapshot, UpdateMode};
+pub use tables::{Column, ColumnKind, FEEDBACK, RUNS, SUITE_RUNS, TABLES, Table, notes_to_batch};
+pub use team::{
+    Catalogue, CatalogueEntry, CompactionReport, DetailLevel, Mirror, PrunePlan, PushReport, StoreClient,
+    TeamStoreError, Variables, compact, is_team_store, push,
+};
+
+/// The version of the code that derives rows from logs. A local index of another version is rebuilt.
+///
+/// Raise it with any change to the tables, the fold, the migrations or the redaction.
+pub(crate) const INDEX_VERSION: u32 = 6;
+
+/// A callback that receives the number of runs done so far, and the total.
+pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;

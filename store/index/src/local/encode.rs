@@ -1,4 +1,4 @@
-//! Reading runs into segments, in parallel.
+//! Reads runs and encodes them as segments, in parallel.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -9,115 +9,143 @@ use events::{Mask, Status};
 use rayon::prelude::*;
 use runs::{Entry, EntryKind, SuiteFolder, open_run};
 
-use super::manifest::Sources;
-use super::{IndexError, Progress};
-use crate::tables::Rows;
+use super::IndexError;
+use super::manifest::SegmentSources;
+use crate::tables::{RowSources, Rows};
+use crate::{Progress, TABLES};
 
-/// The logs that make one segment. It bounds a thread's memory, and the work that one changed
+/// The size of the logs that go into one segment. It bounds a thread's memory, and the work that one changed
 /// run causes.
 pub(super) const SEGMENT_BYTES: u64 = 16 << 20;
 
-/// A segment that is not on disk.
-pub(crate) struct Encoded {
-    /// In the order of `TABLES`.
+/// A segment whose files are in memory.
+pub(super) struct EncodedSegment {
+    /// The Parquet files, in the order of `TABLES`.
     pub files: Vec<Bytes>,
-    pub sources: Sources,
+    pub sources: SegmentSources,
+}
+
+/// The result of [`encode`].
+pub(super) struct EncodedEntries<T> {
+    /// The value that `store` returned for each segment of finished runs.
+    pub finished: Vec<T>,
+    pub running: Vec<EncodedSegment>,
+    /// True if a run was deleted while it was being read. Its rows wrongly show it as damaged.
+    pub saw_deletion: bool,
 }
 
 #[derive(Default)]
-struct Gathered {
+struct SegmentBuilder {
     rows: Rows,
-    sources: Sources,
+    entries: Vec<(String, u64)>,
+    bytes: u64,
 }
 
-impl Gathered {
-    fn of(&mut self, entry: &Entry) -> &mut Rows {
-        self.sources.entries.push((entry.path.clone(), entry.stamp));
-        self.sources.bytes += weight(entry);
+impl SegmentBuilder {
+    /// Records `entry` as a source, and returns the rows to which the caller adds it.
+    fn rows_for(&mut self, entry: &Entry) -> &mut Rows {
+        self.entries.push((entry.path.clone(), entry.stamp));
+        self.bytes += weight(entry);
         &mut self.rows
     }
 
-    fn encode(mut self) -> Result<Option<Encoded>, IndexError> {
-        if self.sources.entries.is_empty() {
+    /// Returns `None` if no entry was added.
+    fn finish(self) -> Result<Option<EncodedSegment>, IndexError> {
+        let Self { rows, entries, bytes } = self;
+        if entries.is_empty() {
             return Ok(None);
         }
-        self.sources.problems = std::mem::take(&mut self.rows.problems);
-        self.sources.awaited = std::mem::take(&mut self.rows.awaited);
-        self.sources.recording_notes = std::mem::take(&mut self.rows.recording_notes);
-        self.sources.future_runs = std::mem::take(&mut self.rows.future_runs);
-        Ok(Some(Encoded { files: self.rows.into_parquet()?, sources: self.sources }))
+        let (batches, RowSources { problems, awaited, recording_notes, future_runs }) = rows.finish()?;
+        let files = TABLES.iter().zip(batches).map(|(table, batch)| table.encode(batch));
+        Ok(Some(EncodedSegment {
+            files: files.collect::<Result<_, _>>()?,
+            sources: SegmentSources { entries, bytes, problems, awaited, recording_notes, future_runs },
+        }))
     }
 }
 
-/// Even an empty log makes rows.
+/// Encodes `entries`, and passes each segment of finished runs to `store` as soon as it is ready.
+///
+/// An entry that was deleted after it was discovered is skipped.
+pub(super) fn encode<T: Send>(
+    root: &Path,
+    entries: Vec<&Entry>,
+    secrets: &Mask,
+    progress: &Progress,
+    store: impl Fn(EncodedSegment) -> T + Sync,
+) -> Result<EncodedEntries<T>, IndexError> {
+    let total_runs = entries.iter().map(|entry| entry.run_count()).sum();
+    let runs_done = AtomicUsize::new(0);
+    let saw_deletion = AtomicBool::new(false);
+    let encode_chunk = |chunk: &Vec<&Entry>| {
+        let mut finished = SegmentBuilder::default();
+        let mut running = SegmentBuilder::default();
+        for entry in chunk {
+            let dir = root.join(&entry.path);
+            if !is_deleted(&dir) {
+                add_entry(entry, &dir, secrets, &mut finished, &mut running);
+                saw_deletion.fetch_or(is_deleted(&dir), Ordering::Relaxed);
+            }
+            let done_before = runs_done.fetch_add(entry.run_count(), Ordering::Relaxed);
+            progress(done_before + entry.run_count(), total_runs);
+        }
+        Ok((finished.finish()?.map(&store), running.finish()?))
+    };
+    let chunks = split_into_segments(entries);
+    let encoded: Vec<_> =
+        chunks.par_iter().with_max_len(1).map(encode_chunk).collect::<Result<_, IndexError>>()?;
+    let (finished, running): (Vec<_>, Vec<_>) = encoded.into_iter().unzip();
+    Ok(EncodedEntries {
+        finished: finished.into_iter().flatten().collect(),
+        running: running.into_iter().flatten().collect(),
+        saw_deletion: saw_deletion.into_inner(),
+    })
+}
+
+fn add_entry(
+    entry: &Entry,
+    dir: &Path,
+    secrets: &Mask,
+    finished: &mut SegmentBuilder,
+    running: &mut SegmentBuilder,
+) {
+    match &entry.kind {
+        EntryKind::Run => {
+            let opened = open_run(dir, secrets);
+            let segment = if opened.run.status() == Status::Running { running } else { finished };
+            segment.rows_for(entry).add_single_run(&entry.path, &opened);
+        }
+        EntryKind::SuiteRun(cases) => {
+            let folder = SuiteFolder::open(dir, secrets);
+            let segment = if folder.is_running(cases) { running } else { finished };
+            segment.rows_for(entry).add_suite_run(&entry.path, &folder, cases);
+        }
+    }
+}
+
+/// Groups the entries in order of time, with about `SEGMENT_BYTES` of logs in each group.
+fn split_into_segments(mut entries: Vec<&Entry>) -> Vec<Vec<&Entry>> {
+    entries.sort_by_key(|entry| entry.named_time());
+    let mut chunks: Vec<Vec<&Entry>> = Vec::new();
+    let mut chunk_bytes = 0;
+    for entry in entries {
+        match chunks.last_mut() {
+            Some(chunk) if chunk_bytes < SEGMENT_BYTES => chunk.push(entry),
+            _ => {
+                chunks.push(vec![entry]);
+                chunk_bytes = 0;
+            }
+        }
+        chunk_bytes += weight(entry);
+    }
+    chunks
+}
+
+/// Returns the size of an entry's logs, plus a fixed amount for each run, because even an empty log makes rows.
 fn weight(entry: &Entry) -> u64 {
     entry.bytes + 1024 * (entry.run_count() as u64 + 1)
 }
 
-pub(super) struct Segments<T> {
-    /// What `keep` made of each segment of finished runs.
-    pub finished: Vec<T>,
-    pub running: Vec<Encoded>,
-    /// A run was deleted while it was being read, and shows as a damaged one.
-    pub has_lost_one: bool,
-}
-
-fn is_gone(path: &Path) -> bool {
+fn is_deleted(path: &Path) -> bool {
     path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
-}
-
-/// An entry that has gone since it was found is left out.
-pub(super) fn encode<T: Send>(
-    root: &Path,
-    mut entries: Vec<&Entry>,
-    secrets: &Mask,
-    progress: &Progress,
-    keep: impl Fn(Encoded) -> T + Sync,
-) -> Result<Segments<T>, IndexError> {
-    entries.sort_by_key(|entry| entry.named_time());
-    let mut filled = 0;
-    let mut chunks: Vec<Vec<&Entry>> = Vec::new();
-    for entry in &entries {
-        if chunks.is_empty() || filled >= SEGMENT_BYTES {
-            chunks.push(Vec::new());
-            filled = 0;
-        }
-        filled += weight(entry);
-        chunks.last_mut().expect("one was just pushed").push(entry);
-    }
-
-    let (done, total) = (AtomicUsize::new(0), entries.iter().map(|entry| entry.run_count()).sum());
-    let has_lost_one = AtomicBool::new(false);
-    let encode_chunk = |chunk: &Vec<&Entry>| {
-        let (mut finished, mut running) = (Gathered::default(), Gathered::default());
-        for entry in chunk {
-            let dir = root.join(&entry.path);
-            let was_there = !is_gone(&dir);
-            match &entry.kind {
-                _ if !was_there => {}
-                EntryKind::Run => {
-                    let opened = open_run(&dir, secrets);
-                    let into =
-                        if opened.run.status() == Status::Running { &mut running } else { &mut finished };
-                    into.of(entry).add_single_run(&entry.path, &opened);
-                }
-                EntryKind::SuiteRun(cases) => {
-                    let folder = SuiteFolder::open(&dir, secrets);
-                    let into = if folder.is_running(cases) { &mut running } else { &mut finished };
-                    into.of(entry).add_suite_run(&entry.path, &folder, cases);
-                }
-            }
-            has_lost_one.fetch_or(was_there && is_gone(&dir), Ordering::Relaxed);
-            progress(done.fetch_add(entry.run_count(), Ordering::Relaxed) + entry.run_count(), total);
-        }
-        Ok((finished.encode()?.map(&keep), running.encode()?))
-    };
-    let both: Vec<_> =
-        chunks.par_iter().with_max_len(1).map(encode_chunk).collect::<Result<_, IndexError>>()?;
-    let (finished, running): (Vec<_>, Vec<_>) = both.into_iter().unzip();
-    Ok(Segments {
-        finished: finished.into_iter().flatten().collect(),
-        running: running.into_iter().flatten().collect(),
-        has_lost_one: has_lost_one.into_inner(),
-    })
 }

@@ -1,4 +1,4 @@
-//! The `.index` folder.
+//! Reads and writes the `.index` folder.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata, TryLockError};
@@ -8,42 +8,42 @@ use std::time::UNIX_EPOCH;
 
 use runs::INDEX_FOLDER;
 
-use super::encode::Encoded;
-use super::manifest::{FileStamp, INDEX_VERSION, Manifest, Segment};
-use crate::TABLES;
+use super::encode::EncodedSegment;
+use super::manifest::{FileStamp, Manifest, StoredSegment};
+use crate::{INDEX_VERSION, TABLES};
 
 const MANIFEST: &str = "manifest.json";
-/// Outside the tables' folders, so that a glob never meets half a file.
+/// New files are written here, outside the tables' folders, so that a glob never matches a partial file.
 const STAGING: &str = "staging";
 
 pub(super) struct IndexFolder {
     pub path: PathBuf,
 }
 
-pub(super) struct Loaded {
-    /// Those whose files are as they were written.
-    pub segments: Vec<Segment>,
-    /// The manifest is sound, and the files on disk are exactly these segments'.
-    pub is_tidy: bool,
+pub(super) struct FolderContents {
+    /// The segments whose files are unchanged since they were written.
+    pub segments: Vec<StoredSegment>,
+    /// True if the manifest is valid, and the folder holds exactly the files of `segments`.
+    pub is_clean: bool,
 }
 
-/// The right to change the index, held until it is dropped.
-pub(super) struct Writer<'a> {
+/// Holds the lock on the index until it is dropped. Only the holder may change the index.
+pub(super) struct IndexWriter<'a> {
     folder: &'a IndexFolder,
     _lock: File,
 }
 
 impl IndexFolder {
-    pub fn of(root: &Path) -> Self {
+    pub fn in_root(root: &Path) -> Self {
         Self { path: root.join(INDEX_FOLDER) }
     }
 
-    pub fn load(&self) -> Loaded {
+    pub fn load(&self) -> FolderContents {
         let manifest = fs::read(self.path.join(MANIFEST))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
         let Some(Manifest { version: INDEX_VERSION, mut segments }) = manifest else {
-            return Loaded { segments: Vec::new(), is_tidy: !self.path.exists() };
+            return FolderContents { segments: Vec::new(), is_clean: !self.path.exists() };
         };
         let listed = segments.len();
         let folders = TABLES.map(|table| files_in(&self.path.join(table.name)));
@@ -51,17 +51,17 @@ impl IndexFolder {
             let found = folders.iter().map(|files| files.get(&segment.file_name).copied());
             found.eq(segment.files.iter().copied().map(Some))
         });
-        let is_tidy = segments.len() == listed && folders.iter().all(|files| files.len() == listed);
-        Loaded { segments, is_tidy }
+        let is_clean = segments.len() == listed && folders.iter().all(|files| files.len() == listed);
+        FolderContents { segments, is_clean }
     }
 
-    /// `None` if another process is writing and `wait` is false.
-    pub fn writer(&self, wait: bool) -> io::Result<Option<Writer<'_>>> {
-        // Tidying deletes what it does not know, so it must not be led elsewhere.
-        let owned =
+    /// Takes the lock. Returns `None` if another process holds it and `wait` is false.
+    pub fn writer(&self, wait: bool) -> io::Result<Option<IndexWriter<'_>>> {
+        // `publish` deletes every file that it does not know, so it must not follow a link out of the index.
+        let mut owned =
             TABLES.iter().map(|table| table.name).chain([STAGING, "lock"]).map(|name| self.path.join(name));
-        if self.path.is_symlink() || owned.into_iter().any(|path| path.is_symlink()) {
-            return Err(io::Error::other("it is, or holds, a link; delete it"));
+        if self.path.is_symlink() || owned.any(|path| path.is_symlink()) {
+            return Err(io::Error::other("the folder is a symbolic link or contains one; delete it"));
         }
         fs::create_dir_all(&self.path)?;
         let lock = File::options().create(true).write(true).truncate(false).open(self.path.join("lock"))?;
@@ -74,43 +74,47 @@ impl IndexFolder {
         for name in TABLES.iter().map(|table| table.name).chain([STAGING]) {
             fs::create_dir_all(self.path.join(name))?;
         }
-        Ok(Some(Writer { folder: self, _lock: lock }))
+        Ok(Some(IndexWriter { folder: self, _lock: lock }))
     }
 }
 
-impl Writer<'_> {
-    fn staged(&self, table: &str, file_name: &str) -> PathBuf {
+impl IndexWriter<'_> {
+    fn staging_path(&self, table: &str, file_name: &str) -> PathBuf {
         self.folder.path.join(STAGING).join(format!("{table}-{file_name}"))
     }
 
-    /// Files are not synced: after a power cut, a torn one fails its stamp or its query, and is rebuilt.
-    pub fn stage(&self, encoded: &Encoded) -> io::Result<Segment> {
+    /// Writes a segment's files to the staging folder.
+    ///
+    /// The files are not synced. After a power cut, a partial file fails its stamp or its query, and is rebuilt.
+    pub fn stage(&self, encoded: &EncodedSegment) -> io::Result<StoredSegment> {
         let file_name = format!("{}.parquet", uuid::Uuid::new_v4().simple());
         let mut files = Vec::new();
         for (table, bytes) in TABLES.iter().zip(&encoded.files) {
-            let path = self.staged(table.name, &file_name);
+            let path = self.staging_path(table.name, &file_name);
             fs::write(&path, bytes)?;
-            files.push(stamp_of(&fs::metadata(&path)?));
+            files.push(file_stamp(&fs::metadata(&path)?));
         }
-        Ok(Segment { file_name, files, sources: encoded.sources.clone() })
+        Ok(StoredSegment { file_name, files, sources: encoded.sources.clone() })
     }
 
     /// Makes `kept` and `staged` the whole index.
-    pub fn publish(&self, kept: &[Segment], staged: &[Segment]) -> io::Result<()> {
+    pub fn publish(&self, kept: &[StoredSegment], staged: &[StoredSegment]) -> io::Result<()> {
         let root = &self.folder.path;
-        for (segment, table) in staged.iter().flat_map(|segment| TABLES.map(|table| (segment, table.name))) {
-            fs::rename(self.staged(table, &segment.file_name), root.join(table).join(&segment.file_name))?;
+        for segment in staged {
+            for table in TABLES {
+                let destination = root.join(table.name).join(&segment.file_name);
+                fs::rename(self.staging_path(table.name, &segment.file_name), destination)?;
+            }
         }
         let manifest = Manifest { version: INDEX_VERSION, segments: [kept, staged].concat() };
-        let draft = self.staged("next", MANIFEST);
+        let draft = self.staging_path("next", MANIFEST);
         fs::write(&draft, serde_json::to_vec(&manifest)?)?;
         fs::rename(draft, root.join(MANIFEST))?;
 
         let live: HashSet<_> = manifest.segments.iter().map(|segment| &segment.file_name).collect();
         for folder in TABLES.iter().map(|table| table.name).chain([STAGING]).map(|name| root.join(name)) {
             for name in files_in(&folder).keys().filter(|name| !live.contains(name)) {
-                // Windows refuses while another program reads it; the index then stays untidy,
-                // and the next query tries again.
+                // Windows refuses to delete a file that another program is reading. The next query tries again.
                 _ = fs::remove_file(folder.join(name));
             }
         }
@@ -124,11 +128,11 @@ fn files_in(folder: &Path) -> HashMap<String, FileStamp> {
         children.filter_map(|child| Some((child.file_name().into_string().ok()?, child.metadata().ok()?)));
     described
         .filter(|(_, metadata)| metadata.is_file())
-        .map(|(name, metadata)| (name, stamp_of(&metadata)))
+        .map(|(name, metadata)| (name, file_stamp(&metadata)))
         .collect()
 }
 
-fn stamp_of(metadata: &Metadata) -> FileStamp {
+fn file_stamp(metadata: &Metadata) -> FileStamp {
     let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     FileStamp { size: metadata.len(), modified_ns: modified.unwrap_or_default().as_nanos() as u64 }
 }

@@ -1,4 +1,4 @@
-//! `manifest.json`: which files are live, and what they were made from.
+//! Defines `manifest.json`, which lists the live segments and the runs that each was built from.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -7,42 +7,40 @@ use std::path::Path;
 use events::{Problem, Timestamp, is_in_the_future};
 use serde::{Deserialize, Serialize};
 
-/// Raise it with any change to the tables, the fold, the migrations or the masking. An index of
-/// another version is rebuilt.
-pub const INDEX_VERSION: u32 = 6;
-
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Manifest {
     pub version: u32,
-    pub segments: Vec<Segment>,
+    pub segments: Vec<StoredSegment>,
 }
 
+/// A segment whose files are in the index folder.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Segment {
-    /// The name of its file in each table's folder.
+pub(super) struct StoredSegment {
+    /// The name of the segment's file in each table's folder.
     pub file_name: String,
-    /// In the order of `TABLES`.
+    /// The stamp of each file, in the order of `TABLES`.
     pub files: Vec<FileStamp>,
-    pub sources: Sources,
+    pub sources: SegmentSources,
 }
 
-/// Shows a file that was replaced, cut or scribbled on.
+/// A file's size and modification time, which reveal that it was replaced, truncated or edited.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct FileStamp {
+pub(super) struct FileStamp {
     pub size: u64,
     pub modified_ns: u64,
 }
 
+/// Records what a segment was built from, so that a later query can tell whether it is stale.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Sources {
+pub(super) struct SegmentSources {
     /// The path and stamp of each run or suite run.
     pub entries: Vec<(String, u64)>,
-    /// The size of their logs.
+    /// The total size of the entries' logs.
     pub bytes: u64,
     pub problems: Vec<Problem>,
-    /// Files that could not be read then. If one can be now, the rows are out of date.
+    /// The files that could not be read. The segment is stale once one of them can be read.
     pub awaited: Vec<String>,
-    /// The size of the notes on each recording that its replays rest on. If one changes, the rows are out of date.
+    /// The size of the notes file of each recording that a replay here follows. The segment is stale if one changes.
     #[serde(default)]
     pub recording_notes: BTreeMap<String, u64>,
     /// The runs and suite runs that were dated in the future when they were read, each with that date.
@@ -50,12 +48,12 @@ pub(crate) struct Sources {
     pub future_runs: Vec<(String, Timestamp)>,
 }
 
-/// The stamps of the entries that no segment has accounted for yet.
-pub(super) type Unclaimed<'a> = HashMap<&'a str, u64>;
+/// Maps the path of each entry that no segment covers yet to the entry's stamp.
+pub(super) type UnindexedEntries<'a> = HashMap<&'a str, u64>;
 
-impl Sources {
+impl SegmentSources {
     /// Returns what could not be read, and a problem for each run that is still dated in the future.
-    pub(super) fn problems_now(&self) -> impl Iterator<Item = Problem> {
+    pub(super) fn current_problems(&self) -> impl Iterator<Item = Problem> {
         let future = self.future_runs.iter().filter(|(_, time)| is_in_the_future(*time));
         self.problems
             .iter()
@@ -63,21 +61,22 @@ impl Sources {
             .chain(future.map(|(path, time)| Problem::dated_in_the_future(path, *time)))
     }
 
-    /// Takes these entries out of `unclaimed`, if they are all there and unchanged.
-    pub(super) fn claim(&self, root: &Path, unclaimed: &mut Unclaimed) -> bool {
-        let is_current = self.entries.iter().all(|(path, stamp)| unclaimed.get(path.as_str()) == Some(stamp))
-            && !self
-                .awaited
-                .iter()
-                .map(|path| root.join(path))
-                .any(|path| path.is_file() && File::open(path).is_ok())
-            && self
-                .recording_notes
-                .iter()
-                .all(|(path, size)| root.join(path).metadata().map_or(0, |facts| facts.len()) == *size);
-        if is_current {
-            self.entries.iter().for_each(|(path, _)| _ = unclaimed.remove(path.as_str()));
+    /// Removes the segment's entries from `unindexed` if the segment is current. Returns false if it is stale.
+    pub(super) fn claim(&self, root: &Path, unindexed: &mut UnindexedEntries) -> bool {
+        if !self.is_current(root, unindexed) {
+            return false;
         }
-        is_current
+        for (path, _) in &self.entries {
+            unindexed.remove(path.as_str());
+        }
+        true
+    }
+
+    fn is_current(&self, root: &Path, unindexed: &UnindexedEntries) -> bool {
+        let is_readable = |path: &Path| path.is_file() && File::open(path).is_ok();
+        let size_of = |path: &str| root.join(path).metadata().map_or(0, |metadata| metadata.len());
+        self.entries.iter().all(|(path, stamp)| unindexed.get(path.as_str()) == Some(stamp))
+            && !self.awaited.iter().any(|path| is_readable(&root.join(path)))
+            && self.recording_notes.iter().all(|(path, size)| size_of(path) == *size)
     }
 }

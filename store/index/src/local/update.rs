@@ -1,273 +1,218 @@
-//! Deciding what to reuse, what to read again, and where to keep it.
+//! Decides which segments to reuse and which runs to read again, and stores the new segments.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
+use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use events::Mask;
+use events::{Mask, Problem};
 use runs::{Discovery, Entry, EntryKind, Location, SuiteFolder, discover, is_at_or_under};
 
-use super::disk::{IndexFolder, Writer};
-use super::encode::{Encoded, SEGMENT_BYTES, Segments, encode};
-use super::latest::Latest;
-use super::manifest::{Segment, Unclaimed};
-use super::{IndexError, Progress, Snapshot};
-use crate::Archive;
-use crate::sql::DecodedTable;
+use super::encode::{EncodedEntries, EncodedSegment, SEGMENT_BYTES, encode};
+use super::folder::{IndexFolder, IndexWriter};
+use super::manifest::{StoredSegment, UnindexedEntries};
+use super::{IndexError, LocalSnapshot};
+use crate::Progress;
 
-/// Queries add a small segment at a time, and merge them when there are more than this.
-const MOST_SMALL_SEGMENTS: usize = 6;
+/// Queries add one small segment at a time, and merge them when there are more than this.
+const MAX_SMALL_SEGMENTS: usize = 6;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Upkeep {
-    /// Write if that is possible now, and answer in any case.
+/// Says how much work [`LocalIndex::update`] does, and whether it must be able to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateMode {
+    /// Writes the index if that is possible without waiting, and otherwise keeps the new rows in memory.
     AsNeeded,
-    /// Wait for the lock, merge all that is small, and fail if the index cannot be written.
+    /// Waits for the lock, merges all small segments, and fails if the index cannot be written.
     Compact,
-    /// Trust nothing that is on disk.
+    /// Ignores the segments on disk, and reads every run again.
     Rebuild,
 }
 
-pub struct Store {
+/// The index of one folder of runs.
+pub struct LocalIndex {
     location: Location,
-    /// The part of the root that queries see.
     scope: String,
     folder: IndexFolder,
-    archive: Option<Arc<dyn Archive>>,
-    #[cfg(feature = "cluster")]
-    cluster: Option<String>,
     progress: Progress,
-    secrets: Arc<Mask>,
-    /// Finished runs that could not be written to the index, kept for the next snapshot.
-    unwritten: Mutex<Vec<Arc<Encoded>>>,
-    decoded: HashMap<&'static str, Arc<DecodedTable>>,
-    latest_snapshot: Latest<Snapshot>,
-    latest_stamp: Latest<u64>,
+    /// The segments of finished runs that could not be written to the index. The next update reuses them.
+    unwritten: Mutex<Vec<Arc<EncodedSegment>>>,
 }
 
-pub struct Compaction {
-    pub snapshot: Snapshot,
-    /// Runs that had to be read.
+/// The result of [`LocalIndex::update`].
+pub struct IndexUpdate {
+    /// The segments after the update.
+    pub snapshot: LocalSnapshot,
+    /// The number of runs whose logs had to be read.
     pub runs_read: usize,
-    /// Runs and suite runs left out because they are still running.
+    /// The number of entries that were not stored, because they are still running.
     pub running: usize,
+    /// The total size of the Parquet files on disk.
     pub index_bytes: u64,
 }
 
-impl Store {
-    /// Sees all the root that `location` lies in, so that a run has its history.
-    pub fn of_root(location: Location, progress: Progress) -> Self {
-        let (scope, folder) = (location.confined_to.clone(), IndexFolder::of(&location.root));
-        Self {
-            location,
-            scope,
-            folder,
-            archive: None,
-            #[cfg(feature = "cluster")]
-            cluster: None,
-            progress,
-            secrets: Arc::default(),
-            unwritten: Mutex::default(),
-            decoded: HashMap::new(),
-            latest_snapshot: Latest::default(),
-            latest_stamp: Latest::default(),
-        }
+impl LocalIndex {
+    /// Returns the index of the root of `location`, without touching the disk.
+    ///
+    /// The whole root is indexed. `scope` is the path within it whose runs and problems a snapshot counts.
+    pub fn new(location: Location, scope: String, progress: Progress) -> Self {
+        let folder = IndexFolder::in_root(&location.root);
+        Self { location, scope, folder, progress, unwritten: Mutex::default() }
     }
 
-    /// Sees only the runs at or under `location`.
-    pub fn of_target(location: Location, progress: Progress) -> Self {
-        Self { scope: location.path.clone(), ..Self::of_root(location, progress) }
+    /// Returns the folder of runs.
+    pub fn root(&self) -> &Path {
+        &self.location.root
     }
 
-    /// Keeps `secrets` out of the rows that it writes, and out of every answer, whoever wrote the rows.
-    pub fn hiding(self, secrets: Mask) -> Self {
-        Self { secrets: secrets.into(), ..self }
+    /// Returns the part of the root that queries may see. It is empty for the whole root.
+    pub fn scope(&self) -> &str {
+        &self.scope
     }
 
-    /// Its root is then only where `archive` brings its runs.
-    pub fn backed_by(self, archive: Option<Arc<dyn Archive>>) -> Self {
-        Self { archive, ..self }
+    /// Returns a number that changes when any run does. This lists folders, but reads no log.
+    pub fn stamp(&self) -> u64 {
+        discover(self.root(), &self.location.confined_to).stamp()
     }
 
-    /// For one that is backed by an archive. `scheduler` is such as `df://host:50050`.
-    #[cfg(feature = "cluster")]
-    pub fn on_cluster(self, scheduler: Option<String>) -> Self {
-        Self { cluster: scheduler, ..self }
-    }
-
-    /// For a store that is asked many times. It costs about a kilobyte of memory a run.
-    pub fn keeping_summaries(self) -> Self {
-        Self { decoded: ["runs", "suite_runs"].map(|table| (table, Arc::default())).into(), ..self }
-    }
-
-    /// The folder as it is now. This blocks while new and changed runs are read.
-    pub fn snapshot(&self) -> Result<Snapshot, IndexError> {
-        Ok(self.update(Upkeep::AsNeeded)?.snapshot)
-    }
-
-    /// The same, once for all who ask at once.
-    pub(crate) async fn shared_snapshot(self: &Arc<Self>) -> Result<Snapshot, IndexError> {
-        let store = self.clone();
-        self.latest_snapshot.get(move || store.snapshot()).await
-    }
-
-    /// The stamp that a snapshot would have now. This reads no run.
-    pub async fn stamp(self: &Arc<Self>) -> u64 {
-        let store = self.clone();
-        let look = move || match &store.archive {
-            Some(archive) => archive.stamp().unwrap_or(0),
-            None => discover(&store.location.root, &store.location.confined_to).stamp(),
-        };
-        let Ok(stamp) = self.latest_stamp.get(move || Ok::<_, Infallible>(look())).await;
-        stamp
-    }
-
-    pub fn compact(&self) -> Result<Compaction, IndexError> {
-        if !self.location.confined_to.is_empty() {
-            return Err(IndexError::NoRoot(self.location.root.join(&self.location.confined_to)));
-        }
-        self.update(Upkeep::Compact)
-    }
-
-    pub(crate) fn rebuild(&self) -> Result<Snapshot, IndexError> {
-        Ok(self.update(Upkeep::Rebuild)?.snapshot)
-    }
-
-    fn snapshot_of(&self, archive: &Arc<dyn Archive>) -> Result<Snapshot, IndexError> {
-        let rows =
-            archive.rows(&self.decoded.keys().copied().collect::<Vec<_>>()).map_err(IndexError::Archive)?;
-        Ok(Snapshot {
-            root: self.location.root.clone(),
-            decoded: self.decoded.clone(),
-            secrets: self.secrets.clone(),
-            stamp: rows.stamp,
-            run_count: rows.run_count,
-            archive: Some((archive.clone(), rows)),
-            #[cfg(feature = "cluster")]
-            cluster: self.cluster.clone(),
-            ..Snapshot::default()
-        })
-    }
-
-    fn update(&self, upkeep: Upkeep) -> Result<Compaction, IndexError> {
-        if let Some(archive) = &self.archive {
-            return Ok(Compaction {
-                snapshot: self.snapshot_of(archive)?,
-                runs_read: 0,
-                running: 0,
-                index_bytes: 0,
-            });
+    /// Reads the new and changed runs, redacting `secrets` from their rows. This blocks until it is done.
+    pub fn update(&self, mode: UpdateMode, secrets: &Mask) -> Result<IndexUpdate, IndexError> {
+        if mode == UpdateMode::Compact && !self.has_index_folder() {
+            return Err(IndexError::NoRoot(self.root().join(&self.location.confined_to)));
         }
         loop {
-            if let Some(updated) = self.try_to_update(upkeep)? {
-                return Ok(updated);
+            if let Some(update) = self.try_update(mode, secrets)? {
+                return Ok(update);
             }
         }
     }
 
-    /// `None` if a run was deleted while it was being read.
-    fn try_to_update(&self, upkeep: Upkeep) -> Result<Option<Compaction>, IndexError> {
+    /// Returns false for a run that lies among other files, such as in a Downloads folder.
+    fn has_index_folder(&self) -> bool {
+        self.location.confined_to.is_empty()
+    }
+
+    /// Returns `None` if a run was deleted while it was being read, so that the update must start again.
+    fn try_update(&self, mode: UpdateMode, secrets: &Mask) -> Result<Option<IndexUpdate>, IndexError> {
         let mut unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
-        let cannot_write = |source| IndexError::Write { folder: self.folder.path.clone(), source };
-        let discovery = discover(&self.location.root, &self.location.confined_to);
-        let (stamp, Discovery { entries, mut problems }) = (discovery.stamp(), discovery);
-        let has_index = self.location.confined_to.is_empty();
+        let discovery = discover(self.root(), &self.location.confined_to);
+        let stamp = discovery.stamp();
+        let Discovery { entries, problems } = discovery;
 
-        let mut plan =
-            Plan::new(&self.location.root, &entries, has_index.then_some(&self.folder), upkeep, None);
-        let mut writer = None;
-        if has_index && (plan.changes_index || !plan.unclaimed.is_empty() || upkeep == Upkeep::Compact) {
-            match self.folder.writer(upkeep == Upkeep::Compact) {
-                Ok(granted) => writer = granted,
-                Err(error) if upkeep == Upkeep::Compact => return Err(cannot_write(error)),
-                Err(error) => tracing::debug!("answering without writing the index: {error}"),
-            }
-        }
-        if writer.is_some() {
-            // Another process may have done the work since the manifest was read.
-            let most_small = if upkeep == Upkeep::Compact { 1 } else { MOST_SMALL_SEGMENTS };
-            plan = Plan::new(&self.location.root, &entries, Some(&self.folder), upkeep, Some(most_small));
-        }
-        let Plan { mut kept, mut unclaimed, changes_index } = plan;
+        let (Plan { mut kept, mut unindexed, changes_index }, writer) = self.plan_and_lock(&entries, mode)?;
         unwritten.retain(|segment| {
-            upkeep == Upkeep::AsNeeded && segment.sources.claim(&self.location.root, &mut unclaimed)
+            mode == UpdateMode::AsNeeded && segment.sources.claim(self.root(), &mut unindexed)
         });
-
-        let fresh: Vec<_> =
-            entries.iter().filter(|entry| unclaimed.contains_key(entry.path.as_str())).collect();
-        let runs_read = fresh.iter().map(|entry| entry.run_count()).sum();
-        let Segments { finished, running, has_lost_one } =
-            encode(&self.location.root, fresh.clone(), &self.secrets, &self.progress, |encoded| {
-                stage(writer.as_ref(), encoded)
+        let to_read: Vec<_> =
+            entries.iter().filter(|entry| unindexed.contains_key(entry.path.as_str())).collect();
+        let runs_read = to_read.iter().map(|entry| entry.run_count()).sum();
+        let EncodedEntries { finished, running, saw_deletion } =
+            encode(self.root(), to_read.clone(), secrets, &self.progress, |segment| {
+                stage(writer.as_ref(), segment)
             })?;
+
         let mut staged = Vec::new();
         for outcome in finished {
             match outcome {
-                Ok(segment) => staged.push(segment),
-                Err((_, Some(error))) if upkeep == Upkeep::Compact => return Err(cannot_write(error)),
-                Err((encoded, _)) => unwritten.push(Arc::new(*encoded)),
-            }
-        }
-        if let Some(writer) =
-            writer.filter(|_| changes_index || !staged.is_empty() || upkeep == Upkeep::Compact)
-        {
-            match writer.publish(&kept, &staged) {
-                Ok(()) => kept.append(&mut staged),
-                Err(error) if upkeep == Upkeep::Compact => return Err(cannot_write(error)),
-                Err(error) => {
-                    tracing::debug!("answering without writing the index: {error}");
-                    let lost: Unclaimed = staged
-                        .iter()
-                        .flat_map(|segment| &segment.sources.entries)
-                        .map(|(path, stamp)| (path.as_str(), *stamp))
-                        .collect();
-                    let again =
-                        fresh.into_iter().filter(|entry| lost.contains_key(entry.path.as_str())).collect();
-                    unwritten.extend(
-                        encode(&self.location.root, again, &self.secrets, &self.progress, Arc::new)?.finished,
-                    );
+                Staging::Written(segment) => staged.push(segment),
+                Staging::Skipped(segment) => unwritten.push(Arc::new(segment)),
+                Staging::Failed(segment, error) => {
+                    self.handle_write_error(mode, error)?;
+                    unwritten.push(Arc::new(segment));
                 }
             }
         }
-
-        if has_lost_one {
+        let must_publish = changes_index || !staged.is_empty() || mode == UpdateMode::Compact;
+        if let Some(writer) = writer.filter(|_| must_publish) {
+            match writer.publish(&kept, &staged) {
+                Ok(()) => kept.append(&mut staged),
+                Err(error) => {
+                    self.handle_write_error(mode, error)?;
+                    // The staged segments are no longer in memory, so their runs are read again.
+                    let lost = entries_in(&staged, to_read);
+                    unwritten.extend(encode(self.root(), lost, secrets, &self.progress, Arc::new)?.finished);
+                }
+            }
+        }
+        if saw_deletion {
             return Ok(None);
         }
 
-        let running_count = running.iter().map(|segment| segment.sources.entries.len()).sum();
+        let running_entries = running.iter().map(|segment| segment.sources.entries.len()).sum();
         let in_memory: Vec<_> = unwritten.iter().cloned().chain(running.into_iter().map(Arc::new)).collect();
-        let sources = kept
-            .iter()
-            .map(|segment| &segment.sources)
-            .chain(in_memory.iter().map(|segment| &segment.sources));
-        problems.extend(sources.flat_map(|sources| sources.problems_now()));
+        let index_bytes = kept.iter().flat_map(|segment| &segment.files).map(|file| file.size).sum();
+        let snapshot = LocalSnapshot {
+            problems: self.problems_in_scope(problems, &kept, &in_memory),
+            run_count: entries.iter().map(|entry| self.runs_in_scope(entry)).sum(),
+            index_folder: self.folder.path.clone(),
+            on_disk: kept.into(),
+            in_memory,
+            stamp,
+        };
+        Ok(Some(IndexUpdate { snapshot, runs_read, running: running_entries, index_bytes }))
+    }
+
+    /// Plans the update, and takes the index's lock if there is anything to write.
+    fn plan_and_lock<'a>(
+        &self,
+        entries: &'a [Entry],
+        mode: UpdateMode,
+    ) -> Result<(Plan<'a>, Option<IndexWriter<'_>>), IndexError> {
+        if !self.has_index_folder() {
+            return Ok((Plan::read_everything(entries), None));
+        }
+        let is_compaction = mode == UpdateMode::Compact;
+        let make_plan = |max_small_segments| {
+            if mode == UpdateMode::Rebuild {
+                Plan::read_everything(entries)
+            } else {
+                Plan::reuse_segments(self.root(), entries, &self.folder, max_small_segments)
+            }
+        };
+        let plan = make_plan(usize::MAX);
+        if !plan.changes_index && plan.unindexed.is_empty() && !is_compaction {
+            return Ok((plan, None));
+        }
+        match self.folder.writer(is_compaction) {
+            Ok(Some(writer)) => {
+                // The plan is made again, because another process may have done the work since the first one.
+                let max_small_segments = if is_compaction { 1 } else { MAX_SMALL_SEGMENTS };
+                Ok((make_plan(max_small_segments), Some(writer)))
+            }
+            Ok(None) => Ok((plan, None)),
+            Err(error) => {
+                self.handle_write_error(mode, error)?;
+                Ok((plan, None))
+            }
+        }
+    }
+
+    /// Fails a compaction. A query goes on, because it can be answered from memory.
+    fn handle_write_error(&self, mode: UpdateMode, source: io::Error) -> Result<(), IndexError> {
+        if mode == UpdateMode::Compact {
+            return Err(IndexError::Write { folder: self.folder.path.clone(), source });
+        }
+        tracing::debug!("answering without writing the index: {source}");
+        Ok(())
+    }
+
+    fn problems_in_scope(
+        &self,
+        mut problems: Vec<Problem>,
+        on_disk: &[StoredSegment],
+        in_memory: &[Arc<EncodedSegment>],
+    ) -> Vec<Problem> {
+        problems.extend(on_disk.iter().flat_map(|segment| segment.sources.current_problems()));
+        problems.extend(in_memory.iter().flat_map(|segment| segment.sources.current_problems()));
         problems.retain(|problem| is_at_or_under(&problem.file, &self.scope));
         problems.sort_by(|left, right| left.file.cmp(&right.file));
-        Ok(Some(Compaction {
-            runs_read,
-            running: running_count,
-            index_bytes: kept.iter().flat_map(|segment| &segment.files).map(|file| file.size).sum(),
-            snapshot: Snapshot {
-                root: self.location.root.clone(),
-                index_folder: self.folder.path.clone(),
-                on_disk: kept.into(),
-                in_memory,
-                decoded: self.decoded.clone(),
-                stamp,
-                scope: self.scope.clone(),
-                secrets: self.secrets.clone(),
-                run_count: entries.iter().map(|entry| self.runs_in_scope(entry)).sum(),
-                problems,
-                ..Snapshot::default()
-            },
-        }))
+        problems
     }
 
     fn runs_in_scope(&self, entry: &Entry) -> usize {
+        if is_at_or_under(&entry.path, &self.scope) {
+            return entry.run_count();
+        }
         match &entry.kind {
-            _ if is_at_or_under(&entry.path, &self.scope) => entry.run_count(),
             EntryKind::SuiteRun(cases) => {
                 cases.iter().filter(|name| SuiteFolder::case_path(&entry.path, name) == self.scope).count()
             }
@@ -276,44 +221,70 @@ impl Store {
     }
 }
 
-/// A segment that cannot be staged, as on a full disk, is handed back to be kept in memory.
-fn stage(writer: Option<&Writer>, encoded: Encoded) -> Result<Segment, (Box<Encoded>, Option<io::Error>)> {
-    match writer.map(|writer| writer.stage(&encoded)) {
-        Some(Ok(segment)) => Ok(segment),
-        failed => Err((Box::new(encoded), failed.and_then(Result::err))),
+/// What happened to a new segment. One that was not written is handed back, to be kept in memory.
+enum Staging {
+    Written(StoredSegment),
+    /// This process does not hold the index's lock.
+    Skipped(EncodedSegment),
+    /// The files could not be written, as on a full disk.
+    Failed(EncodedSegment, io::Error),
+}
+
+fn stage(writer: Option<&IndexWriter>, segment: EncodedSegment) -> Staging {
+    let Some(writer) = writer else { return Staging::Skipped(segment) };
+    match writer.stage(&segment) {
+        Ok(stored) => Staging::Written(stored),
+        Err(error) => Staging::Failed(segment, error),
     }
 }
 
+/// Returns those of `entries` that are in one of `segments`.
+fn entries_in<'a>(segments: &[StoredSegment], mut entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
+    let paths: HashSet<_> =
+        segments.iter().flat_map(|segment| &segment.sources.entries).map(|(path, _)| path).collect();
+    entries.retain(|entry| paths.contains(&entry.path));
+    entries
+}
+
+/// Says which segments an update keeps, and which entries it must read.
 struct Plan<'a> {
-    kept: Vec<Segment>,
-    unclaimed: Unclaimed<'a>,
-    /// Something on disk is out of date, or is to be merged.
+    kept: Vec<StoredSegment>,
+    unindexed: UnindexedEntries<'a>,
+    /// True if something on disk is stale, or is to be merged.
     changes_index: bool,
 }
 
 impl<'a> Plan<'a> {
-    /// Merging is giving up the small segments, so that their runs are read into one.
-    fn new(
+    fn read_everything(entries: &'a [Entry]) -> Self {
+        Self { kept: Vec::new(), unindexed: stamps_by_path(entries), changes_index: true }
+    }
+
+    /// Keeps the segments that are still current.
+    ///
+    /// If there would be more than `max_small_segments` small ones, all of those are dropped. Their runs are
+    /// then read into one segment, which is how segments are merged.
+    fn reuse_segments(
         root: &Path,
         entries: &'a [Entry],
-        folder: Option<&IndexFolder>,
-        upkeep: Upkeep,
-        most_small: Option<usize>,
+        folder: &IndexFolder,
+        max_small_segments: usize,
     ) -> Self {
-        let all = || entries.iter().map(|entry| (entry.path.as_str(), entry.stamp)).collect();
-        let mut unclaimed: Unclaimed = all();
-        let Some(loaded) = folder.filter(|_| upkeep != Upkeep::Rebuild).map(IndexFolder::load) else {
-            return Self { kept: Vec::new(), unclaimed, changes_index: true };
-        };
-        let (listed, mut kept) = (loaded.segments.len(), loaded.segments);
-        let is_small = |segment: &Segment| segment.sources.bytes < SEGMENT_BYTES / 2;
-        kept.retain(|segment| segment.sources.claim(root, &mut unclaimed));
-        let small =
-            kept.iter().filter(|segment| is_small(segment)).count() + usize::from(!unclaimed.is_empty());
-        if most_small.is_some_and(|most| small > most) {
-            unclaimed = all();
-            kept.retain(|segment| !is_small(segment) && segment.sources.claim(root, &mut unclaimed));
+        let contents = folder.load();
+        let segments_on_disk = contents.segments.len();
+        let mut kept = contents.segments;
+        let mut unindexed = stamps_by_path(entries);
+        kept.retain(|segment| segment.sources.claim(root, &mut unindexed));
+
+        let is_small = |segment: &StoredSegment| segment.sources.bytes < SEGMENT_BYTES / 2;
+        let new_segments = usize::from(!unindexed.is_empty());
+        if kept.iter().filter(|segment| is_small(segment)).count() + new_segments > max_small_segments {
+            unindexed = stamps_by_path(entries);
+            kept.retain(|segment| !is_small(segment) && segment.sources.claim(root, &mut unindexed));
         }
-        Self { changes_index: !loaded.is_tidy || kept.len() < listed, kept, unclaimed }
+        Self { changes_index: !contents.is_clean || kept.len() < segments_on_disk, kept, unindexed }
     }
+}
+
+fn stamps_by_path(entries: &[Entry]) -> UnindexedEntries<'_> {
+    entries.iter().map(|entry| (entry.path.as_str(), entry.stamp)).collect()
 }

@@ -1,22 +1,23 @@
-//! Gathering a table's rows, and encoding them as Parquet.
+//! Collects a table's rows, and encodes them as Parquet.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use datafusion::arrow::array::{
-    ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, RecordBatch, StringViewBuilder,
+use arrow::array::{
+    Array, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, RecordBatch, StringViewBuilder,
     TimestampMicrosecondBuilder,
 };
-use datafusion::arrow::compute::{sort_to_indices, take_record_batch};
-use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
-use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
-use datafusion::parquet::errors::Result;
-use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use arrow::compute::{sort_to_indices, take_record_batch};
+use bytes::Bytes;
 use events::Timestamp;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::{ColumnKind, Table};
 
+/// One value of a row. The `From` impls let a table's definition give plain Rust values.
 pub(super) enum Cell<'a> {
     Null,
     Text(&'a str),
@@ -26,7 +27,7 @@ pub(super) enum Cell<'a> {
     Time(Timestamp),
 }
 
-macro_rules! cells {
+macro_rules! impl_cell_from {
     ($($from:ty => $make:expr,)*) => {
         $(impl<'a> From<$from> for Cell<'a> {
             fn from(value: $from) -> Self {
@@ -36,7 +37,7 @@ macro_rules! cells {
     };
 }
 
-cells! {
+impl_cell_from! {
     &'a str => Cell::Text,
     &'a String => |text: &'a String| Cell::Text(text),
     &'a Option<String> => |text: &'a Option<String>| text.as_deref().into(),
@@ -112,30 +113,34 @@ impl TableBuilder {
     }
 
     pub fn into_batch(mut self) -> Result<RecordBatch> {
-        Ok(RecordBatch::try_new(
-            self.table.schema(),
-            self.columns.iter_mut().map(ColumnBuilder::finish).collect(),
-        )?)
-    }
-
-    pub fn into_parquet(self) -> Result<Bytes> {
-        let (mut writer, mut batch) = (self.table.writer(None)?, self.into_batch()?);
-        // Events have no such column, and stay in the order of their runs and lines.
-        if let Some(start) = batch.column_by_name("started_at") {
-            batch = take_record_batch(&batch, &sort_to_indices(start, None, None)?)?;
+        let mut columns: Vec<_> = self.columns.iter_mut().map(ColumnBuilder::finish).collect();
+        // A push keeps one small batch for each run, and the builders' spare capacity would dwarf the rows.
+        for column in &mut columns {
+            column.shrink_to_fit();
         }
-        writer.write(&batch)?;
-        Ok(writer.into_inner()?.into())
+        Ok(RecordBatch::try_new(self.table.schema(), columns)?)
     }
 }
 
 impl Table {
-    pub(crate) fn writer(&self, rows_a_group: Option<usize>) -> Result<ArrowWriter<Vec<u8>>> {
+    /// Encodes `batch` as one Parquet file, with its rows in order of their start.
+    pub(crate) fn encode(&self, mut batch: RecordBatch) -> Result<Bytes> {
+        // Events have no such column, and stay in the order of their runs and lines.
+        if let Some(start) = batch.column_by_name("started_at") {
+            batch = take_record_batch(&batch, &sort_to_indices(start, None, None)?)?;
+        }
+        let mut writer = self.writer(None)?;
+        writer.write(&batch)?;
+        Ok(writer.into_inner()?.into())
+    }
+
+    /// Returns a Parquet writer with this table's compression and encodings.
+    pub(crate) fn writer(&self, max_group_rows: Option<usize>) -> Result<ArrowWriter<Vec<u8>>> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk);
         for column in self.columns {
-            // These hardly repeat, so a dictionary would be built only to be given up.
+            // These values rarely repeat, so the writer would build a dictionary and then discard it.
             if column.name == "data" || matches!(column.kind, ColumnKind::Time | ColumnKind::Real) {
                 properties = properties.set_column_dictionary_enabled(column.name.into(), false);
             }
@@ -148,8 +153,8 @@ impl Table {
                     properties.set_column_statistics_enabled(column.name.into(), EnabledStatistics::None);
             }
         }
-        if rows_a_group.is_some() {
-            properties = properties.set_max_row_group_row_count(rows_a_group);
+        if max_group_rows.is_some() {
+            properties = properties.set_max_row_group_row_count(max_group_rows);
         }
         // Without the Arrow schema, readers that do not know string views see plain strings.
         let options =

@@ -1,42 +1,45 @@
-//! Each column's name, kind, value and meaning, in one place.
+//! Defines each column's name, kind, value and description in one place.
 //!
 //! The names are public: add columns freely, and never rename one. Any change here needs a new
 //! `INDEX_VERSION`.
 
+use analysis::Cause;
 use events::{
     Basis, Blame, Case, DeviceOp, Event, FailureKind, LlmCall, NoteAdded, PhaseName, Problem, Run,
     ScreenKeys, ScreenSeen, Status, Step, SuiteRun, Timed, ToolCalled, Totals,
 };
-
 use runs::Review;
 
 use super::builder::TableBuilder;
+use super::waste::Waste;
 use super::{Column, ColumnKind, Table};
-use analysis::Cause;
 
+/// Lists every table. The index's manifest stores each segment's files in this order.
 pub static TABLES: [&Table; 7] = [&RUNS, &STEPS, &LLM_CALLS, &DEVICE_OPS, &EVENTS, &SUITE_RUNS, &FEEDBACK];
 
+/// Defines a table, and the function that appends one row to its builder.
 macro_rules! table {
     (
-        $table:ident = $name:literal, $meaning:literal;
+        $table:ident = $name:literal, $description:literal;
         fn $add:ident($($argument:ident: $argument_type:ty),*) {
-            $($column:ident: $kind:ident = $value:expr, $column_meaning:literal;)*
+            $($column:ident: $kind:ident = $value:expr, $column_description:literal;)*
         }
     ) => {
-        static $table: Table = Table {
+        #[doc = $description]
+        pub static $table: Table = Table {
             name: $name,
-            meaning: $meaning,
-            columns: &[$(Column { name: stringify!($column), kind: ColumnKind::$kind, meaning: $column_meaning }),*],
+            description: $description,
+            columns: &[$(Column { name: stringify!($column), kind: ColumnKind::$kind, description: $column_description }),*],
         };
 
         pub(super) fn $add(builder: &mut TableBuilder, $($argument: $argument_type),*) {
             let mut columns = builder.columns.iter_mut();
-            $(columns.next().expect("the builder is this table's").push($value.into());)*
+            $(columns.next().expect("the builder belongs to this table").push($value.into());)*
         }
     };
 }
 
-/// What a run's row needs besides the fold.
+/// Holds the values of a run's row that the folded `Run` does not have.
 pub(super) struct RunFacts<'a> {
     pub path: &'a str,
     pub format: Option<&'a str>,
@@ -44,38 +47,39 @@ pub(super) struct RunFacts<'a> {
     pub is_final: bool,
     pub is_flaky: bool,
     pub problems: &'a [Problem],
-    pub findings: &'a Findings,
+    pub analysis: &'a RunAnalysis,
 }
 
-/// What it takes a run's screens and notes to know.
-pub(super) struct Findings {
+/// Holds the values of a run's row that are derived from its screens and notes.
+pub(super) struct RunAnalysis {
     pub cause: Option<Cause>,
     pub review: Review,
     pub wasted_steps: Option<usize>,
 }
 
-/// Of the parts of `Step::time_split` with these names.
+/// Sums the named parts of `Step::time_split` over all steps of `run`.
 fn millis_in(run: &Run, parts: &[&str]) -> Option<f64> {
     let all = run.steps.iter().flat_map(Step::time_split).filter(|(part, _)| parts.contains(part));
     all.filter_map(|(_, millis)| millis).reduce(|left, right| left + right)
 }
 
 impl RunFacts<'_> {
-    /// Of a run that could not be opened, no number is known.
+    /// Returns `None` for a run that could not be opened, because its counts are unknown, not zero.
     fn known<T>(&self, value: T) -> Option<T> {
         self.format.map(|_| value)
     }
 }
 
-fn lines(problems: &[Problem]) -> Option<String> {
+fn problem_lines(problems: &[Problem]) -> Option<String> {
     (!problems.is_empty()).then(|| problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))
 }
 
-fn json(value: &impl serde::Serialize) -> String {
+fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("texts have a JSON form")
 }
 
-fn number_of(step: &Step) -> Option<u32> {
+/// Returns `None` for the part of a run that lies outside any step.
+fn step_number(step: &Step) -> Option<u32> {
     Some(step.number).filter(|number| *number > 0)
 }
 
@@ -100,15 +104,15 @@ table! {
         failure_kind: Text = run.failure_kind().map(FailureKind::as_str), "Why it failed or ended in error";
         failed_phase: Text = run.failed_phase().map(PhaseName::as_str), "The phase of a case in which it went wrong";
         reason: Text = run.reason(), "The verdict in words";
-        cause: Text = facts.findings.cause.as_ref().map(|cause| &cause.reason), "The reason of a failure or an error, without its numbers and the case's own words";
-        failed_screen: Text = facts.findings.cause.as_ref().and_then(|cause| cause.screen.as_ref()), "The key of the screen on which it failed, as in steps";
+        cause: Text = facts.analysis.cause.as_ref().map(|cause| &cause.reason), "The reason of a failure or an error, without its numbers and the case's own words";
+        failed_screen: Text = facts.analysis.cause.as_ref().and_then(|cause| cause.screen.as_ref()), "The key of the screen on which it failed, as in steps";
         pass_basis: Text = run.pass_basis().map(Basis::as_str), "Of a pass, the weakest thing that it rests on: rule, text, picture, or model for the model's word alone";
-        reviewed_status: Text = facts.findings.review.verdict.map(Status::as_str), "A person's verdict, if it overrules status; error for a replay whose recording was overruled";
-        blame: Text = facts.findings.review.blame.map(Blame::as_str), "From a review: app_bug, agent_mistake, bad_test or environment";
+        reviewed_status: Text = facts.analysis.review.verdict.map(Status::as_str), "A person's verdict, if it overrules status; error for a replay whose recording was overruled";
+        blame: Text = facts.analysis.review.blame.map(Blame::as_str), "From a review: app_bug, agent_mistake, bad_test or environment";
         started_at: Time = run.started_at(), "When it began";
         duration_ms: Real = run.duration_ms(), "How long it took, or how long until its last event";
         steps: Integer = facts.known(run.steps.len()), "Steps begun, over all phases";
-        wasted_steps: Integer = facts.findings.wasted_steps, "Those that are a waste in steps; null if no screen was stored";
+        wasted_steps: Integer = facts.analysis.wasted_steps, "Those that are a waste in steps; null if no screen was stored";
         model_ms: Real = millis_in(run, &["model"]), "Its steps' time in the model";
         device_ms: Real = millis_in(run, &["perceive", "act"]), "Their time reading the phone and acting on it";
         waiting_ms: Real = millis_in(run, &["wait"]), "The rest of their time";
@@ -129,20 +133,20 @@ table! {
         device_model: Text = &run.started.device_model, "The phone's model";
         app: Text = run.app(), "The app under test, else the last one seen besides the launcher";
         app_version: Text = run.app_version(), "That app's version";
-        labels: Json = &json(&run.started.labels), "From --label, as in labels->>'build'";
+        labels: Json = &to_json(&run.started.labels), "From --label, as in labels->>'build'";
         format: Text = facts.format, "The format that it is stored in";
         producer: Text = &run.started.producer, "The program that wrote it";
-        problems: Text = &lines(facts.problems), "What could not be read, one a line";
+        problems: Text = &problem_lines(facts.problems), "What could not be read, one a line";
     }
 }
 
-/// What a step's row needs from the files of its screen.
+/// Holds the values of a step's row that come from the files of its screen.
 #[derive(Default)]
 pub(super) struct ScreenFacts<'a> {
     pub seen: Option<&'a ScreenSeen>,
     pub text: Option<&'a str>,
     pub keys: Option<ScreenKeys>,
-    pub waste: Option<&'static str>,
+    pub waste: Option<Waste>,
 }
 
 table! {
@@ -165,7 +169,7 @@ table! {
         skill: Text = tool.map(|tool| &tool.skill), "If this call is to a skill, its name@version";
         tool_calls: Integer = step.tools.len(), "How many tools it called";
         ok: Boolean = step.ok(), "Every tool call succeeded";
-        waste: Text = screen.waste, "no_change if it acted and the screen's elements stayed as they were; loop if it had done this here before";
+        waste: Text = screen.waste.map(Waste::as_str), "no_change if it acted and the screen's elements stayed as they were; loop if it had done this here before";
         started_at: Time = run.known_time(step.started_at), "When it began";
         duration_ms: Real = step.duration_ms, "Null if it was cut off";
         input_tokens: Integer = totals.usage.input_tokens, "As in runs";
@@ -179,7 +183,7 @@ table! {
     LLM_CALLS = "llm_calls", "An attempt at a model call";
     fn add_llm_call(run_id: &str, run: &Run, step: &Step, call: &LlmCall) {
         run_id: Text = run_id, "The run";
-        step: Integer = number_of(step), "The step";
+        step: Integer = step_number(step), "The step";
         role: Text = &call.role, "Such as fast_agent, manager or executor";
         provider: Text = &call.provider, "The provider, or its protocol";
         model: Text = &call.model, "The model";
@@ -202,7 +206,7 @@ table! {
     DEVICE_OPS = "device_ops", "An operation on the phone; the hdc commands that it was made of are in events";
     fn add_device_op(run_id: &str, step: &Step, op: &Timed<DeviceOp>) {
         run_id: Text = run_id, "The run";
-        step: Integer = number_of(step), "The step";
+        step: Integer = step_number(step), "The step";
         op: Text = &op.what.op, "Such as tap, input_text, get_ui_tree or screenshot";
         args: Json = op.what.args.as_str(), "Its arguments";
         acts: Boolean = op.what.acts, "It acts on the phone, as against reading it";
@@ -253,11 +257,11 @@ table! {
         output_tokens: Integer = suite.totals.usage.output_tokens, "As in runs";
         cached_tokens: Integer = suite.totals.usage.cached_tokens, "As in runs";
         cost_usd: Real = suite.totals.cost_usd, "As in runs";
-        devices: Json = &json(&suite.started.devices), "The serials of its phones";
-        labels: Json = &json(&suite.started.labels), "From --label";
+        devices: Json = &to_json(&suite.started.devices), "The serials of its phones";
+        labels: Json = &to_json(&suite.started.labels), "From --label";
         file: Text = &suite.started.file, "The suite's file, on the computer that ran it";
-        all_case_ids: Json = &suite.started.all_case_ids.as_ref().map(json), "Every case that the file had, planned or not";
-        problems: Text = &lines(problems), "What could not be read of its own files";
+        all_case_ids: Json = &suite.started.all_case_ids.as_ref().map(to_json), "Every case that the file had, planned or not";
+        problems: Text = &problem_lines(problems), "What could not be read of its own files";
     }
 }
 

@@ -1,48 +1,49 @@
-//! The rows that runs and suite runs give to every table.
+//! Turns runs and suite runs into the rows of every table.
 
 use std::collections::{BTreeMap, HashMap};
 
-use bytes::Bytes;
-use datafusion::arrow::array::RecordBatch;
-use datafusion::parquet::errors::Result;
+use analysis::Cause;
+use arrow::array::RecordBatch;
 use events::{Body, Event, Problem, Run, ScreenKeys, Timestamp, is_in_the_future};
+use parquet::errors::Result;
 use runs::{OpenedRun, SuiteFolder};
 
 use super::builder::TableBuilder;
 use super::definitions::{
-    Findings, RunFacts, ScreenFacts, add_device_op, add_event, add_llm_call, add_note, add_run, add_step,
+    RunAnalysis, RunFacts, ScreenFacts, add_device_op, add_event, add_llm_call, add_note, add_run, add_step,
     add_suite_run,
 };
-use super::{TABLES, waste};
-use analysis::Cause;
+use super::{FEEDBACK, TABLES, waste};
 
+/// Collects the rows of some runs, for all tables.
 pub(crate) struct Rows {
-    /// In the order of `TABLES`.
+    /// The builders, in the order of `TABLES`.
     tables: [TableBuilder; TABLES.len()],
-    /// With paths relative to the root.
+    sources: RowSources,
+    /// A buffer for an event's JSON, which is reused to save an allocation for each event.
+    json: Vec<u8>,
+}
+
+/// Holds what was learnt about the runs' files while their rows were built. Paths are relative to the root.
+///
+/// The local index stores these fields in its manifest, which documents them.
+#[derive(Default)]
+pub(crate) struct RowSources {
     pub problems: Vec<Problem>,
     pub awaited: Vec<String>,
     pub recording_notes: BTreeMap<String, u64>,
     pub future_runs: Vec<(String, Timestamp)>,
-    json: Vec<u8>,
 }
 
 impl Default for Rows {
     fn default() -> Self {
-        Self {
-            tables: TABLES.map(TableBuilder::new),
-            problems: Vec::new(),
-            awaited: Vec::new(),
-            recording_notes: BTreeMap::new(),
-            future_runs: Vec::new(),
-            json: Vec::new(),
-        }
+        Self { tables: TABLES.map(TableBuilder::new), sources: RowSources::default(), json: Vec::new() }
     }
 }
 
-/// Rows of `feedback`, from notes and their runs.
-pub(crate) fn notes_as_a_batch(notes: &[(String, Event)]) -> Result<RecordBatch> {
-    let mut feedback = TableBuilder::new(TABLES[TABLES.len() - 1]);
+/// Builds the rows of the `feedback` table from notes, each given with the path of its run.
+pub fn notes_to_batch(notes: &[(String, Event)]) -> Result<RecordBatch> {
+    let mut feedback = TableBuilder::new(&FEEDBACK);
     for (run_id, event) in notes {
         if let Body::NoteAdded(note) = &event.body {
             add_note(&mut feedback, run_id, event, note);
@@ -53,7 +54,7 @@ pub(crate) fn notes_as_a_batch(notes: &[(String, Event)]) -> Result<RecordBatch>
 
 impl Rows {
     pub fn add_single_run(&mut self, path: &str, opened: &OpenedRun) {
-        let findings = self.add_details(path, opened);
+        let analysis = self.add_details(path, opened);
         let facts = RunFacts {
             path,
             format: opened.format,
@@ -61,94 +62,71 @@ impl Rows {
             is_final: true,
             is_flaky: false,
             problems: &opened.problems,
-            findings: &findings,
+            analysis: &analysis,
         };
         self.add_summary(&opened.run, &facts);
-        self.note_date(path, opened.run.started_at());
+        self.record_if_in_future(path, opened.run.started_at());
     }
 
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteFolder, case_names: &[String]) {
+        // A case's row in `runs` needs the whole suite run, so it is added in a second pass.
         let mut cases = Vec::new();
         let mask = folder.open_cases(case_names, |name, opened| {
-            let findings = self.add_details(&SuiteFolder::case_path(path, name), &opened);
-            cases.push((opened.run, opened.format, opened.problems, findings));
+            let analysis = self.add_details(&SuiteFolder::case_path(path, name), &opened);
+            cases.push((opened.run, opened.format, opened.problems, analysis));
         });
         let runs: Vec<_> =
             case_names.iter().zip(&cases).map(|(name, (run, ..))| (name.as_str(), run)).collect();
         let suite = folder.fold(&runs, &mask);
-        let finals: HashMap<_, _> = suite
-            .results
-            .iter()
-            .filter_map(|result| Some((&result.last()?.folder, result.is_flaky())))
-            .collect();
-        for (name, (run, format, problems, findings)) in case_names.iter().zip(&cases) {
-            let (is_final, is_flaky) = (finals.contains_key(name), finals.get(name) == Some(&true));
-            let case_path = SuiteFolder::case_path(path, name);
-            self.add_summary(
-                run,
-                &RunFacts {
-                    path: &case_path,
-                    format: *format,
-                    suite_run: Some((path, &suite)),
-                    is_final,
-                    is_flaky,
-                    problems,
-                    findings,
-                },
-            );
+        let final_attempts: HashMap<_, _> =
+            suite.results.iter().filter_map(|result| Some((&result.last()?.folder, result))).collect();
+        for (name, (run, format, problems, analysis)) in case_names.iter().zip(&cases) {
+            let result = final_attempts.get(name);
+            let facts = RunFacts {
+                path: &SuiteFolder::case_path(path, name),
+                format: *format,
+                suite_run: Some((path, &suite)),
+                is_final: result.is_some(),
+                is_flaky: result.is_some_and(|result| result.is_flaky()),
+                problems,
+                analysis,
+            };
+            self.add_summary(run, &facts);
         }
         let [.., suite_runs, _] = &mut self.tables;
         add_suite_run(suite_runs, path, &suite, &folder.problems);
-        self.report(path, &folder.problems);
-        self.note_date(path, suite.started_at);
+        self.record_first_problem(path, &folder.problems);
+        self.record_if_in_future(path, suite.started_at);
     }
 
-    fn note_date(&mut self, path: &str, started_at: Option<Timestamp>) {
-        self.future_runs
-            .extend(started_at.filter(|time| is_in_the_future(*time)).map(|time| (path.to_owned(), time)));
+    /// Returns one batch for each of `TABLES`.
+    pub fn finish(self) -> Result<(Vec<RecordBatch>, RowSources)> {
+        let batches = self.tables.into_iter().map(TableBuilder::into_batch).collect::<Result<_>>()?;
+        Ok((batches, self.sources))
     }
 
+    /// Adds the run's row to the `runs` table.
     fn add_summary(&mut self, run: &Run, facts: &RunFacts) {
         let [runs, ..] = &mut self.tables;
         add_run(runs, run, facts, run.started.case.as_ref(), &run.totals());
-        self.report(facts.path, facts.problems);
+        self.record_first_problem(facts.path, facts.problems);
     }
 
-    fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> Findings {
-        self.awaited.extend(opened.awaited.iter().map(|name| format!("{run_id}/{name}")));
-        self.recording_notes
-            .extend(opened.recording_notes.iter().map(|notes| (notes.path_from_root(run_id), notes.size)));
-        let [_, steps, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
-        let facts_of = |seen| {
-            let contents = opened.screen(seen);
-            let keys = ScreenKeys::of(&seen.what, contents.map_or(&[], |screen| &screen.elements));
-            ScreenFacts {
-                seen: Some(&seen.what),
-                text: contents.and_then(|screen| screen.text.as_deref()),
-                keys,
-                waste: None,
-            }
-        };
-        let seen = opened.run.steps.iter().map(|step| &step.screen).chain([&opened.run.final_screen]);
-        let screens: Vec<_> = seen.map(|seen| seen.as_ref().map(facts_of).unwrap_or_default()).collect();
-        let contents: Vec<_> =
-            screens.iter().map(|screen| screen.keys.as_ref()?.content.as_deref()).collect();
-        let wastes = waste::of(&opened.run.steps, &contents);
-        let wasted_steps = contents.iter().any(Option::is_some).then(|| wastes.iter().flatten().count());
-        for ((step, screen), waste) in opened.run.steps.iter().zip(screens).zip(wastes) {
-            add_step(
-                steps,
-                run_id,
-                &opened.run,
-                step,
-                &ScreenFacts { waste, ..screen },
-                step.tools.first().map(|tool| &tool.call),
-                &step.totals(),
-            );
+    /// Adds the run's rows to every table but `runs` and `suite_runs`.
+    fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> RunAnalysis {
+        self.sources.awaited.extend(opened.awaited.iter().map(|name| format!("{run_id}/{name}")));
+        if let Some(notes) = &opened.recording_notes {
+            self.sources.recording_notes.insert(notes.path_from_root(run_id), notes.size);
         }
+        let wasted_steps = self.add_steps(run_id, opened);
+        let [_, _, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
         for step in opened.run.parts() {
-            step.llm_calls.iter().for_each(|call| add_llm_call(llm_calls, run_id, &opened.run, step, call));
-            step.device_ops.iter().for_each(|op| add_device_op(device_ops, run_id, step, op));
+            for call in &step.llm_calls {
+                add_llm_call(llm_calls, run_id, &opened.run, step, call);
+            }
+            for op in &step.device_ops {
+                add_device_op(device_ops, run_id, step, op);
+            }
         }
         for event in &opened.events {
             self.json.clear();
@@ -160,28 +138,51 @@ impl Rows {
                 add_note(feedback, run_id, event, note);
             }
         }
-        Findings { cause: Cause::of(opened), review: opened.review(), wasted_steps }
+        RunAnalysis { cause: Cause::of(opened), review: opened.review(), wasted_steps }
     }
 
-    /// One problem stands for its run here; the `problems` column has them all.
-    fn report(&mut self, path: &str, problems: &[Problem]) {
-        let Some(first) = problems.first() else { return };
-        let others =
-            if problems.len() > 1 { format!(" (and {} more)", problems.len() - 1) } else { String::new() };
-        self.problems.push(Problem {
-            file: if path.rsplit('/').next() == Some(&first.file) {
-                path.to_owned()
-            } else {
-                format!("{path}/{}", first.file)
-            },
-            line: first.line,
-            message: first.message.clone() + &others,
-            is_a_gap: false,
-        });
+    /// Adds the run's rows to `steps`. Returns the number of wasted steps, or `None` if no screen was stored.
+    fn add_steps(&mut self, run_id: &str, opened: &OpenedRun) -> Option<usize> {
+        let run = &opened.run;
+        let screen_facts = |seen| {
+            let contents = opened.screen(seen);
+            ScreenFacts {
+                seen: Some(&seen.what),
+                text: contents.and_then(|screen| screen.text.as_deref()),
+                keys: ScreenKeys::of(&seen.what, contents.map_or(&[], |screen| &screen.elements)),
+                waste: None,
+            }
+        };
+        let seen = run.steps.iter().map(|step| &step.screen).chain([&run.final_screen]);
+        let screens: Vec<_> = seen.map(|seen| seen.as_ref().map(screen_facts).unwrap_or_default()).collect();
+        let content_keys: Vec<_> =
+            screens.iter().map(|screen| screen.keys.as_ref()?.content.as_deref()).collect();
+        let wastes = waste::classify(&run.steps, &content_keys);
+        let wasted_steps = content_keys.iter().any(Option::is_some).then(|| wastes.iter().flatten().count());
+
+        let [_, steps, ..] = &mut self.tables;
+        for ((step, screen), waste) in run.steps.iter().zip(screens).zip(wastes) {
+            let first_tool = step.tools.first().map(|tool| &tool.call);
+            add_step(steps, run_id, run, step, &ScreenFacts { waste, ..screen }, first_tool, &step.totals());
+        }
+        wasted_steps
     }
 
-    /// A file for each of `TABLES`.
-    pub fn into_parquet(self) -> Result<Vec<Bytes>> {
-        self.tables.into_iter().map(TableBuilder::into_parquet).collect()
+    fn record_if_in_future(&mut self, path: &str, started_at: Option<Timestamp>) {
+        if let Some(time) = started_at.filter(|time| is_in_the_future(*time)) {
+            self.sources.future_runs.push((path.to_owned(), time));
+        }
+    }
+
+    /// Records one problem for a run, to be shown as a warning. The `problems` column has them all.
+    fn record_first_problem(&mut self, path: &str, problems: &[Problem]) {
+        let Some((first, others)) = problems.split_first() else { return };
+        let mut message = first.message.clone();
+        if !others.is_empty() {
+            message += &format!(" (and {} more)", others.len());
+        }
+        let run_is_one_file = path.rsplit('/').next() == Some(&first.file);
+        let file = if run_is_one_file { path.to_owned() } else { format!("{path}/{}", first.file) };
+        self.sources.problems.push(Problem { file, line: first.line, message, is_a_gap: false });
     }
 }

@@ -1,19 +1,37 @@
-//! Steps that got a run no further.
+//! Finds the steps that did not move a run forward.
 
 use std::collections::HashSet;
 
 use events::Step;
 
-/// For each step, given the content keys of the screens and of the one after the last:
-/// `no_change` if it acted and the screen stayed as it was, `loop` if it did what it had done on that screen before.
-pub(super) fn of(steps: &[Step], contents: &[Option<&str>]) -> Vec<Option<&'static str>> {
-    let mut deeds = HashSet::new();
-    let judge = |(step, screens): (&Step, &[Option<&str>])| {
-        let content = screens[0].filter(|_| step.device_ops.iter().any(|op| op.what.acts))?;
+events::string_enum! {
+    /// The reason why a step counts as wasted.
+    Waste {
+        /// The step acted on the phone, and the screen stayed the same.
+        NoChange = "no_change",
+        /// The step repeated what an earlier step did on the same screen.
+        Loop = "loop",
+    }
+}
+
+/// Classifies each step. `content_keys` has the key of each step's screen, and then that of the final screen.
+pub(super) fn classify(steps: &[Step], content_keys: &[Option<&str>]) -> Vec<Option<Waste>> {
+    let mut earlier_actions = HashSet::new();
+    let classify_step = |(step, keys): (&Step, &[Option<&str>])| {
+        let before = keys[0]?;
+        if !step.device_ops.iter().any(|op| op.what.acts) {
+            return None;
+        }
         let calls: Vec<_> =
             step.tools.iter().map(|tool| format!("{} {}", tool.call.name, tool.call.args.as_str())).collect();
-        let is_new = deeds.insert((step.phase, content.to_owned(), calls));
-        if screens[1] == Some(content) { Some("no_change") } else { (!is_new).then_some("loop") }
+        let is_repeat = !earlier_actions.insert((step.phase, before.to_owned(), calls));
+        if keys[1] == Some(before) {
+            Some(Waste::NoChange)
+        } else if is_repeat {
+            Some(Waste::Loop)
+        } else {
+            None
+        }
     };
-    steps.iter().zip(contents.windows(2)).map(judge).collect()
+    steps.iter().zip(content_keys.windows(2)).map(classify_step).collect()
 }

@@ -1,5 +1,6 @@
-//! Where a team's store lies, and the requests to it.
+//! Opens a team store by its address, and sends requests to it.
 
+use std::fmt::Display;
 use std::path::{Path as FilePath, PathBuf};
 use std::sync::Arc;
 
@@ -9,238 +10,249 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use crate::credentials;
+use super::TeamStoreError;
+use super::aws::{self, CredentialError};
 
-/// Nothing is read, written or deleted where this is lacking.
-const MARKER: &str = "harmonyrun-store.json";
-const FORMAT: u64 = 1;
-/// S3 and the services like it list this many keys at a time.
-const KEYS_A_PAGE: usize = 1000;
+/// This file marks a location as a team store. Where it is missing, nothing is read, written or deleted.
+const MARKER_FILE: &str = "harmonyrun-store.json";
+const STORE_FORMAT: u64 = 1;
+/// S3 and compatible services list this many keys in one response.
+const KEYS_PER_PAGE: usize = 1000;
 
+/// A function that looks up an environment variable by name.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Trying again will not help.
-    #[error("{0}")]
-    Wrong(String),
-    #[error("{0}")]
-    Missing(String),
-    #[error("{0}")]
-    Failed(String),
-}
-
+/// A connection to one team store.
 #[derive(Clone, Debug)]
-pub struct Place {
-    /// As the user gave it.
+pub struct StoreClient {
+    /// The address as the user gave it.
     pub name: String,
+    /// The bucket, or the folder that contains the store's folder.
     pub store: Arc<dyn ObjectStore>,
-    /// Of the root of `store`.
+    /// The URL under which a query engine registers `store`.
     pub root_url: String,
-    prefix: Path,
-    /// Opening it made it a store.
+    /// True if [`StoreClient::open`] created the store.
     pub is_new: bool,
+    prefix: Path,
 }
 
-/// Whether `text` names a team's store, and not a folder of runs.
-pub fn is_a_store(text: &FilePath) -> bool {
-    text.to_str().is_some_and(|text| text.contains("://")) || text.join(MARKER).is_file()
+/// Returns true if `address` names a team store, and false if it may name a folder of runs.
+pub fn is_team_store(address: &FilePath) -> bool {
+    address.to_str().is_some_and(|text| text.contains("://")) || address.join(MARKER_FILE).is_file()
 }
 
-impl Place {
-    /// `s3://bucket/prefix`, `file:///folder` or a folder's path. This makes no request.
-    pub fn named(name: &str, variables: Variables) -> Result<Self, Error> {
-        let (name, wrong) = (name.trim(), |why: String| Error::Wrong(format!("{}: {why}", name.trim())));
-        let folder = match name.split_once("://").map(|(scheme, rest)| (scheme.to_lowercase(), rest)) {
-            Some((scheme, rest)) if scheme == "s3" && !rest.contains(['@', '?']) => {
-                let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-                let store = Arc::new(credentials::bucket(bucket, variables).map_err(wrong)?);
-                let prefix = Path::parse(prefix).map_err(|error| wrong(error.to_string()))?;
-                return Ok(Self {
-                    name: name.to_owned(),
-                    store,
-                    root_url: format!("s3://{bucket}"),
-                    prefix,
-                    is_new: false,
-                });
-            }
-            Some((scheme, _)) if scheme == "file" => {
-                url::Url::parse(name).ok().and_then(|url| url.to_file_path().ok())
-            }
-            Some(_) => None,
-            None => Some(PathBuf::from(name)),
-        };
-        // The address is not repeated, as it may hold a password.
-        let folder = folder.ok_or_else(|| {
-            Error::Wrong(
-                "a store is s3://BUCKET/PREFIX or a folder; the service's address goes in AWS_ENDPOINT_URL"
-                    .to_owned(),
-            )
-        })?;
-        let folder = std::path::absolute(folder).map_err(|error| wrong(error.to_string()))?;
-        // A share that is not mounted must not be replaced by a folder on this disk.
-        let around = folder
-            .parent()
-            .and_then(|around| dunce::canonicalize(around).ok())
-            .zip(folder.file_name().and_then(|own| own.to_str()));
-        let (around, own) = around.ok_or_else(|| wrong("the folder around it does not exist".to_owned()))?;
-        let store = LocalFileSystem::new_with_prefix(around)
-            .map_err(|error| wrong(error.to_string()))?
-            .with_automatic_cleanup(true);
-        let prefix = Path::parse(own).map_err(|error| wrong(error.to_string()))?;
-        Ok(Self {
-            name: name.to_owned(),
-            store: Arc::new(store),
-            root_url: "shared://folder".to_owned(),
-            prefix,
-            is_new: false,
-        })
-    }
-
-    /// With `may_create`, an empty place becomes a store.
-    pub async fn open(name: &str, variables: Variables<'_>, may_create: bool) -> Result<Self, Error> {
-        let mut place = Self::named(name, variables)?;
-        let marker = match place.get(MARKER).await {
-            Err(Error::Missing(_)) => {
-                place.is_new = true;
-                place.create(may_create).await?
+impl StoreClient {
+    /// Opens the store at `s3://bucket/prefix`, `file:///folder` or a folder's path.
+    ///
+    /// With `may_create`, an empty location becomes a new store.
+    pub async fn open(
+        address: &str,
+        variables: Variables<'_>,
+        may_create: bool,
+    ) -> Result<Self, TeamStoreError> {
+        let mut client = Self::from_address(address.trim(), variables)?;
+        let marker = match client.get(MARKER_FILE).await {
+            Err(TeamStoreError::Missing { .. }) => {
+                client.is_new = true;
+                client.create_marker(may_create).await?
             }
             marker => marker?,
         };
-        match serde_json::from_slice::<serde_json::Value>(&marker)
-            .ok()
-            .and_then(|marker| marker["format"].as_u64())
-        {
-            Some(..=FORMAT) => Ok(place),
-            _ => Err(Error::Wrong(format!("{name} is of a newer format; upgrade harmonyrun to open it"))),
+        let marker = serde_json::from_slice::<serde_json::Value>(&marker).unwrap_or_default();
+        match marker["format"].as_u64() {
+            Some(..=STORE_FORMAT) => Ok(client),
+            _ => Err(TeamStoreError::Invalid(format!(
+                "{address} has a newer format; upgrade harmonyrun to open it"
+            ))),
         }
     }
 
-    async fn create(&self, is_allowed: bool) -> Result<Bytes, Error> {
-        let is_empty = self
-            .store
-            .list(Some(&self.prefix))
-            .next()
-            .await
-            .transpose()
-            .map_err(|error| self.explain(error))?
-            .is_none();
-        if is_empty && is_allowed {
-            self.put(MARKER, format!("{{\"format\": {FORMAT}}}\n").into()).await?;
-        }
-        // Another push may have made it meanwhile.
-        self.get(MARKER).await.map_err(|error| match error {
-            Error::Missing(_) if is_empty => {
-                Error::Wrong(format!("nothing has been pushed to {}", self.name))
+    /// Parses the address, without sending a request.
+    fn from_address(address: &str, variables: Variables) -> Result<Self, TeamStoreError> {
+        // This message does not repeat the address, which may hold a password.
+        let unsupported = || {
+            TeamStoreError::Invalid(
+                "a store is s3://BUCKET/PREFIX or a folder; the service's address goes in AWS_ENDPOINT_URL"
+                    .to_owned(),
+            )
+        };
+        let Some((scheme, rest)) = address.split_once("://") else {
+            return Self::for_folder(address, address.into());
+        };
+        match scheme.to_lowercase().as_str() {
+            "s3" if !rest.contains(['@', '?']) => Self::for_bucket(address, rest, variables),
+            "file" => {
+                let folder = url::Url::parse(address).ok().and_then(|url| url.to_file_path().ok());
+                Self::for_folder(address, folder.ok_or_else(unsupported)?)
             }
-            Error::Missing(_) => Error::Wrong(format!(
-                "{} holds other things than a team's runs; name an empty place",
-                self.name
-            )),
-            error => error,
+            _ => Err(unsupported()),
+        }
+    }
+
+    fn for_bucket(
+        address: &str,
+        bucket_and_prefix: &str,
+        variables: Variables,
+    ) -> Result<Self, TeamStoreError> {
+        let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
+        Ok(Self {
+            name: address.to_owned(),
+            store: Arc::new(aws::connect(bucket, variables).map_err(|error| invalid(address, error))?),
+            root_url: format!("s3://{bucket}"),
+            is_new: false,
+            prefix: Path::parse(prefix).map_err(|error| invalid(address, error))?,
         })
     }
 
-    /// `name` is of our own making, and needs no escape.
-    pub(crate) fn path(&self, name: &str) -> Path {
-        self.prefix.parts().chain(name.split('/').map(Into::into)).collect()
+    fn for_folder(address: &str, folder: PathBuf) -> Result<Self, TeamStoreError> {
+        let folder = std::path::absolute(folder).map_err(|error| invalid(address, error))?;
+        // The parent must exist, so that a share which is not mounted is not replaced by a folder on this disk.
+        let parent = folder.parent().and_then(|parent| dunce::canonicalize(parent).ok());
+        let Some((parent, folder_name)) = parent.zip(folder.file_name().and_then(|name| name.to_str()))
+        else {
+            return Err(invalid(address, "its parent folder does not exist"));
+        };
+        let store = LocalFileSystem::new_with_prefix(parent).map_err(|error| invalid(address, error))?;
+        Ok(Self {
+            name: address.to_owned(),
+            store: Arc::new(store.with_automatic_cleanup(true)),
+            root_url: "shared://folder".to_owned(),
+            is_new: false,
+            prefix: Path::parse(folder_name).map_err(|error| invalid(address, error))?,
+        })
     }
 
-    fn explain(&self, error: object_store::Error) -> Error {
-        let (told, name) = (error.to_string(), &self.name);
-        let code =
-            told.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |(code, _)| code);
-        let is_refused = matches!(
-            error,
-            object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. }
-        ) || matches!(code, "AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch");
-        let cause =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source()).last();
-        match error {
-            _ if code == "NoSuchBucket" => {
-                Error::Wrong(format!("{name}: there is no such bucket; make it, or correct the name"))
+    /// Writes the marker file if that is allowed and the location is empty, and returns the marker's contents.
+    async fn create_marker(&self, is_allowed: bool) -> Result<Bytes, TeamStoreError> {
+        let first_object = self.store.list(Some(&self.prefix)).try_next().await;
+        let is_empty = first_object.map_err(|error| self.classify(error))?.is_none();
+        if is_empty && is_allowed {
+            self.put(MARKER_FILE, format!("{{\"format\": {STORE_FORMAT}}}\n").into()).await?;
+        }
+        // Another push may have created the store in the meantime.
+        match self.get(MARKER_FILE).await {
+            Err(TeamStoreError::Missing { .. }) if is_empty => {
+                Err(TeamStoreError::Invalid(format!("nothing has been pushed to {}", self.name)))
             }
-            _ if is_refused => Error::Wrong(format!(
-                "{name} refused the credentials ({code}); check the keys, their rights and the region"
-            )),
-            object_store::Error::NotFound { path, .. } => Error::Missing(format!("{name} has no {path}")),
-            _ if !code.is_empty() => Error::Failed(format!("{name} answered {code}")),
-            _ => Error::Failed(format!(
-                "{name} cannot be reached: {}",
-                cause.map_or(told, ToString::to_string)
-            )),
+            Err(TeamStoreError::Missing { .. }) => Err(TeamStoreError::Invalid(format!(
+                "{} holds other things than a team's runs; name an empty place",
+                self.name
+            ))),
+            marker => marker,
         }
     }
 
-    pub(crate) async fn get(&self, name: &str) -> Result<Bytes, Error> {
-        async { self.store.get(&self.path(name)).await?.bytes().await }
-            .await
-            .map_err(|error| self.explain(error))
+    /// Returns the full path of an object. This crate generates every `name`, so none needs escaping.
+    pub(super) fn path(&self, name: &str) -> Path {
+        self.prefix.parts().chain(name.split('/').map(Into::into)).collect()
     }
 
-    pub(crate) async fn put(&self, name: &str, bytes: Bytes) -> Result<(), Error> {
-        self.store.put(&self.path(name), bytes.into()).await.map(drop).map_err(|error| self.explain(error))
+    /// Converts the object store's error into one that tells the caller what happened.
+    fn classify(&self, error: object_store::Error) -> TeamStoreError {
+        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+
+        let store = self.name.clone();
+        let causes =
+            || std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source());
+        match causes().find_map(|cause| cause.downcast_ref::<CredentialError>()) {
+            Some(cause @ CredentialError::StsUnavailable { .. }) => {
+                return TeamStoreError::Unreachable { store, cause: cause.to_string() };
+            }
+            Some(cause) => return invalid(&store, cause),
+            None => {}
+        }
+        // The library gives the service's XML response only as a part of its message.
+        let message = error.to_string();
+        let code = aws::xml_text(&message, "Code").unwrap_or("");
+        let is_refused = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
+            || matches!(code, "AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch");
+        if code == "NoSuchBucket" {
+            invalid(&store, "there is no such bucket; make it, or correct the name")
+        } else if is_refused {
+            TeamStoreError::Invalid(format!(
+                "{store} refused the credentials ({code}); check the keys, their rights and the region"
+            ))
+        } else if let NotFound { path, .. } = &error {
+            TeamStoreError::Missing { store, object: path.clone() }
+        } else if !code.is_empty() {
+            TeamStoreError::BadResponse(format!("{store} answered {code}"))
+        } else {
+            TeamStoreError::Unreachable { store, cause: causes().last().unwrap_or(&error).to_string() }
+        }
     }
 
-    /// Each object at any depth under `folder`, by its name in this place.
-    pub(crate) async fn list(&self, folder: &str) -> Result<Vec<(String, ObjectMeta)>, Error> {
-        let named = |object: ObjectMeta| {
-            let parts: Vec<_> = object
-                .location
-                .parts()
-                .skip(self.prefix.parts_count())
-                .map(|part| part.as_ref().to_owned())
-                .collect();
-            (parts.join("/"), object)
-        };
+    pub(super) async fn get(&self, name: &str) -> Result<Bytes, TeamStoreError> {
+        let response = self.store.get(&self.path(name)).await.map_err(|error| self.classify(error))?;
+        response.bytes().await.map_err(|error| self.classify(error))
+    }
+
+    pub(super) async fn put(&self, name: &str, bytes: Bytes) -> Result<(), TeamStoreError> {
+        self.store.put(&self.path(name), bytes.into()).await.map_err(|error| self.classify(error))?;
+        Ok(())
+    }
+
+    /// Lists the objects at any depth under `folder`, each with its name within the store.
+    pub(super) async fn list(&self, folder: &str) -> Result<Vec<(String, ObjectMeta)>, TeamStoreError> {
+        let listing = self.store.list(Some(&self.path(folder))).try_collect().await;
+        let mut objects = listing.map_err(|error| self.classify(error))?;
+        if self.root_url.starts_with("s3://") {
+            self.list_remaining_pages(folder, &mut objects).await?;
+        }
+        Ok(objects.into_iter().map(|object| (self.name_of(&object), object)).collect())
+    }
+
+    /// Asks a bucket what follows the last listed key, because some services end a page without a token for the next.
+    async fn list_remaining_pages(
+        &self,
+        folder: &str,
+        objects: &mut Vec<ObjectMeta>,
+    ) -> Result<(), TeamStoreError> {
         let prefix = self.path(folder);
-        let explain = |error| self.explain(error);
-        let mut objects: Vec<_> = self.store.list(Some(&prefix)).try_collect().await.map_err(explain)?;
-        // Some services end a page without a token for the next one, so a bucket is asked what follows its last key.
-        while let Some(last) =
-            objects.iter().map(|object| object.location.clone()).max().filter(|_| self.is_a_bucket())
-        {
-            let page: Vec<_> =
-                self.store.list_with_offset(Some(&prefix), &last).try_collect().await.map_err(explain)?;
-            let ignores_the_offset = page.iter().any(|object| object.location <= last);
-            if ignores_the_offset && page.len() % KEYS_A_PAGE == 0 {
-                return Err(Error::Wrong(format!(
+        while let Some(last) = objects.iter().map(|object| &object.location).max().cloned() {
+            let page = self.store.list_with_offset(Some(&prefix), &last).try_collect().await;
+            let mut page: Vec<ObjectMeta> = page.map_err(|error| self.classify(error))?;
+            let ignores_offset = page.iter().any(|object| object.location <= last);
+            if ignores_offset && page.len().is_multiple_of(KEYS_PER_PAGE) {
+                return Err(TeamStoreError::Invalid(format!(
                     "{} cannot list more than {} objects in {folder}/, so its listing may be incomplete",
                     self.name,
                     page.len()
                 )));
             }
-            let count = objects.len();
-            objects.extend(page.into_iter().filter(|object| object.location > last));
-            if objects.len() == count {
+            page.retain(|object| object.location > last);
+            if page.is_empty() {
                 break;
             }
+            objects.append(&mut page);
         }
-        Ok(objects.into_iter().map(named).collect())
+        Ok(())
     }
 
-    fn is_a_bucket(&self) -> bool {
-        self.root_url.starts_with("s3://")
+    fn name_of(&self, object: &ObjectMeta) -> String {
+        let parts = object.location.parts().skip(self.prefix.parts_count());
+        parts.map(|part| part.as_ref().to_owned()).collect::<Vec<_>>().join("/")
     }
 
-    pub(crate) async fn folders_in(&self, folder: &str) -> Result<Vec<String>, Error> {
-        let listed = self
-            .store
-            .list_with_delimiter(Some(&self.path(folder)))
-            .await
-            .map_err(|error| self.explain(error))?;
-        Ok(listed.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned).collect())
+    /// Lists the names of the folders directly under `folder`.
+    pub(super) async fn list_folders(&self, folder: &str) -> Result<Vec<String>, TeamStoreError> {
+        let listing = self.store.list_with_delimiter(Some(&self.path(folder))).await;
+        let folders = listing.map_err(|error| self.classify(error))?.common_prefixes;
+        Ok(folders.iter().filter_map(Path::filename).map(str::to_owned).collect())
     }
 
-    /// One that is gone already counts as deleted.
-    pub(crate) async fn delete(&self, objects: Vec<Path>) -> Result<(), Error> {
-        let mut deleted = self.store.delete_stream(futures::stream::iter(objects).map(Ok).boxed());
-        while let Some(outcome) = deleted.next().await {
-            match outcome.map_err(|error| self.explain(error)) {
-                Ok(_) | Err(Error::Missing(_)) => {}
+    /// Deletes the objects. An object that is already gone is not an error.
+    pub(super) async fn delete(&self, objects: Vec<Path>) -> Result<(), TeamStoreError> {
+        let mut outcomes = self.store.delete_stream(futures::stream::iter(objects).map(Ok).boxed());
+        while let Some(outcome) = outcomes.next().await {
+            match outcome.map_err(|error| self.classify(error)) {
+                Ok(_) | Err(TeamStoreError::Missing { .. }) => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(())
     }
+}
+
+fn invalid(address: &str, reason: impl Display) -> TeamStoreError {
+    TeamStoreError::Invalid(format!("{address}: {reason}"))
 }

@@ -1,191 +1,225 @@
-//! Replacing the catalogue's records by one, and its small segments by larger ones. Pruning is the same, with losses.
+//! Compacts a store: one record replaces all others, and small segments are merged into larger ones.
+//!
+//! Pruning is a compaction that also drops some entries, or their media.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use query::{INDEX_VERSION, TABLES};
 
-use crate::record::{Loss, Record, Segment};
-use crate::{Catalogue, Entry, Error, Place, REQUESTS_AT_ONCE, garbage};
+use super::catalogue::LiveSegment;
+use super::record::{PruneState, Record, Segment};
+use super::{
+    Catalogue, CatalogueEntry, MAX_CONCURRENT_REQUESTS, StoreClient, TeamStoreError, garbage, segment,
+};
+use crate::{INDEX_VERSION, TABLES};
 
-/// Of all of a segment's files, which is some thousand runs. It bounds a compaction's memory.
+/// The target size of all files of a segment, which is some thousand runs. It bounds a compaction's memory.
 const SEGMENT_BYTES: u64 = 32 << 20;
 
+/// Says what a compaction prunes. The default prunes nothing.
 #[derive(Default)]
-pub struct Losses {
-    /// By key, as they were when they were chosen.
-    pub entries: HashMap<String, Entry>,
+pub struct PrunePlan {
+    /// The entries to prune, by key, as they were when they were chosen.
+    pub entries: HashMap<String, CatalogueEntry>,
+    /// If true, only the entries' screenshots and recordings are deleted.
     pub media_only: bool,
+    /// If true, entries that have notes are pruned too.
     pub reviewed_too: bool,
 }
 
-impl Losses {
-    /// One that has been resumed or reviewed since it was chosen is spared.
-    fn takes(&self, entry: &Entry, catalogue: &Catalogue) -> bool {
-        self.entries.get(&entry.key).is_some_and(|chosen| chosen.progress == entry.progress)
+impl PrunePlan {
+    /// Returns false for an entry that has been resumed or reviewed since it was chosen.
+    fn prunes(&self, entry: &CatalogueEntry, catalogue: &Catalogue) -> bool {
+        self.entries.get(&entry.key).is_some_and(|chosen| chosen.last_event_micros == entry.last_event_micros)
             && (self.reviewed_too || !catalogue.has_notes(entry))
     }
 
-    /// The keys of those that it would take now.
-    fn among<'a>(&self, catalogue: &'a Catalogue) -> HashSet<&'a str> {
-        catalogue
-            .entries()
-            .filter(|entry| self.takes(entry, catalogue))
-            .map(|entry| entry.key.as_str())
-            .collect()
+    fn keys_to_prune<'a>(&self, catalogue: &'a Catalogue) -> HashSet<&'a str> {
+        let entries = catalogue.entries().filter(|entry| self.prunes(entry, catalogue));
+        entries.map(|entry| entry.key.as_str()).collect()
+    }
+
+    /// Returns `entry` as it will be after the compaction.
+    fn apply(&self, entry: &CatalogueEntry, catalogue: &Catalogue) -> CatalogueEntry {
+        let entry = entry.clone();
+        if !self.prunes(&entry, catalogue) {
+            entry
+        } else if self.media_only {
+            CatalogueEntry { pruned: entry.pruned.max(PruneState::Media), media_bytes: 0, ..entry }
+        } else {
+            CatalogueEntry { pruned: PruneState::All, logs_bytes: 0, media_bytes: 0, suite: None, ..entry }
+        }
     }
 }
 
-pub struct Compacted {
+/// The result of [`compact`].
+pub struct CompactionReport {
+    /// The number of live segments before the compaction.
     pub segments_before: usize,
+    /// The number of live segments after it.
     pub segments_after: usize,
+    /// The total size of the deleted objects.
     pub bytes_freed: u64,
     /// The keys of the entries that were pruned.
-    pub taken: HashSet<String>,
-    /// Replaced files are still there, for readers who have not yet seen that.
+    pub pruned_keys: HashSet<String>,
+    /// True if replaced files remain for the grace period, because a reader may still be using them.
     pub has_leftovers: bool,
 }
 
-type Part<'a> = (&'a Segment, Vec<String>);
-
-/// Files that were replaced longer ago than `grace` are deleted.
-pub async fn compact(place: &Place, losses: &Losses, grace: Duration) -> Result<Compacted, Error> {
+/// Compacts and prunes the store, and deletes the files that were replaced more than `grace` ago.
+pub async fn compact(
+    client: &StoreClient,
+    plan: &PrunePlan,
+    grace: Duration,
+) -> Result<CompactionReport, TeamStoreError> {
     let before = loop {
-        let catalogue = Catalogue::read(place).await?;
-        match replace(place, &catalogue, losses).await {
+        let catalogue = Catalogue::read(client).await?;
+        match try_replace_records(client, &catalogue, plan).await {
             Ok(true) => break catalogue,
-            // Another compaction was quicker.
             Ok(false) => {}
-            Err(Error::Missing(_)) if Catalogue::read(place).await?.stamp() != catalogue.stamp() => {}
+            // Another compaction has deleted a file that this one wanted to merge.
+            Err(TeamStoreError::Missing { .. })
+                if Catalogue::read(client).await?.stamp() != catalogue.stamp() => {}
             Err(error) => return Err(error),
         }
     };
-    let after = before.clone().refreshed(place).await?;
-    let (bytes_freed, has_leftovers) = garbage::collect(place, &after, grace).await?;
-    Ok(Compacted {
+    let after = before.clone().refresh(client).await?;
+    let collected = garbage::collect(client, &after, grace).await?;
+    Ok(CompactionReport {
         segments_before: before.segments().len(),
         segments_after: after.segments().len(),
-        bytes_freed,
-        taken: losses.among(&before).into_iter().map(str::to_owned).collect(),
-        has_leftovers,
+        bytes_freed: collected.bytes_freed,
+        pruned_keys: plan.keys_to_prune(&before).into_iter().map(str::to_owned).collect(),
+        has_leftovers: collected.has_leftovers,
     })
 }
 
-/// Whether its work stands.
-async fn replace(place: &Place, catalogue: &Catalogue, losses: &Losses) -> Result<bool, Error> {
-    let as_now = |entry: &Entry| match (losses.takes(entry, catalogue), losses.media_only) {
-        (false, _) => entry.clone(),
-        (true, true) => Entry { loss: entry.loss.max(Loss::Media), media_bytes: 0, ..entry.clone() },
-        (true, false) => {
-            Entry { loss: Loss::All, logs_bytes: 0, media_bytes: 0, suite: None, ..entry.clone() }
-        }
-    };
+/// Writes one record that replaces all records of `catalogue`.
+///
+/// Returns false, and commits nothing, if another compaction came first or an entry to be pruned has changed.
+async fn try_replace_records(
+    client: &StoreClient,
+    catalogue: &Catalogue,
+    plan: &PrunePlan,
+) -> Result<bool, TeamStoreError> {
     let entries: HashMap<_, _> =
-        catalogue.chosen.iter().map(|(key, (entry, _))| (key, as_now(entry))).collect();
-    let mut parts = catalogue.segments();
-    if parts.iter().any(|(segment, _)| segment.index_version > INDEX_VERSION) {
-        return Err(Error::Wrong(format!(
+        catalogue.entries_with_tombstones().map(|entry| (&entry.key, plan.apply(entry, catalogue))).collect();
+    let is_tombstone = |key: &String| entries.get(key).is_some_and(CatalogueEntry::is_tombstone);
+
+    let mut segments = catalogue.segments();
+    if segments.iter().any(|live| live.segment.index_version > INDEX_VERSION) {
+        return Err(TeamStoreError::Invalid(format!(
             "a newer release has pushed to {}; upgrade harmonyrun to compact or prune it",
-            place.name
+            client.name
         )));
     }
-    for (segment, left_out) in &mut parts {
-        left_out.extend(
-            segment
-                .entries
-                .iter()
-                .filter(|entry| entries[&entry.key].loss == Loss::All)
-                .map(|entry| entry.path.clone()),
-        );
+    for LiveSegment { segment, excluded_paths } in &mut segments {
+        let pruned = segment.entries.iter().filter(|entry| is_tombstone(&entry.key));
+        excluded_paths.extend(pruned.map(|entry| entry.path.clone()));
     }
+    let notes = catalogue.notes.values().map(|(note, _)| note);
     let mut record = Record {
         replaces: catalogue.listed.keys().cloned().collect(),
-        pruned: entries.values().filter(|entry| entry.loss == Loss::All).cloned().collect(),
-        ..Record::default()
+        segments: Vec::new(),
+        pruned: entries.values().filter(|entry| entry.is_tombstone()).cloned().collect(),
+        notes: notes.filter(|note| !is_tombstone(&note.key)).cloned().collect(),
     };
-    let notes = catalogue.notes.values().map(|(note, _)| note);
-    record.notes = notes
-        .filter(|note| entries.get(&note.key).is_none_or(|entry| entry.loss != Loss::All))
-        .cloned()
-        .collect();
+
     let mut has_merged = false;
-    for group in groups(parts) {
-        let counts = |segment: &Segment, entry: &Entry| {
-            catalogue.chosen[&entry.key].1 == segment.id && entries[&entry.key].loss != Loss::All
-        };
-        let kept = group
-            .iter()
-            .flat_map(|(segment, _)| segment.entries.iter().filter(|entry| counts(segment, entry)));
-        let kept: Vec<_> = kept.map(|entry| entries[&entry.key].clone()).collect();
-        match &group[..] {
-            _ if kept.is_empty() => {}
-            [(only, left_out)] if left_out.is_empty() && only.index_version == INDEX_VERSION => {
-                record.segments.push(Segment { entries: kept, ..(*only).clone() })
-            }
-            _ => {
-                record.segments.push(merged(place, &group, kept).await?);
-                has_merged = true;
+    for group in group_for_merging(segments) {
+        let mut kept = Vec::new();
+        for LiveSegment { segment, .. } in &group {
+            for entry in &segment.entries {
+                if catalogue.is_live_in(entry, segment) && !is_tombstone(&entry.key) {
+                    kept.push(entries[&entry.key].clone());
+                }
             }
         }
+        if kept.is_empty() {
+            continue;
+        }
+        if let [only] = &group[..]
+            && only.excluded_paths.is_empty()
+            && only.segment.index_version == INDEX_VERSION
+        {
+            record.segments.push(Segment { entries: kept, ..only.segment.clone() });
+        } else {
+            record.segments.push(merge_segments(client, &group, kept).await?);
+            has_merged = true;
+        }
     }
-    if !has_merged && losses.entries.is_empty() && catalogue.records.len() <= 1 {
+    if !has_merged && plan.entries.is_empty() && catalogue.records.len() <= 1 {
         return Ok(true);
     }
-    // Its files may be deleted once a record has been replaced, so none that has may be carried on.
-    let now = Catalogue::read(place).await?;
-    if !catalogue.records.keys().all(|name| now.records.contains_key(name))
-        || losses.among(&now) != losses.among(catalogue)
-    {
+
+    // The files of a replaced record may be deleted, so the new record must not carry any of them over.
+    let current = Catalogue::read(client).await?;
+    let was_replaced = catalogue.records.keys().any(|name| !current.records.contains_key(name));
+    if was_replaced || plan.keys_to_prune(&current) != plan.keys_to_prune(catalogue) {
         return Ok(false);
     }
-    let name = record.commit(place).await?;
-    // Nothing may be deleted by a listing that lacks the record which was just written.
-    let after = Catalogue::read(place).await?;
-    if after.listed.contains_key(&name) || after.records.values().any(|later| later.replaces.contains(&name))
-    {
-        return Ok(true);
-    }
-    Err(Error::Failed(format!("{} does not list all of its objects, so nothing is deleted", place.name)))
+    let name = record.commit(client).await?;
+    check_is_listed(client, &name).await?;
+    Ok(true)
 }
 
-/// In order of time, so that a week's rows lie together. One that is large and whole stays alone.
-fn groups(mut parts: Vec<Part>) -> Vec<Vec<Part>> {
-    parts
-        .sort_by_cached_key(|(segment, _)| segment.entries.iter().filter_map(|entry| entry.started_at).min());
-    let (mut groups, mut room) = (Vec::<Vec<Part>>::new(), 0);
-    for part in parts {
-        let is_settled = part.0.bytes() > SEGMENT_BYTES / 2;
-        if is_settled || part.0.bytes() > room {
-            groups.push(Vec::new());
-            room = if is_settled { 0 } else { SEGMENT_BYTES };
+/// Fails if the store does not list a record that was just written. Deleting by such a listing would lose data.
+async fn check_is_listed(client: &StoreClient, name: &String) -> Result<(), TeamStoreError> {
+    let catalogue = Catalogue::read(client).await?;
+    let is_replaced = catalogue.records.values().any(|later| later.replaces.contains(name));
+    if catalogue.listed.contains_key(name) || is_replaced {
+        return Ok(());
+    }
+    Err(TeamStoreError::BadResponse(format!(
+        "{} does not list all of its objects, so nothing is deleted",
+        client.name
+    )))
+}
+
+/// Groups the segments in order of time, so that a week's rows stay together. A large segment stays alone.
+fn group_for_merging(mut segments: Vec<LiveSegment>) -> Vec<Vec<LiveSegment>> {
+    segments
+        .sort_by_cached_key(|live| live.segment.entries.iter().filter_map(|entry| entry.started_at).min());
+    let mut groups: Vec<Vec<LiveSegment>> = Vec::new();
+    let mut bytes_left = 0;
+    for live in segments {
+        let bytes = live.segment.bytes();
+        let is_large = bytes > SEGMENT_BYTES / 2;
+        match groups.last_mut() {
+            Some(group) if !is_large && bytes <= bytes_left => group.push(live),
+            _ => {
+                groups.push(vec![live]);
+                bytes_left = if is_large { 0 } else { SEGMENT_BYTES };
+            }
         }
-        room = room.saturating_sub(part.0.bytes());
-        groups.last_mut().expect("one has been pushed").push(part);
+        bytes_left = bytes_left.saturating_sub(bytes);
     }
     groups
 }
 
-async fn merged(place: &Place, group: &[Part<'_>], entries: Vec<Entry>) -> Result<Segment, Error> {
-    let mut segment = Segment::new(entries);
+/// Uploads a new segment with the live rows of `group`, one table at a time to bound the memory.
+async fn merge_segments(
+    client: &StoreClient,
+    group: &[LiveSegment<'_>],
+    entries: Vec<CatalogueEntry>,
+) -> Result<Segment, TeamStoreError> {
+    let mut merged = Segment::new(entries);
     for table in TABLES {
-        let having: Vec<_> =
-            group.iter().filter(|(source, _)| source.files.contains_key(table.name)).collect();
-        let objects: Vec<_> = having.iter().map(|(source, _)| source.object(table.name)).collect();
-        let files = futures::stream::iter(objects).map(|object| async move { place.get(&object).await });
-        let files: Vec<_> = files.buffered(REQUESTS_AT_ONCE).try_collect().await?;
-        let file = query::merge(
-            table,
-            files.into_iter().zip(having.iter().map(|(_, left_out)| &left_out[..])).collect(),
-        );
-        segment
-            .upload(
-                place,
-                vec![file.map_err(|error| {
-                    Error::Failed(format!("{}: a file of {} is damaged: {error}", place.name, table.name))
-                })?],
-            )
-            .await?;
+        let sources: Vec<_> =
+            group.iter().filter(|live| live.segment.files.contains_key(table.name)).collect();
+        let objects: Vec<_> = sources.iter().map(|live| live.segment.object(table.name)).collect();
+        let downloads = futures::stream::iter(objects).map(|object| async move { client.get(&object).await });
+        let files: Vec<_> = downloads.buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
+        let excluded_paths = sources.iter().map(|live| &live.excluded_paths[..]);
+        let file =
+            segment::merge(table, files.into_iter().zip(excluded_paths).collect()).map_err(|error| {
+                TeamStoreError::BadResponse(format!(
+                    "{}: a file of {} is damaged: {error}",
+                    client.name, table.name
+                ))
+            })?;
+        merged.upload(client, vec![file]).await?;
     }
-    Ok(segment)
+    Ok(merged)
 }

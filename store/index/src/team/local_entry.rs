@@ -1,160 +1,207 @@
-//! A local run or suite run, as a store will know it.
+//! Reads a local run or suite run, and describes it as a team store will know it.
 
 use std::path::{Path, PathBuf};
 
-use events::{Event, Mask, SUITE_LOG, Status, read_log};
+use arrow::array::RecordBatch;
+use events::{Event, Mask, SUITE_LOG, Status, Timestamp, read_log};
 use export::feedback::Subject;
-use query::SegmentWriter;
 use runs::{EntryKind, OpenedRun, SuiteFolder, notes_of, open_run};
 
-use crate::record::{Loss, SuiteFacts, digest};
-use crate::{Detail, Entry};
+use super::record::{PruneState, SuiteSummary, digest};
+use super::{CatalogueEntry, DetailLevel};
+use crate::tables::Rows;
 
-pub(crate) struct Source<'a> {
-    pub local: &'a runs::Entry,
+/// A run or suite run in the folder that is being pushed.
+pub(super) struct LocalEntry<'a> {
+    pub discovered: &'a runs::Entry,
     pub dir: PathBuf,
     pub secrets: &'a Mask,
 }
 
-pub(crate) enum Contents {
+/// A finished entry whose log has been read.
+pub(super) struct OpenedEntry {
+    /// The facts that do not change when the folder is renamed. None of them may depend on a password.
+    identity: String,
+    started_at: Option<Timestamp>,
+    last_event_at: Option<Timestamp>,
+    suite: Option<SuiteSummary>,
+    contents: EntryContents,
+}
+
+enum EntryContents {
     Run(Box<OpenedRun>),
     SuiteRun(Box<SuiteFolder>),
 }
 
-impl Source<'_> {
-    /// Within the folder that it is pushed from, but a suite run is always under its suite.
-    fn path(&self) -> String {
-        let suite = self.dir.parent().and_then(Path::file_name).map(|name| name.to_string_lossy());
-        match suite.filter(|_| self.local.kind != EntryKind::Run && !self.local.path.contains('/')) {
-            Some(suite) => format!("{suite}/{}", self.local.path),
-            None => self.local.path.clone(),
-        }
-    }
+/// Returns true if HarmonyRun wrote the run's log. Only such a log has an id that survives a rename.
+fn is_native_format(opened: &OpenedRun) -> bool {
+    opened.format == Some("2")
+}
 
-    fn pictures(&self) -> usize {
-        let folders = self
-            .case_names()
-            .iter()
-            .map(|name| self.dir.join(SuiteFolder::case_path(".", name)))
-            .chain([self.dir.clone()]);
-        folders.filter_map(|dir| dir.join("screenshots").read_dir().ok()).map(Iterator::count).sum()
-    }
-
+impl LocalEntry<'_> {
+    /// Returns a digest that changes with the entry's files. This reads no log.
     pub fn fingerprint(&self) -> String {
-        digest(&[&self.local.path, &format!("{} {}", self.local.stamp, self.pictures())])
+        digest(&[&self.discovered.path, &format!("{} {}", self.discovered.stamp, self.count_screenshots())])
     }
 
-    /// What stays when it is renamed. Only our own logs have an id that does; nothing here may depend on a password.
-    fn identity_of_run(&self, opened: &OpenedRun) -> String {
-        let (run, is_ours) = (&opened.run, opened.format == Some("2"));
-        match (run.started_at(), run.last_event_at()) {
-            _ if self.dir.is_file() => {
-                let text = std::fs::read(&self.dir).unwrap_or_default();
-                // Every computer must find the same identity, whichever secrets it has.
-                open_run(&self.dir, &Mask::default()).mask.goal(&String::from_utf8_lossy(&text))
-            }
-            (Some(first), Some(last)) if !is_ours || run.started.run_uid.is_empty() => {
-                format!("{first:?} {last:?} {}", self.local.bytes)
-            }
-            _ => format!("{} {}", run.started.run_uid, if is_ours { "" } else { &self.local.path }),
+    /// Reads the entry's log. Returns `None` while the entry is running.
+    pub fn open(&self) -> Option<OpenedEntry> {
+        match &self.discovered.kind {
+            EntryKind::Run => self.open_single_run(),
+            EntryKind::SuiteRun(cases) => self.open_suite_run(cases),
         }
     }
 
-    /// `None` while it is running.
-    pub fn open(&self, detail: Detail) -> Option<(Entry, Contents)> {
-        let (identity, span, suite, contents) = match &self.local.kind {
-            EntryKind::Run => {
-                let opened = open_run(&self.dir, self.secrets);
-                if opened.run.status() == Status::Running {
-                    return None;
-                }
-                let identity = self.identity_of_run(&opened);
-                (
-                    identity,
-                    (opened.run.started_at(), opened.run.last_event_at()),
-                    None,
-                    Contents::Run(Box::new(opened)),
-                )
+    fn open_single_run(&self) -> Option<OpenedEntry> {
+        let opened = open_run(&self.dir, self.secrets);
+        if opened.run.status() == Status::Running {
+            return None;
+        }
+        Some(OpenedEntry {
+            identity: self.identity_of_run(&opened),
+            started_at: opened.run.started_at(),
+            last_event_at: opened.run.last_event_at(),
+            suite: None,
+            contents: EntryContents::Run(Box::new(opened)),
+        })
+    }
+
+    fn identity_of_run(&self, opened: &OpenedRun) -> String {
+        if self.dir.is_file() {
+            let text = std::fs::read(&self.dir).unwrap_or_default();
+            // Every computer must find the same identity, whichever secrets it has.
+            return open_run(&self.dir, &Mask::default()).mask.goal(&String::from_utf8_lossy(&text));
+        }
+        let uid = &opened.run.started.run_uid;
+        let is_native = is_native_format(opened);
+        match (opened.run.started_at(), opened.run.last_event_at()) {
+            (Some(first), Some(last)) if !is_native || uid.is_empty() => {
+                format!("{first:?} {last:?} {}", self.discovered.bytes)
             }
-            EntryKind::SuiteRun(cases) => {
-                let folder = Some(SuiteFolder::open(&self.dir, self.secrets))
-                    .filter(|folder| !folder.is_running(cases))?;
-                let summary = folder.fold(&[], &Mask::default());
-                let passed = summary
-                    .results
-                    .iter()
-                    .filter(|result| result.attempts.iter().any(|attempt| attempt.status == Status::Passed));
-                let mut passed: Vec<_> = passed.map(|result| result.planned.case.case_id.clone()).collect();
-                passed.dedup();
-                let has_healed = summary
-                    .results
-                    .iter()
-                    .flat_map(|result| &result.attempts)
-                    .any(|attempt| attempt.healed.is_some());
-                // Ours can gain cases, and know their start to the microsecond. The Python tool's cannot, and may not.
-                let is_ours = self.dir.join(SUITE_LOG).exists() && summary.started_at.is_some();
-                let further = if is_ours { "" } else { cases.first().unwrap_or(&self.local.path) };
-                (
-                    format!("{} {:?} {further}", summary.started.suite_id, summary.started_at),
-                    (summary.started_at, summary.last_event_at),
-                    Some(SuiteFacts { id: summary.started.suite_id, passed, has_healed }),
-                    Contents::SuiteRun(Box::new(folder)),
-                )
+            _ if is_native => format!("{uid} "),
+            _ => format!("{uid} {}", self.discovered.path),
+        }
+    }
+
+    fn open_suite_run(&self, cases: &[String]) -> Option<OpenedEntry> {
+        let folder = SuiteFolder::open(&self.dir, self.secrets);
+        if folder.is_running(cases) {
+            return None;
+        }
+        let suite_run = folder.fold(&[], &Mask::default());
+        let mut passed = Vec::new();
+        let mut has_healed = false;
+        for result in &suite_run.results {
+            if result.attempts.iter().any(|attempt| attempt.status == Status::Passed) {
+                passed.push(result.planned.case.case_id.clone());
             }
-        };
-        let (identity, own, is_renamed) =
-            (digest(&[&identity]), self.path(), !self.local.has_its_recorded_name());
-        let name = own.rsplit_once('/').map_or(own.as_str(), |(_, name)| name);
-        // A recorded name has a time and a random id, and is the same in a copy that is only half there.
+            has_healed |= result.attempts.iter().any(|attempt| attempt.healed.is_some());
+        }
+        passed.dedup();
+        // A native suite run can gain cases, but its start time is exact enough to identify it. The Python
+        // tool's start time may not be, but its cases never change, so the first case is added.
+        let is_native = self.dir.join(SUITE_LOG).exists() && suite_run.started_at.is_some();
+        let first_case = if is_native { "" } else { cases.first().unwrap_or(&self.discovered.path) };
+        Some(OpenedEntry {
+            identity: format!("{} {:?} {first_case}", suite_run.started.suite_id, suite_run.started_at),
+            started_at: suite_run.started_at,
+            last_event_at: suite_run.last_event_at,
+            suite: Some(SuiteSummary { id: suite_run.started.suite_id, passed, has_healed }),
+            contents: EntryContents::SuiteRun(Box::new(folder)),
+        })
+    }
+
+    /// Returns the catalogue entry for a first push. The sizes of its files are filled in when they are uploaded.
+    pub fn describe(&self, opened: &OpenedEntry, detail: DetailLevel) -> CatalogueEntry {
+        let identity = digest(&[&opened.identity]);
+        let is_renamed = !self.discovered.has_its_recorded_name();
+        let local_path = self.path_with_suite();
+        let (parent, name) = local_path.split_at(local_path.rfind('/').map_or(0, |slash| slash + 1));
+        // A recorded name has a time and a random id, and is the same in a copy that is only partly there.
         let key = if is_renamed { identity.clone() } else { digest(&[name]) };
-        let path = match is_renamed {
-            // The pictures of a run that is one file lie beside it, so it gets a folder of its own.
-            _ if self.dir.is_file() => format!("{}{}/{name}", &own[..own.len() - name.len()], &key[..8]),
-            true => format!("{own}_{}", &key[..8]),
-            false => own,
+        let short_key = &key[..8];
+        let path = if self.dir.is_file() {
+            // The screenshots of a run that is one file lie beside it, so it gets a folder of its own.
+            format!("{parent}{short_key}/{name}")
+        } else if is_renamed {
+            format!("{local_path}_{short_key}")
+        } else {
+            local_path
         };
-        let entry = Entry {
+        CatalogueEntry {
             key,
             identity,
             path,
             is_renamed,
-            runs: self.local.run_count(),
-            started_at: span.0,
+            runs: self.discovered.run_count(),
+            started_at: opened.started_at,
             logs_bytes: 0,
             media_bytes: 0,
-            pictures: if detail == Detail::Media { self.pictures() } else { 0 },
-            source: self.fingerprint(),
-            progress: span.1.map_or(0, |time| time.timestamp_micros()),
+            screenshot_count: if detail == DetailLevel::Media { self.count_screenshots() } else { 0 },
+            fingerprint: self.fingerprint(),
+            last_event_micros: opened.last_event_at.map_or(0, |time| time.timestamp_micros()),
             detail,
-            loss: Loss::None,
-            suite,
-        };
-        Some((entry, contents))
-    }
-
-    fn case_names(&self) -> &[String] {
-        if let EntryKind::SuiteRun(names) = &self.local.kind { names } else { &[] }
-    }
-
-    pub fn add_rows(&self, entry: &Entry, contents: &Contents, rows: &mut SegmentWriter) {
-        match contents {
-            Contents::Run(opened) => rows.add_run(&entry.path, opened),
-            Contents::SuiteRun(folder) => rows.add_suite_run(&entry.path, folder, self.case_names()),
+            pruned: PruneState::None,
+            suite: opened.suite.clone(),
         }
     }
 
-    pub fn subject(&self) -> Subject {
+    /// Returns the entry's rows under its `path` in the store, as one batch for each table.
+    pub fn rows(&self, opened: &OpenedEntry, path: &str) -> parquet::errors::Result<Vec<RecordBatch>> {
+        let mut rows = Rows::default();
+        match &opened.contents {
+            EntryContents::Run(run) => rows.add_single_run(path, run),
+            EntryContents::SuiteRun(folder) => rows.add_suite_run(path, folder, self.case_names()),
+        }
+        let (batches, _) = rows.finish()?;
+        Ok(batches)
+    }
+
+    /// Reads every run of the entry, to learn all the passwords that must be redacted from its files.
+    pub fn open_for_export(&self) -> Subject {
         Subject::open(&self.dir, self.secrets)
     }
 
-    /// Each with its run's place within the entry. They are not yet masked.
-    pub fn notes(&self) -> Vec<(String, Event)> {
-        let of_cases = self.case_names().iter().map(|name| SuiteFolder::case_path("", name));
-        let read = |dir: &Path| read_log("", &std::fs::read(notes_of(dir)).ok()?).ok();
-        let of_run = |within: String| {
-            let log = read(&within.strip_prefix('/').map_or(self.dir.clone(), |inner| self.dir.join(inner)));
-            log.into_iter().flat_map(|log| log.events).map(move |event| (within.clone(), event))
-        };
-        [String::new()].into_iter().chain(of_cases).flat_map(of_run).collect()
+    /// Returns each note with its run's path suffix. The notes are not redacted yet.
+    pub fn read_notes(&self) -> Vec<(String, Event)> {
+        let mut notes = Vec::new();
+        for (path_suffix, dir) in self.run_folders() {
+            let Ok(bytes) = std::fs::read(notes_of(&dir)) else { continue };
+            let Ok(log) = read_log("", &bytes) else { continue };
+            notes.extend(log.events.into_iter().map(|event| (path_suffix.clone(), event)));
+        }
+        notes
+    }
+
+    /// Returns the path within the pushed folder. A suite run is put under its suite, even if that is the folder.
+    fn path_with_suite(&self) -> String {
+        let path = &self.discovered.path;
+        let lacks_suite = self.discovered.kind != EntryKind::Run && !path.contains('/');
+        match self.dir.parent().and_then(Path::file_name) {
+            Some(suite) if lacks_suite => format!("{}/{path}", suite.to_string_lossy()),
+            _ => path.clone(),
+        }
+    }
+
+    fn count_screenshots(&self) -> usize {
+        let listings = self.run_folders().filter_map(|(_, dir)| dir.join("screenshots").read_dir().ok());
+        listings.map(Iterator::count).sum()
+    }
+
+    /// Returns the path suffix and the folder of the entry itself, and then of each of its cases.
+    fn run_folders(&self) -> impl Iterator<Item = (String, PathBuf)> {
+        let cases = self.case_names().iter().map(|name| {
+            let path_suffix = SuiteFolder::case_path("", name);
+            let dir = self.dir.join(path_suffix.trim_start_matches('/'));
+            (path_suffix, dir)
+        });
+        std::iter::once((String::new(), self.dir.clone())).chain(cases)
+    }
+
+    fn case_names(&self) -> &[String] {
+        match &self.discovered.kind {
+            EntryKind::SuiteRun(names) => names,
+            EntryKind::Run => &[],
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A store as a folder of runs: a temporary one, into which each run is brought when it is asked for.
+//! Presents a team store as a temporary folder of runs, into which each entry is fetched when it is needed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -6,90 +6,74 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fmt, fs, io};
 
-use events::{Body, Event, RunFiles, Status};
+use events::{Body, Event, RunFiles};
 use futures::{StreamExt, TryStreamExt};
-use query::{Archive, ArchiveFile, ArchiveRows, ArchiveSegment, INDEX_VERSION};
 use runs::{Location, Target, is_at_or_under, notes_of};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use tokio::runtime::Handle;
 
-use crate::logs::{self, STAND_IN};
-use crate::record::{Loss, Note, Rank, Record};
-use crate::{Catalogue, Detail, Entry, Error, Place, REQUESTS_AT_ONCE};
+use super::catalogue::LiveSegment;
+use super::record::{Note, Rank, Record, digest};
+use super::{
+    Catalogue, CatalogueEntry, MAX_CONCURRENT_REQUESTS, StoreClient, TeamStoreError, history, log_zip,
+};
+use crate::{Archive, ArchiveFile, ArchiveSegment, ArchiveSnapshot, INDEX_VERSION};
 
-/// A page asks many times, and an open one asks again every second.
-const FRESH_FOR: Duration = Duration::from_secs(5);
-/// In each direction, as in a folder.
-const MOST_LOOKED_AT: usize = 30;
+/// The catalogue is cached this long, because one page needs it many times and an open page polls every second.
+const CATALOGUE_MAX_AGE: Duration = Duration::from_secs(5);
 
+/// The [`Archive`] of a team store. Its temporary folder is deleted when it is dropped.
 pub struct Mirror {
-    place: Place,
+    client: StoreClient,
     folder: TempDir,
     runtime: Handle,
+    /// The latest catalogue, and the time when reading it began.
     catalogue: Mutex<Option<(Instant, Arc<Catalogue>)>>,
-    /// By key.
-    brought: Mutex<HashMap<String, Brought>>,
+    /// This lock is held while the catalogue is read, so that concurrent callers share one read.
+    refresh_lock: Mutex<()>,
+    /// The local copy of each entry, by key. Each has its own lock, so a slow download delays no other entry.
+    copies: Mutex<HashMap<String, Arc<Mutex<Option<LocalCopy>>>>>,
 }
 
-struct Brought {
+/// An entry whose logs have been unpacked into the temporary folder.
+struct LocalCopy {
     rank: Rank,
     dir: PathBuf,
+    /// The names of the screenshots and recordings, relative to `dir`.
     media: Vec<String>,
-    /// How many are in its folder; `None` if that is not known.
-    notes: Option<usize>,
+    /// The number of notes in the folder, or `None` if they must be written again.
+    note_count: Option<usize>,
 }
+
+/// An object to download, and the file to write it to.
+type Download = (String, PathBuf);
 
 impl fmt::Debug for Mirror {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Mirror({})", self.place.name)
+        write!(out, "Mirror({})", self.client.name)
     }
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    // Its holder may be waiting for the store.
-    tokio::task::block_in_place(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
-}
-
-/// The path of the folder that an entry's files are named from.
-fn folder_of(entry: &Entry) -> &str {
-    entry
-        .path
-        .rsplit_once('/')
-        .filter(|(_, name)| name.to_lowercase().ends_with(".json"))
-        .map_or(&entry.path, |(folder, _)| folder)
-}
-
-/// Returns the other suite runs of the same suite in which a review has given a verdict other than a pass.
-fn overruled_beside<'a>(catalogue: &'a Catalogue, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
-    let overrules = |event: &Event| matches!(&event.body, Body::NoteAdded(note) if note.verdict.is_some_and(|verdict| verdict != Status::Passed));
-    let keys = catalogue.notes.values().filter(move |(_, event)| overrules(event)).map(|(note, _)| &note.key);
-    let suite_of = |entry: &'a Entry| entry.suite.as_ref().map(|suite| &suite.id);
-    keys.filter_map(|key| Some(&catalogue.chosen.get(key)?.0)).filter(move |other| {
-        other.key != entry.key
-            && other.detail > Detail::Rows
-            && suite_of(other).is_some()
-            && suite_of(other) == suite_of(entry)
-    })
-}
-
 impl Mirror {
-    /// Needs tokio's multi-threaded runtime.
-    pub fn of(place: Place) -> io::Result<Self> {
+    /// Creates the temporary folder. The caller must be in tokio's multi-threaded runtime.
+    pub fn new(client: StoreClient) -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
-        // On Windows, each user has a temporary folder of their own.
+        // Windows needs no such setting, because each user has a private temporary folder there.
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let folder = builder.prefix("harmonyrun-store-").tempdir()?;
         fs::create_dir(folder.path().join("runs"))?;
         Ok(Self {
-            place,
+            client,
             folder,
             runtime: Handle::current(),
             catalogue: Mutex::default(),
-            brought: Mutex::default(),
+            refresh_lock: Mutex::default(),
+            copies: Mutex::default(),
         })
     }
 
+    /// Returns the location of the temporary folder of runs.
     pub fn location(&self) -> io::Result<Location> {
         Ok(Location {
             root: dunce::canonicalize(self.root())?,
@@ -103,236 +87,264 @@ impl Mirror {
         self.folder.path().join("runs")
     }
 
-    fn wait_for<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
-        tokio::task::block_in_place(|| self.runtime.block_on(work)).map_err(|error| error.to_string())
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        tokio::task::block_in_place(|| self.runtime.block_on(work))
     }
 
-    fn catalogue(&self, may_be_as_old_as: Duration) -> Result<Arc<Catalogue>, String> {
-        let (asked, mut latest) = (Instant::now(), locked(&self.catalogue));
-        if let Some((_, catalogue)) = latest.as_ref().filter(|(read, _)| *read + may_be_as_old_as > asked) {
-            return Ok(catalogue.clone());
+    /// Returns a catalogue whose reading began at most `max_age` before this call.
+    fn catalogue(&self, max_age: Duration) -> Result<Arc<Catalogue>, TeamStoreError> {
+        let requested_at = Instant::now();
+        let fresh_enough = || match &*lock(&self.catalogue) {
+            Some((read_at, catalogue)) if *read_at + max_age > requested_at => Some(catalogue.clone()),
+            _ => None,
+        };
+        if let Some(catalogue) = fresh_enough() {
+            return Ok(catalogue);
         }
-        let (began, known) =
-            (Instant::now(), latest.as_ref().map(|(_, known)| known.clone()).unwrap_or_default());
-        Ok(latest.insert((began, self.wait_for(known.refreshed(&self.place))?)).1.clone())
+        let _refreshing = lock(&self.refresh_lock);
+        if let Some(catalogue) = fresh_enough() {
+            return Ok(catalogue);
+        }
+        let (_, stale) = lock(&self.catalogue).clone().unzip();
+        let read_at = Instant::now();
+        let catalogue = self.block_on(stale.unwrap_or_default().refresh(&self.client))?;
+        *lock(&self.catalogue) = Some((read_at, catalogue.clone()));
+        Ok(catalogue)
     }
 
-    fn bring_entry(&self, catalogue: &Catalogue, entry: &Entry) -> Result<(), String> {
-        let (mut all, dir) = (locked(&self.brought), self.root().join(folder_of(entry)));
-        let unfit = |error: io::Error| format!("{} cannot be unpacked: {error}", entry.path);
-        if all.get(&entry.key).is_none_or(|brought| (brought.rank, &brought.dir) != (entry.rank(), &dir)) {
-            let packed = self.wait_for(self.place.get(&entry.logs_object()))?;
-            let media = self.unpack(&packed, &dir, entry.has_media()).map_err(unfit)?;
-            all.insert(entry.key.clone(), Brought { rank: entry.rank(), dir, media, notes: Some(0) });
-        }
-        let (brought, count) =
-            (all.get_mut(&entry.key).expect("it has been brought"), catalogue.notes_on(&entry.key).count());
-        if brought.notes != Some(count) {
-            self.write_notes(catalogue, entry).map_err(unfit)?;
-            brought.notes = Some(count);
+    fn copy_of(&self, entry: &CatalogueEntry) -> Arc<Mutex<Option<LocalCopy>>> {
+        lock(&self.copies).entry(entry.key.clone()).or_default().clone()
+    }
+
+    /// Brings the local copy of `entry` up to date, with its notes.
+    fn fetch_entry(&self, catalogue: &Catalogue, entry: &CatalogueEntry) -> Result<(), TeamStoreError> {
+        let cannot_unpack =
+            |error| TeamStoreError::Local(format!("{} cannot be unpacked: {error}", entry.path));
+        let dir = self.root().join(folder_of(entry));
+        let slot = self.copy_of(entry);
+        let mut slot = lock(&slot);
+        let copy = match &mut *slot {
+            Some(copy) if copy.rank == entry.rank() && copy.dir == dir => copy,
+            outdated => {
+                let packed = self.block_on(self.client.get(&entry.logs_object()))?;
+                let media = self.unpack(&packed, &dir, entry.has_media()).map_err(cannot_unpack)?;
+                outdated.insert(LocalCopy { rank: entry.rank(), dir, media, note_count: Some(0) })
+            }
+        };
+        let note_count = Some(catalogue.notes_on(&entry.key).count());
+        if copy.note_count != note_count {
+            self.write_notes(catalogue, entry).map_err(cannot_unpack)?;
+            copy.note_count = note_count;
         }
         Ok(())
     }
 
-    /// A replay in `entry` is withdrawn if its recording is overruled, and only the recording's notes tell that.
-    fn bring_overruled_beside(&self, catalogue: &Catalogue, entry: &Entry) -> Result<(), String> {
-        overruled_beside(catalogue, entry).try_for_each(|other| self.bring_entry(catalogue, other))
-    }
-
+    /// Unpacks into a staging folder and then replaces `dir`, so that no reader sees half an entry.
     fn unpack(&self, packed: &[u8], dir: &Path, has_media: bool) -> io::Result<Vec<String>> {
-        let draft = TempDir::new_in(self.folder.path())?;
-        let media = logs::unpack(packed, &draft.path().join("new"), has_media)?;
+        let staging = TempDir::new_in(self.folder.path())?;
+        let unpacked = staging.path().join("new");
+        let media = log_zip::unpack(packed, &unpacked, has_media)?;
         fs::create_dir_all(dir.with_file_name(""))?;
         if dir.exists() {
-            fs::rename(dir, draft.path().join("old"))?;
+            fs::rename(dir, staging.path().join("old"))?;
         }
-        fs::rename(draft.path().join("new"), dir).map(|()| media)
+        fs::rename(unpacked, dir)?;
+        Ok(media)
     }
 
-    fn write_notes(&self, catalogue: &Catalogue, entry: &Entry) -> io::Result<()> {
-        let mut logs = BTreeMap::<_, (u64, String)>::new();
+    /// Writes the catalogue's notes on `entry` to the notes file of each of its runs.
+    fn write_notes(&self, catalogue: &Catalogue, entry: &CatalogueEntry) -> io::Result<()> {
+        let mut lines_by_run = BTreeMap::<_, Vec<String>>::new();
         for (note, event) in catalogue.notes_on(&entry.key) {
-            let (count, text) = logs.entry(format!("{}{}", entry.path, note.within)).or_default();
-            *text += &(serde_json::to_string(&Event { seq: *count, ..event.clone() })? + "\n");
-            *count += 1;
+            let lines = lines_by_run.entry(format!("{}{}", entry.path, note.path_suffix)).or_default();
+            let numbered = Event { seq: lines.len() as u64, ..event.clone() };
+            lines.push(serde_json::to_string(&numbered)? + "\n");
         }
-        let runs = logs
-            .into_iter()
-            .filter(|(run, _)| RunFiles::is_plain_name(run) && self.root().join(run).exists());
-        runs.into_iter().try_for_each(|(run, (_, text))| fs::write(notes_of(&self.root().join(run)), text))
+        for (run, lines) in lines_by_run {
+            let dir = self.root().join(&run);
+            if RunFiles::is_plain_name(&run) && dir.exists() {
+                fs::write(notes_of(&dir), lines.concat())?;
+            }
+        }
+        Ok(())
     }
 
-    /// Forgets the runs that the store no longer has.
-    fn tidy(&self, catalogue: &Catalogue) {
-        let is_gone = |key: &String, _: &mut Brought| {
-            catalogue.chosen.get(key).is_none_or(|(entry, _)| entry.loss == Loss::All)
+    /// Deletes the local copies of the entries that the store no longer has.
+    fn remove_pruned_copies(&self, catalogue: &Catalogue) {
+        let pruned: Vec<_> = lock(&self.copies)
+            .iter()
+            .filter(|(key, _)| catalogue.entry(key).is_none_or(CatalogueEntry::is_tombstone))
+            .map(|(_, slot)| slot.clone())
+            .collect();
+        for slot in pruned {
+            // A copy that is being downloaded is left for the next call.
+            if let Ok(mut slot) = slot.try_lock()
+                && let Some(copy) = slot.take()
+            {
+                _ = fs::remove_dir_all(copy.dir);
+            }
+        }
+    }
+
+    /// Downloads each object into its file. No reader sees a partly written file.
+    fn download_all(&self, downloads: Vec<Download>) -> Result<(), TeamStoreError> {
+        let download = |(object, file): Download| async move {
+            let bytes = self.client.get(&object).await?;
+            self.write_atomically(&file, &bytes)
+                .map_err(|error| TeamStoreError::Local(format!("cannot write {}: {error}", file.display())))
         };
-        locked(&self.brought)
-            .extract_if(is_gone)
-            .for_each(|(_, brought)| _ = fs::remove_dir_all(brought.dir));
+        let results =
+            futures::stream::iter(downloads).map(download).buffer_unordered(MAX_CONCURRENT_REQUESTS);
+        self.block_on(results.try_collect())
+    }
+
+    fn write_atomically(&self, file: &Path, bytes: &[u8]) -> io::Result<()> {
+        let draft = NamedTempFile::new_in(self.folder.path())?;
+        fs::write(&draft, bytes)?;
+        draft.persist(file)?;
+        Ok(())
     }
 }
 
 impl Archive for Mirror {
     fn name(&self) -> String {
-        self.place.name.clone()
+        self.client.name.clone()
     }
 
-    fn rows(&self, kept: &[&str]) -> Result<Arc<ArchiveRows>, String> {
-        let (catalogue, mut segments, mut lacking) =
-            (self.catalogue(Duration::ZERO)?, Vec::new(), Vec::new());
-        self.tidy(&catalogue);
-        for (segment, left_out) in catalogue.segments() {
+    fn snapshot(&self, cached_tables: &[&str]) -> Result<Arc<ArchiveSnapshot>, TeamStoreError> {
+        let catalogue = self.catalogue(Duration::ZERO)?;
+        self.remove_pruned_copies(&catalogue);
+        let mut segments = Vec::new();
+        let mut downloads = Vec::new();
+        for LiveSegment { segment, excluded_paths } in catalogue.segments() {
             let mut files = BTreeMap::new();
-            for (table, &(size, span)) in &segment.files {
-                let (object, is_kept) = (
-                    segment.object(table),
-                    kept.contains(&table.as_str()) && segment.index_version == INDEX_VERSION,
-                );
-                let copy = is_kept.then(|| self.folder.path().join(crate::record::digest(&[&object])));
-                lacking.extend(copy.clone().filter(|copy| !copy.exists()).map(|copy| (object.clone(), copy)));
-                files.insert(
-                    table.clone(),
-                    ArchiveFile { path: self.place.path(&object).to_string(), size, span, copy },
-                );
+            for (table, &(size, time_range)) in &segment.files {
+                let object = segment.object(table);
+                let path = self.client.path(&object).to_string();
+                // The cache reads a file with today's columns, which a file of another version may not have.
+                let is_cached =
+                    cached_tables.contains(&table.as_str()) && segment.index_version == INDEX_VERSION;
+                let local_copy = is_cached.then(|| self.folder.path().join(digest(&[&object])));
+                if let Some(file) = local_copy.as_ref().filter(|file| !file.exists()) {
+                    downloads.push((object, file.clone()));
+                }
+                files.insert(table.clone(), ArchiveFile { path, size, time_range, local_copy });
             }
-            segments.push(ArchiveSegment { files, left_out });
+            segments.push(ArchiveSegment { files, excluded_paths });
         }
-        self.fetch_all(lacking)?;
-        let of_run = |(note, event): &(Note, Event)| {
-            let (entry, _) = catalogue.chosen.get(&note.key).filter(|(entry, _)| entry.loss != Loss::All)?;
-            Some((format!("{}{}", entry.path, note.within), event.clone()))
-                .filter(|_| matches!(event.body, Body::NoteAdded(_)))
-        };
-        Ok(Arc::new(ArchiveRows {
-            store: self.place.store.clone(),
-            url: self.place.root_url.clone(),
+        self.download_all(downloads)?;
+
+        let mut notes = Vec::new();
+        for (note, event) in catalogue.notes.values() {
+            if let Some(entry) = catalogue.entry(&note.key).filter(|entry| !entry.is_tombstone())
+                && matches!(event.body, Body::NoteAdded(_))
+            {
+                notes.push((format!("{}{}", entry.path, note.path_suffix), event.clone()));
+            }
+        }
+        Ok(Arc::new(ArchiveSnapshot {
+            store: self.client.store.clone(),
+            url: self.client.root_url.clone(),
             segments,
-            notes: catalogue.notes.values().filter_map(of_run).collect(),
+            notes,
             run_count: catalogue.run_count(),
             stamp: catalogue.stamp(),
         }))
     }
 
-    fn stamp(&self) -> Result<u64, String> {
-        Ok(self.catalogue(FRESH_FOR)?.stamp())
+    fn stamp(&self) -> Result<u64, TeamStoreError> {
+        Ok(self.catalogue(CATALOGUE_MAX_AGE)?.stamp())
     }
 
-    fn has_logs(&self, path: &str) -> Result<bool, String> {
-        Ok(self.catalogue(FRESH_FOR)?.entry_around(path).is_some_and(|entry| entry.detail > Detail::Rows))
+    fn has_logs(&self, path: &str) -> Result<bool, TeamStoreError> {
+        let catalogue = self.catalogue(CATALOGUE_MAX_AGE)?;
+        Ok(catalogue.entry_containing(path).is_some_and(CatalogueEntry::was_pushed_with_logs))
     }
 
-    fn bring(&self, path: &str) -> Result<(), String> {
-        let mut catalogue = self.catalogue(FRESH_FOR)?;
-        // A link may be newer than what we know.
-        if catalogue.entry_around(path).is_none() && !path.is_empty() {
+    fn fetch_logs(&self, path: &str) -> Result<(), TeamStoreError> {
+        let mut catalogue = self.catalogue(CATALOGUE_MAX_AGE)?;
+        // A link may point to a run that was pushed after the catalogue was cached.
+        if catalogue.entry_containing(path).is_none() && !path.is_empty() {
             catalogue = self.catalogue(Duration::ZERO)?;
         }
-        match catalogue.entry_around(path) {
-            Some(entry) if entry.detail == Detail::Rows => {
-                Err(format!("only the rows of {} were pushed, and not its files", entry.path))
-            }
-            Some(entry) => {
-                self.bring_overruled_beside(&catalogue, entry)?;
-                self.bring_entry(&catalogue, entry)
-            }
-            None => {
-                self.tidy(&catalogue);
-                Ok(())
-            }
-        }
-    }
-
-    fn bring_history(&self, suite_run: &str, case_ids: &[&str], previous: bool) -> Result<(), String> {
-        let catalogue = self.catalogue(FRESH_FOR)?;
-        let Some((own, suite)) =
-            catalogue.entry_around(suite_run).and_then(|own| Some((own, own.suite.as_ref()?)))
-        else {
+        let Some(entry) = catalogue.entry_containing(path) else {
+            self.remove_pruned_copies(&catalogue);
             return Ok(());
         };
-        let around = |entry: &'_ Entry| entry.path.rfind('/').map(|end| entry.path[..end].to_owned());
-        let is_a_sibling = |other: &&Entry| {
-            other.detail > Detail::Rows
-                && other.suite.as_ref().is_some_and(|its| its.id == suite.id)
-                && around(other) == around(own)
-        };
-        let mut siblings: Vec<_> = catalogue.entries().filter(is_a_sibling).collect();
-        siblings.sort_by_key(|entry| entry.started_at.filter(|time| !events::is_in_the_future(*time)));
-        let position = siblings.iter().position(|entry| entry.key == own.key).unwrap_or(0);
-        let (earlier, from_own) = siblings.split_at(position);
-        let mut wanted = Vec::from_iter(earlier.last().copied().filter(|_| previous));
-        for id in case_ids {
-            let nearest_first = [&own]
-                .into_iter()
-                .chain(earlier.iter().rev().take(MOST_LOOKED_AT))
-                .chain(from_own.iter().skip(1).take(MOST_LOOKED_AT));
-            let with_facts = nearest_first.filter_map(|entry| Some((*entry, entry.suite.as_ref()?)));
-            for (entry, facts) in
-                with_facts.filter(|(_, facts)| facts.passed.iter().any(|passed| passed == id))
-            {
-                wanted.push(entry);
-                // That pass may have been overruled, or be waiting to be accepted.
-                let has_a_verdict = |(_, event): &(Note, Event)| matches!(&event.body, Body::NoteAdded(note) if note.verdict.is_some());
-                let may_be_withdrawn =
-                    overruled_beside(&catalogue, entry).any(|other| other.started_at < entry.started_at);
-                if !facts.has_healed
-                    && !may_be_withdrawn
-                    && !catalogue.notes_on(&entry.key).any(has_a_verdict)
-                {
-                    break;
+        if !entry.was_pushed_with_logs() {
+            return Err(TeamStoreError::RowsOnly(entry.path.clone()));
+        }
+        for sibling in history::overruled_siblings(&catalogue, entry) {
+            self.fetch_entry(&catalogue, sibling)?;
+        }
+        self.fetch_entry(&catalogue, entry)
+    }
+
+    fn fetch_history(
+        &self,
+        suite_run: &str,
+        case_ids: &[&str],
+        previous: bool,
+    ) -> Result<(), TeamStoreError> {
+        let catalogue = self.catalogue(CATALOGUE_MAX_AGE)?;
+        let Some(entry) = catalogue.entry_containing(suite_run) else { return Ok(()) };
+        for candidate in history::baseline_candidates(&catalogue, entry, case_ids, previous) {
+            self.fetch_entry(&catalogue, candidate)?;
+        }
+        Ok(())
+    }
+
+    fn fetch_media(&self, path: &str) -> Result<(), TeamStoreError> {
+        self.fetch_logs(path)?;
+        let catalogue = self.catalogue(CATALOGUE_MAX_AGE)?;
+        let Some(entry) = catalogue.entry_containing(path) else { return Ok(()) };
+        let path_in_entry = path[entry.path.len()..].trim_start_matches('/');
+        let mut downloads = Vec::new();
+        if let Some(copy) = &*lock(&self.copy_of(entry)) {
+            for name in copy.media.iter().filter(|name| is_at_or_under(name, path_in_entry)) {
+                let file = copy.dir.join(name);
+                if log_zip::is_placeholder(&file) {
+                    downloads.push((entry.media_object(name), file));
                 }
             }
         }
-        wanted.into_iter().try_for_each(|entry| self.bring_entry(&catalogue, entry))
+        self.download_all(downloads)
     }
 
-    fn bring_media(&self, path: &str) -> Result<(), String> {
-        self.bring(path)?;
-        let catalogue = self.catalogue(FRESH_FOR)?;
-        let Some(entry) = catalogue.entry_around(path) else { return Ok(()) };
-        let within = path[entry.path.len()..].trim_start_matches('/');
-        let lacking = locked(&self.brought).get(&entry.key).map(|brought| {
-            let wanted = brought
-                .media
-                .iter()
-                .filter(|name| is_at_or_under(name, within))
-                .map(|name| (entry.media_object(name), brought.dir.join(name)));
-            wanted
-                .filter(|(_, file)| file.metadata().is_ok_and(|facts| facts.len() == STAND_IN.len() as u64))
-                .collect()
-        });
-        self.fetch_all(lacking.unwrap_or_default())
-    }
-
-    fn keep_note(&self, run: &str, note: &Event) -> Result<(), String> {
-        let catalogue = self.catalogue(FRESH_FOR)?;
-        let entry = catalogue.entry_around(run).ok_or_else(|| format!("{run} has been pruned"))?;
+    fn save_note(&self, run: &str, note: &Event) -> Result<(), TeamStoreError> {
+        let catalogue = self.catalogue(CATALOGUE_MAX_AGE)?;
+        let entry = catalogue.entry_containing(run).ok_or_else(|| TeamStoreError::Pruned(run.to_owned()))?;
         let record =
-            Record { notes: vec![Note::of(entry, &run[entry.path.len()..], note)], ..Record::default() };
-        let kept = self.wait_for(record.commit(&self.place));
-        // The note is in the folder already, where it must not stay unless it is in the store.
-        if kept.is_err() {
+            Record { notes: vec![Note::new(entry, &run[entry.path.len()..], note)], ..Record::default() };
+        let committed = self.block_on(record.commit(&self.client));
+        // The note is already in the local copy, and must not stay there unless the store has it.
+        if committed.is_err() {
             _ = fs::remove_file(notes_of(&self.root().join(run)));
         }
-        locked(&self.brought).get_mut(&entry.key).into_iter().for_each(|brought| brought.notes = None);
-        kept.map(|_| _ = self.catalogue(Duration::ZERO))
+        if let Some(copy) = &mut *lock(&self.copy_of(entry)) {
+            copy.note_count = None;
+        }
+        committed?;
+        // The note is saved, so a failed refresh must not make the user send it again.
+        if let Err(error) = self.catalogue(Duration::ZERO) {
+            tracing::warn!("the note was saved, but may not show yet: {error}");
+        }
+        Ok(())
     }
 }
 
-impl Mirror {
-    /// Each object into its file, which is never seen half written.
-    fn fetch_all(&self, objects: Vec<(String, PathBuf)>) -> Result<(), String> {
-        let fetch = |(object, file): (String, PathBuf)| async move {
-            let bytes = self.place.get(&object).await?;
-            let write = || {
-                let draft = tempfile::NamedTempFile::new_in(self.folder.path())?;
-                fs::write(&draft, bytes)
-                    .and_then(|()| draft.persist(&file).map(drop).map_err(|refused| refused.error))
-            };
-            write().map_err(|error| Error::Failed(format!("cannot write {}: {error}", file.display())))
-        };
-        self.wait_for(
-            futures::stream::iter(objects).map(fetch).buffer_unordered(REQUESTS_AT_ONCE).try_collect(),
-        )
+/// Locks `mutex` without stalling other async tasks, because its holder may be waiting for the store.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    match mutex.try_lock() {
+        Ok(guard) => guard,
+        Err(_) => tokio::task::block_in_place(|| mutex.lock().unwrap_or_else(PoisonError::into_inner)),
+    }
+}
+
+/// Returns the folder that an entry's file names are relative to. For a run that is one file, that is its parent.
+fn folder_of(entry: &CatalogueEntry) -> &str {
+    match entry.path.rsplit_once('/') {
+        Some((parent, name)) if name.to_lowercase().ends_with(".json") => parent,
+        _ => &entry.path,
     }
 }

@@ -1,4 +1,4 @@
-//! Files that no record names, and when each was first found so.
+//! Tracks orphans, which are files that no catalogue record names.
 //!
 //! Such a file may be left over from a killed push. But its record may also be on its way, because a push
 //! is running or the store's folder is still being copied. A copy keeps the old modification times, so age
@@ -10,23 +10,23 @@ use chrono::{TimeDelta, Utc};
 use events::Timestamp;
 use object_store::ObjectMeta;
 
-use crate::{Error, Place};
+use crate::{StoreClient, TeamStoreError};
 
-pub(crate) const ORPHANS_KEPT: TimeDelta = TimeDelta::days(2);
-const LIST: &str = "orphans.json";
+pub(super) const ORPHAN_RETENTION: TimeDelta = TimeDelta::days(2);
+const ORPHANS_FILE: &str = "orphans.json";
 
-pub(crate) struct Orphans {
-    /// By name, when an earlier compaction first found each.
+pub(super) struct Orphans {
+    /// Maps the name of each known orphan to the time when a compaction first found it.
     earlier: BTreeMap<String, Timestamp>,
-    /// The unnamed files that this compaction has found, and keeps.
+    /// The orphans that this compaction has found and does not delete yet.
     kept: BTreeMap<String, Timestamp>,
 }
 
 impl Orphans {
-    /// A list that is lost or damaged only makes the wait begin again.
-    pub async fn read(place: &Place) -> Result<Self, Error> {
-        let earlier = match place.get(LIST).await {
-            Err(Error::Missing(_)) => BTreeMap::new(),
+    /// Reads the list of orphans. If the list is lost or damaged, the waiting period just starts again.
+    pub async fn read(client: &StoreClient) -> Result<Self, TeamStoreError> {
+        let earlier = match client.get(ORPHANS_FILE).await {
+            Err(TeamStoreError::Missing { .. }) => BTreeMap::new(),
             list => serde_json::from_slice(&list?).unwrap_or_default(),
         };
         Ok(Self { earlier, kept: BTreeMap::new() })
@@ -36,22 +36,25 @@ impl Orphans {
     pub fn is_abandoned(&mut self, name: &str, object: &ObjectMeta) -> bool {
         let now = Utc::now();
         let first_found = self.earlier.get(name).copied().unwrap_or(now);
-        let is_abandoned = now - first_found.max(object.last_modified) > ORPHANS_KEPT;
+        let is_abandoned = now - first_found.max(object.last_modified) > ORPHAN_RETENTION;
         if !is_abandoned {
             self.kept.insert(name.to_owned(), first_found);
         }
         is_abandoned
     }
 
-    pub async fn save(self, place: &Place) -> Result<(), Error> {
+    pub async fn save(self, client: &StoreClient) -> Result<(), TeamStoreError> {
         if self.kept == self.earlier {
             return Ok(());
         }
         if self.kept.is_empty() {
-            return place.delete(vec![place.path(LIST)]).await;
+            return client.delete(vec![client.path(ORPHANS_FILE)]).await;
         }
-        place
-            .put(LIST, serde_json::to_vec(&self.kept).expect("names and times have a JSON form").into())
+        client
+            .put(
+                ORPHANS_FILE,
+                serde_json::to_vec(&self.kept).expect("names and times have a JSON form").into(),
+            )
             .await
     }
 }

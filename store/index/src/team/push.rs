@@ -1,229 +1,231 @@
-//! Uploading finished runs: a batch's files, then its rows, and last the record that names them.
+//! Uploads finished runs in batches: first their files, then their rows, and last the record that names them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use chrono::Utc;
 use events::{Mask, Problem};
-use export::feedback::Bundle;
 use futures::{StreamExt, TryStreamExt};
-use query::{Progress, SegmentWriter};
-use runs::{Discovery, Location, files_of};
+use runs::{Discovery, Location};
 
-use crate::orphans::ORPHANS_KEPT;
-use crate::record::{Loss, Note, Record, Segment};
-use crate::source::Source;
-use crate::{Catalogue, Detail, Entry, Error, Place, REQUESTS_AT_ONCE, logs};
+use super::orphans::ORPHAN_RETENTION;
+use super::prepare::{EntryLookup, MediaFile, PreparedEntry, Preparer, PushAction, Upload};
+use super::record::{Note, Record, Segment};
+use super::segment::SegmentWriter;
+use super::{
+    Catalogue, CatalogueEntry, DetailLevel, MAX_CONCURRENT_REQUESTS, StoreClient, TeamStoreError,
+    spawn_blocking,
+};
+use crate::Progress;
 
-/// A batch ends with so much of logs read or of files sent, which is the most that a killed push has to do again.
+/// A batch is committed when it has this much of logs, or of media. A killed push loses at most one batch.
 const BATCH_LOG_BYTES: u64 = 16 << 20;
-const BATCH_FILE_BYTES: u64 = 256 << 20;
+const BATCH_MEDIA_BYTES: u64 = 256 << 20;
+/// These two limits bound the memory of the entries that are prepared ahead. A larger entry is prepared alone.
+const MAX_PENDING_ENTRIES: usize = 8;
+const MAX_PENDING_LOG_BYTES: u64 = 64 << 20;
+/// A file is read into memory to be uploaded, so files above this size are uploaded one at a time.
+const LARGE_FILE_BYTES: u64 = 8 << 20;
 
+/// The result of [`push`].
 #[derive(Default)]
-pub struct Pushed {
+pub struct PushReport {
+    /// The number of runs that were uploaded.
     pub runs: usize,
+    /// The number of notes that were uploaded.
     pub notes: usize,
+    /// The total size of the uploaded files.
     pub bytes: u64,
-    /// Runs that the store had, or has pruned.
-    pub known: usize,
+    /// The number of runs that the store already had, or has pruned.
+    pub already_stored: usize,
+    /// The number of runs that were skipped because their entry is still running.
     pub running: usize,
-    /// Each path, and why.
-    pub left_out: Vec<(String, String)>,
-    /// Of folders that could not be searched.
+    /// The path of each entry that could not be pushed, with the reason.
+    pub rejected: Vec<(String, String)>,
+    /// The folders that could not be searched for runs.
     pub problems: Vec<Problem>,
-    /// That a reader now has to fetch.
+    /// The number of catalogue records that a reader now has to download.
     pub records: usize,
 }
 
+/// Uploads the finished runs at or under `location` that the store does not have. No local file is changed.
+///
+/// `secrets` are redacted, along with the passwords that were typed during the runs.
+pub async fn push(
+    location: &Location,
+    client: &StoreClient,
+    detail: DetailLevel,
+    secrets: &Mask,
+    progress: Progress,
+) -> Result<PushReport, TeamStoreError> {
+    let catalogue = Catalogue::read(client).await?;
+    let searched = location.clone();
+    let Discovery { entries, problems } = spawn_blocking(move || searched.entries()).await;
+    let report = PushReport { records: catalogue.records.len(), problems, ..PushReport::default() };
+    let mut uploader = Uploader { client, pushed: EntryLookup::default(), batch: Batch::default(), report };
+    let preparer = Arc::new(Preparer::new(location.root.clone(), secrets.clone(), detail, catalogue));
+    let start_preparing = |entry: Arc<runs::Entry>, just_pushed: Option<CatalogueEntry>| {
+        let preparer = preparer.clone();
+        spawn_blocking(move || preparer.prepare(&entry, just_pushed))
+    };
+
+    let total_runs = entries.iter().map(runs::Entry::run_count).sum();
+    let mut runs_done = 0;
+    let mut waiting = entries.into_iter().map(Arc::new).peekable();
+    let mut pending = VecDeque::new();
+    let mut pending_bytes = 0;
+    loop {
+        while let Some(entry) = waiting.next_if(|entry| has_room(pending.len(), pending_bytes + entry.bytes))
+        {
+            pending_bytes += entry.bytes;
+            pending.push_back((entry.clone(), start_preparing(entry, None)));
+        }
+        let Some((entry, preparation)) = pending.pop_front() else { break };
+        let mut prepared = preparation.await;
+        // A folder can hold two copies of one run. The second must be compared with the first.
+        if let Some(first_copy) = prepared.conflict_in(&uploader.pushed) {
+            prepared = start_preparing(entry.clone(), Some(first_copy.clone())).await;
+        }
+        uploader.add(&entry, prepared).await?;
+        if uploader.batch.is_full() {
+            uploader.commit().await?;
+        }
+        pending_bytes -= entry.bytes;
+        runs_done += entry.run_count();
+        progress(runs_done, total_runs);
+    }
+    uploader.commit().await?;
+    Ok(uploader.report)
+}
+
+/// Returns true if one more entry may be prepared ahead. `log_bytes` includes that entry's logs.
+fn has_room(pending_entries: usize, log_bytes: u64) -> bool {
+    pending_entries == 0 || (pending_entries < MAX_PENDING_ENTRIES && log_bytes <= MAX_PENDING_LOG_BYTES)
+}
+
+/// Holds the entries and notes that the next record will name.
 #[derive(Default)]
 struct Batch {
     rows: SegmentWriter,
-    entries: Vec<Entry>,
+    entries: Vec<CatalogueEntry>,
     notes: Vec<Note>,
     log_bytes: u64,
+    media_bytes: u64,
 }
 
-struct Pusher<'a> {
-    place: &'a Place,
-    catalogue: &'a Catalogue,
-    by_source: HashMap<&'a str, &'a Entry>,
-    /// By identity.
-    keys: HashMap<String, String>,
-    /// By this push so far, by key.
-    added: HashMap<String, Entry>,
-    detail: Detail,
-    batch: Batch,
-    pushed: Pushed,
-}
-
-/// It only reads the local files. `secrets` are hidden as well as the passwords that were typed.
-pub async fn push(
-    location: &Location,
-    place: &Place,
-    detail: Detail,
-    secrets: &Mask,
-    progress: Progress,
-) -> Result<Pushed, Error> {
-    let (catalogue, Discovery { entries, problems }) = (Catalogue::read(place).await?, location.entries());
-    let mut pusher = Pusher {
-        place,
-        catalogue: &catalogue,
-        by_source: catalogue.chosen.values().map(|(entry, _)| (entry.source.as_str(), entry)).collect(),
-        keys: catalogue
-            .chosen
-            .values()
-            .map(|(entry, _)| (entry.identity.clone(), entry.key.clone()))
-            .collect(),
-        added: HashMap::new(),
-        detail,
-        batch: Batch::default(),
-        pushed: Pushed { records: catalogue.records.len(), problems, ..Pushed::default() },
-    };
-    let (mut done, total) = (0, entries.iter().map(runs::Entry::run_count).sum());
-    for local in &entries {
-        pusher.offer(&Source { local, dir: location.root.join(&local.path), secrets }).await?;
-        let file_bytes: u64 = pusher.batch.entries.iter().map(|entry| entry.media_bytes).sum();
-        if pusher.batch.log_bytes >= BATCH_LOG_BYTES || file_bytes >= BATCH_FILE_BYTES {
-            pusher.commit().await?;
-        }
-        done += local.run_count();
-        progress(done, total);
+impl Batch {
+    fn is_full(&self) -> bool {
+        self.log_bytes >= BATCH_LOG_BYTES || self.media_bytes >= BATCH_MEDIA_BYTES
     }
-    pusher.commit().await.map(|()| pusher.pushed)
 }
 
-impl Pusher<'_> {
-    async fn offer(&mut self, source: &Source<'_>) -> Result<(), Error> {
-        let is_as_pushed = |known: &&Entry| known.detail >= self.detail || known.loss != Loss::None;
-        if let Some(known) = self.by_source.get(source.fingerprint().as_str()).copied().filter(is_as_pushed) {
-            self.pushed.known += known.runs;
-            self.add_notes(source, known);
-            return Ok(());
+struct Uploader<'a> {
+    client: &'a StoreClient,
+    /// The entries that this push has uploaded so far.
+    pushed: EntryLookup,
+    batch: Batch,
+    report: PushReport,
+}
+
+impl Uploader<'_> {
+    async fn add(&mut self, local: &runs::Entry, prepared: PreparedEntry) -> Result<(), TeamStoreError> {
+        match prepared.action {
+            PushAction::SkipRunning => self.report.running += local.run_count(),
+            PushAction::AddNotes { runs, notes } => {
+                self.report.already_stored += runs;
+                self.batch.notes.extend(notes);
+            }
+            PushAction::Reject { reason } => self.report.rejected.push((local.path.clone(), reason)),
+            PushAction::Upload(upload) => {
+                self.upload(*upload).await?;
+                // Even an empty log makes rows.
+                self.batch.log_bytes += local.bytes + 1024;
+            }
         }
-        let Some((mut entry, contents)) = source.open(self.detail) else {
-            self.pushed.running += source.local.run_count();
-            return Ok(());
-        };
-        let known = self.known(&entry);
-        known.iter().for_each(|known| entry.follow(known));
-        if let Some(known) =
-            known.as_ref().filter(|known| known.loss == Loss::All || known.rank() >= entry.rank())
-        {
-            self.pushed.known += entry.runs;
-            self.add_notes(source, known);
-            return Ok(());
-        }
-        // A segment has an entry's rows once.
+        Ok(())
+    }
+
+    /// Uploads an entry's files, and adds its rows and notes to the batch.
+    async fn upload(&mut self, upload: Upload) -> Result<(), TeamStoreError> {
+        let Upload { mut entry, rows, logs, media, notes, has_stored_media } = upload;
+        // A segment must not hold two versions of one entry.
         if self.batch.entries.iter().any(|other| other.key == entry.key) {
             self.commit().await?;
         }
-        let subject = source.subject();
-        let bundle = Bundle::of(&subject, true);
-        let packed = match bundle.withheld.first() {
-            Some(name) => Err(format!("{name} cannot be read, so its passwords cannot be masked")),
-            None if entry.detail == Detail::Rows => Ok(None),
-            None => logs::pack(&bundle).map(Some).map_err(|error| error.to_string()),
-        };
-        match packed {
-            Ok(None) => {}
-            Ok(Some(packed)) => {
-                self.upload(source, &mut entry, packed, &bundle, known.as_ref().is_some_and(Entry::has_media))
-                    .await?
-            }
-            Err(why) => {
-                self.pushed.left_out.push((source.local.path.clone(), why));
-                return Ok(());
-            }
+        entry.media_bytes = entry.media_bytes.max(media.iter().map(|file| file.size).sum());
+        self.upload_media(&entry, media, has_stored_media).await?;
+        if let Some(logs) = logs {
+            entry.logs_bytes = logs.len() as u64;
+            self.report.bytes += entry.logs_bytes;
+            self.client.put(&entry.logs_object(), logs.into()).await?;
         }
-        source.add_rows(&entry, &contents, &mut self.batch.rows);
-        self.add_notes(source, &entry);
-        self.batch.log_bytes += source.local.bytes + 1024;
-        self.remember(&entry);
+        self.batch.rows.add(rows);
+        self.batch.notes.extend(notes);
+        self.batch.media_bytes += entry.media_bytes;
+        self.pushed.insert(entry.clone());
         self.batch.entries.push(entry);
         Ok(())
     }
 
-    fn remember(&mut self, entry: &Entry) {
-        self.keys.insert(entry.identity.clone(), entry.key.clone());
-        self.added.insert(entry.key.clone(), entry.clone());
-    }
-
-    /// The same run, perhaps from before or after it was renamed.
-    fn known(&self, entry: &Entry) -> Option<Entry> {
-        let by_key = |key: &String| self.added.get(key).or_else(|| Some(&self.catalogue.chosen.get(key)?.0));
-        let renamed =
-            || by_key(self.keys.get(&entry.identity)?).filter(|other| other.is_renamed || entry.is_renamed);
-        by_key(&entry.key).or_else(renamed).cloned()
-    }
-
-    /// What a killed push has sent is not sent again, unless it is old enough to be cleared away at any moment.
-    async fn upload(
+    /// Uploads the media files that the store does not have yet.
+    ///
+    /// A file that a killed push left behind is reused, unless it is so old that it may soon be deleted as an orphan.
+    async fn upload_media(
         &mut self,
-        source: &Source<'_>,
-        entry: &mut Entry,
-        packed: Vec<u8>,
-        bundle: &Bundle<'_>,
-        is_on_record: bool,
-    ) -> Result<(), Error> {
-        let (place, files) = (self.place, files_of(&source.dir));
-        let names = bundle.screenshots.iter().chain(&bundle.recordings).filter(|_| entry.has_media());
-        let media: Vec<_> =
-            names.filter_map(|name| Some((entry.media_object(name), files.locate(name).ok()?))).collect();
-        let mut sent = if media.is_empty() { Vec::new() } else { place.list(&entry.folder()).await? };
-        sent.retain(|(_, object)| is_on_record || Utc::now() - object.last_modified < ORPHANS_KEPT / 2);
-        let sent: HashMap<_, _> = sent.into_iter().map(|(name, object)| (name, object.size)).collect();
+        entry: &CatalogueEntry,
+        mut media: Vec<MediaFile>,
+        has_stored_media: bool,
+    ) -> Result<(), TeamStoreError> {
+        if media.is_empty() {
+            return Ok(());
+        }
+        let client = self.client;
+        let mut reusable_sizes = HashMap::new();
+        for (name, object) in client.list(&entry.object_folder()).await? {
+            if has_stored_media || Utc::now() - object.last_modified < ORPHAN_RETENTION / 2 {
+                reusable_sizes.insert(name, object.size);
+            }
+        }
+        media.retain(|file| reusable_sizes.get(&file.object) != Some(&file.size));
+        self.report.bytes += media.iter().map(|file| file.size).sum::<u64>();
 
-        entry.logs_bytes = packed.len() as u64;
-        entry.media_bytes = entry.media_bytes.max(media.iter().map(|(_, (_, size))| size).sum());
-        let send = |(object, (path, size)): (String, (std::path::PathBuf, u64))| async move {
-            let bytes = tokio::fs::read(&path)
-                .await
-                .map_err(|error| Error::Failed(format!("cannot read {}: {error}", path.display())))?;
-            place.put(&object, bytes.into()).await.map(|()| size)
-        };
-        let (recordings, pictures): (Vec<_>, Vec<_>) = media
-            .into_iter()
-            .filter(|(object, (_, size))| sent.get(object) != Some(size))
-            .partition(|(_, (_, size))| *size > 8 << 20);
-        for (objects, at_once) in [(pictures, REQUESTS_AT_ONCE), (recordings, 1)] {
-            let sizes: Vec<_> =
-                futures::stream::iter(objects).map(send).buffer_unordered(at_once).try_collect().await?;
-            self.pushed.bytes += sizes.iter().sum::<u64>();
+        let (large, small): (Vec<_>, Vec<_>) =
+            media.into_iter().partition(|file| file.size > LARGE_FILE_BYTES);
+        let uploads = futures::stream::iter(small).map(|file| upload_file(client, file));
+        uploads.buffer_unordered(MAX_CONCURRENT_REQUESTS).try_collect::<()>().await?;
+        for file in large {
+            upload_file(client, file).await?;
         }
-        self.pushed.bytes += entry.logs_bytes;
-        place.put(&entry.logs_object(), packed.into()).await
-    }
-
-    fn add_notes(&mut self, source: &Source, entry: &Entry) {
-        let mut notes = source.notes();
-        notes.retain(|(within, event)| {
-            entry.loss != Loss::All
-                && !self.catalogue.notes.contains_key(&(entry.key.clone(), within.clone(), event.ts))
-        });
-        let subject = (!notes.is_empty()).then(|| source.subject());
-        for (within, mut event) in notes {
-            subject.iter().for_each(|subject| subject.mask().apply(&mut event));
-            self.batch.notes.push(Note::of(entry, &within, &event));
-        }
-    }
-
-    async fn commit(&mut self) -> Result<(), Error> {
-        let Batch { rows, entries, notes, .. } = std::mem::take(&mut self.batch);
-        let (runs, mut record) =
-            (entries.iter().map(|entry| entry.runs).sum::<usize>(), Record { notes, ..Record::default() });
-        if !entries.is_empty() {
-            let mut segment = Segment::new(entries);
-            segment
-                .upload(self.place, rows.finish().map_err(|error| Error::Failed(error.to_string()))?)
-                .await?;
-            self.pushed.bytes += segment.bytes();
-            record.segments.push(segment);
-        }
-        if !record.segments.is_empty() || !record.notes.is_empty() {
-            record.commit(self.place).await?;
-            self.pushed.records += 1;
-        }
-        (self.pushed.runs, self.pushed.notes) =
-            (self.pushed.runs + runs, self.pushed.notes + record.notes.len());
         Ok(())
     }
+
+    /// Uploads the batch's rows, and then the record that makes the batch visible.
+    async fn commit(&mut self) -> Result<(), TeamStoreError> {
+        let Batch { rows, entries, notes, .. } = std::mem::take(&mut self.batch);
+        if entries.is_empty() && notes.is_empty() {
+            return Ok(());
+        }
+        self.report.runs += entries.iter().map(|entry| entry.runs).sum::<usize>();
+        self.report.notes += notes.len();
+        let mut record = Record { notes, ..Record::default() };
+        if !entries.is_empty() {
+            let files = spawn_blocking(move || rows.finish()).await;
+            let files =
+                files.map_err(|error| TeamStoreError::Local(format!("cannot encode the rows: {error}")))?;
+            let mut segment = Segment::new(entries);
+            segment.upload(self.client, files).await?;
+            self.report.bytes += segment.bytes();
+            record.segments.push(segment);
+        }
+        record.commit(self.client).await?;
+        self.report.records += 1;
+        Ok(())
+    }
+}
+
+async fn upload_file(client: &StoreClient, file: MediaFile) -> Result<(), TeamStoreError> {
+    let bytes = tokio::fs::read(&file.path)
+        .await
+        .map_err(|error| TeamStoreError::Local(format!("cannot read {}: {error}", file.path.display())))?;
+    client.put(&file.object, bytes.into()).await
 }

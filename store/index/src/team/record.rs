@@ -1,162 +1,203 @@
-//! A record of the catalogue: what one push, note, compaction or pruning has made so.
+//! Defines the records of the catalogue. Each push, note and compaction writes records, and none is ever changed.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 
-use events::{Event, Timestamp};
+use events::{Body, Event, Status, Timestamp};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use futures::future::try_join_all;
-use query::{INDEX_VERSION, TableFile};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Place};
+use super::segment::TableFile;
+use super::{StoreClient, TeamStoreError};
+use crate::{FEEDBACK, INDEX_VERSION};
 
-pub(crate) const CATALOGUE: &str = "catalogue";
-/// Of the names of records that replace others.
-pub(crate) const MERGED: &str = "merged-";
-const LARGEST_UNPACKED: u64 = 4 << 30;
+pub(super) const CATALOGUE_FOLDER: &str = "catalogue";
+/// The name of a record that replaces other records starts with this prefix.
+pub(super) const MERGED_PREFIX: &str = "merged-";
+const MAX_RECORD_BYTES: u64 = 4 << 30;
 
+/// One file of the catalogue, stored as gzipped JSON.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record {
-    /// The names of the records that no longer count.
+pub(super) struct Record {
+    /// The names of the records that this one makes obsolete.
     pub replaces: Vec<String>,
     pub segments: Vec<Segment>,
-    /// They have no rows or files, and keep a later push from bringing them back.
-    pub pruned: Vec<Entry>,
+    /// The tombstones of pruned entries. They have no rows or files, and stop a later push from restoring them.
+    pub pruned: Vec<CatalogueEntry>,
     pub notes: Vec<Note>,
 }
 
+/// Describes a segment's files, and the entries whose rows they hold.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Segment {
+pub(super) struct Segment {
     pub id: String,
     pub index_version: u32,
-    /// By table: its file's size, and the span of its times.
+    /// Maps each table's name to the size and the time range of its file.
     pub files: BTreeMap<String, (u64, Option<[i64; 2]>)>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<CatalogueEntry>,
 }
 
-/// How much of a run is stored.
+/// Says how much of a run is stored. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Detail {
+pub enum DetailLevel {
+    /// The rows of the tables, which are enough for SQL and for lists.
     Rows,
+    /// The logs and other text files, which a run's page needs.
     Logs,
+    /// The screenshots and recordings.
     Media,
 }
 
+/// Says how much of an entry has been pruned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Loss {
+pub(super) enum PruneState {
     #[default]
     None,
     Media,
     All,
 }
 
-pub(crate) type Rank = (Loss, i64, usize, Detail, usize);
-
-/// A run, or a suite run with its cases.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
-    /// The same wherever it is pushed from.
-    pub key: String,
-    /// A digest of what stays when its folder is renamed.
-    pub(crate) identity: String,
-    pub path: String,
-    /// It did not have a recorded name when it was first pushed, and so is never pruned.
-    pub is_renamed: bool,
-    pub runs: usize,
-    pub started_at: Option<Timestamp>,
-    pub logs_bytes: u64,
-    pub media_bytes: u64,
-    pub(crate) pictures: usize,
-    /// A digest of its path and its files' sizes and times where it was pushed from, by which it is known again unread.
-    pub(crate) source: String,
-    /// The time of its last event, in microseconds, which a resumed run moves on.
-    pub(crate) progress: i64,
-    pub(crate) detail: Detail,
-    #[serde(default)]
-    pub(crate) loss: Loss,
-    pub(crate) suite: Option<SuiteFacts>,
+/// Orders the versions of one entry, by comparing these fields in turn. The greatest version is the live one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    pruned: PruneState,
+    last_event_micros: i64,
+    runs: usize,
+    detail: DetailLevel,
+    screenshot_count: usize,
 }
 
-/// Of a suite run: enough to find a case's latest pass without fetching any other.
+/// Describes a single run, or a suite run with its cases, in a team store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct SuiteFacts {
+pub struct CatalogueEntry {
+    /// The entry's id, which is the same whichever computer pushes it.
+    pub key: String,
+    /// A digest of the facts that do not change when the entry's folder is renamed.
+    pub(super) identity: String,
+    /// The path within the store, as SQL and the viewer show it.
+    pub path: String,
+    /// True if the folder had been renamed before its first push. Such an entry is never pruned.
+    pub is_renamed: bool,
+    /// The number of runs, counting each attempt at a case.
+    pub runs: usize,
+    /// The start time, or `None` if the logs have none.
+    pub started_at: Option<Timestamp>,
+    /// The size of the zip of logs.
+    pub logs_bytes: u64,
+    /// The total size of the screenshots and recordings.
+    pub media_bytes: u64,
+    #[serde(rename = "pictures")]
+    pub(super) screenshot_count: usize,
+    /// A digest of the local path and of the files' sizes and times. It lets a later push skip the entry unread.
+    #[serde(rename = "source")]
+    pub(super) fingerprint: String,
+    /// The time of the last event. Resuming a run increases it.
+    #[serde(rename = "progress")]
+    pub(super) last_event_micros: i64,
+    pub(super) detail: DetailLevel,
+    #[serde(default, rename = "loss")]
+    pub(super) pruned: PruneState,
+    pub(super) suite: Option<SuiteSummary>,
+}
+
+/// Says enough about a suite run to find a case's latest pass without fetching other suite runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct SuiteSummary {
     pub id: String,
-    /// The ids of those cases.
+    /// The ids of the cases that passed.
     pub passed: Vec<String>,
     pub has_healed: bool,
 }
 
+/// A person's note or review on a run.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Note {
+pub(super) struct Note {
+    /// The key of the run's entry.
     pub key: String,
-    /// What follows the entry's path in that of the note's run: nothing, or `/cases/` and a folder.
-    pub within: String,
-    /// As in `feedback.jsonl`.
+    /// The run's path after the entry's path. It is empty, or `/cases/` and a folder name.
+    #[serde(rename = "within")]
+    pub path_suffix: String,
+    /// The event, as a line of `feedback.jsonl`.
     pub line: String,
 }
 
-pub(crate) fn digest(parts: &[&str]) -> String {
+pub(super) fn digest(parts: &[&str]) -> String {
     hex::encode(&Sha256::digest(parts.join("\0"))[..12])
 }
 
-/// Later ones sort after earlier ones, as far as clocks agree.
-pub(crate) fn new_id() -> String {
-    format!(
-        "{}-{}",
-        chrono::Utc::now().format("%Y%m%dT%H%M%S%3f"),
-        &uuid::Uuid::new_v4().simple().to_string()[..16]
-    )
+/// Returns a unique id. Later ids sort after earlier ones, as far as the computers' clocks agree.
+fn new_id() -> String {
+    let time = chrono::Utc::now().format("%Y%m%dT%H%M%S%3f");
+    format!("{time}-{}", &uuid::Uuid::new_v4().simple().to_string()[..16])
 }
 
-impl Entry {
-    /// Of two with one key, the greater counts.
-    pub(crate) fn rank(&self) -> Rank {
-        (self.loss, self.progress, self.runs, self.detail, self.pictures)
+/// Returns the verdict that a note gives its run, if it gives one.
+pub(super) fn verdict_of(event: &Event) -> Option<Status> {
+    if let Body::NoteAdded(note) = &event.body { note.verdict } else { None }
+}
+
+impl CatalogueEntry {
+    pub(super) fn rank(&self) -> Rank {
+        let &Self { pruned, last_event_micros, runs, detail, screenshot_count, .. } = self;
+        Rank { pruned, last_event_micros, runs, detail, screenshot_count }
     }
 
-    /// Takes over from an earlier push of the same run: links to it go on working, and what was pruned stays so.
-    pub(crate) fn follow(&mut self, known: &Self) {
-        (self.key, self.path, self.is_renamed) = (known.key.clone(), known.path.clone(), known.is_renamed);
-        (self.loss, self.media_bytes) = (known.loss, known.media_bytes);
-        if known.loss != Loss::None {
-            (self.detail, self.pictures) = (self.detail.min(known.detail.max(Detail::Logs)), known.pictures);
+    /// Takes over from an earlier push of the same run, so that links keep working and pruned files stay pruned.
+    pub(super) fn inherit_from(&mut self, earlier: &Self) {
+        self.key = earlier.key.clone();
+        self.path = earlier.path.clone();
+        self.is_renamed = earlier.is_renamed;
+        self.pruned = earlier.pruned;
+        self.media_bytes = earlier.media_bytes;
+        if earlier.pruned != PruneState::None {
+            self.detail = self.detail.min(earlier.detail.max(DetailLevel::Logs));
+            self.screenshot_count = earlier.screenshot_count;
         }
     }
 
-    pub(crate) fn folder(&self) -> String {
+    pub(super) fn object_folder(&self) -> String {
         format!("runs/{}", self.key)
     }
 
-    pub(crate) fn logs_object(&self) -> String {
-        format!("{}/logs-{}.zip", self.folder(), self.source)
+    pub(super) fn logs_object(&self) -> String {
+        format!("{}/logs-{}.zip", self.object_folder(), self.fingerprint)
     }
 
-    /// A run's own names may be too long for a store, or hold anything.
-    pub(crate) fn media_object(&self, name: &str) -> String {
-        format!("{}/media/{}", self.folder(), digest(&[name]))
+    /// Names the object by a digest, because a file's own name may be too long for a store or hold any character.
+    pub(super) fn media_object(&self, name: &str) -> String {
+        format!("{}/media/{}", self.object_folder(), digest(&[name]))
     }
 
-    pub(crate) fn has_media(&self) -> bool {
-        (self.detail, self.loss) == (Detail::Media, Loss::None)
+    pub(super) fn is_tombstone(&self) -> bool {
+        self.pruned == PruneState::All
+    }
+
+    pub(super) fn was_pushed_with_logs(&self) -> bool {
+        self.detail >= DetailLevel::Logs
+    }
+
+    pub(super) fn has_media(&self) -> bool {
+        self.detail == DetailLevel::Media && self.pruned == PruneState::None
     }
 }
 
 impl Note {
-    pub fn of(entry: &Entry, within: &str, event: &Event) -> Self {
+    pub fn new(entry: &CatalogueEntry, path_suffix: &str, event: &Event) -> Self {
         Self {
             key: entry.key.clone(),
-            within: within.to_owned(),
+            path_suffix: path_suffix.to_owned(),
             line: serde_json::to_string(event).expect("an event has a JSON form"),
         }
     }
 
+    /// Parses the note, or returns `None` if it is damaged.
     pub fn event(&self) -> Option<Event> {
         let mut event = events::read_log("", format!("{}\n", self.line).as_bytes()).ok()?.events.pop()?;
         // An older release may have stored a password that the note states.
@@ -166,6 +207,10 @@ impl Note {
 }
 
 impl Segment {
+    pub fn new(entries: Vec<CatalogueEntry>) -> Self {
+        Self { id: new_id(), index_version: INDEX_VERSION, files: BTreeMap::new(), entries }
+    }
+
     pub fn object(&self, table: &str) -> String {
         format!("index/{table}/{}.parquet", self.id)
     }
@@ -174,48 +219,53 @@ impl Segment {
         self.files.values().map(|(size, _)| size).sum()
     }
 
-    pub fn new(entries: Vec<Entry>) -> Self {
-        Self { id: new_id(), index_version: INDEX_VERSION, files: BTreeMap::new(), entries }
-    }
-
-    /// Notes are kept in the catalogue, so their table needs no file.
-    pub async fn upload(&mut self, place: &Place, mut files: Vec<TableFile>) -> Result<(), Error> {
-        files.retain(|file| file.table.name != "feedback");
-        self.files.extend(
-            files.iter().map(|file| (file.table.name.to_owned(), (file.bytes.len() as u64, file.span))),
-        );
-        let this = &*self;
-        try_join_all(
-            files
-                .into_iter()
-                .map(|file| async move { place.put(&this.object(file.table.name), file.bytes).await }),
-        )
-        .await
-        .map(drop)
+    /// Uploads the files, and adds them to this segment.
+    pub async fn upload(
+        &mut self,
+        client: &StoreClient,
+        files: Vec<TableFile>,
+    ) -> Result<(), TeamStoreError> {
+        let mut uploads = Vec::new();
+        // The catalogue holds the notes, so their table needs no file.
+        for file in files.into_iter().filter(|file| *file.table != FEEDBACK) {
+            self.files.insert(file.table.name.to_owned(), (file.bytes.len() as u64, file.time_range));
+            let object = self.object(file.table.name);
+            uploads.push(async move { client.put(&object, file.bytes).await });
+        }
+        try_join_all(uploads).await?;
+        Ok(())
     }
 }
 
 impl Record {
-    /// From this moment, what it names is there for every reader. Returns the record's name.
-    pub async fn commit(&self, place: &Place) -> Result<String, Error> {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-        let written = packed
-            .write_all(&serde_json::to_vec(self).expect("a record has a JSON form"))
-            .and_then(|()| packed.finish());
-        let name = format!("{}{}.json.gz", if self.replaces.is_empty() { "" } else { MERGED }, new_id());
-        place.put(&format!("{CATALOGUE}/{name}"), written.expect("memory can be written to").into()).await?;
+    /// Writes the record, which makes everything in it visible to readers. Returns the record's name.
+    pub async fn commit(&self, client: &StoreClient) -> Result<String, TeamStoreError> {
+        let prefix = if self.replaces.is_empty() { "" } else { MERGED_PREFIX };
+        let name = format!("{prefix}{}.json.gz", new_id());
+        let bytes = self.encode().expect("a record can be written to memory");
+        client.put(&format!("{CATALOGUE_FOLDER}/{name}"), bytes.into()).await?;
         Ok(name)
     }
 
-    pub async fn read(place: &Place, name: &str) -> Result<Self, Error> {
-        let (packed, mut json) = (place.get(&format!("{CATALOGUE}/{name}")).await?, Vec::new());
-        let unpacked = GzDecoder::new(&packed[..]).take(LARGEST_UNPACKED).read_to_end(&mut json);
-        let record = unpacked.and_then(|_| Ok(serde_json::from_slice(&json)?));
-        record.map_err(|error| {
-            Error::Wrong(format!(
-                "{}: {CATALOGUE}/{name} is damaged ({error}); delete it, and push its runs again",
-                place.name
+    pub async fn read(client: &StoreClient, name: &str) -> Result<Self, TeamStoreError> {
+        let bytes = client.get(&format!("{CATALOGUE_FOLDER}/{name}")).await?;
+        Self::decode(&bytes).map_err(|error| {
+            TeamStoreError::Invalid(format!(
+                "{}: {CATALOGUE_FOLDER}/{name} is damaged ({error}); delete it, and push its runs again",
+                client.name
             ))
         })
+    }
+
+    fn encode(&self) -> io::Result<Vec<u8>> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(&serde_json::to_vec(self)?)?;
+        encoder.finish()
+    }
+
+    fn decode(bytes: &[u8]) -> io::Result<Self> {
+        let mut json = Vec::new();
+        GzDecoder::new(bytes).take(MAX_RECORD_BYTES).read_to_end(&mut json)?;
+        Ok(serde_json::from_slice(&json)?)
     }
 }

@@ -1,121 +1,135 @@
-//! Making a segment's Parquet files, from runs or from other segments.
+//! Writes a segment's Parquet files, from runs or by merging other segments.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray, new_null_array};
+use arrow::compute::{cast, concat_batches, filter_record_batch, not};
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use datafusion::arrow::array::{
-    ArrayRef, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray, new_null_array,
-};
-use datafusion::arrow::compute::{cast, filter_record_batch, not};
-use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use datafusion::parquet::errors::Result;
-use datafusion::parquet::file::statistics::Statistics;
-use runs::{OpenedRun, SuiteFolder};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::errors::Result;
+use parquet::file::statistics::Statistics;
 
-use crate::tables::Rows;
 use crate::{TABLES, Table};
 
-/// Small enough that a week is a few of them, in a file that holds months.
-const ROWS_A_GROUP: usize = 16_384;
-const STRAY_MICROSECONDS: u64 = 7 * 86_400_000_000;
+/// A row group is small enough that a query about one week reads only a few, in a file that holds months.
+const ROWS_PER_GROUP: usize = 16_384;
+/// A row is an outlier if its time is more than a week from the median of its batch.
+const OUTLIER_MICROSECONDS: u64 = 7 * 86_400_000_000;
 
-pub struct TableFile {
+/// One table's Parquet file within a segment.
+pub(super) struct TableFile {
     pub table: &'static Table,
     pub bytes: Bytes,
-    pub span: Option<[i64; 2]>,
+    /// The earliest and latest time of the rows, in microseconds.
+    pub time_range: Option<[i64; 2]>,
 }
 
 impl TableFile {
-    fn of(table: &'static Table, bytes: Bytes) -> Result<Self> {
+    fn new(table: &'static Table, bytes: Bytes) -> Result<Self> {
         let reader = ParquetRecordBatchReaderBuilder::try_new(bytes.clone())?;
-        let spans = reader.metadata().row_groups().iter().filter_map(|group| {
+        let ranges = reader.metadata().row_groups().iter().filter_map(|group| {
             match group.column(table.time_column()).statistics()? {
                 Statistics::Int64(times) => Some([*times.min_opt()?, *times.max_opt()?]),
                 _ => None,
             }
         });
-        Ok(Self { table, span: spans.reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])]), bytes })
+        let time_range = ranges.reduce(|all, next| [all[0].min(next[0]), all[1].max(next[1])]);
+        Ok(Self { table, bytes, time_range })
     }
 }
 
+/// Collects the rows of several entries, and encodes them as one file for each table.
 #[derive(Default)]
-pub struct SegmentWriter(Rows);
+pub(super) struct SegmentWriter {
+    /// The batches of each table, in the order of `TABLES`.
+    tables: [Vec<RecordBatch>; TABLES.len()],
+}
 
 impl SegmentWriter {
-    pub fn add_run(&mut self, path: &str, opened: &OpenedRun) {
-        self.0.add_single_run(path, opened);
-    }
-
-    pub fn add_suite_run(&mut self, path: &str, folder: &SuiteFolder, case_names: &[String]) {
-        self.0.add_suite_run(path, folder, case_names);
+    /// Adds the rows of one entry. `batches` has one batch for each of `TABLES`.
+    pub fn add(&mut self, batches: Vec<RecordBatch>) {
+        for (table, batch) in self.tables.iter_mut().zip(batches) {
+            table.push(batch);
+        }
     }
 
     pub fn finish(self) -> Result<Vec<TableFile>> {
-        TABLES
-            .into_iter()
-            .zip(self.0.into_parquet()?)
-            .map(|(table, bytes)| TableFile::of(table, bytes))
-            .collect()
+        let mut files = Vec::new();
+        for (table, batches) in TABLES.into_iter().zip(self.tables) {
+            let rows = concat_batches(&table.schema(), &batches)?;
+            files.push(TableFile::new(table, table.encode(rows)?)?);
+        }
+        Ok(files)
     }
 }
 
-/// One file of the rows of `sources`, without those of the paths beside each. A column that an older file lacks is null.
-pub fn merge(table: &'static Table, sources: Vec<(Bytes, &[String])>) -> Result<TableFile> {
-    let (schema, mut writer, mut strays) = (table.schema(), table.writer(Some(ROWS_A_GROUP))?, Vec::new());
-    for (bytes, left_out) in sources {
-        let left_out: HashSet<_> = left_out.iter().map(String::as_str).collect();
-        let stays = |path: &str| !left_out.contains(path) && !left_out.contains(suite_run_of(path));
+/// Merges Parquet files of `table` into one. Each file comes with the paths of the entries whose rows are dropped.
+pub(super) fn merge(table: &'static Table, sources: Vec<(Bytes, &[String])>) -> Result<TableFile> {
+    let schema = table.schema();
+    let mut writer = table.writer(Some(ROWS_PER_GROUP))?;
+    let mut outliers = Vec::new();
+    for (bytes, excluded) in sources {
+        let excluded: HashSet<_> = excluded.iter().map(String::as_str).collect();
+        let is_kept = |path: &str| !excluded.contains(path) && !excluded.contains(entry_path_of(path));
         for batch in ParquetRecordBatchReaderBuilder::try_new(bytes)?.build()? {
-            let batch = batch?;
-            let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
-                Some(column) => cast(column, field.data_type()),
-                None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-            });
-            let batch = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?;
-            let wanted: BooleanArray =
-                batch.column(0).as_string_view().iter().map(|path| path.map(stays)).collect();
-            let batch = filter_record_batch(&batch, &wanted)?;
-            let is_a_stray = far_from_the_rest(batch.column(table.time_column()).as_primitive());
-            writer.write(&filter_record_batch(&batch, &not(&is_a_stray)?)?)?;
-            strays.push(compacted(filter_record_batch(&batch, &is_a_stray)?)?);
-            if strays.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_A_GROUP {
-                write_apart(&mut writer, &mut strays)?;
+            let batch = with_schema(&batch?, &schema)?;
+            let paths = batch.column(0).as_string_view();
+            let kept: BooleanArray = paths.iter().map(|path| path.map(is_kept)).collect();
+            let batch = filter_record_batch(&batch, &kept)?;
+
+            let is_outlier = find_outliers(batch.column(table.time_column()).as_primitive());
+            writer.write(&filter_record_batch(&batch, &not(&is_outlier)?)?)?;
+            outliers.push(copy_texts(filter_record_batch(&batch, &is_outlier)?)?);
+            if outliers.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_PER_GROUP {
+                write_as_own_group(&mut writer, &mut outliers)?;
             }
         }
     }
-    write_apart(&mut writer, &mut strays)?;
-    TableFile::of(table, writer.into_inner()?.into())
+    write_as_own_group(&mut writer, &mut outliers)?;
+    TableFile::new(table, writer.into_inner()?.into())
 }
 
-/// Such as the rows of a run that was resumed weeks later. One of them would make each week between read its whole group.
-fn far_from_the_rest(times: &TimestampMicrosecondArray) -> BooleanArray {
+/// Converts `batch` to `schema`. A column that an older file lacks becomes null.
+fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
+        Some(column) => cast(column, field.data_type()),
+        None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+    });
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)
+}
+
+/// Marks the rows that are far in time from the others, such as those of a run that was resumed weeks later.
+///
+/// One such row would widen its group's time range, so that a query about any week in between reads the group.
+fn find_outliers(times: &TimestampMicrosecondArray) -> BooleanArray {
     let mut known: Vec<_> = times.iter().flatten().collect();
     known.sort_unstable();
-    let middle = known.get(known.len() / 2).copied().unwrap_or_default();
-    times
-        .iter()
-        .map(|time| Some(time.is_some_and(|time| time.abs_diff(middle) > STRAY_MICROSECONDS)))
-        .collect()
+    let median = known.get(known.len() / 2).copied().unwrap_or_default();
+    let is_outlier = |time: i64| time.abs_diff(median) > OUTLIER_MICROSECONDS;
+    times.iter().map(|time| Some(time.is_some_and(is_outlier))).collect()
 }
 
-/// Else its few texts would keep all of their batch's in memory.
-fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
-    let own =
+/// Copies the texts of `batch`, so that a few rows do not keep the buffers of a large batch in memory.
+fn copy_texts(batch: RecordBatch) -> Result<RecordBatch> {
+    let copy =
         |column: &ArrayRef| column.as_string_view_opt().map_or(column.clone(), |texts| Arc::new(texts.gc()));
-    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(own).collect())?)
+    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(copy).collect())?)
 }
 
-fn write_apart(writer: &mut ArrowWriter<Vec<u8>>, batches: &mut Vec<RecordBatch>) -> Result<()> {
+fn write_as_own_group(writer: &mut ArrowWriter<Vec<u8>>, batches: &mut Vec<RecordBatch>) -> Result<()> {
     writer.flush()?;
-    batches.drain(..).try_for_each(|batch| writer.write(&batch))?;
+    for batch in batches.drain(..) {
+        writer.write(&batch)?;
+    }
     writer.flush()
 }
 
-/// Of a case. Any other path is returned as it is.
-fn suite_run_of(path: &str) -> &str {
-    path.rsplit_once('/').and_then(|(around, _)| around.strip_suffix("/cases")).unwrap_or(path)
+/// Returns the path of a case's suite run. Any other path is returned unchanged.
+fn entry_path_of(path: &str) -> &str {
+    path.rsplit_once('/').and_then(|(parent, _)| parent.strip_suffix("/cases")).unwrap_or(path)
 }
 
 #[cfg(test)]
@@ -128,7 +142,7 @@ mod tests {
         let table = TABLES.into_iter().find(|table| table.name == "events").unwrap();
         let mut columns: Vec<_> =
             table.schema().fields().iter().map(|field| new_null_array(field.data_type(), 4)).collect();
-        columns[0] = Arc::new(datafusion::arrow::array::StringViewArray::from(vec!["run"; 4]));
+        columns[0] = Arc::new(arrow::array::StringViewArray::from(vec!["run"; 4]));
         columns[table.time_column()] =
             Arc::new(TimestampMicrosecondArray::from(vec![0, 90 * DAY, 1, DAY]).with_timezone("UTC"));
         let mut writer = table.writer(None).unwrap();
@@ -139,6 +153,6 @@ mod tests {
             reader.metadata().row_groups().iter().map(|group| group.num_rows()).collect::<Vec<_>>(),
             [3, 1]
         );
-        assert_eq!(merged.span, Some([0, 90 * DAY]));
+        assert_eq!(merged.time_range, Some([0, 90 * DAY]));
     }
 }

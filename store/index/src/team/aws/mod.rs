@@ -1,199 +1,233 @@
-//! The way to an S3 bucket, from the variables and files that AWS's own tools read.
+//! Connects to an S3 bucket, using the variables and profile files that AWS's own tools read.
 
-use std::path::PathBuf;
+mod process;
+mod profile;
+mod provider;
+mod sts;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
 use std::time::Duration;
 
-use ini::Ini;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
 use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
+use profile::{Profile, ProfileFiles};
+pub(super) use provider::CredentialError;
+use provider::{CachingProvider, CredentialSource};
+use sts::StsClient;
 use url::Url;
 
-use crate::Variables;
+use super::Variables;
 
-/// Alibaba's and Huawei's take a bucket only as a part of the host's name.
-const VIRTUAL_HOSTS: [&str; 2] = [".aliyuncs.com", ".myhuaweicloud.com"];
-/// The address of the bucket itself, for a bucket that is reached through a domain of its own.
-const BUCKET_URL: &str = "AWS_BUCKET_URL";
-/// The client reads these as they are.
-const PASSED_ON: [&str; 8] = [
+/// Alibaba's and Huawei's services accept a bucket's name only as a part of the host name.
+const VIRTUAL_HOST_DOMAINS: [&str; 2] = [".aliyuncs.com", ".myhuaweicloud.com"];
+/// Each of these variables gives this computer a role, whose credentials `object_store` fetches itself.
+const HOST_ROLE_VARIABLES: [&str; 3] = [
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
+];
+/// These variables are passed to `object_store` unchanged, as are `HOST_ROLE_VARIABLES`.
+const FORWARDED_VARIABLES: [&str; 5] = [
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
     "AWS_ROLE_ARN",
     "AWS_ROLE_SESSION_NAME",
     "AWS_SERVER_SIDE_ENCRYPTION",
     "AWS_SSE_KMS_KEY_ID",
 ];
+/// Uploading a recording takes minutes on a slow connection.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// The settings of the profile in use.
-fn profile(variables: Variables) -> Result<Vec<(String, String)>, String> {
-    let (name, mut settings) = (variables("AWS_PROFILE").unwrap_or("default".to_owned()), Vec::new());
-    for (variable, usual) in [("AWS_SHARED_CREDENTIALS_FILE", "credentials"), ("AWS_CONFIG_FILE", "config")] {
-        let path = variables(variable)
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".aws").join(usual)));
-        let Some(path) = path.filter(|path| path.is_file()) else { continue };
-        let file = Ini::load_from_str_noescape(
-            &events::decode_text(
-                &std::fs::read(&path).map_err(|error| format!("{}: {error}", path.display()))?,
-            )
-            .0,
-        )
-        .map_err(|error| format!("{}:{}: this is not a setting", path.display(), error.line))?;
-        let sections = [name.clone(), format!("profile {name}")].map(|section| file.section(Some(section)));
-        settings.extend(
-            sections
-                .into_iter()
-                .flatten()
-                .flat_map(|section| section.iter())
-                .map(|(key, value)| (key.to_lowercase(), value.to_owned())),
-        );
-    }
-    Ok(settings)
+/// The reason why the AWS settings cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SettingsError {
+    #[error("there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")]
+    NoCredentials,
+    #[error(
+        "the AWS profile gets its credentials through `{0}`, which harmonyrun does not follow; \
+         set the variables that `aws configure export-credentials --format env` prints"
+    )]
+    Unsupported(&'static str),
+    #[error("the AWS profile `{profile}` {problem}")]
+    Profile { profile: String, problem: &'static str },
+    #[error("{path}: {reason}")]
+    File { path: String, reason: String },
+    #[error("the CA bundle {path} cannot be used: {reason}")]
+    CaBundle { path: String, reason: String },
+    #[error("the endpoint's address does not begin with https:// or http://")]
+    EndpointScheme,
+    #[error(transparent)]
+    Url(#[from] url::ParseError),
+    #[error(transparent)]
+    Client(#[from] object_store::Error),
 }
 
-pub(crate) fn bucket(name: &str, variables: Variables) -> Result<AmazonS3, String> {
-    let profile = profile(variables)?;
-    let in_profile =
-        |key: &str| profile.iter().find(|(known, _)| known == key).map(|(_, value)| value.clone());
-    let first =
-        |names: &[&str], key: &str| names.iter().find_map(|name| variables(name)).or_else(|| in_profile(key));
-    // A recording takes minutes on a slow line.
-    let mut options = ClientOptions::new().with_timeout(Duration::from_secs(600));
+/// Looks up each setting in the variables first, and then in the selected profile.
+struct Settings<'a> {
+    variables: Variables<'a>,
+    files: ProfileFiles,
+    profile: Profile,
+}
+
+impl<'a> Settings<'a> {
+    fn load(variables: Variables<'a>) -> Result<Self, SettingsError> {
+        let files = ProfileFiles::read(variables)?;
+        let profile = files.profile(variables("AWS_PROFILE").as_deref().unwrap_or("default"));
+        Ok(Self { variables, files, profile })
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        (self.variables)(name)
+    }
+
+    fn get(&self, variable_names: &[&str], profile_key: &str) -> Option<String> {
+        variable_names.iter().find_map(|name| self.variable(name)).or_else(|| self.profile.get(profile_key))
+    }
+
+    fn region(&self) -> Option<String> {
+        self.get(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
+    }
+
+    /// Returns the configured endpoint of one service, whose own variable is `service_variable`.
+    fn endpoint(&self, service_variable: &str) -> Option<String> {
+        self.get(&[service_variable, "AWS_ENDPOINT_URL", "AWS_ENDPOINT"], "endpoint_url")
+    }
+
+    /// Returns the HTTP options for `endpoint`. Plain HTTP is allowed only if the endpoint asks for it.
+    fn client_options(&self, endpoint: Option<&str>) -> Result<ClientOptions, SettingsError> {
+        let is_plain_http = endpoint.is_some_and(|url| url.starts_with("http:"));
+        let mut options = ClientOptions::new().with_allow_http(is_plain_http);
+        if let Some(path) = self.get(&["AWS_CA_BUNDLE"], "ca_bundle") {
+            let unusable = |reason| SettingsError::CaBundle { path: path.clone(), reason };
+            let pem = std::fs::read(&path).map_err(|error| unusable(error.to_string()))?;
+            for certificate in
+                Certificate::from_pem_bundle(&pem).map_err(|error| unusable(error.to_string()))?
+            {
+                options = options.with_root_certificate(certificate);
+            }
+        }
+        Ok(options)
+    }
+
+    /// Returns `None` if the bucket is at Amazon's default address.
+    fn bucket_endpoint(&self, bucket: &str) -> Result<Option<BucketEndpoint>, SettingsError> {
+        // This variable is for a bucket that has a domain of its own.
+        if let Some(url) = self.variable("AWS_BUCKET_URL") {
+            return Ok(Some(BucketEndpoint { url: url_text(&parse_endpoint(&url)?), names_bucket: true }));
+        }
+        // `object_store` would look for Amazon's regions in China under `amazonaws.com`.
+        let in_china =
+            self.region().filter(|region| is_in_china(region)).map(|region| amazon_endpoint("s3", &region));
+        let Some(endpoint) = self.endpoint("AWS_ENDPOINT_URL_S3").or(in_china) else { return Ok(None) };
+        let virtual_hosted =
+            self.variable("AWS_VIRTUAL_HOSTED_STYLE_REQUEST").map(|flag| flag.eq_ignore_ascii_case("true"));
+        BucketEndpoint::new(bucket, &endpoint, virtual_hosted).map(Some)
+    }
+
+    /// Chooses among the variables' keys, this computer's role and the profile, in that order.
+    ///
+    /// Returns `None` for this computer's role.
+    fn credential_source(&self) -> Result<Option<CredentialSource>, SettingsError> {
+        let key_id = self.variable("AWS_ACCESS_KEY_ID");
+        let has_key_id = key_id.is_some();
+        let keys =
+            static_keys(key_id, self.variable("AWS_SECRET_ACCESS_KEY"), self.variable("AWS_SESSION_TOKEN"));
+        let has_host_role = HOST_ROLE_VARIABLES.iter().any(|name| self.variable(name).is_some())
+            || self
+                .variable("AWS_EC2_METADATA_DISABLED")
+                .is_some_and(|flag| flag.eq_ignore_ascii_case("false"));
+        if keys.is_some() || has_host_role {
+            Ok(keys)
+        } else if has_key_id {
+            Err(SettingsError::NoCredentials)
+        } else {
+            self.files.credential_source(&self.profile, &|| StsClient::new(self)).map(Some)
+        }
+    }
+}
+
+/// Builds the client of `bucket`. This sends no request and starts no program.
+pub(super) fn connect(bucket: &str, variables: Variables) -> Result<AmazonS3, SettingsError> {
+    let settings = Settings::load(variables)?;
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() };
-    let mut builder = AmazonS3Builder::new().with_bucket_name(name).with_retry(RetryConfig {
-        backoff,
-        max_retries: 6,
-        ..RetryConfig::default()
-    });
-    let region = first(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region");
-    let endpoint = first(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"], "endpoint_url");
-    let is_asked_for =
-        variables("AWS_VIRTUAL_HOSTED_STYLE_REQUEST").map(|flag| flag.eq_ignore_ascii_case("true"));
-    let address = match (variables(BUCKET_URL), endpoint.or_else(|| endpoint_in_china(region.as_deref()?))) {
-        (Some(own_domain), _) => Some((address_of(name, &own_domain, Some(false))?.0, true)),
-        (None, endpoint) => endpoint.map(|endpoint| address_of(name, &endpoint, is_asked_for)).transpose()?,
-    };
-    builder = region.into_iter().fold(builder, AmazonS3Builder::with_region);
-    if let Some((url, is_virtual)) = address {
-        options = options.with_allow_http(url.starts_with("http:"));
-        builder = builder.with_endpoint(url).with_virtual_hosted_style_request(is_virtual);
+    let retry = RetryConfig { backoff, max_retries: 6, ..RetryConfig::default() };
+    let endpoint = settings.bucket_endpoint(bucket)?;
+    let options = settings.client_options(endpoint.as_ref().map(|endpoint| endpoint.url.as_str()))?;
+    let mut builder = AmazonS3Builder::new()
+        .with_bucket_name(bucket)
+        .with_retry(retry)
+        .with_client_options(options.with_timeout(REQUEST_TIMEOUT));
+    if let Some(region) = settings.region() {
+        builder = builder.with_region(region);
     }
-    if let Some(path) = first(&["AWS_CA_BUNDLE"], "ca_bundle") {
-        let unusable = |why: &dyn std::fmt::Display| format!("the CA bundle {path} cannot be used: {why}");
-        let pem = std::fs::read(&path).map_err(|error| unusable(&error))?;
-        let certificates = Certificate::from_pem_bundle(&pem).map_err(|error| unusable(&error))?;
-        options = certificates.into_iter().fold(options, ClientOptions::with_root_certificate);
+    if let Some(BucketEndpoint { url, names_bucket }) = endpoint {
+        builder = builder.with_endpoint(url).with_virtual_hosted_style_request(names_bucket);
     }
-    builder = builder.with_client_options(options);
-    for (variable, value) in PASSED_ON.iter().filter_map(|variable| Some((variable, variables(variable)?))) {
-        builder = builder.with_config(
-            variable.to_lowercase().parse().map_err(|error: object_store::Error| error.to_string())?,
-            value,
-        );
-    }
-
-    let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
-    let has_a_role = PASSED_ON[..3].iter().any(|variable| variables(variable).is_some())
-        || variables("AWS_EC2_METADATA_DISABLED").is_some_and(|flag| flag.eq_ignore_ascii_case("false"));
-    let found = if variables(keys[0]).is_some() || has_a_role {
-        keys.map(variables)
-    } else {
-        keys.map(|key| in_profile(&key.to_lowercase()))
-    };
-    // Keys that stand beside a role are for assuming it, and would reach the bucket as somebody else.
-    let unread = ["role_arn", "credential_process", "sso_session", "sso_start_url"];
-    let unread = unread
-        .into_iter()
-        .find(|key| in_profile(key).is_some() && (*key == "role_arn" || found[0].is_none()));
-    if let Some(key) = unread.filter(|_| variables(keys[0]).is_none() && !has_a_role) {
-        return Err(format!(
-            "the AWS profile gets its credentials through `{key}`, which harmonyrun does not follow; \
-             set the variables that `aws configure export-credentials --format env` prints"
-        ));
-    }
-    match found.map(|key| key.map(|key| key.trim().to_owned())) {
-        [Some(id), Some(secret), token] => {
-            builder = token.into_iter().fold(
-                builder.with_access_key_id(id).with_secret_access_key(secret),
-                AmazonS3Builder::with_token,
-            )
-        }
-        _ if has_a_role => {}
-        _ => {
-            return Err(
-                "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-                    .to_owned(),
-            );
+    for name in HOST_ROLE_VARIABLES.into_iter().chain(FORWARDED_VARIABLES) {
+        if let Some(value) = variables(name) {
+            builder = builder.with_config(name.to_lowercase().parse()?, value);
         }
     }
-    builder.build().map_err(|error| error.to_string())
+    if let Some(source) = settings.credential_source()? {
+        builder = builder.with_credentials(Arc::new(CachingProvider::new(source)));
+    }
+    Ok(builder.build()?)
 }
 
-/// The client would look for Amazon's regions in China under `amazonaws.com`.
-fn endpoint_in_china(region: &str) -> Option<String> {
-    region.starts_with("cn-").then(|| format!("https://s3.{region}.amazonaws.com.cn"))
+/// Returns `None` unless both the key's id and its secret are given.
+fn static_keys(
+    key_id: Option<String>,
+    secret_key: Option<String>,
+    token: Option<String>,
+) -> Option<CredentialSource> {
+    let trim = |text: String| text.trim().to_owned();
+    let keys = AwsCredential { key_id: trim(key_id?), secret_key: trim(secret_key?), token: token.map(trim) };
+    Some(CredentialSource::Static(Arc::new(keys)))
 }
 
-/// The endpoint as the client wants it, and whether it names the bucket.
-fn address_of(bucket: &str, endpoint: &str, is_virtual: Option<bool>) -> Result<(String, bool), String> {
+#[derive(Debug, PartialEq)]
+struct BucketEndpoint {
+    url: String,
+    /// True if the host name identifies the bucket, and false if the bucket's name goes in the path.
+    names_bucket: bool,
+}
+
+impl BucketEndpoint {
+    /// If `virtual_hosted` is `None`, the service's domain decides where the bucket's name goes.
+    fn new(bucket: &str, endpoint: &str, virtual_hosted: Option<bool>) -> Result<Self, SettingsError> {
+        let mut url = parse_endpoint(endpoint)?;
+        let host = url.host_str().unwrap_or("").to_owned();
+        let names_bucket =
+            virtual_hosted.unwrap_or(VIRTUAL_HOST_DOMAINS.iter().any(|domain| host.ends_with(domain)));
+        if names_bucket && !host.starts_with(&format!("{bucket}.")) {
+            url.set_host(Some(&format!("{bucket}.{host}")))?;
+        }
+        Ok(Self { url: url_text(&url), names_bucket })
+    }
+}
+
+fn parse_endpoint(endpoint: &str) -> Result<Url, SettingsError> {
     let url = Url::parse(endpoint.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or("the endpoint's address does not begin with https:// or http://")?;
-    let host = url.host_str().unwrap_or("").to_owned();
-    let is_virtual = is_virtual.unwrap_or(VIRTUAL_HOSTS.iter().any(|domain| host.ends_with(domain)));
-    if is_virtual && !host.starts_with(&format!("{bucket}.")) {
-        url.set_host(Some(&format!("{bucket}.{host}"))).map_err(|error| error.to_string())?;
-    }
-    Ok((url.as_str().trim_end_matches('/').to_owned(), is_virtual))
+    url.ok_or(SettingsError::EndpointScheme)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn url_text(url: &Url) -> String {
+    url.as_str().trim_end_matches('/').to_owned()
+}
 
-    fn bucket_with(config: &str, settings: &[(&str, &str)]) -> Result<String, String> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, config).unwrap();
-        let variables = |name: &str| match name {
-            "AWS_CONFIG_FILE" | "AWS_SHARED_CREDENTIALS_FILE" => Some(file.path().display().to_string()),
-            _ => settings.iter().find(|(own, _)| *own == name).map(|(_, value)| (*value).to_owned()),
-        };
-        bucket("qa", &variables).map(|bucket| format!("{bucket:?}"))
-    }
+fn is_in_china(region: &str) -> bool {
+    region.starts_with("cn-")
+}
 
-    #[test]
-    fn a_region_in_china_and_a_buckets_own_domain_give_the_address() {
-        let keys = "[default]\naws_access_key_id = a\naws_secret_access_key = b\n";
-        for (setting, expected) in [
-            (("AWS_REGION", "cn-north-1"), "\"https://s3.cn-north-1.amazonaws.com.cn/qa\""),
-            ((BUCKET_URL, "https://runs.example.cn/"), "\"https://runs.example.cn\""),
-        ] {
-            assert!(bucket_with(keys, &[setting]).unwrap().contains(expected), "{expected}");
-        }
-        let missing = bucket_with(keys, &[("AWS_CA_BUNDLE", "missing.pem")]).unwrap_err();
-        assert!(missing.contains("CA bundle missing.pem"), "{missing}");
-    }
+fn amazon_endpoint(service: &str, region: &str) -> String {
+    let domain = if is_in_china(region) { "amazonaws.com.cn" } else { "amazonaws.com" };
+    format!("https://{service}.{region}.{domain}")
+}
 
-    #[test]
-    fn a_profile_that_is_not_followed_is_named() {
-        for key in ["role_arn", "credential_process"] {
-            assert!(bucket_with(&format!("[default]\n{key} = x\n"), &[]).unwrap_err().contains(key));
-        }
-    }
-
-    #[test]
-    fn alibaba_and_huawei_get_the_bucket_in_the_hosts_name_once() {
-        for (endpoint, expected, is_virtual) in [
-            ("https://oss-cn-hangzhou.aliyuncs.com", "https://qa.oss-cn-hangzhou.aliyuncs.com", true),
-            (
-                "https://qa.obs.cn-north-4.myhuaweicloud.com/",
-                "https://qa.obs.cn-north-4.myhuaweicloud.com",
-                true,
-            ),
-            ("http://minio.example:9000/", "http://minio.example:9000", false),
-        ] {
-            assert_eq!(address_of("qa", endpoint, None), Ok((expected.to_owned(), is_virtual)));
-        }
-    }
+/// Returns the text of the first `<tag>` in a service's XML response. Entities are not decoded.
+pub(super) fn xml_text<'a>(xml: &'a str, tag: &str) -> Option<&'a str> {
+    let (_, rest) = xml.split_once(&format!("<{tag}>"))?;
+    let (text, _) = rest.split_once('<')?;
+    Some(text.trim())
 }

@@ -1,0 +1,301 @@
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use axum::http::{HeaderMap, Method, StatusCode};
+use chrono::{TimeDelta, Utc};
+use tempfile::TempDir;
+
+use super::*;
+use crate::{StoreClient, TeamStoreError};
+
+const BASE_PROFILE: &str = "[profile base]\naws_access_key_id = BASE\naws_secret_access_key = base-secret\n";
+const ROLE: &str = "[default]\nrole_arn = arn:aws:iam::1:role/qa\nsource_profile = base\n";
+
+/// A profile file and some variables. Nothing is read from the real environment or home folder.
+struct Environment {
+    folder: TempDir,
+    variables: HashMap<String, String>,
+}
+
+impl Environment {
+    fn new(config: &str, variables: &[(&str, &str)]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("config");
+        std::fs::write(&file, config.replace("{print}", &print_command(&folder))).unwrap();
+        let file = file.to_str().unwrap();
+        let files = [("AWS_CONFIG_FILE", file), ("AWS_SHARED_CREDENTIALS_FILE", file)];
+        let all = files.iter().chain(variables).map(|(name, value)| (name.to_string(), value.to_string()));
+        Self { variables: all.collect(), folder }
+    }
+
+    fn lookup(&self) -> impl Fn(&str) -> Option<String> {
+        |name| self.variables.get(name).cloned()
+    }
+
+    fn provider(&self) -> CachingProvider {
+        CachingProvider::new(Settings::load(&self.lookup()).unwrap().credential_source().unwrap().unwrap())
+    }
+
+    /// Sets what the command `{print}` prints.
+    fn set_process_output(&self, json: &str) {
+        std::fs::write(self.folder.path().join("process output.json"), json).unwrap();
+    }
+}
+
+fn print_command(folder: &TempDir) -> String {
+    let program = if cfg!(windows) { "cmd /c type" } else { "cat" };
+    format!("{program} \"{}\"", folder.path().join("process output.json").display())
+}
+
+struct Request {
+    authorization: String,
+    token: Option<String>,
+    form: HashMap<String, String>,
+}
+
+/// Serves STS and a bucket that holds an empty team store, on loopback.
+#[derive(Default)]
+struct MockAws {
+    requests: Mutex<Vec<Request>>,
+    sts_failure: Mutex<Option<(StatusCode, &'static str)>>,
+}
+
+impl MockAws {
+    async fn start() -> (Arc<Self>, String) {
+        let mock = Arc::new(Self::default());
+        let served = mock.clone();
+        let handler = move |method: Method, headers: HeaderMap, body: String| async move {
+            served.answer(&method, &headers, &body)
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
+        (mock, url)
+    }
+
+    fn answer(&self, method: &Method, headers: &HeaderMap, body: &str) -> (StatusCode, String) {
+        let header = |name| headers.get(name).map(|value| value.to_str().unwrap().to_owned());
+        let mut requests = self.requests.lock().unwrap();
+        requests.push(Request {
+            authorization: header("authorization").unwrap(),
+            token: header("x-amz-security-token"),
+            form: url::form_urlencoded::parse(body.as_bytes()).into_owned().collect(),
+        });
+        if method == Method::GET {
+            return (StatusCode::OK, r#"{"format": 1}"#.to_owned());
+        }
+        if let Some((status, code)) = *self.sts_failure.lock().unwrap() {
+            return (status, format!("<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"));
+        }
+        // Each answer is valid for an hour longer than the one before.
+        let number = requests.len();
+        let expiration = (Utc::now() + TimeDelta::hours(number as i64)).to_rfc3339();
+        let credentials = format!(
+            "<AccessKeyId>TEMP{number}</AccessKeyId><SecretAccessKey>secret</SecretAccessKey>
+             <SessionToken>\n token/{number}==\n</SessionToken><Expiration>{expiration}</Expiration>"
+        );
+        (
+            StatusCode::OK,
+            format!("<AssumeRoleResponse><Credentials>{credentials}</Credentials></AssumeRoleResponse>"),
+        )
+    }
+
+    /// Returns the key id and the service of each request's signature.
+    fn signers(&self) -> Vec<String> {
+        let signer = |request: &Request| {
+            let scope: Vec<_> =
+                request.authorization.split_once("Credential=").unwrap().1.split('/').collect();
+            format!("{} {}", scope[0], scope[3])
+        };
+        self.requests.lock().unwrap().iter().map(signer).collect()
+    }
+}
+
+#[tokio::test]
+async fn the_bucket_is_reached_with_the_credentials_of_the_assumed_role() {
+    let (sts, sts_url) = MockAws::start().await;
+    let (bucket, bucket_url) = MockAws::start().await;
+    let config =
+        format!("{BASE_PROFILE}{ROLE}external_id = a&b\nrole_session_name = ci\nduration_seconds = 900\n");
+    let variables = [("AWS_ENDPOINT_URL_STS", sts_url.as_str()), ("AWS_ENDPOINT_URL", &bucket_url)];
+    StoreClient::open("s3://qa/runs", &Environment::new(&config, &variables).lookup(), false).await.unwrap();
+
+    assert_eq!(sts.signers(), ["BASE sts"]);
+    assert_eq!(bucket.signers(), ["TEMP1 s3"]);
+    assert_eq!(bucket.requests.lock().unwrap()[0].token.as_deref(), Some("token/1=="));
+    let expected = [
+        ("Action", "AssumeRole"),
+        ("Version", "2011-06-15"),
+        ("RoleArn", "arn:aws:iam::1:role/qa"),
+        ("RoleSessionName", "ci"),
+        ("ExternalId", "a&b"),
+        ("DurationSeconds", "900"),
+    ];
+    assert_eq!(
+        sts.requests.lock().unwrap()[0].form,
+        expected.map(|(name, value)| (name.into(), value.into())).into()
+    );
+}
+
+#[tokio::test]
+async fn a_role_can_be_assumed_from_another_role_a_program_or_its_own_keys() {
+    let middle = "[profile base]\nrole_arn = middle\nsource_profile = tool\n[profile tool]\ncredential_process = {print}\n";
+    let own_keys = "[default]\nrole_arn = r\nsource_profile = default\naws_access_key_id = OWN\naws_secret_access_key = s\n";
+    for (config, expected) in
+        [(format!("{ROLE}{middle}"), &["TOOL sts", "TEMP1 sts"][..]), (own_keys.to_owned(), &["OWN sts"])]
+    {
+        let (sts, url) = MockAws::start().await;
+        let environment = Environment::new(&config, &[("AWS_ENDPOINT_URL_STS", &url)]);
+        environment.set_process_output(r#"{"Version": 1, "AccessKeyId": "TOOL", "SecretAccessKey": "s"}"#);
+        environment.provider().credentials_at(Utc::now()).await.unwrap();
+        assert_eq!(sts.signers(), expected);
+    }
+}
+
+#[tokio::test]
+async fn credentials_are_renewed_before_they_expire_and_outlast_a_failed_renewal() {
+    let (sts, url) = MockAws::start().await;
+    let provider =
+        Environment::new(&format!("{BASE_PROFILE}{ROLE}"), &[("AWS_ENDPOINT_URL_STS", &url)]).provider();
+    let key_after = async |minutes| {
+        let keys = provider.credentials_at(Utc::now() + TimeDelta::minutes(minutes)).await;
+        keys.ok().map(|keys| keys.key_id.clone())
+    };
+    for (minutes, expected) in [(0, "TEMP1"), (54, "TEMP1"), (56, "TEMP2"), (100, "TEMP2")] {
+        assert_eq!(key_after(minutes).await.as_deref(), Some(expected), "after {minutes} minutes");
+    }
+    *sts.sts_failure.lock().unwrap() = Some((StatusCode::FORBIDDEN, "AccessDenied"));
+    assert_eq!(key_after(118).await.as_deref(), Some("TEMP2"));
+    assert_eq!(key_after(121).await, None);
+}
+
+#[tokio::test]
+async fn a_refused_role_is_invalid_and_an_sts_outage_is_unreachable() {
+    let (sts, url) = MockAws::start().await;
+    let environment = Environment::new(&format!("{BASE_PROFILE}{ROLE}"), &[("AWS_ENDPOINT_URL", &url)]);
+    let open_with = async |failure| {
+        *sts.sts_failure.lock().unwrap() = Some(failure);
+        StoreClient::open("s3://qa", &environment.lookup(), false).await.unwrap_err()
+    };
+    let refused = open_with((StatusCode::FORBIDDEN, "AccessDenied")).await;
+    assert!(
+        matches!(&refused, TeamStoreError::Invalid(message) if message.contains("role/qa (AccessDenied)"))
+    );
+    assert_eq!(sts.signers().len(), 1);
+
+    let outage = open_with((StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable")).await;
+    assert!(matches!(outage, TeamStoreError::Unreachable { .. }), "{outage}");
+    assert_eq!(sts.signers().len(), 4);
+}
+
+#[tokio::test]
+async fn a_credential_process_runs_again_only_when_its_credentials_expire() {
+    let environment = Environment::new("[default]\ncredential_process = {print}\n", &[]);
+    let provider = environment.provider();
+    let now = Utc::now();
+    let output = |key: &str, expiration: Option<_>| serde_json::json!({"Version": 1, "AccessKeyId": key, "SecretAccessKey": "s", "Expiration": expiration});
+    for (printed, minutes, expected) in [
+        (output("FIRST", Some(now + TimeDelta::hours(1))), 0, "FIRST"),
+        (output("SECOND", None), 30, "FIRST"),
+        (output("SECOND", None), 58, "SECOND"),
+        (output("THIRD", None), 100_000, "SECOND"),
+    ] {
+        environment.set_process_output(&printed.to_string());
+        let keys = provider.credentials_at(now + TimeDelta::minutes(minutes)).await.unwrap();
+        assert_eq!(keys.key_id, expected, "after {minutes} minutes");
+    }
+}
+
+#[tokio::test]
+async fn a_failed_credential_process_is_reported_without_its_output() {
+    for (command, output, expected) in [
+        ("harmonyrun-no-such-program hunter2", None, "could not be started"),
+        ("{print}", None, "failed with"),
+        ("{print}", Some(r#"{"Version": "hunter2"}"#), "did not print"),
+        (
+            "{print}",
+            Some(r#"{"Version": 2, "AccessKeyId": "a", "SecretAccessKey": "hunter2"}"#),
+            "did not print",
+        ),
+        (
+            "{print}",
+            Some(r#"{"Version": 1, "AccessKeyId": "a\nb", "SecretAccessKey": "hunter2"}"#),
+            "did not print",
+        ),
+    ] {
+        let environment = Environment::new(&format!("[default]\ncredential_process = {command}\n"), &[]);
+        if let Some(output) = output {
+            environment.set_process_output(output);
+        }
+        let message = environment.provider().credentials_at(Utc::now()).await.unwrap_err().to_string();
+        assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn a_command_line_is_split_by_the_rules_of_its_system() {
+    for (command, is_windows, expected) in [
+        (r#""C:\My Tools\keys.cmd" it's "a b""#, true, Some(vec![r"C:\My Tools\keys.cmd", "it's", "a b"])),
+        (
+            r#"/bin/keys  --name='a "b"' c\ d "e\"\f" """#,
+            false,
+            Some(vec!["/bin/keys", r#"--name=a "b""#, "c d", r#"e"\f"#, ""]),
+        ),
+        (r#"keys "open"#, false, None),
+    ] {
+        let words = process::split_words(command, is_windows);
+        assert_eq!(words.as_ref().map(|words| words.iter().map(String::as_str).collect()), expected);
+    }
+}
+
+#[test]
+fn unusable_settings_are_named() {
+    let check = |config: &str, variables: &[(&str, &str)], expected: &str| {
+        let message = connect("qa", &Environment::new(config, variables).lookup()).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    };
+    check("", &[], "there are no credentials");
+    check("[default]\nsso_session = work\n", &[], "`sso_session`, which harmonyrun does not follow");
+    check(&format!("{ROLE}[profile base]\nsso_start_url = x\n"), &[], "`sso_start_url`");
+    check(&format!("{BASE_PROFILE}{ROLE}mfa_serial = x\n"), &[], "`mfa_serial`");
+    check("[default]\nrole_arn = r\n", &[], "no `source_profile`");
+    check(ROLE, &[], "`base` is named as a `source_profile`");
+    check(&format!("{ROLE}[profile base]\nrole_arn = r\nsource_profile = default\n"), &[], "loop");
+    check("[default]\ncredential_process = \"open\n", &[], "unclosed quote");
+    check("", &[("AWS_CA_BUNDLE", "missing.pem")], "CA bundle missing.pem");
+}
+
+#[tokio::test]
+async fn keys_in_variables_come_before_the_profile() {
+    let variables = [("AWS_ACCESS_KEY_ID", " FROM_VARIABLE "), ("AWS_SECRET_ACCESS_KEY", "s")];
+    let provider = Environment::new(ROLE, &variables).provider();
+    assert_eq!(provider.credentials_at(Utc::now()).await.unwrap().key_id, "FROM_VARIABLE");
+}
+
+#[test]
+fn the_settings_give_the_endpoints() {
+    for (name, value, url, names_bucket) in [
+        ("AWS_REGION", "cn-north-1", "https://s3.cn-north-1.amazonaws.com.cn", false),
+        ("AWS_BUCKET_URL", "https://runs.example.cn/", "https://runs.example.cn", true),
+        (
+            "AWS_ENDPOINT_URL",
+            "https://oss-cn-hangzhou.aliyuncs.com",
+            "https://qa.oss-cn-hangzhou.aliyuncs.com",
+            true,
+        ),
+        ("AWS_ENDPOINT_URL", "https://qa.obs.myhuaweicloud.com/", "https://qa.obs.myhuaweicloud.com", true),
+        ("AWS_ENDPOINT_URL", "http://minio.example:9000/", "http://minio.example:9000", false),
+    ] {
+        let environment = Environment::new("", &[(name, value)]);
+        let endpoint = Settings::load(&environment.lookup()).unwrap().bucket_endpoint("qa").unwrap();
+        assert_eq!(endpoint, Some(BucketEndpoint { url: url.to_owned(), names_bucket }));
+    }
+    for (config, expected) in [
+        ("", "https://sts.us-east-1.amazonaws.com/"),
+        ("[default]\nregion = \"cn-north-1\"\n", "https://sts.cn-north-1.amazonaws.com.cn/"),
+    ] {
+        let environment = Environment::new(config, &[]);
+        let sts = StsClient::new(&Settings::load(&environment.lookup()).unwrap()).unwrap();
+        assert_eq!(sts.endpoint.as_str(), expected);
+    }
+}

@@ -1,0 +1,43 @@
+//! Stores a team's runs in object storage or in a shared folder. `docs/team.md` describes the layout.
+//!
+//! Every object is written once, under a unique name. A run becomes visible when a record of the catalogue names
+//! it. Nothing depends on a lock or a conditional write, because some services have neither. If two records name
+//! the same run, every reader chooses the same one.
+
+mod aws;
+mod catalogue;
+mod client;
+mod compaction;
+mod error;
+mod garbage;
+mod history;
+mod local_entry;
+mod log_zip;
+mod mirror;
+mod orphans;
+mod prepare;
+mod push;
+mod record;
+mod segment;
+#[cfg(test)]
+mod tests;
+
+pub use catalogue::Catalogue;
+pub use client::{StoreClient, Variables, is_team_store};
+pub use compaction::{CompactionReport, PrunePlan, compact};
+pub use error::TeamStoreError;
+pub use mirror::Mirror;
+pub use push::{PushReport, push};
+pub use record::{CatalogueEntry, DetailLevel};
+
+const MAX_CONCURRENT_REQUESTS: usize = 16;
+
+/// Starts `work` at once on a thread that may block, and returns a future of its result.
+fn spawn_blocking<T, F>(work: F) -> impl Future<Output = T> + use<T, F>
+where
+    T: Send + 'static,
+    F: FnOnce() -> T + Send + 'static,
+{
+    let task = tokio::task::spawn_blocking(work);
+    async { task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) }
+}

@@ -1,0 +1,203 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use events::{Body, LogWriter, Mask, RunFinished, RunStarted, Status};
+use object_store::throttle::{ThrottleConfig, ThrottledStore};
+use runs::Location;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::record::Record;
+use super::*;
+use crate::Archive;
+
+/// Returns an entry in its stored form, with `changes` applied.
+fn entry(key: &str, changes: Value) -> Value {
+    let mut entry = json!({
+        "key": key, "identity": key, "path": key, "is_renamed": false, "runs": 1, "started_at": null,
+        "logs_bytes": 0, "media_bytes": 0, "pictures": 0, "source": "s", "progress": 1, "detail": "logs",
+        "loss": "none", "suite": null,
+    });
+    entry.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    entry
+}
+
+fn segment(id: &str, entries: &[Value]) -> Value {
+    json!({"segments": [{"id": id, "index_version": 6, "files": {}, "entries": entries}]})
+}
+
+fn merge<'a>(records: impl Iterator<Item = &'a Value>) -> Catalogue {
+    let parse = |record: &Value| Arc::new(serde_json::from_value::<Record>(record.clone()).unwrap());
+    Catalogue::merge(
+        BTreeMap::new(),
+        records.enumerate().map(|(n, record)| (n.to_string(), parse(record))).collect(),
+    )
+}
+
+#[test]
+fn an_entry_keeps_its_stored_form() {
+    let stored = entry("a", json!({"loss": "media", "pictures": 3}));
+    let parsed: CatalogueEntry = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::to_value(parsed).unwrap(), stored);
+}
+
+#[test]
+fn every_order_of_records_gives_the_same_live_segments() {
+    // `expected` lists each live segment, with a minus before each path that it excludes.
+    let check = |records: &[Value], expected: &[&str]| {
+        for catalogue in [merge(records.iter()), merge(records.iter().rev())] {
+            let describe = |live: &catalogue::LiveSegment| {
+                live.excluded_paths.iter().fold(live.segment.id.clone(), |text, path| text + " -" + path)
+            };
+            assert_eq!(
+                catalogue.segments().iter().map(describe).collect::<Vec<_>>(),
+                expected,
+                "{records:?}"
+            );
+        }
+    };
+    let plain = |key| entry(key, json!({}));
+    for better in
+        [json!({"progress": 2}), json!({"runs": 2}), json!({"detail": "media"}), json!({"pictures": 1})]
+    {
+        check(&[segment("1", &[entry("a", better)]), segment("2", &[plain("a")])], &["1"]);
+    }
+    check(&[segment("1", &[plain("a")]), segment("2", &[plain("a")])], &["2"]);
+    check(&[segment("1", &[plain("a")]), segment("1", &[plain("a")])], &["1"]);
+    check(&[segment("1", &[plain("a"), plain("b")]), segment("2", &[plain("a")])], &["1 -a", "2"]);
+    let tombstone = json!({"pruned": [entry("a", json!({"loss": "all"}))]});
+    check(&[tombstone, segment("2", &[entry("a", json!({"progress": 9})), plain("b")])], &["2 -a"]);
+}
+
+#[test]
+fn tombstones_and_paths_outside_the_root_are_not_listed() {
+    let records = [
+        segment("1", &[entry("a", json!({"path": "shop/a"})), entry("b", json!({"path": "../b"}))]),
+        json!({"pruned": [entry("c", json!({"loss": "all"}))]}),
+    ];
+    let catalogue = merge(records.iter());
+    assert_eq!(catalogue.entries().map(|entry| entry.path.as_str()).collect::<Vec<_>>(), ["shop/a"]);
+    assert_eq!(catalogue.entry_containing("shop/a/cases/x").unwrap().key, "a");
+    assert!(catalogue.entry_containing("shop/ab").is_none());
+}
+
+#[test]
+fn the_search_for_a_baseline_stops_at_the_nearest_certain_pass() {
+    // Each letter is a suite run in which the case passed, failed or was healed. The capital is the one shown.
+    for (results, expected) in [("ppfF", "1"), ("phF", "10"), ("fFfp", "3"), ("ffF", ""), ("pP", "1")] {
+        let suite_run = |(day, result): (usize, char)| {
+            let passed: &[&str] = if "fF".contains(result) { &[] } else { &["case"] };
+            let suite = json!({"id": "shop", "passed": passed, "has_healed": result == 'h'});
+            entry(
+                &day.to_string(),
+                json!({"started_at": format!("2020-01-1{day}T00:00:00Z"), "suite": suite}),
+            )
+        };
+        let entries: Vec<_> = results.chars().enumerate().map(suite_run).collect();
+        let catalogue = merge([segment("1", &entries)].iter());
+        let shown = catalogue.entry(&results.find(char::is_uppercase).unwrap().to_string()).unwrap();
+        let found = history::baseline_candidates(&catalogue, shown, &["case"], false);
+        assert_eq!(found.iter().map(|entry| entry.key.as_str()).collect::<String>(), expected, "{results}");
+    }
+}
+
+fn write_run(dir: &Path, uid: &str) {
+    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Mask::default()).unwrap();
+    log.append(None, Body::RunStarted(Box::new(RunStarted { run_uid: uid.into(), ..Default::default() })))
+        .unwrap();
+    log.append(None, Body::RunFinished(RunFinished::new(Status::Passed, None))).unwrap();
+}
+
+/// A folder of runs and a team store, side by side.
+struct Team {
+    folder: TempDir,
+    client: StoreClient,
+}
+
+impl Team {
+    async fn with_runs(count: usize) -> Self {
+        let folder = TempDir::new().unwrap();
+        for number in 0..count {
+            write_run(&folder.path().join(format!("runs/run{number:02}")), &number.to_string());
+        }
+        let address = folder.path().join("store");
+        let client = StoreClient::open(address.to_str().unwrap(), &|_| None, true).await.unwrap();
+        Self { folder, client }
+    }
+
+    async fn push(&self, detail: DetailLevel) -> PushReport {
+        let location = Location::of(&self.folder.path().join("runs")).unwrap();
+        push(&location, &self.client, detail, &Mask::default(), Arc::new(|_, _| {})).await.unwrap()
+    }
+
+    async fn entries(&self) -> Vec<CatalogueEntry> {
+        Catalogue::read(&self.client).await.unwrap().entries().cloned().collect()
+    }
+}
+
+#[tokio::test]
+async fn a_push_stores_each_run_once_and_does_not_restore_a_pruned_one() {
+    let team = Team::with_runs(20).await;
+    let runs = team.folder.path().join("runs");
+    std::fs::create_dir(runs.join("run00-copy")).unwrap();
+    std::fs::copy(runs.join("run00/trace.jsonl"), runs.join("run00-copy/trace.jsonl")).unwrap();
+    let counts = |report: PushReport| (report.runs, report.already_stored);
+    assert_eq!(counts(team.push(DetailLevel::Logs).await), (20, 1));
+    assert_eq!(counts(team.push(DetailLevel::Logs).await), (0, 21));
+
+    let first = team.entries().await.remove(0);
+    let logs = first.logs_object();
+    let plan = PrunePlan { entries: [(first.key.clone(), first)].into(), ..PrunePlan::default() };
+    assert_eq!(compact(&team.client, &plan, Duration::ZERO).await.unwrap().pruned_keys.len(), 1);
+    assert!(matches!(team.client.get(&logs).await, Err(TeamStoreError::Missing { .. })));
+    assert_eq!(counts(team.push(DetailLevel::Media).await), (19, 2));
+    assert_eq!(team.entries().await.len(), 19);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_mirror_says_why_it_cannot_fetch_a_run() {
+    let team = Team::with_runs(1).await;
+    team.push(DetailLevel::Rows).await;
+    let path = team.entries().await.remove(0).path;
+    let fetch = || Mirror::new(team.client.clone()).unwrap().fetch_logs(&path);
+    assert!(matches!(fetch(), Err(TeamStoreError::RowsOnly(_))));
+
+    team.push(DetailLevel::Logs).await;
+    fetch().unwrap();
+    std::fs::remove_dir_all(team.folder.path().join("store/runs")).unwrap();
+    assert!(matches!(fetch(), Err(TeamStoreError::Missing { .. })));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_download_does_not_delay_other_runs() {
+    let team = Team::with_runs(2).await;
+    team.push(DetailLevel::Logs).await;
+    let entries = team.entries().await;
+    // The throttled store cannot wrap files on disk, so the objects are copied into memory.
+    let store =
+        Arc::new(ThrottledStore::new(object_store::memory::InMemory::new(), ThrottleConfig::default()));
+    let mut client = team.client.clone();
+    client.store = store.clone();
+    for folder in ["catalogue", "runs"] {
+        for (name, _) in team.client.list(folder).await.unwrap() {
+            client.put(&name, team.client.get(&name).await.unwrap()).await.unwrap();
+        }
+    }
+    let mirror = Arc::new(Mirror::new(client).unwrap());
+    mirror.stamp().unwrap();
+
+    store.config_mut(|config| config.wait_get_per_call = Duration::from_millis(1500));
+    let slow = tokio::task::spawn_blocking({
+        let mirror = mirror.clone();
+        let path = entries[0].path.clone();
+        move || mirror.fetch_logs(&path)
+    });
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    store.config_mut(|config| config.wait_get_per_call = Duration::ZERO);
+    mirror.fetch_logs(&entries[1].path).unwrap();
+    let root = mirror.location().unwrap().root;
+    assert!(root.join(&entries[1].path).exists() && !root.join(&entries[0].path).exists());
+    slow.await.unwrap().unwrap();
+}
