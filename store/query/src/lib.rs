@@ -1,25 +1,28 @@
-//! The Parquet index of a folder of runs, and SQL over it.
+//! Runs read-only SQL over a folder of runs or a team store.
 //!
-//! [`Store::snapshot`] brings the index up to date and returns the folder as it is now;
-//! [`Snapshot::query`] asks it something. `docs/sql.md` describes the tables.
+//! A [`Store`] is the way in. [`Store::snapshot`] brings the index up to date and returns a [`Snapshot`], which
+//! is the set of runs at that moment. [`Snapshot::rows`] answers the program's own queries. [`Store::query`] runs
+//! a user's query within [`Limits`], and passes the result to a [`ResultSink`] such as a [`ResultWriter`].
+//!
+//! The `index` crate defines and stores the tables. This crate adds the [`VIEWS`]. `docs/sql.md` describes both.
 
-mod archive;
+#![deny(missing_docs)]
+
 #[cfg(feature = "cluster")]
 pub mod cluster;
-
-mod index;
 mod output;
 mod passes;
 mod retention;
+mod single_flight;
 mod sql;
-mod tables;
+mod store;
 
-pub use archive::{Archive, ArchiveFile, ArchiveRows, ArchiveSegment, SegmentWriter, TableFile, merge};
-pub use index::{Compaction, INDEX_VERSION, IndexError, Progress, Snapshot, Store};
-pub use output::{Format, Grid, Heading, ResultWriter, printable};
+pub use output::{ColumnHeader, Format, Grid, ResultWriter, printable};
 pub use passes::{CaseKey, Pass, Passes};
-pub use sql::{EXAMPLES, Example, Limits, NEWEST_FIRST, Parameter, QueryError, ResultSink, VIEWS, View};
-pub use tables::{Column, ColumnKind, TABLES, Table};
+pub use sql::{
+    EFFECTIVE_STATUS, EXAMPLES, Example, Limits, NEWEST_FIRST, Parameter, QueryError, ResultSink, VIEWS, View,
+};
+pub use store::{Snapshot, Store};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

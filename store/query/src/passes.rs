@@ -1,4 +1,4 @@
-//! The passes of each case that still stand, and which of them a replay follows.
+//! Finds the valid passes of each case, and chooses the recording that a replay follows.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -8,26 +8,30 @@ use serde::Deserialize;
 
 use crate::{NEWEST_FIRST, QueryError, Snapshot};
 
-/// For each version of the app. If this many recordings are all unusable, the case needs a new one.
-const MOST_RECORDINGS: usize = 8;
-const MOST_REPLAYS: usize = 4;
+/// This many recordings are listed for each version of the app. If all are unusable, the case needs a new one.
+const MAX_RECORDINGS: usize = 8;
+const MAX_REPLAYS: usize = 4;
 
 /// The ids of a suite and of one of its cases.
 pub type CaseKey = (String, String);
 
+/// One attempt at a case that passed.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Pass {
     suite_id: String,
     case_id: String,
+    /// The run's path, relative to the root.
     pub run_id: String,
+    /// The id that stays the same when the run is moved, if its log has one.
     pub run_uid: Option<String>,
     pub(crate) suite_run_id: Option<String>,
     pub(crate) started_at: Option<Timestamp>,
-    pub(crate) is_whole: bool,
+    /// True if all of the run's files could be read.
+    pub(crate) is_complete: bool,
     device: Option<String>,
     app_version: Option<String>,
     replay_of: Option<String>,
-    /// A model earned it in a suite run of ours, or it is a healed replay that a person has accepted.
+    /// True if a model passed the case in a native suite run, or if a person accepted this healed replay.
     pub(crate) is_recording: bool,
 }
 
@@ -39,9 +43,9 @@ impl Snapshot {
     /// Returns the passes that no review has overruled or withdrawn. A heal counts only once it is accepted.
     pub async fn passes(&self) -> Result<HashMap<CaseKey, Passes>, QueryError> {
         let sql = format!(
-            "WITH standing AS (
+            "WITH valid AS (
                 SELECT suite_id, case_id, run_id, run_uid, suite_run_id, started_at, device, app_version, replay_of,
-                    problems IS NULL AS is_whole,
+                    problems IS NULL AS is_complete,
                     coalesce(format = '2' AND (origin = 'test' OR healed IS NOT NULL), false) AS is_recording
                 FROM runs LEFT JOIN (SELECT DISTINCT run_id AS accepted FROM feedback WHERE verdict = 'passed') AS notes
                     ON run_id = accepted
@@ -51,9 +55,9 @@ impl Snapshot {
                 SELECT *, row_number() OVER (
                     PARTITION BY suite_id, case_id, is_recording, suite_run_id IS NULL, CASE WHEN is_recording THEN app_version END
                     ORDER BY {NEWEST_FIRST}) AS age
-                FROM standing
+                FROM valid
             )
-            SELECT * FROM ranked WHERE age <= CASE WHEN is_recording THEN {MOST_RECORDINGS} ELSE {MOST_REPLAYS} END
+            SELECT * FROM ranked WHERE age <= CASE WHEN is_recording THEN {MAX_RECORDINGS} ELSE {MAX_REPLAYS} END
             ORDER BY {NEWEST_FIRST}"
         );
         let mut by_case = HashMap::<_, Passes>::new();
@@ -74,7 +78,7 @@ impl Passes {
         let installed = installed.or_else(|| recordings.first()?.app_version.as_deref());
         recordings.sort_by_cached_key(|pass| {
             (
-                distance(pass.app_version.as_deref(), installed),
+                version_distance(pass.app_version.as_deref(), installed),
                 serial.is_some() && pass.device.as_deref() != serial,
             )
         });
@@ -84,7 +88,7 @@ impl Passes {
     /// Returns a few other passes, from which a replay of the run `recording_uid` learns which values vary.
     ///
     /// They are recordings of the same version of the app, and the latest replay of that recording.
-    pub fn others_like<'a>(
+    pub fn similar_passes<'a>(
         &'a self,
         recording_uid: &'a str,
         app_version: Option<&'a str>,
@@ -100,15 +104,16 @@ impl Passes {
     }
 }
 
+/// Orders the app versions of recordings from the best match for the installed version to the worst.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Distance {
+enum VersionDistance {
     Same,
     Earlier(Reverse<Vec<u64>>),
     Later(Vec<u64>),
     Unknown,
 }
 
-fn distance(recorded: Option<&str>, installed: Option<&str>) -> Distance {
+fn version_distance(recorded: Option<&str>, installed: Option<&str>) -> VersionDistance {
     let numbers = |version: &str| -> Vec<u64> {
         version
             .split(|letter: char| !letter.is_ascii_digit())
@@ -116,12 +121,12 @@ fn distance(recorded: Option<&str>, installed: Option<&str>) -> Distance {
             .collect()
     };
     match (recorded, installed) {
-        _ if recorded == installed => Distance::Same,
+        _ if recorded == installed => VersionDistance::Same,
         (Some(recorded), Some(installed)) if numbers(recorded) <= numbers(installed) => {
-            Distance::Earlier(Reverse(numbers(recorded)))
+            VersionDistance::Earlier(Reverse(numbers(recorded)))
         }
-        (Some(recorded), Some(_)) => Distance::Later(numbers(recorded)),
-        _ => Distance::Unknown,
+        (Some(recorded), Some(_)) => VersionDistance::Later(numbers(recorded)),
+        _ => VersionDistance::Unknown,
     }
 }
 
@@ -135,7 +140,7 @@ mod tests {
     fn the_recording_of_the_installed_version_is_chosen_and_otherwise_the_nearest_before_it() {
         let pass = |(version, device): (&str, &str)| {
             let row = json!({
-                "suite_id": "s", "case_id": "c", "run_id": format!("{version} on {device}"), "is_whole": true,
+                "suite_id": "s", "case_id": "c", "run_id": format!("{version} on {device}"), "is_complete": true,
                 "device": device, "app_version": version, "is_recording": true,
             });
             serde_json::from_value(row).unwrap()

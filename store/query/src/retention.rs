@@ -1,18 +1,18 @@
-//! The runs that pruning must spare: each current case's recording and its last pass.
+//! Finds the runs that pruning must keep: the recording and the last pass of each current case.
 
 use std::collections::{HashMap, HashSet};
 
 use events::Timestamp;
 use serde::Deserialize;
 
-use crate::{CaseKey, NEWEST_FIRST, Passes, QueryError, Snapshot};
+use crate::{CaseKey, NEWEST_FIRST, Pass, Passes, QueryError, Snapshot};
 
 /// A case, or a version of the app, is current for this long before its suite's newest run.
 const CURRENT_FOR_DAYS: i64 = 30;
 
 /// The newest suite run of one suite file.
 #[derive(Deserialize)]
-struct LatestOfFile {
+struct LatestSuiteRun {
     suite_id: String,
     file: Option<String>,
     started_at: Option<Timestamp>,
@@ -21,7 +21,7 @@ struct LatestOfFile {
 
 /// The newest run of a case from one suite file, on one version of the app and one model of phone.
 #[derive(Deserialize)]
-struct LatestOfCase {
+struct LatestCaseRun {
     suite_id: String,
     case_id: String,
     file: Option<String>,
@@ -31,7 +31,7 @@ struct LatestOfCase {
 
 impl Snapshot {
     /// Returns the ids of the runs that replays and comparisons of today's cases depend on.
-    pub async fn runs_to_spare(&self) -> Result<HashSet<String>, QueryError> {
+    pub async fn runs_to_retain(&self) -> Result<HashSet<String>, QueryError> {
         let files = format!(
             "SELECT * FROM (
                 SELECT suite_id, file, started_at, all_case_ids,
@@ -46,19 +46,24 @@ impl Snapshot {
                 WHERE case_id IS NOT NULL
             ) AS ranked WHERE age = 1"
         );
-        let (files, cases) = (self.rows(&files, &[]).await?, self.rows(&cases, &[]).await?);
+        let files = self.rows(&files, &[]).await?;
+        let cases = self.rows(&cases, &[]).await?;
         let passes = self.passes().await?;
-        let current = current_cases(&files, &cases);
-        let spared = current.iter().filter_map(|(key, replayed)| Some(spared_of(passes.get(key)?, replayed)));
-        Ok(spared.flatten().collect())
+        let mut retained = HashSet::new();
+        for (case, followed_uids) in current_cases(&files, &cases) {
+            if let Some(passes) = passes.get(&case) {
+                retained.extend(passes_to_retain(passes, &followed_uids).map(|pass| pass.run_id.clone()));
+            }
+        }
+        Ok(retained)
     }
 }
 
 /// Returns each current case, with the uids of the recordings that its latest replays follow.
 ///
-/// A suite run says which cases its file had. One that does not, such as the Python tool's, may have left any
-/// case out, so a case of such a file is current if it ran lately.
-fn current_cases<'a>(files: &[LatestOfFile], cases: &'a [LatestOfCase]) -> HashMap<CaseKey, Vec<&'a str>> {
+/// A suite run lists the cases that its file had. The Python tool's suite runs have no such list, and may have
+/// left out any case. A case from such a file is current if it ran recently.
+fn current_cases<'a>(files: &[LatestSuiteRun], cases: &'a [LatestCaseRun]) -> HashMap<CaseKey, Vec<&'a str>> {
     let mut newest = HashMap::<&str, Timestamp>::new();
     for file in files {
         if let Some(time) = file.started_at.filter(|time| !events::is_in_the_future(*time)) {
@@ -71,7 +76,8 @@ fn current_cases<'a>(files: &[LatestOfFile], cases: &'a [LatestOfCase]) -> HashM
             .zip(time)
             .is_none_or(|(newest, time)| (*newest - time).num_days() <= CURRENT_FOR_DAYS)
     };
-    let (mut current, mut listed_files) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+    let mut current = HashMap::<_, Vec<_>>::new();
+    let mut listed_files = HashSet::new();
     for file in files {
         let Some(ids) =
             file.all_case_ids.as_ref().and_then(|json| serde_json::from_str::<Vec<String>>(json).ok())
@@ -92,11 +98,82 @@ fn current_cases<'a>(files: &[LatestOfFile], cases: &'a [LatestOfCase]) -> HashM
     current
 }
 
-fn spared_of(passes: &Passes, replayed: &[&str]) -> Vec<String> {
-    let is_dated_right = |pass: &&crate::Pass| !pass.started_at.is_some_and(events::is_in_the_future);
-    let last_pass = passes.0.iter().filter(is_dated_right).find(|pass| pass.suite_run_id.is_some());
-    let recording = passes.0.iter().find(|pass| pass.is_recording && pass.is_whole);
-    let followed =
-        passes.0.iter().filter(|pass| pass.run_uid.as_deref().is_some_and(|uid| replayed.contains(&uid)));
-    last_pass.into_iter().chain(recording).chain(followed).map(|pass| pass.run_id.clone()).collect()
+/// Returns a case's last pass in a suite run, its newest complete recording, and the recordings that are followed.
+fn passes_to_retain<'a>(passes: &'a Passes, followed_uids: &[&str]) -> impl Iterator<Item = &'a Pass> {
+    let is_in_the_future = |pass: &Pass| pass.started_at.is_some_and(events::is_in_the_future);
+    let last_pass = passes.0.iter().find(|pass| pass.suite_run_id.is_some() && !is_in_the_future(pass));
+    let recording = passes.0.iter().find(|pass| pass.is_recording && pass.is_complete);
+    let followed = passes
+        .0
+        .iter()
+        .filter(|pass| pass.run_uid.as_deref().is_some_and(|uid| followed_uids.contains(&uid)));
+    last_pass.into_iter().chain(recording).chain(followed)
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::TimeDelta;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn day(number: i64) -> Option<Timestamp> {
+        Some(Timestamp::UNIX_EPOCH + TimeDelta::days(number))
+    }
+
+    #[test]
+    fn a_case_is_current_while_its_file_lists_it_or_it_ran_recently() {
+        // A file has a name, the day of its newest run, and its list of cases. A case has an id, a file and a day.
+        let check = |files: &[(&str, i64, Option<&str>)], cases: &[(&str, &str, i64)], expected: &[&str]| {
+            let file = |&(name, number, ids): &(&str, i64, Option<&str>)| LatestSuiteRun {
+                suite_id: "shop".into(),
+                file: Some(name.into()),
+                started_at: day(number),
+                all_case_ids: ids.map(str::to_owned),
+            };
+            let case = |&(id, name, number): &(&str, &str, i64)| LatestCaseRun {
+                suite_id: "shop".into(),
+                case_id: id.into(),
+                file: Some(name.into()),
+                started_at: day(number),
+                replay_of: None,
+            };
+            let files: Vec<_> = files.iter().map(file).collect();
+            let cases: Vec<_> = cases.iter().map(case).collect();
+            let mut current: Vec<_> = current_cases(&files, &cases).into_keys().map(|(_, id)| id).collect();
+            current.sort();
+            assert_eq!(current, expected);
+        };
+        check(&[("a", 100, Some(r#"["listed"]"#))], &[("listed", "a", 1), ("removed", "a", 99)], &["listed"]);
+        check(&[("a", 100, None)], &[("recent", "a", 70), ("old", "a", 69)], &["recent"]);
+        check(&[("a", 100, Some(r#"["x"]"#)), ("unused", 10, Some(r#"["y"]"#))], &[], &["x"]);
+        check(&[("a", 100, Some(r#"["x"]"#)), ("future", 900_000, Some(r#"["y"]"#))], &[], &["x", "y"]);
+    }
+
+    #[test]
+    fn the_last_pass_and_the_recordings_in_use_are_retained() {
+        let pass = |(id, changes): (&str, Value)| {
+            let mut row = json!({
+                "suite_id": "s", "case_id": "c", "run_id": id, "run_uid": id, "suite_run_id": "r",
+                "is_complete": true, "is_recording": true,
+            });
+            row.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+            serde_json::from_value(row).unwrap()
+        };
+        let newest_first = [
+            ("future", json!({"is_recording": false, "started_at": day(900_000)})),
+            ("single replay", json!({"is_recording": false, "suite_run_id": null})),
+            ("replay", json!({"is_recording": false})),
+            ("damaged", json!({"is_complete": false})),
+            ("recording", json!({})),
+            ("older", json!({})),
+        ];
+        let passes = Passes(newest_first.map(pass).to_vec());
+        for (followed, expected) in [(&[][..], "replay, recording"), (&["older"], "replay, recording, older")]
+        {
+            let retained: Vec<_> =
+                passes_to_retain(&passes, followed).map(|pass| pass.run_id.as_str()).collect();
+            assert_eq!(retained.join(", "), expected);
+        }
+    }
 }

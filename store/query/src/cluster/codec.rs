@@ -1,4 +1,4 @@
-//! A table as its list of files, on the way to the scheduler. No credential goes with it.
+//! Sends a table to the scheduler as a list of files. No credentials are sent with it.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Extension, LogicalPlan};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
+use index::TABLES;
 
-use crate::sql::ParquetFiles;
-use crate::{ArchiveFile, TABLES};
+use crate::sql::{ParquetFiles, RemoteFiles};
 
 #[derive(Debug, Default)]
 pub(super) struct Codec(BallistaLogicalExtensionCodec);
@@ -39,14 +39,13 @@ impl LogicalExtensionCodec for Codec {
         schema: SchemaRef,
         _: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
-        let (name, url, files): (String, String, Vec<ArchiveFile>) =
-            serde_json::from_slice(bytes).map_err(external)?;
+        let RemoteFiles { table: name, url, files } = serde_json::from_slice(bytes).map_err(external)?;
         let table = TABLES
             .into_iter()
             .find(|table| table.name == name && table.columns.len() == schema.fields().len());
         let table =
             table.ok_or_else(|| plan_datafusion_err!("the cluster runs another release of harmonyrun"))?;
-        Ok(Arc::new(ParquetFiles::in_an_archive(table, ObjectStoreUrl::parse(url)?, files.iter())))
+        Ok(Arc::new(ParquetFiles::in_archive(table, ObjectStoreUrl::parse(url)?, files)))
     }
 
     fn try_encode_table_provider(
@@ -55,11 +54,11 @@ impl LogicalExtensionCodec for Codec {
         table: Arc<dyn TableProvider>,
         bytes: &mut Vec<u8>,
     ) -> Result<()> {
-        let origin = (table.as_ref() as &dyn Any)
+        let remote = (table.as_ref() as &dyn Any)
             .downcast_ref::<ParquetFiles>()
-            .and_then(|files| files.origin.as_ref());
-        let origin = origin
+            .and_then(|files| files.remote.as_ref());
+        let remote = remote
             .ok_or_else(|| plan_datafusion_err!("{name} cannot be read on a cluster; leave out --cluster"))?;
-        serde_json::to_writer(bytes, origin).map_err(external)
+        serde_json::to_writer(bytes, remote).map_err(external)
     }
 }

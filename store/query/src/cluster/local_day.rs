@@ -1,4 +1,4 @@
-//! `local_day` for a cluster, whose computers may stand in other time zones than the reader's.
+//! Defines `local_day` for a cluster, whose computers may be in other time zones than the user's.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{internal_err, plan_datafusion_err};
@@ -32,17 +32,20 @@ impl ScalarUDFImpl for LocalDay {
         Ok(DataType::Date32)
     }
 
-    /// Into casts that name the zone, before the plan leaves.
+    /// Replaces the call by casts that name this computer's time zone, before the plan is sent.
     fn simplify(&self, mut arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
         let zone = std::env::var("TZ")
             .ok()
             .filter(|zone| !zone.is_empty())
             .or_else(|| iana_time_zone::get_timezone().ok());
         let zone = zone.ok_or_else(|| {
-            plan_datafusion_err!("this computer's time zone has no name; set TZ, as to Asia/Shanghai")
+            plan_datafusion_err!(
+                "this computer's time zone has no name; set TZ, for example to Asia/Shanghai"
+            )
         })?;
-        let there = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.trim_start_matches(':').into()));
-        Ok(ExprSimplifyResult::Simplified(cast(cast(arguments.remove(0), there), DataType::Date32)))
+        let local_time =
+            DataType::Timestamp(TimeUnit::Microsecond, Some(zone.trim_start_matches(':').into()));
+        Ok(ExprSimplifyResult::Simplified(cast(cast(arguments.remove(0), local_time), DataType::Date32)))
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {

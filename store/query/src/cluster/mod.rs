@@ -1,4 +1,4 @@
-//! Queries on Ballista. A plan is made here as for any query, and the cluster runs it.
+//! Runs queries on a Ballista cluster. This computer plans a query as usual, and the cluster executes the plan.
 
 mod codec;
 mod local_day;
@@ -12,9 +12,9 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{DataFrame, SessionContext};
 pub(crate) use local_day::local_day;
-pub use nodes::{Node, Stores, serve_as_executor, serve_as_scheduler};
+pub use nodes::{ClusterError, Node, NodeStore, serve_as_executor, serve_as_scheduler};
 
-/// `scheduler` is such as `df://host:50050`.
+/// Returns a frame that runs the same plan on the cluster. `scheduler` is an address such as `df://host:50050`.
 pub(crate) async fn on_cluster(frame: DataFrame, scheduler: &str) -> Result<DataFrame> {
     let (state, plan) = frame.into_parts();
     let config = state

@@ -1,4 +1,4 @@
-//! Ballista's scheduler and executor, with our JSON functions and our way to a store.
+//! Runs Ballista's scheduler and executor, with our JSON functions and our connection to a team store.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -18,17 +18,31 @@ use url::Url;
 
 use super::Codec;
 
-/// The one store that a node reads, by the address of its root.
-pub type Stores = (String, Arc<dyn ObjectStore>);
+/// The one object store that a node reads, with the URL of its root.
+pub type NodeStore = (String, Arc<dyn ObjectStore>);
 
-pub struct Node {
-    pub address: SocketAddr,
-    /// The name by which the others reach it.
-    pub own_host: String,
-    pub store: Stores,
+/// The reason why a scheduler or an executor could not start, or stopped.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ClusterError(String);
+
+impl ClusterError {
+    fn new(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
 }
 
-fn runtime((url, store): &Stores) -> Result<Arc<RuntimeEnv>> {
+/// The settings of one scheduler or executor.
+pub struct Node {
+    /// The address to listen on.
+    pub address: SocketAddr,
+    /// The host name by which the other nodes reach this one.
+    pub own_host: String,
+    /// The team store that queries read.
+    pub store: NodeStore,
+}
+
+fn runtime((url, store): &NodeStore) -> Result<Arc<RuntimeEnv>> {
     let runtime = RuntimeEnvBuilder::new().build_arc()?;
     runtime.register_object_store(
         &Url::parse(url).map_err(|error| datafusion::error::DataFusionError::External(error.into()))?,
@@ -37,7 +51,7 @@ fn runtime((url, store): &Stores) -> Result<Arc<RuntimeEnv>> {
     Ok(runtime)
 }
 
-fn state(config: SessionConfig, store: &Stores) -> Result<SessionState> {
+fn state(config: SessionConfig, store: &NodeStore) -> Result<SessionState> {
     let mut state = SessionStateBuilder::new_from_existing(default_session_builder(config)?)
         .with_runtime_env(runtime(store)?)
         .build();
@@ -45,30 +59,30 @@ fn state(config: SessionConfig, store: &Stores) -> Result<SessionState> {
     Ok(state)
 }
 
-pub async fn serve_as_scheduler(Node { address, own_host, store }: Node) -> Result<(), String> {
+/// Runs a scheduler until it is stopped.
+pub async fn serve_as_scheduler(Node { address, own_host, store }: Node) -> Result<(), ClusterError> {
     let config = SchedulerConfig {
         bind_host: address.ip().to_string(),
         bind_port: address.port(),
         external_host: own_host,
-        // Much of a task is waiting for the store, so each computer's line should be used.
+        // A task mostly waits for the store, so tasks are spread to use every computer's network connection.
         task_distribution: TaskDistributionPolicy::RoundRobin,
         override_session_builder: Some(Arc::new(move |config| state(config, &store))),
         override_logical_codec: Some(Arc::new(Codec::default())),
         ..SchedulerConfig::default()
     };
-    let cluster = BallistaCluster::new_from_config(&config).await.map_err(|error| error.to_string())?;
-    start_server(cluster, address, Arc::new(config)).await.map_err(|error| error.to_string())
+    let cluster = BallistaCluster::new_from_config(&config).await.map_err(ClusterError::new)?;
+    start_server(cluster, address, Arc::new(config)).await.map_err(ClusterError::new)
 }
 
-/// It listens on the node's port and the next.
+/// Runs an executor until it is stopped. It listens on the node's port, and on the next one.
 pub async fn serve_as_executor(
     Node { address, own_host, store }: Node,
     (scheduler_host, scheduler_port): (String, u16),
-) -> Result<(), String> {
+) -> Result<(), ClusterError> {
     const HOUR: u64 = 3600;
-    let functions = BallistaFunctionRegistry::from(
-        &state(default_config_producer(), &store).map_err(|error| error.to_string())?,
-    );
+    let functions =
+        BallistaFunctionRegistry::from(&state(default_config_producer(), &store).map_err(ClusterError::new)?);
     let config = ExecutorProcessConfig {
         bind_host: IpAddr::to_string(&address.ip()),
         external_host: Some(own_host),
@@ -84,5 +98,5 @@ pub async fn serve_as_executor(
         override_logical_codec: Some(Arc::new(Codec::default())),
         ..ExecutorProcessConfig::default()
     };
-    start_executor_process(Arc::new(config)).await.map_err(|error| error.to_string())
+    start_executor_process(Arc::new(config)).await.map_err(ClusterError::new)
 }

@@ -1,4 +1,4 @@
-//! A result as rows of text.
+//! Converts a query's result to rows of text.
 
 use std::io;
 
@@ -9,17 +9,20 @@ use serde::Serialize;
 
 use crate::ResultSink;
 
-/// `None` is NULL.
+/// The cells of one row, as text. `None` stands for NULL.
 pub(super) type Row = Vec<Option<String>>;
 
+/// Describes one column of a result.
 #[derive(Clone, Debug, Serialize)]
-pub struct Heading {
+pub struct ColumnHeader {
+    /// The column's name, which is unique within the result.
     pub name: String,
+    /// True if the column has a numeric type, and so is aligned to the right.
     pub is_number: bool,
 }
 
-impl Heading {
-    pub(super) fn all(schema: &SchemaRef) -> Vec<Self> {
+impl ColumnHeader {
+    pub(super) fn from_schema(schema: &SchemaRef) -> Vec<Self> {
         schema
             .fields()
             .iter()
@@ -28,7 +31,7 @@ impl Heading {
     }
 }
 
-pub(super) fn cells(batch: &RecordBatch) -> io::Result<Vec<Row>> {
+pub(super) fn format_rows(batch: &RecordBatch) -> io::Result<Vec<Row>> {
     let options = FormatOptions::default().with_null("NULL");
     let mut rows = vec![Row::with_capacity(batch.num_columns()); batch.num_rows()];
     for column in batch.columns() {
@@ -42,33 +45,36 @@ pub(super) fn cells(batch: &RecordBatch) -> io::Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// The first rows of a result, for a page.
+/// A [`ResultSink`] that keeps the first rows of a result as text, and counts the rest.
 #[derive(Debug, Serialize)]
 pub struct Grid {
-    pub columns: Vec<Heading>,
+    /// The result's columns.
+    pub columns: Vec<ColumnHeader>,
+    /// The first rows. A cell is `None` where the value is NULL.
     pub rows: Vec<Row>,
-    /// Of the whole result.
+    /// The number of rows in the whole result.
     pub total_rows: usize,
     #[serde(skip)]
-    most_rows: usize,
+    max_rows: usize,
 }
 
 impl Grid {
-    pub fn of_at_most(most_rows: usize) -> Self {
-        Self { columns: Vec::new(), rows: Vec::new(), total_rows: 0, most_rows }
+    /// Returns an empty grid that will keep at most `max_rows` rows.
+    pub fn with_max_rows(max_rows: usize) -> Self {
+        Self { columns: Vec::new(), rows: Vec::new(), total_rows: 0, max_rows }
     }
 }
 
 impl ResultSink for Grid {
     fn begin(&mut self, schema: &SchemaRef) -> io::Result<()> {
-        self.columns = Heading::all(schema);
+        self.columns = ColumnHeader::from_schema(schema);
         Ok(())
     }
 
     fn rows(&mut self, batch: &RecordBatch) -> io::Result<()> {
         self.total_rows += batch.num_rows();
-        let wanted = batch.num_rows().min(self.most_rows - self.rows.len());
-        self.rows.extend(cells(&batch.slice(0, wanted))?);
+        let kept = batch.num_rows().min(self.max_rows - self.rows.len());
+        self.rows.extend(format_rows(&batch.slice(0, kept))?);
         Ok(())
     }
 }

@@ -1,7 +1,9 @@
-//! A result as a table, CSV, JSON or Parquet.
+//! Writes a query's result as a table, CSV, JSON or Parquet.
 
 mod grid;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Write};
 
@@ -13,56 +15,66 @@ use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use datafusion::parquet::basic::{Compression, ZstdLevel};
 use datafusion::parquet::file::properties::WriterProperties;
-use grid::cells;
-pub use grid::{Grid, Heading};
+use grid::format_rows;
+pub use grid::{ColumnHeader, Grid};
 use table::TableWriter;
 pub use table::printable;
 
 use crate::ResultSink;
 
+/// The output format of a [`ResultWriter`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// Aligned columns for a terminal.
     Table,
+    /// CSV with a header line. Text that a spreadsheet would run as a formula is escaped.
     Csv,
+    /// An array with one object for each row.
     Json,
+    /// One Parquet file.
     Parquet,
 }
 
-enum State<W: Write + Send> {
-    Waiting(Format, W, Option<usize>),
+enum WriterState<W: Write + Send> {
+    /// The result's schema is not known yet.
+    Waiting {
+        format: Format,
+        out: W,
+        terminal_width: Option<usize>,
+    },
     Table(TableWriter<W>),
-    Csv(Box<csv::Writer<W>>, Vec<Heading>),
+    Csv(Box<csv::Writer<W>>, Vec<ColumnHeader>),
     Json(JsonWriter<W, JsonArray>),
     Parquet(Box<ArrowWriter<W>>),
     Failed,
 }
 
-/// Writes rows as they come, so a result need not fit in memory.
+/// A [`ResultSink`] that writes rows as they arrive, so that a result need not fit in memory.
 pub struct ResultWriter<W: Write + Send> {
-    state: State<W>,
+    state: WriterState<W>,
     rows: usize,
 }
 
 impl<W: Write + Send> ResultWriter<W> {
-    /// A table is fitted to `terminal_width`, if there is one, by shortening its longest texts.
+    /// Returns a writer to `out`. With a `terminal_width`, a table is made to fit by shortening its longest texts.
     pub fn new(format: Format, out: W, terminal_width: Option<usize>) -> Self {
-        Self { state: State::Waiting(format, out, terminal_width), rows: 0 }
+        Self { state: WriterState::Waiting { format, out, terminal_width }, rows: 0 }
     }
 
-    /// Returns the number of rows.
+    /// Writes whatever is still buffered, and returns the number of rows.
     pub fn finish(self) -> io::Result<usize> {
         let mut out = match self.state {
-            State::Waiting(_, out, _) => out,
-            State::Table(table) => table.finish()?,
-            State::Csv(csv, _) => csv.into_inner().map_err(csv::IntoInnerError::into_error)?,
-            State::Json(mut json) => {
+            WriterState::Waiting { out, .. } => out,
+            WriterState::Table(table) => table.finish()?,
+            WriterState::Csv(csv, _) => csv.into_inner().map_err(csv::IntoInnerError::into_error)?,
+            WriterState::Json(mut json) => {
                 json.finish().map_err(from_arrow)?;
                 let mut out = json.into_inner();
                 out.write_all(b"\n")?;
                 out
             }
-            State::Parquet(parquet) => parquet.into_inner()?,
-            State::Failed => return Ok(0),
+            WriterState::Parquet(parquet) => parquet.into_inner()?,
+            WriterState::Failed => return Ok(0),
         };
         out.flush()?;
         Ok(self.rows)
@@ -71,25 +83,34 @@ impl<W: Write + Send> ResultWriter<W> {
 
 impl<W: Write + Send> ResultSink for ResultWriter<W> {
     fn begin(&mut self, schema: &SchemaRef) -> io::Result<()> {
-        let State::Waiting(format, out, width) = std::mem::replace(&mut self.state, State::Failed) else {
+        let WriterState::Waiting { format, out, terminal_width } =
+            std::mem::replace(&mut self.state, WriterState::Failed)
+        else {
             return Ok(());
         };
         self.state = match format {
-            Format::Table => State::Table(TableWriter::new(out, Heading::all(schema), width)),
-            Format::Csv => {
-                let (mut csv, headings) = (csv::Writer::from_writer(out), Heading::all(schema));
-                csv.write_record(headings.iter().map(|heading| as_spreadsheet_text(heading.name.clone())))
-                    .map_err(from_csv)?;
-                State::Csv(Box::new(csv), headings)
+            Format::Table => {
+                WriterState::Table(TableWriter::new(out, ColumnHeader::from_schema(schema), terminal_width))
             }
-            Format::Json => State::Json(WriterBuilder::new().with_explicit_nulls(true).build(out)),
+            Format::Csv => {
+                let mut csv = csv::Writer::from_writer(out);
+                let headers = ColumnHeader::from_schema(schema);
+                csv.write_record(headers.iter().map(|header| escape_formula(header.name.clone())))
+                    .map_err(from_csv)?;
+                WriterState::Csv(Box::new(csv), headers)
+            }
+            Format::Json => WriterState::Json(WriterBuilder::new().with_explicit_nulls(true).build(out)),
             Format::Parquet => {
                 let properties = WriterProperties::builder()
                     .set_compression(Compression::ZSTD(ZstdLevel::default()))
                     .build();
                 let options =
                     ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-                State::Parquet(Box::new(ArrowWriter::try_new_with_options(out, schema.clone(), options)?))
+                WriterState::Parquet(Box::new(ArrowWriter::try_new_with_options(
+                    out,
+                    schema.clone(),
+                    options,
+                )?))
             }
         };
         Ok(())
@@ -98,36 +119,32 @@ impl<W: Write + Send> ResultSink for ResultWriter<W> {
     fn rows(&mut self, batch: &RecordBatch) -> io::Result<()> {
         self.rows += batch.num_rows();
         match &mut self.state {
-            State::Table(table) => table.add(cells(batch)?)?,
-            State::Csv(csv, headings) => {
-                for row in cells(batch)? {
-                    let fields = row.into_iter().map(Option::unwrap_or_default).zip(&*headings);
-                    let fields =
-                        fields.map(
-                            |(field, heading)| {
-                                if heading.is_number { field } else { as_spreadsheet_text(field) }
-                            },
-                        );
+            WriterState::Table(table) => table.add(format_rows(batch)?)?,
+            WriterState::Csv(csv, headers) => {
+                for row in format_rows(batch)? {
+                    let fields = row.into_iter().zip(&*headers).map(|(cell, header)| {
+                        let field = cell.unwrap_or_default();
+                        if header.is_number { field } else { escape_formula(field) }
+                    });
                     csv.write_record(fields).map_err(from_csv)?;
                 }
             }
-            State::Json(json) => json.write(batch).map_err(from_arrow)?,
-            State::Parquet(parquet) => parquet.write(batch)?,
-            State::Waiting(..) | State::Failed => {}
+            WriterState::Json(json) => json.write(batch).map_err(from_arrow)?,
+            WriterState::Parquet(parquet) => parquet.write(batch)?,
+            WriterState::Waiting { .. } | WriterState::Failed => {}
         }
         Ok(())
     }
 }
 
-/// Spreadsheets run a field that begins like a formula; an apostrophe keeps it text.
-fn as_spreadsheet_text(field: String) -> String {
+/// Puts an apostrophe before a field that a spreadsheet would otherwise run as a formula.
+fn escape_formula(field: String) -> String {
     let looks_like_formula = field.starts_with(['\t', '\r', '\n'])
         || field.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if looks_like_formula { format!("'{field}") } else { field }
 }
 
-// The next two keep an error's kind, so that a closed pipe can end quietly.
-
+/// Keeps the kind of an I/O error, so that the caller can end quietly on a closed pipe.
 fn from_arrow(error: datafusion::arrow::error::ArrowError) -> io::Error {
     match error {
         datafusion::arrow::error::ArrowError::IoError(_, source) => source,
@@ -135,6 +152,7 @@ fn from_arrow(error: datafusion::arrow::error::ArrowError) -> io::Error {
     }
 }
 
+/// Keeps the kind of an I/O error, as [`from_arrow`] does.
 fn from_csv(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(source) => source,

@@ -1,20 +1,20 @@
-//! Aligned columns for a terminal.
+//! Writes rows as aligned columns for a terminal.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::grid::{Heading, Row};
+use super::grid::{ColumnHeader, Row};
 
-/// Widths are taken from this many rows; later rows are written as they come.
+/// The columns' widths are measured on this many rows. Later rows are written as they arrive.
 const MEASURED_ROWS: usize = 2000;
-const NARROWEST_SHORTENED: usize = 28;
-/// One long text should not pad every other row to its length.
-const WIDEST_PADDED: usize = 120;
+const MIN_SHORTENED_WIDTH: usize = 28;
+/// A column is padded to at most this width, so that one long text does not widen every other row.
+const MAX_PADDED_WIDTH: usize = 120;
 const GAP: &str = "  ";
 
-/// `text` with its control characters spelt out, so that a screen's text cannot steer a terminal.
+/// Escapes the control characters in `text`, so that text from a phone's screen cannot control the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
@@ -27,78 +27,91 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 pub(super) struct TableWriter<W> {
     out: W,
-    headings: Vec<Heading>,
+    headers: Vec<ColumnHeader>,
     terminal_width: Option<usize>,
-    waiting: Vec<Row>,
+    buffered: Vec<Row>,
+    /// The columns' widths, once the header has been written.
     widths: Option<Vec<usize>>,
 }
 
 impl<W: Write> TableWriter<W> {
-    pub fn new(out: W, headings: Vec<Heading>, terminal_width: Option<usize>) -> Self {
-        Self { out, headings, terminal_width, waiting: Vec::new(), widths: None }
+    pub fn new(out: W, headers: Vec<ColumnHeader>, terminal_width: Option<usize>) -> Self {
+        Self { out, headers, terminal_width, buffered: Vec::new(), widths: None }
     }
 
     pub fn add(&mut self, mut rows: Vec<Row>) -> io::Result<()> {
-        self.waiting.append(&mut rows);
-        if self.widths.is_some() || self.waiting.len() >= MEASURED_ROWS {
-            self.write_waiting()
+        self.buffered.append(&mut rows);
+        if self.widths.is_some() || self.buffered.len() >= MEASURED_ROWS {
+            self.write_buffered()
         } else {
             Ok(())
         }
     }
 
     pub fn finish(mut self) -> io::Result<W> {
-        self.write_waiting()?;
+        self.write_buffered()?;
         Ok(self.out)
     }
 
-    fn write_waiting(&mut self) -> io::Result<()> {
-        let mut rows = std::mem::take(&mut self.waiting);
-        let widths = self.widths.take().unwrap_or_else(|| {
-            let widths = self.measure(&rows);
-            let names = self.headings.iter().map(|heading| Some(heading.name.clone())).collect();
-            rows.splice(0..0, [names, widths.iter().map(|width| Some("─".repeat(*width))).collect()]);
-            widths
-        });
+    fn write_buffered(&mut self) -> io::Result<()> {
+        let rows = std::mem::take(&mut self.buffered);
+        let widths = match self.widths.take() {
+            Some(widths) => widths,
+            None => {
+                let widths = self.measure(&rows);
+                self.write_header(&widths)?;
+                widths
+            }
+        };
         for row in &rows {
-            let cells = row
-                .iter()
-                .zip(&self.headings)
-                .zip(&widths)
-                .map(|((cell, heading), width)| self.fit(shown(cell), heading, *width));
-            let line = cells.collect::<Vec<_>>().join(GAP);
-            writeln!(self.out, "{}", line.trim_end())?;
+            self.write_row(row, &widths)?;
         }
         self.widths = Some(widths);
         Ok(())
     }
 
+    fn write_header(&mut self, widths: &[usize]) -> io::Result<()> {
+        let names: Row = self.headers.iter().map(|header| Some(header.name.clone())).collect();
+        let rules: Row = widths.iter().map(|width| Some("─".repeat(*width))).collect();
+        self.write_row(&names, widths)?;
+        self.write_row(&rules, widths)
+    }
+
+    fn write_row(&mut self, row: &Row, widths: &[usize]) -> io::Result<()> {
+        let mut cells = Vec::new();
+        for ((cell, header), width) in row.iter().zip(&self.headers).zip(widths) {
+            cells.push(self.fit(cell_text(cell), header, *width));
+        }
+        writeln!(self.out, "{}", cells.join(GAP).trim_end())
+    }
+
+    /// Returns each column's width. The widest text columns are narrowed until the table fits the terminal.
     fn measure(&self, rows: &[Row]) -> Vec<usize> {
-        let widest = |(position, heading): (usize, &Heading)| {
+        let widest = |(position, header): (usize, &ColumnHeader)| {
             rows.iter()
-                .map(|row| shown(&row[position]).width())
-                .fold(heading.name.width(), usize::max)
-                .min(WIDEST_PADDED)
+                .map(|row| cell_text(&row[position]).width())
+                .fold(header.name.width(), usize::max)
+                .min(MAX_PADDED_WIDTH)
         };
-        let mut widths: Vec<_> = self.headings.iter().enumerate().map(widest).collect();
-        let Some(room) = self.terminal_width.map(|width| width.saturating_sub(GAP.len() * widths.len()))
+        let mut widths: Vec<_> = self.headers.iter().enumerate().map(widest).collect();
+        let Some(available) = self.terminal_width.map(|width| width.saturating_sub(GAP.len() * widths.len()))
         else {
             return widths;
         };
-        while widths.iter().sum::<usize>() > room {
-            let shortenable =
-                widths.iter_mut().zip(&self.headings).filter(|(_, heading)| may_shorten(heading));
+        while widths.iter().sum::<usize>() > available {
+            let shortenable = widths.iter_mut().zip(&self.headers).filter(|(_, header)| may_shorten(header));
             match shortenable.map(|(width, _)| width).max() {
-                Some(widest) if *widest > NARROWEST_SHORTENED => *widest -= 1,
+                Some(widest) if *widest > MIN_SHORTENED_WIDTH => *widest -= 1,
                 _ => break,
             }
         }
         widths
     }
 
-    fn fit(&self, text: Cow<str>, heading: &Heading, width: usize) -> String {
+    /// Shortens or pads `text` to `width` terminal columns.
+    fn fit(&self, text: Cow<str>, header: &ColumnHeader, width: usize) -> String {
         let mut text = text.into_owned();
-        if self.terminal_width.is_some() && may_shorten(heading) && text.width() > width {
+        if self.terminal_width.is_some() && may_shorten(header) && text.width() > width {
             let mut used = 0;
             let fits = |letter: &char| {
                 used += letter.width().unwrap_or(0);
@@ -107,15 +120,15 @@ impl<W: Write> TableWriter<W> {
             text = text.chars().take_while(fits).chain(['…']).collect();
         }
         let padding = " ".repeat(width.saturating_sub(text.width()));
-        if heading.is_number { padding + &text } else { text + &padding }
+        if header.is_number { padding + &text } else { text + &padding }
     }
 }
 
-/// An id is there to be copied, and half a number is a wrong one.
-fn may_shorten(heading: &Heading) -> bool {
-    !heading.is_number && !heading.name.ends_with("_id") && heading.name != "path"
+/// Returns false for ids and paths, which users copy, and for numbers, which would become wrong.
+fn may_shorten(header: &ColumnHeader) -> bool {
+    !header.is_number && !header.name.ends_with("_id") && header.name != "path"
 }
 
-fn shown(cell: &Option<String>) -> Cow<'_, str> {
+fn cell_text(cell: &Option<String>) -> Cow<'_, str> {
     cell.as_deref().map_or("NULL".into(), printable)
 }

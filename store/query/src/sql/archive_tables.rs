@@ -1,4 +1,4 @@
-//! An archive's tables: its segments without the rows that no longer count, and with people's notes laid over them.
+//! Registers the tables of an archive. They skip the rows that are no longer live, and include the latest reviews.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,57 +10,73 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::{
     DataFrame, Expr, SessionContext, coalesce, ident, lit, nullif, regexp_replace, when,
 };
-use events::Body;
+use events::{Blame, Body, Event, Status};
+use index::{ArchiveFile, ArchiveSnapshot, FEEDBACK, RUNS, TABLES, Table, notes_to_batch};
 
-use super::{ArchiveRows, ArchiveSegment};
-use crate::sql::ParquetFiles;
-use crate::tables::notes_as_a_batch;
-use crate::{Snapshot, TABLES, Table};
+use super::TableCache;
+use super::scan::ParquetFiles;
+use crate::Snapshot;
 
-pub(crate) fn register_tables(
+pub(super) fn register(
     context: &SessionContext,
     snapshot: &Snapshot,
-    rows: &ArchiveRows,
+    archive: &ArchiveSnapshot,
 ) -> Result<()> {
-    let url = ObjectStoreUrl::parse(&rows.url)?;
-    context.register_object_store(url.as_ref(), rows.store.clone());
-    let (whole, partial): (Vec<_>, Vec<_>) =
-        rows.segments.iter().partition(|segment| segment.left_out.is_empty());
+    let url = ObjectStoreUrl::parse(&archive.url)?;
+    context.register_object_store(url.as_ref(), archive.store.clone());
     for table in TABLES {
-        let scan = |segments: &[&ArchiveSegment], may_use_copies: bool| {
-            let files = || segments.iter().filter_map(|segment| segment.files.get(table.name));
-            let copies =
-                files().map(|file| file.copy.clone()).collect::<Option<Vec<_>>>().filter(|_| may_use_copies);
-            let decoded = snapshot.decoded.get(table.name).cloned().zip(copies);
-            let mut provider =
-                ParquetFiles::in_an_archive(table, url.clone(), files().filter(|_| decoded.is_none()));
-            provider.decoded = decoded;
-            context.read_table(Arc::new(provider))
+        let scanner = TableScanner { context, table, url: &url };
+        let rows = if *table != FEEDBACK {
+            scanner.live_rows(archive, snapshot.table_caches.get(table.name))?
+        } else if archive.notes.is_empty() {
+            scanner.scan(Vec::new(), None)?
+        } else {
+            notes_table(context, &archive.notes)?
         };
-        let all = || {
-            partial.iter().try_fold(scan(&whole, true)?, |all, segment| {
-                let (path, left_out) =
-                    (ident(table.path_column()), || segment.left_out.iter().map(lit).collect());
-                let suite_run = regexp_replace(path.clone(), lit("/cases/[^/]+$"), lit(""), None);
-                all.union(
-                    scan(&[segment], false)?
-                        .filter(path.in_list(left_out(), true).and(suite_run.in_list(left_out(), true)))?,
-                )
-            })
-        };
-        let frame = match table.name {
-            "feedback" if rows.notes.is_empty() => scan(&[], false)?,
-            "feedback" => notes(context, table, rows)?,
-            "runs" => with_reviews(context, all()?, table, rows)?,
-            _ => all()?,
-        };
-        context.register_table(table.name, frame.into_view())?;
+        let rows = if *table == RUNS { apply_reviews(context, rows, &archive.notes)? } else { rows };
+        context.register_table(table.name, rows.into_view())?;
     }
     Ok(())
 }
 
-/// As a plan's own values, which a cluster can be sent.
-fn values<'a>(
+/// Builds scans of one table's files in an archive.
+struct TableScanner<'a> {
+    context: &'a SessionContext,
+    table: &'a Table,
+    url: &'a ObjectStoreUrl,
+}
+
+impl TableScanner<'_> {
+    /// Scans the segments that are wholly live together, and each other segment with a filter of its own.
+    fn live_rows(&self, archive: &ArchiveSnapshot, cache: Option<&Arc<TableCache>>) -> Result<DataFrame> {
+        let (whole, partial): (Vec<_>, Vec<_>) =
+            archive.segments.iter().partition(|segment| segment.excluded_paths.is_empty());
+        let files = whole.iter().filter_map(|segment| segment.files.get(self.table.name));
+        let mut rows = self.scan(files.cloned().collect(), cache)?;
+        for segment in partial {
+            let Some(file) = segment.files.get(self.table.name) else { continue };
+            let excluded: Vec<_> = segment.excluded_paths.iter().map(lit).collect();
+            let path = ident(self.table.path_column());
+            let suite_run = regexp_replace(path.clone(), lit("/cases/[^/]+$"), lit(""), None);
+            let is_live = path.in_list(excluded.clone(), true).and(suite_run.in_list(excluded, true));
+            rows = rows.union(self.scan(vec![file.clone()], None)?.filter(is_live)?)?;
+        }
+        Ok(rows)
+    }
+
+    /// Scans `files`. The cache is used only if every file has a local copy.
+    fn scan(&self, files: Vec<ArchiveFile>, cache: Option<&Arc<TableCache>>) -> Result<DataFrame> {
+        let local_copies: Option<Vec<_>> = files.iter().map(|file| file.local_copy.clone()).collect();
+        let cached = cache.cloned().zip(local_copies);
+        let remote_files = if cached.is_some() { Vec::new() } else { files };
+        let provider =
+            ParquetFiles { cached, ..ParquetFiles::in_archive(self.table, self.url.clone(), remote_files) };
+        self.context.read_table(Arc::new(provider))
+    }
+}
+
+/// Returns a table of literal values. Unlike a table in memory, it can be sent to a cluster.
+fn literal_table<'a>(
     context: &SessionContext,
     rows: Vec<Vec<Expr>>,
     names: impl IntoIterator<Item = &'a str>,
@@ -69,60 +85,63 @@ fn values<'a>(
     Ok(DataFrame::new(context.state(), LogicalPlanBuilder::values(rows)?.project(named)?.build()?))
 }
 
-fn notes(context: &SessionContext, table: &Table, rows: &ArchiveRows) -> Result<DataFrame> {
-    let batch = notes_as_a_batch(&rows.notes)?;
+fn notes_table(context: &SessionContext, notes: &[(String, Event)]) -> Result<DataFrame> {
+    let batch = notes_to_batch(notes)?;
     let row = |position| {
         batch.columns().iter().map(|column| ScalarValue::try_from_array(column, position).map(lit)).collect()
     };
-    values(
-        context,
-        (0..batch.num_rows()).map(row).collect::<Result<_>>()?,
-        table.columns.iter().map(|column| column.name),
-    )
+    let rows = (0..batch.num_rows()).map(row).collect::<Result<_>>()?;
+    literal_table(context, rows, FEEDBACK.columns.iter().map(|column| column.name))
 }
 
-fn with_reviews(
-    context: &SessionContext,
-    runs: DataFrame,
-    table: &Table,
-    rows: &ArchiveRows,
-) -> Result<DataFrame> {
-    let mut latest = BTreeMap::<&str, [Option<&str>; 2]>::new();
-    for (run, event) in &rows.notes {
+#[derive(Default)]
+struct LatestReview {
+    verdict: Option<Status>,
+    blame: Option<Blame>,
+}
+
+/// Returns the latest verdict and the latest blame of each run that has either. `notes` has the oldest first.
+fn latest_reviews(notes: &[(String, Event)]) -> BTreeMap<&str, LatestReview> {
+    let mut reviews = BTreeMap::<&str, LatestReview>::new();
+    for (run, event) in notes {
         if let Body::NoteAdded(note) = &event.body
             && (note.verdict.is_some() || note.blame.is_some())
         {
-            let [verdict, blame] = latest.entry(run).or_default();
-            (*verdict, *blame) = (
-                note.verdict.map(events::Status::as_str).or(*verdict),
-                note.blame.map(events::Blame::as_str).or(*blame),
-            );
+            let review = reviews.entry(run).or_default();
+            review.verdict = note.verdict.or(review.verdict);
+            review.blame = note.blame.or(review.blame);
         }
     }
-    if latest.is_empty() {
+    reviews
+}
+
+/// Sets `reviewed_status` and `blame` from the notes, which may be newer than the segments.
+fn apply_reviews(context: &SessionContext, runs: DataFrame, notes: &[(String, Event)]) -> Result<DataFrame> {
+    let text = |text: Option<&str>| lit(ScalarValue::Utf8View(text.map(str::to_owned)));
+    let mut rows = Vec::new();
+    for (run, LatestReview { verdict, blame }) in latest_reviews(notes) {
+        rows.push(vec![text(Some(run)), text(verdict.map(Status::as_str)), text(blame.map(Blame::as_str))]);
+    }
+    if rows.is_empty() {
         return Ok(runs);
     }
-    let text = |text: Option<&str>| lit(ScalarValue::Utf8View(text.map(str::to_owned)));
-    let reviews = latest
-        .into_iter()
-        .map(|(run, [verdict, blame])| [Some(run), verdict, blame].map(text).to_vec())
-        .collect();
-    let reviews = values(context, reviews, ["reviewed_run", "latest_verdict", "latest_blame"])?;
+    let reviews = literal_table(context, rows, ["reviewed_run", "latest_verdict", "latest_blame"])?;
     let reviewed = runs.join(reviews, JoinType::Left, &["run_id"], &["reviewed_run"], None)?;
+
     // A replay's pass is withdrawn if its recording was overruled.
+    let passed = lit(Status::Passed.as_str());
     let overruled = reviewed
         .clone()
-        .filter(ident("latest_verdict").not_eq(lit("passed")))?
+        .filter(ident("latest_verdict").not_eq(passed.clone()))?
         .select([ident("run_uid").alias("overruled_uid")])?
         .distinct()?;
-    let is_withdrawn = ident("overruled_uid").is_not_null().and(ident("status").eq(lit("passed")));
-    let verdict = coalesce(vec![ident("latest_verdict"), when(is_withdrawn, text(Some("error"))).end()?]);
-    let column = |name: &str| match name {
-        "reviewed_status" => nullif(verdict.clone(), ident("status")).alias(name),
-        "blame" => ident("latest_blame").alias(name),
-        _ => ident(name),
-    };
-    reviewed
-        .join(overruled, JoinType::Left, &["replay_of"], &["overruled_uid"], None)?
-        .select(table.columns.iter().map(|each| column(each.name)))
+    let is_withdrawn = ident("overruled_uid").is_not_null().and(ident("status").eq(passed));
+    let withdrawal = when(is_withdrawn, text(Some(Status::Error.as_str()))).end()?;
+    let verdict = coalesce(vec![ident("latest_verdict"), withdrawal]);
+    let columns = RUNS.columns.iter().map(|column| match column.name {
+        "reviewed_status" => nullif(verdict.clone(), ident("status")).alias(column.name),
+        "blame" => ident("latest_blame").alias(column.name),
+        name => ident(name),
+    });
+    reviewed.join(overruled, JoinType::Left, &["replay_of"], &["overruled_uid"], None)?.select(columns)
 }

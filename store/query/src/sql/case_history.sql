@@ -1,10 +1,11 @@
+-- `age` numbers a case's passes and failures from the newest, which is 1. docs/failures.md defines each trend.
 WITH judged AS (
     SELECT suite_id, case_id, goal, run_id, suite_run_id, started_at, model, device_model, app_version, reviewed_status,
-        coalesce(reviewed_status, status) = 'passed' AS is_pass,
+        {effective_status} = 'passed' AS is_pass,
         row_number() OVER (PARTITION BY suite_id, case_id ORDER BY {newest}, run_id DESC) AS age
-    FROM runs WHERE case_id IS NOT NULL AND coalesce(reviewed_status, status) IN ('passed', 'failed')
+    FROM runs WHERE case_id IS NOT NULL AND {effective_status} IN ('passed', 'failed')
 ), filled AS (
-    -- A version or model that was not recorded explains nothing, so it is taken to be its neighbour's.
+    -- A run without an app version or a phone model takes that of its neighbour, so that the gap is not seen as a change.
     SELECT suite_id, case_id, goal, run_id, suite_run_id, started_at, model, reviewed_status, is_pass, age,
         coalesce(last_value(device_model) IGNORE NULLS OVER onwards, last_value(device_model) IGNORE NULLS OVER backwards) AS device_model,
         coalesce(last_value(app_version) IGNORE NULLS OVER onwards, last_value(app_version) IGNORE NULLS OVER backwards) AS app_version

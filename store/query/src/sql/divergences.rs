@@ -1,11 +1,12 @@
-//! The view `divergences`, whose rows are worked out when they are asked for.
+//! Provides the view `divergences`, whose rows are computed from the logs when a query needs them.
 //!
-//! They cannot be indexed: a case's baseline changes with other suite runs and with reviews.
+//! The rows cannot be indexed, because a case's baseline changes with other suite runs and with reviews.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use analysis::{Comparison, Divergence, Siblings};
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -18,12 +19,13 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
+use index::{Archive, TeamStoreError};
 use runs::{OpenedRun, open_run_alone, suite_run_of};
 
-use crate::{Archive, Snapshot};
-use analysis::{Comparison, Divergence, Siblings};
+use crate::Snapshot;
+use crate::store::Segments;
 
-const FOUND_COLUMNS: [(&str, DataType); 4] = [
+const COMPUTED_COLUMNS: [(&str, DataType); 4] = [
     ("step", DataType::Int64),
     ("kind", DataType::Utf8View),
     ("baseline_run_id", DataType::Utf8View),
@@ -34,102 +36,118 @@ const FOUND_COLUMNS: [(&str, DataType); 4] = [
 pub(super) struct Divergences {
     root: PathBuf,
     archive: Option<Arc<dyn Archive>>,
-    /// The failed cases, with `run_id` first. A frame would hold the session that holds this, and neither would be freed.
+    /// The plan that lists the failed cases, with `run_id` first.
+    ///
+    /// A `DataFrame` would hold the session, which holds this table, and that cycle would never be freed.
     cases: LogicalPlan,
 }
 
+struct FailedCase {
+    row: usize,
+    dir: PathBuf,
+}
+
+/// The computed values of one row. Both are `None` if the case has no baseline.
 #[derive(Default)]
-struct Found {
+struct CaseComparison {
     baseline_run_id: Option<String>,
     divergence: Option<Divergence>,
 }
 
 impl Divergences {
     pub fn new(snapshot: &Snapshot, cases: LogicalPlan) -> Self {
-        Self {
-            root: snapshot.root.clone(),
-            archive: snapshot.archive.as_ref().map(|(archive, _)| archive.clone()),
-            cases,
-        }
+        let archive = match &snapshot.segments {
+            Segments::Local(_) => None,
+            Segments::Archived { archive, .. } => Some(archive.clone()),
+        };
+        Self { root: snapshot.root.clone(), archive, cases }
     }
 
-    /// A suite run at a time, so that a query which is stopped leaves little work behind.
-    async fn with_findings(&self, cases: RecordBatch, threads: usize) -> Result<RecordBatch> {
-        let mut by_folder = BTreeMap::<_, Vec<_>>::new();
+    /// Appends the computed columns to `cases`.
+    ///
+    /// Each task handles one suite run, so that a cancelled query leaves little work running.
+    async fn add_computed_columns(&self, cases: RecordBatch, threads: usize) -> Result<RecordBatch> {
+        let mut by_suite_run = BTreeMap::<_, Vec<_>>::new();
         for (row, run_id) in cases.column(0).as_string_view().iter().enumerate() {
             let dir = self.root.join(run_id.unwrap_or_default());
-            by_folder.entry(dir.parent().map(Path::to_owned)).or_default().push((row, dir));
+            by_suite_run.entry(dir.parent().map(Path::to_owned)).or_default().push(FailedCase { row, dir });
         }
-        let compare = |cases: Vec<_>| {
-            let (root, archive) = (self.root.clone(), self.archive.clone());
-            let compare = move || {
-                archive.iter().try_for_each(|archive| bring(archive.as_ref(), &root, &cases))?;
-                Ok(compare_cases(&root, cases))
-            };
-            let compared = SpawnedTask::spawn_blocking(compare).join_unwind();
-            async {
-                compared
-                    .await
-                    .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
-                    .map_err(DataFusionError::Execution)
-            }
-        };
-        let compared = futures::stream::iter(by_folder.into_values()).map(compare).buffer_unordered(threads);
-        let mut rows: Vec<_> = compared.try_concat().await?;
+        let tasks =
+            futures::stream::iter(by_suite_run.into_values()).map(|cases| self.fetch_and_compare(cases));
+        let mut rows: Vec<_> = tasks.buffer_unordered(threads).try_concat().await?;
         rows.sort_by_key(|(row, _)| *row);
 
-        let divergences = || rows.iter().map(|(_, found)| found.divergence.as_ref());
-        let found: [ArrayRef; FOUND_COLUMNS.len()] = [
+        let divergences = || rows.iter().map(|(_, compared)| compared.divergence.as_ref());
+        let computed: [ArrayRef; COMPUTED_COLUMNS.len()] = [
             Arc::new(Int64Array::from_iter(divergences().map(|found| Some(i64::from(found?.step))))),
             Arc::new(StringViewArray::from_iter(divergences().map(|found| Some(found?.kind.as_str())))),
             Arc::new(StringViewArray::from_iter(rows.iter().map(|(_, row)| row.baseline_run_id.as_deref()))),
             Arc::new(Int64Array::from_iter(divergences().map(|found| Some(i64::from(found?.baseline_step))))),
         ];
-        Ok(RecordBatch::try_new(self.schema(), [cases.columns(), &found].concat())?)
+        Ok(RecordBatch::try_new(self.schema(), [cases.columns(), &computed].concat())?)
+    }
+
+    /// Compares the cases of one suite run with their baselines, and returns each result with its row number.
+    async fn fetch_and_compare(&self, cases: Vec<FailedCase>) -> Result<Vec<(usize, CaseComparison)>> {
+        let root = self.root.clone();
+        let archive = self.archive.clone();
+        let task = SpawnedTask::spawn_blocking(move || {
+            if let Some(archive) = archive {
+                fetch_with_baselines(archive.as_ref(), &root, &cases)?;
+            }
+            Ok::<_, TeamStoreError>(compare_with_baselines(&root, &cases))
+        });
+        let compared =
+            task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
+        compared.map_err(|error| DataFusionError::External(error.into()))
     }
 }
 
-/// This view has none of a run's text, so it needs no secrets.
+/// Opens a run without the known secrets, because no computed column holds any of a run's text.
 fn open_run(dir: &Path) -> OpenedRun {
     open_run_alone(dir, &Default::default())
 }
 
-fn relative(root: &Path, dir: &Path) -> Option<String> {
-    Some(dir.strip_prefix(root).ok()?.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/"))
+fn relative_path(root: &Path, dir: &Path) -> Option<String> {
+    let names: Vec<_> = dir.strip_prefix(root).ok()?.iter().map(|name| name.to_string_lossy()).collect();
+    Some(names.join("/"))
 }
 
-fn bring(archive: &dyn Archive, root: &Path, cases: &[(usize, PathBuf)]) -> Result<(), String> {
-    let Some(suite_run) = cases.first().and_then(|(_, dir)| relative(root, dir.ancestors().nth(2)?)) else {
-        return Ok(());
-    };
+fn fetch_with_baselines(
+    archive: &dyn Archive,
+    root: &Path,
+    cases: &[FailedCase],
+) -> Result<(), TeamStoreError> {
+    // A case's folder is `SUITE_RUN/cases/NAME`.
+    let suite_run = cases.first().and_then(|case| relative_path(root, case.dir.ancestors().nth(2)?));
+    let Some(suite_run) = suite_run else { return Ok(()) };
     if !archive.has_logs(&suite_run)? {
         return Ok(());
     }
-    archive.bring(&suite_run)?;
+    archive.fetch_logs(&suite_run)?;
     let ids: Vec<_> =
-        cases.iter().filter_map(|(_, dir)| Some(open_run(dir).run.started.case?.case_id)).collect();
-    archive.bring_history(&suite_run, &ids.iter().map(String::as_str).collect::<Vec<_>>(), false)
+        cases.iter().filter_map(|case| Some(open_run(&case.dir).run.started.case?.case_id)).collect();
+    archive.fetch_history(&suite_run, &ids.iter().map(String::as_str).collect::<Vec<_>>(), false)
 }
 
-/// `cases` are of one suite run, each with its row.
-fn compare_cases(root: &Path, cases: Vec<(usize, PathBuf)>) -> Vec<(usize, Found)> {
-    let siblings = cases.first().and_then(|(_, dir)| suite_run_of(dir)).map(Siblings::of);
+fn compare_with_baselines(root: &Path, cases: &[FailedCase]) -> Vec<(usize, CaseComparison)> {
+    let siblings = cases.first().and_then(|case| suite_run_of(&case.dir)).map(Siblings::of);
     let compare = |dir: &Path| {
         let opened = open_run(dir);
         let baseline = siblings.as_ref()?.baseline_for(&opened)?;
-        Some(Found {
-            baseline_run_id: Some(relative(root, &baseline)?),
+        Some(CaseComparison {
+            baseline_run_id: Some(relative_path(root, &baseline)?),
             divergence: Comparison::of(&open_run(&baseline), &opened).divergence,
         })
     };
-    cases.into_iter().map(|(row, dir)| (row, compare(&dir).unwrap_or_default())).collect()
+    cases.iter().map(|case| (case.row, compare(&case.dir).unwrap_or_default())).collect()
 }
 
 #[async_trait]
 impl TableProvider for Divergences {
     fn schema(&self) -> SchemaRef {
-        let found = FOUND_COLUMNS.map(|(name, kind)| Arc::new(Field::new(name, kind, true)));
-        Arc::new(Schema::new([&self.cases.schema().fields()[..], &found].concat()))
+        let computed = COMPUTED_COLUMNS.map(|(name, kind)| Arc::new(Field::new(name, kind, true)));
+        Arc::new(Schema::new([&self.cases.schema().fields()[..], &computed].concat()))
     }
 
     fn table_type(&self) -> TableType {
@@ -137,9 +155,9 @@ impl TableProvider for Divergences {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        let is_known = |name: &str| self.cases.schema().has_column_with_unqualified_name(name);
+        let is_indexed = |name: &str| self.cases.schema().has_column_with_unqualified_name(name);
         let support = |filter: &&Expr| {
-            if filter.column_refs().iter().all(|column| is_known(&column.name)) {
+            if filter.column_refs().iter().all(|column| is_indexed(&column.name)) {
                 TableProviderFilterPushDown::Inexact
             } else {
                 TableProviderFilterPushDown::Unsupported
@@ -155,11 +173,14 @@ impl TableProvider for Divergences {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let narrow = |cases: LogicalPlanBuilder, filter: &Expr| cases.filter(unnormalize_col(filter.clone()));
-        let wanted = filters.iter().try_fold(self.cases.clone().into(), narrow)?.build()?;
+        let mut filtered = LogicalPlanBuilder::from(self.cases.clone());
+        for filter in filters {
+            filtered = filtered.filter(unnormalize_col(filter.clone()))?;
+        }
+        let plan = state.create_physical_plan(&filtered.build()?).await?;
         let mut batches = Vec::new();
-        for cases in collect(state.create_physical_plan(&wanted).await?, state.task_ctx()).await? {
-            batches.push(self.with_findings(cases, state.config().target_partitions()).await?);
+        for cases in collect(plan, state.task_ctx()).await? {
+            batches.push(self.add_computed_columns(cases, state.config().target_partitions()).await?);
         }
         Ok(MemorySourceConfig::try_new_exec(&[batches], self.schema(), projection.cloned())?)
     }

@@ -1,36 +1,49 @@
-//! Why a query gave no answer, in its author's terms.
+//! Turns DataFusion's errors into messages and hints for the author of a query.
 
 use std::io;
 use std::time::Duration;
 
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
+use index::{IndexError, TABLES, TeamStoreError};
 use unicode_width::UnicodeWidthStr;
 
 use super::VIEWS;
-use crate::{IndexError, TABLES};
 
+/// The reason why a query gave no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
-    /// `place` is a line and column, from 1.
+    /// The query has a mistake, or needs too much memory.
     #[error("{message}")]
-    Invalid { message: String, place: Option<(usize, usize)>, hint: Option<String> },
+    Invalid {
+        /// What is wrong.
+        message: String,
+        /// The line and column of the mistake, both counted from 1.
+        position: Option<(usize, usize)>,
+        /// How to correct the query.
+        hint: Option<String>,
+    },
+    /// The statement would change something.
     #[error("SQL here is read-only: one SELECT, WITH, VALUES, EXPLAIN, DESCRIBE or SHOW TABLES at a time")]
     Refused,
+    /// The query ran for longer than this limit.
     #[error("the query took longer than {} s and was stopped; narrow it, or select fewer rows", .0.as_secs_f64())]
     TimedOut(Duration),
+    /// A segment's file could not be read. Another snapshot may succeed.
     #[error("the index changed or is damaged, and could not be read: {0}")]
     Unreadable(String),
+    /// The index could not be updated, or the team store could not be read.
     #[error(transparent)]
     Index(#[from] IndexError),
+    /// The result could not be written.
     #[error("cannot write the result: {0}")]
     Output(#[from] io::Error),
 }
 
 impl QueryError {
-    /// The line of `query` that is at fault and, under it, a mark at the place.
+    /// Returns the line of `query` that has the mistake, and under it a line with a caret at the position.
     pub fn pointer_into(&self, query: &str) -> Option<String> {
-        let Self::Invalid { place: Some((line, column)), .. } = self else { return None };
+        let Self::Invalid { position: Some((line, column)), .. } = self else { return None };
         let line = query.lines().nth(line - 1)?.replace('\t', " ");
         let before: String = line.chars().take(column.saturating_sub(1)).collect();
         Some(format!("{line}\n{}^", " ".repeat(before.width())))
@@ -40,76 +53,82 @@ impl QueryError {
 impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> Self {
         let root = error.find_root();
-        let mut hint = None;
-        let message = match root {
-            DataFusionError::ObjectStore(_)
-            | DataFusionError::ParquetError(_)
-            | DataFusionError::IoError(_) => {
-                return Self::Unreadable(root.to_string());
-            }
-            DataFusionError::ArrowError(arrow, _) if arrow.to_string().starts_with("Parquet") => {
-                return Self::Unreadable(root.to_string());
-            }
-            DataFusionError::SchemaError(schema, _) => match &**schema {
-                SchemaError::FieldNotFound { field, valid_fields } => {
-                    let names: Vec<_> = valid_fields.iter().map(|column| column.name()).collect();
-                    let guess = nearest(field.name(), &names).map(|guess| guess + " ").unwrap_or_default();
-                    hint = Some(format!(
-                        "{guess}A text goes in 'single quotes', and `DESCRIBE runs` lists a table's columns"
-                    ));
-                    format!("there is no column {}", field.quoted_flat_name())
-                }
-                other => other.to_string(),
-            },
-            DataFusionError::SQL(syntax, _) => {
-                syntax.to_string().trim_start_matches("sql parser error: ").to_owned()
-            }
-            DataFusionError::ResourcesExhausted(_) => {
-                "the query needs more memory than it may use; narrow it".to_owned()
-            }
-            DataFusionError::Plan(message) => match missing_table(message) {
-                Some(name) => {
-                    let names: Vec<_> = TABLES
-                        .iter()
-                        .map(|table| table.name)
-                        .chain(VIEWS.iter().map(|view| view.name))
-                        .collect();
-                    hint = nearest(name, &names)
-                        .or_else(|| Some(format!("SQL here reads no files, only {}", names.join(", "))));
-                    format!("there is no table {name}")
-                }
-                None if message.contains("No function matches")
-                    || message.contains("Internal error")
-                    || message.contains("coerce") =>
-                {
-                    hint = Some(
-                        "cast a value, as in (data->>'x')::double or (status = 'passed')::int".to_owned(),
-                    );
-                    let start = message.find("No function matches").unwrap_or(0);
-                    message[start..].split(". ").next().unwrap_or(message).to_owned()
-                }
-                None => {
-                    match message.strip_prefix("Invalid function '").and_then(|rest| rest.split_once('\'')) {
-                        Some((name, _)) => {
-                            hint = Some(format!("{}`SHOW FUNCTIONS` lists them", instead_of(name)));
-                            format!("there is no function {name}")
-                        }
-                        None => message.clone(),
-                    }
-                }
-            },
-            other => other.strip_backtrace(),
-        };
+        if let DataFusionError::External(cause) = root
+            && let Some(cause) = cause.downcast_ref::<TeamStoreError>()
+        {
+            return Self::Index(cause.clone().into());
+        }
+        if is_unreadable_file(root) {
+            return Self::Unreadable(root.to_string());
+        }
+        let (message, hint) = message_and_hint(root);
         let span = error.diagnostic().and_then(|diagnostic| diagnostic.span);
-        let place = span
+        let position = span
             .map(|span| (span.start.line as usize, span.start.column as usize))
-            .filter(|(line, _)| *line > 0);
-        Self::Invalid { place: place.or_else(|| place_in(&message)), message, hint }
+            .filter(|(line, _)| *line > 0)
+            .or_else(|| position_in(&message));
+        Self::Invalid { message, position, hint }
     }
 }
 
-/// For the functions that people bring from other databases.
-fn instead_of(function: &str) -> &'static str {
+fn is_unreadable_file(error: &DataFusionError) -> bool {
+    match error {
+        DataFusionError::ObjectStore(_) | DataFusionError::ParquetError(_) | DataFusionError::IoError(_) => {
+            true
+        }
+        DataFusionError::ArrowError(arrow, _) => arrow.to_string().starts_with("Parquet"),
+        _ => false,
+    }
+}
+
+fn message_and_hint(error: &DataFusionError) -> (String, Option<String>) {
+    match error {
+        DataFusionError::SchemaError(schema, _) => explain_schema_error(schema),
+        DataFusionError::Plan(message) => explain_plan_error(message),
+        DataFusionError::SQL(syntax, _) => {
+            (syntax.to_string().trim_start_matches("sql parser error: ").to_owned(), None)
+        }
+        DataFusionError::ResourcesExhausted(_) => {
+            ("the query needs more memory than it may use; narrow it".to_owned(), None)
+        }
+        other => (other.strip_backtrace(), None),
+    }
+}
+
+fn explain_schema_error(error: &SchemaError) -> (String, Option<String>) {
+    let SchemaError::FieldNotFound { field, valid_fields } = error else { return (error.to_string(), None) };
+    let names: Vec<_> = valid_fields.iter().map(|column| column.name()).collect();
+    let suggestion = suggest_name(field.name(), &names).map(|text| text + " ").unwrap_or_default();
+    let hint =
+        format!("{suggestion}A text goes in 'single quotes', and `DESCRIBE runs` lists a table's columns");
+    (format!("there is no column {}", field.quoted_flat_name()), Some(hint))
+}
+
+/// DataFusion has no types for these errors, so they are recognised by their wording.
+fn explain_plan_error(message: &str) -> (String, Option<String>) {
+    if let Some(name) = missing_table(message) {
+        let tables = TABLES.iter().map(|table| table.name);
+        let names: Vec<_> = tables.chain(VIEWS.iter().map(|view| view.name)).collect();
+        let hint = suggest_name(name, &names)
+            .unwrap_or_else(|| format!("SQL here reads no files, only {}", names.join(", ")));
+        return (format!("there is no table {name}"), Some(hint));
+    }
+    if ["No function matches", "Internal error", "coerce"].iter().any(|phrase| message.contains(phrase)) {
+        let start = message.find("No function matches").unwrap_or(0);
+        let first_sentence = message[start..].split(". ").next().unwrap_or(message);
+        let hint = "cast a value, as in (data->>'x')::double or (status = 'passed')::int";
+        return (first_sentence.to_owned(), Some(hint.to_owned()));
+    }
+    if let Some((name, _)) = message.strip_prefix("Invalid function '").and_then(|rest| rest.split_once('\''))
+    {
+        let hint = format!("{}`SHOW FUNCTIONS` lists them", suggest_function(name));
+        return (format!("there is no function {name}"), Some(hint));
+    }
+    (message.to_owned(), None)
+}
+
+/// Returns the replacement for a function that users know from other databases, or an empty string.
+fn suggest_function(function: &str) -> &'static str {
     match function {
         "date" | "day" => "use local_day(time); ",
         "strftime" => "use to_char(time, '%Y-%m-%d'); ",
@@ -124,12 +143,12 @@ fn missing_table(message: &str) -> Option<&str> {
 }
 
 /// The parser ends its messages with `at Line: 1, Column: 8`.
-fn place_in(message: &str) -> Option<(usize, usize)> {
+fn position_in(message: &str) -> Option<(usize, usize)> {
     let (line, column) = message.rsplit_once("Line: ")?.1.split_once(", Column: ")?;
     Some((line.parse().ok()?, column.parse().ok()?))
 }
 
-fn nearest(word: &str, names: &[&str]) -> Option<String> {
+fn suggest_name(word: &str, names: &[&str]) -> Option<String> {
     let scored = names.iter().map(|name| (strsim::jaro_winkler(&word.to_lowercase(), name), name));
     let (_, name) =
         scored.filter(|(score, _)| *score > 0.8).max_by(|left, right| left.0.total_cmp(&right.0))?;

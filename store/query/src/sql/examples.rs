@@ -1,12 +1,17 @@
-//! Worked questions, for `--help`, the console and the manual.
+//! Lists the example queries that `--help`, the SQL console and the manual show.
 
+/// A question, and the query that answers it.
 #[derive(Debug)]
 pub struct Example {
+    /// The question in English.
     pub question: &'static str,
+    /// The question in Chinese.
     pub question_zh: &'static str,
+    /// The query. A test checks that `docs/sql.md` has the same text.
     pub sql: &'static str,
 }
 
+/// The examples, in the order in which they are shown.
 pub static EXAMPLES: [Example; 14] = [
     Example {
         question: "How did the runs end?",

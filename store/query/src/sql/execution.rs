@@ -1,4 +1,4 @@
-//! Checking a statement, and running it within limits.
+//! Plans a query, and runs it within its limits.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -9,30 +9,31 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::Expr;
-use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
+use datafusion::physical_plan::EmptyRecordBatchStream;
+use datafusion::prelude::{DataFrame, SQLOptions};
 use events::Mask;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
 use super::QueryError;
-use super::redaction::redact;
-use super::session::{add_views, session};
+use super::redaction::redact_result;
+use super::session::{new_session, register_tables};
 use super::statement::parse;
-use crate::{Format, ResultWriter, Snapshot, Store};
+use crate::{Format, ResultWriter, Snapshot};
 
-/// Results are held back up to this size, so that a query which loses a race with a compaction
-/// can start again unseen.
-const HELD_BACK_BYTES: usize = 64 << 20;
+/// A result is buffered up to this size before any of it is written. A query that loses a race with a compaction
+/// can then start again without the reader noticing.
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
+/// Limits the time and memory of one query.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Of the engine's own time: waiting for a slow reader of the result does not count.
+    /// The time that the engine may take. Waiting for a slow reader of the result does not count.
     pub time: Duration,
-    /// Past this, sorts and joins spill to the system's temporary folder, or the query is refused.
+    /// Above this much memory, sorts and joins spill to the system's temporary folder, or the query fails.
     pub memory_bytes: usize,
 }
 
@@ -42,135 +43,85 @@ impl Default for Limits {
     }
 }
 
-/// The value of a `$1` in a query. It is never spliced into the text.
+/// The value of a placeholder such as `$1`. It is never inserted into the text of the query.
 pub type Parameter = String;
 
-/// As JSON, by query. Pages that are asked for together share a snapshot, and so the work.
-pub(crate) type Answers = Mutex<HashMap<(String, Vec<Parameter>), Arc<OnceCell<Vec<u8>>>>>;
+/// Holds the JSON result of each query on one snapshot, so that pages which load together share the work.
+pub(crate) type ResultCache = Mutex<HashMap<(String, Vec<Parameter>), Arc<OnceCell<Vec<u8>>>>>;
 
+/// Receives the result of a query.
 pub trait ResultSink: Send {
+    /// Receives the columns. This is called once, before any rows, even if the result is empty.
     fn begin(&mut self, schema: &SchemaRef) -> io::Result<()>;
+    /// Receives the next rows. An error stops the query.
     fn rows(&mut self, batch: &RecordBatch) -> io::Result<()>;
 }
 
-impl Store {
-    /// Answers from the folder as it is now, and returns the snapshot that was used.
-    pub async fn query(
-        self: &Arc<Self>,
-        sql: &str,
-        limits: Limits,
-        sink: &mut dyn ResultSink,
-    ) -> Result<Snapshot, QueryError> {
-        // A refusal should not wait for the index.
-        parse(&SessionContext::new(), sql)?;
-        let mut attempts = 0;
-        loop {
-            let snapshot = self.snapshot_for_attempt(attempts).await?;
-            match snapshot.start(sql, &[], limits).await {
-                Err(QueryError::Unreadable(_)) if attempts < LAST_ATTEMPT => attempts += 1,
-                started => return started?.finish(sink).await.map(|()| snapshot),
-            }
-        }
-    }
-
-    /// Runs `ask` on one snapshot, and again on another if the index changes under it.
-    pub async fn with_snapshot<T, Answer>(
-        self: &Arc<Self>,
-        ask: impl Fn(Snapshot) -> Answer,
-    ) -> Result<T, QueryError>
-    where
-        Answer: Future<Output = Result<T, QueryError>>,
-    {
-        let mut attempts = 0;
-        loop {
-            match ask(self.snapshot_for_attempt(attempts).await?).await {
-                Err(QueryError::Unreadable(_)) if attempts < LAST_ATTEMPT => attempts += 1,
-                answer => return answer,
-            }
-        }
-    }
-
-    /// A file that is gone means another compaction, which a query that has lost twice is put out of reach of.
-    /// What is unreadable even then is damaged.
-    async fn snapshot_for_attempt(self: &Arc<Self>, attempt: u32) -> Result<Snapshot, QueryError> {
-        if attempt < 2 {
-            return Ok(self.shared_snapshot().await?);
-        }
-        let store = self.clone();
-        let work = tokio::task::spawn_blocking(move || {
-            let mut snapshot = if attempt == LAST_ATTEMPT { store.rebuild() } else { store.snapshot() }?;
-            loop {
-                match snapshot.clone().loaded() {
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => snapshot = store.snapshot()?,
-                    loaded => return Ok(loaded.unwrap_or(snapshot)),
-                }
-            }
-        });
-        work.await.map_err(io::Error::other)?
-    }
-}
-
-const LAST_ATTEMPT: u32 = 3;
-
 impl Snapshot {
-    /// The rows of a query, each as a `T` with a field for each column.
+    /// Runs a query with the default limits, and deserializes each row into a `T` by its column names.
+    ///
+    /// The result is cached for the life of the snapshot.
     pub async fn rows<T: DeserializeOwned>(
         &self,
         sql: &str,
         parameters: &[Parameter],
     ) -> Result<Vec<T>, QueryError> {
-        let question = (sql.to_owned(), parameters.to_vec());
-        let answer = self
-            .answers
+        let key = (sql.to_owned(), parameters.to_vec());
+        let cell = self
+            .results
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .entry(question.clone())
+            .entry(key.clone())
             .or_default()
             .clone();
         let snapshot = self.clone();
-        let work = || async move {
-            // A task of its own, so that the questions of one page are planned on several cores.
-            let task = SpawnedTask::spawn(async move { snapshot.json(&question.0, &question.1).await });
+        let run = || async move {
+            // Each query gets its own task, so that the queries of one page are planned on several cores.
+            let task = SpawnedTask::spawn(async move { snapshot.run_to_json(&key.0, &key.1).await });
             task.join_unwind().await.map_err(io::Error::other)?
         };
-        Ok(serde_json::from_slice(answer.get_or_try_init(work).await?).map_err(io::Error::other)?)
+        let json = cell.get_or_try_init(run).await?;
+        Ok(serde_json::from_slice(json).map_err(io::Error::other)?)
     }
 
-    async fn json(&self, sql: &str, parameters: &[Parameter]) -> Result<Vec<u8>, QueryError> {
+    async fn run_to_json(&self, sql: &str, parameters: &[Parameter]) -> Result<Vec<u8>, QueryError> {
         let mut json = Vec::new();
         let mut writer = ResultWriter::new(Format::Json, &mut json, None);
-        self.start(sql, parameters, Limits::default()).await?.finish(&mut writer).await?;
+        self.start(sql, parameters, Limits::default()).await?.write_to(&mut writer).await?;
         writer.finish()?;
         Ok(json)
     }
 
-    async fn start(
+    /// Starts a query, and runs it until it ends or the buffer is full.
+    pub(crate) async fn start(
         &self,
         sql: &str,
         parameters: &[Parameter],
         limits: Limits,
-    ) -> Result<Started, QueryError> {
-        let began = Instant::now();
-        let planning =
-            async { Ok::<_, QueryError>(self.plan(sql, parameters, limits).await?.execute_stream().await?) };
+    ) -> Result<RunningQuery, QueryError> {
+        let started_at = Instant::now();
+        let planning = async {
+            let frame = self.plan(sql, parameters, limits).await?;
+            Ok::<_, QueryError>(frame.execute_stream().await?)
+        };
         let stream = tokio::time::timeout(limits.time, planning)
             .await
             .map_err(|_| QueryError::TimedOut(limits.time))??;
-        let mut started = Started {
+        let mut query = RunningQuery {
             stream,
             secrets: self.secrets.clone(),
-            held_back: Vec::new(),
-            limit: limits.time,
-            spent: began.elapsed(),
+            buffered: Vec::new(),
+            time_limit: limits.time,
+            time_spent: started_at.elapsed(),
         };
         let mut bytes = 0;
-        while bytes < HELD_BACK_BYTES
-            && let Some(batch) = started.next().await?
+        while bytes < MAX_BUFFERED_BYTES
+            && let Some(batch) = query.next_batch().await?
         {
             bytes += batch.get_array_memory_size() + 1024;
-            started.held_back.push(batch);
+            query.buffered.push(batch);
         }
-        Ok(started)
+        Ok(query)
     }
 
     async fn plan(
@@ -179,12 +130,24 @@ impl Snapshot {
         parameters: &[Parameter],
         limits: Limits,
     ) -> Result<DataFrame, QueryError> {
-        let context = session(self, limits.memory_bytes).await?;
+        let context = new_session(limits.memory_bytes)?;
+        #[cfg(feature = "cluster")]
+        if self.cluster.is_some() {
+            context.register_udf(crate::cluster::local_day());
+        }
         let statement = parse(&context, sql)?;
-        let named = context.state().resolve_table_references(&statement)?;
-        let lists_tables = named.iter().any(|table| table.schema() == Some("information_schema"));
-        let is_wanted = |view: &str| lists_tables || named.iter().any(|table| table.table() == view);
-        add_views(&context, self, is_wanted).await?;
+        let references = context.state().resolve_table_references(&statement)?;
+        let lists_tables = references.iter().any(|table| table.schema() == Some("information_schema"));
+        let is_used = |name: &str| lists_tables || references.iter().any(|table| table.table() == name);
+        // A cluster cannot read the logs for `divergences`, and does not know the list of tables.
+        #[cfg(feature = "cluster")]
+        let scheduler =
+            self.cluster.as_deref().filter(|_| !is_used(super::views::DIVERGENCES) && !references.is_empty());
+        #[cfg(not(feature = "cluster"))]
+        let scheduler: Option<&str> = None;
+        // A cluster is never sent the secrets, so only the result of its query can be redacted.
+        let secrets = if scheduler.is_some() { Arc::default() } else { self.secrets.clone() };
+        register_tables(&context, self, &secrets, is_used).await?;
 
         let plan = context.state().statement_to_plan(statement).await?;
         let read_only =
@@ -192,14 +155,12 @@ impl Snapshot {
         read_only.verify_plan(&plan).map_err(|_| QueryError::Refused)?;
         let mut frame = DataFrame::new(context.state(), plan);
         if !parameters.is_empty() {
-            frame = frame
-                .with_param_values(parameters.iter().cloned().map(ScalarValue::from).collect::<Vec<_>>())?;
+            let values: Vec<_> = parameters.iter().cloned().map(ScalarValue::from).collect();
+            frame = frame.with_param_values(values)?;
         }
-        let frame = writable(frame)?;
-        // `divergences` is worked out from the logs, and the list of tables is known only here.
+        let frame = with_writable_columns(frame)?;
         #[cfg(feature = "cluster")]
-        if let Some(scheduler) =
-            self.cluster.as_ref().filter(|_| !is_wanted(super::views::DIVERGENCES) && !named.is_empty())
+        if let Some(scheduler) = scheduler
             && !matches!(frame.logical_plan(), datafusion::logical_expr::LogicalPlan::DescribeTable(_))
         {
             return Ok(crate::cluster::on_cluster(frame, scheduler).await?);
@@ -208,16 +169,17 @@ impl Snapshot {
     }
 }
 
-/// Gives every column a name of its own, and a type that all output formats can hold.
-fn writable(frame: DataFrame) -> datafusion::error::Result<DataFrame> {
-    let (mut names, mut changed) = (HashSet::new(), false);
+/// Gives every column a unique name, and a type that all output formats can hold.
+fn with_writable_columns(frame: DataFrame) -> datafusion::error::Result<DataFrame> {
+    let mut names = HashSet::new();
+    let mut changed = false;
     let mut columns = Vec::new();
     for (column, field) in frame.schema().columns().into_iter().zip(frame.schema().fields()) {
         let mut name = column.name.clone();
         while !names.insert(name.clone()) {
             name.push('_');
         }
-        // The result of `->`.
+        // The operator `->` returns a union of all JSON types.
         let is_any_json = matches!(field.data_type(), DataType::Union(..));
         changed |= is_any_json || name != column.name;
         let value = Expr::Column(column);
@@ -228,35 +190,39 @@ fn writable(frame: DataFrame) -> datafusion::error::Result<DataFrame> {
     if changed { frame.select(columns) } else { Ok(frame) }
 }
 
-struct Started {
+/// A query whose first rows are buffered, and of which nothing has been written yet.
+pub(crate) struct RunningQuery {
     stream: SendableRecordBatchStream,
     secrets: Arc<Mask>,
-    held_back: Vec<RecordBatch>,
-    limit: Duration,
-    spent: Duration,
+    buffered: Vec<RecordBatch>,
+    time_limit: Duration,
+    time_spent: Duration,
 }
 
-impl Started {
-    async fn next(&mut self) -> Result<Option<RecordBatch>, QueryError> {
-        let began = Instant::now();
-        let left = self.limit.checked_sub(self.spent).ok_or(QueryError::TimedOut(self.limit))?;
-        let batch = tokio::time::timeout(left, self.stream.next())
+impl RunningQuery {
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>, QueryError> {
+        let started_at = Instant::now();
+        let time_left =
+            self.time_limit.checked_sub(self.time_spent).ok_or(QueryError::TimedOut(self.time_limit))?;
+        let batch = tokio::time::timeout(time_left, self.stream.next())
             .await
-            .map_err(|_| QueryError::TimedOut(self.limit))?;
-        self.spent += began.elapsed();
-        if batch.is_none() {
-            self.stream =
-                Box::pin(datafusion::physical_plan::EmptyRecordBatchStream::new(self.stream.schema()));
-        }
-        Ok(batch.map(|batch| Ok::<_, DataFusionError>(redact(batch?, &self.secrets)?)).transpose()?)
+            .map_err(|_| QueryError::TimedOut(self.time_limit))?;
+        self.time_spent += started_at.elapsed();
+        let Some(batch) = batch else {
+            // A stream that has ended must not be polled again.
+            self.stream = Box::pin(EmptyRecordBatchStream::new(self.stream.schema()));
+            return Ok(None);
+        };
+        Ok(Some(redact_result(batch?, &self.secrets)?))
     }
 
-    async fn finish(mut self, sink: &mut dyn ResultSink) -> Result<(), QueryError> {
+    /// Runs the query to its end, and passes the whole result to `sink`.
+    pub async fn write_to(mut self, sink: &mut dyn ResultSink) -> Result<(), QueryError> {
         sink.begin(&self.stream.schema())?;
-        for batch in std::mem::take(&mut self.held_back) {
+        for batch in std::mem::take(&mut self.buffered) {
             sink.rows(&batch)?;
         }
-        while let Some(batch) = self.next().await? {
+        while let Some(batch) = self.next_batch().await? {
             sink.rows(&batch)?;
         }
         Ok(())

@@ -1,11 +1,12 @@
-//! The limit on a query's memory.
+//! Limits the memory that a query may use.
 
 use std::fmt;
 
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit, MemoryPool, MemoryReservation};
 
-/// An aggregate of all rows, such as `string_agg`, is copied several times on its way out, uncounted.
+/// An aggregate over all rows, such as `string_agg`, is copied several times on its way to the output.
+/// DataFusion does not count those copies, so this pool does.
 const COPIES_OF_AN_AGGREGATE: usize = 10;
 
 #[derive(Debug)]
@@ -17,7 +18,7 @@ impl QueryMemory {
     }
 }
 
-fn weighed(reservation: &MemoryReservation, bytes: usize) -> usize {
+fn charged_bytes(reservation: &MemoryReservation, bytes: usize) -> usize {
     let is_one_value = reservation.consumer().name().starts_with("AggregateStream");
     if is_one_value { bytes.saturating_mul(COPIES_OF_AN_AGGREGATE) } else { bytes }
 }
@@ -34,15 +35,15 @@ impl MemoryPool for QueryMemory {
     }
 
     fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.0.grow(reservation, weighed(reservation, bytes));
+        self.0.grow(reservation, charged_bytes(reservation, bytes));
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.0.shrink(reservation, weighed(reservation, bytes));
+        self.0.shrink(reservation, charged_bytes(reservation, bytes));
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        self.0.try_grow(reservation, weighed(reservation, bytes))
+        self.0.try_grow(reservation, charged_bytes(reservation, bytes))
     }
 
     fn reserved(&self) -> usize {

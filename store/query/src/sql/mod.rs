@@ -1,21 +1,27 @@
-//! Read-only SQL over a snapshot.
+//! Runs read-only SQL over a snapshot, with DataFusion.
 
-mod decoded;
+mod archive_tables;
 mod divergences;
 mod error;
 mod examples;
+mod execution;
+mod local_tables;
 mod memory;
-mod query;
 mod redaction;
 mod scan;
 mod session;
 mod statement;
+mod table_cache;
+#[cfg(test)]
+mod tests;
 mod views;
 
-pub(crate) use decoded::DecodedTable;
 pub use error::QueryError;
 pub use examples::{EXAMPLES, Example};
-pub(crate) use query::Answers;
-pub use query::{Limits, Parameter, ResultSink};
-pub(crate) use scan::ParquetFiles;
-pub use views::{NEWEST_FIRST, VIEWS, View};
+pub(crate) use execution::ResultCache;
+pub use execution::{Limits, Parameter, ResultSink};
+#[cfg(feature = "cluster")]
+pub(crate) use scan::{ParquetFiles, RemoteFiles};
+pub(crate) use statement::parse;
+pub(crate) use table_cache::TableCache;
+pub use views::{EFFECTIVE_STATUS, NEWEST_FIRST, VIEWS, View};

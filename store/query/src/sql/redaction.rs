@@ -1,23 +1,108 @@
-//! Hiding this computer's secrets in a query's result.
+//! Keeps this computer's secrets out of everything that a query can see.
 //!
-//! The rows may have been indexed or pushed before a secret was set, or by someone who does not have it.
+//! Rows may have been indexed or pushed before a secret was set, or by someone who does not have it. So each text
+//! column is redacted as it is read. No filter, function or error message ever sees the stored text.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, LargeStringArray, RecordBatch, StringArray, StringViewArray, make_array,
 };
-use datafusion::arrow::datatypes::DataType;
-use datafusion::arrow::error::Result;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::{TableType, ViewTable, provider_as_source};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::{SessionContext, ident};
 use events::Mask;
 
-pub(super) fn redact(batch: RecordBatch, secrets: &Mask) -> Result<RecordBatch> {
+/// Replaces each of the named tables by one whose text columns are redacted.
+///
+/// The replacement is a projection, so only the columns that a query uses are searched, and filters on other
+/// columns still reach the files. Filters that the table already has, such as its scope, see the stored paths.
+pub(super) async fn redact_tables(
+    context: &SessionContext,
+    names: &[&str],
+    secrets: &Arc<Mask>,
+) -> Result<()> {
+    if secrets.is_empty() {
+        return Ok(());
+    }
+    let redact = redact_function(secrets.clone());
+    for &name in names {
+        let stored = context.table_provider(name).await?;
+        let schema = stored.schema();
+        let columns = schema.fields().iter().map(|field| match field.data_type() {
+            DataType::Utf8View => redact.call(vec![ident(field.name())]).alias(field.name()),
+            _ => ident(field.name()),
+        });
+        let table_type = stored.table_type();
+        let projection =
+            LogicalPlanBuilder::scan(name, provider_as_source(stored), None)?.project(columns)?.build()?;
+        context.deregister_table(name)?;
+        context.register_table(
+            name,
+            Arc::new(RedactedTable { view: ViewTable::new(projection, None), table_type }),
+        )?;
+    }
+    Ok(())
+}
+
+fn redact_function(secrets: Arc<Mask>) -> ScalarUDF {
+    let body = move |arguments: &[ColumnarValue]| {
+        let columns = ColumnarValue::values_to_arrays(arguments)?;
+        Ok(ColumnarValue::Array(redact_column(&columns[0], &secrets)?))
+    };
+    create_udf("redact", vec![DataType::Utf8View], DataType::Utf8View, Volatility::Stable, Arc::new(body))
+}
+
+/// A view that reports the type of the table that it replaces, so that `SHOW TABLES` does not change.
+#[derive(Debug)]
+struct RedactedTable {
+    view: ViewTable,
+    table_type: TableType,
+}
+
+#[async_trait]
+impl TableProvider for RedactedTable {
+    fn schema(&self) -> SchemaRef {
+        self.view.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.table_type
+    }
+
+    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
+        self.view.get_logical_plan()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.view.scan(state, projection, filters, limit).await
+    }
+}
+
+/// Redacts a batch of a query's result.
+///
+/// This catches a secret that the query itself produced, as by decoding JSON escapes. It is also the only
+/// redaction on a cluster, which is never sent the secrets.
+pub(super) fn redact_result(batch: RecordBatch, secrets: &Mask) -> Result<RecordBatch> {
     if secrets.is_empty() || batch.num_columns() == 0 {
         return Ok(batch);
     }
     let columns = batch.columns().iter().map(|column| redact_column(column, secrets));
-    RecordBatch::try_new(batch.schema(), columns.collect::<Result<_>>()?)
+    Ok(RecordBatch::try_new(batch.schema(), columns.collect::<Result<_>>()?)?)
 }
 
 fn redact_column(column: &ArrayRef, secrets: &Mask) -> Result<ArrayRef> {
@@ -40,7 +125,7 @@ fn redact_column(column: &ArrayRef, secrets: &Mask) -> Result<ArrayRef> {
     Ok(redacted.unwrap_or_else(|| column.clone()))
 }
 
-/// Returns `None` if no text holds a secret.
+/// Returns `None` if no text holds a secret. Finding that out takes one search, and copies nothing.
 fn redact_texts<'a, A>(
     texts: impl IntoIterator<Item = Option<&'a str>> + Copy,
     secrets: &Mask,
@@ -48,8 +133,10 @@ fn redact_texts<'a, A>(
 where
     A: Array + FromIterator<Option<Cow<'a, str>>> + 'static,
 {
-    let has_one = texts.into_iter().flatten().any(|text| matches!(secrets.text(text), Cow::Owned(_)));
-    has_one.then(|| {
-        Arc::new(texts.into_iter().map(|text| text.map(|text| secrets.text(text))).collect::<A>()) as ArrayRef
-    })
+    let has_secret = texts.into_iter().flatten().any(|text| matches!(secrets.text(text), Cow::Owned(_)));
+    if !has_secret {
+        return None;
+    }
+    let redacted: A = texts.into_iter().map(|text| text.map(|text| secrets.text(text))).collect();
+    Some(Arc::new(redacted))
 }

@@ -1,6 +1,6 @@
-//! A table as a fixed list of Parquet files.
+//! Scans a table that is a fixed list of Parquet files.
 //!
-//! DataFusion's own listing table takes a missing file for an empty folder, which would turn a
+//! DataFusion's own listing table treats a missing file as an empty folder, which would turn a
 //! race with a compaction into a wrong answer. Here it is an error, and the query is tried again.
 
 use std::path::PathBuf;
@@ -22,48 +22,58 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 
-use super::DecodedTable;
-use crate::{ArchiveFile, Table};
+use index::{ArchiveFile, Table};
+use serde::{Deserialize, Serialize};
+
+use super::TableCache;
 
 #[derive(Debug)]
 pub(crate) struct ParquetFiles {
     pub schema: SchemaRef,
+    /// The files that each query reads, grouped by their object store.
     pub files: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
-    /// Further files, which are read whole and kept.
-    pub decoded: Option<(Arc<DecodedTable>, Vec<PathBuf>)>,
-    /// What `in_an_archive` made it of, from which a cluster makes it again.
+    /// More files, which are read through a cache.
+    pub cached: Option<(Arc<TableCache>, Vec<PathBuf>)>,
+    /// The description from which a cluster can build this table again.
     #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
-    pub origin: Option<(&'static str, String, Vec<ArchiveFile>)>,
+    pub remote: Option<RemoteFiles>,
+}
+
+/// Lists a table's files in an archive. It holds no credentials.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct RemoteFiles {
+    pub table: String,
+    pub url: String,
+    pub files: Vec<ArchiveFile>,
 }
 
 impl ParquetFiles {
-    pub fn in_an_archive<'a>(
-        table: &Table,
-        url: ObjectStoreUrl,
-        files: impl Iterator<Item = &'a ArchiveFile>,
-    ) -> Self {
-        let (schema, files) = (table.schema(), files.cloned().collect::<Vec<_>>());
-        let described = |file: &ArchiveFile| {
-            let mut statistics = Statistics::new_unknown(&schema);
-            if let Some(span) = file.span {
-                let times = &mut statistics.column_statistics[table.time_column()];
-                [times.min_value, times.max_value] = span.map(|micros| {
-                    Precision::Exact(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())))
-                });
-            }
-            let mut described = PartitionedFile::new("", file.size).with_statistics(Arc::new(statistics));
-            // It is in the store's own spelling already.
-            described.object_meta.location = object_store::path::Path::parse(&file.path).unwrap_or_default();
-            described
-        };
-        let described = files.iter().map(described).collect();
+    pub fn in_archive(table: &Table, url: ObjectStoreUrl, files: Vec<ArchiveFile>) -> Self {
+        let schema = table.schema();
+        let partitioned = files.iter().map(|file| with_time_statistics(table, &schema, file)).collect();
         Self {
-            origin: Some((table.name, url.to_string(), files)),
-            files: vec![(url, described)],
+            remote: Some(RemoteFiles { table: table.name.to_owned(), url: url.to_string(), files }),
+            files: vec![(url, partitioned)],
             schema,
-            decoded: None,
+            cached: None,
         }
     }
+}
+
+/// Gives DataFusion the file's time range, so that a query about other days does not open the file.
+fn with_time_statistics(table: &Table, schema: &SchemaRef, file: &ArchiveFile) -> PartitionedFile {
+    let mut statistics = Statistics::new_unknown(schema);
+    if let Some([earliest, latest]) = file.time_range {
+        let exact =
+            |micros| Precision::Exact(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())));
+        let times = &mut statistics.column_statistics[table.time_column()];
+        times.min_value = exact(earliest);
+        times.max_value = exact(latest);
+    }
+    let mut partitioned = PartitionedFile::new("", file.size).with_statistics(Arc::new(statistics));
+    // The path is already escaped, and `PartitionedFile::new` would escape it again.
+    partitioned.object_meta.location = object_store::path::Path::parse(&file.path).unwrap_or_default();
+    partitioned
 }
 
 #[async_trait]
@@ -84,22 +94,16 @@ impl TableProvider for ParquetFiles {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
-        if let Some((table, files)) = &self.decoded {
-            scans.push(Arc::new(table.scan(
-                files,
-                self.schema(),
-                projection,
-                state.config().target_partitions(),
-            )?));
+        let partitions = state.config().target_partitions();
+        if let Some((cache, files)) = &self.cached {
+            scans.push(Arc::new(cache.scan(files, self.schema(), projection, partitions)?));
         }
         for (store, files) in self.files.iter().filter(|(_, files)| !files.is_empty()) {
             let source = ParquetSource::new(self.schema())
                 .with_metadata_size_hint(16 << 10)
                 .with_enable_page_index(false);
             let config = FileScanConfigBuilder::new(store.clone(), Arc::new(source))
-                .with_file_groups(
-                    FileGroup::new(files.clone()).split_files(state.config().target_partitions()),
-                )
+                .with_file_groups(FileGroup::new(files.clone()).split_files(partitions))
                 .with_projection_indices(projection.cloned())?
                 .with_limit(limit);
             scans.push(DataSourceExec::from_data_source(config.build()));

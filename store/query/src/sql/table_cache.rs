@@ -1,6 +1,6 @@
-//! The summary tables, kept decoded from one query to the next.
+//! Keeps the decoded rows of a small table in memory from one query to the next.
 //!
-//! A page asks them several questions, and opening their files would take most of its time.
+//! A page runs several queries on `runs` and `suite_runs`, and decoding their files would take most of its time.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -17,12 +17,14 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use rayon::prelude::*;
 
-/// The files of one table. A file's name is never given to other contents.
+/// Holds the rows of each file of one table. A file's name is never reused, so an entry cannot go stale.
 #[derive(Debug, Default)]
-pub(crate) struct DecodedTable(Mutex<HashMap<PathBuf, Vec<RecordBatch>>>);
+pub(crate) struct TableCache(Mutex<HashMap<PathBuf, Vec<RecordBatch>>>);
 
-impl DecodedTable {
-    /// A stream has no statistics, as our files have none, so a query gets the same plan from either.
+impl TableCache {
+    /// Returns a scan of `files`.
+    ///
+    /// Like a scan of the files themselves, it reports no statistics, so a query gets the same plan from both.
     pub(super) fn scan(
         &self,
         files: &[PathBuf],
@@ -31,13 +33,13 @@ impl DecodedTable {
         partitions: usize,
     ) -> Result<StreamingTableExec> {
         let batches = self.batches(files, &schema)?;
-        let share = |first| {
+        let partition = |first| {
             let batches = batches.iter().skip(first).step_by(partitions).cloned().collect();
-            Arc::new(Share { schema: schema.clone(), batches }) as _
+            Arc::new(CachedPartition { schema: schema.clone(), batches }) as _
         };
         StreamingTableExec::try_new(
             schema.clone(),
-            (0..partitions).map(share).collect(),
+            (0..partitions).map(partition).collect(),
             projection,
             [],
             false,
@@ -45,19 +47,19 @@ impl DecodedTable {
         )
     }
 
-    /// Forgets every other file.
+    /// Returns the rows of `files`, and evicts every other file from the cache.
     fn batches(&self, files: &[PathBuf], schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept_or_read = |file: &PathBuf| {
-            let batches = kept.get(file).cloned().map_or_else(|| read(file, schema), Ok)?;
+        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let cached_or_read = |file: &PathBuf| {
+            let batches = cached.get(file).cloned().map_or_else(|| read(file, schema), Ok)?;
             Ok((file.clone(), batches))
         };
-        *kept = files.par_iter().map(kept_or_read).collect::<Result<_>>()?;
-        Ok(files.iter().flat_map(|file| kept[file].iter().cloned()).collect())
+        *cached = files.par_iter().map(cached_or_read).collect::<Result<_>>()?;
+        Ok(files.iter().flat_map(|file| cached[file].iter().cloned()).collect())
     }
 }
 
-/// The file has the columns of `schema`.
+/// Decodes a file, which must have exactly the columns of `schema`.
 fn read(file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
     let options = ArrowReaderOptions::new().with_schema(schema.clone());
     let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(File::open(file)?, options)?;
@@ -66,12 +68,12 @@ fn read(file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
 }
 
 #[derive(Debug)]
-struct Share {
+struct CachedPartition {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
 }
 
-impl PartitionStream for Share {
+impl PartitionStream for CachedPartition {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }

@@ -1,81 +1,123 @@
-//! Views for the common questions.
+//! Defines the SQL views that answer the common questions.
 
+use events::{FailureKind, Status};
+
+/// A named query that users can select from like a table.
 #[derive(Debug)]
 pub struct View {
+    /// The name in SQL.
     pub name: &'static str,
-    pub meaning: &'static str,
+    /// The text that users see. A test checks it against `docs/sql.md`.
+    pub description: &'static str,
     template: &'static str,
 }
 
 impl View {
-    pub fn sql(&self) -> String {
+    /// Returns the view's query, with the shared fragments filled in.
+    pub(super) fn sql(&self) -> String {
         self.template
-            .replace("{tokens}", TOKEN_SUMS)
+            .replace("{tokens}", &token_totals())
             .replace("{calls}", COUNTED_CALLS)
             .replace("{newest}", NEWEST_FIRST)
+            .replace("{effective_status}", EFFECTIVE_STATUS)
+            .replace("{no_verdict_kinds}", &no_verdict_kinds())
     }
 }
 
-/// A sum is null where all its calls are unmetered, and a cost where any of its tokens is unpriced.
-const TOKEN_SUMS: &str = "sum(llm_calls) AS llm_calls, sum(unmetered_calls) AS unmetered_calls,
-    CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(input_tokens) END AS input_tokens,
-    CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(output_tokens) END AS output_tokens,
-    CASE WHEN sum(input_tokens) > 0 OR sum(unmetered_calls) = 0 THEN sum(cached_tokens) END AS cached_tokens,
-    CASE WHEN count(*) FILTER (WHERE cost_usd IS NULL AND input_tokens > 0) = 0 THEN sum(cost_usd) END AS cost_usd";
+/// Returns the aggregates for calls, tokens and cost. They follow the rules of [`events::Totals::sum`].
+///
+/// A sum of tokens is null if no call reported that count. The cost is null if any tokens have no price.
+fn token_totals() -> String {
+    // The zeros of a run that made no call must not turn the other runs' unknown count into a number.
+    const MADE_CALLS: &str = "llm_calls > 0 OR unmetered_calls > 0 OR input_tokens > 0 OR output_tokens > 0";
+    let sums = ["input_tokens", "output_tokens", "cached_tokens"].map(|column| {
+        format!(
+            "CASE WHEN bool_or({MADE_CALLS}) THEN sum({column}) FILTER (WHERE {MADE_CALLS})
+                ELSE sum({column}) END AS {column}"
+        )
+    });
+    format!(
+        "sum(llm_calls) AS llm_calls, sum(unmetered_calls) AS unmetered_calls, {},
+        CASE WHEN count(*) FILTER (WHERE cost_usd IS NULL AND (input_tokens > 0 OR output_tokens > 0)) = 0
+            THEN sum(cost_usd) END AS cost_usd",
+        sums.join(", ")
+    )
+}
 
-/// Rows that an older release pushed have no `unmetered_calls`.
+/// Returns, as a list of SQL strings, the kinds with which a run fails although the agent reached no verdict.
+fn no_verdict_kinds() -> String {
+    let failures = FailureKind::ALL.iter().filter(|kind| kind.status() == Status::Failed);
+    let quoted: Vec<_> =
+        failures.filter(|kind| !is_verdict(**kind)).map(|kind| format!("'{kind}'")).collect();
+    quoted.join(", ")
+}
+
+/// Returns true if a failure of this kind says something about the app under test.
+fn is_verdict(kind: FailureKind) -> bool {
+    use FailureKind::*;
+    match kind {
+        Expectation | Assertion | Precondition | AppCrash | Diverged => true,
+        StepLimit | Stuck | Timeout | Model | Device | Setup | Unconfirmed | Skill | Unreadable => false,
+    }
+}
+
+/// The `llm_calls` table with the column names of `runs`. It fills in `unmetered_calls`, which older releases did not push.
 const COUNTED_CALLS: &str = "(SELECT run_id, role, provider, model, input_tokens, output_tokens, cached_tokens, cost_usd, calls AS llm_calls,
     coalesce(unmetered_calls, CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END) AS unmetered_calls
     FROM llm_calls) AS counted";
 
-/// The SQL by which runs are ordered, the newest first. A run that is dated in the future comes last.
+/// An SQL expression for the status of a row of `runs` after any review.
+pub const EFFECTIVE_STATUS: &str = "coalesce(reviewed_status, status)";
+
+/// An `ORDER BY` term that puts the newest run first. A run that is dated in the future comes last.
 pub const NEWEST_FIRST: &str =
     "CASE WHEN started_at <= now() + INTERVAL '10 minutes' THEN started_at END DESC NULLS LAST";
 
-/// Its SQL only lists the cases; `divergences.rs` adds what their logs tell.
+/// The SQL of this view only lists the failed cases. `divergences.rs` adds the columns that come from their logs.
 pub(super) const DIVERGENCES: &str = "divergences";
 
+/// Lists every view, in the order in which they are shown.
 pub static VIEWS: [View; 14] = [
     View {
         name: "tokens_by_day",
-        meaning: "Runs, calls, tokens and cost for each day, in this computer's time zone",
+        description: "Runs, calls, tokens and cost for each day, in this computer's time zone",
         template: "SELECT local_day(started_at) AS day, count(*) AS runs, {tokens} FROM runs GROUP BY 1 ORDER BY 1",
     },
     View {
         name: "tokens_by_suite",
-        meaning: "The same for each suite; single runs have none",
+        description: "The same for each suite; single runs have none",
         template: "SELECT suite_id, count(*) AS runs, {tokens} FROM runs GROUP BY 1 ORDER BY 5 DESC NULLS LAST, 1",
     },
     View {
         name: "tokens_by_role",
-        meaning: "The same for each role of a model",
+        description: "The same for each role of a model",
         template: "SELECT role, count(DISTINCT run_id) AS runs, {tokens} FROM {calls} GROUP BY 1 ORDER BY 5 DESC NULLS LAST, 1",
     },
     View {
         name: "tokens_by_model",
-        meaning: "The same for each provider and model",
+        description: "The same for each provider and model",
         template: "SELECT provider, model, count(DISTINCT run_id) AS runs, {tokens}
             FROM {calls} GROUP BY 1, 2 ORDER BY 6 DESC NULLS LAST, 1, 2",
     },
     View {
         name: "tokens_by_case",
-        meaning: "The same for each case of each suite",
+        description: "The same for each case of each suite",
         template: "SELECT suite_id, case_id, count(*) AS runs, {tokens}
             FROM runs WHERE case_id IS NOT NULL GROUP BY 1, 2 ORDER BY 6 DESC NULLS LAST, 1, 2",
     },
     View {
         name: "failures_by_kind",
-        meaning: "Final attempts that failed or ended in error, by kind, with the newest as an example",
+        description: "Final attempts that failed or ended in error, by kind, with the newest as an example",
         template: "SELECT status, failure_kind,
                 CASE WHEN status = 'error' THEN 'rig'
-                     WHEN failure_kind IN ('step_limit', 'stuck', 'timeout') THEN 'no verdict' ELSE 'verdict' END AS failure_group,
+                     WHEN failure_kind IN ({no_verdict_kinds}) THEN 'no verdict' ELSE 'verdict' END AS failure_group,
                 count(*) AS runs, max(started_at) AS last_seen,
                 first_value(run_id ORDER BY {newest}, run_id) AS example_run_id
             FROM runs WHERE is_final AND status IN ('failed', 'error') GROUP BY 1, 2 ORDER BY 4 DESC, 1, 2",
     },
     View {
         name: "failures_by_case",
-        meaning: "Each case that ever failed or ended in error; failure_rate counts only passes and failures",
+        description: "Each case that ever failed or ended in error; failure_rate counts only passes and failures",
         template: "SELECT *, round(CAST(failed AS DOUBLE) / nullif(passed + failed, 0), 3) AS failure_rate FROM (
                 SELECT suite_id, case_id, count(*) AS runs,
                     count(*) FILTER (WHERE status = 'passed') AS passed,
@@ -87,7 +129,7 @@ pub static VIEWS: [View; 14] = [
     },
     View {
         name: "failure_groups",
-        meaning: "Final attempts that failed or ended in error, by kind, screen and cause, the largest group first",
+        description: "Final attempts that failed or ended in error, by kind, screen and cause, the largest group first",
         template: "SELECT status, failure_kind, failed_screen AS screen, cause, count(*) AS count,
                 count(DISTINCT suite_id || '/' || case_id) AS cases, min(started_at) AS first_seen, max(started_at) AS last_seen,
                 first_value(run_id ORDER BY {newest}, run_id) AS example_run_id,
@@ -96,18 +138,18 @@ pub static VIEWS: [View; 14] = [
     },
     View {
         name: DIVERGENCES,
-        meaning: "Each failed attempt at a case, with the step and kind of its divergence from its latest pass",
+        description: "Each failed attempt at a case, with the step and kind of its divergence from its latest pass",
         template: "SELECT run_id, suite_id, suite_run_id, case_id, is_final, started_at FROM runs
-            WHERE suite_run_id IS NOT NULL AND coalesce(reviewed_status, status) = 'failed'",
+            WHERE suite_run_id IS NOT NULL AND {effective_status} = 'failed'",
     },
     View {
         name: "case_history",
-        meaning: "Each case's last 20 passes and failures, as reviewed, with their trend",
+        description: "Each case's last 20 passes and failures, as reviewed, with their trend",
         template: include_str!("case_history.sql"),
     },
     View {
         name: "checkpoints",
-        meaning: "Each judgement of a checkpoint or an assertion, with its result and what it rests on",
+        description: "Each judgement of a checkpoint or an assertion, with its result and what it rests on",
         template: "SELECT run_id, step, ts AS judged_at, json_get_str(data, 'checkpoint') AS checkpoint,
                 CASE WHEN json_get_bool(data, 'passed') THEN 'passed'
                      WHEN json_get_bool(data, 'unconfirmed') THEN 'unconfirmed' ELSE 'failed' END AS result,
@@ -117,14 +159,14 @@ pub static VIEWS: [View; 14] = [
     },
     View {
         name: "time_by_suite",
-        meaning: "Each suite's steps, how many were wasted, and their time in the model, on the phone and waiting",
+        description: "Each suite's steps, how many were wasted, and their time in the model, on the phone and waiting",
         template: "SELECT suite_id, sum(steps) AS steps, sum(wasted_steps) AS wasted_steps,
                 round(sum(model_ms)) AS model_ms, round(sum(device_ms)) AS device_ms, round(sum(waiting_ms)) AS waiting_ms
             FROM runs GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1",
     },
     View {
         name: "texts",
-        meaning: "Every goal, reason, thought and screen text, to search in",
+        description: "Every goal, reason, thought and screen text, to search in",
         template: "SELECT run_id, CAST(NULL AS BIGINT) AS step, started_at, 'goal' AS field, goal AS text FROM runs
             UNION ALL SELECT run_id, NULL, started_at, 'reason', reason FROM runs
             UNION ALL SELECT run_id, step, started_at, 'thought', thought FROM steps
@@ -132,7 +174,7 @@ pub static VIEWS: [View; 14] = [
     },
     View {
         name: "slowest_device_ops",
-        meaning: "Each kind of device operation, slowest first by its 95th percentile",
+        description: "Each kind of device operation, slowest first by its 95th percentile",
         template: "SELECT op, count(*) AS count, count(*) FILTER (WHERE NOT ok) AS failures,
                 round(median(duration_ms), 1) AS median_ms, round(percentile_cont(duration_ms, 0.95), 1) AS p95_ms,
                 round(max(duration_ms), 1) AS max_ms

@@ -1,0 +1,281 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use events::{
+    Body, FailureKind, LlmReplied, LogWriter, Mask, RunFinished, RunStarted, Status, Totals, Usage,
+};
+use index::{DetailLevel, IndexError, Mirror, StoreClient, TeamStoreError};
+use runs::Location;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::*;
+use crate::{Format, ResultWriter, Store};
+
+const SECRET: &str = "hunter2-token";
+
+fn write_run(dir: &Path, goal: &str, replies: &[LlmReplied], finished: RunFinished) {
+    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Mask::default()).unwrap();
+    let started =
+        RunStarted { run_uid: dir.display().to_string(), goal: Some(goal.into()), ..Default::default() };
+    log.append(None, Body::RunStarted(Box::new(started))).unwrap();
+    for (step, reply) in (1..).zip(replies) {
+        log.append(Some(step), Body::LlmReplied(Box::new(reply.clone()))).unwrap();
+    }
+    log.append(None, Body::RunFinished(finished)).unwrap();
+}
+
+fn passed() -> RunFinished {
+    RunFinished::new(Status::Passed, None)
+}
+
+fn store_at(path: &Path) -> Store {
+    Store::of_target(Location::of(path).unwrap(), Arc::new(|_, _| {}))
+}
+
+async fn run(store: Store, sql: &str) -> Result<Value, QueryError> {
+    let mut json = Vec::new();
+    let mut writer = ResultWriter::new(Format::Json, &mut json, None);
+    Arc::new(store).query(sql, Limits::default(), &mut writer).await?;
+    writer.finish()?;
+    Ok(serde_json::from_slice(&json).unwrap())
+}
+
+/// Pushes `folder/runs` to `folder/store`, and returns a function that opens the team store.
+async fn push_to_team_store(folder: &Path) -> impl Fn() -> Store + use<> {
+    let client = StoreClient::open(folder.join("store").to_str().unwrap(), &|_| None, true).await.unwrap();
+    let location = Location::of(&folder.join("runs")).unwrap();
+    index::push(&location, &client, DetailLevel::Logs, &Mask::default(), Arc::new(|_, _| {})).await.unwrap();
+    move || {
+        let mirror = Mirror::new(client.clone()).unwrap();
+        Store::of_root(mirror.location().unwrap(), Arc::new(|_, _| {})).with_archive(Some(Arc::new(mirror)))
+    }
+}
+
+fn secrets() -> Mask {
+    Mask::new([(SECRET.to_owned(), "<key>".to_owned())])
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_expression_sees_a_secret_that_an_earlier_writer_stored() {
+    let folder = TempDir::new().unwrap();
+    let root = folder.path().join("runs");
+    write_run(&root.join("first"), &format!("use {SECRET}"), &[], passed());
+    store_at(&root).compact().unwrap();
+    let team_store = push_to_team_store(folder.path()).await;
+
+    let stores: [&dyn Fn() -> Store; 3] =
+        [&|| store_at(&root), &|| store_at(&root).with_table_cache(), &team_store];
+    for store in stores {
+        let stored = run(store(), "SELECT goal FROM runs").await.unwrap();
+        assert_eq!(stored, json!([{"goal": format!("use {SECRET}")}]));
+        for (sql, expected) in [
+            ("SELECT upper(goal) AS x FROM runs", json!("USE <KEY>")),
+            ("SELECT substr(goal, 5, 7) AS x FROM runs", json!("<key>")),
+            ("SELECT count(*) AS x FROM runs WHERE goal LIKE '%hunter%'", json!(0)),
+            ("SELECT count(*) AS x FROM runs WHERE goal = 'use <key>'", json!(1)),
+            ("SELECT upper(max(text)) AS x FROM texts", json!("USE <KEY>")),
+            ("SELECT upper(data->>'goal') AS x FROM events WHERE seq = 0", json!("USE <KEY>")),
+        ] {
+            assert_eq!(
+                run(store().with_secrets(secrets()), sql).await.unwrap(),
+                json!([{"x": expected}]),
+                "{sql}"
+            );
+        }
+        let failed_cast = run(store().with_secrets(secrets()), "SELECT CAST(goal AS INT) FROM runs").await;
+        let message = failed_cast.unwrap_err().to_string();
+        assert!(message.contains("use <key>") && !message.contains(SECRET), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn redaction_changes_no_other_answer() {
+    let folder = TempDir::new().unwrap();
+    write_run(&folder.path().join("first"), "a goal", &[], RunFinished::failure(FailureKind::Stuck, None));
+    let views = VIEWS.iter().map(|view| format!("SELECT * FROM {}", view.name));
+    let others = [
+        "SELECT * FROM information_schema.tables ORDER BY 2, 3",
+        "DESCRIBE runs",
+        "SHOW COLUMNS FROM steps",
+        "WITH own AS (SELECT goal FROM public.RUNS) SELECT *, (SELECT count(*) FROM events) AS n FROM own",
+        "SELECT runs.goal, seq FROM runs JOIN events USING (run_id) ORDER BY seq",
+        "SELECT * FROM divergences WHERE case_id = 'x'",
+    ];
+    for sql in views.chain(others.map(String::from)).filter(|sql| !sql.ends_with("texts")) {
+        let plain = run(store_at(folder.path()), &sql).await.unwrap();
+        assert_eq!(run(store_at(folder.path()).with_secrets(secrets()), &sql).await.unwrap(), plain, "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn redaction_keeps_the_scope_and_lets_time_filters_reach_the_files() {
+    let folder = TempDir::new().unwrap();
+    for name in [SECRET, "other"] {
+        write_run(&folder.path().join(name), "a goal", &[], passed());
+    }
+    let scoped = store_at(&folder.path().join(SECRET)).with_secrets(secrets());
+    assert_eq!(run(scoped, "SELECT run_id FROM runs").await.unwrap(), json!([{"run_id": "<key>"}]));
+
+    let sql = "EXPLAIN SELECT goal FROM runs WHERE started_at > '2020-01-01'";
+    let plan = run(store_at(folder.path()).with_secrets(secrets()), sql).await.unwrap().to_string();
+    assert!(plan.contains("predicate=started_at") && !plan.contains("redact(reason"), "{plan}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_that_cannot_be_read_has_no_stamp() {
+    let folder = TempDir::new().unwrap();
+    write_run(&folder.path().join("runs/first"), "a goal", &[], passed());
+    let team_store = push_to_team_store(folder.path()).await;
+    assert_eq!(Arc::new(team_store()).stamp().await.unwrap(), team_store().snapshot().unwrap().stamp);
+
+    std::fs::write(folder.path().join("store/catalogue/damaged.json.gz"), "?").unwrap();
+    let stamp = Arc::new(team_store()).stamp().await;
+    assert!(matches!(stamp, Err(IndexError::Archive(TeamStoreError::Invalid(_)))), "{stamp:?}");
+}
+
+#[tokio::test]
+async fn a_spawned_query_rebuilds_a_damaged_index() {
+    let folder = TempDir::new().unwrap();
+    write_run(&folder.path().join("first"), "a goal", &[], passed());
+    store_at(folder.path()).compact().unwrap();
+    // The file keeps its size and time, so only reading it shows the damage.
+    let path = folder.path().join(".index/runs").read_dir().unwrap().next().unwrap().unwrap().path();
+    let before = path.metadata().unwrap();
+    std::fs::write(&path, vec![0; before.len() as usize]).unwrap();
+    std::fs::File::options()
+        .write(true)
+        .open(&path)
+        .unwrap()
+        .set_modified(before.modified().unwrap())
+        .unwrap();
+
+    let answer = tokio::spawn(run(store_at(folder.path()), "SELECT goal FROM runs")).await.unwrap();
+    assert_eq!(answer.unwrap(), json!([{"goal": "a goal"}]));
+}
+
+#[tokio::test]
+async fn sql_totals_agree_with_the_folds_on_unknown_values() {
+    let call = |input_tokens, output_tokens, cached_tokens, cost_usd| LlmReplied {
+        usage: Usage { input_tokens, output_tokens, cached_tokens, ..Usage::default() },
+        cost_usd,
+        ..LlmReplied::default()
+    };
+    let kinds_of_run = [
+        vec![],
+        vec![call(None, None, None, None)],
+        vec![call(Some(100), Some(10), Some(50), Some(0.5))],
+        vec![call(Some(100), Some(10), None, None)],
+        vec![call(None, Some(10), None, None)],
+        vec![call(Some(0), Some(0), None, None)],
+    ];
+    for (position, first) in kinds_of_run.iter().enumerate() {
+        for second in &kinds_of_run[position..] {
+            let folder = TempDir::new().unwrap();
+            let totals = Totals::sum([("a", first), ("b", second)].map(|(name, calls)| {
+                let dir = folder.path().join(name);
+                write_run(&dir, "a goal", calls, passed());
+                runs::open_run(&dir, &Mask::default()).run.totals()
+            }));
+            let expected = json!([{
+                "llm_calls": totals.llm_calls, "unmetered_calls": totals.unmetered_calls,
+                "input_tokens": totals.usage.input_tokens, "output_tokens": totals.usage.output_tokens,
+                "cached_tokens": totals.usage.cached_tokens, "cost_usd": totals.cost_usd,
+            }]);
+            let mut views = vec!["tokens_by_suite"];
+            if totals.llm_calls > 0 {
+                views.push("tokens_by_role");
+            }
+            for view in views {
+                let sql = format!(
+                    "SELECT llm_calls, unmetered_calls, input_tokens, output_tokens, cached_tokens, cost_usd FROM {view}"
+                );
+                let actual = run(store_at(folder.path()), &sql).await.unwrap();
+                assert_eq!(actual, expected, "{view}: {first:?} {second:?}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_failure_kind_is_in_one_group() {
+    let folder = TempDir::new().unwrap();
+    for &kind in FailureKind::ALL {
+        write_run(&folder.path().join(kind.as_str()), "a goal", &[], RunFinished::failure(kind, None));
+    }
+    let sql = "SELECT failure_group, string_agg(failure_kind, ' ' ORDER BY failure_kind) AS kinds
+        FROM failures_by_kind GROUP BY 1 ORDER BY 1";
+    let expected = json!([
+        {"failure_group": "no verdict", "kinds": "step_limit stuck timeout"},
+        {"failure_group": "rig", "kinds": "device model setup skill unconfirmed unreadable"},
+        {"failure_group": "verdict", "kinds": "app_crash assertion diverged expectation precondition"},
+    ]);
+    assert_eq!(run(store_at(folder.path()), sql).await.unwrap(), expected);
+}
+
+/// Returns one row of `runs` as SQL values.
+///
+/// `result` starts with P, F or E for its status, or with R for a failure that a review made a pass. A digit is
+/// the app's version, a lower-case letter is the phone's model, and `=` puts it in the suite run before it.
+fn history_row(case_id: &str, position: usize, result: &str) -> String {
+    let (status, reviewed_status) = match &result[..1] {
+        "P" => ("passed", "NULL"),
+        "F" => ("failed", "NULL"),
+        "R" => ("failed", "'passed'"),
+        _ => ("error", "NULL"),
+    };
+    let quoted = |letter: Option<char>| letter.map_or("NULL".to_owned(), |letter| format!("'{letter}'"));
+    let version = quoted(result.chars().find(char::is_ascii_digit));
+    let phone = quoted(result.chars().find(char::is_ascii_lowercase));
+    let suite_run = position - usize::from(result.ends_with('='));
+    format!("('{case_id}', {position}, '{suite_run}', '{status}', {reviewed_status}, {version}, {phone})")
+}
+
+#[tokio::test]
+async fn each_history_has_its_trend() {
+    let old_failure = format!("F{}", " P".repeat(20));
+    let histories = [
+        ("P P E P", "stable"),
+        ("P R P", "stable"),
+        (old_failure.as_str(), "stable"),
+        ("F E F", "always_failing"),
+        ("P P F", "newly_broken"),
+        ("F F P P", "fixed"),
+        ("P F P", "flaky"),
+        ("F P F", "flaky"),
+        ("F P=", "flaky"),
+        ("P F=", "flaky"),
+        ("P F P F F F F", "flaky"),
+        ("P F P F F F F F", "newly_broken"),
+        ("P1 F1 P1 F2", "flaky"),
+        ("P1 F1 P1 F2 F2", "newly_broken"),
+        ("P1 F2 P3", "fixed"),
+        ("P1 F P1", "flaky"),
+        ("Pa Fb Pa", "newly_broken"),
+        ("Pa Fb Pb Pa", "fixed"),
+    ];
+    let mut rows = Vec::new();
+    for (history, _) in histories {
+        rows.extend(
+            history.split(' ').enumerate().map(|(position, result)| history_row(history, position, result)),
+        );
+    }
+    let runs = format!(
+        "SELECT *, 'shop' AS suite_id, 'a goal' AS goal, 'a model' AS model, CAST(position AS TEXT) AS run_id,
+            to_timestamp_seconds(position) AS started_at
+        FROM (VALUES {}) AS results (case_id, position, suite_run_id, status, reviewed_status, app_version, device_model)",
+        rows.join(", ")
+    );
+    let context = session::new_session(Limits::default().memory_bytes).unwrap();
+    context.register_table("runs", context.sql(&runs).await.unwrap().into_view()).unwrap();
+    let view = VIEWS.iter().find(|view| view.name == "case_history").unwrap();
+    let trends = context.sql(&view.sql()).await.unwrap().select_columns(&["case_id", "trend"]).unwrap();
+    let mut grid = crate::Grid::with_max_rows(histories.len());
+    for batch in trends.collect().await.unwrap() {
+        grid.rows(&batch).unwrap();
+    }
+    for (history, expected) in histories {
+        let row = grid.rows.iter().find(|row| row[0].as_deref() == Some(history)).unwrap();
+        assert_eq!(row[1].as_deref(), Some(expected), "{history}");
+    }
+}
