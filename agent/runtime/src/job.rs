@@ -8,9 +8,9 @@ use events::{Body, FailureKind, Json, Run, RunFinished, RunStarted, Status};
 use tokio_util::sync::CancellationToken;
 
 use crate::memory::remember;
-use crate::pursuit::{Task, pursue};
 use crate::replay::mark_if_healed;
 use crate::session::Session;
+use crate::step_loop::{Task, run_goal};
 use crate::verdict::Verdict;
 use crate::{AnswerSchema, CasePlan, Recorder, Replay, Setup};
 
@@ -40,7 +40,7 @@ pub struct Job<'a> {
     /// The id and the phone's facts are filled in here.
     pub started: RunStarted,
     pub recorder: Recorder,
-    /// Ends the run as `interrupted`.
+    /// Fatal the run as `interrupted`.
     pub cancel: &'a CancellationToken,
 }
 
@@ -79,7 +79,7 @@ impl Job<'_> {
                 .recorder
                 .warn_on_failure("recording the screen", device.start_recording().await)
                 .is_some();
-        let finished = work.carry_out(&session).await;
+        let finished = work.execute(&session).await;
         if is_filming
             && let Some(video) =
                 session.recorder.warn_on_failure("fetching the recording", device.stop_recording().await)
@@ -96,24 +96,26 @@ impl Job<'_> {
 }
 
 impl Work<'_> {
-    async fn carry_out(&self, session: &Session<'_>) -> RunFinished {
+    async fn execute(&self, session: &Session<'_>) -> RunFinished {
         let (goal, answer) = match self {
-            Self::Case { plan, abandon } => return wind_up(session, plan.run(session, abandon).await).await,
-            Self::Goal { goal, answer } => (session.recorder.mask().goal(goal), *answer),
+            Self::Case { plan, abandon } => {
+                return finish_work(session, plan.run(session, abandon).await).await;
+            }
+            Self::Goal { goal, answer } => (session.recorder.redactor().goal(goal), *answer),
         };
-        let verdict = pursue(session, Task { answer, ..Task::of(&goal) }).await;
-        let last_screen = session.look_at_the_end(&verdict).await;
+        let verdict = run_goal(session, Task { answer, ..Task::new(&goal) }).await;
+        let last_screen = session.record_final_screen(&verdict).await;
         let mut output = None;
         if let Some(schema) = answer.filter(|_| matches!(verdict.status, Status::Passed | Status::Failed)) {
-            let result = session.recorder.mask().text(&verdict.reason);
+            let result = session.recorder.redactor().text(&verdict.reason);
             let filling = schema.fill(session, &goal, &result, last_screen.as_deref());
             output = session.cancel.run_until_cancelled(filling).await.flatten();
         }
-        RunFinished { output: output.map(Json::from), ..wind_up(session, verdict).await }
+        RunFinished { output: output.map(Json::from), ..finish_work(session, verdict).await }
     }
 }
 
-async fn wind_up(session: &Session<'_>, verdict: Verdict) -> RunFinished {
+async fn finish_work(session: &Session<'_>, verdict: Verdict) -> RunFinished {
     remember(session, &verdict).await;
     session.recorder.with_run(|run| mark_if_healed(verdict, run)).into()
 }

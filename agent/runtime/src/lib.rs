@@ -4,35 +4,34 @@
 //! goes wrong on the way, it ends with a complete log and gives the phone back as it found it.
 
 mod answer;
-mod cards;
+mod app_cards;
 mod case;
-mod deed;
-mod eyes;
 mod job;
-mod layout_mask;
-mod manual;
+mod layout_redaction;
+mod manual_action;
+mod manual_run;
 mod memory;
-mod opener;
 mod passwords;
 mod prompts;
-mod pursuit;
 mod record;
 mod replay;
+mod screen_observer;
 mod secrets;
 mod session;
 mod settings;
 mod skill_calls;
+mod step_loop;
 
 mod tools;
 mod verdict;
 
 pub use answer::AnswerSchema;
-pub use cards::{CardServer, Cards, CardsError, read_card};
+pub use app_cards::{AppCardError, AppCardServer, AppCardSource, read_card};
 pub use case::{Assertion, CasePlan, Checkpoint, Posture, Stage};
-pub use deed::{Deed, NotDone};
 pub use job::{Connector, Job, Work};
-pub use manual::ManualRun;
-pub use memory::{Candidate, Memory, Note, draft_card};
+pub use manual_action::{ManualAction, ManualActionError};
+pub use manual_run::ManualRun;
+pub use memory::{CardCandidate, Memory, Note, draft_card};
 pub use passwords::{Passwords, SuitePasswords};
 pub use prompts::{Language, PromptError, Prompts};
 pub use record::{Listener, Recorder, Storage, folder_stamp};

@@ -77,7 +77,7 @@ impl Passwords {
     }
 
     /// Returns the words of `written` that stand as names or as dots in `recorded`, its copy in a log.
-    pub fn hidden_in(recorded: &str, written: &str) -> Vec<String> {
+    pub fn redacted_in(recorded: &str, written: &str) -> Vec<String> {
         // A suite run's own log has dots, because it is shared by cases that have different names for one password.
         let mut parts = recorded.split(PASSWORD_PLACEHOLDER);
         let mut named = parts.next().unwrap_or("").to_owned();
@@ -110,8 +110,8 @@ impl Passwords {
         self.texts.iter().map(String::as_str).collect()
     }
 
-    /// Returns a mask that puts each password's name in its place, and hides nothing else.
-    pub fn mask(&self) -> Mask {
+    /// Returns a redactor that puts each password's name in its place, and hides nothing else.
+    pub fn redactor(&self) -> Mask {
         Mask::new(self.named.iter().map(|(name, value)| (value.clone(), placeholder(name))))
             .with_passages(&self.texts())
     }
@@ -167,7 +167,7 @@ mod tests {
     fn recovered(recorded: &str, written: &str) -> String {
         let mut passwords = Passwords::stated_in(Some("sign-in"), [written], &[]);
         passwords.recover(recorded, written);
-        passwords.mask().goal(written)
+        passwords.redactor().goal(written)
     }
 
     #[test]

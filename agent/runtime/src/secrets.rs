@@ -7,7 +7,7 @@ use events::{Mask, PASSWORD_PLACEHOLDER, Text};
 
 use crate::{Passwords, SuitePasswords};
 
-const OPENING: &str = "${secret:";
+const PLACEHOLDER_PREFIX: &str = "${secret:";
 const PIN_NAME: &str = "UNLOCK_PIN";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,17 +31,17 @@ pub struct Secrets {
     /// The passwords that the goal or case states or has typed. They can be typed by name, as declared secrets can.
     passwords: Passwords,
     /// The passwords of the other cases, which are only hidden.
-    of_the_suite: SuitePasswords,
+    suite_passwords: SuitePasswords,
 }
 
 pub(crate) fn placeholder(name: &str) -> String {
-    format!("{OPENING}{name}}}")
+    format!("{PLACEHOLDER_PREFIX}{name}}}")
 }
 
 /// The names in `text`, each with the position of its placeholder.
 fn references(text: &str) -> impl Iterator<Item = Result<(usize, &str), SecretError>> {
-    text.match_indices(OPENING).map(|(start, _)| {
-        let rest = &text[start + OPENING.len()..];
+    text.match_indices(PLACEHOLDER_PREFIX).map(|(start, _)| {
+        let rest = &text[start + PLACEHOLDER_PREFIX.len()..];
         let length =
             rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(rest.len());
         let is_whole = length > 0 && rest[length..].starts_with('}');
@@ -88,22 +88,22 @@ impl Secrets {
     }
 
     /// Also hides the passwords of the whole suite, and tells the suite of any that this case types.
-    pub fn in_suite(self, of_the_suite: &SuitePasswords) -> Self {
-        Self { of_the_suite: of_the_suite.clone(), ..self }
+    pub fn in_suite(self, suite_passwords: &SuitePasswords) -> Self {
+        Self { suite_passwords: suite_passwords.clone(), ..self }
     }
 
     /// Returns false if `value` is hidden already.
     pub(crate) fn add_password(&mut self, value: &str) -> bool {
         let is_known = self.hidden.iter().chain(self.passwords.pairs()).any(|(_, own)| own == value);
-        if is_known || value.trim().is_empty() || value.contains(OPENING) {
+        if is_known || value.trim().is_empty() || value.contains(PLACEHOLDER_PREFIX) {
             return false;
         }
         self.passwords.add(value);
-        self.of_the_suite.add(value);
+        self.suite_passwords.add(value);
         true
     }
 
-    pub fn hide_those_of(&mut self, other: Self) {
+    pub fn redact_secrets_of(&mut self, other: Self) {
         self.hidden.extend(other.hidden);
         self.hidden.sort_unstable();
         self.hidden.dedup();
@@ -117,7 +117,7 @@ impl Secrets {
     }
 
     /// A text that spells the PIN out is shown its placeholder, which must then be typeable.
-    pub fn hide_pin(&mut self, pin: &str, texts: &[&str]) {
+    pub fn redact_pin(&mut self, pin: &str, texts: &[&str]) {
         let alone = Mask::default().and_codes([(pin.to_owned(), String::new())]);
         if texts.iter().any(|text| alone.goal(text) != *text) {
             self.allow(PIN_NAME, pin);
@@ -130,25 +130,25 @@ impl Secrets {
         self.hidden.push((name.to_owned(), value.to_owned()));
     }
 
-    pub fn mask(&self) -> Mask {
+    pub fn redactor(&self) -> Mask {
         let named = self.hidden.iter().chain(self.passwords.pairs());
         let named = named.map(|(name, value)| (value.clone(), placeholder(name)));
-        let of_the_suite =
-            self.of_the_suite.values().into_iter().map(|value| (value, PASSWORD_PLACEHOLDER.to_owned()));
+        let suite_passwords =
+            self.suite_passwords.values().into_iter().map(|value| (value, PASSWORD_PLACEHOLDER.to_owned()));
         // A value gets the first placeholder that it comes with.
         let mut seen = BTreeSet::new();
-        Mask::new(named.chain(of_the_suite).filter(|(value, _)| seen.insert(value.clone())))
+        Mask::new(named.chain(suite_passwords).filter(|(value, _)| seen.insert(value.clone())))
             .and_codes(self.pins.iter().map(|pin| (pin.clone(), placeholder(PIN_NAME))))
             .with_passages(&self.passwords.texts())
     }
 
     /// `text` with the values in place of their placeholders, to compare with a screen.
-    pub(crate) fn spelt_out(&self, text: &str) -> String {
-        self.fill_in(text).map_or_else(|_| text.to_owned(), |typed| typed.expose().to_owned())
+    pub(crate) fn expand_for_comparison(&self, text: &str) -> String {
+        self.expand(text).map_or_else(|_| text.to_owned(), |typed| typed.expose().to_owned())
     }
 
     /// What to type for `text`. The error is for the model.
-    pub(crate) fn fill_in(&self, text: &str) -> Result<Text, String> {
+    pub(crate) fn expand(&self, text: &str) -> Result<Text, String> {
         let (mut typed, mut copied) = (String::new(), 0);
         for reference in references(text) {
             let (start, name) = reference.map_err(|error| error.to_string())?;

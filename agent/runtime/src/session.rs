@@ -6,7 +6,7 @@ use llm::{Progress, Reply, Request};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use crate::eyes::Eyes;
+use crate::screen_observer::ScreenObserver;
 use crate::tools::is_typing;
 use crate::verdict::Verdict;
 use crate::{Recorder, Replay, Role, Setup};
@@ -17,7 +17,7 @@ pub(crate) struct Session<'a> {
     pub recorder: &'a Recorder,
     pub replay: Option<&'a Replay>,
     pub cancel: &'a CancellationToken,
-    pub eyes: Eyes<'a>,
+    pub observer: ScreenObserver<'a>,
     apps: OnceCell<Vec<App>>,
 }
 
@@ -36,7 +36,12 @@ impl<'a> Session<'a> {
             replay,
             cancel,
             apps: OnceCell::new(),
-            eyes: Eyes { settings: &setup.settings, device, recorder, app_versions: Default::default() },
+            observer: ScreenObserver {
+                settings: &setup.settings,
+                device,
+                recorder,
+                app_versions: Default::default(),
+            },
         }
     }
 
@@ -69,7 +74,7 @@ impl<'a> Session<'a> {
         let on_progress = |progress: Progress| match progress {
             Progress::Text(words) => {
                 unsaid.push_str(words);
-                recorder.words(&recorder.mask().take_settled(&mut unsaid));
+                recorder.words(&recorder.redactor().take_settled(&mut unsaid));
             }
             Progress::Reasoning(_) => {}
             Progress::Failed(failure) => {
@@ -78,7 +83,7 @@ impl<'a> Session<'a> {
             }
         };
         let reply = client.call(&call_id, request, &self.setup.settings.call, on_progress).await?;
-        recorder.words(&recorder.mask().prose(&unsaid));
+        recorder.words(&recorder.redactor().prose(&unsaid));
         // A manager's plan may spell out what its executor is about to type.
         let may_type = |call: &ToolRequest| {
             is_typing(&call.name) || (call.name == "plan" && recorder.screen_has_a_field())
@@ -91,7 +96,7 @@ impl<'a> Session<'a> {
     }
 
     /// Records the last step's screen as the final one too, which saves a read. Returns false if that step acted.
-    pub fn keep_the_last_screen_as_final(&self) -> bool {
+    pub fn reuse_last_screen_as_final(&self) -> bool {
         let screen = self.recorder.with_run(|run| {
             let last = run.steps.last().filter(|last| !last.device_ops.iter().any(|op| op.what.acts))?;
             Some(events::ScreenSeen { duration_ms: None, ..last.screen.as_ref()?.what.clone() })
@@ -100,10 +105,10 @@ impl<'a> Session<'a> {
     }
 
     /// Records the screen after the last action, and returns its text.
-    pub async fn look_at_the_end(&self, verdict: &Verdict) -> Option<String> {
+    pub async fn record_final_screen(&self, verdict: &Verdict) -> Option<String> {
         if !verdict.leaves_phone_usable() {
             return None;
         }
-        Some(self.cancel.run_until_cancelled(self.eyes.look()).await?.ok()?.perception.text)
+        Some(self.cancel.run_until_cancelled(self.observer.observe()).await?.ok()?.perception.text)
     }
 }

@@ -8,7 +8,7 @@ use device::{Aim, CaptureOptions};
 use llm::{CallOptions, Client};
 use skills::{Engine, Wanted};
 
-use crate::{Cards, Memory, Prompts};
+use crate::{AppCardSource, Memory, Prompts};
 
 /// All that is the same for every phone. Making it finds any mistake before a phone is touched.
 pub struct Setup {
@@ -16,7 +16,7 @@ pub struct Setup {
     /// `None` only for replays that do not heal.
     pub models: Option<Models>,
     pub prompts: Prompts,
-    pub cards: Cards,
+    pub cards: AppCardSource,
     /// `None` while it is switched off.
     pub memory: Option<Memory>,
     pub skills: Arc<Engine>,
@@ -55,7 +55,7 @@ pub struct Settings {
 /// What to do when the agent leaves the app under test.
 #[derive(Clone, Debug)]
 pub struct Recovery {
-    pub most_relaunches: u32,
+    pub max_relaunches: u32,
     /// Apps that do not count as leaving, as parts of their bundle names.
     pub handoffs: Vec<String>,
 }

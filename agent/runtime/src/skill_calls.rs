@@ -9,15 +9,15 @@ use llm::Tool;
 use serde_json::{Value, json};
 use skills::{Call, Goal, Input, Journal, Phone, Scene, Scope, Skill, Trouble, without_expressions};
 
-use crate::case::CaseWatch;
-use crate::pursuit::{Task, pursue};
+use crate::case::PhaseMonitor;
 use crate::record::millis_since;
 use crate::session::Session;
-use crate::tools::Fault;
+use crate::step_loop::{Task, run_goal};
+use crate::tools::ToolError;
 use crate::verdict::{UntilVerdict, Verdict};
 use crate::{AnswerSchema, CasePlan, Recorder};
 
-const LONGEST_OUTPUT_TOLD: usize = 8000;
+const MAX_TOOL_OUTPUT_CHARS: usize = 8000;
 
 impl From<Trouble> for Verdict {
     fn from(trouble: Trouble) -> Self {
@@ -32,7 +32,7 @@ struct StageJournal<'a>(&'a Recorder, u32);
 impl Journal for StageJournal<'_> {
     fn record(&self, body: Body) -> Result<(), String> {
         self.0.emit_in(Some(self.1), body);
-        self.0.fault().map_or(Ok(()), Err)
+        self.0.write_error().map_or(Ok(()), Err)
     }
 }
 
@@ -65,24 +65,24 @@ impl Phone for CasePhone<'_> {
         }
         events::stated_passwords(goal.text)
             .into_iter()
-            .for_each(|value| session.recorder.hide_password(value));
-        let text = session.recorder.mask().goal(goal.text);
+            .for_each(|value| session.recorder.redact_password(value));
+        let text = session.recorder.redactor().goal(goal.text);
         let task = Task {
             answer: answer.as_ref(),
-            case: Some(CaseWatch::new(self.plan, self.phase)),
+            case: Some(PhaseMonitor::new(self.plan, self.phase)),
             timeout: goal.timeout,
-            ..Task::of(&text)
+            ..Task::new(&text)
         };
-        let verdict = pursue(session, task).await;
+        let verdict = run_goal(session, task).await;
         if !verdict.is_passed() {
             return Err(verdict
                 .kind
                 .map_or_else(Trouble::stopped, |kind| Trouble::midway(kind, verdict.reason)));
         }
         let Some(answer) = answer else { return Ok(json!({})) };
-        let screen = session.eyes.glance().await.ok().map(|screen| screen.text);
+        let screen = session.observer.capture_unrecorded().await.ok().map(|screen| screen.text);
         let output = answer
-            .fill(session, &text, &session.recorder.mask().text(&verdict.reason), screen.as_deref())
+            .fill(session, &text, &session.recorder.redactor().text(&verdict.reason), screen.as_deref())
             .await;
         output.ok_or_else(|| {
             Trouble::midway(FailureKind::Model, "the model gave no answer that fits its output")
@@ -93,12 +93,12 @@ impl Phone for CasePhone<'_> {
 impl Session<'_> {
     fn input_for(&self, call: &Call, skill: &Skill, values: &Scope) -> Result<Option<Input>, String> {
         call.input(skill, values, &|name| {
-            Ok(self.recorder.secrets().fill_in(&format!("${{secret:{name}}}"))?.expose().to_owned())
+            Ok(self.recorder.secrets().expand(&format!("${{secret:{name}}}"))?.expose().to_owned())
         })
     }
 
     /// The output is null if an earlier one that it needs is lacking.
-    pub async fn call_as_a_stage(
+    pub async fn call_skill_as_stage(
         &self,
         call: &Call,
         outputs: &Scope,
@@ -111,7 +111,7 @@ impl Session<'_> {
         let Some(input) = self.input_for(call, &skill, outputs).map_err(unfit)? else {
             return Ok(Value::Null);
         };
-        let journal = StageJournal(self.recorder, self.recorder.begin_step_aside(&skill.name));
+        let journal = StageJournal(self.recorder, self.recorder.begin_detached_step(&skill.name));
         let scene = Scene {
             journal: &journal,
             phone: Some(&CasePhone { session: self, plan, phase }),
@@ -132,14 +132,14 @@ impl Session<'_> {
             .filter_map(|wanted| self.setup.skills.registry.find(wanted).ok())
     }
 
-    pub async fn call_as_a_tool(&self, skill: &Skill, arguments: Value) -> Result<String, Fault> {
+    pub async fn call_skill_as_tool(&self, skill: &Skill, arguments: Value) -> Result<String, ToolError> {
         let call = Call::parse(&json!({"skill": skill.name, "inputs": without_expressions(arguments)}), "");
         let input = self.input_for(
-            &call.map_err(|mistake| Fault::Invalid(mistake.to_string()))?,
+            &call.map_err(|mistake| ToolError::Invalid(mistake.to_string()))?,
             skill,
             &Scope::new(),
         );
-        let input = input.map_err(Fault::Invalid)?.expect("it rests on no output");
+        let input = input.map_err(ToolError::Invalid)?.expect("it rests on no output");
         let scene = Scene {
             journal: &ToolJournal(self.recorder),
             phone: None,
@@ -147,11 +147,15 @@ impl Session<'_> {
             halt: self.cancel,
         };
         match self.setup.skills.call(skill, &input, scene).await {
-            Ok(output) => {
-                Ok(self.recorder.mask().text(&output.to_string()).chars().take(LONGEST_OUTPUT_TOLD).collect())
-            }
-            Err(trouble) if trouble.kind.is_none() => Err(Fault::Ends(trouble.into())),
-            Err(trouble) => Err(Fault::Refused(trouble.message)),
+            Ok(output) => Ok(self
+                .recorder
+                .redactor()
+                .text(&output.to_string())
+                .chars()
+                .take(MAX_TOOL_OUTPUT_CHARS)
+                .collect()),
+            Err(trouble) if trouble.kind.is_none() => Err(ToolError::Fatal(trouble.into())),
+            Err(trouble) => Err(ToolError::Refused(trouble.message)),
         }
     }
 }

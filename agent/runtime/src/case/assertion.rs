@@ -90,7 +90,7 @@ impl Assertion {
         };
         let inverted = |(is_found, evidence): (bool, String)| (!is_found, evidence);
         let with_text = |text: &str| {
-            let text = secrets.spelt_out(text);
+            let text = secrets.expand_for_comparison(text);
             found(
                 texts(screen)
                     .find(|shown| contains_text(shown, &text))
@@ -128,7 +128,7 @@ impl Assertion {
 }
 
 fn as_evidence(text: &str, secrets: &Secrets) -> String {
-    Quoted(&secrets.mask().goal(text)).to_string()
+    Quoted(&secrets.redactor().goal(text)).to_string()
 }
 
 /// The app's own nodes that are on the screen, under a dialog or not. The status bar's clock and
@@ -147,7 +147,7 @@ fn texts(screen: &Perception) -> impl Iterator<Item = String> {
 
 impl ElementQuery {
     fn find(&self, screen: &Perception, secrets: &Secrets) -> Option<String> {
-        let wanted_text = self.text.as_deref().map(|text| secrets.spelt_out(text));
+        let wanted_text = self.text.as_deref().map(|text| secrets.expand_for_comparison(text));
         let matches = |class: &str, id: &str, text: &str| {
             [(&self.class_name, class), (&self.resource_id, id), (&wanted_text, text)]
                 .iter()
@@ -174,7 +174,9 @@ impl NoticeQuery {
             .filter(|notice| notice.kind == kind)
             .map(|notice| notice.text.as_deref().unwrap_or(""))
             .collect();
-        let wanted = secrets.mask().prose(&secrets.spelt_out(self.text_contains.as_deref().unwrap_or("")));
+        let wanted = secrets
+            .redactor()
+            .prose(&secrets.expand_for_comparison(self.text_contains.as_deref().unwrap_or("")));
         let quoted: Vec<_> = texts.iter().map(|text| Quoted(text).to_string()).collect();
         let evidence = if texts.is_empty() {
             format!("no {kind} was shown")

@@ -7,13 +7,13 @@ use events::{AgentNoticeKind, Basis, Body, CheckpointJudged, FailureKind, Judge,
 use replay::{Evidence, Finding, Observation, RecentToasts, is_settled_by_text, weigh_evidence};
 
 use super::{Checkpoint, picture_check};
-use crate::eyes::Seen;
+use crate::screen_observer::RecordedScreen;
 use crate::session::Session;
-use crate::tools::Fault;
+use crate::tools::ToolError;
 use crate::verdict::Verdict;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Answer {
+pub(crate) enum Judgement {
     Yes,
     No,
     CannotTell,
@@ -22,13 +22,13 @@ pub(crate) enum Answer {
 /// A model's call of the `checkpoint` tool.
 pub(crate) struct ModelJudgement {
     pub number: i64,
-    pub answer: Answer,
+    pub answer: Judgement,
     pub evidence: String,
     pub elements: Vec<u32>,
 }
 
 /// A checkpoint that held.
-struct Held {
+struct PassedCheckpoint {
     basis: Basis,
     /// The page on which a model judged it. A replay's checks have none.
     page: Option<String>,
@@ -39,7 +39,7 @@ pub(crate) struct Checkpoints<'a> {
     pub toasts: RecentToasts,
     pub has_acted: bool,
     /// By number, from 1.
-    held: BTreeMap<usize, Held>,
+    held: BTreeMap<usize, PassedCheckpoint>,
     /// The checkpoints that the model passed and nothing confirmed, each with the reason. The model has been told.
     doubts: BTreeMap<usize, String>,
     was_told_to_act: bool,
@@ -93,7 +93,7 @@ impl<'a> Checkpoints<'a> {
             .collect()
     }
 
-    pub fn has_the_last_held(&self) -> bool {
+    pub fn has_expected_result_passed(&self) -> bool {
         self.last().is_some_and(|last| self.held.contains_key(&last))
     }
 
@@ -105,7 +105,7 @@ impl<'a> Checkpoints<'a> {
             && is_settled_by_text(&self.all[number - 1].text)
             && matches!(
                 weigh_evidence(
-                    &self.masked_text(number, &session.recorder.mask()),
+                    &self.redacted_text(number, &session.recorder.redactor()),
                     &observe(shown, &RecentToasts::default())
                 ),
                 Evidence::Lacking(_)
@@ -118,8 +118,8 @@ impl<'a> Checkpoints<'a> {
         session: &Session,
         number: usize,
         screen: &Perception,
-    ) -> Result<(), Fault> {
-        let text = self.masked_text(number, &session.recorder.mask());
+    ) -> Result<(), ToolError> {
+        let text = self.redacted_text(number, &session.recorder.redactor());
         let why = match weigh_evidence(&text, &observe(screen, &self.toasts.newest())) {
             Evidence::Text => None,
             Evidence::Lacking(lack) => Some(lack.why),
@@ -127,7 +127,7 @@ impl<'a> Checkpoints<'a> {
             Evidence::ModelOnly => Some("its quotes cannot be checked".to_owned()),
         };
         if let Some(why) = why {
-            return Err(Fault::Refused(format!(
+            return Err(ToolError::Refused(format!(
                 "not accepted: {why}. Finish the step if it is unfinished, and otherwise judge it"
             )));
         }
@@ -162,9 +162,9 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Takes the expected result back if the screen has moved on by itself since the model judged it.
-    pub fn hold_the_last_against(&mut self, session: &Session, screen: &Perception) {
+    pub fn recheck_expected_result(&mut self, session: &Session, screen: &Perception) {
         let Some(last) = self.last() else { return };
-        let Some(Held { basis, page: Some(page) }) = self.held.get(&last) else { return };
+        let Some(PassedCheckpoint { basis, page: Some(page) }) = self.held.get(&last) else { return };
         let still_holds = match basis {
             Basis::Text => self.weigh(session, last, screen) == Evidence::Text,
             Basis::Rule | Basis::Picture | Basis::Model => *page == screen.page.to_string(),
@@ -175,12 +175,15 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Returns the checkpoint as the model and the log have it.
-    fn masked_text(&self, number: usize, mask: &Mask) -> String {
-        mask.goal(&self.all[number - 1].text)
+    fn redacted_text(&self, number: usize, redactor: &Mask) -> String {
+        redactor.goal(&self.all[number - 1].text)
     }
 
     fn weigh(&self, session: &Session, number: usize, screen: &Perception) -> Evidence {
-        weigh_evidence(&self.masked_text(number, &session.recorder.mask()), &observe(screen, &self.toasts))
+        weigh_evidence(
+            &self.redacted_text(number, &session.recorder.redactor()),
+            &observe(screen, &self.toasts),
+        )
     }
 
     /// Checks and records the model's judgement. A checkpoint that does not hold, or is unconfirmed, is the verdict.
@@ -188,26 +191,26 @@ impl<'a> Checkpoints<'a> {
         &mut self,
         session: &Session<'_>,
         judgement: ModelJudgement,
-        seen: &Seen,
-    ) -> Result<Option<Verdict>, Fault> {
+        seen: &RecordedScreen,
+    ) -> Result<Option<Verdict>, ToolError> {
         let ModelJudgement { number, answer, mut evidence, mut elements } = judgement;
         let count = self.all.len();
         let number = usize::try_from(number).ok().filter(|number| (1..=count).contains(number));
         let number = number
-            .ok_or_else(|| Fault::Invalid(format!("the checkpoints are numbered from 1 to {count}")))?;
+            .ok_or_else(|| ToolError::Invalid(format!("the checkpoints are numbered from 1 to {count}")))?;
         if evidence.trim().is_empty() {
-            return Err(Fault::Invalid("`evidence` must say what on the screen shows it".to_owned()));
+            return Err(ToolError::Invalid("`evidence` must say what on the screen shows it".to_owned()));
         }
         let basis = match answer {
-            Answer::CannotTell => {
+            Judgement::CannotTell => {
                 return Ok(Some(self.unconfirmed(
                     session,
                     number,
                     &format!("the model cannot tell: {evidence}"),
                 )));
             }
-            Answer::No => Basis::Model,
-            Answer::Yes => {
+            Judgement::No => Basis::Model,
+            Judgement::Yes => {
                 self.question_a_pass_without_action(session, number)?;
                 if let Some(why) = self.refutation_by_the_recording(session, number, &seen.perception) {
                     return Ok(self.record_rule(session, number, false, why));
@@ -221,7 +224,7 @@ impl<'a> Checkpoints<'a> {
         elements.retain(|index| seen.perception.element(*index).is_ok());
         let judged = CheckpointJudged {
             checkpoint: self.all[number - 1].text.clone(),
-            passed: answer == Answer::Yes,
+            passed: answer == Judgement::Yes,
             judge: Judge::Model,
             evidence: Some(evidence),
             basis: Some(basis),
@@ -232,12 +235,12 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Some cases only look, so the model may insist. A step before the last may hold already, after the preconditions.
-    fn question_a_pass_without_action(&mut self, session: &Session, number: usize) -> Result<(), Fault> {
+    fn question_a_pass_without_action(&mut self, session: &Session, number: usize) -> Result<(), ToolError> {
         if self.has_acted || number < self.all.len() {
             return Ok(());
         }
         if !std::mem::replace(&mut self.was_told_to_act, true) {
-            return Err(Fault::Refused(
+            return Err(ToolError::Refused(
                 "not accepted: you have done no step yet. Do it first, or judge again if it needs no action"
                     .to_owned(),
             ));
@@ -256,7 +259,7 @@ impl<'a> Checkpoints<'a> {
         number: usize,
         screen: &Perception,
     ) -> Option<String> {
-        let text = self.masked_text(number, &session.recorder.mask());
+        let text = self.redacted_text(number, &session.recorder.redactor());
         let (_, claim) = session.replay?.script.claims().find(|(_, claim)| claim.text == text)?;
         let is_lacking =
             matches!(self.weigh(session, number, screen), Evidence::Lacking(_) | Evidence::Contradicted(_));
@@ -271,7 +274,7 @@ impl<'a> Checkpoints<'a> {
         &self,
         session: &Session<'_>,
         number: usize,
-        seen: &Seen,
+        seen: &RecordedScreen,
         evidence: &mut String,
     ) -> Result<Basis, String> {
         let lack = match self.weigh(session, number, &seen.perception) {
@@ -280,7 +283,7 @@ impl<'a> Checkpoints<'a> {
             Evidence::Contradicted(why) => return Err(why),
             Evidence::Lacking(lack) => lack,
         };
-        let text = self.masked_text(number, &session.recorder.mask());
+        let text = self.redacted_text(number, &session.recorder.redactor());
         let read = picture_check::confirm(session, &text, seen.picture.as_ref()).await;
         let read = read.map_err(|why| format!("{}, and {why}", lack.why))?;
         if !lack.is_made_up_by(&read) {
@@ -291,7 +294,7 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// The model may merely have judged too early, so it is told once before the case ends as unconfirmed.
-    fn doubt(&mut self, session: &Session, number: usize, why: String) -> Result<Option<Verdict>, Fault> {
+    fn doubt(&mut self, session: &Session, number: usize, why: String) -> Result<Option<Verdict>, ToolError> {
         self.held.remove(&number);
         if self.doubts.remove(&number).is_some() {
             return Ok(Some(self.unconfirmed(session, number, &why)));
@@ -300,7 +303,7 @@ impl<'a> Checkpoints<'a> {
             "not accepted: {why}. Bring the result onto the screen, or judge the checkpoint as failed"
         );
         self.doubts.insert(number, why);
-        Err(Fault::Refused(refusal))
+        Err(ToolError::Refused(refusal))
     }
 
     /// Returns the verdict for a checkpoint that the model passed in vain, and has not judged again.
@@ -347,8 +350,8 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Returns the number of the checkpoint that a log has as `text`. Of several alike, it is the first that is open.
-    pub fn number_of(&self, text: &str, mask: &Mask) -> Option<usize> {
-        let alike = (1..=self.all.len()).filter(|number| self.masked_text(*number, mask) == text);
+    pub fn number_of(&self, text: &str, redactor: &Mask) -> Option<usize> {
+        let alike = (1..=self.all.len()).filter(|number| self.redacted_text(*number, redactor) == text);
         alike.min_by_key(|number| self.held.contains_key(number) || self.failures.contains_key(number))
     }
 
@@ -381,7 +384,7 @@ impl<'a> Checkpoints<'a> {
         self.held.remove(&number);
         let mut verdict = None;
         match (judged.passed, self.continues_on_failure) {
-            (true, _) => _ = self.held.insert(number, Held { basis: judged.basis(), page }),
+            (true, _) => _ = self.held.insert(number, PassedCheckpoint { basis: judged.basis(), page }),
             (false, true) => _ = self.failures.entry(number).or_insert(reason),
             (false, false) => verdict = Some(Verdict::failure(FailureKind::Expectation, reason)),
         }

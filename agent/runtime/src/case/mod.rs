@@ -2,17 +2,17 @@
 
 mod assertion;
 mod checkpoints;
+mod monitor;
 mod phases;
 mod picture_check;
 mod stages;
-mod watch;
 
 pub use assertion::Assertion;
-pub(crate) use checkpoints::{Answer, ModelJudgement, observe};
+pub(crate) use checkpoints::{Judgement, ModelJudgement, observe};
 use events::Orientation;
+pub(crate) use monitor::PhaseMonitor;
 use serde::Serialize;
 pub use stages::Stage;
-pub(crate) use watch::CaseWatch;
 
 /// A case, ready to run.
 #[derive(Clone, Debug, Default)]

@@ -6,14 +6,14 @@ use serde_json::Value;
 use skills::Scope;
 use tokio_util::sync::CancellationToken;
 
-use super::{CasePlan, CaseWatch, Stage};
-use crate::pursuit::{Task, pursue};
+use super::{CasePlan, PhaseMonitor, Stage};
 use crate::session::Session;
+use crate::step_loop::{Task, run_goal};
 use crate::verdict::{UntilVerdict, Verdict};
 
 const LOG_LINES_KEPT: usize = 3000;
 /// After a deadline, so that the next night does not begin on what this one left.
-const GRACE_TO_TIDY_UP: std::time::Duration = std::time::Duration::from_secs(60);
+const POSTCONDITION_GRACE_PERIOD: std::time::Duration = std::time::Duration::from_secs(60);
 
 async fn in_phase(session: &Session<'_>, phase: PhaseName, work: impl Future<Output = Verdict>) -> Verdict {
     session.recorder.emit(Body::PhaseStarted(PhaseStarted { phase }));
@@ -59,17 +59,17 @@ impl CasePlan {
         if verdict.is_passed() {
             verdict = in_phase(session, PhaseName::Test, async {
                 match self.filled(&outputs) {
-                    Ok(plan) => plan.pursue(session, PhaseName::Test, &plan.steps).await,
+                    Ok(plan) => plan.run_goal(session, PhaseName::Test, &plan.steps).await,
                     Err(why) => Verdict::failure(FailureKind::Skill, why),
                 }
             })
             .await;
         }
-        if !(verdict.is_passed() && session.keep_the_last_screen_as_final()) {
-            session.look_at_the_end(&verdict).await;
+        if !(verdict.is_passed() && session.reuse_last_screen_as_final()) {
+            session.record_final_screen(&verdict).await;
         }
         if matches!(verdict.status, Status::Failed | Status::Error) && verdict.leaves_phone_usable() {
-            self.keep_logs(session, &verdict).await;
+            self.save_device_logs(session, &verdict).await;
         }
         if !self.postconditions.is_empty()
             && was_set_up
@@ -81,7 +81,7 @@ impl CasePlan {
                     .recorder
                     .warn_on_failure("opening the app again", session.device.act(&self.start()).await);
             }
-            verdict = self.tidy_up(session, verdict, &mut outputs, abandon).await;
+            verdict = self.run_postconditions(session, verdict, &mut outputs, abandon).await;
         }
         if verdict.kind != Some(FailureKind::Device) {
             let stopping =
@@ -92,7 +92,7 @@ impl CasePlan {
     }
 
     /// A skill may be a check, so one that fails takes a pass back. What the agent cannot tidy is only a warning.
-    async fn tidy_up(
+    async fn run_postconditions(
         &self,
         session: &Session<'_>,
         mut verdict: Verdict,
@@ -103,7 +103,7 @@ impl CasePlan {
         let lasting = Session::new(session.setup, session.device, session.recorder, session.replay, &stop);
         let grace = async {
             session.cancel.cancelled().await;
-            tokio::time::sleep(GRACE_TO_TIDY_UP).await;
+            tokio::time::sleep(POSTCONDITION_GRACE_PERIOD).await;
             stop.cancel();
             std::future::pending().await
         };
@@ -156,7 +156,8 @@ impl CasePlan {
         // What an earlier case left in the log is not this one's doing.
         session.device.take_notices().await.map_err(setup_failure)?;
         if let Err(error) = act(self.start()).await {
-            CaseWatch::new(self, PhaseName::Setup).hear(&session.eyes.take_notices().await?)?;
+            PhaseMonitor::new(self, PhaseName::Setup)
+                .check_notices(&session.observer.take_notices().await?)?;
             return Err(setup_failure(error));
         }
         // The launcher stays upright, so only the app can show that the screen has turned.
@@ -179,23 +180,24 @@ impl CasePlan {
                 let text = self
                     .fill(&stage.text, outputs)
                     .map_err(|why| Verdict::failure(FailureKind::Skill, why))?;
-                return Err(self.pursue(session, phase, &text).await);
+                return Err(self.run_goal(session, phase, &text).await);
             };
-            let output = session.call_as_a_stage(call, outputs, self, phase).await?;
+            let output = session.call_skill_as_stage(call, outputs, self, phase).await?;
             outputs.extend(stage.output_as.clone().map(|name| (name, output)));
             Ok(())
         };
         in_phase(session, phase, async { verdict_of(work.await) }).await
     }
 
-    async fn pursue(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
-        let goal = session.recorder.mask().goal(text);
-        pursue(session, Task { case: Some(CaseWatch::new(self, phase)), ..Task::of(&goal) }).await
+    async fn run_goal(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
+        let goal = session.recorder.redactor().goal(text);
+        run_goal(session, Task { case: Some(PhaseMonitor::new(self, phase)), ..Task::new(&goal) }).await
     }
 
-    async fn keep_logs(&self, session: &Session<'_>, verdict: &Verdict) {
-        let keep =
-            |name, text: String| session.recorder.save(name, session.recorder.mask().text(&text).as_bytes());
+    async fn save_device_logs(&self, session: &Session<'_>, verdict: &Verdict) {
+        let keep = |name, text: String| {
+            session.recorder.save(name, session.recorder.redactor().text(&text).as_bytes())
+        };
         if !session.recorder.is_stored() {
             return;
         }

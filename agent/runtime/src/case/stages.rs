@@ -17,19 +17,19 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn of_text(text: &str) -> Option<Self> {
+    pub fn from_text(text: &str) -> Option<Self> {
         Some(Self { text: text.trim().to_owned(), call: None, output_as: None })
             .filter(|stage| !stage.text.is_empty())
     }
 
     /// `written` is a text, or a list of texts and skills.
-    pub fn all_in(written: &Value, at: &str) -> Result<Vec<Self>, Mistake> {
+    pub fn parse_all(written: &Value, at: &str) -> Result<Vec<Self>, Mistake> {
         let mut stages = Vec::<Self>::new();
         for (item, position) in
             written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice).iter().zip(0..)
         {
             if !item.is_object() {
-                stages.extend(item.as_str().and_then(Self::of_text));
+                stages.extend(item.as_str().and_then(Self::from_text));
                 continue;
             }
             let (call, output_as) =

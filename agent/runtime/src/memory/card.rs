@@ -5,14 +5,14 @@ use llm::{CallOptions, Client, Message, Request};
 use serde::{Deserialize, Serialize};
 
 use super::Note;
-use super::note::as_data;
+use super::note::sanitize;
 use crate::Prompts;
 
-const MOST_NOTES_READ: usize = 100;
-const LONGEST_NOTE_READ: usize = 1000;
+const MAX_NOTES_IN_PROMPT: usize = 100;
+const MAX_NOTE_CHARS_IN_PROMPT: usize = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Candidate {
+pub struct CardCandidate {
     pub app_package: String,
     pub content: String,
     #[serde(default)]
@@ -26,16 +26,16 @@ pub async fn draft_card(
     secrets: &Mask,
     prompts: &Prompts,
     (model, options): (&Client, &CallOptions),
-) -> Result<Candidate, String> {
+) -> Result<CardCandidate, String> {
     notes.sort_by(|one, other| other.created_at.total_cmp(&one.created_at));
-    notes.truncate(MOST_NOTES_READ);
+    notes.truncate(MAX_NOTES_IN_PROMPT);
     let line = |note: &&Note| {
         let outcome = if note.success == Some(true) { "passed" } else { "failed" };
-        format!("- ({outcome}) {}", as_data(&secrets.text(&note.text), LONGEST_NOTE_READ))
+        format!("- ({outcome}) {}", sanitize(&secrets.text(&note.text), MAX_NOTE_CHARS_IN_PROMPT))
     };
     let account = format!(
         "<app>{}</app>\n<notes>\n{}\n</notes>",
-        as_data(app, 200),
+        sanitize(app, 200),
         notes.iter().map(line).collect::<Vec<_>>().join("\n")
     );
     let system = prompts.plain("card.md").map_err(|error| error.to_string())?;
@@ -45,5 +45,5 @@ pub async fn draft_card(
     let mut source_case_keys: Vec<_> = notes.iter().map(|note| note.memory_key.clone()).collect();
     source_case_keys.sort();
     source_case_keys.dedup();
-    Ok(Candidate { app_package: app.to_owned(), content: content.trim().to_owned(), source_case_keys })
+    Ok(CardCandidate { app_package: app.to_owned(), content: content.trim().to_owned(), source_case_keys })
 }

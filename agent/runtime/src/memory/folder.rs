@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Candidate;
+use super::CardCandidate;
 use runs::folder_name;
 
-const MOST_NOTES_A_TASK: usize = 20;
+const MAX_NOTES_PER_TASK: usize = 20;
 
 #[derive(Clone, Debug)]
 pub struct Memory {
@@ -46,7 +46,7 @@ struct Notes {
 }
 
 /// A case of one suite and app, or a goal.
-pub(super) struct Key {
+pub(super) struct TaskKey {
     pub name: String,
     file: String,
     /// The Python tool names a case's file by its id alone.
@@ -61,7 +61,7 @@ fn key_of_goal(goal: &str) -> String {
     digits(&goal.trim().to_lowercase(), 16)
 }
 
-impl Key {
+impl TaskKey {
     pub fn of(started: &RunStarted) -> Self {
         let Some(case) = &started.case else {
             let name = key_of_goal(started.goal.as_deref().unwrap_or(""));
@@ -116,7 +116,7 @@ impl Memory {
         lock.lock().map(|()| lock)
     }
 
-    pub(super) fn notes_on(&self, key: &Key) -> io::Result<Vec<Note>> {
+    pub(super) fn notes_on(&self, key: &TaskKey) -> io::Result<Vec<Note>> {
         let mut notes = Vec::new();
         for name in [&key.file].into_iter().chain(&key.python_file) {
             notes.extend(read::<Notes>(&self.file("cases", name))?.unwrap_or_default().records);
@@ -125,11 +125,11 @@ impl Memory {
     }
 
     /// A file that is damaged is left as it is.
-    pub(super) fn add(&self, key: &Key, note: Note) -> io::Result<()> {
+    pub(super) fn add(&self, key: &TaskKey, note: Note) -> io::Result<()> {
         let (_lock, path) = (self.lock()?, self.file("cases", &key.file));
         let mut notes: Notes = read(&path)?.unwrap_or_default();
         notes.records.push(note);
-        notes.records.drain(..notes.records.len().saturating_sub(MOST_NOTES_A_TASK));
+        notes.records.drain(..notes.records.len().saturating_sub(MAX_NOTES_PER_TASK));
         write(&path, &notes)
     }
 
@@ -153,11 +153,11 @@ impl Memory {
         Ok(count)
     }
 
-    pub fn candidates(&self) -> Vec<Candidate> {
+    pub fn candidates(&self) -> Vec<CardCandidate> {
         self.all("candidates").into_iter().map(|(_, candidate)| candidate).collect()
     }
 
-    pub fn propose(&self, candidate: &Candidate) -> io::Result<()> {
+    pub fn propose(&self, candidate: &CardCandidate) -> io::Result<()> {
         write(&self.file("candidates", &folder_name(&candidate.app_package)), candidate)
     }
 }

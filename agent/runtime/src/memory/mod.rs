@@ -4,6 +4,6 @@ mod card;
 mod folder;
 mod note;
 
-pub use card::{Candidate, draft_card};
+pub use card::{CardCandidate, draft_card};
 pub use folder::{Memory, Note};
 pub(crate) use note::{recall, remember};

@@ -6,25 +6,25 @@ use events::{AgentNoticeKind, PhaseName, Run, Status, Step};
 use llm::{Message, Request};
 use minijinja::{Value, context};
 
-use super::folder::{Key, Note};
+use super::folder::{Note, TaskKey};
 use crate::Role;
 use crate::session::Session;
 use crate::verdict::Verdict;
 
-const TIME_TO_WRITE: Duration = Duration::from_secs(30);
-const LONGEST_NOTE: usize = 1500;
-const LONGEST_LINE: usize = 300;
-const MOST_STEPS_TOLD: usize = 60;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_NOTE_CHARS: usize = 1500;
+const MAX_LINE_CHARS: usize = 300;
+const MAX_LINES_IN_PROMPT: usize = 60;
 
 /// On one line and with no `<`, so that it can pose as no other part of a prompt.
-pub(super) fn as_data(text: &str, most: usize) -> String {
+pub(super) fn sanitize(text: &str, most: usize) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ").replace('<', "‹").chars().take(most).collect()
 }
 
 /// For the template: the best notes on this task, as `worked` and `failed`.
 pub(crate) fn recall(session: &Session) -> Option<Value> {
     let memory = session.setup.memory.as_ref()?;
-    let notes = memory.notes_on(&session.recorder.with_run(|run| Key::of(&run.started)));
+    let notes = memory.notes_on(&session.recorder.with_run(|run| TaskKey::of(&run.started)));
     let mut notes = notes
         .inspect_err(|error| {
             session.recorder.notice(AgentNoticeKind::Warning, format!("no notes are recalled: {error}"))
@@ -41,7 +41,7 @@ pub(crate) fn recall(session: &Session) -> Option<Value> {
     notes.truncate(memory.top_n);
     let texts = |has_worked| {
         let of_outcome = notes.iter().filter(|note| (note.success == Some(true)) == has_worked);
-        of_outcome.map(|note| as_data(&note.text, LONGEST_NOTE)).collect::<Vec<_>>()
+        of_outcome.map(|note| sanitize(&note.text, MAX_NOTE_CHARS)).collect::<Vec<_>>()
     };
     (!notes.is_empty()).then(|| context!(worked => texts(true), failed => texts(false)))
 }
@@ -74,7 +74,7 @@ pub(crate) async fn remember(session: &Session<'_>, verdict: &Verdict) {
     }
     let written = session
         .cancel
-        .run_until_cancelled(tokio::time::timeout(TIME_TO_WRITE, write_note(session, verdict)))
+        .run_until_cancelled(tokio::time::timeout(WRITE_TIMEOUT, write_note(session, verdict)))
         .await;
     if let Some(Err(why)) =
         written.map(|in_time| in_time.unwrap_or_else(|_| Err("the model took too long".to_owned())))
@@ -85,22 +85,24 @@ pub(crate) async fn remember(session: &Session<'_>, verdict: &Verdict) {
 
 async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), String> {
     let Some(memory) = &session.setup.memory else { return Ok(()) };
-    let mask = session.recorder.mask();
+    let redactor = session.recorder.redactor();
     let (key, account, note) = session.recorder.with_run(|run| {
-        let lines: Vec<_> =
-            own_steps(run).flat_map(lines_of).map(|line| as_data(&mask.goal(&line), LONGEST_LINE)).collect();
+        let lines: Vec<_> = own_steps(run)
+            .flat_map(lines_of)
+            .map(|line| sanitize(&redactor.goal(&line), MAX_LINE_CHARS))
+            .collect();
         let task =
             run.started.case.as_ref().and_then(|case| case.steps.as_ref()).or(run.started.goal.as_ref());
         let account = format!(
             "<task>{}</task>\n<steps>\n{}\n</steps>\n<outcome>{}: {}</outcome>",
-            as_data(&mask.goal(task.map_or("", String::as_str)), LONGEST_NOTE),
-            lines[lines.len().saturating_sub(MOST_STEPS_TOLD)..].join("\n"),
+            sanitize(&redactor.goal(task.map_or("", String::as_str)), MAX_NOTE_CHARS),
+            lines[lines.len().saturating_sub(MAX_LINES_IN_PROMPT)..].join("\n"),
             verdict.status,
-            as_data(&mask.goal(&verdict.reason), LONGEST_NOTE),
+            sanitize(&redactor.goal(&verdict.reason), MAX_NOTE_CHARS),
         );
         let went_smoothly = verdict.is_passed() && own_steps(run).all(|step| step.ok() != Some(false));
         let note = Note {
-            goal: task.filter(|_| run.started.case.is_none()).map(|goal| mask.goal(goal)),
+            goal: task.filter(|_| run.started.case.is_none()).map(|goal| redactor.goal(goal)),
             source: "summary".to_owned(),
             success: Some(verdict.is_passed()),
             trust: if went_smoothly { "high" } else { "cautionary" }.to_owned(),
@@ -109,12 +111,12 @@ async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), Stri
             run_id: Some(run.started.run_uid.clone()),
             ..Note::default()
         };
-        (Key::of(&run.started), account, note)
+        (TaskKey::of(&run.started), account, note)
     });
     let system = session.setup.prompts.plain("note.md").map_err(|error| error.to_string())?;
     let request = Request { system, messages: vec![Message::user(account)], ..Request::default() };
     let reply = session.ask(Role::Summarizer, &request).await.map_err(|error| error.to_string())?;
-    let text = as_data(&mask.goal(reply.event.text.as_deref().unwrap_or("")), LONGEST_NOTE);
+    let text = sanitize(&redactor.goal(reply.event.text.as_deref().unwrap_or("")), MAX_NOTE_CHARS);
     if text.is_empty() {
         return Err("the model wrote nothing".to_owned());
     }

@@ -50,9 +50,9 @@ impl Recorder {
         secrets: Secrets,
         listener: Arc<dyn Listener>,
     ) -> Result<Self, WriteError> {
-        let mask = secrets.mask();
+        let redactor = secrets.redactor();
         let open = |storage: Storage| {
-            LogWriter::open(&storage.dir.join(TRACE_LOG), mask.clone()).map(|log| (storage, log))
+            LogWriter::open(&storage.dir.join(TRACE_LOG), redactor.clone()).map(|log| (storage, log))
         };
         let mut run = Run::default();
         run.is_live = true;
@@ -74,7 +74,7 @@ impl Recorder {
         Ok(Self {
             state: Arc::new(Mutex::new(state)),
             listener,
-            hidden: Arc::new(Mutex::new((secrets.into(), mask.into()))),
+            hidden: Arc::new(Mutex::new((secrets.into(), redactor.into()))),
         })
     }
 
@@ -86,26 +86,26 @@ impl Recorder {
         self.hidden().0.clone()
     }
 
-    pub(crate) fn mask(&self) -> Arc<Mask> {
+    pub(crate) fn redactor(&self) -> Arc<Mask> {
         self.hidden().1.clone()
     }
 
     /// Returns what to type for `text`, with its secrets filled in. The error is for the model.
     pub(crate) fn text_to_type(&self, text: &str) -> Result<Text, String> {
-        let filled = self.secrets().fill_in(text)?;
-        Ok(Text::shown_as(filled.expose(), self.mask().label(text)))
+        let filled = self.secrets().expand(text)?;
+        Ok(Text::shown_as(filled.expose(), self.redactor().label(text)))
     }
 
     /// Hides a password that no text had stated, from now on and in all that is written already.
-    pub(crate) fn hide_password(&self, value: &str) {
+    pub(crate) fn redact_password(&self, value: &str) {
         let mut secrets = Secrets::clone(&self.secrets());
         if !secrets.add_password(value) {
             return;
         }
-        let mask = secrets.mask();
-        *self.hidden() = (secrets.into(), mask.clone().into());
+        let redactor = secrets.redactor();
+        *self.hidden() = (secrets.into(), redactor.clone().into());
         let state = &mut *self.state();
-        match tokio::task::block_in_place(|| state.redact(mask)) {
+        match tokio::task::block_in_place(|| state.redact(redactor)) {
             Ok(events) => {
                 state.run = Run::fold(&events);
                 state.run.is_live = true;
@@ -131,14 +131,14 @@ impl Recorder {
     }
 
     /// Hides `texts` in the model's reply that is being held back, and nowhere else.
-    pub(crate) fn leave_out_of_the_held_reply(&self, texts: impl Iterator<Item = String>) {
-        let mask = Mask::new(texts.map(|text| (text, "(left out)".to_owned())));
+    pub(crate) fn redact_in_held_reply(&self, texts: impl Iterator<Item = String>) {
+        let redactor = Mask::new(texts.map(|text| (text, "(left out)".to_owned())));
         let mut state = self.state();
         for (ts, step, body) in
             state.held.iter_mut().flatten().filter(|(.., body)| matches!(body, Body::LlmReplied(_)))
         {
             let mut event = Event { seq: 0, ts: *ts, step: *step, body: body.clone(), extra: None };
-            mask.apply(&mut event);
+            redactor.apply(&mut event);
             *body = event.body;
         }
     }
@@ -178,7 +178,7 @@ impl Recorder {
         });
         let event = event.unwrap_or_else(|| {
             let mut event = Event { seq: state.events, ts: time, step, body, extra: None };
-            self.mask().apply(&mut event);
+            self.redactor().apply(&mut event);
             state.unstored.push(event.clone());
             event
         });
@@ -230,13 +230,13 @@ impl Recorder {
     }
 
     /// One that is not the open step, so that others can be taken before it ends. Returns its number.
-    pub(crate) fn begin_step_aside(&self, name: &str) -> u32 {
+    pub(crate) fn begin_detached_step(&self, name: &str) -> u32 {
         let number = self.state().run.steps.len() as u32 + 1;
         self.emit_in(Some(number), Body::StepStarted(StepStarted { name: Some(name.to_owned()) }));
         number
     }
 
-    pub(crate) fn keep_a_step_open(&self) {
+    pub(crate) fn ensure_step_open(&self) {
         if self.state().open_step.is_none() {
             self.begin_step();
         }
@@ -276,7 +276,7 @@ impl Recorder {
         self.state().storage.is_some()
     }
 
-    pub(crate) fn fault(&self) -> Option<String> {
+    pub(crate) fn write_error(&self) -> Option<String> {
         self.state().fault.clone()
     }
 
@@ -285,7 +285,7 @@ impl Recorder {
         read(&self.state().run)
     }
 
-    /// Ends the log, writes `meta.json`, and lets go of the lock.
+    /// Fatal the log, writes `meta.json`, and lets go of the lock.
     pub(crate) fn finish(&self, finished: RunFinished) -> Run {
         self.release();
         let duration_ms = Some(millis_since(self.state().began));
@@ -302,12 +302,12 @@ impl Recorder {
 }
 
 impl State {
-    /// Returns the run's events as `mask` leaves them.
-    fn redact(&mut self, mask: Mask) -> io::Result<Vec<Event>> {
-        self.unstored.iter_mut().for_each(|event| mask.apply(event));
+    /// Returns the run's events as `redactor` leaves them.
+    fn redact(&mut self, redactor: Mask) -> io::Result<Vec<Event>> {
+        self.unstored.iter_mut().for_each(|event| redactor.apply(event));
         let Some((storage, log)) = &mut self.storage else { return Ok(self.unstored.clone()) };
-        let stored = log.redact(mask.clone()).map_err(io::Error::other)?;
-        redact_folder(&storage.dir, &mask)?;
+        let stored = log.redact(redactor.clone()).map_err(io::Error::other)?;
+        redact_folder(&storage.dir, &redactor)?;
         Ok(stored)
     }
 

@@ -7,9 +7,9 @@ use events::{Action, Body, Bounds, Element, FailureKind, Point, ToolCalled, Tool
 use replay::{Cue, Move, Spot, Stroke, Target, Touch};
 use serde_json::json;
 
-use super::watching::elsewhere;
-use super::{Repeater, Stop};
-use crate::Deed;
+use super::waiting::page_mismatch;
+use super::{ReplayStop, Replayer};
+use crate::ManualAction;
 use crate::verdict::Verdict;
 
 fn on(screen: &Perception, spot: Spot) -> Point {
@@ -42,12 +42,12 @@ fn locate<'a>(target: &Target, screen: &'a Perception, aim: Aim) -> Option<(Poin
     Some(exact.map_or((middle, Some(element)), |exact| (exact, None)))
 }
 
-fn diverged(why: String) -> Stop {
-    Stop::Departure(FailureKind::Diverged, why)
+fn diverged(why: String) -> ReplayStop {
+    ReplayStop::Divergence(FailureKind::Diverged, why)
 }
 
-impl Repeater<'_, '_> {
-    pub(super) async fn make(&mut self, made: &Move, cue: &Cue) -> Result<(), Stop> {
+impl Replayer<'_, '_> {
+    pub(super) async fn make(&mut self, made: &Move, cue: &Cue) -> Result<(), ReplayStop> {
         let screen = self.reach(made.target(), cue).await?;
         if let Move::Touch(_, target) = made
             && let Some(is_on) = target.is_switched_otherwise(&screen.elements.elements)
@@ -56,14 +56,16 @@ impl Repeater<'_, '_> {
                 "{target} is {} already, so the phone began in another state",
                 if is_on { "on" } else { "off" }
             );
-            return Err(Stop::Departure(FailureKind::Unconfirmed, why));
+            return Err(ReplayStop::Divergence(FailureKind::Unconfirmed, why));
         }
         let done = if let Move::Wait { seconds } = made {
             self.wait(*seconds).await
         } else {
             self.toasts.note_action(cue.step);
             match self.act(self.deed(made, &screen)?).await {
-                Err(Stop::Departure(_, why)) if matches!(made, Move::Type { may_fail: true, .. }) => why,
+                Err(ReplayStop::Divergence(_, why)) if matches!(made, Move::Type { may_fail: true, .. }) => {
+                    why
+                }
                 done => done?,
             }
         };
@@ -72,22 +74,22 @@ impl Repeater<'_, '_> {
     }
 
     /// The expected page, with the target in reach.
-    async fn reach(&mut self, target: Option<&Target>, cue: &Cue) -> Result<Perception, Stop> {
+    async fn reach(&mut self, target: Option<&Target>, cue: &Cue) -> Result<Perception, ReplayStop> {
         let (place, aim) = (cue.place.as_ref(), self.session.setup.settings.aim);
         let has_target =
             |screen: &Perception| target.is_none_or(|target| locate(target, screen, aim).is_some());
-        let is_here = |screen: &Perception| elsewhere(place, screen).is_none();
+        let is_here = |screen: &Perception| page_mismatch(place, screen).is_none();
         if let Some(list) =
             target.filter(|target| target.selector.is_some()).and_then(|target| target.scroller.as_ref())
         {
             let can_scroll =
                 |screen: &Perception| screen.elements.elements.iter().any(|element| element.scrollable);
             let arrived = self
-                .wait_for_or_recognise(target, |now, _| {
+                .wait_for_target(target, |now, _| {
                     is_here(&now.perception) && (has_target(&now.perception) || can_scroll(&now.perception))
                 })
                 .await?;
-            if let Some(why) = elsewhere(place, &arrived.perception) {
+            if let Some(why) = page_mismatch(place, &arrived.perception) {
                 return Err(diverged(why));
             }
             let scrolled = self.scroll_until(arrived, Some(list), has_target).await?.perception;
@@ -96,30 +98,32 @@ impl Repeater<'_, '_> {
             }
         }
         let screen = self
-            .wait_for_or_recognise(target, |now, _| is_here(&now.perception) && has_target(&now.perception))
+            .wait_for_target(target, |now, _| is_here(&now.perception) && has_target(&now.perception))
             .await?
             .perception;
         let missing =
             target.filter(|_| !has_target(&screen)).map(|target| format!("{target} is not on the screen"));
-        elsewhere(place, &screen).or(missing).map_or(Ok(screen), |why| Err(diverged(why)))
+        page_mismatch(place, &screen).or(missing).map_or(Ok(screen), |why| Err(diverged(why)))
     }
 
-    fn deed<'s>(&self, made: &Move, shown: &'s Perception) -> Result<Deed<'s>, Stop> {
+    fn deed<'s>(&self, made: &Move, shown: &'s Perception) -> Result<ManualAction<'s>, ReplayStop> {
         let located = made.target().and_then(|target| locate(target, shown, self.session.setup.settings.aim));
         let (point, index) =
             (located.map(|(point, _)| point), located.and_then(|(_, element)| element?.index));
         let ends = |stroke: &Stroke| (on(shown, stroke.from), on(shown, stroke.to), stroke.duration_ms);
-        let refused = |why: String| Stop::from(Verdict::failure(FailureKind::Setup, why));
-        Ok(Deed::Plain(match made {
+        let refused = |why: String| ReplayStop::from(Verdict::failure(FailureKind::Setup, why));
+        Ok(ManualAction::Plain(match made {
             Move::Touch(touch, target) => match (touch, index, point.unwrap_or(on(shown, target.spot))) {
-                (Touch::Tap, Some(index), _) => return Ok(Deed::Tap { index, shown }),
+                (Touch::Tap, Some(index), _) => return Ok(ManualAction::Tap { index, shown }),
                 (Touch::Tap, None, point) => Action::Tap(point),
                 (Touch::DoubleTap, _, point) => Action::DoubleTap(point),
                 (Touch::LongPress, _, point) => Action::LongPress(point),
             },
             Move::Type { text, clear, .. } => {
                 match (self.session.recorder.text_to_type(text).map_err(refused)?, index) {
-                    (text, Some(index)) => return Ok(Deed::TypeInto { index, shown, text, clear: *clear }),
+                    (text, Some(index)) => {
+                        return Ok(ManualAction::TypeInto { index, shown, text, clear: *clear });
+                    }
                     (text, None) => Action::InputText { text, into: point, clear: *clear },
                 }
             }

@@ -4,23 +4,23 @@ use device::{Capture, Likeness, Perception, Picture};
 use events::{FailureKind, PhaseName, RunFiles};
 use replay::{Check, Claim, Cue, Finding, Place, RecentToasts};
 
-use super::watching::elsewhere;
-use super::{Repeater, Stop};
+use super::waiting::page_mismatch;
+use super::{ReplayStop, Replayer};
 use crate::case::observe;
-use crate::tools::Fault;
+use crate::tools::ToolError;
 use crate::verdict::Verdict;
 
-const PAUSE_BEFORE_ASSERTING_AGAIN: std::time::Duration = std::time::Duration::from_secs(2);
+const RECHECK_DELAY: std::time::Duration = std::time::Duration::from_secs(2);
 
-fn unconfirmed(why: String) -> Stop {
-    Stop::Departure(FailureKind::Unconfirmed, why)
+fn unconfirmed(why: String) -> ReplayStop {
+    ReplayStop::Divergence(FailureKind::Unconfirmed, why)
 }
 
-impl Repeater<'_, '_> {
-    pub(super) async fn confirm(&mut self, claim: &Claim, place: Option<&Place>) -> Result<(), Stop> {
+impl Replayer<'_, '_> {
+    pub(super) async fn confirm(&mut self, claim: &Claim, place: Option<&Place>) -> Result<(), ReplayStop> {
         // What must not be there may be on its way.
         if claim.checks.iter().any(|check| matches!(check, Check::Absent { .. })) {
-            tokio::time::sleep(PAUSE_BEFORE_ASSERTING_AGAIN.min(self.replay.patience)).await;
+            tokio::time::sleep(RECHECK_DELAY.min(self.replay.patience)).await;
         }
         let (passed, evidence) = match self.examine(claim, place).await? {
             Finding::Holds => (true, claim.checks.iter().map(Check::to_string).collect::<Vec<_>>().join(" ")),
@@ -33,7 +33,7 @@ impl Repeater<'_, '_> {
             }
         };
         if let Some(case) = &mut self.case
-            && let Some(number) = case.checkpoints.number_of(&claim.text, &self.session.recorder.mask())
+            && let Some(number) = case.checkpoints.number_of(&claim.text, &self.session.recorder.redactor())
         {
             if let Some(verdict) =
                 case.checkpoints.record_rule(self.session, number, passed, evidence.clone())
@@ -47,7 +47,7 @@ impl Repeater<'_, '_> {
         Ok(())
     }
 
-    async fn examine(&mut self, claim: &Claim, place: Option<&Place>) -> Result<Finding, Stop> {
+    async fn examine(&mut self, claim: &Claim, place: Option<&Place>) -> Result<Finding, ReplayStop> {
         let screenshot = claim.screenshot.as_ref().filter(|_| claim.requires_picture().is_some());
         let recorded = screenshot.and_then(|name| RunFiles::new(&self.replay.folder).read(name).ok());
         let annotation = self.session.setup.settings.capture.annotation;
@@ -77,11 +77,11 @@ impl Repeater<'_, '_> {
             }
         };
         let holds = |now: &Capture, toasts: &RecentToasts| {
-            elsewhere(place, &now.perception).is_none() && judge(now, toasts) == Finding::Holds
+            page_mismatch(place, &now.perception).is_none() && judge(now, toasts) == Finding::Holds
         };
         let capture = self.wait_for(holds).await?;
-        if let Some(why) = elsewhere(place, &capture.perception) {
-            return Err(Stop::Departure(FailureKind::Diverged, why));
+        if let Some(why) = page_mismatch(place, &capture.perception) {
+            return Err(ReplayStop::Divergence(FailureKind::Diverged, why));
         }
         let finding = judge(&capture, &self.toasts);
         let is_about_one_screen = claim.checks.iter().any(|check| matches!(check, Check::WholeScreen { .. }));
@@ -92,7 +92,11 @@ impl Repeater<'_, '_> {
     }
 
     /// An element that lay in a list may have moved out of sight. Each is looked for on every screen that goes by.
-    async fn examine_while_scrolling(&mut self, claim: &Claim, capture: Capture) -> Result<Finding, Stop> {
+    async fn examine_while_scrolling(
+        &mut self,
+        claim: &Claim,
+        capture: Capture,
+    ) -> Result<Finding, ReplayStop> {
         let toasts = self.toasts.clone();
         let first = observe(&capture.perception, &toasts);
         let mut unmet: Vec<_> = claim.checks.iter().map(|check| (check, check.against(&first))).collect();
@@ -110,10 +114,10 @@ impl Repeater<'_, '_> {
     }
 
     /// Taps that were delivered prove nothing: each checkpoint must have held, and each assertion.
-    pub(super) async fn conclude(&mut self, cues: &[Cue]) -> Result<(), Stop> {
+    pub(super) async fn conclude(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
         let has_checked = cues.iter().any(|cue| cue.as_claim().is_some());
         if self.screen.is_none() {
-            self.look().await?;
+            self.observe().await?;
         }
         let proves_nothing =
             || unconfirmed("The recording has nothing by which to confirm a pass.".to_owned());
@@ -130,10 +134,10 @@ impl Repeater<'_, '_> {
         }
         // An assertion that is false is judged once more, and that ends the case.
         loop {
-            match case.check_claim(self.session, true).await {
+            match case.check_completion(self.session, true).await {
                 Ok(()) => return Ok(()),
-                Err(Fault::Ends(verdict)) => return Err(verdict.into()),
-                Err(_) => tokio::time::sleep(PAUSE_BEFORE_ASSERTING_AGAIN.min(self.replay.patience)).await,
+                Err(ToolError::Fatal(verdict)) => return Err(verdict.into()),
+                Err(_) => tokio::time::sleep(RECHECK_DELAY.min(self.replay.patience)).await,
             }
         }
     }

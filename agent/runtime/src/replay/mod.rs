@@ -3,7 +3,7 @@
 mod acting;
 mod checking;
 mod plan;
-mod watching;
+mod waiting;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -13,14 +13,14 @@ use std::time::Duration;
 use device::Perception;
 use events::{Action, AgentNoticeKind, FailureKind, Key, LAUNCHER, PhaseName, Run, Step};
 use replay::{Cue, Move, Place, RecentToasts, Script, Target, What};
-use watching::elsewhere;
+use waiting::page_mismatch;
 
-use crate::Deed;
-use crate::case::CaseWatch;
+use crate::ManualAction;
+use crate::case::PhaseMonitor;
 use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
 
-const MOST_CHANGES_TOLD: usize = 4;
+const MAX_CHANGES_LISTED: usize = 4;
 
 pub struct Replay {
     pub script: Script,
@@ -32,13 +32,13 @@ pub struct Replay {
     pub patience: Duration,
 }
 
-enum Stop {
+enum ReplayStop {
     Verdict(Verdict),
     /// What a model might get past. The kind is `Diverged` or `Unconfirmed`.
-    Departure(FailureKind, String),
+    Divergence(FailureKind, String),
 }
 
-impl<T: Into<Verdict>> From<T> for Stop {
+impl<T: Into<Verdict>> From<T> for ReplayStop {
     fn from(verdict: T) -> Self {
         Self::Verdict(verdict.into())
     }
@@ -52,10 +52,10 @@ pub(crate) struct Handover {
     pub history: Vec<String>,
 }
 
-struct Repeater<'a, 'case> {
+struct Replayer<'a, 'case> {
     session: &'a Session<'a>,
     replay: &'a Replay,
-    case: Option<&'a mut CaseWatch<'case>>,
+    case: Option<&'a mut PhaseMonitor<'case>>,
     /// That of the open step.
     screen: Option<Perception>,
     /// The screen on which the last action was made.
@@ -71,7 +71,7 @@ impl Replay {
     pub(crate) async fn repeat(
         &self,
         session: &Session<'_>,
-        case: Option<&mut CaseWatch<'_>>,
+        case: Option<&mut PhaseMonitor<'_>>,
     ) -> UntilVerdict<Handover> {
         let phase = case.as_ref().map(|case| case.phase);
         let begun = session
@@ -79,14 +79,14 @@ impl Replay {
             .with_run(|run| run.phases.iter().filter(|begun| Some(begun.name) == phase).count());
         let part = self.script.parts_of(phase).find(|part| part.stage == begun.saturating_sub(1));
         let (history, toasts, evidence) = Default::default();
-        let mut repeater =
-            Repeater { session, replay: self, case, screen: None, acted_on: None, toasts, history, evidence };
-        let (kind, why) = match repeater.follow(part.map_or(&[], |part| &part.cues)).await {
+        let mut replayer =
+            Replayer { session, replay: self, case, screen: None, acted_on: None, toasts, history, evidence };
+        let (kind, why) = match replayer.follow(part.map_or(&[], |part| &part.cues)).await {
             Ok(()) => {
-                return Err(Verdict::passed(format!("Replayed. {}", repeater.evidence).trim()));
+                return Err(Verdict::passed(format!("Replayed. {}", replayer.evidence).trim()));
             }
-            Err(Stop::Verdict(verdict)) => return Err(verdict),
-            Err(Stop::Departure(kind, why)) => (kind, why),
+            Err(ReplayStop::Verdict(verdict)) => return Err(verdict),
+            Err(ReplayStop::Divergence(kind, why)) => (kind, why),
         };
         session.recorder.notice(AgentNoticeKind::Divergence, &why);
         if !self.heals {
@@ -97,15 +97,15 @@ impl Replay {
             ));
         }
         session.recorder.finish_step();
-        if let Some(case) = repeater.case {
-            case.checkpoints.toasts = repeater.toasts;
+        if let Some(case) = replayer.case {
+            case.checkpoints.toasts = replayer.toasts;
         }
-        Ok(Handover { why, history: repeater.history })
+        Ok(Handover { why, history: replayer.history })
     }
 }
 
-impl Repeater<'_, '_> {
-    async fn follow(&mut self, cues: &[Cue]) -> Result<(), Stop> {
+impl Replayer<'_, '_> {
+    async fn follow(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
         if self.case.is_none() {
             self.go_to_the_start(cues).await?;
         }
@@ -126,12 +126,12 @@ impl Repeater<'_, '_> {
                 What::Check(claim) => self.confirm(claim, cue.place.as_ref()).await,
             };
             followed.map_err(|stop| match stop {
-                Stop::Departure(kind, why) => {
-                    Stop::Departure(kind, format!("At the recording's step {}, {why}.", cue.step))
+                ReplayStop::Divergence(kind, why) => {
+                    ReplayStop::Divergence(kind, format!("At the recording's step {}, {why}.", cue.step))
                 }
                 verdict => verdict,
             })?;
-            if let Some(fault) = self.session.recorder.fault() {
+            if let Some(fault) = self.session.recorder.write_error() {
                 return Err(Verdict::failure(
                     FailureKind::Setup,
                     format!("The run cannot be recorded: {fault}"),
@@ -143,30 +143,35 @@ impl Repeater<'_, '_> {
     }
 
     /// An app opens on the page where it was left, which for a goal may be any. One that has the first target will do.
-    async fn start_afresh_unless_at(&mut self, place: &Place, target: Option<&Target>) -> Result<(), Stop> {
+    async fn start_afresh_unless_at(
+        &mut self,
+        place: &Place,
+        target: Option<&Target>,
+    ) -> Result<(), ReplayStop> {
         let is_in_the_app = |screen: &Perception| screen.app.as_ref() == Some(&place.app);
         let will_do = |screen: &Perception| {
-            elsewhere(Some(place), screen).is_none()
+            page_mismatch(Some(place), screen).is_none()
                 || (is_in_the_app(screen)
                     && target.is_some_and(|target| target.find(&screen.elements.elements).is_some()))
         };
         let screen = self.wait_for(|now, _| will_do(&now.perception)).await?.perception;
         if is_in_the_app(&screen) && !will_do(&screen) {
-            self.act(Deed::Plain(Action::StopApp { package: place.app.clone() })).await?;
-            self.look().await?;
-            self.act(Deed::Plain(Action::StartApp { package: place.app.clone(), ability: None })).await?;
+            self.act(ManualAction::Plain(Action::StopApp { package: place.app.clone() })).await?;
+            self.observe().await?;
+            self.act(ManualAction::Plain(Action::StartApp { package: place.app.clone(), ability: None }))
+                .await?;
         }
         Ok(())
     }
 
     /// A goal, unlike a case, began wherever the phone happened to be.
-    async fn go_to_the_start(&mut self, cues: &[Cue]) -> Result<(), Stop> {
+    async fn go_to_the_start(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
         let Some(start) = cues.first().and_then(|first| first.place.as_ref()) else { return Ok(()) };
-        if self.look().await?.perception.app.as_ref() == Some(&start.app) {
+        if self.observe().await?.perception.app.as_ref() == Some(&start.app) {
             return Ok(());
         }
         let open = Action::StartApp { package: start.app.clone(), ability: None };
-        self.act(Deed::Plain(if start.app == LAUNCHER { Action::PressKey(Key::HOME) } else { open }))
+        self.act(ManualAction::Plain(if start.app == LAUNCHER { Action::PressKey(Key::HOME) } else { open }))
             .await
             .map(drop)
     }
@@ -174,7 +179,7 @@ impl Repeater<'_, '_> {
 
 impl Handover {
     /// What changed, for a person to accept. `steps` are the agent's.
-    pub fn healed_by(&self, steps: &[Step]) -> String {
+    pub fn describe_healing(&self, steps: &[Step]) -> String {
         let calls = steps
             .iter()
             .flat_map(|step| &step.tools)
@@ -185,11 +190,11 @@ impl Handover {
         match done.len() {
             0 => format!("{} The model judged that it holds.", self.why),
             count => {
-                let more = if count > MOST_CHANGES_TOLD { " …" } else { "" };
+                let more = if count > MAX_CHANGES_LISTED { " …" } else { "" };
                 format!(
                     "{} The agent went on: {}{more}",
                     self.why,
-                    done[..count.min(MOST_CHANGES_TOLD)].join(" ")
+                    done[..count.min(MAX_CHANGES_LISTED)].join(" ")
                 )
             }
         }

@@ -10,7 +10,7 @@ const MARKS: [&str; 3] = ["Checkpoint:", "检查点：", "检查点:"];
 
 impl CasePlan {
     /// `None` for a goal. The suite's card and rules were not recorded.
-    pub fn as_recorded(started: &RunStarted, script: &Script) -> Result<Option<Self>, String> {
+    pub fn from_recording(started: &RunStarted, script: &Script) -> Result<Option<Self>, String> {
         if !script.skills.is_empty() || script.parts.iter().any(|part| part.stage > 0) {
             return Err("it has skills or several stages, which only `test --replay` repeats".to_owned());
         }
@@ -24,9 +24,9 @@ impl CasePlan {
             id: case.case_id.clone(),
             title: started.goal.clone().unwrap_or_default(),
             app: started.app.clone().ok_or("it does not name the app under test")?,
-            preconditions: Vec::from_iter(case.preconditions.as_deref().and_then(Stage::of_text)),
+            preconditions: Vec::from_iter(case.preconditions.as_deref().and_then(Stage::from_text)),
             assertions: assertions.unwrap_or_default(),
-            postconditions: Vec::from_iter(case.postconditions.as_deref().and_then(Stage::of_text)),
+            postconditions: Vec::from_iter(case.postconditions.as_deref().and_then(Stage::from_text)),
             ..Self::default()
         };
         let (mut steps, mut number) = (Vec::new(), 0);

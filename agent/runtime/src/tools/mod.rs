@@ -1,70 +1,71 @@
 //! The model's tools.
 
-mod arguments;
-mod catalogue;
-mod on_phone;
+mod app_lookup;
+mod call;
+mod phone;
+mod raw_arguments;
 mod scrolling;
 
-pub(crate) use arguments::Arguments;
-pub(crate) use catalogue::{Audience, offered};
-pub use catalogue::{is_a_tool, withholdable_tools};
+pub(crate) use call::{Audience, offered};
+pub use call::{is_a_tool, withholdable_tools};
 use device::{DeviceError, TargetError};
 use events::LlmReplied;
 use llm::Message;
-pub(crate) use on_phone::{
-    Aimed, aim, carry_out, find_on_later_screen, is_a_tap, is_typing, takes_a_password,
+pub(crate) use phone::{
+    ResolvedTarget, aim, execute, find_on_later_screen, is_a_tap, is_password_input, is_typing,
 };
+pub(crate) use raw_arguments::Arguments;
 
 use crate::verdict::Verdict;
 
 /// Why a tool call did not work. All but the last are told to the model, which goes on.
 #[derive(Debug)]
-pub(crate) enum Fault {
+pub(crate) enum ToolError {
     /// The call makes no sense: an unknown tool, a bad argument, a number that is not on the screen.
     Invalid(String),
     /// Its coordinates are not on the screen, as happens when the model uses other units.
-    OutsideTheScreen(String),
+    OutsideScreen(String),
     /// It makes sense, but not now.
     Refused(String),
     /// The phone did not do it.
-    Phone(String),
-    Ends(Verdict),
+    Device(String),
+    Fatal(Verdict),
 }
 
-impl Fault {
+impl ToolError {
     pub fn text(&self) -> &str {
         match self {
-            Self::Invalid(text) | Self::OutsideTheScreen(text) | Self::Refused(text) | Self::Phone(text) => {
+            Self::Invalid(text) | Self::OutsideScreen(text) | Self::Refused(text) | Self::Device(text) => {
                 text
             }
-            Self::Ends(verdict) => &verdict.reason,
+            Self::Fatal(verdict) => &verdict.reason,
         }
     }
 }
 
-impl From<DeviceError> for Fault {
+impl From<DeviceError> for ToolError {
     fn from(error: DeviceError) -> Self {
         match error {
-            DeviceError::Lost(_) | DeviceError::PinRefused => Self::Ends(error.into()),
+            DeviceError::Lost(_) | DeviceError::PinRefused => Self::Fatal(error.into()),
             DeviceError::Invalid(why) => Self::Invalid(why),
-            _ => Self::Phone(error.to_string()),
+            _ => Self::Device(error.to_string()),
         }
     }
 }
 
-impl From<TargetError> for Fault {
+impl From<TargetError> for ToolError {
     fn from(error: TargetError) -> Self {
         match error {
             TargetError::Covered(_) | TargetError::OffScreen(_) => Self::Refused(error.to_string()),
-            TargetError::Outside { .. } => Self::OutsideTheScreen(error.to_string()),
+            TargetError::Outside { .. } => Self::OutsideScreen(error.to_string()),
             TargetError::NoSuchIndex { .. } => Self::Invalid(error.to_string()),
         }
     }
 }
 
-impl From<Verdict> for Fault {
+impl From<Verdict> for ToolError {
     fn from(verdict: Verdict) -> Self {
-        Self::Ends(verdict)
+        Self::Fatal(verdict)
     }
 }
 

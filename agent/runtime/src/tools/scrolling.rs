@@ -5,12 +5,12 @@ use events::{Action, Bounds, Point};
 use replay::{Match, Spot, elements_with_text, scroller_in};
 use serde::Deserialize;
 
-use super::{Arguments, Fault};
-use crate::eyes::is_the_same_screen;
+use super::{Arguments, ToolError};
+use crate::screen_observer::is_same_screen;
 use crate::session::Session;
 
 /// This is the limit in each direction, because a feed has no end.
-const MOST_SWIPES: usize = 30;
+const MAX_SWIPES: usize = 30;
 /// A slower swipe stops where the finger does, so that nothing goes by unseen.
 const SWIPE_MS: u32 = 600;
 
@@ -25,7 +25,7 @@ enum Direction {
 }
 
 impl Direction {
-    fn of(arguments: &Arguments) -> Result<Option<Self>, Fault> {
+    fn of(arguments: &Arguments) -> Result<Option<Self>, ToolError> {
         arguments.optional("direction", "down, up, left or right")
     }
 
@@ -53,7 +53,7 @@ pub(super) async fn scroll(
     session: &Session<'_>,
     arguments: &Arguments,
     screen: &Perception,
-) -> Result<String, Fault> {
+) -> Result<String, ToolError> {
     let direction = Direction::of(arguments)?.unwrap_or(Direction::Down);
     session.device.act(&direction.swipe_in(main_area(screen))).await?;
     Ok("Scrolled.".to_owned())
@@ -63,7 +63,7 @@ pub(super) async fn scroll_to(
     session: &Session<'_>,
     arguments: &Arguments,
     screen: &Perception,
-) -> Result<String, Fault> {
+) -> Result<String, ToolError> {
     let words = arguments.text("text")?;
     let directions =
         Direction::of(arguments)?.map_or(vec![Direction::Down, Direction::Up], |only| vec![only]);
@@ -73,17 +73,17 @@ pub(super) async fn scroll_to(
     };
     let (mut screen, mut has_reached_the_ends) = (screen.clone(), true);
     for direction in directions {
-        for swipes in 1..=MOST_SWIPES {
+        for swipes in 1..=MAX_SWIPES {
             // An element that the list's edge cuts off has its whole bounds beside the visible ones.
             if found_on(&screen).contains(&None) {
                 break;
             }
             session.device.act(&direction.swipe_in(main_area(&screen))).await?;
-            let before = std::mem::replace(&mut screen, session.eyes.glance().await?);
-            if is_the_same_screen(&before, &screen) {
+            let before = std::mem::replace(&mut screen, session.observer.capture_unrecorded().await?);
+            if is_same_screen(&before, &screen) {
                 break;
             }
-            has_reached_the_ends &= swipes < MOST_SWIPES;
+            has_reached_the_ends &= swipes < MAX_SWIPES;
         }
         if !found_on(&screen).is_empty() {
             return Ok(format!("{} is on the screen now.", Quoted(&words)));
@@ -92,9 +92,9 @@ pub(super) async fn scroll_to(
     let how_far = if has_reached_the_ends {
         "to the end of the list".to_owned()
     } else {
-        format!("{MOST_SWIPES} times")
+        format!("{MAX_SWIPES} times")
     };
-    Err(Fault::Refused(format!(
+    Err(ToolError::Refused(format!(
         "no element with the text {} came by, after scrolling {how_far}",
         Quoted(&words)
     )))

@@ -6,12 +6,12 @@ use llm::{ErrorKind, Flaw, Message, Reply, Request};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::freshness::{Watched, thinking_time, watch};
-use super::{Pursuit, Warning, Waste, changes, history};
+use super::freshness::{ScreenStatus, thinking_time, watch};
+use super::{StepLoop, Warning, WastedStep, changes, history};
 use crate::Role;
-use crate::eyes::Seen;
+use crate::screen_observer::RecordedScreen;
 use crate::skill_calls::as_tool;
-use crate::tools::{Arguments, Audience, Fault, correction, offered};
+use crate::tools::{Arguments, Audience, ToolError, correction, offered};
 use crate::verdict::{UntilVerdict, Verdict};
 
 const MANAGER_ATTEMPTS: usize = 3;
@@ -24,7 +24,7 @@ struct PlanItem {
     status: String,
 }
 
-impl Pursuit<'_> {
+impl StepLoop<'_> {
     fn request(&self, audience: Audience, middle: Vec<Message>, end: Vec<Message>) -> UntilVerdict<Request> {
         let settings = &self.session.setup.settings;
         let template = match audience {
@@ -106,7 +106,7 @@ impl Pursuit<'_> {
     async fn ask_about(
         &mut self,
         audience: Audience,
-        seen: &mut Seen,
+        seen: &mut RecordedScreen,
     ) -> UntilVerdict<(Message, Request, Reply)> {
         let (session, trail_length) = (self.session, self.trail.len());
         loop {
@@ -116,11 +116,11 @@ impl Pursuit<'_> {
                 let _signal = replied.drop_guard_ref();
                 self.ask_with_history(audience, &observation).await
             };
-            let (asked, watched) = tokio::join!(asking, watch(&session.eyes, seen, expected, &replied));
+            let (asked, watched) = tokio::join!(asking, watch(&session.observer, seen, expected, &replied));
             asked.iter().for_each(|(_, reply)| self.hide_passwords_in(reply.runnable_calls(), seen));
             let mut later = match watched? {
-                Watched::Moved(later) => *later,
-                Watched::Settled(last_read) => {
+                ScreenStatus::Moved(later) => *later,
+                ScreenStatus::Settled(last_read) => {
                     self.warnings.clear();
                     self.last_read = Some(last_read);
                     let has_changed =
@@ -133,19 +133,25 @@ impl Pursuit<'_> {
                 AgentNoticeKind::Moved,
                 "The screen changed while the model was thinking, so it is asked again.",
             );
-            self.task.case.iter_mut().try_for_each(|case| case.hear(&later.notices))?;
+            self.task.case.iter_mut().try_for_each(|case| case.check_notices(&later.notices))?;
             later.notices.splice(..0, std::mem::take(&mut seen.notices));
             self.trail.truncate(trail_length);
             *seen = later;
         }
     }
 
-    pub(super) async fn direct_turn(&mut self, seen: &mut Seen) -> UntilVerdict<Option<Waste>> {
+    pub(super) async fn direct_turn(
+        &mut self,
+        seen: &mut RecordedScreen,
+    ) -> UntilVerdict<Option<WastedStep>> {
         let (_, request, reply) = self.ask_about(Audience::Direct, seen).await?;
         self.act_on(&request, &reply, reply.runnable_calls(), seen).await
     }
 
-    pub(super) async fn judging_turn(&mut self, seen: &mut Seen) -> UntilVerdict<Option<Waste>> {
+    pub(super) async fn judging_turn(
+        &mut self,
+        seen: &mut RecordedScreen,
+    ) -> UntilVerdict<Option<WastedStep>> {
         let (_, mut request, mut reply) = self.ask_about(Audience::Judge, seen).await?;
         if !reply.runnable_calls().iter().any(|call| request.tools.iter().any(|tool| tool.name == call.name))
         {
@@ -158,14 +164,17 @@ impl Pursuit<'_> {
         self.act_on(&request, &reply, reply.runnable_calls(), seen).await
     }
 
-    pub(super) async fn managed_turn(&mut self, seen: &mut Seen) -> UntilVerdict<Option<Waste>> {
+    pub(super) async fn managed_turn(
+        &mut self,
+        seen: &mut RecordedScreen,
+    ) -> UntilVerdict<Option<WastedStep>> {
         let (observation, mut request, mut reply) = self.ask_about(Audience::Manager, seen).await?;
         let mut attempts = 1;
         let plan = loop {
             match plan_of(&reply) {
                 Ok(plan) => break plan,
                 Err(fault) if attempts == MANAGER_ATTEMPTS => {
-                    return Ok(Some(Waste { blames: FailureKind::Model, why: fault.text().to_owned() }));
+                    return Ok(Some(WastedStep { blames: FailureKind::Model, why: fault.text().to_owned() }));
                 }
                 Err(fault) => request.messages.extend(correction(reply.event, fault.text())),
             }
@@ -199,11 +208,11 @@ impl Pursuit<'_> {
         request: &Request,
         reply: &Reply,
         calls: &[ToolRequest],
-        seen: &Seen,
-    ) -> UntilVerdict<Option<Waste>> {
+        seen: &RecordedScreen,
+    ) -> UntilVerdict<Option<WastedStep>> {
         if calls.is_empty() {
             self.warnings.push(Warning::NoCall);
-            return Ok(Some(Waste { blames: FailureKind::Model, why: why_no_call(reply).to_owned() }));
+            return Ok(Some(WastedStep { blames: FailureKind::Model, why: why_no_call(reply).to_owned() }));
         }
         self.run_calls(calls, &reply.event.call_id, &request.tools, seen).await
     }
@@ -221,10 +230,10 @@ fn why_no_call(reply: &Reply) -> &'static str {
 }
 
 /// The plan as a checklist, and its first open item. `None` if the reply only judges.
-fn plan_of(reply: &Reply) -> Result<Option<(String, String)>, Fault> {
+fn plan_of(reply: &Reply) -> Result<Option<(String, String)>, ToolError> {
     let calls = reply.runnable_calls();
     let judges = calls.iter().any(|call| matches!(call.name.as_str(), "complete" | "checkpoint"));
-    let unusable = |why: &str| if judges { Ok(None) } else { Err(Fault::Invalid(why.to_owned())) };
+    let unusable = |why: &str| if judges { Ok(None) } else { Err(ToolError::Invalid(why.to_owned())) };
     let Some(plan) = calls.iter().rfind(|call| call.name == "plan") else {
         return unusable(if calls.is_empty() {
             why_no_call(reply)

@@ -6,7 +6,7 @@ mod freshness;
 mod history;
 mod judging;
 mod messages;
-mod misses;
+mod missed_taps;
 mod outage;
 mod stuck;
 mod turns;
@@ -15,32 +15,32 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use events::{AgentNoticeKind, FailureKind, PhaseName};
-use misses::MissedTaps;
+use missed_taps::MissedTaps;
 use outage::outage_of;
 use serde::Serialize;
-use stuck::{Progress, StuckWatch};
+use stuck::{Progress, StuckDetector};
 
 use crate::AnswerSchema;
-use crate::case::CaseWatch;
-use crate::eyes::Seen;
+use crate::case::PhaseMonitor;
 use crate::replay::Handover;
+use crate::screen_observer::RecordedScreen;
 use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
 
 /// After so many steps in a row that came to nothing, the model or the phone is taken to be broken.
-const MOST_WASTED_STEPS: u32 = 5;
+const MAX_WASTED_STEPS: u32 = 5;
 
 /// A goal, or a phase of a case. Each starts with no memory of the one before.
 pub(crate) struct Task<'a> {
     pub goal: &'a str,
     pub answer: Option<&'a AnswerSchema>,
-    pub case: Option<CaseWatch<'a>>,
+    pub case: Option<PhaseMonitor<'a>>,
     /// In place of the settings'.
     pub timeout: Option<Duration>,
 }
 
 impl<'a> Task<'a> {
-    pub fn of(goal: &'a str) -> Self {
+    pub fn new(goal: &'a str) -> Self {
         Self { goal, answer: None, case: None, timeout: None }
     }
 
@@ -61,13 +61,13 @@ pub(crate) enum Warning {
 }
 
 /// Why a step came to nothing.
-struct Waste {
+struct WastedStep {
     /// `Model` or `Device`.
     blames: FailureKind,
     why: String,
 }
 
-struct Pursuit<'a> {
+struct StepLoop<'a> {
     session: &'a Session<'a>,
     task: Task<'a>,
     /// The position of its first step among the run's.
@@ -78,7 +78,7 @@ struct Pursuit<'a> {
     /// The message with the goal, which stays the same so that it can be cached.
     opening: String,
     handover: Option<Handover>,
-    before: Option<Seen>,
+    before: Option<RecordedScreen>,
     /// The latest read of the screen, until a call is aimed at it.
     last_read: Option<freshness::LastRead>,
 
@@ -86,14 +86,14 @@ struct Pursuit<'a> {
     trail: Vec<(Option<String>, String)>,
     cards: HashMap<String, Option<String>>,
     warnings: Vec<Warning>,
-    stuck: StuckWatch,
+    stuck: StuckDetector,
     taps: MissedTaps,
-    wasted: Vec<Waste>,
+    wasted: Vec<WastedStep>,
 }
 
-pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
+pub(crate) async fn run_goal(session: &Session<'_>, task: Task<'_>) -> Verdict {
     let limit = task.timeout.unwrap_or(session.setup.settings.timeout);
-    let mut pursuit = Pursuit {
+    let mut step_loop = StepLoop {
         session,
         first_step: session.recorder.with_run(|run| run.steps.len()),
         steps_taken: 0,
@@ -106,38 +106,39 @@ pub(crate) async fn pursue(session: &Session<'_>, task: Task<'_>) -> Verdict {
         trail: Vec::new(),
         cards: HashMap::new(),
         warnings: Vec::new(),
-        stuck: StuckWatch::new(task.goal),
+        stuck: StuckDetector::new(task.goal),
         taps: MissedTaps::default(),
         wasted: Vec::new(),
         task,
     };
     // The future is boxed, and its type erased, because its nesting would pass the compiler's limit in each caller.
-    let until_verdict: futures::future::BoxFuture<_> = Box::pin(pursuit.until_verdict());
+    let until_verdict: futures::future::BoxFuture<_> = Box::pin(step_loop.until_verdict());
     let outcome = session.cancel.run_until_cancelled(tokio::time::timeout(limit, until_verdict)).await;
     session.recorder.release();
     let verdict = match outcome {
         None => Verdict::interrupted(),
-        Some(Err(_)) => pursuit.timed_out(limit),
+        Some(Err(_)) => step_loop.timed_out(limit),
         Some(Ok(Err(verdict))) => verdict,
     };
-    let verdict = match &mut pursuit.task.case {
+    let verdict = match &mut step_loop.task.case {
         Some(case) if case.checkpoints.failed().is_empty() => {
-            pursuit.taps.explain(case.conclude(session, verdict))
+            step_loop.taps.explain(case.conclude(session, verdict))
         }
         // Taps that missed later on do not take back a checkpoint that had failed before.
         Some(case) => case.conclude(session, verdict),
-        None => pursuit.taps.explain(verdict),
+        None => step_loop.taps.explain(verdict),
     };
 
-    if let Some(handover) = pursuit.handover.filter(|_| verdict.is_passed()) {
-        let changes = session.recorder.with_run(|run| handover.healed_by(&run.steps[pursuit.first_step..]));
+    if let Some(handover) = step_loop.handover.filter(|_| verdict.is_passed()) {
+        let changes =
+            session.recorder.with_run(|run| handover.describe_healing(&run.steps[step_loop.first_step..]));
         session.recorder.notice(AgentNoticeKind::Healed, changes);
     }
     session.recorder.finish_step();
     verdict
 }
 
-impl Pursuit<'_> {
+impl StepLoop<'_> {
     async fn until_verdict(&mut self) -> UntilVerdict<std::convert::Infallible> {
         if let Some(replay) = self.session.replay {
             self.handover = Some(replay.repeat(self.session, self.task.case.as_mut()).await?);
@@ -166,23 +167,23 @@ impl Pursuit<'_> {
         Err(self.final_chance(no_verdict).await?)
     }
 
-    async fn begin_step(&mut self) -> UntilVerdict<Seen> {
+    async fn begin_step(&mut self) -> UntilVerdict<RecordedScreen> {
         self.steps_taken += 1;
         self.session.recorder.begin_step();
-        let mut seen = self.session.eyes.look_early().await?;
+        let mut seen = self.session.observer.observe_early().await?;
         if let Some(case) = &mut self.task.case
             && let Some(warning) = case.inspect(self.session, &seen).await?
         {
             self.warnings.push(warning);
             if warning == Warning::Relaunched {
-                seen = self.session.eyes.look().await?;
-                case.hear(&seen.notices)?;
+                seen = self.session.observer.observe().await?;
+                case.check_notices(&seen.notices)?;
             }
         }
         Ok(seen)
     }
 
-    fn end_step(&mut self, seen: Seen, waste: Option<Waste>) -> UntilVerdict<Progress> {
+    fn end_step(&mut self, seen: RecordedScreen, waste: Option<WastedStep>) -> UntilVerdict<Progress> {
         let recorder = self.session.recorder;
         recorder.release();
         let progress = recorder
@@ -201,16 +202,18 @@ impl Pursuit<'_> {
             Some(waste) => self.wasted.push(waste),
             None => self.wasted.clear(),
         }
-        if let Some(broken) = self.broken_rig().filter(|_| self.wasted.len() >= MOST_WASTED_STEPS as usize) {
+        if let Some(broken) =
+            self.wasted_steps_verdict().filter(|_| self.wasted.len() >= MAX_WASTED_STEPS as usize)
+        {
             return Err(broken);
         }
-        recorder.fault().map_or(Ok(progress), |fault| {
+        recorder.write_error().map_or(Ok(progress), |fault| {
             Err(Verdict::failure(FailureKind::Setup, format!("The run cannot be recorded: {fault}")))
         })
     }
 
-    fn broken_rig(&self) -> Option<Verdict> {
-        let Waste { blames, why } = self.wasted.last()?;
+    fn wasted_steps_verdict(&self) -> Option<Verdict> {
+        let WastedStep { blames, why } = self.wasted.last()?;
         let who = if *blames == FailureKind::Model {
             "The model gave no usable call"
         } else {
@@ -230,7 +233,7 @@ impl Pursuit<'_> {
             Err(verdict) => no_verdict.reason += &format!(" {}", verdict.reason),
             Ok(_) => {}
         }
-        Ok(self.broken_rig().filter(|_| nothing_ever_worked).unwrap_or(no_verdict))
+        Ok(self.wasted_steps_verdict().filter(|_| nothing_ever_worked).unwrap_or(no_verdict))
     }
 
     fn timed_out(&self, limit: Duration) -> Verdict {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use events::{FailureKind, Run, Timestamp};
 
-const MODELS_LONGEST_SILENCE: Duration = Duration::from_secs(60);
-const PHONES_LONGEST_SILENCE: Duration = Duration::from_secs(10);
+const MAX_MODEL_SILENCE: Duration = Duration::from_secs(60);
+const MAX_PHONE_SILENCE: Duration = Duration::from_secs(10);
 
 fn since(time: Timestamp) -> Duration {
     (chrono::Utc::now() - time).to_std().unwrap_or_default()
@@ -20,11 +20,11 @@ pub(super) fn outage_of(run: &Run, limit: Duration) -> Option<(FailureKind, Stri
     if let Some(latest) = unanswered.first() {
         let failure = unanswered.iter().find_map(|call| Some(call.failure.as_ref()?.error.clone()));
         let waited =
-            Some(since(latest.started_at)).filter(|waited| *waited > MODELS_LONGEST_SILENCE.min(limit / 2));
+            Some(since(latest.started_at)).filter(|waited| *waited > MAX_MODEL_SILENCE.min(limit / 2));
         return Some((FailureKind::Model, failure.or(waited.map(|waited| silence("model", waited)))?));
     }
     let is_waiting = step.and_then(|step| step.tools.last()).is_some_and(|tool| tool.call.name == "wait");
     let waited =
-        Some(since(run.last_event_at()?)).filter(|waited| *waited > PHONES_LONGEST_SILENCE && !is_waiting)?;
+        Some(since(run.last_event_at()?)).filter(|waited| *waited > MAX_PHONE_SILENCE && !is_waiting)?;
     Some((FailureKind::Device, silence("phone", waited)))
 }

@@ -1,4 +1,4 @@
-//! Reading the screen through the mask, and recording what was seen.
+//! Reading the screen through the redactor, and recording what was seen.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -10,14 +10,14 @@ use llm::Part;
 use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::layout_mask::mask_snapshot;
+use crate::layout_redaction::redact_snapshot;
 use crate::record::millis_since;
-use crate::tools::takes_a_password;
+use crate::tools::is_password_input;
 use crate::verdict::UntilVerdict;
 use crate::{Recorder, Settings};
 
 /// A layout can fail while a page is in transition, so it gets more tries after these pauses.
-const PAUSES_BEFORE_LOOKING_AGAIN: [Duration; 3] =
+const CAPTURE_RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(600), Duration::from_millis(1500)];
 
 /// More screenshots decoded at once than there are cores would take more memory, and no less time.
@@ -28,7 +28,7 @@ static DECODERS: LazyLock<Semaphore> =
 const FADE_SHARE: usize = 20;
 
 /// A toast that has gone, or the clock in the status bar, does not make a screen another.
-pub(crate) fn is_the_same_screen(one: &Perception, other: &Perception) -> bool {
+pub(crate) fn is_same_screen(one: &Perception, other: &Perception) -> bool {
     let page =
         |screen: &'_ Perception| (screen.app.clone(), screen.page.clone(), screen.keyboard, screen.size);
     page(one) == page(other)
@@ -37,7 +37,7 @@ pub(crate) fn is_the_same_screen(one: &Perception, other: &Perception) -> bool {
 
 pub(crate) type AppVersions = Arc<Mutex<HashMap<String, Option<String>>>>;
 
-pub(crate) struct Eyes<'a> {
+pub(crate) struct ScreenObserver<'a> {
     pub settings: &'a Settings,
     pub device: &'a dyn Device,
     pub recorder: &'a Recorder,
@@ -45,120 +45,124 @@ pub(crate) struct Eyes<'a> {
 }
 
 /// One recorded look at the screen.
-pub(crate) struct Seen {
+pub(crate) struct RecordedScreen {
     pub event: ScreenSeen,
     pub perception: Perception,
     pub picture: Option<Part>,
     /// The size of the phone's own JPEG, as a cheap sign that the picture changed.
-    pub picture_bytes: Option<usize>,
+    pub jpeg_bytes: Option<usize>,
     /// Since the look before.
     pub notices: Vec<DeviceNotice>,
-    /// It is the first read after an action, and nothing may be aimed at it before [`Eyes::confirm`] has agreed.
+    /// It is the first read after an action, and nothing may be aimed at it before [`ScreenObserver::confirm`] has agreed.
     pub is_unconfirmed: bool,
 }
 
-impl Eyes<'_> {
-    async fn capture(&self, options: &CaptureOptions, mask: &Mask) -> Result<Capture, DeviceError> {
+impl ScreenObserver<'_> {
+    async fn capture(&self, options: &CaptureOptions, redactor: &Mask) -> Result<Capture, DeviceError> {
         let wants_picture = options.always_screenshot || options.perceive.mode != device::Mode::A11y;
         let mut snapshot = self.device.snapshot(wants_picture, options.settle).await?;
         let _turn = DECODERS.acquire().await;
         tokio::task::block_in_place(|| {
-            mask_snapshot(mask, &mut snapshot)?;
+            redact_snapshot(redactor, &mut snapshot)?;
             Capture::of(snapshot, options)
         })
     }
 
-    pub async fn capture_patiently(
+    pub async fn capture_with_retries(
         &self,
         options: &CaptureOptions,
-        mask: &Mask,
+        redactor: &Mask,
     ) -> Result<Capture, DeviceError> {
-        for pause in PAUSES_BEFORE_LOOKING_AGAIN {
-            match self.capture(options, mask).await {
+        for pause in CAPTURE_RETRY_DELAYS {
+            match self.capture(options, redactor).await {
                 Err(error) if !error.is_lost() => tokio::time::sleep(pause).await,
                 outcome => return outcome,
             }
         }
-        self.capture(options, mask).await
+        self.capture(options, redactor).await
     }
 
     /// The elements as they are now, with no picture and no record.
-    pub async fn glance(&self) -> Result<Perception, DeviceError> {
-        self.glance_through(&self.recorder.mask()).await
+    pub async fn capture_unrecorded(&self) -> Result<Perception, DeviceError> {
+        self.capture_elements(&self.recorder.redactor()).await
     }
 
     /// For rules alone: nothing of it may be recorded or prompted as it is.
-    pub async fn glance_unmasked(&self) -> Result<Perception, DeviceError> {
-        self.glance_through(&Mask::default()).await
+    pub async fn capture_unredacted(&self) -> Result<Perception, DeviceError> {
+        self.capture_elements(&Mask::default()).await
     }
 
-    async fn glance_through(&self, mask: &Mask) -> Result<Perception, DeviceError> {
+    async fn capture_elements(&self, redactor: &Mask) -> Result<Perception, DeviceError> {
         let mut options = CaptureOptions { always_screenshot: false, ..self.settings.capture.clone() };
         options.perceive.mode = device::Mode::A11y;
-        Ok(self.capture_patiently(&options, mask).await?.perception)
+        Ok(self.capture_with_retries(&options, redactor).await?.perception)
     }
 
     /// Some fields show that they take a password only once they have the focus or some text.
-    pub async fn hide_if_it_was_a_password(&self, typed: &str, outcome: &Result<Outcome, DeviceError>) {
+    pub async fn redact_if_password(&self, typed: &str, outcome: &Result<Outcome, DeviceError>) {
         let was_read_back = matches!(outcome, Ok(Outcome::Typed { confirmed: true }));
-        let is_hidden_already = self.recorder.mask().label(typed) != typed || typed.contains("${secret:");
+        let is_hidden_already = self.recorder.redactor().label(typed) != typed || typed.contains("${secret:");
         if was_read_back || is_hidden_already || outcome.as_ref().is_err_and(DeviceError::is_lost) {
             return;
         }
-        if self.glance().await.is_ok_and(|screen| takes_a_password(screen.focused_field(), &screen)) {
-            self.recorder.hide_password(typed);
+        if self
+            .capture_unrecorded()
+            .await
+            .is_ok_and(|screen| is_password_input(screen.focused_field(), &screen))
+        {
+            self.recorder.redact_password(typed);
         }
     }
 
-    pub async fn look(&self) -> UntilVerdict<Seen> {
-        self.look_with(&self.settings.capture).await
+    pub async fn observe(&self) -> UntilVerdict<RecordedScreen> {
+        self.observe_with(&self.settings.capture).await
     }
 
     /// On a slow phone, returns before the screen is known to have settled.
-    pub async fn look_early(&self) -> UntilVerdict<Seen> {
+    pub async fn observe_early(&self) -> UntilVerdict<RecordedScreen> {
         let usual = &self.settings.capture;
-        self.look_with(&CaptureOptions {
+        self.observe_with(&CaptureOptions {
             settle: Settle { may_be_early: true, ..usual.settle },
             ..usual.clone()
         })
         .await
     }
 
-    async fn look_with(&self, options: &CaptureOptions) -> UntilVerdict<Seen> {
+    async fn observe_with(&self, options: &CaptureOptions) -> UntilVerdict<RecordedScreen> {
         let began = Instant::now();
-        let capture = self.capture_patiently(options, &self.recorder.mask()).await?;
+        let capture = self.capture_with_retries(options, &self.recorder.redactor()).await?;
         let seen = self.recorded(capture, began).await;
-        Ok(Seen { notices: self.take_notices().await?, ..seen })
+        Ok(RecordedScreen { notices: self.take_notices().await?, ..seen })
     }
 
     /// Waits until the screen has settled. Returns that screen if it is not `early`, or if a notice has come since.
-    pub async fn confirm(&self, early: &Seen) -> UntilVerdict<Option<Seen>> {
+    pub async fn confirm(&self, early: &RecordedScreen) -> UntilVerdict<Option<RecordedScreen>> {
         if !early.is_unconfirmed {
             return Ok(None);
         }
         let began = Instant::now();
-        let capture = self.capture_patiently(&self.settings.capture, &self.recorder.mask()).await?;
+        let capture = self.capture_with_retries(&self.settings.capture, &self.recorder.redactor()).await?;
         let notices = self.take_notices().await?;
-        let picture_bytes =
+        let jpeg_bytes =
             capture.snapshot.screenshot.as_ref().map(Vec::len).filter(|_| early.picture.is_some());
         let is_alike = early
-            .picture_bytes
-            .zip(picture_bytes)
+            .jpeg_bytes
+            .zip(jpeg_bytes)
             .is_none_or(|(one, other)| one.abs_diff(other) <= one / FADE_SHARE);
-        if notices.is_empty() && is_alike && is_the_same_screen(&early.perception, &capture.perception) {
+        if notices.is_empty() && is_alike && is_same_screen(&early.perception, &capture.perception) {
             return Ok(None);
         }
-        Ok(Some(Seen { notices, ..self.recorded(capture, began).await }))
+        Ok(Some(RecordedScreen { notices, ..self.recorded(capture, began).await }))
     }
 
-    async fn recorded(&self, capture: Capture, began: Instant) -> Seen {
+    async fn recorded(&self, capture: Capture, began: Instant) -> RecordedScreen {
         let (event, picture_path) = self.record(&capture, began).await;
         let Capture { perception, picture, snapshot } = capture;
-        Seen {
+        RecordedScreen {
             event,
             perception,
             picture: picture.map(|picture| Part::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
-            picture_bytes: snapshot.screenshot.map(|jpeg| jpeg.len()),
+            jpeg_bytes: snapshot.screenshot.map(|jpeg| jpeg.len()),
             notices: Vec::new(),
             is_unconfirmed: snapshot.is_unconfirmed,
         }
@@ -217,7 +221,7 @@ impl Eyes<'_> {
             }
         };
         for notice in &mut notices {
-            notice.text = notice.text.as_deref().map(|text| self.recorder.mask().prose(text));
+            notice.text = notice.text.as_deref().map(|text| self.recorder.redactor().prose(text));
             self.recorder.emit(Body::DeviceNotice(notice.clone()));
         }
         Ok(notices)

@@ -6,10 +6,10 @@ use events::{
 
 use super::checkpoints::Checkpoints;
 use super::{Assertion, CasePlan};
-use crate::eyes::Seen;
-use crate::pursuit::Warning;
+use crate::screen_observer::RecordedScreen;
 use crate::session::Session;
-use crate::tools::Fault;
+use crate::step_loop::Warning;
+use crate::tools::ToolError;
 use crate::verdict::{UntilVerdict, Verdict};
 
 const STEPS_AWAY_BEFORE_WARNING: u32 = 2;
@@ -36,7 +36,7 @@ const LEAVING_WORDS: [&str; 17] = [
     "background",
 ];
 
-pub(crate) struct CaseWatch<'a> {
+pub(crate) struct PhaseMonitor<'a> {
     pub plan: &'a CasePlan,
     pub phase: PhaseName,
     pub checkpoints: Checkpoints<'a>,
@@ -48,7 +48,7 @@ pub(crate) struct CaseWatch<'a> {
     left_on_purpose: bool,
 }
 
-impl<'a> CaseWatch<'a> {
+impl<'a> PhaseMonitor<'a> {
     pub fn new(plan: &'a CasePlan, phase: PhaseName) -> Self {
         Self {
             plan,
@@ -71,7 +71,7 @@ impl<'a> CaseWatch<'a> {
     }
 
     /// A crash or freeze of the app under test ends the phase.
-    pub fn hear(&mut self, notices: &[DeviceNotice]) -> UntilVerdict {
+    pub fn check_notices(&mut self, notices: &[DeviceNotice]) -> UntilVerdict {
         self.notices.extend_from_slice(notices);
         self.checkpoints.toasts.add(notices);
         let is_fatal = |notice: &&DeviceNotice| {
@@ -83,8 +83,12 @@ impl<'a> CaseWatch<'a> {
         Err(Verdict::failure(FailureKind::AppCrash, format!("{} {happened}{detail}", self.plan.app)))
     }
 
-    pub async fn inspect(&mut self, session: &Session<'_>, seen: &Seen) -> UntilVerdict<Option<Warning>> {
-        self.hear(&seen.notices)?;
+    pub async fn inspect(
+        &mut self,
+        session: &Session<'_>,
+        seen: &RecordedScreen,
+    ) -> UntilVerdict<Option<Warning>> {
+        self.check_notices(&seen.notices)?;
         let recovery = &session.setup.settings.recovery;
         let Some(other) = seen.perception.app.as_deref().filter(|app| *app != self.plan.app) else {
             (self.steps_away, self.left_on_purpose) = (0, false);
@@ -92,13 +96,13 @@ impl<'a> CaseWatch<'a> {
         };
         if self.left_on_purpose
             || recovery.handoffs.iter().any(|part| other.contains(part))
-            || self.plan.leads_to(other)
+            || self.plan.may_lead_to(other)
         {
             self.steps_away = 0;
             return Ok(None);
         }
         self.steps_away += 1;
-        if self.steps_away < STEPS_AWAY_BEFORE_RELAUNCH || self.relaunches >= recovery.most_relaunches {
+        if self.steps_away < STEPS_AWAY_BEFORE_RELAUNCH || self.relaunches >= recovery.max_relaunches {
             return Ok((self.steps_away >= STEPS_AWAY_BEFORE_WARNING).then_some(Warning::Strayed));
         }
         (self.steps_away, self.relaunches) = (0, self.relaunches + 1);
@@ -116,22 +120,23 @@ impl<'a> CaseWatch<'a> {
     }
 
     /// Lets the model's `complete` through, or refuses it, or overrules it.
-    pub async fn check_claim(&mut self, session: &Session<'_>, success: bool) -> Result<(), Fault> {
+    pub async fn check_completion(&mut self, session: &Session<'_>, success: bool) -> Result<(), ToolError> {
         if success && let Some(verdict) = self.checkpoints.settle_doubt(session) {
-            return Err(Fault::Ends(verdict));
+            return Err(ToolError::Fatal(verdict));
         }
         let missing: Vec<_> = self.checkpoints.open().map(|number| number.to_string()).collect();
         if success && !missing.is_empty() {
-            return Err(Fault::Refused(format!(
+            return Err(ToolError::Refused(format!(
                 "not accepted: first judge checkpoint {} on this screen",
                 missing.join(", ")
             )));
         }
         let assertions =
             if success && self.phase == PhaseName::Test { &self.plan.assertions[..] } else { &[] };
-        let screen = if assertions.is_empty() { None } else { Some(session.eyes.glance_unmasked().await?) };
+        let screen =
+            if assertions.is_empty() { None } else { Some(session.observer.capture_unredacted().await?) };
         // The app may have died while the model was thinking.
-        self.hear(&session.eyes.take_notices().await?)?;
+        self.check_notices(&session.observer.take_notices().await?)?;
         let Some(screen) = screen else { return Ok(()) };
 
         let judgements: Vec<_> = assertions
@@ -145,8 +150,8 @@ impl<'a> CaseWatch<'a> {
         };
         // The model may merely have stopped a step early, so it is told once.
         match self.refuted.replace(judgements) {
-            None => Err(Fault::Refused(format!("not accepted. {reason}"))),
-            Some(_) => Err(Fault::Ends(Verdict::failure(FailureKind::Assertion, reason))),
+            None => Err(ToolError::Refused(format!("not accepted. {reason}"))),
+            Some(_) => Err(ToolError::Fatal(Verdict::failure(FailureKind::Assertion, reason))),
         }
     }
 
@@ -176,7 +181,7 @@ fn first_refutation(judgements: &[CheckpointJudged]) -> Option<String> {
 impl CasePlan {
     /// Whether the case itself may lead to `app`. In doubt it does: a relaunch would undo the very
     /// thing under test, while a strayed agent can still find its own way back.
-    fn leads_to(&self, app: &str) -> bool {
+    fn may_lead_to(&self, app: &str) -> bool {
         let is_asserted = self
             .assertions
             .iter()

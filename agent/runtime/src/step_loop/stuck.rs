@@ -10,7 +10,7 @@ use events::{ScreenKeys, Step};
 use regex::Regex;
 
 use super::changes::looks_alike;
-use crate::eyes::Seen;
+use crate::screen_observer::RecordedScreen;
 
 const WARN_AFTER: u32 = 2;
 const STOP_AFTER_ON_ONE_SCREEN: u32 = 5;
@@ -27,41 +27,41 @@ pub(super) enum Progress {
     Stuck(String),
 }
 
-struct Deed {
+struct StepFingerprint {
     content: Option<String>,
-    picture_bytes: Option<usize>,
+    jpeg_bytes: Option<usize>,
     calls: String,
 }
 
-impl Deed {
+impl StepFingerprint {
     fn is_on_the_screen_of(&self, other: &Self) -> bool {
-        self.content == other.content && looks_alike(self.picture_bytes, other.picture_bytes)
+        self.content == other.content && looks_alike(self.jpeg_bytes, other.jpeg_bytes)
     }
 }
 
-pub(super) struct StuckWatch {
-    deeds: Vec<Deed>,
+pub(super) struct StuckDetector {
+    deeds: Vec<StepFingerprint>,
     repeats: u32,
     repeats_on_this_screen: u32,
     /// Going round the same screens is then the task, and only a dead end is stopped.
     goal_asks_for_repetition: bool,
 }
 
-impl StuckWatch {
+impl StuckDetector {
     pub fn new(goal: &str) -> Self {
         let goal_asks_for_repetition = REPETITION.is_match(goal);
         Self { deeds: Vec::new(), repeats: 0, repeats_on_this_screen: 0, goal_asks_for_repetition }
     }
 
-    pub fn after(&mut self, seen: &Seen, step: &Step) -> Progress {
+    pub fn after(&mut self, seen: &RecordedScreen, step: &Step) -> Progress {
         // Waiting, or polling, is neither progress nor its lack.
         if step.tools.is_empty() || step.tools.iter().any(|tool| tool.call.name == "wait") {
             return Progress::Moving;
         }
-        let deed = Deed {
+        let deed = StepFingerprint {
             content: ScreenKeys::of(&seen.event, &seen.perception.elements.elements)
                 .and_then(|keys| keys.content),
-            picture_bytes: seen.picture_bytes,
+            jpeg_bytes: seen.jpeg_bytes,
             calls: step
                 .tools
                 .iter()

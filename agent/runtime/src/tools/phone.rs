@@ -6,9 +6,9 @@ use device::{Keyboard, ModalKind, Outcome, Perception, Quoted};
 use events::{Action, Element, Key, Point, is_password_field};
 use replay::Match;
 
-use super::{Arguments, Fault, scrolling};
+use super::{Arguments, ToolError, scrolling};
 
-use crate::opener::find_app;
+use super::app_lookup::find_app;
 use crate::session::Session;
 
 const LONGEST_WAIT_SECONDS: f64 = 60.0;
@@ -16,7 +16,7 @@ const LONGEST_GESTURE_SECONDS: f64 = 15.0;
 
 /// What a call is aimed at. It is known, and logged, before anything is done.
 #[derive(Default)]
-pub(crate) struct Aimed {
+pub(crate) struct ResolvedTarget {
     pub target: Option<Element>,
     pub into_password_field: bool,
     /// The model gave coordinates, and not an element.
@@ -32,9 +32,9 @@ pub(crate) fn aim(
     arguments: &Arguments,
     shown: &Perception,
     now: Option<&Perception>,
-) -> Result<Aimed, Fault> {
+) -> Result<ResolvedTarget, ToolError> {
     let changed =
-        || Fault::Refused("not done, as the screen has changed since you saw it; look again".to_owned());
+        || ToolError::Refused("not done, as the screen has changed since you saw it; look again".to_owned());
     let screen = now.unwrap_or(shown);
     let at = |point| {
         let (meant, found) = (shown.element_at(point), screen.element_at(point));
@@ -49,7 +49,8 @@ pub(crate) fn aim(
         "click" | "double_click" | "long_press" | "type" => {
             let index = arguments.whole_number("index")?;
             let meant = shown.element(
-                u32::try_from(index).map_err(|_| Fault::Invalid(format!("there is no element {index}")))?,
+                u32::try_from(index)
+                    .map_err(|_| ToolError::Invalid(format!("there is no element {index}")))?,
             )?;
             let found = if now.is_some() {
                 find_on_later_screen(meant, shown, screen).ok_or_else(changed)?
@@ -84,35 +85,36 @@ pub(crate) fn aim(
             at(shown.to_device(x, y)?)?
         }
         "click_area" => {
-            let middle =
-                |first, second| Ok::<_, Fault>((arguments.number(first)? + arguments.number(second)?) / 2.0);
+            let middle = |first, second| {
+                Ok::<_, ToolError>((arguments.number(first)? + arguments.number(second)?) / 2.0)
+            };
             at(shown.to_device(middle("x1", "x2")?, middle("y1", "y2")?)?)?
         }
         _ => (None, None),
     };
-    Ok(Aimed {
+    Ok(ResolvedTarget {
         target: target.cloned(),
-        into_password_field: is_typing(name) && takes_a_password(target, screen),
+        into_password_field: is_typing(name) && is_password_input(target, screen),
         is_by_position: matches!(name, "click_at" | "long_press_at" | "type_at" | "click_area"),
         point,
     })
 }
 
 /// Returns the one element that has `words`. If several have, it is the only one of them that takes taps.
-fn only_element_with<'a>(words: &str, kind: Match, screen: &'a Perception) -> Result<&'a Element, Fault> {
+fn only_element_with<'a>(words: &str, kind: Match, screen: &'a Perception) -> Result<&'a Element, ToolError> {
     let found = replay::elements_with_text(&screen.elements.elements, words, kind);
     let controls: Vec<_> = found.iter().copied().filter(|element| element.clickable).collect();
     match (&found[..], &controls[..]) {
         ([only], _) | (_, [only]) => Ok(only),
-        ([], _) if kind == Match::Whole => Err(Fault::Refused(format!(
+        ([], _) if kind == Match::Whole => Err(ToolError::Refused(format!(
             "not done, as no element on this new page has the whole label {}",
             Quoted(words)
         ))),
-        ([], _) => Err(Fault::Refused(format!(
+        ([], _) => Err(ToolError::Refused(format!(
             "not done, as no element on the screen has the text {}",
             Quoted(words)
         ))),
-        _ => Err(Fault::Refused(format!(
+        _ => Err(ToolError::Refused(format!(
             "not done, as {} elements have the text {}; use a number",
             found.len(),
             Quoted(words)
@@ -131,7 +133,7 @@ pub(crate) fn is_typing(tool: &str) -> bool {
     matches!(tool, "type" | "type_at")
 }
 
-pub(crate) fn takes_a_password(field: Option<&Element>, screen: &Perception) -> bool {
+pub(crate) fn is_password_input(field: Option<&Element>, screen: &Perception) -> bool {
     let is_secure = screen.keyboard == Keyboard::Secure;
     field.map_or(is_secure, |field| {
         is_password_field(field, &screen.elements.elements) || (field.focused && is_secure)
@@ -190,17 +192,17 @@ pub(crate) fn find_on_later_screen<'a>(
 }
 
 /// Returns what to tell the model. Coordinates are those of `shown`, and `now` is the screen as it is.
-pub(crate) async fn carry_out(
+pub(crate) async fn execute(
     session: &Session<'_>,
     name: &str,
     arguments: &Arguments,
-    aimed: &Aimed,
+    aimed: &ResolvedTarget,
     shown: &Perception,
     now: &Perception,
-) -> Result<String, Fault> {
+) -> Result<String, ToolError> {
     let point_of = |name| arguments.required(name, "[x, y]").and_then(|(x, y)| Ok(shown.to_device(x, y)?));
     let seconds = |most: f64| {
-        Ok::<_, Fault>(
+        Ok::<_, ToolError>(
             arguments.optional::<f64>("duration", "a number of seconds")?.unwrap_or(1.0).clamp(0.0, most),
         )
     };
@@ -214,7 +216,9 @@ pub(crate) async fn carry_out(
             (Action::Tap(point), format!("Tapped {place}."))
         }
         ("double_click", Some(point)) => (Action::DoubleTap(point), format!("Tapped {place} twice.")),
-        ("long_press" | "long_press_at", Some(point)) => (Action::LongPress(point), format!("Held {place}.")),
+        ("long_press" | "long_press_at", Some(point)) => {
+            (Action::LongPress(point), format!("PassedCheckpoint {place}."))
+        }
         ("type" | "type_at", _) => return type_text(session, arguments, aimed, &place).await,
         ("scroll", _) => return scrolling::scroll(session, arguments, now).await,
         ("scroll_to", _) => return scrolling::scroll_to(session, arguments, now).await,
@@ -269,7 +273,7 @@ pub(crate) async fn carry_out(
             tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
             return Ok(format!("Waited {seconds} s."));
         }
-        _ => return Err(Fault::Invalid(format!("`{name}` is not an action on the phone"))),
+        _ => return Err(ToolError::Invalid(format!("`{name}` is not an action on the phone"))),
     };
     session.device.act(&action).await?;
     Ok(done)
@@ -278,18 +282,18 @@ pub(crate) async fn carry_out(
 async fn type_text(
     session: &Session<'_>,
     arguments: &Arguments,
-    aimed: &Aimed,
+    aimed: &ResolvedTarget,
     place: &str,
-) -> Result<String, Fault> {
+) -> Result<String, ToolError> {
     let written = arguments.text("text")?;
-    let text = session.recorder.text_to_type(&written).map_err(Fault::Invalid)?;
+    let text = session.recorder.text_to_type(&written).map_err(ToolError::Invalid)?;
     let (clear, dismisses) =
         (arguments.flag("clear")?.unwrap_or(false), arguments.flag("dismiss_after")?.unwrap_or(false));
     let outcome = session.device.act(&Action::InputText { text, into: aimed.point, clear }).await;
-    session.eyes.hide_if_it_was_a_password(&written, &outcome).await;
+    session.observer.redact_if_password(&written, &outcome).await;
     let outcome = outcome?;
     // With no keyboard up, Back would leave the page.
-    if dismisses && session.eyes.glance().await?.keyboard.is_up() {
+    if dismisses && session.observer.capture_unrecorded().await?.keyboard.is_up() {
         session.device.act(&Action::PressKey(Key::BACK)).await?;
     }
     let check = match outcome {
@@ -300,15 +304,15 @@ async fn type_text(
     Ok(format!("Typed into {place}.{check}"))
 }
 
-fn pinch(arguments: &Arguments, shown: &Perception) -> Result<Action, Fault> {
+fn pinch(arguments: &Arguments, shown: &Perception) -> Result<Action, ToolError> {
     let (usual, allowed) = match arguments.text("direction")?.to_lowercase().as_str() {
         "in" => (120.0, 101.0..=500.0),
         "out" => (80.0, 1.0..=99.0),
-        _ => return Err(Fault::Invalid("`direction` must be in or out".to_owned())),
+        _ => return Err(ToolError::Invalid("`direction` must be in or out".to_owned())),
     };
     let scale = arguments.optional::<f64>("scale_percent", "a number")?.unwrap_or(usual);
     if !allowed.contains(&scale) {
-        return Err(Fault::Invalid(format!(
+        return Err(ToolError::Invalid(format!(
             "for that direction, `scale_percent` must be from {} to {}",
             allowed.start(),
             allowed.end()

@@ -1,4 +1,4 @@
-//! Masking a layout before it is read, so that no later quoting or cutting can hide a secret from the mask.
+//! Masking a layout before it is read, so that no later quoting or cutting can hide a secret from the redactor.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -14,11 +14,11 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Masks the secrets in the layout, and paints over the elements that show them in the screenshot.
-pub(crate) fn mask_snapshot(mask: &Mask, snapshot: &mut Snapshot) -> Result<(), DeviceError> {
-    if mask.is_empty() {
+pub(crate) fn redact_snapshot(redactor: &Mask, snapshot: &mut Snapshot) -> Result<(), DeviceError> {
+    if redactor.is_empty() {
         return Ok(());
     }
-    let masked = mask_layout(mask, &snapshot.layout);
+    let masked = redact_layout(redactor, &snapshot.layout);
     if let Some(screenshot) = snapshot.screenshot.as_mut().filter(|_| masked != snapshot.layout) {
         let options = PerceiveOptions::default();
         let (plain, hidden) = (perceive(&snapshot.layout, &options)?, perceive(&masked, &options)?);
@@ -46,16 +46,16 @@ pub(crate) fn mask_snapshot(mask: &Mask, snapshot: &mut Snapshot) -> Result<(), 
     Ok(())
 }
 
-fn mask_layout(mask: &Mask, layout: &[u8]) -> Vec<u8> {
+fn redact_layout(redactor: &Mask, layout: &[u8]) -> Vec<u8> {
     let masked = LABEL.replace_all(layout, |found: &Captures| {
         let literal = String::from_utf8_lossy(&found[2]);
         let label = serde_json::from_str::<String>(&literal).ok();
-        match label.as_deref().map(|label| mask.label(label)) {
+        match label.as_deref().map(|label| redactor.label(label)) {
             Some(Cow::Owned(label)) => {
                 [&found[1], serde_json::Value::from(label).to_string().as_bytes()].concat()
             }
             Some(Cow::Borrowed(_)) => found[0].to_vec(),
-            None => [&found[1], mask.text(&literal).as_bytes()].concat(),
+            None => [&found[1], redactor.text(&literal).as_bytes()].concat(),
         }
     });
     masked.into_owned()

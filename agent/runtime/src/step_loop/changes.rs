@@ -8,15 +8,15 @@ use std::collections::HashSet;
 use device::{Perception, Quoted};
 use events::{Element, ElementRole};
 
-use crate::eyes::{Seen, is_the_same_screen};
+use crate::screen_observer::{RecordedScreen, is_same_screen};
 
-const MOST_TEXTS: usize = 6;
+const MAX_TEXTS: usize = 6;
 
 /// Returns true if the elements or the picture differ, or a notice has come.
-pub(super) fn has_changed(before: &Seen, now: &Seen) -> bool {
+pub(super) fn has_changed(before: &RecordedScreen, now: &RecordedScreen) -> bool {
     !now.notices.is_empty()
-        || !is_the_same_screen(&before.perception, &now.perception)
-        || !looks_alike(before.picture_bytes, now.picture_bytes)
+        || !is_same_screen(&before.perception, &now.perception)
+        || !looks_alike(before.jpeg_bytes, now.jpeg_bytes)
 }
 
 /// Compares the sizes of two JPEGs. A clock or a text cursor moves the size by far less than a changed picture does.
@@ -87,10 +87,10 @@ fn only_on(screen: &Perception, other: &Perception) -> Option<String> {
         .filter(|element| known.insert(&element.text))
         .map(|element| Quoted(&element.text).to_string())
         .collect();
-    let more = if texts.len() > MOST_TEXTS {
-        format!(" and {} more", texts.len() - MOST_TEXTS)
+    let more = if texts.len() > MAX_TEXTS {
+        format!(" and {} more", texts.len() - MAX_TEXTS)
     } else {
         String::new()
     };
-    (!texts.is_empty()).then(|| texts[..texts.len().min(MOST_TEXTS)].join(", ") + &more)
+    (!texts.is_empty()).then(|| texts[..texts.len().min(MAX_TEXTS)].join(", ") + &more)
 }

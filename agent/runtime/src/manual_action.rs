@@ -7,19 +7,19 @@ use device::{DeviceError, Outcome, Perception, Quoted, TargetError};
 use events::{Action, Body, Element, Text, ToolCalled, ToolName, ToolReturned};
 use serde_json::{Value, json};
 
-use crate::eyes::Eyes;
 use crate::record::millis_since;
-use crate::tools::{find_on_later_screen, takes_a_password};
+use crate::screen_observer::ScreenObserver;
+use crate::tools::{find_on_later_screen, is_password_input};
 
 /// An index is one of `shown`, the screen as the caller saw it.
-pub enum Deed<'a> {
+pub enum ManualAction<'a> {
     Plain(Action),
     Tap { index: u32, shown: &'a Perception },
     TypeInto { index: u32, shown: &'a Perception, text: Text, clear: bool },
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum NotDone {
+pub enum ManualActionError {
     #[error(transparent)]
     Target(#[from] TargetError),
     #[error("element {0} is no longer on the screen, which has changed since you saw it")]
@@ -28,24 +28,24 @@ pub enum NotDone {
     Device(#[from] DeviceError),
 }
 
-impl<'a> Deed<'a> {
+impl<'a> ManualAction<'a> {
     /// `screen` is that of the open step, which this ends. Returns what was done, in words.
-    pub(crate) async fn carry_out(
+    pub(crate) async fn execute(
         self,
-        eyes: &Eyes<'_>,
+        observer: &ScreenObserver<'_>,
         screen: Option<&'a Perception>,
-    ) -> Result<String, NotDone> {
-        let (recorder, began) = (eyes.recorder, Instant::now());
-        recorder.keep_a_step_open();
-        let (call_id, aimed) = (recorder.new_id("t"), self.aim(screen, eyes.settings.aim));
+    ) -> Result<String, ManualActionError> {
+        let (recorder, began) = (observer.recorder, Instant::now());
+        recorder.ensure_step_open();
+        let (call_id, aimed) = (recorder.new_id("t"), self.aim(screen, observer.settings.aim));
         let target = aimed.as_ref().ok().and_then(|(_, target)| *target);
         let (name, args) = self.in_the_agents_words(target);
         let typed = args["text"].as_str().filter(|_| name == "type").map(str::to_owned);
-        let is_a_password = screen.is_some_and(|screen| takes_a_password(target, screen));
+        let is_a_password = screen.is_some_and(|screen| is_password_input(target, screen));
         // With the field unknown, readers hide the text: a leak is worse than one word hidden in vain.
         let into_password_field = typed.is_some() && (is_a_password || target.is_none());
         match &typed {
-            Some(typed) if is_a_password => recorder.hide_password(typed),
+            Some(typed) if is_a_password => recorder.redact_password(typed),
             Some(_) => recorder.hold(),
             None => {}
         }
@@ -62,11 +62,11 @@ impl<'a> Deed<'a> {
         let outcome = async {
             let (mut action, _) = aimed?;
             if let Action::InputText { text, .. } = &mut action {
-                *text = Text::shown_as(text.expose(), recorder.mask().label(text.shown()));
+                *text = Text::shown_as(text.expose(), recorder.redactor().label(text.shown()));
             }
-            let outcome = eyes.device.act(&action).await;
+            let outcome = observer.device.act(&action).await;
             if let Some(typed) = &typed {
-                eyes.hide_if_it_was_a_password(typed, &outcome).await;
+                observer.redact_if_password(typed, &outcome).await;
             }
             Ok(told(outcome?, target))
         };
@@ -74,7 +74,7 @@ impl<'a> Deed<'a> {
         recorder.emit(Body::ToolReturned(ToolReturned {
             call_id,
             ok: outcome.is_ok(),
-            result: Some(outcome.as_ref().map_or_else(NotDone::to_string, String::clone)),
+            result: Some(outcome.as_ref().map_or_else(ManualActionError::to_string, String::clone)),
             duration_ms: Some(millis_since(began)),
         }));
         recorder.finish_step();
@@ -85,16 +85,16 @@ impl<'a> Deed<'a> {
         &self,
         now: Option<&'a Perception>,
         aim: device::Aim,
-    ) -> Result<(Action, Option<&'a Element>), NotDone> {
+    ) -> Result<(Action, Option<&'a Element>), ManualActionError> {
         let locate = |index: u32, shown: &'a Perception| {
             let meant = shown.element(index)?;
             let found = now.and_then(|now| Some((now, find_on_later_screen(meant, shown, now)?)));
-            let (now, found) = found.ok_or(NotDone::Gone(index))?;
+            let (now, found) = found.ok_or(ManualActionError::Gone(index))?;
             let point = now.tap_point(found.index.unwrap_or_default(), aim).map_err(|error| match error {
                 TargetError::Covered(_) => TargetError::Covered(index),
                 _ => TargetError::OffScreen(index),
             })?;
-            Ok::<_, NotDone>((point, Some(found)))
+            Ok::<_, ManualActionError>((point, Some(found)))
         };
         Ok(match (self, now) {
             (Self::Tap { index, shown }, _) => {

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-const LARGEST_CARD_BYTES: usize = 256 << 10;
+const MAX_CARD_BYTES: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
-pub enum CardsError {
+pub enum AppCardError {
     #[error("{}: {reason}", path.display())]
     File { path: PathBuf, reason: String },
     #[error("agent.app_cards.server_url cannot be used: {0}")]
@@ -18,41 +18,41 @@ pub enum CardsError {
 }
 
 #[derive(Default)]
-pub struct Cards {
+pub struct AppCardSource {
     /// Asked first.
-    server: Option<(CardServer, reqwest::Client)>,
+    server: Option<(AppCardServer, reqwest::Client)>,
     /// The file for each bundle.
     local: HashMap<String, PathBuf>,
 }
 
-pub struct CardServer {
+pub struct AppCardServer {
     pub url: String,
     pub timeout: Duration,
     pub attempts: u32,
 }
 
-pub fn read_card(path: &Path) -> Result<String, CardsError> {
-    let failed = |reason: String| CardsError::File { path: path.to_owned(), reason };
+pub fn read_card(path: &Path) -> Result<String, AppCardError> {
+    let failed = |reason: String| AppCardError::File { path: path.to_owned(), reason };
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path)
-        .and_then(|file| file.take(LARGEST_CARD_BYTES as u64 + 1).read_to_end(&mut bytes));
+        .and_then(|file| file.take(MAX_CARD_BYTES as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| failed(error.to_string()))?;
     match events::decode_text(&bytes) {
-        _ if bytes.len() > LARGEST_CARD_BYTES => {
-            Err(failed(format!("it is over the limit of {} KiB", LARGEST_CARD_BYTES >> 10)))
+        _ if bytes.len() > MAX_CARD_BYTES => {
+            Err(failed(format!("it is over the limit of {} KiB", MAX_CARD_BYTES >> 10)))
         }
         (text, false) => Ok(text.replace("\r\n", "\n")),
         (_, true) => Err(failed("it is not UTF-8 text; save it with that encoding".to_owned())),
     }
 }
 
-impl Cards {
+impl AppCardSource {
     /// `folder` may hold an `app_cards.json`, which maps bundles to files beside it.
-    pub fn new(folder: Option<&Path>, server: Option<CardServer>) -> Result<Self, CardsError> {
+    pub fn new(folder: Option<&Path>, server: Option<AppCardServer>) -> Result<Self, AppCardError> {
         let mut cards = Self::default();
         if let Some(map) = folder.map(|folder| folder.join("app_cards.json")).filter(|map| map.exists()) {
             let names: HashMap<String, PathBuf> =
-                serde_json::from_str(&read_card(&map)?).map_err(|error| CardsError::File {
+                serde_json::from_str(&read_card(&map)?).map_err(|error| AppCardError::File {
                     path: map.clone(),
                     reason: format!("{error}; it should be like {{\"com.example.shop\": \"shop.md\"}}"),
                 })?;
@@ -61,11 +61,11 @@ impl Cards {
         }
         if let Some(server) = server {
             let url =
-                reqwest::Url::parse(&server.url).map_err(|error| CardsError::Server(error.to_string()))?;
+                reqwest::Url::parse(&server.url).map_err(|error| AppCardError::Server(error.to_string()))?;
             let client = llm::http_client(&url)
                 .timeout(server.timeout)
                 .build()
-                .map_err(|error| CardsError::Server(error.to_string()))?;
+                .map_err(|error| AppCardError::Server(error.to_string()))?;
             cards.server = Some((server, client));
         }
         Ok(cards)
@@ -100,7 +100,7 @@ impl Cards {
 
 async fn ask(
     client: &reqwest::Client,
-    server: &CardServer,
+    server: &AppCardServer,
     bundle: &str,
     goal: &str,
 ) -> Result<Option<String>, String> {
@@ -115,8 +115,8 @@ async fn ask(
     let (mut response, mut body) = (response.error_for_status().map_err(plainly)?, Vec::new());
     while let Some(chunk) = response.chunk().await.map_err(plainly)? {
         body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_CARD_BYTES {
-            return Err(format!("it is over the limit of {} KiB", LARGEST_CARD_BYTES >> 10));
+        if body.len() > MAX_CARD_BYTES {
+            return Err(format!("it is over the limit of {} KiB", MAX_CARD_BYTES >> 10));
         }
     }
     let answer: Value = serde_json::from_slice(&body).map_err(|error| error.to_string())?;

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use crate::Role;
 use crate::session::Session;
-use crate::tools::Fault;
+use crate::tools::ToolError;
 
-pub(crate) async fn find_app<'a>(session: &'a Session<'_>, wanted: &str) -> Result<&'a App, Fault> {
+pub(crate) async fn find_app<'a>(session: &'a Session<'_>, wanted: &str) -> Result<&'a App, ToolError> {
     let apps = session.apps().await?;
     if let Some(app) = by_rule(apps, wanted) {
         return Ok(app);
@@ -23,7 +23,7 @@ pub(crate) async fn find_app<'a>(session: &'a Session<'_>, wanted: &str) -> Resu
             .setup
             .prompts
             .render("app_opener.md", context!(apps => apps.iter().map(line).collect::<Vec<_>>()))
-            .map_err(|error| Fault::Ends(error.into()))?,
+            .map_err(|error| ToolError::Fatal(error.into()))?,
         tools: vec![Tool { name: "choose_app".into(), description: "Name the app.".into(), parameters }],
         messages: vec![
             Message::CacheAnchor,
@@ -31,12 +31,13 @@ pub(crate) async fn find_app<'a>(session: &'a Session<'_>, wanted: &str) -> Resu
         ],
         forced_tool: Some("choose_app".into()),
     };
-    let reply = session.ask(Role::AppOpener, &request).await.map_err(|error| Fault::Ends(error.into()))?;
+    let reply =
+        session.ask(Role::AppOpener, &request).await.map_err(|error| ToolError::Fatal(error.into()))?;
     let bundle =
         reply.runnable_calls().first().map(|call| call.args.to_value()["bundle"].take()).unwrap_or_default();
     apps.iter()
         .find(|app| bundle == *app.package)
-        .ok_or_else(|| Fault::Refused(format!("no installed app was found for {}", Quoted(wanted))))
+        .ok_or_else(|| ToolError::Refused(format!("no installed app was found for {}", Quoted(wanted))))
 }
 
 /// The exact bundle; else the one app with that name, or with it among the words of its name.

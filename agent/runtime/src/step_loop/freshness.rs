@@ -6,7 +6,7 @@ use device::Perception;
 use events::Run;
 use tokio_util::sync::CancellationToken;
 
-use crate::eyes::{Eyes, Seen};
+use crate::screen_observer::{RecordedScreen, ScreenObserver};
 use crate::verdict::UntilVerdict;
 
 /// A read is current for this long, or for as long as another read would take.
@@ -15,9 +15,9 @@ const CURRENT_FOR: Duration = Duration::from_secs(1);
 const SHARE_OF_THE_WAIT: f64 = 0.95;
 
 /// What is known of the screen when the model's reply arrives.
-pub(super) enum Watched {
+pub(super) enum ScreenStatus {
     /// The model was shown a screen that had not settled. This is the settled one.
-    Moved(Box<Seen>),
+    Moved(Box<RecordedScreen>),
     Settled(LastRead),
 }
 
@@ -29,11 +29,11 @@ pub(super) struct LastRead {
 
 impl LastRead {
     /// Returns the screen as it is now, or `None` if the one that the model saw still stands for that.
-    pub async fn current(self, eyes: &Eyes<'_>) -> UntilVerdict<Option<Perception>> {
+    pub async fn current(self, observer: &ScreenObserver<'_>) -> UntilVerdict<Option<Perception>> {
         if Instant::now() < self.current_until {
             Ok(self.screen.map(|screen| *screen))
         } else {
-            Ok(Some(eyes.glance().await?))
+            Ok(Some(observer.capture_unrecorded().await?))
         }
     }
 }
@@ -46,14 +46,14 @@ pub(super) fn thinking_time(run: &Run) -> Duration {
 
 /// Confirms `seen`, and reads the screen once more just before a reply that takes `expected` would arrive.
 pub(super) async fn watch(
-    eyes: &Eyes<'_>,
-    seen: &Seen,
+    observer: &ScreenObserver<'_>,
+    seen: &RecordedScreen,
     expected: Duration,
     replied: &CancellationToken,
-) -> UntilVerdict<Watched> {
+) -> UntilVerdict<ScreenStatus> {
     let began = Instant::now();
-    if let Some(settled) = eyes.confirm(seen).await? {
-        return Ok(Watched::Moved(Box::new(settled)));
+    if let Some(settled) = observer.confirm(seen).await? {
+        return Ok(ScreenStatus::Moved(Box::new(settled)));
     }
     let read_time = Duration::from_secs_f64(seen.event.duration_ms.unwrap_or(0.0) / 1000.0);
     let read = |screen| LastRead { screen, current_until: Instant::now() + CURRENT_FOR.max(read_time) };
@@ -61,7 +61,7 @@ pub(super) async fn watch(
     let start = began + expected.mul_f64(SHARE_OF_THE_WAIT).saturating_sub(read_time);
     let is_needed = began + expected > confirmed.current_until && start > Instant::now();
     if is_needed && replied.run_until_cancelled(tokio::time::sleep_until(start.into())).await.is_some() {
-        return Ok(Watched::Settled(read(Some(Box::new(eyes.glance().await?)))));
+        return Ok(ScreenStatus::Settled(read(Some(Box::new(observer.capture_unrecorded().await?)))));
     }
-    Ok(Watched::Settled(confirmed))
+    Ok(ScreenStatus::Settled(confirmed))
 }

@@ -6,14 +6,14 @@ use events::{AgentNoticeKind, PhaseName, Step};
 use llm::{Message, Part};
 use minijinja::{Value, context};
 
-use super::{Pursuit, changes, history};
-use crate::eyes::Seen;
+use super::{StepLoop, changes, history};
 use crate::memory::recall;
+use crate::screen_observer::RecordedScreen;
 use crate::verdict::UntilVerdict;
 
 const TRAIL_LENGTH: usize = 8;
 
-impl Pursuit<'_> {
+impl StepLoop<'_> {
     /// The system prompt of that name.
     pub(super) fn system(&self, template: &str) -> UntilVerdict<String> {
         let mode = self.session.setup.settings.capture.perceive.mode;
@@ -33,7 +33,7 @@ impl Pursuit<'_> {
         Ok(self
             .session
             .recorder
-            .mask()
+            .redactor()
             .text(&self.session.setup.prompts.render(template, values)?)
             .into_owned())
     }
@@ -83,13 +83,13 @@ impl Pursuit<'_> {
         self.cards[app].clone()
     }
 
-    /// `read` gets this pursuit's finished steps.
+    /// `read` gets this step_loop's finished steps.
     pub(super) fn with_earlier_steps<T>(&self, read: impl FnOnce(&[Step]) -> T) -> T {
         self.session.recorder.with_run(|run| read(&run.steps[self.first_step..run.steps.len() - 1]))
     }
 
     /// Returns the last message of a step's prompts.
-    pub(super) async fn observation(&mut self, seen: &Seen) -> UntilVerdict<Message> {
+    pub(super) async fn observation(&mut self, seen: &RecordedScreen) -> UntilVerdict<Message> {
         let (screen, settings) = (&seen.perception, &self.session.setup.settings);
         let card = match screen.app.as_deref().filter(|_| self.task.case.is_none()) {
             Some(app) => self.card_for(app).await,

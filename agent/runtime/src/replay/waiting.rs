@@ -6,27 +6,27 @@ use device::{Capture, CaptureOptions, Perception, Settle};
 use events::{Action, FailureKind, Point};
 use replay::{Place, RecentToasts, Scroller, Spot, Target, scroller_in};
 
-use super::{Repeater, Stop};
-use crate::eyes::is_the_same_screen;
-use crate::{Deed, NotDone};
+use super::{ReplayStop, Replayer};
+use crate::screen_observer::is_same_screen;
+use crate::{ManualAction, ManualActionError};
 
-const POLL: Duration = Duration::from_millis(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
 /// In each direction. A feed has no end.
-const MOST_SWIPES: usize = 30;
+const MAX_SWIPES: usize = 30;
 /// Half the list, so that nothing goes by unseen.
 const UPWARDS: [Spot; 2] = [Spot { x: 0.5, y: 0.75 }, Spot { x: 0.5, y: 0.25 }];
 const SWIPE_MS: u32 = 600;
 
 /// Why `screen` is not at `place`, if it is not.
-pub(super) fn elsewhere(place: Option<&Place>, screen: &Perception) -> Option<String> {
+pub(super) fn page_mismatch(place: Option<&Place>, screen: &Perception) -> Option<String> {
     let now = Place { app: screen.app.clone().unwrap_or_default(), page: screen.page.to_string() };
     place
         .filter(|place| !place.is_at(&now))
         .map(|place| format!("the phone should show {place}, and shows {now}"))
 }
 
-impl Repeater<'_, '_> {
-    pub(super) async fn look(&mut self) -> Result<Capture, Stop> {
+impl Replayer<'_, '_> {
+    pub(super) async fn observe(&mut self) -> Result<Capture, ReplayStop> {
         self.wait_for(|_, _| true).await
     }
 
@@ -34,30 +34,33 @@ impl Repeater<'_, '_> {
     pub(super) async fn wait_for(
         &mut self,
         is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
-    ) -> Result<Capture, Stop> {
-        self.wait_for_or_recognise(None, is_ready).await
+    ) -> Result<Capture, ReplayStop> {
+        self.wait_for_target(None, is_ready).await
     }
 
     /// Does the same, but takes a slow phone's first read as settled if `target` has arrived at its recorded place.
-    pub(super) async fn wait_for_or_recognise(
+    pub(super) async fn wait_for_target(
         &mut self,
         target: Option<&Target>,
         is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
-    ) -> Result<Capture, Stop> {
-        let (eyes, began) = (&self.session.eyes, Instant::now());
-        let usual = CaptureOptions { always_screenshot: true, ..eyes.settings.capture.clone() };
+    ) -> Result<Capture, ReplayStop> {
+        let (observer, began) = (&self.session.observer, Instant::now());
+        let usual = CaptureOptions { always_screenshot: true, ..observer.settings.capture.clone() };
         let settle =
             Settle { may_be_early: target.is_some(), may_be_recent: self.screen.is_some(), ..usual.settle };
         let mut options = CaptureOptions { settle, ..usual.clone() };
-        eyes.recorder.keep_a_step_open();
+        observer.recorder.ensure_step_open();
         loop {
             let looked = Instant::now();
-            let capture = eyes
-                .capture_patiently(&std::mem::replace(&mut options, usual.clone()), &eyes.recorder.mask())
+            let capture = observer
+                .capture_with_retries(
+                    &std::mem::replace(&mut options, usual.clone()),
+                    &observer.recorder.redactor(),
+                )
                 .await?;
-            let notices = eyes.take_notices().await?;
+            let notices = observer.take_notices().await?;
             self.toasts.add(&notices);
-            let is_alive = self.case.as_mut().map_or(Ok(()), |case| case.hear(&notices));
+            let is_alive = self.case.as_mut().map_or(Ok(()), |case| case.check_notices(&notices));
             let has_arrived = || target.is_some_and(|target| self.has_arrived(target, &capture.perception));
             if is_alive.is_ok()
                 && capture.snapshot.is_unconfirmed
@@ -70,10 +73,10 @@ impl Repeater<'_, '_> {
                 || is_ready(&capture, &self.toasts)
             {
                 let known = self.screen.replace(capture.perception.clone());
-                eyes.record_if_new(known.as_ref(), &capture, looked).await;
+                observer.record_if_new(known.as_ref(), &capture, looked).await;
                 return Ok(is_alive.map(|()| capture)?);
             }
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -82,18 +85,22 @@ impl Repeater<'_, '_> {
     fn has_arrived(&self, target: &Target, screen: &Perception) -> bool {
         let (recorded, found) = (target.element.as_ref(), target.find(&screen.elements.elements));
         recorded.zip(found).is_some_and(|(recorded, found)| recorded.bounds == found.bounds)
-            && self.acted_on.as_ref().is_none_or(|before| !is_the_same_screen(before, screen))
+            && self.acted_on.as_ref().is_none_or(|before| !is_same_screen(before, screen))
     }
 
-    pub(super) async fn act(&mut self, deed: Deed<'_>) -> Result<String, Stop> {
+    pub(super) async fn act(&mut self, deed: ManualAction<'_>) -> Result<String, ReplayStop> {
         let screen = self.screen.take();
         self.acted_on.clone_from(&screen);
         self.case.iter_mut().for_each(|case| case.note_action(""));
-        deed.carry_out(&self.session.eyes, screen.as_ref()).await.map_err(|refusal| match refusal {
-            NotDone::Device(error) if error.is_lost() || error == device::DeviceError::PinRefused => {
+        deed.execute(&self.session.observer, screen.as_ref()).await.map_err(|refusal| match refusal {
+            ManualActionError::Device(error)
+                if error.is_lost() || error == device::DeviceError::PinRefused =>
+            {
                 error.into()
             }
-            refusal => Stop::Departure(FailureKind::Diverged, format!("the action did not work: {refusal}")),
+            refusal => {
+                ReplayStop::Divergence(FailureKind::Diverged, format!("the action did not work: {refusal}"))
+            }
         })
     }
 
@@ -103,17 +110,18 @@ impl Repeater<'_, '_> {
         mut capture: Capture,
         recorded: Option<&Scroller>,
         mut is_there: impl FnMut(&Perception) -> bool,
-    ) -> Result<Capture, Stop> {
+    ) -> Result<Capture, ReplayStop> {
         let [low, high] = UPWARDS;
         let went_back = recorded.and_then(|list| list.swipe).is_some_and(|swipe| swipe.to.y > swipe.from.y);
         for ends in if went_back { [[high, low], [low, high]] } else { [[low, high], [high, low]] } {
-            for _ in 0..MOST_SWIPES {
+            for _ in 0..MAX_SWIPES {
                 let before = capture.perception.clone();
                 let list = scroller_in(&before.elements.elements, recorded).filter(|_| !is_there(&before));
                 let Some(list) = list else { return Ok(capture) };
                 let [from, to] = ends.map(|spot| spot.within(list.bounds)).map(|(x, y)| Point::new(x, y));
-                self.act(Deed::Plain(Action::Swipe { from, to, duration_ms: SWIPE_MS, fast: false })).await?;
-                capture = self.look().await?;
+                self.act(ManualAction::Plain(Action::Swipe { from, to, duration_ms: SWIPE_MS, fast: false }))
+                    .await?;
+                capture = self.observe().await?;
                 if replay::shown_texts(&before.elements.elements)
                     .eq(replay::shown_texts(&capture.perception.elements.elements))
                 {

@@ -6,9 +6,9 @@ use std::time::Instant;
 use device::{Capture, CaptureOptions, Device, DeviceError, Mode, Perception, Settle};
 use events::{DeviceNotice, RunFinished, RunStarted, Status};
 
-use crate::eyes::{AppVersions, Eyes};
+use crate::screen_observer::{AppVersions, ScreenObserver};
 use crate::verdict::Verdict;
-use crate::{Deed, NotDone, Recorder, Settings};
+use crate::{ManualAction, ManualActionError, Recorder, Settings};
 
 /// Needs tokio's multi-threaded runtime.
 pub struct ManualRun {
@@ -48,24 +48,24 @@ impl ManualRun {
         }
     }
 
-    fn eyes(&self) -> Eyes<'_> {
+    fn observer(&self) -> ScreenObserver<'_> {
         let (device, app_versions) = (self.device.as_ref(), self.app_versions.clone());
-        Eyes { settings: &self.settings, device, recorder: &self.recorder, app_versions }
+        ScreenObserver { settings: &self.settings, device, recorder: &self.recorder, app_versions }
     }
 
     /// A screen that is on record already is not recorded again.
-    pub async fn look(&mut self, with_screenshot: bool) -> Result<Capture, DeviceError> {
+    pub async fn observe(&mut self, with_screenshot: bool) -> Result<Capture, DeviceError> {
         let (began, usual) = (Instant::now(), &self.settings.capture);
         let options = CaptureOptions {
             always_screenshot: usual.always_screenshot || with_screenshot,
             settle: Settle { may_be_recent: true, ..usual.settle },
             ..usual.clone()
         };
-        self.recorder.keep_a_step_open();
-        let capture = self.eyes().capture_patiently(&options, &self.recorder.mask()).await?;
+        self.recorder.ensure_step_open();
+        let capture = self.observer().capture_with_retries(&options, &self.recorder.redactor()).await?;
         let known = self.screen.replace(capture.perception.clone());
-        self.eyes().record_if_new(known.as_ref(), &capture, began).await;
-        let notices = self.eyes().take_notices().await?;
+        self.observer().record_if_new(known.as_ref(), &capture, began).await;
+        let notices = self.observer().take_notices().await?;
         self.notices.extend(notices);
         Ok(capture)
     }
@@ -82,31 +82,31 @@ impl ManualRun {
     }
 
     /// Returns what was done, in words.
-    pub async fn act(&mut self, deed: Deed<'_>) -> Result<String, NotDone> {
-        let is_plain = matches!(deed, Deed::Plain(_));
+    pub async fn act(&mut self, deed: ManualAction<'_>) -> Result<String, ManualActionError> {
+        let is_plain = matches!(deed, ManualAction::Plain(_));
         if !is_plain || (self.screen.is_none() && self.recorder.is_stored()) {
-            match self.look(false).await {
+            match self.observe(false).await {
                 // Back or Home may be the very way out of a screen that cannot be read.
                 Err(error) if is_plain && !error.is_lost() => {}
                 looked => drop(looked?),
             }
         }
         let screen = self.screen.take();
-        deed.carry_out(&self.eyes(), screen.as_ref()).await
+        deed.execute(&self.observer(), screen.as_ref()).await
     }
 
     /// Gives the phone back. `lost` is the error with which it went, if it did.
     pub async fn finish(self, lost: Option<DeviceError>) {
         self.recorder.finish_step();
         if lost.is_none() && self.screen.is_none() && self.recorder.is_stored() {
-            _ = self.eyes().look().await;
+            _ = self.observer().observe().await;
         }
         let closed = self.device.close().await;
         if lost.is_none() {
             self.recorder.warn_on_failure("giving the phone back its settings", closed);
         }
         self.device.observe(None);
-        self.recorder.fault().inspect(|fault| tracing::warn!("{fault}"));
+        self.recorder.write_error().inspect(|fault| tracing::warn!("{fault}"));
         self.recorder.finish(
             lost.map_or(RunFinished::new(Status::Unjudged, None), |error| Verdict::from(error).into()),
         );

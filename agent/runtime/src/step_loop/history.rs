@@ -8,7 +8,7 @@ use crate::Role;
 use crate::tools::Arguments;
 
 const NOTES_SHOWN: usize = 10;
-const LONGEST_LINE: usize = 500;
+const MAX_LINE_CHARS: usize = 500;
 
 /// The steps that fit in a window of `most`, and how many came before them. The window moves a
 /// third of its length at a time, so that the prompt's start stays cached in between.
@@ -68,7 +68,7 @@ pub(super) fn as_turns(steps: &[Step], most: usize) -> Vec<Message> {
 /// A text for each step, for the manager and the executor.
 pub(super) fn as_lines(steps: &[Step], most: usize) -> Vec<String> {
     let (left_out, steps) = window(steps, most);
-    let cut = |text: &str| text.replace('\n', " ").chars().take(LONGEST_LINE).collect::<String>();
+    let cut = |text: &str| text.replace('\n', " ").chars().take(MAX_LINE_CHARS).collect::<String>();
     let describe = |(number, step): (usize, &Step)| {
         let planned = plan_field(step, "thought");
         let mut line = format!("{number}. {}", cut(planned.as_deref().or(step.thought()).unwrap_or("")));
