@@ -2,28 +2,52 @@
 
 use events::AgentNoticeKind;
 use llm::{Message, Request, Tool};
-use minijinja::context;
 use serde_json::{Value, json};
 
-use crate::Role;
 use crate::session::Session;
+use crate::tools::retry_messages;
+use crate::{PromptError, Role};
 
 const ATTEMPTS: usize = 2;
 
+/// Why a document cannot be used as an [`AnswerSchema`].
+#[derive(Debug, thiserror::Error)]
+pub enum AnswerSchemaError {
+    /// The document is not a valid JSON Schema. The text is the validator's.
+    #[error("{0}")]
+    Invalid(String),
+    /// The document is `true` or `false`, which no provider accepts.
+    #[error("a schema must be a JSON object")]
+    NotAnObject,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum AnswerError {
+    #[error(transparent)]
+    Prompt(#[from] PromptError),
+    #[error(transparent)]
+    Model(#[from] llm::Error),
+    /// The model's last attempt did not fit the schema either.
+    #[error("{0}")]
+    Mismatch(String),
+}
+
+/// A JSON Schema that the answer to a goal must fit.
 pub struct AnswerSchema {
     pub(crate) schema: Value,
     validator: jsonschema::Validator,
 }
 
 impl AnswerSchema {
-    /// A `$ref` to another document is an error: nothing is fetched.
-    pub fn new(mut schema: Value) -> Result<Self, String> {
-        let validator = jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;
-        schema.as_object_mut().ok_or("a schema is a JSON object")?.remove("$schema");
+    /// Compiles `schema`. A `$ref` to another document is an error, because nothing is fetched.
+    pub fn new(mut schema: Value) -> Result<Self, AnswerSchemaError> {
+        let validator = jsonschema::validator_for(&schema)
+            .map_err(|error| AnswerSchemaError::Invalid(error.to_string()))?;
+        schema.as_object_mut().ok_or(AnswerSchemaError::NotAnObject)?.remove("$schema");
         Ok(Self { schema, validator })
     }
 
-    /// A tool's arguments are an object, so any other shape travels inside one.
+    /// Returns true if the answer must be wrapped in an object, because a tool's arguments are always one.
     fn is_wrapped(&self) -> bool {
         self.schema["type"] != "object"
     }
@@ -40,7 +64,9 @@ impl AnswerSchema {
         wrapper
     }
 
-    /// `None`, with a warning in the log, if no valid answer comes. The verdict stands either way.
+    /// Asks a model to put `result` into the shape of the schema.
+    ///
+    /// Returns `None`, and records a warning, if no valid answer comes. The run's verdict stands either way.
     pub(crate) async fn fill(
         &self,
         session: &Session<'_>,
@@ -48,10 +74,12 @@ impl AnswerSchema {
         result: &str,
         screen: Option<&str>,
     ) -> Option<Value> {
-        let warn = |why: String| {
-            session.recorder.notice(AgentNoticeKind::Warning, format!("there is no structured answer: {why}"))
+        let warn = |error: &AnswerError| {
+            session
+                .recorder
+                .notice(AgentNoticeKind::Warning, format!("there is no structured answer: {error}"));
         };
-        self.ask(session, goal, result, screen).await.map_err(warn).ok()
+        self.ask(session, goal, result, screen).await.inspect_err(warn).ok()
     }
 
     async fn ask(
@@ -60,14 +88,10 @@ impl AnswerSchema {
         goal: &str,
         result: &str,
         screen: Option<&str>,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, AnswerError> {
         let screen = screen.map(|text| format!("\n<screen>\n{text}</screen>")).unwrap_or_default();
         let mut request = Request {
-            system: session
-                .setup
-                .prompts
-                .render("answer.md", context!())
-                .map_err(|error| error.to_string())?,
+            system: session.setup.prompts.plain("answer.md")?,
             tools: vec![Tool {
                 name: "answer".into(),
                 description: "Give the answer.".into(),
@@ -78,23 +102,22 @@ impl AnswerSchema {
             ))],
             forced_tool: Some("answer".into()),
         };
-        let mut complaint = String::new();
+        let mut problem = String::new();
         for _ in 0..ATTEMPTS {
-            let reply =
-                session.ask(Role::StructuredOutput, &request).await.map_err(|error| error.to_string())?;
+            let reply = session.ask(Role::StructuredOutput, &request).await?;
             let mut given = reply.runnable_calls().first().map(|call| call.args.to_value());
             if self.is_wrapped() {
                 given = given.map(|mut arguments| arguments["value"].take());
             }
-            complaint = match given {
+            problem = match given {
                 Some(answer) => match self.validator.validate(&answer) {
                     Ok(()) => return Ok(answer),
                     Err(error) => format!("at `{}`: {error}", error.instance_path()),
                 },
                 None => "`answer` was not called".to_owned(),
             };
-            request.messages.extend(crate::tools::correction(reply.event, &complaint));
+            request.messages.extend(retry_messages(reply.event, &problem));
         }
-        Err(complaint)
+        Err(AnswerError::Mismatch(problem))
     }
 }

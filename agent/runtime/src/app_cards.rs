@@ -1,4 +1,4 @@
-//! App cards: advice on one app, from the user's folder or from a server.
+//! App cards. A card is advice for the model on one app, and comes from the user's folder or from a server.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -9,45 +9,71 @@ use serde_json::{Value, json};
 
 const MAX_CARD_BYTES: usize = 256 << 10;
 
+/// Why app cards cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum AppCardError {
+    /// A card, or the file that lists the cards, cannot be read.
     #[error("{}: {reason}", path.display())]
-    File { path: PathBuf, reason: String },
+    File {
+        /// The file that is at fault.
+        path: PathBuf,
+        /// What is wrong with the file.
+        reason: String,
+    },
+    /// The server's URL is invalid, or no client can be built for it.
     #[error("agent.app_cards.server_url cannot be used: {0}")]
     Server(String),
 }
 
+/// Why the server gave no card. This is only ever shown as a warning.
+#[derive(Debug, thiserror::Error)]
+enum FetchError {
+    #[error("{0}")]
+    Http(reqwest::Error),
+    #[error("it is over the limit of {} KiB", MAX_CARD_BYTES >> 10)]
+    TooLarge,
+    #[error(transparent)]
+    InvalidJson(#[from] serde_json::Error),
+}
+
+/// Finds the card for an app. The default source has no cards.
 #[derive(Default)]
 pub struct AppCardSource {
-    /// Asked first.
+    /// The server, which is asked before the local files are.
     server: Option<(AppCardServer, reqwest::Client)>,
-    /// The file for each bundle.
+    /// The path of each card, by bundle name.
     local: HashMap<String, PathBuf>,
 }
 
+/// The settings for a server of app cards.
 pub struct AppCardServer {
+    /// The base URL, to which `/app-cards` is added.
     pub url: String,
+    /// The time limit for one request.
     pub timeout: Duration,
+    /// How many times a request is tried in all.
     pub attempts: u32,
 }
 
+/// Reads a card's file. Fails if the file is not text or is larger than 256 KiB.
 pub fn read_card(path: &Path) -> Result<String, AppCardError> {
-    let failed = |reason: String| AppCardError::File { path: path.to_owned(), reason };
+    let file_error = |reason: String| AppCardError::File { path: path.to_owned(), reason };
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path)
         .and_then(|file| file.take(MAX_CARD_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|error| failed(error.to_string()))?;
-    match events::decode_text(&bytes) {
-        _ if bytes.len() > MAX_CARD_BYTES => {
-            Err(failed(format!("it is over the limit of {} KiB", MAX_CARD_BYTES >> 10)))
-        }
-        (text, false) => Ok(text.replace("\r\n", "\n")),
-        (_, true) => Err(failed("it is not UTF-8 text; save it with that encoding".to_owned())),
+    read.map_err(|error| file_error(error.to_string()))?;
+    if bytes.len() > MAX_CARD_BYTES {
+        return Err(file_error(format!("it is over the limit of {} KiB", MAX_CARD_BYTES >> 10)));
     }
+    let (text, has_invalid_bytes) = events::decode_text(&bytes);
+    if has_invalid_bytes {
+        return Err(file_error("it is not UTF-8 text; save it with that encoding".to_owned()));
+    }
+    Ok(text.replace("\r\n", "\n"))
 }
 
 impl AppCardSource {
-    /// `folder` may hold an `app_cards.json`, which maps bundles to files beside it.
+    /// Creates a source. `folder` may have an `app_cards.json`, which maps bundle names to files beside it.
     pub fn new(folder: Option<&Path>, server: Option<AppCardServer>) -> Result<Self, AppCardError> {
         let mut cards = Self::default();
         if let Some(map) = folder.map(|folder| folder.join("app_cards.json")).filter(|map| map.exists()) {
@@ -71,54 +97,56 @@ impl AppCardSource {
         Ok(cards)
     }
 
-    /// Also returns what went wrong on the way, which is no reason to stop a run.
+    /// Returns the card for `bundle`, and warnings about anything that went wrong. No such problem stops a run.
     pub(crate) async fn look_up(&self, bundle: &str, goal: &str) -> (Option<String>, Vec<String>) {
-        let mut troubles = Vec::new();
+        let mut warnings = Vec::new();
         if let Some((server, client)) = &self.server {
-            let mut answer = ask(client, server, bundle, goal).await;
+            let mut answer = fetch_card(client, server, bundle, goal).await;
             for _ in 1..server.attempts {
                 if answer.is_err() {
-                    answer = ask(client, server, bundle, goal).await;
+                    answer = fetch_card(client, server, bundle, goal).await;
                 }
             }
             match answer {
-                Ok(Some(card)) => return (Some(card), troubles),
+                Ok(Some(card)) => return (Some(card), warnings),
                 Ok(None) => {}
                 Err(error) => {
-                    troubles.push(format!("the app card server gave no card for {bundle}: {error}"))
+                    warnings.push(format!("the app card server gave no card for {bundle}: {error}"))
                 }
             }
         }
         let local = self.local.get(bundle).map(|path| read_card(path)).transpose();
         let card = local.unwrap_or_else(|error| {
-            troubles.push(format!("the app card for {bundle} cannot be read: {error}"));
+            warnings.push(format!("the app card for {bundle} cannot be read: {error}"));
             None
         });
-        (card, troubles)
+        (card, warnings)
     }
 }
 
-async fn ask(
+async fn fetch_card(
     client: &reqwest::Client,
     server: &AppCardServer,
     bundle: &str,
     goal: &str,
-) -> Result<Option<String>, String> {
-    let plainly = |error: reqwest::Error| error.without_url().to_string();
+) -> Result<Option<String>, FetchError> {
+    // The URL may have a token in it.
+    let without_url = |error: reqwest::Error| FetchError::Http(error.without_url());
     let request = client
         .post(format!("{}/app-cards", server.url.trim_end_matches('/')))
         .json(&json!({"package_name": bundle, "instruction": goal}));
-    let response = request.send().await.map_err(plainly)?;
+    let response = request.send().await.map_err(without_url)?;
     if response.status() == reqwest::StatusCode::NOT_FOUND {
         return Ok(None);
     }
-    let (mut response, mut body) = (response.error_for_status().map_err(plainly)?, Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(plainly)? {
+    let mut response = response.error_for_status().map_err(without_url)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(without_url)? {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_CARD_BYTES {
-            return Err(format!("it is over the limit of {} KiB", MAX_CARD_BYTES >> 10));
+            return Err(FetchError::TooLarge);
         }
     }
-    let answer: Value = serde_json::from_slice(&body).map_err(|error| error.to_string())?;
+    let answer: Value = serde_json::from_slice(&body)?;
     Ok(answer["app_card"].as_str().filter(|card| !card.trim().is_empty()).map(str::to_owned))
 }

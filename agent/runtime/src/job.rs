@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use device::{Device, DeviceError, Observer};
-use events::{Body, FailureKind, Json, Run, RunFinished, RunStarted, Status};
+use events::{FailureKind, Json, Run, RunFinished, RunStarted, Status};
 use tokio_util::sync::CancellationToken;
 
 use crate::memory::remember;
@@ -14,57 +14,71 @@ use crate::step_loop::{Task, run_goal};
 use crate::verdict::Verdict;
 use crate::{AnswerSchema, CasePlan, Recorder, Replay, Setup};
 
-/// A way to one phone.
+/// Connects to one particular phone, whether it is attached here or lent by a farm.
 #[async_trait]
 pub trait Connector: Send + Sync {
+    /// Connects to the phone, and reports each operation that this takes to `observer`.
     async fn connect(&self, observer: Observer) -> Result<Box<dyn Device>, DeviceError>;
 }
 
+/// What a job is to do.
 pub enum Work<'a> {
+    /// A goal in free text.
     Goal {
+        /// The goal as the user wrote it, before redaction.
         goal: &'a str,
+        /// The shape of the structured answer that the user wants, if any.
         answer: Option<&'a AnswerSchema>,
     },
-    /// Its postconditions outlast the job's `cancel`, though not `abandon`.
+    /// A test case.
     Case {
+        /// The case to run.
         plan: &'a CasePlan,
+        /// Stops the postconditions, which go on for a while after the job's own `cancel`.
         abandon: &'a CancellationToken,
     },
 }
 
+/// One run of a goal or a case on one phone.
 pub struct Job<'a> {
+    /// The settings, models and prompts.
     pub setup: &'a Setup,
+    /// The goal or the case.
     pub work: Work<'a>,
-    /// A recording of that work, to follow in place of the model.
+    /// A recording of the same work, which is followed in place of the model.
     pub replay: Option<&'a Replay>,
-    /// The id and the phone's facts are filled in here.
+    /// The first event of the log. The job fills in the run's id and the facts about the phone.
     pub started: RunStarted,
+    /// The recorder for this run, which must not have recorded anything yet.
     pub recorder: Recorder,
-    /// Fatal the run as `interrupted`.
+    /// Cancelling this ends the run as `interrupted`.
     pub cancel: &'a CancellationToken,
 }
 
 impl Job<'_> {
-    /// Needs tokio's multi-threaded runtime.
+    /// Connects, does the work and returns the finished run. Any failure becomes the run's verdict.
+    ///
+    /// This needs tokio's multi-threaded runtime.
     pub async fn perform(self, connector: &dyn Connector) -> Run {
         let Self { setup, work, replay, mut started, recorder, cancel } = self;
-        // The log's first line names the phone, so what it takes to connect is held until then.
+        // The log's first event names the phone, so the operations of connecting are kept until it is written.
         let early_ops = Arc::new(Mutex::new(Vec::new()));
         let held = early_ops.clone();
         let connected = connector
             .connect(Arc::new(move |op| held.lock().unwrap_or_else(PoisonError::into_inner).push(op)))
             .await;
         if let Ok(device) = &connected {
-            (started.device, started.device_model) =
-                (Some(device.facts().serial.clone()), device.facts().model.clone());
+            started.device = Some(device.facts().serial.clone());
+            started.device_model = device.facts().model.clone();
             if let Some(app) = &started.app {
                 started.app_version = device.app_version(app).await.unwrap_or_default();
             }
         }
         recorder.begin(started);
-        std::mem::take(&mut *early_ops.lock().unwrap_or_else(PoisonError::into_inner))
-            .into_iter()
-            .for_each(|op| recorder.device_op(op));
+        let early_ops = std::mem::take(&mut *early_ops.lock().unwrap_or_else(PoisonError::into_inner));
+        for op in early_ops {
+            recorder.device_op(op);
+        }
         let device = match connected {
             Ok(device) => device,
             Err(error) => return recorder.finish(Verdict::from(error).into()),
@@ -73,22 +87,19 @@ impl Job<'_> {
         device.observe(Some(Arc::new(move |op| observing.device_op(op))));
 
         let session = Session::new(setup, device.as_ref(), &recorder, replay, cancel);
-        let is_filming = setup.settings.records_video
+        let is_recording_video = setup.settings.records_video
             && recorder.is_stored()
-            && session
-                .recorder
-                .warn_on_failure("recording the screen", device.start_recording().await)
-                .is_some();
+            && recorder.warn_on_failure("recording the screen", device.start_recording().await).is_some();
         let finished = work.execute(&session).await;
-        if is_filming
+        if is_recording_video
             && let Some(video) =
-                session.recorder.warn_on_failure("fetching the recording", device.stop_recording().await)
+                recorder.warn_on_failure("fetching the recording", device.stop_recording().await)
         {
             recorder.save("screenshots/recording.mp4", &video);
         }
         let closed = device.close().await;
         if finished.failure_kind != Some(FailureKind::Device) {
-            session.recorder.warn_on_failure("giving the phone back its settings", closed);
+            recorder.warn_on_failure("giving the phone back its settings", closed);
         }
         device.observe(None);
         recorder.finish(finished)
@@ -118,18 +129,4 @@ impl Work<'_> {
 async fn finish_work(session: &Session<'_>, verdict: Verdict) -> RunFinished {
     remember(session, &verdict).await;
     session.recorder.with_run(|run| mark_if_healed(verdict, run)).into()
-}
-
-impl Recorder {
-    pub(crate) fn begin(&self, started: RunStarted) {
-        let run_uid = uuid::Uuid::new_v4().simple().to_string();
-        let producer = Some(concat!("harmonyrun ", env!("CARGO_PKG_VERSION")).to_owned());
-        self.emit(Body::RunStarted(Box::new(RunStarted { run_uid, producer, is_redacted: true, ..started })));
-    }
-
-    /// Records a run that is not carried out, such as a case that no phone fits.
-    pub fn record_without_phone(&self, started: RunStarted, finished: RunFinished) -> Run {
-        self.begin(started);
-        self.finish(finished)
-    }
 }

@@ -1,53 +1,58 @@
-//! Masking a layout before it is read, so that no later quoting or cutting can hide a secret from the redactor.
+//! Redacting a layout before it is parsed. A secret that had already been quoted or shortened would not be found.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use device::{DeviceError, Node, PerceiveOptions, Picture, Sight, Snapshot, perceive};
+use device::{DeviceError, PerceiveOptions, Picture, Sight, Snapshot, perceive};
 use events::Mask;
 use regex::bytes::{Captures, Regex};
 
-/// Only what a person reads: a bundle or an id that happens to hold a secret must still be recognised.
+/// Matches the attributes that a person reads. A bundle or an id is left alone even if it contains a secret,
+/// because it must still be recognised.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?s-u)("(?:text|originalText|description|hint)"\s*:\s*)("(?:[^"\\]|\\.)+")"#)
         .expect("the pattern is valid")
 });
 
-/// Masks the secrets in the layout, and paints over the elements that show them in the screenshot.
+/// Redacts the secrets in the layout, and paints over the elements that show them in the screenshot.
 pub(crate) fn redact_snapshot(redactor: &Mask, snapshot: &mut Snapshot) -> Result<(), DeviceError> {
     if redactor.is_empty() {
         return Ok(());
     }
-    let masked = redact_layout(redactor, &snapshot.layout);
-    if let Some(screenshot) = snapshot.screenshot.as_mut().filter(|_| masked != snapshot.layout) {
-        let options = PerceiveOptions::default();
-        let (plain, hidden) = (perceive(&snapshot.layout, &options)?, perceive(&masked, &options)?);
+    let redacted = redact_layout(redactor, &snapshot.layout);
+    if redacted != snapshot.layout
+        && let Some(screenshot) = &mut snapshot.screenshot
+    {
+        paint_over_secrets(screenshot, &snapshot.layout, &redacted)?;
+    }
+    snapshot.layout = redacted;
+    Ok(())
+}
+
+/// Paints over each element whose visible text differs between the `original` and the `redacted` layout.
+fn paint_over_secrets(screenshot: &mut Vec<u8>, original: &[u8], redacted: &[u8]) -> Result<(), DeviceError> {
+    let options = PerceiveOptions::default();
+    let original = perceive(original, &options)?;
+    let redacted = perceive(redacted, &options)?;
+    let mut areas = Vec::new();
+    for (before, after) in original.nodes.iter().zip(&redacted.nodes) {
         // A description is only read aloud, so the screenshot does not show it.
-        let shows_a_secret = |(plain, hidden): &(&Node, &Node)| {
-            plain.sight != Sight::OffScreen && (plain.text != hidden.text || plain.hint != hidden.hint)
-        };
-        let areas: Vec<_> = plain
-            .nodes
-            .iter()
-            .zip(&hidden.nodes)
-            .filter(shows_a_secret)
-            .map(|(node, _)| node.bounds)
-            .collect();
-        if !areas.is_empty() {
-            *screenshot = Picture::paint_over(screenshot, plain.size, &areas).map_err(|reason| {
-                DeviceError::Failed {
-                    what: "painting over a secret in the screenshot".to_owned(),
-                    reason: reason.to_string(),
-                }
-            })?;
+        if before.sight != Sight::OffScreen && (before.text != after.text || before.hint != after.hint) {
+            areas.push(before.bounds);
         }
     }
-    snapshot.layout = masked;
+    if !areas.is_empty() {
+        *screenshot =
+            Picture::paint_over(screenshot, original.size, &areas).map_err(|reason| DeviceError::Failed {
+                what: "painting over a secret in the screenshot".to_owned(),
+                reason: reason.to_string(),
+            })?;
+    }
     Ok(())
 }
 
 fn redact_layout(redactor: &Mask, layout: &[u8]) -> Vec<u8> {
-    let masked = LABEL.replace_all(layout, |found: &Captures| {
+    let redacted = LABEL.replace_all(layout, |found: &Captures| {
         let literal = String::from_utf8_lossy(&found[2]);
         let label = serde_json::from_str::<String>(&literal).ok();
         match label.as_deref().map(|label| redactor.label(label)) {
@@ -58,5 +63,5 @@ fn redact_layout(redactor: &Mask, layout: &[u8]) -> Vec<u8> {
             None => [&found[1], redactor.text(&literal).as_bytes()].concat(),
         }
     });
-    masked.into_owned()
+    redacted.into_owned()
 }

@@ -1,7 +1,18 @@
-//! The agent: it looks at a phone, asks a model, acts, and records all of it.
+//! The agent's runtime: it reads a phone's screen, asks a model, acts, and records all of it.
 //!
-//! [`Job::perform`] carries out one goal or one test case, from connecting to the verdict. Whatever
-//! goes wrong on the way, it ends with a complete log and gives the phone back as it found it.
+//! [`Job::perform`] carries out one goal or one test case ([`CasePlan`]), from connecting to the verdict. Whatever goes
+//! wrong on the way, it ends with a complete log and restores the phone's settings. A job needs:
+//!
+//! - a [`Setup`], which has the [`Settings`], [`Models`] and [`Prompts`] that are the same for every phone;
+//! - a [`Recorder`], which writes the run's log and files, and redacts the [`Secrets`] in them;
+//! - a [`Connector`], which connects to the phone;
+//! - optionally a [`Replay`], which is followed in place of the model.
+//!
+//! A [`ManualRun`] records a run in which another program chooses each action.
+//!
+//! Inside the crate, start with `step_loop`. The model's tools are in `tools`, and the checks on a test case in `case`.
+
+#![deny(missing_docs)]
 
 mod answer;
 mod app_cards;
@@ -21,21 +32,22 @@ mod session;
 mod settings;
 mod skill_calls;
 mod step_loop;
-
+#[cfg(test)]
+mod testing;
 mod tools;
 mod verdict;
 
-pub use answer::AnswerSchema;
+pub use answer::{AnswerSchema, AnswerSchemaError};
 pub use app_cards::{AppCardError, AppCardServer, AppCardSource, read_card};
 pub use case::{Assertion, CasePlan, Checkpoint, Posture, Stage};
 pub use job::{Connector, Job, Work};
 pub use manual_action::{ManualAction, ManualActionError};
 pub use manual_run::ManualRun;
-pub use memory::{CardCandidate, Memory, Note, draft_card};
+pub use memory::{CardCandidate, Memory, MemoryError, Note, draft_card};
 pub use passwords::{Passwords, SuitePasswords};
 pub use prompts::{Language, PromptError, Prompts};
 pub use record::{Listener, Recorder, Storage, folder_stamp};
-pub use replay::Replay;
+pub use replay::{RecordedCaseError, Replay};
 pub use secrets::{SecretError, Secrets};
 pub use settings::{Models, Recovery, Role, Settings, Setup};
 pub use tools::{is_a_tool, withholdable_tools};

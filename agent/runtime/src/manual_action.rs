@@ -1,5 +1,5 @@
-//! An action that no model asked for, recorded in the agent's own words, so that its run can be
-//! viewed, compared and masked like any other.
+//! Actions that no model asked for. They are recorded as calls of the agent's tools, so that their run can be
+//! viewed, compared and redacted like any other.
 
 use std::time::Instant;
 
@@ -11,38 +11,62 @@ use crate::record::millis_since;
 use crate::screen_observer::ScreenObserver;
 use crate::tools::{find_on_later_screen, is_password_input};
 
-/// An index is one of `shown`, the screen as the caller saw it.
+/// An action that a replay or another program has chosen.
 pub enum ManualAction<'a> {
+    /// An action that names no element, and is sent to the phone as it is.
     Plain(Action),
-    Tap { index: u32, shown: &'a Perception },
-    TypeInto { index: u32, shown: &'a Perception, text: Text, clear: bool },
+    /// Taps an element, even if it has moved since the caller saw it.
+    Tap {
+        /// The element's number on `shown`.
+        index: u32,
+        /// The screen as the caller saw it.
+        shown: &'a Perception,
+    },
+    /// Types into a field, even if it has moved since the caller saw it.
+    TypeInto {
+        /// The field's number on `shown`.
+        index: u32,
+        /// The screen as the caller saw it.
+        shown: &'a Perception,
+        /// The text to type, with the form in which it is recorded.
+        text: Text,
+        /// If this is set, the text replaces what the field holds.
+        clear: bool,
+    },
 }
 
+/// Why a [`ManualAction`] was not carried out.
 #[derive(Debug, thiserror::Error)]
 pub enum ManualActionError {
+    /// The element or the point cannot be touched.
     #[error(transparent)]
     Target(#[from] TargetError),
+    /// The element with this number is no longer on the screen.
     #[error("element {0} is no longer on the screen, which has changed since you saw it")]
     Gone(u32),
+    /// The phone refused the action, or was lost.
     #[error(transparent)]
     Device(#[from] DeviceError),
 }
 
 impl<'a> ManualAction<'a> {
-    /// `screen` is that of the open step, which this ends. Returns what was done, in words.
+    /// Executes and records the action, which ends the open step. `screen` is that step's screen. Returns a
+    /// sentence that says what was done.
     pub(crate) async fn execute(
         self,
         observer: &ScreenObserver<'_>,
         screen: Option<&'a Perception>,
     ) -> Result<String, ManualActionError> {
-        let (recorder, began) = (observer.recorder, Instant::now());
+        let recorder = observer.recorder;
+        let began = Instant::now();
         recorder.ensure_step_open();
-        let (call_id, aimed) = (recorder.new_id("t"), self.aim(screen, observer.settings.aim));
-        let target = aimed.as_ref().ok().and_then(|(_, target)| *target);
-        let (name, args) = self.in_the_agents_words(target);
-        let typed = args["text"].as_str().filter(|_| name == "type").map(str::to_owned);
+        let call_id = recorder.new_id("t");
+        let resolved = self.resolve(screen, observer.settings.aim);
+        let target = resolved.as_ref().ok().and_then(|(_, target)| *target);
+        let (name, args) = self.as_tool_call(target);
+        let typed = self.typed_text().map(str::to_owned);
         let is_a_password = screen.is_some_and(|screen| is_password_input(target, screen));
-        // With the field unknown, readers hide the text: a leak is worse than one word hidden in vain.
+        // If the field is unknown, readers of the log redact the text. A leak is worse than a needless redaction.
         let into_password_field = typed.is_some() && (is_a_password || target.is_none());
         match &typed {
             Some(typed) if is_a_password => recorder.redact_password(typed),
@@ -60,7 +84,7 @@ impl<'a> ManualAction<'a> {
         })));
         recorder.set_open_call(Some(call_id.clone()));
         let outcome = async {
-            let (mut action, _) = aimed?;
+            let (mut action, _) = resolved?;
             if let Action::InputText { text, .. } = &mut action {
                 *text = Text::shown_as(text.expose(), recorder.redactor().label(text.shown()));
             }
@@ -68,7 +92,7 @@ impl<'a> ManualAction<'a> {
             if let Some(typed) = &typed {
                 observer.redact_if_password(typed, &outcome).await;
             }
-            Ok(told(outcome?, target))
+            Ok(describe_outcome(outcome?, target))
         };
         let outcome = outcome.await;
         recorder.emit(Body::ToolReturned(ToolReturned {
@@ -81,7 +105,8 @@ impl<'a> ManualAction<'a> {
         outcome
     }
 
-    fn aim(
+    /// Returns the action for the phone, and the element of the current screen `now` that it lands on.
+    fn resolve(
         &self,
         now: Option<&'a Perception>,
         aim: device::Aim,
@@ -110,15 +135,10 @@ impl<'a> ManualAction<'a> {
                 ),
                 Some(now),
             ) => {
-                if !(0..=now.size.width as i32).contains(&point.x)
-                    || !(0..=now.size.height as i32).contains(&point.y)
+                let size = now.size;
+                if !(0..=size.width as i32).contains(&point.x) || !(0..=size.height as i32).contains(&point.y)
                 {
-                    return Err(TargetError::Outside {
-                        x: point.x.into(),
-                        y: point.y.into(),
-                        size: now.size,
-                    }
-                    .into());
+                    return Err(TargetError::Outside { x: point.x.into(), y: point.y.into(), size }.into());
                 }
                 (action.clone(), now.element_at(*point))
             }
@@ -129,21 +149,29 @@ impl<'a> ManualAction<'a> {
         })
     }
 
-    /// An index is that of the step's own screen.
-    fn in_the_agents_words(&self, target: Option<&Element>) -> (&'static str, Value) {
-        let on_record = |index: &u32| target.and_then(|target| target.index).unwrap_or(*index);
+    /// Returns the text that the action types, in the form that may be shown.
+    fn typed_text(&self) -> Option<&str> {
         match self {
-            Self::Tap { index, .. } => (ToolName::Click.as_str(), json!({"index": on_record(index)})),
+            Self::TypeInto { text, .. } | Self::Plain(Action::InputText { text, .. }) => Some(text.shown()),
+            Self::Tap { .. } | Self::Plain(_) => None,
+        }
+    }
+
+    /// Returns the tool's name and arguments for the log. An index in them refers to the step's own screen.
+    fn as_tool_call(&self, target: Option<&Element>) -> (&'static str, Value) {
+        let recorded_index = |index: &u32| target.and_then(|target| target.index).unwrap_or(*index);
+        match self {
+            Self::Tap { index, .. } => (ToolName::Click.as_str(), json!({"index": recorded_index(index)})),
             Self::TypeInto { index, text, clear, .. } => (
                 ToolName::Type.as_str(),
-                json!({"text": text.shown(), "index": on_record(index), "clear": clear}),
+                json!({"text": text.shown(), "index": recorded_index(index), "clear": clear}),
             ),
             Self::Plain(action) => action.as_tool_call(),
         }
     }
 }
 
-fn told(outcome: Outcome, target: Option<&Element>) -> String {
+fn describe_outcome(outcome: Outcome, target: Option<&Element>) -> String {
     let place =
         target.map_or(String::new(), |target| format!(" on {} {}", target.class, Quoted(target.label())));
     match outcome {

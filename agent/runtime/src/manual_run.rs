@@ -1,4 +1,4 @@
-//! A run that someone else steers, a call at a time.
+//! A run in which another program, such as an MCP client, chooses each action.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,26 +10,27 @@ use crate::screen_observer::{AppVersions, ScreenObserver};
 use crate::verdict::Verdict;
 use crate::{ManualAction, ManualActionError, Recorder, Settings};
 
-/// Needs tokio's multi-threaded runtime.
+/// A recorded run that is driven one call at a time. It needs tokio's multi-threaded runtime.
 pub struct ManualRun {
     device: Box<dyn Device>,
     settings: Settings,
     recorder: Recorder,
     app_versions: AppVersions,
-    /// That of the open step. An action ends its step.
+    /// The screen of the open step, if one has been recorded. An action ends its step.
     screen: Option<Perception>,
     notices: Vec<DeviceNotice>,
 }
 
 impl ManualRun {
+    /// Starts the run's log. Screens are always read as elements in the phone's pixels, whatever `settings` says.
     pub fn begin(
         device: Box<dyn Device>,
         mut settings: Settings,
         recorder: Recorder,
         started: RunStarted,
     ) -> Self {
-        (settings.capture.perceive.mode, settings.capture.perceive.normalized_coordinates) =
-            (Mode::A11y, false);
+        settings.capture.perceive.mode = Mode::A11y;
+        settings.capture.perceive.normalized_coordinates = false;
         let facts = device.facts();
         recorder.begin(RunStarted {
             device: Some(facts.serial.clone()),
@@ -49,17 +50,22 @@ impl ManualRun {
     }
 
     fn observer(&self) -> ScreenObserver<'_> {
-        let (device, app_versions) = (self.device.as_ref(), self.app_versions.clone());
-        ScreenObserver { settings: &self.settings, device, recorder: &self.recorder, app_versions }
+        ScreenObserver {
+            settings: &self.settings,
+            device: self.device.as_ref(),
+            recorder: &self.recorder,
+            app_versions: self.app_versions.clone(),
+        }
     }
 
-    /// A screen that is on record already is not recorded again.
+    /// Reads the screen, and records it unless the open step already has the same one.
     pub async fn observe(&mut self, with_screenshot: bool) -> Result<Capture, DeviceError> {
-        let (began, usual) = (Instant::now(), &self.settings.capture);
+        let began = Instant::now();
+        let defaults = &self.settings.capture;
         let options = CaptureOptions {
-            always_screenshot: usual.always_screenshot || with_screenshot,
-            settle: Settle { may_be_recent: true, ..usual.settle },
-            ..usual.clone()
+            always_screenshot: defaults.always_screenshot || with_screenshot,
+            settle: Settle { may_be_recent: true, ..defaults.settle },
+            ..defaults.clone()
         };
         self.recorder.ensure_step_open();
         let capture = self.observer().capture_with_retries(&options, &self.recorder.redactor()).await?;
@@ -72,30 +78,31 @@ impl ManualRun {
 
     /// Has a slow phone read its screen while the client thinks, so that the client's next call need not wait for that.
     pub fn read_ahead(&self) {
-        let usual = &self.settings.capture;
-        self.device.read_ahead(usual.always_screenshot, usual.settle);
+        let defaults = &self.settings.capture;
+        self.device.read_ahead(defaults.always_screenshot, defaults.settle);
     }
 
-    /// Those that the looks since the last call have brought.
+    /// Returns the toasts, dialogs and crashes that reads of the screen have found since the last call.
     pub fn take_notices(&mut self) -> Vec<DeviceNotice> {
         std::mem::take(&mut self.notices)
     }
 
-    /// Returns what was done, in words.
-    pub async fn act(&mut self, deed: ManualAction<'_>) -> Result<String, ManualActionError> {
-        let is_plain = matches!(deed, ManualAction::Plain(_));
+    /// Executes and records `action`. Returns a sentence that says what was done.
+    pub async fn act(&mut self, action: ManualAction<'_>) -> Result<String, ManualActionError> {
+        let is_plain = matches!(action, ManualAction::Plain(_));
         if !is_plain || (self.screen.is_none() && self.recorder.is_stored()) {
             match self.observe(false).await {
                 // Back or Home may be the very way out of a screen that cannot be read.
                 Err(error) if is_plain && !error.is_lost() => {}
-                looked => drop(looked?),
+                Err(error) => return Err(error.into()),
+                Ok(_) => {}
             }
         }
         let screen = self.screen.take();
-        deed.execute(&self.observer(), screen.as_ref()).await
+        action.execute(&self.observer(), screen.as_ref()).await
     }
 
-    /// Gives the phone back. `lost` is the error with which it went, if it did.
+    /// Restores the phone's settings and ends the log. If the phone was lost, `lost` is the error.
     pub async fn finish(self, lost: Option<DeviceError>) {
         self.recorder.finish_step();
         if lost.is_none() && self.screen.is_none() && self.recorder.is_stored() {
@@ -106,7 +113,9 @@ impl ManualRun {
             self.recorder.warn_on_failure("giving the phone back its settings", closed);
         }
         self.device.observe(None);
-        self.recorder.write_error().inspect(|fault| tracing::warn!("{fault}"));
+        if let Some(error) = self.recorder.write_error() {
+            tracing::warn!("{error}");
+        }
         self.recorder.finish(
             lost.map_or(RunFinished::new(Status::Unjudged, None), |error| Verdict::from(error).into()),
         );

@@ -1,4 +1,4 @@
-//! The passwords that a goal or a case states or types, each under the name that stands for it in the record.
+//! The passwords that a goal or a case states or types. Each gets a name, which replaces it in the log.
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -13,18 +13,20 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{secret:(PASSWORD[0-9]+(?:_[A-Z0-9_]+)?)\}").expect("the pattern is valid")
 });
 
-/// The names are `PASSWORD1`, `PASSWORD2` and so on, followed in a case by its id, as in `PASSWORD1_SIGN_IN`.
+/// The passwords of one goal or case, with their names.
+///
+/// The names are `PASSWORD1`, `PASSWORD2` and so on. In a case they end with its id, as in `PASSWORD1_SIGN_IN`.
 #[derive(Clone, Default)]
 pub struct Passwords {
     suffix: String,
-    /// Pairs of a name and a value.
+    /// The name and the value of each password.
     named: Vec<(String, String)>,
     /// The texts of the goal or case. A short password is recognised wherever one of them is repeated.
     texts: Vec<String>,
 }
 
 impl Passwords {
-    /// Names the passwords that `texts` state, and those of `known` that occur in them.
+    /// Names the passwords that `texts` state, and each of the `known` passwords that occurs in them.
     pub fn stated_in<'a>(
         case_id: Option<&str>,
         texts: impl IntoIterator<Item = &'a str>,
@@ -39,11 +41,13 @@ impl Passwords {
         let stated = texts.iter().flat_map(|text| stated_passwords(text));
         let repeated =
             known.iter().map(String::as_str).filter(|value| texts.iter().any(|text| text.contains(value)));
-        stated.chain(repeated).for_each(|value| passwords.add(value));
+        for value in stated.chain(repeated) {
+            passwords.add(value);
+        }
         passwords
     }
 
-    /// Gives `value` the next free name, unless it has one.
+    /// Gives `value` the next free name, unless it has a name already.
     pub fn add(&mut self, value: &str) {
         if self.named.iter().any(|(_, own)| own == value) {
             return;
@@ -52,11 +56,13 @@ impl Passwords {
             self.named.iter().all(|(own, _)| own != name)
                 && !self.texts.iter().any(|text| text.contains(&placeholder(name)))
         };
-        let name = (1..).map(|number| format!("PASSWORD{number}{}", self.suffix)).find(is_free);
-        self.named.extend(name.map(|name| (name, value.to_owned())));
+        let mut names = (1..).map(|number| format!("PASSWORD{number}{}", self.suffix));
+        let name = names.find(is_free).expect("only finitely many names are taken");
+        self.named.push((name, value.to_owned()));
     }
 
-    /// Takes from `written`, a text of the suite, the passwords that stand as names in `recorded`, its copy in a log.
+    /// Recovers the values of names by comparing `recorded`, a redacted text in a log, with `written`, the same
+    /// text in the suite. Nothing is recovered if the two differ in any other way.
     pub fn recover(&mut self, recorded: &str, written: &str) {
         let names: Vec<_> = Self::names_in(recorded).collect();
         if names.is_empty() {
@@ -76,7 +82,7 @@ impl Passwords {
         }
     }
 
-    /// Returns the words of `written` that stand as names or as dots in `recorded`, its copy in a log.
+    /// Returns the words of `written` that were replaced by names or by dots in `recorded`, its copy in a log.
     pub fn redacted_in(recorded: &str, written: &str) -> Vec<String> {
         // A suite run's own log has dots, because it is shared by cases that have different names for one password.
         let mut parts = recorded.split(PASSWORD_PLACEHOLDER);
@@ -89,15 +95,17 @@ impl Passwords {
         passwords.values().map(str::to_owned).collect()
     }
 
-    /// Returns the names of this kind that `text` refers to.
+    /// Returns the names of passwords, such as `PASSWORD1`, that the placeholders in `text` refer to.
     pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
         PLACEHOLDER.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))
     }
 
+    /// Returns the password that has `name`.
     pub fn value_of(&self, name: &str) -> Option<&str> {
         self.named.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
+    /// Returns the passwords without their names.
     pub fn values(&self) -> impl Iterator<Item = &str> {
         self.named.iter().map(|(_, value)| value.as_str())
     }
@@ -110,14 +118,15 @@ impl Passwords {
         self.texts.iter().map(String::as_str).collect()
     }
 
-    /// Returns a redactor that puts each password's name in its place, and hides nothing else.
+    /// Returns a redactor that replaces each password with its placeholder, and redacts nothing else.
     pub fn redactor(&self) -> Mask {
         Mask::new(self.named.iter().map(|(name, value)| (value.clone(), placeholder(name))))
             .with_passages(&self.texts())
     }
 }
 
-/// A shell cannot set a variable with Chinese in its name, so such an id is told apart by a digest.
+/// Returns the end of the names in a case. A shell cannot set a variable with Chinese in its name, so such an id is
+/// represented by a digest.
 fn suffix_for(case_id: &str) -> String {
     let plain = device::serial_suffix(case_id);
     if case_id.is_ascii() {
@@ -131,32 +140,35 @@ fn suffix_for(case_id: &str) -> String {
 #[derive(Clone, Default)]
 pub struct SuitePasswords {
     values: Arc<Mutex<Vec<String>>>,
-    grown: Arc<Notify>,
+    added: Arc<Notify>,
 }
 
 impl SuitePasswords {
+    /// Collects the passwords that `texts` state. Clones share the same list.
     pub fn stated_in<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
         let mut values: Vec<_> = texts.into_iter().flat_map(stated_passwords).map(str::to_owned).collect();
         values.sort_unstable();
         values.dedup();
-        Self { values: Arc::new(Mutex::new(values)), grown: Arc::default() }
+        Self { values: Arc::new(Mutex::new(values)), added: Arc::default() }
     }
 
+    /// Returns the passwords that are known so far.
     pub fn values(&self) -> Vec<String> {
         self.values.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// Adds a password, and wakes [`Self::wait_for_new`] if it is new.
     pub fn add(&self, value: &str) {
         let mut values = self.values.lock().unwrap_or_else(PoisonError::into_inner);
         if !values.iter().any(|own| own == value) {
             values.push(value.to_owned());
-            self.grown.notify_one();
+            self.added.notify_one();
         }
     }
 
     /// Waits until a password has been added since the last call.
-    pub async fn grown(&self) {
-        self.grown.notified().await;
+    pub async fn wait_for_new(&self) {
+        self.added.notified().await;
     }
 }
 
@@ -184,5 +196,25 @@ mod tests {
         let text = "Use password ${secret:PASSWORD1}, then password Abc12345";
         assert_eq!(Passwords::stated_in(None, [text], &[]).value_of("PASSWORD2"), Some("Abc12345"));
         assert_ne!(suffix_for("登录"), suffix_for("注册"));
+    }
+
+    #[test]
+    fn passwords_are_numbered_in_order_and_named_after_their_case() {
+        let check = |case_id, text, known: &[String], expected: &str| {
+            assert_eq!(Passwords::stated_in(case_id, [text], known).redactor().goal(text), expected);
+        };
+        let three = "Try password Abc12345, password Xyz67890, then password Abc12345";
+        let named = "Try password ${secret:PASSWORD1}, password ${secret:PASSWORD2}, then password ${secret:PASSWORD1}";
+        check(None, three, &[], named);
+        check(Some("sign-in"), "Use password Abc12345", &[], "Use password ${secret:PASSWORD1_SIGN_IN}");
+        check(None, "Enter swordfish", &[], "Enter swordfish");
+        check(None, "Enter swordfish", &["absent".into(), "swordfish".into()], "Enter ${secret:PASSWORD1}");
+    }
+
+    #[test]
+    fn a_password_is_found_where_a_suite_runs_log_has_dots() {
+        let recorded = format!("Enter {PASSWORD_PLACEHOLDER}, then pay");
+        assert_eq!(Passwords::redacted_in(&recorded, "Enter swordfish, then pay"), ["swordfish"]);
+        assert_eq!(Passwords::redacted_in(&recorded, "Enter swordfish, then leave"), [""; 0]);
     }
 }

@@ -1,13 +1,16 @@
-//! The prompts, as templates in `prompts/` that a folder of the user's can override.
+//! The prompts. They are templates in `prompts/`, which the user can override with a folder of their own.
 
 use std::path::{Path, PathBuf};
 
 use minijinja::{Environment, UndefinedBehavior, Value};
 
+/// The language of the prompts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Language {
+    /// English.
     En,
+    /// Simplified Chinese.
     Zh,
 }
 
@@ -17,6 +20,7 @@ macro_rules! built_in {
     };
 }
 
+/// The name, the English text and the Chinese text of each template.
 const BUILT_IN: [(&str, &str, &str); 15] = built_in!(
     "system.md",
     "manager.md",
@@ -35,16 +39,26 @@ const BUILT_IN: [(&str, &str, &str); 15] = built_in!(
     "planner.md"
 );
 
+/// Why the prompts cannot be loaded or rendered.
 #[derive(Debug, thiserror::Error)]
 pub enum PromptError {
+    /// The user's folder, or a file in it, cannot be read.
     #[error("agent.prompts_dir: cannot read {}: {source}", path.display())]
-    Unreadable { path: PathBuf, source: std::io::Error },
+    Unreadable {
+        /// The file or folder that is at fault.
+        path: PathBuf,
+        /// The error from the operating system.
+        source: std::io::Error,
+    },
+    /// The user's folder has no file with the name of a template.
     #[error("agent.prompts_dir: {} has no prompt; name its files {}", .0.display(), BUILT_IN.map(|(name, ..)| name).join(", "))]
     NoneFound(PathBuf),
+    /// A template has a syntax error, or uses a value that does not exist.
     #[error("a prompt's template is wrong: {0}")]
     Template(#[from] minijinja::Error),
 }
 
+/// The compiled templates of one language.
 pub struct Prompts(Environment<'static>);
 
 impl Prompts {
@@ -56,41 +70,30 @@ impl Prompts {
         BUILT_IN.into_iter().flat_map(both)
     }
 
-    /// A file in `overrides`, or in its `en` or `zh` folder, replaces the template of its name.
+    /// Compiles the templates. A file in `overrides`, or in its `en` or `zh` folder, replaces the template of its name.
     pub fn load(language: Language, overrides: Option<&Path>) -> Result<Self, PromptError> {
         let mut templates = Environment::new();
         templates.set_trim_blocks(true);
         templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-        let unreadable = |path: &Path, source| PromptError::Unreadable { path: path.to_owned(), source };
-        let subfolder = if language == Language::Zh { "zh" } else { "en" };
         for (name, english, chinese) in BUILT_IN {
-            let places = overrides
-                .into_iter()
-                .flat_map(|folder| [folder.join(subfolder).join(name), folder.join(name)]);
-            let source = match places.into_iter().find(|path| path.is_file()) {
-                Some(path) => {
-                    events::decode_text(&std::fs::read(&path).map_err(|error| unreadable(&path, error))?)
-                        .0
-                        .replace("\r\n", "\n")
-                }
-                None => if language == Language::Zh { chinese } else { english }.to_owned(),
+            let (subfolder, built_in) = match language {
+                Language::En => ("en", english),
+                Language::Zh => ("zh", chinese),
             };
-            // The engine drops a last line break, which an included part needs.
-            templates.add_template_owned(name, source + "\n")?;
+            let custom = match overrides {
+                Some(folder) => read_override(folder, subfolder, name)?,
+                None => None,
+            };
+            // The engine drops a final line break, which an included template needs.
+            templates.add_template_owned(name, custom.unwrap_or_else(|| built_in.to_owned()) + "\n")?;
         }
         if let Some(folder) = overrides {
-            folder.read_dir().map_err(|error| unreadable(folder, error))?;
-            let has = |name: &str| {
-                ["", "en", "zh"].iter().any(|subfolder| folder.join(subfolder).join(name).is_file())
-            };
-            if !BUILT_IN.iter().any(|(name, ..)| has(name)) {
-                return Err(PromptError::NoneFound(folder.to_owned()));
-            }
+            check_has_prompts(folder)?;
         }
         Ok(Self(templates))
     }
 
-    /// One that takes no values.
+    /// Renders a template that takes no values.
     pub fn plain(&self, name: &str) -> Result<String, PromptError> {
         self.render(name, minijinja::context!())
     }
@@ -98,4 +101,23 @@ impl Prompts {
     pub(crate) fn render(&self, name: &str, values: Value) -> Result<String, PromptError> {
         Ok(self.0.get_template(name)?.render(values)?.trim().to_owned())
     }
+}
+
+/// Reads the user's template `name` from `subfolder` of `folder`, or else from `folder` itself.
+fn read_override(folder: &Path, subfolder: &str, name: &str) -> Result<Option<String>, PromptError> {
+    let candidates = [folder.join(subfolder).join(name), folder.join(name)];
+    let Some(path) = candidates.into_iter().find(|path| path.is_file()) else { return Ok(None) };
+    let bytes = std::fs::read(&path).map_err(|source| PromptError::Unreadable { path, source })?;
+    Ok(Some(events::decode_text(&bytes).0.replace("\r\n", "\n")))
+}
+
+/// Fails if `folder` overrides no template in either language, which is most likely a mistake.
+fn check_has_prompts(folder: &Path) -> Result<(), PromptError> {
+    folder.read_dir().map_err(|source| PromptError::Unreadable { path: folder.to_owned(), source })?;
+    let has =
+        |name: &str| ["", "en", "zh"].iter().any(|subfolder| folder.join(subfolder).join(name).is_file());
+    if !BUILT_IN.iter().any(|(name, ..)| has(name)) {
+        return Err(PromptError::NoneFound(folder.to_owned()));
+    }
+    Ok(())
 }

@@ -1,42 +1,55 @@
-//! Reading the screen through the redactor, and recording what was seen.
+//! Reading the screen with its secrets redacted, and recording what was read.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use device::{Capture, CaptureOptions, Device, DeviceError, Outcome, Perception, Settle};
-use events::{Body, DeviceNotice, Elements, Mask, ScreenSeen};
+use events::{Body, Bounds, DeviceNotice, Elements, Mask, ScreenSeen};
 use llm::Part;
 use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::layout_redaction::redact_snapshot;
 use crate::record::millis_since;
+use crate::secrets::has_placeholder;
 use crate::tools::is_password_input;
 use crate::verdict::UntilVerdict;
 use crate::{Recorder, Settings};
 
-/// A layout can fail while a page is in transition, so it gets more tries after these pauses.
+/// Reading a layout can fail while a page is in transition, so it is tried again after each of these delays.
 const CAPTURE_RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(600), Duration::from_millis(1500)];
 
-/// More screenshots decoded at once than there are cores would take more memory, and no less time.
+/// Limits how many screenshots are decoded at once. More than one for each core would cost memory and save no time.
 static DECODERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
-/// A picture whose JPEG changes its size by more than one part in this many was still fading in or loading.
-const FADE_SHARE: usize = 20;
+/// If a JPEG's size changes by more than one part in this many, the screen was still fading in or loading.
+const SETTLED_PICTURE_PARTS: usize = 20;
 
-/// A toast that has gone, or the clock in the status bar, does not make a screen another.
+/// Returns true if both screens have the same page and elements. Toasts and the status bar's clock are ignored.
 pub(crate) fn is_same_screen(one: &Perception, other: &Perception) -> bool {
-    let page =
-        |screen: &'_ Perception| (screen.app.clone(), screen.page.clone(), screen.keyboard, screen.size);
-    page(one) == page(other)
+    one.app == other.app
+        && one.page == other.page
+        && one.keyboard == other.keyboard
+        && one.size == other.size
         && replay::page_elements(&one.elements.elements).eq(replay::page_elements(&other.elements.elements))
 }
 
+/// Returns true if the sizes of two JPEGs differ by at most one part in `parts`, or if either is unknown.
+pub(crate) fn jpeg_sizes_match(one: Option<usize>, other: Option<usize>, parts: usize) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one.abs_diff(other) <= one / parts)
+}
+
+pub(crate) fn screen_bounds(screen: &Perception) -> Bounds {
+    Bounds { left: 0, top: 0, right: screen.size.width as i32, bottom: screen.size.height as i32 }
+}
+
+/// A cache of each app's version, by bundle name.
 pub(crate) type AppVersions = Arc<Mutex<HashMap<String, Option<String>>>>;
 
+/// Reads a phone's screen. The `observe` methods record what they read, and the `capture` methods do not.
 pub(crate) struct ScreenObserver<'a> {
     pub settings: &'a Settings,
     pub device: &'a dyn Device,
@@ -44,16 +57,17 @@ pub(crate) struct ScreenObserver<'a> {
     pub app_versions: AppVersions,
 }
 
-/// One recorded look at the screen.
+/// One read of the screen that is in the log.
 pub(crate) struct RecordedScreen {
     pub event: ScreenSeen,
     pub perception: Perception,
+    /// The screenshot for the model, if the perception mode has one.
     pub picture: Option<Part>,
-    /// The size of the phone's own JPEG, as a cheap sign that the picture changed.
+    /// The size of the phone's own JPEG, which is a cheap sign that the picture has changed.
     pub jpeg_bytes: Option<usize>,
-    /// Since the look before.
+    /// The toasts, dialogs and crashes since the previous read.
     pub notices: Vec<DeviceNotice>,
-    /// It is the first read after an action, and nothing may be aimed at it before [`ScreenObserver::confirm`] has agreed.
+    /// The screen may not have settled. No action may be aimed at it until [`ScreenObserver::confirm`] has agreed.
     pub is_unconfirmed: bool,
 }
 
@@ -61,7 +75,7 @@ impl ScreenObserver<'_> {
     async fn capture(&self, options: &CaptureOptions, redactor: &Mask) -> Result<Capture, DeviceError> {
         let wants_picture = options.always_screenshot || options.perceive.mode != device::Mode::A11y;
         let mut snapshot = self.device.snapshot(wants_picture, options.settle).await?;
-        let _turn = DECODERS.acquire().await;
+        let _permit = DECODERS.acquire().await;
         tokio::task::block_in_place(|| {
             redact_snapshot(redactor, &mut snapshot)?;
             Capture::of(snapshot, options)
@@ -82,12 +96,13 @@ impl ScreenObserver<'_> {
         self.capture(options, redactor).await
     }
 
-    /// The elements as they are now, with no picture and no record.
+    /// Reads the current elements, without a screenshot.
     pub async fn capture_unrecorded(&self) -> Result<Perception, DeviceError> {
         self.capture_elements(&self.recorder.redactor()).await
     }
 
-    /// For rules alone: nothing of it may be recorded or prompted as it is.
+    /// Reads the current elements for assertions. The result may have secrets, so it must not reach a log or a
+    /// prompt.
     pub async fn capture_unredacted(&self) -> Result<Perception, DeviceError> {
         self.capture_elements(&Mask::default()).await
     }
@@ -98,11 +113,12 @@ impl ScreenObserver<'_> {
         Ok(self.capture_with_retries(&options, redactor).await?.perception)
     }
 
-    /// Some fields show that they take a password only once they have the focus or some text.
+    /// Redacts `typed` if its field has turned out to take a password. Some fields show that only once they have
+    /// the focus or some text.
     pub async fn redact_if_password(&self, typed: &str, outcome: &Result<Outcome, DeviceError>) {
         let was_read_back = matches!(outcome, Ok(Outcome::Typed { confirmed: true }));
-        let is_hidden_already = self.recorder.redactor().label(typed) != typed || typed.contains("${secret:");
-        if was_read_back || is_hidden_already || outcome.as_ref().is_err_and(DeviceError::is_lost) {
+        let is_redacted_already = self.recorder.redactor().label(typed) != typed || has_placeholder(typed);
+        if was_read_back || is_redacted_already || outcome.as_ref().is_err_and(DeviceError::is_lost) {
             return;
         }
         if self
@@ -114,16 +130,17 @@ impl ScreenObserver<'_> {
         }
     }
 
+    /// Reads and records the settled screen, and the notices since the last read.
     pub async fn observe(&self) -> UntilVerdict<RecordedScreen> {
         self.observe_with(&self.settings.capture).await
     }
 
-    /// On a slow phone, returns before the screen is known to have settled.
+    /// Works like [`Self::observe`], but on a slow phone it returns before the screen is known to have settled.
     pub async fn observe_early(&self) -> UntilVerdict<RecordedScreen> {
-        let usual = &self.settings.capture;
+        let defaults = &self.settings.capture;
         self.observe_with(&CaptureOptions {
-            settle: Settle { may_be_early: true, ..usual.settle },
-            ..usual.clone()
+            settle: Settle { may_be_early: true, ..defaults.settle },
+            ..defaults.clone()
         })
         .await
     }
@@ -131,11 +148,12 @@ impl ScreenObserver<'_> {
     async fn observe_with(&self, options: &CaptureOptions) -> UntilVerdict<RecordedScreen> {
         let began = Instant::now();
         let capture = self.capture_with_retries(options, &self.recorder.redactor()).await?;
-        let seen = self.recorded(capture, began).await;
-        Ok(RecordedScreen { notices: self.take_notices().await?, ..seen })
+        let screen = self.record_capture(capture, began).await;
+        Ok(RecordedScreen { notices: self.take_notices().await?, ..screen })
     }
 
-    /// Waits until the screen has settled. Returns that screen if it is not `early`, or if a notice has come since.
+    /// Waits until the screen has settled. Records and returns it if it differs from `early`, or if a notice has
+    /// come.
     pub async fn confirm(&self, early: &RecordedScreen) -> UntilVerdict<Option<RecordedScreen>> {
         if !early.is_unconfirmed {
             return Ok(None);
@@ -143,19 +161,17 @@ impl ScreenObserver<'_> {
         let began = Instant::now();
         let capture = self.capture_with_retries(&self.settings.capture, &self.recorder.redactor()).await?;
         let notices = self.take_notices().await?;
-        let jpeg_bytes =
-            capture.snapshot.screenshot.as_ref().map(Vec::len).filter(|_| early.picture.is_some());
-        let is_alike = early
-            .jpeg_bytes
-            .zip(jpeg_bytes)
-            .is_none_or(|(one, other)| one.abs_diff(other) <= one / FADE_SHARE);
+        let jpeg_bytes = capture.snapshot.screenshot.as_ref().map(Vec::len);
+        // The screenshots matter only if the model was shown one.
+        let is_alike =
+            early.picture.is_none() || jpeg_sizes_match(early.jpeg_bytes, jpeg_bytes, SETTLED_PICTURE_PARTS);
         if notices.is_empty() && is_alike && is_same_screen(&early.perception, &capture.perception) {
             return Ok(None);
         }
-        Ok(Some(RecordedScreen { notices, ..self.recorded(capture, began).await }))
+        Ok(Some(RecordedScreen { notices, ..self.record_capture(capture, began).await }))
     }
 
-    async fn recorded(&self, capture: Capture, began: Instant) -> RecordedScreen {
+    async fn record_capture(&self, capture: Capture, began: Instant) -> RecordedScreen {
         let (event, picture_path) = self.record(&capture, began).await;
         let Capture { perception, picture, snapshot } = capture;
         RecordedScreen {
@@ -168,7 +184,8 @@ impl ScreenObserver<'_> {
         }
     }
 
-    /// `known` is the open step's screen. A step has one screen, so another begins the next step.
+    /// Records `capture`, unless it equals `known`, the screen of the open step. A step has only one screen, so a
+    /// different screen begins the next step.
     pub async fn record_if_new(&self, known: Option<&Perception>, capture: &Capture, began: Instant) {
         match known {
             Some(known) if known.elements == capture.perception.elements => return,
@@ -181,10 +198,12 @@ impl ScreenObserver<'_> {
         self.record(capture, began).await;
     }
 
-    /// Also returns the path that its picture has, or would have.
+    /// Saves the screen's files and records its event. Also returns the path that its screenshot has, or would
+    /// have.
     async fn record(&self, capture: &Capture, began: Instant) -> (ScreenSeen, String) {
         let Capture { perception, picture, snapshot } = capture;
-        let (recorder, name) = (self.recorder, self.recorder.new_screen_name());
+        let recorder = self.recorder;
+        let name = recorder.new_screen_name();
         recorder.note_screen(perception);
         let picture_path = format!("screenshots/{name}.jpeg");
         let jpeg = picture.as_ref().map(|picture| &picture.jpeg).or(snapshot.screenshot.as_ref());
@@ -213,6 +232,7 @@ impl ScreenObserver<'_> {
         (event, picture_path)
     }
 
+    /// Fetches and records the toasts, dialogs and crashes since the last call. Fails only if the phone is lost.
     pub async fn take_notices(&self) -> Result<Vec<DeviceNotice>, DeviceError> {
         let mut notices = match self.device.take_notices().await {
             Err(error) if error.is_lost() => return Err(error),
@@ -228,7 +248,7 @@ impl ScreenObserver<'_> {
     }
 
     async fn version_of(&self, app: &str) -> Option<String> {
-        // A case names its app, and that app's version, in its first line.
+        // The first event of a case already has its app's version.
         if self.recorder.with_run(|run| run.started.app.is_some()) {
             return None;
         }
@@ -248,7 +268,9 @@ impl ScreenObserver<'_> {
             "bundle.json",
             json!({"back_stack": snapshot.back_stack, "fold": snapshot.fold}).to_string().as_bytes(),
         );
-        snapshot.screenshot.iter().for_each(|jpeg| _ = save("jpeg", jpeg));
+        if let Some(jpeg) = &snapshot.screenshot {
+            save("jpeg", jpeg);
+        }
         self.recorder.save("uitest_raw/device_info.json", json!(self.device.facts()).to_string().as_bytes());
     }
 }

@@ -1,16 +1,17 @@
 //! A connected phone and the models, with every use of either recorded.
 
 use device::{App, Device, DeviceError};
-use events::{Body, LlmRequested, ToolRequest};
+use events::{Body, LlmRequested, ToolCategory, ToolName, ToolRequest};
 use llm::{Progress, Reply, Request};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::screen_observer::ScreenObserver;
-use crate::tools::is_typing;
+
 use crate::verdict::Verdict;
 use crate::{Recorder, Replay, Role, Setup};
 
+/// Everything that a task needs while it runs.
 pub(crate) struct Session<'a> {
     pub setup: &'a Setup,
     pub device: &'a dyn Device,
@@ -45,22 +46,27 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Returns the installed apps, which are fetched from the phone only once.
     pub async fn apps(&self) -> Result<&[App], DeviceError> {
         Ok(self.apps.get_or_try_init(|| self.device.apps()).await?)
     }
 
-    /// Returns false if the role's model is known to take no images, which a refusal may show only during a run.
+    /// Returns false if the role's model is known to refuse images. That may become known only during a run.
     pub fn takes_images(&self, role: Role) -> bool {
-        self.setup.models.as_ref().is_some_and(|models| models.of(role).takes_images())
+        self.setup.models.as_ref().is_some_and(|models| models.for_role(role).takes_images())
     }
 
+    /// Calls the role's model, and records the request and the reply.
+    ///
+    /// If the reply may contain a password, the recorder holds it and all later events until [`Recorder::release`].
     pub async fn ask(&self, role: Role, request: &Request) -> Result<Reply, llm::Error> {
         let models = self
             .setup
             .models
             .as_ref()
             .expect("only a replay that does not heal has no model, and it asks none");
-        let (client, recorder) = (models.of(role), self.recorder);
+        let client = models.for_role(role);
+        let recorder = self.recorder;
         let call_id = recorder.new_id("c");
         recorder.emit(Body::LlmRequested(LlmRequested {
             call_id: call_id.clone(),
@@ -70,23 +76,26 @@ impl<'a> Session<'a> {
             model: Some(client.model().to_owned()),
             prompt: request.blocks(),
         }));
-        let mut unsaid = String::new();
+        let mut pending_text = String::new();
         let on_progress = |progress: Progress| match progress {
             Progress::Text(words) => {
-                unsaid.push_str(words);
-                recorder.words(&recorder.redactor().take_settled(&mut unsaid));
+                pending_text.push_str(words);
+                recorder.stream_words(&recorder.redactor().take_settled(&mut pending_text));
             }
             Progress::Reasoning(_) => {}
             Progress::Failed(failure) => {
-                unsaid.clear();
+                pending_text.clear();
                 recorder.emit(Body::LlmFailed(Box::new(failure)))
             }
         };
         let reply = client.call(&call_id, request, &self.setup.settings.call, on_progress).await?;
-        recorder.words(&recorder.redactor().prose(&unsaid));
+        recorder.stream_words(&recorder.redactor().prose(&pending_text));
         // A manager's plan may spell out what its executor is about to type.
         let may_type = |call: &ToolRequest| {
-            is_typing(&call.name) || (call.name == "plan" && recorder.screen_has_a_field())
+            ToolName::parse(&call.name).is_some_and(|tool| {
+                tool.category() == ToolCategory::Typing
+                    || (tool == ToolName::Plan && recorder.screen_has_a_field())
+            })
         };
         if reply.event.tool_calls.iter().any(may_type) {
             recorder.hold();
@@ -101,7 +110,9 @@ impl<'a> Session<'a> {
             let last = run.steps.last().filter(|last| !last.device_ops.iter().any(|op| op.what.acts))?;
             Some(events::ScreenSeen { duration_ms: None, ..last.screen.as_ref()?.what.clone() })
         });
-        screen.map(|screen| self.recorder.emit(Body::ScreenSeen(Box::new(screen)))).is_some()
+        let Some(screen) = screen else { return false };
+        self.recorder.emit(Body::ScreenSeen(Box::new(screen)));
+        true
     }
 
     /// Records the screen after the last action, and returns its text.

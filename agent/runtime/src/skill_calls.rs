@@ -1,4 +1,4 @@
-//! Calling skills within a run: as a stage of a case, or as a tool of the model's.
+//! Calling skills within a run, either as a stage of a case or as one of the model's tools.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,6 +11,7 @@ use skills::{Call, Goal, Input, Journal, Phone, Scene, Scope, Skill, Trouble, wi
 
 use crate::case::PhaseMonitor;
 use crate::record::millis_since;
+use crate::secrets::placeholder;
 use crate::session::Session;
 use crate::step_loop::{Task, run_goal};
 use crate::tools::ToolError;
@@ -26,17 +27,21 @@ impl From<Trouble> for Verdict {
     }
 }
 
-/// A stage's own step, beside which the agent may take others.
-struct StageJournal<'a>(&'a Recorder, u32);
+/// Records a stage's skill in a step of its own. The agent may take other steps while that one is open.
+struct StageJournal<'a> {
+    recorder: &'a Recorder,
+    step: u32,
+}
 
 impl Journal for StageJournal<'_> {
     fn record(&self, body: Body) -> Result<(), String> {
-        self.0.emit_in(Some(self.1), body);
-        self.0.write_error().map_or(Ok(()), Err)
+        self.recorder.emit_in(Some(self.step), body);
+        self.recorder.write_error().map_or(Ok(()), Err)
     }
 }
 
-/// The model's call is on record already, and is one call however many attempts it takes.
+/// Records only the notices of a skill that the model called. The model's call is in the log already, and counts as
+/// one call however many attempts it takes.
 struct ToolJournal<'a>(&'a Recorder);
 
 impl Journal for ToolJournal<'_> {
@@ -48,7 +53,7 @@ impl Journal for ToolJournal<'_> {
     }
 }
 
-/// A skill's goal is pursued as a text in its place would be.
+/// Runs a skill's goal on the case's phone, in the same way as a text stage.
 struct CasePhone<'a> {
     session: &'a Session<'a>,
     plan: &'a CasePlan,
@@ -58,14 +63,20 @@ struct CasePhone<'a> {
 #[async_trait]
 impl Phone for CasePhone<'_> {
     async fn pursue(&self, goal: Goal<'_>, _: &dyn Journal) -> Result<Value, Trouble> {
-        let (session, unfit) = (self.session, |why| Trouble::before_beginning(FailureKind::Setup, why));
-        let answer = goal.answer.cloned().map(AnswerSchema::new).transpose().map_err(unfit)?;
+        let session = self.session;
+        let failure = |reason: String| Trouble::before_beginning(FailureKind::Setup, reason);
+        let answer = goal
+            .answer
+            .cloned()
+            .map(AnswerSchema::new)
+            .transpose()
+            .map_err(|error| failure(error.to_string()))?;
         if answer.is_some() && session.setup.models.is_none() {
-            return Err(unfit("only a model can give its output; add --heal".to_owned()));
+            return Err(failure("only a model can give its output; add --heal".to_owned()));
         }
-        events::stated_passwords(goal.text)
-            .into_iter()
-            .for_each(|value| session.recorder.redact_password(value));
+        for password in events::stated_passwords(goal.text) {
+            session.recorder.redact_password(password);
+        }
         let text = session.recorder.redactor().goal(goal.text);
         let task = Task {
             answer: answer.as_ref(),
@@ -93,11 +104,14 @@ impl Phone for CasePhone<'_> {
 impl Session<'_> {
     fn input_for(&self, call: &Call, skill: &Skill, values: &Scope) -> Result<Option<Input>, String> {
         call.input(skill, values, &|name| {
-            Ok(self.recorder.secrets().expand(&format!("${{secret:{name}}}"))?.expose().to_owned())
+            let value =
+                self.recorder.secrets().expand(&placeholder(name)).map_err(|error| error.to_string())?;
+            Ok(value.expose().to_owned())
         })
     }
 
-    /// The output is null if an earlier one that it needs is lacking.
+    /// Runs a stage's skill and returns its output. The skill is skipped, and the output is null, if an earlier
+    /// output that it needs is missing.
     pub async fn call_skill_as_stage(
         &self,
         call: &Call,
@@ -105,13 +119,15 @@ impl Session<'_> {
         plan: &CasePlan,
         phase: events::PhaseName,
     ) -> UntilVerdict<Value> {
-        let (engine, began, unfit) =
-            (&self.setup.skills, Instant::now(), |why| Verdict::failure(FailureKind::Skill, why));
-        let skill = engine.registry.find(&call.skill).map_err(unfit)?;
-        let Some(input) = self.input_for(call, &skill, outputs).map_err(unfit)? else {
+        let engine = &self.setup.skills;
+        let began = Instant::now();
+        let failure = |reason| Verdict::failure(FailureKind::Skill, reason);
+        let skill = engine.registry.find(&call.skill).map_err(failure)?;
+        let Some(input) = self.input_for(call, &skill, outputs).map_err(failure)? else {
             return Ok(Value::Null);
         };
-        let journal = StageJournal(self.recorder, self.recorder.begin_detached_step(&skill.name));
+        let journal =
+            StageJournal { recorder: self.recorder, step: self.recorder.begin_detached_step(&skill.name) };
         let scene = Scene {
             journal: &journal,
             phone: Some(&CasePhone { session: self, plan, phase }),
@@ -123,7 +139,7 @@ impl Session<'_> {
         Ok(outcome?)
     }
 
-    /// Those that the config offers to the model, as they are now.
+    /// Returns the current versions of the skills that the config offers to the model.
     pub fn skill_tools(&self) -> impl Iterator<Item = Arc<Skill>> {
         self.setup
             .settings
@@ -132,14 +148,12 @@ impl Session<'_> {
             .filter_map(|wanted| self.setup.skills.registry.find(wanted).ok())
     }
 
+    /// Runs a skill that the model called. Returns its output, redacted and shortened for the prompt.
     pub async fn call_skill_as_tool(&self, skill: &Skill, arguments: Value) -> Result<String, ToolError> {
         let call = Call::parse(&json!({"skill": skill.name, "inputs": without_expressions(arguments)}), "");
-        let input = self.input_for(
-            &call.map_err(|mistake| ToolError::Invalid(mistake.to_string()))?,
-            skill,
-            &Scope::new(),
-        );
-        let input = input.map_err(ToolError::Invalid)?.expect("it rests on no output");
+        let call = call.map_err(|mistake| ToolError::Invalid(mistake.to_string()))?;
+        let input = self.input_for(&call, skill, &Scope::new()).map_err(ToolError::Invalid)?;
+        let input = input.expect("a call without expressions needs no earlier output");
         let scene = Scene {
             journal: &ToolJournal(self.recorder),
             phone: None,
@@ -160,8 +174,10 @@ impl Session<'_> {
     }
 }
 
-pub(crate) fn as_tool(skill: &Skill) -> Tool {
+pub(crate) fn tool_definition(skill: &Skill) -> Tool {
     let mut parameters = skill.input_schema().clone();
-    parameters.as_object_mut().map(|keywords| keywords.remove("$schema"));
+    if let Some(keywords) = parameters.as_object_mut() {
+        keywords.remove("$schema");
+    }
     Tool { name: skill.name.clone(), description: skill.description.clone(), parameters }
 }

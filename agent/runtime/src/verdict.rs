@@ -3,6 +3,7 @@
 use device::DeviceError;
 use events::{FailureKind, RunFinished, Status};
 
+/// The outcome of a goal, a phase or a run.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Verdict {
     pub status: Status,
@@ -10,7 +11,7 @@ pub(crate) struct Verdict {
     pub reason: String,
 }
 
-/// Work goes on until something gives a verdict, which `?` then carries out.
+/// The result of work that goes on until there is a verdict. Even a pass is an `Err`, so that `?` ends the work.
 pub(crate) type UntilVerdict<T = ()> = Result<T, Verdict>;
 
 impl Verdict {
@@ -38,7 +39,7 @@ impl Verdict {
         self.status == Status::Passed
     }
 
-    /// Whether it is any use to do more on the phone.
+    /// Returns false if the run was interrupted or the phone failed, so that nothing more should be done on it.
     pub fn leaves_phone_usable(&self) -> bool {
         self.status != Status::Interrupted && self.kind != Some(FailureKind::Device)
     }

@@ -1,62 +1,47 @@
-//! The checkpoints of a test phase: which have held, and what it takes for a model's pass to count.
+//! Keeping track of a test phase's checkpoints: which have passed, which have failed, and which are still open.
 
 use std::collections::BTreeMap;
 
 use device::{Perception, Sight, WindowRole};
-use events::{AgentNoticeKind, Basis, Body, CheckpointJudged, FailureKind, Judge, Mask, Status};
-use replay::{Evidence, Finding, Observation, RecentToasts, is_settled_by_text, weigh_evidence};
+use events::{Basis, Body, CheckpointJudged, FailureKind, Judge, Mask, Status};
+use replay::{Evidence, Observation, RecentToasts, is_settled_by_text, weigh_evidence};
 
-use super::{Checkpoint, picture_check};
-use crate::screen_observer::RecordedScreen;
-use crate::session::Session;
+use super::Checkpoint;
+use crate::Recorder;
 use crate::tools::ToolError;
 use crate::verdict::Verdict;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Judgement {
-    Yes,
-    No,
-    CannotTell,
-}
-
-/// A model's call of the `checkpoint` tool.
-pub(crate) struct ModelJudgement {
-    pub number: i64,
-    pub answer: Judgement,
-    pub evidence: String,
-    pub elements: Vec<u32>,
-}
-
-/// A checkpoint that held.
 struct PassedCheckpoint {
     basis: Basis,
-    /// The page on which a model judged it. A replay's checks have none.
+    /// The page on which a model judged the checkpoint. This is `None` if a rule judged it.
     page: Option<String>,
 }
 
+/// The state of each checkpoint of a phase. Checkpoints are numbered from 1.
 pub(crate) struct Checkpoints<'a> {
     pub all: &'a [Checkpoint],
     pub toasts: RecentToasts,
-    pub has_acted: bool,
-    /// By number, from 1.
-    held: BTreeMap<usize, PassedCheckpoint>,
-    /// The checkpoints that the model passed and nothing confirmed, each with the reason. The model has been told.
+    /// An action on the phone has worked in this phase.
+    pub(super) has_acted: bool,
+    /// The model has been refused a pass once, because it had not acted yet.
+    pub(super) was_told_to_act: bool,
+    passed: BTreeMap<usize, PassedCheckpoint>,
+    /// The checkpoints that the model passed but nothing confirmed, each with the reason. The model has been told.
     doubts: BTreeMap<usize, String>,
-    was_told_to_act: bool,
-    /// The case goes on after a checkpoint that does not hold.
+    /// The case goes on after a checkpoint fails.
     continues_on_failure: bool,
-    /// By number, why each such checkpoint did not hold. A later judgement does not take a failure back.
+    /// The checkpoints that failed in such a case, each with the reason. A later judgement does not take a failure back.
     failures: BTreeMap<usize, String>,
 }
 
-/// Returns `screen` as checks see it.
-pub(crate) fn observe<'a>(screen: &'a Perception, toasts: &'a RecentToasts) -> Observation<'a> {
+/// Returns `screen` in the form that checks take.
+pub(crate) fn to_observation<'a>(screen: &'a Perception, toasts: &'a RecentToasts) -> Observation<'a> {
     let visible = screen.nodes.iter().filter(|node| {
         node.sight == Sight::Visible
             && matches!(node.window, WindowRole::App | WindowRole::LockScreen)
             && !node.is_editable()
     });
-    // The elements cut a long text short, and leave some texts out.
+    // The list of elements shortens long texts and omits some others, so the texts of the full tree are added.
     let further_texts = visible.map(|node| node.label().into_owned()).filter(|text| !text.is_empty());
     Observation::new(&screen.elements.elements, toasts, further_texts.collect()).in_app(screen.app.as_deref())
 }
@@ -67,313 +52,211 @@ impl<'a> Checkpoints<'a> {
             all,
             toasts: RecentToasts::default(),
             has_acted: false,
-            held: BTreeMap::new(),
-            doubts: BTreeMap::new(),
             was_told_to_act: false,
+            passed: BTreeMap::new(),
+            doubts: BTreeMap::new(),
             continues_on_failure,
             failures: BTreeMap::new(),
         }
     }
 
-    /// Returns the numbers of those that have held.
-    pub fn judged(&self) -> Vec<usize> {
-        self.held.keys().copied().collect()
+    pub fn passed(&self) -> Vec<usize> {
+        self.passed.keys().copied().collect()
     }
 
     pub fn failed(&self) -> Vec<usize> {
         self.failures.keys().copied().collect()
     }
 
-    /// Returns the numbers of those that say only that the page shows a text.
-    pub fn settled_by_text(&self) -> Vec<usize> {
-        (1..)
-            .zip(self.all)
-            .filter(|(_, checkpoint)| is_settled_by_text(&checkpoint.text))
-            .map(|(number, _)| number)
-            .collect()
-    }
-
-    pub fn has_expected_result_passed(&self) -> bool {
-        self.last().is_some_and(|last| self.held.contains_key(&last))
-    }
-
-    /// Returns true if the checkpoint only quotes texts, and `shown`, the screen before the action, lacked them.
-    ///
-    /// A text that was there already, such as a tab's label, would not show that the action had worked.
-    pub fn can_be_checked_unseen(&self, session: &Session, number: usize, shown: &Perception) -> bool {
-        (1..=self.all.len()).contains(&number)
-            && is_settled_by_text(&self.all[number - 1].text)
-            && matches!(
-                weigh_evidence(
-                    &self.redacted_text(number, &session.recorder.redactor()),
-                    &observe(shown, &RecentToasts::default())
-                ),
-                Evidence::Lacking(_)
-            )
-    }
-
-    /// Records such a checkpoint as held if `screen`, which the model has not seen, bears it out.
-    pub fn check_unseen(
-        &mut self,
-        session: &Session,
-        number: usize,
-        screen: &Perception,
-    ) -> Result<(), ToolError> {
-        let text = self.redacted_text(number, &session.recorder.redactor());
-        let why = match weigh_evidence(&text, &observe(screen, &self.toasts.newest())) {
-            Evidence::Text => None,
-            Evidence::Lacking(lack) => Some(lack.why),
-            Evidence::Contradicted(why) => Some(why),
-            Evidence::ModelOnly => Some("its quotes cannot be checked".to_owned()),
-        };
-        if let Some(why) = why {
-            return Err(ToolError::Refused(format!(
-                "not accepted: {why}. Finish the step if it is unfinished, and otherwise judge it"
-            )));
-        }
-        self.record_rule(
-            session,
-            number,
-            true,
-            "The screen after the action has the quoted text.".to_owned(),
-        );
-        Ok(())
-    }
-
-    /// Returns the numbers of those that are still to be judged.
+    /// Returns the numbers of the checkpoints that are still to be judged.
     pub fn open(&self) -> impl Iterator<Item = usize> {
-        (1..=self.all.len())
-            .filter(|number| !self.held.contains_key(number) && !self.failures.contains_key(number))
+        (1..=self.all.len()).filter(|number| !self.is_judged(*number))
     }
 
-    /// Returns the number of the expected result, which holds only on the final screen.
-    fn last(&self) -> Option<usize> {
+    fn is_judged(&self, number: usize) -> bool {
+        self.passed.contains_key(&number) || self.failures.contains_key(&number)
+    }
+
+    /// Returns the numbers of the checkpoints that say only that the page shows a text.
+    pub fn settled_by_text(&self) -> Vec<usize> {
+        (1..=self.all.len()).filter(|number| is_settled_by_text(self.text(*number))).collect()
+    }
+
+    /// Returns the number of the expected result, which must hold on the final screen.
+    fn expected_result(&self) -> Option<usize> {
         self.all.last().filter(|last| last.after_step.is_none()).map(|_| self.all.len())
     }
 
-    /// Notes that the agent is about to act in `step`, after which the expected result must be judged again.
-    pub fn note_action(&mut self, step: u32, only_waits: bool) {
-        if !only_waits {
-            self.toasts.note_action(step);
-        }
-        if let Some(last) = self.last() {
-            self.held.remove(&last);
-        }
+    pub fn has_expected_result_passed(&self) -> bool {
+        self.expected_result().is_some_and(|number| self.passed.contains_key(&number))
     }
 
-    /// Takes the expected result back if the screen has moved on by itself since the model judged it.
-    pub fn recheck_expected_result(&mut self, session: &Session, screen: &Perception) {
-        let Some(last) = self.last() else { return };
-        let Some(PassedCheckpoint { basis, page: Some(page) }) = self.held.get(&last) else { return };
-        let still_holds = match basis {
-            Basis::Text => self.weigh(session, last, screen) == Evidence::Text,
-            Basis::Rule | Basis::Picture | Basis::Model => *page == screen.page.to_string(),
-        };
-        if !still_holds {
-            self.held.remove(&last);
-        }
+    pub(super) fn text(&self, number: usize) -> &str {
+        &self.all[number - 1].text
     }
 
-    /// Returns the checkpoint as the model and the log have it.
-    fn redacted_text(&self, number: usize, redactor: &Mask) -> String {
-        redactor.goal(&self.all[number - 1].text)
+    /// Returns the checkpoint's text as the model and the log have it.
+    pub(super) fn redacted_text(&self, number: usize, redactor: &Mask) -> String {
+        redactor.goal(self.text(number))
     }
 
-    fn weigh(&self, session: &Session, number: usize, screen: &Perception) -> Evidence {
+    /// Returns the number of the checkpoint that a log has as `text`. If several have that text, the first open one wins.
+    pub fn number_of(&self, text: &str, redactor: &Mask) -> Option<usize> {
+        let matching = (1..=self.all.len()).filter(|number| self.redacted_text(*number, redactor) == text);
+        matching.min_by_key(|number| self.is_judged(*number))
+    }
+
+    /// Looks for the checkpoint's quoted texts on `screen` and in the recent toasts.
+    pub(super) fn weigh(&self, recorder: &Recorder, number: usize, screen: &Perception) -> Evidence {
         weigh_evidence(
-            &self.redacted_text(number, &session.recorder.redactor()),
-            &observe(screen, &self.toasts),
+            &self.redacted_text(number, &recorder.redactor()),
+            &to_observation(screen, &self.toasts),
         )
     }
 
-    /// Checks and records the model's judgement. A checkpoint that does not hold, or is unconfirmed, is the verdict.
-    pub async fn judge(
+    /// Returns true if the checkpoint only quotes texts, and the screen `before` the action lacked them.
+    ///
+    /// A text that was there already, such as a tab's label, would not show that the action had worked.
+    pub fn can_be_checked_unseen(&self, recorder: &Recorder, number: usize, before: &Perception) -> bool {
+        if !(1..=self.all.len()).contains(&number) || !is_settled_by_text(self.text(number)) {
+            return false;
+        }
+        let text = self.redacted_text(number, &recorder.redactor());
+        matches!(
+            weigh_evidence(&text, &to_observation(before, &RecentToasts::default())),
+            Evidence::Lacking(_)
+        )
+    }
+
+    /// Passes the checkpoint if `screen`, which the model has not seen, has its quoted texts.
+    pub fn check_unseen(
         &mut self,
-        session: &Session<'_>,
-        judgement: ModelJudgement,
-        seen: &RecordedScreen,
-    ) -> Result<Option<Verdict>, ToolError> {
-        let ModelJudgement { number, answer, mut evidence, mut elements } = judgement;
-        let count = self.all.len();
-        let number = usize::try_from(number).ok().filter(|number| (1..=count).contains(number));
-        let number = number
-            .ok_or_else(|| ToolError::Invalid(format!("the checkpoints are numbered from 1 to {count}")))?;
-        if evidence.trim().is_empty() {
-            return Err(ToolError::Invalid("`evidence` must say what on the screen shows it".to_owned()));
-        }
-        let basis = match answer {
-            Judgement::CannotTell => {
-                return Ok(Some(self.unconfirmed(
-                    session,
-                    number,
-                    &format!("the model cannot tell: {evidence}"),
-                )));
-            }
-            Judgement::No => Basis::Model,
-            Judgement::Yes => {
-                self.question_a_pass_without_action(session, number)?;
-                if let Some(why) = self.refutation_by_the_recording(session, number, &seen.perception) {
-                    return Ok(self.record_rule(session, number, false, why));
-                }
-                match self.confirm(session, number, seen, &mut evidence).await {
-                    Ok(basis) => basis,
-                    Err(why) => return self.doubt(session, number, why),
-                }
-            }
-        };
-        elements.retain(|index| seen.perception.element(*index).is_ok());
-        let judged = CheckpointJudged {
-            checkpoint: self.all[number - 1].text.clone(),
-            passed: answer == Judgement::Yes,
-            judge: Judge::Model,
-            evidence: Some(evidence),
-            basis: Some(basis),
-            unconfirmed: false,
-            elements,
-        };
-        Ok(self.record(session, number, judged, Some(seen.perception.page.to_string())))
-    }
-
-    /// Some cases only look, so the model may insist. A step before the last may hold already, after the preconditions.
-    fn question_a_pass_without_action(&mut self, session: &Session, number: usize) -> Result<(), ToolError> {
-        if self.has_acted || number < self.all.len() {
-            return Ok(());
-        }
-        if !std::mem::replace(&mut self.was_told_to_act, true) {
-            return Err(ToolError::Refused(
-                "not accepted: you have done no step yet. Do it first, or judge again if it needs no action"
-                    .to_owned(),
-            ));
-        }
-        session.recorder.notice(
-            AgentNoticeKind::Warning,
-            format!("Checkpoint {number} was passed before any action on the phone."),
-        );
-        Ok(())
-    }
-
-    /// An agent that heals a replay cannot pass a checkpoint whose quotes the recording showed and its screen does not.
-    fn refutation_by_the_recording(
-        &self,
-        session: &Session,
+        recorder: &Recorder,
         number: usize,
         screen: &Perception,
-    ) -> Option<String> {
-        let text = self.redacted_text(number, &session.recorder.redactor());
-        let (_, claim) = session.replay?.script.claims().find(|(_, claim)| claim.text == text)?;
-        let is_lacking =
-            matches!(self.weigh(session, number, screen), Evidence::Lacking(_) | Evidence::Contradicted(_));
-        match claim.against(&observe(screen, &self.toasts)) {
-            Finding::Refuted(why) if is_lacking => Some(why),
-            Finding::Refuted(_) | Finding::Doubted(_) | Finding::Holds => None,
-        }
-    }
-
-    /// Returns what a pass of the checkpoint rests on, or why nothing confirms it.
-    async fn confirm(
-        &self,
-        session: &Session<'_>,
-        number: usize,
-        seen: &RecordedScreen,
-        evidence: &mut String,
-    ) -> Result<Basis, String> {
-        let lack = match self.weigh(session, number, &seen.perception) {
-            Evidence::Text => return Ok(Basis::Text),
-            Evidence::ModelOnly => return Ok(Basis::Model),
-            Evidence::Contradicted(why) => return Err(why),
-            Evidence::Lacking(lack) => lack,
+    ) -> Result<(), ToolError> {
+        let text = self.redacted_text(number, &recorder.redactor());
+        let reason = match weigh_evidence(&text, &to_observation(screen, &self.toasts.newest())) {
+            Evidence::Text => {
+                self.record_by_rule(
+                    recorder,
+                    number,
+                    true,
+                    "The screen after the action has the quoted text.".to_owned(),
+                );
+                return Ok(());
+            }
+            Evidence::Lacking(lack) => lack.why,
+            Evidence::Contradicted(reason) => reason,
+            Evidence::ModelOnly => "its quotes cannot be checked".to_owned(),
         };
-        let text = self.redacted_text(number, &session.recorder.redactor());
-        let read = picture_check::confirm(session, &text, seen.picture.as_ref()).await;
-        let read = read.map_err(|why| format!("{}, and {why}", lack.why))?;
-        if !lack.is_made_up_by(&read) {
-            return Err(format!("{}, and a separate look at the screenshot read: {read}", lack.why));
-        }
-        *evidence += &format!(" A separate look at the screenshot read: {read}");
-        Ok(Basis::Picture)
+        Err(ToolError::Refused(format!(
+            "not accepted: {reason}. Finish the step if it is unfinished, and otherwise judge it"
+        )))
     }
 
-    /// The model may merely have judged too early, so it is told once before the case ends as unconfirmed.
-    fn doubt(&mut self, session: &Session, number: usize, why: String) -> Result<Option<Verdict>, ToolError> {
-        self.held.remove(&number);
+    /// Notes that the agent is about to act in `step`, after which the expected result must be judged again.
+    pub fn before_action(&mut self, step: u32, only_waits: bool) {
+        if !only_waits {
+            self.toasts.note_action(step);
+        }
+        if let Some(number) = self.expected_result() {
+            self.passed.remove(&number);
+        }
+    }
+
+    /// Reopens the expected result if the screen has changed by itself since the model passed it.
+    pub fn recheck_expected_result(&mut self, recorder: &Recorder, screen: &Perception) {
+        let Some(number) = self.expected_result() else { return };
+        let Some(PassedCheckpoint { basis, page: Some(page) }) = self.passed.get(&number) else { return };
+        let still_holds = match basis {
+            Basis::Text => self.weigh(recorder, number, screen) == Evidence::Text,
+            Basis::Rule | Basis::Picture | Basis::Model => *page == screen.page.to_string(),
+        };
+        if !still_holds {
+            self.passed.remove(&number);
+        }
+    }
+
+    /// Handles a pass that nothing confirms. The model may have judged too early, so the first such pass is only
+    /// refused. The second one ends the case as unconfirmed.
+    pub(super) fn doubt(
+        &mut self,
+        recorder: &Recorder,
+        number: usize,
+        reason: String,
+    ) -> Result<Verdict, ToolError> {
+        self.passed.remove(&number);
         if self.doubts.remove(&number).is_some() {
-            return Ok(Some(self.unconfirmed(session, number, &why)));
+            return Ok(self.record_unconfirmed(recorder, number, &reason));
         }
         let refusal = format!(
-            "not accepted: {why}. Bring the result onto the screen, or judge the checkpoint as failed"
+            "not accepted: {reason}. Bring the result onto the screen, or judge the checkpoint as failed"
         );
-        self.doubts.insert(number, why);
+        self.doubts.insert(number, reason);
         Err(ToolError::Refused(refusal))
     }
 
-    /// Returns the verdict for a checkpoint that the model passed in vain, and has not judged again.
-    pub fn settle_doubt(&mut self, session: &Session) -> Option<Verdict> {
-        let (number, why) = self.doubts.pop_first()?;
+    /// Returns the verdict for the first checkpoint whose pass was refused and which the model has not judged again.
+    pub fn settle_doubt(&mut self, recorder: &Recorder) -> Option<Verdict> {
+        let (number, reason) = self.doubts.pop_first()?;
         self.doubts.clear();
-        Some(self.unconfirmed(session, number, &why))
+        Some(self.record_unconfirmed(recorder, number, &reason))
     }
 
-    /// A failed checkpoint decides the phase, whatever came of the steps after it.
+    /// Returns the phase's final verdict, given the `verdict` with which its steps ended.
     ///
-    /// A phase that runs out of steps or time after an unconfirmed pass has not found a fault of the app.
-    pub fn conclude(&mut self, session: &Session, verdict: Verdict) -> Verdict {
-        let outranks_them =
-            verdict.status == Status::Interrupted || verdict.kind == Some(FailureKind::Device);
-        if !self.failures.is_empty() && !outranks_them {
+    /// A failed checkpoint decides the phase, whatever came of the later steps. A phase that runs out of steps or time
+    /// after an unconfirmed pass has not found a fault of the app, so it ends as unconfirmed.
+    pub fn conclude(&mut self, recorder: &Recorder, verdict: Verdict) -> Verdict {
+        if !self.failures.is_empty() && verdict.leaves_phone_usable() {
             let mut reasons: Vec<_> = self.failures.values().cloned().collect();
-            let crash = verdict.kind.filter(|kind| *kind == FailureKind::AppCrash);
-            let is_cut_short = self.open().next().is_some();
-            reasons.extend(
-                (crash.is_some() || is_cut_short).then(|| format!("Then it ended: {}", verdict.reason)),
-            );
-            return Verdict::failure(crash.unwrap_or(FailureKind::Expectation), reasons.join("\n"));
+            let has_crashed = verdict.kind == Some(FailureKind::AppCrash);
+            if has_crashed || self.open().next().is_some() {
+                reasons.push(format!("Then it ended: {}", verdict.reason));
+            }
+            let kind = if has_crashed { FailureKind::AppCrash } else { FailureKind::Expectation };
+            return Verdict::failure(kind, reasons.join("\n"));
         }
         let has_run_out =
             matches!(verdict.kind, Some(FailureKind::StepLimit | FailureKind::Stuck | FailureKind::Timeout));
         if has_run_out || verdict.status == Status::Passed {
-            self.settle_doubt(session).unwrap_or(verdict)
+            self.settle_doubt(recorder).unwrap_or(verdict)
         } else {
             verdict
         }
     }
 
-    fn unconfirmed(&mut self, session: &Session, number: usize, why: &str) -> Verdict {
-        let checkpoint = self.all[number - 1].text.clone();
-        let reason = format!("Checkpoint {number} is not confirmed ({checkpoint}): {why}");
-        session.recorder.emit(Body::CheckpointJudged(CheckpointJudged {
+    pub(super) fn record_unconfirmed(&self, recorder: &Recorder, number: usize, reason: &str) -> Verdict {
+        let text = self.text(number);
+        recorder.emit(Body::CheckpointJudged(CheckpointJudged {
             judge: Judge::Model,
             basis: Some(Basis::Model),
             unconfirmed: true,
-            ..CheckpointJudged::by_rule(checkpoint, false, why.to_owned())
+            ..CheckpointJudged::by_rule(text.to_owned(), false, reason.to_owned())
         }));
-        Verdict::failure(FailureKind::Unconfirmed, reason)
+        Verdict::failure(
+            FailureKind::Unconfirmed,
+            format!("Checkpoint {number} is not confirmed ({text}): {reason}"),
+        )
     }
 
-    /// Returns the number of the checkpoint that a log has as `text`. Of several alike, it is the first that is open.
-    pub fn number_of(&self, text: &str, redactor: &Mask) -> Option<usize> {
-        let alike = (1..=self.all.len()).filter(|number| self.redacted_text(*number, redactor) == text);
-        alike.min_by_key(|number| self.held.contains_key(number) || self.failures.contains_key(number))
-    }
-
-    /// Records what a replay's checks found. Returns the verdict if the checkpoint does not hold.
-    pub fn record_rule(
+    /// Records a judgement that no model made. Returns the verdict if it ends the case.
+    pub fn record_by_rule(
         &mut self,
-        session: &Session,
+        recorder: &Recorder,
         number: usize,
         passed: bool,
         evidence: String,
     ) -> Option<Verdict> {
-        self.record(
-            session,
-            number,
-            CheckpointJudged::by_rule(self.all[number - 1].text.clone(), passed, evidence),
-            None,
-        )
+        let judged = CheckpointJudged::by_rule(self.text(number).to_owned(), passed, evidence);
+        self.record(recorder, number, judged, None)
     }
 
-    fn record(
+    /// Records a judgement, with the `page` on which a model made it. Returns the verdict if it ends the case.
+    pub(super) fn record(
         &mut self,
-        session: &Session,
+        recorder: &Recorder,
         number: usize,
         judged: CheckpointJudged,
         page: Option<String>,
@@ -381,14 +264,103 @@ impl<'a> Checkpoints<'a> {
         let evidence = judged.evidence.as_deref().unwrap_or("");
         let reason = format!("Checkpoint {number} does not hold ({}): {evidence}", judged.checkpoint);
         self.doubts.remove(&number);
-        self.held.remove(&number);
+        self.passed.remove(&number);
         let mut verdict = None;
-        match (judged.passed, self.continues_on_failure) {
-            (true, _) => _ = self.held.insert(number, PassedCheckpoint { basis: judged.basis(), page }),
-            (false, true) => _ = self.failures.entry(number).or_insert(reason),
-            (false, false) => verdict = Some(Verdict::failure(FailureKind::Expectation, reason)),
+        if judged.passed {
+            self.passed.insert(number, PassedCheckpoint { basis: judged.basis(), page });
+        } else if self.continues_on_failure {
+            self.failures.entry(number).or_insert(reason);
+        } else {
+            verdict = Some(Verdict::failure(FailureKind::Expectation, reason));
         }
-        session.recorder.emit(Body::CheckpointJudged(judged));
+        recorder.emit(Body::CheckpointJudged(judged));
         verdict
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{recorder, screen};
+
+    fn two_checkpoints() -> [Checkpoint; 2] {
+        [
+            Checkpoint { after_step: Some(1), text: "The cart has a mug".into() },
+            Checkpoint { after_step: None, text: "The page shows \"Order placed\"".into() },
+        ]
+    }
+
+    /// Plays `history`, and compares the phase's final verdict if its steps then end with the failure `ending`.
+    #[track_caller]
+    fn check(
+        history: &[(&str, usize)],
+        ending: Option<FailureKind>,
+        kind: Option<FailureKind>,
+        reason: &str,
+    ) {
+        let all = two_checkpoints();
+        let recorder = &recorder();
+        let mut checkpoints = Checkpoints::new(&all, true);
+        for (event, number) in history {
+            match *event {
+                "doubt" => assert!(checkpoints.doubt(recorder, *number, "unseen".into()).is_err()),
+                _ => assert_eq!(
+                    checkpoints.record_by_rule(recorder, *number, *event == "pass", "seen".into()),
+                    None
+                ),
+            }
+        }
+        let ending = ending.map_or(Verdict::passed("End."), |kind| Verdict::failure(kind, "End."));
+        let verdict = checkpoints.conclude(recorder, ending);
+        assert_eq!((verdict.kind, verdict.reason.as_str()), (kind, reason));
+    }
+
+    #[test]
+    fn a_failed_or_unconfirmed_checkpoint_decides_the_phase() {
+        use FailureKind::{AppCrash, Device, Expectation, StepLimit, Unconfirmed};
+        let failed = "Checkpoint 1 does not hold (The cart has a mug): seen";
+        let cut_short = format!("{failed}\nThen it ended: End.");
+        let unconfirmed = "Checkpoint 1 is not confirmed (The cart has a mug): unseen";
+        check(&[("pass", 1), ("pass", 2)], None, None, "End.");
+        check(&[("fail", 1), ("pass", 1), ("pass", 2)], None, Some(Expectation), failed);
+        check(&[("fail", 1)], Some(StepLimit), Some(Expectation), &cut_short);
+        check(&[("fail", 1), ("pass", 2)], Some(AppCrash), Some(AppCrash), &cut_short);
+        check(&[("fail", 1)], Some(Device), Some(Device), "End.");
+        check(&[("doubt", 1)], Some(StepLimit), Some(Unconfirmed), unconfirmed);
+        check(&[("doubt", 1)], Some(Expectation), Some(Expectation), "End.");
+        check(&[("doubt", 1), ("pass", 1), ("pass", 2)], None, None, "End.");
+    }
+
+    #[test]
+    fn a_failure_or_a_second_doubt_ends_the_case() {
+        let all = two_checkpoints();
+        let recorder = &recorder();
+        let mut checkpoints = Checkpoints::new(&all, false);
+        let failure = checkpoints.record_by_rule(recorder, 1, false, "empty".into());
+        assert_eq!(failure.unwrap().kind, Some(FailureKind::Expectation));
+        assert!(checkpoints.doubt(recorder, 2, "unseen".into()).is_err());
+        assert_eq!(
+            checkpoints.doubt(recorder, 2, "unseen".into()).unwrap().kind,
+            Some(FailureKind::Unconfirmed)
+        );
+    }
+
+    #[test]
+    fn only_a_new_text_passes_unseen_and_an_action_reopens_the_expected_result() {
+        let all = two_checkpoints();
+        let recorder = &recorder();
+        let cart = screen(&[("Button", "Pay")]);
+        let receipt = screen(&[("Text", "Order placed")]);
+        let mut checkpoints = Checkpoints::new(&all, false);
+        let allowed = [(2, &cart), (2, &receipt), (1, &cart), (0, &cart), (3, &cart)]
+            .map(|(number, before)| checkpoints.can_be_checked_unseen(recorder, number, before));
+        assert_eq!(allowed, [true, false, false, false, false]);
+
+        checkpoints.record_by_rule(recorder, 1, true, "seen".into());
+        assert!(checkpoints.check_unseen(recorder, 2, &cart).is_err());
+        checkpoints.check_unseen(recorder, 2, &receipt).unwrap();
+        assert_eq!(checkpoints.passed(), [1, 2]);
+        checkpoints.before_action(3, false);
+        assert_eq!(checkpoints.open().collect::<Vec<_>>(), [2]);
     }
 }

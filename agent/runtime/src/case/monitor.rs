@@ -1,11 +1,13 @@
-//! Watching one phase of a case: for a crash, for straying, and for a pass without its proof.
+//! Monitoring one phase of a case: for a crash, for an agent that leaves the app, and for a pass that lacks proof.
 
 use events::{
     AgentNoticeKind, Body, CheckpointJudged, DeviceNotice, DeviceNoticeKind, FailureKind, PhaseName, Status,
+    ToolName,
 };
 
 use super::checkpoints::Checkpoints;
 use super::{Assertion, CasePlan};
+use crate::Recorder;
 use crate::screen_observer::RecordedScreen;
 use crate::session::Session;
 use crate::step_loop::Warning;
@@ -36,15 +38,19 @@ const LEAVING_WORDS: [&str; 17] = [
     "background",
 ];
 
+/// The checks that accompany one phase of a case, whether a model or a replay drives it.
 pub(crate) struct PhaseMonitor<'a> {
     pub plan: &'a CasePlan,
     pub phase: PhaseName,
     pub checkpoints: Checkpoints<'a>,
+    /// The notices of the phase so far, for the assertions about toasts and dialogs.
     notices: Vec<DeviceNotice>,
-    /// The assertions as last judged, if one of them was false.
-    refuted: Option<Vec<CheckpointJudged>>,
+    /// The latest judgements of all the assertions, if one of them was false.
+    failed_assertions: Option<Vec<CheckpointJudged>>,
+    /// For how many steps in a row another app has been in front.
     steps_away: u32,
     relaunches: u32,
+    /// The agent opened another app itself, and has not come back yet.
     left_on_purpose: bool,
 }
 
@@ -58,19 +64,20 @@ impl<'a> PhaseMonitor<'a> {
                 plan.continues_on_failure,
             ),
             notices: Vec::new(),
-            refuted: None,
+            failed_assertions: None,
             steps_away: 0,
             relaunches: 0,
             left_on_purpose: false,
         }
     }
 
-    pub fn note_action(&mut self, tool: &str) {
+    /// Notes an action that worked. `tool` is `None` if a replay made it.
+    pub fn note_action(&mut self, tool: Option<ToolName>) {
         self.checkpoints.has_acted = true;
-        self.left_on_purpose |= tool == "open_app";
+        self.left_on_purpose |= tool == Some(ToolName::OpenApp);
     }
 
-    /// A crash or freeze of the app under test ends the phase.
+    /// Keeps `notices` for later checks, and ends the phase if the app under test has crashed or frozen.
     pub fn check_notices(&mut self, notices: &[DeviceNotice]) -> UntilVerdict {
         self.notices.extend_from_slice(notices);
         self.checkpoints.toasts.add(notices);
@@ -83,15 +90,17 @@ impl<'a> PhaseMonitor<'a> {
         Err(Verdict::failure(FailureKind::AppCrash, format!("{} {happened}{detail}", self.plan.app)))
     }
 
+    /// Checks the screen at the start of a step. If the agent has left the app, it is warned, and later taken back.
     pub async fn inspect(
         &mut self,
         session: &Session<'_>,
-        seen: &RecordedScreen,
+        screen: &RecordedScreen,
     ) -> UntilVerdict<Option<Warning>> {
-        self.check_notices(&seen.notices)?;
+        self.check_notices(&screen.notices)?;
         let recovery = &session.setup.settings.recovery;
-        let Some(other) = seen.perception.app.as_deref().filter(|app| *app != self.plan.app) else {
-            (self.steps_away, self.left_on_purpose) = (0, false);
+        let Some(other) = screen.perception.app.as_deref().filter(|app| *app != self.plan.app) else {
+            self.steps_away = 0;
+            self.left_on_purpose = false;
             return Ok(None);
         };
         if self.left_on_purpose
@@ -103,9 +112,14 @@ impl<'a> PhaseMonitor<'a> {
         }
         self.steps_away += 1;
         if self.steps_away < STEPS_AWAY_BEFORE_RELAUNCH || self.relaunches >= recovery.max_relaunches {
-            return Ok((self.steps_away >= STEPS_AWAY_BEFORE_WARNING).then_some(Warning::Strayed));
+            return Ok(if self.steps_away >= STEPS_AWAY_BEFORE_WARNING {
+                Some(Warning::Strayed)
+            } else {
+                None
+            });
         }
-        (self.steps_away, self.relaunches) = (0, self.relaunches + 1);
+        self.steps_away = 0;
+        self.relaunches += 1;
         session.recorder.notice(
             AgentNoticeKind::Relaunch,
             format!(
@@ -113,15 +127,13 @@ impl<'a> PhaseMonitor<'a> {
                 self.plan.app
             ),
         );
-        Ok(session
-            .recorder
-            .warn_on_failure("opening the app again", session.device.act(&self.plan.start()).await)
-            .map(|_| Warning::Relaunched))
+        Ok(if self.plan.relaunch(session).await { Some(Warning::Relaunched) } else { None })
     }
 
-    /// Lets the model's `complete` through, or refuses it, or overrules it.
+    /// Checks the model's call of `complete`. A claim of success needs every checkpoint to be judged and every
+    /// assertion to hold.
     pub async fn check_completion(&mut self, session: &Session<'_>, success: bool) -> Result<(), ToolError> {
-        if success && let Some(verdict) = self.checkpoints.settle_doubt(session) {
+        if success && let Some(verdict) = self.checkpoints.settle_doubt(session.recorder) {
             return Err(ToolError::Fatal(verdict));
         }
         let missing: Vec<_> = self.checkpoints.open().map(|number| number.to_string()).collect();
@@ -143,56 +155,67 @@ impl<'a> PhaseMonitor<'a> {
             .iter()
             .map(|assertion| assertion.judge(&screen, &self.notices, &session.recorder.secrets()))
             .collect();
-        let Some(reason) = first_refutation(&judgements) else {
-            self.refuted = None;
-            judgements.into_iter().for_each(|judged| session.recorder.emit(Body::CheckpointJudged(judged)));
+        let Some(reason) = first_false_assertion(&judgements) else {
+            self.failed_assertions = None;
+            record_all(session.recorder, judgements);
             return Ok(());
         };
         // The model may merely have stopped a step early, so it is told once.
-        match self.refuted.replace(judgements) {
+        match self.failed_assertions.replace(judgements) {
             None => Err(ToolError::Refused(format!("not accepted. {reason}"))),
             Some(_) => Err(ToolError::Fatal(Verdict::failure(FailureKind::Assertion, reason))),
         }
     }
 
-    /// However a phase fails after an assertion was refuted, that assertion is the cause.
-    pub fn conclude(&mut self, session: &Session, verdict: Verdict) -> Verdict {
-        let verdict = self.checkpoints.conclude(session, verdict);
-        let is_explained_by_it =
-            verdict.status == Status::Failed && verdict.kind != Some(FailureKind::AppCrash);
-        let Some(judgements) = self.refuted.take().filter(|_| is_explained_by_it) else { return verdict };
-        let of_checkpoints = (!self.checkpoints.failed().is_empty()).then_some(verdict.reason);
-        let reason =
-            of_checkpoints.into_iter().chain(first_refutation(&judgements)).collect::<Vec<_>>().join("\n");
-        judgements.into_iter().for_each(|judged| session.recorder.emit(Body::CheckpointJudged(judged)));
-        Verdict::failure(FailureKind::Assertion, reason)
+    /// Returns the phase's final verdict. If the phase fails after an assertion was false, that assertion is the cause.
+    pub fn conclude(&mut self, recorder: &Recorder, verdict: Verdict) -> Verdict {
+        let verdict = self.checkpoints.conclude(recorder, verdict);
+        let Some(judgements) = self.failed_assertions.take() else { return verdict };
+        if verdict.status != Status::Failed || verdict.kind == Some(FailureKind::AppCrash) {
+            return verdict;
+        }
+        let mut reasons = Vec::new();
+        if !self.checkpoints.failed().is_empty() {
+            reasons.push(verdict.reason);
+        }
+        reasons.extend(first_false_assertion(&judgements));
+        record_all(recorder, judgements);
+        Verdict::failure(FailureKind::Assertion, reasons.join("\n"))
     }
 }
 
-fn first_refutation(judgements: &[CheckpointJudged]) -> Option<String> {
-    let refuted = judgements.iter().find(|judged| !judged.passed)?;
+fn record_all(recorder: &Recorder, judgements: Vec<CheckpointJudged>) {
+    for judged in judgements {
+        recorder.emit(Body::CheckpointJudged(judged));
+    }
+}
+
+/// Returns a sentence about the first assertion that is false.
+fn first_false_assertion(judgements: &[CheckpointJudged]) -> Option<String> {
+    let judged = judgements.iter().find(|judged| !judged.passed)?;
     Some(format!(
         "The assertion {} is false: {}",
-        refuted.checkpoint,
-        refuted.evidence.as_deref().unwrap_or("")
+        judged.checkpoint,
+        judged.evidence.as_deref().unwrap_or("")
     ))
 }
 
 impl CasePlan {
-    /// Whether the case itself may lead to `app`. In doubt it does: a relaunch would undo the very
-    /// thing under test, while a strayed agent can still find its own way back.
+    /// Returns true if the case itself may lead to `app`.
+    ///
+    /// In doubt the answer is true. A relaunch would undo the very thing under test, whereas an agent that has
+    /// strayed can still find its own way back.
     fn may_lead_to(&self, app: &str) -> bool {
         let is_asserted = self
             .assertions
             .iter()
             .any(|assertion| matches!(assertion, Assertion::ForegroundApp { package } if package == app));
-        let texts = [&self.steps]
-            .into_iter()
-            .chain(self.checkpoints.iter().map(|checkpoint| &checkpoint.text))
-            .map(|text| text.to_lowercase());
+        let mentions_leaving = |text: &str| {
+            let text = text.to_lowercase();
+            text.contains(app) || LEAVING_WORDS.iter().any(|word| text.contains(word))
+        };
         is_asserted
-            || texts
-                .into_iter()
-                .any(|text| text.contains(app) || LEAVING_WORDS.iter().any(|word| text.contains(word)))
+            || mentions_leaving(&self.steps)
+            || self.checkpoints.iter().any(|checkpoint| mentions_leaving(&checkpoint.text))
     }
 }

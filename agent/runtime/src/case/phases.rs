@@ -1,4 +1,4 @@
-//! A case from set-up to teardown.
+//! Running a case's phases: setup, preconditions, test, postconditions and teardown.
 
 use device::DeviceError;
 use events::{Action, AgentNoticeKind, Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted, Status};
@@ -12,9 +12,11 @@ use crate::step_loop::{Task, run_goal};
 use crate::verdict::{UntilVerdict, Verdict};
 
 const LOG_LINES_KEPT: usize = 3000;
-/// After a deadline, so that the next night does not begin on what this one left.
+/// Postconditions may go on for this long after a deadline, so that the next run does not start from this one's
+/// leftovers.
 const POSTCONDITION_GRACE_PERIOD: std::time::Duration = std::time::Duration::from_secs(60);
 
+/// Runs `work` between the events that start and finish `phase`.
 async fn in_phase(session: &Session<'_>, phase: PhaseName, work: impl Future<Output = Verdict>) -> Verdict {
     session.recorder.emit(Body::PhaseStarted(PhaseStarted { phase }));
     let verdict = work.await;
@@ -28,44 +30,26 @@ fn verdict_of(outcome: UntilVerdict) -> Verdict {
 }
 
 fn setup_failure(error: DeviceError) -> Verdict {
-    let is_the_phones = error.is_lost() || matches!(error, DeviceError::Locked | DeviceError::PinRefused);
-    Verdict::failure(if is_the_phones { FailureKind::Device } else { FailureKind::Setup }, error)
+    let is_device_failure = error.is_lost() || matches!(error, DeviceError::Locked | DeviceError::PinRefused);
+    Verdict::failure(if is_device_failure { FailureKind::Device } else { FailureKind::Setup }, error)
 }
 
 impl CasePlan {
+    /// Runs every phase of the case. The postconditions still run after the session is cancelled, unless `abandon` is.
     pub(crate) async fn run(&self, session: &Session<'_>, abandon: &CancellationToken) -> Verdict {
         let setting_up = async {
-            session
-                .cancel
-                .run_until_cancelled(self.set_up(session))
-                .await
-                .map_or_else(Verdict::interrupted, verdict_of)
+            let outcome = session.cancel.run_until_cancelled(self.set_up(session)).await;
+            outcome.map_or_else(Verdict::interrupted, verdict_of)
         };
         let mut verdict = in_phase(session, PhaseName::Setup, setting_up).await;
         let was_set_up = verdict.is_passed();
         let mut outputs: Scope =
             self.stages().filter_map(|stage| Some((stage.output_as.clone()?, Value::Null))).collect();
-        for stage in &self.preconditions {
-            if verdict.is_passed() {
-                verdict = self.stage(session, PhaseName::Preconditions, stage, &mut outputs).await;
-            }
+        if was_set_up {
+            verdict = self.run_preconditions_and_test(session, &mut outputs).await;
         }
-        if verdict.kind == Some(FailureKind::Expectation) {
-            verdict = Verdict::failure(
-                FailureKind::Precondition,
-                format!("Precondition failed: {}", verdict.reason),
-            );
-        }
-        if verdict.is_passed() {
-            verdict = in_phase(session, PhaseName::Test, async {
-                match self.filled(&outputs) {
-                    Ok(plan) => plan.run_goal(session, PhaseName::Test, &plan.steps).await,
-                    Err(why) => Verdict::failure(FailureKind::Skill, why),
-                }
-            })
-            .await;
-        }
-        if !(verdict.is_passed() && session.reuse_last_screen_as_final()) {
+        let has_final_screen = verdict.is_passed() && session.reuse_last_screen_as_final();
+        if !has_final_screen {
             session.record_final_screen(&verdict).await;
         }
         if matches!(verdict.status, Status::Failed | Status::Error) && verdict.leaves_phone_usable() {
@@ -77,21 +61,45 @@ impl CasePlan {
             && !abandon.is_cancelled()
         {
             if verdict.kind == Some(FailureKind::AppCrash) {
-                session
-                    .recorder
-                    .warn_on_failure("opening the app again", session.device.act(&self.start()).await);
+                self.relaunch(session).await;
             }
             verdict = self.run_postconditions(session, verdict, &mut outputs, abandon).await;
         }
         if verdict.kind != Some(FailureKind::Device) {
-            let stopping =
-                async { verdict_of(session.device.act(&self.stop()).await.map(drop).map_err(Verdict::from)) };
+            let stopping = async {
+                verdict_of(session.device.act(&self.stop_app()).await.map(drop).map_err(Verdict::from))
+            };
             in_phase(session, PhaseName::Teardown, stopping).await;
         }
         verdict
     }
 
-    /// A skill may be a check, so one that fails takes a pass back. What the agent cannot tidy is only a warning.
+    async fn run_preconditions_and_test(&self, session: &Session<'_>, outputs: &mut Scope) -> Verdict {
+        for stage in &self.preconditions {
+            let verdict = self.run_stage(session, PhaseName::Preconditions, stage, outputs).await;
+            if verdict.kind == Some(FailureKind::Expectation) {
+                return Verdict::failure(
+                    FailureKind::Precondition,
+                    format!("Precondition failed: {}", verdict.reason),
+                );
+            }
+            if !verdict.is_passed() {
+                return verdict;
+            }
+        }
+        let testing = async {
+            match self.filled(outputs) {
+                Ok(plan) => plan.run_goal(session, PhaseName::Test, &plan.steps).await,
+                Err(verdict) => verdict,
+            }
+        };
+        in_phase(session, PhaseName::Test, testing).await
+    }
+
+    /// Runs the postconditions, and returns the case's verdict after them.
+    ///
+    /// A skill may be a check, so a skill that fails turns a pass into a failure. If the agent fails to clean up,
+    /// that is only a warning.
     async fn run_postconditions(
         &self,
         session: &Session<'_>,
@@ -100,50 +108,57 @@ impl CasePlan {
         abandon: &CancellationToken,
     ) -> Verdict {
         let stop = abandon.child_token();
-        let lasting = Session::new(session.setup, session.device, session.recorder, session.replay, &stop);
+        let own_session =
+            Session::new(session.setup, session.device, session.recorder, session.replay, &stop);
         let grace = async {
             session.cancel.cancelled().await;
             tokio::time::sleep(POSTCONDITION_GRACE_PERIOD).await;
             stop.cancel();
             std::future::pending().await
         };
-        let tidying = async {
+        let running = async {
             for stage in &self.postconditions {
-                let tidied = self.stage(&lasting, PhaseName::Postconditions, stage, outputs).await;
-                match tidied.kind {
-                    _ if tidied.is_passed() => {}
-                    Some(FailureKind::Expectation) if stage.call.is_some() && verdict.is_passed() => {
-                        verdict = Verdict::failure(FailureKind::Assertion, tidied.reason)
-                    }
-                    _ if stage.call.is_some() && verdict.is_passed() => verdict = tidied,
-                    _ => session.recorder.notice(
-                        AgentNoticeKind::Warning,
-                        format!(
-                            "The postconditions were not met, which may affect later cases: {}",
-                            tidied.reason
-                        ),
-                    ),
+                let outcome = self.run_stage(&own_session, PhaseName::Postconditions, stage, outputs).await;
+                if outcome.is_passed() {
+                    continue;
+                }
+                if stage.call.is_none() || !verdict.is_passed() {
+                    let warning = format!(
+                        "The postconditions were not met, which may affect later cases: {}",
+                        outcome.reason
+                    );
+                    session.recorder.notice(AgentNoticeKind::Warning, warning);
+                } else if outcome.kind == Some(FailureKind::Expectation) {
+                    verdict = Verdict::failure(FailureKind::Assertion, outcome.reason);
+                } else {
+                    verdict = outcome;
                 }
             }
             verdict
         };
         tokio::select! {
-            verdict = tidying => verdict,
+            verdict = running => verdict,
             never = grace => never,
         }
     }
 
-    pub(super) fn start(&self) -> Action {
+    /// Opens the app under test again. Returns false, and records a warning, if that fails.
+    pub(super) async fn relaunch(&self, session: &Session<'_>) -> bool {
+        let outcome = session.device.act(&self.start_app()).await;
+        session.recorder.warn_on_failure("opening the app again", outcome).is_some()
+    }
+
+    fn start_app(&self) -> Action {
         Action::StartApp { package: self.app.clone(), ability: None }
     }
 
-    fn stop(&self) -> Action {
+    fn stop_app(&self) -> Action {
         Action::StopApp { package: self.app.clone() }
     }
 
     async fn set_up(&self, session: &Session<'_>) -> UntilVerdict {
         let act = async |action| session.device.act(&action).await;
-        act(self.stop()).await.map_err(setup_failure)?;
+        act(self.stop_app()).await.map_err(setup_failure)?;
         if self.clears_data {
             act(Action::ClearAppData { package: self.app.clone() }).await.map_err(setup_failure)?;
         }
@@ -153,9 +168,9 @@ impl CasePlan {
             }
             act(Action::Fold { expanded }).await.map_err(setup_failure)?;
         }
-        // What an earlier case left in the log is not this one's doing.
+        // Notices that an earlier case left behind must not be blamed on this one.
         session.device.take_notices().await.map_err(setup_failure)?;
-        if let Err(error) = act(self.start()).await {
+        if let Err(error) = act(self.start_app()).await {
             PhaseMonitor::new(self, PhaseName::Setup)
                 .check_notices(&session.observer.take_notices().await?)?;
             return Err(setup_failure(error));
@@ -167,8 +182,8 @@ impl CasePlan {
         Ok(())
     }
 
-    /// Each is a phase of its own in the log.
-    async fn stage(
+    /// Runs one precondition or postcondition, which the log shows as a phase of its own.
+    async fn run_stage(
         &self,
         session: &Session<'_>,
         phase: PhaseName,
@@ -177,9 +192,7 @@ impl CasePlan {
     ) -> Verdict {
         let work = async {
             let Some(call) = &stage.call else {
-                let text = self
-                    .fill(&stage.text, outputs)
-                    .map_err(|why| Verdict::failure(FailureKind::Skill, why))?;
+                let text = self.fill(&stage.text, outputs)?;
                 return Err(self.run_goal(session, phase, &text).await);
             };
             let output = session.call_skill_as_stage(call, outputs, self, phase).await?;
@@ -194,25 +207,22 @@ impl CasePlan {
         run_goal(session, Task { case: Some(PhaseMonitor::new(self, phase)), ..Task::new(&goal) }).await
     }
 
+    /// Saves the phone's system log, and after a crash its fault log too.
     async fn save_device_logs(&self, session: &Session<'_>, verdict: &Verdict) {
-        let keep = |name, text: String| {
-            session.recorder.save(name, session.recorder.redactor().text(&text).as_bytes())
-        };
-        if !session.recorder.is_stored() {
+        let recorder = session.recorder;
+        if !recorder.is_stored() {
             return;
         }
-        if let Some(lines) = session
-            .recorder
-            .warn_on_failure("fetching the system log", session.device.recent_log(LOG_LINES_KEPT).await)
-        {
-            keep("hilog.txt", lines.iter().map(|line| format!("{line}\n")).collect());
+        let save = |name, text: String| recorder.save(name, recorder.redactor().text(&text).as_bytes());
+        let system_log = session.device.recent_log(LOG_LINES_KEPT).await;
+        if let Some(lines) = recorder.warn_on_failure("fetching the system log", system_log) {
+            save("hilog.txt", lines.iter().map(|line| format!("{line}\n")).collect());
         }
-        if verdict.kind == Some(FailureKind::AppCrash)
-            && let Some(Some(report)) = session
-                .recorder
-                .warn_on_failure("fetching the fault log", session.device.fault_log(&self.app).await)
-        {
-            keep("faultlog.txt", report);
+        if verdict.kind == Some(FailureKind::AppCrash) {
+            let fault_log = session.device.fault_log(&self.app).await;
+            if let Some(Some(report)) = recorder.warn_on_failure("fetching the fault log", fault_log) {
+                save("faultlog.txt", report);
+            }
         }
     }
 }

@@ -1,50 +1,66 @@
-//! Preconditions and postconditions: texts for the agent, and skills, whose outputs the rest of the case may use.
+//! Preconditions and postconditions. Each is a text for the agent or a skill call, whose output the rest of the
+//! case may use.
 
 use std::sync::Arc;
 
+use events::FailureKind;
 use serde_json::{Value, json};
 use skills::{Call, Registry, Scope, Template};
 use user_files::{Mistake, inside};
 
 use super::CasePlan;
+use crate::verdict::{UntilVerdict, Verdict};
 
+/// One precondition or postcondition.
 #[derive(Clone, Debug)]
 pub struct Stage {
-    /// Of a skill, as the record describes it.
+    /// The text for the agent, or the description of the skill call that the log has.
     pub text: String,
+    /// The skill call, or `None` if the agent carries the stage out.
     pub call: Option<Arc<Call>>,
+    /// The name by which later texts of the case refer to the skill's output.
     pub output_as: Option<String>,
 }
 
 impl Stage {
+    /// Returns a stage for the agent, or `None` if `text` is blank.
     pub fn from_text(text: &str) -> Option<Self> {
-        Some(Self { text: text.trim().to_owned(), call: None, output_as: None })
-            .filter(|stage| !stage.text.is_empty())
+        let text = text.trim();
+        if text.is_empty() {
+            return None;
+        }
+        Some(Self { text: text.to_owned(), call: None, output_as: None })
     }
 
-    /// `written` is a text, or a list of texts and skills.
-    pub fn parse_all(written: &Value, at: &str) -> Result<Vec<Self>, Mistake> {
-        let mut stages = Vec::<Self>::new();
-        for (item, position) in
-            written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice).iter().zip(0..)
-        {
+    /// Parses `value`, which is one text or a list of texts and skill calls. `at` is its JSON pointer, for errors.
+    pub fn parse_all(value: &Value, at: &str) -> Result<Vec<Self>, Mistake> {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let mut stages = Vec::new();
+        for (position, item) in items.iter().enumerate() {
             if !item.is_object() {
                 stages.extend(item.as_str().and_then(Self::from_text));
                 continue;
             }
-            let (call, output_as) =
-                (Call::parse(item, &inside(at, position))?, item["output_as"].as_str().map(str::to_owned));
-            let kept = output_as.as_ref().map(|name| format!(" → {name}")).unwrap_or_default();
-            let text = format!("skill {} {}{kept}", call.skill, item.get("inputs").unwrap_or(&json!({})));
+            let call = Call::parse(item, &inside(at, position))?;
+            let output_as = item["output_as"].as_str().map(str::to_owned);
+            let arrow = output_as.as_ref().map(|name| format!(" → {name}")).unwrap_or_default();
+            let text = format!("skill {} {}{arrow}", call.skill, item.get("inputs").unwrap_or(&json!({})));
             stages.push(Self { text, call: Some(Arc::new(call)), output_as });
         }
         Ok(stages)
     }
 
+    /// Returns the stages as the log has them, one to a line, or `None` if there are none.
     pub fn as_text(stages: &[Self]) -> Option<String> {
-        (!stages.is_empty())
-            .then(|| stages.iter().map(|stage| stage.text.as_str()).collect::<Vec<_>>().join("\n"))
+        if stages.is_empty() {
+            return None;
+        }
+        Some(stages.iter().map(|stage| stage.text.as_str()).collect::<Vec<_>>().join("\n"))
     }
+}
+
+fn template_failure(reason: impl ToString) -> Verdict {
+    Verdict::failure(FailureKind::Skill, reason)
 }
 
 impl CasePlan {
@@ -52,89 +68,106 @@ impl CasePlan {
         self.preconditions.iter().chain(&self.postconditions)
     }
 
+    /// Returns the skill calls of the preconditions and then of the postconditions.
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.stages().filter_map(|stage| stage.call.as_deref())
     }
 
-    /// Then its texts are templates, and what the agent does differs from run to run.
+    /// Returns true if a stage names its output. The case's texts are then templates, and may differ from run to
+    /// run.
     pub fn names_outputs(&self) -> bool {
         self.stages().any(|stage| stage.output_as.is_some())
     }
 
-    pub(crate) fn fill(&self, text: &str, outputs: &Scope) -> Result<String, String> {
-        match self.names_outputs() {
-            true => {
-                Template::parse(&text.into(), "").map_err(|mistake| mistake.message)?.fill_as_text(outputs)
-            }
-            false => Ok(text.to_owned()),
+    /// Puts the skills' `outputs` into `text`, if the case's texts are templates.
+    pub(crate) fn fill(&self, text: &str, outputs: &Scope) -> UntilVerdict<String> {
+        if !self.names_outputs() {
+            return Ok(text.to_owned());
         }
+        let template =
+            Template::parse(&text.into(), "").map_err(|mistake| template_failure(mistake.message))?;
+        template.fill_as_text(outputs).map_err(template_failure)
     }
 
-    /// With `outputs` in its steps, checkpoints and assertions.
-    pub(crate) fn filled(&self, outputs: &Scope) -> Result<Self, String> {
-        let (mut plan, mut assertions) = (self.clone(), json!(self.assertions));
-        let of_assertions = assertions
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-            .flat_map(|rule| rule.values_mut());
-        let of_assertions =
-            of_assertions.filter_map(|value| if let Value::String(text) = value { Some(text) } else { None });
-        for text in plan
-            .checkpoints
-            .iter_mut()
-            .map(|checkpoint| &mut checkpoint.text)
-            .chain([&mut plan.steps])
-            .chain(of_assertions)
-        {
-            *text = self.fill(text, outputs)?;
+    /// Returns a copy of the case with the skills' `outputs` in its steps, checkpoints and assertions.
+    pub(crate) fn filled(&self, outputs: &Scope) -> UntilVerdict<Self> {
+        let mut plan = self.clone();
+        for checkpoint in &mut plan.checkpoints {
+            checkpoint.text = self.fill(&checkpoint.text, outputs)?;
         }
-        plan.assertions = serde_json::from_value(assertions).map_err(|error| error.to_string())?;
+        plan.steps = self.fill(&self.steps, outputs)?;
+        for assertion in &mut plan.assertions {
+            let Value::Object(mut fields) = json!(assertion) else { continue };
+            for value in fields.values_mut() {
+                if let Value::String(text) = value {
+                    *text = self.fill(text, outputs)?;
+                }
+            }
+            *assertion = serde_json::from_value(fields.into()).map_err(template_failure)?;
+        }
         Ok(plan)
     }
 
-    /// Unknown skills, bad references and types that do not fit. `at` is the case's place in its file.
+    /// Finds unknown skills, invalid references and types that do not fit. `at` is the case's JSON pointer in its file.
     pub fn check_skills(&self, registry: &Registry, at: &str) -> Vec<Mistake> {
-        let check_text = |value: Value, key: &str, shapes: &Scope| match Template::parse(&value, "") {
-            _ if !self.names_outputs() => Vec::new(),
-            Ok(template) => template
-                .check(shapes, "")
-                .into_iter()
-                .map(|mistake| Mistake::new(inside(at, key), mistake.message))
-                .collect(),
-            Err(mistake) => vec![Mistake::new(inside(at, key), mistake.message)],
-        };
-        let (mut shapes, mut mistakes) = (Scope::new(), Vec::new());
-        for (key, stages) in
-            [("preconditions", &self.preconditions), ("postconditions", &self.postconditions)]
-        {
-            for stage in stages {
-                let shape = match stage.call.as_ref().map(|call| (call, call.find(registry))) {
-                    Some((call, Ok(skill))) => {
-                        mistakes.extend(call.check(&skill, &shapes));
-                        skill.output_schema().clone()
-                    }
-                    Some((_, Err(unknown))) => {
-                        mistakes.push(unknown);
-                        json!({})
-                    }
-                    None => {
-                        mistakes.extend(check_text(stage.text.as_str().into(), key, &shapes));
-                        continue;
-                    }
-                };
-                shapes.extend(stage.output_as.clone().map(|name| (name, shape)));
-            }
-            if key == "preconditions" {
-                let own = [
-                    ("test_steps", json!(self.steps)),
-                    ("expected_result", json!(self.checkpoints)),
-                    ("verify", json!(self.assertions)),
-                ];
-                mistakes.extend(own.into_iter().flat_map(|(key, value)| check_text(value, key, &shapes)));
+        let mut schemas = Scope::new();
+        let mut mistakes =
+            self.check_stages(&self.preconditions, registry, &inside(at, "preconditions"), &mut schemas);
+        mistakes.extend(self.check_template(&json!(self.steps), &inside(at, "test_steps"), &schemas));
+        mistakes.extend(self.check_template(
+            &json!(self.checkpoints),
+            &inside(at, "expected_result"),
+            &schemas,
+        ));
+        mistakes.extend(self.check_template(&json!(self.assertions), &inside(at, "verify"), &schemas));
+        mistakes.extend(self.check_stages(
+            &self.postconditions,
+            registry,
+            &inside(at, "postconditions"),
+            &mut schemas,
+        ));
+        mistakes
+    }
+
+    /// Checks each stage against the `schemas` of the outputs before it, and adds the schema of its own output.
+    fn check_stages(
+        &self,
+        stages: &[Stage],
+        registry: &Registry,
+        at: &str,
+        schemas: &mut Scope,
+    ) -> Vec<Mistake> {
+        let mut mistakes = Vec::new();
+        for stage in stages {
+            let Some(call) = &stage.call else {
+                mistakes.extend(self.check_template(&json!(stage.text), at, schemas));
+                continue;
+            };
+            let schema = match call.find(registry) {
+                Ok(skill) => {
+                    mistakes.extend(call.check(&skill, schemas));
+                    skill.output_schema().clone()
+                }
+                Err(unknown) => {
+                    mistakes.push(unknown);
+                    json!({})
+                }
+            };
+            if let Some(name) = &stage.output_as {
+                schemas.insert(name.clone(), schema);
             }
         }
         mistakes
+    }
+
+    fn check_template(&self, value: &Value, at: &str, schemas: &Scope) -> Vec<Mistake> {
+        if !self.names_outputs() {
+            return Vec::new();
+        }
+        let mistakes = match Template::parse(value, "") {
+            Ok(template) => template.check(schemas, ""),
+            Err(mistake) => vec![mistake],
+        };
+        mistakes.into_iter().map(|mistake| Mistake::new(at, mistake.message)).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The `memory` folder, in the Python tool's layout.
+//! The `memory` folder, which has the same layout as the Python tool's.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -14,29 +14,38 @@ use runs::folder_name;
 
 const MAX_NOTES_PER_TASK: usize = 20;
 
+/// A folder of notes on earlier runs, and of drafts of app cards.
 #[derive(Clone, Debug)]
 pub struct Memory {
+    /// The folder, which is created when the first note is written.
     pub folder: PathBuf,
     /// How many notes a run is shown.
     pub top_n: usize,
 }
 
+/// A summary of one run of a task.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Note {
+    /// The task's key: `SUITE/CASE` for a case, and a hash for a goal.
     pub memory_key: String,
-    /// A goal's key is only its hash.
+    /// The goal's text, which cannot be read from its key. A case has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal: Option<String>,
+    /// The summary, as a model wrote it.
     pub text: String,
-    /// We write only `summary`.
+    /// Where the note came from. This program writes only `summary`; the Python tool also has others, such as
+    /// `feedback`.
     pub source: String,
+    /// Whether the run passed, if that is known.
     pub success: Option<bool>,
-    /// `high` or `cautionary`.
+    /// This is `high` if the run passed with no failed step, and otherwise `cautionary`.
     pub trust: String,
-    /// In seconds since 1970.
+    /// When the note was written, in seconds since 1970.
     pub created_at: f64,
+    /// The bundle name of the run's app.
     pub app_package: Option<String>,
+    /// The unique id of the run.
     pub run_id: Option<String>,
 }
 
@@ -45,7 +54,7 @@ struct Notes {
     records: Vec<Note>,
 }
 
-/// A case of one suite and app, or a goal.
+/// Identifies a task, which is a case of one suite and app, or a goal.
 pub(super) struct TaskKey {
     pub name: String,
     file: String,
@@ -53,12 +62,13 @@ pub(super) struct TaskKey {
     python_file: Option<String>,
 }
 
-fn digits(text: &str, count: usize) -> String {
+/// Returns the first `count` hex digits of the SHA-256 of `text`.
+fn hash_prefix(text: &str, count: usize) -> String {
     Sha256::digest(text)[..count / 2].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn key_of_goal(goal: &str) -> String {
-    digits(&goal.trim().to_lowercase(), 16)
+    hash_prefix(&goal.trim().to_lowercase(), 16)
 }
 
 impl TaskKey {
@@ -68,27 +78,29 @@ impl TaskKey {
             return Self { file: name.clone(), name, python_file: None };
         };
         let name = format!("{}/{}", case.suite_id.as_deref().unwrap_or(""), case.case_id);
-        let hash = digits(&serde_json::json!([case.suite_id, started.app, case.case_id]).to_string(), 8);
+        let hash = hash_prefix(&serde_json::json!([case.suite_id, started.app, case.case_id]).to_string(), 8);
         let python_file = Some(case.case_id.clone()).filter(|id| folder_name(id) == *id);
         Self { file: format!("{}_{hash}", folder_name(&name)), name, python_file }
     }
 }
 
-fn named(path: &Path, error: impl ToString) -> io::Error {
+fn error_at(path: &Path, error: impl ToString) -> io::Error {
     io::Error::other(format!("{}: {}", path.display(), error.to_string()))
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     match fs::read(path) {
-        Ok(bytes) => serde_json::from_str(&events::decode_text(&bytes).0).map_err(|error| named(path, error)),
+        Ok(bytes) => {
+            serde_json::from_str(&events::decode_text(&bytes).0).map_err(|error| error_at(path, error))
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(named(path, error)),
+        Err(error) => Err(error_at(path, error)),
     }
 }
 
 fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     fs::create_dir_all(path.with_file_name(""))?;
-    write_whole(path, serde_json::to_vec_pretty(value)?).map_err(|error| named(path, error))
+    write_whole(path, serde_json::to_vec_pretty(value)?).map_err(|error| error_at(path, error))
 }
 
 impl Memory {
@@ -96,10 +108,10 @@ impl Memory {
         self.folder.join(kind).join(format!("{name}.json"))
     }
 
-    /// One that is damaged is left out, with a warning.
-    fn all<T: DeserializeOwned>(&self, kind: &str) -> Vec<(PathBuf, T)> {
-        let children =
-            self.folder.join(kind).read_dir().into_iter().flatten().flatten().map(|child| child.path());
+    /// Reads each JSON file in the subfolder `kind`. A damaged file is skipped with a warning.
+    fn read_all<T: DeserializeOwned>(&self, kind: &str) -> Vec<(PathBuf, T)> {
+        let Ok(entries) = self.folder.join(kind).read_dir() else { return Vec::new() };
+        let children = entries.flatten().map(|entry| entry.path());
         let mut files: Vec<_> =
             children.filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
         files.sort();
@@ -109,9 +121,9 @@ impl Memory {
         files.into_iter().filter_map(open).collect()
     }
 
-    /// Keeps other writers out until it is dropped.
+    /// Locks the folder against other writers until the returned file is dropped.
     fn lock(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.folder).map_err(|error| named(&self.folder, error))?;
+        fs::create_dir_all(&self.folder).map_err(|error| error_at(&self.folder, error))?;
         let lock = File::options().create(true).write(true).truncate(false).open(self.folder.join("lock"))?;
         lock.lock().map(|()| lock)
     }
@@ -124,39 +136,47 @@ impl Memory {
         Ok(notes)
     }
 
-    /// A file that is damaged is left as it is.
+    /// Adds `note` and drops the task's oldest notes. If the file is damaged, this fails and leaves it as it is.
     pub(super) fn add(&self, key: &TaskKey, note: Note) -> io::Result<()> {
-        let (_lock, path) = (self.lock()?, self.file("cases", &key.file));
+        let _lock = self.lock()?;
+        let path = self.file("cases", &key.file);
         let mut notes: Notes = read(&path)?.unwrap_or_default();
         notes.records.push(note);
         notes.records.drain(..notes.records.len().saturating_sub(MAX_NOTES_PER_TASK));
         write(&path, &notes)
     }
 
+    /// Returns the notes on every task. Damaged files are skipped with a warning.
     pub fn notes(&self) -> Vec<Note> {
-        self.all::<Notes>("cases").into_iter().flat_map(|(_, notes)| notes.records).collect()
+        self.read_all::<Notes>("cases").into_iter().flat_map(|(_, notes)| notes.records).collect()
     }
 
-    /// `wanted` is a key, a case's id in any suite, or a goal. Returns how many notes went.
-    pub fn forget(&self, wanted: &str) -> io::Result<usize> {
-        let (_lock, mut count) = (self.lock()?, 0);
-        let is_wanted = |Note { memory_key: key, .. }: &Note| {
+    /// Deletes the notes on `query`, which is a key, a case's id in any suite, or a goal. Returns how many there
+    /// were.
+    pub fn forget(&self, query: &str) -> io::Result<usize> {
+        let _lock = self.lock()?;
+        let mut count = 0;
+        let matches_query = |Note { memory_key: key, .. }: &Note| {
             let is_case_of = |long: &str, id: &str| long.split_once('/').is_some_and(|(_, case)| case == id);
-            key == wanted || is_case_of(key, wanted) || is_case_of(wanted, key) || *key == key_of_goal(wanted)
+            key == query || is_case_of(key, query) || is_case_of(query, key) || *key == key_of_goal(query)
         };
-        for (path, notes) in
-            self.all::<Notes>("cases").into_iter().filter(|(_, notes)| notes.records.iter().any(is_wanted))
+        for (path, notes) in self
+            .read_all::<Notes>("cases")
+            .into_iter()
+            .filter(|(_, notes)| notes.records.iter().any(matches_query))
         {
-            fs::remove_file(&path).map_err(|error| named(&path, error))?;
+            fs::remove_file(&path).map_err(|error| error_at(&path, error))?;
             count += notes.records.len();
         }
         Ok(count)
     }
 
+    /// Returns the drafts of app cards. Damaged files are skipped with a warning.
     pub fn candidates(&self) -> Vec<CardCandidate> {
-        self.all("candidates").into_iter().map(|(_, candidate)| candidate).collect()
+        self.read_all("candidates").into_iter().map(|(_, candidate)| candidate).collect()
     }
 
+    /// Saves a draft of an app card, in place of any earlier draft for the same app.
     pub fn propose(&self, candidate: &CardCandidate) -> io::Result<()> {
         write(&self.file("candidates", &folder_name(&candidate.app_package)), candidate)
     }

@@ -1,4 +1,5 @@
-//! `meta.json` and `log/`, with the Python tool's fields, which people's scripts read.
+//! The contents of `meta.json` and of the files in `log/`. They have the Python tool's fields, because people's
+//! scripts read those.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -6,29 +7,32 @@ use std::path::Path;
 use events::{Body, Event, Run, Status, Timestamp, format_with_offset};
 use serde_json::{Value, json};
 
+use crate::Role;
+
+/// Returns the contents of `meta.json` for the finished `run`, whose folder is `dir`.
 pub(super) fn meta(run: &Run, dir: &Path) -> Value {
-    let (started, config) =
-        (&run.started, run.started.config.as_ref().map(events::Json::to_value).unwrap_or_default());
+    let started = &run.started;
+    let config = started.config.as_ref().map(events::Json::to_value).unwrap_or_default();
     let screens: Vec<_> = run
         .steps
         .iter()
         .filter_map(|step| step.screen.as_ref())
         .chain(&run.final_screen)
-        .map(|seen| &seen.what)
+        .map(|screen| &screen.what)
         .collect();
-    let screenshots = screens.iter().filter(|seen| seen.screenshot.is_some()).count();
-    let apps: BTreeSet<_> = screens.iter().filter_map(|seen| seen.app.as_ref()).collect();
-    let pages: BTreeSet<_> = screens.iter().filter_map(|seen| seen.page.as_ref()).collect();
-    let (final_app, final_page) =
-        (screens.last().map(|seen| &seen.app), screens.last().map(|seen| &seen.page));
+    let screenshots = screens.iter().filter(|screen| screen.screenshot.is_some()).count();
+    let apps: BTreeSet<_> = screens.iter().filter_map(|screen| screen.app.as_ref()).collect();
+    let pages: BTreeSet<_> = screens.iter().filter_map(|screen| screen.page.as_ref()).collect();
+    let final_app = screens.last().map(|screen| &screen.app);
+    let final_page = screens.last().map(|screen| &screen.page);
     let unix = |time: Option<Timestamp>| time.map(|time| time.timestamp_micros() as f64 / 1e6);
-    let model_of = |role: &str| {
+    let model_of = |role: Role| {
         run.parts()
             .flat_map(|step| &step.llm_calls)
-            .find(|call| call.role.as_deref() == Some(role))
+            .find(|call| call.role.as_deref() == Some(role.as_str()))
             .map(|call| &call.model)
     };
-    let roles = ["fast_agent", "manager", "executor", "structured_output"];
+    let roles = [Role::FastAgent, Role::Manager, Role::Executor, Role::StructuredOutput];
     let mut meta = json!({
         "schema_version": "1.0",
         "harmonyrun_version": env!("CARGO_PKG_VERSION"),
@@ -59,7 +63,7 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
         "trace_artifacts": {
             "screenshots": screenshots, "device_state": screens.len(), "events_file": events::TRACE_LOG, "has_uitest_raw": dir.join("uitest_raw").is_dir(),
         },
-        "models": BTreeMap::from(roles.map(|role| (role, model_of(role)))),
+        "models": BTreeMap::from(roles.map(|role| (role.as_str(), model_of(role)))),
         "output_model": null,
         "output": run.finished.as_ref().map(|finished| &finished.output),
         "environment": {"os": std::env::consts::OS, "machine": std::env::consts::ARCH},
@@ -70,7 +74,7 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
         "labels": started.labels,
     });
     if let (Some(case), Value::Object(fields)) = (&started.case, &mut meta) {
-        let of_case = [
+        let case_fields = [
             ("schema_version", json!("1.1")),
             ("test_case_id", json!(case.case_id)),
             ("test_case_title", json!(started.goal)),
@@ -83,14 +87,15 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
             ("postconditions", json!(case.postconditions)),
             ("verify", case.verify.as_ref().map_or(json!([]), events::Json::to_value)),
         ];
-        fields.extend(of_case.map(|(key, value)| (key.to_owned(), value)));
+        fields.extend(case_fields.map(|(key, value)| (key.to_owned(), value)));
     }
     meta
 }
 
 fn usage(run: &Run) -> Value {
     let totals = run.totals();
-    let (input, cached) = (totals.usage.input_tokens, totals.usage.cached_tokens);
+    let input = totals.usage.input_tokens;
+    let cached = totals.usage.cached_tokens;
     json!({
         "prompt_tokens": input,
         "completion_tokens": totals.usage.output_tokens,
@@ -106,15 +111,16 @@ fn usage(run: &Run) -> Value {
 }
 
 fn failures(run: &Run) -> Value {
-    let (mut entries, mut by_where) = (Vec::new(), BTreeMap::new());
+    let mut entries = Vec::new();
+    let mut by_where = BTreeMap::new();
     for step in run.parts() {
-        let of_model =
+        let model_errors =
             step.llm_calls.iter().filter_map(|call| Some(("model", &call.failure.as_ref()?.error)));
-        for (place, message) in
-            of_model.chain(step.device_ops.iter().filter_map(|op| Some(("device", op.what.error.as_ref()?))))
-        {
-            *by_where.entry(place).or_insert(0) += 1;
-            entries.push(json!({"where": place, "message": message, "step_index": Some(step.number).filter(|number| *number > 0)}));
+        let device_errors = step.device_ops.iter().filter_map(|op| Some(("device", op.what.error.as_ref()?)));
+        let step_index = if step.number > 0 { Some(step.number) } else { None };
+        for (source, message) in model_errors.chain(device_errors) {
+            *by_where.entry(source).or_insert(0) += 1;
+            entries.push(json!({"where": source, "message": message, "step_index": step_index}));
         }
     }
     json!({"count": entries.len(), "by_where": by_where, "by_exception_type": {}, "entries": entries})
@@ -123,7 +129,9 @@ fn failures(run: &Run) -> Value {
 fn device_ops(run: &Run) -> Value {
     let ops: Vec<_> = run.parts().flat_map(|step| &step.device_ops).map(|op| &op.what).collect();
     let mut by_op = BTreeMap::new();
-    ops.iter().for_each(|op| *by_op.entry(&op.op).or_insert(0) += 1);
+    for op in &ops {
+        *by_op.entry(&op.op).or_insert(0) += 1;
+    }
     json!({
         "total": ops.len(),
         "failures": ops.iter().filter(|op| !op.ok).count(),
@@ -134,7 +142,7 @@ fn device_ops(run: &Run) -> Value {
     })
 }
 
-/// The attempt that `event` ended, whole.
+/// Returns the request and the response of the model call that `event` ends, or `None` if it ends none.
 pub(super) fn call_log(event: &Event, run: &Run) -> Option<Value> {
     if !matches!(event.body, Body::LlmReplied(_) | Body::LlmFailed(_)) {
         return None;

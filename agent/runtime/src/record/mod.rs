@@ -1,4 +1,4 @@
-//! Recording a run: its log, the files that the log names, and those derived from it.
+//! Recording a run: its log, the files that the log names, and the files that are derived from it.
 
 mod derived;
 mod recorder;
@@ -9,26 +9,27 @@ use events::{Event, Run};
 pub use recorder::Recorder;
 pub(crate) use recorder::millis_since;
 
-/// Hears of a run as it happens, with its secrets and passwords masked.
+/// Receives a run while it happens, with its secrets and passwords redacted.
 pub trait Listener: Send + Sync {
-    /// `run` already includes `event`.
+    /// Receives each event, one at a time and in the order of the log. `run` already includes `event`.
+    ///
+    /// The run's next event waits until this returns.
     fn event(&self, event: &Event, run: &Run);
-    /// More of the model's words, while a reply streams in.
+    /// Receives the next part of the model's reply while the reply is streamed.
     fn words(&self, _words: &str) {}
 }
 
+/// Where and how a run is stored.
 pub struct Storage {
     /// The run's own folder.
     pub dir: PathBuf,
-    /// Also write each model call to a file of its own, in `log/`.
+    /// If this is set, each model call is also written to a file of its own in `log/`.
     pub logs_calls: bool,
 }
 
-/// The name for a new run's folder: local time, then 8 hex digits.
+/// Returns a name for a new run's folder: the local time, followed by 8 random hex digits.
 pub fn folder_stamp() -> String {
-    format!(
-        "{}_{}",
-        chrono::Local::now().format("%Y%m%d_%H%M%S"),
-        &uuid::Uuid::new_v4().simple().to_string()[..8]
-    )
+    let time = chrono::Local::now().format("%Y%m%d_%H%M%S");
+    let id = uuid::Uuid::new_v4().simple().to_string();
+    format!("{time}_{}", &id[..8])
 }

@@ -1,50 +1,84 @@
-//! The one way by which anything about a run is written down.
+//! The recorder, through which everything about a run is written.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use chrono::Utc;
 use device::{DeviceError, Perception};
 use events::{
-    AgentNotice, AgentNoticeKind, Body, DeviceOp, Element, Event, LogWriter, Mask, Run, RunFinished,
-    StepFinished, StepStarted, TRACE_LOG, Text, Timestamp, WriteError, redact_folder, write_whole,
+    AgentNotice, AgentNoticeKind, Body, DeviceOp, Element, Event, FailureKind, LogWriter, Mask, Run,
+    RunFinished, RunStarted, StepFinished, StepStarted, TRACE_LOG, Text, Timestamp, WriteError,
+    redact_folder, write_whole,
 };
+use tokio::task::block_in_place;
 
 use super::{Listener, Storage, derived};
-use crate::Secrets;
+use crate::verdict::{UntilVerdict, Verdict};
+use crate::{SecretError, Secrets};
 
+/// Writes the events and files of one run with its secrets redacted, and passes the events on to a [`Listener`].
+///
+/// Clones record the same run. A recorder needs tokio's multi-threaded runtime, because it blocks while it writes.
 #[derive(Clone)]
 pub struct Recorder {
+    // The three locks are taken in the order in which they are declared.
+    /// This lock is held from the moment an event is numbered until the listener has had it, which keeps events in order.
+    event_order: Arc<Mutex<()>>,
+    /// This lock is never held while the listener runs or a screenshot is written.
     state: Arc<Mutex<State>>,
+    redaction: Arc<Mutex<Redaction>>,
     listener: Arc<dyn Listener>,
-    /// The listener may be called while this is read, so it has a lock of its own.
-    hidden: Arc<Mutex<(Arc<Secrets>, Arc<Mask>)>>,
+}
+
+/// The run's secrets, and the redactor that was built from them.
+struct Redaction {
+    secrets: Arc<Secrets>,
+    redactor: Arc<Mask>,
+}
+
+/// An event that has happened, but has not been written yet.
+struct PendingEvent {
+    time: Timestamp,
+    step: Option<u32>,
+    body: Body,
 }
 
 struct State {
     storage: Option<(Storage, LogWriter)>,
-    run: Run,
-    /// The events of a run that has no storage, from which its fold can be made again.
+    /// The fold of the events so far. It is shared only while the listener reads it, so updating it never copies it.
+    run: Arc<Run>,
+    /// The events that are not in a log. They are kept so that the run can be folded again after a redaction.
     unstored: Vec<Event>,
-    /// Events that wait until it is known whether what is being typed is a password.
-    held: Option<Vec<(Timestamp, Option<u32>, Body)>>,
-    /// The latest screen has a text field.
-    has_a_field: bool,
+    /// The events that wait until it is known whether the text being typed is a password.
+    held: Option<Vec<PendingEvent>>,
+    /// The latest screen has a text field or a keyboard.
+    screen_has_a_field: bool,
     began: Instant,
+    /// The number and the start of the step that new events belong to.
     open_step: Option<(u32, Instant)>,
-    /// The tool call that device operations are part of.
+    /// The id of the tool call that device operations belong to.
     open_call: Option<String>,
-    events: u64,
-    ids: u32,
-    screens: u32,
-    logged_calls: u32,
-    /// The first write that failed.
-    fault: Option<String>,
+    event_count: u64,
+    id_count: u32,
+    screen_count: u32,
+    logged_call_count: u32,
+    /// The message of the first write that failed.
+    write_error: Option<String>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn as_live(mut run: Run) -> Arc<Run> {
+    run.is_live = true;
+    Arc::new(run)
 }
 
 impl Recorder {
-    /// Without `storage`, the run is only folded and told to `listener`.
+    /// Opens the run's log. Without `storage`, nothing is written, but `listener` still gets every event.
     pub fn new(
         storage: Option<Storage>,
         secrets: Secrets,
@@ -54,164 +88,184 @@ impl Recorder {
         let open = |storage: Storage| {
             LogWriter::open(&storage.dir.join(TRACE_LOG), redactor.clone()).map(|log| (storage, log))
         };
-        let mut run = Run::default();
-        run.is_live = true;
         let state = State {
             storage: storage.map(open).transpose()?,
-            run,
+            run: as_live(Run::default()),
             unstored: Vec::new(),
             held: None,
-            has_a_field: false,
+            screen_has_a_field: false,
             began: Instant::now(),
             open_step: None,
             open_call: None,
-            events: 0,
-            ids: 0,
-            screens: 0,
-            logged_calls: 0,
-            fault: None,
+            event_count: 0,
+            id_count: 0,
+            screen_count: 0,
+            logged_call_count: 0,
+            write_error: None,
         };
         Ok(Self {
+            event_order: Arc::default(),
             state: Arc::new(Mutex::new(state)),
+            redaction: Arc::new(Mutex::new(Redaction { secrets: secrets.into(), redactor: redactor.into() })),
             listener,
-            hidden: Arc::new(Mutex::new((secrets.into(), redactor.into()))),
         })
     }
 
-    fn hidden(&self) -> MutexGuard<'_, (Arc<Secrets>, Arc<Mask>)> {
-        self.hidden.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Records a run that is not carried out, such as a case that no phone fits.
+    pub fn record_without_phone(&self, started: RunStarted, finished: RunFinished) -> Run {
+        self.begin(started);
+        self.finish(finished)
+    }
+
+    /// Writes the first event of the run, and gives the run its id.
+    pub(crate) fn begin(&self, started: RunStarted) {
+        let run_uid = uuid::Uuid::new_v4().simple().to_string();
+        let producer = Some(concat!("harmonyrun ", env!("CARGO_PKG_VERSION")).to_owned());
+        self.emit(Body::RunStarted(Box::new(RunStarted { run_uid, producer, is_redacted: true, ..started })));
+    }
+
+    /// Writes the last event and `meta.json`, and releases the log's file lock.
+    pub(crate) fn finish(&self, finished: RunFinished) -> Run {
+        self.release();
+        let duration_ms = Some(millis_since(self.state().began));
+        block_in_place(|| {
+            self.emit(Body::RunFinished(RunFinished { duration_ms, ..finished }));
+            let storage = self.state().storage.take();
+            let run = Arc::unwrap_or_clone(std::mem::take(&mut self.state().run));
+            if let Some((Storage { dir, .. }, _log)) = storage {
+                let meta = derived::meta(&run, &dir);
+                if let Err(error) = write_whole(&dir.join("meta.json"), format!("{meta:#}\n")) {
+                    tracing::warn!("cannot write meta.json in {}: {error}", dir.display());
+                }
+            }
+            run
+        })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
     }
 
     pub(crate) fn secrets(&self) -> Arc<Secrets> {
-        self.hidden().0.clone()
+        lock(&self.redaction).secrets.clone()
     }
 
     pub(crate) fn redactor(&self) -> Arc<Mask> {
-        self.hidden().1.clone()
+        lock(&self.redaction).redactor.clone()
     }
 
-    /// Returns what to type for `text`, with its secrets filled in. The error is for the model.
-    pub(crate) fn text_to_type(&self, text: &str) -> Result<Text, String> {
-        let filled = self.secrets().expand(text)?;
-        Ok(Text::shown_as(filled.expose(), self.redactor().label(text)))
+    /// Returns what to type for `text`, with the values of secrets in place of their placeholders.
+    pub(crate) fn text_to_type(&self, text: &str) -> Result<Text, SecretError> {
+        let expanded = self.secrets().expand(text)?;
+        Ok(Text::shown_as(expanded.expose(), self.redactor().label(text)))
     }
 
-    /// Hides a password that no text had stated, from now on and in all that is written already.
+    /// Redacts a newly found password, both from now on and in everything that has been written already.
     pub(crate) fn redact_password(&self, value: &str) {
         let mut secrets = Secrets::clone(&self.secrets());
         if !secrets.add_password(value) {
             return;
         }
         let redactor = secrets.redactor();
-        *self.hidden() = (secrets.into(), redactor.clone().into());
+        let _order = lock(&self.event_order);
         let state = &mut *self.state();
-        match tokio::task::block_in_place(|| state.redact(redactor)) {
-            Ok(events) => {
-                state.run = Run::fold(&events);
-                state.run.is_live = true;
-            }
+        *lock(&self.redaction) = Redaction { secrets: secrets.into(), redactor: redactor.clone().into() };
+        match block_in_place(|| state.redact(redactor)) {
+            Ok(events) => state.run = as_live(Run::fold(&events)),
             Err(error) => {
-                _ = state.fault.get_or_insert(format!("cannot remove a password from the record: {error}"))
+                state.note_write_error(format!("cannot remove a password from the record: {error}"))
             }
         }
     }
 
     pub(crate) fn note_screen(&self, screen: &Perception) {
-        self.state().has_a_field =
+        self.state().screen_has_a_field =
             screen.keyboard.is_up() || screen.elements.elements.iter().any(Element::is_editable);
     }
 
     pub(crate) fn screen_has_a_field(&self) -> bool {
-        self.state().has_a_field
+        self.state().screen_has_a_field
     }
 
-    /// Keeps the next events off the disk and the terminal, because they may hold a password that is not yet known.
+    /// Keeps the next events off the disk and the terminal until [`Self::release`], because they may contain a password
+    /// that is not yet known to be one.
     pub(crate) fn hold(&self) {
         self.state().held.get_or_insert_default();
     }
 
-    /// Hides `texts` in the model's reply that is being held back, and nowhere else.
+    /// Redacts `texts` in the model's reply that is being held, and nowhere else.
     pub(crate) fn redact_in_held_reply(&self, texts: impl Iterator<Item = String>) {
         let redactor = Mask::new(texts.map(|text| (text, "(left out)".to_owned())));
-        let mut state = self.state();
-        for (ts, step, body) in
-            state.held.iter_mut().flatten().filter(|(.., body)| matches!(body, Body::LlmReplied(_)))
-        {
-            let mut event = Event { seq: 0, ts: *ts, step: *step, body: body.clone(), extra: None };
+        let Some(held) = &mut self.state().held else { return };
+        for reply in held.iter_mut().filter(|pending| matches!(pending.body, Body::LlmReplied(_))) {
+            let mut event =
+                Event { seq: 0, ts: reply.time, step: reply.step, body: reply.body.clone(), extra: None };
             redactor.apply(&mut event);
-            *body = event.body;
+            reply.body = event.body;
         }
     }
 
-    /// Writes the events that were held back.
+    /// Writes the events that were held.
     pub(crate) fn release(&self) {
-        let state = &mut *self.state();
-        for (time, step, body) in state.held.take().unwrap_or_default() {
-            self.write(state, time, step, body);
+        let _order = lock(&self.event_order);
+        let held = self.state().held.take();
+        for pending in held.unwrap_or_default() {
+            self.publish(pending);
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Records `body` in the open step, if there is one.
+    /// Records `body` in the open step, or outside all steps if none is open.
     pub(crate) fn emit(&self, body: Body) {
         let step = self.state().open_step.map(|(number, _)| number);
         self.emit_in(step, body);
     }
 
     pub(crate) fn emit_in(&self, step: Option<u32>, body: Body) {
-        let state = &mut *self.state();
-        match &mut state.held {
-            Some(held) => held.push((Utc::now(), step, body)),
-            None => self.write(state, Utc::now(), step, body),
+        let _order = lock(&self.event_order);
+        let pending = PendingEvent { time: Utc::now(), step, body };
+        if let Some(held) = &mut self.state().held {
+            held.push(pending);
+            return;
         }
+        self.publish(pending);
     }
 
-    fn write(&self, state: &mut State, time: Timestamp, step: Option<u32>, body: Body) {
-        let written =
-            state.storage.as_mut().map(|(_, log)| log.append_at(time, step, body.clone())).transpose();
-        let event = written.unwrap_or_else(|error| {
-            state.fault.get_or_insert(error.to_string());
-            None
-        });
-        let event = event.unwrap_or_else(|| {
-            let mut event = Event { seq: state.events, ts: time, step, body, extra: None };
-            self.redactor().apply(&mut event);
-            state.unstored.push(event.clone());
-            event
-        });
-        state.events += 1;
-        state.run.apply(&event);
-        if state.storage.as_ref().is_some_and(|(storage, _)| storage.logs_calls)
-            && let Some(call) = derived::call_log(&event, &state.run)
-        {
-            state.logged_calls += 1;
-            state.save(&format!("log/{:05}_chat.json", state.logged_calls), format!("{call:#}").as_bytes());
+    /// Writes an event and passes it to the listener. The caller holds `event_order`.
+    fn publish(&self, pending: PendingEvent) {
+        let mut state = self.state();
+        let event = state.append(pending, &self.redactor());
+        let run = state.run.clone();
+        let call_log = state.next_call_log(&event);
+        drop(state);
+        if let Some((name, contents)) = call_log {
+            self.save(&name, contents.as_bytes());
         }
-        self.listener.event(&event, &state.run);
+        self.listener.event(&event, &run);
     }
 
     pub(crate) fn notice(&self, kind: AgentNoticeKind, text: impl ToString) {
         self.emit(Body::AgentNotice(AgentNotice { kind, text: text.to_string() }));
     }
 
-    /// For what a run can do without.
+    /// Turns the failure of something that the run can do without into a warning. `doing` says what was tried.
     pub(crate) fn warn_on_failure<T>(&self, doing: &str, outcome: Result<T, DeviceError>) -> Option<T> {
-        outcome.map_err(|error| self.notice(AgentNoticeKind::Warning, format!("{doing}: {error}"))).ok()
+        outcome.inspect_err(|error| self.notice(AgentNoticeKind::Warning, format!("{doing}: {error}"))).ok()
     }
 
-    pub(crate) fn words(&self, words: &str) {
-        // A reply may spell out a password before its call shows that it is one.
+    /// Passes a part of the model's reply to the listener while the reply is streamed.
+    pub(crate) fn stream_words(&self, words: &str) {
+        // On a screen with a field, a reply may spell out a password before its call shows that it is one.
         if !words.is_empty() && !self.screen_has_a_field() {
             self.listener.words(words);
         }
     }
 
     pub(crate) fn device_op(&self, op: DeviceOp) {
-        let (call_id, parent) = (Some(self.new_id("op")), self.state().open_call.clone());
-        self.emit(Body::DeviceOp(DeviceOp { call_id, parent, ..op }));
+        self.emit(Body::DeviceOp(DeviceOp {
+            call_id: Some(self.new_id("op")),
+            parent: self.open_call(),
+            ..op
+        }));
     }
 
     pub(crate) fn set_open_call(&self, call_id: Option<String>) {
@@ -222,16 +276,19 @@ impl Recorder {
         self.state().open_call.clone()
     }
 
+    pub(crate) fn step_count(&self) -> usize {
+        self.state().run.steps.len()
+    }
+
     pub(crate) fn begin_step(&self) {
-        let mut state = self.state();
-        state.open_step = Some((state.run.steps.len() as u32 + 1, Instant::now()));
-        drop(state);
+        let number = self.step_count() as u32 + 1;
+        self.state().open_step = Some((number, Instant::now()));
         self.emit(Body::StepStarted(StepStarted::default()));
     }
 
-    /// One that is not the open step, so that others can be taken before it ends. Returns its number.
+    /// Begins a step without making it the open step, so that other steps can be taken before it ends. Returns its number.
     pub(crate) fn begin_detached_step(&self, name: &str) -> u32 {
-        let number = self.state().run.steps.len() as u32 + 1;
+        let number = self.step_count() as u32 + 1;
         self.emit_in(Some(number), Body::StepStarted(StepStarted { name: Some(name.to_owned()) }));
         number
     }
@@ -242,90 +299,186 @@ impl Recorder {
         }
     }
 
-    /// Does nothing if no step is open.
+    /// Writes the held events, and ends the open step if there is one.
     pub(crate) fn finish_step(&self) {
         self.release();
         let Some((_, began)) = self.state().open_step else { return };
-        // This syncs the log, which must not hold up the other phones of a pool.
-        tokio::task::block_in_place(|| {
+        // This event syncs the log, which must not hold up the other phones of a pool.
+        block_in_place(|| {
             self.emit(Body::StepFinished(StepFinished { duration_ms: Some(millis_since(began)) }))
         });
         let mut state = self.state();
-        (state.open_step, state.open_call) = (None, None);
+        state.open_step = None;
+        state.open_call = None;
     }
 
+    /// Returns `prefix` followed by a number that is unique in the run.
     pub(crate) fn new_id(&self, prefix: &str) -> String {
         let mut state = self.state();
-        state.ids += 1;
-        format!("{prefix}{}", state.ids)
+        state.id_count += 1;
+        format!("{prefix}{}", state.id_count)
     }
 
-    /// The stem for the next screen's files.
+    /// Returns the name, without an extension, for the files of the next screen.
     pub(crate) fn new_screen_name(&self) -> String {
         let mut state = self.state();
-        state.screens += 1;
-        format!("{:04}", state.screens - 1)
+        state.screen_count += 1;
+        format!("{:04}", state.screen_count - 1)
     }
 
-    /// Returns `name` if the file was written. The caller masks any text.
+    /// Writes a file in the run's folder, and returns `name` if it was written. The caller must redact `contents`.
     pub(crate) fn save(&self, name: &str, contents: &[u8]) -> Option<String> {
-        self.state().save(name, contents)
+        let path = self.dir()?.join(name);
+        if let Err(error) = block_in_place(|| write_with_folders(&path, contents)) {
+            self.state().note_write_error(format!("cannot write {}: {error}", path.display()));
+            return None;
+        }
+        Some(name.to_owned())
+    }
+
+    fn dir(&self) -> Option<PathBuf> {
+        self.state().storage.as_ref().map(|(storage, _)| storage.dir.clone())
     }
 
     pub(crate) fn is_stored(&self) -> bool {
         self.state().storage.is_some()
     }
 
+    /// Returns the message of the first write that failed.
     pub(crate) fn write_error(&self) -> Option<String> {
-        self.state().fault.clone()
+        self.state().write_error.clone()
     }
 
-    /// The fold so far.
+    /// Ends the task if a write has failed.
+    pub(crate) fn check_writable(&self) -> UntilVerdict {
+        match self.write_error() {
+            Some(error) => {
+                Err(Verdict::failure(FailureKind::Setup, format!("The run cannot be recorded: {error}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Calls `read` with the run so far, which lacks any held events. `read` must not use the recorder.
     pub(crate) fn with_run<T>(&self, read: impl FnOnce(&Run) -> T) -> T {
         read(&self.state().run)
-    }
-
-    /// Fatal the log, writes `meta.json`, and lets go of the lock.
-    pub(crate) fn finish(&self, finished: RunFinished) -> Run {
-        self.release();
-        let duration_ms = Some(millis_since(self.state().began));
-        tokio::task::block_in_place(|| self.emit(Body::RunFinished(RunFinished { duration_ms, ..finished })));
-        let mut state = self.state();
-        if let Some((storage, _log)) = state.storage.take() {
-            let meta = derived::meta(&state.run, &storage.dir);
-            if let Err(error) = write_whole(&storage.dir.join("meta.json"), format!("{meta:#}\n")) {
-                tracing::warn!("cannot write meta.json in {}: {error}", storage.dir.display());
-            }
-        }
-        std::mem::take(&mut state.run)
     }
 }
 
 impl State {
-    /// Returns the run's events as `redactor` leaves them.
+    /// Redacts and numbers an event, writes it to the log if possible, and folds it into the run.
+    fn append(&mut self, PendingEvent { time, step, body }: PendingEvent, redactor: &Mask) -> Event {
+        let mut written = None;
+        if let Some((_, log)) = &mut self.storage {
+            match log.append_at(time, step, body.clone()) {
+                Ok(event) => written = Some(event),
+                Err(error) => self.note_write_error(error.to_string()),
+            }
+        }
+        let event = written.unwrap_or_else(|| {
+            let mut event = Event { seq: self.event_count, ts: time, step, body, extra: None };
+            redactor.apply(&mut event);
+            self.unstored.push(event.clone());
+            event
+        });
+        self.event_count += 1;
+        Arc::make_mut(&mut self.run).apply(&event);
+        event
+    }
+
+    /// Returns the name and the contents of a file for `log/`, if calls are logged and `event` ends a model call.
+    fn next_call_log(&mut self, event: &Event) -> Option<(String, String)> {
+        if !self.storage.as_ref()?.0.logs_calls {
+            return None;
+        }
+        let call = derived::call_log(event, &self.run)?;
+        self.logged_call_count += 1;
+        Some((format!("log/{:05}_chat.json", self.logged_call_count), format!("{call:#}")))
+    }
+
+    /// Redacts everything that has been recorded, and returns the redacted events.
     fn redact(&mut self, redactor: Mask) -> io::Result<Vec<Event>> {
-        self.unstored.iter_mut().for_each(|event| redactor.apply(event));
+        for event in &mut self.unstored {
+            redactor.apply(event);
+        }
         let Some((storage, log)) = &mut self.storage else { return Ok(self.unstored.clone()) };
         let stored = log.redact(redactor.clone()).map_err(io::Error::other)?;
         redact_folder(&storage.dir, &redactor)?;
         Ok(stored)
     }
 
-    fn save(&mut self, name: &str, contents: &[u8]) -> Option<String> {
-        let path = self.storage.as_ref()?.0.dir.join(name);
-        let write = || -> io::Result<()> {
-            path.parent().map(std::fs::create_dir_all).transpose()?;
-            std::fs::write(&path, contents)
-        };
-        write()
-            .map_err(|error| {
-                _ = self.fault.get_or_insert(format!("cannot write {}: {error}", path.display()))
-            })
-            .ok()?;
-        Some(name.to_owned())
+    fn note_write_error(&mut self, message: String) {
+        self.write_error.get_or_insert(message);
     }
+}
+
+fn write_with_folders(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
+    std::fs::write(path, contents)
 }
 
 pub(crate) fn millis_since(began: Instant) -> f64 {
     began.elapsed().as_micros() as f64 / 1000.0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::OnceLock;
+
+    use super::*;
+
+    /// Keeps the number and the text of each notice, and whether the recorder's state was locked at the time.
+    #[derive(Default)]
+    struct Spy {
+        state: OnceLock<Arc<Mutex<State>>>,
+        notices: Mutex<Vec<(u64, String, bool)>>,
+    }
+
+    impl Listener for Spy {
+        fn event(&self, event: &Event, run: &Run) {
+            let Body::AgentNotice(notice) = &event.body else { return };
+            assert_eq!(run.outside_steps.agent_notices.last().unwrap().seq, event.seq);
+            let is_locked = self.state.get().unwrap().try_lock().is_err();
+            lock(&self.notices).push((event.seq, notice.text.clone(), is_locked));
+        }
+    }
+
+    fn spied_recorder(dir: Option<&Path>) -> (Recorder, Arc<Spy>) {
+        let spy = Arc::new(Spy::default());
+        let storage = dir.map(|dir| Storage { dir: dir.to_owned(), logs_calls: false });
+        let recorder = Recorder::new(storage, Secrets::default(), spy.clone()).unwrap();
+        spy.state.get_or_init(|| recorder.state.clone());
+        (recorder, spy)
+    }
+
+    #[test]
+    fn a_held_password_reaches_neither_the_log_nor_the_listener_and_the_listener_runs_unlocked() {
+        let dir = tempfile::tempdir().unwrap();
+        let (recorder, spy) = spied_recorder(Some(dir.path()));
+        recorder.begin(RunStarted { goal: Some("Enter swordfish".into()), ..RunStarted::default() });
+        recorder.hold();
+        recorder.notice(AgentNoticeKind::Warning, "Typing swordfish");
+        assert!(lock(&spy.notices).is_empty());
+        recorder.redact_password("swordfish");
+        recorder.release();
+        assert_eq!(*lock(&spy.notices), [(1, "Typing ${secret:PASSWORD1}".to_owned(), false)]);
+        assert!(!std::fs::read_to_string(dir.path().join(TRACE_LOG)).unwrap().contains("swordfish"));
+    }
+
+    #[test]
+    fn the_listener_gets_the_events_of_several_threads_in_order() {
+        let (recorder, spy) = spied_recorder(None);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    for _ in 0..100 {
+                        recorder.notice(AgentNoticeKind::Warning, "Tick");
+                    }
+                });
+            }
+        });
+        assert!(lock(&spy.notices).iter().map(|(seq, ..)| *seq).eq(0..400));
+    }
 }

@@ -1,4 +1,4 @@
-//! Holding the screen against a recorded checkpoint, and against the case's assertions.
+//! Checking the screen against a recorded checkpoint, and against the case's assertions.
 
 use device::{Capture, Likeness, Perception, Picture};
 use events::{FailureKind, PhaseName, RunFiles};
@@ -6,37 +6,38 @@ use replay::{Check, Claim, Cue, Finding, Place, RecentToasts};
 
 use super::waiting::page_mismatch;
 use super::{ReplayStop, Replayer};
-use crate::case::observe;
+use crate::case::to_observation;
 use crate::tools::ToolError;
 use crate::verdict::Verdict;
 
 const RECHECK_DELAY: std::time::Duration = std::time::Duration::from_secs(2);
 
-fn unconfirmed(why: String) -> ReplayStop {
-    ReplayStop::Divergence(FailureKind::Unconfirmed, why)
+fn unconfirmed(reason: String) -> ReplayStop {
+    ReplayStop::Divergence(FailureKind::Unconfirmed, reason)
 }
 
 impl Replayer<'_, '_> {
+    /// Checks `claim` on the page `place`, and records the result as the judgement of its checkpoint.
     pub(super) async fn confirm(&mut self, claim: &Claim, place: Option<&Place>) -> Result<(), ReplayStop> {
-        // What must not be there may be on its way.
+        // A text that must be absent may still be about to appear.
         if claim.checks.iter().any(|check| matches!(check, Check::Absent { .. })) {
             tokio::time::sleep(RECHECK_DELAY.min(self.replay.patience)).await;
         }
-        let (passed, evidence) = match self.examine(claim, place).await? {
+        let (passed, evidence) = match self.evaluate(claim, place).await? {
             Finding::Holds => (true, claim.checks.iter().map(Check::to_string).collect::<Vec<_>>().join(" ")),
             Finding::Refuted(evidence) => (false, evidence),
-            Finding::Doubted(why) if claim.text.is_empty() => {
-                return Err(unconfirmed(format!("the outcome cannot be confirmed: {why}")));
+            Finding::Doubted(reason) if claim.text.is_empty() => {
+                return Err(unconfirmed(format!("the outcome cannot be confirmed: {reason}")));
             }
-            Finding::Doubted(why) => {
-                return Err(unconfirmed(format!("“{}” cannot be confirmed: {why}", claim.text)));
+            Finding::Doubted(reason) => {
+                return Err(unconfirmed(format!("“{}” cannot be confirmed: {reason}", claim.text)));
             }
         };
         if let Some(case) = &mut self.case
             && let Some(number) = case.checkpoints.number_of(&claim.text, &self.session.recorder.redactor())
         {
             if let Some(verdict) =
-                case.checkpoints.record_rule(self.session, number, passed, evidence.clone())
+                case.checkpoints.record_by_rule(self.session.recorder, number, passed, evidence.clone())
             {
                 return Err(verdict.into());
             }
@@ -47,27 +48,28 @@ impl Replayer<'_, '_> {
         Ok(())
     }
 
-    async fn examine(&mut self, claim: &Claim, place: Option<&Place>) -> Result<Finding, ReplayStop> {
+    /// Waits until `claim` holds or the time is up. Screenshots are compared only if all other checks hold.
+    async fn evaluate(&mut self, claim: &Claim, place: Option<&Place>) -> Result<Finding, ReplayStop> {
         let screenshot = claim.screenshot.as_ref().filter(|_| claim.requires_picture().is_some());
         let recorded = screenshot.and_then(|name| RunFiles::new(&self.replay.folder).read(name).ok());
         let annotation = self.session.setup.settings.capture.annotation;
         let judge = |now: &Capture, toasts: &RecentToasts| {
-            let screen = observe(&now.perception, toasts);
+            let screen = to_observation(&now.perception, toasts);
             let finding = claim.against(&screen);
             let Some(is_required) = claim.requires_picture().filter(|_| finding == Finding::Holds) else {
                 return finding;
             };
-            let both = recorded.as_deref().zip(now.snapshot.screenshot.as_deref());
-            let compare = |(then, now_jpeg)| {
+            let screenshots = recorded.as_deref().zip(now.snapshot.screenshot.as_deref());
+            let compare = |(recorded_jpeg, now_jpeg)| {
                 Picture::compare(
-                    then,
+                    recorded_jpeg,
                     now_jpeg,
                     &now.perception.elements,
                     annotation,
                     &claim.areas_that_vary(&screen),
                 )
             };
-            match tokio::task::block_in_place(|| both.map_or(Likeness::NotComparable, compare)) {
+            match tokio::task::block_in_place(|| screenshots.map_or(Likeness::NotComparable, compare)) {
                 Likeness::Different => Finding::Doubted("the screen does not look as recorded".to_owned()),
                 Likeness::NotComparable if is_required => Finding::Doubted(
                     "it rests on the picture, and the recording has no screenshot of this size to compare"
@@ -80,40 +82,42 @@ impl Replayer<'_, '_> {
             page_mismatch(place, &now.perception).is_none() && judge(now, toasts) == Finding::Holds
         };
         let capture = self.wait_for(holds).await?;
-        if let Some(why) = page_mismatch(place, &capture.perception) {
-            return Err(ReplayStop::Divergence(FailureKind::Diverged, why));
+        if let Some(reason) = page_mismatch(place, &capture.perception) {
+            return Err(ReplayStop::Divergence(FailureKind::Diverged, reason));
         }
         let finding = judge(&capture, &self.toasts);
         let is_about_one_screen = claim.checks.iter().any(|check| matches!(check, Check::WholeScreen { .. }));
         if finding == Finding::Holds || is_about_one_screen || !claim.is_in_a_list {
             return Ok(finding);
         }
-        self.examine_while_scrolling(claim, capture).await
+        self.evaluate_while_scrolling(claim, capture).await
     }
 
-    /// An element that lay in a list may have moved out of sight. Each is looked for on every screen that goes by.
-    async fn examine_while_scrolling(
+    /// Looks for the claim's elements on every screen of a list, because they may have moved out of sight.
+    async fn evaluate_while_scrolling(
         &mut self,
         claim: &Claim,
         capture: Capture,
     ) -> Result<Finding, ReplayStop> {
         let toasts = self.toasts.clone();
-        let first = observe(&capture.perception, &toasts);
-        let mut unmet: Vec<_> = claim.checks.iter().map(|check| (check, check.against(&first))).collect();
+        let first_screen = to_observation(&capture.perception, &toasts);
+        let mut unmet: Vec<_> =
+            claim.checks.iter().map(|check| (check, check.against(&first_screen))).collect();
         let may_be_further_on = |check: &Check| matches!(check, Check::Shown { .. } | Check::Element { .. });
-        let has_all_gone_by = |screen: &Perception| {
-            let screen = observe(screen, &toasts);
+        let has_found_all = |screen: &Perception| {
+            let screen = to_observation(screen, &toasts);
             unmet.retain(|(check, finding)| {
                 *finding != Finding::Holds
                     && !(may_be_further_on(check) && check.against(&screen) == Finding::Holds)
             });
             !unmet.iter().any(|(check, _)| may_be_further_on(check))
         };
-        self.scroll_until(capture, None, has_all_gone_by).await?;
+        self.scroll_until(capture, None, has_found_all).await?;
         Ok(Finding::worst_of(unmet.into_iter().map(|(_, finding)| finding)))
     }
 
-    /// Taps that were delivered prove nothing: each checkpoint must have held, and each assertion.
+    /// Checks that the replay has proved a pass. Delivered taps prove nothing, so every checkpoint and assertion
+    /// must hold.
     pub(super) async fn conclude(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
         let has_checked = cues.iter().any(|cue| cue.as_claim().is_some());
         if self.screen.is_none() {
@@ -132,7 +136,7 @@ impl Replayer<'_, '_> {
         if case.phase == PhaseName::Test && !has_checked && case.plan.assertions.is_empty() {
             return Err(proves_nothing());
         }
-        // An assertion that is false is judged once more, and that ends the case.
+        // A false assertion is refused the first time and ends the case the second time, so this loop ends.
         loop {
             match case.check_completion(self.session, true).await {
                 Ok(()) => return Ok(()),

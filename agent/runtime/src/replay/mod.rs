@@ -1,4 +1,6 @@
-//! Repeating a recorded run with no model. It passes only on what the screen shows.
+//! Replaying a recorded run without a model. A replay passes only on the evidence of the screen.
+//!
+//! The `replay` crate turns a run into a script. This module follows that script on a phone.
 
 mod acting;
 mod checking;
@@ -11,7 +13,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use device::Perception;
-use events::{Action, AgentNoticeKind, FailureKind, Key, LAUNCHER, PhaseName, Run, Step};
+use events::{Action, AgentNoticeKind, FailureKind, Key, LAUNCHER, PhaseName, Run, Step, ToolCategory};
+pub use plan::RecordedCaseError;
 use replay::{Cue, Move, Place, RecentToasts, Script, Target, What};
 use waiting::page_mismatch;
 
@@ -22,19 +25,23 @@ use crate::verdict::{UntilVerdict, Verdict};
 
 const MAX_CHANGES_LISTED: usize = 4;
 
+/// A recording to follow, and the settings for following it.
 pub struct Replay {
+    /// The actions and checks to repeat.
     pub script: Script,
-    /// The recording's own, for its screenshots.
+    /// The folder of the recorded run, which has its screenshots.
     pub folder: PathBuf,
-    /// Where the phone departs from the recording, the agent takes over.
+    /// If this is set, the agent takes over where the phone diverges from the recording.
     pub heals: bool,
     /// How long to wait for each expected screen.
     pub patience: Duration,
 }
 
+/// Why a replay stopped before its end.
 enum ReplayStop {
+    /// The task has a verdict that no model may overrule.
     Verdict(Verdict),
-    /// What a model might get past. The kind is `Diverged` or `Unconfirmed`.
+    /// The replay met something that a model might get past. The kind is `Diverged` or `Unconfirmed`.
     Divergence(FailureKind, String),
 }
 
@@ -47,103 +54,111 @@ impl<T: Into<Verdict>> From<T> for ReplayStop {
 /// What the agent needs to go on from where a replay stopped.
 #[derive(serde::Serialize)]
 pub(crate) struct Handover {
-    pub why: String,
-    /// A line for each thing that was done.
+    /// Why the replay stopped. Prompt templates know this field as `why`.
+    #[serde(rename = "why")]
+    pub reason: String,
+    /// A line for each action that the replay made.
     pub history: Vec<String>,
 }
 
+/// The state of the replay of one goal or phase.
 struct Replayer<'a, 'case> {
     session: &'a Session<'a>,
     replay: &'a Replay,
     case: Option<&'a mut PhaseMonitor<'case>>,
-    /// That of the open step.
+    /// The screen of the open step, if one has been recorded.
     screen: Option<Perception>,
-    /// The screen on which the last action was made.
+    /// The screen on which the last action was recorded_move.
     acted_on: Option<Perception>,
     toasts: RecentToasts,
+    /// A line for each action so far, in case the agent takes over.
     history: Vec<String>,
-    /// The checks that the latest checkpoint passed, in words.
+    /// A description of the checks of the latest checkpoint.
     evidence: String,
 }
 
 impl Replay {
-    /// Repeats a goal, or the phase that `case` is in. It returns only for the agent to take over.
-    pub(crate) async fn repeat(
+    /// Replays a goal, or the phase that `case` is in. Returns `Ok` only if the agent is to take over.
+    pub(crate) async fn run(
         &self,
         session: &Session<'_>,
         case: Option<&mut PhaseMonitor<'_>>,
     ) -> UntilVerdict<Handover> {
         let phase = case.as_ref().map(|case| case.phase);
-        let begun = session
+        // A phase starts once for each of its stages, and the current stage has started already.
+        let times_started = session
             .recorder
-            .with_run(|run| run.phases.iter().filter(|begun| Some(begun.name) == phase).count());
-        let part = self.script.parts_of(phase).find(|part| part.stage == begun.saturating_sub(1));
-        let (history, toasts, evidence) = Default::default();
-        let mut replayer =
-            Replayer { session, replay: self, case, screen: None, acted_on: None, toasts, history, evidence };
-        let (kind, why) = match replayer.follow(part.map_or(&[], |part| &part.cues)).await {
-            Ok(()) => {
-                return Err(Verdict::passed(format!("Replayed. {}", replayer.evidence).trim()));
-            }
-            Err(ReplayStop::Verdict(verdict)) => return Err(verdict),
-            Err(ReplayStop::Divergence(kind, why)) => (kind, why),
+            .with_run(|run| run.phases.iter().filter(|started| Some(started.name) == phase).count());
+        let part = self.script.parts_of(phase).find(|part| part.stage == times_started.saturating_sub(1));
+        let mut replayer = Replayer {
+            session,
+            replay: self,
+            case,
+            screen: None,
+            acted_on: None,
+            toasts: RecentToasts::default(),
+            history: Vec::new(),
+            evidence: String::new(),
         };
-        session.recorder.notice(AgentNoticeKind::Divergence, &why);
+        let (kind, reason) = match replayer.follow_cues(part.map_or(&[], |part| &part.cues)).await {
+            Ok(()) => return Err(Verdict::passed(format!("Replayed. {}", replayer.evidence).trim())),
+            Err(ReplayStop::Verdict(verdict)) => return Err(verdict),
+            Err(ReplayStop::Divergence(kind, reason)) => (kind, reason),
+        };
+        session.recorder.notice(AgentNoticeKind::Divergence, &reason);
         if !self.heals {
-            // That the way to a state has changed says nothing yet about what the case tests.
-            return Err(Verdict::failure(
-                if phase == Some(PhaseName::Preconditions) { FailureKind::Unconfirmed } else { kind },
-                why,
-            ));
+            // A change on the way to the starting state says nothing about what the case tests.
+            let kind = if phase == Some(PhaseName::Preconditions) { FailureKind::Unconfirmed } else { kind };
+            return Err(Verdict::failure(kind, reason));
         }
         session.recorder.finish_step();
         if let Some(case) = replayer.case {
             case.checkpoints.toasts = replayer.toasts;
         }
-        Ok(Handover { why, history: replayer.history })
+        Ok(Handover { reason, history: replayer.history })
     }
 }
 
 impl Replayer<'_, '_> {
-    async fn follow(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
+    async fn follow_cues(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
         if self.case.is_none() {
-            self.go_to_the_start(cues).await?;
+            self.open_first_app(cues).await?;
         }
-        let mut apps_met = HashSet::from([LAUNCHER]);
+        let mut apps_entered = HashSet::from([LAUNCHER]);
         for cue in cues {
-            let place = cue.place.as_ref().filter(|place| self.case.is_none() && apps_met.insert(&place.app));
-            let target = cue.as_move().and_then(Move::target).filter(|target| target.selector.is_some());
-            let mut cue = Cow::Borrowed(cue);
-            if let Some(place) = place {
-                self.start_afresh_unless_at(place, target).await?;
-                cue.to_mut().place.take_if(|_| {
-                    target.is_some()
-                        && self.screen.as_ref().is_none_or(|screen| screen.app.as_ref() == Some(&place.app))
-                });
-            }
-            let followed = match &cue.what {
-                What::Do(made) => self.make(made, &cue).await,
-                What::Check(claim) => self.confirm(claim, cue.place.as_ref()).await,
-            };
-            followed.map_err(|stop| match stop {
-                ReplayStop::Divergence(kind, why) => {
-                    ReplayStop::Divergence(kind, format!("At the recording's step {}, {why}.", cue.step))
+            let mut cue_to_follow = Cow::Borrowed(cue);
+            if self.case.is_none()
+                && let Some(place) = &cue.place
+                && apps_entered.insert(&place.app)
+            {
+                let target = cue.as_move().and_then(Move::target).filter(|target| target.selector.is_some());
+                self.restart_app_unless_at(place, target).await?;
+                // In an app that a goal has just entered, any page that has the target will do.
+                let may_be_in_the_app =
+                    self.screen.as_ref().is_none_or(|screen| screen.app.as_ref() == Some(&place.app));
+                if target.is_some() && may_be_in_the_app {
+                    cue_to_follow.to_mut().place = None;
                 }
-                verdict => verdict,
-            })?;
-            if let Some(fault) = self.session.recorder.write_error() {
-                return Err(Verdict::failure(
-                    FailureKind::Setup,
-                    format!("The run cannot be recorded: {fault}"),
-                )
-                .into());
             }
+            let outcome = match &cue.what {
+                What::Do(recorded_move) => self.perform_move(recorded_move, &cue_to_follow).await,
+                What::Check(claim) => self.confirm(claim, cue_to_follow.place.as_ref()).await,
+            };
+            if let Err(ReplayStop::Divergence(kind, reason)) = outcome {
+                let reason =
+                    format!("The replay could not repeat step {} of its recording: {reason}.", cue.step);
+                return Err(ReplayStop::Divergence(kind, reason));
+            }
+            outcome?;
+            self.session.recorder.check_writable()?;
         }
         self.conclude(cues).await
     }
 
-    /// An app opens on the page where it was left, which for a goal may be any. One that has the first target will do.
-    async fn start_afresh_unless_at(
+    /// Restarts the app of `place`, unless it shows the recorded page or at least has `target`.
+    ///
+    /// An app opens on the page where it was left, and for a goal that may be any page.
+    async fn restart_app_unless_at(
         &mut self,
         place: &Place,
         target: Option<&Target>,
@@ -164,44 +179,42 @@ impl Replayer<'_, '_> {
         Ok(())
     }
 
-    /// A goal, unlike a case, began wherever the phone happened to be.
-    async fn go_to_the_start(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
+    /// Goes to the app in which the recording began. A goal, unlike a case, begins wherever the phone happens to
+    /// be.
+    async fn open_first_app(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
         let Some(start) = cues.first().and_then(|first| first.place.as_ref()) else { return Ok(()) };
         if self.observe().await?.perception.app.as_ref() == Some(&start.app) {
             return Ok(());
         }
-        let open = Action::StartApp { package: start.app.clone(), ability: None };
-        self.act(ManualAction::Plain(if start.app == LAUNCHER { Action::PressKey(Key::HOME) } else { open }))
-            .await
-            .map(drop)
+        let action = if start.app == LAUNCHER {
+            Action::PressKey(Key::HOME)
+        } else {
+            Action::StartApp { package: start.app.clone(), ability: None }
+        };
+        self.act(ManualAction::Plain(action)).await?;
+        Ok(())
     }
 }
 
 impl Handover {
-    /// What changed, for a person to accept. `steps` are the agent's.
+    /// Describes how the agent's `steps` healed the replay, for the person who is to accept the change.
     pub fn describe_healing(&self, steps: &[Step]) -> String {
-        let calls = steps
-            .iter()
-            .flat_map(|step| &step.tools)
-            .filter(|tool| !matches!(&*tool.call.name, "checkpoint" | "complete" | "remember"));
-        let done: Vec<_> = calls
+        let calls = steps.iter().flat_map(|step| &step.tools);
+        let actions =
+            calls.filter(|tool| tool.call.category().is_none_or(ToolCategory::may_change_the_screen));
+        let results: Vec<_> = actions
             .filter_map(|tool| tool.outcome.as_ref().filter(|outcome| outcome.ok)?.result.as_deref())
             .collect();
-        match done.len() {
-            0 => format!("{} The model judged that it holds.", self.why),
-            count => {
-                let more = if count > MAX_CHANGES_LISTED { " …" } else { "" };
-                format!(
-                    "{} The agent went on: {}{more}",
-                    self.why,
-                    done[..count.min(MAX_CHANGES_LISTED)].join(" ")
-                )
-            }
+        if results.is_empty() {
+            return format!("{} The model judged that it holds.", self.reason);
         }
+        let listed = results[..results.len().min(MAX_CHANGES_LISTED)].join(" ");
+        let more = if results.len() > MAX_CHANGES_LISTED { " …" } else { "" };
+        format!("{} The agent went on: {listed}{more}", self.reason)
     }
 }
 
-/// A healed pass says so wherever its reason is shown.
+/// Adds the healed changes to the reason of a pass, so that they appear wherever the reason is shown.
 pub(crate) fn mark_if_healed(verdict: Verdict, run: &Run) -> Verdict {
     match run.changes_healed().filter(|_| verdict.is_passed()) {
         Some(changes) => Verdict::passed(format!("Healed. {changes} {}", verdict.reason).trim()),

@@ -1,5 +1,5 @@
-//! The parts of a prompt. What never changes comes first and what always does comes last, so that
-//! a provider's cache covers most of it.
+//! The messages of a prompt. What never changes comes first and what always changes comes last, so that a
+//! provider's cache covers most of the prompt.
 
 use device::Mode;
 use events::{AgentNoticeKind, PhaseName, Step};
@@ -11,11 +11,12 @@ use crate::memory::recall;
 use crate::screen_observer::RecordedScreen;
 use crate::verdict::UntilVerdict;
 
+/// How many of the latest pages the model is told about.
 const TRAIL_LENGTH: usize = 8;
 
 impl StepLoop<'_> {
-    /// The system prompt of that name.
-    pub(super) fn system(&self, template: &str) -> UntilVerdict<String> {
+    /// Renders `template` as the system prompt for this task.
+    pub(super) fn system_prompt(&self, template: &str) -> UntilVerdict<String> {
         let mode = self.session.setup.settings.capture.perceive.mode;
         let reasoning = self.session.setup.settings.reasoning;
         let values = context! {
@@ -30,16 +31,14 @@ impl StepLoop<'_> {
     }
 
     fn render(&self, template: &str, values: Value) -> UntilVerdict<String> {
-        Ok(self
-            .session
-            .recorder
-            .redactor()
-            .text(&self.session.setup.prompts.render(template, values)?)
-            .into_owned())
+        let text = self.session.setup.prompts.render(template, values)?;
+        Ok(self.session.recorder.redactor().text(&text).into_owned())
     }
 
-    pub(super) async fn opening_message(&mut self) -> UntilVerdict<String> {
-        let (device, facts) = (self.session.device, self.session.device.facts());
+    /// Renders the first message, which has the goal and everything else that stays the same throughout the task.
+    pub(super) async fn build_goal_message(&mut self) -> UntilVerdict<String> {
+        let device = self.session.device;
+        let facts = device.facts();
         let phone: Vec<_> = [facts.name.as_ref().or(facts.model.as_ref()), facts.os_version.as_ref()]
             .into_iter()
             .flatten()
@@ -53,8 +52,17 @@ impl StepLoop<'_> {
         let plan = self.task.case.as_ref().map(|case| case.plan);
         let mut cards = Vec::new();
         if let Some(plan) = plan {
-            cards.extend(plan.card.clone().into_iter().chain(self.card_for(&plan.app).await));
+            cards.extend(plan.card.clone());
+            cards.extend(self.card_for(&plan.app).await);
         }
+        let checkpoints = self.task.case.as_ref().map(|case| &case.checkpoints);
+        // Only the direct agent can act and pass a checkpoint in one reply.
+        let checked_by_text = match checkpoints {
+            Some(checkpoints) if !self.session.setup.settings.reasoning => {
+                Some(checkpoints.settled_by_text())
+            }
+            _ => None,
+        };
         let values = context! {
             phone => phone.join(", "),
             date,
@@ -62,8 +70,8 @@ impl StepLoop<'_> {
             app => plan.map(|plan| &plan.app),
             case => plan.map(|plan| format!("{}: {}", plan.id, plan.title)),
             phase => self.task.phase(),
-            checkpoints => self.task.case.as_ref().map(|case| case.checkpoints.all),
-                        checked_by_text => self.task.case.as_ref().filter(|_| !self.session.setup.settings.reasoning).map(|case| case.checkpoints.settled_by_text()),
+            checkpoints => checkpoints.map(|checkpoints| checkpoints.all),
+            checked_by_text,
             answer_schema => self.task.answer.map(|answer| answer.schema.to_string()),
             card => cards.join("\n\n").trim(),
             memory => matches!(self.task.phase(), None | Some(PhaseName::Test)).then(|| recall(self.session)),
@@ -72,36 +80,40 @@ impl StepLoop<'_> {
         self.render("goal.md", values)
     }
 
+    /// Returns the app's card, which is looked up only once in a task.
     async fn card_for(&mut self, app: &str) -> Option<String> {
         if !self.cards.contains_key(app) {
-            let (card, troubles) = self.session.setup.cards.look_up(app, self.task.goal).await;
-            troubles
-                .iter()
-                .for_each(|trouble| self.session.recorder.notice(AgentNoticeKind::Warning, trouble));
+            let (card, warnings) = self.session.setup.cards.look_up(app, self.task.goal).await;
+            for warning in warnings {
+                self.session.recorder.notice(AgentNoticeKind::Warning, warning);
+            }
             self.cards.insert(app.to_owned(), card);
         }
         self.cards[app].clone()
     }
 
-    /// `read` gets this step_loop's finished steps.
+    /// Calls `read` with the finished steps of this task.
     pub(super) fn with_earlier_steps<T>(&self, read: impl FnOnce(&[Step]) -> T) -> T {
         self.session.recorder.with_run(|run| read(&run.steps[self.first_step..run.steps.len() - 1]))
     }
 
-    /// Returns the last message of a step's prompts.
-    pub(super) async fn observation(&mut self, seen: &RecordedScreen) -> UntilVerdict<Message> {
-        let (screen, settings) = (&seen.perception, &self.session.setup.settings);
+    /// Returns the message that describes the screen, which is the last one in each prompt of a step.
+    pub(super) async fn observation(&mut self, recorded: &RecordedScreen) -> UntilVerdict<Message> {
+        let screen = &recorded.perception;
+        let settings = &self.session.setup.settings;
         let card = match screen.app.as_deref().filter(|_| self.task.case.is_none()) {
             Some(app) => self.card_for(app).await,
             None => None,
         };
-        let place = (screen.app.clone(), screen.page.to_string());
-        if self.trail.last() != Some(&place) {
-            self.trail.push(place);
+        let page = changes::VisitedPage { app: screen.app.clone(), page: screen.page.to_string() };
+        if self.trail.last() != Some(&page) {
+            self.trail.push(page);
         }
         let checkpoints = self.task.case.as_ref().map(|case| &case.checkpoints);
-        let changes = self.before.as_ref().map(|before| changes::between(&before.perception, screen));
-        let is_unchanged = self.before.as_ref().is_some_and(|before| !changes::has_changed(before, seen));
+        let changes =
+            self.previous_screen.as_ref().map(|before| changes::describe_changes(&before.perception, screen));
+        let is_unchanged =
+            self.previous_screen.as_ref().is_some_and(|before| !changes::has_changed(before, recorded));
         let values = context! {
             step => self.steps_taken,
             reasoning => settings.reasoning,
@@ -110,14 +122,14 @@ impl StepLoop<'_> {
             notes => self.with_earlier_steps(history::notes),
             changes,
             tap_changed_nothing => is_unchanged && self.taps.has_tapped(),
-            notices => seen.notices.iter().map(history::describe_notice).collect::<Vec<_>>(),
-            trail => changes::trail(&self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..]),
-            judged => checkpoints.map(|checkpoints| checkpoints.judged()),
+            notices => recorded.notices.iter().map(history::describe_notice).collect::<Vec<_>>(),
+            trail => changes::describe_trail(&self.trail[self.trail.len().saturating_sub(TRAIL_LENGTH)..]),
+            judged => checkpoints.map(|checkpoints| checkpoints.passed()),
             failed => checkpoints.map(|checkpoints| checkpoints.failed()),
             screen => screen.text.trim_end(),
             warnings => self.warnings,
         };
         let text = Part::Text(self.render("observation.md", values)?);
-        Ok(Message::User([text].into_iter().chain(seen.picture.clone()).collect()))
+        Ok(Message::User([text].into_iter().chain(recorded.picture.clone()).collect()))
     }
 }

@@ -1,4 +1,7 @@
-//! The step loop: look, ask, act, until there is a verdict.
+//! The step loop: observe the screen, ask the model and run its calls, until there is a verdict.
+//!
+//! [`run_goal`] is the entry point. `turns` asks the model, with the prompt from `messages`, and `calls` runs the
+//! reply. `stuck`, `missed_taps` and `outage` find out why a task is getting nowhere.
 
 mod calls;
 mod changes;
@@ -16,9 +19,9 @@ use std::time::Duration;
 
 use events::{AgentNoticeKind, FailureKind, PhaseName};
 use missed_taps::MissedTaps;
-use outage::outage_of;
+use outage::find_outage;
 use serde::Serialize;
-use stuck::{Progress, StuckDetector};
+use stuck::{LoopStatus, StepFingerprint, StuckDetector};
 
 use crate::AnswerSchema;
 use crate::case::PhaseMonitor;
@@ -27,15 +30,17 @@ use crate::screen_observer::RecordedScreen;
 use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
 
-/// After so many steps in a row that came to nothing, the model or the phone is taken to be broken.
-const MAX_WASTED_STEPS: u32 = 5;
+/// After this many wasted steps in a row, the model or the phone is taken to be broken.
+const MAX_WASTED_STEPS: usize = 5;
 
-/// A goal, or a phase of a case. Each starts with no memory of the one before.
+/// A goal, or one phase of a case. The model starts each task without the history of the previous one.
 pub(crate) struct Task<'a> {
     pub goal: &'a str,
+    /// The shape of the structured answer that the user wants, if any.
     pub answer: Option<&'a AnswerSchema>,
+    /// The checks on a case's phase. A goal has none.
     pub case: Option<PhaseMonitor<'a>>,
-    /// In place of the settings'.
+    /// A time limit that replaces the one in the settings.
     pub timeout: Option<Duration>,
 }
 
@@ -49,7 +54,7 @@ impl<'a> Task<'a> {
     }
 }
 
-/// `observation.md` has the wording for each.
+/// A warning that the model is given with the next screen. The template `observation.md` has the wording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Warning {
@@ -60,185 +65,209 @@ pub(crate) enum Warning {
     LastChance,
 }
 
-/// Why a step came to nothing.
+/// A step in which not even one call could be carried out.
 struct WastedStep {
-    /// `Model` or `Device`.
-    blames: FailureKind,
-    why: String,
+    culprit: Culprit,
+    reason: String,
 }
 
+/// The side that a wasted step is blamed on.
+enum Culprit {
+    Model,
+    Device,
+}
+
+/// The state of one task while it runs.
 struct StepLoop<'a> {
     session: &'a Session<'a>,
     task: Task<'a>,
-    /// The position of its first step among the run's.
+    /// The index of this task's first step among the steps of the run.
     first_step: usize,
     steps_taken: u32,
-    /// It shrinks if the model finds the prompt too long.
+    /// How many earlier steps a prompt may hold. This shrinks if the model finds the prompt too long.
     history_steps: usize,
-    /// The message with the goal, which stays the same so that it can be cached.
-    opening: String,
+    /// The message with the goal, which stays the same so that a provider can cache it.
+    goal_message: String,
+    /// Where a replay stopped, if the model is healing one.
     handover: Option<Handover>,
-    before: Option<RecordedScreen>,
-    /// The latest read of the screen, until a call is aimed at it.
+    previous_screen: Option<RecordedScreen>,
+    /// The latest read of the screen. The first call that has a target takes it.
     last_read: Option<freshness::LastRead>,
 
-    /// The app and the page of each screen that differed in them from the one before.
-    trail: Vec<(Option<String>, String)>,
+    /// The pages that the agent has been on, in order.
+    trail: Vec<changes::VisitedPage>,
+    /// The app cards that have been looked up, by bundle.
     cards: HashMap<String, Option<String>>,
     warnings: Vec<Warning>,
     stuck: StuckDetector,
     taps: MissedTaps,
+    /// The latest steps in a row that were wasted.
     wasted: Vec<WastedStep>,
 }
 
+/// Works on `task` until there is a verdict, the time is up, or the run is cancelled.
 pub(crate) async fn run_goal(session: &Session<'_>, task: Task<'_>) -> Verdict {
     let limit = task.timeout.unwrap_or(session.setup.settings.timeout);
-    let mut step_loop = StepLoop {
-        session,
-        first_step: session.recorder.with_run(|run| run.steps.len()),
-        steps_taken: 0,
-        history_steps: session.setup.settings.history_steps,
-        opening: String::new(),
-        handover: None,
-        before: None,
-        last_read: None,
-
-        trail: Vec::new(),
-        cards: HashMap::new(),
-        warnings: Vec::new(),
-        stuck: StuckDetector::new(task.goal),
-        taps: MissedTaps::default(),
-        wasted: Vec::new(),
-        task,
-    };
+    let mut step_loop = StepLoop::new(session, task);
     // The future is boxed, and its type erased, because its nesting would pass the compiler's limit in each caller.
-    let until_verdict: futures::future::BoxFuture<_> = Box::pin(step_loop.until_verdict());
-    let outcome = session.cancel.run_until_cancelled(tokio::time::timeout(limit, until_verdict)).await;
+    let steps: futures::future::BoxFuture<_> = Box::pin(step_loop.run_steps());
+    let outcome = session.cancel.run_until_cancelled(tokio::time::timeout(limit, steps)).await;
     session.recorder.release();
     let verdict = match outcome {
         None => Verdict::interrupted(),
         Some(Err(_)) => step_loop.timed_out(limit),
         Some(Ok(Err(verdict))) => verdict,
     };
-    let verdict = match &mut step_loop.task.case {
-        Some(case) if case.checkpoints.failed().is_empty() => {
-            step_loop.taps.explain(case.conclude(session, verdict))
-        }
-        // Taps that missed later on do not take back a checkpoint that had failed before.
-        Some(case) => case.conclude(session, verdict),
-        None => step_loop.taps.explain(verdict),
-    };
-
-    if let Some(handover) = step_loop.handover.filter(|_| verdict.is_passed()) {
-        let changes =
-            session.recorder.with_run(|run| handover.describe_healing(&run.steps[step_loop.first_step..]));
-        session.recorder.notice(AgentNoticeKind::Healed, changes);
-    }
-    session.recorder.finish_step();
-    verdict
+    step_loop.finish(verdict)
 }
 
-impl StepLoop<'_> {
-    async fn until_verdict(&mut self) -> UntilVerdict<std::convert::Infallible> {
-        if let Some(replay) = self.session.replay {
-            self.handover = Some(replay.repeat(self.session, self.task.case.as_mut()).await?);
-            self.first_step = self.session.recorder.with_run(|run| run.steps.len());
+impl<'a> StepLoop<'a> {
+    fn new(session: &'a Session<'a>, task: Task<'a>) -> Self {
+        Self {
+            session,
+            first_step: session.recorder.step_count(),
+            steps_taken: 0,
+            history_steps: session.setup.settings.history_steps,
+            goal_message: String::new(),
+            handover: None,
+            previous_screen: None,
+            last_read: None,
+            trail: Vec::new(),
+            cards: HashMap::new(),
+            warnings: Vec::new(),
+            stuck: StuckDetector::new(task.goal),
+            taps: MissedTaps::default(),
+            wasted: Vec::new(),
+            task,
         }
-        self.opening = self.opening_message().await?;
+    }
+
+    /// Corrects `verdict` by what the checkpoints, the assertions and the missed taps show, and ends the last step.
+    fn finish(mut self, verdict: Verdict) -> Verdict {
+        let recorder = self.session.recorder;
+        let verdict = match &mut self.task.case {
+            Some(case) if case.checkpoints.failed().is_empty() => {
+                self.taps.explain(case.conclude(recorder, verdict))
+            }
+            // Taps that missed later on do not take back a checkpoint that had failed before.
+            Some(case) => case.conclude(recorder, verdict),
+            None => self.taps.explain(verdict),
+        };
+        if verdict.is_passed()
+            && let Some(handover) = &self.handover
+        {
+            let changes = recorder.with_run(|run| handover.describe_healing(&run.steps[self.first_step..]));
+            recorder.notice(AgentNoticeKind::Healed, changes);
+        }
+        recorder.finish_step();
+        verdict
+    }
+
+    /// Takes steps until something gives a verdict. With a replay, the model takes over only where the replay
+    /// stops.
+    async fn run_steps(&mut self) -> UntilVerdict<std::convert::Infallible> {
+        if let Some(replay) = self.session.replay {
+            self.handover = Some(replay.run(self.session, self.task.case.as_mut()).await?);
+            self.first_step = self.session.recorder.step_count();
+        }
+        self.goal_message = self.build_goal_message().await?;
         let max_steps = self.session.setup.settings.max_steps;
-        let no_verdict = loop {
+        let fallback = loop {
             if self.steps_taken >= max_steps {
                 break Verdict::failure(
                     FailureKind::StepLimit,
                     format!("The limit of {max_steps} steps was reached."),
                 );
             }
-            let mut seen = self.begin_step().await?;
-            let waste = if self.session.setup.settings.reasoning {
-                self.managed_turn(&mut seen).await?
+            let mut screen = self.begin_step().await?;
+            let wasted = if self.session.setup.settings.reasoning {
+                self.managed_turn(&mut screen).await?
             } else {
-                self.direct_turn(&mut seen).await?
+                self.direct_turn(&mut screen).await?
             };
-            let progress = self.end_step(seen, waste)?;
-            if let Progress::Stuck(why) = progress {
-                break Verdict::failure(FailureKind::Stuck, why);
+            let status = self.end_step(screen, wasted)?;
+            if let LoopStatus::Stuck(reason) = status {
+                break Verdict::failure(FailureKind::Stuck, reason);
             }
         };
-        Err(self.final_chance(no_verdict).await?)
+        Err(self.final_turn(fallback).await?)
     }
 
     async fn begin_step(&mut self) -> UntilVerdict<RecordedScreen> {
         self.steps_taken += 1;
         self.session.recorder.begin_step();
-        let mut seen = self.session.observer.observe_early().await?;
+        let mut screen = self.session.observer.observe_early().await?;
         if let Some(case) = &mut self.task.case
-            && let Some(warning) = case.inspect(self.session, &seen).await?
+            && let Some(warning) = case.inspect(self.session, &screen).await?
         {
             self.warnings.push(warning);
             if warning == Warning::Relaunched {
-                seen = self.session.observer.observe().await?;
-                case.check_notices(&seen.notices)?;
+                screen = self.session.observer.observe().await?;
+                case.check_notices(&screen.notices)?;
             }
         }
-        Ok(seen)
+        Ok(screen)
     }
 
-    fn end_step(&mut self, seen: RecordedScreen, waste: Option<WastedStep>) -> UntilVerdict<Progress> {
+    fn end_step(&mut self, screen: RecordedScreen, wasted: Option<WastedStep>) -> UntilVerdict<LoopStatus> {
         let recorder = self.session.recorder;
         recorder.release();
-        let progress = recorder
-            .with_run(|run| run.steps.last().map_or(Progress::Moving, |step| self.stuck.after(&seen, step)));
-        match &progress {
-            Progress::Moving => {}
-            Progress::Repeating(what) => {
+        let status = match recorder.with_run(|run| StepFingerprint::new(&screen, run.steps.last()?)) {
+            Some(fingerprint) => self.stuck.add_step(fingerprint),
+            None => LoopStatus::Progressing,
+        };
+        match &status {
+            LoopStatus::Progressing => {}
+            LoopStatus::Repeating(description) => {
                 self.warnings.push(Warning::Repeating);
-                recorder.notice(AgentNoticeKind::Stuck, format!("{what} The model is warned."));
+                recorder.notice(AgentNoticeKind::Stuck, format!("{description} The model is warned."));
             }
-            Progress::Stuck(why) => recorder.notice(AgentNoticeKind::Stuck, why),
+            LoopStatus::Stuck(description) => recorder.notice(AgentNoticeKind::Stuck, description),
         }
         recorder.finish_step();
-        self.before = Some(seen);
-        match waste {
-            Some(waste) => self.wasted.push(waste),
+        self.previous_screen = Some(screen);
+        match wasted {
+            Some(wasted) => self.wasted.push(wasted),
             None => self.wasted.clear(),
         }
-        if let Some(broken) =
-            self.wasted_steps_verdict().filter(|_| self.wasted.len() >= MAX_WASTED_STEPS as usize)
+        if self.wasted.len() >= MAX_WASTED_STEPS
+            && let Some(verdict) = self.wasted_steps_verdict()
         {
-            return Err(broken);
+            return Err(verdict);
         }
-        recorder.write_error().map_or(Ok(progress), |fault| {
-            Err(Verdict::failure(FailureKind::Setup, format!("The run cannot be recorded: {fault}")))
-        })
+        recorder.check_writable()?;
+        Ok(status)
     }
 
+    /// Returns the verdict that blames the model or the phone, or `None` if the last step was not wasted.
     fn wasted_steps_verdict(&self) -> Option<Verdict> {
-        let WastedStep { blames, why } = self.wasted.last()?;
-        let who = if *blames == FailureKind::Model {
-            "The model gave no usable call"
-        } else {
-            "The phone refused every action"
+        let WastedStep { culprit, reason } = self.wasted.last()?;
+        let (kind, problem) = match culprit {
+            Culprit::Model => (FailureKind::Model, "The model gave no usable call"),
+            Culprit::Device => (FailureKind::Device, "The phone refused every action"),
         };
-        Some(Verdict::failure(*blames, format!("{who} in the last {} step(s): {why}", self.wasted.len())))
+        Some(Verdict::failure(kind, format!("{problem} in the last {} step(s): {reason}", self.wasted.len())))
     }
 
-    /// The last allowed action may have finished the task, so the model gets to see its result.
-    /// Only a success counts as its verdict: having run out of steps says little about the app.
-    async fn final_chance(&mut self, mut no_verdict: Verdict) -> UntilVerdict<Verdict> {
+    /// Lets the model see the result of its last allowed action, which may have finished the task.
+    ///
+    /// If the model reports a failure, `fallback` stays the verdict, because running out of steps says little about
+    /// the app.
+    async fn final_turn(&mut self, mut fallback: Verdict) -> UntilVerdict<Verdict> {
         let nothing_ever_worked = self.wasted.len() == self.steps_taken as usize;
         self.warnings = vec![Warning::LastChance];
-        let mut seen = self.begin_step().await?;
-        match self.judging_turn(&mut seen).await {
+        let mut screen = self.begin_step().await?;
+        match self.judging_turn(&mut screen).await {
             Err(verdict) if verdict.kind != Some(FailureKind::Expectation) => return Ok(verdict),
-            Err(verdict) => no_verdict.reason += &format!(" {}", verdict.reason),
+            Err(verdict) => fallback.reason += &format!(" {}", verdict.reason),
             Ok(_) => {}
         }
-        Ok(self.wasted_steps_verdict().filter(|_| nothing_ever_worked).unwrap_or(no_verdict))
+        Ok(self.wasted_steps_verdict().filter(|_| nothing_ever_worked).unwrap_or(fallback))
     }
 
     fn timed_out(&self, limit: Duration) -> Verdict {
         let reason = format!("The time limit of {} s was reached.", limit.as_secs_f64());
-        match self.session.recorder.with_run(|run| outage_of(run, limit)) {
+        match self.session.recorder.with_run(|run| find_outage(run, limit)) {
             Some((kind, cause)) => Verdict::failure(kind, format!("{reason} {cause}")),
             None => Verdict::failure(FailureKind::Timeout, reason),
         }

@@ -1,38 +1,52 @@
 //! The model's tools.
+//!
+//! A [`ToolSelection`] gives the definitions for a request. Each call in the reply becomes a [`ParsedCall`], which
+//! holds a typed [`ToolCall`]. [`resolve_target`] finds what the call is aimed at, and [`PhoneCall::execute`] acts.
 
 mod app_lookup;
 mod call;
+mod definitions;
+mod parsed_call;
 mod phone;
 mod raw_arguments;
 mod scrolling;
+mod target;
+#[cfg(test)]
+mod tests;
 
-pub(crate) use call::{Audience, offered};
-pub use call::{is_a_tool, withholdable_tools};
+pub(crate) use call::{
+    CheckpointArguments, CompleteArguments, PhoneCall, PlanArguments, ScrollDirection, ToolCall,
+};
+pub(crate) use definitions::{Audience, ToolSelection};
+pub use definitions::{is_a_tool, withholdable_tools};
 use device::{DeviceError, TargetError};
 use events::LlmReplied;
 use llm::Message;
-pub(crate) use phone::{
-    ResolvedTarget, aim, execute, find_on_later_screen, is_a_tap, is_password_input, is_typing,
-};
-pub(crate) use raw_arguments::Arguments;
+pub(crate) use parsed_call::ParsedCall;
+use raw_arguments::ArgumentError;
+pub(crate) use raw_arguments::RawArguments;
+pub(crate) use scrolling::MAX_SWIPES;
+pub(crate) use target::{ResolvedTarget, Target, find_on_later_screen, is_password_input, resolve_target};
 
 use crate::verdict::Verdict;
 
-/// Why a tool call did not work. All but the last are told to the model, which goes on.
+/// Why a tool call did not work. Unless the error is `Fatal`, the model is given its text and goes on.
 #[derive(Debug)]
 pub(crate) enum ToolError {
-    /// The call makes no sense: an unknown tool, a bad argument, a number that is not on the screen.
+    /// The tool is unknown, an argument is invalid, or no element has the given number.
     Invalid(String),
-    /// Its coordinates are not on the screen, as happens when the model uses other units.
+    /// The coordinates are not on the screen, which happens when the model uses other units.
     OutsideScreen(String),
-    /// It makes sense, but not now.
+    /// The call is valid, but cannot be accepted now.
     Refused(String),
-    /// The phone did not do it.
+    /// The phone did not carry the action out.
     Device(String),
+    /// The task ends with this verdict.
     Fatal(Verdict),
 }
 
 impl ToolError {
+    /// Returns the text that is recorded as the call's result.
     pub fn text(&self) -> &str {
         match self {
             Self::Invalid(text) | Self::OutsideScreen(text) | Self::Refused(text) | Self::Device(text) => {
@@ -43,11 +57,17 @@ impl ToolError {
     }
 }
 
+impl From<&ArgumentError> for ToolError {
+    fn from(error: &ArgumentError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
 impl From<DeviceError> for ToolError {
     fn from(error: DeviceError) -> Self {
         match error {
             DeviceError::Lost(_) | DeviceError::PinRefused => Self::Fatal(error.into()),
-            DeviceError::Invalid(why) => Self::Invalid(why),
+            DeviceError::Invalid(reason) => Self::Invalid(reason),
             _ => Self::Device(error.to_string()),
         }
     }
@@ -69,10 +89,11 @@ impl From<Verdict> for ToolError {
     }
 }
 
-/// The messages that ask for another reply. They only add to the prompt, so the model gets its
-/// own thinking back.
-pub(crate) fn correction(reply: LlmReplied, complaint: &str) -> Vec<Message> {
-    let text = format!("That cannot be used: {complaint}. Try again.");
+/// Returns the messages that reject `reply` and ask for another one.
+///
+/// The messages only extend the prompt, so the model's own thinking is still valid and is sent back with them.
+pub(crate) fn retry_messages(reply: LlmReplied, problem: &str) -> Vec<Message> {
+    let text = format!("That cannot be used: {problem}. Try again.");
     let answer = match reply.tool_calls.first() {
         Some(call) => Message::ToolResult { call_id: call.call_id.clone(), text, is_error: true },
         None => Message::user(text),

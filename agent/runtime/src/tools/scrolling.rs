@@ -1,36 +1,22 @@
-//! The tools `scroll` and `scroll_to`.
+//! The tools `scroll` and `scroll_to`, and the swipe with which a replay scrolls too.
 
 use device::{Perception, Quoted};
 use events::{Action, Bounds, Point};
 use replay::{Match, Spot, elements_with_text, scroller_in};
-use serde::Deserialize;
 
-use super::{Arguments, ToolError};
-use crate::screen_observer::is_same_screen;
+use super::ToolError;
+use super::call::{ScrollArguments, ScrollDirection, ScrollToArguments};
+use crate::screen_observer::{is_same_screen, screen_bounds};
 use crate::session::Session;
 
-/// This is the limit in each direction, because a feed has no end.
-const MAX_SWIPES: usize = 30;
-/// A slower swipe stops where the finger does, so that nothing goes by unseen.
+/// A search stops after this many swipes in one direction, because a feed has no end.
+pub(crate) const MAX_SWIPES: usize = 30;
+/// A swipe this slow stops where the finger does, so that nothing goes by unseen.
 const SWIPE_MS: u32 = 600;
 
-/// The side from which more content comes into view.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Direction {
-    Down,
-    Up,
-    Left,
-    Right,
-}
-
-impl Direction {
-    fn of(arguments: &Arguments) -> Result<Option<Self>, ToolError> {
-        arguments.optional("direction", "down, up, left or right")
-    }
-
-    /// The finger crosses the middle half of `area`.
-    fn swipe_in(self, area: Bounds) -> Action {
+impl ScrollDirection {
+    /// Returns a swipe that crosses the middle half of `area`.
+    pub fn swipe_in(self, area: Bounds) -> Action {
         let ends = match self {
             Self::Down => [(0.5, 0.75), (0.5, 0.25)],
             Self::Up => [(0.5, 0.25), (0.5, 0.75)],
@@ -42,40 +28,38 @@ impl Direction {
     }
 }
 
-/// Returns the bounds of the largest list, or else of the screen.
+/// Returns the bounds of the largest list, or of the screen if it has no list.
 fn main_area(screen: &Perception) -> Bounds {
-    let whole =
-        Bounds { left: 0, top: 0, right: screen.size.width as i32, bottom: screen.size.height as i32 };
-    scroller_in(&screen.elements.elements, None).map_or(whole, |list| list.bounds)
+    scroller_in(&screen.elements.elements, None).map_or(screen_bounds(screen), |list| list.bounds)
 }
 
 pub(super) async fn scroll(
     session: &Session<'_>,
-    arguments: &Arguments,
+    arguments: &ScrollArguments,
     screen: &Perception,
 ) -> Result<String, ToolError> {
-    let direction = Direction::of(arguments)?.unwrap_or(Direction::Down);
+    let direction = arguments.direction.unwrap_or(ScrollDirection::Down);
     session.device.act(&direction.swipe_in(main_area(screen))).await?;
     Ok("Scrolled.".to_owned())
 }
 
 pub(super) async fn scroll_to(
     session: &Session<'_>,
-    arguments: &Arguments,
+    arguments: &ScrollToArguments,
     screen: &Perception,
 ) -> Result<String, ToolError> {
-    let words = arguments.text("text")?;
-    let directions =
-        Direction::of(arguments)?.map_or(vec![Direction::Down, Direction::Up], |only| vec![only]);
-    let found_on = |screen: &Perception| -> Vec<_> {
-        let found = elements_with_text(&screen.elements.elements, &words, Match::WholeOrPart);
-        found.iter().map(|element| element.orig_bounds).collect()
+    let text = &arguments.text;
+    let directions = match arguments.direction {
+        Some(only) => vec![only],
+        None => vec![ScrollDirection::Down, ScrollDirection::Up],
     };
-    let (mut screen, mut has_reached_the_ends) = (screen.clone(), true);
+    let mut screen = screen.clone();
+    let mut has_reached_the_ends = true;
     for direction in directions {
         for swipes in 1..=MAX_SWIPES {
-            // An element that the list's edge cuts off has its whole bounds beside the visible ones.
-            if found_on(&screen).contains(&None) {
+            let found = elements_with_text(&screen.elements.elements, text, Match::WholeOrPart);
+            // Only an element that the list's edge cuts off has `orig_bounds`.
+            if found.iter().any(|element| element.orig_bounds.is_none()) {
                 break;
             }
             session.device.act(&direction.swipe_in(main_area(&screen))).await?;
@@ -85,8 +69,8 @@ pub(super) async fn scroll_to(
             }
             has_reached_the_ends &= swipes < MAX_SWIPES;
         }
-        if !found_on(&screen).is_empty() {
-            return Ok(format!("{} is on the screen now.", Quoted(&words)));
+        if !elements_with_text(&screen.elements.elements, text, Match::WholeOrPart).is_empty() {
+            return Ok(format!("{} is on the screen now.", Quoted(text)));
         }
     }
     let how_far = if has_reached_the_ends {
@@ -96,6 +80,6 @@ pub(super) async fn scroll_to(
     };
     Err(ToolError::Refused(format!(
         "no element with the text {} came by, after scrolling {how_far}",
-        Quoted(&words)
+        Quoted(text)
     )))
 }
