@@ -7,7 +7,7 @@ use events::{
 
 use crate::checks::{Judgement, Subject};
 use crate::moves::moves_of;
-use crate::{Claim, Move, Observation, Place, RecentToasts};
+use crate::{Claim, Move, Observation, Place, RecentToasts, ScriptError};
 
 #[derive(Clone, Debug, Default)]
 pub struct Script {
@@ -45,12 +45,12 @@ pub enum What {
 
 impl Script {
     /// The error says what cannot be repeated.
-    pub fn of(run: &Run, screens: &Screens) -> Result<Self, String> {
+    pub fn of(run: &Run, screens: &Screens) -> Result<Self, ScriptError> {
         let recording = Recording { run, screens };
         let mut parts = Vec::new();
         let mut tools = run.steps.iter().filter(|step| step.name.is_none()).flat_map(|step| &step.tools);
         if let Some(skill) = tools.find_map(|tool| tool.call.skill.as_ref()) {
-            return Err(format!("the agent called the skill {skill}, whose answer may be another next time"));
+            return Err(ScriptError::CallsSkill(skill.clone()));
         }
         for steps in run.steps.chunk_by(|one, next| {
             (one.phase, recording.stage_of(one), one.name.is_some())
@@ -190,7 +190,7 @@ impl Recording<'_> {
         text == self.expected_result() && !is_also_a_steps && has_acted_since(steps, judged.seq)
     }
 
-    fn cues(&self, steps: &[Step]) -> Result<Vec<Cue>, String> {
+    fn cues(&self, steps: &[Step]) -> Result<Vec<Cue>, ScriptError> {
         let mut cues = Vec::new();
         for step in steps {
             let (seen, elements) = (step.screen.as_ref(), self.elements(step.screen.as_ref()));

@@ -4,6 +4,7 @@
 
 mod checks;
 mod cues;
+mod error;
 pub mod hypium;
 mod moves;
 mod place;
@@ -16,6 +17,7 @@ pub use checks::{
     State, is_settled_by_text, is_steady, weigh_evidence,
 };
 pub use cues::{Cue, Part, Script, What};
+pub use error::ScriptError;
 pub use moves::{Move, Stroke, Touch};
 pub use place::Place;
 pub use selector::Selector;

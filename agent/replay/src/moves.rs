@@ -7,7 +7,7 @@ use events::{
     Action, ActionKind, Bounds, DeviceOp, Element, Key, Point, Step, ToolCalled, ToolCategory, ToolName,
 };
 
-use crate::{Spot, Target};
+use crate::{ScriptError, Spot, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
@@ -85,7 +85,7 @@ pub(crate) fn moves_of(
     step: &Step,
     elements: &[Element],
     screen: Option<Bounds>,
-) -> Result<Vec<Move>, String> {
+) -> Result<Vec<Move>, ScriptError> {
     let ops: Vec<_> = step
         .device_ops
         .iter()
@@ -105,9 +105,8 @@ pub(crate) fn moves_of(
         }
         let context = ActionContext { has_failed: !op.what.ok, call, elements, screen };
         let made = op.what.action().and_then(|action| context.as_move(action));
-        let made = made.ok_or_else(|| {
-            format!("step {}'s `{}` cannot be repeated from what was recorded", step.number, op.what.op)
-        })?;
+        let made =
+            made.ok_or_else(|| ScriptError::IncompleteAction { step: step.number, op: op.what.op.clone() })?;
         moves.push((call_of(&op.what).map_or(op.at, |tool| tool.started_at), made));
     }
     let waits = step.tools.iter().filter(|tool| {

@@ -1,19 +1,18 @@
 //! `harmonyrun hypium`.
 
-mod advice;
 mod generate;
 mod run;
 
-use crate::failure::Outcome;
+pub use replay::hypium::DEFAULT_PROJECT_FOLDER as USUAL_PROJECT_FOLDER;
+use replay::hypium::UnknownCase;
 
-/// Within the suite run that it is made from.
-pub const USUAL_PROJECT_FOLDER: &str = "hypium_project";
+use crate::failure::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
-    /// Write a suite run's passed cases as a Hypium project
+    /// Convert the passed cases of a suite run into a Hypium project
     Generate(generate::Arguments),
-    /// Run such a project; needs `pip install hypium`
+    /// Run a generated project; needs `pip install hypium`
     Run(run::Arguments),
 }
 
@@ -22,4 +21,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
         Arguments::Generate(arguments) => generate::run(arguments).await,
         Arguments::Run(arguments) => run::run(arguments),
     }
+}
+
+fn suggest_case(unknown: &UnknownCase) -> String {
+    let known: Vec<_> = unknown.known.iter().map(String::as_str).collect();
+    user_files::suggest(&unknown.id, &known)
 }

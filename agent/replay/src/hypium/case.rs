@@ -1,27 +1,16 @@
 //! One case as a Python class.
 
-use std::collections::BTreeMap;
-
 use crate::{Cue, Move, Script, What};
 use events::{Action, DeviceNoticeKind, Orientation, PhaseName, Run, Screens};
 
-use super::Project;
 use super::python::{expression, literal};
+use super::{Advice, Project};
 
 pub struct Case {
     pub run: Run,
     pub screens: Screens,
     pub script: Script,
     pub advice: Advice,
-}
-
-/// A model's part. It is used only as text, and only if the recording bears it out.
-#[derive(Default)]
-pub struct Advice {
-    /// Of the last screen.
-    pub texts: Vec<String>,
-    /// By step.
-    pub comments: BTreeMap<u32, String>,
 }
 
 /// The body of a method, in the making.
@@ -60,7 +49,7 @@ impl Writer<'_> {
     pub fn shortcoming(&mut self, what: String) {
         self.left_out.push(what.clone());
         self.step(&format!("NOT DONE: {what}"));
-        self.project.shortcomings.push(format!("{}: {what}", self.case.id()));
+        self.project.omissions.push(format!("{}: {what}", self.case.id()));
     }
 
     fn follow_all(&mut self, phase: PhaseName) {
@@ -76,9 +65,9 @@ impl Writer<'_> {
             match &cue.what {
                 What::Check(claim) => self.check(claim, cue.step),
                 What::Do(made) => {
-                    let title = self.case.advice.comments.get(&cue.step).or(cue.thought.as_ref());
+                    let title = self.case.advice.titles.get(&cue.step).or(cue.thought.as_ref());
                     if let Some(title) = title.filter(|_| titled.replace(cue.step) != Some(cue.step)) {
-                        self.step(&super::cut(title.trim(), 120));
+                        self.step(&cut(title.trim(), 120));
                     }
                     let announced = if is_the_test { self.announced_after(cue, cues) } else { Vec::new() };
                     if announced.iter().any(|(kind, _)| *kind == DeviceNoticeKind::Toast) {
@@ -120,7 +109,7 @@ impl Case {
         }
     }
 
-    pub(super) fn source(&self, class: &str, project: &mut Project) -> String {
+    pub(super) fn to_python(&self, class: &str, project: &mut Project) -> String {
         let mut writer = Writer {
             case: self,
             project,
@@ -183,4 +172,8 @@ fn imports(code: &str) -> String {
         line("hypium.model", &[], &["DisplayRotation"]),
     ]
     .concat()
+}
+
+fn cut(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
