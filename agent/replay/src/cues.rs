@@ -68,7 +68,7 @@ impl Script {
         let mut before_steps = run.outside_steps.clone();
         before_steps.device_ops.retain(|op| run.steps.first().is_none_or(|first| op.at < first.started_at));
         // Unlocking swipes the screen, which is no part of the case.
-        before_steps.device_ops.retain(|op| op.what.action_kind().is_some_and(prepares_a_case));
+        before_steps.device_ops.retain(|op| op.value.action_kind().is_some_and(prepares_a_case));
         Ok(Self { setup: moves_of(&before_steps, &[], None)?, parts, skills })
     }
 
@@ -137,7 +137,7 @@ impl Recording<'_> {
 
     fn frame(&self, step: &Step) -> Option<Bounds> {
         let screens = [step].into_iter().chain(&self.run.steps).filter_map(|step| step.screen.as_ref());
-        let (width, height) = screens.into_iter().find_map(|seen| seen.what.width.zip(seen.what.height))?;
+        let (width, height) = screens.into_iter().find_map(|seen| seen.value.width.zip(seen.value.height))?;
         Some(Bounds { left: 0, top: 0, right: width as i32, bottom: height as i32 })
     }
 
@@ -145,8 +145,8 @@ impl Recording<'_> {
     fn toasts(&self, steps: &[Step], judged_in: &Step) -> RecentToasts {
         let mut toasts = RecentToasts::default();
         for step in steps.iter().take_while(|step| step.number <= judged_in.number) {
-            toasts.add(step.device_notices.iter().map(|notice| &notice.what));
-            if step.number < judged_in.number && step.device_ops.iter().any(|op| op.what.acts) {
+            toasts.add(step.device_notices.iter().map(|notice| &notice.value));
+            if step.number < judged_in.number && step.device_ops.iter().any(|op| op.value.acts) {
                 toasts.note_action(step.number);
             }
         }
@@ -164,14 +164,14 @@ impl Recording<'_> {
         let instructions = started.case.as_ref().map_or(&started.goal, |case| &case.steps);
         let judgement = Judgement {
             instructions: instructions.as_deref().unwrap_or(""),
-            screenshot: seen.and_then(|seen| seen.what.screenshot.as_deref()),
+            screenshot: seen.and_then(|seen| seen.value.screenshot.as_deref()),
             ..judgement
         };
         let screen = Observation::new(self.elements(seen), &toasts, Vec::new());
-        let claim = Claim::of(&judgement, &screen.in_app(seen.and_then(|seen| seen.what.app.as_deref())));
+        let claim = Claim::of(&judgement, &screen.in_app(seen.and_then(|seen| seen.value.app.as_deref())));
         Cue {
             step: step.number,
-            place: seen.and_then(|seen| Place::of(&seen.what)),
+            place: seen.and_then(|seen| Place::of(&seen.value)),
             thought: None,
             what: What::Check(Box::new(claim)),
         }
@@ -183,7 +183,7 @@ impl Recording<'_> {
 
     /// Returns true if `judged` is the expected result, and the agent acted on the phone after it.
     fn is_premature(&self, steps: &[Step], judged: &Timed<CheckpointJudged>) -> bool {
-        let text = &judged.what.checkpoint;
+        let text = &judged.value.checkpoint;
         let case_steps = self.run.started.case.as_ref().and_then(|case| case.steps.as_deref()).unwrap_or("");
         let is_also_a_steps =
             case_steps.lines().any(|line| line.starts_with("   ") && line.ends_with(text.as_str()));
@@ -196,13 +196,13 @@ impl Recording<'_> {
             let (seen, elements) = (step.screen.as_ref(), self.elements(step.screen.as_ref()));
             for judged in &step.checkpoints {
                 // An assertion is recorded as its JSON, and judged afresh.
-                let is_an_assertion = judged.what.checkpoint.starts_with("{\"type\":");
-                if judged.what.passed && !is_an_assertion && !self.is_premature(steps, judged) {
-                    cues.push(self.check(steps, step, seen, Judgement::of(&judged.what)));
+                let is_an_assertion = judged.value.checkpoint.starts_with("{\"type\":");
+                if judged.value.passed && !is_an_assertion && !self.is_premature(steps, judged) {
+                    cues.push(self.check(steps, step, seen, Judgement::of(&judged.value)));
                 }
             }
             // The screens between two calls of one reply were not recorded.
-            let mut place = seen.and_then(|seen| Place::of(&seen.what));
+            let mut place = seen.and_then(|seen| Place::of(&seen.value));
             for mut made in moves_of(step, elements, self.frame(step))? {
                 self.fold_scrolling_into(&mut made, place.as_ref(), &mut cues);
                 let place = place.take().filter(|_| !made.needs_no_screen());
@@ -218,7 +218,7 @@ impl Recording<'_> {
         let has_held = |last: &&Step| {
             let phase = self.phases_up_to(last).last().and_then(|phase| phase.finished.as_ref());
             phase.map_or(matches!(self.run.status(), Status::Passed | Status::Unjudged), |finished| {
-                finished.what.ok
+                finished.value.ok
             })
         };
         cues.extend(steps.last().filter(has_held).and_then(|last| self.closing_check(steps, last, &cues)));
@@ -253,7 +253,7 @@ impl Recording<'_> {
             .filter(|_| has_acted && last.phase.is_none())
             .or(last.screen.as_ref());
         let said =
-            self.phases_up_to(last).last().and_then(|phase| phase.finished.as_ref()?.what.reason.as_deref());
+            self.phases_up_to(last).last().and_then(|phase| phase.finished.as_ref()?.value.reason.as_deref());
         let message = said.or(self.run.reason()).unwrap_or("");
         let closing_call = last.tools.iter().rfind(|tool| tool.call.name == "complete");
         let named = closing_call
@@ -292,7 +292,7 @@ impl Recording<'_> {
 }
 
 fn has_acted_since(steps: &[Step], seq: u64) -> bool {
-    steps.iter().flat_map(|step| &step.device_ops).any(|op| op.what.acts && op.seq > seq)
+    steps.iter().flat_map(|step| &step.device_ops).any(|op| op.value.acts && op.seq > seq)
 }
 
 impl<'a> Judgement<'a> {

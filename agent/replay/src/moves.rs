@@ -89,25 +89,25 @@ pub(crate) fn moves_of(
     let ops: Vec<_> = step
         .device_ops
         .iter()
-        .filter(|op| op.what.acts && (op.what.ok || op.what.action_kind() == Some(ActionKind::InputText)))
+        .filter(|op| op.value.acts && (op.value.ok || op.value.action_kind() == Some(ActionKind::InputText)))
         .collect();
     let call_of =
         |op: &DeviceOp| step.tools.iter().find(|tool| Some(&tool.call.call_id) == op.parent.as_ref());
     let mut moves = Vec::new();
     for op in &ops {
-        let call = call_of(&op.what).map(|tool| &tool.call);
+        let call = call_of(&op.value).map(|tool| &tool.call);
         // The tap into a field is a part of the typing.
-        if op.what.action_kind() == Some(ActionKind::Tap)
+        if op.value.action_kind() == Some(ActionKind::Tap)
             && call.is_some_and(|call| call.category() == Some(ToolCategory::Typing))
             && call.is_some_and(|call| call.target.is_some())
         {
             continue;
         }
-        let context = ActionContext { has_failed: !op.what.ok, call, elements, screen };
-        let made = op.what.action().and_then(|action| context.as_move(action));
+        let context = ActionContext { has_failed: !op.value.ok, call, elements, screen };
+        let made = op.value.action().and_then(|action| context.as_move(action));
         let made =
-            made.ok_or_else(|| ScriptError::IncompleteAction { step: step.number, op: op.what.op.clone() })?;
-        moves.push((call_of(&op.what).map_or(op.at, |tool| tool.started_at), made));
+            made.ok_or_else(|| ScriptError::IncompleteAction { step: step.number, op: op.value.op.clone() })?;
+        moves.push((call_of(&op.value).map_or(op.at, |tool| tool.started_at), made));
     }
     let waits = step.tools.iter().filter(|tool| {
         tool.call.tool() == Some(ToolName::Wait) && tool.outcome.as_ref().is_some_and(|outcome| outcome.ok)

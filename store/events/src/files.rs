@@ -110,7 +110,7 @@ impl RunFiles {
 }
 
 /// Replaces a file in one move, so that no reader meets half of it.
-pub fn write_whole(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
     let draft = path.with_added_extension("draft");
     fs::write(&draft, contents)?;
     fs::rename(draft, path)

@@ -9,7 +9,7 @@ mod files;
 mod fold;
 mod json;
 mod log;
-mod mask;
+mod redaction;
 mod problem;
 mod screen;
 mod screen_keys;
@@ -21,16 +21,16 @@ pub use event::{
     Body, CLOCK_TOLERANCE, Event, FORMAT_VERSION, Timestamp, format_timestamp, format_with_offset,
     is_in_the_future, millis_before,
 };
-pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text, write_whole};
+pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text, write_atomically};
 pub use fold::{
     CaseResult, LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals,
 };
 pub use json::Json;
 pub use log::{
-    Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_held, read_log,
+    Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_locked, read_log,
 };
-pub use mask::{
-    Mask, PASSWORD_PLACEHOLDER, WITHHELD, detect_passwords, is_password_field, may_hide_a_password,
+pub use redaction::{
+    Redactor, PASSWORD_PLACEHOLDER, WITHHELD, detect_passwords, is_password_field, may_contain_unknown_password,
     redact_folder, stated_passwords,
 };
 pub use problem::Problem;

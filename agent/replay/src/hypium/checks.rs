@@ -207,5 +207,5 @@ fn was_announced(step: &Step, kind: &DeviceNoticeKind, words: &str) -> bool {
         && step
             .device_notices
             .iter()
-            .any(|notice| notice.what.kind == *kind && has_them(notice.what.text.as_deref().unwrap_or("")))
+            .any(|notice| notice.value.kind == *kind && has_them(notice.value.text.as_deref().unwrap_or("")))
 }

@@ -253,18 +253,18 @@ impl Run {
     }
 
     /// The steps, then what happened outside them.
-    pub fn parts(&self) -> impl Iterator<Item = &Step> {
+    pub fn steps_with_outside(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().chain([&self.outside_steps])
     }
 
     pub fn totals(&self) -> Totals {
-        Totals::of(self.parts().flat_map(|step| &step.llm_calls))
+        Totals::of(self.steps_with_outside().flat_map(|step| &step.llm_calls))
     }
 
     /// Where a replay has stopped so far, and what the agent did from there.
     pub fn changes_healed(&self) -> Option<String> {
         self.started.replay_of.as_ref()?;
-        let notices = self.parts().flat_map(|step| &step.agent_notices).map(|notice| &notice.what);
+        let notices = self.steps_with_outside().flat_map(|step| &step.agent_notices).map(|notice| &notice.value);
         let changes: Vec<_> = notices
             .filter(|notice| notice.kind == AgentNoticeKind::Healed)
             .map(|notice| notice.text.as_str())
@@ -289,7 +289,7 @@ impl Run {
             return None;
         }
         // A checkpoint that was judged again counts by its last judgement.
-        let judgements = self.parts().flat_map(|step| &step.checkpoints).map(|judged| &judged.what);
+        let judgements = self.steps_with_outside().flat_map(|step| &step.checkpoints).map(|judged| &judged.value);
         let latest: HashMap<_, _> = judgements.map(|judged| (&judged.checkpoint, judged.basis())).collect();
         let without_checkpoints = if self.started.replay_of.is_some() && self.changes_healed().is_none() {
             Some(Basis::Rule)
@@ -300,33 +300,33 @@ impl Run {
     }
 
     pub fn tool_calls(&self) -> usize {
-        self.parts().map(|step| step.tools.len()).sum()
+        self.steps_with_outside().map(|step| step.tools.len()).sum()
     }
 
     pub fn device_actions(&self) -> usize {
-        self.parts().flat_map(|step| &step.device_ops).filter(|op| op.what.acts).count()
+        self.steps_with_outside().flat_map(|step| &step.device_ops).filter(|op| op.value.acts).count()
     }
 
     pub fn model(&self) -> Option<&str> {
-        let called = self.parts().flat_map(|step| &step.llm_calls).find_map(|call| call.model.as_deref());
+        let called = self.steps_with_outside().flat_map(|step| &step.llm_calls).find_map(|call| call.model.as_deref());
         called.or(self.started.model.as_deref())
     }
 
     /// The app under test, else the last one seen besides the launcher.
     pub fn app(&self) -> Option<&str> {
         let screens = self.steps.iter().filter_map(|step| step.screen.as_ref()).chain(&self.final_screen);
-        let mut seen = screens.filter_map(|screen| screen.what.app.as_deref());
+        let mut seen = screens.filter_map(|screen| screen.value.app.as_deref());
         self.started.app.as_deref().or_else(|| seen.rfind(|app| *app != LAUNCHER))
     }
 
     pub fn app_version(&self) -> Option<&str> {
         let app = self.app()?;
         let screens = self.steps.iter().filter_map(|step| step.screen.as_ref()).chain(&self.final_screen);
-        let mut of_app = screens.filter(|screen| screen.what.app.as_deref() == Some(app));
+        let mut of_app = screens.filter(|screen| screen.value.app.as_deref() == Some(app));
         self.started
             .app_version
             .as_deref()
-            .or_else(|| of_app.find_map(|screen| screen.what.app_version.as_deref()))
+            .or_else(|| of_app.find_map(|screen| screen.value.app_version.as_deref()))
     }
 
     /// The first phase that failed, unless the verdict stood regardless.
@@ -334,7 +334,7 @@ impl Run {
         let failed = self
             .phases
             .iter()
-            .find(|phase| phase.finished.as_ref().is_some_and(|finished| !finished.what.ok));
+            .find(|phase| phase.finished.as_ref().is_some_and(|finished| !finished.value.ok));
         failed.filter(|_| matches!(self.status(), Status::Failed | Status::Error)).map(|phase| phase.name)
     }
 
@@ -344,7 +344,7 @@ impl Run {
         let went_wrong = |step: &&Step| {
             step.name.is_some()
                 && (step.ok() == Some(false)
-                    || step.agent_notices.iter().any(|notice| notice.what.kind == AgentNoticeKind::Error))
+                    || step.agent_notices.iter().any(|notice| notice.value.kind == AgentNoticeKind::Error))
         };
         if matches!(self.status(), Status::Failed | Status::Error)
             && self.failed_phase().is_none_or(|phase| phase == PhaseName::Postconditions)
@@ -361,7 +361,7 @@ impl Run {
 }
 
 fn timed<T: Clone>(event: &Event, duration_ms: Option<f64>, what: &T) -> Timed<T> {
-    Timed { seq: event.seq, at: millis_before(event.ts, duration_ms), what: what.clone() }
+    Timed { seq: event.seq, at: millis_before(event.ts, duration_ms), value: what.clone() }
 }
 
 pub(super) fn millis_between(start: Timestamp, end: Timestamp) -> f64 {

@@ -10,7 +10,7 @@ use crate::{
 pub struct Timed<T> {
     pub seq: u64,
     pub at: Timestamp,
-    pub what: T,
+    pub value: T,
 }
 
 /// One attempt at a model call.
@@ -156,10 +156,10 @@ impl Step {
     /// Milliseconds spent to perceive, in the model, to act and to wait.
     pub fn time_split(&self) -> [(&'static str, Option<f64>); 4] {
         let sum = |left: f64, right: f64| left + right;
-        let perceive = self.screen.as_ref().and_then(|seen| seen.what.duration_ms);
+        let perceive = self.screen.as_ref().and_then(|seen| seen.value.duration_ms);
         let model = self.llm_calls.iter().filter_map(LlmCall::duration_ms).reduce(sum);
         let act =
-            self.device_ops.iter().filter(|op| op.what.acts).filter_map(|op| op.what.duration_ms).reduce(sum);
+            self.device_ops.iter().filter(|op| op.value.acts).filter_map(|op| op.value.duration_ms).reduce(sum);
         let wait = self.duration_ms.map(|whole| {
             [perceive, model, act].into_iter().flatten().fold(whole, |left, part| left - part).max(0.0)
         });

@@ -17,11 +17,11 @@ pub fn has_had_a_writer(log: &Path) -> bool {
 
 /// Whether a live process holds `log` open for writing.
 pub fn is_being_written(log: &Path) -> bool {
-    is_held(&lock_path(log))
+    is_locked(&lock_path(log))
 }
 
 /// Whether a live process has locked this file.
-pub fn is_held(lock: &Path) -> bool {
+pub fn is_locked(lock: &Path) -> bool {
     lock.is_file()
         && File::open(lock).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

@@ -6,7 +6,7 @@ mod reader;
 mod redact;
 mod writer;
 
-pub use lock::{has_had_a_writer, is_being_written, is_held};
+pub use lock::{has_had_a_writer, is_being_written, is_locked};
 pub use reader::{Log, NewerFormat, read_log};
 pub(crate) use redact::redact_log;
 pub use writer::{LogWriter, WriteError};

@@ -7,16 +7,16 @@ use std::path::Path;
 
 use super::line::to_line;
 use super::read_log;
-use crate::{Block, Body, Event, Mask};
+use crate::{Block, Body, Event, Redactor};
 
-/// Replaces the log in one move if `mask` hides something in it, and returns its events.
+/// Replaces the log in one move if `redactor` hides something in it, and returns its events.
 ///
 /// The caller must be the log's only writer. A log with damaged lines keeps them, masked as plain text.
-pub(crate) fn redact_log(path: &Path, mask: &Mask) -> io::Result<Vec<Event>> {
+pub(crate) fn redact_log(path: &Path, redactor: &Redactor) -> io::Result<Vec<Event>> {
     let bytes = fs::read(path)?;
     let log = read_log("", &bytes).map_err(io::Error::other)?;
     let mut events = log.events.clone();
-    events.iter_mut().for_each(|event| mask.apply(event));
+    events.iter_mut().for_each(|event| redactor.apply(event));
     if events == log.events {
         return Ok(events);
     }
@@ -30,7 +30,7 @@ pub(crate) fn redact_log(path: &Path, mask: &Mask) -> io::Result<Vec<Event>> {
             file.write_all(b"\n")?;
         }
     } else {
-        writeln!(file, "{}", mask.text(crate::decode_text(&bytes).0.trim_end()))?;
+        writeln!(file, "{}", redactor.text(crate::decode_text(&bytes).0.trim_end()))?;
     }
     file.sync_data()?;
     drop(file);

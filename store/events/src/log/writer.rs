@@ -9,7 +9,7 @@ use chrono::{SubsecRound, Utc};
 
 use super::line::to_line;
 use super::{NewerFormat, lock, read_log, redact_log};
-use crate::{Block, Body, Event, Mask, Timestamp};
+use crate::{Block, Body, Event, Redactor, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -26,7 +26,7 @@ pub enum WriteError {
 pub struct LogWriter {
     path: PathBuf,
     file: File,
-    mask: Mask,
+    redactor: Redactor,
     next_seq: u64,
     stored_blocks: HashSet<String>,
     /// The file ends in the middle of a line.
@@ -36,8 +36,8 @@ pub struct LogWriter {
 
 impl LogWriter {
     /// Creates the log and its folder, or goes on where an earlier writer stopped.
-    /// Nothing that `mask` hides reaches the disk through this writer.
-    pub fn open(path: &Path, mask: Mask) -> Result<Self, WriteError> {
+    /// Nothing that `redactor` hides reaches the disk through this writer.
+    pub fn open(path: &Path, redactor: Redactor) -> Result<Self, WriteError> {
         let failed = |source| WriteError::Io { path: path.to_owned(), source };
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder).map_err(failed)?;
@@ -54,7 +54,7 @@ impl LogWriter {
         Ok(Self {
             path: path.to_owned(),
             file,
-            mask,
+            redactor,
             next_seq: log.events.iter().map(|event| event.seq.saturating_add(1)).max().unwrap_or(0),
             stored_blocks: stored_blocks(&log.events),
             torn: earlier.last().is_some_and(|byte| *byte != b'\n'),
@@ -70,7 +70,7 @@ impl LogWriter {
     /// Appends an event that happened at `time`.
     pub fn append_at(&mut self, time: Timestamp, step: Option<u32>, body: Body) -> Result<Event, WriteError> {
         let mut event = Event { seq: self.next_seq, ts: time.trunc_subsecs(6), step, body, extra: None };
-        self.mask.apply(&mut event);
+        self.redactor.apply(&mut event);
         let new_blocks = self.drop_stored_text(&mut event.body);
 
         let too_large = || self.failed(io::Error::other("an event is too large for one line of the log"));
@@ -99,12 +99,12 @@ impl LogWriter {
         Ok(event)
     }
 
-    /// Hides what `mask` hides from now on, and removes it from the lines that are written already.
+    /// Hides what `redactor` hides from now on, and removes it from the lines that are written already.
     ///
     /// This is the one case in which a log is rewritten. It returns the log's events as they now are.
-    pub fn redact(&mut self, mask: Mask) -> Result<Vec<Event>, WriteError> {
-        self.mask = mask;
-        let events = redact_log(&self.path, &self.mask).map_err(|source| self.failed(source))?;
+    pub fn redact(&mut self, redactor: Redactor) -> Result<Vec<Event>, WriteError> {
+        self.redactor = redactor;
+        let events = redact_log(&self.path, &self.redactor).map_err(|source| self.failed(source))?;
         self.file = File::options().append(true).open(&self.path).map_err(|source| self.failed(source))?;
         self.stored_blocks = stored_blocks(&events);
         Ok(events)

@@ -52,7 +52,7 @@ pub struct Slot {
 
 impl Case {
     /// Without its place in a suite run.
-    pub fn unplaced(self) -> Self {
+    pub fn without_slot(self) -> Self {
         Self { repeat: None, attempt: None, for_device: None, ..self }
     }
 

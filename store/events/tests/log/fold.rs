@@ -69,7 +69,7 @@ fn steps_may_overlap_and_a_screen_after_the_action_is_the_final_one() {
         run.steps.iter().map(|step| (step.number, step.duration_ms)).collect::<Vec<_>>(),
         [(1, None), (2, Some(2000.0))]
     );
-    let page = |seen: &Option<Timed<ScreenSeen>>| seen.clone().unwrap().what.page.unwrap();
+    let page = |seen: &Option<Timed<ScreenSeen>>| seen.clone().unwrap().value.page.unwrap();
     assert_eq!([page(&run.steps[0].screen), page(&run.final_screen)], ["before", "after"]);
 }
 

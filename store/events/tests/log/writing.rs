@@ -38,9 +38,9 @@ fn the_example_in_the_specification_reads_whole_and_is_written_back_the_same() {
 fn the_lock_lasts_as_long_as_the_writer_and_keeps_a_second_one_out() {
     let dir = tempfile::tempdir().unwrap();
     assert!(!is_being_written(&log_in(&dir)));
-    let writer = LogWriter::open(&log_in(&dir), Mask::default()).unwrap();
+    let writer = LogWriter::open(&log_in(&dir), Redactor::default()).unwrap();
     assert!(is_being_written(&log_in(&dir)));
-    assert!(matches!(LogWriter::open(&log_in(&dir), Mask::default()), Err(WriteError::Locked(_))));
+    assert!(matches!(LogWriter::open(&log_in(&dir), Redactor::default()), Err(WriteError::Locked(_))));
     drop(writer);
     assert!(!is_being_written(&log_in(&dir)));
 }
@@ -50,7 +50,7 @@ fn a_log_of_a_newer_format_is_not_added_to() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("feedback.jsonl");
     fs::write(&path, "{\"v\":3}\n").unwrap();
-    assert!(matches!(LogWriter::open(&path, Mask::default()), Err(WriteError::Newer { .. })));
+    assert!(matches!(LogWriter::open(&path, Redactor::default()), Err(WriteError::Newer { .. })));
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn a_blocks_text_is_stored_once_a_run_even_across_writers() {
             Block::new("user", BlockKind::Text, &format!("Screen {step}")),
         ];
         let request = LlmRequested { call_id: step.to_string(), prompt, ..LlmRequested::default() };
-        LogWriter::open(&log_in(&dir), Mask::default())
+        LogWriter::open(&log_in(&dir), Redactor::default())
             .unwrap()
             .append(Some(step), Body::LlmRequested(request))
             .unwrap();
@@ -109,7 +109,7 @@ fn a_blocks_text_is_stored_once_a_run_even_across_writers() {
 #[test]
 fn masking_leaves_ids_and_a_providers_opaque_data() {
     let dir = tempfile::tempdir().unwrap();
-    let mask = Mask::new([("abc123".to_owned(), "${secret:PASS}".to_owned())]);
+    let redactor = Redactor::new([("abc123".to_owned(), "${secret:PASS}".to_owned())]);
     let turn = json!([{"type": "thinking", "thinking": "It is abc123", "signature": "xabc123x"}, {"type": "redacted_thinking", "data": "abc123=="}]);
     let reply = LlmReplied {
         call_id: "abc123".into(),
@@ -117,7 +117,7 @@ fn masking_leaves_ids_and_a_providers_opaque_data() {
         turn: Some(turn.into()),
         ..LlmReplied::default()
     };
-    let written = LogWriter::open(&log_in(&dir), mask)
+    let written = LogWriter::open(&log_in(&dir), redactor)
         .unwrap()
         .append(Some(1), Body::LlmReplied(Box::new(reply)))
         .unwrap();
@@ -134,7 +134,7 @@ proptest! {
     #[test]
     fn a_log_cut_anywhere_keeps_its_whole_lines_and_can_be_continued(texts in prop::collection::vec(".{0,12}", 1..6), cut in any::<prop::sample::Index>()) {
         let dir = tempfile::tempdir().unwrap();
-        let mut writer = LogWriter::open(&log_in(&dir), Mask::default()).unwrap();
+        let mut writer = LogWriter::open(&log_in(&dir), Redactor::default()).unwrap();
         let mut expected: Vec<_> = texts.iter().map(|text| writer.append(None, notice(text)).unwrap()).collect();
         drop(writer);
         let bytes = fs::read(log_in(&dir)).unwrap();
@@ -143,7 +143,7 @@ proptest! {
 
         // A line that lacks only its line break is whole.
         expected.truncate(bytes[..=cut].iter().filter(|byte| **byte == b'\n').count());
-        expected.push(LogWriter::open(&log_in(&dir), Mask::default()).unwrap().append(None, notice("resumed")).unwrap());
+        expected.push(LogWriter::open(&log_in(&dir), Redactor::default()).unwrap().append(None, notice("resumed")).unwrap());
         let events = read_log("", &fs::read(log_in(&dir)).unwrap()).unwrap().events;
         prop_assert!(events.iter().map(|event| event.seq).eq(0..expected.len() as u64));
         prop_assert_eq!(events, expected);
@@ -152,7 +152,7 @@ proptest! {
     #[test]
     fn a_declared_secret_never_reaches_the_disk(middle in r#"[a-z'"\\ $\n密/]{0,8}"#) {
         let (dir, secret) = (tempfile::tempdir().unwrap(), format!("QQQ{middle}ZZZ"));
-        let mut writer = LogWriter::open(&log_in(&dir), Mask::new([(secret.clone(), "${secret:X}".to_owned())])).unwrap();
+        let mut writer = LogWriter::open(&log_in(&dir), Redactor::new([(secret.clone(), "${secret:X}".to_owned())])).unwrap();
         let args = json!({"text": secret, "nested": [json!({"text": secret}).to_string()]});
         let prompt = vec![Block::new("user", BlockKind::Text, &args.to_string())];
         for body in [
@@ -171,7 +171,7 @@ proptest! {
 #[test]
 fn the_reader_accepts_every_line_that_the_writer_writes() {
     let dir = tempfile::tempdir().unwrap();
-    let mut writer = LogWriter::open(&log_in(&dir), Mask::default()).unwrap();
+    let mut writer = LogWriter::open(&log_in(&dir), Redactor::default()).unwrap();
     let over_several_lines = serde_json::from_str("{\r\n  \"index\": 3\n}").unwrap();
     let call = ToolCalled { name: "tap".into(), args: over_several_lines, ..ToolCalled::default() };
     writer.append(Some(1), Body::ToolCalled(call.into())).unwrap();

@@ -52,7 +52,7 @@ impl Secret {
 
 /// Secret values, and what to show in their place. The default hides nothing.
 #[derive(Clone, Default)]
-pub struct Mask {
+pub struct Redactor {
     secrets: Vec<Secret>,
     /// Longer texts that hold a short secret, such as the goal, with their masked forms.
     passages: Vec<(String, String)>,
@@ -61,9 +61,9 @@ pub struct Mask {
     pub(super) withholds: bool,
 }
 
-impl fmt::Debug for Mask {
+impl fmt::Debug for Redactor {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Mask({} values)", self.secrets.len())
+        write!(out, "Redactor({} values)", self.secrets.len())
     }
 }
 
@@ -76,7 +76,7 @@ pub(super) enum Place {
     Prose(Option<u32>),
 }
 
-impl Mask {
+impl Redactor {
     /// From pairs of a value and its placeholder.
     pub fn new(secrets: impl IntoIterator<Item = (String, String)>) -> Self {
         Self::with_goals(
@@ -134,9 +134,9 @@ impl Mask {
     /// Hides all that any of `masks` hides, in any run: the steps of one mean nothing in another.
     pub fn union<'a>(masks: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut all = Self::default();
-        for mask in masks {
-            all.secrets.extend(mask.secrets.iter().map(|secret| Secret { step: None, ..secret.clone() }));
-            all.passages.extend_from_slice(&mask.passages);
+        for redactor in masks {
+            all.secrets.extend(redactor.secrets.iter().map(|secret| Secret { step: None, ..secret.clone() }));
+            all.passages.extend_from_slice(&redactor.passages);
         }
         all.secrets.sort_by(|left, right| (&left.value, left.is_short).cmp(&(&right.value, right.is_short)));
         all.secrets.dedup_by(|left, right| left.value == right.value);
@@ -175,7 +175,7 @@ impl Mask {
         let (patterns, replacements): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         self.finder = (!patterns.is_empty()).then(|| {
             let mut builder = AhoCorasick::builder();
-            // A mask is built for every run that is opened, so it must be cheap to build.
+            // A redactor is built for every run that is opened, so it must be cheap to build.
             builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::NoncontiguousNFA));
             Arc::new((
                 builder.build(patterns).expect("the values fit in a log, so in an automaton"),

@@ -5,31 +5,31 @@ use std::io;
 use std::path::Path;
 
 use crate::log::redact_log;
-use crate::{Mask, SUITE_LOG, TRACE_LOG, decode_text, is_being_written, write_whole};
+use crate::{Redactor, SUITE_LOG, TRACE_LOG, decode_text, is_being_written, write_atomically};
 
 const TEXT_ENDINGS: [&str; 5] = ["json", "txt", "log", "xml", "html"];
 
-/// Rewrites each text file at any depth under `dir` in which `mask` hides something.
+/// Rewrites each text file at any depth under `dir` in which `redactor` hides something.
 ///
 /// A log that has a writer is left alone, because only that writer may replace it.
-pub fn redact_folder(dir: &Path, mask: &Mask) -> io::Result<()> {
+pub fn redact_folder(dir: &Path, redactor: &Redactor) -> io::Result<()> {
     for child in fs::read_dir(dir)? {
         let child = child?;
         let (path, kind) = (child.path(), child.file_type()?);
         let name = child.file_name().to_string_lossy().into_owned();
         let is_text = TEXT_ENDINGS.iter().any(|ending| path.extension().is_some_and(|own| own == *ending));
         if kind.is_dir() {
-            redact_folder(&path, mask)?;
+            redact_folder(&path, redactor)?;
         } else if !kind.is_file() {
             continue;
         } else if [TRACE_LOG, SUITE_LOG].contains(&name.as_str()) && !is_being_written(&path) {
-            redact_log(&path, mask)?;
+            redact_log(&path, redactor)?;
         } else if is_text {
             let bytes = fs::read(&path)?;
             let text = decode_text(&bytes).0;
-            let redacted = mask.document(&name, &text);
+            let redacted = redactor.document(&name, &text);
             if redacted != text {
-                write_whole(&path, redacted)?;
+                write_atomically(&path, redacted)?;
             }
         }
     }

@@ -29,7 +29,7 @@ const FREE_TEXT_FIELDS: [&str; 12] = [
 ];
 
 /// Returns true if a log that has lost lines may have typed a password in them.
-pub fn may_hide_a_password(events: &[Event], screens: &Screens) -> bool {
+pub fn may_contain_unknown_password(events: &[Event], screens: &Screens) -> bool {
     let started = events.iter().find_map(|event| match &event.body {
         Body::RunStarted(started) => Some(started),
         _ => None,

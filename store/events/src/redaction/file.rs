@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::replace::{Mask, Place};
+use super::redactor::{Redactor, Place};
 use super::withhold::{WITHHELD, withhold};
 use crate::{FEEDBACK_LOG, Log};
 
 /// It could hold a password that no reader has seen.
 const UNREADABLE_LINE: &str = r#"{"withheld": "this line cannot be read, so it cannot be masked"}"#;
 
-impl Mask {
+impl Redactor {
     /// The text of the file `name`. JSON is masked string by string, and is otherwise left as it is.
     pub fn document(&self, name: &str, text: &str) -> String {
         // A screen and a person's note say nothing of what was typed, so they are only masked.

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::replace::{Mask, Place};
+use super::redactor::{Redactor, Place};
 use super::stated::stated_passwords;
 use super::withhold::{WITHHELD, withhold};
 use crate::{BlockKind, Body, Case, Event, Json, RunStarted};
 
-struct Masker<'a>(&'a Mask, Place);
+struct Masker<'a>(&'a Redactor, Place);
 
 impl Masker<'_> {
     fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
@@ -32,10 +32,10 @@ impl Masker<'_> {
     }
 }
 
-impl Mask {
+impl Redactor {
     /// Masks the free text of `event`, and leaves its ids, names and paths.
     ///
-    /// Any mask also hides a password that a note states, because no run may know it.
+    /// Any redactor also hides a password that a note states, because no run may know it.
     pub fn apply(&self, event: &mut Event) {
         if let Body::NoteAdded(note) = &mut event.body {
             note.text = Self::of_passwords(stated_passwords(&note.text), &[]).prose(&note.text);

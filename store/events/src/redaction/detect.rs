@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::replace::{Mask, Secret};
+use super::redactor::{Redactor, Secret};
 use super::stated::stated_passwords;
 use crate::{Body, Case, Element, Event, Json, Screens, ToolCalled};
 
@@ -133,14 +133,14 @@ impl<'a> Typing<'a> {
     }
 }
 
-/// A mask for every value that `events` typed, or were about to type, into a password field, and
+/// A redactor for every value that `events` typed, or were about to type, into a password field, and
 /// for those that their goal calls a password.
-pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
+pub fn detect_passwords(events: &[Event], screens: &Screens) -> Redactor {
     let typings = typings(events);
     let stated: Vec<_> =
         goals(events).into_iter().flat_map(stated_passwords).chain(inherited(events)).collect();
     if typings.is_empty() && stated.is_empty() {
-        return Mask::default();
+        return Redactor::default();
     }
     let (steps, unknown) = (surroundings(events, screens), Surroundings::default());
     let passwords =
@@ -163,7 +163,7 @@ pub fn detect_passwords(events: &[Event], screens: &Screens) -> Mask {
             _ => None,
         });
     let passages: Vec<_> = goals(events).into_iter().chain(thoughts).collect();
-    Mask::with_goals(secrets.into_iter(), &passages)
+    Redactor::with_goals(secrets.into_iter(), &passages)
 }
 
 /// Those that a replay's recording typed.
@@ -175,14 +175,14 @@ fn inherited(events: &[Event]) -> impl Iterator<Item = &str> {
     original.into_iter().flat_map(|original| &original.passwords).map(|typed| typed.text.as_str())
 }
 
-impl Mask {
+impl Redactor {
     /// Hides `passwords`, and the short ones also wherever one of `goals` is repeated.
     pub fn of_passwords<'a>(passwords: impl IntoIterator<Item = &'a str>, goals: &[&str]) -> Self {
         let secrets = passwords.into_iter().map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, None));
         Self::with_goals(secrets, goals)
     }
 
-    /// Also withholds all the free text of the run that has `events`. See [`super::may_hide_a_password`].
+    /// Also withholds all the free text of the run that has `events`. See [`super::may_contain_unknown_password`].
     pub fn withholding(self, events: &[Event]) -> Self {
         // The files of the suite run, and its other cases, repeat these texts.
         let reasons = events.iter().filter_map(|event| match &event.body {
