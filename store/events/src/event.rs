@@ -1,4 +1,4 @@
-//! One line of a log: the envelope, and the types that it can hold.
+//! One line of a log: the envelope that every event has, and the list of event types.
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde::{Serialize, Serializer};
@@ -8,61 +8,74 @@ use serde_with::skip_serializing_none;
 use crate::Json;
 use crate::vocabulary::*;
 
-pub const FORMAT_VERSION: u64 = 2;
+/// The `v` field of every line that this release writes, and the highest that it reads.
+pub(crate) const FORMAT_VERSION: u64 = 2;
 
+/// A moment in UTC. The log keeps it to the microsecond.
 pub type Timestamp = DateTime<Utc>;
 
 /// The clocks of two computers may differ by this much without either being wrong.
-pub const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
+const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
 
 /// Returns true if a run that began at `time` must have been recorded with a wrong clock.
 pub fn is_in_the_future(time: Timestamp) -> bool {
     time > Utc::now() + CLOCK_TOLERANCE
 }
 
+/// Formats `time` as the log does, such as `2026-12-31T06:23:19.000000Z`.
 pub fn format_timestamp(time: Timestamp) -> String {
     time.to_rfc3339_opts(SecondsFormat::Micros, true)
 }
 
-/// With `+00:00`, for the Python tool's files: Python before 3.11 cannot read a `Z`.
+/// Formats `time` with `+00:00` for the Python tool's files, because Python before 3.11 cannot read a `Z`.
 pub fn format_with_offset(time: Timestamp) -> String {
     time.to_rfc3339_opts(SecondsFormat::Micros, false)
 }
 
-/// The start of something that ended at `end`. A duration that no clock could give counts as none.
+/// Returns the time `duration_ms` before `end`. A missing or impossibly long duration counts as zero.
 pub fn millis_before(end: Timestamp, duration_ms: Option<f64>) -> Timestamp {
     let micros = (duration_ms.unwrap_or(0.0) * 1000.0).round() as i64;
     end.checked_sub_signed(TimeDelta::microseconds(micros)).unwrap_or(end)
 }
 
+/// One line of a log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
+    /// The event's position in its log, counted from 0 without gaps.
     pub seq: u64,
-    /// For something with a duration, its end.
+    /// When it happened. For something that has a duration, this is the time at which it ended.
     pub ts: Timestamp,
+    /// The step that it belongs to, counted from 1 across phases, or `None` outside a step.
     pub step: Option<u32>,
+    /// What happened.
     pub body: Body,
-    /// An object of facts that the vocabulary has no field for.
+    /// A JSON object with facts that the event's type has no field for.
     pub extra: Option<Json>,
 }
 
 macro_rules! bodies {
     ($($name:literal => $variant:ident($payload:ty),)*) => {
+        /// What an event reports. There is one variant for each value of the `type` field.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
         pub enum Body {
-            $($variant($payload),)*
-            /// A type that this release does not know, kept as it is.
+            $(
+                #[doc = concat!("An event of the type `", $name, "`.")]
+                $variant($payload),
+            )*
+            /// An event of a type that this release does not know. It is kept as it is.
             Unknown {
+                /// The value of its `type` field.
                 #[serde(skip)]
                 kind: String,
+                /// Its other fields, without those of the envelope.
                 #[serde(flatten)]
                 fields: Map<String, Value>,
             },
         }
 
         impl Body {
-            /// The `type` field.
+            /// Returns the value of the `type` field.
             pub fn kind(&self) -> &str {
                 match self {
                     $(Self::$variant(_) => $name,)*
@@ -75,7 +88,7 @@ macro_rules! bodies {
                     $($name => Self::$variant(serde_json::from_str(line)?),)*
                     _ => {
                         let mut fields: Map<String, Value> = serde_json::from_str(line)?;
-                        fields.retain(|key, _| !ENVELOPE.contains(&key.as_str()));
+                        fields.retain(|key, _| !ENVELOPE_FIELDS.contains(&key.as_str()));
                         Self::Unknown { kind: kind.to_owned(), fields }
                     }
                 })
@@ -84,7 +97,7 @@ macro_rules! bodies {
     };
 }
 
-const ENVELOPE: [&str; 6] = ["v", "seq", "ts", "type", "step", "extra"];
+const ENVELOPE_FIELDS: [&str; 6] = ["v", "seq", "ts", "type", "step", "extra"];
 
 bodies! {
     "run_started" => RunStarted(Box<RunStarted>),
@@ -116,7 +129,7 @@ bodies! {
 
 #[skip_serializing_none]
 #[derive(Serialize)]
-struct Data<'a> {
+struct EventData<'a> {
     #[serde(flatten)]
     body: &'a Body,
     extra: Option<&'a Json>,
@@ -132,13 +145,13 @@ struct Line<'a> {
     kind: &'a str,
     step: Option<u32>,
     #[serde(flatten)]
-    data: Data<'a>,
+    data: EventData<'a>,
 }
 
 impl Event {
-    /// All but the envelope.
+    /// Returns the body's fields and `extra` as one object, without `v`, `seq`, `ts`, `type` and `step`.
     pub fn data(&self) -> impl Serialize {
-        Data { body: &self.body, extra: self.extra.as_ref() }
+        EventData { body: &self.body, extra: self.extra.as_ref() }
     }
 }
 
@@ -150,7 +163,7 @@ impl Serialize for Event {
             ts: format_timestamp(self.ts),
             kind: self.body.kind(),
             step: self.step,
-            data: Data { body: &self.body, extra: self.extra.as_ref() },
+            data: EventData { body: &self.body, extra: self.extra.as_ref() },
         };
         line.serialize(serializer)
     }

@@ -1,17 +1,20 @@
-//! Reading a run's files without being led out of its folder.
+//! Reads the files of a run without following a path or a link out of its folder.
 
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+/// The file name of a run's log.
 pub const TRACE_LOG: &str = "trace.jsonl";
+/// The file name of a suite run's log.
 pub const SUITE_LOG: &str = "suite.jsonl";
+/// The file name of the log that holds people's notes and reviews of a run.
 pub const FEEDBACK_LOG: &str = "feedback.jsonl";
 
 const MAX_FILE_MIB: u64 = 512;
 
-/// Text without its byte order mark, and whether invalid bytes had to be replaced.
+/// Decodes UTF-8, or UTF-16 that has a byte order mark. The flag is true if invalid bytes had to be replaced.
 pub fn decode_text(bytes: &[u8]) -> (std::borrow::Cow<'_, str>, bool) {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
     (text, had_errors)
@@ -21,27 +24,29 @@ pub fn decode_text(bytes: &[u8]) -> (std::borrow::Cow<'_, str>, bool) {
 /// is never trusted to stay inside the folder.
 pub struct RunFiles {
     dir: PathBuf,
-    /// Subfolders already found not to be links: a run names thousands of files in three of them.
+    /// The subfolders that are known not to be links. A run names thousands of files in only three folders.
     plain_folders: RefCell<Vec<String>>,
     unread: RefCell<Vec<String>>,
 }
 
 impl RunFiles {
+    /// Creates a reader for the files under `dir`. It does not touch the disk yet.
     pub fn new(dir: &Path) -> Self {
         Self { dir: dir.to_owned(), plain_folders: RefCell::default(), unread: RefCell::default() }
     }
 
+    /// Returns the folder that file names are relative to.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
-    /// Whether `name` is a relative path, with `/`, that goes only downwards.
+    /// Returns true if `name` is a relative path, written with `/`, that has no `.` or `..` in it.
     pub fn is_plain_name(name: &str) -> bool {
         let forbidden: &[char] = if cfg!(windows) { &['\0', '\\', ':'] } else { &['\0'] };
         name.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains(forbidden))
     }
 
-    /// The path and size of the regular file `name`.
+    /// Returns the path and size of the file `name`. Fails unless it is a regular file inside the folder.
     pub fn locate(&self, name: &str) -> io::Result<(PathBuf, u64)> {
         let outside = || io::Error::other("it leads outside the run's folder");
         if !Self::is_plain_name(name) {
@@ -49,7 +54,7 @@ impl RunFiles {
         }
         let mut path = self.dir.join(name);
         let mut metadata = fs::symlink_metadata(&path)?;
-        if metadata.is_symlink() || self.passes_a_link(name)? {
+        if metadata.is_symlink() || self.has_linked_parent(name)? {
             path = path.canonicalize()?;
             if !path.starts_with(self.dir.canonicalize()?) {
                 return Err(outside());
@@ -62,7 +67,7 @@ impl RunFiles {
         Ok((path, metadata.len()))
     }
 
-    fn passes_a_link(&self, name: &str) -> io::Result<bool> {
+    fn has_linked_parent(&self, name: &str) -> io::Result<bool> {
         let mut known = self.plain_folders.borrow_mut();
         for (end, _) in name.match_indices('/') {
             let folder = &name[..end];
@@ -77,21 +82,24 @@ impl RunFiles {
         Ok(false)
     }
 
-    /// The file as long as it was when first looked at, so a growing log cannot keep a reader busy.
+    /// Reads the file `name`, and fails if it is over 512 MiB.
+    ///
+    /// It reads only as many bytes as the file had at the start, so a growing log cannot keep a reader busy.
     pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        self.read_whole(name).inspect_err(|error| {
+        self.read_within_limit(name).inspect_err(|error| {
             if !matches!(error.kind(), ErrorKind::Other | ErrorKind::FileTooLarge) {
                 self.unread.borrow_mut().push(name.to_owned());
             }
         })
     }
 
-    /// The files that were asked for in vain, but may be there later, as when a run is being copied.
+    /// Returns the files that could not be read but may be readable later, as when a run is still being
+    /// copied.
     pub fn into_unread(self) -> Vec<String> {
         self.unread.into_inner()
     }
 
-    fn read_whole(&self, name: &str) -> io::Result<Vec<u8>> {
+    fn read_within_limit(&self, name: &str) -> io::Result<Vec<u8>> {
         let (path, size) = self.locate(name)?;
         if size > MAX_FILE_MIB << 20 {
             return Err(io::Error::new(
@@ -104,12 +112,13 @@ impl RunFiles {
         Ok(bytes)
     }
 
+    /// Reads the file `name` as text, replacing any invalid bytes.
     pub fn read_text(&self, name: &str) -> io::Result<String> {
         Ok(decode_text(&self.read(name)?).0.into_owned())
     }
 }
 
-/// Replaces a file in one move, so that no reader meets half of it.
+/// Replaces a file by renaming a temporary one over it, so that no reader sees it half written.
 pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
     let draft = path.with_added_extension("draft");
     fs::write(&draft, contents)?;

@@ -1,4 +1,4 @@
-//! JSON that the log carries without looking inside.
+//! JSON that the log stores without interpreting it.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,21 +11,26 @@ use serde_json::value::RawValue;
 pub struct Json(Box<RawValue>);
 
 impl Json {
+    /// Serialises `value`.
+    ///
     /// # Panics
     /// If `value` is a map whose keys are not text.
     pub fn of(value: &impl Serialize) -> Self {
         Self(serde_json::value::to_raw_value(value).expect("the value has a JSON form"))
     }
 
+    /// Returns the JSON text as it is stored.
     pub fn as_str(&self) -> &str {
         self.0.get()
     }
 
-    /// Null for the little that a `Value` cannot hold, such as nesting past 128 levels.
+    /// Parses the text. The result is null if a `Value` cannot hold it, as with more than 128 levels of
+    /// nesting.
     pub fn to_value(&self) -> Value {
         self.parse().unwrap_or_default()
     }
 
+    /// Deserialises the text, or returns `None` if it does not fit `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_str(self.as_str()).ok()
     }
@@ -43,7 +48,7 @@ impl From<Value> for Json {
     }
 }
 
-/// The empty object.
+/// The default is the empty object.
 impl Default for Json {
     fn default() -> Self {
         Self::of(&serde_json::Map::new())

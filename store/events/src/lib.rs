@@ -1,7 +1,21 @@
-//! The event log, format 2: what can happen, how it is written and read, and what it adds up to.
+//! The event log, in which every run is recorded. `docs/format.md` is the specification of its format.
 //!
-//! A run is a list of [`Event`]s. [`LogWriter`] appends them, [`read_log`] reads them back, and
-//! [`Run`] folds them into steps, calls, totals and a verdict. `docs/format.md` is the specification.
+//! - An [`Event`] is one line of a log. Its [`Body`] says what happened, such as [`ToolCalled`] or [`ScreenSeen`].
+//! - [`LogWriter`] appends events to a log, and [`read_log`] reads them back. A damaged line becomes a
+//!   [`Problem`], and the other lines are still used.
+//! - To **fold** a log is to go through its events in order and build one summary from them, as
+//!   [`Iterator::fold`] does. [`Run::fold`] builds a [`Run`], with its [`Step`]s, [`Totals`] and status, and
+//!   [`SuiteRun::fold`] does the same for a suite run. Pages, SQL rows and exports are all made from these two.
+//!   (The word has nothing to do with [`Action::Fold`], which folds a foldable phone.)
+//! - A [`Redactor`] replaces secrets with placeholders in events, screens and files. [`detect_passwords`] builds
+//!   one from the passwords that a run typed or that its goal states.
+//! - An [`Action`] is something that can be done to a phone, and a [`Screen`] holds the [`Element`]s that the phone
+//!   showed. [`normalize`], [`contains_word`], [`quotations`] and [`find_times`] are the shared rules for reading
+//!   the text of a screen or a checkpoint.
+//!
+//! This crate depends on no other crate of the workspace.
+
+#![deny(missing_docs)]
 
 mod action;
 mod event;
@@ -9,17 +23,17 @@ mod files;
 mod fold;
 mod json;
 mod log;
-mod redaction;
 mod problem;
+mod redaction;
 mod screen;
 mod screen_keys;
 mod text;
+mod text_values;
 mod vocabulary;
 
 pub use action::{Action, ActionKind, Key, Orientation, Point, Text, UnknownKey};
 pub use event::{
-    Body, CLOCK_TOLERANCE, Event, FORMAT_VERSION, Timestamp, format_timestamp, format_with_offset,
-    is_in_the_future, millis_before,
+    Body, Event, Timestamp, format_timestamp, format_with_offset, is_in_the_future, millis_before,
 };
 pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text, write_atomically};
 pub use fold::{
@@ -29,12 +43,19 @@ pub use json::Json;
 pub use log::{
     Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_locked, read_log,
 };
+pub use problem::Problem;
 pub use redaction::{
-    Redactor, PASSWORD_PLACEHOLDER, WITHHELD, detect_passwords, is_password_field, may_contain_unknown_password,
+    PASSWORD_PLACEHOLDER, Redactor, detect_passwords, is_password_field, may_contain_unknown_password,
     redact_folder, stated_passwords,
 };
-pub use problem::Problem;
-pub use screen::{Bounds, Element, ElementKind, ElementRole, Elements, Screen, Screens};
+pub use screen::{
+    Bounds, Element, ElementKind, ElementRole, Elements, Screen, Screens, enumerate_page_elements,
+    page_elements,
+};
 pub use screen_keys::ScreenKeys;
-pub use text::{contains_text, is_same_text, normalize};
+pub use text::{
+    contains_text, contains_word, find_quotations, find_word, is_same_text, normalize, normalize_lowercase,
+    quotations,
+};
+pub use text_values::{ValueKind, find_times, find_values};
 pub use vocabulary::*;

@@ -1,13 +1,15 @@
-//! What a reader could not read.
+//! Faults that a reader finds in a run's files.
 
 use std::fmt;
 
-/// A fault in one of a run's files. It is reported beside what could be read, and stops nothing.
+/// A fault in one of a run's files. A reader reports it and carries on with the rest.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Problem {
-    /// Relative to the run, with `/`.
+    /// The file's path relative to the run, written with `/`.
     pub file: String,
+    /// The line's number, from 1, or `None` if the fault concerns the whole file.
     pub line: Option<usize>,
+    /// What is wrong, for people to read.
     pub message: String,
     /// One or more lines of a log are lost here.
     #[serde(skip)]
@@ -18,6 +20,7 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// Creates a problem that concerns the whole of `file`.
     pub fn in_file(file: &str, message: impl fmt::Display) -> Self {
         Self {
             file: file.to_owned(),
@@ -28,6 +31,7 @@ impl Problem {
         }
     }
 
+    /// Creates the problem of a run at `path` whose start `time` is in the future.
     pub fn dated_in_the_future(path: &str, time: crate::Timestamp) -> Self {
         let date = time.format("%Y-%m-%d %H:%M UTC");
         Self::in_file(
@@ -38,6 +42,7 @@ impl Problem {
         )
     }
 
+    /// Creates a problem in one line of `file`. Lines are counted from 1.
     pub fn at_line(file: &str, line: usize, message: impl fmt::Display) -> Self {
         Self { line: Some(line), ..Self::in_file(file, message) }
     }

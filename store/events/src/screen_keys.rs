@@ -1,4 +1,4 @@
-//! The two keys of a screen, derived from its stored elements so that every format has them.
+//! Hashes that identify a screen. They come from its stored elements, so runs of every format have them.
 
 use std::collections::BTreeSet;
 use std::hash::Hasher;
@@ -6,22 +6,24 @@ use std::hash::Hasher;
 use crate::{Element, ElementRole, ScreenSeen};
 use twox_hash::XxHash64;
 
+/// Two hashes of a screen: one tells which page it is, and the other what the page shows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScreenKeys {
-    /// Which page this is. It survives a changed clock, counter or list content.
+    /// Identifies the page. It stays the same when a clock, a counter or the content of a list changes.
     pub screen: String,
-    /// Changes with anything but the status bar. `None` if no element was stored.
+    /// Changes when anything but the status bar does. It is `None` if no element was stored.
     pub content: Option<String>,
 }
 
 impl ScreenKeys {
-    /// `None` if nothing is known of the screen.
+    /// Computes the keys, or returns `None` if neither the app nor any element is known.
     pub fn of(seen: &ScreenSeen, elements: &[Element]) -> Option<Self> {
         if seen.app.is_none() && elements.is_empty() {
             return None;
         }
-        let (mut screen, mut content) = (Key::on_page(seen), Key::on_page(seen));
-        for (class, id) in frame(elements) {
+        let mut screen = KeyHasher::for_page(seen);
+        let mut content = KeyHasher::for_page(seen);
+        for (class, id) in landmarks(elements) {
             screen.add(class);
             screen.add(&id);
         }
@@ -32,33 +34,33 @@ impl ScreenKeys {
     }
 }
 
-/// The named parts of a page that do not scroll. Unnamed texts come and go (badges, toasts), and
-/// digits in an id are usually a counter.
-fn frame(elements: &[Element]) -> BTreeSet<(&str, String)> {
-    let mut parts = BTreeSet::new();
-    let mut scroller_depth = None;
+/// Returns the class and id of each list, field and element with an id, except for those inside a list.
+///
+/// Texts without an id are left out because they come and go, as badges and toasts do. Digits are removed
+/// from ids because they are usually counters.
+fn landmarks(elements: &[Element]) -> BTreeSet<(&str, String)> {
+    let mut landmarks = BTreeSet::new();
+    let mut list_depth = None;
     for element in elements {
-        if scroller_depth.is_some_and(|depth| element.depth > depth) {
+        if list_depth.is_some_and(|depth| element.depth > depth) {
             continue;
         }
-        let scrolls = element.scrollable || element.role == ElementRole::List;
-        scroller_depth = scrolls.then_some(element.depth);
-        let is_landmark = scrolls || element.is_editable() || !element.id.is_empty();
+        list_depth = element.is_list().then_some(element.depth);
+        let is_landmark = element.is_list() || element.is_editable() || !element.id.is_empty();
         if is_landmark && element.role != ElementRole::SystemBar {
-            parts.insert((
-                element.class.as_str(),
-                element.id.replace(|letter: char| letter.is_ascii_digit(), ""),
-            ));
+            let id = element.id.replace(|letter: char| letter.is_ascii_digit(), "");
+            landmarks.insert((element.class.as_str(), id));
         }
     }
-    parts
+    landmarks
 }
 
-/// Fed explicit bytes, so that a key is the same on every machine and release of Rust.
-struct Key(XxHash64);
+/// Hashes explicit bytes rather than using `Hash`, so that a key is the same on every machine and Rust
+/// release.
+struct KeyHasher(XxHash64);
 
-impl Key {
-    fn on_page(seen: &ScreenSeen) -> Self {
+impl KeyHasher {
+    fn for_page(seen: &ScreenSeen) -> Self {
         let mut key = Self(XxHash64::with_seed(0));
         key.add(seen.app.as_deref().unwrap_or(""));
         key.add(seen.page.as_deref().unwrap_or(""));

@@ -12,56 +12,81 @@ pub use text::Text;
 
 use crate::{ToolName, string_enum};
 
-/// Points outside the screen are moved to its edge.
+/// Something that can be done to a phone. A point outside the screen is moved to the screen's edge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
+    /// Taps a point once.
     Tap(Point),
+    /// Taps a point twice.
     DoubleTap(Point),
+    /// Presses and holds a point.
     LongPress(Point),
-    /// `fast` flings. The end is kept clear of the screen's edge, where lists ignore it; the start
-    /// may lie on the edge, for the system's gestures.
+    /// Slides a finger across the screen.
     Swipe {
+        /// Where the finger goes down. It may be on the screen's edge, for the system's gestures.
         from: Point,
+        /// Where the finger lifts. It is kept away from the screen's edge, where lists ignore it.
         to: Point,
+        /// How long the finger moves.
         duration_ms: u32,
+        /// The swipe is a fling, after which a list keeps moving.
         fast: bool,
     },
-    /// Press, hold, then move.
+    /// Presses a point, holds it, and then moves.
     Drag {
+        /// Where the finger goes down.
         from: Point,
+        /// Where the finger lifts.
         to: Point,
+        /// How long the finger moves.
         duration_ms: u32,
     },
-    /// From 1 to 500: above 100 zooms in, below it out.
+    /// Zooms with two fingers.
     Pinch {
+        /// The point between the fingers.
         centre: Point,
+        /// The zoom, from 1 to 500. Above 100 it zooms in, and below 100 it zooms out.
         scale_percent: u32,
     },
-    /// Taps `into` if given, then adds to the focused field or, with `clear`, replaces its content.
-    /// Fails if the field afterwards holds anything else.
+    /// Types into a field. It fails if the field does not hold the expected text afterwards.
     InputText {
+        /// What to type.
         text: Text,
+        /// A point to tap first. With `None`, the text goes to the field that has the focus.
         into: Option<Point>,
+        /// The text replaces what the field holds, and is not added to it.
         clear: bool,
     },
+    /// Presses and releases a key.
     PressKey(Key),
-    /// At the app's launch ability unless one is given. Fails unless the app comes to the screen.
+    /// Starts an app. It fails unless the app comes to the screen.
     StartApp {
+        /// The app's bundle name.
         package: String,
+        /// The ability to open. With `None`, the app's launch ability opens.
         ability: Option<String>,
     },
+    /// Forces an app to stop.
     StopApp {
+        /// The app's bundle name.
         package: String,
     },
+    /// Deletes the data that an app has stored.
     ClearAppData {
+        /// The app's bundle name.
         package: String,
     },
+    /// Installs an app.
     InstallApp {
+        /// The path of the app's package on this computer.
         path: PathBuf,
     },
+    /// Turns the screen.
     Rotate(Orientation),
+    /// Opens or folds a foldable phone.
     Fold {
+        /// The phone is open afterwards.
         expanded: bool,
     },
     /// Wakes the phone and dismisses the lock screen, with the PIN if one is needed and set.
@@ -126,7 +151,7 @@ impl Action {
         }
     }
 
-    /// Its `args` in the log, which hold no secret.
+    /// Returns the `args` that the log records for this action. They hold no secret.
     pub fn logged_args(&self) -> Value {
         match self {
             Self::Tap(point) | Self::DoubleTap(point) | Self::LongPress(point) => json!(point),
@@ -224,11 +249,14 @@ impl Action {
 /// A position in device pixels, in the screen's current rotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Point {
+    /// The distance from the left edge.
     pub x: i32,
+    /// The distance from the top edge.
     pub y: i32,
 }
 
 impl Point {
+    /// Creates the point that is `x` pixels from the left and `y` pixels from the top.
     pub const fn new(x: i32, y: i32) -> Self {
         Self { x, y }
     }
@@ -242,9 +270,13 @@ impl Point {
 string_enum! {
     /// Which way up the screen is. The variants are in the order of the phone's own numbers, a quarter turn apart.
     Orientation {
+        /// The screen is upright.
         Portrait = "portrait",
+        /// The screen is turned by 90 degrees.
         Landscape = "landscape",
+        /// The screen is turned by 180 degrees.
         PortraitInverted = "portrait_inverted",
+        /// The screen is turned by 270 degrees.
         LandscapeInverted = "landscape_inverted",
     }
 }

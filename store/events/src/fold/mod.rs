@@ -1,5 +1,6 @@
-//! The one fold: from events to a run or a suite run.
+//! The fold, which goes through a log's events in order and builds a [`Run`] or a [`SuiteRun`] from them.
 
+mod apply;
 mod run;
 mod step;
 mod suite;

@@ -1,28 +1,33 @@
-//! Sums over model calls that never pass off the unknown as zero.
+//! Sums over model calls. An unknown count or cost stays unknown, and never becomes zero.
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{LlmCall, Usage};
 
+/// The model calls, tokens and cost of a step, a run or a suite run.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Totals {
-    /// Answered calls. A failed attempt is not one, though its tokens count.
+    /// How many calls were answered. A failed attempt is not counted here, but its tokens are in `usage`.
     pub llm_calls: u64,
-    /// Calls that reported no usage, or were cut off. Above 0, the tokens and cost are lower bounds.
+    /// How many calls reported no usage or were cut off. If there are any, the tokens and cost are lower
+    /// bounds.
     pub unmetered_calls: u64,
     /// How many of the unmetered calls were cut off or timed out.
     pub cut_off_calls: u64,
     /// An estimate of the tokens that the cut-off calls used and did not report. Only budgets count it.
     pub estimated_tokens: u64,
+    /// The reported tokens.
     pub usage: Usage,
-    /// `None` if nothing was priced, or if any call that used tokens has no price.
+    /// The cost in US dollars. It is `None` if no call has a price, or if any call that used tokens lacks
+    /// one.
     pub cost_usd: Option<f64>,
 }
 
 impl Totals {
+    /// Adds up `calls`.
     pub fn of<'a>(calls: impl IntoIterator<Item = &'a LlmCall>) -> Self {
         // An attempt that the provider refused used no tokens.
         let was_served =
@@ -37,9 +42,12 @@ impl Totals {
         }))
     }
 
+    /// Adds up several totals. If none of them has a call, the token counts are zero rather than unknown.
     pub fn sum(parts: impl IntoIterator<Item = Self>) -> Self {
-        let (mut totals, mut lacks_a_price) = (Self::default(), false);
-        // The zeros of a part with no calls must not turn the others' unknown into a number.
+        let mut totals = Self::default();
+        let mut lacks_a_price = false;
+        // A part with no calls has zero tokens. It is skipped, or it would turn the others' unknown count
+        // into 0.
         let mut parts =
             parts.into_iter().filter(|part| part.llm_calls > 0 || part.usage != Usage::ZERO).peekable();
         if parts.peek().is_none() {
@@ -56,12 +64,12 @@ impl Totals {
                 None => lacks_a_price |= part.usage.input_tokens.max(part.usage.output_tokens) > Some(0),
             }
         }
-        // Whole billionths, so that a sum does not show the noise of its floats.
+        // The cost is rounded to billionths, so that it shows no floating-point noise.
         totals.cost_usd = totals.cost_usd.filter(|_| !lacks_a_price).map(|cost| (cost * 1e9).round() / 1e9);
         totals
     }
 
-    /// In and out together.
+    /// Returns the input and output tokens together, or `None` if either count is unknown.
     pub fn tokens(&self) -> Option<u64> {
         Some(self.usage.input_tokens?.saturating_add(self.usage.output_tokens?))
     }

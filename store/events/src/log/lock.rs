@@ -1,5 +1,7 @@
-//! The lock file beside a log. It is a file of its own because Windows would keep readers out of
-//! a locked log, and it dies with its process, so no heartbeat is needed.
+//! The lock file beside a log, which shows whether the log has a live writer.
+//!
+//! The lock is on a separate file because Windows would keep readers out of a locked log. The operating
+//! system releases it when its process dies, so no heartbeat is needed.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -10,32 +12,34 @@ fn lock_path(log: &Path) -> PathBuf {
     log.with_extension("lock")
 }
 
-/// Whether a writer of ours has ever opened `log`. The lock file stays after its lock has gone.
+/// Returns true if a [`LogWriter`](crate::LogWriter) has ever opened `log`. The lock file stays after the
+/// lock is released.
 pub fn has_had_a_writer(log: &Path) -> bool {
     lock_path(log).is_file()
 }
 
-/// Whether a live process holds `log` open for writing.
+/// Returns true if a live process holds `log` open for writing.
 pub fn is_being_written(log: &Path) -> bool {
     is_locked(&lock_path(log))
 }
 
-/// Whether a live process has locked this file.
+/// Returns true if a live process holds an exclusive lock on the file `lock`.
 pub fn is_locked(lock: &Path) -> bool {
     lock.is_file()
         && File::open(lock).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// `None` if another writer keeps the lock. Readers and note-takers hold it for an instant, so it
-/// is worth a short wait.
+/// Takes the lock of `log`, or returns `None` if another writer keeps it.
+///
+/// Readers and writers of notes hold the lock for only an instant, so this waits briefly.
 pub(super) fn acquire(log: &Path) -> io::Result<Option<File>> {
-    const PATIENCE: Duration = Duration::from_secs(3);
+    const MAX_WAIT: Duration = Duration::from_secs(3);
     let file = File::options().create(true).write(true).truncate(false).open(lock_path(log))?;
     let started = Instant::now();
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::WouldBlock) if started.elapsed() < PATIENCE => {
+            Err(TryLockError::WouldBlock) if started.elapsed() < MAX_WAIT => {
                 std::thread::sleep(Duration::from_millis(2))
             }
             Err(TryLockError::WouldBlock) => return Ok(None),

@@ -1,4 +1,4 @@
-//! A log on disk.
+//! Writes, locks and reads a log file.
 
 mod line;
 mod lock;

@@ -1,17 +1,21 @@
-//! From a log's bytes to events, keeping every line that can be read.
+//! Parses a log's bytes into events, keeping every line that can be read.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
 
-use crate::{Body, Event, FORMAT_VERSION, Json, Problem, Timestamp, decode_text};
+use crate::event::FORMAT_VERSION;
+use crate::{Body, Event, Json, Problem, Timestamp, decode_text};
 
-pub(super) const LONGEST_LINE_MIB: usize = 16;
+pub(super) const MAX_LINE_MIB: usize = 16;
 
+/// What could be read from a log file, and what could not.
 #[derive(Debug, Default)]
 pub struct Log {
+    /// The events, in the order of their lines.
     pub events: Vec<Event>,
+    /// The faults that were found, such as damaged lines.
     pub problems: Vec<Problem>,
 }
 
@@ -19,6 +23,7 @@ pub struct Log {
 #[error(
     "it is in format {0}, and this release reads up to format {FORMAT_VERSION}; upgrade harmonyrun to open it"
 )]
+/// A log has a line in the format with this number, which this release cannot read.
 pub struct NewerFormat(pub u64);
 
 #[derive(Deserialize)]
@@ -32,51 +37,47 @@ struct Envelope<'a> {
     extra: Option<Json>,
 }
 
-/// `file` names the log in the problems.
+/// Parses the contents of a log. `file` is the name that its problems will carry.
+///
+/// Damaged, repeated and overlong lines are skipped and reported. It fails only if a line is in a newer format.
 pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
     let mut log = Log::default();
     let mut unknown_kinds = BTreeSet::new();
-    let (mut seen, mut after_damage) = (HashSet::new(), false);
+    let mut seen = HashSet::new();
+    let mut follows_damage = false;
     let (text, had_invalid_bytes) = decode_text(bytes);
     for (number, line) in Log::lines(&text) {
-        if let Some(problem) = Log::overlong_line(file, number, line) {
-            after_damage = true;
-            log.problems.push(problem);
+        let parsed = match Log::overlong_line(file, number, line) {
+            Some(problem) => Err(problem),
+            None => parse_line(line)?.map_err(|error| Log::unreadable_line(file, number, &error)),
+        };
+        let event = match parsed {
+            Ok(event) => event,
+            Err(problem) => {
+                follows_damage = true;
+                log.problems.push(problem);
+                continue;
+            }
+        };
+        // A line is a repeat only if its time is the same too. Otherwise one wrong digit would lose a second line.
+        if !seen.insert((event.seq, event.ts)) {
+            let message = format!("skipped a line that repeats seq {}", event.seq);
+            log.problems.push(Problem::at_line(file, number, message));
             continue;
         }
-        match parse_line(line)? {
-            Ok(event) => {
-                let expected = log.events.last().map_or(0, |last| last.seq.saturating_add(1));
-                // A line counts as a repeat only if its time does too, so that one wrong digit costs no other line.
-                if !seen.insert((event.seq, event.ts)) {
-                    log.problems.push(Problem::at_line(
-                        file,
-                        number,
-                        format!("skipped a line that repeats seq {}", event.seq),
-                    ));
-                    continue;
-                }
-                if event.seq != expected && !after_damage {
-                    let jump = Problem::at_line(
-                        file,
-                        number,
-                        format!("seq is {} where {expected} was due", event.seq),
-                    );
-                    log.problems.push(Problem { is_a_gap: event.seq > expected, ..jump });
-                }
-                if matches!(event.body, Body::Unknown { .. })
-                    && unknown_kinds.insert(event.body.kind().to_owned())
-                {
-                    log.problems.push(Log::unknown_type(file, number, event.body.kind()));
-                }
-                after_damage = false;
-                log.events.push(event);
-            }
-            Err(error) => {
-                after_damage = true;
-                log.problems.push(Log::unreadable_line(file, number, &error));
-            }
+        let expected = log.events.last().map_or(0, |last| last.seq.saturating_add(1));
+        if event.seq != expected && !follows_damage {
+            let message = format!("seq is {} where {expected} was due", event.seq);
+            log.problems
+                .push(Problem { is_a_gap: event.seq > expected, ..Problem::at_line(file, number, message) });
         }
+        if let Body::Unknown { kind, .. } = &event.body
+            && unknown_kinds.insert(kind.clone())
+        {
+            log.problems.push(Log::unknown_type(file, number, kind));
+        }
+        follows_damage = false;
+        log.events.push(event);
     }
     if had_invalid_bytes {
         log.problems.push(Log::invalid_bytes(file));
@@ -84,6 +85,7 @@ pub fn read_log(file: &str, bytes: &[u8]) -> Result<Log, NewerFormat> {
     Ok(log)
 }
 
+/// Parses one line. The outer error makes the whole log unreadable, and the inner error only this line.
 pub(super) fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerFormat> {
     #[derive(Deserialize)]
     struct Version {
@@ -103,26 +105,31 @@ pub(super) fn parse_line(line: &str) -> Result<serde_json::Result<Event>, NewerF
     }))
 }
 
-/// What readers of any line-based format have in common.
+/// These helpers are shared with the readers of other line-based formats, so that all report faults alike.
 impl Log {
-    /// The lines that are not blank, numbered from 1.
+    /// Returns the lines that are not blank, each with its number, counted from 1.
     pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
         (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().is_empty())
     }
 
-    /// Parsed, a line can take thirty times its size.
+    /// Returns a problem if `line` is too long to parse. Parsing can take thirty times the line's size in
+    /// memory.
     pub fn overlong_line(file: &str, number: usize, line: &str) -> Option<Problem> {
-        (line.len() > LONGEST_LINE_MIB << 20).then(|| {
-            let message = format!("skipped a line that is over the limit of {LONGEST_LINE_MIB} MiB");
+        (line.len() > MAX_LINE_MIB << 20).then(|| {
+            let message = format!("skipped a line that is over the limit of {MAX_LINE_MIB} MiB");
             Problem { is_a_gap: true, ..Problem::at_line(file, number, message) }
         })
     }
 
-    /// What the parser found is left out, as it can be a password. What it expected is not.
+    /// Returns the problem of a line that failed to parse.
+    ///
+    /// The message says what the parser expected. It leaves out what the parser found, which could be a
+    /// password.
     pub fn unreadable_line(file: &str, number: usize, error: &serde_json::Error) -> Problem {
-        let told = error.to_string();
-        let expected = told.rfind("expected ").or(told.find("missing field")).filter(|_| error.is_data());
-        let message = match expected.and_then(|start| told[start..].split(" at line ").next()) {
+        let details = error.to_string();
+        let expected =
+            details.rfind("expected ").or(details.find("missing field")).filter(|_| error.is_data());
+        let message = match expected.and_then(|start| details[start..].split(" at line ").next()) {
             _ if error.is_eof() => "skipped a line that was cut short".to_owned(),
             Some(expected) => {
                 format!("skipped a line that is wrong at column {}: {expected}", error.column())
@@ -132,10 +139,12 @@ impl Log {
         Problem { is_a_gap: true, is_cut_short: error.is_eof(), ..Problem::at_line(file, number, message) }
     }
 
+    /// Returns the problem of a line whose `type` this release does not know.
     pub fn unknown_type(file: &str, number: usize, kind: &str) -> Problem {
         Problem::at_line(file, number, format!("the event type {kind:?} is unknown; it is kept as it is"))
     }
 
+    /// Returns the problem of a file that is not valid UTF-8.
     pub fn invalid_bytes(file: &str) -> Problem {
         Problem::in_file(file, "bytes that are not UTF-8 were replaced with \u{fffd}")
     }

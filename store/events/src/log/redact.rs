@@ -1,4 +1,4 @@
-//! Removing a password from a log that was written before the password was known.
+//! Removes a password from a log that was written before the password was known.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -9,14 +9,17 @@ use super::line::to_line;
 use super::read_log;
 use crate::{Block, Body, Event, Redactor};
 
-/// Replaces the log in one move if `redactor` hides something in it, and returns its events.
+/// Replaces the log atomically if `redactor` changes anything in it, and returns the redacted events.
 ///
-/// The caller must be the log's only writer. A log with damaged lines keeps them, masked as plain text.
+/// The caller must be the log's only writer. A log that has damaged lines is redacted as plain text, which
+/// keeps them.
 pub(crate) fn redact_log(path: &Path, redactor: &Redactor) -> io::Result<Vec<Event>> {
     let bytes = fs::read(path)?;
     let log = read_log("", &bytes).map_err(io::Error::other)?;
     let mut events = log.events.clone();
-    events.iter_mut().for_each(|event| redactor.apply(event));
+    for event in &mut events {
+        redactor.redact_event(event);
+    }
     if events == log.events {
         return Ok(events);
     }
@@ -30,7 +33,7 @@ pub(crate) fn redact_log(path: &Path, redactor: &Redactor) -> io::Result<Vec<Eve
             file.write_all(b"\n")?;
         }
     } else {
-        writeln!(file, "{}", redactor.text(crate::decode_text(&bytes).0.trim_end()))?;
+        writeln!(file, "{}", redactor.redact_text(crate::decode_text(&bytes).0.trim_end()))?;
     }
     file.sync_data()?;
     drop(file);
@@ -38,7 +41,7 @@ pub(crate) fn redact_log(path: &Path, redactor: &Redactor) -> io::Result<Vec<Eve
     Ok(events)
 }
 
-/// The hash of a text that held a password would be a way to guess the password.
+/// Recomputes the hash of every prompt block, because the old hash would let someone guess the password.
 fn rehash_blocks(events: &mut [Event]) {
     let mut new_hashes = HashMap::new();
     for event in events {

@@ -1,4 +1,4 @@
-//! Finding the passwords that a run typed.
+//! Finds the passwords that a run typed, from its tool calls and the screens around them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,14 +6,17 @@ use serde_json::Value;
 
 use super::redactor::{Redactor, Secret};
 use super::stated::stated_passwords;
-use crate::{Body, Case, Element, Event, Json, Screens, ToolCalled};
+use crate::{
+    ActionKind, Body, Bounds, Case, Element, Event, Json, Screens, ToolCalled, ToolCategory, ToolName,
+};
 
+/// The text that replaces a password that has no name.
 pub const PASSWORD_PLACEHOLDER: &str = "••••••";
 
 pub(super) fn names_a_password(text: &str) -> bool {
     const PARTS: [&str; 7] = ["password", "passwd", "passcode", "passphrase", "密码", "密碼", "口令"];
     const WORDS: [&str; 4] = ["pwd", "pin", "psw", "cvv"];
-    // Ids are camel case as often as not: `loginPwdInput`.
+    // Ids are often in camel case, such as `loginPwdInput`.
     let mut spaced = String::new();
     let mut after_lower_case = false;
     for letter in text.chars() {
@@ -28,16 +31,18 @@ pub(super) fn names_a_password(text: &str) -> bool {
         || spaced.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| WORDS.contains(&word))
 }
 
-fn is_hidden_text(text: &str) -> bool {
+/// Returns true if `text` is the dots or stars that a password field shows.
+fn is_dots(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|letter| "*•●·∙".contains(letter))
 }
 
-/// Whether `field`, one of `elements`, takes a password. Nothing in a layout says so outright.
+/// Returns true if `field`, which is one of `elements`, seems to take a password. A layout never says so
+/// directly.
 pub fn is_password_field(field: &Element, elements: &[Element]) -> bool {
     let hint = field.placeholder.as_deref().unwrap_or("");
     // The field of "请输入手机号找回密码" takes a phone number.
     let names_a_password = |text: &str| names_a_password(&text.replace("找回密码", ""));
-    if [hint, &field.id, &field.text].into_iter().any(names_a_password) || is_hidden_text(&field.text) {
+    if [hint, &field.id, &field.text].into_iter().any(names_a_password) || is_dots(&field.text) {
         return true;
     }
     // A field with no hint of its own is named by the text just before it.
@@ -53,12 +58,15 @@ pub(super) fn shows_secure_keyboard(elements: &[Element]) -> bool {
     })
 }
 
-/// What is known around one step.
+/// The facts about one step that help to tell whether it typed a password.
 #[derive(Default)]
-struct Surroundings<'a> {
+struct StepContext<'a> {
+    /// The screen that the step acted on.
     before: &'a [Element],
+    /// The next screen after the step's tool calls.
     after: &'a [Element],
     thought_names_password: bool,
+    /// The `call_id` of the step's last tool call.
     last_call: Option<&'a str>,
 }
 
@@ -66,6 +74,7 @@ struct Surroundings<'a> {
 struct Typing<'a> {
     step: Option<u32>,
     text: String,
+    /// The index of the field, if the arguments give one.
     index: Option<u64>,
     call: Option<&'a ToolCalled>,
     is_named_a_password: bool,
@@ -73,7 +82,8 @@ struct Typing<'a> {
 
 impl<'a> Typing<'a> {
     fn of(step: Option<u32>, name: &str, args: &Json, call: Option<&'a ToolCalled>) -> Option<Self> {
-        let is_ours = matches!(name, "type" | "type_at" | "input_text")
+        let is_ours = ToolName::parse(name).is_some_and(|tool| tool.category() == ToolCategory::Typing)
+            || ActionKind::parse(name) == Some(ActionKind::InputText)
             || call.is_some_and(|call| call.into_password_field);
         if !is_ours && !["fill", "type", "input"].iter().any(|verb| name.contains(verb)) {
             return None;
@@ -97,7 +107,7 @@ impl<'a> Typing<'a> {
         (is_ours || is_named_a_password).then_some(Self { step, text, index, call, is_named_a_password })
     }
 
-    fn is_password(&self, step: &Surroundings) -> bool {
+    fn is_password(&self, step: &StepContext) -> bool {
         let keeps_the_focus = self.call.is_some_and(|call| step.last_call == Some(&call.call_id));
         if self.is_named_a_password
             || self.call.is_some_and(|call| call.into_password_field)
@@ -110,110 +120,115 @@ impl<'a> Typing<'a> {
                 .iter()
                 .find(|element| element.index.is_some() && element.index.map(u64::from) == self.index)
         };
-        let hidden_texts = |elements: &'_ [Element]| {
-            elements
-                .iter()
-                .filter(|element| is_hidden_text(&element.text))
-                .map(|element| (element.bounds, element.text.len()))
-                .collect::<Vec<_>>()
-        };
         match self.call.and_then(|call| call.target.as_ref()).or_else(by_index) {
-            Some(field) => {
-                is_password_field(field, step.before)
-                    || hidden_texts(step.after).iter().any(|(bounds, _)| *bounds == field.bounds)
-            }
-            // With the field unknown, a leak is worse than one word hidden in vain.
+            Some(field) => is_password_field(field, step.before) || shows_dots_at(step.after, field.bounds),
+            // The field is unknown. Redacting a harmless word is better than leaking a password.
             None => {
-                let dots = |elements| hidden_texts(elements).iter().map(|(_, length)| length).sum::<usize>();
                 shows_secure_keyboard(step.before)
-                    || dots(step.after) > dots(step.before)
+                    || dots_length(step.after) > dots_length(step.before)
                     || step.thought_names_password
             }
         }
     }
 }
 
-/// A redactor for every value that `events` typed, or were about to type, into a password field, and
-/// for those that their goal calls a password.
+fn shows_dots_at(elements: &[Element], bounds: Bounds) -> bool {
+    elements.iter().any(|element| element.bounds == bounds && is_dots(&element.text))
+}
+
+fn dots_length(elements: &[Element]) -> usize {
+    elements.iter().filter(|element| is_dots(&element.text)).map(|element| element.text.len()).sum()
+}
+
+/// Returns a redactor for the passwords of one run.
+///
+/// Those are the values that the run typed, or was about to type, into a password field, and the values that its
+/// goal calls a password.
 pub fn detect_passwords(events: &[Event], screens: &Screens) -> Redactor {
-    let typings = typings(events);
-    let stated: Vec<_> =
-        goals(events).into_iter().flat_map(stated_passwords).chain(inherited(events)).collect();
+    let typings = find_typings(events);
+    let mut passages = goal_texts(events);
+    let mut stated: Vec<_> = passages.iter().copied().flat_map(stated_passwords).collect();
+    stated.extend(passwords_of_recording(events));
     if typings.is_empty() && stated.is_empty() {
         return Redactor::default();
     }
-    let (steps, unknown) = (surroundings(events, screens), Surroundings::default());
-    let passwords =
-        typings.iter().filter(|typing| typing.is_password(steps.get(&typing.step).unwrap_or(&unknown)));
-    let secrets = passwords.flat_map(|Typing { step, text, .. }| {
+
+    let contexts = step_contexts(events, screens);
+    let no_context = StepContext::default();
+    let mut secrets = Vec::new();
+    for typing in &typings {
+        if !typing.is_password(contexts.get(&typing.step).unwrap_or(&no_context)) {
+            continue;
+        }
         // A driver may trim the text, or send it a word at a time.
-        let words = text.split_whitespace().filter(|word| *word != text.trim());
-        let whole = [text, text.trim()].map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, *step));
-        words.map(|word| Secret::part(word, PASSWORD_PLACEHOLDER, *step)).chain(whole)
-    });
-    let secrets: Vec<_> = secrets
-        .chain(stated.into_iter().map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, None)))
-        .collect();
-    // The console and the raw log repeat what the model said while typing, with no step to go by.
-    let thoughts = events
-        .iter()
-        .filter(|event| secrets.iter().any(|secret| secret.step.is_some() && secret.step == event.step))
-        .filter_map(|event| match &event.body {
-            Body::LlmReplied(reply) => reply.text.as_deref(),
-            _ => None,
-        });
-    let passages: Vec<_> = goals(events).into_iter().chain(thoughts).collect();
-    Redactor::with_goals(secrets.into_iter(), &passages)
+        let trimmed = typing.text.trim();
+        let words = trimmed.split_whitespace().filter(|word| *word != trimmed);
+        secrets.extend(words.map(|word| Secret::ambiguous(word, PASSWORD_PLACEHOLDER, typing.step)));
+        secrets.push(Secret::new(&typing.text, PASSWORD_PLACEHOLDER, typing.step));
+        secrets.push(Secret::new(trimmed, PASSWORD_PLACEHOLDER, typing.step));
+    }
+    secrets.extend(stated.into_iter().map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, None)));
+
+    // The console and the raw log repeat what the model said while typing, and do not say in which step.
+    for event in events {
+        if let Body::LlmReplied(reply) = &event.body
+            && secrets.iter().any(|secret| secret.step.is_some() && secret.step == event.step)
+        {
+            passages.extend(reply.text.as_deref());
+        }
+    }
+    Redactor::from_secrets(secrets).with_goal_lines(&passages)
 }
 
-/// Those that a replay's recording typed.
-fn inherited(events: &[Event]) -> impl Iterator<Item = &str> {
-    let original = events.first().and_then(|first| match &first.body {
-        Body::RunStarted(started) => started.replay_of.as_ref(),
-        _ => None,
-    });
-    original.into_iter().flat_map(|original| &original.passwords).map(|typed| typed.text.as_str())
+/// Returns the passwords that the recording typed, if `events` are those of a replay.
+fn passwords_of_recording(events: &[Event]) -> Vec<&str> {
+    let Some(Body::RunStarted(started)) = events.first().map(|event| &event.body) else { return Vec::new() };
+    let Some(recording) = &started.replay_of else { return Vec::new() };
+    recording.passwords.iter().map(|typed| typed.text.as_str()).collect()
 }
 
 impl Redactor {
-    /// Hides `passwords`, and the short ones also wherever one of `goals` is repeated.
+    /// Creates a redactor for `passwords`. Short ones are also redacted wherever a line of `goals` is repeated.
     pub fn of_passwords<'a>(passwords: impl IntoIterator<Item = &'a str>, goals: &[&str]) -> Self {
         let secrets = passwords.into_iter().map(|value| Secret::new(value, PASSWORD_PLACEHOLDER, None));
-        Self::with_goals(secrets, goals)
+        Self::from_secrets(secrets).with_goal_lines(goals)
     }
 
-    /// Also withholds all the free text of the run that has `events`. See [`super::may_contain_unknown_password`].
-    pub fn withholding(self, events: &[Event]) -> Self {
-        // The files of the suite run, and its other cases, repeat these texts.
-        let reasons = events.iter().filter_map(|event| match &event.body {
-            Body::RunFinished(finished) => finished.reason.as_deref(),
-            _ => None,
-        });
-        let mut texts = goals(events);
-        texts.extend(reasons);
-        self.withholding_texts(&texts)
+    /// Makes this redactor also withhold all the free text of the run that has `events`.
+    /// [`may_contain_unknown_password`](super::may_contain_unknown_password) says when that is needed.
+    pub fn with_free_text_withheld(self, events: &[Event]) -> Self {
+        // The files of the suite run, and its other cases, repeat the goal and the reason.
+        let mut texts = goal_texts(events);
+        for event in events {
+            if let Body::RunFinished(finished) = &event.body {
+                texts.extend(finished.reason.as_deref());
+            }
+        }
+        self.with_withheld_lines(&texts)
     }
 
-    /// This and `others` together, with the short ones of both hidden wherever the goal of `events` is repeated.
-    pub fn and(&self, others: &Self, events: &[Event]) -> Self {
-        Self::union([self, others]).with_passages(&goals(events)).withholding_as(self)
+    /// Adds the secrets of `other` to this redactor, which belongs to the run that has `events`.
+    ///
+    /// The short secrets of both are redacted wherever the run's goal is repeated. Unlike [`Redactor::union`],
+    /// the result still withholds free text if this redactor does.
+    pub fn merged_for_run(&self, other: &Self, events: &[Event]) -> Self {
+        Self::union([self, other]).with_goal_lines(&goal_texts(events)).with_withholding_from(self)
     }
 }
 
-/// A text stands in the reply, the call and the operation, and any of them may be the only one
-/// left. The call knows most, so it speaks for the others.
-fn typings(events: &[Event]) -> Vec<Typing<'_>> {
+/// Returns every text that the run typed or meant to type.
+///
+/// A text appears in the model's reply, the tool call and the device operation, and a damaged log may have
+/// only one of them. The tool call says most about the field, so the other two are dropped if it is there.
+fn find_typings(events: &[Event]) -> Vec<Typing<'_>> {
     let mut typings = Vec::new();
     for Event { step, body, .. } in events {
         match body {
             Body::ToolCalled(call) => typings.extend(Typing::of(*step, &call.name, &call.args, Some(call))),
             Body::LlmReplied(reply) => {
-                typings.extend(
-                    reply
-                        .tool_calls
-                        .iter()
-                        .filter_map(|asked| Typing::of(*step, &asked.name, &asked.args, None)),
-                );
+                for request in &reply.tool_calls {
+                    typings.extend(Typing::of(*step, &request.name, &request.args, None));
+                }
             }
             Body::DeviceOp(op) if op.parent.is_none() => {
                 typings.extend(Typing::of(*step, &op.op, &op.args, None))
@@ -230,8 +245,8 @@ fn typings(events: &[Event]) -> Vec<Typing<'_>> {
     typings
 }
 
-fn surroundings<'a>(events: &'a [Event], screens: &'a Screens) -> HashMap<Option<u32>, Surroundings<'a>> {
-    let mut steps: HashMap<_, Surroundings> = HashMap::new();
+fn step_contexts<'a>(events: &'a [Event], screens: &'a Screens) -> HashMap<Option<u32>, StepContext<'a>> {
+    let mut steps: HashMap<_, StepContext> = HashMap::new();
     let mut awaiting_screen = None;
     for event in events {
         match &event.body {
@@ -259,7 +274,8 @@ fn surroundings<'a>(events: &'a [Event], screens: &'a Screens) -> HashMap<Option
     steps
 }
 
-pub(super) fn goals(events: &[Event]) -> Vec<&str> {
+/// Returns the texts that the user wrote for the run: those of its case, and its goal.
+pub(super) fn goal_texts(events: &[Event]) -> Vec<&str> {
     let Some(Body::RunStarted(started)) = events.first().map(|event| &event.body) else { return Vec::new() };
     started.case.iter().flat_map(Case::texts).chain(started.goal.as_deref()).collect()
 }

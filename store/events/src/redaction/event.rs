@@ -1,119 +1,152 @@
-//! Which fields of an event are free text.
+//! Redacts an event. This file lists which fields of each event type are free text.
 
 use std::borrow::Cow;
 
-use super::redactor::{Redactor, Place};
+use super::redactor::{Redactor, TextContext};
 use super::stated::stated_passwords;
 use super::withhold::{WITHHELD, withhold};
-use crate::{BlockKind, Body, Case, Event, Json, RunStarted};
+use crate::{BlockKind, Body, Case, Event, Json, LlmRequested, RunStarted};
 
-struct Masker<'a>(&'a Redactor, Place);
+/// Redacts fields that share one context. Each method takes any number of fields, such as an `Option` or an array.
+#[derive(Clone, Copy)]
+struct FieldRedactor<'a> {
+    redactor: &'a Redactor,
+    context: TextContext,
+}
 
-impl Masker<'_> {
-    fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
+impl FieldRedactor<'_> {
+    fn in_context(self, context: TextContext) -> Self {
+        Self { context, ..self }
+    }
+
+    /// Redacts texts that are kept even when the run's free text is withheld.
+    fn labels<'t>(self, labels: impl IntoIterator<Item = &'t mut String>) {
+        for label in labels {
+            self.redactor.redact_in_place(label, self.context);
+        }
+    }
+
+    fn free_texts<'t>(self, texts: impl IntoIterator<Item = &'t mut String>) {
         for text in texts {
-            if self.0.withholds {
+            if self.redactor.withholds {
                 WITHHELD.clone_into(text);
             } else {
-                self.0.string_at(text, self.1);
+                self.redactor.redact_in_place(text, self.context);
             }
         }
     }
 
-    fn json<'j>(&self, values: impl IntoIterator<Item = &'j mut Json>) {
+    fn json<'j>(self, values: impl IntoIterator<Item = &'j mut Json>) {
         for json in values {
-            self.0.json_at(json, self.1);
-            if self.0.withholds {
+            self.redactor.redact_raw_json(json, self.context);
+            if self.redactor.withholds {
                 let mut value = json.to_value();
                 withhold(&mut value, "");
                 *json = value.into();
             }
         }
     }
+
+    fn run_started(self, started: &mut RunStarted) {
+        self.free_texts(&mut started.goal);
+        if let Some(recording) = &mut started.replay_of {
+            self.free_texts(recording.passwords.iter_mut().map(|typed| &mut typed.text));
+        }
+        if let Some(case) = &mut started.case {
+            self.case(case);
+        }
+        let other = self.in_context(TextContext::Other);
+        other.json(&mut started.config);
+        other.labels(started.labels.values_mut());
+    }
+
+    fn case(self, case: &mut Case) {
+        self.free_texts(&mut case.preconditions);
+        self.free_texts(&mut case.steps);
+        self.free_texts(&mut case.expected_result);
+        self.free_texts(&mut case.postconditions);
+        self.in_context(TextContext::Other).json(&mut case.verify);
+    }
 }
 
 impl Redactor {
-    /// Masks the free text of `event`, and leaves its ids, names and paths.
+    /// Redacts the free text of `event`. Its ids, names and paths stay as they are.
     ///
-    /// Any redactor also hides a password that a note states, because no run may know it.
-    pub fn apply(&self, event: &mut Event) {
+    /// Even an empty redactor removes a password that a note states, because the run may never have typed it.
+    pub fn redact_event(&self, event: &mut Event) {
         if let Body::NoteAdded(note) = &mut event.body {
-            note.text = Self::of_passwords(stated_passwords(&note.text), &[]).prose(&note.text);
+            note.text = Self::of_passwords(stated_passwords(&note.text), &[]).redact_sentence(&note.text);
         }
         if self.is_empty() {
             return;
         }
-        let elsewhere = Masker(self, Place::Elsewhere);
-        let here = match (&event.body, event.step) {
-            (Body::RunStarted(_) | Body::RunResumed(_) | Body::SuiteStarted(_), _) => {
-                Masker(self, Place::Goal)
-            }
-            (Body::ScreenSeen(_) | Body::LlmRequested(_), _) => Masker(self, Place::Elsewhere),
-            (_, step) => Masker(self, Place::Prose(step)),
+        let context = match &event.body {
+            Body::RunStarted(_) | Body::RunResumed(_) | Body::SuiteStarted(_) => TextContext::Goal,
+            Body::ScreenSeen(_) | Body::LlmRequested(_) => TextContext::Other,
+            _ => TextContext::Sentence(event.step),
         };
-        here.json(&mut event.extra);
+        let redact = FieldRedactor { redactor: self, context };
+        redact.json(&mut event.extra);
         match &mut event.body {
-            Body::RunStarted(started) | Body::RunResumed(started) => mask_start(started, &here, &elsewhere),
-            Body::PhaseFinished(phase) => here.texts(&mut phase.reason),
-            Body::ScreenSeen(seen) => {
-                seen.page.iter_mut().for_each(|page| self.string_at(page, Place::Elsewhere))
-            }
-            Body::LlmRequested(request) => {
-                let blocks = request.prompt.iter_mut().filter(|block| block.kind != BlockKind::Image);
-                for text in blocks.filter_map(|block| block.text.as_mut()) {
-                    if self.withholds {
-                        *text = WITHHELD.into();
-                    } else if let Cow::Owned(masked) = self.text(text) {
-                        *text = masked.into();
-                    }
-                }
-            }
+            Body::RunStarted(started) | Body::RunResumed(started) => redact.run_started(started),
+            Body::PhaseFinished(phase) => redact.free_texts(&mut phase.reason),
+            Body::ScreenSeen(seen) => redact.labels(&mut seen.page),
+            Body::LlmRequested(request) => self.redact_prompt(request),
             Body::LlmReplied(reply) => {
-                here.texts(reply.text.iter_mut().chain(&mut reply.reasoning));
-                here.json(reply.tool_calls.iter_mut().map(|call| &mut call.args).chain(&mut reply.turn));
+                redact.free_texts(&mut reply.text);
+                redact.free_texts(&mut reply.reasoning);
+                redact.json(reply.tool_calls.iter_mut().map(|call| &mut call.args));
+                redact.json(&mut reply.turn);
             }
-            Body::LlmFailed(failure) => here.texts([&mut failure.error]),
+            Body::LlmFailed(failure) => redact.free_texts([&mut failure.error]),
             Body::ToolCalled(call) => {
-                here.json([&mut call.args]);
+                redact.json([&mut call.args]);
                 if let Some(target) = &mut call.target {
-                    let labels = target.placeholder.iter_mut().chain([&mut target.text]);
-                    labels.for_each(|label| self.string_at(label, Place::Elsewhere));
+                    let other = redact.in_context(TextContext::Other);
+                    other.labels([&mut target.text]);
+                    other.labels(&mut target.placeholder);
                 }
             }
-            Body::ToolReturned(outcome) => here.texts(&mut outcome.result),
-            Body::SkillPending(pending) => here.json(&mut pending.state),
+            Body::ToolReturned(outcome) => redact.free_texts(&mut outcome.result),
+            Body::SkillPending(pending) => redact.json(&mut pending.state),
             Body::DeviceOp(op) => {
-                here.json([&mut op.args]);
-                here.texts(&mut op.error);
+                redact.json([&mut op.args]);
+                redact.free_texts(&mut op.error);
             }
-            Body::DeviceNotice(notice) => here.texts(&mut notice.text),
-            Body::AgentNotice(notice) => here.texts([&mut notice.text]),
+            Body::DeviceNotice(notice) => redact.free_texts(&mut notice.text),
+            Body::AgentNotice(notice) => redact.free_texts([&mut notice.text]),
             Body::CheckpointJudged(judged) => {
-                here.texts(judged.evidence.iter_mut().chain([&mut judged.checkpoint]))
+                redact.free_texts([&mut judged.checkpoint]);
+                redact.free_texts(&mut judged.evidence);
             }
             Body::RunFinished(finished) => {
-                here.texts(&mut finished.reason);
-                here.json(&mut finished.output);
+                redact.free_texts(&mut finished.reason);
+                redact.json(&mut finished.output);
             }
             Body::SuiteStarted(suite) => {
-                let names = suite.name.iter_mut().chain(suite.labels.values_mut());
-                names.for_each(|name| self.string_at(name, Place::Prose(None)));
+                let sentence = redact.in_context(TextContext::Sentence(None));
+                sentence.labels(&mut suite.name);
+                sentence.labels(suite.labels.values_mut());
                 for planned in &mut suite.cases {
-                    here.texts(&mut planned.title);
-                    mask_case(&mut planned.case, &here, &elsewhere);
+                    redact.free_texts(&mut planned.title);
+                    redact.case(&mut planned.case);
                 }
             }
-            Body::CaseFinished(attempt) => here.texts(attempt.reason.iter_mut().chain(&mut attempt.healed)),
-            Body::DeviceRetired(retired) => here.texts([&mut retired.reason]),
-            Body::SuiteFinished(finished) => here.texts(&mut finished.reason),
-            // A person wrote a note after the damage, so it is masked and not withheld.
-            Body::NoteAdded(note) => [&mut note.text]
-                .into_iter()
-                .chain(&mut note.author)
-                .for_each(|text| self.string_at(text, Place::Prose(None))),
+            Body::CaseFinished(attempt) => {
+                redact.free_texts(&mut attempt.reason);
+                redact.free_texts(&mut attempt.healed);
+            }
+            Body::DeviceRetired(retired) => redact.free_texts([&mut retired.reason]),
+            Body::SuiteFinished(finished) => redact.free_texts(&mut finished.reason),
+            // A person writes a note after any damage to the log, so a note is never withheld.
+            Body::NoteAdded(note) => {
+                let sentence = redact.in_context(TextContext::Sentence(None));
+                sentence.labels([&mut note.text]);
+                sentence.labels(&mut note.author);
+            }
             Body::Unknown { fields, .. } => {
                 for (name, value) in fields {
-                    self.value(value);
+                    self.redact_json(value);
                     if self.withholds {
                         withhold(value, name);
                     }
@@ -126,25 +159,15 @@ impl Redactor {
             | Body::UsageAdjusted(_) => {}
         }
     }
-}
 
-fn mask_start(started: &mut RunStarted, goal: &Masker, elsewhere: &Masker) {
-    goal.texts(&mut started.goal);
-    goal.texts(
-        started
-            .replay_of
-            .iter_mut()
-            .flat_map(|original| &mut original.passwords)
-            .map(|typed| &mut typed.text),
-    );
-    elsewhere.json(&mut started.config);
-    started.labels.values_mut().for_each(|label| elsewhere.0.string_at(label, Place::Elsewhere));
-    started.case.iter_mut().for_each(|case| mask_case(case, goal, elsewhere));
-}
-
-fn mask_case(case: &mut Case, goal: &Masker, elsewhere: &Masker) {
-    let texts =
-        [&mut case.preconditions, &mut case.steps, &mut case.expected_result, &mut case.postconditions];
-    goal.texts(texts.into_iter().flatten());
-    elsewhere.json(&mut case.verify);
+    fn redact_prompt(&self, request: &mut LlmRequested) {
+        let blocks = request.prompt.iter_mut().filter(|block| block.kind != BlockKind::Image);
+        for text in blocks.filter_map(|block| block.text.as_mut()) {
+            if self.withholds {
+                *text = WITHHELD.into();
+            } else if let Cow::Owned(redacted) = self.redact_text(text) {
+                *text = redacted.into();
+            }
+        }
+    }
 }

@@ -1,9 +1,15 @@
-//! Keeping secrets out of what is stored and shown.
+//! Redaction, which keeps secrets out of everything that is stored or shown.
+//!
+//! A [`Redactor`] knows some secret values and replaces them with placeholders. The values come from the user's
+//! settings, from the text of a goal (`stated`), or from what a run typed into password fields (`detect`).
+//! `event`, `json`, `file` and `folder` apply a redactor to each kind of data. If a damaged log may hold a password
+//! that cannot be identified, all of its free text is withheld (`withhold`).
 
 mod detect;
-mod file;
 mod event;
+mod file;
 mod folder;
+mod json;
 mod redactor;
 mod spellings;
 mod stated;
@@ -13,4 +19,4 @@ pub use detect::{PASSWORD_PLACEHOLDER, detect_passwords, is_password_field};
 pub use folder::redact_folder;
 pub use redactor::Redactor;
 pub use stated::stated_passwords;
-pub use withhold::{WITHHELD, may_contain_unknown_password};
+pub use withhold::may_contain_unknown_password;

@@ -1,63 +1,88 @@
-//! Replacing secret values with their placeholders.
+//! The redactor, and how it replaces secrets in plain text.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
-use serde_json::Value;
 
 use super::spellings::spellings;
 use super::withhold::WITHHELD;
-use crate::{Json, Screen};
+use crate::Screen;
 
-/// A shorter value, such as `1234`, is too common to be replaced wherever it occurs.
-const SHORTEST_UNMISTAKABLE: usize = 6;
-/// A shorter value, such as `12`, is too common to be replaced even in sentences.
-const SHORTEST_IN_PROSE: usize = 3;
+/// A value with fewer characters, such as `1234`, is too common to be replaced wherever it occurs.
+const MIN_LENGTH_ANYWHERE: usize = 6;
+/// A value with fewer characters, such as `12`, is too common to be replaced even in sentences.
+const MIN_LENGTH_IN_SENTENCES: usize = 3;
 
-/// What stands before a typed value in a call written out as text, and what follows it.
-const TYPED_BETWEEN: [(&str, &str); 4] =
+/// The texts before and after a typed value, in each form in which a tool call is written out.
+const TYPED_VALUE_DELIMITERS: [(&str, &str); 4] =
     [("'text': '", "'"), (r#""text": ""#, "\""), (r#""text":""#, "\""), (r#"\"text\":\""#, r#"\""#)];
 
 #[derive(Clone)]
 pub(super) struct Secret {
-    value: String,
-    placeholder: String,
-    /// The step in which it was typed.
-    pub(super) step: Option<u32>,
-    /// It is replaced only where it is typed, and in the goal.
-    is_short: bool,
-    /// It is long enough to be replaced in any sentence where it stands as a word.
-    is_told_apart_in_prose: bool,
+    pub value: String,
+    pub placeholder: String,
+    /// The step in which the value was typed.
+    pub step: Option<u32>,
+    /// The value could occur by chance, so the [`TextContext`] decides whether it is replaced.
+    pub is_short: bool,
+    /// The value is long enough to be replaced in any sentence where it stands as a word.
+    is_replaced_in_sentences: bool,
 }
 
 impl Secret {
-    pub(super) fn new(value: &str, placeholder: &str, step: Option<u32>) -> Self {
+    pub fn new(value: &str, placeholder: &str, step: Option<u32>) -> Self {
         let length = value.chars().count();
         Self {
             value: value.to_owned(),
             placeholder: placeholder.to_owned(),
             step,
-            is_short: length < SHORTEST_UNMISTAKABLE,
-            is_told_apart_in_prose: length >= SHORTEST_IN_PROSE,
+            is_short: length < MIN_LENGTH_ANYWHERE,
+            is_replaced_in_sentences: length >= MIN_LENGTH_IN_SENTENCES,
         }
     }
 
-    /// One word of a secret says little alone, however long it is.
-    pub(super) fn part(word: &str, placeholder: &str, step: Option<u32>) -> Self {
-        Self { is_short: true, is_told_apart_in_prose: false, ..Self::new(word, placeholder, step) }
+    /// Creates a secret that is treated like a very short one whatever its length, such as one word of a passphrase.
+    pub fn ambiguous(value: &str, placeholder: &str, step: Option<u32>) -> Self {
+        Self { is_short: true, is_replaced_in_sentences: false, ..Self::new(value, placeholder, step) }
+    }
+
+    fn is_replaced_in(&self, context: TextContext) -> bool {
+        match context {
+            TextContext::Other => false,
+            TextContext::Goal => true,
+            TextContext::Sentence(step) => {
+                self.is_replaced_in_sentences || (step.is_some() && self.step == step)
+            }
+        }
     }
 }
 
-/// Secret values, and what to show in their place. The default hides nothing.
+/// The kind of text that is being redacted. It decides which short secrets are replaced where they stand as words.
+#[derive(Clone, Copy)]
+pub(super) enum TextContext {
+    /// A goal or a case, which is where people write passwords. Every short secret is replaced.
+    Goal,
+    /// A sentence by the model or the program, with its step. A secret of one or two characters is replaced only
+    /// in the step that typed it.
+    Sentence(Option<u32>),
+    /// Any other text, such as a prompt or a file. No short secret is replaced.
+    Other,
+}
+
+/// Replaces secret values with placeholders. The default redactor knows no secret.
+///
+/// A secret of six or more characters is replaced wherever it occurs, also in escaped forms. A shorter one could
+/// occur by chance, so each `redact_` method says where it replaces those.
 #[derive(Clone, Default)]
 pub struct Redactor {
-    secrets: Vec<Secret>,
-    /// Longer texts that hold a short secret, such as the goal, with their masked forms.
+    pub(super) secrets: Vec<Secret>,
+    /// Whole lines that hold a short secret, such as a line of the goal, each with its redacted form.
     passages: Vec<(String, String)>,
-    finder: Option<Arc<(AhoCorasick, Vec<String>)>>,
-    /// All free text is withheld. This applies to one run, and so no union keeps it.
+    /// The automaton that finds all texts to replace, and the replacement for each of its patterns.
+    matcher: Option<Arc<(AhoCorasick, Vec<String>)>>,
+    /// All free text is withheld. This applies to one run, so a union does not keep it.
     pub(super) withholds: bool,
 }
 
@@ -67,74 +92,74 @@ impl fmt::Debug for Redactor {
     }
 }
 
-/// How much of a text's surroundings point to a short secret.
-#[derive(Clone, Copy)]
-pub(super) enum Place {
-    Elsewhere,
-    Goal,
-    /// A sentence of the model's or the program's, and the step that it belongs to.
-    Prose(Option<u32>),
-}
-
 impl Redactor {
-    /// From pairs of a value and its placeholder.
+    /// Creates a redactor from pairs of a secret value and its placeholder. Blank values are ignored.
     pub fn new(secrets: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self::with_goals(
+        Self::from_secrets(
             secrets.into_iter().map(|(value, placeholder)| Secret::new(&value, &placeholder, None)),
-            &[],
         )
     }
 
-    /// Adds codes such as a phone's PIN, which are hidden only where they stand alone. Hiding
-    /// `000000` inside an amount would garble the amount, and give the code away.
-    pub fn and_codes(mut self, codes: impl IntoIterator<Item = (String, String)>) -> Self {
-        self.secrets
-            .extend(codes.into_iter().map(|(code, placeholder)| Secret::part(&code, &placeholder, None)));
-        self.compiled()
+    pub(super) fn from_secrets(secrets: impl IntoIterator<Item = Secret>) -> Self {
+        let secrets = secrets.into_iter().filter(|secret| !secret.value.trim().is_empty()).collect();
+        Self { secrets, ..Self::default() }.compile()
     }
 
-    pub(super) fn with_goals(secrets: impl Iterator<Item = Secret>, goals: &[&str]) -> Self {
-        let secrets = secrets.filter(|secret| !secret.value.trim().is_empty()).collect();
-        Self { secrets, ..Self::default() }.compiled().with_passages(goals)
+    /// Adds codes such as a phone's PIN, each with its placeholder. They are replaced only where they stand alone.
+    ///
+    /// Replacing `000000` inside an amount would garble the amount, and give the code away.
+    pub fn with_codes(mut self, codes: impl IntoIterator<Item = (String, String)>) -> Self {
+        for (code, placeholder) in codes {
+            self.secrets.push(Secret::ambiguous(&code, &placeholder, None));
+        }
+        self.compile()
     }
 
-    /// Prompts and the console repeat the goal, line by line at least.
-    pub fn with_passages(mut self, goals: &[&str]) -> Self {
-        let lines = goals.iter().flat_map(|goal| goal.lines());
-        let passages =
-            lines.filter(|line| line.chars().count() >= SHORTEST_UNMISTAKABLE).filter_map(|line| {
-                let masked = self.text_at(line, Place::Goal);
-                (masked != self.text(line)).then(|| (line.to_owned(), masked.into_owned()))
-            });
-        let passages: Vec<_> = passages.collect();
+    /// Makes the redactor replace short secrets wherever a line of `goals` is repeated, as in prompts and the console.
+    pub fn with_goal_lines(mut self, goals: &[&str]) -> Self {
+        let mut passages = Vec::new();
+        for line in goals.iter().flat_map(|goal| goal.lines()) {
+            if line.chars().count() < MIN_LENGTH_ANYWHERE {
+                continue;
+            }
+            let redacted = self.redact_in(line, TextContext::Goal);
+            if redacted != self.redact_text(line) {
+                passages.push((line.to_owned(), redacted.into_owned()));
+            }
+        }
         if passages.is_empty() {
             return self;
         }
         self.passages.extend(passages);
-        self.compiled()
+        self.compile()
     }
 
-    pub(super) fn withholding_texts(mut self, texts: &[&str]) -> Self {
+    /// Withholds all free text, and also each sentence of `texts` wherever it is repeated.
+    pub(super) fn with_withheld_lines(mut self, texts: &[&str]) -> Self {
         let lines = texts.iter().flat_map(|text| text.lines());
         // A line of one word could be an id or a status elsewhere.
         let sentences = lines.filter(|line| line.contains(' ') || !line.is_ascii());
         self.passages.extend(sentences.map(|line| (line.to_owned(), WITHHELD.to_owned())));
-        Self { withholds: true, ..self }.compiled()
+        self.withholds = true;
+        self.compile()
     }
 
-    /// Withholds free text if `other` does, and only then.
-    pub fn withholding_as(self, other: &Self) -> Self {
+    /// Makes this redactor withhold free text if `other` does, and stop withholding it if `other` does not.
+    pub fn with_withholding_from(self, other: &Self) -> Self {
         Self { withholds: other.withholds, ..self }
     }
 
+    /// Returns true if the redactor replaces all free text, because its run's log is damaged.
     pub fn withholds_free_text(&self) -> bool {
         self.withholds
     }
 
-    /// Hides all that any of `masks` hides, in any run: the steps of one mean nothing in another.
-    pub fn union<'a>(masks: impl IntoIterator<Item = &'a Self>) -> Self {
+    /// Returns a redactor with the secrets of all `redactors`, for use on any run.
+    ///
+    /// It forgets in which steps the secrets were typed, and it does not withhold free text.
+    pub fn union<'a>(redactors: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut all = Self::default();
-        for redactor in masks {
+        for redactor in redactors {
             all.secrets.extend(redactor.secrets.iter().map(|secret| Secret { step: None, ..secret.clone() }));
             all.passages.extend_from_slice(&redactor.passages);
         }
@@ -142,206 +167,158 @@ impl Redactor {
         all.secrets.dedup_by(|left, right| left.value == right.value);
         all.passages.sort();
         all.passages.dedup();
-        all.compiled()
+        all.compile()
     }
 
-    /// Whether `other` hides a value that this does not.
-    pub fn misses_some_of(&self, other: &Self) -> bool {
-        other.secrets.iter().any(|secret| !self.secrets.iter().any(|own| own.value == secret.value))
+    /// Returns true if `other` replaces something that this redactor does not.
+    pub fn lacks_secrets_of(&self, other: &Self) -> bool {
+        other.secrets.iter().any(|secret| self.find_secret(&secret.value).is_none())
             || other.passages.iter().any(|passage| !self.passages.contains(passage))
     }
 
-    fn compiled(mut self) -> Self {
-        let mut pairs = Vec::new();
+    /// Returns true if the redactor knows no secret and withholds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.secrets.is_empty() && self.passages.is_empty() && !self.withholds
+    }
+
+    pub(super) fn find_secret(&self, value: &str) -> Option<&Secret> {
+        self.secrets.iter().find(|secret| secret.value == value)
+    }
+
+    /// Rebuilds the matcher from the secrets and passages.
+    fn compile(mut self) -> Self {
+        let mut pairs = self.passages.clone();
         for Secret { value, placeholder, is_short, .. } in &self.secrets {
-            // A password such as `secret` must not be found again in a placeholder.
-            let kept =
-                [placeholder.as_str(), "${secret:"].into_iter().filter(|kept| kept.contains(value.as_str()));
-            pairs.extend(kept.map(|kept| (kept.to_owned(), kept.to_owned())));
+            // A password such as `secret` must not be found again in a placeholder, so that is replaced by itself.
+            for protected in [placeholder.as_str(), "${secret:"] {
+                if protected.contains(value.as_str()) {
+                    pairs.push((protected.to_owned(), protected.to_owned()));
+                }
+            }
             for spelling in spellings(value) {
                 if *is_short {
-                    let typed = TYPED_BETWEEN.map(|(before, after)| {
+                    pairs.extend(TYPED_VALUE_DELIMITERS.map(|(before, after)| {
                         (format!("{before}{spelling}{after}"), format!("{before}{placeholder}{after}"))
-                    });
-                    pairs.extend(typed);
+                    }));
                 } else {
                     pairs.push((spelling, placeholder.clone()));
                 }
             }
         }
-        pairs.extend(self.passages.iter().cloned());
         pairs.sort();
         pairs.dedup();
         let (patterns, replacements): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
-        self.finder = (!patterns.is_empty()).then(|| {
-            let mut builder = AhoCorasick::builder();
-            // A redactor is built for every run that is opened, so it must be cheap to build.
-            builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::NoncontiguousNFA));
-            Arc::new((
-                builder.build(patterns).expect("the values fit in a log, so in an automaton"),
-                replacements,
-            ))
+        self.matcher = (!patterns.is_empty()).then(|| {
+            // A redactor is built for every run that is opened, and this kind of automaton is the cheapest to build.
+            let automaton = AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostLongest)
+                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+                .build(patterns)
+                .expect("the values fit in a log, so in an automaton");
+            Arc::new((automaton, replacements))
         });
         self
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.secrets.is_empty() && self.passages.is_empty() && !self.withholds
-    }
-
-    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.finder.as_deref() {
-            Some((finder, replacements)) if finder.is_match(text) => {
-                finder.replace_all(text, replacements).into()
+    /// Redacts any text. A short secret is replaced only in a written-out tool call or a repeated line of the goal.
+    pub fn redact_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.matcher.as_deref() {
+            Some((automaton, replacements)) if automaton.is_match(text) => {
+                automaton.replace_all(text, replacements).into()
             }
             _ => text.into(),
         }
     }
 
-    /// Masks a text of a screen as a sentence. Even the shortest value is masked if it is all that the label says.
-    pub fn label<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.secrets.iter().find(|secret| secret.value == text) {
+    /// Redacts a sentence. A secret of three to five characters is also replaced where it stands as a word.
+    pub fn redact_sentence(&self, text: &str) -> String {
+        self.redact_in(text, TextContext::Sentence(None)).into_owned()
+    }
+
+    /// Redacts a goal or the text of a case. Even the shortest secret is replaced where it stands as a word.
+    pub fn redact_goal(&self, text: &str) -> String {
+        self.redact_in(text, TextContext::Goal).into_owned()
+    }
+
+    /// Redacts an element's text as a sentence. Even the shortest secret is replaced if it is the whole text.
+    pub fn redact_element_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.find_secret(text) {
             Some(secret) => secret.placeholder.clone().into(),
-            None => self.text_at(text, Place::Prose(None)),
+            None => self.redact_in(text, TextContext::Sentence(None)),
         }
     }
 
-    /// Masks text that arrives in pieces, and takes from `pending` all that cannot be the start of a secret.
-    pub fn take_settled(&self, pending: &mut String) -> String {
-        let mut settled = self.text(pending).into_owned();
-        let in_prose = self.secrets.iter().filter(|secret| secret.is_told_apart_in_prose);
-        let spellings: Vec<_> = in_prose.flat_map(|secret| spellings(&secret.value)).collect();
-        let may_begin_one =
-            |start: &usize| spellings.iter().any(|spelling| spelling.starts_with(&settled[*start..]));
-        let end = settled.char_indices().map(|(start, _)| start).find(may_begin_one).unwrap_or(settled.len());
-        *pending = settled.split_off(end);
-        self.prose(&settled)
+    /// Redacts text that arrives in pieces, which the caller appends to `pending`.
+    ///
+    /// It removes and returns the part that is safe to show. An ending that may be the start of a secret stays in
+    /// `pending`.
+    pub fn redact_stream(&self, pending: &mut String) -> String {
+        let mut text = self.redact_text(pending).into_owned();
+        let secrets = self.secrets.iter().filter(|secret| secret.is_replaced_in_sentences);
+        let spellings: Vec<_> = secrets.flat_map(|secret| spellings(&secret.value)).collect();
+        let may_start_a_secret =
+            |start: &usize| spellings.iter().any(|spelling| spelling.starts_with(&text[*start..]));
+        let safe_end =
+            text.char_indices().map(|(start, _)| start).find(may_start_a_secret).unwrap_or(text.len());
+        *pending = text.split_off(safe_end);
+        self.redact_sentence(&text)
     }
 
-    /// Masks a sentence, in which a value of three to five characters is hidden where it stands as a word.
-    pub fn prose(&self, text: &str) -> String {
-        self.text_at(text, Place::Prose(None)).into_owned()
+    /// Redacts the texts and hints of a screen's elements, and the screen's description.
+    pub fn redact_screen(&self, screen: &mut Screen) {
+        if self.is_empty() {
+            return;
+        }
+        for element in &mut screen.elements {
+            self.redact_in_place(&mut element.text, TextContext::Sentence(None));
+            if let Some(hint) = &mut element.placeholder {
+                self.redact_in_place(hint, TextContext::Sentence(None));
+            }
+        }
+        // The description has coordinates in it, which must not be taken for a short secret.
+        if let Some(text) = &mut screen.text {
+            self.redact_in_place(text, TextContext::Other);
+        }
     }
 
-    /// In a goal, short values are masked too.
-    pub fn goal(&self, text: &str) -> String {
-        self.text_at(text, Place::Goal).into_owned()
-    }
-
-    pub(super) fn text_at<'a>(&self, text: &'a str, place: Place) -> Cow<'a, str> {
+    pub(super) fn redact_in<'a>(&self, text: &'a str, context: TextContext) -> Cow<'a, str> {
         let is_typing_command = !self.is_empty() && (text.contains("uiInput ") || text.contains("uinput "));
-        let place = if is_typing_command { Place::Goal } else { place };
-        let mut text = self.text(text);
-        for secret in self.short_secrets_at(place) {
+        let context = if is_typing_command { TextContext::Goal } else { context };
+        let mut text = self.redact_text(text);
+        for secret in self.secrets.iter().filter(|secret| secret.is_short && secret.is_replaced_in(context)) {
             for spelling in spellings(&secret.value) {
-                if let Some(masked) = replace_word(&text, &spelling, &secret.placeholder) {
-                    text = masked.into();
+                if let Some(redacted) = replace_word(&text, &spelling, &secret.placeholder) {
+                    text = redacted.into();
                 }
             }
         }
         text
     }
 
-    fn short_secrets_at(&self, place: Place) -> impl Iterator<Item = &Secret> {
-        self.secrets.iter().filter(move |secret| {
-            secret.is_short
-                && match place {
-                    Place::Elsewhere => false,
-                    Place::Goal => true,
-                    Place::Prose(step) => {
-                        (step.is_some() && secret.step == step) || secret.is_told_apart_in_prose
-                    }
-                }
-        })
-    }
-
-    pub(super) fn string_at(&self, text: &mut String, place: Place) {
-        if let Cow::Owned(masked) = self.text_at(text, place) {
-            *text = masked;
-        }
-    }
-
-    pub fn screen(&self, screen: &mut Screen) {
-        if self.is_empty() {
-            return;
-        }
-        let labels = screen
-            .elements
-            .iter_mut()
-            .flat_map(|element| [Some(&mut element.text), element.placeholder.as_mut()]);
-        labels.flatten().for_each(|label| self.string_at(label, Place::Prose(None)));
-        // The screen's text has coordinates in it, which a short number must not be found in.
-        screen.text.iter_mut().for_each(|text| self.string_at(text, Place::Elsewhere));
-    }
-
-    /// Masks the strings in `value`, but for ids and a provider's opaque data.
-    pub fn value(&self, value: &mut Value) {
-        self.value_at(value, Place::Elsewhere);
-    }
-
-    pub(super) fn value_at(&self, value: &mut Value, place: Place) {
-        match value {
-            Value::String(text) => self.string_at(text, place),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value_at(item, place)),
-            Value::Object(fields) => {
-                let is_redacted = fields
-                    .get("type")
-                    .is_some_and(|kind| kind == "redacted_thinking" || kind == "reasoning.encrypted");
-                for (key, field) in fields.iter_mut().filter(|(key, _)| !is_redacted && !is_opaque(key)) {
-                    match self.typed_as(field).filter(|_| key == "text") {
-                        Some(secret) => *field = secret.placeholder.clone().into(),
-                        None => self.value_at(field, place),
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Models give a PIN as a number as often as a string.
-    fn typed_as(&self, field: &Value) -> Option<&Secret> {
-        let typed = match field {
-            Value::String(text) => Cow::from(text),
-            Value::Number(number) => number.to_string().into(),
-            _ => return None,
-        };
-        self.secrets.iter().find(|secret| secret.value == typed)
-    }
-
-    pub(super) fn json_at(&self, json: &mut Json, place: Place) {
-        let raw = json.as_str();
-        let may_hide_one = raw.contains("\\u")
-            || raw.contains("\\/")
-            || self.secrets.iter().any(|secret| secret.is_short || secret.value.contains(['\\', '"', '\'']))
-            || matches!(self.text(raw), Cow::Owned(_));
-        if may_hide_one {
-            let mut value = json.to_value();
-            self.value_at(&mut value, place);
-            *json = value.into();
+    pub(super) fn redact_in_place(&self, text: &mut String, context: TextContext) {
+        if let Cow::Owned(redacted) = self.redact_in(text, context) {
+            *text = redacted;
         }
     }
 }
 
-fn is_opaque(key: &str) -> bool {
-    matches!(key, "id" | "tool_call_id" | "call_id" | "signature" | "thoughtSignature" | "thought_signature")
-}
-
-/// Replaces `word` where no Latin letter or digit touches it. Chinese has no spaces to ask for.
+/// Replaces `word` wherever no Latin letter or digit touches it, or returns `None` if there is no such place.
+///
+/// It does not require spaces around the word, because Chinese has none.
 fn replace_word(text: &str, word: &str, placeholder: &str) -> Option<String> {
-    let is_edge = |neighbour: Option<char>| !neighbour.is_some_and(|letter| letter.is_ascii_alphanumeric());
-    let mut masked = String::new();
+    let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
+    let mut redacted = String::new();
     let mut copied = 0;
     for (start, _) in text.match_indices(word) {
         let end = start + word.len();
-        let numbers_a_step =
-            (start == 0 || text[..start].ends_with('\n')) && word.len() <= 2 && text[end..].starts_with(". ");
-        if is_edge(text[..start].chars().next_back())
-            && is_edge(text[end..].chars().next())
-            && !numbers_a_step
-        {
-            masked.extend([&text[copied..start], placeholder]);
+        let before = &text[..start];
+        let after = &text[end..];
+        let starts_a_line = before.is_empty() || before.ends_with('\n');
+        let is_step_number = starts_a_line && word.len() <= 2 && after.starts_with(". ");
+        if !before.ends_with(is_alphanumeric) && !after.starts_with(is_alphanumeric) && !is_step_number {
+            redacted.extend([&text[copied..start], placeholder]);
             copied = end;
         }
     }
-    (copied > 0).then(|| masked + &text[copied..])
+    (copied > 0).then(|| redacted + &text[copied..])
 }

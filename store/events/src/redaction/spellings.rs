@@ -1,10 +1,11 @@
-//! The ways in which a value stands inside other text.
+//! The forms that a secret takes when it is escaped or formatted inside other text.
 
 use std::fmt::Write;
 
-/// `value` as it is, and as JSON, Python, a shell or a URL would quote it, or a field group it.
+/// Returns `value` as it is, as JSON, Python, a shell or a URL would escape it, and with its digits in
+/// groups.
 pub(super) fn spellings(value: &str) -> Vec<String> {
-    let json = in_json(value);
+    let json = json_escaped(value);
     let mut all = vec![
         value.to_owned(),
         value.replace('\\', r"\\").replace('\'', r"\'"),
@@ -12,36 +13,41 @@ pub(super) fn spellings(value: &str) -> Vec<String> {
         value.replace('"', r#"\""#),
         value.replace('\'', r"'\''"),
         percent_encoded(value),
-        ascii_only(&json),
+        unicode_escaped(&json),
         json.replace('/', r"\/"),
-        in_json(&json),
+        json_escaped(&json),
         json,
     ];
-    all.extend(grouped(value));
+    all.extend(digit_groupings(value));
     all.sort();
     all.dedup();
     all
 }
 
-/// A phone number as 3-4-4, a card in fours, a code in threes.
-fn grouped(digits: &str) -> Vec<String> {
+/// Returns a long number as a field may format it: a phone number as 3-4-4, a card in fours, a code in threes.
+fn digit_groupings(digits: &str) -> Vec<String> {
     if digits.len() < 6 || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Vec::new();
     }
-    let group = |(first, later): (usize, usize), separator: char| {
-        let mut text = digits.to_owned();
-        (first..digits.len()).step_by(later).rev().for_each(|position| text.insert(position, separator));
-        text
-    };
-    [(3, 4), (4, 4), (3, 3)].into_iter().flat_map(|sizes| [' ', '-'].map(|mark| group(sizes, mark))).collect()
+    let mut groupings = Vec::new();
+    for (first_size, later_size) in [(3, 4), (4, 4), (3, 3)] {
+        for separator in [' ', '-'] {
+            let mut text = digits.to_owned();
+            for position in (first_size..digits.len()).step_by(later_size).rev() {
+                text.insert(position, separator);
+            }
+            groupings.push(text);
+        }
+    }
+    groupings
 }
 
-fn in_json(value: &str) -> String {
+fn json_escaped(value: &str) -> String {
     let quoted = serde_json::Value::from(value).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-fn ascii_only(json: &str) -> String {
+fn unicode_escaped(json: &str) -> String {
     json.encode_utf16().fold(String::new(), |mut text, unit| {
         match u8::try_from(unit) {
             Ok(byte) if byte.is_ascii() => text.push(byte.into()),

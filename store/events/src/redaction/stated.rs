@@ -1,9 +1,10 @@
-//! Finding the passwords that a goal, a case or a note spells out.
+//! Finds the passwords that a goal, a case or a note states in its text.
 //!
-//! A model sees each value that is found here only as a placeholder, and types that. Where the end of a value is
-//! uncertain, as in `bob/s3cret`, the text is therefore cut into small pieces and each is judged alone. A model
-//! can put pieces together again, but it cannot take a placeholder apart.
+//! A model sees each value that is found here only as a placeholder, and types that. Where the end of a value
+//! is uncertain, as in `bob/s3cret`, the text is therefore cut into small pieces and each is judged alone. A
+//! model can put pieces together again, but it cannot take a placeholder apart.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -19,48 +20,58 @@ const ORDINARY_WORDS: &str = "accepted again also area back before being below b
     visibility visible weak were when which while will with without wrong generator policy automatically correctly \
     directly incorrectly manually normally properly quickly slowly successfully";
 
-const SHORTEST_PASSWORD: usize = 4;
+const MIN_PASSWORD_LENGTH: usize = 4;
 /// A value that merely stands near the word "password" must be this long.
-const SHORTEST_NEARBY: usize = 6;
+const MIN_NEARBY_LENGTH: usize = 6;
 /// The words that introduce a value are looked for within this many bytes of it.
-const REACH: usize = 120;
+const CONTEXT_BYTES: usize = 120;
 
-const ENGLISH: &str = r"(?:(?i-u:password|passwd|passcode|passphrase|(?:\b|_)(?:pwd?|psw)\b|\bpin code)|(?i-u:\bpass) ?[:：=]|(?-u:\bPIN\b)码?)";
-const CHINESE: &str = "(?:密码|密碼|口令|账密)";
-const TYPES: &str = r"(?:(?i-u:\b(?:enter|type|input|use|fill in|put)s?)|输入|填写|填入|填|使用|用)";
+const PASSWORD_EN: &str = r"(?:(?i-u:password|passwd|passcode|passphrase|(?:\b|_)(?:pwd?|psw)\b|\bpin code)|(?i-u:\bpass) ?[:：=]|(?-u:\bPIN\b)码?)";
+const PASSWORD_ZH: &str = "(?:密码|密碼|口令|账密)";
+const TYPING_VERB: &str = r"(?:(?i-u:\b(?:enter|type|input|use|fill in|put)s?)|输入|填写|填入|填|使用|用)";
 const ACCOUNT: &str =
     r"(?:(?i-u:\b(?:user ?(?:name)?|account|e-?mail|phone|login))|[账帐][号户]|用户名?|手机号?|邮箱)";
 
+/// The regular expressions for finding passwords. A "prefix" is matched against the text just before a value.
 struct Patterns {
+    /// Matches a word for "password", or a phrase about signing in with a user's name and another value.
     names_a_password: Regex,
-    /// A quoted text, or a piece of text that has no separator in it.
+    /// Matches a quoted text, or a piece of text that has no separator in it.
     candidate: Regex,
-    /// Before a value, these words leave no doubt that one follows.
-    announces: Regex,
-    /// These may as well be followed by the next word of the sentence.
-    may_announce: Regex,
-    /// Before a plain word, these and the end of the clause show it to be a value, as in "with password horse".
-    offers: Regex,
-    ends_the_clause: Regex,
-    types: Regex,
+    /// Matches words that leave no doubt that a password follows, such as `password:`.
+    sure_prefix: Regex,
+    /// Matches words that a password or the next word of the sentence may follow, such as `password is`.
+    possible_prefix: Regex,
+    /// Matches words such as `with password`, after which even a plain word is a password if it ends the
+    /// clause.
+    plain_word_prefix: Regex,
+    /// Matches the text after a value if the clause ends there.
+    clause_end: Regex,
+    /// Matches a verb such as "enter" just before a value.
+    typing_verb: Regex,
+    /// Matches the text after a value if it says that the value goes into a password field.
     into_a_password_field: Regex,
-    /// As in `账号/密码：`, before a user's name and a password.
-    heads_a_pair: Regex,
-    /// Before the second value of such a pair.
-    continues_a_pair: Regex,
-    names_another_value: Regex,
-    /// Within a run of characters, the next field of a list, as in `;account:bob`.
+    /// Matches words that introduce a user's name and a password together, such as `账号/密码：`.
+    pair_prefix: Regex,
+    /// Matches everything before the password in such a pair.
+    second_of_pair_prefix: Regex,
+    /// Matches words that introduce something else, such as an account or an order number.
+    other_value_prefix: Regex,
+    /// Matches the start of the next field in a list without spaces, such as `;account:`.
     next_field: Regex,
-    /// A length, a measure, a date, a step's number, an amount, an address or a name with dots.
+    /// Matches a value that is a length, a measure, a date, a step's number, an amount, an address or a
+    /// dotted name.
     other_value: Regex,
 }
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let regex = |pattern: String| Regex::new(&pattern).expect("the pattern is valid");
-    let (name, opening, closing) = (format!("(?:{ENGLISH}|{CHINESE})"), r"[ (（\[]*", r#"["'”」】]?"#);
+    let name = format!("(?:{PASSWORD_EN}|{PASSWORD_ZH})");
+    let opening = r"[ (（\[]*";
+    let closing = r#"["'”」】]?"#;
     let pair = format!(r"(?:{ACCOUNT} ?(?:and|[/和与及、])? ?{name}|账密) ?[为是]? ?[:：]?{opening}");
     let signs_in = r"(?:(?i-u:\b(?:sign|log) ?in (?:as|with))|[账帐][号户])";
-    // As in `使用 bob/s3cret 登录`.
+    // This matches a phrase such as `使用 bob/s3cret 登录`.
     let signs_in_with = r"用 ?[!-.0-~]+ ?/ ?[!-~]+ ?登[录陆]";
     Patterns {
         names_a_password: regex(format!("{name}|{signs_in}.*[/:]|{signs_in_with}")),
@@ -68,27 +79,27 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
             r#"(?:["“‘「【`]|(?-u:\B)')(?<quoted>[ -!#-&(-_a-~]+)["'”’」】`]"#,
             r"|[0-9A-Za-z０-９Ａ-Ｚａ-ｚ!#$%*+\-.?@\\^_|~＃＄％＊＠]+"
         ).to_owned()),
-        announces: regex(format!(
+        sure_prefix: regex(format!(
             concat!(
                 r"(?:{name}{closing}(?i-u: field| box)? ?[:：=]",
-                r"|{CHINESE}{closing}(?:(?:输入)?[框栏][中里内]?[，,]?)? ?[均都]?(?:输入|填写|填入|填|设置?|修?改|重置|默认)? ?[为是成]? ?[:：]?",
-                r"|{name}{closing} (?i-u:field|box),? (?:(?i-u:and )?{TYPES}|with)){opening}$"
+                r"|{PASSWORD_ZH}{closing}(?:(?:输入)?[框栏][中里内]?[，,]?)? ?[均都]?(?:输入|填写|填入|填|设置?|修?改|重置|默认)? ?[为是成]? ?[:：]?",
+                r"|{name}{closing} (?i-u:field|box),? (?:(?i-u:and )?{TYPING_VERB}|with)){opening}$"
             ),
-            name = name, closing = closing, opening = opening, CHINESE = CHINESE, TYPES = TYPES
+            name = name, closing = closing, opening = opening, PASSWORD_ZH = PASSWORD_ZH, TYPING_VERB = TYPING_VERB
         )),
-        may_announce: regex(format!(r"{name}(?: (?i-u:code|is|to|of|as|-)| ?[为是]| ?输入)?[:：]?{opening}$")),
-        offers: regex(format!(
-            r"(?i)(?:(?:(?:(?-u:\b)(?:with|using|and)|{TYPES}) (?:the )?|[,，] ?)(?:(?:new|old|wrong) )?{ENGLISH}|(?:my|his|her|whose) {ENGLISH} is) $"
+        possible_prefix: regex(format!(r"{name}(?: (?i-u:code|is|to|of|as|-)| ?[为是]| ?输入)?[:：]?{opening}$")),
+        plain_word_prefix: regex(format!(
+            r"(?i)(?:(?:(?:(?-u:\b)(?:with|using|and)|{TYPING_VERB}) (?:the )?|[,，] ?)(?:(?:new|old|wrong) )?{PASSWORD_EN}|(?:my|his|her|whose) {PASSWORD_EN} is) $"
         )),
-        ends_the_clause: regex(r"^ *(?:$|[,.;)，。；]|(?i-u:(?:and|then|to|in|into|on|for)\b))".to_owned()),
+        clause_end: regex(r"^ *(?:$|[,.;)，。；]|(?i-u:(?:and|then|to|in|into|on|for)\b))".to_owned()),
         next_field: regex("[;&,][A-Za-z_]+[:=]".to_owned()),
-        types: regex(format!("{TYPES} *$")),
+        typing_verb: regex(format!("{TYPING_VERB} *$")),
         into_a_password_field: regex(format!(
             r#"^ *(?:(?i-u:as|for|in|into) (?:[A-Za-z]+ ){{0,2}}|(?:作为|到|至)[新旧]?)["'“「【]?{name}"#
         )),
-        heads_a_pair: regex(format!("{pair}$")),
-        continues_a_pair: regex(format!(r"(?:{pair}[!-.0-~]+ ?[/,，、 ]|(?:{signs_in}|使?用)[:： ]*[!-.0-9;-~]+ ?/|(?i-u:in (?:as|with) [\w.@]+:)) ?$")),
-        names_another_value: regex(format!(
+        pair_prefix: regex(format!("{pair}$")),
+        second_of_pair_prefix: regex(format!(r"(?:{pair}[!-.0-~]+ ?[/,，、 ]|(?:{signs_in}|使?用)[:： ]*[!-.0-9;-~]+ ?/|(?i-u:in (?:as|with) [\w.@]+:)) ?$")),
+        other_value_prefix: regex(format!(
             r#"(?:{ACCOUNT}|(?i-u:\b(?:in as|for|code|id|order|version|shows?))|显示|提示|[验证校错误]码|[单编]号|版本|[¥￥])(?i-u: is)?[ :：=为是"“]*$"#
         )),
         other_value: regex(concat!(
@@ -110,60 +121,72 @@ struct Candidate<'a> {
 pub fn stated_passwords(text: &str) -> Vec<&str> {
     // Most texts name no password, and need not pay for compiling the patterns.
     let lower = text.to_ascii_lowercase();
-    if !["pass", "pw", "psw", "pin", "密", "口令", "/", "in as", "in with"]
-        .iter()
-        .any(|part| lower.contains(part))
-    {
+    let hints = ["pass", "pw", "psw", "pin", "密", "口令", "/", "in as", "in with"];
+    if !hints.iter().any(|hint| lower.contains(hint)) {
         return Vec::new();
     }
-    let (mut passwords, mut line_before) = (Vec::new(), None);
+    let mut passwords = Vec::new();
+    // This is the previous line, if it names a password and does not give its value.
+    let mut open_line = None;
     for line in text.lines() {
-        let (names_one, count) = (PATTERNS.names_a_password.is_match(line), passwords.len());
-        if names_one {
-            for found in candidates(line) {
-                if found.is_a_password() {
-                    passwords.push(found.value);
-                } else if found.is_quoted {
-                    // A whole sentence may stand in quotes.
-                    passwords.extend(stated_passwords(found.value));
-                }
-            }
-        } else if let Some(line_before) = line_before {
-            // One step taps the password field and the next types, or the value has a line of its own.
-            let is_announced = PATTERNS.announces.is_match(line_before);
-            let follows = |found: &Candidate| {
-                (PATTERNS.types.is_match(found.before) || (is_announced && found.value == line.trim()))
-                    && found.looks_like_one()
-            };
-            passwords.extend(candidates(line).filter(follows).map(|found| found.value));
+        if PATTERNS.names_a_password.is_match(line) {
+            let found = passwords_in_line(line);
+            open_line = found.is_empty().then_some(line);
+            passwords.extend(found);
+        } else if let Some(previous) = open_line.take() {
+            passwords.extend(passwords_in_next_line(previous, line));
         }
-        line_before = Some(line).filter(|_| names_one && passwords.len() == count);
     }
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     passwords.retain(|value| seen.insert(*value));
     passwords
+}
+
+fn passwords_in_line(line: &str) -> Vec<&str> {
+    let mut passwords = Vec::new();
+    for candidate in candidates(line) {
+        if candidate.is_a_password() {
+            passwords.push(candidate.value);
+        } else if candidate.is_quoted {
+            // A whole sentence may stand in quotes.
+            passwords.extend(stated_passwords(candidate.value));
+        }
+    }
+    passwords
+}
+
+/// Handles a password that has a line of its own, or that is typed one step after the field was tapped.
+fn passwords_in_next_line<'a>(previous: &str, line: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let has_sure_prefix = PATTERNS.sure_prefix.is_match(previous);
+    let is_password = move |candidate: &Candidate| {
+        let fills_the_line = has_sure_prefix && candidate.value == line.trim();
+        (fills_the_line || PATTERNS.typing_verb.is_match(candidate.before))
+            && candidate.looks_like_a_password()
+    };
+    candidates(line).filter(is_password).map(|candidate| candidate.value)
 }
 
 fn candidates(line: &str) -> impl Iterator<Item = Candidate<'_>> {
     let mut taken_until = 0;
     PATTERNS.candidate.captures_iter(line).filter_map(move |found| {
         let (whole, quoted) = (found.get_match(), found.name("quoted"));
-        let before = &line[line.floor_char_boundary(whole.start().saturating_sub(REACH))..whole.start()];
+        let before =
+            &line[line.floor_char_boundary(whole.start().saturating_sub(CONTEXT_BYTES))..whole.start()];
         if whole.start() < taken_until || before.ends_with("${secret:") || before.ends_with("${") {
             return None;
         }
-        let is_announced = PATTERNS.announces.is_match(before) && !PATTERNS.heads_a_pair.is_match(before);
+        let has_sure_prefix = PATTERNS.sure_prefix.is_match(before) && !PATTERNS.pair_prefix.is_match(before);
         let value = match quoted {
             Some(quoted) => quoted.as_str(),
-            None if is_announced => whole_run(&line[whole.start()..], whole.len()),
+            None if has_sure_prefix => extend_value(&line[whole.start()..], whole.len()),
             None => whole.as_str().trim_end_matches('.'),
         };
         taken_until = if quoted.is_some() { whole.end() } else { whole.start() + value.len() };
-        let is_an_address = is_announced && value.contains('@');
-        let can_be_one = value.chars().count() >= SHORTEST_PASSWORD
+        let is_an_address = has_sure_prefix && value.contains('@');
+        let is_plausible = value.chars().count() >= MIN_PASSWORD_LENGTH
             && value.contains(char::is_alphanumeric)
             && (is_an_address || !PATTERNS.other_value.is_match(value));
-        can_be_one.then_some(Candidate {
+        is_plausible.then_some(Candidate {
             before,
             value,
             after: &line[taken_until..],
@@ -172,8 +195,9 @@ fn candidates(line: &str) -> impl Iterator<Item = Candidate<'_>> {
     })
 }
 
-/// Returns the value at the start of `text`, where one is announced and so may have any sign in it, as in `Qw(12)&x`.
-fn whole_run(text: &str, first_piece_bytes: usize) -> &str {
+/// Returns the whole value at the start of `text`. After a sure prefix it may have any sign in it, as in
+/// `Qw(12)&x`.
+fn extend_value(text: &str, first_piece_bytes: usize) -> &str {
     let rest =
         text[first_piece_bytes..].split(|letter: char| !letter.is_ascii_graphic()).next().unwrap_or("");
     let rest = PATTERNS.next_field.find(rest).map_or(rest, |next| &rest[..next.start()]);
@@ -187,7 +211,7 @@ fn is_ordinary(value: &str) -> bool {
     is_a_label || ORDINARY_WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(value))
 }
 
-/// A word of a sentence has only letters and hyphens, and no capital after its first letter.
+/// Returns true if `word` has a digit, a sign other than a hyphen, or a capital after its first letter.
 fn is_unlike_prose(word: &str) -> bool {
     word.chars().skip(1).any(char::is_uppercase)
         || word.trim_end_matches(['!', '?']).contains(|letter: char| !letter.is_alphabetic() && letter != '-')
@@ -199,23 +223,24 @@ impl Candidate<'_> {
         let patterns = &*PATTERNS;
         if is_ordinary(value)
             || value.contains("${")
-            || (patterns.heads_a_pair.is_match(before) && self.has_a_second_value())
+            || (patterns.pair_prefix.is_match(before) && self.has_a_second_value())
         {
             return false;
         }
-        let is_announced = patterns.announces.is_match(before) || patterns.continues_a_pair.is_match(before);
+        let has_sure_prefix =
+            patterns.sure_prefix.is_match(before) || patterns.second_of_pair_prefix.is_match(before);
         if is_quoted || is_unlike_prose(value) {
-            return is_announced
-                || patterns.may_announce.is_match(before)
-                || (patterns.types.is_match(before) && patterns.into_a_password_field.is_match(after))
-                || (self.is_near_its_name() && self.looks_like_one());
+            return has_sure_prefix
+                || patterns.possible_prefix.is_match(before)
+                || (patterns.typing_verb.is_match(before) && patterns.into_a_password_field.is_match(after))
+                || (self.is_near_the_word_password() && self.looks_like_a_password());
         }
         let names_a_control =
             ["键", "按钮", "提示", "弹", "页", "图标"].iter().any(|noun| after.starts_with(noun));
         let is_in_chinese = after.trim_start().starts_with(|letter: char| !letter.is_ascii());
-        (is_announced || patterns.offers.is_match(before))
+        (has_sure_prefix || patterns.plain_word_prefix.is_match(before))
             && !names_a_control
-            && (is_in_chinese || patterns.ends_the_clause.is_match(after))
+            && (is_in_chinese || patterns.clause_end.is_match(after))
     }
 
     fn has_a_second_value(&self) -> bool {
@@ -225,28 +250,29 @@ impl Candidate<'_> {
     }
 
     /// Returns true if its own clause names a password, or an earlier one does and this one types it or gives an example.
-    fn is_near_its_name(&self) -> bool {
+    fn is_near_the_word_password(&self) -> bool {
         const ENDS: [char; 5] = ['，', '；', '。', ',', ';'];
-        let (start, end) =
-            (self.before.rsplit(ENDS).next().unwrap_or(""), self.after.split(ENDS).next().unwrap_or(""));
-        let names_one = |text: &str| PATTERNS.names_a_password.is_match(text);
-        names_one(start)
-            || names_one(end)
-            || (names_one(self.before) && (PATTERNS.types.is_match(start) || start.ends_with('如')))
+        let start = self.before.rsplit(ENDS).next().unwrap_or("");
+        let end = self.after.split(ENDS).next().unwrap_or("");
+        let names_password = |text: &str| PATTERNS.names_a_password.is_match(text);
+        names_password(start)
+            || names_password(end)
+            || (names_password(self.before)
+                && (PATTERNS.typing_verb.is_match(start) || start.ends_with('如')))
     }
 
     /// Returns true for a value that has digits or signs as a password does, and that nothing calls something else.
-    fn looks_like_one(&self) -> bool {
+    fn looks_like_a_password(&self) -> bool {
         let Self { before, value, after, .. } = *self;
         let is_a_phone_number = value.len() >= 11 && value.bytes().all(|byte| byte.is_ascii_digit());
         let is_in_an_address = before.rsplit(' ').next().is_some_and(|word| word.contains("://"));
-        value.chars().count() >= SHORTEST_NEARBY
+        value.chars().count() >= MIN_NEARBY_LENGTH
             && value.contains(|letter: char| letter.is_ascii_digit() || "@#$%*".contains(letter))
             && !value.contains(' ')
             && !is_a_phone_number
             && !is_in_an_address
             && !after.starts_with('元')
-            && !PATTERNS.names_another_value.is_match(before)
+            && !PATTERNS.other_value_prefix.is_match(before)
     }
 }
 

@@ -1,16 +1,17 @@
-//! Withholding the free text of a damaged log, whose lost lines may have typed a password.
+//! Withholds the free text of a damaged log, whose lost lines may have typed a password.
 //!
-//! A password is recognised by where it was typed. If that line is lost, any goal, prompt or reply
-//! of the run may still repeat the password, and nothing can tell which word it is.
+//! A password is recognised by the field that it was typed into. If that line is lost, any goal, prompt or
+//! reply of the run may still repeat the password, and nothing can tell which word it is.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::detect::{goals, is_password_field, names_a_password, shows_secure_keyboard};
+use super::detect::{goal_texts, is_password_field, names_a_password, shows_secure_keyboard};
 use crate::{Body, Event, Screens};
 
-pub const WITHHELD: &str = "[withheld: the log is damaged, and this text may hold a password]";
+/// The text that replaces each withheld text.
+pub(super) const WITHHELD: &str = "[withheld: the log is damaged, and this text may hold a password]";
 
 /// The fields of a log that hold free text even where it is a single word.
 const FREE_TEXT_FIELDS: [&str; 12] = [
@@ -28,7 +29,8 @@ const FREE_TEXT_FIELDS: [&str; 12] = [
     "user_instruction",
 ];
 
-/// Returns true if a log that has lost lines may have typed a password in them.
+/// Returns true if a log that has lost lines may have typed a password in them. The caller should then use
+/// [`Redactor::with_free_text_withheld`](super::Redactor::with_free_text_withheld).
 pub fn may_contain_unknown_password(events: &[Event], screens: &Screens) -> bool {
     let started = events.iter().find_map(|event| match &event.body {
         Body::RunStarted(started) => Some(started),
@@ -42,7 +44,7 @@ pub fn may_contain_unknown_password(events: &[Event], screens: &Screens) -> bool
         shows_secure_keyboard(&screen.elements)
             || fields.any(|field| is_password_field(field, &screen.elements))
     });
-    asks_for_a_password || goals(events).into_iter().any(names_a_password)
+    asks_for_a_password || goal_texts(events).into_iter().any(names_a_password)
 }
 
 /// Returns true if each step still has its screen, and the reply or call that says what it typed.
@@ -62,6 +64,8 @@ fn knows_every_action(events: &[Event]) -> bool {
 }
 
 /// Replaces each text in `value` that is a sentence or a typed value. Ids, names, times and paths stay.
+///
+/// `field` is the key under which `value` is stored.
 pub(super) fn withhold(value: &mut Value, field: &str) {
     match value {
         Value::String(text) => {
@@ -73,8 +77,16 @@ pub(super) fn withhold(value: &mut Value, field: &str) {
             }
         }
         Value::Number(_) if field == "text" => *value = WITHHELD.into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| withhold(item, field)),
-        Value::Object(fields) => fields.iter_mut().for_each(|(name, inner)| withhold(inner, name)),
+        Value::Array(items) => {
+            for item in items {
+                withhold(item, field);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, inner) in fields {
+                withhold(inner, name);
+            }
+        }
         _ => {}
     }
 }

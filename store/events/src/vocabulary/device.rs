@@ -1,4 +1,4 @@
-//! What the phone showed, did and announced.
+//! Events about what the phone showed and what was done to it.
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -6,40 +6,61 @@ use serde_with::skip_serializing_none;
 use super::is_false;
 use crate::{Action, ActionKind, Json};
 
+/// The agent looked at the screen. Its paths are relative to the run's folder, and are written with `/`.
+///
+/// Before a step's tool calls, this is the screen that the step acts on, and a second such event replaces the
+/// first. Anywhere else, it is the screen after the last action.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScreenSeen {
+    /// The bundle name of the app in front.
     pub app: Option<String>,
+    /// The version of the app in front.
     pub app_version: Option<String>,
+    /// The page that the app shows, such as `pages/Cart`.
     pub page: Option<String>,
-    /// In device pixels, which every coordinate in the log uses. The image may be smaller.
+    /// The screen's width in device pixels, which every coordinate in the log uses. The screenshot may be
+    /// smaller.
     pub width: Option<u32>,
+    /// The screen's height in device pixels.
     pub height: Option<u32>,
+    /// The path of the screenshot.
     pub screenshot: Option<String>,
+    /// The path of the screen's description, as the model was given it.
     pub text_file: Option<String>,
+    /// The path of the screen's [`Elements`](crate::Elements).
     pub elements_file: Option<String>,
+    /// How long it took to capture the screen.
     pub duration_ms: Option<f64>,
 }
 
+/// An operation on the phone has ended. It is an action such as a tap, or a query such as a screenshot.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeviceOp {
+    /// An id that is unique in the run.
     pub call_id: Option<String>,
-    /// The tool call, or for a low-level operation the operation, that caused it.
+    /// The `call_id` of the tool call that caused it. A low-level operation names the operation that it is
+    /// part of.
     pub parent: Option<String>,
+    /// The operation's name. For an action, this is an [`ActionKind`].
     pub op: String,
+    /// The operation's arguments, as a JSON object.
     #[serde(default)]
     pub args: Json,
-    /// Such as `shell` or `socket`.
+    /// How it reached the phone, such as `shell` or `socket`.
     pub transport: Option<String>,
-    /// It acts on the phone, as against reading it or housekeeping.
+    /// The operation acts on the phone. This is false for reading the phone and for housekeeping.
     #[serde(default, skip_serializing_if = "is_false")]
     pub acts: bool,
-    /// A part of another operation, which totals leave out so as not to count it twice.
+    /// The operation is a part of another one. Totals leave it out, so that nothing counts twice.
     #[serde(default, skip_serializing_if = "is_false")]
     pub low_level: bool,
+    /// The operation succeeded.
     pub ok: bool,
+    /// Why it failed.
     pub error: Option<String>,
+    /// How long it took.
     pub duration_ms: Option<f64>,
 }
 
@@ -54,6 +75,7 @@ impl DeviceOp {
         Action::from_logged(self.action_kind()?, &self.args.to_value())
     }
 
+    /// Creates the event for an operation that ended with `result`. The caller sets `call_id` and `parent`.
     pub fn finished<T>(
         op: &str,
         args: Json,

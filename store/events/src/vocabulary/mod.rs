@@ -1,4 +1,4 @@
-//! The fields of each event type.
+//! The fields of each event type. A field that is `None` was not recorded; it never stands for zero.
 
 mod device;
 mod model;
@@ -20,8 +20,8 @@ pub(crate) fn is_false(flag: &bool) -> bool {
     !flag
 }
 
-/// A word that a later release added should not cost the line that holds it.
-fn known_or_none<'de, D: serde::Deserializer<'de>, T: serde::de::DeserializeOwned + Default>(
+/// Reads a value that this release does not know as the default, so that the rest of its line is kept.
+fn known_or_default<'de, D: serde::Deserializer<'de>, T: serde::de::DeserializeOwned + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(serde_json::from_value(serde::Deserialize::deserialize(deserializer)?).unwrap_or_default())

@@ -1,4 +1,4 @@
-//! Calls to a model: the prompt, the reply and what it used.
+//! Events about calls to a model: the prompt, the reply and the tokens that were used.
 
 use std::sync::Arc;
 
@@ -10,28 +10,37 @@ use super::is_false;
 use crate::Json;
 use crate::string_enum;
 
+/// A request was sent to a model. A retry has no such event of its own.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LlmRequested {
+    /// An id that is unique in the run. The reply and any failures repeat it.
     pub call_id: String,
+    /// The `call_id` of the call that caused this one.
     pub parent: Option<String>,
+    /// The job that the model has in the agent, such as `fast_agent`.
     pub role: Option<String>,
+    /// The provider's name, such as `anthropic`.
     pub provider: Option<String>,
+    /// The provider's name for the model.
     pub model: Option<String>,
-    /// Empty where the prompt was not recorded.
+    /// The whole prompt, in order. It is empty if the prompt was not recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prompt: Vec<Block>,
 }
 
 string_enum! {
+    /// What the text of a [`Block`] holds.
     BlockKind {
+        /// The text is plain text.
         Text = "text",
-        /// Its text is the path of the image.
+        /// The text is the path of an image.
         Image = "image",
-        /// Its text is the JSON of the tools on offer.
+        /// The text is the JSON of the tools that the model may call.
         Tools = "tools",
-        /// Its text is the JSON of the call.
+        /// The text is the JSON of an earlier tool call.
         ToolCall = "tool_call",
+        /// The text is the result of an earlier tool call.
         ToolResult = "tool_result",
     }
 }
@@ -40,17 +49,22 @@ string_enum! {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Block {
-    /// `system`, `user`, `assistant` or `tool`.
+    /// The role of the message that the block is in: `system`, `user`, `assistant` or `tool`.
     pub role: String,
+    /// What the text holds.
     pub kind: BlockKind,
+    /// The first 16 hex digits of the SHA-256 of the text.
     pub hash: String,
-    /// In a log, only on the run's first block with this hash.
+    /// The content. A log stores it only in the run's first block with this hash, and the fold fills in the
+    /// others.
     pub text: Option<Arc<str>>,
+    /// The provider was asked to cache the prompt up to and including this block.
     #[serde(default, skip_serializing_if = "is_false")]
     pub cache_anchor: bool,
 }
 
 impl Block {
+    /// Creates a block and computes its hash.
     pub fn new(role: &str, kind: BlockKind, text: &str) -> Self {
         Self {
             role: role.to_owned(),
@@ -66,20 +80,24 @@ impl Block {
     }
 }
 
-/// Token counts, with one meaning for every provider. What was not reported is `None`.
+/// Token counts, which mean the same for every provider. A count that was not reported is `None`.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Includes cached and cache-write tokens.
+    /// All tokens of the prompt, including `cached_tokens` and `cache_write_tokens`.
     pub input_tokens: Option<u64>,
-    /// Includes reasoning tokens.
+    /// All tokens of the reply, including `reasoning_tokens`.
     pub output_tokens: Option<u64>,
+    /// The input tokens that were read from the provider's cache.
     pub cached_tokens: Option<u64>,
+    /// The input tokens that were written to the provider's cache.
     pub cache_write_tokens: Option<u64>,
+    /// The output tokens that the model spent on reasoning.
     pub reasoning_tokens: Option<u64>,
 }
 
 impl Usage {
+    /// No tokens were used. This differs from the default, in which every count is unknown.
     pub const ZERO: Self = Self {
         input_tokens: Some(0),
         output_tokens: Some(0),
@@ -88,6 +106,7 @@ impl Usage {
         reasoning_tokens: Some(0),
     };
 
+    /// Returns true if the input or the output count is known.
     pub fn is_reported(&self) -> bool {
         self.input_tokens.is_some() || self.output_tokens.is_some()
     }
@@ -96,7 +115,7 @@ impl Usage {
         *self == Self::default()
     }
 
-    /// A count stays unknown only if it is unknown on both sides.
+    /// Adds two usages. A count stays unknown only if it is unknown on both sides.
     #[must_use]
     pub fn plus(self, other: Self) -> Self {
         let sum = |left: Option<u64>, right: Option<u64>| match (left, right) {
@@ -113,13 +132,17 @@ impl Usage {
     }
 }
 
-/// US dollars a million tokens.
+/// A model's prices, in US dollars for a million tokens. They are only for the record: totals use `cost_usd`.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Price {
+    /// The price of input tokens.
     pub input: f64,
+    /// The price of output tokens.
     pub output: f64,
+    /// The price of input tokens that are read from the cache.
     pub cache_read: Option<f64>,
+    /// The price of input tokens that are written to the cache.
     pub cache_write: Option<f64>,
 }
 
@@ -127,58 +150,83 @@ pub struct Price {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolRequest {
+    /// An id that is unique in the run. The `tool_called` event repeats it.
     pub call_id: String,
+    /// The id that the provider gave the call.
     pub provider_call_id: Option<String>,
+    /// The tool's name.
     pub name: String,
-    /// A JSON string where the model's arguments were not valid JSON.
+    /// The arguments as a JSON object. If the model did not write valid JSON, this is its text as a JSON
+    /// string.
     #[serde(default)]
     pub args: Json,
 }
 
+/// A model answered a request.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LlmReplied {
+    /// The `call_id` of the request.
     pub call_id: String,
+    /// The reply's text, without reasoning and tool calls.
     pub text: Option<String>,
+    /// The model's reasoning, if the provider returns it.
     pub reasoning: Option<String>,
+    /// The tools that the model asked to call, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolRequest>,
-    /// The provider's turn as it came, to be sent back unchanged.
+    /// The reply in the provider's own form, which later requests send back unchanged.
     pub turn: Option<Json>,
+    /// The tokens that this attempt used.
     #[serde(default, skip_serializing_if = "Usage::is_empty")]
     pub usage: Usage,
+    /// The token counts in the provider's own form.
     pub raw_usage: Option<Json>,
+    /// The prices from which `cost_usd` was computed.
     pub price: Option<Price>,
+    /// The cost in US dollars, or `None` if the price or the usage is unknown.
     pub cost_usd: Option<f64>,
+    /// The time from sending this attempt to the end of the reply.
     pub duration_ms: Option<f64>,
+    /// The time from sending this attempt to the first piece of the reply.
     pub first_token_ms: Option<f64>,
 }
 
-/// One failed attempt. Another attempt at the same request keeps the `call_id`.
+/// One attempt at a model call failed.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LlmFailed {
+    /// The `call_id` of the request, which all of its attempts share.
     pub call_id: String,
+    /// The attempt's number, from 1.
     pub attempt: Option<u32>,
+    /// What went wrong.
     pub error: String,
-    /// The wait before the next attempt; absent if there is none.
+    /// The wait before the next attempt, or `None` if this was the last one.
     pub retry_in_ms: Option<f64>,
     /// The size of the output that had arrived when the attempt was cut off or timed out. It is absent
     /// if the provider refused the request, and so billed nothing.
     pub cut_off_after_bytes: Option<u64>,
+    /// The tokens that the provider reported before the attempt failed.
     #[serde(default, skip_serializing_if = "Usage::is_empty")]
     pub usage: Usage,
+    /// The token counts in the provider's own form.
     pub raw_usage: Option<Json>,
+    /// The cost of the reported tokens, in US dollars.
     pub cost_usd: Option<f64>,
+    /// The time from sending this attempt to its failure.
     pub duration_ms: Option<f64>,
 }
 
-/// Answered calls, and their tokens, that are known only as a sum.
+/// Some answered calls were not recorded one by one, and only their sum is known.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UsageAdjusted {
+    /// How many calls the sum covers.
     pub calls: u32,
+    /// The job that the model had in the agent.
     pub role: Option<String>,
+    /// The tokens of all those calls together.
     #[serde(default, skip_serializing_if = "Usage::is_empty")]
     pub usage: Usage,
 }

@@ -51,7 +51,7 @@ macro_rules! open_string_enum {
     };
 }
 
-/// Something that the phone showed or suffered without being asked.
+/// Something that happened on the phone without being asked for, such as a toast or a crash.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceNotice {

@@ -1,39 +1,47 @@
-//! A step's bounds, and what the agent does and remarks within it.
+//! Events about a step: its start and end, its tool calls and its checkpoints.
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{is_false, known_or_none};
+use super::{is_false, known_or_default};
 use crate::string_enum;
 use crate::{Element, Json, ToolCategory, ToolName};
 
+/// A step began. The steps of a plan may overlap.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepStarted {
-    /// Of a step that calls a skill, and is no turn of the agent's.
+    /// The step's name if it calls a skill, or `None` for a turn of the agent.
     pub name: Option<String>,
 }
 
+/// A step ended.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepFinished {
+    /// How long the whole step took.
     pub duration_ms: Option<f64>,
 }
 
+/// A tool is about to run. The event is written before the tool has any effect.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCalled {
+    /// An id that is unique in the run.
     pub call_id: String,
-    /// The model call, or the call of a skill, that asked for it.
+    /// The `call_id` of the model call or skill call that asked for it.
     pub parent: Option<String>,
+    /// The tool's name. For a built-in tool, this is a [`ToolName`].
     pub name: String,
+    /// The arguments, as a JSON object.
     #[serde(default)]
     pub args: Json,
+    /// The element that the tool acts on.
     pub target: Option<Element>,
     /// The writer knows that the `text` argument goes into a password field.
     #[serde(default, skip_serializing_if = "is_false")]
     pub into_password_field: bool,
-    /// If it calls a skill: that skill's `name@version`.
+    /// The `name@version` of the skill that is called, or `None` for any other tool.
     pub skill: Option<String>,
 }
 
@@ -49,36 +57,45 @@ impl ToolCalled {
     }
 }
 
-/// A skill has no answer yet, and is to be asked again with this state.
+/// A skill has no answer yet, and will be asked again.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SkillPending {
+    /// The `call_id` of the skill's `tool_called` event.
     pub call_id: String,
+    /// The value to pass to the skill when it is asked again.
     pub state: Option<Json>,
 }
 
+/// A tool call ended.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolReturned {
+    /// The `call_id` of the `tool_called` event.
     pub call_id: String,
+    /// The tool succeeded.
     pub ok: bool,
-    /// What the model is told.
+    /// The text that the model is given. For a skill, this is its output as JSON text.
     pub result: Option<String>,
+    /// How long the tool took.
     pub duration_ms: Option<f64>,
 }
 
 string_enum! {
+    /// Who judged a checkpoint.
     Judge {
+        /// The program judged it, with no model.
         Rule = "rule",
+        /// A model judged it.
         Model = "model",
     }
 }
 
 string_enum! {
-    /// What a judgement rests on. The members are in order from the strongest to the weakest.
+    /// What a judgement rests on. The variants are in order from the strongest to the weakest.
     #[derive(PartialOrd, Ord)]
     Basis {
-        /// An assertion, or a check of a replay.
+        /// An assertion or a replay's check decided it.
         Rule = "rule",
         /// The checkpoint's quoted texts were compared with the screen's elements and toasts.
         Text = "text",
@@ -89,25 +106,33 @@ string_enum! {
     }
 }
 
+/// A checkpoint, an expected result or an assertion was judged. A later judgement of the same text replaces
+/// this one.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckpointJudged {
+    /// The checkpoint as its author wrote it, or the JSON of an assertion.
     pub checkpoint: String,
+    /// The checkpoint holds.
     pub passed: bool,
+    /// Who judged it.
     pub judge: Judge,
+    /// What the judge saw, for people to read.
     pub evidence: Option<String>,
-    /// Older logs lack this field, so read it through [`CheckpointJudged::basis`].
-    #[serde(default, deserialize_with = "known_or_none")]
+    /// What the judgement rests on. Older logs lack this field, so read it through
+    /// [`CheckpointJudged::basis`].
+    #[serde(default, deserialize_with = "known_or_default")]
     pub basis: Option<Basis>,
     /// The checkpoint was neither confirmed nor refuted. `passed` is then false.
     #[serde(default, skip_serializing_if = "is_false")]
     pub unconfirmed: bool,
-    /// The numbers of the elements that, by the model's account, show the checkpoint.
+    /// The indexes of the elements that the model named as evidence.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub elements: Vec<u32>,
 }
 
 impl CheckpointJudged {
+    /// Creates the judgement of an assertion or of a replay's check.
     pub fn by_rule(checkpoint: String, passed: bool, evidence: String) -> Self {
         Self {
             checkpoint,
@@ -120,6 +145,7 @@ impl CheckpointJudged {
         }
     }
 
+    /// Returns what the judgement rests on. If the log does not say, the answer follows from `judge`.
     pub fn basis(&self) -> Basis {
         self.basis.unwrap_or(match self.judge {
             Judge::Rule => Basis::Rule,

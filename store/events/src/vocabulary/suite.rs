@@ -1,67 +1,81 @@
-//! A suite run: its plan, and what became of each attempt. Its cases have logs of their own.
+//! Events in a suite run's log: its plan, and the result of each attempt. Each attempt also has a log of its
+//! own.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{is_false, known_or_none};
+use super::{is_false, known_or_default};
 use crate::{Basis, Case, FailureKind, PhaseName, Run, Status, Totals};
 
-/// Written again when a suite run is resumed, which takes back a `suite_finished`.
+/// A suite run began. It is written again when the suite run is resumed, which cancels a `suite_finished`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SuiteStarted {
+    /// The suite's id.
     pub suite_id: String,
+    /// The suite's name, for people to read.
     pub name: Option<String>,
+    /// The bundle name of the app under test.
     pub app: Option<String>,
-    /// The suite's file, on the computer that ran it.
+    /// The path of the suite's file on the computer that ran it.
     pub file: Option<String>,
+    /// The serials of the phones that take cases.
     #[serde(default)]
     pub devices: Vec<String>,
-    /// Installed on each phone first.
+    /// The app packages that were installed on each phone before the first case.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<String>,
+    /// How many times a case may be tried again.
     pub retries: Option<u32>,
-    /// `Some` if its cases are replayed, with whether the agent may heal them.
+    /// Whether the agent may heal replays, or `None` if the cases are not replayed.
     pub heals_replays: Option<bool>,
-    /// One for each verdict that is wanted, so a repeated case has several.
+    /// One entry for each result that is wanted, so a repeated case has several.
     #[serde(default)]
     pub cases: Vec<PlannedCase>,
     /// The id of every case in the suite's file, whether or not it is planned.
     pub all_case_ids: Option<Vec<String>>,
+    /// The user's own labels by name, such as a build number.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
 }
 
+/// A case that a suite run intends to run.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlannedCase {
+    /// The case's title.
     pub title: Option<String>,
+    /// The case, with its repetition and its phone if it has them.
     pub case: Case,
 }
 
-/// What the attempts at one planned case have in common.
+/// Identifies one planned case in a suite run. All attempts at that case have the same slot.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Slot {
+    /// The case's id.
     pub case_id: String,
+    /// Which repetition of the case this is, from 1.
     pub repeat: u32,
+    /// The serial of the phone that the result is for, if the suite runs every case on every phone.
     pub for_device: Option<String>,
 }
 
 impl Case {
-    /// Without its place in a suite run.
+    /// Returns the case as its author wrote it, without the repetition, attempt and phone of a suite run.
     pub fn without_slot(self) -> Self {
         Self { repeat: None, attempt: None, for_device: None, ..self }
     }
 
-    /// Returns what its author wrote for the agent.
+    /// Returns the preconditions, steps, expected result and postconditions, as far as the case has them.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let texts = [&self.preconditions, &self.steps, &self.expected_result, &self.postconditions];
         texts.into_iter().filter_map(Option::as_deref)
     }
 
+    /// Returns the planned case that this is an attempt at.
     pub fn slot(&self) -> Slot {
         Slot {
             case_id: self.case_id.clone(),
@@ -71,40 +85,57 @@ impl Case {
     }
 }
 
+/// An attempt at a case was given to a phone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CaseAssigned {
-    /// Under `cases/`.
+    /// The name of the attempt's folder under `cases/`.
     pub folder: String,
+    /// The planned case.
     pub slot: Slot,
+    /// The attempt's number, from 1.
     pub attempt: u32,
+    /// The phone's serial.
     pub device: String,
 }
 
-/// The summary of one attempt. Where its folder exists, that is the truth.
+/// The summary of one attempt. Readers use it only if the attempt's own folder is missing.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CaseFinished {
+    /// The name of the attempt's folder under `cases/`.
     pub folder: String,
+    /// The planned case.
     pub slot: Slot,
+    /// The attempt's number, from 1.
     pub attempt: u32,
+    /// The phone's serial.
     pub device: Option<String>,
+    /// How the attempt ended.
     pub status: Status,
-    #[serde(default, deserialize_with = "known_or_none")]
+    /// Why the status is `failed` or `error`.
+    #[serde(default, deserialize_with = "known_or_default")]
     pub failure_kind: Option<FailureKind>,
+    /// The first phase that failed.
     pub failed_phase: Option<PhaseName>,
+    /// The explanation of the status, for people to read.
     pub reason: Option<String>,
+    /// How many steps the attempt took.
     pub steps: Option<u32>,
+    /// How long the attempt took.
     pub duration_ms: Option<f64>,
+    /// The model calls, tokens and cost of the attempt.
     pub totals: Option<Totals>,
-    /// What changed, if it is a replay that passed with the agent's help.
+    /// What had changed in the app, if this is a replay that passed with the agent's help.
     pub healed: Option<String>,
+    /// How many fewer tokens than its recording a passing replay used. Healing can make it negative.
     pub saved_tokens: Option<i64>,
     /// The weakest basis among the judgements of a pass.
-    #[serde(default, deserialize_with = "known_or_none")]
+    #[serde(default, deserialize_with = "known_or_default")]
     pub pass_basis: Option<Basis>,
 }
 
 impl CaseFinished {
+    /// Summarises `run`, which is stored in `folder` under `cases/`.
     pub fn of(folder: &str, run: &Run) -> Self {
         let case = run.started.case.as_ref();
         let was_read = run.started_at().is_some();
@@ -128,18 +159,22 @@ impl CaseFinished {
     }
 }
 
-/// A phone that takes no more cases.
+/// A phone takes no more cases in this suite run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceRetired {
+    /// The phone's serial.
     pub device: String,
+    /// Why the phone was taken out of use.
     pub reason: String,
 }
 
+/// A suite run ended.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SuiteFinished {
-    /// It was stopped before its last case.
+    /// The suite run was stopped before its last case.
     #[serde(default, skip_serializing_if = "is_false")]
     pub aborted: bool,
+    /// Why it was stopped.
     pub reason: Option<String>,
 }

@@ -81,3 +81,67 @@ fn resuming_takes_back_the_verdict() {
     run.apply(&events([(None, Body::RunResumed(Box::default()))])[0]);
     assert_eq!(run.status(), Status::Interrupted);
 }
+
+#[test]
+fn steps_have_the_same_fingerprint_only_if_they_make_the_same_calls() {
+    let call = |name: &str, index: u32| {
+        let args = serde_json::json!({"index": index}).into();
+        (Some(1), Body::ToolCalled(Box::new(ToolCalled { name: name.into(), args, ..ToolCalled::default() })))
+    };
+    let run = Run::fold(&events([call("click", 4), call("long_press", 5)]));
+    assert_eq!(run.steps[0].calls_fingerprint(), r#"click {"index":4}, long_press {"index":5}"#);
+}
+
+#[test]
+fn a_pass_rests_on_the_weakest_of_each_checkpoints_last_judgement() {
+    for (judgements, expected) in [
+        (&[("a", Basis::Text), ("b", Basis::Rule)][..], Some(Basis::Text)),
+        (&[("a", Basis::Model), ("a", Basis::Rule)], Some(Basis::Rule)),
+        (&[], None),
+    ] {
+        let judged = judgements.iter().map(|&(text, basis)| {
+            let judged = CheckpointJudged::by_rule(text.into(), true, String::new());
+            (Some(1), Body::CheckpointJudged(CheckpointJudged { basis: Some(basis), ..judged }))
+        });
+        let finished = (None, Body::RunFinished(RunFinished::new(Status::Passed, None)));
+        assert_eq!(Run::fold(&events(judged.chain([finished]))).pass_basis(), expected, "{judgements:?}");
+    }
+}
+
+/// Folds a finished suite run that plans one case, whose attempts have these statuses.
+fn suite_run(statuses: &[Status]) -> SuiteRun {
+    let case = Case { case_id: "cart".into(), ..Case::default() };
+    let cases = vec![PlannedCase { title: None, case: case.clone() }];
+    let mut bodies = vec![Body::SuiteStarted(Box::new(SuiteStarted { cases, ..SuiteStarted::default() }))];
+    for (attempt, &status) in (1..).zip(statuses) {
+        let blank = CaseFinished::of(&format!("cart_{attempt}"), &Run::default());
+        let reason = Some(format!("attempt {attempt}"));
+        bodies.push(Body::CaseFinished(Box::new(CaseFinished {
+            slot: case.slot(),
+            attempt,
+            status,
+            reason,
+            ..blank
+        })));
+    }
+    bodies.push(Body::SuiteFinished(SuiteFinished::default()));
+    SuiteRun::fold(&events(bodies.into_iter().map(|body| (None, body))), &[], false)
+}
+
+#[test]
+fn a_failure_stands_until_a_retry_judges_the_app_again() {
+    use Status::{Error, Failed, Interrupted, Passed, Running};
+    for (statuses, verdict, counts, reason) in [
+        (&[Failed, Passed][..], Passed, "1 passed (1 flaky)", Some("attempt 1")),
+        (&[Error, Passed], Passed, "1 passed", None),
+        (&[Failed, Error], Failed, "0 passed, 1 failed", Some("attempt 1")),
+        (&[Error, Error], Error, "0 passed, 1 in error", Some("attempt 2")),
+        (&[Running], Interrupted, "0 passed, 1 interrupted", Some("attempt 1")),
+        (&[], Interrupted, "0 passed, 1 not run", None),
+    ] {
+        let suite_run = suite_run(statuses);
+        assert_eq!(suite_run.verdict(), verdict, "{statuses:?}");
+        assert_eq!(suite_run.counts_in_words(), counts);
+        assert_eq!(suite_run.results[0].reason(), reason, "{statuses:?}");
+    }
+}

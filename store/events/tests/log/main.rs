@@ -1,7 +1,8 @@
-//! The log as another crate uses it: written, damaged, read back and folded.
+//! Tests of the public interface: logs are written, damaged, redacted, read back and folded.
 
 mod fold;
 mod keys;
+mod redaction;
 mod writing;
 
 use events::{Body, Event, Timestamp};

@@ -107,7 +107,7 @@ fn a_blocks_text_is_stored_once_a_run_even_across_writers() {
 }
 
 #[test]
-fn masking_leaves_ids_and_a_providers_opaque_data() {
+fn redaction_leaves_ids_and_a_providers_opaque_data() {
     let dir = tempfile::tempdir().unwrap();
     let redactor = Redactor::new([("abc123".to_owned(), "${secret:PASS}".to_owned())]);
     let turn = json!([{"type": "thinking", "thinking": "It is abc123", "signature": "xabc123x"}, {"type": "redacted_thinking", "data": "abc123=="}]);
