@@ -118,11 +118,11 @@ impl fmt::Display for Selector {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
     /// From lines of `class#id:text`, indented by a space a level.
-    fn screen(lines: &[&str]) -> Vec<Element> {
+    pub fn screen(lines: &[&str]) -> Vec<Element> {
         let element = |(index, line): (u32, &&str)| {
             let (name, text) = line.trim().split_once(':').unwrap();
             let (class, id) = name.split_once('#').unwrap_or((name, ""));

@@ -14,6 +14,8 @@ mod project;
 mod python;
 mod save;
 mod select;
+#[cfg(test)]
+mod tests;
 
 pub use advice::{Advice, AdviceError, Adviser};
 pub use case::Case;
