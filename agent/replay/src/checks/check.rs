@@ -7,7 +7,7 @@ use events::{Element, ElementRole, normalize};
 use super::RecentToasts;
 use super::items::{Item, Items, Locator, State};
 use super::pattern::Pattern;
-use super::statement::Reach;
+use super::parse::Reach;
 use crate::texts::{folded, is_the_whole_label, mentions, states};
 
 const MOST_DIFFERENCES_NAMED: usize = 5;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::statement::Reach;
+use super::parse::Reach;
 use crate::texts::regex;
 
 const NOUNS: &str = "text|message|error|warning|toast|dialog|pop-?up|banner|button|label|title|item|words?|page|tab|文字|文案|提示|按钮|标题|字样|弹[窗框]|的提示|页面?";

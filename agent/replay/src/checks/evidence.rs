@@ -7,7 +7,7 @@ use regex::Regex;
 use super::Observation;
 use super::clause::Stance;
 use super::pattern::name_of_an_amount;
-use super::statement::{Quote, Reach, Statement};
+use super::parse::{Quote, Reach, Statement};
 use crate::texts::{regex, states};
 
 /// An author's stand-in for any value, as in `共N件商品` or `Sent to xxx`.

@@ -9,7 +9,7 @@ mod advice;
 mod case;
 mod checks;
 mod launch;
-mod moves;
+mod actions;
 mod project;
 mod python;
 mod save;

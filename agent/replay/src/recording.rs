@@ -6,7 +6,7 @@ use events::{
 };
 
 use crate::checks::{Judgement, Subject};
-use crate::moves::moves_of;
+use crate::action::moves_of;
 use crate::{Claim, Move, Observation, Place, RecentToasts, ScriptError};
 
 #[derive(Clone, Debug, Default)]

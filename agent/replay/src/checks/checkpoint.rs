@@ -10,7 +10,7 @@ use events::{Basis, Bounds};
 use super::clause::Stance;
 use super::items::Items;
 use super::pattern::{Authored, Neighbours, Pattern, values_in};
-use super::statement::{Quote, Reach, Statement, quotes_in};
+use super::parse::{Quote, Reach, Statement, quotes_in};
 use super::{Check, Expected, Finding, Observation};
 use crate::target::scroller_around;
 use crate::texts::{folded, share_a_word};
