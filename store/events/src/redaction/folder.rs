@@ -15,7 +15,8 @@ const TEXT_EXTENSIONS: [&str; 5] = ["json", "txt", "log", "xml", "html"];
 pub fn redact_folder(dir: &Path, redactor: &Redactor) -> io::Result<()> {
     for child in fs::read_dir(dir)? {
         let child = child?;
-        let (path, kind) = (child.path(), child.file_type()?);
+        let path = child.path();
+        let kind = child.file_type()?;
         let name = child.file_name().to_string_lossy().into_owned();
         let is_text =
             TEXT_EXTENSIONS.iter().any(|extension| path.extension().is_some_and(|own| own == *extension));

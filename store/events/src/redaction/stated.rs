@@ -169,7 +169,8 @@ fn passwords_in_next_line<'a>(previous: &str, line: &'a str) -> impl Iterator<It
 fn candidates(line: &str) -> impl Iterator<Item = Candidate<'_>> {
     let mut taken_until = 0;
     PATTERNS.candidate.captures_iter(line).filter_map(move |found| {
-        let (whole, quoted) = (found.get_match(), found.name("quoted"));
+        let whole = found.get_match();
+        let quoted = found.name("quoted");
         let before =
             &line[line.floor_char_boundary(whole.start().saturating_sub(CONTEXT_BYTES))..whole.start()];
         if whole.start() < taken_until || before.ends_with("${secret:") || before.ends_with("${") {
@@ -249,7 +250,8 @@ impl Candidate<'_> {
         !next.is_empty() && (self.after.trim_start().starts_with('/') || is_unlike_prose(next))
     }
 
-    /// Returns true if its own clause names a password, or an earlier one does and this one types it or gives an example.
+    /// Returns true if the value's own clause names a password. An earlier clause counts too, if the value's
+    /// clause types it or gives it as an example.
     fn is_near_the_word_password(&self) -> bool {
         const ENDS: [char; 5] = ['，', '；', '。', ',', ';'];
         let start = self.before.rsplit(ENDS).next().unwrap_or("");
