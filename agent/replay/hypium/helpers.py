@@ -1,4 +1,4 @@
-"""What the cases share. Written by `harmonyrun hypium generate`."""
+"""Helpers that the cases share. Written by `harmonyrun hypium generate`."""
 
 import os
 import re
@@ -6,26 +6,26 @@ import re
 from hypium import BY, MatchPattern, UiDriver
 from hypium.model import Rect
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 PLAIN_FORMS = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
 PLAIN_FORMS |= {"￥": "¥", "￡": "£", "“": '"', "”": '"', "‘": "'", "’": "'"}
 
 
 def secret(name: str) -> str:
-    """No password is kept in a case: set this variable before running it."""
+    """Returns the environment variable `name`. Scripts hold no passwords, so set it before a run."""
     if not os.environ.get(name):
         raise RuntimeError(f"Set the environment variable {name}.")
     return os.environ[name]
 
 
 def labelled(driver: UiDriver, label: str) -> object:
-    """An icon's label may be its text or its description, and a recording does not tell which."""
+    """Returns a selector for an icon. Its label may be its text or its description."""
     described = BY.description(label)
     return described if driver.wait_for_component(described, timeout=1) else BY.text(label)
 
 
 def left_out(what: str) -> None:
-    """A case that lacks one of its checks must not pass. Write that check, then delete the call of this."""
+    """Fails a script that lacks a part of its case. Write that part, then delete this call."""
     raise NotImplementedError(f"This script leaves out {what}")
 
 
@@ -42,18 +42,18 @@ def any_spelling(words: str) -> str:
 
 def expect_text(driver: UiDriver, words: str, *, shown: bool = True) -> None:
     by = BY.text(any_spelling(words), MatchPattern.REGEXP)
-    driver.check_component_exist(by, expect_exist=shown, wait_time=PATIENCE_SECONDS if shown else 0)
+    driver.check_component_exist(by, expect_exist=shown, wait_time=TIMEOUT_SECONDS if shown else 0)
 
 
 def expect_label(driver: UiDriver, label: str) -> None:
-    """The whole of a text, so that ¥490 does not pass for ¥49."""
-    driver.check_component_exist(BY.text(label), wait_time=PATIENCE_SECONDS)
+    """Checks for an element whose whole text is `label`, so that ¥490 does not pass for ¥49."""
+    driver.check_component_exist(BY.text(label), wait_time=TIMEOUT_SECONDS)
 
 
 def area_around(driver: UiDriver, x: float, y: float) -> Rect:
-    """A square for a pinch, about a point given in shares of the screen."""
+    """Returns a square for a pinch, around a point that is given in fractions of the screen."""
     width, height = driver.get_display_size()
-    reach = min(width, height) // 4
-    across = min(max(int(x * width), reach), width - reach)
-    down = min(max(int(y * height), reach), height - reach)
-    return Rect(left=across - reach, right=across + reach, top=down - reach, bottom=down + reach)
+    radius = min(width, height) // 4
+    across = min(max(int(x * width), radius), width - radius)
+    down = min(max(int(y * height), radius), height - radius)
+    return Rect(left=across - radius, right=across + radius, top=down - radius, bottom=down + radius)

@@ -15,10 +15,10 @@ def is_a_case(description: Path) -> bool:
 
 
 def has_passed(report: Path) -> bool:
-    """Hypium itself exits with 0, whatever became of its cases."""
+    """Reads the verdict from the report, because Hypium exits with 0 even when cases fail."""
     totals = ElementTree.parse(report / "summary_report.xml").getroot()
-    mishaps = ("failures", "errors", "disabled", "unavailable")
-    return totals.get("tests", "0") != "0" and all(totals.get(name, "0") == "0" for name in mishaps)
+    problems = ("failures", "errors", "disabled", "unavailable")
+    return totals.get("tests", "0") != "0" and all(totals.get(name, "0") == "0" for name in problems)
 
 
 def main() -> int:

@@ -1,107 +1,143 @@
-//! Naming an element so that it can be found again.
+//! Selectors, which describe an element so that it can be found on a later screen.
 
 use std::fmt;
 
-use events::{Element, ElementRole, PASSWORD_PLACEHOLDER, is_same_text};
+use events::{Element, ElementRole, PASSWORD_PLACEHOLDER, ValueKind, find_values, is_same_text, normalize};
 
-use crate::is_steady;
-use crate::texts::labels;
+use crate::texts::{descendants, has_a_digit, labels};
 
-/// A longer text is prose, which gets edited.
-const LONGEST_TEXT: usize = 60;
+/// A longer text is prose, which gets edited too often to identify an element.
+const MAX_TEXT_LENGTH: usize = 60;
 
+/// A way to find one element on a screen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
+    /// Finds the element that has this id.
     Id(String),
-    /// One of its texts, whole.
+    /// Finds the element that has this as one of its whole texts.
     Text(String),
-    /// Of a field.
+    /// Finds the field that has this hint.
     Hint(String),
-    /// The first element of that class, and with that text if any, after the anchor text or else before it.
+    /// Finds an element by its position relative to an element with a unique text.
     Beside {
+        /// The element's class.
         class: String,
+        /// The element's own text, if it has a usable one.
         text: Option<String>,
+        /// The unique text.
         anchor: String,
+        /// The first such element after the anchor is meant. Otherwise it is the first one before the anchor.
         is_after: bool,
     },
 }
 
 impl Selector {
-    /// The best that finds `elements[position]` and nothing else. A text within it stands for it.
-    pub fn of(elements: &[Element], position: usize) -> Option<Self> {
+    /// Returns the most robust selector that finds `elements[position]` and nothing else.
+    /// It may find a text inside the element instead, because touching that has the same effect.
+    pub(crate) fn for_element(elements: &[Element], position: usize) -> Option<Self> {
         let element = &elements[position];
-        let within = elements[position + 1..].iter().take_while(|inner| inner.depth > element.depth);
-        let within = within.filter(|inner| inner.role == ElementRole::Text && !inner.clickable);
-        let finds = |selector: &Self, meant: &Element| {
-            selector.find(elements).is_some_and(|found| std::ptr::eq(found, meant))
-        };
-        let text_of = |owner: &Element| {
-            usable_texts(owner).map(|text| Self::Text(text.to_owned())).find(|text| finds(text, owner))
-        };
+        let if_unique = |selector: Self| selector.finds(element, elements).then_some(selector);
+        let by_id = if_unique(Self::Id(element.id.clone())).filter(|_| is_usable_id(&element.id));
 
-        let id =
-            Some(Self::Id(element.id.clone())).filter(|id| is_usable_id(&element.id) && finds(id, element));
-        let text = [element].into_iter().chain(within).find_map(text_of);
-        // An id with a number is usually a row's place in its list, where another row may stand tomorrow.
-        let is_numbered = element.id.contains(|letter: char| letter.is_ascii_digit());
-        let hint = element.placeholder.clone().map(Self::Hint).filter(|hint| finds(hint, element));
-        let beside = |other: &Element, is_after| {
-            let Self::Text(anchor) = text_of(other)? else { return None };
+        let mut inner_texts = descendants(elements, position)
+            .filter(|inner| inner.role == ElementRole::Text && !inner.clickable);
+        let by_text = unique_text(element, elements)
+            .or_else(|| inner_texts.find_map(|inner| unique_text(inner, elements)))
+            .map(Self::Text);
+
+        let by_anchor = |other: &Element, is_after| {
+            let anchor = unique_text(other, elements)?;
             let text = usable_texts(element).next().map(str::to_owned);
-            Some(Self::Beside { class: element.class.clone(), text, anchor, is_after })
-                .filter(|beside| finds(beside, element))
+            if_unique(Self::Beside { class: element.class.clone(), text, anchor, is_after })
         };
-        (if is_numbered { text.or(id) } else { id.or(text) })
-            .or(hint)
-            .or_else(|| elements[..position].iter().rev().find_map(|earlier| beside(earlier, true)))
-            .or_else(|| elements[position + 1..].iter().find_map(|later| beside(later, false)))
+        // An id with a number is usually a row's position in its list, where another row may stand tomorrow.
+        let by_name = if has_a_digit(&element.id) { by_text.or(by_id) } else { by_id.or(by_text) };
+        by_name
+            .or_else(|| if_unique(Self::Hint(element.placeholder.clone()?)))
+            .or_else(|| elements[..position].iter().rev().find_map(|earlier| by_anchor(earlier, true)))
+            .or_else(|| elements[position + 1..].iter().find_map(|later| by_anchor(later, false)))
     }
 
-    /// `None` if there are several.
-    pub fn find<'a>(&self, elements: &'a [Element]) -> Option<&'a Element> {
-        if let [only] = self.all_in(elements)[..] {
-            Some(only).filter(|only| only.index.is_some())
-        } else {
-            None
+    /// Returns the one element that matches, or `None` if none or several do, or if the match has no index.
+    pub(crate) fn find<'a>(&self, elements: &'a [Element]) -> Option<&'a Element> {
+        match self.find_all(elements)[..] {
+            [only] if only.index.is_some() => Some(only),
+            _ => None,
         }
     }
 
-    pub(crate) fn all_in<'a>(&self, elements: &'a [Element]) -> Vec<&'a Element> {
-        let says = |element: &Element, text: &str| labels(element).any(|label| is_same_text(label, text));
+    fn finds(&self, element: &Element, elements: &[Element]) -> bool {
+        self.find(elements).is_some_and(|found| std::ptr::eq(found, element))
+    }
+
+    fn find_all<'a>(&self, elements: &'a [Element]) -> Vec<&'a Element> {
+        let has_text = |element: &Element, text: &str| labels(element).any(|label| is_same_text(label, text));
         match self {
             Self::Id(id) => elements.iter().filter(|element| element.id == *id).collect(),
-            Self::Text(text) => elements.iter().filter(|element| says(element, text)).collect(),
+            Self::Text(text) => elements.iter().filter(|element| has_text(element, text)).collect(),
             Self::Hint(hint) => {
-                let has_it = |element: &&Element| {
+                let has_hint = |element: &&Element| {
                     element.placeholder.as_ref().is_some_and(|own| is_same_text(own, hint))
                 };
-                elements.iter().filter(has_it).collect()
+                elements.iter().filter(has_hint).collect()
             }
             Self::Beside { class, text, anchor, is_after } => {
-                let anchors = (0..elements.len()).filter(|position| says(&elements[*position], anchor));
                 let fits = |element: &&Element| {
-                    element.class == *class && text.as_ref().is_none_or(|text| says(element, text))
+                    element.class == *class && text.as_ref().is_none_or(|text| has_text(element, text))
                 };
-                anchors
-                    .filter_map(|at| {
-                        if *is_after { &elements[at + 1..] } else { &elements[..at] }.iter().find(fits)
-                    })
+                let beside = |position: usize| {
+                    let side = if *is_after { &elements[position + 1..] } else { &elements[..position] };
+                    side.iter().find(fits)
+                };
+                (0..elements.len())
+                    .filter(|position| has_text(&elements[*position], anchor))
+                    .filter_map(beside)
                     .collect()
             }
         }
     }
 }
 
+/// Returns the first usable text of `element` that no other of `elements` has.
+fn unique_text(element: &Element, elements: &[Element]) -> Option<String> {
+    usable_texts(element)
+        .map(str::to_owned)
+        .find(|text| Selector::Text(text.clone()).finds(element, elements))
+}
+
 fn usable_texts(element: &Element) -> impl Iterator<Item = &str> {
     labels(element).filter(|text| {
-        text.chars().count() <= LONGEST_TEXT && is_steady(text) && !text.contains(PASSWORD_PLACEHOLDER)
+        text.chars().count() <= MAX_TEXT_LENGTH
+            && is_stable_text(text)
+            && !text.contains(PASSWORD_PLACEHOLDER)
     })
 }
 
-/// Not one that was cut short, or that ends in a hash which changes with each launch.
+/// Returns true if `text` has no time and no long number, so that it can identify an element in another run.
+///
+/// This only chooses how to find an element. It has no say in whether a checkpoint holds.
+pub fn is_stable_text(text: &str) -> bool {
+    /// A number that starts a text is usually a choice, such as a year or `1080P`, unless it is longer than this.
+    const MAX_LEADING_LENGTH: usize = 5;
+    /// A plain number that follows other text is usually a count, unless it has more digits than this.
+    const MAX_COUNT_DIGITS: usize = 3;
+    let text = normalize(text);
+    find_values(&text).all(|(range, kind)| match kind {
+        ValueKind::Time => false,
+        ValueKind::Amount => true,
+        ValueKind::Number => {
+            let is_a_later_plain_number =
+                range.start > 0 && text[range.clone()].bytes().all(|byte| byte.is_ascii_digit());
+            range.len() <= if is_a_later_plain_number { MAX_COUNT_DIGITS } else { MAX_LEADING_LENGTH }
+        }
+    })
+}
+
+/// Returns false for an id that is empty, was cut short, or ends in a hash that changes with each launch.
 pub(crate) fn is_usable_id(id: &str) -> bool {
+    const MIN_HASH_LENGTH: usize = 16;
     let stem = id.trim_end_matches(|letter: char| letter.is_ascii_hexdigit() || letter == '-');
-    !id.is_empty() && id.len() - stem.len() < 16 && !id.contains('…') && !id.contains("...")
+    !id.is_empty() && id.len() - stem.len() < MIN_HASH_LENGTH && !id.contains('…') && !id.contains("...")
 }
 
 impl fmt::Display for Selector {
@@ -121,7 +157,7 @@ impl fmt::Display for Selector {
 pub(crate) mod tests {
     use super::*;
 
-    /// From lines of `class#id:text`, indented by a space a level.
+    /// Parses lines of the form `class#id:text`, indented by one space for each level.
     pub fn screen(lines: &[&str]) -> Vec<Element> {
         let element = |(index, line): (u32, &&str)| {
             let (name, text) = line.trim().split_once(':').unwrap();
@@ -163,7 +199,9 @@ pub(crate) mod tests {
         };
         let text = |text: &str| Some(Selector::Text(text.into()));
         assert_eq!(
-            (0..elements.len()).map(|position| Selector::of(&elements, position)).collect::<Vec<_>>(),
+            (0..elements.len())
+                .map(|position| Selector::for_element(&elements, position))
+                .collect::<Vec<_>>(),
             [
                 beside("Image", None, "Cart", false),
                 Some(Selector::Id("title".into())),
@@ -179,9 +217,35 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_text_with_a_time_or_a_long_number_cannot_identify_an_element() {
+        for (text, expected) in [
+            ("×2", true),
+            ("1500000元", true),
+            ("Version 10.123456", true),
+            ("2027年", true),
+            ("Video 1080P", true),
+            ("Cart (12)", true),
+            ("09:41", false),
+            ("Order no. 1001", false),
+            ("20270102001", false),
+        ] {
+            assert_eq!(is_stable_text(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_field_is_found_by_its_hint_and_never_by_what_it_holds() {
+        let mut elements = screen(&["TextInput:tea", "TextInput:milk"]);
+        elements[1].placeholder = Some("Search".into());
+        assert_eq!(Selector::for_element(&elements, 0), None);
+        assert_eq!(Selector::for_element(&elements, 1), Some(Selector::Hint("Search".into())));
+    }
+
+    #[test]
     fn a_rows_button_follows_its_row_and_a_name_that_two_share_finds_neither() {
         let remove_milk =
-            Selector::of(&screen(&["Row:Tea", " Button:Remove", "Row:Milk", " Button:Remove"]), 3).unwrap();
+            Selector::for_element(&screen(&["Row:Tea", " Button:Remove", "Row:Milk", " Button:Remove"]), 3)
+                .unwrap();
         let found = |lines| remove_milk.find(&screen(lines)).and_then(|element| element.index);
         assert_eq!(found(&["Row:Milk", " Button:Remove", "Row:Tea", " Button:Remove"]), Some(2));
         assert_eq!(found(&["Row:Milk", " Button:Remove", "Row:Milk", " Button:Remove"]), None);

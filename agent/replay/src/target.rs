@@ -1,161 +1,219 @@
-//! What a touch was aimed at.
+//! The element or point that a recorded action was aimed at.
 
 use std::fmt;
 
-use events::{Bounds, Element, ElementRole};
+use events::{Bounds, Element};
 
 use crate::texts::labels;
 use crate::{Selector, Stroke};
 
-/// In shares of a width and a height, from 0 to 1.
+/// A point within a rectangle, given as fractions of the rectangle's size.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spot {
+pub struct RelativePoint {
+    /// From 0 at the left edge to 1 at the right edge.
     pub x: f64,
+    /// From 0 at the top edge to 1 at the bottom edge.
     pub y: f64,
 }
 
-impl Spot {
-    pub(crate) fn of((x, y): (i32, i32), frame: Bounds) -> Self {
-        let share = |value: i32, start: i32, length: i32| {
+impl RelativePoint {
+    pub(crate) fn from_pixels((x, y): (i32, i32), area: Bounds) -> Self {
+        let fraction = |value: i32, start: i32, length: i32| {
             ((f64::from(value) - f64::from(start)) / f64::from(length.max(1))).clamp(0.0, 1.0)
         };
-        Self { x: share(x, frame.left, frame.width()), y: share(y, frame.top, frame.height()) }
+        Self { x: fraction(x, area.left, area.width()), y: fraction(y, area.top, area.height()) }
     }
 
-    pub fn within(self, frame: Bounds) -> (i32, i32) {
-        let pixel = |share: f64, start: i32, length: i32| start + (share * f64::from(length)).round() as i32;
-        (pixel(self.x, frame.left, frame.width()), pixel(self.y, frame.top, frame.height()))
+    /// Returns the screen coordinates of this point within `area`.
+    pub fn to_pixels(self, area: Bounds) -> (i32, i32) {
+        let pixel =
+            |fraction: f64, start: i32, length: i32| start + (fraction * f64::from(length)).round() as i32;
+        (pixel(self.x, area.left, area.width()), pixel(self.y, area.top, area.height()))
     }
 }
 
+/// What a recorded touch or typing was aimed at.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
-    /// Without one, there is only `spot`.
+    /// How to find the element again. Without a selector, only `position` is known.
     pub selector: Option<Selector>,
-    /// On the screen.
-    pub spot: Spot,
-    /// On the element, where a point was meant and not the element as a whole.
-    pub offset: Option<Spot>,
-    /// As it was recorded.
+    /// The touched point, relative to the screen.
+    pub position: RelativePoint,
+    /// The touched point relative to the element, if the model chose a point rather than the element as a whole.
+    pub offset: Option<RelativePoint>,
+    /// The element as it was recorded.
     pub element: Option<Element>,
-    pub scroller: Option<Scroller>,
+    /// The list that the element was in, which a replay may scroll to find it.
+    pub scroll_container: Option<ScrollContainer>,
 }
 
-/// The list that a target lay in.
+/// The list, grid or scrolling area that a target was in.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Scroller {
+pub struct ScrollContainer {
+    /// The container's class.
     pub class: String,
-    /// If it is the only one that has it.
+    /// The container's id, if no other element had the same one.
     pub id: Option<String>,
     /// The last swipe with which the recording reached the target, if it needed any.
     pub swipe: Option<Stroke>,
 }
 
+impl ScrollContainer {
+    fn new(list: &Element, elements: &[Element]) -> Self {
+        let has_unique_id =
+            !list.id.is_empty() && elements.iter().filter(|other| other.id == list.id).count() == 1;
+        Self { class: list.class.clone(), id: has_unique_id.then(|| list.id.clone()), swipe: None }
+    }
+
+    fn matches(&self, list: &Element) -> bool {
+        self.class == list.class && self.id.as_ref().is_none_or(|id| *id == list.id)
+    }
+}
+
 impl Target {
-    /// `meant` may be of a later screen than `elements`, if the same reply had acted before.
-    pub(crate) fn of(
+    /// Describes a touch at `point`. `named` is the element that the tool call named, if it named one.
+    ///
+    /// If an earlier call of the same step acted too, `named` may come from a later screen than `elements`.
+    pub(crate) fn new(
         point: (i32, i32),
-        meant: Option<&Element>,
+        named: Option<&Element>,
         is_a_point: bool,
         elements: &[Element],
         screen: Bounds,
     ) -> Self {
-        let under = elements
-            .iter()
-            .filter(|element| element.index.is_some() && element.bounds.contains(point.0, point.1));
-        let element = meant.or(under
-            .min_by_key(|element| i64::from(element.bounds.width()) * i64::from(element.bounds.height())));
-        let position = element.and_then(|element| {
-            let is_alike = |position: &usize| {
-                let other = &elements[*position];
-                (&other.class, &other.id, other.label()) == (&element.class, &element.id, element.label())
-            };
-            let alike: Vec<_> = (0..elements.len()).filter(is_alike).collect();
-            alike
-                .iter()
-                .copied()
-                .find(|position| alike.len() == 1 || elements[*position].bounds == element.bounds)
-        });
-        let scroller = position.and_then(|position| scroller_around(elements, position)).map(|list| {
-            let is_unique = elements.iter().filter(|other| other.id == list.id).count() == 1;
-            Scroller {
-                class: list.class.clone(),
-                id: Some(list.id.clone()).filter(|id| is_unique && !id.is_empty()),
-                swipe: None,
-            }
-        });
+        let element = named.or_else(|| smallest_element_at(point, elements));
+        let position = element.and_then(|element| position_of(element, elements));
+        let list = position.and_then(|position| enclosing_list(elements, position));
         Self {
-            selector: position.and_then(|position| Selector::of(elements, position)),
-            spot: Spot::of(point, screen),
-            offset: element.filter(|_| is_a_point).map(|element| Spot::of(point, element.bounds)),
+            selector: position.and_then(|position| Selector::for_element(elements, position)),
+            position: RelativePoint::from_pixels(point, screen),
+            offset: element
+                .filter(|_| is_a_point)
+                .map(|element| RelativePoint::from_pixels(point, element.bounds)),
             element: element.cloned(),
-            scroller,
+            scroll_container: list.map(|list| ScrollContainer::new(list, elements)),
         }
     }
 
-    /// The element among `elements` that has its name, and still says something that it said.
-    /// One button may be "Sign in" today and "Sign out" tomorrow.
+    /// Finds the target among `elements` by its selector.
+    ///
+    /// An element that is found by its id must also still have one of its recorded texts, because the same
+    /// button may say "Sign in" today and "Sign out" tomorrow.
     pub fn find<'a>(&self, elements: &'a [Element]) -> Option<&'a Element> {
-        let words = |element: &Element| {
-            let without_counts = labels(element)
-                .map(|label| events::normalize(label).replace(|letter: char| letter.is_ascii_digit(), ""));
-            without_counts.filter(|label| label.chars().any(char::is_alphabetic)).collect::<Vec<_>>()
-        };
-        let found = self.selector.as_ref()?.find(elements)?;
-        let (then, now) = (self.element.as_ref().map(words).unwrap_or_default(), words(found));
-        (!matches!(self.selector, Some(Selector::Id(_)))
-            || then.is_empty()
-            || then.iter().any(|label| now.contains(label)))
-        .then_some(found)
+        let selector = self.selector.as_ref()?;
+        let found = selector.find(elements)?;
+        if !matches!(selector, Selector::Id(_)) {
+            return Some(found);
+        }
+        let recorded = self.element.as_ref().map(texts_without_digits).unwrap_or_default();
+        let current = texts_without_digits(found);
+        let keeps_a_text = recorded.is_empty() || recorded.iter().any(|text| current.contains(text));
+        keeps_a_text.then_some(found)
     }
 
-    /// How a switch stands among `elements`, if not as it did: touching it would then undo what the recording did.
-    pub fn is_switched_otherwise(&self, elements: &[Element]) -> Option<bool> {
-        let (then, now) = (self.element.as_ref()?.checked?, self.selector.as_ref()?.find(elements)?.checked?);
-        (then != now).then_some(now)
+    /// If the target is a switch whose state among `elements` differs from the recording, returns whether it is on.
+    /// Touching it would then do the opposite of what the recording did.
+    pub fn changed_switch_state(&self, elements: &[Element]) -> Option<bool> {
+        let was_on = self.element.as_ref()?.checked?;
+        let is_on = self.selector.as_ref()?.find(elements)?.checked?;
+        (was_on != is_on).then_some(is_on)
     }
 }
 
-fn scrolls(element: &Element) -> bool {
-    element.scrollable || (element.index.is_none() && element.role == ElementRole::List)
+/// Returns the element's texts that have letters. Digits are removed, because they are usually counts.
+fn texts_without_digits(element: &Element) -> Vec<String> {
+    labels(element)
+        .map(|label| events::normalize(label).replace(|letter: char| letter.is_ascii_digit(), ""))
+        .filter(|label| label.contains(char::is_alphabetic))
+        .collect()
 }
 
-pub(crate) fn scroller_around(elements: &[Element], position: usize) -> Option<&Element> {
-    let mut depth = elements[position].depth;
-    let mut ancestors = elements[..position].iter().rev().filter(|above| {
-        let is_above = above.depth < depth;
-        depth = depth.min(above.depth);
-        is_above
-    });
-    ancestors.find(|above| scrolls(above))
+fn smallest_element_at((x, y): (i32, i32), elements: &[Element]) -> Option<&Element> {
+    let under_point =
+        elements.iter().filter(|element| element.index.is_some() && element.bounds.contains(x, y));
+    under_point.min_by_key(|element| i64::from(element.bounds.width()) * i64::from(element.bounds.height()))
 }
 
-/// The one that is like `recorded`, or else the tallest, if any can be scrolled just now.
-pub fn scroller_in<'a>(elements: &'a [Element], recorded: Option<&Scroller>) -> Option<&'a Element> {
-    let is_it = |list: &Element| {
-        recorded.is_some_and(|was| was.class == list.class && was.id.as_ref().is_none_or(|id| *id == list.id))
+/// Finds `element` among `elements` by its class, id and label. If several have those, its bounds decide.
+fn position_of(element: &Element, elements: &[Element]) -> Option<usize> {
+    let is_alike = |other: &Element| {
+        other.class == element.class && other.id == element.id && other.label() == element.label()
     };
-    elements
-        .iter()
-        .filter(|element| element.scrollable)
-        .max_by_key(|list| (is_it(list), list.bounds.height()))
+    let is_unique = elements.iter().filter(|other| is_alike(other)).count() == 1;
+    elements.iter().position(|other| is_alike(other) && (is_unique || other.bounds == element.bounds))
+}
+
+/// Returns the innermost list that contains `elements[position]`.
+pub(crate) fn enclosing_list(elements: &[Element], position: usize) -> Option<&Element> {
+    let mut depth = elements[position].depth;
+    for earlier in elements[..position].iter().rev() {
+        let is_an_ancestor = earlier.depth < depth;
+        if is_an_ancestor && earlier.is_list() {
+            return Some(earlier);
+        }
+        depth = depth.min(earlier.depth);
+    }
+    None
+}
+
+/// Returns the scrollable element that matches `recorded`, or the tallest scrollable element if none does.
+pub fn find_scroll_container<'a>(
+    elements: &'a [Element],
+    recorded: Option<&ScrollContainer>,
+) -> Option<&'a Element> {
+    let is_recorded = |list: &Element| recorded.is_some_and(|recorded| recorded.matches(list));
+    let scrollable = elements.iter().filter(|element| element.scrollable);
+    scrollable.max_by_key(|list| (is_recorded(list), list.bounds.height()))
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let element = self.element.as_ref();
-        let name = element
-            .filter(|element| !element.is_editable())
-            .map(Element::label)
-            .or(element.and_then(|field| field.placeholder.as_deref()));
-        write!(out, "{}", element.map_or("the point", |element| &element.class))?;
-        name.iter().try_for_each(|name| write!(out, " {name:?}"))?;
+        match &self.element {
+            None => out.write_str("the point")?,
+            Some(element) => {
+                out.write_str(&element.class)?;
+                // What a field holds may be a password, so a field is named only by its hint.
+                let name = if element.is_editable() {
+                    element.placeholder.as_deref()
+                } else {
+                    Some(element.label())
+                };
+                if let Some(name) = name {
+                    write!(out, " {name:?}")?;
+                }
+            }
+        }
         match &self.selector {
             Some(Selector::Text(_) | Selector::Hint(_)) => Ok(()),
             Some(selector) => write!(out, ", known by {selector},"),
             None => {
-                write!(out, " at {:.0}% across and {:.0}% down", self.spot.x * 100.0, self.spot.y * 100.0)
+                write!(
+                    out,
+                    " at {:.0}% across and {:.0}% down",
+                    self.position.x * 100.0,
+                    self.position.y * 100.0
+                )
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::selector::tests::screen;
+
+    #[test]
+    fn an_id_finds_its_element_only_while_that_keeps_one_of_its_texts() {
+        for (recorded, current, expected) in [
+            ("Button#cart:Cart (1)", "Button#cart:Cart (12)", true),
+            ("Button#session:Sign in", "Button#session:Sign out", false),
+            ("Button#count:1", "Button#count:2", true),
+            ("Button#pay:Pay", "Button#buy:Pay", false),
+        ] {
+            let elements = screen(&[recorded]);
+            let target = Target::new((0, 0), Some(&elements[0]), false, &elements, Bounds::default());
+            assert_eq!(target.find(&screen(&[current])).is_some(), expected, "{recorded}");
         }
     }
 }

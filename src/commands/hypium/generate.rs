@@ -112,11 +112,15 @@ fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &Loaded) -> Outcome<Vec
 }
 
 async fn add_advice(cases: &mut [Case], loaded: &Loaded) -> Outcome<()> {
-    let adviser = Adviser {
-        model: loaded.models(&[Role::Hypium])?.main,
-        options: loaded.config.call_options(),
-        system_prompt: loaded.prompts()?.plain("hypium.md").map_err(Failure::usage)?,
+    let model = loaded.models(&[Role::Hypium])?.main;
+    let system_prompt = match loaded.prompts()?.plain("hypium.md") {
+        Ok(prompt) => prompt,
+        Err(error) => {
+            tracing::warn!("the cases are converted without the model's advice: {error}");
+            return Ok(());
+        }
     };
+    let adviser = Adviser { model, options: loaded.config.call_options(), system_prompt };
     for case in cases {
         match adviser.advise(case).await {
             Ok(advice) => case.advice = advice,

@@ -3,7 +3,6 @@
 mod generate;
 mod run;
 
-pub use replay::hypium::DEFAULT_PROJECT_FOLDER as USUAL_PROJECT_FOLDER;
 use replay::hypium::UnknownCase;
 
 use crate::failure::Outcome;

@@ -1,18 +1,21 @@
-//! What the words before and after a quote say about it.
+//! Reads the words before and after a quote in a checkpoint, to learn what the checkpoint says about the
+//! quote.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::parse::Reach;
+use super::parse::SearchScope;
 use crate::texts::regex;
 
+/// Words for a thing that has a text, as in `no "Error" message`. They do not change what a clause says.
 const NOUNS: &str = "text|message|error|warning|toast|dialog|pop-?up|banner|button|label|title|item|words?|page|tab|文字|文案|提示|按钮|标题|字样|弹[窗框]|的提示|页面?";
 
 fn with_nouns(pattern: &str) -> Regex {
     regex(&pattern.replace("{NOUNS}", NOUNS))
 }
 
+/// Matches words before a quote that deny it, such as `does not show`.
 static DENIAL_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
     with_nouns(concat!(
         r"(?i)(?:(?-u:\b)(?:(?:is|are|has|have|shows?|displays?|contains?|should be)\s+)?(?:no|without|neither)",
@@ -22,6 +25,7 @@ static DENIAL_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:\s*(?:any|an?|the|more|named|called|saying|任何|{NOUNS}))*\s*$"
     ))
 });
+/// Matches words after a quote that deny it, such as `is gone`. A group captures the place, if one is named.
 static DENIAL_AFTER: LazyLock<Regex> = LazyLock::new(|| {
     with_nouns(concat!(
         r"(?i)^\s*(?:{NOUNS})?\s*(?:(?:(?:is|are|should|must|does|do|will)\s*(?:not|n['’]t|never)|(?:is |are )?no longer)\s+(?:be\s+)?",
@@ -39,6 +43,7 @@ static ANY_NEGATION: LazyLock<Regex> = LazyLock::new(|| {
         "|n['’]t|[没不无未]|消失|删除|移[除出]"
     ))
 });
+/// Matches a verb before a quote that says that it is shown.
 static PRESENCE_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
     with_nouns(concat!(
         r"(?i)(?:(?-u:\b)(?:(?:show|say|read|display|contain|include|list|see|become|hold)s?|has|have|is|are|changes to)",
@@ -46,21 +51,25 @@ static PRESENCE_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:\s*(?:an?|the|{NOUNS}))*\s*[:：]?\s*$"
     ))
 });
+/// Matches words after a quote that say that it is shown.
 static PRESENCE_AFTER: LazyLock<Regex> = LazyLock::new(|| {
     with_nouns(
         r"(?i)^\s*(?:{NOUNS})?\s*(?:(?:is|are)\s+(?:shown|displayed|visible|listed|there)|appears?|出现|显示|可见|存在)(?:\s+(?:on|in) the \w+)?\s*$",
     )
 });
+/// Matches words that add nothing to the quote beside them, such as `the button`.
 static NOTHING_MORE: LazyLock<Regex> = LazyLock::new(|| {
     with_nouns(r"(?i)^\s*(?:(?:an?|the)\s+)?(?:{NOUNS})?\s*(?:is shown|appears|on the (?:screen|page))?\s*$")
 });
+/// Matches words that make the next quote something that was acted on, such as `tapping`.
 static ACTION_BEFORE: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"(?:(?i-u:\b(?:tap(?:ping)?|click(?:ing)?|press(?:ing)?|typ(?:e|ing)|entering|search(?:ing)?|selecting|from)(?: on| for| the)*)",
         r"|点击?|[单双]击|长按|输入|搜索|选择|[由从])\s*$"
     ))
 });
-static THE_WHOLE_SCREEN: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches a subject or a place that means the screen as a whole.
+static WHOLE_SCREEN: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?i)^\s*(?:(?:on |in |from )?the (?:page|screen|app)|it|there|[从在]?(?:当前)?(?:页面|界面|屏幕)[上中]?)?\s*$",
     )
@@ -68,96 +77,103 @@ static THE_WHOLE_SCREEN: LazyLock<Regex> = LazyLock::new(|| {
 /// A subject such as "the total" or "购物车列表" is a few words long, and makes no claim of its own.
 static SHORT_SUBJECT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^\s*(?:(?:[A-Za-z'’]+\s*){0,4}|\w{1,8})\s*$"));
-static A_CLAIM: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches a word that makes a claim of its own, such as "correct".
+static CLAIM_WORD: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?i-u:\b(?:is|are|was|has|right|correct\w*|same|equals?|match\w*)\b)|正[确常]|成功|一致|等于|增加|减少|已",
     )
 });
-static OF_A_FIELD: LazyLock<Regex> = LazyLock::new(|| {
+static FIELD_WORD: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?i-u:\b(?:box|field|input|hint|placeholder|search bar)\b)|(?:^|[^弹话示])框|(?:搜索|地址|输入)栏",
     )
 });
-static OF_A_CONTROL: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u:\b(?:button|tab)\b)|按钮"));
+static CONTROL_WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u:\b(?:button|tab)\b)|按钮"));
 
+/// What a clause says about its quote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stance {
-    /// As in `The page shows "Paid"`.
+pub(super) enum QuoteRole {
+    /// The text is shown, as in `The page shows "Paid"`.
     Shown,
-    /// As in `"Bluetooth" is on`. The text should be there, but that alone does not make the clause true.
+    /// The text should be there, but that alone does not make the clause true, as in `"Bluetooth" is on`.
     Described,
-    /// As in `There is no "Error"`.
+    /// The text is nowhere on the screen, as in `There is no "Error"`.
     Absent,
-    /// As in `The cart does not list "Mug"`. Another part of the screen may have the text.
+    /// The text is not in one part of the screen, as in `The cart does not list "Mug"`. Another part may have
+    /// it.
     AbsentFromAPart,
-    /// As in `After tapping "Pay"`. The text need not be there any more.
+    /// The text was acted on earlier and need not be there now, as in `After tapping "Pay"`.
     Past,
     /// The clause has a negation that may or may not be about the quote.
     Unclear,
 }
 
-impl Stance {
+impl QuoteRole {
     pub fn is_a_denial(self) -> bool {
         matches!(self, Self::Absent | Self::AbsentFromAPart)
     }
 }
 
-pub(super) struct Reading {
-    pub stance: Stance,
-    pub reach: Reach,
+pub(super) struct ParsedClause {
+    pub role: QuoteRole,
+    pub scope: SearchScope,
+    /// The clause says only that its quote is shown or absent.
     pub says_nothing_else: bool,
-    /// It does not say where on the screen the text is, so any one element that has it will do.
+    /// The clause does not say where on the screen the text is, so any one element that has it will do.
     pub is_anywhere: bool,
-    /// The words before its verb, as "the total" in `The total is "¥49"`.
+    /// The words before the clause's verb, such as "the total" in `The total is "¥49"`.
     pub subject: String,
 }
 
-/// Reads the clause around a quote. With `is_followed`, the checkpoint has another quote or clause after it.
-pub(super) fn read(before: &str, after: &str, is_followed: bool) -> Reading {
-    let (stance, says_nothing_else) = stance_of(before, after, is_followed);
+/// Parses the clause around a quote. `is_followed` says that the checkpoint has another quote or clause after
+/// it.
+pub(super) fn parse(before: &str, after: &str, is_followed: bool) -> ParsedClause {
+    let (role, says_nothing_else) = role_of(before, after, is_followed);
     let speaks_of = |noun: &Regex| noun.is_match(before) || noun.is_match(after);
-    let reach = if speaks_of(&OF_A_FIELD) {
-        Reach::PageAndFields
-    } else if stance.is_a_denial() && speaks_of(&OF_A_CONTROL) {
-        Reach::WholeLabel
+    let scope = if speaks_of(&FIELD_WORD) {
+        SearchScope::PageAndFields
+    } else if role.is_a_denial() && speaks_of(&CONTROL_WORD) {
+        SearchScope::WholeLabel
     } else {
-        Reach::Page
+        SearchScope::Page
     };
     let subject = PRESENCE_BEFORE.find(before).map_or(before, |verb| &before[..verb.start()]);
-    Reading {
-        stance,
-        reach,
+    ParsedClause {
+        role,
+        scope,
         says_nothing_else,
-        is_anywhere: says_nothing_else && THE_WHOLE_SCREEN.is_match(subject),
+        is_anywhere: says_nothing_else && WHOLE_SCREEN.is_match(subject),
         subject: subject.to_owned(),
     }
 }
 
-fn stance_of(before: &str, after: &str, is_followed: bool) -> (Stance, bool) {
-    let absent_from =
-        |place: &str| if THE_WHOLE_SCREEN.is_match(place) { Stance::Absent } else { Stance::AbsentFromAPart };
-    let is_a_subject = |words: &str| SHORT_SUBJECT.is_match(words) && !A_CLAIM.is_match(words);
+/// Returns the quote's role, and whether the clause says nothing else.
+fn role_of(before: &str, after: &str, is_followed: bool) -> (QuoteRole, bool) {
+    let absent_from = |place: &str| {
+        if WHOLE_SCREEN.is_match(place) { QuoteRole::Absent } else { QuoteRole::AbsentFromAPart }
+    };
+    let is_a_subject = |words: &str| SHORT_SUBJECT.is_match(words) && !CLAIM_WORD.is_match(words);
     let ends_here = NOTHING_MORE.is_match(after) || PRESENCE_AFTER.is_match(after);
     match (DENIAL_BEFORE.find(before), DENIAL_AFTER.captures(after)) {
-        (Some(_), Some(_)) => (Stance::Unclear, false),
+        (Some(_), Some(_)) => (QuoteRole::Unclear, false),
         (Some(denial), None) if ends_here => {
             let subject = &before[..denial.start()];
             (absent_from(subject), is_a_subject(subject))
         }
         // The words after the quote may narrow the denial, as in `It does not show "Mug" twice`.
-        (Some(_), None) => (Stance::AbsentFromAPart, false),
+        (Some(_), None) => (QuoteRole::AbsentFromAPart, false),
         (None, Some(denial)) => {
             let place = denial.iter().skip(1).flatten().next().map_or("", |place| place.as_str());
             (absent_from(place), NOTHING_MORE.is_match(before))
         }
-        _ if has_a_negation(before) || has_a_negation(after) => (Stance::Unclear, false),
-        _ if is_followed && ACTION_BEFORE.is_match(before) => (Stance::Past, ends_here),
+        _ if has_a_negation(before) || has_a_negation(after) => (QuoteRole::Unclear, false),
+        _ if is_followed && ACTION_BEFORE.is_match(before) => (QuoteRole::Past, ends_here),
         _ => match PRESENCE_BEFORE.find(before) {
-            Some(verb) => (Stance::Shown, ends_here && is_a_subject(&before[..verb.start()])),
+            Some(verb) => (QuoteRole::Shown, ends_here && is_a_subject(&before[..verb.start()])),
             None if PRESENCE_AFTER.is_match(after) || (ends_here && NOTHING_MORE.is_match(before)) => {
-                (Stance::Shown, NOTHING_MORE.is_match(before))
+                (QuoteRole::Shown, NOTHING_MORE.is_match(before))
             }
-            None => (Stance::Described, false),
+            None => (QuoteRole::Described, false),
         },
     }
 }

@@ -1,23 +1,20 @@
-//! Reading a checkpoint as its author wrote it: what it quotes, and whether it says more than that.
+//! Parses a checkpoint's text: what it quotes, and whether it says more than that.
 //!
 //! The patterns here recognise a few plain sentence shapes. A pass of a checkpoint of any other shape is
 //! recorded as resting on the model's word, and its replay compares the whole screen.
 
 use std::sync::LazyLock;
 
+use events::find_quotations;
 use regex::Regex;
 
-use super::clause::{self, Stance};
-use crate::texts::regex;
+use super::clause::{self, QuoteRole};
+use crate::texts::{has_a_digit, regex};
 
-/// Stands for a quote, or for a list of quotes, while the words around it are read.
+/// This character stands for a quote, or for a list of quotes, while the words around it are parsed.
 const MARK: &str = "\u{fffc}";
 
-static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r#"["“”＂]([^"“”＂]+)["“”＂]|「([^」]+)」|『([^』]+)』|【([^】]+)】|‘([^’]+)’|(?-u:\B)'([^']+)'(?-u:\B)|`([^`]+)`"#,
-    )
-});
+/// Matches the text between two quotes that belong to one list.
 static LIST_JOINT: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)^[\s,，、]*(?:and|(?<or>n?or|或者?|/)|和|与|以?及)?\s*$"));
 static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| {
@@ -25,19 +22,19 @@ static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| {
         r"[,;.!?，；。！？\n]|(?i-u:\b(?:and|but|then|while|after|with)\b)|[并而]?且|并|但是?|同时|[之以然]?后",
     )
 });
-static OF_THE_WHOLE: LazyLock<Regex> = LazyLock::new(|| {
+static WHOLE_SCREEN_WORD: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"(?i-u:\b(?:only|exactly|all|every|each|empty|first|last|top|sorted|ascending|descending|above|below|in order)\b)",
         r"|仅|只|唯一|所有|全部|每|空|第一|首位|最后|置顶|排序|顺序|升序|降序|上方|下方"
     ))
 });
-static OF_A_COUNT: LazyLock<Regex> = LazyLock::new(|| {
+static COUNT_WORD: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"(?i-u:\b(?:one|two|three|four|five|six|seven|eight|nine|ten|both|single|[0-9]+ [a-z]+s)\b)",
         "|[0-9一两二三四五六七八九十] ?[个件条项张笔种行]"
     ))
 });
-static OF_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
+static LOOKS_WORD: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"(?i-u:\b(?:looks?|appearance|colou?r\w*|red|green|blue|yellow|orange|purple|pink|gr[ae]y\w*|black|white|dark|light|theme",
         r"|icons?|images?|pictures?|photos?|logos?|thumbnails?|avatars?|charts?|maps?|layout|align\w*|cent(?:er|re)e?d|overlap\w*",
@@ -45,13 +42,14 @@ static OF_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
         r"|色|变[红绿蓝灰黑白]|标红|置灰|图|头像|主题|布局|排版|对齐|居中|重叠|遮挡|截断|错位|加粗|字体|模糊|高亮|样式|外观|显示正常|显示完整"
     ))
 });
-static JOINS_SEVERAL: LazyLock<Regex> = LazyLock::new(|| regex("[和与及、均都]"));
-static OF_A_NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u:\b(?:numbers?|ids?|no\.))|[号#]"));
+static CONJUNCTION: LazyLock<Regex> = LazyLock::new(|| regex("[和与及、均都]"));
+static NUMBER_WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u:\b(?:numbers?|ids?|no\.))|[号#]"));
 
 /// Where a quote is looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// Within any text of the page. What was typed into a search box is no proof that it was found.
+pub enum SearchScope {
+    /// The quote may be within any text of the page. What was typed into a search box is no proof that it was
+    /// found.
     Page,
     /// The clause speaks of a field, so what a field holds counts too.
     PageAndFields,
@@ -63,26 +61,27 @@ pub enum Reach {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Quote {
     pub alternatives: Vec<String>,
-    pub stance: Stance,
-    pub reach: Reach,
-    /// The checkpoint does not say where on the screen it is.
+    pub role: QuoteRole,
+    pub scope: SearchScope,
+    /// The checkpoint does not say where on the screen the text is.
     pub is_anywhere: bool,
     /// The words that say what has the text.
     pub subject: String,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Statement {
+pub(super) struct ParsedCheckpoint {
     pub quotes: Vec<Quote>,
-    /// It says only that its quotes are shown or absent.
+    /// The checkpoint says only that its quotes are shown or absent.
     pub is_only_quotes: bool,
-    /// It speaks of colours, pictures or layout.
+    /// The checkpoint speaks of colours, pictures or layout.
     pub is_about_looks: bool,
-    /// It speaks of order, of a count, or of what is not there, so a few elements cannot bear it out.
+    /// The checkpoint speaks of order, of a count, or of what is not there, so a few elements cannot confirm
+    /// it.
     pub is_about_the_whole: bool,
-    /// It makes more than one claim, or one about several things, so no single row can bear it out.
+    /// The checkpoint makes several claims, or one about several things, so no single row can confirm it.
     pub is_compound: bool,
-    /// It speaks of a number, which may be an order's.
+    /// The checkpoint speaks of a number or an id, so the numbers beside its quotes must be checked too.
     pub is_about_a_number: bool,
 }
 
@@ -93,67 +92,57 @@ struct QuoteList {
     has_or: bool,
 }
 
-impl Statement {
-    pub fn read(text: &str) -> Self {
+impl ParsedCheckpoint {
+    pub fn parse(text: &str) -> Self {
         let (marked, lists) = mark_quotes(text);
-        let mut statement = Self {
+        let mut parsed = Self {
             quotes: Vec::new(),
-            is_only_quotes: !lists.is_empty() && !marked.contains(|letter: char| letter.is_ascii_digit()),
-            is_about_looks: OF_LOOKS.is_match(&marked),
-            is_about_the_whole: OF_THE_WHOLE.is_match(&marked) || OF_A_COUNT.is_match(&marked),
-            is_compound: JOINS_SEVERAL.is_match(&marked)
+            is_only_quotes: !lists.is_empty() && !has_a_digit(&marked),
+            is_about_looks: LOOKS_WORD.is_match(&marked),
+            is_about_the_whole: WHOLE_SCREEN_WORD.is_match(&marked) || COUNT_WORD.is_match(&marked),
+            is_compound: CONJUNCTION.is_match(&marked)
                 || CLAUSE_BREAK.split(&marked).filter(|words| !words.trim().is_empty()).count() > 1,
-            is_about_a_number: OF_A_NUMBER.is_match(&marked),
+            is_about_a_number: NUMBER_WORD.is_match(&marked),
         };
         let mut lists = lists.into_iter();
         let mut clauses = CLAUSE_BREAK.split(&marked).filter(|clause| !clause.trim().is_empty()).peekable();
         while let Some(words) = clauses.next() {
             let gaps: Vec<_> = words.split(MARK).collect();
-            statement.is_only_quotes &= gaps.len() == 2;
-            statement.is_about_the_whole |= gaps.len() == 1 && clause::has_a_negation(words);
+            parsed.is_only_quotes &= gaps.len() == 2;
+            parsed.is_about_the_whole |= gaps.len() == 1 && clause::has_a_negation(words);
             for (position, list) in (1..gaps.len()).zip(&mut lists) {
                 let is_followed = position + 1 < gaps.len() || clauses.peek().is_some();
-                let reading = clause::read(gaps[position - 1], gaps[position], is_followed);
-                statement.is_only_quotes &= reading.says_nothing_else;
+                let meaning = clause::parse(gaps[position - 1], gaps[position], is_followed);
+                parsed.is_only_quotes &= meaning.says_nothing_else;
                 let quote = |alternatives| Quote {
                     alternatives,
-                    stance: reading.stance,
-                    reach: reading.reach,
-                    is_anywhere: reading.is_anywhere,
-                    subject: reading.subject.clone(),
+                    role: meaning.role,
+                    scope: meaning.scope,
+                    is_anywhere: meaning.is_anywhere,
+                    subject: meaning.subject.clone(),
                 };
-                if list.has_or && !reading.stance.is_a_denial() {
-                    statement.quotes.push(quote(list.texts));
+                if list.has_or && !meaning.role.is_a_denial() {
+                    parsed.quotes.push(quote(list.texts));
                 } else {
-                    statement.quotes.extend(list.texts.into_iter().map(|text| quote(vec![text])));
+                    parsed.quotes.extend(list.texts.into_iter().map(|text| quote(vec![text])));
                 }
             }
         }
-        statement.is_only_quotes &= !statement.is_about_looks && !statement.is_about_the_whole;
-        statement
+        parsed.is_only_quotes &= !parsed.is_about_looks && !parsed.is_about_the_whole;
+        parsed
     }
-}
-
-/// Returns the texts that stand in quotes in `text`.
-pub(super) fn quotes_in(text: &str) -> Vec<String> {
-    mark_quotes(text).1.into_iter().flat_map(|list| list.texts).collect()
 }
 
 /// Returns `text` with a [`MARK`] in place of each list of quotes, and those lists.
 fn mark_quotes(text: &str) -> (String, Vec<QuoteList>) {
     let text = text.replace(MARK, " ");
-    let (mut marked, mut lists, mut end) = (String::new(), Vec::<QuoteList>::new(), 0);
+    let mut marked = String::new();
+    let mut lists: Vec<QuoteList> = Vec::new();
+    let mut end = 0;
     let mut list_has_a_verb = false;
-    for found in QUOTE.captures_iter(&text) {
-        let words = found.iter().skip(1).flatten().next().map_or("", |words| words.as_str().trim());
-        // Authors add or leave out a final stop freely.
-        let words =
-            Some(words.trim_end_matches(['!', '！', '。'])).filter(|rest| !rest.is_empty()).unwrap_or(words);
-        if words.is_empty() {
-            continue;
-        }
-        let gap = &text[end..found.get_match().start()];
-        end = found.get_match().end();
+    for (range, words) in find_quotations(&text) {
+        let gap = &text[end..range.start];
+        end = range.end;
         // In `It shows "A" and "B" is gone`, the second quote begins a clause. In `"A" and "B" are gone`, it does not.
         let begins_a_clause =
             list_has_a_verb && clause::is_a_predicate(CLAUSE_BREAK.split(&text[end..]).next().unwrap_or(""));
@@ -176,21 +165,21 @@ fn mark_quotes(text: &str) -> (String, Vec<QuoteList>) {
 mod tests {
     use super::*;
 
-    /// Each quote with a sign for its stance, and then `only` if the checkpoint says nothing else.
-    fn reading(text: &str) -> String {
-        let statement = Statement::read(text);
-        let quotes = statement.quotes.iter().map(|quote| {
-            let sign = match quote.stance {
-                Stance::Shown => "+",
-                Stance::Described => "~",
-                Stance::Absent => "-",
-                Stance::AbsentFromAPart => "--",
-                Stance::Past => "<",
-                Stance::Unclear => "?",
+    /// Returns each quote with a sign for its role, followed by `only` if the checkpoint says nothing else.
+    fn summary(text: &str) -> String {
+        let parsed = ParsedCheckpoint::parse(text);
+        let quotes = parsed.quotes.iter().map(|quote| {
+            let sign = match quote.role {
+                QuoteRole::Shown => "+",
+                QuoteRole::Described => "~",
+                QuoteRole::Absent => "-",
+                QuoteRole::AbsentFromAPart => "--",
+                QuoteRole::Past => "<",
+                QuoteRole::Unclear => "?",
             };
             format!("{sign}{}", quote.alternatives.join("|"))
         });
-        quotes.chain(statement.is_only_quotes.then(|| "only".to_owned())).collect::<Vec<_>>().join(" ")
+        quotes.chain(parsed.is_only_quotes.then(|| "only".to_owned())).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
@@ -231,7 +220,7 @@ mod tests {
             ("状态由“待付款”变为“已付款”", "<待付款 +已付款"),
             ("The total is right", ""),
         ] {
-            assert_eq!(reading(text), expected, "{text}");
+            assert_eq!(summary(text), expected, "{text}");
         }
     }
 }

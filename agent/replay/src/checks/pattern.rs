@@ -6,102 +6,61 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use events::{ValueKind, find_times, find_values, normalize, normalize_lowercase};
 use regex::Regex;
 
-use crate::texts::{folded, mentions_folded, regex};
+use crate::texts::{has_word, regex};
 
-static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-    let month = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}";
-    let day = "(?:3[01]|[12][0-9]|0?[1-9])";
-    let (year, month_number) = ("(?:19|20)[0-9]{2}", "(?:1[0-2]|0?[1-9])");
-    let clock = r"(?-u:\b)[0-9]{1,2}:[0-5][0-9](?::[0-5][0-9])?(?: ?[AaPp][Mm])?(?-u:\b)";
-    let times = [
-        format!(
-            r"(?:[今昨前]天|Today|Yesterday|(?-u:\b){month_number}[-/]{day} )? ?(?:[上下中]午|凌晨|晚上)? ?{clock}"
-        ),
-        format!(r"(?-u:\b)(?:{year}[-/.]{month_number}[-/.]{day}|{day}/{day}/{year})(?-u:\b)"),
-        format!("(?:{year}年)?{month_number}月{day}日"),
-        format!(r"(?-u:\b)(?:{month} {day}|{day} {month})(?:,? {year})?(?-u:\b)"),
-        "(?:周|星期)[一二三四五六日天]|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day".to_owned(),
-        "[0-9]+ ?(?:(?:second|sec|minute|min|hour|day)s? ago|(?:秒|分钟|小时|天)前|[s秒]后)|刚刚|[Jj]ust now"
-            .to_owned(),
-    ];
-    regex(&format!(
-        concat!(
-            "(?<time>{})",
-            r"|(?<amount>[¥$€£₩] ?-?[0-9][0-9,.]*|[0-9][0-9,.]* ?(?:[元块折万%¥$€£]|积分|CNY|RMB|USD|EUR|yuan)|[0-9]+[.,][0-9][0-9,.]*)",
-            "|[A-Za-z]*[0-9][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*"
-        ),
-        times.join("|")
-    ))
-});
-/// A bare number beside one of these words is an amount too.
-static NAMES_AN_AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
+/// A plain number beside one of these words is an amount too.
+static AMOUNT_LABEL: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"(?i-u:\b(?:total|subtotal|amount|balance|price|cost|fee|tax|discount|points|credits?|paid|pay|refund|quantity|qty|coins?|stock)\b)",
         "|[合总小共]计|金额|余额|价|费|积分|优惠|折扣|[实应]付|退款|数量|金币|库存|[×¥$€£₩]"
     ))
 });
-static NAMES_AN_IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
-    regex(concat!(
-        r"(?:(?i-u:\b(?:order|tracking|transaction|serial|ticket|reference|invoice) ?(?:no\.?|number|id|#))",
-        "|单号|流水号|交易号|编号|序列号)[ :#]*$"
-    ))
-});
 
-/// An hour in words, or a time that the app must keep, as opposed to one that follows the clock.
-static A_SET_TIME: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches an hour in words, or a word for a time that the app must keep rather than take from the clock.
+static FIXED_TIME: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"[0-9一两三四五六七八九十]点|生日|时长|闹钟|有效期|到期|截止|送达|预约",
         r"|(?i-u:[0-9] ?[ap]m\b|o'clock|\b(?:birth|duration|alarm|expir|deadline|due\b|delivery|appointment))"
     ))
 });
 
-/// After `#` or "Order", a shorter number may be a rank or a count.
-const SHORTEST_IDENTIFIER: usize = 4;
-
-/// Returns true if `text` has no time and no long number, so that it can name an element in another run.
-pub fn is_steady(text: &str) -> bool {
-    const LONGEST_COUNT: usize = 5;
-    let pattern = Pattern::of(text, Neighbours::default(), &Authored::default());
-    !pattern.parts.iter().any(|part| {
-        matches!(part.kind, Kind::Time | Kind::Identifier)
-            || (part.kind == Kind::Number && part.text.len() > LONGEST_COUNT)
-    })
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    Words,
-    Time,
-    Amount,
-    /// A number that its label calls that of an order or the like.
-    Identifier,
-    Number,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Freedom {
-    /// It must stay as it is, whatever other passes show.
+enum Variability {
+    /// The fragment must stay as it is, whatever other passes show.
     Fixed,
-    /// It must stay as it is, until another pass shows that it varies.
+    /// The fragment must stay as it is, until another pass shows that it varies.
     NotSeenToVary,
-    Varies,
+    /// Any value of the same kind matches.
+    Free,
 }
 
+/// One value in a text, or the words between two values.
 #[derive(Clone, Debug, PartialEq)]
-struct Part {
+struct Fragment {
     text: String,
-    kind: Kind,
-    freedom: Freedom,
+    /// The kind of value, or `None` for words.
+    kind: Option<ValueKind>,
+    variability: Variability,
 }
 
+impl Fragment {
+    fn is(&self, kind: ValueKind) -> bool {
+        self.kind == Some(kind)
+    }
+}
+
+/// A text from a recorded screen, in which some values may be allowed to differ.
+///
+/// It is displayed with `‹any time›` or `‹any number›` in place of those values.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Pattern {
-    /// As it was recorded, normalized.
+pub struct TextPattern {
+    /// The recorded text, normalized.
     text: String,
-    parts: Vec<Part>,
-    /// Other passes showed other words here, so any text without an amount will do.
+    fragments: Vec<Fragment>,
+    /// Another pass showed other words here, so any text without an amount matches.
     is_any_text: bool,
 }
 
@@ -113,44 +72,44 @@ pub(super) struct Neighbours<'a> {
 }
 
 impl Neighbours<'_> {
-    /// Returns the text after it if that is short enough to be a unit, such as `元`.
-    fn unit(&self) -> &str {
-        if self.after.contains(|letter: char| letter.is_ascii_digit() || letter == ' ') {
-            ""
-        } else {
-            self.after
-        }
+    /// Returns true if the next text is a unit, such as `元`, that makes `number` an amount.
+    fn has_unit_for(&self, number: &str) -> bool {
+        let may_be_a_unit = !self.after.contains(|letter: char| letter.is_ascii_digit() || letter == ' ');
+        may_be_a_unit && contains_an_amount(&format!("{number}{}", self.after))
     }
 }
 
-/// The values that a case's author wrote.
+/// The values that a case's author wrote in a checkpoint and in the steps.
 #[derive(Default)]
-pub(super) struct Authored {
-    folded: String,
-    /// The numbers of each time or date, so that `7:30` is known again in `07:30`.
+pub(super) struct AuthoredValues {
+    /// The checkpoint and the steps together, normalized and in lower case.
+    lowercase: String,
+    /// The numbers of each time or date, so that `7:30` is recognised in `07:30`.
     times: Vec<Vec<u32>>,
-    /// The screen may spell that time in a way that is not known again, so no time varies until it is seen to.
+    /// The screen may write that time in a form that is not recognised, so no time varies until it is seen to.
     checkpoint_has_a_time: bool,
 }
 
-impl Authored {
-    pub fn of(checkpoint: &str, instructions: &str) -> Self {
+impl AuthoredValues {
+    pub fn new(checkpoint: &str, task: &str) -> Self {
         let times_in = |text: &str| -> Vec<Vec<u32>> {
-            let times = split(&events::normalize(text)).into_iter().filter(|part| part.kind == Kind::Time);
-            times.map(|part| numbers_in(&part.text)).collect()
+            let text = normalize(text);
+            find_times(&text).map(|range| numbers_in(&text[range])).collect()
         };
-        let of_the_checkpoint = times_in(checkpoint);
+        let checkpoint_times = times_in(checkpoint);
         Self {
-            folded: folded(&format!("{checkpoint} {instructions}")),
-            checkpoint_has_a_time: !of_the_checkpoint.is_empty() || A_SET_TIME.is_match(checkpoint),
-            times: [of_the_checkpoint, times_in(instructions)].concat(),
+            lowercase: normalize_lowercase(&format!("{checkpoint} {task}")),
+            checkpoint_has_a_time: !checkpoint_times.is_empty() || FIXED_TIME.is_match(checkpoint),
+            times: [checkpoint_times, times_in(task)].concat(),
         }
     }
 
-    fn states(&self, part: &Part) -> bool {
-        let numbers = if part.kind == Kind::Time { numbers_in(&part.text) } else { Vec::new() };
-        mentions_folded(&self.folded, &folded(&part.text))
-            || self.times.iter().any(|time| !time.is_empty() && numbers.ends_with(time))
+    fn contains(&self, value: &Fragment) -> bool {
+        if has_word(&self.lowercase, &normalize_lowercase(&value.text)) {
+            return true;
+        }
+        let numbers = numbers_in(&value.text);
+        value.is(ValueKind::Time) && self.times.iter().any(|time| !time.is_empty() && numbers.ends_with(time))
     }
 }
 
@@ -158,164 +117,168 @@ fn numbers_in(text: &str) -> Vec<u32> {
     text.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
 }
 
-impl Pattern {
-    pub(super) fn of(text: &str, neighbours: Neighbours, authored: &Authored) -> Self {
-        let text = events::normalize(text);
-        let mut parts = split(&text);
-        let mut start = 0;
-        for part in &mut parts {
-            let label = if start == 0 { neighbours.before } else { &text[..start] };
-            start += part.text.len();
-            let follows_a_number_sign = (label.ends_with('#') || label.trim_end().ends_with("Order"))
-                && part.text.len() >= SHORTEST_IDENTIFIER;
-            if part.kind == Kind::Number && (follows_a_number_sign || NAMES_AN_IDENTIFIER.is_match(label)) {
-                part.kind = Kind::Identifier;
+impl TextPattern {
+    pub(super) fn new(text: &str, neighbours: Neighbours, authored: &AuthoredValues) -> Self {
+        let text = normalize(text);
+        let mut fragments = split(&text);
+        let has_amount_label = has_unclaimed_amount_label(&fragments);
+        for (position, fragment) in fragments.iter_mut().enumerate() {
+            let follows_amount_label = position == 0 && AMOUNT_LABEL.is_match(neighbours.before);
+            if fragment.is(ValueKind::Number)
+                && (has_amount_label || follows_amount_label || neighbours.has_unit_for(&fragment.text))
+            {
+                fragment.kind = Some(ValueKind::Amount);
             }
-            let is_an_amount = part.kind == Kind::Number
-                && (NAMES_AN_AMOUNT.is_match(label)
-                    || NAMES_AN_AMOUNT.is_match(&text)
-                    || shows_an_amount(&format!("{}{}", part.text, neighbours.unit())));
-            part.freedom = match part.kind {
-                Kind::Words | Kind::Amount => Freedom::Fixed,
-                _ if is_an_amount || authored.states(part) => Freedom::Fixed,
-                Kind::Time if !authored.checkpoint_has_a_time => Freedom::Varies,
-                Kind::Time | Kind::Identifier | Kind::Number => Freedom::NotSeenToVary,
+            fragment.variability = match fragment.kind {
+                None | Some(ValueKind::Amount) => Variability::Fixed,
+                Some(_) if authored.contains(fragment) => Variability::Fixed,
+                Some(ValueKind::Time) if !authored.checkpoint_has_a_time => Variability::Free,
+                Some(ValueKind::Time | ValueKind::Number) => Variability::NotSeenToVary,
             };
         }
-        Self { text, parts, is_any_text: false }
+        Self { text, fragments, is_any_text: false }
     }
 
-    /// The text as it was recorded.
+    /// Returns the recorded text, normalized.
     pub fn text(&self) -> &str {
         &self.text
     }
 
     /// Returns true if only the recorded text matches.
-    pub fn is_exact(&self) -> bool {
-        !self.is_any_text && self.parts.iter().all(|part| part.freedom != Freedom::Varies)
+    pub(crate) fn is_exact(&self) -> bool {
+        !self.is_any_text && self.fragments.iter().all(|fragment| fragment.variability != Variability::Free)
     }
 
-    /// Returns true if it has an amount or a plain number, as opposed to a time or an order's number.
-    pub(super) fn has_a_quantity(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part.kind, Kind::Amount | Kind::Number))
+    pub(super) fn has_an_amount(&self) -> bool {
+        self.fragments.iter().any(|fragment| fragment.is(ValueKind::Amount))
     }
 
-    /// Returns true if another pass could show that more of it varies.
+    /// Returns true if another pass could show that more of the text varies.
     pub(super) fn can_learn(&self) -> bool {
-        self.parts.iter().any(|part| part.freedom == Freedom::NotSeenToVary)
+        self.fragments.iter().any(|fragment| fragment.variability == Variability::NotSeenToVary)
     }
 
-    /// Returns its stretches of text that must not differ.
-    pub fn fixed_stretches(&self) -> Vec<String> {
-        let stretches = self.parts.split(|part| part.freedom == Freedom::Varies);
-        let texts = stretches.map(|parts| parts.iter().map(|part| part.text.as_str()).collect::<String>());
-        texts
-            .map(|text| text.trim().to_owned())
-            .filter(|text| !text.is_empty() && !self.is_any_text)
-            .collect()
-    }
-
-    /// `text` must be normalized.
-    pub(super) fn matches(&self, text: &str) -> bool {
-        if self.text == text || self.is_exact() {
-            return self.text == text;
-        }
-        let others = split(text);
+    /// Returns the pieces of text between the values that may differ.
+    pub(crate) fn fixed_texts(&self) -> Vec<String> {
         if self.is_any_text {
-            return !text.is_empty() && !has_an_amount(&others);
+            return Vec::new();
         }
-        self.parts.len() == others.len()
-            && self.parts.iter().zip(&others).all(|(own, other)| {
-                own.text == other.text || (own.freedom == Freedom::Varies && is_same_kind(own, other))
+        let groups = self.fragments.split(|fragment| fragment.variability == Variability::Free);
+        let texts =
+            groups.map(|group| group.iter().map(|fragment| fragment.text.as_str()).collect::<String>());
+        texts.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()).collect()
+    }
+
+    /// Returns true if `text`, which must be normalized, differs from the recorded text only where it may.
+    pub(super) fn matches(&self, text: &str) -> bool {
+        if self.text == text {
+            return true;
+        }
+        if self.is_any_text {
+            return !text.is_empty() && !contains_an_amount(text);
+        }
+        !self.is_exact() && self.differs_only_in(&split(text), |variability| variability == Variability::Free)
+    }
+
+    /// Returns true if each of `others` equals its own fragment, or has the same kind where `may_differ` allows it.
+    fn differs_only_in(&self, others: &[Fragment], may_differ: impl Fn(Variability) -> bool) -> bool {
+        self.fragments.len() == others.len()
+            && self.fragments.iter().zip(others).all(|(own, other)| {
+                own.text == other.text || (may_differ(own.variability) && own.kind == other.kind)
             })
     }
 
-    /// Leaves out of the comparison the order numbers that `evidence` does not cite. `evidence` is folded.
-    pub(super) fn ignore_uncited_identifiers(&mut self, evidence: &str) {
-        for part in &mut self.parts {
-            let is_open = (part.kind, part.freedom) == (Kind::Identifier, Freedom::NotSeenToVary);
-            if is_open && !mentions_folded(evidence, &folded(&part.text)) {
-                part.freedom = Freedom::Varies;
+    /// Leaves each number out of the comparison that is no amount and that the author did not write.
+    pub(super) fn exclude_unmentioned_numbers(&mut self) {
+        for fragment in &mut self.fragments {
+            if fragment.is(ValueKind::Number) && fragment.variability == Variability::NotSeenToVary {
+                fragment.variability = Variability::Free;
             }
         }
     }
 
-    /// Lets the numbers vary in which `other`, the same element's text in another pass, differs.
+    /// Lets the values vary in which `other`, the same element's text in another pass, differs.
     pub(super) fn learn_numbers(&mut self, other: &str) {
         let others = split(other);
-        let may_differ = |(own, other): (&Part, &Part)| {
-            own.text == other.text || (own.freedom != Freedom::Fixed && is_same_kind(own, other))
-        };
-        if self.parts.len() == others.len() && self.parts.iter().zip(&others).all(may_differ) {
-            let differing = self.parts.iter_mut().zip(&others).filter(|(own, other)| own.text != other.text);
-            differing.for_each(|(own, _)| own.freedom = Freedom::Varies);
+        if !self.differs_only_in(&others, |variability| variability != Variability::Fixed) {
+            return;
+        }
+        for (own, other) in self.fragments.iter_mut().zip(&others) {
+            if own.text != other.text {
+                own.variability = Variability::Free;
+            }
         }
     }
 
     /// Lets the whole text vary if `other` differs in its words, as a recommendation does.
     pub(super) fn learn_words(&mut self, other: &str) {
-        let has_a_fixed_value =
-            self.parts.iter().any(|part| part.kind != Kind::Words && part.freedom == Freedom::Fixed);
-        if !self.matches(other) && !has_a_fixed_value && !has_an_amount(&split(other)) {
+        let has_a_fixed_value = self
+            .fragments
+            .iter()
+            .any(|fragment| fragment.kind.is_some() && fragment.variability == Variability::Fixed);
+        if !self.matches(other) && !has_a_fixed_value && !contains_an_amount(other) {
             self.is_any_text = !self.text.is_empty() && !other.is_empty();
         }
     }
 }
 
+/// Returns true if the words of a text name an amount that could be one of its plain numbers.
+///
+/// Words that stand right before an explicit amount belong to that amount. So `1001` is no amount in
+/// `Order 1001, total ¥49`, but both numbers are amounts in `Points 100 / 200`.
+fn has_unclaimed_amount_label(fragments: &[Fragment]) -> bool {
+    fragments.iter().enumerate().any(|(position, fragment)| {
+        let precedes_an_amount = fragments.get(position + 1).is_some_and(|next| next.is(ValueKind::Amount));
+        fragment.kind.is_none() && !precedes_an_amount && AMOUNT_LABEL.is_match(&fragment.text)
+    })
+}
+
 /// Returns the word in `text` that names an amount, such as "total".
-pub(super) fn name_of_an_amount(text: &str) -> Option<&str> {
-    NAMES_AN_AMOUNT.find(text).map(|word| word.as_str()).filter(|word| word.chars().count() > 1)
+pub(super) fn find_amount_label(text: &str) -> Option<&str> {
+    AMOUNT_LABEL.find(text).map(|word| word.as_str()).filter(|word| word.chars().count() > 1)
 }
 
-/// Returns the numbers, amounts and times in `text`.
-pub(super) fn values_in(text: &str) -> impl Iterator<Item = String> {
-    let values = split(&events::normalize(text)).into_iter().filter(|part| part.kind != Kind::Words);
-    values.map(|part| part.text.trim().trim_end_matches(['.', ',']).to_owned())
+/// Returns the numbers, amounts and times in `text`, normalized.
+pub(super) fn values_in(text: &str) -> Vec<String> {
+    let text = normalize(text);
+    find_values(&text).map(|(range, _)| text[range].trim_end_matches(['.', ',']).to_owned()).collect()
 }
 
-/// Returns true if `text` has an amount.
-fn shows_an_amount(text: &str) -> bool {
-    has_an_amount(&split(text))
+fn contains_an_amount(text: &str) -> bool {
+    find_values(text).any(|(_, kind)| kind == ValueKind::Amount)
 }
 
-fn has_an_amount(parts: &[Part]) -> bool {
-    parts.iter().any(|part| part.kind == Kind::Amount)
-}
-
-fn is_same_kind(own: &Part, other: &Part) -> bool {
-    own.kind == other.kind || (own.kind, other.kind) == (Kind::Identifier, Kind::Number)
-}
-
-fn split(text: &str) -> Vec<Part> {
-    let part = |text: &str, kind| Part { text: text.to_owned(), kind, freedom: Freedom::Fixed };
-    let (mut parts, mut end) = (Vec::new(), 0);
-    for found in VALUE.captures_iter(text) {
-        let whole = found.get_match();
-        let kind = match (found.name("time"), found.name("amount")) {
-            (Some(_), _) => Kind::Time,
-            (_, Some(_)) => Kind::Amount,
-            _ => Kind::Number,
-        };
-        let value = whole.as_str().trim_start();
-        let start = whole.end() - value.len();
-        parts.extend((start > end).then(|| part(&text[end..start], Kind::Words)));
-        parts.push(part(value, kind));
-        end = whole.end();
+fn split(text: &str) -> Vec<Fragment> {
+    let fragment =
+        |text: &str, kind| Fragment { text: text.to_owned(), kind, variability: Variability::Fixed };
+    let mut fragments = Vec::new();
+    let mut end = 0;
+    for (range, kind) in find_values(text) {
+        if range.start > end {
+            fragments.push(fragment(&text[end..range.start], None));
+        }
+        end = range.end;
+        fragments.push(fragment(&text[range], Some(kind)));
     }
-    parts.extend((end < text.len()).then(|| part(&text[end..], Kind::Words)));
-    parts
+    if end < text.len() {
+        fragments.push(fragment(&text[end..], None));
+    }
+    fragments
 }
 
-impl fmt::Display for Pattern {
+impl fmt::Display for TextPattern {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_any_text {
             return out.write_str("‹any text›");
         }
-        self.parts.iter().try_for_each(|part| match (part.freedom, part.kind) {
-            (Freedom::Varies, Kind::Time) => out.write_str("‹any time›"),
-            (Freedom::Varies, _) => out.write_str("‹any number›"),
-            _ => out.write_str(&part.text),
-        })
+        for fragment in &self.fragments {
+            out.write_str(match fragment.variability {
+                Variability::Free if fragment.is(ValueKind::Time) => "‹any time›",
+                Variability::Free => "‹any number›",
+                Variability::Fixed | Variability::NotSeenToVary => &fragment.text,
+            })?;
+        }
+        Ok(())
     }
 }
 
@@ -323,8 +286,8 @@ impl fmt::Display for Pattern {
 mod tests {
     use super::*;
 
-    fn plain(text: &str, before: &str) -> Pattern {
-        Pattern::of(text, Neighbours { before, after: "" }, &Authored::default())
+    fn pattern(text: &str, before: &str) -> TextPattern {
+        TextPattern::new(text, Neighbours { before, after: "" }, &AuthoredValues::default())
     }
 
     #[test]
@@ -338,18 +301,20 @@ mod tests {
             ("Order no. 1001", "Order no. 1001"),
             ("Score 3:2, ratio 16:9, version 10.123456", "Score 3:2, ratio 16:9, version 10.123456"),
         ] {
-            assert_eq!(plain(text, "").to_string(), expected);
+            assert_eq!(pattern(text, "").to_string(), expected);
         }
+    }
+
+    #[test]
+    fn a_time_that_the_author_speaks_of_must_stay() {
         for (text, checkpoint, steps) in [
             ("Alarm 07:30", "It is set", "Set an alarm for 7:30"),
             ("19:30", "闹钟为晚上7点半", ""),
             ("03:25", "视频时长显示正确", ""),
             ("1990-01-01", "生日为1990年1月1日", ""),
         ] {
-            assert!(
-                Pattern::of(text, Neighbours::default(), &Authored::of(checkpoint, steps)).is_exact(),
-                "{text}"
-            );
+            let authored = AuthoredValues::new(checkpoint, steps);
+            assert!(TextPattern::new(text, Neighbours::default(), &authored).is_exact(), "{text}");
         }
     }
 
@@ -358,23 +323,22 @@ mod tests {
         for (before, first, second, third, expected) in [
             ("", "Order no. 1001", "Order no. 1002", "Order no. 77A", true),
             ("", "Order no. 1001", "Order no. 1002", "Order no. undefined", false),
+            ("", "No. 1001 · ¥49", "No. 1002 · ¥49", "No. 1003 · ¥49", true),
+            ("", "No. 1001, total ¥49", "No. 1002, total ¥49", "No. 1003, total ¥49", true),
+            ("", "No. 1001 · ¥49", "No. 1002 · ¥49", "No. 1003 · ¥50", false),
             ("", "3 unread", "4 unread", "9 unread", true),
             ("", "¥49", "¥50", "¥51", false),
             ("", "49.00", "50.00", "51.00", false),
             ("¥", "399", "398", "0", false),
             ("余额", "150000", "149000", "999999", false),
             ("", "Balance 150000", "Balance 149000", "Balance 149000", false),
+            ("", "Points 100 / 200", "Points 100 / 300", "Points 100 / 300", false),
+            ("", "Mug ×1 ¥49", "Mug ×2 ¥49", "Mug ×2 ¥49", false),
         ] {
-            let mut pattern = plain(first, before);
+            let mut pattern = pattern(first, before);
             assert!(!pattern.matches(third));
             pattern.learn_numbers(second);
             assert_eq!(pattern.matches(third), expected, "{first}");
         }
-    }
-
-    #[test]
-    fn a_text_with_a_time_or_a_long_number_cannot_name_an_element() {
-        assert!(["×2", "1500000元", "Version 10.123456"].into_iter().all(is_steady));
-        assert!(!["09:41", "Order no. 1001", "20270102001"].into_iter().any(is_steady));
     }
 }

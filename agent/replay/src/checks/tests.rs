@@ -1,10 +1,10 @@
-//! From a recorded screen and a judgement to what a replay finds on another screen.
+//! Tests that record a checkpoint on one screen and evaluate it on another.
 
 use events::{Basis, Bounds, DeviceNotice, DeviceNoticeKind, Element, ElementRole};
 
 use super::*;
 
-/// Each line is a row, and `;` parts its elements. `>` begins what a field holds, and `[x]` or `[ ]` a switch.
+/// Each line is a row, and `;` separates its elements. `>` begins what a field holds, and `[x]` or `[ ]` a switch.
 fn screen(rows: &[&str]) -> Vec<Element> {
     let cells = (0..).zip(rows).flat_map(|(row, cells)| cells.split(';').map(move |cell| (row, cell)));
     let element = |(index, (row, cell)): (u32, (i32, &str))| Element {
@@ -27,64 +27,67 @@ fn toast(text: &str) -> RecentToasts {
 
 fn judgement<'a>(checkpoint: &'a str, evidence: &'a str) -> Judgement<'a> {
     Judgement {
-        subject: Subject::Outcome,
+        kind: JudgementKind::Outcome,
         checkpoint,
-        instructions: "",
+        task: "",
         evidence,
         elements: &[],
         basis: Basis::Model,
-        screenshot: None,
     }
 }
 
-fn claim(judgement: &Judgement, rows: &[&str]) -> Claim {
-    Claim::of(judgement, &Observation::new(&screen(rows), &RecentToasts::default(), Vec::new()))
+fn record(judgement: &Judgement, rows: &[&str]) -> RecordedCheckpoint {
+    RecordedCheckpoint::new(
+        judgement,
+        &ObservedScreen::new(&screen(rows), &RecentToasts::default(), Vec::new()),
+        None,
+    )
 }
 
-fn outcome(claim: &Claim, rows: &[&str]) -> &'static str {
-    match claim.against(&Observation::new(&screen(rows), &RecentToasts::default(), Vec::new())) {
-        Finding::Holds if claim.requires_picture() == Some(true) => "up to the picture",
-        Finding::Holds => "holds",
-        Finding::Refuted(_) => "refuted",
-        Finding::Doubted(_) => "doubted",
+fn outcome(recorded: &RecordedCheckpoint, rows: &[&str]) -> &'static str {
+    match recorded.evaluate(&ObservedScreen::new(&screen(rows), &RecentToasts::default(), Vec::new())) {
+        CheckResult::Passed if recorded.requires_picture() == Some(true) => "up to the picture",
+        CheckResult::Passed => "passed",
+        CheckResult::Refuted(_) => "refuted",
+        CheckResult::Unconfirmed(_) => "unconfirmed",
     }
 }
 
 const CART: [&str; 4] = ["Cart", "Mug;¥49", "Total;¥49", "Sale ends 10:00"];
 
 #[test]
-fn only_the_authors_quotes_refute_and_any_other_change_that_matters_leaves_doubt() {
+fn only_the_authors_quotes_refute_and_any_other_change_that_matters_is_unconfirmed() {
     let wrong_total = ["Cart", "Mug;¥49", "Total;¥NaN", "Sale ends 10:00"];
     for (checkpoint, evidence, now, expected) in [
-        (r#"It shows "Mug""#, "The total is ¥49", &["Advert", "Mug"][..], "holds"),
-        (r#"It says "Total ¥49""#, "", &["Total;¥49"], "holds"),
+        (r#"It shows "Mug""#, "The total is ¥49", &["Advert", "Mug"][..], "passed"),
+        (r#"It says "Total ¥49""#, "", &["Total;¥49"], "passed"),
         ("合计为“¥49”", "", &["Total ¥499"], "refuted"),
-        ("合计为“¥49”", "", &wrong_total, "doubted"),
-        (r#"There is no "Error""#, "", &["Cart"], "holds"),
+        ("合计为“¥49”", "", &wrong_total, "unconfirmed"),
+        (r#"There is no "Error""#, "", &["Cart"], "passed"),
         ("没有“Error”", "", &["Cart", "Network error"], "refuted"),
         (
             "The total is right",
             "The total is ¥49, which matches the one item at ¥49.",
             &wrong_total,
-            "doubted",
+            "unconfirmed",
         ),
-        ("The total is right", "I see Mug", &wrong_total, "doubted"),
-        ("The total is right", "It is", &wrong_total, "doubted"),
-        (r#"It shows "Mug" and the right total"#, "", &wrong_total, "doubted"),
-        ("The total is right", "It is", &["Cart", "Mug;¥49", "Total;¥49", "Sale ends 11:30"], "holds"),
-        ("The sale ends at 10:00", "", &["Cart", "Mug;¥49", "Total;¥49", "Sale ends 11:30"], "doubted"),
+        ("The total is right", "I see Mug", &wrong_total, "unconfirmed"),
+        ("The total is right", "It is", &wrong_total, "unconfirmed"),
+        (r#"It shows "Mug" and the right total"#, "", &wrong_total, "unconfirmed"),
+        ("The total is right", "It is", &["Cart", "Mug;¥49", "Total;¥49", "Sale ends 11:30"], "passed"),
+        ("The sale ends at 10:00", "", &["Cart", "Mug;¥49", "Total;¥49", "Sale ends 11:30"], "unconfirmed"),
         (
             r#"Only "Mug" is listed"#,
             "",
             &["Cart", "Mug;¥49", "Tea", "Total;¥49", "Sale ends 10:00"],
-            "doubted",
+            "unconfirmed",
         ),
         (r#"The "Mug" icon is red"#, "", &CART, "up to the picture"),
         ("“Mug”是红色的", "", &["Cart"], "refuted"),
     ] {
-        let claim = claim(&judgement(checkpoint, evidence), &CART);
-        assert_ne!(outcome(&claim, &CART), "doubted", "{claim:?}");
-        assert_eq!(outcome(&claim, now), expected, "{checkpoint} on {now:?}");
+        let recorded = record(&judgement(checkpoint, evidence), &CART);
+        assert_ne!(outcome(&recorded, &CART), "unconfirmed", "{recorded:?}");
+        assert_eq!(outcome(&recorded, now), expected, "{checkpoint} on {now:?}");
     }
 }
 
@@ -97,11 +100,11 @@ fn a_value_is_tied_to_its_own_element() {
             "",
             &["Cart", "Add to cart"],
             &["Cart", "Add to cart", "Add to cart"],
-            "holds",
+            "passed",
         ),
-        (r#"It shows "Order placed""#, "", &["Order placed #1001"], &["Order placed #1002"], "holds"),
-        ("合计为“¥49”", "", &["Mug;¥49", "Total ¥49"], &["Mug;¥49", "Total ¥98"], "doubted"),
-        ("合计正确并显示“支付成功”", "", &["支付成功", "¥399"], &["支付成功", "¥NaN"], "doubted"),
+        (r#"It shows "Order placed""#, "", &["Order placed #1001"], &["Order placed #1002"], "passed"),
+        ("合计为“¥49”", "", &["Mug;¥49", "Total ¥49"], &["Mug;¥49", "Total ¥98"], "unconfirmed"),
+        ("合计正确并显示“支付成功”", "", &["支付成功", "¥399"], &["支付成功", "¥NaN"], "unconfirmed"),
         ("输入关键词后列表显示“耳机”", "", &[">耳机", "蓝牙耳机"], &[">耳机", "暂无结果"], "refuted"),
         ("“登录”按钮消失", "", &["退出登录"], &["登录 Sign in"], "refuted"),
         (
@@ -109,35 +112,35 @@ fn a_value_is_tied_to_its_own_element() {
             "",
             &["Subtotal;¥49", "Total;¥59"],
             &["Subtotal;¥59", "Total;¥49"],
-            "doubted",
+            "unconfirmed",
         ),
-        ("The balance is right", "It shows 150000", &["150000"], &["999999"], "doubted"),
+        ("The balance is right", "It shows 150000", &["150000"], &["999999"], "unconfirmed"),
         ("结果里有“手表”", "", &[">手表", "智能手表"], &[">手表", "没有找到"], "refuted"),
-        (r#"The box holds "tea""#, "", &[">tea", "Search"], &[">tea", "Search", "Tips"], "holds"),
+        (r#"The box holds "tea""#, "", &[">tea", "Search"], &[">tea", "Search", "Tips"], "passed"),
         (
             r#"It shows "Bluetooth""#,
             "",
             &["Bluetooth;[x]", "WLAN;[x]"],
             &["Bluetooth;[ ]", "WLAN;[x]"],
-            "doubted",
+            "unconfirmed",
         ),
         (
             r#"It shows "Bluetooth""#,
             "",
             &["Bluetooth;[x]", "WLAN;[x]"],
             &["Bluetooth;[x]", "WLAN;[ ]"],
-            "holds",
+            "passed",
         ),
     ] {
-        assert_eq!(outcome(&claim(&judgement(checkpoint, evidence), then), now), expected, "{checkpoint}");
+        assert_eq!(outcome(&record(&judgement(checkpoint, evidence), then), now), expected, "{checkpoint}");
     }
 }
 
 #[test]
 fn elements_that_the_model_names_spare_the_rest_of_the_screen() {
-    let claim = claim(&Judgement { elements: &[4], ..judgement("The total is right", "It is") }, &CART);
-    assert_eq!(outcome(&claim, &["Advert", "Total;¥49"]), "holds");
-    assert_eq!(outcome(&claim, &["Advert", "Total;¥NaN"]), "doubted");
+    let recorded = record(&Judgement { elements: &[4], ..judgement("The total is right", "It is") }, &CART);
+    assert_eq!(outcome(&recorded, &["Advert", "Total;¥49"]), "passed");
+    assert_eq!(outcome(&recorded, &["Advert", "Total;¥NaN"]), "unconfirmed");
 }
 
 #[test]
@@ -145,20 +148,30 @@ fn naming_a_label_or_the_wrong_element_does_not_hide_a_change() {
     for (checkpoint, elements, then, now) in [
         ("页面没有报错", &[1][..], &["页面 1"][..], &["页面 1", "系统错误"][..]),
         ("The cart holds two items", &[1, 2], &["Cart 1", "Cart 2"], &["Cart 1", "Cart 2", "Cart 3"]),
+        (
+            "The order is paid",
+            &[1],
+            &["Order no.;1001", "Status;Paid"],
+            &["Order no.;1001", "Status;Cancelled"],
+        ),
         ("The balance is right", &[1], &["Balance;150000"], &["Balance;NaN"]),
         ("单价和合计正确", &[1], &["单价;¥49", "应付;¥98"], &["单价;¥49", "应付;¥NaN"]),
         ("The total is right", &[1], &["Total", "¥399"], &["Total", "¥NaN"]),
         ("The total is right", &[1], &["Mug;¥49", "Total;¥49"], &["Mug;¥49", "Total;¥NaN"]),
     ] {
-        let claim = claim(&Judgement { elements, ..judgement(checkpoint, "It is") }, then);
-        assert_eq!((outcome(&claim, then), outcome(&claim, now)), ("holds", "doubted"), "{checkpoint}");
+        let recorded = record(&Judgement { elements, ..judgement(checkpoint, "It is") }, then);
+        assert_eq!(
+            (outcome(&recorded, then), outcome(&recorded, now)),
+            ("passed", "unconfirmed"),
+            "{checkpoint}"
+        );
     }
 }
 
 #[test]
 fn words_that_differed_between_passes_vary_only_beside_what_the_checkpoint_is_about() {
-    for (checkpoint, expected) in [("The order succeeded", "doubted"), ("The total is ¥49", "holds")] {
-        let pass = |words| claim(&judgement(checkpoint, "I see Order"), &["Order", "Total ¥49", words]);
+    for (checkpoint, expected) in [("The order succeeded", "unconfirmed"), ("The total is ¥49", "passed")] {
+        let pass = |words| record(&judgement(checkpoint, "I see Order"), &["Order", "Total ¥49", words]);
         let mut first = pass("Paid");
         first.learn_from(&pass("Shipped"));
         assert_eq!(outcome(&first, &["Order", "Total ¥49", "Payment failed"]), expected, "{checkpoint}");
@@ -169,37 +182,81 @@ fn words_that_differed_between_passes_vary_only_beside_what_the_checkpoint_is_ab
 fn a_quote_that_the_recording_lacks_is_never_taken_for_a_denial() {
     for checkpoint in ["蓝牙页的横幅写着“半价”", "无线网络页的横幅写着“半价”", r#"Banner No. 2 reads "半价""#]
     {
-        assert_eq!(outcome(&claim(&judgement(checkpoint, ""), &CART), &CART), "doubted", "{checkpoint}");
-        let in_a_picture = claim(&Judgement { basis: Basis::Picture, ..judgement(checkpoint, "") }, &CART);
+        assert_eq!(outcome(&record(&judgement(checkpoint, ""), &CART), &CART), "unconfirmed", "{checkpoint}");
+        let in_a_picture = record(&Judgement { basis: Basis::Picture, ..judgement(checkpoint, "") }, &CART);
         assert_eq!(outcome(&in_a_picture, &CART), "up to the picture", "{checkpoint}");
     }
 }
 
 #[test]
-fn an_order_number_that_is_cited_varies_only_once_two_passes_differ_in_it() {
-    let pass = |number: u32, evidence: &str| {
-        let rows = ["Order placed".to_owned(), format!("Order no. {number}"), "Paid ¥49".to_owned()];
-        claim(&judgement("The order succeeds", evidence), &rows.each_ref().map(String::as_str))
-    };
-    let later = ["Order placed", "Order no. 1003", "Paid ¥49"];
-    assert_eq!(outcome(&pass(1001, "It says Order placed"), &later), "holds");
-    for evidence in ["Order placed, with the number 1001", "Fine"] {
-        let mut first = pass(1001, evidence);
-        assert_eq!(outcome(&first, &later), "doubted");
-        first.learn_from(&pass(1002, ""));
-        assert_eq!(outcome(&first, &later), "holds");
-        assert_eq!(outcome(&first, &["Order placed", "Order no. 1003", "Paid ¥50"]), "doubted");
+fn a_changed_number_is_unconfirmed_until_two_passes_differ_in_it() {
+    let page =
+        |number: u32, amount: &str| ["Order placed".to_owned(), format!("Order no. {number} · {amount}")];
+    for (checkpoint, evidence, elements) in [
+        ("The order succeeds", "It says Order placed", &[][..]),
+        ("The order succeeds", "Order placed, with the number 1001", &[]),
+        ("The order succeeds", "Fine", &[1]),
+        (r#"The order number follows "Order no.""#, "", &[]),
+    ] {
+        let judgement = Judgement { elements, ..judgement(checkpoint, evidence) };
+        let pass = |number| record(&judgement, &page(number, "¥49").each_ref().map(String::as_str));
+        let replay = |recorded: &RecordedCheckpoint, amount| {
+            outcome(recorded, &page(1003, amount).each_ref().map(String::as_str))
+        };
+        let mut first = pass(1001);
+        assert_eq!(replay(&first, "¥49"), "unconfirmed", "{checkpoint}: {evidence}");
+        first.learn_from(&pass(1001));
+        assert_eq!(replay(&first, "¥49"), "unconfirmed", "{checkpoint}: {evidence}");
+        first.learn_from(&pass(1002));
+        assert_eq!(replay(&first, "¥49"), "passed", "{checkpoint}: {evidence}");
+        assert_eq!(replay(&first, "¥50"), "unconfirmed", "{checkpoint}: {evidence}");
+    }
+}
+
+#[test]
+fn a_checkpoint_that_only_quotes_words_does_not_check_a_number_beside_them() {
+    let placed = r#"The page says "Order placed""#;
+    for (checkpoint, elements, then, now, expected) in [
+        (placed, &[][..], &["Order placed, no. 1001"][..], &["Order placed, no. 1002"][..], "passed"),
+        (
+            placed,
+            &[1],
+            &["Order placed", "Order no. 1001 · ¥49"],
+            &["Order placed", "Order no. 1002 · ¥49"],
+            "passed",
+        ),
+        (
+            placed,
+            &[1],
+            &["Order placed", "Order no. 1001 · ¥49"],
+            &["Order placed", "Order no. 1002 · ¥0"],
+            "unconfirmed",
+        ),
+        (placed, &[], &["Order placed, no. 1001"], &["Order placed, no. undefined"], "unconfirmed"),
+        (placed, &[], &["Order placed #1001"], &["Order failed #1002"], "refuted"),
+        (r#"It shows "In cart""#, &[], &["In cart ×1"], &["In cart ×2"], "unconfirmed"),
+        (r#"It shows "Order 1001""#, &[], &["Order 1001"], &["Order 1002"], "refuted"),
+        (r#"The number is "Ticket""#, &[], &["Ticket 1001"], &["Ticket 1002"], "unconfirmed"),
+    ] {
+        let recorded = record(&Judgement { elements, ..judgement(checkpoint, "") }, then);
+        assert_eq!(outcome(&recorded, now), expected, "{checkpoint} on {now:?}");
     }
 }
 
 #[test]
 fn a_toast_must_come_again_and_no_earlier_than_it_did() {
     let (elements, mut toasts) = (screen(&CART), toast("Added to cart"));
-    let claim =
-        Claim::of(&judgement(r#"It says "Added""#, ""), &Observation::new(&elements, &toasts, Vec::new()));
-    assert_eq!(claim.against(&Observation::new(&elements, &toasts, Vec::new())), Finding::Holds);
+    let recorded = RecordedCheckpoint::new(
+        &judgement(r#"It says "Added""#, ""),
+        &ObservedScreen::new(&elements, &toasts, Vec::new()),
+        None,
+    );
+    assert_eq!(recorded.evaluate(&ObservedScreen::new(&elements, &toasts, Vec::new())), CheckResult::Passed);
     toasts.note_action(2);
-    assert!(matches!(claim.against(&Observation::new(&elements, &toasts, Vec::new())), Finding::Refuted(_)));
+    assert!(matches!(
+        recorded.evaluate(&ObservedScreen::new(&elements, &toasts, Vec::new())),
+        CheckResult::Refuted(_)
+    ));
 }
 
 #[test]
@@ -214,25 +271,25 @@ fn a_models_pass_is_held_against_the_elements_and_the_toasts() {
         (r#"The search box holds "tea""#, "text"),
         ("The order goes through", "model"),
         ("无线网络页显示“WLAN”", "model"),
-        (r#"The page says "Order placed""#, "lacking"),
+        (r#"The page says "Order placed""#, "missing"),
         (r#"There is no "Order failed""#, "contradicted"),
         (r#""Order failed" and "Oops" are not shown"#, "contradicted"),
-        (r#"The list does not have "WLAN""#, "lacking"),
-        (r#"The title is "Shop""#, "lacking"),
-        (r#"There is no "failed""#, "lacking"),
+        (r#"The list does not have "WLAN""#, "missing"),
+        (r#"The title is "Shop""#, "missing"),
+        (r#"There is no "failed""#, "missing"),
         (r#"The total is "¥49""#, "text"),
-        ("标题栏显示“tea”", "lacking"),
+        ("标题栏显示“tea”", "missing"),
         ("点击“提交”后，页面显示“WLAN”", "text"),
         (r#""WLAN" is on"#, "model"),
-        (r#"The results include "tea""#, "lacking"),
-        ("未读消息的横幅写着“半价优惠”", "lacking"),
+        (r#"The results include "tea""#, "missing"),
+        ("未读消息的横幅写着“半价优惠”", "missing"),
     ] {
-        let screen = Observation::new(&elements, &toasts, Vec::new()).in_app(Some("com.example.shop"));
-        let found = match weigh_evidence(checkpoint, &screen) {
+        let screen = ObservedScreen::new(&elements, &toasts, Vec::new()).in_app(Some("com.example.shop"));
+        let found = match evaluate_evidence(checkpoint, &screen) {
             Evidence::Contradicted(_) => "contradicted",
             Evidence::Text => "text",
             Evidence::ModelOnly => "model",
-            Evidence::Lacking(_) => "lacking",
+            Evidence::Missing(_) => "missing",
         };
         assert_eq!(found, expected, "{checkpoint}");
     }
@@ -240,17 +297,21 @@ fn a_models_pass_is_held_against_the_elements_and_the_toasts() {
 
 #[test]
 fn a_picture_confirms_a_quote_only_if_the_quote_was_read_in_it() {
-    let found = weigh_evidence(r#"It says "Order placed""#, &Observation::new(&[], &toast(""), Vec::new()));
-    let Evidence::Lacking(lack) = found else { panic!("an empty screen has no text") };
-    assert!(lack.is_made_up_by("ORDER PLACED!") && !lack.is_made_up_by("Order failed"));
+    let found =
+        evaluate_evidence(r#"It says "Order placed""#, &ObservedScreen::new(&[], &toast(""), Vec::new()));
+    let Evidence::Missing(missing) = found else { panic!("an empty screen has no text") };
+    assert!(missing.is_supplied_by("ORDER PLACED!") && !missing.is_supplied_by("Order failed"));
 }
 
 #[test]
 fn an_amount_counts_only_beside_the_label_that_the_checkpoint_names() {
     let weigh = |rows: &[&str]| {
-        weigh_evidence("合计为“¥49”", &Observation::new(&screen(rows), &RecentToasts::default(), Vec::new()))
+        evaluate_evidence(
+            "合计为“¥49”",
+            &ObservedScreen::new(&screen(rows), &RecentToasts::default(), Vec::new()),
+        )
     };
-    assert!(matches!(weigh(&["单价;¥49", "合计;¥NaN"]), Evidence::Lacking(_)));
+    assert!(matches!(weigh(&["单价;¥49", "合计;¥NaN"]), Evidence::Missing(_)));
     for rows in [&["合计;¥49"][..], &["合计", "¥49"], &["合计 ¥49.00"], &["应付 ¥49"]] {
         assert_eq!(weigh(rows), Evidence::Text, "{rows:?}");
     }

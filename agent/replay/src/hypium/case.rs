@@ -1,179 +1,61 @@
-//! One case as a Python class.
+//! A recorded case that is about to become a script, and the facts that the script is written from.
 
-use crate::{Cue, Move, Script, What};
-use events::{Action, DeviceNoticeKind, Orientation, PhaseName, Run, Screens};
+use events::{Action, Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Run, Screens, Step};
+use serde_json::Value;
 
-use super::python::{expression, literal};
-use super::{Advice, Project};
+use super::Advice;
+use crate::{RecordedAction, Script, is_stable_text, shown_texts};
 
+/// One attempt at a case, which [`select_cases`](super::select_cases) has chosen for conversion.
 pub struct Case {
-    pub run: Run,
-    pub screens: Screens,
-    pub script: Script,
+    pub(super) run: Run,
+    pub(super) screens: Screens,
+    pub(super) script: Script,
+    /// A model's suggestions for the script. It is empty until the caller sets it.
     pub advice: Advice,
 }
 
-/// The body of a method, in the making.
-pub(super) struct Writer<'a> {
-    pub case: &'a Case,
-    pub project: &'a mut Project,
-    pub class: &'a str,
-    lines: Vec<String>,
-    /// How many passwords have been given a variable.
-    pub passwords: usize,
-    pub checks: usize,
-    /// What the case did or checked that the script does not.
-    left_out: Vec<String>,
-    /// The kinds and words of the toasts and dialogs that are checked.
-    pub notices: Vec<(DeviceNoticeKind, String)>,
-}
-
-impl Writer<'_> {
-    pub fn line(&mut self, code: impl Into<String>) {
-        self.lines.push(code.into());
-    }
-
-    pub fn call(&mut self, code: impl std::fmt::Display) {
-        self.line(format!("self.driver.{code}"));
-    }
-
-    pub fn text(&mut self, text: &str) -> String {
-        expression(text, &mut self.project.secrets)
-    }
-
-    pub fn step(&mut self, title: &str) {
-        self.line(format!("Step({})", literal(title)));
-    }
-
-    /// It is told to the person who generates the project, and in Hypium's report. The case then cannot pass.
-    pub fn shortcoming(&mut self, what: String) {
-        self.left_out.push(what.clone());
-        self.step(&format!("NOT DONE: {what}"));
-        self.project.omissions.push(format!("{}: {what}", self.case.id()));
-    }
-
-    fn follow_all(&mut self, phase: PhaseName) {
-        self.case
-            .script
-            .parts_of(Some(phase))
-            .for_each(|part| self.follow(&part.cues, phase == PhaseName::Test));
-    }
-
-    fn follow(&mut self, cues: &[Cue], is_the_test: bool) {
-        let mut titled = None;
-        for cue in cues {
-            match &cue.what {
-                What::Check(claim) => self.check(claim, cue.step),
-                What::Do(made) => {
-                    let title = self.case.advice.titles.get(&cue.step).or(cue.thought.as_ref());
-                    if let Some(title) = title.filter(|_| titled.replace(cue.step) != Some(cue.step)) {
-                        self.step(&cut(title.trim(), 120));
-                    }
-                    let announced = if is_the_test { self.announced_after(cue, cues) } else { Vec::new() };
-                    if announced.iter().any(|(kind, _)| *kind == DeviceNoticeKind::Toast) {
-                        self.call("start_listen_toast()");
-                    }
-                    self.make(made);
-                    announced.iter().for_each(|(kind, words)| self.expect_notice(kind, words));
-                    self.notices.extend(announced);
-                    self.call("wait_for_idle()");
-                }
-            }
-        }
-    }
-
-    fn method(&mut self, name: &str) -> String {
-        let body: String =
-            std::mem::take(&mut self.lines).iter().map(|line| format!("        {line}\n")).collect();
-        format!("\n    def {name}(self):\n{}", if body.is_empty() { "        pass\n" } else { &body })
-    }
-}
-
 impl Case {
+    /// Returns the case's id in its suite.
     pub fn id(&self) -> &str {
         self.run.started.case.as_ref().map_or("", |case| &case.case_id)
     }
 
-    /// The Python tool does not record how it sets a case up.
-    fn setup(&self) -> Vec<Move> {
-        match self.run.app().filter(|_| {
-            !self.script.setup.iter().any(|made| matches!(made, Move::Plain(Action::StartApp { .. })))
-        }) {
-            Some(app) => {
-                vec![
-                    Move::Plain(Action::StopApp { package: app.to_owned() }),
-                    Move::Plain(Action::StartApp { package: app.to_owned(), ability: None }),
-                ]
-            }
-            None => self.script.setup.clone(),
+    /// Returns the actions that prepare the app. The Python tool does not record them, so its cases restart the app.
+    pub(super) fn setup_actions(&self) -> Vec<RecordedAction> {
+        let starts_an_app =
+            |action: &RecordedAction| matches!(action, RecordedAction::Plain(Action::StartApp { .. }));
+        match self.run.app() {
+            Some(app) if !self.script.setup.iter().any(starts_an_app) => vec![
+                RecordedAction::Plain(Action::StopApp { package: app.to_owned() }),
+                RecordedAction::Plain(Action::StartApp { package: app.to_owned(), ability: None }),
+            ],
+            _ => self.script.setup.clone(),
         }
     }
 
-    pub(super) fn to_python(&self, class: &str, project: &mut Project) -> String {
-        let mut writer = Writer {
-            case: self,
-            project,
-            class,
-            lines: Vec::new(),
-            passwords: 0,
-            checks: 0,
-            left_out: Vec::new(),
-            notices: Vec::new(),
-        };
-        let setup = self.setup();
-        [Move::Plain(Action::Unlock)].iter().chain(&setup).for_each(|made| writer.make(made));
-        self.script.skills.iter().for_each(|skill| writer.shortcoming(format!("calling the skill {skill}")));
-        writer.follow_all(PhaseName::Preconditions);
-        let mut methods = writer.method("setup");
-
-        writer.checks = 0;
-        writer.follow_all(PhaseName::Test);
-        writer.close_the_test();
-        for what in std::mem::take(&mut writer.left_out) {
-            writer.line(format!("left_out({})", literal(&what)));
-        }
-        methods += &writer.method("process");
-
-        writer.follow_all(PhaseName::Postconditions);
-        if methods.contains("self.driver.set_display_rotation(") {
-            writer.make(&Move::Plain(Action::Rotate(Orientation::Portrait)));
-        }
-        self.run
-            .app()
-            .into_iter()
-            .for_each(|app| writer.make(&Move::Plain(Action::StopApp { package: app.to_owned() })));
-        methods += &writer.method("teardown");
-
-        format!(
-            "{}\n\n{}\n\nclass {class}(TestCase):\n    def __init__(self, controllers):\n        \
-             super().__init__({}, controllers)\n        self.driver = UiDriver(self.device1)\n{methods}",
-            literal(self.run.started.goal.as_deref().unwrap_or(class)),
-            imports(&methods),
-            literal(class),
-        )
+    /// Returns the entries of the case's `verify`.
+    pub(super) fn verify_entries(&self) -> Vec<Value> {
+        let verify = self.run.started.case.as_ref().and_then(|case| case.verify.as_ref());
+        verify.and_then(Json::parse).unwrap_or_default()
     }
-}
 
-/// Only what `code` uses.
-fn imports(code: &str) -> String {
-    let line = |module: &str, always: &[&'static str], if_used: &[&'static str]| {
-        let is_used = |name: &&&str| code.contains(&format!("{name}(")) || code.contains(&format!("{name}."));
-        let names: Vec<_> = if_used.iter().filter(is_used).chain(always).copied().collect();
-        if names.is_empty() { String::new() } else { format!("from {module} import {}\n", names.join(", ")) }
-    };
-    [
-        line(
-            "aw.helpers",
-            &[],
-            &["area_around", "expect_label", "expect_text", "labelled", "left_out", "secret"],
-        ),
-        line("devicetest.core.test_case", &["TestCase"], &["Step"]),
-        line("hypium", &["UiDriver"], &["BY"]),
-        line("hypium.model", &[], &["DisplayRotation"]),
-    ]
-    .concat()
-}
+    /// Returns the elements of the screen that `step` acted on.
+    pub(super) fn elements(&self, step: Option<&Step>) -> &[Element] {
+        step.and_then(|step| self.screens.get(&step.screen.as_ref()?.seq))
+            .map_or(&[], |screen| &screen.elements)
+    }
 
-fn cut(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+    /// Returns the texts of the test's last screen that another run should show too.
+    pub(super) fn last_texts(&self) -> Vec<&str> {
+        let texts = shown_texts(self.elements(self.run.deciding_step()));
+        texts.filter(|text| is_stable_text(text) && !text.contains(PASSWORD_PLACEHOLDER)).collect()
+    }
+
+    /// Returns the [`Case::last_texts`] that the test's first screen did not have.
+    pub(super) fn new_texts(&self) -> Vec<&str> {
+        let first_step = self.run.steps.iter().find(|step| step.phase == Some(PhaseName::Test));
+        let first_texts: Vec<_> = shown_texts(self.elements(first_step)).collect();
+        self.last_texts().into_iter().filter(|text| !first_texts.contains(text)).collect()
+    }
 }

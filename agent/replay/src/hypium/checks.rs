@@ -1,211 +1,205 @@
-//! A case's checkpoints and `verify`, as Hypium's checks.
+//! Writes a case's checkpoints and assertions as Hypium's checks.
 
-use crate::{Check, Claim, Cue, Expected, Selector, is_steady, shown_texts};
-use events::{
-    DeviceNoticeKind, Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Status, Step, contains_text,
-    is_same_text,
-};
+use events::{DeviceNoticeKind, PASSWORD_PLACEHOLDER, PhaseName, Status, Step, contains_text, is_same_text};
 use serde_json::Value;
 
-use super::case::{Case, Writer};
+use super::assertion::{Assertion, ElementQuery, ExpectedNotice};
 use super::python::literal;
+use super::writer::CaseWriter;
+use crate::{Check, ExpectedItem, Instruction, RecordedCheckpoint, Selector, shown_texts};
 
-const MOST_TEXTS: usize = 5;
+/// At most this many texts of the last screen are checked in addition to the case's own checks.
+const MAX_FINAL_TEXTS: usize = 5;
 
-impl Case {
-    fn assertions(&self) -> Vec<Value> {
-        self.run
-            .started
-            .case
-            .as_ref()
-            .and_then(|case| case.verify.as_ref())
-            .and_then(Json::parse)
-            .unwrap_or_default()
+impl CaseWriter<'_> {
+    fn write_check(&mut self, code: String) {
+        self.write_line(code);
+        self.check_count += 1;
     }
 
-    fn elements(&self, step: Option<&Step>) -> &[Element] {
-        step.and_then(|step| self.screens.get(&step.screen.as_ref()?.seq))
-            .map_or(&[], |screen| &screen.elements)
+    fn expect_text(&mut self, words: &str) {
+        let words = self.text_expression(words);
+        self.write_check(format!("expect_text(self.driver, {words})"));
     }
 
-    /// Those of the screen on which the test ended that another run would show too.
-    pub fn last_texts(&self) -> Vec<&str> {
-        shown_texts(self.elements(self.run.deciding_step())).filter(|text| is_usable(text)).collect()
+    fn expect_no_text(&mut self, words: &str) {
+        let words = self.text_expression(words);
+        self.write_check(format!("expect_text(self.driver, {words}, shown=False)"));
     }
 
-    /// Those that the screen of `step` has and that of the test's first step lacks.
-    fn new_texts(&self, step: u32) -> Vec<&str> {
-        let first = self.run.steps.iter().find(|step| step.phase == Some(PhaseName::Test));
-        let before: Vec<_> = shown_texts(self.elements(first)).collect();
-        shown_texts(self.elements(self.run.step(step)))
-            .filter(|text| is_usable(text) && !before.contains(text))
-            .take(MOST_TEXTS)
-            .collect()
-    }
-}
-
-fn is_usable(text: &str) -> bool {
-    is_steady(text) && !text.contains(PASSWORD_PLACEHOLDER)
-}
-
-impl Writer<'_> {
-    fn expect_text(&mut self, words: &str, is_shown: bool) {
-        let words = self.text(words);
-        let line =
-            format!("expect_text(self.driver, {words}{})", if is_shown { "" } else { ", shown=False" });
-        self.line(line);
-        self.checks += 1;
-    }
-
-    /// As a whole, if the screen of `step` had it as one.
-    fn expect_shown(&mut self, text: &str, step: Option<&Step>) {
-        if !shown_texts(self.case.elements(step)).any(|shown| shown == text) || text.ends_with('…') {
-            return self.expect_text(text.trim_end_matches('…'), true);
+    /// Checks for `text` as an element's whole text if it was one in `step`, and otherwise as a part of any text.
+    fn expect_as_recorded(&mut self, text: &str, step: Option<&Step>) {
+        let was_whole =
+            !text.ends_with('…') && shown_texts(self.case.elements(step)).any(|shown| shown == text);
+        if was_whole {
+            let label = self.text_expression(text);
+            self.write_check(format!("expect_label(self.driver, {label})"));
+        } else {
+            self.expect_text(text.trim_end_matches('…'));
         }
-        let label = self.text(text);
-        self.line(format!("expect_label(self.driver, {label})"));
-        self.checks += 1;
     }
 
-    pub fn check(&mut self, claim: &Claim, step: u32) {
-        if !claim.text.is_empty() {
-            self.step(&format!("Check: {}", claim.text));
+    pub fn write_checkpoint(&mut self, checkpoint: &RecordedCheckpoint, step: u32) {
+        if !checkpoint.text.is_empty() {
+            self.write_title(&format!("Check: {}", checkpoint.text));
         }
         let step = self.case.run.step(step);
-        let has_elements = claim.checks.iter().any(|check| matches!(check, Check::Element { .. }));
-        for check in &claim.checks {
+        let has_element_checks = checkpoint.checks.iter().any(|check| matches!(check, Check::Element { .. }));
+        for check in &checkpoint.checks {
             match check {
-                // Hypium minds the letter case, so the elements' own texts are asked for where there are any.
-                Check::Shown { in_field: false, .. } if has_elements => {}
-                Check::Shown { words, .. } => self.expect_text(words, true),
-                Check::Absent { words, .. } => self.expect_text(words, false),
-                Check::Toast { words, .. }
-                    if self.notices.contains(&(DeviceNoticeKind::Toast, words.clone())) => {}
+                // Hypium compares letter case, so the elements' own texts are checked where there are any.
+                Check::Shown { in_field: false, .. } if has_element_checks => {}
+                Check::Shown { words, .. } => self.expect_text(words),
+                Check::Absent { words, .. } => self.expect_no_text(words),
+                Check::Toast { words, .. } if self.checked_notices.contains(&toast_with(words)) => {}
                 Check::Element { expected, position, .. } => self.expect_element(expected, *position, step),
                 Check::Picture { is_required: false } => {}
                 Check::Toast { .. }
                 | Check::WholeScreen { .. }
                 | Check::Picture { .. }
                 | Check::Unsupported { .. } => {
-                    self.shortcoming(format!("a check of “{}”: {check}", claim.text));
+                    self.omit(format!("a check of “{}”: {check}", checkpoint.text));
                 }
             }
         }
     }
 
-    /// `position` is the element's place on the screen of `step`.
-    fn expect_element(&mut self, expected: &Expected, position: usize, step: Option<&Step>) {
+    /// Checks the text and state of the element that is at `position` on the screen of `step`.
+    fn expect_element(&mut self, expected: &ExpectedItem, position: usize, step: Option<&Step>) {
         let elements = self.case.elements(step);
-        let mut own_texts = elements[position].text.split(" | ");
-        match own_texts
-            .find(|text| is_same_text(text, expected.text.text()))
-            .filter(|_| expected.text.is_exact())
+        // The expected text is normalized, and Hypium needs the spelling that the screen had.
+        let as_shown =
+            elements[position].text.split(" | ").find(|text| is_same_text(text, expected.text.text()));
+        if let Some(text) = as_shown
+            && expected.text.is_exact()
         {
-            Some(text) if text.is_empty() || text.contains(PASSWORD_PLACEHOLDER) => {}
-            Some(text) => self.expect_shown(text, step),
-            None => expected.text.fixed_stretches().iter().for_each(|words| self.expect_text(words, true)),
-        }
-        let Some(is_on) = expected.state.is_on else { return };
-        let Some(selector) = Selector::of(elements, position) else {
-            return self.shortcoming("checking a switch that has no id and no label".to_owned());
-        };
-        let by = self.by(&selector);
-        self.call(format_args!("check_component({by}, checked={})", if is_on { "True" } else { "False" }));
-        self.checks += 1;
-    }
-
-    /// The kinds and words of the toasts and dialogs that `cue` brought up, and that the case asks for.
-    pub fn announced_after(&self, cue: &Cue, cues: &[Cue]) -> Vec<(DeviceNoticeKind, String)> {
-        let is_last_of_its_step =
-            cues.iter().rfind(|other| other.step == cue.step).is_some_and(|last| std::ptr::eq(last, cue));
-        let next = self.case.run.step(cue.step + 1).filter(|_| is_last_of_its_step);
-        let claims = cues.iter().filter(|other| other.step == cue.step + 1).filter_map(Cue::as_claim);
-        let quoted = claims.flat_map(|claim| &claim.checks).filter_map(|check| match check {
-            Check::Toast { words, .. } => Some((DeviceNoticeKind::Toast, words.clone())),
-            _ => None,
-        });
-        let asserted = self.case.assertions().into_iter().filter_map(|rule| {
-            Some((
-                rule["type"].as_str()?.strip_suffix("_shown")?.to_owned().into(),
-                rule["text_contains"].as_str().unwrap_or("").to_owned(),
-            ))
-        });
-        let came = |(kind, words): &(DeviceNoticeKind, String)| {
-            next.is_some_and(|step| was_announced(step, kind, words))
-        };
-        quoted.chain(asserted).filter(came).collect()
-    }
-
-    pub fn expect_notice(&mut self, kind: &DeviceNoticeKind, words: &str) {
-        if *kind != DeviceNoticeKind::Toast && !words.is_empty() {
-            return self.expect_text(words, true);
-        }
-        let words = self.text(words);
-        if *kind == DeviceNoticeKind::Toast {
-            self.call(format_args!("check_toast({words}, fuzzy=\"contains\")"));
+            if !text.is_empty() && !text.contains(PASSWORD_PLACEHOLDER) {
+                self.expect_as_recorded(text, step);
+            }
         } else {
-            self.call("check_component_exist(BY.type(\"Dialog\"), wait_time=5)");
+            for words in expected.text.fixed_texts() {
+                self.expect_text(&words);
+            }
         }
-        self.checks += 1;
+
+        let Some(is_on) = expected.state.is_on else { return };
+        let Some(selector) = Selector::for_element(elements, position) else {
+            self.omit("checking a switch that has no id and no label".to_owned());
+            return;
+        };
+        let by = self.selector_expression(&selector);
+        let checked = if is_on { "True" } else { "False" };
+        self.write_check(format!("self.driver.check_component({by}, checked={checked})"));
     }
 
-    pub fn close_the_test(&mut self) {
-        let case = self.case;
-        case.assertions().iter().for_each(|rule| self.assert(rule));
-        let shown = case.last_texts();
-        let advised = case.advice.texts.iter().map(String::as_str).filter(|text| shown.contains(text));
-        let mut texts: Vec<_> = advised.take(MOST_TEXTS).collect();
-        if texts.is_empty() && self.checks == 0 {
-            texts = case.run.deciding_step().map(|last| case.new_texts(last.number)).unwrap_or_default();
+    /// Returns the toasts and dialogs that the case expects and that appeared after `action`, one of `instructions`.
+    pub fn notices_caused_by(
+        &self,
+        action: &Instruction,
+        instructions: &[Instruction],
+    ) -> Vec<ExpectedNotice> {
+        let last_of_step = instructions.iter().rfind(|other| other.step == action.step);
+        if !last_of_step.is_some_and(|last| std::ptr::eq(last, action)) {
+            return Vec::new();
         }
-        texts
-            .into_iter()
-            .filter(|_| case.run.status() == Status::Passed)
-            .for_each(|text| self.expect_shown(text, case.run.deciding_step()));
-        if self.checks == 0 {
-            self.shortcoming(
+        let Some(next_step) = self.case.run.step(action.step + 1) else { return Vec::new() };
+
+        let mut expected = Vec::new();
+        let next_instructions = instructions.iter().filter(|other| other.step == next_step.number);
+        for checkpoint in next_instructions.filter_map(Instruction::as_checkpoint) {
+            for check in &checkpoint.checks {
+                if let Check::Toast { words, .. } = check {
+                    expected.push(toast_with(words));
+                }
+            }
+        }
+        let entries = self.case.verify_entries();
+        expected.extend(entries.iter().filter_map(|entry| Assertion::from_json(entry).expected_notice()));
+        expected.retain(|notice| appeared_in(next_step, notice));
+        expected
+    }
+
+    pub fn expect_notice(&mut self, notice: ExpectedNotice) {
+        if notice.kind == DeviceNoticeKind::Toast {
+            let words = self.text_expression(&notice.words);
+            self.write_check(format!("self.driver.check_toast({words}, fuzzy=\"contains\")"));
+        } else if notice.words.is_empty() {
+            self.write_check(
+                "self.driver.check_component_exist(BY.type(\"Dialog\"), wait_time=5)".to_owned(),
+            );
+        } else {
+            self.expect_text(&notice.words);
+        }
+        self.checked_notices.push(notice);
+    }
+
+    /// Writes the case's assertions and the texts that a model chose. A test without any check gets its new texts.
+    pub fn write_final_checks(&mut self) {
+        let case = self.case;
+        for entry in case.verify_entries() {
+            self.write_assertion(&entry);
+        }
+        if case.run.status() == Status::Passed {
+            let mut texts: Vec<_> = case.advice.texts.iter().map(String::as_str).collect();
+            if texts.is_empty() && self.check_count == 0 {
+                texts = case.new_texts();
+            }
+            for text in texts.into_iter().take(MAX_FINAL_TEXTS) {
+                self.expect_as_recorded(text, case.run.deciding_step());
+            }
+        }
+        if self.check_count == 0 {
+            self.omit(
                 "checking the result, as no text of the recording shows it; add an assertion".to_owned(),
             );
         }
     }
 
-    fn assert(&mut self, rule: &Value) {
-        let text = |name: &str| rule[name].as_str().unwrap_or("");
-        let is_recorded = |kind| self.notices.contains(&(kind, text("text_contains").to_owned()));
-        let line = match text("type") {
-            kind @ ("text_present" | "text_absent") => {
-                return self.expect_text(text("text"), kind == "text_present");
+    fn write_assertion(&mut self, entry: &Value) {
+        let assertion = Assertion::from_json(entry);
+        if assertion.expected_notice().is_some_and(|notice| self.checked_notices.contains(&notice)) {
+            return;
+        }
+        match assertion {
+            Assertion::TextPresent { text } => self.expect_text(&text),
+            Assertion::TextAbsent { text } => self.expect_no_text(&text),
+            Assertion::ForegroundApp { package } => {
+                self.write_check(format!(
+                    "self.driver.check_current_window(bundle_name={})",
+                    literal(&package)
+                ));
             }
-            // These are checked where they came.
-            "toast_shown" if is_recorded(DeviceNoticeKind::Toast) => return,
-            "dialog_shown" if is_recorded(DeviceNoticeKind::Dialog) => return,
-            "foreground_app" => {
-                format!("self.driver.check_current_window(bundle_name={})", literal(text("package")))
+            Assertion::ForegroundAbility { ability } => {
+                self.write_check(format!("assert self.driver.current_app()[1] == {}", literal(&ability)));
             }
-            "foreground_ability" => {
-                format!("assert self.driver.current_app()[1] == {}", literal(text("ability")))
+            Assertion::ElementPresent(query) => self.expect_query(query, "wait_time=10"),
+            Assertion::ElementAbsent(query) => self.expect_query(query, "expect_exist=False"),
+            Assertion::ToastShown { .. } | Assertion::DialogShown { .. } | Assertion::Unsupported => {
+                self.omit(format!("the assertion {entry}, which Hypium cannot make"));
             }
-            kind @ ("element_present" | "element_absent") => {
-                let given = [("resourceId", "key"), ("className", "type"), ("text", "text")]
-                    .into_iter()
-                    .filter(|(name, _)| rule[name].is_string());
-                let by: String =
-                    given.map(|(name, method)| format!(".{method}({})", self.text(text(name)))).collect();
-                let how = if kind == "element_present" { "wait_time=10" } else { "expect_exist=False" };
-                format!("self.driver.check_component_exist(BY{by}, {how})")
+        }
+    }
+
+    fn expect_query(&mut self, query: ElementQuery, option: &str) {
+        let mut by = "BY".to_owned();
+        for (method, value) in [("key", query.resource_id), ("type", query.class_name), ("text", query.text)]
+        {
+            if let Some(value) = value {
+                by += &format!(".{method}({})", self.text_expression(&value));
             }
-            _ => return self.shortcoming(format!("the assertion {rule}, which Hypium cannot make")),
-        };
-        self.line(line);
-        self.checks += 1;
+        }
+        self.write_check(format!("self.driver.check_component_exist({by}, {option})"));
     }
 }
 
-fn was_announced(step: &Step, kind: &DeviceNoticeKind, words: &str) -> bool {
-    let has_them = |text: &str| contains_text(text, words);
+fn toast_with(words: &str) -> ExpectedNotice {
+    ExpectedNotice { kind: DeviceNoticeKind::Toast, words: words.to_owned() }
+}
+
+fn appeared_in(step: &Step, expected: &ExpectedNotice) -> bool {
     step.phase == Some(PhaseName::Test)
-        && step
-            .device_notices
-            .iter()
-            .any(|notice| notice.value.kind == *kind && has_them(notice.value.text.as_deref().unwrap_or("")))
+        && step.device_notices.iter().any(|notice| {
+            let text = notice.value.text.as_deref().unwrap_or("");
+            notice.value.kind == expected.kind && contains_text(text, &expected.words)
+        })
 }

@@ -5,17 +5,19 @@
 //! 3. [`Project::generate`] writes each case as a Python class, and [`Project::save`] puts the files on disk.
 //! 4. [`Launch::run`] runs a saved project and reads the verdict from Hypium's report.
 
+mod actions;
 mod advice;
+mod assertion;
 mod case;
 mod checks;
 mod launch;
-mod actions;
 mod project;
 mod python;
 mod save;
 mod select;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 pub use advice::{Advice, AdviceError, Adviser};
 pub use case::Case;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::python::{class_name, literal};
+use super::writer::write_case;
 use super::{Case, SUITE_NAME};
 
 /// The project's settings name no serial, so that it runs on any phone.
@@ -51,7 +52,7 @@ impl Project {
         let mut scripts = Vec::new();
         for case in cases {
             let class = take_class_name(case.id(), &mut taken_names);
-            let source = case.to_python(&class, &mut project);
+            let source = write_case(case, &class, &mut project);
             let description = json!({"description": case.run.started.goal, "case_id": case.id()});
             project.add_test(&class, source, description, json!({"type": "DeviceTest"}));
             scripts.push(format!("{class}.py"));

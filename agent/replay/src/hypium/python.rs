@@ -1,11 +1,12 @@
-//! Recorded text as Python, in which it stays text.
+//! Formats recorded values as Python. A recorded text always stays a string, and can never become code.
 
 use std::fmt::Write;
 
-/// What is put in place of a declared secret.
-const OPENING: &str = "${secret:";
+/// The start of a secret's placeholder, which has the form `${secret:NAME}`.
+const SECRET_PREFIX: &str = "${secret:";
 
-/// With every letter escaped that could end a line, or turn the direction in which code is read.
+/// Returns a string literal. It escapes every character that could end a line or reverse the direction of
+/// text.
 pub(super) fn literal(text: &str) -> String {
     let mut quoted = String::from('"');
     for letter in text.chars() {
@@ -22,39 +23,48 @@ pub(super) fn literal(text: &str) -> String {
     quoted + "\""
 }
 
-/// `text` with a look-up for each `${secret:NAME}`, whose names are added to `secrets`.
+/// Returns an expression for `text` that reads each `${secret:NAME}` from the environment, and adds those names
+/// to `secrets`.
 pub(super) fn expression(text: &str, secrets: &mut Vec<String>) -> String {
-    let (mut parts, mut rest) = (Vec::new(), text);
-    while let Some((before, after)) = rest.split_once(OPENING)
+    let mut parts = Vec::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once(SECRET_PREFIX)
         && let Some((name, after)) = after.split_once('}')
     {
-        parts.extend((!before.is_empty()).then(|| literal(before)));
+        if !before.is_empty() {
+            parts.push(literal(before));
+        }
         parts.push(format!("secret({})", literal(name)));
         secrets.push(name.to_owned());
         rest = after;
     }
-    parts.extend((!rest.is_empty() || parts.is_empty()).then(|| literal(rest)));
+    if !rest.is_empty() || parts.is_empty() {
+        parts.push(literal(rest));
+    }
     parts.join(" + ")
 }
 
-/// It names the file too, which Hypium imports by that name in place of any module that has it.
+/// Returns a class name for a case's id.
+///
+/// The file gets the same name, and Hypium imports it in place of any other module of that name. So a name
+/// that Python or Hypium uses gets the prefix `TC_`.
 pub(super) fn class_name(id: &str) -> String {
-    const LONGEST: usize = 60;
+    const MAX_LENGTH: usize = 60;
     let is_kept =
         |letter: char| letter.is_ascii_alphanumeric() || ('\u{4e00}'..='\u{9fa5}').contains(&letter);
     let name: String =
-        id.chars().take(LONGEST).map(|letter| if is_kept(letter) { letter } else { '_' }).collect();
+        id.chars().take(MAX_LENGTH).map(|letter| if is_kept(letter) { letter } else { '_' }).collect();
     let is_taken = include_str!("../../hypium/taken_names.txt")
         .split_whitespace()
         .any(|taken| taken.eq_ignore_ascii_case(&name));
     if is_taken || !name.starts_with(char::is_alphabetic) { format!("TC_{name}") } else { name }
 }
 
-pub(super) fn share(value: f64) -> String {
-    // Hypium takes 0 and 1 for pixels.
+pub(super) fn fraction(value: f64) -> String {
+    // Hypium would read 0 and 1 as pixels.
     format!("{:.3}", value.clamp(0.005, 0.995))
 }
 
-pub(super) fn spot(spot: crate::Spot) -> String {
-    format!("({}, {})", share(spot.x), share(spot.y))
+pub(super) fn point(point: crate::RelativePoint) -> String {
+    format!("({}, {})", fraction(point.x), fraction(point.y))
 }

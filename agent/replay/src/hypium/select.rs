@@ -38,8 +38,8 @@ impl Attempt {
         if must_have_passed && !self.is_valid_pass() {
             return Err(SkipReason::DidNotPass);
         }
-        let script = Script::of(&self.run, &self.screens)?;
-        if script.parts.is_empty() {
+        let script = Script::from_run(&self.run, &self.screens)?;
+        if script.sections.is_empty() {
             return Err(SkipReason::NoSteps);
         }
         Ok(Case { run: self.run, screens: self.screens, script, advice: Advice::default() })
