@@ -1,18 +1,17 @@
-//! `harmonyrun show`, `compare` and `review`. Each answer is made as JSON, and the text is told from that.
-
-pub(super) mod facts;
-mod text;
+//! `harmonyrun show`, `compare` and `review`.
 
 use std::path::PathBuf;
 
+use analysis::{CompareError, NumberFormats, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
 use runs::{NoteError, Target, open_run};
-use serde_json::Value;
 
 use super::runs_folder::{find, known_secrets, newest_in};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{lines, say, tell};
+use crate::terminal::{counted, lines, say, tell, wording};
+
+const HOW_TO_LIST_RUNS: &str = "list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -32,7 +31,7 @@ struct Output {
 
 #[derive(clap::Args)]
 pub struct ShowArguments {
-    /// A run or suite run, by its folder or its id; of a folder of runs, the newest [default: logging.trajectory_path]
+    /// The folder or id of a run or suite run. Given a folder of runs, the newest is shown [default: logging.trajectory_path]
     run: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
@@ -40,12 +39,12 @@ pub struct ShowArguments {
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The order does not matter: the baseline is the run that passed, or else the earlier."
+    after_help = "The order does not matter. The baseline is the run that passed. If both or neither passed, it is the earlier run."
 )]
 pub struct CompareArguments {
-    /// A run or suite run, by its folder or its id
+    /// The folder or id of a run or suite run
     a: PathBuf,
-    /// Another of the same sort
+    /// The run or suite run to compare it with
     b: PathBuf,
     #[command(flatten)]
     output: Output,
@@ -53,14 +52,14 @@ pub struct CompareArguments {
 
 #[derive(clap::Args)]
 pub struct ReviewArguments {
-    /// A run, by its folder or its id
+    /// The folder or id of a run
     run: PathBuf,
-    /// What you found
+    /// A note on what you found
     note: Option<String>,
-    /// Where the fault lies
+    /// What caused the failure
     #[arg(long, value_parser = one_of(Blame::ALL, Blame::as_str))]
     blame: Option<Blame>,
-    /// Overrule its verdict; the original stays in its log
+    /// Overrule the run's verdict. The original verdict stays in its log
     #[arg(long, value_parser = one_of(&[Status::Passed, Status::Failed, Status::Error], Status::as_str))]
     verdict: Option<Status>,
     /// Accept a healed replay, which makes it the case's recording
@@ -74,57 +73,68 @@ pub struct ReviewArguments {
     config: Option<PathBuf>,
 }
 
+/// Returns a parser that accepts the name of any of `choices`.
 fn one_of<T: Copy + Send + Sync>(
-    all: &'static [T],
+    choices: &'static [T],
     name: fn(T) -> &'static str,
 ) -> impl TypedValueParser<Value = T> {
     let find = move |word: String| {
-        *all.iter().find(|choice| name(**choice) == word).expect("only these pass the parser")
+        *choices.iter().find(|choice| name(**choice) == word).expect("only these pass the parser")
     };
-    PossibleValuesParser::new(all.iter().copied().map(name)).map(find)
+    PossibleValuesParser::new(choices.iter().copied().map(name)).map(find)
 }
 
 impl Output {
-    fn print(&self, facts: &Value, tell: fn(&Value) -> String) -> Outcome {
+    fn print(&self, report: &Report) -> Outcome {
+        let formats = NumberFormats { count: counted, duration: wording::seconds, usage: wording::usage };
         match self.format {
-            Format::Json => say(format_args!("{facts:#}")),
-            Format::Text => say(lines(&tell(facts))),
+            Format::Json => say(format_args!("{:#}", serde_json::json!(report))),
+            Format::Text => say(lines(&report.to_text(&formats))),
         }
         Ok(Exit::Passed)
     }
 }
 
-pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
-    let secrets = known_secrets(output.config.as_deref())?;
-    let location = newest_in(find(run, output.config.as_deref())?, &secrets).await?;
-    match location.target {
-        Target::Run => output.print(&facts::of_run(&location.target_path(), &secrets), text::of_run),
-        _ => output.print(&facts::of_suite_run(&location.target_path(), &secrets), text::of_suite_run),
+impl From<CompareError> for Failure {
+    fn from(error: CompareError) -> Self {
+        match error {
+            CompareError::NotComparable => Self::usage(error).help(HOW_TO_LIST_RUNS),
+            CompareError::Unreadable { .. } => Self::usage(error),
+        }
     }
 }
 
+pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
+    let config = output.config.as_deref();
+    let secrets = known_secrets(config)?;
+    let location = newest_in(find(run, config)?, &secrets).await?;
+    output.print(&Report::show(&location, &secrets))
+}
+
 pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
-    let (a, b) = (find(Some(a), output.config.as_deref())?, find(Some(b), output.config.as_deref())?);
-    let tell = if a.target == Target::Run { text::of_two_runs } else { text::of_two_suite_runs };
-    output.print(&facts::of_two(&a, &b, &known_secrets(output.config.as_deref())?)?, tell)
+    let config = output.config.as_deref();
+    let one = find(Some(a), config)?;
+    let other = find(Some(b), config)?;
+    output.print(&Report::compare(&one, &other, &known_secrets(config)?)?)
 }
 
 pub fn review(
     ReviewArguments { run, note, blame, verdict, accept, author, config }: ReviewArguments,
 ) -> Outcome {
-    let verdict = verdict.or(accept.then_some(Status::Passed));
     let location = find(Some(run), config.as_deref())?;
     let dir = location.target_path();
     if location.target != Target::Run {
-        return Err(Failure::usage(format!("{} is not one run", dir.display())));
+        let kind = if location.target == Target::SuiteRun { "a suite run" } else { "a folder of runs" };
+        let message = format!("{} is {kind}, but `review` takes one run at a time", dir.display());
+        return Err(Failure::usage(message).help(format!("name one of its runs; {HOW_TO_LIST_RUNS}")));
     }
     let opened = open_run(&dir, &known_secrets(config.as_deref())?);
     if accept && opened.run.healed().is_none() {
-        return Err(Failure::usage(format!(
-            "{} is no healed pass, so there is no change to accept",
-            dir.display()
-        )));
+        let message =
+            format!("{} is not a healed replay that passed, so there is no change to accept", dir.display());
+        return Err(Failure::usage(message));
     }
+    let verdict = if accept { Some(Status::Passed) } else { verdict };
     match opened.add_note(&dir, None, NoteAdded { text: note.unwrap_or_default(), author, blame, verdict }) {
         Ok(_) => {
             tell("Your review is stored with the run.");

@@ -1,53 +1,53 @@
 //! `harmonyrun prune`.
 
-mod choice;
-mod in_a_store;
-mod removal;
+mod team_store;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use choice::{Candidate, Rules};
 use indicatif::HumanBytes;
 use query::Store;
-use runs::INDEX_FOLDER;
+use runs::layout::INDEX_FOLDER;
+use runs::retention::{Deletion, Plan, RetentionPolicy};
+use runs::{Entry, RunId};
 
 use super::options::length;
 use super::runs_folder::{known_secrets, locate, mirror_of, team_store, whole_store};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, is_agreed, lines, progress, say};
 
-const MOST_LISTED: usize = 20;
+/// At most this many deletions are listed before the question.
+const MAX_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("rule").required(true).multiple(true),
-    after_help = "A run or suite run goes if any rule says so. One stays if it is running, has a note or review, holds a current case's recording or last pass, or if you have renamed its folder or a case's."
+    after_help = "A run or suite run is deleted if any rule selects it. It is kept if it is running, has a note or review, or holds a current case's recording or last pass. It is also kept if you have renamed its folder or the folder of one of its cases."
 )]
 pub struct Arguments {
     /// A folder of runs, a suite, or a team's store [default: logging.trajectory_path]
     path: Option<PathBuf>,
-    /// Those that began over this long ago, such as 30d
-    #[arg(long, group = "rule", value_name = "LENGTH", value_parser = age)]
+    /// Delete runs that began more than this long ago, such as 30d
+    #[arg(long, group = "rule", value_name = "LENGTH", value_parser = parse_age)]
     older_than: Option<Duration>,
-    /// All but the newest N in each folder, such as a suite's
+    /// Keep only the newest N runs or suite runs in each folder
     #[arg(long, group = "rule", value_name = "N")]
     max_runs: Option<usize>,
-    /// The oldest, until the runs take no more than this, such as 20GB
-    #[arg(long, group = "rule", value_name = "SIZE", value_parser = size)]
+    /// Delete the oldest runs until the rest take no more than this, such as 20GB
+    #[arg(long, group = "rule", value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
-    /// Delete only screenshots, recordings, raw layouts and report.html; logs and SQL stay whole
+    /// Delete only screenshots, videos, raw layouts and report.html. Logs and SQL results are kept
     #[arg(long)]
     media_only: bool,
-    /// Also those that have a note or a review
+    /// Also delete runs that have a note or a review
     #[arg(long)]
     reviewed_too: bool,
-    /// Also each current case's recording and last pass, which replays and comparisons need
+    /// Also delete each current case's recording and last pass, which replays and comparisons need
     #[arg(long)]
     baselines_too: bool,
-    /// List all that would go, and delete nothing
+    /// List what would be deleted, and delete nothing
     #[arg(long)]
     dry_run: bool,
     /// Delete without asking
@@ -58,141 +58,149 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-/// Minutes are refused: whoever writes `6M` means months.
-fn age(text: &str) -> Result<Duration, &'static str> {
+/// Minutes and seconds are refused, because someone who writes `6M` means months.
+fn parse_age(text: &str) -> Result<Duration, &'static str> {
     length(text)
         .ok()
         .filter(|_| !text.contains(['m', 'M', 's', 'S']))
         .ok_or("give days or hours, such as 180d or 12h")
 }
 
-/// A bare number is refused: taken as bytes, `20` would delete everything.
-fn size(text: &str) -> Result<u64, &'static str> {
+/// A number without a unit is refused, because `20` as bytes would delete everything.
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    const HELP: &str = "give a size with its unit, such as 500MB or 20GiB";
     let text = text.trim().to_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or(HELP)?);
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0).ok_or(HELP)?;
+    let power = match unit {
+        "k" | "kb" | "kib" => 1,
+        "m" | "mb" | "mib" => 2,
+        "g" | "gb" | "gib" => 3,
+        "t" | "tb" | "tib" => 4,
+        _ => return Err(HELP),
+    };
     let base: f64 = if unit.ends_with("ib") { 1024.0 } else { 1000.0 };
-    let power = ["k", "m", "g", "t"]
-        .iter()
-        .position(|prefix| ["", "b", "ib"].iter().any(|end| unit == format!("{prefix}{end}")));
-    let number = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0);
-    let bytes = number.zip(power).map(|(number, power)| (number * base.powi(power as i32 + 1)) as u64);
-    bytes.ok_or("give a size with its unit, such as 500MB or 20GiB")
+    Ok((number * base.powi(power)) as u64)
 }
 
-struct Doomed<'a> {
-    path: &'a str,
-    runs: usize,
-    bytes: u64,
+/// A store's record of a run or suite run, as far as it is printed.
+trait Listed {
+    fn path(&self) -> &str;
+    fn runs(&self) -> usize;
 }
 
-fn told(some: &[Doomed], rules: &Rules) -> String {
-    let runs = counted(some.iter().map(|one| one.runs).sum::<usize>(), "run");
-    format!(
-        "{}{runs}, {}",
-        if rules.media_only { "the media of " } else { "" },
-        HumanBytes(some.iter().map(|one| one.bytes).sum())
-    )
+impl Listed for Entry {
+    fn path(&self) -> &str {
+        &self.path
+    }
+
+    fn runs(&self) -> usize {
+        self.run_count()
+    }
 }
 
-struct Consent {
-    dry_run: bool,
-    yes: bool,
+/// Returns a text such as `the media of 3 runs, 1.20 MiB`.
+fn summarize(deletions: &[Deletion<impl Listed>], policy: &RetentionPolicy) -> String {
+    let prefix = if policy.media_only { "the media of " } else { "" };
+    let runs = counted(deletions.iter().map(|deletion| deletion.entry.runs()).sum::<usize>(), "run");
+    format!("{prefix}{runs}, {}", HumanBytes(deletions.iter().map(|deletion| deletion.bytes).sum()))
 }
 
-impl Consent {
-    /// Shows what would go from `place`, and asks.
-    fn is_given(&self, doomed: &[Doomed], bytes_left: u64, rules: &Rules, place: &str) -> Outcome<bool> {
-        if rules.max_size.is_some_and(|most| bytes_left > most) {
+impl Arguments {
+    /// Shows what would be deleted from `store_name`, and returns true if the deletion should go ahead.
+    fn confirm(&self, plan: &Plan<impl Listed>, policy: &RetentionPolicy, store_name: &str) -> Outcome<bool> {
+        for problem in &plan.problems {
+            tracing::warn!("{problem}");
+        }
+        if policy.max_size.is_some_and(|max_size| plan.remaining_bytes > max_size) {
+            let remaining = HumanBytes(plan.remaining_bytes);
             tracing::warn!(
-                "{} cannot be pruned in this way, which is over --max-size",
-                HumanBytes(bytes_left)
+                "{remaining} will remain, which is over --max-size; these options cannot delete more"
             );
         }
-        if !rules.spared.is_empty() {
+        if !policy.protected_runs.is_empty() {
             tracing::info!(
-                "{} will stay, as recordings or last passes of current cases; --baselines-too lifts that",
-                counted(rules.spared.len(), "run")
+                "keeping {} that current cases need as a recording or last pass; --baselines-too allows deleting them",
+                counted(policy.protected_runs.len(), "run")
             );
         }
-        if doomed.is_empty() {
+        let deletions = &plan.deletions;
+        if deletions.is_empty() {
             say("Nothing to prune.");
             return Ok(false);
         }
-        let listed = if self.dry_run || self.yes { doomed.len() } else { MOST_LISTED };
-        for Doomed { path, bytes, .. } in doomed.iter().take(listed) {
-            say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(path)));
+        let asks = !self.dry_run && !self.yes;
+        let listed = if asks { MAX_LISTED } else { deletions.len() };
+        for Deletion { entry, bytes } in deletions.iter().take(listed) {
+            say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(entry.path())));
         }
-        if doomed.len() > listed {
-            say(format_args!("and {} more, which --dry-run lists", doomed.len() - listed));
+        if deletions.len() > listed {
+            say(format_args!("and {} more, which --dry-run lists", deletions.len() - listed));
         }
-        say(format_args!("To delete from {place}: {}.", told(doomed, rules)));
-        if !self.dry_run && !self.yes && !is_agreed("Delete?") {
+        say(format_args!("To delete from {store_name}: {}.", summarize(deletions, policy)));
+        if asks && !is_agreed("Delete?") {
             return Err(Failure::usage("nothing was deleted").help("answer y, or pass --yes"));
         }
         Ok(!self.dry_run)
     }
 }
 
-fn shown(Candidate { entry, bytes }: &Candidate) -> Doomed<'_> {
-    Doomed { path: &entry.path, runs: entry.run_count(), bytes: *bytes }
-}
-
-async fn runs_to_spare(store: Store) -> Outcome<HashSet<String>> {
-    let spared =
-        Arc::new(store).with_snapshot(|snapshot| async move { snapshot.runs_to_spare().await }).await;
-    spared.map_err(|error| {
+async fn find_protected_runs(store: Store) -> Outcome<HashSet<RunId>> {
+    let ids = Arc::new(store).with_snapshot(|snapshot| async move { snapshot.runs_to_spare().await }).await;
+    let ids = ids.map_err(|error| {
         Failure::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
-    })
+    })?;
+    Ok(ids.into_iter().map(RunId::from).collect())
 }
 
 pub async fn run(arguments: Arguments) -> Outcome {
-    let Arguments {
-        path,
+    let Arguments { older_than, max_runs, max_size, media_only, reviewed_too, .. } = arguments;
+    let mut policy = RetentionPolicy {
         older_than,
         max_runs,
         max_size,
         media_only,
         reviewed_too,
-        baselines_too,
-        dry_run,
-        yes,
-        config,
-    } = arguments;
-    let (secrets, consent) = (known_secrets(config.as_deref())?, Consent { dry_run, yes });
-    let mut rules =
-        Rules { older_than, max_runs, max_size, media_only, reviewed_too, spared: HashSet::new() };
-    if let Some(place) = team_store(path.as_deref(), config.as_deref()).await? {
-        if !baselines_too {
+        protected_runs: HashSet::new(),
+    };
+    let config = arguments.config.as_deref();
+    let secrets = known_secrets(config)?;
+    if let Some(place) = team_store(arguments.path.as_deref(), config).await? {
+        if !arguments.baselines_too {
             let (location, archive) = mirror_of(place.clone())?;
-            rules.spared = runs_to_spare(whole_store(location, &secrets).backed_by(Some(archive))).await?;
+            policy.protected_runs =
+                find_protected_runs(whole_store(location, &secrets).backed_by(Some(archive))).await?;
         }
-        return in_a_store::prune(&place, &rules, consent).await;
+        return team_store::prune(&place, &policy, &arguments).await;
     }
-    let location = locate(path, config)?;
-    if !baselines_too {
-        rules.spared = runs_to_spare(whole_store(location.clone(), &secrets)).await?;
+    let location = locate(arguments.path.clone(), arguments.config.clone())?;
+    if !arguments.baselines_too {
+        policy.protected_runs = find_protected_runs(whole_store(location.clone(), &secrets)).await?;
     }
-    let (doomed, bytes_left) = choice::choose(&location, &rules);
-    let root = location.root.components().as_path().display().to_string();
-    if !consent.is_given(&doomed.iter().map(shown).collect::<Vec<_>>(), bytes_left, &rules, &root)? {
+    let plan = policy.plan_for_folder(&location);
+    if !arguments.confirm(&plan, &policy, &location.root.components().as_path().display().to_string())? {
         return Ok(Exit::Passed);
     }
 
-    let (mut deleted, mut exit, progress) = (Vec::new(), Exit::Passed, progress("Deleting"));
-    let (mut done, total) = (0, doomed.iter().map(|one| one.entry.run_count()).sum());
-    for candidate in &doomed {
-        match removal::remove(&location.root, &candidate.entry, &rules) {
-            Ok(was_removed) => deleted.extend(was_removed.then(|| shown(candidate))),
+    let report_progress = progress("Deleting");
+    let total = plan.deletions.iter().map(|deletion| deletion.entry.run_count()).sum();
+    let mut done = 0;
+    let mut deleted = Vec::new();
+    let mut exit = Exit::Passed;
+    for deletion in plan.deletions {
+        done += deletion.entry.run_count();
+        match policy.delete(&location.root, &deletion.entry) {
+            Ok(true) => deleted.push(deletion),
+            Ok(false) => {}
             Err(error) => {
-                tracing::error!("cannot delete {}: {error}", candidate.entry.path);
+                tracing::error!("cannot delete {}: {error}", deletion.entry.path);
                 exit = Exit::Error;
             }
         }
-        done += candidate.entry.run_count();
-        progress(done, total);
+        report_progress(done, total);
     }
-    say(format_args!("Deleted {}.", told(&deleted, &rules)));
-    // The index holds the runs' texts too.
+    say(format_args!("Deleted {}.", summarize(&deleted, &policy)));
+    // The index holds the text of the deleted runs too.
     if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
         whole_store(location, &secrets).compact().map_err(Failure::error)?;
     }

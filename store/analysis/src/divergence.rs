@@ -1,146 +1,231 @@
-//! The first place where two aligned runs part for good, and whose doing that was.
+//! Finds the first lasting difference between two aligned runs, and whether the agent or the app caused it.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-use events::{Run, Status};
+use events::{Run, Status, string_enum};
 use serde::Serialize;
 
-use super::difference::{Sieve, Spot};
-use super::moment::Moment;
+use crate::alignment::Positions;
+use crate::noise_filter::{NoiseFilter, Window};
+use crate::snapshot::ActionSnapshot;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DivergenceKind {
-    /// On the same screen, it did something else.
-    Agent,
-    /// After the same actions, the screen was another.
-    App,
-}
-
-impl DivergenceKind {
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Agent { "agent" } else { "app" }
+string_enum! {
+    /// The side that caused a divergence.
+    DivergenceKind {
+        /// On the same screen, the agent did something else.
+        Agent = "agent",
+        /// After the same actions, the app showed something else.
+        App = "app",
     }
 }
 
+/// The first difference from the baseline that matters and was never corrected.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Divergence {
+    /// This is the step of the differing call, or of the first differing screen.
     pub step: u32,
+    /// The kind says whether the call or the screen differed.
     pub kind: DivergenceKind,
+    /// This is the corresponding step of the baseline.
     pub baseline_step: u32,
-    /// Texts that only the baseline's screen has, and that only this run's has.
+    /// Only the baseline's screen has these texts.
     pub missing: Vec<String>,
+    /// Only this run's screen has these texts.
     pub added: Vec<String>,
 }
 
-/// The moments of each run between two matches.
+/// The snapshots of each run that lie between two matches.
 struct Gap {
     theirs: Range<usize>,
     ours: Range<usize>,
 }
 
 impl Gap {
-    fn spot(&self, at: (usize, usize)) -> Spot {
-        Spot { since: (self.theirs.start.saturating_sub(1), self.ours.start.saturating_sub(1)), at }
+    fn between(start: Positions, end: Positions) -> Self {
+        Self { theirs: start.theirs..end.theirs, ours: start.ours..end.ours }
+    }
+
+    /// Returns the window from the match before this gap to `at`.
+    fn window_to(&self, at: Positions) -> Window {
+        let since = Positions {
+            theirs: self.theirs.start.saturating_sub(1),
+            ours: self.ours.start.saturating_sub(1),
+        };
+        Window { since, at }
     }
 }
 
-pub(super) fn find(
-    theirs: &[Moment],
-    ours: &[Moment],
-    pairs: &[(usize, usize)],
+/// The difference that opened a gap.
+struct GapCause {
+    divergence: Divergence,
+    /// The difference is known to matter. Otherwise it may be a harmless detour.
+    is_confirmed: bool,
+}
+
+/// Returns the divergence of `ours` from `theirs`, given the positions at which they match.
+pub(crate) fn find(
+    theirs: &[ActionSnapshot],
+    ours: &[ActionSnapshot],
+    matches: &[Positions],
     baseline: &Run,
     subject: &Run,
 ) -> Option<Divergence> {
-    let mut sieve = Sieve::new(theirs, ours, subject);
-    let (mut next, mut first_other_way) = ((0, 0), None);
-    for &pair in pairs {
-        let gap = Gap { theirs: next.0..pair.0, ours: next.1..pair.1 };
-        let suspect = blame(&mut sieve, &gap);
-        if suspect.as_ref().is_some_and(|(_, is_proven)| *is_proven) || sieve.matters(gap.spot(pair)) {
-            return Some(suspect.map_or_else(|| by_the_app(&sieve, pair), |(divergence, _)| divergence));
+    let mut filter = NoiseFilter::new(theirs, ours, subject);
+    let mut next = Positions::default();
+    let mut first_other_route = None;
+    for &matched in matches {
+        let gap = Gap::between(next, matched);
+        let cause = explain_gap(&mut filter, &gap);
+        let is_confirmed = cause.as_ref().is_some_and(|cause| cause.is_confirmed);
+        let divergence = cause.map(|cause| cause.divergence);
+        if is_confirmed || filter.has_lasting_difference(gap.window_to(matched)) {
+            return Some(divergence.unwrap_or_else(|| app_divergence(&filter, matched)));
         }
-        if !gap.theirs.is_empty() && !gap.ours.is_empty() {
-            first_other_way = first_other_way.or(suspect.map(|(divergence, _)| divergence));
+        if first_other_route.is_none() && !gap.theirs.is_empty() && !gap.ours.is_empty() {
+            first_other_route = divergence;
         }
-        next = (pair.0 + 1, pair.1 + 1);
+        next = Positions { theirs: matched.theirs + 1, ours: matched.ours + 1 };
     }
-    // A run that was cut short did nothing wrong by stopping.
+
+    // A run that was cut short did nothing wrong by stopping, so its final snapshot does not count.
     let was_judged = matches!(subject.status(), Status::Passed | Status::Failed);
-    let end = ours.len() - usize::from(!was_judged && ours.last().is_some_and(|last| last.is_last));
-    if next.1 < end {
-        return Some(blame(&mut sieve, &Gap { theirs: next.0..theirs.len(), ours: next.1..end })?.0);
+    let mut end = Positions { theirs: theirs.len(), ours: ours.len() };
+    if !was_judged && ours.last().is_some_and(|last| last.is_final) {
+        end.ours -= 1;
     }
-    let other_verdict = pairs.last().map(|pair| by_the_agent(&sieve, *pair));
-    first_other_way.or(other_verdict).filter(|_| was_judged && subject.status() != baseline.status())
+    if next.ours < end.ours {
+        return explain_gap(&mut filter, &Gap::between(next, end)).map(|cause| cause.divergence);
+    }
+    if !was_judged || subject.status() == baseline.status() {
+        return None;
+    }
+    // No screen explains the different verdicts, so the cause is another route or the verdict itself.
+    first_other_route.or_else(|| matches.last().map(|last| agent_divergence(&filter, *last)))
 }
 
-/// The first of `range`, or a later return to that screen from a detour or a dialog.
-fn after_detours(moments: &[Moment], range: Range<usize>) -> Option<usize> {
-    let first = range.clone().find(|position| !moments[*position].has_dialog)?;
-    let is_a_return = |position: &usize| {
-        let (moment, before) = (&moments[*position], &moments[position - 1]);
-        !moment.is_last
-            && moment.looks_like(&moments[first])
-            && (before.page != moment.page || before.has_dialog)
+/// Returns the first position in `range` without a dialog, or the last return to that screen from a detour.
+fn skip_detours(snapshots: &[ActionSnapshot], range: Range<usize>) -> Option<usize> {
+    let first = range.clone().find(|position| !snapshots[*position].has_dialog)?;
+    let is_return = |position: &usize| {
+        let snapshot = &snapshots[*position];
+        let previous = &snapshots[position - 1];
+        !snapshot.is_final
+            && snapshot.looks_like(&snapshots[first])
+            && (previous.page != snapshot.page || previous.has_dialog)
     };
-    (first + 1..range.end).rfind(is_a_return).or(Some(first))
+    Some((first + 1..range.end).rfind(is_return).unwrap_or(first))
 }
 
-/// Where, within a gap, two different ways have led to the same screen of a later page.
-fn meeting(sieve: &Sieve, gap: &Gap) -> Option<(usize, usize)> {
-    let first_visits = |moments: &[Moment], range: &Range<usize>| {
+/// Returns where two different routes within a gap have led to the same screen of a later page.
+fn find_rejoin(filter: &NoiseFilter, gap: &Gap) -> Option<Positions> {
+    let first_visits_to_later_pages = |snapshots: &[ActionSnapshot], range: &Range<usize>| -> Vec<usize> {
         let mut pages = HashSet::new();
-        range
-            .clone()
-            .filter(|position| !moments[*position].has_dialog && pages.insert(moments[*position].page))
-            .skip(1)
-            .collect::<Vec<_>>()
+        let without_dialog = range.clone().filter(|position| !snapshots[*position].has_dialog);
+        without_dialog.filter(|position| pages.insert(snapshots[*position].page)).skip(1).collect()
     };
-    let (theirs, ours) = (first_visits(sieve.theirs, &gap.theirs), first_visits(sieve.ours, &gap.ours));
-    let on_the_way = ours.iter().filter(|our| !sieve.ours[**our].is_last);
-    on_the_way.flat_map(|our| theirs.iter().map(|their| (*their, *our))).find(|at| sieve.agree(*at))
+    let their_visits = first_visits_to_later_pages(filter.theirs, &gap.theirs);
+    first_visits_to_later_pages(filter.ours, &gap.ours)
+        .into_iter()
+        .filter(|&ours| !filter.ours[ours].is_final)
+        .flat_map(|ours| their_visits.iter().map(move |&theirs| Positions { theirs, ours }))
+        .find(|at| filter.screens_agree(*at))
 }
 
-/// What opened a gap, and whether that is known to matter. `None` if there is no gap.
-fn blame(sieve: &mut Sieve, gap: &Gap) -> Option<(Divergence, bool)> {
-    let (theirs, ours) = (sieve.theirs, sieve.ours);
+/// Returns the first positions from `start` on at which neither run shows a dialog.
+fn skip_dialogs(filter: &NoiseFilter, start: Positions) -> Option<Positions> {
+    let skip = |snapshots: &[ActionSnapshot], from: usize| {
+        (from..snapshots.len()).find(|position| !snapshots[*position].has_dialog)
+    };
+    Some(Positions { theirs: skip(filter.theirs, start.theirs)?, ours: skip(filter.ours, start.ours)? })
+}
+
+/// Returns what opened `gap`, or `None` if the gap or the baseline is empty.
+fn explain_gap(filter: &mut NoiseFilter, gap: &Gap) -> Option<GapCause> {
     if gap.theirs.is_empty() && gap.ours.is_empty() {
         return None;
     }
-    let arrival = (gap.theirs.start.min(theirs.len().checked_sub(1)?), gap.ours.start);
-    let settled = |moments: &[Moment], from: usize| {
-        (from..moments.len()).find(|position| !moments[*position].has_dialog)
+    let their_last = filter.theirs.len().checked_sub(1)?;
+    let arrival = Positions { theirs: gap.theirs.start.min(their_last), ours: gap.ours.start };
+    let after_dialogs = skip_dialogs(filter, arrival);
+    if after_dialogs.is_some_and(|at| filter.has_lasting_difference(gap.window_to(at))) {
+        return Some(GapCause { divergence: app_divergence(filter, arrival), is_confirmed: true });
+    }
+    if let Some(rejoin) = find_rejoin(filter, gap) {
+        let end = Positions { theirs: gap.theirs.end, ours: gap.ours.end };
+        return explain_gap(filter, &Gap::between(rejoin, end));
+    }
+    // The agent is to blame only if it could have done what the baseline did.
+    let their_choice =
+        skip_detours(filter.theirs, gap.theirs.clone()).unwrap_or(after_dialogs.unwrap_or(arrival).theirs);
+    let our_choice =
+        if gap.ours.is_empty() { Some(arrival.ours) } else { skip_detours(filter.ours, gap.ours.clone()) };
+    let divergence = match our_choice {
+        Some(ours) if filter.ours[ours].allows_action_of(&filter.theirs[their_choice]) => {
+            agent_divergence(filter, Positions { theirs: their_choice, ours })
+        }
+        Some(_) | None => app_divergence(filter, arrival),
     };
-    let settled = settled(theirs, arrival.0).zip(settled(ours, arrival.1));
-    if settled.is_some_and(|settled| sieve.matters(gap.spot(settled))) {
-        return Some((by_the_app(sieve, arrival), true));
-    }
-    if let Some((their, our)) = meeting(sieve, gap) {
-        return blame(sieve, &Gap { theirs: their..gap.theirs.end, ours: our..gap.ours.end });
-    }
-    let fork =
-        after_detours(theirs, gap.theirs.clone()).or(settled.map(|(their, _)| their)).unwrap_or(arrival.0);
-    let choice = if gap.ours.is_empty() { Some(arrival.1) } else { after_detours(ours, gap.ours.clone()) };
-    Some(match choice.filter(|choice| ours[*choice].allows_the_deed_of(&theirs[fork])) {
-        Some(choice) => (by_the_agent(sieve, (fork, choice)), false),
-        None => (by_the_app(sieve, arrival), false),
-    })
+    Some(GapCause { divergence, is_confirmed: false })
 }
 
-fn by_the_agent(sieve: &Sieve, (their, our): (usize, usize)) -> Divergence {
-    let (their, our) = (&sieve.theirs[their], &sieve.ours[our]);
+fn agent_divergence(filter: &NoiseFilter, at: Positions) -> Divergence {
+    let their = &filter.theirs[at.theirs];
+    let our = &filter.ours[at.ours];
     Divergence {
         step: our.step,
         kind: DivergenceKind::Agent,
         baseline_step: their.step,
-        missing: sieve.texts_only_in(their, our),
-        added: sieve.texts_only_in(our, their),
+        missing: filter.texts_only_in(their, our),
+        added: filter.texts_only_in(our, their),
     }
 }
 
-fn by_the_app(sieve: &Sieve, at: (usize, usize)) -> Divergence {
-    let (step, baseline_step) = (sieve.ours[at.1].arrived, sieve.theirs[at.0].step);
-    Divergence { step, kind: DivergenceKind::App, baseline_step, ..by_the_agent(sieve, at) }
+fn app_divergence(filter: &NoiseFilter, at: Positions) -> Divergence {
+    let step = filter.ours[at.ours].arrival_step;
+    Divergence { step, kind: DivergenceKind::App, ..agent_divergence(filter, at) }
+}
+
+#[cfg(test)]
+mod tests {
+    use events::FailureKind;
+
+    use super::DivergenceKind::{self, Agent, App};
+    use crate::Comparison;
+    use crate::test_runs::TestRun;
+
+    const HOME: &str = "home: Tea, Mug > click Tea";
+    const ITEM: &str = "item: Buy > click Buy";
+    const ORDER: &str = "order: Paid, ¥129900, No. 20260001, 12:30";
+
+    #[track_caller]
+    fn check(subject: TestRun, expected: Option<(u32, DivergenceKind)>) {
+        let comparison = Comparison::of(&TestRun::passed(&[HOME, ITEM, ORDER]).open(), &subject.open());
+        assert_eq!(comparison.divergence.map(|found| (found.step, found.kind)), expected);
+    }
+
+    #[test]
+    fn noise_is_no_divergence() {
+        check(TestRun::passed(&[HOME, ITEM, "order: Paid, ¥129900, No. 20260002, 12:31"]), None);
+        check(TestRun::passed(&[HOME, "item: Buy > wait", ITEM, ORDER]), None);
+        check(
+            TestRun::passed(&["home: Tea, Mug > click Mug", "mug: Back > click Back", HOME, ITEM, ORDER]),
+            None,
+        );
+        check(TestRun::failed(&[HOME, "item: Buy"], "").with_kind(FailureKind::Model), None);
+    }
+
+    #[test]
+    fn another_screen_after_the_same_actions_is_the_apps_fault() {
+        let other_amount = "order: Paid, ¥139900, No. 20260001, 12:30";
+        check(TestRun::failed(&[HOME, ITEM, other_amount], ""), Some((3, App)));
+        check(TestRun::failed(&[HOME, "item: Sold out > wait", "item: Sold out"], ""), Some((2, App)));
+        check(TestRun::failed(&[HOME, ITEM, "error: Oops"], ""), Some((3, App)));
+    }
+
+    #[test]
+    fn another_action_or_verdict_on_the_same_screen_is_the_agents_fault() {
+        check(TestRun::failed(&["home: Tea, Mug > click Mug", "mug: Back"], ""), Some((1, Agent)));
+        check(TestRun::failed(&[HOME, ITEM, ORDER], ""), Some((3, Agent)));
+    }
 }

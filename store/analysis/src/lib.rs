@@ -1,51 +1,57 @@
-//! Why a run failed, from events alone: beside a run that passed, and among other failures.
+//! Explains why a run failed. Everything here is computed from events, with no model call.
+//!
+//! - [`NearbySuiteRuns`] chooses the *baseline* of a failed case, which is its latest pass.
+//! - [`Comparison`] aligns a run with its baseline, and finds the first [`Divergence`] that matters.
+//! - [`Cause`] is the key by which failures are grouped.
+//! - [`changes_between`] lists the cases that changed from one suite run to another.
+//! - [`Report`] puts these together as the answer of `show`, `compare` and the MCP tools, in JSON or as text.
+//!
+//! A comparison has four stages, each in its own module. `snapshot` turns a run into a list of actions with
+//! their screens, `alignment` matches the two lists, `noise_filter` decides which differences between two
+//! screens matter, and `divergence` picks the first of them.
 
-mod align;
+#![deny(missing_docs)]
+
+mod alignment;
+mod baseline;
 mod cause;
-mod difference;
 mod divergence;
-mod moment;
-mod siblings;
-mod suites;
+mod noise_filter;
+pub mod report;
+mod screen_text;
+mod snapshot;
+mod suite_changes;
+#[cfg(test)]
+mod test_runs;
 
+pub use alignment::StepPair;
+pub use baseline::{NearbySuiteRuns, is_baseline_for};
 pub use cause::Cause;
 pub use divergence::{Divergence, DivergenceKind};
-use events::Status;
+pub use report::{CompareError, NumberFormats, Report};
 use runs::OpenedRun;
 use serde::Serialize;
-pub use siblings::Siblings;
-pub use suites::{Change, ChangedCase, changes_between};
+pub use suite_changes::{Change, ChangedCase, changes_between};
 
-/// The steps that stand side by side. One is missing where only the other run took a step.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct StepPair {
-    pub baseline_step: Option<u32>,
-    pub step: Option<u32>,
-    /// They did the same thing on the same page.
-    pub matches: bool,
-}
-
+/// The result of comparing a run with its baseline.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
-    /// `None` if the run did as its baseline did, for as long as it lasted.
+    /// The divergence is `None` if the run did what its baseline did, for as long as the run lasted.
     pub divergence: Option<Divergence>,
+    /// The alignment lists every step of both runs, side by side.
     pub alignment: Vec<StepPair>,
 }
 
 impl Comparison {
+    /// Compares `subject`, which is the run to be explained, with `baseline`.
     pub fn of(baseline: &OpenedRun, subject: &OpenedRun) -> Self {
-        let (theirs, ours) = (moment::moments(baseline), moment::moments(subject));
-        let pairs = align::align(&theirs, &ours);
-        let matched = pairs.iter().map(|(their, our)| (theirs[*their].step, ours[*our].step));
+        let theirs = snapshot::snapshots_of(baseline);
+        let ours = snapshot::snapshots_of(subject);
+        let matches = alignment::align(&theirs, &ours);
+        let matched_steps = matches.iter().map(|at| (theirs[at.theirs].step, ours[at.ours].step));
         Self {
-            alignment: align::side_by_side(&baseline.run, &subject.run, matched),
-            divergence: divergence::find(&theirs, &ours, &pairs, &baseline.run, &subject.run),
+            alignment: alignment::side_by_side(&baseline.run, &subject.run, matched_steps),
+            divergence: divergence::find(&theirs, &ours, &matches, &baseline.run, &subject.run),
         }
-    }
-
-    /// Of two runs, the baseline is the one that passed, or else the earlier.
-    pub fn is_baseline(first: &OpenedRun, second: &OpenedRun) -> bool {
-        let rank = |opened: &OpenedRun| (opened.reviewed_status() != Status::Passed, opened.run.started_at());
-        rank(first) <= rank(second)
     }
 }

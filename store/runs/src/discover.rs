@@ -47,6 +47,10 @@ impl Entry {
         ids.all(|id| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
     }
 
+    pub fn case_names(&self) -> &[String] {
+        if let EntryKind::SuiteRun(names) = &self.kind { names } else { &[] }
+    }
+
     pub fn run_count(&self) -> usize {
         match &self.kind {
             EntryKind::Run => 1,

@@ -6,7 +6,11 @@
 mod contents;
 mod discover;
 mod folder_name;
+pub mod layout;
 mod location;
+pub mod retention;
+mod run_id;
+pub use run_id::RunId;
 
 mod open;
 

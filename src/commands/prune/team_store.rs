@@ -1,0 +1,64 @@
+//! Prunes a team's store.
+
+use index::{Catalogue, Entry, Losses, Place};
+use indicatif::HumanBytes;
+use runs::retention::{Candidate, Plan, RetentionPolicy};
+
+use super::{Arguments, Listed, summarize};
+use crate::commands::compact::{USUAL_GRACE, tell_of_leftovers};
+use crate::failure::{Exit, Outcome};
+use crate::terminal::say;
+
+impl Listed for &Entry {
+    fn path(&self) -> &str {
+        &self.path
+    }
+
+    fn runs(&self) -> usize {
+        self.runs
+    }
+}
+
+fn plan<'a>(catalogue: &'a Catalogue, policy: &RetentionPolicy) -> Plan<&'a Entry> {
+    let index_bytes_per_run = catalogue.index_bytes() / catalogue.run_count().max(1) as u64;
+    let size = |entry: &Entry| entry.logs_bytes + entry.media_bytes + index_bytes_per_run * entry.runs as u64;
+    let candidates = (catalogue.entries().filter(|entry| !entry.is_renamed)).filter_map(|entry| {
+        Some(Candidate { id: entry.path.as_str().into(), started_at: entry.started_at?, entry })
+    });
+    let protected = policy.protected_entries();
+    policy.plan(candidates.collect(), catalogue.entries().map(size).sum(), |entry| {
+        if protected.contains(entry.path.as_str()) || (!policy.reviewed_too && catalogue.has_notes(entry)) {
+            None
+        } else if policy.media_only {
+            Some(entry.media_bytes).filter(|bytes| *bytes > 0)
+        } else {
+            Some(size(entry))
+        }
+    })
+}
+
+pub async fn prune(place: &Place, policy: &RetentionPolicy, arguments: &Arguments) -> Outcome {
+    let catalogue = Catalogue::read(place).await?;
+    let plan = plan(&catalogue, policy);
+    if !arguments.confirm(&plan, policy, &place.name)? {
+        return Ok(Exit::Passed);
+    }
+    let mut deletions = plan.deletions;
+    let losses = Losses {
+        entries: deletions
+            .iter()
+            .map(|deletion| (deletion.entry.key.clone(), deletion.entry.clone()))
+            .collect(),
+        reviewed_too: policy.reviewed_too,
+        media_only: policy.media_only,
+    };
+    let compacted = index::compact(place, &losses, USUAL_GRACE).await?;
+    deletions.retain(|deletion| compacted.taken.contains(&deletion.entry.key));
+    say(format_args!(
+        "Deleted {}; {} are free now.",
+        summarize(&deletions, policy),
+        HumanBytes(compacted.bytes_freed)
+    ));
+    tell_of_leftovers(&compacted);
+    Ok(Exit::Passed)
+}

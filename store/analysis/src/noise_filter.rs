@@ -1,0 +1,291 @@
+//! Decides which differences between two screens matter. Most do not, because adverts rotate and feeds refill.
+
+use std::collections::{HashMap, HashSet};
+
+use events::{Run, Status};
+
+use crate::alignment::Positions;
+use crate::screen_text::{contains_word, quotations};
+use crate::snapshot::{ActionSnapshot, Line};
+
+/// The reason why it matters that a line is on only one of two screens. The rules are tried in this order.
+///
+/// The first two apply anywhere. The others do not apply in a place whose text is known to be noise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Relevance {
+    /// The verdict or a failed checkpoint mentions the line, or quotes a part of it that the other screen lacks.
+    NamedInVerdict,
+    /// The run that shows the line has just tapped or typed that text, as when a page names the chosen product.
+    Chosen,
+    /// The line was not on this page before the last action, so the action brought it about.
+    EffectOfAction,
+    /// Both runs showed the line on the previous page, and only the baseline carried it over to this one.
+    NotCarriedOver,
+    /// Only our run has the line, and shows it again on its last page, where the baseline never does.
+    CarriedToEnd,
+    /// The difference is on the screen on which our run gave its verdict.
+    OnFinalScreen,
+}
+
+/// The run whose screen has a line that the other screen lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Theirs,
+    Ours,
+}
+
+/// Two screens to compare, with the steps that led to them.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    /// These are the last snapshots that matched.
+    pub since: Positions,
+    /// These are the snapshots whose screens are compared.
+    pub at: Positions,
+}
+
+/// Compares the screens of two runs from first to last, and learns on the way which places are noise.
+pub(crate) struct NoiseFilter<'a> {
+    pub theirs: &'a [ActionSnapshot],
+    pub ours: &'a [ActionSnapshot],
+    /// This holds the verdict's reason and the failed checkpoints, in lower case.
+    verdict_text: String,
+    verdict_quotations: Vec<String>,
+    /// The text in these places keeps changing, or has differed before without any effect.
+    noisy_places: HashSet<u64>,
+}
+
+impl<'a> NoiseFilter<'a> {
+    pub fn new(theirs: &'a [ActionSnapshot], ours: &'a [ActionSnapshot], subject: &Run) -> Self {
+        let judgements = subject.parts().flat_map(|step| &step.checkpoints).map(|judged| &judged.what);
+        let mut texts = Vec::new();
+        if subject.status() != Status::Passed {
+            texts.extend(subject.reason());
+        }
+        texts.extend(judgements.filter(|judged| !judged.passed).map(|judged| judged.checkpoint.as_str()));
+        let verdict_text = texts.join("\n").to_lowercase();
+        let verdict_quotations = quotations(&verdict_text).into_iter().map(str::to_owned).collect();
+        Self { theirs, ours, verdict_text, verdict_quotations, noisy_places: rotating_places([theirs, ours]) }
+    }
+
+    /// Returns true if the screens differ in a way that matters, and our run never corrected that.
+    ///
+    /// The places of the differences that do not matter count as noise from now on.
+    pub fn has_lasting_difference(&mut self, window: Window) -> bool {
+        let their = &self.theirs[window.at.theirs];
+        let our = &self.ours[window.at.ours];
+        let are_comparable = their.page == our.page
+            && their.has_dialog == our.has_dialog
+            && !their.is_screen_unknown
+            && !our.is_screen_unknown;
+        if !are_comparable {
+            return false;
+        }
+        let is_relevant = |line: &Line, side| self.relevance(line, window, side).is_some();
+        let missing: Vec<_> = only_in(their, our).filter(|line| is_relevant(line, Side::Theirs)).collect();
+        let added: Vec<_> = only_in(our, their).filter(|line| is_relevant(line, Side::Ours)).collect();
+
+        for line in only_in(their, our).chain(only_in(our, their)) {
+            if !missing.iter().chain(&added).any(|relevant| relevant.place == line.place) {
+                self.noisy_places.insert(line.place);
+            }
+        }
+        if missing.is_empty() && added.is_empty() {
+            return false;
+        }
+        let is_corrected = |later: &ActionSnapshot| {
+            later.page == our.page
+                && !later.has_dialog
+                && missing.iter().all(|line| later.shows(line))
+                && !added.iter().any(|line| later.shows(line))
+        };
+        !self.ours[window.at.ours + 1..].iter().any(is_corrected)
+    }
+
+    /// Returns true if the two screens are the same except for noise.
+    pub fn screens_agree(&self, at: Positions) -> bool {
+        let their = &self.theirs[at.theirs];
+        let our = &self.ours[at.ours];
+        their.page == our.page
+            && only_in(their, our).chain(only_in(our, their)).all(|line| self.is_noise(line))
+    }
+
+    /// Returns the texts that `from` has and `other` lacks, for display. Notices come first and noise last.
+    pub fn texts_only_in(&self, from: &ActionSnapshot, other: &ActionSnapshot) -> Vec<String> {
+        let mut lines: Vec<_> = only_in(from, other).collect();
+        lines.sort_by_key(|line| self.is_noise(line));
+        let notices = from.notices.iter().filter(|notice| !other.notices.contains(notice));
+        let texts = notices.chain(lines.into_iter().map(|line| &line.text));
+        let mut seen = HashSet::new();
+        texts.filter(|text| seen.insert(*text)).cloned().collect()
+    }
+
+    fn is_noise(&self, line: &Line) -> bool {
+        self.noisy_places.contains(&line.place)
+    }
+
+    /// Returns why it matters that only `side` shows `line`, or `None` if it does not matter.
+    fn relevance(&self, line: &Line, Window { since, at }: Window, side: Side) -> Option<Relevance> {
+        let theirs = since_before_dialogs(self.theirs, since.theirs, at.theirs);
+        let ours = since_before_dialogs(self.ours, since.ours, at.ours);
+        let (showing, lacking) = match side {
+            Side::Theirs => (theirs, ours),
+            Side::Ours => (ours, theirs),
+        };
+        let (with_line, before_with_line) = showing.split_last()?;
+        let (without_line, before_without_line) = lacking.split_last()?;
+
+        if self.is_named_in_verdict(line, without_line) {
+            return Some(Relevance::NamedInVerdict);
+        }
+        let chose_it = |earlier: &ActionSnapshot| {
+            earlier.target.as_ref() == Some(&line.key) || earlier.typed_text.as_ref() == Some(&line.key)
+        };
+        if before_with_line.iter().any(chose_it) {
+            return Some(Relevance::Chosen);
+        }
+        if self.is_noise(line) {
+            return None;
+        }
+        let same_page_before =
+            before_with_line.iter().find(|earlier| earlier.page == with_line.page && !earlier.has_dialog);
+        if same_page_before.is_some_and(|earlier| !earlier.shows(line)) {
+            return Some(Relevance::EffectOfAction);
+        }
+        if side == Side::Theirs
+            && before_with_line.first().is_some_and(|first| first.shows(line) && first.page != with_line.page)
+            && before_without_line.first().is_some_and(|first| first.shows(line))
+        {
+            return Some(Relevance::NotCarriedOver);
+        }
+        if side == Side::Ours && at.ours > 0 && self.is_carried_to_end(line, with_line) {
+            return Some(Relevance::CarriedToEnd);
+        }
+        self.ours[at.ours].is_final.then_some(Relevance::OnFinalScreen)
+    }
+
+    fn is_named_in_verdict(&self, line: &Line, without_line: &ActionSnapshot) -> bool {
+        let is_only_in_line = |quotation: &String| {
+            mentions(&line.key, quotation)
+                && !without_line.screen.keys.iter().any(|key| mentions(key, quotation))
+        };
+        mentions(&self.verdict_text, &line.key) || self.verdict_quotations.iter().any(is_only_in_line)
+    }
+
+    fn is_carried_to_end(&self, line: &Line, with_line: &ActionSnapshot) -> bool {
+        let Some(last) = self.ours.last().filter(|last| last.page != with_line.page) else { return false };
+        let mut their_visits = self.theirs.iter().filter(|their| their.page == last.page).peekable();
+        last.shows(line) && their_visits.peek().is_some() && their_visits.all(|their| !their.shows(line))
+    }
+}
+
+/// A single character occurs in too many texts to count as a mention.
+fn mentions(text: &str, words: &str) -> bool {
+    words.chars().count() > 1 && contains_word(text, words)
+}
+
+/// Returns `snapshots[since..=at]`, extended backwards until it begins with a screen that has no dialog.
+fn since_before_dialogs(snapshots: &[ActionSnapshot], since: usize, at: usize) -> &[ActionSnapshot] {
+    let start = snapshots[..=since].iter().rposition(|snapshot| !snapshot.has_dialog).unwrap_or(0);
+    &snapshots[start..=at]
+}
+
+/// Returns the lines of `from` that `other` lacks. Lists are compared only if neither run has scrolled.
+fn only_in<'a>(from: &'a ActionSnapshot, other: &'a ActionSnapshot) -> impl Iterator<Item = &'a Line> {
+    let compares_lists = !from.has_scrolled && !other.has_scrolled;
+    from.screen.lines.iter().filter(move |line| (compares_lists || !line.is_in_list) && !other.shows(line))
+}
+
+/// Returns the places outside lists in which more than one wording was replaced by another.
+///
+/// Digits are ignored, because a number that changes is more likely a result than an advert.
+fn rotating_places(runs: [&[ActionSnapshot]; 2]) -> HashSet<u64> {
+    let mut replaced = HashMap::<u64, HashSet<String>>::new();
+    for snapshots in runs {
+        let mut current = HashMap::new();
+        let lines = snapshots.iter().flat_map(|snapshot| &snapshot.screen.lines);
+        for line in lines.filter(|line| !line.is_in_list) {
+            let wording = line.key.replace(|letter: char| letter.is_ascii_digit(), "");
+            if let Some(previous) = current.insert(line.place, wording.clone())
+                && previous != wording
+            {
+                replaced.entry(line.place).or_default().insert(previous);
+            }
+        }
+    }
+    replaced.into_iter().filter(|(_, wordings)| wordings.len() > 1).map(|(place, _)| place).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::snapshots_of;
+    use crate::test_runs::TestRun;
+
+    /// Checks the relevance of `text`, which only one of the two runs shows at its second step.
+    #[track_caller]
+    fn check(baseline: &[&str], subject: &[&str], reason: &str, text: &str, expected: Option<Relevance>) {
+        let subject = TestRun::failed(subject, reason).open();
+        let theirs = snapshots_of(&TestRun::passed(baseline).open());
+        let ours = snapshots_of(&subject);
+        let missing = only_in(&theirs[1], &ours[1]).map(|line| (line, Side::Theirs));
+        let added = only_in(&ours[1], &theirs[1]).map(|line| (line, Side::Ours));
+        let (line, side) = missing.chain(added).find(|(line, _)| line.text == text).unwrap();
+        let window = Window { since: Positions::default(), at: Positions { theirs: 1, ours: 1 } };
+        assert_eq!(NoiseFilter::new(&theirs, &ours, &subject.run).relevance(line, window, side), expected);
+    }
+
+    const START: &str = "a: Go, Tea > click Go";
+    const END: &str = "c: Go";
+
+    #[test]
+    fn a_line_that_the_verdict_names_matters() {
+        let baseline = [START, "b: Go, Free gift > click Go", END];
+        let subject = [START, "b: Go > click Go", END];
+        check(&baseline, &subject, "No free gift", "Free gift", Some(Relevance::NamedInVerdict));
+        check(&baseline, &subject, "It lacks \"gift\"", "Free gift", Some(Relevance::NamedInVerdict));
+        check(&baseline, &subject, "No carefree gifts", "Free gift", None);
+    }
+
+    #[test]
+    fn a_line_that_was_tapped_or_typed_matters() {
+        for first in ["a: Go, Tea > click Tea", "a: Go > type Tea"] {
+            let baseline = [first, "b: Go, Tea > click Go", END];
+            check(&baseline, &[first, "b: Go, Mug > click Go", END], "", "Tea", Some(Relevance::Chosen));
+        }
+    }
+
+    #[test]
+    fn a_line_that_the_last_action_brought_about_matters() {
+        let baseline = [START, "a: Go, Tea, Added > click Go", END];
+        check(&baseline, &[START, START, END], "", "Added", Some(Relevance::EffectOfAction));
+    }
+
+    #[test]
+    fn a_line_that_only_the_baseline_carried_to_the_next_page_matters() {
+        let with_tea = [START, "b: Go, Tea > click Go", END];
+        let without_tea = [START, "b: Go > click Go", END];
+        check(&with_tea, &without_tea, "", "Tea", Some(Relevance::NotCarriedOver));
+        check(&without_tea, &with_tea, "", "Tea", None);
+    }
+
+    #[test]
+    fn a_line_that_is_still_there_at_the_end_matters() {
+        let baseline = [START, "b: Go > click Go", END];
+        let with_mug = "b: Go, Mug > click Go";
+        check(&baseline, &[START, with_mug, "c: Go, Mug"], "", "Mug", Some(Relevance::CarriedToEnd));
+        check(&baseline, &[START, with_mug, END], "", "Mug", None);
+    }
+
+    #[test]
+    fn a_line_on_the_final_screen_matters() {
+        check(&[START, "b: Go, Paid"], &[START, "b: Go"], "", "Paid", Some(Relevance::OnFinalScreen));
+    }
+
+    #[test]
+    fn a_line_in_a_place_whose_text_rotates_is_noise() {
+        let baseline = ["a: Go, Sale > click Go", "b: Go, New phones"];
+        let subject = ["a: Go, Coupons > click Go", "b: Go, Travel"];
+        check(&baseline, &subject, "", "Travel", None);
+        check(&baseline, &subject, "It shows Travel", "Travel", Some(Relevance::NamedInVerdict));
+    }
+}

@@ -1,0 +1,78 @@
+//! The answers of `show`, `compare` and the MCP tools.
+//!
+//! The structs here are the public JSON, which `docs/failures.md` describes, so their fields keep their names and
+//! their order. The text for a terminal is rendered from the same structs.
+
+mod run;
+mod suite_run;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::path::PathBuf;
+
+use events::Mask;
+pub use run::{
+    CallDetails, DivergenceDetails, Note, Notice, RunComparison, RunDiagnosis, RunReport, RunSummary,
+    StepDetails,
+};
+use runs::{Location, Target};
+use serde::Serialize;
+pub use suite_run::{CaseChange, FailureGroup, SuiteRunComparison, SuiteRunReport, SuiteRunSummary};
+pub use text::NumberFormats;
+
+/// The reason why two locations cannot be compared.
+#[derive(Debug, thiserror::Error)]
+pub enum CompareError {
+    /// The locations are of different kinds, or are folders of runs.
+    #[error("only two runs, or two suite runs, can be compared")]
+    NotComparable,
+    /// The log of one run cannot be read.
+    #[error("{}: {reason}", path.display())]
+    Unreadable {
+        /// The run is at this path.
+        path: PathBuf,
+        /// The reason names the file and what is wrong with it.
+        reason: String,
+    },
+}
+
+/// An answer that can be printed as JSON or as text. Secrets and passwords are redacted in all of it.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Report {
+    /// The report shows one run.
+    Run(Box<RunReport>),
+    /// The report shows one suite run.
+    SuiteRun(Box<SuiteRunReport>),
+    /// The report compares two runs.
+    RunComparison(Box<RunComparison>),
+    /// The report compares two suite runs.
+    SuiteRunComparison(Box<SuiteRunComparison>),
+}
+
+impl Report {
+    /// Reads and explains the target of `location`, which must be a run or a suite run.
+    pub fn show(location: &Location, secrets: &Mask) -> Self {
+        let dir = location.target_path();
+        if location.target == Target::Run {
+            Self::Run(Box::new(RunReport::read(&dir, secrets)))
+        } else {
+            Self::SuiteRun(Box::new(SuiteRunReport::read(&dir, secrets)))
+        }
+    }
+
+    /// Reads and compares two runs or two suite runs. Their order does not matter.
+    pub fn compare(one: &Location, other: &Location, secrets: &Mask) -> Result<Self, CompareError> {
+        let dirs = [one.target_path(), other.target_path()];
+        match (one.target, other.target) {
+            (Target::Run, Target::Run) => {
+                Ok(Self::RunComparison(Box::new(RunComparison::read(dirs, secrets)?)))
+            }
+            (Target::SuiteRun, Target::SuiteRun) => {
+                Ok(Self::SuiteRunComparison(Box::new(SuiteRunComparison::read(dirs, secrets))))
+            }
+            _ => Err(CompareError::NotComparable),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The names of the files and folders in a root, a suite run and a run. `docs/format.md` describes their contents.
+//!
+//! ```text
+//! ROOT/
+//!   .index/  .exported/
+//!   20260102_030405_1a2b3c4d/                a run
+//!   SUITE/test_20260102_030405_1a2b3c4d/     a suite run
+//!     suite.jsonl
+//!     cases/CASE_1a2b3c4d/                   a run of one case
+//!       trace.jsonl  feedback.jsonl  screenshots/  ui_states/  device_state/
+//! ```
+
+use std::path::{Path, PathBuf};
+
+pub use events::{FEEDBACK_LOG, SUITE_LOG, TRACE_LOG};
+pub use migrations::{META_FILE, REPORT_FILE};
+
+/// This folder of a root holds the index, which is derived from the runs and can be rebuilt.
+pub const INDEX_FOLDER: &str = ".index";
+/// This file of the index folder marks its parent as a root.
+pub const INDEX_MANIFEST_FILE: &str = "manifest.json";
+/// This folder of a root records what each OTLP endpoint has received. It cannot be rebuilt.
+pub const EXPORTED_FOLDER: &str = ".exported";
+/// A run is renamed to this before it is deleted, so that no reader finds half of it.
+pub const PRUNING_FOLDER: &str = ".pruning";
+
+/// The name of a suite run's folder begins with this.
+pub const SUITE_RUN_PREFIX: &str = "test_";
+/// This folder of a suite run holds one run for each attempt at a case.
+pub const CASES_FOLDER: &str = "cases";
+/// This file of a suite run is its JUnit report.
+pub const JUNIT_FILE: &str = "junit.xml";
+
+/// This folder of a run holds its screenshots and its video.
+pub const SCREENSHOTS_FOLDER: &str = "screenshots";
+/// This file of a run is the video of the phone's screen.
+pub const VIDEO_FILE: &str = "screenshots/recording.mp4";
+/// This folder of a run holds the elements of each screen, as JSON.
+pub const ELEMENTS_FOLDER: &str = "ui_states";
+/// This folder of a run holds the text of each screen, as the model saw it.
+pub const SCREEN_TEXT_FOLDER: &str = "device_state";
+/// This folder of a run holds each layout and screenshot exactly as the phone sent it.
+pub const RAW_SCREENS_FOLDER: &str = "uitest_raw";
+/// This file of a run or suite run holds what was printed to the terminal.
+pub const CONSOLE_LOG: &str = "console.log";
+/// This file of a run holds the phone's system log around a failure.
+pub const HILOG_FILE: &str = "hilog.txt";
+/// This file of a run holds the phone's report of a crash or freeze.
+pub const FAULT_LOG_FILE: &str = "faultlog.txt";
+/// These files of a run are the logs that were copied from the phone.
+pub const DEVICE_LOGS: [&str; 2] = [HILOG_FILE, FAULT_LOG_FILE];
+/// This file of a run or suite run is its standalone HTML report.
+pub const HTML_REPORT_FILE: &str = "report.html";
+/// A Hypium project is written to this folder of a run or suite run by default.
+pub const HYPIUM_PROJECT_FOLDER: &str = "hypium_project";
+
+/// Returns the folder of the case `name` in the suite run at `suite_run_dir`.
+pub fn case_dir(suite_run_dir: &Path, name: &str) -> PathBuf {
+    suite_run_dir.join(CASES_FOLDER).join(name)
+}
+
+/// Splits the name of a run's or suite run's folder into its `YYYYMMDD_HHMMSS` and the text after that.
+pub(crate) fn split_time(name: &str) -> Option<(&str, &str)> {
+    const SHAPE: &[u8] = b"00000000_000000";
+    let (time, rest) = name.strip_prefix(SUITE_RUN_PREFIX).unwrap_or(name).split_at_checked(SHAPE.len())?;
+    let fits = |(byte, shape): (u8, &u8)| if *shape == b'_' { byte == b'_' } else { byte.is_ascii_digit() };
+    time.bytes().zip(SHAPE).all(fits).then_some((time, rest))
+}
