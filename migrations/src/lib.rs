@@ -1,23 +1,35 @@
-//! Imports runs of older and foreign formats as today's events.
+//! Imports runs of every stored format as today's events. No other crate knows how those formats are written.
+//!
+//! Each format has one [`Importer`]. [`import_run`] and [`import_suite_run`] ask the importers in turn, and return
+//! an [`ImportedRun`] or an [`ImportedSuiteRun`]. Nothing that they return is redacted yet; the `runs` crate does
+//! that. A damaged file does not fail an import, but becomes a [`events::Problem`] beside whatever could be read.
+//!
+//! To add a format, write a module that implements [`Importer`], and add it to `IMPORTERS` below.
 
-pub mod atif;
-pub mod native;
-pub mod python;
+#![deny(missing_docs)]
+
+mod atif;
+mod format;
+mod importer;
+mod native;
+mod python;
 mod roles;
 mod screens;
+#[cfg(test)]
+mod test_files;
 
-use events::{Event, Problem, Screens};
+pub use format::Format;
+pub use importer::{
+    ImportedRun, ImportedSuiteRun, Importer, RunSource, Storage, SuiteRunState, has_run_file_extension,
+    import_run, import_suite_run, is_run_file, run_side_files, suite_run_side_files,
+};
 pub use roles::{SYSTEM_BAR_CLASS, role_of_class};
-pub use screens::unreadable;
+pub use screens::read_problem;
 
+/// The importers are asked in this order. The Python tool's accepts any folder, so it comes last.
+const IMPORTERS: &[&dyn Importer] = &[&native::NativeImporter, &atif::AtifImporter, &python::PythonImporter];
+
+/// This file summarises a run or suite run. The Python tool's runs depend on it, and ours derive it from the log.
 pub const META_FILE: &str = "meta.json";
+/// This file lists the results of a suite run. The Python tool's suite runs depend on it, and ours derive it.
 pub const REPORT_FILE: &str = "report.json";
-
-/// A run as today's events, not yet masked.
-pub struct Recording {
-    pub format: &'static str,
-    pub events: Vec<Event>,
-    pub screens: Screens,
-    pub problems: Vec<Problem>,
-    pub is_live: bool,
-}

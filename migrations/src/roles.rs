@@ -2,7 +2,7 @@
 
 use events::ElementRole;
 
-/// The class of the one element that stands for a bar of the system.
+/// A bar of the system, such as the status bar, is stored as one element with this class.
 pub const SYSTEM_BAR_CLASS: &str = "SystemChrome";
 
 /// A class that contains one of these is a text field. The last one is a field in a web page.
@@ -21,5 +21,31 @@ pub fn role_of_class(class: &str) -> ElementRole {
         _ if class.ends_with("Dialog") => ElementRole::Dialog,
         _ if FIELD_CLASSES.iter().any(|field| class.contains(field)) => ElementRole::Field,
         _ => ElementRole::Other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_class_has_its_role() {
+        for (class, role) in [
+            ("TextClock", ElementRole::Text),
+            ("TextInput", ElementRole::Field),
+            ("CustomSearchField", ElementRole::Field),
+            ("textField", ElementRole::Field),
+            ("Button", ElementRole::Button),
+            ("WaterFlow", ElementRole::List),
+            ("ListItem", ElementRole::Other),
+            ("AlertDialog", ElementRole::Dialog),
+            ("DialogTitle", ElementRole::Other),
+            ("Toast", ElementRole::Toast),
+            ("Keyboard", ElementRole::Keyboard),
+            (SYSTEM_BAR_CLASS, ElementRole::SystemBar),
+            ("", ElementRole::Other),
+        ] {
+            assert_eq!(role_of_class(class), role, "{class}");
+        }
     }
 }

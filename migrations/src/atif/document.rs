@@ -1,4 +1,4 @@
-//! The parts of an ATIF file that have a place in our events.
+//! The parts of an ATIF file that our events can hold. The names follow ATIF's specification.
 
 use chrono::NaiveDateTime;
 use events::{Json, Timestamp};
@@ -41,13 +41,13 @@ pub(super) struct Step {
 }
 
 impl Step {
-    /// A time without a zone is taken as UTC.
+    /// Returns the step's time. A time without a zone is taken as UTC.
     pub fn time(&self) -> Option<Timestamp> {
         let text = self.timestamp.as_deref()?;
         text.parse().ok().or_else(|| Some(text.replace(' ', "T").parse::<NaiveDateTime>().ok()?.and_utc()))
     }
 
-    pub fn results(&self) -> &[Outcome] {
+    pub fn results(&self) -> &[ObservationResult] {
         self.observation.as_ref().map_or(&[], |observation| &observation.results)
     }
 }
@@ -62,11 +62,11 @@ pub(super) struct ToolCall {
 
 #[derive(Deserialize)]
 struct Observation {
-    results: Vec<Outcome>,
+    results: Vec<ObservationResult>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Outcome {
+pub(super) struct ObservationResult {
     pub source_call_id: Option<String>,
     pub content: Option<Content>,
     #[serde(default)]
@@ -75,7 +75,7 @@ pub(super) struct Outcome {
 
 #[derive(Default, Deserialize)]
 pub(super) struct Metrics {
-    /// Harbor's validator takes `10.0` for a count.
+    /// The counts are floats, because Harbor's validator accepts `10.0` as a count.
     pub prompt_tokens: Option<f64>,
     pub completion_tokens: Option<f64>,
     pub cached_tokens: Option<f64>,
@@ -96,15 +96,16 @@ pub(super) struct Part {
     #[serde(rename = "type")]
     kind: String,
     text: Option<String>,
-    source: Option<Source>,
+    source: Option<ImageSource>,
 }
 
 #[derive(Deserialize)]
-struct Source {
+struct ImageSource {
     path: String,
 }
 
 impl Content {
+    /// Returns all the text, or `None` if it is blank.
     pub fn text(&self) -> Option<String> {
         let text = match self {
             Self::Text(text) => text.clone(),
@@ -115,7 +116,7 @@ impl Content {
         Some(text).filter(|text| !text.trim().is_empty())
     }
 
-    /// The last image that lies at or under the file's own folder.
+    /// Returns the path of the last image that lies at or under the folder of the ATIF file.
     pub fn image(&self) -> Option<String> {
         let Self::Parts(parts) = self else { return None };
         let paths = parts.iter().filter(|part| part.kind == "image").filter_map(|part| part.source.as_ref());

@@ -1,58 +1,57 @@
-//! ATIF, the Agent Trajectory Interchange Format, 1.0 to 1.8: other agents' runs, a JSON file each.
+//! Imports versions 1.0 to 1.8 of ATIF, the Agent Trajectory Interchange Format. Each run is one JSON file.
 
 mod document;
+#[cfg(test)]
+mod tests;
 mod translate;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use events::{Problem, RunFiles, decode_text};
+use events::{Problem, Screens};
 
-use crate::Recording;
-use crate::screens::unreadable;
+use crate::{Format, ImportedRun, Importer, RunSource, Storage};
+use document::Trajectory;
 
-/// Every query asks this of every JSON file that lies outside a run.
-const BYTES_LOOKED_AT: u64 = 16 << 10;
+const FORMAT: Format = Format { name: "atif", has_stable_run_uid: false, writes_every_named_file: false };
 
-pub fn has_its_ending(name: &Path) -> bool {
-    name.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
-}
+pub(crate) struct AtifImporter;
 
-/// The version is optional and may come last, so the keys of its other parts count too.
-pub fn is_trajectory(path: &Path) -> bool {
-    if !has_its_ending(path) || !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
-        return false;
+impl Importer for AtifImporter {
+    fn storage(&self) -> Storage {
+        Storage::File { extension: "json" }
     }
-    let mut head = Vec::new();
-    _ = File::open(path).and_then(|file| file.take(BYTES_LOOKED_AT).read_to_end(&mut head));
-    let head = decode_text(&head).0;
-    let has = |text| head.contains(text);
-    head.trim_start().starts_with('{')
-        && (head.split("\"schema_version\"").nth(1).is_some_and(|rest| {
-            rest.trim_start_matches([':', ' ', '\t', '\r', '\n']).starts_with("\"ATIF-v")
-        }) || (has("\"agent\"") && (has("\"step_id\"") || has("\"tool_definitions\""))))
-}
 
-/// `name` is the file's, among `files`.
-pub fn read(files: &RunFiles, name: &str) -> Result<Recording, Problem> {
-    let text = files.read_text(name).map_err(|error| unreadable(name, &error))?;
-    let trajectory: document::Trajectory = serde_json::from_str(&text).map_err(|error| {
-        // The parser's own words would quote the text, which is not masked.
-        let why = if error.is_eof() { "is cut short" } else { "is not valid ATIF" };
-        Problem::at_line(name, error.line(), format!("{why}, at column {}", error.column()))
-    })?;
-    if let Some(version) =
-        trajectory.schema_version.as_ref().filter(|version| !version.starts_with("ATIF-v1."))
-    {
-        return Err(Problem::in_file(name, format!("is {version}, and this release reads only ATIF-v1")));
+    /// The version is optional and may come last in the file, so the keys of an agent and its steps count too.
+    fn recognizes(&self, _path: &Path, text: &str) -> bool {
+        let has_version = || {
+            let after_key = text.split_once("\"schema_version\"").map_or("", |(_, rest)| rest);
+            after_key.trim_start_matches([':', ' ', '\t', '\r', '\n']).starts_with("\"ATIF-v")
+        };
+        let has_typical_keys = || {
+            text.contains("\"agent\"")
+                && (text.contains("\"step_id\"") || text.contains("\"tool_definitions\""))
+        };
+        text.trim_start().starts_with('{') && (has_version() || has_typical_keys())
     }
-    let events = translate::events(name, &trajectory);
-    Ok(Recording {
-        format: "atif",
-        events,
-        screens: Default::default(),
-        problems: Vec::new(),
-        is_live: false,
-    })
+
+    fn import_run(&self, &RunSource { name, text, .. }: &RunSource) -> Result<ImportedRun, Problem> {
+        let trajectory: Trajectory = serde_json::from_str(text).map_err(|error| {
+            // The parser's own message would quote the text, which is not redacted.
+            let message = if error.is_eof() { "is cut short" } else { "is not valid ATIF" };
+            Problem::at_line(name, error.line(), format!("{message}, at column {}", error.column()))
+        })?;
+        if let Some(version) = &trajectory.schema_version
+            && !version.starts_with("ATIF-v1.")
+        {
+            return Err(Problem::in_file(name, format!("is {version}, and this release reads only ATIF-v1")));
+        }
+        let events = translate::translate(name, &trajectory);
+        Ok(ImportedRun {
+            format: FORMAT,
+            events,
+            screens: Screens::new(),
+            problems: Vec::new(),
+            is_live: false,
+        })
+    }
 }

@@ -1,4 +1,6 @@
-//! From an ATIF trajectory to events. Each turn of an agent is a step; what others say is a notice.
+//! Translates an ATIF trajectory into events. Each turn of an agent is a step, and any other message is a notice.
+//!
+//! A file that HarmonyRun exported has further facts under `extra`, which restore its case, steps and verdict.
 
 use events::{
     AgentNotice, AgentNoticeKind, Body, Event, LlmReplied, LlmRequested, Origin, RunFinished, RunStarted,
@@ -7,55 +9,58 @@ use events::{
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::document::{Agent, Content, Metrics, Outcome, Step, Trajectory};
+use super::document::{Agent, Content, Metrics, ObservationResult, Step, Trajectory};
 
-pub(super) fn events(file_name: &str, trajectory: &Trajectory) -> Vec<Event> {
+pub(super) fn translate(file_name: &str, trajectory: &Trajectory) -> Vec<Event> {
     let first_time = trajectory.steps.iter().find_map(Step::time);
-    let asking = trajectory.steps.iter().find(|step| step.source == "user");
-    let goal = asking.and_then(|step| step.message.as_ref()?.text());
-    let (agent, ours) = (&trajectory.agent, &trajectory.extra["harmonyrun"]);
-    let text = |key: &str| ours[key].as_str().map(str::to_owned);
+    let goal_step = trajectory.steps.iter().find(|step| step.source == "user");
+    let goal = goal_step.and_then(|step| step.message.as_ref()?.text());
+    let agent = &trajectory.agent;
+    let exported = &trajectory.extra["harmonyrun"];
+    let exported_text = |key: &str| exported[key].as_str().map(str::to_owned);
     let identity = (file_name, &trajectory.session_id, &trajectory.trajectory_id, &goal, first_time);
+    let producer = format!("{} {}", agent.name, agent.version.as_deref().unwrap_or(""));
     let started = RunStarted {
         run_uid: hex::encode(&Sha256::digest(serde_json::json!(identity).to_string())[..16]),
         origin: Origin::Import,
         goal,
-        case: Deserialize::deserialize(&ours["case"]).ok(),
-        labels: Deserialize::deserialize(&ours["labels"]).unwrap_or_default(),
-        device: text("device"),
-        device_model: text("device_model"),
-        app: text("app"),
-        app_version: text("app_version"),
+        case: Deserialize::deserialize(&exported["case"]).ok(),
+        labels: Deserialize::deserialize(&exported["labels"]).unwrap_or_default(),
+        device: exported_text("device"),
+        device_model: exported_text("device_model"),
+        app: exported_text("app"),
+        app_version: exported_text("app_version"),
         model: agent.model_name.clone(),
-        producer: Some(
-            format!("{} {}", agent.name, agent.version.as_deref().unwrap_or("")).trim().to_owned(),
-        ),
+        producer: Some(producer.trim().to_owned()),
         is_untimed: first_time.is_none(),
         ..RunStarted::default()
     };
-    let mut log = Translation { now: first_time.unwrap_or_default(), asking, ..Translation::default() };
-    log.add(None, Body::RunStarted(Box::new(started)));
-    log.add_trajectory(trajectory);
-    log.show_screen(None);
-    let verdict = RunFinished::deserialize(ours).ok().filter(|verdict| verdict.status != Status::Running);
-    log.add(None, Body::RunFinished(verdict.unwrap_or(RunFinished::new(Status::Unjudged, None))));
-    log.events
+    let verdict = RunFinished::deserialize(exported).ok().filter(|verdict| verdict.status != Status::Running);
+
+    let mut translator =
+        Translator { now: first_time.unwrap_or_default(), goal_step, ..Translator::default() };
+    translator.add(None, Body::RunStarted(Box::new(started)));
+    translator.add_trajectory(trajectory);
+    translator.add_screen(None);
+    translator.add(None, Body::RunFinished(verdict.unwrap_or(RunFinished::new(Status::Unjudged, None))));
+    translator.events
 }
 
 #[derive(Default)]
-struct Translation<'a> {
+struct Translator<'a> {
     events: Vec<Event>,
     now: Timestamp,
-    steps: u32,
-    /// In a file of ours, which of its own steps the last turn was part of.
-    last_step_of_ours: Option<u64>,
-    /// The step that holds the goal, which needs no notice.
-    asking: Option<&'a Step>,
-    /// The latest image, which is the screen of the next step.
-    image: Option<String>,
+    /// This is the number of the current step, and 0 before the first.
+    step: u32,
+    /// In a file that we exported, several turns can belong to one step. This is the number that the last one gave.
+    last_exported_step: Option<u64>,
+    /// The message of this ATIF step is the goal, so it needs no notice.
+    goal_step: Option<&'a Step>,
+    /// The latest image becomes the screen of the next step.
+    next_screenshot: Option<String>,
 }
 
-impl Translation<'_> {
+impl Translator<'_> {
     fn add(&mut self, step: Option<u32>, body: Body) {
         self.events.push(Event { seq: self.events.len() as u64, ts: self.now, step, body, extra: None });
     }
@@ -66,91 +71,104 @@ impl Translation<'_> {
             if step.source == "agent" {
                 self.add_turn(step, &trajectory.agent);
             } else {
-                let is_the_goal = self.asking.is_some_and(|asking| std::ptr::eq(asking, step));
-                self.add_notice(step.source.clone().into(), step.message.as_ref().filter(|_| !is_the_goal));
-                step.results().iter().for_each(|result| {
-                    self.add_notice(AgentNoticeKind::Observation, result.content.as_ref())
-                });
+                if !self.goal_step.is_some_and(|goal_step| std::ptr::eq(goal_step, step)) {
+                    self.add_notice(step.source.clone().into(), step.message.as_ref());
+                }
+                for result in step.results() {
+                    self.add_notice(AgentNoticeKind::Observation, result.content.as_ref());
+                }
             }
-            let contents =
-                step.message.iter().chain(step.results().iter().filter_map(|result| result.content.as_ref()));
-            self.image = contents.filter_map(Content::image).next_back().or(self.image.take());
+            let result_image =
+                step.results().iter().rev().find_map(|result| result.content.as_ref()?.image());
+            if let Some(image) = result_image.or_else(|| step.message.as_ref()?.image()) {
+                self.next_screenshot = Some(image);
+            }
         }
-        trajectory.subagent_trajectories.iter().flatten().for_each(|subagent| self.add_trajectory(subagent));
+        for subagent in trajectory.subagent_trajectories.as_deref().unwrap_or_default() {
+            self.add_trajectory(subagent);
+        }
     }
 
-    /// It goes with the step before, whose outcome it often is.
+    /// A notice belongs to the step before it, because it is often that step's outcome.
     fn add_notice(&mut self, kind: AgentNoticeKind, content: Option<&Content>) {
         if let Some(text) = content.and_then(Content::text) {
-            let step = Some(self.steps).filter(|step| *step > 0);
+            let step = Some(self.step).filter(|step| *step > 0);
             self.add(step, Body::AgentNotice(AgentNotice { kind, text }));
         }
     }
 
-    fn show_screen(&mut self, step: Option<u32>) {
-        if let Some(image) = self.image.take() {
-            self.add(
-                step,
-                Body::ScreenSeen(Box::new(ScreenSeen { screenshot: Some(image), ..ScreenSeen::default() })),
-            );
+    fn add_screen(&mut self, step: Option<u32>) {
+        if let Some(image) = self.next_screenshot.take() {
+            let seen = ScreenSeen { screenshot: Some(image), ..ScreenSeen::default() };
+            self.add(step, Body::ScreenSeen(Box::new(seen)));
         }
     }
 
     fn add_turn(&mut self, turn: &Step, agent: &Agent) {
-        let step_of_ours = turn.extra["step"].as_u64();
-        if step_of_ours.is_none()
-            || std::mem::replace(&mut self.last_step_of_ours, step_of_ours) != step_of_ours
-        {
-            self.steps += 1;
-            self.add(Some(self.steps), Body::StepStarted(StepStarted::default()));
-            self.show_screen(Some(self.steps));
+        let exported_step = turn.extra["step"].as_u64();
+        if exported_step.is_none() || exported_step != self.last_exported_step {
+            self.last_exported_step = exported_step.or(self.last_exported_step);
+            self.step += 1;
+            self.add(Some(self.step), Body::StepStarted(StepStarted::default()));
+            self.add_screen(Some(self.step));
         }
-        let (step, call_id) = (Some(self.steps), format!("c{}", self.events.len()));
-        let calls = turn.tool_calls.as_deref().unwrap_or_default();
-        let failed = turn.extra["failed_attempts"].as_u64().unwrap_or(0);
-        let answered = u64::from(turn.llm_call_count.unwrap_or(1)).saturating_sub(failed) as u32;
-        let is_by_a_model = answered > 0;
-        if is_by_a_model {
-            let role = turn.extra["role"].as_str().unwrap_or(&agent.name);
-            let request = LlmRequested {
-                call_id: call_id.clone(),
-                role: Some(role.to_owned()),
-                model: turn.model_name.clone().or(agent.model_name.clone()),
-                ..LlmRequested::default()
-            };
-            self.add(step, Body::LlmRequested(request));
-            let reply = reply(turn, &call_id);
-            // The step's tokens are those of all its calls, so the further ones add none.
-            let [input_tokens, output_tokens] =
-                [reply.usage.input_tokens, reply.usage.output_tokens].map(|count| count.and(Some(0)));
-            self.add(step, Body::LlmReplied(Box::new(reply)));
-            if answered > 1 {
-                let usage = Usage { input_tokens, output_tokens, ..Usage::default() };
-                self.add(
-                    step,
-                    Body::UsageAdjusted(UsageAdjusted {
-                        calls: answered - 1,
-                        role: Some(role.to_owned()),
-                        usage,
-                    }),
-                );
-            }
+        let failed_calls = turn.extra["failed_attempts"].as_u64().unwrap_or(0);
+        let answered_calls = u64::from(turn.llm_call_count.unwrap_or(1)).saturating_sub(failed_calls) as u32;
+        if answered_calls > 0 {
+            let call_id = self.add_model_calls(turn, agent, answered_calls);
+            self.add_tool_calls(turn, Some(&call_id));
         } else {
             self.add_notice(AgentNoticeKind::Agent, turn.message.as_ref());
+            self.add_tool_calls(turn, None);
         }
+    }
+
+    /// Adds the first of a turn's `count` model calls in full, and the others as a count. Returns the first's id.
+    fn add_model_calls(&mut self, turn: &Step, agent: &Agent, count: u32) -> String {
+        let step = Some(self.step);
+        let call_id = format!("c{}", self.events.len());
+        let role = Some(turn.extra["role"].as_str().unwrap_or(&agent.name).to_owned());
+        let request = LlmRequested {
+            call_id: call_id.clone(),
+            role: role.clone(),
+            model: turn.model_name.clone().or(agent.model_name.clone()),
+            ..LlmRequested::default()
+        };
+        self.add(step, Body::LlmRequested(request));
+        let reply = reply_of(turn, &call_id);
+        let reported = reply.usage;
+        self.add(step, Body::LlmReplied(Box::new(reply)));
+        if count > 1 {
+            // The turn's tokens cover all its calls, so the further calls add none.
+            let usage = Usage {
+                input_tokens: reported.input_tokens.map(|_| 0),
+                output_tokens: reported.output_tokens.map(|_| 0),
+                ..Usage::default()
+            };
+            self.add(step, Body::UsageAdjusted(UsageAdjusted { calls: count - 1, role, usage }));
+        }
+        call_id
+    }
+
+    /// `parent` is the id of the model call that asked for the tools. A result that matches no call becomes a notice.
+    fn add_tool_calls(&mut self, turn: &Step, parent: Option<&str>) {
+        let step = Some(self.step);
+        let calls = turn.tool_calls.as_deref().unwrap_or_default();
         let mut results: Vec<_> = turn.results().iter().collect();
+        let is_single_pair = calls.len() == 1 && results.len() == 1;
         for call in calls {
             let called = ToolCalled {
                 call_id: call.tool_call_id.clone(),
-                parent: is_by_a_model.then(|| call_id.clone()),
+                parent: parent.map(str::to_owned),
                 name: call.function_name.clone(),
                 args: call.arguments.clone(),
                 ..ToolCalled::default()
             };
             self.add(step, Body::ToolCalled(Box::new(called)));
-            let is_its = |result: &&Outcome| result.source_call_id.as_ref() == Some(&call.tool_call_id);
-            let is_the_only_pair = calls.len() == 1 && results.len() == 1;
-            if let Some(position) = results.iter().position(is_its).or(is_the_only_pair.then_some(0)) {
+            let answers_call = |result: &&ObservationResult| {
+                is_single_pair || result.source_call_id.as_ref() == Some(&call.tool_call_id)
+            };
+            if let Some(position) = results.iter().position(answers_call) {
                 let result = results.remove(position);
                 let returned = ToolReturned {
                     call_id: call.tool_call_id.clone(),
@@ -161,13 +179,13 @@ impl Translation<'_> {
                 self.add(step, Body::ToolReturned(returned));
             }
         }
-        results
-            .iter()
-            .for_each(|result| self.add_notice(AgentNoticeKind::Observation, result.content.as_ref()));
+        for result in results {
+            self.add_notice(AgentNoticeKind::Observation, result.content.as_ref());
+        }
     }
 }
 
-fn reply(turn: &Step, call_id: &str) -> LlmReplied {
+fn reply_of(turn: &Step, call_id: &str) -> LlmReplied {
     let unreported = Metrics::default();
     let metrics = turn.metrics.as_ref().unwrap_or(&unreported);
     let count = |number: Option<f64>| number.filter(|number| *number >= 0.0).map(|number| number as u64);

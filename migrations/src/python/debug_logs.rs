@@ -1,5 +1,6 @@
-//! `log/*.json`, written with `--debug`: the only record of prompts, of failed attempts and of a
-//! single run's model.
+//! Reads `log/*.json`, which the tool writes with `--debug`.
+//!
+//! These files are the only record of prompts, of failed attempts, and of the model of a run outside a suite.
 
 use std::collections::VecDeque;
 
@@ -10,9 +11,10 @@ use super::side_file::{items, read_object, text, time};
 
 const FOLDER: &str = "log";
 
+/// One attempt at a model call, as its debug log describes it.
 pub(super) struct LoggedCall {
     pub ended_at: Timestamp,
-    /// `chat`, `completion` or `structured`.
+    /// The kind is `chat`, `completion` or `structured`.
     pub kind: Option<String>,
     pub attempt: Option<u32>,
     pub provider: Option<String>,
@@ -24,7 +26,7 @@ pub(super) struct LoggedCall {
     pub error: Option<String>,
 }
 
-/// In order of time.
+/// Returns the run's logged calls in order of time.
 pub(super) fn read_all(files: &RunFiles, problems: &mut Vec<Problem>) -> VecDeque<LoggedCall> {
     let children = files.dir().join(FOLDER).read_dir().into_iter().flatten().flatten();
     let mut names: Vec<_> = children
@@ -33,15 +35,17 @@ pub(super) fn read_all(files: &RunFiles, problems: &mut Vec<Problem>) -> VecDequ
         .collect();
     names.sort_unstable();
     let logs = names.iter().filter_map(|name| read_object(files, &format!("{FOLDER}/{name}"), problems));
-    logs.filter_map(|log| logged_call(&log)).collect()
+    logs.filter_map(|log| parse_logged_call(&log)).collect()
 }
 
-fn logged_call(log: &Value) -> Option<LoggedCall> {
-    let (response, error) = (&log["response"], &log["error"]);
+fn parse_logged_call(log: &Value) -> Option<LoggedCall> {
+    let response = &log["response"];
+    let error = &log["error"];
     let usage = &response["usage_metadata"];
     let mut prompt: Vec<_> = items(&log["request"]["messages"]).iter().flat_map(message_blocks).collect();
-    prompt
-        .extend(log["request"]["prompt"].as_str().map(|prompt| Block::new("user", BlockKind::Text, prompt)));
+    if let Some(text) = log["request"]["prompt"].as_str() {
+        prompt.push(Block::new("user", BlockKind::Text, text));
+    }
     Some(LoggedCall {
         ended_at: time(&log["timestamp_iso_utc"])?,
         kind: text(&log["kind"]),
@@ -69,16 +73,20 @@ fn message_blocks(message: &Value) -> Vec<Block> {
         _ => ("user", BlockKind::Text),
     };
     let content = &message["content"];
-    let parts = items(content).iter().map(|part| {
+    let mut blocks = Vec::new();
+    if let Some(text) = text(content) {
+        blocks.push(Block::new(role, kind, &text));
+    }
+    for part in items(content) {
         let block = match part["text"].as_str().or(part.as_str()) {
             Some(text) => Block::new(role, kind, text),
             None if part["type"] == "image_url" => Block::new(role, BlockKind::Image, ""),
             None => Block::new(role, kind, &part.to_string()),
         };
-        Block { cache_anchor: part.get("cache_control").is_some(), ..block }
-    });
-    let calls = items(&message["tool_calls"])
-        .iter()
-        .map(|call| Block::new(role, BlockKind::ToolCall, &call.to_string()));
-    text(content).map(|text| Block::new(role, kind, &text)).into_iter().chain(parts).chain(calls).collect()
+        blocks.push(Block { cache_anchor: part.get("cache_control").is_some(), ..block });
+    }
+    for call in items(&message["tool_calls"]) {
+        blocks.push(Block::new(role, BlockKind::ToolCall, &call.to_string()));
+    }
+    blocks
 }

@@ -1,4 +1,4 @@
-//! `DeviceActionEvent` lines: operations, and the `hdc` processes that they were made of.
+//! Translates `DeviceActionEvent` lines, each of which is an operation or one of the `hdc` processes behind it.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ fn preview_text(preview: &RawValue) -> Option<String> {
 }
 
 impl HdcArgs<'_> {
-    /// hdc exits 0 when it fails, and the line's `success` is only that exit code.
+    /// Returns the failure that hdc printed. hdc exits with 0 when it fails, so the line's `success` is not enough.
     fn failure(&self) -> Option<String> {
         let previews = [self.stdout_preview, self.stderr_preview].into_iter().flatten();
         let mut texts = previews.filter(|preview| preview.get().contains("[Fail]")).filter_map(preview_text);
@@ -36,21 +36,22 @@ impl HdcArgs<'_> {
     }
 }
 
-/// What the `hdc` lines tell of the run's own phone.
+/// The facts about the run's own phone that its `hdc` lines reveal.
 #[derive(Default)]
-pub(super) struct Phone {
+pub(super) struct PhoneFacts {
     pub serial: Option<String>,
     pub model: Option<String>,
 }
 
-impl Phone {
+impl PhoneFacts {
     pub fn new(known_serial: Option<String>, lines: &[Line]) -> Self {
-        Self { serial: known_serial.or_else(|| likeliest_serial(lines)), model: None }
+        Self { serial: known_serial.or_else(|| guess_serial(lines)), model: None }
     }
 
-    /// Whether a process is our own, did not fail and did not ask for the model. These are most of a
-    /// log's bytes, and a search tells it sooner than parsing would.
-    fn is_unremarkable(&self, args: &str) -> bool {
+    /// Returns true if a process was for the run's own phone, did not fail and did not ask for the phone's model.
+    ///
+    /// Such processes make up most of a log, and searching their text is faster than parsing it.
+    fn is_routine(&self, args: &str) -> bool {
         let after_key = args.split_once("\"serial\": \"").map(|(_, rest)| rest);
         let rest = after_key.zip(self.serial.as_deref()).and_then(|(value, own)| value.strip_prefix(own));
         rest.is_some_and(|rest| rest.starts_with('"'))
@@ -58,8 +59,8 @@ impl Phone {
             && !args.contains("const.product.model")
     }
 
-    /// `None` for a process of another phone: in a pool, each case logs those of all phones.
-    pub fn operation(&mut self, fields: &mut Fields) -> Option<DeviceOp> {
+    /// Returns `None` for a process of another phone. In a pool, each case logs the processes of all phones.
+    pub fn parse_operation(&mut self, fields: &mut Fields) -> Option<DeviceOp> {
         let args = fields.take_raw("args");
         let mut op = DeviceOp {
             call_id: None,
@@ -78,8 +79,9 @@ impl Phone {
             op.acts = !is_readonly && !op.op.ends_with("_hilog_monitor");
             return Some(op);
         }
-        let telling = args.filter(|args| !self.is_unremarkable(args.get()));
-        let hdc: HdcArgs = telling.and_then(|args| serde_json::from_str(args.get()).ok()).unwrap_or_default();
+        let notable_args = args.filter(|args| !self.is_routine(args.get()));
+        let hdc: HdcArgs =
+            notable_args.and_then(|args| serde_json::from_str(args.get()).ok()).unwrap_or_default();
         if hdc.serial.as_ref().zip(self.serial.as_deref()).is_some_and(|(Text(serial), own)| serial != own) {
             return None;
         }
@@ -97,9 +99,9 @@ impl Phone {
     }
 }
 
-/// An operation's line follows its own last process at once, which tells the run's phone from
-/// the others of a pool.
-fn likeliest_serial(lines: &[Line]) -> Option<String> {
+/// Guesses which phone of a pool the run used. An operation's line comes directly after its own last process,
+/// so the run's phone is the one whose processes most often precede an operation.
+fn guess_serial(lines: &[Line]) -> Option<String> {
     let device_lines: Vec<_> = lines.iter().filter(|line| line.kind == DEVICE_LINE).collect();
     let is_process = |line: &Line| line.fields.peek::<Text>("op").is_some_and(|Text(op)| op == "hdc");
     let serial_of = |line: &Line| Some(line.fields.peek::<HdcArgs>("args")?.serial?.0.into_owned());

@@ -1,5 +1,6 @@
-//! One line of a trace, as fields to be taken. Whatever is not taken is kept as the event's
-//! `extra`, so nothing that the tool wrote is dropped.
+//! Parses each line of a trace into fields, which the translator takes out one by one.
+//!
+//! The fields that are left become the event's `extra`, so nothing that the tool wrote is lost.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,15 +10,16 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-/// Text that is copied only if it has escapes.
+/// A JSON string, which is copied only if it has escapes.
 #[derive(Clone, Deserialize, PartialEq)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
+/// The fields of a line that have not been taken yet, in their original order.
 #[derive(Default)]
 pub(super) struct Fields<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'a> Fields<'a> {
-    /// A field of another type than `T` stays.
+    /// Removes and returns the field `key`. A field whose type is not `T` is left in place.
     pub fn take<T: Deserialize<'a>>(&mut self, key: &str) -> Option<T> {
         let position = self.0.iter().position(|(name, _)| name == key)?;
         let value = serde_json::from_str(self.0[position].1.get()).ok()?;
@@ -38,10 +40,18 @@ impl<'a> Fields<'a> {
         serde_json::from_str(self.0.iter().find(|(name, _)| name == key)?.1.get()).ok()
     }
 
-    /// Adds the fields of a line that only elaborates on this one. Repeats are kept once.
-    pub fn absorb(&mut self, other: Self) {
+    /// Adds the fields of another line about the same event.
+    ///
+    /// A long value that is here already is dropped. A key that is here already gets a `_` appended.
+    pub fn merge(&mut self, other: Self) {
+        /// A shorter value, such as `true` or a number, can be equal by chance.
+        const MIN_DUPLICATE_LENGTH: usize = 9;
         for (mut key, value) in other.0 {
-            if self.0.iter().any(|(_, kept)| kept.get() == value.get() && value.get().len() > 8) {
+            if self
+                .0
+                .iter()
+                .any(|(_, kept)| kept.get() == value.get() && value.get().len() >= MIN_DUPLICATE_LENGTH)
+            {
                 continue;
             }
             while self.0.iter().any(|(name, _)| *name == key) {
@@ -92,21 +102,29 @@ pub(super) struct Line<'a> {
     pub fields: Fields<'a>,
 }
 
+/// Returns the lines that can be parsed, and adds a problem for each of the others.
 pub(super) fn parse_lines<'a>(trace: &'a str, problems: &mut Vec<Problem>) -> Vec<Line<'a>> {
-    let parse = |(number, text): (usize, &'a str)| {
-        Log::overlong_line(TRACE_LOG, number, text).map_or(Ok(()), Err)?;
-        let mut fields: Fields =
-            serde_json::from_str(text).map_err(|error| Log::unreadable_line(TRACE_LOG, number, &error))?;
-        let Text(kind) = fields
-            .take("type")
-            .ok_or_else(|| Problem::at_line(TRACE_LOG, number, "skipped a line that has no type"))?;
-        let iso = fields.take_raw("ts_iso");
-        let unix = fields.take("ts_unix").and_then(super::from_unix);
-        let time = unix.or_else(|| serde_json::from_str(iso?.get()).ok());
-        Ok(Line { number, text, kind, time, fields })
-    };
-    Log::lines(trace)
-        .map(parse)
-        .filter_map(|line| line.map_err(|problem| problems.push(problem)).ok())
-        .collect()
+    let mut lines = Vec::new();
+    for (number, text) in Log::lines(trace) {
+        match parse_line(number, text) {
+            Ok(line) => lines.push(line),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    lines
+}
+
+fn parse_line(number: usize, text: &str) -> Result<Line<'_>, Problem> {
+    if let Some(problem) = Log::overlong_line(TRACE_LOG, number, text) {
+        return Err(problem);
+    }
+    let mut fields: Fields =
+        serde_json::from_str(text).map_err(|error| Log::unreadable_line(TRACE_LOG, number, &error))?;
+    let Text(kind) = fields
+        .take("type")
+        .ok_or_else(|| Problem::at_line(TRACE_LOG, number, "skipped a line that has no type"))?;
+    let iso = fields.take_raw("ts_iso");
+    let unix = fields.take("ts_unix").and_then(super::from_unix);
+    let time = unix.or_else(|| serde_json::from_str(iso?.get()).ok());
+    Ok(Line { number, text, kind, time, fields })
 }

@@ -1,15 +1,16 @@
-//! Tool calls in Python's notation, such as `type({'index': 3, 'text': 'tea'})`.
+//! Parses tool calls in Python's notation, such as `type({'index': 3, 'text': 'tea'})`.
 
 use std::str::Chars;
 
 use events::Json;
 use serde_json::Value;
 
-/// The name and arguments.
+/// Returns the tool's name and its arguments as JSON, or `None` if `line` is not a whole call.
 pub(super) fn parse_call(line: &str) -> Option<(String, Json)> {
     let (name, rest) = line.trim().split_once('(')?;
     let mut letters = rest.strip_suffix(')')?.chars();
-    let (mut json, mut between_strings) = (String::new(), String::new());
+    let mut json = String::new();
+    let mut between_strings = String::new();
     loop {
         let letter = letters.next();
         if let Some(plain) = letter.filter(|letter| !matches!(letter, '\'' | '"')) {
@@ -19,12 +20,13 @@ pub(super) fn parse_call(line: &str) -> Option<(String, Json)> {
         json += &between_strings.replace("True", "true").replace("False", "false").replace("None", "null");
         between_strings.clear();
         let Some(quote) = letter else { break };
-        json += &Value::from(string_until(quote, &mut letters)?).to_string();
+        json += &Value::from(read_string(quote, &mut letters)?).to_string();
     }
     Some((name.to_owned(), serde_json::from_str(&json).ok()?))
 }
 
-fn string_until(quote: char, letters: &mut Chars) -> Option<String> {
+/// Reads the rest of a string literal, up to and including its closing `quote`.
+fn read_string(quote: char, letters: &mut Chars) -> Option<String> {
     let mut text = String::new();
     loop {
         let letter = match letters.next()? {
@@ -32,9 +34,9 @@ fn string_until(quote: char, letters: &mut Chars) -> Option<String> {
                 'n' => '\n',
                 'r' => '\r',
                 't' => '\t',
-                'x' => code_point(letters, 2)?,
-                'u' => code_point(letters, 4)?,
-                'U' => code_point(letters, 8)?,
+                'x' => read_code_point(letters, 2)?,
+                'u' => read_code_point(letters, 4)?,
+                'U' => read_code_point(letters, 8)?,
                 itself => itself,
             },
             end if end == quote => return Some(text),
@@ -44,6 +46,6 @@ fn string_until(quote: char, letters: &mut Chars) -> Option<String> {
     }
 }
 
-fn code_point(letters: &mut Chars, digits: usize) -> Option<char> {
+fn read_code_point(letters: &mut Chars, digits: usize) -> Option<char> {
     char::from_u32(u32::from_str_radix(&letters.take(digits).collect::<String>(), 16).ok()?)
 }

@@ -1,4 +1,4 @@
-//! A run or case: its trace, with the first and last events that only its other files can give.
+//! Imports a run or a case. Its trace gives the steps, and its other files give the first and the last event.
 
 use events::{
     Body, Case, Event, Json, Origin, Problem, RunFiles, RunStarted, TRACE_LOG, Timestamp, Usage,
@@ -7,15 +7,15 @@ use events::{
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::device_ops::Phone;
+use super::device_ops::PhoneFacts;
 use super::line::{Line, parse_lines};
 use super::side_file::{items, read_object, text};
 use super::trace::{Translated, Translator};
-use super::verdict::{Sources, verdict};
-use super::{Suite, folder_name, from_unix, is_recent};
-use crate::{META_FILE, Recording};
+use super::verdict::{VerdictSources, find_verdict};
+use super::{FORMAT, SuiteFiles, folder_name, from_unix, is_recent};
+use crate::{ImportedRun, META_FILE};
 
-pub fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> Recording {
+pub(super) fn import_run(files: &RunFiles, trace: &str, suite: Option<&SuiteFiles>) -> ImportedRun {
     let mut problems = Vec::new();
     let folder = folder_name(files.dir());
     let stored_meta = read_object(files, META_FILE, &mut problems);
@@ -41,11 +41,11 @@ pub fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> Recordi
         &meta["run"]["device_serial"],
         &finished_row.unwrap_or(&Value::Null)["device_serial"],
     ];
-    let phone = Phone::new(serial.into_iter().find_map(text), &lines);
+    let phone = PhoneFacts::new(serial.into_iter().find_map(text), &lines);
     let has_outcome = meta["outcome"].is_object() || finished_row.is_some();
-    // A single run's meta names client classes, not models.
+    // Outside a suite, `meta.json` names client classes instead of models.
     let models = if meta["test_case_id"].is_string() { &meta["models"] } else { &Value::Null };
-    let Translated { events: middle, screens, phone, ending } =
+    let Translated { events: trace_events, screens, phone, ending } =
         Translator::new(files, models, phone, started_at, &mut problems).translate(lines, has_outcome);
 
     let case = case_of(meta, row, &folder, suite);
@@ -67,7 +67,7 @@ pub fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> Recordi
     };
     let extra =
         stored_meta.as_ref().map(|meta| Json::of(&std::collections::BTreeMap::from([("meta", meta)])));
-    let mut events = Vec::with_capacity(middle.len() + 3);
+    let mut events = Vec::with_capacity(trace_events.len() + 3);
     events.push(Event {
         seq: 0,
         ts: started_at,
@@ -75,32 +75,38 @@ pub fn read_run(files: &RunFiles, trace: &str, suite: Option<&Suite>) -> Recordi
         body: Body::RunStarted(Box::new(started)),
         extra,
     });
-    events.extend(middle);
+    events.extend(trace_events);
 
     let last_time =
         events.iter().map(|event| event.ts).chain(meta_time("finished_at_unix")).max().unwrap_or(started_at);
-    let finished =
-        verdict(&Sources { meta: stored_meta.as_ref(), row: finished_row, events: &events, ending: &ending });
-    let is_live = stored_meta.is_none() && !suite.is_some_and(Suite::is_over) && is_recent(last_time);
+    let finished = find_verdict(&VerdictSources {
+        meta: stored_meta.as_ref(),
+        row: finished_row,
+        events: &events,
+        ending: &ending,
+    });
+    let is_live = stored_meta.is_none() && !suite.is_some_and(SuiteFiles::has_ended) && is_recent(last_time);
     if meta_is_missing && finished.is_some() && !is_live {
         problems.push(Problem::in_file(
             META_FILE,
             "is missing; the verdict and the totals come from the other files",
         ));
     }
-    let adjustment =
-        usage_missing_from_trace(&meta["llm_usage"], &events).map(|sum| (Body::UsageAdjusted(sum), None));
-    let row_facts = finished_row
-        .map(|row| Json::of(&json!({ "duration_seconds": row["duration_seconds"], "error": row["error"] })));
-    for (body, extra) in
-        adjustment.into_iter().chain(finished.map(|finished| (Body::RunFinished(finished), row_facts)))
-    {
-        events.push(Event { seq: events.len() as u64, ts: last_time, step: None, body, extra });
+    let adjustment = usage_missing_from_trace(&meta["llm_usage"], &events);
+    let mut add =
+        |body, extra| events.push(Event { seq: events.len() as u64, ts: last_time, step: None, body, extra });
+    if let Some(adjustment) = adjustment {
+        add(Body::UsageAdjusted(adjustment), None);
     }
-    Recording { format: "1.0", events, screens, problems, is_live }
+    if let Some(finished) = finished {
+        let row_facts = finished_row
+            .map(|row| json!({"duration_seconds": row["duration_seconds"], "error": row["error"]}));
+        add(Body::RunFinished(finished), row_facts.map(Json::from));
+    }
+    ImportedRun { format: FORMAT, events, screens, problems, is_live }
 }
 
-/// The same wherever the run is moved, and as it grows.
+/// Derives an id that stays the same when the run's folder is moved, and while its trace grows.
 fn run_uid(folder: &str, lines: &[Line]) -> String {
     let first_timed = lines.iter().find(|line| line.time.is_some()).map_or("", |line| line.text);
     hex::encode(
@@ -113,10 +119,10 @@ fn modified_at(files: &RunFiles) -> Timestamp {
     modified.map(Timestamp::from).unwrap_or_default()
 }
 
-fn case_of(meta: &Value, row: &Value, folder: &str, suite: Option<&Suite>) -> Option<Case> {
+fn case_of(meta: &Value, row: &Value, folder: &str, suite: Option<&SuiteFiles>) -> Option<Case> {
     let either = |in_meta: &str, in_row: &str| text(&meta[in_meta]).or_else(|| text(&row[in_row]));
     let case_id =
-        either("test_case_id", "id").or_else(|| suite.map(|_| Suite::case_name(folder).to_owned()))?;
+        either("test_case_id", "id").or_else(|| suite.map(|_| SuiteFiles::case_name(folder).to_owned()))?;
     Some(Case {
         suite_id: suite.map(|suite| suite.id.clone()),
         case_id,
@@ -135,7 +141,7 @@ fn case_of(meta: &Value, row: &Value, folder: &str, suite: Option<&Suite>) -> Op
     })
 }
 
-/// The console opens with the goal, which may have several lines.
+/// Reads the goal, which may have several lines, from the beginning of `console.log`.
 fn goal_from_console(files: &RunFiles) -> Option<String> {
     let console = files.read_text("console.log").ok()?;
     let mut lines = console.lines().skip_while(|line| line.trim().is_empty());
@@ -145,12 +151,17 @@ fn goal_from_console(files: &RunFiles) -> Option<String> {
     Some([&[first], &rest[..goal_lines]].concat().join("\n"))
 }
 
-/// The manager's re-asks leave no line, and are counted only in `meta.json`.
+/// Returns the usage that only `meta.json` counts. When the manager asks the model again, the trace gets no line.
 fn usage_missing_from_trace(summary: &Value, events: &[Event]) -> Option<UsageAdjusted> {
-    let (mut calls, mut traced, mut had_manager) = (0, Usage::default(), false);
+    let mut calls = 0;
+    let mut traced = Usage::default();
+    let mut had_manager = false;
     for event in events {
         match &event.body {
-            Body::LlmReplied(reply) => (calls, traced) = (calls + 1, traced.plus(reply.usage)),
+            Body::LlmReplied(reply) => {
+                calls += 1;
+                traced = traced.plus(reply.usage);
+            }
             Body::LlmRequested(request) => had_manager |= request.role.as_deref() == Some("manager"),
             _ => {}
         }
@@ -164,7 +175,7 @@ fn usage_missing_from_trace(summary: &Value, events: &[Event]) -> Option<UsageAd
         cache_write_tokens: missing("cache_creation_tokens", traced.cache_write_tokens),
         reasoning_tokens: None,
     };
-    // The summary writes 0 for what was never reported.
+    // The summary has 0 for a count that was never reported.
     let has_tokens = usage.input_tokens > Some(0) || usage.output_tokens > Some(0);
     let calls = u32::try_from(missing("model_interactions", Some(calls))?).ok()?;
     let role = had_manager.then(|| "manager".to_owned());

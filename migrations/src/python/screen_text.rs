@@ -1,15 +1,15 @@
-//! `device_state/*.txt`, the only record of each step's app and page.
+//! Parses `device_state/*.txt`, which is the only record of each step's app and page.
 
 use events::{Bounds, Element, ScreenSeen};
 
-/// Fills in what the `### Phone` list says.
+/// Fills in the app, page and size of `seen` from the list under `### Phone`.
 pub(super) fn read_phone_facts(text: &str, seen: &mut ScreenSeen) {
     let facts = text.lines().take_while(|line| !line.starts_with("### UI Tree"));
     let mut route = Vec::new();
     for (name, value) in facts.filter_map(|line| line.strip_prefix("- **")?.split_once("**: ")) {
         match name {
             "App" => seen.app = seen.app.take().or(Some(value.to_owned())),
-            // Many apps keep one page path throughout, and differ only in these.
+            // Many apps keep one page path throughout, so their screens differ only in the route or the tab.
             "Page" | "Nav route" | "Selected tab" => route.push(value),
             "Screen" => {
                 let size = value.split(' ').next().and_then(|size| size.split_once('×'));
@@ -22,14 +22,15 @@ pub(super) fn read_phone_facts(text: &str, seen: &mut ScreenSeen) {
     seen.page = Some(route.join(" › ")).filter(|page| !page.is_empty());
 }
 
-/// The numbered elements, for a run whose `ui_states/` is gone. A lone quoted string may be an id
-/// or a text; it is taken for the text.
+/// Returns the numbered elements, for a run whose `ui_states/` is gone.
+///
+/// A single quoted string could be an id or a text, and is taken to be the text.
 pub(super) fn read_elements(text: &str) -> Vec<Element> {
-    text.lines().filter_map(element).collect()
+    text.lines().filter_map(parse_element).collect()
 }
 
-/// From `  3. TextInput: "id", "text" placeholder="hint" - (30,270,510,350)`.
-fn element(line: &str) -> Option<Element> {
+/// Parses a line such as `  3. TextInput: "id", "text" placeholder="hint" - (30,270,510,350)`.
+fn parse_element(line: &str) -> Option<Element> {
     let (index, rest) = line.trim_start().split_once(". ")?;
     let (class, rest) = rest.split_once(':')?;
     let (labels, bounds) = rest.rsplit_once(" - (")?;

@@ -1,4 +1,4 @@
-//! A suite run: its `report.json` and `meta.json`, either of which may be half written.
+//! Reads a suite run's `report.json` and `meta.json`, either of which may be half written.
 
 use std::collections::HashMap;
 
@@ -9,38 +9,29 @@ use events::{
 use serde_json::Value;
 
 use super::side_file::{items, read_object, text, time};
-use super::trace::Ending;
-use super::verdict::{Sources, verdict};
+use super::trace::TraceEnding;
+use super::verdict::{VerdictSources, find_verdict};
 use super::{folder_name, is_recent};
-use crate::{META_FILE, REPORT_FILE};
+use crate::{META_FILE, REPORT_FILE, SuiteRunState};
 
-pub struct Suite {
+/// The tool shortens a longer case id in a folder's name.
+const MAX_ID_LENGTH: usize = 64;
+/// A shortened id still begins with this many characters of the whole id.
+const SHORTENED_ID_PREFIX_LENGTH: usize = 48;
+
+/// The two files of a suite run. A "row" is one item of the report's `results`.
+pub(super) struct SuiteFiles {
     pub id: String,
     report: Value,
     meta: Value,
-    /// The position in `results` of each finished case, by the name of its folder.
+    /// This maps the folder name of each finished case to the position of its row.
     finished_rows: HashMap<String, usize>,
 }
 
-impl Suite {
+impl SuiteFiles {
     pub fn read(files: &RunFiles, problems: &mut Vec<Problem>) -> Self {
-        let [report, meta] = [REPORT_FILE, META_FILE].map(|name| {
-            let known_problems = problems.len();
-            read_object(files, name, problems).unwrap_or_else(|| {
-                if problems.len() == known_problems {
-                    problems.push(Problem::in_file(name, "is missing"));
-                }
-                Value::Null
-            })
-        });
-        // The path is absolute, on whichever system ran the suite.
-        let folder_of = |row: &Value| {
-            row["trajectory_path"]
-                .as_str()?
-                .rsplit(['/', '\\'])
-                .find(|name| !name.is_empty())
-                .map(str::to_owned)
-        };
+        let report = read_required(files, REPORT_FILE, problems);
+        let meta = read_required(files, META_FILE, problems);
         let rows = items(&report["results"]).iter().enumerate().filter(|(_, row)| is_finished(row));
         let finished_rows = rows.filter_map(|(position, row)| Some((folder_of(row)?, position))).collect();
         let id = text(&report["suite_id"]).or_else(|| text(&meta["suite_id"]));
@@ -52,7 +43,8 @@ impl Suite {
         }
     }
 
-    fn either(&self, key: &str) -> &Value {
+    /// Returns the value of `key` in `meta.json`, or else in `report.json`.
+    fn field(&self, key: &str) -> &Value {
         self.meta.get(key).unwrap_or(&self.report[key])
     }
 
@@ -61,85 +53,88 @@ impl Suite {
     }
 
     pub fn app(&self) -> Option<String> {
-        text(self.either("app_package"))
+        text(self.field("app_package"))
     }
 
     pub fn finished_row(&self, folder: &str) -> Option<&Value> {
         self.finished_rows.get(folder).map(|position| &self.rows()[*position])
     }
 
-    /// The row of a case that was cut off has no path, so it is matched by id.
+    /// Returns the row of a case that was cut off. Such a row has no path, so it is found by its id.
     pub fn planned_row(&self, folder: &str) -> Option<&Value> {
-        const KEPT_OF_A_LONG_ID: usize = 48;
         let name = Self::case_name(folder);
         let as_folder =
             |id: &str| id.replace(|letter: char| letter.is_control() || r#"/\:<>"|?*"#.contains(letter), "_");
         let ids = || self.rows().iter().filter_map(|row| Some((as_folder(row["id"].as_str()?), row)));
-        let is_cut_form = |id: &str| {
-            id.chars().count() > 64
-                && id.chars().take(KEPT_OF_A_LONG_ID).eq(name.chars().take(KEPT_OF_A_LONG_ID))
+        let was_shortened_to_name = |id: &str| {
+            id.chars().count() > MAX_ID_LENGTH
+                && id
+                    .chars()
+                    .take(SHORTENED_ID_PREFIX_LENGTH)
+                    .eq(name.chars().take(SHORTENED_ID_PREFIX_LENGTH))
         };
         ids()
             .find(|(id, _)| id == name)
-            .or_else(|| ids().find(|(id, row)| is_cut_form(id) && !is_finished(row)))
+            .or_else(|| ids().find(|(id, row)| was_shortened_to_name(id) && !is_finished(row)))
             .map(|(_, row)| row)
     }
 
-    /// A case's folder is `<id>_<8 hex>`.
+    /// Returns the id part of a case's folder name, which is `<id>_<8 hex digits>`.
     pub fn case_name(folder: &str) -> &str {
         let is_suffix =
             |suffix: &str| suffix.len() == 8 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
         folder.rsplit_once('_').filter(|(_, suffix)| is_suffix(suffix)).map_or(folder, |(name, _)| name)
     }
 
-    pub fn is_over(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         match self.meta["status"].as_str() {
             Some(status) => status != "running",
             None => !self.rows().is_empty() && self.rows().iter().all(is_finished),
         }
     }
 
-    /// While it runs, the report's `finished_at` is the time of its last rewrite.
+    /// While the suite is running, the report's `finished_at` is the time at which it was last rewritten.
     fn last_written_at(&self) -> Option<Timestamp> {
-        [&self.meta["finished_at"], &self.either("timing")["finished_at"], &self.meta["started_at"]]
+        [&self.meta["finished_at"], &self.field("timing")["finished_at"], &self.meta["started_at"]]
             .into_iter()
             .find_map(time)
     }
 
-    pub fn seems_live(&self, last_case_event: Option<Timestamp>) -> bool {
-        self.last_written_at().max(last_case_event).is_some_and(is_recent)
-    }
-
+    /// Returns the suite run's own events, or none if neither file says when it began.
     pub fn events(&self) -> Vec<Event> {
         let Some(started_at) =
-            time(&self.meta["started_at"]).or_else(|| time(&self.either("timing")["started_at"]))
+            time(&self.meta["started_at"]).or_else(|| time(&self.field("timing")["started_at"]))
         else {
             return Vec::new();
         };
         let started = SuiteStarted {
             suite_id: self.id.clone(),
-            name: text(self.either("batch_name")),
+            name: text(self.field("batch_name")),
             app: self.app(),
-            devices: items(self.either("devices_used")).iter().filter_map(text).collect(),
+            devices: items(self.field("devices_used")).iter().filter_map(text).collect(),
             cases: self.planned_cases(),
             ..SuiteStarted::default()
         };
         let ended_at = self.last_written_at().unwrap_or(started_at);
-        let finished = SuiteFinished {
-            aborted: self.meta["status"] == "aborted",
-            reason: text(&self.meta["aborted_reason"]),
-        };
-        let mut attempts: Vec<_> = self.finished_rows.iter().collect();
-        attempts.sort_by_key(|(_, position)| **position);
-        let attempts =
-            attempts.into_iter().filter_map(|(folder, position)| attempt(folder, &self.rows()[*position]));
-        let later = attempts
-            .map(|attempt| Body::CaseFinished(Box::new(attempt)))
-            .chain(self.is_over().then_some(Body::SuiteFinished(finished)));
-        let timed = [(started_at, Body::SuiteStarted(Box::new(started)))]
-            .into_iter()
-            .chain(later.map(|body| (ended_at, body)));
-        (0..).zip(timed).map(|(seq, (ts, body))| Event { seq, ts, step: None, body, extra: None }).collect()
+        let mut events = Vec::new();
+        let mut add =
+            |ts, body| events.push(Event { seq: events.len() as u64, ts, step: None, body, extra: None });
+        add(started_at, Body::SuiteStarted(Box::new(started)));
+        let mut finished_rows: Vec<_> = self.finished_rows.iter().collect();
+        finished_rows.sort_by_key(|(_, position)| **position);
+        for (folder, position) in finished_rows {
+            if let Some(attempt) = attempt_of(folder, &self.rows()[*position]) {
+                add(ended_at, Body::CaseFinished(Box::new(attempt)));
+            }
+        }
+        if self.has_ended() {
+            let aborted = self.meta["status"] == "aborted";
+            add(
+                ended_at,
+                Body::SuiteFinished(SuiteFinished { aborted, reason: text(&self.meta["aborted_reason"]) }),
+            );
+        }
+        events
     }
 
     fn planned_cases(&self) -> Vec<PlannedCase> {
@@ -157,9 +152,36 @@ impl Suite {
     }
 }
 
-/// What is known of a case from its row alone, should its folder be gone.
-fn attempt(folder: &str, row: &Value) -> Option<CaseFinished> {
-    let finished = verdict(&Sources { meta: None, row: Some(row), events: &[], ending: &Ending::default() })?;
+impl SuiteRunState for SuiteFiles {
+    fn is_live(&self, last_case_event: Option<Timestamp>) -> bool {
+        self.last_written_at().max(last_case_event).is_some_and(is_recent)
+    }
+}
+
+/// Returns the JSON object in the file `name`. If there is none, it adds a problem and returns null.
+fn read_required(files: &RunFiles, name: &str, problems: &mut Vec<Problem>) -> Value {
+    let earlier_problems = problems.len();
+    let object = read_object(files, name, problems);
+    if object.is_none() && problems.len() == earlier_problems {
+        problems.push(Problem::in_file(name, "is missing"));
+    }
+    object.unwrap_or_default()
+}
+
+/// Returns the name of a case's folder. The row's path is absolute, in the style of the system that ran the suite.
+fn folder_of(row: &Value) -> Option<String> {
+    let mut names = row["trajectory_path"].as_str()?.rsplit(['/', '\\']);
+    names.find(|name| !name.is_empty()).map(str::to_owned)
+}
+
+/// Returns what a case's row says about it. This is all that is known if the case's folder is gone.
+fn attempt_of(folder: &str, row: &Value) -> Option<CaseFinished> {
+    let finished = find_verdict(&VerdictSources {
+        meta: None,
+        row: Some(row),
+        events: &[],
+        ending: &TraceEnding::default(),
+    })?;
     Some(CaseFinished {
         pass_basis: None,
         folder: folder.to_owned(),
@@ -178,7 +200,7 @@ fn attempt(folder: &str, row: &Value) -> Option<CaseFinished> {
     })
 }
 
-/// A placeholder row looks like a failure, but has no `skipped`.
+/// The row of a case that has not finished looks like a failure, except that it has no `skipped`.
 fn is_finished(row: &Value) -> bool {
     row["skipped"].is_boolean()
 }

@@ -1,22 +1,23 @@
-//! A status and failure kind from the tool's `success` flags and the wording of its reasons.
+//! Derives a status and a failure kind from the tool's `success` flags and the wording of its reasons.
 
-use events::{Body, Event, FailureKind, PhaseName, RunFinished, Status};
+use events::{Body, Event, FailureKind, PhaseFinished, PhaseName, RunFinished, Status};
 use serde_json::Value;
 
 use super::side_file::text;
-use super::trace::Ending;
+use super::trace::TraceEnding;
 
-pub(super) struct Sources<'a> {
+/// The places in which the tool may have written a verdict, with the most reliable first.
+pub(super) struct VerdictSources<'a> {
     pub meta: Option<&'a Value>,
-    /// The case's row of `report.json`, once the case is over.
+    /// This is the case's row of `report.json`, once the case has finished.
     pub row: Option<&'a Value>,
     pub events: &'a [Event],
-    pub ending: &'a Ending,
+    pub ending: &'a TraceEnding,
 }
 
-/// `None` if no verdict was written.
-pub(super) fn verdict(sources: &Sources) -> Option<RunFinished> {
-    let (success, reason) = outcome(sources)?;
+/// Returns the run's verdict, or `None` if the tool wrote none.
+pub(super) fn find_verdict(sources: &VerdictSources) -> Option<RunFinished> {
+    let (success, reason) = find_outcome(sources)?;
     let row = sources.row.unwrap_or(&Value::Null);
     if success {
         return Some(RunFinished::new(Status::Passed, reason));
@@ -24,21 +25,23 @@ pub(super) fn verdict(sources: &Sources) -> Option<RunFinished> {
     if row["skipped"] == true || reason.as_deref().is_some_and(|reason| reason.starts_with("Skipped:")) {
         return Some(RunFinished::new(Status::Skipped, reason));
     }
-    // A case that crashed has no reason of its own.
-    let failed_phase = phases(sources.events).find(|(_, ok, _)| !ok);
-    let crash = text(&row["error"])
-        .or_else(|| failed_phase.and_then(|(.., reason)| reason.clone()).filter(|_| reason.is_none()));
+    let failed_phase = finished_phases(sources.events).find(|end| !end.ok);
+    let mut crash = text(&row["error"]);
+    // A case that crashed has no reason of its own, so the reason of its failed phase describes the crash.
+    if crash.is_none() && reason.is_none() {
+        crash = failed_phase.and_then(|end| end.reason.clone());
+    }
     let last_error = sources.ending.error.as_ref();
     let reason = reason.or(crash.clone()).or_else(|| last_error.map(|(_, message)| message.clone()));
     let words = reason.as_deref().unwrap_or("");
     let lost_the_phone =
         last_error.is_some_and(|(place, message)| place.ends_with(":device") && words.contains(message));
 
-    let kind = match (kind_from_words(words), failed_phase.map(|(phase, ..)| phase)) {
+    let kind = match (kind_from_reason(words), failed_phase.map(|end| end.phase)) {
         (Some(kind), _) if kind.status() == Status::Error => kind,
         _ if lost_the_phone => FailureKind::Device,
         (_, Some(PhaseName::Setup)) => FailureKind::Setup,
-        // The tool itself broke, for a cause that it does not name.
+        // The tool itself crashed, and its reason fits no failure kind.
         _ if crash.is_some() => return Some(RunFinished::new(Status::Error, reason)),
         (_, Some(PhaseName::Preconditions)) => FailureKind::Precondition,
         _ if words.starts_with("Precondition failed") => FailureKind::Precondition,
@@ -47,37 +50,38 @@ pub(super) fn verdict(sources: &Sources) -> Option<RunFinished> {
     Some(RunFinished::failure(kind, reason))
 }
 
-fn outcome(sources: &Sources) -> Option<(bool, Option<String>)> {
-    let flagged = |value: &Value| Some((value["success"].as_bool()?, text(&value["reason"])));
+/// Returns whether the run succeeded, and why, from the most reliable source that exists.
+fn find_outcome(sources: &VerdictSources) -> Option<(bool, Option<String>)> {
+    let outcome_in = |value: &Value| Some((value["success"].as_bool()?, text(&value["reason"])));
     if let Some(meta) = sources.meta {
         // After Ctrl-C a case has a meta.json, without an outcome.
-        return flagged(&meta["outcome"]);
+        return outcome_in(&meta["outcome"]);
     }
     if let Some(row) = sources.row {
-        return flagged(row);
+        return outcome_in(row);
     }
     if !sources.events.iter().any(|event| matches!(event.body, Body::PhaseStarted(_))) {
         return sources.ending.verdict.clone();
     }
-    // The last End line may be the clean-up's, so a case is judged by its phases.
-    let decides = |phase, ok: bool| {
-        phase == PhaseName::Test || (!ok && matches!(phase, PhaseName::Setup | PhaseName::Preconditions))
+    // The agent's last verdict may be about the clean-up, so a case is judged by its phases.
+    let decides = |end: &&PhaseFinished| match end.phase {
+        PhaseName::Test => true,
+        PhaseName::Setup | PhaseName::Preconditions => !end.ok,
+        PhaseName::Postconditions | PhaseName::Teardown => false,
     };
-    phases(sources.events)
-        .find(|(phase, ok, _)| decides(*phase, *ok))
-        .map(|(_, ok, reason)| (ok, reason.clone()))
+    finished_phases(sources.events).find(decides).map(|end| (end.ok, end.reason.clone()))
 }
 
-fn phases(events: &[Event]) -> impl Iterator<Item = (PhaseName, bool, &Option<String>)> {
+fn finished_phases(events: &[Event]) -> impl Iterator<Item = &PhaseFinished> {
     events.iter().filter_map(|event| match &event.body {
-        Body::PhaseFinished(finished) => Some((finished.phase, finished.ok, &finished.reason)),
+        Body::PhaseFinished(end) => Some(end),
         _ => None,
     })
 }
 
-/// Only the start of a reason is the tool's own; the rest may be a model's or a screen's words.
-fn kind_from_words(reason: &str) -> Option<FailureKind> {
-    const OPENINGS: [(&str, FailureKind); 7] = [
+/// Only the beginning of a reason is examined, because the rest may be the words of a model or a screen.
+fn kind_from_reason(reason: &str) -> Option<FailureKind> {
+    const PREFIXES: [(&str, FailureKind); 7] = [
         ("LLM call failed", FailureKind::Model),
         ("Error calling LLM", FailureKind::Model),
         ("Device disconnected", FailureKind::Device),
@@ -93,5 +97,5 @@ fn kind_from_words(reason: &str) -> Option<FailureKind> {
     let after_step_number =
         reason.strip_prefix("step ").and_then(|rest| rest.split_once(": ")).map(|(_, rest)| rest);
     let reason = after_step_number.unwrap_or(reason);
-    OPENINGS.iter().find(|(opening, _)| reason.starts_with(opening)).map(|(_, kind)| *kind)
+    PREFIXES.iter().find(|(prefix, _)| reason.starts_with(prefix)).map(|(_, kind)| *kind)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use analysis::{CompareError, NumberFormats, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
-use runs::{NoteError, Target, open_run};
+use runs::{NoteError, Target, open_redacted_run};
 
 use super::runs_folder::{find, known_secrets, newest_in};
 use crate::failure::{Exit, Failure, Outcome};
@@ -128,7 +128,7 @@ pub fn review(
         let message = format!("{} is {kind}, but `review` takes one run at a time", dir.display());
         return Err(Failure::usage(message).help(format!("name one of its runs; {HOW_TO_LIST_RUNS}")));
     }
-    let opened = open_run(&dir, &known_secrets(config.as_deref())?);
+    let opened = open_redacted_run(&dir, &known_secrets(config.as_deref())?);
     if accept && opened.run.healed().is_none() {
         let message =
             format!("{} is not a healed replay that passed, so there is no change to accept", dir.display());

@@ -6,7 +6,10 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use events::{CaseFinished, Mask, RunFiles, Status, SuiteRun};
-use runs::{OpenedRun, SuiteFolder, is_run, is_suite_run, layout, open_run_alone, time_to_order_by};
+use runs::{
+    OpenedRun, SuiteRunFolder, is_run, is_suite_run, layout, open_run_redacting_own_passwords,
+    time_to_order_by,
+};
 
 /// This many suite runs are searched in each direction. A pass that is further away shows too different an app.
 const MAX_SUITE_RUNS: usize = 30;
@@ -90,7 +93,7 @@ impl LazySuiteRun {
     }
 
     fn summary(&self) -> &SuiteRun {
-        self.summary.get_or_init(|| SuiteFolder::summary(&self.dir))
+        self.summary.get_or_init(|| SuiteRunFolder::unredacted_summary(&self.dir))
     }
 
     fn find_pass(&self, case_id: &str, preferred_device: Option<&str>) -> Option<PathBuf> {
@@ -114,7 +117,7 @@ impl LazySuiteRun {
         if !may_be_replay && !dir.join(layout::FEEDBACK_LOG).exists() {
             return pass.healed.is_none();
         }
-        let opened = open_run_alone(&dir, &Mask::default());
+        let opened = open_run_redacting_own_passwords(&dir, &Mask::default());
         opened.review().verdict.is_none() && !opened.awaits_acceptance()
     }
 }
@@ -145,7 +148,7 @@ mod tests {
                 write_suite_run(root.path(), day, attempts.chars().map(|letter| ("buy", attempt(letter))));
             for (position, letter) in attempts.chars().enumerate() {
                 let case = layout::case_dir(&dir, &format!("buy_{position}"));
-                let opened = open_run_alone(&case, &Mask::default());
+                let opened = open_run_redacting_own_passwords(&case, &Mask::default());
                 let review = |verdict| {
                     let note =
                         NoteAdded { text: String::new(), author: None, blame: None, verdict: Some(verdict) };

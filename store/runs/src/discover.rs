@@ -1,81 +1,34 @@
-//! Walking a folder for runs and suite runs.
+//! Searches a folder for runs and suite runs. Every query does this, so it makes as few system calls as it can.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, DirEntry};
 use std::hash::Hasher;
+use std::io::ErrorKind;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use chrono::NaiveDateTime;
-use events::{FEEDBACK_LOG, Problem, RunFiles, SUITE_LOG, TRACE_LOG};
+use events::{Problem, RunFiles};
 use rayon::prelude::*;
 use twox_hash::XxHash64;
 
-use crate::open::notes_of;
-use crate::{CASES_FOLDER, EXPORTED_FOLDER, INDEX_FOLDER, PRUNING_FOLDER};
-use migrations::{META_FILE, REPORT_FILE, atif};
+use crate::layout::{
+    self, CASES_FOLDER, EXPORTED_FOLDER, INDEX_FOLDER, META_FILE, PRUNING_FOLDER, SCREEN_TEXT_FOLDER,
+    SUITE_LOG, SUITE_RUN_PREFIX, TRACE_LOG,
+};
+use crate::stamp::StampBuilder;
+use crate::{Entry, EntryKind, RunId};
 
-/// A single run, or a suite run with its cases, whose rows depend on each other.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// Relative to the root, with `/`.
-    pub path: String,
-    pub kind: EntryKind,
-    /// Changes with the size or time of any file that its rows come from.
-    pub stamp: u64,
-    /// The size of its logs, as a measure of the work of opening it.
-    pub bytes: u64,
-    /// The latest time of those files.
-    pub modified: Option<SystemTime>,
-}
+const SKIPPED_FOLDERS: [&str; 4] = [INDEX_FOLDER, EXPORTED_FOLDER, PRUNING_FOLDER, ".git"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum EntryKind {
-    Run,
-    /// With the names of the folders under `cases/` that hold a run.
-    SuiteRun(Vec<String>),
-}
-
-impl Entry {
-    /// Returns true if its folders still have the names that they were recorded under.
-    ///
-    /// Any other has been kept on purpose, or is not ours at all.
-    pub fn has_its_recorded_name(&self) -> bool {
-        let name = self.path.rsplit('/').next().unwrap_or("").trim_start_matches("test_");
-        let Ok((_, id)) = NaiveDateTime::parse_and_remainder(name, "%Y%m%d_%H%M%S_") else { return false };
-        let cases = if let EntryKind::SuiteRun(names) = &self.kind { &names[..] } else { &[] };
-        let mut ids = cases.iter().map(|name| name.rsplit('_').next().unwrap_or(name)).chain([id]);
-        ids.all(|id| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
-    }
-
-    pub fn case_names(&self) -> &[String] {
-        if let EntryKind::SuiteRun(names) = &self.kind { names } else { &[] }
-    }
-
-    pub fn run_count(&self) -> usize {
-        match &self.kind {
-            EntryKind::Run => 1,
-            EntryKind::SuiteRun(cases) => cases.len(),
-        }
-    }
-
-    /// Returns the `YYYYMMDD_HHMMSS` in its folder's name, for keeping runs of about the same time together.
-    ///
-    /// It is in the time zone of the computer that recorded it. To order runs, use [`crate::started_at`].
-    pub fn named_time(&self) -> &str {
-        self.path.rsplit('/').next().and_then(named_time).unwrap_or("")
-    }
-}
-
+/// The result of searching a folder.
 #[derive(Debug, Default)]
 pub struct Discovery {
-    /// In order of path.
+    /// [`discover`] returns the entries in order of their paths.
     pub entries: Vec<Entry>,
-    /// Folders that could not be searched.
+    /// Each problem names a folder or link that could not be searched, or a run that has lost its log.
     pub problems: Vec<Problem>,
 }
 
 impl Discovery {
-    /// Changes with any of its entries.
+    /// Returns a hash that changes when an entry is added, removed, moved or changed.
     pub fn stamp(&self) -> u64 {
         let mut hash = XxHash64::default();
         for entry in &self.entries {
@@ -85,212 +38,243 @@ impl Discovery {
         hash.finish()
     }
 
-    fn merged(mut self, mut other: Self) -> Self {
+    fn merge(mut self, mut other: Self) -> Self {
         self.entries.append(&mut other.entries);
         self.problems.append(&mut other.problems);
         self
     }
 }
 
-/// Everything at or under `root/below`, at any depth. `root` must be canonical.
+/// Finds every run and suite run at or under `root/below`, at any depth. `root` must be canonical.
 ///
-/// Links are not followed: one that stays inside would count runs twice or loop, and one that
-/// leaves would show files from outside the folder.
+/// Links are not followed. A link that stays inside the root would count runs twice or loop, and one that leaves
+/// it would show files from outside.
 pub fn discover(root: &Path, below: &str) -> Discovery {
-    let mut found = walk(root, below);
+    let mut found = search(root, &below.into());
     found.entries.sort_unstable_by(|left, right| left.path.cmp(&right.path));
     found.problems.sort_unstable_by(|left, right| left.file.cmp(&right.file));
     found
 }
 
-fn walk(root: &Path, path: &str) -> Discovery {
-    let dir = root.join(path);
-    let mut stamp = Stamp::default();
-    if !path.is_empty() && stamp.add_run(&dir) {
-        return Discovery { entries: vec![stamp.entry(path, EntryKind::Run)], problems: Vec::new() };
-    }
-    let listing = Listing::of(root, path);
-    let mut found = Discovery { entries: Vec::new(), problems: listing.problems };
-    let (mut folders, mut documents) = (listing.folders, listing.documents);
-    if folders.iter().any(|name| name == "device_state") && dir.join(META_FILE).is_file() {
-        found.problems.push(Problem::in_file(&join(path, TRACE_LOG), "is missing, so this run is left out"));
-    }
-    let has_cases = folders.iter().any(|name| name == CASES_FOLDER);
-    if !path.is_empty() && is_suite_run_given(&dir, has_cases) {
-        folders.retain(|name| name != CASES_FOLDER);
-        documents.clear();
-        found = found.merged(suite_run(root, path, has_cases));
-    }
-    let in_files = documents.par_iter().map(|name| {
-        let (mut stamp, path) = (Stamp::default(), join(path, name));
-        let entry = stamp.add_run(&root.join(&path)).then(|| stamp.entry(&path, EntryKind::Run));
-        Discovery { entries: Vec::from_iter(entry), problems: Vec::new() }
-    });
-    let below = folders.par_iter().map(|name| walk(root, &join(path, name))).chain(in_files);
-    found.merged(below.reduce(Discovery::default, Discovery::merged))
+/// Returns true if `path` is a folder with a log, or a file that holds a whole run.
+pub fn is_run(path: &Path) -> bool {
+    fs::symlink_metadata(path.join(TRACE_LOG)).is_ok() || migrations::is_run_file(path)
 }
 
-fn suite_run(root: &Path, path: &str, has_cases: bool) -> Discovery {
+/// Returns true if `dir` is the folder of a suite run, in any format.
+pub fn is_suite_run(dir: &Path) -> bool {
+    looks_like_suite_run(dir, dir.join(CASES_FOLDER).is_dir())
+}
+
+/// Returns the folder of the suite run that the run in `dir` is a case of.
+pub fn suite_run_of(dir: &Path) -> Option<&Path> {
+    let cases = dir.parent().filter(|cases| cases.ends_with(CASES_FOLDER))?;
+    cases.parent().filter(|suite_run| is_suite_run(suite_run))
+}
+
+/// Other programs write a `cases/` or a `report.json` too, so a folder needs a second sign that it is a suite run.
+fn looks_like_suite_run(dir: &Path, has_cases_folder: bool) -> bool {
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    let has_usual_name = name.starts_with(SUITE_RUN_PREFIX) && layout::split_time(&name).is_some();
+    let names_a_suite =
+        |file| RunFiles::new(dir).read_text(file).is_ok_and(|text| text.contains("\"suite_id\""));
+    let has_two_signs = match (has_usual_name, has_cases_folder) {
+        (true, true) => true,
+        (true, false) => migrations::suite_run_side_files().any(|file| dir.join(file).is_file()),
+        (false, true) => migrations::suite_run_side_files().any(names_a_suite),
+        (false, false) => false,
+    };
+    has_two_signs || dir.join(SUITE_LOG).is_file()
+}
+
+fn search(root: &Path, path: &RunId) -> Discovery {
+    if !path.is_empty()
+        && let Some(run) = find_run(root, path)
+    {
+        return run;
+    }
     let dir = root.join(path);
-    let mut stamp = Stamp::default();
-    stamp.add_suite_files(&dir);
-    let cases_path = join(path, CASES_FOLDER);
-    let listing = if has_cases { Listing::of(root, &cases_path) } else { Listing::default() };
-    let (mut cases, mut others) = (Vec::new(), Discovery { entries: Vec::new(), problems: listing.problems });
+    let Listing { mut folders, mut possible_run_files, problems } = Listing::read(root, path);
+    let mut found = Discovery { entries: Vec::new(), problems };
+    if folders.iter().any(|name| name == SCREEN_TEXT_FOLDER) && dir.join(META_FILE).is_file() {
+        found.problems.push(Problem::in_file(&path.join(TRACE_LOG), "is missing, so this run is left out"));
+    }
+    let has_cases_folder = folders.iter().any(|name| name == CASES_FOLDER);
+    if !path.is_empty() && looks_like_suite_run(&dir, has_cases_folder) {
+        folders.retain(|name| name != CASES_FOLDER);
+        possible_run_files.clear();
+        found = found.merge(search_suite_run(root, path, has_cases_folder));
+    }
+    let in_folders = folders.par_iter().map(|name| search(root, &path.join(name)));
+    let in_files = possible_run_files.par_iter().filter_map(|name| find_run(root, &path.join(name)));
+    found.merge(in_folders.chain(in_files).reduce(Discovery::default, Discovery::merge))
+}
+
+/// Returns the run at `path` as a discovery of one entry, or `None` if there is no run there.
+fn find_run(root: &Path, path: &RunId) -> Option<Discovery> {
+    let mut stamp = StampBuilder::default();
+    if !stamp.add_run(&root.join(path)) {
+        return None;
+    }
+    Some(Discovery { entries: vec![stamp.into_entry(path.clone(), EntryKind::Run)], problems: Vec::new() })
+}
+
+/// Returns the suite run at `path`, and whatever lies in those folders of its `cases/` that are not runs.
+fn search_suite_run(root: &Path, path: &RunId, has_cases_folder: bool) -> Discovery {
+    let dir = root.join(path);
+    let mut stamp = StampBuilder::default();
+    stamp.add_suite_run_files(&dir);
+    let listing =
+        if has_cases_folder { Listing::read(root, &path.join(CASES_FOLDER)) } else { Listing::default() };
+    let mut found = Discovery { entries: Vec::new(), problems: listing.problems };
+    let mut cases = Vec::new();
     for name in listing.folders {
-        if stamp.add_run(&dir.join(CASES_FOLDER).join(&name)) {
-            stamp.hash.write(name.as_bytes());
+        if stamp.add_case(&dir, &name) {
             cases.push(name);
         } else {
-            others = others.merged(walk(root, &join(&cases_path, &name)));
+            found = found.merge(search(root, &path.case_path(&name)));
         }
     }
-    others.entries.push(stamp.entry(path, EntryKind::SuiteRun(cases)));
-    others
+    found.entries.push(stamp.into_entry(path.clone(), EntryKind::SuiteRun(cases)));
+    found
 }
 
-/// Changes with any file that opening the run in `dir` depends on.
-pub fn stamp_of_run(dir: &Path) -> u64 {
-    let mut stamp = Stamp::default();
-    stamp.add_run(dir);
-    if let Some(suite_run) = crate::suite_run_of(dir) {
-        stamp.add_suite_files(suite_run);
-    }
-    stamp.hash.finish()
-}
-
-/// A run is a folder with a log, or an ATIF file.
-pub fn is_run(path: &Path) -> bool {
-    fs::symlink_metadata(path.join(TRACE_LOG)).is_ok() || atif::is_trajectory(path)
-}
-
-pub fn is_suite_run(dir: &Path) -> bool {
-    is_suite_run_given(dir, dir.join(CASES_FOLDER).is_dir())
-}
-
-/// Other tools have a `cases/` or a `report.json` too, so a renamed suite run must say what it is.
-fn is_suite_run_given(dir: &Path, has_cases: bool) -> bool {
-    let name = dir.file_name().unwrap_or_default().to_string_lossy();
-    let is_named_so = name.starts_with("test_") && named_time(&name).is_some();
-    let own_files = [META_FILE, REPORT_FILE];
-    let names_a_suite =
-        |file: &&str| RunFiles::new(dir).read_text(file).is_ok_and(|text| text.contains("\"suite_id\""));
-    match (is_named_so, has_cases) {
-        (true, true) => true,
-        (true, false) if own_files.iter().any(|file| dir.join(file).is_file()) => true,
-        (false, true) if own_files.iter().any(names_a_suite) => true,
-        _ => dir.join(SUITE_LOG).is_file(),
-    }
-}
-
-fn named_time(name: &str) -> Option<&str> {
-    let time = name.strip_prefix("test_").unwrap_or(name).get(..15);
-    time.filter(|time| time.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_'))
-}
-
-pub(crate) fn join(path: &str, name: &str) -> String {
-    if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }
-}
-
+/// The children of one folder that are worth searching.
 #[derive(Default)]
 struct Listing {
     folders: Vec<String>,
-    /// Files that may be runs.
-    documents: Vec<String>,
+    possible_run_files: Vec<String>,
     problems: Vec<Problem>,
 }
 
 impl Listing {
-    fn of(root: &Path, path: &str) -> Self {
+    fn read(root: &Path, path: &RunId) -> Self {
         let mut listing = Self::default();
-        let children = match fs::read_dir(root.join(path)) {
-            Ok(children) => children,
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return listing,
-            Err(error) => {
-                let path = if path.is_empty() { "." } else { path };
-                listing.problems.push(Problem::in_file(path, format!("cannot be searched: {error}")));
-                return listing;
+        match fs::read_dir(root.join(path)) {
+            Ok(children) => {
+                for child in children.flatten() {
+                    listing.add(root, path, &child);
+                }
             }
-        };
-        for child in children.flatten() {
-            let Ok(kind) = child.file_type() else { continue };
-            let mut report = |message: &str| {
-                listing
-                    .problems
-                    .push(Problem::in_file(&join(path, &child.file_name().to_string_lossy()), message));
-            };
-            if kind.is_symlink() {
-                match dunce::canonicalize(child.path()) {
-                    Ok(target) if target.starts_with(root) || !target.is_dir() => {}
-                    Ok(_) => {
-                        report("is a link that leaves this folder, so it was not followed; open it by itself")
-                    }
-                    Err(_) => report("is a link that loops or leads nowhere"),
-                }
-            } else if kind.is_dir() {
-                match child.file_name().into_string() {
-                    Ok(name)
-                        if [INDEX_FOLDER, EXPORTED_FOLDER, PRUNING_FOLDER, ".git"]
-                            .contains(&name.as_str()) => {}
-                    Ok(name) => listing.folders.push(name),
-                    Err(_) => report("was not searched, as its name is not Unicode; rename it"),
-                }
-            } else if atif::has_its_ending(child.file_name().as_ref()) {
-                listing.documents.extend(child.file_name().into_string());
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => {
+                let path = if path.is_empty() { "." } else { path.as_str() };
+                listing.problems.push(Problem::in_file(path, format!("cannot be searched: {error}")));
             }
         }
         listing.folders.sort_unstable();
         listing
     }
-}
 
-#[derive(Default)]
-struct Stamp {
-    hash: XxHash64,
-    bytes: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Stamp {
-    /// Whether `path` is a run.
-    fn add_run(&mut self, path: &Path) -> bool {
-        let log = match self.add_file(path, TRACE_LOG) {
-            Some(trace) => {
-                self.add_file(path, META_FILE);
-                self.add_file(path, FEEDBACK_LOG);
-                Some(trace)
-            }
-            None if atif::is_trajectory(path) => {
-                self.add("", &notes_of(path));
-                self.add("", path)
-            }
-            None => None,
+    fn add(&mut self, root: &Path, parent: &RunId, child: &DirEntry) {
+        let Ok(kind) = child.file_type() else { return };
+        let mut report = |message: &str| {
+            self.problems.push(Problem::in_file(&parent.join(&child.file_name().to_string_lossy()), message));
         };
-        log.map(|log| self.bytes += log.len()).is_some()
+        if kind.is_symlink() {
+            match dunce::canonicalize(child.path()) {
+                Ok(target) if target.starts_with(root) || !target.is_dir() => {}
+                Ok(_) => {
+                    report("is a link that leaves this folder, so it was not followed; open it by itself")
+                }
+                Err(_) => report("is a link that loops or leads nowhere"),
+            }
+        } else if kind.is_dir() {
+            match child.file_name().into_string() {
+                Ok(name) if SKIPPED_FOLDERS.contains(&name.as_str()) => {}
+                Ok(name) => self.folders.push(name),
+                Err(_) => report("was not searched, as its name is not Unicode; rename it"),
+            }
+        } else if let Ok(name) = child.file_name().into_string()
+            && migrations::has_run_file_extension(Path::new(&name))
+        {
+            self.possible_run_files.push(name);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_root::TestRoot;
+
+    const TRAJECTORY: &str = r#"{"schema_version": "ATIF-v1.4"}"#;
+
+    /// Each of `files` is a path, which may be followed by `=` and the contents.
+    #[track_caller]
+    fn check(files: &[&str], expected: &[&str]) {
+        let root = TestRoot::new();
+        for file in files {
+            let (path, contents) = file.split_once('=').unwrap_or((file, ""));
+            root.write(path, contents);
+        }
+        let found = discover(&root.path, "");
+        let entries = found.entries.iter().map(|entry| match &entry.kind {
+            EntryKind::Run => entry.path.to_string(),
+            EntryKind::SuiteRun(cases) => format!("{} [{}]", entry.path, cases.join(" ")),
+        });
+        let problems = found.problems.iter().map(|problem| format!("problem in {}", problem.file));
+        assert_eq!(entries.chain(problems).collect::<Vec<_>>(), expected);
     }
 
-    fn add_suite_files(&mut self, dir: &Path) {
-        for file in [SUITE_LOG, REPORT_FILE, META_FILE] {
-            self.add_file(dir, file);
+    #[test]
+    fn runs_are_found_at_any_depth_but_not_inside_other_runs() {
+        check(&["b/trace.jsonl", "a/x/y/trace.jsonl", "b/inner/trace.jsonl"], &["a/x/y", "b"]);
+        check(&[".index/a/trace.jsonl", ".pruning/trace.jsonl", ".git/a/trace.jsonl"], &[]);
+        check(&[&format!("a/run.json={TRAJECTORY}"), "a/package.json={}"], &["a/run.json"]);
+        check(&["a/meta.json", "a/device_state/0.txt"], &["problem in a/trace.jsonl"]);
+    }
+
+    #[test]
+    fn a_suite_run_needs_its_log_or_two_other_signs() {
+        check(&["s/suite.jsonl", "s/cases/b/trace.jsonl", "s/cases/a/trace.jsonl"], &["s [a b]"]);
+        check(&["test_20260102_030405/cases/a/trace.jsonl"], &["test_20260102_030405 [a]"]);
+        check(&["test_20260102_030405/report.json"], &["test_20260102_030405 []"]);
+        check(&[r#"s/report.json={"suite_id": 1}"#, "s/cases/a/trace.jsonl"], &["s [a]"]);
+        check(&["s/report.json={}", "s/cases/a/trace.jsonl"], &["s/cases/a"]);
+        check(
+            &["s/suite.jsonl", "s/cases/kept/a/trace.jsonl", &format!("s/run.json={TRAJECTORY}")],
+            &["s []", "s/cases/kept/a"],
+        );
+    }
+
+    #[test]
+    fn the_stamp_changes_with_logs_notes_and_summaries_only() {
+        let root = TestRoot::new();
+        root.write("s/suite.jsonl", "");
+        root.write("s/cases/a/trace.jsonl", "");
+        for (file, changes) in [
+            ("s/cases/a/trace.jsonl", true),
+            ("s/cases/a/feedback.jsonl", true),
+            ("s/cases/a/meta.json", true),
+            ("s/report.json", true),
+            ("s/cases/a/screenshots/1.jpeg", false),
+        ] {
+            let stamps =
+                || (discover(&root.path, "").stamp(), crate::stamp_of_run(&root.path.join("s/cases/a")));
+            let before = stamps();
+            root.write(file, "more");
+            let after = stamps();
+            assert_eq!((before.0 != after.0, before.1 != after.1), (changes, changes), "{file}");
         }
     }
 
-    fn add_file(&mut self, dir: &Path, name: &str) -> Option<Metadata> {
-        self.add(name, &dir.join(name))
-    }
-
-    fn add(&mut self, name: &str, path: &Path) -> Option<Metadata> {
-        let metadata = fs::symlink_metadata(path).ok()?;
-        self.modified = self.modified.max(metadata.modified().ok());
-        let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        self.hash.write(name.as_bytes());
-        self.hash.write(&metadata.len().to_le_bytes());
-        self.hash.write(&modified.unwrap_or_default().as_nanos().to_le_bytes());
-        Some(metadata)
-    }
-
-    fn entry(self, path: &str, kind: EntryKind) -> Entry {
-        let Self { hash, bytes, modified } = self;
-        Entry { path: path.to_owned(), kind, stamp: hash.finish(), bytes, modified }
+    #[cfg(unix)]
+    #[test]
+    fn links_are_not_followed() {
+        let root = TestRoot::new();
+        root.write("inside/a/trace.jsonl", "");
+        root.write("outside/trace.jsonl", "");
+        for (target, link) in
+            [("a", "inside/again"), ("../outside", "inside/away"), ("absent", "inside/broken")]
+        {
+            std::os::unix::fs::symlink(target, root.path.join(link)).unwrap();
+        }
+        let found = discover(&root.path.join("inside"), "");
+        assert_eq!(found.entries.iter().map(|entry| entry.path.as_str()).collect::<Vec<_>>(), ["a"]);
+        assert_eq!(
+            found.problems.iter().map(|problem| &problem.file).collect::<Vec<_>>(),
+            ["away", "broken"]
+        );
     }
 }

@@ -1,20 +1,23 @@
-//! Ids as the names of folders.
+//! Turns an id into the name of a folder.
 
 use sha2::{Digest, Sha256};
 
-/// Whatever `id` holds, the name is one plain, visible folder on every system.
+const MAX_LENGTH: usize = 64;
+/// File systems allow 255 bytes in a name, which 64 characters of four bytes each would exceed.
+const MAX_BYTES: usize = 200;
+/// A shortened name ends with `_` and eight hex digits of the id's hash.
+const HASH_SUFFIX_LENGTH: usize = 9;
+
+/// Returns a name for `id` that is one plain, visible folder on every system, whatever characters `id` has.
 pub fn folder_name(id: &str) -> String {
-    const LONGEST: usize = 64;
-    // 64 four-byte characters would pass the 255 bytes that file systems allow.
-    const MOST_BYTES: usize = 200;
     let mut name = id.replace(|letter: char| letter.is_control() || r#"/\:<>"|?*"#.contains(letter), "_");
-    if name.chars().count() > LONGEST || name.len() > MOST_BYTES {
+    if name.chars().count() > MAX_LENGTH || name.len() > MAX_BYTES {
         let hash: String = Sha256::digest(id)[..4].iter().map(|byte| format!("{byte:02x}")).collect();
-        name = name.chars().take(LONGEST - 9).collect();
-        name.truncate(name.floor_char_boundary(MOST_BYTES));
+        name = name.chars().take(MAX_LENGTH - HASH_SUFFIX_LENGTH).collect();
+        name.truncate(name.floor_char_boundary(MAX_BYTES));
         name = format!("{name}_{hash}");
     }
-    // Windows drops dots and spaces at the end, and keeps some names for devices.
+    // Windows drops dots and spaces at the end, and reserves some names for devices.
     let stem = name.split('.').next().unwrap_or("").to_ascii_uppercase();
     let is_numbered_port = stem.len() == 4
         && ["COM", "LPT"].iter().any(|port| stem.starts_with(port))
@@ -26,4 +29,25 @@ pub fn folder_name(id: &str) -> String {
         name.push('_');
     }
     name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::folder_name;
+
+    #[test]
+    fn a_name_is_safe_on_every_system() {
+        for (id, name) in [
+            ("登录 1", "登录 1"),
+            ("a/b:c", "a_b_c"),
+            ("..", "_.._"),
+            ("con.txt", "_con.txt"),
+            ("COM1", "_COM1"),
+        ] {
+            assert_eq!(folder_name(id), name);
+        }
+        let [one, other] = ["1", "2"].map(|end| folder_name(&("a".repeat(70) + end)));
+        assert_eq!(one.len(), 64);
+        assert_ne!(one, other);
+    }
 }

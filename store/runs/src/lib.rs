@@ -1,41 +1,51 @@
-//! Finds runs, and opens one of any format as today's events.
+//! Finds, opens, reviews and deletes the runs in a folder, whatever format they are stored in.
 //!
-//! No other crate knows that older formats exist. Only a note is ever written to a run, and nothing fails
-//! for one bad file: what cannot be read becomes a [`events::Problem`] beside the rest.
+//! - A [`Location`] says what a path that a user gave is, and which *root* it belongs to. A [`RunId`] is a path
+//!   from that root, and [`layout`] has the names of the files and folders below it.
+//! - [`discover`] lists the runs and suite runs under a root, each as an [`Entry`].
+//! - [`open_redacted_run`] returns an [`OpenedRun`], and [`SuiteRunFolder`] opens a suite run and its cases.
+//! - [`OpenedRun::review`] and [`OpenedRun::add_note`] read and write what people have said about a run.
+//! - [`retention`] chooses old runs and deletes them.
+//!
+//! Reading never fails because of one bad file. What cannot be read becomes an [`events::Problem`] beside the rest.
+//!
+//! # Redaction
+//!
+//! | Function | What it redacts |
+//! | --- | --- |
+//! | [`open_redacted_run`] | The given secrets, the run's own passwords, and those of the other cases of its suite run |
+//! | [`open_run_redacting_own_passwords`] | The given secrets and the run's own passwords |
+//! | [`open_unredacted_run`] | Nothing that is still in the log |
 
-mod contents;
+#![deny(missing_docs)]
+
 mod discover;
+mod entry;
 mod folder_name;
 pub mod layout;
 mod location;
-pub mod retention;
-mod run_id;
-pub use run_id::RunId;
-
 mod open;
-
+pub mod retention;
 mod review;
-
+mod run_id;
+mod stamp;
 mod start_time;
-mod suite;
+mod suite_run;
+#[cfg(test)]
+mod test_root;
 mod withdrawal;
 
-pub use discover::{Discovery, Entry, EntryKind, discover, is_run, is_suite_run, stamp_of_run};
+pub use discover::{Discovery, discover, is_run, is_suite_run, suite_run_of};
+pub use entry::{Entry, EntryKind};
 pub use folder_name::folder_name;
-pub use location::{LocateError, Location, Target, is_at_or_under, suite_run_of};
-pub use open::{OpenedRun, files_of, notes_of, open_run, open_run_alone, open_run_as_typed};
-pub use review::{NoteError, Review};
+pub use location::{LocateError, Location, Target};
+pub use migrations::Format;
+pub use open::{
+    OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords, open_unredacted_run,
+};
+pub use review::{InvalidNote, NoteError, Review};
+pub use run_id::RunId;
+pub use stamp::stamp_of_run;
 pub use start_time::{started_at, time_to_order_by};
-pub use suite::SuiteFolder;
+pub use suite_run::SuiteRunFolder;
 pub use withdrawal::RecordingNotes;
-
-/// The derived index, which is never searched for runs.
-pub const INDEX_FOLDER: &str = ".index";
-
-/// What each OTLP endpoint has taken. Unlike the index, it cannot be rebuilt.
-pub const EXPORTED_FOLDER: &str = ".exported";
-
-/// A run that is being deleted, and so is no longer one.
-pub const PRUNING_FOLDER: &str = ".pruning";
-
-const CASES_FOLDER: &str = "cases";

@@ -1,89 +1,155 @@
-//! What a path given by a user is, and the root that it belongs to.
+//! Works out what a path that a user gave is, and which root it belongs to.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::discover::{is_run, is_suite_run};
-use crate::{CASES_FOLDER, INDEX_FOLDER};
+use events::Mask;
 
+use crate::layout::{CASES_FOLDER, INDEX_FOLDER, INDEX_MANIFEST_FILE};
+use crate::{
+    Discovery, Entry, EntryKind, OpenedRun, RunId, SuiteRunFolder, discover, is_run, is_suite_run,
+    open_redacted_run, suite_run_of,
+};
+
+/// A folder is classified by this many of its children, which keeps the first page of a huge folder quick.
+const MAX_SAMPLED_CHILDREN: usize = 32;
+
+/// The reason why a path is no place to look for runs.
 #[derive(Debug, thiserror::Error)]
 pub enum LocateError {
+    /// Nothing exists at the path.
     #[error("there is no folder {}", .0.display())]
     Missing(PathBuf),
+    /// The path is a file that is neither a run nor a part of one.
     #[error("{} is a file, not a folder of runs", .0.display())]
     NotAFolder(PathBuf),
+    /// The path below the root cannot be written as a [`RunId`].
     #[error("the name of {} is not Unicode; rename it", .0.display())]
     NotUnicode(PathBuf),
+    /// The path could not be resolved for another reason, such as missing permission.
     #[error("cannot open {}: {source}", path.display())]
-    Io { path: PathBuf, source: io::Error },
+    Io {
+        /// This is the path as the user gave it.
+        path: PathBuf,
+        /// The system reported this error.
+        source: io::Error,
+    },
 }
 
+/// The kind of thing that a user's path names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
+    /// The path is a folder that may hold any runs and suites.
     Root,
+    /// The path is the folder that holds the runs of one suite.
     Suite,
+    /// The path is one run of a suite.
     SuiteRun,
+    /// The path is a single run, or one case of a suite run.
     Run,
 }
 
+/// A user's path, split into a root and a target within it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
-    /// Canonical. Every `run_id` is relative to it.
+    /// The root is a canonical path. Every [`RunId`] is relative to it, and it holds the index.
     pub root: PathBuf,
+    /// The target is what the user's path names.
     pub target: Target,
-    /// The target, relative to the root; empty if it is the root, as a suite that stands alone is.
-    pub path: String,
-    /// The part of the root that may be read. It is empty, for all of it, unless the target was
-    /// found among other things, as in a Downloads folder, which is not ours to search or index.
-    pub confined_to: String,
+    /// This is the target's id. It is empty if the target is the root, as a suite is when it stands alone.
+    pub path: RunId,
+    /// Only this part of the root may be read. It is usually empty, which means all of it.
+    ///
+    /// It is set if the target lies among other things, as in a Downloads folder, which must not be searched or indexed.
+    pub confined_to: RunId,
 }
 
 impl Location {
-    /// `path` may also be a file of a run or suite run, such as its `trace.jsonl`.
+    /// Locates `path`, which may also be a file of a run or suite run, such as its `trace.jsonl`.
     pub fn of(path: &Path) -> Result<Self, LocateError> {
-        let mut dir = dunce::canonicalize(path).map_err(|source| match source.kind() {
-            io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
-            _ => LocateError::Io { path: path.to_owned(), source },
-        })?;
-        if !dir.is_dir() && !is_run(&dir) && !(dir.pop() && (is_run(&dir) || is_suite_run(&dir))) {
-            return Err(LocateError::NotAFolder(path.to_owned()));
-        }
-        if dir.ends_with(CASES_FOLDER) && dir.parent().is_some_and(is_suite_run) {
-            dir.pop();
-        }
+        let dir = resolve_target(path)?;
         let target = classify(&dir);
+        let as_own_root =
+            || Self { root: dir.clone(), target, path: RunId::default(), confined_to: RunId::default() };
         if target == Target::Root {
-            return Ok(Self { root: dir, target, path: String::new(), confined_to: String::new() });
+            return Ok(as_own_root());
         }
-        let whole = suite_run_of(&dir).unwrap_or(&dir);
-        let top = whole.parent().filter(|parent| classify(parent) == Target::Suite).unwrap_or(whole);
-        let indexed_root =
-            top.ancestors().skip(1).find(|above| above.join(INDEX_FOLDER).join("manifest.json").is_file());
-        let root = indexed_root.or(top.parent()).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;
-        let is_ours = indexed_root.is_some() || holds_only_runs(root);
-        if !is_ours && target == Target::Suite {
-            return Ok(Self { root: dir.clone(), target, path: String::new(), confined_to: String::new() });
+        // `outermost` is the suite, suite run or run that holds the target and lies directly in the root.
+        let entry = suite_run_of(&dir).unwrap_or(&dir);
+        let outermost = entry.parent().filter(|parent| classify(parent) == Target::Suite).unwrap_or(entry);
+        let has_index = |above: &&Path| above.join(INDEX_FOLDER).join(INDEX_MANIFEST_FILE).is_file();
+        let indexed_root = outermost.ancestors().skip(1).find(has_index);
+        let root =
+            indexed_root.or(outermost.parent()).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;
+        let may_search_root = indexed_root.is_some() || holds_only_runs(root);
+        if !may_search_root && target == Target::Suite {
+            return Ok(as_own_root());
         }
-        let relative = |inner: &Path| {
-            let names: Option<Vec<_>> =
-                inner.iter().skip(root.iter().count()).map(|name| name.to_str()).collect();
-            names.map(|names| names.join("/")).ok_or_else(|| LocateError::NotUnicode(inner.to_owned()))
+        let confined_to = if may_search_root { RunId::default() } else { id_within(root, outermost)? };
+        Ok(Self { root: root.to_owned(), target, path: id_within(root, &dir)?, confined_to })
+    }
+
+    /// Returns the target's folder, or its file if it is a run of one file.
+    pub fn target_path(&self) -> PathBuf {
+        self.root.join(&self.path).components().collect()
+    }
+
+    /// Returns the entries that hold the target's runs. If the target is a case, that is its suite run.
+    ///
+    /// They are sorted by the time in their names, which need not be the order in which they began.
+    pub fn entries(&self) -> Discovery {
+        let below = match suite_run_of(&self.target_path()) {
+            Some(_) => self.path.suite_run().unwrap_or_default(),
+            None => self.path.clone(),
         };
-        let confined_to = if is_ours { String::new() } else { relative(top)? };
-        Ok(Self { root: root.to_owned(), target, path: relative(&dir)?, confined_to })
+        let mut found = discover(&self.root, &below);
+        found.entries.sort_by(|left, right| left.path.time_in_name().cmp(&right.path.time_in_name()));
+        found
+    }
+
+    /// Opens each run of `entry` that lies in the target, and passes it to `visit` with its id.
+    ///
+    /// The runs are redacted as by [`open_redacted_run`].
+    pub fn open_runs(&self, entry: &Entry, secrets: &Mask, mut visit: impl FnMut(&RunId, OpenedRun)) {
+        let mut visit_if_in_target = |id: &RunId, opened: OpenedRun| {
+            if id.is_at_or_under(&self.path) {
+                visit(id, opened);
+            }
+        };
+        let dir = self.root.join(&entry.path);
+        match &entry.kind {
+            EntryKind::Run => visit_if_in_target(&entry.path, open_redacted_run(&dir, secrets)),
+            EntryKind::SuiteRun(names) => {
+                let folder = SuiteRunFolder::open(&dir, secrets);
+                folder.open_cases(names, |name, opened| {
+                    visit_if_in_target(&entry.path.case_path(name), opened)
+                });
+            }
+        }
     }
 }
 
-/// For paths relative to the root, in which the empty one is the root.
-pub fn is_at_or_under(path: &str, folder: &str) -> bool {
-    folder.is_empty()
-        || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// Returns the canonical path of the target. A file of a run or suite run, or `cases/`, stands for its parent.
+fn resolve_target(path: &Path) -> Result<PathBuf, LocateError> {
+    let mut dir = dunce::canonicalize(path).map_err(|source| match source.kind() {
+        io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
+        _ => LocateError::Io { path: path.to_owned(), source },
+    })?;
+    if !dir.is_dir() && !is_run(&dir) {
+        dir.pop();
+        if !is_run(&dir) && !is_suite_run(&dir) {
+            return Err(LocateError::NotAFolder(path.to_owned()));
+        }
+    }
+    if dir.ends_with(CASES_FOLDER) && dir.parent().is_some_and(is_suite_run) {
+        dir.pop();
+    }
+    Ok(dir)
 }
 
-/// The suite run that the run in `dir` is a case of.
-pub fn suite_run_of(dir: &Path) -> Option<&Path> {
-    let cases = dir.parent().filter(|cases| cases.ends_with(CASES_FOLDER))?;
-    cases.parent().filter(|suite_run| is_suite_run(suite_run))
+fn id_within(root: &Path, path: &Path) -> Result<RunId, LocateError> {
+    let names: Option<Vec<_>> = path.iter().skip(root.iter().count()).map(|name| name.to_str()).collect();
+    names.map(|names| names.join("/").into()).ok_or_else(|| LocateError::NotUnicode(path.to_owned()))
 }
 
 fn classify(dir: &Path) -> Target {
@@ -99,24 +165,70 @@ fn classify(dir: &Path) -> Target {
 }
 
 fn is_suite(dir: &Path) -> bool {
-    let (suite_runs, others): (Vec<_>, Vec<_>) = some_children(dir).partition(|child| is_suite_run(child));
+    let (suite_runs, others): (Vec<_>, Vec<_>) = sample_children(dir).partition(|child| is_suite_run(child));
     suite_runs.len() > others.len() && !others.iter().any(|child| is_run(child))
 }
 
-/// An index is written above the folder that the user named only where that is beyond doubt.
+/// Returns true if `dir` is beyond doubt a folder of runs. Only then is an index written above the user's path.
 fn holds_only_runs(dir: &Path) -> bool {
-    let is_named_so =
+    let has_usual_name =
         dir.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("trajector"));
-    is_named_so
-        || (some_children(dir).count() > 1
-            && some_children(dir).all(|child| classify(&child) != Target::Root))
+    has_usual_name
+        || (sample_children(dir).count() > 1
+            && sample_children(dir).all(|child| classify(&child) != Target::Root))
 }
 
-/// A sample is enough, and keeps the first page of a huge folder quick.
-fn some_children(dir: &Path) -> impl Iterator<Item = PathBuf> {
+fn sample_children(dir: &Path) -> impl Iterator<Item = PathBuf> {
     let children = dir.read_dir().into_iter().flatten().flatten();
     children
         .filter(|child| !child.file_name().as_encoded_bytes().starts_with(b"."))
-        .take(32)
+        .take(MAX_SAMPLED_CHILDREN)
         .map(|child| child.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_root::TestRoot;
+
+    #[test]
+    fn a_path_is_split_into_a_root_and_a_target() {
+        let top = TestRoot::new();
+        for folder in ["trajectories", "downloads"] {
+            top.write(&format!("{folder}/shop/one/suite.jsonl"), "");
+            top.write_run(&format!("{folder}/shop/one/cases/a"), 1);
+            top.write(&format!("{folder}/letter.txt"), "");
+        }
+        for (path, root, target, id, confined_to) in [
+            ("trajectories", "trajectories", Target::Root, "", ""),
+            ("trajectories/shop", "trajectories", Target::Suite, "shop", ""),
+            ("trajectories/shop/one/cases", "trajectories", Target::SuiteRun, "shop/one", ""),
+            (
+                "trajectories/shop/one/cases/a/trace.jsonl",
+                "trajectories",
+                Target::Run,
+                "shop/one/cases/a",
+                "",
+            ),
+            ("downloads/shop", "downloads/shop", Target::Suite, "", ""),
+            ("downloads/shop/one/cases/a", "downloads", Target::Run, "shop/one/cases/a", "shop"),
+        ] {
+            let location = Location::of(&top.path.join(path)).unwrap();
+            assert_eq!(
+                location,
+                Location {
+                    root: top.path.join(root),
+                    target,
+                    path: id.into(),
+                    confined_to: confined_to.into()
+                }
+            );
+            assert_eq!(location.entries().entries[0].case_names(), ["a"], "{path}");
+        }
+        assert!(matches!(Location::of(&top.path.join("absent")), Err(LocateError::Missing(_))));
+        assert!(matches!(
+            Location::of(&top.path.join("downloads/letter.txt")),
+            Err(LocateError::NotAFolder(_))
+        ));
+    }
 }

@@ -1,161 +1,153 @@
-//! Opening one run: read, translate, mask, fold.
+//! Opens one run: imports it, redacts it and folds its events.
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use events::{
-    Body, Event, FEEDBACK_LOG, FailureKind, Log, Mask, Problem, Run, RunFiles, RunFinished, Screen,
-    ScreenSeen, Screens, TRACE_LOG, Timed, decode_text, detect_passwords, has_had_a_writer, is_being_written,
-    may_hide_a_password, read_log,
+    Body, Event, FailureKind, Log, Mask, Problem, Run, RunFiles, RunFinished, Screen, ScreenSeen, Screens,
+    Status, Timed, detect_passwords, may_hide_a_password, read_log,
 };
+use migrations::{Format, ImportedRun, ImportedSuiteRun, import_run, import_suite_run, read_problem};
 
-use crate::location::suite_run_of;
-use crate::{RecordingNotes, SuiteFolder};
-use migrations::Recording;
-use migrations::{META_FILE, atif, native, python, unreadable};
+use crate::layout::{FEEDBACK_LOG, TRACE_LOG};
+use crate::{RecordingNotes, SuiteRunFolder, suite_run_of};
 
-/// A run, with its detected passwords masked in everything here.
+/// A run that has been read into memory. The function that opened it says what is redacted in it.
 #[derive(Debug, Default)]
 pub struct OpenedRun {
-    /// The format that it is stored in; `None` if its log could not be opened.
-    pub format: Option<&'static str>,
+    /// The run is stored in this format. It is `None` if the log could not be read at all.
+    pub format: Option<Format>,
+    /// This is the fold of `events`.
     pub run: Run,
+    /// The events are in today's format, whatever the stored format is.
     pub events: Vec<Event>,
+    /// These are the contents of the screens that the events name.
     pub screens: Screens,
-    /// The events of `feedback.jsonl`.
+    /// These are the events of `feedback.jsonl`, which hold people's notes and reviews.
     pub notes: Vec<Event>,
-    /// For showing any of its other files.
-    pub mask: Mask,
+    /// Any other file of the run must pass through this before it is shown.
+    pub redactor: Mask,
+    /// Each problem describes a file or line that could not be read.
     pub problems: Vec<Problem>,
-    /// Files that could not be read and that no stamp covers: the last of each folder. If one
-    /// appears, the run should be opened again.
-    pub awaited: Vec<String>,
+    /// These files could not be read, and no stamp covers them, so the run should be opened again if one appears.
+    ///
+    /// Only the last such file of each folder is listed.
+    pub missing_files: Vec<String>,
     /// For a replay that passed, these are the notes on its recording, which may withdraw the pass.
     pub recording_notes: Option<RecordingNotes>,
 }
 
-impl OpenedRun {
-    /// Also hides what `mask` does, which is the union of this run's mask and others.
-    pub fn hide(&mut self, mask: &Mask) {
-        if self.mask.misses_some_of(mask) {
-            self.mask = mask.clone().withholding_as(&self.mask);
-            self.mask_and_fold();
-        }
-    }
-
-    /// Hides what `secrets` does, besides what is hidden already.
-    pub(crate) fn also_hide(&mut self, secrets: &Mask) {
-        if !secrets.is_empty() {
-            self.hide(&self.mask.and(secrets, &self.events));
-        }
-    }
-
-    fn mask_and_fold(&mut self) {
-        self.events.iter_mut().chain(&mut self.notes).for_each(|event| self.mask.apply(event));
-        self.screens.values_mut().for_each(|screen| self.mask.screen(screen));
-        if self.format.is_some() {
-            let is_live = self.run.is_live;
-            self.run = Run::fold(&self.events);
-            self.run.is_live = is_live;
-        }
-    }
-
-    pub fn screen(&self, seen: &Timed<ScreenSeen>) -> Option<&Screen> {
-        self.screens.get(&seen.seq)
-    }
-
-    /// Still a run, so that it is listed with its error.
-    fn unreadable(problem: Problem) -> Self {
-        let mut run = Run::default();
-        run.finished = Some(RunFinished::failure(FailureKind::Unreadable, Some(problem.to_string())));
-        Self { run, problems: vec![problem], ..Self::default() }
-    }
-}
-
-/// Opens the run in `dir` for showing it. This is the way in for every reader of one run.
+/// Opens the run at `path` so that it can be shown. Use this unless you have a reason for another function.
 ///
-/// It hides `secrets`, the run's own passwords, and those of the other cases of its suite run.
-pub fn open_run(dir: &Path, secrets: &Mask) -> OpenedRun {
-    let mut opened = open_run_alone(dir, secrets);
+/// It redacts `secrets`, the run's own passwords, and those of the other cases of its suite run.
+pub fn open_redacted_run(path: &Path, secrets: &Mask) -> OpenedRun {
+    let mut opened = open_run_redacting_own_passwords(path, secrets);
     // A writer that redacts has removed the other cases' passwords already.
-    if let Some(suite_run) = suite_run_of(dir).filter(|_| !opened.run.started.is_redacted) {
-        let folder = SuiteFolder::open(suite_run, secrets);
-        let masks: Vec<_> =
-            SuiteFolder::case_names(suite_run).iter().map(|name| folder.open_case(name).mask).collect();
-        opened.hide(&Mask::union(&masks));
+    if !opened.run.started.is_redacted
+        && let Some(suite_run) = suite_run_of(path)
+    {
+        let folder = SuiteRunFolder::open(suite_run, secrets);
+        let names = SuiteRunFolder::case_names(suite_run);
+        let redactors: Vec<_> = names.iter().map(|name| folder.open_case(name).redactor).collect();
+        opened.redact(&Mask::union(&redactors));
     }
     opened
 }
 
-/// Does what [`open_run`] does, without reading the other cases of a suite run.
+/// Opens the run at `path`, and redacts `secrets` and the run's own passwords. It reads no other case.
 ///
-/// It is for a caller whose `secrets` hold their passwords already, or who shows none of the run's text.
-pub fn open_run_alone(dir: &Path, secrets: &Mask) -> OpenedRun {
-    match suite_run_of(dir) {
-        Some(suite_run) => SuiteFolder::open(suite_run, secrets).open_case_at(dir),
-        None => open(dir, None, secrets),
-    }
+/// It is for a caller whose `secrets` hold the other cases' passwords already, or who shows none of the run's text.
+pub fn open_run_redacting_own_passwords(path: &Path, secrets: &Mask) -> OpenedRun {
+    open(path, import_suite_run_of(path).as_ref(), secrets)
 }
 
-/// With the passwords that it typed left in, for typing them again. Nothing of it may be shown.
-pub fn open_run_as_typed(dir: &Path) -> OpenedRun {
-    let masked = open_run_alone(dir, &Mask::default());
-    if masked.mask.is_empty() {
-        return masked;
+/// Opens the run at `path` with the passwords that it typed left in, so that they can be typed again.
+///
+/// None of its text may be shown.
+pub fn open_unredacted_run(path: &Path) -> OpenedRun {
+    let suite_run = import_suite_run_of(path);
+    let redacted = open(path, suite_run.as_ref(), &Mask::default());
+    if redacted.redactor.is_empty() {
+        return redacted;
     }
-    let folder = suite_run_of(dir).map(|suite_run| SuiteFolder::open(suite_run, &Mask::default()));
-    match record(&files_of(dir), folder.as_ref().and_then(|folder| folder.python.as_ref())) {
-        Ok(Recording { events, screens, .. }) => {
-            OpenedRun { run: Run::fold(&events), events, screens, ..masked }
+    match import_run(&files_of(path), None, suite_run.as_ref()) {
+        Ok(ImportedRun { events, screens, .. }) => {
+            OpenedRun { run: Run::fold(&events), events, screens, ..redacted }
         }
-        Err(_) => masked,
+        Err(_) => redacted,
     }
 }
 
-/// The name of the run at `path`, if it is one file and not a folder.
-fn own_file(path: &Path) -> Option<&str> {
-    path.file_name()?.to_str().filter(|_| atif::has_its_ending(path) && path.is_file())
-}
-
-/// The files that the events of the run at `path` name.
+/// Returns the reader for the files that the events of the run at `path` name.
 pub fn files_of(path: &Path) -> RunFiles {
-    RunFiles::new(own_file(path).and(path.parent()).unwrap_or(path))
+    match (run_file_name(path), path.parent()) {
+        (Some(_), Some(parent)) => RunFiles::new(parent),
+        _ => RunFiles::new(path),
+    }
 }
 
-/// The log of people's notes on the run at `path`.
-pub fn notes_of(path: &Path) -> PathBuf {
-    if own_file(path).is_some() { path.with_added_extension(FEEDBACK_LOG) } else { path.join(FEEDBACK_LOG) }
+/// Returns the path of the log that holds people's notes on the run at `path`.
+pub fn notes_path(path: &Path) -> PathBuf {
+    if run_file_name(path).is_some() {
+        path.with_added_extension(FEEDBACK_LOG)
+    } else {
+        path.join(FEEDBACK_LOG)
+    }
 }
 
-pub(crate) fn open(dir: &Path, suite: Option<&python::Suite>, secrets: &Mask) -> OpenedRun {
-    let files = files_of(dir);
-    let recording = own_file(dir).map_or_else(|| record(&files, suite), |name| atif::read(&files, name));
-    let notes = notes_of(dir);
-    let notes = notes.file_name().unwrap_or_default().to_string_lossy();
-    let mut opened = match recording {
-        Ok(recording) => OpenedRun::of(recording, read_notes(&files, &notes)),
+/// Returns the name of the run at `path`, if the run is one file and not a folder.
+fn run_file_name(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str().filter(|_| migrations::has_run_file_extension(path) && path.is_file())
+}
+
+fn import_suite_run_of(case: &Path) -> Option<ImportedSuiteRun> {
+    suite_run_of(case).map(|dir| import_suite_run(&RunFiles::new(dir)))
+}
+
+/// Opens the run at `path`, which may be a case of `suite_run`, and redacts `secrets` and its own passwords.
+pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &Mask) -> OpenedRun {
+    let files = files_of(path);
+    let notes_path = notes_path(path);
+    let notes_name = notes_path.file_name().unwrap_or_default().to_string_lossy();
+    let mut opened = match import_run(&files, run_file_name(path), suite_run) {
+        Ok(imported) => OpenedRun::new(imported, read_notes(&files, &notes_name)),
         Err(problem) => OpenedRun::unreadable(problem),
     };
-    opened.also_hide(secrets);
-    opened.recording_notes = RecordingNotes::of(dir, &opened.run);
-    let mut unread = files.into_unread();
-    unread.retain(|name| ![META_FILE, &notes].contains(&name.as_str()) || dir.join(name).exists());
+    if !secrets.is_empty() {
+        opened.redact(&opened.redactor.and(secrets, &opened.events));
+    }
+    opened.recording_notes = RecordingNotes::find(path, &opened.run);
+
+    // The run's stamp changes if its notes or a side file appear, so those need not be listed.
+    let is_stamped = |name: &str| name == notes_name || migrations::run_side_files().any(|file| file == name);
     let mut folders = HashSet::new();
-    opened.awaited = unread
-        .into_iter()
-        .rev()
+    opened.missing_files = (files.into_unread().into_iter().rev())
+        .filter(|name| !is_stamped(name) || path.join(name).exists())
         .filter(|name| folders.insert(name.split('/').next().map(str::to_owned)))
         .collect();
     opened
 }
 
 impl OpenedRun {
-    fn of(Recording { format, events, screens, mut problems, is_live }: Recording, notes: Log) -> Self {
+    /// Redacts the run with `redactor` from now on. `redactor` must cover everything that the run's own covers.
+    pub fn redact(&mut self, redactor: &Mask) {
+        if self.redactor.misses_some_of(redactor) {
+            self.redactor = redactor.clone().withholding_as(&self.redactor);
+            self.redact_and_fold();
+        }
+    }
+
+    /// Returns the contents of the screen that `seen` names, if they were loaded.
+    pub fn screen(&self, seen: &Timed<ScreenSeen>) -> Option<&Screen> {
+        self.screens.get(&seen.seq)
+    }
+
+    fn new(ImportedRun { format, events, screens, mut problems, is_live }: ImportedRun, notes: Log) -> Self {
         problems.extend(notes.problems);
-        let mut mask = detect_passwords(&events, &screens);
+        let mut redactor = detect_passwords(&events, &screens);
         if has_lost_lines(&problems, &events) && may_hide_a_password(&events, &screens) {
-            mask = mask.withholding(&events);
+            redactor = redactor.withholding(&events);
             problems.push(Problem::in_file(
                 TRACE_LOG,
                 "its lost lines may have typed a password, so the run's free text is withheld",
@@ -166,21 +158,42 @@ impl OpenedRun {
             events,
             screens,
             notes: notes.events,
-            mask,
+            redactor,
             problems,
             ..Self::default()
         };
         opened.run.is_live = is_live;
-        opened.mask_and_fold();
-        if opened.run.status() == events::Status::Running {
-            // A line that is still being written is not damage.
+        opened.redact_and_fold();
+        if opened.run.status() == Status::Running {
+            // A line that is still being written is not damaged.
             opened.problems.retain(|problem| !problem.is_cut_short);
         }
         opened
     }
+
+    /// A run that cannot be read is still returned, so that it is listed with its error.
+    fn unreadable(problem: Problem) -> Self {
+        let mut run = Run::default();
+        run.finished = Some(RunFinished::failure(FailureKind::Unreadable, Some(problem.to_string())));
+        Self { run, problems: vec![problem], ..Self::default() }
+    }
+
+    fn redact_and_fold(&mut self) {
+        for event in self.events.iter_mut().chain(&mut self.notes) {
+            self.redactor.apply(event);
+        }
+        for screen in self.screens.values_mut() {
+            self.redactor.screen(screen);
+        }
+        if self.format.is_some() {
+            let is_live = self.run.is_live;
+            self.run = Run::fold(&self.events);
+            self.run.is_live = is_live;
+        }
+    }
 }
 
-/// A last line that is cut short is the end of a killed run, and nothing was done after it.
+/// Returns true if the log has lost lines. A cut-off last line does not count, because nothing was done after it.
 fn has_lost_lines(problems: &[Problem], events: &[Event]) -> bool {
     let gaps = problems.iter().filter(|problem| problem.file == TRACE_LOG && problem.is_a_gap).count();
     let is_finished = events.iter().any(|event| matches!(event.body, Body::RunFinished(_)));
@@ -189,26 +202,55 @@ fn has_lost_lines(problems: &[Problem], events: &[Event]) -> bool {
     gaps > 0 && !is_only_cut_short
 }
 
-fn record(files: &RunFiles, suite: Option<&python::Suite>) -> Result<Recording, Problem> {
-    // Asked first: a writer that finishes meanwhile then leaves its verdict in what is read.
-    let is_locked = is_being_written(&files.dir().join(TRACE_LOG));
-    let trace = files.read(TRACE_LOG).map_err(|error| unreadable(TRACE_LOG, &error))?;
-    let (text, had_invalid_bytes) = decode_text(&trace);
-    if native::is_native(&text).unwrap_or_else(|| has_had_a_writer(&files.dir().join(TRACE_LOG))) {
-        return native::read(files, &trace, is_locked).map_err(|newer| Problem::in_file(TRACE_LOG, newer));
-    }
-    let mut recording = python::read_run(files, &text, suite);
-    if had_invalid_bytes {
-        recording.problems.push(Log::invalid_bytes(TRACE_LOG));
-    }
-    Ok(recording)
+/// Reads the log of notes that is called `name`. A missing file is an empty log.
+pub(crate) fn read_notes(files: &RunFiles, name: &str) -> Log {
+    let log = match files.read(name) {
+        Ok(bytes) => read_log(name, &bytes).map_err(|newer| Problem::in_file(name, newer)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Log::default()),
+        Err(error) => Err(read_problem(name, &error)),
+    };
+    log.unwrap_or_else(|problem| Log { events: Vec::new(), problems: vec![problem] })
 }
 
-pub(crate) fn read_notes(files: &RunFiles, name: &str) -> Log {
-    let only = |problem| Log { events: Vec::new(), problems: vec![problem] };
-    match files.read(name) {
-        Ok(bytes) => read_log(name, &bytes).unwrap_or_else(|newer| only(Problem::in_file(name, newer))),
-        Err(error) if error.kind() == ErrorKind::NotFound => Log::default(),
-        Err(error) => only(unreadable(name, &error)),
+#[cfg(test)]
+mod tests {
+    use events::{Json, RunStarted, ToolCalled};
+    use serde_json::json;
+
+    use super::*;
+    use crate::test_root::TestRoot;
+
+    #[test]
+    fn each_way_of_opening_redacts_what_its_name_says() {
+        let root = TestRoot::new();
+        root.write("s/suite.jsonl", "");
+        for (case, password) in [("a", "own-pass-1"), ("b", "other-pass-2")] {
+            let started = RunStarted {
+                goal: Some("own-pass-1 other-pass-2 secret-key-3".into()),
+                ..RunStarted::default()
+            };
+            let args = Json::of(&json!({"text": password}));
+            let typed =
+                ToolCalled { name: "type".into(), args, into_password_field: true, ..ToolCalled::default() };
+            let bodies = [Body::RunStarted(Box::new(started)), Body::ToolCalled(Box::new(typed))];
+            root.write_log(&format!("s/cases/{case}/trace.jsonl"), 0, bodies);
+        }
+        let path = root.path.join("s/cases/a");
+        let secrets = Mask::new([("secret-key-3".to_owned(), "${secret:KEY}".to_owned())]);
+        let visible = |opened: OpenedRun| {
+            let goal = opened.run.started.goal.unwrap();
+            ["own-pass-1", "other-pass-2", "secret-key-3"].map(|word| goal.contains(word))
+        };
+        assert_eq!(visible(open_redacted_run(&path, &secrets)), [false, false, false]);
+        assert_eq!(visible(open_run_redacting_own_passwords(&path, &secrets)), [false, true, false]);
+        assert_eq!(visible(open_unredacted_run(&path)), [true, true, true]);
+    }
+
+    #[test]
+    fn an_unreadable_run_is_an_error_without_a_format() {
+        let root = TestRoot::new();
+        root.write("a/trace.jsonl", r#"{"v": 99}"#);
+        let opened = open_redacted_run(&root.path.join("a"), &Mask::default());
+        assert_eq!((opened.format, opened.run.failure_kind()), (None, Some(FailureKind::Unreadable)));
     }
 }

@@ -1,86 +1,174 @@
-//! What people have said of a run.
+//! Reads and writes people's notes and reviews of a run.
 
 use std::path::Path;
 
 use events::{Blame, Body, Event, LogWriter, NoteAdded, Status, WriteError};
 
-use crate::OpenedRun;
-use crate::open::notes_of;
+use crate::{OpenedRun, notes_path};
 
-const LONGEST_NOTE: usize = 10_000;
-const LONGEST_AUTHOR: usize = 100;
+const MAX_NOTE_LENGTH: usize = 10_000;
+const MAX_AUTHOR_LENGTH: usize = 100;
 
+/// The reason why a note was not stored.
 #[derive(Debug, thiserror::Error)]
 pub enum NoteError {
-    #[error("{0}")]
-    Invalid(String),
+    /// The note was refused, and its author can correct it.
+    #[error(transparent)]
+    Invalid(#[from] InvalidNote),
+    /// The log of notes could not be written.
     #[error(transparent)]
     Write(#[from] WriteError),
 }
 
-/// The latest word on each.
+/// The mistake in a note that was refused.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidNote {
+    /// The note is about a step that does not exist.
+    #[error("the run has no step {0}")]
+    NoSuchStep(u32),
+    /// The note has no text, blame or verdict.
+    #[error("the note is empty")]
+    Empty,
+    /// The text or the author's name is over its limit.
+    #[error("a note can have at most {MAX_NOTE_LENGTH} characters, and a name at most {MAX_AUTHOR_LENGTH}")]
+    TooLong,
+    /// The verdict is a status that a person cannot give.
+    #[error("a verdict must be passed, failed or error")]
+    NotAVerdict,
+    /// The note has a verdict, but the run is still running.
+    #[error("the run has no verdict to overrule yet")]
+    StillRunning,
+}
+
+/// The combined effect of a run's notes. The latest blame and the latest verdict count.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Review {
+    /// The blame is `None` if no note has given one.
     pub blame: Option<Blame>,
-    /// `None` unless it differs from the run's own status.
+    /// The verdict is `None` unless it differs from the run's own status.
     pub verdict: Option<Status>,
-    /// It is a replay whose recording was overruled, and it has no verdict of its own. `verdict` is then `error`.
+    /// The run is a replay whose recording was overruled, and nobody has judged the replay. `verdict` is then `error`.
     pub is_withdrawn: bool,
 }
 
+/// Returns the notes among `events`, with the newest first.
+pub(crate) fn newest_first(events: &[Event]) -> impl Iterator<Item = &NoteAdded> {
+    events.iter().rev().filter_map(|event| match &event.body {
+        Body::NoteAdded(note) => Some(note),
+        _ => None,
+    })
+}
+
 impl OpenedRun {
+    /// Returns the combined effect of the run's notes, and of those on its recording.
     pub fn review(&self) -> Review {
-        let own = self.notes().find_map(|note| note.verdict);
+        let own_verdict = newest_first(&self.notes).find_map(|note| note.verdict);
         let is_withdrawn =
-            own.is_none() && self.recording_notes.as_ref().is_some_and(|notes| notes.is_overruled);
-        let verdict =
-            own.or(is_withdrawn.then_some(Status::Error)).filter(|verdict| *verdict != self.run.status());
-        Review { blame: self.notes().find_map(|note| note.blame), verdict, is_withdrawn }
+            own_verdict.is_none() && self.recording_notes.as_ref().is_some_and(|notes| notes.is_overruled);
+        let verdict = if is_withdrawn { Some(Status::Error) } else { own_verdict };
+        Review {
+            blame: newest_first(&self.notes).find_map(|note| note.blame),
+            verdict: verdict.filter(|verdict| *verdict != self.run.status()),
+            is_withdrawn,
+        }
     }
 
-    /// Its status, unless a person has overruled that.
+    /// Returns the verdict of the run's review, or its own status if nobody has overruled that.
     pub fn reviewed_status(&self) -> Status {
         self.review().verdict.unwrap_or(self.run.status())
     }
 
-    /// It passed only with the agent's help, and nobody has said since that it is a pass.
+    /// Returns true if the run is a replay that passed only after healing, and nobody has given it a verdict since.
     pub fn awaits_acceptance(&self) -> bool {
-        self.run.healed().is_some() && self.notes().all(|note| note.verdict.is_none())
+        self.run.healed().is_some() && newest_first(&self.notes).all(|note| note.verdict.is_none())
     }
 
-    /// The newest first.
-    fn notes(&self) -> impl Iterator<Item = &NoteAdded> {
-        self.notes
-            .iter()
-            .rev()
-            .filter_map(|event| if let Body::NoteAdded(note) = &event.body { Some(note) } else { None })
-    }
-
-    /// Appends to the `feedback.jsonl` of this run, which is at `dir`.
-    pub fn add_note(&self, dir: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<Event, NoteError> {
+    /// Redacts `note` and appends it to the notes of this run, which is at `path`. Returns the stored event.
+    pub fn add_note(&self, path: &Path, step: Option<u32>, mut note: NoteAdded) -> Result<Event, NoteError> {
         note.text = note.text.trim().to_owned();
         note.author = note.author.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
-        let is_too_long = note.text.chars().count() > LONGEST_NOTE
-            || note.author.as_ref().is_some_and(|author| author.chars().count() > LONGEST_AUTHOR);
-        let mistake = match (step.filter(|step| self.run.step(*step).is_none()), note.verdict) {
-            (Some(step), _) => format!("the run has no step {step}"),
-            _ if note.text.is_empty() && note.blame.is_none() && note.verdict.is_none() => {
-                "the note is empty".to_owned()
+        self.validate_note(step, &note)?;
+        let mut writer = LogWriter::open(&notes_path(path), self.redactor.clone())?;
+        Ok(writer.append(step, Body::NoteAdded(note))?)
+    }
+
+    fn validate_note(&self, step: Option<u32>, note: &NoteAdded) -> Result<(), InvalidNote> {
+        if let Some(step) = step
+            && self.run.step(step).is_none()
+        {
+            return Err(InvalidNote::NoSuchStep(step));
+        }
+        if note.text.is_empty() && note.blame.is_none() && note.verdict.is_none() {
+            return Err(InvalidNote::Empty);
+        }
+        let author = note.author.as_deref().unwrap_or("");
+        if note.text.chars().count() > MAX_NOTE_LENGTH || author.chars().count() > MAX_AUTHOR_LENGTH {
+            return Err(InvalidNote::TooLong);
+        }
+        match note.verdict {
+            Some(Status::Skipped | Status::Interrupted | Status::Running | Status::Unjudged) => {
+                Err(InvalidNote::NotAVerdict)
             }
-            _ if is_too_long => {
-                format!("a note has at most {LONGEST_NOTE} characters, and a name {LONGEST_AUTHOR}")
-            }
-            (_, Some(Status::Skipped | Status::Interrupted | Status::Running | Status::Unjudged)) => {
-                "a verdict is passed, failed or error".to_owned()
-            }
-            (_, Some(_)) if self.run.status() == Status::Running => {
-                "the run has no verdict to overrule yet".to_owned()
-            }
-            _ => {
-                return Ok(LogWriter::open(&notes_of(dir), self.mask.clone())?
-                    .append(step, Body::NoteAdded(note))?);
-            }
+            Some(_) if self.run.status() == Status::Running => Err(InvalidNote::StillRunning),
+            Some(Status::Passed | Status::Failed | Status::Error) | None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use events::{Mask, ReplayOf, RunFinished, RunStarted};
+
+    use super::*;
+    use crate::open_redacted_run;
+    use crate::test_root::TestRoot;
+
+    fn note(text: &str, verdict: Option<Status>) -> NoteAdded {
+        NoteAdded { text: text.into(), author: None, blame: None, verdict }
+    }
+
+    #[test]
+    fn a_mistaken_note_is_refused() {
+        let mut running = OpenedRun::default();
+        running.run.is_live = true;
+        for (step, note, expected) in [
+            (None, note("Fine", None), Ok(())),
+            (Some(9), note("Fine", None), Err(InvalidNote::NoSuchStep(9))),
+            (None, note("", None), Err(InvalidNote::Empty)),
+            (None, note(&"字".repeat(MAX_NOTE_LENGTH), None), Ok(())),
+            (None, note(&"a".repeat(MAX_NOTE_LENGTH + 1), None), Err(InvalidNote::TooLong)),
+            (None, note("", Some(Status::Skipped)), Err(InvalidNote::NotAVerdict)),
+            (None, note("", Some(Status::Failed)), Err(InvalidNote::StillRunning)),
+        ] {
+            assert_eq!(running.validate_note(step, &note), expected);
+        }
+    }
+
+    #[test]
+    fn overruling_a_recording_withdraws_its_replays_even_in_a_renamed_suite() {
+        let root = TestRoot::new();
+        let [recording, replay] = ["renamed/one/cases/a", "renamed/two/cases/a"];
+        root.write_run(recording, 1);
+        root.write("renamed/two/suite.jsonl", "");
+        let replay_of = Some(ReplayOf { run_id: Some("shop/one/cases/a".into()), ..ReplayOf::default() });
+        let started = Body::RunStarted(Box::new(RunStarted { replay_of, ..RunStarted::default() }));
+        root.write_log(
+            &format!("{replay}/trace.jsonl"),
+            0,
+            [started, Body::RunFinished(RunFinished::new(Status::Passed, None))],
+        );
+
+        let open = |id: &str| open_redacted_run(&root.path.join(id), &Mask::default());
+        let status_after = |id: &str, verdict| {
+            open(id).add_note(&root.path.join(id), None, note("", Some(verdict))).unwrap();
+            open(replay).reviewed_status()
         };
-        Err(NoteError::Invalid(mistake))
+        assert_eq!(status_after(recording, Status::Failed), Status::Error);
+        assert_eq!(status_after(recording, Status::Passed), Status::Passed);
+        assert_eq!(status_after(recording, Status::Failed), Status::Error);
+        assert_eq!(status_after(replay, Status::Passed), Status::Passed);
+        let notes = open(replay).recording_notes.unwrap();
+        assert_eq!(notes.path_from_root(replay), "renamed/one/cases/a/feedback.jsonl");
+        assert_eq!(notes.path_from_root("cases/a"), "../one/cases/a/feedback.jsonl");
     }
 }

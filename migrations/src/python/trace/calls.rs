@@ -1,4 +1,4 @@
-//! Model calls and tool calls. The tool writes one line for each, at its end.
+//! Translates model calls and tool calls. The tool writes one line for each call, when the call ends.
 
 use chrono::TimeDelta;
 use events::{
@@ -23,8 +23,8 @@ struct ReportedUsage {
 }
 
 impl ReportedUsage {
-    /// No prompt is empty, so all zeros stand for "not reported".
-    fn normalised(self) -> Option<Usage> {
+    /// Returns `None` if the counts are zero. No prompt is empty, so zeros mean that nothing was reported.
+    fn into_usage(self) -> Option<Usage> {
         (self.request_tokens > Some(0) || self.response_tokens > Some(0)).then_some(Usage {
             input_tokens: self.request_tokens,
             output_tokens: self.response_tokens,
@@ -36,25 +36,25 @@ impl ReportedUsage {
 }
 
 impl<'a> Translator<'a> {
-    pub(super) fn response(
+    pub(super) fn add_response(
         &mut self,
         ended_at: Timestamp,
-        usual_role: &str,
+        default_role: &str,
         text_field: &str,
         mut fields: Fields<'a>,
     ) {
         let duration_ms = fields.take("latency_ms");
         let started_at = millis_before(ended_at, duration_ms);
-        // The tool drops lines under load; a step whose screen was dropped is still a step.
-        let has_had_its_turn = self.step.as_ref().is_none_or(|step| step.reply.is_some());
-        if has_had_its_turn && (self.announced_at.is_some() || self.step.is_none()) {
+        // The tool drops lines under load, so a step may have to begin without its screen.
+        let is_step_answered = self.step.as_ref().is_none_or(|step| step.reply.is_some());
+        if is_step_answered && (self.announced_at.is_some() || self.step.is_none()) {
             self.begin_step(started_at);
         }
-        self.place_pending();
-        let logged = self.logged_call_ending_at(ended_at);
+        self.flush_pending_ops();
+        let logged = self.take_logged_call(ended_at);
 
         let call_id = self.new_id("llm");
-        let role = fields.take_text("llm_role").unwrap_or_else(|| usual_role.to_owned());
+        let role = fields.take_text("llm_role").unwrap_or_else(|| default_role.to_owned());
         let request = LlmRequested {
             call_id: call_id.clone(),
             parent: None,
@@ -64,14 +64,14 @@ impl<'a> Translator<'a> {
                 .and_then(|logged| logged.model.clone())
                 .or_else(|| text(&self.models[&role])),
             role: Some(role),
-            prompt: logged.map(|logged| self.stored_prompt(logged.prompt)).unwrap_or_default(),
+            prompt: logged.map(|logged| self.prepare_prompt(logged.prompt)).unwrap_or_default(),
         };
         let context = std::mem::take(&mut self.context);
         self.push(started_at, Body::LlmRequested(request), context);
 
         let raw_usage = fields.take_raw("usage").map(Json::from);
         let usage =
-            raw_usage.as_ref().and_then(Json::parse).and_then(ReportedUsage::normalised).unwrap_or_default();
+            raw_usage.as_ref().and_then(Json::parse).and_then(ReportedUsage::into_usage).unwrap_or_default();
         let reply = LlmReplied {
             call_id,
             text: fields.take_text(text_field),
@@ -93,23 +93,24 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// A call that was cut off is known only from the reply's Python notation. It matters because
-    /// it may hold a password.
+    /// Adds to the last reply the tool calls that it asked for but that were never made.
+    ///
+    /// They are known only from the reply's Python notation. They matter because they may hold a password.
     pub(super) fn add_calls_never_made(&mut self) {
         let Some(position) = self.step.as_ref().and_then(|step| step.reply) else { return };
         let draft = &mut self.drafts[position];
         let Body::LlmReplied(reply) = &mut draft.body else { return };
-        let notation =
-            ["code", "tool_calls_repr", "description"].iter().find_map(|key| draft.extra.peek::<String>(key));
-        let unmade = notation.iter().flat_map(|code| code.lines()).enumerate().skip(reply.tool_calls.len());
-        for (number, (name, args)) in unmade.filter_map(|(number, line)| Some((number, parse_call(line)?))) {
+        let keys = ["code", "tool_calls_repr", "description"];
+        let Some(code) = keys.iter().find_map(|key| draft.extra.peek::<String>(key)) else { return };
+        for (number, line) in code.lines().enumerate().skip(reply.tool_calls.len()) {
+            let Some((name, args)) = parse_call(line) else { continue };
             let call_id = format!("{}.{number}", reply.call_id);
             reply.tool_calls.push(ToolRequest { call_id, provider_call_id: None, name, args });
         }
     }
 
-    /// The manager's reply, taken apart. In reasoning mode it is also where the verdict is.
-    pub(super) fn plan(&mut self, ts: Timestamp, mut fields: Fields<'a>) {
+    /// Translates the line that splits the manager's reply into parts. In reasoning mode, it also has the verdict.
+    pub(super) fn add_plan(&mut self, ts: Timestamp, mut fields: Fields<'a>) {
         let tagged_reply = fields.peek::<String>("full_response");
         if let Some(reply) = self.last_reply().filter(|reply| reply.text == tagged_reply) {
             reply.text = fields.take_text("thought").or(tagged_reply);
@@ -118,16 +119,16 @@ impl<'a> Translator<'a> {
             Some(success) => {
                 let answer = fields.take_text("answer");
                 self.ending.verdict = Some((success, answer.clone()));
-                self.notice(ts, AgentNoticeKind::Answer, answer, fields);
+                self.add_notice(ts, AgentNoticeKind::Answer, answer, fields);
             }
             None => {
                 self.ending.verdict = None;
-                self.notice(ts, AgentNoticeKind::Plan, fields.take_text("plan"), fields);
+                self.add_notice(ts, AgentNoticeKind::Plan, fields.take_text("plan"), fields);
             }
         }
     }
 
-    pub(super) fn tool(&mut self, ended_at: Timestamp, mut fields: Fields<'a>) {
+    pub(super) fn add_tool_call(&mut self, ended_at: Timestamp, mut fields: Fields<'a>) {
         let duration_ms = fields.take("latency_ms");
         let call_id = self.new_id("tool");
         let name: String = fields.take("tool_name").unwrap_or_default();
@@ -149,7 +150,7 @@ impl<'a> Translator<'a> {
         for pending in self.pending.iter_mut().filter(|pending| !pending.op.low_level) {
             pending.op.parent = Some(call_id.clone());
         }
-        self.place_pending();
+        self.flush_pending_ops();
         let result = fields.take_text("summary").or_else(|| fields.take_text("error"));
         let outcome =
             ToolReturned { call_id, ok: fields.take("success").unwrap_or(false), result, duration_ms };
@@ -159,41 +160,47 @@ impl<'a> Translator<'a> {
     fn target_of(&self, args: &Json) -> Option<&Element> {
         let elements = &self.current_screen()?.1?.elements;
         let args = args.to_value();
-        // The tool takes "3" for 3.
+        // The tool accepts "3" in place of 3.
         let number = |key: &str| args[key].as_i64().or_else(|| args[key].as_str()?.trim().parse().ok());
         if let Some(index) = number("index") {
             return elements.iter().find(|element| element.index.map(i64::from) == Some(index));
         }
-        // The tap is in pixels whatever the model's own scale was.
+        // The model's coordinates may be scaled, so those of the resulting tap are used, which are in pixels.
         number("x")?;
         let tap = self.pending.iter().find(|pending| pending.op.acts)?.op.args.to_value();
         let coordinate = |key: &str| i32::try_from(tap[key].as_i64()?).ok();
-        let (x, y) = (coordinate("x")?, coordinate("y")?);
+        let x = coordinate("x")?;
+        let y = coordinate("y")?;
         elements.iter().rfind(|element| element.index.is_some() && element.bounds.contains(x, y))
     }
 
-    /// Nothing links a log to its line but time: it is written just before it.
-    fn logged_call_ending_at(&mut self, ended_at: Timestamp) -> Option<LoggedCall> {
+    /// Returns the debug log of the model call that ended at `ended_at`, after adding any earlier logged calls.
+    ///
+    /// Only time links a debug log to a line of the trace: the log is written just before the line.
+    fn take_logged_call(&mut self, ended_at: Timestamp) -> Option<LoggedCall> {
         let earlier = self
             .logged_calls
             .iter()
             .take_while(|call| call.ended_at <= ended_at + TimeDelta::milliseconds(20));
         let own = earlier.enumerate().filter(|(_, call)| call.error.is_none()).last()?.0;
         let unmatched: Vec<_> = self.logged_calls.drain(..own).collect();
-        unmatched.into_iter().for_each(|call| self.logged_only(call));
+        for call in unmatched {
+            self.add_logged_call(call);
+        }
         self.logged_calls.pop_front()
     }
 
-    pub(super) fn unmatched_logged_calls(&mut self, until: Option<Timestamp>) {
+    /// Adds the logged calls that ended by `until`, or all that are left if it is `None`.
+    pub(super) fn flush_logged_calls(&mut self, until: Option<Timestamp>) {
         while let Some(call) =
             self.logged_calls.pop_front_if(|call| until.is_none_or(|until| call.ended_at <= until))
         {
-            self.logged_only(call);
+            self.add_logged_call(call);
         }
     }
 
-    /// A call that left no line in the trace: a failed attempt, a re-ask or the app opener's.
-    fn logged_only(&mut self, call: LoggedCall) {
+    /// Adds a call that left no line in the trace, such as a failed attempt, a repeated question or the app opener's.
+    fn add_logged_call(&mut self, call: LoggedCall) {
         let call_id = self.new_id("llm");
         let LoggedCall { ended_at, kind, attempt, provider, model, prompt, reply, usage, error } = call;
         let role = kind.filter(|kind| kind != "chat");
@@ -203,7 +210,7 @@ impl<'a> Translator<'a> {
             role,
             provider,
             model,
-            prompt: self.stored_prompt(prompt),
+            prompt: self.prepare_prompt(prompt),
         };
         self.push(ended_at, Body::LlmRequested(request), Fields::default());
         let outcome = match error {
@@ -224,7 +231,8 @@ impl<'a> Translator<'a> {
         self.push(ended_at, outcome, Fields::default());
     }
 
-    fn stored_prompt(&mut self, mut prompt: Vec<Block>) -> Vec<Block> {
+    /// Points each image at the step's screenshot, and drops the text of blocks that an earlier prompt stored.
+    fn prepare_prompt(&mut self, mut prompt: Vec<Block>) -> Vec<Block> {
         let screenshot =
             self.current_screen().and_then(|(seen, _)| seen.screenshot.clone()).unwrap_or_default();
         for block in &mut prompt {

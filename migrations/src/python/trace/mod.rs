@@ -1,4 +1,4 @@
-//! From a trace's lines to events.
+//! Translates the lines of a trace into events.
 //!
 //! The tool writes an operation when it ends, and names a step only after capturing its screen.
 //! So operations wait in `pending` until a later line shows what they were for.
@@ -15,10 +15,14 @@ use events::{
 use serde_json::Value;
 
 use super::debug_logs::{self, LoggedCall};
-use super::device_ops::{DEVICE_LINE, Phone};
+use super::device_ops::{DEVICE_LINE, PhoneFacts};
 use super::line::{Fields, Line};
-use steps::{OpenStep, ScreenFile};
+use steps::{OpenStep, ScreenFile, StepEnd};
 
+/// A line of details is matched only with this many of the latest events, which keeps a long step fast.
+const MAX_EVENTS_SEARCHED: usize = 64;
+
+/// An event that later lines may still add to.
 struct Draft<'a> {
     ts: Timestamp,
     step: Option<u32>,
@@ -26,6 +30,7 @@ struct Draft<'a> {
     extra: Fields<'a>,
 }
 
+/// A device operation whose step or tool call is not known yet.
 struct PendingOp<'a> {
     started_at: Timestamp,
     ended_at: Timestamp,
@@ -33,44 +38,45 @@ struct PendingOp<'a> {
     extra: Fields<'a>,
 }
 
-/// What the trace says of how the run ended.
+/// What the trace says about how the run ended.
 #[derive(Default)]
-pub(super) struct Ending {
-    /// The last verdict of an agent: success and reason.
+pub(super) struct TraceEnding {
+    /// This is the last verdict that an agent gave, as its success and its reason.
     pub verdict: Option<(bool, Option<String>)>,
-    /// The `where` of the last `ErrorEvent`, and its message.
+    /// These are the `where` and the `message` of the last `ErrorEvent`.
     pub error: Option<(String, String)>,
 }
 
 pub(super) struct Translated {
-    /// Numbered from 1, to leave room for `run_started`.
+    /// The events are numbered from 1, to leave room for `run_started`.
     pub events: Vec<Event>,
     pub screens: Screens,
-    pub phone: Phone,
-    pub ending: Ending,
+    pub phone: PhoneFacts,
+    pub ending: TraceEnding,
 }
 
 pub(super) struct Translator<'a> {
     files: &'a RunFiles,
-    /// A case's configured model for each role.
+    /// This JSON object has a case's configured model for each role.
     models: &'a Value,
     problems: &'a mut Vec<Problem>,
-    phone: Phone,
+    phone: PhoneFacts,
     logged_calls: VecDeque<LoggedCall>,
     drafts: Vec<Draft<'a>>,
     screens: Screens,
     pending: Vec<PendingOp<'a>>,
-    /// When the agent announced a step whose screen has not come yet.
+    /// At this time the agent announced a step whose screen has not appeared in the trace yet.
     announced_at: Option<Timestamp>,
-    /// The fields of a context line, kept for the request that follows.
+    /// The fields of a context line are kept here for the model request that follows it.
     context: Fields<'a>,
     step: Option<OpenStep>,
-    steps_begun: u32,
-    ids_given: u32,
-    /// The latest time seen, for lines that have none.
+    step_count: u32,
+    id_count: u32,
+    /// This is the latest time so far. A line that has no time gets it.
     clock: Timestamp,
-    ending: Ending,
+    ending: TraceEnding,
     unknown_kinds: HashSet<String>,
+    /// The prompt blocks with these hashes have been stored with their text already.
     stored_blocks: HashSet<String>,
 }
 
@@ -78,7 +84,7 @@ impl<'a> Translator<'a> {
     pub fn new(
         files: &'a RunFiles,
         models: &'a Value,
-        phone: Phone,
+        phone: PhoneFacts,
         start: Timestamp,
         problems: &'a mut Vec<Problem>,
     ) -> Self {
@@ -94,21 +100,23 @@ impl<'a> Translator<'a> {
             announced_at: None,
             context: Fields::default(),
             step: None,
-            steps_begun: 0,
-            ids_given: 0,
+            step_count: 0,
+            id_count: 0,
             clock: start,
-            ending: Ending::default(),
+            ending: TraceEnding::default(),
             unknown_kinds: HashSet::new(),
             stored_blocks: HashSet::new(),
         }
     }
 
-    /// `ended_normally` says whether a step that is still open at the last line was finished.
+    /// A step that is still open at the last line counts as finished if `ended_normally`, and as cut off otherwise.
     pub fn translate(mut self, lines: Vec<Line<'a>>, ended_normally: bool) -> Translated {
         self.drafts.reserve(lines.len() + lines.len() / 4);
-        lines.into_iter().for_each(|line| self.line(line));
-        self.unmatched_logged_calls(None);
-        self.leave_step(ended_normally.then_some(None));
+        for line in lines {
+            self.add_line(line);
+        }
+        self.flush_logged_calls(None);
+        self.end_step(if ended_normally { StepEnd::AtLastEvent } else { StepEnd::CutOff });
         let events = (1..).zip(self.drafts).map(|(seq, Draft { ts, step, body, extra })| Event {
             seq,
             ts,
@@ -119,64 +127,64 @@ impl<'a> Translator<'a> {
         Translated { events: events.collect(), screens: self.screens, phone: self.phone, ending: self.ending }
     }
 
-    fn line(&mut self, Line { number, kind, time, mut fields, .. }: Line<'a>) {
+    fn add_line(&mut self, Line { number, kind, time, mut fields, .. }: Line<'a>) {
         let ts = time.unwrap_or(self.clock);
         self.clock = self.clock.max(ts);
         match &*kind {
-            DEVICE_LINE => self.device_line(ts, fields),
-            "DeviceStateRef" => self.screen_file(ScreenFile::Text, fields),
-            "ScreenshotRef" => self.screen_file(ScreenFile::Screenshot, fields),
+            DEVICE_LINE => self.add_device_line(ts, fields),
+            "DeviceStateRef" => self.add_screen_file(ScreenFile::Text, fields),
+            "ScreenshotRef" => self.add_screen_file(ScreenFile::Screenshot, fields),
             "FastAgentInputEvent" => {
                 self.announced_at = Some(ts);
-                self.context.absorb(fields);
+                self.context.merge(fields);
             }
-            "ManagerContextEvent" | "ExecutorContextEvent" => self.context.absorb(fields),
-            "FastAgentResponseEvent" => self.response(ts, "fast_agent", "thought", fields),
-            "ManagerResponseEvent" => self.response(ts, "manager", "response", fields),
-            "ExecutorResponseEvent" => self.response(ts, "executor", "response", fields),
+            "ManagerContextEvent" | "ExecutorContextEvent" => self.context.merge(fields),
+            "FastAgentResponseEvent" => self.add_response(ts, "fast_agent", "thought", fields),
+            "ManagerResponseEvent" => self.add_response(ts, "manager", "response", fields),
+            "ExecutorResponseEvent" => self.add_response(ts, "executor", "response", fields),
             "FastAgentToolCallEvent" | "ExecutorActionEvent" => {
-                self.elaborate(ts, fields, |body| matches!(body, Body::LlmReplied(_)));
+                self.add_details(ts, fields, |body| matches!(body, Body::LlmReplied(_)));
             }
-            "ManagerPlanDetailsEvent" => self.plan(ts, fields),
-            "ToolExecutionEvent" => self.tool(ts, fields),
+            "ManagerPlanDetailsEvent" => self.add_plan(ts, fields),
+            "ToolExecutionEvent" => self.add_tool_call(ts, fields),
             "FastAgentOutputEvent" | "ExecutorActionResultEvent" => {
-                self.elaborate(ts, fields, |body| matches!(body, Body::ToolReturned(_)));
+                self.add_details(ts, fields, |body| matches!(body, Body::ToolReturned(_)));
             }
             "FastAgentEndEvent" => {
                 self.ending.verdict = fields.peek("success").map(|success| (success, fields.peek("reason")));
-                self.unmatched_logged_calls(Some(ts));
-                self.leave_step(Some(Some(ts)));
-                self.notice(ts, AgentNoticeKind::End, fields.take_text("reason"), fields);
+                self.flush_logged_calls(Some(ts));
+                self.end_step(StepEnd::At(ts));
+                self.add_notice(ts, AgentNoticeKind::End, fields.take_text("reason"), fields);
             }
             "PhaseStartEvent" | "PhaseEndEvent" if phase_of(&fields).is_some() => {
-                self.phase(ts, kind == "PhaseStartEvent", fields)
+                self.add_phase(ts, kind == "PhaseStartEvent", fields)
             }
             "StructuredFailureEvent" => {
-                self.notice(ts, AgentNoticeKind::Stuck, fields.take_text("conclusion"), fields)
+                self.add_notice(ts, AgentNoticeKind::Stuck, fields.take_text("conclusion"), fields)
             }
             "ActiveInterventionEvent" => {
-                self.notice(ts, AgentNoticeKind::Relaunch, fields.take_text("reason"), fields)
+                self.add_notice(ts, AgentNoticeKind::Relaunch, fields.take_text("reason"), fields)
             }
             "HilogDroppedEvent" => {
-                self.notice(ts, AgentNoticeKind::LogDropped, fields.take_text("reason"), fields)
+                self.add_notice(ts, AgentNoticeKind::LogDropped, fields.take_text("reason"), fields)
             }
             "ExternalUserMessageAppliedEvent" => {
-                self.notice(ts, AgentNoticeKind::MessageApplied, None, fields)
+                self.add_notice(ts, AgentNoticeKind::MessageApplied, None, fields)
             }
             "ExternalUserMessageDroppedEvent" => {
-                self.notice(ts, AgentNoticeKind::MessageDropped, fields.take_text("reason"), fields)
+                self.add_notice(ts, AgentNoticeKind::MessageDropped, fields.take_text("reason"), fields)
             }
             "ErrorEvent" => {
                 let message = fields.take_text("message");
                 self.ending.error = fields.peek("where").zip(message.clone());
-                self.notice(ts, AgentNoticeKind::Error, message, fields);
+                self.add_notice(ts, AgentNoticeKind::Error, message, fields);
             }
-            _ => self.unknown(ts, number, &kind, fields),
+            _ => self.add_unknown(ts, number, &kind, fields),
         }
     }
 
-    fn device_line(&mut self, started_at: Timestamp, mut fields: Fields<'a>) {
-        let Some(mut op) = self.phone.operation(&mut fields) else { return };
+    fn add_device_line(&mut self, started_at: Timestamp, mut fields: Fields<'a>) {
+        let Some(mut op) = self.phone.parse_operation(&mut fields) else { return };
         let ended_at =
             events::millis_before(started_at, op.duration_ms.map(|duration| -duration.clamp(0.0, 1e9)));
         self.clock = self.clock.max(ended_at);
@@ -188,19 +196,20 @@ impl<'a> Translator<'a> {
                 process.op.parent.clone_from(&op.call_id);
                 last_process.get_or_insert(&process.op);
             }
-            // A read falls back to other commands, but an action's last process is the action.
+            // A read can recover from a failed process, but an action has failed if its last process did.
             if let Some(failed) = last_process.filter(|process| op.acts && op.ok && !process.ok) {
-                (op.ok, op.error) = (false, failed.error.clone());
+                op.ok = false;
+                op.error.clone_from(&failed.error);
             }
         }
         self.pending.push(PendingOp { started_at, ended_at, op, extra: fields });
     }
 
-    fn phase(&mut self, ts: Timestamp, starts: bool, mut fields: Fields<'a>) {
+    fn add_phase(&mut self, ts: Timestamp, starts: bool, mut fields: Fields<'a>) {
         let Some(phase) = phase_of(&fields) else { return };
         fields.take_raw("phase");
-        self.unmatched_logged_calls(Some(ts));
-        self.leave_step(Some(None));
+        self.flush_logged_calls(Some(ts));
+        self.end_step(StepEnd::AtLastEvent);
         let body = if starts {
             Body::PhaseStarted(PhaseStarted { phase })
         } else {
@@ -213,30 +222,24 @@ impl<'a> Translator<'a> {
         self.push(ts, body, fields);
     }
 
-    fn notice(&mut self, ts: Timestamp, kind: AgentNoticeKind, text: Option<String>, extra: Fields<'a>) {
+    fn add_notice(&mut self, ts: Timestamp, kind: AgentNoticeKind, text: Option<String>, extra: Fields<'a>) {
         self.push(ts, Body::AgentNotice(AgentNotice { kind, text: text.unwrap_or_default() }), extra);
     }
 
-    /// Gives a line's fields to the event of this step that it tells more of.
-    fn elaborate(&mut self, ts: Timestamp, mut fields: Fields<'a>, is_subject: fn(&Body) -> bool) {
+    /// Merges a line's fields into the latest event of this step that `is_subject` accepts, or else adds a notice.
+    fn add_details(&mut self, ts: Timestamp, mut fields: Fields<'a>, is_subject: fn(&Body) -> bool) {
         let step = self.step_number();
-        match self
-            .drafts
-            .iter_mut()
-            .rev()
-            .take_while(|draft| draft.step == step)
-            .take(64)
-            .find(|draft| is_subject(&draft.body))
-        {
-            Some(subject) => subject.extra.absorb(fields),
+        let recent = self.drafts.iter_mut().rev().take(MAX_EVENTS_SEARCHED);
+        match recent.take_while(|draft| draft.step == step).find(|draft| is_subject(&draft.body)) {
+            Some(subject) => subject.extra.merge(fields),
             None => {
                 let text = ["error", "summary", "output"].into_iter().find_map(|key| fields.take_text(key));
-                self.notice(ts, AgentNoticeKind::Result, text, fields);
+                self.add_notice(ts, AgentNoticeKind::Result, text, fields);
             }
         }
     }
 
-    fn unknown(&mut self, ts: Timestamp, number: usize, kind: &str, fields: Fields<'a>) {
+    fn add_unknown(&mut self, ts: Timestamp, number: usize, kind: &str, fields: Fields<'a>) {
         if self.unknown_kinds.insert(kind.to_owned()) {
             self.problems.push(Log::unknown_type(TRACE_LOG, number, kind));
         }
@@ -244,26 +247,26 @@ impl<'a> Translator<'a> {
         self.push(ts, Body::Unknown { kind: kind.to_owned(), fields }, Fields::default());
     }
 
-    /// Returns the position of the draft.
+    /// Adds a draft to the current step, and returns its position.
     fn push(&mut self, ts: Timestamp, body: Body, extra: Fields<'a>) -> usize {
         self.drafts.push(Draft { ts, step: self.step_number(), body, extra });
         self.drafts.len() - 1
     }
 
-    fn place(&mut self, ops: impl IntoIterator<Item = PendingOp<'a>>) {
+    fn add_ops(&mut self, ops: impl IntoIterator<Item = PendingOp<'a>>) {
         for PendingOp { ended_at, op, extra, .. } in ops {
             self.push(ended_at, Body::DeviceOp(op), extra);
         }
     }
 
-    fn place_pending(&mut self) {
+    fn flush_pending_ops(&mut self) {
         let ops = std::mem::take(&mut self.pending);
-        self.place(ops);
+        self.add_ops(ops);
     }
 
     fn new_id(&mut self, prefix: &str) -> String {
-        self.ids_given += 1;
-        format!("{prefix}{}", self.ids_given)
+        self.id_count += 1;
+        format!("{prefix}{}", self.id_count)
     }
 }
 

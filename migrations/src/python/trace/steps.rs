@@ -1,5 +1,7 @@
-//! Where steps begin and end. They are counted by their screens, since `step_index` restarts in
-//! each phase and the agent announces one step more than it takes.
+//! Decides where steps begin and end.
+//!
+//! Steps are counted by their screens, because `step_index` restarts in each phase and the agent announces one
+//! step more than it takes.
 
 use events::{Body, Screen, ScreenSeen, StepFinished, StepStarted, Timestamp};
 
@@ -10,10 +12,21 @@ use crate::screens::load_screen;
 
 pub(super) struct OpenStep {
     number: u32,
-    /// The position of its `screen_seen` among the drafts.
+    /// This is the position of the step's `screen_seen` among the drafts.
     screen: Option<usize>,
-    /// The position of its latest `llm_replied`.
+    /// This is the position of the step's latest `llm_replied` among the drafts.
     pub reply: Option<usize>,
+}
+
+/// The way in which a step ended.
+#[derive(Clone, Copy)]
+pub(super) enum StepEnd {
+    /// The step finished at this time.
+    At(Timestamp),
+    /// The step finished, and its last event gives the time.
+    AtLastEvent,
+    /// The step never finished.
+    CutOff,
 }
 
 #[derive(Clone, Copy)]
@@ -23,6 +36,13 @@ pub(super) enum ScreenFile {
 }
 
 impl ScreenFile {
+    fn is_missing_from(self, seen: &ScreenSeen) -> bool {
+        match self {
+            Self::Text => seen.text_file.is_none(),
+            Self::Screenshot => seen.screenshot.is_none(),
+        }
+    }
+
     fn slot(self, seen: &mut ScreenSeen) -> &mut Option<String> {
         match self {
             Self::Text => &mut seen.text_file,
@@ -40,24 +60,27 @@ impl<'a> Translator<'a> {
         self.step.as_ref().map(|step| step.number)
     }
 
-    /// The open step's screen, and the contents of its files.
+    /// Returns the open step's screen, and the contents of its files.
     pub(super) fn current_screen(&self) -> Option<(&ScreenSeen, Option<&Screen>)> {
         let position = self.step.as_ref()?.screen?;
         let Body::ScreenSeen(seen) = &self.drafts[position].body else { return None };
         Some((seen, self.screens.get(&seq_of(position))))
     }
 
-    /// The two files of a screen pair by being neighbours. Their `idx` are separate counts, which
-    /// drift apart after a step that has no screenshot.
-    pub(super) fn screen_file(&mut self, file: ScreenFile, mut fields: Fields<'a>) {
+    /// Adds a screen's text or screenshot. The two belong together if their lines are adjacent.
+    ///
+    /// Their `idx` fields cannot pair them, because the two counts drift apart after a step without a screenshot.
+    pub(super) fn add_screen_file(&mut self, file: ScreenFile, mut fields: Fields<'a>) {
         let Some(path) = fields.take_text("path").map(|path| path.replace('\\', "/")) else { return };
         fields.take_raw("idx");
-        let half_filled = self.step.as_ref().filter(|step| step.reply.is_none()).and_then(|step| step.screen);
-        let position = half_filled
-            .filter(|position| matches!(&self.drafts[*position].body, Body::ScreenSeen(seen) if file_is_missing(file, seen)))
-            .unwrap_or_else(|| self.begin_step_with_screen());
+        let is_unanswered = self.step.as_ref().is_some_and(|step| step.reply.is_none());
+        let lacks_file = self.current_screen().is_some_and(|(seen, _)| file.is_missing_from(seen));
+        let position = match self.step.as_ref().and_then(|step| step.screen) {
+            Some(position) if is_unanswered && lacks_file => position,
+            Some(_) | None => self.begin_step_with_screen(),
+        };
         let draft = &mut self.drafts[position];
-        draft.extra.absorb(fields);
+        draft.extra.merge(fields);
         let Body::ScreenSeen(seen) = &mut draft.body else { return };
         *file.slot(seen) = Some(path.clone());
         if let ScreenFile::Text = file {
@@ -89,50 +112,45 @@ impl<'a> Translator<'a> {
         position
     }
 
-    /// The operations that captured its screen were written before it, and are its own.
+    /// Begins a step. The operations that captured its screen were written earlier, and are moved into it.
     pub(super) fn begin_step(&mut self, at_the_latest: Timestamp) {
         let started_at =
             self.announced_at.take().map_or(at_the_latest, |announced| announced.min(at_the_latest));
         let (own, earlier): (Vec<_>, Vec<_>) =
             self.pending.drain(..).partition(|pending| pending.started_at >= started_at);
-        self.place(earlier);
-        self.leave_step(Some(Some(started_at)));
-        self.steps_begun += 1;
-        self.step = Some(OpenStep { number: self.steps_begun, screen: None, reply: None });
+        self.add_ops(earlier);
+        self.end_step(StepEnd::At(started_at));
+        self.step_count += 1;
+        self.step = Some(OpenStep { number: self.step_count, screen: None, reply: None });
         self.push(started_at, Body::StepStarted(StepStarted::default()), Fields::default());
-        self.place(own);
+        self.add_ops(own);
     }
 
-    /// `finished` is `None` for a step that was cut off, and holds the time if one is known.
-    /// What follows the step's last action is a look at the final screen, and belongs to no step.
-    pub(super) fn leave_step(&mut self, finished: Option<Option<Timestamp>>) {
+    /// Ends the open step, if there is one.
+    ///
+    /// The operations after the step's last action only capture the final screen, so they belong to no step.
+    pub(super) fn end_step(&mut self, end: StepEnd) {
         self.announced_at = None;
         if self.step.is_some() {
             self.add_calls_never_made();
             let acting = self.pending.iter().rposition(|pending| pending.op.acts).map_or(0, |last| last + 1);
             let own: Vec<_> = self.pending.drain(..acting).collect();
-            self.place(own);
-            if let Some(time) = finished {
-                let last_event = self.drafts.last().map_or(self.clock, |draft| draft.ts);
-                self.push(
-                    time.unwrap_or(last_event),
-                    Body::StepFinished(StepFinished::default()),
-                    Fields::default(),
-                );
+            self.add_ops(own);
+            let finished_at = match end {
+                StepEnd::At(time) => Some(time),
+                StepEnd::AtLastEvent => Some(self.drafts.last().map_or(self.clock, |draft| draft.ts)),
+                StepEnd::CutOff => None,
+            };
+            if let Some(time) = finished_at {
+                self.push(time, Body::StepFinished(StepFinished::default()), Fields::default());
             }
             self.step = None;
         }
-        self.place_pending();
+        self.flush_pending_ops();
     }
 }
 
-fn file_is_missing(file: ScreenFile, seen: &ScreenSeen) -> bool {
-    match file {
-        ScreenFile::Text => seen.text_file.is_none(),
-        ScreenFile::Screenshot => seen.screenshot.is_none(),
-    }
-}
-
+/// Returns the `seq` that the draft at `position` will get.
 fn seq_of(position: usize) -> u64 {
     position as u64 + 1
 }

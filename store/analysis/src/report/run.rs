@@ -6,7 +6,7 @@ use events::{
     Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, Mask, PhaseName, RunFiles, Status, Step,
     Timestamp, ToolUse, Totals,
 };
-use runs::{OpenedRun, layout, open_run, suite_run_of};
+use runs::{OpenedRun, layout, open_redacted_run, suite_run_of};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -166,7 +166,7 @@ pub(super) struct StoredRun {
 
 impl StoredRun {
     pub fn open(dir: &Path, secrets: &Mask) -> Self {
-        Self { dir: dir.to_owned(), opened: open_run(dir, secrets) }
+        Self { dir: dir.to_owned(), opened: open_redacted_run(dir, secrets) }
     }
 
     /// `nearby` is `None` for a run that is not a case, and so has no baseline.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use events::{CaseFinished, Mask, Status, SuiteRun, Timestamp, Totals};
-use runs::{SuiteFolder, is_run, layout};
+use runs::{SuiteRunFolder, is_run, layout};
 use serde::Serialize;
 
 use super::run::{RunDiagnosis, StoredRun};
@@ -125,7 +125,7 @@ struct FailedCase {
 impl StoredSuiteRun {
     fn open(dir: &Path, secrets: &Mask) -> Self {
         let mut causes = HashMap::new();
-        let (suite_run, _) = SuiteFolder::masked_summary(dir, secrets, |folder, opened| {
+        let (suite_run, _) = SuiteRunFolder::redacted_summary(dir, secrets, |folder, opened| {
             if let Some(cause) = Cause::of(opened) {
                 causes.insert(folder.to_owned(), cause);
             }

@@ -1,5 +1,5 @@
 use events::{FailureKind, NoteAdded, Status};
-use runs::open_run;
+use runs::open_redacted_run;
 
 use super::*;
 use crate::test_runs::{TestRun, write_suite_run};
@@ -26,7 +26,7 @@ impl TwoDays {
         let case = dir.join("cases/buy_0");
         let note =
             NoteAdded { text: "Known".into(), author: None, blame: None, verdict: Some(Status::Failed) };
-        open_run(&case, &Mask::default()).add_note(&case, Some(2), note).unwrap();
+        open_redacted_run(&case, &Mask::default()).add_note(&case, Some(2), note).unwrap();
         Self(root)
     }
 
@@ -36,18 +36,16 @@ impl TwoDays {
 
     fn check(&self, name: &str, report: &Report) {
         let root = self.locate("").target_path().display().to_string();
-        let slashes = |text: &str| text.replace(r"\\", "/").replace('\\', "/");
-        let portable = |text: String| slashes(&text).replace(&slashes(&root), "ROOT");
-        insta::assert_snapshot!(format!("{name}_text"), portable(report.to_text(&FORMATS)));
-        insta::assert_snapshot!(
-            format!("{name}_json"),
-            portable(serde_json::to_string_pretty(report).unwrap())
-        );
+        let text = report.to_text(&FORMATS).replace(&root, "ROOT").replace('\\', "/");
+        insta::assert_snapshot!(format!("{name}_text"), text);
+        let json = serde_json::to_string_pretty(report).unwrap();
+        let json = json.replace(r"\\", "/").replace(&root.replace('\\', "/"), "ROOT");
+        insta::assert_snapshot!(format!("{name}_json"), json);
     }
 }
 
 fn secrets() -> Mask {
-    Mask::new([("KEY".to_owned(), "hunter22".to_owned())])
+    Mask::new([("hunter22".to_owned(), "${secret:KEY}".to_owned())])
 }
 
 #[test]

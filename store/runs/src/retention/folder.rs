@@ -13,7 +13,9 @@ use crate::layout::{
     FEEDBACK_LOG, HTML_REPORT_FILE, HYPIUM_PROJECT_FOLDER, PRUNING_FOLDER, RAW_SCREENS_FOLDER,
     SCREENSHOTS_FOLDER, SUITE_LOG, TRACE_LOG,
 };
-use crate::{Entry, EntryKind, Location, RunId, SuiteFolder, open_run_alone, started_at};
+use crate::{
+    Entry, EntryKind, Location, RunId, SuiteRunFolder, open_run_redacting_own_passwords, started_at,
+};
 
 /// An HTML report counts as media, because most of it is pictures.
 const MEDIA: [&str; 3] = [SCREENSHOTS_FOLDER, RAW_SCREENS_FOLDER, HTML_REPORT_FILE];
@@ -26,7 +28,7 @@ impl RetentionPolicy {
     pub fn plan_for_folder(&self, location: &Location) -> Plan<Entry> {
         let root = &location.root;
         let mut entries = location.entries().entries;
-        entries.retain(|entry| /*ID*/RunId::from(&*entry.path).is_at_or_under(&location.path));
+        entries.retain(|entry| entry.path.is_at_or_under(&location.path));
         let total_bytes = match self.max_size {
             Some(_) => entries.par_iter().map(|entry| size_of_tree(&root.join(&entry.path))).sum(),
             None => 0,
@@ -42,7 +44,7 @@ impl RetentionPolicy {
             }
             let bytes = if self.media_only {
                 self.unprotected_media(root, entry).iter().map(|path| size_of_tree(path)).sum()
-            } else if protected.contains(entry.path.as_str())
+            } else if protected.contains(&entry.path)
                 || folders_with_runs.contains(entry.path.as_str())
                 || dir.join(HYPIUM_PROJECT_FOLDER).exists()
             {
@@ -55,10 +57,10 @@ impl RetentionPolicy {
         let to_candidate = |entry: &Entry| {
             // A run that was killed before its first line has no recorded time.
             let started_at = started_at(&root.join(&entry.path)).or(entry.modified.map(Timestamp::from))?;
-            Some(Candidate { id: /*ID*/RunId::from(&*entry.path), started_at, entry: entry.clone() })
+            Some(Candidate { id: entry.path.clone(), started_at, entry: entry.clone() })
         };
         let candidates =
-            entries.par_iter().filter(|entry| entry.has_its_recorded_name()).filter_map(to_candidate);
+            entries.par_iter().filter(|entry| entry.has_recorded_name()).filter_map(to_candidate);
         self.plan(candidates.collect(), total_bytes, freed_bytes)
     }
 
@@ -92,8 +94,8 @@ impl RetentionPolicy {
 
 /// Returns the ids of the entry's cases, and its own id.
 fn ids_within(entry: &Entry) -> impl Iterator<Item = RunId> {
-    let cases = entry.case_names().iter().map(|name| /*ID*/RunId::from(&*entry.path).case_path(name));
-    cases.chain([/*ID*/ RunId::from(&*entry.path)])
+    let cases = entry.case_names().iter().map(|name| entry.path.case_path(name));
+    cases.chain([entry.path.clone()])
 }
 
 /// Returns the paths of the folders above `path`, without the root.
@@ -106,11 +108,11 @@ fn is_running(root: &Path, entry: &Entry) -> bool {
     match &entry.kind {
         EntryKind::Run => {
             is_being_written(&dir.join(TRACE_LOG))
-                || open_run_alone(&dir, &Mask::default()).run.status() == Status::Running
+                || open_run_redacting_own_passwords(&dir, &Mask::default()).run.status() == Status::Running
         }
         EntryKind::SuiteRun(cases) => {
             is_being_written(&dir.join(SUITE_LOG))
-                || SuiteFolder::open(&dir, &Mask::default()).is_running(cases)
+                || SuiteRunFolder::open(&dir, &Mask::default()).is_running(cases)
         }
     }
 }
