@@ -17,7 +17,8 @@ pub trait Importer: Sync {
     /// Returns how a run of this format is stored. Discovery relies on it, so it must not touch the disk.
     fn storage(&self) -> Storage;
 
-    /// Returns true if the log or file at `path` is in this format. For a file, `text` may be only its beginning.
+    /// Returns true if the log or file at `path` is in this format. For a file, `text` may be only its
+    /// beginning.
     fn recognizes(&self, path: &Path, text: &str) -> bool;
 
     /// Translates a run. It fails only if none of the run can be read.
@@ -108,12 +109,14 @@ pub struct ImportedSuiteRun {
 
 /// What an importer keeps about a suite run besides its events. It can use this again when it imports a case.
 pub trait SuiteRunState: Any + Send + Sync {
-    /// Returns true if the suite run seems to be still running, given the time of the latest event of its cases.
+    /// Returns true if the suite run seems to be still running, given the time of the latest event of its
+    /// cases.
     fn is_live(&self, last_case_event: Option<Timestamp>) -> bool;
 }
 
 impl ImportedSuiteRun {
-    /// Returns true if the suite run seems to be still running, given the time of the latest event of its cases.
+    /// Returns true if the suite run seems to be still running, given the time of the latest event of its
+    /// cases.
     pub fn is_live(&self, last_case_event: Option<Timestamp>) -> bool {
         self.state.as_ref().is_some_and(|state| state.is_live(last_case_event))
     }
@@ -125,7 +128,8 @@ impl ImportedSuiteRun {
     }
 }
 
-/// Imports the run that is the file `file_name` among `files`, or that is their folder if `file_name` is `None`.
+/// Imports the run that is the file `file_name` among `files`, or that is their folder if `file_name` is
+/// `None`.
 ///
 /// It fails if none of the run can be read.
 pub fn import_run(
@@ -135,7 +139,8 @@ pub fn import_run(
 ) -> Result<ImportedRun, Problem> {
     let name = file_name.unwrap_or(TRACE_LOG);
     let path = files.dir().join(name);
-    // The lock is checked first. If the writer finishes in between, the log that is read then has its verdict.
+    // The lock is checked first. If the writer finishes in between, the log that is read then has its
+    // verdict.
     let is_locked = file_name.is_none() && is_being_written(&path);
     let bytes = files.read(name).map_err(|error| read_problem(name, &error))?;
     let (text, has_invalid_bytes) = decode_text(&bytes);

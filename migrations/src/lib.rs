@@ -1,8 +1,9 @@
 //! Imports runs of every stored format as today's events. No other crate knows how those formats are written.
 //!
-//! Each format has one [`Importer`]. [`import_run`] and [`import_suite_run`] ask the importers in turn, and return
-//! an [`ImportedRun`] or an [`ImportedSuiteRun`]. Nothing that they return is redacted yet; the `runs` crate does
-//! that. A damaged file does not fail an import, but becomes a [`events::Problem`] beside whatever could be read.
+//! Each format has one [`Importer`]. [`import_run`] and [`import_suite_run`] ask the importers in turn, and
+//! return an [`ImportedRun`] or an [`ImportedSuiteRun`]. Nothing that they return is redacted yet; the `runs`
+//! crate does that. A damaged file does not fail an import, but becomes a [`events::Problem`] beside whatever
+//! could be read.
 //!
 //! To add a format, write a module that implements [`Importer`], and add it to `IMPORTERS` below.
 
@@ -29,7 +30,8 @@ pub use screens::read_problem;
 /// The importers are asked in this order. The Python tool's accepts any folder, so it comes last.
 const IMPORTERS: &[&dyn Importer] = &[&native::NativeImporter, &atif::AtifImporter, &python::PythonImporter];
 
-/// This file summarises a run or suite run. The Python tool's runs depend on it, and ours derive it from the log.
+/// This file summarises a run or suite run. The Python tool's runs depend on it, and ours derive it from the
+/// log.
 pub const META_FILE: &str = "meta.json";
 /// This file lists the results of a suite run. The Python tool's suite runs depend on it, and ours derive it.
 pub const REPORT_FILE: &str = "report.json";

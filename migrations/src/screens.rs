@@ -13,8 +13,8 @@ const NORMALIZED_SIZE: f64 = 1000.0;
 
 /// Loads a screen's text and elements, and fills in the size of `seen` if only the elements file has it.
 ///
-/// A missing elements file is no problem, because the Python tool writes none for an empty screen. Its name is
-/// removed from `seen`.
+/// A missing elements file is no problem, because the Python tool writes none for an empty screen. Its name
+/// is removed from `seen`.
 pub(crate) fn load_screen(files: &RunFiles, seen: &mut ScreenSeen, problems: &mut Vec<Problem>) -> Screen {
     let mut screen = Screen::default();
     if let Some(name) = &seen.text_file {

@@ -21,7 +21,8 @@ impl Importer for AtifImporter {
         Storage::File { extension: "json" }
     }
 
-    /// The version is optional and may come last in the file, so the keys of an agent and its steps count too.
+    /// The version is optional and may come last in the file, so the keys of an agent and its steps count
+    /// too.
     fn recognizes(&self, _path: &Path, text: &str) -> bool {
         let has_version = || {
             let after_key = text.split_once("\"schema_version\"").map_or("", |(_, rest)| rest);

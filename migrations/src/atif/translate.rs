@@ -1,6 +1,8 @@
-//! Translates an ATIF trajectory into events. Each turn of an agent is a step, and any other message is a notice.
+//! Translates an ATIF trajectory into events. Each turn of an agent is a step, and any other message is a
+//! notice.
 //!
-//! A file that HarmonyRun exported has further facts under `extra`, which restore its case, steps and verdict.
+//! A file that HarmonyRun exported has further facts under `extra`, which restore its case, steps and
+//! verdict.
 
 use events::{
     AgentNotice, AgentNoticeKind, Body, Event, LlmReplied, LlmRequested, Origin, RunFinished, RunStarted,
@@ -52,7 +54,8 @@ struct Translator<'a> {
     now: Timestamp,
     /// This is the number of the current step, and 0 before the first.
     step: u32,
-    /// In a file that we exported, several turns can belong to one step. This is the number that the last one gave.
+    /// In a file that we exported, several turns can belong to one step. This is the number that the last one
+    /// gave.
     last_exported_step: Option<u64>,
     /// The message of this ATIF step is the goal, so it needs no notice.
     goal_step: Option<&'a Step>,
@@ -123,7 +126,8 @@ impl Translator<'_> {
         }
     }
 
-    /// Adds the first of a turn's `count` model calls in full, and the others as a count. Returns the first's id.
+    /// Adds the first of a turn's `count` model calls in full, and the others as a count. Returns the first's
+    /// id.
     fn add_model_calls(&mut self, turn: &Step, agent: &Agent, count: u32) -> String {
         let step = Some(self.step);
         let call_id = format!("c{}", self.events.len());
@@ -150,7 +154,8 @@ impl Translator<'_> {
         call_id
     }
 
-    /// `parent` is the id of the model call that asked for the tools. A result that matches no call becomes a notice.
+    /// `parent` is the id of the model call that asked for the tools. A result that matches no call becomes a
+    /// notice.
     fn add_tool_calls(&mut self, turn: &Step, parent: Option<&str>) {
         let step = Some(self.step);
         let calls = turn.tool_calls.as_deref().unwrap_or_default();

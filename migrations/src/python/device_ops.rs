@@ -1,4 +1,5 @@
-//! Translates `DeviceActionEvent` lines, each of which is an operation or one of the `hdc` processes behind it.
+//! Translates `DeviceActionEvent` lines, each of which is an operation or one of the `hdc` processes behind
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,8 @@ fn preview_text(preview: &RawValue) -> Option<String> {
 }
 
 impl HdcArgs<'_> {
-    /// Returns the failure that hdc printed. hdc exits with 0 when it fails, so the line's `success` is not enough.
+    /// Returns the failure that hdc printed. hdc exits with 0 when it fails, so the line's `success` is not
+    /// enough.
     fn failure(&self) -> Option<String> {
         let previews = [self.stdout_preview, self.stderr_preview].into_iter().flatten();
         let mut texts = previews.filter(|preview| preview.get().contains("[Fail]")).filter_map(preview_text);
@@ -48,7 +50,8 @@ impl PhoneFacts {
         Self { serial: known_serial.or_else(|| guess_serial(lines)), model: None }
     }
 
-    /// Returns true if a process was for the run's own phone, did not fail and did not ask for the phone's model.
+    /// Returns true if a process was for the run's own phone, did not fail and did not ask for the phone's
+    /// model.
     ///
     /// Such processes make up most of a log, and searching their text is faster than parsing it.
     fn is_routine(&self, args: &str) -> bool {

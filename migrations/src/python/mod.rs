@@ -1,7 +1,7 @@
 //! Imports the Python tool's format 1.0, as its versions 0.4.10 and 0.4.12 write it.
 //!
-//! In this module, "the tool" is the Python tool. `docs/migrating.md` lists where its files are misleading, and
-//! how each is read.
+//! In this module, "the tool" is the Python tool. `docs/migrating.md` lists where its files are misleading,
+//! and how each is read.
 
 mod debug_logs;
 mod device_ops;
@@ -33,7 +33,8 @@ impl Importer for PythonImporter {
         Storage::Folder
     }
 
-    /// The tool's lines carry no version, so any log that another importer has not claimed is taken to be its.
+    /// The tool's lines carry no version, so any log that another importer has not claimed is taken to be
+    /// its.
     fn recognizes(&self, _path: &Path, _text: &str) -> bool {
         true
     }

@@ -151,7 +151,8 @@ fn goal_from_console(files: &RunFiles) -> Option<String> {
     Some([&[first], &rest[..goal_lines]].concat().join("\n"))
 }
 
-/// Returns the usage that only `meta.json` counts. When the manager asks the model again, the trace gets no line.
+/// Returns the usage that only `meta.json` counts. When the manager asks the model again, the trace gets no
+/// line.
 fn usage_missing_from_trace(summary: &Value, events: &[Event]) -> Option<UsageAdjusted> {
     let mut calls = 0;
     let mut traced = Usage::default();

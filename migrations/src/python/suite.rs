@@ -168,7 +168,8 @@ fn read_required(files: &RunFiles, name: &str, problems: &mut Vec<Problem>) -> V
     object.unwrap_or_default()
 }
 
-/// Returns the name of a case's folder. The row's path is absolute, in the style of the system that ran the suite.
+/// Returns the name of a case's folder. The row's path is absolute, in the style of the system that ran the
+/// suite.
 fn folder_of(row: &Value) -> Option<String> {
     let mut names = row["trajectory_path"].as_str()?.rsplit(['/', '\\']);
     names.find(|name| !name.is_empty()).map(str::to_owned)

@@ -1,6 +1,7 @@
 //! Aligns two runs, either of which may have steps that the other lacks.
 //!
-//! Here and in the modules that use an alignment, `theirs` is the baseline and `ours` is the run to be explained.
+//! Here and in the modules that use an alignment, `theirs` is the baseline and `ours` is the run to be
+//! explained.
 
 use events::Run;
 use serde::Serialize;

@@ -11,7 +11,8 @@ use runs::{
     time_to_order_by,
 };
 
-/// This many suite runs are searched in each direction. A pass that is further away shows too different an app.
+/// This many suite runs are searched in each direction. A pass that is further away shows too different an
+/// app.
 const MAX_SUITE_RUNS: usize = 30;
 
 /// Returns true if `first` is the baseline when the two runs are compared.
@@ -22,7 +23,8 @@ pub fn is_baseline_for(first: &OpenedRun, second: &OpenedRun) -> bool {
     rank(first) <= rank(second)
 }
 
-/// A suite run, and the suite runs before and after it in the same folder. Each is read when it is first needed.
+/// A suite run, and the suite runs before and after it in the same folder. Each is read when it is first
+/// needed.
 pub struct NearbySuiteRuns {
     own: LazySuiteRun,
     /// Both lists have the nearest suite run first.
@@ -131,8 +133,8 @@ mod tests {
 
     /// Each word of `history` is one suite run of a single case, and has a letter for each attempt.
     ///
-    /// `P` passed, `F` failed, `O` passed and was overruled, `H` was healed, `A` was healed and accepted, and `D`
-    /// passed on another phone. The baseline is sought for `X`, which failed.
+    /// `P` passed, `F` failed, `O` passed and was overruled, `H` was healed, `A` was healed and accepted, and
+    /// `D` passed on another phone. The baseline is sought for `X`, which failed.
     #[track_caller]
     fn check(history: &str, expected: Option<&str>) {
         let root = tempfile::tempdir().unwrap();

@@ -23,7 +23,8 @@ static CODE_OR_RUN_DETAIL: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Cause {
     /// The kind is `None` if the run does not record one.
     pub kind: Option<FailureKind>,
-    /// This is the key of the screen on which the run failed. An error has none, as an outage can happen anywhere.
+    /// This is the key of the screen on which the run failed. An error has none, as an outage can happen
+    /// anywhere.
     pub screen: Option<String>,
     /// This is what went wrong, in lower case, with `#` in place of the details of one run.
     pub reason: String,
@@ -78,8 +79,9 @@ fn final_screen_key(opened: &OpenedRun) -> Option<String> {
 
 /// Returns what went wrong, without the words of the verdict that name the case's own checkpoint or phase.
 ///
-/// The finding is the evidence of the failed checkpoints, or else the reason of the failed preconditions. Either
-/// counts only if the verdict quotes it, because a run may recover from one failure and then end with another.
+/// The finding is the evidence of the failed checkpoints, or else the reason of the failed preconditions.
+/// Either counts only if the verdict quotes it, because a run may recover from one failure and then end with
+/// another.
 fn finding_of(run: &Run) -> String {
     let reason = run.reason().unwrap_or("");
     let is_quoted = |text: &&str| !text.is_empty() && reason.contains(text);

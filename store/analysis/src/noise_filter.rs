@@ -1,4 +1,5 @@
-//! Decides which differences between two screens matter. Most do not, because adverts rotate and feeds refill.
+//! Decides which differences between two screens matter. Most do not, because adverts rotate and feeds
+//! refill.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,9 +14,11 @@ use crate::snapshot::{ActionSnapshot, Line};
 /// The first two apply anywhere. The others do not apply in a place whose text is known to be noise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Relevance {
-    /// The verdict or a failed checkpoint mentions the line, or quotes a part of it that the other screen lacks.
+    /// The verdict or a failed checkpoint mentions the line, or quotes a part of it that the other screen
+    /// lacks.
     NamedInVerdict,
-    /// The run that shows the line has just tapped or typed that text, as when a page names the chosen product.
+    /// The run that shows the line has just tapped or typed that text, as when a page names the chosen
+    /// product.
     Chosen,
     /// The line was not on this page before the last action, so the action brought it about.
     EffectOfAction,

@@ -111,6 +111,10 @@ fn key_of(text: &str) -> String {
         copied = time.end;
     }
     without_times.push_str(&text[copied..]);
+    // Most texts have too few digits to hold a serial number, and counting them is faster than the pattern.
+    if without_times.chars().filter(|letter| letter.is_numeric()).count() < 6 {
+        return without_times.to_lowercase();
+    }
     let keep_amount =
         |found: &Captures| found.name("amount").map_or("#", |amount| amount.as_str()).to_owned();
     AMOUNT_OR_SERIAL.replace_all(&without_times, keep_amount).to_lowercase()

@@ -1,4 +1,5 @@
-//! Searches a folder for runs and suite runs. Every query does this, so it makes as few system calls as it can.
+//! Searches a folder for runs and suite runs. Every query does this, so it makes as few system calls as it
+//! can.
 
 use std::fs::{self, DirEntry};
 use std::hash::Hasher;
@@ -47,8 +48,8 @@ impl Discovery {
 
 /// Finds every run and suite run at or under `root/below`, at any depth. `root` must be canonical.
 ///
-/// Links are not followed. A link that stays inside the root would count runs twice or loop, and one that leaves
-/// it would show files from outside.
+/// Links are not followed. A link that stays inside the root would count runs twice or loop, and one that
+/// leaves it would show files from outside.
 pub fn discover(root: &Path, below: &str) -> Discovery {
     let mut found = search(root, &below.into());
     found.entries.sort_unstable_by(|left, right| left.path.cmp(&right.path));
@@ -72,7 +73,8 @@ pub fn suite_run_of(dir: &Path) -> Option<&Path> {
     cases.parent().filter(|suite_run| is_suite_run(suite_run))
 }
 
-/// Other programs write a `cases/` or a `report.json` too, so a folder needs a second sign that it is a suite run.
+/// Other programs write a `cases/` or a `report.json` too, so a folder needs a second sign that it is a suite
+/// run.
 fn looks_like_suite_run(dir: &Path, has_cases_folder: bool) -> bool {
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     let has_usual_name = name.starts_with(SUITE_RUN_PREFIX) && layout::split_time(&name).is_some();

@@ -6,7 +6,8 @@ use chrono::NaiveDateTime;
 
 use crate::{RunId, layout};
 
-/// A single run, or a suite run with all its cases. A suite run is one entry because its rows depend on each other.
+/// A single run, or a suite run with all its cases. A suite run is one entry because its rows depend on each
+/// other.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// The path is relative to the root.
@@ -47,7 +48,8 @@ impl Entry {
         }
     }
 
-    /// Returns true if the entry's folder, and those of its cases, still have the names that they were recorded under.
+    /// Returns true if the entry's folder, and those of its cases, still have the names that they were
+    /// recorded under.
     ///
     /// Any other entry was renamed in order to keep it, or was not recorded by us at all.
     pub fn has_recorded_name(&self) -> bool {

@@ -1,4 +1,5 @@
-//! The names of the files and folders in a root, a suite run and a run. `docs/format.md` describes their contents.
+//! The names of the files and folders in a root, a suite run and a run. `docs/format.md` describes their
+//! contents.
 //!
 //! ```text
 //! ROOT/

@@ -7,7 +7,8 @@
 //! - [`OpenedRun::review`] and [`OpenedRun::add_note`] read and write what people have said about a run.
 //! - [`retention`] chooses old runs and deletes them.
 //!
-//! Reading never fails because of one bad file. What cannot be read becomes an [`events::Problem`] beside the rest.
+//! Reading never fails because of one bad file. What cannot be read becomes an [`events::Problem`] beside the
+//! rest.
 //!
 //! # Redaction
 //!

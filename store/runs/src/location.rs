@@ -60,7 +60,8 @@ pub struct Location {
     pub path: RunId,
     /// Only this part of the root may be read. It is usually empty, which means all of it.
     ///
-    /// It is set if the target lies among other things, as in a Downloads folder, which must not be searched or indexed.
+    /// It is set if the target lies among other things, as in a Downloads folder, which must not be searched
+    /// or indexed.
     pub confined_to: RunId,
 }
 
@@ -129,7 +130,8 @@ impl Location {
     }
 }
 
-/// Returns the canonical path of the target. A file of a run or suite run, or `cases/`, stands for its parent.
+/// Returns the canonical path of the target. A file of a run or suite run, or `cases/`, stands for its
+/// parent.
 fn resolve_target(path: &Path) -> Result<PathBuf, LocateError> {
     let mut dir = dunce::canonicalize(path).map_err(|source| match source.kind() {
         io::ErrorKind::NotFound => LocateError::Missing(path.to_owned()),
@@ -169,7 +171,8 @@ fn is_suite(dir: &Path) -> bool {
     suite_runs.len() > others.len() && !others.iter().any(|child| is_run(child))
 }
 
-/// Returns true if `dir` is beyond doubt a folder of runs. Only then is an index written above the user's path.
+/// Returns true if `dir` is beyond doubt a folder of runs. Only then is an index written above the user's
+/// path.
 fn holds_only_runs(dir: &Path) -> bool {
     let has_usual_name =
         dir.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("trajector"));

@@ -30,7 +30,8 @@ pub struct OpenedRun {
     pub redactor: Mask,
     /// Each problem describes a file or line that could not be read.
     pub problems: Vec<Problem>,
-    /// These files could not be read, and no stamp covers them, so the run should be opened again if one appears.
+    /// These files could not be read, and no stamp covers them, so the run should be opened again if one
+    /// appears.
     ///
     /// Only the last such file of each folder is listed.
     pub missing_files: Vec<String>,
@@ -57,7 +58,8 @@ pub fn open_redacted_run(path: &Path, secrets: &Mask) -> OpenedRun {
 
 /// Opens the run at `path`, and redacts `secrets` and the run's own passwords. It reads no other case.
 ///
-/// It is for a caller whose `secrets` hold the other cases' passwords already, or who shows none of the run's text.
+/// It is for a caller whose `secrets` hold the other cases' passwords already, or who shows none of the run's
+/// text.
 pub fn open_run_redacting_own_passwords(path: &Path, secrets: &Mask) -> OpenedRun {
     open(path, import_suite_run_of(path).as_ref(), secrets)
 }
@@ -130,7 +132,8 @@ pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &
 }
 
 impl OpenedRun {
-    /// Redacts the run with `redactor` from now on. `redactor` must cover everything that the run's own covers.
+    /// Redacts the run with `redactor` from now on. `redactor` must cover everything that the run's own
+    /// covers.
     pub fn redact(&mut self, redactor: &Mask) {
         if self.redactor.misses_some_of(redactor) {
             self.redactor = redactor.clone().withholding_as(&self.redactor);
@@ -193,7 +196,8 @@ impl OpenedRun {
     }
 }
 
-/// Returns true if the log has lost lines. A cut-off last line does not count, because nothing was done after it.
+/// Returns true if the log has lost lines. A cut-off last line does not count, because nothing was done after
+/// it.
 fn has_lost_lines(problems: &[Problem], events: &[Event]) -> bool {
     let gaps = problems.iter().filter(|problem| problem.file == TRACE_LOG && problem.is_a_gap).count();
     let is_finished = events.iter().any(|event| matches!(event.body, Body::RunFinished(_)));

@@ -47,7 +47,8 @@ pub struct Review {
     pub blame: Option<Blame>,
     /// The verdict is `None` unless it differs from the run's own status.
     pub verdict: Option<Status>,
-    /// The run is a replay whose recording was overruled, and nobody has judged the replay. `verdict` is then `error`.
+    /// The run is a replay whose recording was overruled, and nobody has judged the replay. `verdict` is then
+    /// `error`.
     pub is_withdrawn: bool,
 }
 
@@ -78,7 +79,8 @@ impl OpenedRun {
         self.review().verdict.unwrap_or(self.run.status())
     }
 
-    /// Returns true if the run is a replay that passed only after healing, and nobody has given it a verdict since.
+    /// Returns true if the run is a replay that passed only after healing, and nobody has given it a verdict
+    /// since.
     pub fn awaits_acceptance(&self) -> bool {
         self.run.healed().is_some() && newest_first(&self.notes).all(|note| note.verdict.is_none())
     }

@@ -60,7 +60,8 @@ impl RunId {
 
     /// Returns the `YYYYMMDD_HHMMSS` in the folder's name, which keeps runs of about the same time together.
     ///
-    /// It is in the time zone of the computer that recorded the run. To order runs, use [`crate::started_at`].
+    /// It is in the time zone of the computer that recorded the run. To order runs, use
+    /// [`crate::started_at`].
     pub fn time_in_name(&self) -> Option<&str> {
         layout::split_time(self.name()).map(|(time, _)| time)
     }

@@ -1,4 +1,5 @@
-//! Computes stamps. A stamp is a hash of files' sizes and modification times, which shows that a run has changed.
+//! Computes stamps. A stamp is a hash of files' sizes and modification times, which shows that a run has
+//! changed.
 
 use std::fs::{self, Metadata};
 use std::hash::Hasher;
@@ -10,7 +11,8 @@ use twox_hash::XxHash64;
 use crate::layout::{FEEDBACK_LOG, SUITE_LOG, TRACE_LOG};
 use crate::{Entry, EntryKind, RunId, notes_path, suite_run_of};
 
-/// Returns a stamp that changes with the logs and summary files of the run in `dir`, and with its suite run's.
+/// Returns a stamp that changes with the logs and summary files of the run in `dir`, and with its suite
+/// run's.
 pub fn stamp_of_run(dir: &Path) -> u64 {
     let mut stamp = StampBuilder::default();
     stamp.add_run(dir);

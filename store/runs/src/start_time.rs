@@ -15,7 +15,8 @@ use crate::{SuiteRunFolder, is_suite_run, open_run_redacting_own_passwords};
 
 const MAX_FIRST_LINE_BYTES: u64 = 16 << 20;
 
-/// This maps a folder to its modification time and its start time. Each page of a case sorts all nearby suite runs.
+/// This maps a folder to its modification time and its start time. Each page of a case sorts all nearby suite
+/// runs.
 static CACHE: LazyLock<Mutex<HashMap<PathBuf, (SystemTime, Timestamp)>>> = LazyLock::new(Mutex::default);
 
 /// Returns the recorded UTC time at which the run or suite run in `dir` began.
@@ -30,7 +31,8 @@ pub fn started_at(dir: &Path) -> Option<Timestamp> {
     Some(time)
 }
 
-/// Returns the time by which to order the run in `dir`. A run that is dated in the future sorts as the oldest.
+/// Returns the time by which to order the run in `dir`. A run that is dated in the future sorts as the
+/// oldest.
 pub fn time_to_order_by(dir: &Path) -> Option<Timestamp> {
     started_at(dir).filter(|time| !is_in_the_future(*time))
 }

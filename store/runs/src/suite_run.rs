@@ -33,7 +33,8 @@ impl SuiteRunFolder {
         Self::open(dir, &Mask::default()).fold(&[], &Mask::default())
     }
 
-    /// Returns the suite run in `dir` with `secrets` and its cases' passwords redacted, and the redactor for them.
+    /// Returns the suite run in `dir` with `secrets` and its cases' passwords redacted, and the redactor for
+    /// them.
     ///
     /// It opens every case, and passes each to `visit` with the name of its folder.
     pub fn redacted_summary(
@@ -57,14 +58,16 @@ impl SuiteRunFolder {
         }
     }
 
-    /// Opens one case, and redacts the secrets and its own passwords, but not the passwords of the other cases.
+    /// Opens one case, and redacts the secrets and its own passwords, but not the passwords of the other
+    /// cases.
     pub fn open_case(&self, name: &str) -> OpenedRun {
         open::open(&layout::case_dir(&self.dir, name), Some(&self.imported), &self.secrets)
     }
 
     /// Passes each of the cases `names` to `visit`, and returns the redactor that was used for them.
     ///
-    /// The passwords of all the cases are redacted in each of them, because cases often share their preconditions.
+    /// The passwords of all the cases are redacted in each of them, because cases often share their
+    /// preconditions.
     pub fn open_cases(&self, names: &[String], mut visit: impl FnMut(&str, OpenedRun)) -> Mask {
         let mut kept = Vec::new();
         let mut redactors = Vec::new();
@@ -121,7 +124,8 @@ impl SuiteRunFolder {
         suite_run
     }
 
-    /// Returns true if the suite run is still being written. It opens `cases` only if the suite run is unfinished.
+    /// Returns true if the suite run is still being written. It opens `cases` only if the suite run is
+    /// unfinished.
     pub fn is_running(&self, cases: &[String]) -> bool {
         if self.imported.events.last().is_some_and(|event| matches!(event.body, Body::SuiteFinished(_))) {
             return false;

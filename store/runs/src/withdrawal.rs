@@ -53,7 +53,8 @@ impl RecordingNotes {
     }
 }
 
-/// Returns the way from the replay in `dir` to its recording, as levels up and a path down, and where that leads.
+/// Returns the way from the replay in `dir` to its recording, as levels up and a path down, and where that
+/// leads.
 fn find_recording<'a>(dir: &Path, run_id: &'a str) -> Option<(usize, &'a str, PathBuf)> {
     let look = |levels_up: usize, path: &'a str| {
         let recording = dir.ancestors().nth(levels_up)?.join(path);

@@ -109,7 +109,8 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// Translates the line that splits the manager's reply into parts. In reasoning mode, it also has the verdict.
+    /// Translates the line that splits the manager's reply into parts. In reasoning mode, it also has the
+    /// verdict.
     pub(super) fn add_plan(&mut self, ts: Timestamp, mut fields: Fields<'a>) {
         let tagged_reply = fields.peek::<String>("full_response");
         if let Some(reply) = self.last_reply().filter(|reply| reply.text == tagged_reply) {
@@ -174,7 +175,8 @@ impl<'a> Translator<'a> {
         elements.iter().rfind(|element| element.index.is_some() && element.bounds.contains(x, y))
     }
 
-    /// Returns the debug log of the model call that ended at `ended_at`, after adding any earlier logged calls.
+    /// Returns the debug log of the model call that ended at `ended_at`, after adding any earlier logged
+    /// calls.
     ///
     /// Only time links a debug log to a line of the trace: the log is written just before the line.
     fn take_logged_call(&mut self, ended_at: Timestamp) -> Option<LoggedCall> {
@@ -199,7 +201,8 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// Adds a call that left no line in the trace, such as a failed attempt, a repeated question or the app opener's.
+    /// Adds a call that left no line in the trace, such as a failed attempt, a repeated question or the app
+    /// opener's.
     fn add_logged_call(&mut self, call: LoggedCall) {
         let call_id = self.new_id("llm");
         let LoggedCall { ended_at, kind, attempt, provider, model, prompt, reply, usage, error } = call;
@@ -231,7 +234,8 @@ impl<'a> Translator<'a> {
         self.push(ended_at, outcome, Fields::default());
     }
 
-    /// Points each image at the step's screenshot, and drops the text of blocks that an earlier prompt stored.
+    /// Points each image at the step's screenshot, and drops the text of blocks that an earlier prompt
+    /// stored.
     fn prepare_prompt(&mut self, mut prompt: Vec<Block>) -> Vec<Block> {
         let screenshot =
             self.current_screen().and_then(|(seen, _)| seen.screenshot.clone()).unwrap_or_default();

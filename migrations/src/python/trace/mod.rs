@@ -109,7 +109,8 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// A step that is still open at the last line counts as finished if `ended_normally`, and as cut off otherwise.
+    /// A step that is still open at the last line counts as finished if `ended_normally`, and as cut off
+    /// otherwise.
     pub fn translate(mut self, lines: Vec<Line<'a>>, ended_normally: bool) -> Translated {
         self.drafts.reserve(lines.len() + lines.len() / 4);
         for line in lines {
@@ -226,7 +227,8 @@ impl<'a> Translator<'a> {
         self.push(ts, Body::AgentNotice(AgentNotice { kind, text: text.unwrap_or_default() }), extra);
     }
 
-    /// Merges a line's fields into the latest event of this step that `is_subject` accepts, or else adds a notice.
+    /// Merges a line's fields into the latest event of this step that `is_subject` accepts, or else adds a
+    /// notice.
     fn add_details(&mut self, ts: Timestamp, mut fields: Fields<'a>, is_subject: fn(&Body) -> bool) {
         let step = self.step_number();
         let recent = self.drafts.iter_mut().rev().take(MAX_EVENTS_SEARCHED);

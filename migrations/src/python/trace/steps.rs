@@ -1,7 +1,7 @@
 //! Decides where steps begin and end.
 //!
-//! Steps are counted by their screens, because `step_index` restarts in each phase and the agent announces one
-//! step more than it takes.
+//! Steps are counted by their screens, because `step_index` restarts in each phase and the agent announces
+//! one step more than it takes.
 
 use events::{Body, Screen, ScreenSeen, StepFinished, StepStarted, Timestamp};
 
@@ -69,7 +69,8 @@ impl<'a> Translator<'a> {
 
     /// Adds a screen's text or screenshot. The two belong together if their lines are adjacent.
     ///
-    /// Their `idx` fields cannot pair them, because the two counts drift apart after a step without a screenshot.
+    /// Their `idx` fields cannot pair them, because the two counts drift apart after a step without a
+    /// screenshot.
     pub(super) fn add_screen_file(&mut self, file: ScreenFile, mut fields: Fields<'a>) {
         let Some(path) = fields.take_text("path").map(|path| path.replace('\\', "/")) else { return };
         fields.take_raw("idx");

@@ -1,7 +1,7 @@
 //! The answers of `show`, `compare` and the MCP tools.
 //!
-//! The structs here are the public JSON, which `docs/failures.md` describes, so their fields keep their names and
-//! their order. The text for a terminal is rendered from the same structs.
+//! The structs here are the public JSON, which `docs/failures.md` describes, so their fields keep their names
+//! and their order. The text for a terminal is rendered from the same structs.
 
 mod run;
 mod suite_run;

@@ -32,7 +32,8 @@ pub struct SuiteRunSummary {
 pub struct FailureGroup {
     pub(super) count: usize,
     pub(super) cases: Vec<String>,
-    /// This is true if the previous suite run had no such failure, and `None` if there is no previous suite run.
+    /// This is true if the previous suite run had no such failure, and `None` if there is no previous suite
+    /// run.
     pub(super) is_new: Option<bool>,
     pub(super) cause: Cause,
     /// The example is the group's first case.

@@ -117,7 +117,8 @@ fn is_running(root: &Path, entry: &Entry) -> bool {
     }
 }
 
-/// Returns the bytes in a file or folder. Links are not followed, and whatever cannot be read counts as empty.
+/// Returns the bytes in a file or folder. Links are not followed, and whatever cannot be read counts as
+/// empty.
 fn size_of_tree(path: &Path) -> u64 {
     let Ok(metadata) = path.symlink_metadata() else { return 0 };
     if !metadata.is_dir() {

@@ -66,15 +66,16 @@ pub struct Plan<T> {
 }
 
 impl RetentionPolicy {
-    /// Returns the ids of the suite runs that hold a protected run, and of the protected runs that are not cases.
+    /// Returns the ids of the suite runs that hold a protected run, and of the protected runs that are not
+    /// cases.
     pub fn protected_entries(&self) -> HashSet<RunId> {
         self.protected_runs.iter().map(|run| run.suite_run().unwrap_or_else(|| run.clone())).collect()
     }
 
     /// Applies the limits to `candidates`, in a store that takes `total_bytes`.
     ///
-    /// `freed_bytes` returns what deleting an entry would free, or `None` if the entry must be kept. It may be
-    /// slow, so it is called only for entries that a limit selects.
+    /// `freed_bytes` returns what deleting an entry would free, or `None` if the entry must be kept. It may
+    /// be slow, so it is called only for entries that a limit selects.
     pub fn plan<T: Send + Sync>(
         &self,
         mut candidates: Vec<Candidate<T>>,
