@@ -39,7 +39,7 @@ impl Capture {
         let picture_size = jpeg.map(picture::size_for_model).transpose().map_err(unreadable)?;
         let perception = perceive_with(&snapshot.layout, &options.perceive, Some(&snapshot), picture_size)?;
         let marks = (mode == Mode::Both).then_some((&perception.elements, options.annotation));
-        let picture = jpeg.map(|jpeg| Picture::of(jpeg, marks)).transpose().map_err(unreadable)?;
+        let picture = jpeg.map(|jpeg| Picture::for_model(jpeg, marks)).transpose().map_err(unreadable)?;
         Ok(Self { perception, picture, snapshot })
     }
 }

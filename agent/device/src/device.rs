@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use events::{Action, DeviceNotice, DeviceOp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Outcome, Result, Settle, Size};
+use crate::{ActionOutcome, Result, Settle, Size};
 
 /// Hears of each operation as it ends. `call_id` and `parent` are left for it to fill.
 pub type Observer = Arc<dyn Fn(DeviceOp) + Send + Sync>;
@@ -21,7 +21,7 @@ pub trait Device: Send + Sync {
     /// Replaces the observer.
     fn observe(&self, observer: Option<Observer>);
 
-    async fn act(&self, action: &Action) -> Result<Outcome>;
+    async fn act(&self, action: &Action) -> Result<ActionOutcome>;
 
     /// The screen as the phone gives it, once it has settled after the last action.
     async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot>;
@@ -89,7 +89,7 @@ pub struct Snapshot {
     /// The bundles of the open tasks, the one in front first.
     pub back_stack: Vec<String>,
     /// `None` unless the phone folds.
-    pub fold: Option<Fold>,
+    pub fold: Option<FoldState>,
     /// The screen was still changing when the wait ended.
     pub moving: bool,
     /// It is the first read after an action. See [`Settle::may_be_early`].
@@ -99,13 +99,13 @@ pub struct Snapshot {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fold {
+pub enum FoldState {
     Expanded,
     HalfFolded,
     Folded,
 }
 
-impl Fold {
+impl FoldState {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Expanded => "expanded",

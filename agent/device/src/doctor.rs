@@ -2,16 +2,17 @@
 
 use serde::Serialize;
 
-use crate::error::INSTALL_HDC;
+use crate::error::HDC_INSTALL_HINT;
 use crate::harmony::{read_facts, read_parameter, take_screenshot};
 use crate::hdc::{Command, Shell};
-use crate::uitest::{GET_AGENT, Survey, Transport, Uitest};
+use crate::uitest::{AGENT_INSTALL_HINT, AgentStatus, Transport, Uitest};
 use crate::{DeviceError, DeviceFacts, Hdc, PerceiveOptions, Result, UitestSettings, perceive, picture};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Check {
+pub struct DoctorCheck {
     pub name: &'static str,
-    pub verdict: Verdict,
+    #[serde(rename = "verdict")]
+    pub status: CheckStatus,
     pub detail: String,
     /// Given for every check that does not pass.
     pub remedy: Option<String>,
@@ -19,7 +20,7 @@ pub struct Check {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum CheckStatus {
     Pass,
     /// Runs will work, less well.
     Warn,
@@ -35,13 +36,13 @@ pub async fn diagnose(
     hdc: &Hdc,
     serial: Option<&str>,
     settings: impl FnOnce(&str) -> UitestSettings,
-) -> Vec<Check> {
+) -> Vec<DoctorCheck> {
     let mut report = Report(Vec::new());
     report.check_all(hdc, serial, settings).await;
     report.0
 }
 
-struct Report(Vec<Check>);
+struct Report(Vec<DoctorCheck>);
 
 impl Report {
     async fn check_all(
@@ -55,11 +56,11 @@ impl Report {
             Some(program) => self.pass("HDC", program.display()),
             None if version.is_ok() => self.add(
                 "HDC",
-                Verdict::Warn,
+                CheckStatus::Warn,
                 "not found; a server that stops cannot be started again",
-                INSTALL_HDC,
+                HDC_INSTALL_HINT,
             ),
-            None => self.add("HDC", Verdict::Fail, "not found", INSTALL_HDC),
+            None => self.add("HDC", CheckStatus::Fail, "not found", HDC_INSTALL_HINT),
         }
         let version = self.require("HDC Server", version, "Run `hdc kill -r`")?;
         self.pass(
@@ -72,26 +73,30 @@ impl Report {
         self.pass("Device", &serial);
         let settings = settings(&serial);
         let shell = Shell { hdc: hdc.clone(), serial };
-        let date = self.require("Shell", shell.text(Command::new("date")).await, USE_DEVELOPER_MODE)?;
+        let date =
+            self.require("Shell", shell.run_for_text(Command::new("date")).await, USE_DEVELOPER_MODE)?;
         self.pass("Shell", date);
 
         let (facts, _) = self.require("Device Env", read_facts(&shell).await, USE_DEVELOPER_MODE)?;
         self.check_environment(&shell, &facts).await;
-        let survey =
-            self.require("uitest", Survey::take(&shell, facts.cpu.as_deref()).await, USE_DEVELOPER_MODE)?;
-        self.pass("uitest", &survey.uitest);
-        self.check_agent(&survey, &settings);
+        let agent_status = self.require(
+            "uitest",
+            AgentStatus::read(&shell, facts.cpu.as_deref()).await,
+            USE_DEVELOPER_MODE,
+        )?;
+        self.pass("uitest", &agent_status.uitest);
+        self.check_agent(&agent_status, &settings);
 
         // A second connection to the agent can cost a run its replies, or crash the agent.
         let Some(_reservation) = hdc.try_reserve(&shell.serial) else {
             for name in ["Socket", "UI Tree"] {
                 let detail = "not checked, because another run is using the phone";
-                self.add(name, Verdict::Warn, detail, "Check again when that run has ended");
+                self.add(name, CheckStatus::Warn, detail, "Check again when that run has ended");
             }
             return self.check_screenshot(&shell).await;
         };
         let mut uitest = Uitest::new(shell.clone());
-        self.check_socket(&mut uitest, &survey, &settings).await;
+        self.check_socket(&mut uitest, &agent_status, &settings).await;
         self.check_screenshot(&shell).await;
         self.check_tree(&mut uitest).await;
         uitest.close().await.ok()
@@ -100,7 +105,7 @@ impl Report {
     async fn check_environment(&mut self, shell: &Shell, facts: &DeviceFacts) {
         let system = read_parameter(shell, "const.ohos.fullname").await.ok().flatten();
         let hardware = read_parameter(shell, "const.product.hardwareversion").await.ok().flatten();
-        let selinux = shell.text(Command::new("getenforce")).await.ok();
+        let selinux = shell.run_for_text(Command::new("getenforce")).await.ok();
         let parts = [
             ("", facts.name.clone().or(facts.model.clone())),
             ("", system),
@@ -116,41 +121,46 @@ impl Report {
             self.pass("Device Env", known.join(", "));
         } else {
             let remedy = "Check that the phone runs HarmonyOS 5 or later";
-            self.add("Device Env", Verdict::Warn, "the phone does not give its version", remedy);
+            self.add("Device Env", CheckStatus::Warn, "the phone does not give its version", remedy);
         }
     }
 
-    fn check_agent(&mut self, survey: &Survey, settings: &UitestSettings) {
+    fn check_agent(&mut self, agent_status: &AgentStatus, settings: &UitestSettings) {
         let name = "uitest agent";
-        let installed = survey.installed.as_ref().map_or("none".into(), ToString::to_string);
-        let detail = if survey.is_incompatible() {
+        let installed = agent_status.installed.as_ref().map_or("none".into(), ToString::to_string);
+        let detail = if agent_status.is_incompatible() {
             format!(
                 "{installed} on the phone is made for a later uitest or another processor, {} wanted",
-                survey.wanted
+                agent_status.wanted
             )
         } else {
-            format!("{installed} on the phone, {} or later wanted", survey.wanted)
+            format!("{installed} on the phone, {} or later wanted", agent_status.wanted)
         };
-        if survey.is_up_to_date() {
+        if agent_status.is_up_to_date() {
             self.pass(name, detail);
-        } else if let Some(library) = survey.replacement(settings) {
+        } else if let Some(library) = agent_status.replacement(settings) {
             self.pass(
                 name,
                 format!("{detail}; {} is at hand in {}", library.version, library.path.display()),
             );
         } else {
-            self.add(name, Verdict::Warn, detail, GET_AGENT);
+            self.add(name, CheckStatus::Warn, detail, AGENT_INSTALL_HINT);
         }
     }
 
-    async fn check_socket(&mut self, uitest: &mut Uitest, survey: &Survey, settings: &UitestSettings) {
+    async fn check_socket(
+        &mut self,
+        uitest: &mut Uitest,
+        agent_status: &AgentStatus,
+        settings: &UitestSettings,
+    ) {
         let remedy =
             "Runs work without it through the shell, about a second slower for each look at the screen";
         if !settings.socket {
             return self.pass("Socket", "turned off");
         }
         match async {
-            uitest.open_socket(survey, settings).await?;
+            uitest.open_socket(agent_status, settings).await?;
             uitest.layout().await
         }
         .await
@@ -158,13 +168,13 @@ impl Report {
             Ok((_, Transport::Socket)) => {
                 self.pass("Socket", "the daemon answers through the forwarded port")
             }
-            Ok(_) => self.add("Socket", Verdict::Warn, "the daemon answers, but gives no layout", remedy),
-            Err(error) => self.add("Socket", Verdict::Warn, error, remedy),
+            Ok(_) => self.add("Socket", CheckStatus::Warn, "the daemon answers, but gives no layout", remedy),
+            Err(error) => self.add("Socket", CheckStatus::Warn, error, remedy),
         }
     }
 
     async fn check_screenshot(&mut self, shell: &Shell) -> Option<()> {
-        let measure = |jpeg: Vec<u8>| match picture::size_of(&jpeg) {
+        let measure = |jpeg: Vec<u8>| match picture::read_size(&jpeg) {
             Ok(size) => Ok(format!("{size}, {} kB", jpeg.len().div_ceil(1000))),
             Err(reason) => Err(DeviceError::failed("reading the screenshot", reason)),
         };
@@ -182,7 +192,7 @@ impl Report {
             format!("{} nodes, {} in front", screen.nodes.len(), screen.app.as_deref().unwrap_or("no app"));
         if screen.locked {
             let remedy = "Unlock the phone, or set its PIN in HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
-            self.add("UI Tree", Verdict::Warn, format!("{detail}; the screen is locked"), remedy);
+            self.add("UI Tree", CheckStatus::Warn, format!("{detail}; the screen is locked"), remedy);
         } else {
             self.pass("UI Tree", detail);
         }
@@ -190,18 +200,28 @@ impl Report {
     }
 
     fn pass(&mut self, name: &'static str, detail: impl ToString) {
-        self.0.push(Check { name, verdict: Verdict::Pass, detail: detail.to_string(), remedy: None });
+        self.0.push(DoctorCheck {
+            name,
+            status: CheckStatus::Pass,
+            detail: detail.to_string(),
+            remedy: None,
+        });
     }
 
-    fn add(&mut self, name: &'static str, verdict: Verdict, detail: impl ToString, remedy: &str) {
-        self.0.push(Check { name, verdict, detail: detail.to_string(), remedy: Some(remedy.to_owned()) });
+    fn add(&mut self, name: &'static str, status: CheckStatus, detail: impl ToString, remedy: &str) {
+        self.0.push(DoctorCheck {
+            name,
+            status,
+            detail: detail.to_string(),
+            remedy: Some(remedy.to_owned()),
+        });
     }
 
     /// Records a failure, with its own remedy if it has one.
     fn require<T>(&mut self, name: &'static str, result: Result<T>, remedy: &str) -> Option<T> {
         match &result {
-            Err(DeviceError::Lost(lost)) => self.add(name, Verdict::Fail, lost, lost.remedy()),
-            Err(error) => self.add(name, Verdict::Fail, error, remedy),
+            Err(DeviceError::Lost(lost)) => self.add(name, CheckStatus::Fail, lost, lost.remedy()),
+            Err(error) => self.add(name, CheckStatus::Fail, error, remedy),
             Ok(_) => {}
         }
         result.ok()

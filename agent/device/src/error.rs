@@ -13,7 +13,7 @@ pub type Result<T, E = DeviceError> = std::result::Result<T, E>;
 pub enum DeviceError {
     /// The phone is out of reach: further operations will fail too.
     #[error("{}. {}", .0, .0.remedy())]
-    Lost(Lost),
+    Lost(ConnectionError),
     /// Refused before anything was sent to the phone.
     #[error("{0}")]
     Invalid(String),
@@ -48,14 +48,14 @@ impl DeviceError {
     }
 }
 
-impl From<Lost> for DeviceError {
-    fn from(lost: Lost) -> Self {
+impl From<ConnectionError> for DeviceError {
+    fn from(lost: ConnectionError) -> Self {
         Self::Lost(lost)
     }
 }
 
 /// Lets an operation that is not essential fail, unless the phone itself is gone.
-pub(crate) fn optional<T>(result: Result<T>) -> Result<Option<T>> {
+pub(crate) fn ignore_unless_lost<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.is_lost() => Err(error),
@@ -68,7 +68,7 @@ pub(crate) fn optional<T>(result: Result<T>) -> Result<Option<T>> {
 
 /// Why a phone is out of reach.
 #[derive(Clone, Debug, Error, PartialEq)]
-pub enum Lost {
+pub enum ConnectionError {
     #[error("no hdc server listens at {address}, and the hdc program that would start one was not found")]
     NoProgram { address: String },
     #[error("no hdc server answers at {address} ({reason})")]
@@ -94,11 +94,11 @@ pub enum Lost {
     Remote(String),
 }
 
-impl Lost {
+impl ConnectionError {
     /// The next thing for a person to try.
     pub fn remedy(&self) -> &'static str {
         match self {
-            Self::NoProgram { .. } => INSTALL_HDC,
+            Self::NoProgram { .. } => HDC_INSTALL_HINT,
             Self::NoServer { .. } => {
                 "Run `hdc kill -r`; for a remote server, check HDC_SERVER_HOST, HDC_SERVER_PORT and the tunnel"
             }
@@ -121,7 +121,7 @@ impl Lost {
     }
 }
 
-pub(crate) const INSTALL_HDC: &str = "Install DevEco Studio or its command line tools, and put the SDK's \
+pub(crate) const HDC_INSTALL_HINT: &str = "Install DevEco Studio or its command line tools, and put the SDK's \
      `toolchains` folder on PATH or name the program in HARMONYRUN_HDC_PATH";
 
 /// An environment variable that cannot be used.

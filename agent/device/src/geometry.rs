@@ -21,7 +21,7 @@ impl Size {
     }
 
     /// The nearest point that is at least `margin` pixels from every edge.
-    pub(crate) fn keep_inside(self, point: Point, margin: i32) -> Point {
+    pub(crate) fn clamp_point(self, point: Point, margin: i32) -> Point {
         let within = |value: i32, length: u32| value.min(length as i32 - margin).max(margin);
         Point::new(within(point.x, self.width), within(point.y, self.height))
     }
@@ -65,10 +65,10 @@ pub(crate) struct Region(Vec<Bounds>);
 
 impl Region {
     /// Thinner pieces come from the phone's rounding.
-    const THINNEST: i32 = 2;
-    const MOST_PIECES: usize = 64;
+    const MIN_THICKNESS: i32 = 2;
+    const MAX_PIECES: usize = 64;
 
-    pub fn of(bounds: Option<Bounds>) -> Self {
+    pub fn new(bounds: Option<Bounds>) -> Self {
         Self(bounds.into_iter().collect())
     }
 
@@ -92,17 +92,19 @@ impl Region {
                 Bounds { left: piece.left, right: hole.left, ..hole },
                 Bounds { left: hole.right, right: piece.right, ..hole },
             ];
-            rest.extend(around.into_iter().filter(|side| side.width().min(side.height()) >= Self::THINNEST));
+            rest.extend(
+                around.into_iter().filter(|side| side.width().min(side.height()) >= Self::MIN_THICKNESS),
+            );
         }
-        if rest.len() > Self::MOST_PIECES {
+        if rest.len() > Self::MAX_PIECES {
             rest.sort_by_key(|piece| std::cmp::Reverse(piece.area()));
-            rest.truncate(Self::MOST_PIECES);
+            rest.truncate(Self::MAX_PIECES);
         }
         self.0 = rest;
     }
 
     /// The smallest rectangle around all of it.
-    pub fn extent(&self) -> Option<Bounds> {
+    pub fn bounding_box(&self) -> Option<Bounds> {
         self.0.iter().copied().reduce(|a, b| Bounds {
             left: a.left.min(b.left),
             top: a.top.min(b.top),
@@ -112,7 +114,7 @@ impl Region {
     }
 
     /// The piece that a finger is least likely to miss.
-    pub fn roomiest(&self) -> Option<Bounds> {
+    pub fn best_tap_area(&self) -> Option<Bounds> {
         self.0.iter().copied().max_by_key(|piece| (piece.width().min(piece.height()), piece.area()))
     }
 }

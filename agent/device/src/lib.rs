@@ -25,11 +25,11 @@ mod geometry;
 mod harmony;
 mod hdc;
 
-mod likeness;
 mod outcome;
-mod output;
+mod parsers;
 mod perception;
 mod picture;
+mod picture_comparison;
 mod reservation;
 mod settings;
 mod settle;
@@ -37,21 +37,21 @@ mod uitest;
 mod variables;
 
 pub use capture::{Capture, CaptureOptions, capture};
-pub use device::{App, Device, DeviceFacts, Fold, LogLine, Observer, Snapshot};
-pub use doctor::{Check, Verdict, diagnose};
-pub use error::{DeviceError, Lost, Result, VariableError};
+pub use device::{App, Device, DeviceFacts, FoldState, LogLine, Observer, Snapshot};
+pub use doctor::{CheckStatus, DoctorCheck, diagnose};
+pub use error::{ConnectionError, DeviceError, Result, VariableError};
 pub use geometry::Size;
 pub use harmony::HarmonyDevice;
-pub use hdc::{Hdc, Target, TargetState};
-pub use outcome::Outcome;
+pub use hdc::{ConnectionState, Hdc, ListedDevice};
+pub use outcome::ActionOutcome;
 
-pub use likeness::Likeness;
 pub use perception::{
-    Aim, Keyboard, LayoutError, ModalKind, Mode, Node, Page, PerceiveOptions, Perception, Quoted, Sight,
-    TargetError, WindowRole, perceive,
+    Keyboard, LayoutError, ModalKind, Mode, Node, Page, PerceiveOptions, Perception, Quoted, TapPlacement,
+    TargetError, Visibility, WindowRole, perceive,
 };
 pub use picture::{Annotation, Picture};
+pub use picture_comparison::PictureComparison;
 pub use reservation::Reservation;
 pub use settings::{DeviceSettings, HdcSettings, Pin, UitestSettings};
-pub use settle::{Settle, Unsettled, fingerprint};
+pub use settle::{Settle, UnsettledAction, fingerprint};
 pub use variables::{Variables, serial_suffix};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// What an action that worked has to tell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum ActionOutcome {
     Done,
     /// `confirmed` is false where the field hides its content, or went away with the last letter.
     Typed {

@@ -13,12 +13,12 @@ use jpeg_encoder::{ColorType, Encoder};
 use crate::Size;
 use crate::geometry::Rectangle;
 
-type Failure = Box<dyn Error + Send + Sync>;
+type PictureError = Box<dyn Error + Send + Sync>;
 
 /// Providers shrink anything larger, after which a model's coordinates would be in unknown units.
-const LONGEST_EDGE: f64 = 1568.0;
-const MOST_PIXELS: f64 = 1_150_000.0;
-const QUALITY: u8 = 85;
+const MAX_EDGE_LENGTH: f64 = 1568.0;
+const MAX_PIXELS: f64 = 1_150_000.0;
+const JPEG_QUALITY: u8 = 85;
 
 /// Dark enough to carry white digits.
 const COLOURS: [[u8; 3]; 8] = [
@@ -33,7 +33,7 @@ const COLOURS: [[u8; 3]; 8] = [
 ];
 
 /// Seven rows of five dots each.
-const DIGITS: [[u8; 7]; 10] = [
+const DIGIT_BITMAPS: [[u8; 7]; 10] = [
     [0x0e, 0x11, 0x11, 0x11, 0x11, 0x11, 0x0e],
     [0x04, 0x0c, 0x04, 0x04, 0x04, 0x04, 0x0e],
     [0x0e, 0x11, 0x01, 0x02, 0x04, 0x08, 0x1f],
@@ -70,9 +70,12 @@ pub struct Picture {
 
 impl Picture {
     /// Scales `screenshot` down to what a model takes, and draws the numbers of `marks` on it.
-    pub fn of(screenshot: &[u8], marks: Option<(&Elements, Annotation)>) -> Result<Self, Failure> {
-        let original = size_of(screenshot)?;
-        let size = fitted(original);
+    pub fn for_model(
+        screenshot: &[u8],
+        marks: Option<(&Elements, Annotation)>,
+    ) -> Result<Self, PictureError> {
+        let original = read_size(screenshot)?;
+        let size = fit_to_model_limits(original);
         if marks.is_none() && size == original {
             return Ok(Self { jpeg: screenshot.to_vec(), size });
         }
@@ -87,11 +90,11 @@ impl Picture {
     }
 
     /// Returns `screenshot` with `areas`, which are in the pixels of `screen`, painted grey.
-    pub fn paint_over(screenshot: &[u8], screen: Size, areas: &[Bounds]) -> Result<Vec<u8>, Failure> {
+    pub fn paint_over(screenshot: &[u8], screen: Size, areas: &[Bounds]) -> Result<Vec<u8>, PictureError> {
         const GREY: [u8; 3] = [128; 3];
         let mut image = image::load_from_memory(screenshot)?.into_rgb8();
         let size = Size::new(image.width(), image.height());
-        areas.iter().for_each(|area| fill(&mut image, scaled(*area, screen, size), GREY));
+        areas.iter().for_each(|area| fill(&mut image, scale_bounds(*area, screen, size), GREY));
         encode(&image)
     }
 
@@ -103,9 +106,9 @@ impl Picture {
     }
 }
 
-fn encode(image: &RgbImage) -> Result<Vec<u8>, Failure> {
+fn encode(image: &RgbImage) -> Result<Vec<u8>, PictureError> {
     let mut jpeg = Vec::new();
-    Encoder::new(&mut jpeg, QUALITY).encode(
+    Encoder::new(&mut jpeg, JPEG_QUALITY).encode(
         image,
         image.width() as u16,
         image.height() as u16,
@@ -115,30 +118,30 @@ fn encode(image: &RgbImage) -> Result<Vec<u8>, Failure> {
 }
 
 /// Converts `bounds` from the pixels of a screen or picture of the size `from` to those of the size `to`.
-pub(crate) fn scaled(bounds: Bounds, from: Size, to: Size) -> Bounds {
+pub(crate) fn scale_bounds(bounds: Bounds, from: Size, to: Size) -> Bounds {
     let scale =
         |value: i32, from: u32, to: u32| (i64::from(value) * i64::from(to) / i64::from(from.max(1))) as i32;
     let (x, y) = (|value| scale(value, from.width, to.width), |value| scale(value, from.height, to.height));
     Bounds { left: x(bounds.left), top: y(bounds.top), right: x(bounds.right), bottom: y(bounds.bottom) }
 }
 
-pub(crate) fn size_for_model(screenshot: &[u8]) -> Result<Size, Failure> {
-    size_of(screenshot).map(fitted)
+pub(crate) fn size_for_model(screenshot: &[u8]) -> Result<Size, PictureError> {
+    read_size(screenshot).map(fit_to_model_limits)
 }
 
-pub(crate) fn size_of(screenshot: &[u8]) -> Result<Size, Failure> {
+pub(crate) fn read_size(screenshot: &[u8]) -> Result<Size, PictureError> {
     let (width, height) =
         ImageReader::new(Cursor::new(screenshot)).with_guessed_format()?.into_dimensions()?;
     Ok(Size { width, height })
 }
 
-fn fitted(size: Size) -> Size {
+fn fit_to_model_limits(size: Size) -> Size {
     let (width, height) = (f64::from(size.width), f64::from(size.height));
-    let scale = (LONGEST_EDGE / width.max(height)).min((MOST_PIXELS / (width * height)).sqrt()).min(1.0);
+    let scale = (MAX_EDGE_LENGTH / width.max(height)).min((MAX_PIXELS / (width * height)).sqrt()).min(1.0);
     Size::new(((width * scale).round() as u32).max(1), ((height * scale).round() as u32).max(1))
 }
 
-fn shrink(image: &RgbImage, size: Size) -> Result<RgbImage, Failure> {
+fn shrink(image: &RgbImage, size: Size) -> Result<RgbImage, PictureError> {
     let mut small = RgbImage::new(size.width, size.height);
     let from = TypedImageRef::<U8x3>::from_buffer(image.width(), image.height(), image)?;
     let mut to = TypedImage::<U8x3>::from_buffer(size.width, size.height, &mut small)?;
@@ -156,7 +159,11 @@ fn annotate(image: &mut RgbImage, screen: &Elements, annotation: Annotation) {
         .filter_map(|element| {
             let index = element.index?;
             let colour = COLOURS[index as usize % COLOURS.len()];
-            Some((index, scaled(element.bounds, screen_size, size).intersection(&size.bounds())?, colour))
+            Some((
+                index,
+                scale_bounds(element.bounds, screen_size, size).intersection(&size.bounds())?,
+                colour,
+            ))
         })
         .collect();
     for &(_, frame, colour) in &boxes {
@@ -188,7 +195,7 @@ fn draw_number(image: &mut RgbImage, index: u32, frame: Bounds, colour: [u8; 3],
     tags.push(tag);
     fill(image, tag, colour);
     for (position, digit) in (0..).zip(digits.bytes()) {
-        for (row, dots) in (0..).zip(DIGITS[usize::from(digit - b'0')]) {
+        for (row, dots) in (0..).zip(DIGIT_BITMAPS[usize::from(digit - b'0')]) {
             for column in (0..5).filter(|column| dots & (0x10 >> column) != 0) {
                 let (left, top) = (tag.left + (position * 6 + column + 1) * DOT, tag.top + (row + 1) * DOT);
                 fill(image, Bounds { left, top, right: left + DOT, bottom: top + DOT }, [255; 3]);

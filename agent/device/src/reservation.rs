@@ -15,7 +15,7 @@ pub struct Reservation {
 
 impl Reservation {
     /// Whether another process is waiting for the phone.
-    pub fn is_wanted(&self) -> bool {
+    pub fn has_waiter(&self) -> bool {
         File::open(&self.queue).is_ok_and(|queue| is_held_by_another(&queue))
     }
 }
@@ -23,7 +23,7 @@ impl Reservation {
 impl Hdc {
     /// `None` if the phone is in use, or another process is waiting for it.
     pub fn try_reserve(&self, serial: &str) -> Option<Reservation> {
-        self.lock(serial).filter(|reservation| !reservation.is_wanted())
+        self.lock(serial).filter(|reservation| !reservation.has_waiter())
     }
 
     fn lock(&self, serial: &str) -> Option<Reservation> {

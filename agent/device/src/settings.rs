@@ -42,7 +42,7 @@ pub struct DeviceSettings {
     /// Keep the screen on while connected, and wake it at this interval should it go off.
     pub keep_awake: Option<Duration>,
     pub pin: Option<Pin>,
-    /// Curved swipes, and typing word by word. For random tap points see [`crate::Aim`].
+    /// Curved swipes, and typing word by word. For random tap points see [`crate::TapPlacement`].
     pub stealth: bool,
     /// Follow the phone's log for toasts and dialogs, and its fault log for crashes.
     pub watch: bool,

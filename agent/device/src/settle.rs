@@ -36,7 +36,7 @@ impl Default for Settle {
 
 /// An action that no snapshot has followed yet.
 #[derive(Clone, Copy, Debug)]
-pub struct Unsettled {
+pub struct UnsettledAction {
     pub since: Instant,
     /// The fingerprint of the screen before it.
     pub before: Option<u64>,
@@ -44,7 +44,7 @@ pub struct Unsettled {
     pub first_read: Option<(Instant, u64)>,
 }
 
-impl Unsettled {
+impl UnsettledAction {
     /// Describes an action that has just ended.
     pub fn after(before: Option<u64>) -> Self {
         Self { since: Instant::now(), before, first_read: None }
@@ -61,11 +61,12 @@ impl Settle {
     /// Returns the last reading, and whether the screen was still changing.
     pub async fn read<T, Read: Future<Output = Result<(u64, T)>>>(
         self,
-        action: Option<Unsettled>,
+        action: Option<UnsettledAction>,
         with_screenshot: bool,
         mut read: impl FnMut(bool) -> Read,
     ) -> Result<(T, bool)> {
-        let Some(Unsettled { since, before, first_read }) = action.filter(|_| !self.limit.is_zero()) else {
+        let Some(UnsettledAction { since, before, first_read }) = action.filter(|_| !self.limit.is_zero())
+        else {
             return Ok((read(with_screenshot).await?.1, false));
         };
         let deadline = Instant::now() + self.limit;

@@ -8,14 +8,14 @@ use crate::{DeviceSettings, HdcSettings, Pin, UitestSettings, VariableError};
 /// Gives a variable's value by its name.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-const PIN: &str = "HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
+const PIN_VARIABLE: &str = "HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
 
 impl HdcSettings {
     /// From `HDC_SERVER_HOST`, `HDC_SERVER_PORT`, `OHOS_HDC_SERVER_PORT`, `HARMONYRUN_HDC_PATH`,
     /// `HDCUTILS_HDC_PATH` and `PATH`. `HDC_SERVER_PORT` counts only together with `HDC_SERVER_HOST`.
     pub fn from_variables(variables: Variables) -> Result<Self, VariableError> {
         let defaults = Self::default();
-        let host = value(variables, "HDC_SERVER_HOST");
+        let host = non_empty_value(variables, "HDC_SERVER_HOST");
         // Many setup guides export HDC_SERVER_PORT alone, although hdc itself never reads it.
         let remote_port = host.as_ref().and_then(|_| first_set(variables, &["HDC_SERVER_PORT"]));
         let port = match remote_port.or_else(|| first_set(variables, &["OHOS_HDC_SERVER_PORT"])) {
@@ -45,10 +45,12 @@ impl DeviceSettings {
         sdk_path: Option<&Path>,
         variables: Variables,
     ) -> Result<Self, VariableError> {
-        let own_pin = format!("{PIN}_{}", serial_suffix(serial));
+        let own_pin = format!("{PIN_VARIABLE}_{}", serial_suffix(serial));
         let emulator = named_program(variables, &["HARMONYRUN_EMULATOR_BINARY"])?;
         Ok(Self {
-            pin: value(variables, &own_pin).or_else(|| value(variables, PIN)).map(Pin::new),
+            pin: non_empty_value(variables, &own_pin)
+                .or_else(|| non_empty_value(variables, PIN_VARIABLE))
+                .map(Pin::new),
             emulator_program: emulator.or_else(|| installed_emulator(sdk_path, variables)),
             uitest: UitestSettings { python_prefixes: python_prefixes(variables), ..Default::default() },
             ..Self::default()
@@ -58,16 +60,17 @@ impl DeviceSettings {
 
 /// A serial as it ends a variable's name: `127.0.0.1:5555` gives `127_0_0_1_5555`.
 pub fn serial_suffix(serial: &str) -> String {
-    let words = serial.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words =
+        serial.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
 }
 
-fn value(variables: Variables, name: &str) -> Option<String> {
+fn non_empty_value(variables: Variables, name: &str) -> Option<String> {
     variables(name).filter(|value| !value.is_empty())
 }
 
 fn first_set(variables: Variables, names: &[&'static str]) -> Option<(&'static str, String)> {
-    names.iter().find_map(|&name| Some((name, value(variables, name)?)))
+    names.iter().find_map(|&name| Some((name, non_empty_value(variables, name)?)))
 }
 
 fn named_program(variables: Variables, names: &[&'static str]) -> Result<Option<PathBuf>, VariableError> {
@@ -83,15 +86,15 @@ fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
 
 /// Without relative entries, by which the working folder could choose a program.
 fn search_path(variables: Variables) -> Vec<PathBuf> {
-    let path = value(variables, "PATH").unwrap_or_default();
+    let path = non_empty_value(variables, "PATH").unwrap_or_default();
     std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
 }
 
 fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<PathBuf> {
     // The SDK lies beside `tools` in DevEco Studio, and beside `emulator` in the command line tools.
     let configured = sdk_path.into_iter().flat_map(|sdk| sdk.ancestors().take(2)).map(Path::to_owned);
-    let windows =
-        value(variables, "ProgramFiles").map(|folder| Path::new(&folder).join("Huawei/DevEco Studio"));
+    let windows = non_empty_value(variables, "ProgramFiles")
+        .map(|folder| Path::new(&folder).join("Huawei/DevEco Studio"));
     let mut roots = configured.chain(windows).chain([PathBuf::from("/Applications/DevEco-Studio.app")]);
     roots.find_map(|root| {
         ["", "emulator", "tools/emulator", "Contents/tools/emulator"]
@@ -101,7 +104,7 @@ fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<P
 }
 
 fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
-    let folder = |name| value(variables, name).map(PathBuf::from);
+    let folder = |name| non_empty_value(variables, name).map(PathBuf::from);
     let mut prefixes: Vec<_> =
         ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"].into_iter().filter_map(folder).collect();
     prefixes.extend(search_path(variables).iter().filter_map(|bin| Some(bin.parent()?.to_owned())));

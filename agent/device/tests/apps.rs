@@ -1,104 +1,111 @@
 //! Apps, links and recordings.
 
-use device::{Device, DeviceError, Outcome};
+use device::{ActionOutcome, Device, DeviceError};
 use events::Action;
 use simulator::{CAMERA, LAUNCHER, SETTINGS, SHOP};
 
-use crate::support::{AGENT, Rig, answer, settings, start};
+use crate::support::{AGENT, Fixture, answer, settings, start};
 
 #[tokio::test]
 async fn an_app_starts_at_its_home_ability_whatever_that_is_called() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     for package in [CAMERA, SETTINGS, SHOP] {
-        assert_eq!(rig.device.act(&start(package)).await, Ok(Outcome::Opened { app: Some(package.into()) }));
+        assert_eq!(
+            fixture.device.act(&start(package)).await,
+            Ok(ActionOutcome::Opened { app: Some(package.into()) })
+        );
     }
-    let screen = rig.screen().await;
+    let screen = fixture.screen().await;
     assert!(!screen.text.contains("Background apps"), "{}", screen.text);
-    rig.act(Action::PressKey(events::Key::HOME)).await;
-    let home = rig.screen().await.text;
+    fixture.act(Action::PressKey(events::Key::HOME)).await;
+    let home = fixture.screen().await.text;
     assert!(home.contains(&format!("Background apps: {SHOP}, {SETTINGS}, {CAMERA}\n")), "{home}");
-    rig.act(Action::StopApp { package: SHOP.into() }).await;
-    rig.act(Action::ClearAppData { package: SHOP.into() }).await;
-    assert_ne!(rig.phone.state().app, SHOP);
+    fixture.act(Action::StopApp { package: SHOP.into() }).await;
+    fixture.act(Action::ClearAppData { package: SHOP.into() }).await;
+    assert_ne!(fixture.phone.state().app, SHOP);
 }
 
 #[tokio::test]
 async fn a_start_that_fails_is_reported() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let package = || "com.example.absent".to_owned();
     for action in [
         start(&package()),
         Action::StopApp { package: package() },
         Action::ClearAppData { package: package() },
     ] {
-        assert_eq!(rig.device.act(&action).await, Err(DeviceError::NotInstalled(package())));
+        assert_eq!(fixture.device.act(&action).await, Err(DeviceError::NotInstalled(package())));
     }
-    assert!(matches!(rig.device.act(&start("x; reboot")).await, Err(DeviceError::Invalid(_))));
+    assert!(matches!(fixture.device.act(&start("x; reboot")).await, Err(DeviceError::Invalid(_))));
     let wrong_ability = Action::StartApp { package: CAMERA.into(), ability: Some("EntryAbility".into()) };
-    assert!(rig.device.act(&wrong_ability).await.unwrap_err().to_string().contains("10104001"));
+    assert!(fixture.device.act(&wrong_ability).await.unwrap_err().to_string().contains("10104001"));
 
-    rig.phone.inject("aa start", 1, answer("start ability successfully.\n"));
+    fixture.phone.inject("aa start", 1, answer("start ability successfully.\n"));
     assert!(
-        rig.device
+        fixture
+            .device
             .act(&start(SHOP))
             .await
             .unwrap_err()
             .to_string()
             .contains(&format!("{LAUNCHER} is in front"))
     );
-    rig.phone.sleep();
-    assert_eq!(rig.device.act(&start(SHOP)).await, Err(DeviceError::Locked));
+    fixture.phone.sleep();
+    assert_eq!(fixture.device.act(&start(SHOP)).await, Err(DeviceError::Locked));
 }
 
 #[tokio::test]
 async fn the_catalogue_has_display_names_even_from_an_older_phone() {
-    let rig = Rig::new().await;
-    let mut apps = rig.device.apps().await.unwrap();
+    let fixture = Fixture::new().await;
+    let mut apps = fixture.device.apps().await.unwrap();
     assert!(apps.iter().any(|app| app.package == SHOP && app.name.is_some()), "{apps:?}");
-    rig.phone.inject("bm dump -a -l", 1, answer("error: unknown option.\n"));
+    fixture.phone.inject("bm dump -a -l", 1, answer("error: unknown option.\n"));
     apps.sort_by(|a, b| a.package.cmp(&b.package));
-    assert_eq!(rig.device.apps().await.unwrap(), apps);
-    assert_eq!(rig.device.app_version(SHOP).await.unwrap().unwrap(), "1.4.0");
+    assert_eq!(fixture.device.apps().await.unwrap(), apps);
+    assert_eq!(fixture.device.app_version(SHOP).await.unwrap().unwrap(), "1.4.0");
 }
 
 #[tokio::test]
 async fn a_recording_is_fetched_and_never_left_on_the_phone() {
-    let rig = Rig::new().await;
-    rig.device.start_recording().await.unwrap();
-    assert!(rig.device.start_recording().await.is_err() && rig.phone.state().recording);
-    assert_eq!(&rig.device.stop_recording().await.unwrap()[4..8], b"ftyp");
-    assert!(rig.device.stop_recording().await.is_err());
-    rig.device.start_recording().await.unwrap();
-    rig.device.close().await.unwrap();
-    let state = rig.phone.state();
-    assert_eq!((state.recording, state.gallery, rig.phone.files()), (false, vec![], vec![AGENT.to_owned()]));
+    let fixture = Fixture::new().await;
+    fixture.device.start_recording().await.unwrap();
+    assert!(fixture.device.start_recording().await.is_err() && fixture.phone.state().recording);
+    assert_eq!(&fixture.device.stop_recording().await.unwrap()[4..8], b"ftyp");
+    assert!(fixture.device.stop_recording().await.is_err());
+    fixture.device.start_recording().await.unwrap();
+    fixture.device.close().await.unwrap();
+    let state = fixture.phone.state();
+    assert_eq!(
+        (state.recording, state.gallery, fixture.phone.files()),
+        (false, vec![], vec![AGENT.to_owned()])
+    );
 }
 
 #[tokio::test]
 async fn a_recorder_that_ignores_its_toggle_is_stopped_by_force() {
-    let rig = Rig::new().await;
-    rig.device.start_recording().await.unwrap();
-    rig.phone.inject("aa start", 1, answer("start ability successfully.\n"));
-    assert!(rig.device.stop_recording().await.unwrap_err().to_string().contains("did not reach"));
-    assert!(!rig.phone.state().recording);
+    let fixture = Fixture::new().await;
+    fixture.device.start_recording().await.unwrap();
+    fixture.phone.inject("aa start", 1, answer("start ability successfully.\n"));
+    assert!(fixture.device.stop_recording().await.unwrap_err().to_string().contains("did not reach"));
+    assert!(!fixture.phone.state().recording);
 }
 
 #[tokio::test]
 async fn a_recording_starts_only_after_an_earlier_recorder_has_ended() {
     let simulator = simulator::Simulator::with_phones(1).unwrap();
-    let hdc = device::Hdc::new(crate::support::server_of(&simulator));
+    let hdc = device::Hdc::new(crate::support::hdc_settings(&simulator));
     let earlier = device::HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.unwrap();
     earlier.start_recording().await.unwrap();
-    let rig = Rig::on(hdc, simulator, settings()).await;
-    rig.device.start_recording().await.unwrap();
-    assert!(rig.phone.state().recording);
+    let fixture = Fixture::on(hdc, simulator, settings()).await;
+    fixture.device.start_recording().await.unwrap();
+    assert!(fixture.phone.state().recording);
 }
 
 #[tokio::test]
 async fn a_video_without_an_index_is_refused_and_stays_in_the_gallery() {
-    let rig = Rig::new().await;
-    rig.device.start_recording().await.unwrap();
-    rig.phone.inject("cat /data/local/tmp/harmonyrun_", usize::MAX, answer("....ftypisom....mdat"));
-    assert!(rig.device.stop_recording().await.unwrap_err().to_string().contains("has not finished"));
-    assert_eq!(rig.phone.state().gallery.len(), 1);
+    let fixture = Fixture::new().await;
+    fixture.device.start_recording().await.unwrap();
+    fixture.phone.inject("cat /data/local/tmp/harmonyrun_", usize::MAX, answer("....ftypisom....mdat"));
+    assert!(fixture.device.stop_recording().await.unwrap_err().to_string().contains("has not finished"));
+    assert_eq!(fixture.phone.state().gallery.len(), 1);
 }

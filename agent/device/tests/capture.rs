@@ -6,13 +6,13 @@ use device::{Annotation, Capture, CaptureOptions, Device, Mode, Size, capture};
 use events::Point;
 use simulator::{DumpFault, Fault, PhoneOptions, SETTINGS};
 
-use crate::support::{Rig, options, settings, shell_only};
+use crate::support::{Fixture, options, settings, shell_only};
 
 #[tokio::test]
 async fn chinese_text_split_across_frames_is_read_by_either_route() {
     for settings in [settings(), shell_only()] {
-        let rig = Rig::with(PhoneOptions::default(), settings).await;
-        let text = rig.screen().await.text;
+        let fixture = Fixture::with(PhoneOptions::default(), settings).await;
+        let text = fixture.screen().await.text;
         assert!(text.contains("设置") && !text.contains('\u{fffd}'), "{text}");
     }
 }
@@ -20,62 +20,64 @@ async fn chinese_text_split_across_frames_is_read_by_either_route() {
 #[tokio::test]
 async fn an_unreadable_dump_is_an_error_and_not_an_empty_screen() {
     for fault in [DumpFault::Fails, DumpFault::Truncated, DumpFault::Empty] {
-        let rig = Rig::with(PhoneOptions::default(), shell_only()).await;
-        rig.phone.switch(|switches| switches.dump_fault = Some(fault));
-        assert!(!capture(&rig.device, &options(Mode::A11y)).await.unwrap_err().is_lost());
+        let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
+        fixture.phone.switch(|switches| switches.dump_fault = Some(fault));
+        assert!(!capture(&fixture.device, &options(Mode::A11y)).await.unwrap_err().is_lost());
     }
 }
 
 #[tokio::test]
 async fn a_read_that_fails_once_is_repeated() {
-    let rig = Rig::with(PhoneOptions::default(), shell_only()).await;
+    let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
     for tool in ["dumpLayout", "snapshot_display"] {
-        rig.phone.inject(tool, 1, Fault::Answer { output: "error: busy\n".into(), status: 1 });
+        fixture.phone.inject(tool, 1, Fault::Answer { output: "error: busy\n".into(), status: 1 });
     }
-    assert!(capture(&rig.device, &options(Mode::Both)).await.unwrap().picture.is_some());
+    assert!(capture(&fixture.device, &options(Mode::Both)).await.unwrap().picture.is_some());
 }
 
 #[tokio::test]
 async fn a_page_is_read_once_it_has_stopped_sliding() {
-    let rig = Rig::new().await;
-    rig.phone.switch(|switches| {
+    let fixture = Fixture::new().await;
+    fixture.phone.switch(|switches| {
         switches.transition_captures = 4;
         switches.clock = Some("09:41".into());
     });
-    rig.tap("Settings").await;
-    let first = capture(&rig.device, &options(Mode::A11y)).await.unwrap();
+    fixture.tap("Settings").await;
+    let first = capture(&fixture.device, &options(Mode::A11y)).await.unwrap();
     assert_eq!((first.perception.app.as_deref(), first.snapshot.moving), (Some(SETTINGS), false));
-    let reads = rig.ops().len();
-    assert_eq!(first.perception.text, rig.screen().await.text);
-    assert_eq!(rig.ops().len(), reads + 1, "with no action since, one read is enough");
+    let reads = fixture.ops().len();
+    assert_eq!(first.perception.text, fixture.screen().await.text);
+    assert_eq!(fixture.ops().len(), reads + 1, "with no action since, one read is enough");
 }
 
 #[tokio::test]
 async fn a_screen_that_never_rests_is_taken_as_it_is() {
-    let rig = Rig::new().await;
-    rig.phone.switch(|switches| switches.transition_captures = 40);
-    rig.tap("Settings").await;
+    let fixture = Fixture::new().await;
+    fixture.phone.switch(|switches| switches.transition_captures = 40);
+    fixture.tap("Settings").await;
     let mut options = options(Mode::A11y);
     options.settle.limit = Duration::from_nanos(1);
-    let capture = capture(&rig.device, &options).await.unwrap();
+    let capture = capture(&fixture.device, &options).await.unwrap();
     assert!(capture.snapshot.moving && capture.perception.text.contains("Moving:"));
 }
 
 #[tokio::test]
 async fn a11y_mode_takes_no_screenshot_unless_asked() {
-    let rig = Rig::new().await;
-    assert_eq!(capture(&rig.device, &options(Mode::A11y)).await.unwrap().snapshot.screenshot, None);
-    assert!(!rig.phone.state().shell_lines.iter().any(|line| line.contains("snapshot_display")));
-    let recorded = capture(&rig.device, &CaptureOptions { always_screenshot: true, ..options(Mode::A11y) })
-        .await
-        .unwrap();
+    let fixture = Fixture::new().await;
+    assert_eq!(capture(&fixture.device, &options(Mode::A11y)).await.unwrap().snapshot.screenshot, None);
+    assert!(!fixture.phone.state().shell_lines.iter().any(|line| line.contains("snapshot_display")));
+    let recorded =
+        capture(&fixture.device, &CaptureOptions { always_screenshot: true, ..options(Mode::A11y) })
+            .await
+            .unwrap();
     assert!(recorded.snapshot.screenshot.is_some() && recorded.picture.is_none());
 }
 
 #[tokio::test]
 async fn a_large_screen_is_scaled_and_a_models_coordinates_are_scaled_back() {
-    let rig = Rig::with(PhoneOptions { scale: 2, ..PhoneOptions::default() }, settings()).await;
-    let Capture { perception, picture, .. } = capture(&rig.device, &options(Mode::Screenshot)).await.unwrap();
+    let fixture = Fixture::with(PhoneOptions { scale: 2, ..PhoneOptions::default() }, settings()).await;
+    let Capture { perception, picture, .. } =
+        capture(&fixture.device, &options(Mode::Screenshot)).await.unwrap();
     let picture = picture.unwrap();
     assert_eq!((perception.size, picture.size), (Size::new(1080, 2340), Size::new(724, 1568)));
     assert_eq!(image::load_from_memory(&picture.jpeg).unwrap().height(), 1568);
@@ -87,9 +89,9 @@ async fn a_large_screen_is_scaled_and_a_models_coordinates_are_scaled_back() {
 
 #[tokio::test]
 async fn boxes_are_drawn_on_the_elements_that_the_settings_allow() {
-    let rig = Rig::new().await;
-    rig.phone.launch(SETTINGS);
-    let snapshot = rig.device.snapshot(true, Default::default()).await.unwrap();
+    let fixture = Fixture::new().await;
+    fixture.phone.launch(SETTINGS);
+    let snapshot = fixture.device.snapshot(true, Default::default()).await.unwrap();
     let is_boxed = |annotation| {
         let capture =
             Capture::of(snapshot.clone(), &CaptureOptions { annotation, ..options(Mode::Both) }).unwrap();

@@ -1,22 +1,19 @@
 //! The phone's side of `doctor`.
 
-use device::{Hdc, HdcSettings, UitestSettings, Verdict, diagnose};
+use device::{CheckStatus, Hdc, HdcSettings, UitestSettings, diagnose};
 use simulator::{DumpFault, Link, PhoneOptions, Simulator};
 
 use crate::server::closed_port;
-use crate::support::server_of;
+use crate::support::hdc_settings;
 
 /// The number of checks that ran, and those that did not pass.
-async fn complaints(server: HdcSettings) -> (usize, Vec<(&'static str, Verdict)>) {
+async fn run_doctor(server: HdcSettings) -> (usize, Vec<(&'static str, CheckStatus)>) {
     let checks = diagnose(&Hdc::new(server), None, |_| UitestSettings::default()).await;
-    assert!(
-        checks
-            .iter()
-            .all(|check| !check.detail.is_empty()
-                && check.remedy.is_some() == (check.verdict != Verdict::Pass))
-    );
-    let bad = checks.iter().filter(|check| check.verdict != Verdict::Pass);
-    (checks.len(), bad.map(|check| (check.name, check.verdict)).collect())
+    assert!(checks.iter().all(
+        |check| !check.detail.is_empty() && check.remedy.is_some() == (check.status != CheckStatus::Pass)
+    ));
+    let bad = checks.iter().filter(|check| check.status != CheckStatus::Pass);
+    (checks.len(), bad.map(|check| (check.name, check.status)).collect())
 }
 
 #[tokio::test]
@@ -25,17 +22,22 @@ async fn each_fault_fails_its_own_check() {
     bad_dumps.switches.dump_fault = Some(DumpFault::Fails);
     for (phone, count, expected) in [
         (PhoneOptions::default(), 10, vec![]),
-        (PhoneOptions { link: Link::Unauthorized, ..Default::default() }, 3, vec![("Device", Verdict::Fail)]),
+        (
+            PhoneOptions { link: Link::Unauthorized, ..Default::default() },
+            3,
+            vec![("Device", CheckStatus::Fail)],
+        ),
         (
             PhoneOptions { agent: None, ..Default::default() },
             10,
-            vec![("uitest agent", Verdict::Warn), ("Socket", Verdict::Warn)],
+            vec![("uitest agent", CheckStatus::Warn), ("Socket", CheckStatus::Warn)],
         ),
-        (bad_dumps, 10, vec![("Socket", Verdict::Warn), ("UI Tree", Verdict::Fail)]),
+        (bad_dumps, 10, vec![("Socket", CheckStatus::Warn), ("UI Tree", CheckStatus::Fail)]),
     ] {
         let simulator = Simulator::start([phone]).unwrap();
-        let server = HdcSettings { program: Some("hdc-that-is-never-run".into()), ..server_of(&simulator) };
-        assert_eq!(complaints(server).await, (count, expected));
+        let server =
+            HdcSettings { program: Some("hdc-that-is-never-run".into()), ..hdc_settings(&simulator) };
+        assert_eq!(run_doctor(server).await, (count, expected));
         assert!(simulator.phone(0).state().forwards.is_empty());
     }
 }
@@ -43,17 +45,23 @@ async fn each_fault_fails_its_own_check() {
 #[tokio::test]
 async fn the_program_is_essential_only_without_a_server() {
     let (_port, closed) = closed_port();
-    assert_eq!(complaints(closed).await, (2, vec![("HDC", Verdict::Fail), ("HDC Server", Verdict::Fail)]));
+    assert_eq!(
+        run_doctor(closed).await,
+        (2, vec![("HDC", CheckStatus::Fail), ("HDC Server", CheckStatus::Fail)])
+    );
     let simulator = Simulator::with_phones(1).unwrap();
-    assert_eq!(complaints(server_of(&simulator)).await, (10, vec![("HDC", Verdict::Warn)]));
+    assert_eq!(run_doctor(hdc_settings(&simulator)).await, (10, vec![("HDC", CheckStatus::Warn)]));
 }
 
 #[tokio::test]
 async fn the_agent_is_left_alone_while_a_run_has_the_phone() {
     let simulator = Simulator::with_phones(1).unwrap();
-    let server = HdcSettings { program: Some("hdc-that-is-never-run".into()), ..server_of(&simulator) };
+    let server = HdcSettings { program: Some("hdc-that-is-never-run".into()), ..hdc_settings(&simulator) };
     let _run = Hdc::new(server.clone()).try_reserve("SIM0001").unwrap();
-    assert_eq!(complaints(server).await, (10, vec![("Socket", Verdict::Warn), ("UI Tree", Verdict::Warn)]));
+    assert_eq!(
+        run_doctor(server).await,
+        (10, vec![("Socket", CheckStatus::Warn), ("UI Tree", CheckStatus::Warn)])
+    );
     let state = simulator.phone(0).state();
     assert!(state.socket_calls.is_empty() && !state.shell_lines.concat().contains("dumpLayout"));
 }

@@ -5,13 +5,13 @@ use events::{Action, Key, Point};
 use serde_json::json;
 use simulator::{Fault, PhoneOptions, SHOP};
 
-use crate::support::{Rig, settings, shell_only, start};
+use crate::support::{Fixture, settings, shell_only, start};
 
 #[tokio::test]
 async fn each_gesture_reaches_the_phone_once_and_is_reported() {
     let (a, b) = (Point::new(200, 700), Point::new(300, 600));
     for settings in [settings(), shell_only()] {
-        let rig = Rig::with(PhoneOptions::default(), settings).await;
+        let fixture = Fixture::with(PhoneOptions::default(), settings).await;
         let line = |more: serde_json::Value| {
             let mut args = json!({"x1": 200, "y1": 700, "x2": 300, "y2": 600, "duration_ms": 300});
             args.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -55,10 +55,10 @@ async fn each_gesture_reaches_the_phone_once_and_is_reported() {
             ),
             (Action::PressKey(Key::BACK), "press_key", json!({"keycode": 2}), "keys 2"),
         ] {
-            let earlier = rig.phone.state().inputs.len();
-            rig.act(action).await;
-            assert_eq!(rig.phone.state().inputs[earlier..], [input]);
-            let reported = rig.ops().pop().unwrap();
+            let earlier = fixture.phone.state().inputs.len();
+            fixture.act(action).await;
+            assert_eq!(fixture.phone.state().inputs[earlier..], [input]);
+            let reported = fixture.ops().pop().unwrap();
             assert_eq!((reported.op.as_str(), reported.args.to_value()), (op, args));
             assert!(reported.acts && reported.ok && reported.duration_ms.is_some());
         }
@@ -67,11 +67,14 @@ async fn each_gesture_reaches_the_phone_once_and_is_reported() {
 
 #[tokio::test]
 async fn key_names_become_numbers_and_an_unknown_one_is_refused() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     for name in ["Recent Apps", "F5", "volume-up", "z", "7"] {
-        rig.act(Action::PressKey(name.parse().unwrap())).await;
+        fixture.act(Action::PressKey(name.parse().unwrap())).await;
     }
-    assert_eq!(rig.phone.state().inputs, ["keys 10011", "keys 2094", "keys 16", "keys 2042", "keys 2007"]);
+    assert_eq!(
+        fixture.phone.state().inputs,
+        ["keys 10011", "keys 2094", "keys 16", "keys 2042", "keys 2007"]
+    );
     for name in ["F13", "", "search", "返回"] {
         assert!(name.parse::<Key>().unwrap_err().to_string().contains("recent_apps"));
     }
@@ -81,16 +84,17 @@ async fn key_names_become_numbers_and_an_unknown_one_is_refused() {
 async fn a_swipe_to_the_screens_edge_moves_the_list() {
     for settings in [settings(), shell_only(), DeviceSettings { stealth: true, ..settings() }] {
         let is_stealthy = settings.stealth;
-        let rig = Rig::with(PhoneOptions::default(), settings).await;
-        rig.act(start(SHOP)).await;
-        let before = rig.screen().await.elements;
-        rig.act(Action::Swipe {
-            from: Point::new(270, 900),
-            to: Point::new(270, 0),
-            duration_ms: 50,
-            fast: false,
-        })
-        .await;
+        let fixture = Fixture::with(PhoneOptions::default(), settings).await;
+        fixture.act(start(SHOP)).await;
+        let before = fixture.screen().await.elements;
+        fixture
+            .act(Action::Swipe {
+                from: Point::new(270, 900),
+                to: Point::new(270, 0),
+                duration_ms: 50,
+                fast: false,
+            })
+            .await;
         let texts = |screen: &events::Elements| {
             screen
                 .elements
@@ -99,16 +103,16 @@ async fn a_swipe_to_the_screens_edge_moves_the_list() {
                 .map(|element| element.text.clone())
                 .collect::<Vec<_>>()
         };
-        assert_ne!(texts(&rig.screen().await.elements), texts(&before));
-        assert_eq!(rig.phone.state().socket_calls.iter().any(|call| call == "touchMove"), is_stealthy);
+        assert_ne!(texts(&fixture.screen().await.elements), texts(&before));
+        assert_eq!(fixture.phone.state().socket_calls.iter().any(|call| call == "touchMove"), is_stealthy);
     }
 }
 
 #[tokio::test]
 async fn any_answer_but_no_error_is_a_failure() {
-    let rig = Rig::with(PhoneOptions::default(), shell_only()).await;
-    rig.phone.inject("uiInput", 1, Fault::Answer { output: "Injection failed\n".into(), status: 0 });
-    let error = rig.device.act(&Action::PressKey(Key::HOME)).await.unwrap_err();
+    let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
+    fixture.phone.inject("uiInput", 1, Fault::Answer { output: "Injection failed\n".into(), status: 0 });
+    let error = fixture.device.act(&Action::PressKey(Key::HOME)).await.unwrap_err();
     assert_eq!(
         (error.to_string().as_str(), error.is_lost()),
         ("`uitest uiInput keyEvent` failed: Injection failed", false)
@@ -117,25 +121,25 @@ async fn any_answer_but_no_error_is_a_failure() {
 
 #[tokio::test]
 async fn impossible_gestures_are_refused_unsent() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let point = Point::new(100, 100);
     for action in [
         Action::Pinch { centre: point, scale_percent: 0 },
         Action::Swipe { from: point, to: point, duration_ms: 0, fast: false },
         Action::Fold { expanded: true },
     ] {
-        assert!(matches!(rig.device.act(&action).await, Err(DeviceError::Invalid(_))));
+        assert!(matches!(fixture.device.act(&action).await, Err(DeviceError::Invalid(_))));
     }
-    assert!(rig.phone.state().inputs.is_empty());
+    assert!(fixture.phone.state().inputs.is_empty());
 }
 
 #[tokio::test]
 async fn a_swipe_without_a_duration_lifts_its_finger() {
     for settings in [settings(), shell_only()] {
-        let rig = Rig::with(PhoneOptions::default(), settings).await;
+        let fixture = Fixture::with(PhoneOptions::default(), settings).await;
         let (from, to) = (Point::new(200, 700), Point::new(200, 650));
-        rig.act(Action::Swipe { from, to, duration_ms: 0, fast: false }).await;
-        let state = rig.phone.state();
+        fixture.act(Action::Swipe { from, to, duration_ms: 0, fast: false }).await;
+        let state = fixture.phone.state();
         assert_eq!((state.finger_down, state.inputs), (false, vec!["swipe 200 700 200 650".to_owned()]));
     }
 }

@@ -6,11 +6,11 @@ use device::{Device, Hdc, ModalKind};
 use events::{Action, DeviceNotice, DeviceNoticeKind, Key};
 use simulator::{SETTINGS, SHOP, Simulator};
 
-use crate::support::{Rig, server_of, settings, start};
+use crate::support::{Fixture, hdc_settings, settings, start};
 
-async fn next_notices(rig: &Rig) -> Vec<DeviceNotice> {
+async fn next_notices(fixture: &Fixture) -> Vec<DeviceNotice> {
     for _ in 0..1000 {
-        let notices = rig.device.take_notices().await.unwrap();
+        let notices = fixture.device.take_notices().await.unwrap();
         if !notices.is_empty() {
             return notices;
         }
@@ -30,47 +30,47 @@ async fn a_toast_between_steps_is_caught_once_each_time_and_older_events_are_not
     phone.launch(SETTINGS);
     phone.toast("old");
     phone.crash("jscrash");
-    let rig = Rig::on(Hdc::new(server_of(&simulator)), simulator, settings()).await;
-    rig.act(Action::PressKey(Key::HOME)).await;
-    rig.act(start(SHOP)).await;
+    let fixture = Fixture::on(Hdc::new(hdc_settings(&simulator)), simulator, settings()).await;
+    fixture.act(Action::PressKey(Key::HOME)).await;
+    fixture.act(start(SHOP)).await;
     for _ in 0..2 {
-        rig.phone.toast("已加入 <cart>");
-        assert_eq!(next_notices(&rig).await, [toast("已加入 <cart>")]);
-        assert_eq!(rig.screen().await.modal, Some(ModalKind::Toast));
-        assert_eq!(rig.device.take_notices().await.unwrap(), []);
+        fixture.phone.toast("已加入 <cart>");
+        assert_eq!(next_notices(&fixture).await, [toast("已加入 <cart>")]);
+        assert_eq!(fixture.screen().await.modal, Some(ModalKind::Toast));
+        assert_eq!(fixture.device.take_notices().await.unwrap(), []);
     }
 }
 
 #[tokio::test]
 async fn a_dialog_is_announced_once_with_its_text() {
-    let rig = Rig::new().await;
-    rig.act(start(SHOP)).await;
-    rig.tap("Headphones").await;
-    rig.tap("add").await;
-    rig.tap("open_cart").await;
-    rig.tap("empty_cart").await;
-    let screen = rig.screen().await;
+    let fixture = Fixture::new().await;
+    fixture.act(start(SHOP)).await;
+    fixture.tap("Headphones").await;
+    fixture.tap("add").await;
+    fixture.tap("open_cart").await;
+    fixture.tap("empty_cart").await;
+    let screen = fixture.screen().await;
     assert_eq!(screen.modal, Some(ModalKind::Dialog));
     assert!(!screen.elements.elements.iter().any(|element| element.id == "empty_cart"), "{}", screen.text);
-    rig.screen().await;
-    let notices = rig.device.take_notices().await.unwrap();
+    fixture.screen().await;
+    let notices = fixture.device.take_notices().await.unwrap();
     let dialogs: Vec<_> = notices.iter().filter(|notice| notice.kind == DeviceNoticeKind::Dialog).collect();
     assert!(matches!(dialogs[..], [only] if only.text.as_ref().unwrap().contains("Cancel")), "{notices:?}");
 }
 
 #[tokio::test]
 async fn crashes_and_freezes_come_with_their_reports() {
-    let rig = Rig::new().await;
-    assert_eq!(rig.device.fault_log(SHOP).await.unwrap(), None);
+    let fixture = Fixture::new().await;
+    assert_eq!(fixture.device.fault_log(SHOP).await.unwrap(), None);
     for (fault, kind) in [("jscrash", "crash"), ("appfreeze", "freeze")] {
-        rig.act(start(SHOP)).await;
-        rig.phone.crash(fault);
-        let notices = rig.device.take_notices().await.unwrap();
+        fixture.act(start(SHOP)).await;
+        fixture.phone.crash(fault);
+        let notices = fixture.device.take_notices().await.unwrap();
         assert!(
             matches!(&notices[..], [only] if only.kind.as_str() == kind && only.app.as_deref() == Some(SHOP) && only.text.is_some()),
             "{notices:?}"
         );
     }
-    assert!(rig.device.fault_log(SHOP).await.unwrap().unwrap().contains(SHOP));
-    assert_eq!(rig.device.recent_log(2).await.unwrap().len(), 2);
+    assert!(fixture.device.fault_log(SHOP).await.unwrap().unwrap().contains(SHOP));
+    assert_eq!(fixture.device.recent_log(2).await.unwrap().len(), 2);
 }

@@ -1,7 +1,8 @@
 //! Layouts in, screen text out.
 
 use device::{
-    Aim, Keyboard, LayoutError, ModalKind, PerceiveOptions, Perception, Sight, TargetError, perceive,
+    Keyboard, LayoutError, ModalKind, PerceiveOptions, Perception, TapPlacement, TargetError, Visibility,
+    perceive,
 };
 use events::Point;
 use proptest::prelude::*;
@@ -80,10 +81,16 @@ Screen: 500x1000
         (screen.ability.as_deref(), screen.modal, screen.keyboard),
         (Some("Main"), None, Keyboard::Hidden)
     );
-    assert_eq!(screen.tap_point(6, Aim::Centre), Ok(Point::new(250, 480)));
-    assert_eq!(screen.tap_point(7, Aim::Centre), Err(TargetError::NoSuchIndex { index: 7, count: 6 }));
-    assert!(screen.tap_point(0, Aim::Centre).is_err());
-    assert_eq!(screen.nodes.iter().find(|node| node.text == "Gone").unwrap().sight, Sight::OffScreen);
+    assert_eq!(screen.tap_point(6, TapPlacement::Centre), Ok(Point::new(250, 480)));
+    assert_eq!(
+        screen.tap_point(7, TapPlacement::Centre),
+        Err(TargetError::NoSuchIndex { index: 7, count: 6 })
+    );
+    assert!(screen.tap_point(0, TapPlacement::Centre).is_err());
+    assert_eq!(
+        screen.nodes.iter().find(|node| node.text == "Gone").unwrap().visibility,
+        Visibility::OffScreen
+    );
 }
 
 #[test]
@@ -146,8 +153,8 @@ fn a_tap_avoids_other_controls_and_a_random_one_does_too() {
         ),
         leaf("Button 290,90,500,210 text=Float clickable"),
     ]);
-    assert_eq!(screen.tap_point(1, Aim::Centre), Ok(Point::new(100, 150)));
-    let points: Vec<_> = (0..50).map(|_| screen.tap_point(1, Aim::Random).unwrap()).collect();
+    assert_eq!(screen.tap_point(1, TapPlacement::Centre), Ok(Point::new(100, 150)));
+    let points: Vec<_> = (0..50).map(|_| screen.tap_point(1, TapPlacement::Random).unwrap()).collect();
     assert!(points.iter().all(|point| point.x < 200 && (100..200).contains(&point.y)));
     assert!(points.iter().any(|point| *point != points[0]));
     assert_eq!(screen.element_at(Point::new(250, 150)).unwrap().text, "Delete");
@@ -172,8 +179,8 @@ fn unfiltered_everything_is_listed_but_not_everything_can_be_tapped() {
         lines(&screen)[..2],
         [r#"1. Button "Under" (0,0,500,100) covered"#, r#"2. Text "Above" (0,-200,500,-100) offscreen"#]
     );
-    assert_eq!(screen.tap_point(1, Aim::Centre), Err(TargetError::Covered(1)));
-    assert_eq!(screen.tap_point(2, Aim::Centre), Err(TargetError::OffScreen(2)));
+    assert_eq!(screen.tap_point(1, TapPlacement::Centre), Err(TargetError::Covered(1)));
+    assert_eq!(screen.tap_point(2, TapPlacement::Centre), Err(TargetError::OffScreen(2)));
 
     let screen = read_with([window()], &PerceiveOptions { simplify_tree: false, ..Default::default() });
     assert_eq!(
@@ -187,7 +194,7 @@ fn normalised_coordinates_are_only_the_models() {
     let options = PerceiveOptions { normalized_coordinates: true, ..Default::default() };
     let screen = read_with([app([leaf("Button 100,100,200,300 text=Go clickable")])], &options);
     assert_eq!(lines(&screen), [r#"1. Button "Go" (200,100,400,300)"#]);
-    assert_eq!(screen.tap_point(1, Aim::Centre), Ok(Point::new(150, 200)));
+    assert_eq!(screen.tap_point(1, TapPlacement::Centre), Ok(Point::new(150, 200)));
     assert_eq!(screen.to_device(300.0, 1000.0), Ok(Point::new(150, 999)));
     assert!(screen.to_device(f64::NAN, 5.0).is_err() && screen.to_device(-1.0, 5.0).is_err());
 }

@@ -6,13 +6,13 @@ use device::{Device, DeviceError, DeviceSettings, Hdc, Pin, Size};
 use events::{Action, Orientation};
 use simulator::{CAMERA, Fold, PhoneOptions, SHOP, Simulator};
 
-use crate::support::{Rig, server_of, settings, start};
+use crate::support::{Fixture, hdc_settings, settings, start};
 
-async fn asleep(phones_pin: Option<&str>, settings: DeviceSettings) -> Rig {
+async fn connect_to_sleeping_phone(phones_pin: Option<&str>, settings: DeviceSettings) -> Fixture {
     let simulator =
         Simulator::start([PhoneOptions { pin: phones_pin.map(Into::into), ..Default::default() }]).unwrap();
     simulator.phone(0).sleep();
-    Rig::on(Hdc::new(server_of(&simulator)), simulator, settings).await
+    Fixture::on(Hdc::new(hdc_settings(&simulator)), simulator, settings).await
 }
 
 fn with_pin(pin: &str) -> DeviceSettings {
@@ -22,29 +22,31 @@ fn with_pin(pin: &str) -> DeviceSettings {
 #[tokio::test]
 async fn connecting_wakes_and_unlocks_without_a_word_of_the_pin() {
     for (pin, settings) in [(None, settings()), (Some("902817"), with_pin("902817"))] {
-        let rig = asleep(pin, settings).await;
-        let state = rig.phone.state();
+        let fixture = connect_to_sleeping_phone(pin, settings).await;
+        let state = fixture.phone.state();
         assert!(state.awake && !state.locked);
-        let ops: Vec<_> = rig.ops().into_iter().map(|op| (op.op, op.args.as_str().to_owned())).collect();
+        let ops: Vec<_> = fixture.ops().into_iter().map(|op| (op.op, op.args.as_str().to_owned())).collect();
         assert_eq!(ops, [("unlock".into(), "{}".into())]);
     }
 }
 
 #[tokio::test]
 async fn a_wrong_pin_is_tried_once() {
-    let rig = asleep(Some("902817"), DeviceSettings { auto_wake: false, ..with_pin("111222") }).await;
-    assert!(!rig.phone.state().awake);
+    let fixture =
+        connect_to_sleeping_phone(Some("902817"), DeviceSettings { auto_wake: false, ..with_pin("111222") })
+            .await;
+    assert!(!fixture.phone.state().awake);
     for _ in 0..2 {
-        assert_eq!(rig.device.act(&Action::Unlock).await, Err(DeviceError::PinRefused));
+        assert_eq!(fixture.device.act(&Action::Unlock).await, Err(DeviceError::PinRefused));
     }
-    assert_eq!(rig.phone.state().wrong_pins, 1);
+    assert_eq!(fixture.phone.state().wrong_pins, 1);
 }
 
 #[tokio::test]
 async fn without_a_pin_the_lock_screen_stays_and_is_shown() {
-    let rig = asleep(Some("902817"), settings()).await;
-    assert_eq!(rig.device.act(&Action::Unlock).await, Err(DeviceError::Locked));
-    let screen = rig.screen().await;
+    let fixture = connect_to_sleeping_phone(Some("902817"), settings()).await;
+    assert_eq!(fixture.device.act(&Action::Unlock).await, Err(DeviceError::Locked));
+    let screen = fixture.screen().await;
     assert!(screen.locked && screen.text.contains("Locked: yes"));
     let labels: Vec<_> =
         screen.elements.elements.iter().flat_map(|element| element.text.split(" | ")).collect();
@@ -53,60 +55,62 @@ async fn without_a_pin_the_lock_screen_stays_and_is_shown() {
 
 #[tokio::test]
 async fn the_screen_is_kept_on_until_closing() {
-    let rig =
-        Rig::with(PhoneOptions::default(), DeviceSettings { keep_awake: Some(Duration::ZERO), ..settings() })
-            .await;
-    assert!(rig.phone.state().timeout_override.is_some());
-    rig.phone.sleep();
+    let fixture = Fixture::with(
+        PhoneOptions::default(),
+        DeviceSettings { keep_awake: Some(Duration::ZERO), ..settings() },
+    )
+    .await;
+    assert!(fixture.phone.state().timeout_override.is_some());
+    fixture.phone.sleep();
     let woken = async {
-        while !rig.phone.state().awake {
+        while !fixture.phone.state().awake {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
     tokio::time::timeout(Duration::from_secs(30), woken).await.unwrap();
-    rig.device.close().await.unwrap();
-    assert_eq!(rig.phone.state().timeout_override, None);
+    fixture.device.close().await.unwrap();
+    assert_eq!(fixture.phone.state().timeout_override, None);
 }
 
 #[tokio::test]
 async fn a_posture_is_read_back_and_given_back() {
-    let rig = Rig::with(PhoneOptions { foldable: true, ..PhoneOptions::default() }, settings()).await;
-    assert!(rig.device.facts().foldable);
-    rig.act(start(SHOP)).await;
-    assert!(rig.screen().await.text.contains("Fold: folded"));
-    rig.act(Action::Rotate(Orientation::Landscape)).await;
-    assert_eq!(rig.screen().await.size, Size::new(1170, 540));
-    rig.act(Action::Fold { expanded: true }).await;
-    assert_eq!(rig.phone.state().fold, Some(Fold::Expanded));
-    assert!(rig.screen().await.text.contains("Fold: expanded"));
-    rig.act(start(CAMERA)).await;
-    rig.device.close().await.unwrap();
-    rig.phone.launch(SHOP);
-    assert_eq!((rig.phone.state().rotation, rig.phone.state().fold), (0, Some(Fold::Folded)));
+    let fixture = Fixture::with(PhoneOptions { foldable: true, ..PhoneOptions::default() }, settings()).await;
+    assert!(fixture.device.facts().foldable);
+    fixture.act(start(SHOP)).await;
+    assert!(fixture.screen().await.text.contains("Fold: folded"));
+    fixture.act(Action::Rotate(Orientation::Landscape)).await;
+    assert_eq!(fixture.screen().await.size, Size::new(1170, 540));
+    fixture.act(Action::Fold { expanded: true }).await;
+    assert_eq!(fixture.phone.state().fold, Some(Fold::Expanded));
+    assert!(fixture.screen().await.text.contains("Fold: expanded"));
+    fixture.act(start(CAMERA)).await;
+    fixture.device.close().await.unwrap();
+    fixture.phone.launch(SHOP);
+    assert_eq!((fixture.phone.state().rotation, fixture.phone.state().fold), (0, Some(Fold::Folded)));
 }
 
 #[tokio::test]
 async fn an_app_that_stays_upright_fails_the_rotation_and_leaves_the_next_app_upright() {
-    let rig = Rig::new().await;
-    rig.act(start(CAMERA)).await;
-    let error = rig.device.act(&Action::Rotate(Orientation::Landscape)).await.unwrap_err();
+    let fixture = Fixture::new().await;
+    fixture.act(start(CAMERA)).await;
+    let error = fixture.device.act(&Action::Rotate(Orientation::Landscape)).await.unwrap_err();
     assert!(error.to_string().contains("does not allow it"), "{error}");
-    rig.act(start(SHOP)).await;
-    assert_eq!(rig.phone.state().rotation, 0);
+    fixture.act(start(SHOP)).await;
+    assert_eq!(fixture.phone.state().rotation, 0);
 }
 
 #[cfg(unix)]
 #[tokio::test]
 async fn an_emulator_is_folded_by_its_program() {
     let folder = tempfile::tempdir().unwrap();
-    let program = crate::support::stand_in_program(folder.path(), "echo Scenario simulation success.");
+    let program = crate::support::fake_program(folder.path(), "echo Scenario simulation success.");
     let simulator = Simulator::start([PhoneOptions { foldable: true, ..PhoneOptions::default() }]).unwrap();
     let name = simulator::Fault::Answer { output: "Mate X7\n".into(), status: 0 };
     simulator.phone(0).inject("ohos.qemu.hvd.name", 1, name);
     let settings = DeviceSettings { emulator_program: Some(program.clone()), ..settings() };
-    let rig = Rig::on(Hdc::new(server_of(&simulator)), simulator, settings).await;
+    let fixture = Fixture::on(Hdc::new(hdc_settings(&simulator)), simulator, settings).await;
     // The stand-in folds nothing, which the read-back must notice.
-    assert!(rig.device.act(&Action::Fold { expanded: true }).await.is_err());
+    assert!(fixture.device.act(&Action::Fold { expanded: true }).await.is_err());
     assert_eq!(
         std::fs::read_to_string(program.with_extension("args")).unwrap(),
         "-instance Mate X7 -foldedState open\n"
@@ -117,11 +121,11 @@ async fn an_emulator_is_folded_by_its_program() {
 #[tokio::test]
 async fn an_emulators_refusal_is_reported_although_its_program_exits_with_0() {
     let folder = tempfile::tempdir().unwrap();
-    let program = crate::support::stand_in_program(folder.path(), "echo Failed to obtain the instance");
+    let program = crate::support::fake_program(folder.path(), "echo Failed to obtain the instance");
     let simulator = Simulator::with_phones(1).unwrap();
     simulator.phone(0).inject("ohos.qemu.hvd.name", 1, crate::support::answer("Mate X7\n"));
     let settings = DeviceSettings { emulator_program: Some(program), ..settings() };
-    let rig = Rig::on(Hdc::new(server_of(&simulator)), simulator, settings).await;
-    let error = rig.device.act(&Action::Rotate(Orientation::Landscape)).await.unwrap_err();
+    let fixture = Fixture::on(Hdc::new(hdc_settings(&simulator)), simulator, settings).await;
+    let error = fixture.device.act(&Action::Rotate(Orientation::Landscape)).await.unwrap_err();
     assert!(error.to_string().ends_with("Failed to obtain the instance"), "{error}");
 }

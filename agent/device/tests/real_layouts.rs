@@ -1,6 +1,8 @@
 //! Perception of dumps from real phones.
 
-use device::{Aim, Keyboard, ModalKind, PerceiveOptions, Perception, Sight, WindowRole, perceive};
+use device::{
+    Keyboard, ModalKind, PerceiveOptions, Perception, TapPlacement, Visibility, WindowRole, perceive,
+};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/layouts");
 
@@ -33,7 +35,7 @@ fn every_visible_text_and_control_is_kept() {
         for node in screen
             .nodes
             .iter()
-            .filter(|node| node.sight == Sight::Visible && node.window != WindowRole::StatusBar)
+            .filter(|node| node.visibility == Visibility::Visible && node.window != WindowRole::StatusBar)
         {
             let quoted = device::Quoted(&node.label()).to_string();
             assert!(screen.text.contains(quoted.trim_matches('"')), "{file}: {quoted} is missing");
@@ -52,7 +54,7 @@ fn every_visible_text_and_control_is_kept() {
             assert!(!is_control || is_listed || node.window == WindowRole::Keyboard, "{file}: {node:?}");
         }
         for element in &screen.elements.elements {
-            let point = element.index.map(|index| screen.tap_point(index, Aim::Centre).unwrap());
+            let point = element.index.map(|index| screen.tap_point(index, TapPlacement::Centre).unwrap());
             assert!(
                 point.is_none_or(|point| element.bounds.contains(point.x, point.y)),
                 "{file}: {element:?}"
@@ -70,7 +72,7 @@ fn the_texts_that_are_left_out_are_those_that_cannot_be_seen() {
         let unseen = screen
             .nodes
             .iter()
-            .filter(|node| node.sight != Sight::Visible && node.window != WindowRole::StatusBar);
+            .filter(|node| node.visibility != Visibility::Visible && node.window != WindowRole::StatusBar);
         let unseen: Vec<String> = unseen
             .map(|node| node.label().chars().take(6).collect())
             .filter(|text: &String| !text.is_empty())

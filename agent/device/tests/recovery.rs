@@ -4,10 +4,10 @@ use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
 use events::{Action, Orientation};
 use simulator::{Fold, Phone, PhoneOptions, SHOP, Simulator};
 
-use crate::support::{AGENT, server_of, settings, shell_only, start, wait_until};
+use crate::support::{AGENT, hdc_settings, settings, shell_only, start, wait_until};
 
 async fn connect(simulator: &Simulator, settings: DeviceSettings) -> HarmonyDevice {
-    HarmonyDevice::connect(&Hdc::new(server_of(simulator)), "SIM0001", settings, None).await.unwrap()
+    HarmonyDevice::connect(&Hdc::new(hdc_settings(simulator)), "SIM0001", settings, None).await.unwrap()
 }
 
 /// Returns a foldable, and a run that has turned and unfolded it.

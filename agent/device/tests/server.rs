@@ -1,19 +1,21 @@
 //! Finding phones, and servers and phones that are missing, hang or go away.
 
 use device::{
-    Device, DeviceError, DeviceSettings, Hdc, HdcSettings, Lost, Mode, Size, TargetState, VariableError,
-    capture,
+    ConnectionError, ConnectionState, Device, DeviceError, DeviceSettings, Hdc, HdcSettings, Mode, Size,
+    VariableError, capture,
 };
 use events::{Action, Point};
 use simulator::{Fault, Link, PhoneOptions, Simulator};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::support::{Rig, answer, impatient, options, server_of, settings, shell_only, wait_until};
+use crate::support::{
+    Fixture, answer, hdc_settings, hdc_with_short_timeout, options, settings, shell_only, wait_until,
+};
 
 const TAP: Action = Action::Tap(Point::new(5, 600));
 
-fn linked(link: Link) -> Simulator {
+fn simulator_with_link(link: Link) -> Simulator {
     Simulator::start([PhoneOptions { link, ..PhoneOptions::default() }]).unwrap()
 }
 
@@ -28,19 +30,19 @@ pub fn closed_port() -> (TcpSocket, HdcSettings) {
 #[tokio::test]
 async fn an_empty_list_is_no_phone() {
     let simulator = Simulator::with_phones(0).unwrap();
-    let hdc = Hdc::new(server_of(&simulator));
-    assert_eq!(hdc.targets().await.unwrap(), []);
-    assert_eq!(hdc.choose(None).await, Err(Lost::NoPhone.into()));
-    assert_eq!(hdc.choose(Some("ABC")).await, Err(Lost::UnknownPhone("ABC".into()).into()));
+    let hdc = Hdc::new(hdc_settings(&simulator));
+    assert_eq!(hdc.list_devices().await.unwrap(), []);
+    assert_eq!(hdc.choose(None).await, Err(ConnectionError::NoPhone.into()));
+    assert_eq!(hdc.choose(Some("ABC")).await, Err(ConnectionError::UnknownPhone("ABC".into()).into()));
 }
 
 #[tokio::test]
 async fn the_first_ready_phone_is_chosen() {
     let simulator = Simulator::with_phones(2).unwrap();
     simulator.phone(0).set_link(Link::Unauthorized);
-    let hdc = Hdc::new(server_of(&simulator));
-    let states: Vec<_> = hdc.targets().await.unwrap().iter().map(|target| target.state).collect();
-    assert_eq!(states, [TargetState::Unauthorized, TargetState::Connected]);
+    let hdc = Hdc::new(hdc_settings(&simulator));
+    let states: Vec<_> = hdc.list_devices().await.unwrap().iter().map(|target| target.state).collect();
+    assert_eq!(states, [ConnectionState::Unauthorized, ConnectionState::Connected]);
     assert_eq!(hdc.choose(None).await.unwrap(), "SIM0002");
 }
 
@@ -48,12 +50,12 @@ async fn the_first_ready_phone_is_chosen() {
 async fn an_untrusting_or_offline_phone_is_named_with_its_remedy() {
     let serial = || "SIM0001".to_owned();
     for (link, lost, remedy) in [
-        (Link::Unauthorized, Lost::Unauthorized(serial()), "accept the USB debugging prompt"),
-        (Link::Refused, Lost::Unauthorized(serial()), "accept the USB debugging prompt"),
-        (Link::Offline, Lost::Offline(serial()), "Plug it in"),
+        (Link::Unauthorized, ConnectionError::Unauthorized(serial()), "accept the USB debugging prompt"),
+        (Link::Refused, ConnectionError::Unauthorized(serial()), "accept the USB debugging prompt"),
+        (Link::Offline, ConnectionError::Offline(serial()), "Plug it in"),
     ] {
-        let simulator = linked(link);
-        let hdc = Hdc::new(server_of(&simulator));
+        let simulator = simulator_with_link(link);
+        let hdc = Hdc::new(hdc_settings(&simulator));
         assert_eq!(hdc.choose(None).await, Err(lost.clone().into()));
         let error = device::HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.err().unwrap();
         assert_eq!(error, lost.into());
@@ -63,14 +65,14 @@ async fn an_untrusting_or_offline_phone_is_named_with_its_remedy() {
 
 #[tokio::test]
 async fn a_link_that_is_being_set_up_is_waited_for() {
-    let rig = Rig::with(PhoneOptions::default(), shell_only()).await;
-    rig.phone.set_link(Link::Establishing);
+    let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
+    fixture.phone.set_link(Link::Establishing);
     let connect = async {
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        rig.phone.set_link(Link::Connected);
+        fixture.phone.set_link(Link::Connected);
     };
-    tokio::join!(rig.act(TAP), connect);
-    assert_eq!(rig.phone.state().inputs, ["click 5 600"]);
+    tokio::join!(fixture.act(TAP), connect);
+    assert_eq!(fixture.phone.state().inputs, ["click 5 600"]);
 }
 
 #[tokio::test]
@@ -78,12 +80,15 @@ async fn a_network_phone_is_connected_and_disconnected() {
     let address = "127.0.0.1:5555";
     let phone = PhoneOptions { serial: address.into(), link: Link::Unlisted, ..PhoneOptions::default() };
     let simulator = Simulator::start([phone]).unwrap();
-    let hdc = Hdc::new(server_of(&simulator));
+    let hdc = Hdc::new(hdc_settings(&simulator));
     assert_eq!(hdc.choose(Some("localhost:5555")).await.unwrap(), address);
     hdc.connect(address).await.unwrap();
     hdc.disconnect(address).await.unwrap();
     assert!(hdc.choose(None).await.is_err());
-    assert!(matches!(hdc.connect("127.0.0.1:5556").await, Err(DeviceError::Lost(Lost::Unreachable { .. }))));
+    assert!(matches!(
+        hdc.connect("127.0.0.1:5556").await,
+        Err(DeviceError::Lost(ConnectionError::Unreachable { .. }))
+    ));
     assert_eq!(hdc.disconnect("127.0.0.1:5556").await, Ok(()));
     assert!(matches!(hdc.connect("127.0.0.1:5555 -remove").await, Err(DeviceError::Invalid(_))));
 }
@@ -92,28 +97,35 @@ async fn a_network_phone_is_connected_and_disconnected() {
 async fn a_missing_a_silent_and_a_foreign_server_are_told_apart() {
     let (_port, closed) = closed_port();
     assert!(matches!(
-        Hdc::new(closed.clone()).targets().await,
-        Err(DeviceError::Lost(Lost::NoServer { .. }))
+        Hdc::new(closed.clone()).list_devices().await,
+        Err(DeviceError::Lost(ConnectionError::NoServer { .. }))
     ));
     let unstartable = Hdc::new(HdcSettings { start_server: true, ..closed });
-    assert!(matches!(unstartable.targets().await, Err(DeviceError::Lost(Lost::NoProgram { .. }))));
+    assert!(matches!(
+        unstartable.list_devices().await,
+        Err(DeviceError::Lost(ConnectionError::NoProgram { .. }))
+    ));
 
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let hdc = impatient(HdcSettings::at("127.0.0.1", listener.local_addr().unwrap().port()));
+    let hdc = hdc_with_short_timeout(HdcSettings::at("127.0.0.1", listener.local_addr().unwrap().port()));
     let speak_http =
         async { listener.accept().await.unwrap().0.write_all(b"HTTP/1.1 400 Bad Request\r\n").await };
-    assert!(matches!(tokio::join!(hdc.targets(), speak_http).0, Err(DeviceError::Lost(Lost::NotHdc { .. }))));
-    assert!(matches!(hdc.targets().await, Err(DeviceError::Lost(Lost::NoServer { .. }))));
+    assert!(matches!(
+        tokio::join!(hdc.list_devices(), speak_http).0,
+        Err(DeviceError::Lost(ConnectionError::NotHdc { .. }))
+    ));
+    assert!(matches!(hdc.list_devices().await, Err(DeviceError::Lost(ConnectionError::NoServer { .. }))));
 }
 
 #[cfg(unix)]
 #[tokio::test]
 async fn the_program_is_asked_to_start_a_missing_server_at_our_address() {
     let folder = tempfile::tempdir().unwrap();
-    let program = crate::support::stand_in_program(folder.path(), "");
+    let program = crate::support::fake_program(folder.path(), "");
     let (_port, closed) = closed_port();
-    let hdc = impatient(HdcSettings { start_server: true, program: Some(program.clone()), ..closed });
-    assert!(hdc.targets().await.unwrap_err().is_lost());
+    let hdc =
+        hdc_with_short_timeout(HdcSettings { start_server: true, program: Some(program.clone()), ..closed });
+    assert!(hdc.list_devices().await.unwrap_err().is_lost());
     let args = std::fs::read_to_string(program.with_extension("args")).unwrap();
     assert_eq!(args, format!("-s {} start\n", hdc.address()));
 }
@@ -121,12 +133,12 @@ async fn the_program_is_asked_to_start_a_missing_server_at_our_address() {
 #[tokio::test]
 async fn a_cable_pulled_in_mid_step_loses_the_phone_by_either_route() {
     for settings in [settings(), shell_only()] {
-        let rig = Rig::with(PhoneOptions::default(), settings).await;
-        rig.phone.inject("click", 1, Fault::Unplug);
-        assert_eq!(rig.device.act(&TAP).await, Err(Lost::Offline("SIM0001".into()).into()));
-        assert!(capture(&rig.device, &options(Mode::Both)).await.unwrap_err().is_lost());
-        assert!(rig.ops().iter().all(|op| !op.ok && op.error.is_some()));
-        assert!(rig.device.close().await.unwrap_err().is_lost());
+        let fixture = Fixture::with(PhoneOptions::default(), settings).await;
+        fixture.phone.inject("click", 1, Fault::Unplug);
+        assert_eq!(fixture.device.act(&TAP).await, Err(ConnectionError::Offline("SIM0001".into()).into()));
+        assert!(capture(&fixture.device, &options(Mode::Both)).await.unwrap_err().is_lost());
+        assert!(fixture.ops().iter().all(|op| !op.ok && op.error.is_some()));
+        assert!(fixture.device.close().await.unwrap_err().is_lost());
     }
 }
 
@@ -138,31 +150,38 @@ async fn an_action_that_hangs_or_is_cut_off_is_not_sent_again() {
         (shell_only(), Fault::Hang),
         (shell_only(), Fault::Cut),
     ] {
-        let simulator = linked(Link::Connected);
-        let rig = Rig::on(impatient(server_of(&simulator)), simulator, settings).await;
-        rig.phone.inject("click", 1, fault);
-        assert!(matches!(rig.device.act(&TAP).await, Err(DeviceError::Unanswered { .. })));
-        assert_eq!(rig.phone.state().inputs, [""; 0]);
-        rig.act(TAP).await;
-        assert_eq!(rig.phone.state().inputs, ["click 5 600"]);
+        let simulator = simulator_with_link(Link::Connected);
+        let fixture =
+            Fixture::on(hdc_with_short_timeout(hdc_settings(&simulator)), simulator, settings).await;
+        fixture.phone.inject("click", 1, fault);
+        assert!(matches!(fixture.device.act(&TAP).await, Err(DeviceError::Unanswered { .. })));
+        assert_eq!(fixture.phone.state().inputs, [""; 0]);
+        fixture.act(TAP).await;
+        assert_eq!(fixture.phone.state().inputs, ["click 5 600"]);
     }
 }
 
 #[tokio::test]
 async fn a_phone_that_answers_nothing_is_lost() {
-    let simulator = linked(Link::Connected);
-    let rig = Rig::on(impatient(server_of(&simulator)), simulator, shell_only()).await;
-    rig.phone.inject("", usize::MAX, Fault::Hang);
-    assert!(matches!(rig.device.act(&TAP).await, Err(DeviceError::Lost(Lost::Unresponsive { .. }))));
+    let simulator = simulator_with_link(Link::Connected);
+    let fixture =
+        Fixture::on(hdc_with_short_timeout(hdc_settings(&simulator)), simulator, shell_only()).await;
+    fixture.phone.inject("", usize::MAX, Fault::Hang);
+    assert!(matches!(
+        fixture.device.act(&TAP).await,
+        Err(DeviceError::Lost(ConnectionError::Unresponsive { .. }))
+    ));
 }
 
 #[tokio::test]
 async fn facts_are_read_from_new_and_old_phones() {
     for version in ["6.0.2.3", "5.0.1.2"] {
-        let rig =
-            Rig::with(PhoneOptions { uitest_version: version.into(), ..Default::default() }, shell_only())
-                .await;
-        let facts = rig.device.facts();
+        let fixture = Fixture::with(
+            PhoneOptions { uitest_version: version.into(), ..Default::default() },
+            shell_only(),
+        )
+        .await;
+        let facts = fixture.device.facts();
         assert_eq!(
             (&facts.screens[..], facts.foldable, &facts.emulator),
             (&[Size::new(540, 1170)][..], false, &None)
@@ -204,9 +223,9 @@ fn variables_choose_the_server_the_program_and_the_pin() {
 
 #[tokio::test]
 async fn a_phone_in_its_handshake_is_waited_for() {
-    let simulator = linked(Link::Handshaking);
-    let hdc = Hdc::new(server_of(&simulator));
-    assert_eq!(hdc.targets().await.unwrap()[0].state, TargetState::Connecting);
+    let simulator = simulator_with_link(Link::Handshaking);
+    let hdc = Hdc::new(hdc_settings(&simulator));
+    assert_eq!(hdc.list_devices().await.unwrap()[0].state, ConnectionState::Connecting);
     let connect = async {
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         simulator.phone(0).set_link(Link::Connected);
@@ -219,27 +238,33 @@ async fn a_phone_in_its_handshake_is_waited_for() {
 async fn the_program_runs_in_a_process_group_that_our_ctrl_c_does_not_reach() {
     let folder = tempfile::tempdir().unwrap();
     // A group with the program's own id exists only if the program leads it.
-    let program = crate::support::stand_in_program(folder.path(), r#"kill -s 0 -- -$$ && : > "$0.leader""#);
+    let program = crate::support::fake_program(folder.path(), r#"kill -s 0 -- -$$ && : > "$0.leader""#);
     let (_port, closed) = closed_port();
-    let hdc = impatient(HdcSettings { start_server: true, program: Some(program.clone()), ..closed });
-    assert!(hdc.targets().await.is_err());
+    let hdc =
+        hdc_with_short_timeout(HdcSettings { start_server: true, program: Some(program.clone()), ..closed });
+    assert!(hdc.list_devices().await.is_err());
     assert!(program.with_extension("leader").exists());
 }
 
 #[tokio::test]
 async fn a_command_that_gets_no_answer_is_ended_on_the_phone() {
-    let simulator = linked(Link::Connected);
-    let rig = Rig::on(impatient(server_of(&simulator)), simulator, shell_only().changing_nothing()).await;
-    rig.phone.inject("click", 1, Fault::Hang);
-    assert!(matches!(rig.device.act(&TAP).await, Err(DeviceError::Unanswered { .. })));
-    wait_until(&rig.phone, |state| state.running_shells == 0).await;
+    let simulator = simulator_with_link(Link::Connected);
+    let fixture = Fixture::on(
+        hdc_with_short_timeout(hdc_settings(&simulator)),
+        simulator,
+        shell_only().changing_nothing(),
+    )
+    .await;
+    fixture.phone.inject("click", 1, Fault::Hang);
+    assert!(matches!(fixture.device.act(&TAP).await, Err(DeviceError::Unanswered { .. })));
+    wait_until(&fixture.phone, |state| state.running_shells == 0).await;
 }
 
 #[tokio::test]
 async fn output_beyond_the_limit_fails_the_command_and_keeps_the_phone() {
-    let rig = Rig::with(PhoneOptions::default(), shell_only()).await;
-    rig.phone.inject("date", 1, answer(&"x".repeat(65 << 20)));
-    let error = rig.device.date().await.unwrap_err();
+    let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
+    fixture.phone.inject("date", 1, answer(&"x".repeat(65 << 20)));
+    let error = fixture.device.date().await.unwrap_err();
     assert_eq!(error.to_string(), "date failed: its output passed the limit of 64 MiB");
-    rig.act(TAP).await;
+    fixture.act(TAP).await;
 }

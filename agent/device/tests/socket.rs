@@ -7,7 +7,7 @@ use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
 use events::{Action, Point};
 use simulator::{DumpFault, PhoneOptions, Simulator, agent_library};
 
-use crate::support::{AGENT, Rig, impatient, server_of, settings};
+use crate::support::{AGENT, Fixture, hdc_settings, hdc_with_short_timeout, settings};
 
 fn with_agent(version: Option<&str>) -> PhoneOptions {
     PhoneOptions { agent: version.map(Into::into), ..PhoneOptions::default() }
@@ -29,13 +29,13 @@ fn python_with_agents(prefix: &Path) -> DeviceSettings {
 
 #[tokio::test]
 async fn the_socket_is_used_and_nothing_is_left_behind() {
-    let rig = Rig::new().await;
-    rig.tap("Settings").await;
-    assert_eq!((rig.last_transport().as_str(), rig.phone.state().forwards.len()), ("socket", 1));
-    rig.device.snapshot(true, Default::default()).await.unwrap();
-    rig.device.close().await.unwrap();
-    rig.device.close().await.unwrap();
-    assert_eq!((rig.phone.state().forwards.len(), rig.phone.files()), (0, vec![AGENT.to_owned()]));
+    let fixture = Fixture::new().await;
+    fixture.tap("Settings").await;
+    assert_eq!((fixture.last_transport().as_str(), fixture.phone.state().forwards.len()), ("socket", 1));
+    fixture.device.snapshot(true, Default::default()).await.unwrap();
+    fixture.device.close().await.unwrap();
+    fixture.device.close().await.unwrap();
+    assert_eq!((fixture.phone.state().forwards.len(), fixture.phone.files()), (0, vec![AGENT.to_owned()]));
 }
 
 #[tokio::test]
@@ -49,10 +49,10 @@ async fn the_right_library_is_sent_when_the_phone_has_none_or_one_for_another_ui
         ("5.0.0.1", None, "1.1.3"),
     ] {
         let phone = PhoneOptions { uitest_version: uitest.into(), ..with_agent(installed) };
-        let rig = Rig::with(phone, python_with_agents(prefix.path())).await;
-        rig.act(Action::Tap(Point::new(5, 600))).await;
+        let fixture = Fixture::with(phone, python_with_agents(prefix.path())).await;
+        fixture.act(Action::Tap(Point::new(5, 600))).await;
         assert_eq!(
-            (rig.last_transport().as_str(), rig.phone.file(AGENT)),
+            (fixture.last_transport().as_str(), fixture.phone.file(AGENT)),
             ("socket", Some(agent_library(sent)))
         );
     }
@@ -64,20 +64,23 @@ async fn a_configured_file_is_sent() {
     std::fs::write(&file, agent_library("1.2.7")).unwrap();
     let mut settings = settings();
     settings.uitest.agent_path = Some(file.path().into());
-    let rig = Rig::with(with_agent(None), settings).await;
-    assert_eq!(rig.phone.file(AGENT), Some(agent_library("1.2.7")));
+    let fixture = Fixture::with(with_agent(None), settings).await;
+    assert_eq!(fixture.phone.file(AGENT), Some(agent_library("1.2.7")));
 }
 
 #[tokio::test]
 async fn a_working_agent_is_left_alone_even_if_older() {
     let simulator = Simulator::start([with_agent(Some("1.1.10"))]).unwrap();
-    let hdc = Hdc::new(server_of(&simulator));
+    let hdc = Hdc::new(hdc_settings(&simulator));
     let _other_tool = HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.unwrap();
     let prefix = tempfile::tempdir().unwrap();
-    let rig = Rig::on(hdc, simulator, python_with_agents(prefix.path())).await;
-    rig.act(Action::Tap(Point::new(5, 600))).await;
-    assert_eq!(rig.last_transport(), "socket");
-    assert_eq!((rig.phone.file(AGENT), rig.phone.state().daemon_starts), (Some(agent_library("1.1.10")), 1));
+    let fixture = Fixture::on(hdc, simulator, python_with_agents(prefix.path())).await;
+    fixture.act(Action::Tap(Point::new(5, 600))).await;
+    assert_eq!(fixture.last_transport(), "socket");
+    assert_eq!(
+        (fixture.phone.file(AGENT), fixture.phone.state().daemon_starts),
+        (Some(agent_library("1.1.10")), 1)
+    );
 }
 
 #[tokio::test]
@@ -90,13 +93,14 @@ async fn without_a_daemon_the_run_goes_on_through_the_shell_and_says_so_once() {
         let _listening =
             tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(writer).finish());
         let simulator = Simulator::start([phone]).unwrap();
-        let rig = Rig::on(impatient(server_of(&simulator)), simulator, settings()).await;
-        rig.screen().await;
-        let tried = rig.phone.state();
-        rig.tap("Settings").await;
-        assert_eq!(rig.screen().await.app.unwrap(), simulator::SETTINGS);
-        assert!(rig.ops().iter().all(|op| op.transport.as_deref() == Some("shell")));
-        let state = rig.phone.state();
+        let fixture =
+            Fixture::on(hdc_with_short_timeout(hdc_settings(&simulator)), simulator, settings()).await;
+        fixture.screen().await;
+        let tried = fixture.phone.state();
+        fixture.tap("Settings").await;
+        assert_eq!(fixture.screen().await.app.unwrap(), simulator::SETTINGS);
+        assert!(fixture.ops().iter().all(|op| op.transport.as_deref() == Some("shell")));
+        let state = fixture.phone.state();
         assert_eq!(
             (state.daemon_starts, state.socket_calls, state.forwards),
             (tried.daemon_starts, tried.socket_calls, vec![])
@@ -107,11 +111,14 @@ async fn without_a_daemon_the_run_goes_on_through_the_shell_and_says_so_once() {
 
 #[tokio::test]
 async fn a_daemon_that_dies_later_is_restarted_three_times_and_costs_no_screen() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     for transport in ["socket", "socket", "socket", "shell"] {
-        rig.phone.kill_daemon();
-        rig.act(Action::Tap(rig.find("Settings").await)).await;
-        assert_eq!((rig.last_transport().as_str(), rig.phone.state().app), (transport, simulator::SETTINGS));
+        fixture.phone.kill_daemon();
+        fixture.act(Action::Tap(fixture.find("Settings").await)).await;
+        assert_eq!(
+            (fixture.last_transport().as_str(), fixture.phone.state().app),
+            (transport, simulator::SETTINGS)
+        );
     }
 }
 
@@ -120,15 +127,15 @@ async fn a_hung_daemon_is_replaced_and_other_uitest_processes_are_spared() {
     let others =
         ["uitest start-daemon singleness --extension-name mirror.so", "uitest start-daemon com.a@1@2"];
     let simulator = Simulator::with_phones(1).unwrap();
-    let (hdc, phone) = (impatient(server_of(&simulator)), simulator.phone(0).clone());
+    let (hdc, phone) = (hdc_with_short_timeout(hdc_settings(&simulator)), simulator.phone(0).clone());
     others.iter().for_each(|command| phone.start_process(command));
     HarmonyDevice::connect(&hdc, "SIM0001", settings(), None).await.unwrap().close().await.unwrap();
     phone.hang_daemon();
-    let rig = Rig::on(hdc, simulator, settings()).await;
+    let fixture = Fixture::on(hdc, simulator, settings()).await;
     assert_eq!(phone.state().daemon_starts, 2);
     phone.hang_daemon();
-    rig.tap("Settings").await;
-    assert_eq!((rig.last_transport().as_str(), phone.state().daemon_starts), ("socket", 3));
+    fixture.tap("Settings").await;
+    assert_eq!((fixture.last_transport().as_str(), phone.state().daemon_starts), ("socket", 3));
     assert_eq!(phone.state().other_processes, others);
 }
 
@@ -140,12 +147,12 @@ async fn an_agent_for_another_processor_is_replaced() {
     let mut wrong = settings();
     std::fs::write(wrong.uitest.agent_path.insert(folder.path().join("x86.so")), &for_x86).unwrap();
     let simulator = Simulator::start([with_agent(None)]).unwrap();
-    let hdc = impatient(server_of(&simulator));
+    let hdc = hdc_with_short_timeout(hdc_settings(&simulator));
     HarmonyDevice::connect(&hdc, "SIM0001", wrong, None).await.unwrap().close().await.unwrap();
     assert_eq!(simulator.phone(0).file(AGENT), Some(for_x86));
-    let rig = Rig::on(hdc, simulator, python_with_agents(folder.path())).await;
-    assert!(rig.phone.state().daemon_running);
-    assert_eq!(rig.phone.file(AGENT), Some(agent_library("1.2.2")));
+    let fixture = Fixture::on(hdc, simulator, python_with_agents(folder.path())).await;
+    assert!(fixture.phone.state().daemon_running);
+    assert_eq!(fixture.phone.file(AGENT), Some(agent_library("1.2.2")));
 }
 
 #[tokio::test]
@@ -165,26 +172,26 @@ async fn an_agent_is_found_under_pyenv_and_in_a_users_own_packages() {
             _ => None,
         };
         let uitest = DeviceSettings::from_variables("SIM0001", None, &variables).unwrap().uitest;
-        let rig = Rig::with(with_agent(None), DeviceSettings { uitest, ..settings() }).await;
-        assert!(rig.phone.state().daemon_running, "{packages}");
+        let fixture = Fixture::with(with_agent(None), DeviceSettings { uitest, ..settings() }).await;
+        assert!(fixture.phone.state().daemon_running, "{packages}");
     }
 }
 
 #[tokio::test]
 async fn a_stuck_capture_restarts_the_daemon() {
-    let rig = Rig::new().await;
-    rig.phone.switch(|switches| switches.dump_fault = Some(DumpFault::AlreadyRunning));
-    rig.tap("Settings").await;
-    assert_eq!((rig.last_transport().as_str(), rig.phone.state().daemon_starts), ("socket", 2));
+    let fixture = Fixture::new().await;
+    fixture.phone.switch(|switches| switches.dump_fault = Some(DumpFault::AlreadyRunning));
+    fixture.tap("Settings").await;
+    assert_eq!((fixture.last_transport().as_str(), fixture.phone.state().daemon_starts), ("socket", 2));
 }
 
 #[tokio::test]
 async fn a_call_that_was_abandoned_does_not_spoil_the_next() {
-    let rig = Rig::new().await;
-    rig.phone.inject("captureLayout", 1, simulator::Fault::Hang);
-    assert!(tokio::time::timeout(std::time::Duration::from_millis(200), rig.screen()).await.is_err());
-    rig.tap("Settings").await;
-    assert_eq!(rig.last_transport(), "socket");
+    let fixture = Fixture::new().await;
+    fixture.phone.inject("captureLayout", 1, simulator::Fault::Hang);
+    assert!(tokio::time::timeout(std::time::Duration::from_millis(200), fixture.screen()).await.is_err());
+    fixture.tap("Settings").await;
+    assert_eq!(fixture.last_transport(), "socket");
 }
 
 /// The near end of the tunnel is a second loopback address, which macOS does not have.
@@ -229,13 +236,16 @@ mod tunnel {
         let killed_run = HarmonyDevice::connect(&hdc, "SIM0001", settings.clone(), None).await.unwrap();
         drop(killed_run);
         let before = relayed.load(Ordering::Relaxed);
-        let rig = Rig::on(hdc.clone(), simulator, settings.clone()).await;
+        let fixture = Fixture::on(hdc.clone(), simulator, settings.clone()).await;
         HarmonyDevice::connect(&hdc, "SIM0002", settings, None).await.unwrap().close().await.unwrap();
-        rig.tap("Settings").await;
-        assert_eq!((rig.last_transport().as_str(), rig.phone.state().app), ("socket", simulator::SETTINGS));
+        fixture.tap("Settings").await;
+        assert_eq!(
+            (fixture.last_transport().as_str(), fixture.phone.state().app),
+            ("socket", simulator::SETTINGS)
+        );
         assert!(relayed.load(Ordering::Relaxed) > before);
-        assert_eq!(rig.phone.state().forwards, [format!("tcp:{port} localabstract:uitest_socket")]);
-        rig.device.close().await.unwrap();
-        assert!(rig.phone.state().forwards.is_empty());
+        assert_eq!(fixture.phone.state().forwards, [format!("tcp:{port} localabstract:uitest_socket")]);
+        fixture.device.close().await.unwrap();
+        assert!(fixture.phone.state().forwards.is_empty());
     }
 }

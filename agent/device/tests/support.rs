@@ -4,25 +4,25 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use device::{
-    Aim, CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode, Observer,
-    PerceiveOptions, Perception, Settle, capture,
+    CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode, Observer, PerceiveOptions,
+    Perception, Settle, TapPlacement, capture,
 };
 use events::{Action, DeviceOp, Point};
 use simulator::{Phone, PhoneOptions, Simulator};
 
-pub struct Rig {
+pub struct Fixture {
     pub phone: Phone,
     pub device: HarmonyDevice,
     ops: Arc<Mutex<Vec<DeviceOp>>>,
     _simulator: Simulator,
 }
 
-pub fn server_of(simulator: &Simulator) -> HdcSettings {
+pub fn hdc_settings(simulator: &Simulator) -> HdcSettings {
     HdcSettings::at("127.0.0.1", simulator.hdc_address().port())
 }
 
 /// For a test that waits out a deadline.
-pub fn impatient(server: HdcSettings) -> Hdc {
+pub fn hdc_with_short_timeout(server: HdcSettings) -> Hdc {
     Hdc::new(HdcSettings { timeout: Duration::from_millis(1500), ..server })
 }
 
@@ -67,20 +67,20 @@ pub async fn wait_until(phone: &Phone, holds: impl Fn(simulator::Snapshot) -> bo
     tokio::time::timeout(Duration::from_secs(30), waiting).await.unwrap();
 }
 
-impl Rig {
+impl Fixture {
     pub async fn new() -> Self {
         Self::with(PhoneOptions::default(), settings()).await
     }
 
     pub async fn with(phone: PhoneOptions, settings: DeviceSettings) -> Self {
         let simulator = Simulator::start([phone]).unwrap();
-        Self::on(Hdc::new(server_of(&simulator)), simulator, settings).await
+        Self::on(Hdc::new(hdc_settings(&simulator)), simulator, settings).await
     }
 
     pub async fn on(hdc: Hdc, simulator: Simulator, settings: DeviceSettings) -> Self {
         let ops = Arc::new(Mutex::new(Vec::new()));
-        let heard = Arc::clone(&ops);
-        let observer: Observer = Arc::new(move |op| heard.lock().unwrap().push(op));
+        let recorded = Arc::clone(&ops);
+        let observer: Observer = Arc::new(move |op| recorded.lock().unwrap().push(op));
         let serial = hdc.choose(None).await.unwrap();
         let device = HarmonyDevice::connect(&hdc, &serial, settings, Some(observer)).await.unwrap();
         Self { phone: simulator.phone(0).clone(), device, ops, _simulator: simulator }
@@ -100,7 +100,7 @@ impl Rig {
         let mut numbered = screen.elements.elements.iter().filter(|element| element.index.is_some());
         let element = numbered.find(|element| element.id == name || element.text.contains(name));
         let index = element.unwrap_or_else(|| panic!("no {name} in\n{}", screen.text)).index.unwrap();
-        screen.tap_point(index, Aim::Centre).unwrap()
+        screen.tap_point(index, TapPlacement::Centre).unwrap()
     }
 
     pub async fn tap(&self, name: &str) {
@@ -120,7 +120,7 @@ pub const AGENT: &str = "/data/local/tmp/agent.so";
 
 /// A program that notes its arguments in `<its path>.args`, then runs `script`.
 #[cfg(unix)]
-pub fn stand_in_program(folder: &std::path::Path, script: &str) -> std::path::PathBuf {
+pub fn fake_program(folder: &std::path::Path, script: &str) -> std::path::PathBuf {
     // Written by another process: a file that this one has open for writing cannot be run by another test's child.
     let program = folder.join("program");
     let text = format!("#!/bin/sh\necho \"$@\" >> \"$0.args\"\n{script}\n");

@@ -2,15 +2,15 @@
 
 use tokio::task::JoinSet;
 
-use super::{Phone, watch_until};
+use super::{Phone, poll_until};
 use crate::hdc::Command;
-use crate::output::bundles::{self, Bundle, Entry};
-use crate::{App, DeviceError, Outcome, Quoted, Result};
+use crate::parsers::bundles::{self, Bundle, LaunchAbility};
+use crate::{ActionOutcome, App, DeviceError, Quoted, Result};
 
-const LABELS_AT_ONCE: usize = 8;
+const LABEL_BATCH_SIZE: usize = 8;
 
 /// Quoting keeps a name from the shell, and this keeps it from being read as an option.
-fn checked(package: &str) -> Result<&str> {
+fn validate_package(package: &str) -> Result<&str> {
     if bundles::is_package(package) {
         return Ok(package);
     }
@@ -20,16 +20,16 @@ fn checked(package: &str) -> Result<&str> {
 impl Phone {
     pub(super) async fn apps(&self) -> Result<Vec<App>> {
         let labelled = self.shell.run(Command::new("bm dump -a -l")).await?;
-        if let Some(apps) = bundles::labelled_apps(&labelled.text()) {
+        if let Some(apps) = bundles::parse_labelled_apps(&labelled.text()) {
             return Ok(apps);
         }
         let listing = self.shell.run(Command::new("bm dump -a")).await?;
-        let packages = bundles::packages(&listing.text());
+        let packages = bundles::parse_packages(&listing.text());
         if packages.is_empty() {
             return Err(listing.failure());
         }
         let mut apps = Vec::new();
-        for batch in packages.chunks(LABELS_AT_ONCE) {
+        for batch in packages.chunks(LABEL_BATCH_SIZE) {
             // An older `bm` has no labels at all, and is not asked for hundreds of them.
             if !apps.is_empty() && apps.iter().all(|app: &App| app.name.is_none()) {
                 apps.extend(batch.iter().map(|package| App { package: package.clone(), name: None }));
@@ -39,7 +39,7 @@ impl Phone {
                 let shell = self.shell.clone();
                 async move {
                     let output = shell.run(Command::new("bm dump -n").args([&package, "-l"])).await?;
-                    Ok(App { name: bundles::label(&output.text()), package })
+                    Ok(App { name: bundles::parse_label(&output.text()), package })
                 }
             });
             apps.extend(
@@ -51,7 +51,7 @@ impl Phone {
     }
 
     pub(super) async fn bundle(&self, package: &str) -> Result<Bundle> {
-        let output = self.shell.run(Command::new("bm dump -n").arg(checked(package)?)).await?;
+        let output = self.shell.run(Command::new("bm dump -n").arg(validate_package(package)?)).await?;
         let text = output.text();
         Bundle::parse(&text).ok_or_else(|| {
             if text.contains("failed to get information") {
@@ -62,19 +62,19 @@ impl Phone {
         })
     }
 
-    pub(super) async fn start_app(&self, package: &str, ability: Option<&str>) -> Result<Outcome> {
-        let start = Command::new("aa start").args(["-b", checked(package)?]);
+    pub(super) async fn start_app(&self, package: &str, ability: Option<&str>) -> Result<ActionOutcome> {
+        let start = Command::new("aa start").args(["-b", validate_package(package)?]);
         let start = match ability {
             Some(ability) => start.args(["-a", ability]),
-            None => match self.entry(package).await? {
-                Entry { ability, module } if module.is_empty() => start.args(["-a", &ability]),
-                Entry { ability, module } => start.args(["-a", &ability, "-m", &module]),
+            None => match self.launch_ability(package).await? {
+                LaunchAbility { ability, module } if module.is_empty() => start.args(["-a", &ability]),
+                LaunchAbility { ability, module } => start.args(["-a", &ability, "-m", &module]),
             },
         };
         self.launch(start).await?;
         // `aa` answers before the app has drawn, and before it has had time to crash.
         let scene =
-            watch_until(self.settings.effect_timeout, || self.look(), |scene| scene.shows_app(package))
+            poll_until(self.settings.effect_timeout, || self.read_scene(), |scene| scene.shows_app(package))
                 .await?;
         if !scene.shows_app(package) {
             let front = scene.app().unwrap_or("no app");
@@ -83,12 +83,16 @@ impl Phone {
                 format!("{front} is in front instead"),
             ));
         }
-        Ok(Outcome::Opened { app: scene.app().map(Into::into) })
+        Ok(ActionOutcome::Opened { app: scene.app().map(Into::into) })
     }
 
     pub(super) async fn stop_app(&self, package: &str) -> Result<()> {
         self.state().back_stack = None;
-        match self.shell.expect(Command::new("aa force-stop").arg(checked(package)?), "successfully").await {
+        match self
+            .shell
+            .run_expecting(Command::new("aa force-stop").arg(validate_package(package)?), "successfully")
+            .await
+        {
             Err(error) if !error.is_lost() => Err(self.bundle(package).await.err().unwrap_or(error)),
             stopped => stopped,
         }
@@ -98,7 +102,10 @@ impl Phone {
         self.state().back_stack = None;
         match self
             .shell
-            .expect(Command::new("bm clean -n").args([checked(package)?, "-d"]), "successfully")
+            .run_expecting(
+                Command::new("bm clean -n").args([validate_package(package)?, "-d"]),
+                "successfully",
+            )
             .await
         {
             Err(error) if !error.is_lost() => Err(self.bundle(package).await.err().unwrap_or(error)),
@@ -107,22 +114,22 @@ impl Phone {
     }
 
     /// Starting an app without naming an ability leaves an error dialog on the screen.
-    async fn entry(&self, package: &str) -> Result<Entry> {
-        if let Some(entry) = self.state().entries.get(package) {
-            return Ok(entry.clone());
+    async fn launch_ability(&self, package: &str) -> Result<LaunchAbility> {
+        if let Some(launch_ability) = self.state().launch_abilities.get(package) {
+            return Ok(launch_ability.clone());
         }
-        let entry = (self.bundle(package).await?.entry())
+        let launch_ability = (self.bundle(package).await?.launch_ability())
             .ok_or_else(|| DeviceError::failed(format!("starting {package}"), "it has no screen to open"))?;
-        self.state().entries.insert(package.to_owned(), entry.clone());
-        Ok(entry)
+        self.state().launch_abilities.insert(package.to_owned(), launch_ability.clone());
+        Ok(launch_ability)
     }
 
     async fn launch(&self, start: Command) -> Result<()> {
         self.state().back_stack = None;
         let output = self.shell.run(start).await?;
         match output.text() {
-            said if said.contains("start ability successfully") => Ok(()),
-            said if said.contains("10106102") => Err(DeviceError::Locked),
+            printed if printed.contains("start ability successfully") => Ok(()),
+            printed if printed.contains("10106102") => Err(DeviceError::Locked),
             _ => Err(output.failure()),
         }
     }

@@ -1,8 +1,8 @@
 //! What a phone is.
 
-use crate::error::optional;
+use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
-use crate::output::display::{self, Posture};
+use crate::parsers::display::{self, Posture};
 use crate::{DeviceFacts, Result};
 
 pub(crate) async fn read_facts(shell: &Shell) -> Result<(DeviceFacts, Posture)> {
@@ -16,8 +16,10 @@ pub(crate) async fn read_facts(shell: &Shell) -> Result<(DeviceFacts, Posture)> 
         parameter("const.ohos.apiversion"),
         parameter("const.product.cpu.abilist"),
         parameter("ohos.qemu.hvd.name"),
-        async { optional(shell.text(Command::new("hidumper -s RenderService -a screen")).await) },
-        async { optional(read_posture(shell).await) },
+        async {
+            ignore_unless_lost(shell.run_for_text(Command::new("hidumper -s RenderService -a screen")).await)
+        },
+        async { ignore_unless_lost(read_posture(shell).await) },
     )?;
     let posture = posture.unwrap_or_default();
     let facts = DeviceFacts {
@@ -30,17 +32,17 @@ pub(crate) async fn read_facts(shell: &Shell) -> Result<(DeviceFacts, Posture)> 
         cpu,
         emulator,
         foldable: posture.fold.is_some(),
-        screens: panels.as_deref().map(display::panels).unwrap_or_default(),
+        screens: panels.as_deref().map(display::parse_panels).unwrap_or_default(),
         has_pin: false,
     };
     Ok((facts, posture))
 }
 
 pub(crate) async fn read_parameter(shell: &Shell, name: &str) -> Result<Option<String>> {
-    let value = optional(shell.text(Command::new("param get").arg(name)).await)?;
+    let value = ignore_unless_lost(shell.run_for_text(Command::new("param get").arg(name)).await)?;
     Ok(value.filter(|value| !value.is_empty() && !value.contains("fail! errNum")))
 }
 
 pub(super) async fn read_posture(shell: &Shell) -> Result<Posture> {
-    Ok(Posture::parse(&shell.text(Command::new("hidumper -s DisplayManagerService -a -a")).await?))
+    Ok(Posture::parse(&shell.run_for_text(Command::new("hidumper -s DisplayManagerService -a -a")).await?))
 }

@@ -11,9 +11,9 @@ use events::{Key, Point};
 /// In pixels a second. uitest swaps any other speed for its default.
 const SPEEDS: (f64, f64) = (200.0, 40_000.0);
 /// uitest sends one touch event every 5 ms, and never lifts the finger if only one event fits.
-const SHORTEST_GESTURE: Duration = Duration::from_millis(20);
-const LONGEST_GESTURE: Duration = Duration::from_secs(15);
-const LONGEST_FLING: Duration = Duration::from_millis(150);
+const MIN_GESTURE_TIME: Duration = Duration::from_millis(20);
+const MAX_GESTURE_TIME: Duration = Duration::from_secs(15);
+const MAX_FLING_TIME: Duration = Duration::from_millis(150);
 const CURVE_POINTS: u32 = 12;
 const PINCH_TIME: Duration = Duration::from_millis(500);
 const PINCH_STEPS: i32 = 8;
@@ -36,7 +36,7 @@ impl Stroke {
                 "the gesture ends where it starts, once kept inside the screen".into(),
             ));
         }
-        let speed = (distance / time.clamp(SHORTEST_GESTURE, LONGEST_GESTURE).as_secs_f64())
+        let speed = (distance / time.clamp(MIN_GESTURE_TIME, MAX_GESTURE_TIME).as_secs_f64())
             .clamp(SPEEDS.0, SPEEDS.1);
         Ok(Self { from, to, speed: speed as i32, time: Duration::from_secs_f64(distance / speed) })
     }
@@ -44,7 +44,7 @@ impl Stroke {
     fn command(&self, words: &'static str) -> Command {
         Command::new(words)
             .args([self.from.x, self.from.y, self.to.x, self.to.y, self.speed])
-            .taking(self.time)
+            .with_extra_time(self.time)
     }
 
     /// An arc that bows to a random side and slows towards its end, as a thumb's does.
@@ -55,7 +55,7 @@ impl Stroke {
             let along = (f64::from(step) / f64::from(CURVE_POINTS) * std::f64::consts::FRAC_PI_2).sin();
             let aside = 4.0 * along * (1.0 - along) * bow;
             let (x, y) = ((dx * along - dy * aside).round() as i32, (dy * along + dx * aside).round() as i32);
-            screen.keep_inside(Point::new(self.from.x + x, self.from.y + y), 1)
+            screen.clamp_point(Point::new(self.from.x + x, self.from.y + y), 1)
         };
         (0..=CURVE_POINTS).map(point).collect()
     }
@@ -71,17 +71,17 @@ impl Phone {
         let known = self.state().size;
         match known {
             Some(size) => Ok(size),
-            None => Ok(self.look().await?.layout.size),
+            None => Ok(self.read_scene().await?.layout.size),
         }
     }
 
     pub(super) async fn tap(&self, point: Point) -> Result<Transport> {
-        let point = self.screen_size().await?.keep_inside(point, 1);
+        let point = self.screen_size().await?.clamp_point(point, 1);
         self.uitest.lock().await.click(point).await
     }
 
     pub(super) async fn touch(&self, command: Command, point: Point) -> Result<Transport> {
-        let point = self.screen_size().await?.keep_inside(point, 1);
+        let point = self.screen_size().await?.clamp_point(point, 1);
         self.input(command.args([point.x, point.y])).await
     }
 
@@ -93,16 +93,16 @@ impl Phone {
         fast: bool,
     ) -> Result<Transport> {
         let screen = self.screen_size().await?;
-        let (from, to) = (screen.keep_inside(from, 1), screen.keep_inside(to, edge_margin(screen)));
+        let (from, to) = (screen.clamp_point(from, 1), screen.clamp_point(to, edge_margin(screen)));
         let time = Duration::from_millis(duration_ms.into());
         if fast {
             return self
-                .input(Stroke::new(from, to, time.min(LONGEST_FLING))?.command("uitest uiInput fling"))
+                .input(Stroke::new(from, to, time.min(MAX_FLING_TIME))?.command("uitest uiInput fling"))
                 .await;
         }
         let stroke = Stroke::new(from, to, time)?;
         let mut uitest = self.uitest.lock().await;
-        if self.settings.stealth && uitest.trace(&stroke.curve(screen), stroke.time).await? {
+        if self.settings.stealth && uitest.move_finger(&stroke.curve(screen), stroke.time).await? {
             return Ok(Transport::Socket);
         }
         uitest.swipe(from, to, stroke.speed, stroke.time).await
@@ -111,7 +111,7 @@ impl Phone {
     pub(super) async fn drag(&self, from: Point, to: Point, duration_ms: u32) -> Result<Transport> {
         let screen = self.screen_size().await?;
         let time = Duration::from_millis(duration_ms.into());
-        let stroke = Stroke::new(screen.keep_inside(from, 1), screen.keep_inside(to, 1), time)?;
+        let stroke = Stroke::new(screen.clamp_point(from, 1), screen.clamp_point(to, 1), time)?;
         self.input(stroke.command("uitest uiInput drag")).await
     }
 
@@ -127,13 +127,13 @@ impl Phone {
         let scale = f64::from(scale_percent) / 100.0;
         let narrow = ((f64::from(wide) * scale.min(1.0 / scale)) as i32).max(1);
         let (start, end) = if scale > 1.0 { (narrow, wide) } else { (wide, narrow) };
-        let (x, y) = (screen.keep_inside(centre, margin + wide).x, screen.keep_inside(centre, margin).y);
+        let (x, y) = (screen.clamp_point(centre, margin + wide).x, screen.clamp_point(centre, margin).y);
         if self.facts.api_level.is_some_and(|level| level <= LAST_API_WITHOUT_MULTI_TOUCH) {
             let point =
                 |side: i32, step| Point::new(x + side * (start + (end - start) * step / PINCH_STEPS), y);
             let paths = [-1, 1].map(|side| (0..=PINCH_STEPS).map(|step| point(side, step)).collect());
             let speed = (f64::from((end - start).abs()) / PINCH_TIME.as_secs_f64()).clamp(SPEEDS.0, SPEEDS.1);
-            if self.uitest.lock().await.trace_together(&paths, speed as i32, PINCH_TIME).await? {
+            if self.uitest.lock().await.move_fingers(&paths, speed as i32, PINCH_TIME).await? {
                 return Ok(Transport::Socket);
             }
             return Err(DeviceError::failed(
@@ -148,9 +148,9 @@ impl Phone {
             .await?
             .succeeded()?;
         // It has no line of success.
-        let said = output.text().to_ascii_lowercase();
+        let printed = output.text().to_ascii_lowercase();
         let complains =
-            ["usage", "wrong", "invalid", "error", "out of range"].iter().any(|word| said.contains(word));
+            ["usage", "wrong", "invalid", "error", "out of range"].iter().any(|word| printed.contains(word));
         if complains { Err(output.failure()) } else { Ok(Transport::Shell) }
     }
 

@@ -3,29 +3,29 @@
 use std::path::{Path, PathBuf};
 
 use super::Phone;
-use crate::hdc::{Command, TRANSFER_TIME};
+use crate::hdc::{Command, TRANSFER_TIMEOUT};
 use crate::{DeviceError, Result};
 
-const ON_PHONE: &str = "/data/local/tmp/harmonyrun-install";
+const STAGING_PATH: &str = "/data/local/tmp/harmonyrun-install";
 
 impl Phone {
     pub(super) async fn install_app(&self, path: &Path) -> Result<()> {
-        self.state().entries.clear();
+        self.state().launch_abilities.clear();
         if self.shell.hdc.install(&self.shell.serial, path).await? {
             return Ok(());
         }
         // A server on this computer can send the files itself, and `bm` does the rest.
         let target =
             if path.is_dir() { self.send_modules(path).await? } else { self.send_package(path).await? };
-        let install = Command::new("bm install -p").arg(&target).taking(TRANSFER_TIME);
-        let installed = self.shell.expect(install, "install bundle successfully").await;
+        let install = Command::new("bm install -p").arg(&target).with_extra_time(TRANSFER_TIMEOUT);
+        let installed = self.shell.run_expecting(install, "install bundle successfully").await;
         self.shell.run(Command::new("rm -rf").arg(&target)).await?;
         installed
     }
 
     /// Returns the package's path on the phone.
     async fn send_package(&self, package: &Path) -> Result<String> {
-        let target = format!("{ON_PHONE}.{}", package_extension(package).unwrap_or("hap"));
+        let target = format!("{STAGING_PATH}.{}", package_extension(package).unwrap_or("hap"));
         self.shell.hdc.send_file(&self.shell.serial, package, &target).await?;
         Ok(target)
     }
@@ -34,13 +34,15 @@ impl Phone {
     async fn send_modules(&self, folder: &Path) -> Result<String> {
         let modules = modules_in(folder)?;
         self.shell
-            .text(Command::new("rm -rf").arg(ON_PHONE).and(Command::new("mkdir").arg(ON_PHONE)))
+            .run_for_text(
+                Command::new("rm -rf").arg(STAGING_PATH).and(Command::new("mkdir").arg(STAGING_PATH)),
+            )
             .await?;
         for (number, (module, extension)) in modules.iter().enumerate() {
-            let target = format!("{ON_PHONE}/{number}.{extension}");
+            let target = format!("{STAGING_PATH}/{number}.{extension}");
             self.shell.hdc.send_file(&self.shell.serial, module, &target).await?;
         }
-        Ok(ON_PHONE.to_owned())
+        Ok(STAGING_PATH.to_owned())
     }
 }
 

@@ -1,19 +1,19 @@
 //! [`Device`] for a HarmonyOS phone behind hdc. Each file adds one group of operations to [`Phone`].
 
 mod apps;
-mod covered_tab;
-mod echo;
 mod facts;
 mod gestures;
 mod install;
-mod note;
+mod journal;
 mod notices;
 mod posture;
 mod power;
-mod reads;
+mod read_back;
+mod read_history;
 mod recording;
 mod recovery;
 mod screen;
+mod tab_tracker;
 mod text_commands;
 mod typing;
 
@@ -27,26 +27,26 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use self::covered_tab::TabMemory;
 pub(crate) use self::facts::{read_facts, read_parameter};
-use self::note::{Change, Note};
-use self::notices::Watch;
-use self::posture::Original;
-use self::reads::Reads;
+use self::journal::{Change, Journal};
+use self::notices::NoticeTracker;
+use self::posture::OriginalPosture;
+use self::read_history::ReadHistory;
 pub(crate) use self::screen::take_screenshot;
+use self::tab_tracker::TabTracker;
 use self::text_commands::TextCommand;
-use crate::error::optional;
+use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
-use crate::output::bundles::Entry;
-use crate::output::display::Posture;
-use crate::uitest::{Survey, Transport, Uitest};
+use crate::parsers::bundles::LaunchAbility;
+use crate::parsers::display::Posture;
+use crate::uitest::{AgentStatus, Transport, Uitest};
 use crate::{
-    App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result, Settle, Size,
-    Snapshot, Unsettled,
+    ActionOutcome, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Result, Settle, Size,
+    Snapshot, UnsettledAction,
 };
 
 /// Between two looks at something that is expected to change.
-const POLL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct HarmonyDevice {
     phone: Arc<Phone>,
@@ -58,7 +58,7 @@ struct Phone {
     shell: Shell,
     uitest: tokio::sync::Mutex<Uitest>,
     /// Held for a whole snapshot or action, so that neither overlaps a snapshot in the background.
-    screen_turn: tokio::sync::Mutex<()>,
+    screen_lock: tokio::sync::Mutex<()>,
     facts: DeviceFacts,
     settings: DeviceSettings,
     state: Mutex<State>,
@@ -71,28 +71,28 @@ struct State {
     size: Option<Size>,
     /// Of the last layout.
     fingerprint: Option<u64>,
-    unsettled: Option<Unsettled>,
-    reads: Reads,
+    unsettled: Option<UnsettledAction>,
+    read_history: ReadHistory,
     /// The crashes and freezes that an early snapshot has fetched for the next call of `take_notices`.
     early_faults: Option<Vec<DeviceNotice>>,
     /// The back stack, and the app that was in front when it was read.
     back_stack: Option<(Option<String>, Vec<String>)>,
     /// As last read.
     posture: Option<Posture>,
-    entries: HashMap<String, Entry>,
-    original: Original,
+    launch_abilities: HashMap<String, LaunchAbility>,
+    original: OriginalPosture,
     holds_screen_on: bool,
-    note: Option<Note>,
+    journal: Option<Journal>,
     text_command: TextCommand,
     recording: Option<String>,
-    tabs: TabMemory,
-    watch: Watch,
+    tabs: TabTracker,
+    notices: NoticeTracker,
 }
 
 /// What an operation gives, and how it reached the phone.
-type Via<T> = Result<(T, Transport)>;
+type WithTransport<T> = Result<(T, Transport)>;
 
-async fn by_shell<T>(work: impl Future<Output = Result<T>>) -> Via<T> {
+async fn via_shell<T>(work: impl Future<Output = Result<T>>) -> WithTransport<T> {
     Ok((work.await?, Transport::Shell))
 }
 
@@ -112,7 +112,7 @@ impl HarmonyDevice {
         let state = Mutex::new(State { observer, size, posture: Some(posture), ..State::default() });
         let phone = Arc::new(Phone {
             uitest: Uitest::new(shell.clone()).into(),
-            screen_turn: Default::default(),
+            screen_lock: Default::default(),
             shell,
             facts,
             settings,
@@ -121,7 +121,7 @@ impl HarmonyDevice {
         match phone.prepare().await {
             Ok(background) => Ok(Self { phone, background: Mutex::new(Some(background)) }),
             Err(error) => {
-                _ = phone.give_back().await;
+                _ = phone.restore_and_disconnect().await;
                 Err(error)
             }
         }
@@ -129,7 +129,7 @@ impl HarmonyDevice {
 
     /// Wakes and unlocks it if the settings say so, as connecting does.
     pub async fn wake(&self) -> Result<()> {
-        self.phone.wake_if_wanted().await
+        self.phone.wake_if_enabled().await
     }
 
     /// Undoes any turning and folding, as closing does.
@@ -145,20 +145,20 @@ impl Phone {
     }
 
     async fn prepare(self: &Arc<Self>) -> Result<JoinSet<()>> {
-        let (port, other_notes) = tokio::join!(self.open_socket(), self.start_note());
+        let (port, other_journals) = tokio::join!(self.open_socket(), self.start_journal());
         let forward = port?.map(|port| Change::Forward { port });
-        optional(self.undo_killed_runs(other_notes?).await)?;
-        self.wake_if_wanted().await?;
+        ignore_unless_lost(self.undo_killed_runs(other_journals?).await)?;
+        self.wake_if_enabled().await?;
         let mut background = JoinSet::new();
         if let Some(interval) = self.settings.keep_awake {
-            optional(self.hold_screen_on(forward).await)?;
-            background.spawn(Arc::clone(self).keep_waking(interval));
+            ignore_unless_lost(self.hold_screen_on(forward).await)?;
+            background.spawn(Arc::clone(self).keep_awake_loop(interval));
         } else if let Some(forward) = forward {
-            self.note(forward).await?;
+            self.record_change(forward).await?;
         }
         if self.settings.watch {
             self.new_faults().await?;
-            let old_lines = optional(self.overlay_log().await)?;
+            let old_lines = ignore_unless_lost(self.overlay_log().await)?;
             old_lines.map(|old_lines| background.spawn(Arc::clone(self).follow_log(old_lines)));
         }
         Ok(background)
@@ -170,8 +170,8 @@ impl Phone {
             return Ok(None);
         }
         let mut uitest = self.uitest.lock().await;
-        let survey = Survey::take(&self.shell, self.facts.cpu.as_deref());
-        match async { uitest.open_socket(&survey.await?, &self.settings.uitest).await }.await {
+        let agent_status = AgentStatus::read(&self.shell, self.facts.cpu.as_deref());
+        match async { uitest.open_socket(&agent_status.await?, &self.settings.uitest).await }.await {
             Err(error) if error.is_lost() => return Err(error),
             Err(error) => uitest.fall_back(&error).await?,
             Ok(()) => {}
@@ -179,27 +179,27 @@ impl Phone {
         Ok(uitest.port())
     }
 
-    async fn give_back(&self) -> Result<()> {
+    async fn restore_and_disconnect(&self) -> Result<()> {
         let restored = async {
             self.shell.check_alive().await?;
             [
                 self.discard_recording().await,
                 self.restore_posture().await,
-                self.release_screen_and_note().await,
+                self.release_screen_and_remove_journal().await,
             ]
             .into_iter()
             .collect::<Result<()>>()
         };
         let restored = restored.await;
         // If the note is still on the phone, the next connection must find that its owner has gone.
-        self.state().note = None;
+        self.state().journal = None;
         // The forward is the server's, and can be removed even if the phone is gone.
         restored.and(self.uitest.lock().await.close().await)
     }
 
-    async fn act(&self, action: &Action) -> Result<Outcome> {
-        self.state().reads.demands += 1;
-        let _turn = self.screen_turn.lock().await;
+    async fn act(&self, action: &Action) -> Result<ActionOutcome> {
+        self.state().read_history.request_count += 1;
+        let _guard = self.screen_lock.lock().await;
         if let Action::InputText { text, into, .. } = action {
             typing::check_typable(text)?;
             if let Some(point) = *into {
@@ -209,20 +209,21 @@ impl Phone {
         self.report_action(action).await
     }
 
-    async fn report_action(&self, action: &Action) -> Result<Outcome> {
+    async fn report_action(&self, action: &Action) -> Result<ActionOutcome> {
         let before = self.state().fingerprint;
         let outcome =
             self.report(action.kind().as_str(), action.logged_args(), true, self.perform(action)).await;
         let mut state = self.state();
-        state.unsettled = Some(Unsettled::after(before));
-        state
-            .reads
-            .note_action(matches!(outcome, Ok(Outcome::Opened { .. } | Outcome::Typed { confirmed: true })));
+        state.unsettled = Some(UnsettledAction::after(before));
+        state.read_history.record_action(matches!(
+            outcome,
+            Ok(ActionOutcome::Opened { .. } | ActionOutcome::Typed { confirmed: true })
+        ));
         outcome
     }
 
-    async fn perform(&self, action: &Action) -> Via<Outcome> {
-        let done = |transport| (Outcome::Done, transport);
+    async fn perform(&self, action: &Action) -> WithTransport<ActionOutcome> {
+        let done = |transport| (ActionOutcome::Done, transport);
         let shell_done = |()| done(Transport::Shell);
         match action {
             Action::Tap(point) => self.tap(*point).await.map(done),
@@ -238,9 +239,9 @@ impl Phone {
             Action::Drag { from, to, duration_ms } => self.drag(*from, *to, *duration_ms).await.map(done),
             Action::Pinch { centre, scale_percent } => self.pinch(*centre, *scale_percent).await.map(done),
             Action::PressKey(key) => self.press(&[*key]).await.map(done),
-            Action::InputText { text, into, clear } => by_shell(self.input_text(text, *into, *clear)).await,
+            Action::InputText { text, into, clear } => via_shell(self.input_text(text, *into, *clear)).await,
             Action::StartApp { package, ability } => {
-                by_shell(self.start_app(package, ability.as_deref())).await
+                via_shell(self.start_app(package, ability.as_deref())).await
             }
             Action::StopApp { package } => self.stop_app(package).await.map(shell_done),
             Action::ClearAppData { package } => self.clear_app_data(package).await.map(shell_done),
@@ -258,7 +259,7 @@ impl Phone {
         op: &str,
         args: Value,
         acts: bool,
-        work: impl Future<Output = Via<T>>,
+        work: impl Future<Output = WithTransport<T>>,
     ) -> Result<T> {
         let started = Instant::now();
         let result = work.await;
@@ -275,12 +276,12 @@ impl Phone {
 
     /// Reports an operation of the shell that does not act on the phone.
     async fn query<T>(&self, op: &str, args: Value, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.report(op, args, false, by_shell(work)).await
+        self.report(op, args, false, via_shell(work)).await
     }
 }
 
 /// Looks until `done` holds of what `look` gives, or `limit` has passed, and returns the last look.
-async fn watch_until<T, Look: Future<Output = Result<T>>>(
+async fn poll_until<T, Look: Future<Output = Result<T>>>(
     limit: Duration,
     mut look: impl FnMut() -> Look,
     mut done: impl FnMut(&T) -> bool,
@@ -291,7 +292,7 @@ async fn watch_until<T, Look: Future<Output = Result<T>>>(
         if done(&seen) || Instant::now() >= deadline {
             return Ok(seen);
         }
-        sleep(POLL).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 
@@ -305,22 +306,24 @@ impl Device for HarmonyDevice {
         self.phone.state().observer = observer;
     }
 
-    async fn act(&self, action: &Action) -> Result<Outcome> {
+    async fn act(&self, action: &Action) -> Result<ActionOutcome> {
         self.phone.act(action).await
     }
 
     async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
         let mut snapshot = self.phone.snapshot(screenshot, settle).await?;
-        self.phone.state().tabs.complete(&mut snapshot.layout);
+        self.phone.state().tabs.restore_covered_tab(&mut snapshot.layout);
         Ok(snapshot)
     }
 
     fn read_ahead(&self, screenshot: bool, settle: Settle) {
         let mut background = self.background.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(tasks) = background.as_mut().filter(|_| self.phone.state().reads.are_slow()) else { return };
+        let Some(tasks) = background.as_mut().filter(|_| self.phone.state().read_history.is_slow()) else {
+            return;
+        };
         while tasks.try_join_next().is_some() {}
-        let (phone, demands) = (Arc::clone(&self.phone), self.phone.state().reads.demands);
-        tasks.spawn(async move { phone.read_ahead(demands, screenshot, settle).await });
+        let (phone, request_count) = (Arc::clone(&self.phone), self.phone.state().read_history.request_count);
+        tasks.spawn(async move { phone.read_ahead(request_count, screenshot, settle).await });
     }
 
     async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {
@@ -338,7 +341,7 @@ impl Device for HarmonyDevice {
     }
 
     async fn date(&self) -> Result<String> {
-        self.phone.query("get_date", json!({}), self.phone.shell.text(Command::new("date"))).await
+        self.phone.query("get_date", json!({}), self.phone.shell.run_for_text(Command::new("date"))).await
     }
 
     async fn recent_log(&self, lines: usize) -> Result<Vec<LogLine>> {
@@ -361,6 +364,6 @@ impl Device for HarmonyDevice {
         let background = self.background.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some(mut background) = background else { return Ok(()) };
         background.shutdown().await;
-        self.phone.give_back().await
+        self.phone.restore_and_disconnect().await
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::facts::read_posture;
-use super::note::Change;
-use super::{Phone, watch_until};
-use crate::error::optional;
+use super::journal::Change;
+use super::{Phone, poll_until};
+use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
-use crate::output::display::Posture;
-use crate::{DeviceError, Fold, Result, Size};
+use crate::parsers::display::Posture;
+use crate::{DeviceError, FoldState, Result, Size};
 use events::Orientation;
 
 /// This is OpenHarmony 5.0.1, whose display service has no switch that fakes the sensor.
@@ -21,11 +21,11 @@ const ALLOW_SWITCHES: &str = "`hdc shell param set dms.hidumper.supportdebug tru
 
 /// How the phone was before we first changed it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Original {
+pub(super) struct OriginalPosture {
     pub orientation: Option<Orientation>,
     pub expanded: Option<bool>,
     /// What the screen is since, if the phone's own status does not say so.
-    pub switched_to: Option<Fold>,
+    pub switched_to: Option<FoldState>,
 }
 
 impl Phone {
@@ -42,11 +42,11 @@ impl Phone {
         }
         if self.state().original.orientation.is_none() {
             self.state().original.orientation = Some(start);
-            self.note(Change::TurnedFrom(start)).await?;
+            self.record_change(Change::TurnedFrom(start)).await?;
         }
         // Some panels are mounted turned, so each of the sensor's four positions is tried.
         for turn in 0..4 {
-            if !self.tell_emulator("-rotation", "right").await? {
+            if !self.run_emulator_command("-rotation", "right").await? {
                 self.request_rotation((wanted as u8 + turn) % 4).await?;
             }
             if self.await_posture(|now| now.orientation == Some(wanted)).await? {
@@ -67,7 +67,7 @@ impl Phone {
         if !self.facts.foldable {
             return Err(DeviceError::Invalid("this phone does not fold".into()));
         }
-        let wanted = if expanded { Fold::Expanded } else { Fold::Folded };
+        let wanted = if expanded { FoldState::Expanded } else { FoldState::Folded };
         let start = self.posture().await?;
         // Switching to the other panel may leave the hinge's status as it was.
         let now = self.state().original.switched_to.or(start.fold);
@@ -75,9 +75,9 @@ impl Phone {
             return Ok(());
         }
         if self.state().original.expanded.is_none() {
-            let was_expanded = now != Some(Fold::Folded);
+            let was_expanded = now != Some(FoldState::Folded);
             self.state().original.expanded = Some(was_expanded);
-            self.note(Change::FoldedFrom { was_expanded }).await?;
+            self.record_change(Change::FoldedFrom { was_expanded }).await?;
         }
         let mut is_allowed = true;
         let area = |size: Size| u64::from(size.width) * u64::from(size.height);
@@ -86,7 +86,7 @@ impl Phone {
             (now.fold == Some(wanted) && start.fold != now.fold)
                 || sizes.is_some_and(|(now, was)| now != was && (now > was) == expanded)
         };
-        if self.tell_emulator("-foldedState", if expanded { "open" } else { "close" }).await? {
+        if self.run_emulator_command("-foldedState", if expanded { "open" } else { "close" }).await? {
             if self.await_posture(has_switched).await? {
                 return Ok(());
             }
@@ -94,14 +94,14 @@ impl Phone {
             // First the choice of panel, then the faked hinge.
             for switch in if expanded { ["-f", "-y"] } else { ["-m", "-p"] } {
                 // The switches that choose a panel work even if the reply holds the refusal.
-                is_allowed = self.tell_display(switch).await?;
+                is_allowed = self.send_display_switch(switch).await?;
                 if self.await_posture(has_switched).await? {
                     let is_reported =
                         self.state().posture.is_some_and(|posture| posture.fold == Some(wanted));
                     let panel = (!is_reported).then_some(wanted);
                     let earlier = std::mem::replace(&mut self.state().original.switched_to, panel);
                     if earlier != panel {
-                        self.note(Change::SwitchedTo(panel)).await?;
+                        self.record_change(Change::SwitchedTo(panel)).await?;
                     }
                     return Ok(());
                 }
@@ -119,7 +119,7 @@ impl Phone {
     }
 
     pub(super) async fn restore_posture(&self) -> Result<()> {
-        let Original { orientation, expanded, .. } = self.state().original;
+        let OriginalPosture { orientation, expanded, .. } = self.state().original;
         let mut restored = Ok(());
         if let Some(expanded) = expanded {
             restored = self.fold(expanded).await;
@@ -127,7 +127,7 @@ impl Phone {
         if let Some(orientation) = orientation {
             // An upright launcher hides a sensor that is still turned.
             if self.emulator().is_none()
-                && optional(self.request_rotation(orientation as u8).await)?.is_some()
+                && ignore_unless_lost(self.request_rotation(orientation as u8).await)?.is_some()
             {
                 self.await_posture(|now| now.orientation == Some(orientation)).await?;
             }
@@ -145,14 +145,14 @@ impl Phone {
     }
 
     async fn await_posture(&self, is_wanted: impl Fn(&Posture) -> bool) -> Result<bool> {
-        let posture = watch_until(self.settings.effect_timeout / 4, || self.posture(), &is_wanted).await?;
+        let posture = poll_until(self.settings.effect_timeout / 4, || self.posture(), &is_wanted).await?;
         Ok(is_wanted(&posture))
     }
 
     /// Fakes the sensor if the system allows that. uitest is the second choice, because it also lifts
     /// the rotation lock and fixes the orientation, and neither can be read beforehand.
     async fn request_rotation(&self, position: u8) -> Result<()> {
-        let is_allowed = self.tell_display(&format!("-motion,{position}")).await?;
+        let is_allowed = self.send_display_switch(&format!("-motion,{position}")).await?;
         if is_allowed && !self.lacks_sensor_switch() {
             return Ok(());
         }
@@ -168,7 +168,7 @@ impl Phone {
     }
 
     /// Returns false if the service replies that its debug switches are turned off.
-    async fn tell_display(&self, switch: &str) -> Result<bool> {
+    async fn send_display_switch(&self, switch: &str) -> Result<bool> {
         let reply = self.shell.run(Command::new("hidumper -s DisplayManagerService -a").arg(switch)).await?;
         Ok(!reply.text().contains("supportdebug false"))
     }
@@ -178,7 +178,7 @@ impl Phone {
     }
 
     /// False if this is no emulator, or its program is not known.
-    async fn tell_emulator(&self, option: &str, value: &str) -> Result<bool> {
+    async fn run_emulator_command(&self, option: &str, value: &str) -> Result<bool> {
         const LIMIT: Duration = Duration::from_secs(30);
         // The program exits with 0 even when it refuses, so only this line counts.
         const ACCEPTED: &str = "Scenario simulation success";

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::note::Change;
-use super::{Phone, watch_until};
-use crate::error::optional;
+use super::journal::Change;
+use super::{Phone, poll_until};
+use crate::error::ignore_unless_lost;
 use crate::geometry::Rectangle;
 use crate::hdc::Command;
-use crate::output::display;
+use crate::parsers::display;
 use crate::perception::Scene;
-use crate::{DeviceError, Node, Pin, Result, Sight};
+use crate::{DeviceError, Node, Pin, Result, Visibility};
 use events::{Action, Key, Point};
 
 /// Not for ever, since a run that is killed cannot take it back.
@@ -20,11 +20,11 @@ const SCREEN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub(super) const RESTORE_TIMEOUT: &str = "power-shell timeout -r";
 const KEYPAD_ID: &str = "Digital_PSD_Input_Tip";
 /// A PIN of a fixed length is checked at its last digit; any other waits for Enter.
-const CHECK_TIME: Duration = Duration::from_millis(1500);
+const PIN_CHECK_TIMEOUT: Duration = Duration::from_millis(1500);
 
 impl Phone {
     /// A phone that stays locked for want of a PIN can still be used for much.
-    pub(super) async fn wake_if_wanted(&self) -> Result<()> {
+    pub(super) async fn wake_if_enabled(&self) -> Result<()> {
         if self.settings.auto_wake && !self.is_ready().await? {
             match self.act(&Action::Unlock).await {
                 Err(error) if error.is_lost() || error == DeviceError::PinRefused => return Err(error),
@@ -44,21 +44,21 @@ impl Phone {
         let limit = self.settings.effect_timeout;
         if !self.is_awake().await? {
             self.wake().await?;
-            if !watch_until(limit, || self.is_awake(), |awake| *awake).await? {
+            if !poll_until(limit, || self.is_awake(), |awake| *awake).await? {
                 return Err(DeviceError::failed("waking the phone", "its screen stays off"));
             }
         }
         if !self.is_locked().await? {
             return Ok(());
         }
-        let mut scene = self.look().await?;
+        let mut scene = self.read_scene().await?;
         if !asks_for_pin(&scene) {
             let (x, height) = (scene.layout.size.width as i32 / 2, scene.layout.size.height as i32);
             self.swipe(Point::new(x, height * 4 / 5), Point::new(x, height / 4), 300, false).await?;
-            let look = || async { Ok((self.look().await?, self.is_locked().await?)) };
+            let look = || async { Ok((self.read_scene().await?, self.is_locked().await?)) };
             let locked;
             (scene, locked) =
-                watch_until(limit, look, |(scene, locked)| !locked || asks_for_pin(scene)).await?;
+                poll_until(limit, look, |(scene, locked)| !locked || asks_for_pin(scene)).await?;
             if !locked {
                 return Ok(());
             }
@@ -73,7 +73,7 @@ impl Phone {
             // The phone's complaint may quote the PIN, or where its digits are.
             _ => DeviceError::failed("unlocking", "the PIN could not be entered"),
         })?;
-        if watch_until(limit, || self.is_locked(), |locked| !locked).await? {
+        if poll_until(limit, || self.is_locked(), |locked| !locked).await? {
             return Err(DeviceError::PinRefused);
         }
         self.shell.hdc.refused_pins().remove(&self.facts.serial);
@@ -89,8 +89,8 @@ impl Phone {
             }
             None => drop(self.shell.run(Command::new("uinput -K -t").arg(pin.expose())).await?.succeeded()?),
         }
-        let limit = CHECK_TIME.min(self.settings.effect_timeout);
-        if watch_until(limit, || self.is_locked(), |locked| !locked).await? {
+        let limit = PIN_CHECK_TIMEOUT.min(self.settings.effect_timeout);
+        if poll_until(limit, || self.is_locked(), |locked| !locked).await? {
             self.press(&[Key::ENTER]).await?;
         }
         Ok(())
@@ -101,27 +101,29 @@ impl Phone {
         self.state().holds_screen_on = true;
         let hold = Command::new("power-shell timeout -o").arg(SCREEN_TIMEOUT.as_millis());
         let changes: Vec<_> = [Change::ScreenTimeout].into_iter().chain(other_change).collect();
-        match self.note_id() {
+        match self.journal_id() {
             Some(id) => self.power(id.append(&changes).then(hold)).await,
             None => self.power(hold).await,
         }
     }
 
     /// Restores the screen time-out and removes the note, in one round trip.
-    pub(super) async fn release_screen_and_note(&self) -> Result<()> {
+    pub(super) async fn release_screen_and_remove_journal(&self) -> Result<()> {
         let held = std::mem::take(&mut self.state().holds_screen_on);
-        let note = self.state().note.take();
-        let commands =
-            [held.then(|| Command::new(RESTORE_TIMEOUT)), note.as_ref().map(|note| note.id.remove())];
+        let journal = self.state().journal.take();
+        let commands = [
+            held.then(|| Command::new(RESTORE_TIMEOUT)),
+            journal.as_ref().map(|journal| journal.id.remove()),
+        ];
         match commands.into_iter().flatten().reduce(Command::and) {
             Some(command) => self.power(command).await,
             None => Ok(()),
         }
     }
 
-    pub(super) async fn keep_waking(self: Arc<Self>, interval: Duration) {
+    pub(super) async fn keep_awake_loop(self: Arc<Self>, interval: Duration) {
         loop {
-            sleep(interval.max(super::POLL)).await;
+            sleep(interval.max(super::POLL_INTERVAL)).await;
             if let Err(error) = self.wake().await {
                 tracing::debug!("keeping the phone awake: {error}");
             }
@@ -140,22 +142,26 @@ impl Phone {
 
     /// A phone that does not say is taken to be awake.
     async fn is_awake(&self) -> Result<bool> {
-        let dump = optional(self.shell.text(Command::new("hidumper -s PowerManagerService -a -s")).await)?;
+        let dump = ignore_unless_lost(
+            self.shell.run_for_text(Command::new("hidumper -s PowerManagerService -a -s")).await,
+        )?;
         Ok(dump.as_deref().and_then(display::is_awake).unwrap_or(true))
     }
 
     async fn is_locked(&self) -> Result<bool> {
-        let dump = optional(self.shell.text(Command::new("hidumper -s ScreenlockService -a -all")).await)?;
+        let dump = ignore_unless_lost(
+            self.shell.run_for_text(Command::new("hidumper -s ScreenlockService -a -all")).await,
+        )?;
         match dump.as_deref().and_then(display::is_locked) {
             Some(locked) => Ok(locked),
-            None => Ok(optional(self.look().await)?.is_some_and(|scene| scene.is_locked())),
+            None => Ok(ignore_unless_lost(self.read_scene().await)?.is_some_and(|scene| scene.is_locked())),
         }
     }
 }
 
 fn asks_for_pin(scene: &Scene) -> bool {
     let takes_pin =
-        |node: &Node| node.sight == Sight::Visible && (node.id == KEYPAD_ID || node.is_editable());
+        |node: &Node| node.visibility == Visibility::Visible && (node.id == KEYPAD_ID || node.is_editable());
     scene.is_locked() && scene.nodes().iter().any(takes_pin)
 }
 
@@ -163,7 +169,7 @@ fn asks_for_pin(scene: &Scene) -> bool {
 fn keypad_key(scene: &Scene, digit: char) -> Option<Point> {
     let keypad = scene.nodes().iter().position(|node| node.id == KEYPAD_ID)?;
     let is_key = |node: &&Node| {
-        digit.is_ascii_digit() && node.sight == Sight::Visible && node.label().chars().eq([digit])
+        digit.is_ascii_digit() && node.visibility == Visibility::Visible && node.label().chars().eq([digit])
     };
     Some(scene.layout.subtree(keypad).iter().find(is_key)?.bounds.centre())
 }

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use super::{Phone, watch_until};
-use crate::error::optional;
+use super::{Phone, poll_until};
+use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
 use crate::{DeviceError, Result};
 
 const RECORDER: &str = "com.huawei.hmos.screenrecorder";
-const FETCH_TIME: Duration = Duration::from_secs(300);
-const MOST_VIDEO_BYTES: usize = 1 << 30;
+const FETCH_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_VIDEO_BYTES: usize = 1 << 30;
 
-fn force_stop() -> Command {
+fn force_stop_command() -> Command {
     Command::new("aa force-stop").arg(RECORDER)
 }
 
-fn toggle() -> Command {
+fn toggle_command() -> Command {
     Command::new("aa start").args(["-b", RECORDER, "-a", &format!("{RECORDER}.ServiceExtAbility")])
 }
 
@@ -28,12 +28,14 @@ impl Phone {
         // A start that reaches it while its process is still ending is lost.
         let processes = || Command::new("pidof").arg(RECORDER);
         let is_running = |command| async { Ok(self.shell.run(command).await?.succeeded().is_ok()) };
-        if is_running(force_stop().then(processes())).await? {
+        if is_running(force_stop_command().then(processes())).await? {
             let limit = self.settings.effect_timeout / 4;
-            watch_until(limit, || is_running(processes()), |is_running| !is_running).await?;
+            poll_until(limit, || is_running(processes()), |is_running| !is_running).await?;
         }
         let name = format!("harmonyrun_{:08x}.mp4", fastrand::u32(..));
-        self.shell.expect(toggle().args(["--ps", "CustomizedFileName", &name]), "successfully").await?;
+        self.shell
+            .run_expecting(toggle_command().args(["--ps", "CustomizedFileName", &name]), "successfully")
+            .await?;
         self.state().recording = Some(name);
         Ok(())
     }
@@ -46,17 +48,24 @@ impl Phone {
         let file = format!("/data/local/tmp/{name}");
         // The video is in the gallery before the recorder has written its index.
         let fetch = || async {
-            let copy = Command::new("mediatool recv").args([&address, "/data/local/tmp"]).taking(FETCH_TIME);
+            let copy = Command::new("mediatool recv")
+                .args([&address, "/data/local/tmp"])
+                .with_extra_time(FETCH_TIMEOUT);
             self.shell.run(copy).await?.succeeded()?;
             let video = self
                 .shell
-                .run(Command::new("cat").arg(&file).taking(FETCH_TIME).printing_up_to(MOST_VIDEO_BYTES))
+                .run(
+                    Command::new("cat")
+                        .arg(&file)
+                        .with_extra_time(FETCH_TIMEOUT)
+                        .with_max_bytes(MAX_VIDEO_BYTES),
+                )
                 .await;
             self.shell.run(Command::new("rm -f").arg(&file)).await?;
             Ok(video?.succeeded()?.bytes)
         };
         let has_index = |video: &Vec<u8>| memchr::memmem::rfind(video, b"moov").is_some();
-        let video = watch_until(self.settings.effect_timeout, fetch, has_index).await?;
+        let video = poll_until(self.settings.effect_timeout, fetch, has_index).await?;
         if !has_index(&video) {
             return Err(DeviceError::failed(
                 "recording the screen",
@@ -77,7 +86,8 @@ impl Phone {
     /// The video's name and its address in the gallery, if we were recording.
     async fn end_recording(&self) -> Result<Option<(String, String)>> {
         let Some(name) = self.state().recording.take() else { return Ok(None) };
-        let has_stopped = optional(self.shell.expect(toggle(), "successfully").await)?.is_some();
+        let has_stopped =
+            ignore_unless_lost(self.shell.run_expecting(toggle_command(), "successfully").await)?.is_some();
         let query = || async {
             let output = self.shell.run(Command::new("mediatool query").args([&name, "-u"])).await?;
             let text = output.text();
@@ -87,12 +97,12 @@ impl Phone {
                 .find(|word| word.starts_with("file://"))
                 .map(str::to_owned))
         };
-        let patience = if has_stopped { self.settings.effect_timeout * 2 } else { Duration::ZERO };
-        let mut address = watch_until(patience, query, Option::is_some).await?;
+        let wait_time = if has_stopped { self.settings.effect_timeout * 2 } else { Duration::ZERO };
+        let mut address = poll_until(wait_time, query, Option::is_some).await?;
         if address.is_none() {
             // The recorder must not be left running, and it may still save what it has.
-            self.shell.run(force_stop()).await?;
-            address = watch_until(self.settings.effect_timeout / 2, query, Option::is_some).await?;
+            self.shell.run(force_stop_command()).await?;
+            address = poll_until(self.settings.effect_timeout / 2, query, Option::is_some).await?;
         }
         match address {
             Some(address) => Ok(Some((name, address))),

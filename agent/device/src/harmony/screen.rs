@@ -6,13 +6,13 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::facts::read_posture;
-use super::reads::Layout;
-use super::{Phone, Via, by_shell};
-use crate::error::optional;
+use super::read_history::LayoutRead;
+use super::{Phone, WithTransport, via_shell};
+use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
-use crate::output::bundles;
+use crate::parsers::bundles;
 use crate::perception::Scene;
-use crate::{DeviceError, Fold, Result, Settle, Size, Snapshot, Unsettled};
+use crate::{DeviceError, FoldState, Result, Settle, Size, Snapshot, UnsettledAction};
 
 /// A read can fail while one window gives way to the next.
 const RETRY_PAUSES: [Duration; 3] =
@@ -48,19 +48,19 @@ pub(crate) async fn take_screenshot(shell: &Shell) -> Result<Vec<u8>> {
 
 impl Phone {
     /// The screen as it is now, for an action's own use.
-    pub(super) async fn look(&self) -> Result<Scene> {
+    pub(super) async fn read_scene(&self) -> Result<Scene> {
         Ok(with_retries(|| self.dump()).await?.0.1)
     }
 
     pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
-        self.state().reads.demands += 1;
-        let _turn = self.screen_turn.lock().await;
+        self.state().read_history.request_count += 1;
+        let _guard = self.screen_lock.lock().await;
         // It stays in the state until a snapshot has settled, so that one which fails leaves the wait to the next.
         let action = self.state().unsettled.filter(|_| !settle.limit.is_zero());
         let (recent, may_be_early) = {
-            let reads = &self.state().reads;
+            let reads = &self.state().read_history;
             let recent = settle.may_be_recent.then(|| reads.recent(with_screenshot)).flatten();
-            (recent, settle.may_be_early && reads.are_worth_giving_early())
+            (recent, settle.may_be_early && reads.allows_early_snapshot())
         };
         match (action, recent) {
             (None, Some(recent)) => Ok(recent),
@@ -72,13 +72,13 @@ impl Phone {
     }
 
     /// Takes a snapshot for later, unless something else has been asked of the screen since the count `demands`.
-    pub(super) async fn read_ahead(&self, demands: u64, with_screenshot: bool, settle: Settle) {
-        let pause = self.state().reads.layout_time() / 2;
+    pub(super) async fn read_ahead(&self, request_count: u64, with_screenshot: bool, settle: Settle) {
+        let pause = self.state().read_history.layout_time() / 2;
         // A screen that has settled was just read, and a client that acts at once must not wait for another read.
         if self.state().unsettled.is_none() {
             sleep(pause).await;
         }
-        if self.state().reads.demands == demands && self.screen_turn.try_lock().is_ok() {
+        if self.state().read_history.request_count == request_count && self.screen_lock.try_lock().is_ok() {
             // If the read fails, the caller's own snapshot meets the same failure and reports it.
             _ = self.snapshot(with_screenshot, settle).await;
         }
@@ -86,7 +86,7 @@ impl Phone {
 
     async fn settled_snapshot(
         &self,
-        mut action: Option<Unsettled>,
+        mut action: Option<UnsettledAction>,
         with_screenshot: bool,
         settle: Settle,
     ) -> Result<Snapshot> {
@@ -107,13 +107,13 @@ impl Phone {
         let first_read = action.and_then(|action| Some(action.first_read?.1));
         let mut state = self.state();
         state.unsettled = None;
-        state.reads.note_settled(&snapshot, layout.fingerprint, first_read);
+        state.read_history.record_settled(&snapshot, layout.fingerprint, first_read);
         Ok(snapshot)
     }
 
     /// Waits for one layout and nothing else. The faults are read beside it, and the back stack is left for later.
-    async fn early_snapshot(&self, action: Unsettled, with_screenshot: bool) -> Result<Snapshot> {
-        let must_read = self.state().reads.latest.is_none();
+    async fn early_snapshot(&self, action: UnsettledAction, with_screenshot: bool) -> Result<Snapshot> {
+        let must_read = self.state().read_history.latest.is_none();
         let (layout, screenshot, faults) = tokio::join!(
             self.first_layout(),
             self.screenshot(with_screenshot, must_read),
@@ -123,7 +123,8 @@ impl Phone {
         let (layout, screenshot) = (layout?, screenshot?);
         let fold = self.fold_at(layout.size).await?;
         let mut state = self.state();
-        state.unsettled = Some(Unsettled { first_read: Some((layout.asked, layout.fingerprint)), ..action });
+        state.unsettled =
+            Some(UnsettledAction { first_read: Some((layout.asked, layout.fingerprint)), ..action });
         let known = state.back_stack.clone().filter(|(app, _)| *app == layout.app);
         let back_stack = known.map(|(_, tasks)| tasks).unwrap_or_default();
         Ok(Snapshot {
@@ -137,15 +138,15 @@ impl Phone {
     }
 
     /// Returns the layout with which the last action ended, or else a new one.
-    async fn first_layout(&self) -> Result<Layout> {
-        let known = self.state().reads.latest.clone();
+    async fn first_layout(&self) -> Result<LayoutRead> {
+        let known = self.state().read_history.latest.clone();
         match known {
             Some(layout) => Ok(layout),
             None => self.layout().await,
         }
     }
 
-    async fn layout(&self) -> Result<Layout> {
+    async fn layout(&self) -> Result<LayoutRead> {
         Ok(self.report("get_ui_tree", json!({}), false, with_retries(|| self.dump())).await?.0)
     }
 
@@ -155,37 +156,37 @@ impl Phone {
             return Ok(None);
         }
         let lead = {
-            let reads = &self.state().reads;
+            let reads = &self.state().read_history;
             reads.layout_time().saturating_sub(reads.screenshot_time * 2)
         };
         if goes_with_a_layout && !lead.is_zero() {
             sleep(lead).await;
         }
-        let (began, take) = (Instant::now(), by_shell(with_retries(|| take_screenshot(&self.shell))));
+        let (began, take) = (Instant::now(), via_shell(with_retries(|| take_screenshot(&self.shell))));
         let screenshot = self.report("screenshot", json!({}), false, take).await?;
-        self.state().reads.screenshot_time = began.elapsed();
+        self.state().read_history.screenshot_time = began.elapsed();
         Ok(Some(screenshot))
     }
 
-    async fn dump(&self) -> Via<(Layout, Scene)> {
+    async fn dump(&self) -> WithTransport<(LayoutRead, Scene)> {
         let mut uitest = self.uitest.lock().await;
         let asked = Instant::now();
         let (json, transport) = uitest.layout().await?;
         let scene = Scene::parse(&json)?;
         let (fingerprint, app, size) = (scene.fingerprint(), scene.app().map(Into::into), scene.layout.size);
-        let layout = Layout { json, fingerprint, app, size, asked };
+        let layout = LayoutRead { json, fingerprint, app, size, asked };
         // Still within our turn at uitest, so that layouts are noted in the order of their taking.
         let mut state = self.state();
         state.size = Some(size);
         state.fingerprint = Some(fingerprint);
-        state.reads.note_layout(layout.clone());
+        state.read_history.record_layout(layout.clone());
         if self.settings.watch {
-            state.watch.see(&scene);
+            state.notices.record_scene(&scene);
         }
         Ok(((layout, scene), transport))
     }
 
-    async fn fold_at(&self, size: Size) -> Result<Option<Fold>> {
+    async fn fold_at(&self, size: Size) -> Result<Option<FoldState>> {
         let fold = self.current_fold(size).await?;
         Ok(self.state().original.switched_to.or(fold))
     }
@@ -196,19 +197,21 @@ impl Phone {
         if let Some((_, tasks)) = known.filter(|(app, _)| app.as_deref() == front) {
             return Ok(tasks);
         }
-        let dump = self.query("get_back_stack", json!({}), self.shell.text(Command::new("aa dump -l")));
-        let tasks = optional(dump.await)?.as_deref().map(bundles::back_stack).unwrap_or_default();
+        let dump =
+            self.query("get_back_stack", json!({}), self.shell.run_for_text(Command::new("aa dump -l")));
+        let tasks =
+            ignore_unless_lost(dump.await)?.as_deref().map(bundles::parse_back_stack).unwrap_or_default();
         self.state().back_stack = Some((front.map(Into::into), tasks.clone()));
         Ok(tasks)
     }
 
     /// Folding changes the screen's size, so it is read again only then.
-    async fn current_fold(&self, size: Size) -> Result<Option<Fold>> {
+    async fn current_fold(&self, size: Size) -> Result<Option<FoldState>> {
         let known = self.state().posture.filter(|posture| posture.size == Some(size));
         if !self.facts.foldable || known.is_some() {
             return Ok(known.and_then(|posture| posture.fold));
         }
-        let Some(mut posture) = optional(read_posture(&self.shell).await)? else { return Ok(None) };
+        let Some(mut posture) = ignore_unless_lost(read_posture(&self.shell).await)? else { return Ok(None) };
         posture.size = Some(size);
         self.state().posture = Some(posture);
         Ok(posture.fold)

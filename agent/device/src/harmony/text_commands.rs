@@ -7,7 +7,7 @@ use crate::hdc::Command;
 use crate::{DeviceError, Result};
 use events::Point;
 
-const KEY_TIME: Duration = Duration::from_millis(50);
+const TIME_PER_KEY: Duration = Duration::from_millis(50);
 
 /// The best command that the phone has not refused. A refused command types nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,20 +24,22 @@ pub(super) enum TextCommand {
 impl Phone {
     /// `tap_point` is a point in the field, for the command that cannot type without tapping.
     pub(super) async fn type_piece(&self, piece: &str, tap_point: Option<Point>) -> Result<()> {
-        let with_piece = |command: Command| command.arg(piece).taking(typing_time(piece));
+        let with_piece = |command: Command| command.arg(piece).with_extra_time(typing_time(piece));
         if self.state().text_command == TextCommand::AtCursor {
             let output = {
-                let _turn = self.uitest.lock().await;
+                let _guard = self.uitest.lock().await;
                 self.shell.run(with_piece(Command::new("uitest uiInput text"))).await?
             };
             match output.text() {
-                said if said.lines().any(|line| line.trim() == "No Error") => return Ok(()),
+                printed if printed.lines().any(|line| line.trim() == "No Error") => return Ok(()),
                 // It has printed the commands that it does have.
-                said if said.contains("inputText") => self.state().text_command = TextCommand::AsciiAtCursor,
+                printed if printed.contains("inputText") => {
+                    self.state().text_command = TextCommand::AsciiAtCursor
+                }
                 _ => return Err(output.failure()),
             }
         }
-        if self.state().text_command == TextCommand::AsciiAtCursor && has_keys(piece) {
+        if self.state().text_command == TextCommand::AsciiAtCursor && is_printable_ascii(piece) {
             let output = self.shell.run(with_piece(Command::new("uinput -K -t"))).await?;
             if !output.text().to_ascii_lowercase().contains("usage") {
                 return output.succeeded().map(drop);
@@ -53,13 +55,13 @@ impl Phone {
 }
 
 /// Returns true if the keyboard has a key for every character.
-pub(super) fn has_keys(piece: &str) -> bool {
+pub(super) fn is_printable_ascii(piece: &str) -> bool {
     piece.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }
 
 /// Before version 5.1, uitest presses every key, however long the text is.
 fn typing_time(piece: &str) -> Duration {
-    KEY_TIME * piece.len() as u32
+    TIME_PER_KEY * piece.len() as u32
 }
 
 #[cfg(test)]

@@ -4,28 +4,28 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::echo::{Cursor, Echo};
-use super::text_commands::has_keys;
-use super::{Phone, watch_until};
+use super::read_back::{Cursor, ReadBack};
+use super::text_commands::is_printable_ascii;
+use super::{Phone, poll_until};
 use crate::geometry::Rectangle;
 use crate::perception::Scene;
-use crate::{DeviceError, Keyboard, Node, Outcome, Quoted, Result};
+use crate::{ActionOutcome, DeviceError, Keyboard, Node, Quoted, Result};
 use events::{Key, Point, Text};
 
-const MOST_BYTES: usize = 20_000;
+const MAX_BYTES: usize = 20_000;
 /// Even if all of it needs quoting, a piece fits the shortest command buffer of any hdc.
-const PIECE_BYTES: usize = 600;
+const MAX_PIECE_BYTES: usize = 600;
 /// From version 5.1, uitest pastes a longer text. Earlier versions press every key.
-const MOST_KEYS: usize = 200;
+const MAX_UNPASTED_BYTES: usize = 200;
 /// A zero-width space.
-const INVISIBLE: &str = "\u{200b}";
-const FOCUS_TIME: Duration = Duration::from_millis(1500);
-const ECHO_TIME: Duration = Duration::from_millis(1000);
+const ZERO_WIDTH_SPACE: &str = "\u{200b}";
+const FOCUS_TIMEOUT: Duration = Duration::from_millis(1500);
+const READ_BACK_TIMEOUT: Duration = Duration::from_millis(1000);
 
 pub(super) fn check_typable(text: &Text) -> Result<()> {
     match text.expose() {
-        text if text.len() > MOST_BYTES => {
-            Err(DeviceError::Invalid(format!("a text to type is limited to {MOST_BYTES} bytes")))
+        text if text.len() > MAX_BYTES => {
+            Err(DeviceError::Invalid(format!("a text to type is limited to {MAX_BYTES} bytes")))
         }
         text if text.contains('\0') => Err(DeviceError::Invalid("a NUL character cannot be typed".into())),
         _ => Ok(()),
@@ -39,7 +39,7 @@ impl Phone {
         text: &Text,
         tapped: Option<Point>,
         clear: bool,
-    ) -> Result<Outcome> {
+    ) -> Result<ActionOutcome> {
         let scene = self.await_focus(tapped).await?;
         let field = scene.focused_field();
         if field.is_none() && !scene.keyboard().is_up() {
@@ -52,8 +52,8 @@ impl Phone {
             // The tap left the cursor wherever it landed.
             self.press(&[Key::CTRL, Key::END]).await?;
         }
-        let tap_point = field.map(end_of).or(tapped);
-        let pieces = pieces(text.expose(), self.settings.stealth);
+        let tap_point = field.map(point_near_end).or(tapped);
+        let pieces = split_into_pieces(text.expose(), self.settings.stealth);
         for (number, piece) in pieces.iter().enumerate() {
             if self.settings.stealth && number > 0 {
                 sleep(Duration::from_millis(fastrand::u64(40..200))).await;
@@ -71,7 +71,7 @@ impl Phone {
                 let cursor = if tapped.is_some() { Cursor::AtEnd } else { Cursor::Unknown };
                 self.read_back(field, if clear { "" } else { &field.text }, text, cursor).await
             }
-            None => Ok(Outcome::Typed { confirmed: false }),
+            None => Ok(ActionOutcome::Typed { confirmed: false }),
         };
         if text.is_secret() && pieces.iter().any(|piece| is_pasted(piece)) {
             self.clear_clipboard().await?;
@@ -82,12 +82,12 @@ impl Phone {
     /// No command empties the clipboard, so an invisible character is pasted over it and deleted again.
     async fn clear_clipboard(&self) -> Result<()> {
         let content = |scene: &Scene| scene.focused_field().map(|field| field.text.clone());
-        let before = self.look().await?;
-        self.type_piece(INVISIBLE, before.focused_field().map(end_of)).await?;
+        let before = self.read_scene().await?;
+        self.type_piece(ZERO_WIDTH_SPACE, before.focused_field().map(point_near_end)).await?;
         let Some(held) = content(&before) else { return Ok(()) };
         // A field that is full, or that filters its input, takes nothing. One that reports no text cannot tell.
         let has_taken_it = |scene: &Scene| held.is_empty() || content(scene).is_some_and(|now| now != held);
-        if has_taken_it(&watch_until(ECHO_TIME, || self.look(), has_taken_it).await?) {
+        if has_taken_it(&poll_until(READ_BACK_TIMEOUT, || self.read_scene(), has_taken_it).await?) {
             self.press(&[Key::BACKSPACE]).await?;
         }
         Ok(())
@@ -102,13 +102,13 @@ impl Phone {
             // The keyboard may push the field away from the point, so a changed, steady screen will do.
             let is_steady = std::mem::replace(&mut last, now) == now
                 && now != before
-                && started.elapsed() > FOCUS_TIME / 4;
+                && started.elapsed() > FOCUS_TIMEOUT / 4;
             scene
                 .focused_field()
                 .is_some_and(|field| tapped.is_none_or(|at| is_steady || field.bounds.contains(at.x, at.y)))
         };
-        let scene = watch_until(FOCUS_TIME, || self.look(), has_focus).await?;
-        let missed = |field: &Node| tapped.is_some_and(|at| !is_near(&scene, field, at));
+        let scene = poll_until(FOCUS_TIMEOUT, || self.read_scene(), has_focus).await?;
+        let missed = |field: &Node| tapped.is_some_and(|at| !is_on_field(&scene, field, at));
         if Some(scene.fingerprint()) == before && scene.focused_field().is_some_and(missed) {
             return Err(DeviceError::failed(
                 "typing",
@@ -118,33 +118,45 @@ impl Phone {
         Ok(scene)
     }
 
-    async fn read_back(&self, field: &Node, kept: &str, text: &Text, cursor: Cursor) -> Result<Outcome> {
-        let judge = |scene: &Scene| {
+    async fn read_back(
+        &self,
+        field: &Node,
+        kept: &str,
+        text: &Text,
+        cursor: Cursor,
+    ) -> Result<ActionOutcome> {
+        let classify = |scene: &Scene| {
             let is_same = |now: &&Node| {
                 (&now.class, &now.id, now.bounds.left) == (&field.class, &field.id, field.bounds.left)
             };
-            let Some(now) = scene.focused_field().filter(is_same) else { return Echo::Unknown };
-            match Echo::of(&now.text, kept, text.expose(), cursor) {
-                Echo::Other(found) if found.is_empty() && scene.keyboard() == Keyboard::Secure => {
-                    Echo::Unknown
+            let Some(now) = scene.focused_field().filter(is_same) else { return ReadBack::Unverifiable };
+            match ReadBack::classify(&now.text, kept, text.expose(), cursor) {
+                ReadBack::Mismatch(found) if found.is_empty() && scene.keyboard() == Keyboard::Secure => {
+                    ReadBack::Unverifiable
                 }
                 // Some fields give their hint as their text while they are empty.
-                Echo::Other(found) if text.expose().is_empty() && found == now.hint => Echo::Exact,
-                echo => echo,
+                ReadBack::Mismatch(found) if text.expose().is_empty() && found == now.hint => {
+                    ReadBack::Confirmed
+                }
+                result => result,
             }
         };
-        let scene =
-            watch_until(ECHO_TIME, || self.look(), |scene| !matches!(judge(scene), Echo::Other(_))).await?;
-        let reason = match judge(&scene) {
-            Echo::Exact => return Ok(Outcome::Typed { confirmed: true }),
-            Echo::Unknown => return Ok(Outcome::Typed { confirmed: false }),
-            Echo::Other(found) if text.is_secret() || !kept.is_empty() => {
+        let scene = poll_until(
+            READ_BACK_TIMEOUT,
+            || self.read_scene(),
+            |scene| !matches!(classify(scene), ReadBack::Mismatch(_)),
+        )
+        .await?;
+        let reason = match classify(&scene) {
+            ReadBack::Confirmed => return Ok(ActionOutcome::Typed { confirmed: true }),
+            ReadBack::Unverifiable => return Ok(ActionOutcome::Typed { confirmed: false }),
+            ReadBack::Mismatch(found) if text.is_secret() || !kept.is_empty() => {
                 format!(
                     "the field now holds {} characters, which are not what it held plus",
                     found.chars().count()
                 )
             }
-            Echo::Other(found) => format!("the field now holds {} instead of", Quoted(&found)),
+            ReadBack::Mismatch(found) => format!("the field now holds {} instead of", Quoted(&found)),
         };
         let advice = "it may limit its input, or the keyboard may have changed it";
         Err(DeviceError::failed("typing", format!("{reason} {}; {advice}", Quoted(text.shown()))))
@@ -152,27 +164,27 @@ impl Phone {
 }
 
 /// A search box's icon and padding belong to the field inside it.
-fn is_near(scene: &Scene, field: &Node, point: Point) -> bool {
+fn is_on_field(scene: &Scene, field: &Node, point: Point) -> bool {
     let frame = field.parent.map(|parent| &scene.nodes()[parent]).filter(|parent| parent.class == "Search");
     frame.unwrap_or(field).bounds.contains(point.x, point.y)
 }
 
 fn is_pasted(piece: &str) -> bool {
-    piece.len() > MOST_KEYS || !has_keys(piece)
+    piece.len() > MAX_UNPASTED_BYTES || !is_printable_ascii(piece)
 }
 
 /// A tap here leaves the cursor after a short text, and misses the buttons at the field's right edge.
-fn end_of(field: &Node) -> Point {
+fn point_near_end(field: &Node) -> Point {
     Point::new(field.bounds.right - field.bounds.width() / 5, field.bounds.centre().y)
 }
 
 /// Joined, the pieces are the text again, spaces and all.
-fn pieces(text: &str, word_by_word: bool) -> Vec<&str> {
+fn split_into_pieces(text: &str, word_by_word: bool) -> Vec<&str> {
     let mut pieces = Vec::new();
-    for mut word in text.split_inclusive(|letter| word_by_word && letter == ' ') {
+    for mut word in text.split_inclusive(|character| word_by_word && character == ' ') {
         while !word.is_empty() {
             // Given the word `help` alone, uitest prints its usage and types nothing.
-            let length = if word == "help" { 2 } else { word.floor_char_boundary(PIECE_BYTES) };
+            let length = if word == "help" { 2 } else { word.floor_char_boundary(MAX_PIECE_BYTES) };
             let (piece, rest) = word.split_at(length);
             pieces.push(piece);
             word = rest;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::MOST_ANSWER_BYTES;
+use super::MAX_ANSWER_BYTES;
 
 #[derive(Clone)]
 pub(crate) struct Command {
@@ -13,7 +13,7 @@ pub(crate) struct Command {
     /// The line has several commands that are separated by `;`.
     is_list: bool,
     extra_time: Duration,
-    most_bytes: usize,
+    max_bytes: usize,
 }
 
 impl Command {
@@ -24,12 +24,12 @@ impl Command {
             line: words.to_owned(),
             is_list: false,
             extra_time: Duration::ZERO,
-            most_bytes: MOST_ANSWER_BYTES,
+            max_bytes: MAX_ANSWER_BYTES,
         }
     }
 
     /// Adds more of our own words, such as a redirection, which go to the shell as they are.
-    pub fn words(mut self, words: &'static str) -> Self {
+    pub fn raw_words(mut self, words: &'static str) -> Self {
         self.line += &format!(" {words}");
         self
     }
@@ -58,13 +58,13 @@ impl Command {
     }
 
     /// It needs this long on top of the usual deadline.
-    pub fn taking(self, extra_time: Duration) -> Self {
+    pub fn with_extra_time(self, extra_time: Duration) -> Self {
         Self { extra_time, ..self }
     }
 
     /// Raises the limit on the length of its output.
-    pub fn printing_up_to(self, most_bytes: usize) -> Self {
-        Self { most_bytes, ..self }
+    pub fn with_max_bytes(self, max_bytes: usize) -> Self {
+        Self { max_bytes, ..self }
     }
 
     pub fn name(&self) -> &'static str {
@@ -76,12 +76,12 @@ impl Command {
     }
 
     /// Returns the line in a form that a following `&` sends to the background as a whole.
-    pub(super) fn as_one_job(&self) -> String {
+    pub(super) fn to_single_job(&self) -> String {
         if self.is_list { format!("{{ {}; }}", self.line) } else { self.line.clone() }
     }
 
-    pub(super) fn most_bytes(&self) -> usize {
-        self.most_bytes
+    pub(super) fn max_bytes(&self) -> usize {
+        self.max_bytes
     }
 
     pub(super) fn extra_time(&self) -> Duration {

@@ -1,6 +1,6 @@
 //! What hdc's `[Fail]` answers mean. They come with no status, and older versions give no codes.
 
-use crate::{DeviceError, Lost};
+use crate::{ConnectionError, DeviceError};
 
 /// The link to the phone is still being set up, and the command was not passed on.
 pub(super) fn is_not_ready(answer: &[u8]) -> bool {
@@ -8,25 +8,25 @@ pub(super) fn is_not_ready(answer: &[u8]) -> bool {
 }
 
 /// The failure that `answer` reports about the command `what`, if it reports one.
-pub(crate) fn failure(what: &str, serial: &str, answer: &[u8]) -> Option<DeviceError> {
+pub(crate) fn parse_failure(what: &str, serial: &str, answer: &[u8]) -> Option<DeviceError> {
     let text = failure_text(answer)?;
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let serial = serial.to_owned();
     let lost = if says(&["need connect-key"]) {
-        Lost::NoPhone
+        ConnectionError::NoPhone
     } else if says(&["Not match target"]) {
-        Lost::UnknownPhone(serial)
+        ConnectionError::UnknownPhone(serial)
     } else if says(&["unauthorized", "E000002", "E000003"]) {
-        Lost::Unauthorized(serial)
+        ConnectionError::Unauthorized(serial)
     } else if says(&["version is too low", "E000001"]) {
-        Lost::HdcTooOld(serial)
+        ConnectionError::HdcTooOld(serial)
     } else if says(&[
         "not found or connected",
         "session is dead",
         "communicate with daemon",
         "being established",
     ]) {
-        Lost::Offline(serial)
+        ConnectionError::Offline(serial)
     } else {
         return Some(DeviceError::failed(what, text));
     };
@@ -50,18 +50,24 @@ mod tests {
     fn each_failure_has_its_type() {
         let phone = || "P".to_owned();
         let cases = [
-            ("ExecuteCommand need connect-key? please confirm a device by help info", Lost::NoPhone),
-            ("Not match target founded, check connect-key please", Lost::UnknownPhone(phone())),
-            ("[E001005] Device not found or connected", Lost::Offline(phone())),
-            ("Bind tartget session is dead", Lost::Offline(phone())),
-            ("[E000002]:The device unauthorized.", Lost::Unauthorized(phone())),
-            ("[E000001]:The sdk hdc.exe version is too low, please upgrade", Lost::HdcTooOld(phone())),
-            ("[E002106] Failed to communicate with daemon", Lost::Offline(phone())),
+            (
+                "ExecuteCommand need connect-key? please confirm a device by help info",
+                ConnectionError::NoPhone,
+            ),
+            ("Not match target founded, check connect-key please", ConnectionError::UnknownPhone(phone())),
+            ("[E001005] Device not found or connected", ConnectionError::Offline(phone())),
+            ("Bind tartget session is dead", ConnectionError::Offline(phone())),
+            ("[E000002]:The device unauthorized.", ConnectionError::Unauthorized(phone())),
+            (
+                "[E000001]:The sdk hdc.exe version is too low, please upgrade",
+                ConnectionError::HdcTooOld(phone()),
+            ),
+            ("[E002106] Failed to communicate with daemon", ConnectionError::Offline(phone())),
         ];
         for (text, lost) in cases {
-            assert_eq!(failure("x", "P", format!("[Fail]{text}\r\n").as_bytes()), Some(lost.into()));
+            assert_eq!(parse_failure("x", "P", format!("[Fail]{text}\r\n").as_bytes()), Some(lost.into()));
         }
-        assert!(!failure("x", "P", b"[Fail]TCP Port listen failed at 1").unwrap().is_lost());
-        assert_eq!(failure("x", "P", b"an app printed [Fail]"), None);
+        assert!(!parse_failure("x", "P", b"[Fail]TCP Port listen failed at 1").unwrap().is_lost());
+        assert_eq!(parse_failure("x", "P", b"an app printed [Fail]"), None);
     }
 }

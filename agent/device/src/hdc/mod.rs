@@ -1,10 +1,10 @@
 //! A client of the hdc server's own protocol, so that a command costs a connection, not a process.
 
 mod command;
+mod device_list;
 mod failure;
 mod program;
 mod shell;
-mod targets;
 mod wire;
 
 use std::collections::HashSet;
@@ -17,21 +17,21 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::command::Command;
-#[cfg(fuzzing)]
-pub(crate) use self::failure::failure;
-pub(crate) use self::program::TRANSFER_TIME;
-pub(crate) use self::shell::Shell;
 #[cfg(any(test, fuzzing))]
-pub(crate) use self::targets::parse_targets;
-pub use self::targets::{Target, TargetState};
+pub(crate) use self::device_list::parse_device_list;
+pub use self::device_list::{ConnectionState, ListedDevice};
+#[cfg(fuzzing)]
+pub(crate) use self::failure::parse_failure;
+pub(crate) use self::program::TRANSFER_TIMEOUT;
+pub(crate) use self::shell::Shell;
 pub(crate) use self::wire::Channel;
-use crate::{DeviceError, HdcSettings, Lost, Result};
+use crate::{ConnectionError, DeviceError, HdcSettings, Result};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// For a server that was just started, or a phone that was just plugged in.
-const WARM_UP: Duration = Duration::from_secs(4);
+const WARM_UP_TIME: Duration = Duration::from_secs(4);
 /// The longest usual answer is a layout, which reaches a few megabytes.
-const MOST_ANSWER_BYTES: usize = 64 << 20;
+const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// How long an answer may take, and how long it may be.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ struct Limits {
 
 impl Limits {
     fn within(time: Duration) -> Self {
-        Self { time, bytes: MOST_ANSWER_BYTES }
+        Self { time, bytes: MAX_ANSWER_BYTES }
     }
 }
 
@@ -102,13 +102,13 @@ impl Hdc {
             }
             answer => answer?,
         };
-        failure::failure(what, key, &answer)
+        failure::parse_failure(what, key, &answer)
             .map_or_else(|| Ok(String::from_utf8_lossy(&answer).into_owned()), Err)
     }
 
     async fn exchange(&self, what: &str, key: &str, command: &str, limits: Limits) -> Result<Vec<u8>> {
         let Limits { time, bytes } = limits;
-        let warm = Instant::now() + WARM_UP.min(time);
+        let warm_up_deadline = Instant::now() + WARM_UP_TIME.min(time);
         let too_slow =
             |_| DeviceError::Unanswered { what: what.into(), reason: format!("waited {time:.0?}") };
         let too_long =
@@ -116,7 +116,7 @@ impl Hdc {
         loop {
             let reading = self.open(key, command).await?.read_to_end(bytes);
             let answer = timeout(time, reading).await.map_err(too_slow)?.ok_or_else(too_long)?;
-            if !failure::is_not_ready(&answer) || Instant::now() >= warm {
+            if !failure::is_not_ready(&answer) || Instant::now() >= warm_up_deadline {
                 return Ok(answer);
             }
             sleep(RETRY_PAUSE).await;
@@ -124,41 +124,41 @@ impl Hdc {
     }
 
     async fn open(&self, key: &str, command: &str) -> Result<Channel> {
-        if key.len() > wire::KEY_BYTES {
-            return Err(Lost::UnknownPhone(key.to_owned()).into());
+        if key.len() > wire::MAX_KEY_BYTES {
+            return Err(ConnectionError::UnknownPhone(key.to_owned()).into());
         }
         if command.contains('\0') {
             return Err(DeviceError::Invalid("a NUL character cannot be sent to a phone".into()));
         }
-        let mut reached = self.reach(key, command).await;
+        let mut sent = self.connect_and_send(key, command).await;
         // A command for a phone never starts a server: it would have lost our forward, and so the run.
         let may_start = self.settings.start_server && self.is_loopback() && key.is_empty();
-        if may_start && reached.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+        if may_start && sent.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
             self.start_server().await?;
-            let warm = Instant::now() + WARM_UP.min(self.settings.timeout);
-            while reached.is_err() && Instant::now() < warm {
+            let warm_up_deadline = Instant::now() + WARM_UP_TIME.min(self.settings.timeout);
+            while sent.is_err() && Instant::now() < warm_up_deadline {
                 // A new server also needs a moment to find the phones.
                 sleep(RETRY_PAUSE * 5).await;
-                reached = self.reach(key, command).await;
+                sent = self.connect_and_send(key, command).await;
             }
         }
-        reached.map_err(|error| match error.kind() {
-            ErrorKind::InvalidData => Lost::NotHdc { address: self.address() }.into(),
+        sent.map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => ConnectionError::NotHdc { address: self.address() }.into(),
             _ => self.no_server(error),
         })
     }
 
-    async fn reach(&self, key: &str, command: &str) -> std::io::Result<Channel> {
-        let reaching = async {
+    async fn connect_and_send(&self, key: &str, command: &str) -> std::io::Result<Channel> {
+        let connecting = async {
             let stream = TcpStream::connect((self.settings.host.as_str(), self.settings.port)).await?;
-            let mut channel = Channel::greeted(stream).await?;
+            let mut channel = Channel::accept_greeting(stream).await?;
             channel.send(key, command).await;
             Ok(channel)
         };
-        timeout(self.settings.timeout, reaching).await?
+        timeout(self.settings.timeout, connecting).await?
     }
 
     fn no_server(&self, reason: impl ToString) -> DeviceError {
-        Lost::NoServer { address: self.address(), reason: reason.to_string() }.into()
+        ConnectionError::NoServer { address: self.address(), reason: reason.to_string() }.into()
     }
 }

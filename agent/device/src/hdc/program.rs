@@ -9,18 +9,18 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::Hdc;
-use super::failure::failure;
-use crate::error::INSTALL_HDC;
-use crate::{DeviceError, Lost, Result};
+use super::failure::parse_failure;
+use crate::error::HDC_INSTALL_HINT;
+use crate::{ConnectionError, DeviceError, Result};
 
-pub(crate) const TRANSFER_TIME: Duration = Duration::from_secs(300);
+pub(crate) const TRANSFER_TIMEOUT: Duration = Duration::from_secs(300);
 #[cfg(windows)]
 const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 impl Hdc {
     pub(super) async fn start_server(&self) -> Result<()> {
         if self.settings.program.is_none() {
-            return Err(Lost::NoProgram { address: self.address() }.into());
+            return Err(ConnectionError::NoProgram { address: self.address() }.into());
         }
         tracing::info!("starting the hdc server at {}", self.address());
         // The server that it leaves behind would hold a pipe open for ever.
@@ -37,7 +37,7 @@ impl Hdc {
         if self.settings.program.is_none() {
             return Ok(false);
         }
-        let package = existing(package)?;
+        let package = absolute_existing_path(package)?;
         let args = ["install".as_ref(), "-r".as_ref(), package.as_os_str()];
         match self.transfer("installing", serial, &args, "install bundle successfully").await {
             Err(DeviceError::Failed { reason, .. }) if reason.contains("Unknown command") => Ok(false),
@@ -48,12 +48,12 @@ impl Hdc {
     /// `remote` is one of our own paths, without spaces.
     pub(crate) async fn send_file(&self, serial: &str, local: &Path, remote: &str) -> Result<()> {
         const SENT: &str = "FileTransfer finish";
-        let (what, local) = ("sending a file", existing(local)?);
+        let (what, local) = ("sending a file", absolute_existing_path(local)?);
         // A server on this computer can open the file itself. Behind a tunnel it will not find it.
         if let Some(path) = local.to_str().filter(|path| self.is_loopback() && !path.contains('"')) {
             let path = if path.contains(' ') { format!("\"{path}\"") } else { path.to_owned() };
             match self
-                .request_within(what, serial, &format!("file send {path} {remote}"), TRANSFER_TIME)
+                .request_within(what, serial, &format!("file send {path} {remote}"), TRANSFER_TIMEOUT)
                 .await
             {
                 Ok(answer) if answer.contains(SENT) => return Ok(()),
@@ -73,14 +73,14 @@ impl Hdc {
     /// The program exits with 0 whatever happens, so only its line of success counts.
     async fn transfer(&self, what: &str, serial: &str, args: &[&OsStr], success: &str) -> Result<()> {
         let running = self.program().await?.args(["-t", serial]).args(args).output();
-        let output = (timeout(TRANSFER_TIME, running).await)
+        let output = (timeout(TRANSFER_TIMEOUT, running).await)
             .map_err(|_| DeviceError::Unanswered {
                 what: what.into(),
-                reason: format!("waited {TRANSFER_TIME:?}"),
+                reason: format!("waited {TRANSFER_TIMEOUT:?}"),
             })?
             .map_err(|error| DeviceError::failed(what, format!("the hdc program did not run: {error}")))?;
-        let said = [output.stdout, output.stderr].concat();
-        let text = String::from_utf8_lossy(&said);
+        let printed = [output.stdout, output.stderr].concat();
+        let text = String::from_utf8_lossy(&printed);
         if text.contains(success) {
             return Ok(());
         }
@@ -88,13 +88,13 @@ impl Hdc {
             return Err(self.no_server(text.trim()));
         }
         let reason = text.replace("AppMod finish", "");
-        Err(failure(what, serial, &said).unwrap_or_else(|| DeviceError::failed(what, reason.trim())))
+        Err(parse_failure(what, serial, &printed).unwrap_or_else(|| DeviceError::failed(what, reason.trim())))
     }
 
     /// The program, aimed at our server. It ignores our variables, and takes no host name.
     async fn program(&self) -> Result<Command> {
         let program = (self.settings.program.as_ref())
-            .ok_or_else(|| DeviceError::Invalid(format!("this needs the hdc program. {INSTALL_HDC}")))?;
+            .ok_or_else(|| DeviceError::Invalid(format!("this needs the hdc program. {HDC_INSTALL_HINT}")))?;
         let lookup = tokio::net::lookup_host((self.settings.host.as_str(), self.settings.port));
         let addresses = timeout(self.settings.timeout, lookup).await.ok().and_then(Result::ok);
         let server = (addresses.into_iter().flatten().min_by_key(|address| address.is_ipv6()))
@@ -111,7 +111,7 @@ impl Hdc {
 }
 
 /// Absolute, so that neither the server's working folder nor a leading `-` changes its meaning.
-fn existing(path: &Path) -> Result<std::path::PathBuf> {
+fn absolute_existing_path(path: &Path) -> Result<std::path::PathBuf> {
     (std::path::absolute(path).ok().filter(|path| path.exists()))
         .ok_or_else(|| DeviceError::Invalid(format!("{} does not exist", path.display())))
 }

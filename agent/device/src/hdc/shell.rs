@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::failure::failure;
+use super::failure::parse_failure;
 use super::{Channel, Command, Hdc, Limits};
-use crate::{DeviceError, Lost, Result};
+use crate::{ConnectionError, DeviceError, Result};
 
 const STATUS_MARKER: &str = "__harmonyrun_status=";
 /// When a client hangs up, the phone sends SIGTERM to the shell alone, and a shell passes no signal on
 /// to a command in the foreground. The command therefore runs in the background, and the shell sends
 /// the signal to its own process group, which the phone creates for each line.
 const WAIT_OR_KILL: &str = "trap 'trap - TERM; kill -- -$$' TERM; wait $!";
-const LONGEST_PROBE: Duration = Duration::from_secs(5);
+const MAX_PROBE_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Shell {
@@ -44,12 +44,12 @@ impl Shell {
     }
 
     /// The trimmed output of a command that succeeds.
-    pub async fn text(&self, command: Command) -> Result<String> {
+    pub async fn run_for_text(&self, command: Command) -> Result<String> {
         Ok(self.run(command).await?.succeeded()?.text().trim().to_owned())
     }
 
     /// For tools that fail with status 0, and so must be seen to print their line of success.
-    pub async fn expect(&self, command: Command, success: &str) -> Result<()> {
+    pub async fn run_expecting(&self, command: Command, success: &str) -> Result<()> {
         let output = self.run(command).await?.succeeded()?;
         if output.text().contains(success) { Ok(()) } else { Err(output.failure()) }
     }
@@ -62,13 +62,13 @@ impl Shell {
 
     /// Tells a lost phone from a command that hangs.
     pub async fn check_alive(&self) -> Result<()> {
-        let waited = self.hdc.settings.timeout.min(LONGEST_PROBE);
+        let waited = self.hdc.settings.timeout.min(MAX_PROBE_TIME);
         let serial = self.serial.clone();
         match timeout(waited, self.run_within(&Command::new("echo"), waited)).await {
             Ok(Ok(Some(_))) => Ok(()),
-            Ok(Ok(None)) => Err(Lost::Offline(serial).into()),
+            Ok(Ok(None)) => Err(ConnectionError::Offline(serial).into()),
             Ok(Err(error)) if error.is_lost() => Err(error),
-            _ => Err(Lost::Unresponsive { serial, waited }.into()),
+            _ => Err(ConnectionError::Unresponsive { serial, waited }.into()),
         }
     }
 
@@ -76,14 +76,14 @@ impl Shell {
     async fn run_within(&self, command: &Command, limit: Duration) -> Result<Option<Output>> {
         let what = command.name();
         tracing::debug!(serial = self.serial, "shell: {what}");
-        let request = format!("shell {} & {WAIT_OR_KILL}; echo {STATUS_MARKER}$?", command.as_one_job());
-        let limits = Limits { time: limit, bytes: command.most_bytes() };
+        let request = format!("shell {} & {WAIT_OR_KILL}; echo {STATUS_MARKER}$?", command.to_single_job());
+        let limits = Limits { time: limit, bytes: command.max_bytes() };
         let mut bytes = self.hdc.exchange(what, &self.serial, &request, limits).await?;
         let marker = memchr::memmem::rfind(&bytes, STATUS_MARKER.as_bytes());
         let status = marker
             .and_then(|at| str::from_utf8(&bytes[at + STATUS_MARKER.len()..]).ok()?.trim().parse().ok());
         let Some((at, status)) = marker.zip(status) else {
-            return failure(what, &self.serial, &bytes).map_or(Ok(None), Err);
+            return parse_failure(what, &self.serial, &bytes).map_or(Ok(None), Err);
         };
         bytes.truncate(at);
         Ok(Some(Output { what, bytes, status }))

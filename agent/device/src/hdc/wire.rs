@@ -7,17 +7,17 @@ use tokio::net::TcpStream;
 
 const BANNER: &[u8] = b"OHOS HDC";
 const GREETING_BYTES: usize = 44;
-pub(super) const KEY_BYTES: usize = 32;
-const MOST_FRAME_BYTES: usize = 16 << 20;
+pub(super) const MAX_KEY_BYTES: usize = 32;
+const MAX_FRAME_BYTES: usize = 16 << 20;
 
 /// One command's connection.
 pub(crate) struct Channel<Stream = TcpStream>(BufReader<Stream>);
 
 impl Channel {
     /// Fails with `InvalidData` if the other end is not an hdc server.
-    pub(super) async fn greeted(stream: TcpStream) -> io::Result<Self> {
+    pub(super) async fn accept_greeting(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Self::greeted_over(stream).await
+        Self::read_greeting(stream).await
     }
 
     /// `key` names the phone, and is empty for a command to the server itself.
@@ -35,7 +35,7 @@ impl Channel {
 }
 
 impl<Stream: AsyncRead + Unpin> Channel<Stream> {
-    pub async fn greeted_over(stream: Stream) -> io::Result<Self> {
+    pub async fn read_greeting(stream: Stream) -> io::Result<Self> {
         let mut channel = Self(BufReader::new(stream));
         let mut greeting = Vec::new();
         if !channel.read_frame(&mut greeting).await? {
@@ -53,7 +53,7 @@ impl<Stream: AsyncRead + Unpin> Channel<Stream> {
             return Ok(false);
         }
         let length = self.0.read_u32().await? as usize;
-        if length > MOST_FRAME_BYTES {
+        if length > MAX_FRAME_BYTES {
             return Err(io::Error::new(ErrorKind::InvalidData, "the frame is too long"));
         }
         let read = (&mut self.0).take(length as u64).read_to_end(answer).await?;
@@ -63,10 +63,10 @@ impl<Stream: AsyncRead + Unpin> Channel<Stream> {
     /// All that comes until the connection ends, in whatever way: the caller can tell from the
     /// content whether it is whole. Frames split lines and characters, so they are joined first.
     /// Returns `None`, and hangs up, once the answer is longer than `most_bytes`.
-    pub async fn read_to_end(mut self, most_bytes: usize) -> Option<Vec<u8>> {
+    pub async fn read_to_end(mut self, max_bytes: usize) -> Option<Vec<u8>> {
         let mut answer = Vec::new();
         while let Ok(true) = self.read_frame(&mut answer).await {
-            if answer.len() > most_bytes {
+            if answer.len() > max_bytes {
                 return None;
             }
         }

@@ -13,10 +13,10 @@ use crate::Size;
 use crate::geometry::Rectangle;
 
 /// Four times the deepest layout seen, and far from the end of a thread's stack.
-const MOST_LEVELS: usize = 256;
-const MOST_NODES: usize = 20_000;
+const MAX_LEVELS: usize = 256;
+const MAX_NODES: usize = 20_000;
 /// No screen is as large, and sums of coordinates stay far from overflowing.
-const FARTHEST: i32 = 1_000_000;
+const MAX_COORDINATE: i32 = 1_000_000;
 
 #[derive(Clone, Debug, Error, PartialEq)]
 pub enum LayoutError {
@@ -38,7 +38,7 @@ impl Layout {
         let mut nodes = Vec::new();
         let mut reader = serde_json::Deserializer::from_str(&json);
         reader.disable_recursion_limit();
-        (Subtree { nodes: &mut nodes, parent: None, level: 0 }.deserialize(&mut reader))
+        (SubtreeReader { nodes: &mut nodes, parent: None, level: 0 }.deserialize(&mut reader))
             .and_then(|()| reader.end())
             .map_err(|error| LayoutError::Unreadable(error.to_string()))?;
 
@@ -76,7 +76,7 @@ impl Layout {
     }
 
     /// The node, then those above it.
-    pub fn lineage(&self, node: usize) -> impl Iterator<Item = usize> {
+    pub fn self_and_ancestors(&self, node: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(node), |&node| self.nodes[node].parent)
     }
 
@@ -87,16 +87,16 @@ impl Layout {
 }
 
 /// Reads a node, or a list of nodes, onto the end of `nodes`.
-struct Subtree<'a> {
+struct SubtreeReader<'a> {
     nodes: &'a mut Vec<Node>,
     parent: Option<usize>,
     /// Of JSON nesting: two for each level of nodes.
     level: usize,
 }
 
-impl Subtree<'_> {
-    fn below(&mut self, parent: Option<usize>) -> Subtree<'_> {
-        Subtree { nodes: self.nodes, parent, level: self.level + 1 }
+impl SubtreeReader<'_> {
+    fn nested(&mut self, parent: Option<usize>) -> SubtreeReader<'_> {
+        SubtreeReader { nodes: self.nodes, parent, level: self.level + 1 }
     }
 
     /// Apart from the recursion, which its large frame would otherwise weigh on.
@@ -107,18 +107,18 @@ impl Subtree<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Subtree<'_> {
+impl<'de> DeserializeSeed<'de> for SubtreeReader<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
-        if self.level > 2 * MOST_LEVELS || self.nodes.len() > MOST_NODES {
-            return Err(de::Error::custom(format!("it has over {MOST_LEVELS} levels or {MOST_NODES} nodes")));
+        if self.level > 2 * MAX_LEVELS || self.nodes.len() > MAX_NODES {
+            return Err(de::Error::custom(format!("it has over {MAX_LEVELS} levels or {MAX_NODES} nodes")));
         }
         reader.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Subtree<'_> {
+impl<'de> Visitor<'de> for SubtreeReader<'_> {
     type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -130,17 +130,17 @@ impl<'de> Visitor<'de> for Subtree<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<(), A::Error> {
-        while list.next_element_seed(self.below(self.parent))?.is_some() {}
+        while list.next_element_seed(self.nested(self.parent))?.is_some() {}
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         let index = self.nodes.len();
         self.nodes.push(Node { parent: self.parent, ..Node::default() });
-        while let Some(Value(key)) = map.next_key()? {
+        while let Some(BorrowedStr(key)) = map.next_key()? {
             match &*key {
                 "attributes" => self.read_attributes(index, &mut map)?,
-                "children" => map.next_value_seed(self.below(Some(index)))?,
+                "children" => map.next_value_seed(self.nested(Some(index)))?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
@@ -151,7 +151,7 @@ impl<'de> Visitor<'de> for Subtree<'_> {
 
 /// Borrowed from the dump unless it has an escape.
 #[derive(Default, Deserialize)]
-struct Value<'a>(#[serde(borrow)] Cow<'a, str>);
+struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -166,22 +166,22 @@ struct Attributes<'a> {
     bundle_name: String,
     ability_name: String,
     page_path: String,
-    bounds: Value<'a>,
-    orig_bounds: Value<'a>,
-    clickable: Value<'a>,
-    long_clickable: Value<'a>,
-    scrollable: Value<'a>,
-    checkable: Value<'a>,
-    checked: Value<'a>,
-    selected: Value<'a>,
-    enabled: Value<'a>,
-    focused: Value<'a>,
-    visible: Value<'a>,
-    clip: Value<'a>,
-    z_index: Value<'a>,
-    opacity: Value<'a>,
-    background_color: Value<'a>,
-    hit_test_behavior: Value<'a>,
+    bounds: BorrowedStr<'a>,
+    orig_bounds: BorrowedStr<'a>,
+    clickable: BorrowedStr<'a>,
+    long_clickable: BorrowedStr<'a>,
+    scrollable: BorrowedStr<'a>,
+    checkable: BorrowedStr<'a>,
+    checked: BorrowedStr<'a>,
+    selected: BorrowedStr<'a>,
+    enabled: BorrowedStr<'a>,
+    focused: BorrowedStr<'a>,
+    visible: BorrowedStr<'a>,
+    clip: BorrowedStr<'a>,
+    z_index: BorrowedStr<'a>,
+    opacity: BorrowedStr<'a>,
+    background_color: BorrowedStr<'a>,
+    hit_test_behavior: BorrowedStr<'a>,
 }
 
 impl Attributes<'_> {
@@ -225,6 +225,7 @@ impl Attributes<'_> {
 /// `[left,top][right,bottom]`
 fn parse_bounds(text: &str) -> Option<Bounds> {
     let mut numbers = text.split(['[', ']', ',']).filter(|part| !part.is_empty());
-    let mut next = || Some(numbers.next()?.trim().parse::<i32>().ok()?.clamp(-FARTHEST, FARTHEST));
+    let mut next =
+        || Some(numbers.next()?.trim().parse::<i32>().ok()?.clamp(-MAX_COORDINATE, MAX_COORDINATE));
     Some(Bounds { left: next()?, top: next()?, right: next()?, bottom: next()? })
 }

@@ -2,10 +2,10 @@
 
 use events::{Bounds, Element, ElementKind};
 
-use super::node::readable;
-use super::outline::{Item, Role};
+use super::node::strip_invisible;
+use super::outline::{ItemKind, OutlineItem};
 use super::scene::Scene;
-use super::{Sight, WindowRole};
+use super::{Visibility, WindowRole};
 
 /// Smaller differences between an element's full and visible bounds are rounding and shadows.
 const CLIP_TOLERANCE: i32 = 8;
@@ -14,11 +14,11 @@ const CLIP_TOLERANCE: i32 = 8;
 pub(super) struct Listing {
     pub elements: Vec<Element>,
     /// For each numbered element, where to tap it, or why it cannot be.
-    pub targets: Vec<Result<Bounds, Sight>>,
+    pub targets: Vec<Result<Bounds, Visibility>>,
 }
 
 impl Listing {
-    pub fn of(scene: &Scene, items: Vec<Item>) -> Self {
+    pub fn new(scene: &Scene, items: Vec<OutlineItem>) -> Self {
         let mut listing = Self::default();
         let mut pending: Vec<_> = items.into_iter().rev().map(|item| (item, 0)).collect();
         while let Some((mut item, depth)) = pending.pop() {
@@ -28,19 +28,21 @@ impl Listing {
         listing
     }
 
-    fn add(&mut self, scene: &Scene, mut item: Item, depth: u32) {
+    fn add(&mut self, scene: &Scene, mut item: OutlineItem, depth: u32) {
         let node = &scene.nodes()[item.node];
-        let is_group = item.role == Role::Group;
+        let is_group = item.kind == ItemKind::Group;
         if !is_group {
-            let target = scene.reachable(item.node, &item.merged).or_else(|| scene.clearest(item.node));
-            self.targets.push(target.ok_or(node.sight));
+            let target = scene
+                .best_reachable_area(item.node, &item.merged)
+                .or_else(|| scene.best_visible_area(item.node));
+            self.targets.push(target.ok_or(node.visibility));
         }
         // An id would make the page look like another one whenever the keyboard is up.
         if node.window == WindowRole::Keyboard {
             let id = std::mem::take(&mut item.id);
             item.labels.extend(Some(id).filter(|id| item.labels.is_empty() && !id.is_empty()));
         }
-        let bounds = scene.seen[item.node].unwrap_or(node.bounds);
+        let bounds = scene.visible_bounds[item.node].unwrap_or(node.bounds);
         let full = node.full_bounds;
         let cut = [
             bounds.left - full.left,
@@ -50,7 +52,7 @@ impl Listing {
         ];
         let hint = [&node.hint, &node.description]
             .into_iter()
-            .map(|hint| readable(hint))
+            .map(|hint| strip_invisible(hint))
             .find(|hint| !hint.is_empty());
         let is_field = node.is_editable();
         self.elements.push(Element {
@@ -71,10 +73,11 @@ impl Listing {
             orig_bounds: (!is_group && cut.iter().any(|&cut| cut > CLIP_TOLERANCE)).then_some(full),
             checked: node.checked,
             scrollable: node.scrollable && node.is_scroller(),
-            clickable: item.role == Role::Control,
+            clickable: item.kind == ItemKind::Control,
             selected: item.selected,
             highlighted: item.highlighted && !item.selected,
-            disabled: !is_group && scene.layout.lineage(item.node).any(|above| scene.nodes()[above].disabled),
+            disabled: !is_group
+                && scene.layout.self_and_ancestors(item.node).any(|above| scene.nodes()[above].disabled),
             focused: node.focused && is_field,
         });
     }

@@ -5,7 +5,7 @@ mod listing;
 mod node;
 mod outline;
 mod scene;
-mod state;
+mod screen_state;
 mod text;
 mod windows;
 
@@ -15,9 +15,9 @@ use thiserror::Error;
 
 pub use self::layout::LayoutError;
 use self::listing::Listing;
-pub use self::node::{Node, Sight, WindowRole};
+pub use self::node::{Node, Visibility, WindowRole};
 pub(crate) use self::scene::Scene;
-pub use self::state::{Keyboard, ModalKind, Page};
+pub use self::screen_state::{Keyboard, ModalKind, Page};
 pub use self::text::Quoted;
 use self::text::ScreenText;
 use crate::geometry::Rectangle;
@@ -68,7 +68,7 @@ pub struct Perception {
     pub locked: bool,
     /// The full tree, parents first, for assertions.
     pub nodes: Vec<Node>,
-    targets: Vec<Result<Bounds, Sight>>,
+    targets: Vec<Result<Bounds, Visibility>>,
     units: Units,
 }
 
@@ -82,7 +82,7 @@ enum Units {
 
 /// Where in an element's free area to tap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Aim {
+pub enum TapPlacement {
     #[default]
     Centre,
     /// Anywhere in its middle part, as a person would.
@@ -92,7 +92,7 @@ pub enum Aim {
 /// In words that a model can act on.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum TargetError {
-    #[error("there is no element {index} on this screen, {}", numbers(*count))]
+    #[error("there is no element {index} on this screen, {}", describe_index_range(*count))]
     NoSuchIndex { index: u32, count: usize },
     #[error("element {0} is covered by something else; close that first")]
     Covered(u32),
@@ -102,7 +102,7 @@ pub enum TargetError {
     Outside { x: i64, y: i64, size: Size },
 }
 
-fn numbers(count: usize) -> String {
+fn describe_index_range(count: usize) -> String {
     if count == 0 {
         "which has no numbered elements".into()
     } else {
@@ -122,7 +122,7 @@ pub(crate) fn perceive_with(
     picture: Option<Size>,
 ) -> Result<Perception, LayoutError> {
     let scene = Scene::parse(layout)?;
-    let Listing { elements, targets } = Listing::of(&scene, outline::outline(&scene, options));
+    let Listing { elements, targets } = Listing::new(&scene, outline::outline(&scene, options));
     let size = scene.layout.size;
     let mut screen = Perception {
         text: String::new(),
@@ -134,7 +134,7 @@ pub(crate) fn perceive_with(
         },
         size,
         app: scene.app().map(Into::into),
-        ability: scene.window_fact(|window| &window.ability),
+        ability: scene.window_attribute(|window| &window.ability),
         page: scene.page(),
         modal: scene.modal(),
         keyboard: scene.keyboard(),
@@ -173,14 +173,15 @@ impl Perception {
 
     /// A point of the element, in device pixels, that is within its scrollers, under nothing else,
     /// and on none of the controls inside it.
-    pub fn tap_point(&self, index: u32, aim: Aim) -> Result<Point, TargetError> {
+    pub fn tap_point(&self, index: u32, placement: TapPlacement) -> Result<Point, TargetError> {
         self.element(index)?;
-        let area = self.targets[index as usize - 1].map_err(|sight| match sight {
-            Sight::OffScreen => TargetError::OffScreen(index),
-            Sight::Covered | Sight::Visible => TargetError::Covered(index),
+        let area = self.targets[index as usize - 1].map_err(|visibility| match visibility {
+            Visibility::OffScreen => TargetError::OffScreen(index),
+            Visibility::Covered | Visibility::Visible => TargetError::Covered(index),
         })?;
-        let spread =
-            |length: i32| if aim == Aim::Random { fastrand::i32(-length / 4..=length / 4) } else { 0 };
+        let spread = |length: i32| {
+            if placement == TapPlacement::Random { fastrand::i32(-length / 4..=length / 4) } else { 0 }
+        };
         let centre = area.centre();
         Ok(Point::new(centre.x + spread(area.width()), centre.y + spread(area.height())))
     }

@@ -27,7 +27,7 @@ pub struct Node {
     pub disabled: bool,
     /// True of a focused field's ancestors too.
     pub focused: bool,
-    pub sight: Sight,
+    pub visibility: Visibility,
     pub window: WindowRole,
 
     /// The position after its last descendant.
@@ -45,7 +45,7 @@ pub struct Node {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sight {
+pub enum Visibility {
     /// At least in part.
     Visible,
     /// Under a dialog, a panel or the keyboard.
@@ -69,7 +69,7 @@ impl Node {
     /// Its text, or else its description, without invisible characters and outer spaces.
     pub fn label(&self) -> Cow<'_, str> {
         let text = self.shown_text();
-        if text.is_empty() && !self.is_editable() { readable(&self.description) } else { text }
+        if text.is_empty() && !self.is_editable() { strip_invisible(&self.description) } else { text }
     }
 
     pub fn is_editable(&self) -> bool {
@@ -80,7 +80,11 @@ impl Node {
 
     pub(crate) fn shown_text(&self) -> Cow<'_, str> {
         // A badge reports its count, and draws none when that is zero.
-        if self.class == "Badge" && self.text == "0" { Cow::Borrowed("") } else { readable(&self.text) }
+        if self.class == "Badge" && self.text == "0" {
+            Cow::Borrowed("")
+        } else {
+            strip_invisible(&self.text)
+        }
     }
 
     /// A disabled or self-drawn control is not `clickable`, so the class counts too.
@@ -122,13 +126,13 @@ impl Node {
 }
 
 /// Without outer spaces and the characters that take no room. Joiners stay, since emoji need them.
-pub(crate) fn readable(text: &str) -> Cow<'_, str> {
-    let is_unseen = |letter| {
-        matches!(letter, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}')
-            || matches!(letter, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{fffc}' | '\u{e0000}'..='\u{e007f}')
+pub(crate) fn strip_invisible(text: &str) -> Cow<'_, str> {
+    let is_invisible = |character| {
+        matches!(character, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}')
+            || matches!(character, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{fffc}' | '\u{e0000}'..='\u{e007f}')
     };
-    if text.contains(is_unseen) {
-        Cow::Owned(text.replace(is_unseen, "").trim().to_owned())
+    if text.contains(is_invisible) {
+        Cow::Owned(text.replace(is_invisible, "").trim().to_owned())
     } else {
         Cow::Borrowed(text.trim())
     }

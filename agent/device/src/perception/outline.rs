@@ -2,17 +2,17 @@
 
 use events::Bounds;
 
-use super::node::readable;
+use super::node::strip_invisible;
 use super::scene::Scene;
-use super::{ModalKind, Node, PerceiveOptions, Sight, WindowRole};
+use super::{ModalKind, Node, PerceiveOptions, Visibility, WindowRole};
 use crate::geometry::Rectangle;
 
 /// A control with more texts or letters than this is a page or a card, whose texts keep their own places.
-const MOST_ABSORBED_TEXTS: usize = 8;
-const MOST_ABSORBED_LETTERS: usize = 200;
+const MAX_ABSORBED_TEXTS: usize = 8;
+const MAX_ABSORBED_CHARS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum ItemKind {
     Text,
     Control,
     /// It gets no number.
@@ -20,9 +20,9 @@ pub(super) enum Role {
 }
 
 #[derive(Debug)]
-pub(super) struct Item {
+pub(super) struct OutlineItem {
     pub node: usize,
-    pub role: Role,
+    pub kind: ItemKind,
     pub class: String,
     pub id: String,
     pub labels: Vec<String>,
@@ -30,10 +30,10 @@ pub(super) struct Item {
     pub highlighted: bool,
     /// Controls within it that are the same target.
     pub merged: Vec<usize>,
-    pub children: Vec<Item>,
+    pub children: Vec<OutlineItem>,
 }
 
-pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<Item> {
+pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<OutlineItem> {
     let outliner = Outliner { scene, simplify: options.simplify_tree, filter: options.filter_tree };
     let front = scene.front_window();
     let mut windows: Vec<_> = scene.layout.windows().collect();
@@ -57,15 +57,21 @@ impl Outliner<'_> {
     }
 
     fn bounds(&self, index: usize) -> Bounds {
-        self.scene.seen[index].unwrap_or(self.node(index).bounds)
+        self.scene.visible_bounds[index].unwrap_or(self.node(index).bounds)
     }
 
-    fn item(&self, index: usize, role: Role, labels: Vec<String>, children: Vec<Item>) -> Item {
+    fn item(
+        &self,
+        index: usize,
+        kind: ItemKind,
+        labels: Vec<String>,
+        children: Vec<OutlineItem>,
+    ) -> OutlineItem {
         let node = self.node(index);
         let (class, id, selected) = (node.class.clone(), node.id.clone(), node.selected);
-        Item {
+        OutlineItem {
             node: index,
-            role,
+            kind,
             class,
             id,
             labels,
@@ -76,16 +82,17 @@ impl Outliner<'_> {
         }
     }
 
-    fn add_window(&self, window: usize, is_front: bool, items: &mut Vec<Item>) {
+    fn add_window(&self, window: usize, is_front: bool, items: &mut Vec<OutlineItem>) {
         let node = self.node(window);
-        let group = |class: &str, labels, children| Item {
+        let group = |class: &str, labels, children| OutlineItem {
             class: class.to_owned(),
             id: String::new(),
-            ..self.item(window, Role::Group, labels, children)
+            ..self.item(window, ItemKind::Group, labels, children)
         };
         if node.window == WindowRole::StatusBar {
             // A clock gives its time twice: whole, and as its parts.
-            let has_text = |node: &Node| node.sight == Sight::Visible && !node.shown_text().is_empty();
+            let has_text =
+                |node: &Node| node.visibility == Visibility::Visible && !node.shown_text().is_empty();
             let is_innermost = |&index: &usize| {
                 has_text(self.node(index)) && !self.scene.layout.subtree(index)[1..].iter().any(has_text)
             };
@@ -97,7 +104,7 @@ impl Outliner<'_> {
             );
             return;
         }
-        let mut content = self.items(window);
+        let mut content = self.outline_subtree(window);
         if node.window == WindowRole::Keyboard {
             let mut keys = Vec::new();
             if self.filter {
@@ -115,22 +122,22 @@ impl Outliner<'_> {
     }
 
     /// What stands for a node and all below it.
-    fn items(&self, index: usize) -> Vec<Item> {
+    fn outline_subtree(&self, index: usize) -> Vec<OutlineItem> {
         let mut children = Vec::new();
         for child in self.scene.layout.children(index) {
-            children.append(&mut self.items(child));
+            children.append(&mut self.outline_subtree(child));
         }
         if self.simplify {
-            self.caption(index, &mut children);
+            self.attach_captions(index, &mut children);
         }
-        self.highlight(index, &mut children);
-        self.wrap(index, children)
+        self.mark_highlighted(index, &mut children);
+        self.outline_node(index, children)
     }
 
     #[inline(never)]
-    fn wrap(&self, index: usize, mut children: Vec<Item>) -> Vec<Item> {
+    fn outline_node(&self, index: usize, mut children: Vec<OutlineItem>) -> Vec<OutlineItem> {
         let node = self.node(index);
-        if self.filter && node.sight != Sight::Visible {
+        if self.filter && node.visibility != Visibility::Visible {
             return children;
         }
         let mut labels = own_labels(node);
@@ -140,14 +147,14 @@ impl Outliner<'_> {
             (node.is_scroller() || node.class == "TabBar" || (is_modal && ModalKind::of(node).is_some()))
                 && (!children.is_empty() || !node.is_control());
         let screen_area = self.scene.layout.size.bounds().area();
-        let is_blind_spot =
+        let is_opaque_surface =
             node.is_surface() && children.is_empty() && self.bounds(index).area() * 20 >= screen_area;
-        let role = match () {
-            () if is_blind_spot && !node.is_control() => Role::Text,
-            () if is_container => Role::Group,
-            () if node.is_control() && node.parent.is_some() => Role::Control,
-            () if !labels.is_empty() => Role::Text,
-            () if !self.simplify => Role::Group,
+        let kind = match () {
+            () if is_opaque_surface && !node.is_control() => ItemKind::Text,
+            () if is_container => ItemKind::Group,
+            () if node.is_control() && node.parent.is_some() => ItemKind::Control,
+            () if !labels.is_empty() => ItemKind::Text,
+            () if !self.simplify => ItemKind::Group,
             () => {
                 if let Some(first) = children.first_mut() {
                     first.selected |= node.selected;
@@ -156,54 +163,55 @@ impl Outliner<'_> {
             }
         };
         if !self.simplify {
-            return vec![self.item(index, role, labels, children)];
+            return vec![self.item(index, kind, labels, children)];
         }
-        match role {
-            Role::Control => self.control(self.item(index, role, labels, children)),
-            Role::Group => self.group(self.item(index, role, labels, children)),
-            Role::Text => {
+        match kind {
+            ItemKind::Control => self.simplify_control(self.item(index, kind, labels, children)),
+            ItemKind::Group => self.simplify_group(self.item(index, kind, labels, children)),
+            ItemKind::Text => {
                 // A bar or a paragraph repeats what its parts say.
                 let parts: String =
                     children.iter().flat_map(|child| &child.labels).map(String::as_str).collect();
                 labels.retain(|label| !parts.contains(label.as_str()));
-                if labels.is_empty() && !is_blind_spot {
+                if labels.is_empty() && !is_opaque_surface {
                     return children;
                 }
-                vec![self.item(index, role, labels, children)]
+                vec![self.item(index, kind, labels, children)]
             }
         }
     }
 
-    fn group(&self, item: Item) -> Vec<Item> {
+    fn simplify_group(&self, item: OutlineItem) -> Vec<OutlineItem> {
         let node = self.node(item.node);
-        let wraps_group = matches!(&item.children[..], [only] if only.role == Role::Group
+        let wraps_group = matches!(&item.children[..], [only] if only.kind == ItemKind::Group
             && (self.node(only.node).scrollable || !node.scrollable)
             && (ModalKind::of(node).is_none() || ModalKind::of(self.node(only.node)).is_some()));
-        let is_idle = !node.scrollable
+        let is_static = !node.scrollable
             && (item.children.is_empty() || matches!(node.class.as_str(), "Scroll" | "Swiper"));
-        if item.labels.is_empty() && (wraps_group || is_idle) { item.children } else { vec![item] }
+        if item.labels.is_empty() && (wraps_group || is_static) { item.children } else { vec![item] }
     }
 
-    fn control(&self, mut item: Item) -> Vec<Item> {
+    fn simplify_control(&self, mut item: OutlineItem) -> Vec<OutlineItem> {
         let node = self.node(item.node);
         if node.is_editable() {
             // Its text children only draw its content or its hint.
-            item.children.retain(|child| child.role != Role::Text);
+            item.children.retain(|child| child.kind != ItemKind::Text);
             return vec![item];
         }
-        if self.is_page(item.node) {
-            let holds_controls = item.children.iter().any(|child| child.role != Role::Text);
+        if self.is_page_sized(item.node) {
+            let holds_controls = item.children.iter().any(|child| child.kind != ItemKind::Text);
             return if item.labels.is_empty() && holds_controls { item.children } else { vec![item] };
         }
         self.absorb_texts(&mut item);
         if let [only] = &item.children[..]
-            && only.role == Role::Control
+            && only.kind == ItemKind::Control
             && self.is_same_target(&item, only)
         {
             let mut inner = item.children.remove(0);
             // The one with a state of its own is the one to show.
             let has_state = |node: &Node| node.is_editable() || node.checked.is_some() || node.disabled;
-            if has_state(self.node(inner.node)) || (node.is_wrapper() && !self.node(inner.node).is_wrapper())
+            if has_state(self.node(inner.node))
+                || (node.is_generic_class() && !self.node(inner.node).is_generic_class())
             {
                 std::mem::swap(&mut item, &mut inner);
             }
@@ -217,24 +225,26 @@ impl Outliner<'_> {
                 item.id = inner.id;
             }
         }
-        let is_mute = item.labels.is_empty()
+        let is_anonymous = item.labels.is_empty()
             && self.node(item.node).checked.is_none()
             && !self.node(item.node).is_editable();
-        if self.filter && is_mute && self.scene.reachable(item.node, &item.merged).is_none() {
+        if self.filter && is_anonymous && self.scene.best_reachable_area(item.node, &item.merged).is_none() {
             return item.children;
         }
         vec![item]
     }
 
-    fn absorb_texts(&self, item: &mut Item) {
-        let sight = self.node(item.node).sight;
-        let is_text = |child: &Item| {
-            child.role == Role::Text && child.children.is_empty() && self.node(child.node).sight == sight
+    fn absorb_texts(&self, item: &mut OutlineItem) {
+        let visibility = self.node(item.node).visibility;
+        let is_text = |child: &OutlineItem| {
+            child.kind == ItemKind::Text
+                && child.children.is_empty()
+                && self.node(child.node).visibility == visibility
         };
         let texts = item.children.iter().filter(|child| is_text(child)).flat_map(|child| &child.labels);
-        let letters: usize = texts.clone().map(|text| text.chars().count()).sum();
+        let characters: usize = texts.clone().map(|text| text.chars().count()).sum();
         let count = texts.count();
-        if count > 1 && (count > MOST_ABSORBED_TEXTS || letters > MOST_ABSORBED_LETTERS) {
+        if count > 1 && (count > MAX_ABSORBED_TEXTS || characters > MAX_ABSORBED_CHARS) {
             return;
         }
         let own = item.labels.len();
@@ -249,17 +259,18 @@ impl Outliner<'_> {
     }
 
     /// Gives a bare control the texts that its siblings draw in the same place.
-    fn caption(&self, parent: usize, items: &mut Vec<Item>) {
-        let is_bare = |item: &&Item| {
+    fn attach_captions(&self, parent: usize, items: &mut Vec<OutlineItem>) {
+        let is_bare = |item: &&OutlineItem| {
             let node = self.node(item.node);
-            let is_plain = item.role == Role::Control && !node.is_editable() && !self.is_page(item.node);
+            let is_plain =
+                item.kind == ItemKind::Control && !node.is_editable() && !self.is_page_sized(item.node);
             is_plain && node.parent == Some(parent) && item.labels.is_empty() && item.children.is_empty()
         };
         for control in items.iter().filter(is_bare).map(|item| item.node).collect::<Vec<_>>() {
             let frame = self.bounds(control);
-            let lies_on_it = |item: &mut Item| {
+            let lies_on_it = |item: &mut OutlineItem| {
                 let bounds = self.bounds(item.node);
-                item.role == Role::Text && frame.intersection(&bounds) == Some(bounds)
+                item.kind == ItemKind::Text && frame.intersection(&bounds) == Some(bounds)
             };
             let texts = items.extract_if(.., lies_on_it).collect();
             if let Some(item) = items.iter_mut().find(|item| item.node == control) {
@@ -269,12 +280,12 @@ impl Outliner<'_> {
         }
     }
 
-    fn is_page(&self, index: usize) -> bool {
+    fn is_page_sized(&self, index: usize) -> bool {
         self.bounds(index).area() * 5 >= self.scene.layout.size.bounds().area() * 2
     }
 
     /// A tap meant for `outer` would land on `inner` and do the same.
-    fn is_same_target(&self, outer: &Item, inner: &Item) -> bool {
+    fn is_same_target(&self, outer: &OutlineItem, inner: &OutlineItem) -> bool {
         let (around, within) = (self.bounds(outer.node), self.bounds(inner.node));
         let (centre, node) = (around.centre(), self.node(inner.node));
         let is_its_icon =
@@ -285,20 +296,22 @@ impl Outliner<'_> {
     }
 
     /// Marks the one control in a row of like ones whose background differs: a custom bar's chosen item.
-    fn highlight(&self, parent: usize, items: &mut [Item]) {
-        let is_near = |item: &Item| self.scene.layout.lineage(item.node).take(3).any(|above| above == parent);
+    fn mark_highlighted(&self, parent: usize, items: &mut [OutlineItem]) {
+        let is_on_field = |item: &OutlineItem| {
+            self.scene.layout.self_and_ancestors(item.node).take(3).any(|above| above == parent)
+        };
         let mut row: Vec<_> =
-            items.iter_mut().filter(|item| item.role == Role::Control && is_near(item)).collect();
-        let look = |item: &Item| {
+            items.iter_mut().filter(|item| item.kind == ItemKind::Control && is_on_field(item)).collect();
+        let appearance = |item: &OutlineItem| {
             let node = self.node(item.node);
             (&node.class, node.full_bounds.height() / 4, node.disabled, node.is_editable())
         };
-        if row.len() < 3 || row.iter().any(|item| look(item) != look(row[0])) {
+        if row.len() < 3 || row.iter().any(|item| appearance(item) != appearance(row[0])) {
             return;
         }
         let colours: Vec<_> = row.iter().map(|item| self.node(item.node).background).collect();
-        let usual = if colours[0] == colours[1] { colours[0] } else { colours[2] };
-        let mut odd = (0..row.len()).filter(|&place| colours[place] != usual);
+        let common_colour = if colours[0] == colours[1] { colours[0] } else { colours[2] };
+        let mut odd = (0..row.len()).filter(|&place| colours[place] != common_colour);
         if let (Some(only), None) = (odd.next(), odd.next()) {
             row[only].highlighted = true;
         }
@@ -307,7 +320,7 @@ impl Outliner<'_> {
 
 impl Node {
     /// Its class says nothing of what it does.
-    fn is_wrapper(&self) -> bool {
+    fn is_generic_class(&self) -> bool {
         !matches!(
             self.class.as_str(),
             "Button" | "Slider" | "Select" | "Rating" | "MenuItem" | "button" | "link"
@@ -316,7 +329,7 @@ impl Node {
 }
 
 fn own_labels(node: &Node) -> Vec<String> {
-    let (text, description) = (node.shown_text(), readable(&node.description));
+    let (text, description) = (node.shown_text(), strip_invisible(&node.description));
     // A field's description is shown as its hint, so that it is not taken for its content.
     let adds_something = !node.is_editable() && !text.contains(&*description);
     let labels = [Some(text), adds_something.then_some(description)];
@@ -324,13 +337,13 @@ fn own_labels(node: &Node) -> Vec<String> {
 }
 
 /// Text is typed, never tapped letter by letter, so such keys need no line each.
-fn take_letter_keys(items: &mut Vec<Item>, keys: &mut Vec<String>) {
+fn take_letter_keys(items: &mut Vec<OutlineItem>, keys: &mut Vec<String>) {
     items.retain_mut(|item| {
         take_letter_keys(&mut item.children, keys);
         // A single Chinese character is a candidate to choose, not a key.
         let is_letter = |label: &String| {
-            let mut letters = label.chars();
-            matches!((letters.next(), letters.next()), (Some(letter), None) if letter.is_ascii() || !letter.is_alphabetic())
+            let mut characters = label.chars();
+            matches!((characters.next(), characters.next()), (Some(character), None) if character.is_ascii() || !character.is_alphabetic())
         };
         let is_key = item.children.is_empty() && !item.labels.is_empty() && item.labels.iter().all(is_letter);
         if is_key {

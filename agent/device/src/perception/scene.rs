@@ -5,20 +5,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use events::Bounds;
 
 use super::layout::{Layout, LayoutError};
-use super::{ModalKind, Node, Sight, WindowRole, windows};
+use super::{ModalKind, Node, Visibility, WindowRole, windows};
 use crate::geometry::{Rectangle, Region};
 
 /// Text cannot be read through a background that is at least this solid.
-const OPAQUE: f32 = 0.88;
+const MIN_OPAQUE_OPACITY: f32 = 0.88;
 /// A clickable veil over most of a window, at least this solid, is a dialog that the app drew itself.
-const VEIL: f32 = 0.15;
+const MIN_BACKDROP_OPACITY: f32 = 0.15;
 /// A layout starts with this key if HarmonyRun has added the tab that the keyboard hides.
-const COVERED_TAB: &str = r#"{"harmonyrunCoveredTab":"#;
+const COVERED_TAB_PREFIX: &str = r#"{"harmonyrunCoveredTab":"#;
 
 pub(crate) struct Scene {
     pub layout: Layout,
     /// For each node, the rectangle around what can be seen of it.
-    pub(super) seen: Vec<Option<Bounds>>,
+    pub(super) visible_bounds: Vec<Option<Bounds>>,
     /// The overlays that are up, the topmost last.
     pub(super) modals: Vec<(usize, ModalKind)>,
     /// The selected tab, if the keyboard hides its bar and an earlier layout showed it.
@@ -47,11 +47,11 @@ impl Scene {
             rank[node] = place;
         }
         let (clipped, opacity) = clip(&layout);
-        let covered_tab = (json.strip_prefix(COVERED_TAB.as_bytes()))
+        let covered_tab = (json.strip_prefix(COVERED_TAB_PREFIX.as_bytes()))
             .and_then(|rest| serde_json::Deserializer::from_slice(rest).into_iter().next()?.ok());
         let mut scene = Self {
             layout,
-            seen: Vec::new(),
+            visible_bounds: Vec::new(),
             modals: Vec::new(),
             covered_tab,
             clipped,
@@ -59,25 +59,27 @@ impl Scene {
             covers: Vec::new(),
         };
         for node in order {
-            scene.note_cover(node, &opacity);
+            scene.add_covers(node, &opacity);
         }
-        scene.seen =
-            (0..scene.rank.len()).map(|node| scene.uncovered(node, |cover| cover.hides).extent()).collect();
+        scene.visible_bounds = (0..scene.rank.len())
+            .map(|node| scene.uncovered(node, |cover| cover.hides).bounding_box())
+            .collect();
         for (index, node) in scene.layout.nodes.iter_mut().enumerate() {
-            node.sight = match (scene.clipped[index], scene.seen[index]) {
-                (None, _) => Sight::OffScreen,
-                (_, None) => Sight::Covered,
-                _ => Sight::Visible,
+            node.visibility = match (scene.clipped[index], scene.visible_bounds[index]) {
+                (None, _) => Visibility::OffScreen,
+                (_, None) => Visibility::Covered,
+                _ => Visibility::Visible,
             };
         }
-        scene.modals.retain(|&(node, _)| scene.seen[node].is_some());
+        scene.modals.retain(|&(node, _)| scene.visible_bounds[node].is_some());
         Ok(scene)
     }
 
     /// The tab becomes part of the layout, so that a saved or forwarded layout gives the same page.
     pub fn add_covered_tab(json: &mut Vec<u8>, tab: &str) {
         if let Some(members) = json.trim_ascii_start().strip_prefix(b"{") {
-            *json = [format!("{COVERED_TAB}{},", serde_json::Value::from(tab)).as_bytes(), members].concat();
+            *json = [format!("{COVERED_TAB_PREFIX}{},", serde_json::Value::from(tab)).as_bytes(), members]
+                .concat();
         }
     }
 
@@ -86,18 +88,19 @@ impl Scene {
     }
 
     /// Where a tap reaches `node` and no other control, leaving aside those in `same_target`.
-    pub(super) fn reachable(&self, node: usize, same_target: &[usize]) -> Option<Bounds> {
-        self.uncovered(node, |cover| cover.hides || !same_target.contains(&cover.node)).roomiest().or_else(
-            || {
+    pub(super) fn best_reachable_area(&self, node: usize, same_target: &[usize]) -> Option<Bounds> {
+        self.uncovered(node, |cover| cover.hides || !same_target.contains(&cover.node))
+            .best_tap_area()
+            .or_else(|| {
                 // Its own controls fill it, and they are part of it.
-                self.uncovered(node, |cover| cover.hides || !self.holds(node, cover.node)).roomiest()
-            },
-        )
+                self.uncovered(node, |cover| cover.hides || !self.subtree_contains(node, cover.node))
+                    .best_tap_area()
+            })
     }
 
     /// The best of what can be seen of `node`, whoever gets the touch there.
-    pub(super) fn clearest(&self, node: usize) -> Option<Bounds> {
-        self.uncovered(node, |cover| cover.hides).roomiest()
+    pub(super) fn best_visible_area(&self, node: usize) -> Option<Bounds> {
+        self.uncovered(node, |cover| cover.hides).best_tap_area()
     }
 
     /// Equal for two layouts that a person would call the same, whatever the status bar's clock says.
@@ -111,21 +114,22 @@ impl Scene {
         hasher.finish()
     }
 
-    fn holds(&self, outer: usize, inner: usize) -> bool {
+    fn subtree_contains(&self, outer: usize, inner: usize) -> bool {
         (outer..self.layout.nodes[outer].end).contains(&inner)
     }
 
     fn uncovered(&self, node: usize, counts: impl Fn(&Cover) -> bool) -> Region {
-        let mut region = Region::of(self.clipped[node]);
+        let mut region = Region::new(self.clipped[node]);
         let role = self.layout.nodes[node].window;
-        let in_toast = || self.layout.lineage(node).any(|above| self.layout.nodes[above].class == "Toast");
+        let in_toast =
+            || self.layout.self_and_ancestors(node).any(|above| self.layout.nodes[above].class == "Toast");
         if region.is_empty() || role == WindowRole::StatusBar || in_toast() {
             return region;
         }
         let later = self.covers.partition_point(|cover| self.rank[cover.node] <= self.rank[node]);
         for cover in &self.covers[later..] {
             // A node's own children are how it looks, but a control among them takes the touch.
-            if !(cover.hides && self.holds(node, cover.node)) && counts(cover) {
+            if !(cover.hides && self.subtree_contains(node, cover.node)) && counts(cover) {
                 region.remove(&cover.area);
                 if region.is_empty() {
                     break;
@@ -135,21 +139,29 @@ impl Scene {
         region
     }
 
-    fn note_cover(&mut self, index: usize, opacity: &[f32]) {
+    fn add_covers(&mut self, index: usize, opacity: &[f32]) {
         let node = &self.layout.nodes[index];
         let Some(area) = self.clipped[index] else { return };
-        let window =
-            self.layout.lineage(index).last().and_then(|window| self.clipped[window]).unwrap_or(area);
-        let solidity = self.solidity(index, opacity);
+        let window = self
+            .layout
+            .self_and_ancestors(index)
+            .last()
+            .and_then(|window| self.clipped[window])
+            .unwrap_or(area);
+        let background_opacity = self.background_opacity(index, opacity);
         let takes_touches = node.is_control() && !node.lets_touches_through && !node.disabled;
         let is_layer = takes_touches && area.area() * 5 >= window.area() * 4;
-        let is_veil = is_layer && (VEIL..OPAQUE).contains(&solidity);
-        let is_scrim = is_layer && solidity < VEIL && self.is_menu_scrim(index, window, opacity);
+        let is_backdrop =
+            is_layer && (MIN_BACKDROP_OPACITY..MIN_OPAQUE_OPACITY).contains(&background_opacity);
+        let is_scrim = is_layer
+            && background_opacity < MIN_BACKDROP_OPACITY
+            && self.is_menu_scrim(index, window, opacity);
         let declared = ModalKind::of(node).filter(|_| self.shows_something(index));
         let modal = declared
-            .or((is_veil && self.lies_on_content(index)).then_some(ModalKind::Dialog))
+            .or((is_backdrop && self.lies_on_content(index)).then_some(ModalKind::Dialog))
             .or(is_scrim.then_some(ModalKind::Menu));
-        let in_toast = self.layout.lineage(index).any(|above| self.layout.nodes[above].class == "Toast");
+        let in_toast =
+            self.layout.self_and_ancestors(index).any(|above| self.layout.nodes[above].class == "Toast");
         let hidden = match (node.window, modal) {
             (WindowRole::StatusBar, _) => None,
             _ if in_toast => None,
@@ -157,7 +169,7 @@ impl Scene {
             (_, Some(kind)) if kind.blocks() && declared.is_some() => Some(self.layout.size.bounds()),
             (_, Some(kind)) if kind.blocks() => Some(area),
             // A tab bar over a page blurs it, or has a picture for a background.
-            _ => (solidity >= OPAQUE || node.class == "TabBar").then_some(area),
+            _ => (background_opacity >= MIN_OPAQUE_OPACITY || node.class == "TabBar").then_some(area),
         };
         // The status bar is see-through, but no touch gets past it.
         let is_bar = node.window == WindowRole::StatusBar && node.parent.is_none();
@@ -168,14 +180,15 @@ impl Scene {
         self.modals.extend(modal.filter(|_| node.window != WindowRole::Keyboard).map(|kind| (index, kind)));
     }
 
-    fn solidity(&self, index: usize, opacity: &[f32]) -> f32 {
+    fn background_opacity(&self, index: usize, opacity: &[f32]) -> f32 {
         (self.layout.nodes[index].background >> 24) as f32 / 255.0 * opacity[index]
     }
 
     /// Returns true if a clear layer takes the touches of labelled controls, and a small panel lies on it.
     /// A clickable page has content of its own, and a video's gesture layer has no such controls under it.
     fn is_menu_scrim(&self, layer: usize, window: Bounds, opacity: &[f32]) -> bool {
-        let (Some(root), Some(area)) = (self.layout.lineage(layer).last(), self.clipped[layer]) else {
+        let (Some(root), Some(area)) = (self.layout.self_and_ancestors(layer).last(), self.clipped[layer])
+        else {
             return false;
         };
         let subtree = |top: usize| top..self.nodes()[top].end;
@@ -187,7 +200,7 @@ impl Scene {
             let is_bar =
                 is_at_edge && bounds.width() >= window.width() && bounds.height() * 6 < window.height();
             self.rank[index] > self.rank[layer]
-                && self.solidity(index, opacity) >= OPAQUE
+                && self.background_opacity(index, opacity) >= MIN_OPAQUE_OPACITY
                 && bounds.area() * 2 <= window.area()
                 && !is_bar
                 && subtree(index).any(has_label)
@@ -195,13 +208,13 @@ impl Scene {
         let loses_its_touches = |index: usize| {
             self.rank[index] < self.rank[layer]
                 && self.nodes()[index].is_control()
-                && !self.holds(index, layer)
+                && !self.subtree_contains(index, layer)
                 && self.clipped[index].is_some_and(|bounds| area.intersection(&bounds) == Some(bounds))
                 && subtree(index).any(has_label)
                 && !self.uncovered(index, |cover| cover.hides).is_empty()
         };
         let Some(panel) = subtree(root).find(is_panel) else { return false };
-        subtree(layer).all(|index| self.holds(panel, index) || !has_label(index))
+        subtree(layer).all(|index| self.subtree_contains(panel, index) || !has_label(index))
             && subtree(root).any(loses_its_touches)
     }
 
@@ -215,9 +228,11 @@ impl Scene {
     }
 
     /// A tinted page with nothing under it is no veil.
-    fn lies_on_content(&self, veil: usize) -> bool {
+    fn lies_on_content(&self, backdrop: usize) -> bool {
         self.nodes().iter().enumerate().any(|(index, node)| {
-            self.rank[index] < self.rank[veil] && self.clipped[index].is_some() && !node.label().is_empty()
+            self.rank[index] < self.rank[backdrop]
+                && self.clipped[index].is_some()
+                && !node.label().is_empty()
         })
     }
 }

@@ -4,13 +4,13 @@ use std::fmt::{self, Write};
 
 use events::{Bounds, Element};
 
-use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Sight, Units};
+use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Units, Visibility};
 use crate::Snapshot;
 
-const MOST_LABEL_LETTERS: usize = 2_000;
-const MOST_BYTES: usize = 40_000;
-const DEEPEST_INDENT: u32 = 24;
-const MOST_TASKS: usize = 5;
+const MAX_LABEL_CHARS: usize = 2_000;
+const MAX_BYTES: usize = 40_000;
+const MAX_INDENT_DEPTH: u32 = 24;
+const MAX_BACKGROUND_APPS: usize = 5;
 
 pub(super) struct ScreenText<'a> {
     pub screen: &'a Perception,
@@ -27,7 +27,7 @@ impl fmt::Display for ScreenText<'_> {
         let elements = &self.screen.elements.elements;
         let mut lines = String::new();
         for (position, element) in elements.iter().enumerate() {
-            if lines.len() > MOST_BYTES {
+            if lines.len() > MAX_BYTES {
                 writeln!(lines, "({} more elements are left out)", elements.len() - position)?;
                 break;
             }
@@ -41,7 +41,7 @@ impl ScreenText<'_> {
     fn write_facts(&self, out: &mut impl Write) -> fmt::Result {
         let screen = self.screen;
         for (fact, name) in [("App", &screen.app), ("Page", &screen.page.path)] {
-            name.iter().try_for_each(|name| writeln!(out, "{fact}: {}", Name(name)))?;
+            name.iter().try_for_each(|name| writeln!(out, "{fact}: {}", Identifier(name)))?;
         }
         for (fact, text) in [("Title", &screen.page.title), ("Tab", &screen.page.tab)] {
             text.iter().try_for_each(|text| writeln!(out, "{fact}: {}", Quoted(text)))?;
@@ -69,11 +69,12 @@ impl ScreenText<'_> {
         if let Some(fold) = snapshot.fold {
             writeln!(out, "Fold: {}", fold.as_str())?;
         }
-        let behind = snapshot.back_stack.iter().filter(|task| Some(*task) != screen.app.as_ref());
-        let behind: Vec<_> = behind.take(MOST_TASKS).map(|task| Name(task).to_string()).collect();
+        let background_apps = snapshot.back_stack.iter().filter(|task| Some(*task) != screen.app.as_ref());
+        let background_apps: Vec<_> =
+            background_apps.take(MAX_BACKGROUND_APPS).map(|task| Identifier(task).to_string()).collect();
         // Within an app, the other tasks are of no use to a model and would be repeated with every screen.
-        if !behind.is_empty() && screen.app.as_deref().is_none_or(|app| app == events::LAUNCHER) {
-            writeln!(out, "Background apps: {}", behind.join(", "))?;
+        if !background_apps.is_empty() && screen.app.as_deref().is_none_or(|app| app == events::LAUNCHER) {
+            writeln!(out, "Background apps: {}", background_apps.join(", "))?;
         }
         if snapshot.moving {
             writeln!(out, "Moving: the screen was still changing")?;
@@ -82,17 +83,17 @@ impl ScreenText<'_> {
     }
 
     fn write_element(&self, out: &mut String, element: &Element) -> fmt::Result {
-        write!(out, "{:1$}", "", element.depth.min(DEEPEST_INDENT) as usize * 2)?;
+        write!(out, "{:1$}", "", element.depth.min(MAX_INDENT_DEPTH) as usize * 2)?;
         match element.index {
-            Some(index) => write!(out, "{index}. {}", Name(class_name(&element.class)))?,
-            None => write!(out, "· {}", Name(class_name(&element.class)))?,
+            Some(index) => write!(out, "{index}. {}", Identifier(class_name(&element.class)))?,
+            None => write!(out, "· {}", Identifier(class_name(&element.class)))?,
         }
         if !element.text.is_empty() {
             write!(out, " {}", Quoted(&element.text))?;
         }
         let needs_id = element.is_editable() || (element.text.is_empty() && element.index.is_some());
         if needs_id && !element.id.is_empty() {
-            write!(out, " #{}", Name(without_random_tail(&element.id)))?;
+            write!(out, " #{}", Identifier(strip_random_suffix(&element.id)))?;
         }
         if let Some(hint) = &element.placeholder {
             write!(out, " hint={}", Quoted(hint))?;
@@ -100,7 +101,8 @@ impl ScreenText<'_> {
         if element.index.is_some() || element.scrollable {
             write!(out, " ({})", self.position(element.bounds))?;
         }
-        let out_of_reach = element.index.and_then(|index| self.screen.targets[index as usize - 1].err());
+        let unreachable_reason =
+            element.index.and_then(|index| self.screen.targets[index as usize - 1].err());
         let marks = [
             (element.checked == Some(true), "checked"),
             (element.checked == Some(false), "unchecked"),
@@ -110,8 +112,8 @@ impl ScreenText<'_> {
             (element.focused, "focused"),
             (element.scrollable, "scrollable"),
             (element.orig_bounds.is_some(), "clipped"),
-            (out_of_reach == Some(Sight::Covered), "covered"),
-            (out_of_reach == Some(Sight::OffScreen), "offscreen"),
+            (unreachable_reason == Some(Visibility::Covered), "covered"),
+            (unreachable_reason == Some(Visibility::OffScreen), "offscreen"),
         ];
         marks.iter().filter(|mark| mark.0).try_for_each(|mark| write!(out, " {}", mark.1))?;
         writeln!(out)
@@ -137,8 +139,8 @@ fn class_name(class: &str) -> &str {
 }
 
 /// Drops a final UUID or long hexadecimal number, which tells a model nothing.
-fn without_random_tail(id: &str) -> &str {
-    let stem = id.trim_end_matches(|letter: char| letter.is_ascii_hexdigit() || letter == '-');
+fn strip_random_suffix(id: &str) -> &str {
+    let stem = id.trim_end_matches(|character: char| character.is_ascii_hexdigit() || character == '-');
     match stem.strip_suffix(['_', '.', ':']) {
         Some(name) if id.len() - stem.len() >= 16 && !name.is_empty() => name,
         _ => id,
@@ -146,15 +148,15 @@ fn without_random_tail(id: &str) -> &str {
 }
 
 /// A class, id, bundle or path as one word of harmless characters.
-struct Name<'a>(&'a str);
+struct Identifier<'a>(&'a str);
 
-impl fmt::Display for Name<'_> {
+impl fmt::Display for Identifier<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_harmless = |letter: char| letter.is_alphanumeric() || "_-./:@$".contains(letter);
+        let is_harmless = |character: char| character.is_alphanumeric() || "_-./:@$".contains(character);
         self.0
             .chars()
             .take(120)
-            .try_for_each(|letter| out.write_char(if is_harmless(letter) { letter } else { '_' }))
+            .try_for_each(|character| out.write_char(if is_harmless(character) { character } else { '_' }))
     }
 }
 
@@ -165,19 +167,19 @@ pub struct Quoted<'a>(pub &'a str);
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_char('"')?;
-        let mut letters = self.0.chars();
-        for letter in letters.by_ref().take(MOST_LABEL_LETTERS) {
-            match letter {
-                '"' | '\\' => write!(out, "\\{letter}")?,
+        let mut characters = self.0.chars();
+        for character in characters.by_ref().take(MAX_LABEL_CHARS) {
+            match character {
+                '"' | '\\' => write!(out, "\\{character}")?,
                 '\n' => out.write_str("\\n")?,
                 '\r' => out.write_str("\\r")?,
                 '\t' => out.write_str("\\t")?,
-                _ if letter.is_control() || matches!(letter, '<' | '\u{2028}' | '\u{2029}') => {
-                    write!(out, "\\u{:04x}", letter as u32)?;
+                _ if character.is_control() || matches!(character, '<' | '\u{2028}' | '\u{2029}') => {
+                    write!(out, "\\u{:04x}", character as u32)?;
                 }
-                _ => out.write_char(letter)?,
+                _ => out.write_char(character)?,
             }
         }
-        out.write_str(if letters.next().is_some() { "…\"" } else { "\"" })
+        out.write_str(if characters.next().is_some() { "…\"" } else { "\"" })
     }
 }

@@ -9,7 +9,7 @@ use crate::hdc::{Command, Shell};
 use crate::{Result, UitestSettings};
 
 pub(super) const PATH_ON_PHONE: &str = "/data/local/tmp/agent.so";
-const VERSION_MARK: &str = "UITEST_AGENT_LIBRARY";
+const VERSION_MARKER: &str = "UITEST_AGENT_LIBRARY";
 /// It is printed between the outputs of the commands that share one line.
 const SEPARATOR: &str = "__harmonyrun_next";
 
@@ -18,7 +18,9 @@ pub(crate) struct Version(Vec<u32>);
 
 impl Version {
     pub fn parse(text: &str) -> Option<Self> {
-        let end = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());
+        let end = text
+            .find(|character: char| !character.is_ascii_digit() && character != '.')
+            .unwrap_or(text.len());
         text[..end]
             .trim_end_matches('.')
             .split('.')
@@ -28,9 +30,9 @@ impl Version {
     }
 
     /// From a library's bytes: `…@v1.1.5`, or in newer ones `…@v0.0.0#1.2.3`.
-    fn of_library(bytes: &[u8]) -> Option<Self> {
+    fn from_library(bytes: &[u8]) -> Option<Self> {
         let start =
-            memchr::memmem::find(bytes, format!("{VERSION_MARK}@v").as_bytes())? + VERSION_MARK.len() + 2;
+            memchr::memmem::find(bytes, format!("{VERSION_MARKER}@v").as_bytes())? + VERSION_MARKER.len() + 2;
         let stated = bytes[start..].split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'#')).next()?;
         Self::parse(str::from_utf8(stated).ok()?.rsplit('#').next()?)
     }
@@ -48,43 +50,43 @@ impl fmt::Display for Version {
 }
 
 /// What a phone has and needs.
-pub(crate) struct Survey {
+pub(crate) struct AgentStatus {
     pub uitest: Version,
     pub installed: Option<Version>,
     /// The agent made for this uitest and processor.
     pub wanted: Version,
     /// The first agent that is made for a later uitest.
-    too_new: Version,
+    first_too_new: Version,
     is_x86: bool,
     /// The installed agent is built for another kind of processor.
     has_wrong_processor: bool,
 }
 
-pub(crate) struct Library {
+pub(crate) struct AgentLibrary {
     pub path: PathBuf,
     pub version: Version,
 }
 
-impl Survey {
-    pub async fn take(shell: &Shell, cpu: Option<&str>) -> Result<Self> {
+impl AgentStatus {
+    pub async fn read(shell: &Shell, cpu: Option<&str>) -> Result<Self> {
         let separator = || Command::new("echo").arg(SEPARATOR);
         let command = (Command::new("uitest --version").then(separator()))
             .then(Command::new("head -c 20").arg(PATH_ON_PHONE))
             .then(separator())
-            .then(Command::new("grep -a").args([VERSION_MARK, PATH_ON_PHONE]));
+            .then(Command::new("grep -a").args([VERSION_MARKER, PATH_ON_PHONE]));
         let mut output = shell.run(command).await?;
         let mut take_last_part = || {
             let line = format!("{SEPARATOR}\n");
             let Some(at) = memchr::memmem::rfind(&output.bytes, line.as_bytes()) else { return Vec::new() };
             output.bytes.split_off(at).split_off(line.len())
         };
-        let installed = Version::of_library(&take_last_part());
+        let installed = Version::from_library(&take_last_part());
         let header = take_last_part();
         let uitest =
             output.text().split_whitespace().filter(|word| word.contains('.')).find_map(Version::parse);
         let uitest = uitest.ok_or_else(|| output.failure())?;
         let is_x86 = cpu.is_some_and(|cpu| cpu.contains("x86"));
-        let (wanted, too_new) = match &uitest.0[..] {
+        let (wanted, first_too_new) = match &uitest.0[..] {
             _ if is_x86 => ([1, 1, 9], [1, 2, 0]),
             version if version > &[6, 0, 2, 1][..] => ([1, 2, 2], [2, 0, 0]),
             version if version > &[5, 1, 1, 3][..] => ([1, 1, 10], [1, 2, 0]),
@@ -95,7 +97,7 @@ impl Survey {
             uitest,
             installed,
             wanted: Version(wanted.into()),
-            too_new: Version(too_new.into()),
+            first_too_new: Version(first_too_new.into()),
             is_x86,
             has_wrong_processor: cpu.is_some() && is_built_for_x86(&header) == Some(!is_x86),
         })
@@ -109,12 +111,12 @@ impl Survey {
     pub fn is_incompatible(&self) -> bool {
         self.installed
             .as_ref()
-            .is_some_and(|installed| *installed >= self.too_new || self.has_wrong_processor)
+            .is_some_and(|installed| *installed >= self.first_too_new || self.has_wrong_processor)
     }
 
     /// A library on this computer that suits the phone better than its own.
-    pub fn replacement(&self, settings: &UitestSettings) -> Option<Library> {
-        let is_better = |library: &Library| match &self.installed {
+    pub fn replacement(&self, settings: &UitestSettings) -> Option<AgentLibrary> {
+        let is_better = |library: &AgentLibrary| match &self.installed {
             Some(_) if self.has_wrong_processor => true,
             Some(installed) if self.is_incompatible() => library.version != *installed,
             Some(installed) => library.version > *installed,
@@ -122,24 +124,25 @@ impl Survey {
         };
         // A file that the user named is taken on trust.
         if let Some(file) = settings.agent_path.as_ref().filter(|path| path.is_file()) {
-            let stated = std::fs::read(file).ok().and_then(|bytes| Version::of_library(&bytes));
+            let stated = std::fs::read(file).ok().and_then(|bytes| Version::from_library(&bytes));
             let version = stated.unwrap_or_else(|| self.wanted.clone());
-            return Some(Library { path: file.clone(), version }).filter(is_better);
+            return Some(AgentLibrary { path: file.clone(), version }).filter(is_better);
         }
-        let configured = settings.agent_path.iter().map(|folder| matches(folder, "*so"));
+        let configured = settings.agent_path.iter().map(|folder| glob_in(folder, "*so"));
         let installed = settings.python_prefixes.iter().map(|prefix| in_python_packages(prefix));
         configured.chain(installed).find_map(|files| {
-            let suitable = files.into_iter().filter_map(|path| self.suitable(path)).filter(is_better);
-            suitable.max_by(|a, b| a.version.cmp(&b.version))
+            let read_if_suitable =
+                files.into_iter().filter_map(|path| self.read_if_suitable(path)).filter(is_better);
+            read_if_suitable.max_by(|a, b| a.version.cmp(&b.version))
         })
     }
 
-    fn suitable(&self, path: PathBuf) -> Option<Library> {
+    fn read_if_suitable(&self, path: PathBuf) -> Option<AgentLibrary> {
         let is_x86 = path.file_name()?.to_string_lossy().contains("x86");
         let bytes = (is_x86 == self.is_x86).then(|| std::fs::read(&path).ok())??;
-        let version =
-            Version::of_library(&bytes).filter(|version| (&self.wanted..&self.too_new).contains(&version))?;
-        Some(Library { path, version })
+        let version = Version::from_library(&bytes)
+            .filter(|version| (&self.wanted..&self.first_too_new).contains(&version))?;
+        Some(AgentLibrary { path, version })
     }
 }
 
@@ -159,10 +162,10 @@ fn in_python_packages(prefix: &Path) -> Vec<PathBuf> {
     let patterns = package_folders
         .iter()
         .flat_map(|folder| libraries.map(|tool| format!("{folder}/{tool}/uitest_agent*")));
-    patterns.flat_map(|pattern| matches(prefix, &pattern)).collect()
+    patterns.flat_map(|pattern| glob_in(prefix, &pattern)).collect()
 }
 
-fn matches(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+fn glob_in(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let folder = glob::Pattern::escape(&folder.to_string_lossy());
     glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten().collect()
 }
@@ -174,7 +177,7 @@ mod tests {
     #[test]
     fn both_forms_of_a_librarys_version_are_read() {
         let version = |bytes: &[u8]| {
-            Version::of_library(bytes).map(|version| (version.to_string(), version.endpoint()))
+            Version::from_library(bytes).map(|version| (version.to_string(), version.endpoint()))
         };
         assert_eq!(version(b"\0UITEST_AGENT_LIBRARY@v1.1.12\0"), Some(("1.1.12".into(), "tcp:8012")));
         assert_eq!(

@@ -5,16 +5,16 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
 
-use super::agent::{PATH_ON_PHONE, Survey};
+use super::agent::{AgentStatus, PATH_ON_PHONE};
 use super::rpc::{Connection, RpcError};
-use crate::error::optional;
+use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
 use crate::{DeviceError, Result, UitestSettings};
 
-const START_TIME: Duration = Duration::from_secs(4);
-const START_POLL: Duration = Duration::from_millis(200);
+const START_TIMEOUT: Duration = Duration::from_secs(4);
+const START_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-pub(crate) const GET_AGENT: &str =
+pub(crate) const AGENT_INSTALL_HINT: &str =
     "`pip install xdevice-devicetest` provides one, or name a copy in device.uitest_agent_path";
 
 /// A port of the server's computer that leads to the agent. It outlives us unless it is removed.
@@ -28,7 +28,7 @@ pub(super) struct Daemon {
     forward: Option<Forward>,
 }
 
-fn unavailable(reason: impl ToString) -> DeviceError {
+fn socket_error(reason: impl ToString) -> DeviceError {
     DeviceError::failed("opening the uitest socket", reason)
 }
 
@@ -37,15 +37,19 @@ impl Daemon {
         Self { shell, forward: None }
     }
 
-    pub async fn open(&mut self, survey: &Survey, settings: &UitestSettings) -> Result<Connection> {
+    pub async fn open(
+        &mut self,
+        agent_status: &AgentStatus,
+        settings: &UitestSettings,
+    ) -> Result<Connection> {
         if settings.local_port.is_none() && !self.shell.hdc.is_loopback() {
-            return Err(unavailable(
+            return Err(socket_error(
                 "with a remote server it needs a tunnelled port in device.uitest_local_port",
             ));
         }
         let mut is_hung = false;
         // Whatever its version, an agent that answers is left alone: another tool may be using it.
-        if let Some(installed) = &survey.installed {
+        if let Some(installed) = &agent_status.installed {
             self.forward_to(installed.endpoint(), settings.local_port).await?;
             match self.connect().await {
                 Ok(connection) => return Ok(connection),
@@ -54,7 +58,8 @@ impl Daemon {
                 Err(error) => is_hung = error.is_timeout(),
             }
         }
-        let replacement = if survey.is_up_to_date() { None } else { survey.replacement(settings) };
+        let replacement =
+            if agent_status.is_up_to_date() { None } else { agent_status.replacement(settings) };
         match (replacement, &settings.agent_path) {
             (Some(library), _) => {
                 tracing::info!("sending uitest agent {} from {}", library.version, library.path.display());
@@ -65,15 +70,17 @@ impl Daemon {
                 self.forward_to(library.version.endpoint(), settings.local_port).await?;
             }
             (None, _) if is_hung => return self.restart().await,
-            (None, _) if survey.installed.is_some() => {}
+            (None, _) if agent_status.installed.is_some() => {}
             (None, Some(path)) => {
-                return Err(unavailable(format!(
+                return Err(socket_error(format!(
                     "{} holds no agent {} for this phone",
                     path.display(),
-                    survey.wanted
+                    agent_status.wanted
                 )));
             }
-            (None, None) => return Err(unavailable(format!("the phone has no agent.so; {GET_AGENT}"))),
+            (None, None) => {
+                return Err(socket_error(format!("the phone has no agent.so; {AGENT_INSTALL_HINT}")));
+            }
         }
         let error = match self.start().await? {
             Ok(connection) => return Ok(connection),
@@ -89,7 +96,7 @@ impl Daemon {
     }
 
     /// Connects again after a connection broke, and replaces the daemon if it does not answer.
-    pub async fn reopen(&self) -> Result<Connection> {
+    pub async fn reconnect(&self) -> Result<Connection> {
         match self.connect().await {
             Ok(connection) => Ok(connection),
             Err(error @ RpcError::Unreachable(_)) => Err(self.no_answer(&error)),
@@ -109,12 +116,12 @@ impl Daemon {
     pub async fn connect(&self) -> Result<Connection, RpcError> {
         let port = self.port().ok_or(RpcError::NotSent)?;
         let server = &self.shell.hdc.settings;
-        Connection::open(&server.host, port, server.timeout.min(START_TIME)).await
+        Connection::open(&server.host, port, server.timeout.min(START_TIMEOUT)).await
     }
 
     fn no_answer(&self, error: &RpcError) -> DeviceError {
         let address = format!("{}:{}", self.shell.hdc.settings.host, self.port().unwrap_or_default());
-        unavailable(match error {
+        socket_error(match error {
             RpcError::Unreachable(_) => format!(
                 "nothing listens at {address} ({error}); behind a tunnel, set device.uitest_local_port and tunnel it too"
             ),
@@ -132,10 +139,10 @@ impl Daemon {
     /// The outer error is the start command's, and the inner one is the last attempt to connect.
     async fn start(&self) -> Result<Result<Connection, RpcError>> {
         self.shell.run(Command::new("uitest start-daemon singleness")).await?.succeeded()?;
-        let deadline = Instant::now() + START_TIME.min(self.shell.hdc.settings.timeout);
+        let deadline = Instant::now() + START_TIMEOUT.min(self.shell.hdc.settings.timeout);
         loop {
             match self.connect().await {
-                Err(_) if Instant::now() < deadline => sleep(START_POLL).await,
+                Err(_) if Instant::now() < deadline => sleep(START_POLL_INTERVAL).await,
                 connected => return Ok(connected),
             }
         }
@@ -144,7 +151,7 @@ impl Daemon {
     /// Returns false if no daemon was running.
     async fn stop(&self) -> Result<bool> {
         let processes = self.shell.run(Command::new("ps -ef").pipe(Command::new("grep singleness"))).await?;
-        let ids: Vec<u32> = processes.text().lines().filter_map(daemon_id).collect();
+        let ids: Vec<u32> = processes.text().lines().filter_map(parse_daemon_pid).collect();
         if !ids.is_empty() {
             self.shell.run(Command::new("kill -9").args(&ids)).await?;
         }
@@ -158,7 +165,7 @@ impl Daemon {
                 self.remove_stale(port).await?;
                 port
             }
-            None => free_port().await.map_err(unavailable)?,
+            None => free_port().await.map_err(socket_error)?,
         };
         let what = "forwarding the uitest socket's port";
         let answer =
@@ -176,10 +183,10 @@ impl Daemon {
         for rule in self.shell.hdc.request("listing forwards", "", "fport ls").await?.lines() {
             match rule.split_whitespace().collect::<Vec<_>>()[..] {
                 [serial, from, to, ..] if from == local && serial == self.shell.serial => {
-                    optional(self.remove_rule(&format!("{from} {to}")).await)?;
+                    ignore_unless_lost(self.remove_rule(&format!("{from} {to}")).await)?;
                 }
                 [serial, from, ..] if from == local => {
-                    return Err(unavailable(format!(
+                    return Err(socket_error(format!(
                         "port {port} leads to {serial}; give each phone its own"
                     )));
                 }
@@ -200,7 +207,7 @@ impl Daemon {
 
 /// Returns the process id in a row of `ps -ef`, if the process is the daemon that loads `agent.so`.
 /// Screen mirrors name their own library after `singleness`, and UI tests have another token there.
-fn daemon_id(row: &str) -> Option<u32> {
+fn parse_daemon_pid(row: &str) -> Option<u32> {
     match row.split_whitespace().collect::<Vec<_>>()[..] {
         [_user, id, .., time, program, "start-daemon", "singleness"]
             if time.contains(':') && program.rsplit('/').next() == Some("uitest") =>

@@ -9,17 +9,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-pub(crate) use self::agent::Survey;
+pub(crate) use self::agent::AgentStatus;
+pub(crate) use self::daemon::AGENT_INSTALL_HINT;
 use self::daemon::Daemon;
-pub(crate) use self::daemon::GET_AGENT;
 use self::rpc::{Connection, Request, RpcError};
-use crate::error::optional;
+use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
 use crate::{DeviceError, Result, UitestSettings};
 use events::Point;
 
 /// A socket that has broken more often than this is given up.
-const MOST_REOPENINGS: u32 = 3;
+const MAX_RECONNECTS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
@@ -32,18 +32,18 @@ pub(crate) struct Uitest {
     shell: Shell,
     daemon: Daemon,
     socket: Option<Connection>,
-    reopenings: u32,
+    reconnect_count: u32,
     layout_file: String,
 }
 
 impl Uitest {
     pub fn new(shell: Shell) -> Self {
         let layout_file = format!("/data/local/tmp/harmonyrun_{:08x}.json", fastrand::u32(..));
-        Self { daemon: Daemon::new(shell.clone()), shell, socket: None, reopenings: 0, layout_file }
+        Self { daemon: Daemon::new(shell.clone()), shell, socket: None, reconnect_count: 0, layout_file }
     }
 
-    pub async fn open_socket(&mut self, survey: &Survey, settings: &UitestSettings) -> Result<()> {
-        self.socket = Some(self.daemon.open(survey, settings).await?);
+    pub async fn open_socket(&mut self, agent_status: &AgentStatus, settings: &UitestSettings) -> Result<()> {
+        self.socket = Some(self.daemon.open(agent_status, settings).await?);
         Ok(())
     }
 
@@ -58,12 +58,12 @@ impl Uitest {
     }
 
     /// Replaces a broken connection, and the daemon too if need be. Returns false if that fails.
-    async fn reopen(&mut self) -> Result<bool> {
-        self.reopenings += 1;
-        if self.reopenings > MOST_REOPENINGS {
+    async fn reconnect(&mut self) -> Result<bool> {
+        self.reconnect_count += 1;
+        if self.reconnect_count > MAX_RECONNECTS {
             return Ok(false);
         }
-        let Some(connection) = optional(self.daemon.reopen().await)? else { return Ok(false) };
+        let Some(connection) = ignore_unless_lost(self.daemon.reconnect().await)? else { return Ok(false) };
         self.socket = Some(connection);
         Ok(true)
     }
@@ -73,7 +73,7 @@ impl Uitest {
         self.socket = None;
         self.shell.check_alive().await?;
         tracing::warn!("{}: going on through the shell, which is slower: {reason}", self.shell.serial);
-        optional(self.daemon.remove_forward().await).map(drop)
+        ignore_unless_lost(self.daemon.remove_forward().await).map(drop)
     }
 
     pub async fn close(&mut self) -> Result<()> {
@@ -83,12 +83,12 @@ impl Uitest {
 
     pub async fn layout(&mut self) -> Result<(Vec<u8>, Transport)> {
         let mut answer = self.call(Request::layout(), Duration::ZERO).await;
-        if matches!(answer, Some(Err(RpcError::NotSent | RpcError::Broken(_)))) && self.reopen().await? {
+        if matches!(answer, Some(Err(RpcError::NotSent | RpcError::Broken(_)))) && self.reconnect().await? {
             answer = self.call(Request::layout(), Duration::ZERO).await;
         }
         // A capture that is stuck in the daemon would block the shell's too.
         if matches!(&answer, Some(Err(RpcError::Refused(reason))) if reason.contains("already running"))
-            && let Some(connection) = optional(self.daemon.restart().await)?
+            && let Some(connection) = ignore_unless_lost(self.daemon.restart().await)?
         {
             self.socket = Some(connection);
             answer = self.call(Request::layout(), Duration::ZERO).await;
@@ -125,11 +125,11 @@ impl Uitest {
         if self.inject("the swipe", Request::driver("Driver.swipe", json!(args)), time).await? {
             return Ok(Transport::Socket);
         }
-        self.input(Command::new("uitest uiInput swipe").args(args).taking(time)).await
+        self.input(Command::new("uitest uiInput swipe").args(args).with_extra_time(time)).await
     }
 
     /// Moves one finger along `path`. False, with nothing done, if there is no socket to do it.
-    pub async fn trace(&mut self, path: &[Point], time: Duration) -> Result<bool> {
+    pub async fn move_finger(&mut self, path: &[Point], time: Duration) -> Result<bool> {
         let (Some(first), Some(last)) = (path.first(), path.last()) else { return Ok(false) };
         let touch = |api, point: &Point| Request::gesture(api, json!(point));
         if !self.inject("the swipe", touch("touchDown", first), Duration::ZERO).await? {
@@ -154,7 +154,7 @@ impl Uitest {
 
     /// Moves one finger along each path, all at once. The paths have the same number of points.
     /// Returns false, with nothing done, if there is no socket to do it.
-    pub async fn trace_together(&mut self, paths: &[Vec<Point>], speed: i32, time: Duration) -> Result<bool> {
+    pub async fn move_fingers(&mut self, paths: &[Vec<Point>], speed: i32, time: Duration) -> Result<bool> {
         let size = json!([paths.len(), paths.first().map_or(0, Vec::len)]);
         let create = Request::on(&Value::Null, "PointerMatrix.create", size);
         let Some(Ok(matrix)) = self.call(create, Duration::ZERO).await else { return Ok(false) };
@@ -177,7 +177,7 @@ impl Uitest {
 
     /// A `uitest uiInput` command, which can fail with status 0.
     pub async fn input(&mut self, command: Command) -> Result<Transport> {
-        self.shell.expect(command, "No Error").await.map(|()| Transport::Shell)
+        self.shell.run_expecting(command, "No Error").await.map(|()| Transport::Shell)
     }
 
     /// False if the request was certainly not sent, so that the shell may do it instead.
@@ -188,7 +188,7 @@ impl Uitest {
             Some(Err(RpcError::Refused(reason))) => Err(DeviceError::failed(what, reason)),
             Some(Err(error)) => {
                 let reason = format!("the uitest socket broke: {error}");
-                if !self.reopen().await? {
+                if !self.reconnect().await? {
                     self.fall_back(&reason).await?;
                 }
                 match error {

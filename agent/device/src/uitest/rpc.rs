@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 const HEAD: &[u8; 28] = b"_uitestkit_rpc_message_head_";
 const TAIL: &[u8; 28] = b"_uitestkit_rpc_message_tail_";
-const MOST_REPLY_BYTES: usize = 64 << 20;
+const MAX_REPLY_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Error)]
 pub(super) enum RpcError {
@@ -147,7 +147,7 @@ impl Connection {
             let mut mark = [0; 28];
             self.stream.read_exact(&mut mark).await?;
             let (id, length) = (self.stream.read_u32().await?, self.stream.read_u32().await? as usize);
-            if &mark != HEAD || length > MOST_REPLY_BYTES {
+            if &mark != HEAD || length > MAX_REPLY_BYTES {
                 return Err(io::Error::new(ErrorKind::InvalidData, "the answer is not a uitest frame"));
             }
             let mut reply = vec![0; length];

@@ -9,14 +9,14 @@ use std::fmt;
 use tokio::time::timeout;
 
 use crate::hdc::{Channel, Command, Shell};
-use crate::{DeviceError, Fold, Result};
+use crate::{DeviceError, FoldState, Result};
 use events::Orientation;
 
-const READ_ALL_NOTES: &str = "cat /data/local/tmp/harmonyrun_*.note 2>/dev/null";
-const WRITTEN: &str = "__harmonyrun_noted";
+const READ_ALL_JOURNALS: &str = "cat /data/local/tmp/harmonyrun_*.note 2>/dev/null";
+const WRITTEN_MARKER: &str = "__harmonyrun_noted";
 /// The shell becomes a process that sleeps for a year.
 const STAY_ALIVE: &str = "exec sleep 31536000";
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 /// Something that must be undone.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,7 @@ pub(super) enum Change {
         was_expanded: bool,
     },
     /// The panel in use, if the phone's own status does not name it.
-    SwitchedTo(Option<Fold>),
+    SwitchedTo(Option<FoldState>),
 }
 
 impl Change {
@@ -41,9 +41,9 @@ impl Change {
             "forward" => Self::Forward { port: value.parse().ok()? },
             "orientation" => Self::TurnedFrom(Orientation::parse(value)?),
             "expanded" => Self::FoldedFrom { was_expanded: value.parse().ok()? },
-            "panel" => {
-                Self::SwitchedTo([Fold::Expanded, Fold::Folded].into_iter().find(|it| it.as_str() == value))
-            }
+            "panel" => Self::SwitchedTo(
+                [FoldState::Expanded, FoldState::Folded].into_iter().find(|it| it.as_str() == value),
+            ),
             _ => return None,
         })
     }
@@ -56,18 +56,18 @@ impl fmt::Display for Change {
             Self::Forward { port } => write!(out, "forward={port}"),
             Self::TurnedFrom(orientation) => write!(out, "orientation={}", orientation.as_str()),
             Self::FoldedFrom { was_expanded } => write!(out, "expanded={was_expanded}"),
-            Self::SwitchedTo(panel) => write!(out, "panel={}", panel.map_or("reported", Fold::as_str)),
+            Self::SwitchedTo(panel) => write!(out, "panel={}", panel.map_or("reported", FoldState::as_str)),
         }
     }
 }
 
 /// It names a note's file, and starts each of its lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct NoteId(u32);
+pub(super) struct JournalId(u32);
 
-impl NoteId {
+impl JournalId {
     pub fn append(self, changes: &[Change]) -> Command {
-        Command::new("echo").arg(self.0).args(changes).words(">>").arg(self.path())
+        Command::new("echo").arg(self.0).args(changes).raw_words(">>").arg(self.path())
     }
 
     pub fn remove(self) -> Command {
@@ -80,33 +80,33 @@ impl NoteId {
 }
 
 /// This connection's note. Once it is dropped, the note counts as that of a killed run.
-pub(super) struct Note {
-    pub id: NoteId,
+pub(super) struct Journal {
+    pub id: JournalId,
     _process: Channel,
 }
 
 /// Another connection's note.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct FoundNote {
+pub(super) struct JournalContents {
     pub process: Option<u32>,
     pub changes: Vec<Change>,
 }
 
-pub(super) type FoundNotes = BTreeMap<NoteId, FoundNote>;
+pub(super) type Journals = BTreeMap<JournalId, JournalContents>;
 
-impl Note {
+impl Journal {
     /// Reads the notes that are on the phone and starts a new one, in a single round trip.
-    pub async fn start(shell: &Shell) -> Result<(Self, FoundNotes)> {
-        let id = NoteId(fastrand::u32(..));
-        let command = Command::new(READ_ALL_NOTES)
-            .then(Command::new("echo").arg(id.0).words("process=$$ >>").arg(id.path()))
-            .then(Command::new("echo").arg(WRITTEN))
+    pub async fn start(shell: &Shell) -> Result<(Self, Journals)> {
+        let id = JournalId(fastrand::u32(..));
+        let command = Command::new(READ_ALL_JOURNALS)
+            .then(Command::new("echo").arg(id.0).raw_words("process=$$ >>").arg(id.path()))
+            .then(Command::new("echo").arg(WRITTEN_MARKER))
             .then(Command::new(STAY_ALIVE));
         let mut process = shell.stream(command).await?;
         let mut output = Vec::new();
         let reading = async {
-            while output.len() < MOST_BYTES && process.read_frame(&mut output).await.unwrap_or(false) {
-                if memchr::memmem::find(&output, WRITTEN.as_bytes()).is_some() {
+            while output.len() < MAX_BYTES && process.read_frame(&mut output).await.unwrap_or(false) {
+                if memchr::memmem::find(&output, WRITTEN_MARKER.as_bytes()).is_some() {
                     return true;
                 }
             }
@@ -115,25 +115,25 @@ impl Note {
         if timeout(shell.hdc.settings.timeout, reading).await != Ok(true) {
             return Err(DeviceError::failed("leaving a note on the phone", "the phone did not confirm it"));
         }
-        Ok((Self { id, _process: process }, parse_notes(&String::from_utf8_lossy(&output))))
+        Ok((Self { id, _process: process }, parse_journals(&String::from_utf8_lossy(&output))))
     }
 }
 
 /// Words that this version does not know are skipped.
-fn parse_notes(text: &str) -> FoundNotes {
-    let mut notes = FoundNotes::new();
+fn parse_journals(text: &str) -> Journals {
+    let mut journals = Journals::new();
     for line in text.lines() {
         let mut words = line.split_whitespace();
         let Some(id) = words.next().and_then(|id| id.parse().ok()) else { continue };
-        let note = notes.entry(NoteId(id)).or_default();
+        let journal = journals.entry(JournalId(id)).or_default();
         for word in words {
             match word.strip_prefix("process=") {
-                Some(process) => note.process = process.parse().ok().filter(|process| *process > 0),
-                None => note.changes.extend(Change::parse(word)),
+                Some(process) => journal.process = process.parse().ok().filter(|process| *process > 0),
+                None => journal.changes.extend(Change::parse(word)),
             }
         }
     }
-    notes
+    journals
 }
 
 #[cfg(test)]
@@ -147,11 +147,12 @@ mod tests {
             Change::Forward { port: 18012 },
             Change::TurnedFrom(Orientation::Landscape),
             Change::FoldedFrom { was_expanded: true },
-            Change::SwitchedTo(Some(Fold::Folded)),
+            Change::SwitchedTo(Some(FoldState::Folded)),
             Change::SwitchedTo(None),
         ];
         let lines: String = changes.iter().map(|change| format!("7 {change}\n")).collect();
-        let notes = parse_notes(&format!("7 process=42 volume=3 forward=x\n{lines}cat: no such file\n"));
-        assert_eq!(notes, [(NoteId(7), FoundNote { process: Some(42), changes })].into());
+        let journals =
+            parse_journals(&format!("7 process=42 volume=3 forward=x\n{lines}cat: no such file\n"));
+        assert_eq!(journals, [(JournalId(7), JournalContents { process: Some(42), changes })].into());
     }
 }

@@ -7,13 +7,13 @@ use tokio::time::Instant;
 use crate::{Size, Snapshot};
 
 /// A phone whose quickest layout takes less than this loses little by reading twice, so it takes no short cut.
-const SLOW_LAYOUT: Duration = Duration::from_millis(30);
+const SLOW_LAYOUT_THRESHOLD: Duration = Duration::from_millis(30);
 /// After this many actions in a row whose first read was not the settled screen, early reads are no longer given.
-const MOST_MISSES: u32 = 2;
+const MAX_MISSES: u32 = 2;
 
 /// One layout, with the facts of it that a snapshot needs.
 #[derive(Clone)]
-pub(super) struct Layout {
+pub(super) struct LayoutRead {
     pub json: Vec<u8>,
     pub fingerprint: u64,
     pub app: Option<String>,
@@ -22,58 +22,58 @@ pub(super) struct Layout {
 }
 
 #[derive(Default)]
-pub(super) struct Reads {
+pub(super) struct ReadHistory {
     /// The latest layout, unless the phone has had input since.
-    pub latest: Option<Layout>,
+    pub latest: Option<LayoutRead>,
     /// The latest settled snapshot and when it ended, unless the phone has had input since.
     recent: Option<(Instant, Snapshot)>,
-    quickest_layout: Option<Duration>,
+    min_layout_time: Option<Duration>,
     pub screenshot_time: Duration,
     misses: u32,
     /// How many snapshots and actions have been asked for.
-    pub demands: u64,
+    pub request_count: u64,
 }
 
-impl Reads {
-    pub fn note_layout(&mut self, layout: Layout) {
+impl ReadHistory {
+    pub fn record_layout(&mut self, layout: LayoutRead) {
         let time = layout.asked.elapsed();
-        self.quickest_layout = Some(self.quickest_layout.map_or(time, |quickest| quickest.min(time)));
+        self.min_layout_time = Some(self.min_layout_time.map_or(time, |quickest| quickest.min(time)));
         self.latest = Some(layout);
     }
 
     /// With `has_looked`, the action ended by reading its own effect, and that read still stands.
-    pub fn note_action(&mut self, has_looked: bool) {
-        self.latest.take_if(|_| !has_looked);
+    pub fn record_action(&mut self, has_read_screen: bool) {
+        self.latest.take_if(|_| !has_read_screen);
         self.recent = None;
     }
 
     /// `first_read` is the fingerprint of the first layout after the action, if the snapshot followed one.
-    pub fn note_settled(&mut self, snapshot: &Snapshot, fingerprint: u64, first_read: Option<u64>) {
+    pub fn record_settled(&mut self, snapshot: &Snapshot, fingerprint: u64, first_read: Option<u64>) {
         if let Some(first_read) = first_read {
             self.misses = if first_read == fingerprint { 0 } else { self.misses + 1 };
         }
-        self.recent = self.are_slow().then(|| (Instant::now(), snapshot.clone()));
+        self.recent = self.is_slow().then(|| (Instant::now(), snapshot.clone()));
     }
 
-    pub fn are_slow(&self) -> bool {
-        self.layout_time() >= SLOW_LAYOUT
+    pub fn is_slow(&self) -> bool {
+        self.layout_time() >= SLOW_LAYOUT_THRESHOLD
     }
 
     pub fn layout_time(&self) -> Duration {
-        self.quickest_layout.unwrap_or_default()
+        self.min_layout_time.unwrap_or_default()
     }
 
     /// An early read that turns out wrong costs the caller a model call, so it is given only while it tends to hold.
-    pub fn are_worth_giving_early(&self) -> bool {
-        self.are_slow() && self.misses < MOST_MISSES
+    pub fn allows_early_snapshot(&self) -> bool {
+        self.is_slow() && self.misses < MAX_MISSES
     }
 
     /// A new read would describe a moment about as far back by the time that it arrived.
     pub fn recent(&self, with_screenshot: bool) -> Option<Snapshot> {
         let (ended, snapshot) = self.recent.as_ref()?;
-        let will_do = ended.elapsed() < self.layout_time()
+        let is_usable = ended.elapsed() < self.layout_time()
             && !snapshot.moving
             && (snapshot.screenshot.is_some() || !with_screenshot);
-        will_do.then(|| snapshot.clone())
+        is_usable.then(|| snapshot.clone())
     }
 }

@@ -6,12 +6,12 @@ use events::normalize;
 const FORMATTING: &str = " -()/,.:+¥$€£%";
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Echo {
+pub(super) enum ReadBack {
     /// The field holds the text, as it was typed or in the field's own format.
-    Exact,
+    Confirmed,
     /// The field hides its text.
-    Unknown,
-    Other(String),
+    Unverifiable,
+    Mismatch(String),
 }
 
 /// Where the text was meant to go.
@@ -22,24 +22,24 @@ pub(super) enum Cursor {
     Unknown,
 }
 
-impl Echo {
+impl ReadBack {
     /// `found` is the field's text now, and `kept` is what it held before.
-    pub fn of(found: &str, kept: &str, typed: &str, cursor: Cursor) -> Self {
+    pub fn classify(found: &str, kept: &str, typed: &str, cursor: Cursor) -> Self {
         let first_place = if cursor == Cursor::AtEnd { kept.len() } else { 0 };
         let is_inserted = |at| {
             let (head, tail) = kept.split_at(at);
             found.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) == Some(typed)
         };
-        let hidden = found.chars().filter(|letter| "*•●·∙".contains(*letter)).count();
+        let hidden = found.chars().filter(|character| "*•●·∙".contains(*character)).count();
         if (first_place..=kept.len()).filter(|&at| kept.is_char_boundary(at)).any(is_inserted)
             || is_formatted(found, &format!("{kept}{typed}"))
         {
-            Self::Exact
+            Self::Confirmed
         // A password field may show its last letter for a moment.
         } else if hidden > 0 && hidden + 1 >= found.chars().count() {
-            Self::Unknown
+            Self::Unverifiable
         } else {
-            Self::Other(found.to_owned())
+            Self::Mismatch(found.to_owned())
         }
     }
 }
@@ -49,17 +49,21 @@ fn is_formatted(found: &str, typed: &str) -> bool {
     let (found, typed) = (normalize(found), normalize(typed));
     // Only a number is regrouped. In words, a missing space is a lost key press.
     let is_a_number = !typed.contains(char::is_alphabetic);
-    let mut wanted = typed.chars().filter(|letter| !(is_a_number && " -(),".contains(*letter))).peekable();
+    let mut wanted =
+        typed.chars().filter(|character| !(is_a_number && " -(),".contains(*character))).peekable();
     let mut shown = found.chars();
     while let Some(next) = wanted.peek() {
         match shown.next() {
-            Some(letter) if letter == *next || letter == next.to_ascii_uppercase() => _ = wanted.next(),
-            Some(letter) if FORMATTING.contains(letter) => {}
+            Some(character) if character == *next || character == next.to_ascii_uppercase() => {
+                _ = wanted.next()
+            }
+            Some(character) if FORMATTING.contains(character) => {}
             _ => return false,
         }
     }
     // An amount may be filled up with zeros after its decimal point.
-    let rest = shown.as_str().trim_end_matches(|letter| FORMATTING.contains(letter) || letter == '元');
+    let rest =
+        shown.as_str().trim_end_matches(|character| FORMATTING.contains(character) || character == '元');
     let zeros = if typed.contains('.') { Some(rest) } else { rest.strip_prefix('.') };
     !typed.is_empty()
         && (rest.is_empty() || zeros.is_some_and(|zeros| zeros.bytes().all(|digit| digit == b'0')))
@@ -87,7 +91,11 @@ mod tests {
             ("你好", "", "nihao", false),
             ("old", "", "", false),
         ] {
-            assert_eq!(Echo::of(found, kept, typed, Cursor::AtEnd) == Echo::Exact, is_exact, "{found}");
+            assert_eq!(
+                ReadBack::classify(found, kept, typed, Cursor::AtEnd) == ReadBack::Confirmed,
+                is_exact,
+                "{found}"
+            );
         }
     }
 }

@@ -39,7 +39,7 @@ struct Skill {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Entry {
+pub(crate) struct LaunchAbility {
     pub ability: String,
     pub module: String,
 }
@@ -50,7 +50,7 @@ impl Bundle {
     }
 
     /// What the launcher would start. `None` for an app with nothing to show.
-    pub fn entry(&self) -> Option<Entry> {
+    pub fn launch_ability(&self) -> Option<LaunchAbility> {
         let mut modules: Vec<_> = self.hap_module_infos.iter().collect();
         modules.sort_by_key(|module| module.module_name != self.entry_module_name);
         modules.into_iter().find_map(|module| {
@@ -59,7 +59,7 @@ impl Bundle {
             let on_launcher = abilities().filter(|ability| ability.skills.iter().any(Skill::is_home));
             let ability =
                 on_launcher.min_by_key(|ability| !is_main(ability)).or_else(|| abilities().find(is_main))?;
-            Some(Entry { ability: ability.name.clone(), module: module.module_name.clone() })
+            Some(LaunchAbility { ability: ability.name.clone(), module: module.module_name.clone() })
         })
     }
 }
@@ -80,7 +80,7 @@ fn is_same_ability(a: &str, b: &str) -> bool {
 }
 
 /// Of `bm dump -a`, which lists them again for each user.
-pub(crate) fn packages(output: &str) -> Vec<String> {
+pub(crate) fn parse_packages(output: &str) -> Vec<String> {
     let mut packages: Vec<String> =
         output.lines().map(str::trim).filter(|line| is_package(line)).map(Into::into).collect();
     packages.sort();
@@ -89,12 +89,12 @@ pub(crate) fn packages(output: &str) -> Vec<String> {
 }
 
 pub(crate) fn is_package(name: &str) -> bool {
-    name.starts_with(|letter: char| letter.is_ascii_alphabetic())
-        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '.' | '_'))
+    name.starts_with(|character: char| character.is_ascii_alphabetic())
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || matches!(character, '.' | '_'))
 }
 
 /// Of `bm dump -a -l`. `None` on a phone that is too old for it.
-pub(crate) fn labelled_apps(output: &str) -> Option<Vec<App>> {
+pub(crate) fn parse_labelled_apps(output: &str) -> Option<Vec<App>> {
     #[derive(Deserialize)]
     struct Labelled {
         #[serde(rename = "bundleName")]
@@ -104,13 +104,13 @@ pub(crate) fn labelled_apps(output: &str) -> Option<Vec<App>> {
     let apps: Vec<Labelled> = serde_json::from_str(&output[output.find('[')?..]).ok()?;
     Some(
         apps.into_iter()
-            .map(|app| App { package: app.package, name: app.label.as_deref().and_then(label) })
+            .map(|app| App { package: app.package, name: app.label.as_deref().and_then(parse_label) })
             .collect(),
     )
 }
 
 /// A display name, unless it is an error, a usage text or a reference to a resource.
-pub(crate) fn label(output: &str) -> Option<String> {
+pub(crate) fn parse_label(output: &str) -> Option<String> {
     let name = output.trim();
     let is_name =
         !name.is_empty() && !name.contains('\n') && !name.starts_with("error:") && !name.starts_with('$');
@@ -118,7 +118,7 @@ pub(crate) fn label(output: &str) -> Option<String> {
 }
 
 /// The bundles of `aa dump -l`: the one in front, then the newest first.
-pub(crate) fn back_stack(output: &str) -> Vec<String> {
+pub(crate) fn parse_back_stack(output: &str) -> Vec<String> {
     let mut missions: Vec<_> = (output.split("Mission ID #").skip(1))
         .filter_map(|mission| {
             let package = field(mission, "bundle name [")?.strip_suffix(']')?;

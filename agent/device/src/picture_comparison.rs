@@ -3,18 +3,18 @@
 use events::{Bounds, ElementRole, Elements};
 use image::RgbImage;
 
-use crate::picture::scaled;
+use crate::picture::scale_bounds;
 use crate::{Annotation, Picture, Size};
 
 /// Across the shorter side. A cell is about the size of a letter's stroke, so that JPEG's noise evens out and a small icon does not.
-const CELLS: u32 = 90;
+const CELLS_ACROSS: u32 = 90;
 /// Of 255, in any colour of any cell.
-const MOST_DIFFERENCE: u8 = 20;
+const MAX_COLOUR_DIFFERENCE: u8 = 20;
 /// In the picture's pixels. The number that is drawn for an element may stand this far outside the element.
 const MARGIN: i32 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Likeness {
+pub enum PictureComparison {
     Alike,
     Different,
     /// The two are of different sizes, or one cannot be read.
@@ -31,9 +31,9 @@ impl Picture {
         elements: &Elements,
         annotation: Annotation,
         ignored: &[Bounds],
-    ) -> Likeness {
+    ) -> PictureComparison {
         let decode = |jpeg: &[u8]| image::load_from_memory(jpeg).ok().map(|picture| picture.into_rgb8());
-        let Some(recorded) = decode(recorded) else { return Likeness::NotComparable };
+        let Some(recorded) = decode(recorded) else { return PictureComparison::NotComparable };
         let (screen, size) = (
             Size::new(elements.screen_width, elements.screen_height),
             Size::new(recorded.width(), recorded.height()),
@@ -51,20 +51,20 @@ impl Picture {
             right: area.right + MARGIN,
             bottom: area.bottom + MARGIN / 4,
         };
-        let ignored = ignored.iter().map(|area| with_margin(scaled(*area, screen, size)));
-        let ignored: Vec<_> = ignored.chain(bar.map(|bar| scaled(bar, screen, size))).collect();
+        let ignored = ignored.iter().map(|area| with_margin(scale_bounds(*area, screen, size)));
+        let ignored: Vec<_> = ignored.chain(bar.map(|bar| scale_bounds(bar, screen, size))).collect();
 
         let as_for_a_model = [Some((elements, annotation)), None].into_iter();
-        let forms = as_for_a_model.filter_map(|marks| Some(Self::of(screenshot, marks).ok()?.jpeg));
-        let mut likeness = Likeness::NotComparable;
+        let forms = as_for_a_model.filter_map(|marks| Some(Self::for_model(screenshot, marks).ok()?.jpeg));
+        let mut likeness = PictureComparison::NotComparable;
         for now in forms.chain([screenshot.to_vec()]).filter_map(|jpeg| decode(&jpeg)) {
             if now.dimensions() != recorded.dimensions() {
                 continue;
             }
             if are_alike(&recorded, &now, &ignored) {
-                return Likeness::Alike;
+                return PictureComparison::Alike;
             }
-            likeness = Likeness::Different;
+            likeness = PictureComparison::Different;
         }
         likeness
     }
@@ -73,10 +73,10 @@ impl Picture {
 /// The two pictures have the same size, and `ignored` are in their pixels.
 fn are_alike(one: &RgbImage, other: &RgbImage, ignored: &[Bounds]) -> bool {
     let size = Size::new(one.width(), one.height());
-    let cell = (size.width.min(size.height) / CELLS).max(1);
+    let cell = (size.width.min(size.height) / CELLS_ACROSS).max(1);
     let grid = Size::new(size.width / cell, size.height / cell);
     let cells = |picture| image::imageops::thumbnail(picture, grid.width, grid.height);
-    let ignored: Vec<_> = ignored.iter().map(|area| scaled(*area, size, grid)).collect();
+    let ignored: Vec<_> = ignored.iter().map(|area| scale_bounds(*area, size, grid)).collect();
     let is_ignored = |x: i32, y: i32| {
         ignored
             .iter()
@@ -85,6 +85,7 @@ fn are_alike(one: &RgbImage, other: &RgbImage, ignored: &[Bounds]) -> bool {
     let (one, other) = (cells(one), cells(other));
     one.enumerate_pixels().zip(other.pixels()).all(|((x, y, one), other)| {
         let mut colours = one.0.iter().zip(other.0);
-        colours.all(|(one, other)| one.abs_diff(other) <= MOST_DIFFERENCE) || is_ignored(x as i32, y as i32)
+        colours.all(|(one, other)| one.abs_diff(other) <= MAX_COLOUR_DIFFERENCE)
+            || is_ignored(x as i32, y as i32)
     })
 }

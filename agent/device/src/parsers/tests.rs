@@ -1,11 +1,11 @@
 //! The readers against what real phones printed, and against the cases that we hold no capture of.
 
 use super::{bundles, display, logs};
-use crate::hdc::parse_targets;
-use crate::{Fold, Size, TargetState};
+use crate::hdc::parse_device_list;
+use crate::{ConnectionState, FoldState, Size};
 use events::Orientation;
 
-fn capture(name: &str) -> String {
+fn read_sample(name: &str) -> String {
     let path = format!("{}/../../../shared/data/shell-output/{name}.txt", env!("CARGO_MANIFEST_DIR"));
     std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path}: {error}"))
 }
@@ -13,55 +13,56 @@ fn capture(name: &str) -> String {
 #[test]
 #[ignore = "needs ../shared"]
 fn real_target_lists() {
-    let states = |name| parse_targets(&capture(name)).iter().map(|target| target.state).collect::<Vec<_>>();
+    let states =
+        |name| parse_device_list(&read_sample(name)).iter().map(|target| target.state).collect::<Vec<_>>();
     assert_eq!(states("list-targets-empty"), []);
-    assert_eq!(states("list-targets-v-connected"), [TargetState::Connected]);
-    assert_eq!(states("list-targets-v-offline"), [TargetState::Offline]);
+    assert_eq!(states("list-targets-v-connected"), [ConnectionState::Connected]);
+    assert_eq!(states("list-targets-v-offline"), [ConnectionState::Offline]);
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn real_bundles() {
-    let bundle = |name| bundles::Bundle::parse(&capture(name));
-    let entry = |name| bundle(name).unwrap().entry().unwrap().ability;
+    let bundle = |name| bundles::Bundle::parse(&read_sample(name));
+    let entry = |name| bundle(name).unwrap().launch_ability().unwrap().ability;
     assert_eq!(entry("bm-dump-n-camera-reduced"), "com.huawei.hmos.camera.MainAbility");
     assert_eq!(entry("bm-dump-n-video-reduced"), "MainAbility");
     assert_eq!(entry("bm-dump-n-settings"), "com.huawei.hmos.settings.MainAbility");
     assert_eq!(bundle("bm-dump-n-settings").unwrap().version_name.unwrap(), "6.1.1.425");
     assert!(bundle("bm-dump-n-missing").is_none());
     for refusal in ["bm-dump-n-missing", "bm-dump-help"] {
-        assert_eq!(bundles::label(&capture(refusal)), None);
-        assert_eq!(bundles::labelled_apps(&capture(refusal)), None);
+        assert_eq!(bundles::parse_label(&read_sample(refusal)), None);
+        assert_eq!(bundles::parse_labelled_apps(&read_sample(refusal)), None);
     }
-    let listing = capture("bm-dump-a");
+    let listing = read_sample("bm-dump-a");
     assert_eq!(
-        bundles::packages(&listing).len(),
+        bundles::parse_packages(&listing).len(),
         listing.lines().filter(|line| line.starts_with('\t')).count()
     );
-    assert_eq!(bundles::back_stack(&capture("aa-dump-l")), ["com.kuaishou.hmapp"]);
+    assert_eq!(bundles::parse_back_stack(&read_sample("aa-dump-l")), ["com.kuaishou.hmapp"]);
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn real_displays() {
-    assert_eq!(display::panels(&capture("hidumper-render-screen-2024")), [Size::new(1260, 2720)]);
-    assert_eq!(display::panels(&capture("hidumper-render-screen-2026")), [Size::new(1216, 2688)]);
+    assert_eq!(display::parse_panels(&read_sample("hidumper-render-screen-2024")), [Size::new(1260, 2720)]);
+    assert_eq!(display::parse_panels(&read_sample("hidumper-render-screen-2026")), [Size::new(1216, 2688)]);
     assert_eq!(
-        display::Posture::parse(&capture("hidumper-display-manager")),
+        display::Posture::parse(&read_sample("hidumper-display-manager")),
         display::Posture {
             size: Some(Size::new(1260, 2720)),
             orientation: Some(Orientation::Portrait),
             fold: None
         }
     );
-    assert_eq!(display::is_awake(&capture("hidumper-power-state")), Some(true));
+    assert_eq!(display::is_awake(&read_sample("hidumper-power-state")), Some(true));
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn every_real_log_line_is_read() {
-    for line in capture("hilog-app-start").lines() {
-        let read = logs::log_line(line).unwrap_or_else(|| panic!("{line}"));
+    for line in read_sample("hilog-app-start").lines() {
+        let read = logs::parse_log_line(line).unwrap_or_else(|| panic!("{line}"));
         assert!(read.time.starts_with("2026-07-17 16:5") && "DIWEF".contains(read.level), "{line}");
         assert!(line.trim_end().ends_with(format!("/{}: {}", read.tag, read.message).trim_end()), "{line}");
     }
@@ -73,22 +74,23 @@ fn both_spellings_of_a_panels_size_are_read_and_the_lit_one_comes_first() {
                 screen[1]: id=5, powerStatus=POWER_STATUS_ON, render resolution=1216x2688, isVirtual=false\r\n\
                 screen[2]: id=9, powerStatus=POWER_STATUS_ON, render resolution=720x1280, isVirtual=true\r\n\
                 screen[3]: id=3, powerStatus=POWER_STATUS_ON, render resolution=0x0\r\n";
-    assert_eq!(display::panels(dump), [Size::new(1216, 2688), Size::new(1260, 2720)]);
+    assert_eq!(display::parse_panels(dump), [Size::new(1216, 2688), Size::new(1260, 2720)]);
 }
 
 #[test]
 fn a_tri_fold_is_named_by_its_first_hinge() {
     let dump = "PhysicalFoldStatus: EXPAND\nDisplayFoldStatus:  FOLD_STATE_FOLDED_WITH_SECOND_EXPAND\n";
-    assert_eq!(display::Posture::parse(dump).fold, Some(Fold::Folded));
+    assert_eq!(display::Posture::parse(dump).fold, Some(FoldState::Folded));
 }
 
 #[test]
 fn a_phones_log_line_names_its_process() {
     let line =
-        logs::log_line("07-17 16:54:59.204  1604  1660 E C03900/com.a.b/AceOverlay: open: 1/2\r").unwrap();
+        logs::parse_log_line("07-17 16:54:59.204  1604  1660 E C03900/com.a.b/AceOverlay: open: 1/2\r")
+            .unwrap();
     assert_eq!(line.process.as_deref(), Some("com.a.b"));
     assert_eq!(line.to_string(), "07-17 16:54:59.204 1604 E AceOverlay: open: 1/2");
-    assert_eq!(logs::log_line("    at frame (index.js:3)"), None);
+    assert_eq!(logs::parse_log_line("    at frame (index.js:3)"), None);
 }
 
 #[test]
@@ -105,13 +107,14 @@ fn the_back_stack_has_the_front_app_then_the_newest() {
         ("old", "BACKGROUND", 2),
     ];
     let dump = dump.map(|(package, state, time)| mission(package, state, time)).concat();
-    assert_eq!(bundles::back_stack(&dump), ["front", "new", "old"]);
+    assert_eq!(bundles::parse_back_stack(&dump), ["front", "new", "old"]);
 }
 
 #[test]
 fn faults_are_ordered_by_time() {
     let listing = "******\njscrash-com.a-20020-20260102030405\nappfreeze-com.b:ui-20021-20260101000000123.log\n******\n";
-    let faults: Vec<_> = logs::faults(listing).into_iter().map(|fault| (fault.kind, fault.package)).collect();
+    let faults: Vec<_> =
+        logs::parse_faults(listing).into_iter().map(|fault| (fault.kind, fault.package)).collect();
     assert_eq!(
         faults,
         [

@@ -3,21 +3,21 @@
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Hdc, RETRY_PAUSE, WARM_UP};
-use crate::{DeviceError, Lost, Result};
+use super::{Hdc, RETRY_PAUSE, WARM_UP_TIME};
+use crate::{ConnectionError, DeviceError, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Target {
+pub struct ListedDevice {
     /// A USB serial, or `address:port`.
     pub serial: String,
     /// Such as `USB` or `TCP`.
     pub link: String,
-    pub state: TargetState,
+    pub state: ConnectionState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum TargetState {
+pub enum ConnectionState {
     Connected,
     /// The server has found the phone, and their handshake has not ended.
     Connecting,
@@ -25,7 +25,7 @@ pub enum TargetState {
     Offline,
 }
 
-impl TargetState {
+impl ConnectionState {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Connected => "connected",
@@ -36,21 +36,23 @@ impl TargetState {
     }
 }
 
-impl Target {
-    fn usable(&self) -> Result<String> {
+impl ListedDevice {
+    fn into_ready_serial(&self) -> Result<String> {
         let serial = self.serial.clone();
         match self.state {
-            TargetState::Connected => Ok(serial),
-            TargetState::Unauthorized => Err(Lost::Unauthorized(serial).into()),
-            TargetState::Connecting | TargetState::Offline => Err(Lost::Offline(serial).into()),
+            ConnectionState::Connected => Ok(serial),
+            ConnectionState::Unauthorized => Err(ConnectionError::Unauthorized(serial).into()),
+            ConnectionState::Connecting | ConnectionState::Offline => {
+                Err(ConnectionError::Offline(serial).into())
+            }
         }
     }
 }
 
 impl Hdc {
     /// Every phone that the server knows, offline ones too.
-    pub async fn targets(&self) -> Result<Vec<Target>> {
-        Ok(parse_targets(&self.request("listing phones", "", "list targets -v").await?))
+    pub async fn list_devices(&self) -> Result<Vec<ListedDevice>> {
+        Ok(parse_device_list(&self.request("listing phones", "", "list targets -v").await?))
     }
 
     /// Connects to a phone or emulator at `address:port`. Being connected already is fine.
@@ -63,13 +65,13 @@ impl Hdc {
             Ok(reason) | Err(DeviceError::Failed { reason, .. }) => reason.trim().to_owned(),
             Err(error) => return Err(error),
         };
-        Err(Lost::Unreachable { address, reason }.into())
+        Err(ConnectionError::Unreachable { address, reason }.into())
     }
 
     pub async fn disconnect(&self, address: &str) -> Result<()> {
         let address = network_serial(address)?;
-        if !self.targets().await?.iter().any(|target| target.serial == address) {
-            return Err(Lost::UnknownPhone(address).into());
+        if !self.list_devices().await?.iter().any(|device| device.serial == address) {
+            return Err(ConnectionError::UnknownPhone(address).into());
         }
         let command = format!("tconn {address} -remove");
         match self.send_request("disconnecting", "", &command, self.settings.timeout).await {
@@ -82,28 +84,35 @@ impl Hdc {
     /// The serial of a phone that is ready: `wanted`, which is connected first if it is an address,
     /// or else the first one. A phone that is still connecting is given a few seconds.
     pub async fn choose(&self, wanted: Option<&str>) -> Result<String> {
-        let mut target = self.find(wanted).await?;
-        let deadline = Instant::now() + WARM_UP.min(self.settings.timeout);
-        while target.state == TargetState::Connecting && Instant::now() < deadline {
+        let mut device = self.find_device(wanted).await?;
+        let deadline = Instant::now() + WARM_UP_TIME.min(self.settings.timeout);
+        while device.state == ConnectionState::Connecting && Instant::now() < deadline {
             sleep(RETRY_PAUSE).await;
-            target = self.find(wanted).await?;
+            device = self.find_device(wanted).await?;
         }
-        target.usable()
+        device.into_ready_serial()
     }
 
-    async fn find(&self, wanted: Option<&str>) -> Result<Target> {
-        let mut targets = self.targets().await?;
+    async fn find_device(&self, wanted: Option<&str>) -> Result<ListedDevice> {
+        let mut devices = self.list_devices().await?;
         let Some(wanted) = wanted else {
-            return Ok(targets.into_iter().min_by_key(|target| target.state as u8).ok_or(Lost::NoPhone)?);
+            return Ok(devices
+                .into_iter()
+                .min_by_key(|device| device.state as u8)
+                .ok_or(ConnectionError::NoPhone)?);
         };
-        let is_online = |target: &Target| target.serial == wanted && target.state != TargetState::Offline;
+        let is_online =
+            |device: &ListedDevice| device.serial == wanted && device.state != ConnectionState::Offline;
         let mut serial = wanted.to_owned();
-        if wanted.contains(':') && !targets.iter().any(is_online) {
+        if wanted.contains(':') && !devices.iter().any(is_online) {
             serial = network_serial(wanted)?;
             self.connect(&serial).await?;
-            targets = self.targets().await?;
+            devices = self.list_devices().await?;
         }
-        Ok(targets.into_iter().find(|target| target.serial == serial).ok_or(Lost::UnknownPhone(serial))?)
+        Ok(devices
+            .into_iter()
+            .find(|device| device.serial == serial)
+            .ok_or(ConnectionError::UnknownPhone(serial))?)
     }
 }
 
@@ -117,19 +126,19 @@ fn network_serial(address: &str) -> Result<String> {
     })
 }
 
-pub(crate) fn parse_targets(answer: &str) -> Vec<Target> {
-    let target = |line: &str| {
+pub(crate) fn parse_device_list(answer: &str) -> Vec<ListedDevice> {
+    let device = |line: &str| {
         let mut columns = line.split('\t').map(str::trim).filter(|column| !column.is_empty());
         let (serial, link) = (columns.next()?.to_owned(), columns.next()?.to_owned());
         let state = match columns.next()? {
-            "Connected" => TargetState::Connected,
-            "Unauthorized" => TargetState::Unauthorized,
+            "Connected" => ConnectionState::Connected,
+            "Unauthorized" => ConnectionState::Unauthorized,
             // The computer's own serial ports are listed as `Ready`.
             _ if link == "UART" => return None,
-            "Ready" => TargetState::Connecting,
-            _ => TargetState::Offline,
+            "Ready" => ConnectionState::Connecting,
+            _ => ConnectionState::Offline,
         };
-        Some(Target { serial, link, state })
+        Some(ListedDevice { serial, link, state })
     };
-    answer.lines().filter_map(target).collect()
+    answer.lines().filter_map(device).collect()
 }

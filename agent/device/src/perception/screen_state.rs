@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scene::Scene;
 use super::windows::{KEYBOARD_BUNDLES, KEYBOARD_PANEL, SYSTEM_UI};
-use super::{Node, Sight, WindowRole};
+use super::{Node, Visibility, WindowRole};
 use crate::geometry::Rectangle;
 
 /// Where in an app the screen is. Many apps keep one path throughout, so it prints as
@@ -122,7 +122,7 @@ impl Scene {
     }
 
     /// A dialog in a window of its own names no ability or page, but the app's main window does.
-    pub(super) fn window_fact(&self, fact: impl Fn(&Node) -> &String) -> Option<String> {
+    pub(super) fn window_attribute(&self, fact: impl Fn(&Node) -> &String) -> Option<String> {
         let front = &self.nodes()[self.front_window()?];
         let siblings = self.layout.windows().map(|window| &self.nodes()[window]);
         let mut of_app =
@@ -133,7 +133,8 @@ impl Scene {
     pub(super) fn page(&self) -> Page {
         let Some(window) = self.front_window() else { return Page::default() };
         let shown = || {
-            (window..self.nodes()[window].end).filter(|&node| self.nodes()[node].sight != Sight::OffScreen)
+            (window..self.nodes()[window].end)
+                .filter(|&node| self.nodes()[node].visibility != Visibility::OffScreen)
         };
         let last_of = |class: &str| shown().rfind(|&node| self.nodes()[node].class == class);
         let title = last_of("NavDestination").or_else(|| last_of("NavBar")).and_then(|destination| {
@@ -141,14 +142,14 @@ impl Scene {
             self.first_label(self.layout.children(destination).find(is_bar)?)
         });
         let tab = self.covered_tab.clone().or_else(|| Some(self.selected_tab()?.1));
-        Page { path: self.window_fact(|window| &window.page_path), title, tab }
+        Page { path: self.window_attribute(|window| &window.page_path), title, tab }
     }
 
     /// Returns the front window's last tab bar that has a selected tab, and that tab's name.
     fn selected_tab(&self) -> Option<(&Node, String)> {
         let window = self.front_window()?;
         let is_bar = |&node: &usize| {
-            self.nodes()[node].class == "TabBar" && self.nodes()[node].sight != Sight::OffScreen
+            self.nodes()[node].class == "TabBar" && self.nodes()[node].visibility != Visibility::OffScreen
         };
         (window..self.nodes()[window].end).filter(is_bar).rev().find_map(|bar| {
             let is_selected =
@@ -165,7 +166,10 @@ impl Scene {
         // Tabs share a path and often a title, so only the field shows that the tab is still the same.
         let is_same_field = |node: &Node| {
             let has_same_hint = node.hint == field.hint || !field.id.is_empty();
-            node.sight == Sight::Visible && node.class == field.class && node.id == field.id && has_same_hint
+            node.visibility == Visibility::Visible
+                && node.class == field.class
+                && node.id == field.id
+                && has_same_hint
         };
         let hides_bar = |node: &Node| {
             node.window == WindowRole::Keyboard && node.bounds.intersection(&bar.bounds).is_some()
@@ -183,9 +187,9 @@ impl Scene {
 
     /// Of a text if there is one: a back button's description or a badge's count comes before it.
     fn first_label(&self, top: usize) -> Option<String> {
-        let shown = self.layout.subtree(top).iter().filter(|node| node.sight != Sight::OffScreen);
+        let shown = self.layout.subtree(top).iter().filter(|node| node.visibility != Visibility::OffScreen);
         let texts = shown.map(Node::shown_text).filter(|text| !text.is_empty());
-        texts.min_by_key(|text| text.chars().all(|letter| !letter.is_alphabetic())).map(Into::into)
+        texts.min_by_key(|text| text.chars().all(|character| !character.is_alphabetic())).map(Into::into)
     }
 
     pub(super) fn modal(&self) -> Option<ModalKind> {
@@ -195,7 +199,10 @@ impl Scene {
             let is_inset = window.bounds.width() < self.layout.size.width as i32
                 && window.bounds.area() * 5 < self.layout.size.bounds().area() * 2;
             let is_app = window.window == WindowRole::App && window.bundle != SYSTEM_UI;
-            is_app && is_inset && window.sight == Sight::Visible && Some(window.bundle.as_str()) != self.app()
+            is_app
+                && is_inset
+                && window.visibility == Visibility::Visible
+                && Some(window.bundle.as_str()) != self.app()
         });
         (kinds.find(|&kind| kind != ModalKind::Toast))
             .or(has_toast.then_some(ModalKind::Toast))
@@ -206,13 +213,13 @@ impl Scene {
     pub fn overlay_texts(&self, kind: ModalKind) -> Option<Vec<String>> {
         let &(overlay, _) = self.modals.iter().rfind(|modal| modal.1 == kind)?;
         // A veil's dialog is drawn after it, not inside it.
-        let is_veil = ModalKind::of(&self.nodes()[overlay]).is_none();
-        let top = self.nodes()[overlay].parent.filter(|_| is_veil).unwrap_or(overlay);
+        let is_backdrop = ModalKind::of(&self.nodes()[overlay]).is_none();
+        let top = self.nodes()[overlay].parent.filter(|_| is_backdrop).unwrap_or(overlay);
         let shown = self
             .layout
             .subtree(top)
             .iter()
-            .filter(|node| node.sight == Sight::Visible && !node.is_editable());
+            .filter(|node| node.visibility == Visibility::Visible && !node.is_editable());
         let mut texts: Vec<String> =
             shown.map(|node| node.label().into()).filter(|text: &String| !text.is_empty()).collect();
         texts.dedup();
@@ -221,7 +228,7 @@ impl Scene {
 
     pub fn keyboard(&self) -> Keyboard {
         let mut keys = (self.nodes().iter())
-            .filter(|node| node.window == WindowRole::Keyboard && node.sight == Sight::Visible)
+            .filter(|node| node.window == WindowRole::Keyboard && node.visibility == Visibility::Visible)
             .peekable();
         let says_secure = |node: &Node| {
             node.id == "safeImage"

@@ -5,7 +5,7 @@ use crate::LogLine;
 use events::DeviceNoticeKind;
 
 /// `[zone] [year-]MM-DD HH:MM:SS.mmm pid tid level domain/[process/]tag: message`
-pub(crate) fn log_line(line: &str) -> Option<LogLine> {
+pub(crate) fn parse_log_line(line: &str) -> Option<LogLine> {
     let mut rest = line;
     let mut word = || {
         let (word, after) = rest.trim_start().split_once(' ')?;
@@ -13,7 +13,7 @@ pub(crate) fn log_line(line: &str) -> Option<LogLine> {
         Some(word)
     };
     let is_date =
-        |word: &&str| word.contains('-') && word.starts_with(|letter: char| letter.is_ascii_digit());
+        |word: &&str| word.contains('-') && word.starts_with(|character: char| character.is_ascii_digit());
     let date = word().filter(is_date).or_else(|| word().filter(is_date))?;
     let (clock, pid, _thread, level) = (word()?, word()?.parse().ok()?, word()?, word()?.parse().ok()?);
     let (source, message) =
@@ -33,7 +33,7 @@ pub(crate) fn log_line(line: &str) -> Option<LogLine> {
 
 /// An entry of the fault log, named `kind-bundle-uid-time`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Fault {
+pub(crate) struct FaultLogEntry {
     pub name: String,
     /// As a notice has it: `crash` or `freeze`.
     pub kind: DeviceNoticeKind,
@@ -41,7 +41,7 @@ pub(crate) struct Fault {
 }
 
 /// Of `Faultlogger -l`, oldest first.
-pub(crate) fn faults(listing: &str) -> Vec<Fault> {
+pub(crate) fn parse_faults(listing: &str) -> Vec<FaultLogEntry> {
     let fault = |line: &str| {
         let name = line.trim();
         let (kind, rest) = name.split_once('-')?;
@@ -52,7 +52,7 @@ pub(crate) fn faults(listing: &str) -> Vec<Fault> {
         let (time, _uid, process) = (parts.next()?, parts.next()?, parts.next()?);
         // An app's further processes are named `bundle:name`.
         let package = process.split(':').next()?.to_owned();
-        Some((time.to_owned(), Fault { name: name.to_owned(), kind, package }))
+        Some((time.to_owned(), FaultLogEntry { name: name.to_owned(), kind, package }))
     };
     let mut faults: Vec<_> = listing.lines().filter_map(fault).collect();
     faults.sort_by(|a, b| a.0.cmp(&b.0));
@@ -60,7 +60,7 @@ pub(crate) fn faults(listing: &str) -> Vec<Fault> {
 }
 
 /// The cause that a fault's report gives, in a line.
-pub(crate) fn fault_summary(report: &str) -> Option<String> {
+pub(crate) fn parse_fault_summary(report: &str) -> Option<String> {
     let parts = ["Reason:", "Error message:"].into_iter().filter_map(|label| field(report, label));
     Some(parts.collect::<Vec<_>>().join(": ")).filter(|summary| !summary.is_empty())
 }

@@ -1,7 +1,7 @@
 //! What `hidumper` says of the screen: its panels, posture, power and lock.
 
 use super::field;
-use crate::{Fold, Size};
+use crate::{FoldState, Size};
 use events::Orientation;
 
 /// Of `DisplayManagerService -a -a`.
@@ -11,7 +11,7 @@ pub(crate) struct Posture {
     pub size: Option<Size>,
     pub orientation: Option<Orientation>,
     /// `None` unless the phone folds.
-    pub fold: Option<Fold>,
+    pub fold: Option<FoldState>,
 }
 
 impl Posture {
@@ -19,7 +19,7 @@ impl Posture {
         let screen = own_screen(dump);
         let size = field(screen, "Bounds<L,T,W,H>:").and_then(|bounds| {
             let mut lengths = bounds.split(',').skip(2).map(|length| length.trim().parse::<f64>().ok());
-            known(Size::new(lengths.next()?? as u32, lengths.next()?? as u32))
+            non_empty(Size::new(lengths.next()?? as u32, lengths.next()?? as u32))
         });
         let orientation =
             field(screen, "DisplayOrientation:").and_then(|number| number.parse::<usize>().ok());
@@ -27,9 +27,9 @@ impl Posture {
             ["DisplayFoldStatus:", "FoldStatus:", "PhysicalFoldStatus:"].into_iter().find_map(|label| {
                 // A tri-fold adds its second hinge to the name, as in `FOLDED_WITH_SECOND_EXPAND`.
                 match field(dump, label)?.trim_start_matches("FOLD_STATE_") {
-                    status if status.starts_with("EXPAND") => Some(Fold::Expanded),
-                    status if status.starts_with("HALF") => Some(Fold::HalfFolded),
-                    status if status.starts_with("FOLDED") => Some(Fold::Folded),
+                    status if status.starts_with("EXPAND") => Some(FoldState::Expanded),
+                    status if status.starts_with("HALF") => Some(FoldState::HalfFolded),
+                    status if status.starts_with("FOLDED") => Some(FoldState::Folded),
                     _ => None,
                 }
             });
@@ -47,7 +47,7 @@ fn own_screen(dump: &str) -> &str {
 }
 
 /// Of `RenderService -a screen`: each physical panel, those that are on first.
-pub(crate) fn panels(dump: &str) -> Vec<Size> {
+pub(crate) fn parse_panels(dump: &str) -> Vec<Size> {
     let mut lines: Vec<_> = (dump.lines().map(|line| line.trim().to_ascii_lowercase()))
         .filter(|line| line.starts_with("screen[") && !line.contains("isvirtual=true"))
         .collect();
@@ -55,13 +55,13 @@ pub(crate) fn panels(dump: &str) -> Vec<Size> {
     let size = |line: &String| {
         let (_, rest) = line.split_once("render size:").or_else(|| line.split_once("render resolution="))?;
         let (width, height) = rest.split(',').next()?.trim().split_once('x')?;
-        known(Size::new(width.parse().ok()?, height.parse().ok()?))
+        non_empty(Size::new(width.parse().ok()?, height.parse().ok()?))
     };
     lines.iter().filter_map(size).collect()
 }
 
 /// The size is `0x0` while the phone starts.
-fn known(size: Size) -> Option<Size> {
+fn non_empty(size: Size) -> Option<Size> {
     (size.width > 0 && size.height > 0).then_some(size)
 }
 

@@ -3,14 +3,14 @@
 use crate::perception::Scene;
 
 #[derive(Default)]
-pub(super) struct TabMemory {
+pub(super) struct TabTracker {
     /// The last layout without a keyboard, if it had a tab bar. It is parsed only when it is needed.
     earlier_layout: Option<Vec<u8>>,
 }
 
-impl TabMemory {
+impl TabTracker {
     /// Adds the selected tab to `layout` if the keyboard hides it, so that the page keeps its name.
-    pub fn complete(&mut self, layout: &mut Vec<u8>) {
+    pub fn restore_covered_tab(&mut self, layout: &mut Vec<u8>) {
         let scene = Scene::may_show_keyboard(layout).then(|| Scene::parse(layout).ok()).flatten();
         let Some(scene) = scene.filter(|scene| scene.keyboard().is_up()) else {
             self.earlier_layout = memchr::memmem::find(layout, b"TabBar").map(|_| layout.clone());
