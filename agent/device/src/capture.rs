@@ -1,37 +1,46 @@
-//! From a phone to what a model is shown: a snapshot, its perception and its picture.
+//! Turns a snapshot into what a model is shown: the screen text and the picture.
 
 use crate::perception::perceive_with;
 use crate::picture::{self, Annotation, Picture};
-use crate::{Device, DeviceError, Mode, PerceiveOptions, Perception, Result, Settle, Snapshot};
+use crate::{DeviceError, Mode, PerceiveOptions, Perception, Result, Settle, Snapshot};
 
+/// The options for taking a snapshot and for showing it to a model.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CaptureOptions {
+    /// What the screen text contains.
     pub perceive: PerceiveOptions,
+    /// Which elements get a numbered box in the picture.
     pub annotation: Annotation,
+    /// How to wait for the screen to stop changing.
     pub settle: Settle,
-    /// Take a screenshot in `a11y` mode too, for the record. It stays in the snapshot, undecoded.
+    /// Whether to take a screenshot in `a11y` mode too, for the run's record. That screenshot stays in the
+    /// snapshot and is not decoded.
     pub always_screenshot: bool,
 }
 
+impl CaptureOptions {
+    /// Returns true if the snapshot for these options must include a screenshot.
+    pub fn needs_screenshot(&self) -> bool {
+        self.always_screenshot || self.perceive.mode != Mode::A11y
+    }
+}
+
+/// A snapshot, together with the text and the picture that were made from it.
 #[derive(Clone, Debug)]
 pub struct Capture {
+    /// The screen text and the elements.
     pub perception: Perception,
-    /// For the model: marked in `both` mode, plain in `screenshot` mode, and absent in `a11y` mode.
+    /// The picture for the model. It has numbered boxes in `both` mode, is plain in `screenshot` mode, and is
+    /// `None` in `a11y` mode.
     pub picture: Option<Picture>,
+    /// The raw data from the phone.
     pub snapshot: Snapshot,
 }
 
-/// Waits for the screen to settle, then reads it.
-pub async fn capture(device: &dyn Device, options: &CaptureOptions) -> Result<Capture> {
-    let screenshot = options.always_screenshot || options.perceive.mode != Mode::A11y;
-    let snapshot = device.snapshot(screenshot, options.settle).await?;
-    let options = options.clone();
-    let work = tokio::task::spawn_blocking(move || Capture::of(snapshot, &options));
-    work.await.map_err(|error| DeviceError::failed("reading the screen", error))?
-}
-
 impl Capture {
-    /// The part of [`capture`] that needs no phone.
+    /// Parses the layout and prepares the picture. It fails if the layout or the screenshot cannot be read.
+    ///
+    /// Decoding a screenshot blocks the thread, so async callers should run this where blocking is allowed.
     pub fn of(snapshot: Snapshot, options: &CaptureOptions) -> Result<Self> {
         let mode = options.perceive.mode;
         let unreadable = |reason| DeviceError::failed("reading the screenshot", reason);

@@ -8,30 +8,39 @@ use crate::hdc::{Command, Shell};
 use crate::uitest::{AGENT_INSTALL_HINT, AgentStatus, Transport, Uitest};
 use crate::{DeviceError, DeviceFacts, Hdc, PerceiveOptions, Result, UitestSettings, perceive, picture};
 
+/// The result of one check.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct DoctorCheck {
+    /// The name that the report shows, such as `HDC Server`.
     pub name: &'static str,
+    /// Whether the check passed.
     #[serde(rename = "verdict")]
     pub status: CheckStatus,
+    /// What the check found.
     pub detail: String,
-    /// Given for every check that does not pass.
+    /// Advice for the user. Every check that does not pass has some.
     pub remedy: Option<String>,
 }
 
+/// The status of a check, ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CheckStatus {
+    /// The check found no problem.
     Pass,
-    /// Runs will work, less well.
+    /// Runs will work, but less well.
     Warn,
+    /// Runs will not work.
     Fail,
 }
 
 const USE_DEVELOPER_MODE: &str = "Turn on developer mode and USB debugging, then restart the phone";
 const USE_THE_SCREEN: &str = "Wake and unlock the phone, and stop any other test tool that is using it";
 
-/// Runs the checks in order, up to a failure that the rest depend on. `serial` is as for
-/// [`Hdc::choose`], and `settings` gives the chosen phone's. Like a run, it may send `agent.so`.
+/// Runs the checks in order, and stops at a failure that the remaining checks depend on.
+///
+/// `serial` is passed to [`Hdc::choose`], and `settings` returns the settings of the chosen phone. Like a
+/// run, this function may send `agent.so` to the phone.
 pub async fn diagnose(
     hdc: &Hdc,
     serial: Option<&str>,
@@ -45,6 +54,7 @@ pub async fn diagnose(
 struct Report(Vec<DoctorCheck>);
 
 impl Report {
+    /// Returns `None` if it stopped early.
     async fn check_all(
         &mut self,
         hdc: &Hdc,
@@ -87,7 +97,7 @@ impl Report {
         self.pass("uitest", &agent_status.uitest);
         self.check_agent(&agent_status, &settings);
 
-        // A second connection to the agent can cost a run its replies, or crash the agent.
+        // A second connection to the agent can make a run lose its replies, or crash the agent.
         let Some(_reservation) = hdc.try_reserve(&shell.serial) else {
             for name in ["Socket", "UI Tree"] {
                 let detail = "not checked, because another run is using the phone";
@@ -130,18 +140,18 @@ impl Report {
         let installed = agent_status.installed.as_ref().map_or("none".into(), ToString::to_string);
         let detail = if agent_status.is_incompatible() {
             format!(
-                "{installed} on the phone is made for a later uitest or another processor, {} wanted",
+                "{installed} on the phone is made for a later uitest or another processor; {} is needed",
                 agent_status.wanted
             )
         } else {
-            format!("{installed} on the phone, {} or later wanted", agent_status.wanted)
+            format!("{installed} on the phone; {} or later is needed", agent_status.wanted)
         };
         if agent_status.is_up_to_date() {
             self.pass(name, detail);
         } else if let Some(library) = agent_status.replacement(settings) {
             self.pass(
                 name,
-                format!("{detail}; {} is at hand in {}", library.version, library.path.display()),
+                format!("{detail}; {} is available in {}", library.version, library.path.display()),
             );
         } else {
             self.add(name, CheckStatus::Warn, detail, AGENT_INSTALL_HINT);
@@ -155,20 +165,21 @@ impl Report {
         settings: &UitestSettings,
     ) {
         let remedy =
-            "Runs work without it through the shell, about a second slower for each look at the screen";
+            "Without the socket, runs use the shell, and each read of the screen takes about a second longer";
         if !settings.socket {
             return self.pass("Socket", "turned off");
         }
-        match async {
-            uitest.open_socket(agent_status, settings).await?;
-            uitest.layout().await
-        }
-        .await
-        {
+        let layout = match uitest.open_socket(agent_status, settings).await {
+            Ok(()) => uitest.layout().await,
+            Err(error) => Err(error),
+        };
+        match layout {
             Ok((_, Transport::Socket)) => {
                 self.pass("Socket", "the daemon answers through the forwarded port")
             }
-            Ok(_) => self.add("Socket", CheckStatus::Warn, "the daemon answers, but gives no layout", remedy),
+            Ok((_, Transport::Shell)) => {
+                self.add("Socket", CheckStatus::Warn, "the daemon answers, but gives no layout", remedy)
+            }
             Err(error) => self.add("Socket", CheckStatus::Warn, error, remedy),
         }
     }
@@ -217,7 +228,8 @@ impl Report {
         });
     }
 
-    /// Records a failure, with its own remedy if it has one.
+    /// Returns the value of `result`, or records a failed check. A lost connection has its own remedy, which
+    /// replaces `remedy`.
     fn require<T>(&mut self, name: &'static str, result: Result<T>, remedy: &str) -> Option<T> {
         match &result {
             Err(DeviceError::Lost(lost)) => self.add(name, CheckStatus::Fail, lost, lost.remedy()),

@@ -1,8 +1,9 @@
-//! The parsers that are otherwise private, for `fuzz/`.
+//! Gives the fuzzer in `tests/fuzz/` access to the private parsers.
 
 use crate::hdc::{Channel, parse_device_list, parse_failure};
 use crate::parsers::{bundles, display, logs};
 
+/// Reads `bytes` as the greeting and the answer of an hdc server.
 pub async fn hdc_frames(bytes: &[u8]) {
     let Ok(channel) = Channel::read_greeting(bytes).await else { return };
     let Some(answer) = channel.read_to_end(1 << 20).await else { return };
@@ -11,20 +12,23 @@ pub async fn hdc_frames(bytes: &[u8]) {
     parse_device_list(&String::from_utf8_lossy(&answer));
 }
 
+/// Passes `text` to every parser of shell output.
 pub fn shell_output(text: &str) {
-    bundles::Bundle::parse(text).map(|bundle| bundle.launch_ability());
-    let _ = (
-        bundles::parse_packages(text),
-        bundles::parse_labelled_apps(text),
-        bundles::parse_label(text),
-        bundles::parse_back_stack(text),
-    );
-    let _ = (
-        display::Posture::parse(text),
-        display::parse_panels(text),
-        display::is_awake(text),
-        display::is_locked(text),
-    );
-    let _ = (logs::parse_faults(text), logs::parse_fault_summary(text), parse_device_list(text));
-    text.lines().for_each(|line| drop(logs::parse_log_line(line)));
+    if let Some(bundle) = bundles::Bundle::parse(text) {
+        bundle.launch_ability();
+    }
+    bundles::parse_packages(text);
+    bundles::parse_labelled_apps(text);
+    bundles::parse_label(text);
+    bundles::parse_back_stack(text);
+    display::Posture::parse(text);
+    display::parse_panels(text);
+    display::is_awake(text);
+    display::is_locked(text);
+    logs::parse_faults(text);
+    logs::parse_fault_summary(text);
+    parse_device_list(text);
+    for line in text.lines() {
+        logs::parse_log_line(line);
+    }
 }

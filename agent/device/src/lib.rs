@@ -1,19 +1,41 @@
-//! A HarmonyOS phone: act on it, and read its screen as a model needs it.
+//! Controls a HarmonyOS phone, and turns its screen into text and pictures that a model can use.
 //!
-//! ```ignore
-//! let hdc = Hdc::new(HdcSettings::from_variables(&variables)?);
-//! let serial = hdc.choose(None).await?;
-//! let settings = DeviceSettings::from_variables(&serial, None, &variables)?;
-//! let phone = HarmonyDevice::connect(&hdc, &serial, settings, None).await?;
+//! - [`Hdc`] is a client of the hdc server. It lists phones, chooses one, and reserves it against other
+//!   processes.
+//! - [`Device`] is the trait through which an agent uses a phone. It performs an [`events::Action`] and takes
+//!   a [`Snapshot`] of the screen. [`HarmonyDevice`] implements it with hdc and uitest, the phone's UI test
+//!   service.
+//! - [`Capture::of`] turns a snapshot into a [`Perception`] (the screen text and the numbered elements) and a
+//!   [`Picture`]. [`perceive`] makes a perception from a layout alone. Neither needs a phone.
+//! - [`diagnose`] runs the checks of `harmonyrun doctor`.
 //!
-//! let screen = capture(&phone, &CaptureOptions::default()).await?.perception;
-//! println!("{}", screen.text);
-//! phone.act(&Action::Tap(screen.tap_point(3, Aim::Centre)?)).await?;
-//! phone.close().await?;
+//! ```no_run
+//! use device::{
+//!     Capture, CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, TapPlacement,
+//! };
+//! use events::Action;
+//!
+//! async fn tap_element_3() -> Result<(), Box<dyn std::error::Error>> {
+//!     let variables = |name: &str| std::env::var(name).ok();
+//!     let hdc = Hdc::new(HdcSettings::from_variables(&variables)?);
+//!     let serial = hdc.choose(None).await?;
+//!     let settings = DeviceSettings::from_variables(&serial, None, &variables)?;
+//!     let phone = HarmonyDevice::connect(&hdc, &serial, settings, None).await?;
+//!
+//!     let options = CaptureOptions::default();
+//!     let snapshot = phone.snapshot(options.needs_screenshot(), options.settle).await?;
+//!     let screen = Capture::of(snapshot, &options)?.perception;
+//!     println!("{}", screen.text);
+//!
+//!     phone.act(&Action::Tap(screen.tap_point(3, TapPlacement::Centre)?)).await?;
+//!     phone.close().await?;
+//!     Ok(())
+//! }
 //! ```
 //!
-//! [`Device`] is all that an agent needs, [`perceive`] works without a phone, and [`diagnose`] says
-//! why one does not work. Nothing here reads a config file or the process's environment.
+//! The crate reads no settings from a config file or the environment. The caller passes them in.
+
+#![deny(missing_docs)]
 
 mod capture;
 mod device;
@@ -24,7 +46,6 @@ pub mod fuzzing;
 mod geometry;
 mod harmony;
 mod hdc;
-
 mod outcome;
 mod parsers;
 mod perception;
@@ -36,7 +57,7 @@ mod settle;
 mod uitest;
 mod variables;
 
-pub use capture::{Capture, CaptureOptions, capture};
+pub use capture::{Capture, CaptureOptions};
 pub use device::{App, Device, DeviceFacts, FoldState, LogLine, Observer, Snapshot};
 pub use doctor::{CheckStatus, DoctorCheck, diagnose};
 pub use error::{ConnectionError, DeviceError, Result, VariableError};
@@ -44,12 +65,11 @@ pub use geometry::Size;
 pub use harmony::HarmonyDevice;
 pub use hdc::{ConnectionState, Hdc, ListedDevice};
 pub use outcome::ActionOutcome;
-
 pub use perception::{
     Keyboard, LayoutError, ModalKind, Mode, Node, Page, PerceiveOptions, Perception, Quoted, TapPlacement,
     TargetError, Visibility, WindowRole, perceive,
 };
-pub use picture::{Annotation, Picture};
+pub use picture::{Annotation, Picture, PictureError};
 pub use picture_comparison::PictureComparison;
 pub use reservation::Reservation;
 pub use settings::{DeviceSettings, HdcSettings, Pin, UitestSettings};

@@ -1,30 +1,37 @@
-//! Whether two screenshots look the same.
+//! Decides whether two screenshots look the same, by comparing the average colours of a grid of cells.
 
-use events::{Bounds, ElementRole, Elements};
+use events::{Bounds, Element, ElementRole, Elements};
 use image::RgbImage;
 
-use crate::picture::scale_bounds;
+use crate::picture::{dimensions, scale_bounds};
 use crate::{Annotation, Picture, Size};
 
-/// Across the shorter side. A cell is about the size of a letter's stroke, so that JPEG's noise evens out and a small icon does not.
+/// The number of cells across the shorter side. A cell is about as wide as a letter's stroke, so averaging
+/// removes JPEG noise but keeps a small icon.
 const CELLS_ACROSS: u32 = 90;
-/// Of 255, in any colour of any cell.
+/// The largest difference, out of 255, that is allowed in any colour channel of any cell.
 const MAX_COLOUR_DIFFERENCE: u8 = 20;
-/// In the picture's pixels. The number that is drawn for an element may stand this far outside the element.
+/// The margin around an ignored area, in the picture's pixels. An element's number may be drawn this far
+/// outside the element.
 const MARGIN: i32 = 20;
 
+/// The result of comparing two screenshots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PictureComparison {
+    /// The pictures differ only by noise, or in ignored areas.
     Alike,
+    /// At least one area differs visibly.
     Different,
-    /// The two are of different sizes, or one cannot be read.
+    /// The pictures have different sizes, or one of them cannot be decoded.
     NotComparable,
 }
 
 impl Picture {
-    /// Compares `screenshot`, whose screen has `elements`, with `recorded`, but for the status bar and `ignored`.
+    /// Compares `screenshot`, whose screen has `elements`, with `recorded`. The status bar and the `ignored`
+    /// areas, which are in device pixels, are left out.
     ///
-    /// `recorded` may be the phone's own picture, or a model's, which is smaller and may have boxes on it.
+    /// `recorded` may be the phone's own screenshot, or a picture for a model, which is smaller and may have
+    /// numbered boxes.
     pub fn compare(
         recorded: &[u8],
         screenshot: &[u8],
@@ -34,45 +41,50 @@ impl Picture {
     ) -> PictureComparison {
         let decode = |jpeg: &[u8]| image::load_from_memory(jpeg).ok().map(|picture| picture.into_rgb8());
         let Some(recorded) = decode(recorded) else { return PictureComparison::NotComparable };
-        let (screen, size) = (
-            Size::new(elements.screen_width, elements.screen_height),
-            Size::new(recorded.width(), recorded.height()),
-        );
-        let is_the_status_bar =
-            |element: &&events::Element| element.role == ElementRole::SystemBar && element.bounds.top <= 0;
-        let bar = elements
-            .elements
-            .iter()
-            .find(is_the_status_bar)
-            .map(|bar| Bounds { bottom: bar.bounds.bottom, ..screen.bounds() });
-        let with_margin = |area: Bounds| Bounds {
-            left: area.left - MARGIN,
-            top: area.top - MARGIN,
-            right: area.right + MARGIN,
-            bottom: area.bottom + MARGIN / 4,
-        };
-        let ignored = ignored.iter().map(|area| with_margin(scale_bounds(*area, screen, size)));
-        let ignored: Vec<_> = ignored.chain(bar.map(|bar| scale_bounds(bar, screen, size))).collect();
+        let ignored = areas_to_ignore(elements, ignored, dimensions(&recorded));
 
-        let as_for_a_model = [Some((elements, annotation)), None].into_iter();
-        let forms = as_for_a_model.filter_map(|marks| Some(Self::for_model(screenshot, marks).ok()?.jpeg));
-        let mut likeness = PictureComparison::NotComparable;
-        for now in forms.chain([screenshot.to_vec()]).filter_map(|jpeg| decode(&jpeg)) {
-            if now.dimensions() != recorded.dimensions() {
+        // It is not known which form was recorded, so the screenshot is tried in each of the three.
+        let model_forms = [Some((elements, annotation)), None]
+            .into_iter()
+            .filter_map(|marks| decode(&Self::for_model(screenshot, marks).ok()?.jpeg));
+        let original_form = std::iter::once(screenshot).filter_map(decode);
+        let mut result = PictureComparison::NotComparable;
+        for current in model_forms.chain(original_form) {
+            if current.dimensions() != recorded.dimensions() {
                 continue;
             }
-            if are_alike(&recorded, &now, &ignored) {
+            if are_alike(&recorded, &current, &ignored) {
                 return PictureComparison::Alike;
             }
-            likeness = PictureComparison::Different;
+            result = PictureComparison::Different;
         }
-        likeness
+        result
     }
 }
 
-/// The two pictures have the same size, and `ignored` are in their pixels.
+/// Returns `ignored`, with margins, and the status bar, in the pixels of a picture of the size `picture`.
+fn areas_to_ignore(elements: &Elements, ignored: &[Bounds], picture: Size) -> Vec<Bounds> {
+    let screen = Size::new(elements.screen_width, elements.screen_height);
+    let with_margin = |area: Bounds| Bounds {
+        left: area.left - MARGIN,
+        top: area.top - MARGIN,
+        right: area.right + MARGIN,
+        bottom: area.bottom + MARGIN / 4,
+    };
+    let mut areas: Vec<_> =
+        ignored.iter().map(|area| with_margin(scale_bounds(*area, screen, picture))).collect();
+    let is_status_bar =
+        |element: &&Element| element.role == ElementRole::SystemBar && element.bounds.top <= 0;
+    if let Some(bar) = elements.elements.iter().find(is_status_bar) {
+        let strip = Bounds { bottom: bar.bounds.bottom, ..screen.bounds() };
+        areas.push(scale_bounds(strip, screen, picture));
+    }
+    areas
+}
+
+/// Compares two pictures of the same size, cell by cell. The `ignored` areas are in the pictures' pixels.
 fn are_alike(one: &RgbImage, other: &RgbImage, ignored: &[Bounds]) -> bool {
-    let size = Size::new(one.width(), one.height());
+    let size = dimensions(one);
     let cell = (size.width.min(size.height) / CELLS_ACROSS).max(1);
     let grid = Size::new(size.width / cell, size.height / cell);
     let cells = |picture| image::imageops::thumbnail(picture, grid.width, grid.height);
@@ -82,10 +94,46 @@ fn are_alike(one: &RgbImage, other: &RgbImage, ignored: &[Bounds]) -> bool {
             .iter()
             .any(|area| (area.left..=area.right).contains(&x) && (area.top..=area.bottom).contains(&y))
     };
-    let (one, other) = (cells(one), cells(other));
-    one.enumerate_pixels().zip(other.pixels()).all(|((x, y, one), other)| {
-        let mut colours = one.0.iter().zip(other.0);
-        colours.all(|(one, other)| one.abs_diff(other) <= MAX_COLOUR_DIFFERENCE)
-            || is_ignored(x as i32, y as i32)
+    cells(one).enumerate_pixels().zip(cells(other).pixels()).all(|((x, y, one), other)| {
+        let mut channels = one.0.iter().zip(other.0);
+        let is_alike = channels.all(|(one, other)| one.abs_diff(other) <= MAX_COLOUR_DIFFERENCE);
+        is_alike || is_ignored(x as i32, y as i32)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use image::Rgb;
+
+    use super::*;
+    use crate::picture::encode;
+
+    const ICON: Bounds = Bounds { left: 80, top: 200, right: 90, bottom: 210 };
+
+    fn screenshot(width: u32, has_icon: bool) -> Vec<u8> {
+        let is_dark = |x: u32, y: u32| has_icon && ICON.contains(x as i32, y as i32);
+        let image = RgbImage::from_fn(width, 360, |x, y| Rgb([if is_dark(x, y) { 0 } else { 255 }; 3]));
+        encode(&image).unwrap()
+    }
+
+    #[track_caller]
+    fn check(current: &[u8], ignored: &[Bounds], expected: PictureComparison) {
+        let elements = Elements {
+            screen_width: 180,
+            screen_height: 360,
+            coordinates_normalized: false,
+            elements: vec![],
+        };
+        let recorded = screenshot(180, false);
+        assert_eq!(Picture::compare(&recorded, current, &elements, Annotation::default(), ignored), expected);
+    }
+
+    #[test]
+    fn a_small_icon_is_a_difference_unless_its_area_is_ignored() {
+        check(&screenshot(180, false), &[], PictureComparison::Alike);
+        check(&screenshot(180, true), &[], PictureComparison::Different);
+        check(&screenshot(180, true), &[ICON], PictureComparison::Alike);
+        check(&screenshot(200, false), &[], PictureComparison::NotComparable);
+        check(b"not a picture", &[], PictureComparison::NotComparable);
+    }
 }

@@ -1,4 +1,4 @@
-//! Keeping the processes of one computer off each other's phones.
+//! Lock files that keep two processes on one computer from using the same phone.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -6,35 +6,42 @@ use std::time::Duration;
 
 use crate::{Hdc, serial_suffix};
 
-/// The phone is ours until this is dropped. Where no lock can be had, work goes on without one.
+/// The exclusive use of a phone, which lasts until this value is dropped. If the lock file cannot be opened,
+/// the reservation is granted without a lock.
 pub struct Reservation {
     _lock: Option<File>,
-    /// Locked by whoever waits for the phone.
+    /// The file on which waiting processes hold a shared lock.
     queue: PathBuf,
 }
 
 impl Reservation {
-    /// Whether another process is waiting for the phone.
+    /// Returns true if another process is waiting for the phone.
     pub fn has_waiter(&self) -> bool {
         File::open(&self.queue).is_ok_and(|queue| is_held_by_another(&queue))
     }
 }
 
 impl Hdc {
-    /// `None` if the phone is in use, or another process is waiting for it.
+    /// Reserves the phone without waiting. Returns `None` if it is in use, or if another process is waiting
+    /// for it.
     pub fn try_reserve(&self, serial: &str) -> Option<Reservation> {
         self.lock(serial).filter(|reservation| !reservation.has_waiter())
     }
 
+    /// Returns `None` if another process holds the phone's lock.
     fn lock(&self, serial: &str) -> Option<Reservation> {
-        let lock = open(&self.lock_file(serial, "lock"))
-            .map_err(|error| tracing::warn!("{serial} cannot be locked against other runs: {error}"))
-            .ok();
-        let is_taken = lock.as_ref().is_some_and(is_held_by_another);
-        (!is_taken).then(|| Reservation { _lock: lock, queue: self.lock_file(serial, "queue") })
+        let lock = match open(&self.lock_file(serial, "lock")) {
+            Ok(file) if is_held_by_another(&file) => return None,
+            Ok(file) => Some(file),
+            Err(error) => {
+                tracing::warn!("{serial} cannot be locked against other runs: {error}");
+                None
+            }
+        };
+        Some(Reservation { _lock: lock, queue: self.lock_file(serial, "queue") })
     }
 
-    /// Waits for the phone, and calls `on_waiting` first if it has to.
+    /// Waits until the phone is free, and reserves it. If it has to wait, it first calls `on_waiting`.
     pub async fn reserve(&self, serial: &str, on_waiting: impl FnOnce()) -> Reservation {
         let mut on_waiting = Some(on_waiting);
         let mut queue = None;
@@ -42,7 +49,9 @@ impl Hdc {
             if let Some(reservation) = self.lock(serial) {
                 return reservation;
             }
-            on_waiting.take().into_iter().for_each(|tell| tell());
+            if let Some(on_waiting) = on_waiting.take() {
+                on_waiting();
+            }
             if queue.is_none() {
                 queue =
                     open(&self.lock_file(serial, "queue")).ok().filter(|file| file.try_lock_shared().is_ok());
@@ -57,17 +66,19 @@ impl Hdc {
     }
 }
 
-/// Another user's file can only be read, which is enough to lock it.
+/// Creates or opens a lock file. Another user's file can only be opened for reading, which is enough to lock
+/// it.
 fn open(path: &Path) -> std::io::Result<File> {
     File::create_new(path).or_else(|_| File::open(path))
 }
 
-/// Takes the lock if it can.
+/// Tries to lock `file`, and returns true if another holder prevents that. On success, the file stays locked.
 fn is_held_by_another(file: &File) -> bool {
     matches!(file.try_lock(), Err(TryLockError::WouldBlock))
 }
 
-/// One for all of a computer's users, which the temporary folder is not on macOS or Windows.
+/// Returns a folder that all users of the computer share. On macOS and Windows, each user has their own
+/// temporary folder.
 fn shared_folder() -> PathBuf {
     if cfg!(windows) {
         std::env::var_os("ProgramData").map_or_else(std::env::temp_dir, PathBuf::from)

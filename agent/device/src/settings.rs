@@ -1,23 +1,28 @@
-//! What the caller decides: where hdc is, and how the phone is treated.
+//! The settings for reaching the hdc server and for connecting to a phone.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// The settings for reaching the hdc server.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HdcSettings {
+    /// The server's host name or IP address.
     pub host: String,
+    /// The server's TCP port.
     pub port: u16,
-    /// The `hdc` program, needed only to start a server, to install, and to send a file to a remote server.
+    /// The path of the `hdc` program. It is needed only to start a server, to install an app, and to send a
+    /// file through a remote server.
     pub program: Option<PathBuf>,
-    /// Start a server if none listens. Wrong for the near end of a tunnel, whose port it would take.
+    /// Whether to start a server if none is listening. This must be false for the local end of a tunnel,
+    /// because the new server would take the tunnel's port.
     pub start_server: bool,
-    /// The deadline of one command. Slow gestures, long texts and installs get more.
+    /// The time limit of one command. Slow gestures, long texts and installs get extra time.
     pub timeout: Duration,
 }
 
 impl HdcSettings {
-    /// A server that somebody else runs.
+    /// Returns the settings for a server that somebody else runs, and that is therefore never started.
     pub fn at(host: impl Into<String>, port: u16) -> Self {
         Self { host: host.into(), port, start_server: false, ..Self::default() }
     }
@@ -35,26 +40,32 @@ impl Default for HdcSettings {
     }
 }
 
+/// The settings for one connection to a phone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceSettings {
-    /// On connecting, wake the phone and unlock it. A lock that needs a PIN stays if none is set.
+    /// Whether to wake and unlock the phone on connecting. A phone that needs a PIN stays locked if `pin` is
+    /// `None`.
     pub auto_wake: bool,
-    /// Keep the screen on while connected, and wake it at this interval should it go off.
+    /// If set, the screen is kept on while connected, and is woken at this interval in case it has gone off.
     pub keep_awake: Option<Duration>,
+    /// The PIN that unlocks the phone.
     pub pin: Option<Pin>,
-    /// Curved swipes, and typing word by word. For random tap points see [`crate::TapPlacement`].
+    /// Whether to imitate a person, with curved swipes and word-by-word typing. For random tap points, see
+    /// [`crate::TapPlacement`].
     pub stealth: bool,
-    /// Follow the phone's log for toasts and dialogs, and its fault log for crashes.
+    /// Whether to follow the phone's log for toasts and dialogs, and its fault log for crashes.
     pub watch: bool,
+    /// The settings for the uitest socket.
     pub uitest: UitestSettings,
-    /// DevEco's `Emulator` program, which folds and turns emulators.
+    /// The path of DevEco's `Emulator` program, which folds and rotates emulators.
     pub emulator_program: Option<PathBuf>,
-    /// How long the phone gets to show the effect of a launch, an unlock or a new posture.
+    /// How long to wait for the phone to show the effect of starting an app, unlocking, rotating or folding.
     pub effect_timeout: Duration,
 }
 
 impl DeviceSettings {
-    /// For a connection that leaves nothing to give back, and so can be abandoned at any point.
+    /// Turns off every setting that changes something on the phone. Such a connection has nothing to restore,
+    /// so it can be dropped at any time.
     pub fn changing_nothing(self) -> Self {
         let uitest = UitestSettings { socket: false, ..self.uitest };
         Self { auto_wake: false, keep_awake: None, watch: false, uitest, ..self }
@@ -80,15 +91,17 @@ impl Default for DeviceSettings {
     }
 }
 
+/// The settings for the uitest socket, which reads the screen faster than the shell does.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UitestSettings {
-    /// Try the socket at all.
+    /// Whether to try the socket. If this is false, only the shell is used.
     pub socket: bool,
-    /// An `agent.so`, or a folder of them.
+    /// The path of an `agent.so`, or of a folder that holds several versions of it.
     pub agent_path: Option<PathBuf>,
-    /// Python installations and environments in which to look for one.
+    /// The Python installations and environments in which to search for an `agent.so`.
     pub python_prefixes: Vec<PathBuf>,
-    /// A fixed port for the socket's forward, so that it can be tunnelled from a remote server.
+    /// A fixed port to forward to the socket, so that it can be tunnelled from a remote server. With `None`,
+    /// a free port is chosen.
     pub local_port: Option<u16>,
 }
 
@@ -98,16 +111,17 @@ impl Default for UitestSettings {
     }
 }
 
-/// The lock screen's PIN or password. It has no printed form.
+/// The lock screen's PIN or password. Its `Debug` form hides the value, and it has no `Display` form.
 #[derive(Clone, PartialEq)]
 pub struct Pin(String);
 
 impl Pin {
+    /// Wraps a PIN so that it cannot be printed by accident.
     pub fn new(pin: impl Into<String>) -> Self {
         Self(pin.into())
     }
 
-    /// For entering it, and for a caller's list of secrets to mask.
+    /// Returns the PIN as plain text, for entering it or for adding it to the secrets to redact.
     pub fn expose(&self) -> &str {
         &self.0
     }

@@ -1,27 +1,31 @@
-//! Settings that come from environment variables, which the caller looks up.
+//! Builds settings from environment variables. The caller supplies the function that looks them up.
 
 use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
 use crate::{DeviceSettings, HdcSettings, Pin, UitestSettings, VariableError};
 
-/// Gives a variable's value by its name.
+/// A function that returns the value of the environment variable with the given name.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 const PIN_VARIABLE: &str = "HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
 
 impl HdcSettings {
-    /// From `HDC_SERVER_HOST`, `HDC_SERVER_PORT`, `OHOS_HDC_SERVER_PORT`, `HARMONYRUN_HDC_PATH`,
-    /// `HDCUTILS_HDC_PATH` and `PATH`. `HDC_SERVER_PORT` counts only together with `HDC_SERVER_HOST`.
+    /// Reads `HDC_SERVER_HOST`, `HDC_SERVER_PORT`, `OHOS_HDC_SERVER_PORT`, `HARMONYRUN_HDC_PATH`,
+    /// `HDCUTILS_HDC_PATH` and `PATH`. `HDC_SERVER_PORT` is used only if `HDC_SERVER_HOST` is set too.
     pub fn from_variables(variables: Variables) -> Result<Self, VariableError> {
         let defaults = Self::default();
         let host = non_empty_value(variables, "HDC_SERVER_HOST");
         // Many setup guides export HDC_SERVER_PORT alone, although hdc itself never reads it.
-        let remote_port = host.as_ref().and_then(|_| first_set(variables, &["HDC_SERVER_PORT"]));
-        let port = match remote_port.or_else(|| first_set(variables, &["OHOS_HDC_SERVER_PORT"])) {
-            Some((name, value)) => (value.trim().parse().ok())
-                .filter(|port| *port != 0)
-                .ok_or(VariableError::NotAPort { name, value })?,
+        let port_variables: &[_] = match host {
+            Some(_) => &["HDC_SERVER_PORT", "OHOS_HDC_SERVER_PORT"],
+            None => &["OHOS_HDC_SERVER_PORT"],
+        };
+        let port = match first_set(variables, port_variables) {
+            Some((name, value)) => match value.trim().parse() {
+                Ok(0) | Err(_) => return Err(VariableError::NotAPort { name, value }),
+                Ok(port) => port,
+            },
             None => defaults.port,
         };
         let on_path = || search_path(variables).into_iter().find_map(|folder| program_in(&folder, "hdc"));
@@ -38,8 +42,9 @@ impl HdcSettings {
 }
 
 impl DeviceSettings {
-    /// The defaults, with the PIN of the phone `serial`, the `Emulator` program and the Python
-    /// installations that the variables point to. `sdk_path` is `device.harmony_sdk_path`.
+    /// Returns the default settings, plus three things that the variables lead to: the PIN of the phone
+    /// `serial`, the `Emulator` program and the Python installations. `sdk_path` is the config key
+    /// `device.harmony_sdk_path`.
     pub fn from_variables(
         serial: &str,
         sdk_path: Option<&Path>,
@@ -58,7 +63,8 @@ impl DeviceSettings {
     }
 }
 
-/// A serial as it ends a variable's name: `127.0.0.1:5555` gives `127_0_0_1_5555`.
+/// Converts a serial to the form that ends a variable's name. For example, `127.0.0.1:5555` becomes
+/// `127_0_0_1_5555`.
 pub fn serial_suffix(serial: &str) -> String {
     let words =
         serial.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -69,22 +75,27 @@ fn non_empty_value(variables: Variables, name: &str) -> Option<String> {
     variables(name).filter(|value| !value.is_empty())
 }
 
+/// Returns the name and the value of the first of these variables that is set.
 fn first_set(variables: Variables, names: &[&'static str]) -> Option<(&'static str, String)> {
     names.iter().find_map(|&name| Some((name, non_empty_value(variables, name)?)))
 }
 
+/// Returns the program named by the first of these variables that is set. It fails if that is not a file.
 fn named_program(variables: Variables, names: &[&'static str]) -> Result<Option<PathBuf>, VariableError> {
-    match first_set(variables, names).map(|(name, path)| (name, PathBuf::from(path))) {
-        Some((name, path)) if !path.is_file() => Err(VariableError::NoSuchProgram { name, path }),
-        named => Ok(named.map(|(_, path)| path)),
+    let Some((name, value)) = first_set(variables, names) else { return Ok(None) };
+    let path = PathBuf::from(value);
+    if !path.is_file() {
+        return Err(VariableError::NoSuchProgram { name, path });
     }
+    Ok(Some(path))
 }
 
 fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
     Some(folder.join(format!("{name}{EXE_SUFFIX}"))).filter(|program| program.is_file())
 }
 
-/// Without relative entries, by which the working folder could choose a program.
+/// Returns the folders on `PATH`. Relative entries are left out, so that the working folder cannot supply a
+/// program.
 fn search_path(variables: Variables) -> Vec<PathBuf> {
     let path = non_empty_value(variables, "PATH").unwrap_or_default();
     std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
@@ -103,6 +114,7 @@ fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<P
     })
 }
 
+/// Returns the Python installations and environments that may have a package with an `agent.so`.
 fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
     let folder = |name| non_empty_value(variables, name).map(PathBuf::from);
     let mut prefixes: Vec<_> =
@@ -111,7 +123,8 @@ fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
     // On Windows, the folder on PATH is the installation itself.
     prefixes.extend(search_path(variables).into_iter().filter(|root| root.join("python.exe").is_file()));
     // Each of these folders holds one installation, or one user's packages, for each version of Python.
-    let mut by_version: Vec<_> = folder("PYENV_ROOT").map(|root| root.join("versions")).into_iter().collect();
+    let mut by_version = Vec::new();
+    by_version.extend(folder("PYENV_ROOT").map(|root| root.join("versions")));
     by_version.extend(folder("APPDATA").map(|data| data.join("Python")));
     if let Some(home) = folder("HOME").or_else(|| folder("USERPROFILE")) {
         prefixes.push(home.join(".local"));
@@ -134,7 +147,9 @@ fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
         ];
         by_version.extend(version_folders.map(|versions| home.join(versions)));
     }
-    let versions = by_version.iter().filter_map(|versions| versions.read_dir().ok()).flatten().flatten();
-    prefixes.extend(versions.map(|version| version.path()));
+    for parent in by_version {
+        let Ok(versions) = parent.read_dir() else { continue };
+        prefixes.extend(versions.flatten().map(|version| version.path()));
+    }
     prefixes
 }

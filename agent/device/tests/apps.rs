@@ -1,4 +1,4 @@
-//! Apps, links and recordings.
+//! Tests starting, stopping and listing apps, and recording the screen.
 
 use device::{ActionOutcome, Device, DeviceError};
 use events::Action;

@@ -1,12 +1,12 @@
-//! Reading the screen from a phone: settling, the three modes, and dumps that go wrong.
+//! Tests reading the screen: settling, the three modes, and layout reads that fail.
 
 use std::time::Duration;
 
-use device::{Annotation, Capture, CaptureOptions, Device, Mode, Size, capture};
+use device::{Annotation, Capture, CaptureOptions, Device, Mode, Size};
 use events::Point;
 use simulator::{DumpFault, Fault, PhoneOptions, SETTINGS};
 
-use crate::support::{Fixture, options, settings, shell_only};
+use crate::support::{Fixture, capture, options, settings, shell_only};
 
 #[tokio::test]
 async fn chinese_text_split_across_frames_is_read_by_either_route() {
@@ -51,7 +51,7 @@ async fn a_page_is_read_once_it_has_stopped_sliding() {
 }
 
 #[tokio::test]
-async fn a_screen_that_never_rests_is_taken_as_it_is() {
+async fn a_screen_that_never_settles_is_returned_as_it_is() {
     let fixture = Fixture::new().await;
     fixture.phone.switch(|switches| switches.transition_captures = 40);
     fixture.tap("Settings").await;

@@ -1,4 +1,4 @@
-//! The phone's side of `doctor`.
+//! Tests the checks of `doctor` that concern hdc and the phone.
 
 use device::{CheckStatus, Hdc, HdcSettings, UitestSettings, diagnose};
 use simulator::{DumpFault, Link, PhoneOptions, Simulator};
@@ -6,7 +6,7 @@ use simulator::{DumpFault, Link, PhoneOptions, Simulator};
 use crate::server::closed_port;
 use crate::support::hdc_settings;
 
-/// The number of checks that ran, and those that did not pass.
+/// Returns the number of checks that ran, and the checks that did not pass.
 async fn run_doctor(server: HdcSettings) -> (usize, Vec<(&'static str, CheckStatus)>) {
     let checks = diagnose(&Hdc::new(server), None, |_| UitestSettings::default()).await;
     assert!(checks.iter().all(

@@ -1,4 +1,4 @@
-//! Touches and keys, and how they are reported.
+//! Tests gestures and key presses, and how they are reported to the observer.
 
 use device::{Device, DeviceError, DeviceSettings};
 use events::{Action, Key, Point};
@@ -120,7 +120,7 @@ async fn any_answer_but_no_error_is_a_failure() {
 }
 
 #[tokio::test]
-async fn impossible_gestures_are_refused_unsent() {
+async fn impossible_gestures_are_refused_before_sending() {
     let fixture = Fixture::new().await;
     let point = Point::new(100, 100);
     for action in [

@@ -1,4 +1,4 @@
-//! Installing with and without the hdc program.
+//! Tests installing an app, with and without the hdc program.
 
 use std::path::Path;
 use std::time::Duration;
@@ -57,7 +57,7 @@ async fn bm_installs_if_the_server_does_not_know_the_programs_command() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn an_install_needs_its_line_of_success() {
+async fn an_install_fails_unless_the_program_prints_success() {
     use crate::support::fake_program;
 
     for (printed, works) in [

@@ -1,4 +1,4 @@
-//! The crate through its public interface, against the simulator's hdc server.
+//! Tests the crate through its public interface, against the simulator's hdc server.
 
 mod apps;
 mod capture;

@@ -1,4 +1,4 @@
-//! Toasts, dialogs and crashes.
+//! Tests the detection of toasts, dialogs, crashes and freezes.
 
 use std::time::Duration;
 

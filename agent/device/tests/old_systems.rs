@@ -1,4 +1,4 @@
-//! Phones before HarmonyOS 6, whose tools lack some commands.
+//! Tests phones before HarmonyOS 6, whose tools lack some commands.
 
 use device::{ActionOutcome, Device, DeviceError, DeviceSettings};
 use events::{Action, Orientation, Point, Text};

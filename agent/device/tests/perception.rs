@@ -1,4 +1,4 @@
-//! Layouts in, screen text out.
+//! Tests the screen text and the elements that are made from a layout.
 
 use device::{
     Keyboard, LayoutError, ModalKind, PerceiveOptions, Perception, TapPlacement, TargetError, Visibility,
@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-/// `spec` is `Class left,top,right,bottom`, then flags and `key=value` pairs.
+/// Builds a node from `spec`, which is `Class left,top,right,bottom` followed by flags and `key=value` pairs.
 fn node(spec: &str, children: impl IntoIterator<Item = Value>) -> Value {
     let mut words = spec.split(' ');
     let (class, edges) = (words.next().unwrap(), words.next().unwrap().split(',').collect::<Vec<_>>());
@@ -261,7 +261,7 @@ fn no_text_of_an_app_can_pose_as_a_tag_or_a_line() {
 }
 
 #[test]
-fn a_deep_layout_is_read_and_a_bottomless_one_refused() {
+fn a_deep_layout_is_read_and_an_extremely_deep_one_is_refused() {
     let nested = |depth: usize| {
         let open = r#"{"attributes":{"type":"Row","bounds":"[0,0][9,9]"},"children":["#.repeat(depth);
         format!(r#"{open}{{"attributes":{{"text":"deep","bounds":"[0,0][9,9]"}}}}{}"#, "]}".repeat(depth))

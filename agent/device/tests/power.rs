@@ -1,4 +1,4 @@
-//! Waking, unlocking, turning and folding, and giving the phone back as it was.
+//! Tests waking, unlocking, rotating and folding, and that closing restores the phone.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ fn with_pin(pin: &str) -> DeviceSettings {
 }
 
 #[tokio::test]
-async fn connecting_wakes_and_unlocks_without_a_word_of_the_pin() {
+async fn connecting_wakes_and_unlocks_without_reporting_the_pin() {
     for (pin, settings) in [(None, settings()), (Some("902817"), with_pin("902817"))] {
         let fixture = connect_to_sleeping_phone(pin, settings).await;
         let state = fixture.phone.state();
@@ -73,7 +73,7 @@ async fn the_screen_is_kept_on_until_closing() {
 }
 
 #[tokio::test]
-async fn a_posture_is_read_back_and_given_back() {
+async fn a_posture_is_read_back_and_restored() {
     let fixture = Fixture::with(PhoneOptions { foldable: true, ..PhoneOptions::default() }, settings()).await;
     assert!(fixture.device.facts().foldable);
     fixture.act(start(SHOP)).await;

@@ -1,4 +1,4 @@
-//! Perception of dumps from real phones.
+//! Tests perception on layouts from real phones.
 
 use device::{
     Keyboard, ModalKind, PerceiveOptions, Perception, TapPlacement, Visibility, WindowRole, perceive,
@@ -10,7 +10,8 @@ fn read(file: &str) -> Perception {
     perceive(&std::fs::read(format!("{FOLDER}/{file}")).unwrap(), &PerceiveOptions::default()).unwrap()
 }
 
-/// Each dump's name, its number of nodes, and the bytes that the Python tool prints for it.
+/// Returns each layout's file name, its number of nodes, and the number of bytes that the Python tool prints
+/// for it.
 fn dumps() -> Vec<(String, usize, usize)> {
     let table = std::fs::read_to_string(format!("{FOLDER}/python-tool.tsv")).unwrap();
     let rows = table.lines().skip(1).map(|row| row.split('\t').collect::<Vec<_>>());

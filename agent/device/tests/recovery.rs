@@ -1,4 +1,4 @@
-//! What a connection does about the changes of a run that was killed.
+//! Tests that a new connection undoes the changes of a run that was killed.
 
 use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
 use events::{Action, Orientation};
@@ -37,7 +37,7 @@ async fn the_next_connection_undoes_what_a_killed_run_left_behind() {
     let (simulator, killed_run) = changed_phone().await;
     let phone = simulator.phone(0);
     drop(killed_run);
-    // The log stream ends as well as the note's process.
+    // Both the log stream and the journal's process must end.
     wait_until(phone, |state| state.running_shells == 0).await;
     connect(&simulator, settings().changing_nothing()).await;
     assert_eq!(changes(phone), CHANGED);

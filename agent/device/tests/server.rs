@@ -1,8 +1,8 @@
-//! Finding phones, and servers and phones that are missing, hang or go away.
+//! Tests finding phones, and handling servers and phones that are missing, hang or disconnect.
 
 use device::{
     ConnectionError, ConnectionState, Device, DeviceError, DeviceSettings, Hdc, HdcSettings, Mode, Size,
-    VariableError, capture,
+    VariableError,
 };
 use events::{Action, Point};
 use simulator::{Fault, Link, PhoneOptions, Simulator};
@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::support::{
-    Fixture, answer, hdc_settings, hdc_with_short_timeout, options, settings, shell_only, wait_until,
+    Fixture, answer, capture, hdc_settings, hdc_with_short_timeout, options, settings, shell_only, wait_until,
 };
 
 const TAP: Action = Action::Tap(Point::new(5, 600));
@@ -19,7 +19,7 @@ fn simulator_with_link(link: Link) -> Simulator {
     Simulator::start([PhoneOptions { link, ..PhoneOptions::default() }]).unwrap()
 }
 
-/// A port that is ours, and refuses connections.
+/// Reserves a port that refuses connections, and returns settings that point to it.
 pub fn closed_port() -> (TcpSocket, HdcSettings) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
@@ -47,7 +47,7 @@ async fn the_first_ready_phone_is_chosen() {
 }
 
 #[tokio::test]
-async fn an_untrusting_or_offline_phone_is_named_with_its_remedy() {
+async fn an_unauthorized_or_offline_phone_is_named_with_its_remedy() {
     let serial = || "SIM0001".to_owned();
     for (link, lost, remedy) in [
         (Link::Unauthorized, ConnectionError::Unauthorized(serial()), "accept the USB debugging prompt"),

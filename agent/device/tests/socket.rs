@@ -1,4 +1,4 @@
-//! The uitest socket: its library, its forward, and life without it.
+//! Tests the uitest socket: its library, its port forward, and the fallback to the shell.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ fn with_agent(version: Option<&str>) -> PhoneOptions {
     PhoneOptions { agent: version.map(Into::into), ..PhoneOptions::default() }
 }
 
-/// A Python environment with a tool that ships several libraries.
+/// Creates a Python environment with several versions of the agent, and returns settings that search it.
 fn python_with_agents(prefix: &Path) -> DeviceSettings {
     let folder = prefix.join("lib/python3.12/site-packages/devicetest/res/prototype/native");
     std::fs::create_dir_all(&folder).unwrap();
@@ -110,7 +110,7 @@ async fn without_a_daemon_the_run_goes_on_through_the_shell_and_says_so_once() {
 }
 
 #[tokio::test]
-async fn a_daemon_that_dies_later_is_restarted_three_times_and_costs_no_screen() {
+async fn a_daemon_that_dies_later_is_restarted_three_times_and_no_read_fails() {
     let fixture = Fixture::new().await;
     for transport in ["socket", "socket", "socket", "shell"] {
         fixture.phone.kill_daemon();
@@ -123,7 +123,7 @@ async fn a_daemon_that_dies_later_is_restarted_three_times_and_costs_no_screen()
 }
 
 #[tokio::test]
-async fn a_hung_daemon_is_replaced_and_other_uitest_processes_are_spared() {
+async fn a_hung_daemon_is_replaced_and_other_uitest_processes_keep_running() {
     let others =
         ["uitest start-daemon singleness --extension-name mirror.so", "uitest start-daemon com.a@1@2"];
     let simulator = Simulator::with_phones(1).unwrap();
@@ -186,7 +186,7 @@ async fn a_stuck_capture_restarts_the_daemon() {
 }
 
 #[tokio::test]
-async fn a_call_that_was_abandoned_does_not_spoil_the_next() {
+async fn a_call_that_was_abandoned_does_not_break_the_next() {
     let fixture = Fixture::new().await;
     fixture.phone.inject("captureLayout", 1, simulator::Fault::Hang);
     assert!(tokio::time::timeout(std::time::Duration::from_millis(200), fixture.screen()).await.is_err());

@@ -1,15 +1,16 @@
-//! A simulated phone with a device connected to it.
+//! The fixture and the helpers that the tests share.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use device::{
-    CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode, Observer, PerceiveOptions,
-    Perception, Settle, TapPlacement, capture,
+    Capture, CaptureOptions, Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode,
+    Observer, PerceiveOptions, Perception, Settle, TapPlacement,
 };
 use events::{Action, DeviceOp, Point};
 use simulator::{Phone, PhoneOptions, Simulator};
 
+/// A simulated phone, and a device that is connected to it.
 pub struct Fixture {
     pub phone: Phone,
     pub device: HarmonyDevice,
@@ -21,7 +22,7 @@ pub fn hdc_settings(simulator: &Simulator) -> HdcSettings {
     HdcSettings::at("127.0.0.1", simulator.hdc_address().port())
 }
 
-/// For a test that waits out a deadline.
+/// Returns a client for a test that must wait until a command times out.
 pub fn hdc_with_short_timeout(server: HdcSettings) -> Hdc {
     Hdc::new(HdcSettings { timeout: Duration::from_millis(1500), ..server })
 }
@@ -49,6 +50,12 @@ pub fn options(mode: Mode) -> CaptureOptions {
     }
 }
 
+/// Takes a snapshot and prepares it for a model, as the agent does.
+pub async fn capture(device: &dyn Device, options: &CaptureOptions) -> Result<Capture, DeviceError> {
+    let snapshot = device.snapshot(options.needs_screenshot(), options.settle).await?;
+    Capture::of(snapshot, options)
+}
+
 pub fn start(package: &str) -> Action {
     Action::StartApp { package: package.into(), ability: None }
 }
@@ -57,7 +64,7 @@ pub fn answer(output: &str) -> simulator::Fault {
     simulator::Fault::Answer { output: output.into(), status: 0 }
 }
 
-/// Waits for something that the phone does in its own time. The limit only keeps a broken test from hanging.
+/// Waits until `holds` accepts the phone's state. The time limit only keeps a broken test from hanging.
 pub async fn wait_until(phone: &Phone, holds: impl Fn(simulator::Snapshot) -> bool) {
     let waiting = async {
         while !holds(phone.state()) {
@@ -94,7 +101,7 @@ impl Fixture {
         self.device.act(&action).await.unwrap();
     }
 
-    /// The tap point of the first element with this id, or with these words in its label.
+    /// Returns the tap point of the first element that has `name` as its id or in its label.
     pub async fn find(&self, name: &str) -> Point {
         let screen = self.screen().await;
         let mut numbered = screen.elements.elements.iter().filter(|element| element.index.is_some());
@@ -118,10 +125,11 @@ impl Fixture {
 
 pub const AGENT: &str = "/data/local/tmp/agent.so";
 
-/// A program that notes its arguments in `<its path>.args`, then runs `script`.
+/// Creates a program that appends its arguments to `<its path>.args`, and then runs `script`.
 #[cfg(unix)]
 pub fn fake_program(folder: &std::path::Path, script: &str) -> std::path::PathBuf {
-    // Written by another process: a file that this one has open for writing cannot be run by another test's child.
+    // Another process writes the file. If this process had it open for writing, a child of another test could
+    // inherit the handle, and the file could then not be run.
     let program = folder.join("program");
     let text = format!("#!/bin/sh\necho \"$@\" >> \"$0.args\"\n{script}\n");
     let write = r#"printf %s "$1" > "$2" && chmod +x "$2""#;

@@ -1,4 +1,4 @@
-//! Text arrives exactly, or the action fails.
+//! Tests that a typed text arrives exactly, or that the action fails.
 
 use device::{ActionOutcome, Device, DeviceError, DeviceSettings, Keyboard};
 use events::{Action, Text};

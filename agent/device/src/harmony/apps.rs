@@ -1,4 +1,4 @@
-//! Listing, starting and stopping apps.
+//! Lists, starts and stops apps, and clears their data.
 
 use tokio::task::JoinSet;
 
@@ -7,9 +7,13 @@ use crate::hdc::Command;
 use crate::parsers::bundles::{self, Bundle, LaunchAbility};
 use crate::{ActionOutcome, App, DeviceError, Quoted, Result};
 
+/// How many apps' names are requested at once from a phone that cannot list them all in one command.
 const LABEL_BATCH_SIZE: usize = 8;
+/// The error code with which `aa start` reports that the screen is locked.
+const SCREEN_LOCKED_CODE: &str = "10106102";
 
-/// Quoting keeps a name from the shell, and this keeps it from being read as an option.
+/// Fails unless `package` has the form of a bundle name. Quoting protects a name from the shell, but a tool
+/// could still read it as an option.
 fn validate_package(package: &str) -> Result<&str> {
     if bundles::is_package(package) {
         return Ok(package);
@@ -30,7 +34,8 @@ impl Phone {
         }
         let mut apps = Vec::new();
         for batch in packages.chunks(LABEL_BATCH_SIZE) {
-            // An older `bm` has no labels at all, and is not asked for hundreds of them.
+            // An older `bm` has no labels at all. If the first batch had none, the other apps are not
+            // queried.
             if !apps.is_empty() && apps.iter().all(|app: &App| app.name.is_none()) {
                 apps.extend(batch.iter().map(|package| App { package: package.clone(), name: None }));
                 continue;
@@ -39,12 +44,12 @@ impl Phone {
                 let shell = self.shell.clone();
                 async move {
                     let output = shell.run(Command::new("bm dump -n").args([&package, "-l"])).await?;
-                    Ok(App { name: bundles::parse_label(&output.text()), package })
+                    Ok::<_, DeviceError>(App { name: bundles::parse_label(&output.text()), package })
                 }
             });
-            apps.extend(
-                JoinSet::from_iter(lookups).join_all().await.into_iter().collect::<Result<Vec<_>>>()?,
-            );
+            for app in JoinSet::from_iter(lookups).join_all().await {
+                apps.push(app?);
+            }
         }
         apps.sort_by(|a, b| a.package.cmp(&b.package));
         Ok(apps)
@@ -72,7 +77,7 @@ impl Phone {
             },
         };
         self.launch(start).await?;
-        // `aa` answers before the app has drawn, and before it has had time to crash.
+        // `aa` answers before the app is on the screen, and the app may still crash.
         let scene =
             poll_until(self.settings.effect_timeout, || self.read_scene(), |scene| scene.shows_app(package))
                 .await?;
@@ -87,33 +92,30 @@ impl Phone {
     }
 
     pub(super) async fn stop_app(&self, package: &str) -> Result<()> {
-        self.state().back_stack = None;
-        match self
-            .shell
-            .run_expecting(Command::new("aa force-stop").arg(validate_package(package)?), "successfully")
-            .await
-        {
-            Err(error) if !error.is_lost() => Err(self.bundle(package).await.err().unwrap_or(error)),
-            stopped => stopped,
-        }
+        let stop = Command::new("aa force-stop").arg(validate_package(package)?);
+        self.run_app_command(package, stop).await
     }
 
     pub(super) async fn clear_app_data(&self, package: &str) -> Result<()> {
+        let clear = Command::new("bm clean -n").args([validate_package(package)?, "-d"]);
+        self.run_app_command(package, clear).await
+    }
+
+    /// Runs a command that ends the app's tasks. If it fails because the app is not installed, the error says
+    /// so.
+    async fn run_app_command(&self, package: &str, command: Command) -> Result<()> {
         self.state().back_stack = None;
-        match self
-            .shell
-            .run_expecting(
-                Command::new("bm clean -n").args([validate_package(package)?, "-d"]),
-                "successfully",
-            )
-            .await
-        {
-            Err(error) if !error.is_lost() => Err(self.bundle(package).await.err().unwrap_or(error)),
-            cleared => cleared,
+        match self.shell.run_expecting(command, "successfully").await {
+            Err(error) if !error.is_lost() => {
+                self.bundle(package).await?;
+                Err(error)
+            }
+            result => result,
         }
     }
 
-    /// Starting an app without naming an ability leaves an error dialog on the screen.
+    /// Returns the ability that opens `package`. Starting an app without naming an ability leaves an error
+    /// dialog on the screen.
     async fn launch_ability(&self, package: &str) -> Result<LaunchAbility> {
         if let Some(launch_ability) = self.state().launch_abilities.get(package) {
             return Ok(launch_ability.clone());
@@ -129,7 +131,7 @@ impl Phone {
         let output = self.shell.run(start).await?;
         match output.text() {
             printed if printed.contains("start ability successfully") => Ok(()),
-            printed if printed.contains("10106102") => Err(DeviceError::Locked),
+            printed if printed.contains(SCREEN_LOCKED_CODE) => Err(DeviceError::Locked),
             _ => Err(output.failure()),
         }
     }

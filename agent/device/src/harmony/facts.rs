@@ -1,4 +1,4 @@
-//! What a phone is.
+//! Reads a phone's model, system version, screens and posture.
 
 use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
@@ -38,6 +38,7 @@ pub(crate) async fn read_facts(shell: &Shell) -> Result<(DeviceFacts, Posture)> 
     Ok((facts, posture))
 }
 
+/// Returns the value of a system parameter, or `None` if the phone does not have it.
 pub(crate) async fn read_parameter(shell: &Shell, name: &str) -> Result<Option<String>> {
     let value = ignore_unless_lost(shell.run_for_text(Command::new("param get").arg(name)).await)?;
     Ok(value.filter(|value| !value.is_empty() && !value.contains("fail! errNum")))

@@ -1,15 +1,18 @@
-//! Touches and keys.
+//! Sends taps, swipes, drags, pinches and key presses.
 
 use std::time::Duration;
+
+use events::{Key, Point};
 
 use super::Phone;
 use crate::hdc::Command;
 use crate::uitest::Transport;
 use crate::{DeviceError, Result, Size};
-use events::{Key, Point};
 
-/// In pixels a second. uitest swaps any other speed for its default.
-const SPEEDS: (f64, f64) = (200.0, 40_000.0);
+/// The lowest speed of a gesture, in pixels a second. uitest replaces a speed outside its range by its
+/// default.
+const MIN_SPEED: f64 = 200.0;
+const MAX_SPEED: f64 = 40_000.0;
 /// uitest sends one touch event every 5 ms, and never lifts the finger if only one event fits.
 const MIN_GESTURE_TIME: Duration = Duration::from_millis(20);
 const MAX_GESTURE_TIME: Duration = Duration::from_secs(15);
@@ -17,10 +20,10 @@ const MAX_FLING_TIME: Duration = Duration::from_millis(150);
 const CURVE_POINTS: u32 = 12;
 const PINCH_TIME: Duration = Duration::from_millis(500);
 const PINCH_STEPS: i32 = 8;
-/// This is OpenHarmony 5.0.0, whose `uinput` takes a pinch for a swipe with one finger.
+/// The API level of OpenHarmony 5.0.0, whose `uinput` mistakes a pinch for a swipe with one finger.
 const LAST_API_WITHOUT_MULTI_TOUCH: u32 = 12;
 
-/// A straight move that uitest will accept.
+/// A straight movement of one finger, with a speed that uitest accepts.
 struct Stroke {
     from: Point,
     to: Point,
@@ -37,7 +40,7 @@ impl Stroke {
             ));
         }
         let speed = (distance / time.clamp(MIN_GESTURE_TIME, MAX_GESTURE_TIME).as_secs_f64())
-            .clamp(SPEEDS.0, SPEEDS.1);
+            .clamp(MIN_SPEED, MAX_SPEED);
         Ok(Self { from, to, speed: speed as i32, time: Duration::from_secs_f64(distance / speed) })
     }
 
@@ -47,21 +50,24 @@ impl Stroke {
             .with_extra_time(self.time)
     }
 
-    /// An arc that bows to a random side and slows towards its end, as a thumb's does.
+    /// Returns the points of an arc that bends to a random side and slows towards its end, like the path of a
+    /// thumb.
     fn curve(&self, screen: Size) -> Vec<Point> {
-        let (dx, dy) = (f64::from(self.to.x - self.from.x), f64::from(self.to.y - self.from.y));
+        let dx = f64::from(self.to.x - self.from.x);
+        let dy = f64::from(self.to.y - self.from.y);
         let bow = (0.03 + fastrand::f64() * 0.05) * if fastrand::bool() { 1.0 } else { -1.0 };
         let point = |step| {
             let along = (f64::from(step) / f64::from(CURVE_POINTS) * std::f64::consts::FRAC_PI_2).sin();
             let aside = 4.0 * along * (1.0 - along) * bow;
-            let (x, y) = ((dx * along - dy * aside).round() as i32, (dy * along + dx * aside).round() as i32);
+            let x = (dx * along - dy * aside).round() as i32;
+            let y = (dy * along + dx * aside).round() as i32;
             screen.clamp_point(Point::new(self.from.x + x, self.from.y + y), 1)
         };
         (0..=CURVE_POINTS).map(point).collect()
     }
 }
 
-/// Lists ignore a gesture that ends this near the screen's edge.
+/// Returns how far from the screen's edge a gesture must end. Lists ignore a gesture that ends any closer.
 fn edge_margin(screen: Size) -> i32 {
     (screen.width.min(screen.height) / 24).clamp(1, 50) as i32
 }
@@ -80,6 +86,7 @@ impl Phone {
         self.uitest.lock().await.click(point).await
     }
 
+    /// Runs a `uitest uiInput` command that takes one point.
     pub(super) async fn touch(&self, command: Command, point: Point) -> Result<Transport> {
         let point = self.screen_size().await?.clamp_point(point, 1);
         self.input(command.args([point.x, point.y])).await
@@ -93,12 +100,12 @@ impl Phone {
         fast: bool,
     ) -> Result<Transport> {
         let screen = self.screen_size().await?;
-        let (from, to) = (screen.clamp_point(from, 1), screen.clamp_point(to, edge_margin(screen)));
+        let from = screen.clamp_point(from, 1);
+        let to = screen.clamp_point(to, edge_margin(screen));
         let time = Duration::from_millis(duration_ms.into());
         if fast {
-            return self
-                .input(Stroke::new(from, to, time.min(MAX_FLING_TIME))?.command("uitest uiInput fling"))
-                .await;
+            let stroke = Stroke::new(from, to, time.min(MAX_FLING_TIME))?;
+            return self.input(stroke.command("uitest uiInput fling")).await;
         }
         let stroke = Stroke::new(from, to, time)?;
         let mut uitest = self.uitest.lock().await;
@@ -115,7 +122,8 @@ impl Phone {
         self.input(stroke.command("uitest uiInput drag")).await
     }
 
-    /// With two fingers, which any view takes; `uinput`'s touchpad pinch works only on pictures.
+    /// Pinches with two fingers, which works in any view. The touchpad pinch of `uinput` works only on
+    /// pictures.
     pub(super) async fn pinch(&self, centre: Point, scale_percent: u32) -> Result<Transport> {
         if !(1..=500).contains(&scale_percent) || scale_percent == 100 {
             return Err(DeviceError::Invalid(format!(
@@ -123,16 +131,20 @@ impl Phone {
             )));
         }
         let screen = self.screen_size().await?;
-        let (margin, wide) = (edge_margin(screen), (screen.width.min(screen.height) / 4) as i32);
+        let margin = edge_margin(screen);
+        // `wide`, `narrow`, `start` and `end` are distances from the centre to each finger.
+        let wide = (screen.width.min(screen.height) / 4) as i32;
         let scale = f64::from(scale_percent) / 100.0;
         let narrow = ((f64::from(wide) * scale.min(1.0 / scale)) as i32).max(1);
         let (start, end) = if scale > 1.0 { (narrow, wide) } else { (wide, narrow) };
-        let (x, y) = (screen.clamp_point(centre, margin + wide).x, screen.clamp_point(centre, margin).y);
+        let x = screen.clamp_point(centre, margin + wide).x;
+        let y = screen.clamp_point(centre, margin).y;
         if self.facts.api_level.is_some_and(|level| level <= LAST_API_WITHOUT_MULTI_TOUCH) {
             let point =
                 |side: i32, step| Point::new(x + side * (start + (end - start) * step / PINCH_STEPS), y);
             let paths = [-1, 1].map(|side| (0..=PINCH_STEPS).map(|step| point(side, step)).collect());
-            let speed = (f64::from((end - start).abs()) / PINCH_TIME.as_secs_f64()).clamp(SPEEDS.0, SPEEDS.1);
+            let speed =
+                (f64::from((end - start).abs()) / PINCH_TIME.as_secs_f64()).clamp(MIN_SPEED, MAX_SPEED);
             if self.uitest.lock().await.move_fingers(&paths, speed as i32, PINCH_TIME).await? {
                 return Ok(Transport::Socket);
             }
@@ -142,24 +154,40 @@ impl Phone {
             ));
         }
         let fingers = [x - start, y, x - end, y, x + start, y, x + end, y];
-        let output = self
-            .shell
-            .run(Command::new("uinput -T -m").args(fingers).arg(PINCH_TIME.as_millis()))
-            .await?
-            .succeeded()?;
-        // It has no line of success.
+        let command = Command::new("uinput -T -m").args(fingers).arg(PINCH_TIME.as_millis());
+        let output = self.shell.run(command).await?.succeeded()?;
+        // `uinput` prints nothing that confirms success, so its output is searched for signs of failure.
         let printed = output.text().to_ascii_lowercase();
         let complains =
             ["usage", "wrong", "invalid", "error", "out of range"].iter().any(|word| printed.contains(word));
         if complains { Err(output.failure()) } else { Ok(Transport::Shell) }
     }
 
-    /// At most three keys, which are held together.
+    /// Presses `keys` together. uitest accepts at most three.
     pub(super) async fn press(&self, keys: &[Key]) -> Result<Transport> {
         self.input(Command::new("uitest uiInput keyEvent").args(keys.iter().map(|key| key.0))).await
     }
 
     pub(super) async fn input(&self, command: Command) -> Result<Transport> {
         self.uitest.lock().await.input(command).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_strokes_speed_stays_in_the_range_that_uitest_accepts() {
+        let check = |distance, milliseconds, expected: Option<i32>| {
+            let stroke =
+                Stroke::new(Point::new(0, 0), Point::new(0, distance), Duration::from_millis(milliseconds));
+            assert_eq!(stroke.ok().map(|stroke| stroke.speed), expected);
+        };
+        check(500, 500, Some(1000));
+        check(10, 1000, Some(200));
+        check(50, 0, Some(2500));
+        check(2000, 0, Some(40_000));
+        check(0, 500, None);
     }
 }

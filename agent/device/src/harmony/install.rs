@@ -1,4 +1,4 @@
-//! Installing a package, or a folder with all the modules of one app.
+//! Installs an app from a package, or from a folder with all of its modules.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ impl Phone {
         if self.shell.hdc.install(&self.shell.serial, path).await? {
             return Ok(());
         }
-        // A server on this computer can send the files itself, and `bm` does the rest.
+        // `hdc install` is not available, so the files are sent to the phone and installed with `bm`.
         let target =
             if path.is_dir() { self.send_modules(path).await? } else { self.send_package(path).await? };
         let install = Command::new("bm install -p").arg(&target).with_extra_time(TRANSFER_TIMEOUT);
@@ -23,14 +23,15 @@ impl Phone {
         installed
     }
 
-    /// Returns the package's path on the phone.
+    /// Sends one package, and returns its path on the phone.
     async fn send_package(&self, package: &Path) -> Result<String> {
         let target = format!("{STAGING_PATH}.{}", package_extension(package).unwrap_or("hap"));
         self.shell.hdc.send_file(&self.shell.serial, package, &target).await?;
         Ok(target)
     }
 
-    /// Returns the folder's path on the phone. An upgrade must replace all modules in one operation.
+    /// Sends every module in `folder`, and returns their folder on the phone. They are installed together,
+    /// because an upgrade must replace all modules in one operation.
     async fn send_modules(&self, folder: &Path) -> Result<String> {
         let modules = modules_in(folder)?;
         self.shell
@@ -46,7 +47,7 @@ impl Phone {
     }
 }
 
-/// `bm` tells the kinds of package apart by their extension.
+/// Returns the extension of a package, in lower case. `bm` tells the kinds of package apart by it.
 fn package_extension(path: &Path) -> Option<&'static str> {
     let extension = path.extension()?;
     ["hap", "hsp", "app"].into_iter().find(|known| extension.eq_ignore_ascii_case(known))

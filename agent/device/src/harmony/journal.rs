@@ -1,35 +1,37 @@
-//! A file on the phone that lists what a connection has changed, in case it cannot undo that itself.
+//! The journal: a `.note` file on the phone that lists what a connection has changed. If the connection's
+//! owner is killed, the next connection reads the journal and undoes the changes.
 //!
-//! The note also holds the id of a process on the phone, which hdc ends when the connection's owner
-//! dies. Any computer can therefore tell whether the owner of a note is still alive.
+//! The journal also holds the id of a process on the phone, which hdc ends when the owner dies. Any computer
+//! can therefore tell whether the owner of a journal is still alive.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use events::Orientation;
 use tokio::time::timeout;
 
 use crate::hdc::{Channel, Command, Shell};
 use crate::{DeviceError, FoldState, Result};
-use events::Orientation;
 
 const READ_ALL_JOURNALS: &str = "cat /data/local/tmp/harmonyrun_*.note 2>/dev/null";
 const WRITTEN_MARKER: &str = "__harmonyrun_noted";
-/// The shell becomes a process that sleeps for a year.
+/// The command that turns the shell into a process that sleeps for a year.
 const STAY_ALIVE: &str = "exec sleep 31536000";
 const MAX_BYTES: usize = 1 << 20;
 
-/// Something that must be undone.
+/// A change to the phone that must be undone.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Change {
+    /// The screen timeout was lengthened.
     ScreenTimeout,
-    Forward {
-        port: u16,
-    },
+    /// This port was forwarded to the uitest socket.
+    Forward { port: u16 },
+    /// The screen was rotated away from this orientation.
     TurnedFrom(Orientation),
-    FoldedFrom {
-        was_expanded: bool,
-    },
-    /// The panel in use, if the phone's own status does not name it.
+    /// The phone was folded or unfolded.
+    FoldedFrom { was_expanded: bool },
+    /// The display was switched to this panel without the phone reporting it. `None` means that the phone's
+    /// report is right again.
     SwitchedTo(Option<FoldState>),
 }
 
@@ -61,15 +63,17 @@ impl fmt::Display for Change {
     }
 }
 
-/// It names a note's file, and starts each of its lines.
+/// The random number that names a journal's file and starts each of its lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JournalId(u32);
 
 impl JournalId {
+    /// Returns the command that adds `changes` to the journal.
     pub fn append(self, changes: &[Change]) -> Command {
         Command::new("echo").arg(self.0).args(changes).raw_words(">>").arg(self.path())
     }
 
+    /// Returns the command that deletes the journal.
     pub fn remove(self) -> Command {
         Command::new("rm -f").arg(self.path())
     }
@@ -79,15 +83,17 @@ impl JournalId {
     }
 }
 
-/// This connection's note. Once it is dropped, the note counts as that of a killed run.
+/// This connection's journal. Dropping the value ends its process on the phone, and the journal then counts
+/// as that of a killed run.
 pub(super) struct Journal {
     pub id: JournalId,
     _process: Channel,
 }
 
-/// Another connection's note.
+/// The contents of another connection's journal.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct JournalContents {
+    /// The id of the process on the phone that lives as long as the journal's owner.
     pub process: Option<u32>,
     pub changes: Vec<Change>,
 }
@@ -95,7 +101,7 @@ pub(super) struct JournalContents {
 pub(super) type Journals = BTreeMap<JournalId, JournalContents>;
 
 impl Journal {
-    /// Reads the notes that are on the phone and starts a new one, in a single round trip.
+    /// Reads the journals that are on the phone and starts a new one, in a single round trip.
     pub async fn start(shell: &Shell) -> Result<(Self, Journals)> {
         let id = JournalId(fastrand::u32(..));
         let command = Command::new(READ_ALL_JOURNALS)
@@ -113,13 +119,16 @@ impl Journal {
             false
         };
         if timeout(shell.hdc.settings.timeout, reading).await != Ok(true) {
-            return Err(DeviceError::failed("leaving a note on the phone", "the phone did not confirm it"));
+            return Err(DeviceError::failed(
+                "writing the journal of changes",
+                "the phone did not confirm it",
+            ));
         }
         Ok((Self { id, _process: process }, parse_journals(&String::from_utf8_lossy(&output))))
     }
 }
 
-/// Words that this version does not know are skipped.
+/// Parses the joined lines of all journals. Words that this version does not know are skipped.
 fn parse_journals(text: &str) -> Journals {
     let mut journals = Journals::new();
     for line in text.lines() {

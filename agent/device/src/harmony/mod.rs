@@ -1,4 +1,5 @@
-//! [`Device`] for a HarmonyOS phone behind hdc. Each file adds one group of operations to [`Phone`].
+//! Implements [`Device`] for a HarmonyOS phone that is reached through hdc. Each submodule adds one group of
+//! operations to [`Phone`].
 
 mod apps;
 mod facts;
@@ -45,51 +46,60 @@ use crate::{
     Snapshot, UnsettledAction,
 };
 
-/// Between two looks at something that is expected to change.
+/// The pause between two checks of something that is expected to change.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+/// A connection to a HarmonyOS phone or emulator, through hdc and uitest.
 pub struct HarmonyDevice {
     phone: Arc<Phone>,
-    /// Keeping awake and following the log. Dropping the set ends them. `None` once closed.
+    /// The tasks that keep the phone awake, follow its log and read ahead. Dropping the set ends them. It is
+    /// `None` once the device is closed.
     background: Mutex<Option<JoinSet<()>>>,
 }
 
+/// The part of a [`HarmonyDevice`] that its background tasks share.
 struct Phone {
     shell: Shell,
     uitest: tokio::sync::Mutex<Uitest>,
-    /// Held for a whole snapshot or action, so that neither overlaps a snapshot in the background.
+    /// This lock is held for a whole snapshot or action, so that neither overlaps a snapshot in the
+    /// background.
     screen_lock: tokio::sync::Mutex<()>,
     facts: DeviceFacts,
     settings: DeviceSettings,
     state: Mutex<State>,
 }
 
+/// What the connection remembers between operations.
 #[derive(Default)]
 struct State {
     observer: Option<Observer>,
-    /// In the current rotation, as last seen.
+    /// The last known size of the screen, in its current rotation.
     size: Option<Size>,
-    /// Of the last layout.
+    /// The fingerprint of the last layout.
     fingerprint: Option<u64>,
+    /// The last action, until a snapshot has seen the screen settle after it.
     unsettled: Option<UnsettledAction>,
     read_history: ReadHistory,
     /// The crashes and freezes that an early snapshot has fetched for the next call of `take_notices`.
     early_faults: Option<Vec<DeviceNotice>>,
-    /// The back stack, and the app that was in front when it was read.
+    /// The app that was in front when the back stack was last read, and that back stack.
     back_stack: Option<(Option<String>, Vec<String>)>,
-    /// As last read.
+    /// The posture that was last read.
     posture: Option<Posture>,
+    /// The cached launch ability of each app, by bundle name.
     launch_abilities: HashMap<String, LaunchAbility>,
     original: OriginalPosture,
+    /// Whether the screen timeout has been changed and must be restored.
     holds_screen_on: bool,
     journal: Option<Journal>,
     text_command: TextCommand,
+    /// The file name of the screen recording in progress.
     recording: Option<String>,
     tabs: TabTracker,
     notices: NoticeTracker,
 }
 
-/// What an operation gives, and how it reached the phone.
+/// The result of an operation, together with the route by which it reached the phone.
 type WithTransport<T> = Result<(T, Transport)>;
 
 async fn via_shell<T>(work: impl Future<Output = Result<T>>) -> WithTransport<T> {
@@ -97,8 +107,10 @@ async fn via_shell<T>(work: impl Future<Output = Result<T>>) -> WithTransport<T>
 }
 
 impl HarmonyDevice {
-    /// `serial` is one that [`Hdc::choose`] gave. A phone that stays locked for want of a PIN is
-    /// connected all the same; one that refuses its PIN is not.
+    /// Connects to the phone `serial`, which [`Hdc::choose`] returned, and prepares it as `settings` say.
+    ///
+    /// Connecting succeeds if the phone stays locked because no PIN is set. It fails if the phone refuses the
+    /// PIN.
     pub async fn connect(
         hdc: &Hdc,
         serial: &str,
@@ -127,23 +139,24 @@ impl HarmonyDevice {
         }
     }
 
-    /// Wakes and unlocks it if the settings say so, as connecting does.
+    /// Wakes and unlocks the phone if [`DeviceSettings::auto_wake`] is set, as connecting does.
     pub async fn wake(&self) -> Result<()> {
         self.phone.wake_if_enabled().await
     }
 
-    /// Undoes any turning and folding, as closing does.
+    /// Undoes any rotating and folding, as closing does.
     pub async fn restore_posture(&self) -> Result<()> {
         self.phone.restore_posture().await
     }
 }
 
 impl Phone {
-    /// Never held across an `await`.
+    /// Locks the state. The guard must never be held across an `await`.
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Opens the socket, undoes the changes of killed runs, wakes the phone, and starts the background tasks.
     async fn prepare(self: &Arc<Self>) -> Result<JoinSet<()>> {
         let (port, other_journals) = tokio::join!(self.open_socket(), self.start_journal());
         let forward = port?.map(|port| Change::Forward { port });
@@ -157,9 +170,11 @@ impl Phone {
             self.record_change(forward).await?;
         }
         if self.settings.watch {
+            // The first call records the faults that already exist, so that they are not reported.
             self.new_faults().await?;
-            let old_lines = ignore_unless_lost(self.overlay_log().await)?;
-            old_lines.map(|old_lines| background.spawn(Arc::clone(self).follow_log(old_lines)));
+            if let Some(old_lines) = ignore_unless_lost(self.overlay_log().await)? {
+                background.spawn(Arc::clone(self).follow_log(old_lines));
+            }
         }
         Ok(background)
     }
@@ -170,8 +185,11 @@ impl Phone {
             return Ok(None);
         }
         let mut uitest = self.uitest.lock().await;
-        let agent_status = AgentStatus::read(&self.shell, self.facts.cpu.as_deref());
-        match async { uitest.open_socket(&agent_status.await?, &self.settings.uitest).await }.await {
+        let opened = match AgentStatus::read(&self.shell, self.facts.cpu.as_deref()).await {
+            Ok(agent_status) => uitest.open_socket(&agent_status, &self.settings.uitest).await,
+            Err(error) => Err(error),
+        };
+        match opened {
             Err(error) if error.is_lost() => return Err(error),
             Err(error) => uitest.fall_back(&error).await?,
             Ok(()) => {}
@@ -179,21 +197,20 @@ impl Phone {
         Ok(uitest.port())
     }
 
+    /// Undoes this connection's changes to the phone. It tries every step, and returns the first failure.
+    async fn undo_changes(&self) -> Result<()> {
+        self.shell.check_alive().await?;
+        let recording = self.discard_recording().await;
+        let posture = self.restore_posture().await;
+        let screen = self.release_screen_and_remove_journal().await;
+        recording.and(posture).and(screen)
+    }
+
     async fn restore_and_disconnect(&self) -> Result<()> {
-        let restored = async {
-            self.shell.check_alive().await?;
-            [
-                self.discard_recording().await,
-                self.restore_posture().await,
-                self.release_screen_and_remove_journal().await,
-            ]
-            .into_iter()
-            .collect::<Result<()>>()
-        };
-        let restored = restored.await;
-        // If the note is still on the phone, the next connection must find that its owner has gone.
+        let restored = self.undo_changes().await;
+        // If the journal could not be removed, dropping it tells the next connection that its owner has gone.
         self.state().journal = None;
-        // The forward is the server's, and can be removed even if the phone is gone.
+        // The forward belongs to the hdc server, so it can be removed even if the phone is gone.
         restored.and(self.uitest.lock().await.close().await)
     }
 
@@ -209,16 +226,16 @@ impl Phone {
         self.report_action(action).await
     }
 
+    /// Performs `action`, reports it to the observer, and marks the screen as unsettled.
     async fn report_action(&self, action: &Action) -> Result<ActionOutcome> {
         let before = self.state().fingerprint;
         let outcome =
             self.report(action.kind().as_str(), action.logged_args(), true, self.perform(action)).await;
         let mut state = self.state();
         state.unsettled = Some(UnsettledAction::after(before));
-        state.read_history.record_action(matches!(
-            outcome,
-            Ok(ActionOutcome::Opened { .. } | ActionOutcome::Typed { confirmed: true })
-        ));
+        let has_read_screen =
+            matches!(outcome, Ok(ActionOutcome::Opened { .. } | ActionOutcome::Typed { confirmed: true }));
+        state.read_history.record_action(has_read_screen);
         outcome
     }
 
@@ -253,7 +270,8 @@ impl Phone {
         }
     }
 
-    /// Tells the observer of `work` when it ends.
+    /// Runs `work`, and then reports it to the observer as the operation `op`. `acts` says whether it changes
+    /// the phone.
     async fn report<T>(
         &self,
         op: &str,
@@ -265,32 +283,29 @@ impl Phone {
         let result = work.await;
         let observer = self.state().observer.clone();
         if let Some(observer) = observer {
-            let transport = result.as_ref().ok().map(|(_, transport)| match transport {
-                Transport::Shell => "shell",
-                Transport::Socket => "socket",
-            });
+            let transport = result.as_ref().ok().map(|(_, transport)| transport.as_str());
             observer(DeviceOp::finished(op, args.into(), acts, transport, &result, started.elapsed()));
         }
         result.map(|(value, _)| value)
     }
 
-    /// Reports an operation of the shell that does not act on the phone.
+    /// Runs and reports a shell operation that the log does not count as an action.
     async fn query<T>(&self, op: &str, args: Value, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.report(op, args, false, via_shell(work)).await
     }
 }
 
-/// Looks until `done` holds of what `look` gives, or `limit` has passed, and returns the last look.
-async fn poll_until<T, Look: Future<Output = Result<T>>>(
+/// Calls `read` until `is_done` accepts its value or `limit` has passed, and returns the last value.
+async fn poll_until<T, Read: Future<Output = Result<T>>>(
     limit: Duration,
-    mut look: impl FnMut() -> Look,
-    mut done: impl FnMut(&T) -> bool,
+    mut read: impl FnMut() -> Read,
+    mut is_done: impl FnMut(&T) -> bool,
 ) -> Result<T> {
     let deadline = Instant::now() + limit;
     loop {
-        let seen = look().await?;
-        if done(&seen) || Instant::now() >= deadline {
-            return Ok(seen);
+        let value = read().await?;
+        if is_done(&value) || Instant::now() >= deadline {
+            return Ok(value);
         }
         sleep(POLL_INTERVAL).await;
     }
@@ -318,11 +333,14 @@ impl Device for HarmonyDevice {
 
     fn read_ahead(&self, screenshot: bool, settle: Settle) {
         let mut background = self.background.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(tasks) = background.as_mut().filter(|_| self.phone.state().read_history.is_slow()) else {
+        let Some(tasks) = background.as_mut() else { return };
+        if !self.phone.state().read_history.is_slow() {
             return;
-        };
+        }
+        // Finished tasks are removed, so that the set does not grow with every call.
         while tasks.try_join_next().is_some() {}
-        let (phone, request_count) = (Arc::clone(&self.phone), self.phone.state().read_history.request_count);
+        let phone = Arc::clone(&self.phone);
+        let request_count = phone.state().read_history.request_count;
         tasks.spawn(async move { phone.read_ahead(request_count, screenshot, settle).await });
     }
 

@@ -1,8 +1,9 @@
-//! Turning and folding the screen. The phone confirms neither, so both are read back.
+//! Rotates and folds the screen. The phone confirms neither command, so the posture is read back afterwards.
 
 use std::process::Stdio;
 use std::time::Duration;
 
+use events::Orientation;
 use tokio::time::timeout;
 
 use super::facts::read_posture;
@@ -10,21 +11,21 @@ use super::journal::Change;
 use super::{Phone, poll_until};
 use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
-use crate::parsers::display::Posture;
+use crate::parsers::display::{Posture, quarter_turns};
 use crate::{DeviceError, FoldState, Result, Size};
-use events::Orientation;
 
-/// This is OpenHarmony 5.0.1, whose display service has no switch that fakes the sensor.
+/// The API level of OpenHarmony 5.0.1, whose display service has no switch that fakes the rotation sensor.
 const LAST_API_WITHOUT_SENSOR_SWITCH: u32 = 13;
 /// Before version 6.0, the display service fakes the sensor and the hinge only after this command.
 const ALLOW_SWITCHES: &str = "`hdc shell param set dms.hidumper.supportdebug true`";
 
-/// How the phone was before we first changed it.
+/// The posture to restore. A field is `None` if this connection has not changed that part of the posture.
 #[derive(Clone, Copy, Default)]
 pub(super) struct OriginalPosture {
     pub orientation: Option<Orientation>,
     pub expanded: Option<bool>,
-    /// What the screen is since, if the phone's own status does not say so.
+    /// The panel to which the display was switched, if the fold state that the phone reports does not show
+    /// it.
     pub switched_to: Option<FoldState>,
 }
 
@@ -32,11 +33,9 @@ impl Phone {
     pub(super) async fn rotate(&self, wanted: Orientation) -> Result<()> {
         let failed =
             |reason| DeviceError::failed(format!("turning the screen to {}", wanted.as_str()), reason);
-        let start = self
-            .posture()
-            .await?
-            .orientation
-            .ok_or_else(|| failed("the phone does not report its orientation"))?;
+        let Some(start) = self.posture().await?.orientation else {
+            return Err(failed("the phone does not report its orientation"));
+        };
         if start == wanted {
             return Ok(());
         }
@@ -44,18 +43,19 @@ impl Phone {
             self.state().original.orientation = Some(start);
             self.record_change(Change::TurnedFrom(start)).await?;
         }
-        // Some panels are mounted turned, so each of the sensor's four positions is tried.
+        // Some panels are mounted at an angle, so each of the sensor's four positions is tried.
         for turn in 0..4 {
             if !self.run_emulator_command("-rotation", "right").await? {
-                self.request_rotation((wanted as u8 + turn) % 4).await?;
+                self.request_rotation((quarter_turns(wanted) + turn) % 4).await?;
             }
             if self.await_posture(|now| now.orientation == Some(wanted)).await? {
                 return Ok(());
             }
         }
-        // An emulator has come full circle; a phone would otherwise turn under the next app.
+        // An emulator has now turned a full circle. A phone's sensor must be reset, or the next app would
+        // rotate.
         if self.emulator().is_none() {
-            self.request_rotation(start as u8).await?;
+            self.request_rotation(quarter_turns(start)).await?;
         }
         if self.lacks_sensor_switch() && self.uitest.lock().await.port().is_none() {
             return Err(failed("this system is too old to be turned without the uitest socket"));
@@ -69,7 +69,7 @@ impl Phone {
         }
         let wanted = if expanded { FoldState::Expanded } else { FoldState::Folded };
         let start = self.posture().await?;
-        // Switching to the other panel may leave the hinge's status as it was.
+        // Switching to the other panel may leave the reported fold state unchanged.
         let now = self.state().original.switched_to.or(start.fold);
         if now == Some(wanted) {
             return Ok(());
@@ -91,19 +91,12 @@ impl Phone {
                 return Ok(());
             }
         } else {
-            // First the choice of panel, then the faked hinge.
+            // The first switch chooses the panel. If that has no effect, the second fakes the hinge.
             for switch in if expanded { ["-f", "-y"] } else { ["-m", "-p"] } {
-                // The switches that choose a panel work even if the reply holds the refusal.
+                // The switches that choose a panel work even if the reply says that switches are turned off.
                 is_allowed = self.send_display_switch(switch).await?;
                 if self.await_posture(has_switched).await? {
-                    let is_reported =
-                        self.state().posture.is_some_and(|posture| posture.fold == Some(wanted));
-                    let panel = (!is_reported).then_some(wanted);
-                    let earlier = std::mem::replace(&mut self.state().original.switched_to, panel);
-                    if earlier != panel {
-                        self.record_change(Change::SwitchedTo(panel)).await?;
-                    }
-                    return Ok(());
+                    return self.record_panel_switch(wanted).await;
                 }
             }
         }
@@ -118,6 +111,17 @@ impl Phone {
         ))
     }
 
+    /// Remembers that the panel `wanted` is in use, unless the phone reports that itself.
+    async fn record_panel_switch(&self, wanted: FoldState) -> Result<()> {
+        let is_reported = self.state().posture.is_some_and(|posture| posture.fold == Some(wanted));
+        let panel = if is_reported { None } else { Some(wanted) };
+        let earlier = std::mem::replace(&mut self.state().original.switched_to, panel);
+        if earlier != panel {
+            self.record_change(Change::SwitchedTo(panel)).await?;
+        }
+        Ok(())
+    }
+
     pub(super) async fn restore_posture(&self) -> Result<()> {
         let OriginalPosture { orientation, expanded, .. } = self.state().original;
         let mut restored = Ok(());
@@ -125,9 +129,9 @@ impl Phone {
             restored = self.fold(expanded).await;
         }
         if let Some(orientation) = orientation {
-            // An upright launcher hides a sensor that is still turned.
+            // The launcher stays upright even while the sensor is turned, so the sensor is always reset.
             if self.emulator().is_none()
-                && ignore_unless_lost(self.request_rotation(orientation as u8).await)?.is_some()
+                && ignore_unless_lost(self.request_rotation(quarter_turns(orientation)).await)?.is_some()
             {
                 self.await_posture(|now| now.orientation == Some(orientation)).await?;
             }
@@ -144,13 +148,15 @@ impl Phone {
         Ok(posture)
     }
 
+    /// Waits for a posture that `is_wanted` accepts. Returns false if none is seen in time.
     async fn await_posture(&self, is_wanted: impl Fn(&Posture) -> bool) -> Result<bool> {
         let posture = poll_until(self.settings.effect_timeout / 4, || self.posture(), &is_wanted).await?;
         Ok(is_wanted(&posture))
     }
 
-    /// Fakes the sensor if the system allows that. uitest is the second choice, because it also lifts
-    /// the rotation lock and fixes the orientation, and neither can be read beforehand.
+    /// Fakes the rotation sensor if the system allows that. uitest is the second choice, because it also
+    /// turns off the rotation lock and fixes the orientation, and neither setting can be read first in order
+    /// to restore it.
     async fn request_rotation(&self, position: u8) -> Result<()> {
         let is_allowed = self.send_display_switch(&format!("-motion,{position}")).await?;
         if is_allowed && !self.lacks_sensor_switch() {
@@ -167,17 +173,20 @@ impl Phone {
         self.facts.api_level.is_some_and(|level| level <= LAST_API_WITHOUT_SENSOR_SWITCH)
     }
 
-    /// Returns false if the service replies that its debug switches are turned off.
+    /// Sends a debug switch to the display service. Returns false if the service replies that these switches
+    /// are turned off.
     async fn send_display_switch(&self, switch: &str) -> Result<bool> {
         let reply = self.shell.run(Command::new("hidumper -s DisplayManagerService -a").arg(switch)).await?;
         Ok(!reply.text().contains("supportdebug false"))
     }
 
+    /// Returns the `Emulator` program and the emulator's name, if both are known.
     fn emulator(&self) -> Option<(&std::path::Path, &str)> {
         self.settings.emulator_program.as_deref().zip(self.facts.emulator.as_deref())
     }
 
-    /// False if this is no emulator, or its program is not known.
+    /// Runs the `Emulator` program on this emulator. Returns false, without doing anything, if the phone is
+    /// not an emulator or the program is not known.
     async fn run_emulator_command(&self, option: &str, value: &str) -> Result<bool> {
         const LIMIT: Duration = Duration::from_secs(30);
         // The program exits with 0 even when it refuses, so only this line counts.

@@ -1,8 +1,9 @@
-//! Waking the phone, passing its lock screen, and keeping the screen on.
+//! Wakes the phone, unlocks it, and keeps its screen on.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use events::{Action, Key, Point};
 use tokio::time::sleep;
 
 use super::journal::Change;
@@ -13,17 +14,18 @@ use crate::hdc::Command;
 use crate::parsers::display;
 use crate::perception::Scene;
 use crate::{DeviceError, Node, Pin, Result, Visibility};
-use events::{Action, Key, Point};
 
-/// Not for ever, since a run that is killed cannot take it back.
+/// The screen timeout while connected. It is finite, because a run that is killed cannot restore it.
 const SCREEN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub(super) const RESTORE_TIMEOUT: &str = "power-shell timeout -r";
 const KEYPAD_ID: &str = "Digital_PSD_Input_Tip";
-/// A PIN of a fixed length is checked at its last digit; any other waits for Enter.
+/// How long to wait for the phone to unlock before pressing Enter. The phone checks a PIN of a fixed length
+/// at its last digit, and any other PIN only after Enter.
 const PIN_CHECK_TIMEOUT: Duration = Duration::from_millis(1500);
 
 impl Phone {
-    /// A phone that stays locked for want of a PIN can still be used for much.
+    /// Wakes and unlocks the phone if `auto_wake` is set. A phone that stays locked because no PIN is set
+    /// only causes a warning, since many operations still work.
     pub(super) async fn wake_if_enabled(&self) -> Result<()> {
         if self.settings.auto_wake && !self.is_ready().await? {
             match self.act(&Action::Unlock).await {
@@ -35,7 +37,7 @@ impl Phone {
         Ok(())
     }
 
-    pub(super) async fn is_ready(&self) -> Result<bool> {
+    async fn is_ready(&self) -> Result<bool> {
         let (awake, locked) = tokio::try_join!(self.is_awake(), self.is_locked())?;
         Ok(awake && !locked)
     }
@@ -53,24 +55,25 @@ impl Phone {
         }
         let mut scene = self.read_scene().await?;
         if !asks_for_pin(&scene) {
-            let (x, height) = (scene.layout.size.width as i32 / 2, scene.layout.size.height as i32);
+            let x = scene.layout.size.width as i32 / 2;
+            let height = scene.layout.size.height as i32;
             self.swipe(Point::new(x, height * 4 / 5), Point::new(x, height / 4), 300, false).await?;
-            let look = || async { Ok((self.read_scene().await?, self.is_locked().await?)) };
+            let read = || async { Ok((self.read_scene().await?, self.is_locked().await?)) };
             let locked;
             (scene, locked) =
-                poll_until(limit, look, |(scene, locked)| !locked || asks_for_pin(scene)).await?;
+                poll_until(limit, read, |(scene, locked)| !locked || asks_for_pin(scene)).await?;
             if !locked {
                 return Ok(());
             }
         }
         let pin = self.settings.pin.as_ref().ok_or(DeviceError::Locked)?;
-        // Wrong tries lock the owner out, so one counts as refused until the phone opens.
+        // Repeated wrong PINs lock the owner out, so the PIN counts as refused until the phone unlocks.
         if !self.shell.hdc.refused_pins().insert(self.facts.serial.clone()) {
             return Err(DeviceError::PinRefused);
         }
         self.enter_pin(pin, &scene).await.map_err(|error| match error {
             lost @ DeviceError::Lost(_) => lost,
-            // The phone's complaint may quote the PIN, or where its digits are.
+            // The phone's error message may quote the PIN, or the positions of its digits.
             _ => DeviceError::failed("unlocking", "the PIN could not be entered"),
         })?;
         if poll_until(limit, || self.is_locked(), |locked| !locked).await? {
@@ -80,6 +83,7 @@ impl Phone {
         Ok(())
     }
 
+    /// Taps the PIN on the keypad if all of its characters are there, and otherwise types it.
     async fn enter_pin(&self, pin: &Pin, scene: &Scene) -> Result<()> {
         match pin.expose().chars().map(|digit| keypad_key(scene, digit)).collect::<Option<Vec<_>>>() {
             Some(keys) => {
@@ -87,7 +91,9 @@ impl Phone {
                     self.tap(key).await?;
                 }
             }
-            None => drop(self.shell.run(Command::new("uinput -K -t").arg(pin.expose())).await?.succeeded()?),
+            None => {
+                self.shell.run(Command::new("uinput -K -t").arg(pin.expose())).await?.succeeded()?;
+            }
         }
         let limit = PIN_CHECK_TIMEOUT.min(self.settings.effect_timeout);
         if poll_until(limit, || self.is_locked(), |locked| !locked).await? {
@@ -96,29 +102,31 @@ impl Phone {
         Ok(())
     }
 
-    /// Adds `other_change` to the note in the same round trip.
+    /// Lengthens the screen timeout. The same round trip adds that change, and `other_change`, to the
+    /// journal.
     pub(super) async fn hold_screen_on(&self, other_change: Option<Change>) -> Result<()> {
         self.state().holds_screen_on = true;
         let hold = Command::new("power-shell timeout -o").arg(SCREEN_TIMEOUT.as_millis());
-        let changes: Vec<_> = [Change::ScreenTimeout].into_iter().chain(other_change).collect();
+        let mut changes = vec![Change::ScreenTimeout];
+        changes.extend(other_change);
         match self.journal_id() {
             Some(id) => self.power(id.append(&changes).then(hold)).await,
             None => self.power(hold).await,
         }
     }
 
-    /// Restores the screen time-out and removes the note, in one round trip.
+    /// Restores the screen timeout and removes the journal, in one round trip.
     pub(super) async fn release_screen_and_remove_journal(&self) -> Result<()> {
         let held = std::mem::take(&mut self.state().holds_screen_on);
         let journal = self.state().journal.take();
-        let commands = [
-            held.then(|| Command::new(RESTORE_TIMEOUT)),
-            journal.as_ref().map(|journal| journal.id.remove()),
-        ];
-        match commands.into_iter().flatten().reduce(Command::and) {
-            Some(command) => self.power(command).await,
-            None => Ok(()),
-        }
+        let restore = Command::new(RESTORE_TIMEOUT);
+        let command = match (held, &journal) {
+            (true, Some(journal)) => restore.and(journal.id.remove()),
+            (true, None) => restore,
+            (false, Some(journal)) => journal.id.remove(),
+            (false, None) => return Ok(()),
+        };
+        self.power(command).await
     }
 
     pub(super) async fn keep_awake_loop(self: Arc<Self>, interval: Duration) {
@@ -134,13 +142,14 @@ impl Phone {
         self.power(Command::new("power-shell wakeup")).await
     }
 
-    /// `power-shell` adds a word to its line of success when it fails.
+    /// Runs a `power-shell` command. On failure, that tool prints its usual line with the word "failed"
+    /// added.
     async fn power(&self, command: Command) -> Result<()> {
         let output = self.shell.run(command).await?.succeeded()?;
         if output.text().contains("failed") { Err(output.failure()) } else { Ok(()) }
     }
 
-    /// A phone that does not say is taken to be awake.
+    /// A phone that does not report its power state is assumed to be awake.
     async fn is_awake(&self) -> Result<bool> {
         let dump = ignore_unless_lost(
             self.shell.run_for_text(Command::new("hidumper -s PowerManagerService -a -s")).await,
@@ -165,7 +174,8 @@ fn asks_for_pin(scene: &Scene) -> bool {
     scene.is_locked() && scene.nodes().iter().any(takes_pin)
 }
 
-/// Only within the keypad, since the lock screen's clock has single digits too.
+/// Returns the position of the key for `digit`. Only the keypad is searched, because the lock screen's clock
+/// has single digits too.
 fn keypad_key(scene: &Scene, digit: char) -> Option<Point> {
     let keypad = scene.nodes().iter().position(|node| node.id == KEYPAD_ID)?;
     let is_key = |node: &&Node| {

@@ -1,20 +1,22 @@
-//! Judging from a field's text whether it took what was typed.
+//! Decides from a field's text whether the field received what was typed.
 
 use events::normalize;
 
-/// Fields add these between groups of digits, and around an amount.
+/// The characters that fields add between groups of digits, and around an amount of money.
 const FORMATTING: &str = " -()/,.:+¥$€£%";
 
+/// The result of comparing a field's text with what was typed.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum ReadBack {
     /// The field holds the text, as it was typed or in the field's own format.
     Confirmed,
-    /// The field hides its text.
+    /// The field hides its text or is no longer there, so nothing can be confirmed.
     Unverifiable,
+    /// The field holds this other text.
     Mismatch(String),
 }
 
-/// Where the text was meant to go.
+/// The position of the cursor before typing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cursor {
     AtEnd,
@@ -23,20 +25,21 @@ pub(super) enum Cursor {
 }
 
 impl ReadBack {
-    /// `found` is the field's text now, and `kept` is what it held before.
+    /// Compares `found`, the field's text now, with `typed`. `kept` is the text that the field held before
+    /// typing.
     pub fn classify(found: &str, kept: &str, typed: &str, cursor: Cursor) -> Self {
         let first_place = if cursor == Cursor::AtEnd { kept.len() } else { 0 };
         let is_inserted = |at| {
             let (head, tail) = kept.split_at(at);
             found.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) == Some(typed)
         };
+        let mut places = (first_place..=kept.len()).filter(|&at| kept.is_char_boundary(at));
+        if places.any(is_inserted) || is_formatted(found, &format!("{kept}{typed}")) {
+            return Self::Confirmed;
+        }
         let hidden = found.chars().filter(|character| "*•●·∙".contains(*character)).count();
-        if (first_place..=kept.len()).filter(|&at| kept.is_char_boundary(at)).any(is_inserted)
-            || is_formatted(found, &format!("{kept}{typed}"))
-        {
-            Self::Confirmed
-        // A password field may show its last letter for a moment.
-        } else if hidden > 0 && hidden + 1 >= found.chars().count() {
+        // A password field may show its last character for a moment.
+        if hidden > 0 && hidden + 1 >= found.chars().count() {
             Self::Unverifiable
         } else {
             Self::Mismatch(found.to_owned())
@@ -46,8 +49,9 @@ impl ReadBack {
 
 /// Returns true if `found` is `typed` in groups, in capitals, or written as an amount.
 fn is_formatted(found: &str, typed: &str) -> bool {
-    let (found, typed) = (normalize(found), normalize(typed));
-    // Only a number is regrouped. In words, a missing space is a lost key press.
+    let found = normalize(found);
+    let typed = normalize(typed);
+    // Separators may be missing only from a number. In words, a missing space is a lost key press.
     let is_a_number = !typed.contains(char::is_alphabetic);
     let mut wanted =
         typed.chars().filter(|character| !(is_a_number && " -(),".contains(*character))).peekable();
@@ -61,7 +65,7 @@ fn is_formatted(found: &str, typed: &str) -> bool {
             _ => return false,
         }
     }
-    // An amount may be filled up with zeros after its decimal point.
+    // An amount may be padded with zeros after its decimal point.
     let rest =
         shown.as_str().trim_end_matches(|character| FORMATTING.contains(character) || character == '元');
     let zeros = if typed.contains('.') { Some(rest) } else { rest.strip_prefix('.') };

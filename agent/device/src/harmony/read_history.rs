@@ -1,4 +1,5 @@
-//! What the last reads of the screen showed and how long they took, by which a slow phone is read less often.
+//! Records what the last reads of the screen showed and how long they took, so that a slow phone can be read
+//! less often.
 
 use std::time::Duration;
 
@@ -6,19 +7,21 @@ use tokio::time::Instant;
 
 use crate::{Size, Snapshot};
 
-/// A phone whose quickest layout takes less than this loses little by reading twice, so it takes no short cut.
+/// A phone is slow if its fastest layout read takes at least this long. A faster phone loses little by
+/// reading twice, so it never returns an early or a cached snapshot.
 const SLOW_LAYOUT_THRESHOLD: Duration = Duration::from_millis(30);
-/// After this many actions in a row whose first read was not the settled screen, early reads are no longer given.
+/// Early snapshots stop after this many actions in a row whose first read was not the settled screen.
 const MAX_MISSES: u32 = 2;
 
-/// One layout, with the facts of it that a snapshot needs.
+/// One layout, with the properties of it that a snapshot needs.
 #[derive(Clone)]
 pub(super) struct LayoutRead {
     pub json: Vec<u8>,
     pub fingerprint: u64,
     pub app: Option<String>,
     pub size: Size,
-    pub asked: Instant,
+    /// When the layout was requested.
+    pub requested_at: Instant,
 }
 
 #[derive(Default)]
@@ -28,26 +31,32 @@ pub(super) struct ReadHistory {
     /// The latest settled snapshot and when it ended, unless the phone has had input since.
     recent: Option<(Instant, Snapshot)>,
     min_layout_time: Option<Duration>,
+    /// How long the last screenshot took.
     pub screenshot_time: Duration,
+    /// The number of actions in a row whose first read was not the settled screen.
     misses: u32,
-    /// How many snapshots and actions have been asked for.
+    /// The number of snapshots and actions that have been requested.
     pub request_count: u64,
 }
 
 impl ReadHistory {
     pub fn record_layout(&mut self, layout: LayoutRead) {
-        let time = layout.asked.elapsed();
+        let time = layout.requested_at.elapsed();
         self.min_layout_time = Some(self.min_layout_time.map_or(time, |quickest| quickest.min(time)));
         self.latest = Some(layout);
     }
 
-    /// With `has_looked`, the action ended by reading its own effect, and that read still stands.
+    /// Discards the reads that an action has made stale. `has_read_screen` says that the action ended by
+    /// reading the screen, so that the latest layout is still valid.
     pub fn record_action(&mut self, has_read_screen: bool) {
-        self.latest.take_if(|_| !has_read_screen);
+        if !has_read_screen {
+            self.latest = None;
+        }
         self.recent = None;
     }
 
-    /// `first_read` is the fingerprint of the first layout after the action, if the snapshot followed one.
+    /// Records a settled snapshot. `first_read` is the fingerprint of the first layout after the action, if
+    /// the snapshot followed an action.
     pub fn record_settled(&mut self, snapshot: &Snapshot, fingerprint: u64, first_read: Option<u64>) {
         if let Some(first_read) = first_read {
             self.misses = if first_read == fingerprint { 0 } else { self.misses + 1 };
@@ -63,12 +72,14 @@ impl ReadHistory {
         self.min_layout_time.unwrap_or_default()
     }
 
-    /// An early read that turns out wrong costs the caller a model call, so it is given only while it tends to hold.
+    /// Returns true if the phone is slow and its first reads have been reliable. A wrong early snapshot costs
+    /// the caller a model call.
     pub fn allows_early_snapshot(&self) -> bool {
         self.is_slow() && self.misses < MAX_MISSES
     }
 
-    /// A new read would describe a moment about as far back by the time that it arrived.
+    /// Returns the last settled snapshot if its age is less than the time that a read takes. A new read would
+    /// be about as old by the time that it arrived.
     pub fn recent(&self, with_screenshot: bool) -> Option<Snapshot> {
         let (ended, snapshot) = self.recent.as_ref()?;
         let is_usable = ended.elapsed() < self.layout_time()

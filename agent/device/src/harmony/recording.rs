@@ -1,4 +1,4 @@
-//! Recording the screen with the system's recorder, whose one command both starts and stops it.
+//! Records the screen with the system's recorder. The same command starts and stops that recorder.
 
 use std::time::Duration;
 
@@ -24,8 +24,8 @@ impl Phone {
         if self.state().recording.is_some() {
             return Err(DeviceError::Invalid("the screen is already being recorded".into()));
         }
-        // If it were still running for somebody else, our start would stop it.
-        // A start that reaches it while its process is still ending is lost.
+        // A recorder that is already running is stopped first, because the toggle would stop it instead of
+        // starting it. Its process must end before the toggle, which would otherwise be lost.
         let processes = || Command::new("pidof").arg(RECORDER);
         let is_running = |command| async { Ok(self.shell.run(command).await?.succeeded().is_ok()) };
         if is_running(force_stop_command().then(processes())).await? {
@@ -46,21 +46,15 @@ impl Phone {
             .await?
             .ok_or_else(|| DeviceError::Invalid("the screen is not being recorded".into()))?;
         let file = format!("/data/local/tmp/{name}");
-        // The video is in the gallery before the recorder has written its index.
+        // The video appears in the gallery before the recorder has written its index, so it may need fetching
+        // again.
         let fetch = || async {
             let copy = Command::new("mediatool recv")
                 .args([&address, "/data/local/tmp"])
                 .with_extra_time(FETCH_TIMEOUT);
             self.shell.run(copy).await?.succeeded()?;
-            let video = self
-                .shell
-                .run(
-                    Command::new("cat")
-                        .arg(&file)
-                        .with_extra_time(FETCH_TIMEOUT)
-                        .with_max_bytes(MAX_VIDEO_BYTES),
-                )
-                .await;
+            let print = Command::new("cat").arg(&file).with_extra_time(FETCH_TIMEOUT);
+            let video = self.shell.run(print.with_max_bytes(MAX_VIDEO_BYTES)).await;
             self.shell.run(Command::new("rm -f").arg(&file)).await?;
             Ok(video?.succeeded()?.bytes)
         };
@@ -83,7 +77,8 @@ impl Phone {
         }
     }
 
-    /// The video's name and its address in the gallery, if we were recording.
+    /// Stops the recorder, and returns the video's name and its address in the gallery. Returns `None` if no
+    /// recording was in progress.
     async fn end_recording(&self) -> Result<Option<(String, String)>> {
         let Some(name) = self.state().recording.take() else { return Ok(None) };
         let has_stopped =
@@ -91,16 +86,14 @@ impl Phone {
         let query = || async {
             let output = self.shell.run(Command::new("mediatool query").args([&name, "-u"])).await?;
             let text = output.text();
-            Ok(text
-                .split(['"', '\r', '\n'])
-                .map(str::trim)
-                .find(|word| word.starts_with("file://"))
-                .map(str::to_owned))
+            let mut words = text.split(['"', '\r', '\n']).map(str::trim);
+            Ok(words.find(|word| word.starts_with("file://")).map(str::to_owned))
         };
         let wait_time = if has_stopped { self.settings.effect_timeout * 2 } else { Duration::ZERO };
         let mut address = poll_until(wait_time, query, Option::is_some).await?;
         if address.is_none() {
-            // The recorder must not be left running, and it may still save what it has.
+            // The recorder must not be left running. When it is stopped by force, it may still save the
+            // video.
             self.shell.run(force_stop_command()).await?;
             address = poll_until(self.settings.effect_timeout / 2, query, Option::is_some).await?;
         }

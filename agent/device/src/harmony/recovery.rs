@@ -1,4 +1,4 @@
-//! Undoing what a killed run left behind, from the note that it kept on the phone.
+//! Keeps this connection's journal, and undoes the changes that the journals of killed runs list.
 
 use super::Phone;
 use super::journal::{Change, Journal, JournalId, Journals};
@@ -9,7 +9,7 @@ use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
 
 impl Phone {
-    /// Starts this connection's note, and returns the notes of other connections.
+    /// Starts this connection's journal, and returns the journals of other connections.
     pub(super) async fn start_journal(&self) -> Result<Journals> {
         if self.settings.changes_nothing() {
             return Ok(Journals::new());
@@ -23,17 +23,20 @@ impl Phone {
         self.state().journal.as_ref().map(|journal| journal.id)
     }
 
+    /// Adds `change` to this connection's journal, if it has one.
     pub(super) async fn record_change(&self, change: Change) -> Result<()> {
         let Some(id) = self.journal_id() else { return Ok(()) };
         ignore_unless_lost(self.shell.run(id.append(&[change])).await).map(drop)
     }
 
-    /// Does nothing while the owner of any note is alive, because that run relies on the same settings.
+    /// Undoes the changes in `journals`, and deletes them. It does nothing while the owner of any journal is
+    /// alive, because that run relies on the same settings.
     pub(super) async fn undo_killed_runs(&self, journals: Journals) -> Result<()> {
         let Some(remove_journals) = journals.keys().map(|id| id.remove()).reduce(Command::then) else {
             return Ok(());
         };
-        // A note outlasts a restart of the phone, after which another program may have its process id.
+        // A journal survives a restart of the phone, after which another program may have its process id.
+        // Only `sleep` processes therefore count.
         let sleeping = self.shell.run(Command::new("pidof sleep")).await?.text().into_owned();
         let is_alive = |process: u32| sleeping.split_whitespace().any(|id| id.parse() == Ok(process));
         if journals.values().filter_map(|journal| journal.process).any(is_alive) {
@@ -56,12 +59,15 @@ impl Phone {
         }
         self.state().original = original;
         let restored = self.restore_posture().await;
-        // The posture that the phone has now is the one that this connection must give back.
+        // The phone's present posture is the one that this connection must restore at its end.
         let switched_to = self.state().original.switched_to;
         self.state().original = OriginalPosture { switched_to, ..OriginalPosture::default() };
         match restored {
             Err(error) if error.is_lost() => return Err(error),
-            Err(error) => tracing::warn!("{}: restoring the posture: {error}", self.facts.serial),
+            Err(error) => tracing::warn!(
+                "{}: could not undo an earlier run's rotating or folding: {error}",
+                self.facts.serial
+            ),
             Ok(()) => {}
         }
         self.shell.run(remove_journals).await.map(drop)

@@ -1,4 +1,4 @@
-//! Reading the screen: the layout, the screenshot, and the wait until they stop changing.
+//! Takes snapshots: reads the layout and the screenshot, and waits until the screen has settled.
 
 use std::time::Duration;
 
@@ -14,11 +14,12 @@ use crate::parsers::bundles;
 use crate::perception::Scene;
 use crate::{DeviceError, FoldState, Result, Settle, Size, Snapshot, UnsettledAction};
 
-/// A read can fail while one window gives way to the next.
+/// The pauses before each retry of a read. A read can fail while one window replaces another.
 const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(300), Duration::from_millis(900)];
 
-/// Only for reads, which can do no harm twice. A read that hung has used up its time.
+/// Retries a failed read. It must not be used for actions, which are unsafe to repeat. A read that timed out
+/// is not retried.
 async fn with_retries<T, Read: Future<Output = Result<T>>>(mut read: impl FnMut() -> Read) -> Result<T> {
     for pause in RETRY_PAUSES {
         match read().await {
@@ -33,13 +34,14 @@ pub(crate) async fn take_screenshot(shell: &Shell) -> Result<Vec<u8>> {
     let file = format!("/data/local/tmp/harmonyrun_{:08x}.jpeg", fastrand::u32(..));
     let take = Command::new("snapshot_display -f").arg(&file).and(Command::new("cat").arg(&file));
     let mut output = shell.run(take.then(Command::new("rm -f").arg(&file))).await?;
-    // The tool's own lines come first, and no text holds a JPEG's first bytes.
+    // The tool prints its messages before the picture. The first bytes of a JPEG cannot occur in text.
     let Some(start) = memchr::memmem::find(&output.bytes, b"\xff\xd8\xff") else {
         let text = output.text();
         let error = text.lines().find(|line| line.starts_with("error"));
-        return Err(
-            error.map_or_else(|| output.failure(), |line| DeviceError::failed("the screenshot", line))
-        );
+        return Err(match error {
+            Some(line) => DeviceError::failed("the screenshot", line),
+            None => output.failure(),
+        });
     };
     let jpeg = output.bytes.split_off(start);
     let is_whole = memchr::memmem::rfind(&jpeg[jpeg.len().saturating_sub(1024)..], b"\xff\xd9").is_some();
@@ -47,21 +49,21 @@ pub(crate) async fn take_screenshot(shell: &Shell) -> Result<Vec<u8>> {
 }
 
 impl Phone {
-    /// The screen as it is now, for an action's own use.
+    /// Reads the screen at once, for use inside an action. The read is not reported to the observer.
     pub(super) async fn read_scene(&self) -> Result<Scene> {
-        Ok(with_retries(|| self.dump()).await?.0.1)
+        let ((_, scene), _transport) = with_retries(|| self.dump()).await?;
+        Ok(scene)
     }
 
     pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
         self.state().read_history.request_count += 1;
         let _guard = self.screen_lock.lock().await;
-        // It stays in the state until a snapshot has settled, so that one which fails leaves the wait to the next.
+        // The action stays in the state until a snapshot has settled. If this snapshot fails, the next one
+        // waits instead.
         let action = self.state().unsettled.filter(|_| !settle.limit.is_zero());
-        let (recent, may_be_early) = {
-            let reads = &self.state().read_history;
-            let recent = settle.may_be_recent.then(|| reads.recent(with_screenshot)).flatten();
-            (recent, settle.may_be_early && reads.allows_early_snapshot())
-        };
+        let recent =
+            if settle.may_be_recent { self.state().read_history.recent(with_screenshot) } else { None };
+        let may_be_early = settle.may_be_early && self.state().read_history.allows_early_snapshot();
         match (action, recent) {
             (None, Some(recent)) => Ok(recent),
             (Some(action), _) if may_be_early && action.first_read.is_none() => {
@@ -71,10 +73,12 @@ impl Phone {
         }
     }
 
-    /// Takes a snapshot for later, unless something else has been asked of the screen since the count `demands`.
+    /// Takes a snapshot for later use, unless another snapshot or action has been requested since
+    /// `request_count` was read.
     pub(super) async fn read_ahead(&self, request_count: u64, with_screenshot: bool, settle: Settle) {
         let pause = self.state().read_history.layout_time() / 2;
-        // A screen that has settled was just read, and a client that acts at once must not wait for another read.
+        // A settled screen was just read. The pause lets a client that acts at once do so without waiting for
+        // another read.
         if self.state().unsettled.is_none() {
             sleep(pause).await;
         }
@@ -92,7 +96,7 @@ impl Phone {
     ) -> Result<Snapshot> {
         if let Some(action) = action.as_mut().filter(|action| action.first_read.is_none()) {
             let first = self.first_layout().await?;
-            action.first_read = Some((first.asked, first.fingerprint));
+            action.first_read = Some((first.requested_at, first.fingerprint));
         }
         let read = |with_screenshot| async move {
             let (layout, screenshot) = tokio::join!(self.layout(), self.screenshot(with_screenshot, true));
@@ -111,7 +115,8 @@ impl Phone {
         Ok(snapshot)
     }
 
-    /// Waits for one layout and nothing else. The faults are read beside it, and the back stack is left for later.
+    /// Returns the first layout after `action`, without waiting for the screen to settle. The fault log is
+    /// read at the same time, and the back stack comes only from the cache.
     async fn early_snapshot(&self, action: UnsettledAction, with_screenshot: bool) -> Result<Snapshot> {
         let must_read = self.state().read_history.latest.is_none();
         let (layout, screenshot, faults) = tokio::join!(
@@ -120,11 +125,12 @@ impl Phone {
             self.fault_notices()
         );
         self.state().early_faults = Some(faults?);
-        let (layout, screenshot) = (layout?, screenshot?);
+        let layout = layout?;
+        let screenshot = screenshot?;
         let fold = self.fold_at(layout.size).await?;
         let mut state = self.state();
         state.unsettled =
-            Some(UnsettledAction { first_read: Some((layout.asked, layout.fingerprint)), ..action });
+            Some(UnsettledAction { first_read: Some((layout.requested_at, layout.fingerprint)), ..action });
         let known = state.back_stack.clone().filter(|(app, _)| *app == layout.app);
         let back_stack = known.map(|(_, tasks)| tasks).unwrap_or_default();
         Ok(Snapshot {
@@ -150,32 +156,37 @@ impl Phone {
         Ok(self.report("get_ui_tree", json!({}), false, with_retries(|| self.dump())).await?.0)
     }
 
-    /// A screenshot that goes with a slower layout begins late, so that both show about the same moment.
+    /// Takes a screenshot if `is_wanted`. If a slower layout is being read at the same time, the screenshot
+    /// starts late, so that both show about the same moment.
     async fn screenshot(&self, is_wanted: bool, goes_with_a_layout: bool) -> Result<Option<Vec<u8>>> {
         if !is_wanted {
             return Ok(None);
         }
         let lead = {
-            let reads = &self.state().read_history;
-            reads.layout_time().saturating_sub(reads.screenshot_time * 2)
+            let history = &self.state().read_history;
+            history.layout_time().saturating_sub(history.screenshot_time * 2)
         };
         if goes_with_a_layout && !lead.is_zero() {
             sleep(lead).await;
         }
-        let (began, take) = (Instant::now(), via_shell(with_retries(|| take_screenshot(&self.shell))));
+        let began = Instant::now();
+        let take = via_shell(with_retries(|| take_screenshot(&self.shell)));
         let screenshot = self.report("screenshot", json!({}), false, take).await?;
         self.state().read_history.screenshot_time = began.elapsed();
         Ok(Some(screenshot))
     }
 
+    /// Reads and parses one layout, and updates the state from it.
     async fn dump(&self) -> WithTransport<(LayoutRead, Scene)> {
         let mut uitest = self.uitest.lock().await;
-        let asked = Instant::now();
+        let requested_at = Instant::now();
         let (json, transport) = uitest.layout().await?;
         let scene = Scene::parse(&json)?;
-        let (fingerprint, app, size) = (scene.fingerprint(), scene.app().map(Into::into), scene.layout.size);
-        let layout = LayoutRead { json, fingerprint, app, size, asked };
-        // Still within our turn at uitest, so that layouts are noted in the order of their taking.
+        let fingerprint = scene.fingerprint();
+        let app = scene.app().map(Into::into);
+        let size = scene.layout.size;
+        let layout = LayoutRead { json, fingerprint, app, size, requested_at };
+        // The uitest lock is still held, so layouts are recorded in the order in which they were read.
         let mut state = self.state();
         state.size = Some(size);
         state.fingerprint = Some(fingerprint);
@@ -191,7 +202,8 @@ impl Phone {
         Ok(self.state().original.switched_to.or(fold))
     }
 
-    /// It takes a second to read, so it is kept until another app comes to the front.
+    /// Returns the back stack. Reading it takes a second, so it is cached until another app comes to the
+    /// front.
     async fn back_stack(&self, front: Option<&str>) -> Result<Vec<String>> {
         let known = self.state().back_stack.clone();
         if let Some((_, tasks)) = known.filter(|(app, _)| app.as_deref() == front) {
@@ -205,7 +217,8 @@ impl Phone {
         Ok(tasks)
     }
 
-    /// Folding changes the screen's size, so it is read again only then.
+    /// Returns the fold state that the phone reports. Folding changes the screen's size, so the state is read
+    /// again only when `size` has changed.
     async fn current_fold(&self, size: Size) -> Result<Option<FoldState>> {
         let known = self.state().posture.filter(|posture| posture.size == Some(size));
         if !self.facts.foldable || known.is_some() {

@@ -1,4 +1,5 @@
-//! Remembering the selected tab while the keyboard is up, because uitest then leaves the tab bar out.
+//! Remembers the selected tab while the keyboard is up, because uitest then leaves the tab bar out of the
+//! layout.
 
 use crate::perception::Scene;
 
@@ -11,8 +12,7 @@ pub(super) struct TabTracker {
 impl TabTracker {
     /// Adds the selected tab to `layout` if the keyboard hides it, so that the page keeps its name.
     pub fn restore_covered_tab(&mut self, layout: &mut Vec<u8>) {
-        let scene = Scene::may_show_keyboard(layout).then(|| Scene::parse(layout).ok()).flatten();
-        let Some(scene) = scene.filter(|scene| scene.keyboard().is_up()) else {
+        let Some(scene) = parse_if_keyboard_is_up(layout) else {
             self.earlier_layout = memchr::memmem::find(layout, b"TabBar").map(|_| layout.clone());
             return;
         };
@@ -21,4 +21,11 @@ impl TabTracker {
             Scene::add_covered_tab(layout, &tab);
         }
     }
+}
+
+fn parse_if_keyboard_is_up(layout: &[u8]) -> Option<Scene> {
+    if !Scene::may_show_keyboard(layout) {
+        return None;
+    }
+    Scene::parse(layout).ok().filter(|scene| scene.keyboard().is_up())
 }

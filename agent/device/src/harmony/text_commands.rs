@@ -1,15 +1,17 @@
-//! Sending one piece of text with the best command that the phone has.
+//! Sends one piece of text, with the best typing command that the phone supports.
 
 use std::time::Duration;
+
+use events::Point;
 
 use super::Phone;
 use crate::hdc::Command;
 use crate::{DeviceError, Result};
-use events::Point;
 
 const TIME_PER_KEY: Duration = Duration::from_millis(50);
 
-/// The best command that the phone has not refused. A refused command types nothing.
+/// The typing commands, from best to worst. An unsupported command types nothing, so it is safe to try the
+/// next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum TextCommand {
     /// `uitest uiInput text` types at the cursor. It exists from version 5.1.
@@ -22,7 +24,8 @@ pub(super) enum TextCommand {
 }
 
 impl Phone {
-    /// `tap_point` is a point in the field, for the command that cannot type without tapping.
+    /// Types `piece` into the focused field. `tap_point` is a point in that field, for the command that
+    /// cannot type without tapping.
     pub(super) async fn type_piece(&self, piece: &str, tap_point: Option<Point>) -> Result<()> {
         let with_piece = |command: Command| command.arg(piece).with_extra_time(typing_time(piece));
         if self.state().text_command == TextCommand::AtCursor {
@@ -32,7 +35,7 @@ impl Phone {
             };
             match output.text() {
                 printed if printed.lines().any(|line| line.trim() == "No Error") => return Ok(()),
-                // It has printed the commands that it does have.
+                // uitest does not know the command, and has printed its usage text.
                 printed if printed.contains("inputText") => {
                     self.state().text_command = TextCommand::AsciiAtCursor
                 }
@@ -54,12 +57,13 @@ impl Phone {
     }
 }
 
-/// Returns true if the keyboard has a key for every character.
+/// Returns true if every character of `piece` has a key on the keyboard.
 pub(super) fn is_printable_ascii(piece: &str) -> bool {
     piece.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }
 
-/// Before version 5.1, uitest presses every key, however long the text is.
+/// Returns the extra time to allow for typing `piece`. Before version 5.1, uitest presses every key, however
+/// long the text is.
 fn typing_time(piece: &str) -> Duration {
     TIME_PER_KEY * piece.len() as u32
 }

@@ -1,7 +1,8 @@
-//! Typing a text exactly, and reading the field back to know that it arrived.
+//! Types a text exactly as given, and reads the field back to confirm that the text arrived.
 
 use std::time::Duration;
 
+use events::{Key, Point, Text};
 use tokio::time::{Instant, sleep};
 
 use super::read_back::{Cursor, ReadBack};
@@ -10,14 +11,13 @@ use super::{Phone, poll_until};
 use crate::geometry::Rectangle;
 use crate::perception::Scene;
 use crate::{ActionOutcome, DeviceError, Keyboard, Node, Quoted, Result};
-use events::{Key, Point, Text};
 
 const MAX_BYTES: usize = 20_000;
-/// Even if all of it needs quoting, a piece fits the shortest command buffer of any hdc.
+/// A text is sent in pieces of at most this length. Even if every character needs quoting, a piece fits the
+/// smallest command buffer of any hdc.
 const MAX_PIECE_BYTES: usize = 600;
-/// From version 5.1, uitest pastes a longer text. Earlier versions press every key.
+/// From version 5.1, uitest pastes a text that is longer than this. Earlier versions press every key.
 const MAX_UNPASTED_BYTES: usize = 200;
-/// A zero-width space.
 const ZERO_WIDTH_SPACE: &str = "\u{200b}";
 const FOCUS_TIMEOUT: Duration = Duration::from_millis(1500);
 const READ_BACK_TIMEOUT: Duration = Duration::from_millis(1000);
@@ -33,7 +33,8 @@ pub(super) fn check_typable(text: &Text) -> Result<()> {
 }
 
 impl Phone {
-    /// `tapped` is where the field was just tapped, if it was.
+    /// Types `text` into the focused field. `tapped` is the point at which the field was just tapped, if it
+    /// was.
     pub(super) async fn input_text(
         &self,
         text: &Text,
@@ -59,7 +60,7 @@ impl Phone {
                 sleep(Duration::from_millis(fastrand::u64(40..200))).await;
             }
             self.type_piece(piece, tap_point).await.map_err(|error| match error {
-                // The phone's complaint may quote what it was given.
+                // The phone's error message may quote the secret.
                 DeviceError::Failed { what, .. } if text.is_secret() => {
                     DeviceError::Failed { what, reason: format!("the phone did not take {}", text.shown()) }
                 }
@@ -79,13 +80,15 @@ impl Phone {
         outcome
     }
 
-    /// No command empties the clipboard, so an invisible character is pasted over it and deleted again.
+    /// Removes a pasted secret from the clipboard. No command empties the clipboard, so an invisible
+    /// character is pasted and then deleted.
     async fn clear_clipboard(&self) -> Result<()> {
         let content = |scene: &Scene| scene.focused_field().map(|field| field.text.clone());
         let before = self.read_scene().await?;
         self.type_piece(ZERO_WIDTH_SPACE, before.focused_field().map(point_near_end)).await?;
         let Some(held) = content(&before) else { return Ok(()) };
-        // A field that is full, or that filters its input, takes nothing. One that reports no text cannot tell.
+        // A field that is full, or that filters its input, rejects the character, and Backspace would then
+        // delete a real one. A field that reports no text is assumed to have taken it.
         let has_taken_it = |scene: &Scene| held.is_empty() || content(scene).is_some_and(|now| now != held);
         if has_taken_it(&poll_until(READ_BACK_TIMEOUT, || self.read_scene(), has_taken_it).await?) {
             self.press(&[Key::BACKSPACE]).await?;
@@ -93,19 +96,20 @@ impl Phone {
         Ok(())
     }
 
-    /// Right after a tap, the field that had the focus before may still have it.
+    /// Waits until a field has the focus, and returns the screen. Right after a tap, the previous field may
+    /// still have the focus, so the field must be at `tapped`.
     async fn await_focus(&self, tapped: Option<Point>) -> Result<Scene> {
         let before = self.state().fingerprint;
-        let (started, mut last) = (Instant::now(), before);
+        let started = Instant::now();
+        let mut previous = before;
         let has_focus = |scene: &Scene| {
-            let now = Some(scene.fingerprint());
-            // The keyboard may push the field away from the point, so a changed, steady screen will do.
-            let is_steady = std::mem::replace(&mut last, now) == now
-                && now != before
-                && started.elapsed() > FOCUS_TIMEOUT / 4;
-            scene
-                .focused_field()
-                .is_some_and(|field| tapped.is_none_or(|at| is_steady || field.bounds.contains(at.x, at.y)))
+            let current = Some(scene.fingerprint());
+            // The keyboard may push the field away from the tapped point, so a screen that has changed and
+            // is steady is accepted too.
+            let is_steady = current == previous && current != before && started.elapsed() > FOCUS_TIMEOUT / 4;
+            previous = current;
+            let Some(field) = scene.focused_field() else { return false };
+            tapped.is_none_or(|at| is_steady || field.bounds.contains(at.x, at.y))
         };
         let scene = poll_until(FOCUS_TIMEOUT, || self.read_scene(), has_focus).await?;
         let missed = |field: &Node| tapped.is_some_and(|at| !is_on_field(&scene, field, at));
@@ -118,6 +122,7 @@ impl Phone {
         Ok(scene)
     }
 
+    /// Checks that `field` now holds `text`. `kept` is the text that the field held before typing.
     async fn read_back(
         &self,
         field: &Node,
@@ -134,7 +139,7 @@ impl Phone {
                 ReadBack::Mismatch(found) if found.is_empty() && scene.keyboard() == Keyboard::Secure => {
                     ReadBack::Unverifiable
                 }
-                // Some fields give their hint as their text while they are empty.
+                // Some fields report their hint as their text while they are empty.
                 ReadBack::Mismatch(found) if text.expose().is_empty() && found == now.hint => {
                     ReadBack::Confirmed
                 }
@@ -163,22 +168,25 @@ impl Phone {
     }
 }
 
-/// A search box's icon and padding belong to the field inside it.
+/// Returns true if `point` is on `field`. A search box's icon and padding count as part of the field inside
+/// it.
 fn is_on_field(scene: &Scene, field: &Node, point: Point) -> bool {
     let frame = field.parent.map(|parent| &scene.nodes()[parent]).filter(|parent| parent.class == "Search");
     frame.unwrap_or(field).bounds.contains(point.x, point.y)
 }
 
+/// Returns true if uitest enters `piece` through the clipboard.
 fn is_pasted(piece: &str) -> bool {
     piece.len() > MAX_UNPASTED_BYTES || !is_printable_ascii(piece)
 }
 
-/// A tap here leaves the cursor after a short text, and misses the buttons at the field's right edge.
+/// Returns a point at which a tap puts the cursor after a short text, and misses any buttons at the field's
+/// right edge.
 fn point_near_end(field: &Node) -> Point {
     Point::new(field.bounds.right - field.bounds.width() / 5, field.bounds.centre().y)
 }
 
-/// Joined, the pieces are the text again, spaces and all.
+/// Splits `text` into the pieces that are typed one at a time. No character is lost, not even a space.
 fn split_into_pieces(text: &str, word_by_word: bool) -> Vec<&str> {
     let mut pieces = Vec::new();
     for mut word in text.split_inclusive(|character| word_by_word && character == ' ') {
@@ -191,4 +199,23 @@ fn split_into_pieces(text: &str, word_by_word: bool) -> Vec<&str> {
         }
     }
     pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_split_at_the_length_limit_and_optionally_after_each_word() {
+        let check = |text: &str, word_by_word, expected: &[&str]| {
+            assert_eq!(split_into_pieces(text, word_by_word), expected);
+        };
+        check("", false, &[]);
+        check("red  mug", false, &["red  mug"]);
+        check("red  mug", true, &["red ", " ", "mug"]);
+        check("help", false, &["he", "lp"]);
+        check("need help", true, &["need ", "he", "lp"]);
+        let start = format!("a{}", "长".repeat(199));
+        check(&format!("{start}长"), false, &[&start, "长"]);
+    }
 }

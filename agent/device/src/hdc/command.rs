@@ -1,23 +1,25 @@
-//! A line for the phone's shell, in which a value can only ever be one literal argument.
+//! Builds command lines for the phone's shell. Every value is quoted, so it is always one literal argument.
 
 use std::fmt::Display;
 use std::time::Duration;
 
 use super::MAX_ANSWER_BYTES;
 
+/// A command line, with its limits on time and output.
 #[derive(Clone)]
 pub(crate) struct Command {
-    /// The fixed words that it starts with. Only these go into logs and errors.
+    /// The fixed words at the start of the line. Only these appear in logs and errors, because arguments may
+    /// be secret.
     name: &'static str,
     line: String,
-    /// The line has several commands that are separated by `;`.
+    /// Whether the line has several commands that are separated by `;`.
     is_list: bool,
     extra_time: Duration,
     max_bytes: usize,
 }
 
 impl Command {
-    /// `words` are ours, and go to the shell as they are.
+    /// Starts a command with `words`, which are passed to the shell without quoting.
     pub fn new(words: &'static str) -> Self {
         Self {
             name: words,
@@ -28,12 +30,13 @@ impl Command {
         }
     }
 
-    /// Adds more of our own words, such as a redirection, which go to the shell as they are.
+    /// Appends fixed words, such as a redirection, without quoting.
     pub fn raw_words(mut self, words: &'static str) -> Self {
         self.line += &format!(" {words}");
         self
     }
 
+    /// Appends `value` as one quoted argument.
     pub fn arg(mut self, value: impl Display) -> Self {
         self.line += &format!(" '{}'", value.to_string().replace('\'', r"'\''"));
         self
@@ -43,12 +46,12 @@ impl Command {
         values.into_iter().fold(self, Self::arg)
     }
 
-    /// Runs `next` if this one succeeds.
+    /// Runs `next` only if this command succeeds.
     pub fn and(self, next: Self) -> Self {
         self.joined("&&", next)
     }
 
-    /// Runs `next` in any case.
+    /// Runs `next` whether or not this command succeeds.
     pub fn then(self, next: Self) -> Self {
         Self { is_list: true, ..self.joined(";", next) }
     }
@@ -57,12 +60,12 @@ impl Command {
         self.joined("|", next)
     }
 
-    /// It needs this long on top of the usual deadline.
+    /// Allows the command `extra_time` in addition to the default time limit.
     pub fn with_extra_time(self, extra_time: Duration) -> Self {
         Self { extra_time, ..self }
     }
 
-    /// Raises the limit on the length of its output.
+    /// Sets the limit on the length of the command's output.
     pub fn with_max_bytes(self, max_bytes: usize) -> Self {
         Self { max_bytes, ..self }
     }
@@ -96,5 +99,21 @@ impl Command {
             extra_time: self.extra_time + next.extra_time,
             ..self
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_quoted_and_a_list_is_grouped_into_one_job() {
+        let check = |command: Command, expected: &str| assert_eq!(command.to_single_job(), expected);
+        let echo = |value: &str| Command::new("echo").arg(value);
+        check(echo("$HOME; ls"), "echo '$HOME; ls'");
+        check(echo("it's"), r"echo 'it'\''s'");
+        check(echo("a").and(echo("b")), "echo 'a' && echo 'b'");
+        check(echo("a").then(echo("b")), "{ echo 'a' ; echo 'b'; }");
+        check(echo("a").pipe(echo("b").then(echo("c"))), "{ echo 'a' | echo 'b' ; echo 'c'; }");
     }
 }

@@ -1,4 +1,4 @@
-//! The server's phones: list them, connect to one on the network, and choose one.
+//! Lists the server's phones, connects to a phone on the network, and chooses the phone to use.
 
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -6,39 +6,36 @@ use tokio::time::{Instant, sleep};
 use super::{Hdc, RETRY_PAUSE, WARM_UP_TIME};
 use crate::{ConnectionError, DeviceError, Result};
 
+/// A phone in the hdc server's list. hdc calls it a target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ListedDevice {
-    /// A USB serial, or `address:port`.
+    /// The USB serial, or `address:port` for a phone on the network.
     pub serial: String,
-    /// Such as `USB` or `TCP`.
+    /// The kind of connection, such as `USB` or `TCP`.
     pub link: String,
+    /// Whether the phone can be used.
     pub state: ConnectionState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ConnectionState {
-    Connected,
-    /// The server has found the phone, and their handshake has not ended.
-    Connecting,
-    Unauthorized,
-    Offline,
-}
-
-impl ConnectionState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Connected => "connected",
-            Self::Connecting => "connecting",
-            Self::Unauthorized => "unauthorized",
-            Self::Offline => "offline",
-        }
+events::string_enum! {
+    /// The state of the hdc server's connection to a phone, ordered from most to least usable.
+    #[derive(PartialOrd, Ord)]
+    ConnectionState {
+        /// The phone is ready for commands.
+        Connected = "connected",
+        /// The server has found the phone, but their handshake has not ended.
+        Connecting = "connecting",
+        /// The phone has not allowed debugging from this computer.
+        Unauthorized = "unauthorized",
+        /// The server remembers the phone, but has no connection to it.
+        Offline = "offline",
     }
 }
 
 impl ListedDevice {
-    fn into_ready_serial(&self) -> Result<String> {
-        let serial = self.serial.clone();
+    /// Returns the serial if the phone is connected, and otherwise the reason why it cannot be used.
+    fn into_ready_serial(self) -> Result<String> {
+        let serial = self.serial;
         match self.state {
             ConnectionState::Connected => Ok(serial),
             ConnectionState::Unauthorized => Err(ConnectionError::Unauthorized(serial).into()),
@@ -50,12 +47,12 @@ impl ListedDevice {
 }
 
 impl Hdc {
-    /// Every phone that the server knows, offline ones too.
+    /// Lists every phone that the server knows, including those that are offline.
     pub async fn list_devices(&self) -> Result<Vec<ListedDevice>> {
         Ok(parse_device_list(&self.request("listing phones", "", "list targets -v").await?))
     }
 
-    /// Connects to a phone or emulator at `address:port`. Being connected already is fine.
+    /// Connects to a phone or emulator at `address:port`. It also succeeds if the phone is already connected.
     pub async fn connect(&self, address: &str) -> Result<()> {
         let address = network_serial(address)?;
         let reason = match self.request("connecting", "", &format!("tconn {address}")).await {
@@ -68,6 +65,7 @@ impl Hdc {
         Err(ConnectionError::Unreachable { address, reason }.into())
     }
 
+    /// Disconnects the phone at `address:port`. It fails if the server does not list that address.
     pub async fn disconnect(&self, address: &str) -> Result<()> {
         let address = network_serial(address)?;
         if !self.list_devices().await?.iter().any(|device| device.serial == address) {
@@ -81,8 +79,11 @@ impl Hdc {
         }
     }
 
-    /// The serial of a phone that is ready: `wanted`, which is connected first if it is an address,
-    /// or else the first one. A phone that is still connecting is given a few seconds.
+    /// Returns the serial of a phone that is ready: the phone `wanted`, or the first ready phone if `wanted`
+    /// is `None`.
+    ///
+    /// If `wanted` is a network address, it is connected first. A phone that is still connecting is given a
+    /// few seconds.
     pub async fn choose(&self, wanted: Option<&str>) -> Result<String> {
         let mut device = self.find_device(wanted).await?;
         let deadline = Instant::now() + WARM_UP_TIME.min(self.settings.timeout);
@@ -98,7 +99,7 @@ impl Hdc {
         let Some(wanted) = wanted else {
             return Ok(devices
                 .into_iter()
-                .min_by_key(|device| device.state as u8)
+                .min_by_key(|device| device.state)
                 .ok_or(ConnectionError::NoPhone)?);
         };
         let is_online =
@@ -116,7 +117,8 @@ impl Hdc {
     }
 }
 
-/// hdc takes no host name but `localhost`, which it lists by its number.
+/// Returns the serial under which hdc lists the phone at `address`. hdc accepts no host name except
+/// `localhost`, which it lists as `127.0.0.1`.
 fn network_serial(address: &str) -> Result<String> {
     let parsed = address.replacen("localhost:", "127.0.0.1:", 1).parse::<std::net::SocketAddrV4>();
     parsed.map(|address| address.to_string()).map_err(|_| {
@@ -126,10 +128,12 @@ fn network_serial(address: &str) -> Result<String> {
     })
 }
 
+/// Parses the answer to `list targets -v`.
 pub(crate) fn parse_device_list(answer: &str) -> Vec<ListedDevice> {
     let device = |line: &str| {
         let mut columns = line.split('\t').map(str::trim).filter(|column| !column.is_empty());
-        let (serial, link) = (columns.next()?.to_owned(), columns.next()?.to_owned());
+        let serial = columns.next()?.to_owned();
+        let link = columns.next()?.to_owned();
         let state = match columns.next()? {
             "Connected" => ConnectionState::Connected,
             "Unauthorized" => ConnectionState::Unauthorized,

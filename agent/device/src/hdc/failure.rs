@@ -1,13 +1,15 @@
-//! What hdc's `[Fail]` answers mean. They come with no status, and older versions give no codes.
+//! Turns hdc's `[Fail]` answers into errors. These answers have no status, and older versions of hdc give no
+//! error codes, so their text is matched.
 
 use crate::{ConnectionError, DeviceError};
 
-/// The link to the phone is still being set up, and the command was not passed on.
+/// Returns true if `answer` says that the link to the phone is still being set up. The command was then not
+/// passed to the phone.
 pub(super) fn is_not_ready(answer: &[u8]) -> bool {
     failure_text(answer).is_some_and(|text| text.contains("channel is being established"))
 }
 
-/// The failure that `answer` reports about the command `what`, if it reports one.
+/// Returns the error that `answer` reports for the command `what`, or `None` if it reports no failure.
 pub(crate) fn parse_failure(what: &str, serial: &str, answer: &[u8]) -> Option<DeviceError> {
     let text = failure_text(answer)?;
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
@@ -33,8 +35,8 @@ pub(crate) fn parse_failure(what: &str, serial: &str, answer: &[u8]) -> Option<D
     Some(lost.into())
 }
 
-/// Returns the first failure only. A server that refuses a connect key still reads the command, and
-/// then adds that the command has no key.
+/// Returns the text of the first failure in `answer`. There can be two: a server that rejects a connect key
+/// still reads the command, and then reports that the command has no key.
 fn failure_text(answer: &[u8]) -> Option<String> {
     const PREFIX: &[u8] = b"[Fail]";
     let text = answer.trim_ascii().strip_prefix(PREFIX)?;

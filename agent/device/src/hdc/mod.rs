@@ -1,4 +1,5 @@
-//! A client of the hdc server's own protocol, so that a command costs a connection, not a process.
+//! A client that speaks the hdc server's protocol directly. Each command opens a TCP connection, which is
+//! much cheaper than starting the `hdc` program.
 
 mod command;
 mod device_list;
@@ -28,12 +29,13 @@ pub(crate) use self::wire::Channel;
 use crate::{ConnectionError, DeviceError, HdcSettings, Result};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// For a server that was just started, or a phone that was just plugged in.
+/// How long to keep retrying for a server that was just started, or a phone that was just plugged in.
 const WARM_UP_TIME: Duration = Duration::from_secs(4);
-/// The longest usual answer is a layout, which reaches a few megabytes.
+/// The default limit on an answer's length. The longest ordinary answer is a layout, which reaches a few
+/// megabytes.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
-/// How long an answer may take, and how long it may be.
+/// The limits on the time that an answer takes and on its length.
 #[derive(Clone, Copy)]
 struct Limits {
     time: Duration,
@@ -46,15 +48,17 @@ impl Limits {
     }
 }
 
-/// An hdc server. It is cheap to clone, and holds no connection.
+/// A client of one hdc server. It is cheap to clone, and keeps no connection open.
 #[derive(Clone, Debug)]
 pub struct Hdc {
     pub(crate) settings: Arc<HdcSettings>,
-    /// By serial, and for all connections: a server that connects again and again must not guess again and again.
+    /// The serials of the phones that refused their PIN. All connections share the set, so that a
+    /// long-running process does not try a wrong PIN again each time that it connects.
     refused_pins: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Hdc {
+    /// Creates a client. The server is not contacted until the first command.
     pub fn new(settings: HdcSettings) -> Self {
         Self { settings: Arc::new(settings), refused_pins: Arc::default() }
     }
@@ -63,26 +67,27 @@ impl Hdc {
         self.refused_pins.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// As `host:port`.
+    /// Returns the server's address as `host:port`.
     pub fn address(&self) -> String {
         format!("{}:{}", self.settings.host, self.settings.port)
     }
 
-    /// The server's version, such as `3.2.0e`.
-    pub async fn version(&self) -> Result<Option<String>> {
+    /// Returns the server's version, such as `3.2.0e`, or `None` if its answer states none.
+    pub(crate) async fn version(&self) -> Result<Option<String>> {
         let answer = self.request("asking for hdc's version", "", "checkserver").await?;
         Ok(answer
             .split_once("Ver:")
             .map(|(_, version)| version.trim_matches(['\0', ' ', '\r', '\n']).to_owned()))
     }
 
-    /// True of the near end of a tunnel too.
+    /// Returns true if the server's address is on this computer. That includes the local end of a tunnel.
     pub(crate) fn is_loopback(&self) -> bool {
         let host = &self.settings.host;
         host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     }
 
-    /// A command that the server itself answers. `key` names the phone that it concerns, or is empty.
+    /// Sends a command that the server itself answers. `what` names the operation in errors. `key` is the
+    /// serial of the phone that the command concerns, or is empty.
     pub(crate) async fn request(&self, what: &str, key: &str, command: &str) -> Result<String> {
         self.request_within(what, key, command, self.settings.timeout).await
     }
@@ -92,6 +97,7 @@ impl Hdc {
         if answer.is_empty() { Err(self.no_server("it hung up without an answer")) } else { Ok(answer) }
     }
 
+    /// Like [`Self::request_within`], but accepts an empty answer.
     async fn send_request(&self, what: &str, key: &str, command: &str, time: Duration) -> Result<String> {
         let answer = match self.exchange(what, key, command, Limits::within(time)).await {
             Err(DeviceError::Unanswered { reason, .. }) if command.starts_with("tconn") => {
@@ -102,10 +108,14 @@ impl Hdc {
             }
             answer => answer?,
         };
-        failure::parse_failure(what, key, &answer)
-            .map_or_else(|| Ok(String::from_utf8_lossy(&answer).into_owned()), Err)
+        match failure::parse_failure(what, key, &answer) {
+            Some(error) => Err(error),
+            None => Ok(String::from_utf8_lossy(&answer).into_owned()),
+        }
     }
 
+    /// Sends `command` and returns the raw answer. It sends the command again only if the server says that
+    /// the link to the phone was not ready.
     async fn exchange(&self, what: &str, key: &str, command: &str, limits: Limits) -> Result<Vec<u8>> {
         let Limits { time, bytes } = limits;
         let warm_up_deadline = Instant::now() + WARM_UP_TIME.min(time);
@@ -123,6 +133,7 @@ impl Hdc {
         }
     }
 
+    /// Connects and sends `command`. It first starts the server if none is running and that is allowed.
     async fn open(&self, key: &str, command: &str) -> Result<Channel> {
         if key.len() > wire::MAX_KEY_BYTES {
             return Err(ConnectionError::UnknownPhone(key.to_owned()).into());
@@ -131,7 +142,8 @@ impl Hdc {
             return Err(DeviceError::Invalid("a NUL character cannot be sent to a phone".into()));
         }
         let mut sent = self.connect_and_send(key, command).await;
-        // A command for a phone never starts a server: it would have lost our forward, and so the run.
+        // A command for a phone never starts a server. A new server would not have the run's port forward, so
+        // the run could not go on.
         let may_start = self.settings.start_server && self.is_loopback() && key.is_empty();
         if may_start && sent.as_ref().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
             self.start_server().await?;

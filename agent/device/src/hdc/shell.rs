@@ -1,4 +1,5 @@
-//! One phone's shell. hdc sends no exit status, so each line ends by printing its own.
+//! Runs commands in a phone's shell. hdc does not report an exit status, so each command line ends by
+//! printing its own.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -16,21 +17,25 @@ const STATUS_MARKER: &str = "__harmonyrun_status=";
 const WAIT_OR_KILL: &str = "trap 'trap - TERM; kill -- -$$' TERM; wait $!";
 const MAX_PROBE_TIME: Duration = Duration::from_secs(5);
 
+/// The shell of one phone.
 #[derive(Clone)]
 pub(crate) struct Shell {
     pub hdc: Hdc,
     pub serial: String,
 }
 
-/// Standard output and error, mixed.
+/// The result of a command that ran to its end.
 pub(crate) struct Output {
+    /// The command's name, for error messages.
     what: &'static str,
+    /// The standard output and the standard error, mixed.
     pub bytes: Vec<u8>,
     status: i32,
 }
 
 impl Shell {
-    /// Fails only if the command did not run to its end. It is never sent again.
+    /// Runs `command` once. It fails only if the command did not run to its end; a non-zero exit status is
+    /// not an error here.
     pub async fn run(&self, command: Command) -> Result<Output> {
         let limit = self.hdc.settings.timeout + command.extra_time();
         let reason = match self.run_within(&command, limit).await {
@@ -43,24 +48,26 @@ impl Shell {
         Err(DeviceError::Unanswered { what: format!("`{}`", command.name()), reason })
     }
 
-    /// The trimmed output of a command that succeeds.
+    /// Runs `command` and returns its trimmed output. It fails if the exit status is not 0.
     pub async fn run_for_text(&self, command: Command) -> Result<String> {
         Ok(self.run(command).await?.succeeded()?.text().trim().to_owned())
     }
 
-    /// For tools that fail with status 0, and so must be seen to print their line of success.
+    /// Runs `command`, and fails unless its output contains `success`. Some tools exit with status 0 even
+    /// when they fail.
     pub async fn run_expecting(&self, command: Command, success: &str) -> Result<()> {
         let output = self.run(command).await?.succeeded()?;
         if output.text().contains(success) { Ok(()) } else { Err(output.failure()) }
     }
 
-    /// A command that never ends, to be read frame by frame. It must be started with `exec`, so that
-    /// it is the process that the phone ends when the channel is dropped.
+    /// Starts a command that never ends, and returns the channel from which to read its output. The command
+    /// must start with `exec`, so that the phone ends it when the channel is dropped.
     pub async fn stream(&self, command: Command) -> Result<Channel> {
         self.hdc.open(&self.serial, &format!("shell {}", command.line())).await
     }
 
-    /// Tells a lost phone from a command that hangs.
+    /// Fails if the phone does not answer a trivial command. This tells a lost phone from a command that
+    /// hangs.
     pub async fn check_alive(&self) -> Result<()> {
         let waited = self.hdc.settings.timeout.min(MAX_PROBE_TIME);
         let serial = self.serial.clone();
@@ -72,22 +79,29 @@ impl Shell {
         }
     }
 
-    /// `None` if the output was cut off.
+    /// Returns `None` if the output was cut off before the exit status.
     async fn run_within(&self, command: &Command, limit: Duration) -> Result<Option<Output>> {
         let what = command.name();
         tracing::debug!(serial = self.serial, "shell: {what}");
         let request = format!("shell {} & {WAIT_OR_KILL}; echo {STATUS_MARKER}$?", command.to_single_job());
         let limits = Limits { time: limit, bytes: command.max_bytes() };
         let mut bytes = self.hdc.exchange(what, &self.serial, &request, limits).await?;
-        let marker = memchr::memmem::rfind(&bytes, STATUS_MARKER.as_bytes());
-        let status = marker
-            .and_then(|at| str::from_utf8(&bytes[at + STATUS_MARKER.len()..]).ok()?.trim().parse().ok());
-        let Some((at, status)) = marker.zip(status) else {
-            return parse_failure(what, &self.serial, &bytes).map_or(Ok(None), Err);
+        let Some((at, status)) = find_exit_status(&bytes) else {
+            return match parse_failure(what, &self.serial, &bytes) {
+                Some(error) => Err(error),
+                None => Ok(None),
+            };
         };
         bytes.truncate(at);
         Ok(Some(Output { what, bytes, status }))
     }
+}
+
+/// Returns the position of the last status marker in `output`, and the exit status that follows it.
+fn find_exit_status(output: &[u8]) -> Option<(usize, i32)> {
+    let position = memchr::memmem::rfind(output, STATUS_MARKER.as_bytes())?;
+    let status = str::from_utf8(&output[position + STATUS_MARKER.len()..]).ok()?;
+    Some((position, status.trim().parse().ok()?))
 }
 
 impl Output {
@@ -95,11 +109,12 @@ impl Output {
         String::from_utf8_lossy(&self.bytes)
     }
 
+    /// Fails if the exit status is not 0.
     pub fn succeeded(self) -> Result<Self> {
         if self.status == 0 { Ok(self) } else { Err(self.failure()) }
     }
 
-    /// The start of the output as the reason: a usage text may follow it.
+    /// Returns an error whose reason is the start of the output. A usage text that follows is left out.
     pub fn failure(&self) -> DeviceError {
         let text = self.text();
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());

@@ -1,4 +1,4 @@
-//! The frames and the handshake between an hdc client and its server.
+//! The framing and the handshake of the protocol between an hdc client and its server.
 
 use std::io::{self, ErrorKind};
 
@@ -10,23 +10,24 @@ const GREETING_BYTES: usize = 44;
 pub(super) const MAX_KEY_BYTES: usize = 32;
 const MAX_FRAME_BYTES: usize = 16 << 20;
 
-/// One command's connection.
+/// The connection for one command. Each command needs a new one.
 pub(crate) struct Channel<Stream = TcpStream>(BufReader<Stream>);
 
 impl Channel {
-    /// Fails with `InvalidData` if the other end is not an hdc server.
+    /// Reads the server's greeting. It fails with `InvalidData` if the other end is not an hdc server.
     pub(super) async fn accept_greeting(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         Self::read_greeting(stream).await
     }
 
-    /// `key` names the phone, and is empty for a command to the server itself.
+    /// Sends the handshake and `command`. `key` is the phone's serial, or is empty for a command to the
+    /// server itself.
     pub(super) async fn send(&mut self, key: &str, command: &str) {
         let mut handshake = [BANNER, &[0; 4], key.as_bytes()].concat();
         handshake.resize(GREETING_BYTES, 0);
         for body in [handshake, [command.as_bytes(), &[0]].concat()] {
             let frame = [&(body.len() as u32).to_be_bytes(), &body[..]].concat();
-            // A server that refuses the key hangs up, and its reason is still there to be read.
+            // A server that rejects the key closes the connection, but its reason can still be read.
             if self.0.write_all(&frame).await.is_err() {
                 return;
             }
@@ -47,7 +48,7 @@ impl<Stream: AsyncRead + Unpin> Channel<Stream> {
         Ok(channel)
     }
 
-    /// Adds the next frame to `answer`. False once the server has hung up.
+    /// Appends the next frame to `answer`. Returns false if the server has closed the connection.
     pub async fn read_frame(&mut self, answer: &mut Vec<u8>) -> io::Result<bool> {
         if self.0.fill_buf().await?.is_empty() {
             return Ok(false);
@@ -60,9 +61,10 @@ impl<Stream: AsyncRead + Unpin> Channel<Stream> {
         if read < length { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(true) }
     }
 
-    /// All that comes until the connection ends, in whatever way: the caller can tell from the
-    /// content whether it is whole. Frames split lines and characters, so they are joined first.
-    /// Returns `None`, and hangs up, once the answer is longer than `most_bytes`.
+    /// Reads until the connection ends, normally or not. The caller must decide from the content whether the
+    /// answer is complete. The frames are joined, because a frame can end inside a line or a character.
+    ///
+    /// Returns `None`, and closes the connection, if the answer is longer than `max_bytes`.
     pub async fn read_to_end(mut self, max_bytes: usize) -> Option<Vec<u8>> {
         let mut answer = Vec::new();
         while let Ok(true) = self.read_frame(&mut answer).await {

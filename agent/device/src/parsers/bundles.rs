@@ -1,4 +1,4 @@
-//! The output of `bm dump` and `aa dump`.
+//! Parses the output of `bm dump` (installed apps) and `aa dump` (running apps).
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::field;
 use crate::App;
 
-/// Of `bm dump -n`.
+/// The description of one app that `bm dump -n` prints.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Bundle {
@@ -38,6 +38,7 @@ struct Skill {
     entities: Vec<String>,
 }
 
+/// The ability that opens an app, and the module that contains it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct LaunchAbility {
     pub ability: String,
@@ -49,7 +50,7 @@ impl Bundle {
         serde_json::Deserializer::from_str(&output[output.find('{')?..]).into_iter().next()?.ok()
     }
 
-    /// What the launcher would start. `None` for an app with nothing to show.
+    /// Returns the ability that the launcher would start, or `None` if the app has no screen.
     pub fn launch_ability(&self) -> Option<LaunchAbility> {
         let mut modules: Vec<_> = self.hap_module_infos.iter().collect();
         modules.sort_by_key(|module| module.module_name != self.entry_module_name);
@@ -74,12 +75,13 @@ impl Skill {
     }
 }
 
-/// Either name may be the short form of the other.
+/// Compares the names of two abilities. Either name may be in the short form, without the bundle name.
 fn is_same_ability(a: &str, b: &str) -> bool {
     !a.is_empty() && a.rsplit('.').next() == b.rsplit('.').next()
 }
 
-/// Of `bm dump -a`, which lists them again for each user.
+/// Returns the sorted bundle names in the output of `bm dump -a`. That output repeats them for each user, so
+/// duplicates are removed.
 pub(crate) fn parse_packages(output: &str) -> Vec<String> {
     let mut packages: Vec<String> =
         output.lines().map(str::trim).filter(|line| is_package(line)).map(Into::into).collect();
@@ -88,12 +90,13 @@ pub(crate) fn parse_packages(output: &str) -> Vec<String> {
     packages
 }
 
+/// Returns true if `name` has the form of a bundle name.
 pub(crate) fn is_package(name: &str) -> bool {
     name.starts_with(|character: char| character.is_ascii_alphabetic())
         && name.chars().all(|character| character.is_ascii_alphanumeric() || matches!(character, '.' | '_'))
 }
 
-/// Of `bm dump -a -l`. `None` on a phone that is too old for it.
+/// Parses the output of `bm dump -a -l`. Returns `None` if the phone is too old to have that option.
 pub(crate) fn parse_labelled_apps(output: &str) -> Option<Vec<App>> {
     #[derive(Deserialize)]
     struct Labelled {
@@ -102,14 +105,13 @@ pub(crate) fn parse_labelled_apps(output: &str) -> Option<Vec<App>> {
         label: Option<String>,
     }
     let apps: Vec<Labelled> = serde_json::from_str(&output[output.find('[')?..]).ok()?;
-    Some(
-        apps.into_iter()
-            .map(|app| App { package: app.package, name: app.label.as_deref().and_then(parse_label) })
-            .collect(),
-    )
+    let to_app =
+        |app: Labelled| App { package: app.package, name: app.label.as_deref().and_then(parse_label) };
+    Some(apps.into_iter().map(to_app).collect())
 }
 
-/// A display name, unless it is an error, a usage text or a reference to a resource.
+/// Returns the app's display name, or `None` if `output` is an error, a usage text or a reference to a
+/// resource.
 pub(crate) fn parse_label(output: &str) -> Option<String> {
     let name = output.trim();
     let is_name =
@@ -117,7 +119,8 @@ pub(crate) fn parse_label(output: &str) -> Option<String> {
     is_name.then(|| name.to_owned())
 }
 
-/// The bundles of `aa dump -l`: the one in front, then the newest first.
+/// Returns the bundle names in the output of `aa dump -l`. The app in front comes first, and the others
+/// follow from newest to oldest.
 pub(crate) fn parse_back_stack(output: &str) -> Vec<String> {
     let mut missions: Vec<_> = (output.split("Mission ID #").skip(1))
         .filter_map(|mission| {

@@ -1,16 +1,17 @@
-//! What `hidumper` says of the screen: its panels, posture, power and lock.
+//! Parses what `hidumper` reports about the screen: its panels, posture, power state and lock.
+
+use events::Orientation;
 
 use super::field;
 use crate::{FoldState, Size};
-use events::Orientation;
 
-/// Of `DisplayManagerService -a -a`.
+/// How the screen is rotated and folded, as `hidumper -s DisplayManagerService -a -a` reports it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Posture {
-    /// In the current rotation.
+    /// The screen's size in its current rotation.
     pub size: Option<Size>,
     pub orientation: Option<Orientation>,
-    /// `None` unless the phone folds.
+    /// The fold state, or `None` if the phone cannot fold.
     pub fold: Option<FoldState>,
 }
 
@@ -21,8 +22,8 @@ impl Posture {
             let mut lengths = bounds.split(',').skip(2).map(|length| length.trim().parse::<f64>().ok());
             non_empty(Size::new(lengths.next()?? as u32, lengths.next()?? as u32))
         });
-        let orientation =
-            field(screen, "DisplayOrientation:").and_then(|number| number.parse::<usize>().ok());
+        let turns = field(screen, "DisplayOrientation:").and_then(|number| number.parse().ok());
+        let orientation = Orientation::ALL.iter().copied().find(|&known| Some(quarter_turns(known)) == turns);
         let fold =
             ["DisplayFoldStatus:", "FoldStatus:", "PhysicalFoldStatus:"].into_iter().find_map(|label| {
                 // A tri-fold adds its second hinge to the name, as in `FOLDED_WITH_SECOND_EXPAND`.
@@ -33,7 +34,17 @@ impl Posture {
                     _ => None,
                 }
             });
-        Self { size, orientation: orientation.and_then(|number| Orientation::ALL.get(number).copied()), fold }
+        Self { size, orientation, fold }
+    }
+}
+
+/// Returns the number by which the display service and uitest refer to `orientation`.
+pub(crate) fn quarter_turns(orientation: Orientation) -> u8 {
+    match orientation {
+        Orientation::Portrait => 0,
+        Orientation::Landscape => 1,
+        Orientation::PortraitInverted => 2,
+        Orientation::LandscapeInverted => 3,
     }
 }
 
@@ -46,7 +57,8 @@ fn own_screen(dump: &str) -> &str {
         .unwrap_or(dump)
 }
 
-/// Of `RenderService -a screen`: each physical panel, those that are on first.
+/// Returns the size of each physical panel in the output of `hidumper -s RenderService -a screen`. Panels
+/// that are on come first.
 pub(crate) fn parse_panels(dump: &str) -> Vec<Size> {
     let mut lines: Vec<_> = (dump.lines().map(|line| line.trim().to_ascii_lowercase()))
         .filter(|line| line.starts_with("screen[") && !line.contains("isvirtual=true"))
@@ -60,17 +72,18 @@ pub(crate) fn parse_panels(dump: &str) -> Vec<Size> {
     lines.iter().filter_map(size).collect()
 }
 
-/// The size is `0x0` while the phone starts.
+/// Returns `None` for an empty size. A phone reports `0x0` while it starts.
 fn non_empty(size: Size) -> Option<Size> {
     (size.width > 0 && size.height > 0).then_some(size)
 }
 
-/// Of `PowerManagerService -a -s`.
+/// Parses the output of `hidumper -s PowerManagerService -a -s`. Returns `None` if it states no power state.
 pub(crate) fn is_awake(dump: &str) -> Option<bool> {
     Some(field(dump, "Current State:")?.starts_with("AWAKE"))
 }
 
-/// Of `ScreenlockService -a -all`. It has a row for each user, and one who is not signed in is always locked.
+/// Parses the output of `hidumper -s ScreenlockService -a -all`. That output has a row for each user, and a
+/// user who is not signed in is always locked, so the phone is locked only if all rows are.
 pub(crate) fn is_locked(dump: &str) -> Option<bool> {
     let rows =
         dump.lines().filter_map(|line| line.trim_start_matches([' ', '*']).strip_prefix("screenLocked"));

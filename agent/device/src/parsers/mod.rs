@@ -1,4 +1,5 @@
-//! Readers of what the phone's tools print. They are pure, and take any line ending.
+//! Parsers for the output of the phone's command-line tools. They are pure functions, and accept any line
+//! ending.
 
 pub(crate) mod bundles;
 pub(crate) mod display;
@@ -6,7 +7,7 @@ pub(crate) mod logs;
 #[cfg(test)]
 mod tests;
 
-/// What follows `label` on the first line that starts with it.
+/// Returns the text after `label`, on the first line that starts with `label`.
 fn field<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.trim_start().strip_prefix(label)).map(str::trim)
 }

@@ -1,9 +1,10 @@
-//! The readers against what real phones printed, and against the cases that we hold no capture of.
+//! Tests the parsers on the output of real phones, and on written examples where no real output is available.
+
+use events::Orientation;
 
 use super::{bundles, display, logs};
 use crate::hdc::parse_device_list;
 use crate::{ConnectionState, FoldState, Size};
-use events::Orientation;
 
 fn read_sample(name: &str) -> String {
     let path = format!("{}/../../../shared/data/shell-output/{name}.txt", env!("CARGO_MANIFEST_DIR"));
@@ -69,7 +70,7 @@ fn every_real_log_line_is_read() {
 }
 
 #[test]
-fn both_spellings_of_a_panels_size_are_read_and_the_lit_one_comes_first() {
+fn both_spellings_of_a_panels_size_are_read_and_the_panel_that_is_on_comes_first() {
     let dump = "screen[0]: id=0, powerstatus=POWER_STATUS_OFF, render size: 1260x2720, isvirtual=false\r\n\
                 screen[1]: id=5, powerStatus=POWER_STATUS_ON, render resolution=1216x2688, isVirtual=false\r\n\
                 screen[2]: id=9, powerStatus=POWER_STATUS_ON, render resolution=720x1280, isVirtual=true\r\n\

@@ -1,4 +1,4 @@
-//! Step 1: uitest's JSON as a flat list of nodes, parents first.
+//! Step 1: parses uitest's JSON into a flat list of nodes, with parents before their children.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,23 +12,29 @@ use super::Node;
 use crate::Size;
 use crate::geometry::Rectangle;
 
-/// Four times the deepest layout seen, and far from the end of a thread's stack.
+/// The limit on a layout's depth. It is four times the depth of the deepest known layout, and far from
+/// overflowing a thread's stack.
 const MAX_LEVELS: usize = 256;
 const MAX_NODES: usize = 20_000;
-/// No screen is as large, and sums of coordinates stay far from overflowing.
+/// Coordinates are clamped to this value, so that their sums cannot overflow. No screen is as large.
 const MAX_COORDINATE: i32 = 1_000_000;
 
+/// The reason why a layout cannot be used.
 #[derive(Clone, Debug, Error, PartialEq)]
 pub enum LayoutError {
+    /// The layout is not valid JSON of the expected shape, or is too large. The string is the parser's
+    /// message.
     #[error("the layout cannot be read: {0}; it should be the JSON of `uitest dumpLayout`")]
     Unreadable(String),
+    /// The layout has no window with a size.
     #[error("the layout has no window; the phone may be starting, or between two apps")]
     Empty,
 }
 
+/// The UI tree of one screen. Nodes refer to each other by their index in `nodes`.
 pub(crate) struct Layout {
     pub size: Size,
-    /// Those without a parent are the windows.
+    /// All nodes in depth-first order. The nodes without a parent are the windows.
     pub nodes: Vec<Node>,
 }
 
@@ -43,17 +49,12 @@ impl Layout {
             .map_err(|error| LayoutError::Unreadable(error.to_string()))?;
 
         // A merged dump has a root that only gives the screen's size; an unmerged one lists the windows.
-        let is_root = |node: &Node| node.class.is_empty() && node.end == nodes.len();
-        let root = nodes.first().is_some_and(is_root).then(|| nodes.remove(0));
-        if root.is_some() {
-            for node in &mut nodes {
-                node.parent = node.parent.and_then(|parent| parent.checked_sub(1));
-                node.end -= 1;
-            }
-        }
-        let screen = root.map(|root| root.bounds).filter(|bounds| bounds.area() > 0);
-        let windows = nodes.iter().filter(|node| node.parent.is_none()).map(|node| node.bounds);
-        let frames: Vec<_> = screen.map_or_else(|| windows.collect(), |screen| vec![screen]);
+        let has_root = nodes.first().is_some_and(|node| node.class.is_empty() && node.end == nodes.len());
+        let root = if has_root { Some(remove_root(&mut nodes)) } else { None };
+        let frames: Vec<_> = match root {
+            Some(root) if root.bounds.area() > 0 => vec![root.bounds],
+            _ => nodes.iter().filter(|node| node.parent.is_none()).map(|node| node.bounds).collect(),
+        };
         let farthest = |edge: fn(&Bounds) -> i32| frames.iter().map(edge).fold(0, i32::max) as u32;
         let size = Size::new(farthest(|frame| frame.right), farthest(|frame| frame.bottom));
         if nodes.is_empty() || size.width == 0 || size.height == 0 {
@@ -70,12 +71,12 @@ impl Layout {
         self.siblings(parent + 1, self.nodes[parent].end)
     }
 
-    /// The node and all below it.
+    /// Returns the node `top` and all of its descendants.
     pub fn subtree(&self, top: usize) -> &[Node] {
         &self.nodes[top..self.nodes[top].end]
     }
 
-    /// The node, then those above it.
+    /// Returns `node`, then its parent, and so on up to its window.
     pub fn self_and_ancestors(&self, node: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(node), |&node| self.nodes[node].parent)
     }
@@ -86,11 +87,21 @@ impl Layout {
     }
 }
 
-/// Reads a node, or a list of nodes, onto the end of `nodes`.
+/// Removes the first node, and corrects the indexes in the others. Its children become windows.
+fn remove_root(nodes: &mut Vec<Node>) -> Node {
+    let root = nodes.remove(0);
+    for node in nodes {
+        node.parent = node.parent.and_then(|parent| parent.checked_sub(1));
+        node.end -= 1;
+    }
+    root
+}
+
+/// A deserializer that appends a node with its descendants, or a list of such nodes, to `nodes`.
 struct SubtreeReader<'a> {
     nodes: &'a mut Vec<Node>,
     parent: Option<usize>,
-    /// Of JSON nesting: two for each level of nodes.
+    /// The depth of JSON nesting. Each level of nodes adds two.
     level: usize,
 }
 
@@ -99,7 +110,8 @@ impl SubtreeReader<'_> {
         SubtreeReader { nodes: self.nodes, parent, level: self.level + 1 }
     }
 
-    /// Apart from the recursion, which its large frame would otherwise weigh on.
+    /// Reads the attributes of the node `index`. It is not inlined, because its large stack frame would then
+    /// be part of every level of the recursion.
     #[inline(never)]
     fn read_attributes<'de, A: MapAccess<'de>>(&mut self, index: usize, map: &mut A) -> Result<(), A::Error> {
         self.nodes[index] = map.next_value::<Attributes>()?.into_node(self.parent);
@@ -149,7 +161,7 @@ impl<'de> Visitor<'de> for SubtreeReader<'_> {
     }
 }
 
-/// Borrowed from the dump unless it has an escape.
+/// A string that is borrowed from the JSON, unless it contains an escape.
 #[derive(Default, Deserialize)]
 struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -188,6 +200,8 @@ impl Attributes<'_> {
     fn into_node(self, parent: Option<usize>) -> Node {
         let or = |first: String, second: String| if first.is_empty() { second } else { first };
         let bounds = parse_bounds(&self.bounds.0).unwrap_or_default();
+        let is_checked = self.checked.0 == "true";
+        let is_checkable = is_checked || self.checkable.0 == "true";
         let colour = self.background_color.0.strip_prefix('#');
         Node {
             parent,
@@ -201,8 +215,7 @@ impl Attributes<'_> {
             clickable: self.clickable.0 == "true",
             long_clickable: self.long_clickable.0 == "true",
             scrollable: self.scrollable.0 == "true",
-            checked: (self.checkable.0 == "true" || self.checked.0 == "true")
-                .then(|| self.checked.0 == "true"),
+            checked: is_checkable.then_some(is_checked),
             selected: self.selected.0 == "true",
             disabled: self.enabled.0 == "false",
             focused: self.focused.0 == "true",
@@ -222,7 +235,7 @@ impl Attributes<'_> {
     }
 }
 
-/// `[left,top][right,bottom]`
+/// Parses bounds of the form `[left,top][right,bottom]`.
 fn parse_bounds(text: &str) -> Option<Bounds> {
     let mut numbers = text.split(['[', ']', ',']).filter(|part| !part.is_empty());
     let mut next =

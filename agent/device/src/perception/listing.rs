@@ -1,4 +1,4 @@
-//! Step 6: the outline as numbered elements, each with the place where a tap reaches it.
+//! Step 6: flattens the outline into numbered elements, and finds the area in which to tap each one.
 
 use events::{Bounds, Element, ElementKind};
 
@@ -7,13 +7,14 @@ use super::outline::{ItemKind, OutlineItem};
 use super::scene::Scene;
 use super::{Visibility, WindowRole};
 
-/// Smaller differences between an element's full and visible bounds are rounding and shadows.
+/// An element counts as clipped only if more than this many pixels are cut off a side. Smaller differences
+/// come from rounding and shadows.
 const CLIP_TOLERANCE: i32 = 8;
 
 #[derive(Default)]
 pub(super) struct Listing {
     pub elements: Vec<Element>,
-    /// For each numbered element, where to tap it, or why it cannot be.
+    /// For each numbered element, the area in which to tap it, or the reason why it cannot be tapped.
     pub targets: Vec<Result<Bounds, Visibility>>,
 }
 
@@ -37,10 +38,13 @@ impl Listing {
                 .or_else(|| scene.best_visible_area(item.node));
             self.targets.push(target.ok_or(node.visibility));
         }
-        // An id would make the page look like another one whenever the keyboard is up.
+        // A key's id becomes its label, because an id would make the page look like another page whenever the
+        // keyboard is up.
         if node.window == WindowRole::Keyboard {
             let id = std::mem::take(&mut item.id);
-            item.labels.extend(Some(id).filter(|id| item.labels.is_empty() && !id.is_empty()));
+            if item.labels.is_empty() && !id.is_empty() {
+                item.labels.push(id);
+            }
         }
         let bounds = scene.visible_bounds[item.node].unwrap_or(node.bounds);
         let full = node.full_bounds;
@@ -50,6 +54,7 @@ impl Listing {
             full.right - bounds.right,
             full.bottom - bounds.bottom,
         ];
+        let is_clipped = !is_group && cut.iter().any(|&pixels| pixels > CLIP_TOLERANCE);
         let hint = [&node.hint, &node.description]
             .into_iter()
             .map(|hint| strip_invisible(hint))
@@ -70,7 +75,7 @@ impl Listing {
             },
             placeholder: hint.filter(|_| is_field).map(Into::into),
             bounds,
-            orig_bounds: (!is_group && cut.iter().any(|&cut| cut > CLIP_TOLERANCE)).then_some(full),
+            orig_bounds: is_clipped.then_some(full),
             checked: node.checked,
             scrollable: node.scrollable && node.is_scroller(),
             clickable: item.kind == ItemKind::Control,

@@ -1,4 +1,5 @@
-//! Step 5: the short tree that a model reads: texts, controls, and the containers that matter.
+//! Step 5: reduces the tree to the outline that a model reads, which has only texts, controls and important
+//! containers.
 
 use events::Bounds;
 
@@ -7,7 +8,8 @@ use super::scene::Scene;
 use super::{ModalKind, Node, PerceiveOptions, Visibility, WindowRole};
 use crate::geometry::Rectangle;
 
-/// A control with more texts or letters than this is a page or a card, whose texts keep their own places.
+/// A control with more texts than this, or with several texts that exceed [`MAX_ABSORBED_CHARS`], is a page
+/// or a card. Its texts stay separate elements.
 const MAX_ABSORBED_TEXTS: usize = 8;
 const MAX_ABSORBED_CHARS: usize = 200;
 
@@ -15,12 +17,14 @@ const MAX_ABSORBED_CHARS: usize = 200;
 pub(super) enum ItemKind {
     Text,
     Control,
-    /// It gets no number.
+    /// A container, which is listed without a number.
     Group,
 }
 
+/// One entry of the outline, which becomes one line of the screen text.
 #[derive(Debug)]
 pub(super) struct OutlineItem {
+    /// The index of the node that the item stands for.
     pub node: usize,
     pub kind: ItemKind,
     pub class: String,
@@ -28,16 +32,17 @@ pub(super) struct OutlineItem {
     pub labels: Vec<String>,
     pub selected: bool,
     pub highlighted: bool,
-    /// Controls within it that are the same target.
+    /// The nodes of the nested controls that were merged into this item, because a tap on them does the same.
     pub merged: Vec<usize>,
     pub children: Vec<OutlineItem>,
 }
 
+/// Returns the top-level items of all windows, starting with the window in front.
 pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<OutlineItem> {
     let outliner = Outliner { scene, simplify: options.simplify_tree, filter: options.filter_tree };
     let front = scene.front_window();
     let mut windows: Vec<_> = scene.layout.windows().collect();
-    windows.sort_by_key(|&window| (Some(window) != front, scene.nodes()[window].window as u8));
+    windows.sort_by_key(|&window| (Some(window) != front, scene.nodes()[window].window));
     let mut items = Vec::new();
     for window in windows {
         outliner.add_window(window, Some(window) == front, &mut items);
@@ -68,14 +73,13 @@ impl Outliner<'_> {
         children: Vec<OutlineItem>,
     ) -> OutlineItem {
         let node = self.node(index);
-        let (class, id, selected) = (node.class.clone(), node.id.clone(), node.selected);
         OutlineItem {
             node: index,
             kind,
-            class,
-            id,
+            class: node.class.clone(),
+            id: node.id.clone(),
             labels,
-            selected,
+            selected: node.selected,
             highlighted: false,
             merged: Vec::new(),
             children,
@@ -90,7 +94,8 @@ impl Outliner<'_> {
             ..self.item(window, ItemKind::Group, labels, children)
         };
         if node.window == WindowRole::StatusBar {
-            // A clock gives its time twice: whole, and as its parts.
+            // Only the innermost texts are used, because a clock reports its time twice: as a whole and in
+            // parts.
             let has_text =
                 |node: &Node| node.visibility == Visibility::Visible && !node.shown_text().is_empty();
             let is_innermost = |&index: &usize| {
@@ -98,10 +103,9 @@ impl Outliner<'_> {
             };
             let texts: Vec<_> =
                 (window..node.end).filter(is_innermost).map(|index| self.node(index).shown_text()).collect();
-            items.extend(
-                (!texts.is_empty())
-                    .then(|| group(migrations::SYSTEM_BAR_CLASS, vec![texts.join(" ")], Vec::new())),
-            );
+            if !texts.is_empty() {
+                items.push(group(migrations::SYSTEM_BAR_CLASS, vec![texts.join(" ")], Vec::new()));
+            }
             return;
         }
         let mut content = self.outline_subtree(window);
@@ -111,9 +115,9 @@ impl Outliner<'_> {
                 take_letter_keys(&mut content, &mut keys);
             }
             let labels = if keys.is_empty() { keys } else { vec![keys.join(" ")] };
-            items.extend(
-                (!content.is_empty() || !labels.is_empty()).then(|| group("Keyboard", labels, content)),
-            );
+            if !content.is_empty() || !labels.is_empty() {
+                items.push(group("Keyboard", labels, content));
+            }
         } else if is_front || Some(node.bundle.as_str()) == self.scene.app() {
             items.append(&mut content);
         } else if !content.is_empty() {
@@ -121,7 +125,7 @@ impl Outliner<'_> {
         }
     }
 
-    /// What stands for a node and all below it.
+    /// Returns the items for the node `index` and its descendants.
     fn outline_subtree(&self, index: usize) -> Vec<OutlineItem> {
         let mut children = Vec::new();
         for child in self.scene.layout.children(index) {
@@ -134,6 +138,8 @@ impl Outliner<'_> {
         self.outline_node(index, children)
     }
 
+    /// Returns the items for the node `index`, given the items of its children. It is not inlined, which
+    /// keeps the stack frames of the recursion small.
     #[inline(never)]
     fn outline_node(&self, index: usize, mut children: Vec<OutlineItem>) -> Vec<OutlineItem> {
         let node = self.node(index);
@@ -147,20 +153,25 @@ impl Outliner<'_> {
             (node.is_scroller() || node.class == "TabBar" || (is_modal && ModalKind::of(node).is_some()))
                 && (!children.is_empty() || !node.is_control());
         let screen_area = self.scene.layout.size.bounds().area();
-        let is_opaque_surface =
+        // A large canvas or video without children is listed, so that the model knows to use the picture.
+        let is_undescribed_surface =
             node.is_surface() && children.is_empty() && self.bounds(index).area() * 20 >= screen_area;
-        let kind = match () {
-            () if is_opaque_surface && !node.is_control() => ItemKind::Text,
-            () if is_container => ItemKind::Group,
-            () if node.is_control() && node.parent.is_some() => ItemKind::Control,
-            () if !labels.is_empty() => ItemKind::Text,
-            () if !self.simplify => ItemKind::Group,
-            () => {
-                if let Some(first) = children.first_mut() {
-                    first.selected |= node.selected;
-                }
-                return children;
+        let kind = if is_undescribed_surface && !node.is_control() {
+            ItemKind::Text
+        } else if is_container {
+            ItemKind::Group
+        } else if node.is_control() && node.parent.is_some() {
+            ItemKind::Control
+        } else if !labels.is_empty() {
+            ItemKind::Text
+        } else if !self.simplify {
+            ItemKind::Group
+        } else {
+            // The node only arranges its children, so they take its place.
+            if let Some(first) = children.first_mut() {
+                first.selected |= node.selected;
             }
+            return children;
         };
         if !self.simplify {
             return vec![self.item(index, kind, labels, children)];
@@ -169,11 +180,11 @@ impl Outliner<'_> {
             ItemKind::Control => self.simplify_control(self.item(index, kind, labels, children)),
             ItemKind::Group => self.simplify_group(self.item(index, kind, labels, children)),
             ItemKind::Text => {
-                // A bar or a paragraph repeats what its parts say.
+                // A bar or a paragraph repeats the texts of its children.
                 let parts: String =
                     children.iter().flat_map(|child| &child.labels).map(String::as_str).collect();
                 labels.retain(|label| !parts.contains(label.as_str()));
-                if labels.is_empty() && !is_opaque_surface {
+                if labels.is_empty() && !is_undescribed_surface {
                     return children;
                 }
                 vec![self.item(index, kind, labels, children)]
@@ -181,6 +192,8 @@ impl Outliner<'_> {
         }
     }
 
+    /// Replaces an unlabelled group by its children if it only wraps another group, or if it has nothing to
+    /// scroll.
     fn simplify_group(&self, item: OutlineItem) -> Vec<OutlineItem> {
         let node = self.node(item.node);
         let wraps_group = matches!(&item.children[..], [only] if only.kind == ItemKind::Group
@@ -191,10 +204,12 @@ impl Outliner<'_> {
         if item.labels.is_empty() && (wraps_group || is_static) { item.children } else { vec![item] }
     }
 
+    /// Merges a control with its texts, and with a nested control that is the same target. A control that a
+    /// model could not use is replaced by its children.
     fn simplify_control(&self, mut item: OutlineItem) -> Vec<OutlineItem> {
         let node = self.node(item.node);
         if node.is_editable() {
-            // Its text children only draw its content or its hint.
+            // A field's text children only draw its content or its hint.
             item.children.retain(|child| child.kind != ItemKind::Text);
             return vec![item];
         }
@@ -208,7 +223,7 @@ impl Outliner<'_> {
             && self.is_same_target(&item, only)
         {
             let mut inner = item.children.remove(0);
-            // The one with a state of its own is the one to show.
+            // Of the two controls, the one that has a state or a more specific class is listed.
             let has_state = |node: &Node| node.is_editable() || node.checked.is_some() || node.disabled;
             if has_state(self.node(inner.node))
                 || (node.is_generic_class() && !self.node(inner.node).is_generic_class())
@@ -234,6 +249,7 @@ impl Outliner<'_> {
         vec![item]
     }
 
+    /// Turns the item's text children into its labels, unless there are too many.
     fn absorb_texts(&self, item: &mut OutlineItem) {
         let visibility = self.node(item.node).visibility;
         let is_text = |child: &OutlineItem| {
@@ -258,7 +274,7 @@ impl Outliner<'_> {
         }
     }
 
-    /// Gives a bare control the texts that its siblings draw in the same place.
+    /// Gives each unlabelled control the texts that its siblings draw within its bounds.
     fn attach_captions(&self, parent: usize, items: &mut Vec<OutlineItem>) {
         let is_bare = |item: &&OutlineItem| {
             let node = self.node(item.node);
@@ -280,14 +296,17 @@ impl Outliner<'_> {
         }
     }
 
+    /// Returns true if the node covers at least two fifths of the screen.
     fn is_page_sized(&self, index: usize) -> bool {
         self.bounds(index).area() * 5 >= self.scene.layout.size.bounds().area() * 2
     }
 
-    /// A tap meant for `outer` would land on `inner` and do the same.
+    /// Returns true if a tap that is meant for `outer` would land on `inner` and have the same effect.
     fn is_same_target(&self, outer: &OutlineItem, inner: &OutlineItem) -> bool {
-        let (around, within) = (self.bounds(outer.node), self.bounds(inner.node));
-        let (centre, node) = (around.centre(), self.node(inner.node));
+        let around = self.bounds(outer.node);
+        let within = self.bounds(inner.node);
+        let centre = around.centre();
+        let node = self.node(inner.node);
         let is_its_icon =
             node.class == "Image" && inner.labels.is_empty() && within.contains(centre.x, centre.y);
         let would_relabel_field = node.is_editable() && !outer.labels.is_empty();
@@ -295,7 +314,8 @@ impl Outliner<'_> {
         (is_its_icon || within.area() * 100 >= around.area() * 85) && !would_relabel_field && !both_tick
     }
 
-    /// Marks the one control in a row of like ones whose background differs: a custom bar's chosen item.
+    /// Marks the one control whose background differs in a row of similar controls. That is how a custom tab
+    /// bar shows its selected item.
     fn mark_highlighted(&self, parent: usize, items: &mut [OutlineItem]) {
         let is_on_field = |item: &OutlineItem| {
             self.scene.layout.self_and_ancestors(item.node).take(3).any(|above| above == parent)
@@ -319,7 +339,7 @@ impl Outliner<'_> {
 }
 
 impl Node {
-    /// Its class says nothing of what it does.
+    /// Returns true if the node's class does not say what kind of control it is.
     fn is_generic_class(&self) -> bool {
         !matches!(
             self.class.as_str(),
@@ -328,24 +348,35 @@ impl Node {
     }
 }
 
+/// Returns the node's text, and its description if that adds something.
 fn own_labels(node: &Node) -> Vec<String> {
-    let (text, description) = (node.shown_text(), strip_invisible(&node.description));
-    // A field's description is shown as its hint, so that it is not taken for its content.
+    let text = node.shown_text();
+    let description = strip_invisible(&node.description);
+    // A field's description is shown as its hint, so that it is not mistaken for its content.
     let adds_something = !node.is_editable() && !text.contains(&*description);
-    let labels = [Some(text), adds_something.then_some(description)];
-    labels.into_iter().flatten().filter(|label| !label.is_empty()).map(Into::into).collect()
+    let mut labels = Vec::new();
+    if !text.is_empty() {
+        labels.push(text.into_owned());
+    }
+    if adds_something {
+        labels.push(description.into_owned());
+    }
+    labels
 }
 
-/// Text is typed, never tapped letter by letter, so such keys need no line each.
+/// Moves the labels of single-character keys from `items` to `keys`. A model types text and never taps it key
+/// by key, so these keys do not each need a line.
 fn take_letter_keys(items: &mut Vec<OutlineItem>, keys: &mut Vec<String>) {
     items.retain_mut(|item| {
         take_letter_keys(&mut item.children, keys);
         // A single Chinese character is a candidate to choose, not a key.
-        let is_letter = |label: &String| {
+        let is_key_label = |label: &String| {
             let mut characters = label.chars();
-            matches!((characters.next(), characters.next()), (Some(character), None) if character.is_ascii() || !character.is_alphabetic())
+            let Some(first) = characters.next() else { return false };
+            characters.next().is_none() && (first.is_ascii() || !first.is_alphabetic())
         };
-        let is_key = item.children.is_empty() && !item.labels.is_empty() && item.labels.iter().all(is_letter);
+        let is_key =
+            item.children.is_empty() && !item.labels.is_empty() && item.labels.iter().all(is_key_label);
         if is_key {
             keys.push(item.labels.concat());
         }

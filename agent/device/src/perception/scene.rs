@@ -1,4 +1,4 @@
-//! Step 3: which part of each node a person can see, and which part a finger can reach.
+//! Step 3: works out which part of each node a person can see, and which part a tap can reach.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -8,32 +8,36 @@ use super::layout::{Layout, LayoutError};
 use super::{ModalKind, Node, Visibility, WindowRole, windows};
 use crate::geometry::{Rectangle, Region};
 
-/// Text cannot be read through a background that is at least this solid.
+/// A background with at least this opacity hides the text under it.
 const MIN_OPAQUE_OPACITY: f32 = 0.88;
-/// A clickable veil over most of a window, at least this solid, is a dialog that the app drew itself.
+/// A clickable, translucent layer over most of a window, with at least this opacity, is the backdrop of a
+/// dialog that the app drew itself.
 const MIN_BACKDROP_OPACITY: f32 = 0.15;
 /// A layout starts with this key if HarmonyRun has added the tab that the keyboard hides.
 const COVERED_TAB_PREFIX: &str = r#"{"harmonyrunCoveredTab":"#;
 
+/// A layout, together with its drawing order and what covers each node.
 pub(crate) struct Scene {
     pub layout: Layout,
-    /// For each node, the rectangle around what can be seen of it.
+    /// For each node, the bounding box of its visible part.
     pub(super) visible_bounds: Vec<Option<Bounds>>,
-    /// The overlays that are up, the topmost last.
+    /// The node and the kind of each visible overlay, with the topmost last.
     pub(super) modals: Vec<(usize, ModalKind)>,
     /// The selected tab, if the keyboard hides its bar and an earlier layout showed it.
     pub(super) covered_tab: Option<String>,
-    /// For each node, its bounds cut to the screen, its window and its scrollers.
+    /// For each node, its bounds after clipping to the screen, its window and its scrolling containers.
     clipped: Vec<Option<Bounds>>,
-    /// For each node, its place in the drawing order.
+    /// For each node, its position in the drawing order.
     rank: Vec<usize>,
+    /// All covers, in drawing order.
     covers: Vec<Cover>,
 }
 
-/// An area that hides, or takes the touches of, what was drawn before it.
+/// An area that hides the nodes drawn before it, or that only takes their touches.
 struct Cover {
     node: usize,
     area: Bounds,
+    /// Whether the area hides the nodes. If this is false, it only takes their touches.
     hides: bool,
 }
 
@@ -75,7 +79,8 @@ impl Scene {
         Ok(scene)
     }
 
-    /// The tab becomes part of the layout, so that a saved or forwarded layout gives the same page.
+    /// Writes the name of the tab that the keyboard hides into the layout, so that a saved or forwarded
+    /// layout gives the same page.
     pub fn add_covered_tab(json: &mut Vec<u8>, tab: &str) {
         if let Some(members) = json.trim_ascii_start().strip_prefix(b"{") {
             *json = [format!("{COVERED_TAB_PREFIX}{},", serde_json::Value::from(tab)).as_bytes(), members]
@@ -87,23 +92,24 @@ impl Scene {
         &self.layout.nodes
     }
 
-    /// Where a tap reaches `node` and no other control, leaving aside those in `same_target`.
+    /// Returns the best area in which a tap reaches `node` and no other control. The controls in
+    /// `same_target` count as `node`.
     pub(super) fn best_reachable_area(&self, node: usize, same_target: &[usize]) -> Option<Bounds> {
-        self.uncovered(node, |cover| cover.hides || !same_target.contains(&cover.node))
-            .best_tap_area()
-            .or_else(|| {
-                // Its own controls fill it, and they are part of it.
-                self.uncovered(node, |cover| cover.hides || !self.subtree_contains(node, cover.node))
-                    .best_tap_area()
-            })
+        let free = self.uncovered(node, |cover| cover.hides || !same_target.contains(&cover.node));
+        if !free.is_empty() {
+            return free.best_tap_area();
+        }
+        // If the node's own controls fill it, a tap on one of them counts as a tap on the node.
+        self.uncovered(node, |cover| cover.hides || !self.subtree_contains(node, cover.node)).best_tap_area()
     }
 
-    /// The best of what can be seen of `node`, whoever gets the touch there.
+    /// Returns the best visible area of `node`, even if another control takes the touches there.
     pub(super) fn best_visible_area(&self, node: usize) -> Option<Bounds> {
         self.uncovered(node, |cover| cover.hides).best_tap_area()
     }
 
-    /// Equal for two layouts that a person would call the same, whatever the status bar's clock says.
+    /// Returns a hash that is equal for two layouts that look the same to a person. The status bar is left
+    /// out, because its clock changes.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for node in self.nodes().iter().filter(|node| node.window != WindowRole::StatusBar) {
@@ -118,17 +124,16 @@ impl Scene {
         (outer..self.layout.nodes[outer].end).contains(&inner)
     }
 
+    /// Returns what is left of `node` after removing the later covers that `counts` accepts.
     fn uncovered(&self, node: usize, counts: impl Fn(&Cover) -> bool) -> Region {
         let mut region = Region::new(self.clipped[node]);
         let role = self.layout.nodes[node].window;
-        let in_toast =
-            || self.layout.self_and_ancestors(node).any(|above| self.layout.nodes[above].class == "Toast");
-        if region.is_empty() || role == WindowRole::StatusBar || in_toast() {
+        if region.is_empty() || role == WindowRole::StatusBar || self.is_in_toast(node) {
             return region;
         }
         let later = self.covers.partition_point(|cover| self.rank[cover.node] <= self.rank[node]);
         for cover in &self.covers[later..] {
-            // A node's own children are how it looks, but a control among them takes the touch.
+            // A node's descendants do not hide it, although a control among them does take its touches.
             if !(cover.hides && self.subtree_contains(node, cover.node)) && counts(cover) {
                 region.remove(&cover.area);
                 if region.is_empty() {
@@ -139,6 +144,7 @@ impl Scene {
         region
     }
 
+    /// Records the covers and the overlay that the node `index` forms. It must be called in drawing order.
     fn add_covers(&mut self, index: usize, opacity: &[f32]) {
         let node = &self.layout.nodes[index];
         let Some(area) = self.clipped[index] else { return };
@@ -157,40 +163,56 @@ impl Scene {
             && background_opacity < MIN_BACKDROP_OPACITY
             && self.is_menu_scrim(index, window, opacity);
         let declared = ModalKind::of(node).filter(|_| self.shows_something(index));
-        let modal = declared
-            .or((is_backdrop && self.lies_on_content(index)).then_some(ModalKind::Dialog))
-            .or(is_scrim.then_some(ModalKind::Menu));
-        let in_toast =
-            self.layout.self_and_ancestors(index).any(|above| self.layout.nodes[above].class == "Toast");
+        let modal = if declared.is_some() {
+            declared
+        } else if is_backdrop && self.lies_on_content(index) {
+            Some(ModalKind::Dialog)
+        } else if is_scrim {
+            Some(ModalKind::Menu)
+        } else {
+            None
+        };
         let hidden = match (node.window, modal) {
             (WindowRole::StatusBar, _) => None,
-            _ if in_toast => None,
+            _ if self.is_in_toast(index) => None,
             (WindowRole::Keyboard | WindowRole::LockScreen, _) if node.parent.is_none() => Some(area),
             (_, Some(kind)) if kind.blocks() && declared.is_some() => Some(self.layout.size.bounds()),
             (_, Some(kind)) if kind.blocks() => Some(area),
-            // A tab bar over a page blurs it, or has a picture for a background.
+            // A tab bar hides the page even without an opaque colour, because it blurs the page or has a
+            // background image.
             _ => (background_opacity >= MIN_OPAQUE_OPACITY || node.class == "TabBar").then_some(area),
         };
-        // The status bar is see-through, but no touch gets past it.
+        // The status bar is transparent, but it takes all touches.
         let is_bar = node.window == WindowRole::StatusBar && node.parent.is_none();
-        self.covers.extend(hidden.map(|area| Cover { node: index, area, hides: true }));
+        if let Some(area) = hidden {
+            self.covers.push(Cover { node: index, area, hides: true });
+        }
         if takes_touches || is_bar {
             self.covers.push(Cover { node: index, area, hides: false });
         }
-        self.modals.extend(modal.filter(|_| node.window != WindowRole::Keyboard).map(|kind| (index, kind)));
+        if let Some(kind) = modal
+            && node.window != WindowRole::Keyboard
+        {
+            self.modals.push((index, kind));
+        }
+    }
+
+    fn is_in_toast(&self, node: usize) -> bool {
+        self.layout.self_and_ancestors(node).any(|ancestor| self.layout.nodes[ancestor].class == "Toast")
     }
 
     fn background_opacity(&self, index: usize, opacity: &[f32]) -> f32 {
         (self.layout.nodes[index].background >> 24) as f32 / 255.0 * opacity[index]
     }
 
-    /// Returns true if a clear layer takes the touches of labelled controls, and a small panel lies on it.
-    /// A clickable page has content of its own, and a video's gesture layer has no such controls under it.
+    /// Returns true if `layer` is the scrim of a menu: a transparent layer that takes the touches of labelled
+    /// controls and has a small panel on it.
+    ///
+    /// A clickable page does not match, because it has content of its own. A video's gesture layer does not
+    /// match, because there are no such controls under it.
     fn is_menu_scrim(&self, layer: usize, window: Bounds, opacity: &[f32]) -> bool {
-        let (Some(root), Some(area)) = (self.layout.self_and_ancestors(layer).last(), self.clipped[layer])
-        else {
-            return false;
-        };
+        let Some(root) = self.layout.self_and_ancestors(layer).last() else { return false };
+        let Some(area) = self.clipped[layer] else { return false };
         let subtree = |top: usize| top..self.nodes()[top].end;
         let has_label =
             |index: usize| self.clipped[index].is_some() && !self.nodes()[index].label().is_empty();
@@ -218,7 +240,8 @@ impl Scene {
             && subtree(root).any(loses_its_touches)
     }
 
-    /// An overlay's wrapper can stay in the tree with nothing in it.
+    /// Returns true if the overlay `top` has visible content. An overlay's wrapper can stay in the tree while
+    /// it is empty.
     fn shows_something(&self, top: usize) -> bool {
         (top..self.layout.nodes[top].end).any(|index| {
             let node = &self.layout.nodes[index];
@@ -227,7 +250,8 @@ impl Scene {
         })
     }
 
-    /// A tinted page with nothing under it is no veil.
+    /// Returns true if a text is drawn before `backdrop`. A tinted page with nothing under it is not a
+    /// backdrop.
     fn lies_on_content(&self, backdrop: usize) -> bool {
         self.nodes().iter().enumerate().any(|(index, node)| {
             self.rank[index] < self.rank[backdrop]
@@ -237,24 +261,23 @@ impl Scene {
     }
 }
 
-/// Each node's bounds within all that clips it, and its opacity with its ancestors' applied.
+/// Returns each node's clipped bounds, and each node's opacity multiplied by that of its ancestors.
 fn clip(layout: &Layout) -> (Vec<Option<Bounds>>, Vec<f32>) {
     let count = layout.nodes.len();
-    let (mut clipped, mut opacities) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let mut clipped = Vec::with_capacity(count);
+    let mut opacities = Vec::with_capacity(count);
     let mut viewports: Vec<Option<Bounds>> = Vec::with_capacity(count);
     for node in &layout.nodes {
         let viewport = node.parent.map_or(Some(layout.size.bounds()), |parent| viewports[parent]);
         let opacity = node.parent.map_or(1.0, |parent| opacities[parent]) * (1.0 - node.transparency);
         let within = viewport.and_then(|viewport| viewport.intersection(&node.bounds));
-        // A row of boxes for a code is often drawn over a transparent field, which takes the typing.
+        // The boxes for a verification code are often drawn over a transparent field, which receives the
+        // typing.
         let is_drawn = !node.invisible && (opacity > 0.01 || node.is_editable());
         clipped.push(within.filter(|_| is_drawn));
         opacities.push(opacity);
-        viewports.push(if node.parent.is_none() || node.clips || node.is_scroller() {
-            within
-        } else {
-            viewport
-        });
+        let clips_children = node.parent.is_none() || node.clips || node.is_scroller();
+        viewports.push(if clips_children { within } else { viewport });
     }
     (clipped, opacities)
 }

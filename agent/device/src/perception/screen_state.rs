@@ -1,20 +1,19 @@
-//! Step 4: the facts of a screen: which app and page, what lies over it, and the keyboard.
+//! Step 4: finds the app and the page in front, the overlays, and the state of the keyboard.
 
 use std::fmt;
-
-use serde::{Deserialize, Serialize};
 
 use super::scene::Scene;
 use super::windows::{KEYBOARD_BUNDLES, KEYBOARD_PANEL, SYSTEM_UI};
 use super::{Node, Visibility, WindowRole};
 use crate::geometry::Rectangle;
 
-/// Where in an app the screen is. Many apps keep one path throughout, so it prints as
-/// `path#title@tab`, with the parts that are known.
+/// The page that an app shows. Many apps use one path for all their pages, so the title and the tab are part
+/// of a page's name too. It prints as `path#title@tab`, without the parts that are unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Page {
+    /// The window's page path, such as `pages/Index`.
     pub path: Option<String>,
-    /// Of the topmost destination of a `Navigation`.
+    /// The title of the topmost destination of a `Navigation`.
     pub title: Option<String>,
     /// The selected tab's label, or its number if it has none.
     pub tab: Option<String>,
@@ -23,53 +22,51 @@ pub struct Page {
 impl fmt::Display for Page {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (sign, part) in [("", &self.path), ("#", &self.title), ("@", &self.tab)] {
-            part.iter().try_for_each(|part| write!(out, "{sign}{part}"))?;
+            if let Some(part) = part {
+                write!(out, "{sign}{part}")?;
+            }
         }
         Ok(())
     }
 }
 
-/// With the names that suites use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ModalKind {
-    /// A bottom sheet.
-    HalfModal,
-    /// A page that covers the whole app.
-    ModalSheet,
-    Dialog,
-    Popup,
-    Menu,
-    Toast,
-    /// A small window of another app.
-    Floating,
+events::string_enum! {
+    /// The kind of an overlay. Its string is the name that suite files use.
+    ModalKind {
+        /// A bottom sheet.
+        HalfModal = "half_modal",
+        /// A page that covers the whole app.
+        ModalSheet = "modal_sheet",
+        /// A dialog of the system, or one that the app drew itself.
+        Dialog = "dialog",
+        /// A bubble or a banner that leaves the page usable.
+        Popup = "popup",
+        /// A context menu or a drop-down menu.
+        Menu = "menu",
+        /// A short message that disappears by itself.
+        Toast = "toast",
+        /// A small window of another app.
+        Floating = "floating",
+    }
 }
 
 impl ModalKind {
-    pub fn as_str(self) -> &'static str {
+    /// Returns true if the page under the overlay receives no touches.
+    pub(super) fn blocks(self) -> bool {
         match self {
-            Self::HalfModal => "half_modal",
-            Self::ModalSheet => "modal_sheet",
-            Self::Dialog => "dialog",
-            Self::Popup => "popup",
-            Self::Menu => "menu",
-            Self::Toast => "toast",
-            Self::Floating => "floating",
+            Self::HalfModal | Self::ModalSheet | Self::Dialog | Self::Menu => true,
+            Self::Popup | Self::Toast | Self::Floating => false,
         }
     }
 
-    /// The page under it takes no touches.
-    pub fn blocks(self) -> bool {
-        !matches!(self, Self::Popup | Self::Toast | Self::Floating)
-    }
-
+    /// Returns the kind of overlay that the node's class declares, if any.
     pub(super) fn of(node: &Node) -> Option<Self> {
         Some(match node.class.as_str() {
             "Dialog" | "AlertDialog" | "ActionSheet" | "alertDialog" => Self::Dialog,
             "SheetWrapper" | "SheetPage" => Self::HalfModal,
             "ModalPage" => Self::ModalSheet,
             "MenuWrapper" => Self::Menu,
-            // A web page's `dialog` is as often a banner as a modal one.
+            // A web page's `dialog` is often only a banner, so it is not treated as blocking.
             "Popup" | "dialog" => Self::Popup,
             "Toast" => Self::Toast,
             _ => return None,
@@ -77,23 +74,28 @@ impl ModalKind {
     }
 }
 
+/// The state of the on-screen keyboard.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Keyboard {
+    /// No keyboard is shown.
     #[default]
     Hidden,
+    /// An ordinary keyboard is shown.
     Visible,
-    /// The system's keyboard for passwords. Screenshots are black while it is up.
+    /// The system's keyboard for passwords is shown. Screenshots are black while it is up.
     Secure,
 }
 
 impl Keyboard {
+    /// Returns true if any keyboard is shown.
     pub fn is_up(self) -> bool {
         self != Self::Hidden
     }
 }
 
 impl Scene {
-    /// The window that has the focus, or else the largest that is not the system's furniture.
+    /// Returns the window in front. In order of preference, that is the lock screen, the focused window, a
+    /// window that is not the system's, and the largest window. The keyboard and the status bar never count.
     pub(super) fn front_window(&self) -> Option<usize> {
         let is_page =
             |&window: &usize| matches!(self.nodes()[window].window, WindowRole::App | WindowRole::LockScreen);
@@ -112,7 +114,7 @@ impl Scene {
         self.front_window().map(|window| self.nodes()[window].bundle.as_str()).filter(|app| !app.is_empty())
     }
 
-    /// Whether `package` has a window, even under another's dialog.
+    /// Returns true if `package` has a window, even if it is under another app's dialog.
     pub fn shows_app(&self, package: &str) -> bool {
         self.layout.windows().any(|window| self.nodes()[window].bundle == package)
     }
@@ -121,7 +123,8 @@ impl Scene {
         self.layout.windows().any(|window| self.nodes()[window].window == WindowRole::LockScreen)
     }
 
-    /// A dialog in a window of its own names no ability or page, but the app's main window does.
+    /// Returns an attribute of the front window, or else of another window of the same app. A dialog in its
+    /// own window names no ability or page, but the app's main window does.
     pub(super) fn window_attribute(&self, fact: impl Fn(&Node) -> &String) -> Option<String> {
         let front = &self.nodes()[self.front_window()?];
         let siblings = self.layout.windows().map(|window| &self.nodes()[window]);
@@ -161,8 +164,10 @@ impl Scene {
 
     /// Returns the tab that `earlier` showed, if this is the same page with the keyboard over its tab bar.
     pub fn tab_under_keyboard(&self, earlier: &Self) -> Option<String> {
-        let (field, (bar, tab)) = (self.focused_field()?, earlier.selected_tab()?);
-        let (now, before) = (self.page(), earlier.page());
+        let field = self.focused_field()?;
+        let (bar, tab) = earlier.selected_tab()?;
+        let now = self.page();
+        let before = earlier.page();
         // Tabs share a path and often a title, so only the field shows that the tab is still the same.
         let is_same_field = |node: &Node| {
             let has_same_hint = node.hint == field.hint || !field.id.is_empty();
@@ -176,7 +181,8 @@ impl Scene {
         };
         let is_same_page = (self.app(), now.path, now.title) == (earlier.app(), before.path, before.title)
             && earlier.nodes().iter().any(is_same_field);
-        (is_same_page && now.tab != before.tab && self.nodes().iter().any(hides_bar)).then_some(tab)
+        let is_covered = is_same_page && now.tab != before.tab && self.nodes().iter().any(hides_bar);
+        is_covered.then_some(tab)
     }
 
     /// Returns false if the layout certainly shows no keyboard, without parsing it.
@@ -185,7 +191,8 @@ impl Scene {
         names.any(|name| memchr::memmem::find(json, name.as_bytes()).is_some())
     }
 
-    /// Of a text if there is one: a back button's description or a badge's count comes before it.
+    /// Returns the first text under `top` that contains a letter, or else the first text. This skips a back
+    /// button's description and a badge's count, which may come before the title.
     fn first_label(&self, top: usize) -> Option<String> {
         let shown = self.layout.subtree(top).iter().filter(|node| node.visibility != Visibility::OffScreen);
         let texts = shown.map(Node::shown_text).filter(|text| !text.is_empty());
@@ -193,26 +200,31 @@ impl Scene {
     }
 
     pub(super) fn modal(&self) -> Option<ModalKind> {
-        let mut kinds = self.modals.iter().rev().map(|&(_, kind)| kind);
-        let has_toast = self.modals.iter().any(|&(_, kind)| kind == ModalKind::Toast);
-        let floats = self.layout.windows().map(|window| &self.nodes()[window]).any(|window| {
-            let is_inset = window.bounds.width() < self.layout.size.width as i32
-                && window.bounds.area() * 5 < self.layout.size.bounds().area() * 2;
-            let is_app = window.window == WindowRole::App && window.bundle != SYSTEM_UI;
-            is_app
-                && is_inset
-                && window.visibility == Visibility::Visible
-                && Some(window.bundle.as_str()) != self.app()
-        });
-        (kinds.find(|&kind| kind != ModalKind::Toast))
-            .or(has_toast.then_some(ModalKind::Toast))
-            .or(floats.then_some(ModalKind::Floating))
+        let topmost_first = || self.modals.iter().rev().map(|&(_, kind)| kind);
+        let overlay =
+            topmost_first().find(|&kind| kind != ModalKind::Toast).or_else(|| topmost_first().next());
+        if overlay.is_none() && self.has_floating_window() {
+            return Some(ModalKind::Floating);
+        }
+        overlay
     }
 
-    /// The texts of the topmost overlay of this kind, if one is up.
+    /// Returns true if a small window of an app other than the one in front is visible.
+    fn has_floating_window(&self) -> bool {
+        self.layout.windows().map(|window| &self.nodes()[window]).any(|window| {
+            let is_small = window.bounds.width() < self.layout.size.width as i32
+                && window.bounds.area() * 5 < self.layout.size.bounds().area() * 2;
+            let is_other_app = window.window == WindowRole::App
+                && window.bundle != SYSTEM_UI
+                && Some(window.bundle.as_str()) != self.app();
+            is_other_app && is_small && window.visibility == Visibility::Visible
+        })
+    }
+
+    /// Returns the texts of the topmost overlay of this kind, or `None` if there is no such overlay.
     pub fn overlay_texts(&self, kind: ModalKind) -> Option<Vec<String>> {
         let &(overlay, _) = self.modals.iter().rfind(|modal| modal.1 == kind)?;
-        // A veil's dialog is drawn after it, not inside it.
+        // A dialog that the app drew itself is a sibling of its backdrop, not a child.
         let is_backdrop = ModalKind::of(&self.nodes()[overlay]).is_none();
         let top = self.nodes()[overlay].parent.filter(|_| is_backdrop).unwrap_or(overlay);
         let shown = self
@@ -242,7 +254,7 @@ impl Scene {
         if keys.any(says_secure) { Keyboard::Secure } else { Keyboard::Visible }
     }
 
-    /// The field that typing would go to.
+    /// Returns the field that would receive typed text.
     pub fn focused_field(&self) -> Option<&Node> {
         self.nodes()
             .iter()

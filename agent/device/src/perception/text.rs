@@ -1,4 +1,5 @@
-//! Step 7: the screen as text. Nothing that an app wrote can start a line or form a tag in it.
+//! Step 7: writes the screen text. Text from an app is escaped, so that it cannot start a line or form a tag
+//! of the prompt.
 
 use std::fmt::{self, Write};
 
@@ -8,6 +9,8 @@ use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Units, Visib
 use crate::Snapshot;
 
 const MAX_LABEL_CHARS: usize = 2_000;
+const MAX_IDENTIFIER_CHARS: usize = 120;
+/// The list of elements is cut off once it is longer than this.
 const MAX_BYTES: usize = 40_000;
 const MAX_INDENT_DEPTH: u32 = 24;
 const MAX_BACKGROUND_APPS: usize = 5;
@@ -40,11 +43,17 @@ impl fmt::Display for ScreenText<'_> {
 impl ScreenText<'_> {
     fn write_facts(&self, out: &mut impl Write) -> fmt::Result {
         let screen = self.screen;
-        for (fact, name) in [("App", &screen.app), ("Page", &screen.page.path)] {
-            name.iter().try_for_each(|name| writeln!(out, "{fact}: {}", Identifier(name)))?;
+        if let Some(app) = &screen.app {
+            writeln!(out, "App: {}", Identifier(app))?;
         }
-        for (fact, text) in [("Title", &screen.page.title), ("Tab", &screen.page.tab)] {
-            text.iter().try_for_each(|text| writeln!(out, "{fact}: {}", Quoted(text)))?;
+        if let Some(path) = &screen.page.path {
+            writeln!(out, "Page: {}", Identifier(path))?;
+        }
+        if let Some(title) = &screen.page.title {
+            writeln!(out, "Title: {}", Quoted(title))?;
+        }
+        if let Some(tab) = &screen.page.tab {
+            writeln!(out, "Tab: {}", Quoted(tab))?;
         }
         match screen.units {
             Units::Picture(size) => writeln!(out, "Screen: {size}")?,
@@ -115,12 +124,17 @@ impl ScreenText<'_> {
             (unreachable_reason == Some(Visibility::Covered), "covered"),
             (unreachable_reason == Some(Visibility::OffScreen), "offscreen"),
         ];
-        marks.iter().filter(|mark| mark.0).try_for_each(|mark| write!(out, " {}", mark.1))?;
+        for (applies, mark) in marks {
+            if applies {
+                write!(out, " {mark}")?;
+            }
+        }
         writeln!(out)
     }
 
     fn position(&self, bounds: Bounds) -> Bounds {
-        let (from, to) = (self.screen.size, self.screen.size_in_units());
+        let from = self.screen.size;
+        let to = self.screen.size_in_units();
         let scale = |value: i32, from: u32, to: u32| {
             (f64::from(value) * f64::from(to) / f64::from(from)).round() as i32
         };
@@ -133,12 +147,13 @@ impl ScreenText<'_> {
     }
 }
 
-/// ArkUI calls an app's own components `__Common__`.
+/// Returns the class to show. ArkUI reports an app's own components as `__Common__`, which is shown as
+/// `View`.
 fn class_name(class: &str) -> &str {
     if class.is_empty() || class == "__Common__" { "View" } else { class }
 }
 
-/// Drops a final UUID or long hexadecimal number, which tells a model nothing.
+/// Removes a final UUID or long hexadecimal number, which tells a model nothing.
 fn strip_random_suffix(id: &str) -> &str {
     let stem = id.trim_end_matches(|character: char| character.is_ascii_hexdigit() || character == '-');
     match stem.strip_suffix(['_', '.', ':']) {
@@ -147,21 +162,21 @@ fn strip_random_suffix(id: &str) -> &str {
     }
 }
 
-/// A class, id, bundle or path as one word of harmless characters.
+/// Prints a class, id, bundle name or path as one word, with `_` in place of any unsafe character.
 struct Identifier<'a>(&'a str);
 
 impl fmt::Display for Identifier<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_harmless = |character: char| character.is_alphanumeric() || "_-./:@$".contains(character);
-        self.0
-            .chars()
-            .take(120)
-            .try_for_each(|character| out.write_char(if is_harmless(character) { character } else { '_' }))
+        for character in self.0.chars().take(MAX_IDENTIFIER_CHARS) {
+            out.write_char(if is_harmless(character) { character } else { '_' })?;
+        }
+        Ok(())
     }
 }
 
-/// Text from a phone as a JSON string that stays on one line and holds no `<`, so that it can pose
-/// as neither a line nor a tag of a prompt. Very long text is cut.
+/// Prints text from a phone as a JSON string that stays on one line and contains no `<`. The text can then
+/// imitate neither a line nor a tag of a prompt. Very long text is truncated.
 pub struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
@@ -181,5 +196,20 @@ impl fmt::Display for Quoted<'_> {
             }
         }
         out.write_str(if characters.next().is_some() { "…\"" } else { "\"" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_hexadecimal_suffix_is_removed_from_an_id() {
+        let check = |id, expected| assert_eq!(strip_random_suffix(id), expected);
+        check("card_3f2504e0-4f89-11d3-9a0c-0305e82c3301", "card");
+        check("row:0123456789abcdef", "row");
+        check("row_12", "row_12");
+        check("_0123456789abcdef", "_0123456789abcdef");
+        check("facade", "facade");
     }
 }

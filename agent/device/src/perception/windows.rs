@@ -1,4 +1,4 @@
-//! Step 2: what each window is for, and the order in which everything is drawn.
+//! Step 2: finds the role of each window, and the order in which the nodes are drawn.
 
 use std::cmp::Reverse;
 
@@ -6,17 +6,20 @@ use super::layout::Layout;
 use super::{ModalKind, WindowRole};
 use crate::geometry::Rectangle;
 
-/// It owns the launcher, the lock screen and the status bar.
-pub(crate) const SYSTEM_UI: &str = "com.ohos.sceneboard";
-/// A keyboard's bundle name holds one of these.
+/// The bundle that draws the launcher, the lock screen and the status bar.
+pub(crate) const SYSTEM_UI: &str = events::LAUNCHER;
+/// A keyboard's bundle name contains one of these strings.
 pub(super) const KEYBOARD_BUNDLES: [&str; 3] = ["inputmethod", "keyboard", ".input"];
-/// The id of the keyboard's panel in a window of the system.
+/// The id of the keyboard's panel when it is in a system window.
 pub(super) const KEYBOARD_PANEL: &str = "inputMethodPanel";
 
 pub(super) fn assign_roles(layout: &mut Layout) {
     for window in layout.windows().collect::<Vec<_>>() {
-        let (role, end) = (role_of(layout, window), layout.nodes[window].end);
-        layout.nodes[window..end].iter_mut().for_each(|node| node.window = role);
+        let role = role_of(layout, window);
+        let end = layout.nodes[window].end;
+        for node in &mut layout.nodes[window..end] {
+            node.window = role;
+        }
     }
 }
 
@@ -38,16 +41,17 @@ fn role_of(layout: &Layout, window: usize) -> WindowRole {
     }
 }
 
-/// Every node, from the bottom of the picture to the top.
+/// Returns the index of every node, from the bottom of the picture to the top.
 ///
-/// A dump does not give the windows' order. A smaller window would not be in it if it lay under a
-/// larger one, so it is taken to be on top; so is one that exists to hold a dialog.
+/// A layout does not state the order of its windows. A smaller window is assumed to be on top, because the
+/// layout would leave it out if it lay under a larger one. A window that holds only overlays is assumed to be
+/// on top too.
 pub(super) fn drawing_order(layout: &Layout) -> Vec<usize> {
     let mut pending: Vec<_> = layout.windows().collect();
     pending.sort_by_cached_key(|&window| {
         let node = &layout.nodes[window];
         let is_overlay = layout.children(window).all(|child| ModalKind::of(&layout.nodes[child]).is_some());
-        (node.window as u8, is_overlay, Reverse(node.bounds.area()), node.focused)
+        (node.window, is_overlay, Reverse(node.bounds.area()), node.focused)
     });
     pending.reverse();
     let mut order = Vec::with_capacity(layout.nodes.len());

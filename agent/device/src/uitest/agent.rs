@@ -1,6 +1,7 @@
-//! `agent.so`, the library that serves the socket: which one a phone needs, has, and could be given.
+//! Finds out which version of `agent.so` a phone has and needs, and finds a suitable copy on this computer.
+//! `agent.so` is the library that serves the uitest socket.
 //!
-//! It is not ours to ship, so it is looked for where other tools keep it.
+//! HarmonyRun may not distribute the library, so it searches the folders where other tools keep it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -10,13 +11,15 @@ use crate::{Result, UitestSettings};
 
 pub(super) const PATH_ON_PHONE: &str = "/data/local/tmp/agent.so";
 const VERSION_MARKER: &str = "UITEST_AGENT_LIBRARY";
-/// It is printed between the outputs of the commands that share one line.
+/// The line that is printed between the outputs of several commands that are sent together.
 const SEPARATOR: &str = "__harmonyrun_next";
 
+/// A dotted version number of uitest or of an agent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version(Vec<u32>);
 
 impl Version {
+    /// Parses the version at the start of `text`, and ignores what follows it.
     pub fn parse(text: &str) -> Option<Self> {
         let end = text
             .find(|character: char| !character.is_ascii_digit() && character != '.')
@@ -29,15 +32,16 @@ impl Version {
             .map(Self)
     }
 
-    /// From a library's bytes: `…@v1.1.5`, or in newer ones `…@v0.0.0#1.2.3`.
+    /// Finds the version in a library's bytes. It is written as `…@v1.1.5`, or in newer libraries as
+    /// `…@v0.0.0#1.2.3`.
     fn from_library(bytes: &[u8]) -> Option<Self> {
-        let start =
-            memchr::memmem::find(bytes, format!("{VERSION_MARKER}@v").as_bytes())? + VERSION_MARKER.len() + 2;
+        let prefix = format!("{VERSION_MARKER}@v");
+        let start = memchr::memmem::find(bytes, prefix.as_bytes())? + prefix.len();
         let stated = bytes[start..].split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'#')).next()?;
         Self::parse(str::from_utf8(stated).ok()?.rsplit('#').next()?)
     }
 
-    /// Where an agent of this version listens on the phone.
+    /// Returns the address on the phone at which an agent of this version listens.
     pub(super) fn endpoint(&self) -> &'static str {
         if self.0[..] >= [1, 2][..] { "localabstract:uitest_socket" } else { "tcp:8012" }
     }
@@ -49,25 +53,29 @@ impl fmt::Display for Version {
     }
 }
 
-/// What a phone has and needs.
+/// The agent that a phone has, and the agent that it needs.
 pub(crate) struct AgentStatus {
+    /// The version of the phone's uitest.
     pub uitest: Version,
+    /// The version of the agent on the phone, if there is one.
     pub installed: Option<Version>,
-    /// The agent made for this uitest and processor.
+    /// The version of the agent that is made for this uitest and this processor.
     pub wanted: Version,
-    /// The first agent that is made for a later uitest.
+    /// The lowest version of the agent that is made for a later uitest.
     first_too_new: Version,
     is_x86: bool,
-    /// The installed agent is built for another kind of processor.
+    /// Whether the installed agent is built for another kind of processor.
     has_wrong_processor: bool,
 }
 
+/// A copy of `agent.so` on this computer.
 pub(crate) struct AgentLibrary {
     pub path: PathBuf,
     pub version: Version,
 }
 
 impl AgentStatus {
+    /// Reads the versions from the phone in one round trip. `cpu` is [`crate::DeviceFacts::cpu`].
     pub async fn read(shell: &Shell, cpu: Option<&str>) -> Result<Self> {
         let separator = || Command::new("echo").arg(SEPARATOR);
         let command = (Command::new("uitest --version").then(separator()))
@@ -114,7 +122,7 @@ impl AgentStatus {
             .is_some_and(|installed| *installed >= self.first_too_new || self.has_wrong_processor)
     }
 
-    /// A library on this computer that suits the phone better than its own.
+    /// Returns a library on this computer that suits the phone better than the installed one.
     pub fn replacement(&self, settings: &UitestSettings) -> Option<AgentLibrary> {
         let is_better = |library: &AgentLibrary| match &self.installed {
             Some(_) if self.has_wrong_processor => true,
@@ -122,7 +130,7 @@ impl AgentStatus {
             Some(installed) => library.version > *installed,
             None => true,
         };
-        // A file that the user named is taken on trust.
+        // A file that the user named is not checked against the phone's uitest or processor.
         if let Some(file) = settings.agent_path.as_ref().filter(|path| path.is_file()) {
             let stated = std::fs::read(file).ok().and_then(|bytes| Version::from_library(&bytes));
             let version = stated.unwrap_or_else(|| self.wanted.clone());
@@ -139,10 +147,12 @@ impl AgentStatus {
 
     fn read_if_suitable(&self, path: PathBuf) -> Option<AgentLibrary> {
         let is_x86 = path.file_name()?.to_string_lossy().contains("x86");
-        let bytes = (is_x86 == self.is_x86).then(|| std::fs::read(&path).ok())??;
-        let version = Version::from_library(&bytes)
-            .filter(|version| (&self.wanted..&self.first_too_new).contains(&version))?;
-        Some(AgentLibrary { path, version })
+        if is_x86 != self.is_x86 {
+            return None;
+        }
+        let version = Version::from_library(&std::fs::read(&path).ok()?)?;
+        let is_suitable = self.wanted <= version && version < self.first_too_new;
+        is_suitable.then_some(AgentLibrary { path, version })
     }
 }
 

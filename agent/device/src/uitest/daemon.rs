@@ -1,4 +1,5 @@
-//! Getting a connection to the agent: the library, the daemon, and a port forwarded to it.
+//! Opens a connection to the uitest agent. This takes three steps: install `agent.so`, start the daemon that
+//! loads it, and forward a port to the daemon.
 
 use std::time::Duration;
 
@@ -17,12 +18,14 @@ const START_POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub(crate) const AGENT_INSTALL_HINT: &str =
     "`pip install xdevice-devicetest` provides one, or name a copy in device.uitest_agent_path";
 
-/// A port of the server's computer that leads to the agent. It outlives us unless it is removed.
+/// A port on the hdc server's computer that is forwarded to the agent. The forward outlives this process
+/// unless it is removed.
 pub(super) struct Forward {
     port: u16,
     endpoint: &'static str,
 }
 
+/// Manages the uitest daemon on one phone, and the port forward to it.
 pub(super) struct Daemon {
     shell: Shell,
     forward: Option<Forward>,
@@ -37,6 +40,8 @@ impl Daemon {
         Self { shell, forward: None }
     }
 
+    /// Connects to the running daemon. If none answers, it installs a better agent if one is available, and
+    /// starts a daemon.
     pub async fn open(
         &mut self,
         agent_status: &AgentStatus,
@@ -48,12 +53,12 @@ impl Daemon {
             ));
         }
         let mut is_hung = false;
-        // Whatever its version, an agent that answers is left alone: another tool may be using it.
+        // An agent that answers is kept whatever its version, because another tool may be using it.
         if let Some(installed) = &agent_status.installed {
             self.forward_to(installed.endpoint(), settings.local_port).await?;
             match self.connect().await {
                 Ok(connection) => return Ok(connection),
-                // The port is on another computer, where the daemon may be working well.
+                // The port is forwarded on another computer, so the daemon itself may be working.
                 Err(error @ RpcError::Unreachable(_)) => return Err(self.no_answer(&error)),
                 Err(error) => is_hung = error.is_timeout(),
             }
@@ -86,8 +91,8 @@ impl Daemon {
             Ok(connection) => return Ok(connection),
             Err(error) => error,
         };
-        // A daemon that exists but does not listen keeps a new one from starting. Behind a tunnel,
-        // the same silence may mean no more than that the tunnel leads to the wrong port.
+        // A daemon that exists but does not listen keeps a new one from starting, so it is stopped. This is
+        // not done behind a tunnel, where no answer may only mean that the tunnel leads to the wrong port.
         let is_local = settings.local_port.is_none() && !matches!(error, RpcError::Unreachable(_));
         if is_local && self.stop().await? {
             return self.start().await?.map_err(|error| self.no_answer(&error));
@@ -136,7 +141,8 @@ impl Daemon {
         }
     }
 
-    /// The outer error is the start command's, and the inner one is the last attempt to connect.
+    /// Starts the daemon and waits for it. The outer error comes from the start command, and the inner error
+    /// from the last attempt to connect.
     async fn start(&self) -> Result<Result<Connection, RpcError>> {
         self.shell.run(Command::new("uitest start-daemon singleness")).await?.succeeded()?;
         let deadline = Instant::now() + START_TIMEOUT.min(self.shell.hdc.settings.timeout);
@@ -148,7 +154,7 @@ impl Daemon {
         }
     }
 
-    /// Returns false if no daemon was running.
+    /// Kills the daemon. Returns false if none was running.
     async fn stop(&self) -> Result<bool> {
         let processes = self.shell.run(Command::new("ps -ef").pipe(Command::new("grep singleness"))).await?;
         let ids: Vec<u32> = processes.text().lines().filter_map(parse_daemon_pid).collect();
@@ -177,7 +183,8 @@ impl Daemon {
         Ok(())
     }
 
-    /// A run that was killed leaves its forward behind. Another phone's is not ours to take.
+    /// Removes a forward from `port` that a killed run left behind. It fails if the port is forwarded to
+    /// another phone.
     pub async fn remove_stale(&self, port: u16) -> Result<()> {
         let local = format!("tcp:{port}");
         for rule in self.shell.hdc.request("listing forwards", "", "fport ls").await?.lines() {
@@ -205,8 +212,9 @@ impl Daemon {
     }
 }
 
-/// Returns the process id in a row of `ps -ef`, if the process is the daemon that loads `agent.so`.
-/// Screen mirrors name their own library after `singleness`, and UI tests have another token there.
+/// Returns the process id in a row of `ps -ef`, if the process is the daemon that loads `agent.so`. Screen
+/// mirroring tools add their own library after `singleness`, and UI tests use another word in its place, so
+/// neither matches.
 fn parse_daemon_pid(row: &str) -> Option<u32> {
     match row.split_whitespace().collect::<Vec<_>>()[..] {
         [_user, id, .., time, program, "start-daemon", "singleness"]
@@ -220,4 +228,22 @@ fn parse_daemon_pid(row: &str) -> Option<u32> {
 
 async fn free_port() -> std::io::Result<u16> {
     Ok(TcpListener::bind(("127.0.0.1", 0)).await?.local_addr()?.port())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_daemon_that_loads_the_agent_is_recognised() {
+        let check = |command: &str, expected| {
+            assert_eq!(parse_daemon_pid(&format!("shell 42 1 0 10:00:00 ? 00:00:01 {command}")), expected);
+        };
+        check("uitest start-daemon singleness", Some(42));
+        check("/bin/uitest start-daemon singleness", Some(42));
+        check("uitest start-daemon singleness --extension-name mirror.so", None);
+        check("uitest start-daemon com.a@1@2", None);
+        check("sh -c uitest start-daemon singleness", None);
+        check("grep singleness", None);
+    }
 }

@@ -1,4 +1,5 @@
-//! uitest, the phone's test service: through its socket while that works, and the shell from then on.
+//! The client of uitest, the phone's UI test service. It uses uitest's socket while that works, and then
+//! falls back to shell commands.
 
 mod agent;
 mod daemon;
@@ -6,6 +7,7 @@ mod rpc;
 
 use std::time::Duration;
 
+use events::Point;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -16,23 +18,35 @@ use self::rpc::{Connection, Request, RpcError};
 use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
 use crate::{DeviceError, Result, UitestSettings};
-use events::Point;
 
-/// A socket that has broken more often than this is given up.
+/// After this many reconnections, a socket that breaks again is no longer used.
 const MAX_RECONNECTS: u32 = 3;
 
+/// The route by which an operation reached the phone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
     Shell,
     Socket,
 }
 
-/// Two uitest commands at once block each other, so every method takes `&mut self`.
+impl Transport {
+    /// Returns the name that is written to the log.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Shell => "shell",
+            Self::Socket => "socket",
+        }
+    }
+}
+
+/// The uitest client of one phone. Two uitest commands at once block each other, so every method that sends
+/// one takes `&mut self`.
 pub(crate) struct Uitest {
     shell: Shell,
     daemon: Daemon,
     socket: Option<Connection>,
     reconnect_count: u32,
+    /// The temporary file on the phone to which the shell command writes a layout.
     layout_file: String,
 }
 
@@ -47,7 +61,7 @@ impl Uitest {
         Ok(())
     }
 
-    /// The forwarded port on the server's computer.
+    /// Returns the forwarded port on the hdc server's computer, or `None` if there is no forward.
     pub fn port(&self) -> Option<u16> {
         self.daemon.port()
     }
@@ -57,7 +71,7 @@ impl Uitest {
         if self.port() == Some(port) { Ok(()) } else { self.daemon.remove_stale(port).await }
     }
 
-    /// Replaces a broken connection, and the daemon too if need be. Returns false if that fails.
+    /// Replaces a broken connection, and restarts the daemon if necessary. Returns false if that fails.
     async fn reconnect(&mut self) -> Result<bool> {
         self.reconnect_count += 1;
         if self.reconnect_count > MAX_RECONNECTS {
@@ -68,7 +82,7 @@ impl Uitest {
         Ok(true)
     }
 
-    /// Gives up the socket for good, which is therefore said once.
+    /// Stops using the socket for the rest of the connection, and logs one warning with `reason`.
     pub async fn fall_back(&mut self, reason: &(dyn std::fmt::Display + Sync)) -> Result<()> {
         self.socket = None;
         self.shell.check_alive().await?;
@@ -81,12 +95,13 @@ impl Uitest {
         self.daemon.remove_forward().await
     }
 
+    /// Reads the UI tree as JSON. If the socket fails, it reconnects, restarts the daemon, or uses the shell.
     pub async fn layout(&mut self) -> Result<(Vec<u8>, Transport)> {
         let mut answer = self.call(Request::layout(), Duration::ZERO).await;
         if matches!(answer, Some(Err(RpcError::NotSent | RpcError::Broken(_)))) && self.reconnect().await? {
             answer = self.call(Request::layout(), Duration::ZERO).await;
         }
-        // A capture that is stuck in the daemon would block the shell's too.
+        // A capture that is stuck in the daemon would also block a capture through the shell.
         if matches!(&answer, Some(Err(RpcError::Refused(reason))) if reason.contains("already running"))
             && let Some(connection) = ignore_unless_lost(self.daemon.restart().await)?
         {
@@ -94,14 +109,12 @@ impl Uitest {
             answer = self.call(Request::layout(), Duration::ZERO).await;
         }
         match answer {
-            // Some agents give the tree, and others a string that holds it.
             Some(Ok(result)) => {
-                return Ok((
-                    serde_json::from_slice::<String>(&result).map_or(result, Into::into),
-                    Transport::Socket,
-                ));
+                // Some agents return the tree itself, and others return a JSON string that contains it.
+                let layout = serde_json::from_slice::<String>(&result).map_or(result, String::into_bytes);
+                return Ok((layout, Transport::Socket));
             }
-            // If the shell is refused too, the screen is to blame and not the socket.
+            // If the shell command fails too, the problem is the screen, so the socket is kept.
             Some(Err(RpcError::Refused(reason))) => {
                 let layout = self.dump_layout().await?;
                 self.fall_back(&format!("the uitest socket gives no layout ({reason})")).await?;
@@ -128,7 +141,7 @@ impl Uitest {
         self.input(Command::new("uitest uiInput swipe").args(args).with_extra_time(time)).await
     }
 
-    /// Moves one finger along `path`. False, with nothing done, if there is no socket to do it.
+    /// Moves one finger along `path`. Returns false, without doing anything, if there is no socket.
     pub async fn move_finger(&mut self, path: &[Point], time: Duration) -> Result<bool> {
         let (Some(first), Some(last)) = (path.first(), path.last()) else { return Ok(false) };
         let touch = |api, point: &Point| Request::gesture(api, json!(point));
@@ -143,17 +156,18 @@ impl Uitest {
                 break;
             }
         }
-        // The finger is lifted whatever became of the move.
+        // The finger must be lifted even if a move has failed.
         if !self.inject("the swipe", touch("touchUp", last), Duration::ZERO).await? {
             self.shell.run(Command::new("uinput -T -u").args([last.x, last.y])).await?;
         }
-        moved?
-            .then_some(true)
-            .ok_or_else(|| DeviceError::failed("the swipe", "the uitest socket broke half way"))
+        if !moved? {
+            return Err(DeviceError::failed("the swipe", "the uitest socket broke half way"));
+        }
+        Ok(true)
     }
 
-    /// Moves one finger along each path, all at once. The paths have the same number of points.
-    /// Returns false, with nothing done, if there is no socket to do it.
+    /// Moves one finger along each path, all at once. The paths must have the same number of points. Returns
+    /// false, without doing anything, if there is no socket.
     pub async fn move_fingers(&mut self, paths: &[Vec<Point>], speed: i32, time: Duration) -> Result<bool> {
         let size = json!([paths.len(), paths.first().map_or(0, Vec::len)]);
         let create = Request::on(&Value::Null, "PointerMatrix.create", size);
@@ -169,18 +183,19 @@ impl Uitest {
         self.inject("the pinch", inject, time).await
     }
 
-    /// Returns false, with nothing done, if there is no socket to do it.
+    /// Rotates the display. Returns false, without doing anything, if there is no socket.
     pub async fn set_rotation(&mut self, quarter_turns: u8) -> Result<bool> {
         let request = Request::driver("Driver.setDisplayRotation", json!([quarter_turns]));
         self.inject("turning the screen", request, Duration::ZERO).await
     }
 
-    /// A `uitest uiInput` command, which can fail with status 0.
+    /// Runs a `uitest uiInput` command. Its output is checked, because it can fail with exit status 0.
     pub async fn input(&mut self, command: Command) -> Result<Transport> {
         self.shell.run_expecting(command, "No Error").await.map(|()| Transport::Shell)
     }
 
-    /// False if the request was certainly not sent, so that the shell may do it instead.
+    /// Sends an input event over the socket. Returns false if the request was certainly not sent, so that the
+    /// caller may use the shell instead.
     async fn inject(&mut self, what: &str, request: Request, time: Duration) -> Result<bool> {
         match self.call(request, time).await {
             None => Ok(false),
@@ -199,7 +214,7 @@ impl Uitest {
         }
     }
 
-    /// `None` without a socket.
+    /// Sends one request over the socket. Returns `None` if there is no socket.
     async fn call(&mut self, request: Request, extra_time: Duration) -> Option<Result<Vec<u8>, RpcError>> {
         let socket = self.socket.as_mut()?;
         if socket.is_interrupted() {
@@ -211,6 +226,7 @@ impl Uitest {
         Some(socket.call(request, self.shell.hdc.settings.timeout + extra_time).await)
     }
 
+    /// Reads the UI tree through the shell.
     async fn dump_layout(&mut self) -> Result<Vec<u8>> {
         let file = &self.layout_file;
         let dump = Command::new("uitest dumpLayout -p").arg(file).and(Command::new("cat").arg(file));

@@ -1,4 +1,5 @@
-//! Calls to the agent inside the uitest daemon: framed JSON, answered under the call's id.
+//! The RPC protocol of the agent in the uitest daemon. Each request is a frame of JSON with an id, and its
+//! reply has the same id.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -17,15 +18,16 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Error)]
 pub(super) enum RpcError {
-    /// The connection was found closed, so the call was not made.
+    /// The connection was already closed, so the request was not sent.
     #[error("the daemon has gone")]
     NotSent,
-    /// The forwarded port takes no connection, so nothing is known about the daemon.
+    /// The forwarded port accepts no connection, so nothing is known about the daemon.
     #[error("{0}")]
     Unreachable(io::Error),
-    /// The call may or may not have been carried out.
+    /// The connection failed during the call, which may or may not have been carried out.
     #[error("{0}")]
     Broken(#[from] io::Error),
+    /// The agent replied with an exception.
     #[error("{0}")]
     Refused(String),
 }
@@ -40,6 +42,7 @@ impl RpcError {
 #[derive(Clone)]
 pub(super) struct Request {
     method: &'static str,
+    /// Whether the connection must fill in its driver object as `this`.
     is_on_driver: bool,
     params: Value,
 }
@@ -53,12 +56,13 @@ impl Request {
         Self { method: "Gestures", is_on_driver: false, params: json!({"api": api, "args": args}) }
     }
 
-    /// On the connection's driver.
+    /// Creates a call to a method of the connection's driver object.
     pub fn driver(api: &str, args: Value) -> Self {
         Self { is_on_driver: true, ..Self::on(&Value::Null, api, args) }
     }
 
-    /// On an object that an earlier call returned, or on null to create one.
+    /// Creates a call to a method of `this`, an object that an earlier call returned. For a call that creates
+    /// an object, `this` is null.
     pub fn on(this: &Value, api: &str, args: Value) -> Self {
         Self {
             method: "callHypiumApi",
@@ -72,7 +76,7 @@ pub(super) struct Connection {
     stream: BufReader<TcpStream>,
     driver: Value,
     last_id: u32,
-    /// A call was abandoned half way, so the stream may be in the middle of a frame.
+    /// Whether a call was cancelled before it ended, so that the stream may be in the middle of a frame.
     interrupted: bool,
 }
 
@@ -84,7 +88,8 @@ struct Reply<'a> {
 }
 
 impl Connection {
-    /// A forward accepts connections with nothing behind it, so only an answer proves the daemon.
+    /// Connects and creates the driver object. A forwarded port accepts connections even if no daemon is
+    /// behind it, so only a reply proves that the daemon is running.
     pub async fn open(host: &str, port: u16, limit: Duration) -> Result<Self, RpcError> {
         let connecting = async { timeout(limit, TcpStream::connect((host, port))).await? };
         let stream = connecting.await.map_err(RpcError::Unreachable)?;
@@ -104,7 +109,7 @@ impl Connection {
         self.interrupted
     }
 
-    /// The JSON of the result.
+    /// Sends `request` and returns the JSON of its result.
     pub async fn call(&mut self, mut request: Request, limit: Duration) -> Result<Vec<u8>, RpcError> {
         if self.is_closed().await {
             return Err(RpcError::NotSent);
@@ -119,7 +124,7 @@ impl Connection {
         let reply =
             timeout(limit, self.exchange(body.to_string().as_bytes())).await.map_err(io::Error::from)??;
         self.interrupted = false;
-        // A raw value is skipped over without recursion, however deep the layout in it.
+        // A `RawValue` is parsed without recursion, so a deep layout cannot overflow the stack.
         let reply = String::from_utf8_lossy(&reply);
         let reply: Reply = serde_json::from_str(&reply).map_err(io::Error::from)?;
         match reply.exception {
@@ -131,13 +136,14 @@ impl Connection {
         }
     }
 
-    /// The agent never speaks unasked, so anything to read now is the end of the stream.
+    /// Returns true if the stream has ended or failed. It does not wait, and consumes no data.
     async fn is_closed(&mut self) -> bool {
         timeout(Duration::ZERO, self.stream.get_ref().peek(&mut [0]))
             .await
             .is_ok_and(|read| !matches!(read, Ok(1)))
     }
 
+    /// Sends one frame, and returns the body of the reply with the same id. Other replies are skipped.
     async fn exchange(&mut self, body: &[u8]) -> io::Result<Vec<u8>> {
         self.last_id = self.last_id.wrapping_add(1);
         let frame =
@@ -146,7 +152,8 @@ impl Connection {
         loop {
             let mut mark = [0; 28];
             self.stream.read_exact(&mut mark).await?;
-            let (id, length) = (self.stream.read_u32().await?, self.stream.read_u32().await? as usize);
+            let id = self.stream.read_u32().await?;
+            let length = self.stream.read_u32().await? as usize;
             if &mark != HEAD || length > MAX_REPLY_BYTES {
                 return Err(io::Error::new(ErrorKind::InvalidData, "the answer is not a uitest frame"));
             }
