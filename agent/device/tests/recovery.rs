@@ -1,13 +1,13 @@
-//! What a connection does about the changes of a run that was killed.
+//! Tests that a new connection undoes the changes of a run that was killed.
 
 use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
 use events::{Action, Orientation};
 use simulator::{Fold, Phone, PhoneOptions, SHOP, Simulator};
 
-use crate::support::{AGENT, server_of, settings, shell_only, start, wait_until};
+use crate::support::{AGENT, hdc_settings, settings, shell_only, start, wait_until};
 
 async fn connect(simulator: &Simulator, settings: DeviceSettings) -> HarmonyDevice {
-    HarmonyDevice::connect(&Hdc::new(server_of(simulator)), "SIM0001", settings, None).await.unwrap()
+    HarmonyDevice::connect(&Hdc::new(hdc_settings(simulator)), "SIM0001", settings, None).await.unwrap()
 }
 
 /// Returns a foldable, and a run that has turned and unfolded it.
@@ -37,7 +37,7 @@ async fn the_next_connection_undoes_what_a_killed_run_left_behind() {
     let (simulator, killed_run) = changed_phone().await;
     let phone = simulator.phone(0);
     drop(killed_run);
-    // The log stream ends as well as the note's process.
+    // Both the log stream and the journal's process must end.
     wait_until(phone, |state| state.running_shells == 0).await;
     connect(&simulator, settings().changing_nothing()).await;
     assert_eq!(changes(phone), CHANGED);

@@ -1,28 +1,29 @@
-//! A simulated phone with a device connected to it.
+//! The fixture and the helpers that the tests share.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use device::{
-    Aim, CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode, Observer,
-    PerceiveOptions, Perception, Settle, capture,
+    Capture, CaptureOptions, Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode,
+    Observer, PerceiveOptions, Perception, Settle, TapPlacement,
 };
 use events::{Action, DeviceOp, Point};
 use simulator::{Phone, PhoneOptions, Simulator};
 
-pub struct Rig {
+/// A simulated phone, and a device that is connected to it.
+pub struct Fixture {
     pub phone: Phone,
     pub device: HarmonyDevice,
     ops: Arc<Mutex<Vec<DeviceOp>>>,
     _simulator: Simulator,
 }
 
-pub fn server_of(simulator: &Simulator) -> HdcSettings {
+pub fn hdc_settings(simulator: &Simulator) -> HdcSettings {
     HdcSettings::at("127.0.0.1", simulator.hdc_address().port())
 }
 
-/// For a test that waits out a deadline.
-pub fn impatient(server: HdcSettings) -> Hdc {
+/// Returns a client for a test that must wait until a command times out.
+pub fn hdc_with_short_timeout(server: HdcSettings) -> Hdc {
     Hdc::new(HdcSettings { timeout: Duration::from_millis(1500), ..server })
 }
 
@@ -49,6 +50,12 @@ pub fn options(mode: Mode) -> CaptureOptions {
     }
 }
 
+/// Takes a snapshot and prepares it for a model, as the agent does.
+pub async fn capture(device: &dyn Device, options: &CaptureOptions) -> Result<Capture, DeviceError> {
+    let snapshot = device.snapshot(options.needs_screenshot(), options.settle).await?;
+    Capture::of(snapshot, options)
+}
+
 pub fn start(package: &str) -> Action {
     Action::StartApp { package: package.into(), ability: None }
 }
@@ -57,7 +64,7 @@ pub fn answer(output: &str) -> simulator::Fault {
     simulator::Fault::Answer { output: output.into(), status: 0 }
 }
 
-/// Waits for something that the phone does in its own time. The limit only keeps a broken test from hanging.
+/// Waits until `holds` accepts the phone's state. The time limit only keeps a broken test from hanging.
 pub async fn wait_until(phone: &Phone, holds: impl Fn(simulator::Snapshot) -> bool) {
     let waiting = async {
         while !holds(phone.state()) {
@@ -67,20 +74,20 @@ pub async fn wait_until(phone: &Phone, holds: impl Fn(simulator::Snapshot) -> bo
     tokio::time::timeout(Duration::from_secs(30), waiting).await.unwrap();
 }
 
-impl Rig {
+impl Fixture {
     pub async fn new() -> Self {
         Self::with(PhoneOptions::default(), settings()).await
     }
 
     pub async fn with(phone: PhoneOptions, settings: DeviceSettings) -> Self {
         let simulator = Simulator::start([phone]).unwrap();
-        Self::on(Hdc::new(server_of(&simulator)), simulator, settings).await
+        Self::on(Hdc::new(hdc_settings(&simulator)), simulator, settings).await
     }
 
     pub async fn on(hdc: Hdc, simulator: Simulator, settings: DeviceSettings) -> Self {
         let ops = Arc::new(Mutex::new(Vec::new()));
-        let heard = Arc::clone(&ops);
-        let observer: Observer = Arc::new(move |op| heard.lock().unwrap().push(op));
+        let recorded = Arc::clone(&ops);
+        let observer: Observer = Arc::new(move |op| recorded.lock().unwrap().push(op));
         let serial = hdc.choose(None).await.unwrap();
         let device = HarmonyDevice::connect(&hdc, &serial, settings, Some(observer)).await.unwrap();
         Self { phone: simulator.phone(0).clone(), device, ops, _simulator: simulator }
@@ -94,13 +101,13 @@ impl Rig {
         self.device.act(&action).await.unwrap();
     }
 
-    /// The tap point of the first element with this id, or with these words in its label.
+    /// Returns the tap point of the first element that has `name` as its id or in its label.
     pub async fn find(&self, name: &str) -> Point {
         let screen = self.screen().await;
         let mut numbered = screen.elements.elements.iter().filter(|element| element.index.is_some());
         let element = numbered.find(|element| element.id == name || element.text.contains(name));
         let index = element.unwrap_or_else(|| panic!("no {name} in\n{}", screen.text)).index.unwrap();
-        screen.tap_point(index, Aim::Centre).unwrap()
+        screen.tap_point(index, TapPlacement::Centre).unwrap()
     }
 
     pub async fn tap(&self, name: &str) {
@@ -118,10 +125,11 @@ impl Rig {
 
 pub const AGENT: &str = "/data/local/tmp/agent.so";
 
-/// A program that notes its arguments in `<its path>.args`, then runs `script`.
+/// Creates a program that appends its arguments to `<its path>.args`, and then runs `script`.
 #[cfg(unix)]
-pub fn stand_in_program(folder: &std::path::Path, script: &str) -> std::path::PathBuf {
-    // Written by another process: a file that this one has open for writing cannot be run by another test's child.
+pub fn fake_program(folder: &std::path::Path, script: &str) -> std::path::PathBuf {
+    // Another process writes the file. If this process had it open for writing, a child of another test could
+    // inherit the handle, and the file could then not be run.
     let program = folder.join("program");
     let text = format!("#!/bin/sh\necho \"$@\" >> \"$0.args\"\n{script}\n");
     let write = r#"printf %s "$1" > "$2" && chmod +x "$2""#;

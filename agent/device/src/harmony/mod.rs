@@ -1,19 +1,20 @@
-//! [`Device`] for a HarmonyOS phone behind hdc. Each file adds one group of operations to [`Phone`].
+//! Implements [`Device`] for a HarmonyOS phone that is reached through hdc. Each submodule adds one group of
+//! operations to [`Phone`].
 
 mod apps;
-mod covered_tab;
-mod echo;
 mod facts;
 mod gestures;
 mod install;
-mod note;
+mod journal;
 mod notices;
 mod posture;
 mod power;
-mod reads;
+mod read_back;
+mod read_history;
 mod recording;
 mod recovery;
 mod screen;
+mod tab_tracker;
 mod text_commands;
 mod typing;
 
@@ -27,78 +28,89 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use self::covered_tab::TabMemory;
 pub(crate) use self::facts::{read_facts, read_parameter};
-use self::note::{Change, Note};
-use self::notices::Watch;
-use self::posture::Original;
-use self::reads::Reads;
+use self::journal::{Change, Journal};
+use self::notices::NoticeTracker;
+use self::posture::OriginalPosture;
+use self::read_history::ReadHistory;
 pub(crate) use self::screen::take_screenshot;
+use self::tab_tracker::TabTracker;
 use self::text_commands::TextCommand;
-use crate::error::optional;
+use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
-use crate::output::bundles::Entry;
-use crate::output::display::Posture;
-use crate::uitest::{Survey, Transport, Uitest};
+use crate::parsers::bundles::LaunchAbility;
+use crate::parsers::display::Posture;
+use crate::uitest::{AgentStatus, Transport, Uitest};
 use crate::{
-    App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Outcome, Result, Settle, Size,
-    Snapshot, Unsettled,
+    ActionOutcome, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Result, Settle, Size,
+    Snapshot, UnsettledAction,
 };
 
-/// Between two looks at something that is expected to change.
-const POLL: Duration = Duration::from_millis(100);
+/// The pause between two checks of something that is expected to change.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+/// A connection to a HarmonyOS phone or emulator, through hdc and uitest.
 pub struct HarmonyDevice {
     phone: Arc<Phone>,
-    /// Keeping awake and following the log. Dropping the set ends them. `None` once closed.
+    /// The tasks that keep the phone awake, follow its log and read ahead. Dropping the set ends them. It is
+    /// `None` once the device is closed.
     background: Mutex<Option<JoinSet<()>>>,
 }
 
+/// The part of a [`HarmonyDevice`] that its background tasks share.
 struct Phone {
     shell: Shell,
     uitest: tokio::sync::Mutex<Uitest>,
-    /// Held for a whole snapshot or action, so that neither overlaps a snapshot in the background.
-    screen_turn: tokio::sync::Mutex<()>,
+    /// This lock is held for a whole snapshot or action, so that neither overlaps a snapshot in the
+    /// background.
+    screen_lock: tokio::sync::Mutex<()>,
     facts: DeviceFacts,
     settings: DeviceSettings,
     state: Mutex<State>,
 }
 
+/// What the connection remembers between operations.
 #[derive(Default)]
 struct State {
     observer: Option<Observer>,
-    /// In the current rotation, as last seen.
+    /// The last known size of the screen, in its current rotation.
     size: Option<Size>,
-    /// Of the last layout.
+    /// The fingerprint of the last layout.
     fingerprint: Option<u64>,
-    unsettled: Option<Unsettled>,
-    reads: Reads,
+    /// The last action, until a snapshot has seen the screen settle after it.
+    unsettled: Option<UnsettledAction>,
+    read_history: ReadHistory,
     /// The crashes and freezes that an early snapshot has fetched for the next call of `take_notices`.
     early_faults: Option<Vec<DeviceNotice>>,
-    /// The back stack, and the app that was in front when it was read.
+    /// The app that was in front when the back stack was last read, and that back stack.
     back_stack: Option<(Option<String>, Vec<String>)>,
-    /// As last read.
+    /// The posture that was last read.
     posture: Option<Posture>,
-    entries: HashMap<String, Entry>,
-    original: Original,
+    /// The cached launch ability of each app, by bundle name.
+    launch_abilities: HashMap<String, LaunchAbility>,
+    original: OriginalPosture,
+    /// Whether the screen timeout has been changed and must be restored.
     holds_screen_on: bool,
-    note: Option<Note>,
+    journal: Option<Journal>,
     text_command: TextCommand,
+    /// The file name of the screen recording in progress.
     recording: Option<String>,
-    tabs: TabMemory,
-    watch: Watch,
+    tabs: TabTracker,
+    notices: NoticeTracker,
 }
 
-/// What an operation gives, and how it reached the phone.
-type Via<T> = Result<(T, Transport)>;
+/// The result of an operation, together with the route by which it reached the phone.
+type WithTransport<T> = Result<(T, Transport)>;
 
-async fn by_shell<T>(work: impl Future<Output = Result<T>>) -> Via<T> {
+async fn via_shell<T>(work: impl Future<Output = Result<T>>) -> WithTransport<T> {
     Ok((work.await?, Transport::Shell))
 }
 
 impl HarmonyDevice {
-    /// `serial` is one that [`Hdc::choose`] gave. A phone that stays locked for want of a PIN is
-    /// connected all the same; one that refuses its PIN is not.
+    /// Connects to the phone `serial`, which [`Hdc::choose`] returned, and prepares it as `settings` say.
+    ///
+    /// Connecting succeeds if the phone stays locked because no PIN is set. It fails if the phone refuses the
+    /// PIN.
     pub async fn connect(
         hdc: &Hdc,
         serial: &str,
@@ -112,7 +124,7 @@ impl HarmonyDevice {
         let state = Mutex::new(State { observer, size, posture: Some(posture), ..State::default() });
         let phone = Arc::new(Phone {
             uitest: Uitest::new(shell.clone()).into(),
-            screen_turn: Default::default(),
+            screen_lock: Default::default(),
             shell,
             facts,
             settings,
@@ -121,45 +133,48 @@ impl HarmonyDevice {
         match phone.prepare().await {
             Ok(background) => Ok(Self { phone, background: Mutex::new(Some(background)) }),
             Err(error) => {
-                _ = phone.give_back().await;
+                _ = phone.restore_and_disconnect().await;
                 Err(error)
             }
         }
     }
 
-    /// Wakes and unlocks it if the settings say so, as connecting does.
+    /// Wakes and unlocks the phone if [`DeviceSettings::auto_wake`] is set, as connecting does.
     pub async fn wake(&self) -> Result<()> {
-        self.phone.wake_if_wanted().await
+        self.phone.wake_if_enabled().await
     }
 
-    /// Undoes any turning and folding, as closing does.
+    /// Undoes any rotating and folding, as closing does.
     pub async fn restore_posture(&self) -> Result<()> {
         self.phone.restore_posture().await
     }
 }
 
 impl Phone {
-    /// Never held across an `await`.
+    /// Locks the state. The guard must never be held across an `await`.
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Opens the socket, undoes the changes of killed runs, wakes the phone, and starts the background tasks.
     async fn prepare(self: &Arc<Self>) -> Result<JoinSet<()>> {
-        let (port, other_notes) = tokio::join!(self.open_socket(), self.start_note());
+        let (port, other_journals) = tokio::join!(self.open_socket(), self.start_journal());
         let forward = port?.map(|port| Change::Forward { port });
-        optional(self.undo_killed_runs(other_notes?).await)?;
-        self.wake_if_wanted().await?;
+        ignore_unless_lost(self.undo_killed_runs(other_journals?).await)?;
+        self.wake_if_enabled().await?;
         let mut background = JoinSet::new();
         if let Some(interval) = self.settings.keep_awake {
-            optional(self.hold_screen_on(forward).await)?;
-            background.spawn(Arc::clone(self).keep_waking(interval));
+            ignore_unless_lost(self.hold_screen_on(forward).await)?;
+            background.spawn(Arc::clone(self).keep_awake_loop(interval));
         } else if let Some(forward) = forward {
-            self.note(forward).await?;
+            self.record_change(forward).await?;
         }
         if self.settings.watch {
+            // The first call records the faults that already exist, so that they are not reported.
             self.new_faults().await?;
-            let old_lines = optional(self.overlay_log().await)?;
-            old_lines.map(|old_lines| background.spawn(Arc::clone(self).follow_log(old_lines)));
+            if let Some(old_lines) = ignore_unless_lost(self.overlay_log().await)? {
+                background.spawn(Arc::clone(self).follow_log(old_lines));
+            }
         }
         Ok(background)
     }
@@ -170,8 +185,11 @@ impl Phone {
             return Ok(None);
         }
         let mut uitest = self.uitest.lock().await;
-        let survey = Survey::take(&self.shell, self.facts.cpu.as_deref());
-        match async { uitest.open_socket(&survey.await?, &self.settings.uitest).await }.await {
+        let opened = match AgentStatus::read(&self.shell, self.facts.cpu.as_deref()).await {
+            Ok(agent_status) => uitest.open_socket(&agent_status, &self.settings.uitest).await,
+            Err(error) => Err(error),
+        };
+        match opened {
             Err(error) if error.is_lost() => return Err(error),
             Err(error) => uitest.fall_back(&error).await?,
             Ok(()) => {}
@@ -179,27 +197,26 @@ impl Phone {
         Ok(uitest.port())
     }
 
-    async fn give_back(&self) -> Result<()> {
-        let restored = async {
-            self.shell.check_alive().await?;
-            [
-                self.discard_recording().await,
-                self.restore_posture().await,
-                self.release_screen_and_note().await,
-            ]
-            .into_iter()
-            .collect::<Result<()>>()
-        };
-        let restored = restored.await;
-        // If the note is still on the phone, the next connection must find that its owner has gone.
-        self.state().note = None;
-        // The forward is the server's, and can be removed even if the phone is gone.
+    /// Undoes this connection's changes to the phone. It tries every step, and returns the first failure.
+    async fn undo_changes(&self) -> Result<()> {
+        self.shell.check_alive().await?;
+        let recording = self.discard_recording().await;
+        let posture = self.restore_posture().await;
+        let screen = self.release_screen_and_remove_journal().await;
+        recording.and(posture).and(screen)
+    }
+
+    async fn restore_and_disconnect(&self) -> Result<()> {
+        let restored = self.undo_changes().await;
+        // If the journal could not be removed, dropping it tells the next connection that its owner has gone.
+        self.state().journal = None;
+        // The forward belongs to the hdc server, so it can be removed even if the phone is gone.
         restored.and(self.uitest.lock().await.close().await)
     }
 
-    async fn act(&self, action: &Action) -> Result<Outcome> {
-        self.state().reads.demands += 1;
-        let _turn = self.screen_turn.lock().await;
+    async fn act(&self, action: &Action) -> Result<ActionOutcome> {
+        self.state().read_history.request_count += 1;
+        let _guard = self.screen_lock.lock().await;
         if let Action::InputText { text, into, .. } = action {
             typing::check_typable(text)?;
             if let Some(point) = *into {
@@ -209,20 +226,21 @@ impl Phone {
         self.report_action(action).await
     }
 
-    async fn report_action(&self, action: &Action) -> Result<Outcome> {
+    /// Performs `action`, reports it to the observer, and marks the screen as unsettled.
+    async fn report_action(&self, action: &Action) -> Result<ActionOutcome> {
         let before = self.state().fingerprint;
         let outcome =
             self.report(action.kind().as_str(), action.logged_args(), true, self.perform(action)).await;
         let mut state = self.state();
-        state.unsettled = Some(Unsettled::after(before));
-        state
-            .reads
-            .note_action(matches!(outcome, Ok(Outcome::Opened { .. } | Outcome::Typed { confirmed: true })));
+        state.unsettled = Some(UnsettledAction::after(before));
+        let has_read_screen =
+            matches!(outcome, Ok(ActionOutcome::Opened { .. } | ActionOutcome::Typed { confirmed: true }));
+        state.read_history.record_action(has_read_screen);
         outcome
     }
 
-    async fn perform(&self, action: &Action) -> Via<Outcome> {
-        let done = |transport| (Outcome::Done, transport);
+    async fn perform(&self, action: &Action) -> WithTransport<ActionOutcome> {
+        let done = |transport| (ActionOutcome::Done, transport);
         let shell_done = |()| done(Transport::Shell);
         match action {
             Action::Tap(point) => self.tap(*point).await.map(done),
@@ -238,9 +256,9 @@ impl Phone {
             Action::Drag { from, to, duration_ms } => self.drag(*from, *to, *duration_ms).await.map(done),
             Action::Pinch { centre, scale_percent } => self.pinch(*centre, *scale_percent).await.map(done),
             Action::PressKey(key) => self.press(&[*key]).await.map(done),
-            Action::InputText { text, into, clear } => by_shell(self.input_text(text, *into, *clear)).await,
+            Action::InputText { text, into, clear } => via_shell(self.input_text(text, *into, *clear)).await,
             Action::StartApp { package, ability } => {
-                by_shell(self.start_app(package, ability.as_deref())).await
+                via_shell(self.start_app(package, ability.as_deref())).await
             }
             Action::StopApp { package } => self.stop_app(package).await.map(shell_done),
             Action::ClearAppData { package } => self.clear_app_data(package).await.map(shell_done),
@@ -252,46 +270,44 @@ impl Phone {
         }
     }
 
-    /// Tells the observer of `work` when it ends.
+    /// Runs `work`, and then reports it to the observer as the operation `op`. `acts` says whether it changes
+    /// the phone.
     async fn report<T>(
         &self,
         op: &str,
         args: Value,
         acts: bool,
-        work: impl Future<Output = Via<T>>,
+        work: impl Future<Output = WithTransport<T>>,
     ) -> Result<T> {
         let started = Instant::now();
         let result = work.await;
         let observer = self.state().observer.clone();
         if let Some(observer) = observer {
-            let transport = result.as_ref().ok().map(|(_, transport)| match transport {
-                Transport::Shell => "shell",
-                Transport::Socket => "socket",
-            });
+            let transport = result.as_ref().ok().map(|(_, transport)| transport.as_str());
             observer(DeviceOp::finished(op, args.into(), acts, transport, &result, started.elapsed()));
         }
         result.map(|(value, _)| value)
     }
 
-    /// Reports an operation of the shell that does not act on the phone.
+    /// Runs and reports a shell operation that the log does not count as an action.
     async fn query<T>(&self, op: &str, args: Value, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.report(op, args, false, by_shell(work)).await
+        self.report(op, args, false, via_shell(work)).await
     }
 }
 
-/// Looks until `done` holds of what `look` gives, or `limit` has passed, and returns the last look.
-async fn watch_until<T, Look: Future<Output = Result<T>>>(
+/// Calls `read` until `is_done` accepts its value or `limit` has passed, and returns the last value.
+async fn poll_until<T, Read: Future<Output = Result<T>>>(
     limit: Duration,
-    mut look: impl FnMut() -> Look,
-    mut done: impl FnMut(&T) -> bool,
+    mut read: impl FnMut() -> Read,
+    mut is_done: impl FnMut(&T) -> bool,
 ) -> Result<T> {
     let deadline = Instant::now() + limit;
     loop {
-        let seen = look().await?;
-        if done(&seen) || Instant::now() >= deadline {
-            return Ok(seen);
+        let value = read().await?;
+        if is_done(&value) || Instant::now() >= deadline {
+            return Ok(value);
         }
-        sleep(POLL).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 
@@ -305,22 +321,27 @@ impl Device for HarmonyDevice {
         self.phone.state().observer = observer;
     }
 
-    async fn act(&self, action: &Action) -> Result<Outcome> {
+    async fn act(&self, action: &Action) -> Result<ActionOutcome> {
         self.phone.act(action).await
     }
 
     async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
         let mut snapshot = self.phone.snapshot(screenshot, settle).await?;
-        self.phone.state().tabs.complete(&mut snapshot.layout);
+        self.phone.state().tabs.restore_covered_tab(&mut snapshot.layout);
         Ok(snapshot)
     }
 
     fn read_ahead(&self, screenshot: bool, settle: Settle) {
         let mut background = self.background.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(tasks) = background.as_mut().filter(|_| self.phone.state().reads.are_slow()) else { return };
+        let Some(tasks) = background.as_mut() else { return };
+        if !self.phone.state().read_history.is_slow() {
+            return;
+        }
+        // Finished tasks are removed, so that the set does not grow with every call.
         while tasks.try_join_next().is_some() {}
-        let (phone, demands) = (Arc::clone(&self.phone), self.phone.state().reads.demands);
-        tasks.spawn(async move { phone.read_ahead(demands, screenshot, settle).await });
+        let phone = Arc::clone(&self.phone);
+        let request_count = phone.state().read_history.request_count;
+        tasks.spawn(async move { phone.read_ahead(request_count, screenshot, settle).await });
     }
 
     async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {
@@ -338,7 +359,7 @@ impl Device for HarmonyDevice {
     }
 
     async fn date(&self) -> Result<String> {
-        self.phone.query("get_date", json!({}), self.phone.shell.text(Command::new("date"))).await
+        self.phone.query("get_date", json!({}), self.phone.shell.run_for_text(Command::new("date"))).await
     }
 
     async fn recent_log(&self, lines: usize) -> Result<Vec<LogLine>> {
@@ -361,6 +382,6 @@ impl Device for HarmonyDevice {
         let background = self.background.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some(mut background) = background else { return Ok(()) };
         background.shutdown().await;
-        self.phone.give_back().await
+        self.phone.restore_and_disconnect().await
     }
 }

@@ -1,4 +1,4 @@
-//! The frames and the handshake between an hdc client and its server.
+//! The framing and the handshake of the protocol between an hdc client and its server.
 
 use std::io::{self, ErrorKind};
 
@@ -7,26 +7,27 @@ use tokio::net::TcpStream;
 
 const BANNER: &[u8] = b"OHOS HDC";
 const GREETING_BYTES: usize = 44;
-pub(super) const KEY_BYTES: usize = 32;
-const MOST_FRAME_BYTES: usize = 16 << 20;
+pub(super) const MAX_KEY_BYTES: usize = 32;
+const MAX_FRAME_BYTES: usize = 16 << 20;
 
-/// One command's connection.
+/// The connection for one command. Each command needs a new one.
 pub(crate) struct Channel<Stream = TcpStream>(BufReader<Stream>);
 
 impl Channel {
-    /// Fails with `InvalidData` if the other end is not an hdc server.
-    pub(super) async fn greeted(stream: TcpStream) -> io::Result<Self> {
+    /// Reads the server's greeting. It fails with `InvalidData` if the other end is not an hdc server.
+    pub(super) async fn accept_greeting(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Self::greeted_over(stream).await
+        Self::read_greeting(stream).await
     }
 
-    /// `key` names the phone, and is empty for a command to the server itself.
+    /// Sends the handshake and `command`. `key` is the phone's serial, or is empty for a command to the
+    /// server itself.
     pub(super) async fn send(&mut self, key: &str, command: &str) {
         let mut handshake = [BANNER, &[0; 4], key.as_bytes()].concat();
         handshake.resize(GREETING_BYTES, 0);
         for body in [handshake, [command.as_bytes(), &[0]].concat()] {
             let frame = [&(body.len() as u32).to_be_bytes(), &body[..]].concat();
-            // A server that refuses the key hangs up, and its reason is still there to be read.
+            // A server that rejects the key closes the connection, but its reason can still be read.
             if self.0.write_all(&frame).await.is_err() {
                 return;
             }
@@ -35,7 +36,7 @@ impl Channel {
 }
 
 impl<Stream: AsyncRead + Unpin> Channel<Stream> {
-    pub async fn greeted_over(stream: Stream) -> io::Result<Self> {
+    pub async fn read_greeting(stream: Stream) -> io::Result<Self> {
         let mut channel = Self(BufReader::new(stream));
         let mut greeting = Vec::new();
         if !channel.read_frame(&mut greeting).await? {
@@ -47,26 +48,27 @@ impl<Stream: AsyncRead + Unpin> Channel<Stream> {
         Ok(channel)
     }
 
-    /// Adds the next frame to `answer`. False once the server has hung up.
+    /// Appends the next frame to `answer`. Returns false if the server has closed the connection.
     pub async fn read_frame(&mut self, answer: &mut Vec<u8>) -> io::Result<bool> {
         if self.0.fill_buf().await?.is_empty() {
             return Ok(false);
         }
         let length = self.0.read_u32().await? as usize;
-        if length > MOST_FRAME_BYTES {
+        if length > MAX_FRAME_BYTES {
             return Err(io::Error::new(ErrorKind::InvalidData, "the frame is too long"));
         }
         let read = (&mut self.0).take(length as u64).read_to_end(answer).await?;
         if read < length { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(true) }
     }
 
-    /// All that comes until the connection ends, in whatever way: the caller can tell from the
-    /// content whether it is whole. Frames split lines and characters, so they are joined first.
-    /// Returns `None`, and hangs up, once the answer is longer than `most_bytes`.
-    pub async fn read_to_end(mut self, most_bytes: usize) -> Option<Vec<u8>> {
+    /// Reads until the connection ends, normally or not. The caller must decide from the content whether the
+    /// answer is complete. The frames are joined, because a frame can end inside a line or a character.
+    ///
+    /// Returns `None`, and closes the connection, if the answer is longer than `max_bytes`.
+    pub async fn read_to_end(mut self, max_bytes: usize) -> Option<Vec<u8>> {
         let mut answer = Vec::new();
         while let Ok(true) = self.read_frame(&mut answer).await {
-            if answer.len() > most_bytes {
+            if answer.len() > max_bytes {
                 return None;
             }
         }

@@ -1,4 +1,4 @@
-//! Step 1: uitest's JSON as a flat list of nodes, parents first.
+//! Step 1: parses uitest's JSON into a flat list of nodes, with parents before their children.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,23 +12,29 @@ use super::Node;
 use crate::Size;
 use crate::geometry::Rectangle;
 
-/// Four times the deepest layout seen, and far from the end of a thread's stack.
-const MOST_LEVELS: usize = 256;
-const MOST_NODES: usize = 20_000;
-/// No screen is as large, and sums of coordinates stay far from overflowing.
-const FARTHEST: i32 = 1_000_000;
+/// The limit on a layout's depth. It is four times the depth of the deepest known layout, and far from
+/// overflowing a thread's stack.
+const MAX_LEVELS: usize = 256;
+const MAX_NODES: usize = 20_000;
+/// Coordinates are clamped to this value, so that their sums cannot overflow. No screen is as large.
+const MAX_COORDINATE: i32 = 1_000_000;
 
+/// The reason why a layout cannot be used.
 #[derive(Clone, Debug, Error, PartialEq)]
 pub enum LayoutError {
+    /// The layout is not valid JSON of the expected shape, or is too large. The string is the parser's
+    /// message.
     #[error("the layout cannot be read: {0}; it should be the JSON of `uitest dumpLayout`")]
     Unreadable(String),
+    /// The layout has no window with a size.
     #[error("the layout has no window; the phone may be starting, or between two apps")]
     Empty,
 }
 
+/// The UI tree of one screen. Nodes refer to each other by their index in `nodes`.
 pub(crate) struct Layout {
     pub size: Size,
-    /// Those without a parent are the windows.
+    /// All nodes in depth-first order. The nodes without a parent are the windows.
     pub nodes: Vec<Node>,
 }
 
@@ -38,22 +44,17 @@ impl Layout {
         let mut nodes = Vec::new();
         let mut reader = serde_json::Deserializer::from_str(&json);
         reader.disable_recursion_limit();
-        (Subtree { nodes: &mut nodes, parent: None, level: 0 }.deserialize(&mut reader))
+        (SubtreeReader { nodes: &mut nodes, parent: None, level: 0 }.deserialize(&mut reader))
             .and_then(|()| reader.end())
             .map_err(|error| LayoutError::Unreadable(error.to_string()))?;
 
         // A merged dump has a root that only gives the screen's size; an unmerged one lists the windows.
-        let is_root = |node: &Node| node.class.is_empty() && node.end == nodes.len();
-        let root = nodes.first().is_some_and(is_root).then(|| nodes.remove(0));
-        if root.is_some() {
-            for node in &mut nodes {
-                node.parent = node.parent.and_then(|parent| parent.checked_sub(1));
-                node.end -= 1;
-            }
-        }
-        let screen = root.map(|root| root.bounds).filter(|bounds| bounds.area() > 0);
-        let windows = nodes.iter().filter(|node| node.parent.is_none()).map(|node| node.bounds);
-        let frames: Vec<_> = screen.map_or_else(|| windows.collect(), |screen| vec![screen]);
+        let has_root = nodes.first().is_some_and(|node| node.class.is_empty() && node.end == nodes.len());
+        let root = if has_root { Some(remove_root(&mut nodes)) } else { None };
+        let frames: Vec<_> = match root {
+            Some(root) if root.bounds.area() > 0 => vec![root.bounds],
+            _ => nodes.iter().filter(|node| node.parent.is_none()).map(|node| node.bounds).collect(),
+        };
         let farthest = |edge: fn(&Bounds) -> i32| frames.iter().map(edge).fold(0, i32::max) as u32;
         let size = Size::new(farthest(|frame| frame.right), farthest(|frame| frame.bottom));
         if nodes.is_empty() || size.width == 0 || size.height == 0 {
@@ -70,13 +71,13 @@ impl Layout {
         self.siblings(parent + 1, self.nodes[parent].end)
     }
 
-    /// The node and all below it.
+    /// Returns the node `top` and all of its descendants.
     pub fn subtree(&self, top: usize) -> &[Node] {
         &self.nodes[top..self.nodes[top].end]
     }
 
-    /// The node, then those above it.
-    pub fn lineage(&self, node: usize) -> impl Iterator<Item = usize> {
+    /// Returns `node`, then its parent, and so on up to its window.
+    pub fn self_and_ancestors(&self, node: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(node), |&node| self.nodes[node].parent)
     }
 
@@ -86,20 +87,31 @@ impl Layout {
     }
 }
 
-/// Reads a node, or a list of nodes, onto the end of `nodes`.
-struct Subtree<'a> {
+/// Removes the first node, and corrects the indexes in the others. Its children become windows.
+fn remove_root(nodes: &mut Vec<Node>) -> Node {
+    let root = nodes.remove(0);
+    for node in nodes {
+        node.parent = node.parent.and_then(|parent| parent.checked_sub(1));
+        node.end -= 1;
+    }
+    root
+}
+
+/// A deserializer that appends a node with its descendants, or a list of such nodes, to `nodes`.
+struct SubtreeReader<'a> {
     nodes: &'a mut Vec<Node>,
     parent: Option<usize>,
-    /// Of JSON nesting: two for each level of nodes.
+    /// The depth of JSON nesting. Each level of nodes adds two.
     level: usize,
 }
 
-impl Subtree<'_> {
-    fn below(&mut self, parent: Option<usize>) -> Subtree<'_> {
-        Subtree { nodes: self.nodes, parent, level: self.level + 1 }
+impl SubtreeReader<'_> {
+    fn nested(&mut self, parent: Option<usize>) -> SubtreeReader<'_> {
+        SubtreeReader { nodes: self.nodes, parent, level: self.level + 1 }
     }
 
-    /// Apart from the recursion, which its large frame would otherwise weigh on.
+    /// Reads the attributes of the node `index`. It is not inlined, because its large stack frame would then
+    /// be part of every level of the recursion.
     #[inline(never)]
     fn read_attributes<'de, A: MapAccess<'de>>(&mut self, index: usize, map: &mut A) -> Result<(), A::Error> {
         self.nodes[index] = map.next_value::<Attributes>()?.into_node(self.parent);
@@ -107,18 +119,18 @@ impl Subtree<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Subtree<'_> {
+impl<'de> DeserializeSeed<'de> for SubtreeReader<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
-        if self.level > 2 * MOST_LEVELS || self.nodes.len() > MOST_NODES {
-            return Err(de::Error::custom(format!("it has over {MOST_LEVELS} levels or {MOST_NODES} nodes")));
+        if self.level > 2 * MAX_LEVELS || self.nodes.len() > MAX_NODES {
+            return Err(de::Error::custom(format!("it has over {MAX_LEVELS} levels or {MAX_NODES} nodes")));
         }
         reader.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Subtree<'_> {
+impl<'de> Visitor<'de> for SubtreeReader<'_> {
     type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -130,17 +142,17 @@ impl<'de> Visitor<'de> for Subtree<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<(), A::Error> {
-        while list.next_element_seed(self.below(self.parent))?.is_some() {}
+        while list.next_element_seed(self.nested(self.parent))?.is_some() {}
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         let index = self.nodes.len();
         self.nodes.push(Node { parent: self.parent, ..Node::default() });
-        while let Some(Value(key)) = map.next_key()? {
+        while let Some(BorrowedStr(key)) = map.next_key()? {
             match &*key {
                 "attributes" => self.read_attributes(index, &mut map)?,
-                "children" => map.next_value_seed(self.below(Some(index)))?,
+                "children" => map.next_value_seed(self.nested(Some(index)))?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
@@ -149,9 +161,9 @@ impl<'de> Visitor<'de> for Subtree<'_> {
     }
 }
 
-/// Borrowed from the dump unless it has an escape.
+/// A string that is borrowed from the JSON, unless it contains an escape.
 #[derive(Default, Deserialize)]
-struct Value<'a>(#[serde(borrow)] Cow<'a, str>);
+struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -166,28 +178,30 @@ struct Attributes<'a> {
     bundle_name: String,
     ability_name: String,
     page_path: String,
-    bounds: Value<'a>,
-    orig_bounds: Value<'a>,
-    clickable: Value<'a>,
-    long_clickable: Value<'a>,
-    scrollable: Value<'a>,
-    checkable: Value<'a>,
-    checked: Value<'a>,
-    selected: Value<'a>,
-    enabled: Value<'a>,
-    focused: Value<'a>,
-    visible: Value<'a>,
-    clip: Value<'a>,
-    z_index: Value<'a>,
-    opacity: Value<'a>,
-    background_color: Value<'a>,
-    hit_test_behavior: Value<'a>,
+    bounds: BorrowedStr<'a>,
+    orig_bounds: BorrowedStr<'a>,
+    clickable: BorrowedStr<'a>,
+    long_clickable: BorrowedStr<'a>,
+    scrollable: BorrowedStr<'a>,
+    checkable: BorrowedStr<'a>,
+    checked: BorrowedStr<'a>,
+    selected: BorrowedStr<'a>,
+    enabled: BorrowedStr<'a>,
+    focused: BorrowedStr<'a>,
+    visible: BorrowedStr<'a>,
+    clip: BorrowedStr<'a>,
+    z_index: BorrowedStr<'a>,
+    opacity: BorrowedStr<'a>,
+    background_color: BorrowedStr<'a>,
+    hit_test_behavior: BorrowedStr<'a>,
 }
 
 impl Attributes<'_> {
     fn into_node(self, parent: Option<usize>) -> Node {
         let or = |first: String, second: String| if first.is_empty() { second } else { first };
         let bounds = parse_bounds(&self.bounds.0).unwrap_or_default();
+        let is_checked = self.checked.0 == "true";
+        let is_checkable = is_checked || self.checkable.0 == "true";
         let colour = self.background_color.0.strip_prefix('#');
         Node {
             parent,
@@ -201,8 +215,7 @@ impl Attributes<'_> {
             clickable: self.clickable.0 == "true",
             long_clickable: self.long_clickable.0 == "true",
             scrollable: self.scrollable.0 == "true",
-            checked: (self.checkable.0 == "true" || self.checked.0 == "true")
-                .then(|| self.checked.0 == "true"),
+            checked: is_checkable.then_some(is_checked),
             selected: self.selected.0 == "true",
             disabled: self.enabled.0 == "false",
             focused: self.focused.0 == "true",
@@ -222,9 +235,10 @@ impl Attributes<'_> {
     }
 }
 
-/// `[left,top][right,bottom]`
+/// Parses bounds of the form `[left,top][right,bottom]`.
 fn parse_bounds(text: &str) -> Option<Bounds> {
     let mut numbers = text.split(['[', ']', ',']).filter(|part| !part.is_empty());
-    let mut next = || Some(numbers.next()?.trim().parse::<i32>().ok()?.clamp(-FARTHEST, FARTHEST));
+    let mut next =
+        || Some(numbers.next()?.trim().parse::<i32>().ok()?.clamp(-MAX_COORDINATE, MAX_COORDINATE));
     Some(Bounds { left: next()?, top: next()?, right: next()?, bottom: next()? })
 }

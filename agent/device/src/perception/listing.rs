@@ -1,24 +1,25 @@
-//! Step 6: the outline as numbered elements, each with the place where a tap reaches it.
+//! Step 6: flattens the outline into numbered elements, and finds the area in which to tap each one.
 
 use events::{Bounds, Element, ElementKind};
 
-use super::node::readable;
-use super::outline::{Item, Role};
+use super::node::strip_invisible;
+use super::outline::{ItemKind, OutlineItem};
 use super::scene::Scene;
-use super::{Sight, WindowRole};
+use super::{Visibility, WindowRole};
 
-/// Smaller differences between an element's full and visible bounds are rounding and shadows.
+/// An element counts as clipped only if more than this many pixels are cut off a side. Smaller differences
+/// come from rounding and shadows.
 const CLIP_TOLERANCE: i32 = 8;
 
 #[derive(Default)]
 pub(super) struct Listing {
     pub elements: Vec<Element>,
-    /// For each numbered element, where to tap it, or why it cannot be.
-    pub targets: Vec<Result<Bounds, Sight>>,
+    /// For each numbered element, the area in which to tap it, or the reason why it cannot be tapped.
+    pub targets: Vec<Result<Bounds, Visibility>>,
 }
 
 impl Listing {
-    pub fn of(scene: &Scene, items: Vec<Item>) -> Self {
+    pub fn new(scene: &Scene, items: Vec<OutlineItem>) -> Self {
         let mut listing = Self::default();
         let mut pending: Vec<_> = items.into_iter().rev().map(|item| (item, 0)).collect();
         while let Some((mut item, depth)) = pending.pop() {
@@ -28,19 +29,24 @@ impl Listing {
         listing
     }
 
-    fn add(&mut self, scene: &Scene, mut item: Item, depth: u32) {
+    fn add(&mut self, scene: &Scene, mut item: OutlineItem, depth: u32) {
         let node = &scene.nodes()[item.node];
-        let is_group = item.role == Role::Group;
+        let is_group = item.kind == ItemKind::Group;
         if !is_group {
-            let target = scene.reachable(item.node, &item.merged).or_else(|| scene.clearest(item.node));
-            self.targets.push(target.ok_or(node.sight));
+            let target = scene
+                .best_reachable_area(item.node, &item.merged)
+                .or_else(|| scene.best_visible_area(item.node));
+            self.targets.push(target.ok_or(node.visibility));
         }
-        // An id would make the page look like another one whenever the keyboard is up.
+        // A key's id becomes its label, because an id would make the page look like another page whenever the
+        // keyboard is up.
         if node.window == WindowRole::Keyboard {
             let id = std::mem::take(&mut item.id);
-            item.labels.extend(Some(id).filter(|id| item.labels.is_empty() && !id.is_empty()));
+            if item.labels.is_empty() && !id.is_empty() {
+                item.labels.push(id);
+            }
         }
-        let bounds = scene.seen[item.node].unwrap_or(node.bounds);
+        let bounds = scene.visible_bounds[item.node].unwrap_or(node.bounds);
         let full = node.full_bounds;
         let cut = [
             bounds.left - full.left,
@@ -48,9 +54,10 @@ impl Listing {
             full.right - bounds.right,
             full.bottom - bounds.bottom,
         ];
+        let is_clipped = !is_group && cut.iter().any(|&pixels| pixels > CLIP_TOLERANCE);
         let hint = [&node.hint, &node.description]
             .into_iter()
-            .map(|hint| readable(hint))
+            .map(|hint| strip_invisible(hint))
             .find(|hint| !hint.is_empty());
         let is_field = node.is_editable();
         self.elements.push(Element {
@@ -68,13 +75,14 @@ impl Listing {
             },
             placeholder: hint.filter(|_| is_field).map(Into::into),
             bounds,
-            orig_bounds: (!is_group && cut.iter().any(|&cut| cut > CLIP_TOLERANCE)).then_some(full),
+            orig_bounds: is_clipped.then_some(full),
             checked: node.checked,
             scrollable: node.scrollable && node.is_scroller(),
-            clickable: item.role == Role::Control,
+            clickable: item.kind == ItemKind::Control,
             selected: item.selected,
             highlighted: item.highlighted && !item.selected,
-            disabled: !is_group && scene.layout.lineage(item.node).any(|above| scene.nodes()[above].disabled),
+            disabled: !is_group
+                && scene.layout.self_and_ancestors(item.node).any(|above| scene.nodes()[above].disabled),
             focused: node.focused && is_field,
         });
     }

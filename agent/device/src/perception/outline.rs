@@ -1,43 +1,48 @@
-//! Step 5: the short tree that a model reads: texts, controls, and the containers that matter.
+//! Step 5: reduces the tree to the outline that a model reads, which has only texts, controls and important
+//! containers.
 
 use events::Bounds;
 
-use super::node::readable;
+use super::node::strip_invisible;
 use super::scene::Scene;
-use super::{ModalKind, Node, PerceiveOptions, Sight, WindowRole};
+use super::{ModalKind, Node, PerceiveOptions, Visibility, WindowRole};
 use crate::geometry::Rectangle;
 
-/// A control with more texts or letters than this is a page or a card, whose texts keep their own places.
-const MOST_ABSORBED_TEXTS: usize = 8;
-const MOST_ABSORBED_LETTERS: usize = 200;
+/// A control with more texts than this, or with several texts that exceed [`MAX_ABSORBED_CHARS`], is a page
+/// or a card. Its texts stay separate elements.
+const MAX_ABSORBED_TEXTS: usize = 8;
+const MAX_ABSORBED_CHARS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum ItemKind {
     Text,
     Control,
-    /// It gets no number.
+    /// A container, which is listed without a number.
     Group,
 }
 
+/// One entry of the outline, which becomes one line of the screen text.
 #[derive(Debug)]
-pub(super) struct Item {
+pub(super) struct OutlineItem {
+    /// The index of the node that the item stands for.
     pub node: usize,
-    pub role: Role,
+    pub kind: ItemKind,
     pub class: String,
     pub id: String,
     pub labels: Vec<String>,
     pub selected: bool,
     pub highlighted: bool,
-    /// Controls within it that are the same target.
+    /// The nodes of the nested controls that were merged into this item, because a tap on them does the same.
     pub merged: Vec<usize>,
-    pub children: Vec<Item>,
+    pub children: Vec<OutlineItem>,
 }
 
-pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<Item> {
+/// Returns the top-level items of all windows, starting with the window in front.
+pub(super) fn outline(scene: &Scene, options: &PerceiveOptions) -> Vec<OutlineItem> {
     let outliner = Outliner { scene, simplify: options.simplify_tree, filter: options.filter_tree };
     let front = scene.front_window();
     let mut windows: Vec<_> = scene.layout.windows().collect();
-    windows.sort_by_key(|&window| (Some(window) != front, scene.nodes()[window].window as u8));
+    windows.sort_by_key(|&window| (Some(window) != front, scene.nodes()[window].window));
     let mut items = Vec::new();
     for window in windows {
         outliner.add_window(window, Some(window) == front, &mut items);
@@ -57,56 +62,62 @@ impl Outliner<'_> {
     }
 
     fn bounds(&self, index: usize) -> Bounds {
-        self.scene.seen[index].unwrap_or(self.node(index).bounds)
+        self.scene.visible_bounds[index].unwrap_or(self.node(index).bounds)
     }
 
-    fn item(&self, index: usize, role: Role, labels: Vec<String>, children: Vec<Item>) -> Item {
+    fn item(
+        &self,
+        index: usize,
+        kind: ItemKind,
+        labels: Vec<String>,
+        children: Vec<OutlineItem>,
+    ) -> OutlineItem {
         let node = self.node(index);
-        let (class, id, selected) = (node.class.clone(), node.id.clone(), node.selected);
-        Item {
+        OutlineItem {
             node: index,
-            role,
-            class,
-            id,
+            kind,
+            class: node.class.clone(),
+            id: node.id.clone(),
             labels,
-            selected,
+            selected: node.selected,
             highlighted: false,
             merged: Vec::new(),
             children,
         }
     }
 
-    fn add_window(&self, window: usize, is_front: bool, items: &mut Vec<Item>) {
+    fn add_window(&self, window: usize, is_front: bool, items: &mut Vec<OutlineItem>) {
         let node = self.node(window);
-        let group = |class: &str, labels, children| Item {
+        let group = |class: &str, labels, children| OutlineItem {
             class: class.to_owned(),
             id: String::new(),
-            ..self.item(window, Role::Group, labels, children)
+            ..self.item(window, ItemKind::Group, labels, children)
         };
         if node.window == WindowRole::StatusBar {
-            // A clock gives its time twice: whole, and as its parts.
-            let has_text = |node: &Node| node.sight == Sight::Visible && !node.shown_text().is_empty();
+            // Only the innermost texts are used, because a clock reports its time twice: as a whole and in
+            // parts.
+            let has_text =
+                |node: &Node| node.visibility == Visibility::Visible && !node.shown_text().is_empty();
             let is_innermost = |&index: &usize| {
                 has_text(self.node(index)) && !self.scene.layout.subtree(index)[1..].iter().any(has_text)
             };
             let texts: Vec<_> =
                 (window..node.end).filter(is_innermost).map(|index| self.node(index).shown_text()).collect();
-            items.extend(
-                (!texts.is_empty())
-                    .then(|| group(migrations::SYSTEM_BAR_CLASS, vec![texts.join(" ")], Vec::new())),
-            );
+            if !texts.is_empty() {
+                items.push(group(migrations::SYSTEM_BAR_CLASS, vec![texts.join(" ")], Vec::new()));
+            }
             return;
         }
-        let mut content = self.items(window);
+        let mut content = self.outline_subtree(window);
         if node.window == WindowRole::Keyboard {
             let mut keys = Vec::new();
             if self.filter {
                 take_letter_keys(&mut content, &mut keys);
             }
             let labels = if keys.is_empty() { keys } else { vec![keys.join(" ")] };
-            items.extend(
-                (!content.is_empty() || !labels.is_empty()).then(|| group("Keyboard", labels, content)),
-            );
+            if !content.is_empty() || !labels.is_empty() {
+                items.push(group("Keyboard", labels, content));
+            }
         } else if is_front || Some(node.bundle.as_str()) == self.scene.app() {
             items.append(&mut content);
         } else if !content.is_empty() {
@@ -114,23 +125,25 @@ impl Outliner<'_> {
         }
     }
 
-    /// What stands for a node and all below it.
-    fn items(&self, index: usize) -> Vec<Item> {
+    /// Returns the items for the node `index` and its descendants.
+    fn outline_subtree(&self, index: usize) -> Vec<OutlineItem> {
         let mut children = Vec::new();
         for child in self.scene.layout.children(index) {
-            children.append(&mut self.items(child));
+            children.append(&mut self.outline_subtree(child));
         }
         if self.simplify {
-            self.caption(index, &mut children);
+            self.attach_captions(index, &mut children);
         }
-        self.highlight(index, &mut children);
-        self.wrap(index, children)
+        self.mark_highlighted(index, &mut children);
+        self.outline_node(index, children)
     }
 
+    /// Returns the items for the node `index`, given the items of its children. It is not inlined, which
+    /// keeps the stack frames of the recursion small.
     #[inline(never)]
-    fn wrap(&self, index: usize, mut children: Vec<Item>) -> Vec<Item> {
+    fn outline_node(&self, index: usize, mut children: Vec<OutlineItem>) -> Vec<OutlineItem> {
         let node = self.node(index);
-        if self.filter && node.sight != Sight::Visible {
+        if self.filter && node.visibility != Visibility::Visible {
             return children;
         }
         let mut labels = own_labels(node);
@@ -140,70 +153,80 @@ impl Outliner<'_> {
             (node.is_scroller() || node.class == "TabBar" || (is_modal && ModalKind::of(node).is_some()))
                 && (!children.is_empty() || !node.is_control());
         let screen_area = self.scene.layout.size.bounds().area();
-        let is_blind_spot =
+        // A large canvas or video without children is listed, so that the model knows to use the picture.
+        let is_undescribed_surface =
             node.is_surface() && children.is_empty() && self.bounds(index).area() * 20 >= screen_area;
-        let role = match () {
-            () if is_blind_spot && !node.is_control() => Role::Text,
-            () if is_container => Role::Group,
-            () if node.is_control() && node.parent.is_some() => Role::Control,
-            () if !labels.is_empty() => Role::Text,
-            () if !self.simplify => Role::Group,
-            () => {
-                if let Some(first) = children.first_mut() {
-                    first.selected |= node.selected;
-                }
-                return children;
+        let kind = if is_undescribed_surface && !node.is_control() {
+            ItemKind::Text
+        } else if is_container {
+            ItemKind::Group
+        } else if node.is_control() && node.parent.is_some() {
+            ItemKind::Control
+        } else if !labels.is_empty() {
+            ItemKind::Text
+        } else if !self.simplify {
+            ItemKind::Group
+        } else {
+            // The node only arranges its children, so they take its place.
+            if let Some(first) = children.first_mut() {
+                first.selected |= node.selected;
             }
+            return children;
         };
         if !self.simplify {
-            return vec![self.item(index, role, labels, children)];
+            return vec![self.item(index, kind, labels, children)];
         }
-        match role {
-            Role::Control => self.control(self.item(index, role, labels, children)),
-            Role::Group => self.group(self.item(index, role, labels, children)),
-            Role::Text => {
-                // A bar or a paragraph repeats what its parts say.
+        match kind {
+            ItemKind::Control => self.simplify_control(self.item(index, kind, labels, children)),
+            ItemKind::Group => self.simplify_group(self.item(index, kind, labels, children)),
+            ItemKind::Text => {
+                // A bar or a paragraph repeats the texts of its children.
                 let parts: String =
                     children.iter().flat_map(|child| &child.labels).map(String::as_str).collect();
                 labels.retain(|label| !parts.contains(label.as_str()));
-                if labels.is_empty() && !is_blind_spot {
+                if labels.is_empty() && !is_undescribed_surface {
                     return children;
                 }
-                vec![self.item(index, role, labels, children)]
+                vec![self.item(index, kind, labels, children)]
             }
         }
     }
 
-    fn group(&self, item: Item) -> Vec<Item> {
+    /// Replaces an unlabelled group by its children if it only wraps another group, or if it has nothing to
+    /// scroll.
+    fn simplify_group(&self, item: OutlineItem) -> Vec<OutlineItem> {
         let node = self.node(item.node);
-        let wraps_group = matches!(&item.children[..], [only] if only.role == Role::Group
+        let wraps_group = matches!(&item.children[..], [only] if only.kind == ItemKind::Group
             && (self.node(only.node).scrollable || !node.scrollable)
             && (ModalKind::of(node).is_none() || ModalKind::of(self.node(only.node)).is_some()));
-        let is_idle = !node.scrollable
+        let is_static = !node.scrollable
             && (item.children.is_empty() || matches!(node.class.as_str(), "Scroll" | "Swiper"));
-        if item.labels.is_empty() && (wraps_group || is_idle) { item.children } else { vec![item] }
+        if item.labels.is_empty() && (wraps_group || is_static) { item.children } else { vec![item] }
     }
 
-    fn control(&self, mut item: Item) -> Vec<Item> {
+    /// Merges a control with its texts, and with a nested control that is the same target. A control that a
+    /// model could not use is replaced by its children.
+    fn simplify_control(&self, mut item: OutlineItem) -> Vec<OutlineItem> {
         let node = self.node(item.node);
         if node.is_editable() {
-            // Its text children only draw its content or its hint.
-            item.children.retain(|child| child.role != Role::Text);
+            // A field's text children only draw its content or its hint.
+            item.children.retain(|child| child.kind != ItemKind::Text);
             return vec![item];
         }
-        if self.is_page(item.node) {
-            let holds_controls = item.children.iter().any(|child| child.role != Role::Text);
+        if self.is_page_sized(item.node) {
+            let holds_controls = item.children.iter().any(|child| child.kind != ItemKind::Text);
             return if item.labels.is_empty() && holds_controls { item.children } else { vec![item] };
         }
         self.absorb_texts(&mut item);
         if let [only] = &item.children[..]
-            && only.role == Role::Control
+            && only.kind == ItemKind::Control
             && self.is_same_target(&item, only)
         {
             let mut inner = item.children.remove(0);
-            // The one with a state of its own is the one to show.
+            // Of the two controls, the one that has a state or a more specific class is listed.
             let has_state = |node: &Node| node.is_editable() || node.checked.is_some() || node.disabled;
-            if has_state(self.node(inner.node)) || (node.is_wrapper() && !self.node(inner.node).is_wrapper())
+            if has_state(self.node(inner.node))
+                || (node.is_generic_class() && !self.node(inner.node).is_generic_class())
             {
                 std::mem::swap(&mut item, &mut inner);
             }
@@ -217,24 +240,27 @@ impl Outliner<'_> {
                 item.id = inner.id;
             }
         }
-        let is_mute = item.labels.is_empty()
+        let is_anonymous = item.labels.is_empty()
             && self.node(item.node).checked.is_none()
             && !self.node(item.node).is_editable();
-        if self.filter && is_mute && self.scene.reachable(item.node, &item.merged).is_none() {
+        if self.filter && is_anonymous && self.scene.best_reachable_area(item.node, &item.merged).is_none() {
             return item.children;
         }
         vec![item]
     }
 
-    fn absorb_texts(&self, item: &mut Item) {
-        let sight = self.node(item.node).sight;
-        let is_text = |child: &Item| {
-            child.role == Role::Text && child.children.is_empty() && self.node(child.node).sight == sight
+    /// Turns the item's text children into its labels, unless there are too many.
+    fn absorb_texts(&self, item: &mut OutlineItem) {
+        let visibility = self.node(item.node).visibility;
+        let is_text = |child: &OutlineItem| {
+            child.kind == ItemKind::Text
+                && child.children.is_empty()
+                && self.node(child.node).visibility == visibility
         };
         let texts = item.children.iter().filter(|child| is_text(child)).flat_map(|child| &child.labels);
-        let letters: usize = texts.clone().map(|text| text.chars().count()).sum();
+        let characters: usize = texts.clone().map(|text| text.chars().count()).sum();
         let count = texts.count();
-        if count > 1 && (count > MOST_ABSORBED_TEXTS || letters > MOST_ABSORBED_LETTERS) {
+        if count > 1 && (count > MAX_ABSORBED_TEXTS || characters > MAX_ABSORBED_CHARS) {
             return;
         }
         let own = item.labels.len();
@@ -248,18 +274,19 @@ impl Outliner<'_> {
         }
     }
 
-    /// Gives a bare control the texts that its siblings draw in the same place.
-    fn caption(&self, parent: usize, items: &mut Vec<Item>) {
-        let is_bare = |item: &&Item| {
+    /// Gives each unlabelled control the texts that its siblings draw within its bounds.
+    fn attach_captions(&self, parent: usize, items: &mut Vec<OutlineItem>) {
+        let is_bare = |item: &&OutlineItem| {
             let node = self.node(item.node);
-            let is_plain = item.role == Role::Control && !node.is_editable() && !self.is_page(item.node);
+            let is_plain =
+                item.kind == ItemKind::Control && !node.is_editable() && !self.is_page_sized(item.node);
             is_plain && node.parent == Some(parent) && item.labels.is_empty() && item.children.is_empty()
         };
         for control in items.iter().filter(is_bare).map(|item| item.node).collect::<Vec<_>>() {
             let frame = self.bounds(control);
-            let lies_on_it = |item: &mut Item| {
+            let lies_on_it = |item: &mut OutlineItem| {
                 let bounds = self.bounds(item.node);
-                item.role == Role::Text && frame.intersection(&bounds) == Some(bounds)
+                item.kind == ItemKind::Text && frame.intersection(&bounds) == Some(bounds)
             };
             let texts = items.extract_if(.., lies_on_it).collect();
             if let Some(item) = items.iter_mut().find(|item| item.node == control) {
@@ -269,14 +296,17 @@ impl Outliner<'_> {
         }
     }
 
-    fn is_page(&self, index: usize) -> bool {
+    /// Returns true if the node covers at least two fifths of the screen.
+    fn is_page_sized(&self, index: usize) -> bool {
         self.bounds(index).area() * 5 >= self.scene.layout.size.bounds().area() * 2
     }
 
-    /// A tap meant for `outer` would land on `inner` and do the same.
-    fn is_same_target(&self, outer: &Item, inner: &Item) -> bool {
-        let (around, within) = (self.bounds(outer.node), self.bounds(inner.node));
-        let (centre, node) = (around.centre(), self.node(inner.node));
+    /// Returns true if a tap that is meant for `outer` would land on `inner` and have the same effect.
+    fn is_same_target(&self, outer: &OutlineItem, inner: &OutlineItem) -> bool {
+        let around = self.bounds(outer.node);
+        let within = self.bounds(inner.node);
+        let centre = around.centre();
+        let node = self.node(inner.node);
         let is_its_icon =
             node.class == "Image" && inner.labels.is_empty() && within.contains(centre.x, centre.y);
         let would_relabel_field = node.is_editable() && !outer.labels.is_empty();
@@ -284,21 +314,24 @@ impl Outliner<'_> {
         (is_its_icon || within.area() * 100 >= around.area() * 85) && !would_relabel_field && !both_tick
     }
 
-    /// Marks the one control in a row of like ones whose background differs: a custom bar's chosen item.
-    fn highlight(&self, parent: usize, items: &mut [Item]) {
-        let is_near = |item: &Item| self.scene.layout.lineage(item.node).take(3).any(|above| above == parent);
+    /// Marks the one control whose background differs in a row of similar controls. That is how a custom tab
+    /// bar shows its selected item.
+    fn mark_highlighted(&self, parent: usize, items: &mut [OutlineItem]) {
+        let is_on_field = |item: &OutlineItem| {
+            self.scene.layout.self_and_ancestors(item.node).take(3).any(|above| above == parent)
+        };
         let mut row: Vec<_> =
-            items.iter_mut().filter(|item| item.role == Role::Control && is_near(item)).collect();
-        let look = |item: &Item| {
+            items.iter_mut().filter(|item| item.kind == ItemKind::Control && is_on_field(item)).collect();
+        let appearance = |item: &OutlineItem| {
             let node = self.node(item.node);
             (&node.class, node.full_bounds.height() / 4, node.disabled, node.is_editable())
         };
-        if row.len() < 3 || row.iter().any(|item| look(item) != look(row[0])) {
+        if row.len() < 3 || row.iter().any(|item| appearance(item) != appearance(row[0])) {
             return;
         }
         let colours: Vec<_> = row.iter().map(|item| self.node(item.node).background).collect();
-        let usual = if colours[0] == colours[1] { colours[0] } else { colours[2] };
-        let mut odd = (0..row.len()).filter(|&place| colours[place] != usual);
+        let common_colour = if colours[0] == colours[1] { colours[0] } else { colours[2] };
+        let mut odd = (0..row.len()).filter(|&place| colours[place] != common_colour);
         if let (Some(only), None) = (odd.next(), odd.next()) {
             row[only].highlighted = true;
         }
@@ -306,8 +339,8 @@ impl Outliner<'_> {
 }
 
 impl Node {
-    /// Its class says nothing of what it does.
-    fn is_wrapper(&self) -> bool {
+    /// Returns true if the node's class does not say what kind of control it is.
+    fn is_generic_class(&self) -> bool {
         !matches!(
             self.class.as_str(),
             "Button" | "Slider" | "Select" | "Rating" | "MenuItem" | "button" | "link"
@@ -315,24 +348,35 @@ impl Node {
     }
 }
 
+/// Returns the node's text, and its description if that adds something.
 fn own_labels(node: &Node) -> Vec<String> {
-    let (text, description) = (node.shown_text(), readable(&node.description));
-    // A field's description is shown as its hint, so that it is not taken for its content.
+    let text = node.shown_text();
+    let description = strip_invisible(&node.description);
+    // A field's description is shown as its hint, so that it is not mistaken for its content.
     let adds_something = !node.is_editable() && !text.contains(&*description);
-    let labels = [Some(text), adds_something.then_some(description)];
-    labels.into_iter().flatten().filter(|label| !label.is_empty()).map(Into::into).collect()
+    let mut labels = Vec::new();
+    if !text.is_empty() {
+        labels.push(text.into_owned());
+    }
+    if adds_something {
+        labels.push(description.into_owned());
+    }
+    labels
 }
 
-/// Text is typed, never tapped letter by letter, so such keys need no line each.
-fn take_letter_keys(items: &mut Vec<Item>, keys: &mut Vec<String>) {
+/// Moves the labels of single-character keys from `items` to `keys`. A model types text and never taps it key
+/// by key, so these keys do not each need a line.
+fn take_letter_keys(items: &mut Vec<OutlineItem>, keys: &mut Vec<String>) {
     items.retain_mut(|item| {
         take_letter_keys(&mut item.children, keys);
         // A single Chinese character is a candidate to choose, not a key.
-        let is_letter = |label: &String| {
-            let mut letters = label.chars();
-            matches!((letters.next(), letters.next()), (Some(letter), None) if letter.is_ascii() || !letter.is_alphabetic())
+        let is_key_label = |label: &String| {
+            let mut characters = label.chars();
+            let Some(first) = characters.next() else { return false };
+            characters.next().is_none() && (first.is_ascii() || !first.is_alphabetic())
         };
-        let is_key = item.children.is_empty() && !item.labels.is_empty() && item.labels.iter().all(is_letter);
+        let is_key =
+            item.children.is_empty() && !item.labels.is_empty() && item.labels.iter().all(is_key_label);
         if is_key {
             keys.push(item.labels.concat());
         }

@@ -1,6 +1,7 @@
-//! `agent.so`, the library that serves the socket: which one a phone needs, has, and could be given.
+//! Finds out which version of `agent.so` a phone has and needs, and finds a suitable copy on this computer.
+//! `agent.so` is the library that serves the uitest socket.
 //!
-//! It is not ours to ship, so it is looked for where other tools keep it.
+//! HarmonyRun may not distribute the library, so it searches the folders where other tools keep it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -9,16 +10,20 @@ use crate::hdc::{Command, Shell};
 use crate::{Result, UitestSettings};
 
 pub(super) const PATH_ON_PHONE: &str = "/data/local/tmp/agent.so";
-const VERSION_MARK: &str = "UITEST_AGENT_LIBRARY";
-/// It is printed between the outputs of the commands that share one line.
+const VERSION_MARKER: &str = "UITEST_AGENT_LIBRARY";
+/// The line that is printed between the outputs of several commands that are sent together.
 const SEPARATOR: &str = "__harmonyrun_next";
 
+/// A dotted version number of uitest or of an agent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version(Vec<u32>);
 
 impl Version {
+    /// Parses the version at the start of `text`, and ignores what follows it.
     pub fn parse(text: &str) -> Option<Self> {
-        let end = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());
+        let end = text
+            .find(|character: char| !character.is_ascii_digit() && character != '.')
+            .unwrap_or(text.len());
         text[..end]
             .trim_end_matches('.')
             .split('.')
@@ -27,15 +32,16 @@ impl Version {
             .map(Self)
     }
 
-    /// From a library's bytes: `…@v1.1.5`, or in newer ones `…@v0.0.0#1.2.3`.
-    fn of_library(bytes: &[u8]) -> Option<Self> {
-        let start =
-            memchr::memmem::find(bytes, format!("{VERSION_MARK}@v").as_bytes())? + VERSION_MARK.len() + 2;
+    /// Finds the version in a library's bytes. It is written as `…@v1.1.5`, or in newer libraries as
+    /// `…@v0.0.0#1.2.3`.
+    fn from_library(bytes: &[u8]) -> Option<Self> {
+        let prefix = format!("{VERSION_MARKER}@v");
+        let start = memchr::memmem::find(bytes, prefix.as_bytes())? + prefix.len();
         let stated = bytes[start..].split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'#')).next()?;
         Self::parse(str::from_utf8(stated).ok()?.rsplit('#').next()?)
     }
 
-    /// Where an agent of this version listens on the phone.
+    /// Returns the address on the phone at which an agent of this version listens.
     pub(super) fn endpoint(&self) -> &'static str {
         if self.0[..] >= [1, 2][..] { "localabstract:uitest_socket" } else { "tcp:8012" }
     }
@@ -47,44 +53,48 @@ impl fmt::Display for Version {
     }
 }
 
-/// What a phone has and needs.
-pub(crate) struct Survey {
+/// The agent that a phone has, and the agent that it needs.
+pub(crate) struct AgentStatus {
+    /// The version of the phone's uitest.
     pub uitest: Version,
+    /// The version of the agent on the phone, if there is one.
     pub installed: Option<Version>,
-    /// The agent made for this uitest and processor.
+    /// The version of the agent that is made for this uitest and this processor.
     pub wanted: Version,
-    /// The first agent that is made for a later uitest.
-    too_new: Version,
+    /// The lowest version of the agent that is made for a later uitest.
+    first_too_new: Version,
     is_x86: bool,
-    /// The installed agent is built for another kind of processor.
+    /// Whether the installed agent is built for another kind of processor.
     has_wrong_processor: bool,
 }
 
-pub(crate) struct Library {
+/// A copy of `agent.so` on this computer.
+pub(crate) struct AgentLibrary {
     pub path: PathBuf,
     pub version: Version,
 }
 
-impl Survey {
-    pub async fn take(shell: &Shell, cpu: Option<&str>) -> Result<Self> {
+impl AgentStatus {
+    /// Reads the versions from the phone in one round trip. `cpu` is [`crate::DeviceFacts::cpu`].
+    pub async fn read(shell: &Shell, cpu: Option<&str>) -> Result<Self> {
         let separator = || Command::new("echo").arg(SEPARATOR);
         let command = (Command::new("uitest --version").then(separator()))
             .then(Command::new("head -c 20").arg(PATH_ON_PHONE))
             .then(separator())
-            .then(Command::new("grep -a").args([VERSION_MARK, PATH_ON_PHONE]));
+            .then(Command::new("grep -a").args([VERSION_MARKER, PATH_ON_PHONE]));
         let mut output = shell.run(command).await?;
         let mut take_last_part = || {
             let line = format!("{SEPARATOR}\n");
             let Some(at) = memchr::memmem::rfind(&output.bytes, line.as_bytes()) else { return Vec::new() };
             output.bytes.split_off(at).split_off(line.len())
         };
-        let installed = Version::of_library(&take_last_part());
+        let installed = Version::from_library(&take_last_part());
         let header = take_last_part();
         let uitest =
             output.text().split_whitespace().filter(|word| word.contains('.')).find_map(Version::parse);
         let uitest = uitest.ok_or_else(|| output.failure())?;
         let is_x86 = cpu.is_some_and(|cpu| cpu.contains("x86"));
-        let (wanted, too_new) = match &uitest.0[..] {
+        let (wanted, first_too_new) = match &uitest.0[..] {
             _ if is_x86 => ([1, 1, 9], [1, 2, 0]),
             version if version > &[6, 0, 2, 1][..] => ([1, 2, 2], [2, 0, 0]),
             version if version > &[5, 1, 1, 3][..] => ([1, 1, 10], [1, 2, 0]),
@@ -95,7 +105,7 @@ impl Survey {
             uitest,
             installed,
             wanted: Version(wanted.into()),
-            too_new: Version(too_new.into()),
+            first_too_new: Version(first_too_new.into()),
             is_x86,
             has_wrong_processor: cpu.is_some() && is_built_for_x86(&header) == Some(!is_x86),
         })
@@ -109,37 +119,40 @@ impl Survey {
     pub fn is_incompatible(&self) -> bool {
         self.installed
             .as_ref()
-            .is_some_and(|installed| *installed >= self.too_new || self.has_wrong_processor)
+            .is_some_and(|installed| *installed >= self.first_too_new || self.has_wrong_processor)
     }
 
-    /// A library on this computer that suits the phone better than its own.
-    pub fn replacement(&self, settings: &UitestSettings) -> Option<Library> {
-        let is_better = |library: &Library| match &self.installed {
+    /// Returns a library on this computer that suits the phone better than the installed one.
+    pub fn replacement(&self, settings: &UitestSettings) -> Option<AgentLibrary> {
+        let is_better = |library: &AgentLibrary| match &self.installed {
             Some(_) if self.has_wrong_processor => true,
             Some(installed) if self.is_incompatible() => library.version != *installed,
             Some(installed) => library.version > *installed,
             None => true,
         };
-        // A file that the user named is taken on trust.
+        // A file that the user named is not checked against the phone's uitest or processor.
         if let Some(file) = settings.agent_path.as_ref().filter(|path| path.is_file()) {
-            let stated = std::fs::read(file).ok().and_then(|bytes| Version::of_library(&bytes));
+            let stated = std::fs::read(file).ok().and_then(|bytes| Version::from_library(&bytes));
             let version = stated.unwrap_or_else(|| self.wanted.clone());
-            return Some(Library { path: file.clone(), version }).filter(is_better);
+            return Some(AgentLibrary { path: file.clone(), version }).filter(is_better);
         }
-        let configured = settings.agent_path.iter().map(|folder| matches(folder, "*so"));
+        let configured = settings.agent_path.iter().map(|folder| glob_in(folder, "*so"));
         let installed = settings.python_prefixes.iter().map(|prefix| in_python_packages(prefix));
         configured.chain(installed).find_map(|files| {
-            let suitable = files.into_iter().filter_map(|path| self.suitable(path)).filter(is_better);
-            suitable.max_by(|a, b| a.version.cmp(&b.version))
+            let read_if_suitable =
+                files.into_iter().filter_map(|path| self.read_if_suitable(path)).filter(is_better);
+            read_if_suitable.max_by(|a, b| a.version.cmp(&b.version))
         })
     }
 
-    fn suitable(&self, path: PathBuf) -> Option<Library> {
+    fn read_if_suitable(&self, path: PathBuf) -> Option<AgentLibrary> {
         let is_x86 = path.file_name()?.to_string_lossy().contains("x86");
-        let bytes = (is_x86 == self.is_x86).then(|| std::fs::read(&path).ok())??;
-        let version =
-            Version::of_library(&bytes).filter(|version| (&self.wanted..&self.too_new).contains(&version))?;
-        Some(Library { path, version })
+        if is_x86 != self.is_x86 {
+            return None;
+        }
+        let version = Version::from_library(&std::fs::read(&path).ok()?)?;
+        let is_suitable = self.wanted <= version && version < self.first_too_new;
+        is_suitable.then_some(AgentLibrary { path, version })
     }
 }
 
@@ -159,10 +172,10 @@ fn in_python_packages(prefix: &Path) -> Vec<PathBuf> {
     let patterns = package_folders
         .iter()
         .flat_map(|folder| libraries.map(|tool| format!("{folder}/{tool}/uitest_agent*")));
-    patterns.flat_map(|pattern| matches(prefix, &pattern)).collect()
+    patterns.flat_map(|pattern| glob_in(prefix, &pattern)).collect()
 }
 
-fn matches(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+fn glob_in(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let folder = glob::Pattern::escape(&folder.to_string_lossy());
     glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten().collect()
 }
@@ -174,7 +187,7 @@ mod tests {
     #[test]
     fn both_forms_of_a_librarys_version_are_read() {
         let version = |bytes: &[u8]| {
-            Version::of_library(bytes).map(|version| (version.to_string(), version.endpoint()))
+            Version::from_library(bytes).map(|version| (version.to_string(), version.endpoint()))
         };
         assert_eq!(version(b"\0UITEST_AGENT_LIBRARY@v1.1.12\0"), Some(("1.1.12".into(), "tcp:8012")));
         assert_eq!(
