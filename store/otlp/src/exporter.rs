@@ -13,14 +13,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::attributes::Attributes;
-use super::courier::{Courier, Ending};
-use super::lanes::Lane;
-use super::ledger::{Ledger, LiveLock, Receipt};
-use super::outlet::{Intake, Offer, Outlet, Stage, Uptake};
-use super::portion::trace_id;
+use super::batch_worker::Lane;
+use super::checkpoints::{Ledger, LiveLock, Receipt};
+use super::pipeline::{Intake, Offer, Outlet, Stage, Uptake};
 use super::queue::Queue;
+use super::retry::{Courier, Ending};
+use super::run_slice::trace_id;
 use super::transport::Transport;
-use super::{Found, Settings, SettingsError, Signal, Sweep, Tally, logs, measure, spans};
+use super::{Found, Settings, SettingsError, Signal, Sweep, Tally, logs, measurements, spans};
 
 const LONGEST_HURRY: Duration = Duration::from_secs(10);
 
@@ -95,7 +95,7 @@ impl Exporter {
                     (queue, tokio::spawn(lane.batches(parcels)))
                 }
                 Signal::Metrics => {
-                    let (queue, parcels) = Queue::new(patience, is_away, measure::measurements);
+                    let (queue, parcels) = Queue::new(patience, is_away, measurements::measurements);
                     (queue, tokio::spawn(lane.totals(parcels, metric_interval)))
                 }
             };

@@ -6,30 +6,30 @@
 //! Free text waits for the end of its run: only then is it known which words were passwords.
 
 mod attributes;
+mod backfill;
+mod batch_worker;
+mod checkpoints;
 mod content;
 mod conventions;
-mod courier;
 mod exporter;
-mod lanes;
-mod ledger;
 mod logs;
-mod measure;
+mod measurements;
 mod metrics;
-mod outlet;
-mod portion;
+mod pipeline;
 mod prometheus;
 mod queue;
+mod retry;
+mod run_slice;
 mod settings;
 mod spans;
-mod sweep;
 mod transport;
 
-pub use courier::Tally;
+pub use backfill::{Found, Sweep};
 pub use exporter::{Exporter, Memory, Patience};
-use portion::Portion;
 pub use prometheus::FolderMetrics;
+pub use retry::Tally;
+use run_slice::Portion;
 pub use settings::{Settings, SettingsError, Shape, Signal, header_secrets};
-pub use sweep::{Found, Sweep};
 
 /// The outer errors of a request quote its address, which can hold a credential.
 fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {

@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber as Severity};
 
 use super::attributes::{Attribute, Attributes};
-use super::portion::nanos;
+use super::run_slice::nanos;
 use super::{Portion, Shape, conventions as names};
 
 const LONGEST_BODY: usize = 8 << 10;

@@ -9,7 +9,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 
 use super::attributes::Attributes;
 use super::conventions::Instrument;
-use super::measure::{Labels, Measurement};
+use super::measurements::{Labels, Measurement};
 
 /// A model can invent a tool's name on every call. Past this many, a label's values read `other`.
 const MOST_VALUES_A_LABEL: usize = 100;

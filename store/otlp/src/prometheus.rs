@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use events::Mask;
 use runs::Location;
 
+use super::checkpoints::{Ledger, Receipt};
 use super::conventions::Instrument;
-use super::ledger::{Ledger, Receipt};
-use super::measure::{Labels, measurements};
+use super::measurements::{Labels, measurements};
 use super::metrics::Metrics;
-use super::outlet::{Intake, Outlet};
+use super::pipeline::{Intake, Outlet};
 use super::{Portion, Sweep};
 
 /// Each run is read once. One that is deleted later stays counted, as a counter must not fall.

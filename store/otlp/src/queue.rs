@@ -3,9 +3,9 @@
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
-use super::lanes::Parcel;
-use super::ledger::Receipt;
-use super::outlet::Intake;
+use super::batch_worker::Parcel;
+use super::checkpoints::Receipt;
+use super::pipeline::Intake;
 use super::{Patience, Portion};
 
 /// In parcels. A folder is read no faster than it is sent.

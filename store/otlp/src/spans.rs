@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::trace::v1::{self, Span};
 
 use super::attributes::Attributes;
 use super::conventions::{self as names, model_operation, provider_name};
-use super::portion::nanos;
+use super::run_slice::nanos;
 use super::{Portion, Shape, content};
 
 const SAMPLED: u32 = 1;

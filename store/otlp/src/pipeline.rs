@@ -5,8 +5,8 @@ use std::sync::Arc;
 use events::{Run, Screens};
 
 use super::Portion;
-use super::ledger::{Key, Ledger, Receipt, WHOLE, key_of};
-use super::portion::{nanos, trace_id};
+use super::checkpoints::{Key, Ledger, Receipt, WHOLE, key_of};
+use super::run_slice::{nanos, trace_id};
 
 /// A run, and how far it has got.
 #[derive(Clone, Copy)]

@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use runs::{Entry, Location, OpenedRun, is_at_or_under};
 use tokio_util::sync::CancellationToken;
 
-use super::ledger::{Key, key_of};
-use super::outlet::{Offer, Outlet, Stage, Uptake, settled_steps};
-use super::portion::trace_id;
+use super::checkpoints::{Key, key_of};
+use super::pipeline::{Offer, Outlet, Stage, Uptake, settled_steps};
+use super::run_slice::trace_id;
 
 const TRACES_NAMED: usize = 5;
 

@@ -17,12 +17,12 @@ use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, timeout_at};
 
 use super::Tally;
+use super::checkpoints::{Ledger, Receipt};
 use super::conventions::SCHEMA_URL;
-use super::courier::{Courier, Delivery};
-use super::ledger::{Ledger, Receipt};
-use super::measure::Measurement;
+use super::measurements::Measurement;
 use super::metrics::{Metrics, Times};
-use super::portion::nanos;
+use super::retry::{Courier, Delivery};
+use super::run_slice::nanos;
 use super::transport::Request;
 
 /// Well under the 4 MiB at which gRPC servers commonly stop.
