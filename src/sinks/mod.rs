@@ -1,4 +1,4 @@
-//! What `run` and `test` feed besides the log. None of them can fail a run.
+//! The outputs of `run` and `test` besides the log. A failure in one of them never stops a run.
 
 mod chat;
 mod html;
@@ -6,4 +6,4 @@ mod telemetry;
 
 pub use chat::post_summary;
 pub use html::{SuiteReport, write_run_report};
-pub use telemetry::{Telemetry, troubles};
+pub use telemetry::Telemetry;

@@ -1,4 +1,4 @@
-//! The task that sends one signal: spans and logs in batches, metrics at an interval.
+//! The task that sends one signal. It groups spans and logs into requests, and sends metrics at an interval.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,175 +16,215 @@ use prost::Message;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, timeout_at};
 
-use super::Tally;
-use super::checkpoints::{Ledger, Receipt};
-use super::conventions::SCHEMA_URL;
-use super::measurements::Measurement;
-use super::metrics::{Metrics, Times};
-use super::retry::{Courier, Delivery};
-use super::run_slice::nanos;
-use super::transport::Request;
+use crate::checkpoints::{ExportCheckpoint, ExportCheckpoints};
+use crate::conventions::SCHEMA_URL;
+use crate::measurements::Measurement;
+use crate::metrics::{Metrics, PointTimes};
+use crate::report::SignalReport;
+use crate::retry::{Delivery, RetryingSender};
+use crate::run_slice::unix_nanos;
+use crate::transport::Request;
 
-/// Well under the 4 MiB at which gRPC servers commonly stop.
-const BATCH_BYTES: usize = 1 << 20;
+/// This size is well under 4 MiB, which is the usual limit of gRPC servers.
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+/// A request waits this long for more batches before it is sent.
 const LINGER: Duration = Duration::from_millis(200);
-const TEMPOS_LARGEST_TRACE: usize = 5_000_000;
+/// The first metrics go after this delay at most, to find out early whether the endpoint supports them.
+const FIRST_METRICS_DELAY: Duration = Duration::from_secs(1);
+const TEMPO_MAX_TRACE_BYTES: usize = 5_000_000;
+const NANOS_PER_MILLISECOND: u64 = 1_000_000;
 
-pub(super) struct Parcel<T> {
+/// The items from one slice of a run, and the checkpoint to record once all of them have been accepted.
+pub(crate) struct Batch<T> {
     pub items: Vec<T>,
-    pub receipt: Receipt,
+    pub checkpoint: ExportCheckpoint,
 }
 
-pub(super) trait Item: Message + Sized {
+/// A span, a log record or a metric.
+pub(crate) trait Item: Message + Sized {
     type Request: Request;
-    fn request(resource: &Resource, items: Vec<Self>) -> Self::Request;
-    fn items(request: Self::Request) -> Vec<Self>;
+
+    fn to_request(resource: &Resource, items: Vec<Self>) -> Self::Request;
+    fn from_request(request: Self::Request) -> Vec<Self>;
 }
 
-macro_rules! item {
+fn instrumentation_scope() -> InstrumentationScope {
+    InstrumentationScope {
+        name: "harmonyrun".to_owned(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        ..InstrumentationScope::default()
+    }
+}
+
+/// Implements [`Item`]. Every request nests its items in a scope and a resource, under different names.
+macro_rules! impl_item {
     ($item:ty: $request:ident.$resources:ident, $resource:ident.$scopes:ident, $scope:ident.$items:ident) => {
         impl Item for $item {
             type Request = $request;
 
-            fn request(resource: &Resource, $items: Vec<Self>) -> $request {
-                let (name, version) = ("harmonyrun".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-                let scope = Some(InstrumentationScope { name, version, ..InstrumentationScope::default() });
+            fn to_request(resource: &Resource, $items: Vec<Self>) -> $request {
+                let scope = Some(instrumentation_scope());
                 let $scopes = vec![$scope { scope, $items, schema_url: SCHEMA_URL.to_owned() }];
-                $request {
-                    $resources: vec![$resource {
-                        resource: Some(resource.clone()),
-                        $scopes,
-                        schema_url: String::new(),
-                    }],
-                }
+                let resource = Some(resource.clone());
+                $request { $resources: vec![$resource { resource, $scopes, schema_url: String::new() }] }
             }
 
-            fn items(request: $request) -> Vec<Self> {
-                request
-                    .$resources
-                    .into_iter()
-                    .flat_map(|resource| resource.$scopes)
-                    .flat_map(|scope| scope.$items)
-                    .collect()
+            fn from_request(request: $request) -> Vec<Self> {
+                let scopes = request.$resources.into_iter().flat_map(|resource| resource.$scopes);
+                scopes.flat_map(|scope| scope.$items).collect()
             }
         }
     };
 }
 
-item!(Span: ExportTraceServiceRequest.resource_spans, ResourceSpans.scope_spans, ScopeSpans.spans);
-item!(LogRecord: ExportLogsServiceRequest.resource_logs, ResourceLogs.scope_logs, ScopeLogs.log_records);
-item!(Metric: ExportMetricsServiceRequest.resource_metrics, ResourceMetrics.scope_metrics, ScopeMetrics.metrics);
+impl_item!(Span: ExportTraceServiceRequest.resource_spans, ResourceSpans.scope_spans, ScopeSpans.spans);
+impl_item!(LogRecord: ExportLogsServiceRequest.resource_logs, ResourceLogs.scope_logs, ScopeLogs.log_records);
+impl_item!(Metric: ExportMetricsServiceRequest.resource_metrics, ResourceMetrics.scope_metrics, ScopeMetrics.metrics);
 
-pub(super) struct Lane {
-    pub courier: Courier,
-    pub ledger: Arc<Ledger>,
-    pub resource: Resource,
-    /// Those of the parcels that have gone whole into the next request.
-    pub receipts: Vec<Receipt>,
+/// The sender has given up, so the worker must end.
+struct Stopped;
+
+pub(crate) struct BatchWorker {
+    sender: RetryingSender,
+    checkpoints: Arc<ExportCheckpoints>,
+    resource: Resource,
+    /// These checkpoints are recorded if the next request is accepted.
+    pending: Vec<ExportCheckpoint>,
 }
 
-impl Lane {
-    fn record_receipts(&mut self) {
-        // After a refusal, some of an entry's runs may not have been taken.
-        self.receipts.retain(|receipt| !receipt.is_of_an_entry || self.courier.tally.refused == 0);
-        self.ledger.record(&std::mem::take(&mut self.receipts));
+impl BatchWorker {
+    pub fn new(sender: RetryingSender, checkpoints: Arc<ExportCheckpoints>, resource: Resource) -> Self {
+        Self { sender, checkpoints, resource, pending: Vec::new() }
     }
 
-    /// `None` if the lane must stop, else whether all the batch was taken.
-    async fn send_batch<T: Item>(&mut self, batch: &mut Vec<T>) -> Option<bool> {
-        let (mut parts, mut is_taken) = (vec![std::mem::take(batch)], true);
-        while let Some(part) = parts.pop() {
-            let (count, request) = (part.len(), T::request(&self.resource, part));
-            match self.courier.deliver(&request, count).await {
-                Delivery::Done => {}
-                Delivery::TooLarge => {
-                    let mut front = T::items(request);
-                    parts.extend([front.split_off(count / 2), front]);
-                }
-                Delivery::Refused => is_taken = false,
-                Delivery::Stopped => return None,
+    /// Sends spans or log records until the queue closes or the sender gives up.
+    pub async fn run_batches<T: Item>(mut self, mut queue: Receiver<Batch<T>>) -> SignalReport {
+        while let Some(first) = queue.recv().await {
+            if self.collect_and_send(first, &mut queue).await.is_err() {
+                break;
             }
         }
-        if is_taken {
-            self.record_receipts()
-        } else {
-            self.receipts.clear()
-        }
-        Some(is_taken)
+        self.sender.report
     }
 
-    pub async fn batches<T: Item>(mut self, mut parcels: Receiver<Parcel<T>>) -> Tally {
-        while let Some(first) = parcels.recv().await
-            && self.send_for_a_while(first, &mut parcels).await.is_some()
-        {}
-        self.courier.tally
-    }
-
-    async fn send_for_a_while<T: Item>(
+    /// Sends `first` and the batches that arrive within `LINGER`, in as few requests as their size allows.
+    async fn collect_and_send<T: Item>(
         &mut self,
-        first: Parcel<T>,
-        parcels: &mut Receiver<Parcel<T>>,
-    ) -> Option<bool> {
-        let (due, mut next) = (Instant::now() + LINGER, Some(first));
-        let (mut batch, mut batch_bytes) = (Vec::new(), 0);
-        while let Some(Parcel { items, receipt }) = next {
-            let (mut is_whole, mut parcel_bytes) = (true, 0);
+        first: Batch<T>,
+        queue: &mut Receiver<Batch<T>>,
+    ) -> Result<(), Stopped> {
+        let deadline = Instant::now() + LINGER;
+        let mut request_items = Vec::new();
+        let mut request_bytes = 0;
+        let mut next = Some(first);
+        while let Some(Batch { items, checkpoint }) = next {
+            let mut has_refused_items = false;
+            let mut batch_bytes = 0;
             for (position, item) in items.into_iter().enumerate() {
                 let bytes = item.encoded_len();
-                if batch_bytes + bytes > BATCH_BYTES {
-                    is_whole &= self.send_batch(&mut batch).await? || position == 0;
-                    batch_bytes = 0;
+                if request_bytes + bytes > MAX_REQUEST_BYTES {
+                    let is_accepted = self.send_items(std::mem::take(&mut request_items)).await?;
+                    // At position 0, the request held only the items of earlier batches.
+                    has_refused_items |= !is_accepted && position > 0;
+                    request_bytes = 0;
                 }
-                (batch_bytes, parcel_bytes) = (batch_bytes + bytes, parcel_bytes + bytes);
-                batch.push(item);
+                request_bytes += bytes;
+                batch_bytes += bytes;
+                request_items.push(item);
             }
-            if parcel_bytes > TEMPOS_LARGEST_TRACE {
-                tracing::info!(
-                    "the trace {} is over 5 MB, which Tempo refuses by default",
-                    hex::encode(receipt.key)
-                );
+            if batch_bytes > TEMPO_MAX_TRACE_BYTES {
+                let trace = hex::encode(checkpoint.key);
+                tracing::info!("the trace {trace} is over 5 MB, which Tempo refuses by default");
             }
-            self.receipts.extend(is_whole.then_some(receipt));
-            next = timeout_at(due, parcels.recv()).await.ok().flatten();
+            if !has_refused_items {
+                self.pending.push(checkpoint);
+            }
+            next = timeout_at(deadline, queue.recv()).await.ok().flatten();
         }
-        self.send_batch(&mut batch).await
+        self.send_items(request_items).await?;
+        Ok(())
     }
 
-    /// Totals are cumulative, so the next request makes good one that was refused.
-    pub async fn totals(mut self, mut parcels: Receiver<Parcel<Measurement>>, interval: Duration) -> Tally {
-        const A_MILLISECOND: u64 = 1_000_000;
-        let (mut metrics, start) = (Metrics::default(), nanos(Utc::now()));
-        let (mut last_time, mut is_open) = (start, true);
-        while is_open {
-            // The first goes early, so that an endpoint which takes none is soon known.
-            let due = Instant::now()
-                + if self.courier.tally.taken + self.courier.tally.refused == 0 {
-                    interval.min(5 * LINGER)
-                } else {
-                    interval
-                };
-            while is_open && let Ok(next) = timeout_at(due, parcels.recv()).await {
-                is_open = next.is_some();
-                if let Some(Parcel { items, receipt }) = next {
-                    items.into_iter().for_each(|measurement| metrics.add(measurement));
-                    self.receipts.push(receipt);
+    /// Sends `items`, and halves any request that is too large. Returns true if no request was refused.
+    async fn send_items<T: Item>(&mut self, items: Vec<T>) -> Result<bool, Stopped> {
+        let mut parts = vec![items];
+        let mut is_accepted = true;
+        while let Some(part) = parts.pop() {
+            let count = part.len();
+            let request = T::to_request(&self.resource, part);
+            match self.sender.send(&request, count).await {
+                Delivery::Accepted => {}
+                Delivery::TooLarge => {
+                    let mut first_half = T::from_request(request);
+                    let second_half = first_half.split_off(count / 2);
+                    parts.extend([second_half, first_half]);
                 }
+                Delivery::Refused => is_accepted = false,
+                Delivery::Stopped => return Err(Stopped),
             }
-            // Prometheus keeps milliseconds, and refuses two values for one of them.
-            let now = nanos(Utc::now()).max(last_time + 2 * A_MILLISECOND);
-            let (all, points): (_, Vec<_>) =
-                metrics.to_otlp(Times { start, before: last_time + A_MILLISECOND, now }).into_iter().unzip();
-            last_time = now;
-            match self.courier.deliver(&Metric::request(&self.resource, all), points.iter().sum()).await {
-                Delivery::Done => {
-                    metrics.mark_as_known();
-                    self.courier.tally.refused = 0;
-                    self.record_receipts();
+        }
+        if is_accepted {
+            self.record_pending();
+        } else {
+            self.pending.clear();
+        }
+        Ok(is_accepted)
+    }
+
+    /// Adds up measurements, and sends the totals at each `interval` and when the queue closes.
+    pub async fn run_metrics(
+        mut self,
+        mut queue: Receiver<Batch<Measurement>>,
+        interval: Duration,
+    ) -> SignalReport {
+        let mut metrics = Metrics::default();
+        let start = unix_nanos(Utc::now());
+        let mut previous = start;
+        let mut is_open = true;
+        while is_open {
+            let delay =
+                if self.sender.report.was_sent() { interval } else { interval.min(FIRST_METRICS_DELAY) };
+            is_open = self.collect_measurements(&mut queue, &mut metrics, Instant::now() + delay).await;
+
+            // Prometheus stores milliseconds, and refuses two values for the same millisecond.
+            let zero = previous + NANOS_PER_MILLISECOND;
+            let now = unix_nanos(Utc::now()).max(zero + NANOS_PER_MILLISECOND);
+            previous = now;
+            let (items, point_count) = metrics.to_otlp(PointTimes { start, zero, now });
+            match self.sender.send(&Metric::to_request(&self.resource, items), point_count).await {
+                Delivery::Accepted => {
+                    metrics.mark_exported();
+                    // The totals are cumulative, so this request makes up for all that were refused.
+                    self.sender.report.refused = 0;
+                    self.record_pending();
                 }
                 Delivery::Refused | Delivery::TooLarge => {}
                 Delivery::Stopped => break,
             }
         }
-        self.courier.tally
+        self.sender.report
+    }
+
+    /// Adds the measurements that arrive before `deadline`. Returns false if the queue has closed.
+    async fn collect_measurements(
+        &mut self,
+        queue: &mut Receiver<Batch<Measurement>>,
+        metrics: &mut Metrics,
+        deadline: Instant,
+    ) -> bool {
+        while let Ok(received) = timeout_at(deadline, queue.recv()).await {
+            let Some(batch) = received else { return false };
+            metrics.add_all(batch.items);
+            self.pending.push(batch.checkpoint);
+        }
+        true
+    }
+
+    fn record_pending(&mut self) {
+        if self.sender.report.refused > 0 {
+            // The refused items may belong to any entry, so no entry is known to be complete.
+            self.pending.retain(|checkpoint| !checkpoint.covers_entry);
+        }
+        self.checkpoints.record(&std::mem::take(&mut self.pending));
     }
 }

@@ -1,34 +1,43 @@
-//! A call's prompt and reply as the conventions' messages, for those who ask for them.
+//! Converts a model call's prompt and reply to the messages of the GenAI conventions.
 
 use events::{Block, BlockKind, LlmCall, LlmReplied};
 use serde_json::{Value, json};
 
-use super::attributes::Attributes;
-use super::conventions as names;
+use crate::attributes::Attributes;
+use crate::conventions as names;
 
-pub(super) fn of_call(attributes: Attributes, call: &LlmCall) -> Attributes {
-    let (tools, spoken): (Vec<_>, Vec<_>) =
+/// Adds the prompt and the reply of `call` to `attributes`. The caller checks that content may be sent.
+pub(crate) fn add_messages(attributes: Attributes, call: &LlmCall) -> Attributes {
+    let (tool_definitions, blocks): (Vec<_>, Vec<_>) =
         call.prompt.iter().partition(|block| block.kind == BlockKind::Tools);
-    let (system, dialogue): (Vec<_>, Vec<_>) = spoken.into_iter().partition(|block| block.role == "system");
-    let parts = |blocks: &[&Block]| blocks.iter().map(|block| part(block)).collect::<Vec<_>>();
-    let messages = dialogue
+    let (system, dialogue): (Vec<_>, Vec<_>) = blocks.into_iter().partition(|block| block.role == "system");
+    let input = dialogue
         .chunk_by(|left, right| left.role == right.role)
-        .map(|blocks| json!({"role": blocks[0].role, "parts": parts(blocks)}));
-    let as_text = |items: Vec<Value>| (!items.is_empty()).then(|| Value::from(items).to_string());
+        .map(|blocks| json!({"role": blocks[0].role, "parts": to_parts(blocks)}));
+    let output = match &call.reply {
+        Some(reply) if !call.is_sum => vec![to_output_message(reply)],
+        _ => Vec::new(),
+    };
     attributes
-        .with(names::SYSTEM_INSTRUCTIONS, as_text(parts(&system)))
-        .with(names::TOOL_DEFINITIONS, tools.first().and_then(|block| block.text.as_deref()))
-        .with(names::INPUT_MESSAGES, as_text(messages.collect()))
-        .with(
-            names::OUTPUT_MESSAGES,
-            as_text(call.reply.iter().filter(|_| !call.is_sum).map(answer).collect()),
-        )
+        .with(names::SYSTEM_INSTRUCTIONS, to_json_list(to_parts(&system)))
+        .with(names::TOOL_DEFINITIONS, tool_definitions.first().and_then(|block| block.text.as_deref()))
+        .with(names::INPUT_MESSAGES, to_json_list(input.collect()))
+        .with(names::OUTPUT_MESSAGES, to_json_list(output))
 }
 
-fn part(block: &Block) -> Value {
+/// Returns `items` as JSON text, or `None` if there are none.
+fn to_json_list(items: Vec<Value>) -> Option<String> {
+    if items.is_empty() { None } else { Some(Value::from(items).to_string()) }
+}
+
+fn to_parts(blocks: &[&Block]) -> Vec<Value> {
+    blocks.iter().map(|block| to_part(block)).collect()
+}
+
+fn to_part(block: &Block) -> Value {
     let text = block.text.as_deref().unwrap_or("");
     match block.kind {
-        // The picture stays in the run's folder; the step's link leads to it.
+        // The image stays in the run's folder, and the step's link to the viewer leads to it.
         BlockKind::Image => json!({"type": "text", "content": format!("[image: {text}]")}),
         BlockKind::ToolCall => {
             let call: Value = serde_json::from_str(text).unwrap_or_default();
@@ -39,13 +48,19 @@ fn part(block: &Block) -> Value {
     }
 }
 
-fn answer(reply: &LlmReplied) -> Value {
-    let words = [("reasoning", &reply.reasoning), ("text", &reply.text)];
-    let words =
-        words.into_iter().filter_map(|(kind, text)| Some(json!({"type": kind, "content": text.as_ref()?})));
-    let calls = reply.tool_calls.iter().map(
-        |call| json!({"type": "tool_call", "id": call.call_id, "name": call.name, "arguments": call.args}),
-    );
+fn to_output_message(reply: &LlmReplied) -> Value {
+    let mut parts = Vec::new();
+    if let Some(reasoning) = &reply.reasoning {
+        parts.push(json!({"type": "reasoning", "content": reasoning}));
+    }
+    if let Some(text) = &reply.text {
+        parts.push(json!({"type": "text", "content": text}));
+    }
+    for call in &reply.tool_calls {
+        parts.push(
+            json!({"type": "tool_call", "id": call.call_id, "name": call.name, "arguments": call.args}),
+        );
+    }
     let finish_reason = if reply.tool_calls.is_empty() { "stop" } else { "tool_call" };
-    json!({"role": "assistant", "parts": words.chain(calls).collect::<Vec<_>>(), "finish_reason": finish_reason})
+    json!({"role": "assistant", "parts": parts, "finish_reason": finish_reason})
 }

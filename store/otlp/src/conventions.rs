@@ -1,6 +1,6 @@
-//! The names that OpenTelemetry's conventions fix, and every metric that we keep.
+//! The attribute names from OpenTelemetry's semantic conventions, and the definitions of all our metrics.
 //!
-//! They follow the GenAI conventions v0.1.0. What no convention covers begins with `harmonyrun.`.
+//! The names follow the GenAI conventions v0.1.0. A name that no convention covers begins with `harmonyrun.`.
 
 pub const SCHEMA_URL: &str = "https://opentelemetry.io/schemas/semconv-genai-dev/0.1.0-dev";
 
@@ -41,6 +41,7 @@ pub const STATUS: &str = "harmonyrun.status";
 pub const FAILURE_KIND: &str = "harmonyrun.failure_kind";
 pub const DEVICE_OPERATION: &str = "harmonyrun.device.operation";
 
+/// Returns the value of `gen_ai.provider.name` for one of our providers.
 pub fn provider_name(provider: Option<&str>) -> &str {
     match provider {
         Some("gemini") => "gcp.gemini",
@@ -48,28 +49,36 @@ pub fn provider_name(provider: Option<&str>) -> &str {
     }
 }
 
+/// Returns the value of `gen_ai.operation.name` for a call to one of our providers.
 pub fn model_operation(provider: Option<&str>) -> &'static str {
     if provider == Some("gemini") { "generate_content" } else { "chat" }
 }
 
+/// The definition of a counter or a histogram.
 #[derive(Debug)]
 pub struct Instrument {
     pub name: &'static str,
     pub unit: &'static str,
-    pub meaning: &'static str,
-    /// A histogram's upper bounds. A counter has none.
+    pub description: &'static str,
+    /// A histogram has these upper bounds for its buckets. A counter has none.
     pub bounds: &'static [f64],
+}
+
+impl Instrument {
+    pub fn is_counter(&self) -> bool {
+        self.bounds.is_empty()
+    }
 }
 
 const CALL_SECONDS: &[f64] =
     &[0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92];
-/// Two past the conventions' last, since a run may take 1,000 s.
+/// These are the conventions' bounds and two more, because a run may take 1,000 s.
 const RUN_SECONDS: &[f64] =
     &[0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6, 51.2, 102.4, 204.8, 409.6, 819.2, 1638.4];
 
 macro_rules! instruments {
-    ($($constant:ident = $name:literal, $unit:literal, $bounds:expr, $meaning:literal;)*) => {
-        $(pub static $constant: Instrument = Instrument { name: $name, unit: $unit, meaning: $meaning, bounds: $bounds };)*
+    ($($constant:ident = $name:literal, $unit:literal, $bounds:expr, $description:literal;)*) => {
+        $(pub static $constant: Instrument = Instrument { name: $name, unit: $unit, description: $description, bounds: $bounds };)*
     };
 }
 

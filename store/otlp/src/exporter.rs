@@ -1,188 +1,160 @@
-//! The lanes of all signals, fed from a folder or from runs as they happen.
+//! Starts and stops the pipelines and workers of all signals.
 
 use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use events::{Mask, Run};
+use events::Mask;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use reqwest::{ClientBuilder, Url};
-use runs::OpenedRun;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::attributes::Attributes;
-use super::batch_worker::Lane;
-use super::checkpoints::{Ledger, LiveLock, Receipt};
-use super::pipeline::{Intake, Offer, Outlet, Stage, Uptake};
-use super::queue::Queue;
-use super::retry::{Courier, Ending};
-use super::run_slice::trace_id;
-use super::transport::Transport;
-use super::{Found, Settings, SettingsError, Signal, Sweep, Tally, logs, measurements, spans};
+use crate::attributes::Attributes;
+use crate::batch_worker::BatchWorker;
+use crate::checkpoints::{AlreadyLocked, CheckpointOptions, ExportCheckpoints};
+use crate::logs::to_log_records;
+use crate::measurements::to_measurements;
+use crate::pipeline::{SignalPipeline, Sink};
+use crate::queue::Queue;
+use crate::report::{ExportReport, SignalReport};
+use crate::retry::{RetryPolicy, RetryingSender, Shutdown};
+use crate::settings::{Settings, Signal};
+use crate::spans::to_spans;
+use crate::transport::Transport;
 
-const LONGEST_HURRY: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Patience {
-    /// For one pass over a folder: each request is tried for so long.
-    Limited(Duration),
-    /// For pass after pass: each is tried for ever.
-    Following,
-    /// For runs as they happen, which never wait: each is tried until they are over.
+/// How runs reach an exporter. The mode decides the retry policy, and whether a full queue blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExportMode {
+    /// A folder is scanned once.
+    Once {
+        /// Each request is retried for at most this long.
+        retry_for: Duration,
+    },
+    /// A folder is scanned repeatedly. Each request is retried until shutdown.
+    Follow,
+    /// Runs are sent while they are recorded, and never wait. Each request is retried until shutdown.
     Live,
 }
 
-/// Where to note what has been taken.
-pub struct Memory {
-    /// All are read, and the first that can be is written.
-    pub folders: Vec<PathBuf>,
-    /// Send again what was taken before.
-    pub forgets: bool,
+impl ExportMode {
+    fn retry_policy(self) -> RetryPolicy {
+        match self {
+            Self::Once { retry_for } => RetryPolicy::GiveUpAfter(retry_for),
+            Self::Follow | Self::Live => RetryPolicy::UntilShutdown,
+        }
+    }
 }
 
+/// The reason why an exporter could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// Another process is backfilling the same folder to this endpoint.
+    #[error("another export of this folder to {0} is under way")]
+    AlreadyRunning(String),
+    /// The HTTP client could not be built from the TLS settings.
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
+}
+
+/// Sends runs to the endpoints of all signals, with one background task for each signal.
 pub struct Exporter {
-    outlets: Vec<Outlet>,
-    lanes: Vec<JoinHandle<Tally>>,
-    ending: Arc<Ending>,
-    live_lock: Option<LiveLock>,
-    _reservations: Vec<File>,
+    pub(crate) pipelines: Vec<SignalPipeline>,
+    pub(crate) shutdown: Arc<Shutdown>,
+    workers: Vec<JoinHandle<SignalReport>>,
+    backfill_locks: Vec<File>,
 }
 
 impl Exporter {
-    /// Needs a tokio runtime. `secrets` are kept out of what is said of the endpoint's answers.
+    /// Starts the workers on the current tokio runtime. `secrets` are redacted from the endpoints' messages.
     pub fn start(
         settings: Settings,
-        memory: &Memory,
-        patience: Patience,
+        checkpoint_options: &CheckpointOptions,
+        mode: ExportMode,
         secrets: &Mask,
         http_client: fn(&Url) -> ClientBuilder,
-    ) -> Result<Self, SettingsError> {
-        let Settings { destinations, resource, shape, metric_interval } = settings;
-        let attributes = Attributes::of(resource.iter().map(|(key, value)| (key.as_str(), value.as_str())));
-        let resource = Resource { attributes, ..Resource::default() };
-        let (mut outlets, mut lanes, ending) = (Vec::new(), Vec::new(), Arc::new(Ending::default()));
-        let limit = if let Patience::Limited(limit) = patience { Some(limit) } else { None };
-        let mut reservations = Vec::new();
+    ) -> Result<Self, StartError> {
+        let Settings { destinations, resource, content_options, metric_interval } = settings;
+        let resource = resource.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let resource = Resource { attributes: Attributes::from_pairs(resource), ..Resource::default() };
+        let mut exporter = Self {
+            pipelines: Vec::new(),
+            shutdown: Arc::default(),
+            workers: Vec::new(),
+            backfill_locks: Vec::new(),
+        };
         for destination in destinations {
-            let ledger = Arc::new(Ledger::open(&memory.folders, &destination.ledger_name(), memory.forgets));
-            if patience != Patience::Live {
-                let busy = |()| {
-                    SettingsError(format!(
-                        "another export of this folder to {} is under way",
-                        destination.shown()
-                    ))
-                };
-                reservations.extend(ledger.reserve().map_err(busy)?);
+            let file_name = destination.checkpoint_file_name();
+            let checkpoints = Arc::new(ExportCheckpoints::open(checkpoint_options, &file_name));
+            if mode != ExportMode::Live {
+                let lock = checkpoints
+                    .lock_for_backfill()
+                    .map_err(|AlreadyLocked| StartError::AlreadyRunning(destination.display_url()))?;
+                exporter.backfill_locks.extend(lock);
             }
-            let (signal, builder, shape) = (destination.signal, http_client(&destination.url), shape.clone());
-            let courier =
-                Courier::new(Transport::new(destination, builder)?, limit, ending.clone(), secrets.clone());
-            let is_away = courier.is_away.subscribe();
-            let lane =
-                Lane { courier, ledger: ledger.clone(), resource: resource.clone(), receipts: Vec::new() };
-            let needs_text = signal == Signal::Logs || (signal == Signal::Traces && shape.has_content);
-            let (intake, task): (Box<dyn Intake>, _) = match signal {
+
+            let signal = destination.signal;
+            let client_builder = http_client(&destination.url);
+            let transport = Transport::new(destination, client_builder)?;
+            let sender = RetryingSender::new(
+                transport,
+                mode.retry_policy(),
+                exporter.shutdown.clone(),
+                secrets.clone(),
+            );
+            let is_unavailable = sender.is_unavailable.subscribe();
+            let worker = BatchWorker::new(sender, checkpoints.clone(), resource.clone());
+
+            let options = content_options.clone();
+            let (sink, task): (Box<dyn Sink>, _) = match signal {
                 Signal::Traces => {
-                    let (queue, parcels) =
-                        Queue::new(patience, is_away, move |portion| spans::spans(portion, &shape));
-                    (queue, tokio::spawn(lane.batches(parcels)))
+                    let (queue, batches) =
+                        Queue::new(mode, is_unavailable, move |slice| to_spans(slice, &options));
+                    (Box::new(queue), tokio::spawn(worker.run_batches(batches)))
                 }
                 Signal::Logs => {
-                    let (queue, parcels) =
-                        Queue::new(patience, is_away, move |portion| logs::logs(portion, &shape));
-                    (queue, tokio::spawn(lane.batches(parcels)))
+                    let (queue, batches) =
+                        Queue::new(mode, is_unavailable, move |slice| to_log_records(slice, &options));
+                    (Box::new(queue), tokio::spawn(worker.run_batches(batches)))
                 }
                 Signal::Metrics => {
-                    let (queue, parcels) = Queue::new(patience, is_away, measurements::measurements);
-                    (queue, tokio::spawn(lane.totals(parcels, metric_interval)))
+                    let (queue, batches) = Queue::new(mode, is_unavailable, to_measurements);
+                    (Box::new(queue), tokio::spawn(worker.run_metrics(batches, metric_interval)))
                 }
             };
-            outlets.push(Outlet { ledger, needs_text, intake });
-            lanes.push(task);
+            let has_free_text = match signal {
+                Signal::Traces => content_options.captures_content,
+                Signal::Logs => true,
+                Signal::Metrics => false,
+            };
+            exporter.pipelines.push(SignalPipeline { checkpoints, has_free_text, sink });
+            exporter.workers.push(task);
         }
-        let live_lock = memory
-            .folders
-            .first()
-            .filter(|_| patience == Patience::Live)
-            .and_then(|folder| LiveLock::take(folder));
-        Ok(Self { outlets, lanes, ending, live_lock, _reservations: reservations })
+        Ok(exporter)
     }
 
-    /// Sends what the folder has that is new. This blocks, and must not be called on a thread of the runtime.
-    pub fn send_folder(&self, sweep: &mut Sweep, progress: &(dyn Fn(usize, usize) + Sync)) -> Found {
-        sweep.pass(&self.outlets, progress, &self.ending.hurry)
+    /// Returns true if the first signal has stopped for good. That signal is traces, unless they are off.
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.workers.first().is_some_and(JoinHandle::is_finished)
     }
 
-    /// Whether the first signal, which is traces unless they are off, has had an answer that only a person can act on.
-    pub fn has_stopped(&self) -> bool {
-        self.lanes.first().is_some_and(JoinHandle::is_finished)
-    }
-
-    /// Tells other exporters of the folder to leave `run` to this one.
-    pub fn begin_run(&self, run: &Run) {
-        self.outlets
-            .iter()
-            .filter(|_| !run.resumed_after.is_empty())
-            .for_each(|outlet| outlet.ledger.catch_up());
-        let begun = Receipt {
-            key: trace_id(run),
-            live: self.live_lock.as_ref().map(|lock| lock.process),
-            ..Receipt::default()
-        };
-        self.outlets.iter().for_each(|outlet| outlet.ledger.record(&[begun]));
-    }
-
-    /// Sends the steps of a running run, up to the first that has not ended. It does not block.
-    pub fn send_steps(&self, path: Option<&str>, run: &Run) {
-        self.offer(Offer {
-            path,
-            run,
-            stage: Stage::Running(run.steps.iter().take_while(|step| step.duration_ms.is_some()).count()),
-        });
-    }
-
-    pub fn end_recorded_run(&self, path: &str, opened: &OpenedRun) {
-        self.offer(Offer { path: Some(path), run: &opened.run, stage: Stage::Ended(Some(&opened.screens)) });
-    }
-
-    /// Its passwords cannot be told without its screens, so none of its free text goes.
-    pub fn end_unrecorded_run(&self, run: &Run) {
-        self.offer(Offer { path: None, run, stage: Stage::Ended(None) });
-    }
-
-    fn offer(&self, offer: Offer) {
-        static OVERFLOW: std::sync::Once = std::sync::Once::new();
-        for outlet in &self.outlets {
-            if outlet.offer(offer) == Uptake::NotNow && outlet.intake.is_ready() {
-                OVERFLOW.call_once(|| {
-                    tracing::warn!(
-                        "the OTLP endpoint is far behind; `export otlp` sends later what is left out now"
-                    )
-                });
-            }
-        }
-    }
-
-    /// Once `signal` is given, no more is read and no request waits long for its endpoint.
-    pub fn hurry_on(&self, signal: CancellationToken) {
-        let ending = self.ending.clone();
+    /// Begins the shutdown when `stop` is cancelled. No more runs are then read, and no request waits long.
+    pub fn shut_down_on(&self, stop: CancellationToken) {
+        let shutdown = self.shutdown.clone();
         tokio::spawn(async move {
-            signal.cancelled().await;
-            ending.hurry.cancel();
-            tokio::time::sleep(LONGEST_HURRY).await;
-            ending.give_up.cancel();
+            stop.cancelled().await;
+            shutdown.run().await;
         });
     }
 
-    /// Sends what is still queued.
-    pub async fn finish(self) -> Vec<Tally> {
-        drop(self.outlets);
-        let tallies = futures::future::join_all(self.lanes).await;
-        tallies
-            .into_iter()
-            .map(|tally| tally.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
-            .collect()
+    /// Sends what is still queued, and returns the results.
+    pub async fn finish(self) -> ExportReport {
+        // Dropping the pipelines closes the queues, which ends the workers.
+        drop(self.pipelines);
+        let mut signals = Vec::new();
+        for worker in self.workers {
+            signals.push(worker.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
+        }
+        ExportReport { signals }
     }
 }

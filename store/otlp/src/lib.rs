@@ -1,9 +1,19 @@
-//! Runs as OpenTelemetry traces, logs and metrics.
+//! Sends runs as OpenTelemetry traces, logs and metrics over OTLP.
 //!
-//! A [`Portion`] of a run becomes spans, log records or measurements. Each signal has a lane of its
-//! own, which batches and sends them, and a ledger of what its endpoint has taken.
+//! [`Settings`] reads the standard `OTEL_*` variables. Runs reach an [`Exporter`] in one of two ways:
+//! [`LiveExporter`] sends them while they are recorded, and [`Backfill`] reads them from a folder.
+//! Both end with an [`ExportReport`]. [`FolderMetrics`] serves the same metrics as Prometheus text.
 //!
-//! Free text waits for the end of its run: only then is it known which words were passwords.
+//! Each signal (traces, logs or metrics) then takes this path through the modules:
+//!
+//! 1. `pipeline` asks `checkpoints` which steps the endpoint still lacks, and makes a `run_slice` of them.
+//! 2. `spans`, `logs` or `measurements` turns the slice into OTLP items, which wait in a `queue`.
+//! 3. `batch_worker` groups the items into requests, and records checkpoints for the accepted ones.
+//! 4. `retry` repeats a failed request as its `RetryPolicy` allows, and `transport` speaks HTTP or gRPC.
+//!
+//! Free text is sent only after its run has ended, because only then are all of the run's passwords known.
+
+#![deny(missing_docs)]
 
 mod attributes;
 mod backfill;
@@ -12,26 +22,26 @@ mod checkpoints;
 mod content;
 mod conventions;
 mod exporter;
+mod live;
 mod logs;
 mod measurements;
 mod metrics;
 mod pipeline;
 mod prometheus;
 mod queue;
+mod report;
 mod retry;
 mod run_slice;
 mod settings;
 mod spans;
+#[cfg(test)]
+mod test_data;
 mod transport;
 
-pub use backfill::{Found, Sweep};
-pub use exporter::{Exporter, Memory, Patience};
+pub use backfill::{AgeWarning, Backfill, BackfillSummary, parse_start_time};
+pub use checkpoints::CheckpointOptions;
+pub use exporter::{ExportMode, Exporter, StartError};
+pub use live::{LiveExporter, LiveRun};
 pub use prometheus::FolderMetrics;
-pub use retry::Tally;
-use run_slice::Portion;
-pub use settings::{Settings, SettingsError, Shape, Signal, header_secrets};
-
-/// The outer errors of a request quote its address, which can hold a credential.
-fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
-}
+pub use report::{ExportReport, SignalReport};
+pub use settings::{Settings, SettingsError, Signal, header_secrets};

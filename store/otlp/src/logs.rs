@@ -1,175 +1,179 @@
-//! Notices, errors, judged checkpoints and the verdict, as log records that point at their spans.
+//! Converts notices, errors, judged checkpoints and the verdict to log records that point at their spans.
 
-use events::{ActionKind, AgentNoticeKind, Status, Step, Timestamp};
+use events::{
+    ActionKind, AgentNotice, AgentNoticeKind, CheckpointJudged, DeviceNotice, FailureKind, Severity, Status,
+    Step, Timed, Timestamp,
+};
 use opentelemetry_proto::tonic::common::v1::AnyValue;
-use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber as Severity};
+use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
 
-use super::attributes::{Attribute, Attributes};
-use super::run_slice::nanos;
-use super::{Portion, Shape, conventions as names};
+use crate::attributes::{Attributes, IntoValue};
+use crate::conventions as names;
+use crate::run_slice::{RunSlice, unix_nanos};
+use crate::settings::ContentOptions;
 
-const LONGEST_BODY: usize = 8 << 10;
+const MAX_BODY_BYTES: usize = 8 << 10;
 
-pub(super) fn logs(portion: &Portion, shape: &Shape) -> Vec<LogRecord> {
-    let mut book = Book { portion, shape, link: portion.link(shape), records: Vec::new() };
-    portion.parts().for_each(|step| book.add_step(step));
-    if portion.is_last {
-        book.add_verdict();
+/// Returns the slice's log records in the order of their times.
+pub(crate) fn to_log_records(slice: &RunSlice, options: &ContentOptions) -> Vec<LogRecord> {
+    let mut builder =
+        LogBuilder { slice, options, allows_content: slice.allows_content(options), records: Vec::new() };
+    for step in slice.parts() {
+        for notice in &step.device_notices {
+            builder.add_device_notice(step.number, notice);
+        }
+        for notice in &step.agent_notices {
+            builder.add_agent_notice(step.number, notice);
+        }
+        builder.add_errors(step);
+        for checkpoint in &step.checkpoints {
+            builder.add_checkpoint(step.number, checkpoint);
+        }
     }
-    book.records.sort_by_key(|record| record.time_unix_nano);
-    book.records
+    if slice.is_last {
+        builder.add_verdict();
+    }
+    builder.records.sort_by_key(|record| record.time_unix_nano);
+    builder.records
 }
 
-struct Book<'a> {
-    portion: &'a Portion<'a>,
-    shape: &'a Shape,
-    link: Option<String>,
+struct LogBuilder<'a> {
+    slice: &'a RunSlice<'a>,
+    options: &'a ContentOptions,
+    allows_content: bool,
     records: Vec<LogRecord>,
 }
 
-struct Line<'a> {
+/// The fields that differ between log records.
+struct LogFields<'a> {
     event: &'a str,
     at: Timestamp,
-    severity: Severity,
-    /// What can be said without any free text.
+    severity: SeverityNumber,
+    /// The start of the body. It holds no free text, so it is always sent.
     heading: &'a str,
+    /// The rest of the body. It is sent only if the run's passwords are redacted.
     text: Option<&'a str>,
 }
 
-impl Book<'_> {
-    fn add(&mut self, step: u32, line: Line, attributes: Attributes) {
-        let text = line.text.filter(|_| self.portion.shows_text());
-        let mut body =
-            text.map_or_else(|| line.heading.to_owned(), |text| format!("{}: {text}", line.heading));
-        body.truncate(body.floor_char_boundary(LONGEST_BODY));
-        let link = self
-            .link
-            .as_ref()
-            .map(|link| if step > 0 { format!("{link}?step={step}") } else { link.clone() });
-        // Loki keeps a record's attributes, but not its event name.
+impl LogBuilder<'_> {
+    fn add(&mut self, step: u32, fields: LogFields, attributes: Attributes) {
+        let mut body = match fields.text {
+            Some(text) if self.slice.allows_text() => format!("{}: {text}", fields.heading),
+            _ => fields.heading.to_owned(),
+        };
+        body.truncate(body.floor_char_boundary(MAX_BODY_BYTES));
+        // The event name is repeated as an attribute, because Loki does not store the field.
         let attributes = attributes
-            .with("harmonyrun.event", line.event)
-            .with("harmonyrun.run.id", self.portion.path)
-            .with("harmonyrun.step", Some(step).filter(|step| *step > 0))
-            .with("harmonyrun.viewer.url", link);
+            .with("harmonyrun.event", fields.event)
+            .with("harmonyrun.run.id", self.slice.path)
+            .with_if(step > 0, "harmonyrun.step", step)
+            .with("harmonyrun.viewer.url", self.slice.viewer_url(self.options, step));
         self.records.push(LogRecord {
-            time_unix_nano: nanos(line.at),
-            observed_time_unix_nano: nanos(line.at),
-            severity_number: line.severity.into(),
-            severity_text: line.severity.as_str_name().trim_start_matches("SEVERITY_NUMBER_").to_owned(),
-            body: Some(AnyValue { value: body.value() }),
-            attributes: attributes.cut_to(self.shape.longest_attribute.min(LONGEST_BODY)),
-            trace_id: self.portion.trace_id.to_vec(),
-            span_id: self.portion.step_id(step),
-            event_name: line.event.to_owned(),
+            time_unix_nano: unix_nanos(fields.at),
+            observed_time_unix_nano: unix_nanos(fields.at),
+            severity_number: fields.severity.into(),
+            severity_text: fields.severity.as_str_name().trim_start_matches("SEVERITY_NUMBER_").to_owned(),
+            body: Some(AnyValue { value: body.into_value() }),
+            attributes: attributes.truncate_values(self.options.max_attribute_bytes.min(MAX_BODY_BYTES)),
+            trace_id: self.slice.trace_id.to_vec(),
+            span_id: self.slice.step_span_id(step),
+            event_name: fields.event.to_owned(),
             ..LogRecord::default()
         });
     }
 
-    fn add_step(&mut self, step: &Step) {
-        let (portion, shows_content) = (self.portion, self.portion.shows_content(self.shape));
-        for notice in &step.device_notices {
-            // A toast or a dialog is screen text.
-            let is_a_fault = notice.what.kind.is_app_fault();
-            let line = Line {
-                event: "harmonyrun.device_notice",
-                at: notice.at,
-                severity: if is_a_fault { Severity::Error } else { Severity::Info },
-                heading: notice.what.kind.as_str(),
-                text: notice.what.text.as_deref().filter(|_| is_a_fault || shows_content),
-            };
-            self.add(step.number, line, portion.identity().with("harmonyrun.app", &notice.what.app));
+    fn add_device_notice(&mut self, step: u32, Timed { at, what: notice, .. }: &Timed<DeviceNotice>) {
+        let is_fault = notice.kind.is_app_fault();
+        let fields = LogFields {
+            event: "harmonyrun.device_notice",
+            at: *at,
+            severity: if is_fault { SeverityNumber::Error } else { SeverityNumber::Info },
+            heading: notice.kind.as_str(),
+            // The text of a toast or a dialog is screen text, and so counts as content.
+            text: if is_fault || self.allows_content { notice.text.as_deref() } else { None },
+        };
+        self.add(step, fields, self.slice.case_attributes().with("harmonyrun.app", &notice.app));
+    }
+
+    fn add_agent_notice(&mut self, step: u32, Timed { at, what: notice, .. }: &Timed<AgentNotice>) {
+        let is_warning = notice.kind.severity() >= Severity::Warning;
+        if !is_warning && !self.allows_content {
+            return;
         }
-        for notice in &step.agent_notices {
-            let is_a_fault = notice.what.kind.severity() >= events::Severity::Warning;
-            if is_a_fault || shows_content {
-                // A stuck warning quotes the action, which may be typed text.
-                let text = Some(notice.what.text.as_str())
-                    .filter(|_| notice.what.kind != AgentNoticeKind::Stuck || shows_content);
-                let severity = if is_a_fault { Severity::Warn } else { Severity::Info };
-                let line = Line {
-                    event: "harmonyrun.agent_notice",
-                    at: notice.at,
-                    severity,
-                    heading: notice.what.kind.as_str(),
-                    text,
-                };
-                self.add(step.number, line, portion.identity());
+        // A warning that the agent is stuck quotes the action, which may be typed text.
+        let hides_text = notice.kind == AgentNoticeKind::Stuck && !self.allows_content;
+        let fields = LogFields {
+            event: "harmonyrun.agent_notice",
+            at: *at,
+            severity: if is_warning { SeverityNumber::Warn } else { SeverityNumber::Info },
+            heading: notice.kind.as_str(),
+            text: if hides_text { None } else { Some(&notice.text) },
+        };
+        self.add(step, fields, self.slice.case_attributes());
+    }
+
+    /// Adds the step's failed model calls and device operations.
+    fn add_errors(&mut self, step: &Step) {
+        for call in &step.llm_calls {
+            if let Some(failure) = &call.failure {
+                self.add_error(step.number, call.started_at, "a model call failed", Some(&failure.error));
             }
         }
-        let of_calls = step.llm_calls.iter().filter_map(|call| {
-            Some((
-                call.started_at,
-                "a model call failed".to_owned(),
-                Some(call.failure.as_ref()?.error.as_str()),
-            ))
-        });
-        let of_ops = step.device_ops.iter().filter(|op| !op.what.ok).map(|op| {
-            let text = op
-                .what
-                .error
-                .as_deref()
-                .filter(|_| op.what.action_kind() != Some(ActionKind::InputText) || shows_content);
-            (op.at, format!("{} failed", op.what.op), text)
-        });
-        for (at, heading, text) in of_calls.chain(of_ops) {
-            let line =
-                Line { event: "harmonyrun.error", at, severity: Severity::Warn, heading: &heading, text };
-            self.add(step.number, line, portion.identity());
-        }
-        for judged in &step.checkpoints {
-            let (checkpoint, passed) = (judged.what.checkpoint.as_str(), judged.what.passed);
-            let attributes = portion
-                .identity()
-                .with(names::EVALUATION_NAME, "checkpoint")
-                .with(
-                    names::EVALUATION_LABEL,
-                    if passed {
-                        "pass"
-                    } else if judged.what.unconfirmed {
-                        "unconfirmed"
-                    } else {
-                        "fail"
-                    },
-                )
-                .with(
-                    names::EVALUATION_EXPLANATION,
-                    judged.what.evidence.as_deref().filter(|_| shows_content),
-                )
-                .with("harmonyrun.judge", judged.what.judge.as_str());
-            let (severity, heading) = if passed {
-                (Severity::Info, "checkpoint held")
-            } else {
-                (Severity::Error, "checkpoint failed")
-            };
-            let line = Line {
-                event: names::EVALUATION_EVENT,
-                at: judged.at,
-                severity,
-                heading,
-                text: Some(checkpoint),
-            };
-            self.add(step.number, line, attributes);
+        for Timed { at, what: op, .. } in step.device_ops.iter().filter(|op| !op.what.ok) {
+            // An error in typing may quote the typed text.
+            let hides_text = op.action_kind() == Some(ActionKind::InputText) && !self.allows_content;
+            let text = if hides_text { None } else { op.error.as_deref() };
+            self.add_error(step.number, *at, &format!("{} failed", op.op), text);
         }
     }
 
-    fn add_verdict(&mut self) {
-        let run = self.portion.run;
-        let attributes = self
-            .portion
-            .identity()
-            .with(names::STATUS, run.status().as_str())
-            .with(names::FAILURE_KIND, run.failure_kind().map(events::FailureKind::as_str));
-        let severity = match run.status() {
-            Status::Failed | Status::Error => Severity::Error,
-            Status::Interrupted => Severity::Warn,
-            _ => Severity::Info,
+    fn add_error(&mut self, step: u32, at: Timestamp, heading: &str, text: Option<&str>) {
+        let fields =
+            LogFields { event: "harmonyrun.error", at, severity: SeverityNumber::Warn, heading, text };
+        self.add(step, fields, self.slice.case_attributes());
+    }
+
+    fn add_checkpoint(&mut self, step: u32, Timed { at, what: judged, .. }: &Timed<CheckpointJudged>) {
+        let label = match (judged.passed, judged.unconfirmed) {
+            (true, _) => "pass",
+            (false, true) => "unconfirmed",
+            (false, false) => "fail",
         };
-        let (at, heading) = (run.last_event_at().unwrap_or_default(), run.status().as_str());
-        self.add(
-            0,
-            Line { event: "harmonyrun.verdict", at, severity, heading, text: run.reason() },
-            attributes,
-        );
+        let attributes = self
+            .slice
+            .case_attributes()
+            .with(names::EVALUATION_NAME, "checkpoint")
+            .with(names::EVALUATION_LABEL, label)
+            .with_if(self.allows_content, names::EVALUATION_EXPLANATION, &judged.evidence)
+            .with("harmonyrun.judge", judged.judge.as_str());
+        let fields = LogFields {
+            event: names::EVALUATION_EVENT,
+            at: *at,
+            severity: if judged.passed { SeverityNumber::Info } else { SeverityNumber::Error },
+            heading: if judged.passed { "checkpoint held" } else { "checkpoint failed" },
+            text: Some(&judged.checkpoint),
+        };
+        self.add(step, fields, attributes);
+    }
+
+    fn add_verdict(&mut self) {
+        let run = self.slice.run;
+        let attributes = self
+            .slice
+            .case_attributes()
+            .with(names::STATUS, run.status().as_str())
+            .with(names::FAILURE_KIND, run.failure_kind().map(FailureKind::as_str));
+        let fields = LogFields {
+            event: "harmonyrun.verdict",
+            at: run.last_event_at().unwrap_or_default(),
+            severity: match run.status() {
+                Status::Failed | Status::Error => SeverityNumber::Error,
+                Status::Interrupted => SeverityNumber::Warn,
+                Status::Passed | Status::Skipped | Status::Running | Status::Unjudged => SeverityNumber::Info,
+            },
+            heading: run.status().as_str(),
+            text: run.reason(),
+        };
+        self.add(0, fields, attributes);
     }
 }

@@ -1,125 +1,132 @@
-//! What a portion of a run adds to the metrics. No label names a run, a case or a phone.
+//! Converts a slice of a run to measurements. No label names a run, a case or a phone.
 
 use events::{FailureKind, LlmCall, Run, Status};
 
-use super::Portion;
-use super::conventions::{self as names, Instrument, model_operation, provider_name};
+use crate::conventions::{self as names, Instrument, model_operation, provider_name};
+use crate::run_slice::RunSlice;
 
-pub(super) type Labels = Vec<(&'static str, String)>;
+pub(crate) type Labels = Vec<(&'static str, String)>;
 
-pub(super) struct Measurement {
+/// A label's name, and its value if that is known.
+type OptionalLabel<'a> = (&'static str, Option<&'a str>);
+
+/// One value to add to a counter or a histogram.
+pub(crate) struct Measurement {
     pub instrument: &'static Instrument,
     pub labels: Labels,
     pub value: f64,
 }
 
-fn labels<const N: usize>(pairs: [(&'static str, Option<&str>); N]) -> Labels {
-    pairs.into_iter().filter_map(|(key, value)| Some((key, value?.to_owned()))).collect()
-}
-
-fn seconds(millis: Option<f64>) -> Option<f64> {
-    millis.map(|millis| millis / 1000.0)
-}
-
-#[derive(Default)]
-struct Sheet(Vec<Measurement>);
-
-pub(super) fn measurements(portion: &Portion) -> Vec<Measurement> {
-    let mut sheet = Sheet::default();
-    for step in portion.parts() {
-        step.llm_calls.iter().for_each(|call| sheet.add_call(portion.run, call));
-        for (name, outcome) in
-            step.tools.iter().filter_map(|tool| Some((&tool.call.name, tool.outcome.as_ref()?)))
-        {
-            let of_tool =
-                labels([(names::TOOL, Some(name)), (names::ERROR_TYPE, (!outcome.ok).then_some("tool"))]);
-            sheet.add(&names::TOOL_TIME, of_tool, seconds(outcome.duration_ms));
+pub(crate) fn to_measurements(slice: &RunSlice) -> Vec<Measurement> {
+    let mut list = MeasurementList::default();
+    for step in slice.parts() {
+        for call in &step.llm_calls {
+            list.add_model_call(slice.run, call);
+        }
+        for tool in &step.tools {
+            let Some(outcome) = &tool.outcome else { continue };
+            let labels = [(names::TOOL, Some(tool.call.name.as_str())), error_label(outcome.ok, "tool")];
+            list.add_duration(&names::TOOL_TIME, &labels, outcome.duration_ms);
         }
         for op in step.device_ops.iter().map(|op| &op.what) {
-            let of_op = labels([
-                (names::DEVICE_OPERATION, Some(&op.op)),
-                (names::ERROR_TYPE, (!op.ok).then_some("device")),
-            ]);
-            sheet.add(&names::DEVICE_TIME, of_op, seconds(op.duration_ms));
+            let labels = [(names::DEVICE_OPERATION, Some(op.op.as_str())), error_label(op.ok, "device")];
+            list.add_duration(&names::DEVICE_TIME, &labels, op.duration_ms);
         }
     }
-    if portion.is_last {
-        sheet.add_verdict(portion.run);
+    if slice.is_last {
+        list.add_verdict(slice.run);
     }
-    sheet.0
+    list.0
 }
 
-fn suite_of(run: &Run) -> (&'static str, Option<&str>) {
+fn suite_label(run: &Run) -> OptionalLabel<'_> {
     (names::SUITE, run.started.case.as_ref().and_then(|case| case.suite_id.as_deref()))
 }
 
-impl Sheet {
-    fn add(&mut self, instrument: &'static Instrument, labels: Labels, value: Option<f64>) {
-        let value = value.filter(|value| value.is_finite() && *value >= 0.0);
-        self.0.extend(value.map(|value| Measurement { instrument, labels, value }));
+fn error_label(is_ok: bool, error_type: &str) -> OptionalLabel<'_> {
+    (names::ERROR_TYPE, if is_ok { None } else { Some(error_type) })
+}
+
+#[derive(Default)]
+struct MeasurementList(Vec<Measurement>);
+
+impl MeasurementList {
+    /// Adds `value`, unless it is negative or not finite. Labels without a value are left out.
+    fn add(&mut self, instrument: &'static Instrument, labels: &[OptionalLabel], value: f64) {
+        if value.is_finite() && value >= 0.0 {
+            let labels = labels.iter().filter_map(|&(key, value)| Some((key, value?.to_owned()))).collect();
+            self.0.push(Measurement { instrument, labels, value });
+        }
     }
 
-    fn add_call(&mut self, run: &Run, call: &LlmCall) {
-        let (usage, provider) = (call.usage(), call.provider.as_deref());
-        let with = |last| {
-            labels([
-                (names::OPERATION, Some(model_operation(provider))),
-                (names::PROVIDER, Some(provider_name(provider))),
-                (names::MODEL, Some(call.model.as_deref().unwrap_or("unknown"))),
-                last,
-            ])
-        };
-        let spent = |modality| {
-            [with(suite_of(run)), labels([(names::ROLE, call.role.as_deref()), modality])].concat()
-        };
-        let tokens = [
+    fn add_duration(
+        &mut self,
+        instrument: &'static Instrument,
+        labels: &[OptionalLabel],
+        millis: Option<f64>,
+    ) {
+        if let Some(millis) = millis {
+            self.add(instrument, labels, millis / 1000.0);
+        }
+    }
+
+    fn add_model_call(&mut self, run: &Run, call: &LlmCall) {
+        let operation = (names::OPERATION, Some(model_operation(call.provider.as_deref())));
+        let provider = (names::PROVIDER, Some(provider_name(call.provider.as_deref())));
+        let model = (names::MODEL, Some(call.model.as_deref().unwrap_or("unknown")));
+        let role = (names::ROLE, call.role.as_deref());
+        let modality = (names::TOKEN_MODALITY, Some("unknown"));
+
+        let usage = call.usage();
+        let token_counts = [
             (&names::INPUT, usage.input_tokens),
             (&names::OUTPUT, usage.output_tokens),
             (&names::CACHE_READ, usage.cached_tokens),
             (&names::CACHE_WRITE, usage.cache_write_tokens),
             (&names::REASONING, usage.reasoning_tokens),
         ];
-        for (instrument, count) in tokens.into_iter().filter(|(_, count)| count.is_some()) {
-            self.add(
-                instrument,
-                spent((names::TOKEN_MODALITY, Some("unknown"))),
-                count.map(|count| count as f64),
-            );
+        for (instrument, count) in token_counts {
+            if let Some(count) = count {
+                self.add(
+                    instrument,
+                    &[operation, provider, model, suite_label(run), role, modality],
+                    count as f64,
+                );
+            }
         }
+
         let (instrument, value) = match call.cost_usd() {
             Some(dollars) => (&names::COST, dollars),
             None if usage.is_reported() => (&names::UNPRICED, call.answered.max(1).into()),
             None => (&names::UNMETERED, call.answered.into()),
         };
-        self.add(instrument, spent((names::TOKEN_MODALITY, None)), Some(value));
-        let timed = with((names::ERROR_TYPE, call.failure.as_ref().map(|_| "model")));
+        self.add(instrument, &[operation, provider, model, suite_label(run), role], value);
+
+        let labels = [operation, provider, model, error_label(call.failure.is_none(), "model")];
         let first_token_ms = call.reply.as_ref().and_then(|reply| reply.first_token_ms);
-        self.add(&names::FIRST_CHUNK_TIME, timed.clone(), seconds(first_token_ms));
-        self.add(&names::CALL_TIME, timed, seconds(call.duration_ms()));
+        self.add_duration(&names::FIRST_CHUNK_TIME, &labels, first_token_ms);
+        self.add_duration(&names::CALL_TIME, &labels, call.duration_ms());
     }
 
-    /// The other verdicts get a zero, so that a suite's first failure shows as a rise.
     fn add_verdict(&mut self, run: &Run) {
-        let of = |status: Status, kind: Option<FailureKind>| {
-            labels([
-                suite_of(run),
+        let labels = |status: Status, kind: Option<FailureKind>| {
+            [
+                suite_label(run),
                 (names::STATUS, Some(status.as_str())),
                 (names::FAILURE_KIND, kind.map(FailureKind::as_str)),
-            ])
+            ]
         };
-        let failures = FailureKind::ALL.iter().map(|kind| (kind.status(), Some(*kind)));
-        for (status, kind) in failures
-            .chain([Status::Passed, Status::Skipped, Status::Interrupted].map(|status| (status, None)))
-        {
-            self.add(&names::RUNS, of(status, kind), Some(0.0));
+        // Every possible verdict gets a zero, so that a suite's first failure shows as an increase.
+        for kind in FailureKind::ALL {
+            self.add(&names::RUNS, &labels(kind.status(), Some(*kind)), 0.0);
         }
-        self.add(&names::RUNS, of(run.status(), run.failure_kind()), Some(1.0));
+        for status in [Status::Passed, Status::Skipped, Status::Interrupted] {
+            self.add(&names::RUNS, &labels(status, None), 0.0);
+        }
+        self.add(&names::RUNS, &labels(run.status(), run.failure_kind()), 1.0);
         if run.finished.is_some() && run.status() != Status::Skipped {
-            self.add(
-                &names::RUN_TIME,
-                labels([(names::AGENT, Some("harmonyrun")), suite_of(run)]),
-                seconds(run.duration_ms()),
-            );
+            let labels = [(names::AGENT, Some("harmonyrun")), suite_label(run)];
+            self.add_duration(&names::RUN_TIME, &labels, run.duration_ms());
         }
     }
 }

@@ -1,91 +1,123 @@
-//! A folder's metrics as text to scrape, under the names that Prometheus gives them when they come by OTLP.
+//! Writes the metrics of a folder in the Prometheus text format.
+//!
+//! The names are those that Prometheus gives to the same metrics when it receives them over OTLP.
 
 use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use events::Mask;
 use runs::Location;
+use tokio_util::sync::CancellationToken;
 
-use super::checkpoints::{Ledger, Receipt};
-use super::conventions::Instrument;
-use super::measurements::{Labels, measurements};
-use super::metrics::Metrics;
-use super::pipeline::{Intake, Outlet};
-use super::{Portion, Sweep};
+use crate::backfill::Backfill;
+use crate::checkpoints::ExportCheckpoint;
+use crate::conventions::Instrument;
+use crate::measurements::{Labels, to_measurements};
+use crate::metrics::{Metrics, Series};
+use crate::pipeline::{SignalPipeline, Sink};
+use crate::run_slice::RunSlice;
 
-/// Each run is read once. One that is deleted later stays counted, as a counter must not fall.
+/// The metrics of a folder of runs, for Prometheus to scrape.
+///
+/// Each run is counted once. A deleted run stays counted, because a counter must not decrease.
 pub struct FolderMetrics {
-    sweep: Sweep,
-    outlet: [Outlet; 1],
+    backfill: Backfill,
+    pipeline: SignalPipeline,
     metrics: Arc<Mutex<Metrics>>,
 }
 
 impl FolderMetrics {
+    /// Creates empty totals. No run is read before the first scrape.
     pub fn new(location: Location) -> Self {
         let metrics = Arc::new(Mutex::new(Metrics::default()));
-        let outlet = Outlet {
-            ledger: Arc::new(Ledger::default()),
-            needs_text: false,
-            intake: Box::new(metrics.clone()),
+        let pipeline = SignalPipeline {
+            checkpoints: Arc::default(),
+            has_free_text: false,
+            sink: Box::new(metrics.clone()),
         };
-        Self { sweep: Sweep::new(location, None, Mask::default()), outlet: [outlet], metrics }
+        Self { backfill: Backfill::new(location, None, Mask::default()), pipeline, metrics }
     }
 
-    /// This blocks while new runs are read.
+    /// Reads the new runs, and returns the totals as text. This function blocks while it reads.
     pub fn scrape(&mut self) -> String {
-        self.sweep.pass(&self.outlet, &|_, _| {}, &Default::default());
-        text(&self.metrics.lock().unwrap_or_else(PoisonError::into_inner))
+        self.backfill.scan(std::slice::from_ref(&self.pipeline), &|_, _| {}, &CancellationToken::new());
+        render(&self.metrics.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-impl Intake for Arc<Mutex<Metrics>> {
+impl Sink for Arc<Mutex<Metrics>> {
     fn is_ready(&self) -> bool {
         true
     }
 
-    fn take(&self, portion: Option<&Portion>, _: Receipt) -> bool {
-        let measured = portion.map(measurements).unwrap_or_default();
-        let mut metrics = self.lock().unwrap_or_else(PoisonError::into_inner);
-        measured.into_iter().for_each(|measurement| metrics.add(measurement));
+    fn push(&self, slice: Option<&RunSlice>, _: ExportCheckpoint) -> bool {
+        let measurements = slice.map(to_measurements).unwrap_or_default();
+        self.lock().unwrap_or_else(PoisonError::into_inner).add_all(measurements);
         true
     }
 }
 
-fn name_of(instrument: &Instrument) -> String {
+fn metric_name(instrument: &Instrument) -> String {
     let unit = if instrument.unit == "s" { "_seconds" } else { "" };
-    format!(
-        "{}{unit}{}",
-        instrument.name.replace('.', "_"),
-        if instrument.bounds.is_empty() { "_total" } else { "" }
-    )
+    let suffix = if instrument.is_counter() { "_total" } else { "" };
+    format!("{}{unit}{suffix}", instrument.name.replace('.', "_"))
 }
 
-fn in_braces(labels: &Labels, bound: Option<String>) -> String {
-    let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    let pairs = labels.iter().map(|(key, value)| format!("{}=\"{}\"", key.replace('.', "_"), escaped(value)));
-    format!("{{{}}}", pairs.chain(bound.map(|bound| format!("le=\"{bound}\""))).collect::<Vec<_>>().join(","))
+/// Writes the labels in braces. A histogram's bucket also has its upper bound, as the label `le`.
+fn format_labels(labels: &Labels, upper_bound: Option<&str>) -> String {
+    let mut pairs = Vec::new();
+    for (key, value) in labels {
+        let escaped = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        pairs.push(format!("{}=\"{escaped}\"", key.replace('.', "_")));
+    }
+    if let Some(bound) = upper_bound {
+        pairs.push(format!("le=\"{bound}\""));
+    }
+    format!("{{{}}}", pairs.join(","))
 }
 
-fn text(metrics: &Metrics) -> String {
+fn render(metrics: &Metrics) -> String {
     let mut text = String::new();
-    for (instrument, all) in metrics.by_name.values() {
-        let (name, is_counter) = (name_of(instrument), instrument.bounds.is_empty());
-        let kind = if is_counter { "counter" } else { "histogram" };
-        _ = writeln!(text, "# HELP {name} {}\n# TYPE {name} {kind}", instrument.meaning);
-        for (labels, series) in all {
-            let own = in_braces(labels, None);
-            if is_counter {
-                _ = writeln!(text, "{name}{own} {}", series.sum);
-                continue;
+    for family in metrics.families() {
+        let instrument = family.instrument;
+        let name = metric_name(instrument);
+        let kind = if instrument.is_counter() { "counter" } else { "histogram" };
+        _ = writeln!(text, "# HELP {name} {}\n# TYPE {name} {kind}", instrument.description);
+        for (labels, series) in &family.series {
+            if instrument.is_counter() {
+                _ = writeln!(text, "{name}{} {}", format_labels(labels, None), series.sum);
+            } else {
+                write_histogram(&mut text, &name, instrument.bounds, labels, series);
             }
-            let mut below = 0;
-            let bounds = instrument.bounds.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
-            for (bound, count) in bounds.zip(&series.counts) {
-                below += count;
-                _ = writeln!(text, "{name}_bucket{} {below}", in_braces(labels, Some(bound)));
-            }
-            _ = writeln!(text, "{name}_sum{own} {}\n{name}_count{own} {below}", series.sum);
         }
     }
     text
+}
+
+fn write_histogram(text: &mut String, name: &str, bounds: &[f64], labels: &Labels, series: &Series) {
+    let bounds = bounds.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
+    let mut total = 0;
+    for (bound, count) in bounds.zip(&series.bucket_counts) {
+        total += count;
+        _ = writeln!(text, "{name}_bucket{} {total}", format_labels(labels, Some(&bound)));
+    }
+    let labels = format_labels(labels, None);
+    _ = writeln!(text, "{name}_sum{labels} {}\n{name}_count{labels} {total}", series.sum);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_is_counted_once_and_stays_counted() {
+        let root = tempfile::tempdir().unwrap();
+        crate::test_data::write_run(root.path());
+        let mut metrics = FolderMetrics::new(Location::of(root.path()).unwrap());
+        let text = metrics.scrape();
+        insta::assert_snapshot!("scrape", text);
+        assert_eq!(metrics.scrape(), text);
+        std::fs::remove_dir_all(root.path().join("run1")).unwrap();
+        assert_eq!(metrics.scrape(), text);
+    }
 }

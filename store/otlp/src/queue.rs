@@ -1,61 +1,61 @@
-//! The queue between those who read runs and the lane that sends one signal.
+//! The bounded queue between the code that reads runs and the worker that sends one signal.
 
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
-use super::batch_worker::Parcel;
-use super::checkpoints::Receipt;
-use super::pipeline::Intake;
-use super::{Patience, Portion};
+use crate::batch_worker::Batch;
+use crate::checkpoints::ExportCheckpoint;
+use crate::exporter::ExportMode;
+use crate::pipeline::Sink;
+use crate::run_slice::RunSlice;
 
-/// In parcels. A folder is read no faster than it is sent.
-const LENGTH_FOR_A_FOLDER: usize = 64;
-const LENGTH_FOR_LIVE_RUNS: usize = 2048;
+/// A backfill waits when this many batches are queued, so it reads no faster than it sends.
+const BACKFILL_CAPACITY: usize = 64;
+/// A live run never waits, so its queue holds more batches.
+const LIVE_CAPACITY: usize = 2048;
 
-type ItemsOf<T> = dyn Fn(&Portion) -> Vec<T> + Send + Sync;
+type Converter<T> = dyn Fn(&RunSlice) -> Vec<T> + Send + Sync;
 
-pub(super) struct Queue<T> {
-    sender: mpsc::Sender<Parcel<T>>,
-    items: Box<ItemsOf<T>>,
-    patience: Patience,
-    is_away: watch::Receiver<bool>,
+/// A sink that converts each slice to items of type `T`, and queues them as one batch.
+pub(crate) struct Queue<T> {
+    sender: mpsc::Sender<Batch<T>>,
+    convert: Box<Converter<T>>,
+    mode: ExportMode,
+    is_endpoint_unavailable: watch::Receiver<bool>,
     runtime: Handle,
 }
 
 impl<T> Queue<T> {
+    /// Returns the queue, and the receiving end for its worker.
     pub fn new(
-        patience: Patience,
-        is_away: watch::Receiver<bool>,
-        items: impl Fn(&Portion) -> Vec<T> + Send + Sync + 'static,
-    ) -> (Box<Self>, mpsc::Receiver<Parcel<T>>) {
-        let (sender, receiver) = mpsc::channel(if patience == Patience::Live {
-            LENGTH_FOR_LIVE_RUNS
-        } else {
-            LENGTH_FOR_A_FOLDER
-        });
-        (
-            Box::new(Self { sender, items: Box::new(items), patience, is_away, runtime: Handle::current() }),
-            receiver,
-        )
+        mode: ExportMode,
+        is_endpoint_unavailable: watch::Receiver<bool>,
+        convert: impl Fn(&RunSlice) -> Vec<T> + Send + Sync + 'static,
+    ) -> (Self, mpsc::Receiver<Batch<T>>) {
+        let capacity = if mode == ExportMode::Live { LIVE_CAPACITY } else { BACKFILL_CAPACITY };
+        let (sender, receiver) = mpsc::channel(capacity);
+        let convert = Box::new(convert);
+        (Self { sender, convert, mode, is_endpoint_unavailable, runtime: Handle::current() }, receiver)
     }
 }
 
-impl<T: Send> Intake for Queue<T> {
-    /// While following, an endpoint that is away must not hold up the other signals.
+impl<T: Send> Sink for Queue<T> {
     fn is_ready(&self) -> bool {
-        !self.sender.is_closed() && (self.patience != Patience::Following || !*self.is_away.borrow())
+        // In follow mode, an unavailable endpoint is skipped so that it does not hold up the other signals.
+        let is_skipped = self.mode == ExportMode::Follow && *self.is_endpoint_unavailable.borrow();
+        !self.sender.is_closed() && !is_skipped
     }
 
-    fn take(&self, portion: Option<&Portion>, receipt: Receipt) -> bool {
-        let parcel = Parcel { items: portion.map(&self.items).unwrap_or_default(), receipt };
-        match self.patience {
-            Patience::Live => self.sender.try_send(parcel).is_ok(),
-            Patience::Limited(_) => self.sender.blocking_send(parcel).is_ok(),
-            Patience::Following => self.runtime.block_on(async {
-                let mut is_away = self.is_away.clone();
+    fn push(&self, slice: Option<&RunSlice>, checkpoint: ExportCheckpoint) -> bool {
+        let batch = Batch { items: slice.map(&self.convert).unwrap_or_default(), checkpoint };
+        match self.mode {
+            ExportMode::Live => self.sender.try_send(batch).is_ok(),
+            ExportMode::Once { .. } => self.sender.blocking_send(batch).is_ok(),
+            ExportMode::Follow => self.runtime.block_on(async {
+                let mut is_unavailable = self.is_endpoint_unavailable.clone();
                 tokio::select! {
-                    sent = self.sender.send(parcel) => sent.is_ok(),
-                    _ = is_away.wait_for(|is_away| *is_away) => false,
+                    sent = self.sender.send(batch) => sent.is_ok(),
+                    _ = is_unavailable.wait_for(|is_unavailable| *is_unavailable) => false,
                 }
             }),
         }

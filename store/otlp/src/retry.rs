@@ -1,182 +1,246 @@
-//! Getting one request through: trying again, giving up, and keeping count.
+//! Retries of OTLP requests: the retry policy, the backoff, and the time limits during shutdown.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use events::Mask;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::Signal;
-use super::transport::{Answer, Request, Transport};
+use crate::report::{FailureCause, SendFailure, SignalReport};
+use crate::settings::Signal;
+use crate::transport::{Request, SendOutcome, Transport};
 
-/// Once the work is over, a request gets so long in all: more from an endpoint that has answered before.
-const GRACE: Duration = Duration::from_secs(2);
-const GRACE_IF_ALIVE: Duration = Duration::from_secs(5);
-const MOST_REMARKS: usize = 3;
+const MIN_BACKOFF: Duration = Duration::from_millis(200);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+/// During shutdown, a request gets this long in all, counted from its first attempt.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+/// A request gets this longer grace period if an endpoint has accepted a request before.
+const SHUTDOWN_GRACE_IF_REACHABLE: Duration = Duration::from_secs(5);
+/// This long after shutdown begins, all remaining requests are abandoned.
+const MAX_SHUTDOWN_TIME: Duration = Duration::from_secs(10);
 
-/// What became of one signal.
-pub struct Tally {
-    pub signal: Signal,
-    pub endpoint: String,
-    pub taken: u64,
-    /// By a partial success. They are not sent again.
-    pub rejected: u64,
-    /// In requests that were refused whole. A later export sends them again.
-    pub refused: u64,
-    pub remarks: Vec<String>,
-    pub is_unsupported: bool,
-    /// Why sending ended early.
-    pub stopped: Option<String>,
+/// How long a request is retried while its endpoint is unavailable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RetryPolicy {
+    /// No retry starts later than this after the first attempt.
+    GiveUpAfter(Duration),
+    /// The request is retried until the exporter shuts down.
+    UntilShutdown,
 }
 
-/// What the lanes of one exporter share.
-#[derive(Default)]
-pub(super) struct Ending {
-    /// The work is over, and should not wait for an endpoint.
-    pub hurry: CancellationToken,
-    pub give_up: CancellationToken,
-    has_been_answered: AtomicBool,
+/// The delays between the attempts at one request. They double each time, and have random jitter.
+struct RetrySchedule {
+    policy: RetryPolicy,
+    backoff: ExponentialBackoff,
 }
 
-#[derive(PartialEq, Eq)]
-pub(super) enum Delivery {
-    Done,
-    /// Nothing is counted, as its halves may yet go.
-    TooLarge,
-    Refused,
-    Stopped,
-}
-
-pub(super) struct Courier {
-    transport: Transport,
-    /// How long one request is tried for; `None` is for ever.
-    patience: Option<Duration>,
-    ending: Arc<Ending>,
-    /// An endpoint's words may quote our headers.
-    secrets: Mask,
-    trouble: Option<String>,
-    pub is_away: watch::Sender<bool>,
-    pub tally: Tally,
-}
-
-impl Courier {
-    pub fn new(transport: Transport, patience: Option<Duration>, ending: Arc<Ending>, secrets: Mask) -> Self {
-        let tally = Tally {
-            signal: transport.destination.signal,
-            endpoint: transport.destination.shown(),
-            taken: 0,
-            rejected: 0,
-            refused: 0,
-            remarks: Vec::new(),
-            is_unsupported: false,
-            stopped: None,
-        };
-        Self {
-            transport,
-            patience,
-            ending,
-            secrets,
-            trouble: None,
-            is_away: watch::Sender::new(false),
-            tally,
-        }
-    }
-
-    pub async fn deliver(&mut self, request: &impl Request, items: usize) -> Delivery {
-        if items == 0 {
-            return Delivery::Done;
-        }
-        let (ending, began, items) = (self.ending.clone(), Instant::now(), items as u64);
-        let overdue = async {
-            ending.hurry.cancelled().await;
-            sleep_until(began + GRACE).await;
-            if ending.has_been_answered.load(Ordering::Relaxed) {
-                sleep_until(began + GRACE_IF_ALIVE).await;
-            }
-        };
-        let answer = tokio::select! {
-            answer = self.keep_trying(request, began) => Some(answer),
-            () = overdue => None,
-            () = ending.give_up.cancelled() => None,
-        };
-        let answer = answer.unwrap_or_else(|| {
-            ending.give_up.cancel();
-            Answer::Hopeless(self.trouble.take().unwrap_or_else(|| "no answer in time".to_owned()))
-        });
-        match answer {
-            Answer::Taken { rejected, remark } => {
-                ending.has_been_answered.store(true, Ordering::Relaxed);
-                self.tally.rejected += rejected.min(items);
-                self.tally.taken += items.saturating_sub(rejected);
-                self.remark(&remark);
-                Delivery::Done
-            }
-            Answer::TooLarge(_) if items > 1 && self.tally.signal != Signal::Metrics => Delivery::TooLarge,
-            Answer::Refused(why) | Answer::TooLarge(why) => {
-                self.tally.refused += items;
-                self.remark(&why);
-                Delivery::Refused
-            }
-            // Many back ends keep only traces. One that has taken this signal before is having a fault.
-            Answer::Unsupported(_) if self.tally.signal != Signal::Traces && self.tally.taken == 0 => {
-                self.tally.is_unsupported = true;
-                Delivery::Stopped
-            }
-            Answer::Unsupported(why) | Answer::Hopeless(why) | Answer::TryAgain { why, .. } => {
-                let why = self.secrets.text(&why).into_owned();
-                if self.patience.is_none() && !ending.hurry.is_cancelled() {
-                    tracing::warn!(
-                        "no more {} are sent to {}: {why}",
-                        self.tally.signal.as_str(),
-                        self.tally.endpoint
-                    );
-                }
-                self.tally.stopped = Some(why);
-                Delivery::Stopped
-            }
-        }
-    }
-
-    fn remark(&mut self, remark: &str) {
-        let (remark, remarks) = (self.secrets.text(remark).into_owned(), &mut self.tally.remarks);
-        if !remark.is_empty() && remarks.len() < MOST_REMARKS && !remarks.contains(&remark) {
-            remarks.push(remark);
-        }
-    }
-
-    async fn keep_trying(&mut self, request: &impl Request, began: Instant) -> Answer {
-        let mut pauses = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(200))
-            .with_max_delay(Duration::from_secs(5))
+impl RetrySchedule {
+    fn new(policy: RetryPolicy) -> Self {
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(MIN_BACKOFF)
+            .with_max_delay(MAX_BACKOFF)
             .with_jitter()
             .without_max_times()
             .build();
+        Self { policy, backoff }
+    }
+
+    /// Returns how long to wait before the next attempt, or `None` if the policy allows no more attempts.
+    ///
+    /// `elapsed` is the time since the first attempt. `retry_after` is the wait that the endpoint asked for.
+    fn next_delay(&mut self, elapsed: Duration, retry_after: Option<Duration>) -> Option<Duration> {
+        let backoff = self.backoff.next().unwrap_or(MAX_BACKOFF);
+        let delay = backoff.max(retry_after.unwrap_or_default());
+        match self.policy {
+            RetryPolicy::GiveUpAfter(limit) if elapsed.saturating_add(delay) > limit => None,
+            RetryPolicy::GiveUpAfter(_) | RetryPolicy::UntilShutdown => Some(delay),
+        }
+    }
+}
+
+/// The shutdown state that all senders of one exporter share.
+#[derive(Default)]
+pub(crate) struct Shutdown {
+    /// Once this token is cancelled, no more runs are read and each request gets only a grace period.
+    pub requested: CancellationToken,
+    /// Once this token is cancelled, every request is abandoned.
+    aborted: CancellationToken,
+    has_reached_an_endpoint: AtomicBool,
+}
+
+impl Shutdown {
+    /// Begins the shutdown, and abandons the requests that remain after `MAX_SHUTDOWN_TIME`.
+    pub async fn run(&self) {
+        self.requested.cancel();
+        sleep(MAX_SHUTDOWN_TIME).await;
+        self.aborted.cancel();
+    }
+
+    fn has_reached_an_endpoint(&self) -> bool {
+        self.has_reached_an_endpoint.load(Ordering::Relaxed)
+    }
+
+    /// Waits until shutdown has begun and the request that began at `started` has used up its grace period.
+    async fn wait_for_grace_period(&self, started: Instant) {
+        self.requested.cancelled().await;
+        sleep_until(started + SHUTDOWN_GRACE).await;
+        if self.has_reached_an_endpoint() {
+            sleep_until(started + SHUTDOWN_GRACE_IF_REACHABLE).await;
+        }
+    }
+}
+
+/// The final result of a request, after any retries.
+pub(crate) enum Delivery {
+    Accepted,
+    /// The caller should split the request and send the halves. Its items have not been counted yet.
+    TooLarge,
+    /// The endpoint refused this request, but may accept others.
+    Refused,
+    /// No more requests should be sent for this signal.
+    Stopped,
+}
+
+/// Sends the requests of one signal, retries them, and counts the results.
+pub(crate) struct RetryingSender {
+    transport: Transport,
+    policy: RetryPolicy,
+    shutdown: Arc<Shutdown>,
+    /// An endpoint's message may quote our headers, so these secrets are redacted from it.
+    secrets: Mask,
+    /// The error of the latest attempt, while the current request is being retried.
+    last_error: Option<String>,
+    /// The value is true while the latest attempt found the endpoint unavailable.
+    pub is_unavailable: watch::Sender<bool>,
+    pub report: SignalReport,
+}
+
+impl RetryingSender {
+    pub fn new(transport: Transport, policy: RetryPolicy, shutdown: Arc<Shutdown>, secrets: Mask) -> Self {
+        let report = SignalReport::new(transport.destination.signal, transport.destination.display_url());
+        let is_unavailable = watch::Sender::new(false);
+        Self { transport, policy, shutdown, secrets, last_error: None, is_unavailable, report }
+    }
+
+    /// Sends `request`, which holds `item_count` items. An empty request is not sent.
+    pub async fn send(&mut self, request: &impl Request, item_count: usize) -> Delivery {
+        if item_count == 0 {
+            return Delivery::Accepted;
+        }
+        let shutdown = self.shutdown.clone();
+        let started = Instant::now();
+        let outcome = tokio::select! {
+            outcome = self.send_with_retries(request, started) => Some(outcome),
+            () = shutdown.wait_for_grace_period(started) => None,
+            () = shutdown.aborted.cancelled() => None,
+        };
+        let Some(outcome) = outcome else {
+            shutdown.aborted.cancel();
+            let message = self.last_error.take().unwrap_or_else(|| "no answer in time".to_owned());
+            return self.stop(FailureCause::Other, &message);
+        };
+        self.record_outcome(outcome, item_count as u64)
+    }
+
+    async fn send_with_retries(&mut self, request: &impl Request, started: Instant) -> SendOutcome {
+        let mut schedule = RetrySchedule::new(self.policy);
         loop {
-            let answer = self.transport.send(request).await;
-            self.is_away.send_replace(matches!(answer, Answer::TryAgain { .. }));
-            let Answer::TryAgain { why, after } = &answer else {
-                self.trouble = None;
-                return answer;
+            let outcome = self.transport.send(request).await;
+            self.is_unavailable.send_replace(matches!(outcome, SendOutcome::Retryable { .. }));
+            let SendOutcome::Retryable { message, retry_after } = &outcome else {
+                self.last_error = None;
+                return outcome;
             };
-            let pause = pauses.next().max(*after).unwrap_or_default();
-            if self.patience.is_some_and(|patience| began.elapsed().saturating_add(pause) > patience) {
-                return answer;
+            let Some(delay) = schedule.next_delay(started.elapsed(), *retry_after) else { return outcome };
+            let is_first_failure = self.last_error.replace(message.clone()).is_none();
+            if is_first_failure && !self.shutdown.requested.is_cancelled() {
+                tracing::info!("{}: {}; trying again", self.report.endpoint, self.secrets.text(message));
             }
-            if self.trouble.replace(why.clone()).is_none() && !self.ending.hurry.is_cancelled() {
-                tracing::info!("{}: {}; trying again", self.tally.endpoint, self.secrets.text(why));
-            }
-            let was_never_there = async {
-                self.ending.hurry.cancelled().await;
-                !self.ending.has_been_answered.load(Ordering::Relaxed)
+            // Shutdown does not wait for an endpoint that has never answered.
+            let should_stop_waiting = async {
+                self.shutdown.requested.cancelled().await;
+                !self.shutdown.has_reached_an_endpoint()
             };
             tokio::select! {
-                () = sleep(pause) => {}
-                true = was_never_there => return answer,
+                () = sleep(delay) => {}
+                true = should_stop_waiting => return outcome,
             }
         }
+    }
+
+    fn record_outcome(&mut self, outcome: SendOutcome, item_count: u64) -> Delivery {
+        let signal = self.report.signal;
+        match outcome {
+            SendOutcome::Accepted { rejected, message } => {
+                self.shutdown.has_reached_an_endpoint.store(true, Ordering::Relaxed);
+                self.report.rejected += rejected.min(item_count);
+                self.report.accepted += item_count.saturating_sub(rejected);
+                self.report.add_message(&self.secrets.text(&message));
+                Delivery::Accepted
+            }
+            SendOutcome::TooLarge(_) if item_count > 1 && signal != Signal::Metrics => Delivery::TooLarge,
+            SendOutcome::Refused(message) | SendOutcome::TooLarge(message) => {
+                self.report.refused += item_count;
+                self.report.add_message(&self.secrets.text(&message));
+                Delivery::Refused
+            }
+            // Many back ends store only traces. But if this signal was accepted before, the answer is a fault.
+            SendOutcome::Unsupported(_) if signal != Signal::Traces && self.report.accepted == 0 => {
+                self.report.is_unsupported = true;
+                Delivery::Stopped
+            }
+            SendOutcome::Unsupported(message) | SendOutcome::Retryable { message, .. } => {
+                self.stop(FailureCause::Other, &message)
+            }
+            SendOutcome::Fatal(SendFailure { cause, message }) => self.stop(cause, &message),
+        }
+    }
+
+    fn stop(&mut self, cause: FailureCause, message: &str) -> Delivery {
+        let message = self.secrets.text(message).into_owned();
+        // Under this policy the final report may be hours away, so the user is warned now.
+        if self.policy == RetryPolicy::UntilShutdown && !self.shutdown.requested.is_cancelled() {
+            let SignalReport { signal, endpoint, .. } = &self.report;
+            tracing::warn!("no more {} are sent to {endpoint}: {message}", signal.as_str());
+        }
+        self.report.failure = Some(SendFailure { cause, message });
+        Delivery::Stopped
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_backoff_doubles_up_to_its_maximum() {
+        let mut schedule = RetrySchedule::new(RetryPolicy::UntilShutdown);
+        for base in [200, 400, 800, 1600, 3200, 5000, 5000, 5000] {
+            let delay = schedule.next_delay(Duration::ZERO, None).unwrap().as_millis();
+            // Jitter adds at most the delay itself.
+            assert!((base - 1..=2 * base).contains(&delay), "{delay} ms for a base of {base} ms");
+        }
+    }
+
+    #[test]
+    fn retry_after_is_obeyed_within_the_time_limit() {
+        #[track_caller]
+        fn check(policy: RetryPolicy, elapsed: u64, retry_after: u64, expected: Option<u64>) {
+            let delay = RetrySchedule::new(policy)
+                .next_delay(Duration::from_secs(elapsed), Some(Duration::from_secs(retry_after)));
+            assert_eq!(delay, expected.map(Duration::from_secs));
+        }
+        let limited = RetryPolicy::GiveUpAfter(Duration::from_secs(30));
+        check(limited, 0, 7, Some(7));
+        check(limited, 23, 7, Some(7));
+        check(limited, 24, 7, None);
+        check(limited, 30, 0, None);
+        check(limited, 1, u64::MAX, None);
+        check(RetryPolicy::GiveUpAfter(Duration::ZERO), 0, 0, None);
+        check(RetryPolicy::UntilShutdown, 86_400, 3600, Some(3600));
     }
 }

@@ -1,77 +1,101 @@
-//! The part of a run that is to be sent, and the ids and attributes that all its signals share.
+//! A part of a run that is to be sent, with the ids and attributes that all signals share.
 
 use events::{Run, Screens, Step, Timestamp};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::attributes::Attributes;
-use super::{Shape, conventions};
+use crate::attributes::Attributes;
+use crate::conventions;
+use crate::settings::ContentOptions;
 
-pub(super) type TraceId = [u8; 16];
+pub(crate) type TraceId = [u8; 16];
 
-/// The run's own id if that is 32 hex digits, as ours are, so that SQL can tell a run's trace.
-pub(super) fn trace_id(run: &Run) -> TraceId {
-    let (uid, mut id) = (&run.started.run_uid, TraceId::default());
+/// Returns the run's uid as its trace id, so that SQL can find a run's trace.
+///
+/// Our uids are 32 hex digits. Any other uid is hashed.
+pub(crate) fn trace_id(run: &Run) -> TraceId {
+    let uid = &run.started.run_uid;
+    let mut id = TraceId::default();
     if hex::decode_to_slice(uid, &mut id).is_err() || id == TraceId::default() {
         id.copy_from_slice(&Sha256::digest(uid)[..16]);
     }
     id
 }
 
-pub(super) fn nanos(time: Timestamp) -> u64 {
+/// Returns the nanoseconds since 1970, or 0 for a time that OTLP cannot represent.
+pub(crate) fn unix_nanos(time: Timestamp) -> u64 {
     time.timestamp_nanos_opt().and_then(|nanos| nanos.try_into().ok()).unwrap_or(0)
 }
 
-pub(super) struct Portion<'a> {
-    /// Relative to the root; `None` for a run that is not recorded.
+/// What a span stands for. The values are hashed into span ids, so they must not change.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum SpanSource {
+    Step = b's',
+    ModelCall = b'm',
+    ToolCall = b't',
+    DeviceOp = b'd',
+}
+
+/// Consecutive steps of one run.
+pub(crate) struct RunSlice<'a> {
+    /// The run's path within the root, or `None` if the run is not recorded.
     pub path: Option<&'a str>,
     pub run: &'a Run,
     pub trace_id: TraceId,
     pub steps: &'a [Step],
-    /// It has the run's own span, its verdict, and what happened outside its steps.
+    /// The last slice also carries the run's own span, its verdict, and what happened outside its steps.
     pub is_last: bool,
-    /// Only a run whose passwords are masked has them, and only its free text may be sent.
-    pub masked_screens: Option<&'a Screens>,
+    /// The screens are present only if the run's passwords are redacted. Free text is sent only then.
+    pub redacted_screens: Option<&'a Screens>,
 }
 
-impl<'a> Portion<'a> {
+impl<'a> RunSlice<'a> {
+    /// Returns the steps. In the last slice they are followed by step 0, which holds the events outside steps.
     pub fn parts(&self) -> impl Iterator<Item = &'a Step> {
-        self.steps.iter().chain(self.is_last.then_some(&self.run.outside_steps))
+        let outside_steps = if self.is_last { Some(&self.run.outside_steps) } else { None };
+        self.steps.iter().chain(outside_steps)
     }
 
-    /// The same for the same place in the same run.
-    pub fn span_id(&self, step: u32, kind: u8, position: usize) -> Vec<u8> {
-        let place = Sha256::new().chain_update(self.trace_id).chain_update(step.to_le_bytes());
-        place.chain_update([kind]).chain_update((position as u64).to_le_bytes()).finalize()[..8].to_vec()
+    /// Returns a span id that is the same each time that this run is exported.
+    pub fn span_id(&self, step: u32, source: SpanSource, position: usize) -> Vec<u8> {
+        let digest = Sha256::new()
+            .chain_update(self.trace_id)
+            .chain_update(step.to_le_bytes())
+            .chain_update([source as u8])
+            .chain_update((position as u64).to_le_bytes())
+            .finalize();
+        digest[..8].to_vec()
     }
 
-    /// That of the step numbered `step`, or for 0 the run's own.
-    pub fn step_id(&self, step: u32) -> Vec<u8> {
-        self.span_id(step, b's', 0)
+    /// Returns the id of a step's span. Step 0 stands for the run's own span.
+    pub fn step_span_id(&self, step: u32) -> Vec<u8> {
+        self.span_id(step, SpanSource::Step, 0)
     }
 
-    pub fn shows_text(&self) -> bool {
-        self.masked_screens.is_some()
+    /// Returns true if free text, such as a failure's reason, may be sent.
+    pub fn allows_text(&self) -> bool {
+        self.redacted_screens.is_some()
     }
 
-    pub fn shows_content(&self, shape: &Shape) -> bool {
-        shape.has_content && self.shows_text()
+    /// Returns true if prompts, replies, tool arguments and screen text may be sent too.
+    pub fn allows_content(&self, options: &ContentOptions) -> bool {
+        options.captures_content && self.allows_text()
     }
 
-    pub fn identity(&self) -> Attributes {
+    /// Returns the attributes that name the run's suite and test case.
+    pub fn case_attributes(&self) -> Attributes {
         let case = self.run.started.case.as_ref();
         Attributes::default()
             .with(conventions::SUITE, case.map(|case| &case.suite_id))
             .with(conventions::CASE, case.map(|case| case.case_id.as_str()))
     }
 
-    /// The address of the run's page in the viewer.
-    pub fn link(&self, shape: &Shape) -> Option<String> {
+    /// Returns the URL of a step in the viewer, or of the whole run for step 0. An unrecorded run has none.
+    pub fn viewer_url(&self, options: &ContentOptions, step: u32) -> Option<String> {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.');
-        Some(format!(
-            "{}/runs/{}",
-            shape.viewer_url.trim_end_matches('/'),
-            utf8_percent_encode(self.path?, ESCAPED)
-        ))
+        let path = utf8_percent_encode(self.path?, ESCAPED);
+        let url = format!("{}/runs/{path}", options.viewer_url.trim_end_matches('/'));
+        Some(if step > 0 { format!("{url}?step={step}") } else { url })
     }
 }
