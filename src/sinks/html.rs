@@ -1,64 +1,43 @@
-//! `--html`: a `report.html` in each run's folder, and one for their suite run.
+//! Implements `--html`, which writes a `report.html` in the folder of each run and suite run.
 
 use std::io;
 use std::path::Path;
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::thread::JoinHandle;
 
+use config::LoadedConfig;
+use export::BackgroundWriter;
 use runs::Location;
 use viewer::{REPORT_FILE, Report};
 
 use crate::failure::lost_output;
-use config::LoadedConfig;
 
-fn report_of(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
-    Ok(Report::new(
-        Location::of(dir).map_err(io::Error::other)?,
-        loaded.prefers_chinese(),
-        loaded.known_secrets(),
-    ))
-}
-
-fn report_failure(dir: &Path, written: io::Result<()>) {
-    if let Err(error) = written {
-        lost_output(dir.join(REPORT_FILE).display(), error);
-    }
+fn open_report(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
+    let location = Location::of(dir).map_err(io::Error::other)?;
+    Ok(Report::new(location, loaded.prefers_chinese(), loaded.known_secrets()))
 }
 
 pub fn write_run_report(dir: &Path, loaded: &LoadedConfig) {
-    report_failure(dir, report_of(dir, loaded).and_then(|report| report.write_run(&dir.join(REPORT_FILE))));
+    let file = dir.join(REPORT_FILE);
+    if let Err(error) = open_report(dir, loaded).and_then(|report| report.write_run(&file)) {
+        lost_output(file.display(), error);
+    }
 }
 
-/// Written on a thread of its own, so that no phone waits for it, and a last time when it is dropped.
-pub struct SuiteReport(Option<(SyncSender<()>, JoinHandle<()>)>);
+/// Keeps a suite run's report up to date. It holds no writer if the folder could not be opened.
+pub struct SuiteReport(Option<BackgroundWriter>);
 
 impl SuiteReport {
     pub fn start(dir: &Path, loaded: &LoadedConfig) -> Self {
-        let (changes, changed) = sync_channel(1);
-        let (dir, report) = (dir.to_owned(), report_of(dir, loaded));
-        let keep_up = move |dir: &Path| {
-            let mut report = report?;
-            while changed.recv().is_ok() {
-                // Only the last attempt decides whether the report is there.
-                _ = report.write_suite_run(dir);
-            }
-            report.write_suite_run(dir)
-        };
-        let thread = std::thread::spawn(move || report_failure(&dir, keep_up(&dir)));
-        Self(Some((changes, thread)))
+        let file = dir.join(REPORT_FILE);
+        let report = open_report(dir, loaded).inspect_err(|error| lost_output(file.display(), error));
+        let Ok(mut report) = report else { return Self(None) };
+        let dir = dir.to_owned();
+        let write = move || report.write_suite_run(&dir);
+        Self(Some(BackgroundWriter::start(write, move |error| lost_output(file.display(), error))))
     }
 
-    /// Changes that come while it is being written are caught up with in one go.
     pub fn update(&self) {
-        self.0.iter().for_each(|(changes, _)| _ = changes.try_send(()));
-    }
-}
-
-impl Drop for SuiteReport {
-    fn drop(&mut self) {
-        if let Some((changes, thread)) = self.0.take() {
-            drop(changes);
-            _ = thread.join();
+        if let Some(writer) = &self.0 {
+            writer.update();
         }
     }
 }

@@ -1,9 +1,10 @@
-//! The exports that are files. Each prints the path of what it wrote.
+//! The exports that write files. Each prints the path of what it wrote.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use runs::{Location, SuiteFolder, Target, files_of};
+use export::{AtifError, has_extension};
+use runs::{SuiteFolder, Target};
 use viewer::{REPORT_FILE, Report};
 
 use super::Source;
@@ -12,14 +13,14 @@ use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, progress, say, tell};
 
 #[derive(clap::Args)]
-#[command(after_help = "Of a folder of runs or a suite, the newest run or suite run is taken.")]
+#[command(after_help = "If the path is a suite or a folder of runs, its newest run or suite run is used.")]
 pub struct Html {
     #[command(flatten)]
     source: Source,
-    /// The file for a run, or the folder for a suite run [default: report-<its name>, here]
+    /// The file for a run, or the folder for a suite run [default: ./report-<its name>]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
-    /// The language of the pages [default: zh if agent.prompt_language or LANG is, else en]
+    /// The language of the pages [default: zh if agent.prompt_language or LANG is Chinese, else en]
     #[arg(long, value_parser = ["en", "zh"])]
     lang: Option<String>,
 }
@@ -28,7 +29,7 @@ pub struct Html {
 pub struct Atif {
     #[command(flatten)]
     source: Source,
-    /// A folder, which gets a trajectory.json for each run; for one run, also a .json file [default: atif, here]
+    /// The folder that gets a trajectory.json for each run, or a .json file for one run [default: ./atif]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 }
@@ -37,7 +38,7 @@ pub struct Atif {
 pub struct Junit {
     #[command(flatten)]
     source: Source,
-    /// The file [default: standard output]
+    /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -46,111 +47,51 @@ fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Failure {
     move |error| Failure::error(format!("cannot write {}: {error}", path.display()))
 }
 
-fn has_ending(path: &Path, ending: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
-}
-
 pub async fn html(Html { source, output, lang }: Html) -> Outcome {
     let (location, loaded) = source.open()?;
     let location = newest_in(location, &loaded.known_secrets()).await?;
-    let (is_one_run, name) = (location.target == Target::Run, location.path.rsplit('/').next().unwrap_or(""));
-    let output =
-        output.unwrap_or_else(|| format!("report-{name}{}", if is_one_run { ".html" } else { "" }).into());
-    let names_a_page = has_ending(&output, "html") || has_ending(&output, "htm");
-    if names_a_page && !is_one_run {
+    let is_one_run = location.target == Target::Run;
+    let name = location.path.rsplit('/').next().unwrap_or("");
+    let extension = if is_one_run { ".html" } else { "" };
+    let output = output.unwrap_or_else(|| format!("report-{name}{extension}").into());
+    let is_file = has_extension(&output, &["html", "htm"]);
+    if is_file && !is_one_run {
         return Err(Failure::usage("a suite run's report is a folder, with a page for each case")
             .help("give -o a folder's name, or export one case"));
     }
     let is_chinese = lang.map_or_else(|| loaded.prefers_chinese(), |lang| lang == "zh");
     let mut report = Report::new(location, is_chinese, loaded.known_secrets());
-    let page = if names_a_page { output.clone() } else { output.join(REPORT_FILE) };
-    if is_one_run { report.write_run(&page) } else { report.write_suite_run(&output) }
-        .map_err(cannot_write(&page))?;
+    let page = if is_file { output.clone() } else { output.join(REPORT_FILE) };
+    let written = if is_one_run { report.write_run(&page) } else { report.write_suite_run(&output) };
+    written.map_err(cannot_write(&page))?;
     say(page.display());
     Ok(Exit::Passed)
 }
 
-/// ATIF files among runs are read as runs, which would count these twice.
-fn refuse_among_runs(location: &Location, output: &Path) -> Outcome<()> {
-    let whole = std::path::absolute(output).map_err(cannot_write(output))?;
-    let real = whole.ancestors().find_map(|part| part.canonicalize().ok());
-    let runs = location.root.join(&location.confined_to).canonicalize().ok();
-    match real.zip(runs).is_some_and(|(real, runs)| real.starts_with(runs)) {
-        true => Err(Failure::usage(format!(
-            "{} is among the runs, where each would then be counted twice",
-            output.display()
-        ))
-        .help("name a place outside with -o")),
-        false => Ok(()),
-    }
-}
-
 pub fn atif(Atif { source, output }: Atif) -> Outcome {
     let (location, loaded) = source.open()?;
-    let own_folder = location
-        .path
-        .rsplit('/')
-        .next()
-        .filter(|_| location.target == Target::Run)
-        .map(|name| name.replace(".json", ""));
-    let output =
-        output.unwrap_or_else(|| PathBuf::from_iter(["atif".to_owned()].into_iter().chain(own_folder)));
-    let is_one_file = has_ending(&output, "json");
-    if is_one_file && location.target != Target::Run {
-        return Err(
-            Failure::usage("an ATIF file holds one run").help("give -o a folder's name, or name one run")
-        );
-    }
-    refuse_among_runs(&location, &output)?;
-    let (entries, secrets, progress) =
-        (location.entries().entries, loaded.known_secrets(), progress("Writing"));
-    let (total, mut done, mut written) = (entries.iter().map(runs::Entry::run_count).sum(), 0, 0);
-    for entry in &entries {
-        let mut outcome = Ok(());
-        location.open_runs(entry, &secrets, |path, opened| {
-            if opened.format.is_none() {
-                return opened
-                    .problems
-                    .iter()
-                    .for_each(|problem| tracing::warn!("{path} is left out: {problem}"));
-            }
-            // With its `cases/`, the folder would pass for a suite run that has lost its files.
-            let within = path[location.path.len()..].replace("/cases/", "/");
-            let within = within.trim_start_matches('/');
-            let file = if is_one_file { output.clone() } else { output.join(within).join("trajectory.json") };
-            if outcome.is_ok() {
-                outcome = export::write_atif(&opened, &files_of(&location.root.join(path)), &file)
-                    .map_err(cannot_write(&file));
-                written += 1;
-            }
-        });
-        outcome?;
-        done += entry.run_count();
-        progress(done, total);
-    }
-    if written == 0 {
-        return Err(Failure::usage(format!(
-            "{} has no run that can be read",
-            location.target_path().display()
-        )));
-    }
-    tell(format_args!("Wrote {}.", counted(written, "run")));
-    say(if location.target == Target::Run && !is_one_file { output.join("trajectory.json") } else { output }
-        .display());
+    let result = export::write_atif(&location, output, &loaded.known_secrets(), &*progress("Writing"));
+    let written = result.map_err(|error| match error {
+        AtifError::SeveralRunsInOneFile => Failure::usage(error).help("give -o a folder, or name one run"),
+        AtifError::OutputAmongRuns(_) => Failure::usage(error).help("give -o a path outside that folder"),
+        AtifError::NoRuns(_) => Failure::usage(error),
+        AtifError::Write { .. } => Failure::error(error),
+    })?;
+    tell(format_args!("Wrote {}.", counted(written.runs, "run")));
+    say(written.path.display());
     Ok(Exit::Passed)
 }
 
 pub async fn junit(Junit { source, output }: Junit) -> Outcome {
     let (dir, loaded) = source.open_suite_run().await?;
-    let xml = export::junit([&SuiteFolder::masked_summary(&dir, &loaded.known_secrets(), |_, _| {}).0]);
-    match output {
-        Some(file) => {
-            let written =
-                std::fs::create_dir_all(file.with_file_name("")).and_then(|()| std::fs::write(&file, xml));
-            written.map_err(cannot_write(&file))?;
-            say(file.display());
-        }
-        None => say(xml.trim_end()),
+    let (suite, _) = SuiteFolder::masked_summary(&dir, &loaded.known_secrets(), |_, _| {});
+    let xml = export::junit([&suite]);
+    if let Some(file) = output {
+        fs::create_dir_all(file.with_file_name("")).map_err(cannot_write(&file))?;
+        fs::write(&file, xml).map_err(cannot_write(&file))?;
+        say(file.display());
+    } else {
+        say(xml.trim_end());
     }
     Ok(Exit::Passed)
 }

@@ -1,27 +1,27 @@
-//! `harmonyrun export`.
+//! `harmonyrun export`, which writes runs in other formats or sends them to other services.
 
 mod files;
 mod otlp;
 
 use std::path::PathBuf;
 
+use config::LoadedConfig;
 use runs::{Location, Target};
 
 use super::runs_folder::{find, newest_suite_run_in};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::post_summary;
 use crate::terminal::say;
-use config::LoadedConfig;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
-    /// A run as one file, or a suite run as a folder, that opens with no server
+    /// Write an HTML report that opens without a server: one file for a run, or a folder for a suite run
     Html(files::Html),
     /// Send traces, logs and metrics to a collector, Grafana Cloud or Phoenix
     Otlp(otlp::Arguments),
-    /// Runs in the Agent Trajectory Interchange Format
+    /// Write runs in the Agent Trajectory Interchange Format
     Atif(files::Atif),
-    /// A suite run as JUnit XML
+    /// Write a suite run as JUnit XML
     Junit(files::Junit),
     /// Post a suite run's summary to the configured chat
     Webhook(Source),
@@ -38,13 +38,11 @@ pub struct Source {
 
 impl Source {
     fn open(self) -> Outcome<(Location, LoadedConfig)> {
-        Ok((
-            find(self.path, self.config.as_deref())?,
-            crate::settings::load_if_present(self.config.as_deref())?,
-        ))
+        let location = find(self.path, self.config.as_deref())?;
+        Ok((location, crate::settings::load_if_present(self.config.as_deref())?))
     }
 
-    /// Of a folder of runs or a suite, the newest.
+    /// Returns the folder of the named suite run. For a suite or a folder of runs, it picks the newest one.
     async fn open_suite_run(self) -> Outcome<(PathBuf, LoadedConfig)> {
         let (location, loaded) = self.open()?;
         let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
@@ -68,13 +66,11 @@ pub async fn run(arguments: Arguments) -> Outcome {
 
 async fn webhook(source: Source) -> Outcome {
     let (dir, loaded) = source.open_suite_run().await?;
-    let unset = || {
-        Failure::usage("no webhook is named")
-            .help("set HARMONYRUN_WEBHOOK_URL to the address of the chat's bot")
+    let Some(webhook) = crate::settings::webhook(&loaded)? else {
+        let help = "set HARMONYRUN_WEBHOOK_URL to the address of the chat's bot";
+        return Err(Failure::usage("no webhook is configured").help(help));
     };
-    post_summary(&crate::settings::webhook(&loaded)?.ok_or_else(unset)?, &loaded, &dir)
-        .await
-        .map_err(Failure::error)?;
+    post_summary(&webhook, &loaded, &dir).await.map_err(Failure::error)?;
     say(format_args!("Posted the summary of {}", dir.display()));
     Ok(Exit::Passed)
 }

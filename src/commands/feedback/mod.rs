@@ -1,55 +1,50 @@
-//! `harmonyrun feedback`.
+//! `harmonyrun feedback`, which reports a run as a GitHub issue.
 
-mod gh;
-
-use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
-use export::feedback::{Bundle, Issue, Remarks, Repository, Subject};
-use gh::Gh;
-use indicatif::HumanBytes;
+use config::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
+use export::feedback::{Bundle, GitHubCli, Issue, Remarks, Repository, Subject, Submission, SubmitError};
 
 use super::runs_folder::{find, newest_in};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, is_agreed, lines, say, tell};
-use config::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
 
 #[derive(clap::Args)]
 #[command(after_help = "Nothing is sent until you have seen what goes where, and agreed.")]
 pub struct Arguments {
-    /// A run or suite run; of a folder of runs, the newest [default: logging.trajectory_path]
+    /// A run or a suite run; in a folder of runs, the newest is used [default: logging.trajectory_path]
     folder: Option<PathBuf>,
-    /// For the issue's label
+    /// The severity in the issue's label
     #[arg(long, ignore_case = true, default_value = "medium", value_parser = ["low", "medium", "high"])]
     severity: String,
-    /// Make the issue alone, with no bundle
+    /// Create only the issue, without the bundle (a zip of the run's files)
     #[arg(long)]
     no_attach: bool,
     /// Put screen recordings in the bundle too
     #[arg(long)]
     include_recording: bool,
-    /// Make the bundle and show what would be sent, but send nothing
+    /// Write the bundle and show what would be sent, but send nothing
     #[arg(long)]
     dry_run: bool,
-    /// The step that it is about [default: the one that the verdict rests on]
+    /// The step that the issue is about [default: the step that decided the verdict]
     #[arg(long, value_name = "N")]
     step: Option<u32>,
     /// What you noticed; the run's own notes are added too
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
-    /// Where the issue goes [default: HARMONYRUN_GITHUB_REPO]
+    /// The repository for the issue [default: HARMONYRUN_GITHUB_REPO]
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<Repository>,
-    /// Where the bundle goes, as a release [default: HARMONYRUN_FEEDBACK_STORAGE_REPO]
+    /// The repository that gets the bundle as a release [default: HARMONYRUN_FEEDBACK_STORAGE_REPO]
     #[arg(long, value_name = "OWNER/NAME")]
     storage_repo: Option<Repository>,
-    /// The bundle's file [default: beside the run's folder]
+    /// The file to write the bundle to [default: beside the run's folder]
     #[arg(short, long, value_name = "FILE", conflicts_with = "no_attach")]
     output: Option<PathBuf>,
     /// Send without asking
     #[arg(short, long)]
     yes: bool,
-    /// Upload the bundle even if its repository is public; --yes does not cover that
+    /// Upload the bundle even if its repository is public; --yes alone does not allow that
     #[arg(long)]
     allow_public: bool,
     /// The config file
@@ -57,143 +52,95 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-/// What goes where.
-struct Plan {
-    issue: Issue,
-    severity: String,
-    repository: Repository,
-    zip: Option<PathBuf>,
-    storage: Option<Repository>,
-}
-
 pub async fn run(arguments: Arguments) -> Outcome {
     let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
-    let named = |option: &Option<Repository>, variable| {
-        option.clone().map_or_else(|| crate::settings::repository(&loaded, variable), |one| Ok(Some(one)))
+    let option_or_variable = |option: &Option<Repository>, variable| match option {
+        Some(_) => Ok(option.clone()),
+        None => crate::settings::repository(&loaded, variable),
     };
-    let (repository, storage) =
-        (named(&arguments.repo, ISSUE_REPOSITORY)?, named(&arguments.storage_repo, STORAGE_REPOSITORY)?);
-    let path =
-        newest_in(find(arguments.folder.clone(), arguments.config.as_deref())?, &loaded.known_secrets())
-            .await?
-            .target_path();
+    let repository = option_or_variable(&arguments.repo, ISSUE_REPOSITORY)?;
+    let storage = option_or_variable(&arguments.storage_repo, STORAGE_REPOSITORY)?;
+    let location = find(arguments.folder.clone(), arguments.config.as_deref())?;
+    let path = newest_in(location, &loaded.known_secrets()).await?.target_path();
     let subject = Subject::open(&path, &loaded.known_secrets());
     if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
         return Err(Failure::usage(format!("{} has no step {step}", path.display()))
-            .help("of a suite run, name one of the folders under cases/"));
+            .help("for a step in a suite run, name one of the folders under cases/"));
     }
     let issue = Issue::of(&subject, &Remarks { step: arguments.step, note: arguments.note.as_deref() });
     say(lines(&format!("{}\n\n{}", issue.title, issue.body)));
-    let zip =
-        (!arguments.no_attach).then(|| write_bundle(&subject, &issue, &path, &arguments)).transpose()?;
+    let bundle = if arguments.no_attach { None } else { Some(save(&subject, &issue, &path, &arguments)?) };
 
     let Some(repository) = repository else {
-        let unnamed = Failure::usage("no repository is named for the issue, so nothing is sent")
-            .help(format!("pass --repo OWNER/NAME or set {ISSUE_REPOSITORY}; or pass on the text and the bundle yourself"));
-        return if arguments.dry_run {
-            tracing::info!("{}", unnamed.in_one_line());
-            Ok(Exit::Passed)
-        } else {
-            Err(unnamed)
-        };
-    };
-    let gh = Gh::find();
-    let storage = storage.filter(|_| zip.is_some() && gh.is_some());
-    let plan = Plan { issue, severity: arguments.severity.to_lowercase(), repository, zip, storage };
-    plan.show(gh.is_some());
-    if arguments.dry_run {
-        gh.iter()
-            .flat_map(|_| gh::planned_calls(&plan))
-            .for_each(|call| say(format_args!("  {}", lines(&call))));
-        say("This is a dry run, so nothing is sent.");
+        let failure = Failure::usage("no repository is named for the issue, so nothing is sent")
+            .help(format!("pass --repo OWNER/NAME, set {ISSUE_REPOSITORY}, or share the bundle yourself"));
+        if !arguments.dry_run {
+            return Err(failure);
+        }
+        tracing::info!("{}", failure.in_one_line());
         return Ok(Exit::Passed);
+    };
+    let gh = GitHubCli::find();
+    let storage = if bundle.is_some() && gh.is_some() { storage } else { None };
+    let severity = arguments.severity.to_lowercase();
+    let submission = Submission { issue, severity, repository, bundle, storage };
+    say(submission.describe(gh.is_some(), &format!("--storage-repo or {STORAGE_REPOSITORY}")));
+    if arguments.dry_run {
+        let commands = if gh.is_some() { submission.command_lines() } else { Vec::new() };
+        for command in commands {
+            say(format_args!("  {}", lines(&command)));
+        }
+        say("This is a dry run, so nothing is sent.");
+    } else {
+        confirm_and_send(gh, &submission, &arguments)?;
     }
-    if let Some((gh, storage)) = gh.as_ref().zip(plan.storage.as_ref()).filter(|_| !arguments.allow_public) {
-        confirm_if_public(gh, storage, arguments.yes)?;
+    Ok(Exit::Passed)
+}
+
+fn confirm_and_send(gh: Option<GitHubCli>, submission: &Submission, arguments: &Arguments) -> Outcome<()> {
+    if !arguments.allow_public
+        && let Some(risk) = gh.as_ref().and_then(|gh| gh.public_upload_warning(submission))
+        && (arguments.yes || !is_agreed(&format!("{}. Upload it there even so?", lines(&risk))))
+    {
+        let help =
+            "name a private repository with --storage-repo, or pass --no-attach, or pass --allow-public";
+        return Err(Failure::usage(format!("nothing was sent: {risk}")).help(help));
     }
     if !arguments.yes && !is_agreed("Send?") {
         return Err(Failure::usage("nothing was sent").help("answer y, or pass --yes"));
     }
-    match gh {
-        Some(gh) => gh.carry_out(&plan),
-        None => {
-            let address = plan.issue.form_url(&plan.repository);
-            say(&address);
-            if open::that_detached(&address).is_err() {
-                tell("No browser could be started; open the address yourself.");
-            }
-            Ok(Exit::Passed)
+    let form_url = submission.issue.form_url(&submission.repository);
+    let Some(gh) = gh else {
+        say(&form_url);
+        if open::that_detached(&form_url).is_err() {
+            tell("No browser could be started; open the address yourself.");
         }
-    }
-}
-
-/// A repository whose visibility cannot be found out is taken to be public.
-fn confirm_if_public(gh: &Gh, storage: &Repository, is_unattended: bool) -> Outcome<()> {
-    let risk = match gh.is_public(storage) {
-        Ok(false) => return Ok(()),
-        Ok(true) => format!("{storage} is public, so anyone could download the bundle and its screenshots"),
-        Err(why) => format!("{storage} may be public, as gh could not tell its visibility: {why}"),
-    };
-    if !is_unattended && is_agreed(&format!("{}. Upload it there even so?", lines(&risk))) {
         return Ok(());
-    }
-    Err(Failure::usage(format!("nothing was sent: {risk}"))
-        .help("name a private repository with --storage-repo, or pass --no-attach, or pass --allow-public"))
+    };
+    gh.submit(submission, |issue_url| say(lines(issue_url))).map_err(|error| match error {
+        SubmitError::CreateIssue(_) => {
+            Failure::error(error).help(format!("try `gh auth login`, or use the form: {form_url}"))
+        }
+        SubmitError::AttachBundle(_) => Failure::error(error).help("attach the bundle to it by hand"),
+        SubmitError::Prepare(_) | SubmitError::NoIssueUrl => Failure::error(error),
+    })
 }
 
-fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Arguments) -> Outcome<PathBuf> {
+/// Writes the bundle of the run at `path`, says what it holds, and returns its file.
+fn save(subject: &Subject, issue: &Issue, path: &Path, arguments: &Arguments) -> Outcome<PathBuf> {
     let bundle = Bundle::of(subject, arguments.include_recording);
     let zip = arguments.output.clone().unwrap_or_else(|| path.with_file_name(bundle.file_name()));
-    let write = || -> io::Result<u64> {
-        std::fs::create_dir_all(zip.with_file_name(""))?;
-        let file = std::fs::File::create(&zip)?;
-        bundle.write(issue, BufWriter::new(&file)).inspect_err(|_| _ = std::fs::remove_file(&zip))?;
-        Ok(file.metadata()?.len())
-    };
-    let bytes = write().map_err(|error| {
-        Failure::error(format!("cannot write {}: {error}", zip.display())).help("name another place with -o")
+    let bytes = bundle.save(issue, &zip).map_err(|error| {
+        Failure::error(format!("cannot write {}: {error}", zip.display())).help("name another file with -o")
     })?;
-    say(format_args!("The bundle is {} ({}). It holds", zip.display(), HumanBytes(bytes)));
-    say(format_args!(
-        "  {}, with the passwords and keys that were recognised masked",
-        counted(bundle.texts.len() + 1, "text file")
-    ));
-    say(format_args!(
-        "  {} and {}, which show whatever was on the screen",
-        counted(bundle.screenshots.len(), "screenshot"),
-        counted(bundle.recordings.len(), "recording")
-    ));
-    if subject.withholds_text() {
-        tracing::warn!(
-            "a log is damaged where it may have typed a password, so its run's free text is withheld"
-        );
-    }
-    for name in &bundle.withheld {
-        tracing::warn!(
-            "{name} cannot be read, so it cannot be masked; its files, and its suite run's own, are left out"
-        );
+    let texts = counted(bundle.texts.len() + 1, "text file");
+    let screenshots = counted(bundle.screenshots.len(), "screenshot");
+    let recordings = counted(bundle.recordings.len(), "recording");
+    say(format_args!("The bundle is {} ({}). It holds", zip.display(), indicatif::HumanBytes(bytes)));
+    say(format_args!("  {texts}, in which the recognised passwords and keys are redacted"));
+    say(format_args!("  {screenshots} and {recordings}, which show whatever was on the screen"));
+    for warning in bundle.warnings() {
+        tracing::warn!("{warning}");
     }
     Ok(zip)
-}
-
-impl Plan {
-    fn show(&self, has_gh: bool) {
-        let how = if has_gh {
-            "as an issue, with gh"
-        } else {
-            "in short, as a form in your browser, since gh is not installed"
-        };
-        say(format_args!("The text above goes to {}, {how}.", self.repository.url()));
-        match (&self.zip, &self.storage) {
-            (None, _) => {}
-            (_, Some(storage)) => say(format_args!(
-                "The bundle goes to {}, as a release that all its readers can download.",
-                storage.url()
-            )),
-            _ if has_gh => say(format_args!(
-                "The bundle stays here, for you to attach: --storage-repo or {STORAGE_REPOSITORY} would upload it."
-            )),
-            _ => say("The bundle stays here, for you to attach."),
-        }
-    }
 }

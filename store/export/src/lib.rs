@@ -1,27 +1,29 @@
-//! Runs and suite runs in other tools' forms, and the ways by which they get there.
+//! Writes runs and suite runs in the formats of other tools, and delivers them.
+//!
+//! - [`junit`], [`markdown_summary`], [`report_json`] and [`suite_meta_json`] describe a suite run for CI.
+//! - [`write_atif`] writes runs in the Agent Trajectory Interchange Format.
+//! - [`webhook`] posts the summary of a suite run to a team's chat.
+//! - [`feedback`] makes a bug report from a run: a redacted zip file and a GitHub issue.
+//! - [`BackgroundWriter`] keeps a report up to date while a suite runs.
+//!
+//! OpenTelemetry export is in the `otlp` crate, and HTML reports are in the `viewer` crate.
+
+#![deny(missing_docs)]
 
 mod atif;
+mod background_writer;
 pub mod feedback;
-
 mod junit;
 mod markdown;
-
 mod python_report;
-mod shell;
+#[cfg(test)]
+mod test_data;
+mod text;
 pub mod webhook;
 
-pub use atif::write_atif;
+pub use atif::{AtifError, AtifExport, write_atif};
+pub use background_writer::BackgroundWriter;
 pub use junit::junit;
 pub use markdown::{fenced, markdown_summary};
 pub use python_report::{report_json, suite_meta_json};
-pub use shell::shell_argument;
-
-/// The outer errors of a request quote its address, which can hold a credential.
-fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
-}
-
-/// With an ellipsis after `most` characters.
-fn cut(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
-}
+pub use text::{has_extension, shell_argument};

@@ -1,56 +1,58 @@
-//! A summary for a CI page or a chat.
+//! Writes the summary of a suite run in Markdown, for a CI page.
 
 use std::fmt::Write;
 
 use events::{CaseResult, Status, SuiteRun};
 
-const MOST_ROWS: usize = 100;
-const LONGEST_REASON: usize = 300;
+use crate::text::suite_name;
 
-/// `totals` is a line on time, tokens and cost, and `view` the command that shows the rest.
-pub fn markdown_summary(suite: &SuiteRun, totals: &str, view: &str) -> String {
-    let name = suite.started.name.as_deref().unwrap_or(&suite.started.suite_id);
-    let mut text =
-        format!("## {}: {}\n\n{}. {totals}.\n", plain(name), suite.verdict(), suite.counts_in_words());
+const MAX_ROWS: usize = 100;
+const MAX_TEXT_CHARS: usize = 300;
+
+/// Returns the suite run's verdict, and a table of the cases that need attention.
+///
+/// `totals` is a line about time, tokens and cost. `view_command` is the command that shows the details.
+pub fn markdown_summary(suite: &SuiteRun, totals: &str, view_command: &str) -> String {
+    let name = escape(suite_name(suite));
+    let mut text = format!("## {name}: {}\n\n{}. {totals}.\n", suite.verdict(), suite.counts_in_words());
     if let Some(reason) = suite.finished.as_ref().and_then(|finished| finished.reason.as_ref()) {
-        _ = write!(text, "\n{}\n", plain(reason));
+        _ = write!(text, "\n{}\n", escape(reason));
     }
-    let notable = suite.results_to_look_at();
-    if !notable.is_empty() {
+    let results = suite.results_to_look_at();
+    if !results.is_empty() {
         text += "\n| Result | Case | Why |\n| --- | --- | --- |\n";
     }
-    for result in notable.iter().take(MOST_ROWS) {
-        let case = format!("{} {}", result.name(), result.planned.title.as_deref().unwrap_or(""));
-        _ = writeln!(
-            text,
-            "| {} | {} | {} |",
-            outcome(result),
-            plain(&case),
-            plain(result.why().unwrap_or(""))
-        );
+    for result in results.iter().take(MAX_ROWS) {
+        let case = escape(&format!("{} {}", result.name(), result.planned.title.as_deref().unwrap_or("")));
+        let reason = escape(result.why().unwrap_or(""));
+        _ = writeln!(text, "| {} | {case} | {reason} |", describe_outcome(result));
     }
-    if notable.len() > MOST_ROWS {
-        _ = write!(text, "\nAnd {} more.\n", notable.len() - MOST_ROWS);
+    if results.len() > MAX_ROWS {
+        _ = write!(text, "\nAnd {} more.\n", results.len() - MAX_ROWS);
     }
-    // Indented, as a fence could be closed by a backtick in a path.
-    text + &format!("\n    {}\n", view.replace('\n', " "))
+    // The command is indented, because backticks in a path could close a fenced block.
+    _ = write!(text, "\n    {}\n", view_command.replace('\n', " "));
+    text
 }
 
-fn outcome(result: &CaseResult) -> String {
-    match (result.status(), result.last().and_then(|last| last.failure_kind)) {
-        _ if result.is_flaky() => "flaky".to_owned(),
-        (Some(status), Some(kind)) => format!("{status} (`{kind}`)"),
-        (status, _) => status.map_or("not run", Status::as_str).to_owned(),
+fn describe_outcome(result: &CaseResult) -> String {
+    if result.is_flaky() {
+        return "flaky".to_owned();
+    }
+    let status = result.status().map_or("not run", Status::as_str);
+    match result.last().and_then(|last| last.failure_kind) {
+        Some(kind) => format!("{status} (`{kind}`)"),
+        None => status.to_owned(),
     }
 }
 
-/// One line in which no markup, link or mention has effect.
-fn plain(text: &str) -> String {
+/// Returns the start of `text` as one line in which no markup, link or mention has any effect.
+fn escape(text: &str) -> String {
     let mut escaped = String::new();
-    for letter in text.trim().chars().take(LONGEST_REASON) {
+    for letter in text.trim().chars().take(MAX_TEXT_CHARS) {
         match letter {
             _ if letter.is_control() => escaped.push(' '),
-            // A zero-width space keeps these from starting a mention or an address.
+            // A zero-width space keeps these characters from forming a mention or a URL.
             '@' | ':' => escaped.extend([letter, '\u{200b}']),
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '~' | '&' | '!' | '$' => {
                 escaped.extend(['\\', letter])
@@ -61,9 +63,26 @@ fn plain(text: &str) -> String {
     escaped
 }
 
-/// A code block, in which no markup has effect, and which nothing in `text` can close.
+/// Puts `text` in a Markdown code block, whose fence is too long for anything in `text` to close.
 pub fn fenced(text: &str) -> String {
     let longest_backticks = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest_backticks + 1));
     format!("{fence}text\n{}\n{fence}\n", text.trim_end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_summary_lists_problems_with_their_markup_escaped() {
+        let summary = markdown_summary(&crate::test_data::suite_run(), "8 s", "harmonyrun view runs");
+        insta::assert_snapshot!("summary", summary.replace('\u{200b}', "{zero-width space}"));
+    }
+
+    #[test]
+    fn a_code_block_cannot_be_closed_by_its_text() {
+        assert_eq!(fenced("a `b`\n"), "```text\na `b`\n```\n");
+        assert_eq!(fenced("````"), "`````text\n````\n`````\n");
+    }
 }

@@ -1,18 +1,22 @@
-//! A zip of a run's or suite run's files, with every text masked. Unpacked, it opens in the viewer.
+//! Writes a zip file of a run or a suite run, with every text redacted. The viewer can open it once unpacked.
 
-use std::io::{self, Seek, Write};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
-use chrono::{Datelike, Timelike};
-use events::RunFiles;
+use chrono::{Datelike, Local, Timelike};
+use events::{Run, RunFiles};
 use runs::files_of;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::{Issue, Kind, Subject};
+use super::{Issue, Subject, SubjectContent};
+use crate::text::has_extension;
 
-/// Only what is known goes: a run's folder may hold anything else. Raw layouts stay, as no mask knows their fields.
-const TEXTS: [&str; 11] = [
+/// Only known files go in a bundle, because a run's folder may hold anything else.
+///
+/// Raw layouts are left out too, because redaction does not know their fields.
+const TEXT_FILES: [&str; 11] = [
     "trace.jsonl",
     "meta.json",
     "console.log",
@@ -26,27 +30,25 @@ const TEXTS: [&str; 11] = [
     "trajectory.json",
 ];
 const TEXT_FOLDERS: [&str; 4] = ["device_state", "ui_states", "log", "formatted_device_state"];
-const PICTURES: [&str; 5] = ["jpeg", "jpg", "png", "webp", "gif"];
+const IMAGE_EXTENSIONS: [&str; 5] = ["jpeg", "jpg", "png", "webp", "gif"];
 
+/// The list of files that go in a report's zip file. Their names are relative to the subject's folder.
 pub struct Bundle<'a> {
     subject: &'a Subject,
     files: RunFiles,
-    /// Each of these is a name among `files`.
+    /// The text files, which are redacted when they are read.
     pub texts: Vec<String>,
+    /// The screenshots, which are not redacted.
     pub screenshots: Vec<String>,
+    /// The screen recordings, which are not redacted.
     pub recordings: Vec<String>,
-    /// Runs that cannot be read, and whose passwords are thus unknown.
+    /// The runs that are left out because they cannot be read, so that their passwords are unknown.
     pub withheld: Vec<String>,
 }
 
-fn has_ending(name: &str, endings: &[&str]) -> bool {
-    Path::new(name)
-        .extension()
-        .is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
-}
-
 impl<'a> Bundle<'a> {
-    pub fn of(subject: &'a Subject, has_recordings: bool) -> Self {
+    /// Lists the subject's files. Screen recordings are listed only with `includes_recordings`.
+    pub fn of(subject: &'a Subject, includes_recordings: bool) -> Self {
         let mut bundle = Self {
             subject,
             files: files_of(&subject.path),
@@ -55,110 +57,170 @@ impl<'a> Bundle<'a> {
             recordings: Vec::new(),
             withheld: Vec::new(),
         };
-        match &subject.kind {
-            Kind::Run(opened) if opened.format.is_none() => bundle.withheld.push(subject.name()),
-            Kind::Run(opened) if subject.path.is_file() => {
-                let screens = opened
-                    .run
-                    .steps
-                    .iter()
-                    .filter_map(|step| step.screen.as_ref())
-                    .chain(&opened.run.final_screen);
-                let names = screens.filter_map(|seen| seen.what.screenshot.clone());
-                bundle.screenshots = names.filter(|name| has_ending(name, &PICTURES)).collect();
-                bundle.screenshots.sort();
-                bundle.screenshots.dedup();
-                bundle.texts.push(subject.name());
-            }
-            Kind::Run(_) => bundle.add_folder(""),
-            Kind::SuiteRun(_, cases) => {
+        match &subject.content {
+            SubjectContent::Run(_) if !subject.is_readable() => bundle.withheld.push(subject.name()),
+            SubjectContent::Run(opened) if subject.path.is_file() => bundle.add_single_file_run(&opened.run),
+            SubjectContent::Run(_) => bundle.add_folder(""),
+            SubjectContent::SuiteRun { cases, .. } => {
                 bundle.add_folder("");
-                for (name, is_readable) in cases {
-                    if *is_readable {
-                        bundle.add_folder(&format!("cases/{name}/"))
+                for case in cases {
+                    if case.is_readable {
+                        bundle.add_folder(&format!("cases/{}/", case.name));
                     } else {
-                        bundle.withheld.push(name.clone())
+                        bundle.withheld.push(case.name.clone());
                     }
                 }
             }
         }
-        if !bundle.withheld.is_empty() {
-            // The suite's own files repeat what its cases said.
+        if !subject.is_readable() {
+            // The suite run's own files repeat the texts of its cases, including the unreadable ones.
             bundle.texts.retain(|name| name.starts_with("cases/"));
         }
-        bundle.recordings.retain(|_| has_recordings);
+        if !includes_recordings {
+            bundle.recordings.clear();
+        }
         for names in [&mut bundle.texts, &mut bundle.screenshots, &mut bundle.recordings] {
             names.retain(|name| bundle.files.locate(name).is_ok());
         }
         bundle
     }
 
+    /// Adds a run that is one file, as in ATIF, and the screenshots that it names.
+    fn add_single_file_run(&mut self, run: &Run) {
+        let screens = run.steps.iter().filter_map(|step| step.screen.as_ref()).chain(&run.final_screen);
+        let names = screens.filter_map(|seen| seen.what.screenshot.clone());
+        self.screenshots = names.filter(|name| has_extension(name, &IMAGE_EXTENSIONS)).collect();
+        self.screenshots.sort();
+        self.screenshots.dedup();
+        self.texts.push(self.subject.name());
+    }
+
+    /// Adds the known files of one run or suite run. `prefix` is empty, or is a folder with its final `/`.
     fn add_folder(&mut self, prefix: &str) {
-        let names_in = |folder: &str| {
-            let children =
-                self.files.dir().join(prefix).join(folder).read_dir().into_iter().flatten().flatten();
-            let names = children
-                .filter_map(|child| child.file_name().into_string().ok())
-                .filter(|name| !name.starts_with('.'));
-            let mut names: Vec<_> = names.map(|name| format!("{prefix}{folder}/{name}")).collect();
-            names.sort();
-            names
-        };
-        let in_folders =
-            TEXT_FOLDERS.into_iter().flat_map(names_in).filter(|name| has_ending(name, &["json", "txt"]));
-        self.texts.extend(TEXTS.iter().map(|name| format!("{prefix}{name}")).chain(in_folders));
-        let media = names_in("screenshots");
-        self.screenshots.extend(media.iter().filter(|name| has_ending(name, &PICTURES)).cloned());
-        self.recordings.extend(media.into_iter().filter(|name| has_ending(name, &["mp4"])));
+        self.texts.extend(TEXT_FILES.map(|name| format!("{prefix}{name}")));
+        for folder in TEXT_FOLDERS {
+            let names = self.list_folder(&format!("{prefix}{folder}"));
+            self.texts.extend(names.into_iter().filter(|name| has_extension(name, &["json", "txt"])));
+        }
+        for name in self.list_folder(&format!("{prefix}screenshots")) {
+            if has_extension(&name, &IMAGE_EXTENSIONS) {
+                self.screenshots.push(name);
+            } else if has_extension(&name, &["mp4"]) {
+                self.recordings.push(name);
+            }
+        }
     }
 
-    /// Of one of its `texts`.
+    /// Returns the sorted paths of the files in `folder`, except hidden ones. A missing folder is empty.
+    fn list_folder(&self, folder: &str) -> Vec<String> {
+        let Ok(children) = self.files.dir().join(folder).read_dir() else { return Vec::new() };
+        let names = children.flatten().filter_map(|child| child.file_name().into_string().ok());
+        let mut paths: Vec<_> =
+            names.filter(|name| !name.starts_with('.')).map(|name| format!("{folder}/{name}")).collect();
+        paths.sort();
+        paths
+    }
+
+    /// Returns a warning for each part of the subject that is left out because it cannot be redacted.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.subject.withholds_text() {
+            warnings.push(
+                "a log is damaged where it may have typed a password, so its run's free text is withheld"
+                    .to_owned(),
+            );
+        }
+        for name in &self.withheld {
+            warnings.push(format!(
+                "{name} cannot be read, so it cannot be redacted; its files and its suite run's own files are left out"
+            ));
+        }
+        warnings
+    }
+
+    /// Reads one of the files in `texts`, and redacts it.
     pub fn masked_text(&self, name: &str) -> io::Result<String> {
-        Ok(self.subject.masked_document(name, &self.files.read_text(name)?))
+        Ok(self.subject.redact_file(name, &self.files.read_text(name)?))
     }
 
-    /// `feedback_<folder>_<time>.zip`, in letters that GitHub leaves alone in a release's file.
+    /// Returns `feedback_<folder>_<time>.zip`, using only characters that GitHub keeps in an asset's name.
     pub fn file_name(&self) -> String {
         let name =
             self.subject.name().replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
-        format!("feedback_{name}_{}.zip", chrono::Local::now().format("%Y%m%d_%H%M%S"))
+        format!("feedback_{name}_{}.zip", Local::now().format("%Y%m%d_%H%M%S"))
     }
 
-    /// Everything lies under the folder's name, with the issue's text as `issue.md`.
+    /// Writes the zip file to `path`, and returns its size in bytes. A partly written file is removed.
+    pub fn save(&self, issue: &Issue, path: &Path) -> io::Result<u64> {
+        fs::create_dir_all(path.with_file_name(""))?;
+        let file = File::create(path)?;
+        if let Err(error) = self.write(issue, BufWriter::new(&file)) {
+            _ = fs::remove_file(path);
+            return Err(error);
+        }
+        Ok(file.metadata()?.len())
+    }
+
+    /// Writes the zip file to `out`. It has one folder, with the subject's files and the issue as `issue.md`.
     pub fn write(&self, issue: &Issue, out: impl Write + Seek) -> io::Result<()> {
-        let (mut zip, folder) = (ZipWriter::new(out), self.subject.name());
-        let now = chrono::Local::now();
-        let [month, day, hour, minute] =
-            [now.month(), now.day(), now.hour(), now.minute()].map(|part| part as u8);
-        let now = zip::DateTime::from_date_and_time(now.year() as u16, month, day, hour, minute, 0)
-            .unwrap_or_default();
+        let mut zip = ZipWriter::new(out);
+        let folder = self.subject.name();
+        let options = SimpleFileOptions::default().last_modified_time(current_zip_time());
         let mut add = |name: &str, method, bytes: &[u8]| {
-            zip.start_file(
-                format!("{folder}/{name}"),
-                SimpleFileOptions::default().compression_method(method).last_modified_time(now),
-            )?;
+            zip.start_file(format!("{folder}/{name}"), options.compression_method(method))?;
             zip.write_all(bytes)
         };
-        let read_failure = |name: &String, error| io::Error::other(format!("{name} cannot be read: {error}"));
-        add(
-            "issue.md",
-            CompressionMethod::Deflated,
-            format!("# {}\n\n{}", issue.title, issue.body).as_bytes(),
-        )?;
+        let read_error = |name: &str, error| io::Error::other(format!("{name} cannot be read: {error}"));
+
+        let issue_text = format!("# {}\n\n{}", issue.title, issue.body);
+        add("issue.md", CompressionMethod::Deflated, issue_text.as_bytes())?;
         for name in &self.texts {
-            add(
-                name,
-                CompressionMethod::Deflated,
-                self.masked_text(name).map_err(|error| read_failure(name, error))?.as_bytes(),
-            )?;
+            let text = self.masked_text(name).map_err(|error| read_error(name, error))?;
+            add(name, CompressionMethod::Deflated, text.as_bytes())?;
         }
         for name in self.screenshots.iter().chain(&self.recordings) {
-            add(
-                name,
-                CompressionMethod::Stored,
-                &self.files.read(name).map_err(|error| read_failure(name, error))?,
-            )?;
+            let bytes = self.files.read(name).map_err(|error| read_error(name, error))?;
+            add(name, CompressionMethod::Stored, &bytes)?;
         }
         zip.finish()?.flush()
+    }
+}
+
+/// Returns the local time to the minute, in the form that a zip file stores.
+fn current_zip_time() -> zip::DateTime {
+    let now = Local::now();
+    let [month, day, hour, minute] =
+        [now.month(), now.day(), now.hour(), now.minute()].map(|part| part as u8);
+    zip::DateTime::from_date_and_time(now.year() as u16, month, day, hour, minute, 0).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use events::Mask;
+
+    use super::*;
+    use crate::feedback::Remarks;
+
+    #[test]
+    fn the_zip_holds_only_known_files_with_their_passwords_redacted() {
+        let root = tempfile::tempdir().unwrap();
+        let run = crate::test_data::write_run(root.path());
+        for name in ["console.log", "notes.txt", "screenshots/.hidden.png", "screenshots/screen.mp4"] {
+            fs::write(run.join(name), "typed Zq7secretWx9").unwrap();
+        }
+        let subject = Subject::open(&run, &Mask::default());
+        let issue = Issue::of(&subject, &Remarks { step: None, note: Some("Zq7secretWx9 is refused") });
+        let path = root.path().join("out/bundle.zip");
+        let size = Bundle::of(&subject, false).save(&issue, &path).unwrap();
+        assert_eq!(size, path.metadata().unwrap().len());
+
+        let mut zip = zip::ZipArchive::new(File::open(path).unwrap()).unwrap();
+        let names = ["issue.md", "trace.jsonl", "console.log", "screenshots/0000.jpg"];
+        assert_eq!(zip.len(), names.len());
+        for name in names {
+            let text = io::read_to_string(zip.by_name(&format!("run1/{name}")).unwrap()).unwrap();
+            assert!(!text.is_empty() && !text.contains("Zq7secretWx9"), "{name}: {text}");
+        }
+        assert_eq!(Bundle::of(&subject, true).recordings, ["screenshots/screen.mp4"]);
     }
 }

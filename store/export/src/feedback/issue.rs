@@ -1,188 +1,244 @@
-//! The title and text of an issue, in Chinese and English. A run's own words stay in code blocks.
+//! Writes the title and the text of an issue, with labels in Chinese and English.
+//!
+//! In the text, everything that comes from the run is inside code blocks, where markup has no effect.
 
 use std::collections::BTreeMap;
+use std::fmt::Write;
 
-use events::{Body, Run, RunFiles, Status, SuiteRun};
+use events::{Blame, Body, FailureKind, Run, RunFiles, Status, Step, SuiteRun};
 use runs::OpenedRun;
 
-use super::{Kind, Repository, Subject};
-use crate::{cut, fenced};
+use super::{Repository, Subject, SubjectContent};
+use crate::markdown::fenced;
+use crate::text::truncate_with_ellipsis;
 
-const LONGEST_TITLE: usize = 80;
-const LONGEST_FACT: usize = 1000;
-const CONSOLE_LINES: usize = 200;
-const MOST_CASES: usize = 30;
-/// GitHub takes 65,536 characters in an issue, and about 8,000 bytes in an address.
-const LONGEST_BLOCK: usize = 20_000;
-const LONGEST_IN_AN_ADDRESS: usize = 3200;
+const MAX_TITLE_CHARS: usize = 80;
+const MAX_FACT_CHARS: usize = 1000;
+const MAX_ACTIONS_CHARS: usize = 120;
+const MAX_CASE_REASON_CHARS: usize = 200;
+const MAX_CONSOLE_LINES: usize = 200;
+const MAX_CASES: usize = 30;
+/// An issue has up to three code blocks, and GitHub accepts 65,536 characters in all.
+const MAX_BLOCK_LENGTH: usize = 20_000;
+/// The form's URL holds the summary twice, and GitHub accepts URLs of about 8,000 bytes.
+const MAX_SUMMARY_BYTES_IN_URL: usize = 3200;
 
-/// What the reporter adds.
+/// What the reporter adds to an issue.
 #[derive(Default)]
 pub struct Remarks<'a> {
+    /// The step that the issue is about. The default is the step that decided the verdict.
     pub step: Option<u32>,
+    /// What the reporter noticed. It is redacted like the run's own text.
     pub note: Option<&'a str>,
 }
 
+/// The text of a GitHub issue about a run or a suite run.
 pub struct Issue {
+    /// The title has one line, with the verdict's mark and the goal or the suite's name.
     pub title: String,
+    /// The body is in Markdown.
     pub body: String,
     /// The notes and the main facts, as plain text.
     summary: String,
 }
 
-type Facts = Vec<(&'static str, Option<String>)>;
+/// Lines of the form `label: value`.
+#[derive(Default)]
+struct FactList(String);
 
-fn in_lines(facts: Facts) -> String {
-    facts
-        .into_iter()
-        .filter_map(|(label, value)| Some(format!("{label}: {}\n", cut(&value?, LONGEST_FACT))))
-        .collect()
-}
+impl FactList {
+    /// Adds a line, unless the value is unknown.
+    fn add(&mut self, label: &str, value: Option<impl AsRef<str>>) {
+        if let Some(value) = value {
+            _ = writeln!(self.0, "{label}: {}", truncate_with_ellipsis(value.as_ref(), MAX_FACT_CHARS));
+        }
+    }
 
-fn joined<'a>(parts: impl IntoIterator<Item = Option<&'a str>>) -> Option<String> {
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+    /// Adds a line with the known `parts`, separated by spaces, unless it would be empty.
+    fn add_joined<'a>(&mut self, label: &str, parts: impl IntoIterator<Item = Option<&'a str>>) {
+        let value = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        if !value.is_empty() {
+            self.add(label, Some(value));
+        }
+    }
 }
 
 impl Issue {
-    pub fn of(subject: &Subject, remarks: &Remarks) -> Self {
-        let (status, name, facts, setting) = match &subject.kind {
-            Kind::Run(opened) => (
-                opened.run.status(),
-                opened.run.started.goal.clone(),
-                run_facts(opened, remarks.step),
-                run_setting(&opened.run),
-            ),
-            Kind::SuiteRun(suite, _) => {
-                (suite.verdict(), suite.started.name.clone(), suite_facts(suite), suite_setting(suite))
+    /// Writes the issue from the subject's redacted facts, and from the end of its `console.log`.
+    pub fn of(subject: &Subject, options: &Remarks) -> Self {
+        let mut summary = FactList::default();
+        let mut environment = FactList::default();
+        summary.add("说明 Note", options.note.map(|note| subject.redactor.goal(note)));
+        match &subject.content {
+            SubjectContent::Run(opened) => {
+                add_run_facts(&mut summary, opened, options.step);
+                add_run_environment(&mut environment, &opened.run);
             }
-        };
-        let mark = match status {
-            Status::Passed => "✅",
-            Status::Failed => "❌",
-            _ => "⚠️",
-        };
-        let name = name.unwrap_or_else(|| subject.name()).replace(char::is_control, " ");
-        let note = remarks.note.map(|note| subject.mask.goal(note));
-        let summary =
-            in_lines([vec![("说明 Note", note)], facts, vec![("记录 Run", Some(subject.name()))]].concat());
-        let setting = [setting, vec![("系统 Computer", Some(std::env::consts::OS.to_owned()))]].concat();
-        let mut body = format!(
-            "## 情况 What happened\n\n{}\n## 期望行为 What was expected\n\n\n## 复现步骤 How to reproduce it\n\n\n## 环境 Setting\n\n{}",
-            fenced(&cut(&summary, LONGEST_BLOCK)),
-            fenced(&in_lines(setting))
-        );
-        if let Some(tail) = console_tail(subject) {
-            body += &format!("\n## console.log\n\n{}", fenced(&tail));
+            SubjectContent::SuiteRun { suite, .. } => {
+                add_suite_facts(&mut summary, suite);
+                add_suite_environment(&mut environment, suite);
+            }
         }
-        Self { title: format!("[反馈] {mark} {}", cut(name.trim(), LONGEST_TITLE)), body, summary }
+        summary.add("记录 Run", Some(subject.name()));
+        environment.add("系统 Computer", Some(std::env::consts::OS));
+
+        let mut sections = vec![
+            format!(
+                "## 情况 What happened\n\n{}",
+                fenced(&truncate_with_ellipsis(&summary.0, MAX_BLOCK_LENGTH))
+            ),
+            "## 期望行为 What was expected\n\n".to_owned(),
+            "## 复现步骤 How to reproduce it\n\n".to_owned(),
+            format!("## 环境 Setting\n\n{}", fenced(&environment.0)),
+        ];
+        if let Some(tail) = read_console_tail(subject) {
+            sections.push(format!("## console.log\n\n{}", fenced(&tail)));
+        }
+        Self { title: make_title(subject), body: sections.join("\n"), summary: summary.0 }
     }
 
-    /// The form for a new issue, filled in with the summary. `body` serves a repository that has no such form.
+    /// Returns the URL of GitHub's form for a new issue, filled in with the start of the summary.
     pub fn form_url(&self, repository: &Repository) -> String {
-        let mut bytes = 0;
-        let fits = |letter: &char| {
-            bytes += if letter.is_ascii_alphanumeric() { 1 } else { 3 * letter.len_utf8() };
-            bytes <= LONGEST_IN_AN_ADDRESS
-        };
-        let short: String = self.summary.chars().take_while(fits).collect();
+        let mut summary = String::new();
+        let mut encoded_bytes = 0;
+        for letter in self.summary.chars() {
+            encoded_bytes += if letter.is_ascii_alphanumeric() { 1 } else { 3 * letter.len_utf8() };
+            if encoded_bytes > MAX_SUMMARY_BYTES_IN_URL {
+                break;
+            }
+            summary.push(letter);
+        }
+        // The template reads `goal`. A repository without that template reads `body`.
         let fields = [
             ("template", "test-feedback.yml"),
             ("title", &self.title),
-            ("goal", &short),
-            ("body", &fenced(&short)),
+            ("goal", &summary),
+            ("body", &fenced(&summary)),
         ];
         format!("{}/issues/new?{}", repository.url(), serde_urlencoded::to_string(fields).unwrap_or_default())
     }
 }
 
-fn run_facts(opened: &OpenedRun, step: Option<u32>) -> Facts {
+fn make_title(subject: &Subject) -> String {
+    let (status, name) = match &subject.content {
+        SubjectContent::Run(opened) => (opened.run.status(), &opened.run.started.goal),
+        SubjectContent::SuiteRun { suite, .. } => (suite.verdict(), &suite.started.name),
+    };
+    let mark = match status {
+        Status::Passed => "✅",
+        Status::Failed => "❌",
+        _ => "⚠️",
+    };
+    let name = name.clone().unwrap_or_else(|| subject.name()).replace(char::is_control, " ");
+    format!("[反馈] {mark} {}", truncate_with_ellipsis(name.trim(), MAX_TITLE_CHARS))
+}
+
+/// Adds the facts in order of importance, because the form's URL has room for only the first lines.
+fn add_run_facts(facts: &mut FactList, opened: &OpenedRun, step_number: Option<u32>) {
     let run = &opened.run;
-    let step = step.and_then(|number| run.step(number)).or(run.deciding_step());
-    let actions = step
-        .iter()
-        .flat_map(|step| &step.tools)
-        .map(|tool| format!(" {} {}", tool.call.name, tool.call.args.as_str()));
-    let actions: String = actions.collect();
-    let notes = opened.notes.iter().filter_map(|event| {
-        let Body::NoteAdded(note) = &event.body else { return None };
-        let place = event.step.map(|step| format!("(step {step})"));
-        Some((
-            "备注 Note",
-            joined([place.as_deref(), note.blame.map(events::Blame::as_str), Some(&note.text)]),
-        ))
-    });
-    // An address holds only the first lines, and the goal is in the title too.
-    let head = [
-        (
-            "结果 Outcome",
-            joined([Some(run.status().as_str()), run.failure_kind().map(events::FailureKind::as_str)]),
-        ),
-        ("步骤 Step", step.map(|step| format!("{}/{}{}", step.number, run.steps.len(), cut(&actions, 120)))),
-    ];
-    let rest = [
-        ("原因 Reason", run.reason().map(str::to_owned)),
-        ("目标 Goal", run.started.goal.clone()),
-        (
-            "用例 Case",
-            run.started
-                .case
-                .as_ref()
-                .and_then(|case| joined([case.suite_id.as_deref(), Some(&case.case_id)])),
-        ),
-        ("预期 Expected", run.started.case.as_ref().and_then(|case| case.expected_result.clone())),
-    ];
-    head.into_iter().chain(notes).chain(rest).collect()
+    facts.add_joined(
+        "结果 Outcome",
+        [Some(run.status().as_str()), run.failure_kind().map(FailureKind::as_str)],
+    );
+    let step = step_number.and_then(|number| run.step(number)).or(run.deciding_step());
+    facts.add("步骤 Step", step.map(|step| describe_step(run, step)));
+    for event in &opened.notes {
+        if let Body::NoteAdded(note) = &event.body {
+            let step = event.step.map(|step| format!("(step {step})"));
+            facts.add_joined("备注 Note", [step.as_deref(), note.blame.map(Blame::as_str), Some(&note.text)]);
+        }
+    }
+    facts.add("原因 Reason", run.reason());
+    facts.add("目标 Goal", run.started.goal.as_ref());
+    if let Some(case) = &run.started.case {
+        facts.add_joined("用例 Case", [case.suite_id.as_deref(), Some(&case.case_id)]);
+        facts.add("预期 Expected", case.expected_result.as_ref());
+    }
 }
 
-fn run_setting(run: &Run) -> Facts {
+fn describe_step(run: &Run, step: &Step) -> String {
+    let mut actions = String::new();
+    for tool in &step.tools {
+        _ = write!(actions, " {} {}", tool.call.name, tool.call.args.as_str());
+    }
+    format!("{}/{}{}", step.number, run.steps.len(), truncate_with_ellipsis(&actions, MAX_ACTIONS_CHARS))
+}
+
+fn add_run_environment(facts: &mut FactList, run: &Run) {
+    facts.add_joined("设备 Phone", [run.started.device_model.as_deref(), run.started.device.as_deref()]);
+    facts.add_joined("应用 App", [run.app(), run.app_version()]);
+    facts.add("模型 Model", run.model());
+    facts.add("版本 Recorded by", run.started.producer.as_ref());
+    facts.add("设备操作 Phone operations", describe_device_ops(run));
+}
+
+/// Counts the run's device operations by name. Returns `None` if it has none.
+fn describe_device_ops(run: &Run) -> Option<String> {
     let ops: Vec<_> = run.parts().flat_map(|step| &step.device_ops).map(|op| &op.what).collect();
-    let mut by_name = BTreeMap::new();
-    ops.iter().for_each(|op| *by_name.entry(&op.op).or_insert(0) += 1);
-    let by_name: Vec<_> = by_name.iter().map(|(name, count)| format!("{name} {count}")).collect();
+    if ops.is_empty() {
+        return None;
+    }
+    let mut counts = BTreeMap::new();
+    for op in &ops {
+        *counts.entry(&op.op).or_insert(0) += 1;
+    }
+    let counts: Vec<_> = counts.iter().map(|(name, count)| format!("{name} {count}")).collect();
     let failed = ops.iter().filter(|op| !op.ok).count();
-    vec![
-        ("设备 Phone", joined([run.started.device_model.as_deref(), run.started.device.as_deref()])),
-        ("应用 App", joined([run.app(), run.app_version()])),
-        ("模型 Model", run.model().map(str::to_owned)),
-        ("版本 Recorded by", run.started.producer.clone()),
-        (
-            "设备操作 Phone operations",
-            (!ops.is_empty()).then(|| format!("{}, {failed} failed ({})", ops.len(), by_name.join(", "))),
-        ),
-    ]
+    Some(format!("{}, {failed} failed ({})", ops.len(), counts.join(", ")))
 }
 
-fn suite_facts(suite: &SuiteRun) -> Facts {
-    let notable = suite.results_to_look_at().into_iter().take(MOST_CASES).map(|result| {
+fn add_suite_facts(facts: &mut FactList, suite: &SuiteRun) {
+    facts.add("套件 Suite", Some(&suite.started.suite_id));
+    facts.add("结果 Outcome", Some(suite.counts_in_words()));
+    for result in suite.results_to_look_at().into_iter().take(MAX_CASES) {
         let status =
             if result.is_flaky() { "flaky" } else { result.status().map_or("not run", Status::as_str) };
-        (
-            "用例 Case",
-            joined([Some(&*result.name()), Some(status), result.why().map(|why| cut(why, 200)).as_deref()]),
-        )
-    });
-    [("套件 Suite", Some(suite.started.suite_id.clone())), ("结果 Outcome", Some(suite.counts_in_words()))]
-        .into_iter()
-        .chain(notable)
-        .collect()
+        let reason = result.why().map(|reason| truncate_with_ellipsis(reason, MAX_CASE_REASON_CHARS));
+        facts.add_joined("用例 Case", [Some(result.name().as_str()), Some(status), reason.as_deref()]);
+    }
 }
 
-fn suite_setting(suite: &SuiteRun) -> Facts {
-    vec![
-        ("设备 Phones", joined(suite.started.devices.iter().map(|serial| Some(serial.as_str())))),
-        ("应用 App", suite.started.app.clone()),
-    ]
+fn add_suite_environment(facts: &mut FactList, suite: &SuiteRun) {
+    facts.add_joined("设备 Phones", suite.started.devices.iter().map(|serial| Some(serial.as_str())));
+    facts.add("应用 App", suite.started.app.as_ref());
 }
 
-fn console_tail(subject: &Subject) -> Option<String> {
-    let is_masked = match &subject.kind {
-        Kind::Run(opened) => opened.format.is_some(),
-        Kind::SuiteRun(_, cases) => cases.iter().all(|(_, is_readable)| *is_readable),
-    };
-    let whole = RunFiles::new(&subject.path).read_text("console.log").ok().filter(|_| is_masked)?;
-    let masked = subject.mask.document("console.log", &whole);
-    let start = masked.trim_end().rmatch_indices('\n').nth(CONSOLE_LINES - 1).map_or(0, |(end, _)| end + 1);
-    Some(
-        masked[masked.ceil_char_boundary(start.max(masked.len().saturating_sub(LONGEST_BLOCK)))..].to_owned(),
-    )
+/// Returns the redacted end of `console.log`, or `None` if the file is missing or cannot be redacted.
+fn read_console_tail(subject: &Subject) -> Option<String> {
+    if !subject.is_readable() {
+        return None;
+    }
+    let log = RunFiles::new(&subject.path).read_text("console.log").ok()?;
+    let log = subject.redactor.document("console.log", &log);
+    let start_by_lines =
+        log.trim_end().rmatch_indices('\n').nth(MAX_CONSOLE_LINES - 1).map_or(0, |(at, _)| at + 1);
+    let start_by_length = log.len().saturating_sub(MAX_BLOCK_LENGTH);
+    Some(log[log.ceil_char_boundary(start_by_lines.max(start_by_length))..].to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use events::Mask;
+
+    use super::*;
+
+    fn issue_with_note(note: &str) -> Issue {
+        let root = tempfile::tempdir().unwrap();
+        let run = crate::test_data::write_run(root.path());
+        std::fs::write(run.join("console.log"), "Step 1\n").unwrap();
+        Issue::of(&Subject::open(&run, &Mask::default()), &Remarks { step: Some(1), note: Some(note) })
+    }
+
+    #[test]
+    fn the_issue_has_the_facts_of_its_run() {
+        let issue = issue_with_note("It hangs");
+        let body = issue.body.replace(&format!("Computer: {}", std::env::consts::OS), "Computer: [OS]");
+        insta::assert_snapshot!("text", format!("{}\n\n{body}", issue.title));
+    }
+
+    #[test]
+    fn the_url_of_the_form_stays_within_the_limit() {
+        let url = issue_with_note(&"很长".repeat(2000)).form_url(&"team/app".parse().unwrap());
+        assert!((6000..8000).contains(&url.len()), "{}", url.len());
+    }
 }

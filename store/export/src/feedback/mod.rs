@@ -1,6 +1,10 @@
-//! Reporting a run to those who can fix it: a masked bundle of its files, and the text of an issue.
+//! Makes a bug report from a run or a suite run.
+//!
+//! [`Subject`] opens the run and redacts it. [`Issue`] is the report's text, and [`Bundle`] is a zip file
+//! of the run's files. [`GitHubCli`] sends both to GitHub, as a [`Submission`] describes.
 
 mod bundle;
+mod github;
 mod issue;
 mod repository;
 
@@ -8,65 +12,81 @@ use std::path::{Path, PathBuf};
 
 pub use bundle::Bundle;
 use events::{Mask, SuiteRun};
+pub use github::{GhError, GitHubCli, Submission, SubmitError};
 pub use issue::{Issue, Remarks};
-pub use repository::Repository;
+pub use repository::{InvalidRepository, Repository};
 use runs::{OpenedRun, SuiteFolder, is_suite_run, open_run};
 
-/// A run or a suite run, masked.
+/// The run or suite run that a report is about, with its secrets redacted.
 pub struct Subject {
     path: PathBuf,
-    kind: Kind,
-    mask: Mask,
-    /// The folders of the cases whose free text is withheld.
+    content: SubjectContent,
+    redactor: Mask,
+    /// The folders of the cases whose free text is withheld, each as `cases/<name>/`.
     withheld_cases: Vec<String>,
 }
 
-enum Kind {
+enum SubjectContent {
     Run(Box<OpenedRun>),
-    /// With the folders of its cases, and whether each could be read, and so masked.
-    SuiteRun(Box<SuiteRun>, Vec<(String, bool)>),
+    SuiteRun { suite: Box<SuiteRun>, cases: Vec<CaseFolder> },
+}
+
+struct CaseFolder {
+    name: String,
+    /// The passwords of an unreadable case are unknown, so its files cannot be redacted.
+    is_readable: bool,
 }
 
 impl Subject {
-    /// `secrets` are hidden as well as the passwords that were typed.
+    /// Opens the run or suite run at `path`. Both `secrets` and the passwords that were typed are redacted.
     pub fn open(path: &Path, secrets: &Mask) -> Self {
+        let mut withheld_cases = Vec::new();
         if !is_suite_run(path) {
             let opened = open_run(path, secrets);
-            let mask = opened.mask.clone();
-            return Self {
-                path: path.to_owned(),
-                mask,
-                withheld_cases: Vec::new(),
-                kind: Kind::Run(Box::new(opened)),
-            };
+            let redactor = opened.mask.clone();
+            let content = SubjectContent::Run(Box::new(opened));
+            return Self { path: path.to_owned(), content, redactor, withheld_cases };
         }
-        let (mut cases, mut withheld_cases) = (Vec::new(), Vec::new());
-        let (suite, mask) = SuiteFolder::masked_summary(path, secrets, |name, opened| {
-            withheld_cases.extend(opened.mask.withholds_free_text().then(|| format!("cases/{name}/")));
-            cases.push((name.to_owned(), opened.format.is_some()))
+        let mut cases = Vec::new();
+        let (suite, redactor) = SuiteFolder::masked_summary(path, secrets, |name, opened| {
+            if opened.mask.withholds_free_text() {
+                withheld_cases.push(format!("cases/{name}/"));
+            }
+            cases.push(CaseFolder { name: name.to_owned(), is_readable: opened.format.is_some() });
         });
-        Self { path: path.to_owned(), mask, withheld_cases, kind: Kind::SuiteRun(Box::new(suite), cases) }
+        let content = SubjectContent::SuiteRun { suite: Box::new(suite), cases };
+        Self { path: path.to_owned(), content, redactor, withheld_cases }
     }
 
-    /// Returns true if a log has lost lines that may have typed a password, so that its free text is withheld.
-    pub fn withholds_text(&self) -> bool {
-        self.mask.withholds_free_text() || !self.withheld_cases.is_empty()
+    /// Returns true if some free text is withheld, because a log has lost lines that may have typed a password.
+    fn withholds_text(&self) -> bool {
+        self.redactor.withholds_free_text() || !self.withheld_cases.is_empty()
     }
 
-    /// Masks `text`, which is that of the file `name` in the subject's folder.
-    fn masked_document(&self, name: &str, text: &str) -> String {
-        if self.withheld_cases.iter().any(|folder| name.starts_with(folder)) {
-            return self.mask.clone().withholding(&[]).document(name, text);
-        }
-        self.mask.document(name, text)
-    }
-
+    /// Returns the redactor that knows the secrets and the passwords of all the subject's runs.
     pub fn mask(&self) -> &Mask {
-        &self.mask
+        &self.redactor
     }
 
+    /// Returns true if the subject is one run, and has a step with this number.
     pub fn has_step(&self, number: u32) -> bool {
-        matches!(&self.kind, Kind::Run(opened) if opened.run.step(number).is_some())
+        matches!(&self.content, SubjectContent::Run(opened) if opened.run.step(number).is_some())
+    }
+
+    /// Redacts `text`, which is the content of the file `name` in the subject's folder.
+    fn redact_file(&self, name: &str, text: &str) -> String {
+        if self.withheld_cases.iter().any(|folder| name.starts_with(folder)) {
+            return self.redactor.clone().withholding(&[]).document(name, text);
+        }
+        self.redactor.document(name, text)
+    }
+
+    /// Returns true if every run could be read, so that all passwords are known.
+    fn is_readable(&self) -> bool {
+        match &self.content {
+            SubjectContent::Run(opened) => opened.format.is_some(),
+            SubjectContent::SuiteRun { cases, .. } => cases.iter().all(|case| case.is_readable),
+        }
     }
 
     fn name(&self) -> String {

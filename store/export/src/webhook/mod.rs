@@ -1,7 +1,7 @@
-//! A suite run's summary, posted to a team's chat.
+//! Posts the summary of a suite run to a team's chat.
 
 mod chat;
 mod summary;
 
-pub use chat::{Chat, Webhook};
-pub use summary::Summary;
+pub use chat::{Chat, Webhook, WebhookError};
+pub use summary::{CaseHistoryRow, Language, Summary};
