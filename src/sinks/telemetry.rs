@@ -29,7 +29,7 @@ impl Telemetry {
     }
 
     /// Returns a listener that calls `inner`, and also exports the run that is recorded in `dir`.
-    pub fn beside(&self, inner: Arc<dyn Listener>, dir: Option<&Path>) -> Arc<dyn Listener> {
+    pub fn wrap_listener(&self, inner: Arc<dyn Listener>, dir: Option<&Path>) -> Arc<dyn Listener> {
         let Some(exporter) = self.0.clone() else { return inner };
         Arc::new(ExportingListener { inner, export: exporter.for_run(dir) })
     }

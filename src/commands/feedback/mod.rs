@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use config::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
-use export::feedback::{Bundle, GitHubCli, Issue, Remarks, Repository, Subject, Submission, SubmitError};
+use export::feedback::{
+    Bundle, FeedbackSubject, GitHubCli, Issue, IssueOptions, Repository, Submission, SubmitError,
+};
 
 use super::runs_folder::{find, newest_in};
 use crate::failure::{Exit, Failure, Outcome};
@@ -62,14 +64,15 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let storage = option_or_variable(&arguments.storage_repo, STORAGE_REPOSITORY)?;
     let location = find(arguments.folder.clone(), arguments.config.as_deref())?;
     let path = newest_in(location, &loaded.known_secrets()).await?.target_path();
-    let subject = Subject::open(&path, &loaded.known_secrets());
+    let subject = FeedbackSubject::open(&path, &loaded.known_secrets());
     if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
         return Err(Failure::usage(format!("{} has no step {step}", path.display()))
             .help("for a step in a suite run, name one of the folders under cases/"));
     }
-    let issue = Issue::of(&subject, &Remarks { step: arguments.step, note: arguments.note.as_deref() });
+    let issue = Issue::new(&subject, &IssueOptions { step: arguments.step, note: arguments.note.as_deref() });
     say(lines(&format!("{}\n\n{}", issue.title, issue.body)));
-    let bundle = if arguments.no_attach { None } else { Some(save(&subject, &issue, &path, &arguments)?) };
+    let bundle =
+        if arguments.no_attach { None } else { Some(save_bundle(&subject, &issue, &path, &arguments)?) };
 
     let Some(repository) = repository else {
         let failure = Failure::usage("no repository is named for the issue, so nothing is sent")
@@ -127,8 +130,13 @@ fn confirm_and_send(gh: Option<GitHubCli>, submission: &Submission, arguments: &
 }
 
 /// Writes the bundle of the run at `path`, says what it holds, and returns its file.
-fn save(subject: &Subject, issue: &Issue, path: &Path, arguments: &Arguments) -> Outcome<PathBuf> {
-    let bundle = Bundle::of(subject, arguments.include_recording);
+fn save_bundle(
+    subject: &FeedbackSubject,
+    issue: &Issue,
+    path: &Path,
+    arguments: &Arguments,
+) -> Outcome<PathBuf> {
+    let bundle = Bundle::new(subject, arguments.include_recording);
     let zip = arguments.output.clone().unwrap_or_else(|| path.with_file_name(bundle.file_name()));
     let bytes = bundle.save(issue, &zip).map_err(|error| {
         Failure::error(format!("cannot write {}: {error}", zip.display())).help("name another file with -o")

@@ -24,6 +24,6 @@ pub mod webhook;
 pub use atif::{AtifError, AtifExport, write_atif};
 pub use background_writer::BackgroundWriter;
 pub use junit::junit;
-pub use markdown::{fenced, markdown_summary};
+pub use markdown::{code_block, markdown_summary};
 pub use python_report::{report_json, suite_meta_json};
 pub use text::{has_extension, shell_argument};

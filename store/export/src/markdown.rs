@@ -64,7 +64,7 @@ fn escape(text: &str) -> String {
 }
 
 /// Puts `text` in a Markdown code block, whose fence is too long for anything in `text` to close.
-pub fn fenced(text: &str) -> String {
+pub fn code_block(text: &str) -> String {
     let longest_backticks = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest_backticks + 1));
     format!("{fence}text\n{}\n{fence}\n", text.trim_end())
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_code_block_cannot_be_closed_by_its_text() {
-        assert_eq!(fenced("a `b`\n"), "```text\na `b`\n```\n");
-        assert_eq!(fenced("````"), "`````text\n````\n`````\n");
+        assert_eq!(code_block("a `b`\n"), "```text\na `b`\n```\n");
+        assert_eq!(code_block("````"), "`````text\n````\n`````\n");
     }
 }

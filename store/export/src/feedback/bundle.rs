@@ -10,7 +10,7 @@ use runs::files_of;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::{Issue, Subject, SubjectContent};
+use super::{FeedbackSubject, Issue, SubjectContent};
 use crate::text::has_extension;
 
 /// Only known files go in a bundle, because a run's folder may hold anything else.
@@ -34,7 +34,7 @@ const IMAGE_EXTENSIONS: [&str; 5] = ["jpeg", "jpg", "png", "webp", "gif"];
 
 /// The list of files that go in a report's zip file. Their names are relative to the subject's folder.
 pub struct Bundle<'a> {
-    subject: &'a Subject,
+    subject: &'a FeedbackSubject,
     files: RunFiles,
     /// The text files, which are redacted when they are read.
     pub texts: Vec<String>,
@@ -43,22 +43,22 @@ pub struct Bundle<'a> {
     /// The screen recordings, which are not redacted.
     pub recordings: Vec<String>,
     /// The runs that are left out because they cannot be read, so that their passwords are unknown.
-    pub withheld: Vec<String>,
+    pub unreadable_runs: Vec<String>,
 }
 
 impl<'a> Bundle<'a> {
     /// Lists the subject's files. Screen recordings are listed only with `includes_recordings`.
-    pub fn of(subject: &'a Subject, includes_recordings: bool) -> Self {
+    pub fn new(subject: &'a FeedbackSubject, includes_recordings: bool) -> Self {
         let mut bundle = Self {
             subject,
             files: files_of(&subject.path),
             texts: Vec::new(),
             screenshots: Vec::new(),
             recordings: Vec::new(),
-            withheld: Vec::new(),
+            unreadable_runs: Vec::new(),
         };
         match &subject.content {
-            SubjectContent::Run(_) if !subject.is_readable() => bundle.withheld.push(subject.name()),
+            SubjectContent::Run(_) if !subject.is_readable() => bundle.unreadable_runs.push(subject.name()),
             SubjectContent::Run(opened) if subject.path.is_file() => bundle.add_single_file_run(&opened.run),
             SubjectContent::Run(_) => bundle.add_folder(""),
             SubjectContent::SuiteRun { cases, .. } => {
@@ -67,7 +67,7 @@ impl<'a> Bundle<'a> {
                     if case.is_readable {
                         bundle.add_folder(&format!("cases/{}/", case.name));
                     } else {
-                        bundle.withheld.push(case.name.clone());
+                        bundle.unreadable_runs.push(case.name.clone());
                     }
                 }
             }
@@ -130,7 +130,7 @@ impl<'a> Bundle<'a> {
                     .to_owned(),
             );
         }
-        for name in &self.withheld {
+        for name in &self.unreadable_runs {
             warnings.push(format!(
                 "{name} cannot be read, so it cannot be redacted; its files and its suite run's own files are left out"
             ));
@@ -139,7 +139,7 @@ impl<'a> Bundle<'a> {
     }
 
     /// Reads one of the files in `texts`, and redacts it.
-    pub fn masked_text(&self, name: &str) -> io::Result<String> {
+    pub fn read_redacted(&self, name: &str) -> io::Result<String> {
         Ok(self.subject.redact_file(name, &self.files.read_text(name)?))
     }
 
@@ -175,7 +175,7 @@ impl<'a> Bundle<'a> {
         let issue_text = format!("# {}\n\n{}", issue.title, issue.body);
         add("issue.md", CompressionMethod::Deflated, issue_text.as_bytes())?;
         for name in &self.texts {
-            let text = self.masked_text(name).map_err(|error| read_error(name, error))?;
+            let text = self.read_redacted(name).map_err(|error| read_error(name, error))?;
             add(name, CompressionMethod::Deflated, text.as_bytes())?;
         }
         for name in self.screenshots.iter().chain(&self.recordings) {
@@ -199,7 +199,7 @@ mod tests {
     use events::Mask;
 
     use super::*;
-    use crate::feedback::Remarks;
+    use crate::feedback::IssueOptions;
 
     #[test]
     fn the_zip_holds_only_known_files_with_their_passwords_redacted() {
@@ -208,10 +208,10 @@ mod tests {
         for name in ["console.log", "notes.txt", "screenshots/.hidden.png", "screenshots/screen.mp4"] {
             fs::write(run.join(name), "typed Zq7secretWx9").unwrap();
         }
-        let subject = Subject::open(&run, &Mask::default());
-        let issue = Issue::of(&subject, &Remarks { step: None, note: Some("Zq7secretWx9 is refused") });
+        let subject = FeedbackSubject::open(&run, &Mask::default());
+        let issue = Issue::new(&subject, &IssueOptions { step: None, note: Some("Zq7secretWx9 is refused") });
         let path = root.path().join("out/bundle.zip");
-        let size = Bundle::of(&subject, false).save(&issue, &path).unwrap();
+        let size = Bundle::new(&subject, false).save(&issue, &path).unwrap();
         assert_eq!(size, path.metadata().unwrap().len());
 
         let mut zip = zip::ZipArchive::new(File::open(path).unwrap()).unwrap();
@@ -221,6 +221,6 @@ mod tests {
             let text = io::read_to_string(zip.by_name(&format!("run1/{name}")).unwrap()).unwrap();
             assert!(!text.is_empty() && !text.contains("Zq7secretWx9"), "{name}: {text}");
         }
-        assert_eq!(Bundle::of(&subject, true).recordings, ["screenshots/screen.mp4"]);
+        assert_eq!(Bundle::new(&subject, true).recordings, ["screenshots/screen.mp4"]);
     }
 }

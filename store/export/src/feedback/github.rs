@@ -244,15 +244,15 @@ mod tests {
     use events::Mask;
 
     use super::*;
-    use crate::feedback::{Remarks, Subject};
+    use crate::feedback::{FeedbackSubject, IssueOptions};
 
     #[test]
     #[cfg(unix)]
     fn the_bundle_is_uploaded_only_if_it_has_a_repository() {
         let root = tempfile::tempdir().unwrap();
-        let subject = Subject::open(&crate::test_data::write_run(root.path()), &Mask::default());
+        let subject = FeedbackSubject::open(&crate::test_data::write_run(root.path()), &Mask::default());
         let mut submission = Submission {
-            issue: Issue::of(&subject, &Remarks::default()),
+            issue: Issue::new(&subject, &IssueOptions::default()),
             severity: "high".to_owned(),
             repository: "team/app".parse().unwrap(),
             bundle: Some("out/run #1.zip".into()),

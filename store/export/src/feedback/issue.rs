@@ -8,8 +8,8 @@ use std::fmt::Write;
 use events::{Blame, Body, FailureKind, Run, RunFiles, Status, Step, SuiteRun};
 use runs::OpenedRun;
 
-use super::{Repository, Subject, SubjectContent};
-use crate::markdown::fenced;
+use super::{FeedbackSubject, Repository, SubjectContent};
+use crate::markdown::code_block;
 use crate::text::truncate_with_ellipsis;
 
 const MAX_TITLE_CHARS: usize = 80;
@@ -25,7 +25,7 @@ const MAX_SUMMARY_BYTES_IN_URL: usize = 3200;
 
 /// What the reporter adds to an issue.
 #[derive(Default)]
-pub struct Remarks<'a> {
+pub struct IssueOptions<'a> {
     /// The step that the issue is about. The default is the step that decided the verdict.
     pub step: Option<u32>,
     /// What the reporter noticed. It is redacted like the run's own text.
@@ -65,7 +65,7 @@ impl FactList {
 
 impl Issue {
     /// Writes the issue from the subject's redacted facts, and from the end of its `console.log`.
-    pub fn of(subject: &Subject, options: &Remarks) -> Self {
+    pub fn new(subject: &FeedbackSubject, options: &IssueOptions) -> Self {
         let mut summary = FactList::default();
         let mut environment = FactList::default();
         summary.add("说明 Note", options.note.map(|note| subject.redactor.goal(note)));
@@ -85,14 +85,14 @@ impl Issue {
         let mut sections = vec![
             format!(
                 "## 情况 What happened\n\n{}",
-                fenced(&truncate_with_ellipsis(&summary.0, MAX_BLOCK_LENGTH))
+                code_block(&truncate_with_ellipsis(&summary.0, MAX_BLOCK_LENGTH))
             ),
             "## 期望行为 What was expected\n\n".to_owned(),
             "## 复现步骤 How to reproduce it\n\n".to_owned(),
-            format!("## 环境 Setting\n\n{}", fenced(&environment.0)),
+            format!("## 环境 Setting\n\n{}", code_block(&environment.0)),
         ];
         if let Some(tail) = read_console_tail(subject) {
-            sections.push(format!("## console.log\n\n{}", fenced(&tail)));
+            sections.push(format!("## console.log\n\n{}", code_block(&tail)));
         }
         Self { title: make_title(subject), body: sections.join("\n"), summary: summary.0 }
     }
@@ -113,13 +113,13 @@ impl Issue {
             ("template", "test-feedback.yml"),
             ("title", &self.title),
             ("goal", &summary),
-            ("body", &fenced(&summary)),
+            ("body", &code_block(&summary)),
         ];
         format!("{}/issues/new?{}", repository.url(), serde_urlencoded::to_string(fields).unwrap_or_default())
     }
 }
 
-fn make_title(subject: &Subject) -> String {
+fn make_title(subject: &FeedbackSubject) -> String {
     let (status, name) = match &subject.content {
         SubjectContent::Run(opened) => (opened.run.status(), &opened.run.started.goal),
         SubjectContent::SuiteRun { suite, .. } => (suite.verdict(), &suite.started.name),
@@ -204,7 +204,7 @@ fn add_suite_environment(facts: &mut FactList, suite: &SuiteRun) {
 }
 
 /// Returns the redacted end of `console.log`, or `None` if the file is missing or cannot be redacted.
-fn read_console_tail(subject: &Subject) -> Option<String> {
+fn read_console_tail(subject: &FeedbackSubject) -> Option<String> {
     if !subject.is_readable() {
         return None;
     }
@@ -226,7 +226,10 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let run = crate::test_data::write_run(root.path());
         std::fs::write(run.join("console.log"), "Step 1\n").unwrap();
-        Issue::of(&Subject::open(&run, &Mask::default()), &Remarks { step: Some(1), note: Some(note) })
+        Issue::new(
+            &FeedbackSubject::open(&run, &Mask::default()),
+            &IssueOptions { step: Some(1), note: Some(note) },
+        )
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Makes a bug report from a run or a suite run.
 //!
-//! [`Subject`] opens the run and redacts it. [`Issue`] is the report's text, and [`Bundle`] is a zip file
+//! [`FeedbackSubject`] opens the run and redacts it. [`Issue`] is the report's text, and [`Bundle`] is a zip file
 //! of the run's files. [`GitHubCli`] sends both to GitHub, as a [`Submission`] describes.
 
 mod bundle;
@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 pub use bundle::Bundle;
 use events::{Mask, SuiteRun};
 pub use github::{GhError, GitHubCli, Submission, SubmitError};
-pub use issue::{Issue, Remarks};
+pub use issue::{Issue, IssueOptions};
 pub use repository::{InvalidRepository, Repository};
 use runs::{OpenedRun, SuiteFolder, is_suite_run, open_run};
 
 /// The run or suite run that a report is about, with its secrets redacted.
-pub struct Subject {
+pub struct FeedbackSubject {
     path: PathBuf,
     content: SubjectContent,
     redactor: Mask,
@@ -37,7 +37,7 @@ struct CaseFolder {
     is_readable: bool,
 }
 
-impl Subject {
+impl FeedbackSubject {
     /// Opens the run or suite run at `path`. Both `secrets` and the passwords that were typed are redacted.
     pub fn open(path: &Path, secrets: &Mask) -> Self {
         let mut withheld_cases = Vec::new();
@@ -64,7 +64,7 @@ impl Subject {
     }
 
     /// Returns the redactor that knows the secrets and the passwords of all the subject's runs.
-    pub fn mask(&self) -> &Mask {
+    pub fn redactor(&self) -> &Mask {
         &self.redactor
     }
 

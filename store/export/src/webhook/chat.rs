@@ -36,7 +36,7 @@ pub enum Chat {
 
 impl Chat {
     /// Recognises the service by the host of a webhook's URL. Returns `None` for any other host.
-    pub fn at(url: &Url) -> Option<Self> {
+    pub fn from_url(url: &Url) -> Option<Self> {
         match url.host_str()? {
             "open.feishu.cn" | "open.larksuite.com" => Some(Self::Feishu),
             "qyapi.weixin.qq.com" => Some(Self::WeCom),
