@@ -1,1 +1,1 @@
-"""The `harmonyrun` program, for `python -m harmonyrun`. There is no Python API."""
+"""This package lets you start the program with `python -m harmonyrun`. It has no Python API."""

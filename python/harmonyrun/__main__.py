@@ -14,7 +14,8 @@ def main() -> None:
         sys.exit("the harmonyrun program is missing; install harmonyrun-rs again")
     command = [found[0], *sys.argv[1:]]
     if sys.platform == "win32":
-        # There, exec returns to the shell at once. Ctrl-C reaches the program too, which needs time to stop.
+        # On Windows, exec would return to the shell at once, so the program runs as a child process.
+        # The child also receives Ctrl-C. Ignore it here, so that the child has time to stop.
         signal.signal(signal.SIGINT, lambda *_: None)
         sys.exit(subprocess.run(command, check=False).returncode)
     else:

@@ -1,8 +1,9 @@
-"""What a step costs harmonyrun itself: processes, CPU time and prompt. It needs Linux and strace.
+"""Measures HarmonyRun's own cost for each step: CPU time, prompt size and processes started.
 
-usage: agent.py HARMONYRUN
+usage: python3 tests/benches/agent.py HARMONYRUN
 
-The phone is simulated, at 540x1170. The model scrolls the shop's list until told to stop.
+The phone is simulated, with a 540x1170 screen, and the model scrolls the shop's list for a fixed number of steps.
+The script needs Linux and strace.
 """
 
 import json
@@ -11,8 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import in_turns
-from scrolling import LONG_RUN, SHORT_RUN, cpu_ms_a_step, scroll
+from measure import run_interleaved
+from scrolling import LONG_RUN, SHORT_RUN, cpu_ms_per_step, scroll
 from tools import Tool
 
 
@@ -23,16 +24,16 @@ def kilobytes(*parts: object) -> float:
     )
 
 
-def main(ours: Tool) -> None:
-    shorts, longs = in_turns(
-        [lambda: scroll(ours, ours.program, SHORT_RUN), lambda: scroll(ours, ours.program, LONG_RUN)],
+def main(tool: Tool) -> None:
+    short_runs, long_runs = run_interleaved(
+        [lambda: scroll(tool, tool.program, SHORT_RUN), lambda: scroll(tool, tool.program, LONG_RUN)],
         rounds=3,
         warm_up=False,
     )
-    print(f"CPU time a step       {statistics.median(map(cpu_ms_a_step, shorts, longs)):.1f} ms")
-    print(f"peak memory           {max(run.megabytes for run in longs):.0f} MB")
+    print(f"CPU time per step     {statistics.median(map(cpu_ms_per_step, short_runs, long_runs)):.1f} ms")
+    print(f"peak memory           {max(run.megabytes for run in long_runs):.0f} MB")
 
-    requests = longs[0].requests
+    requests = long_runs[0].requests
     print(f"prompt, fixed part    {kilobytes(requests[0]['tools'], requests[0]['messages'][0]):.1f} KB")
     without_screen = [kilobytes(request["tools"], request["messages"][:-1]) for request in requests]
     for start in range(0, 100, 25):
@@ -40,14 +41,14 @@ def main(ours: Tool) -> None:
             f"  steps {start + 1:2} to {start + 25:<3}     at most {max(without_screen[start : start + 25]):.1f} KB"
         )
 
-    calls = ours.home / "calls"
+    calls = tool.home / "calls"
     tracing = ["strace", "-f", "--seccomp-bpf", "-e", "trace=execve,execveat", "-o", str(calls)]
-    scroll(ours, ours.program, LONG_RUN, under=tracing)
+    scroll(tool, tool.program, LONG_RUN, wrapper=tracing)
     print(f"processes started     {calls.read_text().count('execve') - 1} in {LONG_RUN} steps")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if "--help" in sys.argv or len(sys.argv) != 2:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         main(Tool(str(Path(sys.argv[1]).resolve()), Path(scratch)))

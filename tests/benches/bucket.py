@@ -1,4 +1,4 @@
-"""A bucket on MinIO, which must be on PATH, and a relay that notes what is read from it."""
+"""Starts MinIO with one bucket, and a proxy that records what is read from it. `minio` must be on PATH."""
 
 import http.client
 import os
@@ -31,7 +31,7 @@ def wait_for_port(port: int) -> None:
 
 @contextmanager
 def bucket(scratch: Path) -> Iterator[dict[str, str]]:
-    """Gives the whole environment of a harmonyrun that can reach it."""
+    """Starts MinIO, and yields all the environment variables that harmonyrun needs to use the bucket."""
     (scratch / "minio/runs").mkdir(parents=True)
     port, home = free_port(), {"HOME": str(scratch), "PATH": os.environ["PATH"]}
     keys = {"MINIO_ROOT_USER": KEY_ID, "MINIO_ROOT_PASSWORD": SECRET}
@@ -49,8 +49,8 @@ def bucket(scratch: Path) -> Iterator[dict[str, str]]:
 
 
 @contextmanager
-def relay(variables: dict[str, str]) -> Iterator[tuple[dict[str, str], list[tuple[str, bytes]]]]:
-    """Gives the environment that leads through it, and the list that gets each path with its answer."""
+def recording_proxy(variables: dict[str, str]) -> Iterator[tuple[dict[str, str], list[tuple[str, bytes]]]]:
+    """Yields variables that send requests through the proxy, and a list of each request's path and response."""
     reads: list[tuple[str, bytes]] = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -60,12 +60,12 @@ def relay(variables: dict[str, str]) -> Iterator[tuple[dict[str, str], list[tupl
         def do_GET(self) -> None:
             server = http.client.HTTPConnection(variables["AWS_ENDPOINT_URL"].removeprefix("http://"))
             server.request("GET", self.path, headers=dict(self.headers))
-            answer = server.getresponse()
-            body = answer.read()
+            response = server.getresponse()
+            body = response.read()
             server.close()
             reads.append((self.path, body))
-            self.send_response_only(answer.status)
-            for name, value in answer.getheaders():
+            self.send_response_only(response.status)
+            for name, value in response.getheaders():
                 if name.lower() not in ("content-length", "transfer-encoding"):
                     self.send_header(name, value)
             self.send_header("Content-Length", str(len(body)))

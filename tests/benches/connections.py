@@ -1,9 +1,9 @@
-"""Many open pages that follow a folder while runs are recorded into it. Linux only.
+"""Load-tests the viewer with many open pages, while new runs are recorded into its folder. It needs Linux.
 
-usage: connections.py HARMONYRUN FOLDER [CONNECTIONS [SECONDS]]
+usage: python3 tests/benches/connections.py HARMONYRUN FOLDER [CONNECTIONS [SECONDS]]
 
-Each connection does what `static/live.js` does on Home. The folder gets the demo's runs again and
-again, in a subfolder that is deleted at the end.
+Each connection polls for changes, as `static/live.js` does on the Home page. Meanwhile, the script runs the demo
+repeatedly in a subfolder of FOLDER, and deletes that subfolder at the end.
 """
 
 import http.client
@@ -22,11 +22,11 @@ from tools import Tool
 from viewing import viewing
 
 SHORTEST_PAUSE_SECONDS = 0.7
-REST_SECONDS = 15
+IDLE_SECONDS = 15
 
 
-def follow(host: str, end: float) -> tuple[list[float], int]:
-    """The seconds of each request, and how many fetched the page again. Any error ends the benchmark."""
+def poll_page(host: str, end: float) -> tuple[list[float], int]:
+    """Returns each request's time in seconds, and the number of page reloads. An error stops the benchmark."""
     connection, times, refreshes, shown = http.client.HTTPConnection(host, timeout=120), [], 0, b""
 
     def get(path: str) -> bytes:
@@ -61,26 +61,26 @@ def main(program: str, folder: str, connections: str = "200", seconds: str = "60
         try:
             with ThreadPoolExecutor(int(connections)) as pages:
                 host = urlsplit(viewer.address).netloc
-                following = [pages.submit(follow, host, end) for _ in range(int(connections))]
+                polling = [pages.submit(poll_page, host, end) for _ in range(int(connections))]
                 while time.monotonic() < end:
                     subprocess.run(
                         [program, "demo", "--no-view"], cwd=recorded, capture_output=True, check=True
                     )
-                results = [page.result() for page in following]
+                results = [page.result() for page in polling]
         finally:
             shutil.rmtree(recorded)
-        times = [one for own, _ in results for one in own]
+        times = [duration for durations, _ in results for duration in durations]
         print(
             f"{len(times)} requests, {sum(count for _, count in results)} of them for the page, and no error"
         )
         print(f"median {statistics.median(times):.2f} s, longest {max(times):.2f} s")
-        time.sleep(REST_SECONDS)
+        time.sleep(IDLE_SECONDS)
         viewer.page("/")
         peak, after = peak_megabytes(viewer.pid), megabytes(viewer.pid)
-        print(f"memory: {before:.0f} MB before, {peak:.0f} MB at most, {after:.0f} MB after {REST_SECONDS} s")
+        print(f"memory: {before:.0f} MB before, {peak:.0f} MB at most, {after:.0f} MB after {IDLE_SECONDS} s")
 
 
 if __name__ == "__main__":
-    if not 3 <= len(sys.argv) <= 5:
+    if "--help" in sys.argv or not 3 <= len(sys.argv) <= 5:
         sys.exit(__doc__)
     main(*sys.argv[1:])

@@ -1,8 +1,10 @@
-"""A line of the speed table, and whether it is as wanted."""
+"""One row of the table that table.py prints: a measurement, and whether it meets its target."""
 
 from dataclasses import dataclass
 
-HEAD = "| Row | Ours | Peer | Ratio | Wanted | Met |\n| --- | --- | --- | --- | --- | --- |"
+TABLE_HEADER = (
+    "| Task | HarmonyRun | Other tool | Ratio | Target | Met |\n| --- | --- | --- | --- | --- | --- |"
+)
 
 
 @dataclass
@@ -10,24 +12,24 @@ class Figure:
     name: str
     unit: str
     values: list[float]
-    """Ours, then the peer's if it ran."""
-    ratio: float | None = None
-    """The least that is wanted of the peer's value over ours."""
+    """HarmonyRun's value, followed by the other tool's value if that tool was run."""
+    min_ratio: float | None = None
+    """The target for the other tool's value divided by HarmonyRun's."""
     under: float | None = None
     at_least: float | None = None
 
-    def amount(self, value: float) -> str:
+    def with_unit(self, value: float) -> str:
         return f"{value:,.0f} {self.unit}" if value >= 100 else f"{value:.3g} {self.unit}"
 
     def __str__(self) -> str:
-        ours, *peers = self.values
-        peer, ratio = (self.amount(peers[0]), f"{peers[0] / ours:.2f}") if peers else ("", "")
-        wants: dict[str, bool] = {}
-        if self.ratio is not None and peers:
-            wants[f"{self.ratio:g}"] = peers[0] / ours >= self.ratio
+        ours, *others = self.values
+        other, ratio = (self.with_unit(others[0]), f"{others[0] / ours:.2f}") if others else ("", "")
+        targets: dict[str, bool] = {}
+        if self.min_ratio is not None and others:
+            targets[f"{self.min_ratio:g}"] = others[0] / ours >= self.min_ratio
         if self.under is not None:
-            wants[f"under {self.amount(self.under)}"] = ours < self.under
+            targets[f"under {self.with_unit(self.under)}"] = ours < self.under
         if self.at_least is not None:
-            wants[f"at least {self.amount(self.at_least)}"] = ours >= self.at_least
-        met = "" if not wants else "yes" if all(wants.values()) else "**no**"
-        return f"| {' | '.join([self.name, self.amount(ours), peer, ratio, '; '.join(wants), met])} |"
+            targets[f"at least {self.with_unit(self.at_least)}"] = ours >= self.at_least
+        met = "" if not targets else "yes" if all(targets.values()) else "**no**"
+        return f"| {' | '.join([self.name, self.with_unit(ours), other, ratio, '; '.join(targets), met])} |"

@@ -1,4 +1,4 @@
-"""A long run in the Python tool's format 1.0, made by repeating the steps of a short one."""
+"""Creates a long run in the Python tool's format 1.0, by repeating the steps of a short run."""
 
 import json
 import os
@@ -21,7 +21,7 @@ def step_starts(events: list[Event]) -> list[int]:
 
 
 def is_repeatable(run: Path) -> bool:
-    """It passed, in at least three steps of the fast agent, each with a screenshot."""
+    """Returns true if the run passed and has at least three steps of the fast agent, each with a screenshot."""
     try:
         passed = json.loads((run / "meta.json").read_bytes())["outcome"]["success"]
         return bool(passed) and 3 <= len(step_starts(events_of(run))) == len(os.listdir(run / "screenshots"))
@@ -29,7 +29,7 @@ def is_repeatable(run: Path) -> bool:
         return False
 
 
-def moved(event: Event, index: int, seconds: float) -> str:
+def shifted_event_line(event: Event, index: int, seconds: float) -> str:
     event = dict(event)
     if "ts_unix" in event:
         event["ts_unix"] += seconds
@@ -42,7 +42,7 @@ def moved(event: Event, index: int, seconds: float) -> str:
 
 
 def lengthen(source: Path, run: Path, steps: int) -> None:
-    """The first and last steps hold the run's start and end, so only those between them are repeated."""
+    """Repeats only the middle steps, because the first and last steps contain the run's start and end."""
     events = events_of(source)
     starts = step_starts(events)
     parts = [events[start:end] for start, end in pairwise([0, *starts[1:], len(events)])]
@@ -55,7 +55,9 @@ def lengthen(source: Path, run: Path, steps: int) -> None:
     clock = times[0]
     with (run / "trace.jsonl").open("w", encoding="utf-8") as log:
         for index, original in enumerate(order):
-            log.writelines(moved(event, index, clock - times[original]) for event in parts[original])
+            log.writelines(
+                shifted_event_line(event, index, clock - times[original]) for event in parts[original]
+            )
             if original != last:
                 clock += times[original + 1] - times[original]
             for folder in SCREEN_FOLDERS:

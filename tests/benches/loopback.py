@@ -1,4 +1,4 @@
-"""An HTTP server that answers POST requests, for the benchmarks beside it."""
+"""A local HTTP server that answers POST requests, for use by the benchmarks."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,11 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def serving(answer: Callable[[bytes], bytes], content_type: str) -> Iterator[str]:
-    """Gives its address. Every answer has the status 200."""
+    """Starts the server and yields its URL. Every response has status 200."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
-        # Or the body would wait 40 ms for the headers to be acknowledged.
+        # With Nagle's algorithm, the body would wait 40 ms for the headers to be acknowledged.
         disable_nagle_algorithm = True
 
         def do_POST(self) -> None:

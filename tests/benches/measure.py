@@ -1,4 +1,4 @@
-"""Timing whole processes, for the benchmarks beside it. Unix only."""
+"""Helpers that measure the time and memory of whole processes. They work only on Unix."""
 
 import os
 import statistics
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class Cost:
+class Measurement:
     seconds: float
     megabytes: float
     output: str
@@ -25,7 +25,9 @@ class Cost:
         return f"{self.seconds:6.2f} s {self.megabytes:5.0f} MB"
 
 
-def cost_of(command: Command, variables: Mapping[str, str] | None = None, folder: Path | None = None) -> Cost:
+def measure_command(
+    command: Command, variables: Mapping[str, str] | None = None, folder: Path | None = None
+) -> Measurement:
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         began = time.perf_counter()
         process = subprocess.Popen(command, env=variables, cwd=folder, stdout=log, stderr=log)
@@ -35,15 +37,15 @@ def cost_of(command: Command, variables: Mapping[str, str] | None = None, folder
         output = log.read()
     if status != 0:
         sys.exit(f"{output}\n{command} ended with {os.waitstatus_to_exitcode(status)}")
-    bytes_a_unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(seconds, usage.ru_maxrss * bytes_a_unit / 1e6, output)
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return Measurement(seconds, usage.ru_maxrss * bytes_per_unit / 1e6, output)
 
 
-def in_turns(
-    contenders: Sequence[Callable[[], Result]], rounds: int, warm_up: bool = True
+def run_interleaved(
+    functions: Sequence[Callable[[], Result]], rounds: int, warm_up: bool = True
 ) -> list[list[Result]]:
-    """Each contender's results. Taking turns spreads a busy spell over all of them."""
-    turns = [[contender() for contender in contenders] for _ in range(warm_up + rounds)][warm_up:]
+    """Returns each function's results. The functions alternate, so that background load affects them equally."""
+    turns = [[function() for function in functions] for _ in range(warm_up + rounds)][warm_up:]
     return [list(results) for results in zip(*turns, strict=True)]
 
 
@@ -52,14 +54,14 @@ def medians(results: Sequence[Sequence[float]]) -> list[float]:
 
 
 def own_cpu_seconds(pid: int) -> float:
-    """Of all its threads, without its child processes. Linux only."""
+    """Returns the CPU time of all the process's threads, without its child processes. It needs Linux."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     user, system = fields[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def status_megabytes(pid: int, field: str) -> float:
-    """Of a process that still runs. Linux only."""
+    """Returns one memory figure of a running process. It needs Linux."""
     return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
 

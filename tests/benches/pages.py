@@ -1,6 +1,8 @@
-"""How long each kind of the viewer's pages takes on a large folder, which should be indexed.
+"""Measures the response time of each kind of page in the viewer, on a large folder of runs.
 
-usage: pages.py HARMONYRUN FOLDER
+usage: python3 tests/benches/pages.py HARMONYRUN FOLDER
+
+Index FOLDER first, with `harmonyrun compact FOLDER`.
 """
 
 import json
@@ -15,33 +17,33 @@ REQUESTS = 40
 
 
 def addresses(harmonyrun: str, folder: str) -> dict[str, list[str]]:
-    """Runs are picked at random, so that most are not among those that the viewer keeps open."""
-    dice = random.Random(0)
+    """Returns the URLs for each kind of page. Runs are picked at random, so that most are not in the viewer's cache."""
+    rng = random.Random(0)
 
-    def some(column: str, source: str) -> list[str]:
+    def sample(column: str, source: str) -> list[str]:
         query = f"SELECT DISTINCT {column} AS value FROM {source} ORDER BY 1"
         rows = json.loads(
             subprocess.check_output([harmonyrun, "sql", query, "--from", folder, "--format", "json"])
         )
-        return [row["value"] for row in dice.choices(rows, k=REQUESTS)]
+        return [row["value"] for row in rng.choices(rows, k=REQUESTS)]
 
     def comparisons(ones: list[str], others: list[str]) -> list[str]:
         return ["/compare?" + urlencode({"run": pair}, doseq=True) for pair in zip(ones, others, strict=True)]
 
-    failed = some("path", "runs WHERE status = 'failed' AND case_id IS NOT NULL")
-    suite_runs = some("path", "suite_runs")
+    failed = sample("path", "runs WHERE status = 'failed' AND case_id IS NOT NULL")
+    suite_runs = sample("path", "suite_runs")
     return {
         "Home": ["/"],
         "Home, filtered": ["/?status=failed&q=tea"],
         "a suite run": [f"/suites/{quote(path)}" for path in suite_runs],
         "a failed case": [f"/runs/{quote(path)}" for path in failed],
-        "two runs": comparisons(failed, some("path", "runs WHERE status = 'passed'")),
-        "two suite runs": comparisons(suite_runs, some("path", "suite_runs")),
-        "history": [f"/history?suite={quote(suite)}" for suite in some("suite_id", "suite_runs")],
+        "two runs": comparisons(failed, sample("path", "runs WHERE status = 'passed'")),
+        "two suite runs": comparisons(suite_runs, sample("path", "suite_runs")),
+        "history": [f"/history?suite={quote(suite)}" for suite in sample("suite_id", "suite_runs")],
         "costs": ["/costs"],
         "search": [f"/search?q={quote(words)}" for words in ["购物车", "error 5003", "nowhere", "text"]],
         "a screen's runs": [
-            f"/search?screen={key}" for key in some("screen", "steps WHERE screen IS NOT NULL")
+            f"/search?screen={key}" for key in sample("screen", "steps WHERE screen IS NOT NULL")
         ],
         "SQL": ["/sql?" + urlencode({"q": "SELECT * FROM failure_groups"})],
     }
@@ -74,6 +76,6 @@ def main(harmonyrun: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if "--help" in sys.argv or len(sys.argv) != 3:
         sys.exit(__doc__)
     main(sys.argv[1], sys.argv[2])

@@ -1,10 +1,11 @@
-"""What the engine adds to a call of a warm skill.
+"""Measures the time that the plan engine adds to a call of a skill that is already running.
 
-usage: plan_steps.py HARMONYRUN
+usage: python3 tests/benches/plan_steps.py HARMONYRUN
 
-A plan passes a count through a chain of steps, each with schemas, a rule and a condition. A step's time is
-the difference between a long chain and a short one, as whole processes. The peer is this script, making the
-same calls of the same program by itself. The skill is not safe to repeat, so each step syncs the log twice.
+A plan passes a counter through a chain of steps. Each step has schemas, a rule and a condition. The time of a step
+comes from the difference between a long plan and a short plan, each timed as a whole process. For comparison, this
+script also calls the same skill directly. The skill is not marked as safe to repeat, so each step syncs the log to
+disk twice.
 """
 
 import json
@@ -34,7 +35,7 @@ def write_skill(folder: Path) -> None:
     (folder / "main.py").write_text(PROGRAM)
 
 
-def seconds_by_plan(harmonyrun: str, scratch: Path, count: int) -> float:
+def seconds_with_plan(harmonyrun: str, scratch: Path, count: int) -> float:
     later = [
         {"name": f"s{at}", "skill": "count", "when": f"s{at - 1}.n > 0", "inputs": {"n": f"${{s{at - 1}.n}}"}}
         for at in range(1, count)
@@ -48,7 +49,7 @@ def seconds_by_plan(harmonyrun: str, scratch: Path, count: int) -> float:
     return time.perf_counter() - began
 
 
-def seconds_alone(program: Path, count: int) -> float:
+def seconds_with_direct_calls(program: Path, count: int) -> float:
     began, params = time.perf_counter(), {"n": 0}
     with subprocess.Popen(
         [sys.executable, program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -65,14 +66,19 @@ def main(harmonyrun: str) -> None:
         scratch, program = Path(name), Path(name, "skills/count/main.py")
         write_skill(program.parent)
         rounds = range(ROUNDS)
-        ours = median(
-            seconds_by_plan(harmonyrun, scratch, LONG) - seconds_by_plan(harmonyrun, scratch, SHORT)
+        with_plan = median(
+            seconds_with_plan(harmonyrun, scratch, LONG) - seconds_with_plan(harmonyrun, scratch, SHORT)
             for _ in rounds
         )
-        alone = median(seconds_alone(program, LONG) - seconds_alone(program, SHORT) for _ in rounds)
-    ours, alone = (1000 * seconds / (LONG - SHORT) for seconds in (ours, alone))
-    print(f"a step {ours:.2f} ms, the call alone {alone:.2f} ms, added {ours - alone:.2f} ms")
+        direct = median(
+            seconds_with_direct_calls(program, LONG) - seconds_with_direct_calls(program, SHORT)
+            for _ in rounds
+        )
+    with_plan, direct = (1000 * seconds / (LONG - SHORT) for seconds in (with_plan, direct))
+    print(f"a step {with_plan:.2f} ms, a direct call {direct:.2f} ms, added {with_plan - direct:.2f} ms")
 
 
 if __name__ == "__main__":
+    if "--help" in sys.argv or len(sys.argv) != 2:
+        sys.exit(__doc__)
     main(str(Path(sys.argv[1]).resolve()))

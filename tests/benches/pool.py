@@ -1,8 +1,8 @@
-"""How a suite's time falls with more phones, and the memory that many phones take.
+"""Measures how much faster a suite runs on more phones, and how much memory it then uses.
 
-usage: pool.py HARMONYRUN
+usage: python3 tests/benches/pool.py HARMONYRUN
 
-Each reply of the simulated model takes 500 ms, and each command to a simulated phone 20 ms.
+Each reply of the simulated model takes 500 ms, and each command to a simulated phone takes 20 ms.
 """
 
 import json
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import Cost, cost_of
+from measure import Measurement, measure_command
 from simulated import simulator
 
 TASKS = [
@@ -35,17 +35,19 @@ def suite_of(count: int) -> str:
     return json.dumps({"suite": head, "test_cases": [case(number) for number in range(count)]})
 
 
-def run(harmonyrun: str, cases: int, phones: int) -> Cost:
+def run(harmonyrun: str, cases: int, phones: int) -> Measurement:
     options = ["--phones", str(phones), "--model-delay", "500", "--phone-delay", "20"]
     with simulator(harmonyrun, *options) as variables, tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "suite.json").write_text(suite_of(cases))
-        cost = cost_of([harmonyrun, "test", "suite.json"], variables | {"HOME": scratch}, Path(scratch))
-    print(f"{cases:3} cases on {phones:2}   {cost}")
-    return cost
+        measurement = measure_command(
+            [harmonyrun, "test", "suite.json"], variables | {"HOME": scratch}, Path(scratch)
+        )
+    print(f"{cases:3} cases on {phones:2}   {measurement}")
+    return measurement
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if "--help" in sys.argv or len(sys.argv) != 2:
         sys.exit(__doc__)
     program = str(Path(sys.argv[1]).resolve())
     one, four = run(program, 40, 1), run(program, 40, 4)

@@ -1,4 +1,4 @@
-"""A recorded run that either tool can make: it opens the simulated shop, and scrolls until told to stop."""
+"""Runs either tool on a fixed task: open the simulated shop, and scroll its list for a given number of steps."""
 
 import json
 import os
@@ -46,17 +46,17 @@ def as_stream(step: int, name: str, arguments: dict[str, Any]) -> bytes:
 
 
 def config_for(tool: Tool, model: str) -> str:
-    # A role left out would keep the Python tool's default, which is a hosted model.
+    # Every role must be set, because the Python tool's default for a role is a hosted model.
     profile = {"provider": "OpenAILike", "model": "scroller", "base_url": f"{model}/v1"}
     config: dict[str, object] = {"llm_profiles": dict.fromkeys(ROLES, profile)}
     if tool.is_python:
-        # There it is a plain sleep, which takes no CPU time and would only prolong the benchmark.
+        # The Python tool sleeps after each action. That uses no CPU time, and would only slow the benchmark.
         config["agent"] = {"after_sleep_action": 0}
     return json.dumps(config)
 
 
-def scroll(tool: Tool, harmonyrun: str, steps: int, mode: str = "both", under: Sequence[str] = ()) -> Run:
-    """Each run gets a new phone from `harmonyrun`. `under` is a command to run the tool with."""
+def scroll(tool: Tool, harmonyrun: str, steps: int, mode: str = "both", wrapper: Sequence[str] = ()) -> Run:
+    """Runs the task on a new phone that `harmonyrun` simulates. `wrapper` is a command prefix, such as strace."""
     requests: list[dict[str, Any]] = []
     first_request = cpu_before = 0.0
 
@@ -77,10 +77,10 @@ def scroll(tool: Tool, harmonyrun: str, steps: int, mode: str = "both", under: S
         config.write_text(config_for(tool, model))
         variables = phone | tool.variables | {"HARMONYRUN_CONFIG": str(config)}
         options = ["--steps", str(steps), "--perception-mode", mode, "--save-trajectory", "step"]
-        command = [*under, tool.program, "run", "Scroll the shop", "-c", str(config), *options]
+        command = [*wrapper, tool.program, "run", "Scroll the shop", "-c", str(config), *options]
         began = time.perf_counter()
         process = subprocess.Popen(command, env=variables, cwd=folder, stdout=log, stderr=log)
-        # Only until it is reaped can its own time be told from its children's.
+        # Wait without reaping the process. After that, its CPU time cannot be separated from its children's.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         cpu_seconds = own_cpu_seconds(process.pid) - cpu_before
         _, status, usage = os.wait4(process.pid, 0)
@@ -90,7 +90,7 @@ def scroll(tool: Tool, harmonyrun: str, steps: int, mode: str = "both", under: S
     return Run(requests, first_request - began, cpu_seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
-def cpu_ms_a_step(short: Run, long: Run) -> float:
-    """Counting from the first request leaves out the launch, which varies by more than many steps take."""
+def cpu_ms_per_step(short: Run, long: Run) -> float:
+    """Counts from the first model request, because the variation in start-up time would hide the steps' time."""
     seconds = long.cpu_seconds_from_first_request - short.cpu_seconds_from_first_request
     return seconds / (len(long.requests) - len(short.requests)) * 1000

@@ -1,14 +1,17 @@
-"""A running `harmonyrun simulate`, for the benchmarks beside it."""
+"""Starts `harmonyrun simulate` for the benchmarks."""
 
 import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# The options of `simulate` that make its phone as slow as a real one, for each transport.
+SLOW_PHONE_OPTIONS = {"shell": ["--slow-phone", "--no-socket"], "socket": ["--slow-phone"]}
+
 
 @contextmanager
 def simulator(harmonyrun: str, *options: str) -> Iterator[dict[str, str]]:
-    """Gives the variables that lead to it. It is a process of its own, so its work is not counted."""
+    """Yields the environment variables for using the simulator. It is a separate process, so it is not measured."""
     command = [harmonyrun, "simulate", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         assert process.stdout

@@ -1,9 +1,9 @@
-"""The time that a step adds to the model's own, on a simulated phone that is as slow as a real one.
+"""Measures the time that a step adds to the model's time, on a simulated phone that is as slow as a real one.
 
-usage: step_time.py HARMONYRUN [PYTHON_TOOL]
+usage: python3 tests/benches/step_time.py HARMONYRUN [PYTHON_TOOL]
 
-The model takes 2 s, and taps the shop's tabs in turn. A step's time is the interval between two model requests.
-Both tools have their default settings. The floor is one tap and one layout.
+The model takes 2 s to reply, and taps the shop's tabs in turn. A step's time is the interval between two model
+requests. Both tools have their default settings. The minimum is the phone's time for one tap and one layout.
 """
 
 import json
@@ -18,13 +18,13 @@ from typing import Any
 
 from loopback import serving
 from scrolling import ROLES, as_stream
-from simulated import simulator
+from simulated import SLOW_PHONE_OPTIONS, simulator
 from tools import Tool
 
 MODEL_SECONDS = 2.0
 STEPS = 10
-# The options of `simulate`, and the floor in seconds that follows from `Timings::REALISTIC`.
-ROUTES = {"shell": (["--slow-phone", "--no-socket"], 1.5), "socket": (["--slow-phone"], 0.4)}
+# The time of one tap and one layout on each transport, from the simulator's `Timings::REALISTIC`.
+MINIMUM_SECONDS = {"shell": 1.5, "socket": 0.4}
 
 
 def call_at(step: int) -> tuple[str, dict[str, Any]]:
@@ -61,15 +61,18 @@ def added_seconds(tool: Tool, harmonyrun: str, options: list[str]) -> float:
 
 
 def main(tools: list[Tool]) -> None:
-    for route, (options, floor) in ROUTES.items():
+    for transport, options in SLOW_PHONE_OPTIONS.items():
+        minimum = MINIMUM_SECONDS[transport]
         for tool in tools:
             added = added_seconds(tool, tools[0].program, options)
-            name = "Python tool" if tool.is_python else "ours"
-            print(f"{route:7}{name:12} adds {added:.2f} s, {added / floor:.2f} times the floor of {floor} s")
+            name = "Python tool" if tool.is_python else "HarmonyRun"
+            print(
+                f"{transport:7}{name:12} adds {added:.2f} s, {added / minimum:.2f} times the minimum of {minimum} s"
+            )
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
+    if "--help" in sys.argv or len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         programs = [str(Path(program).absolute()) for program in sys.argv[1:]]

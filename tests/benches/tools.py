@@ -1,10 +1,10 @@
-"""The two programs called harmonyrun, each set up to stay on this computer and off the user's files."""
+"""The environment for running HarmonyRun or the Python tool, with a temporary home and no telemetry."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-HDC_STAND_IN = Path(__file__).resolve().parents[2] / "agent" / "simulator" / "hdc.py"
+SIMULATED_HDC = Path(__file__).resolve().parents[2] / "agent" / "simulator" / "hdc.py"
 
 
 @dataclass
@@ -18,9 +18,9 @@ class Tool:
         common = {"PATH": os.environ["PATH"], "HOME": str(self.home)}
         for_python = {
             "HARMONYRUN_TELEMETRY_ENABLED": "false",
-            "HARMONYRUN_HDC_PATH": str(HDC_STAND_IN),
+            "HARMONYRUN_HDC_PATH": str(SIMULATED_HDC),
             "OPENAI_API_KEY": "unused",
-            # Its viewer always opens a browser.
+            # The Python tool's viewer always opens a browser. The command `true` does nothing instead.
             "BROWSER": "true",
         }
         return common | for_python if self.is_python else common

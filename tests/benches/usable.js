@@ -1,6 +1,6 @@
-// How long a run's page takes to load and show another step, for table.py.
+// Measures how long a run's page takes to load and to show another step. table.py runs this script.
 //
-// usage: node usable.js ours|python ADDRESS STEPS
+// usage: node tests/benches/usable.js ours|python ADDRESS STEPS
 
 import assert from "node:assert/strict";
 import { withPage } from "../browser/browser.js";
@@ -8,8 +8,8 @@ import { withPage } from "../browser/browser.js";
 const PRESSES = 40;
 const [tool, address, steps] = process.argv.slice(2);
 
-/** Runs in the page, and resolves once the picture is there and a frame with it has been drawn. */
-async function drawn(selector) {
+/** Runs in the page. It resolves when the image has loaded and the browser has drawn it. */
+async function waitUntilDrawn(selector) {
   const frame = () => new Promise(requestAnimationFrame);
   while (!document.querySelector(selector)) await frame();
   await document.querySelector(selector).decode();
@@ -22,11 +22,11 @@ async function pressArrow(page) {
   const [key, next] = shown > steps / 2 ? ["ArrowLeft", shown - 1] : ["ArrowRight", shown + 1];
   const began = performance.now();
   await page.keyboard.press(key);
-  await page.evaluate(drawn, `#phone[data-shown-step="${next}"] img`);
+  await page.evaluate(waitUntilDrawn, `#phone[data-shown-step="${next}"] img`);
   return performance.now() - began;
 }
 
-/** The Python tool's page has no keys. Playwright's own click would add its checks of a huge page to the time. */
+/** The Python tool's page has no keyboard shortcuts. This uses the mouse, because Playwright's click() is slow on a huge page. */
 async function clickStep(page) {
   const { x, y } = await page.evaluate(() => {
     const picture = document.querySelectorAll(".step-shot img")[1];
@@ -37,13 +37,13 @@ async function clickStep(page) {
     });
   });
   await page.mouse.click(x, y);
-  await page.evaluate(drawn, ".lightbox img");
+  await page.evaluate(waitUntilDrawn, ".lightbox img");
 }
 
 const [showAnotherStep, stepRows] = tool === "ours" ? [pressArrow, ".step-list [data-step]"] : [clickStep, ".step-shot img"];
 
 await withPage(new URL(address).origin, async (page) => {
-  // Chromium goes on starting for a while after its first page opens, which is neither viewer's doing.
+  // Chromium is still starting for a while after its first page opens. Wait, so that this time is not counted.
   await page.setContent("<p>Ready 就绪");
   await page.waitForTimeout(2000);
 

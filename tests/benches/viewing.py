@@ -1,4 +1,4 @@
-"""A running `view` of either tool."""
+"""Starts the viewer of HarmonyRun or of the Python tool, and fetches its pages."""
 
 import re
 import subprocess
@@ -14,8 +14,8 @@ from urllib.parse import urljoin
 from tools import Tool
 
 WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-# Both viewers send these with the status 200: ours while it indexes, the Python tool's when it fails.
-NOT_THE_PAGE = ('<meta http-equiv="refresh"', "<h1>Failed to render")
+# These mark HarmonyRun's page while it is indexing, and the Python tool's error page. Both have status 200.
+PLACEHOLDER_MARKERS = ('<meta http-equiv="refresh"', "<h1>Failed to render")
 
 
 @dataclass
@@ -27,8 +27,8 @@ class Viewer:
         address = urljoin(self.address, path)
         with WITHOUT_PROXY.open(address) as response:
             page: str = response.read().decode()
-        if any(sign in page for sign in NOT_THE_PAGE):
-            sys.exit(f"{address} answered with a stand-in for its page:\n{page[:1000]}")
+        if any(marker in page for marker in PLACEHOLDER_MARKERS):
+            sys.exit(f"{address} returned a placeholder or an error page:\n{page[:1000]}")
         return page
 
 

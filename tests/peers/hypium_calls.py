@@ -1,6 +1,8 @@
-"""Runs generated projects with no phone, and prints each case's calls as JSON.
+"""Runs generated Hypium projects without a phone, and writes each case's driver calls to a JSON file.
 
-The driver is a mock made from the real one, so a call that does not fit its signature raises.
+usage: hypium_calls.py OUTPUT_FILE PROJECT...
+
+The driver is a mock with the real driver's signatures, so a call with wrong arguments raises an exception.
 """
 
 import importlib
@@ -14,7 +16,7 @@ from hypium import UiDriver
 from hypium.uidriver.by import By
 
 
-def plain(value):
+def json_value(value):
     if isinstance(value, By):
         return "BY"
     return value if isinstance(value, (str, bool, int, float, tuple)) else type(value).__name__
@@ -29,7 +31,7 @@ def calls_of(name):
         case_class.teardown(None)
         return []
     module.UiDriver = mock.create_autospec(UiDriver)
-    with mock.patch.object(test_case.TestCase, "__init__", autospec=True, side_effect=give_a_device):
+    with mock.patch.object(test_case.TestCase, "__init__", autospec=True, side_effect=init_without_device):
         case = case_class({})
     case.driver.get_display_size.return_value = (1080, 2340)
     case.driver.current_app.return_value = ("com.example.shop", "EntryAbility")
@@ -40,10 +42,10 @@ def calls_of(name):
     except NotImplementedError:
         left_out.append(["left_out"])
     case.teardown()
-    return [[call[0], *map(plain, call[1])] for call in case.driver.method_calls] + left_out
+    return [[call[0], *map(json_value, call[1])] for call in case.driver.method_calls] + left_out
 
 
-def give_a_device(case, *_):
+def init_without_device(case, *_):
     case.device1 = None
 
 

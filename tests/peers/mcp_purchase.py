@@ -1,6 +1,8 @@
-"""Buys something on the simulator with the official MCP client, of version 1 or 2.
+"""Places an order in the simulated shop, using version 1 or 2 of the official MCP client.
 
 usage: mcp_purchase.py PROGRAM_OR_URL REFERENCE_TOOLS
+
+REFERENCE_TOOLS is a JSON file that lists tools. The server must accept all the arguments that their schemas allow.
 """
 
 import asyncio
@@ -37,28 +39,30 @@ async def connected(target):
             yield client
 
 
-def plain(model):
+def as_json(model):
     return model.model_dump(by_alias=True, mode="json")
 
 
 def calls_allowed_by(schema):
     absent = object()
 
-    def choices(name, wanted):
-        kinds = wanted.get("anyOf", [wanted])
-        values = wanted.get("enum") or [value for kind in kinds for value in SAMPLES[kind["type"]]]
+    def choices(name, property_schema):
+        kinds = property_schema.get("anyOf", [property_schema])
+        values = property_schema.get("enum") or [value for kind in kinds for value in SAMPLES[kind["type"]]]
         return values if name in schema.get("required", []) else [*values, absent]
 
     names = schema["properties"]
-    for values in itertools.product(*(choices(name, wanted) for name, wanted in names.items())):
+    for values in itertools.product(
+        *(choices(name, property_schema) for name, property_schema in names.items())
+    ):
         yield {name: value for name, value in zip(names, values) if value is not absent} | {"unknown": 1}
 
 
 async def check_schemas(client, reference):
-    ours = {tool["name"]: tool for tool in plain(await client.list_tools())["tools"]}
+    served = {tool["name"]: tool for tool in as_json(await client.list_tools())["tools"]}
     for tool in reference["tools"]:
-        schema = ours[tool["name"]]["inputSchema"]
-        assert ours[tool["name"]]["description"]
+        schema = served[tool["name"]]["inputSchema"]
+        assert served[tool["name"]]["description"]
         assert schema["properties"].keys() == tool["inputSchema"]["properties"].keys(), schema
         jsonschema.Draft202012Validator.check_schema(schema)
         validator = jsonschema.Draft202012Validator(schema)
@@ -67,7 +71,7 @@ async def check_schemas(client, reference):
 
 
 async def call(client, tool, **arguments):
-    result = plain(await client.call_tool(tool, arguments))
+    result = as_json(await client.call_tool(tool, arguments))
     assert not result["isError"], result
     assert result["structuredContent"].get("ok", True), result
     return result["structuredContent"]
@@ -93,8 +97,8 @@ async def main(target, reference):
             await call(buyer, "tap_element", index=await index_of(buyer, name))
             await call(other, "home")
         await index_of(buyer, "Order placed")
-        assert plain(await buyer.call_tool("get_screenshot", {}))["content"][0]["mimeType"] == "image/jpeg"
-        state = plain(await buyer.read_resource("harmony://device/state"))["contents"][0]
+        assert as_json(await buyer.call_tool("get_screenshot", {}))["content"][0]["mimeType"] == "image/jpeg"
+        state = as_json(await buyer.read_resource("harmony://device/state"))["contents"][0]
         assert json.loads(state["text"])["phone_state"]["pagePath"] == "pages/Order"
 
 

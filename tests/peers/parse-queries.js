@@ -1,4 +1,6 @@
-// usage: parse-queries.js traceql|logql QUERY…
+// Checks that Grafana's parser accepts each query.
+//
+// usage: node parse-queries.js traceql|logql QUERY…
 
 import assert from "node:assert/strict";
 

@@ -1,4 +1,4 @@
-"""Phoenix, with its gRPC port on loopback too: it has no setting for that."""
+"""Starts Phoenix with its gRPC port bound to the loopback address. Phoenix has no setting for that."""
 
 import sys
 
