@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::seat::Seat;
+use super::device_session::Seat;
 use super::tools::{Call, PhoneCall, listing};
 use super::{Answer, Server};
 

@@ -3,7 +3,7 @@
 mod event_queue;
 mod handler;
 mod http;
-mod seat;
+mod device_session;
 mod sse;
 mod tools;
 

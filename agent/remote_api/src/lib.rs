@@ -3,12 +3,12 @@
 //! Both keep the Python tool's contracts, which no other crate knows.
 
 mod phone_state;
-mod rack;
+mod local_devices;
 mod token;
 mod ui_event;
 
 pub use phone_state::phone_state;
-pub use rack::Rack;
+pub use local_devices::Rack;
 pub use token::Token;
 pub use ui_event::UiEvent;
 

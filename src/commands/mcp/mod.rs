@@ -1,13 +1,13 @@
 //! `harmonyrun mcp`.
 
-mod records;
+mod backend;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcp::{HttpTransport, Server, serve_http, serve_stdio};
-use records::FolderOfRuns;
+use backend::FolderOfRuns;
 
 use super::doctor::{Report, check_phone};
 use super::listening::{listen, rack, token};

@@ -1,13 +1,13 @@
 //! The farm's client.
 
-mod loan;
+mod lease;
 mod phone;
 mod python_host;
 
 use std::fmt;
 use std::time::Duration;
 
-pub use loan::Loan;
+pub use lease::Loan;
 use reqwest::{Certificate, Method, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use tokio_util::task::TaskTracker;

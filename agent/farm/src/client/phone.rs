@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::loan::{Lease, Repeat};
+use super::lease::{Lease, Repeat};
 use super::python_host;
 use crate::wire::{Deed, Errand, ListedApp, RawQuery, RawScreen, Reply, State};
 use remote_api::UiEvent;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use device::{DeviceError, DeviceFacts, Outcome, Result, Snapshot};
 use events::{Action, Orientation};
 
-use super::loan::{Lease, Repeat};
+use super::lease::{Lease, Repeat};
 use crate::observation::snapshot_of;
 use crate::wire::{Deed, State};
 

@@ -1,7 +1,7 @@
 //! The farm's host.
 
 mod lease;
-mod lender;
+mod lease_manager;
 mod operations;
 mod routes;
 mod tls;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use axum::serve::ListenerExt;
 use device::CaptureOptions;
-use lender::Lender;
+use lease_manager::Lender;
 pub use tls::Tls;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Refused;
 use super::lease::Lease;
-use super::lender::Lender;
+use super::lease_manager::Lender;
 use super::operations::Operation;
 use crate::observation::observation;
 use crate::wire::{Granted, Phones, RawQuery, RawScreen, Refusal, Reply, State};
