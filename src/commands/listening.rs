@@ -1,35 +1,17 @@
-//! What the commands that serve others share.
+//! Opens the socket of a command that serves HTTP.
 
-use remote_api::{Rack, Token};
+use std::net::SocketAddr;
+
 use tokio::net::TcpListener;
 
 use crate::failure::{Failure, Outcome};
-use config::{LoadedConfig, hdc};
 
-pub async fn listen(address: &str) -> Outcome<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| {
+/// Also returns the address that was bound, which has the real port if `address` asked for port 0.
+pub async fn listen(address: &str) -> Outcome<(TcpListener, SocketAddr)> {
+    let listener = TcpListener::bind(address).await.map_err(|error| {
         Failure::usage(format!("cannot listen on {address}: {error}"))
             .help("name a free HOST:PORT with --bind")
-    })
-}
-
-/// The one that was given, else that of the variable. It is parsed here since clap would print a wrong one.
-pub fn token(given: Option<&String>, variable: &str, loaded: &LoadedConfig) -> Outcome<Option<Token>> {
-    given
-        .cloned()
-        .or_else(|| loaded.variables.get(variable))
-        .map(|text| text.parse().map_err(Failure::usage))
-        .transpose()
-}
-
-pub fn rack(loaded: &LoadedConfig) -> Outcome<Rack> {
-    loaded.check()?;
-    loaded.device_settings("")?;
-    let (hdc, loaded) = (hdc(&loaded.variables)?, loaded.clone());
-    Ok(Rack {
-        hdc,
-        settings: Box::new(move |serial| {
-            loaded.device_settings(serial).map_err(config::ConfigError::in_one_line)
-        }),
-    })
+    })?;
+    let address = listener.local_addr().map_err(Failure::error)?;
+    Ok((listener, address))
 }

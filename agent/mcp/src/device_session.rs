@@ -1,66 +1,77 @@
-//! One client's phone, and what its tools do with it.
+//! Implements the tools that use a phone, and keeps track of which phone a client has.
 
 use std::sync::Arc;
 
-use device::{
-    Capture, Device, DeviceError, Perception, Picture, Reservation, Target, TargetError, TargetState,
-};
-use events::{Action, Element, Key, Origin, Point, RunStarted, Text};
+use device::{Capture, DeviceError, Perception, Picture, Reservation, Target, TargetError, TargetState};
+use events::{Action, Element, Key, Point, Text};
+use remote_api::phone_state;
 use runtime::{Deed, ManualRun, NotDone};
 use serde_json::{Value, json};
 
-use super::event_queue::EventQueue;
-use super::tools::{Button, PhoneCall};
-use super::{Answer, NewRun, Server};
-use remote_api::phone_state;
+use crate::Server;
+use crate::error::ToolError;
+use crate::event_queue::EventQueue;
+use crate::output::ToolOutput;
+use crate::recording::start_run;
+use crate::tools::PhoneCall;
 
-pub(super) struct Seat {
+type Result<T = ToolOutput> = std::result::Result<T, ToolError>;
+
+/// One client's use of a phone.
+pub(crate) struct DeviceSession {
     server: Arc<Server>,
-    /// Its own name for itself.
-    pub client: Option<String>,
-    /// It stays chosen while it is lost or lent out, and the next call takes it again.
+    /// The name that the client gave in its handshake. It becomes part of the run's goal.
+    pub client_name: Option<String>,
+    /// The phone that the client chose. It stays chosen after it is lost or released to another process,
+    /// and the next call reserves it again.
     serial: Option<String>,
-    held: Option<(ManualRun, Reservation)>,
-    /// The last screen whose numbers the client was given.
-    shown: Option<Perception>,
+    active: Option<ActiveRun>,
+    /// The last screen whose element numbers the client was given.
+    shown_screen: Option<Perception>,
     events: EventQueue,
 }
 
-impl Seat {
+/// A run in progress, with the reservation that keeps other processes off its phone.
+struct ActiveRun {
+    run: ManualRun,
+    reservation: Reservation,
+}
+
+impl DeviceSession {
     pub fn new(server: Arc<Server>) -> Self {
-        Self { server, client: None, serial: None, held: None, shown: None, events: EventQueue::default() }
+        let events = EventQueue::new(server.loaded.config.mcp.event_buffer_size as usize);
+        Self { server, client_name: None, serial: None, active: None, shown_screen: None, events }
     }
 
-    pub async fn answer(&mut self, call: PhoneCall) -> Result<Answer, String> {
-        let is_about_the_screen = !matches!(call, PhoneCall::ListDevices {});
-        let answer = self.carry_out(call).await;
-        self.held.iter().filter(|_| is_about_the_screen).for_each(|(run, _)| run.read_ahead());
-        answer
+    /// Runs a tool. Afterwards the phone starts to read its screen, which the next call is likely to need.
+    pub async fn call(&mut self, call: PhoneCall) -> Result {
+        let uses_phone = !matches!(call, PhoneCall::ListDevices {});
+        let result = self.dispatch(call).await;
+        if uses_phone && let Some(active) = &self.active {
+            active.run.read_ahead();
+        }
+        result
     }
 
-    async fn carry_out(&mut self, call: PhoneCall) -> Result<Answer, String> {
-        let point = |x: i64, y: i64| {
-            let pixel = |value: i64| value.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-            Point::new(pixel(x), pixel(y))
-        };
+    async fn dispatch(&mut self, call: PhoneCall) -> Result {
         let action = match call {
-            PhoneCall::ListDevices {} => return self.list().await,
+            PhoneCall::ListDevices {} => return self.list_devices().await,
             PhoneCall::ConnectDevice { serial } => return self.connect(serial).await,
             PhoneCall::DisconnectDevice {} => return Ok(self.disconnect().await),
-            PhoneCall::GetUiState { raw } => return self.state(raw).await,
-            PhoneCall::GetScreenshot { annotated } => return self.screenshot(annotated).await,
-            PhoneCall::GetRecentEvents {} => return self.recent_events().await,
+            PhoneCall::GetUiState { raw: false } => return self.read_ui_state().await,
+            PhoneCall::GetUiState { raw: true } => return self.read_raw_ui_state().await,
+            PhoneCall::GetScreenshot { annotated } => return self.take_screenshot(annotated).await,
+            PhoneCall::GetRecentEvents {} => return self.take_recent_events().await,
             PhoneCall::TapElement { index } => {
-                let (index, shown) = self.element(index)?;
+                let (index, shown) = self.resolve_index(index)?;
                 return self.act(Deed::Tap { index, shown: &shown }).await;
             }
             PhoneCall::InputText { text, element_index: Some(index), clear } => {
-                let (index, shown) = self.element(index)?;
-                return self
-                    .act(Deed::TypeInto { index, shown: &shown, text: Text::plain(text), clear })
-                    .await;
+                let (index, shown) = self.resolve_index(index)?;
+                let text = Text::plain(text);
+                return self.act(Deed::TypeInto { index, shown: &shown, text, clear }).await;
             }
-            PhoneCall::InputText { text, clear, .. } => {
+            PhoneCall::InputText { text, element_index: None, clear } => {
                 Action::InputText { text: Text::plain(text), into: None, clear }
             }
             PhoneCall::Tap { x, y } => Action::Tap(point(x, y)),
@@ -70,217 +81,217 @@ impl Seat {
                 Action::Swipe { from: point(x1, y1), to: point(x2, y2), duration_ms, fast }
             }
             PhoneCall::PressKey { keycode } => {
-                Action::PressKey(Key(keycode.try_into().map_err(|_| format!("there is no key {keycode}"))?))
+                Action::PressKey(Key(keycode.try_into().map_err(|_| ToolError::InvalidKey(keycode))?))
             }
             PhoneCall::Back {} => Action::PressKey(Key::BACK),
             PhoneCall::Home {} => Action::PressKey(Key::HOME),
-            PhoneCall::SystemButton { button } => Action::PressKey(key_of(button)),
-            PhoneCall::SetRotation { orientation } => {
-                Action::Rotate(events::Orientation::ALL[orientation as usize])
-            }
+            PhoneCall::SystemButton { button } => Action::PressKey(button.into()),
+            PhoneCall::SetRotation { orientation } => Action::Rotate(orientation.into()),
             PhoneCall::SetFoldDisplay { expanded } => Action::Fold { expanded },
             PhoneCall::OpenApp { bundle } => Action::StartApp { package: bundle, ability: None },
         };
         self.act(Deed::Plain(action)).await
     }
 
-    async fn targets(&self) -> Result<Vec<Target>, String> {
-        self.server.rack.hdc.targets().await.map_err(|error| error.to_string())
+    async fn list_devices(&self) -> Result {
+        let describe = |Target { serial, state, .. }| {
+            let state = if state == TargetState::Connected { "device" } else { state.as_str() };
+            json!({"serial": serial, "state": state})
+        };
+        let targets = self.server.devices.hdc.targets().await?;
+        Ok(ToolOutput::Wrapped(targets.into_iter().map(describe).collect()))
     }
 
-    async fn list(&self) -> Result<Answer, String> {
-        let describe = |Target { serial, state, .. }| json!({"serial": serial, "state": if state == TargetState::Connected { "device" } else { state.as_str() }});
-        Ok(Answer::Wrapped(self.targets().await?.into_iter().map(describe).collect()))
-    }
-
-    /// The phone that it has is kept if the other cannot be had.
-    async fn connect(&mut self, wanted: Option<String>) -> Result<Answer, String> {
+    /// Switches to the requested phone, or else the configured one, or else the first free one.
+    ///
+    /// If the new phone cannot be used, the client keeps the phone that it has.
+    async fn connect(&mut self, requested: Option<String>) -> Result {
         let server = self.server.clone();
-        let wanted = wanted.filter(|serial| !serial.is_empty()).or(server.usual_serial.clone());
-        let mut candidates =
-            vec![server.rack.hdc.choose(wanted.as_deref()).await.map_err(|error| error.to_string())?];
-        if wanted.is_none() {
-            let online =
-                self.targets().await?.into_iter().filter(|target| target.state == TargetState::Connected);
-            candidates.extend(online.map(|target| target.serial));
+        let requested = requested.filter(|serial| !serial.is_empty());
+        let requested = requested.or_else(|| server.loaded.config.device.serial.clone());
+        let mut candidates = vec![server.devices.hdc.choose(requested.as_deref()).await?];
+        if requested.is_none() {
+            candidates.extend(server.devices.online_serials().await?);
         }
-        let mut taken = None;
-        for serial in &candidates {
-            if self.serial.as_ref() == Some(serial) {
-                self.let_go(None).await;
-            }
-            taken = server.rack.hdc.try_reserve(serial).map(|reservation| (serial, reservation));
-            if taken.is_some() {
-                break;
-            }
-        }
-        let (serial, reservation) = taken.ok_or_else(|| in_use(&candidates[0]))?;
-        let (run, run_id) = self.begin(serial).await?;
+        let (serial, reservation) = self.reserve_first_free(&candidates).await?;
+        let (run, run_id) = start_run(&server, &serial, self.client_name.as_deref()).await?;
+
         self.disconnect().await;
-        (self.serial, self.held) = (Some(serial.clone()), Some((run, reservation)));
+        self.serial = Some(serial.clone());
+        self.active = Some(ActiveRun { run, reservation });
         let message = format!("Connected to {serial}");
-        Ok(Answer::Object(json!({"serial": serial, "state": "device", "message": message, "run_id": run_id})))
+        Ok(ToolOutput::Object(
+            json!({"serial": serial, "state": "device", "message": message, "run_id": run_id}),
+        ))
     }
 
-    async fn begin(&self, serial: &str) -> Result<(ManualRun, Option<String>), String> {
-        let device = Box::new(self.server.rack.connect(serial).await.map_err(|error| error.to_string())?);
-        let NewRun { recorder, started, run_id } = match self.server.records.new_run(serial) {
-            Ok(new) => new,
-            Err(why) => {
-                _ = device.close().await;
-                return Err(why);
+    /// Reserves one of `candidates`, which must not be empty. The client's own phone counts as free.
+    async fn reserve_first_free(&mut self, candidates: &[String]) -> Result<(String, Reservation)> {
+        for serial in candidates {
+            if self.serial.as_ref() == Some(serial) {
+                self.release_phone(None).await;
             }
-        };
-        let goal = Some(format!("MCP: {}", self.client.as_deref().unwrap_or("an unnamed client")));
-        let started = RunStarted { origin: Origin::Mcp, goal, ..started };
-        Ok((ManualRun::begin(device, self.server.settings.clone(), recorder, started), run_id))
+            if let Some(reservation) = self.server.devices.hdc.try_reserve(serial) {
+                return Ok((serial.clone(), reservation));
+            }
+        }
+        Err(ToolError::PhoneInUse(candidates[0].clone()))
     }
 
-    async fn disconnect(&mut self) -> Answer {
-        self.let_go(None).await;
-        (self.shown, self.events) = (None, EventQueue::default());
-        let message = if self.serial.is_some() { "Disconnected" } else { "No phone was connected" };
-        Answer::Object(json!({"serial": self.serial.take().unwrap_or_default(), "message": message}))
+    async fn disconnect(&mut self) -> ToolOutput {
+        self.release_phone(None).await;
+        self.shown_screen = None;
+        self.events.reset();
+        let serial = self.serial.take();
+        let message = if serial.is_some() { "Disconnected" } else { "No phone was connected" };
+        ToolOutput::Object(json!({"serial": serial.unwrap_or_default(), "message": message}))
     }
 
-    /// Ends the run, and frees the phone.
-    pub async fn let_go(&mut self, lost: Option<DeviceError>) {
-        if let Some((run, _reservation)) = self.held.take() {
+    /// Ends the run, and then frees the phone. If the phone was lost, `lost` is the error that showed it.
+    pub async fn release_phone(&mut self, lost: Option<DeviceError>) {
+        if let Some(ActiveRun { run, reservation }) = self.active.take() {
             run.finish(lost).await;
+            drop(reservation);
         }
     }
 
-    pub fn is_wanted_elsewhere(&self) -> bool {
-        self.held.as_ref().is_some_and(|(_, reservation)| reservation.is_wanted())
+    pub fn is_phone_wanted_elsewhere(&self) -> bool {
+        self.active.as_ref().is_some_and(|active| active.reservation.is_wanted())
     }
 
-    fn serial(&self) -> Result<&str, String> {
-        self.serial.as_deref().ok_or_else(|| "no phone is connected; call connect_device first".to_owned())
-    }
-
-    async fn run(&mut self) -> Result<&mut ManualRun, String> {
-        let held = match self.held.take() {
-            Some(held) => held,
+    /// Returns the run in progress. If the phone was released, reserves it again and starts a new run.
+    async fn active_run(&mut self) -> Result<&mut ManualRun> {
+        let active = match self.active.take() {
+            Some(active) => active,
             None => {
-                let serial = self.serial()?;
-                let reservation = self.server.rack.hdc.try_reserve(serial).ok_or_else(|| in_use(serial))?;
-                (self.begin(serial).await?.0, reservation)
+                let serial = self.serial.as_deref().ok_or(ToolError::NotConnected)?;
+                let reservation = self.server.devices.hdc.try_reserve(serial);
+                let reservation = reservation.ok_or_else(|| ToolError::PhoneInUse(serial.to_owned()))?;
+                let (run, _) = start_run(&self.server, serial, self.client_name.as_deref()).await?;
+                ActiveRun { run, reservation }
             }
         };
-        Ok(&mut self.held.insert(held).0)
+        Ok(&mut self.active.insert(active).run)
     }
 
-    async fn mishap(&mut self, error: DeviceError) -> String {
-        let words = error.to_string();
+    /// Ends the run if `error` means that the phone is gone, and returns the error for the client.
+    async fn handle_device_error(&mut self, error: DeviceError) -> ToolError {
         if error.is_lost() {
-            self.let_go(Some(error)).await;
+            self.release_phone(Some(error.clone())).await;
         }
-        words
+        error.into()
     }
 
-    async fn look(&mut self, with_screenshot: bool) -> Result<Capture, String> {
-        let run = self.run().await?;
+    /// Reads the screen, and queues the events that happened since the previous read.
+    async fn capture(&mut self, with_screenshot: bool) -> Result<Capture> {
+        let run = self.active_run().await?;
         match run.look(with_screenshot).await {
             Ok(capture) => {
                 let notices = run.take_notices();
-                self.events.hear(notices, &capture.perception, self.server.most_events);
+                self.events.record(notices, capture.perception.modal, capture.perception.app.as_deref());
                 Ok(capture)
             }
-            Err(error) => Err(self.mishap(error).await),
+            Err(error) => Err(self.handle_device_error(error).await),
         }
     }
 
-    async fn state(&mut self, is_raw: bool) -> Result<Answer, String> {
-        let capture = self.look(false).await?;
+    async fn read_ui_state(&mut self) -> Result {
+        let capture = self.capture(false).await?;
         let screen = &capture.perception;
-        let (serial, width, height) = (&self.serial, screen.size.width, screen.size.height);
-        if is_raw {
-            let tree = as_json(&capture.snapshot.layout).map_err(|error| error.to_string())?;
-            return Ok(Answer::Wrapped(json!({
-                "serial": serial, "raw_tree": tree, "fg_bundle": screen.app, "screen_width": width, "screen_height": height,
-            })));
-        }
         let describe = |element: &Element| {
             let Element { index, text, class, bounds, id, .. } = element;
             json!({"index": index, "text": text, "className": class, "type": null, "bounds": bounds, "resourceId": id})
         };
-        let place = [&screen.app, &screen.ability, &Some(screen.page.to_string())]
-            .map(|part| part.clone().unwrap_or_default());
+        let app = screen.app.as_deref().unwrap_or("");
+        let ability = screen.ability.as_deref().unwrap_or("");
         let state = json!({
-            "serial": serial, "formatted_text": screen.text,
+            "serial": self.serial,
+            "formatted_text": screen.text,
             "focused_text": screen.focused_field().map_or("", |field| &field.text),
-            "phone_state": phone_state(&capture), "page_signature": place.join("::"),
-            "screen_width": width, "screen_height": height,
+            "phone_state": phone_state(&capture),
+            "page_signature": format!("{app}::{ability}::{}", screen.page),
+            "screen_width": screen.size.width,
+            "screen_height": screen.size.height,
             "elements": screen.elements.elements.iter().map(describe).collect::<Value>(),
         });
-        self.shown = Some(capture.perception);
-        Ok(Answer::Wrapped(state))
+        self.shown_screen = Some(capture.perception);
+        Ok(ToolOutput::Wrapped(state))
     }
 
-    async fn screenshot(&mut self, is_annotated: Option<bool>) -> Result<Answer, String> {
-        let Capture { perception, snapshot, .. } = self.look(true).await?;
-        let screenshot = snapshot.screenshot.ok_or("the phone gave no screenshot")?;
-        let is_annotated = is_annotated.unwrap_or(self.server.annotates_screenshots);
-        let marks = is_annotated.then_some((&perception.elements, self.server.settings.capture.annotation));
+    async fn read_raw_ui_state(&mut self) -> Result {
+        let Capture { perception: screen, snapshot, .. } = self.capture(false).await?;
+        let tree = parse_layout(&snapshot.layout).map_err(ToolError::InvalidLayout)?;
+        Ok(ToolOutput::Wrapped(json!({
+            "serial": self.serial,
+            "raw_tree": tree,
+            "fg_bundle": screen.app,
+            "screen_width": screen.size.width,
+            "screen_height": screen.size.height,
+        })))
+    }
+
+    async fn take_screenshot(&mut self, is_annotated: Option<bool>) -> Result {
+        let Capture { perception: screen, snapshot, .. } = self.capture(true).await?;
+        let screenshot = snapshot.screenshot.ok_or(ToolError::NoScreenshot)?;
+        let is_annotated = is_annotated.unwrap_or(self.server.loaded.config.mcp.screenshot_default_annotated);
+        let marks = is_annotated.then_some((&screen.elements, self.server.settings.capture.annotation));
         let picture = tokio::task::block_in_place(|| Picture::of(&screenshot, marks))
-            .map_err(|error| error.to_string())?;
-        let remark = (picture.size != perception.size).then(|| {
-            let factor = f64::from(perception.size.height) / f64::from(picture.size.height);
+            .map_err(ToolError::InvalidScreenshot)?;
+        let caption = (picture.size != screen.size).then(|| {
+            let factor = f64::from(screen.size.height) / f64::from(picture.size.height);
             format!(
                 "This picture is {}, and the screen is {}. Multiply a position in the picture by {factor:.3} for tap, long_press and swipe.",
-                picture.size, perception.size
+                picture.size, screen.size
             )
         });
         if is_annotated {
-            self.shown = Some(perception);
+            self.shown_screen = Some(screen);
         }
-        Ok(Answer::Image { bytes: picture.jpeg, media_type: "image/jpeg", remark })
+        Ok(ToolOutput::Image { bytes: picture.jpeg, media_type: "image/jpeg", caption })
     }
 
-    async fn recent_events(&mut self) -> Result<Answer, String> {
-        self.look(false).await?;
-        let (events, lost) = self.events.take();
-        Ok(Answer::Object(json!({"serial": self.serial, "events": events, "lost": lost})))
+    async fn take_recent_events(&mut self) -> Result {
+        self.capture(false).await?;
+        let (events, dropped) = self.events.take();
+        Ok(ToolOutput::Object(json!({"serial": self.serial, "events": events, "lost": dropped})))
     }
 
-    fn element(&self, index: i64) -> Result<(u32, Perception), String> {
-        self.serial()?;
-        let shown = self.shown.clone().ok_or("you have seen no numbers yet; call get_ui_state first")?;
-        Ok((index.try_into().map_err(|_| format!("there is no element {index}"))?, shown))
+    /// Returns an element's number together with the screen on which the client saw that number.
+    fn resolve_index(&self, index: i64) -> Result<(u32, Perception)> {
+        if self.serial.is_none() {
+            return Err(ToolError::NotConnected);
+        }
+        let shown = self.shown_screen.clone().ok_or(ToolError::NoScreenShown)?;
+        let index = u32::try_from(index).map_err(|_| ToolError::InvalidIndex(index))?;
+        Ok((index, shown))
     }
 
-    async fn act(&mut self, deed: Deed<'_>) -> Result<Answer, String> {
-        let (ok, message) = match self.run().await?.act(deed).await {
-            Ok(done) => (true, done),
-            Err(NotDone::Target(error @ TargetError::NoSuchIndex { .. })) => return Err(error.to_string()),
-            Err(NotDone::Device(error)) if error.is_lost() => return Err(self.mishap(error).await),
-            Err(refusal) => (false, refusal.to_string()),
+    /// Performs an action. An unknown element number or a lost phone is an error. Any other failure is a
+    /// normal result with `ok: false`.
+    async fn act(&mut self, action: Deed<'_>) -> Result {
+        let (ok, message) = match self.active_run().await?.act(action).await {
+            Ok(message) => (true, message),
+            Err(NotDone::Target(error @ TargetError::NoSuchIndex { .. })) => {
+                return Err(ToolError::Target(error));
+            }
+            Err(NotDone::Device(error)) if error.is_lost() => {
+                return Err(self.handle_device_error(error).await);
+            }
+            Err(error) => (false, error.to_string()),
         };
-        Ok(Answer::Object(json!({"ok": ok, "message": message})))
+        Ok(ToolOutput::Object(json!({"ok": ok, "message": message})))
     }
 }
 
-/// A layout that has been perceived is known not to be too deep.
-fn as_json(layout: &[u8]) -> serde_json::Result<Value> {
+fn point(x: i64, y: i64) -> Point {
+    let saturate = |value: i64| value.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+    Point::new(saturate(x), saturate(y))
+}
+
+/// Parses uitest's JSON without a depth limit. That is safe because perception has already checked the depth.
+fn parse_layout(layout: &[u8]) -> serde_json::Result<Value> {
     let (text, _) = events::decode_text(layout);
     let mut reader = serde_json::Deserializer::from_str(&text);
     reader.disable_recursion_limit();
     serde::Deserialize::deserialize(&mut reader)
-}
-
-fn in_use(serial: &str) -> String {
-    format!(
-        "{serial} is in use by another MCP client or another harmonyrun; try again when that has finished"
-    )
-}
-
-fn key_of(button: Button) -> Key {
-    match button {
-        Button::Back => Key::BACK,
-        Button::Home => Key::HOME,
-        Button::Menu => Key::MENU,
-        Button::Power => Key::POWER,
-        Button::VolumeUp => Key::VOLUME_UP,
-        Button::VolumeDown => Key::VOLUME_DOWN,
-    }
 }

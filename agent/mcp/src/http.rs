@@ -1,7 +1,6 @@
-//! MCP over HTTP, and who may use it.
+//! Serves MCP over HTTP, and decides which requests may use it.
 
 use std::io;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -10,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
+use remote_api::Token;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
@@ -17,19 +17,22 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::{Host, Url};
 
-use super::handler::Handler;
-use super::{Server, sse};
-use remote_api::Token;
+use crate::handler::Handler;
+use crate::{Server, sse};
 
-const LONGEST_BODY: usize = 256 << 10;
+const MAX_BODY_BYTES: usize = 256 << 10;
 
+/// The two ways of carrying MCP over HTTP.
 #[derive(Clone, Copy)]
 pub enum HttpTransport {
+    /// The current transport, which has one endpoint.
     Streamable,
+    /// The transport of protocol version 2024-11-05, which older clients use.
     Sse,
 }
 
 impl HttpTransport {
+    /// Returns the path of the URL that a client is configured with.
     pub fn path(self) -> &'static str {
         match self {
             Self::Streamable => "/mcp",
@@ -38,7 +41,9 @@ impl HttpTransport {
     }
 }
 
-/// Until `stop`. Without a token it answers only requests that are addressed to loopback.
+/// Serves clients until `stop` is cancelled. Every phone's settings have been restored when this returns.
+///
+/// Without a token, the server answers only requests that are addressed to loopback.
 pub async fn serve_http(
     server: Server,
     transport: HttpTransport,
@@ -46,63 +51,93 @@ pub async fn serve_http(
     token: Option<Token>,
     stop: &CancellationToken,
 ) -> io::Result<()> {
-    let (server, work) = (Arc::new(server), TaskTracker::new());
+    let tasks = TaskTracker::new();
     let new_handler = {
-        let (work, stop) = (work.clone(), stop.clone());
-        move |has_own_channel| Handler::new(&server, &work, &stop, has_own_channel)
+        let server = Arc::new(server);
+        let tasks = tasks.clone();
+        let stop = stop.clone();
+        move |has_own_channel| Handler::new(&server, &tasks, &stop, has_own_channel)
     };
     let routes = match transport {
         HttpTransport::Sse => sse::routes(move || new_handler(true)),
         HttpTransport::Streamable => {
+            // `check_access` checks the Host header, for both transports.
             let mut config = StreamableHttpServerConfig::default().disable_allowed_hosts();
-            (config.cancellation_token, config.max_request_body_bytes) = (stop.child_token(), LONGEST_BODY);
+            config.cancellation_token = stop.child_token();
+            config.max_request_body_bytes = MAX_BODY_BYTES;
             let sessions = Arc::new(LocalSessionManager::default());
-            Router::new().nest_service(
-                transport.path(),
-                StreamableHttpService::new(move || Ok(new_handler(false)), sessions, config),
-            )
+            let service = StreamableHttpService::new(move || Ok(new_handler(false)), sessions, config);
+            Router::new().nest_service(transport.path(), service)
         }
     };
-    let routes = routes.layer(DefaultBodyLimit::max(LONGEST_BODY)).layer(from_fn_with_state(token, guard));
-    let served = stop
-        .run_until_cancelled(axum::serve(listener.tap_io(remote_api::send_at_once), routes).into_future())
-        .await;
-    work.close();
-    work.wait().await;
-    served.unwrap_or(Ok(()))
+    let routes =
+        routes.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).layer(from_fn_with_state(token, authorize));
+    let serving = axum::serve(listener.tap_io(remote_api::set_no_delay), routes).into_future();
+    let result = stop.run_until_cancelled(serving).await;
+    tasks.close();
+    tasks.wait().await;
+    result.unwrap_or(Ok(()))
 }
 
-async fn guard(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {
-    match refusal(token.as_ref(), request.headers()) {
-        Some(refusal) => refusal.into_response(),
-        None => next.run(request).await,
+async fn authorize(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {
+    match check_access(token.as_ref(), request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
     }
 }
 
-fn refusal(token: Option<&Token>, headers: &HeaderMap) -> Option<(StatusCode, &'static str)> {
+/// Fails with the status and body of the response that refuses the request.
+fn check_access(token: Option<&Token>, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
     let value = |name| headers.get(name).map(|value| value.to_str().unwrap_or(""));
-    // A page can ask for an event stream with no Origin, as it would for a picture.
-    let is_from_elsewhere = value(header::ORIGIN).map_or_else(
-        || headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site"),
-        |origin| !is_loopback(origin),
-    );
+    let is_cross_site = match value(header::ORIGIN) {
+        Some(origin) => !is_loopback(origin),
+        // A web page can request an event stream without an Origin, in the way that it requests an image.
+        None => headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site"),
+    };
+    if is_cross_site {
+        return Err((StatusCode::FORBIDDEN, "This server does not answer other sites' pages.\n"));
+    }
     match token {
-        _ if is_from_elsewhere => {
-            Some((StatusCode::FORBIDDEN, "This server does not answer other sites' pages.\n"))
-        }
-        Some(token) => (!token.is_in(headers))
-            .then_some((StatusCode::UNAUTHORIZED, "This server needs its bearer token.\n")),
-        // A name that an attacker points at 127.0.0.1 still arrives here as the Host.
-        None => (!value(header::HOST).is_some_and(|host| is_loopback(&format!("http://{host}"))))
-            .then_some((StatusCode::FORBIDDEN, "Without a token, this server answers only at localhost.\n")),
+        Some(token) if token.authorizes(headers) => Ok(()),
+        Some(_) => Err((StatusCode::UNAUTHORIZED, "This server needs its bearer token.\n")),
+        // This stops DNS rebinding: a name that an attacker points at 127.0.0.1 still shows in the Host header.
+        None if value(header::HOST).is_some_and(|host| is_loopback(&format!("http://{host}"))) => Ok(()),
+        None => Err((StatusCode::FORBIDDEN, "Without a token, this server answers only at localhost.\n")),
     }
 }
 
 fn is_loopback(address: &str) -> bool {
     Url::parse(address).is_ok_and(|url| match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => IpAddr::from(address).is_loopback(),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(token: Option<&str>, headers: &[(&'static str, &str)], expected_status: u16) {
+        let token: Option<Token> = token.map(|text| text.parse().unwrap());
+        let mut map = HeaderMap::new();
+        for (name, value) in headers {
+            map.insert(*name, value.parse().unwrap());
+        }
+        let status = check_access(token.as_ref(), &map).err().map_or(200, |(status, _)| status.as_u16());
+        assert_eq!(status, expected_status, "{headers:?}");
+    }
+
+    #[test]
+    fn access_needs_the_token_or_loopback_and_never_comes_from_another_site() {
+        check(None, &[("host", "localhost:8000")], 200);
+        check(None, &[("host", "[::1]:8000"), ("origin", "http://127.0.0.1:3000")], 200);
+        check(None, &[("host", "lab.example")], 403);
+        check(None, &[], 403);
+        check(None, &[("host", "localhost"), ("sec-fetch-site", "cross-site")], 403);
+        check(Some("t"), &[("host", "lab.example"), ("authorization", "Bearer t")], 200);
+        check(Some("t"), &[("host", "localhost")], 401);
+        check(Some("t"), &[("authorization", "Bearer t"), ("origin", "https://site.example")], 403);
+    }
 }

@@ -1,79 +1,82 @@
-//! The MCP server: a phone, and the runs on record, for a coding agent.
+//! The MCP server. It lets a coding agent use a phone and read the recorded runs.
+//!
+//! Make a [`Server`], then pass it to [`serve_stdio`] or [`serve_http`]. Each client gets its own
+//! `Handler`, which speaks the protocol and sends each tool call to one of two places:
+//!
+//! - `device_session` runs the tools that use a phone, and records them as a run.
+//! - `run_tools` runs the tools that read recorded runs.
+//!
+//! The names, descriptions and schemas of all tools are in `tools`. This crate may not depend on the query
+//! engine or on analysis, so the binary supplies those through [`Backend`].
 
+#![deny(missing_docs)]
+
+mod backend;
+mod device_session;
+mod error;
 mod event_queue;
 mod handler;
 mod http;
-mod device_session;
+mod output;
+mod recording;
+mod run_tools;
 mod sse;
+mod tool_list;
 mod tools;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use async_trait::async_trait;
-use events::RunStarted;
+pub use backend::{Backend, BackendError, ExplainRequest, SqlColumn, SqlResult};
+use config::{ConfigError, LoadedConfig};
 use handler::Handler;
 pub use http::{HttpTransport, serve_http};
+use remote_api::LocalDevices;
 use rmcp::ServiceExt;
-use runtime::{Recorder, Settings};
-use serde_json::Value;
+use rmcp::model::Tool;
+use runtime::Settings;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use tools::Question;
 
-use remote_api::Rack;
-
+/// The phones, config and tools that all clients share.
 pub struct Server {
-    pub rack: Rack,
-    pub records: Arc<dyn Records>,
-    pub settings: Settings,
-    /// Used where a client names no phone.
-    pub usual_serial: Option<String>,
-    pub most_events: usize,
-    pub annotates_screenshots: bool,
-    pub offers_open_app: bool,
-}
-
-/// The folder of runs. Its errors are for the client to read.
-#[async_trait]
-pub trait Records: Send + Sync {
-    fn new_run(&self, serial: &str) -> Result<NewRun, String>;
-    async fn answer(&self, question: Question) -> Result<Answer, String>;
-}
-
-pub struct NewRun {
-    pub recorder: Recorder,
-    pub started: RunStarted,
-    /// `None` if it is not stored.
-    pub run_id: Option<String>,
-}
-
-pub enum Answer {
-    Object(Value),
-    /// The structured form holds it under `result`, and a list has a text block an item.
-    Wrapped(Value),
-    Image {
-        bytes: Vec<u8>,
-        media_type: &'static str,
-        /// A text to send after the picture.
-        remark: Option<String>,
-    },
+    devices: LocalDevices,
+    backend: Box<dyn Backend>,
+    loaded: LoadedConfig,
+    settings: Settings,
+    tools: Vec<Tool>,
 }
 
 impl Server {
+    /// Fails if the config or a variable is invalid. No phone is contacted yet.
+    pub fn new(loaded: &LoadedConfig, backend: impl Backend + 'static) -> Result<Self, ConfigError> {
+        Ok(Self {
+            devices: LocalDevices::new(loaded)?,
+            backend: Box::new(backend),
+            loaded: loaded.clone(),
+            settings: loaded.config.settings(Duration::MAX),
+            tools: tool_list::list_tools(loaded.config.mcp.expose_open_app),
+        })
+    }
+
+    /// Returns how many tools clients are offered, which depends on `mcp.expose_open_app`.
     pub fn tool_count(&self) -> usize {
-        tools::listing(self).len()
+        self.tools.len()
     }
 }
 
-/// Until the client hangs up, or `stop`. The phone has its settings back when this returns.
+/// Serves one client on stdin and stdout, until it disconnects or `stop` is cancelled.
+///
+/// The phone's settings have been restored when this returns.
 pub async fn serve_stdio(server: Server, stop: &CancellationToken) {
-    let (work, stop) = (TaskTracker::new(), stop.child_token());
-    let handler = Handler::new(&Arc::new(server), &work, &stop, true);
+    let tasks = TaskTracker::new();
+    let stop = stop.child_token();
+    let handler = Handler::new(&Arc::new(server), &tasks, &stop, true);
     match handler.serve_with_ct(rmcp::transport::stdio(), stop.child_token()).await {
         Ok(running) => _ = running.waiting().await,
         Err(error) => tracing::debug!("no session began: {error}"),
     }
     stop.cancel();
-    work.close();
-    work.wait().await;
+    tasks.close();
+    tasks.wait().await;
 }

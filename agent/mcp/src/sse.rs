@@ -1,4 +1,6 @@
-//! The transport of protocol version 2024-11-05: replies come down one event stream, and requests are posted beside it.
+//! Implements the SSE transport of protocol version 2024-11-05.
+//!
+//! A client opens one event stream to receive replies, and posts each request separately.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,12 +17,13 @@ use rmcp::ServiceExt;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use serde::Deserialize;
 
-use super::handler::Handler;
+use crate::handler::Handler;
 
-const MESSAGES_QUEUED: usize = 16;
+const MAX_QUEUED_MESSAGES: usize = 16;
 
 struct Sessions {
     new_handler: Box<dyn Fn() -> Handler + Send + Sync>,
+    /// The channel that takes each session's requests, by session id.
     inboxes: Mutex<HashMap<String, mpsc::Sender<ClientJsonRpcMessage>>>,
 }
 
@@ -30,44 +33,52 @@ impl Sessions {
     }
 }
 
-/// Lives as long as its stream. Closing the inbox ends the session.
-struct Open(Arc<Sessions>, String);
+/// An event stream owns this guard. Dropping the guard closes the session's inbox, which ends the session.
+struct SessionGuard {
+    sessions: Arc<Sessions>,
+    id: String,
+}
 
-impl Drop for Open {
+impl Drop for SessionGuard {
     fn drop(&mut self) {
-        self.0.inboxes().remove(&self.1);
+        self.sessions.inboxes().remove(&self.id);
     }
 }
 
-pub(super) fn routes(new_handler: impl Fn() -> Handler + Send + Sync + 'static) -> Router {
+pub(crate) fn routes(new_handler: impl Fn() -> Handler + Send + Sync + 'static) -> Router {
     let sessions = Arc::new(Sessions { new_handler: Box::new(new_handler), inboxes: Mutex::default() });
-    Router::new().route("/sse", get(open)).route("/messages/", post(deliver)).with_state(sessions)
+    Router::new().route("/sse", get(open_stream)).route("/messages/", post(post_message)).with_state(sessions)
 }
 
-async fn open(State(sessions): State<Arc<Sessions>>) -> impl IntoResponse {
-    let (id, handler) = (uuid::Uuid::new_v4().simple().to_string(), (sessions.new_handler)());
-    let (inbox, requests) = mpsc::channel(MESSAGES_QUEUED);
-    let (outbox, replies) = mpsc::channel::<ServerJsonRpcMessage>(MESSAGES_QUEUED);
+async fn open_stream(State(sessions): State<Arc<Sessions>>) -> impl IntoResponse {
+    let id = uuid::Uuid::new_v4().simple().to_string();
+    let handler = (sessions.new_handler)();
+    let (inbox, requests) = mpsc::channel(MAX_QUEUED_MESSAGES);
+    let (outbox, replies) = mpsc::channel::<ServerJsonRpcMessage>(MAX_QUEUED_MESSAGES);
     sessions.inboxes().insert(id.clone(), inbox);
-    tokio::spawn(async move { handler.serve((outbox, requests)).await.ok()?.waiting().await.ok() });
+    tokio::spawn(async move {
+        if let Ok(running) = handler.serve((outbox, requests)).await {
+            _ = running.waiting().await;
+        }
+    });
 
     let endpoint = Event::default().event("endpoint").data(format!("/messages/?session_id={id}"));
-    let open = Open(sessions, id);
+    let guard = SessionGuard { sessions, id };
     let replies = replies.map(move |reply| {
-        let _open = &open;
+        let _owned_by_the_stream = &guard;
         Event::default().event("message").json_data(reply)
     });
     Sse::new(futures::stream::iter([Ok(endpoint)]).chain(replies)).keep_alive(KeepAlive::default())
 }
 
 #[derive(Deserialize)]
-struct Addressee {
+struct SessionQuery {
     session_id: String,
 }
 
-async fn deliver(
+async fn post_message(
     State(sessions): State<Arc<Sessions>>,
-    Query(Addressee { session_id }): Query<Addressee>,
+    Query(SessionQuery { session_id }): Query<SessionQuery>,
     Json(message): Json<ClientJsonRpcMessage>,
 ) -> StatusCode {
     let Some(mut inbox) = sessions.inboxes().get(&session_id).cloned() else { return StatusCode::NOT_FOUND };

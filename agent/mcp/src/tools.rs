@@ -1,16 +1,14 @@
-//! The tools. Each comment here is what a client's model reads, and each type its schema.
+//! Defines the tools. Each variant of [`PhoneCall`] and [`RunsCall`] is one tool, and its fields are the arguments.
+//!
+//! Every doc comment on these types is sent to the client's model. Use `//` for notes to developers.
 
-use rmcp::model::{JsonObject, Tool, ToolAnnotations};
-use rmcp::schemars::generate::SchemaSettings;
+use events::Key;
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::Server;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case")]
-pub(super) enum PhoneCall {
+pub(crate) enum PhoneCall {
     /// List the HarmonyOS phones and emulators that this computer knows. One whose state is "device" can be used.
     ListDevices {},
     /// Take a phone, in place of any that you have. Do this before looking or acting.
@@ -46,7 +44,7 @@ pub(super) enum PhoneCall {
         y1: i64,
         x2: i64,
         y2: i64,
-        #[serde(default = "one_second")]
+        #[serde(default = "default_swipe_ms")]
         duration_ms: i64,
         /// Fling, so that a list keeps moving.
         #[serde(default)]
@@ -82,13 +80,13 @@ pub(super) enum PhoneCall {
     },
 }
 
-fn one_second() -> i64 {
+fn default_swipe_ms() -> i64 {
     1000
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Button {
+pub(crate) enum Button {
     Back,
     Home,
     Menu,
@@ -97,19 +95,42 @@ pub(super) enum Button {
     VolumeDown,
 }
 
-// In the order of `events::Orientation::ALL`.
+impl From<Button> for Key {
+    fn from(button: Button) -> Self {
+        match button {
+            Button::Back => Self::BACK,
+            Button::Home => Self::HOME,
+            Button::Menu => Self::MENU,
+            Button::Power => Self::POWER,
+            Button::VolumeUp => Self::VOLUME_UP,
+            Button::VolumeDown => Self::VOLUME_DOWN,
+        }
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Orientation {
+pub(crate) enum Orientation {
     Portrait,
     Landscape,
     PortraitInverted,
     LandscapeInverted,
 }
 
+impl From<Orientation> for events::Orientation {
+    fn from(orientation: Orientation) -> Self {
+        match orientation {
+            Orientation::Portrait => Self::Portrait,
+            Orientation::Landscape => Self::Landscape,
+            Orientation::PortraitInverted => Self::PortraitInverted,
+            Orientation::LandscapeInverted => Self::LandscapeInverted,
+        }
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case")]
-pub enum Question {
+pub(crate) enum RunsCall {
     /// List the recorded runs and suite runs, newest first. Start here to learn why a test failed.
     ListRuns {
         /// Only runs that are passed, failed, error, skipped, interrupted, running or unjudged.
@@ -117,7 +138,7 @@ pub enum Question {
         /// Only those of this suite.
         suite_id: Option<String>,
         /// How many of each; at most 200.
-        #[serde(default = "twenty")]
+        #[serde(default = "default_list_limit")]
         limit: u32,
     },
     /// Explain a run: its verdict, its cause, the step at which it parted from its latest pass, and every step.
@@ -144,67 +165,6 @@ pub enum Question {
     RunSql { query: String },
 }
 
-fn twenty() -> u32 {
+fn default_list_limit() -> u32 {
     20
-}
-
-pub(super) enum Call {
-    Phone(PhoneCall),
-    Records(Question),
-}
-
-fn tools_of<T: JsonSchema>() -> impl Iterator<Item = Tool> {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-    let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    schema["oneOf"].as_array().cloned().into_iter().flatten().map(|variant| {
-        let text = |value: &Value| value.as_str().unwrap_or_default().replace('\n', " ");
-        let mut arguments = variant["properties"]["arguments"].as_object().cloned().unwrap_or_default();
-        // Some models' APIs refuse an object without it.
-        let properties = arguments.entry("properties").or_insert(json!({}));
-        // And some refuse formats that they do not know, such as int64.
-        let properties = properties.as_object_mut().into_iter().flat_map(|all| all.values_mut());
-        properties.filter_map(Value::as_object_mut).for_each(|property| _ = property.shift_remove("format"));
-        Tool::new(text(&variant["properties"]["name"]["const"]), text(&variant["description"]), arguments)
-    })
-}
-
-pub(super) fn listing(server: &Server) -> Vec<Tool> {
-    let annotated = |tool: Tool, is_read_only| tool.annotate(ToolAnnotations::new().read_only(is_read_only));
-    let on_the_phone =
-        tools_of::<PhoneCall>().filter(|tool| server.offers_open_app || tool.name != "open_app");
-    let on_the_phone = on_the_phone.map(|tool| {
-        let only_looks = tool.name.starts_with("get_") || tool.name.starts_with("list_");
-        annotated(tool, only_looks)
-    });
-    on_the_phone.chain(tools_of::<Question>().map(|tool| annotated(tool, true))).collect()
-}
-
-impl Call {
-    pub fn parse(tool: &Tool, mut arguments: JsonObject) -> Result<Self, String> {
-        for (name, value) in &mut arguments {
-            let kind = tool.input_schema["properties"][name]["type"].to_string();
-            *value = as_meant(value, &kind).unwrap_or_else(|| value.take());
-        }
-        let call = json!({"name": tool.name, "arguments": arguments});
-        let parsed = if tools_of::<Question>().any(|question| question.name == tool.name) {
-            serde_json::from_value(call).map(Self::Records)
-        } else {
-            serde_json::from_value(call).map(Self::Phone)
-        };
-        parsed.map_err(|error| format!("wrong arguments for {}: {error}", tool.name))
-    }
-}
-
-/// Models write `"270"` or `270.0` for a whole number and `"true"` for a flag, and the Python tool takes those.
-fn as_meant(value: &Value, kind: &str) -> Option<Value> {
-    let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase());
-    if kind.contains("integer") {
-        text.parse::<f64>().ok().filter(|number| number.fract() == 0.0).map(|number| json!(number as i64))
-    } else if kind.contains("boolean") {
-        [("true", true), ("1", true), ("false", false), ("0", false)]
-            .into_iter()
-            .find_map(|(spelling, flag)| (text == spelling).then_some(flag.into()))
-    } else {
-        None
-    }
 }

@@ -1,18 +1,24 @@
-//! A phone for others: the MCP server, and the farm's host and client.
+//! The parts that the MCP server and the farm share. Both offer this computer's phones to other programs.
 //!
-//! Both keep the Python tool's contracts, which no other crate knows.
+//! - [`LocalDevices`] finds and connects the phones.
+//! - [`Token`] is the bearer token that an HTTP client must send.
+//! - [`phone_state`] and [`UiEvent`] are JSON formats that both protocols use. They are the same as the
+//!   Python tool's, so that its clients keep working.
 
-mod phone_state;
+#![deny(missing_docs)]
+
 mod local_devices;
+mod phone_state;
 mod token;
 mod ui_event;
 
+pub use local_devices::LocalDevices;
 pub use phone_state::phone_state;
-pub use local_devices::Rack;
-pub use token::Token;
+pub use token::{InvalidToken, Token};
 pub use ui_event::UiEvent;
 
-/// Or a body that follows its headers would wait 40 ms for them to be acknowledged.
-pub fn send_at_once(socket: &mut tokio::net::TcpStream) {
+/// Turns off Nagle's algorithm. With it, a body that is written after its headers would wait 40 ms for
+/// the headers to be acknowledged.
+pub fn set_no_delay(socket: &mut tokio::net::TcpStream) {
     _ = socket.set_nodelay(true);
 }

@@ -1,27 +1,26 @@
-//! `harmonyrun mcp`.
+//! Implements `harmonyrun mcp`.
 
 mod backend;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
+use backend::StoreBackend;
+use config::{LoadedConfig, MCP_TOKEN};
 use mcp::{HttpTransport, Server, serve_http, serve_stdio};
-use backend::FolderOfRuns;
+use remote_api::Token;
 
 use super::doctor::{Report, check_phone};
-use super::listening::{listen, rack, token};
+use super::listening::listen;
 use super::options::switch;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::Telemetry;
 use crate::terminal::{counted, say, show_debug_lines};
-use config::{LoadedConfig, MCP_TOKEN};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
     /// Serve the phones and the recorded runs to an MCP client; needs no model
     Serve(ServeArguments),
-    /// Check the config, hdc and the phone, as the server would meet them
+    /// Check that the server can use the config, hdc and the phone
     Doctor {
         /// The config file
         #[arg(short, long, value_name = "PATH")]
@@ -31,9 +30,10 @@ pub enum Arguments {
 
 #[derive(clap::Args)]
 pub struct ServeArguments {
+    /// How clients connect to the server
     #[arg(long, value_enum, ignore_case = true, default_value = "stdio")]
     transport: Transport,
-    /// Where the HTTP transports listen; beyond loopback they need a token
+    /// The address for the HTTP transports; any address but loopback needs a token
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8000")]
     bind: String,
     /// The bearer token that HTTP clients must send [default: HARMONYRUN_MCP_TOKEN]
@@ -42,7 +42,7 @@ pub struct ServeArguments {
     /// The config file
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
-    /// Print more, on stderr
+    /// Print debug messages on stderr
     #[arg(long, overrides_with = "no_debug")]
     debug: bool,
     #[arg(long, hide = true)]
@@ -63,17 +63,8 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-fn server(loaded: &LoadedConfig, telemetry: Telemetry) -> Outcome<Server> {
-    let config = &loaded.config;
-    Ok(Server {
-        rack: rack(loaded)?,
-        records: Arc::new(FolderOfRuns { loaded: loaded.clone(), telemetry }),
-        settings: config.settings(Duration::MAX),
-        usual_serial: config.device.serial.clone(),
-        most_events: config.mcp.event_buffer_size as usize,
-        annotates_screenshots: config.mcp.screenshot_default_annotated,
-        offers_open_app: config.mcp.expose_open_app,
-    })
+fn new_server(loaded: &LoadedConfig, telemetry: Telemetry) -> Outcome<Server> {
+    Ok(Server::new(loaded, StoreBackend { secrets: loaded.known_secrets(), telemetry })?)
 }
 
 async fn serve(arguments: ServeArguments) -> Outcome {
@@ -81,17 +72,18 @@ async fn serve(arguments: ServeArguments) -> Outcome {
     switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
     let root = Some(loaded.config.logging.trajectory_path.as_path()).filter(|_| loaded.config.is_recorded());
-    let (telemetry, stop) = (Telemetry::start(&loaded, root), crate::interrupt::listen());
-    let server = server(&loaded, telemetry.clone())?;
+    let telemetry = Telemetry::start(&loaded, root);
+    let stop = crate::interrupt::listen();
+    let server = new_server(&loaded, telemetry.clone())?;
     let over_http = match arguments.transport {
         Transport::Stdio => None,
         Transport::Sse => Some(HttpTransport::Sse),
         Transport::StreamableHttp => Some(HttpTransport::Streamable),
     };
     if let Some(transport) = over_http {
-        let (token, listener) =
-            (token(arguments.token.as_ref(), MCP_TOKEN, &loaded)?, listen(&arguments.bind).await?);
-        let address = listener.local_addr().map_err(Failure::error)?;
+        let token = Token::from_option_or_variable(arguments.token.as_ref(), MCP_TOKEN, &loaded);
+        let token = token.map_err(Failure::usage)?;
+        let (listener, address) = listen(&arguments.bind).await?;
         if token.is_none() && !address.ip().is_loopback() {
             return Err(Failure::usage(format!("at {address}, anyone on the network could use the phones"))
                 .help(format!("set {MCP_TOKEN} or pass --token")));
@@ -109,7 +101,7 @@ async fn doctor(config: Option<&Path>) -> Outcome {
     let mut report = Report::default();
     if let Some(loaded) = report.require("Config", crate::settings::load_if_present(config)) {
         check_phone(&mut report, &loaded, None).await;
-        if let Some(server) = report.require("MCP server", server(&loaded, Telemetry::default())) {
+        if let Some(server) = report.require("MCP server", new_server(&loaded, Telemetry::default())) {
             report.pass("MCP server", counted(server.tool_count(), "tool"));
         }
     }
