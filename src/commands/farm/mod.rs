@@ -1,4 +1,4 @@
-//! `harmonyrun farm`.
+//! Implements `harmonyrun farm`.
 
 mod options;
 mod serve;
@@ -16,13 +16,14 @@ use super::doctor::Report;
 use super::options::length;
 use super::run;
 use crate::failure::{Exit, Failure, Outcome};
+use crate::settings::load_if_present;
 use crate::terminal::{counted, say, tell};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
     /// Lend this computer's phones over HTTP until stopped
     Serve(serve::Arguments),
-    /// Have the agent reach a goal on a farm's phone; the model and the record stay here
+    /// Run a goal on a farm's phone; model calls and the recorded run stay on this computer
     Run {
         #[command(flatten)]
         farms: FarmOptions,
@@ -34,7 +35,7 @@ pub enum Arguments {
     },
     /// List a farm's phones
     Devices(FarmOptions),
-    /// Lease a phone, and time a screenshot and a tree
+    /// Lease a phone, and measure how long it takes to read its UI tree and a screenshot
     Doctor {
         #[command(flatten)]
         farms: FarmOptions,
@@ -48,21 +49,19 @@ pub async fn run(arguments: Arguments) -> Outcome {
     match arguments {
         Arguments::Serve(arguments) => serve::run(arguments).await,
         Arguments::Run { farms, wait, run } => run::run(*run, Some((farms, wait))).await,
-        Arguments::Devices(options) => {
-            devices(&options.open(&crate::settings::load_if_present(None)?)?).await
-        }
+        Arguments::Devices(farms) => list_devices(&farms.open(&load_if_present(None)?)?).await,
         Arguments::Doctor { farms, device } => {
-            let (farms, mut report) =
-                (farms.open(&crate::settings::load_if_present(None)?)?, Report::default());
-            examine(&mut report, &farms, device.as_deref()).await;
+            let farms = farms.open(&load_if_present(None)?)?;
+            let mut report = Report::default();
+            check_farms(&mut report, &farms, device.as_deref()).await;
             farms.close().await;
             Ok(report.close())
         }
     }
 }
 
-async fn devices(farms: &FarmPool) -> Outcome {
-    let phones = farms.phones().await?;
+async fn list_devices(farms: &FarmPool) -> Outcome {
+    let phones = farms.list_phones().await?;
     let width = phones.iter().map(|phone| phone.name.len()).max().unwrap_or(0);
     for phone in &phones {
         let state = if phone.listed.in_use { "busy" } else { "free" };
@@ -74,26 +73,27 @@ async fn devices(farms: &FarmPool) -> Outcome {
     Ok(Exit::Passed)
 }
 
-async fn examine(report: &mut Report, farms: &FarmPool, wanted: Option<&str>) -> Option<()> {
-    let phones = report.require("Farm", farms.phones().await)?;
+/// Adds each check to `report`, and returns `None` at the first one that fails.
+async fn check_farms(report: &mut Report, farms: &FarmPool, serial: Option<&str>) -> Option<()> {
+    let phones = report.require("Farm", farms.list_phones().await)?;
     let free = phones.iter().filter(|phone| !phone.listed.in_use).count();
     report.pass("Farm", format!("{}, {free} free", counted(phones.len(), "phone")));
-    let began = Instant::now();
-    let loan =
-        report.require("Lease", farms.borrow(wanted, Duration::ZERO, |_| Ok::<_, Failure>(())).await)?;
-    let phone = report.require("Lease", loan.connect(Arc::new(drop)).await.map_err(Failure::error))?;
-    report.pass("Lease", format!("{} in {} ms", printable(&loan.name), began.elapsed().as_millis()));
+    let started = Instant::now();
+    let lease = farms.lease(serial, Duration::ZERO, |_| Ok::<_, Failure>(())).await;
+    let lease = report.require("Lease", lease)?;
+    let phone = report.require("Lease", lease.connect(Arc::new(drop)).await.map_err(Failure::error))?;
+    report.pass("Lease", format!("{} in {} ms", printable(&lease.name), started.elapsed().as_millis()));
     for (name, with_screenshot) in [("Tree", false), ("Screenshot", true)] {
-        let began = Instant::now();
+        let started = Instant::now();
         let snapshot = phone.snapshot(with_screenshot, Settle::default()).await;
-        let millis = began.elapsed().as_millis();
-        let read = snapshot.and_then(|snapshot| Capture::of(snapshot, &CaptureOptions::default()));
-        let Capture { perception, snapshot, .. } = report.require(name, read.map_err(Failure::error))?;
-        let what = match snapshot.screenshot {
+        let millis = started.elapsed().as_millis();
+        let capture = snapshot.and_then(|snapshot| Capture::of(snapshot, &CaptureOptions::default()));
+        let Capture { perception, snapshot, .. } = report.require(name, capture.map_err(Failure::error))?;
+        let summary = match snapshot.screenshot {
             Some(jpeg) => format!("{} KB, with a tree,", jpeg.len().div_ceil(1000)),
             None => counted(perception.elements.elements.len(), "element"),
         };
-        report.pass(name, format!("{what} in {millis} ms"));
+        report.pass(name, format!("{summary} in {millis} ms"));
     }
     Some(())
 }

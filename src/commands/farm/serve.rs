@@ -1,18 +1,16 @@
-//! `harmonyrun farm serve`.
+//! Implements `harmonyrun farm serve`.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use farm::{Archive, HostSettings, Tls, serve};
+use config::FARM_TOKEN;
+use farm::{ArchiveSettings, Host, HostSettings, InstallFolder, TlsConfig};
+use remote_api::{LocalDevices, Token};
 
-use crate::commands::listening::{listen, rack, token};
+use crate::commands::listening::listen;
 use crate::commands::options::switch;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, show_debug_lines, tell};
-use config::FARM_TOKEN;
-
-/// The Python tool's client beats this often, whatever the host says.
-const PYTHON_HEARTBEAT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,23 +23,23 @@ pub struct Arguments {
     /// Lend only this phone; may be repeated [default: every phone, as they come and go]
     #[arg(short, long, value_name = "SERIAL")]
     device: Vec<String>,
-    /// Lend no more phones than this
+    /// The maximum number of phones to lend
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     max_devices: Option<u16>,
-    /// How long a lease outlives its last heartbeat
-    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = seconds)]
+    /// How long a lease lasts after its last heartbeat
+    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = parse_seconds)]
     lease_ttl: Duration,
-    /// Keep each lease's layouts and screenshots here on the host, unmasked
+    /// Save each lease's layouts and screenshots on this computer, without redaction
     #[arg(long, overrides_with = "no_archive_raw")]
     archive_raw: bool,
     #[arg(long, hide = true)]
     no_archive_raw: bool,
-    /// Keep a video of each lease here on the host
+    /// Save a video of each lease on this computer
     #[arg(long, overrides_with = "no_record_screen")]
     record_screen: bool,
     #[arg(long, hide = true)]
     no_record_screen: bool,
-    /// Where those two are kept
+    /// The folder for --archive-raw and --record-screen
     #[arg(long, value_name = "DIR", default_value = "farm_trajectories")]
     archive_dir: PathBuf,
     /// Let clients install the packages in this folder [default: none]
@@ -50,20 +48,20 @@ pub struct Arguments {
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
-    /// Its private key
+    /// The PEM private key for --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// The config file, for its `device` and `tools.stealth`
+    /// The config file, whose `device` and `tools.stealth` settings apply to the phones
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
-    /// Print more
+    /// Print debug messages
     #[arg(long, overrides_with = "no_debug")]
     debug: bool,
     #[arg(long, hide = true)]
     no_debug: bool,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (1.0..=1e7).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds, from 1")
 }
@@ -72,62 +70,39 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
-    let token = token(arguments.token.as_ref(), FARM_TOKEN, &loaded)?.ok_or_else(|| {
+    let token = Token::from_option_or_variable(arguments.token.as_ref(), FARM_TOKEN, &loaded);
+    let token = token.map_err(Failure::usage)?.ok_or_else(|| {
         Failure::usage("a farm needs a token")
             .help(format!("set {FARM_TOKEN} to a long random text, or pass --token"))
     })?;
-    let files = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
-    let tls = files
-        .map(|(certificate, key)| Tls::from_files(certificate, key))
-        .transpose()
-        .map_err(Failure::usage)?;
-    let real = |folder: &PathBuf| {
-        let real = dunce::canonicalize(folder).ok().filter(|real| real.is_dir());
-        real.ok_or_else(|| {
-            Failure::usage(format!("--install-dir names {}, which is not a folder", folder.display()))
-        })
+    let tls = match (&arguments.tls_cert, &arguments.tls_key) {
+        (Some(certificate), Some(key)) => Some(TlsConfig::load(certificate, key).map_err(Failure::usage)?),
+        _ => None,
     };
-    let install_folder = arguments.install_dir.as_ref().map(real).transpose()?;
-    let (rack, listener) = (rack(&loaded)?, listen(&arguments.bind).await?);
-    let address = listener.local_addr().map_err(Failure::error)?;
-
-    let mut serials = Vec::new();
-    for wanted in arguments.device {
-        // This connects an address, and spells it as hdc does.
-        let chosen = rack.hdc.choose(Some(&wanted)).await;
-        serials.push(chosen.inspect_err(|error| tracing::warn!("{error}")).unwrap_or(wanted));
-    }
-    match rack.hdc.targets().await {
-        Ok(targets) => {
-            tell(format_args!("hdc knows {}. Ctrl-C stops the farm.", counted(targets.len(), "phone")))
-        }
-        Err(error) => tracing::warn!("{error}"),
-    }
-    if arguments.lease_ttl <= PYTHON_HEARTBEAT {
-        tracing::warn!(
-            "the Python tool's clients beat once a minute, and will lose a lease as short as this"
-        );
-    }
-    if tls.is_none() && !address.ip().is_loopback() {
-        tracing::warn!("the token, screens and typed text cross the network unencrypted; see --tls-cert");
-    }
-    let mut capture = loaded.config.settings(Duration::MAX).capture;
-    capture.perceive.mode = device::Mode::A11y;
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let install_folder = arguments.install_dir.as_deref().map(InstallFolder::new).transpose();
     let settings = HostSettings {
         token,
-        serials,
-        most_phones: arguments.max_devices.map(usize::from),
+        serials: arguments.device,
+        max_phones: arguments.max_devices.map(usize::from),
         lease_ttl: arguments.lease_ttl,
-        capture,
-        archive: Archive {
+        capture: loaded.config.settings(Duration::MAX).capture,
+        archive: ArchiveSettings {
             folder: arguments.archive_dir,
-            keeps_screens: arguments.archive_raw,
-            keeps_video: arguments.record_screen,
+            saves_screens: arguments.archive_raw,
+            saves_video: arguments.record_screen,
         },
-        install_folder,
+        install_folder: install_folder.map_err(Failure::usage)?,
     };
+    let devices = LocalDevices::new(&loaded)?;
+    let (listener, address) = listen(&arguments.bind).await?;
+    let host = Host::prepare(devices, settings, listener, tls).await;
+    match host.count_known_phones().await {
+        Ok(count) => tell(format_args!("hdc knows {}. Ctrl-C stops the farm.", counted(count, "phone"))),
+        Err(error) => tracing::warn!("{error}"),
+    }
     let stop = crate::interrupt::listen();
-    say(format_args!("{}://{address}/", if tls.is_some() { "https" } else { "http" }));
-    serve(rack, settings, listener, tls, &stop).await.map_err(Failure::error)?;
+    say(format_args!("{scheme}://{address}/"));
+    host.serve(&stop).await.map_err(Failure::error)?;
     Ok(Exit::Passed)
 }

@@ -1,4 +1,4 @@
-//! A lease, as its client keeps it.
+//! Requests a lease, keeps it alive with heartbeats, and releases it.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -12,172 +12,187 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::phone::RemotePhone;
-use super::{Farm, FarmError, QUICK_TIMEOUT, parse, send};
-use crate::wire::{Errand, Granted, LeaseRequest};
+use super::{FarmClient, FarmError, SHORT_TIMEOUT, fetch_json, python_host, send};
+use crate::wire::{DeviceQuery, LeaseGrant, LeaseRequest};
 
-/// So long after this process dies, the phone is free again.
-const ASKED_TTL_SECONDS: f64 = 60.0;
-const BEATS_A_TTL: f64 = 4.0;
-/// The Python tool's host does not tell its TTL, which may be short.
-const BLIND_BEAT: Duration = Duration::from_secs(3);
+/// If this process dies, its phone is free again after this time.
+const REQUESTED_TTL_SECONDS: f64 = 60.0;
+const HEARTBEATS_PER_TTL: f64 = 4.0;
+/// The Python tool's host does not report its TTL, which may be short, so heartbeats to it are frequent.
+const UNKNOWN_TTL_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(30);
-const PAUSES_BEFORE_TRYING_AGAIN: [Duration; 3] =
+const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
 
-/// The lease is kept alive until this is dropped, and then released.
-pub struct Loan {
-    lease: Arc<Lease>,
-    /// What the phone is called here. Two farms may each have a phone of one serial.
+/// A leased phone. The lease is kept alive until this handle is dropped, and is then released.
+pub struct LeaseHandle {
+    lease: Arc<LeaseClient>,
+    /// The name under which runs record the phone. It starts as the serial, which two farms may share.
     pub name: String,
-    _release: DropGuard,
+    _release_on_drop: DropGuard,
 }
 
-pub(super) struct Lease {
-    farm: Farm,
-    pub granted: Granted,
-    /// How many of the host's events have arrived.
-    pub heard: AtomicUsize,
-    /// The last heartbeat got no answer.
-    is_in_doubt: AtomicBool,
-    why_lost: OnceLock<String>,
+/// Sends the requests of one lease, and tracks whether the lease is still valid.
+pub(super) struct LeaseClient {
+    pub farm: FarmClient,
+    pub grant: LeaseGrant,
+    /// How many of the lease's UI events have arrived from the host.
+    pub events_received: AtomicUsize,
+    last_heartbeat_failed: AtomicBool,
+    /// The first reason for which the lease was lost. Every later request fails with it.
+    lost_reason: OnceLock<String>,
     lost: CancellationToken,
 }
 
-impl Farm {
-    /// Leases `serial`, or any phone. It does not wait for a busy one.
-    pub async fn borrow(&self, serial: Option<&str>) -> Result<Loan, FarmError> {
-        let asked = LeaseRequest { serial: serial.map(str::to_owned), ttl_seconds: Some(ASKED_TTL_SECONDS) };
-        let (farm, request) = (self.clone(), self.request(Method::POST, "sessions").json(&asked));
-        let (released, (hand_over, handed_over)) = (CancellationToken::new(), oneshot::channel());
-        let release = released.clone().drop_guard();
-        // In a task, so that a lease which is granted after the caller has given up is released too.
-        self.leases.spawn(async move {
-            let lease = send(request).await.and_then(|body| Lease::of(farm, parse(&body)?));
-            _ = hand_over.send(lease.clone());
+/// When a request that failed in an outage is sent again.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RetryPolicy {
+    /// The request is safe to carry out twice.
+    Always,
+    /// The request is retried only if it is certain that the host never received it.
+    OnlyIfUnsent,
+}
+
+impl FarmClient {
+    /// Leases the phone with this serial, or any phone. Fails at once with [`FarmError::Busy`] if none is free.
+    pub async fn lease(&self, serial: Option<&str>) -> Result<LeaseHandle, FarmError> {
+        let body =
+            LeaseRequest { serial: serial.map(str::to_owned), ttl_seconds: Some(REQUESTED_TTL_SECONDS) };
+        let request = self.request(Method::POST, "sessions").json(&body);
+        let farm = self.clone();
+        let released = CancellationToken::new();
+        let release_on_drop = released.clone().drop_guard();
+        let (sender, receiver) = oneshot::channel();
+        // A task makes the request, so that a lease is released even if it is granted after the caller gave up.
+        self.lease_tasks.spawn(async move {
+            let lease = fetch_json(request).await.and_then(|grant| LeaseClient::new(farm, grant));
+            _ = sender.send(lease.clone());
             if let Ok(lease) = lease {
                 released.run_until_cancelled(lease.keep_alive()).await;
                 _ = send(lease.request(Method::DELETE, "").timeout(RELEASE_TIMEOUT)).await;
             }
         });
-        let lease = handed_over.await.map_err(|error| FarmError::NoReply(error.to_string()))??;
-        Ok(Loan { name: lease.granted.serial.clone(), lease, _release: release })
+        let lease = receiver.await.map_err(|error| FarmError::NoReply(error.to_string()))??;
+        Ok(LeaseHandle { name: lease.grant.serial.clone(), lease, _release_on_drop: release_on_drop })
     }
 }
 
-impl Loan {
-    /// Asks the host at once, for [`Loan::is_held`] to tell.
-    pub async fn check(&self) {
-        self.lease.beat().await;
+impl LeaseHandle {
+    /// Sends a heartbeat now, which brings [`Self::is_held`] up to date.
+    pub async fn refresh(&self) {
+        self.lease.send_heartbeat().await;
     }
 
+    /// Returns false if the lease is lost, or if its last heartbeat failed.
     pub fn is_held(&self) -> bool {
-        !self.lease.lost.is_cancelled() && !self.lease.is_in_doubt.load(Ordering::Relaxed)
+        !self.lease.lost.is_cancelled() && !self.lease.last_heartbeat_failed.load(Ordering::Relaxed)
     }
 }
 
 #[async_trait]
-impl Connector for Loan {
+impl Connector for LeaseHandle {
     async fn connect(&self, observer: Observer) -> Result<Box<dyn Device>, DeviceError> {
-        let facts = match self.lease.granted.facts.clone() {
-            // As on connecting to a near phone: the case before may have turned its screen off.
+        let mut facts: DeviceFacts = match &self.lease.grant.facts {
             Some(facts) => {
-                self.lease.operate("wake", Repeat::Freely, &Errand::Wake {}).await.map(|_| facts)?
+                // Connecting to a local phone wakes it too. The previous case may have turned the screen off.
+                self.lease.send_query(&DeviceQuery::Wake {}, RetryPolicy::Always).await?;
+                facts.clone()
             }
-            None => super::python_host::facts(&self.lease).await?,
+            None => python_host::read_facts(&self.lease).await?,
         };
-        Ok(Box::new(RemotePhone::new(
-            self.lease.clone(),
-            DeviceFacts { serial: self.name.clone(), ..facts },
-            observer,
-        )))
+        facts.serial.clone_from(&self.name);
+        Ok(Box::new(RemotePhone::new(self.lease.clone(), facts, observer)))
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Repeat {
-    /// It only reads.
-    Freely,
-    OnlyIfUnsent,
-}
-
-impl Lease {
-    fn of(farm: Farm, granted: Granted) -> Result<Arc<Self>, FarmError> {
-        if !granted.id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(FarmError::Refused("its lease's id is not a farm's".to_owned()));
+impl LeaseClient {
+    fn new(farm: FarmClient, grant: LeaseGrant) -> Result<Arc<Self>, FarmError> {
+        // The id becomes part of each URL.
+        if !grant.id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(FarmError::Refused("it sent an invalid lease id".to_owned()));
         }
-        let (heard, is_in_doubt, why_lost, lost) = Default::default();
-        Ok(Arc::new(Self { farm, granted, heard, is_in_doubt, why_lost, lost }))
+        Ok(Arc::new(Self {
+            farm,
+            grant,
+            events_received: AtomicUsize::new(0),
+            last_heartbeat_failed: AtomicBool::new(false),
+            lost_reason: OnceLock::new(),
+            lost: CancellationToken::new(),
+        }))
     }
 
-    pub fn farm(&self) -> &Farm {
-        &self.farm
-    }
-
-    pub fn is_from_python_host(&self) -> bool {
-        self.granted.facts.is_none()
+    pub fn has_python_host(&self) -> bool {
+        self.grant.facts.is_none()
     }
 
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.farm.request(method, &format!("sessions/{}{route}", self.granted.id))
+        self.farm.request(method, &format!("sessions/{}{route}", self.grant.id))
     }
 
-    /// Until the lease is lost, as it is when the host has been silent for a whole TTL.
+    /// Sends heartbeats until the lease is lost. It counts as lost when none has succeeded for a whole TTL.
     async fn keep_alive(&self) {
-        let told = self.granted.ttl_seconds.map(|ttl| ttl.clamp(0.1, ASKED_TTL_SECONDS));
-        let pause = told.map_or(BLIND_BEAT, |ttl| Duration::from_secs_f64(ttl / BEATS_A_TTL));
-        let beating = async {
-            let mut answered = Instant::now();
-            while answered.elapsed().as_secs_f64() < told.unwrap_or(ASKED_TTL_SECONDS) {
-                tokio::time::sleep(pause).await;
-                self.beat().await;
-                if !self.is_in_doubt.load(Ordering::Relaxed) {
-                    answered = Instant::now();
+        let reported_ttl = self.grant.ttl_seconds.map(|ttl| ttl.clamp(0.1, REQUESTED_TTL_SECONDS));
+        let ttl = Duration::from_secs_f64(reported_ttl.unwrap_or(REQUESTED_TTL_SECONDS));
+        let interval = match reported_ttl {
+            Some(_) => ttl.div_f64(HEARTBEATS_PER_TTL),
+            None => UNKNOWN_TTL_HEARTBEAT_INTERVAL,
+        };
+        let heartbeats = async {
+            let mut last_success = Instant::now();
+            while last_success.elapsed() < ttl {
+                tokio::time::sleep(interval).await;
+                self.send_heartbeat().await;
+                if !self.last_heartbeat_failed.load(Ordering::Relaxed) {
+                    last_success = Instant::now();
                 }
             }
-            self.lose(&FarmError::NoReply("no heartbeat got through".to_owned()))
+            self.mark_lost(&FarmError::NoReply("no heartbeat got through".to_owned()));
         };
-        self.lost.run_until_cancelled(beating).await;
+        self.lost.run_until_cancelled(heartbeats).await;
     }
 
-    async fn beat(&self) {
-        let answer = send(self.request(Method::POST, "/heartbeat").timeout(QUICK_TIMEOUT)).await;
-        self.is_in_doubt.store(answer.is_err(), Ordering::Relaxed);
-        if let Err(error @ (FarmError::Gone(_) | FarmError::Unauthorized)) = answer {
-            self.lose(&error);
+    async fn send_heartbeat(&self) {
+        let result = send(self.request(Method::POST, "/heartbeat").timeout(SHORT_TIMEOUT)).await;
+        self.last_heartbeat_failed.store(result.is_err(), Ordering::Relaxed);
+        if let Err(error @ (FarmError::Gone(_) | FarmError::Unauthorized)) = result {
+            self.mark_lost(&error);
         }
     }
 
-    fn lose(&self, error: &FarmError) -> DeviceError {
-        let why = self
-            .why_lost
-            .get_or_init(|| format!("{} was lost at the farm {}: {error}", self.granted.serial, self.farm));
+    /// Stops the heartbeats and all requests in progress, and returns the error that those requests report.
+    fn mark_lost(&self, error: &FarmError) -> DeviceError {
+        let describe = || format!("{} was lost at the farm {}: {error}", self.grant.serial, self.farm);
+        let reason = self.lost_reason.get_or_init(describe);
         self.lost.cancel();
-        Lost::Remote(why.clone()).into()
+        Lost::Remote(reason.clone()).into()
     }
 
-    /// `what` names the operation in errors.
-    pub async fn call(
+    /// Sends a request and returns its body. An outage that outlasts the retries loses the lease.
+    ///
+    /// `operation` names the request in errors.
+    pub async fn send_with_retries(
         &self,
-        what: &str,
-        repeat: Repeat,
-        request: impl Fn() -> RequestBuilder,
+        operation: &str,
+        policy: RetryPolicy,
+        build_request: impl Fn() -> RequestBuilder,
     ) -> Result<Vec<u8>, DeviceError> {
-        let mut pauses = PAUSES_BEFORE_TRYING_AGAIN.into_iter();
+        let mut delays = RETRY_DELAYS.into_iter();
         loop {
-            let answer = self.lost.run_until_cancelled(send(request())).await;
-            let error = match answer.unwrap_or_else(|| Err(FarmError::Gone(String::new()))) {
-                Ok(body) => return Ok(body),
-                Err(FarmError::NoReply(reason)) if repeat == Repeat::OnlyIfUnsent => {
-                    return Err(DeviceError::Unanswered { what: what.to_owned(), reason });
+            let error = match self.lost.run_until_cancelled(send(build_request())).await {
+                Some(Ok(body)) => return Ok(body),
+                Some(Err(FarmError::NoReply(reason))) if policy == RetryPolicy::OnlyIfUnsent => {
+                    return Err(DeviceError::Unanswered { what: operation.to_owned(), reason });
                 }
-                Err(FarmError::Refused(why) | FarmError::Busy(why)) => {
-                    return Err(DeviceError::failed(what, why));
+                Some(Err(FarmError::Refused(reason) | FarmError::Busy(reason))) => {
+                    return Err(DeviceError::failed(operation, reason));
                 }
-                Err(error) => error,
+                Some(Err(error)) => error,
+                // The lease is already lost, and `mark_lost` reports the reason that was recorded then.
+                None => FarmError::Gone(String::new()),
             };
-            match pauses.next().filter(|_| error.is_an_outage()) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return Err(self.lose(&error)),
+            match delays.next() {
+                Some(delay) if error.is_outage() => tokio::time::sleep(delay).await,
+                _ => return Err(self.mark_lost(&error)),
             }
         }
     }

@@ -1,96 +1,73 @@
-//! The farm's client.
+//! The farm's client, which lists a host's phones and leases them.
 
+mod error;
 mod lease;
 mod phone;
 mod python_host;
+mod requests;
 
 use std::fmt;
 use std::time::Duration;
 
-pub use lease::Loan;
-use reqwest::{Certificate, Method, RequestBuilder, StatusCode, Url};
+pub use error::FarmError;
+pub use lease::LeaseHandle;
+use remote_api::Token;
+use reqwest::{Certificate, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use tokio_util::task::TaskTracker;
 
-use super::wire::{ListedPhone, Phones, Refusal};
-use remote_api::Token;
+use crate::SetupError;
+use crate::wire::{ListedPhone, PhoneList};
 
-/// Of a request that names no other.
-const USUAL_TIMEOUT: Duration = Duration::from_secs(90);
-/// Of one that does nothing on a phone.
-const QUICK_TIMEOUT: Duration = Duration::from_secs(10);
-/// The Python tool's host closes an idle connection after five seconds. An action sent into that would be in doubt.
-const LONGEST_IDLE: Duration = Duration::from_secs(3);
-const LONGEST_REPLY: usize = 512 << 20;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(90);
+/// The timeout for requests that do nothing on a phone.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The timeout for installing an app, typing a long text or fetching a video.
+const LONG_TIMEOUT: Duration = Duration::from_secs(600);
+/// The Python tool's host closes a connection after five idle seconds. The client closes it sooner, because
+/// it could not know whether an action that it sent into a closing connection was carried out.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_RESPONSE_BYTES: usize = 512 << 20;
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum FarmError {
-    /// The request did not leave this computer.
-    #[error("it cannot be reached ({0})")]
-    Unreachable(String),
-    /// It may or may not have been carried out.
-    #[error("it did not answer ({0})")]
-    NoReply(String),
-    #[error("it does not accept the token")]
-    Unauthorized,
-    #[error("{0}")]
-    Busy(String),
-    /// The phone is not there, or no longer ours.
-    #[error("{0}")]
-    Gone(String),
-    #[error("{0}")]
-    Refused(String),
-}
-
-impl FarmError {
-    pub fn is_an_outage(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::NoReply(_))
-    }
-}
-
-/// A host. It prints as its address.
+/// The HTTP client for one host. It is displayed as the host's address.
 #[derive(Clone)]
-pub struct Farm {
+pub struct FarmClient {
     url: Url,
     token: Token,
     http: reqwest::Client,
-    /// A task a lease, from asking for it to releasing it.
-    leases: TaskTracker,
+    /// Each lease has one task, which runs from requesting the lease until releasing it.
+    lease_tasks: TaskTracker,
 }
 
-impl fmt::Display for Farm {
+impl fmt::Display for FarmClient {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'))
     }
 }
 
-impl Farm {
-    /// `authority` holds PEM certificates, which are then the only ones trusted.
-    pub fn new(address: &str, token: Token, authority: Option<&[u8]>) -> Result<Self, String> {
+impl FarmClient {
+    /// If `ca_pem` is given, only the certificates in it are trusted.
+    pub(crate) fn new(address: &str, token: Token, ca_pem: Option<&[u8]>) -> Result<Self, SetupError> {
         let url = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or("a farm's address begins with http:// or https://")?;
-        let mut http = llm::http_client(&url).pool_idle_timeout(LONGEST_IDLE).timeout(USUAL_TIMEOUT);
-        if let Some(pem) = authority {
+        let url = url.ok_or(SetupError::InvalidAddress)?;
+        let mut builder = llm::http_client(&url).pool_idle_timeout(IDLE_TIMEOUT).timeout(DEFAULT_TIMEOUT);
+        if let Some(pem) = ca_pem {
             let certificates = Certificate::from_pem_bundle(pem).ok().filter(|all| !all.is_empty());
-            http = http.tls_certs_only(certificates.ok_or("the authority's file holds no PEM certificate")?);
+            builder = builder.tls_certs_only(certificates.ok_or(SetupError::InvalidCertificate)?);
         }
-        Ok(Self {
-            http: http.build().map_err(|error| root_cause(&error))?,
-            url,
-            token,
-            leases: TaskTracker::new(),
-        })
+        let http = builder.build().map_err(|error| SetupError::HttpClient(error::root_cause(&error)))?;
+        Ok(Self { url, token, http, lease_tasks: TaskTracker::new() })
     }
 
-    pub async fn phones(&self) -> Result<Vec<ListedPhone>, FarmError> {
-        Ok(parse::<Phones>(&send(self.request(Method::GET, "devices").timeout(QUICK_TIMEOUT)).await?)?
-            .devices)
+    pub(crate) async fn list_phones(&self) -> Result<Vec<ListedPhone>, FarmError> {
+        let list: PhoneList = fetch_json(self.request(Method::GET, "devices").timeout(SHORT_TIMEOUT)).await?;
+        Ok(list.devices)
     }
 
-    /// Waits until the leases of all loans that were dropped have been released.
-    pub async fn close(&self) {
-        self.leases.close();
-        self.leases.wait().await;
+    /// Waits until every lease has been released. The caller must first drop all handles.
+    pub(crate) async fn close(&self) {
+        self.lease_tasks.close();
+        self.lease_tasks.wait().await;
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
@@ -98,47 +75,21 @@ impl Farm {
     }
 }
 
-/// reqwest's own words would hold the address, and so a lease's id.
-fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    causes.last().map_or_else(|| "no reason is known".to_owned(), ToString::to_string)
-}
-
-/// Sends it once, and returns the body of a success.
+/// Sends a request once, and returns the body of a successful response.
 async fn send(request: RequestBuilder) -> Result<Vec<u8>, FarmError> {
-    let mishap = |error: reqwest::Error| {
-        if error.is_connect() {
-            FarmError::Unreachable(root_cause(&error))
-        } else {
-            FarmError::NoReply(root_cause(&error))
-        }
-    };
-    let mut response = request.send().await.map_err(mishap)?;
+    let mut response = request.send().await.map_err(FarmError::from_transport)?;
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(mishap)? {
-        if body.len() + chunk.len() > LONGEST_REPLY {
-            return Err(FarmError::Refused(format!("its reply is over {} MiB", LONGEST_REPLY >> 20)));
+    while let Some(chunk) = response.chunk().await.map_err(FarmError::from_transport)? {
+        if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
+            return Err(FarmError::Refused(format!("its reply is over {} MiB", MAX_RESPONSE_BYTES >> 20)));
         }
         body.extend(chunk);
     }
     let status = response.status();
-    if status.is_success() {
-        return Ok(body);
-    }
-    Err(match (status, serde_json::from_slice::<Refusal>(&body)) {
-        (StatusCode::UNAUTHORIZED, _) => FarmError::Unauthorized,
-        (StatusCode::CONFLICT, Ok(refusal)) => FarmError::Busy(refusal.detail),
-        (StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::BAD_GATEWAY, Ok(refusal)) => {
-            FarmError::Gone(refusal.detail)
-        }
-        (_, Ok(refusal)) => FarmError::Refused(refusal.detail),
-        // A proxy's, which says nothing of what the host did.
-        (_, Err(_)) if status.is_server_error() => FarmError::NoReply(format!("HTTP {status}")),
-        (_, Err(_)) => FarmError::Refused(format!("it answered HTTP {status}, as no farm does")),
-    })
+    if status.is_success() { Ok(body) } else { Err(FarmError::from_response(status, &body)) }
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, FarmError> {
-    serde_json::from_slice(body)
-        .map_err(|error| FarmError::Refused(format!("its answer is not a farm's: {error}")))
+async fn fetch_json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, FarmError> {
+    serde_json::from_slice(&send(request).await?)
+        .map_err(|error| FarmError::Refused(format!("its reply does not follow the farm protocol: {error}")))
 }

@@ -1,4 +1,4 @@
-//! [`Device`] for a leased phone.
+//! Implements [`Device`] for a leased phone.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,150 +9,110 @@ use device::{
     App, Device, DeviceError, DeviceFacts, LogLine, Observer, Outcome, Result, Settle, Snapshot, Unsettled,
 };
 use events::{Action, DeviceNotice, DeviceOp};
-use reqwest::{Method, header};
-use serde::Serialize;
+use remote_api::UiEvent;
+use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::lease::{Lease, Repeat};
-use super::python_host;
-use crate::wire::{Deed, Errand, ListedApp, RawQuery, RawScreen, Reply, State};
-use remote_api::UiEvent;
+use super::lease::{LeaseClient, RetryPolicy};
+use super::requests::READING_THE_SCREEN;
+use super::{LONG_TIMEOUT, python_host};
+use crate::wire::action::posture_undo;
+use crate::wire::{DeviceQuery, ListedApp, RawScreen, RawScreenQuery, ScreenState};
 
-/// For installing, typing a long text and fetching a video.
-const LONG_TIMEOUT: Duration = Duration::from_secs(600);
-
+/// One connection to a leased phone. A lease has a new connection for each case that it runs.
 pub(super) struct RemotePhone {
-    lease: Arc<Lease>,
+    lease: Arc<LeaseClient>,
     facts: DeviceFacts,
-    known: Mutex<Known>,
+    state: Mutex<ConnectionState>,
 }
 
 #[derive(Default)]
-struct Known {
+struct ConnectionState {
     observer: Option<Observer>,
+    /// The notices that have arrived and have not been taken yet.
     notices: Vec<DeviceNotice>,
-    /// They came with a snapshot, and nothing has happened since.
-    has_latest_notices: bool,
-    /// What undoes each change of posture. Our own host knows better, and is only asked to.
-    undoing: Vec<Action>,
-    /// The Python tool's host does not wait for a screen to settle, so it is done from here.
+    /// True if `notices` came with a snapshot and no action has followed, so the host need not be asked for more.
+    are_notices_current: bool,
+    /// The actions that undo this connection's rotation and folding. Only the Python tool's host is sent them.
+    /// Our own host remembers the original posture, and is simply asked to restore it.
+    posture_undos: Vec<Action>,
+    /// The Python tool's host does not wait for a screen to settle, so the client does that with these two fields.
     unsettled: Option<Unsettled>,
-    fingerprint: Option<u64>,
-}
-
-impl Lease {
-    pub(super) async fn operate(
-        &self,
-        what: &str,
-        repeat: Repeat,
-        operation: &impl Serialize,
-    ) -> Result<Reply> {
-        let request = || {
-            let request = self.request(Method::POST, "/action").json(operation);
-            if matches!(what, "install_app" | "input_text") { request.timeout(LONG_TIMEOUT) } else { request }
-        };
-        let body = self.call(what, repeat, request).await?;
-        let reply: Reply = serde_json::from_slice(&body).map_err(|error| DeviceError::failed(what, error))?;
-        match (reply.fault, reply.result.as_str()) {
-            (Some(fault), _) => Err(fault.into()),
-            _ if !reply.ok => Err(DeviceError::failed(what, reply.error.unwrap_or_default())),
-            (_, Some(words)) if self.is_from_python_host() && words.starts_with("Failed") => {
-                Err(DeviceError::failed(what, words))
-            }
-            (fault, _) => Ok(Reply { fault, ..reply }),
-        }
-    }
-
-    /// With the screenshot, if one is wanted.
-    pub(super) async fn state(
-        &self,
-        with_screenshot: bool,
-        raw: Option<&RawQuery>,
-    ) -> Result<(State, Option<Vec<u8>>)> {
-        let request = || {
-            let request = match with_screenshot {
-                true => self.request(Method::GET, "/state"),
-                false => self.request(Method::GET, "/ui_tree").header(header::ACCEPT_ENCODING, "gzip"),
-            };
-            raw.into_iter().fold(request, |request, raw| request.query(raw))
-        };
-        let body = self.call("reading the screen", Repeat::Freely, request).await?;
-        let read = match body.first() {
-            _ if with_screenshot => {
-                State::from_frame(&body).map(|(state, jpeg)| (state, Some(jpeg.to_vec())))
-            }
-            // A proxy may have unpacked it.
-            Some(b'{') => serde_json::from_slice(&body).map(|state| (state, None)).map_err(Into::into),
-            _ => State::from_gzipped(&body).map(|state| (state, None)),
-        };
-        read.map_err(|error| DeviceError::failed("reading the screen", error))
-    }
+    last_fingerprint: Option<u64>,
 }
 
 impl RemotePhone {
-    pub fn new(lease: Arc<Lease>, facts: DeviceFacts, observer: Observer) -> Self {
-        Self { lease, facts, known: Mutex::new(Known { observer: Some(observer), ..Known::default() }) }
+    pub fn new(lease: Arc<LeaseClient>, facts: DeviceFacts, observer: Observer) -> Self {
+        let state = ConnectionState { observer: Some(observer), ..ConnectionState::default() };
+        Self { lease, facts, state: Mutex::new(state) }
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, ConnectionState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Tells the observer of `work` when it ends.
-    async fn report<T>(
+    /// Runs `work`, and then reports it to the observer as the operation `op`.
+    async fn run_observed<T>(
         &self,
         op: &str,
         args: Value,
-        acts: bool,
+        is_action: bool,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let began = Instant::now();
+        let started = Instant::now();
         let result = work.await;
-        let observer = self.known().observer.clone();
-        observer.inspect(|observer| {
-            observer(DeviceOp::finished(op, args.into(), acts, Some("farm"), &result, began.elapsed()))
-        });
+        let observer = self.state().observer.clone();
+        if let Some(observer) = observer {
+            observer(DeviceOp::finished(
+                op,
+                args.into(),
+                is_action,
+                Some("farm"),
+                &result,
+                started.elapsed(),
+            ));
+        }
         result
     }
 
-    async fn ask<T: DeserializeOwned>(&self, errand: Errand, repeat: Repeat) -> Result<T> {
-        let operation = json!(errand);
-        let op = operation["op"].as_str().unwrap_or_default();
+    async fn query<T: DeserializeOwned>(&self, query: DeviceQuery, policy: RetryPolicy) -> Result<T> {
+        let op = query.kind().as_str();
+        let args = json!(query)["args"].take();
         let work = async {
-            let reply = self.lease.operate(op, repeat, &operation).await?;
+            let reply = self.lease.send_query(&query, policy).await?;
             serde_json::from_value(reply.result).map_err(|error| DeviceError::failed(op, error))
         };
-        self.report(op, operation["args"].clone(), false, work).await
+        self.run_observed(op, args, false, work).await
     }
 
-    /// What the Python tool's host cannot tell is unknown, which is no error.
-    async fn ask_our_host<T: DeserializeOwned + Default>(&self, errand: Errand) -> Result<T> {
-        if self.lease.is_from_python_host() {
-            Ok(T::default())
-        } else {
-            self.ask(errand, Repeat::Freely).await
+    /// Sends a query that only our own host supports. With the Python tool's host, the result is empty.
+    async fn query_if_supported<T: DeserializeOwned + Default>(&self, query: DeviceQuery) -> Result<T> {
+        if self.lease.has_python_host() {
+            return Ok(T::default());
         }
+        self.query(query, RetryPolicy::Always).await
     }
 
-    fn hear(&self, state: &mut State) {
-        self.lease.heard.store(state.heard, Ordering::Relaxed);
-        self.known().notices.extend(state.events.drain(..).filter_map(UiEvent::into_notice));
+    fn collect_notices(&self, screen: &mut ScreenState) {
+        self.lease.events_received.store(screen.event_count, Ordering::Relaxed);
+        self.state().notices.extend(screen.events.drain(..).filter_map(UiEvent::into_notice));
     }
 
-    async fn snapshot_of_our_host(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
+    async fn fetch_raw_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
         let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u32::MAX);
-        let query = RawQuery {
-            heard: self.lease.heard.load(Ordering::Relaxed),
+        let query = RawScreenQuery {
+            events_received: self.lease.events_received.load(Ordering::Relaxed),
             interval_ms: millis(settle.interval),
             patience_ms: millis(settle.patience),
             limit_ms: millis(settle.limit),
         };
-        let (mut state, screenshot) = self.lease.state(with_screenshot, Some(&query)).await?;
-        self.hear(&mut state);
-        let RawScreen { layout, back_stack, fold, moving } =
-            state.raw.ok_or_else(|| DeviceError::failed("reading the screen", "the farm gave no layout"))?;
+        let (mut screen, screenshot) = self.lease.fetch_screen(with_screenshot, Some(&query)).await?;
+        self.collect_notices(&mut screen);
+        let Some(RawScreen { layout, back_stack, fold, moving }) = screen.raw else {
+            return Err(DeviceError::failed(READING_THE_SCREEN, "the farm gave no layout"));
+        };
         Ok(Snapshot {
             layout: layout.into_bytes(),
             screenshot,
@@ -163,26 +123,26 @@ impl RemotePhone {
         })
     }
 
-    async fn snapshot_of_python_host(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
+    /// Fetches observations from the Python tool's host until the screen has settled.
+    async fn poll_for_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
         let read = |with_screenshot| async move {
-            let (mut state, screenshot) = self.lease.state(with_screenshot, None).await?;
-            self.hear(&mut state);
-            let snapshot = Snapshot { screenshot, ..python_host::snapshot(state)? };
+            let (mut screen, screenshot) = self.lease.fetch_screen(with_screenshot, None).await?;
+            self.collect_notices(&mut screen);
+            let snapshot = Snapshot { screenshot, ..python_host::parse_snapshot(screen)? };
             let fingerprint = device::fingerprint(&snapshot.layout)?;
-            self.known().fingerprint = Some(fingerprint);
+            self.state().last_fingerprint = Some(fingerprint);
             Ok((fingerprint, snapshot))
         };
-        let action = self.known().unsettled.take();
-        let (snapshot, moving) = settle.read(action, with_screenshot, read).await?;
+        let unsettled = self.state().unsettled.take();
+        let (snapshot, moving) = settle.read(unsettled, with_screenshot, read).await?;
         Ok(Snapshot { moving, ..snapshot })
     }
 
     async fn perform(&self, action: &Action) -> Result<Outcome> {
-        if self.lease.is_from_python_host() {
-            return python_host::act(&self.lease, action).await;
+        if self.lease.has_python_host() {
+            return python_host::perform(&self.lease, action).await;
         }
-        let reply =
-            self.lease.operate(action.kind().as_str(), Repeat::OnlyIfUnsent, &Deed::from(action)).await?;
+        let reply = self.lease.send_action(action, action.kind()).await?;
         Ok(reply.outcome.unwrap_or(Outcome::Done))
     }
 }
@@ -194,93 +154,95 @@ impl Device for RemotePhone {
     }
 
     fn observe(&self, observer: Option<Observer>) {
-        self.known().observer = observer;
+        self.state().observer = observer;
     }
 
     async fn act(&self, action: &Action) -> Result<Outcome> {
+        let kind = action.kind();
         let outcome =
-            self.report(action.kind().as_str(), action.logged_args(), true, self.perform(action)).await;
-        let mut known = self.known();
-        known.has_latest_notices = false;
-        known.unsettled = Some(Unsettled::after(known.fingerprint));
-        let is_first_of_its_kind =
-            known.undoing.iter().all(|undo| undo.kind().as_str() != action.kind().as_str());
-        known.undoing.extend(python_host::undoing(action).filter(|_| is_first_of_its_kind));
+            self.run_observed(kind.as_str(), action.logged_args(), true, self.perform(action)).await;
+        let mut state = self.state();
+        state.are_notices_current = false;
+        state.unsettled = Some(Unsettled::after(state.last_fingerprint));
+        // Only the first change of each kind started from the original posture.
+        if let Some(undo) = posture_undo(action)
+            && state.posture_undos.iter().all(|earlier| earlier.kind() != kind)
+        {
+            state.posture_undos.push(undo);
+        }
         outcome
     }
 
     async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
         let read = async {
-            match self.lease.is_from_python_host() {
-                true => self.snapshot_of_python_host(screenshot, settle).await,
-                false => self.snapshot_of_our_host(screenshot, settle).await,
+            if self.lease.has_python_host() {
+                self.poll_for_snapshot(screenshot, settle).await
+            } else {
+                self.fetch_raw_snapshot(screenshot, settle).await
             }
         };
-        let snapshot = self.report("get_state", json!({"screenshot": screenshot}), false, read).await?;
-        self.known().has_latest_notices = true;
+        let snapshot = self.run_observed("get_state", json!({"screenshot": screenshot}), false, read).await?;
+        self.state().are_notices_current = true;
         Ok(snapshot)
     }
 
     async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {
-        let has_latest = std::mem::take(&mut self.known().has_latest_notices);
-        if !has_latest {
-            let mut state = match self.lease.is_from_python_host() {
-                true => self.lease.state(false, None).await?.0,
-                false => {
-                    self.ask(
-                        Errand::GetEvents { heard: self.lease.heard.load(Ordering::Relaxed) },
-                        Repeat::Freely,
-                    )
-                    .await?
-                }
+        let are_current = std::mem::take(&mut self.state().are_notices_current);
+        if !are_current {
+            let mut screen = if self.lease.has_python_host() {
+                self.lease.fetch_screen(false, None).await?.0
+            } else {
+                let events_received = self.lease.events_received.load(Ordering::Relaxed);
+                self.query(DeviceQuery::GetEvents { events_received }, RetryPolicy::Always).await?
             };
-            self.hear(&mut state);
+            self.collect_notices(&mut screen);
         }
-        Ok(std::mem::take(&mut self.known().notices))
+        Ok(std::mem::take(&mut self.state().notices))
     }
 
     async fn apps(&self) -> Result<Vec<App>> {
-        let listed: Vec<ListedApp> =
-            self.ask(Errand::GetApps { include_system: Some(true) }, Repeat::Freely).await?;
-        let app =
+        let query = DeviceQuery::GetApps { include_system: Some(true) };
+        let listed: Vec<ListedApp> = self.query(query, RetryPolicy::Always).await?;
+        let to_app =
             |ListedApp { package, label }| App { name: label.filter(|label| *label != package), package };
-        Ok(listed.into_iter().map(app).collect())
+        Ok(listed.into_iter().map(to_app).collect())
     }
 
     async fn app_version(&self, package: &str) -> Result<Option<String>> {
-        self.ask_our_host(Errand::GetAppVersion { package: package.to_owned() }).await
+        self.query_if_supported(DeviceQuery::GetAppVersion { package: package.to_owned() }).await
     }
 
     async fn date(&self) -> Result<String> {
-        self.ask(Errand::GetDate {}, Repeat::Freely).await
+        self.query(DeviceQuery::GetDate {}, RetryPolicy::Always).await
     }
 
     async fn recent_log(&self, lines: usize) -> Result<Vec<LogLine>> {
-        self.ask_our_host(Errand::GetLog { lines }).await
+        self.query_if_supported(DeviceQuery::GetLog { lines }).await
     }
 
     async fn fault_log(&self, package: &str) -> Result<Option<String>> {
-        self.ask_our_host(Errand::GetFaultLog { package: package.to_owned() }).await
+        self.query_if_supported(DeviceQuery::GetFaultLog { package: package.to_owned() }).await
     }
 
     async fn start_recording(&self) -> Result<()> {
-        self.ask(Errand::StartScreenRecording {}, Repeat::OnlyIfUnsent).await
+        self.query(DeviceQuery::StartScreenRecording {}, RetryPolicy::OnlyIfUnsent).await
     }
 
     async fn stop_recording(&self) -> Result<Vec<u8>> {
-        let (op, request) = ("stop_screen_recording", || {
-            self.lease.request(Method::POST, "/recording").timeout(LONG_TIMEOUT)
-        });
-        self.report(op, json!({}), false, self.lease.call(op, Repeat::OnlyIfUnsent, request)).await
+        let op = "stop_screen_recording";
+        let build_request = || self.lease.request(Method::POST, "/recording").timeout(LONG_TIMEOUT);
+        let fetch = self.lease.send_with_retries(op, RetryPolicy::OnlyIfUnsent, build_request);
+        self.run_observed(op, json!({}), false, fetch).await
     }
 
-    /// The lease goes on, for the next case. Its end gives back all the rest.
+    /// Restores only the posture. The lease continues for the next case, and the host restores the phone's
+    /// other settings when the lease ends.
     async fn close(&self) -> Result<()> {
-        let undoing = std::mem::take(&mut self.known().undoing);
-        if !undoing.is_empty() && !self.lease.is_from_python_host() {
-            return self.ask(Errand::RestorePosture {}, Repeat::Freely).await;
+        let undos = std::mem::take(&mut self.state().posture_undos);
+        if !undos.is_empty() && !self.lease.has_python_host() {
+            return self.query(DeviceQuery::RestorePosture {}, RetryPolicy::Always).await;
         }
-        for action in undoing {
+        for action in undos {
             self.perform(&action).await?;
         }
         Ok(())

@@ -1,61 +1,59 @@
-//! Making up for what the Python tool's host does not do.
+//! Emulates the features that the Python tool's host lacks.
 
 use std::time::Duration;
 
 use device::{DeviceError, DeviceFacts, Outcome, Result, Snapshot};
-use events::{Action, Orientation};
+use events::Action;
 
-use super::lease::{Lease, Repeat};
-use crate::observation::snapshot_of;
-use crate::wire::{Deed, State};
+use super::lease::LeaseClient;
+use super::requests::READING_THE_SCREEN;
+use crate::observation::to_snapshot;
+use crate::wire::ScreenState;
+use crate::wire::action::{PythonHostPlan, python_host_plan};
 
-/// For the keyboard to come up.
-const FOCUS_TIME: Duration = Duration::from_millis(500);
+/// How long the keyboard is given to appear after a field is tapped.
+const KEYBOARD_DELAY: Duration = Duration::from_millis(500);
 
-/// It tells neither the model nor the system's version.
-pub(super) async fn facts(lease: &Lease) -> Result<DeviceFacts> {
-    let listed = lease.farm().phones().await.unwrap_or_default();
+/// Works out whether the phone folds and has a PIN. The host reports neither the model nor the OS version.
+pub(super) async fn read_facts(lease: &LeaseClient) -> Result<DeviceFacts> {
+    let listed = lease.farm.list_phones().await.unwrap_or_default();
+    let (state, _) = lease.fetch_screen(false, None).await?;
     Ok(DeviceFacts {
-        has_pin: listed.iter().any(|phone| phone.serial == lease.granted.serial && phone.can_unlock),
-        foldable: snapshot(lease.state(false, None).await?.0)?.fold.is_some(),
+        has_pin: listed.iter().any(|phone| phone.serial == lease.grant.serial && phone.can_unlock),
+        foldable: parse_snapshot(state)?.fold.is_some(),
         ..DeviceFacts::default()
     })
 }
 
-pub(super) fn snapshot(state: State) -> Result<Snapshot> {
-    snapshot_of(state.observation).map_err(|error| DeviceError::failed("reading the screen", error))
+pub(super) fn parse_snapshot(state: ScreenState) -> Result<Snapshot> {
+    to_snapshot(state.observation).map_err(|error| DeviceError::failed(READING_THE_SCREEN, error))
 }
 
-/// It does not tell how the phone was before, so that is taken to be upright and the other way round.
-pub(super) fn undoing(action: &Action) -> Option<Action> {
-    match action {
-        Action::Rotate(_) => Some(Action::Rotate(Orientation::Portrait)),
-        Action::Fold { expanded } => Some(Action::Fold { expanded: !expanded }),
-        _ => None,
-    }
-}
-
-pub(super) async fn act(lease: &Lease, action: &Action) -> Result<Outcome> {
-    let what = action.kind().as_str();
-    let send = async |action: &Action| lease.operate(what, Repeat::OnlyIfUnsent, &Deed::from(action)).await;
-    match action {
-        Action::ClearAppData { .. } => {
-            Err(DeviceError::failed(what, "the farm's host is the Python tool, which cannot do that"))
+pub(super) async fn perform(lease: &LeaseClient, action: &Action) -> Result<Outcome> {
+    let kind = action.kind();
+    match python_host_plan(action) {
+        PythonHostPlan::Send => {
+            lease.send_action(action, kind).await?;
+            Ok(Outcome::Done)
         }
-        Action::DoubleTap(point) => {
-            send(&Action::Tap(*point)).await?;
-            send(&Action::Tap(*point)).await.map(|_| Outcome::Done)
+        PythonHostPlan::TapTwice(point) => {
+            lease.send_action(&Action::Tap(point), kind).await?;
+            lease.send_action(&Action::Tap(point), kind).await?;
+            Ok(Outcome::Done)
         }
-        Action::InputText { into, .. } => {
-            if let Some(point) = into {
-                send(&Action::Tap(*point)).await?;
-                tokio::time::sleep(FOCUS_TIME).await;
+        PythonHostPlan::TapThenType(field) => {
+            if let Some(point) = field {
+                lease.send_action(&Action::Tap(point), kind).await?;
+                tokio::time::sleep(KEYBOARD_DELAY).await;
             }
-            match send(action).await?.result.as_bool() {
-                Some(false) => Err(DeviceError::failed("typing", "the farm's host could not type it")),
-                _ => Ok(Outcome::Typed { confirmed: false }),
+            if lease.send_action(action, kind).await?.result.as_bool() == Some(false) {
+                return Err(DeviceError::failed("typing", "the farm's host could not type it"));
             }
+            Ok(Outcome::Typed { confirmed: false })
         }
-        _ => send(action).await.map(|_| Outcome::Done),
+        PythonHostPlan::Unsupported => Err(DeviceError::failed(
+            kind.as_str(),
+            "the farm's host is the Python tool, which cannot do that",
+        )),
     }
 }

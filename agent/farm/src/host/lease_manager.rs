@@ -1,177 +1,189 @@
-//! Which phones there are, and who has each.
+//! Lists the host's phones, and grants leases on them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use device::{DeviceFacts, Reservation, TargetState};
+use device::{DeviceError, DeviceFacts, Reservation};
+use futures::future::join_all;
+use remote_api::LocalDevices;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::lease::Lease;
-use super::{HostSettings, Refused};
+use super::HostSettings;
+use super::error::HostError;
+use super::lease::{EndReason, Lease};
+use super::lease_table::LeaseTable;
 use crate::wire::{LeaseRequest, ListedPhone};
-use remote_api::Rack;
 
-pub(super) struct Lender {
-    rack: Rack,
+const FACTS_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The state that all of the host's requests share.
+pub(super) struct LeaseManager {
+    devices: LocalDevices,
     pub settings: HostSettings,
-    book: Mutex<Book>,
-    /// A task a lease, which owns its phone from connecting to giving back.
-    tasks: TaskTracker,
+    table: Mutex<LeaseTable<Reservation, Arc<Lease>>>,
+    /// The latest facts that were read from each phone, by serial.
+    facts: Mutex<HashMap<String, DeviceFacts>>,
+    /// Each lease has one task, which runs from connecting the phone until restoring its settings.
+    lease_tasks: TaskTracker,
     stop: CancellationToken,
 }
 
-#[derive(Default)]
-struct Book {
-    leases: HashMap<String, Arc<Lease>>,
-    /// By serial. A phone is here from before its lease begins until after it has ended.
-    taken: HashMap<String, Reservation>,
-    last_lent: HashMap<String, Instant>,
-    facts: HashMap<String, DeviceFacts>,
-}
-
-impl Lender {
-    pub fn new(rack: Rack, settings: HostSettings, stop: CancellationToken) -> Self {
-        Self { rack, settings, book: Mutex::default(), tasks: TaskTracker::new(), stop }
+impl LeaseManager {
+    pub fn new(devices: LocalDevices, settings: HostSettings, stop: CancellationToken) -> Self {
+        let table = Mutex::new(LeaseTable::new());
+        Self { devices, settings, table, facts: Mutex::default(), lease_tasks: TaskTracker::new(), stop }
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+    fn table(&self) -> MutexGuard<'_, LeaseTable<Reservation, Arc<Lease>>> {
+        self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// hdc is asked each time, so the pool follows phones as they come and go.
-    async fn pool(&self) -> Result<Vec<String>, Refused> {
-        let targets =
-            self.rack.hdc.targets().await.map_err(|error| Refused::Disconnected(error.to_string()))?;
-        let HostSettings { serials, most_phones, .. } = &self.settings;
-        let online = targets.into_iter().filter(|target| target.state == TargetState::Connected);
-        let mut pool: Vec<_> = online
-            .map(|target| target.serial)
-            .filter(|serial| serials.is_empty() || serials.contains(serial))
-            .collect();
-        let book = self.book();
-        pool.sort_by_key(|serial| (!book.taken.contains_key(serial), serial.clone()));
-        pool.truncate(most_phones.unwrap_or(usize::MAX));
-        pool.sort();
-        Ok(pool)
+    fn facts(&self) -> MutexGuard<'_, HashMap<String, DeviceFacts>> {
+        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A phone that a run on this computer has is in use too.
-    pub async fn phones(&self) -> Result<Vec<ListedPhone>, Refused> {
-        let describe = |serial: String| {
-            let can_unlock = (self.rack.settings)(&serial).is_ok_and(|settings| settings.pin.is_some());
-            let book = self.book();
-            let in_use = book.taken.contains_key(&serial) || self.rack.hdc.try_reserve(&serial).is_none();
-            let facts = book.facts.get(&serial).cloned();
-            ListedPhone { serial, platform: "harmonyos".to_owned(), in_use, can_unlock, facts }
+    /// Asks hdc on every call, so that the result follows phones as they are plugged in and out.
+    async fn offered_serials(&self) -> Result<Vec<String>, HostError> {
+        let online = self.devices.online_serials().await.map_err(HostError::disconnected)?;
+        Ok(self.table().select_offered(online, &self.settings.serials, self.settings.max_phones))
+    }
+
+    pub async fn list_phones(&self) -> Result<Vec<ListedPhone>, HostError> {
+        let describe = |serial: String| ListedPhone {
+            platform: "harmonyos".to_owned(),
+            in_use: self.is_in_use(&serial),
+            can_unlock: self.devices.has_pin(&serial),
+            facts: self.facts().get(&serial).cloned(),
+            serial,
         };
-        Ok(self.pool().await?.into_iter().map(describe).collect())
+        Ok(self.offered_serials().await?.into_iter().map(describe).collect())
     }
 
-    /// Reads the facts of the phones that are new. One that is slow to tell is listed without them.
-    pub async fn get_acquainted(&self) -> Result<(), Refused> {
-        let mut strangers = self.pool().await?;
-        strangers.retain(|serial| !self.book().facts.contains_key(serial));
-        let meet = async |serial: String| {
-            let facts = self.rack.facts(&serial).await;
-            self.book().facts.extend(facts.map(|facts| (serial, facts)));
+    /// Returns true if the phone is leased, or if another process on this computer has reserved it.
+    fn is_in_use(&self, serial: &str) -> bool {
+        // The check reserves the phone for a moment. The lock keeps a lease request from finding it busy then.
+        let table = self.table();
+        let is_free = !table.is_reserved(serial) && self.devices.hdc.try_reserve(serial).is_some();
+        drop(table);
+        !is_free
+    }
+
+    /// Reads the facts of phones that have none cached. A phone that answers too slowly stays without them.
+    pub async fn read_missing_facts(&self) -> Result<(), HostError> {
+        let mut serials = self.offered_serials().await?;
+        serials.retain(|serial| !self.facts().contains_key(serial));
+        let read = async |serial: String| {
+            if let Some(facts) = self.devices.read_facts(&serial).await {
+                self.facts().insert(serial, facts);
+            }
         };
-        _ = tokio::time::timeout(
-            Duration::from_secs(2),
-            futures::future::join_all(strangers.into_iter().map(meet)),
-        )
-        .await;
+        _ = tokio::time::timeout(FACTS_TIMEOUT, join_all(serials.into_iter().map(read))).await;
         Ok(())
     }
 
     pub fn lease_count(&self) -> usize {
-        self.book().leases.len()
+        self.table().lease_count()
     }
 
-    pub fn lease(&self, id: &str) -> Result<Arc<Lease>, Refused> {
-        self.book().leases.get(id).cloned().ok_or(Refused::Expired)
+    pub fn find_lease(&self, id: &str) -> Result<Arc<Lease>, HostError> {
+        self.table().lease(id).cloned().ok_or(HostError::LeaseEnded)
     }
 
-    /// Of any phone, it lends the one that has rested longest, and passes over those that do not answer.
-    pub async fn lend(self: &Arc<Self>, request: LeaseRequest) -> Result<Arc<Lease>, Refused> {
-        let wanted = request.serial.filter(|serial| !serial.is_empty());
-        let mut candidates = self.pool().await?;
-        candidates.retain(|serial| wanted.as_ref().is_none_or(|wanted| wanted == serial));
-        candidates.sort_by_cached_key(|serial| self.book().last_lent.get(serial).copied());
-        let asked =
-            request.ttl_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(1.0)).ok());
-        let ttl = asked.unwrap_or(Duration::MAX).min(self.settings.lease_ttl);
+    /// Starts a lease on the requested phone. If none is requested, the least recently used phone that is free
+    /// and can be connected is taken.
+    pub async fn grant(self: &Arc<Self>, request: LeaseRequest) -> Result<Arc<Lease>, HostError> {
+        let requested = request.serial.filter(|serial| !serial.is_empty());
+        let ttl = choose_ttl(request.ttl_seconds, self.settings.lease_ttl);
+        let mut candidates = self.offered_serials().await?;
+        if let Some(requested) = &requested {
+            candidates.retain(|serial| serial == requested);
+        }
+        self.table().sort_by_last_use(&mut candidates);
 
-        let (mut is_one_busy, mut trouble) = (false, None);
+        let mut is_any_busy = false;
+        let mut connect_error = None;
         for serial in candidates {
-            if !self.take(&serial) {
-                is_one_busy = true;
+            if !self.try_reserve(&serial) {
+                is_any_busy = true;
                 continue;
             }
-            let (grant, granted) = oneshot::channel();
-            self.tasks.spawn(self.clone().keep(serial, ttl, grant));
-            match granted.await.map_err(|_| Refused::Expired)? {
+            let (sender, receiver) = oneshot::channel();
+            self.lease_tasks.spawn(self.clone().run_lease(serial, ttl, sender));
+            match receiver.await.map_err(|_| HostError::LeaseEnded)? {
                 Ok(lease) => return Ok(lease),
-                Err(why) => trouble = Some(why),
+                Err(error) => connect_error = Some(error),
             }
         }
-        Err(match (wanted, trouble) {
-            (Some(serial), _) if is_one_busy => Refused::Busy(format!("{serial} is in use")),
-            (None, _) if is_one_busy => Refused::Busy("every phone is in use".to_owned()),
-            (_, Some(why)) => Refused::Disconnected(why),
-            (Some(serial), None) => Refused::NotFound(format!("the farm has no phone {serial} online")),
-            (None, None) => Refused::NotFound("the farm has no phone online".to_owned()),
+        Err(match connect_error {
+            _ if is_any_busy => HostError::PhoneBusy(requested),
+            Some(error) => HostError::disconnected(error),
+            None => HostError::PhoneNotFound(requested),
         })
     }
 
-    fn take(&self, serial: &str) -> bool {
-        let mut book = self.book();
-        let is_free = !book.taken.contains_key(serial) && !self.stop.is_cancelled();
-        let Some(reservation) = is_free.then(|| self.rack.hdc.try_reserve(serial)).flatten() else {
-            return false;
-        };
-        book.taken.insert(serial.to_owned(), reservation);
-        book.last_lent.insert(serial.to_owned(), Instant::now());
-        true
+    fn try_reserve(&self, serial: &str) -> bool {
+        !self.stop.is_cancelled() && self.table().try_reserve(serial, || self.devices.hdc.try_reserve(serial))
     }
 
-    async fn keep(
+    /// Connects a reserved phone, sends its lease to `sender`, and frees the phone when the lease has ended.
+    async fn run_lease(
         self: Arc<Self>,
         serial: String,
         ttl: Duration,
-        grant: oneshot::Sender<Result<Arc<Lease>, String>>,
+        sender: oneshot::Sender<Result<Arc<Lease>, DeviceError>>,
     ) {
-        let device = match self.rack.connect(&serial).await {
+        let device = match self.devices.connect(&serial).await {
             Ok(device) => device,
             Err(error) => {
                 tracing::warn!("{serial} cannot be lent: {error}");
-                self.book().taken.remove(&serial);
-                return drop(grant.send(Err(error.to_string())));
+                self.table().unreserve(&serial);
+                _ = sender.send(Err(error));
+                return;
             }
         };
         let lease =
-            Arc::new(Lease::begin(device, ttl, &self.settings.archive, self.stop.child_token()).await);
-        self.book().facts.insert(serial.clone(), lease.facts.clone());
-        self.book().leases.insert(lease.id.clone(), lease.clone());
-        // Its whole id would let any client that reads this log use it.
+            Arc::new(Lease::start(device, ttl, &self.settings.archive, self.stop.child_token()).await);
+        self.facts().insert(serial.clone(), lease.facts.clone());
+        self.table().insert_lease(&lease.id, lease.clone());
+        // Only a prefix is logged. With the whole id, any client that can read the log could use the lease.
         tracing::info!("{serial} is lent, as {}…", &lease.id[..8]);
-        if grant.send(Ok(lease.clone())).is_err() {
-            lease.end("its client hung up");
+        if sender.send(Ok(lease.clone())).is_err() {
+            lease.end(EndReason::ClientDisconnected);
         }
-        let why = lease.wind_up().await;
-        tracing::info!("{serial} is back: {why}");
-        let mut book = self.book();
-        book.leases.remove(&lease.id);
-        book.taken.remove(&serial);
-        lease.freed.cancel();
+
+        let reason = lease.wait_and_restore_phone().await;
+        tracing::info!("{serial} is back: {}", reason.description());
+        self.table().remove_lease(&lease.id, &serial);
+        lease.phone_freed.cancel();
     }
 
+    /// Ends every lease, and waits until all phones have their settings back.
     pub async fn close(&self) {
         self.stop.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.lease_tasks.close();
+        self.lease_tasks.wait().await;
+    }
+}
+
+/// Returns the TTL that a client asked for, kept between one second and the host's own.
+fn choose_ttl(requested_seconds: Option<f64>, host_ttl: Duration) -> Duration {
+    let requested = requested_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(1.0)).ok());
+    requested.map_or(host_ttl, |requested| requested.min(host_ttl))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_can_only_shorten_the_ttl() {
+        for (requested, expected) in
+            [(None, 90), (Some(60.0), 60), (Some(600.0), 90), (Some(-5.0), 1), (Some(1e300), 90)]
+        {
+            assert_eq!(choose_ttl(requested, Duration::from_secs(90)), Duration::from_secs(expected));
+        }
     }
 }

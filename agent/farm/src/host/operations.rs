@@ -1,146 +1,153 @@
-//! Carrying out `{op, args}`.
+//! Parses and executes the `{op, args}` that a client posts to `/action`.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use device::{App, Device, DeviceError};
-use events::Action;
+use device::{App, Device, DeviceError, HarmonyDevice};
+use events::{Action, ActionKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Refused;
-use super::lease::LentPhone;
-use crate::wire::{Deed, Errand, ListedApp, Reply, State};
+use super::InstallFolder;
+use super::error::HostError;
+use super::leased_phone::LeasedPhone;
+use crate::wire::action::{FAILED_PREFIX, WireAction, reports_failure_in_result, success_result};
+use crate::wire::{DeviceQuery, ListedApp, OperationReply, QueryKind};
 
-const MOST_LOG_LINES: usize = 10_000;
-const SYSTEM_PREFIXES: [&str; 3] = ["com.huawei.", "com.ohos.", "ohos."];
+const MAX_LOG_LINES: usize = 10_000;
+const SYSTEM_APP_PREFIXES: [&str; 3] = ["com.huawei.", "com.ohos.", "ohos."];
 
 pub(super) enum Operation {
-    Act(Action),
-    Errand(Errand),
-    /// Its arguments are wrong, which is an operation's failure and not a request's.
-    Malformed(String),
+    Action(Action),
+    Query(DeviceQuery),
+    /// The `op` is known but its arguments are wrong. The protocol reports this as a failed operation, with
+    /// HTTP status 200.
+    InvalidArguments(String),
 }
 
 impl Operation {
-    pub fn parse(body: &[u8]) -> Result<Self, Refused> {
+    pub fn parse(body: &[u8]) -> Result<Self, HostError> {
         #[derive(Deserialize)]
         struct Request {
             op: String,
             args: Option<serde_json::Map<String, Value>>,
         }
-        let Request { op, args } =
-            serde_json::from_slice(body).map_err(|error| Refused::Invalid(error.to_string()))?;
+        let Request { op, args } = serde_json::from_slice(body).map_err(HostError::InvalidRequest)?;
         let request = json!({"op": op, "args": args.unwrap_or_default()});
-        let is_unknown =
-            |error: &serde_json::Error| error.to_string().starts_with(&format!("unknown variant `{op}`"));
-        let parsed = match Deed::deserialize(&request) {
-            Err(error) if is_unknown(&error) => Errand::deserialize(&request).map(Self::Errand),
-            deed => deed.map(|deed| Self::Act(deed.into())),
+        let parsed = if ActionKind::parse(&op).is_some() {
+            WireAction::deserialize(&request).map(|action| Self::Action(action.into()))
+        } else if QueryKind::parse(&op).is_some() {
+            DeviceQuery::deserialize(&request).map(Self::Query)
+        } else {
+            return Err(HostError::UnknownOp(op));
         };
-        match parsed {
-            Err(error) if is_unknown(&error) => Err(Refused::UnknownOp(op)),
-            parsed => {
-                Ok(parsed
-                    .unwrap_or_else(|error| Self::Malformed(format!("wrong arguments for {op}: {error}"))))
-            }
-        }
+        Ok(parsed
+            .unwrap_or_else(|error| Self::InvalidArguments(format!("wrong arguments for {op}: {error}"))))
     }
 
-    /// The only error is a phone that is lost.
-    pub async fn carry_out(
+    /// Fails only if the phone is lost. Any other failure is described in the reply.
+    pub async fn execute(
         self,
-        phone: &mut LentPhone,
-        install_folder: Option<&Path>,
-    ) -> Result<Reply, DeviceError> {
-        let fails_in_words = matches!(
-            self,
-            Self::Act(
-                Action::StartApp { .. } | Action::StopApp { .. } | Action::InstallApp { .. } | Action::Unlock
-            )
-        );
-        let outcome = match self {
-            Self::Act(action) => act(phone, action, install_folder).await,
-            Self::Errand(errand) => {
-                run(phone, errand).await.map(|result| Reply { ok: true, result, ..Reply::default() })
-            }
-            Self::Malformed(why) => Err(DeviceError::Invalid(why)),
+        phone: &mut LeasedPhone,
+        install_folder: Option<&InstallFolder>,
+    ) -> Result<OperationReply, DeviceError> {
+        let fails_in_result =
+            matches!(&self, Self::Action(action) if reports_failure_in_result(action.kind()));
+        let result = match self {
+            Self::Action(action) => perform_action(&phone.device, action, install_folder).await,
+            Self::Query(query) => answer_query(phone, query).await.map(ok_reply),
+            Self::InvalidArguments(message) => Err(DeviceError::Invalid(message)),
         };
-        match outcome {
-            Err(error) if error.is_lost() => Err(error),
-            // That is how the Python tool's client learns of these.
-            Err(error) if fails_in_words => Ok(Reply {
-                ok: true,
-                result: format!("Failed: {error}").into(),
-                fault: Some(error.into()),
-                ..Reply::default()
-            }),
-            Err(error) => {
-                Ok(Reply { error: Some(error.to_string()), fault: Some(error.into()), ..Reply::default() })
-            }
-            done => done,
-        }
+        let error = match result {
+            Err(error) if !error.is_lost() => error,
+            succeeded_or_lost => return succeeded_or_lost,
+        };
+        let reply = if fails_in_result {
+            ok_reply(format!("{FAILED_PREFIX}: {error}").into())
+        } else {
+            OperationReply { error: Some(error.to_string()), ..OperationReply::default() }
+        };
+        Ok(OperationReply { device_error: Some(error.into()), ..reply })
     }
 }
 
-async fn act(
-    phone: &LentPhone,
+fn ok_reply(result: Value) -> OperationReply {
+    OperationReply { ok: true, result, ..OperationReply::default() }
+}
+
+async fn perform_action(
+    device: &HarmonyDevice,
     mut action: Action,
-    install_folder: Option<&Path>,
-) -> Result<Reply, DeviceError> {
+    install_folder: Option<&InstallFolder>,
+) -> Result<OperationReply, DeviceError> {
     if let Action::InstallApp { path } = &mut action {
-        *path = package_in(install_folder, path).map_err(|why| DeviceError::Invalid(why.to_owned()))?;
+        *path = resolve_package(install_folder, path)?;
     }
-    let outcome = Some(phone.device.act(&action).await?);
-    let result = match action {
-        Action::Tap(_)
-        | Action::LongPress(_)
-        | Action::Swipe { .. }
-        | Action::Drag { .. }
-        | Action::PressKey(_) => Value::Null,
-        Action::InputText { .. } => true.into(),
-        _ => format!("Done: {}", action.kind().as_str()).into(),
+    let outcome = device.act(&action).await?;
+    Ok(OperationReply { outcome: Some(outcome), ..ok_reply(success_result(action.kind())) })
+}
+
+fn resolve_package(folder: Option<&InstallFolder>, requested: &Path) -> Result<PathBuf, DeviceError> {
+    let invalid = |message: &str| DeviceError::Invalid(message.to_owned());
+    let Some(folder) = folder else {
+        return Err(invalid("this farm installs nothing; its owner can name a folder with --install-dir"));
     };
-    Ok(Reply { ok: true, result, outcome, ..Reply::default() })
+    folder.find_package(requested).ok_or_else(|| invalid("the farm's --install-dir has no such package"))
 }
 
-/// The refusal is the same for every path outside, and none of those is looked at.
-fn package_in(folder: Option<&Path>, named: &Path) -> Result<PathBuf, &'static str> {
-    let folder =
-        folder.ok_or("this farm installs nothing; its owner can name a folder with --install-dir")?;
-    let within = named.strip_prefix(folder).unwrap_or(named);
-    let goes_down = within.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    let real = goes_down.then(|| dunce::canonicalize(folder.join(within)).ok()).flatten();
-    real.filter(|real| real.starts_with(folder) && real.is_file())
-        .ok_or("the farm's --install-dir has no such package")
-}
-
-async fn run(phone: &mut LentPhone, errand: Errand) -> Result<Value, DeviceError> {
+async fn answer_query(phone: &mut LeasedPhone, query: DeviceQuery) -> Result<Value, DeviceError> {
     let device = &phone.device;
-    let apps = async |includes_system: bool| {
-        let is_wanted = move |app: &App| {
-            includes_system || !SYSTEM_PREFIXES.iter().any(|prefix| app.package.starts_with(prefix))
-        };
-        Ok::<_, DeviceError>(device.apps().await?.into_iter().filter(is_wanted))
-    };
-    Ok(match errand {
-        Errand::GetApps { include_system } => {
-            let listed =
+    Ok(match query {
+        DeviceQuery::GetApps { include_system } => {
+            let apps = list_apps(device, include_system.unwrap_or(true)).await?;
+            let describe =
                 |App { package, name }| json!(ListedApp { label: name.or(Some(package.clone())), package });
-            apps(include_system.unwrap_or(true)).await?.map(listed).collect()
+            apps.into_iter().map(describe).collect()
         }
-        Errand::ListPackages { include_system } => {
-            apps(include_system.unwrap_or(false)).await?.map(|app| app.package).collect()
+        DeviceQuery::ListPackages { include_system } => {
+            let apps = list_apps(device, include_system.unwrap_or(false)).await?;
+            apps.into_iter().map(|app| app.package).collect()
         }
-        Errand::GetDate {} => device.date().await?.into(),
-        Errand::GetAppVersion { package } => device.app_version(&package).await?.into(),
-        Errand::GetLog { lines } => json!(device.recent_log(lines.min(MOST_LOG_LINES)).await?),
-        Errand::GetFaultLog { package } => device.fault_log(&package).await?.into(),
-        Errand::StartScreenRecording {} => device.start_recording().await?.into(),
-        Errand::Wake {} => device.wake().await?.into(),
-        Errand::RestorePosture {} => device.restore_posture().await?.into(),
-        Errand::GetEvents { heard } => {
-            let (events, heard) = phone.events(Some(heard)).await?;
-            json!(State { events, heard, ..State::default() })
-        }
+        DeviceQuery::GetDate {} => device.date().await?.into(),
+        DeviceQuery::GetAppVersion { package } => device.app_version(&package).await?.into(),
+        DeviceQuery::GetLog { lines } => json!(device.recent_log(lines.min(MAX_LOG_LINES)).await?),
+        DeviceQuery::GetFaultLog { package } => device.fault_log(&package).await?.into(),
+        DeviceQuery::StartScreenRecording {} => device.start_recording().await?.into(),
+        DeviceQuery::Wake {} => device.wake().await?.into(),
+        DeviceQuery::RestorePosture {} => device.restore_posture().await?.into(),
+        DeviceQuery::GetEvents { events_received } => json!(phone.read_events(Some(events_received)).await?),
     })
+}
+
+async fn list_apps(device: &HarmonyDevice, include_system: bool) -> Result<Vec<App>, DeviceError> {
+    let mut apps = device.apps().await?;
+    if !include_system {
+        apps.retain(|app| !SYSTEM_APP_PREFIXES.iter().any(|prefix| app.package.starts_with(prefix)));
+    }
+    Ok(apps)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(body: &str, expected: &str) {
+        let parsed = match Operation::parse(body.as_bytes()) {
+            Ok(Operation::Action(action)) => format!("action {}", action.kind()),
+            Ok(Operation::Query(query)) => format!("query {}", query.kind()),
+            Ok(Operation::InvalidArguments(message)) => message,
+            Err(error) => format!("refused: {error}"),
+        };
+        assert_eq!(parsed, expected);
+    }
+
+    #[test]
+    fn an_unknown_op_is_refused_but_wrong_arguments_only_fail() {
+        check(r#"{"op": "tap", "args": {"x": 1, "y": 2}}"#, "action tap");
+        check(r#"{"op": "unlock"}"#, "action unlock");
+        check(r#"{"op": "get_date", "args": null}"#, "query get_date");
+        check(r#"{"op": "tap", "args": {"x": 1}}"#, "wrong arguments for tap: missing field `y`");
+        check(r#"{"op": "get_events"}"#, "wrong arguments for get_events: missing field `heard`");
+        check(r#"{"op": "screenshot"}"#, r#"refused: there is no op "screenshot""#);
+        check("{}", "refused: missing field `op` at line 1 column 2");
+    }
 }

@@ -1,213 +1,189 @@
-//! The host's HTTP interface.
+//! Defines the host's HTTP routes. The protocol calls a lease a session.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, QueryRejection};
-use axum::extract::{DefaultBodyLimit, Path, Query, Request};
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-use device::{Capture, Device, DeviceError, Settle, Snapshot};
+use device::{DeviceError, Settle};
 use serde_json::{Value, json};
 
-use super::Refused;
-use super::lease::Lease;
-use super::lease_manager::Lender;
+use super::error::{HostError, MAX_BODY_BYTES};
+use super::lease::{EndReason, Lease};
+use super::lease_manager::LeaseManager;
 use super::operations::Operation;
-use crate::observation::observation;
-use crate::wire::{Granted, Phones, RawQuery, RawScreen, Refusal, Reply, State};
+use crate::wire::{LeaseGrant, OperationReply, PhoneList, RawScreenQuery, ScreenState};
 
-const LONGEST_BODY: usize = 256 << 10;
-const LONGEST_SETTLING: Duration = Duration::from_secs(60);
+/// The limit on each of the settling times that a client asks for.
+const MAX_SETTLE_TIME: Duration = Duration::from_secs(60);
 
-type Host = axum::extract::State<Arc<Lender>>;
-type Served<T = Response> = Result<T, Refused>;
+type Manager = State<Arc<LeaseManager>>;
+type Body = Result<Bytes, BytesRejection>;
+/// The Python tool's client sends no query string, so a rejection means that the client wants an observation.
+type OptionalRawQuery = Result<Query<RawScreenQuery>, QueryRejection>;
+type HostResult<T = Response> = Result<T, HostError>;
 
-pub(super) fn routes(lender: Arc<Lender>) -> Router {
+pub(super) fn routes(manager: Arc<LeaseManager>) -> Router {
     Router::new()
-        .route("/v1/devices", get(devices))
-        .route("/v1/sessions", post(lend))
-        .route("/v1/sessions/{id}", delete(release))
-        .route("/v1/sessions/{id}/heartbeat", post(heartbeat))
-        .route("/v1/sessions/{id}/action", post(action))
-        .route("/v1/sessions/{id}/screenshot", get(screenshot))
-        .route("/v1/sessions/{id}/ui_tree", get(ui_tree))
-        .route("/v1/sessions/{id}/state", get(state))
-        .route("/v1/sessions/{id}/recording", post(recording))
-        .layer(from_fn_with_state(lender.clone(), authorise))
-        .route("/v1/health", get(health))
-        .layer(DefaultBodyLimit::max(LONGEST_BODY))
-        .with_state(lender)
+        .route("/v1/devices", get(list_devices))
+        .route("/v1/sessions", post(create_lease))
+        .route("/v1/sessions/{id}", delete(release_lease))
+        .route("/v1/sessions/{id}/heartbeat", post(renew_lease))
+        .route("/v1/sessions/{id}/action", post(execute_operation))
+        .route("/v1/sessions/{id}/screenshot", get(get_screenshot))
+        .route("/v1/sessions/{id}/ui_tree", get(get_ui_tree))
+        .route("/v1/sessions/{id}/state", get(get_state))
+        .route("/v1/sessions/{id}/recording", post(stop_recording))
+        .layer(from_fn_with_state(manager.clone(), authorize))
+        .route("/v1/health", get(get_health))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(manager)
 }
 
-impl IntoResponse for Refused {
-    fn into_response(self) -> Response {
-        let (status, kind, detail) = match self {
-            Self::Unauthorized => {
-                (StatusCode::UNAUTHORIZED, "unauthorized", "the bearer token is missing or wrong".into())
-            }
-            Self::Invalid(why) => (StatusCode::BAD_REQUEST, "invalid_request", why),
-            Self::TooLarge => (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "invalid_request",
-                format!("a body is limited to {} KiB", LONGEST_BODY >> 10),
-            ),
-            Self::UnknownOp(op) => (StatusCode::BAD_REQUEST, "unknown_op", format!("there is no op {op:?}")),
-            Self::NotFound(why) => (StatusCode::NOT_FOUND, "device_not_found", why),
-            Self::Busy(why) => (StatusCode::CONFLICT, "device_busy", why),
-            Self::Expired => (StatusCode::GONE, "session_expired", "the lease has ended".into()),
-            Self::Unreadable(kind, why) => (StatusCode::INTERNAL_SERVER_ERROR, kind, why),
-            Self::Disconnected(why) => (StatusCode::BAD_GATEWAY, "device_disconnected", why),
-        };
-        (status, Json(Refusal { kind: kind.to_owned(), detail })).into_response()
+async fn authorize(manager: Manager, request: Request, next: Next) -> HostResult {
+    if !manager.settings.token.authorizes(request.headers()) {
+        return Err(HostError::Unauthorized);
     }
+    Ok(next.run(request).await)
 }
 
-async fn authorise(lender: Host, request: Request, next: Next) -> Served {
-    if lender.settings.token.is_in(request.headers()) {
-        Ok(next.run(request).await)
-    } else {
-        Err(Refused::Unauthorized)
-    }
-}
-
-/// It needs no token, so it does not say what is wrong with hdc.
-async fn health(lender: Host) -> Json<Value> {
-    let phones = lender.phones().await.unwrap_or_default();
+/// This route needs no token, so it reports an hdc error only as having no phones.
+async fn get_health(manager: Manager) -> Json<Value> {
+    let phones = manager.list_phones().await.unwrap_or_default();
     let free = phones.iter().filter(|phone| !phone.in_use).count();
     Json(
-        json!({"devices_total": phones.len(), "devices_free": free, "sessions_active": lender.lease_count()}),
+        json!({"devices_total": phones.len(), "devices_free": free, "sessions_active": manager.lease_count()}),
     )
 }
 
-async fn devices(lender: Host) -> Served<Json<Phones>> {
-    lender.get_acquainted().await?;
-    Ok(Json(Phones { devices: lender.phones().await? }))
+async fn list_devices(manager: Manager) -> HostResult<Json<PhoneList>> {
+    manager.read_missing_facts().await?;
+    Ok(Json(PhoneList { devices: manager.list_phones().await? }))
 }
 
-fn expires_at(lease: &Lease) -> f64 {
+/// Returns when a lease that was just granted or renewed will expire, in seconds since 1970.
+fn expiry_timestamp(lease: &Lease) -> f64 {
     (chrono::Utc::now() + lease.ttl).timestamp_millis() as f64 / 1000.0
 }
 
-async fn lend(lender: Host, body: Result<Bytes, BytesRejection>) -> Served<Json<Granted>> {
-    let request = serde_json::from_slice(&body.map_err(|_| Refused::TooLarge)?).unwrap_or(json!({}));
-    let lease = lender
-        .lend(serde_json::from_value(request).map_err(|error| Refused::Invalid(error.to_string()))?)
-        .await?;
-    Ok(Json(Granted {
+async fn create_lease(manager: Manager, body: Body) -> HostResult<Json<LeaseGrant>> {
+    let body = body.map_err(|_| HostError::BodyTooLarge)?;
+    // A body that is empty or is not JSON asks for any phone.
+    let request = serde_json::from_slice(&body).unwrap_or(json!({}));
+    let request = serde_json::from_value(request).map_err(HostError::InvalidRequest)?;
+    let lease = manager.grant(request).await?;
+    Ok(Json(LeaseGrant {
         id: lease.id.clone(),
         serial: lease.facts.serial.clone(),
-        expires_at: expires_at(&lease),
+        expires_at: expiry_timestamp(&lease),
         ttl_seconds: Some(lease.ttl.as_secs_f64()),
         facts: Some(lease.facts.clone()),
     }))
 }
 
-async fn heartbeat(lender: Host, Path(id): Path<String>) -> Served<Json<Value>> {
-    let lease = lender.lease(&id)?;
-    lease.extend()?;
-    Ok(Json(json!({"expires_at": expires_at(&lease), "ttl_seconds": lease.ttl.as_secs_f64()})))
+async fn renew_lease(manager: Manager, Path(id): Path<String>) -> HostResult<Json<Value>> {
+    let lease = manager.find_lease(&id)?;
+    lease.renew()?;
+    Ok(Json(json!({"expires_at": expiry_timestamp(&lease), "ttl_seconds": lease.ttl.as_secs_f64()})))
 }
 
-/// It answers once the phone can be leased again.
-async fn release(lender: Host, Path(id): Path<String>) -> StatusCode {
-    if let Ok(lease) = lender.lease(&id) {
-        lease.end("it was released");
-        lease.freed.cancelled().await;
+/// Responds only when the phone can be leased again. Releasing a lease that has already ended succeeds.
+async fn release_lease(manager: Manager, Path(id): Path<String>) -> StatusCode {
+    if let Ok(lease) = manager.find_lease(&id) {
+        lease.end(EndReason::Released);
+        lease.phone_freed.cancelled().await;
     }
     StatusCode::NO_CONTENT
 }
 
-async fn action(
-    lender: Host,
+async fn execute_operation(
+    manager: Manager,
     Path(id): Path<String>,
-    body: Result<Bytes, BytesRejection>,
-) -> Served<Json<Reply>> {
-    let (lease, operation) = (lender.lease(&id)?, Operation::parse(&body.map_err(|_| Refused::TooLarge)?)?);
-    let reply = lease.work(|mut phone| async move {
-        operation.carry_out(&mut phone, lender.settings.install_folder.as_deref()).await
+    body: Body,
+) -> HostResult<Json<OperationReply>> {
+    let lease = manager.find_lease(&id)?;
+    let operation = Operation::parse(&body.map_err(|_| HostError::BodyTooLarge)?)?;
+    let reply = lease.with_phone(|mut phone| async move {
+        operation.execute(&mut phone, manager.settings.install_folder.as_ref()).await
     });
-    Ok(Json(reply.await?.map_err(|error| Refused::Disconnected(error.to_string()))?))
+    Ok(Json(reply.await?.map_err(HostError::disconnected)?))
 }
 
-async fn screenshot(lender: Host, Path(id): Path<String>) -> Served {
-    let settle = lender.settings.capture.settle;
-    let taken =
-        lender.lease(&id)?.work(|mut phone| async move { phone.snapshot(true, settle).await }).await?;
-    let snapshot = taken.map_err(|error| Refused::Unreadable("screenshot_failed", error.to_string()))?;
+async fn get_screenshot(manager: Manager, Path(id): Path<String>) -> HostResult {
+    let lease = manager.find_lease(&id)?;
+    let settle = manager.settings.capture.settle;
+    let snapshot = lease.with_phone(|mut phone| async move { phone.snapshot(true, settle).await }).await?;
+    let snapshot = snapshot.map_err(|error| HostError::read_failed("screenshot_failed", error))?;
     Ok(([(header::CONTENT_TYPE, "image/jpeg")], snapshot.screenshot.unwrap_or_default()).into_response())
 }
 
-async fn ui_tree(lender: Host, Path(id): Path<String>, query: Raw, headers: HeaderMap) -> Served {
-    let failed = |why: String| Refused::Unreadable("ui_tree_failed", why);
-    let (state, _) = read(&lender, &id, false, query).await?.map_err(|error| failed(error.to_string()))?;
-    if !headers
-        .get(header::ACCEPT_ENCODING)
-        .and_then(|value| value.to_str().ok())
-        .is_some_and(|all| all.contains("gzip"))
-    {
+async fn get_ui_tree(
+    manager: Manager,
+    Path(id): Path<String>,
+    query: OptionalRawQuery,
+    headers: HeaderMap,
+) -> HostResult {
+    const CODE: &str = "ui_tree_failed";
+    let screen = read_screen(&manager, &id, false, query).await?;
+    let (state, _) = screen.map_err(|error| HostError::read_failed(CODE, error))?;
+    let encodings = headers.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
+    if !encodings.unwrap_or("").contains("gzip") {
         return Ok(Json(state).into_response());
     }
-    let body = state.gzipped().map_err(|error| failed(error.to_string()))?;
+    let body = state.to_gzip().map_err(|error| HostError::read_failed(CODE, error))?;
     Ok(([(header::CONTENT_TYPE, "application/json"), (header::CONTENT_ENCODING, "gzip")], body)
         .into_response())
 }
 
-async fn state(lender: Host, Path(id): Path<String>, query: Raw) -> Served<Vec<u8>> {
-    let failed = |why: String| Refused::Unreadable("state_failed", why);
-    let (state, jpeg) = read(&lender, &id, true, query).await?.map_err(|error| failed(error.to_string()))?;
-    state.framed_with(&jpeg).map_err(|error| failed(error.to_string()))
+async fn get_state(manager: Manager, Path(id): Path<String>, query: OptionalRawQuery) -> HostResult<Vec<u8>> {
+    const CODE: &str = "state_failed";
+    let screen = read_screen(&manager, &id, true, query).await?;
+    let (state, jpeg) = screen.map_err(|error| HostError::read_failed(CODE, error))?;
+    state.to_frame(&jpeg).map_err(|error| HostError::read_failed(CODE, error))
 }
 
-type Raw = Result<Query<RawQuery>, QueryRejection>;
-
-async fn read(
-    lender: &Lender,
+/// Returns the state and the screenshot, which is empty unless it is asked for.
+async fn read_screen(
+    manager: &LeaseManager,
     id: &str,
     with_screenshot: bool,
-    query: Raw,
-) -> Served<Result<(State, Vec<u8>), DeviceError>> {
-    let (options, raw) = (lender.settings.capture.clone(), query.ok().map(|Query(raw)| raw));
-    let within_reason = |millis: u32| Duration::from_millis(millis.into()).min(LONGEST_SETTLING);
-    let settle = raw.as_ref().map_or(options.settle, |raw| Settle {
-        interval: within_reason(raw.interval_ms),
-        patience: within_reason(raw.patience_ms),
-        limit: within_reason(raw.limit_ms),
-        ..Settle::default()
-    });
-    let work = move |mut phone: tokio::sync::OwnedMutexGuard<super::lease::LentPhone>| async move {
+    query: OptionalRawQuery,
+) -> HostResult<Result<(ScreenState, Vec<u8>), DeviceError>> {
+    let lease = manager.find_lease(id)?;
+    let options = manager.settings.capture.clone();
+    let raw_query = query.ok().map(|Query(query)| query);
+    let settle = raw_query.as_ref().map_or(options.settle, requested_settle);
+    let read = lease.with_phone(move |mut phone| async move {
         let mut snapshot = phone.snapshot(with_screenshot, settle).await?;
         let jpeg = snapshot.screenshot.take().unwrap_or_default();
-        let mut state = State::default();
-        if raw.is_some() {
-            let Snapshot { layout, back_stack, fold, moving, .. } = snapshot;
-            state.raw = Some(RawScreen {
-                layout: events::decode_text(&layout).0.into_owned(),
-                back_stack,
-                fold,
-                moving,
-            });
-        } else {
-            state.observation = observation(&Capture::of(snapshot, &options)?);
-        }
-        (state.events, state.heard) = phone.events(raw.map(|raw| raw.heard)).await?;
+        let state = match raw_query {
+            Some(query) => phone.raw_state(snapshot, query.events_received).await?,
+            None => phone.observation_state(snapshot, &options).await?,
+        };
         Ok((state, jpeg))
-    };
-    lender.lease(id)?.work(work).await
+    });
+    read.await
 }
 
-/// Ends the recording that the client began, and gives its video.
-async fn recording(lender: Host, Path(id): Path<String>) -> Served {
-    let fetch = lender.lease(&id)?.work(|phone| async move {
-        if phone.is_filmed {
-            return Err(DeviceError::Invalid("the farm keeps this recording for itself".to_owned()));
-        }
-        phone.device.stop_recording().await
-    });
-    let video = fetch.await?.map_err(|error| Refused::Unreadable("recording_failed", error.to_string()))?;
+fn requested_settle(query: &RawScreenQuery) -> Settle {
+    let limited = |millis: u32| Duration::from_millis(millis.into()).min(MAX_SETTLE_TIME);
+    Settle {
+        interval: limited(query.interval_ms),
+        patience: limited(query.patience_ms),
+        limit: limited(query.limit_ms),
+        ..Settle::default()
+    }
+}
+
+async fn stop_recording(manager: Manager, Path(id): Path<String>) -> HostResult {
+    let lease = manager.find_lease(&id)?;
+    let video = lease.with_phone(|phone| async move { phone.stop_client_recording().await }).await?;
+    let video = video.map_err(|error| HostError::read_failed("recording_failed", error))?;
     Ok(([(header::CONTENT_TYPE, "video/mp4")], video).into_response())
 }
