@@ -1,14 +1,15 @@
-// Typed shorthands for the DOM and the server.
+// Typed helpers for finding elements and for calling the server.
 
 /**
+ * Returns the first element that matches `selector`. Throws if there is none, or if it has another type.
  * @template {Element} T
  * @param {string} selector
- * @param {new () => T} kind
+ * @param {new () => T} type
  * @returns {T}
  */
-export function one(selector, kind) {
+export function queryOne(selector, type) {
   const element = document.querySelector(selector);
-  if (!(element instanceof kind)) throw new Error(`the page has no ${selector}`);
+  if (!(element instanceof type)) throw new Error(`the page has no ${selector}`);
   return element;
 }
 
@@ -16,12 +17,12 @@ export function one(selector, kind) {
  * @param {string} selector
  * @returns {HTMLElement[]}
  */
-export function all(selector) {
+export function queryAll(selector) {
   return Array.from(document.querySelectorAll(selector));
 }
 
 /**
- * The element around an event's target that matches `selector`.
+ * Returns the event's target or its nearest ancestor that matches `selector`.
  * @param {Event} event
  * @param {string} selector
  * @returns {HTMLElement | null}
@@ -31,13 +32,13 @@ export function closest(event, selector) {
 }
 
 /**
- * Rejects with the server's reason.
- * @param {string} address
+ * Sends `body` as JSON. If the server refuses it, the promise rejects with the server's error message.
+ * @param {string} url
  * @param {object} body
  */
-export async function post(address, body) {
+export async function post(url, body) {
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch(address, { method: "POST", headers, body: JSON.stringify(body) });
-  const answer = await response.json();
-  if (!answer.ok) throw new Error(answer.error);
+  const response = await fetch(url, { method: "POST", headers, body: JSON.stringify(body) });
+  const result = await response.json();
+  if (!result.ok) throw new Error(result.error);
 }

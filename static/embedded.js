@@ -1,34 +1,41 @@
-// A page that was saved as a file carries its pictures, and the parts that it would ask the server for.
+// Reads what is embedded in a saved report: its files, and the fragments that a live page gets from the server.
 
-export const isFile = document.body.hasAttribute("data-is-file");
+export const isSavedReport = document.body.hasAttribute("data-saved-report");
 
 /** @type {Map<string, string>} */
-const addresses = new Map();
+const blobUrls = new Map();
 
-/** @param {string} number */
-function addressOf(number) {
+/**
+ * Returns a blob URL for the embedded file with this number, or undefined if the file was left out.
+ * @param {string} number
+ */
+function blobUrlOf(number) {
   const file = document.getElementById(`file-${number}`);
-  if (file && !addresses.has(number)) {
+  if (file && !blobUrls.has(number)) {
     const text = atob(file.textContent);
     const bytes = new Uint8Array(text.length).map((_, position) => text.charCodeAt(position));
-    addresses.set(number, URL.createObjectURL(new Blob([bytes], { type: file.dataset.kind })));
+    blobUrls.set(number, URL.createObjectURL(new Blob([bytes], { type: file.dataset.kind })));
   }
-  return addresses.get(number);
+  return blobUrls.get(number);
 }
 
-/** @param {ParentNode} within */
-export function attachFiles(within) {
-  for (const element of within.querySelectorAll("[data-file]")) {
-    const address = addressOf(element.getAttribute("data-file") ?? "");
-    if (address) element.setAttribute(element instanceof HTMLImageElement ? "src" : "href", address);
+/**
+ * Points each image and link with a `data-file` attribute at its embedded file.
+ * @param {ParentNode} root
+ */
+export function attachFiles(root) {
+  for (const element of root.querySelectorAll("[data-file]")) {
+    const url = blobUrlOf(element.getAttribute("data-file") ?? "");
+    if (url) element.setAttribute(element instanceof HTMLImageElement ? "src" : "href", url);
   }
 }
 
 /**
+ * Returns a copy of the elements of an embedded fragment, or none if there is no fragment with this name.
  * @param {string} name
  * @returns {Element[]}
  */
-export function storedPart(name) {
+export function embeddedFragment(name) {
   const template = document.querySelector(`template[data-part="${CSS.escape(name)}"]`);
   if (!(template instanceof HTMLTemplateElement)) return [];
   const copy = document.importNode(template.content, true);

@@ -1,20 +1,20 @@
-// The dialog that offers a run's bundle, command and issue form, each with the selected step.
+// Opens the "Report" dialog, and adds the selected step to its links and its command.
 
-import { all, closest, one } from "./dom.js";
+import { closest, queryAll, queryOne } from "./dom.js";
 
 export function enableFeedback() {
   document.addEventListener("click", (event) => {
     if (!closest(event, "[data-feedback]")) return;
     const step = document.getElementById("phone")?.dataset.shownStep;
-    for (const link of all("#feedback-dialog a")) {
+    for (const link of queryAll("#feedback-dialog a")) {
       if (link instanceof HTMLAnchorElement) link.search = step ? `step=${step}` : "";
     }
-    // A run in a team's store has no folder for a command to name.
+    // The dialog has no command if the run is in a team store, because the run then has no local folder.
     const command = document.querySelector("#feedback-dialog code");
     if (command instanceof HTMLElement) {
       command.textContent = `${command.dataset.command}${step ? ` --step ${step}` : ""}`;
-      one("#feedback-dialog [data-copy]", HTMLElement).dataset.copy = command.textContent;
+      queryOne("#feedback-dialog [data-copy]", HTMLElement).dataset.copy = command.textContent;
     }
-    one("#feedback-dialog", HTMLDialogElement).showModal();
+    queryOne("#feedback-dialog", HTMLDialogElement).showModal();
   });
 }

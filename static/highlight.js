@@ -1,6 +1,7 @@
-// Links the screen text and the screenshot both ways.
+// Pointing at a line of the screen text highlights its element on the screenshot.
+// Clicking the screenshot highlights the line of the element that was clicked.
 
-import { all, closest } from "./dom.js";
+import { closest, queryAll } from "./dom.js";
 
 /** @param {HTMLElement} line */
 function boundsOf(line) {
@@ -9,8 +10,8 @@ function boundsOf(line) {
 }
 
 /** @param {HTMLElement | null | undefined} line */
-function outline(line) {
-  const box = document.querySelector("#phone .pointed");
+function highlightElement(line) {
+  const box = document.querySelector("#phone .highlight");
   const bounds = line ? boundsOf(line) : new DOMRect();
   for (const side of /** @type {const} */ (["x", "y", "width", "height"])) {
     box?.setAttribute(side, String(Math.max(0, bounds[side])));
@@ -18,23 +19,23 @@ function outline(line) {
 }
 
 /** @param {MouseEvent} event */
-function findLineUnder(event) {
+function highlightClickedLine(event) {
   const overlay = closest(event, "#phone .shot svg");
   if (!(overlay instanceof SVGSVGElement)) return;
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(overlay.getScreenCTM()?.inverse());
-  const lines = all("[data-bounds]");
+  const lines = queryAll("[data-bounds]");
   // Later elements lie on top of earlier ones.
   const found = lines.findLast((line) => {
     const bounds = boundsOf(line);
     return bounds.left <= x && x < bounds.right && bounds.top <= y && y < bounds.bottom;
   });
-  for (const line of lines) line.classList.toggle("is-pointed", line === found);
+  for (const line of lines) line.classList.toggle("is-highlighted", line === found);
   found?.closest("details")?.setAttribute("open", "");
   found?.scrollIntoView({ block: "nearest" });
-  outline(found);
+  highlightElement(found);
 }
 
-export function linkScreenAndText() {
-  document.addEventListener("mouseover", (event) => outline(closest(event, "[data-bounds]")));
-  document.addEventListener("click", findLineUnder);
+export function enableHighlighting() {
+  document.addEventListener("mouseover", (event) => highlightElement(closest(event, "[data-bounds]")));
+  document.addEventListener("click", highlightClickedLine);
 }

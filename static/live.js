@@ -1,61 +1,68 @@
-// Keeps a page up to date while runs go on, without moving what the reader is looking at.
+// Polls the server and updates the page while runs are recorded, without moving what the user is reading.
 
-import { one } from "./dom.js";
+import { queryOne } from "./dom.js";
 import { morph } from "./morph.js";
 
-const SHORTEST_PAUSE_MS = 700;
-const LONGEST_PAUSE_OFFLINE_MS = 10_000;
-// A run that is killed changes no file, so a page that shows one running asks again regardless.
-const PAUSES_BETWEEN_RECHECKS = 8;
+const MIN_POLL_INTERVAL_MS = 700;
+const MAX_OFFLINE_POLL_INTERVAL_MS = 10_000;
+// Killing a run changes no file. So a page that shows a running run is refreshed this often, even without a new version.
+const POLLS_PER_FORCED_REFRESH = 8;
 
-const main = one("main", HTMLElement);
-const notice = one("#newer", HTMLButtonElement);
-const offline = one("#offline", HTMLOutputElement);
+const main = queryOne("main", HTMLElement);
+const newerButton = queryOne("#newer", HTMLButtonElement);
+const offline = queryOne("#offline", HTMLOutputElement);
 
 /** @param {ParentNode} page */
-const rowsOf = (page) => Array.from(page.querySelectorAll("[data-row]"), (row) => row.getAttribute("data-row")).join("\n");
+const rowIds = (page) => Array.from(page.querySelectorAll("[data-row]"), (row) => row.getAttribute("data-row")).join("\n");
 
 function isReadingRows() {
   return scrollY > 0 || main.querySelector("[data-row]:hover, [data-row]:focus-within") !== null;
 }
 
 /**
- * Resolves to whether the page is now up to date.
- * @param {boolean} isAskedFor
+ * Fetches the page again and merges it in. Resolves to true if the page is now fully up to date.
+ * @param {boolean} isRequested True if the user clicked the button for newer results.
  */
-async function refresh(isAskedFor) {
-  const address = location.href;
-  const response = await fetch(address);
+async function refresh(isRequested) {
+  const url = location.href;
+  const response = await fetch(url);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
   const isSelecting = getSelection()?.isCollapsed === false;
-  if (!response.ok || !fresh || address !== location.href || (isSelecting && !isAskedFor)) return false;
-  // Rows that would come, go or change places wait until the reader asks, or looks away.
-  notice.hidden = isAskedFor || rowsOf(fresh) === rowsOf(main) || !isReadingRows();
-  morph(main, fresh, { keepsRows: !notice.hidden });
+  if (!response.ok || !fresh || url !== location.href || (isSelecting && !isRequested)) return false;
+  // While the user reads the rows, none is added, removed or moved. The button offers the newer ones.
+  newerButton.hidden = isRequested || rowIds(fresh) === rowIds(main) || !isReadingRows();
+  morph(main, fresh, { keepsRows: !newerButton.hidden });
   main.dispatchEvent(new Event("refreshed"));
-  return notice.hidden === true;
+  return newerButton.hidden === true;
 }
 
-async function follow() {
-  let shown = main.dataset.version;
-  for (let pauses = 1, pause = SHORTEST_PAUSE_MS; ; pauses += 1) {
-    await new Promise((resolve) => setTimeout(resolve, pause));
+async function fetchVersion() {
+  const response = await fetch(`/api/version?${new URLSearchParams({ path: main.dataset.live ?? "" })}`);
+  if (!response.ok) throw new Error(response.statusText);
+  return response.text();
+}
+
+async function pollForever() {
+  let shownVersion = main.dataset.version;
+  let intervalMs = MIN_POLL_INTERVAL_MS;
+  for (let pollCount = 1; ; pollCount += 1) {
+    await new Promise((resolve) => setTimeout(resolve, intervalMs));
     if (document.hidden) continue;
-    const began = performance.now();
+    const startedAt = performance.now();
     try {
-      const version = await (await fetch(`/api/version?${new URLSearchParams({ path: main.dataset.live ?? "" })}`)).text();
-      const mayHaveDied = pauses % PAUSES_BETWEEN_RECHECKS === 0 && main.querySelector(".badge.is-running") !== null;
-      if ((version !== shown || mayHaveDied) && (await refresh(false))) shown = version;
+      const version = await fetchVersion();
+      const isForced = pollCount % POLLS_PER_FORCED_REFRESH === 0 && main.querySelector(".badge.is-running") !== null;
+      if ((version !== shownVersion || isForced) && (await refresh(false))) shownVersion = version;
       offline.hidden = true;
     } catch {
       offline.hidden = false;
-      pause = Math.min(2 * pause, LONGEST_PAUSE_OFFLINE_MS);
+      intervalMs = Math.min(2 * intervalMs, MAX_OFFLINE_POLL_INTERVAL_MS);
       continue;
     }
-    // On a large folder, asking takes a small share of the server's time at most.
-    pause = Math.max(SHORTEST_PAUSE_MS, 8 * (performance.now() - began));
+    // A large folder is slow to check, so wait long enough that polling takes only a ninth of the server's time.
+    intervalMs = Math.max(MIN_POLL_INTERVAL_MS, 8 * (performance.now() - startedAt));
   }
 }
 
-notice.addEventListener("click", () => void refresh(true));
-void follow();
+newerButton.addEventListener("click", () => void refresh(true));
+void pollForever();

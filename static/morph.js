@@ -1,10 +1,11 @@
-// Makes a part of the page match a newer copy of it, changing as little as possible, so that
-// scrolling, focus, open folds and half-typed text all stay.
+// Updates a part of the page to match a newer copy of it. It changes as few nodes as possible, so that
+// the scroll position, the focus, expanded sections and half-typed text are all kept.
 
-const THE_READERS_OWN = "dialog, video, input, textarea, select";
+// These elements hold the user's own state, so they are never updated.
+const STATEFUL_ELEMENTS = "dialog, video, input, textarea, select";
 
 /**
- * What tells a node from its siblings.
+ * Returns the key by which a node is matched with its newer copy. State classes (`is-…`) are not part of it.
  * @param {Node} node
  */
 function keyOf(node) {
@@ -28,35 +29,35 @@ function copyAttributes(shown, fresh) {
 /**
  * @param {Node} shown
  * @param {Node} fresh
- * @param {{ keepsRows: boolean }} how With `keepsRows`, rows are updated, but none comes, goes or moves.
+ * @param {{ keepsRows: boolean }} options With `keepsRows`, rows are updated but not added, removed or moved.
  */
-export function morph(shown, fresh, how) {
+export function morph(shown, fresh, options) {
   if (!(shown instanceof Element && fresh instanceof Element)) {
     if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
     return;
   }
-  if (shown.matches(THE_READERS_OWN)) return;
+  if (shown.matches(STATEFUL_ELEMENTS)) return;
   copyAttributes(shown, fresh);
 
   /** @type {Map<string, ChildNode[]>} */
-  const spare = new Map();
+  const unmatched = new Map();
   for (const child of Array.from(shown.childNodes).reverse()) {
-    const alike = spare.get(keyOf(child)) ?? [];
-    alike.push(child);
-    spare.set(keyOf(child), alike);
+    const sameKey = unmatched.get(keyOf(child)) ?? [];
+    sameKey.push(child);
+    unmatched.set(keyOf(child), sameKey);
   }
   const hasRows = (/** @type {Node} */ node) => node instanceof Element && node.matches("[data-row], :has([data-row])");
-  const wanted = Array.from(fresh.childNodes, (child) => {
-    const match = spare.get(keyOf(child))?.pop();
-    if (match) morph(match, child, how);
+  const children = Array.from(fresh.childNodes, (child) => {
+    const match = unmatched.get(keyOf(child))?.pop();
+    if (match) morph(match, child, options);
     return match ?? child;
   });
-  const gone = Array.from(spare.values()).flat();
-  if (how.keepsRows && [...wanted, ...gone].some(hasRows)) return;
+  const removed = Array.from(unmatched.values()).flat();
+  if (options.keepsRows && [...children, ...removed].some(hasRows)) return;
 
-  for (const child of gone) child.remove();
+  for (const child of removed) child.remove();
   let next = shown.firstChild;
-  for (const child of wanted) {
+  for (const child of children) {
     if (child === next) next = next.nextSibling;
     else shown.insertBefore(child, next);
   }

@@ -1,12 +1,12 @@
-// What every page does: buttons that call the server, rows that are links, filters that apply at once.
+// The behaviour that all pages share: the copy and open-folder buttons, clickable rows, and filters that apply at once.
 
-import { all, closest, one, post } from "./dom.js";
+import { closest, post, queryAll, queryOne } from "./dom.js";
 
 let toastTimer = 0;
 
 /** @param {string} text */
-function toast(text) {
-  const output = one("#toast", HTMLOutputElement);
+function showToast(text) {
+  const output = queryOne("#toast", HTMLOutputElement);
   output.textContent = text;
   output.hidden = false;
   clearTimeout(toastTimer);
@@ -14,32 +14,33 @@ function toast(text) {
 }
 
 /**
+ * Shows the button's success message when `work` is done, or the error if it fails.
  * @param {HTMLElement} button
  * @param {Promise<unknown>} work
  */
-function report(button, work) {
+function showResult(button, work) {
   work.then(
-    () => toast(button.dataset.done ?? ""),
-    (/** @type {Error} */ error) => toast(error.message),
+    () => showToast(button.dataset.done ?? ""),
+    (/** @type {Error} */ error) => showToast(error.message),
   );
 }
 
 document.addEventListener("click", (event) => {
   const button = closest(event, "[data-open-folder], [data-copy]");
   if (button?.dataset.copy !== undefined) {
-    report(button, navigator.clipboard.writeText(button.dataset.copy));
+    showResult(button, navigator.clipboard.writeText(button.dataset.copy));
   } else if (button) {
-    report(button, post("/__open__", { dir: button.dataset.openFolder }));
+    showResult(button, post("/__open__", { dir: button.dataset.openFolder }));
   }
 
-  closest(event, "[data-closes]")?.closest("dialog")?.close();
+  closest(event, "[data-close-dialog]")?.closest("dialog")?.close();
 
-  // The address may have changed since the link was rendered.
-  const language = closest(event, "[data-keeps-state]");
+  // The page's URL may have changed since the language link was rendered, so the link is built again.
+  const language = closest(event, "[data-language-link]");
   if (language instanceof HTMLAnchorElement) {
-    const address = new URL(location.href);
-    address.searchParams.set("lang", new URL(language.href).searchParams.get("lang") ?? "");
-    language.href = address.href;
+    const url = new URL(location.href);
+    url.searchParams.set("lang", new URL(language.href).searchParams.get("lang") ?? "");
+    language.href = url.href;
   }
 
   const isSelectingText = getSelection()?.isCollapsed === false;
@@ -48,6 +49,6 @@ document.addEventListener("click", (event) => {
   }
 });
 
-for (const select of all("select[data-submits]")) {
+for (const select of queryAll("select[data-submit-on-change]")) {
   select.addEventListener("change", () => select.closest("form")?.requestSubmit());
 }

@@ -1,17 +1,18 @@
-// In a saved page, shows the tab or the cases that the address names, as the server would.
+// A saved report has no server, so this script applies the URL's `tab` and `status` parameters.
 
-import { all } from "./dom.js";
-import { attachFiles, storedPart } from "./stored.js";
+import { queryAll } from "./dom.js";
+import { attachFiles, embeddedFragment } from "./embedded.js";
 
-const asked = new URLSearchParams(location.search);
+const parameters = new URLSearchParams(location.search);
 
 /**
- * @param {string} links
+ * Marks the links whose parameter `name` has the same value as in the page's URL.
+ * @param {string} links A selector.
  * @param {string} name
  */
 function markCurrent(links, name) {
-  for (const link of all(links)) {
-    const isCurrent = new URL(link.getAttribute("href") ?? "", location.href).searchParams.get(name) === asked.get(name);
+  for (const link of queryAll(links)) {
+    const isCurrent = new URL(link.getAttribute("href") ?? "", location.href).searchParams.get(name) === parameters.get(name);
     if (isCurrent) link.setAttribute("aria-current", "true");
     else link.removeAttribute("aria-current");
   }
@@ -19,14 +20,14 @@ function markCurrent(links, name) {
 
 attachFiles(document);
 
-const tab = storedPart(`tab ${asked.get("tab")}`);
+const tab = embeddedFragment(`tab ${parameters.get("tab")}`);
 if (tab.length > 0) {
   document.querySelector("#panes")?.replaceWith(...tab);
   markCurrent(".tabs a", "tab");
 }
 
-const status = asked.get("status");
+const status = parameters.get("status");
 if (status) {
-  for (const row of all("[data-statuses]")) row.hidden = !row.dataset.statuses?.split(" ").includes(status);
+  for (const row of queryAll("[data-statuses]")) row.hidden = !row.dataset.statuses?.split(" ").includes(status);
   markCurrent(".chips a", "status");
 }

@@ -1,21 +1,21 @@
-// The page of a run. It works without this, a full page at a time.
+// Sets up the page of a run. The page also works without scripts, but then each step loads a whole page.
 
-import { all } from "./dom.js";
+import { queryAll } from "./dom.js";
 import { enableFeedback } from "./feedback.js";
 import { enableNotes } from "./notes.js";
-import { linkScreenAndText } from "./pointing.js";
-import { enableStepping, isShortcut } from "./stepping.js";
-import { isFile } from "./stored.js";
+import { enableHighlighting } from "./highlight.js";
+import { enableStepNavigation, isShortcut } from "./steps.js";
+import { isSavedReport } from "./embedded.js";
 
-if (!isFile) {
+if (!isSavedReport) {
   enableNotes();
   enableFeedback();
 }
 if (document.querySelector("#panes")) {
-  enableStepping();
-  linkScreenAndText();
+  enableStepNavigation();
+  enableHighlighting();
 }
 
 document.addEventListener("keydown", (event) => {
-  if (isShortcut(event)) all("[data-key]").find((button) => button.dataset.key === event.key)?.click();
+  if (isShortcut(event)) queryAll("[data-key]").find((button) => button.dataset.key === event.key)?.click();
 });

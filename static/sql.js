@@ -1,9 +1,9 @@
-// The SQL console's keyboard shortcut, cancelling, and inserting a column's name.
+// The SQL console: Ctrl+Enter runs the query, a button cancels it, and a click on a column inserts its name.
 
-import { closest, one } from "./dom.js";
+import { closest, queryOne } from "./dom.js";
 
-const form = one("#query", HTMLFormElement);
-const editor = one("#query textarea", HTMLTextAreaElement);
+const form = queryOne("#query", HTMLFormElement);
+const editor = queryOne("#query textarea", HTMLTextAreaElement);
 editor.setSelectionRange(editor.value.length, editor.value.length);
 
 editor.addEventListener("keydown", (event) => {
@@ -13,8 +13,8 @@ editor.addEventListener("keydown", (event) => {
   }
 });
 
-// Stopping the navigation closes its connection, at which the server drops the query.
-const cancel = one("#cancel", HTMLButtonElement);
+// Stopping the navigation closes the connection, and the server then cancels the query.
+const cancel = queryOne("#cancel", HTMLButtonElement);
 form.addEventListener("submit", () => (cancel.hidden = false));
 addEventListener("pageshow", () => (cancel.hidden = true));
 cancel.addEventListener("click", () => {

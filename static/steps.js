@@ -1,18 +1,21 @@
-// Moving between steps without a reload. The address always names what is shown.
+// Moves between a run's steps without reloading the page. The URL always names the step that is shown.
 
-import { all, closest, one } from "./dom.js";
-import { isFile, storedPart } from "./stored.js";
+import { closest, queryAll, queryOne } from "./dom.js";
+import { isSavedReport, embeddedFragment } from "./embedded.js";
 
 const video = document.querySelector("video");
-let rows = all(".step-list [data-step]");
+let rows = queryAll(".step-list [data-step]");
 let selected = "";
-let firstShown = "";
+let initialStep = "";
 /** @type {AbortController | undefined} */
-let loading;
+let pendingRequest;
 
-const phone = () => one("#phone", HTMLElement);
+const phone = () => queryOne("#phone", HTMLElement);
 
-/** @param {KeyboardEvent} event */
+/**
+ * Returns false if the key has a modifier, or was pressed in a control that needs it.
+ * @param {KeyboardEvent} event
+ */
 export function isShortcut(event) {
   return !(event.ctrlKey || event.metaKey || event.altKey || closest(event, "input, textarea, select, video, dialog"));
 }
@@ -21,10 +24,10 @@ export function isShortcut(event) {
 function markSelected(step) {
   const hasMoved = step !== selected;
   selected = step;
-  for (const marked of all("[data-step][aria-current]")) marked.removeAttribute("aria-current");
-  // The strip of a long run has only some steps, and each stands for those up to the next.
-  const inStrip = all(".film [data-step]").findLast((frame) => Number(frame.dataset.step) <= Number(step))?.dataset.step;
-  for (const element of all(`.step-list [data-step="${step}"], .strip [data-step="${inStrip ?? step}"]`)) {
+  for (const marked of queryAll("[data-step][aria-current]")) marked.removeAttribute("aria-current");
+  // The strip of a long run omits steps, so mark the last thumbnail at or before the selected step.
+  const inStrip = queryAll(".thumbnails [data-step]").findLast((frame) => Number(frame.dataset.step) <= Number(step))?.dataset.step;
+  for (const element of queryAll(`.step-list [data-step="${step}"], .strip [data-step="${inStrip ?? step}"]`)) {
     element.setAttribute("aria-current", "step");
     if (!hasMoved) continue;
     element.closest("details")?.setAttribute("open", "");
@@ -32,7 +35,10 @@ function markSelected(step) {
   }
 }
 
-/** @param {boolean} seeks */
+/**
+ * Shows or hides the video to match the selected screen tab.
+ * @param {boolean} seeks Whether to move the video to the selected step.
+ */
 function syncRecording(seeks) {
   if (!video || !selected) return;
   video.hidden = phone().dataset.screen !== "recording";
@@ -44,58 +50,62 @@ function syncRecording(seeks) {
   }
 }
 
-/** Resolves to nothing if a later request has taken its place. */
+/** Fetches the selected step's panes. Resolves to an empty list if a later request has replaced this one. */
 async function fetchPanes() {
-  loading?.abort();
-  loading = new AbortController();
-  const { signal } = loading;
-  const address = new URL(location.href);
-  address.searchParams.set("part", "step");
+  pendingRequest?.abort();
+  pendingRequest = new AbortController();
+  const { signal } = pendingRequest;
+  const url = new URL(location.href);
+  url.searchParams.set("part", "step");
   try {
-    const response = await fetch(address, { signal });
+    const response = await fetch(url, { signal });
     if (!response.ok) throw new Error(response.statusText);
     return Array.from(new DOMParser().parseFromString(await response.text(), "text/html").body.children);
   } catch {
-    // The run or the server is gone, and a whole page says so best.
+    // The run or the server is gone. Reloading shows the proper error page.
     if (!signal.aborted) location.reload();
     return [];
   }
 }
 
-function storedPanes() {
-  const asked = new URLSearchParams(location.search);
-  const step = asked.get("step") ?? firstShown;
-  return [...storedPart(`phone ${step} ${asked.get("screen") ?? "action"}`), ...storedPart(`details ${step}`)];
+function embeddedPanes() {
+  const parameters = new URLSearchParams(location.search);
+  const step = parameters.get("step") ?? initialStep;
+  return [...embeddedFragment(`phone ${step} ${parameters.get("screen") ?? "action"}`), ...embeddedFragment(`details ${step}`)];
 }
 
 /**
- * Replaces the phone and the details with those that the address names.
+ * Replaces the screenshot and details panes with those of the step in the URL. Expanded sections stay expanded.
  * @param {boolean} seeks
  */
-async function load(seeks) {
-  const panes = isFile ? storedPanes() : await fetchPanes();
+async function loadPanes(seeks) {
+  const panes = isSavedReport ? embeddedPanes() : await fetchPanes();
   if (panes.length === 0) return;
-  const folds = new Map(all("[data-fold]").map((fold) => [fold.dataset.fold, fold.hasAttribute("open")]));
+  const sections = () => queryAll("[data-collapsible]");
+  const wasOpen = new Map(sections().map((section) => [section.dataset.collapsible, section.hasAttribute("open")]));
   for (const pane of panes) document.getElementById(pane.id)?.replaceWith(pane);
-  for (const fold of all("[data-fold]")) fold.toggleAttribute("open", folds.get(fold.dataset.fold) ?? fold.hasAttribute("open"));
+  for (const section of sections()) {
+    section.toggleAttribute("open", wasOpen.get(section.dataset.collapsible) ?? section.hasAttribute("open"));
+  }
   markSelected(phone().dataset.shownStep ?? "");
   syncRecording(seeks);
 }
 
 /**
  * @param {string | undefined} step
- * @param {{ screen?: string, remembers?: boolean, seeks?: boolean }} how
+ * @param {{ screen?: string, addsHistoryEntry?: boolean, seeks?: boolean }} options
  */
-function go(step, { screen, remembers = false, seeks = true } = {}) {
+function goToStep(step, { screen, addsHistoryEntry = false, seeks = true } = {}) {
   if (!step) return;
-  const address = new URL(location.href);
-  address.hash = "";
-  address.searchParams.set("step", step);
-  if (screen) address.searchParams.set("screen", screen);
-  // Holding an arrow key down should not fill the Back button.
-  history[remembers ? "pushState" : "replaceState"](null, "", address);
+  const url = new URL(location.href);
+  url.hash = "";
+  url.searchParams.set("step", step);
+  if (screen) url.searchParams.set("screen", screen);
+  // Only a click adds a history entry. Holding down an arrow key would add hundreds.
+  if (addsHistoryEntry) history.pushState(null, "", url);
+  else history.replaceState(null, "", url);
   markSelected(step);
-  void load(seeks);
+  void loadPanes(seeks);
 }
 
 /** @param {KeyboardEvent} event */
@@ -116,7 +126,7 @@ function onKey(event) {
   const move = moves[event.key];
   if (!move) return;
   event.preventDefault();
-  go(move()?.dataset.step);
+  goToStep(move()?.dataset.step);
 }
 
 /** @param {MouseEvent} event */
@@ -124,7 +134,7 @@ function onClick(event) {
   const link = closest(event, "[data-step], [data-screen-tab]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  go(link.dataset.step ?? selected, { screen: link.dataset.screenTab, remembers: true });
+  goToStep(link.dataset.step ?? selected, { screen: link.dataset.screenTab, addsHistoryEntry: true });
 }
 
 /**
@@ -136,32 +146,32 @@ function preview(event) {
   if (!(image instanceof HTMLImageElement)) return;
   const step = closest(event, "[data-step]")?.dataset.step;
   const other = step && step !== selected ? document.querySelector(`.strip [data-step="${step}"] img`) : null;
-  image.dataset.own ??= image.src;
-  image.src = other instanceof HTMLImageElement ? other.src : image.dataset.own;
+  image.dataset.originalSrc ??= image.src;
+  image.src = other instanceof HTMLImageElement ? other.src : image.dataset.originalSrc;
   image.parentElement?.classList.toggle("is-previewing", other !== null);
 }
 
-export function enableStepping() {
+export function enableStepNavigation() {
   // A running run may have no step yet.
   const shownStep = () => document.getElementById("phone")?.dataset.shownStep ?? "";
-  firstShown = shownStep();
-  // In a low window, showing the step would scroll the verdict away.
+  initialStep = shownStep();
+  // In a short window, scrolling to the step would move the verdict out of sight, so undo that.
   const top = scrollY;
-  markSelected(firstShown);
+  markSelected(initialStep);
   scrollTo({ top });
   syncRecording(true);
-  if (isFile) void load(false);
-  one("main", HTMLElement).addEventListener("refreshed", () => {
-    rows = all(".step-list [data-step]");
+  if (isSavedReport) void loadPanes(false);
+  queryOne("main", HTMLElement).addEventListener("refreshed", () => {
+    rows = queryAll(".step-list [data-step]");
     markSelected(shownStep());
   });
   document.addEventListener("keydown", onKey);
   document.addEventListener("click", onClick);
-  // Not `mouseover`, which also fires when the arrow keys scroll a row under a resting pointer.
+  // `mouseover` would also fire when the arrow keys scroll a row under a pointer that is not moving.
   document.addEventListener("mousemove", preview);
-  addEventListener("popstate", () => void load(true));
+  addEventListener("popstate", () => void loadPanes(true));
   video?.addEventListener("timeupdate", () => {
     const playing = rows.findLast((row) => Number(row.dataset.seconds) <= video.currentTime)?.dataset.step;
-    if (!video.paused && playing !== selected) go(playing, { seeks: false });
+    if (!video.paused && playing !== selected) goToStep(playing, { seeks: false });
   });
 }

@@ -1,34 +1,36 @@
-//! `harmonyrun view`.
+//! `harmonyrun view`, which serves the viewer and opens it in a browser.
 
+use std::io;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use config::ISSUE_REPOSITORY;
 use query::Archive;
 use runs::Location;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use viewer::{Settings, USUAL_PORT, Viewer};
+use viewer::{DEFAULT_PORT, Settings, Viewer};
 
 use super::runs_folder::locate_anywhere;
 use crate::failure::{Exit, Failure, Outcome};
+use crate::replay_checks::list_replay_checks;
 use crate::terminal::{indexing_progress, say, tell};
-use config::ISSUE_REPOSITORY;
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
-    /// A run, a suite run, a suite, a folder of them, or a team's store [default: logging.trajectory_path]
+    /// A run, a suite run, a suite, a folder of runs, or a team store [default: logging.trajectory_path]
     pub path: Option<PathBuf>,
-    /// Go straight to the newest run
+    /// Open the newest run
     #[arg(long)]
     pub latest: bool,
-    /// The port on 127.0.0.1 [default: 8417, or else a free one]
+    /// The port to listen on at 127.0.0.1 [default: 8417, or a free port if that one is taken]
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
     /// Print the address without opening a browser
     #[arg(long)]
     pub no_open: bool,
-    /// The config file that names the default folder
+    /// The config file, which sets the default folder of runs
     #[arg(short, long, value_name = "PATH")]
     pub config: Option<PathBuf>,
 }
@@ -38,45 +40,34 @@ pub async fn run(mut arguments: Arguments) -> Outcome {
     serve(location, archive, &arguments, &crate::interrupt::listen()).await
 }
 
+/// Serves the runs at `location` until `stop` is cancelled.
 pub async fn serve(
     location: Location,
     archive: Option<Arc<dyn Archive>>,
     arguments: &Arguments,
     stop: &CancellationToken,
 ) -> Outcome {
-    let port = arguments.port.unwrap_or(USUAL_PORT);
     let cannot_listen = |error| {
+        let port = arguments.port.unwrap_or(DEFAULT_PORT);
         Failure::usage(format!("cannot listen on port {port}: {error}"))
             .help("leave out --port to get a free one")
     };
-    let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
-        Err(_) if arguments.port.is_none() => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await,
-        bound => bound,
-    };
-    let listener = listener.map_err(cannot_listen)?;
-    let settings = crate::settings::load_if_present(arguments.config.as_deref()).and_then(|loaded| {
-        Ok(Settings {
-            secrets: loaded.known_secrets(),
-            issues_go_to: crate::settings::repository(&loaded, ISSUE_REPOSITORY)?,
-            archive: None,
-        })
+    let listener = bind(arguments.port).await.map_err(cannot_listen)?;
+    // The runs can be viewed without the config, so an error in it is only a warning.
+    let settings = load_settings(arguments.config.as_deref()).unwrap_or_else(|failure| {
+        tracing::warn!("{}", failure.in_one_line());
+        Settings::new(list_replay_checks)
     });
-    let settings =
-        settings.map_err(|failure| tracing::warn!("{}", failure.in_one_line())).unwrap_or_default();
     let viewer = Viewer::new(location, indexing_progress(), Settings { archive, ..settings });
-    let newest =
-        if arguments.latest { viewer.newest_run_page().await.map_err(Failure::error)? } else { None };
-    let address = format!(
-        "http://{}{}",
-        listener.local_addr().map_err(cannot_listen)?,
-        newest.unwrap_or_else(|| viewer.first_page())
-    );
+    let newest = if arguments.latest { viewer.newest_run_url().await.map_err(Failure::error)? } else { None };
+    let host = listener.local_addr().map_err(cannot_listen)?;
+    let url = format!("http://{host}{}", newest.unwrap_or_else(|| viewer.start_url()));
 
     let announce = async {
-        say(&address);
+        say(&url);
         tell("Press Ctrl-C to stop.");
-        if !arguments.no_open && open::that_detached(&address).is_err() {
-            tell("No browser could be started; open the address yourself.");
+        if !arguments.no_open && open::that_detached(&url).is_err() {
+            tell("Could not start a browser. Open the address above yourself.");
         }
         std::future::pending().await
     };
@@ -85,4 +76,21 @@ pub async fn serve(
         served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(Failure::error),
         never = announce => never,
     }
+}
+
+/// Binds `port` on the loopback address. Without a port, it tries the default and then any free port.
+async fn bind(port: Option<u16>) -> io::Result<TcpListener> {
+    match TcpListener::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(DEFAULT_PORT))).await {
+        Err(_) if port.is_none() => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await,
+        bound => bound,
+    }
+}
+
+fn load_settings(config_file: Option<&Path>) -> Outcome<Settings> {
+    let loaded = crate::settings::load_if_present(config_file)?;
+    Ok(Settings {
+        secrets: loaded.known_secrets(),
+        issue_repository: crate::settings::repository(&loaded, ISSUE_REPOSITORY)?,
+        ..Settings::new(list_replay_checks)
+    })
 }

@@ -1,5 +1,6 @@
-// Home, a suite's page and a case's page, kept open while the suite runs on.
-// It prints "watching" once all three are open, which is the sign to let the suite go on.
+// usage: follow-live.js URL SUITE_PATH CASE_PATH
+// Keeps Home, a suite run's page and a case's page open while the suite runs, and checks that they update.
+// The script prints "watching" when all three are open. The caller then lets the suite continue.
 
 import assert from "node:assert/strict";
 import { withPage } from "./browser.js";
@@ -12,7 +13,7 @@ async function open(page, path) {
   await page.evaluate(() => (window.wasNotReloaded = true));
 }
 
-const place = (page) => page.evaluate(() => [window.wasNotReloaded, scrollY, location.href]);
+const readState = (page) => page.evaluate(() => [window.wasNotReloaded, scrollY, location.href]);
 
 await withPage(baseURL, (home) =>
   withPage(baseURL, (suite) =>
@@ -24,23 +25,27 @@ await withPage(baseURL, (home) =>
         await open(run, `${casePath}?step=1`);
         await home.fill("input[type=search]", "half typed");
         await run.evaluate(() => scrollTo(0, 120));
-        const [pages, frames] = [[home, suite, run], await run.locator(".strip .frame").count()];
-        const places = await Promise.all(pages.map(place));
-        assert.equal(places[2][1], 120);
+        const pages = [home, suite, run];
+        const thumbnailCount = await run.locator(".strip .frame").count();
+        const initialStates = await Promise.all(pages.map(readState));
+        assert.equal(initialStates[2][1], 120);
         await suite.evaluate(() => {
-          const working = fetch;
-          window.fetch = () => ((window.fetch = working), Promise.reject(new Error("one request is lost")));
+          const realFetch = fetch;
+          window.fetch = () => {
+            window.fetch = realFetch;
+            return Promise.reject(new Error("one request is lost"));
+          };
         });
         await suite.waitForSelector("#offline:visible");
         console.log("watching");
 
         await run.waitForSelector(".badge.is-passed");
-        assert((await run.locator(".strip .frame").count()) > frames);
+        assert((await run.locator(".strip .frame").count()) > thumbnailCount);
         assert.equal(await run.getAttribute("#phone", "data-shown-step"), "1");
         await suite.waitForSelector("#failures article");
         await home.waitForSelector("#suite-runs .badge.is-failed");
         await Promise.all(pages.map((page) => page.waitForSelector(".badge.is-running", { state: "detached" })));
-        assert.deepEqual(await Promise.all(pages.map(place)), places);
+        assert.deepEqual(await Promise.all(pages.map(readState)), initialStates);
         assert.equal(await home.inputValue("input[type=search]"), "half typed");
       },
       { viewport: { width: 1280, height: 500 } },

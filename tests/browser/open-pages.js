@@ -1,3 +1,4 @@
+// usage: open-pages.js URL PATH...
 // Opens each page, loads all its images, and prints how many of its own screenshots each one has.
 
 import assert from "node:assert/strict";

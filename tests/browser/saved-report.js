@@ -1,4 +1,5 @@
-// usage: saved-report.js REPORT.html, of the demo's last suite run
+// usage: saved-report.js REPORT.html
+// Checks that the report of the demo's last suite run works from disk, with its filters, steps and tabs.
 
 import assert from "node:assert/strict";
 import { pathToFileURL } from "node:url";
@@ -7,20 +8,20 @@ import { withPage } from "./browser.js";
 const address = pathToFileURL(process.argv[2]).href;
 
 await withPage("file://", async (page) => {
-  const picturesShow = (selector, count) =>
+  const waitForImages = (selector, count) =>
     page.waitForFunction(
       ([selector, count]) => Array.from(document.querySelectorAll(selector)).filter((image) => image.naturalWidth > 0).length >= count,
       [selector, count],
     );
   await page.goto(address);
-  await picturesShow(".failure img", 1);
+  await waitForImages(".failure img", 1);
   await page.click(".chips a:has(.is-passed)");
   await page.waitForURL(/status=passed/);
   assert.equal(await page.locator("#cases tbody tr:visible").count(), 3);
   await page.goBack();
 
   await page.click(".failure h3 a");
-  await picturesShow("#parting img, #phone img", 3);
+  await waitForImages("#divergence img, #phone img", 3);
   const last = Number(await page.getAttribute("#phone", "data-shown-step"));
   await page.keyboard.press("ArrowLeft");
   await page.waitForSelector(`#phone[data-shown-step="${last - 1}"]`);
@@ -28,13 +29,13 @@ await withPage("file://", async (page) => {
   await page.click('[data-screen-tab="after"]');
   await page.reload();
   await page.waitForSelector(`#phone[data-shown-step="${last - 1}"][data-screen="after"]`);
-  await picturesShow("#phone img", 1);
+  await waitForImages("#phone img", 1);
 
   for (const [tab, selector] of [["calls", ".rows"], ["events", ".event-list"], ["console", "pre.block"], ["details", ".details-tab"], ["screens", ".screen-grid"]]) {
     await page.click(`.tabs a[href="?tab=${tab}"]`);
     await page.waitForSelector(`.tab-body${selector}, .tab-body ${selector}`);
   }
-  await picturesShow(".screen-grid img", last);
+  await waitForImages(".screen-grid img", last);
   await page.click('.screen-grid [data-step="2"]');
   await page.waitForSelector('#phone[data-shown-step="2"]');
   assert.equal(await page.locator('[href^="/"], [src^="/"], form').count(), 0);

@@ -1,4 +1,5 @@
-// From Home to a failed case, through its steps, to a note and on to SQL.
+// usage: walk-through.js URL
+// Goes from Home to a failed case, moves through its steps, adds a note, and finds that note with SQL.
 
 import assert from "node:assert/strict";
 import { withPage } from "./browser.js";
@@ -6,33 +7,33 @@ import { withPage } from "./browser.js";
 await withPage(
   process.argv[2],
   async (page) => {
-    const shows = (step) => page.waitForSelector(`#phone[data-shown-step="${step}"]`);
+    const waitForStep = (step) => page.waitForSelector(`#phone[data-shown-step="${step}"]`);
     await page.goto("/");
     await page.selectOption("select[name=status]", "failed");
     await page.waitForURL(/status=failed/);
     await page.click("#suite-runs td.time");
     await page.click("#failures article");
-    await shows(2);
+    await waitForStep(2);
 
     await page.evaluate(() => (window.wasNotReloaded = true));
     await page.keyboard.press("ArrowLeft");
-    await shows(1);
+    await waitForStep(1);
     assert.match(page.url(), /\?step=1$/);
     assert.equal(await page.textContent(".thought"), "I tap the button.");
     await page.keyboard.press("n");
-    await shows(2);
+    await waitForStep(2);
     await page.click('.strip .frame[data-step="1"]');
-    await shows(1);
+    await waitForStep(1);
     await page.goBack();
-    await shows(2);
+    await waitForStep(2);
     await page.keyboard.press("ArrowUp");
-    await shows(1);
+    await waitForStep(1);
     assert.equal(await page.evaluate(() => window.wasNotReloaded), true);
 
     await page.hover('[data-bounds] >> text=Button');
-    assert.equal(await page.getAttribute("#phone .pointed", "y"), "300");
+    assert.equal(await page.getAttribute("#phone .highlight", "y"), "300");
     await page.click("#phone .touch", { force: true });
-    assert.match(await page.textContent(".is-pointed"), /登录/);
+    assert.match(await page.textContent(".is-highlighted"), /登录/);
 
     await page.click("[data-screen-tab=after]");
     await page.waitForSelector('#phone img[src$="0001.jpeg"]');
@@ -51,7 +52,7 @@ await withPage(
 
     await page.click("text=中文");
     await page.waitForSelector("h2:text('第 1 步')");
-    await page.click(".places >> text=SQL");
+    await page.click(".main-nav >> text=SQL");
     await page.waitForLoadState();
     await page.fill("textarea", "SELECT ");
     await page.click("[data-insert=run_id]");

@@ -1,5 +1,6 @@
-//! The two things that a page can do: open a folder, and add a note.
+//! The two POST requests: opening a folder in the file manager, and adding a note.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,54 +14,83 @@ use runs::{NoteError, files_of, is_run};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::folder::{Folder, blocking};
+use crate::blocking::run_blocking;
+use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::team_store::TeamStoreError;
 
-type Outcome = Result<(), (StatusCode, String)>;
+#[derive(Debug, thiserror::Error)]
+enum ApiError {
+    #[error(transparent)]
+    InvalidJson(#[from] serde_json::Error),
+    #[error(transparent)]
+    InvalidQuery(#[from] serde_urlencoded::de::Error),
+    #[error("invalid path")]
+    InvalidPath,
+    #[error("there is no run {0}")]
+    NoSuchRun(String),
+    #[error(transparent)]
+    Note(#[from] NoteError),
+    #[error("cannot start a file manager: {0}")]
+    FileManager(io::Error),
+    #[error(transparent)]
+    TeamStore(#[from] TeamStoreError),
+}
 
-fn answer(outcome: Outcome) -> Response {
-    match outcome {
-        Ok(()) => Json(json!({ "ok": true })).into_response(),
-        Err((status, error)) => (status, Json(json!({ "ok": false, "error": error }))).into_response(),
+impl ApiError {
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::InvalidJson(_)
+            | Self::InvalidQuery(_)
+            | Self::InvalidPath
+            | Self::Note(NoteError::Invalid(_)) => StatusCode::BAD_REQUEST,
+            Self::NoSuchRun(_) => StatusCode::NOT_FOUND,
+            Self::Note(NoteError::Write(_)) | Self::FileManager(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::TeamStore(_) => StatusCode::BAD_GATEWAY,
+        }
     }
 }
 
-fn bad_request(error: impl ToString) -> (StatusCode, String) {
-    (StatusCode::BAD_REQUEST, error.to_string())
+fn json_response(result: Result<(), ApiError>) -> Response {
+    match result {
+        Ok(()) => Json(json!({ "ok": true })).into_response(),
+        Err(error) => {
+            (error.status(), Json(json!({ "ok": false, "error": error.to_string() }))).into_response()
+        }
+    }
 }
 
 #[derive(Deserialize)]
-struct FolderToOpen {
+struct OpenFolderRequest {
+    /// The path from the root. If it is empty, the served folder itself is opened.
     #[serde(default)]
     dir: String,
 }
 
-/// `dir` comes in the query, as the Python viewer takes it, or in a JSON body.
-pub async fn open_folder(
-    State(folder): State<Arc<Folder>>,
+/// Opens a folder in the file manager. `dir` is in the query, as for the Python tool's viewer, or in a
+/// JSON body.
+pub(crate) async fn open_folder(
+    State(folder): State<Arc<RunsFolder>>,
     RawQuery(query): RawQuery,
     body: Bytes,
 ) -> Response {
-    answer(
-        blocking(move || {
-            let asked: FolderToOpen = match query {
-                None if !body.is_empty() => serde_json::from_slice(&body).map_err(bad_request)?,
-                query => serde_urlencoded::from_str(&query.unwrap_or_default()).map_err(bad_request)?,
-            };
-            let path = if asked.dir.is_empty() { &folder.location.confined_to } else { &asked.dir };
-            let dir = folder
-                .resolve(path)
-                .map(|real| if is_run(&real) { files_of(&real).dir().to_owned() } else { real });
-            let dir = dir.filter(|dir| dir.is_dir()).ok_or_else(|| bad_request("invalid path"))?;
-            show_in_file_manager(&dir).map_err(|error| {
-                (StatusCode::INTERNAL_SERVER_ERROR, format!("cannot start a file manager: {error}"))
-            })
-        })
-        .await,
-    )
+    let open = move || {
+        let request: OpenFolderRequest = match query {
+            None if !body.is_empty() => serde_json::from_slice(&body)?,
+            query => serde_urlencoded::from_str(&query.unwrap_or_default())?,
+        };
+        let path = if request.dir.is_empty() { &folder.location.confined_to } else { &request.dir };
+        let resolved = folder.resolve(path).optional()?.ok_or(ApiError::InvalidPath)?;
+        let dir = if is_run(&resolved) { files_of(&resolved).dir().to_owned() } else { resolved };
+        if !dir.is_dir() {
+            return Err(ApiError::InvalidPath);
+        }
+        show_in_file_manager(&dir).map_err(ApiError::FileManager)
+    };
+    json_response(run_blocking(open).await)
 }
 
-fn show_in_file_manager(dir: &Path) -> std::io::Result<()> {
-    // Plain `open` would launch a folder whose name ends in `.app`.
+fn show_in_file_manager(dir: &Path) -> io::Result<()> {
+    // Without `-R`, macOS would launch a folder whose name ends in `.app`.
     if cfg!(target_os = "macos") {
         return std::process::Command::new("/usr/bin/open").arg("-R").arg(dir).status().map(drop);
     }
@@ -68,7 +98,7 @@ fn show_in_file_manager(dir: &Path) -> std::io::Result<()> {
 }
 
 #[derive(Deserialize)]
-struct NewNote {
+struct NoteRequest {
     run_id: String,
     step: Option<u32>,
     #[serde(default)]
@@ -78,21 +108,19 @@ struct NewNote {
     verdict: Option<Status>,
 }
 
-pub async fn add_note(State(folder): State<Arc<Folder>>, body: Bytes) -> Response {
-    answer(blocking(move || append_note(&folder, serde_json::from_slice(&body).map_err(bad_request)?)).await)
+/// Adds a note or a review to a run, and saves it in the team store if there is one.
+pub(crate) async fn add_note(State(folder): State<Arc<RunsFolder>>, body: Bytes) -> Response {
+    json_response(run_blocking(move || save_note(&folder, serde_json::from_slice(&body)?)).await)
 }
 
-fn append_note(folder: &Folder, NewNote { run_id, step, text, author, blame, verdict }: NewNote) -> Outcome {
-    let no_such_run = || (StatusCode::NOT_FOUND, format!("there is no run {run_id}"));
-    let (dir, opened) = folder.resolve(&run_id).zip(folder.open_run(&run_id)).ok_or_else(no_such_run)?;
-    let note =
-        opened.add_note(&dir, step, NoteAdded { text, author, blame, verdict }).map_err(
-            |error| match error {
-                NoteError::Invalid(_) => bad_request(error),
-                NoteError::Write(_) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
-            },
-        )?;
-    folder
-        .fetch(|archive| archive.keep_note(&folder.relative(&dir), &note))
-        .map_err(|why| (StatusCode::BAD_GATEWAY, why))
+fn save_note(folder: &RunsFolder, request: NoteRequest) -> Result<(), ApiError> {
+    let NoteRequest { run_id, step, text, author, blame, verdict } = request;
+    let to_api_error = |error| match error {
+        OpenError::NotFound(_) => ApiError::NoSuchRun(run_id.clone()),
+        OpenError::TeamStore(error) => ApiError::TeamStore(error),
+    };
+    let dir = folder.resolve(&run_id).map_err(to_api_error)?;
+    let opened = folder.open_run(&run_id).map_err(to_api_error)?;
+    let note = opened.add_note(&dir, step, NoteAdded { text, author, blame, verdict })?;
+    Ok(folder.team_store.save_note(&folder.relative_path(&dir), &note)?)
 }

@@ -1,4 +1,4 @@
-//! Two runs side by side, or what changed between two suite runs.
+//! The page that shows two runs side by side, or what changed between two suite runs.
 
 use std::sync::Arc;
 
@@ -10,112 +10,136 @@ use axum::response::Response;
 use events::{CaseFinished, SuiteRun};
 use runs::SuiteFolder;
 
-use crate::folder::{Folder, blocking};
-use crate::page::{Page, Paging, render};
-use crate::parting::{Compared, Parting, Side};
-use crate::{address, format};
+use crate::blocking::run_blocking;
+use crate::divergence::{ComparedRun, ComparedStep, DivergenceView};
+use crate::page::{Page, render};
+use crate::paging::Paging;
+use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::{format, urls};
 
-const ROWS_A_PAGE: usize = 100;
+const ROWS_PER_PAGE: usize = 100;
 
-struct Row {
-    sides: [Option<Side>; 2],
-    matches: bool,
-    is_the_parting: bool,
-}
-
-#[derive(Template)]
-#[template(path = "compare/runs.html")]
-struct Runs<'a> {
-    page: &'a Page,
-    /// The baseline first.
-    both: [Compared<'a>; 2],
-    parting: Option<Parting>,
-    rows: Vec<Row>,
-    paging: Paging,
-}
-
-#[derive(Template)]
-#[template(path = "compare/suites.html")]
-struct SuiteRuns<'a> {
-    page: &'a Page,
-    /// The earlier first.
-    both: [(&'a str, &'a SuiteRun); 2],
-    changed: &'a [ChangedCase<'a>],
-    paging: Paging,
-}
-
-impl SuiteRuns<'_> {
-    fn durations(&self, case: &ChangedCase) -> String {
-        [case.before, case.after]
-            .map(|attempt| format::duration(attempt.and_then(|attempt| attempt.duration_ms)))
-            .join(" → ")
-    }
-
-    fn tokens(&self, case: &ChangedCase) -> String {
-        let totals = [case.before, case.after].map(|attempt| attempt?.totals);
-        totals
-            .map(|totals| {
-                format::tokens(
-                    totals.and_then(|totals| totals.tokens()),
-                    totals.map(|totals| totals.unmetered_calls),
-                )
-            })
-            .join(" → ")
-    }
-
-    fn costs(&self, case: &ChangedCase) -> String {
-        [case.before, case.after]
-            .map(|attempt| format::cost(attempt.and_then(|attempt| attempt.totals?.cost_usd)))
-            .join(" → ")
-    }
-
-    fn address_of(&self, case: &ChangedCase) -> String {
-        let path = |side: usize, attempt: Option<&CaseFinished>| {
-            Some(SuiteFolder::case_path(self.both[side].0, &attempt?.folder))
+/// Compares the two runs, or the two suite runs, that the `run` parameters name.
+pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Response {
+    run_blocking(move || {
+        let paths: Vec<_> = page.parameters("run").collect();
+        let comparison = match paths[..] {
+            [first, second] => compare(&folder, &page, first, second).optional(),
+            _ => Ok(None),
         };
-        match (path(0, case.before), path(1, case.after)) {
-            (Some(before), Some(after)) => address::comparison(&before, &after),
-            (before, after) => address::run(&after.or(before).unwrap_or_default()),
+        match comparison {
+            Ok(Some(response)) => response,
+            Ok(None) => page.error_page(StatusCode::BAD_REQUEST, "compare.title", page.t("compare.pick_two")),
+            Err(error) => page.open_error(error.into()),
         }
-    }
-}
-
-pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
-    blocking(move || {
-        let unusable = || {
-            page.problem(StatusCode::BAD_REQUEST, "compare.title", page.t("compare.pick_two").into_owned())
-        };
-        let [first, second] = page.parameters("run").collect::<Vec<_>>()[..] else { return unusable() };
-        if let Some((one, other)) = folder.open_run(first).zip(folder.open_run(second)) {
-            let mut both =
-                [Compared { path: first, opened: &one }, Compared { path: second, opened: &other }];
-            if !Comparison::is_baseline(&one, &other) {
-                both.reverse();
-            }
-            return runs(&folder, &page, both);
-        }
-        let Some((one, other)) = folder.open_suite_run(first).zip(folder.open_suite_run(second)) else {
-            return unusable();
-        };
-        let mut both = [(first, &one.suite), (second, &other.suite)];
-        both.sort_by_key(|(_, suite)| suite.started_at);
-        let changed = changes_between(both[0].1, both[1].1);
-        let paging = Paging::new(&page, "page", ROWS_A_PAGE, changed.len());
-        render(&SuiteRuns { page: &page, both, changed: paging.of(&changed), paging })
     })
     .await
 }
 
-fn runs(folder: &Folder, page: &Page, both: [Compared; 2]) -> Response {
-    let Comparison { divergence, alignment } = Comparison::of(both[0].opened, both[1].opened);
-    let paging = Paging::new(page, "page", ROWS_A_PAGE, alignment.len());
-    let side = |which: usize, step: Option<u32>| both[which].side(folder, page, step?);
-    let rows = paging.of(&alignment).iter().map(|pair| Row {
-        sides: [side(0, pair.baseline_step), side(1, pair.step)],
+fn compare(
+    folder: &RunsFolder,
+    page: &Page,
+    first_path: &str,
+    second_path: &str,
+) -> Result<Response, OpenError> {
+    if let Some(first) = folder.open_run(first_path).optional()? {
+        let second = folder.open_run(second_path)?;
+        let mut runs = [
+            ComparedRun { path: first_path, opened: &first },
+            ComparedRun { path: second_path, opened: &second },
+        ];
+        if !Comparison::is_baseline(&first, &second) {
+            runs.reverse();
+        }
+        return Ok(compare_runs(folder, page, runs));
+    }
+    let first = folder.open_suite_run(first_path)?;
+    let second = folder.open_suite_run(second_path)?;
+    let mut suite_runs = [(first_path, &first.suite), (second_path, &second.suite)];
+    suite_runs.sort_by_key(|(_, suite)| suite.started_at);
+    let [(_, earlier), (_, later)] = suite_runs;
+    let changed = changes_between(earlier, later);
+    let paging = Paging::new(page, "page", ROWS_PER_PAGE, changed.len());
+    Ok(render(&SuiteComparisonPage { page, suite_runs, changed: paging.slice(&changed), paging }))
+}
+
+/// One row of the step-by-step comparison.
+struct AlignedRow {
+    /// The baseline's step and the other run's step. One is `None` if only the other run took a step here.
+    sides: [Option<ComparedStep>; 2],
+    /// Both runs did the same thing on the same page.
+    matches: bool,
+    is_first_difference: bool,
+}
+
+#[derive(Template)]
+#[template(path = "compare/runs.html")]
+struct RunComparisonPage<'a> {
+    page: &'a Page,
+    /// The baseline comes first.
+    runs: [ComparedRun<'a>; 2],
+    divergence_view: Option<DivergenceView>,
+    rows: Vec<AlignedRow>,
+    paging: Paging,
+}
+
+fn compare_runs(folder: &RunsFolder, page: &Page, runs: [ComparedRun; 2]) -> Response {
+    let [baseline, subject] = runs;
+    let Comparison { divergence, alignment } = Comparison::of(baseline.opened, subject.opened);
+    let paging = Paging::new(page, "page", ROWS_PER_PAGE, alignment.len());
+    let rows = paging.slice(&alignment).iter().map(|pair| AlignedRow {
+        sides: [
+            pair.baseline_step.and_then(|number| baseline.step(folder, page, number)),
+            pair.step.and_then(|number| subject.step(folder, page, number)),
+        ],
         matches: pair.matches,
-        is_the_parting: divergence.as_ref().is_some_and(|divergence| Some(divergence.step) == pair.step),
+        is_first_difference: divergence.as_ref().is_some_and(|divergence| Some(divergence.step) == pair.step),
     });
     let rows = rows.collect();
-    let parting = divergence.and_then(|divergence| Parting::new(folder, page, both, divergence));
-    render(&Runs { page, both, parting, rows, paging })
+    let divergence_view =
+        divergence.and_then(|divergence| DivergenceView::new(folder, page, baseline, subject, divergence));
+    render(&RunComparisonPage { page, runs, divergence_view, rows, paging })
+}
+
+#[derive(Template)]
+#[template(path = "compare/suites.html")]
+struct SuiteComparisonPage<'a> {
+    page: &'a Page,
+    /// The two suite runs with their paths. The earlier one comes first.
+    suite_runs: [(&'a str, &'a SuiteRun); 2],
+    changed: &'a [ChangedCase<'a>],
+    paging: Paging,
+}
+
+/// Shows one figure of a case in both suite runs, as in `1.0 s → 2.5 s`.
+fn before_and_after(case: &ChangedCase, show: impl Fn(Option<&CaseFinished>) -> String) -> String {
+    format!("{} → {}", show(case.before), show(case.after))
+}
+
+impl SuiteComparisonPage<'_> {
+    fn durations(&self, case: &ChangedCase) -> String {
+        before_and_after(case, |attempt| format::duration(attempt.and_then(|attempt| attempt.duration_ms)))
+    }
+
+    fn tokens(&self, case: &ChangedCase) -> String {
+        before_and_after(case, |attempt| match attempt.and_then(|attempt| attempt.totals) {
+            Some(totals) => format::tokens(totals.tokens(), totals.unmetered_calls),
+            None => format::UNKNOWN.to_owned(),
+        })
+    }
+
+    fn costs(&self, case: &ChangedCase) -> String {
+        before_and_after(case, |attempt| format::cost(attempt.and_then(|attempt| attempt.totals?.cost_usd)))
+    }
+
+    /// Returns the URL that compares the case's two runs, or that of its run if it has only one.
+    fn case_url(&self, case: &ChangedCase) -> String {
+        let [(earlier, _), (later, _)] = self.suite_runs;
+        let before = case.before.map(|attempt| SuiteFolder::case_path(earlier, &attempt.folder));
+        let after = case.after.map(|attempt| SuiteFolder::case_path(later, &attempt.folder));
+        match (before, after) {
+            (Some(before), Some(after)) => urls::comparison(&before, &after),
+            (before, after) => urls::run(&after.or(before).unwrap_or_default()),
+        }
+    }
 }

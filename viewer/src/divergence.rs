@@ -1,86 +1,98 @@
-//! Where a run parted from its baseline, with the two screens.
+//! Shows the first difference between a run and its baseline, with the screens of both.
 
 use analysis::{Comparison, Divergence, Siblings};
 use runs::OpenedRun;
 
-use crate::address;
-use crate::folder::Folder;
 use crate::page::Page;
-use crate::run_page::{Frame, frames, sentence};
+use crate::runs_folder::{Optional, RunsFolder};
+use crate::step_summary::StepSummary;
+use crate::team_store::TeamStoreError;
+use crate::thumbnails::Thumbnail;
+use crate::urls;
 
-/// A step of one of the two runs.
-pub struct Side {
-    pub address: String,
-    pub frame: Frame,
-    pub sentence: String,
-    pub thought: String,
-    pub place: String,
-}
-
+/// One of the two runs in a comparison.
 #[derive(Clone, Copy)]
-pub struct Compared<'a> {
+pub(crate) struct ComparedRun<'a> {
     pub path: &'a str,
     pub opened: &'a OpenedRun,
 }
 
-impl Compared<'_> {
-    pub fn side(self, folder: &Folder, page: &Page, number: u32) -> Option<Side> {
+/// A step of one of the two runs, ready to be shown.
+pub(crate) struct ComparedStep {
+    pub url: String,
+    pub thumbnail: Thumbnail,
+    pub summary: String,
+    pub thought: String,
+    /// The name of the app's page, or the name of the app if the page is unknown.
+    pub screen_name: String,
+}
+
+impl ComparedRun<'_> {
+    /// Returns `None` if the run has no step with this number.
+    pub fn step(self, folder: &RunsFolder, page: &Page, number: u32) -> Option<ComparedStep> {
         let step = self.opened.run.step(number)?;
-        let seen = step.screen.as_ref().map(|seen| &seen.what);
-        Some(Side {
-            address: address::step(self.path, number),
-            frame: frames(folder, self.path, &self.opened.run, std::slice::from_ref(step)).pop()?,
-            sentence: sentence::of_step(step, page).to_string(),
+        let screen = step.screen.as_ref().map(|seen| &seen.what);
+        Some(ComparedStep {
+            url: urls::step(self.path, number),
+            thumbnail: Thumbnail::of_step(folder, self.path, &self.opened.run, step),
+            summary: StepSummary::of_step(step, page).to_string(),
             thought: step.thought().unwrap_or("").to_owned(),
-            place: seen.and_then(|seen| seen.page.clone().or(seen.app.clone())).unwrap_or_default(),
+            screen_name: screen
+                .and_then(|screen| screen.page.clone().or(screen.app.clone()))
+                .unwrap_or_default(),
         })
     }
 }
 
-pub struct Parting {
+/// A divergence, with the step of each run at which it happened.
+pub(crate) struct DivergenceView {
     pub divergence: Divergence,
-    pub theirs: Side,
-    pub ours: Side,
-    pub comparison_address: String,
+    pub baseline: ComparedStep,
+    pub subject: ComparedStep,
+    pub comparison_url: String,
 }
 
-impl Parting {
+impl DivergenceView {
     pub fn new(
-        folder: &Folder,
+        folder: &RunsFolder,
         page: &Page,
-        [baseline, subject]: [Compared; 2],
+        baseline: ComparedRun,
+        subject: ComparedRun,
         divergence: Divergence,
     ) -> Option<Self> {
         Some(Self {
-            theirs: baseline.side(folder, page, divergence.baseline_step)?,
-            ours: subject.side(folder, page, divergence.step)?,
-            comparison_address: address::comparison(baseline.path, subject.path),
+            baseline: baseline.step(folder, page, divergence.baseline_step)?,
+            subject: subject.step(folder, page, divergence.step)?,
+            comparison_url: urls::comparison(baseline.path, subject.path),
             divergence,
         })
     }
 
-    /// `None` unless it is a failed case that has passed at some time.
-    pub fn from_latest_pass(
-        folder: &Folder,
+    /// Compares a failed case with its last pass. Returns `None` if `subject` is not a failed case, has
+    /// never passed, or does not differ from its pass.
+    pub fn against_last_pass(
+        folder: &RunsFolder,
         page: &Page,
         siblings: &Siblings,
-        subject: Compared,
-    ) -> Option<Self> {
-        let path = folder.relative(&siblings.baseline_for(subject.opened)?);
-        let opened = folder.open_run(&path)?;
-        let divergence = Comparison::of(&opened, subject.opened).divergence?;
-        Self::new(folder, page, [Compared { path: &path, opened: &opened }, subject], divergence)
+        subject: ComparedRun,
+    ) -> Result<Option<Self>, TeamStoreError> {
+        let Some(dir) = siblings.baseline_for(subject.opened) else { return Ok(None) };
+        let path = folder.relative_path(&dir);
+        let Some(opened) = folder.open_run(&path).optional()? else { return Ok(None) };
+        let baseline = ComparedRun { path: &path, opened: &opened };
+        let divergence = Comparison::of(baseline.opened, subject.opened).divergence;
+        Ok(divergence.and_then(|divergence| Self::new(folder, page, baseline, subject, divergence)))
     }
 
-    /// Each with its wording's name, and the texts that only it has.
-    pub fn sides(&self) -> [(&Side, &'static str, &[String]); 2] {
+    /// Returns each side's step, the key of its label, and the texts that only its screen has.
+    pub fn sides(&self) -> [(&ComparedStep, &'static str, &[String]); 2] {
         [
-            (&self.theirs, "baseline", &self.divergence.missing),
-            (&self.ours, "subject", &self.divergence.added),
+            (&self.baseline, "baseline", &self.divergence.missing),
+            (&self.subject, "subject", &self.divergence.added),
         ]
     }
 
     pub fn headline(&self, page: &Page) -> String {
-        page.t_with(&format!("why.{}", self.divergence.kind.as_str()), self.divergence.step)
+        page.t_with(&format!("divergence.{}", self.divergence.kind.as_str()), self.divergence.step)
     }
 }

@@ -1,5 +1,6 @@
-//! What a run's feedback dialog offers: its bundle, and the form for an issue.
+//! The two links in a run's "Report" dialog: the bug report bundle, and a filled-in GitHub issue form.
 
+use std::fs::File;
 use std::io::{self, Seek};
 use std::sync::Arc;
 
@@ -8,53 +9,57 @@ use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use export::feedback::{Bundle, Issue, Remarks, Subject};
-use runs::is_run;
 use tokio_util::io::ReaderStream;
 
-use crate::folder::{Folder, blocking};
-use crate::page::Page;
+use crate::page::{Page, respond_blocking};
+use crate::runs_folder::{OpenError, RunsFolder};
 
-fn subject_and_issue(folder: &Folder, path: &str, page: &Page) -> Option<(Subject, Issue)> {
-    let subject = Subject::open(&folder.resolve(path).filter(|real| is_run(real))?, &folder.settings.secrets);
+/// Opens the run at `path`, and drafts an issue about the step that the `step` parameter names.
+fn draft_issue(folder: &RunsFolder, path: &str, page: &Page) -> Result<(Subject, Issue), OpenError> {
+    let subject = Subject::open(&folder.resolve_run(path)?, &folder.settings.secrets);
     let issue = Issue::of(&subject, &Remarks { step: page.parameter("step").parse().ok(), note: None });
-    Some((subject, issue))
+    Ok((subject, issue))
 }
 
-pub async fn bundle(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
-    blocking(move || {
-        let Some((subject, issue)) = subject_and_issue(&folder, &path, &page) else {
-            return page.not_found(&path);
-        };
-        if let Err(why) = folder.fetch(|archive| archive.bring_media(&path)) {
-            return page.unreachable(why);
-        }
+pub(crate) async fn download_bundle(
+    State(folder): State<Arc<RunsFolder>>,
+    Path(path): Path<String>,
+    page: Page,
+) -> Response {
+    respond_blocking(page, move |page| {
+        let (subject, issue) = draft_issue(&folder, &path, page)?;
+        folder.team_store.fetch_media(&path)?;
         let bundle = Bundle::of(&subject, false);
-        let zipped = || -> io::Result<_> {
-            let mut file = tempfile::tempfile()?;
-            bundle.write(&issue, io::BufWriter::new(&file))?;
-            file.rewind()?;
-            Ok(Body::from_stream(ReaderStream::new(tokio::fs::File::from_std(file))))
+        let zip = match write_to_temporary_file(&bundle, &issue) {
+            Ok(zip) => tokio::fs::File::from_std(zip),
+            Err(error) => return Ok(page.failure(StatusCode::INTERNAL_SERVER_ERROR, error)),
         };
         let headers = [
             (header::CONTENT_TYPE, "application/zip".to_owned()),
             (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", bundle.file_name())),
         ];
-        zipped().map_or_else(
-            |error| page.problem(StatusCode::INTERNAL_SERVER_ERROR, "failed.title", error.to_string()),
-            |body| (headers, body).into_response(),
-        )
+        Ok((headers, Body::from_stream(ReaderStream::new(zip))).into_response())
     })
     .await
 }
 
-pub async fn form(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
-    blocking(move || {
-        match subject_and_issue(&folder, &path, &page).zip(folder.settings.issues_go_to.as_ref()) {
-            Some(((_, issue), repository)) => {
-                Redirect::temporary(&issue.form_url(repository)).into_response()
-            }
-            None => page.not_found(&path),
-        }
+fn write_to_temporary_file(bundle: &Bundle, issue: &Issue) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    bundle.write(issue, io::BufWriter::new(&file))?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// Redirects to GitHub's issue form. The page is not found if no repository is configured.
+pub(crate) async fn redirect_to_issue_form(
+    State(folder): State<Arc<RunsFolder>>,
+    Path(path): Path<String>,
+    page: Page,
+) -> Response {
+    respond_blocking(page, move |page| {
+        let (_, issue) = draft_issue(&folder, &path, page)?;
+        let repository = folder.settings.issue_repository.as_ref().ok_or(OpenError::NotFound(path))?;
+        Ok(Redirect::temporary(&issue.form_url(repository)).into_response())
     })
     .await
 }

@@ -1,5 +1,6 @@
-//! The files of runs: pictures and video as they are, all else as masked text.
+//! Serves the files of runs. Images and videos are served unchanged, and all other files as redacted text.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,115 +12,151 @@ use percent_encoding::percent_decode_str;
 use runs::{files_of, is_run, is_suite_run};
 use tower_http::services::ServeFile;
 
-use crate::address;
-use crate::folder::{Folder, blocking};
-use crate::page::Page;
+use crate::blocking::run_blocking;
+use crate::page::{Page, respond_blocking};
+use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::urls;
 
-/// Not SVG, which can hold scripts.
-const MEDIA: [&str; 6] = ["jpeg", "jpg", "png", "webp", "gif", "mp4"];
+/// SVG is not in this list, because it can contain scripts.
+const MEDIA_EXTENSIONS: [&str; 6] = ["jpeg", "jpg", "png", "webp", "gif", "mp4"];
 
-pub enum Served {
+/// What the viewer may show of a file.
+pub(crate) enum FileContent {
     Media(PathBuf),
-    /// Masked, or why it is not shown.
-    Text(Result<String, String>),
+    RedactedText(String),
+    Withheld(TextError),
+}
+
+/// Why a file cannot be shown as redacted text.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TextError {
+    #[error(transparent)]
+    Read(#[from] io::Error),
+    #[error("the file is not text, so it cannot be redacted")]
+    Binary,
+    #[error("the run's log cannot be read, so its passwords cannot be redacted")]
+    UnreadableRun,
+    #[error(transparent)]
+    Open(#[from] OpenError),
 }
 
 fn is_media(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| MEDIA.iter().any(|media| extension.eq_ignore_ascii_case(media)))
+    let Some(extension) = path.extension() else { return false };
+    MEDIA_EXTENSIONS.iter().any(|media| extension.eq_ignore_ascii_case(media))
 }
 
-/// What may be shown of the file at `path`. The root may hold other things, such as a .env.
-pub fn served(folder: &Folder, path: &str) -> Option<Served> {
-    let Some(real) = folder.resolve(path) else { return screenshot_beside_its_run(folder, path) };
-    let mut inside_root = real.ancestors().skip(1).take_while(|dir| *dir != folder.location.root);
-    let owner = inside_root.find(|dir| is_run(dir) || is_suite_run(dir))?;
-    let is_hidden =
-        real.strip_prefix(owner).ok()?.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
-    if is_hidden || !real.is_file() {
-        return None;
+/// Returns what may be shown of the file at `path`. Hidden files, and files outside a run or suite run,
+/// are not found, because the root may also hold private files such as a `.env`.
+pub(crate) fn load_file(folder: &RunsFolder, path: &str) -> Result<FileContent, OpenError> {
+    let not_found = || OpenError::NotFound(path.to_owned());
+    let Some(file) = folder.resolve(path).optional()? else {
+        return find_image_of_single_file_run(folder, path)?.map(FileContent::Media).ok_or_else(not_found);
+    };
+    let mut parents = file.ancestors().skip(1).take_while(|dir| *dir != folder.location.root);
+    let owner = parents.find(|dir| is_run(dir) || is_suite_run(dir)).ok_or_else(not_found)?;
+    let inside_owner = file.strip_prefix(owner).map_err(|_| not_found())?;
+    let is_hidden = inside_owner.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+    if is_hidden || !file.is_file() {
+        return Err(not_found());
     }
-    let (owner, path) = (folder.relative(owner), folder.relative(&real));
-    Some(if is_media(&real) {
-        Served::Media(real)
-    } else {
-        Served::Text(masked_text(folder, &owner, &path[owner.len() + 1..]))
-    })
+    if is_media(&file) {
+        return Ok(FileContent::Media(file));
+    }
+    let owner = folder.relative_path(owner);
+    let name = &folder.relative_path(&file)[owner.len() + 1..];
+    match read_redacted(folder, &owner, name) {
+        Ok(text) => Ok(FileContent::RedactedText(text)),
+        Err(TextError::Open(error)) => Err(error),
+        Err(error) => Ok(FileContent::Withheld(error)),
+    }
 }
 
-/// A run that is one file has no folder of its own, so only the images that it names are shown.
-fn screenshot_beside_its_run(folder: &Folder, path: &str) -> Option<Served> {
-    let mut splits = path.match_indices('/').map(|(end, _)| (&path[..end], &path[end + 1..]));
-    let (owner, name, real) = splits.find_map(|(owner, name)| {
-        Some((owner, name, folder.resolve(owner).filter(|real| real.is_file())?))
-    })?;
-    let names_it = |event: &Event| matches!(&event.body, Body::ScreenSeen(seen) if seen.screenshot.as_deref() == Some(name));
-    let is_named = folder.open_run(owner)?.events.iter().any(names_it);
-    let (image, _) = files_of(&real).locate(name).ok()?;
-    (is_named && is_media(&image)).then_some(Served::Media(image))
+/// Finds an image of a run that is a single file, as in ATIF. Its `path` is the run's path followed by
+/// the image's name. Such a run has no folder of its own, so only the images that it names are served.
+fn find_image_of_single_file_run(folder: &RunsFolder, path: &str) -> Result<Option<PathBuf>, OpenError> {
+    for (slash, _) in path.match_indices('/') {
+        let run_path = &path[..slash];
+        let Some(run_file) = folder.resolve(run_path).optional()?.filter(|file| file.is_file()) else {
+            continue;
+        };
+        let name = &path[slash + 1..];
+        let names_the_image = |event: &Event| match &event.body {
+            Body::ScreenSeen(seen) => seen.screenshot.as_deref() == Some(name),
+            _ => false,
+        };
+        let opened = folder.open_run(run_path).optional()?;
+        if !opened.is_some_and(|opened| opened.events.iter().any(names_the_image)) {
+            return Ok(None);
+        }
+        let image = files_of(&run_file).locate(name).ok().map(|(image, _)| image);
+        return Ok(image.filter(|image| is_media(image)));
+    }
+    Ok(None)
 }
 
-pub async fn file(
-    State(folder): State<Arc<Folder>>,
+/// Reads and redacts the file `name` of the run or suite run at the path `owner`.
+pub(crate) fn read_redacted(folder: &RunsFolder, owner: &str, name: &str) -> Result<String, TextError> {
+    let text = RunFiles::new(&folder.location.root.join(owner)).read_text(name)?;
+    // A log that was cut off by a crash may contain zero bytes and still be text.
+    let is_log = name.ends_with(".jsonl") || name.ends_with(".log");
+    if text.contains('\0') && !is_log {
+        return Err(TextError::Binary);
+    }
+    match folder.open_run(owner) {
+        Ok(opened) if opened.format.is_some() => Ok(opened.mask.document(name, &text)),
+        Ok(_) => Err(TextError::UnreadableRun),
+        Err(OpenError::NotFound(_)) => Ok(folder.open_suite_run(owner)?.mask.document(name, &text)),
+        Err(error @ OpenError::TeamStore(_)) => Err(error.into()),
+    }
+}
+
+pub(crate) async fn serve_file(
+    State(folder): State<Arc<RunsFolder>>,
     extract::Path(path): extract::Path<String>,
     page: Page,
     request: Request,
 ) -> Response {
-    let asked = path.clone();
-    let served = blocking(move || {
-        folder.fetch(|archive| archive.bring_media(&asked)).map(|()| served(&folder, &asked))
-    });
-    let served = match served.await {
-        Ok(served) => served,
-        Err(why) => return page.unreachable(why),
+    let file_path = path.clone();
+    let load = move || {
+        folder.team_store.fetch_media(&file_path)?;
+        load_file(&folder, &file_path)
     };
-    match served {
-        Some(Served::Media(real)) => match ServeFile::new(real).try_call(request).await {
+    match run_blocking(load).await {
+        Ok(FileContent::Media(file)) => match ServeFile::new(file).try_call(request).await {
             Ok(response) => ([(header::CACHE_CONTROL, "private, max-age=300")], response).into_response(),
-            Err(_) => page.not_found(&path),
+            Err(_) => page.open_error(OpenError::NotFound(path)),
         },
-        Some(Served::Text(Ok(text))) => {
+        Ok(FileContent::RedactedText(text)) => {
             ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], text).into_response()
         }
-        Some(Served::Text(Err(why))) => {
-            (StatusCode::FORBIDDEN, format!("{path} is not shown: {why}\n")).into_response()
+        Ok(FileContent::Withheld(reason)) => {
+            (StatusCode::FORBIDDEN, format!("{path} is not shown: {reason}\n")).into_response()
         }
-        None => page.not_found(&path),
+        Err(error) => page.open_error(error),
     }
 }
 
-/// The file `name` of the run or suite run at `owner`.
-pub fn masked_text(folder: &Folder, owner: &str, name: &str) -> Result<String, String> {
-    let text = RunFiles::new(&folder.location.root.join(owner))
-        .read_text(name)
-        .map_err(|error| error.to_string())?;
-    if text.contains('\0') && !name.ends_with(".jsonl") && !name.ends_with(".log") {
-        return Err("it is not text, so it cannot be masked".to_owned());
-    }
-    match folder.open_run(owner) {
-        Some(opened) if opened.format.is_some() => Ok(opened.mask.document(name, &text)),
-        Some(_) => Err("its run cannot be read, so its passwords cannot be masked".to_owned()),
-        None => folder
-            .open_suite_run(owner)
-            .map(|suite| suite.mask.document(name, &text))
-            .ok_or_else(|| "it is gone".to_owned()),
-    }
-}
-
-/// The Python viewer's addresses, which start from the folder that `view` was given:
-/// `/cases/<folder>/report.html`, `/screenshots/0000.jpeg`.
-pub async fn within_target(State(folder): State<Arc<Folder>>, uri: Uri, page: Page) -> Response {
-    let asked = percent_decode_str(uri.path()).decode_utf8_lossy();
-    let inner = asked.trim_end_matches("report.html").trim_end_matches("index.html").trim_matches('/');
-    let path = format!("{}/{inner}", folder.location.path);
-    match folder.resolve(path.trim_matches('/')).map(|real| (folder.relative(&real), real)) {
-        Some((path, real)) if is_run(&real) => Redirect::temporary(&address::run(&path)).into_response(),
-        Some((path, real)) if is_suite_run(&real) => {
-            Redirect::temporary(&address::suite_run(&path)).into_response()
-        }
-        Some((path, real)) if real.is_file() && path.contains('/') => {
-            let (owner, name) = path.split_once('/').unwrap_or_default();
-            Redirect::temporary(&address::file(owner, name)).into_response()
-        }
-        _ => page.not_found(&asked),
-    }
+/// Redirects the URLs of the Python tool's viewer, such as `/cases/<folder>/report.html` and
+/// `/screenshots/0000.jpeg`. They are relative to the folder that `view` was given.
+pub(crate) async fn redirect_python_url(
+    State(folder): State<Arc<RunsFolder>>,
+    uri: Uri,
+    page: Page,
+) -> Response {
+    respond_blocking(page, move |_| {
+        let requested = percent_decode_str(uri.path()).decode_utf8_lossy();
+        let not_found = || OpenError::NotFound(requested.to_string());
+        let relative = requested.trim_end_matches("report.html").trim_end_matches("index.html");
+        let from_root = format!("{}/{}", folder.location.path, relative.trim_matches('/'));
+        let resolved = folder.resolve(from_root.trim_matches('/')).optional()?.ok_or_else(not_found)?;
+        let path = folder.relative_path(&resolved);
+        let url = match path.split_once('/') {
+            _ if is_run(&resolved) => urls::run(&path),
+            _ if is_suite_run(&resolved) => urls::suite_run(&path),
+            Some((owner, name)) if resolved.is_file() => urls::file(owner, name),
+            _ => return Err(not_found()),
+        };
+        Ok(Redirect::temporary(&url).into_response())
+    })
+    .await
 }

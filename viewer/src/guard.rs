@@ -1,4 +1,4 @@
-//! Keeping other web sites out of a server that has no login.
+//! Refuses requests from other websites, and adds security headers. The viewer has no login to do that.
 
 use axum::extract::Request;
 use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -6,21 +6,33 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; \
-    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+    frame-ancestors 'none'";
 
-pub async fn guard(request: Request, next: Next) -> Response {
-    let mut response = match refusal(request.method(), request.headers()) {
-        Some(why) => (StatusCode::FORBIDDEN, why).into_response(),
-        None => {
-            let cookie = crate::page::language_cookie(request.uri());
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum Refusal {
+    #[error("This viewer can be reached only as localhost or 127.0.0.1.")]
+    ForeignHost,
+    #[error("This viewer does not accept requests from other websites.")]
+    ForeignSite,
+}
+
+/// The middleware around every route. It also sets the language cookie on the requests that it accepts.
+pub(crate) async fn guard_request(request: Request, next: Next) -> Response {
+    let mut response = match check_source(request.method(), request.headers()) {
+        Err(refusal) => (StatusCode::FORBIDDEN, format!("{refusal}\n")).into_response(),
+        Ok(()) => {
+            let cookie = crate::language::cookie_to_set(request.uri());
             let mut response = next.run(request).await;
-            response.headers_mut().extend(cookie.map(|cookie| (header::SET_COOKIE, cookie)));
+            if let Some(cookie) = cookie {
+                response.headers_mut().insert(header::SET_COOKIE, cookie);
+            }
             response
         }
     };
     for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
@@ -31,23 +43,54 @@ pub async fn guard(request: Request, next: Next) -> Response {
     response
 }
 
-fn refusal(method: &Method, headers: &HeaderMap) -> Option<&'static str> {
-    let value = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
-    // A name that an attacker points at 127.0.0.1 still arrives here as the Host.
-    let Some(host) = value("host").filter(|host| is_loopback(host)) else {
-        return Some("This viewer answers only at localhost or 127.0.0.1.\n");
-    };
+fn check_source(method: &Method, headers: &HeaderMap) -> Result<(), Refusal> {
+    let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
+    // This stops DNS rebinding: a name that an attacker points at 127.0.0.1 still arrives as the Host.
+    let host = header("host").filter(|host| is_loopback(host)).ok_or(Refusal::ForeignHost)?;
     let is_foreign_origin =
-        value("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
-    let is_followed_link = method == Method::GET && value("sec-fetch-dest") == Some("document");
-    let is_foreign_page =
-        matches!(value("sec-fetch-site"), Some("cross-site" | "same-site")) && !is_followed_link;
-    (is_foreign_origin || is_foreign_page).then_some("This viewer answers only its own pages.\n")
+        header("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
+    let is_from_other_site = matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"));
+    let is_followed_link = method == Method::GET && header("sec-fetch-dest") == Some("document");
+    if is_foreign_origin || (is_from_other_site && !is_followed_link) {
+        return Err(Refusal::ForeignSite);
+    }
+    Ok(())
 }
 
-/// Any port will do, since an SSH tunnel changes it.
+/// Accepts any port, because an SSH tunnel changes the port.
 fn is_loopback(host: &str) -> bool {
-    let name =
-        host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if port.parse::<u16>().is_ok() => name,
+        _ => host,
+    };
     matches!(name.to_ascii_lowercase().as_str(), "localhost" | "127.0.0.1" | "[::1]")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(method: Method, headers: &[(&'static str, &'static str)], expected: Result<(), Refusal>) {
+        let mut map = HeaderMap::new();
+        for (name, value) in headers {
+            map.insert(*name, HeaderValue::from_static(value));
+        }
+        assert_eq!(check_source(&method, &map), expected);
+    }
+
+    #[test]
+    fn only_the_viewers_own_pages_and_followed_links_are_accepted() {
+        let host = ("host", "localhost:8417");
+        let cross_site = ("sec-fetch-site", "cross-site");
+        let document = ("sec-fetch-dest", "document");
+        check(Method::GET, &[("host", "[::1]")], Ok(()));
+        check(Method::POST, &[host, ("origin", "http://localhost:8417")], Ok(()));
+        check(Method::GET, &[host, cross_site, document], Ok(()));
+        check(Method::GET, &[], Err(Refusal::ForeignHost));
+        check(Method::GET, &[("host", "localhost.example:8417")], Err(Refusal::ForeignHost));
+        check(Method::POST, &[host, ("origin", "http://localhost:9000")], Err(Refusal::ForeignSite));
+        check(Method::GET, &[host, cross_site], Err(Refusal::ForeignSite));
+        check(Method::POST, &[host, cross_site, document], Err(Refusal::ForeignSite));
+    }
 }

@@ -1,4 +1,4 @@
-//! A suite's cases over time, and the folder's failures by cause.
+//! The page that shows a suite's cases over time, and the largest failure groups of all runs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,19 +10,27 @@ use events::{Status, Timestamp};
 use query::{NEWEST_FIRST, QueryError, Snapshot};
 use serde::Deserialize;
 
-use crate::folder::Folder;
-use crate::index_pages::{ask, values};
-use crate::page::{Page, Paging, render};
-use crate::{address, format};
+use crate::index_query::{query_index, query_values};
+use crate::page::{Page, render};
+use crate::paging::Paging;
+use crate::runs_folder::RunsFolder;
+use crate::{format, urls};
 
-const CASES_A_PAGE: usize = 100;
-const TRENDS: [&str; 5] = ["newly_broken", "flaky", "always_failing", "fixed", "stable"];
-/// A trend over fewer runs than this is marked as a guess.
-const FEW_RUNS: u64 = 5;
-const GROUPS: &str = "SELECT * FROM failure_groups";
+const CASES_PER_PAGE: usize = 100;
+/// The values of `case_history.trend`, in the order in which the page lists cases.
+const TREND_ORDER: [&str; 5] = ["newly_broken", "flaky", "always_failing", "fixed", "stable"];
+/// A trend that is based on fewer runs than this is marked as uncertain.
+const MIN_RUNS_FOR_TREND: u64 = 5;
+/// This must match the number of results that the view `case_history` bases a trend on.
+const RESULTS_PER_CASE: usize = 20;
+
+const FAILURE_GROUPS_SQL: &str = "SELECT * FROM failure_groups";
+const SUITES_NEWEST_FIRST_SQL: &str =
+    "SELECT suite_id AS value FROM suite_runs GROUP BY 1 ORDER BY max(started_at) DESC NULLS LAST";
+const CASES_SQL: &str = "SELECT * FROM case_history WHERE suite_id = CAST($1 AS TEXT)";
 
 #[derive(Deserialize)]
-struct CaseHistory {
+struct CaseHistoryRow {
     case_id: String,
     title: Option<String>,
     trend: String,
@@ -33,18 +41,20 @@ struct CaseHistory {
     last_seen: Option<Timestamp>,
 }
 
+/// One pass or failure of a case.
 #[derive(Deserialize)]
-struct Outcome {
+struct ResultRow {
     case_id: String,
     run_id: String,
     status: Status,
     reviewed_status: Option<Status>,
     started_at: Option<Timestamp>,
-    setting: String,
+    /// The phone model, the app version and the language model, for a tooltip.
+    environment: String,
 }
 
 #[derive(Deserialize)]
-struct FailureGroup {
+struct FailureGroupRow {
     status: Status,
     failure_kind: Option<String>,
     count: u64,
@@ -56,59 +66,70 @@ struct FailureGroup {
 
 #[derive(Template)]
 #[template(path = "history.html")]
-struct History<'a> {
+struct HistoryPage<'a> {
     page: &'a Page,
     suite_ids: Vec<String>,
     suite_id: String,
-    cases: Vec<CaseHistory>,
+    cases: Vec<CaseHistoryRow>,
     paging: Paging,
-    /// By case, the oldest first.
-    outcomes: HashMap<String, Vec<Outcome>>,
-    groups: Vec<FailureGroup>,
+    /// The results of each case by its id, the oldest first.
+    results: HashMap<String, Vec<ResultRow>>,
+    groups: Vec<FailureGroupRow>,
 }
 
-impl History<'_> {
-    fn outcomes_of(&self, case: &CaseHistory) -> &[Outcome] {
-        self.outcomes.get(&case.case_id).map_or(&[], Vec::as_slice)
+impl HistoryPage<'_> {
+    fn results_of(&self, case: &CaseHistoryRow) -> &[ResultRow] {
+        self.results.get(&case.case_id).map_or(&[], Vec::as_slice)
     }
 
-    fn sql(&self) -> String {
-        address::sql(&format!(
+    fn sql_url(&self) -> String {
+        urls::sql(&format!(
             "SELECT * FROM case_history WHERE suite_id = {}",
-            address::sql_literal(&self.suite_id)
+            urls::sql_literal(&self.suite_id)
         ))
     }
 }
 
-pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
-    ask(&folder, &page, |snapshot| history(snapshot, &page))
-        .await
-        .map_or_else(|instead| instead, |history| render(&history))
+/// Shows the suite that the `suite` parameter names, or the suite that ran last.
+pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Result<Response, Response> {
+    let history = query_index(&folder, &page, |snapshot| load(snapshot, &page)).await?;
+    Ok(render(&history))
 }
 
-async fn history(snapshot: Snapshot, page: &Page) -> Result<History<'_>, QueryError> {
-    const SUITES: &str =
-        "SELECT suite_id AS value FROM suite_runs GROUP BY 1 ORDER BY max(started_at) DESC NULLS LAST";
-    let outcomes_sql = format!("SELECT * FROM (
-        SELECT case_id, run_id, status, reviewed_status, started_at, concat_ws(' · ', device_model, app_version, model) AS setting,
-            row_number() OVER (PARTITION BY case_id ORDER BY {NEWEST_FIRST}, run_id DESC) AS age
-        FROM runs WHERE suite_id = CAST($1 AS TEXT) AND coalesce(reviewed_status, status) IN ('passed', 'failed')) AS judged
-        WHERE age <= 20 ORDER BY age DESC");
-    let mut suite_ids: Vec<String> = values(&snapshot, SUITES, &[]).await?;
-    let asked = Some(page.parameter("suite")).filter(|id| !id.is_empty());
-    let suite = [asked.or(suite_ids.first().map(String::as_str)).unwrap_or("").to_owned()];
-    let largest_groups = format!("{GROUPS} LIMIT 10");
-    let (mut cases, all_outcomes, groups) = tokio::try_join!(
-        snapshot.rows::<CaseHistory>("SELECT * FROM case_history WHERE suite_id = CAST($1 AS TEXT)", &suite),
-        snapshot.rows::<Outcome>(&outcomes_sql, &suite),
-        snapshot.rows(&largest_groups, &[]),
-    )?;
-    cases.sort_by_key(|case| TRENDS.iter().position(|trend| *trend == case.trend));
-    let mut outcomes = HashMap::<_, Vec<_>>::new();
-    all_outcomes
-        .into_iter()
-        .for_each(|outcome| outcomes.entry(outcome.case_id.clone()).or_default().push(outcome));
+fn recent_results_sql() -> String {
+    format!(
+        "SELECT * FROM (
+            SELECT case_id, run_id, status, reviewed_status, started_at,
+                concat_ws(' · ', device_model, app_version, model) AS environment,
+                row_number() OVER (PARTITION BY case_id ORDER BY {NEWEST_FIRST}, run_id DESC) AS age
+            FROM runs
+            WHERE suite_id = CAST($1 AS TEXT) AND coalesce(reviewed_status, status) IN ('passed', 'failed')
+        ) AS judged
+        WHERE age <= {RESULTS_PER_CASE} ORDER BY age DESC"
+    )
+}
+
+async fn load(snapshot: Snapshot, page: &Page) -> Result<HistoryPage<'_>, QueryError> {
+    let mut suite_ids: Vec<String> = query_values(&snapshot, SUITES_NEWEST_FIRST_SQL, &[]).await?;
+    let suite_id = match page.parameter("suite") {
+        "" => suite_ids.first().cloned().unwrap_or_default(),
+        requested => requested.to_owned(),
+    };
     suite_ids.sort();
-    let ([suite_id], paging) = (suite, Paging::new(page, "page", CASES_A_PAGE, cases.len()));
-    Ok(History { page, suite_ids, suite_id, cases, paging, outcomes, groups })
+
+    let parameters = [suite_id.clone()];
+    let results_sql = recent_results_sql();
+    let largest_groups_sql = format!("{FAILURE_GROUPS_SQL} LIMIT 10");
+    let (mut cases, result_rows, groups) = tokio::try_join!(
+        snapshot.rows::<CaseHistoryRow>(CASES_SQL, &parameters),
+        snapshot.rows::<ResultRow>(&results_sql, &parameters),
+        snapshot.rows(&largest_groups_sql, &[]),
+    )?;
+    cases.sort_by_key(|case| TREND_ORDER.iter().position(|trend| *trend == case.trend));
+    let mut results = HashMap::<_, Vec<_>>::new();
+    for row in result_rows {
+        results.entry(row.case_id.clone()).or_default().push(row);
+    }
+    let paging = Paging::new(page, "page", CASES_PER_PAGE, cases.len());
+    Ok(HistoryPage { page, suite_ids, suite_id, cases, paging, results, groups })
 }

@@ -1,4 +1,4 @@
-//! What the pages that ask the index have in common.
+//! Helpers for the pages that query the index.
 
 use std::time::Duration;
 
@@ -9,47 +9,58 @@ use query::{Parameter, QueryError, Snapshot};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::folder::Folder;
 use crate::format;
 use crate::page::{Page, render};
+use crate::runs_folder::{IndexingProgress, RunsFolder};
+
+/// A page waits this long for the first indexing, and then shows a progress bar that reloads itself.
+const MAX_INDEXING_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Template)]
 #[template(path = "indexing.html")]
-struct Indexing<'a> {
+struct IndexingPage<'a> {
     page: &'a Page,
     done: usize,
     total: usize,
 }
 
-/// The error is the page to show instead: the first indexing's progress, or what went wrong.
-pub async fn ask<T, Answer>(
-    folder: &Folder,
+/// Runs `query` on the current index. The error is the page to show instead, which is either the progress
+/// of the first indexing or an error message.
+pub(crate) async fn query_index<T, Query>(
+    folder: &RunsFolder,
     page: &Page,
-    question: impl Fn(Snapshot) -> Answer,
+    query: impl Fn(Snapshot) -> Query,
 ) -> Result<T, Response>
 where
-    Answer: Future<Output = Result<T, QueryError>>,
+    Query: Future<Output = Result<T, QueryError>>,
 {
     let still_indexing = async {
-        tokio::time::sleep(Duration::from_secs(5)).await;
+        tokio::time::sleep(MAX_INDEXING_WAIT).await;
         *folder.indexing.borrow()
     };
-    let answer = tokio::select! {
-        answer = folder.store.with_snapshot(question) => answer,
-        Some((done, total)) = still_indexing => return Err(render(&Indexing { page, done, total })),
-    };
-    answer.map_err(|error| page.problem(StatusCode::INTERNAL_SERVER_ERROR, "failed.title", error.to_string()))
+    tokio::select! {
+        result = folder.store.with_snapshot(query) => {
+            result.map_err(|error| page.failure(StatusCode::INTERNAL_SERVER_ERROR, error))
+        }
+        Some(IndexingProgress { done, total }) = still_indexing => Err(render(&IndexingPage { page, done, total })),
+    }
 }
 
-/// The column that `sql` calls `value`.
-pub async fn values<T: DeserializeOwned>(
+/// Runs `sql` and returns its column named `value`.
+pub(crate) async fn query_values<T: DeserializeOwned>(
     snapshot: &Snapshot,
     sql: &str,
     parameters: &[Parameter],
 ) -> Result<Vec<T>, QueryError> {
     #[derive(Deserialize)]
-    struct Row<T> {
+    struct ValueRow<T> {
         value: T,
     }
-    Ok(snapshot.rows::<Row<T>>(sql, parameters).await?.into_iter().map(|row| row.value).collect())
+    let rows = snapshot.rows::<ValueRow<T>>(sql, parameters).await?;
+    Ok(rows.into_iter().map(|row| row.value).collect())
+}
+
+/// Returns the placeholder of a query's text parameter. The first parameter has the `number` 1.
+pub(crate) fn text_placeholder(number: usize) -> String {
+    format!("CAST(${number} AS TEXT)")
 }

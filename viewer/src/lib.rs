@@ -1,114 +1,135 @@
-//! Pages about runs, served on loopback.
+//! The web pages that show recorded runs.
 //!
-//! Run, suite and compare pages are rendered from the logs, so they never wait for the index; the
-//! others ask the store. Every state of a page is in its address.
+//! [`Viewer`] serves the pages on the loopback address, and [`Report`] saves the pages of one run or suite
+//! run as files. Both render the askama templates in `templates/`, with the English or Chinese text in
+//! `locales/`. The styles and scripts are in the crate `static_files`.
+//!
+//! `routes.rs` lists every URL, and each page has a module whose name ends in `_page`. The run, suite and
+//! compare pages read the logs through `RunsFolder`, so they never wait for the index. The other pages
+//! query the index. A page's filters and selections are all in its URL, so it can be bookmarked.
+//!
+//! This crate uses nothing under `agent/`. To show what a replay would check, it calls the
+//! [`ReplayCheckSource`] that the binary puts in the [`Settings`].
 
-mod actions;
-mod address;
+#![deny(missing_docs)]
+
+mod api;
 mod assets;
+mod bars;
+mod blocking;
+mod cache;
 mod compare_page;
 mod costs_page;
+mod divergence;
 mod feedback;
 mod files;
-mod folder;
 mod format;
 mod guard;
 mod history_page;
-mod home;
-mod index_pages;
+mod home_page;
+mod index_query;
+mod language;
 mod live;
 mod metrics;
+mod overlay;
 mod page;
-mod parting;
+mod paging;
+mod replay_checks;
 mod report;
+mod routes;
 mod run_page;
+mod runs_folder;
 mod search_page;
 mod sql_download;
 mod sql_page;
+mod step_summary;
 mod suite_page;
+mod team_store;
+mod thumbnails;
+mod urls;
 
 use std::io;
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
 use axum::serve::ListenerExt;
-use folder::Folder;
-pub use folder::Settings;
-use query::{Progress, QueryError};
+use events::Mask;
+use export::feedback::Repository;
+use query::{Archive, Progress, QueryError};
+pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
 pub use report::{REPORT_FILE, Report};
 use runs::{EntryKind, Location, Target, discover};
+use runs_folder::RunsFolder;
 use tokio::net::TcpListener;
 
 rust_i18n::i18n!("locales", fallback = "en");
 
-/// Tried first, so that links in exported traces, and a scraper's settings, can count on it.
-pub const USUAL_PORT: u16 = 8417;
+/// The port that `view` tries first. Links in exported traces and Prometheus configs rely on it.
+pub const DEFAULT_PORT: u16 = 8417;
 
+/// What the viewer needs besides the location of the runs.
 #[derive(Clone)]
-pub struct Viewer(Arc<Folder>);
+pub struct Settings {
+    /// Secrets to redact, in addition to the passwords that each run typed.
+    pub secrets: Mask,
+    /// The GitHub repository whose issue form the pages link to.
+    pub issue_repository: Option<Repository>,
+    /// The team store that holds the runs. If there is one, the local folder is only a cache of it.
+    pub archive: Option<Arc<dyn Archive>>,
+    /// The function that lists what a replay of a run would check.
+    pub replay_checks: ReplayCheckSource,
+}
+
+impl Settings {
+    /// Returns the settings for a local folder, with no known secrets and no issue repository.
+    pub fn new(replay_checks: ReplayCheckSource) -> Self {
+        Self { secrets: Mask::default(), issue_repository: None, archive: None, replay_checks }
+    }
+}
+
+/// The web server for one folder of runs.
+#[derive(Clone)]
+pub struct Viewer {
+    folder: Arc<RunsFolder>,
+}
 
 impl Viewer {
-    /// `progress` hears of the indexing, which Home shows too.
+    /// Creates a viewer, which calls `progress` while it indexes runs.
     pub fn new(location: Location, progress: Progress, settings: Settings) -> Self {
-        Self(Arc::new(Folder::new(location, progress, settings)))
+        Self { folder: Arc::new(RunsFolder::new(location, progress, settings)) }
     }
 
-    /// The address of the page for the folder that was asked for, from its first `/`.
-    pub fn first_page(&self) -> String {
-        let Location { root, target, path, .. } = &self.0.location;
+    /// Returns the URL, without scheme and host, of the page for the location that the user named.
+    /// For a suite, that is the page of its newest suite run.
+    pub fn start_url(&self) -> String {
+        let Location { root, target, path, .. } = &self.folder.location;
         match target {
             Target::Root => "/".to_owned(),
-            Target::Run => address::run(path),
-            Target::SuiteRun => address::suite_run(path),
+            Target::Run => urls::run(path),
+            Target::SuiteRun => urls::suite_run(path),
             Target::Suite => {
-                let suite_runs =
-                    discover(root, path).entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
+                let entries = discover(root, path).entries;
+                let suite_runs = entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
                 let newest = suite_runs.max_by_key(|entry| runs::time_to_order_by(&root.join(&entry.path)));
-                newest.map_or_else(|| "/".to_owned(), |entry| address::suite_run(&entry.path))
+                newest.map_or_else(|| "/".to_owned(), |entry| urls::suite_run(&entry.path))
             }
         }
     }
 
-    /// The address of the newest run in the folder that was asked for. This waits for the index.
-    pub async fn newest_run_page(&self) -> Result<Option<String>, QueryError> {
-        let below = &self.0.location.path;
-        let newest = self
-            .0
-            .store
-            .with_snapshot(|snapshot| async move { home::newest_run(&snapshot, below).await })
-            .await?;
-        Ok(newest.as_deref().map(address::run))
+    /// Returns the URL of the newest run in the location that the user named, or `None` if it has no runs.
+    /// This waits for the index.
+    pub async fn newest_run_url(&self) -> Result<Option<String>, QueryError> {
+        let path = &self.folder.location.path;
+        let find = |snapshot| async move { home_page::find_newest_run(&snapshot, path).await };
+        let newest = self.folder.store.with_snapshot(find).await?;
+        Ok(newest.as_deref().map(urls::run))
     }
 
-    /// Serves until the future is dropped. `listener` must be bound to loopback.
+    /// Serves the pages until the future is dropped. There is no login, so `listener` must be bound to
+    /// the loopback address.
     pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
-        self.0.prepare_in_background();
-        let routes = Router::new()
-            .route("/", get(home::page))
-            .route("/index.html", get(home::page))
-            .route("/runs/{*path}", get(run_page::page))
-            .route("/suites/{*path}", get(suite_page::page))
-            .route("/compare", get(compare_page::page))
-            .route("/history", get(history_page::page))
-            .route("/costs", get(costs_page::page))
-            .route("/search", get(search_page::page))
-            .route("/sql", get(sql_page::page))
-            .route("/sql.csv", get(sql_download::csv))
-            .route("/metrics", get(metrics::scrape))
-            .route("/bundle/{*path}", get(feedback::bundle))
-            .route("/issue/{*path}", get(feedback::form))
-            .route("/files/{*path}", get(files::file))
-            .route("/static/{*name}", get(assets::asset))
-            .route("/__open__", post(actions::open_folder))
-            .route("/api/version", get(live::version))
-            .route("/api/feedback", post(actions::add_note))
-            .fallback(get(files::within_target))
-            .layer(DefaultBodyLimit::max(256 << 10))
-            .layer(axum::middleware::from_fn(guard::guard))
-            .with_state(self.0);
-        // Or a file would wait 40 ms for its headers to be acknowledged.
-        axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), routes).await
+        self.folder.prepare_in_background();
+        // Without TCP_NODELAY, a file's body would wait 40 ms for its headers to be acknowledged.
+        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
+        axum::serve(listener, routes::router(self.folder)).await
     }
 }

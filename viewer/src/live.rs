@@ -1,36 +1,59 @@
-//! Telling an open page that what it shows has changed.
+//! Lets an open page find out that its run has changed.
 //!
-//! Pages ask; nothing watches the tree, which at 10,000 runs would exhaust the system's watches.
+//! Each live page has a version, and `static/live.js` polls for a newer one. The viewer does not watch the
+//! files, because 10,000 runs would exceed the system's limit on watches.
 
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::response::{IntoResponse, Response};
 use events::{SUITE_LOG, TRACE_LOG, is_being_written};
 use runs::{discover, is_run, stamp_of_run};
 
-use crate::folder::{Folder, blocking};
-use crate::page::Page;
+use crate::page::{Page, respond_blocking};
+use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::team_store::TeamStoreError;
 
-/// A text that changes with the run, suite run or root at `?path=`.
-pub async fn version(State(folder): State<Arc<Folder>>, page: Page) -> String {
-    if page.parameter("path").is_empty() {
-        return version_of_root(folder.store.stamp().await);
-    }
-    blocking(move || version_of(&folder, page.parameter("path"))).await
+/// Renders the page of the run or suite run at a path. The last argument is the version to put in the page.
+type RenderLivePage = fn(&RunsFolder, &str, &Page, String) -> Result<Response, OpenError>;
+
+/// Answers a request for the page of a run or a suite run.
+pub(crate) async fn respond_with_live_page(
+    folder: Arc<RunsFolder>,
+    path: String,
+    page: Page,
+    render: RenderLivePage,
+) -> Response {
+    respond_blocking(page, move |page| {
+        let path = path.trim_end_matches('/');
+        // The version is read first. A change between the two reads then causes a refresh, and is not missed.
+        let version = read_version(&folder, path)?;
+        render(&folder, path, page, version)
+    })
+    .await
 }
 
-/// Ask before reading what it is the version of, so that no change falls between the two.
-pub fn version_of(folder: &Folder, path: &str) -> String {
-    let root = &folder.location.root;
-    let Some(dir) = folder.resolve(path) else { return "gone".to_owned() };
+/// Returns the version of the run or suite run that the `path` parameter names, or of the whole folder.
+pub(crate) async fn serve_version(State(folder): State<Arc<RunsFolder>>, page: Page) -> Response {
+    if page.parameter("path").is_empty() {
+        return root_version(folder.store.stamp().await).into_response();
+    }
+    respond_blocking(page, move |page| Ok(read_version(&folder, page.parameter("path"))?.into_response()))
+        .await
+}
+
+/// Returns a text that changes when the files at `path` change, and when their writer stops.
+fn read_version(folder: &RunsFolder, path: &str) -> Result<String, TeamStoreError> {
+    let Some(dir) = folder.resolve(path).optional()? else { return Ok("gone".to_owned()) };
     let (stamp, log) = if is_run(&dir) {
         (stamp_of_run(&dir), TRACE_LOG)
     } else {
-        (discover(root, &folder.relative(&dir)).stamp(), SUITE_LOG)
+        (discover(&folder.location.root, &folder.relative_path(&dir)).stamp(), SUITE_LOG)
     };
-    format!("{stamp:x} {}", is_being_written(&dir.join(log)))
+    Ok(format!("{stamp:x} {}", is_being_written(&dir.join(log))))
 }
 
-pub fn version_of_root(stamp: u64) -> String {
+/// Returns the version of Home, given the stamp of the index.
+pub(crate) fn root_version(stamp: u64) -> String {
     format!("{stamp:x}")
 }

@@ -1,4 +1,4 @@
-//! What every page has: its reader's language, and its address.
+//! What every template needs to know about its request, and the helpers that turn a template into a response.
 
 use std::borrow::Cow;
 use std::convert::Infallible;
@@ -7,88 +7,79 @@ use std::fmt::Display;
 use askama::Template;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode, Uri, header};
+use axum::http::{StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
 
-const COOKIE: &str = "harmonyrun_lang";
+use crate::blocking::run_blocking;
+use crate::language::Language;
+use crate::runs_folder::OpenError;
 
+/// The language and URL of the page that is being rendered.
 #[derive(Clone)]
-pub struct Page {
-    /// `en` or `zh`.
-    pub language: &'static str,
-    /// It is to be saved, and so offers nothing that needs the server.
-    pub is_file: bool,
+pub(crate) struct Page {
+    language: Language,
+    /// The page is being saved as a file, so it must offer nothing that needs the server.
+    pub is_saved_report: bool,
     path: String,
+    /// The query parameters, without `lang` and without empty ones.
     query: Vec<(String, String)>,
 }
 
-fn query_of(uri: &Uri) -> Vec<(String, String)> {
+pub(crate) fn parse_query(uri: &Uri) -> Vec<(String, String)> {
     serde_urlencoded::from_str(uri.query().unwrap_or("")).unwrap_or_default()
-}
-
-fn known_language(tag: &str) -> Option<&'static str> {
-    ["en", "zh"].into_iter().find(|language| tag.trim().to_ascii_lowercase().starts_with(language))
-}
-
-fn chosen_language(uri: &Uri) -> Option<&'static str> {
-    query_of(uri).iter().find(|(name, _)| name == "lang").and_then(|(_, tag)| known_language(tag))
-}
-
-/// Remembers a language chosen with `?lang=`.
-pub fn language_cookie(uri: &Uri) -> Option<HeaderValue> {
-    format!("{COOKIE}={}; Path=/; Max-Age=31536000; SameSite=Lax", chosen_language(uri)?).parse().ok()
 }
 
 impl<S: Sync> FromRequestParts<S> for Page {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
-        let remembered = header(header::COOKIE)
-            .split(';')
-            .find_map(|cookie| known_language(cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')?));
-        let preferred = header(header::ACCEPT_LANGUAGE).split(',').find_map(known_language);
-        let mut query = query_of(&parts.uri);
-        query.retain(|(name, value)| name != "lang" && !value.is_empty());
-        Ok(Self {
-            language: chosen_language(&parts.uri).or(remembered).or(preferred).unwrap_or("en"),
-            is_file: false,
-            path: parts.uri.path().to_owned(),
-            query,
-        })
+        Ok(Self::new(Language::of_request(&parts.uri, &parts.headers), &parts.uri))
     }
 }
 
 impl Page {
-    pub fn of_a_file(language: &'static str, address: &str) -> Self {
-        Self { language, is_file: true, path: address.to_owned(), query: Vec::new() }
+    pub fn new(language: Language, uri: &Uri) -> Self {
+        let mut query = parse_query(uri);
+        query.retain(|(name, value)| name != "lang" && !value.is_empty());
+        Self { language, is_saved_report: false, path: uri.path().to_owned(), query }
     }
 
-    /// The same page, as if its address had only this parameter.
-    pub fn asking(&self, name: &str, value: &str) -> Self {
+    pub fn for_saved_report(language: Language, url: &str) -> Self {
+        Self { language, is_saved_report: true, path: url.to_owned(), query: Vec::new() }
+    }
+
+    /// Returns a copy of this page whose URL has only the given parameter.
+    pub fn with_only_parameter(&self, name: &str, value: &str) -> Self {
         Self { query: vec![(name.to_owned(), value.to_owned())], ..self.clone() }
     }
 
-    /// The wording for `key` in `locales/`.
-    pub fn t<'a>(&self, key: &'a str) -> Cow<'a, str> {
-        rust_i18n::t!(key, locale = self.language)
+    pub fn is_chinese(&self) -> bool {
+        self.language == Language::Chinese
     }
 
-    /// The same, with `{}` filled in.
+    /// Translates a key of the files in `locales/`.
+    pub fn t<'a>(&self, key: &'a str) -> Cow<'a, str> {
+        rust_i18n::t!(key, locale = self.language.as_str())
+    }
+
+    /// Translates a key, and puts `value` in place of the `{}` in its text.
     pub fn t_with(&self, key: &str, value: impl Display) -> String {
         self.t(key).replace("{}", &value.to_string())
     }
 
-    /// The wording for one of the log's words, such as a status; the word itself if there is none.
-    pub fn word(&self, group: &str, word: impl Display) -> String {
-        self.wording(&format!("{group}.{word}")).unwrap_or_else(|| word.to_string())
+    /// Translates a key, or returns `None` if it has no translation.
+    pub fn try_translate(&self, key: &str) -> Option<String> {
+        // For a missing key, rust-i18n returns a text that ends in the key.
+        let text = self.t(key);
+        if text.ends_with(key) { None } else { Some(text.into_owned()) }
     }
 
-    pub fn wording(&self, key: &str) -> Option<String> {
-        Some(self.t(key)).filter(|wording| !wording.ends_with(key)).map(Cow::into_owned)
+    /// Translates a value from a log, such as a status. A value that `group` lacks is returned unchanged.
+    pub fn label(&self, group: &str, value: impl Display) -> String {
+        self.try_translate(&format!("{group}.{value}")).unwrap_or_else(|| value.to_string())
     }
 
-    /// Empty if the address does not have it.
+    /// Returns the first value of a query parameter, or an empty string if the URL does not have it.
     pub fn parameter(&self, name: &str) -> &str {
         self.query.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
@@ -97,88 +88,106 @@ impl Page {
         self.query.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    /// This page's address with one parameter changed, or removed if `value` is empty. Any other
-    /// change goes back to a list's first page.
-    pub fn with(&self, name: &str, value: impl Display) -> String {
+    /// Returns this page's URL with one parameter changed, or removed if `value` is empty.
+    /// Changing a filter also takes every list back to its first page.
+    pub fn url_with(&self, name: &str, value: impl Display) -> String {
+        let is_page_number = |name: &str| name.ends_with("page");
+        let resets_page_numbers = name != "lang" && !is_page_number(name);
+        let mut query = self.query.clone();
+        query.retain(|(key, _)| key != name && key != "part");
+        if resets_page_numbers {
+            query.retain(|(key, _)| !is_page_number(key));
+        }
         let value = value.to_string();
-        let is_kept = |key: &str| {
-            key != name
-                && key != "part"
-                && (name == "lang" || name.ends_with("page") || !key.ends_with("page"))
-        };
-        let others = self
-            .query
-            .iter()
-            .filter(|(key, _)| is_kept(key))
-            .map(|(key, value)| (key.as_str(), value.as_str()));
-        let pairs: Vec<_> = others.chain((!value.is_empty()).then_some((name, value.as_str()))).collect();
-        let query = serde_urlencoded::to_string(pairs).unwrap_or_default();
-        // A path that began with two slashes would be another host's address.
-        format!(
-            "/{}{}{query}",
-            self.path.trim_start_matches(['/', '\\']),
-            if query.is_empty() { "" } else { "?" }
-        )
+        if !value.is_empty() {
+            query.push((name.to_owned(), value));
+        }
+        // A URL that began with two slashes would lead to another host.
+        let path = self.path.trim_start_matches(['/', '\\']);
+        if query.is_empty() {
+            return format!("/{path}");
+        }
+        format!("/{path}?{}", serde_urlencoded::to_string(query).unwrap_or_default())
     }
 
-    pub fn not_found(&self, what: &str) -> Response {
-        self.problem(StatusCode::NOT_FOUND, "not_found.title", self.t_with("not_found.text", what))
+    /// Returns the error page for a path that could not be opened: 404 if it is missing, and 502 if the
+    /// team store failed.
+    pub fn open_error(&self, error: OpenError) -> Response {
+        match error {
+            OpenError::NotFound(path) => {
+                self.error_page(StatusCode::NOT_FOUND, "not_found.title", self.t_with("not_found.text", path))
+            }
+            OpenError::TeamStore(error) => self.failure(StatusCode::BAD_GATEWAY, error),
+        }
     }
 
-    /// What an archive could not give.
-    pub fn unreachable(&self, why: String) -> Response {
-        self.problem(StatusCode::BAD_GATEWAY, "failed.title", why)
+    /// Returns an error page with the general title.
+    pub fn failure(&self, status: StatusCode, error: impl Display) -> Response {
+        self.error_page(status, "failed.title", error)
     }
 
-    pub fn problem(&self, status: StatusCode, title_key: &str, text: String) -> Response {
-        (status, render(&Message { page: self, title: self.t(title_key).into_owned(), text })).into_response()
+    pub fn error_page(&self, status: StatusCode, title_key: &str, text: impl Display) -> Response {
+        let message =
+            MessagePage { page: self, title: self.t(title_key).into_owned(), text: text.to_string() };
+        (status, render(&message)).into_response()
     }
 }
 
 #[derive(Template)]
 #[template(path = "message.html")]
-struct Message<'a> {
+struct MessagePage<'a> {
     page: &'a Page,
     title: String,
     text: String,
 }
 
-pub fn render(template: &impl Template) -> Response {
-    respond(template.render())
+pub(crate) fn render(template: &impl Template) -> Response {
+    html_response(template.render())
 }
 
-pub fn respond(html: askama::Result<String>) -> Response {
+pub(crate) fn html_response(html: askama::Result<String>) -> Response {
     match html {
         Ok(html) => Html(html).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
-/// One page of a list, which always says how long the whole is.
-pub struct Paging {
-    pub parameter: &'static str,
-    /// From 1.
-    pub number: usize,
-    pub size: usize,
-    pub total: usize,
+/// Runs a handler that reads files on a thread that may block, and turns its error into an error page.
+pub(crate) async fn respond_blocking(
+    page: Page,
+    handler: impl FnOnce(&Page) -> Result<Response, OpenError> + Send + 'static,
+) -> Response {
+    run_blocking(move || handler(&page).unwrap_or_else(|error| page.open_error(error))).await
 }
 
-impl Paging {
-    pub fn new(page: &Page, parameter: &'static str, size: usize, total: usize) -> Self {
-        let size = if page.is_file { total.max(1) } else { size };
-        let number = page.parameter(parameter).parse().unwrap_or(1).clamp(1, total.div_ceil(size).max(1));
-        Self { parameter, number, size, total }
+#[cfg(test)]
+impl Page {
+    /// Returns the English page at `url`.
+    pub fn at(url: &str) -> Self {
+        Self::new(Language::English, &url.parse().unwrap())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changing_a_parameter_keeps_the_others_but_a_filter_resets_page_numbers() {
+        for (url, name, value, expected) in [
+            ("/?q=a&page=3", "status", "failed", "/?q=a&status=failed"),
+            ("/?suite_page=2&page=3", "page", "4", "/?suite_page=2&page=4"),
+            ("/?page=3&lang=en", "lang", "zh", "/?page=3&lang=zh"),
+            ("/runs/a?kind=all&part=step", "kind", "", "/runs/a"),
+            ("//example.test/a", "lang", "zh", "/example.test/a?lang=zh"),
+        ] {
+            assert_eq!(Page::at(url).url_with(name, value), expected);
+        }
     }
 
-    pub fn of<'a, T>(&self, all: &'a [T]) -> &'a [T] {
-        &all[self.start()..self.end()]
-    }
-
-    pub fn start(&self) -> usize {
-        (self.number - 1) * self.size
-    }
-
-    pub fn end(&self) -> usize {
-        self.total.min(self.number * self.size)
+    #[test]
+    fn a_value_without_a_translation_is_shown_unchanged() {
+        assert_eq!(Page::at("/").label("status", "passed"), "Passed");
+        assert_eq!(Page::at("/").label("status", "postponed"), "postponed");
     }
 }

@@ -1,132 +1,154 @@
-//! The served folder: what may be read of it, and the runs lately opened.
+//! The folder that the viewer serves. It checks each requested path, and opens runs and suite runs.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use analysis::{Cause, Siblings};
 use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
-use export::feedback::Repository;
 use otlp::FolderMetrics;
-use query::{Archive, Limits, Progress, QueryError, ResultSink, Snapshot, Store};
+use query::{Limits, Progress, QueryError, ResultSink, Snapshot, Store};
 use runs::{
     Location, OpenedRun, SuiteFolder, Target, discover, is_run, is_suite_run, open_run_alone, stamp_of_run,
     suite_run_of,
 };
 use tokio::sync::{Semaphore, watch};
 
-/// Each arrow key is a request, and should not read the log again.
-const KEPT_OPEN: usize = 6;
-/// For the first page. One that asks the index checks the folder itself, and would wait for our check first.
-const HEAD_START: Duration = Duration::from_millis(500);
+use crate::Settings;
+use crate::cache::FolderCache;
+use crate::team_store::{TeamStore, TeamStoreError};
 
-pub struct Folder {
-    pub location: Location,
-    pub store: Arc<Store>,
-    /// Runs read and runs to read, until the first indexing is over.
-    pub indexing: watch::Sender<Option<(usize, usize)>>,
-    pub settings: Settings,
-    pub metrics: Mutex<FolderMetrics>,
-    /// For queries that a reader wrote, which may take all that they are allowed.
-    query_turns: Semaphore,
-    /// A suite run is read once, whatever happens to it after.
-    is_at_one_moment: bool,
-    open_runs: Recent<OpenedRun>,
-    open_suite_runs: Recent<OpenedSuiteRun>,
+/// Background indexing starts this late, so that the first page comes first. A page that queries the
+/// index scans the folder itself, and would otherwise wait for the background scan as well.
+const INDEXING_DELAY: Duration = Duration::from_millis(500);
+/// This many user queries, each at its memory limit, keep the viewer under 1 GB.
+const MAX_CONCURRENT_USER_QUERIES: usize = 2;
+const MAX_USER_QUERY_BYTES: usize = 320 << 20;
+
+/// Why a path could not be opened.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OpenError {
+    /// The path does not exist, is outside the served folder, or is not the kind of thing that was asked for.
+    #[error("{0} was not found; it may have been moved or deleted")]
+    NotFound(String),
+    #[error(transparent)]
+    TeamStore(#[from] TeamStoreError),
 }
 
-#[derive(Clone, Default)]
-pub struct Settings {
-    /// Hidden as well as the passwords that were typed.
-    pub secrets: Mask,
-    pub issues_go_to: Option<Repository>,
-    /// The folder then holds only what has been brought from it.
-    pub archive: Option<Arc<dyn Archive>>,
+impl From<OpenError> for io::Error {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::NotFound(_) => Self::new(io::ErrorKind::NotFound, error),
+            OpenError::TeamStore(_) => Self::other(error),
+        }
+    }
 }
 
-pub struct OpenedSuiteRun {
+/// Lets a caller accept a missing path without also hiding a failure of the team store.
+pub(crate) trait Optional<T> {
+    /// Turns [`OpenError::NotFound`] into `None`.
+    fn optional(self) -> Result<Option<T>, TeamStoreError>;
+}
+
+impl<T> Optional<T> for Result<T, OpenError> {
+    fn optional(self) -> Result<Option<T>, TeamStoreError> {
+        match self {
+            Ok(value) => Ok(Some(value)),
+            Err(OpenError::NotFound(_)) => Ok(None),
+            Err(OpenError::TeamStore(error)) => Err(error),
+        }
+    }
+}
+
+/// How many runs the first indexing has read, and how many there are.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct IndexingProgress {
+    pub done: usize,
+    pub total: usize,
+}
+
+/// A suite run with the runs of all its cases.
+pub(crate) struct OpenedSuiteRun {
     pub suite: SuiteRun,
-    /// By the names of their folders.
+    /// The run of each attempt, by the name of its folder.
     pub runs: HashMap<String, Run>,
-    /// Of those that failed or ended in error, likewise.
+    /// The cause of each attempt that failed or ended in an error, by the name of its folder.
     pub causes: HashMap<String, Cause>,
+    /// Redacts the known secrets and the passwords of every case.
     pub mask: Mask,
-    /// Its own and its cases'.
+    /// What could not be read, in the suite run's own files and in those of its cases.
     pub problems: Vec<Problem>,
 }
 
-/// What was opened lately, by its folder and its stamp then.
-struct Recent<T>(Mutex<VecDeque<(PathBuf, u64, Arc<T>)>>);
-
-impl<T> Recent<T> {
-    /// `open` also says whether it is running, in which case it can change with no change to its files.
-    fn get_or_open(&self, dir: PathBuf, stamp: u64, open: impl FnOnce(&Path) -> (T, bool)) -> Arc<T> {
-        let recent = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((.., kept)) =
-            recent().iter().find(|(kept_dir, kept_stamp, _)| (kept_dir, *kept_stamp) == (&dir, stamp))
-        {
-            return kept.clone();
-        }
-        let (opened, is_running) = open(&dir);
-        let opened = Arc::new(opened);
-        if !is_running {
-            let mut recent = recent();
-            recent.truncate(KEPT_OPEN - 1);
-            recent.push_front((dir, stamp, opened.clone()));
-        }
-        opened
-    }
+/// The state that all requests share. A `path` argument is relative to the root and uses `/`.
+///
+/// Methods that are not `async` may read files or download them, so call them inside `run_blocking`.
+pub(crate) struct RunsFolder {
+    pub location: Location,
+    pub settings: Settings,
+    pub store: Arc<Store>,
+    pub team_store: TeamStore,
+    /// The progress of the first indexing, or `None` once that has finished.
+    pub indexing: watch::Sender<Option<IndexingProgress>>,
+    pub metrics: Mutex<FolderMetrics>,
+    user_query_permits: Semaphore,
+    /// If this is true, a suite run is read once and later changes to it are ignored.
+    is_frozen: bool,
+    runs: FolderCache<OpenedRun>,
+    suite_runs: FolderCache<OpenedSuiteRun>,
 }
 
-impl Folder {
+impl RunsFolder {
     pub fn new(location: Location, progress: Progress, settings: Settings) -> Self {
-        let indexing = watch::Sender::new(Some((0, 0)));
-        let shown = indexing.clone();
-        let both: Progress = Arc::new(move |done, total| {
-            shown.send_modify(|state| *state = state.map(|_| (done, total)));
+        let indexing = watch::Sender::new(Some(IndexingProgress::default()));
+        let sender = indexing.clone();
+        let report_progress: Progress = Arc::new(move |done, total| {
+            sender.send_modify(|state| {
+                if let Some(state) = state {
+                    *state = IndexingProgress { done, total };
+                }
+            });
             progress(done, total);
         });
+        let store = Store::of_root(location.clone(), report_progress)
+            .hiding(settings.secrets.clone())
+            .backed_by(settings.archive.clone())
+            .keeping_summaries();
+        let metrics = FolderMetrics::new(Location { path: location.confined_to.clone(), ..location.clone() });
         Self {
-            store: Arc::new(
-                Store::of_root(location.clone(), both)
-                    .hiding(settings.secrets.clone())
-                    .backed_by(settings.archive.clone())
-                    .keeping_summaries(),
-            ),
-            metrics: Mutex::new(FolderMetrics::new(Location {
-                path: location.confined_to.clone(),
-                ..location.clone()
-            })),
+            store: Arc::new(store),
+            team_store: TeamStore::new(settings.archive.clone()),
+            metrics: Mutex::new(metrics),
             location,
-            indexing,
             settings,
-            query_turns: Semaphore::new(2),
-            is_at_one_moment: false,
-            open_runs: Recent(Mutex::default()),
-            open_suite_runs: Recent(Mutex::default()),
+            indexing,
+            user_query_permits: Semaphore::new(MAX_CONCURRENT_USER_QUERIES),
+            is_frozen: false,
+            runs: FolderCache::new(),
+            suite_runs: FolderCache::new(),
         }
     }
 
-    /// For writing many pages, each of which would otherwise look at all of its suite run again.
-    pub fn at_one_moment(location: Location, secrets: Mask) -> Self {
-        Self {
-            is_at_one_moment: true,
-            ..Self::new(location, Arc::new(|_, _| {}), Settings { secrets, ..Settings::default() })
-        }
+    /// Returns a folder that reads each suite run only once. A report has a page for each case, and
+    /// would otherwise check the whole suite run again for every page.
+    pub fn frozen(location: Location, settings: Settings) -> Self {
+        Self { is_frozen: true, ..Self::new(location, Arc::new(|_, _| {}), settings) }
     }
 
-    /// Opens what the first page will show while the browser starts, and then brings the index up to date.
+    /// Opens the run for the first page while the browser starts, and then updates the index.
     pub fn prepare_in_background(self: &Arc<Self>) {
         let folder = self.clone();
-        // A thread of its own, as the runtime would wait for a blocking task before exiting.
+        // This is a plain thread, because the runtime would wait for a blocking task before it exits.
         std::thread::spawn(move || {
+            // The page reports any error when it opens the run itself.
             match folder.location.target {
                 Target::Run => drop(folder.open_run(&folder.location.path)),
                 Target::SuiteRun => drop(folder.open_suite_run(&folder.location.path)),
                 Target::Root | Target::Suite => {}
             }
-            std::thread::sleep(HEAD_START);
+            std::thread::sleep(INDEXING_DELAY);
             if let Err(error) = folder.store.snapshot() {
                 tracing::warn!("{error}");
             }
@@ -134,104 +156,124 @@ impl Folder {
         });
     }
 
-    /// Two of these together leave the viewer under a gigabyte.
-    pub async fn readers_query(
+    /// Runs SQL that a user wrote, with limits on its time and memory.
+    pub async fn run_user_query(
         &self,
         sql: &str,
-        time: Duration,
+        time_limit: Duration,
         sink: &mut dyn ResultSink,
     ) -> Result<Snapshot, QueryError> {
-        let _turn = self.query_turns.acquire().await;
-        self.store.query(sql, Limits { time, memory_bytes: 320 << 20 }, sink).await
+        let _permit = self.user_query_permits.acquire().await;
+        self.store.query(sql, Limits { time: time_limit, memory_bytes: MAX_USER_QUERY_BYTES }, sink).await
     }
 
-    /// The real path of `path`, if it exists and, with links resolved, is in the served folder.
-    pub fn resolve(&self, path: &str) -> Option<PathBuf> {
-        let Location { root, confined_to, .. } = &self.location;
-        let path = path.trim_end_matches('/');
-        if !path.is_empty() && !RunFiles::is_plain_name(path) {
-            return None;
-        }
-        _ = self.fetch(|archive| archive.bring(path)).inspect_err(|why| tracing::warn!("{why}"));
-        // Both in one form, since on Windows only a long path keeps its `\\?\`.
-        let (real, real_root) = (root.join(path).canonicalize().ok()?, root.canonicalize().ok()?);
-        let inside = real.strip_prefix(real_root).ok().filter(|inside| inside.starts_with(confined_to))?;
-        Some(root.components().chain(inside.components()).collect())
-    }
-
-    /// Else its files are passing copies, which nobody should be sent to.
+    /// Returns false for a team store. Its local files are temporary copies, so pages must not offer
+    /// to open their folder or name them in a command.
     pub fn is_local(&self) -> bool {
         self.settings.archive.is_none()
     }
 
-    /// Does nothing without an archive.
-    pub fn fetch(&self, what: impl FnOnce(&dyn Archive) -> Result<(), String>) -> Result<(), String> {
-        self.settings.archive.as_deref().map_or(Ok(()), what)
+    /// Returns where `path` is on disk, after fetching it from the team store if there is one.
+    /// A path that leads outside the served folder, even through a symbolic link, is not found.
+    pub fn resolve(&self, path: &str) -> Result<PathBuf, OpenError> {
+        let not_found = || OpenError::NotFound(path.to_owned());
+        let path = path.trim_end_matches('/');
+        if !path.is_empty() && !RunFiles::is_plain_name(path) {
+            return Err(not_found());
+        }
+        self.team_store.fetch_logs(path)?;
+        self.resolve_on_disk(path).ok_or_else(not_found)
     }
 
-    /// Of the suite run at `path`, with the latest passes of these cases among them, and with `previous` the one before.
-    pub fn siblings(&self, path: &str, case_ids: &[&str], previous: bool) -> Siblings {
-        _ = self
-            .fetch(|archive| archive.bring_history(path, case_ids, previous))
-            .inspect_err(|why| tracing::warn!("{why}"));
-        Siblings::of(&self.resolve(path).unwrap_or_default())
+    fn resolve_on_disk(&self, path: &str) -> Option<PathBuf> {
+        let Location { root, confined_to, .. } = &self.location;
+        // The root is canonicalized too, because on Windows it has the prefix `\\?\` only if it is long.
+        let canonical_root = root.canonicalize().ok()?;
+        let canonical = root.join(path).canonicalize().ok()?;
+        let relative = canonical.strip_prefix(canonical_root).ok()?;
+        relative.starts_with(confined_to).then(|| root.components().chain(relative.components()).collect())
     }
 
-    /// The inverse of `resolve`.
-    pub fn relative(&self, real: &Path) -> String {
-        let names = real.strip_prefix(&self.location.root).into_iter().flatten();
-        names.map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/")
+    /// Returns where the run at `path` is on disk. Anything that is not a run is not found.
+    pub fn resolve_run(&self, path: &str) -> Result<PathBuf, OpenError> {
+        let dir = self.resolve(path)?;
+        if is_run(&dir) { Ok(dir) } else { Err(OpenError::NotFound(path.to_owned())) }
     }
 
-    pub fn open_run(&self, path: &str) -> Option<Arc<OpenedRun>> {
-        let dir = self.resolve(path).filter(|dir| is_run(dir))?;
+    /// Turns a result of [`Self::resolve`] back into a path from the root.
+    pub fn relative_path(&self, resolved: &Path) -> String {
+        let relative = resolved.strip_prefix(&self.location.root).unwrap_or(Path::new(""));
+        relative.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/")
+    }
+
+    /// Lists the other runs of the suite whose run is at `path`. From a team store, this fetches only
+    /// those in which `case_ids` last passed and, with `include_previous`, the one before `path`.
+    pub fn find_siblings(
+        &self,
+        path: &str,
+        case_ids: &[&str],
+        include_previous: bool,
+    ) -> Result<Siblings, TeamStoreError> {
+        self.team_store.fetch_history(path, case_ids, include_previous)?;
+        Ok(Siblings::of(&self.resolve(path).optional()?.unwrap_or_default()))
+    }
+
+    /// Opens a run and redacts it. A case also has the passwords of the other cases in its suite run redacted.
+    pub fn open_run(&self, path: &str) -> Result<Arc<OpenedRun>, OpenError> {
+        let dir = self.resolve_run(path)?;
         let stamp = stamp_of_run(&dir);
-        Some(self.open_runs.get_or_open(dir, stamp, |dir| {
-            let suite_run =
-                suite_run_of(dir).and_then(|suite_run| self.open_suite_run(&self.relative(suite_run)));
-            // A suite run's mask hides the secrets too.
-            let opened = open_run_alone(
-                dir,
-                suite_run.as_ref().map_or(&self.settings.secrets, |suite_run| &suite_run.mask),
-            );
-            let may_change = opened.run.is_live
-                || opened.recording_notes.is_some()
-                || opened.awaited.iter().any(|name| !name.starts_with("ui_states/"));
-            (opened, may_change)
-        }))
+        if let Some(cached) = self.runs.get(&dir, stamp) {
+            return Ok(cached);
+        }
+        let suite_run = match suite_run_of(&dir) {
+            Some(suite_dir) => self.open_suite_run(&self.relative_path(suite_dir)).optional()?,
+            None => None,
+        };
+        // A suite run's mask includes the known secrets.
+        let mask = suite_run.as_ref().map_or(&self.settings.secrets, |suite_run| &suite_run.mask);
+        let opened = Arc::new(open_run_alone(&dir, mask));
+        let can_change_without_new_stamp = opened.run.is_live
+            || opened.recording_notes.is_some()
+            || opened.awaited.iter().any(|name| !name.starts_with("ui_states/"));
+        if !can_change_without_new_stamp {
+            self.runs.insert(dir, stamp, opened.clone());
+        }
+        Ok(opened)
     }
 
-    pub fn open_suite_run(&self, path: &str) -> Option<Arc<OpenedSuiteRun>> {
-        let dir = self.resolve(path).filter(|dir| is_suite_run(dir))?;
-        let stamp = if self.is_at_one_moment {
-            0
-        } else {
-            discover(&self.location.root, &self.relative(&dir)).stamp()
-        };
-        Some(self.open_suite_runs.get_or_open(dir, stamp, |dir| {
-            let names = SuiteFolder::case_names(dir);
-            let folder = SuiteFolder::open(dir, &self.settings.secrets);
-            let (mut causes, mut problems) = (HashMap::new(), folder.problems.clone());
-            let (suite, runs, mask) = folder.fold_whole(&names, |name, opened| {
-                let within_suite_run = |problem: &Problem| Problem {
-                    file: format!("cases/{name}/{}", problem.file),
-                    ..problem.clone()
-                };
-                problems.extend(opened.problems.iter().map(within_suite_run));
-                causes.extend(Cause::of(opened).map(|cause| (name.to_owned(), cause)));
-            });
-            let is_running = suite.status == SuiteStatus::Running && !self.is_at_one_moment;
-            (OpenedSuiteRun { suite, runs, causes, mask, problems }, is_running)
-        }))
+    pub fn open_suite_run(&self, path: &str) -> Result<Arc<OpenedSuiteRun>, OpenError> {
+        let dir = self.resolve(path)?;
+        if !is_suite_run(&dir) {
+            return Err(OpenError::NotFound(path.to_owned()));
+        }
+        let stamp =
+            if self.is_frozen { 0 } else { discover(&self.location.root, &self.relative_path(&dir)).stamp() };
+        if let Some(cached) = self.suite_runs.get(&dir, stamp) {
+            return Ok(cached);
+        }
+        let opened = Arc::new(OpenedSuiteRun::read(&dir, &self.settings.secrets));
+        // If a running suite is killed, its status changes although its files do not.
+        if self.is_frozen || opened.suite.status != SuiteStatus::Running {
+            self.suite_runs.insert(dir, stamp, opened.clone());
+        }
+        Ok(opened)
     }
 }
 
-/// Runs file work off the threads that answer requests.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    // Each thread keeps the memory that it used, so a crowd must not get one each.
-    static THREADS: Semaphore = Semaphore::const_new(16);
-    let turn = THREADS.acquire().await;
-    tokio::task::spawn_blocking(move || (work(), turn).0)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+impl OpenedSuiteRun {
+    fn read(dir: &Path, secrets: &Mask) -> Self {
+        let names = SuiteFolder::case_names(dir);
+        let folder = SuiteFolder::open(dir, secrets);
+        let mut causes = HashMap::new();
+        let mut problems = folder.problems.clone();
+        let (suite, runs, mask) = folder.fold_whole(&names, |name, opened| {
+            for problem in &opened.problems {
+                problems.push(Problem { file: format!("cases/{name}/{}", problem.file), ..problem.clone() });
+            }
+            if let Some(cause) = Cause::of(opened) {
+                causes.insert(name.to_owned(), cause);
+            }
+        });
+        Self { suite, runs, causes, mask, problems }
+    }
 }

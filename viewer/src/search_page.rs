@@ -1,4 +1,4 @@
-//! Words in goals, reasons, thoughts and screens; or the runs that met one screen.
+//! The page that searches goals, reasons, thoughts and screen text, or lists the runs that showed one screen.
 
 use std::sync::Arc;
 
@@ -8,20 +8,24 @@ use axum::response::Response;
 use events::{Status, Timestamp};
 use serde::Deserialize;
 
-use crate::folder::Folder;
-use crate::index_pages::ask;
-use crate::page::{Page, Paging, render};
-use crate::{address, format};
+use crate::index_query::{query_index, text_placeholder};
+use crate::page::{Page, render};
+use crate::paging::Paging;
+use crate::runs_folder::RunsFolder;
+use crate::{format, urls};
 
-const MOST_HITS: usize = 500;
-const HITS_A_PAGE: usize = 50;
-const MOST_WORDS: usize = 12;
-const LETTERS_AROUND: usize = 70;
+/// A search ignores any words after this many.
+pub(crate) const MAX_SEARCH_WORDS: usize = 12;
+const MAX_HITS: usize = 500;
+const HITS_PER_PAGE: usize = 50;
+const MAX_CHARS_BEFORE_MATCH: usize = 70;
+const MAX_CHARS_AFTER_MATCH: usize = 140;
 
 #[derive(Deserialize)]
-struct Hit {
+struct SearchHit {
     run_id: String,
     step: Option<u32>,
+    /// Where the text was found, such as `goal` or `thought`.
     field: String,
     text: Option<String>,
     started_at: Option<Timestamp>,
@@ -29,83 +33,134 @@ struct Hit {
     goal: Option<String>,
 }
 
-impl Hit {
-    fn address(&self) -> String {
-        self.step.map_or_else(|| address::run(&self.run_id), |step| address::step(&self.run_id, step))
+impl SearchHit {
+    fn url(&self) -> String {
+        match self.step {
+            Some(step) => urls::step(&self.run_id, step),
+            None => urls::run(&self.run_id),
+        }
+    }
+}
+
+/// A match, with some of the text on each side of it.
+struct Excerpt {
+    before: String,
+    matched: String,
+    after: String,
+}
+
+impl Excerpt {
+    /// Finds `word` in `text`, ignoring case, and keeps part of its line. Without a match, the excerpt is
+    /// the start of the text.
+    fn around(text: &str, word: &str) -> Self {
+        let lowercase = |letter: &char| letter.to_lowercase().next();
+        let text: Vec<_> = text.chars().collect();
+        let word: Vec<_> = word.chars().collect();
+        let matches_at = |start: &usize| {
+            text[*start..].iter().take(word.len()).map(lowercase).eq(word.iter().map(lowercase))
+        };
+        let (start, end) = match (0..text.len()).find(matches_at) {
+            Some(start) => (start, start + word.len()),
+            None => (0, 0),
+        };
+        let is_on_same_line = |letter: &&char| **letter != '\n';
+        let chars_before =
+            text[..start].iter().rev().take(MAX_CHARS_BEFORE_MATCH).take_while(is_on_same_line).count();
+        Self {
+            before: text[start - chars_before..start].iter().collect(),
+            matched: text[start..end].iter().collect(),
+            after: text[end..].iter().take(MAX_CHARS_AFTER_MATCH).take_while(is_on_same_line).collect(),
+        }
     }
 }
 
 #[derive(Template)]
 #[template(path = "search.html")]
-struct Search<'a> {
+struct SearchPage<'a> {
     page: &'a Page,
-    hits: &'a [Hit],
+    hits: &'a [SearchHit],
     paging: Paging,
+    /// The query that "Open as SQL" puts in the console, or `None` if nothing was searched for.
     sql: Option<String>,
 }
 
-impl Search<'_> {
-    /// What stands before the first word sought, that word, and what follows it.
-    fn excerpt(&self, hit: &Hit) -> (String, String, String) {
-        let folded = |letter: &char| letter.to_lowercase().next();
-        let text: Vec<_> = hit.text.as_deref().unwrap_or("").chars().collect();
-        let word: Vec<_> = self.page.parameter("q").split_whitespace().next().unwrap_or("").chars().collect();
-        let found = (0..text.len())
-            .find(|start| text[*start..].iter().take(word.len()).map(folded).eq(word.iter().map(folded)));
-        let (start, end) = found.map_or((0, 0), |start| (start, start + word.len()));
-        let is_in_line = |letter: &&char| **letter != '\n';
-        let before = text[..start].iter().rev().take(LETTERS_AROUND).take_while(is_in_line).count();
-        let after = text[end..].iter().take(2 * LETTERS_AROUND).take_while(is_in_line);
-        (text[start - before..start].iter().collect(), text[start..end].iter().collect(), after.collect())
+impl SearchPage<'_> {
+    fn excerpt(&self, hit: &SearchHit) -> Excerpt {
+        let first_word = self.page.parameter("q").split_whitespace().next().unwrap_or("");
+        Excerpt::around(hit.text.as_deref().unwrap_or(""), first_word)
     }
 }
 
-/// The query, with `value` in the place of each parameter.
-fn query(page: &Page, mut value: impl FnMut(String) -> String) -> Option<String> {
-    let pattern =
-        |word: &str| format!("%{}%", word.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"));
+/// Returns the `LIKE` pattern for texts that contain `word`.
+fn contains_pattern(word: &str) -> String {
+    format!("%{}%", word.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
+}
+
+/// Builds the search's SQL, or returns `None` if there is nothing to search for. `to_sql` turns each
+/// value into a placeholder or a literal.
+fn build_sql(page: &Page, mut to_sql: impl FnMut(String) -> String) -> Option<String> {
     let hits = match page.parameter("screen") {
         "" => {
-            let words = page.parameter("q").split_whitespace().take(MOST_WORDS);
-            let conditions = words.map(|word| format!("text ILIKE {}", value(pattern(word))));
-            format!(
-                "SELECT * FROM texts WHERE {}",
-                conditions.reduce(|all, next| format!("{all} AND {next}"))?
-            )
+            let words = page.parameter("q").split_whitespace().take(MAX_SEARCH_WORDS);
+            let conditions: Vec<_> =
+                words.map(|word| format!("text ILIKE {}", to_sql(contains_pattern(word)))).collect();
+            if conditions.is_empty() {
+                return None;
+            }
+            format!("SELECT * FROM texts WHERE {}", conditions.join(" AND "))
         }
-        screen => format!(
-            "SELECT run_id, min(step) AS step, min(started_at) AS started_at, 'screen' AS field, min(page) AS text\n  FROM steps WHERE screen = {} GROUP BY run_id",
-            value(screen.to_owned())
+        screen_key => format!(
+            "SELECT run_id, min(step) AS step, min(started_at) AS started_at, 'screen' AS field, \
+             min(page) AS text\n  FROM steps WHERE screen = {} GROUP BY run_id",
+            to_sql(screen_key.to_owned())
         ),
     };
     Some(format!(
-        "SELECT hits.*, status, goal FROM (\n  {hits}\n  ORDER BY started_at DESC NULLS LAST LIMIT {MOST_HITS}\n) AS hits JOIN runs USING (run_id) ORDER BY hits.started_at DESC NULLS LAST, field"
+        "SELECT hits.*, status, goal FROM (\n  {hits}\n  ORDER BY started_at DESC NULLS LAST LIMIT {MAX_HITS}\n\
+         ) AS hits JOIN runs USING (run_id) ORDER BY hits.started_at DESC NULLS LAST, field"
     ))
 }
 
-pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
+pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Result<Response, Response> {
     let mut parameters = Vec::new();
-    let sql = query(&page, |value| {
+    let sql = build_sql(&page, |value| {
         parameters.push(value);
-        format!("CAST(${} AS TEXT)", parameters.len())
+        text_placeholder(parameters.len())
     });
-    let (sql, parameters) = (sql.as_deref(), &parameters);
-    let hits = ask(&folder, &page, |snapshot| async move {
+    let sql = sql.as_deref();
+    let parameters = &parameters;
+    let search = |snapshot: query::Snapshot| async move {
         match sql {
-            Some(sql) => snapshot.rows::<Hit>(sql, parameters).await,
+            Some(sql) => snapshot.rows::<SearchHit>(sql, parameters).await,
             None => Ok(Vec::new()),
         }
-    });
-    hits.await.map_or_else(
-        |instead| instead,
-        |hits| {
-            let paging = Paging::new(&page, "page", HITS_A_PAGE, hits.len());
-            render(&Search {
-                page: &page,
-                hits: paging.of(&hits),
-                paging,
-                sql: query(&page, |value| address::sql_literal(&value)),
-            })
-        },
-    )
+    };
+    let hits = query_index(&folder, &page, search).await?;
+    let paging = Paging::new(&page, "page", HITS_PER_PAGE, hits.len());
+    let sql = build_sql(&page, |value| urls::sql_literal(&value));
+    Ok(render(&SearchPage { page: &page, hits: paging.slice(&hits), paging, sql }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_is_the_line_of_the_first_match() {
+        for (text, word, expected) in [
+            ("one\nPlace ORDER now\nthree", "order", "Place [ORDER] now"),
+            ("打开设置页", "设置", "打开[设置]页"),
+            ("no match\nhere", "zebra", "[]no match"),
+            ("ab", "abc", "[]ab"),
+            ("", "", "[]"),
+        ] {
+            let Excerpt { before, matched, after } = Excerpt::around(text, word);
+            assert_eq!(format!("{before}[{matched}]{after}"), expected);
+        }
+    }
+
+    #[test]
+    fn wildcards_in_a_word_match_only_themselves() {
+        assert_eq!(contains_pattern(r"5%_\"), r"%5\%\_\\%");
+    }
 }

@@ -1,4 +1,4 @@
-//! A query's whole result, as a CSV file.
+//! Serves the whole result of a query as a CSV file.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -8,20 +8,23 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use query::{Format, Limits, QueryError, ResultWriter};
 
-use crate::folder::Folder;
 use crate::page::Page;
+use crate::runs_folder::RunsFolder;
 
-/// It is held whole, so that a query which fails half way gives an error and no file.
-const MOST_BYTES: usize = 128 << 20;
+/// The file is built in memory, so that a query which fails halfway gives an error and not half a file.
+const MAX_CSV_BYTES: usize = 128 << 20;
+/// Without this mark, Excel reads Chinese text in the system's encoding and not as UTF-8.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-struct Bounded(Vec<u8>);
+/// A buffer that refuses to grow beyond [`MAX_CSV_BYTES`].
+struct LimitedBuffer(Vec<u8>);
 
-impl Write for Bounded {
+impl Write for LimitedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > MOST_BYTES {
+        if self.0.len() + bytes.len() > MAX_CSV_BYTES {
             return Err(io::Error::other(format!(
-                "the result is over {} MiB; use harmonyrun sql -o",
-                MOST_BYTES >> 20
+                "the result is larger than {} MiB; save it with `harmonyrun sql -o FILE`",
+                MAX_CSV_BYTES >> 20
             )));
         }
         self.0.write(bytes)
@@ -32,22 +35,21 @@ impl Write for Bounded {
     }
 }
 
-async fn csv_of(folder: &Folder, query: &str) -> Result<Vec<u8>, QueryError> {
-    // Without this mark, Excel reads Chinese in the system's own encoding.
-    let mut file = Bounded("\u{feff}".into());
-    let mut writer = ResultWriter::new(Format::Csv, &mut file, None);
-    folder.readers_query(query, Limits::default().time, &mut writer).await?;
+async fn query_to_csv(folder: &RunsFolder, sql: &str) -> Result<Vec<u8>, QueryError> {
+    let mut buffer = LimitedBuffer(BYTE_ORDER_MARK.into());
+    let mut writer = ResultWriter::new(Format::Csv, &mut buffer, None);
+    folder.run_user_query(sql, Limits::default().time, &mut writer).await?;
     writer.finish()?;
-    Ok(file.0)
+    Ok(buffer.0)
 }
 
-pub async fn csv(State(folder): State<Arc<Folder>>, page: Page) -> Response {
+pub(crate) async fn download_csv(State(folder): State<Arc<RunsFolder>>, page: Page) -> Response {
     let headers = [
         (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
         (header::CONTENT_DISPOSITION, "attachment; filename=result.csv"),
     ];
-    match csv_of(&folder, page.parameter("q")).await {
-        Ok(file) => (headers, file).into_response(),
-        Err(error) => page.problem(StatusCode::BAD_REQUEST, "failed.title", error.to_string()),
+    match query_to_csv(&folder, page.parameter("q")).await {
+        Ok(csv) => (headers, csv).into_response(),
+        Err(error) => page.failure(StatusCode::BAD_REQUEST, error),
     }
 }

@@ -1,4 +1,4 @@
-//! The SQL console. The query is in the address, so a result can be reloaded and shared.
+//! The SQL console. The query is in the URL, so a result can be reloaded and shared.
 
 use std::borrow::Borrow;
 use std::sync::Arc;
@@ -9,121 +9,145 @@ use axum::extract::State;
 use axum::response::Response;
 use query::{EXAMPLES, Example, Grid, QueryError, TABLES, VIEWS};
 
-use crate::folder::Folder;
+use crate::bars::BarExtent;
 use crate::page::{Page, render};
-use crate::{address, format};
+use crate::runs_folder::RunsFolder;
+use crate::{format, urls};
 
-const ROWS_SHOWN: usize = 1000;
-const MOST_BARS: usize = 100;
+const MAX_ROWS: usize = 1000;
+const MAX_CHART_ROWS: usize = 100;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-
-struct Answer {
-    grid: Grid,
-    millis: f64,
-    unreadable: usize,
-}
-
-struct Mistake {
-    message: String,
-    /// The line of the query, and under it a mark at the place.
-    pointer: Option<String>,
-    hint: Option<String>,
-}
+/// These columns hold numbers that identify something, so charting them would mean nothing.
+const ORDINAL_COLUMNS: [&str; 2] = ["step", "seq"];
 
 #[derive(Template)]
 #[template(path = "sql.html")]
-struct Console<'a> {
+struct SqlPage<'a> {
     page: &'a Page,
     query: &'a str,
-    outcome: Option<Result<Answer, Mistake>>,
+    /// This is `None` if there is no query yet.
+    outcome: Option<Result<ResultView, ErrorView>>,
 }
 
-pub async fn page(State(folder): State<Arc<Folder>>, page: Page) -> Response {
+impl SqlPage<'_> {
+    /// Describes a table or view. The crate `query` has the English text, and `schema.zh.yml` the Chinese.
+    fn table_meaning(&self, name: &str, english: &str) -> String {
+        self.page.try_translate(&format!("table.{name}")).unwrap_or_else(|| english.to_owned())
+    }
+
+    fn column_meaning(&self, table: &query::Table, column: &query::Column) -> String {
+        let key = format!("column.{}.{}", table.name, column.name);
+        self.page.try_translate(&key).unwrap_or_else(|| column.meaning.to_owned())
+    }
+
+    fn question(&self, example: &Example) -> &'static str {
+        if self.page.is_chinese() { example.question_zh } else { example.question }
+    }
+}
+
+pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Response {
     let query = page.parameter("q");
-    let outcome = if query.trim().is_empty() { None } else { Some(answer(&folder, query).await) };
-    render(&Console { page: &page, query, outcome })
+    let outcome = if query.trim().is_empty() { None } else { Some(run_query(&folder, query).await) };
+    render(&SqlPage { page: &page, query, outcome })
 }
 
-async fn answer(folder: &Folder, query: &str) -> Result<Answer, Mistake> {
-    let (began, mut grid) = (Instant::now(), Grid::of_at_most(ROWS_SHOWN));
-    match folder.readers_query(query, TIME_LIMIT, &mut grid).await {
-        Ok(snapshot) => Ok(Answer {
+async fn run_query(folder: &RunsFolder, sql: &str) -> Result<ResultView, ErrorView> {
+    let started = Instant::now();
+    let mut grid = Grid::of_at_most(MAX_ROWS);
+    match folder.run_user_query(sql, TIME_LIMIT, &mut grid).await {
+        Ok(snapshot) => Ok(ResultView {
             grid,
-            millis: began.elapsed().as_secs_f64() * 1000.0,
-            unreadable: snapshot.problems.len(),
+            duration_ms: started.elapsed().as_secs_f64() * 1000.0,
+            problem_count: snapshot.problems.len(),
         }),
         Err(error) => {
             let hint = if let QueryError::Invalid { hint, .. } = &error { hint.clone() } else { None };
-            Err(Mistake { message: error.to_string(), pointer: error.pointer_into(query), hint })
+            Err(ErrorView { message: error.to_string(), pointer: error.pointer_into(sql), hint })
         }
     }
 }
 
-impl Console<'_> {
-    fn table_meaning(&self, name: &str, english: &str) -> String {
-        self.page.wording(&format!("table.{name}")).unwrap_or_else(|| english.to_owned())
-    }
-
-    fn column_meaning(&self, table: &query::Table, column: &query::Column) -> String {
-        self.page
-            .wording(&format!("column.{}.{}", table.name, column.name))
-            .unwrap_or_else(|| column.meaning.to_owned())
-    }
-
-    fn question(&self, example: &Example) -> &'static str {
-        if self.page.language == "zh" { example.question_zh } else { example.question }
-    }
+struct ErrorView {
+    message: String,
+    /// The line of the query that has the error, and a second line that marks the position.
+    pointer: Option<String>,
+    hint: Option<String>,
 }
 
-/// The first column or two as names, and one of numbers as bars.
-struct Chart<'a> {
+struct ResultView {
+    grid: Grid,
+    duration_ms: f64,
+    /// How many things could not be read, and so may be missing from the result.
+    problem_count: usize,
+}
+
+/// A bar chart of one numeric column.
+struct ResultChart<'a> {
     column: &'a str,
+    /// The names of all columns that can be charted.
     choices: Vec<&'a str>,
-    bars: Vec<(String, &'a str, format::Span)>,
+    /// The label, the value and the bar of each row.
+    bars: Vec<(String, &'a str, BarExtent)>,
 }
 
-impl Answer {
-    /// `None` unless the result is a short list with a number in it.
-    fn chart(&self, wanted: &str) -> Option<Chart<'_>> {
+/// A row of a result, in which `None` is NULL.
+type Cells = [Option<String>];
+
+fn cell_text(row: &Cells, index: usize) -> &str {
+    row[index].as_deref().unwrap_or("NULL")
+}
+
+/// Returns 0 for a cell that holds no finite number.
+fn cell_number(row: &Cells, index: usize) -> f64 {
+    cell_text(row, index).parse::<f64>().ok().filter(|number| number.is_finite()).unwrap_or(0.0)
+}
+
+impl ResultView {
+    /// Charts the column named `requested`, or the first one that can be charted. Returns `None` unless
+    /// the result is a short list with a numeric column after its first.
+    fn chart(&self, requested: &str) -> Option<ResultChart<'_>> {
         let Grid { columns, rows, total_rows, .. } = &self.grid;
-        let is_a_measure = |position: &usize| {
-            columns[*position].is_number && !["step", "seq"].contains(&columns[*position].name.as_str())
+        if !(2..=MAX_CHART_ROWS).contains(total_rows) {
+            return None;
+        }
+        let can_be_charted = |index: &usize| {
+            columns[*index].is_number && !ORDINAL_COLUMNS.contains(&columns[*index].name.as_str())
         };
-        let numeric: Vec<_> = (1..columns.len()).filter(is_a_measure).collect();
-        let position =
-            *numeric.iter().find(|position| columns[**position].name == wanted).or(numeric.first())?;
-        let number = |row: &[Option<String>]| {
-            row[position].as_deref()?.parse::<f64>().ok().filter(|number| number.is_finite())
-        };
-        let (least, most) = rows
-            .iter()
-            .filter_map(|row| number(row))
-            .fold((0.0f64, 0.0f64), |(least, most), next| (least.min(next), most.max(next)));
-        let bars = rows.iter().map(|row| {
-            let value = number(row).unwrap_or(0.0);
-            let text = |position: usize| row[position].as_deref().unwrap_or("NULL");
-            let name =
-                if columns[1].is_number { text(0).to_owned() } else { format!("{} · {}", text(0), text(1)) };
-            (name, text(position), format::Span::new(value.min(0.0) - least, value.abs(), most - least))
-        });
-        let choices = numeric.iter().map(|position| columns[*position].name.as_str()).collect();
-        (2..=MOST_BARS).contains(total_rows).then(|| Chart {
-            column: &columns[position].name,
-            choices,
-            bars: bars.collect(),
+        let choices: Vec<_> = (1..columns.len()).filter(can_be_charted).collect();
+        let charted = *choices.iter().find(|index| columns[**index].name == requested).or(choices.first())?;
+
+        // The axis always includes 0, and a negative value's bar ends there.
+        let values: Vec<_> = rows.iter().map(|row| cell_number(row, charted)).collect();
+        let min = values.iter().copied().fold(0.0, f64::min);
+        let max = values.iter().copied().fold(0.0, f64::max);
+        let mut bars = Vec::new();
+        for (row, value) in rows.iter().zip(values) {
+            let label = if columns[1].is_number {
+                cell_text(row, 0).to_owned()
+            } else {
+                format!("{} · {}", cell_text(row, 0), cell_text(row, 1))
+            };
+            let extent = BarExtent::new(value.min(0.0) - min, value.abs(), max - min);
+            bars.push((label, cell_text(row, charted), extent));
+        }
+        Some(ResultChart {
+            column: &columns[charted].name,
+            choices: choices.iter().map(|index| columns[*index].name.as_str()).collect(),
+            bars,
         })
     }
 
-    /// Where a cell leads: ids to their pages, and a step beside a run's id to that step.
-    fn link(&self, row: &[Option<String>], position: impl Borrow<usize>) -> Option<String> {
-        let position = *position.borrow();
-        let value = row[position].as_deref()?;
-        match self.grid.columns[position].name.as_str() {
-            "suite_run_id" => Some(address::suite_run(value)),
-            name if name.ends_with("run_id") => Some(address::run(value)),
+    /// Returns the URL that a cell links to. An id links to its run or suite run, and a step number links
+    /// to that step if the row has a `run_id`.
+    fn cell_url(&self, row: &Cells, index: impl Borrow<usize>) -> Option<String> {
+        let index = *index.borrow();
+        let value = row[index].as_deref()?;
+        match self.grid.columns[index].name.as_str() {
+            "suite_run_id" => Some(urls::suite_run(value)),
+            name if name.ends_with("run_id") => Some(urls::run(value)),
             "step" => {
-                let run_id = self.grid.columns.iter().position(|column| column.name == "run_id")?;
-                Some(address::step(row[run_id].as_deref()?, value.parse::<u32>().ok()?))
+                let run_id_index = self.grid.columns.iter().position(|column| column.name == "run_id")?;
+                Some(urls::step(row[run_id_index].as_deref()?, value.parse::<u32>().ok()?))
             }
             _ => None,
         }

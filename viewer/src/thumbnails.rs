@@ -1,152 +1,150 @@
-//! All the steps at a glance: the film strip, and the list beside the phone.
+//! The small screenshots of steps, and the strip that shows them in a row.
 
-use events::{PhaseName, Run, RunFiles, ScreenKeys, ScreenSeen, Step};
-use runs::{OpenedRun, files_of};
+use events::{Run, RunFiles, ScreenSeen, Status, Step};
+use runs::files_of;
 
-use super::is_problem;
-use super::overlay::Overlay;
-use super::sentence::{self, Sentence};
-use crate::folder::Folder;
-use crate::page::Page;
-use crate::{address, format};
+use crate::bars::BarExtent;
+use crate::overlay::Overlay;
+use crate::runs_folder::RunsFolder;
+use crate::{format, urls};
 
-const MOST_IN_STRIP: usize = 100;
+/// The strip samples about this many steps, and as many problem steps. Thousands would slow every key press.
+const STRIP_SAMPLE_SIZE: usize = 100;
 
-pub struct Frame {
+/// The screenshot of one screen.
+pub(crate) enum Screenshot {
+    /// The file exists and is served at this URL.
+    Available(String),
+    /// The log names this file, but it is missing or empty.
+    Missing(String),
+    NotTaken,
+}
+
+impl Screenshot {
+    /// Looks for the screenshot of `screen` among the `files` of the run at `path`.
+    pub fn find(files: &RunFiles, path: &str, screen: Option<&ScreenSeen>) -> Self {
+        let Some(name) = screen.and_then(|screen| screen.screenshot.as_ref()) else { return Self::NotTaken };
+        match files.locate(name) {
+            Ok((_, size)) if size > 0 => Self::Available(urls::file(path, name)),
+            _ => Self::Missing(name.clone()),
+        }
+    }
+
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Available(url) => Some(url),
+            Self::Missing(_) | Self::NotTaken => None,
+        }
+    }
+}
+
+pub(crate) struct Thumbnail {
     pub step: u32,
-    pub image: Option<String>,
-    /// The name of a screenshot that the log has and the folder does not.
-    pub missing_image: Option<String>,
+    pub screenshot: Screenshot,
     pub overlay: Option<Overlay>,
-    pub offset: String,
-    pub span: format::Span,
+    /// The time from the start of the run to the start of the step.
+    pub elapsed: String,
+    /// The step's place on the run's timeline.
+    pub extent: BarExtent,
     pub is_problem: bool,
 }
 
-/// The address of the screenshot, or the name of one that is gone.
-pub fn image(files: &RunFiles, path: &str, seen: Option<&ScreenSeen>) -> Option<Result<String, String>> {
-    let name = seen?.screenshot.as_ref()?;
-    Some(if files.locate(name).is_ok_and(|(_, size)| size > 0) {
-        Ok(address::file(path, name))
-    } else {
-        Err(name.clone())
-    })
-}
+impl Thumbnail {
+    pub fn of_step(folder: &RunsFolder, path: &str, run: &Run, step: &Step) -> Self {
+        Self::new(&files_of(&folder.location.root.join(path)), path, run, step)
+    }
 
-pub fn frames(folder: &Folder, path: &str, run: &Run, steps: &[Step]) -> Vec<Frame> {
-    let files = files_of(&folder.location.root.join(path));
-    let (start, end) = (run.started_at().unwrap_or_default(), run.last_event_at().unwrap_or_default());
-    let frame = |step: &Step| {
-        let image = image(&files, path, step.screen.as_ref().map(|seen| &seen.what));
-        let duration_ms = step.duration_ms.unwrap_or_else(|| format::millis_between(step.started_at, end));
-        Frame {
+    pub fn of_steps(folder: &RunsFolder, path: &str, run: &Run, steps: &[Step]) -> Vec<Self> {
+        let files = files_of(&folder.location.root.join(path));
+        steps.iter().map(|step| Self::new(&files, path, run, step)).collect()
+    }
+
+    fn new(files: &RunFiles, path: &str, run: &Run, step: &Step) -> Self {
+        let run_start = run.started_at().unwrap_or_default();
+        let run_end = run.last_event_at().unwrap_or_default();
+        let start_ms = format::millis_between(run_start, step.started_at);
+        let duration_ms =
+            step.duration_ms.unwrap_or_else(|| format::millis_between(step.started_at, run_end));
+        Self {
             step: step.number,
-            missing_image: image.clone().and_then(Result::err),
-            image: image.and_then(Result::ok),
-            overlay: Overlay::of(step),
-            offset: format::offset(run.started_at(), step.started_at),
-            span: format::Span::new(
-                format::millis_between(start, step.started_at),
-                duration_ms,
-                format::millis_between(start, end),
-            ),
-            is_problem: is_problem(run, step),
-        }
-    };
-    steps.iter().map(frame).collect()
-}
-
-/// The frames of the strip, each with the stretch of the time axis up to the next. A long run shows
-/// some of its problems and some of all its steps, as thousands would make every key slow.
-pub fn in_strip(frames: &[Frame]) -> Vec<(&Frame, format::Span)> {
-    fn spread(frames: Vec<&Frame>) -> impl Iterator<Item = &Frame> {
-        let every = frames.len().div_ceil(MOST_IN_STRIP).max(1);
-        frames.last().copied().into_iter().chain(frames.into_iter().step_by(every))
-    }
-    let problems = frames.iter().filter(|frame| frame.is_problem).collect();
-    let mut shown: Vec<_> = spread(frames.iter().collect()).chain(spread(problems)).collect();
-    shown.sort_by_key(|frame| frame.step);
-    shown.dedup_by_key(|frame| frame.step);
-    let with_span = |(position, frame): (usize, &&'_ Frame)| {
-        let format::Span { x, width } = frame.span;
-        let further = shown.get(position + 1).filter(|next| next.step > frame.step + 1);
-        format::Span { x, width: further.map_or(width, |next| width.max(next.span.x - x)) }
-    };
-    shown.iter().copied().zip(shown.iter().enumerate().map(with_span)).collect()
-}
-
-pub struct Row<'a> {
-    pub step: &'a Step,
-    pub sentence: Sentence,
-    pub is_problem: bool,
-    /// The same action on the same screen as the step before.
-    pub is_repeat: bool,
-    pub has_note: bool,
-}
-
-pub struct PhaseRows<'a> {
-    /// `None` for the steps of a run that has no phases.
-    pub phase: Option<&'a events::Phase>,
-    pub rows: Vec<Row<'a>>,
-    pub is_open: bool,
-}
-
-impl PhaseRows<'_> {
-    pub fn status(&self) -> &'static str {
-        match self.phase.and_then(|phase| phase.finished.as_ref()) {
-            Some(finished) if finished.what.ok => "passed",
-            Some(_) => "failed",
-            None => "interrupted",
+            screenshot: Screenshot::find(files, path, step.screen.as_ref().map(|seen| &seen.what)),
+            overlay: Overlay::of_step(step),
+            elapsed: format::elapsed(run.started_at(), step.started_at),
+            extent: BarExtent::new(start_ms, duration_ms, format::millis_between(run_start, run_end)),
+            is_problem: is_problem_step(run, step),
         }
     }
+}
 
-    pub fn duration_ms(&self) -> Option<f64> {
-        let phase = self.phase?;
-        Some(format::millis_between(phase.started_at, phase.finished.as_ref()?.at))
+/// Returns true if the run failed at `step`, or if one of the step's own calls or checkpoints failed.
+pub(crate) fn is_problem_step(run: &Run, step: &Step) -> bool {
+    let run_failed = matches!(run.status(), Status::Failed | Status::Error);
+    step.ok() == Some(false)
+        || step.llm_calls.iter().any(|call| call.failure.is_some())
+        || step.checkpoints.iter().any(|judged| !judged.what.passed)
+        || (run_failed && run.deciding_step().is_some_and(|deciding| deciding.number == step.number))
+}
+
+/// Chooses the thumbnails for the strip, each with its place on the timeline. In a long run, a thumbnail
+/// also covers the time of the omitted steps that follow it.
+pub(crate) fn choose_for_strip(thumbnails: &[Thumbnail]) -> Vec<(&Thumbnail, BarExtent)> {
+    let mut chosen = sample(thumbnails.iter().collect());
+    chosen.extend(sample(thumbnails.iter().filter(|thumbnail| thumbnail.is_problem).collect()));
+    chosen.sort_by_key(|thumbnail| thumbnail.step);
+    chosen.dedup_by_key(|thumbnail| thumbnail.step);
+
+    let mut strip = Vec::new();
+    for (index, &thumbnail) in chosen.iter().enumerate() {
+        let mut extent = thumbnail.extent;
+        if let Some(next) = chosen.get(index + 1)
+            && next.step > thumbnail.step + 1
+        {
+            extent.width = extent.width.max(next.extent.x - extent.x);
+        }
+        strip.push((thumbnail, extent));
     }
+    strip
 }
 
-pub fn content_key(opened: &OpenedRun, seen: Option<&events::Timed<ScreenSeen>>) -> Option<String> {
-    ScreenKeys::of(&seen?.what, &opened.screen(seen?)?.elements)?.content
+/// Takes evenly spaced thumbnails, and always the last one, which may therefore be there twice.
+fn sample(thumbnails: Vec<&Thumbnail>) -> Vec<&Thumbnail> {
+    let interval = thumbnails.len().div_ceil(STRIP_SAMPLE_SIZE).max(1);
+    let mut sampled: Vec<_> = thumbnails.iter().copied().step_by(interval).collect();
+    if let Some(last) = thumbnails.last() {
+        sampled.push(last);
+    }
+    sampled
 }
 
-/// Phases that passed are folded, but for the test itself and the one that holds `selected`.
-pub fn phase_rows<'a>(opened: &'a OpenedRun, page: &Page, selected: Option<&Step>) -> Vec<PhaseRows<'a>> {
-    let run = &opened.run;
-    let phases = std::iter::once(None).chain(run.phases.iter().map(Some));
-    let mut groups: Vec<_> =
-        phases.map(|phase| PhaseRows { phase, rows: Vec::new(), is_open: true }).collect();
-    let calls = |step: &'a Step| step.tools.iter().map(|tool| (&tool.call.name, &tool.call.args));
-    let content = |step: &Step| content_key(opened, step.screen.as_ref());
-    let mut before: Option<&Step> = None;
-    for step in &run.steps {
-        let repeats = |before: &'a Step| {
-            !step.tools.is_empty()
-                && calls(before).eq(calls(step))
-                && content(step).is_some_and(|key| Some(key) == content(before))
-        };
-        let row = Row {
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn thumbnails(count: u32, problem_step: u32) -> Vec<Thumbnail> {
+        let thumbnail = |step| Thumbnail {
             step,
-            sentence: sentence::of_step(step, page),
-            is_problem: is_problem(run, step),
-            is_repeat: before.replace(step).is_some_and(repeats),
-            has_note: opened.notes.iter().any(|note| note.step == Some(step.number)),
+            screenshot: Screenshot::NotTaken,
+            overlay: None,
+            elapsed: String::new(),
+            extent: BarExtent { x: f64::from(step), width: 1.0 },
+            is_problem: step == problem_step,
         };
-        let own = |group: &PhaseRows| {
-            group
-                .phase
-                .is_some_and(|phase| Some(phase.name) == step.phase && phase.started_at <= step.started_at)
-        };
-        let position = groups.iter().rposition(own).unwrap_or(0);
-        groups[position].rows.push(row);
+        (1..=count).map(thumbnail).collect()
     }
-    groups.retain(|group| group.phase.is_some() || !group.rows.is_empty());
-    for group in &mut groups {
-        let holds_selected =
-            selected.is_some_and(|selected| group.rows.iter().any(|row| row.step.number == selected.number));
-        group.is_open = holds_selected
-            || group.status() != "passed"
-            || group.phase.is_some_and(|phase| phase.name == PhaseName::Test);
+
+    #[test]
+    fn a_long_run_is_sampled_but_keeps_its_problems_and_its_last_step() {
+        for (count, expected_length, expected_start) in
+            [(100, 100, [(1, 1.0), (2, 1.0), (3, 1.0)]), (330, 85, [(1, 1.0), (2, 3.0), (5, 4.0)])]
+        {
+            let all = thumbnails(count, 2);
+            let strip: Vec<_> = choose_for_strip(&all)
+                .iter()
+                .map(|(thumbnail, extent)| (thumbnail.step, extent.width))
+                .collect();
+            assert_eq!(strip.len(), expected_length);
+            assert_eq!(strip[..3], expected_start);
+            assert_eq!(strip.last(), Some(&(count, 1.0)));
+        }
     }
-    groups
 }

@@ -1,97 +1,119 @@
-//! The pages of a run or a suite run as files that open from disk.
+//! Saves the pages of a run or a suite run as HTML files that work without the viewer.
 
 mod standalone;
 
 use std::collections::HashSet;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use events::{Mask, Status};
 use runs::{Location, SuiteFolder};
-use standalone::Standalone;
+use standalone::{LinkResolver, StandaloneWriter};
 
-use crate::folder::Folder;
+use crate::language::Language;
 use crate::page::Page;
-use crate::{address, run_page, suite_page};
+use crate::runs_folder::{OpenedSuiteRun, RunsFolder};
+use crate::{ReplayCheckSource, Settings, run_page, suite_page, urls};
 
+/// The file name of a saved page, inside the folder of its run or suite run.
 pub const REPORT_FILE: &str = "report.html";
 
-/// The reports of the run or suite run at one location.
+/// Writes the HTML report of one run or suite run.
 pub struct Report {
     location: Location,
-    language: &'static str,
-    secrets: Mask,
-    /// The cases that have their file, and what was hidden in them.
-    written: (HashSet<String>, Mask),
-}
-
-fn gone() -> io::Error {
-    io::Error::new(io::ErrorKind::NotFound, "the run is gone")
+    language: Language,
+    settings: Settings,
+    /// The folder names of the cases whose pages have been written.
+    written_cases: HashSet<String>,
+    /// The secrets that were redacted from those pages.
+    written_mask: Mask,
 }
 
 impl Report {
-    /// `secrets` are hidden as well as the passwords that were typed.
-    pub fn new(location: Location, is_chinese: bool, secrets: Mask) -> Self {
+    /// Prepares a report in Chinese or English. It redacts `secrets`, and the passwords that the runs typed.
+    pub fn new(
+        location: Location,
+        is_chinese: bool,
+        secrets: Mask,
+        replay_checks: ReplayCheckSource,
+    ) -> Self {
         Self {
             location,
-            language: if is_chinese { "zh" } else { "en" },
-            secrets,
-            written: Default::default(),
+            language: if is_chinese { Language::Chinese } else { Language::English },
+            settings: Settings { secrets, ..Settings::new(replay_checks) },
+            written_cases: HashSet::new(),
+            written_mask: Mask::default(),
         }
     }
 
+    /// Writes the run's page to `file`. This fails with `NotFound` if the location is not a run.
     pub fn write_run(&self, file: &Path) -> io::Result<()> {
-        self.write_case(
-            &Folder::at_one_moment(self.location.clone(), self.secrets.clone()),
-            &self.location.path,
-            &|_| None,
-            file,
-        )
+        self.write_run_page(&self.open_folder(), &self.location.path, &|_| None, file)
     }
 
-    fn write_case(
-        &self,
-        folder: &Folder,
-        path: &str,
-        links: &standalone::Links,
-        file: &Path,
-    ) -> io::Result<()> {
-        let (opened, own) = (folder.open_run(path).ok_or_else(gone)?, address::run(path));
-        let (html, parts) = run_page::in_parts(folder, path, &opened, &Page::of_a_file(self.language, &own))?;
-        Standalone::new(folder, &own, links).write(&html, &parts, file)
-    }
-
-    /// Writes the suite run's page into `dir`, and under `cases/` that of each case which has
-    /// ended. Called again, it leaves a case's file alone unless a new password is to be hidden.
+    /// Writes the suite run's page into `dir`, and a page for each finished case under `dir/cases/`.
+    ///
+    /// Call this again to update the report while the suite runs. A case's page is written only once,
+    /// unless a new password has been found that it might contain.
     pub fn write_suite_run(&mut self, dir: &Path) -> io::Result<()> {
-        let (folder, path) =
-            (Folder::at_one_moment(self.location.clone(), self.secrets.clone()), self.location.path.as_str());
-        let (opened, own) = (folder.open_suite_run(path).ok_or_else(gone)?, address::suite_run(path));
-        if self.written.1.misses_some_of(&opened.mask) {
-            self.written = (HashSet::new(), opened.mask.clone());
+        let folder = self.open_folder();
+        let path = self.location.path.as_str();
+        let opened = folder.open_suite_run(path)?;
+        let url = urls::suite_run(path);
+        if self.written_mask.misses_some_of(&opened.mask) {
+            self.written_cases.clear();
+            self.written_mask = opened.mask.clone();
         }
-        // The folder may hold the report of another suite run.
-        let earlier = dir.join("cases").read_dir().into_iter().flatten().flatten();
-        for case in earlier
-            .filter(|case| case.file_name().to_str().is_none_or(|name| !opened.runs.contains_key(name)))
-        {
-            _ = std::fs::remove_file(case.path().join(REPORT_FILE))
-                .and_then(|()| std::fs::remove_dir(case.path()));
-        }
-        let to_the_suite = |address: &str| (address == own).then(|| format!("../../{REPORT_FILE}"));
-        for (name, _) in opened.runs.iter().filter(|(_, run)| run.status() != Status::Running) {
-            if !self.written.0.contains(name) {
-                let file = dir.join("cases").join(name).join(REPORT_FILE);
-                self.write_case(&folder, &SuiteFolder::case_path(path, name), &to_the_suite, &file)?;
-                self.written.0.insert(name.clone());
+        let cases_dir = dir.join("cases");
+        remove_pages_of_other_cases(&cases_dir, &opened);
+
+        let link_to_suite_run = |target: &str| (target == url).then(|| format!("../../{REPORT_FILE}"));
+        for (name, run) in &opened.runs {
+            if run.status() != Status::Running && !self.written_cases.contains(name) {
+                let file = cases_dir.join(name).join(REPORT_FILE);
+                self.write_run_page(&folder, &SuiteFolder::case_path(path, name), &link_to_suite_run, &file)?;
+                self.written_cases.insert(name.clone());
             }
         }
-        let cases: HashSet<_> =
-            self.written.0.iter().map(|name| address::run(&SuiteFolder::case_path(path, name))).collect();
-        let to_a_case =
-            |address: &str| Some(format!("cases/{}/{REPORT_FILE}", cases.get(address)?.rsplit('/').next()?));
-        let html =
-            suite_page::html(&folder, path, &opened, &Page::of_a_file(self.language, &own), String::new())?;
-        Standalone::new(&folder, &own, &to_a_case).write(&html, &[], &dir.join(REPORT_FILE))
+
+        let case_urls: HashSet<_> =
+            self.written_cases.iter().map(|name| urls::run(&SuiteFolder::case_path(path, name))).collect();
+        let link_to_case = |target: &str| {
+            let escaped_name = case_urls.get(target)?.rsplit('/').next()?;
+            Some(format!("cases/{escaped_name}/{REPORT_FILE}"))
+        };
+        let page = Page::for_saved_report(self.language, &url);
+        let html = suite_page::render_html(&folder, path, &opened, &page, String::new())?;
+        StandaloneWriter::new(&folder, &url, &link_to_case).write(&html, &[], &dir.join(REPORT_FILE))
+    }
+
+    fn open_folder(&self) -> RunsFolder {
+        RunsFolder::frozen(self.location.clone(), self.settings.clone())
+    }
+
+    fn write_run_page(
+        &self,
+        folder: &RunsFolder,
+        path: &str,
+        resolve_link: &LinkResolver,
+        file: &Path,
+    ) -> io::Result<()> {
+        let opened = folder.open_run(path)?;
+        let url = urls::run(path);
+        let page = Page::for_saved_report(self.language, &url);
+        let (html, fragments) = run_page::render_with_fragments(folder, path, &opened, &page)?;
+        StandaloneWriter::new(folder, &url, resolve_link).write(&html, &fragments, file)
+    }
+}
+
+/// Removes the case pages that the report of another suite run left in `cases_dir`.
+fn remove_pages_of_other_cases(cases_dir: &Path, opened: &OpenedSuiteRun) {
+    let Ok(entries) = cases_dir.read_dir() else { return };
+    for entry in entries.flatten() {
+        let is_own_case = entry.file_name().to_str().is_some_and(|name| opened.runs.contains_key(name));
+        if !is_own_case && fs::remove_file(entry.path().join(REPORT_FILE)).is_ok() {
+            // This fails, as it should, if the folder holds anything else.
+            _ = fs::remove_dir(entry.path());
+        }
     }
 }

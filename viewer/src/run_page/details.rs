@@ -1,68 +1,85 @@
-//! The files beside a run's log.
+//! Reads the files beside a run's log: the screen recording, the console output and the Details tab's files.
 
 use events::{Case, Run, RunFiles, Timestamp};
 use runs::OpenedRun;
 
-use super::lists::is_error;
-use crate::files::masked_text;
-use crate::folder::Folder;
-use crate::{address, format};
+use super::lists::{is_error, is_low_level};
+use crate::files::read_redacted;
+use crate::page::Page;
+use crate::runs_folder::RunsFolder;
+use crate::{format, urls};
 
 const CONSOLE_LOG: &str = "console.log";
-const CONSOLE_BYTES_SHOWN: usize = 512 << 10;
+/// The Console tab shows only the end of a longer log.
+const MAX_CONSOLE_BYTES: usize = 512 << 10;
+const VIDEO_FILE: &str = "screenshots/recording.mp4";
+/// The device operation that starts the video. It is not an action, so it has no `ActionKind`.
+const START_VIDEO_OP: &str = "start_screen_recording";
 
-pub fn has_file(folder: &Folder, owner: &str, name: &str) -> bool {
+/// Returns true if the run or suite run at the path `owner` has a file called `name`.
+pub(crate) fn has_file(folder: &RunsFolder, owner: &str, name: &str) -> bool {
     RunFiles::new(&folder.location.root.join(owner)).locate(name).is_ok()
 }
 
-pub struct Recording {
-    pub address: String,
-    began_at: Timestamp,
+/// The video of the phone's screen.
+pub(crate) struct ScreenRecording {
+    pub url: String,
+    started_at: Timestamp,
 }
 
-impl Recording {
-    pub fn find(folder: &Folder, path: &str, run: &Run) -> Option<Self> {
-        const NAME: &str = "screenshots/recording.mp4";
-        let start =
-            run.parts().flat_map(|step| &step.device_ops).find(|op| op.what.op == "start_screen_recording");
-        let began_at = start
-            .map(|op| events::millis_before(op.at, op.what.duration_ms.map(|millis| -millis)))
-            .or(run.started_at())?;
-        has_file(folder, path, NAME).then(|| Self { address: address::file(path, NAME), began_at })
+impl ScreenRecording {
+    /// Returns `None` if the run has no video. A saved report never has it, because it would be too large to share.
+    pub fn find(folder: &RunsFolder, path: &str, run: &Run, page: &Page) -> Option<Self> {
+        if page.is_saved_report || !has_file(folder, path, VIDEO_FILE) {
+            return None;
+        }
+        let mut ops = run.parts().flat_map(|step| &step.device_ops);
+        let started_at = match ops.find(|op| op.what.op == START_VIDEO_OP) {
+            // The video starts when the operation ends.
+            Some(op) => events::millis_before(op.at, op.what.duration_ms.map(|millis| -millis)),
+            None => run.started_at()?,
+        };
+        Some(Self { url: urls::file(path, VIDEO_FILE), started_at })
     }
 
+    /// Returns the position in the video that shows `time`, in seconds.
     pub fn seconds_at(&self, time: &Timestamp) -> String {
-        format!("{:.2}", (format::millis_between(self.began_at, *time) / 1000.0).max(0.0))
+        format!("{:.2}", (format::millis_between(self.started_at, *time) / 1000.0).max(0.0))
     }
 }
 
-pub struct Console {
-    pub address: String,
+pub(crate) struct ConsoleTab {
+    pub url: String,
+    /// The redacted output, or the reason why it cannot be shown.
     pub text: String,
-    pub is_cut: bool,
-    /// A case of the Python tool has no console of its own.
-    pub is_the_suites: bool,
+    pub is_truncated: bool,
+    /// The output is that of the whole suite run, because the Python tool keeps none for a single case.
+    pub is_from_suite_run: bool,
 }
 
-impl Console {
-    pub fn owner<'a>(folder: &Folder, path: &'a str, suite_run: Option<&'a str>) -> Option<&'a str> {
-        [Some(path), suite_run].into_iter().flatten().find(|owner| has_file(folder, owner, CONSOLE_LOG))
+impl ConsoleTab {
+    /// Returns the path of the run if it has console output, or that of its suite run if only that has.
+    pub fn find_owner<'a>(folder: &RunsFolder, path: &'a str, suite_run: Option<&'a str>) -> Option<&'a str> {
+        if has_file(folder, path, CONSOLE_LOG) {
+            return Some(path);
+        }
+        suite_run.filter(|suite_run| has_file(folder, suite_run, CONSOLE_LOG))
     }
 
-    pub fn read(folder: &Folder, owner: &str, is_the_suites: bool) -> Self {
-        let mut text = masked_text(folder, owner, CONSOLE_LOG).unwrap_or_else(|why| why);
-        let cut = text.ceil_char_boundary(text.len().saturating_sub(CONSOLE_BYTES_SHOWN));
+    /// Reads the console output of `owner`, to show on the page of the run at `path`.
+    pub fn read(folder: &RunsFolder, path: &str, owner: &str) -> Self {
+        let text = read_redacted(folder, owner, CONSOLE_LOG).unwrap_or_else(|error| error.to_string());
         Self {
-            address: address::file(owner, CONSOLE_LOG),
-            text: text.split_off(cut),
-            is_cut: cut > 0,
-            is_the_suites,
+            url: urls::file(owner, CONSOLE_LOG),
+            text: format::tail(&text, MAX_CONSOLE_BYTES).to_owned(),
+            is_truncated: text.len() > MAX_CONSOLE_BYTES,
+            is_from_suite_run: owner != path,
         }
     }
 }
 
-/// With the key of each one's label.
-pub fn case_texts(case: &Case) -> impl Iterator<Item = (&'static str, &str)> {
+/// Returns the texts that a case has, each with the locale key of its label.
+pub(crate) fn case_texts(case: &Case) -> impl Iterator<Item = (&'static str, &str)> {
     let texts = [
         ("phase.preconditions", &case.preconditions),
         ("fact.case_steps", &case.steps),
@@ -72,31 +89,34 @@ pub fn case_texts(case: &Case) -> impl Iterator<Item = (&'static str, &str)> {
     texts.into_iter().filter_map(|(key, text)| Some((key, text.as_deref()?)))
 }
 
-pub struct Details {
-    pub errors: usize,
-    /// Names and addresses.
-    pub files: Vec<(String, String)>,
+pub(crate) struct DetailsTab {
+    pub error_count: usize,
+    /// The names of the files in the run's folder, followed by those in `log/`.
+    pub files: Vec<String>,
+    /// The redacted `meta.json`, if the run has one.
     pub meta: Option<String>,
 }
 
-impl Details {
-    pub fn new(folder: &Folder, path: &str, opened: &OpenedRun) -> Self {
-        let dir = folder.location.root.join(path);
-        let names_in = |subfolder: &'static str| {
-            let children = dir.join(subfolder).read_dir().into_iter().flatten().flatten();
-            children.filter_map(move |child| Some(format!("{subfolder}{}", child.file_name().to_str()?)))
-        };
-        let mut names: Vec<_> = names_in("")
-            .chain(names_in("log/"))
-            .filter(|name| !name.ends_with(".lock") && has_file(folder, path, name))
-            .collect();
-        names.sort_by_key(|name| (name.contains('/'), name.clone()));
-        let is_low_level =
-            |event: &events::Event| matches!(&event.body, events::Body::DeviceOp(op) if op.low_level);
+impl DetailsTab {
+    pub fn new(folder: &RunsFolder, path: &str, opened: &OpenedRun) -> Self {
+        let mut files = list_files(folder, path, "");
+        files.extend(list_files(folder, path, "log/"));
         Self {
-            errors: opened.events.iter().filter(|event| is_error(event) && !is_low_level(event)).count(),
-            files: names.into_iter().map(|name| (name.clone(), address::file(path, &name))).collect(),
-            meta: masked_text(folder, path, "meta.json").ok(),
+            error_count: opened.events.iter().filter(|event| is_error(event) && !is_low_level(event)).count(),
+            files,
+            meta: read_redacted(folder, path, "meta.json").ok(),
         }
     }
+}
+
+/// Lists the files in one subfolder of a run, sorted and without lock files.
+fn list_files(folder: &RunsFolder, path: &str, subfolder: &str) -> Vec<String> {
+    let Ok(entries) = folder.location.root.join(path).join(subfolder).read_dir() else { return Vec::new() };
+    let mut names: Vec<_> = entries
+        .flatten()
+        .filter_map(|entry| Some(format!("{subfolder}{}", entry.file_name().to_str()?)))
+        .collect();
+    names.retain(|name| !name.ends_with(".lock") && has_file(folder, path, name));
+    names.sort();
+    names
 }

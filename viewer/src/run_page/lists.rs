@@ -1,4 +1,4 @@
-//! The run's events and model calls, as paged lists.
+//! The Events tab and the Model calls tab, which are both paged lists.
 
 use std::collections::BTreeMap;
 
@@ -6,23 +6,27 @@ use events::{AgentNoticeKind, Body, Event, LlmCall, PhaseName, Run};
 use runs::OpenedRun;
 
 use crate::format;
-use crate::page::{Page, Paging};
+use crate::page::Page;
+use crate::paging::Paging;
 
-const ROWS_A_PAGE: usize = 200;
+const ROWS_PER_PAGE: usize = 200;
+const MAX_SUMMARY_CHARS: usize = 160;
 
-/// Three quarters of an older log, and seldom wanted, so they show only when asked for.
+/// The value of the `kind` filter for low-level device operations. They are three quarters of an older
+/// log and are seldom needed, so the list hides them by default.
 const LOW_LEVEL: &str = "low_level";
 
-pub struct EventList {
-    pub kinds: BTreeMap<String, usize>,
+pub(crate) struct EventsTab {
+    /// The number of events for each value of the `kind` filter.
+    pub kind_counts: BTreeMap<String, usize>,
     pub rows: Vec<EventRow>,
     pub paging: Paging,
 }
 
-pub struct EventRow {
-    /// The phase, on the first row of each.
+pub(crate) struct EventRow {
+    /// The phase to show as a heading. Only the first row of each phase has it.
     pub heading: Option<PhaseName>,
-    pub offset: String,
+    pub elapsed: String,
     pub step: Option<u32>,
     pub kind: String,
     pub summary: String,
@@ -30,11 +34,11 @@ pub struct EventRow {
     pub is_problem: bool,
 }
 
-fn kind_of(event: &Event) -> &str {
-    if matches!(&event.body, Body::DeviceOp(op) if op.low_level) { LOW_LEVEL } else { event.body.kind() }
+pub(crate) fn is_low_level(event: &Event) -> bool {
+    matches!(&event.body, Body::DeviceOp(op) if op.low_level)
 }
 
-pub fn is_error(event: &Event) -> bool {
+pub(crate) fn is_error(event: &Event) -> bool {
     match &event.body {
         Body::DeviceOp(op) => !op.ok,
         Body::ToolReturned(outcome) => !outcome.ok,
@@ -44,37 +48,49 @@ pub fn is_error(event: &Event) -> bool {
     }
 }
 
-impl EventList {
+impl EventsTab {
+    /// Lists the events that match the `kind` parameter.
     pub fn new(opened: &OpenedRun, page: &Page) -> Self {
-        let (mut kinds, mut wanted, mut phase) = (BTreeMap::new(), Vec::new(), None);
+        let mut kind_counts = BTreeMap::new();
+        let mut matching = Vec::new();
+        let mut phase = None;
         for event in &opened.events {
-            *kinds.entry(kind_of(event).to_owned()).or_insert(0) += 1;
+            let kind = if is_low_level(event) { LOW_LEVEL } else { event.body.kind() };
+            *kind_counts.entry(kind.to_owned()).or_insert(0) += 1;
             if let Body::PhaseStarted(started) = &event.body {
                 phase = Some(started.phase);
             }
-            let is_wanted = match page.parameter("kind") {
-                "" => kind_of(event) != LOW_LEVEL,
+            let is_match = match page.parameter("kind") {
+                "" => kind != LOW_LEVEL,
                 "all" => true,
-                kind => kind_of(event) == kind,
+                requested => kind == requested,
             };
-            wanted.extend(is_wanted.then_some((phase, event)));
+            if is_match {
+                matching.push((phase, event));
+            }
         }
-        let paging = Paging::new(page, "page", ROWS_A_PAGE, wanted.len());
-        let mut shown_phase = None;
-        let row = |&(phase, event): &(Option<PhaseName>, &Event)| EventRow {
-            heading: phase.filter(|phase| shown_phase.replace(*phase) != Some(*phase)),
-            offset: format::offset(opened.run.started_at(), event.ts),
-            step: event.step,
-            kind: event.body.kind().to_owned(),
-            summary: format::shortened(&summary(event), 160),
-            json: serde_json::to_value(event).map(|value| format!("{value:#}")).unwrap_or_default(),
-            is_problem: is_error(event),
-        };
-        Self { kinds, rows: paging.of(&wanted).iter().map(row).collect(), paging }
+
+        let paging = Paging::new(page, "page", ROWS_PER_PAGE, matching.len());
+        let mut rows = Vec::new();
+        let mut previous_phase = None;
+        for &(phase, event) in paging.slice(&matching) {
+            rows.push(EventRow {
+                heading: if phase == previous_phase { None } else { phase },
+                elapsed: format::elapsed(opened.run.started_at(), event.ts),
+                step: event.step,
+                kind: event.body.kind().to_owned(),
+                summary: format::truncate(&summarize(event), MAX_SUMMARY_CHARS),
+                json: serde_json::to_value(event).map(|value| format!("{value:#}")).unwrap_or_default(),
+                is_problem: is_error(event),
+            });
+            previous_phase = phase;
+        }
+        Self { kind_counts, rows, paging }
     }
 }
 
-fn summary(event: &Event) -> String {
+/// Returns an event's most important fields. A type of event that is not listed here is shown as JSON.
+fn summarize(event: &Event) -> String {
     let text = |text: &Option<String>| text.clone().unwrap_or_default();
     match &event.body {
         Body::RunStarted(started) => text(&started.goal),
@@ -95,17 +111,17 @@ fn summary(event: &Event) -> String {
     }
 }
 
-pub struct CallList<'a> {
-    /// With the number of the step, or 0.
+pub(crate) struct CallsTab<'a> {
+    /// Each call with the number of its step. The number is 0 for a call outside any step.
     pub rows: Vec<(u32, &'a LlmCall)>,
     pub paging: Paging,
 }
 
-impl<'a> CallList<'a> {
+impl<'a> CallsTab<'a> {
     pub fn new(run: &'a Run, page: &Page) -> Self {
-        let all: Vec<_> =
+        let calls: Vec<_> =
             run.parts().flat_map(|step| step.llm_calls.iter().map(|call| (step.number, call))).collect();
-        let paging = Paging::new(page, "page", ROWS_A_PAGE, all.len());
-        Self { rows: paging.of(&all).to_vec(), paging }
+        let paging = Paging::new(page, "page", ROWS_PER_PAGE, calls.len());
+        Self { rows: paging.slice(&calls).to_vec(), paging }
     }
 }

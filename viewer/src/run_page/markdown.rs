@@ -1,14 +1,15 @@
-//! A run as Markdown, for a bug report or another agent.
+//! The text of "Copy as Markdown", which summarises a run for a bug report or for another agent.
 
-use events::Run;
+use events::{Run, Step};
 
-use super::sentence;
 use crate::page::Page;
+use crate::step_summary::StepSummary;
 
-const LAST_STEPS: usize = 8;
+const MAX_STEPS: usize = 8;
 
-/// The run's own words go in a code block, where no markup in them has effect.
-pub fn markdown(path: &str, run: &Run, page: &Page) -> String {
+/// Returns the verdict, the main facts and the last steps. All text from the run is inside a code block,
+/// so that any markup in it has no effect.
+pub(crate) fn summarize_run(path: &str, run: &Run, page: &Page) -> String {
     let case = run.started.case.as_ref();
     let facts = [
         ("fact.goal", run.started.goal.as_deref()),
@@ -19,18 +20,33 @@ pub fn markdown(path: &str, run: &Run, page: &Page) -> String {
         ("fact.model", run.model()),
         ("fact.path", Some(path)),
     ];
-    let mut lines: Vec<_> =
-        facts.iter().filter_map(|(key, value)| Some(format!("{}: {}", page.t(key), (*value)?))).collect();
-    lines.push(String::new());
-    let last = run
-        .deciding_step()
-        .map_or(0, |deciding| run.steps.partition_point(|step| step.number <= deciding.number));
-    for step in &run.steps[last.saturating_sub(LAST_STEPS)..last] {
-        lines.push(format!("{}. {}", step.number, sentence::of_step(step, page)));
-        lines.extend(step.thought().map(|thought| format!("   {thought}")));
-        let failed = step.tools.iter().filter_map(|tool| tool.outcome.as_ref()).filter(|outcome| !outcome.ok);
-        lines.extend(failed.filter_map(|outcome| Some(format!("   ✗ {}", outcome.result.as_ref()?))));
+    let mut lines = Vec::new();
+    for (key, value) in facts {
+        if let Some(value) = value {
+            lines.push(format!("{}: {value}", page.t(key)));
+        }
     }
-    let kind = run.failure_kind().map(|kind| format!(" ({})", page.word("kind", kind))).unwrap_or_default();
-    format!("**{}{kind}**\n\n{}", page.word("status", run.status()), export::fenced(&lines.join("\n")))
+    lines.push(String::new());
+    for step in last_steps_before_verdict(run) {
+        lines.push(format!("{}. {}", step.number, StepSummary::of_step(step, page)));
+        if let Some(thought) = step.thought() {
+            lines.push(format!("   {thought}"));
+        }
+        for outcome in step.tools.iter().filter_map(|tool| tool.outcome.as_ref()) {
+            if !outcome.ok
+                && let Some(result) = &outcome.result
+            {
+                lines.push(format!("   ✗ {result}"));
+            }
+        }
+    }
+    let kind = run.failure_kind().map(|kind| format!(" ({})", page.label("kind", kind))).unwrap_or_default();
+    format!("**{}{kind}**\n\n{}", page.label("status", run.status()), export::fenced(&lines.join("\n")))
+}
+
+/// Returns the step that decided the verdict, and the few steps before it.
+fn last_steps_before_verdict(run: &Run) -> &[Step] {
+    let Some(deciding) = run.deciding_step() else { return &[] };
+    let end = run.steps.partition_point(|step| step.number <= deciding.number);
+    &run.steps[end.saturating_sub(MAX_STEPS)..end]
 }

@@ -1,67 +1,111 @@
-//! The page of a run or case.
+//! The page of a run, which may be one attempt at a case.
 
-mod checks;
 mod details;
-mod film;
 mod lists;
-mod overlay;
-mod report;
-pub mod sentence;
+mod markdown;
 mod step;
+mod step_list;
+mod timeline;
 
 use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::Response;
-use events::{Body, CheckpointJudged, NoteAdded, Problem, Run, Status, Timestamp, Totals};
-pub use film::{Frame, frames};
-use film::{PhaseRows, phase_rows};
-use lists::{CallList, EventList};
+use details::{ConsoleTab, DetailsTab, ScreenRecording};
+use events::{Body, CheckpointJudged, NoteAdded, Problem, Run, Status, Step, Timestamp, Totals};
+use lists::{CallsTab, EventsTab};
 use runs::{OpenedRun, Review, suite_run_of};
-use step::{StepPanes, StepView};
+use step::{ScreenTab, StepPanes, StepView};
+use step_list::{PhaseGroup, group_steps};
 
-use crate::folder::{Folder, blocking};
-use crate::page::{Page, Paging, render};
-use crate::parting::{Compared, Parting};
-use crate::{address, format, live};
+use crate::divergence::{ComparedRun, DivergenceView};
+use crate::page::{Page, render};
+use crate::paging::Paging;
+use crate::replay_checks::ReplayCheckGroup;
+use crate::runs_folder::{OpenError, RunsFolder};
+use crate::team_store::TeamStoreError;
+use crate::thumbnails::{self, Screenshot, Thumbnail};
+use crate::{format, live, urls};
 
-const SCREENS_A_PAGE: usize = 120;
-/// A browser skips so many steps at a time while they are out of sight. `run.css` has their size.
-const STRETCH: usize = 50;
+const SCREENS_PER_PAGE: usize = 120;
+/// Steps are grouped in chunks of this size, so that the browser can skip the layout of a chunk that is
+/// off screen. `run.css` gives the size of a full chunk in pixels.
+const STEPS_PER_CHUNK: usize = 50;
+/// The phone's logs, which a failed case keeps.
+const DEVICE_LOGS: [&str; 2] = ["hilog.txt", "faultlog.txt"];
 
-/// The part of the page under the tabs.
-enum Tab<'a> {
-    Steps(Vec<PhaseRows<'a>>, Option<Box<StepView<'a>>>),
-    Screens(Paging),
-    Events(EventList),
-    Calls(CallList<'a>),
-    Console(details::Console),
-    Details(details::Details),
+events::string_enum! {
+    /// The values of the `tab` parameter, in the order of the tabs.
+    TabName {
+        Steps = "steps",
+        Screens = "screens",
+        Calls = "calls",
+        Events = "events",
+        Console = "console",
+        Details = "details",
+    }
 }
 
-impl Tab<'_> {
-    fn name(&self) -> &'static str {
+/// The content of the selected tab.
+enum Tab<'a> {
+    /// The list of steps, and the selected step if the run has any.
+    Steps(Vec<PhaseGroup<'a>>, Option<Box<StepView<'a>>>),
+    Screens(Paging),
+    Calls(CallsTab<'a>),
+    Events(EventsTab),
+    Console(ConsoleTab),
+    Details(DetailsTab),
+}
+
+impl<'a> Tab<'a> {
+    /// Loads the tab that the `tab` parameter names. If there is no such tab, it loads the Steps tab.
+    fn load(folder: &RunsFolder, path: &str, opened: &'a OpenedRun, page: &Page) -> Self {
+        let run = &opened.run;
+        let steps_tab = || {
+            let view = load_selected_step(folder, path, opened, page);
+            let groups = group_steps(opened, page, view.as_ref().map(|view| view.step.number));
+            Self::Steps(groups, view.map(Box::new))
+        };
+        match TabName::parse(page.parameter("tab")).unwrap_or(TabName::Steps) {
+            TabName::Steps => steps_tab(),
+            TabName::Screens => Self::Screens(Paging::new(page, "page", SCREENS_PER_PAGE, run.steps.len())),
+            TabName::Calls => Self::Calls(CallsTab::new(run, page)),
+            TabName::Events => Self::Events(EventsTab::new(opened, page)),
+            TabName::Console => {
+                let suite_run = find_suite_run(folder, path);
+                match ConsoleTab::find_owner(folder, path, suite_run.as_deref()) {
+                    Some(owner) => Self::Console(ConsoleTab::read(folder, path, owner)),
+                    None => steps_tab(),
+                }
+            }
+            TabName::Details => Self::Details(DetailsTab::new(folder, path, opened)),
+        }
+    }
+
+    fn name(&self) -> TabName {
         match self {
-            Self::Steps(..) => "steps",
-            Self::Screens(_) => "screens",
-            Self::Events(_) => "events",
-            Self::Calls(_) => "calls",
-            Self::Console(_) => "console",
-            Self::Details(_) => "details",
+            Self::Steps(..) => TabName::Steps,
+            Self::Screens(_) => TabName::Screens,
+            Self::Calls(_) => TabName::Calls,
+            Self::Events(_) => TabName::Events,
+            Self::Console(_) => TabName::Console,
+            Self::Details(_) => TabName::Details,
         }
     }
 }
 
-pub struct Note<'a> {
+/// A note or review that a person added.
+pub(crate) struct NoteView<'a> {
+    /// This is `None` if the note is about the whole run.
     step: Option<u32>,
     written_at: Timestamp,
     note: &'a NoteAdded,
 }
 
-fn notes(opened: &OpenedRun) -> impl Iterator<Item = Note<'_>> {
+fn notes_of(opened: &OpenedRun) -> impl Iterator<Item = NoteView<'_>> {
     opened.notes.iter().filter_map(|event| match &event.body {
-        Body::NoteAdded(note) => Some(Note { step: event.step, written_at: event.ts, note }),
+        Body::NoteAdded(note) => Some(NoteView { step: event.step, written_at: event.ts, note }),
         _ => None,
     })
 }
@@ -70,197 +114,46 @@ fn notes(opened: &OpenedRun) -> impl Iterator<Item = Note<'_>> {
 #[template(path = "run/page.html", blocks = ["tab"])]
 struct RunPage<'a> {
     page: &'a Page,
-    folder: &'a Folder,
+    folder: &'a RunsFolder,
     path: &'a str,
     opened: &'a OpenedRun,
     run: &'a Run,
     totals: Totals,
+    /// The path of the suite run, if this run is a case.
     suite_run: Option<String>,
     problems: Vec<Problem>,
-    notes: Vec<Note<'a>>,
-    frames: Vec<Frame>,
-    recording: Option<details::Recording>,
+    notes: Vec<NoteView<'a>>,
+    thumbnails: Vec<Thumbnail>,
+    recording: Option<ScreenRecording>,
     has_console: bool,
-    /// The names of the phone's logs that a failed case kept.
+    /// Those of [`DEVICE_LOGS`] that the run has.
     device_logs: Vec<&'static str>,
-    parting: Option<Parting>,
+    divergence_view: Option<DivergenceView>,
     review: Review,
     markdown: String,
     version: String,
     tab: Tab<'a>,
 }
 
-impl RunPage<'_> {
-    fn title(&self) -> &str {
-        self.run.started.goal.as_deref().unwrap_or(self.path)
-    }
-
-    /// With the number of the step whose screen is the evidence.
-    fn checkpoints(&self) -> Vec<(u32, &CheckpointJudged)> {
-        self.run
-            .parts()
-            .flat_map(|step| step.checkpoints.iter().map(|judged| (step.number, &judged.what)))
-            .collect()
-    }
-
-    fn replay_checks(&self) -> Vec<checks::CheckList> {
-        checks::of(self.opened, self.page)
-    }
-
-    /// The run that this replays, if a link can lead there.
-    fn original_in_sight(&self) -> Option<&str> {
-        let id = self.run.started.replay_of.as_ref()?.run_id.as_deref();
-        id.filter(|id| !self.page.is_file && self.folder.resolve(id).is_some())
-    }
-
-    fn selected_step(&self) -> u32 {
-        if let Tab::Steps(_, Some(view)) = &self.tab { view.step.number } else { 0 }
-    }
-
-    fn tabs(&self) -> Vec<(&'static str, Option<usize>)> {
-        let screens = self.frames.iter().filter(|frame| frame.image.is_some()).count();
-        let mut tabs = vec![
-            ("steps", Some(self.run.steps.len())),
-            ("screens", Some(screens)),
-            ("calls", Some(self.totals.llm_calls as usize)),
-            ("events", Some(self.opened.events.len())),
-        ];
-        tabs.extend(self.has_console.then_some(("console", None)));
-        tabs.push(("details", None));
-        tabs
-    }
-
-    fn feedback_command(&self) -> String {
-        format!(
-            "harmonyrun feedback {}",
-            export::shell_argument(&self.folder.resolve(self.path).unwrap_or_default())
-        )
-    }
-
-    fn steps_sql(&self) -> String {
-        address::sql(&format!(
-            "SELECT * FROM steps WHERE run_id = {} ORDER BY step",
-            address::sql_literal(self.path)
-        ))
-    }
-}
-
-pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
-    blocking(move || {
-        let path = path.trim_end_matches('/');
-        if let Err(why) = folder.fetch(|archive| archive.bring(path)) {
-            return page.unreachable(why);
-        }
-        let version = live::version_of(&folder, path);
-        match folder.open_run(path) {
-            Some(opened) => respond(&folder, path, &opened, &page, version),
-            None => page.not_found(path),
-        }
-    })
-    .await
-}
-
-fn respond(folder: &Folder, path: &str, opened: &OpenedRun, page: &Page, version: String) -> Response {
-    if page.parameter("part") == "step" {
-        return asked_step(folder, path, opened, page)
-            .map_or_else(|| page.not_found(path), |view| render(&StepPanes { page, path, view: &view }));
-    }
-    render(&RunPage::new(folder, path, opened, page, version))
-}
-
-/// The page, and by name each part of it that a reader can ask for.
-pub fn in_parts(
-    folder: &Folder,
-    path: &str,
-    opened: &OpenedRun,
-    page: &Page,
-) -> askama::Result<(String, Vec<(String, String)>)> {
-    let mut whole = RunPage::new(folder, path, opened, page, String::new());
-    let (html, mut parts) = (whole.render()?, Vec::new());
-    for (name, _) in whole.tabs().into_iter().skip(1) {
-        whole.tab = Tab::new(folder, path, opened, &page.asking("tab", name));
-        parts.push((format!("tab {name}"), whole.as_tab().render()?));
-    }
-    for step in &opened.run.steps {
-        for screen in step::SCREEN_TABS {
-            let view = StepView::new(folder, path, opened, step, &page.asking("screen", screen), false);
-            let panes = StepPanes { page, path, view: &view };
-            parts.push((format!("phone {} {screen}", step.number), panes.as_phone().render()?));
-            if screen == "action" {
-                parts.push((format!("details {}", step.number), panes.as_details().render()?));
-            }
-        }
-    }
-    Ok((html, parts))
-}
-
-/// A saved page does without, as a recording would make it too large to pass around.
-fn recording(folder: &Folder, path: &str, run: &Run, page: &Page) -> Option<details::Recording> {
-    details::Recording::find(folder, path, run).filter(|_| !page.is_file)
-}
-
-fn asked_step<'a>(
-    folder: &Folder,
-    path: &str,
-    opened: &'a OpenedRun,
-    page: &Page,
-) -> Option<Box<StepView<'a>>> {
-    let run = &opened.run;
-    let asked = page.parameter("step").parse().ok().and_then(|number| run.step(number));
-    let step =
-        asked.or(if run.status() == Status::Running { run.steps.last() } else { run.deciding_step() })?;
-    Some(Box::new(StepView::new(
-        folder,
-        path,
-        opened,
-        step,
-        page,
-        recording(folder, path, run, page).is_some(),
-    )))
-}
-
-fn suite_run_at(folder: &Folder, path: &str) -> Option<String> {
-    suite_run_of(&folder.location.root.join(path)).map(|dir| folder.relative(dir))
-}
-
-impl<'a> Tab<'a> {
-    fn new(folder: &Folder, path: &str, opened: &'a OpenedRun, page: &Page) -> Self {
-        let (run, suite_run) = (&opened.run, suite_run_at(folder, path));
-        match (page.parameter("tab"), details::Console::owner(folder, path, suite_run.as_deref())) {
-            ("screens", _) => Self::Screens(Paging::new(page, "page", SCREENS_A_PAGE, run.steps.len())),
-            ("events", _) => Self::Events(EventList::new(opened, page)),
-            ("calls", _) => Self::Calls(CallList::new(run, page)),
-            ("console", Some(owner)) => Self::Console(details::Console::read(folder, owner, owner != path)),
-            ("details", _) => Self::Details(details::Details::new(folder, path, opened)),
-            _ => {
-                let view = asked_step(folder, path, opened, page);
-                Self::Steps(phase_rows(opened, page, view.as_ref().map(|view| view.step)), view)
-            }
-        }
-    }
-}
-
 impl<'a> RunPage<'a> {
     fn new(
-        folder: &'a Folder,
+        folder: &'a RunsFolder,
         path: &'a str,
         opened: &'a OpenedRun,
         page: &'a Page,
         version: String,
     ) -> Self {
-        let (run, suite_run) = (&opened.run, suite_run_at(folder, path));
-        let frames = frames(folder, path, run, &run.steps);
-        let missing = frames
-            .iter()
-            .filter_map(|frame| Some(Problem::in_file(frame.missing_image.as_ref()?, "is missing")));
-        let was_pruned = frames.iter().all(|frame| frame.image.is_none())
-            && !folder.location.root.join(path).join("screenshots").exists();
-        let failed_case = suite_run
-            .as_deref()
-            .zip(run.started.case.as_ref())
-            .filter(|_| opened.reviewed_status() == Status::Failed);
-        let siblings =
-            failed_case.map(|(suite_run, case)| folder.siblings(suite_run, &[&case.case_id], false));
+        let run = &opened.run;
+        let suite_run = find_suite_run(folder, path);
+        let thumbnails = Thumbnail::of_steps(folder, path, run, &run.steps);
+        let mut problems = opened.problems.clone();
+        problems.extend(find_missing_screenshots(folder, path, &thumbnails));
+        let subject = ComparedRun { path, opened };
+        let divergence_view =
+            find_divergence(folder, page, subject, suite_run.as_deref()).unwrap_or_else(|error| {
+                problems.push(error.to_problem(path));
+                None
+            });
         Self {
             page,
             folder,
@@ -268,32 +161,191 @@ impl<'a> RunPage<'a> {
             opened,
             run,
             totals: run.totals(),
-            has_console: details::Console::owner(folder, path, suite_run.as_deref()).is_some(),
-            problems: opened.problems.iter().cloned().chain(missing.filter(|_| !was_pruned)).collect(),
-            notes: notes(opened).collect(),
-            recording: recording(folder, path, run, page),
-            device_logs: ["hilog.txt", "faultlog.txt"]
+            has_console: ConsoleTab::find_owner(folder, path, suite_run.as_deref()).is_some(),
+            suite_run,
+            problems,
+            notes: notes_of(opened).collect(),
+            thumbnails,
+            recording: ScreenRecording::find(folder, path, run, page),
+            device_logs: DEVICE_LOGS
                 .into_iter()
                 .filter(|name| details::has_file(folder, path, name))
                 .collect(),
-            parting: siblings.and_then(|siblings| {
-                Parting::from_latest_pass(folder, page, &siblings, Compared { path, opened })
-            }),
+            divergence_view,
             review: opened.review(),
-            markdown: report::markdown(path, run, page),
-            tab: Tab::new(folder, path, opened, page),
-            suite_run,
-            frames,
+            markdown: markdown::summarize_run(path, run, page),
             version,
+            tab: Tab::load(folder, path, opened, page),
         }
+    }
+
+    fn title(&self) -> &str {
+        self.run.started.goal.as_deref().unwrap_or(self.path)
+    }
+
+    /// Returns each judged checkpoint, with the number of the step whose screen is its evidence.
+    fn checkpoints(&self) -> Vec<(u32, &CheckpointJudged)> {
+        let parts = self.run.parts();
+        parts.flat_map(|step| step.checkpoints.iter().map(|judged| (step.number, &judged.what))).collect()
+    }
+
+    fn replay_checks(&self) -> Vec<ReplayCheckGroup> {
+        let mut groups = (self.folder.settings.replay_checks)(self.opened);
+        groups.retain(|group| !group.checks.is_empty());
+        groups
+    }
+
+    /// Returns the URL of the run that this one replays, if the viewer can open that run.
+    fn replayed_run_url(&self) -> Option<String> {
+        let id = self.run.started.replay_of.as_ref()?.run_id.as_deref()?;
+        let can_open = !self.page.is_saved_report && self.folder.resolve(id).is_ok();
+        can_open.then(|| urls::run(id))
+    }
+
+    fn selected_step(&self) -> Option<u32> {
+        match &self.tab {
+            Tab::Steps(_, Some(view)) => Some(view.step.number),
+            _ => None,
+        }
+    }
+
+    fn is_selected(&self, step: &Step) -> bool {
+        self.selected_step() == Some(step.number)
+    }
+
+    fn tab_names(&self) -> Vec<TabName> {
+        TabName::ALL.iter().copied().filter(|name| *name != TabName::Console || self.has_console).collect()
+    }
+
+    /// Returns the number that is shown beside a tab's name, if it has one.
+    fn tab_count(&self, name: &TabName) -> Option<usize> {
+        match name {
+            TabName::Steps => Some(self.run.steps.len()),
+            TabName::Screens => Some(self.thumbnails.iter().filter_map(|step| step.screenshot.url()).count()),
+            TabName::Calls => Some(self.totals.llm_calls as usize),
+            TabName::Events => Some(self.opened.events.len()),
+            TabName::Console | TabName::Details => None,
+        }
+    }
+
+    fn feedback_command(&self) -> String {
+        let dir = self.folder.resolve(self.path).unwrap_or_default();
+        format!("harmonyrun feedback {}", export::shell_argument(&dir))
+    }
+
+    fn steps_sql_url(&self) -> String {
+        urls::sql(&format!(
+            "SELECT * FROM steps WHERE run_id = {} ORDER BY step",
+            urls::sql_literal(self.path)
+        ))
     }
 }
 
-/// Whether the run went wrong at `step`, or the step's own calls did.
-fn is_problem(run: &Run, step: &events::Step) -> bool {
-    let went_wrong = matches!(run.status(), Status::Failed | Status::Error);
-    step.ok() == Some(false)
-        || step.llm_calls.iter().any(|call| call.failure.is_some())
-        || step.checkpoints.iter().any(|judged| !judged.what.passed)
-        || (went_wrong && run.deciding_step().is_some_and(|deciding| deciding.number == step.number))
+pub(crate) async fn show(
+    State(folder): State<Arc<RunsFolder>>,
+    Path(path): Path<String>,
+    page: Page,
+) -> Response {
+    live::respond_with_live_page(folder, path, page, respond).await
+}
+
+/// Renders the whole page. With `part=step`, it renders only the panes that change from step to step.
+fn respond(folder: &RunsFolder, path: &str, page: &Page, version: String) -> Result<Response, OpenError> {
+    let opened = folder.open_run(path)?;
+    if page.parameter("part") == "step" {
+        let view = load_selected_step(folder, path, &opened, page)
+            .ok_or_else(|| OpenError::NotFound(path.to_owned()))?;
+        return Ok(render(&StepPanes { page, path, view: &view }));
+    }
+    Ok(render(&RunPage::new(folder, path, &opened, page, version)))
+}
+
+/// A piece of a saved page that its script shows on demand, where a live page would ask the server.
+pub(crate) struct Fragment {
+    /// The name by which `static/report.js` or `static/steps.js` finds the fragment.
+    pub name: String,
+    pub html: String,
+}
+
+/// Renders the page for a saved report, with a fragment for each other tab and for each step's panes.
+pub(crate) fn render_with_fragments(
+    folder: &RunsFolder,
+    path: &str,
+    opened: &OpenedRun,
+    page: &Page,
+) -> askama::Result<(String, Vec<Fragment>)> {
+    let mut run_page = RunPage::new(folder, path, opened, page, String::new());
+    let html = run_page.render()?;
+    let mut fragments = Vec::new();
+    for name in run_page.tab_names().into_iter().filter(|name| *name != TabName::Steps) {
+        run_page.tab = Tab::load(folder, path, opened, &page.with_only_parameter("tab", name.as_str()));
+        fragments.push(Fragment { name: format!("tab {name}"), html: run_page.as_tab().render()? });
+    }
+    for step in &opened.run.steps {
+        for screen in ScreenTab::SCREENSHOTS {
+            let step_page = page.with_only_parameter("screen", screen.as_str());
+            let view = StepView::new(folder, path, opened, step, &step_page);
+            let panes = StepPanes { page, path, view: &view };
+            let number = step.number;
+            fragments.push(Fragment {
+                name: format!("phone {number} {screen}"),
+                html: panes.as_phone().render()?,
+            });
+            if screen == ScreenTab::Action {
+                fragments
+                    .push(Fragment { name: format!("details {number}"), html: panes.as_details().render()? });
+            }
+        }
+    }
+    Ok((html, fragments))
+}
+
+/// Loads the step that the `step` parameter names. The default is the newest step of a running run, and
+/// the step that decided the verdict of any other run.
+fn load_selected_step<'a>(
+    folder: &RunsFolder,
+    path: &str,
+    opened: &'a OpenedRun,
+    page: &Page,
+) -> Option<StepView<'a>> {
+    let run = &opened.run;
+    let requested = page.parameter("step").parse().ok().and_then(|number| run.step(number));
+    let default = if run.status() == Status::Running { run.steps.last() } else { run.deciding_step() };
+    Some(StepView::new(folder, path, opened, requested.or(default)?, page))
+}
+
+/// Returns the path of the suite run that the run at `path` is a case of.
+fn find_suite_run(folder: &RunsFolder, path: &str) -> Option<String> {
+    suite_run_of(&folder.location.root.join(path)).map(|dir| folder.relative_path(dir))
+}
+
+/// Compares a failed case with its last pass. Returns `None` for any other run.
+fn find_divergence(
+    folder: &RunsFolder,
+    page: &Page,
+    subject: ComparedRun,
+    suite_run: Option<&str>,
+) -> Result<Option<DivergenceView>, TeamStoreError> {
+    let (Some(suite_run), Some(case)) = (suite_run, &subject.opened.run.started.case) else {
+        return Ok(None);
+    };
+    if subject.opened.reviewed_status() != Status::Failed {
+        return Ok(None);
+    }
+    let siblings = folder.find_siblings(suite_run, &[&case.case_id], false)?;
+    DivergenceView::against_last_pass(folder, page, &siblings, subject)
+}
+
+/// Reports each screenshot that the log names and the folder lacks, unless `prune` has removed them all.
+fn find_missing_screenshots(folder: &RunsFolder, path: &str, thumbnails: &[Thumbnail]) -> Vec<Problem> {
+    let was_pruned = thumbnails.iter().all(|thumbnail| thumbnail.screenshot.url().is_none())
+        && !folder.location.root.join(path).join("screenshots").exists();
+    if was_pruned {
+        return Vec::new();
+    }
+    let problems = thumbnails.iter().filter_map(|thumbnail| match &thumbnail.screenshot {
+        Screenshot::Missing(name) => Some(Problem::in_file(name, "is missing")),
+        Screenshot::Available(_) | Screenshot::NotTaken => None,
+    });
+    problems.collect()
 }

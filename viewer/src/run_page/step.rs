@@ -1,210 +1,182 @@
-//! One step: the phone in the middle, and the details at the right.
+//! The selected step: its screenshot in the middle pane, and its details in the right pane.
 
 use std::collections::HashSet;
 
 use askama::Template;
 use events::{
-    Block, BlockKind, Bounds, Element, LlmCall, RunFiles, ScreenSeen, Step, Timed, Timestamp, ToolUse,
+    Block, BlockKind, Bounds, LlmCall, RunFiles, Screen, ScreenKeys, ScreenSeen, Step, Timed, ToolName,
+    ToolUse,
 };
 use runs::{OpenedRun, files_of};
 
-use super::film::{content_key, image};
-use super::overlay::Overlay;
-use super::sentence::{self, Sentence};
-use super::{Note, notes};
-use crate::folder::Folder;
+use super::details::ScreenRecording;
+use super::step_list::have_same_content;
+use super::timeline::{TimelineRow, build_timeline};
+use super::{NoteView, notes_of};
+use crate::overlay::Overlay;
 use crate::page::Page;
-use crate::{address, format};
+use crate::runs_folder::RunsFolder;
+use crate::step_summary::StepSummary;
+use crate::thumbnails::Screenshot;
+use crate::{format, urls};
 
-pub const SCREEN_TABS: [&str; 3] = ["before", "action", "after"];
+events::string_enum! {
+    /// The values of the `screen` parameter, which chooses what the middle pane shows.
+    ScreenTab {
+        /// The screenshot from the start of the step.
+        Before = "before",
+        /// The same screenshot, with the action drawn on it.
+        Action = "action",
+        /// The screenshot from the start of the next step, or from the end of the run.
+        After = "after",
+        /// The video of the screen.
+        Recording = "recording",
+    }
+}
 
-/// What the arrow keys replace.
+impl ScreenTab {
+    /// The tabs that every step has.
+    pub(crate) const SCREENSHOTS: [Self; 3] = [Self::Before, Self::Action, Self::After];
+}
+
+/// The two panes that the script replaces when the user moves to another step.
 #[derive(Template)]
 #[template(path = "run/step.html", blocks = ["phone", "details"])]
-pub struct StepPanes<'a> {
+pub(crate) struct StepPanes<'a> {
     pub page: &'a Page,
     pub path: &'a str,
     pub view: &'a StepView<'a>,
 }
 
-pub struct StepView<'a> {
+pub(crate) struct StepView<'a> {
     pub step: &'a Step,
-    pub offset: String,
-    /// `before`, `action`, `after` and, if there is one, `recording`.
-    pub screen_tabs: Vec<&'static str>,
-    pub screen_tab: &'static str,
-    /// The screenshot for that tab, or the name of one that is gone.
-    pub image: Option<Result<String, String>>,
+    /// The time from the start of the run to the start of the step.
+    pub elapsed: String,
+    pub screen_tabs: &'static [ScreenTab],
+    pub screen_tab: ScreenTab,
+    /// The screenshot for `screen_tab`.
+    pub screenshot: Screenshot,
     pub overlay: Option<Overlay>,
-    pub shows_earlier_screen: bool,
+    /// The step has no screenshot of its own, so `screenshot` is that of the step before it.
+    pub shows_previous_screenshot: bool,
+    /// The step acted on the phone, but the screen stayed the same.
     pub is_unchanged: bool,
+    /// The key with which the search page finds other runs that showed this screen.
     pub screen_key: Option<String>,
-    pub actions: Vec<(Sentence, &'a ToolUse)>,
+    pub tool_calls: Vec<(StepSummary, &'a ToolUse)>,
     pub calls: Vec<CallView<'a>>,
-    pub bars: Vec<Bar>,
-    /// Milliseconds spent to perceive, in the model, to act and to wait.
+    pub timeline: Vec<TimelineRow>,
+    /// The milliseconds spent on reading the screen, on the model, on acting and on waiting.
     pub time_split: [(&'static str, Option<f64>); 4],
+    /// Each line of the screen text, with the bounds of its element if it has one.
     pub screen_lines: Vec<(&'a str, Option<Bounds>)>,
+    /// The step's events as JSON.
     pub events: Vec<String>,
-    pub notes: Vec<Note<'a>>,
-}
-
-pub struct CallView<'a> {
-    pub call: &'a LlmCall,
-    /// Each with whether the call before had it too.
-    pub blocks: Vec<(&'a Block, bool)>,
-    /// The position of the first block that the call before did not have there, and so where its cache ends.
-    pub first_change: Option<usize>,
-}
-
-pub struct Bar {
-    pub kind: &'static str,
-    pub label: String,
-    pub detail: String,
-    pub duration_ms: Option<f64>,
-    pub span: format::Span,
-    pub ok: bool,
+    pub notes: Vec<NoteView<'a>>,
 }
 
 impl<'a> StepView<'a> {
-    pub fn new(
-        folder: &Folder,
-        path: &str,
-        opened: &'a OpenedRun,
-        step: &'a Step,
-        page: &Page,
-        has_recording: bool,
-    ) -> Self {
+    pub fn new(folder: &RunsFolder, path: &str, opened: &'a OpenedRun, step: &'a Step, page: &Page) -> Self {
         let run = &opened.run;
-        let position = run.steps.partition_point(|other| other.number < step.number);
-        let after =
-            run.steps.get(position + 1).map_or(run.final_screen.as_ref(), |next| next.screen.as_ref());
-        let mut screen_tabs = SCREEN_TABS.to_vec();
-        screen_tabs.extend(has_recording.then_some("recording"));
-        let screen_tab =
-            screen_tabs.iter().copied().find(|tab| *tab == page.parameter("screen")).unwrap_or("action");
-        let shown = if screen_tab == "after" { after } else { step.screen.as_ref() };
-        // A run that is stopped as stuck may take no last screenshot, and that is the step it opens on.
-        let has_picture = |seen: &&Timed<ScreenSeen>| seen.what.screenshot.is_some();
-        let stand_in =
-            run.steps[..position].last().and_then(|before| before.screen.as_ref()).filter(has_picture);
-        let stand_in = stand_in.filter(|_| screen_tab != "after" && shown.filter(has_picture).is_none());
-        let screen = step.screen.as_ref().and_then(|seen| opened.screen(seen));
-        let acted = step.device_ops.iter().any(|op| op.what.acts);
-        let own_events = opened.events.iter().filter(|event| event.step == Some(step.number));
+        let index = run.steps.partition_point(|other| other.number < step.number);
+        let earlier_steps = &run.steps[..index];
+        let before = step.screen.as_ref();
+        let after = run.steps.get(index + 1).map_or(run.final_screen.as_ref(), |next| next.screen.as_ref());
+
+        let has_recording = ScreenRecording::find(folder, path, run, page).is_some();
+        let screen_tabs = if has_recording { ScreenTab::ALL } else { &ScreenTab::SCREENSHOTS };
+        let requested_tab = ScreenTab::parse(page.parameter("screen"));
+        let screen_tab = requested_tab.filter(|tab| screen_tabs.contains(tab)).unwrap_or(ScreenTab::Action);
+
+        // A run that is stopped as stuck may take no screenshot in its last step, and its page opens on that step.
+        let previous = earlier_steps.last().and_then(|previous| previous.screen.as_ref());
+        let shows_previous_screenshot =
+            screen_tab != ScreenTab::After && !has_screenshot(before) && has_screenshot(previous);
+        let shown = match screen_tab {
+            ScreenTab::After => after,
+            _ if shows_previous_screenshot => previous,
+            _ => before,
+        };
+
+        let files = files_of(&folder.location.root.join(path));
+        let screen = before.and_then(|seen| opened.screen(seen));
+        let elements = screen.map_or(&[][..], |screen| &screen.elements);
+        let has_acted = step.device_ops.iter().any(|op| op.what.acts);
+        let listed_tools = step.tools.iter().filter(|tool| !is_accepted_checkpoint(tool));
+        let events = opened.events.iter().filter(|event| event.step == Some(step.number));
         Self {
             step,
-            offset: format::offset(run.started_at(), step.started_at),
+            elapsed: format::elapsed(run.started_at(), step.started_at),
             screen_tabs,
             screen_tab,
-            image: image(
-                &files_of(&folder.location.root.join(path)),
-                path,
-                stand_in.or(shown).map(|seen| &seen.what),
-            ),
-            shows_earlier_screen: stand_in.is_some(),
-            overlay: Overlay::of(step).filter(|_| screen_tab != "after"),
-            screen_key: step.screen.as_ref().and_then(|seen| {
-                Some(
-                    events::ScreenKeys::of(&seen.what, screen.map_or(&[], |screen| &screen.elements))?.screen,
-                )
-            }),
-            is_unchanged: acted
-                && content_key(opened, after)
-                    .is_some_and(|key| Some(key) == content_key(opened, step.screen.as_ref())),
-            // A checkpoint that was accepted is shown as its verdict.
-            actions: step
-                .tools
-                .iter()
-                .filter(|tool| {
-                    tool.call.name != "checkpoint" || tool.outcome.as_ref().is_none_or(|outcome| !outcome.ok)
-                })
-                .map(|tool| (sentence::of_call(&tool.call, page), tool))
-                .collect(),
-            calls: step.llm_calls.iter().map(|call| CallView::new(call, &run.steps[..position])).collect(),
-            bars: bars(step, page),
+            screenshot: Screenshot::find(&files, path, shown.map(|seen| &seen.what)),
+            overlay: if screen_tab == ScreenTab::After { None } else { Overlay::of_step(step) },
+            shows_previous_screenshot,
+            is_unchanged: has_acted && have_same_content(opened, after, before),
+            screen_key: before.and_then(|seen| ScreenKeys::of(&seen.what, elements)).map(|keys| keys.screen),
+            tool_calls: listed_tools.map(|tool| (StepSummary::of_call(&tool.call, page), tool)).collect(),
+            calls: step.llm_calls.iter().map(|call| CallView::new(call, earlier_steps)).collect(),
+            timeline: build_timeline(step, page),
             time_split: step.time_split(),
-            screen_lines: screen
-                .iter()
-                .flat_map(|screen| screen_lines(screen.text.as_deref().unwrap_or(""), &screen.elements))
-                .collect(),
-            events: own_events.filter_map(|event| serde_json::to_string(event).ok()).collect(),
-            notes: notes(opened).filter(|note| note.step == Some(step.number)).collect(),
+            screen_lines: screen.map(screen_lines).unwrap_or_default(),
+            events: events.filter_map(|event| serde_json::to_string(event).ok()).collect(),
+            notes: notes_of(opened).filter(|note| note.step == Some(step.number)).collect(),
         }
     }
+
+    pub fn shows_action(&self) -> bool {
+        self.screen_tab == ScreenTab::Action
+    }
+}
+
+fn has_screenshot(seen: Option<&Timed<ScreenSeen>>) -> bool {
+    seen.is_some_and(|seen| seen.what.screenshot.is_some())
+}
+
+/// Returns true for a `checkpoint` call that was accepted. The page shows its verdict in place of the call.
+fn is_accepted_checkpoint(tool: &ToolUse) -> bool {
+    tool.call.tool() == Some(ToolName::Checkpoint) && tool.outcome.as_ref().is_some_and(|outcome| outcome.ok)
+}
+
+/// Splits the screen text into lines. A line that starts with an element's index gets that element's bounds.
+fn screen_lines(screen: &Screen) -> Vec<(&str, Option<Bounds>)> {
+    let bounds_of = |line: &str| {
+        let (index, _) = line.trim_start().split_once(". ")?;
+        let index = index.parse().ok()?;
+        screen.elements.iter().find(|element| element.index == Some(index)).map(|element| element.bounds)
+    };
+    screen.text.as_deref().unwrap_or("").lines().map(|line| (line, bounds_of(line))).collect()
+}
+
+/// A model call, compared with the last call that an earlier step made in the same role.
+pub(crate) struct CallView<'a> {
+    pub call: &'a LlmCall,
+    /// Each block of the prompt, and whether the previous call had that block too.
+    pub blocks: Vec<(&'a Block, bool)>,
+    /// The index of the first block that differs from the previous call. The provider's prompt cache
+    /// cannot help from there on.
+    pub first_change: Option<usize>,
 }
 
 impl<'a> CallView<'a> {
     fn new(call: &'a LlmCall, earlier_steps: &'a [Step]) -> Self {
-        let before = earlier_steps
-            .iter()
-            .rev()
-            .flat_map(|step| step.llm_calls.iter().rev())
-            .find(|other| other.role == call.role);
-        let repeated: HashSet<_> =
-            before.iter().flat_map(|before| &before.prompt).map(|block| &block.hash).collect();
-        let alike = before.map(|before| {
-            before.prompt.iter().zip(&call.prompt).take_while(|(old, new)| old.hash == new.hash).count()
-        });
+        let mut earlier_calls = earlier_steps.iter().flat_map(|step| &step.llm_calls);
+        let previous = earlier_calls.rfind(|other| other.role == call.role);
+        let previous_prompt = previous.map_or(&[][..], |previous| &previous.prompt);
+        let previous_hashes: HashSet<_> = previous_prompt.iter().map(|block| &block.hash).collect();
+        let common_prefix =
+            previous_prompt.iter().zip(&call.prompt).take_while(|(old, new)| old.hash == new.hash).count();
+        let has_changed = previous.is_some() && common_prefix < call.prompt.len();
         Self {
             call,
-            first_change: alike.filter(|alike| *alike < call.prompt.len()),
-            blocks: call.prompt.iter().map(|block| (block, repeated.contains(&block.hash))).collect(),
+            blocks: call.prompt.iter().map(|block| (block, previous_hashes.contains(&block.hash))).collect(),
+            first_change: has_changed.then_some(common_prefix),
         }
     }
 
-    pub fn image_address(&self, path: &str, block: &Block) -> Option<String> {
-        let name = block
-            .text
-            .as_deref()
-            .filter(|name| block.kind == BlockKind::Image && RunFiles::is_plain_name(name))?;
-        Some(address::file(path, name))
+    /// Returns the URL of a block's image, if the block names an image file of the run at `path`.
+    pub fn image_url(&self, path: &str, block: &Block) -> Option<String> {
+        let name = block.text.as_deref()?;
+        (block.kind == BlockKind::Image && RunFiles::is_plain_name(name)).then(|| urls::file(path, name))
     }
-}
-
-/// A line that begins with an element's number has that element's bounds.
-fn screen_lines<'a>(text: &'a str, elements: &[Element]) -> Vec<(&'a str, Option<Bounds>)> {
-    let bounds = |line: &str| {
-        let index = line.trim_start().split_once(". ")?.0.parse().ok()?;
-        elements.iter().find(|element| element.index == Some(index)).map(|element| element.bounds)
-    };
-    text.lines().map(|line| (line, bounds(line))).collect()
-}
-
-fn bars(step: &Step, page: &Page) -> Vec<Bar> {
-    let bar = |kind, label, detail, start: Timestamp, duration_ms, ok| {
-        (start, Bar { kind, label, detail, duration_ms, ok, span: format::Span { x: 0.0, width: 0.0 } })
-    };
-    let calls = step.llm_calls.iter().map(|call| {
-        let label = call.role.clone().unwrap_or_else(|| page.t("fact.model").into_owned());
-        let detail = call
-            .failure
-            .as_ref()
-            .map(|failure| failure.error.clone())
-            .or(call.model.clone())
-            .unwrap_or_default();
-        bar("model", label, detail, call.started_at, call.duration_ms(), call.failure.is_none())
-    });
-    let ops = step.device_ops.iter().map(|op| {
-        let args = Some(op.what.args.as_str()).filter(|_| op.what.acts).unwrap_or("");
-        let detail = op.what.error.as_deref().unwrap_or(args).to_owned();
-        bar(
-            if op.what.acts { "act" } else { "perceive" },
-            op.what.op.clone(),
-            detail,
-            op.at,
-            op.what.duration_ms,
-            op.what.ok,
-        )
-    });
-    let mut bars: Vec<_> = calls.chain(ops).collect();
-    bars.sort_by_key(|(start, _)| *start);
-    let since_start = |start| format::millis_between(step.started_at, start);
-    let ends = bars.iter().map(|(start, bar)| since_start(*start) + bar.duration_ms.unwrap_or(0.0));
-    let whole_ms = ends.fold(step.duration_ms.unwrap_or(0.0), f64::max);
-    let placed = |(start, bar): (Timestamp, Bar)| Bar {
-        span: format::Span::new(since_start(start), bar.duration_ms.unwrap_or(0.0), whole_ms),
-        ..bar
-    };
-    bars.into_iter().map(placed).collect()
 }

@@ -1,65 +1,92 @@
-//! The figures of a suite run's small charts.
+//! The data for the three charts at the bottom of a suite run's page.
 
 use std::collections::BTreeMap;
 
-use events::SuiteRun;
+use events::{Status, SuiteRun, Timestamp};
 
 use super::rows::CaseRow;
-use crate::format::{Span, millis_between};
+use crate::bars::BarExtent;
+use crate::format::millis_between;
 
-const SLOWEST_SHOWN: usize = 10;
+const MAX_SLOWEST_CASES: usize = 10;
 
-type Placed<'a> = (&'a CaseRow<'a>, Span);
+type CaseBar<'a> = (&'a CaseRow<'a>, BarExtent);
 
-pub struct Charts<'a> {
-    pub levels: Vec<Level<'a>>,
-    pub slowest: Vec<Placed<'a>>,
-    /// For each phone, its cases on the suite run's time line.
-    pub lanes: BTreeMap<&'a str, Vec<Placed<'a>>>,
+pub(crate) struct SuiteCharts<'a> {
+    pub levels: Vec<LevelPassRate<'a>>,
+    pub slowest: Vec<CaseBar<'a>>,
+    /// The cases that ran on each phone, placed on the suite run's timeline.
+    pub device_timelines: BTreeMap<&'a str, Vec<CaseBar<'a>>>,
 }
 
-pub struct Level<'a> {
+pub(crate) struct LevelPassRate<'a> {
     pub name: &'a str,
     pub passed: usize,
-    /// Those not skipped.
-    pub counted: usize,
+    /// The number of cases of this level that were not skipped. It is at least 1.
+    pub total: usize,
 }
 
-impl Level<'_> {
+impl LevelPassRate<'_> {
     pub fn percent(&self) -> usize {
-        self.passed * 100 / self.counted
+        self.passed * 100 / self.total
     }
 }
 
-impl<'a> Charts<'a> {
-    pub fn new(suite: &SuiteRun, rows: &'a [CaseRow<'a>]) -> Self {
-        let mut levels = BTreeMap::new();
-        for row in rows.iter().filter(|row| row.is_final && row.status != "skipped") {
-            let Some(name) = row.level() else { continue };
-            let level = levels.entry(name).or_insert(Level { name, passed: 0, counted: 0 });
-            level.counted += 1;
-            level.passed += usize::from(row.status == "passed");
-        }
+/// An attempt whose start and duration are both known.
+struct TimedAttempt<'a> {
+    row: &'a CaseRow<'a>,
+    started_at: Timestamp,
+    duration_ms: f64,
+}
 
-        let mut timed: Vec<_> = rows
-            .iter()
-            .filter(|row| row.status != "skipped")
-            .filter_map(|row| Some((row, row.run?.started_at()?, row.duration_ms()?)))
-            .collect();
-        let mut lanes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for &(row, start, duration_ms) in &timed {
-            let Some(device) = row.device() else { continue };
-            let since_start = millis_between(suite.started_at.unwrap_or(start), start);
-            let span = Span::new(since_start, duration_ms, suite.duration_ms().unwrap_or(0.0));
-            lanes.entry(device).or_default().push((row, span));
-        }
-
-        timed.sort_by(|left, right| right.2.total_cmp(&left.2));
-        let longest = timed.first().map_or(0.0, |(.., duration_ms)| *duration_ms);
-        let slowest = timed
-            .iter()
-            .take(SLOWEST_SHOWN)
-            .map(|&(row, _, duration_ms)| (row, Span::new(0.0, duration_ms, longest)));
-        Self { levels: levels.into_values().collect(), slowest: slowest.collect(), lanes }
+impl<'a> TimedAttempt<'a> {
+    fn new(row: &'a CaseRow<'a>) -> Option<Self> {
+        Some(Self { row, started_at: row.run?.started_at()?, duration_ms: row.duration_ms()? })
     }
+}
+
+impl<'a> SuiteCharts<'a> {
+    pub fn new(suite: &SuiteRun, rows: &'a [CaseRow<'a>]) -> Self {
+        let rows: Vec<_> = rows.iter().filter(|row| row.status != Some(Status::Skipped)).collect();
+        let attempts: Vec<_> = rows.iter().copied().filter_map(TimedAttempt::new).collect();
+        Self {
+            levels: pass_rates_by_level(&rows),
+            device_timelines: device_timelines(suite, &attempts),
+            slowest: slowest_cases(attempts),
+        }
+    }
+}
+
+fn pass_rates_by_level<'a>(rows: &[&'a CaseRow<'a>]) -> Vec<LevelPassRate<'a>> {
+    let mut levels = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.is_final) {
+        let Some(name) = row.level() else { continue };
+        let level = levels.entry(name).or_insert(LevelPassRate { name, passed: 0, total: 0 });
+        level.total += 1;
+        if row.has_passed() {
+            level.passed += 1;
+        }
+    }
+    levels.into_values().collect()
+}
+
+fn device_timelines<'a>(
+    suite: &SuiteRun,
+    attempts: &[TimedAttempt<'a>],
+) -> BTreeMap<&'a str, Vec<CaseBar<'a>>> {
+    let mut timelines: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for attempt in attempts {
+        let Some(device) = attempt.row.device() else { continue };
+        let start_ms = millis_between(suite.started_at.unwrap_or(attempt.started_at), attempt.started_at);
+        let extent = BarExtent::new(start_ms, attempt.duration_ms, suite.duration_ms().unwrap_or(0.0));
+        timelines.entry(device).or_default().push((attempt.row, extent));
+    }
+    timelines
+}
+
+fn slowest_cases(mut attempts: Vec<TimedAttempt<'_>>) -> Vec<CaseBar<'_>> {
+    attempts.sort_by(|left, right| right.duration_ms.total_cmp(&left.duration_ms));
+    attempts.truncate(MAX_SLOWEST_CASES);
+    let max_ms = attempts.first().map_or(0.0, |slowest| slowest.duration_ms);
+    attempts.iter().map(|attempt| (attempt.row, BarExtent::new(0.0, attempt.duration_ms, max_ms))).collect()
 }

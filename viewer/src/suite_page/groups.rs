@@ -1,57 +1,78 @@
-//! A suite run's failures by their cause.
+//! Groups a suite run's failures by cause, and compares them with the suite's other runs.
 
-use analysis::{Cause, Siblings};
+use analysis::Cause;
 use events::{CaseFinished, SuiteStatus};
 
 use super::rows::CaseRow;
-use crate::folder::{Folder, OpenedSuiteRun};
+use crate::divergence::{ComparedRun, DivergenceView};
 use crate::page::Page;
-use crate::parting::{Compared, Parting};
+use crate::runs_folder::{OpenedSuiteRun, Optional, RunsFolder};
+use crate::team_store::TeamStoreError;
 
-pub struct Group<'a> {
-    /// The first is the example.
+/// Cases that failed for the same cause.
+pub(crate) struct FailureGroup<'a> {
+    /// There is at least one row. The page shows the first as the group's example.
     pub rows: Vec<&'a CaseRow<'a>>,
     cause: Cause,
-    /// Whether the suite run before had no such failure; `None` if there was none before.
+    /// Whether the previous suite run had no failure with this cause. It is `None` if there is no previous one.
     pub is_new: Option<bool>,
-    pub parting: Option<Parting>,
+    /// Where the example first differs from its last pass.
+    pub divergence_view: Option<DivergenceView>,
 }
 
-pub fn of<'a>(failures: impl Iterator<Item = &'a CaseRow<'a>>, opened: &OpenedSuiteRun) -> Vec<Group<'a>> {
+pub(crate) fn group_failures<'a>(rows: &[&'a CaseRow<'a>], opened: &OpenedSuiteRun) -> Vec<FailureGroup<'a>> {
     let cause_of = |attempt: &CaseFinished| {
         opened.causes.get(&attempt.folder).cloned().or_else(|| Cause::of_summary(attempt))
     };
+    let failures = rows.iter().copied().filter(|row| row.is_final_failure());
     let groups = Cause::group(failures.filter_map(|row| Some((cause_of(row.attempt?)?, row))));
-    groups.into_iter().map(|(cause, rows)| Group { rows, cause, is_new: None, parting: None }).collect()
+    let new_group = |(cause, rows)| FailureGroup { rows, cause, is_new: None, divergence_view: None };
+    groups.into_iter().map(new_group).collect()
 }
 
-/// Adds what only the suite's other runs can tell.
-pub fn explain(
-    groups: &mut [Group],
-    folder: &Folder,
-    page: &Page,
-    siblings: &Siblings,
+/// Sets `is_new` and `divergence_view` in each group of the suite run at `path`. Returns the path of the
+/// previous suite run, if there is one that the viewer can open.
+pub(crate) fn compare_with_history(
+    groups: &mut [FailureGroup],
+    folder: &RunsFolder,
+    path: &str,
     opened: &OpenedSuiteRun,
-) {
-    let previous = siblings
-        .previous()
-        .filter(|_| !groups.is_empty())
-        .and_then(|dir| folder.open_suite_run(&folder.relative(dir)));
-    let known: Option<Vec<_>> = previous.as_ref().map(|previous| {
-        previous
-            .suite
-            .results
-            .iter()
-            .filter_map(|result| previous.causes.get(&result.last()?.folder))
-            .collect()
-    });
-    for group in groups {
-        group.is_new = known.as_ref().map(|known| !known.contains(&&group.cause));
-        // A running suite is read afresh for each case that is opened.
-        let path = group.rows[0].path.as_deref().filter(|_| opened.suite.status != SuiteStatus::Running);
-        if let Some((path, example)) = path.and_then(|path| Some((path, folder.open_run(path)?))) {
-            group.parting =
-                Parting::from_latest_pass(folder, page, siblings, Compared { path, opened: &example });
+    page: &Page,
+) -> Result<Option<String>, TeamStoreError> {
+    let example_ids: Vec<_> =
+        groups.iter().filter_map(|group| Some(group.rows[0].attempt?.slot.case_id.as_str())).collect();
+    let siblings = folder.find_siblings(path, &example_ids, true)?;
+
+    let mut previous_path = siblings.previous().map(|dir| folder.relative_path(dir));
+    if let Some(path) = &previous_path
+        && (path.is_empty() || folder.resolve(path).optional()?.is_none())
+    {
+        previous_path = None;
+    }
+    if !groups.is_empty()
+        && let Some(path) = &previous_path
+        && let Some(previous) = folder.open_suite_run(path).optional()?
+    {
+        mark_new_causes(groups, &previous);
+    }
+
+    // A running suite is not cached, so each case that is opened would read the whole suite run again.
+    if opened.suite.status != SuiteStatus::Running {
+        for group in groups {
+            let Some(path) = group.rows[0].path.as_deref() else { continue };
+            let Some(example) = folder.open_run(path).optional()? else { continue };
+            let subject = ComparedRun { path, opened: &example };
+            group.divergence_view = DivergenceView::against_last_pass(folder, page, &siblings, subject)?;
         }
+    }
+    Ok(previous_path)
+}
+
+fn mark_new_causes(groups: &mut [FailureGroup], previous: &OpenedSuiteRun) {
+    let final_attempts = previous.suite.results.iter().filter_map(|result| result.last());
+    let known_causes: Vec<_> =
+        final_attempts.filter_map(|attempt| previous.causes.get(&attempt.folder)).collect();
+    for group in groups {
+        group.is_new = Some(!known_causes.contains(&&group.cause));
     }
 }

@@ -9,17 +9,20 @@ use std::sync::Arc;
 use askama::Template;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Redirect, Response};
-use charts::Charts;
+use charts::SuiteCharts;
 use events::{Problem, RunFiles, SuiteRun};
-use groups::Group;
-use rows::{CaseRow, STATUSES, has_status};
+use groups::{FailureGroup, compare_with_history, group_failures};
+use rows::{CaseRow, count_by_status, filter_and_sort, list_attempts};
 
-use crate::folder::{Folder, OpenedSuiteRun, blocking};
-use crate::page::{Page, Paging};
-use crate::{address, format, live};
+use crate::page::{Page, html_response};
+use crate::paging::Paging;
+use crate::runs_folder::{OpenError, OpenedSuiteRun, RunsFolder};
+use crate::{format, live, urls};
 
-const CASES_A_PAGE: usize = 200;
-const GROUPS_A_PAGE: usize = 6;
+const CASES_PER_PAGE: usize = 200;
+const GROUPS_PER_PAGE: usize = 6;
+/// The page links to those of these files that the suite run has.
+const LINKED_FILES: [&str; 5] = ["report.json", "meta.json", "suite.jsonl", "junit.xml", "console.log"];
 
 #[derive(Template)]
 #[template(path = "suite.html")]
@@ -27,12 +30,14 @@ struct SuitePage<'a> {
     page: &'a Page,
     path: &'a str,
     suite: &'a SuiteRun,
-    folder: &'a Folder,
+    folder: &'a RunsFolder,
     version: String,
-    problems: &'a [Problem],
-    counts: Vec<(&'static str, usize)>,
-    charts: Charts<'a>,
-    groups: &'a [Group<'a>],
+    problems: Vec<Problem>,
+    /// Each value of the `status` filter, with the number of cases that match it.
+    status_counts: Vec<(&'static str, usize)>,
+    charts: SuiteCharts<'a>,
+    groups: &'a [FailureGroup<'a>],
+    /// The path of the suite run before this one.
     previous: Option<String>,
     failure_paging: Paging,
     rows: &'a [&'a CaseRow<'a>],
@@ -45,12 +50,14 @@ impl SuitePage<'_> {
         self.suite.started.name.as_deref().unwrap_or(&self.suite.started.suite_id)
     }
 
-    fn sort_address(&self, column: &str) -> String {
-        let is_current = self.page.parameter("sort") == column;
-        self.page.with("sort", if is_current { format!("-{column}") } else { column.to_owned() }) + "#cases"
+    /// Returns the URL that sorts by `column`, in descending order if the table is now in ascending order.
+    fn sort_url(&self, column: &str) -> String {
+        let is_ascending = self.page.parameter("sort") == column;
+        let sort = if is_ascending { format!("-{column}") } else { column.to_owned() };
+        self.page.url_with("sort", sort) + "#cases"
     }
 
-    fn sort_state(&self, column: &str) -> &'static str {
+    fn aria_sort(&self, column: &str) -> &'static str {
         match self.page.parameter("sort").strip_suffix(column) {
             Some("") => "ascending",
             Some("-") => "descending",
@@ -58,98 +65,78 @@ impl SuitePage<'_> {
         }
     }
 
-    fn cases_sql(&self) -> String {
-        address::sql(&format!(
-            "SELECT * FROM runs WHERE suite_run_id = {} ORDER BY started_at",
-            address::sql_literal(self.path)
-        ))
+    fn cases_sql_url(&self) -> String {
+        let id = urls::sql_literal(self.path);
+        urls::sql(&format!("SELECT * FROM runs WHERE suite_run_id = {id} ORDER BY started_at"))
     }
 }
 
-pub async fn page(State(folder): State<Arc<Folder>>, Path(path): Path<String>, page: Page) -> Response {
-    blocking(move || {
-        let path = path.trim_end_matches('/');
-        if let Err(why) = folder.fetch(|archive| archive.bring(path)) {
-            return page.unreachable(why);
-        }
-        let version = live::version_of(&folder, path);
-        match folder.open_suite_run(path) {
-            Some(opened) => respond(&folder, path, &opened, &page, version),
-            None => page.not_found(path),
-        }
+pub(crate) async fn show(
+    State(folder): State<Arc<RunsFolder>>,
+    Path(path): Path<String>,
+    page: Page,
+) -> Response {
+    live::respond_with_live_page(folder, path, page, respond).await
+}
+
+fn respond(folder: &RunsFolder, path: &str, page: &Page, version: String) -> Result<Response, OpenError> {
+    let opened = folder.open_suite_run(path)?;
+    Ok(match adjacent_failure_url(path, &list_attempts(path, &opened), page) {
+        Some(url) => Redirect::temporary(&url).into_response(),
+        None => html_response(render_html(folder, path, &opened, page, version)),
     })
-    .await
 }
 
-fn respond(folder: &Folder, path: &str, opened: &OpenedSuiteRun, page: &Page, version: String) -> Response {
-    if let Some(address) = neighbouring_failure(&rows::of(path, opened), page) {
-        return Redirect::temporary(&address.unwrap_or_else(|| address::suite_run(path))).into_response();
-    }
-    crate::page::respond(html(folder, path, opened, page, version))
-}
-
-pub fn html(
-    folder: &Folder,
+pub(crate) fn render_html(
+    folder: &RunsFolder,
     path: &str,
     opened: &OpenedSuiteRun,
     page: &Page,
     version: String,
 ) -> askama::Result<String> {
-    let all = rows::of(path, opened);
-    let shown = rows::filtered_and_sorted(&all, page);
-    let mut groups = groups::of(shown.iter().copied().filter(|row| row.went_wrong()), opened);
-    let paging = Paging::new(page, "page", CASES_A_PAGE, shown.len());
-    let failure_paging = Paging::new(page, "failure_page", GROUPS_A_PAGE, groups.len());
-    let examples = failure_paging
-        .of(&groups)
-        .iter()
-        .filter_map(|group| Some(group.rows[0].attempt?.slot.case_id.as_str()));
-    let siblings = folder.siblings(path, &examples.collect::<Vec<_>>(), true);
-    let previous = siblings
-        .previous()
-        .map(|dir| folder.relative(dir))
-        .filter(|path| !path.is_empty() && folder.resolve(path).is_some());
-    groups::explain(
-        &mut groups[failure_paging.start()..failure_paging.end()],
-        folder,
-        page,
-        &siblings,
-        opened,
-    );
-    let flaky = (opened.suite.flaky() > 0).then_some("flaky");
-    let count = |status| (status, all.iter().filter(|row| has_status(row, status)).count());
+    let all_rows = list_attempts(path, opened);
+    let rows = filter_and_sort(&all_rows, page);
+    let paging = Paging::new(page, "page", CASES_PER_PAGE, rows.len());
+
+    let mut all_groups = group_failures(&rows, opened);
+    let failure_paging = Paging::new(page, "failure_page", GROUPS_PER_PAGE, all_groups.len());
+    let groups = &mut all_groups[failure_paging.start()..failure_paging.end()];
+    let mut problems = opened.problems.clone();
+    let previous = compare_with_history(groups, folder, path, opened, page).unwrap_or_else(|error| {
+        problems.push(error.to_problem(path));
+        None
+    });
+
     let files = RunFiles::new(&folder.location.root.join(path));
-    SuitePage {
+    let suite_page = SuitePage {
         page,
         path,
         suite: &opened.suite,
         folder,
         version,
-        problems: &opened.problems,
-        counts: STATUSES.into_iter().chain(flaky).map(count).collect(),
-        charts: Charts::new(&opened.suite, &all),
-        groups: failure_paging.of(&groups),
+        problems,
+        status_counts: count_by_status(&all_rows),
+        charts: SuiteCharts::new(&opened.suite, &all_rows),
+        groups,
         previous,
         failure_paging,
-        rows: paging.of(&shown),
+        rows: paging.slice(&rows),
         paging,
-        files: ["report.json", "meta.json", "suite.jsonl", "junit.xml", "console.log"]
-            .into_iter()
-            .filter(|name| files.locate(name).is_ok())
-            .collect(),
-    }
-    .render()
+        files: LINKED_FILES.into_iter().filter(|name| files.locate(name).is_ok()).collect(),
+    };
+    suite_page.render()
 }
 
-/// A case's page asks for `?failure_after=` or `?failure_before=` its own path, so that it need
-/// not open its siblings. The answer is `Some(None)` if there is no further failure.
-fn neighbouring_failure(all: &[CaseRow], page: &Page) -> Option<Option<String>> {
-    let position =
-        |parameter| all.iter().position(|row| row.path.as_deref() == Some(page.parameter(parameter)));
-    let found = match (position("failure_after"), position("failure_before")) {
-        (Some(own), _) => all[own + 1..].iter().find(|row| row.went_wrong()),
-        (_, Some(own)) => all[..own].iter().rfind(|row| row.went_wrong()),
-        _ => return None,
+/// Handles the "Next failure" and "Previous failure" buttons of a case's page. They send the case's path
+/// as `failure_after` or `failure_before`, so that the case's page does not have to find the failure itself.
+///
+/// Returns `None` if the request has neither parameter, and the suite run's URL if there is no further failure.
+fn adjacent_failure_url(path: &str, rows: &[CaseRow], page: &Page) -> Option<String> {
+    let index_of =
+        |parameter| rows.iter().position(|row| row.path.as_deref() == Some(page.parameter(parameter)));
+    let failure = match index_of("failure_after") {
+        Some(index) => rows[index + 1..].iter().find(|row| row.is_final_failure()),
+        None => rows[..index_of("failure_before")?].iter().rfind(|row| row.is_final_failure()),
     };
-    Some(found.and_then(CaseRow::address))
+    Some(failure.and_then(CaseRow::url).unwrap_or_else(|| urls::suite_run(path)))
 }

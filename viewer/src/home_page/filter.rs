@@ -1,0 +1,93 @@
+//! Turns Home's query parameters into a condition on the table `runs`.
+
+use query::Parameter;
+
+use crate::index_query::text_placeholder;
+use crate::page::Page;
+use crate::search_page::MAX_SEARCH_WORDS;
+use crate::urls;
+
+/// Each query parameter with its SQL condition, in which `{}` stands for the parameter's value.
+const CONDITIONS: [(&str, &str); 6] = [
+    ("status", "status = {}"),
+    ("suite", "suite_id = {}"),
+    ("case", "case_id = {}"),
+    ("day", "CAST(local_day(started_at) AS TEXT) = {}"),
+    ("model", "run_id IN (SELECT run_id FROM llm_calls WHERE model = {})"),
+    ("role", "run_id IN (SELECT run_id FROM llm_calls WHERE role = {})"),
+];
+const WORD_CONDITION: &str =
+    "contains(lower(concat_ws(' ', goal, reason, run_id, case_id, app, model, device)), {})";
+
+/// Conditions that a run must all meet.
+#[derive(Default)]
+pub(crate) struct RunFilter {
+    conditions: Vec<&'static str>,
+    /// The value for each condition, in the same order.
+    pub values: Vec<Parameter>,
+}
+
+impl RunFilter {
+    pub fn from_page(page: &Page) -> Self {
+        let mut filter = Self::default();
+        for (parameter, condition) in CONDITIONS {
+            filter.add(condition, page.parameter(parameter));
+        }
+        for word in page.parameter("q").split_whitespace().take(MAX_SEARCH_WORDS) {
+            filter.add(WORD_CONDITION, &word.to_lowercase());
+        }
+        filter
+    }
+
+    fn add(&mut self, condition: &'static str, value: &str) {
+        if !value.is_empty() {
+            self.conditions.push(condition);
+            self.values.push(value.to_owned());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.conditions.is_empty()
+    }
+
+    /// Returns the SQL to run, with `values` as its parameters.
+    pub fn sql_with_placeholders(&self) -> String {
+        self.to_sql(|index| text_placeholder(index + 1))
+    }
+
+    /// Returns the SQL to show in the console.
+    pub fn sql_with_values(&self) -> String {
+        self.to_sql(|index| urls::sql_literal(&self.values[index]))
+    }
+
+    fn to_sql(&self, value_at: impl Fn(usize) -> String) -> String {
+        if self.is_empty() {
+            return "true".to_owned();
+        }
+        let numbered = self.conditions.iter().enumerate();
+        let conditions: Vec<_> = numbered.map(|(index, sql)| sql.replace("{}", &value_at(index))).collect();
+        conditions.join(" AND ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_become_parameters_or_quoted_literals() {
+        for (url, with_placeholders, with_values) in [
+            ("/?status=&page=2", "true", "true"),
+            (
+                "/?case=it%27s%7B%7D&status=failed",
+                "status = CAST($1 AS TEXT) AND case_id = CAST($2 AS TEXT)",
+                "status = 'failed' AND case_id = 'it''s{}'",
+            ),
+        ] {
+            let filter = RunFilter::from_page(&Page::at(url));
+            assert_eq!(filter.sql_with_placeholders(), with_placeholders);
+            assert_eq!(filter.sql_with_values(), with_values);
+        }
+        assert_eq!(RunFilter::from_page(&Page::at("/?q=Buy+MILK")).values, ["buy", "milk"]);
+    }
+}
