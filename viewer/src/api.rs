@@ -1,0 +1,126 @@
+//! The two POST requests: opening a folder in the file manager, and adding a note.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{RawQuery, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use events::{Blame, NoteAdded, Status};
+use runs::{NoteError, files_of, is_run};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::blocking::run_blocking;
+use crate::runs_folder::{OpenError, Optional, RunsFolder};
+use crate::team_store::TeamStoreError;
+
+#[derive(Debug, thiserror::Error)]
+enum ApiError {
+    #[error(transparent)]
+    InvalidJson(#[from] serde_json::Error),
+    #[error(transparent)]
+    InvalidQuery(#[from] serde_urlencoded::de::Error),
+    #[error("invalid path")]
+    InvalidPath,
+    #[error("there is no run {0}")]
+    NoSuchRun(String),
+    #[error(transparent)]
+    Note(#[from] NoteError),
+    #[error("cannot start a file manager: {0}")]
+    FileManager(io::Error),
+    #[error(transparent)]
+    TeamStore(#[from] TeamStoreError),
+}
+
+impl ApiError {
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::InvalidJson(_)
+            | Self::InvalidQuery(_)
+            | Self::InvalidPath
+            | Self::Note(NoteError::Invalid(_)) => StatusCode::BAD_REQUEST,
+            Self::NoSuchRun(_) => StatusCode::NOT_FOUND,
+            Self::Note(NoteError::Write(_)) | Self::FileManager(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::TeamStore(_) => StatusCode::BAD_GATEWAY,
+        }
+    }
+}
+
+fn json_response(result: Result<(), ApiError>) -> Response {
+    match result {
+        Ok(()) => Json(json!({ "ok": true })).into_response(),
+        Err(error) => {
+            (error.status(), Json(json!({ "ok": false, "error": error.to_string() }))).into_response()
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct OpenFolderRequest {
+    /// The path from the root. If it is empty, the served folder itself is opened.
+    #[serde(default)]
+    dir: String,
+}
+
+/// Opens a folder in the file manager. `dir` is in the query, as for the Python tool's viewer, or in a
+/// JSON body.
+pub(crate) async fn open_folder(
+    State(folder): State<Arc<RunsFolder>>,
+    RawQuery(query): RawQuery,
+    body: Bytes,
+) -> Response {
+    let open = move || {
+        let request: OpenFolderRequest = match query {
+            None if !body.is_empty() => serde_json::from_slice(&body)?,
+            query => serde_urlencoded::from_str(&query.unwrap_or_default())?,
+        };
+        let path = if request.dir.is_empty() { &folder.location.confined_to } else { &request.dir };
+        let resolved = folder.resolve(path).optional()?.ok_or(ApiError::InvalidPath)?;
+        let dir = if is_run(&resolved) { files_of(&resolved).dir().to_owned() } else { resolved };
+        if !dir.is_dir() {
+            return Err(ApiError::InvalidPath);
+        }
+        show_in_file_manager(&dir).map_err(ApiError::FileManager)
+    };
+    json_response(run_blocking(open).await)
+}
+
+fn show_in_file_manager(dir: &Path) -> io::Result<()> {
+    // Without `-R`, macOS would launch a folder whose name ends in `.app`.
+    if cfg!(target_os = "macos") {
+        return std::process::Command::new("/usr/bin/open").arg("-R").arg(dir).status().map(drop);
+    }
+    open::that_detached(dir)
+}
+
+#[derive(Deserialize)]
+struct NoteRequest {
+    run_id: String,
+    step: Option<u32>,
+    #[serde(default)]
+    text: String,
+    author: Option<String>,
+    blame: Option<Blame>,
+    verdict: Option<Status>,
+}
+
+/// Adds a note or a review to a run, and saves it in the team store if there is one.
+pub(crate) async fn add_note(State(folder): State<Arc<RunsFolder>>, body: Bytes) -> Response {
+    json_response(run_blocking(move || save_note(&folder, serde_json::from_slice(&body)?)).await)
+}
+
+fn save_note(folder: &RunsFolder, request: NoteRequest) -> Result<(), ApiError> {
+    let NoteRequest { run_id, step, text, author, blame, verdict } = request;
+    let to_api_error = |error| match error {
+        OpenError::NotFound(_) => ApiError::NoSuchRun(run_id.clone()),
+        OpenError::TeamStore(error) => ApiError::TeamStore(error),
+    };
+    let dir = folder.resolve(&run_id).map_err(to_api_error)?;
+    let opened = folder.open_run(&run_id).map_err(to_api_error)?;
+    let note = opened.add_note(&dir, step, NoteAdded { text, author, blame, verdict })?;
+    Ok(folder.team_store.save_note(&folder.relative_path(&dir), &note)?)
+}

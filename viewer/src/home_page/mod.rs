@@ -1,0 +1,107 @@
+//! Home, which shows the newest run and then the lists of suite runs and runs.
+
+mod filter;
+mod lists;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::Response;
+use events::{Problem, Status};
+use filter::RunFilter;
+pub(crate) use lists::find_newest_run;
+use lists::{HomeLists, PagedRows, RUN_COLUMNS, RunRow, SuiteRunRow};
+use runs::OpenedRun;
+
+use crate::blocking::run_blocking;
+use crate::index_query::query_index;
+use crate::page::{Page, render};
+use crate::runs_folder::{Optional, RunsFolder};
+use crate::team_store::TeamStoreError;
+use crate::thumbnails::Thumbnail;
+use crate::{format, live, urls};
+
+const MAX_THUMBNAILS: usize = 12;
+
+struct NewestRun {
+    path: String,
+    opened: Arc<OpenedRun>,
+    /// The thumbnails of the last steps.
+    thumbnails: Vec<Thumbnail>,
+}
+
+impl NewestRun {
+    /// Returns `None` if the run has been deleted, or if the team store has only its rows.
+    fn open(folder: &RunsFolder, path: &str) -> Result<Option<Self>, TeamStoreError> {
+        if !folder.team_store.has_logs(path)? {
+            return Ok(None);
+        }
+        let Some(opened) = folder.open_run(path).optional()? else { return Ok(None) };
+        let steps = &opened.run.steps;
+        let last_steps = &steps[steps.len().saturating_sub(MAX_THUMBNAILS)..];
+        let thumbnails = Thumbnail::of_steps(folder, path, &opened.run, last_steps);
+        Ok(Some(Self { path: path.to_owned(), opened, thumbnails }))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "home.html")]
+struct HomePage<'a> {
+    page: &'a Page,
+    folder_name: String,
+    is_local: bool,
+    version: String,
+    run_count: usize,
+    problems: Vec<Problem>,
+    newest: Option<NewestRun>,
+    runs: PagedRows<RunRow>,
+    /// The query that "Open as SQL" puts in the console.
+    runs_sql: String,
+    suite_runs: PagedRows<SuiteRunRow>,
+    suite_ids: Vec<String>,
+    is_filtered: bool,
+}
+
+pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Result<Response, Response> {
+    let filter = RunFilter::from_page(&page);
+    let lists = query_index(&folder, &page, |snapshot| HomeLists::load(snapshot, &page, &filter)).await?;
+    let mut problems = lists.snapshot.problems.to_vec();
+
+    let mut newest = None;
+    let shows_newest = filter.is_empty() && lists.runs.paging.number == 1;
+    if shows_newest && let Some(path) = lists.newest_run_path {
+        let folder = folder.clone();
+        let open = move || NewestRun::open(&folder, &path).map_err(|error| error.to_problem(&path));
+        match run_blocking(open).await {
+            Ok(run) => newest = run,
+            Err(problem) => problems.insert(0, problem),
+        }
+    }
+
+    let condition = filter.sql_with_values();
+    Ok(render(&HomePage {
+        page: &page,
+        folder_name: display_name(&folder),
+        is_local: folder.is_local(),
+        version: live::root_version(lists.snapshot.stamp),
+        run_count: lists.snapshot.run_count,
+        problems,
+        newest,
+        runs: lists.runs,
+        runs_sql: format!("SELECT {RUN_COLUMNS}\nFROM runs WHERE {condition}\nORDER BY started_at DESC"),
+        suite_runs: lists.suite_runs,
+        suite_ids: lists.suite_ids,
+        is_filtered: !filter.is_empty(),
+    }))
+}
+
+/// Returns the URL of the team store, or the path of the local folder.
+fn display_name(folder: &RunsFolder) -> String {
+    folder.team_store.name().unwrap_or_else(|| {
+        let served = folder.location.root.join(&folder.location.confined_to);
+        // Collecting the components removes a trailing slash.
+        served.components().collect::<PathBuf>().display().to_string()
+    })
+}
