@@ -9,10 +9,10 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 
+use crate::error::Effect;
 use crate::protocol::{self, Message, RESERVED_CODES, Reply};
-use crate::secrets::masked;
+use crate::redaction::masked;
 use crate::template::SECRET_OPENING;
-use crate::trouble::Effect;
 use crate::worker::Worker;
 use crate::{Engine, Goal, Input, Scene, Scope, Skill, Template, Trouble};
 

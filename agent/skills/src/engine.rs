@@ -10,10 +10,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use crate::attempt::Attempt;
-use crate::breaker::Breaker;
-use crate::secrets::{masked, unmasked};
+use crate::circuit_breaker::Breaker;
+use crate::error::Effect;
+use crate::redaction::{masked, unmasked};
 use crate::template::placeholder;
-use crate::trouble::Effect;
 use crate::{Input, Registry, Skill, Trouble};
 
 /// The kind of notice which says that a call that failed may yet have had its effect.

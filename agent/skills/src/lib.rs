@@ -4,34 +4,34 @@
 //! the events, and a [`Phone`] for the skills that are goals.
 
 mod attempt;
-mod breaker;
 mod call;
+mod circuit_breaker;
 mod contract;
 mod engine;
+mod error;
 mod expression;
 mod folder;
-mod keys;
 mod package;
 pub mod plan;
 mod protocol;
+mod redaction;
 mod registry;
-mod secrets;
-mod shape;
+mod scaffold;
+mod signing;
 mod skill;
-mod starter;
 mod template;
-mod trouble;
+mod type_check;
 mod worker;
 
 pub use call::{Call, Input};
 pub use engine::{Engine, Goal, Journal, Limits, Phone, Scene, Variables};
-pub use keys::{TrustedKeys, sign};
+pub use error::Trouble;
 pub use package::{Package, pack};
 pub use registry::{Registry, Wanted};
+pub use scaffold::start_skill;
+pub use signing::{TrustedKeys, sign};
 pub use skill::Skill;
-pub use starter::start_skill;
 pub use template::{Template, without_expressions};
-pub use trouble::Trouble;
 
 /// Values, or their JSON Schemas, by the names that expressions know them by.
 pub type Scope = serde_json::Map<String, serde_json::Value>;

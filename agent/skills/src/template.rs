@@ -5,7 +5,7 @@ use user_files::{Mistake, child_pointer};
 
 use crate::Scope;
 use crate::expression::Expression;
-use crate::shape::of_type;
+use crate::type_check::of_type;
 
 pub(crate) const SECRET_OPENING: &str = "${secret:";
 
@@ -207,7 +207,7 @@ impl Template {
                         .try_for_each(|piece| shape_of(piece).map(drop))
                         .map(|()| of_type("string")),
                 };
-                holes.push((at.to_owned(), shape.and_then(|shape| crate::shape::fit(&shape, wanted))));
+                holes.push((at.to_owned(), shape.and_then(|shape| crate::type_check::fit(&shape, wanted))));
                 Value::Null
             }
             Node::List(items) => items

@@ -1,15 +1,15 @@
 //! `harmonyrun plan`.
 
-mod drafting;
+mod goal;
 mod inputs;
-mod phone;
-mod resuming;
-mod running;
+mod new;
+mod resume;
+mod run;
 
 use std::path::{Path, PathBuf};
 
 pub use inputs::Inputs;
-pub use running::Running;
+pub use run::Running;
 use skills::Registry;
 use skills::plan::{Plan, Progress, Recipe};
 use user_files::Document;
@@ -34,7 +34,7 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Have a model, or a skill, draft a plan from the skills at hand
-    New(drafting::Arguments),
+    New(new::Arguments),
     /// Find unknown skills, bad references and types that do not fit
     Check { plan: PathBuf },
     /// Run a plan, and print its last step's output
@@ -46,7 +46,7 @@ enum Command {
         running: Running,
     },
     /// Carry a plan's run on, repeating no step that has finished
-    Resume(resuming::Arguments),
+    Resume(resume::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -95,8 +95,8 @@ fn open(path: &Path, place: &Where) -> Outcome<(LoadedConfig, Document, Plan)> {
 
 pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
     match command {
-        Command::New(arguments) => drafting::run(arguments, &place).await,
-        Command::Resume(arguments) => resuming::run(arguments, &place).await,
+        Command::New(arguments) => new::run(arguments, &place).await,
+        Command::Resume(arguments) => resume::run(arguments, &place).await,
         Command::Check { plan: path } => {
             let (_, _, plan) = open(&path, &place)?;
             say(format_args!("{}: {} can be run", path.display(), counted(plan.step_count(), "step")));

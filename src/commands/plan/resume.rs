@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use events::{Status, TRACE_LOG, is_being_written};
 use skills::plan::{Plan, Progress};
 
-use super::running::print_output;
+use super::run::print_output;
 use super::{Running, Where};
 use crate::commands::options::name_and_value;
 use crate::commands::runs_folder::find;

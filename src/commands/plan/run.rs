@@ -10,7 +10,7 @@ use runtime::{Listener, folder_stamp};
 use serde_json::Value;
 use skills::plan::{Plan, PlanRun, Progress, Recipe};
 
-use super::phone::OwnPhone;
+use super::goal::OwnPhone;
 use crate::commands::options::name_and_value;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::Telemetry;
