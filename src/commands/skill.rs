@@ -3,234 +3,179 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use config::LoadedConfig;
 use query::printable;
-use serde_json::json;
-use skills::plan::{Plan, Progress, Recipe};
-use skills::{Package, Registry, Skill, without_expressions};
+use skills::plan::{InputArguments, Plan};
+use skills::{Package, Skill, SkillKind};
 
-use super::plan::{Inputs, Running, SKILLS_FOLDER, Where};
+use super::plan::{CommonOptions, Inputs, RunOptions, SKILLS_FOLDER};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, tell};
-use config::LoadedConfig;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    place: Where,
+    common: CommonOptions,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Write a working skill to start from, in skills/
+    /// Create a working example of a skill in skills/
     New {
         name: String,
-        /// A goal for the phone agent, and not a program
+        /// Create a goal for the phone agent instead of a program
         #[arg(long)]
         goal: bool,
     },
     /// Check skills' manifests, schemas, rules and dependencies
     Check {
-        /// By name or folder [default: all]
+        /// The names or folders of the skills [default: all skills]
         skill: Vec<String>,
     },
     /// List the skills that can be used
     List {
-        /// With their schemas, as JSON
+        /// Print JSON, which includes the schemas
         #[arg(long)]
         json: bool,
     },
     /// Call one skill, and print its output
     Run {
-        /// By name or folder
+        /// The skill's name or folder
         skill: String,
         #[command(flatten)]
         inputs: Inputs,
         #[command(flatten)]
-        running: Running,
+        options: RunOptions,
     },
-    /// Make a skill into one file, without its hidden files
+    /// Pack a skill into one file, leaving out its hidden files
     Pack {
-        /// By name or folder
+        /// The skill's name or folder
         skill: String,
-        /// [default: NAME-VERSION.skill]
+        /// The package to write [default: NAME-VERSION.skill]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Sign a package, into PACKAGE.minisig
+    /// Sign a package, and write the signature to PACKAGE.minisig
     Sign {
         package: PathBuf,
-        /// A secret key of minisign's [default: your own, which is made on first use]
+        /// A minisign secret key [default: your own key, which is created on first use]
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
     },
-    /// Trust what this public key signs; the file's name stands for the signer
+    /// Trust packages signed with this public key. The file's name becomes the signer's name
     Trust { key: PathBuf },
     /// Check a package's signature and contract, and print its name, version and signer
     Verify { package: PathBuf },
     /// Verify a package, and install it for this user
     Install {
         package: PathBuf,
-        /// Replace another package of that name and version
+        /// Replace a different package with the same name and version
         #[arg(long)]
         force: bool,
     },
 }
 
-/// A folder's skill is found in the folder around it, beside the skills that it needs.
-fn name_of(given: &str, loaded: &mut LoadedConfig) -> Outcome<String> {
-    let folder = Path::new(given)
-        .ancestors()
-        .find(|path| path.file_name().is_none_or(|name| name != "skill.yaml"))
-        .unwrap_or(Path::new(given));
-    if !folder.join("skill.yaml").exists() {
-        return Ok(given.to_owned());
-    }
-    let folder = dunce::canonicalize(Path::new(".").join(folder)).map_err(Failure::usage)?;
-    let skill = Skill::load(&folder).map_err(Failure::usage)?;
-    if folder.file_name().is_none_or(|name| *name != *skill.name && *name != *skill.label()) {
-        return Err(Failure::usage(format!(
-            "{}: the skill is named {}, so its folder must be too",
-            folder.display(),
-            skill.name
-        )));
-    }
-    loaded.config.skills.paths.insert(0, folder.with_file_name(""));
-    Ok(skill.label())
-}
-
-fn find(given: &str, loaded: &mut LoadedConfig) -> Outcome<Arc<Skill>> {
-    let wanted = name_of(given, loaded)?.parse().map_err(Failure::usage)?;
-    loaded.engine().registry.find(&wanted).map_err(Failure::usage)
-}
-
-pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
-    let mut loaded = place.load(None)?;
+pub async fn run(Arguments { command, common }: Arguments) -> Outcome {
+    let mut loaded = common.load_config(None)?;
     let keys = loaded.trusted_keys();
     match command {
         Command::New { name, goal } => {
-            say(skills::start_skill(Path::new(SKILLS_FOLDER), &name, goal)
-                .map_err(Failure::usage)?
-                .display());
-            tell(format_args!(
-                "Try it with: harmonyrun skill run {name} {}",
-                if goal { "product=watch" } else { "who=world" }
-            ));
+            let kind = if goal { SkillKind::Goal } else { SkillKind::Program };
+            let folder = skills::create_skill(SKILLS_FOLDER.as_ref(), &name, kind).map_err(Failure::usage)?;
+            say(folder.display());
+            tell(format_args!("Try it with: harmonyrun skill run {name} {}", kind.example_input()));
         }
         Command::Check { skill } => check(&skill, &mut loaded)?,
-        Command::List { json } => list(&loaded.engine().registry, json),
-        Command::Run { skill, inputs, running } => {
+        Command::List { json: false } => list(&loaded.engine().registry.load_valid()),
+        Command::List { json: true } => say(format_args!("{:#}", loaded.engine().registry.summaries())),
+        Command::Run { skill, inputs, options } => {
             let skill = find(&skill, &mut loaded)?;
-            let step = json!({"name": "call", "skill": skill.label(), "inputs": without_expressions(inputs.read(skill.input_schema())?)});
-            let recipe = Recipe {
-                plan: json!({"name": skill.name, "steps": [step]}),
-                inputs: json!({}),
-                ..Recipe::default()
-            };
-            let told = |mistakes: Vec<user_files::Mistake>| {
-                let lines = mistakes.iter().map(|mistake| mistake.to_string().replacen("steps[0].", "", 1));
-                Failure::usage(lines.collect::<Vec<_>>().join("\n"))
-            };
-            let plan = Plan::parse(&recipe.plan).map_err(told)?;
-            Some(plan.check(&loaded.engine().registry))
-                .filter(|mistakes| !mistakes.is_empty())
-                .map_or(Ok(()), |mistakes| Err(told(mistakes)))?;
-            return running.perform(loaded, &plan, Progress::new(recipe), None).await;
+            let plan =
+                Plan::for_skill(&skill, &inputs.into(), &loaded.engine().registry).map_err(Failure::usage)?;
+            return options.start(loaded, &plan, &InputArguments::default()).await;
         }
         Command::Pack { skill, output } => {
             let skill = find(&skill, &mut loaded)?;
-            let (bytes, names) = skills::pack(&skill).map_err(Failure::usage)?;
-            let file = output.unwrap_or_else(|| format!("{}-{}.skill", skill.name, skill.version).into());
-            events::write_whole(&file, bytes)
+            let archive = skills::pack(&skill).map_err(Failure::usage)?;
+            let file = output.unwrap_or_else(|| skill.package_name());
+            events::write_whole(&file, &archive.bytes)
                 .map_err(|error| Failure::error(format!("cannot write {}: {error}", file.display())))?;
-            let more = if names.len() > 20 { ", …" } else { "" };
             tell(format_args!(
-                "{}: {}{more}",
-                counted(names.len(), "file"),
-                printable(&names[..names.len().min(20)].join(", "))
+                "{}: {}",
+                counted(archive.names.len(), "file"),
+                printable(&archive.list_names())
             ));
             say(file.display());
         }
         Command::Sign { package, key } => {
-            let (own, password) = (
-                loaded.variables.user_folder.join("signing.key"),
-                loaded.variables.get("HARMONYRUN_SIGNING_PASSWORD"),
-            );
-            if key.is_none() && !own.exists() && package.is_file() {
-                let public = keys.make_own(&own, password.clone()).map_err(Failure::error)?;
-                tell(format_args!(
-                    "Made your key, {}. Keep that to yourself, and give others {}",
-                    own.display(),
-                    public.display()
-                ));
+            let own_key = loaded.variables.user_folder.join("signing.key");
+            let password = loaded.variables.get("HARMONYRUN_SIGNING_PASSWORD");
+            if key.is_none() && !own_key.exists() && package.is_file() {
+                let public = keys.generate_key(&own_key, password.clone()).map_err(Failure::error)?;
+                tell(format_args!("Created your secret key, {}. Do not share it.", own_key.display()));
+                tell(format_args!("Give others your public key, {}", public.display()));
             }
-            say(skills::sign(&package, &key.unwrap_or(own), password).map_err(Failure::usage)?.display());
+            say(skills::sign(&package, &key.unwrap_or(own_key), password).map_err(Failure::usage)?.display());
         }
         Command::Trust { key } => {
             say(format_args!("{} is trusted", printable(&keys.add(&key).map_err(Failure::usage)?)))
         }
         Command::Verify { package } => {
             let package = Package::open(&package, &keys).map_err(Failure::usage)?;
-            let (skill, _files) = package.unpack(&std::env::temp_dir()).map_err(Failure::usage)?;
-            say(format_args!("{}, signed by {}", skill.label(), printable(&package.signer)));
+            let label = package.check_contents().map_err(Failure::usage)?;
+            say(format_args!("{label}, signed by {}", printable(&package.signer)));
         }
         Command::Install { package, force } => {
-            let (package, registry) =
-                (Package::open(&package, &keys).map_err(Failure::usage)?, loaded.engine().registry);
-            let skill = package.install(&registry.installed, force).map_err(Failure::usage)?;
+            let package = Package::open(&package, &keys).map_err(Failure::usage)?;
+            let skill = package.install(&loaded.engine().registry, force).map_err(Failure::usage)?;
             say(format_args!(
-                "{}, signed by {}, is in {}",
+                "{}, {}, is in {}",
                 skill.label(),
-                printable(&package.signer),
+                printable(&skill.origin()),
                 skill.folder.display()
             ));
-            _ = registry.with_dependencies(Arc::new(skill)).inspect_err(|why| tracing::warn!("{why}"));
         }
     }
     Ok(Exit::Passed)
 }
 
-fn check(wanted: &[String], loaded: &mut LoadedConfig) -> Outcome<()> {
-    let named: Vec<_> =
-        wanted.iter().map(|given| find(given, loaded).map_err(Failure::in_one_line)).collect();
-    let registry = loaded.engine().registry;
-    let (all, mut complaints) = (if wanted.is_empty() { registry.all() } else { named }, Vec::new());
-    if all.is_empty() {
-        return Err(Failure::usage("there is no skill to check").help("`skill new NAME` writes one"));
+/// Finds a skill by its name or its path. For a path, its dependencies are searched beside it first.
+fn find(argument: &str, loaded: &mut LoadedConfig) -> Outcome<Arc<Skill>> {
+    let mut reference = argument.to_owned();
+    if let Some(skill) = Skill::load_from_path(Path::new(argument)).map_err(Failure::usage)? {
+        loaded.config.skills.paths.insert(0, skill.folder.with_file_name(""));
+        reference = skill.label();
     }
-    for found in all {
-        match found.and_then(|skill| registry.with_dependencies(skill.clone()).map(|_| skill)) {
-            Ok(skill) => {
-                say(format_args!("{} is sound", skill.label()));
-                _ = loaded.engine().check_ready(skill).inspect_err(|why| tracing::warn!("{why}"));
-            }
-            Err(why) => complaints.push(why),
-        }
-    }
-    if complaints.is_empty() { Ok(()) } else { Err(Failure::usage(complaints.join("\n"))) }
+    loaded.engine().registry.resolve(&reference.parse().map_err(Failure::usage)?).map_err(Failure::usage)
 }
 
-fn list(registry: &Registry, as_json: bool) {
-    let all: Vec<_> = registry
-        .all()
-        .into_iter()
-        .filter_map(|found| found.inspect_err(|why| tracing::warn!("{why}")).ok())
-        .collect();
-    if as_json {
-        return say(format_args!(
-            "{:#}",
-            all.iter().map(|skill| skill.summary()).collect::<serde_json::Value>()
-        ));
+fn check(arguments: &[String], loaded: &mut LoadedConfig) -> Outcome<()> {
+    let mut skills: Vec<_> = arguments.iter().map(|argument| find(argument, loaded)).collect();
+    let engine = loaded.engine();
+    if arguments.is_empty() {
+        skills.extend(engine.registry.load_all().into_iter().map(|skill| skill.map_err(Failure::usage)));
     }
-    if all.is_empty() {
+    if skills.is_empty() {
+        return Err(Failure::usage("there is no skill to check").help("`skill new NAME` writes one"));
+    }
+    let mut errors = Vec::new();
+    for skill in skills {
+        match skill.and_then(|skill| engine.check_skill(&skill).map(|()| skill).map_err(Failure::usage)) {
+            Ok(skill) => say(format_args!("{} is valid", skill.label())),
+            Err(failure) => errors.push(failure.message),
+        }
+    }
+    if errors.is_empty() { Ok(()) } else { Err(Failure::usage(errors.join("\n"))) }
+}
+
+fn list(skills: &[Arc<Skill>]) {
+    if skills.is_empty() {
         tell("There are no skills. `skill new NAME` writes one.");
     }
-    for skill in all {
-        let origin = skill
-            .signer
-            .as_ref()
-            .map_or_else(|| skill.folder.display().to_string(), |signer| format!("signed by {signer}"));
-        say(format_args!("{}  ({})\n  {}", skill.label(), printable(&origin), printable(&skill.description)));
+    for skill in skills {
+        say(format_args!("{}  ({})", skill.label(), printable(&skill.origin())));
+        say(format_args!("  {}", printable(&skill.description)));
     }
 }

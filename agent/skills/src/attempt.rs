@@ -1,224 +1,328 @@
-//! One attempt at a call: a talk with the skill's program, or its goal on the phone.
+//! Makes one attempt at a call, and records it. An attempt sends requests to the skill's program, or runs
+//! the skill's goal on the phone.
 
 use std::sync::{OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use events::{Body, FailureKind, Mask, SkillPending};
+use events::{AgentNoticeKind, Body, FailureKind, Mask, SkillPending, ToolCalled, ToolReturned};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 
 use crate::error::Effect;
-use crate::protocol::{self, Message, RESERVED_CODES, Reply};
-use crate::redaction::masked;
-use crate::template::SECRET_OPENING;
-use crate::worker::Worker;
-use crate::{Engine, Goal, Input, Scene, Scope, Skill, Template, Trouble};
+use crate::protocol::{self, INTERNAL_ERROR, METHOD_NOT_FOUND, Message, RESERVED_CODES, Reply, RpcError};
+use crate::redaction::{PLACEHOLDER_PREFIX, redact_json};
+use crate::worker::{ProgramError, Worker};
+use crate::{CallContext, CallInput, Engine, Goal, Scope, Skill, SkillError, Template};
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
-const STDERR_BYTES_TOLD: usize = 2000;
-const LONGEST_EXCERPT: usize = 200;
-/// JSON-RPC's, for an unknown method and for any other fault of ours.
-const NO_SUCH_METHOD: i64 = -32601;
-const INTERNAL_ERROR: i64 = -32603;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// An error message shows at most this many bytes from the end of the program's stderr.
+const MAX_STDERR_BYTES: usize = 2000;
+/// An error message shows at most this many characters of an error reply.
+const MAX_ERROR_REPLY_LENGTH: usize = 2000;
+/// An error message shows at most this many characters of an invalid line.
+const MAX_LINE_EXCERPT_LENGTH: usize = 200;
+
+/// Returns a random id for a call in the log.
+pub(crate) fn new_call_id(prefix: char) -> String {
+    format!("{prefix}{}", &uuid::Uuid::new_v4().simple().to_string()[..12])
+}
+
+pub(crate) fn elapsed_ms(start: Instant) -> f64 {
+    start.elapsed().as_micros() as f64 / 1000.0
+}
 
 pub(crate) struct Attempt<'a> {
     pub engine: &'a Engine,
     pub skill: &'a Skill,
-    pub input: &'a Input,
+    pub input: &'a CallInput,
+    /// Redacts every declared secret that the engine knows.
     pub mask: &'a Mask,
-    pub call_id: &'a str,
-    pub scene: Scene<'a>,
-    /// One that it called, which is not safe to repeat and whose outcome is unknown.
-    pub doubtful_dependency: OnceLock<String>,
+    pub call_id: String,
+    /// The id of the call that uses this skill as its dependency.
+    pub parent_id: Option<&'a str>,
+    pub context: CallContext<'a>,
+    /// The name of a dependency that failed, may still have done its work, and is not safe to repeat.
+    pub unconfirmed_dependency: OnceLock<String>,
 }
 
 impl<'a> Attempt<'a> {
-    /// While the call is pending, its slot is free. `state` is that of a call which was pending already.
-    pub async fn make(
+    /// Makes the attempt, and records its start and its result. An interrupted attempt gets no result in the
+    /// log, just as after a crash.
+    pub async fn run(
+        &self,
+        slot: Option<SemaphorePermit<'a>>,
+        pending_state: Option<Value>,
+    ) -> Result<Value, SkillError> {
+        let start = Instant::now();
+        self.context.record(Body::ToolCalled(Box::new(ToolCalled {
+            call_id: self.call_id.clone(),
+            parent: self.parent_id.map(str::to_owned),
+            name: self.skill.name.clone(),
+            args: self.redact_passwords(self.input.redacted.clone()).into(),
+            skill: Some(self.skill.label()),
+            ..ToolCalled::default()
+        })))?;
+        let result = match &self.skill.goal {
+            Some(goal) => {
+                let _slot = slot;
+                self.run_goal(goal).await
+            }
+            None => self.poll_program(slot, pending_state).await,
+        };
+        let result = match result {
+            Ok(output) => Ok(redact_json(output, self.mask)),
+            Err(error) if error.is_interrupted() => return Err(error),
+            Err(mut error) => {
+                if self.unconfirmed_dependency.get().is_some() {
+                    error.effect = Effect::Unknown;
+                }
+                error.message = self.redact_text(&error.message);
+                Err(error.with_prefix(&self.skill.label()))
+            }
+        };
+        self.record_result(&result, start)?;
+        result
+    }
+
+    fn record_result(&self, result: &Result<Value, SkillError>, start: Instant) -> Result<(), SkillError> {
+        let is_unconfirmed = result.as_ref().is_err_and(|error| error.effect == Effect::Unknown);
+        if is_unconfirmed && self.parent_id.is_none() && !self.skill.options.safe_to_repeat {
+            let name = self.unconfirmed_dependency.get().unwrap_or(&self.skill.name);
+            let notice = format!("{name} may have done its work, although the call failed.");
+            self.context.record_notice(AgentNoticeKind::UnknownOutcome, notice)?;
+        }
+        let text = match result {
+            Ok(output) => self.redact_passwords(output.clone()).to_string(),
+            Err(error) => error.to_string(),
+        };
+        self.context.record(Body::ToolReturned(ToolReturned {
+            call_id: self.call_id.clone(),
+            ok: result.is_ok(),
+            result: Some(text),
+            duration_ms: Some(elapsed_ms(start)),
+        }))
+    }
+
+    async fn run_goal(&self, template: &Template) -> Result<Value, SkillError> {
+        let refuse = |reason: &str| SkillError::before_start(FailureKind::Setup, reason);
+        let Some(runner) = self.context.goal_runner else {
+            return Err(refuse("it is a goal, and the agent is busy with another goal"));
+        };
+        let values = Scope::from_iter([("input".to_owned(), self.input.redacted.clone())]);
+        let text = template
+            .render_text(&values)
+            .map_err(|error| refuse(&error.redact(&self.input.passwords).to_string()))?;
+
+        // The agent may type any secret that its goal names. Parts of this goal may come from untrusted
+        // outputs, so it may name only the secrets that the author of the skill or of the call wrote.
+        let starts_with_declared_name = |rest: &str| {
+            let mut declared =
+                template.secret_names().chain(self.input.secret_names.iter().map(String::as_str));
+            declared.any(|name| rest.starts_with(&format!("{name}}}")))
+        };
+        if !text.split(PLACEHOLDER_PREFIX).skip(1).all(starts_with_declared_name) {
+            return Err(refuse("its input names a secret that its author did not write there"));
+        }
+        let text = self.input.passwords.goal(&text);
+
+        // Every output schema has the keyword `type`. One that has nothing else asks for no answer.
+        let schema = self.skill.output_schema();
+        let needs_answer = schema.as_object().is_some_and(|keywords| keywords.len() > 1);
+        let goal = Goal {
+            text: &text,
+            answer: needs_answer.then_some(schema),
+            timeout: self.skill.options.timeout(),
+        };
+        let output = runner.run_goal(goal, self.context.sink).await?;
+        if let Err(error) = self.skill.contract.check_output(&self.input.actual, &output) {
+            return Err(SkillError::after_start(FailureKind::Skill, error.redact(&self.input.passwords)));
+        }
+        Ok(output)
+    }
+
+    /// Calls the program until its reply is no longer "pending". The slot is released between the calls.
+    async fn poll_program(
         &self,
         mut slot: Option<SemaphorePermit<'a>>,
         mut state: Option<Value>,
-    ) -> Result<Value, Trouble> {
-        if let Some(goal) = &self.skill.goal {
-            return self.pursue(goal).await;
-        }
-        let (began, patience, needs_a_slot) =
-            (Instant::now(), self.skill.manners.pending_timeout(), slot.is_some());
+    ) -> Result<Value, SkillError> {
+        let start = Instant::now();
+        let timeout = self.skill.options.pending_timeout();
+        let needs_slot = slot.is_some();
         loop {
-            let asking = self.scene.cancel.run_until_cancelled(self.ask(state.as_ref()));
-            // A job that cannot be asked after has begun all the same.
-            let reply = asking.await.ok_or_else(Trouble::stopped)?.map_err(|trouble| Trouble {
-                effect: if state.is_some() { Effect::Unknown } else { trouble.effect },
-                ..trouble
-            });
-            let (new_state, pause) = match reply? {
+            let reply = match self.context.cancel.run_until_cancelled(self.call_program(state.as_ref())).await
+            {
+                None => return Err(SkillError::interrupted()),
+                // A pending job has started, even if the program that reports on it cannot be started now.
+                Some(Err(error)) if state.is_some() => {
+                    return Err(SkillError { effect: Effect::Unknown, ..error });
+                }
+                Some(reply) => reply?,
+            };
+            let (new_state, retry_after) = match reply {
                 Reply::Output(output) => return Ok(output),
-                Reply::Pending { state, pause } => (state, pause),
-                Reply::Error { code, message } => {
-                    let message = format!("{} (error {code})", self.excerpt(&message, STDERR_BYTES_TOLD));
-                    return Err(Trouble {
+                Reply::Pending { state, retry_after } => (state, retry_after),
+                Reply::Error(RpcError { code, message }) => {
+                    return Err(SkillError {
                         kind: Some(FailureKind::Expectation),
-                        message,
-                        effect: Effect::Declined(code),
+                        message: format!("{} (error {code})", self.excerpt(&message, MAX_ERROR_REPLY_LENGTH)),
+                        effect: Effect::ErrorReply(code),
                     });
                 }
             };
             if state.as_ref() != Some(&new_state) {
-                self.scene.record(Body::SkillPending(SkillPending {
-                    call_id: self.call_id.to_owned(),
-                    state: Some(masked(new_state.clone(), self.mask).into()),
-                }))?;
+                let recorded = self.redact_passwords(redact_json(new_state.clone(), self.mask));
+                let pending = SkillPending { call_id: self.call_id.clone(), state: Some(recorded.into()) };
+                self.context.record(Body::SkillPending(pending))?;
             }
             state = Some(new_state);
-            let Some(left) = patience.checked_sub(began.elapsed()) else {
-                return Err(Trouble::midway(
-                    FailureKind::Timeout,
-                    format!("it was still pending after {} s", patience.as_secs_f64()),
-                ));
+
+            let Some(remaining) = timeout.checked_sub(start.elapsed()) else {
+                let message = format!("it was still pending after {} s", timeout.as_secs_f64());
+                return Err(SkillError::after_start(FailureKind::Timeout, message));
             };
             drop(slot.take());
-            self.scene.unless_halted(tokio::time::sleep(pause.min(left))).await?;
-            if needs_a_slot {
-                slot = Some(self.engine.slot(self.scene).await?);
+            self.context.wait_for(tokio::time::sleep(retry_after.min(remaining))).await?;
+            if needs_slot {
+                slot = Some(self.engine.acquire_slot(self.context).await?);
             }
         }
     }
 
-    async fn pursue(&self, goal: &Template) -> Result<Value, Trouble> {
-        let refused = |why: String| Trouble::before_beginning(FailureKind::Setup, why);
-        let phone = self
-            .scene
-            .phone
-            .ok_or_else(|| refused("it is a goal, and the agent is busy with another".to_owned()))?;
-        let text = goal
-            .fill_as_text(&Scope::from_iter([("input".to_owned(), self.input.shown.clone())]))
-            .map_err(refused)?;
-        // The agent types any secret that its goal names, and a part of this goal may have come from anywhere.
-        let is_declared = |rest: &str| {
-            goal.secrets()
-                .chain(self.input.secrets.iter().map(String::as_str))
-                .any(|name| rest.starts_with(&format!("{name}}}")))
-        };
-        if !text.split(SECRET_OPENING).skip(1).all(is_declared) {
-            return Err(refused("its input names a secret that its author did not write there".to_owned()));
-        }
-        let schema = self.skill.output_schema();
-        let answer =
-            Some(schema).filter(|schema| schema.as_object().is_some_and(|keywords| keywords.len() > 1));
-        let output = phone
-            .pursue(Goal { text: &text, answer, timeout: self.skill.manners.timeout() }, self.scene.journal)
-            .await?;
-        self.skill
-            .contract
-            .check_output(&self.input.actual, &output)
-            .map_err(Trouble::broken)
-            .map(|()| output)
-    }
-
-    fn worker(&self) -> Result<Worker, Trouble> {
-        let mut idle = self.skill.idle_workers.lock().unwrap_or_else(PoisonError::into_inner);
-        idle.retain_mut(Worker::is_alive);
-        let start = || {
-            Worker::start(self.skill, &self.engine.variables)
-                .map_err(|why| Trouble::before_beginning(FailureKind::Skill, why))
-        };
-        idle.pop().map_or_else(start, Ok)
-    }
-
-    /// A program that does wrong is not used again.
-    async fn ask(&self, state: Option<&Value>) -> Result<Reply, Trouble> {
-        let (mut worker, limit) = (self.worker()?, self.skill.manners.timeout().unwrap_or(USUAL_TIMEOUT));
-        let too_slow = |_| {
-            Err(format!(
-                "it gave no reply in {} s; a reply is one line, and must be flushed",
-                limit.as_secs_f64()
-            ))
-        };
-        let reply = tokio::time::timeout(limit, self.talk(&mut worker, state)).await.unwrap_or_else(too_slow);
-        match reply.and_then(|reply| self.check(&reply).map(|()| reply)) {
-            Ok(reply) if self.skill.manners.keep_alive => {
+    /// Sends one request and returns the checked reply. A process that misbehaves is killed, not reused.
+    async fn call_program(&self, state: Option<&Value>) -> Result<Reply, SkillError> {
+        let mut worker =
+            self.take_worker().map_err(|error| SkillError::before_start(FailureKind::Skill, error))?;
+        let timeout = self.skill.options.timeout().unwrap_or(DEFAULT_TIMEOUT);
+        let reply = tokio::time::timeout(timeout, self.exchange_messages(&mut worker, state)).await;
+        match reply.unwrap_or(Err(ProgramError::Timeout(timeout))) {
+            Ok(reply) if self.skill.options.keep_alive => {
                 self.skill.idle_workers.lock().unwrap_or_else(PoisonError::into_inner).push(worker);
                 Ok(reply)
             }
             Ok(reply) => {
-                worker.let_exit().await;
+                worker.wait_for_exit().await;
                 Ok(reply)
             }
-            Err(why) => {
-                let said = self.mask.goal(worker.last_words().await.trim());
-                let end = &said[said.ceil_char_boundary(said.len().saturating_sub(STDERR_BYTES_TOLD))..];
-                Err(Trouble::broken(if end.is_empty() { why } else { format!("{why}\nIts stderr: {end}") }))
+            Err(error) => {
+                let stderr = self.redact_text(worker.kill_and_read_stderr().await.trim());
+                let tail =
+                    &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(MAX_STDERR_BYTES))..];
+                let message =
+                    if tail.is_empty() { error.to_string() } else { format!("{error}\nIts stderr: {tail}") };
+                Err(SkillError::after_start(FailureKind::Skill, message))
             }
         }
     }
 
-    fn check(&self, reply: &Reply) -> Result<(), String> {
-        let is_declared = |code| {
-            !RESERVED_CODES.contains(code)
-                && self.skill.manners.errors.as_ref().is_none_or(|codes| codes.contains(code))
-        };
-        match reply {
-            Reply::Output(output) => self.skill.contract.check_output(&self.input.actual, output),
-            Reply::Error { code, message } if !is_declared(code) => Err(format!(
-                "it gave the error {code}, which is not one of its own: {}",
-                self.excerpt(message, STDERR_BYTES_TOLD)
-            )),
-            _ => Ok(()),
+    /// Returns an idle process of the skill, or starts a new one.
+    fn take_worker(&self) -> Result<Worker, ProgramError> {
+        let mut idle = self.skill.idle_workers.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.retain_mut(Worker::is_alive);
+        match idle.pop() {
+            Some(worker) => Ok(worker),
+            None => Worker::start(self.skill, &self.engine.variables),
         }
     }
 
-    /// It is masked before it is cut, so that no part of a secret is left.
-    fn excerpt(&self, text: &str, most: usize) -> String {
-        self.mask.goal(text.trim()).chars().take(most).collect()
-    }
-
-    async fn talk(&self, worker: &mut Worker, state: Option<&Value>) -> Result<Reply, String> {
-        let (id, manners, mut params) = (worker.begin_call(), &self.skill.manners, self.input.actual.clone());
+    /// Sends the request, and serves the program's calls to its dependencies until it replies.
+    async fn exchange_messages(
+        &self,
+        worker: &mut Worker,
+        state: Option<&Value>,
+    ) -> Result<Reply, ProgramError> {
+        let options = &self.skill.options;
+        let mut params = self.input.actual.clone();
         if let Some(state) = state.filter(|state| !state.is_null()) {
             params["_state"] = state.clone();
         }
-        worker
-            .send(&protocol::request(id, manners.method.as_ref().unwrap_or(&self.skill.name), &params))
-            .await;
-        if !manners.keep_alive && self.skill.dependencies.is_empty() {
+        let request_id = worker.begin_call();
+        let method = options.method.as_ref().unwrap_or(&self.skill.name);
+        worker.send(&protocol::request(request_id, method, &params)).await;
+        if !options.keep_alive && self.skill.dependencies.is_empty() {
             worker.close_input();
         }
         loop {
-            match protocol::parse(&worker.line().await?, id, |line| self.excerpt(line, LONGEST_EXCERPT))? {
-                Message::Reply(reply) => return Ok(reply),
+            let line = worker.read_line().await?;
+            match protocol::parse(&line, request_id, |line| self.excerpt(line, MAX_LINE_EXCERPT_LENGTH))? {
+                Message::Reply(reply) => {
+                    self.check_reply(&reply)?;
+                    return Ok(reply);
+                }
                 Message::Request { id, method, params } => {
-                    worker.send(&protocol::reply(&id, self.serve(method, params).await)).await
+                    let result = self.call_dependency(method, params).await;
+                    worker.send(&protocol::reply(&id, result)).await;
                 }
             }
         }
     }
 
-    /// Calls one of the skill's dependencies for it.
-    fn serve(&self, name: String, params: Value) -> BoxFuture<'_, Result<Value, (i64, String)>> {
+    fn check_reply(&self, reply: &Reply) -> Result<(), ProgramError> {
+        match reply {
+            Reply::Output(output) => {
+                let checked = self.skill.contract.check_output(&self.input.actual, output);
+                checked.map_err(|error| ProgramError::Contract(error.redact(&self.input.passwords)))
+            }
+            Reply::Error(RpcError { code, message }) => {
+                let is_listed = self.skill.options.errors.as_ref().is_none_or(|codes| codes.contains(code));
+                if is_listed && !RESERVED_CODES.contains(code) {
+                    return Ok(());
+                }
+                let message = self.excerpt(message, MAX_ERROR_REPLY_LENGTH);
+                Err(ProgramError::UndeclaredError { code: *code, message })
+            }
+            Reply::Pending { .. } => Ok(()),
+        }
+    }
+
+    /// Calls one of the skill's dependencies at the program's request. The future is boxed because it is
+    /// recursive.
+    fn call_dependency(&self, name: String, params: Value) -> BoxFuture<'_, Result<Value, RpcError>> {
         async move {
-            let wanted = self.skill.dependencies.iter().find(|wanted| wanted.name == name);
-            let wanted = wanted
-                .ok_or_else(|| (NO_SUCH_METHOD, format!("{name} is not among the skill's dependencies")))?;
-            let registry = &self.engine.registry;
-            let other = registry
-                .find(wanted)
-                .and_then(|other| registry.with_dependencies(other.clone()).map(|_| other));
-            let other = other.map_err(|why| (NO_SUCH_METHOD, why))?;
-            let input = Input::plain(&other, if params.is_null() { json!({}) } else { params });
-            let input = Input { shown: masked(input.shown, self.mask), ..input };
-            self.engine.call_for(Some(self.call_id), &other, &input, None, self.scene).await.map_err(
-                |trouble| match trouble.effect {
-                    Effect::Declined(code) => (code, trouble.message),
-                    Effect::Unknown if !other.manners.safe_to_repeat => {
-                        _ = self.doubtful_dependency.set(other.name.clone());
-                        (INTERNAL_ERROR, trouble.message)
-                    }
-                    _ => (INTERNAL_ERROR, trouble.message),
-                },
-            )
+            let not_found = |message| RpcError { code: METHOD_NOT_FOUND, message };
+            let Some(reference) = self.skill.dependencies.iter().find(|reference| reference.name == name)
+            else {
+                return Err(not_found(format!("{name} is not among the skill's dependencies")));
+            };
+            let dependency = self
+                .engine
+                .registry
+                .resolve_callable(reference)
+                .map_err(|error| not_found(error.to_string()))?;
+            let mut input =
+                CallInput::without_secrets(&dependency, if params.is_null() { json!({}) } else { params });
+            input.redacted = redact_json(input.redacted, self.mask);
+            input.passwords = self.input.passwords.clone();
+
+            let call =
+                self.engine.call_with_retries(Some(&self.call_id), &dependency, &input, None, self.context);
+            call.await.map_err(|error| {
+                if error.effect == Effect::Unknown && !dependency.options.safe_to_repeat {
+                    _ = self.unconfirmed_dependency.set(dependency.name.clone());
+                }
+                let code = match error.effect {
+                    Effect::ErrorReply(code) => code,
+                    Effect::NotStarted | Effect::Unknown => INTERNAL_ERROR,
+                };
+                RpcError { code, message: error.message }
+            })
         }
         .boxed()
+    }
+
+    /// Redacts the passwords among a plan's inputs from a value that is about to be recorded.
+    fn redact_passwords(&self, value: Value) -> Value {
+        redact_json(value, &self.input.passwords)
+    }
+
+    fn redact_text(&self, text: &str) -> String {
+        self.input.passwords.goal(&self.mask.goal(text))
+    }
+
+    /// Shortens `text`. It is redacted first, because a secret that was cut in two would not be recognised.
+    fn excerpt(&self, text: &str, max_length: usize) -> String {
+        self.redact_text(text.trim()).chars().take(max_length).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A use of a skill, as a plan or a suite writes it.
+//! Parses and checks a call to a skill in a plan or a suite, and builds its input.
 
 use std::sync::Arc;
 
@@ -7,100 +7,119 @@ use serde_json::{Value, json};
 use user_files::{Mistake, child_pointer};
 
 use crate::contract::add_defaults;
-use crate::template::placeholder;
-use crate::{Registry, Scope, Skill, Template, Wanted};
+use crate::redaction::placeholder;
+use crate::{Registry, RenderError, Scope, SecretLookupError, Skill, SkillRef, Template};
 
+/// A call to a skill, as the author of a plan or a suite wrote it.
 #[derive(Debug)]
-pub struct Call {
-    pub skill: Wanted,
+pub struct SkillCall {
+    /// The skill to call, and its acceptable versions.
+    pub skill: SkillRef,
+    /// The inputs, which may contain expressions and secrets.
     pub inputs: Template,
-    /// Where it stands in its file.
-    pub(crate) at: String,
+    /// The JSON pointer of the call in its file.
+    pub(crate) pointer: String,
 }
 
-pub struct Input {
-    /// With `${secret:NAME}` in place of each secret.
-    pub(crate) shown: Value,
+/// The input of one call, with its expressions evaluated and its defaults added.
+pub struct CallInput {
+    /// The value that the skill receives.
     pub(crate) actual: Value,
-    /// The names that its author wrote.
-    pub(crate) secrets: Vec<String>,
+    /// The same value with `${secret:NAME}` in place of each declared secret.
+    pub(crate) redacted: Value,
+    /// The names of the secrets that the author of the call wrote.
+    pub(crate) secret_names: Vec<String>,
+    /// Redacts the values of those secrets.
     pub(crate) mask: Mask,
+    /// Redacts the passwords among a plan's inputs. It applies to events, errors and goals. Unlike `mask`,
+    /// it does not apply to the output that later steps receive.
+    pub(crate) passwords: Mask,
 }
 
-impl Input {
-    /// One that has no secrets.
-    pub fn plain(skill: &Skill, mut value: Value) -> Self {
+impl CallInput {
+    pub(crate) fn without_secrets(skill: &Skill, mut value: Value) -> Self {
         add_defaults(skill.input_schema(), &mut value);
-        Self { shown: value.clone(), actual: value, secrets: Vec::new(), mask: Mask::default() }
+        Self {
+            redacted: value.clone(),
+            actual: value,
+            secret_names: Vec::new(),
+            mask: Mask::default(),
+            passwords: Mask::default(),
+        }
     }
 }
 
-impl Call {
-    /// `written` has a `skill`, and may have `inputs`.
-    pub fn parse(written: &Value, at: &str) -> Result<Self, Mistake> {
-        let skill = written["skill"]
-            .as_str()
-            .unwrap_or("")
-            .trim()
-            .parse::<Wanted>()
-            .map_err(|why| Mistake::new(child_pointer(at, "skill"), why))?;
-        Ok(Self {
-            skill,
-            inputs: Template::parse(
-                written.get("inputs").unwrap_or(&json!({})),
-                &child_pointer(at, "inputs"),
-            )?,
-            at: at.to_owned(),
-        })
+impl SkillCall {
+    /// Parses an object that has a `skill` and optional `inputs`. `pointer` is its JSON pointer in its file.
+    pub fn parse(definition: &Value, pointer: &str) -> Result<Self, Mistake> {
+        let skill = definition["skill"].as_str().unwrap_or("").trim().parse::<SkillRef>();
+        let skill =
+            skill.map_err(|error| Mistake::new(child_pointer(pointer, "skill"), error.to_string()))?;
+        let no_inputs = json!({});
+        let inputs = definition.get("inputs").unwrap_or(&no_inputs);
+        let inputs = Template::parse(inputs, &child_pointer(pointer, "inputs"))?;
+        Ok(Self { skill, inputs, pointer: pointer.to_owned() })
     }
 
-    /// Its skill, if that and all that it needs can be loaded.
-    pub fn find(&self, registry: &Registry) -> Result<Arc<Skill>, Mistake> {
-        let whole = registry
-            .find(&self.skill)
-            .and_then(|skill| registry.with_dependencies(skill.clone()).map(|_| skill));
-        whole.map_err(|why| Mistake::new(child_pointer(&self.at, "skill"), why))
+    /// Returns the skill to call. It fails if that skill or one of its dependencies cannot be loaded.
+    pub fn resolve(&self, registry: &Registry) -> Result<Arc<Skill>, Mistake> {
+        registry
+            .resolve_callable(&self.skill)
+            .map_err(|error| Mistake::new(child_pointer(&self.pointer, "skill"), error.to_string()))
     }
 
-    /// What is wrong with its inputs, among values of these `shapes`.
-    pub fn check(&self, skill: &Skill, shapes: &Scope) -> Vec<Mistake> {
-        let mut holes = Vec::new();
-        let mut outline = self.inputs.outline(shapes, skill.input_schema(), "", &mut holes);
-        add_defaults(skill.input_schema(), &mut outline);
-        let places: Vec<_> = holes.iter().map(|(at, _)| at.as_str()).collect();
-        let mut mistakes = skill.contract.input.validate_partial(&outline, &places);
-        if mistakes.is_empty() && holes.is_empty() {
-            mistakes.extend(skill.contract.check_input(&outline).err().map(|why| Mistake::new("", why)));
+    /// Checks the inputs against the contract of `skill`, as far as that is possible before the call.
+    /// `schemas` holds the JSON Schema of each variable that expressions may use.
+    pub fn check(&self, skill: &Skill, schemas: &Scope) -> Vec<Mistake> {
+        let mut partial = self.inputs.render_partial(schemas, skill.input_schema(), "");
+        add_defaults(skill.input_schema(), &mut partial.value);
+        let unknown_parts: Vec<_> = partial.unknown_parts.iter().map(String::as_str).collect();
+        let mut mistakes = skill.contract.input.validate_partial(&partial.value, &unknown_parts);
+        // The contract's rules can be checked only if the whole input is known.
+        if mistakes.is_empty()
+            && unknown_parts.is_empty()
+            && let Err(error) = skill.contract.check_input(&partial.value)
+        {
+            mistakes.push(Mistake::new("", error.to_string()));
         }
-        mistakes.extend(holes.into_iter().filter_map(|(at, fit)| Some(Mistake::new(at, fit.err()?))));
+        mistakes.extend(partial.mistakes);
+        for mistake in &mut mistakes {
+            mistake.pointer = format!("{}/inputs{}", self.pointer, mistake.pointer);
+            mistake.message = format!("{} ({})", mistake.message, skill.label());
+        }
         mistakes
-            .into_iter()
-            .map(|Mistake { pointer: at, message }| {
-                Mistake::new(format!("{}/inputs{at}", self.at), format!("{message} ({})", skill.label()))
-            })
-            .collect()
     }
 
-    /// A null among `values` is a skipped step's output. An input that rests on one is left out, and if
-    /// the skill cannot do without it, there is no input. A goal's secrets are left to the agent.
-    pub fn input(
+    /// Evaluates the inputs with the variables in `values`.
+    ///
+    /// A null variable is the output of a skipped step. An optional input that needs such an output is left
+    /// out. If a required input needs one, the result is `None`, and the call must be skipped too.
+    ///
+    /// `look_up_secret` is not used for a goal. A goal keeps its placeholders, and the agent fills them in.
+    pub fn build_input(
         &self,
         skill: &Skill,
         values: &Scope,
-        secret: &dyn Fn(&str) -> Result<String, String>,
-    ) -> Result<Option<Input>, String> {
-        let secret = |name: &str| if skill.is_a_goal() { Ok(placeholder(name)) } else { secret(name) };
-        let (mut shown, mut actual) = (json!({}), json!({}));
+        look_up_secret: &dyn Fn(&str) -> Result<String, SecretLookupError>,
+    ) -> Result<Option<CallInput>, RenderError> {
+        let look_up_secret =
+            |name: &str| if skill.is_goal() { Ok(placeholder(name)) } else { look_up_secret(name) };
+        let mut redacted = json!({});
+        let mut actual = json!({});
         for (name, field) in self.inputs.fields() {
-            if !field.lacks_an_output(values) {
-                (shown[name], actual[name]) = (field.fill(values)?, field.fill_with(values, &secret)?);
-            } else if skill.contract.requires(name) {
+            if !field.needs_skipped_output(values) {
+                redacted[name] = field.render(values)?;
+                actual[name] = field.render_with_secrets(values, &look_up_secret)?;
+            } else if skill.contract.requires_input(name) {
                 return Ok(None);
             }
         }
-        [&mut shown, &mut actual].into_iter().for_each(|input| add_defaults(skill.input_schema(), input));
-        let secrets: Vec<_> = self.inputs.secrets().map(str::to_owned).collect();
-        let mask = Mask::new(secrets.iter().filter_map(|name| Some((secret(name).ok()?, placeholder(name)))));
-        Ok(Some(Input { shown, actual, secrets, mask }))
+        add_defaults(skill.input_schema(), &mut redacted);
+        add_defaults(skill.input_schema(), &mut actual);
+        let secret_names: Vec<_> = self.inputs.secret_names().map(str::to_owned).collect();
+        let secrets =
+            secret_names.iter().filter_map(|name| Some((look_up_secret(name).ok()?, placeholder(name))));
+        let mask = Mask::new(secrets);
+        Ok(Some(CallInput { actual, redacted, secret_names, mask, passwords: Mask::default() }))
     }
 }

@@ -1,39 +1,95 @@
-//! Cutting off a skill that keeps failing.
+//! Refuses calls to a skill that keeps failing.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::Limits;
+/// The circuit breaker refused a call.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error(
+    "it has failed {failures} times in a row, so calls to it are refused for {:.0} s more",
+    remaining.as_secs_f64().ceil()
+)]
+pub(crate) struct CircuitOpen {
+    failures: u32,
+    remaining: Duration,
+}
 
-/// By skill: its failures in a row, and when it was last tried after the last of them.
-#[derive(Default)]
-pub(crate) struct Breaker(Mutex<HashMap<String, (u32, Instant)>>);
+pub(crate) struct CircuitBreaker {
+    max_failures: u32,
+    pause: Duration,
+    /// The skills whose last call failed, by label.
+    failing: Mutex<HashMap<String, FailureStreak>>,
+}
 
-impl Breaker {
-    /// After each pause, one call is let through. The error is for the others.
-    pub fn admit(&self, skill: &str, limits: &Limits) -> Result<(), String> {
-        let mut failing = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some((failures, tried)) =
-            failing.get_mut(skill).filter(|(failures, _)| *failures >= limits.breaker_failures)
-        else {
+struct FailureStreak {
+    count: u32,
+    /// The time of the last failure, or of the last trial call after it.
+    paused_at: Instant,
+}
+
+impl CircuitBreaker {
+    pub fn new(max_failures: u32, pause: Duration) -> Self {
+        Self { max_failures, pause, failing: Mutex::default() }
+    }
+
+    /// Decides whether `skill` may be called. After each pause, one trial call is allowed.
+    pub fn allow_call(&self, skill: &str, now: Instant) -> Result<(), CircuitOpen> {
+        let mut failing = self.failing.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(streak) = failing.get_mut(skill).filter(|streak| streak.count >= self.max_failures) else {
             return Ok(());
         };
-        match limits.breaker_pause.saturating_sub(tried.elapsed()) {
-            Duration::ZERO => *tried = Instant::now(),
-            left => {
-                return Err(format!(
-                    "it has failed {failures} times in a row, and is cut off for {:.0} s more",
-                    left.as_secs_f64().ceil()
-                ));
-            }
+        let remaining = self.pause.saturating_sub(now.duration_since(streak.paused_at));
+        if !remaining.is_zero() {
+            return Err(CircuitOpen { failures: streak.count, remaining });
         }
+        streak.paused_at = now;
         Ok(())
     }
 
-    pub fn note(&self, skill: &str, has_failed: bool) {
-        let mut failing = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let before = failing.remove(skill).map_or(0, |(failures, _)| failures);
-        failing.extend(has_failed.then(|| (skill.to_owned(), (before + 1, Instant::now()))));
+    pub fn record_success(&self, skill: &str) {
+        self.failing.lock().unwrap_or_else(PoisonError::into_inner).remove(skill);
+    }
+
+    pub fn record_failure(&self, skill: &str, now: Instant) {
+        let mut failing = self.failing.lock().unwrap_or_else(PoisonError::into_inner);
+        let count = failing.get(skill).map_or(0, |streak| streak.count) + 1;
+        failing.insert(skill.to_owned(), FailureStreak { count, paused_at: now });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each word of `script` is an action and its time in seconds: `f` fails, `s` succeeds, `+` expects a
+    /// call to be allowed and `-` expects it to be refused. The breaker opens for 10 s after 2 failures.
+    #[track_caller]
+    fn check(script: &str) {
+        let breaker = CircuitBreaker::new(2, Duration::from_secs(10));
+        let start = Instant::now();
+        for word in script.split(' ') {
+            let (action, seconds) = word.split_at(1);
+            let now = start + Duration::from_secs(seconds.parse().unwrap());
+            match action {
+                "f" => breaker.record_failure("a", now),
+                "s" => breaker.record_success("a"),
+                _ => assert_eq!(breaker.allow_call("a", now).is_ok(), action == "+", "at {word}"),
+            }
+            assert_eq!(breaker.allow_call("another", now), Ok(()));
+        }
+    }
+
+    #[test]
+    fn only_failures_in_a_row_open_the_circuit() {
+        check("+0 f0 +0 f1 -1 -10");
+        check("f0 s1 f2 +2");
+    }
+
+    #[test]
+    fn one_trial_call_is_allowed_after_each_pause() {
+        check("f0 f0 +10 -10 -19 +20");
+        check("f0 f0 +10 s11 +11 +11 f12 +12");
+        check("f0 f0 +10 f15 -24 +25");
     }
 }

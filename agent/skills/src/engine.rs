@@ -1,251 +1,224 @@
-//! Calling a skill: its contract, its retries, the breaker and the limit on calls at once.
+//! Calls a skill with its contract, its retry policy, the circuit breaker and the limit on concurrent calls.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use events::{AgentNotice, AgentNoticeKind, Body, FailureKind, Mask, ToolCalled, ToolReturned};
+use events::{AgentNoticeKind, FailureKind, Mask};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio_util::sync::CancellationToken;
 
-use crate::attempt::Attempt;
-use crate::circuit_breaker::Breaker;
+use crate::attempt::{Attempt, new_call_id};
+use crate::circuit_breaker::CircuitBreaker;
 use crate::error::Effect;
-use crate::redaction::{masked, unmasked};
-use crate::template::placeholder;
-use crate::{Input, Registry, Skill, Trouble};
+use crate::redaction::{placeholder, restore_secrets};
+use crate::skill::RetryPolicy;
+use crate::worker::{ProgramError, find_program};
+use crate::{CallContext, CallInput, Registry, RegistryError, SecretLookupError, Skill, SkillError};
 
-/// The kind of notice which says that a call that failed may yet have had its effect.
-
+/// Looks up an environment variable by its name.
 pub type Variables = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
-/// Where a call's events go. If one cannot be recorded, nothing more is done.
-pub trait Journal: Sync {
-    fn record(&self, body: Body) -> Result<(), String>;
-}
-
-#[async_trait]
-pub trait Phone: Sync {
-    /// Has the agent reach `goal`, and returns its answer.
-    async fn pursue(&self, goal: Goal<'_>, journal: &dyn Journal) -> Result<Value, Trouble>;
-}
-
-pub struct Goal<'a> {
-    pub text: &'a str,
-    /// The JSON Schema of the answer, if any is wanted.
-    pub answer: Option<&'a Value>,
-    pub timeout: Option<Duration>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Scene<'a> {
-    pub journal: &'a dyn Journal,
-    pub phone: Option<&'a dyn Phone>,
-    /// Ends a program in the midst of its work.
-    pub cancel: &'a CancellationToken,
-    /// Ends only a wait: for a slot, a retry or a pending call. `cancel` must set it off too.
-    pub halt: &'a CancellationToken,
-}
-
+/// The limits that apply to all the calls of one [`Engine`].
 #[derive(Clone, Copy)]
 pub struct Limits {
-    pub calls_at_once: usize,
-    /// After so many failures in a row, a skill is left alone for the pause.
+    /// The number of slots. A call holds a slot while it runs, but not while it is pending.
+    pub max_concurrent: usize,
+    /// After this many failures in a row, the circuit breaker refuses calls to a skill.
     pub breaker_failures: u32,
+    /// How long the circuit breaker refuses calls before it allows a trial call.
     pub breaker_pause: Duration,
 }
 
+/// Why a skill or a plan cannot run on this computer.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// A skill or one of its dependencies is missing or invalid.
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
+    /// A skill's program is not installed, or is not executable.
+    #[error("{skill}: {}", ProgramError::NotFound(program.clone()))]
+    MissingProgram {
+        /// The skill's name and version.
+        skill: String,
+        /// The program's name, as the manifest gives it.
+        program: String,
+    },
+    /// A secret that the manifest of this skill requires has no value.
+    #[error("{0}: {1}")]
+    MissingSkillSecret(String, SecretLookupError),
+    /// A secret that a step of a plan uses has no value.
+    #[error(transparent)]
+    MissingStepSecret(SecretLookupError),
+}
+
+/// Calls skills. All the calls of one engine share its slots, its circuit breaker and its known secrets.
 pub struct Engine {
+    /// Finds the skills to call, and their dependencies.
     pub registry: Registry,
-    pub variables: Variables,
-    limits: Limits,
+    pub(crate) variables: Variables,
     slots: Semaphore,
-    breaker: Breaker,
-    /// Of every secret so far: what one skill was given, another may read back.
+    breaker: CircuitBreaker,
+    /// Redacts every secret that any call has used, because one skill may read back what another was given.
     mask: Mutex<Mask>,
 }
 
-impl Scene<'_> {
-    pub(crate) fn record(&self, body: Body) -> Result<(), Trouble> {
-        self.journal.record(body).map_err(|why| Trouble::midway(FailureKind::Setup, why))
-    }
-
-    pub(crate) fn notice(&self, kind: AgentNoticeKind, text: impl ToString) -> Result<(), Trouble> {
-        self.record(Body::AgentNotice(AgentNotice { kind, text: text.to_string() }))
-    }
-
-    pub(crate) async fn unless_halted<T>(&self, wait: impl Future<Output = T>) -> Result<T, Trouble> {
-        self.halt
-            .run_until_cancelled(wait)
-            .await
-            .filter(|_| !self.halt.is_cancelled())
-            .ok_or_else(Trouble::stopped)
-    }
-}
-
 impl Engine {
+    /// Creates an engine. `variables` supplies secrets, `PATH` and the environment of skills' programs.
     pub fn new(registry: Registry, variables: Variables, limits: Limits) -> Self {
         Self {
             registry,
             variables,
-            limits,
-            slots: Semaphore::new(limits.calls_at_once),
-            breaker: Breaker::default(),
+            slots: Semaphore::new(limits.max_concurrent),
+            breaker: CircuitBreaker::new(limits.breaker_failures, limits.breaker_pause),
             mask: Mutex::default(),
         }
     }
 
-    /// The value of `${secret:NAME}`.
-    pub fn secret(&self, name: &str) -> Result<String, String> {
-        let value = (self.variables)(name).ok_or_else(|| {
-            format!("the secret {name} has no value; set it in the environment or a .env file")
-        })?;
-        self.mask_with(&Mask::new([(value.clone(), placeholder(name))]));
-        Ok(value)
-    }
-
-    fn mask_with(&self, further: &Mask) -> Mask {
-        let mut mask = self.mask.lock().unwrap_or_else(PoisonError::into_inner);
-        if mask.misses_some_of(further) {
-            *mask = Mask::union([&*mask, further]);
-        }
-        mask.clone()
-    }
-
-    /// Whether `skill` and those that it needs have their programs and secrets.
-    pub fn check_ready(&self, skill: Arc<Skill>) -> Result<(), String> {
-        for skill in self.registry.with_dependencies(skill)?.into_iter().filter(|skill| !skill.is_a_goal()) {
-            let ready = skill.program((self.variables)("PATH")).and_then(|_| self.secrets_of(&skill));
-            ready.map_err(|why| format!("{}: {why}", skill.label()))?;
+    /// Checks that `skill` and all its dependencies have their programs and secrets on this computer.
+    pub fn check_setup(&self, skill: Arc<Skill>) -> Result<(), SetupError> {
+        for skill in self.registry.resolve_dependencies(skill)? {
+            if skill.is_goal() {
+                continue;
+            }
+            if find_program(&skill, &self.variables).is_err() {
+                let program = skill.options.command()[0].clone();
+                return Err(SetupError::MissingProgram { skill: skill.label(), program });
+            }
+            self.look_up_secrets(&skill)
+                .map_err(|error| SetupError::MissingSkillSecret(skill.label(), error))?;
         }
         Ok(())
     }
 
-    fn secrets_of<'a>(&self, skill: &'a Skill) -> Result<Vec<(&'a str, String)>, String> {
-        skill.manners.secrets.iter().map(|name| Ok((name.as_str(), self.secret(name)?))).collect()
+    /// Checks that the dependencies of `skill` can be resolved. A missing program or secret is only logged as
+    /// a warning, because the skill itself is valid and may run on another computer.
+    pub fn check_skill(&self, skill: &Arc<Skill>) -> Result<(), RegistryError> {
+        match self.check_setup(skill.clone()) {
+            Ok(()) => {}
+            Err(SetupError::Registry(error)) => return Err(error),
+            Err(error) => tracing::warn!("{error}"),
+        }
+        Ok(())
     }
 
-    pub(crate) async fn slot(&self, scene: Scene<'_>) -> Result<SemaphorePermit<'_>, Trouble> {
-        Ok(scene.unless_halted(self.slots.acquire()).await?.expect("it is never closed"))
-    }
-
-    /// Its output, or its trouble, holds no secret.
-    pub async fn call(&self, skill: &Skill, input: &Input, scene: Scene<'_>) -> Result<Value, Trouble> {
-        self.call_for(None, skill, input, None, scene).await
-    }
-
-    /// `caller` is the id of the call that needs this one, whose slot it shares. `pending` is the state in which an earlier call was left.
-    pub(crate) async fn call_for(
+    /// Calls `skill` and returns its output. Secrets are redacted from both the output and the error.
+    pub async fn call(
         &self,
-        caller: Option<&str>,
         skill: &Skill,
-        input: &Input,
-        pending: Option<Value>,
-        scene: Scene<'_>,
-    ) -> Result<Value, Trouble> {
+        input: &CallInput,
+        context: CallContext<'_>,
+    ) -> Result<Value, SkillError> {
+        self.call_with_retries(None, skill, input, None, context).await
+    }
+
+    /// Returns the value of `${secret:NAME}`, and redacts that value from every later output.
+    pub(crate) fn look_up_secret(&self, name: &str) -> Result<String, SecretLookupError> {
+        let value = (self.variables)(name).ok_or_else(|| SecretLookupError::Unset(name.to_owned()))?;
+        self.extend_mask(&Mask::new([(value.clone(), placeholder(name))]));
+        Ok(value)
+    }
+
+    fn look_up_secrets<'a>(&self, skill: &'a Skill) -> Result<Vec<(&'a str, String)>, SecretLookupError> {
+        skill.options.secrets.iter().map(|name| Ok((name.as_str(), self.look_up_secret(name)?))).collect()
+    }
+
+    /// Adds `more` to the engine's mask, and returns the result.
+    fn extend_mask(&self, more: &Mask) -> Mask {
+        let mut mask = self.mask.lock().unwrap_or_else(PoisonError::into_inner);
+        if mask.misses_some_of(more) {
+            *mask = Mask::union([&*mask, more]);
+        }
+        mask.clone()
+    }
+
+    pub(crate) async fn acquire_slot(
+        &self,
+        context: CallContext<'_>,
+    ) -> Result<SemaphorePermit<'_>, SkillError> {
+        Ok(context.wait_for(self.slots.acquire()).await?.expect("the semaphore is never closed"))
+    }
+
+    /// Makes attempts until one succeeds or the retry policy allows no more.
+    ///
+    /// If another skill calls this one as its dependency, `parent_id` is the id of that call, and the two
+    /// share a slot. If this call continues a pending one, `pending_state` is the state from the log.
+    pub(crate) async fn call_with_retries(
+        &self,
+        parent_id: Option<&str>,
+        skill: &Skill,
+        input: &CallInput,
+        pending_state: Option<Value>,
+        context: CallContext<'_>,
+    ) -> Result<Value, SkillError> {
         let label = skill.label();
-        let refused = |kind, why: String| Trouble::before_beginning(kind, why).of(&label);
-        let mut secrets = self.secrets_of(skill).map_err(|why| refused(FailureKind::Setup, why))?;
-        let mask = self.mask_with(&input.mask);
-        // The log has its state with placeholders.
-        let mut pending = pending.map(|state| {
-            secrets.extend(
-                input.secrets.iter().filter_map(|name| Some((name.as_str(), self.secret(name).ok()?))),
-            );
-            unmasked(state, &secrets)
+        let refuse = |kind, reason: String| SkillError::before_start(kind, reason).with_prefix(&label);
+        let mut secrets =
+            self.look_up_secrets(skill).map_err(|error| refuse(FailureKind::Setup, error.to_string()))?;
+        let mask = self.extend_mask(&input.mask);
+        let mut pending_state = pending_state.map(|state| {
+            let names = input.secret_names.iter();
+            secrets.extend(names.filter_map(|name| Some((name.as_str(), self.look_up_secret(name).ok()?))));
+            restore_secrets(state, &secrets)
         });
-        skill
-            .contract
-            .check_input(&input.actual)
-            .map_err(|why| refused(FailureKind::Skill, mask.goal(&why)))?;
-        let mut last_trouble = None;
-        for number in 1.. {
-            let slot = if caller.is_none() { Some(self.slot(scene).await?) } else { None };
-            if let Err(why) = self.breaker.admit(&label, &self.limits) {
-                let after = |last: Trouble| Trouble { message: format!("{}; {why}", last.message), ..last };
-                return Err(last_trouble.map_or_else(|| refused(FailureKind::Skill, why.clone()), after));
+        if let Err(error) = skill.contract.check_input(&input.actual) {
+            let reason = error.redact(&input.passwords).to_string();
+            return Err(refuse(FailureKind::Skill, mask.goal(&reason)));
+        }
+
+        let mut last_error: Option<SkillError> = None;
+        let mut attempt_number = 1;
+        loop {
+            let slot = if parent_id.is_none() { Some(self.acquire_slot(context).await?) } else { None };
+            if let Err(open) = self.breaker.allow_call(&label, Instant::now()) {
+                return Err(match last_error {
+                    Some(last) => SkillError { message: format!("{}; {open}", last.message), ..last },
+                    None => refuse(FailureKind::Skill, open.to_string()),
+                });
             }
-            let call_id = format!("s{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
             let attempt = Attempt {
                 engine: self,
                 skill,
                 input,
                 mask: &mask,
-                call_id: &call_id,
-                scene,
-                doubtful_dependency: OnceLock::new(),
+                call_id: new_call_id('s'),
+                parent_id,
+                context,
+                unconfirmed_dependency: OnceLock::new(),
             };
-            let trouble = match attempt.on_record(caller, attempt.make(slot, pending.take())).await {
+            let error = match attempt.run(slot, pending_state.take()).await {
                 Ok(output) => {
-                    self.breaker.note(&label, false);
+                    self.breaker.record_success(&label);
                     return Ok(output);
                 }
-                Err(trouble) if trouble.kind.is_none() => return Err(trouble),
-                Err(trouble) => trouble,
+                Err(error) if error.is_interrupted() => return Err(error),
+                Err(error) => error,
             };
-            let retry = skill.manners.retry.as_ref().filter(|retry| match trouble.effect {
-                Effect::Declined(code) => retry.codes.as_ref().is_none_or(|codes| codes.contains(&code)),
-                Effect::Unknown => skill.manners.safe_to_repeat,
-                Effect::NeverBegan => false,
-            });
-            // An answer that is not worth another try is the skill working as it should.
-            self.breaker.note(&label, retry.is_some() || trouble.kind == Some(FailureKind::Skill));
-            let Some(retry) = retry.filter(|retry| number < retry.attempts) else { return Err(trouble) };
-            let pause = retry.pause_after(number);
-            scene.notice(
-                AgentNoticeKind::Retry,
-                format!("{} is tried again in {} s.", skill.name, pause.as_secs_f64()),
-            )?;
-            scene.unless_halted(tokio::time::sleep(pause)).await?;
-            last_trouble = Some(trouble);
+
+            let policy = retry_policy_for(skill, error.effect);
+            // An error reply that the retry policy does not cover is a normal answer of a healthy skill.
+            if policy.is_some() || error.kind == Some(FailureKind::Skill) {
+                self.breaker.record_failure(&label, Instant::now());
+            } else {
+                self.breaker.record_success(&label);
+            }
+            let Some(policy) = policy.filter(|policy| attempt_number < policy.attempts) else {
+                return Err(error);
+            };
+            let delay = policy.delay_after(attempt_number);
+            let notice = format!("{} is tried again in {} s.", skill.name, delay.as_secs_f64());
+            context.record_notice(AgentNoticeKind::Retry, notice)?;
+            context.wait_for(tokio::time::sleep(delay)).await?;
+            last_error = Some(error);
+            attempt_number += 1;
         }
-        unreachable!("the attempts are limited")
     }
 }
 
-impl Attempt<'_> {
-    /// A call that is stopped stays open in the log, as after a crash.
-    async fn on_record(
-        &self,
-        caller: Option<&str>,
-        work: impl Future<Output = Result<Value, Trouble>>,
-    ) -> Result<Value, Trouble> {
-        let (began, label) = (Instant::now(), self.skill.label());
-        self.scene.record(Body::ToolCalled(Box::new(ToolCalled {
-            call_id: self.call_id.to_owned(),
-            parent: caller.map(str::to_owned),
-            name: self.skill.name.clone(),
-            args: self.input.shown.clone().into(),
-            skill: Some(label.clone()),
-            ..ToolCalled::default()
-        })))?;
-        let outcome = match work.await {
-            Ok(output) => Ok(masked(output, self.mask)),
-            Err(trouble) if trouble.kind.is_none() => return Err(trouble),
-            Err(trouble) => {
-                let effect = self.doubtful_dependency.get().map_or(trouble.effect, |_| Effect::Unknown);
-                Err(Trouble { message: self.mask.goal(&trouble.message), effect, ..trouble }.of(&label))
-            }
-        };
-        if caller.is_none()
-            && !self.skill.manners.safe_to_repeat
-            && outcome.as_ref().is_err_and(|trouble| trouble.effect == Effect::Unknown)
-        {
-            self.scene.notice(
-                AgentNoticeKind::UnknownOutcome,
-                format!(
-                    "{} may have done its work all the same.",
-                    self.doubtful_dependency.get().unwrap_or(&self.skill.name)
-                ),
-            )?;
-        }
-        self.scene.record(Body::ToolReturned(ToolReturned {
-            call_id: self.call_id.to_owned(),
-            ok: outcome.is_ok(),
-            result: Some(outcome.as_ref().map_or_else(Trouble::to_string, Value::to_string)),
-            duration_ms: Some(began.elapsed().as_micros() as f64 / 1000.0),
-        }))?;
-        outcome
-    }
+/// Returns the skill's retry policy if it covers a failure with this effect.
+fn retry_policy_for(skill: &Skill, effect: Effect) -> Option<&RetryPolicy> {
+    skill.options.retry.as_ref().filter(|policy| match effect {
+        Effect::ErrorReply(code) => policy.codes.as_ref().is_none_or(|codes| codes.contains(&code)),
+        Effect::Unknown => skill.options.safe_to_repeat,
+        Effect::NotStarted => false,
+    })
 }

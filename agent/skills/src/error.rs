@@ -1,57 +1,68 @@
-//! Why a call gave no output.
+//! The error of a call that returned no output.
 
 use events::{FailureKind, RunFinished, Status};
 
+/// Why a call to a skill returned no output.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Trouble {
-    /// `None` if it was stopped.
+pub struct SkillError {
+    /// The kind of failure to record for the run. `None` means that the call was interrupted.
     pub kind: Option<FailureKind>,
+    /// The explanation for the user.
     pub message: String,
     pub(crate) effect: Effect,
 }
 
-/// What is known of what the skill did.
+/// What is known about the work of a failed call. This decides whether the call may be repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
-    NeverBegan,
-    /// It gave this error code.
-    Declined(i64),
+    NotStarted,
+    /// The skill replied with this error code.
+    ErrorReply(i64),
+    /// The skill may have done any part of its work.
     Unknown,
 }
 
-impl Trouble {
-    /// It began, and may have done any part of its work.
-    pub fn midway(kind: FailureKind, message: impl ToString) -> Self {
+impl SkillError {
+    /// Creates the error of a skill that had started, and so may have done any part of its work.
+    pub fn after_start(kind: FailureKind, message: impl ToString) -> Self {
         Self { kind: Some(kind), message: message.to_string(), effect: Effect::Unknown }
     }
 
-    pub fn before_beginning(kind: FailureKind, message: impl ToString) -> Self {
-        Self { effect: Effect::NeverBegan, ..Self::midway(kind, message) }
+    /// Creates the error of a skill that has done none of its work.
+    pub fn before_start(kind: FailureKind, message: impl ToString) -> Self {
+        Self { effect: Effect::NotStarted, ..Self::after_start(kind, message) }
     }
 
-    pub fn stopped() -> Self {
-        Self {
-            kind: None,
-            message: "Stopped before it reached a verdict.".to_owned(),
-            effect: Effect::Unknown,
+    /// Creates the error of a call that cannot start because something is missing or wrongly configured.
+    pub fn setup(message: impl ToString) -> Self {
+        Self::before_start(FailureKind::Setup, message)
+    }
+
+    /// Creates the error of a call that was cancelled, for example by Ctrl-C.
+    pub fn interrupted() -> Self {
+        let message = "Stopped before it reached a verdict.".to_owned();
+        Self { kind: None, message, effect: Effect::Unknown }
+    }
+
+    /// Returns true if the call was cancelled rather than failed.
+    pub fn is_interrupted(&self) -> bool {
+        self.kind.is_none()
+    }
+
+    /// Puts the name of the skill or step before the message. An interruption concerns the whole run, so its
+    /// message is not changed.
+    pub(crate) fn with_prefix(mut self, prefix: &str) -> Self {
+        if !self.is_interrupted() {
+            self.message = format!("{prefix}: {}", self.message);
         }
-    }
-
-    pub(crate) fn broken(message: impl ToString) -> Self {
-        Self::midway(FailureKind::Skill, message)
-    }
-
-    pub(crate) fn of(self, whom: &str) -> Self {
-        if self.kind.is_none() { self } else { Self { message: format!("{whom}: {}", self.message), ..self } }
+        self
     }
 }
 
-impl From<Trouble> for RunFinished {
-    fn from(Trouble { kind, message, .. }: Trouble) -> Self {
-        Self {
-            failure_kind: kind,
-            ..Self::new(kind.map_or(Status::Interrupted, FailureKind::status), Some(message))
-        }
+impl From<SkillError> for RunFinished {
+    fn from(error: SkillError) -> Self {
+        let status = error.kind.map_or(Status::Interrupted, FailureKind::status);
+        Self { failure_kind: error.kind, ..Self::new(status, Some(error.message)) }
     }
 }

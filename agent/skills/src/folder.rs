@@ -1,36 +1,52 @@
-//! The files of a skill.
+//! Lists the files of a skill, and notices when they change.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-pub(crate) const MOST_FILES: usize = 10_000;
+pub(crate) const MAX_FILES: usize = 10_000;
 
-/// In order. Hidden ones, such as a `.env`, and Python's caches are no part of it.
-pub(crate) fn files_in(folder: &Path, also_left_out: &[&str]) -> Result<Vec<DirEntry>, String> {
-    let belongs = |entry: &DirEntry| {
+/// Why the files of a skill cannot be listed.
+#[derive(Debug, thiserror::Error)]
+pub enum FolderError {
+    /// The folder, or a folder in it, cannot be read.
+    #[error(transparent)]
+    Unreadable(#[from] walkdir::Error),
+    /// This folder has more files than a skill may have.
+    #[error("{} has over {MAX_FILES} files", .0.display())]
+    TooManyFiles(PathBuf),
+}
+
+/// Lists the files under `folder` in the order of their names. It leaves out hidden files such as `.env`,
+/// Python's caches, and the files and folders whose names are in `excluded`.
+pub(crate) fn list_files(folder: &Path, excluded: &[&str]) -> Result<Vec<DirEntry>, FolderError> {
+    let is_included = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0
-            || !(name.starts_with('.') || name == "__pycache__" || also_left_out.contains(&&*name))
+        entry.depth() == 0 || !(name.starts_with('.') || name == "__pycache__" || excluded.contains(&&*name))
     };
-    let entries = WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(belongs);
-    let files = entries
-        .filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir() || entry.depth() == 0));
-    let files: Vec<_> =
-        files.take(MOST_FILES + 1).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-    if files.len() > MOST_FILES {
-        return Err(format!("{} has over {MOST_FILES} files", folder.display()));
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_included) {
+        let entry = entry?;
+        if entry.depth() == 0 || entry.file_type().is_dir() {
+            continue;
+        }
+        if files.len() == MAX_FILES {
+            return Err(FolderError::TooManyFiles(folder.to_owned()));
+        }
+        files.push(entry);
     }
     Ok(files)
 }
 
-/// It changes when a file does. It is taken for each call, so libraries are not looked into.
-pub(crate) fn stamp(folder: &Path) -> Result<u64, String> {
+/// Returns a number that changes when a file under `folder` changes. It is computed for every call, so it
+/// skips the large folders that hold libraries and build output.
+pub(crate) fn fingerprint(folder: &Path) -> Result<u64, FolderError> {
     let mut hasher = DefaultHasher::new();
-    for file in files_in(folder, &["node_modules", "venv", "target"])? {
-        let facts = file.path().metadata().ok();
-        (file.path(), facts.map(|facts| (facts.len(), facts.modified().ok()))).hash(&mut hasher);
+    for file in list_files(folder, &["node_modules", "venv", "target"])? {
+        file.path().hash(&mut hasher);
+        let metadata = file.path().metadata().ok();
+        metadata.map(|metadata| (metadata.len(), metadata.modified().ok())).hash(&mut hasher);
     }
     Ok(hasher.finish())
 }

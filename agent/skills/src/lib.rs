@@ -1,11 +1,30 @@
-//! Skills, which are steps with a checked contract, and the plans that join them.
+//! Skills, which are reusable steps with checked inputs and outputs, and the plans that combine them.
+//! `docs/skills.md` and `docs/plans.md` describe both for users.
 //!
-//! A [`Registry`] finds skills and an [`Engine`] calls them. The caller supplies a [`Journal`] for
-//! the events, and a [`Phone`] for the skills that are goals.
+//! A [`Skill`] is a folder with a manifest. It is either a program that speaks JSON-RPC, or a goal for the
+//! phone agent.
+//!
+//! # The path of a call
+//!
+//! 1. A plan or a suite contains a [`SkillCall`]. It has a [`SkillRef`], which names a skill and its
+//!    version, and a [`Template`] for the inputs.
+//! 2. The [`Registry`] resolves the reference and loads the skill.
+//! 3. [`SkillCall::build_input`] evaluates the template's expressions, and returns a [`CallInput`].
+//! 4. [`Engine::call`] checks the skill's contract, and applies the retry policy, the circuit breaker and the
+//!    limit on concurrent calls. It returns the output or a [`SkillError`].
+//!
+//! This crate does not know the agent. In a [`CallContext`], the caller supplies an [`EventSink`] for the
+//! call's events, and a [`GoalRunner`] for skills that are goals.
+//!
+//! The [`plan`] module checks, runs, resumes and drafts plans. [`pack`], [`sign`], [`Package`] and
+//! [`TrustedKeys`] share skills between computers.
+
+#![deny(missing_docs)]
 
 mod attempt;
 mod call;
 mod circuit_breaker;
+mod context;
 mod contract;
 mod engine;
 mod error;
@@ -19,19 +38,29 @@ mod registry;
 mod scaffold;
 mod signing;
 mod skill;
+mod skill_ref;
 mod template;
+#[cfg(test)]
+mod testing;
 mod type_check;
 mod worker;
 
-pub use call::{Call, Input};
-pub use engine::{Engine, Goal, Journal, Limits, Phone, Scene, Variables};
-pub use error::Trouble;
-pub use package::{Package, pack};
-pub use registry::{Registry, Wanted};
-pub use scaffold::start_skill;
-pub use signing::{TrustedKeys, sign};
-pub use skill::Skill;
-pub use template::{Template, without_expressions};
+pub use call::{CallInput, SkillCall};
+pub use context::{CallContext, EventSink, Goal, GoalRunner, RecordError};
+pub use contract::ContractError;
+pub use engine::{Engine, Limits, SetupError, Variables};
+pub use error::SkillError;
+pub use expression::ExpressionError;
+pub use folder::FolderError;
+pub use package::{Archive, Package, PackageError, pack};
+pub use redaction::SecretLookupError;
+pub use registry::{Registry, RegistryError};
+pub use scaffold::{ScaffoldError, SkillKind, create_skill};
+pub use signing::{SigningError, TrustedKeys, sign};
+pub use skill::{LoadError, Skill};
+pub use skill_ref::{InvalidVersion, SkillRef};
+pub use template::{RenderError, Template, escape_expressions};
 
-/// Values, or their JSON Schemas, by the names that expressions know them by.
+/// The variables that an expression can use, by name. When types are checked, it holds their JSON Schemas
+/// instead of their values.
 pub type Scope = serde_json::Map<String, serde_json::Value>;

@@ -1,5 +1,6 @@
-//! JSON-RPC 2.0, a message a line.
+//! Encodes and parses the messages of a skill's program: JSON-RPC 2.0, with one message on each line.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -7,18 +8,28 @@ use user_files::{Mistake, child_pointer};
 
 /// The error code with which a skill says that it has no answer yet.
 const PENDING: i64 = 202;
-/// JSON-RPC's own, such as for an unknown method or an exception.
-pub(crate) const RESERVED_CODES: std::ops::RangeInclusive<i64> = -32768..=-32000;
+/// The codes that JSON-RPC reserves for itself, for example for an unknown method or an exception.
+pub(crate) const RESERVED_CODES: RangeInclusive<i64> = -32768..=-32000;
+pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
+pub(crate) const INTERNAL_ERROR: i64 = -32603;
 
-pub(crate) enum Reply {
-    Output(Value),
-    Error { code: i64, message: String },
-    Pending { state: Value, pause: Duration },
+#[derive(Debug)]
+pub(crate) struct RpcError {
+    pub code: i64,
+    pub message: String,
 }
 
+#[derive(Debug)]
+pub(crate) enum Reply {
+    Output(Value),
+    Error(RpcError),
+    Pending { state: Value, retry_after: Duration },
+}
+
+#[derive(Debug)]
 pub(crate) enum Message {
     Reply(Reply),
-    /// To call another skill.
+    /// The program asks to call one of its dependencies.
     Request {
         id: Value,
         method: String,
@@ -26,73 +37,89 @@ pub(crate) enum Message {
     },
 }
 
+/// Why a line from the program is not a valid message. Each text is an excerpt of that line.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ProtocolError {
+    #[error("{}", Mistake::new(pointer, "it wrote text that is not UTF-8, such as GBK"))]
+    NotUtf8 { pointer: String },
+    #[error("it printed a line that is not JSON, which belongs on stderr: {0}")]
+    NotJson(String),
+    #[error("its reply must have the id {0}, and a result or an error: {1}")]
+    InvalidReply(u64, String),
+    #[error("its error must have a whole number as its code, and a message: {0}")]
+    InvalidError(String),
+}
+
 pub(crate) fn request(id: u64, method: &str, params: &Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
 }
 
-pub(crate) fn reply(id: &Value, outcome: Result<Value, (i64, String)>) -> Value {
-    match outcome {
+pub(crate) fn reply(id: &Value, result: Result<Value, RpcError>) -> Value {
+    match result {
         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-        Err((code, message)) => {
+        Err(RpcError { code, message }) => {
             json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
         }
     }
 }
 
-/// The first text in `value` that held bytes which are not UTF-8.
-fn garbled(value: &Value, at: &str) -> Option<String> {
-    match value {
-        Value::String(text) => text.contains(char::REPLACEMENT_CHARACTER).then(|| at.to_owned()),
-        Value::Array(items) => {
-            items.iter().zip(0..).find_map(|(item, position)| garbled(item, &child_pointer(at, position)))
-        }
-        Value::Object(fields) => {
-            fields.iter().find_map(|(name, field)| garbled(field, &child_pointer(at, name)))
-        }
-        _ => None,
-    }
-}
-
-/// `asked` is the id of the open request. `excerpt` gives the line as it may be shown.
-pub(crate) fn parse(line: &[u8], asked: u64, excerpt: impl Fn(&str) -> String) -> Result<Message, String> {
+/// Parses one line from the program. `request_id` is the id of the request that awaits a reply. `excerpt`
+/// redacts and shortens the line for an error message.
+pub(crate) fn parse(
+    line: &[u8],
+    request_id: u64,
+    excerpt: impl Fn(&str) -> String,
+) -> Result<Message, ProtocolError> {
     let (text, had_invalid_bytes) = events::decode_text(line);
-    let message = serde_json::from_str::<Value>(&text);
+    let parsed = serde_json::from_str::<Value>(&text);
     if had_invalid_bytes {
-        let at = message
-            .ok()
-            .and_then(|message| garbled(&message["result"], "/output").or_else(|| garbled(&message, "")));
-        return Err(
-            Mistake::new(at.unwrap_or_default(), "it wrote text that is not UTF-8, such as GBK").to_string()
-        );
+        let message = parsed.unwrap_or_default();
+        let pointer =
+            find_invalid_text(&message["result"], "/output").or_else(|| find_invalid_text(&message, ""));
+        return Err(ProtocolError::NotUtf8 { pointer: pointer.unwrap_or_default() });
     }
-    let mut message = message
-        .map_err(|_| format!("it printed what is not JSON, which belongs on stderr: {}", excerpt(&text)))?;
-    let has = |key: &str| message.get(key).is_some_and(|value| !value.is_null());
-    if let Some(method) = message["method"].as_str().filter(|_| has("id")).map(str::to_owned) {
+    let mut message = parsed.map_err(|_| ProtocolError::NotJson(excerpt(&text)))?;
+    let has = |key: &str| !message[key].is_null();
+    if let Some(method) = message["method"].as_str()
+        && has("id")
+    {
         let params = message.get("params").cloned().unwrap_or(json!({}));
-        return Ok(Message::Request { id: message["id"].take(), method, params });
+        return Ok(Message::Request { id: message["id"].clone(), method: method.to_owned(), params });
     }
-    if message["id"] != asked || has("result") == has("error") {
-        return Err(format!(
-            "its reply must have the id {asked}, and a result or an error: {}",
-            excerpt(&text)
-        ));
+    if message["id"] != request_id || has("result") == has("error") {
+        return Err(ProtocolError::InvalidReply(request_id, excerpt(&text)));
     }
     if has("result") {
         return Ok(Message::Reply(Reply::Output(message["result"].take())));
     }
-    let error = &message["error"];
-    Ok(Message::Reply(match error["code"].as_i64().zip(error["message"].as_str()) {
-        Some((PENDING, _)) => {
-            let seconds = error["data"]["retry_after"].as_f64().unwrap_or(1.0).clamp(0.05, 3600.0);
-            Reply::Pending { state: error["data"]["state"].clone(), pause: Duration::from_secs_f64(seconds) }
+    let reply = parse_error(&message["error"]).ok_or_else(|| ProtocolError::InvalidError(excerpt(&text)))?;
+    Ok(Message::Reply(reply))
+}
+
+fn parse_error(error: &Value) -> Option<Reply> {
+    let code = error["code"].as_i64()?;
+    let message = error["message"].as_str()?.to_owned();
+    if code != PENDING {
+        return Some(Reply::Error(RpcError { code, message }));
+    }
+    let seconds = error["data"]["retry_after"].as_f64().unwrap_or(1.0).clamp(0.05, 3600.0);
+    Some(Reply::Pending {
+        state: error["data"]["state"].clone(),
+        retry_after: Duration::from_secs_f64(seconds),
+    })
+}
+
+/// Returns the JSON pointer of the first string in `value` that held bytes which are not UTF-8.
+fn find_invalid_text(value: &Value, pointer: &str) -> Option<String> {
+    match value {
+        Value::String(text) => text.contains(char::REPLACEMENT_CHARACTER).then(|| pointer.to_owned()),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| find_invalid_text(item, &child_pointer(pointer, index))),
+        Value::Object(fields) => {
+            fields.iter().find_map(|(name, field)| find_invalid_text(field, &child_pointer(pointer, name)))
         }
-        Some((code, message)) => Reply::Error { code, message: message.to_owned() },
-        None => {
-            return Err(format!(
-                "its error must have a whole number as its code, and a message: {}",
-                excerpt(&text)
-            ));
-        }
-    }))
+        _ => None,
+    }
 }

@@ -1,33 +1,75 @@
-//! Secrets within JSON values.
+//! Replaces secrets in JSON values with placeholders, and puts them back.
 
 use events::Mask;
 use serde_json::Value;
 
-use crate::template::placeholder;
+pub(crate) const PLACEHOLDER_PREFIX: &str = "${secret:";
 
-/// Changes each text, field name and number. A number that is changed becomes a text.
-fn rewritten(value: Value, change: &impl Fn(&str) -> String) -> Value {
+/// Why `${secret:NAME}` has no value.
+#[derive(Debug, thiserror::Error)]
+pub enum SecretLookupError {
+    /// No variable has this name.
+    #[error("the secret {0} has no value; set it in the environment or a .env file")]
+    Unset(String),
+    /// The caller does not allow this secret here. The text says why.
+    #[error("{0}")]
+    NotAllowed(String),
+}
+
+/// Returns the value of a secret, given its name.
+pub(crate) type SecretLookup<'a> = &'a dyn Fn(&str) -> Result<String, SecretLookupError>;
+
+/// Returns `${secret:NAME}`.
+pub(crate) fn placeholder(name: &str) -> String {
+    format!("{PLACEHOLDER_PREFIX}{name}}}")
+}
+
+/// Returns the names of the secrets whose placeholders are in `text`.
+pub(crate) fn placeholder_names(text: &str) -> impl Iterator<Item = &str> {
+    text.split(PLACEHOLDER_PREFIX).skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+}
+
+/// Redacts every string, field name and number in `value`. A number that holds a secret becomes a string.
+pub(crate) fn redact_json(value: Value, mask: &Mask) -> Value {
+    if mask.is_empty() { value } else { replace_texts(value, &|text| mask.label(text).into_owned()) }
+}
+
+/// Replaces placeholders in `value` with the secrets' values. `secrets` holds pairs of a name and a value.
+pub(crate) fn restore_secrets(value: Value, secrets: &[(&str, String)]) -> Value {
+    replace_texts(value, &|text| {
+        secrets.iter().fold(text.to_owned(), |text, (name, secret)| text.replace(&placeholder(name), secret))
+    })
+}
+
+fn replace_texts(value: Value, replace: &impl Fn(&str) -> String) -> Value {
     match value {
-        Value::String(text) => change(&text).into(),
+        Value::String(text) => replace(&text).into(),
         Value::Number(number) => {
             let digits = number.to_string();
-            Some(change(&digits)).filter(|changed| *changed != digits).map_or(number.into(), Value::String)
+            let replaced = replace(&digits);
+            if replaced == digits { number.into() } else { replaced.into() }
         }
-        Value::Array(items) => items.into_iter().map(|item| rewritten(item, change)).collect(),
+        Value::Array(items) => items.into_iter().map(|item| replace_texts(item, replace)).collect(),
         Value::Object(fields) => Value::Object(
-            fields.into_iter().map(|(name, field)| (change(&name), rewritten(field, change))).collect(),
+            fields.into_iter().map(|(name, field)| (replace(&name), replace_texts(field, replace))).collect(),
         ),
         Value::Null | Value::Bool(_) => value,
     }
 }
 
-pub(crate) fn masked(value: Value, mask: &Mask) -> Value {
-    if mask.is_empty() { value } else { rewritten(value, &|text| mask.label(text).into_owned()) }
-}
-
-/// `secrets` are names with their values.
-pub(crate) fn unmasked(value: Value, secrets: &[(&str, String)]) -> Value {
-    rewritten(value, &|text| {
-        secrets.iter().fold(text.to_owned(), |text, (name, secret)| text.replace(&placeholder(name), secret))
-    })
+/// Calls `visit` on every part of `value` that is neither a list nor an object.
+pub(crate) fn visit_scalars(value: &mut Value, visit: &impl Fn(&mut Value)) {
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                visit_scalars(item, visit);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                visit_scalars(field, visit);
+            }
+        }
+        scalar => visit(scalar),
+    }
 }

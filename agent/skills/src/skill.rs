@@ -1,6 +1,8 @@
-//! A skill, as its manifest describes it.
+//! Loads a skill from its manifest.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
@@ -8,37 +10,66 @@ use std::time::Duration;
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use user_files::{Document, Mistake, Schema, child_pointer};
+use user_files::{Document, FileError, Mistake, Schema, child_pointer};
 
 use crate::contract::Contract;
+use crate::redaction::placeholder;
 use crate::worker::Worker;
-use crate::{Scope, Template, Wanted};
+use crate::{Scope, SkillRef, Template};
 
 pub(crate) const MANIFEST: &str = "skill.yaml";
 
-static SCHEMA: LazyLock<Schema> =
+/// The keys of a manifest that only a program may have, and a goal may not.
+const PROGRAM_KEYS: [&str; 8] =
+    ["command", "windows_command", "method", "keep_alive", "env", "secrets", "dependencies", "errors"];
+const DEFAULT_PENDING_TIMEOUT_SECONDS: f64 = 600.0;
+const DEFAULT_RETRY_DELAY_SECONDS: f64 = 1.0;
+const MAX_RETRY_DELAY_SECONDS: f64 = 60.0;
+
+static MANIFEST_SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::built_in(include_str!("../schemas/skill.schema.json")));
 
+/// Why a folder cannot be loaded as a skill.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The manifest is missing, or is not valid YAML.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The manifest has mistakes. The text has one line for each.
+    #[error("{0}")]
+    InvalidManifest(String),
+    /// This folder does not have the name of the skill in it.
+    #[error("{}: the skill is named {}, so its folder must have that name too", .0.display(), .1)]
+    WrongFolderName(PathBuf, String),
+    /// The absolute path of the folder cannot be determined.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// One version of a skill, with a valid manifest.
 pub struct Skill {
+    /// The name by which plans, suites and the model call it.
     pub name: String,
-    pub version: Version,
+    pub(crate) version: Version,
+    /// What the skill does, for both people and models.
     pub description: String,
+    /// The folder that holds the manifest. The skill's program runs in it.
     pub folder: PathBuf,
-    /// The trusted key that it was signed with, if it is installed.
-    pub signer: Option<String>,
-    pub(crate) manners: Manners,
-    /// `None` for a program.
+    /// The name of the trusted key that signed the skill. Only installed skills have one.
+    pub(crate) signer: Option<String>,
+    pub(crate) options: ExecutionOptions,
+    /// The goal for the phone agent. `None` means that the skill is a program.
     pub(crate) goal: Option<Template>,
-    pub(crate) dependencies: Vec<Wanted>,
+    pub(crate) dependencies: Vec<SkillRef>,
     pub(crate) contract: Contract,
-    /// They end with this version of the skill.
+    /// The processes that `keep_alive` keeps for later calls. They end when this version is dropped.
     pub(crate) idle_workers: Mutex<Vec<Worker>>,
 }
 
-/// `skill.schema.json` says what each means.
+/// The keys of a manifest that say how to run the skill. `skill.schema.json` describes each of them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Manners {
+pub(crate) struct ExecutionOptions {
     command: Vec<String>,
     windows_command: Option<Vec<String>>,
     pub method: Option<String>,
@@ -49,27 +80,34 @@ pub(crate) struct Manners {
     timeout: Option<f64>,
     pending_timeout: Option<f64>,
     pub safe_to_repeat: bool,
-    pub retry: Option<Retry>,
+    pub retry: Option<RetryPolicy>,
     pub errors: Option<Vec<i64>>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Retry {
+pub(crate) struct RetryPolicy {
     pub attempts: u32,
     delay: Option<f64>,
     pub codes: Option<Vec<i64>>,
 }
 
-impl Retry {
-    pub fn pause_after(&self, attempt: u32) -> Duration {
-        let first = self.delay.unwrap_or(1.0);
-        Duration::from_secs_f64((first * 2f64.powi(attempt as i32 - 1)).min(first.max(60.0)))
+impl RetryPolicy {
+    /// Returns the delay after the given attempt, counted from 1. The delay doubles each time up to a limit,
+    /// but is never shorter than the manifest's `delay`.
+    pub fn delay_after(&self, attempt: u32) -> Duration {
+        let first = self.delay.unwrap_or(DEFAULT_RETRY_DELAY_SECONDS);
+        let doubled = first * 2f64.powi(attempt as i32 - 1);
+        Duration::from_secs_f64(doubled.min(first.max(MAX_RETRY_DELAY_SECONDS)))
     }
 }
 
-impl Manners {
+impl ExecutionOptions {
+    /// Returns the program and its arguments for this operating system. A goal has none.
     pub fn command(&self) -> &[String] {
-        self.windows_command.as_ref().filter(|_| cfg!(windows)).unwrap_or(&self.command)
+        match &self.windows_command {
+            Some(command) if cfg!(windows) => command,
+            _ => &self.command,
+        }
     }
 
     pub fn timeout(&self) -> Option<Duration> {
@@ -77,72 +115,74 @@ impl Manners {
     }
 
     pub fn pending_timeout(&self) -> Duration {
-        Duration::from_secs_f64(self.pending_timeout.unwrap_or(600.0))
+        Duration::from_secs_f64(self.pending_timeout.unwrap_or(DEFAULT_PENDING_TIMEOUT_SECONDS))
     }
 }
 
 impl Skill {
-    /// The error has a line for each mistake.
-    pub fn load(folder: &Path) -> Result<Self, String> {
-        let manifest = Document::read(&folder.join(MANIFEST)).map_err(|error| error.to_string())?;
-        Self::of(&manifest.value, folder).map_err(|mistakes| manifest.format_mistakes(&mistakes))
+    /// Loads the skill at `path`, which is a skill's folder or its manifest. Returns `None` if there is no
+    /// manifest, so that a caller can try the same text as a skill's name.
+    pub fn load_from_path(path: &Path) -> Result<Option<Self>, LoadError> {
+        let is_manifest = path.file_name() == Some(OsStr::new(MANIFEST));
+        let folder = if is_manifest { path.parent().unwrap_or(path) } else { path };
+        if !folder.join(MANIFEST).exists() {
+            return Ok(None);
+        }
+        let folder = dunce::canonicalize(Path::new(".").join(folder))?;
+        let skill = Self::load(&folder)?;
+        if folder.file_name().is_none_or(|name| *name != *skill.name && *name != *skill.label()) {
+            return Err(LoadError::WrongFolderName(folder, skill.name));
+        }
+        Ok(Some(skill))
     }
 
-    fn of(manifest: &Value, folder: &Path) -> Result<Self, Vec<Mistake>> {
-        let mut mistakes = SCHEMA.validate(manifest);
+    pub(crate) fn load(folder: &Path) -> Result<Self, LoadError> {
+        let manifest = Document::read(&folder.join(MANIFEST))?;
+        Self::parse(&manifest.value, folder)
+            .map_err(|mistakes| LoadError::InvalidManifest(manifest.format_mistakes(&mistakes)))
+    }
+
+    fn parse(manifest: &Value, folder: &Path) -> Result<Self, Vec<Mistake>> {
+        let mut mistakes = MANIFEST_SCHEMA.validate(manifest);
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
         let text = |key: &str| manifest[key].as_str().unwrap_or("").to_owned();
-        let manners =
-            Manners::deserialize(manifest).map_err(|error| vec![Mistake::new("", error.to_string())])?;
-        let contract = Contract::of(manifest, folder)?;
+        let options = ExecutionOptions::deserialize(manifest)
+            .map_err(|error| vec![Mistake::new("", error.to_string())])?;
+        let contract = Contract::parse(manifest, folder)?;
         let version = Version::parse(&text("version"))
             .map_err(|_| vec![Mistake::new("/version", "a version has three numbers, as in 1.2.0")])?;
-        let goal = manifest
-            .get("goal")
-            .map(|goal| Template::parse(goal, "/goal"))
-            .transpose()
-            .map_err(|mistake| vec![mistake])?;
+
+        let goal = manifest.get("goal").map(|goal| Template::parse(goal, "/goal"));
+        let goal = goal.transpose().map_err(|mistake| vec![mistake])?;
         if let Some(goal) = &goal {
-            mistakes.extend(goal.check(
-                &Scope::from_iter([("input".to_owned(), contract.input.definition.clone())]),
-                "/goal",
-            ));
-            let of_programs = [
-                "command",
-                "windows_command",
-                "method",
-                "keep_alive",
-                "env",
-                "secrets",
-                "dependencies",
-                "errors",
-            ];
-            let misplaced = of_programs.into_iter().filter(|key| manifest.get(key).is_some());
-            mistakes
-                .extend(misplaced.map(|key| {
-                    Mistake::new(child_pointer("", key), "a skill that is a goal has no program")
-                }));
+            let schemas = Scope::from_iter([("input".to_owned(), contract.input.definition.clone())]);
+            mistakes.extend(goal.check(&schemas, "/goal"));
+            for key in PROGRAM_KEYS.into_iter().filter(|key| manifest.get(key).is_some()) {
+                mistakes.push(Mistake::new(child_pointer("", key), "a skill that is a goal has no program"));
+            }
         }
+
         let mut dependencies = Vec::new();
-        for (name, versions) in &manners.dependencies {
-            match format!("{name}@{versions}").parse::<Wanted>() {
-                Ok(wanted) => dependencies.push(wanted),
-                Err(why) => mistakes.push(Mistake::new(child_pointer("/dependencies", name), why)),
+        for (name, versions) in &options.dependencies {
+            match format!("{name}@{versions}").parse::<SkillRef>() {
+                Ok(reference) => dependencies.push(reference),
+                Err(error) => {
+                    mistakes.push(Mistake::new(child_pointer("/dependencies", name), error.to_string()))
+                }
             }
         }
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
-        let (name, description, folder) = (text("name"), text("description"), folder.to_owned());
         Ok(Self {
-            name,
+            name: text("name"),
             version,
-            description,
-            folder,
+            description: text("description"),
+            folder: folder.to_owned(),
             signer: None,
-            manners,
+            options,
             goal,
             dependencies,
             contract,
@@ -150,47 +190,71 @@ impl Skill {
         })
     }
 
-    /// Such as `weather_query@1.2.0`.
+    /// Returns the name with the version, such as `weather_query@1.2.0`.
     pub fn label(&self) -> String {
         format!("{}@{}", self.name, self.version)
     }
 
-    pub fn is_a_goal(&self) -> bool {
+    /// Returns "signed by NAME" for an installed skill, and the folder for any other.
+    pub fn origin(&self) -> String {
+        match &self.signer {
+            Some(signer) => format!("signed by {signer}"),
+            None => self.folder.display().to_string(),
+        }
+    }
+
+    /// Returns the default name of the skill's package, such as `weather_query-1.2.0.skill`.
+    pub fn package_name(&self) -> PathBuf {
+        format!("{}-{}.skill", self.name, self.version).into()
+    }
+
+    /// Returns true if the skill is a goal for the phone agent, and false if it is a program.
+    pub fn is_goal(&self) -> bool {
         self.goal.is_some()
     }
 
-    /// Each as `${secret:NAME}`.
-    pub fn secrets_of_its_goal(&self) -> Vec<String> {
-        self.goal.iter().flat_map(Template::secrets).map(crate::template::placeholder).collect()
+    /// Returns each `${secret:NAME}` that the skill's goal contains. A program has none.
+    pub fn goal_secrets(&self) -> Vec<String> {
+        match &self.goal {
+            Some(goal) => goal.secret_names().map(placeholder).collect(),
+            None => Vec::new(),
+        }
     }
 
+    /// Returns the JSON Schema of the input, which is always an object.
     pub fn input_schema(&self) -> &Value {
         &self.contract.input.definition
     }
 
+    /// Returns the JSON Schema of the output, which is always an object.
     pub fn output_schema(&self) -> &Value {
         &self.contract.output.definition
     }
 
-    /// What someone who joins skills needs to know of it.
-    pub fn summary(&self) -> Value {
+    /// Returns what the author of a plan needs to know: the name, version, description, schemas and rules.
+    pub(crate) fn summary(&self) -> Value {
         json!({
             "name": self.name,
             "version": self.version.to_string(),
             "description": self.description,
             "input": self.input_schema(),
             "output": self.output_schema(),
-            "rules": self.contract.rule_texts(),
+            "rules": self.contract.rule_sources(),
         })
     }
+}
 
-    /// A name with a slash is a file of the skill's; any other is looked up on `path`.
-    pub fn program(&self, path: Option<String>) -> Result<PathBuf, String> {
-        let (name, folder) = (
-            &self.manners.command()[0],
-            std::path::absolute(&self.folder).map_err(|error| error.to_string())?,
-        );
-        which::which_in(name, path, folder)
-            .map_err(|_| format!("its program `{name}` is not there, or may not be run"))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_retry_delay_doubles_up_to_a_minute() {
+        for (delay, attempt, seconds) in
+            [(None, 1, 1), (None, 3, 4), (None, 99, 60), (Some(0.0), 5, 0), (Some(90.0), 2, 90)]
+        {
+            let policy = RetryPolicy { attempts: 100, delay, codes: None };
+            assert_eq!(policy.delay_after(attempt), Duration::from_secs(seconds));
+        }
     }
 }

@@ -1,257 +1,371 @@
-//! A JSON value whose texts may hold `${an expression}` and `${secret:NAME}`. `$${` is a plain `${`.
+//! Parses and renders JSON values whose strings contain `${expression}` and `${secret:NAME}`.
 
-use serde_json::{Value, json};
+use events::Mask;
+use serde_json::Value;
 use user_files::{Mistake, child_pointer};
 
-use crate::Scope;
 use crate::expression::Expression;
-use crate::type_check::of_type;
+use crate::redaction::{PLACEHOLDER_PREFIX, SecretLookup, placeholder, visit_scalars};
+use crate::type_check::{TypeError, check_compatible, schema_of_type};
+use crate::{ExpressionError, Scope, SecretLookupError};
 
-pub(crate) const SECRET_OPENING: &str = "${secret:";
+/// The parser tries this many closing braces as the end of one expression.
+const MAX_CLOSING_BRACES: usize = 20;
 
+/// A JSON value whose strings may contain `${expression}` and `${secret:NAME}`. `$${` is a literal `${`.
 #[derive(Debug)]
 pub struct Template(Node);
 
 #[derive(Debug)]
 enum Node {
     Literal(Value),
-    /// One that is a lone expression keeps that expression's type.
-    Text(Vec<Piece>),
+    /// A string that contains `${`. If it is exactly one expression, its value keeps that expression's type.
+    Text(Vec<Segment>),
     List(Vec<Template>),
     Object(Vec<(String, Template)>),
 }
 
 #[derive(Debug)]
-enum Piece {
-    Plain(String),
+enum Segment {
+    Literal(String),
     Secret(String),
-    Computed(Box<Expression>),
+    Expression(Box<Expression>),
 }
 
-pub(crate) fn placeholder(name: &str) -> String {
-    format!("{SECRET_OPENING}{name}}}")
+#[derive(Debug, thiserror::Error)]
+enum SyntaxError {
+    #[error("a `${{` is never closed; write `$${{` if you mean those two characters")]
+    Unclosed,
+    #[error("a secret's name has only letters, digits and _")]
+    InvalidSecretName,
+    #[error(transparent)]
+    Expression(#[from] ExpressionError),
 }
 
-fn map_texts(value: &mut Value, change: &impl Fn(&str) -> String) {
-    match value {
-        Value::String(text) => *text = change(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| map_texts(item, change)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| map_texts(field, change)),
-        _ => {}
+/// Why a [`Template`] has no value.
+#[derive(Debug, thiserror::Error)]
+pub enum RenderError {
+    /// One of its expressions cannot be evaluated.
+    #[error(transparent)]
+    Expression(#[from] ExpressionError),
+    /// One of its secrets has no value.
+    #[error(transparent)]
+    Secret(#[from] SecretLookupError),
+}
+
+impl RenderError {
+    /// Redacts the values that the message quotes.
+    pub(crate) fn redact(self, mask: &Mask) -> Self {
+        match self {
+            Self::Expression(error) => Self::Expression(error.redact(mask)),
+            Self::Secret(_) => self,
+        }
     }
 }
 
-/// `value` as the source of a template in which only secrets are filled in.
-pub fn without_expressions(mut value: Value) -> Value {
-    map_texts(&mut value, &|text| text.replace("${", "$${").replace("$${secret:", SECRET_OPENING));
+/// What is known about a template's value before its variables have values.
+#[derive(Default)]
+pub(crate) struct PartialValue {
+    /// The value, with null for each unknown part.
+    pub value: Value,
+    /// The JSON pointers of the unknown parts.
+    pub unknown_parts: Vec<String>,
+    /// The type errors of the unknown parts.
+    pub mistakes: Vec<Mistake>,
+}
+
+/// Escapes `value` so that, as a template, it has no expressions. Its `${secret:NAME}`s stay in effect.
+pub fn escape_expressions(mut value: Value) -> Value {
+    visit_scalars(&mut value, &|scalar| {
+        if let Value::String(text) = scalar {
+            *text = text.replace("${", "$${").replace("$${secret:", PLACEHOLDER_PREFIX);
+        }
+    });
     value
 }
 
-fn pieces_of(text: &str) -> Result<Vec<Piece>, String> {
-    let (mut pieces, mut rest) = (Vec::new(), text);
+fn parse_segments(text: &str) -> Result<Vec<Segment>, SyntaxError> {
+    let mut segments = Vec::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
-            pieces.push(Piece::Plain(format!("{before}${{")));
+            segments.push(Segment::Literal(format!("{before}${{")));
             rest = after;
             continue;
         }
-        pieces.extend((!before.is_empty()).then(|| Piece::Plain(before.to_owned())));
-        // An expression may hold braces of its own, so it ends at the first after which it is whole.
-        let mut ends = after
-            .match_indices('}')
-            .take(20)
-            .map(|(end, _)| piece_of(&after[..end]).map(|piece| (piece, end)));
-        let first = ends.next().ok_or("a `${` is never closed; write `$${` for those very characters")?;
-        let (piece, end) = first.or_else(|why| ends.find_map(Result::ok).ok_or(why))?;
-        pieces.push(piece);
-        rest = &after[end + 1..];
+        if !before.is_empty() {
+            segments.push(Segment::Literal(before.to_owned()));
+        }
+        let (segment, remainder) = parse_until_closing_brace(after)?;
+        segments.push(segment);
+        rest = remainder;
     }
-    pieces.extend((!rest.is_empty()).then(|| Piece::Plain(rest.to_owned())));
-    Ok(pieces)
+    if !rest.is_empty() {
+        segments.push(Segment::Literal(rest.to_owned()));
+    }
+    Ok(segments)
 }
 
-fn piece_of(source: &str) -> Result<Piece, String> {
-    match source.strip_prefix("secret:") {
-        Some(name)
-            if !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') =>
-        {
-            Ok(Piece::Secret(name.to_owned()))
+/// Parses the text after a `${`, and returns the segment and the text after its `}`. An expression may
+/// contain braces itself, so it ends at the first `}` before which it is valid.
+fn parse_until_closing_brace(text: &str) -> Result<(Segment, &str), SyntaxError> {
+    let mut first_error = None;
+    for (end, _) in text.match_indices('}').take(MAX_CLOSING_BRACES) {
+        match parse_segment(&text[..end]) {
+            Ok(segment) => return Ok((segment, &text[end + 1..])),
+            Err(error) => first_error = first_error.or(Some(error)),
         }
-        Some(_) => Err("a secret's name has only letters, digits and _".to_owned()),
-        None => Expression::parse(source).map(|expression| Piece::Computed(Box::new(expression))),
     }
+    Err(first_error.unwrap_or(SyntaxError::Unclosed))
+}
+
+fn parse_segment(source: &str) -> Result<Segment, SyntaxError> {
+    let Some(name) = source.strip_prefix("secret:") else {
+        return Ok(Segment::Expression(Box::new(Expression::parse(source)?)));
+    };
+    if name.is_empty() || !name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
+        return Err(SyntaxError::InvalidSecretName);
+    }
+    Ok(Segment::Secret(name.to_owned()))
 }
 
 impl Template {
-    /// `at` is where `value` stands in its file.
-    pub fn parse(value: &Value, at: &str) -> Result<Self, Mistake> {
+    /// Parses `value`. `pointer` is its JSON pointer in its file, which the mistake needs.
+    pub fn parse(value: &Value, pointer: &str) -> Result<Self, Mistake> {
         Ok(Self(match value {
             Value::String(text) if text.contains("${") => {
-                Node::Text(pieces_of(text).map_err(|why| Mistake::new(at, why))?)
+                Node::Text(parse_segments(text).map_err(|error| Mistake::new(pointer, error.to_string()))?)
             }
-            Value::Array(items) => Node::List(
-                items
-                    .iter()
-                    .zip(0..)
-                    .map(|(item, position)| Self::parse(item, &child_pointer(at, position)))
-                    .collect::<Result<_, _>>()?,
-            ),
+            Value::Array(items) => {
+                let parse_item = |(index, item)| Self::parse(item, &child_pointer(pointer, index));
+                Node::List(items.iter().enumerate().map(parse_item).collect::<Result<_, _>>()?)
+            }
             Value::Object(fields) => {
-                let field = |(name, field): (&String, _)| {
-                    Ok((name.clone(), Self::parse(field, &child_pointer(at, name))?))
-                };
-                Node::Object(fields.iter().map(field).collect::<Result<_, _>>()?)
+                let mut parsed = Vec::new();
+                for (name, field) in fields {
+                    parsed.push((name.clone(), Self::parse(field, &child_pointer(pointer, name))?));
+                }
+                Node::Object(parsed)
             }
             _ => Node::Literal(value.clone()),
         }))
     }
 
+    /// Returns the fields of an object. Any other template has none.
     pub(crate) fn fields(&self) -> &[(String, Self)] {
         if let Node::Object(fields) = &self.0 { fields } else { &[] }
     }
 
-    fn pieces(&self) -> Vec<&Piece> {
+    fn segments(&self) -> Vec<&Segment> {
         match &self.0 {
             Node::Literal(_) => Vec::new(),
-            Node::Text(pieces) => pieces.iter().collect(),
-            Node::List(items) => items.iter().flat_map(Self::pieces).collect(),
-            Node::Object(fields) => fields.iter().flat_map(|(_, field)| field.pieces()).collect(),
+            Node::Text(segments) => segments.iter().collect(),
+            Node::List(items) => items.iter().flat_map(Self::segments).collect(),
+            Node::Object(fields) => fields.iter().flat_map(|(_, field)| field.segments()).collect(),
         }
     }
 
-    fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.pieces().into_iter().filter_map(|piece| {
-            if let Piece::Computed(expression) = piece { Some(&**expression) } else { None }
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.segments().into_iter().filter_map(|segment| match segment {
+            Segment::Expression(expression) => Some(&**expression),
+            Segment::Literal(_) | Segment::Secret(_) => None,
         })
     }
 
+    pub(crate) fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.segments().into_iter().filter_map(|segment| match segment {
+            Segment::Secret(name) => Some(name.as_str()),
+            Segment::Literal(_) | Segment::Expression(_) => None,
+        })
+    }
+
+    /// Returns the names of the variables that the expressions use. A name may appear more than once.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.expressions().flat_map(|expression| &expression.variables).map(String::as_str)
     }
 
-    pub(crate) fn lacks_an_output(&self, values: &Scope) -> bool {
-        self.expressions().any(|expression| expression.lacks_an_output(values))
+    pub(crate) fn needs_skipped_output(&self, values: &Scope) -> bool {
+        self.expressions().any(|expression| expression.needs_skipped_output(values))
     }
 
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.pieces()
-            .into_iter()
-            .filter_map(|piece| if let Piece::Secret(name) = piece { Some(name.as_str()) } else { None })
+    /// Evaluates the expressions, and leaves each `${secret:NAME}` as it is.
+    pub fn render(&self, values: &Scope) -> Result<Value, RenderError> {
+        self.render_with_secrets(values, &|name| Ok(placeholder(name)))
     }
 
-    /// With its secrets left as they are written.
-    pub fn fill(&self, values: &Scope) -> Result<Value, String> {
-        self.fill_with(values, &|name| Ok(placeholder(name)))
+    /// Works like [`Self::render`], and writes a value that is not a string as JSON.
+    pub fn render_text(&self, values: &Scope) -> Result<String, RenderError> {
+        self.render(values).map(into_text)
     }
 
-    /// Likewise, for a place that takes only text.
-    pub fn fill_as_text(&self, values: &Scope) -> Result<String, String> {
-        self.fill(values).map(as_text)
-    }
-
-    /// Only the author's own `${secret:NAME}` is looked up, never one that a value holds.
-    pub(crate) fn fill_with(
+    /// Evaluates the expressions and fills in the secrets that the author wrote. A placeholder in the value
+    /// of an expression is never filled in, because it may come from an untrusted source.
+    pub(crate) fn render_with_secrets(
         &self,
         values: &Scope,
-        secret: &dyn Fn(&str) -> Result<String, String>,
-    ) -> Result<Value, String> {
-        let spell = |piece: &Piece| match piece {
-            Piece::Plain(text) => Ok(text.clone()),
-            Piece::Secret(name) => secret(name),
-            Piece::Computed(expression) => expression.value(values).map(as_text),
-        };
+        look_up_secret: SecretLookup<'_>,
+    ) -> Result<Value, RenderError> {
         match &self.0 {
             Node::Literal(value) => Ok(value.clone()),
-            Node::Text(pieces) => match &pieces[..] {
-                [Piece::Computed(expression)] => expression.value(values),
-                _ => pieces.iter().map(spell).collect::<Result<String, _>>().map(Value::from),
-            },
-            Node::List(items) => items.iter().map(|item| item.fill_with(values, secret)).collect(),
+            Node::Text(segments) => {
+                if let [Segment::Expression(expression)] = &segments[..] {
+                    return Ok(expression.evaluate(values)?);
+                }
+                let mut text = String::new();
+                for segment in segments {
+                    match segment {
+                        Segment::Literal(literal) => text += literal,
+                        Segment::Secret(name) => text += &look_up_secret(name)?,
+                        Segment::Expression(expression) => text += &into_text(expression.evaluate(values)?),
+                    }
+                }
+                Ok(text.into())
+            }
+            Node::List(items) => {
+                items.iter().map(|item| item.render_with_secrets(values, look_up_secret)).collect()
+            }
             Node::Object(fields) => {
-                let filled =
-                    fields.iter().map(|(name, field)| Ok((name.clone(), field.fill_with(values, secret)?)));
-                filled.collect::<Result<Scope, String>>().map(Value::from)
+                let mut rendered = Scope::new();
+                for (name, field) in fields {
+                    rendered.insert(name.clone(), field.render_with_secrets(values, look_up_secret)?);
+                }
+                Ok(rendered.into())
             }
         }
     }
 
-    /// The mistakes of its expressions, among values of these `shapes`.
-    pub fn check(&self, shapes: &Scope, at: &str) -> Vec<Mistake> {
-        let mut holes = Vec::new();
-        self.outline(shapes, &Value::Null, at, &mut holes);
-        holes.into_iter().filter_map(|(at, fit)| Some(Mistake::new(at, fit.err()?))).collect()
+    /// Checks the types of the expressions. `schemas` holds the JSON Schema of each variable, and `pointer`
+    /// is the template's JSON pointer in its file.
+    pub fn check(&self, schemas: &Scope, pointer: &str) -> Vec<Mistake> {
+        self.render_partial(schemas, &Value::Null, pointer).mistakes
     }
 
-    /// What is known of it already. `holes` gets each place that is filled in later, and whether that will fit `wanted`.
-    pub(crate) fn outline(
+    /// Renders the literal parts, and checks the types of the other parts against the schema `expected`.
+    pub(crate) fn render_partial(&self, schemas: &Scope, expected: &Value, pointer: &str) -> PartialValue {
+        let mut partial = PartialValue::default();
+        partial.value = self.render_literals(schemas, expected, pointer, &mut partial);
+        partial
+    }
+
+    fn render_literals(
         &self,
-        shapes: &Scope,
-        wanted: &Value,
-        at: &str,
-        holes: &mut Vec<(String, Result<(), String>)>,
+        schemas: &Scope,
+        expected: &Value,
+        pointer: &str,
+        partial: &mut PartialValue,
     ) -> Value {
         match &self.0 {
             Node::Literal(value) => value.clone(),
-            Node::Text(pieces) => {
-                let shape_of = |piece: &Piece| {
-                    if let Piece::Computed(expression) = piece {
-                        expression.shape(shapes)
-                    } else {
-                        Ok(of_type("string"))
-                    }
-                };
-                let shape = match &pieces[..] {
-                    [lone] => shape_of(lone),
-                    _ => pieces
-                        .iter()
-                        .try_for_each(|piece| shape_of(piece).map(drop))
-                        .map(|()| of_type("string")),
-                };
-                holes.push((at.to_owned(), shape.and_then(|shape| crate::type_check::fit(&shape, wanted))));
+            Node::Text(segments) => {
+                partial.unknown_parts.push(pointer.to_owned());
+                if let Err(error) = check_text_type(segments, schemas, expected) {
+                    partial.mistakes.push(Mistake::new(pointer, error.to_string()));
+                }
                 Value::Null
             }
-            Node::List(items) => items
-                .iter()
-                .zip(0..)
-                .map(|(item, position)| {
-                    item.outline(shapes, &wanted["items"], &child_pointer(at, position), holes)
-                })
-                .collect(),
+            Node::List(items) => {
+                let mut rendered = Vec::new();
+                for (index, item) in items.iter().enumerate() {
+                    let pointer = child_pointer(pointer, index);
+                    rendered.push(item.render_literals(schemas, &expected["items"], &pointer, partial));
+                }
+                rendered.into()
+            }
             Node::Object(fields) => {
-                let field = |(name, field): &(String, Self)| {
-                    (
-                        name.clone(),
-                        field.outline(shapes, &wanted["properties"][name], &child_pointer(at, name), holes),
-                    )
-                };
-                json!(fields.iter().map(field).collect::<Scope>())
+                let mut rendered = Scope::new();
+                for (name, field) in fields {
+                    let pointer = child_pointer(pointer, name);
+                    let value =
+                        field.render_literals(schemas, &expected["properties"][name], &pointer, partial);
+                    rendered.insert(name.clone(), value);
+                }
+                rendered.into()
             }
         }
     }
 }
 
-fn as_text(value: Value) -> String {
+fn check_text_type(segments: &[Segment], schemas: &Scope, expected: &Value) -> Result<(), TypeError> {
+    if let [Segment::Expression(expression)] = segments {
+        return check_compatible(&expression.infer_type(schemas)?, expected);
+    }
+    for segment in segments {
+        if let Segment::Expression(expression) = segment {
+            expression.infer_type(schemas)?;
+        }
+    }
+    check_compatible(&schema_of_type("string"), expected)
+}
+
+/// Returns a string without its quotes, and any other value as JSON.
+pub(crate) fn into_text(value: Value) -> String {
     if let Value::String(text) = value { text } else { value.to_string() }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
-    #[test]
-    fn a_lone_expression_keeps_its_type_and_only_the_authors_secrets_are_filled_in() {
-        let values = json!({"x": {"n": 2, "sly": "${secret:PW}"}});
-        let filled = |source: Value| {
-            let template = Template::parse(&source, "").unwrap();
-            template.fill_with(values.as_object().unwrap(), &|_| Ok("hunter2".to_owned())).unwrap()
+    /// Renders `source`. An expected error is the start of its message.
+    #[track_caller]
+    fn check(source: Value, expected: Result<Value, &str>) {
+        let values = json!({"x": {"n": 2, "list": [1], "untrusted": "${secret:PW}"}});
+        let look_up = |name: &str| match name {
+            "PW" => Ok("hunter2".to_owned()),
+            _ => Err(SecretLookupError::Unset(name.to_owned())),
         };
-        assert_eq!(
-            filled(json!(["${x.n}", "${x.n} of ${ {'a': '}'}.a }", "${secret:PW} ${x.sly}", "$${x.n} $5"])),
-            json!([2, "2 of }", "hunter2 ${secret:PW}", "${x.n} $5"])
+        let actual =
+            Template::parse(&source, "").map_err(|mistake| mistake.to_string()).and_then(|template| {
+                template
+                    .render_with_secrets(values.as_object().unwrap(), &look_up)
+                    .map_err(|error| error.to_string())
+            });
+        match (actual, expected) {
+            (Err(actual), Err(expected)) => assert!(actual.starts_with(expected), "{actual}"),
+            (actual, expected) => assert_eq!(actual, expected.map_err(str::to_owned)),
+        }
+    }
+
+    #[test]
+    fn only_a_lone_expression_keeps_its_type() {
+        check(json!({"a": ["${x.n}", 5, "${x.list}"]}), Ok(json!({"a": [2, 5, [1]]})));
+        check(json!("${x.n} ${x.list}"), Ok(json!("2 [1]")));
+        check(json!("${x.n} of ${ {'a': '}'}.a }"), Ok(json!("2 of }")));
+    }
+
+    #[test]
+    fn only_the_authors_secrets_are_filled_in() {
+        check(json!("${secret:PW} ${x.untrusted}"), Ok(json!("hunter2 ${secret:PW}")));
+        check(json!("${secret:OTHER}"), Err("the secret OTHER has no value"));
+    }
+
+    #[test]
+    fn escaped_expressions_stay_as_they_are() {
+        check(json!("$${x.n} $5"), Ok(json!("${x.n} $5")));
+        check(
+            escape_expressions(json!("${x.n} $${a} ${ ${secret:PW}")),
+            Ok(json!("${x.n} $${a} ${ hunter2")),
         );
-        assert_eq!(
-            filled(without_expressions(json!("${x.n} $${a} ${ ${secret:PW}"))),
-            "${x.n} $${a} ${ hunter2"
-        );
+    }
+
+    #[test]
+    fn a_syntax_error_names_its_place() {
+        check(json!({"a": ["${x.n"]}), Err("a[0]: a `${` is never closed; write `$${`"));
+        check(json!({"a": "${secret:A-B}"}), Err("a: a secret's name has only"));
+        check(json!({"a": "${x.} ${x.n}"}), Err("a: `x.` is not CEL"));
+    }
+
+    #[test]
+    fn a_partial_value_has_the_literals_and_checks_the_types_of_the_rest() {
+        let template = Template::parse(&json!({"a": 1, "b": "${n}", "c": ["n is ${n}"]}), "").unwrap();
+        let number = schema_of_type("number");
+        let expected = json!({"properties": {"b": number, "c": {"items": number}}});
+        let partial = template.render_partial(&Scope::from_iter([("n".to_owned(), number)]), &expected, "");
+        assert_eq!(partial.value, json!({"a": 1, "b": null, "c": [null]}));
+        assert_eq!(partial.unknown_parts, ["/b", "/c/0"]);
+        let mistakes: Vec<_> = partial.mistakes.iter().map(Mistake::to_string).collect();
+        assert_eq!(mistakes, ["c[0]: it is of the type string, where number is expected"]);
     }
 }

@@ -1,6 +1,8 @@
-//! A skill's program, running. Dropping it ends the program, and whatever that has started.
+//! Starts a skill's program, exchanges lines with it, and stops it.
 
-use std::process::Stdio;
+use std::io;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -14,44 +16,68 @@ use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use crate::{Skill, Variables};
+use crate::protocol::ProtocolError;
+use crate::{ContractError, Skill, Variables};
 
-const LONGEST_LINE_MIB: usize = 4;
-const STDERR_BYTES_KEPT: usize = 16 << 10;
-/// For what a program wrote just before it ended.
-const TIME_TO_DRAIN: Duration = Duration::from_millis(200);
-const TIME_TO_EXIT: Duration = Duration::from_secs(1);
+const MAX_LINE_MIB: usize = 4;
+const STDERR_BUFFER_BYTES: usize = 16 << 10;
+/// How long to keep reading after a program has ended, to get what it wrote just before.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Why a skill's program gave no valid reply.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ProgramError {
+    #[error("its program `{0}` was not found, or is not executable")]
+    NotFound(String),
+    #[error("its program cannot be started: {0}")]
+    Spawn(io::Error),
+    #[error("it gave no reply in {} s; a reply is one line, and must be flushed", .0.as_secs_f64())]
+    Timeout(Duration),
+    #[error("it wrote a line of over {MAX_LINE_MIB} MiB")]
+    LineTooLong,
+    #[error("it ended with no reply ({0})")]
+    Exited(ExitStatus),
+    #[error("it closed its output with no reply")]
+    ClosedOutput,
+    #[error("it replied with the error {code}, which its manifest does not allow: {message}")]
+    UndeclaredError { code: i64, message: String },
+    #[error(transparent)]
+    Protocol(#[from] ProtocolError),
+    #[error(transparent)]
+    Contract(ContractError),
+}
+
+/// Returns the path of the skill's program. A name with a slash is a file in the skill's folder. Any other
+/// name is looked up on `PATH`.
+pub(crate) fn find_program(skill: &Skill, variables: &Variables) -> Result<PathBuf, ProgramError> {
+    let name = &skill.options.command()[0];
+    let folder = std::path::absolute(&skill.folder).map_err(ProgramError::Spawn)?;
+    which::which_in(name, variables("PATH"), folder).map_err(|_| ProgramError::NotFound(name.clone()))
+}
+
+/// A running process of a skill's program. Dropping it kills that process and the processes that it started.
 pub(crate) struct Worker {
     child: Box<dyn ChildWrapper>,
     stdin: Option<ChildStdin>,
     lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
-    stderr: Arc<Mutex<Vec<u8>>>,
-    reading_stderr: JoinHandle<()>,
-    requests: u64,
-}
-
-async fn keep_the_end(mut stream: ChildStderr, end: Arc<Mutex<Vec<u8>>>) {
-    let mut chunk = vec![0; STDERR_BYTES_KEPT];
-    while let Ok(count @ 1..) = stream.read(&mut chunk).await {
-        let mut end = end.lock().unwrap_or_else(PoisonError::into_inner);
-        end.extend_from_slice(&chunk[..count]);
-        let excess = end.len().saturating_sub(STDERR_BYTES_KEPT);
-        end.drain(..excess);
-    }
+    stderr_tail: Arc<Mutex<Vec<u8>>>,
+    stderr_reader: JoinHandle<()>,
+    request_count: u64,
 }
 
 impl Worker {
-    pub fn start(skill: &Skill, variables: &Variables) -> Result<Self, String> {
-        let manners = &skill.manners;
-        // No program starts on Windows without the first.
-        let names = cfg!(windows)
-            .then_some("SystemRoot")
-            .into_iter()
-            .chain(manners.env.iter().chain(&manners.secrets).map(String::as_str));
-        let mut command = CommandWrap::with_new(skill.program(variables("PATH"))?, |command| {
-            command.args(&manners.command()[1..]).current_dir(&skill.folder);
-            command.env_clear().envs(names.filter_map(|name| Some((name, variables(name)?))));
+    /// Starts the program with only the environment variables that the manifest lists.
+    pub fn start(skill: &Skill, variables: &Variables) -> Result<Self, ProgramError> {
+        let options = &skill.options;
+        let mut names: Vec<_> = options.env.iter().chain(&options.secrets).map(String::as_str).collect();
+        if cfg!(windows) {
+            // No program starts on Windows without this variable.
+            names.push("SystemRoot");
+        }
+        let mut command = CommandWrap::with_new(find_program(skill, variables)?, |command| {
+            command.args(&options.command()[1..]).current_dir(&skill.folder);
+            command.env_clear().envs(names.iter().filter_map(|name| Some((name, variables(name)?))));
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         });
         command.wrap(KillOnDrop);
@@ -59,19 +85,19 @@ impl Worker {
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
-        let mut child = command.spawn().map_err(|error| format!("its program cannot be started: {error}"))?;
-        let (stdout, errors) = child.stdout().take().zip(child.stderr().take()).expect("both are piped");
-        let stderr = Arc::default();
+
+        let mut child = command.spawn().map_err(ProgramError::Spawn)?;
+        let stdout = child.stdout().take().expect("stdout is piped");
+        let stderr = child.stderr().take().expect("stderr is piped");
+        let codec = AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_LINE_MIB << 20);
+        let stderr_tail = Arc::default();
         Ok(Self {
             stdin: child.stdin().take(),
-            lines: FramedRead::new(
-                stdout,
-                AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), LONGEST_LINE_MIB << 20),
-            ),
-            reading_stderr: tokio::spawn(keep_the_end(errors, Arc::clone(&stderr))),
-            stderr,
+            lines: FramedRead::new(stdout, codec),
+            stderr_reader: tokio::spawn(read_tail(stderr, Arc::clone(&stderr_tail))),
+            stderr_tail,
             child,
-            requests: 0,
+            request_count: 0,
         })
     }
 
@@ -79,16 +105,16 @@ impl Worker {
         matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// Returns the id for the request.
+    /// Discards the stderr of earlier calls, and returns the id for the next request.
     pub fn begin_call(&mut self) -> u64 {
-        if self.requests > 0 {
-            self.stderr.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        if self.request_count > 0 {
+            self.stderr_tail.lock().unwrap_or_else(PoisonError::into_inner).clear();
         }
-        self.requests += 1;
-        self.requests
+        self.request_count += 1;
+        self.request_count
     }
 
-    /// If the program is gone, the next read says how it ended.
+    /// Writes one message. A failed write is ignored, because the next read reports how the program ended.
     pub async fn send(&mut self, message: &Value) {
         if let Some(stdin) = &mut self.stdin {
             _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
@@ -99,46 +125,56 @@ impl Worker {
         self.stdin = None;
     }
 
-    /// The next that is not blank.
-    pub async fn line(&mut self) -> Result<Bytes, String> {
+    /// Reads the next line that is not blank.
+    pub async fn read_line(&mut self) -> Result<Bytes, ProgramError> {
         loop {
             let line = tokio::select! {
                 biased;
                 line = self.lines.next() => line,
-                // A program that it started may hold its output open.
-                _ = self.child.wait() => timeout(TIME_TO_DRAIN, self.lines.next()).await.ok().flatten(),
+                // A child of the program may keep stdout open after the program itself has ended.
+                _ = self.child.wait() => timeout(DRAIN_TIMEOUT, self.lines.next()).await.ok().flatten(),
             };
             match line {
+                // Yielding lets the timeout fire even if the program prints blank lines for ever.
                 Some(Ok(line)) if line.trim_ascii().is_empty() => tokio::task::consume_budget().await,
-                Some(line) => {
-                    return line.map_err(|_| format!("it wrote a line of over {LONGEST_LINE_MIB} MiB"));
-                }
+                Some(line) => return line.map_err(|_| ProgramError::LineTooLong),
                 None => break,
             }
         }
-        Err(match timeout(TIME_TO_EXIT, self.child.wait()).await {
-            Ok(Ok(status)) => format!("it ended with no reply ({status})"),
-            _ => "it closed its output with no reply".to_owned(),
+        Err(match timeout(EXIT_TIMEOUT, self.child.wait()).await {
+            Ok(Ok(status)) => ProgramError::Exited(status),
+            _ => ProgramError::ClosedOutput,
         })
     }
 
-    /// For a program that has given its one reply.
-    pub async fn let_exit(mut self) {
+    /// Gives a program that has replied a moment to exit by itself before it is killed.
+    pub async fn wait_for_exit(mut self) {
         self.close_input();
-        _ = timeout(TIME_TO_EXIT, self.child.wait()).await;
+        _ = timeout(EXIT_TIMEOUT, self.child.wait()).await;
     }
 
-    /// Ends the program, and returns the end of its stderr.
-    pub async fn last_words(mut self) -> String {
+    /// Kills the program, and returns the end of its stderr.
+    pub async fn kill_and_read_stderr(mut self) -> String {
         _ = self.child.start_kill();
-        _ = timeout(TIME_TO_DRAIN, async { tokio::join!(&mut self.reading_stderr, self.child.wait()) }).await;
-        events::decode_text(&self.stderr.lock().unwrap_or_else(PoisonError::into_inner)).0.into_owned()
+        _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(&mut self.stderr_reader, self.child.wait()) }).await;
+        events::decode_text(&self.stderr_tail.lock().unwrap_or_else(PoisonError::into_inner)).0.into_owned()
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
         _ = self.child.start_kill();
-        self.reading_stderr.abort();
+        self.stderr_reader.abort();
+    }
+}
+
+/// Reads `stream` to its end, and keeps only its last bytes in `tail`.
+async fn read_tail(mut stream: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {
+    let mut chunk = vec![0; STDERR_BUFFER_BYTES];
+    while let Ok(count @ 1..) = stream.read(&mut chunk).await {
+        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend_from_slice(&chunk[..count]);
+        let excess = tail.len().saturating_sub(STDERR_BUFFER_BYTES);
+        tail.drain(..excess);
     }
 }

@@ -1,41 +1,37 @@
 //! `harmonyrun plan`.
 
-mod goal;
-mod inputs;
 mod new;
 mod resume;
 mod run;
 
 use std::path::{Path, PathBuf};
 
-pub use inputs::Inputs;
-pub use run::Running;
-use skills::Registry;
-use skills::plan::{Plan, Progress, Recipe};
-use user_files::Document;
+use config::LoadedConfig;
+pub use run::RunOptions;
+use skills::plan::{InputArguments, Plan};
 
+use crate::commands::options::name_and_value;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::terminal::{counted, say, show_debug_lines};
-use config::LoadedConfig;
 
 pub const SKILLS_FOLDER: &str = "skills";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit codes: 0 done, 1 a skill gave an error or a goal failed, 2 wrong usage or input, 3 a skill broke, 130 interrupted."
+    after_help = "Exit codes: 0 done, 1 a skill replied with an error or a goal failed, 2 wrong usage or input, 3 a skill crashed or broke its contract, 130 interrupted."
 )]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    place: Where,
+    common: CommonOptions,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Have a model, or a skill, draft a plan from the skills at hand
+    /// Ask a model or a skill to draft a plan from the available skills
     New(new::Arguments),
-    /// Find unknown skills, bad references and types that do not fit
+    /// Find unknown skills, invalid references and mismatched types
     Check { plan: PathBuf },
     /// Run a plan, and print its last step's output
     Run {
@@ -43,82 +39,80 @@ enum Command {
         #[command(flatten)]
         inputs: Inputs,
         #[command(flatten)]
-        running: Running,
+        options: RunOptions,
     },
-    /// Carry a plan's run on, repeating no step that has finished
+    /// Continue a plan's run without repeating finished steps. Give inputs with passwords again
     Resume(resume::Arguments),
 }
 
 #[derive(clap::Args)]
-pub struct Where {
-    /// A folder of skills, besides skills/ and those installed; may be repeated
+pub struct Inputs {
+    /// An input. The value is read as JSON, unless the input's type is string
+    #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pairs: Vec<(String, String)>,
+    /// A JSON or YAML file of inputs. NAME=VALUE takes precedence over it
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+}
+
+impl From<Inputs> for InputArguments {
+    fn from(arguments: Inputs) -> Self {
+        Self { pairs: arguments.pairs, file: arguments.inputs }
+    }
+}
+
+// The options that every `plan` and `skill` command has.
+#[derive(clap::Args)]
+pub struct CommonOptions {
+    /// A folder of skills to search before skills/ and the installed skills; may be repeated
     #[arg(long = "skills", value_name = "DIR", global = true)]
     folders: Vec<PathBuf>,
     /// The config file
     #[arg(short, long, value_name = "PATH", global = true)]
     config: Option<PathBuf>,
-    /// Print more, such as what was loaded from where
+    /// Print details, such as the folder from which each skill was loaded
     #[arg(long, global = true)]
     debug: bool,
 }
 
-impl Where {
-    pub fn load(&self, plan: Option<&Path>) -> Outcome<LoadedConfig> {
-        let beside = plan.map(|plan| plan.with_file_name(SKILLS_FOLDER));
-        let mut loaded = self.load_only()?;
-        let usual = beside.into_iter().chain([SKILLS_FOLDER.into()]).filter(|folder| folder.is_dir());
-        loaded.config.skills.paths.splice(self.folders.len()..self.folders.len(), usual);
+impl CommonOptions {
+    /// Loads the config, and also searches `skills/` beside `plan` and in the current folder.
+    pub fn load_config(&self, plan: Option<&Path>) -> Outcome<LoadedConfig> {
+        let defaults = [plan.map(|plan| plan.with_file_name(SKILLS_FOLDER)), Some(SKILLS_FOLDER.into())];
+        let mut loaded = self.load_base_config()?;
+        self.add_skill_folders(&mut loaded, defaults.into_iter().flatten().filter(|folder| folder.is_dir()));
         Ok(loaded)
     }
 
-    /// Without the folders that are searched unasked.
-    fn load_only(&self) -> Outcome<LoadedConfig> {
+    fn load_base_config(&self) -> Outcome<LoadedConfig> {
         show_debug_lines(self.debug);
-        let mut loaded = crate::settings::load_if_present(self.config.as_deref())?;
-        loaded.config.skills.paths.splice(..0, self.folders.iter().cloned());
-        Ok(loaded)
+        crate::settings::load_if_present(self.config.as_deref())
+    }
+
+    /// Skills are searched in the folders of `--skills`, then in `more`, and then in those of the config.
+    fn add_skill_folders(&self, loaded: &mut LoadedConfig, more: impl IntoIterator<Item = PathBuf>) {
+        loaded.config.skills.paths.splice(..0, self.folders.iter().cloned().chain(more));
+    }
+
+    fn load_plan(&self, path: &Path) -> Outcome<(LoadedConfig, Plan)> {
+        let loaded = self.load_config(Some(path))?;
+        let plan = Plan::load(path, &loaded.engine().registry).map_err(Failure::usage)?;
+        Ok((loaded, plan))
     }
 }
 
-/// The error has a line for each mistake.
-fn checked(file: &Document, registry: &Registry) -> Result<Plan, String> {
-    let plan = Plan::parse(&file.value).map_err(|mistakes| file.format_mistakes(&mistakes))?;
-    let mistakes = plan.check(registry);
-    if mistakes.is_empty() { Ok(plan) } else { Err(file.format_mistakes(&mistakes)) }
-}
-
-fn open(path: &Path, place: &Where) -> Outcome<(LoadedConfig, Document, Plan)> {
-    let (loaded, file) = (place.load(Some(path))?, Document::read(path).map_err(Failure::usage)?);
-    let plan = checked(&file, &loaded.engine().registry).map_err(Failure::usage)?;
-    Ok((loaded, file, plan))
-}
-
-pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
+pub async fn run(Arguments { command, common }: Arguments) -> Outcome {
     match command {
-        Command::New(arguments) => new::run(arguments, &place).await,
-        Command::Resume(arguments) => resume::run(arguments, &place).await,
+        Command::New(arguments) => new::run(arguments, &common).await,
+        Command::Resume(arguments) => resume::run(arguments, &common).await,
         Command::Check { plan: path } => {
-            let (_, _, plan) = open(&path, &place)?;
+            let (_, plan) = common.load_plan(&path)?;
             say(format_args!("{}: {} can be run", path.display(), counted(plan.step_count(), "step")));
             Ok(Exit::Passed)
         }
-        Command::Run { plan, inputs, running } => {
-            let (loaded, file, plan) = open(&plan, &place)?;
-            let inputs = plan
-                .inputs_from(inputs.read(plan.input_schema())?)
-                .map_err(|why| Failure::usage(why).help("give each as NAME=VALUE"))?;
-            if inputs.to_string().contains("${secret:") {
-                return Err(Failure::usage("a secret is no input of a plan")
-                    .help("write ${secret:NAME} in the step that needs it"));
-            }
-            running
-                .perform(
-                    loaded,
-                    &plan,
-                    Progress::new(Recipe { plan: file.value, inputs, ..Recipe::default() }),
-                    None,
-                )
-                .await
+        Command::Run { plan, inputs, options } => {
+            let (loaded, plan) = common.load_plan(&plan)?;
+            options.start(loaded, &plan, &inputs.into()).await
         }
     }
 }

@@ -2,78 +2,53 @@
 
 use std::path::PathBuf;
 
-use events::{Status, TRACE_LOG, is_being_written};
-use skills::plan::{Plan, Progress};
+use skills::plan::{Progress, ResumeError, ResumeOptions};
 
-use super::run::print_output;
-use super::{Running, Where};
+use super::{CommonOptions, Inputs, RunOptions};
 use crate::commands::options::name_and_value;
 use crate::commands::runs_folder::find;
 use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::tell;
+use crate::terminal::{say, tell};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A plan's run, by its folder or its id
+    /// The folder or id of a plan's run
     run: PathBuf,
-    /// Run this step again, and all that rests on it, as a new run
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Run this step and every step that depends on it again, as a new run
     #[arg(long, value_name = "STEP")]
     from: Option<String>,
-    /// This step's outcome is unknown, and it may be run again; may be repeated
+    /// Allow a step with an unknown outcome to run again; may be repeated
     #[arg(long, value_name = "STEP")]
     repeat: Vec<String>,
-    /// This step did its work, and this is its output; may be repeated
+    /// Supply the output of a step that did its work; may be repeated
     #[arg(long, value_name = "STEP=JSON", value_parser = name_and_value)]
     given: Vec<(String, String)>,
     #[command(flatten)]
-    running: Running,
+    options: RunOptions,
 }
 
-pub async fn run(arguments: Arguments, place: &Where) -> Outcome {
-    let (mut loaded, dir) =
-        (place.load_only()?, find(Some(arguments.run), place.config.as_deref())?.target_path());
-    let refused = |why: String| Failure::usage(format!("{} cannot be resumed: {why}", dir.display()));
-    if is_being_written(&dir.join(TRACE_LOG)) {
-        return Err(refused("it is still running".to_owned()));
-    }
-    let mut progress = Progress::read(&dir).map_err(refused)?;
-    if progress.run().status() == Status::Passed && arguments.from.is_none() {
+pub async fn run(arguments: Arguments, common: &CommonOptions) -> Outcome {
+    let Arguments { run, inputs, from, repeat, given, options } = arguments;
+    let mut loaded = common.load_base_config()?;
+    let dir = find(Some(run), common.config.as_deref())?.target_path();
+    let refuse = |error: ResumeError| {
+        let message = format!("{} cannot be resumed: {error}", dir.display());
+        let is_unconfirmed = matches!(error, ResumeError::UnconfirmedSteps(_));
+        let mut failure = if is_unconfirmed { Failure::error(message) } else { Failure::usage(message) };
+        failure.help = error.help();
+        failure
+    };
+    let mut progress = Progress::load(&dir, &inputs.into()).map_err(refuse)?;
+    if let Some(output) = progress.passed_output().filter(|_| from.is_none()) {
         tell("It has finished already.");
-        print_output(&progress.run());
+        say(format_args!("{output:#}"));
         return Ok(Exit::Passed);
     }
-    let named = place.folders.len();
-    loaded.config.skills.paths.splice(named..named, progress.recipe.folders.iter().cloned());
+    common.add_skill_folders(&mut loaded, progress.skill_folders());
     loaded.config.logging.trajectory_path = dir.with_file_name("");
-    let told = |mistakes: Vec<user_files::Mistake>| {
-        refused(mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
-    };
-    let (plan, registry) = (Plan::parse(&progress.recipe.plan).map_err(told)?, loaded.engine().registry);
-    let mistakes = plan.check(&registry);
-    if !mistakes.is_empty() {
-        return Err(told(mistakes));
-    }
-    arguments
-        .repeat
-        .iter()
-        .try_for_each(|step| progress.allow_repeat(&plan, step))
-        .map_err(Failure::usage)?;
-    for (step, output) in &arguments.given {
-        let output = serde_json::from_str(output).map_err(|error| error.to_string());
-        output
-            .and_then(|output| progress.give(&plan, &registry, step, output))
-            .map_err(|why| Failure::usage(format!("--given {step}: {why}")))?;
-    }
-    arguments.from.iter().try_for_each(|step| progress.go_back_to(&plan, step)).map_err(Failure::usage)?;
-    if let [first, ..] = progress.doubtful(&plan, &registry)[..] {
-        let all = progress.doubtful(&plan, &registry).join(", ");
-        return Err(Failure::error(format!("it is not known whether these did their work, and their skills are not safe to repeat: {all}"))
-            .help(format!("find out, then add --repeat {first} if it did not, or --given '{first}={{…}}' with its output if it did")));
-    }
-    match arguments.from {
-        Some(_) => {
-            arguments.running.perform(loaded, &plan, progress.into_a_new_run().map_err(refused)?, None).await
-        }
-        None => arguments.running.perform(loaded, &plan, progress, Some(dir)).await,
-    }
+    let decisions = ResumeOptions { from, repeat, given };
+    let plan = progress.prepare_resume(&decisions, &loaded.engine().registry).map_err(refuse)?;
+    options.execute(loaded, &plan, &progress).await
 }

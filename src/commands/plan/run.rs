@@ -1,152 +1,142 @@
-//! Running a plan, and telling of it.
+//! Runs a plan, and prints its progress and its result.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use config::{LoadedConfig, SaveTrajectory};
 use console::style;
-use events::{AgentNoticeKind, Body, Event, Mask, Run, Status};
+use events::{AgentNotice, AgentNoticeKind, Body, Event, Mask, Run, Status};
 use query::printable;
-use runtime::{Listener, folder_stamp};
+use runner::RunRequest;
+use runtime::{AnswerSchema, Listener, Passwords, folder_stamp};
 use serde_json::Value;
-use skills::plan::{Plan, PlanRun, Progress, Recipe};
+use skills::plan::{InputArguments, Plan, PlanRun, Progress, StepUpdate, output_of};
+use skills::{EventSink, Goal, GoalRunner, SkillError};
+use tokio_util::sync::CancellationToken;
 
-use super::goal::OwnPhone;
 use crate::commands::options::name_and_value;
+use crate::commands::run::RunOutput;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::sinks::Telemetry;
 use crate::terminal::{ConsoleLog, counted, lines, say, wording};
-use config::{LoadedConfig, SaveTrajectory};
 
 #[derive(clap::Args)]
-pub struct Running {
-    /// For skills that are goals [default: device.serial, else the first phone]
+pub struct RunOptions {
+    /// The phone for skills that are goals [default: device.serial, or the first phone]
     #[arg(short, long, value_name = "SERIAL")]
     device: Option<String>,
-    /// The most skills at work at once [default: skills.max_concurrent]
+    /// The maximum number of skills that run at the same time [default: skills.max_concurrent]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     max_concurrent: Option<u32>,
-    /// Add a label to the record, such as build=412; may be repeated
+    /// Add a label to the run, such as build=412; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     label: Vec<(String, String)>,
 }
 
-impl Running {
-    /// `resumed` is the folder of the run that `progress` was read from.
-    pub async fn perform(
-        self,
-        mut loaded: LoadedConfig,
-        plan: &Plan,
-        mut progress: Progress,
-        resumed: Option<PathBuf>,
-    ) -> Outcome {
+impl RunOptions {
+    /// Runs `plan` from its beginning.
+    pub async fn start(self, loaded: LoadedConfig, plan: &Plan, inputs: &InputArguments) -> Outcome {
+        let progress = Progress::new(plan, inputs).map_err(Failure::usage)?;
+        self.execute(loaded, plan, &progress).await
+    }
+
+    pub(super) async fn execute(self, mut loaded: LoadedConfig, plan: &Plan, progress: &Progress) -> Outcome {
         let config = &mut loaded.config;
         config.device.serial = self.device.or(config.device.serial.take());
         config.skills.max_concurrent = self.max_concurrent.unwrap_or(config.skills.max_concurrent);
         config.logging.labels.extend(self.label);
         config.logging.save_trajectory = SaveTrajectory::Step;
-        let dir = resumed.unwrap_or_else(|| config.logging.trajectory_path.join(folder_stamp()));
+        let new_dir = config.logging.trajectory_path.join(folder_stamp());
+        let dir = progress.dir().unwrap_or(&new_dir);
         let labels = config.logging.labels.clone();
-        config.logging.labels.insert(
-            "plan_run".to_owned(),
-            dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-        );
+        // The runs of goals are labelled with the plan's run, and can type and redact its passwords.
+        let run_id = dir.file_name().unwrap_or_default().display().to_string();
+        config.logging.labels.insert("plan_run".to_owned(), run_id);
+        for (name, value) in progress.input_passwords() {
+            loaded.variables.add_secret(name, value);
+        }
 
-        let (engine, cancel) = (loaded.engine(), crate::interrupt::listen());
-        if plan.check_ready(&engine).map_err(Failure::usage)? {
+        let engine = loaded.engine();
+        plan.check_setup(&engine).map_err(Failure::usage)?;
+        if plan.has_goals(&engine.registry) {
             loaded.models(&loaded.roles(true))?;
         }
-        progress.recipe.folders.clone_from(&engine.registry.folders);
+        let cancel = crate::interrupt::listen();
         let telemetry = Telemetry::start(&loaded, Some(&loaded.config.logging.trajectory_path));
-        let narrator = Arc::new(Narrator(ConsoleLog::in_folder(Some(&dir))));
-        let listener = telemetry.beside(narrator.clone(), Some(&dir));
-        let performing = PlanRun {
+        let printer = Arc::new(StepPrinter(ConsoleLog::in_folder(Some(dir))));
+        let listener = telemetry.beside(printer.clone(), Some(dir));
+        let stated = Passwords::stated_in(None, progress.plan_texts().iter().map(String::as_str), &[]);
+        let plan_run = PlanRun {
             engine: &engine,
             plan,
-            progress: &progress,
-            dir: &dir,
+            progress,
+            dir,
             labels,
-            mask: Mask::union([&loaded.known_secrets(), &stated_passwords_of(&progress.recipe)]),
+            mask: Mask::union([&loaded.known_secrets(), &stated.mask()]),
             listener: &|event, run| listener.event(event, run),
-            phone: &OwnPhone { loaded: &loaded, cancel: &cancel },
+            goal_runner: &PlanGoalRunner { loaded: &loaded, cancel: &cancel },
             cancel: &cancel,
         };
-        let run = performing.perform().await;
+        let result = plan_run.execute().await;
         telemetry.finish().await;
-        let (run, log, argument) = (run.map_err(Failure::error)?, &narrator.0, export::shell_argument(&dir));
-        log.tell(&format!(
-            "{}{}: {}",
-            wording::status(run.status()).for_stderr(),
-            wording::kind(&run),
-            lines(run.reason().unwrap_or(""))
-        ));
-        log.tell(&format!(
-            "{}, {}\nSee it with: harmonyrun view {argument}",
-            counted(run.steps.len(), "step"),
-            wording::seconds(run.duration_ms())
-        ));
-        match run.status() {
-            Status::Passed => print_output(&run),
-            _ if plan.step_count() > 1 => log.tell(&format!("Go on with: harmonyrun plan resume {argument}")),
-            _ => {}
+        let run = result.map_err(Failure::error)?;
+
+        let log = &printer.0;
+        let status = wording::status(run.status()).for_stderr();
+        log.tell(&format!("{status}{}: {}", wording::kind(&run), lines(run.reason().unwrap_or(""))));
+        log.tell(&format!("{}, {}", counted(run.steps.len(), "step"), wording::seconds(run.duration_ms())));
+        log.tell(&format!("See it with: harmonyrun view {}", export::shell_argument(dir)));
+        if run.status() == Status::Passed {
+            say(format_args!("{:#}", output_of(&run)));
+        } else if plan.step_count() > 1 {
+            log.tell(&format!("Resume it with: harmonyrun plan resume {}", export::shell_argument(dir)));
         }
         Ok(Exit::of([run.status()]))
     }
 }
 
-/// Names each password that the plan's steps spell out, so that the recorded plan has it as a secret.
-///
-/// An input cannot be a secret, and a resumed run needs its value, so a password that is an input is recorded.
-fn stated_passwords_of(recipe: &Recipe) -> Mask {
-    fn lines_of(name: &str, value: &Value) -> Vec<String> {
-        match value {
-            Value::String(text) => vec![format!("{name}: {text}")],
-            Value::Array(items) => items.iter().flat_map(|item| lines_of(name, item)).collect(),
-            Value::Object(fields) => fields.iter().flat_map(|(name, field)| lines_of(name, field)).collect(),
-            _ => Vec::new(),
+/// Runs each step that is a goal as a separate run, beside the plan's run.
+struct PlanGoalRunner<'a> {
+    loaded: &'a LoadedConfig,
+    cancel: &'a CancellationToken,
+}
+
+#[async_trait::async_trait]
+impl GoalRunner for PlanGoalRunner<'_> {
+    async fn run_goal(&self, goal: Goal<'_>, sink: &dyn EventSink) -> Result<Value, SkillError> {
+        let mut loaded = self.loaded.clone();
+        let timeout = goal.timeout.and_then(|timeout| timeout.as_secs_f64().try_into().ok());
+        loaded.config.agent.timeout = timeout.or(loaded.config.agent.timeout);
+        let answer = goal.answer.cloned().map(AnswerSchema::new).transpose().map_err(SkillError::setup)?;
+        let folder = folder_stamp();
+        let link = AgentNotice { kind: AgentNoticeKind::Run, text: folder.clone() };
+        sink.record(Body::AgentNotice(link)).map_err(SkillError::setup)?;
+        let plain = RunRequest::new(&loaded, goal.text);
+        let request = RunRequest { answer: answer.as_ref(), folder: Some(&folder), ..plain };
+        match RunOutput::default().perform(&request, self.cancel).await {
+            Ok(Some(run)) => goal.output_of(&run),
+            Ok(None) => Err(SkillError::interrupted()),
+            Err(failure) => Err(SkillError::setup(failure.in_one_line())),
         }
     }
-    let (lines, inputs) = (lines_of("", &recipe.plan), recipe.inputs.to_string());
-    let lines = lines.iter().map(String::as_str);
-    let states_no_input =
-        |line: &&str| !events::stated_passwords(line).iter().any(|value| inputs.contains(value));
-    runtime::Passwords::stated_in(None, lines.filter(states_no_input), &[]).mask()
 }
 
-pub(super) fn print_output(run: &Run) {
-    let output = run.finished.as_ref().and_then(|finished| finished.output.as_ref());
-    say(format_args!("{:#}", output.map(events::Json::to_value).unwrap_or_default()));
-}
+/// Prints one line for each result and notice of a step.
+struct StepPrinter(ConsoleLog);
 
-struct Narrator(ConsoleLog);
-
-impl Listener for Narrator {
+impl Listener for StepPrinter {
     fn event(&self, event: &Event, run: &Run) {
-        let Some(step) = event.step.and_then(|number| run.step(number)) else { return };
-        let name = step.name.as_deref().unwrap_or("");
-        let remark = |kind: &str, text: &str| {
-            format!("  {name} {} {}", style(format!("{kind}:")).yellow().for_stderr(), printable(text))
-        };
-        let skill_of = |call_id: &str| {
-            step.tools.iter().find(|tool| tool.call.call_id == call_id)?.call.skill.as_deref()
-        };
-        self.0.tell(&match &event.body {
-            Body::ToolReturned(outcome) if outcome.ok => {
-                format!(
-                    "{} {name} {} {}",
-                    style("✓").green().for_stderr(),
-                    skill_of(&outcome.call_id).unwrap_or(""),
-                    outcome.duration_ms.map(|took| wording::seconds(Some(took))).unwrap_or_default()
-                )
+        let Some((name, update)) = StepUpdate::from_event(event, run) else { return };
+        self.0.tell(&match update {
+            StepUpdate::Succeeded { skill, duration_ms } => {
+                let duration = duration_ms.map(|ms| wording::seconds(Some(ms))).unwrap_or_default();
+                format!("{} {name} {skill} {duration}", style("✓").green().for_stderr())
             }
-            Body::ToolReturned(outcome) => {
-                let first_line = outcome.result.as_deref().and_then(|why| why.lines().next());
-                format!("{} {name} {}", style("✗").red().for_stderr(), printable(first_line.unwrap_or("")))
+            StepUpdate::Failed(error) => {
+                format!("{} {name} {}", style("✗").red().for_stderr(), printable(error))
             }
-            Body::SkillPending(_) => remark("pending", "it is asked again later"),
-            Body::AgentNotice(notice) if notice.kind != AgentNoticeKind::Error => {
-                remark(&notice.kind.as_str().replace('_', " "), &notice.text)
+            StepUpdate::Notice { kind, text } => {
+                format!("  {name} {} {}", style(format!("{kind}:")).yellow().for_stderr(), printable(text))
             }
-            _ => return,
         });
     }
 }

@@ -19,7 +19,7 @@ fn a_program_that_goes_wrong_is_named_with_the_field_and_its_stderr_and_leaves_n
         ("yes Loading", "not JSON, which belongs on stderr: Loading"),
         (r#"echo '{"id":9,"result":{}}'"#, "must have the id 1"),
         (r#"reply '"error":"oops"'"#, "a whole number as its code"),
-        ("error 500 oops", "the error 500, which is not one of its own: oops"),
+        ("error 500 oops", "the error 500, which its manifest does not allow: oops"),
         ("result '{}'", "output: \"city\" is missing"),
         (r#"result '{"city":5}'"#, "output.city: it must be of the type string"),
         (r#"result '{"city":"x","humidity":100.5}'"#, "output.humidity <= 100` is false"),
@@ -74,12 +74,12 @@ fn a_manifests_mistakes_are_named_with_their_lines() {
     sandbox.run(&["skill", "new", "greet"]).exits(0);
     sandbox.run(&["skill", "new", "search", "--goal"]).exits(0);
     sandbox.run(&["skill", "new", "greet"]).exits(2);
-    assert_has(&sandbox.run(&["skill", "check"]).exits(0).stdout, "search@0.1.0 is sound");
+    assert_has(&sandbox.run(&["skill", "check"]).exits(0).stdout, "search@0.1.0 is valid");
     let (file, sound) =
         (sandbox.path("skills/greet/skill.yaml"), read(sandbox.path("skills/greet/skill.yaml")));
     for (from, to, said) in [
         ("0.1.0", "'1.2'", "skill.yaml:2: version: a version has three numbers"),
-        ("\"greet\"", "other", "so its folder must be too"),
+        ("\"greet\"", "other", "so its folder must have that name too"),
         (
             "size(input.who)",
             "length(input.who)",
@@ -87,8 +87,8 @@ fn a_manifests_mistakes_are_named_with_their_lines() {
         ),
         ("size(input.who)", "size(inptu.who)", "did you mean `input`?"),
         ("output.greeting.", "output.greting.", "no field `greting`; did you mean `greeting`?"),
-        ("size(input.who) > 0", "input.who > 0", "do not go together"),
-        ("size(input.who) > 0", "size(input.who)", "is no condition"),
+        ("size(input.who) > 0", "input.who > 0", "incompatible types"),
+        ("size(input.who) > 0", "size(input.who)", "is not a condition"),
         ("size(input.who) > 0", "size(input.who", "is not CEL"),
         ("{type: string}\noutput", "{type: text}\noutput", "skill.yaml:13: input.properties.who.type"),
         (

@@ -37,7 +37,7 @@ fn anything() -> Value {
 }
 
 impl Sandbox {
-    /// It takes and gives anything, unless `fields` of its manifest say otherwise.
+    /// Writes a skill that takes and returns any object. `fields` replaces keys of its manifest.
     fn skill(&self, name: &str, fields: Value, script: &str) {
         let manifest = json!({"name": name, "version": "1.0.0", "description": "For a test", "command": ["/bin/sh", "main.sh"], "input": anything(), "output": anything()});
         write(self.path(&format!("skills/{name}/main.sh")), format!("{PRELUDE}\n{script}\n"));

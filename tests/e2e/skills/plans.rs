@@ -35,22 +35,25 @@ fn every_mistake_is_found_with_its_line_before_anything_runs() {
             "plan.yaml:6: steps[1].inputs.city: in `frist.city`, there is no name `frist`; did you mean `first`?",
         ),
         ("skill: weather\n    inputs: {city: '${first.town}'}", "there is no field `town`"),
-        ("skill: weather\n    inputs: {city: '${first.heat}'}", "of the type number, where string is wanted"),
+        (
+            "skill: weather\n    inputs: {city: '${first.heat}'}",
+            "of the type number, where string is expected",
+        ),
         (
             "skill: weather\n    inputs: {city: x, heat: 'about ${first.heat}'}",
-            "of the type string, where number is wanted",
+            "of the type string, where number is expected",
         ),
         ("skill: weather\n    inputs: {city: x, days: ['${first.heat}', x]}", "steps[1].inputs.days[1]"),
         ("skill: weather\n    inputs: {city: '${first.city'}", "never closed"),
-        ("skill: weather\n    inputs: {city: x}\n    when: first.heat", "is no condition"),
-        ("skill: weather\n    inputs: {city: x}\n    when: first.sky == 'snow'", "do not go together"),
+        ("skill: weather\n    inputs: {city: x}\n    when: first.heat", "is not a condition"),
+        ("skill: weather\n    inputs: {city: x}\n    when: first.sky == 'snow'", "incompatible types"),
         (
             "skill: weather\n    inputs: {city: '${first.heat > 0 ? 1 : 2}'}",
             "of the type integer, where string",
         ),
         (
             "skill: weather\n    inputs: {city: x}\n    when: first.heat.startsWith('3')",
-            "`startsWith` is for texts",
+            "`startsWith` works only on strings",
         ),
         ("skill: weather\n    after: [third]", "there is no step `third`"),
         ("skill: weather\n    output_as: first", "the name `first` is taken"),
@@ -71,7 +74,7 @@ fn every_mistake_is_found_with_its_line_before_anything_runs() {
 }
 
 #[test]
-fn only_the_want_of_a_skipped_output_skips_a_step_and_any_other_fault_is_an_error() {
+fn a_step_is_skipped_only_if_it_needs_a_skipped_output_and_any_other_fault_is_an_error() {
     let lab = with_typed_skills();
     lab.skill("any", json!({"output": {"properties": {"list": true}}}), r#"result '{"list":[1]}'"#);
     let first = "
@@ -93,7 +96,7 @@ fn only_the_want_of_a_skipped_output_skips_a_step_and_any_other_fault_is_an_erro
 }
 
 #[test]
-fn a_skipped_step_takes_with_it_only_what_cannot_do_without_it_and_rules_start_further_skills() {
+fn a_skipped_step_skips_only_the_steps_that_require_its_output_and_on_rules_call_more_skills() {
     let lab = with_typed_skills();
     let steps = "
       - {name: last_but_first, skill: weather, inputs: {city: '${now.city}', heat: '${hot.heat}'}, output_as: both}
@@ -107,7 +110,7 @@ fn a_skipped_step_takes_with_it_only_what_cannot_do_without_it_and_rules_start_f
       - {name: needs_it, skill: weather, inputs: {city: '${hot.city}'}}
       - {name: asks_it, skill: weather, when: hot.heat > 1, inputs: {city: never}}
       - {name: otherwise, skill: weather, when: hot == null, inputs: {city: '${both}'}}";
-    assert_has(&lab.plan(steps, &[]).exits(2).stderr, "of the type object, where string is wanted");
+    assert_has(&lab.plan(steps, &[]).exits(2).stderr, "of the type object, where string is expected");
     let output = lab.plan(&steps.replace("'${both}'", "'was ${both}'"), &[]);
     assert_has(&output.stderr, "with these skipped: hot, needs_it, asks_it.");
     assert_eq!(output.output(), json!({"city": r#"was {"city":"Harbin"}"#}));
@@ -151,14 +154,14 @@ fn independent_steps_run_together_up_to_the_limit_and_a_pending_one_holds_no_slo
 }
 
 #[test]
-fn only_what_is_safe_is_retried_and_a_skill_that_keeps_failing_is_cut_off() {
+fn only_what_is_safe_is_retried_and_a_skill_that_keeps_failing_is_refused() {
     let retry = json!({"attempts": 9, "delay": 0, "codes": [503]});
     for (is_safe, script, code, calls, said) in [
         (false, r#"[ $(wc -l < ../../calls) = 3 ] && result {} || error 503 busy"#, 0, 3, "tried again"),
         (false, "error 404 absent", 1, 1, "absent (error 404)"),
         (false, "exit 1", 3, 1, "may have done its work"),
         (true, r#"[ $(wc -l < ../../calls) = 2 ] && result {}"#, 0, 2, "tried again"),
-        (true, "error 503 busy", 1, 5, "failed 5 times in a row, and is cut off for 30 s more"),
+        (true, "error 503 busy", 1, 5, "failed 5 times in a row, so calls to it are refused for 30 s more"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.skill("flaky", json!({"retry": retry, "safe_to_repeat": is_safe}), script);

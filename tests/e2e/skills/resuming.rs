@@ -10,7 +10,8 @@ use crate::support::collector::Collector;
 use crate::support::lab::{interrupt, kill};
 use crate::support::{Sandbox, assert_has, assert_lacks, read, wait_until, write};
 
-/// With a fork, a skip, a rule, a retry and a wait. Each call's `of` names its step.
+/// These steps include a fork, a skip, an `on` rule, a retry and a pending call.
+/// Each call's `of` names its step.
 const STEPS: &str = "
   - {name: seed, skill: act, inputs: {of: seed, n: 2}, on: [{skill: act, inputs: {of: seed.on1}}]}
   - {name: left, skill: flaky, inputs: {of: left, n: '${seed.n * 10}'}}
@@ -30,8 +31,8 @@ fn with_skills(are_safe: bool) -> Sandbox {
     sandbox
 }
 
-/// The steps whose last call had returned with an output, was pending, and was under way.
-fn standings(lines: &[&str]) -> [HashSet<String>; 3] {
+/// Returns the steps whose last call returned an output, those that are pending, and those still running.
+fn steps_by_status(lines: &[&str]) -> [HashSet<String>; 3] {
     let events: Vec<Value> = lines.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
     let mut sets: [HashSet<_>; 3] = Default::default();
     for started in events.iter().filter(|event| event["type"] == "step_started") {
@@ -48,7 +49,7 @@ fn standings(lines: &[&str]) -> [HashSet<String>; 3] {
     sets
 }
 
-/// A kill leaves the log's first so many lines, and perhaps a part of the next.
+/// Killing the process leaves the first lines of the log, and perhaps a part of the next line.
 #[test]
 fn killed_at_each_of_its_events_a_plan_resumes_to_the_same_result_and_repeats_nothing_it_should_not() {
     for are_safe in [true, false] {
@@ -64,7 +65,7 @@ fn killed_at_each_of_its_events_a_plan_resumes_to_the_same_result_and_repeats_no
                 format!("{}\n{}", lines[..kept].join("\n"), &lines[kept][..kept % 2 * 30]),
             );
             write(sandbox.path("calls"), "");
-            let [done, pending, under_way] = standings(&lines[..kept]);
+            let [done, pending, under_way] = steps_by_status(&lines[..kept]);
             let mut resume = vec!["plan", "resume", dir.to_str().unwrap()];
             if !are_safe && !under_way.is_empty() {
                 let told = sandbox.run(&resume).exits(3).stderr;
@@ -91,7 +92,7 @@ fn killed_at_each_of_its_events_a_plan_resumes_to_the_same_result_and_repeats_no
 }
 
 #[test]
-fn a_step_that_was_cut_off_waits_for_a_persons_word() {
+fn an_interrupted_step_is_not_resumed_until_the_user_says_what_it_did() {
     for is_killed in [true, false] {
         let sandbox = Sandbox::new();
         sandbox.skill("echo", json!({}), ECHO);
@@ -153,7 +154,7 @@ fn a_resumed_plan_reaches_otlp_with_each_step_once() {
 }
 
 #[test]
-fn going_back_to_a_step_is_a_new_run_that_keeps_what_does_not_rest_on_it() {
+fn resuming_from_a_step_is_a_new_run_that_keeps_the_outputs_of_independent_steps() {
     let sandbox = with_skills(false);
     sandbox.plan(STEPS, &[]).exits(0);
     let (first, log) = (sandbox.newest_plan(), read(sandbox.newest_plan().join("trace.jsonl")));

@@ -1,83 +1,119 @@
-//! A plan's log, whose steps overlap.
+//! Writes the log of a plan, in which the events of concurrent steps are interleaved.
 
+use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
-use events::{Body, Event, LogWriter, Run, StepFinished, StepStarted};
+use events::{Body, Event, LogWriter, Run, StepFinished, StepStarted, WriteError};
 
-use crate::Journal;
+use crate::attempt::elapsed_ms;
+use crate::{EventSink, RecordError};
+
+/// Why the log of a plan cannot be written.
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    /// The file cannot be opened or written.
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    /// The log in this folder grew after its progress was read.
+    #[error("another process has just written to {}", .0.display())]
+    Changed(PathBuf),
+}
+
+/// Receives each event after it is written, with the run that includes it.
+pub(super) type Listener<'a> = &'a (dyn Fn(&Event, &Run) + Sync);
 
 pub(super) struct PlanLog<'a> {
-    state: Mutex<(LogWriter, Run)>,
-    listener: &'a (dyn Fn(&Event, &Run) + Sync),
+    state: Mutex<LogState>,
+    listener: Listener<'a>,
+}
+
+struct LogState {
+    writer: LogWriter,
+    run: Run,
 }
 
 impl<'a> PlanLog<'a> {
-    /// `run` is what the log holds already.
-    pub fn new(writer: LogWriter, mut run: Run, listener: &'a (dyn Fn(&Event, &Run) + Sync)) -> Self {
+    /// `run` holds the events that are in the log already.
+    pub fn new(writer: LogWriter, mut run: Run, listener: Listener<'a>) -> Self {
         run.is_live = true;
-        Self { state: Mutex::new((writer, run)), listener }
+        Self { state: Mutex::new(LogState { writer, run }), listener }
     }
 
-    /// `step` gives the number of the event's step, from that of the last step so far.
-    fn append(
-        &self,
-        step: impl FnOnce(u32) -> Option<u32>,
-        body: Body,
-        must_last: bool,
-    ) -> Result<Option<u32>, String> {
-        let (writer, run) = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let step = step(run.steps.last().map_or(0, |last| last.number));
-        let event = writer
-            .append(step, body)
-            .and_then(|event| if must_last { writer.sync().map(|()| event) } else { Ok(event) });
-        let event = event.map_err(|error| error.to_string())?;
-        run.apply(&event);
-        (self.listener)(&event, run);
-        Ok(step)
-    }
-
-    pub fn outside_steps(&self, body: Body) -> Result<(), String> {
-        self.append(|_| None, body, false).map(drop)
+    /// Appends an event that belongs to the whole run.
+    pub fn append_to_run(&self, body: Body) -> Result<(), WriteError> {
+        self.append(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner), None, body, false)
     }
 
     pub fn into_run(self) -> Run {
-        self.state.into_inner().unwrap_or_else(PoisonError::into_inner).1
+        self.state.into_inner().unwrap_or_else(PoisonError::into_inner).run
+    }
+
+    fn append(
+        &self,
+        state: &mut LogState,
+        step: Option<u32>,
+        body: Body,
+        sync: bool,
+    ) -> Result<(), WriteError> {
+        let event = state.writer.append(step, body)?;
+        if sync {
+            state.writer.sync()?;
+        }
+        state.run.apply(&event);
+        (self.listener)(&event, &state.run);
+        Ok(())
     }
 }
 
-/// A step begins with its first event, so one that only waited for a slot leaves no trace.
+/// Records the events of one step. The step gets its number with its first event, so a step that only
+/// waited for a slot does not appear in the log.
 pub(super) struct StepLog<'a> {
-    pub log: &'a PlanLog<'a>,
-    pub name: &'a str,
-    /// Then even a power cut must not lose that it was called.
-    pub is_unrepeatable: bool,
-    pub begun: OnceLock<(Option<u32>, Instant)>,
+    log: &'a PlanLog<'a>,
+    name: &'a str,
+    is_safe_to_repeat: bool,
+    start: OnceLock<StepStart>,
 }
 
-impl StepLog<'_> {
-    pub fn finish(&self) -> Result<(), String> {
-        let Some((_, began)) = self.begun.get() else { return Ok(()) };
-        self.record(Body::StepFinished(StepFinished {
-            duration_ms: Some(began.elapsed().as_micros() as f64 / 1000.0),
-        }))
+struct StepStart {
+    number: u32,
+    time: Instant,
+}
+
+impl<'a> StepLog<'a> {
+    pub fn new(log: &'a PlanLog<'a>, name: &'a str, is_safe_to_repeat: bool) -> Self {
+        Self { log, name, is_safe_to_repeat, start: OnceLock::new() }
     }
-}
 
-impl Journal for StepLog<'_> {
-    fn record(&self, body: Body) -> Result<(), String> {
-        let (number, _) = match self.begun.get() {
-            Some(begun) => begun,
+    pub fn has_started(&self) -> bool {
+        self.start.get().is_some()
+    }
+
+    /// Records the end of the step, if it has started.
+    pub fn finish(&self) -> Result<(), RecordError> {
+        let Some(start) = self.start.get() else { return Ok(()) };
+        self.record(Body::StepFinished(StepFinished { duration_ms: Some(elapsed_ms(start.time)) }))
+    }
+
+    fn append(&self, body: Body) -> Result<(), WriteError> {
+        let mut state = self.log.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let number = match self.start.get() {
+            Some(start) => start.number,
             None => {
-                let number = self.log.append(
-                    |last| Some(last + 1),
-                    Body::StepStarted(StepStarted { name: Some(self.name.to_owned()) }),
-                    false,
-                )?;
-                self.begun.get_or_init(|| (number, Instant::now()))
+                let number = state.run.steps.last().map_or(0, |last| last.number) + 1;
+                let started = Body::StepStarted(StepStarted { name: Some(self.name.to_owned()) });
+                self.log.append(&mut state, Some(number), started, false)?;
+                self.start.get_or_init(|| StepStart { number, time: Instant::now() }).number
             }
         };
-        let must_last = self.is_unrepeatable && matches!(body, Body::ToolCalled(_));
-        self.log.append(|_| *number, body, must_last).map(drop)
+        // Even after a power cut, the log must show that a skill which is not safe to repeat was called.
+        let sync = !self.is_safe_to_repeat && matches!(body, Body::ToolCalled(_));
+        self.log.append(&mut state, Some(number), body, sync)
+    }
+}
+
+impl EventSink for StepLog<'_> {
+    fn record(&self, body: Body) -> Result<(), RecordError> {
+        self.append(body).map_err(|error| RecordError(error.to_string()))
     }
 }

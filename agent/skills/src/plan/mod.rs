@@ -1,190 +1,138 @@
-//! A plan: steps that call skills, with inputs from each other's outputs.
+//! Plans: steps that call skills, and take their inputs from each other's outputs.
+//!
+//! - [`Plan::load`] parses a plan and checks it against the skills in a [`Registry`].
+//! - [`Progress`] holds the inputs and the status of each step. [`Progress::new`] starts a run.
+//!   [`Progress::load`] and [`Progress::prepare_resume`] continue one from its log.
+//! - [`PlanRun`] runs the steps that are not done yet, and writes the log. [`StepUpdate`] reports on it.
+//! - [`DraftRequest`] asks a model or a skill to write a plan.
 
 mod check;
+mod draft;
+mod inputs;
 mod log;
+mod parse;
+mod passwords;
 mod progress;
+mod resume;
 mod run;
+#[cfg(all(test, unix))]
+mod tests;
+mod update;
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::path::Path;
 
-pub use progress::{Progress, Recipe};
+pub use draft::{DraftError, DraftRequest, Planner};
+pub use inputs::{InputArguments, InputError};
+pub use log::LogError;
+pub use progress::{Progress, output_of};
+pub use resume::{ResumeError, ResumeOptions};
 pub use run::PlanRun;
 use serde_json::{Value, json};
-use user_files::{Mistake, Schema, child_pointer, suggest};
+pub use update::StepUpdate;
+use user_files::{Document, FileError, Mistake, Schema};
 
-use crate::contract::{add_defaults, check_against};
 use crate::expression::Expression;
-use crate::{Call, Scope};
+use crate::{Registry, Scope, Skill, SkillCall, escape_expressions};
 
-static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::built_in(include_str!("../../schemas/plan.schema.json")));
+/// Why a plan cannot be run.
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    /// The plan's file is missing, or is not valid YAML.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The plan has mistakes. The text has one line for each.
+    #[error("{0}")]
+    Invalid(String),
+    /// The inputs for [`Plan::for_skill`] cannot be read.
+    #[error(transparent)]
+    Input(#[from] InputError),
+}
 
+/// A plan that is free of cycles, and whose steps fit the contracts of their skills.
 pub struct Plan {
-    pub name: String,
-    pub description: Option<String>,
-    inputs: Schema,
+    name: String,
+    /// The JSON from which the plan was parsed.
+    definition: Value,
+    input_schema: Schema,
+    /// The steps in the order of the file. Each `on` rule is a step that follows the step it belongs to.
     steps: Vec<Step>,
-    /// The position of each step, by the name of its output.
+    /// The index of each step, by the name of its output.
     outputs: HashMap<String, usize>,
 }
 
 struct Step {
     name: String,
-    call: Call,
+    call: SkillCall,
     when: Option<Expression>,
-    /// Of an `on` rule, the step whose output it starts from.
-    source: Option<usize>,
-    /// The steps that it waits for.
-    needs: Vec<usize>,
+    /// For an `on` rule, the index of the step that it belongs to. The rule sees that output as `output`.
+    trigger: Option<usize>,
+    /// The indexes of the steps that must finish first.
+    prerequisites: Vec<usize>,
 }
 
 impl Step {
-    fn parse(name: String, written: &Value, at: &str, source: Option<usize>) -> Result<Self, Mistake> {
-        let condition = |source: &str| {
-            let bare =
-                source.trim().strip_prefix("${").and_then(|inner| inner.strip_suffix('}')).unwrap_or(source);
-            Expression::parse(bare).map_err(|why| Mistake::new(child_pointer(at, "when"), why))
-        };
-        let when = written["when"].as_str().map(condition).transpose()?;
-        Ok(Self { name, call: Call::parse(written, at)?, when, source, needs: Vec::from_iter(source) })
+    fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.call.inputs.expressions().chain(self.when.as_ref())
     }
 
     fn variables(&self) -> impl Iterator<Item = &str> {
-        self.call
-            .inputs
-            .variables()
-            .chain(self.when.iter().flat_map(|when| &when.variables).map(String::as_str))
+        self.expressions().flat_map(|expression| &expression.variables).map(String::as_str)
     }
 }
 
 impl Plan {
-    /// It is sound in itself. Whether it fits its skills is for `check`.
-    pub fn parse(written: &Value) -> Result<Self, Vec<Mistake>> {
-        let mut mistakes = SCHEMA.validate(written);
-        if !mistakes.is_empty() {
-            return Err(mistakes);
-        }
-        let (mut steps, mut names, mut outputs, mut waits) =
-            (Vec::new(), HashMap::new(), HashMap::new(), Vec::new());
-        for (position, step) in written["steps"].as_array().into_iter().flatten().enumerate() {
-            let (at, name, own) =
-                (child_pointer("/steps", position), step["name"].as_str().unwrap_or(""), steps.len());
-            let output = step["output_as"].as_str().unwrap_or(name);
-            if names.insert(name, own).is_some() {
-                mistakes.push(Mistake::new(
-                    child_pointer(&at, "name"),
-                    format!("an earlier step is named `{name}` too"),
-                ));
-            } else if outputs.insert(output.to_owned(), own).is_some()
-                || matches!(output, "inputs" | "output")
-            {
-                mistakes.push(Mistake::new(
-                    child_pointer(&at, "output_as"),
-                    format!("the name `{output}` is taken"),
-                ));
-            }
-            waits.extend(
-                step["after"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_str)
-                    .map(|earlier| (own, earlier)),
-            );
-            let rules = step["on"].as_array().into_iter().flatten().zip(0..);
-            let rules = rules.map(|(rule, number)| {
-                Step::parse(format!("{name}.on{}", number + 1), rule, &format!("{at}/on/{number}"), Some(own))
-            });
-            for parsed in [Step::parse(name.to_owned(), step, &at, None)].into_iter().chain(rules) {
-                parsed.map_or_else(|mistake| mistakes.push(mistake), |step| steps.push(step));
-            }
-        }
-        if !mistakes.is_empty() {
-            return Err(mistakes);
-        }
-        for (own, earlier) in waits {
-            let unknown = || {
-                format!(
-                    "there is no step `{earlier}`; {}",
-                    suggest(earlier, &names.keys().copied().collect::<Vec<_>>())
-                )
-            };
-            match names.get(earlier) {
-                Some(earlier) => steps[own].needs.push(*earlier),
-                None => mistakes.push(Mistake::new(child_pointer(&steps[own].call.at, "after"), unknown())),
-            }
-        }
-        for step in &mut steps {
-            let used: Vec<_> = step.variables().filter_map(|name| outputs.get(name).copied()).collect();
-            step.needs.extend(used);
-            step.needs.sort_unstable();
-            step.needs.dedup();
-        }
-        let text = |key: &str| written[key].as_str().map(str::to_owned);
-        let inputs = inputs_of(written).map_err(|mistake| vec![mistake])?;
-        let plan = Self {
-            name: text("name").unwrap_or_default(),
-            description: text("description"),
-            inputs,
-            steps,
-            outputs,
-        };
-        mistakes.extend(plan.cycle());
+    /// Reads the plan in the file at `path`, and checks it against the skills in `registry`.
+    pub fn load(path: &Path, registry: &Registry) -> Result<Self, PlanError> {
+        Self::from_document(&Document::read(path)?, registry)
+    }
+
+    /// Creates a plan with one step, which calls `skill` with the inputs from the command line.
+    pub fn for_skill(skill: &Skill, inputs: &InputArguments, registry: &Registry) -> Result<Self, PlanError> {
+        let inputs = escape_expressions(inputs.parse(&skill.input_schema()["properties"])?.into());
+        let step = json!({"name": "call", "skill": skill.label(), "inputs": inputs});
+        Self::parse_and_check(&json!({"name": skill.name, "steps": [step]}), registry).map_err(|mistakes| {
+            // The user wrote no plan, so the messages do not mention its step.
+            let lines = mistakes.iter().map(|mistake| mistake.to_string().replacen("steps[0].", "", 1));
+            PlanError::Invalid(lines.collect::<Vec<_>>().join("\n"))
+        })
+    }
+
+    fn from_document(document: &Document, registry: &Registry) -> Result<Self, PlanError> {
+        Self::parse_and_check(&document.value, registry)
+            .map_err(|mistakes| PlanError::Invalid(document.format_mistakes(&mistakes)))
+    }
+
+    fn parse_and_check(definition: &Value, registry: &Registry) -> Result<Self, Vec<Mistake>> {
+        let plan = Self::parse(definition)?;
+        let mistakes = plan.check_against_skills(registry);
         if mistakes.is_empty() { Ok(plan) } else { Err(mistakes) }
     }
 
-    pub fn input_schema(&self) -> &Value {
-        &self.inputs.definition
-    }
-
-    /// `given`, with the defaults.
-    pub fn inputs_from(&self, mut given: Value) -> Result<Value, String> {
-        add_defaults(self.input_schema(), &mut given);
-        check_against(&self.inputs, "inputs", &given).map(|()| given)
-    }
-
+    /// Returns the number of steps. Each `on` rule counts as one.
     pub fn step_count(&self) -> usize {
         self.steps.len()
     }
 
-    /// The names that its steps write as `${secret:NAME}`.
-    pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().flat_map(|step| step.call.inputs.secrets())
-    }
-
-    fn position_of(&self, name: &str) -> Result<usize, String> {
-        let names: Vec<_> = self.steps.iter().map(|step| step.name.as_str()).collect();
-        names
-            .iter()
-            .position(|known| *known == name)
-            .ok_or_else(|| format!("the plan has no step `{name}`; {}", suggest(name, &names)))
-    }
-
-    /// For each step, those that wait for it.
-    fn followers(&self) -> Vec<Vec<usize>> {
-        let mut followers = vec![Vec::new(); self.steps.len()];
-        for (position, step) in self.steps.iter().enumerate() {
-            step.needs.iter().for_each(|earlier| followers[*earlier].push(position));
+    /// Returns, for each step, the indexes of the steps that wait for it.
+    fn dependents(&self) -> Vec<Vec<usize>> {
+        let mut dependents = vec![Vec::new(); self.steps.len()];
+        for (index, step) in self.steps.iter().enumerate() {
+            for &prerequisite in &step.prerequisites {
+                dependents[prerequisite].push(index);
+            }
         }
-        followers
+        dependents
     }
 
-    /// What `step` speaks of: values, or their shapes.
+    /// Returns the variables that `step` uses. `output` returns the output of the step with a given index.
+    /// To check types, pass schemas instead of values.
     fn scope_of(&self, step: &Step, inputs: &Value, output: impl Fn(usize) -> Value) -> Scope {
-        let known = |name: &str| match name {
+        let look_up = |name: &str| match name {
             "inputs" => Some(inputs.clone()),
-            "output" => step.source.map(&output),
+            "output" => step.trigger.map(&output),
             _ => self.outputs.get(name).copied().map(&output),
         };
-        step.variables().filter_map(|name| Some((name.to_owned(), known(name)?))).collect()
+        step.variables().filter_map(|name| Some((name.to_owned(), look_up(name)?))).collect()
     }
-}
-
-fn inputs_of(plan: &Value) -> Result<Schema, Mistake> {
-    let fields = plan["inputs"].as_object().cloned().unwrap_or_default();
-    let schema = json!({"type": "object", "required": fields.keys().collect::<Vec<_>>(), "properties": fields, "additionalProperties": false});
-    Schema::new(schema).map_err(|Mistake { pointer: at, message }| {
-        Mistake::new(at.replacen("/properties", "/inputs", 1), message)
-    })
 }

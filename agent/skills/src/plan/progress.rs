@@ -1,183 +1,270 @@
-//! How far a plan has got, as its log tells.
+//! Tracks which steps of a plan are done, and derives that from the events in a log.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use events::{AgentNoticeKind, Body, Event, Origin, Run, RunFiles, RunStarted, TRACE_LOG, read_log};
+use events::{AgentNoticeKind, Body, Event, Json, Run, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Plan;
-use crate::Registry;
-use crate::contract::check_against;
+use super::passwords::{InputPasswords, labelled_texts};
+use super::{InputArguments, InputError, Plan};
+use crate::Scope;
+use crate::contract::{add_defaults, validate};
+use crate::redaction::{PLACEHOLDER_PREFIX, redact_json};
 
-/// Half of what a line of a log may hold.
-const MOST_KEPT_MIB: usize = 8;
-
-/// All that it takes to run a plan again. It is the `config` of the run's first line.
+/// Everything that is needed to run a plan again. It is stored as the `config` of the run's first event.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Recipe {
+pub(super) struct RecordedPlan {
     pub plan: Value,
-    pub inputs: Value,
-    /// Of the skills that are not installed.
+    /// The inputs, with a placeholder for each password.
+    pub inputs: Scope,
+    /// The folders in which skills were searched, apart from the folder of installed skills.
     pub folders: Vec<PathBuf>,
-    /// What it took over from an earlier run, by step.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub kept: BTreeMap<String, Standing>,
+    /// The statuses that `--from` carried over from an earlier run, by step name.
+    #[serde(rename = "kept", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub carried_over: BTreeMap<String, StepStatus>,
 }
 
+/// How far a step has got. A step without a status has not started, or is known to have failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
-    /// With null, it was skipped.
+pub(super) enum StepStatus {
+    /// The step finished with this output. A skipped step has the output null.
     Done(Value),
-    /// With the output that a person has given it, which is not yet on record.
+    /// The user supplied this output with `--given`. It is not in the log yet.
     Given(Value),
-    /// With its state.
+    /// The skill has no answer yet, and must be called again with this state.
     Pending(Value),
-    /// It began, and may have had its effect.
+    /// The step started, and may or may not have done its work.
     Unknown,
 }
 
-/// A step that has no standing has not begun, or is known to have failed.
-#[derive(Default)]
+/// The inputs of a plan's run, and the status of each step.
 pub struct Progress {
-    pub recipe: Recipe,
-    pub(super) standings: HashMap<String, Standing>,
-    /// Those of the run that is carried on.
+    pub(super) recorded: RecordedPlan,
+    pub(super) passwords: InputPasswords,
+    /// The status of each step, by its name.
+    pub(super) statuses: HashMap<String, StepStatus>,
+    /// The folder of the run that is being resumed. A new run has none.
+    pub(super) dir: Option<PathBuf>,
+    /// The events that are in that run's log already.
     pub(super) events: Vec<Event>,
 }
 
 impl Progress {
-    pub fn new(recipe: Recipe) -> Self {
-        Self { standings: recipe.kept.clone().into_iter().collect(), recipe, events: Vec::new() }
-    }
-
-    pub fn read(dir: &Path) -> Result<Self, String> {
-        let bytes =
-            RunFiles::new(dir).read(TRACE_LOG).map_err(|error| format!("its log cannot be read: {error}"))?;
-        let events = read_log(TRACE_LOG, &bytes).map_err(|newer| newer.to_string())?.events;
-        let recipe = match events.first().map(|first| &first.body) {
-            Some(Body::RunStarted(started)) if started.origin == Origin::Plan => {
-                started.config.as_ref().and_then(events::Json::parse)
-            }
-            _ => None,
+    /// Prepares a new run of `plan`. It adds the defaults to the inputs, and validates them.
+    pub fn new(plan: &Plan, arguments: &InputArguments) -> Result<Self, InputError> {
+        let mut inputs = Value::from(arguments.parse(&plan.definition["inputs"])?);
+        add_defaults(&plan.input_schema.definition, &mut inputs);
+        reject_placeholders(&inputs)?;
+        let recorded = RecordedPlan {
+            plan: plan.definition.clone(),
+            inputs: inputs.as_object().cloned().unwrap_or_default(),
+            ..RecordedPlan::default()
         };
-        let mut progress = Self::new(recipe.ok_or("it is not the run of a plan")?);
-        if events.iter().zip(0..).any(|(event, expected)| event.seq != expected) {
-            return Err("its log lacks a line, so what was done is not known".to_owned());
-        }
-        progress.follow(&events);
-        Ok(Self { events, ..progress })
+        let progress = Self::from_recorded(recorded);
+        validate(&plan.input_schema, "inputs", &inputs)
+            .map_err(|error| InputError::Invalid(error.redact(&progress.passwords.mask)))?;
+        Ok(progress)
     }
 
-    fn follow(&mut self, events: &[Event]) {
-        // By the step's number: its name, its own open call, and whether that call's outcome is unknown.
-        let mut steps = HashMap::<u32, (&str, &str, bool)>::new();
-        for (number, body) in events.iter().filter_map(|event| Some((event.step?, &event.body))) {
-            let (name, call, is_unknown) = steps.entry(number).or_default();
-            let standing = match body {
-                Body::StepStarted(started) => {
-                    *name = started.name.as_deref().unwrap_or("");
+    /// Passwords are extracted here for logs too, because the logs of earlier releases contain them.
+    pub(super) fn from_recorded(mut recorded: RecordedPlan) -> Self {
+        Self {
+            passwords: InputPasswords::extract(&mut recorded.inputs, &recorded.plan),
+            statuses: recorded.carried_over.clone().into_iter().collect(),
+            recorded,
+            dir: None,
+            events: Vec::new(),
+        }
+    }
+
+    /// Returns the folder of the run that is being resumed, or `None` for a new run.
+    pub fn dir(&self) -> Option<&Path> {
+        self.dir.as_deref()
+    }
+
+    /// Returns the plan's output if the recorded run has passed already.
+    pub fn passed_output(&self) -> Option<Value> {
+        let run = Run::fold(&self.events);
+        (run.status() == Status::Passed).then(|| redact_json(output_of(&run), &self.passwords.mask))
+    }
+
+    /// Returns the name and value of each password among the inputs. A goal refers to one as
+    /// `${secret:NAME}`, so the [`GoalRunner`](crate::GoalRunner) must be able to type and redact them.
+    pub fn input_passwords(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.passwords.values()
+    }
+
+    /// Returns the strings of the plan as `key: string`. The caller finds the passwords that they state, and
+    /// adds those to [`PlanRun::mask`](super::PlanRun::mask).
+    pub fn plan_texts(&self) -> Vec<String> {
+        let texts = labelled_texts("", &self.recorded.plan);
+        texts.iter().map(|text| self.passwords.mask.text(text).into_owned()).collect()
+    }
+
+    /// Returns the inputs as the steps see them, with the real value of each known password.
+    pub(super) fn real_inputs(&self) -> Value {
+        self.passwords.restore_inputs(&self.recorded.inputs)
+    }
+}
+
+/// Returns the output of a plan's run, which is the output of its last step. It is null if there is none.
+pub fn output_of(run: &Run) -> Value {
+    run.finished
+        .as_ref()
+        .and_then(|finished| finished.output.as_ref())
+        .map(Json::to_value)
+        .unwrap_or_default()
+}
+
+/// A placeholder in an expression's value is never filled in, so one in an input would reach a skill as it is.
+pub(super) fn reject_placeholders(inputs: &Value) -> Result<(), InputError> {
+    if inputs.to_string().contains(PLACEHOLDER_PREFIX) {
+        Err(InputError::ContainsPlaceholder)
+    } else {
+        Ok(())
+    }
+}
+
+/// What is known about one numbered step of the log while its events are read.
+#[derive(Default)]
+struct LoggedStep<'a> {
+    name: &'a str,
+    /// The id of the step's latest call. Calls to dependencies do not count.
+    call_id: &'a str,
+    /// That call failed, but may have done its work.
+    is_unconfirmed: bool,
+}
+
+/// Updates `statuses`, which are by step name, with what `events` say.
+pub(super) fn apply_events(statuses: &mut HashMap<String, StepStatus>, events: &[Event]) {
+    let mut steps = HashMap::<u32, LoggedStep>::new();
+    for event in events {
+        let Some(number) = event.step else { continue };
+        let step = steps.entry(number).or_default();
+        let status = match &event.body {
+            Body::StepStarted(started) => {
+                step.name = started.name.as_deref().unwrap_or("");
+                continue;
+            }
+            Body::ToolCalled(called) if called.parent.is_none() => {
+                step.call_id = &called.call_id;
+                step.is_unconfirmed = false;
+                // Polling a pending call starts no new work, so the step stays pending.
+                if let Some(StepStatus::Pending(_)) = statuses.get(step.name) {
                     continue;
                 }
-                Body::ToolCalled(called) if called.parent.is_none() => {
-                    (*call, *is_unknown) = (&called.call_id, false);
-                    // Asking after a pending call begins nothing new.
-                    Some(
-                        self.standings
-                            .get(*name)
-                            .filter(|before| matches!(before, Standing::Pending(_)))
-                            .cloned()
-                            .unwrap_or(Standing::Unknown),
-                    )
+                StepStatus::Unknown
+            }
+            Body::SkillPending(pending) if pending.call_id == step.call_id => {
+                StepStatus::Pending(pending.state.as_ref().map(Json::to_value).unwrap_or_default())
+            }
+            Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::Skipped => {
+                StepStatus::Done(Value::Null)
+            }
+            Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::UnknownOutcome => {
+                step.is_unconfirmed = true;
+                StepStatus::Unknown
+            }
+            Body::ToolReturned(returned) if returned.call_id == step.call_id => {
+                if returned.ok {
+                    let output = returned.result.as_deref().and_then(|text| serde_json::from_str(text).ok());
+                    output.map_or(StepStatus::Unknown, StepStatus::Done)
+                } else if step.is_unconfirmed {
+                    StepStatus::Unknown
+                } else {
+                    statuses.remove(step.name);
+                    continue;
                 }
-                Body::SkillPending(pending) if pending.call_id == *call => Some(Standing::Pending(
-                    pending.state.as_ref().map(events::Json::to_value).unwrap_or_default(),
-                )),
-                Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::Skipped => {
-                    Some(Standing::Done(Value::Null))
-                }
-                Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::UnknownOutcome => {
-                    *is_unknown = true;
-                    Some(Standing::Unknown)
-                }
-                Body::ToolReturned(outcome) if outcome.call_id == *call && outcome.ok => Some(
-                    outcome
-                        .result
-                        .as_deref()
-                        .and_then(|text| serde_json::from_str(text).ok())
-                        .map_or(Standing::Unknown, Standing::Done),
-                ),
-                Body::ToolReturned(outcome) if outcome.call_id == *call => {
-                    is_unknown.then_some(Standing::Unknown)
-                }
-                _ => continue,
-            };
-            self.standings.remove(*name);
-            self.standings.extend(standing.map(|standing| ((*name).to_owned(), standing)));
+            }
+            _ => continue,
+        };
+        statuses.insert(step.name.to_owned(), status);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use events::{AgentNotice, SkillPending, StepStarted, Timestamp, ToolCalled, ToolReturned};
+    use serde_json::json;
+
+    use super::*;
+
+    fn body(word: &str) -> Body {
+        let called = |call_id: &str, parent: Option<&str>| {
+            let parent = parent.map(str::to_owned);
+            Body::ToolCalled(Box::new(ToolCalled {
+                call_id: call_id.into(),
+                parent,
+                ..ToolCalled::default()
+            }))
+        };
+        let returned = |call_id: &str, ok, result: &str| {
+            let result = Some(result.to_owned());
+            Body::ToolReturned(ToolReturned { call_id: call_id.into(), ok, result, duration_ms: None })
+        };
+        let notice = |kind| Body::AgentNotice(AgentNotice { kind, text: String::new() });
+        match word {
+            "start" => Body::StepStarted(StepStarted { name: Some("a".into()) }),
+            "call" => called("own", None),
+            "call_dependency" => called("inner", Some("own")),
+            "ok" => returned("own", true, "{}"),
+            "unreadable" => returned("own", true, "{"),
+            "error" => returned("own", false, "no"),
+            "dependency_ok" => returned("inner", true, "{}"),
+            "pending" => {
+                Body::SkillPending(SkillPending { call_id: "own".into(), state: Some(json!(7).into()) })
+            }
+            "skipped" => notice(AgentNoticeKind::Skipped),
+            "unconfirmed" => notice(AgentNoticeKind::UnknownOutcome),
+            _ => panic!("{word}"),
         }
     }
 
-    /// The run as it stands.
-    pub fn run(&self) -> Run {
-        Run::fold(&self.events)
-    }
-
-    pub(super) fn started(&self) -> Option<&RunStarted> {
-        if let Body::RunStarted(started) = &self.events.first()?.body { Some(started) } else { None }
-    }
-
-    /// A person says that `step`, whose outcome is unknown, may be run again.
-    pub fn allow_repeat(&mut self, plan: &Plan, step: &str) -> Result<(), String> {
-        plan.position_of(step)?;
-        match self.standings.remove(step) {
-            Some(Standing::Done(_)) => Err(format!("{step} has finished; --from runs it again")),
-            _ => Ok(()),
+    /// Each word of `log` is one event of the step `a`. Each `start` begins a new numbered step.
+    #[track_caller]
+    fn check(log: &str, expected: Option<StepStatus>) {
+        let mut events = Vec::new();
+        let mut number = 0;
+        for word in log.split(' ') {
+            number += u32::from(word == "start");
+            events.push(Event {
+                seq: 0,
+                ts: Timestamp::default(),
+                step: Some(number),
+                body: body(word),
+                extra: None,
+            });
         }
+        let mut statuses = HashMap::new();
+        apply_events(&mut statuses, &events);
+        assert_eq!(statuses.remove("a"), expected);
     }
 
-    /// A person says that `step` did its work, and what came of it.
-    pub fn give(
-        &mut self,
-        plan: &Plan,
-        registry: &Registry,
-        step: &str,
-        output: Value,
-    ) -> Result<(), String> {
-        self.allow_repeat(plan, step)?;
-        let skill = registry.find(&plan.steps[plan.position_of(step)?].call.skill)?;
-        check_against(&skill.contract.output, "output", &output)?;
-        self.standings.insert(step.to_owned(), Standing::Given(output));
-        Ok(())
+    #[test]
+    fn a_step_is_done_once_its_own_call_returns_an_output() {
+        check("start call ok", Some(StepStatus::Done(json!({}))));
+        check("start call error call ok", Some(StepStatus::Done(json!({}))));
+        check("start skipped", Some(StepStatus::Done(Value::Null)));
+        check("start call call_dependency dependency_ok", Some(StepStatus::Unknown));
+        check("start call unreadable", Some(StepStatus::Unknown));
     }
 
-    /// Forgets `step`, and every step that rests on it.
-    pub fn go_back_to(&mut self, plan: &Plan, step: &str) -> Result<(), String> {
-        let (mut followers, mut undone) = (plan.followers(), vec![plan.position_of(step)?]);
-        while let Some(position) = undone.pop() {
-            self.standings.remove(&plan.steps[position].name);
-            undone.append(&mut followers[position]);
-        }
-        Ok(())
+    #[test]
+    fn a_step_can_run_again_only_if_it_is_known_to_have_failed() {
+        check("start", None);
+        check("start call error", None);
+        check("start call", Some(StepStatus::Unknown));
+        check("start call unconfirmed error", Some(StepStatus::Unknown));
+        check("start call unconfirmed error call error", None);
     }
 
-    /// The steps whose outcome is unknown, and whose skills are not safe to repeat.
-    pub fn doubtful<'a>(&self, plan: &'a Plan, registry: &Registry) -> Vec<&'a str> {
-        let unknown =
-            plan.steps.iter().filter(|step| self.standings.get(&step.name) == Some(&Standing::Unknown));
-        unknown
-            .filter(|step| !registry.find(&step.call.skill).is_ok_and(|skill| skill.manners.safe_to_repeat))
-            .map(|step| step.name.as_str())
-            .collect()
-    }
-
-    /// The same standings, for a run of their own.
-    pub fn into_a_new_run(mut self) -> Result<Self, String> {
-        self.recipe.kept = self.standings.into_iter().collect();
-        if events::Json::of(&self.recipe.kept).as_str().len() > MOST_KEPT_MIB << 20 {
-            return Err(format!("the outputs to keep are over {MOST_KEPT_MIB} MiB"));
-        }
-        Ok(Self::new(self.recipe))
+    #[test]
+    fn a_pending_step_stays_pending_until_it_has_a_result() {
+        check("start call pending", Some(StepStatus::Pending(json!(7))));
+        check("start call pending start call", Some(StepStatus::Pending(json!(7))));
+        check("start call pending start call error", None);
     }
 }
