@@ -1,0 +1,54 @@
+//! `harmonyrun plan resume`.
+
+use std::path::PathBuf;
+
+use skills::plan::{Progress, ResumeError, ResumeOptions};
+
+use super::{CommonOptions, Inputs, RunOptions};
+use crate::commands::options::name_and_value;
+use crate::commands::runs_folder::find;
+use crate::failure::{Exit, Failure, Outcome};
+use crate::terminal::{say, tell};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder or id of a plan's run
+    run: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Run this step and every step that depends on it again, as a new run
+    #[arg(long, value_name = "STEP")]
+    from: Option<String>,
+    /// Allow a step with an unknown outcome to run again; may be repeated
+    #[arg(long, value_name = "STEP")]
+    repeat: Vec<String>,
+    /// Supply the output of a step that did its work; may be repeated
+    #[arg(long, value_name = "STEP=JSON", value_parser = name_and_value)]
+    given: Vec<(String, String)>,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+pub async fn run(arguments: Arguments, common: &CommonOptions) -> Outcome {
+    let Arguments { run, inputs, from, repeat, given, options } = arguments;
+    let mut loaded = common.load_base_config()?;
+    let dir = find(Some(run), common.config.as_deref())?.target_path();
+    let refuse = |error: ResumeError| {
+        let message = format!("{} cannot be resumed: {error}", dir.display());
+        let is_unconfirmed = matches!(error, ResumeError::UnconfirmedSteps(_));
+        let mut failure = if is_unconfirmed { Failure::error(message) } else { Failure::usage(message) };
+        failure.help = error.help();
+        failure
+    };
+    let mut progress = Progress::load(&dir, &inputs.into()).map_err(refuse)?;
+    if let Some(output) = progress.passed_output().filter(|_| from.is_none()) {
+        tell("It has finished already.");
+        say(format_args!("{output:#}"));
+        return Ok(Exit::Passed);
+    }
+    common.add_skill_folders(&mut loaded, progress.skill_folders());
+    loaded.config.logging.trajectory_path = dir.with_file_name("");
+    let decisions = ResumeOptions { from, repeat, given };
+    let plan = progress.prepare_resume(&decisions, &loaded.engine().registry).map_err(refuse)?;
+    options.execute(loaded, &plan, &progress).await
+}
