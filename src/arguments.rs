@@ -8,7 +8,7 @@ use crate::commands::{
     compact, demo, devices, doctor, explain, export, farm, feedback, hypium, mcp, memory, perceive, plan,
     prune, push, replay, run, simulate, skill, sql, test, view,
 };
-use crate::failure::{Exit, Failure, Outcome};
+use crate::error::{CliError, CliResult, Exit};
 
 /// Run an LLM agent on HarmonyOS phones, and understand what it did.
 #[derive(Parser)]
@@ -95,7 +95,7 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-pub fn parse() -> Outcome<Command> {
+pub fn parse() -> CliResult<Command> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if let Some(first) =
         words.get(1).and_then(|word| word.to_str()).filter(|word| !word.starts_with('-') && *word != "help")
@@ -108,12 +108,12 @@ pub fn parse() -> Outcome<Command> {
             // clap would read it as -r and -p.
             words.iter_mut().filter(|word| *word == "-rp").for_each(|word| *word = "--report-path".into());
         } else if first == "explore" {
-            return Err(Failure::usage(format!("this release has no `{first}` command"))
+            return Err(CliError::usage(format!("this release has no `{first}` command"))
                 .help("only the Python tool has it; docs/migrating.md lists what differs"));
         } else if !commands.contains(&first) {
             // A lone word is more likely a slip than a goal, and a slip must not be carried out on a phone.
             let nearest = user_files::suggest(first, &commands);
-            return Err(Failure::usage(format!("there is no command `{first}`"))
+            return Err(CliError::usage(format!("there is no command `{first}`"))
                 .help(format!("{nearest}\nto give the word as a goal: harmonyrun run {first}")));
         }
     }
@@ -121,7 +121,7 @@ pub fn parse() -> Outcome<Command> {
 }
 
 impl Command {
-    pub async fn run(self) -> Outcome {
+    pub async fn run(self) -> CliResult {
         crate::terminal::show_diagnostics();
         match self {
             Self::Run(arguments) => run::run(*arguments, None).await,
@@ -156,7 +156,7 @@ impl Command {
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "harmonyrun", &mut script);
-                crate::terminal::say(String::from_utf8_lossy(&script).trim_end());
+                crate::terminal::print_stdout(String::from_utf8_lossy(&script).trim_end());
                 Ok(Exit::Passed)
             }
         }

@@ -2,8 +2,8 @@
 
 use tokio_util::sync::CancellationToken;
 
-use crate::failure::Exit;
-use crate::terminal::tell;
+use crate::error::Exit;
+use crate::terminal::print_stderr;
 
 /// The first signal cancels the token, so that the phone gets its settings back and the log its
 /// last line. The second ends the process.
@@ -14,7 +14,7 @@ pub fn listen() -> CancellationToken {
         signals.next().await;
         cancelled.cancel();
         tokio::time::sleep(std::time::Duration::from_millis(300)).await;
-        tell("Stopping. Press Ctrl-C again to stop at once.");
+        print_stderr("Stopping. Press Ctrl-C again to stop at once.");
         signals.next().await;
         std::process::exit(Exit::Interrupted as i32);
     });

@@ -4,7 +4,7 @@ mod arguments;
 mod case_history;
 mod commands;
 
-mod failure;
+mod error;
 mod interrupt;
 mod settings;
 mod sinks;
@@ -22,7 +22,7 @@ const STACK_BYTES: usize = 16 << 20;
 fn main() -> ExitCode {
     #[cfg(windows)]
     keep_own_pipes();
-    failure::note_panics();
+    error::note_panics();
     let run = || {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
@@ -31,10 +31,10 @@ fn main() -> ExitCode {
         // Indexing may still be under way, and is safe to abandon. Shutting down without waiting
         // would detach threads as they end, on which glibc can crash.
         std::mem::forget(runtime);
-        outcome.unwrap_or_else(failure::Failure::report)
+        outcome.unwrap_or_else(error::CliError::report)
     };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run);
-    let exit = thread.expect("the system can start threads").join().unwrap_or(failure::Exit::Bug);
+    let exit = thread.expect("the system can start threads").join().unwrap_or(error::Exit::Bug);
     exit.after_mishaps().into()
 }
 

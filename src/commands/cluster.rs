@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use query::cluster::{Node, serve_as_executor, serve_as_scheduler};
 
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::tell;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::print_stderr;
 use config::LoadedConfig;
 
 const SCHEDULER_PORT: u16 = 50050;
@@ -41,28 +41,28 @@ pub struct Options {
 }
 
 /// Its host and port.
-fn scheduler_at(text: &str) -> Outcome<(String, u16)> {
+fn scheduler_at(text: &str) -> CliResult<(String, u16)> {
     let url =
         reqwest::Url::parse(&if text.contains("://") { text.to_owned() } else { format!("df://{text}") })
             .ok();
     let found = url.and_then(|url| Some((url.host_str()?.to_owned(), url.port().unwrap_or(SCHEDULER_PORT))));
-    found.ok_or_else(|| Failure::usage("a scheduler's address is such as df://host:50050"))
+    found.ok_or_else(|| CliError::usage("a scheduler's address is such as df://host:50050"))
 }
 
 /// Its address in full. Ballista's own words for one that is not there are hard to read.
-pub async fn answering(scheduler: &str) -> Outcome<String> {
+pub async fn answering(scheduler: &str) -> CliResult<String> {
     let (host, port) = scheduler_at(scheduler)?;
     tokio::net::TcpStream::connect(format!("{host}:{port}")).await.map_err(|error| {
-        Failure::error(format!("no scheduler answers at {host}:{port}: {error}"))
+        CliError::error(format!("no scheduler answers at {host}:{port}: {error}"))
             .help("`harmonyrun cluster scheduler` starts one")
     })?;
     Ok(format!("df://{host}:{port}"))
 }
 
 impl Options {
-    async fn node(self, usual_port: u16) -> Outcome<Node> {
+    async fn node(self, usual_port: u16) -> CliResult<Node> {
         if self.host.is_unspecified() {
-            return Err(Failure::usage(
+            return Err(CliError::usage(
                 "--host is also what the others are told, so it must be one of this computer's addresses",
             ));
         }
@@ -73,17 +73,17 @@ impl Options {
         )
         .await?;
         let address = SocketAddr::new(self.host, self.port.unwrap_or(usual_port));
-        tell(format_args!("Serving {} on {address}. Ctrl-C stops.", place.name));
+        print_stderr(format_args!("Serving {} on {address}. Ctrl-C stops.", place.name));
         Ok(Node { address, own_host: self.host.to_string(), store: (place.root_url, place.store) })
     }
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let served = match arguments {
         Arguments::Scheduler(options) => serve_as_scheduler(options.node(SCHEDULER_PORT).await?).await,
         Arguments::Executor { scheduler, options } => {
             serve_as_executor(options.node(SCHEDULER_PORT + 1).await?, scheduler_at(&scheduler)?).await
         }
     };
-    served.map(|()| Exit::Passed).map_err(Failure::error)
+    served.map(|()| Exit::Passed).map_err(CliError::error)
 }

@@ -7,10 +7,10 @@ use index::Compacted;
 use indicatif::HumanBytes;
 use query::Compaction;
 
-use super::options::length;
+use super::options::parse_duration;
 use super::runs_folder::{known_secrets, locate, team_store, whole_store};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, warn_of};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stdout, warn_about_problems};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,29 +24,30 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub const USUAL_GRACE: Duration = Duration::from_secs(3600);
+pub const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(3600);
 
 fn grace(text: &str) -> Result<Duration, &'static str> {
-    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { length(text) }
+    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
-pub fn tell_of_leftovers(compacted: &Compacted) {
+pub fn print_leftovers_note(compacted: &Compacted) {
     if compacted.has_leftovers {
-        say("What was replaced stays for those who are reading it. A later `compact` deletes it.");
+        print_stdout("What was replaced stays for those who are reading it. A later `compact` deletes it.");
     }
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     if let Some(place) = team_store(arguments.path.as_deref(), arguments.config.as_deref()).await? {
         let compacted =
-            index::compact(&place, &Default::default(), arguments.grace.unwrap_or(USUAL_GRACE)).await?;
+            index::compact(&place, &Default::default(), arguments.grace.unwrap_or(DEFAULT_GRACE_PERIOD))
+                .await?;
         let Compacted { segments_before, segments_after, bytes_freed, .. } = compacted;
-        say(format_args!(
+        print_stdout(format_args!(
             "{}, from {segments_before}; {} freed",
             counted(segments_after, "segment"),
             HumanBytes(bytes_freed)
         ));
-        tell_of_leftovers(&compacted);
+        print_leftovers_note(&compacted);
         return Ok(Exit::Passed);
     }
     let secrets = known_secrets(arguments.config.as_deref())?;
@@ -54,17 +55,17 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let index = location.root.join(runs::INDEX_FOLDER);
     let compacted = whole_store(location, &secrets).compact();
     let Compaction { snapshot, runs_read, running, index_bytes } = compacted.map_err(|error| {
-        Failure::error(error).help("`view` and `sql` work without an index, only more slowly")
+        CliError::error(error).help("`view` and `sql` work without an index, only more slowly")
     })?;
-    warn_of(&snapshot.problems);
-    say(format_args!(
+    warn_about_problems(&snapshot.problems);
+    print_stdout(format_args!(
         "{}, {runs_read} read now; {} in {}",
         counted(snapshot.run_count, "run"),
         HumanBytes(index_bytes),
         index.display()
     ));
     if running > 0 {
-        say(format_args!("Still running, and so read afresh by each query: {running}"));
+        print_stdout(format_args!("Still running, and so read afresh by each query: {running}"));
     }
     Ok(Exit::Passed)
 }

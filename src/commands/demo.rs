@@ -10,8 +10,8 @@ use user_files::Document;
 use super::run::RunOutput;
 use super::test::{self, SUITE_SCHEMA, TestCommand};
 use super::{simulate, view};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{say, tell, wording};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{print_stderr, print_stdout, wording};
 use config::{Config, LoadedConfig, Variables};
 use runner::{RunRequest, SuiteFile, SuiteReader};
 
@@ -36,11 +36,11 @@ enum Night {
     BrokenCheckout,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
-    let simulator = Simulator::with_phones(2).map_err(Failure::error)?;
+pub async fn run(arguments: Arguments) -> CliResult {
+    let simulator = Simulator::with_phones(2).map_err(CliError::error)?;
     let loaded = own_config(&simulator)?;
     let interrupt = crate::interrupt::listen();
-    tell(format_args!("Recording runs on two simulated phones, into {FOLDER}…"));
+    print_stderr(format_args!("Recording runs on two simulated phones, into {FOLDER}…"));
 
     RunOutput::default().perform(&RunRequest::new(&loaded, "打开设置，开启蓝牙"), &interrupt).await?;
     for (build, night) in
@@ -59,7 +59,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
             "--label",
             &format!("build={build}"),
         ]);
-        let file = Document::parse(Path::new("shop.yaml"), SUITE.to_owned()).map_err(Failure::error)?;
+        let file = Document::parse(Path::new("shop.yaml"), SUITE.to_owned()).map_err(CliError::error)?;
         let reader = SuiteReader {
             options: &options.options(),
             schema: &SUITE_SCHEMA,
@@ -73,7 +73,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
             is_quiet: true,
         };
         for (_, suite) in command.run(vec![suite], Vec::new(), &interrupt).await? {
-            tell(format_args!(
+            print_stderr(format_args!(
                 "  build {build}: {:<6} {}",
                 wording::status(suite.verdict()).for_stderr(),
                 suite.counts_in_words()
@@ -82,20 +82,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
     drop(simulator);
     if arguments.no_view {
-        say(format_args!("harmonyrun view {FOLDER}"));
+        print_stdout(format_args!("harmonyrun view {FOLDER}"));
         return Ok(Exit::Passed);
     }
     let options = view::Arguments { no_open: arguments.no_open, ..Default::default() };
-    view::serve(Location::of(Path::new(FOLDER)).map_err(Failure::error)?, None, &options, &interrupt).await
+    view::serve(Location::of(Path::new(FOLDER)).map_err(CliError::error)?, None, &options, &interrupt).await
 }
 
 /// None of the user's config, keys or phones take part.
-fn own_config(simulator: &Simulator) -> Outcome<LoadedConfig> {
+fn own_config(simulator: &Simulator) -> CliResult<LoadedConfig> {
     let path = PathBuf::from("the demo's config");
     let mut config = Config::parse(&path, &simulate::config(simulator))?;
     config.logging.trajectory_path = FOLDER.into();
     config.agent.app_cards.enabled = false;
-    config.agent.fast_agent.llm_retry_delay = 0.05.try_into().map_err(Failure::error)?;
+    config.agent.fast_agent.llm_retry_delay = 0.05.try_into().map_err(CliError::error)?;
     let variables = Variables::only(
         simulate::variables(simulator)
             .into_iter()

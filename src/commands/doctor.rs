@@ -7,8 +7,8 @@ use device::{Check, Mode, Verdict, diagnose};
 use runtime::{Prompts, Role};
 
 use super::model_check::check_model;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, lines, say, show_debug_lines};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stdout, printable_lines, show_debug_lines};
 use config::{Config, LoadedConfig, Variables, hdc};
 
 const SDK_VARIABLES: [&str; 4] = ["OHOS_SDK_HOME", "HARMONYOS_SDK_HOME", "DEVECO_SDK_HOME", "HARMONY_HOME"];
@@ -31,16 +31,16 @@ pub struct Arguments {
 }
 
 #[derive(Default)]
-pub(super) struct Report(Vec<Check>);
+pub(super) struct DoctorReport(Vec<Check>);
 
-impl Report {
+impl DoctorReport {
     fn add(&mut self, check: Check) {
         let mark = match check.verdict {
             Verdict::Pass => style("pass").green(),
             Verdict::Warn => style("warn").yellow(),
             Verdict::Fail => style("FAIL").red().bold(),
         };
-        say(format_args!("{mark}  {:<13} {}", check.name, lines(&check.detail)));
+        print_stdout(format_args!("{mark}  {:<13} {}", check.name, printable_lines(&check.detail)));
         self.0.push(check);
     }
 
@@ -48,9 +48,9 @@ impl Report {
         self.add(Check { name, verdict: Verdict::Pass, detail: detail.to_string(), remedy: None });
     }
 
-    pub fn require<T>(&mut self, name: &'static str, outcome: Result<T, impl Into<Failure>>) -> Option<T> {
-        let outcome = outcome.map_err(Into::<Failure>::into);
-        let fail = |Failure { message, help, .. }| {
+    pub fn require<T>(&mut self, name: &'static str, outcome: Result<T, impl Into<CliError>>) -> Option<T> {
+        let outcome = outcome.map_err(Into::<CliError>::into);
+        let fail = |CliError { message, help, .. }| {
             self.add(Check {
                 name,
                 verdict: Verdict::Fail,
@@ -63,7 +63,7 @@ impl Report {
 
     pub fn close(self) -> Exit {
         let count = |verdict| self.0.iter().filter(|check| check.verdict == verdict).count();
-        say(format_args!(
+        print_stdout(format_args!(
             "\n{}, {}",
             counted(count(Verdict::Fail), "failure"),
             counted(count(Verdict::Warn), "warning")
@@ -71,21 +71,25 @@ impl Report {
         let mut remedies: Vec<_> = self.0.iter().filter(|check| check.remedy.is_some()).collect();
         remedies.sort_by_key(|check| std::cmp::Reverse(check.verdict));
         remedies.iter().for_each(|check| {
-            say(format_args!("- {}: {}", check.name, lines(check.remedy.as_deref().unwrap_or(""))))
+            print_stdout(format_args!(
+                "- {}: {}",
+                check.name,
+                printable_lines(check.remedy.as_deref().unwrap_or(""))
+            ))
         });
         if count(Verdict::Fail) > 0 { Exit::Failed } else { Exit::Passed }
     }
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     show_debug_lines(arguments.debug);
-    let mut report = Report::default();
+    let mut report = DoctorReport::default();
     report.pass("Version", concat!("harmonyrun v", env!("CARGO_PKG_VERSION")));
     let checked = crate::settings::load(arguments.config.as_deref()).and_then(|loaded| {
         loaded.check()?;
         loaded.cards()?;
         Prompts::load(loaded.config.agent.prompt_language, loaded.config.agent.prompts_dir.as_deref())
-            .map_err(Failure::usage)?;
+            .map_err(CliError::usage)?;
         Ok(loaded)
     });
     let loaded =
@@ -119,7 +123,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     Ok(report.close())
 }
 
-pub(super) async fn check_phone(report: &mut Report, loaded: &LoadedConfig, serial: Option<&str>) {
+pub(super) async fn check_phone(report: &mut DoctorReport, loaded: &LoadedConfig, serial: Option<&str>) {
     let named = SDK_VARIABLES.iter().filter_map(|name| loaded.variables.get(name).map(PathBuf::from));
     let usual = SDK_FOLDERS.iter().map(|folder| std::env::home_dir().unwrap_or_default().join(folder));
     let usual = usual.chain(

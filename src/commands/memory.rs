@@ -9,8 +9,8 @@ use runs::folder_name;
 use runtime::{Memory, Note, Role, draft_card};
 use serde_json::{Map, Value};
 
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, lines, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, printable_lines};
 use config::{LoadedConfig, text_file};
 
 const PREVIEW_LETTERS: usize = 80;
@@ -51,19 +51,19 @@ enum Command {
     },
 }
 
-pub async fn run(Arguments { command, config }: Arguments) -> Outcome {
+pub async fn run(Arguments { command, config }: Arguments) -> CliResult {
     let loaded = crate::settings::load_if_present(config.as_deref())?;
     let memory = loaded.memory();
     let declined = |why: String| {
-        tell(printable(&why));
+        print_stderr(printable(&why));
         Ok(Exit::Failed)
     };
     match command {
         Command::GenerateCandidates { app, min_cases } => generate(&loaded, &memory, app, min_cases).await?,
         Command::List => list(&memory),
-        Command::Forget { key } => match memory.forget(&key).map_err(Failure::error)? {
+        Command::Forget { key } => match memory.forget(&key).map_err(CliError::error)? {
             0 => return declined(format!("There are no notes on {key}; `memory list` has the keys.")),
-            count => say(format_args!("{} deleted", counted(count, "note"))),
+            count => print_stdout(format_args!("{} deleted", counted(count, "note"))),
         },
         Command::Promote { bundle, overwrite } => {
             let Some(candidate) =
@@ -82,7 +82,11 @@ pub async fn run(Arguments { command, config }: Arguments) -> Outcome {
             else {
                 return declined(format!("{bundle} has a card already; --overwrite replaces it."));
             };
-            say(format_args!("{}\n\nThat is now {}", lines(&candidate.content), card.display()));
+            print_stdout(format_args!(
+                "{}\n\nThat is now {}",
+                printable_lines(&candidate.content),
+                card.display()
+            ));
         }
     }
     Ok(Exit::Passed)
@@ -93,7 +97,7 @@ async fn generate(
     memory: &Memory,
     wanted: Option<String>,
     fewest: usize,
-) -> Outcome<()> {
+) -> CliResult<()> {
     let (notes, mut by_app) = (memory.notes(), BTreeMap::<_, Vec<&Note>>::new());
     for (note, app) in notes.iter().filter_map(|note| Some((note, note.app_package.as_ref()?))) {
         by_app.entry(app).or_default().push(note);
@@ -102,7 +106,7 @@ async fn generate(
         !app.is_empty() && notes.len() >= fewest && wanted.as_ref().is_none_or(|wanted| wanted == *app)
     });
     if by_app.is_empty() {
-        tell("No app has enough notes. Runs write them while agent.memory.enabled is true.");
+        print_stderr("No app has enough notes. Runs write them while agent.memory.enabled is true.");
         return Ok(());
     }
     let (model, options, prompts) =
@@ -110,16 +114,16 @@ async fn generate(
     for (app, notes) in by_app {
         let candidate = draft_card(app, notes, &loaded.known_secrets(), &prompts, (&model, &options))
             .await
-            .map_err(Failure::error)?;
-        memory.propose(&candidate).map_err(Failure::error)?;
-        say(format_args!(
+            .map_err(CliError::error)?;
+        memory.propose(&candidate).map_err(CliError::error)?;
+        print_stdout(format_args!(
             "{}, from {}:\n{}\n",
             printable(app),
             counted(candidate.source_case_keys.len(), "task"),
-            lines(&candidate.content)
+            printable_lines(&candidate.content)
         ));
     }
-    tell("Read them, and keep one with: harmonyrun memory promote BUNDLE");
+    print_stderr("Read them, and keep one with: harmonyrun memory promote BUNDLE");
     Ok(())
 }
 
@@ -133,16 +137,20 @@ fn list(memory: &Memory) {
             .collect::<String>()
     };
     let (candidates, notes) = (memory.candidates(), memory.notes());
-    say(counted(candidates.len(), "candidate"));
+    print_stdout(counted(candidates.len(), "candidate"));
     for candidate in candidates {
         let sources = counted(candidate.source_case_keys.len(), "task");
-        say(printable(&format!("  {}  {sources}  {}", candidate.app_package, preview(&candidate.content))));
+        print_stdout(printable(&format!(
+            "  {}  {sources}  {}",
+            candidate.app_package,
+            preview(&candidate.content)
+        )));
     }
-    say(counted(notes.len(), "note"));
+    print_stdout(counted(notes.len(), "note"));
     for notes in notes.chunk_by(|one, next| one.memory_key == next.memory_key) {
         let newest = &notes[notes.len() - 1];
         let goal = newest.goal.as_deref().map(|goal| format!(" ({})", preview(goal))).unwrap_or_default();
-        say(printable(&format!(
+        print_stdout(printable(&format!(
             "  {}{goal}  {}  {}",
             newest.memory_key,
             counted(notes.len(), "note"),
@@ -152,11 +160,11 @@ fn list(memory: &Memory) {
 }
 
 /// Returns the card's path, or `None` if the app has one that is to be kept.
-fn promote(folder: &Path, bundle: &str, content: &str, overwrites: bool) -> Outcome<Option<PathBuf>> {
+fn promote(folder: &Path, bundle: &str, content: &str, overwrites: bool) -> CliResult<Option<PathBuf>> {
     let (map_file, name) = (folder.join("app_cards.json"), format!("{}.md", folder_name(bundle)));
     let text = if map_file.exists() { text_file::read(&map_file)? } else { "{}".to_owned() };
     let mut map: Map<String, Value> = serde_json::from_str(&text)
-        .map_err(|error| Failure::usage(format!("{}: {error}", map_file.display())))?;
+        .map_err(|error| CliError::usage(format!("{}: {error}", map_file.display())))?;
     let card = folder.join(&name);
     if !overwrites && (card.exists() || map.contains_key(bundle)) {
         return Ok(None);
@@ -167,6 +175,6 @@ fn promote(folder: &Path, bundle: &str, content: &str, overwrites: bool) -> Outc
         write_whole(&card, format!("{content}\n"))?;
         write_whole(&map_file, format!("{:#}\n", Value::Object(map)))
     };
-    write().map_err(|error| Failure::error(format!("cannot write in {}: {error}", folder.display())))?;
+    write().map_err(|error| CliError::error(format!("cannot write in {}: {error}", folder.display())))?;
     Ok(Some(card))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use llm::{CallOptions, Client, ContentPart, Message, Reply, Request, Tool};
 use serde_json::json;
 
-use crate::failure::{Failure, Outcome};
+use crate::error::{CliError, CliResult};
 use crate::terminal::wording;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -22,7 +22,7 @@ pub(super) async fn check_model(
     client: &Client,
     options: CallOptions,
     gets_pictures: bool,
-) -> Outcome<String> {
+) -> CliResult<String> {
     let parameters =
         json!({"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]});
     let opening = Message::user(
@@ -72,12 +72,12 @@ pub(super) async fn check_model(
     ))
 }
 
-async fn ask(client: &Client, call_id: &str, request: &Request, options: &CallOptions) -> Outcome<Reply> {
+async fn ask(client: &Client, call_id: &str, request: &Request, options: &CallOptions) -> CliResult<Reply> {
     let reply = client.call(call_id, request, options, |_| {}).await;
-    let reply = reply.map_err(|error| Failure::error(&error).help(error.kind.hint()))?;
+    let reply = reply.map_err(|error| CliError::error(&error).help(error.kind.hint()))?;
     if reply.runnable_calls().is_empty() {
         let message = format!("{} answered, but did not call the tool that it was asked to", client.model());
-        return Err(Failure::error(message).help("Choose a model, or start its server, with tool calling"));
+        return Err(CliError::error(message).help("Choose a model, or start its server, with tool calling"));
     }
     Ok(reply)
 }

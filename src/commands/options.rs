@@ -8,12 +8,12 @@ use device::Mode;
 use config::{Config, RecordingOptions, SaveTrajectory};
 
 /// From a pair such as `--debug` and `--no-debug`.
-pub fn switch(setting: &mut bool, on: bool, off: bool) {
+pub fn apply_switch(setting: &mut bool, on: bool, off: bool) {
     *setting = on || (*setting && !off);
 }
 
 /// Such as `45s`, `1h30m` or `7d`.
-pub fn length(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     const EXPECTED: &str = "give a length such as 45s, 90m, 1h30m or 7d";
     const UNITS: [(char, f64); 4] = [('d', 86_400.0), ('h', 3600.0), ('m', 60.0), ('s', 1.0)];
     let mut seconds = 0.0;
@@ -66,14 +66,14 @@ pub struct RecordingArguments {
     #[arg(long)]
     pub html: bool,
     /// Add a label to the record, such as build=412; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_name_value)]
     label: Vec<(String, String)>,
     /// A folder of skills, besides those installed; may be repeated
     #[arg(long, value_name = "DIR")]
     skills: Vec<PathBuf>,
 }
 
-pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_name_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or("write it as NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.to_owned()))

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::options::PerceptionMode;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::say;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::print_stdout;
 use config::text_file;
 
 #[derive(clap::Args)]
@@ -19,14 +19,16 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
+pub fn run(arguments: Arguments) -> CliResult {
     let mut options =
         crate::settings::load_if_present(arguments.config.as_deref())?.config.perceive_options();
     options.mode = arguments.perception_mode.map_or(options.mode, Into::into);
     let perception = device::perceive(text_file::read(&arguments.layout)?.as_bytes(), &options);
-    say(perception
-        .map_err(|error| Failure::usage(format!("{}: {error}", arguments.layout.display())))?
-        .text
-        .trim_end());
+    print_stdout(
+        perception
+            .map_err(|error| CliError::usage(format!("{}: {error}", arguments.layout.display())))?
+            .text
+            .trim_end(),
+    );
     Ok(Exit::Passed)
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use runtime::Prompts;
 
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stdout};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,7 +17,7 @@ pub struct Arguments {
     force: bool,
 }
 
-pub fn run(Arguments { folder, force }: Arguments) -> Outcome {
+pub fn run(Arguments { folder, force }: Arguments) -> CliResult {
     let (mut written, mut kept) = (0, 0);
     for (name, text) in Prompts::built_in() {
         let path = folder.join(name);
@@ -27,14 +27,17 @@ pub fn run(Arguments { folder, force }: Arguments) -> Outcome {
         }
         let outcome =
             path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
-        outcome.map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?;
+        outcome.map_err(|error| CliError::error(format!("cannot write {}: {error}", path.display())))?;
         written += 1;
     }
-    say(format_args!("Wrote {} to {}.", counted(written, "prompt"), folder.display()));
+    print_stdout(format_args!("Wrote {} to {}.", counted(written, "prompt"), folder.display()));
     if kept > 0 {
-        say(format_args!("Kept {} with other contents; --force replaces them.", counted(kept, "file")));
+        print_stdout(format_args!(
+            "Kept {} with other contents; --force replaces them.",
+            counted(kept, "file")
+        ));
     }
-    say(
+    print_stdout(
         "Edit the ones that you want to change, delete the others, and set agent.prompts_dir to that folder.",
     );
     Ok(Exit::Passed)

@@ -8,8 +8,8 @@ use query::printable;
 use runs::Location;
 
 use super::runs_folder::locate;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, progress, say, warn_of};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stdout, progress, warn_about_problems};
 use config::LoadedConfig;
 
 /// Each is a request of every reader's.
@@ -32,13 +32,13 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: Arguments) -> Outcome {
+pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: Arguments) -> CliResult {
     if url.is_none() {
         url = path.take_if(|path| index::is_a_store(path)).map(|path| path.to_string_lossy().into_owned());
     }
     let (loaded, location) = (crate::settings::load_if_present(config.as_deref())?, locate(path, config)?);
     let url = url.or(loaded.config.team.url.clone()).ok_or_else(|| {
-        Failure::usage("there is no store to push to").help("name one after the path, or set team.url")
+        CliError::usage("there is no store to push to").help("name one after the path, or set team.url")
     })?;
     let detail = if rows_only {
         Detail::Rows
@@ -50,11 +50,16 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
     let pushed =
         push(&location, &crate::settings::open_team_store(&loaded, &url, true).await?, detail, &loaded)
             .await?;
-    say(told(&pushed, &url));
+    print_stdout(told(&pushed, &url));
     Ok(if pushed.left_out.is_empty() { Exit::Passed } else { Exit::Error })
 }
 
-async fn push(location: &Location, place: &Place, detail: Detail, loaded: &LoadedConfig) -> Outcome<Pushed> {
+async fn push(
+    location: &Location,
+    place: &Place,
+    detail: Detail,
+    loaded: &LoadedConfig,
+) -> CliResult<Pushed> {
     if place.is_new {
         let folder = std::path::absolute(&place.name).ok().filter(|_| !place.name.contains("://"));
         tracing::info!(
@@ -66,9 +71,9 @@ async fn push(location: &Location, place: &Place, detail: Detail, loaded: &Loade
     let pushed = index::push(location, place, detail, &loaded.known_secrets(), progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
         index::Error::Wrong(_) => error.into(),
-        _ => Failure::from(error).help("no half run is visible; push again to finish"),
+        _ => CliError::from(error).help("no half run is visible; push again to finish"),
     })?;
-    warn_of(&pushed.problems);
+    warn_about_problems(&pushed.problems);
     pushed.left_out.iter().for_each(|(path, why)| tracing::warn!("{} is left out: {why}", printable(path)));
     if pushed.records > RECORDS_WORTH_COMPACTING {
         tracing::info!("the store would open sooner after: harmonyrun compact {}", place.name);
@@ -93,8 +98,8 @@ fn told(pushed: &Pushed, url: &str) -> String {
 pub async fn push_suite_run(dir: &std::path::Path, loaded: &LoadedConfig) {
     let Some(url) = loaded.config.team.url.as_ref().filter(|_| loaded.config.team.push) else { return };
     let pushing = async {
-        let root = dunce::canonicalize(&loaded.config.logging.trajectory_path).map_err(Failure::error)?;
-        let mut location = Location::of(dir).map_err(Failure::error)?;
+        let root = dunce::canonicalize(&loaded.config.logging.trajectory_path).map_err(CliError::error)?;
+        let mut location = Location::of(dir).map_err(CliError::error)?;
         // However its folder is named, its path in the store is that within the configured one.
         if let Ok(inner) = location.target_path().strip_prefix(&root) {
             location.path = inner.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/");

@@ -10,10 +10,10 @@ use runtime::CasePlan;
 
 use super::options::RecordingArguments;
 use super::run::RunOutput;
-use super::runs_folder::{find, whole_store};
+use super::runs_folder::{locate_path_or_id, whole_store};
 use crate::case_history::StoredPasses;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::say;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::print_stdout;
 
 #[derive(clap::Args)]
 #[command(
@@ -35,19 +35,19 @@ pub struct Arguments {
     recording: RecordingArguments,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.recording.config.as_deref())?;
     arguments.recording.apply(&mut loaded.config);
     loaded.config.device.serial = arguments.device.or(loaded.config.device.serial.take());
-    let location = find(Some(arguments.run), arguments.recording.config.as_deref())?;
+    let location = locate_path_or_id(Some(arguments.run), arguments.recording.config.as_deref())?;
     let dir = location.target_path();
     if location.target != Target::Run {
-        return Err(Failure::usage(format!("{} is not one run", dir.display()))
+        return Err(CliError::usage(format!("{} is not one run", dir.display()))
             .help("to replay a suite: harmonyrun test SUITE --replay"));
     }
     let is_stored_here =
         Location::of(&loaded.config.logging.trajectory_path).is_ok_and(|here| here.root == location.root);
-    let unfit = |why| Failure::usage(format!("{} cannot be replayed: {why}", dir.display()));
+    let unfit = |why| CliError::usage(format!("{} cannot be replayed: {why}", dir.display()));
     let run_id = is_stored_here.then(|| location.path.clone());
     let mut original = Recording::open(&dir, run_id, None, &loaded.config, arguments.heal).map_err(unfit)?;
     let secrets = loaded.known_secrets();
@@ -61,7 +61,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let request = RunRequest { repeats: Some((&original, plan.as_ref())), ..RunRequest::new(&loaded, goal) };
     let output = RunOutput { is_on_the_terminal: true, writes_html: arguments.recording.html };
     let run = output.perform(&request, &crate::interrupt::listen()).await?;
-    Ok(run.map_or(Exit::Interrupted, |run| Exit::of([run.status()])))
+    Ok(run.map_or(Exit::Interrupted, |run| Exit::from_statuses([run.status()])))
 }
 
 /// Without the other passes a replay is only stricter, so a folder that cannot be indexed stops nothing.
@@ -77,7 +77,7 @@ async fn learn_from_other_passes(original: &mut Recording, location: Location, s
 }
 
 fn show_checks(original: &Recording, secrets: &Mask) {
-    let print = |line: String| say(printable(&secrets.text(&line)));
+    let print = |line: String| print_stdout(printable(&secrets.text(&line)));
     for (cue, claim) in original.replay.script.claims() {
         let subject = if claim.text.is_empty() { "The outcome" } else { &claim.text };
         print(format!("Step {}: {subject}", cue.step));
@@ -87,7 +87,7 @@ fn show_checks(original: &Recording, secrets: &Mask) {
     let verify = original.started.case.as_ref().and_then(|case| case.verify.as_ref());
     let assertions: Vec<serde_json::Value> = verify.and_then(events::Json::parse).unwrap_or_default();
     if !assertions.is_empty() {
-        say("At the end, the case's assertions:");
+        print_stdout("At the end, the case's assertions:");
     }
     assertions.iter().for_each(|assertion| print(format!("  {assertion}")));
 }

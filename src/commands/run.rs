@@ -10,10 +10,10 @@ use runtime::{AnswerSchema, Role};
 use tokio_util::sync::CancellationToken;
 
 use super::farm::FarmOptions;
-use super::options::{PerceptionMode, RecordingArguments, switch};
-use crate::failure::{Exit, Failure, Outcome};
+use super::options::{PerceptionMode, RecordingArguments, apply_switch};
+use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::{Telemetry, write_run_report};
-use crate::terminal::{ConsoleLog, Narrator, counted, lines, show_debug_lines, wording};
+use crate::terminal::{ConsoleLog, RunPrinter, counted, printable_lines, show_debug_lines, wording};
 use config::{Config, text_file};
 
 const LONGEST_GOAL_BYTES: usize = 100 << 10;
@@ -79,17 +79,17 @@ impl Arguments {
         let agent = &mut config.agent;
         agent.max_steps = self.steps.unwrap_or(agent.max_steps);
         agent.perception_mode = self.perception_mode.map_or(agent.perception_mode, Into::into);
-        switch(&mut agent.reasoning, self.reasoning, self.no_reasoning);
-        switch(&mut agent.streaming, self.stream, self.no_stream);
-        switch(&mut config.logging.debug, self.debug, self.no_debug);
+        apply_switch(&mut agent.reasoning, self.reasoning, self.no_reasoning);
+        apply_switch(&mut agent.streaming, self.stream, self.no_stream);
+        apply_switch(&mut config.logging.debug, self.debug, self.no_debug);
         self.recording.apply(config);
     }
 }
 
 /// `remote` names the farms to take the phone from, and how long to wait for one.
-pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) -> Outcome {
+pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) -> CliResult {
     if arguments.goal.trim().is_empty() || arguments.goal.len() > LONGEST_GOAL_BYTES {
-        return Err(Failure::usage(format!(
+        return Err(CliError::usage(format!(
             "a goal needs some text, and at most {} KiB of it",
             LONGEST_GOAL_BYTES >> 10
         )));
@@ -101,7 +101,7 @@ pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) 
     show_debug_lines(loaded.config.logging.debug);
     let answer = arguments.output_schema.as_deref().map(read_schema).transpose()?;
     if arguments.recording.html && !loaded.config.is_recorded() {
-        return Err(Failure::usage("--html needs the run to be recorded").help("add --save-trajectory step"));
+        return Err(CliError::usage("--html needs the run to be recorded").help("add --save-trajectory step"));
     }
     let farms =
         remote.map(|(options, patience)| options.open(&loaded).map(|farms| (farms, patience))).transpose()?;
@@ -115,14 +115,14 @@ pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) 
     if let Some((farms, _)) = &farms {
         farms.close().await;
     }
-    Ok(run?.map_or(Exit::Interrupted, |run| Exit::of([run.status()])))
+    Ok(run?.map_or(Exit::Interrupted, |run| Exit::from_statuses([run.status()])))
 }
 
-fn read_schema(path: &Path) -> Outcome<AnswerSchema> {
+fn read_schema(path: &Path) -> CliResult<AnswerSchema> {
     let schema = serde_json::from_str(&text_file::read(path)?).map_err(|error| error.to_string());
     schema
         .and_then(AnswerSchema::new)
-        .map_err(|error| Failure::usage(format!("{} is not a JSON Schema: {error}", path.display())))
+        .map_err(|error| CliError::usage(format!("{} is not a JSON Schema: {error}", path.display())))
 }
 
 /// Where a run is shown, besides its log.
@@ -134,14 +134,18 @@ pub struct RunOutput {
 
 impl RunOutput {
     /// Carries out `request`. Returns `None` if it was stopped while waiting for its phone.
-    pub async fn perform(self, request: &RunRequest<'_>, cancel: &CancellationToken) -> Outcome<Option<Run>> {
+    pub async fn perform(
+        self,
+        request: &RunRequest<'_>,
+        cancel: &CancellationToken,
+    ) -> CliResult<Option<Run>> {
         let loaded = request.loaded;
         let mut telemetry = Telemetry::default();
         let listener_for = |dir: Option<&Path>| {
             telemetry =
                 Telemetry::start(loaded, dir.map(|_| loaded.config.logging.trajectory_path.as_path()));
             telemetry
-                .beside(Arc::new(Narrator::new(ConsoleLog::in_folder(dir), self.is_on_the_terminal)), dir)
+                .beside(Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir), self.is_on_the_terminal)), dir)
         };
         let Some((run, dir)) = request.perform(listener_for, cancel).await? else { return Ok(None) };
         self.print_verdict(&run, dir.as_deref(), request.answer.is_some());
@@ -154,8 +158,9 @@ impl RunOutput {
 
     fn print_verdict(self, run: &Run, dir: Option<&Path>, has_an_answer: bool) {
         let log = ConsoleLog::in_folder(dir);
-        let verdict =
-            |status| format!("{status}{}: {}", wording::kind(run), lines(run.reason().unwrap_or("")));
+        let verdict = |status| {
+            format!("{status}{}: {}", wording::kind(run), printable_lines(run.reason().unwrap_or("")))
+        };
         let totals = format!(
             "{}, {}, {}",
             counted(run.steps.len(), "step"),
@@ -166,18 +171,18 @@ impl RunOutput {
             return log.keep(&format!("{}\n{totals}", verdict(wording::status(run.status()))));
         }
         if has_an_answer {
-            log.tell(&verdict(wording::status(run.status()).for_stderr()));
-            log.say(
+            log.print_stderr(&verdict(wording::status(run.status()).for_stderr()));
+            log.print_stdout(
                 run.finished
                     .as_ref()
                     .and_then(|finished| finished.output.as_ref())
                     .map_or("null", events::Json::as_str),
             );
         } else {
-            log.say(&verdict(wording::status(run.status())));
+            log.print_stdout(&verdict(wording::status(run.status())));
         }
-        log.tell(&totals);
-        log.tell(&match dir {
+        log.print_stderr(&totals);
+        log.print_stderr(&match dir {
             Some(dir) => format!("See it with: harmonyrun view {}", export::shell_argument(dir)),
             None => "Nothing was recorded. To record, pass --save-trajectory step, or set logging.save_trajectory to step.".to_owned(),
         });

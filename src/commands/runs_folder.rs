@@ -9,11 +9,11 @@ use query::{Archive, Store};
 use runs::{LocateError, Location, Target};
 use serde::Deserialize;
 
-use crate::failure::{Failure, Outcome};
-use crate::terminal::{indexing_progress, warn_of};
+use crate::error::{CliError, CliResult};
+use crate::terminal::{indexing_progress, warn_about_problems};
 
 /// If `path` names one.
-pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> Outcome<Option<Place>> {
+pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> CliResult<Option<Place>> {
     let Some(url) = path.filter(|path| index::is_a_store(path)) else { return Ok(None) };
     crate::settings::open_team_store(
         &crate::settings::load_if_present(config)?,
@@ -28,7 +28,7 @@ pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> Outcome<O
 pub async fn locate_anywhere(
     path: Option<PathBuf>,
     config: Option<PathBuf>,
-) -> Outcome<(Location, Option<Arc<dyn Archive>>)> {
+) -> CliResult<(Location, Option<Arc<dyn Archive>>)> {
     let Some(place) = team_store(path.as_deref(), config.as_deref()).await? else {
         return Ok((locate(path, config)?, None));
     };
@@ -37,17 +37,17 @@ pub async fn locate_anywhere(
 }
 
 /// Returns a team's store as a folder of runs, and what stands behind that folder.
-pub fn mirror_of(place: Place) -> Outcome<(Location, Arc<dyn Archive>)> {
+pub fn mirror_of(place: Place) -> CliResult<(Location, Arc<dyn Archive>)> {
     let cannot_write =
-        |error| Failure::error(format!("cannot write in {}: {error}", std::env::temp_dir().display()));
+        |error| CliError::error(format!("cannot write in {}: {error}", std::env::temp_dir().display()));
     let mirror = Mirror::of(place).map_err(cannot_write)?;
     Ok((mirror.location().map_err(cannot_write)?, Arc::new(mirror)))
 }
 
 /// `path`, or else the configured trajectory folder.
-pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Location> {
+pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> CliResult<Location> {
     if path.as_deref().is_some_and(index::is_a_store) {
-        return Err(Failure::usage("this needs a folder of runs, and not a team's store")
+        return Err(CliError::usage("this needs a folder of runs, and not a team's store")
             .help("`view`, `sql`, `compact` and `prune` take a store"));
     }
     let was_given = path.is_some();
@@ -57,18 +57,18 @@ pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> Outcome<Lo
     };
     Location::of(&path).map_err(|error| match error {
         LocateError::Missing(_) if was_given => {
-            Failure::usage(error).help("name a folder of runs, a suite, a suite run or a run")
+            CliError::usage(error).help("name a folder of runs, a suite, a suite run or a run")
         }
-        LocateError::Missing(_) if Path::new(super::demo::FOLDER).is_dir() => Failure::usage(error)
+        LocateError::Missing(_) if Path::new(super::demo::FOLDER).is_dir() => CliError::usage(error)
             .help(format!("name the folder of runs; the demo's is {}", super::demo::FOLDER)),
-        LocateError::Missing(_) => Failure::usage(error)
+        LocateError::Missing(_) => CliError::usage(error)
             .help("name the folder of runs, or set logging.trajectory_path in the config"),
-        _ => Failure::usage(error),
+        _ => CliError::usage(error),
     })
 }
 
 /// An id, as SQL prints it, is a path within the configured folder.
-pub fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
+pub fn locate_path_or_id(path: Option<PathBuf>, config: Option<&Path>) -> CliResult<Location> {
     let config = config.map(Path::to_owned);
     let by_id = path
         .as_ref()
@@ -80,7 +80,7 @@ pub fn find(path: Option<PathBuf>, config: Option<&Path>) -> Outcome<Location> {
 /// Returns the secrets that are set on this computer, which no command may show.
 ///
 /// Reading runs needs no config, so with one that cannot be read, the variables alone count.
-pub fn known_secrets(config: Option<&Path>) -> Outcome<Mask> {
+pub fn known_secrets(config: Option<&Path>) -> CliResult<Mask> {
     Ok(crate::settings::load_if_present(config)
         .or_else(|_| crate::settings::without_config())?
         .known_secrets())
@@ -97,16 +97,16 @@ pub fn whole_store(location: Location, secrets: &Mask) -> Store {
 }
 
 /// Of a folder of runs or a suite, its newest run or suite run. Anything else stands for itself.
-pub async fn newest_in(location: Location, secrets: &Mask) -> Outcome<Location> {
+pub async fn newest_in(location: Location, secrets: &Mask) -> CliResult<Location> {
     let all = "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL UNION ALL SELECT path, started_at FROM suite_runs";
     newest_of(all, "run", location, secrets).await
 }
 
-pub async fn newest_suite_run_in(location: Location, secrets: &Mask) -> Outcome<Location> {
+pub async fn newest_suite_run_in(location: Location, secrets: &Mask) -> CliResult<Location> {
     newest_of("SELECT path, started_at FROM suite_runs", "suite run", location, secrets).await
 }
 
-async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Mask) -> Outcome<Location> {
+async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Mask) -> CliResult<Location> {
     #[derive(Deserialize)]
     struct Row {
         path: String,
@@ -121,13 +121,13 @@ async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Mask) ->
     let store = Arc::new(store_of(location.clone(), secrets));
     let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(latest, &[]).await }).await;
     let (future, past): (Vec<_>, Vec<_>) = rows
-        .map_err(Failure::error)?
+        .map_err(CliError::error)?
         .into_iter()
         .partition(|row| row.started_at.is_some_and(is_in_the_future));
     let problem = |row: &Row| Some(Problem::dated_in_the_future(&row.path, row.started_at?));
-    warn_of(&future.iter().filter_map(problem).collect::<Vec<_>>());
+    warn_about_problems(&future.iter().filter_map(problem).collect::<Vec<_>>());
     let newest = past.first().or(future.first());
     let newest = newest
-        .ok_or_else(|| Failure::usage(format!("{} has no {noun}", location.target_path().display())))?;
+        .ok_or_else(|| CliError::usage(format!("{} has no {noun}", location.target_path().display())))?;
     locate(Some(location.root.join(&newest.path)), None)
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use simulator::{Fault, MODEL_NAME, Simulator, Timings};
 
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -57,9 +57,9 @@ logging:
     )
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let stop = crate::interrupt::listen();
-    let simulator = Simulator::with_phones(arguments.phones.into()).map_err(Failure::error)?;
+    let simulator = Simulator::with_phones(arguments.phones.into()).map_err(CliError::error)?;
     simulator.model().set_latency(Duration::from_millis(arguments.model_delay));
     for phone in simulator.phones() {
         if arguments.no_socket {
@@ -77,12 +77,12 @@ pub async fn run(arguments: Arguments) -> Outcome {
         .prefix("harmonyrun-simulator-")
         .suffix(".yaml")
         .tempfile()
-        .map_err(Failure::error)?;
-    std::fs::write(&file, config(&simulator)).map_err(Failure::error)?;
-    variables(&simulator).iter().for_each(|(name, value)| say(format_args!("{name}={value}")));
-    say(format_args!("HARMONYRUN_CONFIG={}", file.path().display()));
-    say(format_args!("SHOP_URL={}", simulator.shop_url()));
-    tell(format_args!(
+        .map_err(CliError::error)?;
+    std::fs::write(&file, config(&simulator)).map_err(CliError::error)?;
+    variables(&simulator).iter().for_each(|(name, value)| print_stdout(format_args!("{name}={value}")));
+    print_stdout(format_args!("HARMONYRUN_CONFIG={}", file.path().display()));
+    print_stdout(format_args!("SHOP_URL={}", simulator.shop_url()));
+    print_stderr(format_args!(
         "Simulating {} and a model. Set those variables in another terminal; Ctrl-C stops.",
         counted(arguments.phones, "phone")
     ));

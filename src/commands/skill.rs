@@ -9,8 +9,8 @@ use skills::plan::{Plan, Progress, Recipe};
 use skills::{Package, Registry, Skill, without_expressions};
 
 use super::plan::{Inputs, Running, SKILLS_FOLDER, Where};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout};
 use config::LoadedConfig;
 
 #[derive(clap::Args)]
@@ -79,7 +79,7 @@ enum Command {
 }
 
 /// A folder's skill is found in the folder around it, beside the skills that it needs.
-fn name_of(given: &str, loaded: &mut LoadedConfig) -> Outcome<String> {
+fn name_of(given: &str, loaded: &mut LoadedConfig) -> CliResult<String> {
     let folder = Path::new(given)
         .ancestors()
         .find(|path| path.file_name().is_none_or(|name| name != "skill.yaml"))
@@ -87,10 +87,10 @@ fn name_of(given: &str, loaded: &mut LoadedConfig) -> Outcome<String> {
     if !folder.join("skill.yaml").exists() {
         return Ok(given.to_owned());
     }
-    let folder = dunce::canonicalize(Path::new(".").join(folder)).map_err(Failure::usage)?;
-    let skill = Skill::load(&folder).map_err(Failure::usage)?;
+    let folder = dunce::canonicalize(Path::new(".").join(folder)).map_err(CliError::usage)?;
+    let skill = Skill::load(&folder).map_err(CliError::usage)?;
     if folder.file_name().is_none_or(|name| *name != *skill.name && *name != *skill.label()) {
-        return Err(Failure::usage(format!(
+        return Err(CliError::usage(format!(
             "{}: the skill is named {}, so its folder must be too",
             folder.display(),
             skill.name
@@ -100,26 +100,28 @@ fn name_of(given: &str, loaded: &mut LoadedConfig) -> Outcome<String> {
     Ok(skill.label())
 }
 
-fn find(given: &str, loaded: &mut LoadedConfig) -> Outcome<Arc<Skill>> {
-    let wanted = name_of(given, loaded)?.parse().map_err(Failure::usage)?;
-    loaded.engine().registry.find(&wanted).map_err(Failure::usage)
+fn find(given: &str, loaded: &mut LoadedConfig) -> CliResult<Arc<Skill>> {
+    let wanted = name_of(given, loaded)?.parse().map_err(CliError::usage)?;
+    loaded.skill_engine().registry.find(&wanted).map_err(CliError::usage)
 }
 
-pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
+pub async fn run(Arguments { command, place }: Arguments) -> CliResult {
     let mut loaded = place.load(None)?;
     let keys = loaded.trusted_keys();
     match command {
         Command::New { name, goal } => {
-            say(skills::start_skill(Path::new(SKILLS_FOLDER), &name, goal)
-                .map_err(Failure::usage)?
-                .display());
-            tell(format_args!(
+            print_stdout(
+                skills::start_skill(Path::new(SKILLS_FOLDER), &name, goal)
+                    .map_err(CliError::usage)?
+                    .display(),
+            );
+            print_stderr(format_args!(
                 "Try it with: harmonyrun skill run {name} {}",
                 if goal { "product=watch" } else { "who=world" }
             ));
         }
         Command::Check { skill } => check(&skill, &mut loaded)?,
-        Command::List { json } => list(&loaded.engine().registry, json),
+        Command::List { json } => list(&loaded.skill_engine().registry, json),
         Command::Run { skill, inputs, running } => {
             let skill = find(&skill, &mut loaded)?;
             let step = json!({"name": "call", "skill": skill.label(), "inputs": without_expressions(inputs.read(skill.input_schema())?)});
@@ -130,27 +132,27 @@ pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
             };
             let told = |mistakes: Vec<user_files::Mistake>| {
                 let lines = mistakes.iter().map(|mistake| mistake.to_string().replacen("steps[0].", "", 1));
-                Failure::usage(lines.collect::<Vec<_>>().join("\n"))
+                CliError::usage(lines.collect::<Vec<_>>().join("\n"))
             };
             let plan = Plan::parse(&recipe.plan).map_err(told)?;
-            Some(plan.check(&loaded.engine().registry))
+            Some(plan.check(&loaded.skill_engine().registry))
                 .filter(|mistakes| !mistakes.is_empty())
                 .map_or(Ok(()), |mistakes| Err(told(mistakes)))?;
             return running.perform(loaded, &plan, Progress::new(recipe), None).await;
         }
         Command::Pack { skill, output } => {
             let skill = find(&skill, &mut loaded)?;
-            let (bytes, names) = skills::pack(&skill).map_err(Failure::usage)?;
+            let (bytes, names) = skills::pack(&skill).map_err(CliError::usage)?;
             let file = output.unwrap_or_else(|| format!("{}-{}.skill", skill.name, skill.version).into());
             events::write_whole(&file, bytes)
-                .map_err(|error| Failure::error(format!("cannot write {}: {error}", file.display())))?;
+                .map_err(|error| CliError::error(format!("cannot write {}: {error}", file.display())))?;
             let more = if names.len() > 20 { ", …" } else { "" };
-            tell(format_args!(
+            print_stderr(format_args!(
                 "{}: {}{more}",
                 counted(names.len(), "file"),
                 printable(&names[..names.len().min(20)].join(", "))
             ));
-            say(file.display());
+            print_stdout(file.display());
         }
         Command::Sign { package, key } => {
             let (own, password) = (
@@ -158,28 +160,30 @@ pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
                 loaded.variables.get("HARMONYRUN_SIGNING_PASSWORD"),
             );
             if key.is_none() && !own.exists() && package.is_file() {
-                let public = keys.make_own(&own, password.clone()).map_err(Failure::error)?;
-                tell(format_args!(
+                let public = keys.make_own(&own, password.clone()).map_err(CliError::error)?;
+                print_stderr(format_args!(
                     "Made your key, {}. Keep that to yourself, and give others {}",
                     own.display(),
                     public.display()
                 ));
             }
-            say(skills::sign(&package, &key.unwrap_or(own), password).map_err(Failure::usage)?.display());
+            print_stdout(
+                skills::sign(&package, &key.unwrap_or(own), password).map_err(CliError::usage)?.display(),
+            );
         }
         Command::Trust { key } => {
-            say(format_args!("{} is trusted", printable(&keys.add(&key).map_err(Failure::usage)?)))
+            print_stdout(format_args!("{} is trusted", printable(&keys.add(&key).map_err(CliError::usage)?)))
         }
         Command::Verify { package } => {
-            let package = Package::open(&package, &keys).map_err(Failure::usage)?;
-            let (skill, _files) = package.unpack(&std::env::temp_dir()).map_err(Failure::usage)?;
-            say(format_args!("{}, signed by {}", skill.label(), printable(&package.signer)));
+            let package = Package::open(&package, &keys).map_err(CliError::usage)?;
+            let (skill, _files) = package.unpack(&std::env::temp_dir()).map_err(CliError::usage)?;
+            print_stdout(format_args!("{}, signed by {}", skill.label(), printable(&package.signer)));
         }
         Command::Install { package, force } => {
             let (package, registry) =
-                (Package::open(&package, &keys).map_err(Failure::usage)?, loaded.engine().registry);
-            let skill = package.install(&registry.installed, force).map_err(Failure::usage)?;
-            say(format_args!(
+                (Package::open(&package, &keys).map_err(CliError::usage)?, loaded.skill_engine().registry);
+            let skill = package.install(&registry.installed, force).map_err(CliError::usage)?;
+            print_stdout(format_args!(
                 "{}, signed by {}, is in {}",
                 skill.label(),
                 printable(&package.signer),
@@ -191,24 +195,24 @@ pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
     Ok(Exit::Passed)
 }
 
-fn check(wanted: &[String], loaded: &mut LoadedConfig) -> Outcome<()> {
+fn check(wanted: &[String], loaded: &mut LoadedConfig) -> CliResult<()> {
     let named: Vec<_> =
-        wanted.iter().map(|given| find(given, loaded).map_err(Failure::in_one_line)).collect();
-    let registry = loaded.engine().registry;
+        wanted.iter().map(|given| find(given, loaded).map_err(CliError::in_one_line)).collect();
+    let registry = loaded.skill_engine().registry;
     let (all, mut complaints) = (if wanted.is_empty() { registry.all() } else { named }, Vec::new());
     if all.is_empty() {
-        return Err(Failure::usage("there is no skill to check").help("`skill new NAME` writes one"));
+        return Err(CliError::usage("there is no skill to check").help("`skill new NAME` writes one"));
     }
     for found in all {
         match found.and_then(|skill| registry.with_dependencies(skill.clone()).map(|_| skill)) {
             Ok(skill) => {
-                say(format_args!("{} is sound", skill.label()));
-                _ = loaded.engine().check_ready(skill).inspect_err(|why| tracing::warn!("{why}"));
+                print_stdout(format_args!("{} is sound", skill.label()));
+                _ = loaded.skill_engine().check_ready(skill).inspect_err(|why| tracing::warn!("{why}"));
             }
             Err(why) => complaints.push(why),
         }
     }
-    if complaints.is_empty() { Ok(()) } else { Err(Failure::usage(complaints.join("\n"))) }
+    if complaints.is_empty() { Ok(()) } else { Err(CliError::usage(complaints.join("\n"))) }
 }
 
 fn list(registry: &Registry, as_json: bool) {
@@ -218,19 +222,24 @@ fn list(registry: &Registry, as_json: bool) {
         .filter_map(|found| found.inspect_err(|why| tracing::warn!("{why}")).ok())
         .collect();
     if as_json {
-        return say(format_args!(
+        return print_stdout(format_args!(
             "{:#}",
             all.iter().map(|skill| skill.summary()).collect::<serde_json::Value>()
         ));
     }
     if all.is_empty() {
-        tell("There are no skills. `skill new NAME` writes one.");
+        print_stderr("There are no skills. `skill new NAME` writes one.");
     }
     for skill in all {
         let origin = skill
             .signer
             .as_ref()
             .map_or_else(|| skill.folder.display().to_string(), |signer| format!("signed by {signer}"));
-        say(format_args!("{}  ({})\n  {}", skill.label(), printable(&origin), printable(&skill.description)));
+        print_stdout(format_args!(
+            "{}  ({})\n  {}",
+            skill.label(),
+            printable(&origin),
+            printable(&skill.description)
+        ));
     }
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 use query::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
 
 use super::runs_folder::{known_secrets, locate_anywhere, store_of};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, tell, warn_of};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, warn_about_problems};
 
 #[derive(clap::Args)]
 #[command(after_help = tables_and_examples())]
@@ -67,7 +67,7 @@ fn tables_and_examples() -> String {
     help
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let query = if arguments.query == "-" { read_standard_input()? } else { arguments.query };
     let ending = || clap::ValueEnum::from_str(arguments.output.as_ref()?.extension()?.to_str()?, true).ok();
     let is_text_file =
@@ -77,7 +77,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         .as_ref()
         .filter(|file| arguments.format.or_else(ending).is_none() && !is_text_file(file))
     {
-        return Err(Failure::usage(format!("the ending of {} names no format", file.display()))
+        return Err(CliError::usage(format!("the ending of {} names no format", file.display()))
             .help("end it in .csv, .json, .parquet or .txt, or pass --format"));
     }
     let format = match arguments.format.or_else(ending).unwrap_or(FormatName::Table) {
@@ -85,7 +85,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         FormatName::Csv => Format::Csv,
         FormatName::Json => Format::Json,
         FormatName::Parquet if arguments.output.is_none() && io::stdout().is_terminal() => {
-            return Err(Failure::usage("Parquet is not text, so it is not written to a terminal")
+            return Err(CliError::usage("Parquet is not text, so it is not written to a terminal")
                 .help("name a file with -o"));
         }
         FormatName::Parquet => Format::Parquet,
@@ -130,24 +130,24 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-fn store_for_a_cluster(from: Option<PathBuf>, config: Option<&Path>) -> Outcome<PathBuf> {
+fn store_for_a_cluster(from: Option<PathBuf>, config: Option<&Path>) -> CliResult<PathBuf> {
     if !cfg!(feature = "cluster") {
-        return Err(Failure::usage("this build has no cluster")
+        return Err(CliError::usage("this build has no cluster")
             .help("build it with --features cluster; docs/team.md says how"));
     }
     let configured = crate::settings::load_if_present(config)?.config.team.url.map(PathBuf::from);
     let store = from.or(configured).filter(|from| index::is_a_store(from));
     store.ok_or_else(|| {
-        Failure::usage("a cluster reads a team's store").help("name one with --from, or set team.url")
+        CliError::usage("a cluster reads a team's store").help("name one with --from, or set team.url")
     })
 }
 
-fn read_standard_input() -> Outcome<String> {
+fn read_standard_input() -> CliResult<String> {
     let mut bytes = Vec::new();
     io::stdin()
         .take(1 << 20)
         .read_to_end(&mut bytes)
-        .map_err(|error| Failure::usage(format!("cannot read the query: {error}")))?;
+        .map_err(|error| CliError::usage(format!("cannot read the query: {error}")))?;
     Ok(events::decode_text(&bytes).0.into_owned())
 }
 
@@ -169,7 +169,7 @@ impl Question<'_> {
         let mut writer = ResultWriter::new(self.format, BufWriter::new(out), terminal_width);
         let snapshot = self.store.query(self.query, self.limits, &mut writer).await?;
         let rows = writer.finish()?;
-        warn_of(&snapshot.problems);
+        warn_about_problems(&snapshot.problems);
         if snapshot.run_count == 0 {
             tracing::warn!("there are no runs in {}", self.folder.display());
         }
@@ -194,21 +194,21 @@ impl Question<'_> {
         }
         let rows = self.answer(draft.as_file(), None).await?;
         draft.persist(file).map_err(|refused| named(refused.error))?;
-        tell(format_args!("{} written to {}", counted(rows, "row"), file.display()));
+        print_stderr(format_args!("{} written to {}", counted(rows, "row"), file.display()));
         Ok(())
     }
 }
 
-fn failure(error: QueryError, query: &str) -> Failure {
+fn failure(error: QueryError, query: &str) -> CliError {
     let pointer = error
         .pointer_into(query)
         .map(|pointer| format!("\n  {}", pointer.replace('\n', "\n  ")))
         .unwrap_or_default();
     match error {
-        QueryError::Invalid { message, hint, .. } => Failure::usage(message + &pointer)
+        QueryError::Invalid { message, hint, .. } => CliError::usage(message + &pointer)
             .help(hint.as_deref().unwrap_or("`harmonyrun sql --help` lists the tables")),
-        QueryError::TimedOut(_) => Failure::usage(error).help("or allow more time with --timeout"),
-        QueryError::Refused | QueryError::Output(_) => Failure::usage(error),
-        QueryError::Unreadable(_) | QueryError::Index(_) => Failure::error(error),
+        QueryError::TimedOut(_) => CliError::usage(error).help("or allow more time with --timeout"),
+        QueryError::Refused | QueryError::Output(_) => CliError::usage(error),
+        QueryError::Unreadable(_) | QueryError::Index(_) => CliError::error(error),
     }
 }

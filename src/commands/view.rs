@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use viewer::{Settings, USUAL_PORT, Viewer};
 
 use super::runs_folder::locate_anywhere;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{indexing_progress, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{indexing_progress, print_stderr, print_stdout};
 use config::ISSUE_REPOSITORY;
 
 #[derive(clap::Args, Default)]
@@ -33,7 +33,7 @@ pub struct Arguments {
     pub config: Option<PathBuf>,
 }
 
-pub async fn run(mut arguments: Arguments) -> Outcome {
+pub async fn run(mut arguments: Arguments) -> CliResult {
     let (location, archive) = locate_anywhere(arguments.path.take(), arguments.config.clone()).await?;
     serve(location, archive, &arguments, &crate::interrupt::listen()).await
 }
@@ -43,10 +43,10 @@ pub async fn serve(
     archive: Option<Arc<dyn Archive>>,
     arguments: &Arguments,
     stop: &CancellationToken,
-) -> Outcome {
+) -> CliResult {
     let port = arguments.port.unwrap_or(USUAL_PORT);
     let cannot_listen = |error| {
-        Failure::usage(format!("cannot listen on port {port}: {error}"))
+        CliError::usage(format!("cannot listen on port {port}: {error}"))
             .help("leave out --port to get a free one")
     };
     let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
@@ -65,7 +65,7 @@ pub async fn serve(
         settings.map_err(|failure| tracing::warn!("{}", failure.in_one_line())).unwrap_or_default();
     let viewer = Viewer::new(location, indexing_progress(), Settings { archive, ..settings });
     let newest =
-        if arguments.latest { viewer.newest_run_page().await.map_err(Failure::error)? } else { None };
+        if arguments.latest { viewer.newest_run_page().await.map_err(CliError::error)? } else { None };
     let address = format!(
         "http://{}{}",
         listener.local_addr().map_err(cannot_listen)?,
@@ -73,16 +73,16 @@ pub async fn serve(
     );
 
     let announce = async {
-        say(&address);
-        tell("Press Ctrl-C to stop.");
+        print_stdout(&address);
+        print_stderr("Press Ctrl-C to stop.");
         if !arguments.no_open && open::that_detached(&address).is_err() {
-            tell("No browser could be started; open the address yourself.");
+            print_stderr("No browser could be started; open the address yourself.");
         }
         std::future::pending().await
     };
     tokio::select! {
         () = stop.cancelled() => Ok(Exit::Passed),
-        served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(Failure::error),
+        served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(CliError::error),
         never = announce => never,
     }
 }

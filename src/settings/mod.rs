@@ -11,20 +11,20 @@ use index::{Detail, Place};
 pub use otlp::otlp_settings;
 use reqwest::Url;
 
-use crate::failure::{Failure, Outcome};
+use crate::error::{CliError, CliResult};
 
 /// Loads the config. On first use, this writes one to start from.
-pub fn load(named: Option<&Path>) -> Outcome<LoadedConfig> {
+pub fn load(named: Option<&Path>) -> CliResult<LoadedConfig> {
     Ok(with_otlp_secrets(LoadedConfig::load(named)?))
 }
 
 /// Loads the config for a command that can do without a file, and so creates none.
-pub fn load_if_present(named: Option<&Path>) -> Outcome<LoadedConfig> {
+pub fn load_if_present(named: Option<&Path>) -> CliResult<LoadedConfig> {
     Ok(with_otlp_secrets(LoadedConfig::load_if_present(named)?))
 }
 
 /// Loads the variables alone, with the default config.
-pub fn without_config() -> Outcome<LoadedConfig> {
+pub fn without_config() -> CliResult<LoadedConfig> {
     Ok(with_otlp_secrets(LoadedConfig::without_config()?))
 }
 
@@ -33,9 +33,9 @@ fn with_otlp_secrets(loaded: LoadedConfig) -> LoadedConfig {
 }
 
 /// Returns the repository that the variable `name` names, if it is set.
-pub fn repository(loaded: &LoadedConfig, name: &str) -> Outcome<Option<Repository>> {
+pub fn repository(loaded: &LoadedConfig, name: &str) -> CliResult<Option<Repository>> {
     let parse = |text: String| {
-        text.parse().map_err(|expected| Failure::usage(format!("{name} is `{text}`")).help(expected))
+        text.parse().map_err(|expected| CliError::usage(format!("{name} is `{text}`")).help(expected))
     };
     loaded.variables.get(name).map(parse).transpose()
 }
@@ -45,23 +45,23 @@ pub fn push_detail(loaded: &LoadedConfig) -> Detail {
     if loaded.config.team.media { Detail::Media } else { Detail::Logs }
 }
 
-impl From<index::Error> for Failure {
+impl From<index::Error> for CliError {
     fn from(error: index::Error) -> Self {
         if matches!(error, index::Error::Wrong(_)) { Self::usage(error) } else { Self::error(error) }
     }
 }
 
 /// Opens the team's store at `url`. With `may_create`, an empty bucket or folder becomes a store.
-pub async fn open_team_store(loaded: &LoadedConfig, url: &str, may_create: bool) -> Outcome<Place> {
+pub async fn open_team_store(loaded: &LoadedConfig, url: &str, may_create: bool) -> CliResult<Place> {
     Ok(Place::open(url, &|name| loaded.variables.get(name), may_create).await?)
 }
 
 /// Returns the webhook, if one is set.
-pub fn webhook(loaded: &LoadedConfig) -> Outcome<Option<Webhook>> {
+pub fn webhook(loaded: &LoadedConfig) -> CliResult<Option<Webhook>> {
     let Some(address) = loaded.webhook_address() else { return Ok(None) };
     let url = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
-        Failure::usage("the webhook's address does not begin with https://")
+        CliError::usage("the webhook's address does not begin with https://")
             .help(format!("see {WEBHOOK_URL} or webhook.url"))
     })?;
     let named = loaded.config.webhook.chat.map(|service| match service {
@@ -71,8 +71,11 @@ pub fn webhook(loaded: &LoadedConfig) -> Outcome<Option<Webhook>> {
         ChatService::Slack => Chat::Slack,
     });
     let chat = named.or(Chat::at(&url)).ok_or_else(|| {
-        Failure::usage(format!("the webhook at {} is not known by its address", url.host_str().unwrap_or("")))
-            .help("set webhook.chat to feishu, wecom, dingtalk or slack")
+        CliError::usage(format!(
+            "the webhook at {} is not known by its address",
+            url.host_str().unwrap_or("")
+        ))
+        .help("set webhook.chat to feishu, wecom, dingtalk or slack")
     })?;
     Ok(Some(Webhook { url, chat, secret: loaded.webhook_secret() }))
 }

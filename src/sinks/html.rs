@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use runs::Location;
 use viewer::{REPORT_FILE, Report};
 
-use crate::failure::lost_output;
+use crate::error::report_write_error;
 use config::LoadedConfig;
 
 fn report_of(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
@@ -21,7 +21,7 @@ fn report_of(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
 
 fn report_failure(dir: &Path, written: io::Result<()>) {
     if let Err(error) = written {
-        lost_output(dir.join(REPORT_FILE).display(), error);
+        report_write_error(dir.join(REPORT_FILE).display(), error);
     }
 }
 

@@ -21,13 +21,13 @@ impl ConsoleLog {
         }
     }
 
-    pub fn tell(&self, line: &str) {
+    pub fn print_stderr(&self, line: &str) {
         self.keep(line);
-        super::tell(line);
+        super::print_stderr(line);
     }
 
-    pub fn say(&self, line: &str) {
+    pub fn print_stdout(&self, line: &str) {
         self.keep(line);
-        super::say(line);
+        super::print_stdout(line);
     }
 }

@@ -55,7 +55,7 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
             Level::INFO => style("note:").cyan().bold(),
             _ => style("debug:").dim(),
         };
-        super::tell(format_args!("{} {}", label.for_stderr(), super::lines(&text)));
+        super::print_stderr(format_args!("{} {}", label.for_stderr(), super::printable_lines(&text)));
     }
 }
 
@@ -69,7 +69,7 @@ pub fn show_debug_lines(shows: bool) {
     SHOWS_DEBUG.store(shows, Ordering::Relaxed);
 }
 
-pub fn warn_of(problems: &[Problem]) {
+pub fn warn_about_problems(problems: &[Problem]) {
     problems.iter().take(PROBLEMS_SHOWN).for_each(|problem| tracing::warn!("{problem}"));
     if problems.len() > PROBLEMS_SHOWN {
         let query = "SELECT run_id, problems FROM runs WHERE problems IS NOT NULL";

@@ -2,37 +2,37 @@
 
 mod console_log;
 mod diagnostics;
-mod narrator;
 mod phone_lines;
 mod progress;
 mod question;
+mod run_printer;
 pub mod wording;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 pub use console_log::ConsoleLog;
-pub use diagnostics::{show_debug_lines, show_diagnostics, warn_of};
-pub use narrator::Narrator;
+pub use diagnostics::{show_debug_lines, show_diagnostics, warn_about_problems};
 pub use phone_lines::PhoneLines;
 pub use progress::{indexing_progress, progress};
-pub use question::is_agreed;
+pub use question::confirm;
+pub use run_printer::RunPrinter;
 
 /// A line of the result. A closed pipe is the reader's choice, and no reason to stop a run.
-pub fn say(line: impl Display) {
+pub fn print_stdout(line: impl Display) {
     let written = phone_lines::BOTTOM.suspend(|| writeln!(io::stdout(), "{line}"));
     if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-        crate::failure::lost_output("to standard output", error);
+        crate::error::report_write_error("to standard output", error);
     }
 }
 
 /// A line beside the result.
-pub fn tell(line: impl Display) {
+pub fn print_stderr(line: impl Display) {
     _ = phone_lines::BOTTOM.suspend(|| writeln!(io::stderr(), "{line}"));
 }
 
 /// Keeps line breaks, and spells out whatever else could steer a terminal.
-pub fn lines(text: &str) -> String {
+pub fn printable_lines(text: &str) -> String {
     text.lines().map(query::printable).collect::<Vec<_>>().join("\n")
 }
 

@@ -8,7 +8,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use query::printable;
 use runtime::Listener;
 
-use super::{Narrator, wording};
+use super::{RunPrinter, wording};
 
 /// All else is written above it.
 pub(super) static BOTTOM: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -33,14 +33,14 @@ impl PhoneLines {
     }
 
     /// Tells a case to `narrator`, and how far it is to its phone's line.
-    pub fn following(&self, serial: &str, narrator: Narrator) -> impl Listener + use<> {
+    pub fn following(&self, serial: &str, narrator: RunPrinter) -> impl Listener + use<> {
         CaseLine { line: self.0.get(serial).cloned(), narrator }
     }
 }
 
 struct CaseLine {
     line: Option<ProgressBar>,
-    narrator: Narrator,
+    narrator: RunPrinter,
 }
 
 impl Listener for CaseLine {

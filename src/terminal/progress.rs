@@ -34,7 +34,7 @@ fn new_bar(doing: &'static str, total: usize) -> ProgressBar {
     let bar =
         ProgressBar::new(total as u64).with_style(style.expect("the template is valid")).with_prefix(doing);
     if bar.is_hidden() {
-        super::tell(format_args!("{doing} {}…", super::counted(total, "run")));
+        super::print_stderr(format_args!("{doing} {}…", super::counted(total, "run")));
     }
     bar
 }

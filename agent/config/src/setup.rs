@@ -18,7 +18,7 @@ impl LoadedConfig {
     /// `usual_timeout` holds unless `agent.timeout` is set. With no `roles`, no model or key is needed.
     pub fn setup(&self, usual_timeout: Duration, roles: &[Role]) -> Result<Setup> {
         self.check()?;
-        let engine = self.engine();
+        let engine = self.skill_engine();
         let mut settings =
             Settings { skill_tools: self.skill_tools(&engine)?, ..self.config.settings(usual_timeout) };
         let (prompts, cards) = (self.prompts()?, self.cards()?);
@@ -183,7 +183,7 @@ impl Config {
     }
 
     /// For `run_started`. Addresses and the values of `kwargs` can hold credentials, and are left out.
-    pub fn for_the_record(&self) -> Json {
+    pub fn to_logged_json(&self) -> Json {
         let profile = |(role, profile): (&String, &llm::Profile)| {
             let kwargs: Vec<_> = profile.kwargs.keys().collect();
             (

@@ -13,7 +13,7 @@ impl LoadedConfig {
         TrustedKeys(self.variables.user_folder.join("trusted_keys"))
     }
 
-    pub fn engine(&self) -> Engine {
+    pub fn skill_engine(&self) -> Engine {
         let (settings, variables) = (&self.config.skills, self.variables.clone());
         let mut folders = Vec::<PathBuf>::new();
         for folder in

@@ -78,7 +78,7 @@ impl AgentExecutor {
         let (mut configs, mut made) = (HashMap::new(), HashMap::new());
         let mut with_options = test.loaded.clone();
         test.options.recording.apply(&mut with_options.config);
-        let engine = Arc::new(with_options.engine());
+        let engine = Arc::new(with_options.skill_engine());
         for (batch, order) in orders.iter().enumerate() {
             for &position in &order.cases {
                 let layers = [&order.read.suite.overrides, &order.read.suite.cases[position].overrides];
@@ -190,7 +190,7 @@ impl AgentExecutor {
         let storage = dir.map(|dir| Storage { dir: dir.clone(), logs_calls: loaded.config.logging.debug });
         let started = RunStarted {
             model: setup.model(),
-            config: Some(loaded.config.for_the_record()),
+            config: Some(loaded.config.to_logged_json()),
             labels: self.labels[assignment.batch].clone(),
             ..assignment.started.clone()
         };

@@ -52,7 +52,7 @@ impl SuiteFile {
         if suite.cases.iter().any(|case| case.plan.calls().next().is_some()) {
             let mut loaded = (reader.load_config)()?;
             options.recording.apply(&mut loaded.config);
-            let registry = loaded.engine().registry;
+            let registry = loaded.skill_engine().registry;
             mistakes.extend(suite.cases.iter().zip(0..).flat_map(|(case, position)| {
                 case.plan.check_skills(&registry, &format!("/test_cases/{position}"))
             }));

@@ -105,7 +105,7 @@ impl RunRequest<'_> {
         let mut started = RunStarted {
             goal: Some(self.goal.to_owned()).filter(|goal| !goal.is_empty()),
             model: setup.model(),
-            config: Some(config.for_the_record()),
+            config: Some(config.to_logged_json()),
             labels: config.logging.labels.clone(),
             ..RunStarted::default()
         };

@@ -7,7 +7,7 @@ use events::{Mask, RunFiles, Step, SuiteRun};
 use runs::{Location, OpenedRun, SuiteFolder, Target, open_run, suite_run_of};
 use serde_json::{Value, json};
 
-use crate::failure::{Failure, Outcome};
+use crate::error::{CliError, CliResult};
 
 struct Opened {
     dir: PathBuf,
@@ -97,21 +97,21 @@ pub fn of_run(dir: &Path, secrets: &Mask) -> Value {
     facts
 }
 
-pub fn of_two(a: &Location, b: &Location, secrets: &Mask) -> Outcome<Value> {
+pub fn of_two(a: &Location, b: &Location, secrets: &Mask) -> CliResult<Value> {
     match (a.target, b.target) {
         (Target::Run, Target::Run) => of_two_runs(&a.target_path(), &b.target_path(), secrets),
         (Target::SuiteRun, Target::SuiteRun) => {
             Ok(of_two_suite_runs(&a.target_path(), &b.target_path(), secrets))
         }
-        _ => Err(Failure::usage("only two runs, or two suite runs, can be compared")
+        _ => Err(CliError::usage("only two runs, or two suite runs, can be compared")
             .help("list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"")),
     }
 }
 
-fn of_two_runs(a: &Path, b: &Path, secrets: &Mask) -> Outcome<Value> {
+fn of_two_runs(a: &Path, b: &Path, secrets: &Mask) -> CliResult<Value> {
     let (a, b) = (Opened::at(a, secrets), Opened::at(b, secrets));
     if let Some(unreadable) = [&a, &b].into_iter().find(|opened| opened.whole.format.is_none()) {
-        return Err(Failure::usage(format!(
+        return Err(CliError::usage(format!(
             "{}: {}",
             unreadable.dir.display(),
             unreadable.whole.run.reason().unwrap_or("")

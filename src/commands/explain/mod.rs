@@ -10,9 +10,9 @@ use events::{Blame, NoteAdded, Status};
 use runs::{NoteError, Target, open_run};
 use serde_json::Value;
 
-use super::runs_folder::{find, known_secrets, newest_in};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{lines, say, tell};
+use super::runs_folder::{known_secrets, locate_path_or_id, newest_in};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{print_stderr, print_stdout, printable_lines};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -85,52 +85,55 @@ fn one_of<T: Copy + Send + Sync>(
 }
 
 impl Output {
-    fn print(&self, facts: &Value, tell: fn(&Value) -> String) -> Outcome {
+    fn print(&self, facts: &Value, print_stderr: fn(&Value) -> String) -> CliResult {
         match self.format {
-            Format::Json => say(format_args!("{facts:#}")),
-            Format::Text => say(lines(&tell(facts))),
+            Format::Json => print_stdout(format_args!("{facts:#}")),
+            Format::Text => print_stdout(printable_lines(&print_stderr(facts))),
         }
         Ok(Exit::Passed)
     }
 }
 
-pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
+pub async fn show(ShowArguments { run, output }: ShowArguments) -> CliResult {
     let secrets = known_secrets(output.config.as_deref())?;
-    let location = newest_in(find(run, output.config.as_deref())?, &secrets).await?;
+    let location = newest_in(locate_path_or_id(run, output.config.as_deref())?, &secrets).await?;
     match location.target {
         Target::Run => output.print(&facts::of_run(&location.target_path(), &secrets), text::of_run),
         _ => output.print(&facts::of_suite_run(&location.target_path(), &secrets), text::of_suite_run),
     }
 }
 
-pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
-    let (a, b) = (find(Some(a), output.config.as_deref())?, find(Some(b), output.config.as_deref())?);
-    let tell = if a.target == Target::Run { text::of_two_runs } else { text::of_two_suite_runs };
-    output.print(&facts::of_two(&a, &b, &known_secrets(output.config.as_deref())?)?, tell)
+pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> CliResult {
+    let (a, b) = (
+        locate_path_or_id(Some(a), output.config.as_deref())?,
+        locate_path_or_id(Some(b), output.config.as_deref())?,
+    );
+    let print_stderr = if a.target == Target::Run { text::of_two_runs } else { text::of_two_suite_runs };
+    output.print(&facts::of_two(&a, &b, &known_secrets(output.config.as_deref())?)?, print_stderr)
 }
 
 pub fn review(
     ReviewArguments { run, note, blame, verdict, accept, author, config }: ReviewArguments,
-) -> Outcome {
+) -> CliResult {
     let verdict = verdict.or(accept.then_some(Status::Passed));
-    let location = find(Some(run), config.as_deref())?;
+    let location = locate_path_or_id(Some(run), config.as_deref())?;
     let dir = location.target_path();
     if location.target != Target::Run {
-        return Err(Failure::usage(format!("{} is not one run", dir.display())));
+        return Err(CliError::usage(format!("{} is not one run", dir.display())));
     }
     let opened = open_run(&dir, &known_secrets(config.as_deref())?);
     if accept && opened.run.healed().is_none() {
-        return Err(Failure::usage(format!(
+        return Err(CliError::usage(format!(
             "{} is no healed pass, so there is no change to accept",
             dir.display()
         )));
     }
     match opened.add_note(&dir, None, NoteAdded { text: note.unwrap_or_default(), author, blame, verdict }) {
         Ok(_) => {
-            tell("Your review is stored with the run.");
+            print_stderr("Your review is stored with the run.");
             Ok(Exit::Passed)
         }
-        Err(error @ NoteError::Invalid(_)) => Err(Failure::usage(error)),
-        Err(error) => Err(Failure::error(error)),
+        Err(error @ NoteError::Invalid(_)) => Err(CliError::usage(error)),
+        Err(error) => Err(CliError::error(error)),
     }
 }

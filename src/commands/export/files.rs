@@ -8,8 +8,8 @@ use viewer::{REPORT_FILE, Report};
 
 use super::Source;
 use crate::commands::runs_folder::newest_in;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, progress, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, progress};
 
 #[derive(clap::Args)]
 #[command(after_help = "Of a folder of runs or a suite, the newest run or suite run is taken.")]
@@ -42,15 +42,15 @@ pub struct Junit {
     output: Option<PathBuf>,
 }
 
-fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Failure {
-    move |error| Failure::error(format!("cannot write {}: {error}", path.display()))
+fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> CliError {
+    move |error| CliError::error(format!("cannot write {}: {error}", path.display()))
 }
 
 fn has_ending(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }
 
-pub async fn html(Html { source, output, lang }: Html) -> Outcome {
+pub async fn html(Html { source, output, lang }: Html) -> CliResult {
     let (location, loaded) = source.open()?;
     let location = newest_in(location, &loaded.known_secrets()).await?;
     let (is_one_run, name) = (location.target == Target::Run, location.path.rsplit('/').next().unwrap_or(""));
@@ -58,7 +58,7 @@ pub async fn html(Html { source, output, lang }: Html) -> Outcome {
         output.unwrap_or_else(|| format!("report-{name}{}", if is_one_run { ".html" } else { "" }).into());
     let names_a_page = has_ending(&output, "html") || has_ending(&output, "htm");
     if names_a_page && !is_one_run {
-        return Err(Failure::usage("a suite run's report is a folder, with a page for each case")
+        return Err(CliError::usage("a suite run's report is a folder, with a page for each case")
             .help("give -o a folder's name, or export one case"));
     }
     let is_chinese = lang.map_or_else(|| loaded.prefers_chinese(), |lang| lang == "zh");
@@ -66,17 +66,17 @@ pub async fn html(Html { source, output, lang }: Html) -> Outcome {
     let page = if names_a_page { output.clone() } else { output.join(REPORT_FILE) };
     if is_one_run { report.write_run(&page) } else { report.write_suite_run(&output) }
         .map_err(cannot_write(&page))?;
-    say(page.display());
+    print_stdout(page.display());
     Ok(Exit::Passed)
 }
 
 /// ATIF files among runs are read as runs, which would count these twice.
-fn refuse_among_runs(location: &Location, output: &Path) -> Outcome<()> {
+fn refuse_among_runs(location: &Location, output: &Path) -> CliResult<()> {
     let whole = std::path::absolute(output).map_err(cannot_write(output))?;
     let real = whole.ancestors().find_map(|part| part.canonicalize().ok());
     let runs = location.root.join(&location.confined_to).canonicalize().ok();
     match real.zip(runs).is_some_and(|(real, runs)| real.starts_with(runs)) {
-        true => Err(Failure::usage(format!(
+        true => Err(CliError::usage(format!(
             "{} is among the runs, where each would then be counted twice",
             output.display()
         ))
@@ -85,7 +85,7 @@ fn refuse_among_runs(location: &Location, output: &Path) -> Outcome<()> {
     }
 }
 
-pub fn atif(Atif { source, output }: Atif) -> Outcome {
+pub fn atif(Atif { source, output }: Atif) -> CliResult {
     let (location, loaded) = source.open()?;
     let own_folder = location
         .path
@@ -98,7 +98,7 @@ pub fn atif(Atif { source, output }: Atif) -> Outcome {
     let is_one_file = has_ending(&output, "json");
     if is_one_file && location.target != Target::Run {
         return Err(
-            Failure::usage("an ATIF file holds one run").help("give -o a folder's name, or name one run")
+            CliError::usage("an ATIF file holds one run").help("give -o a folder's name, or name one run")
         );
     }
     refuse_among_runs(&location, &output)?;
@@ -129,18 +129,20 @@ pub fn atif(Atif { source, output }: Atif) -> Outcome {
         progress(done, total);
     }
     if written == 0 {
-        return Err(Failure::usage(format!(
+        return Err(CliError::usage(format!(
             "{} has no run that can be read",
             location.target_path().display()
         )));
     }
-    tell(format_args!("Wrote {}.", counted(written, "run")));
-    say(if location.target == Target::Run && !is_one_file { output.join("trajectory.json") } else { output }
-        .display());
+    print_stderr(format_args!("Wrote {}.", counted(written, "run")));
+    print_stdout(
+        if location.target == Target::Run && !is_one_file { output.join("trajectory.json") } else { output }
+            .display(),
+    );
     Ok(Exit::Passed)
 }
 
-pub async fn junit(Junit { source, output }: Junit) -> Outcome {
+pub async fn junit(Junit { source, output }: Junit) -> CliResult {
     let (dir, loaded) = source.open_suite_run().await?;
     let xml = export::junit([&SuiteFolder::masked_summary(&dir, &loaded.known_secrets(), |_, _| {}).0]);
     match output {
@@ -148,9 +150,9 @@ pub async fn junit(Junit { source, output }: Junit) -> Outcome {
             let written =
                 std::fs::create_dir_all(file.with_file_name("")).and_then(|()| std::fs::write(&file, xml));
             written.map_err(cannot_write(&file))?;
-            say(file.display());
+            print_stdout(file.display());
         }
-        None => say(xml.trim_end()),
+        None => print_stdout(xml.trim_end()),
     }
     Ok(Exit::Passed)
 }

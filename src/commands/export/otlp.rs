@@ -10,10 +10,10 @@ use runs::{EXPORTED_FOLDER, Location};
 use tokio_util::sync::CancellationToken;
 
 use super::Source;
-use crate::commands::options::length;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::commands::options::parse_duration;
+use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::troubles;
-use crate::terminal::{counted, lines, progress, say, tell};
+use crate::terminal::{counted, print_stderr, print_stdout, printable_lines, progress};
 use config::{LoadedConfig, Otlp, warn_once};
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub struct Arguments {
     #[arg(long)]
     again: bool,
     /// Give up on an endpoint that is away for so long; --follow never does
-    #[arg(long, value_name = "LENGTH", default_value = "30s", value_parser = length)]
+    #[arg(long, value_name = "LENGTH", default_value = "30s", value_parser = parse_duration)]
     retry_for: Duration,
     /// The viewer that spans link to [default: otlp.viewer_url, else that of `harmonyrun view`]
     #[arg(long, value_name = "URL")]
@@ -58,7 +58,7 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
     let written = local.and_then(|time| time.and_local_timezone(Local).earliest()).map(|time| time.to_utc());
     written
         .or_else(|| text.parse().ok())
-        .or_else(|| Some(Utc::now() - length(text).ok()?))
+        .or_else(|| Some(Utc::now() - parse_duration(text).ok()?))
         .ok_or("give a length such as 2h or 7d, or a time such as 2026-12-30 or \"2026-12-30 08:00\"")
 }
 
@@ -81,14 +81,14 @@ fn memory(location: &Location, loaded: &LoadedConfig, forgets: bool) -> Memory {
     Memory { folders: folders.collect(), forgets }
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let Arguments { source, endpoint, protocol, since, follow, content, again, retry_for, viewer_url } =
         arguments;
     let (location, loaded) = source.open()?;
     let options = Otlp { endpoint, protocol, content, viewer_url, ..Otlp::default() };
     let settings =
-        crate::settings::otlp_settings(&loaded, &options).map_err(Failure::usage)?.ok_or_else(|| {
-            Failure::usage(
+        crate::settings::otlp_settings(&loaded, &options).map_err(CliError::usage)?.ok_or_else(|| {
+            CliError::usage(
                 "no OTLP endpoint is named, or OTEL_SDK_DISABLED or OTEL_*_EXPORTER turn every signal off",
             )
             .help("for a collector on this computer: --endpoint http://localhost:4318")
@@ -97,7 +97,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         (loaded.known_secrets(), if follow { Patience::Following } else { Patience::Limited(retry_for) });
     let exporter =
         Exporter::start(settings, &memory(&location, &loaded, again), patience, &secrets, llm::http_client);
-    let (exporter, interrupt) = (exporter.map_err(Failure::usage)?, crate::interrupt::listen());
+    let (exporter, interrupt) = (exporter.map_err(CliError::usage)?, crate::interrupt::listen());
     exporter.hurry_on(interrupt.clone());
 
     let mut sweep = Sweep::new(location, since, secrets);
@@ -118,7 +118,9 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let is_whole = tallies.iter().all(|tally| tally.stopped.is_none() && tally.rejected + tally.refused == 0);
     report(&tallies, runs);
     if !follow && tallies.iter().any(|tally| tally.taken > 0) {
-        first.traces.iter().for_each(|(path, trace_id)| say(format_args!("  {trace_id}  {}", lines(path))));
+        first.traces.iter().for_each(|(path, trace_id)| {
+            print_stdout(format_args!("  {trace_id}  {}", printable_lines(path)))
+        });
         note_ages(&first, |signal| {
             tallies.iter().any(|tally| tally.signal == signal && tally.taken + tally.refused > 0)
         });
@@ -128,12 +130,12 @@ pub async fn run(arguments: Arguments) -> Outcome {
         troubles.iter().for_each(|remark| tracing::warn!("{remark}"));
         return Ok(if interrupt.is_cancelled() && !follow { Exit::Interrupted } else { Exit::Passed });
     }
-    Err(Failure::error(troubles.join("\n")).help(way_out(&tallies)))
+    Err(CliError::error(troubles.join("\n")).help(way_out(&tallies)))
 }
 
 /// Returns how many runs ended meanwhile.
 async fn keep_following(exporter: &Exporter, sweep: &mut Sweep, interrupt: &CancellationToken) -> usize {
-    tell("Following. Press Ctrl-C to stop.");
+    print_stderr("Following. Press Ctrl-C to stop.");
     let (mut runs, mut pause) = (0, Duration::ZERO);
     while !exporter.has_stopped()
         && interrupt
@@ -164,17 +166,17 @@ fn report(tallies: &[Tally], runs: usize) {
         .iter()
         .all(|tally| tally.taken + tally.rejected + tally.refused == 0 && tally.stopped.is_none())
     {
-        return say("Nothing new to send; --again would send it all once more.");
+        return print_stdout("Nothing new to send; --again would send it all once more.");
     }
     for tally in tallies {
         if tally.is_unsupported {
             tracing::info!("{} takes no {}, so none are sent to it", tally.endpoint, tally.signal.as_str());
         } else if tally.taken > 0 {
-            say(format_args!("{} to {}", counted(tally.taken, tally.signal.noun()), tally.endpoint));
+            print_stdout(format_args!("{} to {}", counted(tally.taken, tally.signal.noun()), tally.endpoint));
         }
     }
     if tallies.iter().all(|tally| tally.stopped.is_none()) {
-        say(format_args!("From {}.", counted(runs, "run")));
+        print_stdout(format_args!("From {}.", counted(runs, "run")));
     }
 }
 

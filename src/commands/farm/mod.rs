@@ -12,11 +12,11 @@ pub use options::FarmOptions;
 use query::printable;
 use runtime::Connector;
 
-use super::doctor::Report;
-use super::options::length;
+use super::doctor::DoctorReport;
+use super::options::parse_duration;
 use super::run;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -27,7 +27,7 @@ pub enum Arguments {
         #[command(flatten)]
         farms: FarmOptions,
         /// How long to wait for a free phone
-        #[arg(long, value_name = "LENGTH", value_parser = length, default_value = "10m")]
+        #[arg(long, value_name = "LENGTH", value_parser = parse_duration, default_value = "10m")]
         wait: Duration,
         #[command(flatten)]
         run: Box<run::Arguments>,
@@ -44,7 +44,7 @@ pub enum Arguments {
     },
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Serve(arguments) => serve::run(arguments).await,
         Arguments::Run { farms, wait, run } => run::run(*run, Some((farms, wait))).await,
@@ -53,7 +53,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
         Arguments::Doctor { farms, device } => {
             let (farms, mut report) =
-                (farms.open(&crate::settings::load_if_present(None)?)?, Report::default());
+                (farms.open(&crate::settings::load_if_present(None)?)?, DoctorReport::default());
             examine(&mut report, &farms, device.as_deref()).await;
             farms.close().await;
             Ok(report.close())
@@ -61,34 +61,34 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-async fn devices(farms: &FarmPool) -> Outcome {
+async fn devices(farms: &FarmPool) -> CliResult {
     let phones = farms.phones().await?;
     let width = phones.iter().map(|phone| phone.name.len()).max().unwrap_or(0);
     for phone in &phones {
         let state = if phone.listed.in_use { "busy" } else { "free" };
-        say(format_args!("{:width$}  {state}  {}", printable(&phone.name), phone.farm));
+        print_stdout(format_args!("{:width$}  {state}  {}", printable(&phone.name), phone.farm));
     }
     if phones.is_empty() {
-        tell("The farm has no phone online.");
+        print_stderr("The farm has no phone online.");
     }
     Ok(Exit::Passed)
 }
 
-async fn examine(report: &mut Report, farms: &FarmPool, wanted: Option<&str>) -> Option<()> {
+async fn examine(report: &mut DoctorReport, farms: &FarmPool, wanted: Option<&str>) -> Option<()> {
     let phones = report.require("Farm", farms.phones().await)?;
     let free = phones.iter().filter(|phone| !phone.listed.in_use).count();
     report.pass("Farm", format!("{}, {free} free", counted(phones.len(), "phone")));
     let began = Instant::now();
     let loan =
-        report.require("Lease", farms.borrow(wanted, Duration::ZERO, |_| Ok::<_, Failure>(())).await)?;
-    let phone = report.require("Lease", loan.connect(Arc::new(drop)).await.map_err(Failure::error))?;
+        report.require("Lease", farms.borrow(wanted, Duration::ZERO, |_| Ok::<_, CliError>(())).await)?;
+    let phone = report.require("Lease", loan.connect(Arc::new(drop)).await.map_err(CliError::error))?;
     report.pass("Lease", format!("{} in {} ms", printable(&loan.name), began.elapsed().as_millis()));
     for (name, with_screenshot) in [("Tree", false), ("Screenshot", true)] {
         let began = Instant::now();
         let snapshot = phone.snapshot(with_screenshot, Settle::default()).await;
         let millis = began.elapsed().as_millis();
         let read = snapshot.and_then(|snapshot| Capture::of(snapshot, &CaptureOptions::default()));
-        let Capture { perception, snapshot, .. } = report.require(name, read.map_err(Failure::error))?;
+        let Capture { perception, snapshot, .. } = report.require(name, read.map_err(CliError::error))?;
         let what = match snapshot.screenshot {
             Some(jpeg) => format!("{} KB, with a tree,", jpeg.len().div_ceil(1000)),
             None => counted(perception.elements.elements.len(), "element"),

@@ -6,9 +6,9 @@ use std::time::Duration;
 use farm::{Archive, HostSettings, Tls, serve};
 
 use crate::commands::listening::{listen, rack, token};
-use crate::commands::options::switch;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, show_debug_lines, tell};
+use crate::commands::options::apply_switch;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, show_debug_lines};
 use config::FARM_TOKEN;
 
 /// The Python tool's client beats this often, whatever the host says.
@@ -68,28 +68,28 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds, from 1")
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
-    switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
+    apply_switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
     let token = token(arguments.token.as_ref(), FARM_TOKEN, &loaded)?.ok_or_else(|| {
-        Failure::usage("a farm needs a token")
+        CliError::usage("a farm needs a token")
             .help(format!("set {FARM_TOKEN} to a long random text, or pass --token"))
     })?;
     let files = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
     let tls = files
         .map(|(certificate, key)| Tls::from_files(certificate, key))
         .transpose()
-        .map_err(Failure::usage)?;
+        .map_err(CliError::usage)?;
     let real = |folder: &PathBuf| {
         let real = dunce::canonicalize(folder).ok().filter(|real| real.is_dir());
         real.ok_or_else(|| {
-            Failure::usage(format!("--install-dir names {}, which is not a folder", folder.display()))
+            CliError::usage(format!("--install-dir names {}, which is not a folder", folder.display()))
         })
     };
     let install_folder = arguments.install_dir.as_ref().map(real).transpose()?;
     let (rack, listener) = (rack(&loaded)?, listen(&arguments.bind).await?);
-    let address = listener.local_addr().map_err(Failure::error)?;
+    let address = listener.local_addr().map_err(CliError::error)?;
 
     let mut serials = Vec::new();
     for wanted in arguments.device {
@@ -98,9 +98,10 @@ pub async fn run(arguments: Arguments) -> Outcome {
         serials.push(chosen.inspect_err(|error| tracing::warn!("{error}")).unwrap_or(wanted));
     }
     match rack.hdc.targets().await {
-        Ok(targets) => {
-            tell(format_args!("hdc knows {}. Ctrl-C stops the farm.", counted(targets.len(), "phone")))
-        }
+        Ok(targets) => print_stderr(format_args!(
+            "hdc knows {}. Ctrl-C stops the farm.",
+            counted(targets.len(), "phone")
+        )),
         Err(error) => tracing::warn!("{error}"),
     }
     if arguments.lease_ttl <= PYTHON_HEARTBEAT {
@@ -127,7 +128,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         install_folder,
     };
     let stop = crate::interrupt::listen();
-    say(format_args!("{}://{address}/", if tls.is_some() { "https" } else { "http" }));
-    serve(rack, settings, listener, tls, &stop).await.map_err(Failure::error)?;
+    print_stdout(format_args!("{}://{address}/", if tls.is_some() { "https" } else { "http" }));
+    serve(rack, settings, listener, tls, &stop).await.map_err(CliError::error)?;
     Ok(Exit::Passed)
 }

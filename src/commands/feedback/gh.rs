@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 use export::feedback::Repository;
 
 use super::Plan;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{lines, say};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{print_stdout, printable_lines};
 
 pub struct Gh;
 
@@ -90,12 +90,12 @@ impl Gh {
         }
     }
 
-    pub fn carry_out(&self, plan: &Plan) -> Outcome {
-        let scratch = tempfile::tempdir().map_err(Failure::error)?;
+    pub fn carry_out(&self, plan: &Plan) -> CliResult {
+        let scratch = tempfile::tempdir().map_err(CliError::error)?;
         let (body_file, folder) = ("issue.md", scratch.path());
-        std::fs::write(folder.join(body_file), &plan.issue.body).map_err(Failure::error)?;
+        std::fs::write(folder.join(body_file), &plan.issue.body).map_err(CliError::error)?;
         if let Some(zip) = plan.zip.as_ref().filter(|_| plan.storage.is_some()) {
-            std::fs::copy(zip, folder.join(asset_name(zip))).map_err(Failure::error)?;
+            std::fs::copy(zip, folder.join(asset_name(zip))).map_err(CliError::error)?;
         }
         // Any other failure may have come after the issue was made, and must not make a second.
         let printed = match self.run(create_issue(plan, body_file, true), folder) {
@@ -106,18 +106,18 @@ impl Gh {
             outcome => outcome,
         };
         let printed = printed.map_err(|why| {
-            Failure::error(format!("gh did not make the issue: {why}")).help(format!(
+            CliError::error(format!("gh did not make the issue: {why}")).help(format!(
                 "try `gh auth login`, or use the form: {}",
                 plan.issue.form_url(&plan.repository)
             ))
         })?;
-        say(lines(&printed));
+        print_stdout(printable_lines(&printed));
         let number = printed.rsplit("/issues/").next().filter(|number| number.parse::<u64>().is_ok());
         let number = number
-            .ok_or_else(|| Failure::error("gh printed no issue's address, so the bundle was not sent"))?;
+            .ok_or_else(|| CliError::error("gh printed no issue's address, so the bundle was not sent"))?;
         for call in attach(plan, number).into_iter().flatten() {
             self.run(call, folder).map_err(|why| {
-                Failure::error(format!("the issue was made, but its bundle is not linked: {why}"))
+                CliError::error(format!("the issue was made, but its bundle is not linked: {why}"))
                     .help("attach the bundle to it by hand")
             })?;
         }

@@ -9,9 +9,9 @@ use export::feedback::{Bundle, Issue, Remarks, Repository, Subject};
 use gh::Gh;
 use indicatif::HumanBytes;
 
-use super::runs_folder::{find, newest_in};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, is_agreed, lines, say, tell};
+use super::runs_folder::{locate_path_or_id, newest_in};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{confirm, counted, print_stderr, print_stdout, printable_lines};
 use config::{ISSUE_REPOSITORY, STORAGE_REPOSITORY};
 
 #[derive(clap::Args)]
@@ -66,29 +66,31 @@ struct Plan {
     storage: Option<Repository>,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     let named = |option: &Option<Repository>, variable| {
         option.clone().map_or_else(|| crate::settings::repository(&loaded, variable), |one| Ok(Some(one)))
     };
     let (repository, storage) =
         (named(&arguments.repo, ISSUE_REPOSITORY)?, named(&arguments.storage_repo, STORAGE_REPOSITORY)?);
-    let path =
-        newest_in(find(arguments.folder.clone(), arguments.config.as_deref())?, &loaded.known_secrets())
-            .await?
-            .target_path();
+    let path = newest_in(
+        locate_path_or_id(arguments.folder.clone(), arguments.config.as_deref())?,
+        &loaded.known_secrets(),
+    )
+    .await?
+    .target_path();
     let subject = Subject::open(&path, &loaded.known_secrets());
     if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
-        return Err(Failure::usage(format!("{} has no step {step}", path.display()))
+        return Err(CliError::usage(format!("{} has no step {step}", path.display()))
             .help("of a suite run, name one of the folders under cases/"));
     }
     let issue = Issue::of(&subject, &Remarks { step: arguments.step, note: arguments.note.as_deref() });
-    say(lines(&format!("{}\n\n{}", issue.title, issue.body)));
+    print_stdout(printable_lines(&format!("{}\n\n{}", issue.title, issue.body)));
     let zip =
         (!arguments.no_attach).then(|| write_bundle(&subject, &issue, &path, &arguments)).transpose()?;
 
     let Some(repository) = repository else {
-        let unnamed = Failure::usage("no repository is named for the issue, so nothing is sent")
+        let unnamed = CliError::usage("no repository is named for the issue, so nothing is sent")
             .help(format!("pass --repo OWNER/NAME or set {ISSUE_REPOSITORY}; or pass on the text and the bundle yourself"));
         return if arguments.dry_run {
             tracing::info!("{}", unnamed.in_one_line());
@@ -97,30 +99,30 @@ pub async fn run(arguments: Arguments) -> Outcome {
             Err(unnamed)
         };
     };
-    let gh = Gh::find();
+    let gh = Gh::locate_path_or_id();
     let storage = storage.filter(|_| zip.is_some() && gh.is_some());
     let plan = Plan { issue, severity: arguments.severity.to_lowercase(), repository, zip, storage };
     plan.show(gh.is_some());
     if arguments.dry_run {
         gh.iter()
             .flat_map(|_| gh::planned_calls(&plan))
-            .for_each(|call| say(format_args!("  {}", lines(&call))));
-        say("This is a dry run, so nothing is sent.");
+            .for_each(|call| print_stdout(format_args!("  {}", printable_lines(&call))));
+        print_stdout("This is a dry run, so nothing is sent.");
         return Ok(Exit::Passed);
     }
     if let Some((gh, storage)) = gh.as_ref().zip(plan.storage.as_ref()).filter(|_| !arguments.allow_public) {
         confirm_if_public(gh, storage, arguments.yes)?;
     }
-    if !arguments.yes && !is_agreed("Send?") {
-        return Err(Failure::usage("nothing was sent").help("answer y, or pass --yes"));
+    if !arguments.yes && !confirm("Send?") {
+        return Err(CliError::usage("nothing was sent").help("answer y, or pass --yes"));
     }
     match gh {
         Some(gh) => gh.carry_out(&plan),
         None => {
             let address = plan.issue.form_url(&plan.repository);
-            say(&address);
+            print_stdout(&address);
             if open::that_detached(&address).is_err() {
-                tell("No browser could be started; open the address yourself.");
+                print_stderr("No browser could be started; open the address yourself.");
             }
             Ok(Exit::Passed)
         }
@@ -128,20 +130,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
 }
 
 /// A repository whose visibility cannot be found out is taken to be public.
-fn confirm_if_public(gh: &Gh, storage: &Repository, is_unattended: bool) -> Outcome<()> {
+fn confirm_if_public(gh: &Gh, storage: &Repository, is_unattended: bool) -> CliResult<()> {
     let risk = match gh.is_public(storage) {
         Ok(false) => return Ok(()),
         Ok(true) => format!("{storage} is public, so anyone could download the bundle and its screenshots"),
         Err(why) => format!("{storage} may be public, as gh could not tell its visibility: {why}"),
     };
-    if !is_unattended && is_agreed(&format!("{}. Upload it there even so?", lines(&risk))) {
+    if !is_unattended && confirm(&format!("{}. Upload it there even so?", printable_lines(&risk))) {
         return Ok(());
     }
-    Err(Failure::usage(format!("nothing was sent: {risk}"))
+    Err(CliError::usage(format!("nothing was sent: {risk}"))
         .help("name a private repository with --storage-repo, or pass --no-attach, or pass --allow-public"))
 }
 
-fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Arguments) -> Outcome<PathBuf> {
+fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Arguments) -> CliResult<PathBuf> {
     let bundle = Bundle::of(subject, arguments.include_recording);
     let zip = arguments.output.clone().unwrap_or_else(|| path.with_file_name(bundle.file_name()));
     let write = || -> io::Result<u64> {
@@ -151,14 +153,14 @@ fn write_bundle(subject: &Subject, issue: &Issue, path: &Path, arguments: &Argum
         Ok(file.metadata()?.len())
     };
     let bytes = write().map_err(|error| {
-        Failure::error(format!("cannot write {}: {error}", zip.display())).help("name another place with -o")
+        CliError::error(format!("cannot write {}: {error}", zip.display())).help("name another place with -o")
     })?;
-    say(format_args!("The bundle is {} ({}). It holds", zip.display(), HumanBytes(bytes)));
-    say(format_args!(
+    print_stdout(format_args!("The bundle is {} ({}). It holds", zip.display(), HumanBytes(bytes)));
+    print_stdout(format_args!(
         "  {}, with the passwords and keys that were recognised masked",
         counted(bundle.texts.len() + 1, "text file")
     ));
-    say(format_args!(
+    print_stdout(format_args!(
         "  {} and {}, which show whatever was on the screen",
         counted(bundle.screenshots.len(), "screenshot"),
         counted(bundle.recordings.len(), "recording")
@@ -183,17 +185,17 @@ impl Plan {
         } else {
             "in short, as a form in your browser, since gh is not installed"
         };
-        say(format_args!("The text above goes to {}, {how}.", self.repository.url()));
+        print_stdout(format_args!("The text above goes to {}, {how}.", self.repository.url()));
         match (&self.zip, &self.storage) {
             (None, _) => {}
-            (_, Some(storage)) => say(format_args!(
+            (_, Some(storage)) => print_stdout(format_args!(
                 "The bundle goes to {}, as a release that all its readers can download.",
                 storage.url()
             )),
-            _ if has_gh => say(format_args!(
+            _ if has_gh => print_stdout(format_args!(
                 "The bundle stays here, for you to attach: --storage-repo or {STORAGE_REPOSITORY} would upload it."
             )),
-            _ => say("The bundle stays here, for you to attach."),
+            _ => print_stdout("The bundle stays here, for you to attach."),
         }
     }
 }

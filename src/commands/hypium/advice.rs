@@ -5,7 +5,7 @@ use replay::hypium::{Advice, Case};
 use runtime::{Prompts, Role};
 use serde_json::{Value, json};
 
-use crate::failure::Outcome;
+use crate::error::CliResult;
 use config::LoadedConfig;
 
 pub(super) struct Adviser {
@@ -15,7 +15,7 @@ pub(super) struct Adviser {
 }
 
 impl Adviser {
-    pub fn new(loaded: &LoadedConfig) -> Outcome<Self> {
+    pub fn new(loaded: &LoadedConfig) -> CliResult<Self> {
         Ok(Self {
             model: loaded.models(&[Role::Hypium])?.main,
             options: loaded.config.call_options(),

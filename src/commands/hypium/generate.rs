@@ -11,9 +11,9 @@ use runs::{OpenedRun, SuiteFolder, Target};
 use sha2::{Digest, Sha256};
 
 use super::advice::Adviser;
-use crate::commands::runs_folder::{find, newest_suite_run_in};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, show_debug_lines, tell};
+use crate::commands::runs_folder::{locate_path_or_id, newest_suite_run_in};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, show_debug_lines};
 use config::LoadedConfig;
 
 /// The digest of each file as it was written, by which an edit is told from an older script.
@@ -51,16 +51,16 @@ pub struct Arguments {
     no_debug: bool,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     show_debug_lines(arguments.debug);
     let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     let location = newest_suite_run_in(
-        find(Some(arguments.suite_run), arguments.config.as_deref())?,
+        locate_path_or_id(Some(arguments.suite_run), arguments.config.as_deref())?,
         &loaded.known_secrets(),
     )
     .await?;
     if location.target != Target::SuiteRun {
-        return Err(Failure::usage(format!("{} is not a suite run", location.target_path().display()))
+        return Err(CliError::usage(format!("{} is not a suite run", location.target_path().display()))
             .help("to convert one case, add --case"));
     }
     let dir = location.target_path();
@@ -85,15 +85,15 @@ pub async fn run(arguments: Arguments) -> Outcome {
         )
     });
     if !project.secrets.is_empty() {
-        tell(format_args!("Set these before running it: {}", printable(&project.secrets.join(", "))));
+        print_stderr(format_args!("Set these before running it: {}", printable(&project.secrets.join(", "))));
     }
-    say(format_args!("{} in {}", counted(cases.len(), "case"), output.display()));
-    tell(format_args!("Run it with: harmonyrun hypium run {}", export::shell_argument(&output)));
+    print_stdout(format_args!("{} in {}", counted(cases.len(), "case"), output.display()));
+    print_stderr(format_args!("Run it with: harmonyrun hypium run {}", export::shell_argument(&output)));
     Ok(Exit::Passed)
 }
 
 /// One attempt at each case: its latest pass, or else its latest.
-fn cases_of(dir: &Path, wanted: &[String], loaded: &LoadedConfig) -> Outcome<Vec<Case>> {
+fn cases_of(dir: &Path, wanted: &[String], loaded: &LoadedConfig) -> CliResult<Vec<Case>> {
     let (folder, mut attempts) = (SuiteFolder::open(dir, &loaded.known_secrets()), Vec::new());
     folder.open_cases(&SuiteFolder::case_names(dir), |_, mut opened| {
         opened.events = Vec::new();
@@ -108,7 +108,7 @@ fn cases_of(dir: &Path, wanted: &[String], loaded: &LoadedConfig) -> Outcome<Vec
     let ids: Vec<_> = attempts.iter().map(id_of).collect();
     if let Some(unknown) = wanted.iter().find(|id| !ids.contains(id)) {
         let ids: Vec<_> = ids.iter().map(String::as_str).collect();
-        return Err(Failure::usage(format!("this suite run has no case `{unknown}`"))
+        return Err(CliError::usage(format!("this suite run has no case `{unknown}`"))
             .help(user_files::suggest(unknown, &ids)));
     }
     attempts.sort_by_key(|opened| std::cmp::Reverse((is_sound(opened), opened.run.started_at())));
@@ -139,14 +139,14 @@ fn cases_of(dir: &Path, wanted: &[String], loaded: &LoadedConfig) -> Outcome<Vec
         }
     }
     if cases.is_empty() {
-        return Err(Failure::usage(format!("{} has no case to convert", dir.display()))
+        return Err(CliError::usage(format!("{} has no case to convert", dir.display()))
             .help("--case converts one that did not pass"));
     }
     cases.sort_by_key(|case| case.run.started_at());
     Ok(cases)
 }
 
-fn write(project: &Project, output: &Path, is_forced: bool) -> Outcome<()> {
+fn write(project: &Project, output: &Path, is_forced: bool) -> CliResult<()> {
     let digest = |bytes: &[u8]| {
         let text = events::decode_text(bytes).0.replace("\r\n", "\n");
         Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect::<String>()
@@ -157,7 +157,7 @@ fn write(project: &Project, output: &Path, is_forced: bool) -> Outcome<()> {
     for (name, text) in project.files.iter().filter(|_| !is_forced) {
         let found = std::fs::read(output.join(name)).ok().map(|bytes| digest(&bytes));
         if found.is_some_and(|found| found != digest(text.as_bytes()) && digests.get(name) != Some(&found)) {
-            return Err(Failure::usage(format!(
+            return Err(CliError::usage(format!(
                 "{} has been edited, or is another program's",
                 output.join(name).display()
             ))
@@ -170,7 +170,7 @@ fn write(project: &Project, output: &Path, is_forced: bool) -> Outcome<()> {
         let path = output.join(name);
         let written =
             std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(&path, text));
-        written.map_err(|error| Failure::error(format!("cannot write {}: {error}", path.display())))?;
+        written.map_err(|error| CliError::error(format!("cannot write {}: {error}", path.display())))?;
     }
     Ok(())
 }

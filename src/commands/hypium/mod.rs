@@ -4,7 +4,7 @@ mod advice;
 mod generate;
 mod run;
 
-use crate::failure::Outcome;
+use crate::error::CliResult;
 
 /// Within the suite run that it is made from.
 pub const USUAL_PROJECT_FOLDER: &str = "hypium_project";
@@ -17,7 +17,7 @@ pub enum Arguments {
     Run(run::Arguments),
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Generate(arguments) => generate::run(arguments).await,
         Arguments::Run(arguments) => run::run(arguments),

@@ -6,7 +6,7 @@ use std::process::Command;
 use quick_xml::events::Event;
 use serde_json::Value;
 
-use crate::failure::{Exit, Failure, Outcome};
+use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::show_debug_lines;
 use config::{Variables, text_file};
 
@@ -36,13 +36,13 @@ pub struct Arguments {
 }
 
 /// Each case's class and id. Hypium takes names, and no folder.
-fn cases_in(project: &Path) -> Outcome<Vec<(String, Option<String>)>> {
+fn cases_in(project: &Path) -> CliResult<Vec<(String, Option<String>)>> {
     let files =
         project.join("testcases").read_dir().into_iter().flatten().flatten().map(|child| child.path());
     let mut cases = Vec::new();
     for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "json")) {
         let described: Value = serde_json::from_str(&text_file::read(&file)?)
-            .map_err(|error| Failure::usage(format!("{}: {error}", file.display())))?;
+            .map_err(|error| CliError::usage(format!("{}: {error}", file.display())))?;
         let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if described["driver"]["type"] == "DeviceTest" && name != replay::hypium::SUITE_NAME {
             cases.push((name, described["case_id"].as_str().map(str::to_owned)));
@@ -66,11 +66,11 @@ fn secrets_in(project: &Path, name: &str) -> Vec<String> {
     names.filter(is_typeable).map(str::to_owned).collect()
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
+pub fn run(arguments: Arguments) -> CliResult {
     show_debug_lines(arguments.debug);
     let cases = cases_in(&arguments.project)?;
     if cases.is_empty() {
-        return Err(Failure::usage(format!("{} has no case in testcases/", arguments.project.display()))
+        return Err(CliError::usage(format!("{} has no case in testcases/", arguments.project.display()))
             .help("`hypium generate` writes a project"));
     }
     let all: Vec<_> = cases.iter().map(|(name, _)| name.as_str()).collect();
@@ -80,7 +80,7 @@ pub fn run(arguments: Arguments) -> Outcome {
             .find(|(_, id)| id.as_ref() == Some(wanted))
             .or(cases.iter().find(|(name, _)| name == wanted));
         let unknown = || {
-            Failure::usage(format!("the project has no case `{wanted}`"))
+            CliError::usage(format!("the project has no case `{wanted}`"))
                 .help(user_files::suggest(wanted, &all))
         };
         found.map(|(name, _)| name.as_str()).ok_or_else(unknown)
@@ -88,11 +88,11 @@ pub fn run(arguments: Arguments) -> Outcome {
     let names = if arguments.case.is_empty() {
         all.clone()
     } else {
-        arguments.case.iter().map(named).collect::<Outcome<_>>()?
+        arguments.case.iter().map(named).collect::<CliResult<_>>()?
     };
 
     // Both are meant from here, and Hypium runs in the project.
-    let whole = |path: &PathBuf| std::path::absolute(path).map_err(Failure::usage);
+    let whole = |path: &PathBuf| std::path::absolute(path).map_err(CliError::usage);
     let python =
         if arguments.python.components().count() > 1 { whole(&arguments.python)? } else { arguments.python };
     let (mut hypium, variables) = (Command::new(&python), Variables::load()?);
@@ -102,7 +102,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         &arguments.report_path.unwrap_or(arguments.project.join("reports").join(runtime::folder_stamp())),
     )?;
     if report.read_dir().is_ok_and(|mut children| children.next().is_some()) {
-        return Err(Failure::usage(format!(
+        return Err(CliError::usage(format!(
             "{} is not empty, which Hypium asks of a report's folder",
             report.display()
         )));
@@ -112,11 +112,11 @@ pub fn run(arguments: Arguments) -> Outcome {
     let secrets = names.iter().flat_map(|name| secrets_in(&arguments.project, name));
     hypium.envs(secrets.filter_map(|name| Some((name.clone(), variables.get(&name)?))));
     hypium.status().map_err(|error| {
-        Failure::error(format!("cannot start {}: {error}", python.display()))
+        CliError::error(format!("cannot start {}: {error}", python.display()))
             .help("install Python and `pip install hypium`, or name it with --python")
     })?;
     verdict_in(&report).ok_or_else(|| {
-        Failure::error(format!("Hypium left no summary in {}", report.display()))
+        CliError::error(format!("Hypium left no summary in {}", report.display()))
             .help("is it installed? pip install hypium")
     })
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 use mcp::{HttpTransport, Server, serve_http, serve_stdio};
 use records::FolderOfRuns;
 
-use super::doctor::{Report, check_phone};
+use super::doctor::{DoctorReport, check_phone};
 use super::listening::{listen, rack, token};
-use super::options::switch;
-use crate::failure::{Exit, Failure, Outcome};
+use super::options::apply_switch;
+use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::Telemetry;
-use crate::terminal::{counted, say, show_debug_lines};
+use crate::terminal::{counted, print_stdout, show_debug_lines};
 use config::{LoadedConfig, MCP_TOKEN};
 
 #[derive(clap::Subcommand)]
@@ -56,14 +56,14 @@ enum Transport {
     StreamableHttp,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Serve(arguments) => serve(arguments).await,
         Arguments::Doctor { config } => doctor(config.as_deref()).await,
     }
 }
 
-fn server(loaded: &LoadedConfig, telemetry: Telemetry) -> Outcome<Server> {
+fn server(loaded: &LoadedConfig, telemetry: Telemetry) -> CliResult<Server> {
     let config = &loaded.config;
     Ok(Server {
         rack: rack(loaded)?,
@@ -76,9 +76,9 @@ fn server(loaded: &LoadedConfig, telemetry: Telemetry) -> Outcome<Server> {
     })
 }
 
-async fn serve(arguments: ServeArguments) -> Outcome {
+async fn serve(arguments: ServeArguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
-    switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
+    apply_switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
     let root = Some(loaded.config.logging.trajectory_path.as_path()).filter(|_| loaded.config.is_recorded());
     let (telemetry, stop) = (Telemetry::start(&loaded, root), crate::interrupt::listen());
@@ -91,13 +91,13 @@ async fn serve(arguments: ServeArguments) -> Outcome {
     if let Some(transport) = over_http {
         let (token, listener) =
             (token(arguments.token.as_ref(), MCP_TOKEN, &loaded)?, listen(&arguments.bind).await?);
-        let address = listener.local_addr().map_err(Failure::error)?;
+        let address = listener.local_addr().map_err(CliError::error)?;
         if token.is_none() && !address.ip().is_loopback() {
-            return Err(Failure::usage(format!("at {address}, anyone on the network could use the phones"))
+            return Err(CliError::usage(format!("at {address}, anyone on the network could use the phones"))
                 .help(format!("set {MCP_TOKEN} or pass --token")));
         }
-        say(format_args!("http://{address}{}", transport.path()));
-        serve_http(server, transport, listener, token, &stop).await.map_err(Failure::error)?;
+        print_stdout(format_args!("http://{address}{}", transport.path()));
+        serve_http(server, transport, listener, token, &stop).await.map_err(CliError::error)?;
     } else {
         serve_stdio(server, &stop).await;
     }
@@ -105,8 +105,8 @@ async fn serve(arguments: ServeArguments) -> Outcome {
     Ok(Exit::Passed)
 }
 
-async fn doctor(config: Option<&Path>) -> Outcome {
-    let mut report = Report::default();
+async fn doctor(config: Option<&Path>) -> CliResult {
+    let mut report = DoctorReport::default();
     if let Some(loaded) = report.require("Config", crate::settings::load_if_present(config)) {
         check_phone(&mut report, &loaded, None).await;
         if let Some(server) = report.require("MCP server", server(&loaded, Telemetry::default())) {

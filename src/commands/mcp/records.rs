@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use crate::commands::explain::facts;
 use crate::commands::runs_folder::newest_in;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CliError, CliResult};
 use crate::sinks::Telemetry;
-use crate::terminal::{ConsoleLog, Narrator};
+use crate::terminal::{ConsoleLog, RunPrinter};
 use config::LoadedConfig;
 
 /// An answer goes into a model's prompt.
@@ -40,11 +40,11 @@ impl Records for FolderOfRuns {
             .map_err(config::ConfigError::in_one_line)?;
         let open = |run_id: Option<String>| {
             let dir = run_id.as_ref().map(|name| config.logging.trajectory_path.join(name));
-            let narrator = Arc::new(Narrator::new(ConsoleLog::in_folder(dir.as_deref()), false));
+            let narrator = Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir.as_deref()), false));
             let listener = self.telemetry.beside(narrator, dir.as_deref());
             let recorder =
                 Recorder::new(dir.map(|dir| Storage { dir, logs_calls: false }), secrets.clone(), listener)?;
-            let (labels, config) = (config.logging.labels.clone(), Some(config.for_the_record()));
+            let (labels, config) = (config.logging.labels.clone(), Some(config.to_logged_json()));
             Ok(NewRun { recorder, started: RunStarted { labels, config, ..RunStarted::default() }, run_id })
         };
         let unrecorded = |error: events::WriteError| {
@@ -64,7 +64,7 @@ impl Records for FolderOfRuns {
                 whole(folder).display()
             )
         })?;
-        ask(location, question, &self.loaded.known_secrets()).await.map_err(Failure::in_one_line)
+        ask(location, question, &self.loaded.known_secrets()).await.map_err(CliError::in_one_line)
     }
 }
 
@@ -72,7 +72,7 @@ fn whole(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
-async fn ask(folder: Location, question: Question, secrets: &Mask) -> Outcome<Answer> {
+async fn ask(folder: Location, question: Question, secrets: &Mask) -> CliResult<Answer> {
     let store = Arc::new(Store::of_target(folder.clone(), Arc::new(|_, _| {})).hiding(secrets.clone()));
     let mut facts = match question {
         Question::ListRuns { status, suite_id, limit } => list(&store, status, suite_id, limit).await?,
@@ -112,12 +112,12 @@ fn add_ids(root: &Path, facts: &mut Value) {
 }
 
 /// A client reaches nothing outside the folder, and does not learn what is there.
-fn within(folder: &Location, run_id: &str) -> Outcome<Location> {
+fn within(folder: &Location, run_id: &str) -> CliResult<Location> {
     let path = Some(folder.root.join(run_id)).filter(|_| events::RunFiles::is_plain_name(run_id));
     let found = path.and_then(|path| Location::of(&path).ok());
     found
         .filter(|run| run.target_path().starts_with(folder.target_path()))
-        .ok_or_else(|| Failure::usage(format!("there is no run {run_id}")).help("list_runs gives the ids"))
+        .ok_or_else(|| CliError::usage(format!("there is no run {run_id}")).help("list_runs gives the ids"))
 }
 
 async fn list(
@@ -125,7 +125,7 @@ async fn list(
     status: Option<String>,
     suite_id: Option<String>,
     limit: u32,
-) -> Outcome<Value> {
+) -> CliResult<Value> {
     let newest = format!(
         "AND $2 IN ('', suite_id) ORDER BY {} LIMIT {}",
         query::NEWEST_FIRST,
@@ -147,16 +147,16 @@ async fn list(
         )?;
         Ok(json!({"suite_runs": suite_runs, "runs": runs}))
     });
-    both.await.map_err(Failure::error)
+    both.await.map_err(CliError::error)
 }
 
-async fn sql(store: &Arc<Store>, query: &str) -> Outcome<Value> {
+async fn sql(store: &Arc<Store>, query: &str) -> CliResult<Value> {
     let mut grid = Grid::of_at_most(MOST_ROWS);
     store.query(query, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
         QueryError::Invalid { message, hint: Some(hint), .. } => {
-            Failure::usage(message).help(hint.replace('`', ""))
+            CliError::usage(message).help(hint.replace('`', ""))
         }
-        other => Failure::usage(other),
+        other => CliError::usage(other),
     })?;
     let cell = |(heading, text): (&query::Heading, &Option<String>)| {
         let number = text.as_ref().filter(|_| heading.is_number).and_then(|text| text.parse().ok());
@@ -177,9 +177,9 @@ fn shortened(text: &str) -> String {
     format!("{}…", start.trim_end_matches(|letter: char| letter.is_ascii_graphic() && letter != '"'))
 }
 
-fn screenshot(run: &Location, step: u32) -> Outcome<Answer> {
+fn screenshot(run: &Location, step: u32) -> CliResult<Answer> {
     let (dir, missing) =
-        (run.target_path(), || Failure::usage(format!("step {step} of {} has no screenshot", run.path)));
+        (run.target_path(), || CliError::usage(format!("step {step} of {} has no screenshot", run.path)));
     let opened = open_run_alone(&dir, &Mask::default());
     let name = opened
         .run

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use user_files::Document;
 
 use super::{Where, checked};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{lines, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{print_stderr, print_stdout, printable_lines};
 use config::LoadedConfig;
 
 const ATTEMPTS: usize = 3;
@@ -37,12 +37,12 @@ impl Journal for Unrecorded {
     }
 }
 
-pub async fn run(Arguments { goal, output, planner }: Arguments, place: &Where) -> Outcome {
+pub async fn run(Arguments { goal, output, planner }: Arguments, place: &Where) -> CliResult {
     if let Some(file) = output.as_ref().filter(|file| file.exists()) {
-        return Err(Failure::usage(format!("{} exists already", file.display())));
+        return Err(CliError::usage(format!("{} exists already", file.display())));
     }
     let (loaded, cancel) = (place.load(output.as_deref())?, crate::interrupt::listen());
-    let (engine, planner) = (loaded.engine(), planner.or(loaded.config.skills.planner.clone()));
+    let (engine, planner) = (loaded.skill_engine(), planner.or(loaded.config.skills.planner.clone()));
     let all = engine
         .registry
         .all()
@@ -61,7 +61,7 @@ pub async fn run(Arguments { goal, output, planner }: Arguments, place: &Where) 
         .collect();
     if summaries.is_empty() {
         return Err(
-            Failure::usage("there are no skills to make a plan of").help("`skill new NAME` writes one")
+            CliError::usage("there are no skills to make a plan of").help("`skill new NAME` writes one")
         );
     }
     let (mut brief, mut complaint) = (json!({"goal": goal, "skills": summaries}), String::new());
@@ -81,8 +81,8 @@ pub async fn run(Arguments { goal, output, planner }: Arguments, place: &Where) 
         }
         (brief["draft"], brief["mistakes"]) = (text.into(), complaint.as_str().into());
     }
-    tell(lines(brief["draft"].as_str().unwrap_or("")));
-    Err(Failure::error(format!("none of {ATTEMPTS} drafts was sound; the last is above:\n{complaint}")))
+    print_stderr(printable_lines(brief["draft"].as_str().unwrap_or("")));
+    Err(CliError::error(format!("none of {ATTEMPTS} drafts was sound; the last is above:\n{complaint}")))
 }
 
 fn check(text: &str, goal: &str, engine: &Engine) -> Result<(), String> {
@@ -94,13 +94,16 @@ fn check(text: &str, goal: &str, engine: &Engine) -> Result<(), String> {
     unasked.map_or(Ok(()), |name| Err(format!("the goal does not name the secret {name}")))
 }
 
-fn keep(text: &str, file: Option<&Path>) -> Outcome {
+fn keep(text: &str, file: Option<&Path>) -> CliResult {
     match file {
-        None => say(lines(text.trim_end())),
+        None => print_stdout(printable_lines(text.trim_end())),
         Some(file) => {
             std::fs::write(file, format!("{}\n", text.trim_end()))
-                .map_err(|error| Failure::error(format!("cannot write {}: {error}", file.display())))?;
-            tell(format_args!("Read it, and then: harmonyrun plan run {}", export::shell_argument(file)));
+                .map_err(|error| CliError::error(format!("cannot write {}: {error}", file.display())))?;
+            print_stderr(format_args!(
+                "Read it, and then: harmonyrun plan run {}",
+                export::shell_argument(file)
+            ));
         }
     }
     Ok(Exit::Passed)
@@ -111,8 +114,8 @@ async fn ask_a_skill(
     planner: &str,
     brief: &Value,
     cancel: &CancellationToken,
-) -> Outcome<String> {
-    let skill = planner.parse().and_then(|wanted| engine.registry.find(&wanted)).map_err(Failure::usage)?;
+) -> CliResult<String> {
+    let skill = planner.parse().and_then(|wanted| engine.registry.find(&wanted)).map_err(CliError::usage)?;
     let mut brief = brief.clone();
     if skill.input_schema()["additionalProperties"] == false {
         brief.as_object_mut().into_iter().for_each(|fields| {
@@ -120,31 +123,31 @@ async fn ask_a_skill(
         });
     }
     let scene = Scene { journal: &Unrecorded, phone: None, cancel, halt: cancel };
-    match engine.call(&skill, &Input::plain(&skill, brief), scene).await.map_err(Failure::error)?["plan"]
+    match engine.call(&skill, &Input::plain(&skill, brief), scene).await.map_err(CliError::error)?["plan"]
         .take()
     {
         Value::String(text) => Ok(text),
-        plan => serde_saphyr::to_string(&plan).map_err(Failure::error),
+        plan => serde_saphyr::to_string(&plan).map_err(CliError::error),
     }
 }
 
-async fn ask_the_model(loaded: &LoadedConfig, brief: &Value) -> Outcome<String> {
+async fn ask_the_model(loaded: &LoadedConfig, brief: &Value) -> CliResult<String> {
     let parameters =
         json!({"type": "object", "properties": {"yaml": {"type": "string"}}, "required": ["yaml"]});
     let request = Request {
-        system: loaded.prompts()?.plain("planner.md").map_err(Failure::usage)?,
+        system: loaded.prompts()?.plain("planner.md").map_err(CliError::usage)?,
         tools: vec![Tool { name: "draft".into(), description: "Give the plan.".into(), parameters }],
         messages: vec![Message::user(loaded.known_secrets().text(&brief.to_string()))],
         forced_tool: None,
     };
     let model = loaded.models(&[Role::Planner])?.main;
     let reply =
-        model.call("plan", &request, &loaded.config.call_options(), |_| {}).await.map_err(Failure::error)?;
+        model.call("plan", &request, &loaded.config.call_options(), |_| {}).await.map_err(CliError::error)?;
     let drafted = reply
         .runnable_calls()
         .iter()
         .find_map(|call| call.args.to_value()["yaml"].as_str().map(str::to_owned));
     drafted.ok_or_else(|| {
-        Failure::error(format!("the model gave no plan: {}", reply.event.text.as_deref().unwrap_or("")))
+        CliError::error(format!("the model gave no plan: {}", reply.event.text.as_deref().unwrap_or("")))
     })
 }

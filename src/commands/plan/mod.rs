@@ -14,8 +14,8 @@ use skills::Registry;
 use skills::plan::{Plan, Progress, Recipe};
 use user_files::Document;
 
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, show_debug_lines};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stdout, show_debug_lines};
 use config::LoadedConfig;
 
 pub const SKILLS_FOLDER: &str = "skills";
@@ -63,7 +63,7 @@ pub struct Where {
 }
 
 impl Where {
-    pub fn load(&self, plan: Option<&Path>) -> Outcome<LoadedConfig> {
+    pub fn load(&self, plan: Option<&Path>) -> CliResult<LoadedConfig> {
         let beside = plan.map(|plan| plan.with_file_name(SKILLS_FOLDER));
         let mut loaded = self.load_only()?;
         let usual = beside.into_iter().chain([SKILLS_FOLDER.into()]).filter(|folder| folder.is_dir());
@@ -72,7 +72,7 @@ impl Where {
     }
 
     /// Without the folders that are searched unasked.
-    fn load_only(&self) -> Outcome<LoadedConfig> {
+    fn load_only(&self) -> CliResult<LoadedConfig> {
         show_debug_lines(self.debug);
         let mut loaded = crate::settings::load_if_present(self.config.as_deref())?;
         loaded.config.skills.paths.splice(..0, self.folders.iter().cloned());
@@ -87,28 +87,32 @@ fn checked(file: &Document, registry: &Registry) -> Result<Plan, String> {
     if mistakes.is_empty() { Ok(plan) } else { Err(file.format_mistakes(&mistakes)) }
 }
 
-fn open(path: &Path, place: &Where) -> Outcome<(LoadedConfig, Document, Plan)> {
-    let (loaded, file) = (place.load(Some(path))?, Document::read(path).map_err(Failure::usage)?);
-    let plan = checked(&file, &loaded.engine().registry).map_err(Failure::usage)?;
+fn open(path: &Path, place: &Where) -> CliResult<(LoadedConfig, Document, Plan)> {
+    let (loaded, file) = (place.load(Some(path))?, Document::read(path).map_err(CliError::usage)?);
+    let plan = checked(&file, &loaded.skill_engine().registry).map_err(CliError::usage)?;
     Ok((loaded, file, plan))
 }
 
-pub async fn run(Arguments { command, place }: Arguments) -> Outcome {
+pub async fn run(Arguments { command, place }: Arguments) -> CliResult {
     match command {
         Command::New(arguments) => drafting::run(arguments, &place).await,
         Command::Resume(arguments) => resuming::run(arguments, &place).await,
         Command::Check { plan: path } => {
             let (_, _, plan) = open(&path, &place)?;
-            say(format_args!("{}: {} can be run", path.display(), counted(plan.step_count(), "step")));
+            print_stdout(format_args!(
+                "{}: {} can be run",
+                path.display(),
+                counted(plan.step_count(), "step")
+            ));
             Ok(Exit::Passed)
         }
         Command::Run { plan, inputs, running } => {
             let (loaded, file, plan) = open(&plan, &place)?;
             let inputs = plan
                 .inputs_from(inputs.read(plan.input_schema())?)
-                .map_err(|why| Failure::usage(why).help("give each as NAME=VALUE"))?;
+                .map_err(|why| CliError::usage(why).help("give each as NAME=VALUE"))?;
             if inputs.to_string().contains("${secret:") {
-                return Err(Failure::usage("a secret is no input of a plan")
+                return Err(CliError::usage("a secret is no input of a plan")
                     .help("write ${secret:NAME} in the step that needs it"));
             }
             running

@@ -7,10 +7,10 @@ use skills::plan::{Plan, Progress};
 
 use super::running::print_output;
 use super::{Running, Where};
-use crate::commands::options::name_and_value;
-use crate::commands::runs_folder::find;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::tell;
+use crate::commands::options::parse_name_value;
+use crate::commands::runs_folder::locate_path_or_id;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::print_stderr;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,22 +23,22 @@ pub struct Arguments {
     #[arg(long, value_name = "STEP")]
     repeat: Vec<String>,
     /// This step did its work, and this is its output; may be repeated
-    #[arg(long, value_name = "STEP=JSON", value_parser = name_and_value)]
+    #[arg(long, value_name = "STEP=JSON", value_parser = parse_name_value)]
     given: Vec<(String, String)>,
     #[command(flatten)]
     running: Running,
 }
 
-pub async fn run(arguments: Arguments, place: &Where) -> Outcome {
+pub async fn run(arguments: Arguments, place: &Where) -> CliResult {
     let (mut loaded, dir) =
-        (place.load_only()?, find(Some(arguments.run), place.config.as_deref())?.target_path());
-    let refused = |why: String| Failure::usage(format!("{} cannot be resumed: {why}", dir.display()));
+        (place.load_only()?, locate_path_or_id(Some(arguments.run), place.config.as_deref())?.target_path());
+    let refused = |why: String| CliError::usage(format!("{} cannot be resumed: {why}", dir.display()));
     if is_being_written(&dir.join(TRACE_LOG)) {
         return Err(refused("it is still running".to_owned()));
     }
     let mut progress = Progress::read(&dir).map_err(refused)?;
     if progress.run().status() == Status::Passed && arguments.from.is_none() {
-        tell("It has finished already.");
+        print_stderr("It has finished already.");
         print_output(&progress.run());
         return Ok(Exit::Passed);
     }
@@ -48,7 +48,8 @@ pub async fn run(arguments: Arguments, place: &Where) -> Outcome {
     let told = |mistakes: Vec<user_files::Mistake>| {
         refused(mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
     };
-    let (plan, registry) = (Plan::parse(&progress.recipe.plan).map_err(told)?, loaded.engine().registry);
+    let (plan, registry) =
+        (Plan::parse(&progress.recipe.plan).map_err(told)?, loaded.skill_engine().registry);
     let mistakes = plan.check(&registry);
     if !mistakes.is_empty() {
         return Err(told(mistakes));
@@ -57,17 +58,17 @@ pub async fn run(arguments: Arguments, place: &Where) -> Outcome {
         .repeat
         .iter()
         .try_for_each(|step| progress.allow_repeat(&plan, step))
-        .map_err(Failure::usage)?;
+        .map_err(CliError::usage)?;
     for (step, output) in &arguments.given {
         let output = serde_json::from_str(output).map_err(|error| error.to_string());
         output
             .and_then(|output| progress.give(&plan, &registry, step, output))
-            .map_err(|why| Failure::usage(format!("--given {step}: {why}")))?;
+            .map_err(|why| CliError::usage(format!("--given {step}: {why}")))?;
     }
-    arguments.from.iter().try_for_each(|step| progress.go_back_to(&plan, step)).map_err(Failure::usage)?;
+    arguments.from.iter().try_for_each(|step| progress.go_back_to(&plan, step)).map_err(CliError::usage)?;
     if let [first, ..] = progress.doubtful(&plan, &registry)[..] {
         let all = progress.doubtful(&plan, &registry).join(", ");
-        return Err(Failure::error(format!("it is not known whether these did their work, and their skills are not safe to repeat: {all}"))
+        return Err(CliError::error(format!("it is not known whether these did their work, and their skills are not safe to repeat: {all}"))
             .help(format!("find out, then add --repeat {first} if it did not, or --given '{first}={{…}}' with its output if it did")));
     }
     match arguments.from {

@@ -11,10 +11,10 @@ use serde_json::Value;
 use skills::plan::{Plan, PlanRun, Progress, Recipe};
 
 use super::phone::OwnPhone;
-use crate::commands::options::name_and_value;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::commands::options::parse_name_value;
+use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::Telemetry;
-use crate::terminal::{ConsoleLog, counted, lines, say, wording};
+use crate::terminal::{ConsoleLog, counted, print_stdout, printable_lines, wording};
 use config::{LoadedConfig, SaveTrajectory};
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Running {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     max_concurrent: Option<u32>,
     /// Add a label to the record, such as build=412; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_name_value)]
     label: Vec<(String, String)>,
 }
 
@@ -38,7 +38,7 @@ impl Running {
         plan: &Plan,
         mut progress: Progress,
         resumed: Option<PathBuf>,
-    ) -> Outcome {
+    ) -> CliResult {
         let config = &mut loaded.config;
         config.device.serial = self.device.or(config.device.serial.take());
         config.skills.max_concurrent = self.max_concurrent.unwrap_or(config.skills.max_concurrent);
@@ -51,13 +51,13 @@ impl Running {
             dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         );
 
-        let (engine, cancel) = (loaded.engine(), crate::interrupt::listen());
-        if plan.check_ready(&engine).map_err(Failure::usage)? {
+        let (engine, cancel) = (loaded.skill_engine(), crate::interrupt::listen());
+        if plan.check_ready(&engine).map_err(CliError::usage)? {
             loaded.models(&loaded.roles(true))?;
         }
         progress.recipe.folders.clone_from(&engine.registry.folders);
         let telemetry = Telemetry::start(&loaded, Some(&loaded.config.logging.trajectory_path));
-        let narrator = Arc::new(Narrator(ConsoleLog::in_folder(Some(&dir))));
+        let narrator = Arc::new(RunPrinter(ConsoleLog::in_folder(Some(&dir))));
         let listener = telemetry.beside(narrator.clone(), Some(&dir));
         let performing = PlanRun {
             engine: &engine,
@@ -72,24 +72,26 @@ impl Running {
         };
         let run = performing.perform().await;
         telemetry.finish().await;
-        let (run, log, argument) = (run.map_err(Failure::error)?, &narrator.0, export::shell_argument(&dir));
-        log.tell(&format!(
+        let (run, log, argument) = (run.map_err(CliError::error)?, &narrator.0, export::shell_argument(&dir));
+        log.print_stderr(&format!(
             "{}{}: {}",
             wording::status(run.status()).for_stderr(),
             wording::kind(&run),
-            lines(run.reason().unwrap_or(""))
+            printable_lines(run.reason().unwrap_or(""))
         ));
-        log.tell(&format!(
+        log.print_stderr(&format!(
             "{}, {}\nSee it with: harmonyrun view {argument}",
             counted(run.steps.len(), "step"),
             wording::seconds(run.duration_ms())
         ));
         match run.status() {
             Status::Passed => print_output(&run),
-            _ if plan.step_count() > 1 => log.tell(&format!("Go on with: harmonyrun plan resume {argument}")),
+            _ if plan.step_count() > 1 => {
+                log.print_stderr(&format!("Go on with: harmonyrun plan resume {argument}"))
+            }
             _ => {}
         }
-        Ok(Exit::of([run.status()]))
+        Ok(Exit::from_statuses([run.status()]))
     }
 }
 
@@ -114,12 +116,12 @@ fn stated_passwords_of(recipe: &Recipe) -> Mask {
 
 pub(super) fn print_output(run: &Run) {
     let output = run.finished.as_ref().and_then(|finished| finished.output.as_ref());
-    say(format_args!("{:#}", output.map(events::Json::to_value).unwrap_or_default()));
+    print_stdout(format_args!("{:#}", output.map(events::Json::to_value).unwrap_or_default()));
 }
 
-struct Narrator(ConsoleLog);
+struct RunPrinter(ConsoleLog);
 
-impl Listener for Narrator {
+impl Listener for RunPrinter {
     fn event(&self, event: &Event, run: &Run) {
         let Some(step) = event.step.and_then(|number| run.step(number)) else { return };
         let name = step.name.as_deref().unwrap_or("");
@@ -129,7 +131,7 @@ impl Listener for Narrator {
         let skill_of = |call_id: &str| {
             step.tools.iter().find(|tool| tool.call.call_id == call_id)?.call.skill.as_deref()
         };
-        self.0.tell(&match &event.body {
+        self.0.print_stderr(&match &event.body {
             Body::ToolReturned(outcome) if outcome.ok => {
                 format!(
                     "{} {name} {} {}",

@@ -9,9 +9,9 @@ use indicatif::HumanBytes;
 
 use super::choice::Rules;
 use super::{Consent, Doomed};
-use crate::commands::compact::{USUAL_GRACE, tell_of_leftovers};
-use crate::failure::{Exit, Outcome};
-use crate::terminal::say;
+use crate::commands::compact::{DEFAULT_GRACE_PERIOD, print_leftovers_note};
+use crate::error::{CliResult, Exit};
+use crate::terminal::print_stdout;
 
 /// The oldest first, each with the bytes that it frees; and the bytes that would be left.
 fn choose<'a>(catalogue: &'a Catalogue, rules: &Rules) -> (Vec<(&'a Entry, u64)>, u64) {
@@ -55,7 +55,7 @@ fn choose<'a>(catalogue: &'a Catalogue, rules: &Rules) -> (Vec<(&'a Entry, u64)>
     (doomed, left)
 }
 
-pub async fn prune(place: &Place, rules: &Rules, consent: Consent) -> Outcome {
+pub async fn prune(place: &Place, rules: &Rules, consent: Consent) -> CliResult {
     let catalogue = Catalogue::read(place).await?;
     let (chosen, bytes_left) = choose(&catalogue, rules);
     let those = |is_among: &dyn Fn(&Entry) -> bool| -> Vec<_> {
@@ -70,12 +70,12 @@ pub async fn prune(place: &Place, rules: &Rules, consent: Consent) -> Outcome {
         reviewed_too: rules.reviewed_too,
         media_only: rules.media_only,
     };
-    let compacted = index::compact(place, &losses, USUAL_GRACE).await?;
-    say(format_args!(
+    let compacted = index::compact(place, &losses, DEFAULT_GRACE_PERIOD).await?;
+    print_stdout(format_args!(
         "Deleted {}; {} are free now.",
         super::told(&those(&|entry| compacted.taken.contains(&entry.key)), rules),
         HumanBytes(compacted.bytes_freed)
     ));
-    tell_of_leftovers(&compacted);
+    print_leftovers_note(&compacted);
     Ok(Exit::Passed)
 }

@@ -14,10 +14,10 @@ use indicatif::HumanBytes;
 use query::Store;
 use runs::INDEX_FOLDER;
 
-use super::options::length;
+use super::options::parse_duration;
 use super::runs_folder::{known_secrets, locate, mirror_of, team_store, whole_store};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, is_agreed, lines, progress, say};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{confirm, counted, print_stdout, printable_lines, progress};
 
 const MOST_LISTED: usize = 20;
 
@@ -60,7 +60,7 @@ pub struct Arguments {
 
 /// Minutes are refused: whoever writes `6M` means months.
 fn age(text: &str) -> Result<Duration, &'static str> {
-    length(text)
+    parse_duration(text)
         .ok()
         .filter(|_| !text.contains(['m', 'M', 's', 'S']))
         .ok_or("give days or hours, such as 180d or 12h")
@@ -101,7 +101,7 @@ struct Consent {
 
 impl Consent {
     /// Shows what would go from `place`, and asks.
-    fn is_given(&self, doomed: &[Doomed], bytes_left: u64, rules: &Rules, place: &str) -> Outcome<bool> {
+    fn is_given(&self, doomed: &[Doomed], bytes_left: u64, rules: &Rules, place: &str) -> CliResult<bool> {
         if rules.max_size.is_some_and(|most| bytes_left > most) {
             tracing::warn!(
                 "{} cannot be pruned in this way, which is over --max-size",
@@ -115,19 +115,19 @@ impl Consent {
             );
         }
         if doomed.is_empty() {
-            say("Nothing to prune.");
+            print_stdout("Nothing to prune.");
             return Ok(false);
         }
         let listed = if self.dry_run || self.yes { doomed.len() } else { MOST_LISTED };
         for Doomed { path, bytes, .. } in doomed.iter().take(listed) {
-            say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(path)));
+            print_stdout(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), printable_lines(path)));
         }
         if doomed.len() > listed {
-            say(format_args!("and {} more, which --dry-run lists", doomed.len() - listed));
+            print_stdout(format_args!("and {} more, which --dry-run lists", doomed.len() - listed));
         }
-        say(format_args!("To delete from {place}: {}.", told(doomed, rules)));
-        if !self.dry_run && !self.yes && !is_agreed("Delete?") {
-            return Err(Failure::usage("nothing was deleted").help("answer y, or pass --yes"));
+        print_stdout(format_args!("To delete from {place}: {}.", told(doomed, rules)));
+        if !self.dry_run && !self.yes && !confirm("Delete?") {
+            return Err(CliError::usage("nothing was deleted").help("answer y, or pass --yes"));
         }
         Ok(!self.dry_run)
     }
@@ -137,15 +137,15 @@ fn shown(Candidate { entry, bytes }: &Candidate) -> Doomed<'_> {
     Doomed { path: &entry.path, runs: entry.run_count(), bytes: *bytes }
 }
 
-async fn runs_to_spare(store: Store) -> Outcome<HashSet<String>> {
+async fn runs_to_spare(store: Store) -> CliResult<HashSet<String>> {
     let spared =
         Arc::new(store).with_snapshot(|snapshot| async move { snapshot.runs_to_spare().await }).await;
     spared.map_err(|error| {
-        Failure::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
+        CliError::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
     })
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let Arguments {
         path,
         older_than,
@@ -191,10 +191,10 @@ pub async fn run(arguments: Arguments) -> Outcome {
         done += candidate.entry.run_count();
         progress(done, total);
     }
-    say(format_args!("Deleted {}.", told(&deleted, &rules)));
+    print_stdout(format_args!("Deleted {}.", told(&deleted, &rules)));
     // The index holds the runs' texts too.
     if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
-        whole_store(location, &secrets).compact().map_err(Failure::error)?;
+        whole_store(location, &secrets).compact().map_err(CliError::error)?;
     }
     Ok(exit)
 }

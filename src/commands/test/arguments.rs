@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{Local, NaiveTime, TimeDelta};
 
 use crate::commands::farm::FarmOptions;
-use crate::commands::options::{RecordingArguments, length};
+use crate::commands::options::{RecordingArguments, parse_duration};
 
 #[derive(Clone, clap::Parser)]
 #[command(after_help = "Exit codes: 0 nothing went wrong, 1 a case failed, 2 wrong usage or input, \
@@ -126,5 +126,5 @@ fn deadline(text: &str) -> Result<Duration, &'static str> {
             .to_std()
             .map_err(|_| EXPECTED);
     }
-    length(text).map_err(|_| EXPECTED)
+    parse_duration(text).map_err(|_| EXPECTED)
 }

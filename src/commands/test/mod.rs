@@ -17,14 +17,14 @@ use tokio_util::sync::CancellationToken;
 use user_files::Schema;
 
 use crate::case_history::StoredHistory;
-use crate::failure::{Exit, Outcome};
+use crate::error::{CliResult, Exit};
 use crate::sinks::post_summary;
-use crate::terminal::{counted, say};
+use crate::terminal::{counted, print_stdout};
 
 pub static SUITE_SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::built_in(include_str!("../../../docs/suite.schema.json")));
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let began = Instant::now();
     let options = arguments.options();
     let config_file = arguments.recording.config.as_deref();
@@ -37,7 +37,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let chosen = runner::choose(&suites, &options)?;
     if arguments.check {
         for (read, cases) in suites.iter().zip(chosen) {
-            say(format_args!(
+            print_stdout(format_args!(
                 "{}: {} of {} can be run",
                 read.path.display(),
                 counted(cases.len(), "case"),
@@ -54,7 +54,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let finished = command.run(suites, suite_runs, &interrupt).await?;
 
     if finished.is_empty() {
-        say("No case failed or was left unfinished last time, so there is nothing to run again.");
+        print_stdout("No case failed or was left unfinished last time, so there is nothing to run again.");
     }
     reports::close(&finished, &arguments);
     for (dir, suite) in &finished {
@@ -71,7 +71,11 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let verdicts = finished.iter().map(|(_, suite)| suite.verdict());
     // A deadline or a budget leaves cases undone, which CI must not take for a pass or for its own cancelling.
     let as_seen_by_ci = |verdict| if verdict == Status::Interrupted { Status::Error } else { verdict };
-    Ok(if interrupt.is_cancelled() { Exit::Interrupted } else { Exit::of(verdicts.map(as_seen_by_ci)) })
+    Ok(if interrupt.is_cancelled() {
+        Exit::Interrupted
+    } else {
+        Exit::from_statuses(verdicts.map(as_seen_by_ci))
+    })
 }
 
 /// One use of the command, with its config loaded.
@@ -90,7 +94,7 @@ impl TestCommand<'_> {
         suites: Vec<SuiteFile>,
         suite_runs: Vec<PathBuf>,
         interrupt: &CancellationToken,
-    ) -> Outcome<Vec<(PathBuf, SuiteRun)>> {
+    ) -> CliResult<Vec<(PathBuf, SuiteRun)>> {
         let farms =
             self.arguments.farms.are_given().then(|| self.arguments.farms.open(self.loaded)).transpose()?;
         let progress = Arc::new(SuiteProgress::new(self));

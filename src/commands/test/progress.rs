@@ -10,7 +10,7 @@ use runtime::Listener;
 use super::reports::{self, Reports};
 use super::{Arguments, TestCommand};
 use crate::sinks::Telemetry;
-use crate::terminal::{ConsoleLog, Narrator, PhoneLines};
+use crate::terminal::{ConsoleLog, PhoneLines, RunPrinter};
 
 pub(super) struct SuiteProgress {
     arguments: Arguments,
@@ -68,7 +68,7 @@ impl SuiteObserver for SuiteProgress {
 
     fn case_listener(&self, serial: &str, dir: Option<&Path>) -> Arc<dyn Listener> {
         let outputs = self.outputs();
-        let line = outputs.lines.following(serial, Narrator::new(ConsoleLog::in_folder(dir), false));
+        let line = outputs.lines.following(serial, RunPrinter::new(ConsoleLog::in_folder(dir), false));
         outputs.telemetry.beside(Arc::new(line), dir)
     }
 

@@ -12,7 +12,7 @@ use query::printable;
 use runner::{RunnerError, SuiteRunWriter};
 
 use super::Arguments;
-use crate::failure::lost_output;
+use crate::error::report_write_error;
 use crate::sinks::SuiteReport;
 use crate::terminal::{ConsoleLog, counted, wording};
 use config::warn_once;
@@ -65,7 +65,7 @@ impl Reports {
         }
         for (path, error) in tokio::task::block_in_place(|| write_files(&batch.fold(), &batch.dir)) {
             if is_the_end {
-                lost_output(path.display(), error);
+                report_write_error(path.display(), error);
             } else {
                 warn_once(format!("cannot write {}: {error}", path.display()));
             }
@@ -117,7 +117,7 @@ impl Reports {
             }
             _ => return,
         };
-        if self.is_quiet { self.log.keep(&line) } else { self.log.tell(&line) }
+        if self.is_quiet { self.log.keep(&line) } else { self.log.print_stderr(&line) }
     }
 }
 
@@ -197,7 +197,7 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
             }
         }
         for (title, results) in groups {
-            log.say(&format!("\n{title}:"));
+            log.print_stdout(&format!("\n{title}:"));
             for result in results.iter().take(MOST_LISTED) {
                 let kind = result
                     .last()
@@ -206,21 +206,21 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
                     .unwrap_or_default();
                 let line =
                     format!("{} {}{kind}", result.name(), result.planned.title.as_deref().unwrap_or(""));
-                log.say(&format!(
+                log.print_stdout(&format!(
                     "  {}{}",
                     printable(&line),
                     result.why().map(|why| format!("\n    {}", printable(why))).unwrap_or_default()
                 ));
                 if let Some(healed) = result.last().filter(|last| last.healed.is_some()) {
                     let run = export::shell_argument(&dir.join("cases").join(&healed.folder));
-                    log.say(&format!("    harmonyrun review {run} --accept"));
+                    log.print_stdout(&format!("    harmonyrun review {run} --accept"));
                 }
             }
             if results.len() > MOST_LISTED {
-                log.say(&format!("  and {} more", results.len() - MOST_LISTED));
+                log.print_stdout(&format!("  and {} more", results.len() - MOST_LISTED));
             }
         }
-        unchecked_passes(suite).iter().for_each(|remark| log.say(remark));
+        unchecked_passes(suite).iter().for_each(|remark| log.print_stdout(remark));
         let stopped = suite
             .finished
             .as_ref()
@@ -233,7 +233,7 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
             wording::usage(&suite.totals) + &wording::saving(suite.saved_tokens())
         );
         let name = printable(suite.started.name.as_deref().unwrap_or(""));
-        log.say(&format!(
+        log.print_stdout(&format!(
             "\n{} {name}: {}.{stopped}\n{totals}\nSee it with: {}",
             wording::status(suite.verdict()),
             suite.counts_in_words(),
@@ -245,7 +245,7 @@ pub(super) fn close(suite_runs: &[(PathBuf, SuiteRun)], arguments: &Arguments) {
         arguments.junit.as_ref().map(|path| (path, export::junit(suite_runs.iter().map(|(_, suite)| suite))));
     for (path, text) in arguments.summary.as_ref().map(|path| (path, markdown)).into_iter().chain(junit) {
         if let Err(error) = open_to_add(path).and_then(|mut file| file.write_all(text.as_bytes())) {
-            lost_output(path.display(), error);
+            report_write_error(path.display(), error);
         }
     }
 }

@@ -29,7 +29,7 @@ impl From<Exit> for ExitCode {
 
 impl Exit {
     /// Returns the code for the worst of some statuses. One that was skipped as a whole has confirmed nothing.
-    pub fn of(statuses: impl IntoIterator<Item = Status>) -> Self {
+    pub fn from_statuses(statuses: impl IntoIterator<Item = Status>) -> Self {
         let statuses: Vec<_> = statuses.into_iter().collect();
         let by_weight = [
             (Status::Interrupted, Self::Interrupted),
@@ -57,7 +57,7 @@ pub fn note_panics() {
 }
 
 /// Reports output that could not be written. The command goes on, and then exits with [`Exit::Error`].
-pub fn lost_output(what: impl Display, error: impl Display) {
+pub fn report_write_error(what: impl Display, error: impl Display) {
     if !HAS_LOST_OUTPUT.swap(true, Ordering::Relaxed) {
         tracing::error!("cannot write {what}: {error}");
     }
@@ -74,23 +74,23 @@ impl Exit {
     }
 }
 
-pub type Outcome<T = Exit> = Result<T, Failure>;
+pub type CliResult<T = Exit> = Result<T, CliError>;
 
 #[derive(Debug)]
-pub struct Failure {
+pub struct CliError {
     exit: Exit,
     pub message: String,
     /// The way out.
     pub help: Option<String>,
 }
 
-impl From<ConfigError> for Failure {
+impl From<ConfigError> for CliError {
     fn from(ConfigError { message, help }: ConfigError) -> Self {
         Self { exit: Exit::WrongUsage, message, help }
     }
 }
 
-impl From<RunnerError> for Failure {
+impl From<RunnerError> for CliError {
     fn from(RunnerError { kind, message, help }: RunnerError) -> Self {
         let exit = match kind {
             RunnerErrorKind::InvalidInput => Exit::WrongUsage,
@@ -101,13 +101,13 @@ impl From<RunnerError> for Failure {
     }
 }
 
-impl From<farm::PoolError> for Failure {
+impl From<farm::PoolError> for CliError {
     fn from(error: farm::PoolError) -> Self {
         RunnerError::from(error).into()
     }
 }
 
-impl Failure {
+impl CliError {
     /// The user's input is at fault.
     pub fn usage(message: impl Display) -> Self {
         Self { exit: Exit::WrongUsage, message: message.to_string(), help: None }
@@ -127,16 +127,16 @@ impl Failure {
     }
 
     pub fn report(self) -> Exit {
-        crate::terminal::tell(format_args!(
+        crate::terminal::print_stderr(format_args!(
             "{} {}",
             style("error:").red().bold().for_stderr(),
-            crate::terminal::lines(&self.message)
+            crate::terminal::printable_lines(&self.message)
         ));
         if let Some(help) = self.help {
-            crate::terminal::tell(format_args!(
+            crate::terminal::print_stderr(format_args!(
                 "{} {}",
                 style("help:").cyan().bold().for_stderr(),
-                crate::terminal::lines(&help)
+                crate::terminal::printable_lines(&help)
             ));
         }
         self.exit

@@ -8,9 +8,9 @@ use events::{Body, Event, PASSWORD_PLACEHOLDER, Run};
 use query::printable;
 use runtime::Listener;
 
-use super::{ConsoleLog, lines, tell, wording};
+use super::{ConsoleLog, print_stderr, printable_lines, wording};
 
-pub struct Narrator {
+pub struct RunPrinter {
     pub log: ConsoleLog,
     /// Cases that run side by side are told only to their own files.
     is_on_the_terminal: bool,
@@ -18,13 +18,13 @@ pub struct Narrator {
     is_mid_reply: AtomicBool,
 }
 
-impl Narrator {
+impl RunPrinter {
     pub fn new(log: ConsoleLog, is_on_the_terminal: bool) -> Self {
         Self { log, is_on_the_terminal, is_mid_reply: AtomicBool::new(false) }
     }
 }
 
-impl Listener for Narrator {
+impl Listener for RunPrinter {
     fn event(&self, event: &Event, run: &Run) {
         if let Body::DeviceOp(op) = &event.body {
             tracing::debug!(
@@ -38,7 +38,7 @@ impl Listener for Narrator {
             matches!(event.body, Body::LlmReplied(_) | Body::LlmFailed(_) | Body::StepFinished(_));
         let was_streamed = ends_a_reply && self.is_mid_reply.swap(false, Ordering::Relaxed);
         if was_streamed {
-            tell("");
+            print_stderr("");
         }
         // A goal may hold a password that is recognised only once it is typed. A file can be mended then, and a terminal cannot.
         if let Body::RunStarted(started) = &event.body {
@@ -48,7 +48,7 @@ impl Listener for Narrator {
         self.log.keep(&line);
         let is_shown_already = was_streamed && matches!(event.body, Body::LlmReplied(_));
         if self.is_on_the_terminal && !is_shown_already {
-            tell(line);
+            print_stderr(line);
         }
     }
 
@@ -62,7 +62,7 @@ impl Listener for Narrator {
 }
 
 fn indented(text: &str) -> String {
-    lines(text.trim()).replace('\n', "\n  ")
+    printable_lines(text.trim()).replace('\n', "\n  ")
 }
 
 fn line_for(event: &Event, run: &Run) -> Option<String> {
