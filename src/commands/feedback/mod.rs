@@ -99,7 +99,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
             Err(unnamed)
         };
     };
-    let gh = Gh::locate_path_or_id();
+    let gh = Gh::find();
     let storage = storage.filter(|_| zip.is_some() && gh.is_some());
     let plan = Plan { issue, severity: arguments.severity.to_lowercase(), repository, zip, storage };
     plan.show(gh.is_some());
