@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 
 /// Something in the config, the variables or a file that they name is wrong, and the user must correct it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ConfigError {
     /// What is wrong, with its file and line where they are known.
@@ -33,12 +33,12 @@ impl ConfigError {
 
 pub(crate) type Result<T, E = ConfigError> = std::result::Result<T, E>;
 
-/// For what each case of a suite would otherwise say again.
+/// Logs a warning unless this process has logged it before. Without this, each case of a suite would repeat it.
 pub fn warn_once(warning: String) {
-    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
-    if !said.contains(&warning) {
+    static LOGGED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !logged.contains(&warning) {
         tracing::warn!("{warning}");
-        said.push(warning);
+        logged.push(warning);
     }
 }

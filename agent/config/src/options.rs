@@ -11,14 +11,14 @@ pub struct RecordingOptions {
     pub save_trajectory: Option<SaveTrajectory>,
     /// Overrides `logging.save_uitest_raw`.
     pub save_uitest_raw: Option<bool>,
-    /// These are added to `logging.labels`.
+    /// The labels to add to `logging.labels`.
     pub labels: Vec<(String, String)>,
-    /// These folders are searched before `skills.paths`.
+    /// The folders of skills to search before `skills.paths`.
     pub skills: Vec<PathBuf>,
 }
 
 impl RecordingOptions {
-    /// Lays the options over `config`.
+    /// Replaces or extends the values of `config`.
     pub fn apply(&self, config: &mut Config) {
         config.skills.paths.splice(..0, self.skills.iter().cloned());
         let logging = &mut config.logging;

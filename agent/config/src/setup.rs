@@ -1,37 +1,38 @@
-//! From the config to what the agent needs.
+//! Builds the agent's settings, prompts, app cards and memory from the config.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use device::{Aim, Annotation, CaptureOptions, Mode, PerceiveOptions, Settle};
 use events::Json;
 use llm::CallOptions;
-use runtime::{
-    CardServer, Cards, Memory, Models, Prompts, Recovery, Role, Settings, Setup, withholdable_tools,
-};
+use runtime::{CardServer, Cards, Memory, Models, Prompts, Recovery, Role, Settings, Setup};
 use serde_json::json;
 
-use crate::error::{ConfigError, Result};
-use crate::warn_once;
+use crate::error::{ConfigError, Result, warn_once};
 use crate::{CardMode, Config, LoadedConfig, SaveTrajectory};
 
 impl LoadedConfig {
-    /// `usual_timeout` holds unless `agent.timeout` is set. With no `roles`, no model or key is needed.
-    pub fn setup(&self, usual_timeout: Duration, roles: &[Role]) -> Result<Setup> {
+    /// Checks the config, and builds everything that a run needs except its phone.
+    ///
+    /// `default_timeout` applies unless `agent.timeout` is set. If `roles` is empty, no model or key is needed.
+    pub fn setup(&self, default_timeout: Duration, roles: &[Role]) -> Result<Setup> {
         self.check()?;
         let engine = self.skill_engine();
         let mut settings =
-            Settings { skill_tools: self.skill_tools(&engine)?, ..self.config.settings(usual_timeout) };
-        let (prompts, cards) = (self.prompts()?, self.cards()?);
-        let models = (!roles.is_empty()).then(|| self.models(roles)).transpose()?;
+            Settings { skill_tools: self.skill_tools(&engine)?, ..self.config.settings(default_timeout) };
+        let prompts = self.prompts()?;
+        let cards = self.app_cards()?;
+        let models = if roles.is_empty() { None } else { Some(self.models(roles)?) };
         if let Some(models) = &models {
-            self.fit_to_the_model(&mut settings.capture.perceive, models)?;
+            self.adapt_perception_to_model(&mut settings.capture.perceive, models)?;
         }
         let memory = self.config.agent.memory.enabled.then(|| self.memory());
         Ok(Setup { settings, skills: engine.into(), prompts, cards, models, memory })
     }
 
-    /// Shows the screen in the form that the model which acts on the phone can use.
-    fn fit_to_the_model(&self, options: &mut PerceiveOptions, models: &Models) -> Result<()> {
+    /// Chooses the coordinates and the perception mode that suit the model that acts on the phone.
+    fn adapt_perception_to_model(&self, options: &mut PerceiveOptions, models: &Models) -> Result<()> {
         let acting = models.of(if self.config.agent.reasoning { Role::Executor } else { Role::FastAgent });
         let points_in_thousandths = acting.coordinates() == llm::Coordinates::Thousandths;
         options.normalized_coordinates =
@@ -47,11 +48,13 @@ impl LoadedConfig {
         Ok(())
     }
 
+    /// Loads the prompts in the configured language, with the user's own from `agent.prompts_dir`.
     pub fn prompts(&self) -> Result<Prompts> {
         let agent = &self.config.agent;
         Prompts::load(agent.prompt_language, agent.prompts_dir.as_deref()).map_err(ConfigError::new)
     }
 
+    /// Returns the user's folder of notes, even if `agent.memory.enabled` is false.
     pub fn memory(&self) -> Memory {
         Memory {
             folder: self.variables.user_folder.join("memory"),
@@ -59,45 +62,13 @@ impl LoadedConfig {
         }
     }
 
-    /// What no single key's type can say.
-    pub fn check(&self) -> Result<()> {
-        let wrong = |message: String| ConfigError::new(format!("{}: {message}", self.path.display()));
-        let Config { agent, tools, device, .. } = &self.config;
-        let limits = [
-            ("agent.timeout", agent.timeout),
-            ("agent.fast_agent.llm_timeout", Some(agent.fast_agent.llm_timeout)),
-        ];
-        if let Some((key, _)) =
-            limits.iter().find(|(_, limit)| limit.is_some_and(|limit| Duration::from(limit).is_zero()))
-        {
-            return Err(wrong(format!("{key} is 0, in which no run could finish"))
-                .help("give it more seconds, or leave it out"));
-        }
-        if self.config.team.push && self.config.team.url.is_none() {
-            return Err(wrong("team.push is on, but there is no team.url".into()));
-        }
-        let known = withholdable_tools();
-        match tools.disabled_tools.iter().find(|name| !known.contains(&name.as_str())) {
-            Some(name) if name == "complete" => {
-                return Err(wrong(
-                    "tools.disabled_tools has `complete`, without which no run could end".into(),
-                ));
-            }
-            Some(name) => {
-                return Err(wrong(format!("tools.disabled_tools has `{name}`, which is not a tool"))
-                    .help(user_files::suggest(name, &known)));
-            }
-            None => {}
-        }
-        match device.uitest_agent_path.as_ref().filter(|path| !path.exists()) {
-            Some(path) => {
-                Err(wrong(format!("device.uitest_agent_path names {}, which does not exist", path.display())))
-            }
-            None => Ok(()),
-        }
+    /// Returns the folder of the user's own app cards.
+    pub fn app_cards_folder(&self) -> PathBuf {
+        self.variables.user_folder.join("app_cards")
     }
 
-    pub fn cards(&self) -> Result<Cards> {
+    /// Opens the sources of app cards that `agent.app_cards` selects.
+    pub fn app_cards(&self) -> Result<Cards> {
         let cards = &self.config.agent.app_cards;
         if !cards.enabled {
             return Ok(Cards::default());
@@ -106,8 +77,8 @@ impl LoadedConfig {
         if url.is_none() && cards.mode != CardMode::Local {
             warn_once("agent.app_cards has no server_url, so only local cards are used".to_owned());
         }
-        let folder = Some(self.variables.user_folder.join("app_cards"))
-            .filter(|_| url.is_none() || cards.mode == CardMode::Composite);
+        let uses_local_cards = url.is_none() || cards.mode == CardMode::Composite;
+        let folder = uses_local_cards.then(|| self.app_cards_folder());
         let server = url.map(|url| CardServer {
             url,
             timeout: cards.server_timeout.into(),
@@ -118,10 +89,12 @@ impl LoadedConfig {
 }
 
 impl Config {
+    /// Returns true if runs are saved to the runs folder.
     pub fn is_recorded(&self) -> bool {
         self.logging.save_trajectory != SaveTrajectory::None
     }
 
+    /// Returns how a layout becomes the screen text, before any adjustment for a particular model.
     pub fn perceive_options(&self) -> PerceiveOptions {
         PerceiveOptions {
             mode: self.agent.perception_mode,
@@ -131,6 +104,7 @@ impl Config {
         }
     }
 
+    /// Returns the time limit and the retry policy of model calls. They are the same for every role.
     pub fn call_options(&self) -> CallOptions {
         let calls = &self.agent.fast_agent;
         CallOptions {
@@ -141,13 +115,16 @@ impl Config {
         }
     }
 
-    pub fn settings(&self, usual_timeout: Duration) -> Settings {
+    /// Returns the settings of the step loop, with no skills. `default_timeout` applies unless `agent.timeout` is set.
+    pub fn settings(&self, default_timeout: Duration) -> Settings {
         let Self { agent, device, logging, tools, .. } = self;
-        let (recovery, usual, patience) =
-            (&agent.failure_recovery, Settle::default(), Duration::from(agent.after_sleep_action));
+        let recovery = &agent.failure_recovery;
+        let relaunches_app = recovery.active_intervention && recovery.off_target_relaunch;
+        let patience = Duration::from(agent.after_sleep_action);
+        let default_settle = Settle::default();
         Settings {
             max_steps: agent.max_steps,
-            timeout: agent.timeout.map_or(usual_timeout, Duration::from),
+            timeout: agent.timeout.map_or(default_timeout, Duration::from),
             reasoning: agent.reasoning,
             history_steps: agent.history_steps as usize,
             capture: CaptureOptions {
@@ -158,9 +135,9 @@ impl Config {
                 },
                 settle: Settle {
                     patience,
-                    interval: usual.interval.min(patience),
-                    limit: usual.limit.max(patience),
-                    ..usual
+                    interval: default_settle.interval.min(patience),
+                    limit: default_settle.limit.max(patience),
+                    ..default_settle
                 },
                 always_screenshot: self.is_recorded() || logging.stream_screenshots,
             },
@@ -170,11 +147,7 @@ impl Config {
             skill_tools: Vec::new(),
             call: self.call_options(),
             recovery: Recovery {
-                most_relaunches: if recovery.active_intervention && recovery.off_target_relaunch {
-                    recovery.max_relaunch_per_run
-                } else {
-                    0
-                },
+                most_relaunches: if relaunches_app { recovery.max_relaunch_per_run } else { 0 },
                 handoffs: recovery.handoff_whitelist.clone(),
             },
             keeps_raw_screens: logging.save_uitest_raw,
@@ -182,18 +155,28 @@ impl Config {
         }
     }
 
-    /// For `run_started`. Addresses and the values of `kwargs` can hold credentials, and are left out.
+    /// Returns the config as `run_started` stores it. Addresses and the values of `kwargs` are left out, because
+    /// they can hold credentials.
     pub fn to_logged_json(&self) -> Json {
-        let profile = |(role, profile): (&String, &llm::Profile)| {
-            let kwargs: Vec<_> = profile.kwargs.keys().collect();
-            (
-                role.clone(),
-                json!({"provider": profile.provider, "model": profile.model, "temperature": profile.temperature, "traits": profile.traits, "kwargs": kwargs}),
-            )
-        };
-        let profiles: serde_json::Map<_, _> = self.llm_profiles.iter().map(profile).collect();
-        let mut record = json!({"agent": self.agent, "llm_profiles": profiles, "device": self.device, "logging": self.logging, "tools": self.tools});
-        record["agent"]["app_cards"]["server_url"].take();
-        record.into()
+        let mut profiles = serde_json::Map::new();
+        for (role, profile) in &self.llm_profiles {
+            let logged_profile = json!({
+                "provider": profile.provider,
+                "model": profile.model,
+                "temperature": profile.temperature,
+                "traits": profile.traits,
+                "kwargs": profile.kwargs.keys().collect::<Vec<_>>(),
+            });
+            profiles.insert(role.clone(), logged_profile);
+        }
+        let mut logged = json!({
+            "agent": self.agent,
+            "llm_profiles": profiles,
+            "device": self.device,
+            "logging": self.logging,
+            "tools": self.tools,
+        });
+        logged["agent"]["app_cards"]["server_url"].take();
+        logged.into()
     }
 }

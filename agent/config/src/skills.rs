@@ -1,37 +1,40 @@
-//! From the config to the engine that calls skills.
+//! Builds the engine that calls skills.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use ::skills::{Engine, Limits, Registry, TrustedKeys, Wanted};
 
 use crate::LoadedConfig;
-use crate::error::{ConfigError, Result};
+use crate::error::Result;
 
 impl LoadedConfig {
+    /// Returns the user's list of the public keys that may sign skill packages.
     pub fn trusted_keys(&self) -> TrustedKeys {
         TrustedKeys(self.variables.user_folder.join("trusted_keys"))
     }
 
+    /// Builds an engine for the installed skills and those in `skills.paths`. Each engine has its own limits.
     pub fn skill_engine(&self) -> Engine {
-        let (settings, variables) = (&self.config.skills, self.variables.clone());
-        let mut folders = Vec::<PathBuf>::new();
-        for folder in
-            settings.paths.iter().map(|folder| dunce::canonicalize(folder).unwrap_or(folder.clone()))
-        {
-            folders.extend(Some(folder).filter(|folder| !folders.contains(folder)));
+        let settings = &self.config.skills;
+        let mut folders = Vec::new();
+        for folder in &settings.paths {
+            let folder = dunce::canonicalize(folder).unwrap_or_else(|_| folder.clone());
+            if !folders.contains(&folder) {
+                folders.push(folder);
+            }
         }
         let limits = Limits {
             calls_at_once: settings.max_concurrent as usize,
             breaker_failures: settings.breaker_failures,
             breaker_pause: settings.breaker_pause.into(),
         };
+        let variables = self.variables.clone();
         let registry = Registry::new(folders, variables.user_folder.join("skills"), self.trusted_keys());
         Engine::new(registry, Arc::new(move |name| variables.get(name)), limits)
     }
 
-    /// Those of `tools.skills`, each of which is ready to be called.
-    pub(super) fn skill_tools(&self, engine: &Engine) -> Result<Vec<Wanted>> {
+    /// Returns the skills of `tools.skills`. It fails unless the agent can call each of them.
+    pub(crate) fn skill_tools(&self, engine: &Engine) -> Result<Vec<Wanted>> {
         let check = |written: &String| {
             let wanted: Wanted = written.parse()?;
             let skill = engine.registry.find(&wanted)?;
@@ -43,7 +46,7 @@ impl LoadedConfig {
                 _ => engine.check_ready(skill).map(|()| wanted),
             }
         };
-        let all: Result<_, String> = self.config.tools.skills.iter().map(check).collect();
-        all.map_err(|why| ConfigError::new(format!("{}: tools.skills: {why}", self.path.display())))
+        let checked: Result<_, String> = self.config.tools.skills.iter().map(check).collect();
+        checked.map_err(|reason| self.error(format!("tools.skills: {reason}")))
     }
 }

@@ -15,7 +15,8 @@ llm_profiles:
   #   model: qwen3.7-plus
   #   base_url: https://dashscope.aliyuncs.com/apps/anthropic
 
-  # manager, executor, app_opener, structured_output and summarizer use the same model unless they have a profile.
+  # The other roles use the same model unless they have a profile of their own:
+  # manager, executor, app_opener, picture_check, structured_output, summarizer, hypium and planner.
 
 agent:
   # max_steps: 15           # model turns for a goal, or for a phase of a case

@@ -1,4 +1,4 @@
-//! Variables: the process's own, then the nearest `.env`, then the user folder's.
+//! Variables from the environment and from `.env` files.
 
 use std::collections::HashMap;
 use std::env;
@@ -6,124 +6,105 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::error::Result;
-use crate::{dotenv, text_file};
+use crate::{dotenv, text_file, trust};
 
+/// The variable that names the GitHub repository in which `feedback` opens issues.
 pub const ISSUE_REPOSITORY: &str = "HARMONYRUN_GITHUB_REPO";
+/// The variable that names the GitHub repository to which `feedback` uploads bundles.
 pub const STORAGE_REPOSITORY: &str = "HARMONYRUN_FEEDBACK_STORAGE_REPO";
+/// The variable that holds the default farm's address.
 pub const FARM_URL: &str = "HARMONYRUN_FARM_URL";
+/// The variable that holds a farm's token, for both its server and its clients.
 pub const FARM_TOKEN: &str = "HARMONYRUN_FARM_TOKEN";
+/// The variable that holds the token for MCP over HTTP.
 pub const MCP_TOKEN: &str = "HARMONYRUN_MCP_TOKEN";
+/// The variable that holds the chat bot's address. It overrides `webhook.url`.
 pub const WEBHOOK_URL: &str = "HARMONYRUN_WEBHOOK_URL";
 pub(crate) const WEBHOOK_SECRET: &str = "HARMONYRUN_WEBHOOK_SECRET";
-
-pub const OTLP_ENDPOINTS: [&str; 4] = [
+pub(crate) const CONFIG_PATH: &str = "HARMONYRUN_CONFIG";
+pub(crate) const OTLP_ENDPOINTS: [&str; 4] = [
     "OTEL_EXPORTER_OTLP_ENDPOINT",
     "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
     "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT",
     "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
 ];
 
-/// A project's `.env` may have come from anyone, so it does not get to say where programs are found, which file is sent as a token, or which certificates are trusted.
-const NEVER_FROM_A_PROJECT: [&str; 11] = [
-    "AWS_CA_BUNDLE",
-    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "PATH",
-    "HOME",
-    "USERPROFILE",
-    "ProgramFiles",
-    "XDG_CONFIG_HOME",
-    "VIRTUAL_ENV",
-    "CONDA_PREFIX",
-];
-/// It may name these programs, but not supply them.
-const PROGRAMS: [(&str, &str); 3] = [
-    ("HARMONYRUN_HDC_PATH", "hdc"),
-    ("HDCUTILS_HDC_PATH", "hdc"),
-    ("HARMONYRUN_EMULATOR_BINARY", "emulator"),
-];
-/// It may set these, which say where things are sent, but not unnoticed.
-const DESTINATIONS: [&str; 14] = [
-    "AWS_BUCKET_URL",
-    "AWS_ENDPOINT",
-    "AWS_ENDPOINT_URL",
-    "AWS_ENDPOINT_URL_S3",
-    FARM_URL,
-    "HARMONYRUN_CONFIG",
-    "HDC_SERVER_HOST",
-    "HTTPS_PROXY",
-    "HTTP_PROXY",
-    "ALL_PROXY",
-    "OTEL_EXPORTER_OTLP_HEADERS",
-    WEBHOOK_URL,
-    ISSUE_REPOSITORY,
-    STORAGE_REPOSITORY,
-];
+type Values = HashMap<String, String>;
 
+/// The variables of the process, of the project's `.env` and of the user's `.env`, in that order of priority.
 #[derive(Clone, Default)]
 pub struct Variables {
-    /// Holds `config.yaml`, `.env` and `app_cards/`.
+    /// The folder that holds the user's `config.yaml`, `.env` and `app_cards/`.
     pub user_folder: PathBuf,
-    process: HashMap<String, String>,
-    project: HashMap<String, String>,
-    user: HashMap<String, String>,
+    process: Values,
+    project: Values,
+    user: Values,
 }
 
 impl Variables {
-    /// The files are read once, so that what is said of them is said once.
+    /// Returns the variables of this process. The files are read only once, so that their warnings appear once.
     pub fn load() -> Result<Self> {
         static LOADED: OnceLock<Variables> = OnceLock::new();
-        match LOADED.get() {
-            Some(loaded) => Ok(loaded.clone()),
-            None => Self::read_all().map(|read| LOADED.get_or_init(|| read).clone()),
+        if let Some(loaded) = LOADED.get() {
+            return Ok(loaded.clone());
         }
+        let environment = env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let variables = Self::only(environment).with_dotenv_files(&env::current_dir().unwrap_or_default())?;
+        Ok(LOADED.get_or_init(|| variables).clone())
     }
 
-    fn read_all() -> Result<Self> {
-        let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            Some((key(name.to_str()?), value.into_string().ok()?))
-        };
-        let mut variables = Self { process: env::vars_os().filter_map(as_text).collect(), ..Self::default() };
-        let config_home = variables.get("XDG_CONFIG_HOME").map(PathBuf::from);
-        variables.user_folder = config_home
-            .unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".config"))
-            .join("harmonyrun");
+    /// Returns only the given variables, for a run that must not depend on the user's.
+    pub fn only(values: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self { process: normalize_names(values), ..Self::default() }
+    }
 
-        let user_file = variables.user_folder.join(".env");
+    /// Adds the user's `.env`, and the nearest `.env` in `working_folder` or above it.
+    pub(crate) fn with_dotenv_files(mut self, working_folder: &Path) -> Result<Self> {
+        let config_home = match self.get("XDG_CONFIG_HOME") {
+            Some(folder) => PathBuf::from(folder),
+            None => env::home_dir().unwrap_or_default().join(".config"),
+        };
+        self.user_folder = config_home.join("harmonyrun");
+        let user_file = self.user_folder.join(".env");
         if user_file.is_file() {
-            variables.user = variables.read(&user_file)?;
+            self.user = self.read_dotenv(&user_file)?;
         }
-        let working_folder = env::current_dir().unwrap_or_default();
         let nearest =
             working_folder.ancestors().map(|folder| folder.join(".env")).find(|file| file.is_file());
         if let Some(file) = nearest.filter(|file| *file != user_file) {
-            let mut values = variables.read(&file)?;
+            let mut values = self.read_dotenv(&file)?;
+            // A value that the environment overrides is never used, so it needs no check and no notice.
             values.retain(|name, value| {
-                variables.process.contains_key(name) || may_come_from_project(name, value, &file)
+                non_empty(&self.process, name).is_some() || trust::allow_from_project(name, value, &file)
             });
-            variables.project = values;
+            self.project = values;
         }
-        Ok(variables)
+        Ok(self)
     }
 
-    fn read(&self, file: &Path) -> Result<HashMap<String, String>> {
-        let parsed = dotenv::parse(&text_file::read(file)?, |name| self.process.get(&key(name)).cloned());
-        // The line itself is not shown, as it may hold a key.
-        for line in parsed.unreadable_lines {
+    fn read_dotenv(&self, file: &Path) -> Result<Values> {
+        let text = text_file::read(file)?;
+        let parsed = dotenv::parse(&text, |name| self.process.get(&normalize_name(name)).cloned());
+        // The line itself is not shown, because it may hold a key.
+        for line in parsed.invalid_lines {
             tracing::warn!("{}:{line}: skipped, as it is not NAME=value", file.display());
         }
-        Ok(parsed.values.into_iter().map(|(name, value)| (key(&name), value)).collect())
+        Ok(normalize_names(parsed.values))
     }
 
+    /// Returns the value with the highest priority. An empty value counts as not set.
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.sources().into_iter().find_map(|values| non_empty(values, name)).cloned()
+    }
+
+    /// Returns true if the value that [`Self::get`] returns comes from the project's `.env`.
     pub fn is_from_project(&self, name: &str) -> bool {
-        let has =
-            |values: &HashMap<String, String>| values.get(&key(name)).is_some_and(|value| !value.is_empty());
-        has(&self.project) && !has(&self.process)
+        non_empty(&self.project, name).is_some() && non_empty(&self.process, name).is_none()
     }
 
-    /// Without the model keys that are not the project's own.
-    pub fn with_project_keys_only(&self) -> Self {
+    /// Returns a copy without the user's model keys. Only the keys in the project's `.env` remain.
+    pub(crate) fn with_project_keys_only(&self) -> Self {
         let mut narrowed = self.clone();
         for values in [&mut narrowed.process, &mut narrowed.user] {
             values.retain(|name, _| !llm::KEY_VARIABLES.contains(&name.as_str()));
@@ -131,63 +112,72 @@ impl Variables {
         narrowed
     }
 
-    /// Only these, for a run that must not depend on the user's.
-    pub fn only(values: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self {
-            process: values.into_iter().map(|(name, value)| (key(&name), value)).collect(),
-            ..Self::default()
-        }
-    }
-
-    /// The values of all whose names begin so.
-    pub fn starting_with(&self, prefix: &str) -> impl Iterator<Item = &str> {
-        let all = [&self.process, &self.project, &self.user].into_iter().flatten();
+    /// Returns the values of all variables whose names start with `prefix`, including overridden values.
+    pub(crate) fn values_with_prefix(&self, prefix: &str) -> impl Iterator<Item = &str> {
+        let all = self.sources().into_iter().flatten();
         all.filter(move |(name, _)| name.starts_with(prefix)).map(|(_, value)| value.as_str())
     }
 
-    /// An empty value counts as none.
-    pub fn get(&self, name: &str) -> Option<String> {
-        let name = key(name);
+    fn sources(&self) -> [&Values; 3] {
         [&self.process, &self.project, &self.user]
-            .into_iter()
-            .find_map(|values| values.get(&name).filter(|value| !value.is_empty()))
-            .cloned()
     }
 }
 
-/// Windows does not mind the case of a variable's name.
-fn key(name: &str) -> String {
+fn non_empty<'a>(values: &'a Values, name: &str) -> Option<&'a String> {
+    values.get(&normalize_name(name)).filter(|value| !value.is_empty())
+}
+
+/// Windows ignores the case of a variable's name.
+fn normalize_name(name: &str) -> String {
     if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
 }
 
-fn may_come_from_project(name: &str, value: &str, file: &Path) -> bool {
-    if NEVER_FROM_A_PROJECT.iter().any(|never| never.eq_ignore_ascii_case(name)) {
-        return false;
-    }
-    if let Some((_, usual_name)) = PROGRAMS.iter().find(|(variable, _)| *variable == name) {
-        let program = Path::new(value);
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        // A `.env` in the home folder has every installed program under it, and is the user's own.
-        let project = file
-            .parent()
-            .map(real)
-            .filter(|folder| Some(folder) != env::home_dir().as_deref().map(real).as_ref());
-        let is_installed = program.is_absolute()
-            && program.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(usual_name))
-            && project.is_none_or(|project| !real(program).starts_with(project));
-        if !is_installed && !value.is_empty() {
-            let way_out = "if you trust it, set the variable in the environment or in your own .env";
-            tracing::warn!(
-                "{}: {name} is ignored, as a project may name an installed {usual_name} but not bring one; {way_out}",
-                file.display()
-            );
+fn normalize_names(values: impl IntoIterator<Item = (String, String)>) -> Values {
+    values.into_iter().map(|(name, value)| (normalize_name(&name), value)).collect()
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// Loads variables from an environment, a project's `.env` and a user's `.env`, each given as `.env` text.
+    pub(crate) fn load(environment: &str, project: &str, user: &str) -> Variables {
+        let root = tempfile::tempdir().unwrap();
+        for (folder, text) in [("project", project), ("harmonyrun", user)] {
+            std::fs::create_dir(root.path().join(folder)).unwrap();
+            std::fs::write(root.path().join(folder).join(".env"), text).unwrap();
         }
-        return is_installed;
+        let mut process = dotenv::parse(environment, |_| None).values;
+        process.insert("XDG_CONFIG_HOME".to_owned(), root.path().to_str().unwrap().to_owned());
+        Variables::only(process).with_dotenv_files(&root.path().join("project/suites")).unwrap()
     }
-    if DESTINATIONS.iter().chain(&OTLP_ENDPOINTS).any(|destination| destination.eq_ignore_ascii_case(name))
-        && !matches!(value, "" | "127.0.0.1" | "localhost")
-    {
-        tracing::info!("{name} is set by {}", file.display());
+
+    #[test]
+    fn the_environment_wins_over_the_project_and_the_project_over_the_user() {
+        let variables = load("A=process\nB=", "A=project\nB=project\nC=", "A=user\nB=user\nC=user");
+        assert_eq!(["A", "B", "C"].map(|name| variables.get(name).unwrap()), ["process", "project", "user"]);
+        assert_eq!(["A", "B", "C"].map(|name| variables.is_from_project(name)), [false, true, false]);
     }
-    true
+
+    #[test]
+    fn a_project_cannot_set_a_forbidden_variable_even_if_it_is_empty_in_the_environment() {
+        for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "HARMONYRUN_HDC_PATH"] {
+            let project = format!("{name}=./untrusted");
+            assert_eq!(load("", &project, "").get(name), None);
+            assert_eq!(load(&format!("{name}="), &project, "").get(name), None);
+            assert_eq!(load("", &project, &format!("{name}=own")).get(name).unwrap(), "own");
+        }
+    }
+
+    #[test]
+    fn a_projects_config_gets_only_the_projects_model_keys() {
+        let variables =
+            load("OPENAI_API_KEY=own\nOTHER=kept", "ANTHROPIC_API_KEY=project", "OPENAI_API_KEY=own");
+        let narrowed = variables.with_project_keys_only();
+        assert_eq!(narrowed.get("OPENAI_API_KEY"), None);
+        assert_eq!(
+            ["ANTHROPIC_API_KEY", "OTHER"].map(|name| narrowed.get(name).unwrap()),
+            ["project", "kept"]
+        );
+    }
 }

@@ -1,4 +1,4 @@
-//! YAML into types, with errors that name the place and the nearest right word.
+//! Parses YAML into types, with errors that name the line and suggest the most similar valid word.
 
 use std::path::Path;
 
@@ -8,50 +8,54 @@ use user_files::{find_lookalike, suggest};
 
 use crate::error::{ConfigError, Result};
 
-/// The file's text is never quoted, as the line next to a mistake may hold a key.
-pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+/// Parses `text`. An error never quotes the file, because a line near the mistake may hold a key.
+pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     serde_saphyr::from_str(text).map_err(|error| {
         let error = error.without_snippet();
-        let place = error
-            .location()
-            .map(|location| format!(":{}:{}", location.line(), location.column()))
-            .unwrap_or_default();
-        let at_place = |message: String| ConfigError::new(format!("{}{place}: {message}", path.display()));
-        if let Some(cause) = error.location().and_then(|location| find_lookalike(text, location.line())) {
-            return at_place(cause.to_string());
-        }
-        match error.original_error() {
-            Error::SerdeUnknownField { field, .. } if field == "api_key" => {
-                at_place("there is no key `api_key` here".to_owned())
-                    .help("put the key in a .env file, or under the profile's `kwargs`")
-            }
-            Error::SerdeUnknownVariant { variant, expected, .. }
-                if matches!(variant.as_str(), "~" | "null" | "") =>
-            {
-                at_place("this key has no value".to_owned())
-                    .help(format!("leave it out, or use one of: {}", expected.join(", ")))
-            }
-            Error::SerdeUnknownField { field, expected, .. } => {
-                at_place(format!("there is no key `{field}` here")).help(suggest(field, expected))
-            }
-            Error::SerdeUnknownVariant { variant, expected, .. } => {
-                at_place(format!("`{variant}` is not a choice here")).help(suggest(variant, expected))
-            }
-            _ => {
-                let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                let message =
-                    message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
-                match message {
-                    _ if message.contains("escape") || message.contains("hexadecimal") => {
-                        at_place(message.to_owned()).help("write a Windows path in single quotes, or with /")
-                    }
-                    "invalid u16" | "invalid u32" | "invalid u64" => {
-                        at_place("this must be a whole number, with no quotes".to_owned())
-                    }
-                    "invalid floating point" => at_place("this must be a number, with no quotes".to_owned()),
-                    _ => at_place(message.to_owned()),
-                }
+        let mut position = path.display().to_string();
+        let mut explained = explain(error);
+        if let Some(location) = error.location() {
+            position += &format!(":{}:{}", location.line(), location.column());
+            if let Some(lookalike) = find_lookalike(text, location.line()) {
+                explained = ConfigError::new(lookalike);
             }
         }
+        ConfigError { message: format!("{position}: {}", explained.message), help: explained.help }
     })
+}
+
+fn explain(error: &Error) -> ConfigError {
+    match error.original_error() {
+        Error::SerdeUnknownField { field, .. } if field == "api_key" => {
+            ConfigError::new("there is no key `api_key` here")
+                .help("put the key in a .env file, or under the profile's `kwargs`")
+        }
+        Error::SerdeUnknownField { field, expected, .. } => {
+            ConfigError::new(format!("there is no key `{field}` here")).help(suggest(field, expected))
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. }
+            if matches!(variant.as_str(), "~" | "null" | "") =>
+        {
+            ConfigError::new("this key has no value")
+                .help(format!("leave it out, or use one of: {}", expected.join(", ")))
+        }
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            ConfigError::new(format!("`{variant}` is not a choice here")).help(suggest(variant, expected))
+        }
+        _ => reword_parser_message(&error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
+    }
+}
+
+fn reword_parser_message(message: &str) -> ConfigError {
+    let message = message.rsplit_once(" at line ").map_or(message, |(message, _position)| message);
+    match message {
+        "invalid u16" | "invalid u32" | "invalid u64" => {
+            ConfigError::new("this must be a whole number, with no quotes")
+        }
+        "invalid floating point" => ConfigError::new("this must be a number, with no quotes"),
+        _ if message.contains("escape") || message.contains("hexadecimal") => {
+            ConfigError::new(message).help("write a Windows path in single quotes, or with /")
+        }
+        _ => ConfigError::new(message),
+    }
 }
