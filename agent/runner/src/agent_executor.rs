@@ -1,61 +1,41 @@
-//! The pool's way to real phones, models and files.
+//! The pool's [`CaseExecutor`] for real phones, models and files.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{Assignment, CaseExecutor, Prepared, Suite, SuiteCase, SuiteObserver, SuiteRunWriter};
 use async_trait::async_trait;
+use config::LoadedConfig;
+use device::DeviceFacts;
 use events::{Action, FailureKind, Mask, Run, RunFinished, RunStarted};
-use runtime::{CasePlan, Job, Passwords, Posture, Recorder, Secrets, Setup, Storage, SuitePasswords, Work};
+use runtime::{CasePlan, Job, Passwords, Recorder, Secrets, Storage, SuitePasswords, Work};
 use tokio_util::sync::CancellationToken;
 
-use crate::device_provider::DeviceProvider;
+use crate::case_config::CaseConfig;
+use crate::device_provider::{DeviceProvider, PrepareError, ReservedDevice};
 use crate::error::{Result, RunnerError};
-use crate::recording::Recording;
-use crate::recordings::{Recordings, Wanted};
-use crate::session::{SuiteRequest, SuiteSession};
-use config::{FoldState, LoadedConfig, SaveTrajectory, suite_overrides};
+use crate::plan::{CaseIndex, SuiteRequest};
+use crate::pool::{Assignment, CaseExecutor, PreparedPhone};
+use crate::recording_finder::{RecordingFinder, RecordingQuery};
+use crate::suite::SuiteCase;
+use crate::{PhoneStatus, RecordedRun, Suite, SuiteObserver, SuiteRunWriter, SuiteSession};
 
-const USUAL_PHASE_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// The config of the cases that have the same overrides.
-struct Configured {
-    loaded: LoadedConfig,
-    setup: Setup,
-    /// Why there is no model, though these cases have no recording.
-    lack_of_a_model: Option<String>,
-}
-
-impl Configured {
-    /// A replay's computer may have no key, and its unrecorded cases may all be skipped.
-    fn new(loaded: LoadedConfig, needs_a_model: bool, may_do_without: bool) -> Result<Self> {
-        let roles = if needs_a_model { loaded.roles(false) } else { Vec::new() };
-        let (setup, lack_of_a_model) = match loaded.setup(USUAL_PHASE_TIMEOUT, &roles) {
-            Err(failure) if may_do_without => {
-                (loaded.setup(USUAL_PHASE_TIMEOUT, &[])?, Some(failure.in_one_line()))
-            }
-            setup => (setup?, None),
-        };
-        Ok(Self { loaded, setup, lack_of_a_model })
-    }
-}
+/// The installed version of each app, by the phone's serial and the app's bundle name.
+type AppVersions = HashMap<(String, String), String>;
 
 pub(crate) struct AgentExecutor {
-    pub source: Box<dyn DeviceProvider>,
+    pub provider: Box<dyn DeviceProvider>,
     loaded: LoadedConfig,
     packages: Vec<PathBuf>,
     suites: Vec<Arc<Suite>>,
-    /// By the positions of the suite and the case.
-    configs: HashMap<(usize, usize), Arc<Configured>>,
-    originals: Recordings,
+    configs: HashMap<CaseIndex, Arc<CaseConfig>>,
+    recordings: RecordingFinder,
     passwords: SuitePasswords,
-    /// The secrets of every case on every phone, which the suite runs' own files must hide.
+    /// The secrets of every case on every phone. They are redacted from the suite runs' own files.
     all_secrets: Secrets,
-    /// For a replay, the version of each suite's app, by the phone's serial and the app.
-    installed: Option<Mutex<HashMap<(String, String), String>>>,
-    /// One for all, so that its limit and its breaker hold across the pool.
+    /// This is filled in only for a replay, which prefers a recording of the same version.
+    app_versions: Mutex<AppVersions>,
+    /// All cases share one engine, so that its concurrency limit and circuit breaker apply to the whole pool.
     engine: Arc<skills::Engine>,
     interrupt: CancellationToken,
     observer: Arc<dyn SuiteObserver>,
@@ -65,261 +45,220 @@ pub(crate) struct AgentExecutor {
 
 impl AgentExecutor {
     pub fn new(
-        test: &SuiteSession,
-        orders: &[SuiteRequest],
-        originals: Recordings,
+        session: &SuiteSession,
+        requests: &[SuiteRequest],
+        recordings: RecordingFinder,
         passwords: SuitePasswords,
-        source: Box<dyn DeviceProvider>,
+        provider: Box<dyn DeviceProvider>,
         interrupt: CancellationToken,
     ) -> Result<Self> {
-        let mut base = test.loaded.config.clone();
-        // Many configs say `none` for single runs, but a suite is there to leave a record.
-        base.logging.save_trajectory = SaveTrajectory::Step;
-        let (mut configs, mut made) = (HashMap::new(), HashMap::new());
-        let mut with_options = test.loaded.clone();
-        test.options.recording.apply(&mut with_options.config);
+        let mut with_options = session.loaded.clone();
+        session.options.recording.apply(&mut with_options.config);
         let engine = Arc::new(with_options.skill_engine());
-        for (batch, order) in orders.iter().enumerate() {
-            for &position in &order.cases {
-                let layers = [&order.read.suite.overrides, &order.read.suite.cases[position].overrides];
-                let needs_a_model = test.options.heal || !originals.has(batch, position);
-                let key = (serde_json::json!(layers).to_string(), needs_a_model);
-                if !made.contains_key(&key) {
-                    let mut loaded = LoadedConfig {
-                        config: suite_overrides::applied(&base, layers),
-                        ..test.loaded.clone()
-                    };
-                    test.options.recording.apply(&mut loaded.config);
-                    let may_do_without = test.options.replay && !test.options.heal;
-                    let mut configured = Configured::new(loaded, needs_a_model, may_do_without)?;
-                    configured.setup.skills = engine.clone();
-                    made.insert(key.clone(), Arc::new(configured));
-                }
-                for call in order.read.suite.cases[position].plan.calls() {
-                    engine
-                        .registry
-                        .find(&call.skill)
-                        .and_then(|skill| engine.check_ready(skill))
-                        .map_err(RunnerError::invalid)?;
-                }
-                configs.insert((batch, position), made[&key].clone());
-            }
-        }
         Ok(Self {
-            source,
-            loaded: test.loaded.clone(),
-            packages: test.options.install.clone(),
-            suites: orders.iter().map(|order| order.read.suite.clone()).collect(),
-            configs,
-            originals,
+            provider,
+            loaded: session.loaded.clone(),
+            packages: session.options.packages.clone(),
+            suites: requests.iter().map(|request| request.file.suite.clone()).collect(),
+            configs: CaseConfig::build_all(session, requests, &recordings, &engine)?,
+            recordings,
             passwords,
             all_secrets: Secrets::default(),
-            installed: test.options.replay.then(Mutex::default),
+            app_versions: Mutex::default(),
             engine,
             interrupt,
-            observer: test.observer.clone(),
+            observer: session.observer.clone(),
             labels: Vec::new(),
         })
     }
 
-    fn case(&self, batch: usize, position: usize) -> &SuiteCase {
-        &self.suites[batch].cases[position]
-    }
-
-    /// Returns the secrets that the cases, the goals of their skills and the `further` texts declare.
-    fn secrets<'a>(
-        &self,
-        cases: impl IntoIterator<Item = &'a SuiteCase>,
-        further: &[&str],
-        passwords: Passwords,
-        serial: &str,
-    ) -> Result<Secrets> {
-        let cases: Vec<_> = cases.into_iter().collect();
-        let skills = cases
-            .iter()
-            .flat_map(|case| case.plan.calls())
-            .filter_map(|call| self.engine.registry.find(&call.skill).ok());
-        let of_goals: String = skills.flat_map(|skill| skill.secrets_of_its_goal()).collect();
-        let texts = cases
-            .iter()
-            .flat_map(|case| case.texts())
-            .chain([of_goals.as_str()])
-            .chain(further.iter().copied());
-        Ok(self.loaded.secrets(texts, passwords, serial)?.in_suite(&self.passwords))
-    }
-
-    /// Any case may go to any phone, so each phone needs every secret.
-    pub fn check_secrets(&mut self, serials: &[String]) -> Result<()> {
-        let mut all = Secrets::default().in_suite(&self.passwords);
+    /// Looks up the secrets of every case on every phone that may run it. It fails if one of them has no value.
+    pub fn collect_secrets(&mut self, serials: &[String]) -> Result<()> {
+        let mut all_secrets = Secrets::default().in_suite(&self.passwords);
         for serial in serials {
-            let cases = self.configs.keys().map(|(batch, position)| self.case(*batch, *position));
-            let its_own = cases.filter(|case| case.requires.serial.as_ref().is_none_or(|own| own == serial));
-            all.hide_those_of(self.secrets(its_own, &[], Passwords::default(), serial)?);
+            let mut cases: Vec<_> = self.configs.keys().map(|index| self.case(*index)).collect();
+            cases.retain(|case| case.requires.serial.as_ref().is_none_or(|required| required == serial));
+            all_secrets.hide_those_of(self.secrets(&cases, &[], Passwords::default(), serial)?);
         }
-        self.all_secrets = all;
+        self.all_secrets = all_secrets;
         Ok(())
     }
 
-    /// Returns the case's recording for this phone, if it is to be replayed.
-    fn original(&self, assignment: &Assignment, passwords: &Passwords, serial: &str) -> Option<Recording> {
-        let (suite, case) = (&*self.suites[assignment.batch], self.case(assignment.batch, assignment.case));
-        let versions =
-            self.installed.as_ref().filter(|_| self.originals.has(assignment.batch, assignment.case))?;
-        let key = (serial.to_owned(), suite.app.clone());
-        let version = versions.lock().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
-        let wanted = Wanted { suite, case, passwords };
-        tokio::task::block_in_place(|| {
-            self.originals.choose(wanted, &self.loaded, version.as_deref(), serial)
-        })
+    /// Takes the labels from the started suite runs, and tells the observer that they have begun.
+    pub fn begin(&mut self, writers: &[SuiteRunWriter], serials: &[String]) {
+        self.labels = writers.iter().map(|writer| writer.fold().started.labels).collect();
+        self.observer.begin(writers, serials);
     }
 
-    pub fn begin(&mut self, batches: &[SuiteRunWriter], serials: &[String]) {
-        self.labels = batches.iter().map(|batch| batch.fold().started.labels).collect();
-        self.observer.begin(batches, serials);
+    fn case(&self, index: CaseIndex) -> &SuiteCase {
+        &self.suites[index.suite].cases[index.case]
     }
 
-    fn recorder(
+    fn app_versions(&self) -> MutexGuard<'_, AppVersions> {
+        self.app_versions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns the secrets that `cases`, the goals of their skills and `extra_texts` declare.
+    fn secrets(
+        &self,
+        cases: &[&SuiteCase],
+        extra_texts: &[&str],
+        passwords: Passwords,
+        serial: &str,
+    ) -> Result<Secrets> {
+        let calls = cases.iter().flat_map(|case| case.plan.calls());
+        let skills = calls.filter_map(|call| self.engine.registry.find(&call.skill).ok());
+        let skill_secrets: String = skills.flat_map(|skill| skill.secrets_of_its_goal()).collect();
+        let mut texts: Vec<_> = cases.iter().flat_map(|case| case.texts()).collect();
+        texts.push(&skill_secrets);
+        texts.extend(extra_texts);
+        Ok(self.loaded.secrets(texts, passwords, serial)?.in_suite(&self.passwords))
+    }
+
+    /// Returns the case's best recording for this phone, or `None` if the model must run the case.
+    fn find_recording(&self, index: CaseIndex, passwords: &Passwords, serial: &str) -> Option<RecordedRun> {
+        if !self.recordings.has_recording(index) {
+            return None;
+        }
+        let suite = &self.suites[index.suite];
+        let app_version = self.app_versions().get(&(serial.to_owned(), suite.app.clone())).cloned();
+        let query = RecordingQuery {
+            suite,
+            case: self.case(index),
+            passwords,
+            app_version: app_version.as_deref(),
+            serial: Some(serial),
+        };
+        tokio::task::block_in_place(|| self.recordings.find_best(query, &self.loaded))
+    }
+
+    /// Returns the attempt's recorder, and the first event to give to it.
+    fn open_recorder(
         &self,
         assignment: &Assignment,
         secrets: Secrets,
         serial: &str,
     ) -> Result<(Recorder, RunStarted)> {
-        let Configured { loaded, setup, .. } = &*self.configs[&(assignment.batch, assignment.case)];
-        let dir = Some(&assignment.dir).filter(|_| loaded.config.is_recorded());
-        let listener = self.observer.case_listener(serial, dir.map(PathBuf::as_path));
-        let storage = dir.map(|dir| Storage { dir: dir.clone(), logs_calls: loaded.config.logging.debug });
+        let CaseConfig { loaded, setup, .. } = &*self.configs[&assignment.index];
+        let config = &loaded.config;
+        let dir = config.is_recorded().then_some(assignment.dir.as_path());
+        let listener = self.observer.case_listener(serial, dir);
+        let storage = dir.map(|dir| Storage { dir: dir.to_owned(), logs_calls: config.logging.debug });
         let started = RunStarted {
             model: setup.model(),
-            config: Some(loaded.config.to_logged_json()),
-            labels: self.labels[assignment.batch].clone(),
+            config: Some(config.to_logged_json()),
+            labels: self.labels[assignment.index.suite].clone(),
             ..assignment.started.clone()
         };
         Ok((Recorder::new(storage, secrets, listener).map_err(RunnerError::unavailable)?, started))
     }
 
-    async fn try_to_perform(
+    async fn try_run_case(
         &self,
         assignment: &Assignment,
         serial: &str,
         cancel: &CancellationToken,
     ) -> Result<Run> {
-        let (Configured { loaded, setup, lack_of_a_model }, case) = (
-            &*self.configs[&(assignment.batch, assignment.case)],
-            self.case(assignment.batch, assignment.case),
-        );
+        let config = &*self.configs[&assignment.index];
+        let case = self.case(assignment.index);
         let passwords = case.passwords(&self.passwords.values());
-        let original = self.original(assignment, &passwords, serial);
-        let (typed, passwords) = match &original {
-            Some(original) => (original.texts_with_secrets().collect(), original.passwords.clone()),
-            None => (Vec::new(), passwords),
-        };
-        let (phone, secrets) =
-            (self.source.connector(loaded, serial)?, self.secrets([case], &typed, passwords, serial)?);
-        let (recorder, mut started) = self.recorder(assignment, secrets, serial)?;
-        match &original {
-            Some(original) => started = original.replayed_as(started),
-            None if setup.models.is_some() => {}
-            None => {
-                let why = lack_of_a_model.as_deref().unwrap_or("the one that it had at the start is gone");
-                let reason = format!("It has no recording, and {why}");
-                return Ok(recorder
-                    .record_without_phone(started, RunFinished::failure(FailureKind::Setup, Some(reason))));
+        let recording = self.find_recording(assignment.index, &passwords, serial);
+        let phone = self.provider.connector(&config.loaded, serial)?;
+        let secrets = match &recording {
+            Some(recording) => {
+                let texts: Vec<_> = recording.texts_with_secrets().collect();
+                self.secrets(&[case], &texts, recording.passwords.clone(), serial)?
             }
-        }
-        let device = &loaded.config.device;
-        let posture = Posture {
-            orientation: device.orientation,
-            expanded: device.fold_display.map(|fold| fold == FoldState::Expanded),
+            None => self.secrets(&[case], &[], passwords, serial)?,
         };
-        let plan = CasePlan { posture, ..case.plan.clone() };
-        Ok(Job {
-            setup,
-            work: Work::Case { plan: &plan, abandon: &self.interrupt },
-            replay: original.as_ref().map(|original| &original.replay),
-            started,
-
-            recorder,
-            cancel,
+        let (recorder, mut started) = self.open_recorder(assignment, secrets, serial)?;
+        if let Some(recording) = &recording {
+            started = recording.mark_as_replay(started);
+        } else if config.setup.models.is_none() {
+            let cause = config.model_error.as_deref().unwrap_or("the one that it had at the start is gone");
+            let finished =
+                RunFinished::failure(FailureKind::Setup, Some(format!("It has no recording, and {cause}")));
+            return Ok(recorder.record_without_phone(started, finished));
         }
-        .perform(phone.as_ref())
-        .await)
+        let plan = CasePlan { posture: config.posture(), ..case.plan.clone() };
+        let work = Work::Case { plan: &plan, abandon: &self.interrupt };
+        let replay = recording.as_ref().map(|recording| &recording.replay);
+        Ok(Job { setup: &config.setup, work, replay, started, recorder, cancel }
+            .perform(phone.as_ref())
+            .await)
     }
 
-    async fn take_and_install(&self, serial: &str) -> Result<Prepared, String> {
-        let (device, reservation) = self.source.take(&self.loaded, serial).await?;
+    async fn reserve_and_install(&self, serial: &str) -> Result<PreparedPhone, PrepareError> {
+        let ReservedDevice { device, reservation } = self.provider.reserve(&self.loaded, serial).await?;
         for package in &self.packages {
-            self.observer.phone_status(serial, format!("installing {}", package.display()));
-            device
-                .act(&Action::InstallApp { path: package.clone() })
-                .await
-                .map_err(|error| error.to_string())?;
+            self.observer.phone_status(serial, PhoneStatus::Installing(package));
+            device.act(&Action::InstallApp { path: package.clone() }).await?;
         }
-        if let Some(installed) = &self.installed {
-            for app in self.suites.iter().map(|suite| &suite.app).collect::<HashSet<_>>() {
-                let version = device.app_version(app).await.unwrap_or_default();
-                let entry = version.map(|version| ((serial.to_owned(), app.clone()), version));
-                installed.lock().unwrap_or_else(PoisonError::into_inner).extend(entry);
+        if self.recordings.is_enabled() {
+            let apps: HashSet<_> = self.suites.iter().map(|suite| &suite.app).collect();
+            for app in apps {
+                if let Ok(Some(version)) = device.app_version(app).await {
+                    self.app_versions().insert((serial.to_owned(), app.clone()), version);
+                }
             }
         }
-        device.close().await.map_err(|error| error.to_string())?;
-        Ok(Prepared { facts: Box::new(device.facts().clone()), reservation })
+        device.close().await?;
+        Ok(PreparedPhone { facts: Box::new(device.facts().clone()), reservation })
     }
 }
 
-/// For a run whose folder cannot be made: its verdict still reaches the suite's log.
-fn unrecorded(assignment: Assignment, finished: RunFinished) -> Run {
+/// Returns a run that exists only in memory, so that the suite's log gets a result even if no folder can be made.
+fn unrecorded_run(assignment: Assignment, finished: RunFinished) -> Run {
     let mut run = Run::default();
-    (run.started, run.finished) = (assignment.started, Some(finished));
+    run.started = assignment.started;
+    run.finished = Some(finished);
     run
 }
 
 #[async_trait]
 impl CaseExecutor for AgentExecutor {
-    async fn prepare(&self, serial: &str) -> Result<Prepared, String> {
-        self.observer.phone_status(serial, "waiting".to_owned());
-        let prepared = self.take_and_install(serial).await;
+    async fn prepare(&self, serial: &str) -> Result<PreparedPhone, PrepareError> {
+        self.observer.phone_status(serial, PhoneStatus::Waiting);
+        let result = self.reserve_and_install(serial).await;
         self.observer
-            .phone_status(serial, if prepared.is_ok() { "idle" } else { "out of the pool" }.to_owned());
-        prepared
+            .phone_status(serial, if result.is_ok() { PhoneStatus::Idle } else { PhoneStatus::Retired });
+        result
     }
 
-    fn facts(&self, serial: &str) -> Option<device::DeviceFacts> {
-        self.source.facts(serial)
+    fn facts(&self, serial: &str) -> Option<DeviceFacts> {
+        self.provider.facts(serial)
     }
 
-    fn holds(&self, serial: &str) -> bool {
-        self.source.holds(serial)
+    fn is_reserved(&self, serial: &str) -> bool {
+        self.provider.is_reserved(serial)
     }
 
-    async fn is_connected(&self, serial: &str) -> bool {
-        self.source.may_come_back(serial).await
+    async fn may_recover(&self, serial: &str) -> bool {
+        self.provider.may_recover(serial).await
     }
 
-    async fn perform(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run {
-        match self.try_to_perform(&assignment, serial, cancel).await {
-            Ok(run) => run,
-            Err(failure) => {
-                unrecorded(assignment, RunFinished::failure(FailureKind::Setup, Some(failure.in_one_line())))
-            }
-        }
+    async fn run_case(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run {
+        self.try_run_case(&assignment, serial, cancel).await.unwrap_or_else(|error| {
+            unrecorded_run(assignment, RunFinished::failure(FailureKind::Setup, Some(error.in_one_line())))
+        })
     }
 
     fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run {
-        match self.recorder(&assignment, self.all_secrets.clone(), "") {
+        match self.open_recorder(&assignment, self.all_secrets.clone(), "") {
             Ok((recorder, started)) => recorder.record_without_phone(started, finished),
-            Err(_) => unrecorded(assignment, finished),
+            Err(_) => unrecorded_run(assignment, finished),
         }
     }
 
-    fn logged(&self, position: usize, batch: &SuiteRunWriter) {
-        self.observer.logged(position, batch);
+    fn on_logged(&self, position: usize, writer: &SuiteRunWriter) {
+        self.observer.on_logged(position, writer);
     }
 
     fn passwords(&self) -> &SuitePasswords {
         &self.passwords
     }
 
-    fn mask(&self) -> Mask {
+    fn redactor(&self) -> Mask {
         self.all_secrets.mask()
     }
 }

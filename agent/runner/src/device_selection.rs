@@ -1,51 +1,63 @@
-//! Which phones make the pool.
+//! Chooses the phones of the pool.
 
+use std::collections::HashSet;
+
+use config::{LoadedConfig, suite_overrides};
 use device::{DeviceError, Lost};
 
 use crate::SuiteOptions;
 use crate::device_provider::DeviceProvider;
 use crate::error::{Result, RunnerError};
-use crate::session::SuiteRequest;
-use config::{LoadedConfig, suite_overrides};
+use crate::plan::SuiteRequest;
 
-/// Those of `-d`; else those that the suites and the config name; else all that are attached. One
-/// that is named but absent stays in the list, for the pool to report.
-pub(crate) async fn choose(
-    source: &dyn DeviceProvider,
+/// Returns the serials of `--device`, or else those that the suites and the config name. If a case has no named
+/// phone, all online phones are added.
+///
+/// A named phone that is absent stays in the list, so that the pool reports it. It is an error if all are absent.
+pub(crate) async fn select_phones(
+    provider: &dyn DeviceProvider,
     options: &SuiteOptions,
     loaded: &LoadedConfig,
-    orders: &[SuiteRequest],
+    requests: &[SuiteRequest],
 ) -> Result<Vec<String>> {
-    let mut named = options.device.clone();
-    let mut takes_all = false;
-    if named.is_empty() {
-        for order in orders {
-            let suite = &order.read.suite;
-            let of_suite = suite_overrides::applied(&loaded.config, [&suite.overrides]).device.serial;
-            for serial in order
-                .cases
-                .iter()
-                .map(|position| suite.cases[*position].requires.serial.as_ref().or(of_suite.as_ref()))
-            {
-                takes_all |= serial.is_none();
-                named.extend(serial.cloned());
+    let mut names = options.serials.clone();
+    let mut uses_all_phones = false;
+    if names.is_empty() {
+        for request in requests {
+            let default =
+                suite_overrides::apply(&loaded.config, [&request.file.suite.overrides]).device.serial;
+            for case in request.selected_cases() {
+                match case.requires.serial.as_ref().or(default.as_ref()) {
+                    Some(serial) => names.push(serial.clone()),
+                    None => uses_all_phones = true,
+                }
             }
         }
     }
-    named.extend(source.online().await?.into_iter().filter(|_| takes_all));
-    let (mut serials, mut usable, mut trouble) = (Vec::new(), 0, DeviceError::from(Lost::NoPhone));
-    let mut asked = std::collections::HashSet::new();
-    for wanted in named.iter().filter(|wanted| asked.insert(*wanted)) {
-        // This connects an address, and spells it as hdc does.
-        let serial = source
-            .choose(wanted)
-            .await
-            .inspect(|_| usable += 1)
-            .map_err(|error| trouble = error)
-            .unwrap_or_else(|()| wanted.clone());
+    let online = provider.list_online().await?;
+    if uses_all_phones {
+        names.extend(online);
+    }
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+
+    let mut serials = Vec::new();
+    let mut has_usable_phone = false;
+    let mut last_error = DeviceError::from(Lost::NoPhone);
+    for name in names {
+        let serial = match provider.resolve(&name).await {
+            Ok(serial) => {
+                has_usable_phone = true;
+                serial
+            }
+            Err(error) => {
+                last_error = error;
+                name
+            }
+        };
         if !serials.contains(&serial) {
             serials.push(serial);
         }
     }
-    if usable == 0 { Err(RunnerError::unavailable(trouble)) } else { Ok(serials) }
+    if has_usable_phone { Ok(serials) } else { Err(RunnerError::unavailable(last_error)) }
 }

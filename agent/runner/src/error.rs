@@ -1,4 +1,4 @@
-//! Why a suite or a goal could not be run at all. A case that fails is a result, and no error.
+//! Why a suite or a goal could not be run at all. A case that fails is a result, not an error.
 
 use std::fmt::Display;
 
@@ -9,7 +9,7 @@ use farm::{FarmError, PoolError};
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct RunnerError {
-    /// Whose fault it is, which decides the exit code.
+    /// The kind of cause, which decides the exit code.
     pub kind: RunnerErrorKind,
     /// What went wrong.
     pub message: String,
@@ -22,7 +22,7 @@ pub struct RunnerError {
 pub enum RunnerErrorKind {
     /// A suite, the config or an option is wrong, and the user must correct it.
     InvalidInput,
-    /// A phone, a farm or the disk cannot be used now.
+    /// A phone, a farm, a model or the disk cannot be used now.
     Unavailable,
     /// A signal stopped the command.
     Interrupted,
@@ -34,7 +34,7 @@ impl RunnerError {
         Self { kind: RunnerErrorKind::InvalidInput, message: message.to_string(), help: None }
     }
 
-    /// Makes an error about a phone, a farm or the disk.
+    /// Makes an error about a phone, a farm, a model or the disk.
     pub fn unavailable(message: impl Display) -> Self {
         Self { kind: RunnerErrorKind::Unavailable, ..Self::invalid(message) }
     }

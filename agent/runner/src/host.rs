@@ -34,16 +34,29 @@ pub trait RecordedPasses: Send + Sync {
     ) -> Vec<String>;
 }
 
+/// What a phone is doing when it is not running a case.
+#[derive(Clone, Copy, Debug)]
+pub enum PhoneStatus<'a> {
+    /// The pool is waiting until the phone is free.
+    Waiting,
+    /// This package is being installed.
+    Installing(&'a Path),
+    /// The phone is ready for a case.
+    Idle,
+    /// The phone could not be prepared, and gets no cases.
+    Retired,
+}
+
 /// Shows the progress of suite runs, and writes whatever is derived from their logs.
 pub trait SuiteObserver: Send + Sync {
-    /// Is called after all checks of the input, and before any suite run's folder is made.
+    /// The runner calls this after checking all input, and before it creates any suite run's folder.
     fn prepare(&self) -> Result<()>;
-    /// Is called once the suite runs have their logs, and before any case begins.
-    fn begin(&self, batches: &[SuiteRunWriter], serials: &[String]);
-    /// Says in a few words what a phone is doing between cases.
-    fn phone_status(&self, serial: &str, status: String);
+    /// The runner calls this once every suite run has its log, and before any case begins.
+    fn begin(&self, writers: &[SuiteRunWriter], serials: &[String]);
+    /// The runner calls this when the status of the phone `serial` changes.
+    fn phone_status(&self, serial: &str, status: PhoneStatus);
     /// Returns the listener for a case on the phone `serial`. `dir` is the case's folder, if it is recorded.
     fn case_listener(&self, serial: &str, dir: Option<&Path>) -> Arc<dyn Listener>;
-    /// Is called after each event of a suite run's log. `position` is the place of `batch` among those given to `begin`.
-    fn logged(&self, position: usize, batch: &SuiteRunWriter);
+    /// The runner calls this after each event of a suite run. `position` is the index of `writer` in `begin`.
+    fn on_logged(&self, position: usize, writer: &SuiteRunWriter);
 }

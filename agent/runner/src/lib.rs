@@ -1,52 +1,56 @@
-//! Suites: their files, and running their cases on a pool of phones.
+//! Runs suites on a pool of phones, and single goals or replays on one phone.
+//!
+//! A `test` command goes through these stages:
+//!
+//! 1. [`SuiteReader`] finds and checks the suite files, and [`select_cases`] applies `--case` and `--level`.
+//! 2. [`SuiteSession`] looks up the previous suite run for `--resume` and `--rerun-failed`, finds the recordings
+//!    for `--replay`, chooses the phones, and opens one [`SuiteRunWriter`] for each suite.
+//! 3. The pool (`pool/`) gives cases to phones. It decides about retries, lost phones, budgets and the deadline.
+//!    It reaches phones and models only through the `CaseExecutor` trait, so it can be tested without them.
+//! 4. [`group_results`] sorts the results for the summary.
+//!
+//! The crate prints nothing and uses no SQL. The program around it supplies a [`SuiteObserver`] for progress
+//! and a [`CaseHistory`] for earlier results.
+//!
+//! [`RunRequest`] runs one goal, or replays one [`RecordedRun`]. The module [`doctor`] checks that a run could
+//! start, and [`app_cards`] turns the agent's notes into app cards.
 
-mod batch;
-mod device_choice;
+#![deny(missing_docs)]
+
+mod agent_executor;
+pub mod app_cards;
+mod case_config;
 mod device_provider;
+mod device_selection;
+pub mod doctor;
 mod error;
-mod executor;
-mod file;
+mod farm_provider;
 mod host;
+mod model_check;
 mod options;
+mod plan;
 mod pool;
 mod previous_run;
 mod recording;
-mod recordings;
-mod requirements;
+mod recording_finder;
+mod results;
 mod selection;
 mod session;
 mod single_run;
+mod suite;
+mod suite_run_writer;
+#[cfg(test)]
+mod testing;
+mod throttle;
 
-pub use batch::{Spread, SuiteRunWriter};
 pub use error::{RunnerError, RunnerErrorKind};
-use events::Case;
-pub use host::{CaseHistory, RecordedPasses, SuiteObserver};
+pub use host::{CaseHistory, PhoneStatus, RecordedPasses, SuiteObserver};
 pub use options::SuiteOptions;
-use pool::{Assignment, CaseExecutor, Limits, Pool, Prepared, reached};
-pub use recording::Recording;
-pub use requirements::Requirements;
-pub use selection::{SuiteFile, SuiteReader, choose, read_suites};
-use serde_json::{Map, Value};
+pub use recording::{RecordedRun, RecordingError};
+pub use results::{ResultGroup, count_unchecked_passes, group_results, needs_attention};
+pub use selection::select_cases;
 pub use session::SuiteSession;
-pub use single_run::RunRequest;
-
-use runtime::CasePlan;
-
-pub struct Suite {
-    pub id: String,
-    pub name: String,
-    pub app: String,
-    pub overrides: Map<String, Value>,
-    pub cases: Vec<SuiteCase>,
-}
-
-pub struct SuiteCase {
-    pub plan: CasePlan,
-    /// As the log has it.
-    pub record: Case,
-    /// From 0, the most important, to 5.
-    pub level: u8,
-    pub requires: Requirements,
-    /// Its own, to be laid over the suite's.
-    pub overrides: Map<String, Value>,
-}
+pub use single_run::{RunRequest, check_goal, read_answer_schema};
+pub use suite::{Suite, SuiteFile, SuiteInputs, SuiteReader};
+pub use suite_run_writer::SuiteRunWriter;
+pub use throttle::WriteThrottle;

@@ -1,83 +1,82 @@
-//! For `doctor`: two turns with a model, made as a run makes its first two steps.
+//! Checks a model with two turns, which have the same form as a run's first two steps.
+//!
+//! Many models answer a plain question, but take no tools, or refuse a history that contains their own tool call.
 
 use std::time::Duration;
 
 use llm::{CallOptions, Client, ContentPart, Message, Reply, Request, Tool};
 use serde_json::json;
 
-use crate::error::{CliError, CliResult};
-use crate::terminal::wording;
+use crate::error::{Result, RunnerError};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
-fn grey_picture() -> ContentPart {
-    let mut jpeg = std::io::Cursor::new(Vec::new());
-    let picture = image::RgbImage::from_pixel(64, 64, image::Rgb([128; 3]));
-    picture.write_to(&mut jpeg, image::ImageFormat::Jpeg).expect("a picture can be written to memory");
-    ContentPart::Image { jpeg: jpeg.into_inner().into(), path: String::new() }
-}
-
-/// Many models answer a plain question, and yet take no tools, or refuse a history that has their own call in it.
-pub(super) async fn check_model(
-    client: &Client,
-    options: CallOptions,
-    gets_pictures: bool,
-) -> CliResult<String> {
-    let parameters =
-        json!({"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]});
-    let opening = Message::user(
+/// Runs the check, and returns a sentence about the model. With `needs_images`, each turn has a picture if the
+/// model takes pictures.
+pub(crate) async fn check_model(client: &Client, options: CallOptions, needs_images: bool) -> Result<String> {
+    let options = CallOptions { attempts: 1, timeout: options.timeout.min(MAX_TIMEOUT), ..options };
+    let sends_images = needs_images && client.takes_images();
+    let instruction = Message::user(
         "This is a check of the connection. In each turn, call `answer` with ready set to true.",
     );
-    let turn = |number: u32| {
-        let picture = (gets_pictures && client.takes_images()).then(grey_picture);
-        Message::User([ContentPart::Text(format!("Turn {number}."))].into_iter().chain(picture).collect())
-    };
+    let parameters =
+        json!({"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]});
     let mut request = Request {
         tools: vec![Tool { name: "answer".into(), description: "Give the answer.".into(), parameters }],
-        messages: vec![opening.clone(), turn(1)],
+        messages: vec![instruction.clone(), turn_message(1, sends_images)],
         ..Request::default()
     };
-    let options = CallOptions { attempts: 1, timeout: options.timeout.min(LONGEST_WAIT), ..options };
-    let first = ask(client, "check1", &request, &options).await?;
+    let first = expect_tool_call(client, "check1", &request, &options).await?.event;
 
-    // A run leaves the earlier screen out of its history, so the first turn's picture is left out here too.
-    let results = first.event.tool_calls.iter().map(|call| Message::ToolResult {
-        call_id: call.call_id.clone(),
-        text: "Noted.".to_owned(),
-        is_error: false,
-    });
-    let history = [opening, Message::assistant(first.event.clone(), false)].into_iter().chain(results);
-    request.messages = history.chain([turn(2)]).collect();
-    let second = ask(client, "check2", &request, &options).await;
-    second.map_err(|mut failure| {
-        failure.message.insert_str(0, "in the second turn, ");
-        failure
-    })?;
+    // A run leaves earlier screens out of its history, so the first turn's message is left out here too.
+    request.messages = vec![instruction, Message::assistant(first.clone(), false)];
+    for call in &first.tool_calls {
+        let call_id = call.call_id.clone();
+        request.messages.push(Message::ToolResult { call_id, text: "Noted.".to_owned(), is_error: false });
+    }
+    request.messages.push(turn_message(2, sends_images));
+    if let Err(error) = expect_tool_call(client, "check2", &request, &options).await {
+        return Err(RunnerError { message: format!("in the second turn, {error}"), ..error });
+    }
 
-    let pictures = if gets_pictures && !client.takes_images() {
-        "; it takes no images, so it gets only the screen's text"
-    } else {
-        ""
-    };
-    let usage = match (first.event.usage.is_reported(), first.event.cost_usd) {
-        (false, _) => "; it reports no token counts",
-        (true, None) => "; its price is unknown, so add it under `prices` to see costs",
-        (true, Some(_)) => "",
-    };
-    let time = wording::seconds(first.event.duration_ms);
-    Ok(format!(
-        "{} at {} answered in {time}, and took a second turn{pictures}{usage}",
-        client.model(),
-        client.url()
-    ))
+    let seconds = first.duration_ms.unwrap_or_default() / 1000.0;
+    let mut description =
+        format!("{} at {} answered in {seconds:.1} s, and took a second turn", client.model(), client.url());
+    if needs_images && !sends_images {
+        description += "; it takes no images, so it gets only the screen's text";
+    }
+    if !first.usage.is_reported() {
+        description += "; it reports no token counts";
+    } else if first.cost_usd.is_none() {
+        description += "; its price is unknown, so add it under `prices` to see costs";
+    }
+    Ok(description)
 }
 
-async fn ask(client: &Client, call_id: &str, request: &Request, options: &CallOptions) -> CliResult<Reply> {
-    let reply = client.call(call_id, request, options, |_| {}).await;
-    let reply = reply.map_err(|error| CliError::error(&error).help(error.kind.hint()))?;
+fn turn_message(number: u32, has_image: bool) -> Message {
+    let mut parts = vec![ContentPart::Text(format!("Turn {number}."))];
+    if has_image {
+        let mut jpeg = std::io::Cursor::new(Vec::new());
+        let grey = image::RgbImage::from_pixel(64, 64, image::Rgb([128; 3]));
+        grey.write_to(&mut jpeg, image::ImageFormat::Jpeg).expect("a picture can be written to memory");
+        parts.push(ContentPart::Image { jpeg: jpeg.into_inner().into(), path: String::new() });
+    }
+    Message::User(parts)
+}
+
+async fn expect_tool_call(
+    client: &Client,
+    call_id: &str,
+    request: &Request,
+    options: &CallOptions,
+) -> Result<Reply> {
+    let result = client.call(call_id, request, options, |_| {}).await;
+    let reply = result.map_err(|error| RunnerError::unavailable(&error).help(error.kind.hint()))?;
     if reply.runnable_calls().is_empty() {
         let message = format!("{} answered, but did not call the tool that it was asked to", client.model());
-        return Err(CliError::error(message).help("Choose a model, or start its server, with tool calling"));
+        return Err(
+            RunnerError::unavailable(message).help("Choose a model, or start its server, with tool calling")
+        );
     }
     Ok(reply)
 }

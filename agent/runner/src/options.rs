@@ -11,15 +11,15 @@ pub struct SuiteOptions {
     /// Suite files, folders of them, or suite runs to resume or rerun.
     pub paths: Vec<PathBuf>,
     /// The ids of the cases to run. All cases run if it is empty.
-    pub case: Vec<String>,
+    pub case_ids: Vec<String>,
     /// Only the cases from L0 up to this level run.
-    pub level: Option<u8>,
+    pub max_level: Option<u8>,
     /// The serials of the phones to use. If it is empty, the suites and the config decide.
-    pub device: Vec<String>,
+    pub serials: Vec<String>,
     /// Every case runs on each phone, and not on whichever is free.
     pub each_device: bool,
     /// The packages to install on every phone first.
-    pub install: Vec<PathBuf>,
+    pub packages: Vec<PathBuf>,
     /// How many more attempts a case gets after it goes wrong.
     pub retries: u32,
     /// How many times each case runs. It is at least 1.
@@ -30,7 +30,7 @@ pub struct SuiteOptions {
     pub resume: bool,
     /// Each case that has a recording is replayed without a model.
     pub replay: bool,
-    /// The agent takes over where the phone departs from a recording.
+    /// The agent takes over where the phone differs from a recording.
     pub heal: bool,
     /// No case runs later than this long after the command began.
     pub deadline: Option<Duration>,
@@ -39,9 +39,15 @@ pub struct SuiteOptions {
     /// No case begins once this many US dollars are spent.
     pub max_cost: Option<f64>,
     /// The files and folders that a suite's `file:` references may name, besides the suite's own folder.
-    pub allow_file: Vec<PathBuf>,
-    /// The most phones of farms to hold at once.
+    pub allowed_files: Vec<PathBuf>,
+    /// The maximum number of phones to lease from farms at once.
     pub max_phones: Option<u16>,
-    /// These are laid over the config and over each suite's overrides.
+    /// The options that win over both the config and the suites' overrides.
     pub recording: RecordingOptions,
+}
+
+impl SuiteOptions {
+    pub(crate) fn uses_previous_run(&self) -> bool {
+        self.resume || self.rerun_failed
+    }
 }

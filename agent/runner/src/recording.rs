@@ -1,191 +1,287 @@
-//! A recorded run, opened so that it can be repeated.
+//! Opens a recorded run for a replay, and checks that it can be replayed.
 
 use std::path::Path;
 
+use config::Config;
 use device::Picture;
-use events::{Body, Case, Origin, PASSWORD_PLACEHOLDER, ReplayOf, Run, RunFiles, RunStarted, Status};
+use events::{
+    ActionKind, Body, Case, Event, Json, Origin, PASSWORD_PLACEHOLDER, ReplayOf, Run, RunFiles, RunStarted,
+    Status,
+};
 use replay::Script;
 use runs::{OpenedRun, open_run_as_typed};
-use runtime::{Passwords, Replay};
-
-use config::Config;
+use runtime::{CasePlan, Passwords, Replay};
 
 use crate::RecordedPasses;
 
-pub struct Recording {
-    pub replay: Replay,
-    /// Its own first line, with names in place of its passwords.
-    pub started: RunStarted,
+/// Why a run cannot be replayed. In the messages, "it" is that run.
+#[derive(Debug, thiserror::Error)]
+pub enum RecordingError {
+    /// The run is itself a replay, and its recording no longer counts as a pass.
+    #[error("a review has overruled the run that it replayed")]
+    Withdrawn,
+    /// A review gave the run this status.
+    #[error("a review has overruled it as {0}")]
+    Overruled(Status),
+    /// The run ended with this status.
+    #[error("its status is {0}, and only a run that passed can be replayed")]
+    NotPassed(Status),
+    /// The run's log has the given problem.
+    #[error("it is incomplete: {0}")]
+    Damaged(String),
+    /// The log names this file, which does not exist.
+    #[error("it is incomplete: {0} is missing")]
+    MissingFile(String),
+    /// A check compares the screen with this screenshot, which cannot be read.
+    #[error("it is incomplete: a check needs {0}, which is missing or damaged")]
+    MissingScreenshot(String),
+    /// The log has only a placeholder for a password.
+    #[error("a password that it typed has been removed from it")]
+    RedactedPassword,
+    /// The run typed the secret of this name, which has no value now.
+    #[error("it typed a password that the suite does not have; to replay it, set {0}")]
+    UnknownPassword(String),
+    /// The run's steps or its case cannot be turned into a replay, for the given reason.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+/// A run that passed, opened so that it can be replayed.
+pub struct RecordedRun {
+    pub(crate) replay: Replay,
+    /// The run's first event, with names in place of its passwords.
+    pub(crate) started: RunStarted,
     /// The values for those names, as far as the suite or the log has them.
-    pub passwords: Passwords,
+    pub(crate) passwords: Passwords,
+    /// What a replay's log says about this recording.
     reference: ReplayOf,
 }
 
-/// A case as its suite has it now.
+/// A case as its suite has it now, which may differ from the recorded one.
 #[derive(Clone, Copy)]
-pub struct Written<'a> {
+pub(crate) struct CurrentCase<'a> {
     pub case: &'a Case,
     pub passwords: &'a Passwords,
 }
 
-impl Recording {
-    /// `run_id` is its path among the runs that the replay will be stored with. The error says why it will not do.
+impl RecordedRun {
+    /// Opens the run in `dir`. Give its `run_id` only if the replay will be stored in the same runs folder.
     pub fn open(
         dir: &Path,
         run_id: Option<String>,
-        written: Option<Written>,
         config: &Config,
-        heals: bool,
-    ) -> Result<Self, String> {
-        let mut opened = open_run_as_typed(dir);
-        check_it_stands(&opened)?;
-        let passwords = passwords_of(&opened, written);
-        let script = script_of(&mut opened, &passwords)?;
-        check_it_is_whole(&script, dir)?;
-        let run = opened.run;
-        // A replay that needed no healing adds nothing to its recording, and is withdrawn with that.
-        let first = run.started.replay_of.clone();
-        let reference = match first {
-            Some(first) if run.healed().is_none() => {
-                ReplayOf { run_id: run_id.and(first.run_id), passwords: Vec::new(), ..first }
-            }
-            // A healed replay spent only a part of what the whole takes.
-            first => {
-                let tokens = first.map_or(run.totals().tokens(), |first| first.tokens);
-                ReplayOf { run_uid: run.started.run_uid.clone(), run_id, tokens, passwords: Vec::new() }
-            }
-        };
-        let replay =
-            Replay { script, folder: dir.to_owned(), heals, patience: config.agent.replay_patience.into() };
-        Ok(Self { replay, started: run.started, passwords, reference })
+        heal: bool,
+    ) -> Result<Self, RecordingError> {
+        Self::open_for_case(dir, run_id, None, config, heal)
     }
 
-    /// Returns true if it is a case, and other passes could show that a value in its checks varies.
+    /// Opens the run like [`Self::open`], and takes the values of its passwords from `current`.
+    pub(crate) fn open_for_case(
+        dir: &Path,
+        run_id: Option<String>,
+        current: Option<CurrentCase>,
+        config: &Config,
+        heal: bool,
+    ) -> Result<Self, RecordingError> {
+        let mut opened = open_run_as_typed(dir);
+        check_run(&opened)?;
+        let passwords = recover_passwords(&opened, current);
+        let script = build_script(&mut opened, &passwords)?;
+        check_script(&script, dir)?;
+        let reference = reference_to(&opened.run, run_id);
+        let patience = config.agent.replay_patience.into();
+        let replay = Replay { script, folder: dir.to_owned(), heals: heal, patience };
+        Ok(Self { replay, started: opened.run.started, passwords, reference })
+    }
+
+    /// Returns the run's goal, which is empty if it had none.
+    pub fn goal(&self) -> &str {
+        self.started.goal.as_deref().unwrap_or("")
+    }
+
+    /// Rebuilds the case from the log, for a replay without its suite. Returns `None` if the run is not a case.
+    pub fn case_plan(&self) -> Result<Option<CasePlan>, RecordingError> {
+        let plan = CasePlan::as_recorded(&self.started, &self.replay.script);
+        plan.map_err(|reason| RecordingError::Unsupported(reason.to_string()))
+    }
+
+    /// Returns lines that describe what a replay checks. The caller must redact them.
+    pub fn describe_checks(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (cue, claim) in self.replay.script.claims() {
+            let subject = if claim.text.is_empty() { "The outcome" } else { &claim.text };
+            lines.push(format!("Step {}: {subject}", cue.step));
+            if let Some(page) = &cue.place {
+                lines.push(format!("  The phone shows {page}."));
+            }
+            lines.extend(claim.checks.iter().map(|check| format!("  {check}")));
+        }
+        let assertions: Vec<serde_json::Value> = self.assertions().and_then(Json::parse).unwrap_or_default();
+        if !assertions.is_empty() {
+            lines.push("At the end, the case's assertions:".to_owned());
+        }
+        lines.extend(assertions.iter().map(|assertion| format!("  {assertion}")));
+        lines
+    }
+
+    /// Returns true if the run is a case, and other passes could show that a value in its checks varies.
     pub fn can_learn(&self) -> bool {
         self.started.case.is_some() && self.replay.script.claims().any(|(_, claim)| claim.can_learn())
     }
 
-    /// Lets the values vary in which other passes of the case differ from this one.
+    /// Stops checking the values in which other passes of the case differ from this one.
     pub fn learn_from(&mut self, passes: &dyn RecordedPasses) {
         let Some(case) = self.started.case.as_ref().filter(|_| self.can_learn()) else { return };
         let key = (case.suite_id.as_deref().unwrap_or(""), case.case_id.as_str());
         for run_id in passes.similar_passes(key, &self.started.run_uid, self.started.app_version.as_deref()) {
             let mut other = open_run_as_typed(&passes.root().join(run_id));
-            let script = check_it_stands(&other).and_then(|()| script_of(&mut other, &self.passwords));
-            // A case whose steps have changed may have shown other values for that reason.
-            if let Some(script) = script.ok().filter(|_| is_same_case(&other.run.started, &self.started)) {
+            // A pass with other steps may have shown other values for that reason, so it teaches nothing.
+            if check_run(&other).is_ok()
+                && let Ok(script) = build_script(&mut other, &self.passwords)
+                && is_same_case(&other.run.started, &self.started)
+            {
                 self.replay.script.learn_from(&script);
             }
         }
     }
 
-    /// Returns true if it is a recording of `case` as that is written now. A password's value may have changed.
-    pub fn is_of(&self, case: &Case) -> bool {
+    /// Returns true if this is a recording of `case` as it is written now. Only a password's value may differ.
+    pub(crate) fn matches_case(&self, case: &Case) -> bool {
         let body =
             Body::RunStarted(Box::new(RunStarted { case: Some(case.clone()), ..RunStarted::default() }));
-        let mut event = events::Event { seq: 0, ts: Default::default(), step: None, body, extra: None };
+        let mut event = Event { seq: 0, ts: Default::default(), step: None, body, extra: None };
         self.passwords.mask().apply(&mut event);
-        matches!(&event.body, Body::RunStarted(now) if is_same_case(now, &self.started))
+        matches!(&event.body, Body::RunStarted(current) if is_same_case(current, &self.started))
     }
 
     /// Returns the texts that may declare a `${secret:NAME}`.
-    pub fn texts_with_secrets(&self) -> impl Iterator<Item = &str> {
-        let written = self.started.case.iter().flat_map(Case::texts);
-        let verify = self.started.case.iter().filter_map(|case| Some(case.verify.as_ref()?.as_str()));
-        // What an MCP client typed was only ever text, but for the names that stand for its passwords.
-        let is_only_a_name =
+    pub(crate) fn texts_with_secrets(&self) -> impl Iterator<Item = &str> {
+        // An MCP client types plain text, so only a name that stands for one of its passwords is a secret.
+        let is_mcp_run = self.started.origin == Origin::Mcp;
+        let is_password_name =
             |text: &str| Passwords::names_in(text).any(|name| text == format!("${{secret:{name}}}"));
-        let typed = self.replay.script.typed_texts();
-        written
-            .chain(verify)
-            .chain(typed.filter(move |text| self.started.origin != Origin::Mcp || is_only_a_name(text)))
+        let typed =
+            self.replay.script.typed_texts().filter(move |text| !is_mcp_run || is_password_name(text));
+        case_texts(&self.started).chain(self.assertions().map(Json::as_str)).chain(typed)
     }
 
-    /// `started`, as the first line of a replay of this.
-    pub fn replayed_as(&self, started: RunStarted) -> RunStarted {
-        let model = started.model.filter(|_| self.replay.heals);
+    /// Turns `started` into the first event of a replay of this run.
+    pub(crate) fn mark_as_replay(&self, started: RunStarted) -> RunStarted {
+        let model = if self.replay.heals { started.model } else { None };
         RunStarted { origin: Origin::Replay, model, replay_of: Some(self.reference.clone()), ..started }
     }
+
+    fn assertions(&self) -> Option<&Json> {
+        self.started.case.as_ref()?.verify.as_ref()
+    }
 }
 
-/// A case's title and level say nothing of what is done.
+fn case_texts(started: &RunStarted) -> impl Iterator<Item = &str> {
+    started.case.iter().flat_map(Case::texts)
+}
+
+/// Returns how a replay of `run` refers to its recording.
+fn reference_to(run: &Run, run_id: Option<String>) -> ReplayOf {
+    let tokens = match run.started.replay_of.clone() {
+        // A replay that was not healed adds nothing to its own recording, so the reference skips it. A review
+        // that overrules that recording then withdraws both replays.
+        Some(original) if run.healed().is_none() => {
+            return ReplayOf { run_id: run_id.and(original.run_id), passwords: Vec::new(), ..original };
+        }
+        // A healed replay spent only a part of the tokens that the whole case takes.
+        Some(original) => original.tokens,
+        None => run.totals().tokens(),
+    };
+    ReplayOf { run_uid: run.started.run_uid.clone(), run_id, tokens, passwords: Vec::new() }
+}
+
+/// Compares two runs' cases, apart from the title and the level, which do not affect what is done.
 fn is_same_case(one: &RunStarted, other: &RunStarted) -> bool {
-    let what_is_done =
+    let comparable =
         |started: &RunStarted| started.case.clone().map(|case| Case { level: None, ..case.unplaced() });
-    what_is_done(one) == what_is_done(other)
+    comparable(one) == comparable(other)
 }
 
-fn check_it_stands(opened: &OpenedRun) -> Result<(), String> {
-    let (status, review) = (opened.run.status(), opened.review());
+/// Checks that the run still counts as a pass, and that none of its files is missing.
+fn check_run(opened: &OpenedRun) -> Result<(), RecordingError> {
+    let review = opened.review();
     if review.is_withdrawn {
-        return Err("a review has overruled the run that it replayed".to_owned());
+        return Err(RecordingError::Withdrawn);
     }
     if let Some(verdict) = review.verdict.filter(|verdict| *verdict != Status::Passed) {
-        return Err(format!("a review has overruled it as {verdict}"));
+        return Err(RecordingError::Overruled(verdict));
     }
-    if status != Status::Passed && (status, opened.run.started.origin) != (Status::Unjudged, Origin::Mcp) {
-        return Err(format!("its status is {status}, and only a pass is worth repeating"));
+    let status = opened.run.status();
+    let is_unjudged_mcp_run = status == Status::Unjudged && opened.run.started.origin == Origin::Mcp;
+    if status != Status::Passed && !is_unjudged_mcp_run {
+        return Err(RecordingError::NotPassed(status));
     }
     if let Some(problem) = opened.problems.first() {
-        return Err(format!("it is not whole: {problem}"));
+        return Err(RecordingError::Damaged(problem.to_string()));
     }
-    // The Python tool writes no elements for an empty screen. We always do.
+    // The Python tool writes no elements file for an empty screen, so a missing file matters only in our format.
     match opened.awaited.first().filter(|_| opened.format == Some("2")) {
-        Some(name) => Err(format!("it is not whole: {name} is missing")),
+        Some(name) => Err(RecordingError::MissingFile(name.to_string())),
         None => Ok(()),
     }
 }
 
-fn check_it_is_whole(script: &Script, dir: &Path) -> Result<(), String> {
+/// Checks that the script has every text that it types, and every screenshot that it compares.
+fn check_script(script: &Script, dir: &Path) -> Result<(), RecordingError> {
     if script.typed_texts().any(|text| text.contains(PASSWORD_PLACEHOLDER)) {
-        return Err("a password that it typed has been removed from it".to_owned());
+        return Err(RecordingError::RedactedPassword);
     }
     let files = RunFiles::new(dir);
-    let needing_a_picture = script.claims().filter(|(_, claim)| claim.requires_picture() == Some(true));
-    let mut pictures = needing_a_picture.filter_map(|(_, claim)| claim.screenshot.as_ref());
-    match pictures.find(|name| !files.read(name).is_ok_and(|picture| Picture::is_whole(&picture))) {
-        Some(name) => Err(format!("it is not whole: a check needs {name}, which is missing or damaged")),
-        None => Ok(()),
+    for (_, claim) in script.claims() {
+        if claim.requires_picture() == Some(true)
+            && let Some(name) = &claim.screenshot
+            && !files.read(name).is_ok_and(|picture| Picture::is_whole(&picture))
+        {
+            return Err(RecordingError::MissingScreenshot(name.to_string()));
+        }
     }
+    Ok(())
 }
 
-/// Takes the passwords from the suite. A log that was not redacted as it was written has them itself.
-fn passwords_of(opened: &OpenedRun, written: Option<Written>) -> Passwords {
+/// Takes the passwords from the suite. A log that was not redacted when it was written has them itself.
+fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwords {
     let started = &opened.run.started;
-    let recorded_texts = || started.case.iter().flat_map(Case::texts);
-    let mut passwords = match written {
-        Some(Written { case, passwords }) => {
-            let mut passwords = passwords.clone();
-            recorded_texts()
-                .zip(case.texts())
-                .for_each(|(recorded, written)| passwords.recover(recorded, written));
+    let mut passwords = match current {
+        Some(current) => {
+            let mut passwords = current.passwords.clone();
+            for (recorded_text, current_text) in case_texts(started).zip(current.case.texts()) {
+                passwords.recover(recorded_text, current_text);
+            }
             passwords
         }
         None => {
             let case_id = started.case.as_ref().map(|case| case.case_id.as_str());
-            Passwords::stated_in(case_id, started.goal.as_deref().into_iter().chain(recorded_texts()), &[])
+            Passwords::stated_in(case_id, started.goal.as_deref().into_iter().chain(case_texts(started)), &[])
         }
     };
-    let typing = opened
-        .run
-        .parts()
-        .flat_map(|step| &step.device_ops)
-        .filter(|op| op.what.action_kind() == Some(events::ActionKind::InputText));
-    for text in typing.filter_map(|op| Some(op.what.args.to_value()["text"].as_str()?.to_owned())) {
-        if text != PASSWORD_PLACEHOLDER && opened.mask.label(&text) == PASSWORD_PLACEHOLDER {
-            passwords.add(&text);
+    for op in opened.run.parts().flat_map(|step| &step.device_ops) {
+        if op.what.action_kind() == Some(ActionKind::InputText)
+            && let Some(text) = op.what.args.to_value()["text"].as_str()
+            && text != PASSWORD_PLACEHOLDER
+            && opened.mask.label(text) == PASSWORD_PLACEHOLDER
+        {
+            passwords.add(text);
         }
     }
     passwords
 }
 
-/// Puts the passwords' names in their places first, as the replay will see its screens.
-fn script_of(opened: &mut OpenedRun, passwords: &Passwords) -> Result<Script, String> {
-    let mask = passwords.mask();
-    if !mask.is_empty() {
-        opened.events.iter_mut().for_each(|event| mask.apply(event));
-        opened.screens.values_mut().for_each(|screen| mask.screen(screen));
+/// Builds the script after replacing each password by its name, because a replay sees its own screens that way.
+fn build_script(opened: &mut OpenedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
+    let redactor = passwords.mask();
+    if !redactor.is_empty() {
+        for event in &mut opened.events {
+            redactor.apply(event);
+        }
+        for screen in opened.screens.values_mut() {
+            redactor.screen(screen);
+        }
         opened.run = Run::fold(&opened.events);
     }
-    Script::of(&opened.run, &opened.screens)
+    Script::of(&opened.run, &opened.screens).map_err(|reason| RecordingError::Unsupported(reason.to_string()))
 }

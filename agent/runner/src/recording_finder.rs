@@ -1,6 +1,7 @@
-//! For `--replay`: the recording of each case.
+//! Finds the recording that each case replays under `--replay`.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use config::{LoadedConfig, warn_once};
 use events::Action;
@@ -8,134 +9,146 @@ use replay::Move;
 use runtime::{Passwords, SuitePasswords};
 
 use crate::error::Result;
-use crate::recording::{Recording, Written};
-use crate::session::{SuiteRequest, SuiteSession};
-use crate::{RecordedPasses, Suite, SuiteCase};
+use crate::plan::{CaseIndex, SuiteRequest};
+use crate::recording::CurrentCase;
+use crate::suite::SuiteCase;
+use crate::{RecordedPasses, RecordedRun, RecordingError, Suite, SuiteSession};
 
-const MOST_NAMED: usize = 10;
+const MAX_LISTED_CASES: usize = 10;
 
-/// A case, and the passwords that are known to be in its text.
+/// Describes the recording to look for.
 #[derive(Clone, Copy)]
-pub(crate) struct Wanted<'a> {
+pub(crate) struct RecordingQuery<'a> {
     pub suite: &'a Suite,
     pub case: &'a SuiteCase,
+    /// The passwords that are known to be in the case's text.
     pub passwords: &'a Passwords,
+    /// A recording of this version of the app is preferred.
+    pub app_version: Option<&'a str>,
+    /// A recording from this phone is preferred.
+    pub serial: Option<&'a str>,
 }
 
 #[derive(Default)]
-pub(crate) struct Recordings {
-    heals: bool,
+pub(crate) struct RecordingFinder {
+    heal: bool,
+    /// This is `None` without `--replay`.
     passes: Option<Box<dyn RecordedPasses>>,
-    /// The positions of the suite and the case, for each case that has a recording which can be used.
-    recorded: HashSet<(usize, usize)>,
+    /// The cases that had a usable recording when the command started.
+    recorded_cases: HashSet<CaseIndex>,
 }
 
-impl Recordings {
-    pub async fn find(
-        test: &SuiteSession<'_>,
-        orders: &[SuiteRequest],
-        of_the_suites: &SuitePasswords,
+impl RecordingFinder {
+    /// Checks which cases have a recording, and adds the passwords that those recordings typed to `suite_passwords`.
+    pub async fn new(
+        session: &SuiteSession<'_>,
+        requests: &[SuiteRequest],
+        suite_passwords: &SuitePasswords,
     ) -> Result<Self> {
-        let mut found = Self { heals: test.options.heal, ..Self::default() };
-        if !test.options.replay {
-            return Ok(found);
+        let mut finder = Self { heal: session.options.heal, ..Self::default() };
+        if !session.options.replay {
+            return Ok(finder);
         }
-        found.passes = Some(test.history.passes().await?);
-        let (known, mut unrecorded) = (of_the_suites.values(), Vec::new());
-        for (batch, SuiteRequest { read, cases, .. }) in orders.iter().enumerate() {
-            for &position in cases {
-                let case = &read.suite.cases[position];
-                let wanted = Wanted { suite: &read.suite, case, passwords: &case.passwords(&known) };
-                match found.first_usable(wanted, test.loaded, None, None) {
-                    Some(original) => {
-                        // The recording may show that a word of the suite is a password, which must be hidden from the start.
-                        original.passwords.values().for_each(|value| of_the_suites.add(value));
-                        found.recorded.insert((batch, position));
+        finder.passes = Some(session.history.passes().await?);
+        let known_passwords = suite_passwords.values();
+        let mut unrecorded_ids = Vec::new();
+        for (suite_position, request) in requests.iter().enumerate() {
+            let suite = &request.file.suite;
+            for &position in &request.positions {
+                let case = &suite.cases[position];
+                let passwords = &case.passwords(&known_passwords);
+                let query = RecordingQuery { suite, case, passwords, app_version: None, serial: None };
+                if let Some(recording) = finder.first_usable(query, session.loaded) {
+                    // A recording may show that a word in the suite is a password. It must be redacted from the start.
+                    for password in recording.passwords.values() {
+                        suite_passwords.add(password);
                     }
-                    None => unrecorded.push(case.plan.id.as_str()),
+                    finder.recorded_cases.insert(CaseIndex { suite: suite_position, case: position });
+                } else {
+                    unrecorded_ids.push(case.plan.id.as_str());
                 }
-                // A signal or the deadline may end the search here.
+                // Yielding lets a signal or the deadline end a long search.
                 tokio::task::yield_now().await;
             }
         }
-        if !unrecorded.is_empty() {
-            tracing::info!(
-                "the model will run {} without a recording of its current steps: {}",
-                if unrecorded.len() == 1 {
-                    "1 case".to_owned()
-                } else {
-                    format!("{} cases", unrecorded.len())
-                },
-                unrecorded[..unrecorded.len().min(MOST_NAMED)].join(", ")
-            );
+        report_unrecorded(&unrecorded_ids);
+        Ok(finder)
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.passes.is_some()
+    }
+
+    pub fn has_recording(&self, index: CaseIndex) -> bool {
+        self.recorded_cases.contains(&index)
+    }
+
+    /// Returns the best recording, after it has learned from the case's other passes which values vary.
+    pub fn find_best(&self, query: RecordingQuery, loaded: &LoadedConfig) -> Option<RecordedRun> {
+        let mut recording = self.first_usable(query, loaded)?;
+        recording.learn_from(self.passes.as_deref()?);
+        Some(recording)
+    }
+
+    fn first_usable(&self, query: RecordingQuery, loaded: &LoadedConfig) -> Option<RecordedRun> {
+        let passes = self.passes.as_deref()?;
+        // A skill's output differs from run to run, so a case that uses one is never replayed.
+        if query.case.plan.names_outputs() {
+            return None;
         }
-        Ok(found)
+        for run_id in
+            passes.recordings((&query.suite.id, &query.case.plan.id), query.app_version, query.serial)
+        {
+            match self.open(&passes.root().join(run_id), run_id, query, loaded) {
+                Ok(Some(recording)) => return Some(recording),
+                Ok(None) => {}
+                Err(error) => warn_once(format!("the recording {run_id} is not used: {error}")),
+            }
+        }
+        None
     }
 
-    pub fn has(&self, batch: usize, position: usize) -> bool {
-        self.recorded.contains(&(batch, position))
-    }
-
-    /// Returns the best recording for the phone `serial`, which has the version `installed` of the app.
-    pub fn choose(
-        &self,
-        wanted: Wanted,
-        loaded: &LoadedConfig,
-        installed: Option<&str>,
-        serial: &str,
-    ) -> Option<Recording> {
-        let mut original = self.first_usable(wanted, loaded, installed, Some(serial))?;
-        original.learn_from(self.passes.as_deref()?);
-        Some(original)
-    }
-
-    fn first_usable(
-        &self,
-        wanted: Wanted,
-        loaded: &LoadedConfig,
-        installed: Option<&str>,
-        serial: Option<&str>,
-    ) -> Option<Recording> {
-        let passes = self.passes.as_deref().filter(|_| !wanted.case.plan.names_outputs())?;
-        passes.recordings((&wanted.suite.id, &wanted.case.plan.id), installed, serial).into_iter().find_map(
-            |run_id| {
-                self.open(&passes.root().join(run_id), run_id, wanted, loaded)
-                    .inspect_err(|why| warn_once(format!("the recording {run_id} is passed over: {why}")))
-                    .ok()?
-            },
-        )
-    }
-
-    /// Returns `None` for a recording of another text, app or `reset`, and an error for one that cannot be used.
+    /// Returns `None` if the case's text, app or `reset` has changed since the recording was made.
     fn open(
         &self,
-        dir: &std::path::Path,
+        dir: &Path,
         run_id: &str,
-        Wanted { suite, case, passwords }: Wanted,
+        RecordingQuery { suite, case, passwords, .. }: RecordingQuery,
         loaded: &LoadedConfig,
-    ) -> Result<Option<Recording>, String> {
-        let written = Written { case: &case.record, passwords };
-        let original =
-            Recording::open(dir, Some(run_id.to_owned()), Some(written), &loaded.config, self.heals)?;
-        let script = &original.replay.script;
-        let has_cleared =
-            script.setup.iter().any(|made| matches!(made, Move::Plain(Action::ClearAppData { .. })));
-        if !original.is_of(&case.record)
-            || original.started.app.as_ref() != Some(&suite.app)
-            || has_cleared != case.plan.clears_data
-        {
+    ) -> Result<Option<RecordedRun>, RecordingError> {
+        let current = Some(CurrentCase { case: &case.record, passwords });
+        let recording =
+            RecordedRun::open_for_case(dir, Some(run_id.to_owned()), current, &loaded.config, self.heal)?;
+        let script = &recording.replay.script;
+        let cleared_data =
+            script.setup.iter().any(|action| matches!(action, Move::Plain(Action::ClearAppData { .. })));
+        let is_current = recording.matches_case(&case.record)
+            && recording.started.app.as_ref() == Some(&suite.app)
+            && cleared_data == case.plan.clears_data;
+        if !is_current {
             return Ok(None);
         }
-        let is_unknown = |name: &&str| {
-            original.passwords.value_of(name).is_none()
+        let has_no_value = |name: &&str| {
+            recording.passwords.value_of(name).is_none()
                 && loaded.variables.get(name).is_none()
                 && !case.texts().any(|text| text.contains(name))
         };
-        if let Some(name) = script.typed_texts().flat_map(Passwords::names_in).find(is_unknown) {
-            return Err(format!(
-                "it typed a password that the suite does not have; to replay it, set {name}"
-            ));
+        if let Some(name) = script.typed_texts().flat_map(Passwords::names_in).find(has_no_value) {
+            return Err(RecordingError::UnknownPassword(name.to_owned()));
         }
-        Ok(Some(original))
+        Ok(Some(recording))
+    }
+}
+
+fn report_unrecorded(case_ids: &[&str]) {
+    let listed = case_ids[..case_ids.len().min(MAX_LISTED_CASES)].join(", ");
+    match case_ids.len() {
+        0 => {}
+        1 => tracing::info!(
+            "1 case has no recording for its current steps, so the model will run it: {listed}"
+        ),
+        count => tracing::info!(
+            "{count} cases have no recording for their current steps, so the model will run them: {listed}"
+        ),
     }
 }

@@ -1,225 +1,245 @@
-//! Running the suites of one command: choosing cases and phones, opening the logs, and starting the pool.
+//! Runs the suites of one command: chooses cases and phones, opens the logs, and starts the pool.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use config::{Config, LoadedConfig, hdc, suite_overrides};
-use events::{Mask, PlannedCase, SuiteRun, SuiteStarted};
+use events::{Mask, SuiteRun, SuiteStarted};
 use farm::FarmPool;
 use runs::folder_name;
 use runtime::{SuitePasswords, folder_stamp};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::device_provider::{DeviceProvider, FarmProvider};
+use crate::agent_executor::AgentExecutor;
+use crate::device_provider::DeviceProvider;
+use crate::device_selection::select_phones;
 use crate::error::{Result, RunnerError};
-use crate::executor::AgentExecutor;
+use crate::farm_provider::FarmProvider;
+use crate::plan::{Repetition, SuiteRequest};
+use crate::pool::{CaseExecutor, Limits, Pool, wait_for_deadline};
 use crate::previous_run::PreviousSuiteRun;
-use crate::recordings::Recordings;
-use crate::{
-    CaseExecutor, CaseHistory, Limits, Pool, Spread, SuiteFile, SuiteObserver, SuiteOptions, SuiteRunWriter,
-    device_choice, selection,
-};
+use crate::recording_finder::RecordingFinder;
+use crate::suite::absolute_path_text;
+use crate::{CaseHistory, SuiteInputs, SuiteObserver, SuiteOptions, SuiteRunWriter, select_cases};
 
-/// The whole plan is one line of the suite run's log, and all results are held in memory.
-const MOST_RESULTS: usize = 10_000;
+/// The number of results is limited, because the whole plan is one line of the log and all results stay in memory.
+const MAX_RESULTS: usize = 10_000;
 
-/// One use of the command, with its config loaded.
+/// Everything that one `test` command needs besides its suites.
 pub struct SuiteSession<'a> {
+    /// The options of the command.
     pub options: &'a SuiteOptions,
+    /// The config, before any overrides or options are applied.
     pub loaded: &'a LoadedConfig,
-    pub began: tokio::time::Instant,
-    /// The farms to take phones from. Without them, the phones are this computer's.
+    /// When the command started. The deadline counts from this time.
+    pub started_at: Instant,
+    /// The farms to lease phones from. If it is `None`, this computer's phones are used.
     pub farms: Option<&'a FarmPool>,
+    /// The source of recordings and of the cases' usual durations.
     pub history: &'a dyn CaseHistory,
+    /// The receiver of progress.
     pub observer: &'a Arc<dyn SuiteObserver>,
 }
 
-/// A suite, and what is wanted of it.
-pub(crate) struct SuiteRequest {
-    pub read: SuiteFile,
-    /// The positions of the cases.
-    pub cases: Vec<usize>,
-    pub earlier: Option<PreviousSuiteRun>,
-}
-
 impl SuiteSession<'_> {
-    /// Returns each suite run's folder and fold. Whatever can be found wrong is found before a phone is touched.
+    /// Runs the suites, and returns the folder and the results of each suite run.
+    ///
+    /// All input is checked before a phone is touched. The list is empty if a rerun has nothing to run.
     pub async fn run(
         &self,
-        suites: Vec<SuiteFile>,
-        suite_runs: Vec<PathBuf>,
+        inputs: SuiteInputs,
         interrupt: &CancellationToken,
     ) -> Result<Vec<(PathBuf, SuiteRun)>> {
-        let (options, root) = (self.options, &self.loaded.config.logging.trajectory_path);
-        let mut orders = Vec::new();
-        let ids: Vec<_> = suites.iter().map(|read| read.suite.id.clone()).collect();
-        for (cases, read) in selection::choose(&suites, options)?
-            .into_iter()
-            .zip(suites)
-            .filter(|(cases, _)| !cases.is_empty())
-        {
-            let mut order = SuiteRequest { read, cases, earlier: None };
-            let has_namesake = ids.iter().filter(|id| **id == order.read.suite.id).count() > 1;
-            order.look_back(options, &suite_runs, root, has_namesake)?;
-            orders.extend(Some(order).filter(|order| !order.cases.is_empty()));
-        }
-        if orders.is_empty() {
+        let requests = self.build_requests(inputs)?;
+        if requests.is_empty() {
             self.observer.prepare()?;
             return Ok(Vec::new());
         }
-        let follows_suites = options.device.is_empty() && !options.each_device;
-        let test = SuiteSession { options: &options.carried_on_from(&orders), ..*self };
-        let Some(farms) = self.farms else {
-            if let Some(package) = test.options.install.iter().find(|package| !package.exists()) {
-                return Err(RunnerError::invalid(format!(
-                    "{} is to be installed, but does not exist",
-                    package.display()
-                )));
-            }
-            return test
-                .fulfil(orders, Box::new(hdc(&self.loaded.variables)?), follows_suites, interrupt)
-                .await;
-        };
-        test.fulfil(orders, Box::new(FarmProvider::from(farms).await?), follows_suites, interrupt).await
+        // This depends on what the user typed, and not on the phones that a resumed run inherits.
+        let suites_choose_phones = self.options.serials.is_empty() && !self.options.each_device;
+        let session = SuiteSession { options: &self.options.inherit_from_resumed_runs(&requests), ..*self };
+        let provider = session.open_provider().await?;
+        session.run_requests(requests, provider, suites_choose_phones, interrupt).await
     }
 
-    /// With `follows_suites`, a suite that names a phone keeps to it.
-    async fn fulfil(
+    /// Returns a request for each suite that has a case to run.
+    fn build_requests(&self, inputs: SuiteInputs) -> Result<Vec<SuiteRequest>> {
+        let selection = select_cases(&inputs.files, self.options)?;
+        let suite_ids: Vec<_> = inputs.files.iter().map(|file| file.suite.id.clone()).collect();
+        let root = &self.loaded.config.logging.trajectory_path;
+        let mut requests = Vec::new();
+        for (file, mut positions) in inputs.files.into_iter().zip(selection) {
+            let mut previous = None;
+            if self.options.uses_previous_run() && !positions.is_empty() {
+                let shares_id = suite_ids.iter().filter(|id| **id == file.suite.id).count() > 1;
+                let found = PreviousSuiteRun::find(&file, shares_id, &inputs.suite_runs, root)?;
+                let case_ids = found.case_ids_to_plan(&file, self.options.resume)?;
+                positions.retain(|position| case_ids.contains(&file.suite.cases[*position].plan.id));
+                previous = Some(found);
+            }
+            if !positions.is_empty() {
+                requests.push(SuiteRequest { file, positions, previous });
+            }
+        }
+        Ok(requests)
+    }
+
+    async fn open_provider(&self) -> Result<Box<dyn DeviceProvider>> {
+        if let Some(farms) = self.farms {
+            return Ok(Box::new(FarmProvider::connect(farms).await?));
+        }
+        if let Some(package) = self.options.packages.iter().find(|package| !package.exists()) {
+            return Err(RunnerError::invalid(format!(
+                "{} is to be installed, but does not exist",
+                package.display()
+            )));
+        }
+        Ok(Box::new(hdc(&self.loaded.variables)?))
+    }
+
+    /// If `suites_choose_phones` is true, a suite with a `device_serial` runs only on that phone.
+    async fn run_requests(
         &self,
-        orders: Vec<SuiteRequest>,
-        source: Box<dyn DeviceProvider>,
-        follows_suites: bool,
+        requests: Vec<SuiteRequest>,
+        provider: Box<dyn DeviceProvider>,
+        suites_choose_phones: bool,
         interrupt: &CancellationToken,
     ) -> Result<Vec<(PathBuf, SuiteRun)>> {
         let options = self.options;
-        let suites = || orders.iter().map(|order| &*order.read.suite);
-        let texts = suites().flat_map(|suite| &suite.cases).flat_map(|case| case.texts());
-        let passwords = SuitePasswords::stated_in(texts.chain(suites().map(|suite| suite.name.as_str())));
-        orders.iter().flat_map(SuiteRequest::passwords_typed_earlier).for_each(|value| passwords.add(&value));
-        let originals = self.in_time(Recordings::find(self, &orders, &passwords), interrupt).await??;
-        let mut rig = AgentExecutor::new(self, &orders, originals, passwords, source, interrupt.clone())?;
-        let choosing = device_choice::choose(rig.source.as_ref(), options, self.loaded, &orders);
-        let serials = self.in_time(choosing, interrupt).await??;
-        rig.check_secrets(&serials)?;
+        let passwords = known_passwords(&requests);
+        let recordings =
+            self.unless_stopped(RecordingFinder::new(self, &requests, &passwords), interrupt).await??;
+        let mut executor =
+            AgentExecutor::new(self, &requests, recordings, passwords, provider, interrupt.clone())?;
+        let selecting = select_phones(executor.provider.as_ref(), options, self.loaded, &requests);
+        let serials = self.unless_stopped(selecting, interrupt).await??;
+        executor.collect_secrets(&serials)?;
 
-        let spread =
-            Spread { repeats: options.repeat, each_of: if options.each_device { &serials } else { &[] } };
-        let wanted = orders.iter().map(|order| order.cases.len()).sum::<usize>()
-            * spread.repeats as usize
-            * spread.each_of.len().max(1);
-        if wanted > MOST_RESULTS {
-            return Err(RunnerError::invalid(format!(
-                "that is {wanted} results, and one command gives at most {MOST_RESULTS}"
-            ))
-            .help("run it in parts"));
+        let on_each_phone: &[String] = if options.each_device { &serials } else { &[] };
+        let repetition = Repetition { repeats: options.repeat, on_each_phone };
+        let result_count = count_results(&requests, repetition)?;
+        executor.provider.limit_phones(result_count.min(options.max_phones.map_or(usize::MAX, usize::from)));
+        let mut durations = HashMap::new();
+        if serials.len() > 1 {
+            durations = self.unless_stopped(self.history.durations(), interrupt).await?;
         }
-        rig.source.take_at_most(wanted.min(options.max_phones.map_or(usize::MAX, usize::from)));
-        let durations = if serials.len() > 1 {
-            self.in_time(self.history.durations(), interrupt).await?
-        } else {
-            HashMap::new()
-        };
+
         self.observer.prepare()?;
-        let mut batches: Vec<_> = orders
-            .into_iter()
-            .map(|order| self.open(order, spread, &serials, rig.mask()))
-            .collect::<Result<_>>()?;
-        for batch in batches.iter_mut().filter(|_| follows_suites) {
-            let named = suite_overrides::applied(&Config::default(), [&batch.suite.overrides]).device.serial;
-            batch.own_phone = named.filter(|serial| serials.contains(serial));
+        let mut writers = Vec::new();
+        for request in requests {
+            let mut writer = self.start_suite_run(request, repetition, &serials, executor.redactor())?;
+            if suites_choose_phones {
+                let device = suite_overrides::apply(&Config::default(), [&writer.suite.overrides]).device;
+                writer.default_serial = device.serial.filter(|serial| serials.contains(serial));
+            }
+            writers.push(writer);
         }
-        rig.begin(&batches, &serials);
+        executor.begin(&writers, &serials);
 
         let limits = Limits {
             retries: options.retries,
             deadline: self.deadline(),
-            most_tokens: options.max_tokens,
-            most_cost_usd: options.max_cost,
+            max_tokens: options.max_tokens,
+            max_cost_usd: options.max_cost,
         };
-        let mut pool = Pool::new(Arc::new(rig), batches, serials, limits, &durations);
+        let mut pool = Pool::new(Arc::new(executor), writers, serials, limits, &durations);
         pool.run(interrupt).await.map_err(RunnerError::unavailable)?;
-        Ok(pool.batches.iter().map(|batch| (batch.dir.clone(), batch.fold())).collect())
+        Ok(pool.writers.iter().map(|writer| (writer.dir.clone(), writer.fold())).collect())
     }
 
-    fn deadline(&self) -> Option<tokio::time::Instant> {
-        self.options.deadline.map(|within| self.began + within)
+    fn deadline(&self) -> Option<Instant> {
+        self.options.deadline.map(|duration| self.started_at + duration)
     }
 
     /// Waits for a part of the preparation, unless a signal or the deadline comes first.
-    async fn in_time<T>(&self, work: impl Future<Output = T>, interrupt: &CancellationToken) -> Result<T> {
+    async fn unless_stopped<T>(
+        &self,
+        work: impl Future<Output = T>,
+        interrupt: &CancellationToken,
+    ) -> Result<T> {
         tokio::select! {
             biased;
             () = interrupt.cancelled() => Err(RunnerError::interrupted("stopped before any case began")),
-            () = crate::reached(self.deadline()) => Err(RunnerError::unavailable("the deadline was reached before any case began")),
-            done = work => Ok(done),
+            () = wait_for_deadline(self.deadline()) => {
+                Err(RunnerError::unavailable("the deadline was reached before any case began"))
+            }
+            output = work => Ok(output),
         }
     }
 
-    fn open(
+    /// Creates the suite run's folder, or opens the one to resume, and logs the plan.
+    fn start_suite_run(
         &self,
-        order: SuiteRequest,
-        spread: Spread,
+        request: SuiteRequest,
+        repetition: Repetition,
         serials: &[String],
-        mask: Mask,
+        redactor: Mask,
     ) -> Result<SuiteRunWriter> {
-        let (suite, mut config) = (order.read.suite.clone(), self.loaded.config.clone());
-        self.options.recording.apply(&mut config);
+        let options = self.options;
+        let suite = request.file.suite.clone();
+        let mut config = self.loaded.config.clone();
+        options.recording.apply(&mut config);
         let mut started = SuiteStarted {
             suite_id: suite.id.clone(),
             name: Some(suite.name.clone()),
             app: Some(suite.app.clone()),
-            file: selection::whole_path(&order.read.path),
-            packages: self
-                .options
-                .install
+            file: absolute_path_text(&request.file.path),
+            packages: options
+                .packages
                 .iter()
-                .filter_map(|package| match self.farms.is_some() {
-                    true => package.to_str().map(str::to_owned),
-                    false => selection::whole_path(package),
-                })
+                .filter_map(|package| self.logged_package_path(package))
                 .collect(),
-            retries: Some(self.options.retries),
-            heals_replays: self.options.replay.then_some(self.options.heal),
+            retries: Some(options.retries),
+            heals_replays: options.replay.then_some(options.heal),
             devices: serials.to_vec(),
-            cases: spread.plan(order.cases.iter().map(|position| &suite.cases[*position])),
+            cases: repetition.plan(request.selected_cases()),
             all_case_ids: Some(suite.cases.iter().map(|case| case.plan.id.clone()).collect()),
             labels: config.logging.labels,
         };
-        let mut dir = config
-            .logging
-            .trajectory_path
-            .join(folder_name(&suite.id))
-            .join(format!("test_{}", folder_stamp()));
-        let mut found = Vec::new();
-        if let Some(earlier) = order.earlier.as_ref().filter(|_| self.options.rerun_failed) {
-            started.cases = earlier.on_the_same_phones(started.cases);
+        let suite_folder = config.logging.trajectory_path.join(folder_name(&suite.id));
+        let mut dir = suite_folder.join(format!("test_{}", folder_stamp()));
+        let mut earlier_attempts = Vec::new();
+        match request.previous {
+            Some(previous) if options.resume => {
+                dir = previous.dir.clone();
+                earlier_attempts = previous.resume(&suite, &mut started);
+            }
+            Some(previous) => started.cases = previous.restrict_to_failed_phones(started.cases),
+            None => {}
         }
-        if let Some(earlier) = order.earlier.filter(|_| self.options.resume) {
-            // What is still to run is the file's text as it is now.
-            let records: HashMap<_, _> =
-                suite.cases.iter().map(|case| (&case.plan.id, &case.record)).collect();
-            let as_now = |planned: &PlannedCase| records.get(&planned.case.case_id).copied().cloned();
-            let replanned =
-                earlier.suite_run.results.iter().map(|result| &result.planned).filter_map(|planned| {
-                    let case = events::Case {
-                        repeat: planned.case.repeat,
-                        for_device: planned.case.for_device.clone(),
-                        ..as_now(planned)?
-                    };
-                    Some(PlannedCase { title: planned.title.clone(), case })
-                });
-            started.cases = replanned.collect();
-            let before = earlier.suite_run.started;
-            started.labels = before.labels.into_iter().chain(started.labels).collect();
-            started.devices.extend(before.devices.into_iter().filter(|serial| !serials.contains(serial)));
-            (dir, found) = (
-                earlier.dir,
-                earlier.suite_run.results.into_iter().flat_map(|result| result.attempts).collect(),
-            );
-        }
-        let mut batch = SuiteRunWriter::open(suite, &dir, mask).map_err(RunnerError::unavailable)?;
-        batch.start(started, found).map_err(RunnerError::unavailable)?;
-        Ok(batch)
+        let mut writer = SuiteRunWriter::open(suite, &dir, redactor).map_err(RunnerError::unavailable)?;
+        writer.start(started, earlier_attempts).map_err(RunnerError::unavailable)?;
+        Ok(writer)
     }
+
+    /// A local path is made absolute, so that `--resume` works from any folder. A path on a farm stays as it is.
+    fn logged_package_path(&self, package: &Path) -> Option<String> {
+        if self.farms.is_some() { package.to_str().map(str::to_owned) } else { absolute_path_text(package) }
+    }
+}
+
+/// Returns the passwords that the suites state, and those that their previous runs typed.
+fn known_passwords(requests: &[SuiteRequest]) -> SuitePasswords {
+    let suites = || requests.iter().map(|request| &*request.file.suite);
+    let case_texts = suites().flat_map(|suite| &suite.cases).flat_map(|case| case.texts());
+    let passwords = SuitePasswords::stated_in(case_texts.chain(suites().map(|suite| suite.name.as_str())));
+    for request in requests {
+        let Some(previous) = &request.previous else { continue };
+        for password in previous.typed_passwords(&request.file.suite) {
+            passwords.add(&password);
+        }
+    }
+    passwords
+}
+
+fn count_results(requests: &[SuiteRequest], repetition: Repetition) -> Result<usize> {
+    let case_count: usize = requests.iter().map(|request| request.positions.len()).sum();
+    let count = case_count * repetition.results_per_case();
+    if count > MAX_RESULTS {
+        let message = format!("that is {count} results, and one command gives at most {MAX_RESULTS}");
+        return Err(RunnerError::invalid(message).help("run it in parts"));
+    }
+    Ok(count)
 }

@@ -1,55 +1,55 @@
-//! When a pool tries again, and when it stops.
+//! The limits on retries, time, tokens and cost.
 
 use events::Totals;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Default)]
-pub struct Limits {
-    /// More attempts at a case that failed or ended in error.
+pub(crate) struct Limits {
+    /// How many more attempts a case gets after it fails or ends in an error.
     pub retries: u32,
-    /// Cases under way are interrupted.
+    /// At this time, running cases are interrupted.
     pub deadline: Option<Instant>,
-    /// Once a budget is used up, cases under way finish and no more begin.
-    pub most_tokens: Option<u64>,
-    pub most_cost_usd: Option<f64>,
+    /// After this many tokens, running cases finish and no more begin.
+    pub max_tokens: Option<u64>,
+    /// After this cost, running cases finish and no more begin.
+    pub max_cost_usd: Option<f64>,
 }
 
 impl Limits {
-    /// Returns why no more cases may begin. A call that was cut off counts by an estimate of its tokens.
+    /// Returns why a budget allows no more cases. A call that was cut off counts with an estimate of its tokens.
     ///
-    /// A budget that cannot be measured stops the pool too: going on could cost anything.
-    pub(super) fn overspent(&self, spent: &Totals) -> Option<String> {
+    /// A budget that cannot be measured also stops the pool, because going on could cost any amount.
+    pub(super) fn check_budgets(&self, spent: &Totals) -> Option<String> {
         let is_metered = spent.unmetered_calls == spent.cut_off_calls;
-        let reported = spent.tokens().unwrap_or(0);
-        let tokens = reported.saturating_add(spent.estimated_tokens);
+        let reported_tokens = spent.tokens().unwrap_or(0);
         let about = if spent.cut_off_calls > 0 { "about " } else { "" };
-        if let Some(most) = self.most_tokens {
+        if let Some(max) = self.max_tokens {
             if !is_metered {
                 return Some("The model reports no token counts, so the budget cannot be kept.".to_owned());
             }
-            if tokens >= most {
-                return Some(format!("The budget of {most} tokens is used up: {about}{tokens} were spent."));
+            let tokens = reported_tokens.saturating_add(spent.estimated_tokens);
+            if tokens >= max {
+                return Some(format!("The budget of {max} tokens is used up: {about}{tokens} were spent."));
             }
         }
-        let most = self.most_cost_usd.filter(|_| spent.llm_calls + spent.cut_off_calls > 0)?;
+        let max = self.max_cost_usd?;
         if spent.llm_calls == 0 {
-            return Some(
-                "Every model call was cut off, so the cost is unknown and the budget cannot be kept."
-                    .to_owned(),
-            );
+            let reason =
+                "Every model call was cut off, so the cost is unknown and the budget cannot be kept.";
+            return (spent.cut_off_calls > 0).then(|| reason.to_owned());
         }
         let Some(reported_cost) = spent.cost_usd.filter(|_| is_metered) else {
             let advice = "add the model under `prices` in the config";
             return Some(format!("The cost is unknown, so the budget cannot be kept; {advice}."));
         };
-        // The estimated tokens are taken to cost what the reported ones did on average.
-        let cost = reported_cost * (1.0 + spent.estimated_tokens as f64 / reported.max(1) as f64);
-        (cost >= most).then(|| format!("The budget of ${most} is used up: {about}${cost:.4} was spent."))
+        // Each estimated token is assumed to cost as much as the average reported one.
+        let cost = reported_cost * (1.0 + spent.estimated_tokens as f64 / reported_tokens.max(1) as f64);
+        (cost >= max).then(|| format!("The budget of ${max} is used up: {about}${cost:.4} was spent."))
     }
 }
 
-/// Waits until `deadline`, or for ever if there is none.
-pub async fn reached(deadline: Option<Instant>) {
+/// Waits until `deadline`, or forever if there is none.
+pub(crate) async fn wait_for_deadline(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,

@@ -1,172 +1,161 @@
-//! Giving cases to phones. One loop owns all the state; the work on each phone is a task that
-//! reports back to it.
+//! Gives cases to phones. One loop owns all the state, and the work on each phone is a task that reports back to it.
 
+mod executor;
 mod limits;
-mod state;
+mod phone;
+mod queue;
+#[cfg(test)]
+mod tests;
 
-use std::any::Any;
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use device::DeviceFacts;
 use events::{
-    Body, Case, CaseAssigned, CaseFinished, DeviceRetired, FailureKind, Mask, Origin, Run, RunFinished,
-    RunStarted, Status, SuiteFinished, Totals, WriteError,
+    Body, Case, CaseAssigned, CaseFinished, DeviceRetired, FailureKind, Origin, RunStarted, SuiteFinished,
+    Totals, WriteError,
 };
-pub use limits::{Limits, reached};
-use state::{CASES_THAT_BLAME_A_PHONE, Phone, PhoneState, Slot, SlotState};
+pub(crate) use executor::{Assignment, CaseExecutor, PreparedPhone};
+pub(crate) use limits::{Limits, wait_for_deadline};
+use phone::{Phone, PhoneState};
+use queue::{CaseState, QueuedCase};
+use runs::folder_name;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::SuiteRunWriter;
-use runs::folder_name;
-use runtime::SuitePasswords;
+use crate::SuiteRunWriter;
+use crate::device_provider::PrepareError;
 
-/// A model that has answered nothing, in this many cases, is not worth setting up the rest for.
-const CASES_THAT_BLAME_THE_MODEL: usize = 3;
+/// If the model has failed in this many cases and has never answered, the remaining cases are not started.
+const MODEL_ERROR_LIMIT: usize = 3;
 
-/// What the pool needs of the program around it.
-#[async_trait]
-pub trait CaseExecutor: Send + Sync {
-    /// Waits for the phone to be free, and makes it ready. The error says why it cannot be used.
-    async fn prepare(&self, serial: &str) -> Result<Prepared, String>;
-    /// What is known of a phone before it is prepared, so that no case waits for one that cannot take it.
-    fn facts(&self, serial: &str) -> Option<DeviceFacts>;
-    /// Whether a phone that was prepared is still ours. One whose lease has ended is prepared again.
-    fn holds(&self, serial: &str) -> bool;
-    async fn is_connected(&self, serial: &str) -> bool;
-    async fn perform(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run;
-    fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run;
-    /// After each event of a suite run's log. `batch` is at `position` among the pool's.
-    fn logged(&self, position: usize, batch: &SuiteRunWriter);
-    /// The passwords of all the cases, which grow as cases type them.
-    fn passwords(&self) -> &SuitePasswords;
-    /// Returns a mask for every secret and password that is known so far.
-    fn mask(&self) -> Mask;
+/// What a task reports when it ends. `phone` is a position in the pool's phones, and `case` a position in its queue.
+enum TaskResult {
+    Prepared { phone: usize, result: Result<PreparedPhone, PrepareError> },
+    CaseFinished { phone: usize, case: usize, attempt: Box<CaseFinished>, is_phone_usable: bool },
 }
 
-pub struct Prepared {
-    pub facts: Box<DeviceFacts>,
-    /// Keeps other processes off the phone until it is dropped.
-    pub reservation: Box<dyn Any + Send>,
-}
-
-pub struct Assignment {
-    /// The position of its suite run among the pool's, and of the case in that suite.
-    pub batch: usize,
-    pub case: usize,
-    pub dir: PathBuf,
-    pub started: RunStarted,
-}
-
-enum Report {
-    Prepared { phone: usize, outcome: Result<Prepared, String> },
-    Performed { phone: usize, slot: usize, attempt: Box<CaseFinished>, is_connected: bool },
-}
-
-pub struct Pool {
-    rig: Arc<dyn CaseExecutor>,
-    pub batches: Vec<SuiteRunWriter>,
+pub(crate) struct Pool {
+    pub writers: Vec<SuiteRunWriter>,
+    executor: Arc<dyn CaseExecutor>,
     limits: Limits,
-    slots: Vec<Slot>,
-    /// For each suite run, how many of its slots are not done.
-    unfinished: Vec<usize>,
+    /// A case keeps its position in the queue, even after it is done.
+    queue: Vec<QueuedCase>,
+    /// For each suite run, the number of its cases that are not done.
+    unfinished_counts: Vec<usize>,
     phones: Vec<Phone>,
-    tasks: JoinSet<Report>,
+    tasks: JoinSet<TaskResult>,
     spent: Totals,
-    /// The slots that have met an error of the model.
-    unanswered: HashSet<usize>,
-    /// A phone has come or gone, so some waiting cases may have no phone left.
-    have_phones_changed: bool,
-    /// How many passwords were known at the start, and how many have been looked for in the suites' texts.
-    stated_passwords: usize,
-    checked_passwords: usize,
-    /// Why no more cases are begun.
+    /// The queue positions of the cases that have had a model error.
+    model_errors: HashSet<usize>,
+    /// This is set when a waiting case may have no phone left, for example after a phone was retired.
+    must_check_for_stranded_cases: bool,
+    /// The number of passwords that were known before any case began.
+    initial_password_count: usize,
+    /// The number of passwords that have been searched for in the suites' texts.
+    checked_password_count: usize,
+    /// Once this is set, no more cases begin.
     stop_reason: Option<String>,
 }
 
 impl Pool {
-    /// `durations` are those of earlier runs, by suite and case. With one phone the file's order
-    /// is kept, since nothing would be gained by another.
+    /// Creates a pool. `durations` holds the usual milliseconds of each case, by suite id and case id.
+    ///
+    /// With one phone, the cases keep the order of their files, because no other order would be faster.
     pub fn new(
-        rig: Arc<dyn CaseExecutor>,
-        batches: Vec<SuiteRunWriter>,
+        executor: Arc<dyn CaseExecutor>,
+        writers: Vec<SuiteRunWriter>,
         serials: Vec<String>,
         limits: Limits,
         durations: &HashMap<(String, String), f64>,
     ) -> Self {
-        let mut slots: Vec<_> = batches
-            .iter()
-            .enumerate()
-            .flat_map(|(position, batch)| Slot::still_to_do(position, batch, limits.retries))
-            .collect();
-        if serials.len() > 1 {
-            Slot::sort_for_a_pool(&mut slots, durations);
+        let mut queue = Vec::new();
+        let mut unfinished_counts = Vec::new();
+        for (suite, writer) in writers.iter().enumerate() {
+            let remaining = QueuedCase::remaining(suite, writer, limits.retries);
+            unfinished_counts.push(remaining.len());
+            queue.extend(remaining);
         }
-        let unfinished = (0..batches.len())
-            .map(|position| slots.iter().filter(|slot| slot.batch == position).count())
-            .collect();
-        let phones = serials.into_iter().map(Phone::new).collect();
-        let stated_passwords = rig.passwords().values().len();
+        if serials.len() > 1 {
+            QueuedCase::sort_for_several_phones(&mut queue, durations);
+        }
+        let password_count = executor.passwords().values().len();
         Self {
-            rig,
-            have_phones_changed: true,
-            stated_passwords,
-            checked_passwords: stated_passwords,
-            batches,
+            writers,
+            executor,
             limits,
-            slots,
-            unfinished,
-            phones,
+            queue,
+            unfinished_counts,
+            phones: serials.into_iter().map(Phone::new).collect(),
             tasks: JoinSet::new(),
             spent: Totals::default(),
-            unanswered: HashSet::new(),
+            model_errors: HashSet::new(),
+            must_check_for_stranded_cases: true,
+            initial_password_count: password_count,
+            checked_password_count: password_count,
             stop_reason: None,
         }
     }
 
-    /// Every suite run gets its last line, whatever stops it. Only a log that cannot be written is an error.
+    /// Runs the cases, and ends every suite run's log however the pool stops. It fails only if a log cannot be written.
     pub async fn run(&mut self, interrupt: &CancellationToken) -> Result<(), WriteError> {
         let cancel = interrupt.child_token();
-        let outcome = self.dispatch(&cancel).await;
-        // The phones that are at work get their settings back even so.
+        let result = self.schedule(&cancel).await;
+        // After an error, running cases are cancelled and awaited, so that their phones get their settings back.
         cancel.cancel();
         while self.phones.iter().any(Phone::is_busy) {
             match self.tasks.join_next().await {
-                Some(Ok(Report::Performed { phone, .. })) => self.phones[phone].set_busy(false),
-                Some(Ok(Report::Prepared { .. })) => {}
-                _ => break,
+                Some(Ok(TaskResult::CaseFinished { phone, .. })) => self.phones[phone].set_busy(false),
+                Some(Ok(TaskResult::Prepared { .. })) => {}
+                Some(Err(_)) | None => break,
             }
         }
         self.tasks.shutdown().await;
-        // A case that ran beside the one that typed a password may have recorded it too.
-        if self.rig.passwords().values().len() > self.stated_passwords {
-            self.redact()?;
+        // While one case typed a new password, another case may have recorded it too.
+        if self.executor.passwords().values().len() > self.initial_password_count {
+            self.redact_suite_runs()?;
         }
-        outcome
+        result
     }
 
-    fn redact(&mut self) -> Result<(), WriteError> {
-        let cases = self.batches.iter().flat_map(|batch| &batch.suite.cases);
-        let mask = self.rig.mask().with_passages(&cases.flat_map(|case| case.texts()).collect::<Vec<_>>());
-        tokio::task::block_in_place(|| self.batches.iter_mut().try_for_each(|batch| batch.redact(&mask)))
+    /// This is the pool's main loop.
+    async fn schedule(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
+        for suite in 0..self.writers.len() {
+            self.executor.on_logged(suite, &self.writers[suite]);
+            self.finish_suite_run_if_done(suite)?;
+        }
+        for phone in 0..self.phones.len() {
+            self.start_preparing(phone);
+        }
+        let deadline = self.limits.deadline;
+        let passwords = self.executor.passwords().clone();
+        loop {
+            if !self.must_stop(cancel) && std::mem::take(&mut self.must_check_for_stranded_cases) {
+                self.finish_stranded_cases(cancel)?;
+            }
+            if !self.must_stop(cancel) {
+                self.assign_idle_phones(cancel)?;
+            }
+            let has_work =
+                self.stop_reason.is_none() && self.unfinished_counts.iter().any(|count| *count > 0);
+            if !has_work && !self.phones.iter().any(Phone::is_busy) {
+                break;
+            }
+            tokio::select! {
+                Some(joined) = self.tasks.join_next() => match joined {
+                    Ok(result) => self.handle_task_result(result)?,
+                    Err(error) => std::panic::resume_unwind(error.into_panic()),
+                },
+                () = passwords.grown() => self.redact_new_passwords()?,
+                () = cancel.cancelled(), if self.stop_reason.is_none() => {}
+                () = wait_for_deadline(deadline), if !cancel.is_cancelled() => {}
+            }
+        }
+        let aborted = SuiteFinished { aborted: true, reason: self.stop_reason.clone() };
+        self.log_to_unfinished_suite_runs(&Body::SuiteFinished(aborted))
     }
 
-    /// A password that a case has typed may stand in a suite's text, and so in what other cases have written.
-    fn redact_if_a_suite_has_a_new_password(&mut self) -> Result<(), WriteError> {
-        let mut passwords = self.rig.passwords().values();
-        let new = passwords.split_off(self.checked_passwords);
-        self.checked_passwords += new.len();
-        let cases = self.batches.iter().flat_map(|batch| &batch.suite.cases);
-        let is_in_a_suite =
-            cases.flat_map(|case| case.texts()).any(|text| new.iter().any(|value| text.contains(value)));
-        if is_in_a_suite { self.redact() } else { Ok(()) }
-    }
-
-    /// Returns true once no more cases are to begin, because of a signal, the deadline or an earlier reason.
+    /// Returns true if no more cases may begin. At the deadline, it also cancels the running cases.
     fn must_stop(&mut self, cancel: &CancellationToken) -> bool {
         if !cancel.is_cancelled() && self.limits.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             self.stop_reason = Some("The deadline was reached.".to_owned());
@@ -178,214 +167,222 @@ impl Pool {
         self.stop_reason.is_some()
     }
 
-    async fn dispatch(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
-        for position in 0..self.batches.len() {
-            self.rig.logged(position, &self.batches[position]);
-            self.finish_if_done(position)?;
-        }
-        (0..self.phones.len()).for_each(|phone| self.prepare(phone));
-        let (deadline, passwords) = (self.limits.deadline, self.rig.passwords().clone());
-        loop {
-            while !self.must_stop(cancel) {
-                if std::mem::take(&mut self.have_phones_changed) {
-                    self.settle_what_no_phone_can_take(cancel)?;
-                    continue;
-                }
-                self.assign(cancel)?;
-                break;
+    fn start_preparing(&mut self, phone: usize) {
+        let executor = self.executor.clone();
+        let serial = self.phones[phone].serial.clone();
+        self.phones[phone].state = PhoneState::Preparing;
+        self.phones[phone].facts = executor.facts(&serial);
+        self.tasks
+            .spawn(async move { TaskResult::Prepared { phone, result: executor.prepare(&serial).await } });
+    }
+
+    fn assign_idle_phones(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
+        for position in 0..self.phones.len() {
+            let phone = &self.phones[position];
+            if !phone.is_ready() || phone.is_busy() {
+                continue;
             }
-            let has_cases_waiting =
-                self.stop_reason.is_none() && self.unfinished.iter().any(|count| *count > 0);
-            if !has_cases_waiting && !self.phones.iter().any(Phone::is_busy) {
-                break;
+            let mut suitable = (phone.queue_start..self.queue.len())
+                .filter(|case| {
+                    self.queue[*case].state != CaseState::Done && self.queue[*case].can_run_on(phone)
+                })
+                .peekable();
+            let Some(&first_suitable) = suitable.peek() else {
+                // Holding a phone that no case can use could deadlock two pools.
+                self.phones[position].state = PhoneState::Released;
+                continue;
+            };
+            if !self.executor.is_reserved(&phone.serial) {
+                self.start_preparing(position);
+                continue;
             }
-            tokio::select! {
-                Some(report) = self.tasks.join_next() => self.hear(report.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))?,
-                () = passwords.grown() => self.redact_if_a_suite_has_a_new_password()?,
-                () = cancel.cancelled(), if self.stop_reason.is_none() => {}
-                () = reached(deadline), if !cancel.is_cancelled() => {}
+            let next_case = suitable.find(|case| {
+                let case = &self.queue[*case];
+                case.state == CaseState::Waiting && !case.prefers_another_phone(phone, &self.phones)
+            });
+            if let Some(case) = next_case {
+                self.phones[position].queue_start = first_suitable;
+                self.start_case(position, case, cancel)?;
             }
-        }
-        for position in
-            (0..self.batches.len()).filter(|position| self.unfinished[*position] > 0).collect::<Vec<_>>()
-        {
-            self.log(
-                position,
-                Body::SuiteFinished(SuiteFinished { aborted: true, reason: self.stop_reason.clone() }),
-            )?;
         }
         Ok(())
     }
 
-    fn prepare(&mut self, phone: usize) {
-        let (rig, serial) = (self.rig.clone(), self.phones[phone].serial.clone());
-        self.phones[phone].state = PhoneState::Preparing { facts: rig.facts(&serial) };
-        self.tasks.spawn(async move { Report::Prepared { phone, outcome: rig.prepare(&serial).await } });
-    }
-
-    fn log(&mut self, position: usize, body: Body) -> Result<(), WriteError> {
-        self.batches[position].append(body)?;
-        self.rig.logged(position, &self.batches[position]);
+    fn start_case(
+        &mut self,
+        phone: usize,
+        case: usize,
+        cancel: &CancellationToken,
+    ) -> Result<(), WriteError> {
+        let serial = self.phones[phone].serial.clone();
+        let (folder, mut assignment) = self.new_attempt(case);
+        assignment.started.device = Some(serial.clone());
+        let assigned = CaseAssigned {
+            folder: folder.clone(),
+            slot: self.queue[case].planned.case.slot(),
+            attempt: self.queue[case].attempts,
+            device: serial.clone(),
+        };
+        self.log(assignment.index.suite, Body::CaseAssigned(Box::new(assigned)))?;
+        self.queue[case].state = CaseState::Running;
+        self.phones[phone].set_busy(true);
+        let executor = self.executor.clone();
+        let cancel = cancel.clone();
+        self.tasks.spawn(async move {
+            let run = executor.run_case(assignment, &serial, &cancel).await;
+            let attempt = Box::new(CaseFinished::of(&folder, &run));
+            let is_phone_usable =
+                attempt.failure_kind != Some(FailureKind::Device) || executor.may_recover(&serial).await;
+            TaskResult::CaseFinished { phone, case, attempt, is_phone_usable }
+        });
         Ok(())
     }
 
-    fn finish_if_done(&mut self, position: usize) -> Result<(), WriteError> {
-        if self.unfinished[position] == 0 {
-            self.log(position, Body::SuiteFinished(SuiteFinished::default()))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn mark_done(&mut self, slot: usize) -> Result<(), WriteError> {
-        self.slots[slot].state = SlotState::Done;
-        self.unfinished[self.slots[slot].batch] -= 1;
-        self.finish_if_done(self.slots[slot].batch)
-    }
-
-    /// Also returns the name of the attempt's folder.
-    fn next_attempt(&mut self, slot: usize) -> (String, Assignment) {
-        let slot = &mut self.slots[slot];
-        slot.attempts += 1;
-        let batch = &self.batches[slot.batch];
-        let folder = format!(
-            "{}_{}",
-            folder_name(&slot.planned.case.case_id),
-            &uuid::Uuid::new_v4().simple().to_string()[..8]
-        );
-        // The plan in the suite run's log has dots for a password, where the case's own log has its name.
-        let (written, Case { repeat, for_device, .. }) =
-            (&batch.suite.cases[slot.case], slot.planned.case.clone());
+    /// Counts a new attempt at a queued case, and returns the name of its folder and its assignment.
+    fn new_attempt(&mut self, case: usize) -> (String, Assignment) {
+        let queued = &mut self.queue[case];
+        queued.attempts += 1;
+        let writer = &self.writers[queued.index.suite];
+        let Case { case_id, repeat, for_device, .. } = queued.planned.case.clone();
+        let random = uuid::Uuid::new_v4().simple().to_string();
+        let folder = format!("{}_{}", folder_name(&case_id), &random[..8]);
+        // The text comes from the suite. The logged plan has only dots for a password, but the case's log names it.
+        let suite_case = &writer.suite.cases[queued.index.case];
         let started = RunStarted {
             origin: Origin::Test,
-            goal: Some(written.plan.title.clone()),
-            case: Some(Case { attempt: Some(slot.attempts), repeat, for_device, ..written.record.clone() }),
-            device: slot.planned.case.for_device.clone(),
-            app: Some(batch.suite.app.clone()),
+            goal: Some(suite_case.plan.title.clone()),
+            device: for_device.clone(),
+            case: Some(Case {
+                attempt: Some(queued.attempts),
+                repeat,
+                for_device,
+                ..suite_case.record.clone()
+            }),
+            app: Some(writer.suite.app.clone()),
             ..RunStarted::default()
         };
-        (
-            folder.clone(),
-            Assignment {
-                batch: slot.batch,
-                case: slot.case,
-                dir: batch.dir.join("cases").join(folder),
-                started,
-            },
-        )
+        let dir = writer.dir.join("cases").join(&folder);
+        (folder, Assignment { index: queued.index, dir, started })
     }
 
-    fn assign(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
-        for phone in 0..self.phones.len() {
-            let PhoneState::Ready { facts, is_busy: false, .. } = &self.phones[phone].state else { continue };
-            let is_for_it = |(_, slot): &(usize, &Slot)| slot.state != SlotState::Done && slot.fits(facts);
-            let mut fitting = self
-                .slots
-                .iter()
-                .enumerate()
-                .skip(self.phones[phone].first_slot)
-                .filter(is_for_it)
-                .peekable();
-            let first_slot = fitting.peek().map(|(slot, _)| *slot);
-            // Holding on to a phone that no case can use could deadlock two pools.
-            if first_slot.is_none() {
-                self.phones[phone].release();
-                continue;
-            }
-            if !self.rig.holds(&self.phones[phone].serial) {
-                self.prepare(phone);
-                continue;
-            }
-            let Some((slot, _)) = fitting.find(|(_, slot)| {
-                slot.state == SlotState::Waiting
-                    && !slot.would_rather_wait_than_go_to(&self.phones[phone], &self.phones)
-            }) else {
-                continue;
-            };
-            self.phones[phone].first_slot = first_slot.unwrap_or_default();
-            let ((folder, mut assignment), serial) =
-                (self.next_attempt(slot), self.phones[phone].serial.clone());
-            assignment.started.device = Some(serial.clone());
-            let Slot { batch, ref planned, attempts, .. } = self.slots[slot];
-            let assigned = CaseAssigned {
-                folder: folder.clone(),
-                slot: planned.case.slot(),
-                attempt: attempts,
-                device: serial.clone(),
-            };
-            self.log(batch, Body::CaseAssigned(Box::new(assigned)))?;
-            self.slots[slot].state = SlotState::Running;
-            self.phones[phone].set_busy(true);
-            let (rig, cancel) = (self.rig.clone(), cancel.clone());
-            self.tasks.spawn(async move {
-                let attempt =
-                    Box::new(CaseFinished::of(&folder, &rig.perform(assignment, &serial, &cancel).await));
-                let is_connected =
-                    attempt.failure_kind != Some(FailureKind::Device) || rig.is_connected(&serial).await;
-                Report::Performed { phone, slot, attempt, is_connected }
-            });
-        }
-        Ok(())
-    }
-
-    fn settle_what_no_phone_can_take(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
-        for slot in 0..self.slots.len() {
+    /// Ends each waiting case that no phone can run any more.
+    fn finish_stranded_cases(&mut self, cancel: &CancellationToken) -> Result<(), WriteError> {
+        for case in 0..self.queue.len() {
             if self.must_stop(cancel) {
                 break;
             }
-            let Some(finished) = self.slots[slot].fate_without_a_phone(&self.phones) else { continue };
-            // An attempt that it has had tells more than a new one would.
-            if !self.slots[slot].has_a_result {
-                let (folder, assignment) = self.next_attempt(slot);
-                let attempt = CaseFinished::of(&folder, &self.rig.record_without_phone(assignment, finished));
-                self.log(self.slots[slot].batch, Body::CaseFinished(Box::new(attempt)))?;
+            let Some(finished) = self.queue[case].result_if_no_phone(&self.phones) else { continue };
+            // The result of an earlier attempt says more than "no phone was left", so it stays the last one.
+            if !self.queue[case].has_result {
+                let (folder, assignment) = self.new_attempt(case);
+                let attempt =
+                    CaseFinished::of(&folder, &self.executor.record_without_phone(assignment, finished));
+                self.log(self.queue[case].index.suite, Body::CaseFinished(Box::new(attempt)))?;
             }
-            self.mark_done(slot)?;
+            self.mark_done(case)?;
         }
         Ok(())
     }
 
-    fn hear(&mut self, report: Report) -> Result<(), WriteError> {
-        self.have_phones_changed |= matches!(report, Report::Prepared { .. });
-        let (phone, slot, attempt, is_connected) = match report {
-            Report::Prepared { phone, outcome: Err(reason) } => return self.retire(phone, reason),
-            Report::Prepared { phone, outcome: Ok(Prepared { facts, reservation }) } => {
-                self.phones[phone].state =
-                    PhoneState::Ready { facts: *facts, is_busy: false, _reservation: reservation };
-                return Ok(());
+    fn handle_task_result(&mut self, result: TaskResult) -> Result<(), WriteError> {
+        match result {
+            TaskResult::Prepared { phone, result: Err(error) } => self.retire(phone, error.to_string()),
+            TaskResult::Prepared { phone, result: Ok(PreparedPhone { facts, reservation }) } => {
+                self.phones[phone].state = PhoneState::Ready { is_busy: false, _reservation: reservation };
+                self.phones[phone].facts = Some(*facts);
+                self.must_check_for_stranded_cases = true;
+                Ok(())
             }
-            Report::Performed { phone, slot, attempt, is_connected } => (phone, slot, attempt, is_connected),
-        };
-        self.phones[phone].set_busy(false);
-        self.spent = Totals::sum([self.spent].into_iter().chain(attempt.totals));
-        self.unanswered.extend((attempt.failure_kind == Some(FailureKind::Model)).then_some(slot));
-        let is_model_down = self.spent.llm_calls == 0 && self.unanswered.len() >= CASES_THAT_BLAME_THE_MODEL;
-        let outage = is_model_down.then(|| "The model has answered in no case.".to_owned());
-        self.stop_reason = self.stop_reason.take().or(outage).or_else(|| self.limits.overspent(&self.spent));
-        self.log(self.slots[slot].batch, Body::CaseFinished(attempt.clone()))?;
+            TaskResult::CaseFinished { phone, case, attempt, is_phone_usable } => {
+                let suite = self.queue[case].index.suite;
+                self.phones[phone].set_busy(false);
+                self.count_model_use(case, &attempt);
+                self.log(suite, Body::CaseFinished(attempt.clone()))?;
+                self.phones[phone].update_streaks(suite, case, attempt.failure_kind);
+                if !is_phone_usable || self.phones[phone].keeps_losing_cases() {
+                    self.retire(phone, attempt.reason.clone().unwrap_or_default())?;
+                }
+                let gets_retry = self.queue[case].finish_attempt(&attempt, &self.phones);
+                if !gets_retry {
+                    return self.mark_done(case);
+                }
+                self.must_check_for_stranded_cases |=
+                    self.queue[case].result_if_no_phone(&self.phones).is_some();
+                Ok(())
+            }
+        }
+    }
 
-        self.phones[phone].note(self.slots[slot].batch, slot, attempt.failure_kind);
-        if !is_connected || self.phones[phone].lost_in_a_row.len() >= CASES_THAT_BLAME_A_PHONE {
-            self.retire(phone, attempt.reason.clone().unwrap_or_default())?;
+    /// Adds an attempt's tokens and cost, and stops the pool if the model is down or a budget is used up.
+    fn count_model_use(&mut self, case: usize, attempt: &CaseFinished) {
+        self.spent = Totals::sum([self.spent].into_iter().chain(attempt.totals));
+        if attempt.failure_kind == Some(FailureKind::Model) {
+            self.model_errors.insert(case);
         }
-        self.slots[slot].state = SlotState::Waiting;
-        self.slots[slot].has_a_result |= attempt.status != Status::Interrupted;
-        if !self.slots[slot].goes_again_after(&attempt, &self.phones) {
-            return self.mark_done(slot);
+        if self.stop_reason.is_some() {
+            return;
         }
-        self.have_phones_changed |= self.slots[slot].fate_without_a_phone(&self.phones).is_some();
-        Ok(())
+        self.stop_reason = if self.spent.llm_calls == 0 && self.model_errors.len() >= MODEL_ERROR_LIMIT {
+            Some("The model has not answered in any case.".to_owned())
+        } else {
+            self.limits.check_budgets(&self.spent)
+        };
     }
 
     fn retire(&mut self, phone: usize, reason: String) -> Result<(), WriteError> {
         let retired = DeviceRetired { device: self.phones[phone].serial.clone(), reason: reason.clone() };
-        self.phones[phone].retire(reason);
-        self.have_phones_changed = true;
-        for position in
-            (0..self.batches.len()).filter(|position| self.unfinished[*position] > 0).collect::<Vec<_>>()
-        {
-            self.log(position, Body::DeviceRetired(retired.clone()))?;
+        self.phones[phone].state = PhoneState::Retired { reason };
+        self.must_check_for_stranded_cases = true;
+        self.log_to_unfinished_suite_runs(&Body::DeviceRetired(retired))
+    }
+
+    fn mark_done(&mut self, case: usize) -> Result<(), WriteError> {
+        let suite = self.queue[case].index.suite;
+        self.queue[case].state = CaseState::Done;
+        self.unfinished_counts[suite] -= 1;
+        self.finish_suite_run_if_done(suite)
+    }
+
+    fn finish_suite_run_if_done(&mut self, suite: usize) -> Result<(), WriteError> {
+        if self.unfinished_counts[suite] == 0 {
+            self.log(suite, Body::SuiteFinished(SuiteFinished::default()))?;
         }
         Ok(())
+    }
+
+    fn log(&mut self, suite: usize, body: Body) -> Result<(), WriteError> {
+        self.writers[suite].append(body)?;
+        self.executor.on_logged(suite, &self.writers[suite]);
+        Ok(())
+    }
+
+    fn log_to_unfinished_suite_runs(&mut self, body: &Body) -> Result<(), WriteError> {
+        for suite in 0..self.writers.len() {
+            if self.unfinished_counts[suite] > 0 {
+                self.log(suite, body.clone())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn suite_texts(&self) -> impl Iterator<Item = &str> {
+        self.writers.iter().flat_map(|writer| &writer.suite.cases).flat_map(|case| case.texts())
+    }
+
+    /// Redacts the suite runs if a newly typed password is in a suite's text, which other cases may have logged.
+    fn redact_new_passwords(&mut self) -> Result<(), WriteError> {
+        let new_passwords = self.executor.passwords().values().split_off(self.checked_password_count);
+        self.checked_password_count += new_passwords.len();
+        if self.suite_texts().any(|text| new_passwords.iter().any(|password| text.contains(password))) {
+            self.redact_suite_runs()?;
+        }
+        Ok(())
+    }
+
+    fn redact_suite_runs(&mut self) -> Result<(), WriteError> {
+        let redactor = self.executor.redactor().with_passages(&self.suite_texts().collect::<Vec<_>>());
+        tokio::task::block_in_place(|| {
+            self.writers.iter_mut().try_for_each(|writer| writer.redact(&redactor))
+        })
     }
 }

@@ -13,8 +13,8 @@ const CASE_KEYS: &str =
     "expected_result|test_steps|preconditions|postconditions|verify|requires|config_overrides";
 const STEP_KEYS: &str = "action|checkpoint|skill|inputs|output_as";
 
-/// A key of a case, a step, an assertion or a skill, with a colon that YAML does not take for one.
-static SWALLOWED_KEY: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches a key of a case, a step, an assertion or a skill, with a colon that YAML does not take for one.
+static KEY_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     let keys =
         format!("{CASE_KEYS}|{STEP_KEYS}|type|text|text_contains|className|resourceId|equals|contains");
     Regex::new(&format!(r"(?:^|[\s{{｛,，;；])(?<key>{keys})\s*(?<colon>[：:])"))
@@ -23,55 +23,61 @@ static SWALLOWED_KEY: LazyLock<Regex> = LazyLock::new(|| {
 
 const QUOTES: [char; 12] = ['“', '”', '‘', '’', '＂', '＇', '「', '」', '『', '』', '"', '\''];
 
-/// What is done with a value.
+/// How a value is used, which decides which punctuation is a mistake in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    /// A model reads it, and a key on the next line may have become a part of it.
+enum ValueUse {
+    /// A model reads the value. Only a key that has become a part of it is a mistake.
     Prose,
-    /// It is compared with what the phone reports, letter by letter.
+    /// The value is compared with what the phone reports, letter by letter.
     Exact,
-    /// It is compared in the same way, and is an item of a list.
+    /// The value is compared letter by letter, and is an item of a list.
     ExactListItem,
 }
 
-pub(super) fn mistakes_in(file: &Document) -> Vec<Mistake> {
+/// Returns a mistake for each value whose punctuation changes its meaning, unless the value is in straight quotes.
+pub(super) fn find_mistakes(file: &Document) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
-    let mut check = |value: &Value, at: String, used_as: Use| {
+    let mut check = |value: &Value, at: String, used_as: ValueUse| {
         let text = value.as_str().unwrap_or("");
-        let fault = fault_of(text, used_as).filter(|_| !file.has_in_quotes(text));
-        mistakes.extend(fault.map(|message| Mistake::new(at, message)));
+        if let Some(message) = describe_mistake(text, used_as)
+            && !file.has_in_quotes(text)
+        {
+            mistakes.push(Mistake::new(at, message));
+        }
     };
     for key in ["id", "app_package"] {
-        check(&file.value["suite"][key], format!("/suite/{key}"), Use::Exact);
+        check(&file.value["suite"][key], format!("/suite/{key}"), ValueUse::Exact);
     }
     for (value, at) in children(&file.value["defaults"]["config_overrides"], "/defaults/config_overrides") {
-        check(value, at, Use::Exact);
+        check(value, at, ValueUse::Exact);
     }
     for (case, at) in children(&file.value["test_cases"], "/test_cases") {
-        check(&case["id"], child_pointer(&at, "id"), Use::Exact);
+        check(&case["id"], child_pointer(&at, "id"), ValueUse::Exact);
         for key in ["title", "preconditions", "test_steps", "expected_result", "postconditions"] {
-            check(&case[key], child_pointer(&at, key), Use::Prose);
+            check(&case[key], child_pointer(&at, key), ValueUse::Prose);
         }
         for key in ["preconditions", "test_steps", "postconditions"] {
             for (item, at) in children(&case[key], &child_pointer(&at, key)) {
-                check(&item["action"], child_pointer(&at, "action"), Use::Prose);
-                check(item, at, Use::Prose);
+                check(&item["action"], child_pointer(&at, "action"), ValueUse::Prose);
+                check(item, at, ValueUse::Prose);
             }
         }
         for (assertion, at) in children(&case["verify"], &child_pointer(&at, "verify")) {
-            children(assertion, &at).into_iter().for_each(|(value, at)| check(value, at, Use::Exact));
+            for (value, at) in children(assertion, &at) {
+                check(value, at, ValueUse::Exact);
+            }
         }
         for (value, at) in children(&case["config_overrides"], &child_pointer(&at, "config_overrides")) {
-            check(value, at, Use::Exact);
+            check(value, at, ValueUse::Exact);
         }
         for (model, at) in children(&case["requires"]["models"], &format!("{at}/requires/models")) {
-            check(model, at, Use::ExactListItem);
+            check(model, at, ValueUse::ExactListItem);
         }
     }
     mistakes
 }
 
-/// Returns the items of a list or the values of a map, each with its place.
+/// Returns the items of a list or the values of a map, each with its JSON pointer.
 fn children<'a>(value: &'a Value, at: &str) -> Vec<(&'a Value, String)> {
     match value {
         Value::Array(items) => {
@@ -82,48 +88,51 @@ fn children<'a>(value: &'a Value, at: &str) -> Vec<(&'a Value, String)> {
     }
 }
 
-fn fault_of(text: &str, used_as: Use) -> Option<String> {
-    const WAY_OUT: &str = "If you mean the text as it is, put it in straight quotes";
-    let is_a_key_here = |found: &regex::Captures| match used_as {
+fn describe_mistake(text: &str, used_as: ValueUse) -> Option<String> {
+    const QUOTING_ADVICE: &str = "If you mean the text as it is, put it in straight quotes";
+    let is_meant_as_key = |found: &regex::Captures| match used_as {
         // A step may well say "type: hello" or "text：你好".
-        Use::Prose => {
+        ValueUse::Prose => {
             [CASE_KEYS, STEP_KEYS].iter().flat_map(|keys| keys.split('|')).any(|key| key == &found["key"])
         }
-        Use::Exact | Use::ExactListItem => {
+        ValueUse::Exact | ValueUse::ExactListItem => {
             &found["colon"] == "：" || found.get_match().as_str().starts_with(['，', '；'])
         }
     };
-    if let Some(found) = SWALLOWED_KEY.captures_iter(text).find(is_a_key_here) {
+    if let Some(found) = KEY_IN_TEXT.captures_iter(text).find(is_meant_as_key) {
         let cause = if &found["colon"] == "：" {
             "a full-width colon"
         } else {
             "no space after its colon, or a full-width comma before it"
         };
         return Some(format!(
-            "`{}` has {cause}, so it became a part of this text; write `{0}: ` with a plain colon and a space. {WAY_OUT}",
+            "`{}` has {cause}, so it became a part of this text; write `{0}: ` with a plain colon and a space. {QUOTING_ADVICE}",
             &found["key"]
         ));
     }
-    if used_as != Use::Prose
+    if used_as != ValueUse::Prose
         && text.starts_with(|first: char| !first.is_ascii() && QUOTES.contains(&first))
         && text.ends_with(QUOTES)
     {
         return Some(format!(
-            "the quotes around {text} would be a part of the value; use straight quotes. {WAY_OUT}"
+            "the quotes around {text} would be a part of the value; use straight quotes. {QUOTING_ADVICE}"
         ));
     }
-    (used_as == Use::ExactListItem && text.contains(['，', '、'])).then(|| {
-        format!("the full-width comma in {text} does not separate two items; use a plain comma. {WAY_OUT}")
-    })
+    if used_as == ValueUse::ExactListItem && text.contains(['，', '、']) {
+        return Some(format!(
+            "the full-width comma in {text} does not separate two items; use a plain comma. {QUOTING_ADVICE}"
+        ));
+    }
+    None
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn places(case: &str) -> Vec<String> {
+    fn pointers_of_mistakes(case: &str) -> Vec<String> {
         let text = format!("suite: {{id: s}}\ntest_cases:\n- id: c\n  {}\n", case.replace('\n', "\n  "));
-        let mistakes = mistakes_in(&Document::parse("suite.yaml".as_ref(), text).unwrap());
+        let mistakes = find_mistakes(&Document::parse("suite.yaml".as_ref(), text).unwrap());
         mistakes.into_iter().map(|mistake| mistake.pointer.replace("/test_cases/0/", "")).collect()
     }
 
@@ -142,7 +151,7 @@ mod tests {
             ("test_steps:\n- 打开\n  expected_result：成功", "test_steps/0"),
             ("requires: {models: [Mate 60，Pura 70]}", "requires/models/0"),
         ] {
-            assert_eq!(places(case), [expected], "{case}");
+            assert_eq!(pointers_of_mistakes(case), [expected], "{case}");
         }
     }
 
@@ -156,7 +165,7 @@ mod tests {
             "verify:\n- {type: text_present, text: 合计：¥49}",
             "verify:\n- {type: text_present, text: \"“名言”\"}",
         ] {
-            assert_eq!(places(case), [""; 0], "{case}");
+            assert_eq!(pointers_of_mistakes(case), [""; 0], "{case}");
         }
     }
 }

@@ -1,21 +1,20 @@
-//! Reading a suite's file, in JSON or YAML, and naming all that is wrong with it.
-
-mod lookalikes;
-mod references;
+//! Turns a JSON or YAML document into a suite, and reports all of its mistakes together.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use config::{Config, suite_overrides};
 use events::{Case, Json};
+use runtime::{Assertion, CasePlan, Checkpoint, Secrets, Stage};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use user_files::{Document, Mistake, Schema};
 
-use super::{Requirements, Suite, SuiteCase};
-use runtime::{Assertion, CasePlan, Checkpoint, Passwords, Secrets, Stage};
+use super::{Requirements, Suite, SuiteCase, lookalikes, references};
 
+/// One item of `test_cases`, as the file has it.
 #[derive(Deserialize)]
-struct WrittenCase {
+struct CaseEntry {
     id: String,
     title: String,
     level: String,
@@ -35,152 +34,184 @@ struct WrittenCase {
     requires: Requirements,
 }
 
-impl Suite {
-    /// As against some other file in a folder of suites.
-    pub fn is_meant_by(file: &Document) -> bool {
-        file.value.get("suite").or(file.value.get("test_cases")).is_some()
-    }
+/// Returns true if the document is meant to be a suite. A folder of suites may hold other files too.
+pub(super) fn looks_like_suite(file: &Document) -> bool {
+    file.value.get("suite").is_some() || file.value.get("test_cases").is_some()
+}
 
-    /// `allowed` are files or folders that `file:` may name, besides the suite's folder and the working one.
-    pub fn of(file: &Document, schema: &Schema, allowed: &[PathBuf]) -> Result<Self, Vec<Mistake>> {
+/// Returns the JSON pointer of a case in its file.
+pub(super) fn case_pointer(position: usize) -> String {
+    format!("/test_cases/{position}")
+}
+
+impl Suite {
+    /// Parses `file`. A `file:` reference may name the suite's folder, the working folder, or `allowed_files`.
+    pub(super) fn parse(
+        file: &Document,
+        schema: &Schema,
+        allowed_files: &[PathBuf],
+    ) -> Result<Self, Vec<Mistake>> {
         let mut mistakes = schema.validate(&file.value);
-        mistakes.extend(lookalikes::mistakes_in(file));
+        mistakes.extend(lookalikes::find_mistakes(file));
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
-        let head = &file.value["suite"];
-        let text = |key: &str| head[key].as_str().unwrap_or("").to_owned();
-        let [card, rules] = ["app_card", "agent_prompt"].map(|key| {
-            let resolved = references::resolve(&text(key), &file.path, allowed);
-            resolved
-                .map_err(|message| mistakes.push(Mistake::new(format!("/suite/{key}"), message)))
-                .ok()
-                .and_then(unless_blank)
-        });
-        let common = CasePlan {
+        let header = &file.value["suite"];
+        let text = |key: &str| header[key].as_str().unwrap_or("").to_owned();
+        let mut resolve = |key: &str| match references::resolve(&text(key), &file.path, allowed_files) {
+            Ok(resolved) => non_blank(&resolved),
+            Err(error) => {
+                mistakes.push(Mistake::new(format!("/suite/{key}"), error.to_string()));
+                None
+            }
+        };
+        let defaults = CasePlan {
             app: text("app_package"),
-            card,
-            rules,
-            clears_data: head["reset"] == "clear_data",
-            continues_on_failure: head["continue_on_failure"] == true,
+            card: resolve("app_card"),
+            rules: resolve("agent_prompt"),
+            clears_data: header["reset"] == "clear_data",
+            continues_on_failure: header["continue_on_failure"] == true,
             ..CasePlan::default()
         };
 
-        let (mut cases, mut ids) = (Vec::new(), HashSet::new());
-        for (position, written) in file.value["test_cases"].as_array().into_iter().flatten().enumerate() {
-            let mut wrong = |key: &str, message: String| {
-                mistakes.push(Mistake::new(format!("/test_cases/{position}{key}"), message))
-            };
-            let at = format!("/test_cases/{position}");
-            let written =
-                WrittenCase::deserialize(written).map_err(|error| Mistake::new(&at, error.to_string()));
-            let case = match written.and_then(|written| written.into_case(&common, &text("id"), &at)) {
-                Ok(case) => case,
-                Err(mistake) => {
-                    wrong(&mistake.pointer[at.len()..], mistake.message);
-                    continue;
+        let id = text("id");
+        let mut cases = Vec::new();
+        let mut case_ids = HashSet::new();
+        for (position, entry) in file.value["test_cases"].as_array().into_iter().flatten().enumerate() {
+            let pointer = case_pointer(position);
+            let entry =
+                CaseEntry::deserialize(entry).map_err(|error| Mistake::new(&pointer, error.to_string()));
+            match entry.and_then(|entry| entry.into_case(&defaults, &id, &pointer)) {
+                Ok(case) => {
+                    mistakes.extend(check_case(&case, &pointer, &mut case_ids));
+                    cases.push(case);
                 }
-            };
-            if !ids.insert(case.plan.id.clone()) {
-                wrong("/id", format!("an earlier case has the id {:?} too", case.plan.id));
+                Err(mistake) => mistakes.push(mistake),
             }
-            if case.plan.steps.is_empty()
-                && case.plan.checkpoints.is_empty()
-                && case.plan.assertions.is_empty()
-            {
-                wrong(
-                    "/expected_result",
-                    "the case has no steps and expects nothing, so it could only pass".to_owned(),
-                );
-            }
-            if let Err(error) = Secrets::check_names(case.texts()) {
-                wrong("", error.to_string());
-            }
-            cases.push(case);
+        }
+        if !mistakes.is_empty() {
+            return Err(mistakes);
         }
         let overrides = file.value["defaults"]["config_overrides"].as_object().cloned().unwrap_or_default();
-        if mistakes.is_empty() {
-            Ok(Suite { id: text("id"), name: text("name"), app: common.app, overrides, cases })
-        } else {
-            Err(mistakes)
+        let mut suite = Suite { id, name: text("name"), app: defaults.app, overrides, cases };
+        suite.add_requirements_from_overrides();
+        Ok(suite)
+    }
+
+    /// Returns a mistake for each override whose key or value is invalid.
+    pub(super) fn check_overrides(&self) -> Vec<Mistake> {
+        let mut mistakes = Vec::new();
+        let mut check = |pointer: &str, overrides: &Map<String, Value>| {
+            for (key, value) in overrides {
+                if let Err(error) = suite_overrides::set(&mut Config::default(), key, value) {
+                    mistakes
+                        .push(Mistake::new(format!("{pointer}/config_overrides/{key}"), error.to_string()));
+                }
+            }
+        };
+        check("/defaults", &self.overrides);
+        for (position, case) in self.cases.iter().enumerate() {
+            check(&case_pointer(position), &case.overrides);
+        }
+        mistakes
+    }
+
+    fn add_requirements_from_overrides(&mut self) {
+        let config = Config::default();
+        for case in &mut self.cases {
+            // The suite's own `device_serial` is not a requirement, because `--device` overrides it.
+            case.requires.serial = suite_overrides::apply(&config, [&case.overrides]).device.serial;
+            let device = suite_overrides::apply(&config, [&self.overrides, &case.overrides]).device;
+            if device.fold_display.is_some() {
+                case.requires.require_foldable();
+            }
         }
     }
 }
 
-fn unless_blank(text: String) -> Option<String> {
+/// Returns the mistakes that the schema cannot find, and adds the case's id to `earlier_ids`.
+fn check_case(case: &SuiteCase, pointer: &str, earlier_ids: &mut HashSet<String>) -> Vec<Mistake> {
+    let plan = &case.plan;
+    let mut mistakes = Vec::new();
+    if !earlier_ids.insert(plan.id.clone()) {
+        let message = format!("an earlier case has the id {:?} too", plan.id);
+        mistakes.push(Mistake::new(format!("{pointer}/id"), message));
+    }
+    if plan.steps.is_empty() && plan.checkpoints.is_empty() && plan.assertions.is_empty() {
+        let message = "the case has no steps and expects nothing, so it could only pass".to_owned();
+        mistakes.push(Mistake::new(format!("{pointer}/expected_result"), message));
+    }
+    if let Err(error) = Secrets::check_names(case.texts()) {
+        mistakes.push(Mistake::new(pointer, error.to_string()));
+    }
+    mistakes
+}
+
+fn non_blank(text: &str) -> Option<String> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-impl WrittenCase {
-    fn into_case(self, common: &CasePlan, suite_id: &str, at: &str) -> Result<SuiteCase, Mistake> {
-        // The model's list has the checkpoints apart; the record has each under its step.
-        let (mut steps, mut recorded_steps, mut checkpoints) = (Vec::new(), Vec::new(), Vec::new());
-        for (number, step) in (1..).zip(self.test_steps.as_array().into_iter().flatten()) {
-            steps.push(format!(
-                "{number}. {}",
-                step.as_str().or(step["action"].as_str()).unwrap_or("").trim()
-            ));
-            recorded_steps.extend(steps.last().cloned());
-            if let Some(text) = step["checkpoint"].as_str().map(str::to_owned).and_then(unless_blank) {
-                recorded_steps.push(format!("   Checkpoint: {text}"));
+/// A case's `test_steps` in the two forms that are needed.
+struct Steps {
+    /// The model gets the numbered steps, and the checkpoints as a separate list.
+    for_model: String,
+    checkpoints: Vec<Checkpoint>,
+    /// The log has each checkpoint under its step.
+    for_log: String,
+}
+
+impl Steps {
+    fn parse(test_steps: &Value) -> Self {
+        if let Some(text) = test_steps.as_str().map(str::trim) {
+            return Self { for_model: text.to_owned(), checkpoints: Vec::new(), for_log: text.to_owned() };
+        }
+        let mut model_lines = Vec::new();
+        let mut log_lines = Vec::new();
+        let mut checkpoints = Vec::new();
+        for (number, step) in (1..).zip(test_steps.as_array().into_iter().flatten()) {
+            let action = step.as_str().or(step["action"].as_str()).unwrap_or("");
+            let line = format!("{number}. {}", action.trim());
+            model_lines.push(line.clone());
+            log_lines.push(line);
+            if let Some(text) = step["checkpoint"].as_str().and_then(non_blank) {
+                log_lines.push(format!("   Checkpoint: {text}"));
                 checkpoints.push(Checkpoint { after_step: Some(number), text });
             }
         }
-        let as_text = |lines: Vec<String>| {
-            self.test_steps.as_str().map_or_else(|| lines.join("\n"), |text| text.trim().to_owned())
-        };
-        checkpoints.extend(
-            unless_blank(self.expected_result.clone()).map(|text| Checkpoint { after_step: None, text }),
-        );
+        Self { for_model: model_lines.join("\n"), checkpoints, for_log: log_lines.join("\n") }
+    }
+}
+
+impl CaseEntry {
+    fn into_case(self, defaults: &CasePlan, suite_id: &str, pointer: &str) -> Result<SuiteCase, Mistake> {
+        let mut steps = Steps::parse(&self.test_steps);
+        if let Some(text) = non_blank(&self.expected_result) {
+            steps.checkpoints.push(Checkpoint { after_step: None, text });
+        }
         let plan = CasePlan {
             id: self.id,
             title: self.title,
-            clears_data: self.reset.map_or(common.clears_data, |reset| reset == "clear_data"),
-            continues_on_failure: self.continue_on_failure.unwrap_or(common.continues_on_failure),
-            preconditions: Stage::all_in(&self.preconditions, &format!("{at}/preconditions"))?,
-            steps: as_text(steps),
-            checkpoints,
+            clears_data: self.reset.map_or(defaults.clears_data, |reset| reset == "clear_data"),
+            continues_on_failure: self.continue_on_failure.unwrap_or(defaults.continues_on_failure),
+            preconditions: Stage::all_in(&self.preconditions, &format!("{pointer}/preconditions"))?,
+            steps: steps.for_model,
+            checkpoints: steps.checkpoints,
             assertions: self.verify,
-            postconditions: Stage::all_in(&self.postconditions, &format!("{at}/postconditions"))?,
-            ..common.clone()
+            postconditions: Stage::all_in(&self.postconditions, &format!("{pointer}/postconditions"))?,
+            ..defaults.clone()
         };
         let record = Case {
             suite_id: Some(suite_id.to_owned()),
             case_id: plan.id.clone(),
             level: Some(self.level.clone()),
             preconditions: Stage::as_text(&plan.preconditions),
-            steps: Some(as_text(recorded_steps)),
+            steps: Some(steps.for_log),
             expected_result: Some(self.expected_result),
             postconditions: Stage::as_text(&plan.postconditions),
             verify: (!plan.assertions.is_empty()).then(|| Json::of(&plan.assertions)),
             ..Case::default()
         };
-        Ok(SuiteCase {
-            plan,
-            record,
-            level: self.level[1..].parse().unwrap_or(0),
-            requires: self.requires,
-            overrides: self.config_overrides,
-        })
-    }
-}
-
-impl SuiteCase {
-    /// Returns the passwords that its texts state, and those of `known` that they repeat.
-    pub fn passwords(&self, known: &[String]) -> Passwords {
-        Passwords::stated_in(Some(&self.plan.id), self.texts(), known)
-    }
-
-    /// All that its author wrote, in which secrets may be declared.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
-        let plan = &self.plan;
-        let optional = [&plan.card, &plan.rules, &self.record.preconditions, &self.record.postconditions]
-            .into_iter()
-            .flatten();
-        let texts = [&plan.title, &plan.steps]
-            .into_iter()
-            .chain(optional)
-            .chain(plan.checkpoints.iter().map(|checkpoint| &checkpoint.text));
-        texts.map(String::as_str).chain(self.record.verify.as_ref().map(Json::as_str))
+        let level = config::parse_level(&self.level).unwrap_or(0);
+        Ok(SuiteCase { plan, record, level, requires: self.requires, overrides: self.config_overrides })
     }
 }

@@ -1,173 +1,140 @@
-//! From the command's paths to suites that are known to be sound, and to the cases chosen from them.
+//! Finds the suite files among a command's paths, and reads and checks them.
 
+use std::collections::HashSet;
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use config::{ConfigError, LoadedConfig};
 use runs::{is_run, is_suite_run};
-use user_files::{Document, Mistake, Schema, suggest};
+use user_files::{Document, Mistake, Schema};
 
+use super::Suite;
+use super::parse::{case_pointer, looks_like_suite};
 use crate::error::{Result, RunnerError};
-use crate::{Suite, SuiteOptions, previous_run};
-use config::{Config, LoadedConfig, suite_overrides};
+use crate::{SuiteOptions, previous_run};
 
-/// What reading a suite needs besides its file.
+const SUITE_EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+
+/// Reads the suites of one command.
 pub struct SuiteReader<'a> {
     /// The options of the command.
     pub options: &'a SuiteOptions,
     /// The published schema of a suite file.
     pub schema: &'a Schema,
-    /// Loads the config. It is called only for a suite that calls skills, so that other suites can be checked without one.
-    pub load_config: &'a dyn Fn() -> Result<LoadedConfig, config::ConfigError>,
+    /// Loads the config. It is called only for a suite that calls skills, so other suites can be checked without one.
+    pub load_config: &'a dyn Fn() -> Result<LoadedConfig, ConfigError>,
 }
 
+/// A suite, and the file that it was read from.
 pub struct SuiteFile {
+    /// The path as the user gave it, which may be relative.
     pub path: PathBuf,
+    /// The checked contents.
     pub suite: Arc<Suite>,
 }
 
-pub fn whole_path(path: &Path) -> Option<String> {
-    std::path::absolute(path).ok().map(|path| path.to_string_lossy().into_owned())
+/// What a command's paths refer to.
+pub struct SuiteInputs {
+    /// The suites, in the order of the paths. A file that was named twice appears once.
+    pub files: Vec<SuiteFile>,
+    /// The folders of the suite runs to resume or rerun. If there are none, each suite's newest run is used.
+    pub suite_runs: Vec<PathBuf>,
 }
 
-impl SuiteFile {
-    /// The error has a line for each mistake.
-    pub fn of(file: &Document, reader: &SuiteReader) -> Result<Self> {
-        let options = reader.options;
-        let mut suite = Suite::of(file, reader.schema, &options.allow_file)
-            .map_err(|mistakes| RunnerError::invalid(file.format_mistakes(&mistakes)))?;
-        let own = suite
-            .cases
-            .iter()
-            .enumerate()
-            .map(|(position, case)| (format!("/test_cases/{position}"), &case.overrides));
-        let mut mistakes = Vec::new();
-        for (at, values) in [("/defaults".to_owned(), &suite.overrides)].into_iter().chain(own) {
-            for (key, value) in values {
-                let wrong = suite_overrides::set(&mut Config::default(), key, value).err();
-                mistakes.extend(
-                    wrong.map(|message| Mistake::new(format!("{at}/config_overrides/{key}"), message)),
-                );
+/// Returns `path` in the form in which a suite run's log stores it.
+pub(crate) fn absolute_path_text(path: &Path) -> Option<String> {
+    Some(std::path::absolute(path).ok()?.to_string_lossy().into_owned())
+}
+
+impl SuiteReader<'_> {
+    /// Reads every suite that the command's paths name. The error lists the mistakes of all files.
+    pub fn read_all(&self) -> Result<SuiteInputs> {
+        let options = self.options;
+        let (suite_runs, mut paths): (Vec<_>, Vec<_>) =
+            options.paths.iter().cloned().partition(|path| is_suite_run(path));
+        if let Some(suite_run) = suite_runs.first()
+            && !options.uses_previous_run()
+        {
+            let message = format!("{} is a suite run, not a suite", suite_run.display());
+            return Err(RunnerError::invalid(message).help("add --resume or --rerun-failed"));
+        }
+        if paths.is_empty() {
+            paths = suite_runs.iter().map(|dir| previous_run::suite_file_of(dir)).collect::<Result<_>>()?;
+        }
+        let mut files = Vec::new();
+        let mut errors = Vec::new();
+        for result in paths.iter().flat_map(|path| self.read_path(path)) {
+            match result {
+                Ok(file) => files.push(file),
+                Err(error) => errors.push(error.in_one_line()),
             }
         }
+        if !errors.is_empty() {
+            return Err(RunnerError::invalid(errors.join("\n")));
+        }
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert(file.path.canonicalize().unwrap_or_else(|_| file.path.clone())));
+        Ok(SuiteInputs { files, suite_runs })
+    }
+
+    /// Checks one document. The error has a line for each mistake.
+    pub fn parse(&self, file: &Document) -> Result<SuiteFile> {
+        let invalid = |mistakes: Vec<Mistake>| RunnerError::invalid(file.format_mistakes(&mistakes));
+        let suite = Suite::parse(file, self.schema, &self.options.allowed_files).map_err(invalid)?;
+        let mut mistakes = suite.check_overrides();
         if suite.cases.iter().any(|case| case.plan.calls().next().is_some()) {
-            let mut loaded = (reader.load_config)()?;
-            options.recording.apply(&mut loaded.config);
+            let mut loaded = (self.load_config)()?;
+            self.options.recording.apply(&mut loaded.config);
             let registry = loaded.skill_engine().registry;
-            mistakes.extend(suite.cases.iter().zip(0..).flat_map(|(case, position)| {
-                case.plan.check_skills(&registry, &format!("/test_cases/{position}"))
-            }));
+            for (position, case) in suite.cases.iter().enumerate() {
+                mistakes.extend(case.plan.check_skills(&registry, &case_pointer(position)));
+            }
         }
         if !mistakes.is_empty() {
-            return Err(RunnerError::invalid(file.format_mistakes(&mistakes)));
+            return Err(invalid(mistakes));
         }
-        for case in &mut suite.cases {
-            let config = suite_overrides::applied(&Config::default(), [&case.overrides]);
-            case.requires.serial = config.device.serial;
-            if suite_overrides::applied(&Config::default(), [&suite.overrides, &case.overrides])
-                .device
-                .fold_display
-                .is_some()
-            {
-                case.requires.require_a_fold();
+        Ok(SuiteFile { path: file.path.clone(), suite: Arc::new(suite) })
+    }
+
+    /// Reads one file, or every suite in a folder.
+    fn read_path(&self, path: &Path) -> Vec<Result<SuiteFile>> {
+        let is_folder = path.is_dir();
+        let mut results = Vec::new();
+        for file in if is_folder { find_documents(path) } else { vec![path.to_owned()] } {
+            match Document::read(&file) {
+                Ok(document) if is_folder && !looks_like_suite(&document) => {}
+                Ok(document) => results.push(self.parse(&document)),
+                Err(error) => results.push(Err(RunnerError::invalid(error))),
             }
         }
-        Ok(Self { path: file.path.clone(), suite: Arc::new(suite) })
+        if results.is_empty() {
+            results.push(Err(RunnerError::invalid(format!("{} has no suite file", path.display()))));
+        }
+        results
     }
 }
 
-/// The suites, and the paths that are suite runs. All the files' mistakes are reported together.
-pub fn read_suites(reader: &SuiteReader) -> Result<(Vec<SuiteFile>, Vec<PathBuf>)> {
-    let options = reader.options;
-    let (suite_runs, paths): (Vec<_>, Vec<_>) =
-        options.paths.iter().cloned().partition(|path| is_suite_run(path));
-    if let Some(suite_run) = suite_runs.first().filter(|_| !options.resume && !options.rerun_failed) {
-        return Err(RunnerError::invalid(format!("{} is a suite run, not a suite", suite_run.display()))
-            .help("add --resume or --rerun-failed"));
-    }
-    let paths = if paths.is_empty() {
-        suite_runs.iter().map(|dir| previous_run::suite_file_of(dir)).collect::<Result<_>>()?
-    } else {
-        paths
-    };
-    let (mut suites, mut complaints) = (Vec::<SuiteFile>::new(), Vec::new());
-    for path in &paths {
-        let found_before = suites.len() + complaints.len();
-        for file in if path.is_dir() { candidates_in(path) } else { vec![path.clone()] } {
-            let parsed = Document::read(&file);
-            match parsed {
-                Ok(parsed) if path.is_dir() && !Suite::is_meant_by(&parsed) => {}
-                _ => match parsed
-                    .map_err(RunnerError::invalid)
-                    .and_then(|parsed| SuiteFile::of(&parsed, reader))
-                {
-                    Ok(read) => suites.push(read),
-                    Err(complaint) => complaints.push(complaint.in_one_line()),
-                },
-            }
-        }
-        if suites.len() + complaints.len() == found_before {
-            complaints.push(format!("{} has no suite file", path.display()));
-        }
-    }
-    if !complaints.is_empty() {
-        return Err(RunnerError::invalid(complaints.join("\n")));
-    }
-    let mut seen = std::collections::HashSet::new();
-    suites.retain(|read| seen.insert(read.path.canonicalize().unwrap_or_else(|_| read.path.clone())));
-    Ok((suites, suite_runs))
-}
-
-fn candidates_in(dir: &Path) -> Vec<PathBuf> {
-    let mut children: Vec<_> = dir.read_dir().into_iter().flatten().flatten().collect();
-    children.retain(|child| {
-        !child.file_name().as_encoded_bytes().starts_with(b".") && child.file_name() != "node_modules"
-    });
-    children.sort_by_key(std::fs::DirEntry::file_name);
+/// Returns the JSON and YAML files under `dir`, by name. Hidden files, `node_modules` and recorded runs are skipped.
+fn find_documents(dir: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = dir.read_dir().into_iter().flatten().flatten().collect();
+    entries.sort_by_key(DirEntry::file_name);
     let mut files = Vec::new();
-    for (path, is_folder) in
-        children.iter().map(|child| (child.path(), child.file_type().is_ok_and(|kind| kind.is_dir())))
-    {
-        if is_folder && !is_run(&path) && !is_suite_run(&path) {
-            files.extend(candidates_in(&path));
-        } else if !is_folder
-            && path.extension().is_some_and(|ending| {
-                ["json", "yaml", "yml"].iter().any(|known| ending.eq_ignore_ascii_case(known))
-            })
+    for entry in entries {
+        let name = entry.file_name();
+        if name.as_encoded_bytes().starts_with(b".") || name == "node_modules" {
+            continue;
+        }
+        let path = entry.path();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            if !is_run(&path) && !is_suite_run(&path) {
+                files.extend(find_documents(&path));
+            }
+        } else if let Some(extension) = path.extension()
+            && SUITE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
         {
             files.push(path);
         }
     }
     files
-}
-
-/// For each suite, the positions of the cases that `--level` and `--case` leave.
-pub fn choose(suites: &[SuiteFile], options: &SuiteOptions) -> Result<Vec<Vec<usize>>> {
-    let all = || suites.iter().flat_map(|read| &read.suite.cases);
-    let highest = options.level.unwrap_or(u8::MAX);
-    for id in &options.case {
-        match all().filter(|case| case.plan.id == *id).map(|case| case.level).min() {
-            Some(level) if level > highest => {
-                return Err(RunnerError::invalid(format!(
-                    "the case {id} is of level L{level}, which --level leaves out"
-                )));
-            }
-            Some(_) => {}
-            None => {
-                let ids: Vec<_> = all().map(|case| case.plan.id.as_str()).collect();
-                return Err(RunnerError::invalid(format!("there is no case `{id}`")).help(suggest(id, &ids)));
-            }
-        }
-    }
-    let chosen_of = |read: &SuiteFile| {
-        let cases = read.suite.cases.iter().enumerate();
-        let wanted = cases.filter(|(_, case)| {
-            case.level <= highest && (options.case.is_empty() || options.case.contains(&case.plan.id))
-        });
-        wanted.map(|(position, _)| position).collect::<Vec<_>>()
-    };
-    let chosen: Vec<_> = suites.iter().map(chosen_of).collect();
-    if chosen.iter().all(Vec::is_empty) {
-        return Err(RunnerError::invalid(format!("no case is of level L{highest} or lower")));
-    }
-    Ok(chosen)
 }
