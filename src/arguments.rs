@@ -1,4 +1,4 @@
-//! The command line.
+//! Parses the command line, and starts the command.
 
 use std::ffi::OsString;
 
@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     compact, demo, devices, doctor, explain, export, farm, feedback, hypium, mcp, memory, perceive, plan,
-    prune, push, replay, run, simulate, skill, sql, test, view,
+    prompts, prune, push, replay, run, simulate, skill, sql, test, view,
 };
 use crate::error::{CliError, CliResult, Exit};
 
@@ -14,7 +14,7 @@ use crate::error::{CliError, CliResult, Exit};
 #[derive(Parser)]
 #[command(name = "harmonyrun", version = concat!("v", env!("CARGO_PKG_VERSION")), max_term_width = 110)]
 #[command(
-    after_help = "A goal with a space or Chinese in it needs no command: harmonyrun \"打开设置\"\nNew here? Try: harmonyrun demo"
+    after_help = "You can leave out `run` if the goal contains a space or Chinese: harmonyrun \"打开设置\"\nNew here? Try: harmonyrun demo"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -23,78 +23,79 @@ struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Have the agent reach a goal on a phone
+    /// Run the agent on a phone until it reaches a goal
     Run(Box<run::Arguments>),
     /// Run test suites on a pool of phones
     Test(Box<test::Arguments>),
-    /// Repeat a run that passed, with no model
+    /// Replay a run that passed, without a model
     Replay(replay::Arguments),
-    /// Turn passed cases into scripts for Hypium, and run those
+    /// Generate Hypium scripts from passed cases, and run them
     #[command(subcommand)]
     Hypium(hypium::Arguments),
-    /// Look after the agent's notes on earlier runs
+    /// Manage the notes that the agent keeps from earlier runs
     Memory(memory::Arguments),
-    /// Write, check, call, sign and install skills: steps with a checked contract
+    /// Create, check, call, sign and install skills, which are reusable steps with checked inputs and outputs
     Skill(skill::Arguments),
-    /// Check, run and resume plans, which join skills
+    /// Check, run and resume plans, which combine several skills
     Plan(plan::Arguments),
     /// Show runs in the browser
     View(view::Arguments),
-    /// Print a run or suite run, its cause, and where it parted from its latest pass
+    /// Print a run or a suite run, why it failed, and where it first differs from its latest pass
     Show(explain::ShowArguments),
-    /// Print where two runs part, or what changed between two suite runs
+    /// Print where two runs first differ, or what changed between two suite runs
     Compare(explain::CompareArguments),
-    /// Say where a run's fault lies, or overrule its verdict
+    /// Add a note to a run, record the cause of its failure, or overrule its verdict
     Review(explain::ReviewArguments),
-    /// Ask SQL about runs
+    /// Query runs with SQL
     Sql(sql::Arguments),
-    /// Give runs another tool's form: HTML, OTLP, ATIF, JUnit or a chat message
+    /// Export runs as HTML, OTLP, ATIF, JUnit or a chat message
     #[command(subcommand)]
     Export(Box<export::Arguments>),
-    /// Report a run as a GitHub issue, with a masked bundle of its files
+    /// Report a run as a GitHub issue, with a redacted bundle of its files
     Feedback(Box<feedback::Arguments>),
     /// Let a coding agent use the phones and read the runs, over MCP
     #[command(subcommand)]
     Mcp(mcp::Arguments),
-    /// Lend phones over the network, or use those of another computer
+    /// Share this computer's phones over the network, or use another computer's phones
     #[command(subcommand)]
     Farm(Box<farm::Arguments>),
-    /// List the phones that hdc knows
+    /// List the phones that hdc can see
     Devices,
     /// Connect a phone or emulator on the network, or check one on USB
     Connect {
-        /// A serial, or address:port
+        /// The phone's serial or address:port
         serial: String,
     },
     /// Disconnect a phone or emulator on the network
     Disconnect {
-        /// Its address:port
+        /// The phone's address:port
         serial: String,
     },
     /// Check the config, hdc, the phone and the model
     Doctor(doctor::Arguments),
-    /// Record runs on simulated phones, and show them; needs no phone and no key
+    /// Record runs on simulated phones, and show them. This needs no phone and no API key
     Demo(demo::Arguments),
-    /// Serve simulated phones and a scripted model until stopped
+    /// Serve simulated phones and a scripted model until you press Ctrl-C
     Simulate(simulate::Arguments),
-    /// Print what the model would be shown for a saved layout
+    /// Print the screen text that the model would get for a saved layout
     Perceive(perceive::Arguments),
-    /// Upload finished runs to a team's store
+    /// Upload finished runs to a team store
     Push(push::Arguments),
-    /// Serve as a part of the cluster that `sql --cluster` asks
+    /// Run a scheduler or an executor for `sql --cluster`
     #[cfg(feature = "cluster")]
     #[command(subcommand)]
     Cluster(crate::commands::cluster::Arguments),
-    /// Bring the index up to date now, as `view` and `sql` do when needed; or merge a store's small files
+    /// Update the index of a runs folder, or merge the small files of a team store
     Compact(compact::Arguments),
-    /// Delete old runs, or only their screenshots, after showing what would go
+    /// Delete old runs, or only their screenshots, after showing what would be deleted
     Prune(prune::Arguments),
     /// Write the built-in prompts to a folder, for editing
-    Prompts(crate::commands::prompts::Arguments),
-    /// Print a script that completes commands and options in a shell
+    Prompts(prompts::Arguments),
+    /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
 
+/// Parses the arguments. A first argument that looks like a goal implies `run`.
 pub fn parse() -> CliResult<Command> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if let Some(first) =
@@ -105,13 +106,15 @@ pub fn parse() -> CliResult<Command> {
         if first.contains(|letter: char| letter.is_whitespace() || !letter.is_ascii()) {
             words.insert(1, "run".into());
         } else if first == "hypium" {
-            // clap would read it as -r and -p.
-            words.iter_mut().filter(|word| *word == "-rp").for_each(|word| *word = "--report-path".into());
+            // clap would read Hypium's own `-rp` as `-r` and `-p`.
+            for word in words.iter_mut().filter(|word| *word == "-rp") {
+                *word = "--report-path".into();
+            }
         } else if first == "explore" {
             return Err(CliError::usage(format!("this release has no `{first}` command"))
                 .help("only the Python tool has it; docs/migrating.md lists what differs"));
         } else if !commands.contains(&first) {
-            // A lone word is more likely a slip than a goal, and a slip must not be carried out on a phone.
+            // A single word is more likely a mistyped command than a goal, so it must not run on a phone.
             let nearest = user_files::suggest(first, &commands);
             return Err(CliError::usage(format!("there is no command `{first}`"))
                 .help(format!("{nearest}\nto give the word as a goal: harmonyrun run {first}")));
@@ -152,7 +155,7 @@ impl Command {
             #[cfg(feature = "cluster")]
             Self::Cluster(arguments) => crate::commands::cluster::run(arguments).await,
             Self::Prune(arguments) => prune::run(arguments).await,
-            Self::Prompts(arguments) => crate::commands::prompts::run(arguments),
+            Self::Prompts(arguments) => prompts::run(arguments),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "harmonyrun", &mut script);

@@ -16,17 +16,15 @@ use crate::commands::runs_folder::{store_of, whole_store};
 
 /// The history in the configured folder of runs.
 pub struct StoredHistory {
-    /// It is `None` if the folder does not exist yet.
+    /// This is `None` if the folder does not exist yet.
     location: Option<Location>,
     secrets: Mask,
 }
 
 impl StoredHistory {
-    pub fn of(loaded: &LoadedConfig) -> Self {
-        Self {
-            location: Location::of(&loaded.config.logging.trajectory_path).ok(),
-            secrets: loaded.known_secrets(),
-        }
+    pub fn new(loaded: &LoadedConfig) -> Self {
+        let location = Location::of(&loaded.config.logging.trajectory_path).ok();
+        Self { location, secrets: loaded.known_secrets() }
     }
 }
 
@@ -35,14 +33,11 @@ impl CaseHistory for StoredHistory {
     async fn passes(&self) -> Result<Box<dyn RecordedPasses>, RunnerError> {
         let Some(location) = self.location.clone() else { return Ok(Box::<StoredPasses>::default()) };
         let root = location.root.clone();
-        Ok(Box::new(
-            StoredPasses::read(store_of(location, &self.secrets), root)
-                .await
-                .map_err(RunnerError::unavailable)?,
-        ))
+        let passes = StoredPasses::read(store_of(location, &self.secrets), root).await;
+        Ok(Box::new(passes.map_err(RunnerError::unavailable)?))
     }
 
-    /// Looks at the last month. A folder that cannot be read is no reason to stop.
+    /// Averages over the latest 30 days of runs. If the folder cannot be read, the suite runs without durations.
     async fn durations(&self) -> HashMap<(String, String), f64> {
         #[derive(Deserialize)]
         struct Row {
@@ -58,13 +53,12 @@ impl CaseHistory for StoredHistory {
         let store = Arc::new(whole_store(location, &self.secrets));
         let rows =
             store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(QUERY, &[]).await }).await;
-        let rows = rows
-            .inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"))
-            .unwrap_or_default();
-        rows.into_iter().map(|row| ((row.suite_id, row.case_id), row.millis)).collect()
+        let rows = rows.inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"));
+        rows.into_iter().flatten().map(|row| ((row.suite_id, row.case_id), row.millis)).collect()
     }
 }
 
+/// The passes of every case in one runs folder.
 #[derive(Default)]
 pub struct StoredPasses {
     root: PathBuf,
@@ -78,7 +72,7 @@ impl StoredPasses {
         Ok(Self { root, by_case })
     }
 
-    fn of_case(&self, (suite_id, case_id): (&str, &str)) -> Option<&Passes> {
+    fn passes_of(&self, (suite_id, case_id): (&str, &str)) -> Option<&Passes> {
         self.by_case.get(&(suite_id.to_owned(), case_id.to_owned()))
     }
 }
@@ -89,7 +83,7 @@ impl RecordedPasses for StoredPasses {
     }
 
     fn recordings(&self, case: (&str, &str), app_version: Option<&str>, serial: Option<&str>) -> Vec<&str> {
-        let Some(passes) = self.of_case(case) else { return Vec::new() };
+        let Some(passes) = self.passes_of(case) else { return Vec::new() };
         passes.recordings_for(app_version, serial).into_iter().map(|pass| &*pass.run_id).collect()
     }
 
@@ -99,7 +93,7 @@ impl RecordedPasses for StoredPasses {
         recording_uid: &str,
         app_version: Option<&str>,
     ) -> Vec<String> {
-        let Some(passes) = self.of_case(case) else { return Vec::new() };
+        let Some(passes) = self.passes_of(case) else { return Vec::new() };
         passes.others_like(recording_uid, app_version).map(|pass| pass.run_id.to_string()).collect()
     }
 }

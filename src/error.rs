@@ -9,6 +9,9 @@ use console::style;
 use events::Status;
 use runner::{RunnerError, RunnerErrorKind};
 
+use crate::terminal::print_labelled;
+
+/// The exit code of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Passed = 0,
@@ -28,27 +31,26 @@ impl From<Exit> for ExitCode {
 }
 
 impl Exit {
-    /// Returns the code for the worst of some statuses. One that was skipped as a whole has confirmed nothing.
+    /// Returns the code for the worst of some statuses. A skip is an error here, because it confirms nothing.
     pub fn from_statuses(statuses: impl IntoIterator<Item = Status>) -> Self {
         let statuses: Vec<_> = statuses.into_iter().collect();
-        let by_weight = [
-            (Status::Interrupted, Self::Interrupted),
-            (Status::Failed, Self::Failed),
-            (Status::Error, Self::Error),
-            (Status::Skipped, Self::Error),
-        ];
-        by_weight
-            .into_iter()
-            .find(|(status, _)| statuses.contains(status))
-            .map_or(Self::Passed, |(_, exit)| exit)
+        if statuses.contains(&Status::Interrupted) {
+            Self::Interrupted
+        } else if statuses.contains(&Status::Failed) {
+            Self::Failed
+        } else if statuses.contains(&Status::Error) || statuses.contains(&Status::Skipped) {
+            Self::Error
+        } else {
+            Self::Passed
+        }
     }
 }
 
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
 
-/// Notes a panic on any thread, so that it shows in the exit code even if the command goes on.
-pub fn note_panics() {
+/// Records a panic on any thread, so that it shows in the exit code even if the command goes on.
+pub fn record_panics() {
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         HAS_PANICKED.store(true, Ordering::Relaxed);
@@ -64,8 +66,8 @@ pub fn report_write_error(what: impl Display, error: impl Display) {
 }
 
 impl Exit {
-    /// A script takes 0 and 1 for a verdict that it can rely on, so neither may follow a panic or lost output.
-    pub fn after_mishaps(self) -> Self {
+    /// Replaces 0 and 1 after a panic or a write error, because scripts rely on those codes as verdicts.
+    pub fn account_for_faults(self) -> Self {
         match self {
             _ if HAS_PANICKED.load(Ordering::Relaxed) => Self::Bug,
             Self::Passed | Self::Failed if HAS_LOST_OUTPUT.load(Ordering::Relaxed) => Self::Error,
@@ -76,11 +78,12 @@ impl Exit {
 
 pub type CliResult<T = Exit> = Result<T, CliError>;
 
+/// An error that ends the command.
 #[derive(Debug)]
 pub struct CliError {
     exit: Exit,
     pub message: String,
-    /// The way out.
+    /// How to correct the problem.
     pub help: Option<String>,
 }
 
@@ -108,12 +111,12 @@ impl From<farm::PoolError> for CliError {
 }
 
 impl CliError {
-    /// The user's input is at fault.
+    /// Makes an error about the user's input, with exit code 2.
     pub fn usage(message: impl Display) -> Self {
         Self { exit: Exit::WrongUsage, message: message.to_string(), help: None }
     }
 
-    /// The computer, the phone or the model is at fault.
+    /// Makes an error about the computer, the phone or the model, with exit code 3.
     pub fn error(message: impl Display) -> Self {
         Self { exit: Exit::Error, ..Self::usage(message) }
     }
@@ -123,21 +126,14 @@ impl CliError {
     }
 
     pub fn in_one_line(self) -> String {
-        self.help.into_iter().fold(self.message, |message, help| format!("{message}; {help}"))
+        ConfigError { message: self.message, help: self.help }.in_one_line()
     }
 
+    /// Prints the error, and returns its exit code.
     pub fn report(self) -> Exit {
-        crate::terminal::print_stderr(format_args!(
-            "{} {}",
-            style("error:").red().bold().for_stderr(),
-            crate::terminal::printable_lines(&self.message)
-        ));
-        if let Some(help) = self.help {
-            crate::terminal::print_stderr(format_args!(
-                "{} {}",
-                style("help:").cyan().bold().for_stderr(),
-                crate::terminal::printable_lines(&help)
-            ));
+        print_labelled(style("error:").red().bold(), &self.message);
+        if let Some(help) = &self.help {
+            print_labelled(style("help:").cyan().bold(), help);
         }
         self.exit
     }
@@ -149,8 +145,8 @@ mod tests {
 
     #[test]
     fn a_panic_on_any_thread_takes_the_place_of_a_verdict() {
-        note_panics();
+        record_panics();
         assert!(std::thread::spawn(|| panic!("a fault in a background task")).join().is_err());
-        assert_eq!([Exit::Passed, Exit::Failed].map(Exit::after_mishaps), [Exit::Bug; 2]);
+        assert_eq!([Exit::Passed, Exit::Failed].map(Exit::account_for_faults), [Exit::Bug; 2]);
     }
 }

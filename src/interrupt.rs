@@ -1,15 +1,18 @@
-//! Ctrl-C, the signal with which CI cancels a job, and a terminal that is closed.
+//! Handles Ctrl-C, the signal with which CI cancels a job, and the closing of the terminal.
 
+#[cfg(windows)]
+use tokio::signal::windows;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::Exit;
 use crate::terminal::print_stderr;
 
-/// The first signal cancels the token, so that the phone gets its settings back and the log its
-/// last line. The second ends the process.
+/// Returns a token that the first signal cancels, so that the phone gets its settings back and the log gets its
+/// last line. The second signal ends the process.
 pub fn listen() -> CancellationToken {
     let token = CancellationToken::new();
-    let (cancelled, mut signals) = (token.clone(), Signals::new());
+    let cancelled = token.clone();
+    let mut signals = Signals::new();
     tokio::spawn(async move {
         signals.next().await;
         cancelled.cancel();
@@ -38,27 +41,22 @@ impl Signals {
 
     async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
-        // A closing terminal may say so twice, and that is no demand to stop at once.
+        // A closing terminal may send two hang-ups. Only the first counts, so the process does not stop at once.
         let closing = async { self.1.take()?.recv().await };
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, Some(()) = closing => {} }
     }
 }
 
 #[cfg(windows)]
-struct Signals(
-    tokio::signal::windows::CtrlC,
-    tokio::signal::windows::CtrlBreak,
-    tokio::signal::windows::CtrlClose,
-);
+struct Signals(windows::CtrlC, windows::CtrlBreak, windows::CtrlClose);
 
 #[cfg(windows)]
 impl Signals {
     fn new() -> Self {
-        use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
         Self(
-            ctrl_c().expect("Ctrl-C can be caught"),
-            ctrl_break().expect("Ctrl-Break can be caught"),
-            ctrl_close().expect("closing can be caught"),
+            windows::ctrl_c().expect("Ctrl-C can be caught"),
+            windows::ctrl_break().expect("Ctrl-Break can be caught"),
+            windows::ctrl_close().expect("closing can be caught"),
         )
     }
 

@@ -3,7 +3,6 @@
 mod arguments;
 mod case_history;
 mod commands;
-
 mod error;
 mod interrupt;
 mod settings;
@@ -12,7 +11,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-/// Indexing allocates a great deal from several threads, which the systems' allocators do badly.
+/// Indexing allocates a great deal from several threads, and the system allocators are slow at that.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -21,32 +20,32 @@ const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
     #[cfg(windows)]
-    keep_own_pipes();
-    error::note_panics();
+    stop_pipe_inheritance();
+    error::record_panics();
     let run = || {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
         let runtime = runtime.expect("the system can start threads");
-        let outcome = arguments::parse().and_then(|command| runtime.block_on(command.run()));
-        // Indexing may still be under way, and is safe to abandon. Shutting down without waiting
-        // would detach threads as they end, on which glibc can crash.
+        let result = arguments::parse().and_then(|command| runtime.block_on(command.run()));
+        // Indexing may still be under way, and is safe to abandon. The runtime is leaked because
+        // shutting it down without waiting detaches threads as they end, which can crash glibc.
         std::mem::forget(runtime);
-        outcome.unwrap_or_else(error::CliError::report)
+        result.unwrap_or_else(error::CliError::report)
     };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run);
     let exit = thread.expect("the system can start threads").join().unwrap_or(error::Exit::Bug);
-    exit.after_mishaps().into()
+    exit.account_for_faults().into()
 }
 
 /// Windows hands every inheritable handle to a child, so an hdc server that we start would hold
 /// our output open for as long as it lives.
 #[cfg(windows)]
-fn keep_own_pipes() {
+fn stop_pipe_inheritance() {
     use std::os::windows::io::AsRawHandle;
 
     use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
     for handle in [std::io::stdout().as_raw_handle(), std::io::stderr().as_raw_handle()] {
-        // SAFETY: it changes one flag, and merely fails on a bad handle.
+        // SAFETY: the call changes one flag, and only fails on a bad handle.
         unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
     }
 }

@@ -1,14 +1,11 @@
-//! Loading the config, and the parts of it that name a destination: the team's store, a chat or a repository.
-
-mod otlp;
+//! Loads the config, and opens the destinations that it names: the team store, OTLP, a chat or a repository.
 
 use std::path::Path;
 
-use config::{ChatService, LoadedConfig, WEBHOOK_URL};
+use config::{ChatService, LoadedConfig, Otlp, WEBHOOK_URL};
 use export::feedback::Repository;
 use export::webhook::{Chat, Webhook};
 use index::{Detail, Place};
-pub use otlp::otlp_settings;
 use reqwest::Url;
 
 use crate::error::{CliError, CliResult};
@@ -28,8 +25,19 @@ pub fn without_config() -> CliResult<LoadedConfig> {
     Ok(with_otlp_secrets(LoadedConfig::without_config()?))
 }
 
-fn with_otlp_secrets(loaded: LoadedConfig) -> LoadedConfig {
-    LoadedConfig { otlp_secrets: ::otlp::header_secrets(&|name| loaded.variables.get(name)), ..loaded }
+fn with_otlp_secrets(mut loaded: LoadedConfig) -> LoadedConfig {
+    loaded.otlp_secrets = otlp::header_secrets(&|name| loaded.variables.get(name));
+    loaded
+}
+
+/// Returns the OTLP settings for a command with these `options`, or `None` if no endpoint is set.
+pub fn otlp_settings(
+    loaded: &LoadedConfig,
+    options: &Otlp,
+) -> Result<Option<otlp::Settings>, otlp::SettingsError> {
+    let viewer_url = options.viewer_url.clone().or(loaded.config.otlp.viewer_url.clone());
+    let viewer_url = viewer_url.unwrap_or_else(|| format!("http://localhost:{}", viewer::USUAL_PORT));
+    otlp::Settings::read(&|name| loaded.otlp_variable(options, name), viewer_url)
 }
 
 /// Returns the repository that the variable `name` names, if it is set.
@@ -71,11 +79,9 @@ pub fn webhook(loaded: &LoadedConfig) -> CliResult<Option<Webhook>> {
         ChatService::Slack => Chat::Slack,
     });
     let chat = named.or(Chat::at(&url)).ok_or_else(|| {
-        CliError::usage(format!(
-            "the webhook at {} is not known by its address",
-            url.host_str().unwrap_or("")
-        ))
-        .help("set webhook.chat to feishu, wecom, dingtalk or slack")
+        let host = url.host_str().unwrap_or("");
+        CliError::usage(format!("cannot tell which chat service the webhook at {host} belongs to"))
+            .help("set webhook.chat to feishu, wecom, dingtalk or slack")
     })?;
     Ok(Some(Webhook { url, chat, secret: loaded.webhook_secret() }))
 }

@@ -7,17 +7,16 @@ use query::cluster::{Node, serve_as_executor, serve_as_scheduler};
 
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::print_stderr;
-use config::LoadedConfig;
 
 const SCHEDULER_PORT: u16 = 50050;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
-    /// Take queries, and share them out among the executors
+    /// Accept queries, and divide the work among the executors
     Scheduler(Options),
-    /// Do a scheduler's work; it listens on its port and the next
+    /// Run the work that a scheduler sends. An executor listens on its port and on the next port
     Executor {
-        /// Such as df://host:50050
+        /// The scheduler's address, such as df://host:50050
         #[arg(long, value_name = "URL")]
         scheduler: String,
         #[command(flatten)]
@@ -27,12 +26,12 @@ pub enum Arguments {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The team's store, which this computer must be able to read
+    /// The team store, which this computer must be able to read
     store: String,
-    /// The address to listen on, by which the others reach it. Whoever reaches it can read what it can
+    /// The address to listen on, which the other nodes use too. Anyone who can connect can read whatever this node can read
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     host: IpAddr,
-    /// [default: 50050; of an executor, 50051]
+    /// The port to listen on [default: 50050 for a scheduler, 50051 for an executor]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// The config file
@@ -40,18 +39,17 @@ pub struct Options {
     config: Option<PathBuf>,
 }
 
-/// Its host and port.
-fn scheduler_at(text: &str) -> CliResult<(String, u16)> {
-    let url =
-        reqwest::Url::parse(&if text.contains("://") { text.to_owned() } else { format!("df://{text}") })
-            .ok();
+/// Returns the host and the port of a scheduler's address.
+fn parse_scheduler_address(text: &str) -> CliResult<(String, u16)> {
+    let url = if text.contains("://") { text.to_owned() } else { format!("df://{text}") };
+    let url = reqwest::Url::parse(&url).ok();
     let found = url.and_then(|url| Some((url.host_str()?.to_owned(), url.port().unwrap_or(SCHEDULER_PORT))));
-    found.ok_or_else(|| CliError::usage("a scheduler's address is such as df://host:50050"))
+    found.ok_or_else(|| CliError::usage("write a scheduler's address as df://host:50050"))
 }
 
-/// Its address in full. Ballista's own words for one that is not there are hard to read.
-pub async fn answering(scheduler: &str) -> CliResult<String> {
-    let (host, port) = scheduler_at(scheduler)?;
+/// Checks that a scheduler is listening, and returns its full address. Ballista's own error is hard to read.
+pub async fn check_scheduler(scheduler: &str) -> CliResult<String> {
+    let (host, port) = parse_scheduler_address(scheduler)?;
     tokio::net::TcpStream::connect(format!("{host}:{port}")).await.map_err(|error| {
         CliError::error(format!("no scheduler answers at {host}:{port}: {error}"))
             .help("`harmonyrun cluster scheduler` starts one")
@@ -60,19 +58,14 @@ pub async fn answering(scheduler: &str) -> CliResult<String> {
 }
 
 impl Options {
-    async fn node(self, usual_port: u16) -> CliResult<Node> {
+    async fn node(self, default_port: u16) -> CliResult<Node> {
         if self.host.is_unspecified() {
-            return Err(CliError::usage(
-                "--host is also what the others are told, so it must be one of this computer's addresses",
-            ));
+            let message = "the other nodes connect to --host, so it must be one of this computer's addresses";
+            return Err(CliError::usage(message));
         }
-        let place = crate::settings::open_team_store(
-            &crate::settings::load_if_present(self.config.as_deref())?,
-            &self.store,
-            false,
-        )
-        .await?;
-        let address = SocketAddr::new(self.host, self.port.unwrap_or(usual_port));
+        let loaded = crate::settings::load_if_present(self.config.as_deref())?;
+        let place = crate::settings::open_team_store(&loaded, &self.store, false).await?;
+        let address = SocketAddr::new(self.host, self.port.unwrap_or(default_port));
         print_stderr(format_args!("Serving {} on {address}. Ctrl-C stops.", place.name));
         Ok(Node { address, own_host: self.host.to_string(), store: (place.root_url, place.store) })
     }
@@ -82,7 +75,8 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let served = match arguments {
         Arguments::Scheduler(options) => serve_as_scheduler(options.node(SCHEDULER_PORT).await?).await,
         Arguments::Executor { scheduler, options } => {
-            serve_as_executor(options.node(SCHEDULER_PORT + 1).await?, scheduler_at(&scheduler)?).await
+            serve_as_executor(options.node(SCHEDULER_PORT + 1).await?, parse_scheduler_address(&scheduler)?)
+                .await
         }
     };
     served.map(|()| Exit::Passed).map_err(CliError::error)

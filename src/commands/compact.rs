@@ -14,39 +14,35 @@ use crate::terminal::{counted, print_stdout, warn_about_problems};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder of runs, or a team's store [default: logging.trajectory_path]
+    /// A runs folder or a team store [default: logging.trajectory_path]
     path: Option<PathBuf>,
-    /// In a store, keep replaced files this long for those who are reading them; 0 only if nobody is [default: 1h]
-    #[arg(long, value_name = "LENGTH", value_parser = grace)]
+    /// In a team store, keep replaced files this long, so that running queries can finish. Use 0 only if nobody is reading the store [default: 1h]
+    #[arg(long, value_name = "LENGTH", value_parser = parse_grace_period)]
     grace: Option<Duration>,
-    /// The config file that names the default folder
+    /// The config file that sets the default runs folder
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
 }
 
 pub const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(3600);
 
-fn grace(text: &str) -> Result<Duration, &'static str> {
+fn parse_grace_period(text: &str) -> Result<Duration, config::InvalidValue> {
     if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
 pub fn print_leftovers_note(compacted: &Compacted) {
     if compacted.has_leftovers {
-        print_stdout("What was replaced stays for those who are reading it. A later `compact` deletes it.");
+        print_stdout("Replaced files are kept for running queries. A later `compact` deletes them.");
     }
 }
 
 pub async fn run(arguments: Arguments) -> CliResult {
     if let Some(place) = team_store(arguments.path.as_deref(), arguments.config.as_deref()).await? {
-        let compacted =
-            index::compact(&place, &Default::default(), arguments.grace.unwrap_or(DEFAULT_GRACE_PERIOD))
-                .await?;
-        let Compacted { segments_before, segments_after, bytes_freed, .. } = compacted;
-        print_stdout(format_args!(
-            "{}, from {segments_before}; {} freed",
-            counted(segments_after, "segment"),
-            HumanBytes(bytes_freed)
-        ));
+        let grace = arguments.grace.unwrap_or(DEFAULT_GRACE_PERIOD);
+        let compacted = index::compact(&place, &Default::default(), grace).await?;
+        let segments = counted(compacted.segments_after, "segment");
+        let freed = HumanBytes(compacted.bytes_freed);
+        print_stdout(format_args!("{segments}, from {}; {freed} freed", compacted.segments_before));
         print_leftovers_note(&compacted);
         return Ok(Exit::Passed);
     }
@@ -58,14 +54,11 @@ pub async fn run(arguments: Arguments) -> CliResult {
         CliError::error(error).help("`view` and `sql` work without an index, only more slowly")
     })?;
     warn_about_problems(&snapshot.problems);
-    print_stdout(format_args!(
-        "{}, {runs_read} read now; {} in {}",
-        counted(snapshot.run_count, "run"),
-        HumanBytes(index_bytes),
-        index.display()
-    ));
+    let runs = counted(snapshot.run_count, "run");
+    let size = HumanBytes(index_bytes);
+    print_stdout(format_args!("{runs}, {runs_read} read now; {size} in {}", index.display()));
     if running > 0 {
-        print_stdout(format_args!("Still running, and so read afresh by each query: {running}"));
+        print_stdout(format_args!("Still running, so each query reads them again: {running}"));
     }
     Ok(Exit::Passed)
 }

@@ -1,17 +1,17 @@
 //! `harmonyrun devices`, `connect` and `disconnect`.
 
+use config::Variables;
 use device::{DeviceError, Hdc, Lost};
 use query::printable;
 
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{print_stderr, print_stdout};
-use config::Variables;
 
 fn hdc() -> CliResult<Hdc> {
     Ok(config::hdc(&Variables::load()?)?)
 }
 
-fn failure(error: DeviceError) -> CliError {
+fn to_cli_error(error: DeviceError) -> CliError {
     match error {
         DeviceError::Invalid(_) => CliError::usage(error),
         DeviceError::Lost(lost) => CliError::error(&lost).help(lost.remedy()),
@@ -20,11 +20,11 @@ fn failure(error: DeviceError) -> CliError {
 }
 
 pub async fn list() -> CliResult {
-    let targets = hdc()?.targets().await.map_err(failure)?;
+    let targets = hdc()?.targets().await.map_err(to_cli_error)?;
     let width = targets.iter().map(|target| target.serial.len()).max().unwrap_or(0);
-    targets.iter().for_each(|target| {
-        print_stdout(format_args!("{:width$}  {}", printable(&target.serial), target.state.as_str()))
-    });
+    for target in &targets {
+        print_stdout(format_args!("{:width$}  {}", printable(&target.serial), target.state.as_str()));
+    }
     if targets.is_empty() {
         print_stderr(format_args!("No phone is connected. {}.", Lost::NoPhone.remedy()));
     }
@@ -32,12 +32,12 @@ pub async fn list() -> CliResult {
 }
 
 pub async fn connect(serial: &str) -> CliResult {
-    print_stdout(format_args!("{}  connected", hdc()?.choose(Some(serial)).await.map_err(failure)?));
+    print_stdout(format_args!("{}  connected", hdc()?.choose(Some(serial)).await.map_err(to_cli_error)?));
     Ok(Exit::Passed)
 }
 
 pub async fn disconnect(serial: &str) -> CliResult {
-    hdc()?.disconnect(serial).await.map_err(failure)?;
+    hdc()?.disconnect(serial).await.map_err(to_cli_error)?;
     print_stdout(format_args!("{serial}  disconnected"));
     Ok(Exit::Passed)
 }

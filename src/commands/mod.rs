@@ -1,4 +1,4 @@
-//! A file a command.
+//! Each command has a module here.
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
@@ -14,7 +14,6 @@ pub mod hypium;
 mod listening;
 pub mod mcp;
 pub mod memory;
-mod model_check;
 mod options;
 pub mod perceive;
 pub mod plan;

@@ -1,7 +1,8 @@
 //! `harmonyrun push`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use config::LoadedConfig;
 use index::{Detail, Place, Pushed};
 use indicatif::HumanBytes;
 use query::printable;
@@ -9,22 +10,22 @@ use runs::Location;
 
 use super::runs_folder::locate;
 use crate::error::{CliError, CliResult, Exit};
+use crate::settings::{load_if_present, open_team_store, push_detail};
 use crate::terminal::{counted, print_stdout, progress, warn_about_problems};
-use config::LoadedConfig;
 
-/// Each is a request of every reader's.
-const RECORDS_WORTH_COMPACTING: usize = 200;
+/// Above this number of records, compacting is suggested, because each record costs every reader one request.
+const MAX_UNCOMPACTED_RECORDS: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A folder of runs, a suite, a suite run or a run [default: logging.trajectory_path]
+    /// What to upload: a runs folder, a suite's folder, a suite run or a run [default: logging.trajectory_path]
     path: Option<PathBuf>,
-    /// s3://BUCKET/PREFIX, or a shared folder [default: team.url]
+    /// The team store: s3://BUCKET/PREFIX, or a shared folder [default: team.url]
     url: Option<String>,
-    /// Leave out screenshots and recordings, which are never masked
+    /// Leave out screenshots and videos, which are never redacted
     #[arg(long)]
     no_media: bool,
-    /// Only what SQL and the lists need; such a run has no page
+    /// Upload only the data for SQL and for lists. The viewer cannot open such a run
     #[arg(long, conflicts_with = "no_media")]
     rows_only: bool,
     /// The config file
@@ -36,7 +37,8 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
     if url.is_none() {
         url = path.take_if(|path| index::is_a_store(path)).map(|path| path.to_string_lossy().into_owned());
     }
-    let (loaded, location) = (crate::settings::load_if_present(config.as_deref())?, locate(path, config)?);
+    let loaded = load_if_present(config.as_deref())?;
+    let location = locate(path, config)?;
     let url = url.or(loaded.config.team.url.clone()).ok_or_else(|| {
         CliError::usage("there is no store to push to").help("name one after the path, or set team.url")
     })?;
@@ -45,12 +47,10 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
     } else if no_media {
         Detail::Logs
     } else {
-        crate::settings::push_detail(&loaded)
+        push_detail(&loaded)
     };
-    let pushed =
-        push(&location, &crate::settings::open_team_store(&loaded, &url, true).await?, detail, &loaded)
-            .await?;
-    print_stdout(told(&pushed, &url));
+    let pushed = push(&location, &open_team_store(&loaded, &url, true).await?, detail, &loaded).await?;
+    print_stdout(describe(&pushed, &url));
     Ok(if pushed.left_out.is_empty() { Exit::Passed } else { Exit::Error })
 }
 
@@ -61,62 +61,59 @@ async fn push(
     loaded: &LoadedConfig,
 ) -> CliResult<Pushed> {
     if place.is_new {
-        let folder = std::path::absolute(&place.name).ok().filter(|_| !place.name.contains("://"));
-        tracing::info!(
-            "made a new store {}",
-            folder
-                .map_or(format!("at {}", place.name), |folder| format!("in the folder {}", folder.display()))
-        );
+        match std::path::absolute(&place.name).ok().filter(|_| !place.name.contains("://")) {
+            Some(folder) => tracing::info!("made a new store in the folder {}", folder.display()),
+            None => tracing::info!("made a new store at {}", place.name),
+        }
     }
     let pushed = index::push(location, place, detail, &loaded.known_secrets(), progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
         index::Error::Wrong(_) => error.into(),
-        _ => CliError::from(error).help("no half run is visible; push again to finish"),
+        _ => CliError::from(error).help("readers never see a partly uploaded run; push again to finish"),
     })?;
     warn_about_problems(&pushed.problems);
-    pushed.left_out.iter().for_each(|(path, why)| tracing::warn!("{} is left out: {why}", printable(path)));
-    if pushed.records > RECORDS_WORTH_COMPACTING {
-        tracing::info!("the store would open sooner after: harmonyrun compact {}", place.name);
+    for (path, reason) in &pushed.left_out {
+        tracing::warn!("{} is left out: {reason}", printable(path));
+    }
+    if pushed.records > MAX_UNCOMPACTED_RECORDS {
+        tracing::info!("the store would open faster after: harmonyrun compact {}", place.name);
     }
     Ok(pushed)
 }
 
-fn told(pushed: &Pushed, url: &str) -> String {
-    let further = [(pushed.known, "there already"), (pushed.running, "still running")]
-        .into_iter()
-        .filter(|(count, _)| *count > 0);
-    let further: String = further.map(|(count, what)| format!("; {count} {what}")).collect();
-    format!(
-        "{} and {} pushed to {url}, {}{further}",
-        counted(pushed.runs, "run"),
-        counted(pushed.notes, "note"),
-        HumanBytes(pushed.bytes)
-    )
+fn describe(pushed: &Pushed, url: &str) -> String {
+    let counts = format!("{} and {}", counted(pushed.runs, "run"), counted(pushed.notes, "note"));
+    let mut text = format!("{counts} pushed to {url}, {}", HumanBytes(pushed.bytes));
+    for (count, state) in [(pushed.known, "there already"), (pushed.running, "still running")] {
+        if count > 0 {
+            text += &format!("; {count} {state}");
+        }
+    }
+    text
 }
 
-/// After a suite, whose verdict a store's trouble does not change.
-pub async fn push_suite_run(dir: &std::path::Path, loaded: &LoadedConfig) {
+/// Pushes a finished suite run if `team.push` is on. An error is only a warning, so that it cannot change the verdict.
+pub async fn push_suite_run(dir: &Path, loaded: &LoadedConfig) {
     let Some(url) = loaded.config.team.url.as_ref().filter(|_| loaded.config.team.push) else { return };
     let pushing = async {
         let root = dunce::canonicalize(&loaded.config.logging.trajectory_path).map_err(CliError::error)?;
         let mut location = Location::of(dir).map_err(CliError::error)?;
-        // However its folder is named, its path in the store is that within the configured one.
+        // The suite run's id in the store is its path in the configured runs folder, however `dir` is written.
         if let Ok(inner) = location.target_path().strip_prefix(&root) {
             location.path = inner.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/");
             location.root = root;
         }
-        // A share that is not mounted looks like an empty folder, and nobody is watching.
-        let place =
-            crate::settings::open_team_store(&loaded, url, url.to_lowercase().starts_with("s3://")).await?;
-        push(&location, &place, crate::settings::push_detail(&loaded), loaded).await
+        // Only a bucket is created here, because a share that is not mounted looks like an empty folder.
+        let place = open_team_store(loaded, url, url.to_lowercase().starts_with("s3://")).await?;
+        push(&location, &place, push_detail(&loaded), loaded).await
     };
     match pushing.await {
-        Ok(pushed) => tracing::info!("{}", told(&pushed, url)),
+        Ok(pushed) => tracing::info!("{}", describe(&pushed, url)),
         Err(failure) => tracing::warn!(
-            "{}; once it is mounted or reachable, or to make it: harmonyrun push {} {}",
+            "{}; once the store is reachable, or to create it, run: harmonyrun push {} {}",
             failure.message,
             export::shell_argument(dir),
-            export::shell_argument(std::path::Path::new(url))
+            export::shell_argument(Path::new(url))
         ),
     }
 }

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use events::Mask;
 use query::printable;
-use runner::{Recording, RunRequest};
+use runner::{RecordedRun, RunRequest};
 use runs::{Location, Target};
-use runtime::CasePlan;
 
 use super::options::RecordingArguments;
 use super::run::RunOutput;
@@ -17,18 +16,18 @@ use crate::terminal::print_stdout;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit codes: 0 passed, 1 failed or diverged, 2 wrong usage, 3 unconfirmed or another error, 130 interrupted."
+    after_help = "Exit codes: 0 passed, 1 failed or diverged, 2 invalid input, 3 unconfirmed or another error, 70 HarmonyRun crashed, 130 interrupted."
 )]
 pub struct Arguments {
-    /// A run or case that passed, or an MCP client's, by its folder or its id
+    /// The folder or id of a run or case that passed, or of a run that an MCP client recorded
     run: PathBuf,
-    /// Where the phone departs from the recording, let the agent take over
+    /// Let the agent take over when the screen differs from the recording
     #[arg(long)]
     heal: bool,
-    /// Print what the replay would check, and touch no phone
+    /// Print what the replay would check, without using a phone
     #[arg(long, conflicts_with = "heal")]
     show_checks: bool,
-    /// A serial, or address:port [default: device.serial, else the first phone]
+    /// The phone's serial or address:port [default: device.serial, or else the first phone]
     #[arg(short, long, value_name = "SERIAL")]
     device: Option<String>,
     #[command(flatten)]
@@ -47,47 +46,33 @@ pub async fn run(arguments: Arguments) -> CliResult {
     }
     let is_stored_here =
         Location::of(&loaded.config.logging.trajectory_path).is_ok_and(|here| here.root == location.root);
-    let unfit = |why| CliError::usage(format!("{} cannot be replayed: {why}", dir.display()));
+    let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", dir.display()));
     let run_id = is_stored_here.then(|| location.path.clone());
-    let mut original = Recording::open(&dir, run_id, None, &loaded.config, arguments.heal).map_err(unfit)?;
+    let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
     let secrets = loaded.known_secrets();
-    learn_from_other_passes(&mut original, location, &secrets).await;
+    learn_from_other_passes(&mut recording, location, &secrets).await;
     if arguments.show_checks {
-        show_checks(&original, &secrets);
+        for line in recording.describe_checks() {
+            print_stdout(printable(&secrets.text(&line)));
+        }
         return Ok(Exit::Passed);
     }
-    let plan = CasePlan::as_recorded(&original.started, &original.replay.script).map_err(unfit)?;
-    let goal = original.started.goal.as_deref().unwrap_or("");
-    let request = RunRequest { repeats: Some((&original, plan.as_ref())), ..RunRequest::new(&loaded, goal) };
-    let output = RunOutput { is_on_the_terminal: true, writes_html: arguments.recording.html };
+    let case = recording.case_plan().map_err(invalid)?;
+    let request = RunRequest::new(&loaded, recording.goal());
+    let request = RunRequest { recording: Some(&recording), case: case.as_ref(), ..request };
+    let output = RunOutput { uses_terminal: true, writes_html: arguments.recording.html };
     let run = output.perform(&request, &crate::interrupt::listen()).await?;
     Ok(run.map_or(Exit::Interrupted, |run| Exit::from_statuses([run.status()])))
 }
 
-/// Without the other passes a replay is only stricter, so a folder that cannot be indexed stops nothing.
-async fn learn_from_other_passes(original: &mut Recording, location: Location, secrets: &Mask) {
-    if !original.can_learn() {
+/// Without the other passes a replay is only stricter, so an index error is only a warning.
+async fn learn_from_other_passes(recording: &mut RecordedRun, location: Location, secrets: &Mask) {
+    if !recording.can_learn() {
         return;
     }
     let root = location.root.clone();
     match StoredPasses::read(whole_store(location, secrets), root).await {
-        Ok(passes) => original.learn_from(&passes),
+        Ok(passes) => recording.learn_from(&passes),
         Err(error) => tracing::warn!("the case's other passes cannot be read: {error}"),
     }
-}
-
-fn show_checks(original: &Recording, secrets: &Mask) {
-    let print = |line: String| print_stdout(printable(&secrets.text(&line)));
-    for (cue, claim) in original.replay.script.claims() {
-        let subject = if claim.text.is_empty() { "The outcome" } else { &claim.text };
-        print(format!("Step {}: {subject}", cue.step));
-        cue.place.iter().for_each(|place| print(format!("  The phone shows {place}.")));
-        claim.checks.iter().for_each(|check| print(format!("  {check}")));
-    }
-    let verify = original.started.case.as_ref().and_then(|case| case.verify.as_ref());
-    let assertions: Vec<serde_json::Value> = verify.and_then(events::Json::parse).unwrap_or_default();
-    if !assertions.is_empty() {
-        print_stdout("At the end, the case's assertions:");
-    }
-    assertions.iter().for_each(|assertion| print(format!("  {assertion}")));
 }

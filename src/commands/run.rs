@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use config::Config;
 use events::Run;
 use runner::RunRequest;
-use runtime::{AnswerSchema, Role};
+use runtime::Role;
 use tokio_util::sync::CancellationToken;
 
 use super::farm::FarmOptions;
@@ -14,54 +15,53 @@ use super::options::{PerceptionMode, RecordingArguments, apply_switch};
 use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::{Telemetry, write_run_report};
 use crate::terminal::{ConsoleLog, RunPrinter, counted, printable_lines, show_debug_lines, wording};
-use config::{Config, text_file};
 
-const LONGEST_GOAL_BYTES: usize = 100 << 10;
+const NOT_RECORDED: &str =
+    "Nothing was recorded. To record, pass --save-trajectory step, or set logging.save_trajectory to step.";
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Each switch has a --no- form. Exit codes: 0 passed, 1 failed, 2 wrong usage, 3 error, 130 interrupted."
-)]
+#[command(after_help = "To turn a switch off, put no- before its name, as in --no-stream.\n\
+    Exit codes: 0 passed, 1 failed, 2 invalid input, 3 error, 70 HarmonyRun crashed, 130 interrupted.")]
 pub struct Arguments {
-    /// What to do, in any language. ${secret:NAME} is typed from the environment, unseen by the model
+    /// What to do, in any language. For ${secret:NAME}, the agent types that environment variable, and the model never sees its value
     goal: String,
-    /// A serial, or address:port [default: device.serial, else the first phone]
+    /// The phone's serial or address:port [default: device.serial, or else the first phone]
     #[arg(short, long, value_name = "SERIAL")]
     device: Option<String>,
-    /// With --model: one model for every role, in place of the config's
+    /// The provider of --model
     #[arg(short, long, requires = "model", value_name = "NAME")]
     provider: Option<String>,
-    /// With --provider
+    /// Use this model for every role, instead of the models in the config. Needs --provider
     #[arg(short, long, requires = "provider", value_name = "NAME")]
     model: Option<String>,
-    /// The address of that model, or else of every profile
+    /// The API address of --model, or else of every model in the config
     #[arg(short = 'u', long = "base_url", alias = "base-url", value_name = "URL")]
     base_url: Option<String>,
-    /// Likewise
+    /// The temperature of --model, or else of every model in the config
     #[arg(long, value_name = "F")]
     temperature: Option<f64>,
-    /// The most model turns
+    /// The maximum number of model turns
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     steps: Option<u32>,
-    /// What the model sees
+    /// What the model gets: the screen text (a11y), a screenshot, or both
     #[arg(long, value_enum, ignore_case = true, value_name = "MODE")]
     perception_mode: Option<PerceptionMode>,
-    /// A manager plans and an executor acts
+    /// Use two roles: a manager that plans, and an executor that acts
     #[arg(long, overrides_with = "no_reasoning")]
     reasoning: bool,
     #[arg(long, hide = true)]
     no_reasoning: bool,
-    /// Print the model's words as they arrive
+    /// Print the model's reply as it arrives
     #[arg(long, overrides_with = "no_stream")]
     stream: bool,
     #[arg(long, hide = true)]
     no_stream: bool,
-    /// Print more, and keep each model call as a file in log/
+    /// Print debug messages, and save each model call in the run's log/ folder
     #[arg(long, overrides_with = "no_debug")]
     debug: bool,
     #[arg(long, hide = true)]
     no_debug: bool,
-    /// Print the answer as JSON that fits this JSON Schema
+    /// Print the answer as JSON that matches this JSON Schema
     #[arg(long, value_name = "FILE")]
     output_schema: Option<PathBuf>,
     #[command(flatten)]
@@ -88,29 +88,21 @@ impl Arguments {
 
 /// `remote` names the farms to take the phone from, and how long to wait for one.
 pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) -> CliResult {
-    if arguments.goal.trim().is_empty() || arguments.goal.len() > LONGEST_GOAL_BYTES {
-        return Err(CliError::usage(format!(
-            "a goal needs some text, and at most {} KiB of it",
-            LONGEST_GOAL_BYTES >> 10
-        )));
-    }
+    runner::check_goal(&arguments.goal)?;
     let mut loaded = crate::settings::load(arguments.recording.config.as_deref())?;
-    // That is one of this computer's phones.
+    // The config's serial names a phone of this computer, which a farm does not have.
     loaded.config.device.serial.take_if(|_| remote.is_some());
     arguments.apply(&mut loaded.config);
     show_debug_lines(loaded.config.logging.debug);
-    let answer = arguments.output_schema.as_deref().map(read_schema).transpose()?;
+    let answer = arguments.output_schema.as_deref().map(runner::read_answer_schema).transpose()?;
     if arguments.recording.html && !loaded.config.is_recorded() {
         return Err(CliError::usage("--html needs the run to be recorded").help("add --save-trajectory step"));
     }
     let farms =
-        remote.map(|(options, patience)| options.open(&loaded).map(|farms| (farms, patience))).transpose()?;
-    let request = RunRequest {
-        farms: farms.as_ref(),
-        answer: answer.as_ref(),
-        ..RunRequest::new(&loaded, &arguments.goal)
-    };
-    let output = RunOutput { is_on_the_terminal: true, writes_html: arguments.recording.html };
+        remote.map(|(options, max_wait)| options.open(&loaded).map(|farms| (farms, max_wait))).transpose()?;
+    let request = RunRequest::new(&loaded, &arguments.goal);
+    let request = RunRequest { farms: farms.as_ref(), answer: answer.as_ref(), ..request };
+    let output = RunOutput { uses_terminal: true, writes_html: arguments.recording.html };
     let run = output.perform(&request, &crate::interrupt::listen()).await;
     if let Some((farms, _)) = &farms {
         farms.close().await;
@@ -118,17 +110,10 @@ pub async fn run(arguments: Arguments, remote: Option<(FarmOptions, Duration)>) 
     Ok(run?.map_or(Exit::Interrupted, |run| Exit::from_statuses([run.status()])))
 }
 
-fn read_schema(path: &Path) -> CliResult<AnswerSchema> {
-    let schema = serde_json::from_str(&text_file::read(path)?).map_err(|error| error.to_string());
-    schema
-        .and_then(AnswerSchema::new)
-        .map_err(|error| CliError::usage(format!("{} is not a JSON Schema: {error}", path.display())))
-}
-
 /// Where a run is shown, besides its log.
 #[derive(Clone, Copy, Default)]
 pub struct RunOutput {
-    pub is_on_the_terminal: bool,
+    pub uses_terminal: bool,
     pub writes_html: bool,
 }
 
@@ -141,13 +126,12 @@ impl RunOutput {
     ) -> CliResult<Option<Run>> {
         let loaded = request.loaded;
         let mut telemetry = Telemetry::default();
-        let listener_for = |dir: Option<&Path>| {
-            telemetry =
-                Telemetry::start(loaded, dir.map(|_| loaded.config.logging.trajectory_path.as_path()));
-            telemetry
-                .beside(Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir), self.is_on_the_terminal)), dir)
+        let make_listener = |dir: Option<&Path>| {
+            let runs_folder = dir.map(|_| loaded.config.logging.trajectory_path.as_path());
+            telemetry = Telemetry::start(loaded, runs_folder);
+            telemetry.beside(Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir), self.uses_terminal)), dir)
         };
-        let Some((run, dir)) = request.perform(listener_for, cancel).await? else { return Ok(None) };
+        let Some((run, dir)) = request.perform(make_listener, cancel).await? else { return Ok(None) };
         self.print_verdict(&run, dir.as_deref(), request.answer.is_some());
         if let Some(dir) = dir.filter(|_| self.writes_html) {
             write_run_report(&dir, loaded);
@@ -156,35 +140,26 @@ impl RunOutput {
         Ok(Some(run))
     }
 
-    fn print_verdict(self, run: &Run, dir: Option<&Path>, has_an_answer: bool) {
+    fn print_verdict(self, run: &Run, dir: Option<&Path>, has_answer: bool) {
         let log = ConsoleLog::in_folder(dir);
-        let verdict = |status| {
-            format!("{status}{}: {}", wording::kind(run), printable_lines(run.reason().unwrap_or("")))
-        };
-        let totals = format!(
-            "{}, {}, {}",
-            counted(run.steps.len(), "step"),
-            wording::seconds(run.duration_ms()),
-            wording::usage(&run.totals()) + &wording::saving(run.saved_tokens())
-        );
-        if !self.is_on_the_terminal {
-            return log.keep(&format!("{}\n{totals}", verdict(wording::status(run.status()))));
+        let status = wording::status(run.status());
+        let reason = format!("{}: {}", wording::kind(run), printable_lines(run.reason().unwrap_or("")));
+        let totals = wording::totals(run.duration_ms(), &run.totals(), run.saved_tokens());
+        let totals = format!("{}, {totals}", counted(run.steps.len(), "step"));
+        if !self.uses_terminal {
+            return log.append(&format!("{status}{reason}\n{totals}"));
         }
-        if has_an_answer {
-            log.print_stderr(&verdict(wording::status(run.status()).for_stderr()));
-            log.print_stdout(
-                run.finished
-                    .as_ref()
-                    .and_then(|finished| finished.output.as_ref())
-                    .map_or("null", events::Json::as_str),
-            );
+        if has_answer {
+            log.print_stderr(&format!("{}{reason}", status.for_stderr()));
+            let answer = run.finished.as_ref().and_then(|finished| finished.output.as_ref());
+            log.print_stdout(answer.map_or("null", events::Json::as_str));
         } else {
-            log.print_stdout(&verdict(wording::status(run.status())));
+            log.print_stdout(&format!("{status}{reason}"));
         }
         log.print_stderr(&totals);
-        log.print_stderr(&match dir {
-            Some(dir) => format!("See it with: harmonyrun view {}", export::shell_argument(dir)),
-            None => "Nothing was recorded. To record, pass --save-trajectory step, or set logging.save_trajectory to step.".to_owned(),
-        });
+        match dir {
+            Some(dir) => log.print_stderr(&format!("See it with: {}", wording::view_command(dir))),
+            None => log.print_stderr(NOT_RECORDED),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The folder of runs that a command is about.
+//! Finds the runs folder, run or team store that a command's path refers to.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,21 +10,17 @@ use runs::{LocateError, Location, Target};
 use serde::Deserialize;
 
 use crate::error::{CliError, CliResult};
+use crate::settings;
 use crate::terminal::{indexing_progress, warn_about_problems};
 
-/// If `path` names one.
+/// Opens the team store at `path`, or returns `None` if `path` is not a team store.
 pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> CliResult<Option<Place>> {
     let Some(url) = path.filter(|path| index::is_a_store(path)) else { return Ok(None) };
-    crate::settings::open_team_store(
-        &crate::settings::load_if_present(config)?,
-        &url.to_string_lossy(),
-        false,
-    )
-    .await
-    .map(Some)
+    let loaded = settings::load_if_present(config)?;
+    Ok(Some(settings::open_team_store(&loaded, &url.to_string_lossy(), false).await?))
 }
 
-/// Likewise a folder of runs, or else one that a team's store stands behind.
+/// Works like [`locate`], but also accepts a team store, for which it returns a local mirror and the archive.
 pub async fn locate_anywhere(
     path: Option<PathBuf>,
     config: Option<PathBuf>,
@@ -36,7 +32,7 @@ pub async fn locate_anywhere(
     Ok((location, Some(archive)))
 }
 
-/// Returns a team's store as a folder of runs, and what stands behind that folder.
+/// Returns a local folder that mirrors a team store, and the archive that fetches runs into it.
 pub fn mirror_of(place: Place) -> CliResult<(Location, Arc<dyn Archive>)> {
     let cannot_write =
         |error| CliError::error(format!("cannot write in {}: {error}", std::env::temp_dir().display()));
@@ -44,7 +40,7 @@ pub fn mirror_of(place: Place) -> CliResult<(Location, Arc<dyn Archive>)> {
     Ok((mirror.location().map_err(cannot_write)?, Arc::new(mirror)))
 }
 
-/// `path`, or else the configured trajectory folder.
+/// Locates `path`, or the configured runs folder if there is no path.
 pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> CliResult<Location> {
     if path.as_deref().is_some_and(index::is_a_store) {
         return Err(CliError::usage("this needs a folder of runs, and not a team's store")
@@ -53,7 +49,7 @@ pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> CliResult<
     let was_given = path.is_some();
     let path = match path {
         Some(path) => path,
-        None => crate::settings::load_if_present(config_file.as_deref())?.config.logging.trajectory_path,
+        None => settings::load_if_present(config_file.as_deref())?.config.logging.trajectory_path,
     };
     Location::of(&path).map_err(|error| match error {
         LocateError::Missing(_) if was_given => {
@@ -67,23 +63,23 @@ pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> CliResult<
     })
 }
 
-/// An id, as SQL prints it, is a path within the configured folder.
+/// Works like [`locate`], but also accepts a run's id from SQL, which is its path in the configured runs folder.
 pub fn locate_path_or_id(path: Option<PathBuf>, config: Option<&Path>) -> CliResult<Location> {
     let config = config.map(Path::to_owned);
-    let by_id = path
-        .as_ref()
-        .filter(|path| !path.exists())
-        .and_then(|id| Some(locate(None, config.clone()).ok()?.root.join(id)));
-    locate(by_id.filter(|path| path.exists()).or(path), config)
+    if let Some(id) = path.as_ref().filter(|path| !path.exists())
+        && let Ok(runs_folder) = locate(None, config.clone())
+        && runs_folder.root.join(id).exists()
+    {
+        return locate(Some(runs_folder.root.join(id)), config);
+    }
+    locate(path, config)
 }
 
 /// Returns the secrets that are set on this computer, which no command may show.
 ///
-/// Reading runs needs no config, so with one that cannot be read, the variables alone count.
+/// Reading runs needs no config, so if the config cannot be read, only the variables are used.
 pub fn known_secrets(config: Option<&Path>) -> CliResult<Mask> {
-    Ok(crate::settings::load_if_present(config)
-        .or_else(|_| crate::settings::without_config())?
-        .known_secrets())
+    Ok(settings::load_if_present(config).or_else(|_| settings::without_config())?.known_secrets())
 }
 
 /// Returns the store of the runs at or under `location`. Every command's queries go through this or [`whole_store`].
@@ -96,7 +92,7 @@ pub fn whole_store(location: Location, secrets: &Mask) -> Store {
     Store::of_root(location, indexing_progress()).hiding(secrets.clone())
 }
 
-/// Of a folder of runs or a suite, its newest run or suite run. Anything else stands for itself.
+/// Returns the newest run or suite run in a runs folder or a suite's folder. A run or suite run is returned as it is.
 pub async fn newest_in(location: Location, secrets: &Mask) -> CliResult<Location> {
     let all = "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL UNION ALL SELECT path, started_at FROM suite_runs";
     newest_of(all, "run", location, secrets).await
@@ -112,18 +108,16 @@ async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Mask) ->
         path: String,
         started_at: Option<Timestamp>,
     }
-    /// Runs that are dated in the future come first, and are passed over.
-    const MOST_PASSED_OVER: usize = 10_000;
+    /// More than one row is read, because runs that are dated in the future come first and are skipped.
+    const MAX_ROWS: usize = 10_000;
     if matches!(location.target, Target::Run | Target::SuiteRun) {
         return Ok(location);
     }
-    let latest = &format!("{all} ORDER BY started_at DESC NULLS LAST LIMIT {MOST_PASSED_OVER}");
+    let latest = &format!("{all} ORDER BY started_at DESC NULLS LAST LIMIT {MAX_ROWS}");
     let store = Arc::new(store_of(location.clone(), secrets));
     let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(latest, &[]).await }).await;
-    let (future, past): (Vec<_>, Vec<_>) = rows
-        .map_err(CliError::error)?
-        .into_iter()
-        .partition(|row| row.started_at.is_some_and(is_in_the_future));
+    let rows = rows.map_err(CliError::error)?.into_iter();
+    let (future, past): (Vec<_>, Vec<_>) = rows.partition(|row| row.started_at.is_some_and(is_in_the_future));
     let problem = |row: &Row| Some(Problem::dated_in_the_future(&row.path, row.started_at?));
     warn_about_problems(&future.iter().filter_map(problem).collect::<Vec<_>>());
     let newest = past.first().or(future.first());

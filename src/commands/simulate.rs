@@ -9,19 +9,19 @@ use crate::terminal::{counted, print_stderr, print_stdout};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// How many phones
+    /// The number of phones
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(0..=256))]
     phones: u16,
     /// Make the shop's checkout fail
     #[arg(long)]
     bug: bool,
-    /// Rename the shop's "Add to cart" and reorder its list, to try replay on
+    /// Rename the shop's "Add to cart" and reorder its list, so that you can try replay on a changed app
     #[arg(long)]
     redesign: bool,
-    /// Make the model take this long to answer
+    /// Make the model take this many milliseconds to answer
     #[arg(long, value_name = "MS", default_value_t = 0)]
     model_delay: u64,
-    /// Make each command to a phone take this long
+    /// Make each command to a phone take this many milliseconds
     #[arg(long, value_name = "MS", default_value_t = 0)]
     phone_delay: u64,
     /// Make layouts, gestures and screenshots take about as long as on a real phone
@@ -32,7 +32,7 @@ pub struct Arguments {
     no_socket: bool,
 }
 
-/// The variables that lead to its phones.
+/// Returns the variables that point hdc at the simulated phones.
 pub fn variables(simulator: &Simulator) -> [(String, String); 2] {
     let address = simulator.hdc_address();
     [
@@ -41,7 +41,7 @@ pub fn variables(simulator: &Simulator) -> [(String, String); 2] {
     ]
 }
 
-/// A config for its model. The key is given so that the user's own is not looked up.
+/// Returns a config for the simulated model. It has a key, so that the user's own key is never looked up.
 pub fn config(simulator: &Simulator) -> String {
     let url = simulator.model().openai_base_url();
     format!(
@@ -67,19 +67,19 @@ pub async fn run(arguments: Arguments) -> CliResult {
             phone.inject("start-daemon", usize::MAX, refusal);
         }
         phone.switch(|switches| {
-            (switches.checkout_bug, switches.latency) =
-                (arguments.bug, Duration::from_millis(arguments.phone_delay));
-            (switches.renamed_button, switches.reversed_list) = (arguments.redesign, arguments.redesign);
+            switches.checkout_bug = arguments.bug;
+            switches.latency = Duration::from_millis(arguments.phone_delay);
+            switches.renamed_button = arguments.redesign;
+            switches.reversed_list = arguments.redesign;
             switches.timings = if arguments.slow_phone { Timings::REALISTIC } else { Timings::default() };
         });
     }
-    let file = tempfile::Builder::new()
-        .prefix("harmonyrun-simulator-")
-        .suffix(".yaml")
-        .tempfile()
-        .map_err(CliError::error)?;
+    let file = tempfile::Builder::new().prefix("harmonyrun-simulator-").suffix(".yaml").tempfile();
+    let file = file.map_err(CliError::error)?;
     std::fs::write(&file, config(&simulator)).map_err(CliError::error)?;
-    variables(&simulator).iter().for_each(|(name, value)| print_stdout(format_args!("{name}={value}")));
+    for (name, value) in variables(&simulator) {
+        print_stdout(format_args!("{name}={value}"));
+    }
     print_stdout(format_args!("HARMONYRUN_CONFIG={}", file.path().display()));
     print_stdout(format_args!("SHOP_URL={}", simulator.shop_url()));
     print_stderr(format_args!(

@@ -12,22 +12,21 @@ impl ConsoleLog {
         Self(dir.filter(|dir| std::fs::create_dir_all(dir).is_ok()).map(|dir| dir.join("console.log")))
     }
 
-    /// The file is opened for each line, because removing a password from it replaces the file.
-    pub fn keep(&self, line: &str) {
-        if let Some(Ok(mut file)) =
-            self.0.as_ref().map(|path| File::options().create(true).append(true).open(path))
-        {
+    /// Writes a line only to the file. The file is opened each time, because redacting a password replaces it.
+    pub fn append(&self, line: &str) {
+        let Some(path) = &self.0 else { return };
+        if let Ok(mut file) = File::options().create(true).append(true).open(path) {
             _ = file.write_all(format!("{}\n", console::strip_ansi_codes(line)).as_bytes());
         }
     }
 
     pub fn print_stderr(&self, line: &str) {
-        self.keep(line);
+        self.append(line);
         super::print_stderr(line);
     }
 
     pub fn print_stdout(&self, line: &str) {
-        self.keep(line);
+        self.append(line);
         super::print_stdout(line);
     }
 }

@@ -1,4 +1,4 @@
-//! `tracing` events as lines on stderr.
+//! Prints `tracing` events as lines on stderr.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,36 +10,15 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-const OUR_CRATES: [&str; 21] = [
-    "analysis",
-    "config",
-    "device",
-    "events",
-    "export",
-    "farm",
-    "harmonyrun",
-    "index",
-    "llm",
-    "mcp",
-    "migrations",
-    "otlp",
-    "query",
-    "remote_api",
-    "replay",
-    "runner",
-    "runs",
-    "runtime",
-    "skills",
-    "user_files",
-    "viewer",
-];
-const PROBLEMS_SHOWN: usize = 5;
+const OUR_CRATES: &str = "analysis config device events export farm harmonyrun index llm mcp migrations otlp \
+    query remote_api replay runner runs runtime skills user_files viewer";
+const MAX_PROBLEMS: usize = 5;
 
 static SHOWS_DEBUG: AtomicBool = AtomicBool::new(false);
 
-struct Lines;
+struct StderrLayer;
 
-impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
+impl<S: Subscriber> tracing_subscriber::Layer<S> for StderrLayer {
     fn on_event(&self, event: &Event, _: Context<S>) {
         if *event.metadata().level() > Level::INFO && !SHOWS_DEBUG.load(Ordering::Relaxed) {
             return;
@@ -55,14 +34,14 @@ impl<S: Subscriber> tracing_subscriber::Layer<S> for Lines {
             Level::INFO => style("note:").cyan().bold(),
             _ => style("debug:").dim(),
         };
-        super::print_stderr(format_args!("{} {}", label.for_stderr(), super::printable_lines(&text)));
+        super::print_labelled(label, &text);
     }
 }
 
-/// Only our own crates speak: a library's debug lines could hold a key.
+/// Starts printing diagnostics. Those of other libraries are left out, because their debug lines could hold a key.
 pub fn show_diagnostics() {
-    let ours = Targets::new().with_targets(OUR_CRATES.map(|name| (name, Level::DEBUG)));
-    _ = tracing_subscriber::registry().with(ours).with(Lines).try_init();
+    let ours = Targets::new().with_targets(OUR_CRATES.split(' ').map(|name| (name, Level::DEBUG)));
+    _ = tracing_subscriber::registry().with(ours).with(StderrLayer).try_init();
 }
 
 pub fn show_debug_lines(shows: bool) {
@@ -70,9 +49,11 @@ pub fn show_debug_lines(shows: bool) {
 }
 
 pub fn warn_about_problems(problems: &[Problem]) {
-    problems.iter().take(PROBLEMS_SHOWN).for_each(|problem| tracing::warn!("{problem}"));
-    if problems.len() > PROBLEMS_SHOWN {
+    for problem in problems.iter().take(MAX_PROBLEMS) {
+        tracing::warn!("{problem}");
+    }
+    if problems.len() > MAX_PROBLEMS {
         let query = "SELECT run_id, problems FROM runs WHERE problems IS NOT NULL";
-        tracing::warn!("and {} more; for those in runs, ask: {query}", problems.len() - PROBLEMS_SHOWN);
+        tracing::warn!("and {} more; to list them, use the query: {query}", problems.len() - MAX_PROBLEMS);
     }
 }

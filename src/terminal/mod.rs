@@ -4,39 +4,55 @@ mod console_log;
 mod diagnostics;
 mod phone_lines;
 mod progress;
-mod question;
 mod run_printer;
 pub mod wording;
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use console::StyledObject;
 pub use console_log::ConsoleLog;
 pub use diagnostics::{show_debug_lines, show_diagnostics, warn_about_problems};
 pub use phone_lines::PhoneLines;
+use phone_lines::STATUS_LINES;
 pub use progress::{indexing_progress, progress};
-pub use question::confirm;
 pub use run_printer::RunPrinter;
 
-/// A line of the result. A closed pipe is the reader's choice, and no reason to stop a run.
+/// Prints a line of the result. A closed pipe is ignored, because a reader that stops early must not stop a run.
 pub fn print_stdout(line: impl Display) {
-    let written = phone_lines::BOTTOM.suspend(|| writeln!(io::stdout(), "{line}"));
+    let written = STATUS_LINES.suspend(|| writeln!(io::stdout(), "{line}"));
     if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         crate::error::report_write_error("to standard output", error);
     }
 }
 
-/// A line beside the result.
+/// Prints a line of progress or diagnostics.
 pub fn print_stderr(line: impl Display) {
-    _ = phone_lines::BOTTOM.suspend(|| writeln!(io::stderr(), "{line}"));
+    _ = STATUS_LINES.suspend(|| writeln!(io::stderr(), "{line}"));
 }
 
-/// Keeps line breaks, and spells out whatever else could steer a terminal.
+/// Prints a message to stderr after a label such as `error:`.
+pub fn print_labelled(label: StyledObject<&str>, message: &str) {
+    print_stderr(format_args!("{} {}", label.for_stderr(), printable_lines(message)));
+}
+
+/// Asks a yes-or-no question. If nobody is there to answer, the answer is no.
+pub fn confirm(question: &str) -> bool {
+    _ = write!(io::stderr(), "{question} [y/N] ");
+    let mut answer = String::new();
+    _ = io::stdin().read_line(&mut answer);
+    if !io::stdin().is_terminal() {
+        print_stderr("");
+    }
+    ["y", "yes", "是"].contains(&answer.trim().to_lowercase().as_str())
+}
+
+/// Escapes every control character except line breaks, so that the text cannot control the terminal.
 pub fn printable_lines(text: &str) -> String {
     text.lines().map(query::printable).collect::<Vec<_>>().join("\n")
 }
 
-/// `1 run`, `2 runs`.
+/// Returns a count with its noun, such as `1 run` or `2 runs`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),

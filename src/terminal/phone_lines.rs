@@ -1,4 +1,4 @@
-//! A line for each phone of a pool, which stays at the bottom of the terminal.
+//! A status line for each phone of a pool, which stays at the bottom of the terminal.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use events::{Body, Event, Run};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use query::printable;
+use runner::PhoneStatus;
 use runtime::Listener;
 
 use super::{RunPrinter, wording};
 
-/// All else is written above it.
-pub(super) static BOTTOM: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// The status lines of the process. All other output is printed above them.
+pub(super) static STATUS_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 #[derive(Default)]
 pub struct PhoneLines(HashMap<String, ProgressBar>);
@@ -23,37 +24,39 @@ impl PhoneLines {
         let line = |serial: &String| {
             let bar =
                 ProgressBar::no_length().with_style(style.clone()).with_finish(ProgressFinish::AndClear);
-            (serial.clone(), BOTTOM.add(bar.with_prefix(serial.clone()).with_message("getting ready")))
+            (serial.clone(), STATUS_LINES.add(bar.with_prefix(serial.clone()).with_message("getting ready")))
         };
         Self(serials.iter().map(line).collect())
     }
 
-    pub fn set(&self, serial: &str, message: String) {
-        self.0.get(serial).into_iter().for_each(|line| line.set_message(message.clone()));
+    pub fn set_status(&self, serial: &str, status: PhoneStatus) {
+        let Some(line) = self.0.get(serial) else { return };
+        line.set_message(match status {
+            PhoneStatus::Waiting => "waiting".to_owned(),
+            PhoneStatus::Installing(package) => format!("installing {}", package.display()),
+            PhoneStatus::Idle => "idle".to_owned(),
+            PhoneStatus::Retired => "out of the pool".to_owned(),
+        });
     }
 
-    /// Tells a case to `narrator`, and how far it is to its phone's line.
-    pub fn following(&self, serial: &str, narrator: RunPrinter) -> impl Listener + use<> {
-        CaseLine { line: self.0.get(serial).cloned(), narrator }
+    /// Returns a listener that passes a case's events to `printer`, and shows its progress on its phone's line.
+    pub fn case_listener(&self, serial: &str, printer: RunPrinter) -> impl Listener + use<> {
+        CaseLine { line: self.0.get(serial).cloned(), printer }
     }
 }
 
 struct CaseLine {
     line: Option<ProgressBar>,
-    narrator: RunPrinter,
+    printer: RunPrinter,
 }
 
 impl Listener for CaseLine {
     fn event(&self, event: &Event, run: &Run) {
-        self.narrator.event(event, run);
+        self.printer.event(event, run);
         let message = match &event.body {
             Body::RunFinished(_) => {
-                self.narrator.log.keep(&format!(
-                    "{}{}: {}",
-                    wording::status(run.status()),
-                    wording::kind(run),
-                    run.reason().unwrap_or("")
-                ));
+                let status = format!("{}{}", wording::status(run.status()), wording::kind(run));
+                self.printer.log.append(&format!("{status}: {}", run.reason().unwrap_or("")));
                 "idle".to_owned()
             }
             Body::PhaseStarted(_) | Body::StepStarted(_) => {
@@ -63,6 +66,8 @@ impl Listener for CaseLine {
             }
             _ => return,
         };
-        self.line.iter().for_each(|line| line.set_message(message.clone()));
+        if let Some(line) = &self.line {
+            line.set_message(message);
+        }
     }
 }

@@ -1,10 +1,10 @@
-//! A run told line by line, as it happens.
+//! Prints a run line by line as it happens.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::style;
-use events::{Body, Event, PASSWORD_PLACEHOLDER, Run};
+use events::{Body, Event, PASSWORD_PLACEHOLDER, Run, ToolName};
 use query::printable;
 use runtime::Listener;
 
@@ -12,27 +12,23 @@ use super::{ConsoleLog, print_stderr, printable_lines, wording};
 
 pub struct RunPrinter {
     pub log: ConsoleLog,
-    /// Cases that run side by side are told only to their own files.
-    is_on_the_terminal: bool,
-    /// Some of the reply's words are on the terminal already.
+    /// This is false for the cases of a suite, which run side by side and so write only to their own files.
+    uses_terminal: bool,
+    /// This is true while a part of the model's reply has been printed.
     is_mid_reply: AtomicBool,
 }
 
 impl RunPrinter {
-    pub fn new(log: ConsoleLog, is_on_the_terminal: bool) -> Self {
-        Self { log, is_on_the_terminal, is_mid_reply: AtomicBool::new(false) }
+    pub fn new(log: ConsoleLog, uses_terminal: bool) -> Self {
+        Self { log, uses_terminal, is_mid_reply: AtomicBool::new(false) }
     }
 }
 
 impl Listener for RunPrinter {
     fn event(&self, event: &Event, run: &Run) {
         if let Body::DeviceOp(op) = &event.body {
-            tracing::debug!(
-                "{} in {:.0} ms: {}",
-                op.op,
-                op.duration_ms.unwrap_or(f64::NAN),
-                op.error.as_deref().unwrap_or("ok")
-            );
+            let result = op.error.as_deref().unwrap_or("ok");
+            tracing::debug!("{} in {:.0} ms: {result}", op.op, op.duration_ms.unwrap_or(f64::NAN));
         }
         let ends_a_reply =
             matches!(event.body, Body::LlmReplied(_) | Body::LlmFailed(_) | Body::StepFinished(_));
@@ -40,20 +36,23 @@ impl Listener for RunPrinter {
         if was_streamed {
             print_stderr("");
         }
-        // A goal may hold a password that is recognised only once it is typed. A file can be mended then, and a terminal cannot.
-        if let Body::RunStarted(started) = &event.body {
-            started.goal.iter().for_each(|goal| self.log.keep(&format!("Goal: {}", indented(goal))));
+        // A password in the goal may be recognised only when it is typed. A file can be redacted then, but a
+        // terminal cannot, so the goal goes only to the file.
+        if let Body::RunStarted(started) = &event.body
+            && let Some(goal) = &started.goal
+        {
+            self.log.append(&format!("Goal: {}", indented(goal)));
         }
         let Some(line) = line_for(event, run) else { return };
-        self.log.keep(&line);
+        self.log.append(&line);
         let is_shown_already = was_streamed && matches!(event.body, Body::LlmReplied(_));
-        if self.is_on_the_terminal && !is_shown_already {
+        if self.uses_terminal && !is_shown_already {
             print_stderr(line);
         }
     }
 
     fn words(&self, words: &str) {
-        if self.is_on_the_terminal {
+        if self.uses_terminal {
             let indent = if self.is_mid_reply.swap(true, Ordering::Relaxed) { "" } else { "  " };
             let parts: Vec<_> = words.split('\n').map(printable).collect();
             _ = write!(std::io::stderr(), "{indent}{}", parts.join("\n  "));
@@ -65,27 +64,31 @@ fn indented(text: &str) -> String {
     printable_lines(text.trim()).replace('\n', "\n  ")
 }
 
+/// Returns the text for `event`, or `None` if it is not shown.
 fn line_for(event: &Event, run: &Run) -> Option<String> {
-    let known = |text: &Option<String>| printable(text.as_deref().unwrap_or("")).into_owned();
+    let or_empty = |text: &Option<String>| printable(text.as_deref().unwrap_or("")).into_owned();
     let remark = |label: &str, text: &str| {
         format!("  {} {}", style(format!("{label}:")).yellow().for_stderr(), indented(text))
     };
     let mark = |ok| if ok { style("✓").green().for_stderr() } else { style("✗").red().for_stderr() };
     Some(match &event.body {
         Body::RunStarted(started) => {
-            let replaying = started.replay_of.as_ref().map(|original| {
-                format!("Replaying {}", printable(original.run_id.as_ref().unwrap_or(&original.run_uid)))
-            });
-            let phone = started
-                .device
-                .as_ref()
-                .map(|_| format!("Phone: {} {}", known(&started.device), known(&started.device_model)));
-            let model = started.model.as_ref().map(|_| format!("Model: {}", known(&started.model)));
-            [replaying, phone, model].into_iter().flatten().reduce(|all, next| format!("{all}\n{next}"))?
+            let mut lines = Vec::new();
+            if let Some(original) = &started.replay_of {
+                let name = original.run_id.as_ref().unwrap_or(&original.run_uid);
+                lines.push(format!("Replaying {}", printable(name)));
+            }
+            if let Some(serial) = &started.device {
+                lines.push(format!("Phone: {} {}", printable(serial), or_empty(&started.device_model)));
+            }
+            if let Some(model) = &started.model {
+                lines.push(format!("Model: {}", printable(model)));
+            }
+            Some(lines.join("\n")).filter(|text| !text.is_empty())?
         }
         Body::PhaseStarted(started) => format!("[{}]", started.phase),
         Body::ScreenSeen(seen) => {
-            let place = style(format!("{} {}", known(&seen.app), known(&seen.page))).dim().for_stderr();
+            let place = style(format!("{} {}", or_empty(&seen.app), or_empty(&seen.page))).dim().for_stderr();
             format!("{} {place}", style(format!("Step {}", event.step?)).bold().for_stderr())
         }
         Body::LlmReplied(reply) => {
@@ -101,22 +104,18 @@ fn line_for(event: &Event, run: &Run) -> Option<String> {
             if call.into_password_field && args.is_object() {
                 args["text"] = PASSWORD_PLACEHOLDER.into();
             }
-            if outcome.ok && matches!(call.name.as_str(), "complete" | "checkpoint") {
+            if outcome.ok && matches!(call.tool(), Some(ToolName::Complete | ToolName::Checkpoint)) {
                 return None;
             }
-            let result = style(known(&outcome.result)).dim().for_stderr();
-            format!(
-                "  {} {} {} {result}",
-                mark(outcome.ok),
-                printable(&call.name),
-                printable(&args.to_string())
-            )
+            let result = style(or_empty(&outcome.result)).dim().for_stderr();
+            let call = printable(&format!("{} {args}", call.name)).into_owned();
+            format!("  {} {call} {result}", mark(outcome.ok))
         }
         Body::CheckpointJudged(judged) => format!(
             "  {} {}: {} {}",
             if judged.unconfirmed { style("?").yellow().for_stderr() } else { mark(judged.passed) },
             printable(&judged.checkpoint),
-            known(&judged.evidence),
+            or_empty(&judged.evidence),
             style(format!("[basis: {}]", judged.basis())).dim().for_stderr()
         ),
         Body::DeviceNotice(notice) => {

@@ -1,9 +1,12 @@
-//! Verdicts and totals in a line.
+//! Formats verdicts, durations and totals.
+
+use std::path::Path;
 
 use console::{Style, StyledObject};
-use events::{Run, Status, Totals};
+use events::{FailureKind, Status, Totals};
 use indicatif::HumanCount;
 
+/// Returns the status in capitals, in its colour.
 pub fn status(status: Status) -> StyledObject<String> {
     let style = match status {
         Status::Passed => Style::new().green(),
@@ -14,9 +17,14 @@ pub fn status(status: Status) -> StyledObject<String> {
     style.bold().apply_to(status.as_str().to_uppercase())
 }
 
-/// ` (step_limit)`, or nothing.
-pub fn kind(run: &Run) -> String {
-    run.failure_kind().map(|kind| format!(" ({kind})")).unwrap_or_default()
+/// Returns a suffix such as ` (step_limit)`, or an empty string.
+pub fn failure_kind(kind: Option<FailureKind>) -> String {
+    kind.map(|kind| format!(" ({kind})")).unwrap_or_default()
+}
+
+/// Returns the suffix for the way in which a run failed, or an empty string.
+pub fn kind(run: &events::Run) -> String {
+    failure_kind(run.failure_kind())
 }
 
 pub fn seconds(millis: Option<f64>) -> String {
@@ -27,31 +35,34 @@ pub fn seconds(millis: Option<f64>) -> String {
     }
 }
 
+/// Returns the tokens and the cost, and says so if either is unknown.
 pub fn usage(totals: &Totals) -> String {
     let (Some(input), Some(output)) = (totals.usage.input_tokens, totals.usage.output_tokens) else {
         return "tokens not reported".to_owned();
     };
     let at_least = if totals.unmetered_calls > 0 { "at least " } else { "" };
-    let cached = totals
-        .usage
-        .cached_tokens
-        .filter(|cached| *cached > 0)
-        .map(|cached| format!(" ({} cached)", HumanCount(cached)));
-    let cost = totals
-        .cost_usd
-        .map(|dollars| format!(", ${dollars:.4}"))
-        .or((input > 0).then(|| ", cost unknown".to_owned()));
-    format!(
-        "{at_least}{} tokens in{}, {} out{}",
-        HumanCount(input),
-        cached.unwrap_or_default(),
-        HumanCount(output),
-        cost.unwrap_or_default()
-    )
+    let cached = match totals.usage.cached_tokens {
+        Some(cached @ 1..) => &format!(" ({} cached)", HumanCount(cached)),
+        _ => "",
+    };
+    let cost = match totals.cost_usd {
+        Some(dollars) => &format!(", ${dollars:.4}"),
+        None if input > 0 => ", cost unknown",
+        None => "",
+    };
+    format!("{at_least}{} tokens in{cached}, {} out{cost}", HumanCount(input), HumanCount(output))
 }
 
-/// `; replay saved 12,345 tokens`, or nothing.
-pub fn saving(tokens: Option<i64>) -> String {
-    let saved = tokens.and_then(|tokens| u64::try_from(tokens).ok());
-    saved.map(|saved| format!("; replay saved {} tokens", HumanCount(saved))).unwrap_or_default()
+/// Returns the duration, the usage, and the tokens that a replay saved.
+pub fn totals(millis: Option<f64>, totals: &Totals, saved_tokens: Option<i64>) -> String {
+    let text = format!("{}, {}", seconds(millis), usage(totals));
+    match saved_tokens {
+        Some(saved @ 0..) => format!("{text}; replay saved {} tokens", HumanCount(saved.unsigned_abs())),
+        _ => text,
+    }
+}
+
+/// Returns the command that opens `dir` in the viewer.
+pub fn view_command(dir: &Path) -> String {
+    format!("harmonyrun view {}", export::shell_argument(dir))
 }

@@ -3,75 +3,82 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use chrono::{Local, NaiveTime, TimeDelta};
+use config::{parse_deadline, parse_dollars, parse_level};
 
 use crate::commands::farm::FarmOptions;
-use crate::commands::options::{RecordingArguments, parse_duration};
+use crate::commands::options::RecordingArguments;
+
+const EXIT_CODES: &str = "Exit codes:
+    0  At least one case of each suite passed, and the others passed or were skipped
+    1  A case failed
+    2  An option, a suite or the config is invalid
+    3  No case failed, but a case ended in error or was not run, or no case of a suite was judged
+   70  HarmonyRun crashed
+  130  The command was interrupted";
 
 #[derive(Clone, clap::Parser)]
-#[command(after_help = "Exit codes: 0 nothing went wrong, 1 a case failed, 2 wrong usage or input, \
-    3 nothing failed but a case ended in error or was not run, 130 interrupted.")]
+#[command(after_help = EXIT_CODES)]
 pub struct Arguments {
-    /// Suite files, in JSON or YAML, or folders of them; they share one pool of phones
+    /// Suite files in JSON or YAML, or folders of them. All suites share one pool of phones
     #[arg(required = true, value_name = "SUITE")]
-    pub paths: Vec<PathBuf>,
-    /// Only check the files; needs no phone, model or config
+    paths: Vec<PathBuf>,
+    /// Only check the suite files. This needs no phone, model or config
     #[arg(long)]
     pub check: bool,
-    /// Only this case; may be repeated
+    /// Run only this case; may be repeated
     #[arg(long, value_name = "ID")]
-    pub case: Vec<String>,
-    /// Only cases from L0 up to this level
-    #[arg(long, value_name = "L0…L5", value_parser = level)]
-    pub level: Option<u8>,
-    /// A phone for the pool; may be repeated [default: device.serial, else every phone]
+    case: Vec<String>,
+    /// Run only the cases from L0 up to this level
+    #[arg(long, value_name = "L0…L5", value_parser = parse_level)]
+    level: Option<u8>,
+    /// Use this phone; may be repeated [default: device.serial, or else every phone]
     #[arg(short, long, value_name = "SERIAL")]
-    pub device: Vec<String>,
-    /// Run every case on each phone, not on whichever is free
+    device: Vec<String>,
+    /// Run every case on each phone, instead of once on any free phone
     #[arg(long)]
-    pub each_device: bool,
-    /// Install this package, or this folder of an app's modules, on every phone first; may be repeated. With --remote, it is a file on the farm
+    each_device: bool,
+    /// First install this package, or this folder of an app's modules, on every phone; may be repeated. With --remote, the path is on the farm
     #[arg(long, value_name = "APP.hap")]
-    pub install: Vec<PathBuf>,
-    /// Give a case that goes wrong up to N more attempts; a pass after a failure is flaky
+    install: Vec<PathBuf>,
+    /// Retry a case up to N times after a failure or an error. A pass after a failure is reported as flaky
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=100))]
-    pub retries: u32,
-    /// Run each case N times, each with its own verdict
+    retries: u32,
+    /// Run each case N times, and report each result separately
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    pub repeat: u32,
-    /// Run the cases that did not pass in the suite's newest run, or in a suite run given as SUITE
+    repeat: u32,
+    /// Run only the cases that did not pass in the suite's newest run, or in a suite run given as SUITE
     #[arg(long)]
-    pub rerun_failed: bool,
-    /// Finish the suite's newest run, or a suite run given as SUITE, in its own folder and on the same phones
+    rerun_failed: bool,
+    /// Continue the suite's newest run, or a suite run given as SUITE, in the same folder and on the same phones
     #[arg(long, conflicts_with_all = ["rerun_failed", "case", "level", "repeat", "each_device"])]
-    pub resume: bool,
-    /// Repeat each case's latest pass with no model; the model runs only those that have none with today's text
+    resume: bool,
+    /// Replay each case's latest pass without a model. The model runs only the cases that have no recording for their current steps
     #[arg(long)]
-    pub replay: bool,
-    /// With --replay: where the phone departs from the recording, let the agent take over
+    replay: bool,
+    /// With --replay, let the agent take over when the screen differs from the recording
     #[arg(long, requires = "replay")]
-    pub heal: bool,
-    /// Stop after this long (90m, 2h, 45s) or at this time of day (06:30)
-    #[arg(long, value_name = "WHEN", value_parser = deadline)]
-    pub deadline: Option<Duration>,
-    /// Begin no more cases once this many tokens are spent
+    heal: bool,
+    /// Stop after this duration (90m, 2h, 45s) or at this time of day (06:30)
+    #[arg(long, value_name = "WHEN", value_parser = parse_deadline)]
+    deadline: Option<Duration>,
+    /// Start no more cases after this many tokens have been used
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub max_tokens: Option<u64>,
-    /// Begin no more cases once this many US dollars are spent
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    pub max_cost: Option<f64>,
-    /// Add the summary to this file as Markdown, such as $GITHUB_STEP_SUMMARY
+    max_tokens: Option<u64>,
+    /// Start no more cases after this many US dollars have been spent
+    #[arg(long, value_name = "USD", value_parser = parse_dollars)]
+    max_cost: Option<f64>,
+    /// Append the summary as Markdown to this file, such as $GITHUB_STEP_SUMMARY
     #[arg(long, value_name = "FILE")]
     pub summary: Option<PathBuf>,
-    /// Also write this command's results, of all its suites, to this file as JUnit XML
+    /// Also write the results of all suites to this file as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
-    /// Let a suite's file: references name this file, or those in this folder; may be repeated
+    /// Allow a suite's `file:` references to name this file, or any file in this folder; may be repeated
     #[arg(long, value_name = "PATH")]
-    pub allow_file: Vec<PathBuf>,
-    /// With --remote: hold no more phones than this at once
+    allow_file: Vec<PathBuf>,
+    /// With --remote, lease at most this many phones at once
     #[arg(long, value_name = "N", requires = "remote", value_parser = clap::value_parser!(u16).range(1..))]
-    pub max_phones: Option<u16>,
+    max_phones: Option<u16>,
     #[command(flatten)]
     pub farms: FarmOptions,
     #[command(flatten)]
@@ -82,11 +89,11 @@ impl Arguments {
     pub fn options(&self) -> runner::SuiteOptions {
         runner::SuiteOptions {
             paths: self.paths.clone(),
-            case: self.case.clone(),
-            device: self.device.clone(),
-            install: self.install.clone(),
-            allow_file: self.allow_file.clone(),
-            level: self.level,
+            case_ids: self.case.clone(),
+            serials: self.device.clone(),
+            packages: self.install.clone(),
+            allowed_files: self.allow_file.clone(),
+            max_level: self.level,
             each_device: self.each_device,
             retries: self.retries,
             repeat: self.repeat,
@@ -101,30 +108,4 @@ impl Arguments {
             recording: self.recording.options(),
         }
     }
-}
-
-fn level(text: &str) -> Result<u8, &'static str> {
-    text.strip_prefix(['L', 'l'])
-        .and_then(|digit| digit.parse().ok())
-        .filter(|level| *level <= 5)
-        .ok_or("the levels are L0 to L5")
-}
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    text.trim_start_matches('$')
-        .parse()
-        .ok()
-        .filter(|dollars| *dollars > 0.0)
-        .ok_or("give an amount above 0, such as 2.50")
-}
-
-fn deadline(text: &str) -> Result<Duration, &'static str> {
-    const EXPECTED: &str = "give a length such as 90m, 2h, 1h30m or 45s, or a time of day such as 06:30";
-    if let Ok(time) = NaiveTime::parse_from_str(text, "%H:%M") {
-        let until = time - Local::now().time();
-        return (if until > TimeDelta::zero() { until } else { until + TimeDelta::days(1) })
-            .to_std()
-            .map_err(|_| EXPECTED);
-    }
-    parse_duration(text).map_err(|_| EXPECTED)
 }

@@ -2,22 +2,23 @@
 
 mod arguments;
 mod progress;
-mod reports;
+mod summary;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 pub use arguments::Arguments;
-use config::{LoadedConfig, Occasion};
+use config::{LoadedConfig, WebhookTrigger};
 use events::{Status, SuiteRun};
 use progress::SuiteProgress;
-use runner::{SuiteFile, SuiteReader, SuiteSession};
+use runner::{SuiteInputs, SuiteReader, SuiteSession};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use user_files::Schema;
 
 use crate::case_history::StoredHistory;
 use crate::error::{CliResult, Exit};
+use crate::settings;
 use crate::sinks::post_summary;
 use crate::terminal::{counted, print_stdout};
 
@@ -25,92 +26,79 @@ pub static SUITE_SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::built_in(include_str!("../../../docs/suite.schema.json")));
 
 pub async fn run(arguments: Arguments) -> CliResult {
-    let began = Instant::now();
+    let started_at = Instant::now();
     let options = arguments.options();
     let config_file = arguments.recording.config.as_deref();
-    let load_config = || config::LoadedConfig::load_if_present(config_file);
-    let (suites, suite_runs) = runner::read_suites(&SuiteReader {
-        options: &options,
-        schema: &SUITE_SCHEMA,
-        load_config: &load_config,
-    })?;
-    let chosen = runner::choose(&suites, &options)?;
+    let load_config = || LoadedConfig::load_if_present(config_file);
+    let reader = SuiteReader { options: &options, schema: &SUITE_SCHEMA, load_config: &load_config };
+    let inputs = reader.read_all()?;
+    let selection = runner::select_cases(&inputs.files, &options)?;
     if arguments.check {
-        for (read, cases) in suites.iter().zip(chosen) {
-            print_stdout(format_args!(
-                "{}: {} of {} can be run",
-                read.path.display(),
-                counted(cases.len(), "case"),
-                read.suite.id
-            ));
+        for (file, positions) in inputs.files.iter().zip(selection) {
+            let cases = counted(positions.len(), "case");
+            print_stdout(format_args!("{}: {cases} of {} can be run", file.path.display(), file.suite.id));
         }
         return Ok(Exit::Passed);
     }
-    let mut loaded = crate::settings::load(arguments.recording.config.as_deref())?;
-    // That is one of this computer's phones.
+    let mut loaded = settings::load(config_file)?;
+    // The config's serial names a phone of this computer, which a farm does not have.
     loaded.config.device.serial.take_if(|_| arguments.farms.are_given());
-    let (webhook, interrupt) = (crate::settings::webhook(&loaded)?, crate::interrupt::listen());
-    let command = TestCommand { arguments: &arguments, loaded: &loaded, began, is_quiet: false };
-    let finished = command.run(suites, suite_runs, &interrupt).await?;
+    let webhook = settings::webhook(&loaded)?;
+    let interrupt = crate::interrupt::listen();
+    let command = TestCommand { arguments, loaded, started_at, is_quiet: false };
+    let suite_runs = command.run(inputs, &interrupt).await?;
 
-    if finished.is_empty() {
-        print_stdout("No case failed or was left unfinished last time, so there is nothing to run again.");
-    }
-    reports::close(&finished, &arguments);
-    for (dir, suite) in &finished {
-        super::push::push_suite_run(dir, &loaded).await;
-        let is_uneventful = suite.verdict() == Status::Passed
-            && suite.results_to_look_at().is_empty()
-            && suite.retired.is_empty();
-        if let Some(webhook) =
-            webhook.as_ref().filter(|_| !is_uneventful || loaded.config.webhook.when == Occasion::Always)
+    let TestCommand { arguments, loaded, .. } = &command;
+    summary::write(&suite_runs, arguments);
+    for (dir, suite_run) in &suite_runs {
+        super::push::push_suite_run(dir, loaded).await;
+        if let Some(webhook) = &webhook
+            && (loaded.config.webhook.when == WebhookTrigger::Always || runner::needs_attention(suite_run))
         {
-            post_summary(webhook, &loaded, dir).await.unwrap_or_else(|why| tracing::warn!("{why}"));
+            post_summary(webhook, loaded, dir).await.unwrap_or_else(|error| tracing::warn!("{error}"));
         }
     }
-    let verdicts = finished.iter().map(|(_, suite)| suite.verdict());
-    // A deadline or a budget leaves cases undone, which CI must not take for a pass or for its own cancelling.
-    let as_seen_by_ci = |verdict| if verdict == Status::Interrupted { Status::Error } else { verdict };
-    Ok(if interrupt.is_cancelled() {
-        Exit::Interrupted
-    } else {
-        Exit::from_statuses(verdicts.map(as_seen_by_ci))
-    })
+    // A deadline or a budget leaves cases unfinished. CI must not mistake that for a pass or for a cancelled job.
+    let statuses = suite_runs.iter().map(|(_, suite_run)| match suite_run.verdict() {
+        Status::Interrupted => Status::Error,
+        verdict => verdict,
+    });
+    Ok(if interrupt.is_cancelled() { Exit::Interrupted } else { Exit::from_statuses(statuses) })
 }
 
 /// One use of the command, with its config loaded.
-pub struct TestCommand<'a> {
-    pub arguments: &'a Arguments,
-    pub loaded: &'a LoadedConfig,
-    pub began: Instant,
-    /// Nothing is printed, and only the files are written.
+#[derive(Clone)]
+pub struct TestCommand {
+    pub arguments: Arguments,
+    pub loaded: LoadedConfig,
+    pub started_at: Instant,
+    /// If this is true, nothing is printed, and only the files are written.
     pub is_quiet: bool,
 }
 
-impl TestCommand<'_> {
+impl TestCommand {
     /// Wires the runner to the terminal, the index and the farms. Returns each suite run with its folder.
     pub async fn run(
         &self,
-        suites: Vec<SuiteFile>,
-        suite_runs: Vec<PathBuf>,
+        inputs: SuiteInputs,
         interrupt: &CancellationToken,
     ) -> CliResult<Vec<(PathBuf, SuiteRun)>> {
-        let farms =
-            self.arguments.farms.are_given().then(|| self.arguments.farms.open(self.loaded)).transpose()?;
-        let progress = Arc::new(SuiteProgress::new(self));
+        let farms = &self.arguments.farms;
+        let farms = if farms.are_given() { Some(farms.open(&self.loaded)?) } else { None };
+        let progress = Arc::new(SuiteProgress::new(self.clone()));
         let session = SuiteSession {
             options: &self.arguments.options(),
-            loaded: self.loaded,
-            began: self.began,
+            loaded: &self.loaded,
+            started_at: self.started_at,
             farms: farms.as_ref(),
-            history: &StoredHistory::of(self.loaded),
+            history: &StoredHistory::new(&self.loaded),
             observer: &(progress.clone() as _),
         };
-        let finished = session.run(suites, suite_runs, interrupt).await;
+        let result = session.run(inputs, interrupt).await;
         progress.finish().await;
         if let Some(farms) = farms {
             farms.close().await;
         }
-        Ok(finished?)
+        Ok(result?)
     }
 }

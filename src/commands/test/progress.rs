@@ -1,43 +1,46 @@
 //! Passes the runner's progress on to the terminal, the report files and OTLP.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use config::LoadedConfig;
-use runner::{RunnerError, SuiteObserver, SuiteRunWriter};
+use events::{Body, CaseFinished, Slot, Status, write_whole};
+use query::printable;
+use runner::{PhoneStatus, RunnerError, SuiteObserver, SuiteRunWriter, WriteThrottle};
 use runtime::Listener;
 
-use super::reports::{self, Reports};
-use super::{Arguments, TestCommand};
-use crate::sinks::Telemetry;
-use crate::terminal::{ConsoleLog, PhoneLines, RunPrinter};
+use super::TestCommand;
+use crate::error::report_write_error;
+use crate::sinks::{SuiteReport, Telemetry};
+use crate::terminal::{ConsoleLog, PhoneLines, RunPrinter, counted, wording};
 
 pub(super) struct SuiteProgress {
-    arguments: Arguments,
-    loaded: LoadedConfig,
-    is_quiet: bool,
+    command: TestCommand,
+    /// The outputs are empty until the suite runs begin.
     outputs: RwLock<Outputs>,
 }
 
-/// These are empty until the suite runs begin.
 #[derive(Default)]
 struct Outputs {
-    lines: PhoneLines,
-    reports: Vec<Reports>,
+    phone_lines: PhoneLines,
+    suite_runs: Vec<SuiteRunOutput>,
     telemetry: Telemetry,
 }
 
+struct SuiteRunOutput {
+    log: ConsoleLog,
+    html: Option<SuiteReport>,
+    /// The name of each planned result, which includes its repeat and its phone.
+    names: HashMap<Slot, String>,
+    throttle: WriteThrottle,
+}
+
 impl SuiteProgress {
-    pub fn new(command: &TestCommand) -> Self {
-        Self {
-            arguments: command.arguments.clone(),
-            loaded: command.loaded.clone(),
-            is_quiet: command.is_quiet,
-            outputs: RwLock::default(),
-        }
+    pub fn new(command: TestCommand) -> Self {
+        Self { command, outputs: RwLock::default() }
     }
 
-    fn outputs(&self) -> std::sync::RwLockReadGuard<'_, Outputs> {
+    fn outputs(&self) -> RwLockReadGuard<'_, Outputs> {
         self.outputs.read().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -50,29 +53,90 @@ impl SuiteProgress {
 
 impl SuiteObserver for SuiteProgress {
     fn prepare(&self) -> Result<(), RunnerError> {
-        reports::prepare_files(&self.arguments)
+        super::summary::prepare_files(&self.command.arguments)
     }
 
-    fn begin(&self, batches: &[SuiteRunWriter], serials: &[String]) {
-        let report = |batch| Reports::new(batch, &self.loaded, self.arguments.recording.html, self.is_quiet);
+    fn begin(&self, writers: &[SuiteRunWriter], serials: &[String]) {
+        let TestCommand { arguments, loaded, is_quiet, .. } = &self.command;
+        let output = |writer: &SuiteRunWriter| SuiteRunOutput {
+            log: ConsoleLog::in_folder(Some(&writer.dir)),
+            html: arguments.recording.html.then(|| SuiteReport::start(&writer.dir, loaded)),
+            names: writer.fold().results.iter().map(|each| (each.planned.case.slot(), each.name())).collect(),
+            throttle: WriteThrottle::default(),
+        };
         *self.outputs.write().unwrap_or_else(PoisonError::into_inner) = Outputs {
-            telemetry: Telemetry::start(&self.loaded, Some(&self.loaded.config.logging.trajectory_path)),
-            reports: batches.iter().map(report).collect(),
-            lines: PhoneLines::new(if self.is_quiet { &[] } else { serials }),
+            telemetry: Telemetry::start(loaded, Some(&loaded.config.logging.trajectory_path)),
+            suite_runs: writers.iter().map(output).collect(),
+            phone_lines: PhoneLines::new(if *is_quiet { &[] } else { serials }),
         };
     }
 
-    fn phone_status(&self, serial: &str, status: String) {
-        self.outputs().lines.set(serial, status);
+    fn phone_status(&self, serial: &str, status: PhoneStatus) {
+        self.outputs().phone_lines.set_status(serial, status);
     }
 
     fn case_listener(&self, serial: &str, dir: Option<&Path>) -> Arc<dyn Listener> {
         let outputs = self.outputs();
-        let line = outputs.lines.following(serial, RunPrinter::new(ConsoleLog::in_folder(dir), false));
-        outputs.telemetry.beside(Arc::new(line), dir)
+        let printer = RunPrinter::new(ConsoleLog::in_folder(dir), false);
+        outputs.telemetry.beside(Arc::new(outputs.phone_lines.case_listener(serial, printer)), dir)
     }
 
-    fn logged(&self, position: usize, batch: &SuiteRunWriter) {
-        self.outputs().reports[position].update(batch);
+    fn on_logged(&self, position: usize, writer: &SuiteRunWriter) {
+        let Some(event) = writer.last_event().map(|event| &event.body) else { return };
+        let output = &self.outputs().suite_runs[position];
+        output.throttle.write_if_due(event, || {
+            tokio::task::block_in_place(|| write_files(writer, matches!(event, Body::SuiteFinished(_))));
+            if let Some(html) = &output.html {
+                html.update();
+            }
+        });
+        let line = match event {
+            Body::SuiteStarted(started) => format!(
+                "{}: {} on {}. Follow it with: {}",
+                printable(started.name.as_deref().unwrap_or("")),
+                counted(started.cases.len(), "case"),
+                started.devices.join(", "),
+                wording::view_command(&writer.dir)
+            ),
+            Body::DeviceRetired(retired) => {
+                format!("{} is out of the pool: {}", retired.device, printable(&retired.reason))
+            }
+            Body::CaseFinished(attempt) => {
+                describe_attempt(output.names.get(&attempt.slot).unwrap_or(&attempt.slot.case_id), attempt)
+            }
+            _ => return,
+        };
+        if self.command.is_quiet { output.log.append(&line) } else { output.log.print_stderr(&line) }
+    }
+}
+
+fn describe_attempt(name: &str, attempt: &CaseFinished) -> String {
+    let mut line = format!("{:<7} {}", wording::status(attempt.status).for_stderr(), printable(name));
+    if let Some(serial) = &attempt.device {
+        let number = if attempt.attempt > 1 { &format!(", attempt {}", attempt.attempt) } else { "" };
+        line += &format!(" ({serial}, {}{number})", wording::seconds(attempt.duration_ms));
+    }
+    let is_plain_pass = attempt.status == Status::Passed && attempt.healed.is_none();
+    match &attempt.reason {
+        Some(reason) if !is_plain_pass => format!("{line}: {}", printable(reason)),
+        _ => line,
+    }
+}
+
+/// These files can be made again from the log, so an error stops no case. Only the final write affects the exit code.
+fn write_files(writer: &SuiteRunWriter, is_final: bool) {
+    let suite = writer.fold();
+    let absolute_dir = std::path::absolute(&writer.dir).unwrap_or_else(|_| writer.dir.clone());
+    for (name, text) in [
+        ("report.json", format!("{:#}\n", export::report_json(&suite, &absolute_dir))),
+        ("meta.json", format!("{:#}\n", export::suite_meta_json(&suite, &absolute_dir))),
+        ("junit.xml", export::junit([&suite])),
+    ] {
+        let path = writer.dir.join(name);
+        match write_whole(&path, text) {
+            Ok(()) => {}
+            Err(error) if is_final => report_write_error(path.display(), error),
+            Err(error) => config::warn_once(format!("cannot write {}: {error}", path.display())),
+        }
     }
 }
