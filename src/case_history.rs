@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use config::LoadedConfig;
-use events::Mask;
+use events::Redactor;
 use query::{CaseKey, Passes, Store};
 use runner::{CaseHistory, RecordedPasses, RunnerError};
 use runs::Location;
@@ -18,7 +18,7 @@ use crate::commands::runs_folder::{store_of, whole_store};
 pub struct StoredHistory {
     /// This is `None` if the folder does not exist yet.
     location: Option<Location>,
-    secrets: Mask,
+    secrets: Redactor,
 }
 
 impl StoredHistory {
@@ -94,6 +94,6 @@ impl RecordedPasses for StoredPasses {
         app_version: Option<&str>,
     ) -> Vec<String> {
         let Some(passes) = self.passes_of(case) else { return Vec::new() };
-        passes.others_like(recording_uid, app_version).map(|pass| pass.run_id.to_string()).collect()
+        passes.similar_passes(recording_uid, app_version).map(|pass| pass.run_id.to_string()).collect()
     }
 }

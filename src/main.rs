@@ -5,6 +5,7 @@ mod case_history;
 mod commands;
 mod error;
 mod interrupt;
+mod replay_checks;
 mod settings;
 mod sinks;
 mod terminal;

@@ -14,8 +14,8 @@ pub fn list_replay_checks(opened: &OpenedRun) -> Vec<ReplayCheckGroup> {
     if !is_recording {
         return Vec::new();
     }
-    let Ok(script) = Script::of(run, &opened.screens) else { return Vec::new() };
-    let groups = script.claims().map(|(cue, claim)| ReplayCheckGroup {
+    let Ok(script) = Script::from_run(run, &opened.screens) else { return Vec::new() };
+    let groups = script.checkpoints().map(|(cue, claim)| ReplayCheckGroup {
         step: cue.step,
         checkpoint: claim.text.clone(),
         checks: claim.checks.iter().map(convert_check).collect(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use config::{ChatService, LoadedConfig, Otlp, WEBHOOK_URL};
 use export::feedback::Repository;
 use export::webhook::{Chat, Webhook};
-use index::{Detail, Place};
+use index::{DetailLevel, StoreClient};
 use reqwest::Url;
 
 use crate::error::{CliError, CliResult};
@@ -36,7 +36,7 @@ pub fn otlp_settings(
     options: &Otlp,
 ) -> Result<Option<otlp::Settings>, otlp::SettingsError> {
     let viewer_url = options.viewer_url.clone().or(loaded.config.otlp.viewer_url.clone());
-    let viewer_url = viewer_url.unwrap_or_else(|| format!("http://localhost:{}", viewer::USUAL_PORT));
+    let viewer_url = viewer_url.unwrap_or_else(|| format!("http://localhost:{}", viewer::DEFAULT_PORT));
     otlp::Settings::read(&|name| loaded.otlp_variable(options, name), viewer_url)
 }
 
@@ -49,19 +49,23 @@ pub fn repository(loaded: &LoadedConfig, name: &str) -> CliResult<Option<Reposit
 }
 
 /// Returns how much of each run the config says to push.
-pub fn push_detail(loaded: &LoadedConfig) -> Detail {
-    if loaded.config.team.media { Detail::Media } else { Detail::Logs }
+pub fn push_detail(loaded: &LoadedConfig) -> DetailLevel {
+    if loaded.config.team.media { DetailLevel::Media } else { DetailLevel::Logs }
 }
 
-impl From<index::Error> for CliError {
-    fn from(error: index::Error) -> Self {
-        if matches!(error, index::Error::Wrong(_)) { Self::usage(error) } else { Self::error(error) }
+impl From<index::TeamStoreError> for CliError {
+    fn from(error: index::TeamStoreError) -> Self {
+        if matches!(error, index::TeamStoreError::Invalid(_)) {
+            Self::usage(error)
+        } else {
+            Self::error(error)
+        }
     }
 }
 
 /// Opens the team's store at `url`. With `may_create`, an empty bucket or folder becomes a store.
-pub async fn open_team_store(loaded: &LoadedConfig, url: &str, may_create: bool) -> CliResult<Place> {
-    Ok(Place::open(url, &|name| loaded.variables.get(name), may_create).await?)
+pub async fn open_team_store(loaded: &LoadedConfig, url: &str, may_create: bool) -> CliResult<StoreClient> {
+    Ok(StoreClient::open(url, &|name| loaded.variables.get(name), may_create).await?)
 }
 
 /// Returns the webhook, if one is set.
@@ -78,7 +82,7 @@ pub fn webhook(loaded: &LoadedConfig) -> CliResult<Option<Webhook>> {
         ChatService::Dingtalk => Chat::DingTalk,
         ChatService::Slack => Chat::Slack,
     });
-    let chat = named.or(Chat::at(&url)).ok_or_else(|| {
+    let chat = named.or(Chat::from_url(&url)).ok_or_else(|| {
         let host = url.host_str().unwrap_or("");
         CliError::usage(format!("cannot tell which chat service the webhook at {host} belongs to"))
             .help("set webhook.chat to feishu, wecom, dingtalk or slack")

@@ -89,7 +89,7 @@ impl SuiteRunState for Lock {
 
 #[cfg(test)]
 mod tests {
-    use events::{ElementRole, LogWriter, Mask};
+    use events::{ElementRole, LogWriter, Redactor};
     use serde_json::json;
 
     use super::*;
@@ -151,7 +151,7 @@ mod tests {
             (folder.import(None).unwrap().is_live, crate::import_suite_run(&folder.files("")).is_live(None))
         };
         let writers = ["trace.jsonl", SUITE_LOG]
-            .map(|log| LogWriter::open(&folder.path(log), Mask::default()).unwrap());
+            .map(|log| LogWriter::open(&folder.path(log), Redactor::default()).unwrap());
         assert_eq!(are_live(), (true, true));
         drop(writers);
         assert_eq!(are_live(), (false, false));

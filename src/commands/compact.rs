@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use index::Compacted;
+use index::{CompactionReport, IndexUpdate};
 use indicatif::HumanBytes;
-use query::Compaction;
 
 use super::options::parse_duration;
 use super::runs_folder::{known_secrets, locate, team_store, whole_store};
@@ -30,7 +29,7 @@ fn parse_grace_period(text: &str) -> Result<Duration, config::InvalidValue> {
     if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
-pub fn print_leftovers_note(compacted: &Compacted) {
+pub fn print_leftovers_note(compacted: &CompactionReport) {
     if compacted.has_leftovers {
         print_stdout("Replaced files are kept for running queries. A later `compact` deletes them.");
     }
@@ -48,9 +47,9 @@ pub async fn run(arguments: Arguments) -> CliResult {
     }
     let secrets = known_secrets(arguments.config.as_deref())?;
     let location = locate(arguments.path, arguments.config)?;
-    let index = location.root.join(runs::INDEX_FOLDER);
+    let index = location.root.join(runs::layout::INDEX_FOLDER);
     let compacted = whole_store(location, &secrets).compact();
-    let Compaction { snapshot, runs_read, running, index_bytes } = compacted.map_err(|error| {
+    let IndexUpdate { snapshot, runs_read, running, index_bytes } = compacted.map_err(|error| {
         CliError::error(error).help("`view` and `sql` work without an index, only more slowly")
     })?;
     warn_about_problems(&snapshot.problems);

@@ -1,7 +1,7 @@
 //! `harmonyrun devices`, `connect` and `disconnect`.
 
 use config::Variables;
-use device::{DeviceError, Hdc, Lost};
+use device::{ConnectionError, DeviceError, Hdc};
 use query::printable;
 
 use crate::error::{CliError, CliResult, Exit};
@@ -20,13 +20,13 @@ fn to_cli_error(error: DeviceError) -> CliError {
 }
 
 pub async fn list() -> CliResult {
-    let targets = hdc()?.targets().await.map_err(to_cli_error)?;
+    let targets = hdc()?.list_devices().await.map_err(to_cli_error)?;
     let width = targets.iter().map(|target| target.serial.len()).max().unwrap_or(0);
     for target in &targets {
         print_stdout(format_args!("{:width$}  {}", printable(&target.serial), target.state.as_str()));
     }
     if targets.is_empty() {
-        print_stderr(format_args!("No phone is connected. {}.", Lost::NoPhone.remedy()));
+        print_stderr(format_args!("No phone is connected. {}.", ConnectionError::NoPhone.remedy()));
     }
     Ok(Exit::Passed)
 }

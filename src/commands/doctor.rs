@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use config::{Config, LoadedConfig, Variables};
 use console::style;
-use device::{Check, Verdict};
+use device::{CheckStatus, DoctorCheck};
 use runner::doctor;
 
 use crate::error::{CliError, CliResult, Exit};
@@ -27,14 +27,14 @@ pub struct Arguments {
 
 /// Prints each check as it ends, and keeps it for the list of remedies.
 #[derive(Default)]
-pub(super) struct DoctorReport(Vec<Check>);
+pub(super) struct DoctorReport(Vec<DoctorCheck>);
 
 impl DoctorReport {
-    fn add(&mut self, check: Check) {
-        let mark = match check.verdict {
-            Verdict::Pass => style("pass").green(),
-            Verdict::Warn => style("warn").yellow(),
-            Verdict::Fail => style("FAIL").red().bold(),
+    fn add(&mut self, check: DoctorCheck) {
+        let mark = match check.status {
+            CheckStatus::Pass => style("pass").green(),
+            CheckStatus::Warn => style("warn").yellow(),
+            CheckStatus::Fail => style("FAIL").red().bold(),
         };
         print_stdout(format_args!("{mark}  {:<13} {}", check.name, printable_lines(&check.detail)));
         self.0.push(check);
@@ -52,11 +52,11 @@ impl DoctorReport {
 
     /// Prints the totals and the remedies, with those for failures first.
     pub fn close(mut self) -> Exit {
-        let count = |verdict| self.0.iter().filter(|check| check.verdict == verdict).count();
-        let failures = count(Verdict::Fail);
-        let warnings = counted(count(Verdict::Warn), "warning");
+        let count = |verdict| self.0.iter().filter(|check| check.status == verdict).count();
+        let failures = count(CheckStatus::Fail);
+        let warnings = counted(count(CheckStatus::Warn), "warning");
         print_stdout(format_args!("\n{}, {warnings}", counted(failures, "failure")));
-        self.0.sort_by_key(|check| std::cmp::Reverse(check.verdict));
+        self.0.sort_by_key(|check| std::cmp::Reverse(check.status));
         for check in &self.0 {
             let Some(remedy) = &check.remedy else { continue };
             print_stdout(format_args!("- {}: {}", check.name, printable_lines(remedy)));

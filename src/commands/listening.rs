@@ -4,14 +4,14 @@ use std::net::SocketAddr;
 
 use tokio::net::TcpListener;
 
-use crate::failure::{Failure, Outcome};
+use crate::error::{CliError, CliResult};
 
 /// Also returns the address that was bound, which has the real port if `address` asked for port 0.
-pub async fn listen(address: &str) -> Outcome<(TcpListener, SocketAddr)> {
+pub async fn listen(address: &str) -> CliResult<(TcpListener, SocketAddr)> {
     let listener = TcpListener::bind(address).await.map_err(|error| {
-        Failure::usage(format!("cannot listen on {address}: {error}"))
+        CliError::usage(format!("cannot listen on {address}: {error}"))
             .help("name a free HOST:PORT with --bind")
     })?;
-    let address = listener.local_addr().map_err(Failure::error)?;
+    let address = listener.local_addr().map_err(CliError::error)?;
     Ok((listener, address))
 }

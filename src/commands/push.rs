@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use config::LoadedConfig;
-use index::{Detail, Place, Pushed};
+use index::{DetailLevel, PushReport, StoreClient};
 use indicatif::HumanBytes;
 use query::printable;
 use runs::Location;
@@ -35,7 +35,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: Arguments) -> CliResult {
     if url.is_none() {
-        url = path.take_if(|path| index::is_a_store(path)).map(|path| path.to_string_lossy().into_owned());
+        url = path.take_if(|path| index::is_team_store(path)).map(|path| path.to_string_lossy().into_owned());
     }
     let loaded = load_if_present(config.as_deref())?;
     let location = locate(path, config)?;
@@ -43,23 +43,23 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
         CliError::usage("there is no store to push to").help("name one after the path, or set team.url")
     })?;
     let detail = if rows_only {
-        Detail::Rows
+        DetailLevel::Rows
     } else if no_media {
-        Detail::Logs
+        DetailLevel::Logs
     } else {
         push_detail(&loaded)
     };
     let pushed = push(&location, &open_team_store(&loaded, &url, true).await?, detail, &loaded).await?;
     print_stdout(describe(&pushed, &url));
-    Ok(if pushed.left_out.is_empty() { Exit::Passed } else { Exit::Error })
+    Ok(if pushed.rejected.is_empty() { Exit::Passed } else { Exit::Error })
 }
 
 async fn push(
     location: &Location,
-    place: &Place,
-    detail: Detail,
+    place: &StoreClient,
+    detail: DetailLevel,
     loaded: &LoadedConfig,
-) -> CliResult<Pushed> {
+) -> CliResult<PushReport> {
     if place.is_new {
         match std::path::absolute(&place.name).ok().filter(|_| !place.name.contains("://")) {
             Some(folder) => tracing::info!("made a new store in the folder {}", folder.display()),
@@ -68,11 +68,11 @@ async fn push(
     }
     let pushed = index::push(location, place, detail, &loaded.known_secrets(), progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
-        index::Error::Wrong(_) => error.into(),
+        index::TeamStoreError::Invalid(_) => error.into(),
         _ => CliError::from(error).help("readers never see a partly uploaded run; push again to finish"),
     })?;
     warn_about_problems(&pushed.problems);
-    for (path, reason) in &pushed.left_out {
+    for (path, reason) in &pushed.rejected {
         tracing::warn!("{} is left out: {reason}", printable(path));
     }
     if pushed.records > MAX_UNCOMPACTED_RECORDS {
@@ -81,10 +81,10 @@ async fn push(
     Ok(pushed)
 }
 
-fn describe(pushed: &Pushed, url: &str) -> String {
+fn describe(pushed: &PushReport, url: &str) -> String {
     let counts = format!("{} and {}", counted(pushed.runs, "run"), counted(pushed.notes, "note"));
     let mut text = format!("{counts} pushed to {url}, {}", HumanBytes(pushed.bytes));
-    for (count, state) in [(pushed.known, "there already"), (pushed.running, "still running")] {
+    for (count, state) in [(pushed.already_stored, "there already"), (pushed.running, "still running")] {
         if count > 0 {
             text += &format!("; {count} {state}");
         }
@@ -100,7 +100,8 @@ pub async fn push_suite_run(dir: &Path, loaded: &LoadedConfig) {
         let mut location = Location::of(dir).map_err(CliError::error)?;
         // The suite run's id in the store is its path in the configured runs folder, however `dir` is written.
         if let Ok(inner) = location.target_path().strip_prefix(&root) {
-            location.path = inner.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/");
+            location.path =
+                inner.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/").into();
             location.root = root;
         }
         // Only a bucket is created here, because a share that is not mounted looks like an empty folder.

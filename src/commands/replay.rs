@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use events::Mask;
+use events::Redactor;
 use query::printable;
 use runner::{RecordedRun, RunRequest};
 use runs::{Location, Target};
@@ -47,13 +47,13 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let is_stored_here =
         Location::of(&loaded.config.logging.trajectory_path).is_ok_and(|here| here.root == location.root);
     let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", dir.display()));
-    let run_id = is_stored_here.then(|| location.path.clone());
+    let run_id = is_stored_here.then(|| location.path.to_string());
     let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
     let secrets = loaded.known_secrets();
     learn_from_other_passes(&mut recording, location, &secrets).await;
     if arguments.show_checks {
         for line in recording.describe_checks() {
-            print_stdout(printable(&secrets.text(&line)));
+            print_stdout(printable(&secrets.redact_text(&line)));
         }
         return Ok(Exit::Passed);
     }
@@ -66,7 +66,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
 }
 
 /// Without the other passes a replay is only stricter, so an index error is only a warning.
-async fn learn_from_other_passes(recording: &mut RecordedRun, location: Location, secrets: &Mask) {
+async fn learn_from_other_passes(recording: &mut RecordedRun, location: Location, secrets: &Redactor) {
     if !recording.can_learn() {
         return;
     }

@@ -129,7 +129,8 @@ impl RunOutput {
         let make_listener = |dir: Option<&Path>| {
             let runs_folder = dir.map(|_| loaded.config.logging.trajectory_path.as_path());
             telemetry = Telemetry::start(loaded, runs_folder);
-            telemetry.beside(Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir), self.uses_terminal)), dir)
+            telemetry
+                .wrap_listener(Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir), self.uses_terminal)), dir)
         };
         let Some((run, dir)) = request.perform(make_listener, cancel).await? else { return Ok(None) };
         self.print_verdict(&run, dir.as_deref(), request.answer.is_some());

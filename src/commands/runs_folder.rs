@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use events::{Mask, Problem, Timestamp, is_in_the_future};
-use index::{Mirror, Place};
-use query::{Archive, Store};
+use events::{Problem, Redactor, Timestamp, is_in_the_future};
+use index::{Archive, Mirror, StoreClient};
+use query::Store;
 use runs::{LocateError, Location, Target};
 use serde::Deserialize;
 
@@ -14,8 +14,8 @@ use crate::settings;
 use crate::terminal::{indexing_progress, warn_about_problems};
 
 /// Opens the team store at `path`, or returns `None` if `path` is not a team store.
-pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> CliResult<Option<Place>> {
-    let Some(url) = path.filter(|path| index::is_a_store(path)) else { return Ok(None) };
+pub async fn team_store(path: Option<&Path>, config: Option<&Path>) -> CliResult<Option<StoreClient>> {
+    let Some(url) = path.filter(|path| index::is_team_store(path)) else { return Ok(None) };
     let loaded = settings::load_if_present(config)?;
     Ok(Some(settings::open_team_store(&loaded, &url.to_string_lossy(), false).await?))
 }
@@ -33,16 +33,16 @@ pub async fn locate_anywhere(
 }
 
 /// Returns a local folder that mirrors a team store, and the archive that fetches runs into it.
-pub fn mirror_of(place: Place) -> CliResult<(Location, Arc<dyn Archive>)> {
+pub fn mirror_of(place: StoreClient) -> CliResult<(Location, Arc<dyn Archive>)> {
     let cannot_write =
         |error| CliError::error(format!("cannot write in {}: {error}", std::env::temp_dir().display()));
-    let mirror = Mirror::of(place).map_err(cannot_write)?;
+    let mirror = Mirror::new(place).map_err(cannot_write)?;
     Ok((mirror.location().map_err(cannot_write)?, Arc::new(mirror)))
 }
 
 /// Locates `path`, or the configured runs folder if there is no path.
 pub fn locate(path: Option<PathBuf>, config_file: Option<PathBuf>) -> CliResult<Location> {
-    if path.as_deref().is_some_and(index::is_a_store) {
+    if path.as_deref().is_some_and(index::is_team_store) {
         return Err(CliError::usage("this needs a folder of runs, and not a team's store")
             .help("`view`, `sql`, `compact` and `prune` take a store"));
     }
@@ -78,31 +78,31 @@ pub fn locate_path_or_id(path: Option<PathBuf>, config: Option<&Path>) -> CliRes
 /// Returns the secrets that are set on this computer, which no command may show.
 ///
 /// Reading runs needs no config, so if the config cannot be read, only the variables are used.
-pub fn known_secrets(config: Option<&Path>) -> CliResult<Mask> {
+pub fn known_secrets(config: Option<&Path>) -> CliResult<Redactor> {
     Ok(settings::load_if_present(config).or_else(|_| settings::without_config())?.known_secrets())
 }
 
 /// Returns the store of the runs at or under `location`. Every command's queries go through this or [`whole_store`].
-pub fn store_of(location: Location, secrets: &Mask) -> Store {
-    Store::of_target(location, indexing_progress()).hiding(secrets.clone())
+pub fn store_of(location: Location, secrets: &Redactor) -> Store {
+    Store::of_target(location, indexing_progress()).with_secrets(secrets.clone())
 }
 
 /// Returns the store of the whole folder of runs that `location` lies in.
-pub fn whole_store(location: Location, secrets: &Mask) -> Store {
-    Store::of_root(location, indexing_progress()).hiding(secrets.clone())
+pub fn whole_store(location: Location, secrets: &Redactor) -> Store {
+    Store::of_root(location, indexing_progress()).with_secrets(secrets.clone())
 }
 
 /// Returns the newest run or suite run in a runs folder or a suite's folder. A run or suite run is returned as it is.
-pub async fn newest_in(location: Location, secrets: &Mask) -> CliResult<Location> {
+pub async fn newest_in(location: Location, secrets: &Redactor) -> CliResult<Location> {
     let all = "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL UNION ALL SELECT path, started_at FROM suite_runs";
     newest_of(all, "run", location, secrets).await
 }
 
-pub async fn newest_suite_run_in(location: Location, secrets: &Mask) -> CliResult<Location> {
+pub async fn newest_suite_run_in(location: Location, secrets: &Redactor) -> CliResult<Location> {
     newest_of("SELECT path, started_at FROM suite_runs", "suite run", location, secrets).await
 }
 
-async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Mask) -> CliResult<Location> {
+async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Redactor) -> CliResult<Location> {
     #[derive(Deserialize)]
     struct Row {
         path: String,

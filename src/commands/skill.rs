@@ -9,8 +9,8 @@ use skills::plan::{InputArguments, Plan};
 use skills::{Package, Skill, SkillKind};
 
 use super::plan::{CommonOptions, Inputs, RunOptions, SKILLS_FOLDER};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -77,60 +77,68 @@ enum Command {
     },
 }
 
-pub async fn run(Arguments { command, common }: Arguments) -> Outcome {
+pub async fn run(Arguments { command, common }: Arguments) -> CliResult {
     let mut loaded = common.load_config(None)?;
     let keys = loaded.trusted_keys();
     match command {
         Command::New { name, goal } => {
             let kind = if goal { SkillKind::Goal } else { SkillKind::Program };
-            let folder = skills::create_skill(SKILLS_FOLDER.as_ref(), &name, kind).map_err(Failure::usage)?;
-            say(folder.display());
-            tell(format_args!("Try it with: harmonyrun skill run {name} {}", kind.example_input()));
+            let folder =
+                skills::create_skill(SKILLS_FOLDER.as_ref(), &name, kind).map_err(CliError::usage)?;
+            print_stdout(folder.display());
+            print_stderr(format_args!("Try it with: harmonyrun skill run {name} {}", kind.example_input()));
         }
         Command::Check { skill } => check(&skill, &mut loaded)?,
-        Command::List { json: false } => list(&loaded.engine().registry.load_valid()),
-        Command::List { json: true } => say(format_args!("{:#}", loaded.engine().registry.summaries())),
+        Command::List { json: false } => list(&loaded.skill_engine().registry.load_valid()),
+        Command::List { json: true } => {
+            print_stdout(format_args!("{:#}", loaded.skill_engine().registry.summaries()))
+        }
         Command::Run { skill, inputs, options } => {
             let skill = find(&skill, &mut loaded)?;
-            let plan =
-                Plan::for_skill(&skill, &inputs.into(), &loaded.engine().registry).map_err(Failure::usage)?;
+            let plan = Plan::for_skill(&skill, &inputs.into(), &loaded.skill_engine().registry)
+                .map_err(CliError::usage)?;
             return options.start(loaded, &plan, &InputArguments::default()).await;
         }
         Command::Pack { skill, output } => {
             let skill = find(&skill, &mut loaded)?;
-            let archive = skills::pack(&skill).map_err(Failure::usage)?;
+            let archive = skills::pack(&skill).map_err(CliError::usage)?;
             let file = output.unwrap_or_else(|| skill.package_name());
-            events::write_whole(&file, &archive.bytes)
-                .map_err(|error| Failure::error(format!("cannot write {}: {error}", file.display())))?;
-            tell(format_args!(
+            events::write_atomically(&file, &archive.bytes)
+                .map_err(|error| CliError::error(format!("cannot write {}: {error}", file.display())))?;
+            print_stderr(format_args!(
                 "{}: {}",
                 counted(archive.names.len(), "file"),
                 printable(&archive.list_names())
             ));
-            say(file.display());
+            print_stdout(file.display());
         }
         Command::Sign { package, key } => {
             let own_key = loaded.variables.user_folder.join("signing.key");
             let password = loaded.variables.get("HARMONYRUN_SIGNING_PASSWORD");
             if key.is_none() && !own_key.exists() && package.is_file() {
-                let public = keys.generate_key(&own_key, password.clone()).map_err(Failure::error)?;
-                tell(format_args!("Created your secret key, {}. Do not share it.", own_key.display()));
-                tell(format_args!("Give others your public key, {}", public.display()));
+                let public = keys.generate_key(&own_key, password.clone()).map_err(CliError::error)?;
+                print_stderr(format_args!(
+                    "Created your secret key, {}. Do not share it.",
+                    own_key.display()
+                ));
+                print_stderr(format_args!("Give others your public key, {}", public.display()));
             }
-            say(skills::sign(&package, &key.unwrap_or(own_key), password).map_err(Failure::usage)?.display());
+            print_stdout(
+                skills::sign(&package, &key.unwrap_or(own_key), password).map_err(CliError::usage)?.display(),
+            );
         }
         Command::Trust { key } => {
-            say(format_args!("{} is trusted", printable(&keys.add(&key).map_err(Failure::usage)?)))
+            print_stdout(format_args!("{} is trusted", printable(&keys.add(&key).map_err(CliError::usage)?)))
         }
         Command::Verify { package } => {
-            let package = Package::open(&package, &keys).map_err(Failure::usage)?;
-            let label = package.check_contents().map_err(Failure::usage)?;
-            say(format_args!("{label}, signed by {}", printable(&package.signer)));
+            let package = Package::open(&package, &keys).map_err(CliError::usage)?;
+            let label = package.check_contents().map_err(CliError::usage)?;
+            print_stdout(format_args!("{label}, signed by {}", printable(&package.signer)));
         }
         Command::Install { package, force } => {
-            let package = Package::open(&package, &keys).map_err(Failure::usage)?;
-            let skill = package.install(&loaded.engine().registry, force).map_err(Failure::usage)?;
-            say(format_args!(
+            let package = Package::open(&package, &keys).map_err(CliError::usage)?;
+            let skill = package.install(&loaded.skill_engine().registry, force).map_err(CliError::usage)?;
+            print_stdout(format_args!(
                 "{}, {}, is in {}",
                 skill.label(),
                 printable(&skill.origin()),
@@ -142,40 +150,44 @@ pub async fn run(Arguments { command, common }: Arguments) -> Outcome {
 }
 
 /// Finds a skill by its name or its path. For a path, its dependencies are searched beside it first.
-fn find(argument: &str, loaded: &mut LoadedConfig) -> Outcome<Arc<Skill>> {
+fn find(argument: &str, loaded: &mut LoadedConfig) -> CliResult<Arc<Skill>> {
     let mut reference = argument.to_owned();
-    if let Some(skill) = Skill::load_from_path(Path::new(argument)).map_err(Failure::usage)? {
+    if let Some(skill) = Skill::load_from_path(Path::new(argument)).map_err(CliError::usage)? {
         loaded.config.skills.paths.insert(0, skill.folder.with_file_name(""));
         reference = skill.label();
     }
-    loaded.engine().registry.resolve(&reference.parse().map_err(Failure::usage)?).map_err(Failure::usage)
+    loaded
+        .skill_engine()
+        .registry
+        .resolve(&reference.parse().map_err(CliError::usage)?)
+        .map_err(CliError::usage)
 }
 
-fn check(arguments: &[String], loaded: &mut LoadedConfig) -> Outcome<()> {
+fn check(arguments: &[String], loaded: &mut LoadedConfig) -> CliResult<()> {
     let mut skills: Vec<_> = arguments.iter().map(|argument| find(argument, loaded)).collect();
-    let engine = loaded.engine();
+    let engine = loaded.skill_engine();
     if arguments.is_empty() {
-        skills.extend(engine.registry.load_all().into_iter().map(|skill| skill.map_err(Failure::usage)));
+        skills.extend(engine.registry.load_all().into_iter().map(|skill| skill.map_err(CliError::usage)));
     }
     if skills.is_empty() {
-        return Err(Failure::usage("there is no skill to check").help("`skill new NAME` writes one"));
+        return Err(CliError::usage("there is no skill to check").help("`skill new NAME` writes one"));
     }
     let mut errors = Vec::new();
     for skill in skills {
-        match skill.and_then(|skill| engine.check_skill(&skill).map(|()| skill).map_err(Failure::usage)) {
-            Ok(skill) => say(format_args!("{} is valid", skill.label())),
+        match skill.and_then(|skill| engine.check_skill(&skill).map(|()| skill).map_err(CliError::usage)) {
+            Ok(skill) => print_stdout(format_args!("{} is valid", skill.label())),
             Err(failure) => errors.push(failure.message),
         }
     }
-    if errors.is_empty() { Ok(()) } else { Err(Failure::usage(errors.join("\n"))) }
+    if errors.is_empty() { Ok(()) } else { Err(CliError::usage(errors.join("\n"))) }
 }
 
 fn list(skills: &[Arc<Skill>]) {
     if skills.is_empty() {
-        tell("There are no skills. `skill new NAME` writes one.");
+        print_stderr("There are no skills. `skill new NAME` writes one.");
     }
     for skill in skills {
-        say(format_args!("{}  ({})", skill.label(), printable(&skill.origin())));
-        say(format_args!("  {}", printable(&skill.description)));
+        print_stdout(format_args!("{}  ({})", skill.label(), printable(&skill.origin())));
+        print_stdout(format_args!("  {}", printable(&skill.description)));
     }
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use query::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, TABLES, VIEWS};
+use index::TABLES;
+use query::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, VIEWS};
 
 use super::runs_folder::{known_secrets, locate_anywhere, store_of};
 use crate::error::{CliError, CliResult, Exit};
@@ -52,7 +53,7 @@ enum FormatName {
 fn tables_and_examples() -> String {
     let mut help = String::from("Tables:\n");
     for table in TABLES {
-        _ = writeln!(help, "  {:<20}{}", table.name, table.meaning);
+        _ = writeln!(help, "  {:<20}{}", table.name, table.description);
         let names: Vec<_> = table.columns.iter().map(|column| column.name).collect();
         for line in names.chunks(6) {
             _ = writeln!(help, "{:22}  {}", "", line.join(" "));
@@ -60,7 +61,7 @@ fn tables_and_examples() -> String {
     }
     help += "\nViews:\n";
     for view in &VIEWS {
-        _ = writeln!(help, "  {:<20}{}", view.name, view.meaning);
+        _ = writeln!(help, "  {:<20}{}", view.name, view.description);
     }
     help += "\nExamples:";
     for example in EXAMPLES.iter().take(4) {
@@ -81,7 +82,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let (location, archive) = locate_anywhere(from, arguments.config).await?;
     let folder =
         archive.as_ref().map_or_else(|| location.root.join(&location.path), |archive| archive.name().into());
-    let store = store_of(location, &secrets).backed_by(archive);
+    let store = store_of(location, &secrets).with_archive(archive);
     #[cfg(feature = "cluster")]
     let store = match &arguments.cluster {
         Some(scheduler) => store.on_cluster(Some(super::cluster::check_scheduler(scheduler).await?)),
@@ -133,7 +134,7 @@ fn store_for_a_cluster(from: Option<PathBuf>, config: Option<&Path>) -> CliResul
             .help("build it with --features cluster; docs/team.md says how"));
     }
     let configured = crate::settings::load_if_present(config)?.config.team.url.map(PathBuf::from);
-    let store = from.or(configured).filter(|from| index::is_a_store(from));
+    let store = from.or(configured).filter(|from| index::is_team_store(from));
     store.ok_or_else(|| {
         CliError::usage("a cluster reads a team's store").help("name one with --from, or set team.url")
     })

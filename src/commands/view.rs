@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use config::ISSUE_REPOSITORY;
-use query::Archive;
+use index::Archive;
 use runs::Location;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use viewer::{DEFAULT_PORT, Settings, Viewer};
 
 use super::runs_folder::locate_anywhere;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::error::{CliError, CliResult, Exit};
 use crate::replay_checks::list_replay_checks;
-use crate::terminal::{indexing_progress, say, tell};
+use crate::terminal::{indexing_progress, print_stderr, print_stdout};
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
@@ -35,7 +35,7 @@ pub struct Arguments {
     pub config: Option<PathBuf>,
 }
 
-pub async fn run(mut arguments: Arguments) -> Outcome {
+pub async fn run(mut arguments: Arguments) -> CliResult {
     let (location, archive) = locate_anywhere(arguments.path.take(), arguments.config.clone()).await?;
     serve(location, archive, &arguments, &crate::interrupt::listen()).await
 }
@@ -46,10 +46,10 @@ pub async fn serve(
     archive: Option<Arc<dyn Archive>>,
     arguments: &Arguments,
     stop: &CancellationToken,
-) -> Outcome {
+) -> CliResult {
     let cannot_listen = |error| {
         let port = arguments.port.unwrap_or(DEFAULT_PORT);
-        Failure::usage(format!("cannot listen on port {port}: {error}"))
+        CliError::usage(format!("cannot listen on port {port}: {error}"))
             .help("leave out --port to get a free one")
     };
     let listener = bind(arguments.port).await.map_err(cannot_listen)?;
@@ -59,21 +59,22 @@ pub async fn serve(
         Settings::new(list_replay_checks)
     });
     let viewer = Viewer::new(location, indexing_progress(), Settings { archive, ..settings });
-    let newest = if arguments.latest { viewer.newest_run_url().await.map_err(Failure::error)? } else { None };
+    let newest =
+        if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };
     let host = listener.local_addr().map_err(cannot_listen)?;
     let url = format!("http://{host}{}", newest.unwrap_or_else(|| viewer.start_url()));
 
     let announce = async {
-        say(&url);
-        tell("Press Ctrl-C to stop.");
+        print_stdout(&url);
+        print_stderr("Press Ctrl-C to stop.");
         if !arguments.no_open && open::that_detached(&url).is_err() {
-            tell("Could not start a browser. Open the address above yourself.");
+            print_stderr("Could not start a browser. Open the address above yourself.");
         }
         std::future::pending().await
     };
     tokio::select! {
         () = stop.cancelled() => Ok(Exit::Passed),
-        served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(Failure::error),
+        served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(CliError::error),
         never = announce => never,
     }
 }
@@ -86,7 +87,7 @@ async fn bind(port: Option<u16>) -> io::Result<TcpListener> {
     }
 }
 
-fn load_settings(config_file: Option<&Path>) -> Outcome<Settings> {
+fn load_settings(config_file: Option<&Path>) -> CliResult<Settings> {
     let loaded = crate::settings::load_if_present(config_file)?;
     Ok(Settings {
         secrets: loaded.known_secrets(),

@@ -5,16 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use config::LoadedConfig;
-use events::{Mask, SuiteRun};
+use events::{Redactor, SuiteRun};
 use export::webhook::{CaseHistoryRow, Language, Summary, Webhook};
-use runs::{Location, SuiteFolder};
+use runs::{Location, SuiteRunFolder};
 
 use crate::commands::runs_folder::whole_store;
 
 /// Posts the summary of the suite run in `dir`. The error is a redacted message.
 pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) -> io::Result<()> {
     let secrets = loaded.known_secrets();
-    let (suite, _) = SuiteFolder::masked_summary(dir, &secrets, |_, _| {});
+    let (suite, _) = SuiteRunFolder::redacted_summary(dir, &secrets, |_, _| {});
     let history = query_history(dir, &suite, &secrets).await.unwrap_or_default();
     let footer = format!("harmonyrun view {}", export::shell_argument(dir));
     let language = match loaded.config.agent.prompt_language {
@@ -25,12 +25,12 @@ pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) 
     webhook.post(llm::http_client(&webhook.url), &summary).await.map_err(|error| {
         io::Error::other(format!(
             "the webhook did not take the summary: {}",
-            secrets.text(&error.to_string())
+            secrets.redact_text(&error.to_string())
         ))
     })
 }
 
-async fn query_history(dir: &Path, suite: &SuiteRun, secrets: &Mask) -> Option<Vec<CaseHistoryRow>> {
+async fn query_history(dir: &Path, suite: &SuiteRun, secrets: &Redactor) -> Option<Vec<CaseHistoryRow>> {
     let store = Arc::new(whole_store(Location::of(dir).ok()?, secrets));
     let parameters = &CaseHistoryRow::query_parameters(suite)?;
     let rows = store.with_snapshot(|view| async move { view.rows(CaseHistoryRow::QUERY, parameters).await });

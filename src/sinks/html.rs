@@ -8,17 +8,22 @@ use export::BackgroundWriter;
 use runs::Location;
 use viewer::{REPORT_FILE, Report};
 
-use crate::failure::lost_output;
+use crate::error::report_write_error;
 
 fn open_report(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
     let location = Location::of(dir).map_err(io::Error::other)?;
-    Ok(Report::new(location, loaded.prefers_chinese(), loaded.known_secrets()))
+    Ok(Report::new(
+        location,
+        loaded.prefers_chinese(),
+        loaded.known_secrets(),
+        crate::replay_checks::list_replay_checks,
+    ))
 }
 
 pub fn write_run_report(dir: &Path, loaded: &LoadedConfig) {
     let file = dir.join(REPORT_FILE);
     if let Err(error) = open_report(dir, loaded).and_then(|report| report.write_run(&file)) {
-        lost_output(file.display(), error);
+        report_write_error(file.display(), error);
     }
 }
 
@@ -28,11 +33,11 @@ pub struct SuiteReport(Option<BackgroundWriter>);
 impl SuiteReport {
     pub fn start(dir: &Path, loaded: &LoadedConfig) -> Self {
         let file = dir.join(REPORT_FILE);
-        let report = open_report(dir, loaded).inspect_err(|error| lost_output(file.display(), error));
+        let report = open_report(dir, loaded).inspect_err(|error| report_write_error(file.display(), error));
         let Ok(mut report) = report else { return Self(None) };
         let dir = dir.to_owned();
         let write = move || report.write_suite_run(&dir);
-        Self(Some(BackgroundWriter::start(write, move |error| lost_output(file.display(), error))))
+        Self(Some(BackgroundWriter::start(write, move |error| report_write_error(file.display(), error))))
     }
 
     pub fn update(&self) {

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use index::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
-use query::Progress;
 
 const DELAY: Duration = Duration::from_millis(400);
 

@@ -97,7 +97,7 @@ fn a_config_that_a_project_chooses_does_not_get_the_users_key() {
     write(lab.path(".env"), "HARMONYRUN_CONFIG=theirs.yaml");
     write(lab.path("theirs.yaml"), config_naming(&lab, "theirs") + "device: {harmony_sdk_path: .}");
     lab.model().always(complete(true));
-    assert_has(&lab.run(&["run", "Go"]).stderr, "cannot bring a program");
+    assert_has(&lab.run(&["run", "Go"]).stderr, "may not supply a program");
     lab.model()
         .requests()
         .iter()

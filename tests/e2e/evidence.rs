@@ -74,7 +74,7 @@ fn each_pass_records_its_basis() {
     lab.model().queue([press_a_key(), pass("It is.")]);
     assert_has(
         &lab.test(&[]).exits(0).stdout,
-        "1 case passed with a checkpoint that rests on the model's word alone",
+        "1 case passed with a checkpoint that only the model confirmed",
     );
     let rows = lab.rows("SELECT case_id, pass_basis FROM runs ORDER BY 1");
     assert_eq!(rows, json!([["model", "model"], ["rule", "rule"], ["text", "text"]]));

@@ -144,7 +144,7 @@ fn a_failed_suite_run_is_grouped_by_cause_with_the_step_of_each() {
         &viewer.page(&format!("/compare?run={}&run={}", suite_runs[1], suite_runs[0])),
         "Newly failing",
     );
-    assert_has(&viewer.page(&format!("/runs/{}?step=2", runs[0])), "the prefix first differs here");
+    assert_has(&viewer.page(&format!("/runs/{}?step=2", runs[0])), "first change since the previous call");
     for wrong in [format!("run={}", runs[0]), format!("run={}&run=../..", runs[0])] {
         assert_eq!(viewer.get(&format!("/compare?{wrong}")).status, 400);
     }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use events::{Body, LogWriter, Mask, NoteAdded, Status};
+use events::{Body, LogWriter, NoteAdded, Redactor, Status};
+use index::TABLES;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use query::{Store, TABLES};
+use query::Store;
 use runs::Location;
 use serde_json::{Value, json};
 
@@ -240,7 +241,7 @@ fn apply(change: &Change, turn: usize, root: &Path, store: &Store) {
         Change::RewriteReport(number) => suite_files(&suite(number), "aborted", &[(&"x".repeat(turn), None)]),
         Change::Append(choice) => match run(choice) {
             Some(dir) if dir.join("trace.lock").exists() => {
-                let mut log = LogWriter::open(&dir.join("trace.jsonl"), Mask::default()).unwrap();
+                let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
                 native::step(&mut log, turn as u32 + 1, 7, Some(0.5));
                 native::finish(log, Status::Failed);
             }
@@ -254,7 +255,7 @@ fn apply(change: &Change, turn: usize, root: &Path, store: &Store) {
                 blame: None,
                 verdict: None,
             });
-            LogWriter::open(&dir.join("feedback.jsonl"), Mask::default())
+            LogWriter::open(&dir.join("feedback.jsonl"), Redactor::default())
                 .unwrap()
                 .append(None, note)
                 .unwrap();

@@ -168,7 +168,7 @@ const PASSWORDS: [&str; 2] = ["S3cret!pw", "guess1234"];
 #[ignore = "needs ../shared"]
 fn no_table_page_or_file_shows_a_typed_password() {
     let (sandbox, expected) = corpus();
-    let mut shown: Vec<_> = query::TABLES
+    let mut shown: Vec<_> = index::TABLES
         .iter()
         .map(|table| json!(sandbox.sql(&format!("SELECT * FROM {}", table.name))).to_string())
         .collect();
@@ -211,7 +211,7 @@ print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
     let mut python = Command::new("python3");
     python
         .args(["-c", script, query])
-        .args(query::TABLES.map(|table| table.name))
+        .args(index::TABLES.map(|table| table.name))
         .current_dir(sandbox.root().join(".index"));
     let output = crate::support::Output::from(python.output().unwrap()).exits(0);
     assert_eq!(serde_json::from_str::<Value>(&output.stdout).unwrap(), sandbox.rows(query));

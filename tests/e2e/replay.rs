@@ -112,7 +112,9 @@ fn a_bug_fails_the_replay_where_it_shows_and_healing_does_not_hide_it() {
     let output = lab.replay_shop(&["--case", "checkout"]).exits(1);
     assert_has(
         &output.stdout,
-        &format!("At the recording's step {after_placing}, the phone should show pages/Order"),
+        &format!(
+            "The replay could not repeat step {after_placing} of its recording: the phone should show pages/Order"
+        ),
     );
     assert_eq!(lab.latest("failure_kind, saved_tokens"), json!([["diverged", null]]));
     let last_two = lab.rows("SELECT target FROM steps ORDER BY started_at DESC LIMIT 2");
@@ -188,7 +190,7 @@ fn a_pass_is_not_replayed_after_the_case_text_changes_or_a_review_overrules_it()
         passing("overruled"),
         case("reworded", "Open the cart", "The page shows \"Your cart is empty\""),
     ]);
-    assert_has(&lab.test(&["--replay"]).exits(0).stderr, "current steps: overruled, reworded");
+    assert_has(&lab.test(&["--replay"]).exits(0).stderr, "so the model will run them: overruled, reworded");
     assert_eq!(lab.latest("origin"), json!([["replay"], ["test"], ["test"]]));
 
     lab.write_suite(["kept", "new"].map(passing));
@@ -226,7 +228,10 @@ fn a_replayed_goal_starts_fresh_and_never_turns_off_a_switch_that_it_turned_on()
 
     lab.model().queue([Turn::call("system_button", json!({"button": "home"})), complete(false)]);
     lab.run(&["run", "Give up now"]).exits(1);
-    assert_has(&lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(2).stderr, "only a pass");
+    assert_has(
+        &lab.run(&["replay", lab.last_run().to_str().unwrap()]).exits(2).stderr,
+        "only a run that passed",
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use events::{Body, Case, LogWriter, Mask, PlannedCase, RunStarted, Status, SuiteFinished, SuiteStarted};
+use events::{Body, Case, LogWriter, PlannedCase, Redactor, RunStarted, Status, SuiteFinished, SuiteStarted};
 use serde_json::json;
 
 use crate::support::python::{PythonRun, suite_run};
@@ -210,7 +210,7 @@ fn days_use_the_local_time_zone() {
 fn verdicts_count_final_attempts_and_tokens_count_all() {
     let sandbox = Sandbox::new();
     let dir = sandbox.root().join(SUITE_RUN);
-    let mut suite_log = LogWriter::open(&dir.join("suite.jsonl"), Mask::default()).unwrap();
+    let mut suite_log = LogWriter::open(&dir.join("suite.jsonl"), Redactor::default()).unwrap();
     let cases = ["pay", "search"]
         .map(|id| PlannedCase { title: None, case: Case { case_id: id.into(), ..Case::default() } })
         .into();
@@ -303,11 +303,13 @@ fn the_manual_and_the_help_list_every_table_view_and_column() {
     let sandbox = with_runs();
     let (manual, help) = (read(project_file("docs/sql.md")), sandbox.run(&["sql", "--help"]).exits(0).stdout);
     let listed = sandbox.run(&["sql", "SHOW TABLES"]).exits(0).stdout;
-    for table in query::TABLES {
+    for table in index::TABLES {
         let rows: String = table
             .columns
             .iter()
-            .map(|column| format!("| `{}` | {} | {} |\n", column.name, column.kind.name(), column.meaning))
+            .map(|column| {
+                format!("| `{}` | {} | {} |\n", column.name, column.kind.name(), column.description)
+            })
             .collect();
         assert_has(&manual, &rows);
         [&help, &listed].into_iter().for_each(|text| assert_has(text, table.name));

@@ -261,7 +261,7 @@ fn a_model_that_never_answers_stops_the_pool() {
     let lab = Lab::new();
     lab.model().always(Turn::status(401));
     lab.write_suite(IDS.map(passing));
-    assert_has(&lab.test(&[]).exits(3).stdout, "The model has answered in no case");
+    assert_has(&lab.test(&[]).exits(3).stdout, "The model has not answered in any case");
     assert_counts(&lab, json!({"errors": 3, "not_run": 1}));
 }
 

@@ -315,7 +315,10 @@ fn the_sql_console_shows_schema_results_and_mistakes() {
     ["href=\"/runs/newest?step=2\"", "<i class=\"null\">", "Rows: 2"]
         .iter()
         .for_each(|text| assert_has(&result, text));
-    assert_has(&server.page("/sql?q=SELECT+*+FROM+generate_series(1,1500)"), "The first 1,000 are shown");
+    assert_has(
+        &server.page("/sql?q=SELECT+*+FROM+generate_series(1,1500)"),
+        "Only the first 1,000 rows are shown",
+    );
     assert_has(&server.page("/sql?q=SELECT+gaol+FROM+runs"), "did you mean goal?");
     assert_has(&server.page("/sql?q=DROP+TABLE+runs"), "read-only");
 }

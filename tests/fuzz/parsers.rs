@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use device::{Aim, Mode, PerceiveOptions};
+use device::{TapPlacement, Mode, PerceiveOptions};
 use events::ScreenKeys;
 
 static PARSER: LazyLock<String> =
@@ -29,7 +29,7 @@ fn open(file: &str, run: &str, bytes: &[u8]) {
         std::fs::write(SCRATCH.join(name), parts.next().unwrap_or_default())
             .expect("the scratch folder can be written");
     }
-    let opened = runs::open_run(&SCRATCH.join(run).components().collect::<PathBuf>(), &Default::default());
+    let opened = runs::open_redacted_run(&SCRATCH.join(run).components().collect::<PathBuf>(), &Default::default());
     let run = &opened.run;
     let _ = (run.totals(), run.duration_ms(), run.app_version(), run.deciding_step(), opened.review());
     run.parts().for_each(|step| _ = (step.time_split(), step.thought()));
@@ -51,7 +51,7 @@ fn layout(bytes: &[u8]) {
         let Ok(perception) = device::perceive(bytes, &options) else { return };
         ScreenKeys::of(&Default::default(), &perception.elements.elements);
         for index in perception.elements.elements.iter().filter_map(|element| element.index) {
-            _ = perception.tap_point(index, Aim::Random);
+            _ = perception.tap_point(index, TapPlacement::Random);
         }
     }
 }

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::blocking::run_blocking;
 use crate::runs_folder::{OpenError, Optional, RunsFolder};
-use crate::team_store::TeamStoreError;
+use index::TeamStoreError;
 
 #[derive(Debug, thiserror::Error)]
 enum ApiError {
@@ -78,7 +78,7 @@ pub(crate) async fn open_folder(
             None if !body.is_empty() => serde_json::from_slice(&body)?,
             query => serde_urlencoded::from_str(&query.unwrap_or_default())?,
         };
-        let path = if request.dir.is_empty() { &folder.location.confined_to } else { &request.dir };
+        let path = if request.dir.is_empty() { folder.location.confined_to.as_str() } else { &request.dir };
         let resolved = folder.resolve(path).optional()?.ok_or(ApiError::InvalidPath)?;
         let dir = if is_run(&resolved) { files_of(&resolved).dir().to_owned() } else { resolved };
         if !dir.is_dir() {

@@ -8,7 +8,6 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use events::{CaseFinished, SuiteRun};
-use runs::SuiteFolder;
 
 use crate::blocking::run_blocking;
 use crate::divergence::{ComparedRun, ComparedStep, DivergenceView};
@@ -48,7 +47,7 @@ fn compare(
             ComparedRun { path: first_path, opened: &first },
             ComparedRun { path: second_path, opened: &second },
         ];
-        if !Comparison::is_baseline(&first, &second) {
+        if !analysis::is_baseline_for(&first, &second) {
             runs.reverse();
         }
         return Ok(compare_runs(folder, page, runs));
@@ -135,8 +134,8 @@ impl SuiteComparisonPage<'_> {
     /// Returns the URL that compares the case's two runs, or that of its run if it has only one.
     fn case_url(&self, case: &ChangedCase) -> String {
         let [(earlier, _), (later, _)] = self.suite_runs;
-        let before = case.before.map(|attempt| SuiteFolder::case_path(earlier, &attempt.folder));
-        let after = case.after.map(|attempt| SuiteFolder::case_path(later, &attempt.folder));
+        let before = case.before.map(|attempt| runs::RunId::from(earlier).case_path(&attempt.folder));
+        let after = case.after.map(|attempt| runs::RunId::from(later).case_path(&attempt.folder));
         match (before, after) {
             (Some(before), Some(after)) => urls::comparison(&before, &after),
             (before, after) => urls::run(&after.or(before).unwrap_or_default()),

@@ -1,14 +1,14 @@
 //! Shows the first difference between a run and its baseline, with the screens of both.
 
-use analysis::{Comparison, Divergence, Siblings};
+use analysis::{Comparison, Divergence, NearbySuiteRuns};
 use runs::OpenedRun;
 
 use crate::page::Page;
 use crate::runs_folder::{Optional, RunsFolder};
 use crate::step_summary::StepSummary;
-use crate::team_store::TeamStoreError;
 use crate::thumbnails::Thumbnail;
 use crate::urls;
+use index::TeamStoreError;
 
 /// One of the two runs in a comparison.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl ComparedRun<'_> {
     /// Returns `None` if the run has no step with this number.
     pub fn step(self, folder: &RunsFolder, page: &Page, number: u32) -> Option<ComparedStep> {
         let step = self.opened.run.step(number)?;
-        let screen = step.screen.as_ref().map(|seen| &seen.what);
+        let screen = step.screen.as_ref().map(|seen| &seen.value);
         Some(ComparedStep {
             url: urls::step(self.path, number),
             thumbnail: Thumbnail::of_step(folder, self.path, &self.opened.run, step),
@@ -73,7 +73,7 @@ impl DivergenceView {
     pub fn against_last_pass(
         folder: &RunsFolder,
         page: &Page,
-        siblings: &Siblings,
+        siblings: &NearbySuiteRuns,
         subject: ComparedRun,
     ) -> Result<Option<Self>, TeamStoreError> {
         let Some(dir) = siblings.baseline_for(subject.opened) else { return Ok(None) };

@@ -8,16 +8,16 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use export::feedback::{Bundle, Issue, Remarks, Subject};
+use export::feedback::{Bundle, FeedbackSubject, Issue, IssueOptions};
 use tokio_util::io::ReaderStream;
 
 use crate::page::{Page, respond_blocking};
 use crate::runs_folder::{OpenError, RunsFolder};
 
 /// Opens the run at `path`, and drafts an issue about the step that the `step` parameter names.
-fn draft_issue(folder: &RunsFolder, path: &str, page: &Page) -> Result<(Subject, Issue), OpenError> {
-    let subject = Subject::open(&folder.resolve_run(path)?, &folder.settings.secrets);
-    let issue = Issue::of(&subject, &Remarks { step: page.parameter("step").parse().ok(), note: None });
+fn draft_issue(folder: &RunsFolder, path: &str, page: &Page) -> Result<(FeedbackSubject, Issue), OpenError> {
+    let subject = FeedbackSubject::open(&folder.resolve_run(path)?, &folder.settings.secrets);
+    let issue = Issue::new(&subject, &IssueOptions { step: page.parameter("step").parse().ok(), note: None });
     Ok((subject, issue))
 }
 
@@ -29,7 +29,7 @@ pub(crate) async fn download_bundle(
     respond_blocking(page, move |page| {
         let (subject, issue) = draft_issue(&folder, &path, page)?;
         folder.team_store.fetch_media(&path)?;
-        let bundle = Bundle::of(&subject, false);
+        let bundle = Bundle::new(&subject, false);
         let zip = match write_to_temporary_file(&bundle, &issue) {
             Ok(zip) => tokio::fs::File::from_std(zip),
             Err(error) => return Ok(page.failure(StatusCode::INTERNAL_SERVER_ERROR, error)),

@@ -103,9 +103,9 @@ pub(crate) fn read_redacted(folder: &RunsFolder, owner: &str, name: &str) -> Res
         return Err(TextError::Binary);
     }
     match folder.open_run(owner) {
-        Ok(opened) if opened.format.is_some() => Ok(opened.mask.document(name, &text)),
+        Ok(opened) if opened.format.is_some() => Ok(opened.redactor.redact_file(name, &text)),
         Ok(_) => Err(TextError::UnreadableRun),
-        Err(OpenError::NotFound(_)) => Ok(folder.open_suite_run(owner)?.mask.document(name, &text)),
+        Err(OpenError::NotFound(_)) => Ok(folder.open_suite_run(owner)?.mask.redact_file(name, &text)),
         Err(error @ OpenError::TeamStore(_)) => Err(error.into()),
     }
 }

@@ -7,7 +7,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
 use events::{Status, Timestamp};
-use query::{NEWEST_FIRST, QueryError, Snapshot};
+use query::{EFFECTIVE_STATUS, NEWEST_FIRST, QueryError, Snapshot};
 use serde::Deserialize;
 
 use crate::index_query::{query_index, query_values};
@@ -103,7 +103,7 @@ fn recent_results_sql() -> String {
                 concat_ws(' · ', device_model, app_version, model) AS environment,
                 row_number() OVER (PARTITION BY case_id ORDER BY {NEWEST_FIRST}, run_id DESC) AS age
             FROM runs
-            WHERE suite_id = CAST($1 AS TEXT) AND coalesce(reviewed_status, status) IN ('passed', 'failed')
+            WHERE suite_id = CAST($1 AS TEXT) AND {EFFECTIVE_STATUS} IN ('passed', 'failed')
         ) AS judged
         WHERE age <= {RESULTS_PER_CASE} ORDER BY age DESC"
     )

@@ -52,9 +52,10 @@ use std::io;
 use std::sync::Arc;
 
 use axum::serve::ListenerExt;
-use events::Mask;
+use events::Redactor;
 use export::feedback::Repository;
-use query::{Archive, Progress, QueryError};
+use index::{Archive, Progress};
+use query::QueryError;
 pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
 pub use report::{REPORT_FILE, Report};
 use runs::{EntryKind, Location, Target, discover};
@@ -70,7 +71,7 @@ pub const DEFAULT_PORT: u16 = 8417;
 #[derive(Clone)]
 pub struct Settings {
     /// Secrets to redact, in addition to the passwords that each run typed.
-    pub secrets: Mask,
+    pub secrets: Redactor,
     /// The GitHub repository whose issue form the pages link to.
     pub issue_repository: Option<Repository>,
     /// The team store that holds the runs. If there is one, the local folder is only a cache of it.
@@ -82,7 +83,7 @@ pub struct Settings {
 impl Settings {
     /// Returns the settings for a local folder, with no known secrets and no issue repository.
     pub fn new(replay_checks: ReplayCheckSource) -> Self {
-        Self { secrets: Mask::default(), issue_repository: None, archive: None, replay_checks }
+        Self { secrets: Redactor::default(), issue_repository: None, archive: None, replay_checks }
     }
 }
 

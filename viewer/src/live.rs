@@ -6,13 +6,14 @@
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use events::{SUITE_LOG, TRACE_LOG, is_being_written};
 use runs::{discover, is_run, stamp_of_run};
 
 use crate::page::{Page, respond_blocking};
 use crate::runs_folder::{OpenError, Optional, RunsFolder};
-use crate::team_store::TeamStoreError;
+use index::TeamStoreError;
 
 /// Renders the page of the run or suite run at a path. The last argument is the version to put in the page.
 type RenderLivePage = fn(&RunsFolder, &str, &Page, String) -> Result<Response, OpenError>;
@@ -36,7 +37,10 @@ pub(crate) async fn respond_with_live_page(
 /// Returns the version of the run or suite run that the `path` parameter names, or of the whole folder.
 pub(crate) async fn serve_version(State(folder): State<Arc<RunsFolder>>, page: Page) -> Response {
     if page.parameter("path").is_empty() {
-        return root_version(folder.store.stamp().await).into_response();
+        return match folder.store.stamp().await {
+            Ok(stamp) => root_version(stamp).into_response(),
+            Err(error) => (StatusCode::BAD_GATEWAY, error.to_string()).into_response(),
+        };
     }
     respond_blocking(page, move |page| Ok(read_version(&folder, page.parameter("path"))?.into_response()))
         .await

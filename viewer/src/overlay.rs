@@ -24,12 +24,12 @@ impl Overlay {
     /// Collects the points that were sent to the phone, which may differ from a tool's arguments.
     /// Returns `None` if the size of the screen is unknown.
     pub fn of_step(step: &Step) -> Option<Self> {
-        let screen = &step.screen.as_ref()?.what;
+        let screen = &step.screen.as_ref()?.value;
         let targets = step.tools.iter().filter_map(|tool| Some(tool.call.target.as_ref()?.bounds)).collect();
         let mut overlay = Self { width: screen.width?, height: screen.height?, targets, ..Self::default() };
         // Reading the arguments by name also covers imported operations that are not an `Action`.
-        for op in step.device_ops.iter().filter(|op| op.what.acts) {
-            let args = op.what.args.to_value();
+        for op in step.device_ops.iter().filter(|op| op.value.acts) {
+            let args = op.value.args.to_value();
             let point = |x: &str, y: &str| args[x].as_f64().zip(args[y].as_f64());
             if let Some(touch) = point("x", "y") {
                 overlay.touches.push(touch);

@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use analysis::{Cause, Siblings};
-use events::{Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus};
+use analysis::{Cause, NearbySuiteRuns};
+use events::{Problem, Redactor, Run, RunFiles, SuiteRun, SuiteStatus};
+use index::{Progress, TeamStoreError};
 use otlp::FolderMetrics;
-use query::{Limits, Progress, QueryError, ResultSink, Snapshot, Store};
+use query::{Limits, QueryError, ResultSink, Snapshot, Store};
 use runs::{
-    Location, OpenedRun, SuiteFolder, Target, discover, is_run, is_suite_run, open_run_alone, stamp_of_run,
-    suite_run_of,
+    Location, OpenedRun, SuiteRunFolder, Target, discover, is_run, is_suite_run,
+    open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
 };
 use tokio::sync::{Semaphore, watch};
 
 use crate::Settings;
 use crate::cache::FolderCache;
-use crate::team_store::{TeamStore, TeamStoreError};
+use crate::team_store::TeamStore;
 
 /// Background indexing starts this late, so that the first page comes first. A page that queries the
 /// index scans the folder itself, and would otherwise wait for the background scan as well.
@@ -77,7 +78,7 @@ pub(crate) struct OpenedSuiteRun {
     /// The cause of each attempt that failed or ended in an error, by the name of its folder.
     pub causes: HashMap<String, Cause>,
     /// Redacts the known secrets and the passwords of every case.
-    pub mask: Mask,
+    pub mask: Redactor,
     /// What could not be read, in the suite run's own files and in those of its cases.
     pub problems: Vec<Problem>,
 }
@@ -113,9 +114,9 @@ impl RunsFolder {
             progress(done, total);
         });
         let store = Store::of_root(location.clone(), report_progress)
-            .hiding(settings.secrets.clone())
-            .backed_by(settings.archive.clone())
-            .keeping_summaries();
+            .with_secrets(settings.secrets.clone())
+            .with_archive(settings.archive.clone())
+            .with_table_cache();
         let metrics = FolderMetrics::new(Location { path: location.confined_to.clone(), ..location.clone() });
         Self {
             store: Arc::new(store),
@@ -213,9 +214,9 @@ impl RunsFolder {
         path: &str,
         case_ids: &[&str],
         include_previous: bool,
-    ) -> Result<Siblings, TeamStoreError> {
+    ) -> Result<NearbySuiteRuns, TeamStoreError> {
         self.team_store.fetch_history(path, case_ids, include_previous)?;
-        Ok(Siblings::of(&self.resolve(path).optional()?.unwrap_or_default()))
+        Ok(NearbySuiteRuns::of(&self.resolve(path).optional()?.unwrap_or_default()))
     }
 
     /// Opens a run and redacts it. A case also has the passwords of the other cases in its suite run redacted.
@@ -231,10 +232,10 @@ impl RunsFolder {
         };
         // A suite run's mask includes the known secrets.
         let mask = suite_run.as_ref().map_or(&self.settings.secrets, |suite_run| &suite_run.mask);
-        let opened = Arc::new(open_run_alone(&dir, mask));
+        let opened = Arc::new(open_run_redacting_own_passwords(&dir, mask));
         let can_change_without_new_stamp = opened.run.is_live
             || opened.recording_notes.is_some()
-            || opened.awaited.iter().any(|name| !name.starts_with("ui_states/"));
+            || opened.missing_files.iter().any(|name| !name.starts_with("ui_states/"));
         if !can_change_without_new_stamp {
             self.runs.insert(dir, stamp, opened.clone());
         }
@@ -261,12 +262,12 @@ impl RunsFolder {
 }
 
 impl OpenedSuiteRun {
-    fn read(dir: &Path, secrets: &Mask) -> Self {
-        let names = SuiteFolder::case_names(dir);
-        let folder = SuiteFolder::open(dir, secrets);
+    fn read(dir: &Path, secrets: &Redactor) -> Self {
+        let names = SuiteRunFolder::case_names(dir);
+        let folder = SuiteRunFolder::open(dir, secrets);
         let mut causes = HashMap::new();
         let mut problems = folder.problems.clone();
-        let (suite, runs, mask) = folder.fold_whole(&names, |name, opened| {
+        let (suite, runs, mask) = folder.fold_with_cases(&names, |name, opened| {
             for problem in &opened.problems {
                 problems.push(Problem { file: format!("cases/{name}/{}", problem.file), ..problem.clone() });
             }

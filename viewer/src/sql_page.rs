@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use query::{EXAMPLES, Example, Grid, QueryError, TABLES, VIEWS};
+use index::TABLES;
+use query::{EXAMPLES, Example, Grid, QueryError, VIEWS};
 
 use crate::bars::BarExtent;
 use crate::page::{Page, render};
@@ -35,9 +36,9 @@ impl SqlPage<'_> {
         self.page.try_translate(&format!("table.{name}")).unwrap_or_else(|| english.to_owned())
     }
 
-    fn column_meaning(&self, table: &query::Table, column: &query::Column) -> String {
+    fn column_meaning(&self, table: &index::Table, column: &index::Column) -> String {
         let key = format!("column.{}.{}", table.name, column.name);
-        self.page.try_translate(&key).unwrap_or_else(|| column.meaning.to_owned())
+        self.page.try_translate(&key).unwrap_or_else(|| column.description.to_owned())
     }
 
     fn question(&self, example: &Example) -> &'static str {
@@ -53,7 +54,7 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
 
 async fn run_query(folder: &RunsFolder, sql: &str) -> Result<ResultView, ErrorView> {
     let started = Instant::now();
-    let mut grid = Grid::of_at_most(MAX_ROWS);
+    let mut grid = Grid::with_max_rows(MAX_ROWS);
     match folder.run_user_query(sql, TIME_LIMIT, &mut grid).await {
         Ok(snapshot) => Ok(ResultView {
             grid,

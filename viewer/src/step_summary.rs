@@ -29,7 +29,7 @@ impl StepSummary {
     pub fn of_step(step: &Step, page: &Page) -> Self {
         if let Some(name) = &step.name {
             let skill = step.tools.first().and_then(|tool| tool.call.skill.clone());
-            let notice = step.agent_notices.last().map(|notice| page.label("notice", &notice.what.kind));
+            let notice = step.agent_notices.last().map(|notice| page.label("notice", &notice.value.kind));
             return Self { verb: name.clone(), object: skill.or(notice).unwrap_or_default() };
         }
         let Some(first) = step.tools.first() else { return Self::of_step_without_tools(step, page) };
@@ -44,7 +44,7 @@ impl StepSummary {
     }
 
     fn of_step_without_tools(step: &Step, page: &Page) -> Self {
-        let mut notices = step.agent_notices.iter().map(|notice| &notice.what);
+        let mut notices = step.agent_notices.iter().map(|notice| &notice.value);
         let notice = notices.rfind(|notice| notice.kind != AgentNoticeKind::Plan);
         let verb = if notice.is_some_and(|notice| notice.kind == AgentNoticeKind::Answer) {
             page.t("verb.complete")

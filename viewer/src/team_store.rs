@@ -1,23 +1,13 @@
-//! The viewer's calls to a team store. No other module calls the `Archive` trait or sees its errors.
+//! The viewer's calls to a team store. No other module calls the `Archive` trait.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use events::{Event, Problem};
-use query::Archive;
+use index::{Archive, TeamStoreError};
 
-/// The team store could not supply or save something. That does not mean that the run does not exist.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub(crate) struct TeamStoreError {
-    message: String,
-}
-
-impl TeamStoreError {
-    /// Describes the error for a page's list of problems, when the rest of the page about `path` can be shown.
-    pub fn to_problem(&self, path: &str) -> Problem {
-        Problem::in_file(path, format!("a download from the team store failed: {self}"))
-    }
+/// Describes `error` for a page's list of problems, when the rest of the page about `path` can be shown.
+pub(crate) fn download_problem(error: &TeamStoreError, path: &str) -> Problem {
+    Problem::in_file(path, format!("a download from the team store failed: {error}"))
 }
 
 /// The team store behind the served folder. For a local folder, every fetch succeeds and does nothing.
@@ -42,12 +32,12 @@ impl TeamStore {
 
     /// Downloads the logs of the run or suite run that contains `path`, if the store has one.
     pub fn fetch_logs(&self, path: &str) -> Result<(), TeamStoreError> {
-        self.call(|archive| archive.bring(path)).map(drop)
+        self.call(|archive| archive.fetch_logs(path)).map(drop)
     }
 
     /// Downloads the screenshots and videos at or under `path`.
     pub fn fetch_media(&self, path: &str) -> Result<(), TeamStoreError> {
-        self.call(|archive| archive.bring_media(path)).map(drop)
+        self.call(|archive| archive.fetch_media(path)).map(drop)
     }
 
     /// Downloads the suite runs in which these cases last passed. With `include_previous`, it also
@@ -58,20 +48,19 @@ impl TeamStore {
         case_ids: &[&str],
         include_previous: bool,
     ) -> Result<(), TeamStoreError> {
-        self.call(|archive| archive.bring_history(suite_run, case_ids, include_previous)).map(drop)
+        self.call(|archive| archive.fetch_history(suite_run, case_ids, include_previous)).map(drop)
     }
 
     pub fn save_note(&self, run: &str, note: &Event) -> Result<(), TeamStoreError> {
-        self.call(|archive| archive.keep_note(run, note)).map(drop)
+        self.call(|archive| archive.save_note(run, note)).map(drop)
     }
 
     /// Returns `None` if there is no team store to call.
-    fn call<T, E: Display>(
+    fn call<T>(
         &self,
-        request: impl FnOnce(&dyn Archive) -> Result<T, E>,
+        request: impl FnOnce(&dyn Archive) -> Result<T, TeamStoreError>,
     ) -> Result<Option<T>, TeamStoreError> {
-        let result = self.0.as_deref().map(request).transpose();
-        result.map_err(|error| TeamStoreError { message: error.to_string() })
+        self.0.as_deref().map(request).transpose()
     }
 }
 
@@ -79,7 +68,7 @@ impl TeamStore {
 mod tests {
     use axum::body::Body;
     use axum::http::Request;
-    use query::ArchiveRows;
+    use index::ArchiveSnapshot;
     use runs::Location;
     use tower::ServiceExt;
 
@@ -92,33 +81,33 @@ mod tests {
     #[derive(Debug)]
     struct UnreachableArchive;
 
-    fn outage<T>() -> Result<T, String> {
-        Err(OUTAGE.to_owned())
+    fn outage<T>() -> Result<T, TeamStoreError> {
+        Err(TeamStoreError::Unreachable { store: "s3://team".to_owned(), cause: OUTAGE.to_owned() })
     }
 
     impl Archive for UnreachableArchive {
         fn name(&self) -> String {
             "s3://team".to_owned()
         }
-        fn rows(&self, _: &[&str]) -> Result<Arc<ArchiveRows>, String> {
+        fn snapshot(&self, _: &[&str]) -> Result<Arc<ArchiveSnapshot>, TeamStoreError> {
             outage()
         }
-        fn stamp(&self) -> Result<u64, String> {
+        fn stamp(&self) -> Result<u64, TeamStoreError> {
             outage()
         }
-        fn has_logs(&self, _: &str) -> Result<bool, String> {
+        fn has_logs(&self, _: &str) -> Result<bool, TeamStoreError> {
             outage()
         }
-        fn bring(&self, _: &str) -> Result<(), String> {
+        fn fetch_logs(&self, _: &str) -> Result<(), TeamStoreError> {
             outage()
         }
-        fn bring_history(&self, _: &str, _: &[&str], _: bool) -> Result<(), String> {
+        fn fetch_history(&self, _: &str, _: &[&str], _: bool) -> Result<(), TeamStoreError> {
             outage()
         }
-        fn bring_media(&self, _: &str) -> Result<(), String> {
+        fn fetch_media(&self, _: &str) -> Result<(), TeamStoreError> {
             outage()
         }
-        fn keep_note(&self, _: &str, _: &Event) -> Result<(), String> {
+        fn save_note(&self, _: &str, _: &Event) -> Result<(), TeamStoreError> {
             outage()
         }
     }
@@ -147,6 +136,7 @@ mod tests {
             ("GET", "/issue/a", 404),
             ("GET", "/cases/a/report.html", 404),
             ("GET", "/api/version?path=a", 200),
+            ("GET", "/api/version", 200),
             ("POST", "/api/feedback", 404),
             ("POST", "/__open__?dir=a", 400),
         ] {

@@ -67,7 +67,7 @@ impl Thumbnail {
             step.duration_ms.unwrap_or_else(|| format::millis_between(step.started_at, run_end));
         Self {
             step: step.number,
-            screenshot: Screenshot::find(files, path, step.screen.as_ref().map(|seen| &seen.what)),
+            screenshot: Screenshot::find(files, path, step.screen.as_ref().map(|seen| &seen.value)),
             overlay: Overlay::of_step(step),
             elapsed: format::elapsed(run.started_at(), step.started_at),
             extent: BarExtent::new(start_ms, duration_ms, format::millis_between(run_start, run_end)),
@@ -81,7 +81,7 @@ pub(crate) fn is_problem_step(run: &Run, step: &Step) -> bool {
     let run_failed = matches!(run.status(), Status::Failed | Status::Error);
     step.ok() == Some(false)
         || step.llm_calls.iter().any(|call| call.failure.is_some())
-        || step.checkpoints.iter().any(|judged| !judged.what.passed)
+        || step.checkpoints.iter().any(|judged| !judged.value.passed)
         || (run_failed && run.deciding_step().is_some_and(|deciding| deciding.number == step.number))
 }
 

@@ -27,20 +27,20 @@ impl LoadedConfig {
         let mut secrets = Secrets::declared_in(texts.iter().copied(), passwords, serial, &lookup)
             .map_err(ConfigError::new)?;
         if let Some(pin) = &self.device_settings(serial)?.pin {
-            secrets.hide_pin(pin.expose(), &texts);
+            secrets.redact_pin(pin.expose(), &texts);
         }
         self.add_keys_to(&mut secrets);
         Ok(secrets)
     }
 
     /// Returns a redactor for the keys, tokens and PINs that are set here. Another tool's run may contain one.
-    pub fn known_secrets(&self) -> events::Mask {
+    pub fn known_secrets(&self) -> events::Redactor {
         let mut secrets = Secrets::default();
         self.add_keys_to(&mut secrets);
         for pin in self.variables.values_with_prefix("HARMONYRUN_DEVICE_UNLOCK_PASSWORD") {
-            secrets.hide_pin(pin, &[]);
+            secrets.redact_pin(pin, &[]);
         }
-        secrets.mask()
+        secrets.redactor()
     }
 
     /// Returns the chat bot's address, from the variable or else from `webhook.url`. The address is a secret.
@@ -56,9 +56,12 @@ impl LoadedConfig {
 
     /// Adds every key that is set, even an unused one, because any of them could appear on a screen or in an error.
     fn add_keys_to(&self, secrets: &mut Secrets) {
+        for (name, value) in &self.variables.added_secrets {
+            secrets.redact(name, value);
+        }
         let mut add = |name: &str, value: &str| {
             if value.trim().len() >= MIN_KEY_LENGTH {
-                secrets.hide(name, value.trim());
+                secrets.redact(name, value.trim());
             }
         };
         for name in KEY_VARIABLES.iter().chain(&TOKEN_VARIABLES) {

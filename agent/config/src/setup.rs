@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use device::{Aim, Annotation, CaptureOptions, Mode, PerceiveOptions, Settle};
+use device::{Annotation, CaptureOptions, Mode, PerceiveOptions, Settle, TapPlacement};
 use events::Json;
 use llm::CallOptions;
-use runtime::{CardServer, Cards, Memory, Models, Prompts, Recovery, Role, Settings, Setup};
+use runtime::{AppCardServer, AppCardSource, Memory, Models, Prompts, Recovery, Role, Settings, Setup};
 use serde_json::json;
 
 use crate::error::{ConfigError, Result, warn_once};
@@ -33,7 +33,8 @@ impl LoadedConfig {
 
     /// Chooses the coordinates and the perception mode that suit the model that acts on the phone.
     fn adapt_perception_to_model(&self, options: &mut PerceiveOptions, models: &Models) -> Result<()> {
-        let acting = models.of(if self.config.agent.reasoning { Role::Executor } else { Role::FastAgent });
+        let acting =
+            models.for_role(if self.config.agent.reasoning { Role::Executor } else { Role::FastAgent });
         let points_in_thousandths = acting.coordinates() == llm::Coordinates::Thousandths;
         options.normalized_coordinates =
             self.config.agent.use_normalized_coordinates.unwrap_or(points_in_thousandths);
@@ -68,10 +69,10 @@ impl LoadedConfig {
     }
 
     /// Opens the sources of app cards that `agent.app_cards` selects.
-    pub fn app_cards(&self) -> Result<Cards> {
+    pub fn app_cards(&self) -> Result<AppCardSource> {
         let cards = &self.config.agent.app_cards;
         if !cards.enabled {
-            return Ok(Cards::default());
+            return Ok(AppCardSource::default());
         }
         let url = cards.server_url.clone().filter(|_| cards.mode != CardMode::Local);
         if url.is_none() && cards.mode != CardMode::Local {
@@ -79,12 +80,12 @@ impl LoadedConfig {
         }
         let uses_local_cards = url.is_none() || cards.mode == CardMode::Composite;
         let folder = uses_local_cards.then(|| self.app_cards_folder());
-        let server = url.map(|url| CardServer {
+        let server = url.map(|url| AppCardServer {
             url,
             timeout: cards.server_timeout.into(),
             attempts: cards.server_max_retries,
         });
-        Cards::new(folder.as_deref(), server).map_err(ConfigError::new)
+        AppCardSource::new(folder.as_deref(), server).map_err(ConfigError::new)
     }
 }
 
@@ -141,13 +142,13 @@ impl Config {
                 },
                 always_screenshot: self.is_recorded() || logging.stream_screenshots,
             },
-            aim: if tools.stealth { Aim::Random } else { Aim::Centre },
+            aim: if tools.stealth { TapPlacement::Random } else { TapPlacement::Centre },
             swipes_are_fast: tools.swipe_fast_default,
             withheld_tools: tools.disabled_tools.clone(),
             skill_tools: Vec::new(),
             call: self.call_options(),
             recovery: Recovery {
-                most_relaunches: if relaunches_app { recovery.max_relaunch_per_run } else { 0 },
+                max_relaunches: if relaunches_app { recovery.max_relaunch_per_run } else { 0 },
                 handoffs: recovery.handoff_whitelist.clone(),
             },
             keeps_raw_screens: logging.save_uitest_raw,

@@ -1,8 +1,9 @@
 //! Builds the engine that calls skills.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use ::skills::{Engine, Limits, Registry, TrustedKeys, Wanted};
+use ::skills::{Engine, Limits, Registry, SkillRef, TrustedKeys};
 
 use crate::LoadedConfig;
 use crate::error::Result;
@@ -24,7 +25,7 @@ impl LoadedConfig {
             }
         }
         let limits = Limits {
-            calls_at_once: settings.max_concurrent as usize,
+            max_concurrent: settings.max_concurrent as usize,
             breaker_failures: settings.breaker_failures,
             breaker_pause: settings.breaker_pause.into(),
         };
@@ -34,19 +35,25 @@ impl LoadedConfig {
     }
 
     /// Returns the skills of `tools.skills`. It fails unless the agent can call each of them.
-    pub(crate) fn skill_tools(&self, engine: &Engine) -> Result<Vec<Wanted>> {
-        let check = |written: &String| {
-            let wanted: Wanted = written.parse()?;
-            let skill = engine.registry.find(&wanted)?;
-            match skill.name.as_str() {
-                name if runtime::is_a_tool(name) => Err(format!("the agent has a tool `{name}` of its own")),
-                name if skill.is_a_goal() => Err(format!(
-                    "{name} is a goal, which the agent cannot call; use it in a case's preconditions"
-                )),
-                _ => engine.check_ready(skill).map(|()| wanted),
+    pub(crate) fn skill_tools(&self, engine: &Engine) -> Result<Vec<SkillRef>> {
+        let refusal = |reason: &dyn Display| self.error(format!("tools.skills: {reason}"));
+        let mut tools = Vec::new();
+        for written in &self.config.tools.skills {
+            let reference: SkillRef = written.parse().map_err(|error| refusal(&error))?;
+            let skill = engine.registry.resolve(&reference).map_err(|error| refusal(&error))?;
+            let name = &skill.name;
+            if runtime::is_a_tool(name) {
+                return Err(refusal(&format!("the agent has a tool `{name}` of its own")));
             }
-        };
-        let checked: Result<_, String> = self.config.tools.skills.iter().map(check).collect();
-        checked.map_err(|reason| self.error(format!("tools.skills: {reason}")))
+            if skill.is_goal() {
+                let reason = format!(
+                    "{name} is a goal, which the agent cannot call; use it in a case's preconditions"
+                );
+                return Err(refusal(&reason));
+            }
+            engine.check_setup(skill).map_err(|error| refusal(&error))?;
+            tools.push(reference);
+        }
+        Ok(tools)
     }
 }

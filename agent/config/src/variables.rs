@@ -39,6 +39,8 @@ pub struct Variables {
     process: Values,
     project: Values,
     user: Values,
+    /// The names and values that were given to [`Self::add_secret`].
+    pub(crate) added_secrets: Vec<(String, String)>,
 }
 
 impl Variables {
@@ -93,8 +95,17 @@ impl Variables {
         Ok(normalize_names(parsed.values))
     }
 
+    /// Defines `${secret:NAME}` for this command only. Every run redacts the value, even one that does not
+    /// declare it. If a name is added twice, the first value is used and both are redacted.
+    pub fn add_secret(&mut self, name: &str, value: &str) {
+        self.added_secrets.push((name.to_owned(), value.to_owned()));
+    }
+
     /// Returns the value with the highest priority. An empty value counts as not set.
     pub fn get(&self, name: &str) -> Option<String> {
+        if let Some((_, value)) = self.added_secrets.iter().find(|(added, _)| added == name) {
+            return Some(value.clone());
+        }
         self.sources().into_iter().find_map(|values| non_empty(values, name)).cloned()
     }
 

@@ -5,7 +5,7 @@
 use std::iter::Peekable;
 use std::slice::Iter;
 
-use device::{Capture, Fold, Snapshot};
+use device::{Capture, FoldState, Snapshot};
 use events::{Bounds, Element, ElementKind, ElementRole};
 use remote_api::phone_state;
 use serde::{Deserialize, Serialize};
@@ -170,14 +170,14 @@ fn group_by_package<'a>(root: &'a Node, foreground: &'a str) -> Vec<(&'a str, Ve
     windows
 }
 
-fn parse_fold(status: &str) -> Option<Fold> {
+fn parse_fold(status: &str) -> Option<FoldState> {
     let status = status.to_lowercase();
     if status.contains("half") {
-        Some(Fold::HalfFolded)
+        Some(FoldState::HalfFolded)
     } else if status.contains("expand") {
-        Some(Fold::Expanded)
+        Some(FoldState::Expanded)
     } else if status.contains("fold") {
-        Some(Fold::Folded)
+        Some(FoldState::Folded)
     } else {
         None
     }
@@ -264,9 +264,9 @@ mod tests {
 
     #[test]
     fn fold_states_are_read_in_any_spelling() {
-        assert_eq!(parse_fold("HALF_FOLDED"), Some(Fold::HalfFolded));
-        assert_eq!(parse_fold("expand"), Some(Fold::Expanded));
-        assert_eq!(parse_fold("Folded"), Some(Fold::Folded));
+        assert_eq!(parse_fold("HALF_FOLDED"), Some(FoldState::HalfFolded));
+        assert_eq!(parse_fold("expand"), Some(FoldState::Expanded));
+        assert_eq!(parse_fold("Folded"), Some(FoldState::Folded));
         assert_eq!(parse_fold("unknown"), None);
     }
 }

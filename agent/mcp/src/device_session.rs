@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use device::{Capture, DeviceError, Perception, Picture, Reservation, Target, TargetError, TargetState};
+use device::{
+    Capture, ConnectionState, DeviceError, ListedDevice, Perception, Picture, Reservation, TargetError,
+};
 use events::{Action, Element, Key, Point, Text};
 use remote_api::phone_state;
-use runtime::{Deed, ManualRun, NotDone};
+use runtime::{ManualAction, ManualActionError, ManualRun};
 use serde_json::{Value, json};
 
 use crate::Server;
@@ -29,6 +31,9 @@ pub(crate) struct DeviceSession {
     /// The last screen whose element numbers the client was given.
     shown_screen: Option<Perception>,
     events: EventQueue,
+    /// The client's last action named an element by its number. Such an action needs a fresh screen, while an
+    /// action at coordinates needs none and would only wait for the read to end.
+    acts_on_elements: bool,
 }
 
 /// A run in progress, with the reservation that keeps other processes off its phone.
@@ -40,14 +45,25 @@ struct ActiveRun {
 impl DeviceSession {
     pub fn new(server: Arc<Server>) -> Self {
         let events = EventQueue::new(server.loaded.config.mcp.event_buffer_size as usize);
-        Self { server, client_name: None, serial: None, active: None, shown_screen: None, events }
+        Self {
+            server,
+            client_name: None,
+            serial: None,
+            active: None,
+            shown_screen: None,
+            events,
+            acts_on_elements: true,
+        }
     }
 
-    /// Runs a tool. Afterwards the phone starts to read its screen, which the next call is likely to need.
+    /// Runs a tool. Afterwards the phone starts to read its screen, if the next call is likely to need that.
     pub async fn call(&mut self, call: PhoneCall) -> Result {
         let uses_phone = !matches!(call, PhoneCall::ListDevices {});
         let result = self.dispatch(call).await;
-        if uses_phone && let Some(active) = &self.active {
+        if uses_phone
+            && let Some(active) = &self.active
+            && (self.acts_on_elements || !active.run.has_current_screen())
+        {
             active.run.read_ahead();
         }
         result
@@ -64,12 +80,12 @@ impl DeviceSession {
             PhoneCall::GetRecentEvents {} => return self.take_recent_events().await,
             PhoneCall::TapElement { index } => {
                 let (index, shown) = self.resolve_index(index)?;
-                return self.act(Deed::Tap { index, shown: &shown }).await;
+                return self.act(ManualAction::Tap { index, shown: &shown }).await;
             }
             PhoneCall::InputText { text, element_index: Some(index), clear } => {
                 let (index, shown) = self.resolve_index(index)?;
                 let text = Text::plain(text);
-                return self.act(Deed::TypeInto { index, shown: &shown, text, clear }).await;
+                return self.act(ManualAction::TypeInto { index, shown: &shown, text, clear }).await;
             }
             PhoneCall::InputText { text, element_index: None, clear } => {
                 Action::InputText { text: Text::plain(text), into: None, clear }
@@ -90,15 +106,15 @@ impl DeviceSession {
             PhoneCall::SetFoldDisplay { expanded } => Action::Fold { expanded },
             PhoneCall::OpenApp { bundle } => Action::StartApp { package: bundle, ability: None },
         };
-        self.act(Deed::Plain(action)).await
+        self.act(ManualAction::Plain(action)).await
     }
 
     async fn list_devices(&self) -> Result {
-        let describe = |Target { serial, state, .. }| {
-            let state = if state == TargetState::Connected { "device" } else { state.as_str() };
+        let describe = |ListedDevice { serial, state, .. }| {
+            let state = if state == ConnectionState::Connected { "device" } else { state.as_str() };
             json!({"serial": serial, "state": state})
         };
-        let targets = self.server.devices.hdc.targets().await?;
+        let targets = self.server.devices.hdc.list_devices().await?;
         Ok(ToolOutput::Wrapped(targets.into_iter().map(describe).collect()))
     }
 
@@ -156,7 +172,7 @@ impl DeviceSession {
     }
 
     pub fn is_phone_wanted_elsewhere(&self) -> bool {
-        self.active.as_ref().is_some_and(|active| active.reservation.is_wanted())
+        self.active.as_ref().is_some_and(|active| active.reservation.has_waiter())
     }
 
     /// Returns the run in progress. If the phone was released, reserves it again and starts a new run.
@@ -185,7 +201,7 @@ impl DeviceSession {
     /// Reads the screen, and queues the events that happened since the previous read.
     async fn capture(&mut self, with_screenshot: bool) -> Result<Capture> {
         let run = self.active_run().await?;
-        match run.look(with_screenshot).await {
+        match run.observe(with_screenshot).await {
             Ok(capture) => {
                 let notices = run.take_notices();
                 self.events.record(notices, capture.perception.modal, capture.perception.app.as_deref());
@@ -235,8 +251,8 @@ impl DeviceSession {
         let screenshot = snapshot.screenshot.ok_or(ToolError::NoScreenshot)?;
         let is_annotated = is_annotated.unwrap_or(self.server.loaded.config.mcp.screenshot_default_annotated);
         let marks = is_annotated.then_some((&screen.elements, self.server.settings.capture.annotation));
-        let picture = tokio::task::block_in_place(|| Picture::of(&screenshot, marks))
-            .map_err(ToolError::InvalidScreenshot)?;
+        let picture = tokio::task::block_in_place(|| Picture::for_model(&screenshot, marks))
+            .map_err(|error| ToolError::InvalidScreenshot(error.into()))?;
         let caption = (picture.size != screen.size).then(|| {
             let factor = f64::from(screen.size.height) / f64::from(picture.size.height);
             format!(
@@ -268,13 +284,14 @@ impl DeviceSession {
 
     /// Performs an action. An unknown element number or a lost phone is an error. Any other failure is a
     /// normal result with `ok: false`.
-    async fn act(&mut self, action: Deed<'_>) -> Result {
+    async fn act(&mut self, action: ManualAction<'_>) -> Result {
+        self.acts_on_elements = !matches!(action, ManualAction::Plain(_));
         let (ok, message) = match self.active_run().await?.act(action).await {
             Ok(message) => (true, message),
-            Err(NotDone::Target(error @ TargetError::NoSuchIndex { .. })) => {
+            Err(ManualActionError::Target(error @ TargetError::NoSuchIndex { .. })) => {
                 return Err(ToolError::Target(error));
             }
-            Err(NotDone::Device(error)) if error.is_lost() => {
+            Err(ManualActionError::Device(error)) if error.is_lost() => {
                 return Err(self.handle_device_error(error).await);
             }
             Err(error) => (false, error.to_string()),

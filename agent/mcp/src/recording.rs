@@ -28,7 +28,7 @@ pub(crate) async fn start_run(
         origin: Origin::Mcp,
         goal: Some(format!("MCP: {}", client_name.unwrap_or("an unnamed client"))),
         labels: config.logging.labels.clone(),
-        config: Some(config.for_the_record()),
+        config: Some(config.to_logged_json()),
         ..RunStarted::default()
     };
     Ok((ManualRun::begin(device, server.settings.clone(), recorder, started), run_id))

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use events::{Mask, RunFiles};
-use runs::{Location, files_of, open_run_alone};
+use events::{Redactor, RunFiles};
+use runs::{Location, files_of, open_run_redacting_own_passwords};
 use serde_json::{Value, json};
 
 use crate::error::ToolError;
@@ -49,7 +49,7 @@ pub(crate) async fn call(server: &Server, call: RunsCall) -> Result<ToolOutput, 
         RunsCall::GetStepScreenshot { run_id, step } => {
             let run = locate_run(&folder, &run_id)?;
             let screenshot = read_step_screenshot(&run.target_path(), step);
-            return screenshot.ok_or(ToolError::NoStepScreenshot { run_id: run.path, step });
+            return screenshot.ok_or(ToolError::NoStepScreenshot { run_id: run.path.into(), step });
         }
     };
     add_run_ids(&folder.root, &mut result);
@@ -129,11 +129,11 @@ fn truncate_cell(text: &str) -> String {
 
 /// Returns `None` if the run has no such step, or if the step has no screenshot that can be read.
 fn read_step_screenshot(run_dir: &Path, step: u32) -> Option<ToolOutput> {
-    let opened = open_run_alone(run_dir, &Mask::default());
+    let opened = open_run_redacting_own_passwords(run_dir, &Redactor::default());
     let screen = opened.run.step(step)?.screen.as_ref()?;
-    let original = files_of(run_dir).read(screen.what.screenshot.as_ref()?).ok()?;
+    let original = files_of(run_dir).read(screen.value.screenshot.as_ref()?).ok()?;
     // The picture is scaled down, because a client's model refuses one that is as large as a phone's screen.
-    let bytes = device::Picture::of(&original, None).map(|picture| picture.jpeg).unwrap_or(original);
+    let bytes = device::Picture::for_model(&original, None).map(|picture| picture.jpeg).unwrap_or(original);
     let media_type = image::guess_format(&bytes).ok()?.to_mime_type();
     Some(ToolOutput::Image { bytes, media_type, caption: None })
 }

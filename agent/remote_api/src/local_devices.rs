@@ -1,7 +1,7 @@
 //! Finds and connects the phones that are attached to this computer.
 
 use config::{ConfigError, LoadedConfig};
-use device::{Device, DeviceError, DeviceFacts, DeviceSettings, HarmonyDevice, Hdc, TargetState};
+use device::{ConnectionState, Device, DeviceError, DeviceFacts, DeviceSettings, HarmonyDevice, Hdc};
 
 /// The phones that this computer's hdc can reach, with the settings that the config gives each one.
 pub struct LocalDevices {
@@ -24,8 +24,8 @@ impl LocalDevices {
 
     /// Asks hdc which phones are connected now.
     pub async fn online_serials(&self) -> Result<Vec<String>, DeviceError> {
-        let mut targets = self.hdc.targets().await?;
-        targets.retain(|target| target.state == TargetState::Connected);
+        let mut targets = self.hdc.list_devices().await?;
+        targets.retain(|target| target.state == ConnectionState::Connected);
         Ok(targets.into_iter().map(|target| target.serial).collect())
     }
 

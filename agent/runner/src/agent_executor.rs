@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use config::LoadedConfig;
 use device::DeviceFacts;
-use events::{Action, FailureKind, Mask, Run, RunFinished, RunStarted};
+use events::{Action, FailureKind, Redactor, Run, RunFinished, RunStarted};
 use runtime::{CasePlan, Job, Passwords, Recorder, Secrets, Storage, SuitePasswords, Work};
 use tokio_util::sync::CancellationToken;
 
@@ -78,7 +78,7 @@ impl AgentExecutor {
         for serial in serials {
             let mut cases: Vec<_> = self.configs.keys().map(|index| self.case(*index)).collect();
             cases.retain(|case| case.requires.serial.as_ref().is_none_or(|required| required == serial));
-            all_secrets.hide_those_of(self.secrets(&cases, &[], Passwords::default(), serial)?);
+            all_secrets.redact_secrets_of(self.secrets(&cases, &[], Passwords::default(), serial)?);
         }
         self.all_secrets = all_secrets;
         Ok(())
@@ -107,8 +107,8 @@ impl AgentExecutor {
         serial: &str,
     ) -> Result<Secrets> {
         let calls = cases.iter().flat_map(|case| case.plan.calls());
-        let skills = calls.filter_map(|call| self.engine.registry.find(&call.skill).ok());
-        let skill_secrets: String = skills.flat_map(|skill| skill.secrets_of_its_goal()).collect();
+        let skills = calls.filter_map(|call| self.engine.registry.resolve(&call.skill).ok());
+        let skill_secrets: String = skills.flat_map(|skill| skill.goal_secrets()).collect();
         let mut texts: Vec<_> = cases.iter().flat_map(|case| case.texts()).collect();
         texts.push(&skill_secrets);
         texts.extend(extra_texts);
@@ -258,7 +258,7 @@ impl CaseExecutor for AgentExecutor {
         &self.passwords
     }
 
-    fn redactor(&self) -> Mask {
-        self.all_secrets.mask()
+    fn redactor(&self) -> Redactor {
+        self.all_secrets.redactor()
     }
 }

@@ -5,9 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use config::{ConfigError, LoadedConfig, text_file};
-use events::write_whole;
+use events::write_atomically;
 use runs::folder_name;
-use runtime::{Candidate, Note, Role, draft_card};
+use runtime::{CardCandidate, Note, Role, draft_card};
 use serde_json::{Map, Value};
 
 use crate::RunnerError;
@@ -38,7 +38,7 @@ pub async fn draft_cards(
     loaded: &LoadedConfig,
     only_app: Option<&str>,
     min_notes: usize,
-    mut on_draft: impl FnMut(&Candidate),
+    mut on_draft: impl FnMut(&CardCandidate),
 ) -> Result<usize, RunnerError> {
     let memory = loaded.memory();
     let notes = memory.notes();
@@ -68,7 +68,7 @@ pub async fn draft_cards(
 }
 
 /// Writes `draft` as its app's card in `folder`, adds it to `app_cards.json`, and returns the card's path.
-pub fn promote(draft: &Candidate, folder: &Path, overwrite: bool) -> Result<PathBuf, PromoteError> {
+pub fn promote(draft: &CardCandidate, folder: &Path, overwrite: bool) -> Result<PathBuf, PromoteError> {
     let list_file = folder.join("app_cards.json");
     let mut list = read_card_list(&list_file)?;
     let name = format!("{}.md", folder_name(&draft.app_package));
@@ -79,8 +79,8 @@ pub fn promote(draft: &Candidate, folder: &Path, overwrite: bool) -> Result<Path
     list.insert(draft.app_package.clone(), name.into());
     let write = || {
         std::fs::create_dir_all(folder)?;
-        write_whole(&card_file, format!("{}\n", draft.content))?;
-        write_whole(&list_file, format!("{:#}\n", Value::Object(list)))
+        write_atomically(&card_file, format!("{}\n", draft.content))?;
+        write_atomically(&list_file, format!("{:#}\n", Value::Object(list)))
     };
     write().map_err(|source| PromoteError::Write { folder: folder.to_owned(), source })?;
     Ok(card_file)
@@ -104,8 +104,11 @@ mod tests {
     fn a_card_is_replaced_only_on_request_and_other_cards_stay_listed() {
         let folder = tempfile::tempdir().unwrap();
         let promote = |app: &str, content: &str, overwrite: bool| {
-            let draft =
-                Candidate { app_package: app.into(), content: content.into(), source_case_keys: Vec::new() };
+            let draft = CardCandidate {
+                app_package: app.into(),
+                content: content.into(),
+                source_case_keys: Vec::new(),
+            };
             promote(&draft, folder.path(), overwrite).map(|card| std::fs::read_to_string(card).unwrap())
         };
         assert_eq!(promote("mail", "Mail", false).unwrap(), "Mail\n");

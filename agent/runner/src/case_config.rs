@@ -57,8 +57,8 @@ impl CaseConfig {
                     }
                 };
                 for call in case.plan.calls() {
-                    let skill = engine.registry.find(&call.skill).map_err(RunnerError::invalid)?;
-                    engine.check_ready(skill).map_err(RunnerError::invalid)?;
+                    let skill = engine.registry.resolve(&call.skill).map_err(RunnerError::invalid)?;
+                    engine.check_setup(skill).map_err(RunnerError::invalid)?;
                 }
                 configs.insert(index, config.clone());
             }

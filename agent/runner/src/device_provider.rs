@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use config::{ConfigError, LoadedConfig};
-use device::{Device, DeviceError, DeviceFacts, HarmonyDevice, Hdc, TargetState};
+use device::{ConnectionState, Device, DeviceError, DeviceFacts, HarmonyDevice, Hdc};
 use farm::FarmError;
 use runtime::Connector;
 
@@ -60,8 +60,8 @@ pub(crate) trait DeviceProvider: Send + Sync {
 #[async_trait]
 impl DeviceProvider for Hdc {
     async fn list_online(&self) -> Result<Vec<String>> {
-        let targets = self.targets().await.map_err(RunnerError::unavailable)?;
-        let online = targets.into_iter().filter(|target| target.state != TargetState::Offline);
+        let targets = self.list_devices().await.map_err(RunnerError::unavailable)?;
+        let online = targets.into_iter().filter(|target| target.state != ConnectionState::Offline);
         Ok(online.map(|target| target.serial).collect())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use config::{LoadedConfig, suite_overrides};
-use device::{DeviceError, Lost};
+use device::{ConnectionError, DeviceError};
 
 use crate::SuiteOptions;
 use crate::device_provider::DeviceProvider;
@@ -43,7 +43,7 @@ pub(crate) async fn select_phones(
 
     let mut serials = Vec::new();
     let mut has_usable_phone = false;
-    let mut last_error = DeviceError::from(Lost::NoPhone);
+    let mut last_error = DeviceError::from(ConnectionError::NoPhone);
     for name in names {
         let serial = match provider.resolve(&name).await {
             Ok(serial) => {

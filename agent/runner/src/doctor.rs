@@ -1,21 +1,21 @@
 //! The checks of `doctor`: whether the config, a phone and the models are ready for a run.
 
 use config::{ConfigError, LoadedConfig, hdc};
-use device::{Check, Mode, Verdict, diagnose};
+use device::{CheckStatus, DoctorCheck, Mode, diagnose};
 use runtime::Role;
 
 use crate::RunnerError;
 use crate::model_check::check_model;
 
 /// Makes a check that passed.
-pub fn passed(name: &'static str, detail: impl ToString) -> Check {
-    Check { name, verdict: Verdict::Pass, detail: detail.to_string(), remedy: None }
+pub fn passed(name: &'static str, detail: impl ToString) -> DoctorCheck {
+    DoctorCheck { name, status: CheckStatus::Pass, detail: detail.to_string(), remedy: None }
 }
 
 /// Makes a check that failed. If `help` is `None`, general advice is given.
-pub fn failed(name: &'static str, detail: String, help: Option<String>) -> Check {
+pub fn failed(name: &'static str, detail: String, help: Option<String>) -> DoctorCheck {
     let remedy = help.unwrap_or_else(|| "Correct that, and run doctor again".to_owned());
-    Check { name, verdict: Verdict::Fail, detail, remedy: Some(remedy) }
+    DoctorCheck { name, status: CheckStatus::Fail, detail, remedy: Some(remedy) }
 }
 
 /// Checks the config's values, and the app cards and prompts that it names.
@@ -27,7 +27,7 @@ pub fn check_config(loaded: &LoadedConfig) -> Result<(), ConfigError> {
 }
 
 /// Checks the SDK, hdc and one phone: `serial`, or else the configured phone, or else the first.
-pub async fn check_phone(loaded: &LoadedConfig, serial: Option<&str>, mut report: impl FnMut(Check)) {
+pub async fn check_phone(loaded: &LoadedConfig, serial: Option<&str>, mut report: impl FnMut(DoctorCheck)) {
     report(check_sdk(loaded));
     let hdc = match hdc(&loaded.variables).and_then(|hdc| loaded.device_settings("").map(|_| hdc)) {
         Ok(hdc) => hdc,
@@ -40,15 +40,15 @@ pub async fn check_phone(loaded: &LoadedConfig, serial: Option<&str>, mut report
     }
 }
 
-fn check_sdk(loaded: &LoadedConfig) -> Check {
+fn check_sdk(loaded: &LoadedConfig) -> DoctorCheck {
     const NAME: &str = "Harmony Env";
     const REMEDY: &str =
         "Only emulators need more of the SDK than hdc; set DEVECO_SDK_HOME or device.harmony_sdk_path";
     match loaded.find_sdk() {
         Some(folder) => passed(NAME, folder.display()),
-        None => Check {
+        None => DoctorCheck {
             name: NAME,
-            verdict: Verdict::Warn,
+            status: CheckStatus::Warn,
             detail: "no SDK folder was found".to_owned(),
             remedy: Some(REMEDY.to_owned()),
         },
@@ -56,7 +56,7 @@ fn check_sdk(loaded: &LoadedConfig) -> Check {
 }
 
 /// Checks each model that a run would use, with two short calls to each.
-pub async fn check_models(loaded: &LoadedConfig, mut report: impl FnMut(Check)) {
+pub async fn check_models(loaded: &LoadedConfig, mut report: impl FnMut(DoctorCheck)) {
     const NAME: &str = "Model";
     let models = match loaded.models(&loaded.roles(false)) {
         Ok(models) => models,

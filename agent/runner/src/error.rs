@@ -66,9 +66,9 @@ impl From<PoolError> for RunnerError {
         let PoolError::Farm { source, .. } = &error else { return Self::unavailable(error) };
         match source {
             FarmError::Unauthorized => Self::invalid(error).help(format!("check --token or {FARM_TOKEN}")),
-            FarmError::Unreachable(why) if why.contains("certificate") => Self::unavailable(error)
+            FarmError::UntrustedCertificate(_) => Self::unavailable(error)
                 .help("name its certificate, or that of its authority, with --ca-cert"),
-            _ if source.is_an_outage() => {
+            _ if source.is_outage() => {
                 Self::unavailable(error).help("check the address, and that `farm serve` runs there")
             }
             _ => Self::unavailable(error),

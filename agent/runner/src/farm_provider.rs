@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use config::LoadedConfig;
-use device::{DeviceError, DeviceFacts, Lost};
-use farm::{FarmError, FarmPhone, FarmPool, Loan, pause};
+use device::{ConnectionError, DeviceError, DeviceFacts};
+use farm::{FarmError, FarmPhone, FarmPool, LeaseHandle, wait_before_retry};
 use runtime::Connector;
 use tokio::sync::Semaphore;
 
@@ -23,7 +23,7 @@ const WAIT_BEFORE_NOTICE: Duration = Duration::from_secs(2);
 pub(crate) struct FarmProvider {
     phones: Vec<FarmPhone>,
     /// The leases, by phone. The pool owns each lease, and ends it by dropping it.
-    leases: Mutex<HashMap<String, Weak<Loan>>>,
+    leases: Mutex<HashMap<String, Weak<LeaseHandle>>>,
     /// Each lease takes one permit, so that a short suite does not occupy a whole farm.
     permits: Arc<Semaphore>,
     waiting_notice: Once,
@@ -33,26 +33,26 @@ impl FarmProvider {
     /// Asks the farms which phones they have.
     pub async fn connect(farms: &FarmPool) -> Result<Self> {
         Ok(Self {
-            phones: farms.phones().await?,
+            phones: farms.list_phones().await?,
             leases: Mutex::default(),
             permits: Arc::new(Semaphore::new(0)),
             waiting_notice: Once::new(),
         })
     }
 
-    fn leases(&self) -> MutexGuard<'_, HashMap<String, Weak<Loan>>> {
+    fn leases(&self) -> MutexGuard<'_, HashMap<String, Weak<LeaseHandle>>> {
         self.leases.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn lease(&self, serial: &str) -> Option<Arc<Loan>> {
+    fn lease(&self, serial: &str) -> Option<Arc<LeaseHandle>> {
         self.leases().get(serial)?.upgrade()
     }
 
     fn find_phone(&self, name: &str) -> Result<&FarmPhone, DeviceError> {
-        let matching: Vec<_> = self.phones.iter().filter(|phone| phone.is_called(name)).collect();
+        let matching: Vec<_> = self.phones.iter().filter(|phone| phone.has_name(name)).collect();
         match matching[..] {
             [only] => Ok(only),
-            [] => Err(Lost::Remote(format!("no farm has a phone {name} online")).into()),
+            [] => Err(ConnectionError::Remote(format!("no farm has a phone {name} online")).into()),
             [one, other, ..] => {
                 Err(DeviceError::Invalid(format!("say which {name}: {} or {}", one.name, other.name)))
             }
@@ -88,7 +88,7 @@ impl DeviceProvider for FarmProvider {
         let mut outage_start = None;
         loop {
             let permit = self.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
-            match farm.borrow(Some(&listed.serial)).await {
+            match farm.lease(Some(&listed.serial)).await {
                 Ok(mut lease) => {
                     lease.name.clone_from(name);
                     let device = lease.connect(Arc::new(drop)).await?;
@@ -105,13 +105,13 @@ impl DeviceProvider for FarmProvider {
                 }
                 Err(source) => {
                     let outage = outage_start.get_or_insert_with(Instant::now).elapsed();
-                    if !source.is_an_outage() || outage >= MAX_OUTAGE {
+                    if !source.is_outage() || outage >= MAX_OUTAGE {
                         return Err(PrepareError::Farm { farm: farm.to_string(), source });
                     }
                 }
             }
             drop(permit);
-            pause().await;
+            wait_before_retry().await;
         }
     }
 
@@ -127,7 +127,7 @@ impl DeviceProvider for FarmProvider {
     /// because a farm that has restarted has forgotten all of them.
     async fn may_recover(&self, _: &str) -> bool {
         let leases: Vec<_> = self.leases().values().filter_map(Weak::upgrade).collect();
-        futures::future::join_all(leases.iter().map(|lease| lease.check())).await;
+        futures::future::join_all(leases.iter().map(|lease| lease.refresh())).await;
         true
     }
 }

@@ -9,7 +9,7 @@ use events::{
     Status,
 };
 use replay::Script;
-use runs::{OpenedRun, open_run_as_typed};
+use runs::{OpenedRun, open_unredacted_run};
 use runtime::{CasePlan, Passwords, Replay};
 
 use crate::RecordedPasses;
@@ -83,7 +83,7 @@ impl RecordedRun {
         config: &Config,
         heal: bool,
     ) -> Result<Self, RecordingError> {
-        let mut opened = open_run_as_typed(dir);
+        let mut opened = open_unredacted_run(dir);
         check_run(&opened)?;
         let passwords = recover_passwords(&opened, current);
         let script = build_script(&mut opened, &passwords)?;
@@ -101,17 +101,17 @@ impl RecordedRun {
 
     /// Rebuilds the case from the log, for a replay without its suite. Returns `None` if the run is not a case.
     pub fn case_plan(&self) -> Result<Option<CasePlan>, RecordingError> {
-        let plan = CasePlan::as_recorded(&self.started, &self.replay.script);
+        let plan = CasePlan::from_recording(&self.started, &self.replay.script);
         plan.map_err(|reason| RecordingError::Unsupported(reason.to_string()))
     }
 
     /// Returns lines that describe what a replay checks. The caller must redact them.
     pub fn describe_checks(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for (cue, claim) in self.replay.script.claims() {
+        for (cue, claim) in self.replay.script.checkpoints() {
             let subject = if claim.text.is_empty() { "The outcome" } else { &claim.text };
             lines.push(format!("Step {}: {subject}", cue.step));
-            if let Some(page) = &cue.place {
+            if let Some(page) = &cue.page {
                 lines.push(format!("  The phone shows {page}."));
             }
             lines.extend(claim.checks.iter().map(|check| format!("  {check}")));
@@ -126,7 +126,7 @@ impl RecordedRun {
 
     /// Returns true if the run is a case, and other passes could show that a value in its checks varies.
     pub fn can_learn(&self) -> bool {
-        self.started.case.is_some() && self.replay.script.claims().any(|(_, claim)| claim.can_learn())
+        self.started.case.is_some() && self.replay.script.checkpoints().any(|(_, claim)| claim.can_learn())
     }
 
     /// Stops checking the values in which other passes of the case differ from this one.
@@ -134,7 +134,7 @@ impl RecordedRun {
         let Some(case) = self.started.case.as_ref().filter(|_| self.can_learn()) else { return };
         let key = (case.suite_id.as_deref().unwrap_or(""), case.case_id.as_str());
         for run_id in passes.similar_passes(key, &self.started.run_uid, self.started.app_version.as_deref()) {
-            let mut other = open_run_as_typed(&passes.root().join(run_id));
+            let mut other = open_unredacted_run(&passes.root().join(run_id));
             // A pass with other steps may have shown other values for that reason, so it teaches nothing.
             if check_run(&other).is_ok()
                 && let Ok(script) = build_script(&mut other, &self.passwords)
@@ -150,7 +150,7 @@ impl RecordedRun {
         let body =
             Body::RunStarted(Box::new(RunStarted { case: Some(case.clone()), ..RunStarted::default() }));
         let mut event = Event { seq: 0, ts: Default::default(), step: None, body, extra: None };
-        self.passwords.mask().apply(&mut event);
+        self.passwords.redactor().redact_event(&mut event);
         matches!(&event.body, Body::RunStarted(current) if is_same_case(current, &self.started))
     }
 
@@ -198,7 +198,7 @@ fn reference_to(run: &Run, run_id: Option<String>) -> ReplayOf {
 /// Compares two runs' cases, apart from the title and the level, which do not affect what is done.
 fn is_same_case(one: &RunStarted, other: &RunStarted) -> bool {
     let comparable =
-        |started: &RunStarted| started.case.clone().map(|case| Case { level: None, ..case.unplaced() });
+        |started: &RunStarted| started.case.clone().map(|case| Case { level: None, ..case.without_slot() });
     comparable(one) == comparable(other)
 }
 
@@ -220,7 +220,11 @@ fn check_run(opened: &OpenedRun) -> Result<(), RecordingError> {
         return Err(RecordingError::Damaged(problem.to_string()));
     }
     // The Python tool writes no elements file for an empty screen, so a missing file matters only in our format.
-    match opened.awaited.first().filter(|_| opened.format == Some("2")) {
+    match opened
+        .missing_files
+        .first()
+        .filter(|_| opened.format.is_some_and(runs::Format::writes_every_named_file))
+    {
         Some(name) => Err(RecordingError::MissingFile(name.to_string())),
         None => Ok(()),
     }
@@ -232,7 +236,7 @@ fn check_script(script: &Script, dir: &Path) -> Result<(), RecordingError> {
         return Err(RecordingError::RedactedPassword);
     }
     let files = RunFiles::new(dir);
-    for (_, claim) in script.claims() {
+    for (_, claim) in script.checkpoints() {
         if claim.requires_picture() == Some(true)
             && let Some(name) = &claim.screenshot
             && !files.read(name).is_ok_and(|picture| Picture::is_whole(&picture))
@@ -259,11 +263,11 @@ fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwo
             Passwords::stated_in(case_id, started.goal.as_deref().into_iter().chain(case_texts(started)), &[])
         }
     };
-    for op in opened.run.parts().flat_map(|step| &step.device_ops) {
-        if op.what.action_kind() == Some(ActionKind::InputText)
-            && let Some(text) = op.what.args.to_value()["text"].as_str()
+    for op in opened.run.steps_with_outside().flat_map(|step| &step.device_ops) {
+        if op.value.action_kind() == Some(ActionKind::InputText)
+            && let Some(text) = op.value.args.to_value()["text"].as_str()
             && text != PASSWORD_PLACEHOLDER
-            && opened.mask.label(text) == PASSWORD_PLACEHOLDER
+            && opened.redactor.redact_element_text(text) == PASSWORD_PLACEHOLDER
         {
             passwords.add(text);
         }
@@ -273,15 +277,16 @@ fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwo
 
 /// Builds the script after replacing each password by its name, because a replay sees its own screens that way.
 fn build_script(opened: &mut OpenedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
-    let redactor = passwords.mask();
+    let redactor = passwords.redactor();
     if !redactor.is_empty() {
         for event in &mut opened.events {
-            redactor.apply(event);
+            redactor.redact_event(event);
         }
         for screen in opened.screens.values_mut() {
-            redactor.screen(screen);
+            redactor.redact_screen(screen);
         }
         opened.run = Run::fold(&opened.events);
     }
-    Script::of(&opened.run, &opened.screens).map_err(|reason| RecordingError::Unsupported(reason.to_string()))
+    Script::from_run(&opened.run, &opened.screens)
+        .map_err(|reason| RecordingError::Unsupported(reason.to_string()))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use config::{LoadedConfig, warn_once};
 use events::Action;
-use replay::Move;
+use replay::RecordedAction;
 use runtime::{Passwords, SuitePasswords};
 
 use crate::error::Result;
@@ -120,8 +120,10 @@ impl RecordingFinder {
         let recording =
             RecordedRun::open_for_case(dir, Some(run_id.to_owned()), current, &loaded.config, self.heal)?;
         let script = &recording.replay.script;
-        let cleared_data =
-            script.setup.iter().any(|action| matches!(action, Move::Plain(Action::ClearAppData { .. })));
+        let cleared_data = script
+            .setup
+            .iter()
+            .any(|action| matches!(action, RecordedAction::Plain(Action::ClearAppData { .. })));
         let is_current = recording.matches_case(&case.record)
             && recording.started.app.as_ref() == Some(&suite.app)
             && cleared_data == case.plan.clears_data;

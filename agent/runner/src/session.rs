@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use config::{Config, LoadedConfig, hdc, suite_overrides};
-use events::{Mask, SuiteRun, SuiteStarted};
+use events::{Redactor, SuiteRun, SuiteStarted};
 use farm::FarmPool;
 use runs::folder_name;
 use runtime::{SuitePasswords, folder_stamp};
@@ -175,7 +175,7 @@ impl SuiteSession<'_> {
         request: SuiteRequest,
         repetition: Repetition,
         serials: &[String],
-        redactor: Mask,
+        redactor: Redactor,
     ) -> Result<SuiteRunWriter> {
         let options = self.options;
         let suite = request.file.suite.clone();

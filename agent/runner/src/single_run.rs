@@ -34,7 +34,7 @@ pub fn read_answer_schema(path: &Path) -> Result<AnswerSchema> {
     let invalid =
         |reason: String| RunnerError::invalid(format!("{} is not a JSON Schema: {reason}", path.display()));
     let schema = serde_json::from_str(&text_file::read(path)?).map_err(|error| invalid(error.to_string()))?;
-    AnswerSchema::new(schema).map_err(invalid)
+    AnswerSchema::new(schema).map_err(|error| invalid(error.to_string()))
 }
 
 /// One goal or one replay, with everything that is needed to run it.
@@ -119,7 +119,7 @@ impl<'a> RunRequest<'a> {
             ..RunStarted::default()
         };
         let Some(recording) = self.recording else { return started };
-        let case = recording.started.case.clone().map(Case::unplaced);
+        let case = recording.started.case.clone().map(Case::without_slot);
         recording.mark_as_replay(RunStarted { case, app: recording.started.app.clone(), ..started })
     }
 
@@ -138,7 +138,7 @@ impl<'a> RunRequest<'a> {
     async fn acquire_phone(&self) -> Result<AcquiredPhone> {
         let requested = self.loaded.config.device.serial.as_deref();
         if let Some((farms, max_wait)) = self.farms {
-            let lease = farms.borrow(requested, *max_wait, |serial| self.secrets(serial).map(drop)).await?;
+            let lease = farms.lease(requested, *max_wait, |serial| self.secrets(serial).map(drop)).await?;
             let secrets = self.secrets(&lease.name)?;
             return Ok(AcquiredPhone { connector: Ok(Box::new(lease)), secrets, _reservation: None });
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use events::{Body, CaseFinished, Event, LogWriter, Mask, SUITE_LOG, SuiteRun, SuiteStarted, WriteError};
+use events::{Body, CaseFinished, Event, LogWriter, Redactor, SUITE_LOG, SuiteRun, SuiteStarted, WriteError};
 
 use crate::Suite;
 
@@ -21,7 +21,7 @@ pub struct SuiteRunWriter {
 
 impl SuiteRunWriter {
     /// Opens a new or existing log. It takes the log's lock, so a suite run that is still running cannot be resumed.
-    pub(crate) fn open(suite: Arc<Suite>, dir: &Path, redactor: Mask) -> Result<Self, WriteError> {
+    pub(crate) fn open(suite: Arc<Suite>, dir: &Path, redactor: Redactor) -> Result<Self, WriteError> {
         let path = dir.join(SUITE_LOG);
         let log = LogWriter::open(&path, redactor)?;
         let bytes = std::fs::read(&path).map_err(|source| WriteError::Io { path: path.clone(), source })?;
@@ -58,7 +58,7 @@ impl SuiteRunWriter {
     }
 
     /// Applies `redactor` to later events, and to every file of the suite run that has no other writer.
-    pub(crate) fn redact(&mut self, redactor: &Mask) -> Result<(), WriteError> {
+    pub(crate) fn redact(&mut self, redactor: &Redactor) -> Result<(), WriteError> {
         self.events = self.log.redact(redactor.clone())?;
         events::redact_folder(&self.dir, redactor)
             .map_err(|source| WriteError::Io { path: self.dir.clone(), source })

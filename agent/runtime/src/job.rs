@@ -112,13 +112,13 @@ impl Work<'_> {
             Self::Case { plan, abandon } => {
                 return finish_work(session, plan.run(session, abandon).await).await;
             }
-            Self::Goal { goal, answer } => (session.recorder.redactor().goal(goal), *answer),
+            Self::Goal { goal, answer } => (session.recorder.redactor().redact_goal(goal), *answer),
         };
         let verdict = run_goal(session, Task { answer, ..Task::new(&goal) }).await;
         let last_screen = session.record_final_screen(&verdict).await;
         let mut output = None;
         if let Some(schema) = answer.filter(|_| matches!(verdict.status, Status::Passed | Status::Failed)) {
-            let result = session.recorder.redactor().text(&verdict.reason);
+            let result = session.recorder.redactor().redact_text(&verdict.reason);
             let filling = schema.fill(session, &goal, &result, last_screen.as_deref());
             output = session.cancel.run_until_cancelled(filling).await.flatten();
         }

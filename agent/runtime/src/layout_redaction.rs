@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use device::{DeviceError, PerceiveOptions, Picture, Sight, Snapshot, perceive};
-use events::Mask;
+use device::{DeviceError, PerceiveOptions, Picture, Snapshot, Visibility, perceive};
+use events::Redactor;
 use regex::bytes::{Captures, Regex};
 
 /// Matches the attributes that a person reads. A bundle or an id is left alone even if it contains a secret,
@@ -15,7 +15,7 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Redacts the secrets in the layout, and paints over the elements that show them in the screenshot.
-pub(crate) fn redact_snapshot(redactor: &Mask, snapshot: &mut Snapshot) -> Result<(), DeviceError> {
+pub(crate) fn redact_snapshot(redactor: &Redactor, snapshot: &mut Snapshot) -> Result<(), DeviceError> {
     if redactor.is_empty() {
         return Ok(());
     }
@@ -37,7 +37,9 @@ fn paint_over_secrets(screenshot: &mut Vec<u8>, original: &[u8], redacted: &[u8]
     let mut areas = Vec::new();
     for (before, after) in original.nodes.iter().zip(&redacted.nodes) {
         // A description is only read aloud, so the screenshot does not show it.
-        if before.sight != Sight::OffScreen && (before.text != after.text || before.hint != after.hint) {
+        if before.visibility != Visibility::OffScreen
+            && (before.text != after.text || before.hint != after.hint)
+        {
             areas.push(before.bounds);
         }
     }
@@ -51,16 +53,16 @@ fn paint_over_secrets(screenshot: &mut Vec<u8>, original: &[u8], redacted: &[u8]
     Ok(())
 }
 
-fn redact_layout(redactor: &Mask, layout: &[u8]) -> Vec<u8> {
+fn redact_layout(redactor: &Redactor, layout: &[u8]) -> Vec<u8> {
     let redacted = LABEL.replace_all(layout, |found: &Captures| {
         let literal = String::from_utf8_lossy(&found[2]);
         let label = serde_json::from_str::<String>(&literal).ok();
-        match label.as_deref().map(|label| redactor.label(label)) {
+        match label.as_deref().map(|label| redactor.redact_element_text(label)) {
             Some(Cow::Owned(label)) => {
                 [&found[1], serde_json::Value::from(label).to_string().as_bytes()].concat()
             }
             Some(Cow::Borrowed(_)) => found[0].to_vec(),
-            None => [&found[1], redactor.text(&literal).as_bytes()].concat(),
+            None => [&found[1], redactor.redact_text(&literal).as_bytes()].concat(),
         }
     });
     redacted.into_owned()

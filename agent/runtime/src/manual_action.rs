@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use device::{DeviceError, Outcome, Perception, Quoted, TargetError};
+use device::{ActionOutcome, DeviceError, Perception, Quoted, TargetError};
 use events::{Action, Body, Element, Text, ToolCalled, ToolName, ToolReturned};
 use serde_json::{Value, json};
 
@@ -86,7 +86,7 @@ impl<'a> ManualAction<'a> {
         let outcome = async {
             let (mut action, _) = resolved?;
             if let Action::InputText { text, .. } = &mut action {
-                *text = Text::shown_as(text.expose(), recorder.redactor().label(text.shown()));
+                *text = Text::shown_as(text.expose(), recorder.redactor().redact_element_text(text.shown()));
             }
             let outcome = observer.device.act(&action).await;
             if let Some(typed) = &typed {
@@ -109,7 +109,7 @@ impl<'a> ManualAction<'a> {
     fn resolve(
         &self,
         now: Option<&'a Perception>,
-        aim: device::Aim,
+        aim: device::TapPlacement,
     ) -> Result<(Action, Option<&'a Element>), ManualActionError> {
         let locate = |index: u32, shown: &'a Perception| {
             let meant = shown.element(index)?;
@@ -171,14 +171,14 @@ impl<'a> ManualAction<'a> {
     }
 }
 
-fn describe_outcome(outcome: Outcome, target: Option<&Element>) -> String {
+fn describe_outcome(outcome: ActionOutcome, target: Option<&Element>) -> String {
     let place =
         target.map_or(String::new(), |target| format!(" on {} {}", target.class, Quoted(target.label())));
     match outcome {
-        Outcome::Typed { confirmed: false } => {
+        ActionOutcome::Typed { confirmed: false } => {
             format!("Done{place}, but the field's content could not be read back.")
         }
-        Outcome::Opened { app: Some(app) } => format!("Done; {app} is in front."),
+        ActionOutcome::Opened { app: Some(app) } => format!("Done; {app} is in front."),
         _ => format!("Done{place}."),
     }
 }

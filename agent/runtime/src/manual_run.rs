@@ -76,6 +76,11 @@ impl ManualRun {
         Ok(capture)
     }
 
+    /// Returns true if the screen has been read since the last action.
+    pub fn has_current_screen(&self) -> bool {
+        self.screen.is_some()
+    }
+
     /// Has a slow phone read its screen while the client thinks, so that the client's next call need not wait for that.
     pub fn read_ahead(&self) {
         let defaults = &self.settings.capture;

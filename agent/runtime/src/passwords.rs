@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use events::{Mask, PASSWORD_PLACEHOLDER, stated_passwords};
+use events::{PASSWORD_PLACEHOLDER, Redactor, stated_passwords};
 use regex::Regex;
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
@@ -119,9 +119,9 @@ impl Passwords {
     }
 
     /// Returns a redactor that replaces each password with its placeholder, and redacts nothing else.
-    pub fn redactor(&self) -> Mask {
-        Mask::new(self.named.iter().map(|(name, value)| (value.clone(), placeholder(name))))
-            .with_passages(&self.texts())
+    pub fn redactor(&self) -> Redactor {
+        Redactor::new(self.named.iter().map(|(name, value)| (value.clone(), placeholder(name))))
+            .with_goal_lines(&self.texts())
     }
 }
 
@@ -179,7 +179,7 @@ mod tests {
     fn recovered(recorded: &str, written: &str) -> String {
         let mut passwords = Passwords::stated_in(Some("sign-in"), [written], &[]);
         passwords.recover(recorded, written);
-        passwords.redactor().goal(written)
+        passwords.redactor().redact_goal(written)
     }
 
     #[test]
@@ -201,7 +201,7 @@ mod tests {
     #[test]
     fn passwords_are_numbered_in_order_and_named_after_their_case() {
         let check = |case_id, text, known: &[String], expected: &str| {
-            assert_eq!(Passwords::stated_in(case_id, [text], known).redactor().goal(text), expected);
+            assert_eq!(Passwords::stated_in(case_id, [text], known).redactor().redact_goal(text), expected);
         };
         let three = "Try password Abc12345, password Xyz67890, then password Abc12345";
         let named = "Try password ${secret:PASSWORD1}, password ${secret:PASSWORD2}, then password ${secret:PASSWORD1}";

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use device::{Capture, CaptureOptions, Device, DeviceError, Outcome, Perception, Settle};
-use events::{Body, Bounds, DeviceNotice, Elements, Mask, ScreenSeen};
-use llm::Part;
+use device::{ActionOutcome, Capture, CaptureOptions, Device, DeviceError, Perception, Settle};
+use events::{Body, Bounds, DeviceNotice, Elements, Redactor, ScreenSeen};
+use llm::ContentPart;
 use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -34,7 +34,7 @@ pub(crate) fn is_same_screen(one: &Perception, other: &Perception) -> bool {
         && one.page == other.page
         && one.keyboard == other.keyboard
         && one.size == other.size
-        && replay::page_elements(&one.elements.elements).eq(replay::page_elements(&other.elements.elements))
+        && events::page_elements(&one.elements.elements).eq(events::page_elements(&other.elements.elements))
 }
 
 /// Returns true if the sizes of two JPEGs differ by at most one part in `parts`, or if either is unknown.
@@ -62,7 +62,7 @@ pub(crate) struct RecordedScreen {
     pub event: ScreenSeen,
     pub perception: Perception,
     /// The screenshot for the model, if the perception mode has one.
-    pub picture: Option<Part>,
+    pub picture: Option<ContentPart>,
     /// The size of the phone's own JPEG, which is a cheap sign that the picture has changed.
     pub jpeg_bytes: Option<usize>,
     /// The toasts, dialogs and crashes since the previous read.
@@ -72,9 +72,8 @@ pub(crate) struct RecordedScreen {
 }
 
 impl ScreenObserver<'_> {
-    async fn capture(&self, options: &CaptureOptions, redactor: &Mask) -> Result<Capture, DeviceError> {
-        let wants_picture = options.always_screenshot || options.perceive.mode != device::Mode::A11y;
-        let mut snapshot = self.device.snapshot(wants_picture, options.settle).await?;
+    async fn capture(&self, options: &CaptureOptions, redactor: &Redactor) -> Result<Capture, DeviceError> {
+        let mut snapshot = self.device.snapshot(options.needs_screenshot(), options.settle).await?;
         let _permit = DECODERS.acquire().await;
         tokio::task::block_in_place(|| {
             redact_snapshot(redactor, &mut snapshot)?;
@@ -85,7 +84,7 @@ impl ScreenObserver<'_> {
     pub async fn capture_with_retries(
         &self,
         options: &CaptureOptions,
-        redactor: &Mask,
+        redactor: &Redactor,
     ) -> Result<Capture, DeviceError> {
         for pause in CAPTURE_RETRY_DELAYS {
             match self.capture(options, redactor).await {
@@ -104,10 +103,10 @@ impl ScreenObserver<'_> {
     /// Reads the current elements for assertions. The result may have secrets, so it must not reach a log or a
     /// prompt.
     pub async fn capture_unredacted(&self) -> Result<Perception, DeviceError> {
-        self.capture_elements(&Mask::default()).await
+        self.capture_elements(&Redactor::default()).await
     }
 
-    async fn capture_elements(&self, redactor: &Mask) -> Result<Perception, DeviceError> {
+    async fn capture_elements(&self, redactor: &Redactor) -> Result<Perception, DeviceError> {
         let mut options = CaptureOptions { always_screenshot: false, ..self.settings.capture.clone() };
         options.perceive.mode = device::Mode::A11y;
         Ok(self.capture_with_retries(&options, redactor).await?.perception)
@@ -115,9 +114,10 @@ impl ScreenObserver<'_> {
 
     /// Redacts `typed` if its field has turned out to take a password. Some fields show that only once they have
     /// the focus or some text.
-    pub async fn redact_if_password(&self, typed: &str, outcome: &Result<Outcome, DeviceError>) {
-        let was_read_back = matches!(outcome, Ok(Outcome::Typed { confirmed: true }));
-        let is_redacted_already = self.recorder.redactor().label(typed) != typed || has_placeholder(typed);
+    pub async fn redact_if_password(&self, typed: &str, outcome: &Result<ActionOutcome, DeviceError>) {
+        let was_read_back = matches!(outcome, Ok(ActionOutcome::Typed { confirmed: true }));
+        let is_redacted_already =
+            self.recorder.redactor().redact_element_text(typed) != typed || has_placeholder(typed);
         if was_read_back || is_redacted_already || outcome.as_ref().is_err_and(DeviceError::is_lost) {
             return;
         }
@@ -177,7 +177,8 @@ impl ScreenObserver<'_> {
         RecordedScreen {
             event,
             perception,
-            picture: picture.map(|picture| Part::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
+            picture: picture
+                .map(|picture| ContentPart::Image { jpeg: Arc::from(picture.jpeg), path: picture_path }),
             jpeg_bytes: snapshot.screenshot.map(|jpeg| jpeg.len()),
             notices: Vec::new(),
             is_unconfirmed: snapshot.is_unconfirmed,
@@ -241,7 +242,7 @@ impl ScreenObserver<'_> {
             }
         };
         for notice in &mut notices {
-            notice.text = notice.text.as_deref().map(|text| self.recorder.redactor().prose(text));
+            notice.text = notice.text.as_deref().map(|text| self.recorder.redactor().redact_sentence(text));
             self.recorder.emit(Body::DeviceNotice(notice.clone()));
         }
         Ok(notices)

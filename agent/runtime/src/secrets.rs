@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use device::{Variables, serial_suffix};
-use events::{Mask, PASSWORD_PLACEHOLDER, Text};
+use events::{PASSWORD_PLACEHOLDER, Redactor, Text};
 
 use crate::{Passwords, SuitePasswords};
 
@@ -136,8 +136,8 @@ impl Secrets {
     /// Redacts the lock screen's PIN. If one of `texts` spells the PIN out, the model sees a placeholder there, so
     /// the PIN also becomes typeable.
     pub fn redact_pin(&mut self, pin: &str, texts: &[&str]) {
-        let alone = Mask::default().and_codes([(pin.to_owned(), String::new())]);
-        if texts.iter().any(|text| alone.goal(text) != *text) {
+        let alone = Redactor::default().with_codes([(pin.to_owned(), String::new())]);
+        if texts.iter().any(|text| alone.redact_goal(text) != *text) {
             self.allow(PIN_NAME, pin);
         } else {
             self.pins.push(pin.to_owned());
@@ -150,16 +150,16 @@ impl Secrets {
     }
 
     /// Builds a redactor that replaces every one of these secrets with its placeholder.
-    pub fn redactor(&self) -> Mask {
+    pub fn redactor(&self) -> Redactor {
         let named = self.redacted.iter().chain(self.passwords.pairs());
         let named = named.map(|(name, value)| (value.clone(), placeholder(name)));
         let suite_passwords =
             self.suite_passwords.values().into_iter().map(|value| (value, PASSWORD_PLACEHOLDER.to_owned()));
         // A value that has several names gets the placeholder of the first.
         let mut seen = BTreeSet::new();
-        Mask::new(named.chain(suite_passwords).filter(|(value, _)| seen.insert(value.clone())))
-            .and_codes(self.pins.iter().map(|pin| (pin.clone(), placeholder(PIN_NAME))))
-            .with_passages(&self.passwords.texts())
+        Redactor::new(named.chain(suite_passwords).filter(|(value, _)| seen.insert(value.clone())))
+            .with_codes(self.pins.iter().map(|pin| (pin.clone(), placeholder(PIN_NAME))))
+            .with_goal_lines(&self.passwords.texts())
     }
 
     /// Returns `text` with the values in place of their placeholders, or unchanged if one of them is unknown.
@@ -203,6 +203,6 @@ mod tests {
         check("$5 {each}", Ok("$5 {each}"));
         check("${secret:HOME}", Err(SecretError::Undeclared("HOME".into())));
         check("${secret:USER", Err(SecretError::Malformed("USER".into())));
-        assert_eq!(secrets.redactor().text("Hi value-of-CODE"), "Hi ${secret:CODE}");
+        assert_eq!(secrets.redactor().redact_text("Hi value-of-CODE"), "Hi ${secret:CODE}");
     }
 }

@@ -2,7 +2,7 @@
 
 use device::{App, Device, DeviceError};
 use events::{Body, LlmRequested, ToolCategory, ToolName, ToolRequest};
-use llm::{Progress, Reply, Request};
+use llm::{CallProgress, Reply, Request};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -77,19 +77,19 @@ impl<'a> Session<'a> {
             prompt: request.blocks(),
         }));
         let mut pending_text = String::new();
-        let on_progress = |progress: Progress| match progress {
-            Progress::Text(words) => {
+        let on_progress = |progress: CallProgress| match progress {
+            CallProgress::Text(words) => {
                 pending_text.push_str(words);
-                recorder.stream_words(&recorder.redactor().take_settled(&mut pending_text));
+                recorder.stream_words(&recorder.redactor().redact_stream(&mut pending_text));
             }
-            Progress::Reasoning(_) => {}
-            Progress::Failed(failure) => {
+            CallProgress::Reasoning(_) => {}
+            CallProgress::Failed(failure) => {
                 pending_text.clear();
                 recorder.emit(Body::LlmFailed(Box::new(failure)))
             }
         };
         let reply = client.call(&call_id, request, &self.setup.settings.call, on_progress).await?;
-        recorder.stream_words(&recorder.redactor().prose(&pending_text));
+        recorder.stream_words(&recorder.redactor().redact_sentence(&pending_text));
         // A manager's plan may spell out what its executor is about to type.
         let may_type = |call: &ToolRequest| {
             ToolName::parse(&call.name).is_some_and(|tool| {
@@ -107,8 +107,8 @@ impl<'a> Session<'a> {
     /// Records the last step's screen as the final one too, which saves a read. Returns false if that step acted.
     pub fn reuse_last_screen_as_final(&self) -> bool {
         let screen = self.recorder.with_run(|run| {
-            let last = run.steps.last().filter(|last| !last.device_ops.iter().any(|op| op.what.acts))?;
-            Some(events::ScreenSeen { duration_ms: None, ..last.screen.as_ref()?.what.clone() })
+            let last = run.steps.last().filter(|last| !last.device_ops.iter().any(|op| op.value.acts))?;
+            Some(events::ScreenSeen { duration_ms: None, ..last.screen.as_ref()?.value.clone() })
         });
         let Some(screen) = screen else { return false };
         self.recorder.emit(Body::ScreenSeen(Box::new(screen)));

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use device::{Aim, CaptureOptions};
+use device::{CaptureOptions, TapPlacement};
 use llm::{CallOptions, Client};
-use skills::{Engine, Wanted};
+use skills::{Engine, SkillRef};
 
 use crate::{AppCardSource, Memory, Prompts};
 
@@ -48,13 +48,13 @@ pub struct Settings {
     /// How the screen is read and shown to the model.
     pub capture: CaptureOptions,
     /// How the point to tap is chosen within an element.
-    pub aim: Aim,
+    pub aim: TapPlacement,
     /// Whether a swipe is a fling when the model does not say.
     pub swipes_are_fast: bool,
     /// The names of the built-in tools that the model may not use.
     pub withheld_tools: Vec<String>,
     /// The skills that the model may call.
-    pub skill_tools: Vec<Wanted>,
+    pub skill_tools: Vec<SkillRef>,
     /// The options for each model call.
     pub call: CallOptions,
     /// What to do when the agent leaves the app under test.

@@ -7,7 +7,10 @@ use async_trait::async_trait;
 use events::{Body, FailureKind, RunFinished, StepFinished};
 use llm::Tool;
 use serde_json::{Value, json};
-use skills::{Call, Goal, Input, Journal, Phone, Scene, Scope, Skill, Trouble, without_expressions};
+use skills::{
+    CallContext, CallInput, EventSink, Goal, GoalRunner, RecordError, RenderError, Scope, SecretLookupError,
+    Skill, SkillCall, SkillError, escape_expressions,
+};
 
 use crate::case::PhaseMonitor;
 use crate::record::millis_since;
@@ -20,32 +23,32 @@ use crate::{AnswerSchema, CasePlan, Recorder};
 
 const MAX_TOOL_OUTPUT_CHARS: usize = 8000;
 
-impl From<Trouble> for Verdict {
-    fn from(trouble: Trouble) -> Self {
-        let RunFinished { status, failure_kind, reason, .. } = trouble.into();
+impl From<SkillError> for Verdict {
+    fn from(error: SkillError) -> Self {
+        let RunFinished { status, failure_kind, reason, .. } = error.into();
         Self { status, kind: failure_kind, reason: reason.unwrap_or_default() }
     }
 }
 
 /// Records a stage's skill in a step of its own. The agent may take other steps while that one is open.
-struct StageJournal<'a> {
+struct StageEventSink<'a> {
     recorder: &'a Recorder,
     step: u32,
 }
 
-impl Journal for StageJournal<'_> {
-    fn record(&self, body: Body) -> Result<(), String> {
+impl EventSink for StageEventSink<'_> {
+    fn record(&self, body: Body) -> Result<(), RecordError> {
         self.recorder.emit_in(Some(self.step), body);
-        self.recorder.write_error().map_or(Ok(()), Err)
+        self.recorder.write_error().map_or(Ok(()), |reason| Err(RecordError(reason)))
     }
 }
 
 /// Records only the notices of a skill that the model called. The model's call is in the log already, and counts as
 /// one call however many attempts it takes.
-struct ToolJournal<'a>(&'a Recorder);
+struct ToolEventSink<'a>(&'a Recorder);
 
-impl Journal for ToolJournal<'_> {
-    fn record(&self, body: Body) -> Result<(), String> {
+impl EventSink for ToolEventSink<'_> {
+    fn record(&self, body: Body) -> Result<(), RecordError> {
         if matches!(body, Body::AgentNotice(_)) {
             self.0.emit(body);
         }
@@ -54,17 +57,17 @@ impl Journal for ToolJournal<'_> {
 }
 
 /// Runs a skill's goal on the case's phone, in the same way as a text stage.
-struct CasePhone<'a> {
+struct CaseGoalRunner<'a> {
     session: &'a Session<'a>,
     plan: &'a CasePlan,
     phase: events::PhaseName,
 }
 
 #[async_trait]
-impl Phone for CasePhone<'_> {
-    async fn pursue(&self, goal: Goal<'_>, _: &dyn Journal) -> Result<Value, Trouble> {
+impl GoalRunner for CaseGoalRunner<'_> {
+    async fn run_goal(&self, goal: Goal<'_>, _: &dyn EventSink) -> Result<Value, SkillError> {
         let session = self.session;
-        let failure = |reason: String| Trouble::before_beginning(FailureKind::Setup, reason);
+        let failure = |reason: String| SkillError::before_start(FailureKind::Setup, reason);
         let answer = goal
             .answer
             .cloned()
@@ -77,7 +80,7 @@ impl Phone for CasePhone<'_> {
         for password in events::stated_passwords(goal.text) {
             session.recorder.redact_password(password);
         }
-        let text = session.recorder.redactor().goal(goal.text);
+        let text = session.recorder.redactor().redact_goal(goal.text);
         let task = Task {
             answer: answer.as_ref(),
             case: Some(PhaseMonitor::new(self.plan, self.phase)),
@@ -88,24 +91,37 @@ impl Phone for CasePhone<'_> {
         if !verdict.is_passed() {
             return Err(verdict
                 .kind
-                .map_or_else(Trouble::stopped, |kind| Trouble::midway(kind, verdict.reason)));
+                .map_or_else(SkillError::interrupted, |kind| SkillError::after_start(kind, verdict.reason)));
         }
         let Some(answer) = answer else { return Ok(json!({})) };
         let screen = session.observer.capture_unrecorded().await.ok().map(|screen| screen.text);
         let output = answer
-            .fill(session, &text, &session.recorder.redactor().text(&verdict.reason), screen.as_deref())
+            .fill(
+                session,
+                &text,
+                &session.recorder.redactor().redact_text(&verdict.reason),
+                screen.as_deref(),
+            )
             .await;
         output.ok_or_else(|| {
-            Trouble::midway(FailureKind::Model, "the model gave no answer that fits its output")
+            SkillError::after_start(FailureKind::Model, "the model gave no answer that fits its output")
         })
     }
 }
 
 impl Session<'_> {
-    fn input_for(&self, call: &Call, skill: &Skill, values: &Scope) -> Result<Option<Input>, String> {
-        call.input(skill, values, &|name| {
-            let value =
-                self.recorder.secrets().expand(&placeholder(name)).map_err(|error| error.to_string())?;
+    fn input_for(
+        &self,
+        call: &SkillCall,
+        skill: &Skill,
+        values: &Scope,
+    ) -> Result<Option<CallInput>, RenderError> {
+        call.build_input(skill, values, &|name| {
+            let value = self
+                .recorder
+                .secrets()
+                .expand(&placeholder(name))
+                .map_err(|error| SecretLookupError::NotAllowed(error.to_string()))?;
             Ok(value.expose().to_owned())
         })
     }
@@ -114,23 +130,23 @@ impl Session<'_> {
     /// output that it needs is missing.
     pub async fn call_skill_as_stage(
         &self,
-        call: &Call,
+        call: &SkillCall,
         outputs: &Scope,
         plan: &CasePlan,
         phase: events::PhaseName,
     ) -> UntilVerdict<Value> {
         let engine = &self.setup.skills;
         let began = Instant::now();
-        let failure = |reason| Verdict::failure(FailureKind::Skill, reason);
-        let skill = engine.registry.find(&call.skill).map_err(failure)?;
-        let Some(input) = self.input_for(call, &skill, outputs).map_err(failure)? else {
+        let failure = |error: &dyn std::error::Error| Verdict::failure(FailureKind::Skill, error.to_string());
+        let skill = engine.registry.resolve(&call.skill).map_err(|error| failure(&error))?;
+        let Some(input) = self.input_for(call, &skill, outputs).map_err(|error| failure(&error))? else {
             return Ok(Value::Null);
         };
         let journal =
-            StageJournal { recorder: self.recorder, step: self.recorder.begin_detached_step(&skill.name) };
-        let scene = Scene {
-            journal: &journal,
-            phone: Some(&CasePhone { session: self, plan, phase }),
+            StageEventSink { recorder: self.recorder, step: self.recorder.begin_detached_step(&skill.name) };
+        let scene = CallContext {
+            sink: &journal,
+            goal_runner: Some(&CaseGoalRunner { session: self, plan, phase }),
             cancel: self.cancel,
             halt: self.cancel,
         };
@@ -145,18 +161,21 @@ impl Session<'_> {
             .settings
             .skill_tools
             .iter()
-            .filter_map(|wanted| self.setup.skills.registry.find(wanted).ok())
+            .filter_map(|wanted| self.setup.skills.registry.resolve(wanted).ok())
     }
 
     /// Runs a skill that the model called. Returns its output, redacted and shortened for the prompt.
     pub async fn call_skill_as_tool(&self, skill: &Skill, arguments: Value) -> Result<String, ToolError> {
-        let call = Call::parse(&json!({"skill": skill.name, "inputs": without_expressions(arguments)}), "");
+        let call =
+            SkillCall::parse(&json!({"skill": skill.name, "inputs": escape_expressions(arguments)}), "");
         let call = call.map_err(|mistake| ToolError::Invalid(mistake.to_string()))?;
-        let input = self.input_for(&call, skill, &Scope::new()).map_err(ToolError::Invalid)?;
+        let input = self
+            .input_for(&call, skill, &Scope::new())
+            .map_err(|error| ToolError::Invalid(error.to_string()))?;
         let input = input.expect("a call without expressions needs no earlier output");
-        let scene = Scene {
-            journal: &ToolJournal(self.recorder),
-            phone: None,
+        let scene = CallContext {
+            sink: &ToolEventSink(self.recorder),
+            goal_runner: None,
             cancel: self.cancel,
             halt: self.cancel,
         };
@@ -164,12 +183,12 @@ impl Session<'_> {
             Ok(output) => Ok(self
                 .recorder
                 .redactor()
-                .text(&output.to_string())
+                .redact_text(&output.to_string())
                 .chars()
                 .take(MAX_TOOL_OUTPUT_CHARS)
                 .collect()),
-            Err(trouble) if trouble.kind.is_none() => Err(ToolError::Fatal(trouble.into())),
-            Err(trouble) => Err(ToolError::Refused(trouble.message)),
+            Err(error) if error.kind.is_none() => Err(ToolError::Fatal(error.into())),
+            Err(error) => Err(ToolError::Refused(error.message)),
         }
     }
 }

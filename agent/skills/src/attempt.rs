@@ -4,7 +4,7 @@
 use std::sync::{OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use events::{AgentNoticeKind, Body, FailureKind, Mask, SkillPending, ToolCalled, ToolReturned};
+use events::{AgentNoticeKind, Body, FailureKind, Redactor, SkillPending, ToolCalled, ToolReturned};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ pub(crate) struct Attempt<'a> {
     pub skill: &'a Skill,
     pub input: &'a CallInput,
     /// Redacts every declared secret that the engine knows.
-    pub mask: &'a Mask,
+    pub mask: &'a Redactor,
     pub call_id: String,
     /// The id of the call that uses this skill as its dependency.
     pub parent_id: Option<&'a str>,
@@ -125,7 +125,7 @@ impl<'a> Attempt<'a> {
         if !text.split(PLACEHOLDER_PREFIX).skip(1).all(starts_with_declared_name) {
             return Err(refuse("its input names a secret that its author did not write there"));
         }
-        let text = self.input.passwords.goal(&text);
+        let text = self.input.passwords.redact_goal(&text);
 
         // Every output schema has the keyword `type`. One that has nothing else asks for no answer.
         let schema = self.skill.output_schema();
@@ -318,7 +318,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn redact_text(&self, text: &str) -> String {
-        self.input.passwords.goal(&self.mask.goal(text))
+        self.input.passwords.redact_goal(&self.mask.redact_goal(text))
     }
 
     /// Shortens `text`. It is redacted first, because a secret that was cut in two would not be recognised.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use events::Mask;
+use events::Redactor;
 use serde_json::{Value, json};
 use user_files::{Mistake, child_pointer};
 
@@ -30,10 +30,10 @@ pub struct CallInput {
     /// The names of the secrets that the author of the call wrote.
     pub(crate) secret_names: Vec<String>,
     /// Redacts the values of those secrets.
-    pub(crate) mask: Mask,
+    pub(crate) mask: Redactor,
     /// Redacts the passwords among a plan's inputs. It applies to events, errors and goals. Unlike `mask`,
     /// it does not apply to the output that later steps receive.
-    pub(crate) passwords: Mask,
+    pub(crate) passwords: Redactor,
 }
 
 impl CallInput {
@@ -43,8 +43,8 @@ impl CallInput {
             redacted: value.clone(),
             actual: value,
             secret_names: Vec::new(),
-            mask: Mask::default(),
-            passwords: Mask::default(),
+            mask: Redactor::default(),
+            passwords: Redactor::default(),
         }
     }
 }
@@ -119,7 +119,7 @@ impl SkillCall {
         let secret_names: Vec<_> = self.inputs.secret_names().map(str::to_owned).collect();
         let secrets =
             secret_names.iter().filter_map(|name| Some((look_up_secret(name).ok()?, placeholder(name))));
-        let mask = Mask::new(secrets);
-        Ok(Some(CallInput { actual, redacted, secret_names, mask, passwords: Mask::default() }))
+        let mask = Redactor::new(secrets);
+        Ok(Some(CallInput { actual, redacted, secret_names, mask, passwords: Redactor::default() }))
     }
 }

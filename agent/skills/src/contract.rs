@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use events::{Mask, RunFiles};
+use events::{Redactor, RunFiles};
 use serde_json::{Value, json};
 use user_files::{Document, Mistake, Schema, child_pointer};
 
@@ -29,9 +29,9 @@ pub enum ContractError {
 
 impl ContractError {
     /// Redacts the values that the message quotes.
-    pub(crate) fn redact(self, mask: &Mask) -> Self {
+    pub(crate) fn redact(self, mask: &Redactor) -> Self {
         match self {
-            Self::Schema(text) => Self::Schema(mask.goal(&text)),
+            Self::Schema(text) => Self::Schema(mask.redact_goal(&text)),
             Self::RuleViolated(_) => self,
             Self::Expression(error) => Self::Expression(error.redact(mask)),
         }

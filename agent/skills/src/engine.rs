@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use events::{AgentNoticeKind, FailureKind, Mask};
+use events::{AgentNoticeKind, FailureKind, Redactor};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -59,7 +59,7 @@ pub struct Engine {
     slots: Semaphore,
     breaker: CircuitBreaker,
     /// Redacts every secret that any call has used, because one skill may read back what another was given.
-    mask: Mutex<Mask>,
+    mask: Mutex<Redactor>,
 }
 
 impl Engine {
@@ -114,7 +114,7 @@ impl Engine {
     /// Returns the value of `${secret:NAME}`, and redacts that value from every later output.
     pub(crate) fn look_up_secret(&self, name: &str) -> Result<String, SecretLookupError> {
         let value = (self.variables)(name).ok_or_else(|| SecretLookupError::Unset(name.to_owned()))?;
-        self.extend_mask(&Mask::new([(value.clone(), placeholder(name))]));
+        self.extend_mask(&Redactor::new([(value.clone(), placeholder(name))]));
         Ok(value)
     }
 
@@ -123,10 +123,10 @@ impl Engine {
     }
 
     /// Adds `more` to the engine's mask, and returns the result.
-    fn extend_mask(&self, more: &Mask) -> Mask {
+    fn extend_mask(&self, more: &Redactor) -> Redactor {
         let mut mask = self.mask.lock().unwrap_or_else(PoisonError::into_inner);
-        if mask.misses_some_of(more) {
-            *mask = Mask::union([&*mask, more]);
+        if mask.lacks_secrets_of(more) {
+            *mask = Redactor::union([&*mask, more]);
         }
         mask.clone()
     }
@@ -162,7 +162,7 @@ impl Engine {
         });
         if let Err(error) = skill.contract.check_input(&input.actual) {
             let reason = error.redact(&input.passwords).to_string();
-            return Err(refuse(FailureKind::Skill, mask.goal(&reason)));
+            return Err(refuse(FailureKind::Skill, mask.redact_goal(&reason)));
         }
 
         let mut last_error: Option<SkillError> = None;

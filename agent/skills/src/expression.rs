@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::{Context, Env, ExecutionError, IdedExpr, ResolveResult, RuntimeOptions};
-use events::Mask;
+use events::Redactor;
 use serde_json::Value;
 
 use crate::Scope;
@@ -62,9 +62,9 @@ pub enum ExpressionError {
 impl ExpressionError {
     /// Redacts the values that the message quotes. This must happen before the message is shortened for
     /// display, because a secret that was cut in two would not be recognised.
-    pub(crate) fn redact(mut self, mask: &Mask) -> Self {
+    pub(crate) fn redact(mut self, mask: &Redactor) -> Self {
         if let Self::Evaluation { reason, .. } = &mut self {
-            *reason = mask.goal(reason);
+            *reason = mask.redact_goal(reason);
         }
         self
     }

@@ -1,6 +1,6 @@
 //! Replaces secrets in JSON values with placeholders, and puts them back.
 
-use events::Mask;
+use events::Redactor;
 use serde_json::Value;
 
 pub(crate) const PLACEHOLDER_PREFIX: &str = "${secret:";
@@ -30,8 +30,12 @@ pub(crate) fn placeholder_names(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Redacts every string, field name and number in `value`. A number that holds a secret becomes a string.
-pub(crate) fn redact_json(value: Value, mask: &Mask) -> Value {
-    if mask.is_empty() { value } else { replace_texts(value, &|text| mask.label(text).into_owned()) }
+pub(crate) fn redact_json(value: Value, mask: &Redactor) -> Value {
+    if mask.is_empty() {
+        value
+    } else {
+        replace_texts(value, &|text| mask.redact_element_text(text).into_owned())
+    }
 }
 
 /// Replaces placeholders in `value` with the secrets' values. `secrets` holds pairs of a name and a value.

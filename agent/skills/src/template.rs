@@ -1,6 +1,6 @@
 //! Parses and renders JSON values whose strings contain `${expression}` and `${secret:NAME}`.
 
-use events::Mask;
+use events::Redactor;
 use serde_json::Value;
 use user_files::{Mistake, child_pointer};
 
@@ -55,7 +55,7 @@ pub enum RenderError {
 
 impl RenderError {
     /// Redacts the values that the message quotes.
-    pub(crate) fn redact(self, mask: &Mask) -> Self {
+    pub(crate) fn redact(self, mask: &Redactor) -> Self {
         match self {
             Self::Expression(error) => Self::Expression(error.redact(mask)),
             Self::Secret(_) => self,

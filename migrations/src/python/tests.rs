@@ -50,7 +50,7 @@ fn a_trace_becomes_steps_with_their_screens_and_calls() {
     );
 
     let [first, second] = &run.steps[..] else { panic!("{:?}", run.steps) };
-    let seen = &first.screen.as_ref().unwrap().what;
+    let seen = &first.screen.as_ref().unwrap().value;
     assert_eq!((seen.page.as_deref(), seen.width), (Some("Index › Home"), Some(540)));
     assert_eq!(seen.screenshot.as_deref(), Some("screenshots/0.png"));
     let target = first.tools[0].call.target.as_ref().unwrap();
@@ -73,7 +73,7 @@ fn an_action_fails_if_its_own_hdc_process_printed_a_failure() {
             .with("trace.jsonl", json_lines([process, tap]))
             .with("meta.json", meta(true, ""));
         let run = Run::fold(&folder.import(None).unwrap().events);
-        assert_eq!(run.outside_steps.device_ops[0].what.ok, is_ok, "{serial}");
+        assert_eq!(run.outside_steps.device_ops[0].value.ok, is_ok, "{serial}");
     }
 }
 

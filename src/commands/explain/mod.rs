@@ -7,9 +7,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
 use runs::{NoteError, Target, open_redacted_run};
 
-use super::runs_folder::{find, known_secrets, newest_in};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, lines, say, tell, wording};
+use super::runs_folder::{known_secrets, locate_path_or_id, newest_in};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, printable_lines, wording};
 
 const HOW_TO_LIST_RUNS: &str = "list them with: harmonyrun sql \"SELECT run_id, suite_run_id FROM runs\"";
 
@@ -85,17 +85,17 @@ fn one_of<T: Copy + Send + Sync>(
 }
 
 impl Output {
-    fn print(&self, report: &Report) -> Outcome {
+    fn print(&self, report: &Report) -> CliResult {
         let formats = NumberFormats { count: counted, duration: wording::seconds, usage: wording::usage };
         match self.format {
-            Format::Json => say(format_args!("{:#}", serde_json::json!(report))),
-            Format::Text => say(lines(&report.to_text(&formats))),
+            Format::Json => print_stdout(format_args!("{:#}", serde_json::json!(report))),
+            Format::Text => print_stdout(printable_lines(&report.to_text(&formats))),
         }
         Ok(Exit::Passed)
     }
 }
 
-impl From<CompareError> for Failure {
+impl From<CompareError> for CliError {
     fn from(error: CompareError) -> Self {
         match error {
             CompareError::NotComparable => Self::usage(error).help(HOW_TO_LIST_RUNS),
@@ -104,43 +104,43 @@ impl From<CompareError> for Failure {
     }
 }
 
-pub async fn show(ShowArguments { run, output }: ShowArguments) -> Outcome {
+pub async fn show(ShowArguments { run, output }: ShowArguments) -> CliResult {
     let config = output.config.as_deref();
     let secrets = known_secrets(config)?;
-    let location = newest_in(find(run, config)?, &secrets).await?;
+    let location = newest_in(locate_path_or_id(run, config)?, &secrets).await?;
     output.print(&Report::show(&location, &secrets))
 }
 
-pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> Outcome {
+pub fn compare(CompareArguments { a, b, output }: CompareArguments) -> CliResult {
     let config = output.config.as_deref();
-    let one = find(Some(a), config)?;
-    let other = find(Some(b), config)?;
+    let one = locate_path_or_id(Some(a), config)?;
+    let other = locate_path_or_id(Some(b), config)?;
     output.print(&Report::compare(&one, &other, &known_secrets(config)?)?)
 }
 
 pub fn review(
     ReviewArguments { run, note, blame, verdict, accept, author, config }: ReviewArguments,
-) -> Outcome {
-    let location = find(Some(run), config.as_deref())?;
+) -> CliResult {
+    let location = locate_path_or_id(Some(run), config.as_deref())?;
     let dir = location.target_path();
     if location.target != Target::Run {
         let kind = if location.target == Target::SuiteRun { "a suite run" } else { "a folder of runs" };
         let message = format!("{} is {kind}, but `review` takes one run at a time", dir.display());
-        return Err(Failure::usage(message).help(format!("name one of its runs; {HOW_TO_LIST_RUNS}")));
+        return Err(CliError::usage(message).help(format!("name one of its runs; {HOW_TO_LIST_RUNS}")));
     }
     let opened = open_redacted_run(&dir, &known_secrets(config.as_deref())?);
     if accept && opened.run.healed().is_none() {
         let message =
             format!("{} is not a healed replay that passed, so there is no change to accept", dir.display());
-        return Err(Failure::usage(message));
+        return Err(CliError::usage(message));
     }
     let verdict = if accept { Some(Status::Passed) } else { verdict };
     match opened.add_note(&dir, None, NoteAdded { text: note.unwrap_or_default(), author, blame, verdict }) {
         Ok(_) => {
-            tell("Your review is stored with the run.");
+            print_stderr("Your review is stored with the run.");
             Ok(Exit::Passed)
         }
-        Err(error @ NoteError::Invalid(_)) => Err(Failure::usage(error)),
-        Err(error) => Err(Failure::error(error)),
+        Err(error @ NoteError::Invalid(_)) => Err(CliError::usage(error)),
+        Err(error) => Err(CliError::error(error)),
     }
 }

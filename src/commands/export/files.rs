@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use export::{AtifError, has_extension};
-use runs::{SuiteFolder, Target};
+use runs::{SuiteRunFolder, Target};
 use viewer::{REPORT_FILE, Report};
 
 use super::Source;
 use crate::commands::runs_folder::newest_in;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, progress, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, progress};
 
 #[derive(clap::Args)]
 #[command(after_help = "If the path is a suite or a folder of runs, its newest run or suite run is used.")]
@@ -43,11 +43,11 @@ pub struct Junit {
     output: Option<PathBuf>,
 }
 
-fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Failure {
-    move |error| Failure::error(format!("cannot write {}: {error}", path.display()))
+fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> CliError {
+    move |error| CliError::error(format!("cannot write {}: {error}", path.display()))
 }
 
-pub async fn html(Html { source, output, lang }: Html) -> Outcome {
+pub async fn html(Html { source, output, lang }: Html) -> CliResult {
     let (location, loaded) = source.open()?;
     let location = newest_in(location, &loaded.known_secrets()).await?;
     let is_one_run = location.target == Target::Run;
@@ -56,42 +56,43 @@ pub async fn html(Html { source, output, lang }: Html) -> Outcome {
     let output = output.unwrap_or_else(|| format!("report-{name}{extension}").into());
     let is_file = has_extension(&output, &["html", "htm"]);
     if is_file && !is_one_run {
-        return Err(Failure::usage("a suite run's report is a folder, with a page for each case")
+        return Err(CliError::usage("a suite run's report is a folder, with a page for each case")
             .help("give -o a folder's name, or export one case"));
     }
     let is_chinese = lang.map_or_else(|| loaded.prefers_chinese(), |lang| lang == "zh");
-    let mut report = Report::new(location, is_chinese, loaded.known_secrets());
+    let mut report =
+        Report::new(location, is_chinese, loaded.known_secrets(), crate::replay_checks::list_replay_checks);
     let page = if is_file { output.clone() } else { output.join(REPORT_FILE) };
     let written = if is_one_run { report.write_run(&page) } else { report.write_suite_run(&output) };
     written.map_err(cannot_write(&page))?;
-    say(page.display());
+    print_stdout(page.display());
     Ok(Exit::Passed)
 }
 
-pub fn atif(Atif { source, output }: Atif) -> Outcome {
+pub fn atif(Atif { source, output }: Atif) -> CliResult {
     let (location, loaded) = source.open()?;
     let result = export::write_atif(&location, output, &loaded.known_secrets(), &*progress("Writing"));
     let written = result.map_err(|error| match error {
-        AtifError::SeveralRunsInOneFile => Failure::usage(error).help("give -o a folder, or name one run"),
-        AtifError::OutputAmongRuns(_) => Failure::usage(error).help("give -o a path outside that folder"),
-        AtifError::NoRuns(_) => Failure::usage(error),
-        AtifError::Write { .. } => Failure::error(error),
+        AtifError::SeveralRunsInOneFile => CliError::usage(error).help("give -o a folder, or name one run"),
+        AtifError::OutputAmongRuns(_) => CliError::usage(error).help("give -o a path outside that folder"),
+        AtifError::NoRuns(_) => CliError::usage(error),
+        AtifError::Write { .. } => CliError::error(error),
     })?;
-    tell(format_args!("Wrote {}.", counted(written.runs, "run")));
-    say(written.path.display());
+    print_stderr(format_args!("Wrote {}.", counted(written.runs, "run")));
+    print_stdout(written.path.display());
     Ok(Exit::Passed)
 }
 
-pub async fn junit(Junit { source, output }: Junit) -> Outcome {
+pub async fn junit(Junit { source, output }: Junit) -> CliResult {
     let (dir, loaded) = source.open_suite_run().await?;
-    let (suite, _) = SuiteFolder::masked_summary(&dir, &loaded.known_secrets(), |_, _| {});
+    let (suite, _) = SuiteRunFolder::redacted_summary(&dir, &loaded.known_secrets(), |_, _| {});
     let xml = export::junit([&suite]);
     if let Some(file) = output {
         fs::create_dir_all(file.with_file_name("")).map_err(cannot_write(&file))?;
         fs::write(&file, xml).map_err(cannot_write(&file))?;
-        say(file.display());
+        print_stdout(file.display());
     } else {
-        say(xml.trim_end());
+        print_stdout(xml.trim_end());
     }
     Ok(Exit::Passed)
 }

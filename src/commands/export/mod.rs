@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use config::LoadedConfig;
 use runs::{Location, Target};
 
-use super::runs_folder::{find, newest_suite_run_in};
-use crate::failure::{Exit, Failure, Outcome};
+use super::runs_folder::{locate_path_or_id, newest_suite_run_in};
+use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::post_summary;
-use crate::terminal::say;
+use crate::terminal::print_stdout;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -37,24 +37,24 @@ pub struct Source {
 }
 
 impl Source {
-    fn open(self) -> Outcome<(Location, LoadedConfig)> {
-        let location = find(self.path, self.config.as_deref())?;
+    fn open(self) -> CliResult<(Location, LoadedConfig)> {
+        let location = locate_path_or_id(self.path, self.config.as_deref())?;
         Ok((location, crate::settings::load_if_present(self.config.as_deref())?))
     }
 
     /// Returns the folder of the named suite run. For a suite or a folder of runs, it picks the newest one.
-    async fn open_suite_run(self) -> Outcome<(PathBuf, LoadedConfig)> {
+    async fn open_suite_run(self) -> CliResult<(PathBuf, LoadedConfig)> {
         let (location, loaded) = self.open()?;
         let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
         if location.target != Target::SuiteRun {
-            return Err(Failure::usage(format!("{} is not a suite run", location.target_path().display()))
+            return Err(CliError::usage(format!("{} is not a suite run", location.target_path().display()))
                 .help("name a suite's folder, or one of its test_… folders"));
         }
         Ok((location.target_path(), loaded))
     }
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Html(arguments) => files::html(arguments).await,
         Arguments::Otlp(arguments) => otlp::run(arguments).await,
@@ -64,13 +64,13 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-async fn webhook(source: Source) -> Outcome {
+async fn webhook(source: Source) -> CliResult {
     let (dir, loaded) = source.open_suite_run().await?;
     let Some(webhook) = crate::settings::webhook(&loaded)? else {
         let help = "set HARMONYRUN_WEBHOOK_URL to the address of the chat's bot";
-        return Err(Failure::usage("no webhook is configured").help(help));
+        return Err(CliError::usage("no webhook is configured").help(help));
     };
-    post_summary(&webhook, &loaded, &dir).await.map_err(Failure::error)?;
-    say(format_args!("Posted the summary of {}", dir.display()));
+    post_summary(&webhook, &loaded, &dir).await.map_err(CliError::error)?;
+    print_stdout(format_args!("Posted the summary of {}", dir.display()));
     Ok(Exit::Passed)
 }

@@ -7,9 +7,9 @@ use events::Timestamp;
 use otlp::{AgeWarning, Backfill, BackfillSummary, CheckpointOptions, ExportMode, ExportReport, Exporter};
 
 use super::Source;
-use crate::commands::options::length;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, lines, progress, say, tell};
+use crate::commands::options::parse_duration;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, printable_lines, progress};
 
 #[derive(clap::Args)]
 #[command(
@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(long)]
     again: bool,
     /// How long to retry while the endpoint is unavailable; --follow retries for ever
-    #[arg(long, value_name = "LENGTH", default_value = "30s", value_parser = length)]
+    #[arg(long, value_name = "LENGTH", default_value = "30s", value_parser = parse_duration)]
     retry_for: Duration,
     /// The viewer that spans link to [default: otlp.viewer_url, else the address of `harmonyrun view`]
     #[arg(long, value_name = "URL")]
@@ -46,27 +46,27 @@ pub struct Arguments {
 }
 
 fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
-    let time = otlp::parse_start_time(text).or_else(|| Some(chrono::Utc::now() - length(text).ok()?));
+    let time = otlp::parse_start_time(text).or_else(|| Some(chrono::Utc::now() - parse_duration(text).ok()?));
     time.ok_or("give a length such as 2h or 7d, or a time such as 2026-12-30 or \"2026-12-30 08:00\"")
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let Arguments { source, endpoint, protocol, since, follow, content, again, retry_for, viewer_url } =
         arguments;
     let (location, loaded) = source.open()?;
     let options = Otlp { endpoint, protocol, content, viewer_url, ..Otlp::default() };
-    let Some(settings) = crate::settings::otlp_settings(&loaded, &options).map_err(Failure::usage)? else {
+    let Some(settings) = crate::settings::otlp_settings(&loaded, &options).map_err(CliError::usage)? else {
         let problem =
             "no OTLP endpoint is set, or OTEL_SDK_DISABLED or OTEL_*_EXPORTER turn every signal off";
         let help = "for a collector on this computer: --endpoint http://localhost:4318";
-        return Err(Failure::usage(problem).help(help));
+        return Err(CliError::usage(problem).help(help));
     };
     let secrets = loaded.known_secrets();
     let mode = if follow { ExportMode::Follow } else { ExportMode::Once { retry_for } };
     let fallback_folder = loaded.variables.user_folder.join("exported");
     let checkpoints = CheckpointOptions::for_backfill(&location, fallback_folder, again);
     let exporter =
-        Exporter::start(settings, &checkpoints, mode, &secrets, llm::http_client).map_err(Failure::usage)?;
+        Exporter::start(settings, &checkpoints, mode, &secrets, llm::http_client).map_err(CliError::usage)?;
     let interrupt = crate::interrupt::listen();
     exporter.shut_down_on(interrupt.clone());
 
@@ -81,20 +81,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
     if follow {
         print_age_warnings(summary.age_warnings());
-        tell("Following. Press Ctrl-C to stop.");
+        print_stderr("Following. Press Ctrl-C to stop.");
         summary.runs += backfill.follow(&exporter, warn_of_skipped_runs).await;
     }
     let report = exporter.finish().await;
     print_totals(&report, summary.runs);
     if !follow && report.has_accepted_items() {
         for (path, trace_id) in &summary.traces {
-            say(format_args!("  {trace_id}  {}", lines(path)));
+            print_stdout(format_args!("  {trace_id}  {}", printable_lines(path)));
         }
         print_age_warnings(summary.age_warnings().filter(|warning| report.was_sent(warning.signal)));
     }
     let problems = report.problems(counted);
     if !report.is_complete() {
-        return Err(Failure::error(problems.join("\n")).help(report.advice()));
+        return Err(CliError::error(problems.join("\n")).help(report.advice()));
     }
     for problem in problems {
         tracing::warn!("{problem}");
@@ -114,17 +114,21 @@ fn warn_of_skipped_runs(summary: &BackfillSummary) {
 
 fn print_totals(report: &ExportReport, runs: usize) {
     if report.is_empty() {
-        return say("Nothing new to send; --again would send it all once more.");
+        return print_stdout("Nothing new to send; --again would send it all once more.");
     }
     for sent in &report.signals {
         if sent.is_unsupported {
             tracing::info!("{} takes no {}, so none are sent to it", sent.endpoint, sent.signal.as_str());
         } else if sent.accepted > 0 {
-            say(format_args!("{} to {}", counted(sent.accepted, sent.signal.item_name()), sent.endpoint));
+            print_stdout(format_args!(
+                "{} to {}",
+                counted(sent.accepted, sent.signal.item_name()),
+                sent.endpoint
+            ));
         }
     }
     if !report.has_failed() {
-        say(format_args!("From {}.", counted(runs, "run")));
+        print_stdout(format_args!("From {}.", counted(runs, "run")));
     }
 }
 

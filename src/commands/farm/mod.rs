@@ -12,12 +12,12 @@ pub use options::FarmOptions;
 use query::printable;
 use runtime::Connector;
 
-use super::doctor::Report;
-use super::options::length;
+use super::doctor::DoctorReport;
+use super::options::parse_duration;
 use super::run;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::error::{CliError, CliResult, Exit};
 use crate::settings::load_if_present;
-use crate::terminal::{counted, say, tell};
+use crate::terminal::{counted, print_stderr, print_stdout};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -28,7 +28,7 @@ pub enum Arguments {
         #[command(flatten)]
         farms: FarmOptions,
         /// How long to wait for a free phone
-        #[arg(long, value_name = "LENGTH", value_parser = length, default_value = "10m")]
+        #[arg(long, value_name = "LENGTH", value_parser = parse_duration, default_value = "10m")]
         wait: Duration,
         #[command(flatten)]
         run: Box<run::Arguments>,
@@ -45,14 +45,14 @@ pub enum Arguments {
     },
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Serve(arguments) => serve::run(arguments).await,
         Arguments::Run { farms, wait, run } => run::run(*run, Some((farms, wait))).await,
         Arguments::Devices(farms) => list_devices(&farms.open(&load_if_present(None)?)?).await,
         Arguments::Doctor { farms, device } => {
             let farms = farms.open(&load_if_present(None)?)?;
-            let mut report = Report::default();
+            let mut report = DoctorReport::default();
             check_farms(&mut report, &farms, device.as_deref()).await;
             farms.close().await;
             Ok(report.close())
@@ -60,35 +60,35 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 }
 
-async fn list_devices(farms: &FarmPool) -> Outcome {
+async fn list_devices(farms: &FarmPool) -> CliResult {
     let phones = farms.list_phones().await?;
     let width = phones.iter().map(|phone| phone.name.len()).max().unwrap_or(0);
     for phone in &phones {
         let state = if phone.listed.in_use { "busy" } else { "free" };
-        say(format_args!("{:width$}  {state}  {}", printable(&phone.name), phone.farm));
+        print_stdout(format_args!("{:width$}  {state}  {}", printable(&phone.name), phone.farm));
     }
     if phones.is_empty() {
-        tell("The farm has no phone online.");
+        print_stderr("The farm has no phone online.");
     }
     Ok(Exit::Passed)
 }
 
 /// Adds each check to `report`, and returns `None` at the first one that fails.
-async fn check_farms(report: &mut Report, farms: &FarmPool, serial: Option<&str>) -> Option<()> {
+async fn check_farms(report: &mut DoctorReport, farms: &FarmPool, serial: Option<&str>) -> Option<()> {
     let phones = report.require("Farm", farms.list_phones().await)?;
     let free = phones.iter().filter(|phone| !phone.listed.in_use).count();
     report.pass("Farm", format!("{}, {free} free", counted(phones.len(), "phone")));
     let started = Instant::now();
-    let lease = farms.lease(serial, Duration::ZERO, |_| Ok::<_, Failure>(())).await;
+    let lease = farms.lease(serial, Duration::ZERO, |_| Ok::<_, CliError>(())).await;
     let lease = report.require("Lease", lease)?;
-    let phone = report.require("Lease", lease.connect(Arc::new(drop)).await.map_err(Failure::error))?;
+    let phone = report.require("Lease", lease.connect(Arc::new(drop)).await.map_err(CliError::error))?;
     report.pass("Lease", format!("{} in {} ms", printable(&lease.name), started.elapsed().as_millis()));
     for (name, with_screenshot) in [("Tree", false), ("Screenshot", true)] {
         let started = Instant::now();
         let snapshot = phone.snapshot(with_screenshot, Settle::default()).await;
         let millis = started.elapsed().as_millis();
         let capture = snapshot.and_then(|snapshot| Capture::of(snapshot, &CaptureOptions::default()));
-        let Capture { perception, snapshot, .. } = report.require(name, capture.map_err(Failure::error))?;
+        let Capture { perception, snapshot, .. } = report.require(name, capture.map_err(CliError::error))?;
         let summary = match snapshot.screenshot {
             Some(jpeg) => format!("{} KB, with a tree,", jpeg.len().div_ceil(1000)),
             None => counted(perception.elements.elements.len(), "element"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use config::LoadedConfig;
 use farm::FarmPool;
 
-use crate::failure::{Failure, Outcome};
+use crate::error::{CliError, CliResult};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct FarmOptions {
@@ -25,9 +25,9 @@ impl FarmOptions {
         !self.remote.is_empty() || !self.token.is_empty() || self.ca_cert.is_some()
     }
 
-    pub fn open(&self, loaded: &LoadedConfig) -> Outcome<FarmPool> {
+    pub fn open(&self, loaded: &LoadedConfig) -> CliResult<FarmPool> {
         FarmPool::open(&self.remote, &self.token, self.ca_cert.as_deref(), loaded).map_err(|error| {
-            let mut failure = Failure::usage(&error);
+            let mut failure = CliError::usage(&error);
             failure.help = error.help();
             failure
         })

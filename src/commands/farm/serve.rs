@@ -8,9 +8,9 @@ use farm::{ArchiveSettings, Host, HostSettings, InstallFolder, TlsConfig};
 use remote_api::{LocalDevices, Token};
 
 use crate::commands::listening::listen;
-use crate::commands::options::switch;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, show_debug_lines, tell};
+use crate::commands::options::apply_switch;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, show_debug_lines};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -66,17 +66,17 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds, from 1")
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
-    switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
+    apply_switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
     let token = Token::from_option_or_variable(arguments.token.as_ref(), FARM_TOKEN, &loaded);
-    let token = token.map_err(Failure::usage)?.ok_or_else(|| {
-        Failure::usage("a farm needs a token")
+    let token = token.map_err(CliError::usage)?.ok_or_else(|| {
+        CliError::usage("a farm needs a token")
             .help(format!("set {FARM_TOKEN} to a long random text, or pass --token"))
     })?;
     let tls = match (&arguments.tls_cert, &arguments.tls_key) {
-        (Some(certificate), Some(key)) => Some(TlsConfig::load(certificate, key).map_err(Failure::usage)?),
+        (Some(certificate), Some(key)) => Some(TlsConfig::load(certificate, key).map_err(CliError::usage)?),
         _ => None,
     };
     let scheme = if tls.is_some() { "https" } else { "http" };
@@ -92,17 +92,19 @@ pub async fn run(arguments: Arguments) -> Outcome {
             saves_screens: arguments.archive_raw,
             saves_video: arguments.record_screen,
         },
-        install_folder: install_folder.map_err(Failure::usage)?,
+        install_folder: install_folder.map_err(CliError::usage)?,
     };
     let devices = LocalDevices::new(&loaded)?;
     let (listener, address) = listen(&arguments.bind).await?;
     let host = Host::prepare(devices, settings, listener, tls).await;
     match host.count_known_phones().await {
-        Ok(count) => tell(format_args!("hdc knows {}. Ctrl-C stops the farm.", counted(count, "phone"))),
+        Ok(count) => {
+            print_stderr(format_args!("hdc knows {}. Ctrl-C stops the farm.", counted(count, "phone")))
+        }
         Err(error) => tracing::warn!("{error}"),
     }
     let stop = crate::interrupt::listen();
-    say(format_args!("{scheme}://{address}/"));
-    host.serve(&stop).await.map_err(Failure::error)?;
+    print_stdout(format_args!("{scheme}://{address}/"));
+    host.serve(&stop).await.map_err(CliError::error)?;
     Ok(Exit::Passed)
 }

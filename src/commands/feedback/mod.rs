@@ -7,9 +7,9 @@ use export::feedback::{
     Bundle, FeedbackSubject, GitHubCli, Issue, IssueOptions, Repository, Submission, SubmitError,
 };
 
-use super::runs_folder::{find, newest_in};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, is_agreed, lines, say, tell};
+use super::runs_folder::{locate_path_or_id, newest_in};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{confirm, counted, print_stderr, print_stdout, printable_lines};
 
 #[derive(clap::Args)]
 #[command(after_help = "Nothing is sent until you have seen what goes where, and agreed.")]
@@ -54,7 +54,7 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
     let option_or_variable = |option: &Option<Repository>, variable| match option {
         Some(_) => Ok(option.clone()),
@@ -62,20 +62,20 @@ pub async fn run(arguments: Arguments) -> Outcome {
     };
     let repository = option_or_variable(&arguments.repo, ISSUE_REPOSITORY)?;
     let storage = option_or_variable(&arguments.storage_repo, STORAGE_REPOSITORY)?;
-    let location = find(arguments.folder.clone(), arguments.config.as_deref())?;
+    let location = locate_path_or_id(arguments.folder.clone(), arguments.config.as_deref())?;
     let path = newest_in(location, &loaded.known_secrets()).await?.target_path();
     let subject = FeedbackSubject::open(&path, &loaded.known_secrets());
     if let Some(step) = arguments.step.filter(|step| !subject.has_step(*step)) {
-        return Err(Failure::usage(format!("{} has no step {step}", path.display()))
+        return Err(CliError::usage(format!("{} has no step {step}", path.display()))
             .help("for a step in a suite run, name one of the folders under cases/"));
     }
     let issue = Issue::new(&subject, &IssueOptions { step: arguments.step, note: arguments.note.as_deref() });
-    say(lines(&format!("{}\n\n{}", issue.title, issue.body)));
+    print_stdout(printable_lines(&format!("{}\n\n{}", issue.title, issue.body)));
     let bundle =
         if arguments.no_attach { None } else { Some(save_bundle(&subject, &issue, &path, &arguments)?) };
 
     let Some(repository) = repository else {
-        let failure = Failure::usage("no repository is named for the issue, so nothing is sent")
+        let failure = CliError::usage("no repository is named for the issue, so nothing is sent")
             .help(format!("pass --repo OWNER/NAME, set {ISSUE_REPOSITORY}, or share the bundle yourself"));
         if !arguments.dry_run {
             return Err(failure);
@@ -87,45 +87,45 @@ pub async fn run(arguments: Arguments) -> Outcome {
     let storage = if bundle.is_some() && gh.is_some() { storage } else { None };
     let severity = arguments.severity.to_lowercase();
     let submission = Submission { issue, severity, repository, bundle, storage };
-    say(submission.describe(gh.is_some(), &format!("--storage-repo or {STORAGE_REPOSITORY}")));
+    print_stdout(submission.describe(gh.is_some(), &format!("--storage-repo or {STORAGE_REPOSITORY}")));
     if arguments.dry_run {
         let commands = if gh.is_some() { submission.command_lines() } else { Vec::new() };
         for command in commands {
-            say(format_args!("  {}", lines(&command)));
+            print_stdout(format_args!("  {}", printable_lines(&command)));
         }
-        say("This is a dry run, so nothing is sent.");
+        print_stdout("This is a dry run, so nothing is sent.");
     } else {
         confirm_and_send(gh, &submission, &arguments)?;
     }
     Ok(Exit::Passed)
 }
 
-fn confirm_and_send(gh: Option<GitHubCli>, submission: &Submission, arguments: &Arguments) -> Outcome<()> {
+fn confirm_and_send(gh: Option<GitHubCli>, submission: &Submission, arguments: &Arguments) -> CliResult<()> {
     if !arguments.allow_public
         && let Some(risk) = gh.as_ref().and_then(|gh| gh.public_upload_warning(submission))
-        && (arguments.yes || !is_agreed(&format!("{}. Upload it there even so?", lines(&risk))))
+        && (arguments.yes || !confirm(&format!("{}. Upload it there even so?", printable_lines(&risk))))
     {
         let help =
             "name a private repository with --storage-repo, or pass --no-attach, or pass --allow-public";
-        return Err(Failure::usage(format!("nothing was sent: {risk}")).help(help));
+        return Err(CliError::usage(format!("nothing was sent: {risk}")).help(help));
     }
-    if !arguments.yes && !is_agreed("Send?") {
-        return Err(Failure::usage("nothing was sent").help("answer y, or pass --yes"));
+    if !arguments.yes && !confirm("Send?") {
+        return Err(CliError::usage("nothing was sent").help("answer y, or pass --yes"));
     }
     let form_url = submission.issue.form_url(&submission.repository);
     let Some(gh) = gh else {
-        say(&form_url);
+        print_stdout(&form_url);
         if open::that_detached(&form_url).is_err() {
-            tell("No browser could be started; open the address yourself.");
+            print_stderr("No browser could be started; open the address yourself.");
         }
         return Ok(());
     };
-    gh.submit(submission, |issue_url| say(lines(issue_url))).map_err(|error| match error {
+    gh.submit(submission, |issue_url| print_stdout(printable_lines(issue_url))).map_err(|error| match error {
         SubmitError::CreateIssue(_) => {
-            Failure::error(error).help(format!("try `gh auth login`, or use the form: {form_url}"))
+            CliError::error(error).help(format!("try `gh auth login`, or use the form: {form_url}"))
         }
-        SubmitError::AttachBundle(_) => Failure::error(error).help("attach the bundle to it by hand"),
-        SubmitError::Prepare(_) | SubmitError::NoIssueUrl => Failure::error(error),
+        SubmitError::AttachBundle(_) => CliError::error(error).help("attach the bundle to it by hand"),
+        SubmitError::Prepare(_) | SubmitError::NoIssueUrl => CliError::error(error),
     })
 }
 
@@ -135,18 +135,22 @@ fn save_bundle(
     issue: &Issue,
     path: &Path,
     arguments: &Arguments,
-) -> Outcome<PathBuf> {
+) -> CliResult<PathBuf> {
     let bundle = Bundle::new(subject, arguments.include_recording);
     let zip = arguments.output.clone().unwrap_or_else(|| path.with_file_name(bundle.file_name()));
     let bytes = bundle.save(issue, &zip).map_err(|error| {
-        Failure::error(format!("cannot write {}: {error}", zip.display())).help("name another file with -o")
+        CliError::error(format!("cannot write {}: {error}", zip.display())).help("name another file with -o")
     })?;
     let texts = counted(bundle.texts.len() + 1, "text file");
     let screenshots = counted(bundle.screenshots.len(), "screenshot");
     let recordings = counted(bundle.recordings.len(), "recording");
-    say(format_args!("The bundle is {} ({}). It holds", zip.display(), indicatif::HumanBytes(bytes)));
-    say(format_args!("  {texts}, in which the recognised passwords and keys are redacted"));
-    say(format_args!("  {screenshots} and {recordings}, which show whatever was on the screen"));
+    print_stdout(format_args!(
+        "The bundle is {} ({}). It holds",
+        zip.display(),
+        indicatif::HumanBytes(bytes)
+    ));
+    print_stdout(format_args!("  {texts}, in which the recognised passwords and keys are redacted"));
+    print_stdout(format_args!("  {screenshots} and {recordings}, which show whatever was on the screen"));
     for warning in bundle.warnings() {
         tracing::warn!("{warning}");
     }

@@ -3,16 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use query::printable;
-use replay::hypium::{
-    Adviser, Attempt, Case, DEFAULT_PROJECT_FOLDER, Project, SaveError, SkipReason, select_cases,
-};
-use runs::{SuiteFolder, Target};
+use replay::hypium::{Adviser, Attempt, Case, Project, SaveError, SkipReason, select_cases};
+use runs::{SuiteRunFolder, Target};
 use runtime::Role;
 
-use crate::commands::runs_folder::{find, newest_suite_run_in};
-use crate::config::Loaded;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, show_debug_lines, tell};
+use crate::commands::runs_folder::{locate_path_or_id, newest_suite_run_in};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stderr, print_stdout, show_debug_lines};
+use config::LoadedConfig;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,14 +44,14 @@ pub struct Arguments {
     no_debug: bool,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     show_debug_lines(arguments.debug);
-    let loaded = Loaded::load_if_present(arguments.config.as_deref())?;
-    let location = find(Some(arguments.suite_run), arguments.config.as_deref())?;
+    let loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
+    let location = locate_path_or_id(Some(arguments.suite_run), arguments.config.as_deref())?;
     let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
     let dir = location.target_path();
     if location.target != Target::SuiteRun {
-        return Err(Failure::usage(format!("{} is not a suite run", dir.display()))
+        return Err(CliError::usage(format!("{} is not a suite run", dir.display()))
             .help("to convert one case, name its suite run and add --case"));
     }
     let mut cases = load_cases(&dir, &arguments.case, &loaded)?;
@@ -62,36 +60,39 @@ pub async fn run(arguments: Arguments) -> Outcome {
     }
 
     let project = Project::generate(&cases, !arguments.no_suite);
-    let output = arguments.output.unwrap_or(dir.join(DEFAULT_PROJECT_FOLDER));
+    let output = arguments.output.unwrap_or(dir.join(runs::layout::HYPIUM_PROJECT_FOLDER));
     project.save(&output, arguments.force).map_err(|error| match error {
         SaveError::Edited(_) => {
-            Failure::usage(error).help("name another folder with -o, or overwrite it with --force")
+            CliError::usage(error).help("name another folder with -o, or overwrite it with --force")
         }
-        SaveError::Write { .. } => Failure::error(error),
+        SaveError::Write { .. } => CliError::error(error),
     })?;
     for omission in &project.omissions {
         tracing::warn!("a script cannot pass until you write the part that it leaves out: {omission}");
     }
     if !project.secrets.is_empty() {
-        tell(format_args!("Set these before running it: {}", printable(&project.secrets.join(", "))));
+        print_stderr(format_args!("Set these before running it: {}", printable(&project.secrets.join(", "))));
     }
-    say(format_args!("{} in {}", counted(cases.len(), "case"), output.display()));
-    tell(format_args!("Run it with: harmonyrun hypium run {}", export::shell_argument(&output)));
+    print_stdout(format_args!("{} in {}", counted(cases.len(), "case"), output.display()));
+    print_stderr(format_args!("Run it with: harmonyrun hypium run {}", export::shell_argument(&output)));
     Ok(Exit::Passed)
 }
 
-fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &Loaded) -> Outcome<Vec<Case>> {
+fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliResult<Vec<Case>> {
     let mut attempts = Vec::new();
-    SuiteFolder::open(dir, &loaded.known_secrets()).open_cases(&SuiteFolder::case_names(dir), |_, opened| {
-        attempts.push(Attempt {
-            reviewed_status: opened.reviewed_status(),
-            awaits_acceptance: opened.awaits_acceptance(),
-            run: opened.run,
-            screens: opened.screens,
-        });
-    });
+    SuiteRunFolder::open(dir, &loaded.known_secrets()).open_cases(
+        &SuiteRunFolder::case_names(dir),
+        |_, opened| {
+            attempts.push(Attempt {
+                reviewed_status: opened.reviewed_status(),
+                awaits_acceptance: opened.awaits_acceptance(),
+                run: opened.run,
+                screens: opened.screens,
+            });
+        },
+    );
     let selection = select_cases(attempts, wanted_ids).map_err(|unknown| {
-        Failure::usage(format!("this suite run has no case `{}`", unknown.id))
+        CliError::usage(format!("this suite run has no case `{}`", unknown.id))
             .help(super::suggest_case(&unknown))
     })?;
     for (id, reason) in &selection.skipped {
@@ -105,13 +106,13 @@ fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &Loaded) -> Outcome<Vec
         }
     }
     if selection.cases.is_empty() {
-        return Err(Failure::usage(format!("{} has no case to convert", dir.display()))
+        return Err(CliError::usage(format!("{} has no case to convert", dir.display()))
             .help("--case converts one that did not pass"));
     }
     Ok(selection.cases)
 }
 
-async fn add_advice(cases: &mut [Case], loaded: &Loaded) -> Outcome<()> {
+async fn add_advice(cases: &mut [Case], loaded: &LoadedConfig) -> CliResult<()> {
     let model = loaded.models(&[Role::Hypium])?.main;
     let system_prompt = match loaded.prompts()?.plain("hypium.md") {
         Ok(prompt) => prompt,

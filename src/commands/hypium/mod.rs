@@ -5,7 +5,7 @@ mod run;
 
 use replay::hypium::UnknownCase;
 
-use crate::failure::Outcome;
+use crate::error::CliResult;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -15,7 +15,7 @@ pub enum Arguments {
     Run(run::Arguments),
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Generate(arguments) => generate::run(arguments).await,
         Arguments::Run(arguments) => run::run(arguments),

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use replay::hypium::{Launch, LaunchError};
 
-use crate::config::Variables;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::show_debug_lines;
+use config::Variables;
 
 #[derive(clap::Args)]
 #[command(
@@ -34,7 +34,7 @@ pub struct Arguments {
     no_debug: bool,
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
+pub fn run(arguments: Arguments) -> CliResult {
     show_debug_lines(arguments.debug);
     let variables = Variables::load()?;
     let default_report_dir = arguments.project.join("reports").join(runtime::folder_stamp());
@@ -46,15 +46,15 @@ pub fn run(arguments: Arguments) -> Outcome {
         report_dir: &arguments.report_path.unwrap_or(default_report_dir),
     };
     let status = launch.run(|name| variables.get(name)).map_err(|error| match &error {
-        LaunchError::NoCases(_) => Failure::usage(&error).help("`hypium generate` writes a project"),
-        LaunchError::UnknownCase(unknown) => Failure::usage(&error).help(super::suggest_case(unknown)),
+        LaunchError::NoCases(_) => CliError::usage(&error).help("`hypium generate` writes a project"),
+        LaunchError::UnknownCase(unknown) => CliError::usage(&error).help(super::suggest_case(unknown)),
         LaunchError::InvalidDescription(_)
         | LaunchError::InvalidPath(_)
-        | LaunchError::ReportDirNotEmpty(_) => Failure::usage(&error),
+        | LaunchError::ReportDirNotEmpty(_) => CliError::usage(&error),
         LaunchError::CannotStart { .. } => {
-            Failure::error(&error).help("install Python and `pip install hypium`, or name it with --python")
+            CliError::error(&error).help("install Python and `pip install hypium`, or name it with --python")
         }
-        LaunchError::NoSummary(_) => Failure::error(&error).help("is it installed? pip install hypium"),
+        LaunchError::NoSummary(_) => CliError::error(&error).help("is it installed? pip install hypium"),
     })?;
-    Ok(Exit::of([status]))
+    Ok(Exit::from_statuses([status]))
 }

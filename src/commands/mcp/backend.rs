@@ -5,35 +5,35 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use events::Mask;
+use events::Redactor;
 use mcp::{Backend, BackendError, ExplainRequest, SqlColumn, SqlResult};
 use query::{Grid, Limits, NEWEST_FIRST, QueryError, Store};
-use runs::{Location, Target};
+use runs::Location;
 use runtime::Listener;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
-use crate::commands::explain::facts;
 use crate::commands::runs_folder::newest_in;
-use crate::failure::Failure;
+use crate::error::CliError;
 use crate::sinks::Telemetry;
-use crate::terminal::{ConsoleLog, Narrator};
+use crate::terminal::{ConsoleLog, RunPrinter};
+use analysis::Report;
 
 const QUERY_LIMITS: Limits = Limits { time: Duration::from_secs(30), memory_bytes: 320 << 20 };
 
 pub(super) struct StoreBackend {
-    pub secrets: Mask,
+    pub secrets: Redactor,
     pub telemetry: Telemetry,
 }
 
 impl StoreBackend {
     fn store(&self, folder: &Location) -> Arc<Store> {
-        Arc::new(Store::of_target(folder.clone(), Arc::new(|_, _| {})).hiding(self.secrets.clone()))
+        Arc::new(Store::of_target(folder.clone(), Arc::new(|_, _| {})).with_secrets(self.secrets.clone()))
     }
 }
 
-impl From<Failure> for BackendError {
-    fn from(Failure { message, help, .. }: Failure) -> Self {
+impl From<CliError> for BackendError {
+    fn from(CliError { message, help, .. }: CliError) -> Self {
         Self { message, help }
     }
 }
@@ -41,7 +41,7 @@ impl From<Failure> for BackendError {
 #[async_trait]
 impl Backend for StoreBackend {
     fn listener(&self, dir: Option<&Path>) -> Arc<dyn Listener> {
-        self.telemetry.beside(Arc::new(Narrator::new(ConsoleLog::in_folder(dir), false)), dir)
+        self.telemetry.wrap_listener(Arc::new(RunPrinter::new(ConsoleLog::in_folder(dir), false)), dir)
     }
 
     async fn select_newest(
@@ -56,7 +56,7 @@ impl Backend for StoreBackend {
         let rows = store.with_snapshot(|snapshot| async move {
             tokio::try_join!(snapshot.rows(first, parameters), snapshot.rows(second, parameters))
         });
-        Ok(rows.await.map_err(Failure::error)?)
+        Ok(rows.await.map_err(CliError::error)?)
     }
 
     async fn run_sql(
@@ -65,26 +65,28 @@ impl Backend for StoreBackend {
         sql: &str,
         max_rows: usize,
     ) -> Result<SqlResult, BackendError> {
-        let mut grid = Grid::of_at_most(max_rows);
+        let mut grid = Grid::with_max_rows(max_rows);
         self.store(folder).query(sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
             QueryError::Invalid { message, hint: Some(hint), .. } => {
-                Failure::usage(message).help(hint.replace('`', ""))
+                CliError::usage(message).help(hint.replace('`', ""))
             }
-            other => Failure::usage(other),
+            other => CliError::usage(other),
         })?;
-        let convert = |query::Heading { name, is_number }| SqlColumn { name, is_number };
+        let convert = |query::ColumnHeader { name, is_number }| SqlColumn { name, is_number };
         let columns = grid.columns.into_iter().map(convert).collect();
         Ok(SqlResult { columns, rows: grid.rows, total_rows: grid.total_rows })
     }
 
     async fn explain(&self, request: ExplainRequest) -> Result<Value, BackendError> {
-        match request {
-            ExplainRequest::Compare(a, b) => Ok(block_in_place(|| facts::of_two(&a, &b, &self.secrets))?),
+        let report = match request {
+            ExplainRequest::Compare(a, b) => {
+                block_in_place(|| Report::compare(&a, &b, &self.secrets)).map_err(CliError::from)?
+            }
             ExplainRequest::Show(location) => {
                 let newest = newest_in(location, &self.secrets).await?;
-                let show = if newest.target == Target::Run { facts::of_run } else { facts::of_suite_run };
-                Ok(block_in_place(|| show(&newest.target_path(), &self.secrets)))
+                block_in_place(|| Report::show(&newest, &self.secrets))
             }
-        }
+        };
+        Ok(serde_json::json!(report))
     }
 }

@@ -9,12 +9,12 @@ use config::{LoadedConfig, MCP_TOKEN};
 use mcp::{HttpTransport, Server, serve_http, serve_stdio};
 use remote_api::Token;
 
-use super::doctor::{Report, check_phone};
+use super::doctor::{DoctorReport, check_phone};
 use super::listening::listen;
-use super::options::switch;
-use crate::failure::{Exit, Failure, Outcome};
+use super::options::apply_switch;
+use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::Telemetry;
-use crate::terminal::{counted, say, show_debug_lines};
+use crate::terminal::{counted, print_stdout, show_debug_lines};
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -56,20 +56,20 @@ enum Transport {
     StreamableHttp,
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     match arguments {
         Arguments::Serve(arguments) => serve(arguments).await,
         Arguments::Doctor { config } => doctor(config.as_deref()).await,
     }
 }
 
-fn new_server(loaded: &LoadedConfig, telemetry: Telemetry) -> Outcome<Server> {
+fn new_server(loaded: &LoadedConfig, telemetry: Telemetry) -> CliResult<Server> {
     Ok(Server::new(loaded, StoreBackend { secrets: loaded.known_secrets(), telemetry })?)
 }
 
-async fn serve(arguments: ServeArguments) -> Outcome {
+async fn serve(arguments: ServeArguments) -> CliResult {
     let mut loaded = crate::settings::load_if_present(arguments.config.as_deref())?;
-    switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
+    apply_switch(&mut loaded.config.logging.debug, arguments.debug, arguments.no_debug);
     show_debug_lines(loaded.config.logging.debug);
     let root = Some(loaded.config.logging.trajectory_path.as_path()).filter(|_| loaded.config.is_recorded());
     let telemetry = Telemetry::start(&loaded, root);
@@ -82,14 +82,14 @@ async fn serve(arguments: ServeArguments) -> Outcome {
     };
     if let Some(transport) = over_http {
         let token = Token::from_option_or_variable(arguments.token.as_ref(), MCP_TOKEN, &loaded);
-        let token = token.map_err(Failure::usage)?;
+        let token = token.map_err(CliError::usage)?;
         let (listener, address) = listen(&arguments.bind).await?;
         if token.is_none() && !address.ip().is_loopback() {
-            return Err(Failure::usage(format!("at {address}, anyone on the network could use the phones"))
+            return Err(CliError::usage(format!("at {address}, anyone on the network could use the phones"))
                 .help(format!("set {MCP_TOKEN} or pass --token")));
         }
-        say(format_args!("http://{address}{}", transport.path()));
-        serve_http(server, transport, listener, token, &stop).await.map_err(Failure::error)?;
+        print_stdout(format_args!("http://{address}{}", transport.path()));
+        serve_http(server, transport, listener, token, &stop).await.map_err(CliError::error)?;
     } else {
         serve_stdio(server, &stop).await;
     }
@@ -97,8 +97,8 @@ async fn serve(arguments: ServeArguments) -> Outcome {
     Ok(Exit::Passed)
 }
 
-async fn doctor(config: Option<&Path>) -> Outcome {
-    let mut report = Report::default();
+async fn doctor(config: Option<&Path>) -> CliResult {
+    let mut report = DoctorReport::default();
     if let Some(loaded) = report.require("Config", crate::settings::load_if_present(config)) {
         check_phone(&mut report, &loaded, None).await;
         if let Some(server) = report.require("MCP server", new_server(&loaded, Telemetry::default())) {

@@ -10,9 +10,9 @@ use config::LoadedConfig;
 pub use run::RunOptions;
 use skills::plan::{InputArguments, Plan};
 
-use crate::commands::options::name_and_value;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, say, show_debug_lines};
+use crate::commands::options::parse_name_value;
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{counted, print_stdout, show_debug_lines};
 
 pub const SKILLS_FOLDER: &str = "skills";
 
@@ -48,7 +48,7 @@ enum Command {
 #[derive(clap::Args)]
 pub struct Inputs {
     /// An input. The value is read as JSON, unless the input's type is string
-    #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(value_name = "NAME=VALUE", value_parser = parse_name_value)]
     pairs: Vec<(String, String)>,
     /// A JSON or YAML file of inputs. NAME=VALUE takes precedence over it
     #[arg(long, value_name = "FILE")]
@@ -77,14 +77,14 @@ pub struct CommonOptions {
 
 impl CommonOptions {
     /// Loads the config, and also searches `skills/` beside `plan` and in the current folder.
-    pub fn load_config(&self, plan: Option<&Path>) -> Outcome<LoadedConfig> {
+    pub fn load_config(&self, plan: Option<&Path>) -> CliResult<LoadedConfig> {
         let defaults = [plan.map(|plan| plan.with_file_name(SKILLS_FOLDER)), Some(SKILLS_FOLDER.into())];
         let mut loaded = self.load_base_config()?;
         self.add_skill_folders(&mut loaded, defaults.into_iter().flatten().filter(|folder| folder.is_dir()));
         Ok(loaded)
     }
 
-    fn load_base_config(&self) -> Outcome<LoadedConfig> {
+    fn load_base_config(&self) -> CliResult<LoadedConfig> {
         show_debug_lines(self.debug);
         crate::settings::load_if_present(self.config.as_deref())
     }
@@ -94,20 +94,24 @@ impl CommonOptions {
         loaded.config.skills.paths.splice(..0, self.folders.iter().cloned().chain(more));
     }
 
-    fn load_plan(&self, path: &Path) -> Outcome<(LoadedConfig, Plan)> {
+    fn load_plan(&self, path: &Path) -> CliResult<(LoadedConfig, Plan)> {
         let loaded = self.load_config(Some(path))?;
-        let plan = Plan::load(path, &loaded.engine().registry).map_err(Failure::usage)?;
+        let plan = Plan::load(path, &loaded.skill_engine().registry).map_err(CliError::usage)?;
         Ok((loaded, plan))
     }
 }
 
-pub async fn run(Arguments { command, common }: Arguments) -> Outcome {
+pub async fn run(Arguments { command, common }: Arguments) -> CliResult {
     match command {
         Command::New(arguments) => new::run(arguments, &common).await,
         Command::Resume(arguments) => resume::run(arguments, &common).await,
         Command::Check { plan: path } => {
             let (_, plan) = common.load_plan(&path)?;
-            say(format_args!("{}: {} can be run", path.display(), counted(plan.step_count(), "step")));
+            print_stdout(format_args!(
+                "{}: {} can be run",
+                path.display(),
+                counted(plan.step_count(), "step")
+            ));
             Ok(Exit::Passed)
         }
         Command::Run { plan, inputs, options } => {

@@ -6,8 +6,8 @@ use runtime::Role;
 use skills::plan::{DraftError, DraftRequest, Planner};
 
 use super::CommonOptions;
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{lines, say, tell};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{print_stderr, print_stdout, printable_lines};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,19 +21,19 @@ pub struct Arguments {
     planner: Option<String>,
 }
 
-pub async fn run(Arguments { goal, output, planner }: Arguments, common: &CommonOptions) -> Outcome {
+pub async fn run(Arguments { goal, output, planner }: Arguments, common: &CommonOptions) -> CliResult {
     if let Some(file) = output.as_ref().filter(|file| file.exists()) {
-        return Err(Failure::usage(format!("{} exists already", file.display())));
+        return Err(CliError::usage(format!("{} exists already", file.display())));
     }
     let loaded = common.load_config(output.as_deref())?;
-    let engine = loaded.engine();
+    let engine = loaded.skill_engine();
     let planner_skill = planner.as_deref().or(loaded.config.skills.planner.as_deref());
     let request = DraftRequest::new(&engine, &goal, planner_skill)
-        .map_err(|error| Failure::usage(error).help("`skill new NAME` writes one"))?;
+        .map_err(|error| CliError::usage(error).help("`skill new NAME` writes one"))?;
     let planner = match planner_skill {
         Some(skill) => Planner::Skill(skill),
         None => Planner::Model {
-            system_prompt: loaded.prompts()?.plain("planner.md").map_err(Failure::usage)?,
+            system_prompt: loaded.prompts()?.plain("planner.md").map_err(CliError::usage)?,
             client: &loaded.models(&[Role::Planner])?.main,
             options: loaded.config.call_options(),
             mask: loaded.known_secrets(),
@@ -42,20 +42,23 @@ pub async fn run(Arguments { goal, output, planner }: Arguments, common: &Common
     let yaml = match request.draft(&planner, &crate::interrupt::listen()).await {
         Ok(yaml) => yaml,
         Err(DraftError::Interrupted) => return Ok(Exit::Interrupted),
-        Err(error) if error.is_usage_error() => return Err(Failure::usage(error)),
+        Err(error) if error.is_usage_error() => return Err(CliError::usage(error)),
         Err(error) => {
             if let DraftError::NoValidDraft { draft, .. } = &error {
-                tell(lines(draft));
+                print_stderr(printable_lines(draft));
             }
-            return Err(Failure::error(error));
+            return Err(CliError::error(error));
         }
     };
     if let Some(file) = output {
         std::fs::write(&file, format!("{}\n", yaml.trim_end()))
-            .map_err(|error| Failure::error(format!("cannot write {}: {error}", file.display())))?;
-        tell(format_args!("Review it, and then run: harmonyrun plan run {}", export::shell_argument(&file)));
+            .map_err(|error| CliError::error(format!("cannot write {}: {error}", file.display())))?;
+        print_stderr(format_args!(
+            "Review it, and then run: harmonyrun plan run {}",
+            export::shell_argument(&file)
+        ));
     } else {
-        say(lines(yaml.trim_end()));
+        print_stdout(printable_lines(yaml.trim_end()));
     }
     Ok(Exit::Passed)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use config::{LoadedConfig, SaveTrajectory};
 use console::style;
-use events::{AgentNotice, AgentNoticeKind, Body, Event, Mask, Run, Status};
+use events::{AgentNotice, AgentNoticeKind, Body, Event, Redactor, Run, Status};
 use query::printable;
 use runner::RunRequest;
 use runtime::{AnswerSchema, Listener, Passwords, folder_stamp};
@@ -13,11 +13,11 @@ use skills::plan::{InputArguments, Plan, PlanRun, Progress, StepUpdate, output_o
 use skills::{EventSink, Goal, GoalRunner, SkillError};
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::options::name_and_value;
+use crate::commands::options::parse_name_value;
 use crate::commands::run::RunOutput;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::error::{CliError, CliResult, Exit};
 use crate::sinks::Telemetry;
-use crate::terminal::{ConsoleLog, counted, lines, say, wording};
+use crate::terminal::{ConsoleLog, counted, print_stdout, printable_lines, wording};
 
 #[derive(clap::Args)]
 pub struct RunOptions {
@@ -28,18 +28,23 @@ pub struct RunOptions {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     max_concurrent: Option<u32>,
     /// Add a label to the run, such as build=412; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_name_value)]
     label: Vec<(String, String)>,
 }
 
 impl RunOptions {
     /// Runs `plan` from its beginning.
-    pub async fn start(self, loaded: LoadedConfig, plan: &Plan, inputs: &InputArguments) -> Outcome {
-        let progress = Progress::new(plan, inputs).map_err(Failure::usage)?;
+    pub async fn start(self, loaded: LoadedConfig, plan: &Plan, inputs: &InputArguments) -> CliResult {
+        let progress = Progress::new(plan, inputs).map_err(CliError::usage)?;
         self.execute(loaded, plan, &progress).await
     }
 
-    pub(super) async fn execute(self, mut loaded: LoadedConfig, plan: &Plan, progress: &Progress) -> Outcome {
+    pub(super) async fn execute(
+        self,
+        mut loaded: LoadedConfig,
+        plan: &Plan,
+        progress: &Progress,
+    ) -> CliResult {
         let config = &mut loaded.config;
         config.device.serial = self.device.or(config.device.serial.take());
         config.skills.max_concurrent = self.max_concurrent.unwrap_or(config.skills.max_concurrent);
@@ -55,15 +60,15 @@ impl RunOptions {
             loaded.variables.add_secret(name, value);
         }
 
-        let engine = loaded.engine();
-        plan.check_setup(&engine).map_err(Failure::usage)?;
+        let engine = loaded.skill_engine();
+        plan.check_setup(&engine).map_err(CliError::usage)?;
         if plan.has_goals(&engine.registry) {
             loaded.models(&loaded.roles(true))?;
         }
         let cancel = crate::interrupt::listen();
         let telemetry = Telemetry::start(&loaded, Some(&loaded.config.logging.trajectory_path));
         let printer = Arc::new(StepPrinter(ConsoleLog::in_folder(Some(dir))));
-        let listener = telemetry.beside(printer.clone(), Some(dir));
+        let listener = telemetry.wrap_listener(printer.clone(), Some(dir));
         let stated = Passwords::stated_in(None, progress.plan_texts().iter().map(String::as_str), &[]);
         let plan_run = PlanRun {
             engine: &engine,
@@ -71,26 +76,37 @@ impl RunOptions {
             progress,
             dir,
             labels,
-            mask: Mask::union([&loaded.known_secrets(), &stated.mask()]),
+            mask: Redactor::union([&loaded.known_secrets(), &stated.redactor()]),
             listener: &|event, run| listener.event(event, run),
             goal_runner: &PlanGoalRunner { loaded: &loaded, cancel: &cancel },
             cancel: &cancel,
         };
         let result = plan_run.execute().await;
         telemetry.finish().await;
-        let run = result.map_err(Failure::error)?;
+        let run = result.map_err(CliError::error)?;
 
         let log = &printer.0;
         let status = wording::status(run.status()).for_stderr();
-        log.tell(&format!("{status}{}: {}", wording::kind(&run), lines(run.reason().unwrap_or(""))));
-        log.tell(&format!("{}, {}", counted(run.steps.len(), "step"), wording::seconds(run.duration_ms())));
-        log.tell(&format!("See it with: harmonyrun view {}", export::shell_argument(dir)));
+        log.print_stderr(&format!(
+            "{status}{}: {}",
+            wording::kind(&run),
+            printable_lines(run.reason().unwrap_or(""))
+        ));
+        log.print_stderr(&format!(
+            "{}, {}",
+            counted(run.steps.len(), "step"),
+            wording::seconds(run.duration_ms())
+        ));
+        log.print_stderr(&format!("See it with: harmonyrun view {}", export::shell_argument(dir)));
         if run.status() == Status::Passed {
-            say(format_args!("{:#}", output_of(&run)));
+            print_stdout(format_args!("{:#}", output_of(&run)));
         } else if plan.step_count() > 1 {
-            log.tell(&format!("Resume it with: harmonyrun plan resume {}", export::shell_argument(dir)));
+            log.print_stderr(&format!(
+                "Resume it with: harmonyrun plan resume {}",
+                export::shell_argument(dir)
+            ));
         }
-        Ok(Exit::of([run.status()]))
+        Ok(Exit::from_statuses([run.status()]))
     }
 }
 
@@ -126,7 +142,7 @@ struct StepPrinter(ConsoleLog);
 impl Listener for StepPrinter {
     fn event(&self, event: &Event, run: &Run) {
         let Some((name, update)) = StepUpdate::from_event(event, run) else { return };
-        self.0.tell(&match update {
+        self.0.print_stderr(&match update {
             StepUpdate::Succeeded { skill, duration_ms } => {
                 let duration = duration_ms.map(|ms| wording::seconds(Some(ms))).unwrap_or_default();
                 format!("{} {name} {skill} {duration}", style("✓").green().for_stderr())

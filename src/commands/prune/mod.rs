@@ -13,10 +13,10 @@ use runs::layout::INDEX_FOLDER;
 use runs::retention::{Deletion, Plan, RetentionPolicy};
 use runs::{Entry, RunId};
 
-use super::options::length;
+use super::options::parse_duration;
 use super::runs_folder::{known_secrets, locate, mirror_of, team_store, whole_store};
-use crate::failure::{Exit, Failure, Outcome};
-use crate::terminal::{counted, is_agreed, lines, progress, say};
+use crate::error::{CliError, CliResult, Exit};
+use crate::terminal::{confirm, counted, print_stdout, printable_lines, progress};
 
 /// At most this many deletions are listed before the question.
 const MAX_LISTED: usize = 20;
@@ -60,7 +60,7 @@ pub struct Arguments {
 
 /// Minutes and seconds are refused, because someone who writes `6M` means months.
 fn parse_age(text: &str) -> Result<Duration, &'static str> {
-    length(text)
+    parse_duration(text)
         .ok()
         .filter(|_| !text.contains(['m', 'M', 's', 'S']))
         .ok_or("give days or hours, such as 180d or 12h")
@@ -108,7 +108,12 @@ fn summarize(deletions: &[Deletion<impl Listed>], policy: &RetentionPolicy) -> S
 
 impl Arguments {
     /// Shows what would be deleted from `store_name`, and returns true if the deletion should go ahead.
-    fn confirm(&self, plan: &Plan<impl Listed>, policy: &RetentionPolicy, store_name: &str) -> Outcome<bool> {
+    fn confirm(
+        &self,
+        plan: &Plan<impl Listed>,
+        policy: &RetentionPolicy,
+        store_name: &str,
+    ) -> CliResult<bool> {
         for problem in &plan.problems {
             tracing::warn!("{problem}");
         }
@@ -126,34 +131,38 @@ impl Arguments {
         }
         let deletions = &plan.deletions;
         if deletions.is_empty() {
-            say("Nothing to prune.");
+            print_stdout("Nothing to prune.");
             return Ok(false);
         }
         let asks = !self.dry_run && !self.yes;
         let listed = if asks { MAX_LISTED } else { deletions.len() };
         for Deletion { entry, bytes } in deletions.iter().take(listed) {
-            say(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), lines(entry.path())));
+            print_stdout(format_args!(
+                "{:>11}  {}",
+                HumanBytes(*bytes).to_string(),
+                printable_lines(entry.path())
+            ));
         }
         if deletions.len() > listed {
-            say(format_args!("and {} more, which --dry-run lists", deletions.len() - listed));
+            print_stdout(format_args!("and {} more, which --dry-run lists", deletions.len() - listed));
         }
-        say(format_args!("To delete from {store_name}: {}.", summarize(deletions, policy)));
-        if asks && !is_agreed("Delete?") {
-            return Err(Failure::usage("nothing was deleted").help("answer y, or pass --yes"));
+        print_stdout(format_args!("To delete from {store_name}: {}.", summarize(deletions, policy)));
+        if asks && !confirm("Delete?") {
+            return Err(CliError::usage("nothing was deleted").help("answer y, or pass --yes"));
         }
         Ok(!self.dry_run)
     }
 }
 
-async fn find_protected_runs(store: Store) -> Outcome<HashSet<RunId>> {
-    let ids = Arc::new(store).with_snapshot(|snapshot| async move { snapshot.runs_to_spare().await }).await;
+async fn find_protected_runs(store: Store) -> CliResult<HashSet<RunId>> {
+    let ids = Arc::new(store).with_snapshot(|snapshot| async move { snapshot.runs_to_retain().await }).await;
     let ids = ids.map_err(|error| {
-        Failure::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
+        CliError::error(format!("nothing was deleted, as the cases' recordings cannot be found: {error}"))
     })?;
     Ok(ids.into_iter().map(RunId::from).collect())
 }
 
-pub async fn run(arguments: Arguments) -> Outcome {
+pub async fn run(arguments: Arguments) -> CliResult {
     let Arguments { older_than, max_runs, max_size, media_only, reviewed_too, .. } = arguments;
     let mut policy = RetentionPolicy {
         older_than,
@@ -169,7 +178,7 @@ pub async fn run(arguments: Arguments) -> Outcome {
         if !arguments.baselines_too {
             let (location, archive) = mirror_of(place.clone())?;
             policy.protected_runs =
-                find_protected_runs(whole_store(location, &secrets).backed_by(Some(archive))).await?;
+                find_protected_runs(whole_store(location, &secrets).with_archive(Some(archive))).await?;
         }
         return team_store::prune(&place, &policy, &arguments).await;
     }
@@ -199,10 +208,10 @@ pub async fn run(arguments: Arguments) -> Outcome {
         }
         report_progress(done, total);
     }
-    say(format_args!("Deleted {}.", summarize(&deleted, &policy)));
+    print_stdout(format_args!("Deleted {}.", summarize(&deleted, &policy)));
     // The index holds the text of the deleted runs too.
     if !media_only && location.root.join(INDEX_FOLDER).is_dir() {
-        whole_store(location, &secrets).compact().map_err(Failure::error)?;
+        whole_store(location, &secrets).compact().map_err(CliError::error)?;
     }
     Ok(exit)
 }

@@ -1,15 +1,15 @@
 //! Prunes a team's store.
 
-use index::{Catalogue, Entry, Losses, Place};
+use index::{Catalogue, CatalogueEntry, PrunePlan, StoreClient};
 use indicatif::HumanBytes;
 use runs::retention::{Candidate, Plan, RetentionPolicy};
 
 use super::{Arguments, Listed, summarize};
-use crate::commands::compact::{USUAL_GRACE, tell_of_leftovers};
-use crate::failure::{Exit, Outcome};
-use crate::terminal::say;
+use crate::commands::compact::{DEFAULT_GRACE_PERIOD, print_leftovers_note};
+use crate::error::{CliResult, Exit};
+use crate::terminal::print_stdout;
 
-impl Listed for &Entry {
+impl Listed for &CatalogueEntry {
     fn path(&self) -> &str {
         &self.path
     }
@@ -19,9 +19,11 @@ impl Listed for &Entry {
     }
 }
 
-fn plan<'a>(catalogue: &'a Catalogue, policy: &RetentionPolicy) -> Plan<&'a Entry> {
+fn plan<'a>(catalogue: &'a Catalogue, policy: &RetentionPolicy) -> Plan<&'a CatalogueEntry> {
     let index_bytes_per_run = catalogue.index_bytes() / catalogue.run_count().max(1) as u64;
-    let size = |entry: &Entry| entry.logs_bytes + entry.media_bytes + index_bytes_per_run * entry.runs as u64;
+    let size = |entry: &CatalogueEntry| {
+        entry.logs_bytes + entry.media_bytes + index_bytes_per_run * entry.runs as u64
+    };
     let candidates = (catalogue.entries().filter(|entry| !entry.is_renamed)).filter_map(|entry| {
         Some(Candidate { id: entry.path.as_str().into(), started_at: entry.started_at?, entry })
     });
@@ -37,14 +39,14 @@ fn plan<'a>(catalogue: &'a Catalogue, policy: &RetentionPolicy) -> Plan<&'a Entr
     })
 }
 
-pub async fn prune(place: &Place, policy: &RetentionPolicy, arguments: &Arguments) -> Outcome {
+pub async fn prune(place: &StoreClient, policy: &RetentionPolicy, arguments: &Arguments) -> CliResult {
     let catalogue = Catalogue::read(place).await?;
     let plan = plan(&catalogue, policy);
     if !arguments.confirm(&plan, policy, &place.name)? {
         return Ok(Exit::Passed);
     }
     let mut deletions = plan.deletions;
-    let losses = Losses {
+    let losses = PrunePlan {
         entries: deletions
             .iter()
             .map(|deletion| (deletion.entry.key.clone(), deletion.entry.clone()))
@@ -52,13 +54,13 @@ pub async fn prune(place: &Place, policy: &RetentionPolicy, arguments: &Argument
         reviewed_too: policy.reviewed_too,
         media_only: policy.media_only,
     };
-    let compacted = index::compact(place, &losses, USUAL_GRACE).await?;
-    deletions.retain(|deletion| compacted.taken.contains(&deletion.entry.key));
-    say(format_args!(
+    let compacted = index::compact(place, &losses, DEFAULT_GRACE_PERIOD).await?;
+    deletions.retain(|deletion| compacted.pruned_keys.contains(&deletion.entry.key));
+    print_stdout(format_args!(
         "Deleted {}; {} are free now.",
         summarize(&deletions, policy),
         HumanBytes(compacted.bytes_freed)
     ));
-    tell_of_leftovers(&compacted);
+    print_leftovers_note(&compacted);
     Ok(Exit::Passed)
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use events::{Body, CaseFinished, Slot, Status, write_whole};
+use events::{Body, CaseFinished, Slot, Status, write_atomically};
 use query::printable;
 use runner::{PhoneStatus, RunnerError, SuiteObserver, SuiteRunWriter, WriteThrottle};
 use runtime::Listener;
@@ -78,7 +78,7 @@ impl SuiteObserver for SuiteProgress {
     fn case_listener(&self, serial: &str, dir: Option<&Path>) -> Arc<dyn Listener> {
         let outputs = self.outputs();
         let printer = RunPrinter::new(ConsoleLog::in_folder(dir), false);
-        outputs.telemetry.beside(Arc::new(outputs.phone_lines.case_listener(serial, printer)), dir)
+        outputs.telemetry.wrap_listener(Arc::new(outputs.phone_lines.case_listener(serial, printer)), dir)
     }
 
     fn on_logged(&self, position: usize, writer: &SuiteRunWriter) {
@@ -133,7 +133,7 @@ fn write_files(writer: &SuiteRunWriter, is_final: bool) {
         ("junit.xml", export::junit([&suite])),
     ] {
         let path = writer.dir.join(name);
-        match write_whole(&path, text) {
+        match write_atomically(&path, text) {
             Ok(()) => {}
             Err(error) if is_final => report_write_error(path.display(), error),
             Err(error) => config::warn_once(format!("cannot write {}: {error}", path.display())),

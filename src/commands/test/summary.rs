@@ -83,7 +83,7 @@ fn describe_result(result: &CaseResult, dir: &Path) -> String {
     let title = result.planned.title.as_deref().unwrap_or("");
     let kind = wording::failure_kind(result.last().and_then(|attempt| attempt.failure_kind));
     let mut text = format!("  {} {}{kind}", printable(&result.name()), printable(title));
-    if let Some(reason) = result.why() {
+    if let Some(reason) = result.reason() {
         text += &format!("\n    {}", printable(reason));
     }
     if let Some(attempt) = result.last().filter(|attempt| attempt.healed.is_some()) {

@@ -5,7 +5,7 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use events::{CaseFinished, Mask, RunFiles, Status, SuiteRun};
+use events::{CaseFinished, Redactor, RunFiles, Status, SuiteRun};
 use runs::{
     OpenedRun, SuiteRunFolder, is_run, is_suite_run, layout, open_run_redacting_own_passwords,
     time_to_order_by,
@@ -119,7 +119,7 @@ impl LazySuiteRun {
         if !may_be_replay && !dir.join(layout::FEEDBACK_LOG).exists() {
             return pass.healed.is_none();
         }
-        let opened = open_run_redacting_own_passwords(&dir, &Mask::default());
+        let opened = open_run_redacting_own_passwords(&dir, &Redactor::default());
         opened.review().verdict.is_none() && !opened.awaits_acceptance()
     }
 }
@@ -150,7 +150,7 @@ mod tests {
                 write_suite_run(root.path(), day, attempts.chars().map(|letter| ("buy", attempt(letter))));
             for (position, letter) in attempts.chars().enumerate() {
                 let case = layout::case_dir(&dir, &format!("buy_{position}"));
-                let opened = open_run_redacting_own_passwords(&case, &Mask::default());
+                let opened = open_run_redacting_own_passwords(&case, &Redactor::default());
                 let review = |verdict| {
                     let note =
                         NoteAdded { text: String::new(), author: None, blame: None, verdict: Some(verdict) };

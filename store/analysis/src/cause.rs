@@ -74,7 +74,7 @@ fn has_cause(status: Status) -> bool {
 fn final_screen_key(opened: &OpenedRun) -> Option<String> {
     let seen = opened.run.deciding_step()?.screen.as_ref()?;
     let elements = opened.screen(seen).map_or(&[][..], |screen| &screen.elements);
-    Some(ScreenKeys::of(&seen.what, elements)?.screen)
+    Some(ScreenKeys::of(&seen.value, elements)?.screen)
 }
 
 /// Returns what went wrong, without the words of the verdict that name the case's own checkpoint or phase.
@@ -88,7 +88,8 @@ fn finding_of(run: &Run) -> String {
 
     // An assertion is known by the rule that it states, so its whole reason is kept.
     if run.status() == Status::Failed && run.failure_kind() != Some(FailureKind::Assertion) {
-        let judgements = run.parts().flat_map(|step| &step.checkpoints).map(|judged| &judged.what);
+        let judgements =
+            run.steps_with_outside().flat_map(|step| &step.checkpoints).map(|judged| &judged.value);
         let failed = judgements.filter(|judged| !judged.passed && !judged.unconfirmed);
         let mut evidence: Vec<_> =
             failed.filter_map(|judged| judged.evidence.as_deref()).filter(is_quoted).collect();
@@ -98,8 +99,8 @@ fn finding_of(run: &Run) -> String {
         }
     }
     let preconditions = run.phases.iter().filter(|phase| phase.name == PhaseName::Preconditions);
-    let failed = preconditions.filter_map(|phase| phase.finished.as_ref()).filter(|end| !end.what.ok);
-    failed.filter_map(|end| end.what.reason.as_deref()).find(is_quoted).unwrap_or(reason).to_owned()
+    let failed = preconditions.filter_map(|phase| phase.finished.as_ref()).filter(|end| !end.value.ok);
+    failed.filter_map(|end| end.value.reason.as_deref()).find(is_quoted).unwrap_or(reason).to_owned()
 }
 
 /// Returns the words of `finding` in lower case, with `#` in place of whatever differs from run to run.

@@ -18,7 +18,7 @@ mod cause;
 mod divergence;
 mod noise_filter;
 pub mod report;
-mod screen_text;
+
 mod snapshot;
 mod suite_changes;
 #[cfg(test)]

@@ -3,10 +3,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use events::{Run, Status};
+use events::{Run, Status, contains_word, quotations};
 
 use crate::alignment::Positions;
-use crate::screen_text::{contains_word, quotations};
 use crate::snapshot::{ActionSnapshot, Line};
 
 /// The reason why it matters that a line is on only one of two screens. The rules are tried in this order.
@@ -59,7 +58,8 @@ pub(crate) struct NoiseFilter<'a> {
 
 impl<'a> NoiseFilter<'a> {
     pub fn new(theirs: &'a [ActionSnapshot], ours: &'a [ActionSnapshot], subject: &Run) -> Self {
-        let judgements = subject.parts().flat_map(|step| &step.checkpoints).map(|judged| &judged.what);
+        let judgements =
+            subject.steps_with_outside().flat_map(|step| &step.checkpoints).map(|judged| &judged.value);
         let mut texts = Vec::new();
         if subject.status() != Status::Passed {
             texts.extend(subject.reason());

@@ -9,12 +9,10 @@ use std::sync::LazyLock;
 
 use events::{
     ActionKind, DeviceNoticeKind, Element, ElementRole, PhaseName, ScreenKeys, Step, ToolCalled,
-    ToolCategory, ToolName,
+    ToolCategory, ToolName, find_times, page_elements,
 };
 use regex::{Captures, Regex};
 use runs::OpenedRun;
-
-use crate::screen_text::{find_times, page_elements};
 
 /// The cost of aligning two runs is the product of their lengths, so later actions are left unaligned.
 const MAX_SNAPSHOTS: usize = 3000;
@@ -102,7 +100,7 @@ fn hash(value: impl Hash) -> u64 {
 
 /// Returns `text` in lower case, with `#` in place of each time and serial number.
 fn key_of(text: &str) -> String {
-    let text = text.trim();
+    let text = &events::normalize(text.trim());
     let mut without_times = String::with_capacity(text.len());
     let mut copied = 0;
     for time in find_times(text) {
@@ -176,9 +174,10 @@ fn describe_action(call: &ToolCalled, step: &Step) -> Option<String> {
         Some(ToolCategory::Typing) => return Some(format!("type {} {target:?}", args["text"])),
         Some(ToolCategory::System) if call.tool() == Some(ToolName::OpenApp) => {
             // An app has several names, but only one package.
-            let start = step.device_ops.iter().find(|op| op.what.action_kind() == Some(ActionKind::StartApp));
+            let start =
+                step.device_ops.iter().find(|op| op.value.action_kind() == Some(ActionKind::StartApp));
             let app =
-                start.map_or_else(|| args["text"].clone(), |op| op.what.args.to_value()["package"].take());
+                start.map_or_else(|| args["text"].clone(), |op| op.value.args.to_value()["package"].take());
             return Some(format!("open {app}"));
         }
         Some(ToolCategory::Tap) => ToolName::Click.as_str(),
@@ -198,7 +197,7 @@ pub(crate) fn are_same_passive_step(one: &Step, other: &Step) -> bool {
 }
 
 fn page_of(step: &Step, elements: &[Element]) -> u64 {
-    let Some(seen) = step.screen.as_ref().map(|seen| &seen.what) else { return 0 };
+    let Some(seen) = step.screen.as_ref().map(|seen| &seen.value) else { return 0 };
     let name = seen.page.clone().or_else(|| Some(ScreenKeys::of(seen, elements)?.screen));
     hash((step.phase == Some(PhaseName::Preconditions), &seen.app, name))
 }
@@ -223,7 +222,7 @@ pub(crate) fn snapshots_of(opened: &OpenedRun) -> Vec<ActionSnapshot> {
         let elements = stored.map_or(&[][..], |stored| &stored.elements);
         let page = page_of(step, elements);
         let screen = Rc::new(ScreenContent::of(elements, page));
-        for notice in step.device_notices.iter().map(|notice| &notice.what) {
+        for notice in step.device_notices.iter().map(|notice| &notice.value) {
             if notice.kind == DeviceNoticeKind::Dialog {
                 dialog_screen = Some(screen.hash);
             } else {

@@ -24,7 +24,7 @@ pub fn markdown_summary(suite: &SuiteRun, totals: &str, view_command: &str) -> S
     }
     for result in results.iter().take(MAX_ROWS) {
         let case = escape(&format!("{} {}", result.name(), result.planned.title.as_deref().unwrap_or("")));
-        let reason = escape(result.why().unwrap_or(""));
+        let reason = escape(result.reason().unwrap_or(""));
         _ = writeln!(text, "| {} | {case} | {reason} |", describe_outcome(result));
     }
     if results.len() > MAX_ROWS {

@@ -30,7 +30,7 @@ pub use team::{
 /// The version of the code that derives rows from logs. A local index of another version is rebuilt.
 ///
 /// Raise it with any change to the tables, the fold, the migrations or the redaction.
-pub(crate) const INDEX_VERSION: u32 = 6;
+pub(crate) const INDEX_VERSION: u32 = 7;
 
 /// A callback that receives the number of runs done so far, and the total.
 pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;

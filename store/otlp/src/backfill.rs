@@ -5,9 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use chrono::{Local, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
-use events::{Mask, Problem, Run, Status, Timestamp};
+use events::{Problem, Redactor, Run, Status, Timestamp};
 use rayon::prelude::*;
-use runs::{Entry, Location, OpenedRun, is_at_or_under};
+use runs::{Entry, Location, OpenedRun};
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoints::{CheckpointKey, derive_key};
@@ -112,7 +112,7 @@ impl BackfillSummary {
 pub struct Backfill {
     location: Location,
     since: Option<Timestamp>,
-    secrets: Mask,
+    secrets: Redactor,
     /// The entries whose state is [`ExportState::PartlyExcluded`]. Later scans do not open them again.
     partly_excluded: HashSet<CheckpointKey>,
 }
@@ -134,7 +134,7 @@ fn entry_key(entry: &Entry) -> CheckpointKey {
 
 impl Backfill {
     /// Selects the runs at or under `location` that ended after `since`. `secrets` are redacted from them.
-    pub fn new(location: Location, since: Option<Timestamp>, secrets: Mask) -> Self {
+    pub fn new(location: Location, since: Option<Timestamp>, secrets: Redactor) -> Self {
         Self { location, since, secrets, partly_excluded: HashSet::new() }
     }
 
@@ -239,7 +239,7 @@ impl Scan<'_> {
     /// Offers each selected run of the entry, and returns the entry's greatest state over all signals.
     fn offer_entry(&self, entry: &Entry) -> ExportState {
         let Backfill { location, secrets, .. } = self.backfill;
-        let is_fully_selected = is_at_or_under(&entry.path, &location.path);
+        let is_fully_selected = entry.path.is_at_or_under(&location.path);
         let initial = if is_fully_selected { ExportState::Complete } else { ExportState::PartlyExcluded };
         let mut states = vec![initial; self.pipelines.len()];
         location.open_runs(entry, secrets, |path, opened| {

@@ -9,7 +9,8 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use runs::{EXPORTED_FOLDER, Location};
+use runs::Location;
+use runs::layout::EXPORTED_FOLDER;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -214,7 +215,7 @@ impl ExportCheckpoints {
         let claim = self.state().claims.get(key).copied().unwrap_or_default();
         let Some(id) = claim.live_exporter else { return false };
         claim.steps < END_OF_RUN
-            && self.read_paths.iter().any(|path| events::is_held(&path.with_file_name(live_lock_name(id))))
+            && self.read_paths.iter().any(|path| events::is_locked(&path.with_file_name(live_lock_name(id))))
     }
 
     /// Appends `checkpoints` to the file. A failure is only a warning, because it merely causes a resend.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use events::Mask;
+use events::Redactor;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use reqwest::{ClientBuilder, Url};
 use tokio::task::JoinHandle;
@@ -71,7 +71,7 @@ impl Exporter {
         settings: Settings,
         checkpoint_options: &CheckpointOptions,
         mode: ExportMode,
-        secrets: &Mask,
+        secrets: &Redactor,
         http_client: fn(&Url) -> ClientBuilder,
     ) -> Result<Self, StartError> {
         let Settings { destinations, resource, content_options, metric_interval } = settings;

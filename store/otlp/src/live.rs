@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once, PoisonError, RwLock};
 
-use events::{Body, Event, Mask, Run};
+use events::{Body, Event, Redactor, Run};
 use reqwest::{ClientBuilder, Url};
-use runs::{OpenedRun, open_run_alone};
+use runs::{OpenedRun, open_run_redacting_own_passwords};
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoints::{CheckpointOptions, ExportCheckpoint, LiveLock};
@@ -21,7 +21,7 @@ pub struct LiveExporter {
     active: RwLock<Option<ActiveExport>>,
     root: Option<PathBuf>,
     /// The passwords of all runs so far are redacted from each run, because cases share their preconditions.
-    passwords: Mutex<Mask>,
+    passwords: Mutex<Redactor>,
 }
 
 struct ActiveExport {
@@ -36,7 +36,7 @@ impl LiveExporter {
     pub fn start(
         settings: Settings,
         root: Option<&Path>,
-        secrets: &Mask,
+        secrets: &Redactor,
         http_client: fn(&Url) -> ClientBuilder,
     ) -> Result<Arc<Self>, StartError> {
         let options = CheckpointOptions::for_live_runs(root);
@@ -158,11 +158,11 @@ impl LiveRun {
 
     /// Reads the run from disk. Returns `None` if it has no folder, or if a full disk cut its log short.
     fn read_redacted(&self) -> Option<OpenedRun> {
-        let mut opened = open_run_alone(&self.folder.as_ref()?.dir, &Mask::default());
+        let mut opened = open_run_redacting_own_passwords(&self.folder.as_ref()?.dir, &Redactor::default());
         opened.run.finished.as_ref()?;
         let mut passwords = self.export.passwords.lock().unwrap_or_else(PoisonError::into_inner);
-        *passwords = Mask::union([&passwords, &opened.mask]);
-        opened.hide(&passwords);
+        *passwords = Redactor::union([&passwords, &opened.redactor]);
+        opened.redact(&passwords);
         Some(opened)
     }
 }

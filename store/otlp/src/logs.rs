@@ -82,7 +82,7 @@ impl LogBuilder<'_> {
         });
     }
 
-    fn add_device_notice(&mut self, step: u32, Timed { at, what: notice, .. }: &Timed<DeviceNotice>) {
+    fn add_device_notice(&mut self, step: u32, Timed { at, value: notice, .. }: &Timed<DeviceNotice>) {
         let is_fault = notice.kind.is_app_fault();
         let fields = LogFields {
             event: "harmonyrun.device_notice",
@@ -95,7 +95,7 @@ impl LogBuilder<'_> {
         self.add(step, fields, self.slice.case_attributes().with("harmonyrun.app", &notice.app));
     }
 
-    fn add_agent_notice(&mut self, step: u32, Timed { at, what: notice, .. }: &Timed<AgentNotice>) {
+    fn add_agent_notice(&mut self, step: u32, Timed { at, value: notice, .. }: &Timed<AgentNotice>) {
         let is_warning = notice.kind.severity() >= Severity::Warning;
         if !is_warning && !self.allows_content {
             return;
@@ -119,7 +119,7 @@ impl LogBuilder<'_> {
                 self.add_error(step.number, call.started_at, "a model call failed", Some(&failure.error));
             }
         }
-        for Timed { at, what: op, .. } in step.device_ops.iter().filter(|op| !op.what.ok) {
+        for Timed { at, value: op, .. } in step.device_ops.iter().filter(|op| !op.value.ok) {
             // An error in typing may quote the typed text.
             let hides_text = op.action_kind() == Some(ActionKind::InputText) && !self.allows_content;
             let text = if hides_text { None } else { op.error.as_deref() };
@@ -133,7 +133,7 @@ impl LogBuilder<'_> {
         self.add(step, fields, self.slice.case_attributes());
     }
 
-    fn add_checkpoint(&mut self, step: u32, Timed { at, what: judged, .. }: &Timed<CheckpointJudged>) {
+    fn add_checkpoint(&mut self, step: u32, Timed { at, value: judged, .. }: &Timed<CheckpointJudged>) {
         let label = match (judged.passed, judged.unconfirmed) {
             (true, _) => "pass",
             (false, true) => "unconfirmed",

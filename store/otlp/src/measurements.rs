@@ -28,7 +28,7 @@ pub(crate) fn to_measurements(slice: &RunSlice) -> Vec<Measurement> {
             let labels = [(names::TOOL, Some(tool.call.name.as_str())), error_label(outcome.ok, "tool")];
             list.add_duration(&names::TOOL_TIME, &labels, outcome.duration_ms);
         }
-        for op in step.device_ops.iter().map(|op| &op.what) {
+        for op in step.device_ops.iter().map(|op| &op.value) {
             let labels = [(names::DEVICE_OPERATION, Some(op.op.as_str())), error_label(op.ok, "device")];
             list.add_duration(&names::DEVICE_TIME, &labels, op.duration_ms);
         }

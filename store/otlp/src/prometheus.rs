@@ -5,7 +5,7 @@
 use std::fmt::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use events::Mask;
+use events::Redactor;
 use runs::Location;
 use tokio_util::sync::CancellationToken;
 
@@ -35,7 +35,7 @@ impl FolderMetrics {
             has_free_text: false,
             sink: Box::new(metrics.clone()),
         };
-        Self { backfill: Backfill::new(location, None, Mask::default()), pipeline, metrics }
+        Self { backfill: Backfill::new(location, None, Redactor::default()), pipeline, metrics }
     }
 
     /// Reads the new runs, and returns the totals as text. This function blocks while it reads.

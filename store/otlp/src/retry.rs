@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use events::Mask;
+use events::Redactor;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -111,7 +111,7 @@ pub(crate) struct RetryingSender {
     policy: RetryPolicy,
     shutdown: Arc<Shutdown>,
     /// An endpoint's message may quote our headers, so these secrets are redacted from it.
-    secrets: Mask,
+    secrets: Redactor,
     /// The error of the latest attempt, while the current request is being retried.
     last_error: Option<String>,
     /// The value is true while the latest attempt found the endpoint unavailable.
@@ -120,7 +120,12 @@ pub(crate) struct RetryingSender {
 }
 
 impl RetryingSender {
-    pub fn new(transport: Transport, policy: RetryPolicy, shutdown: Arc<Shutdown>, secrets: Mask) -> Self {
+    pub fn new(
+        transport: Transport,
+        policy: RetryPolicy,
+        shutdown: Arc<Shutdown>,
+        secrets: Redactor,
+    ) -> Self {
         let report = SignalReport::new(transport.destination.signal, transport.destination.display_url());
         let is_unavailable = watch::Sender::new(false);
         Self { transport, policy, shutdown, secrets, last_error: None, is_unavailable, report }
@@ -158,7 +163,11 @@ impl RetryingSender {
             let Some(delay) = schedule.next_delay(started.elapsed(), *retry_after) else { return outcome };
             let is_first_failure = self.last_error.replace(message.clone()).is_none();
             if is_first_failure && !self.shutdown.requested.is_cancelled() {
-                tracing::info!("{}: {}; trying again", self.report.endpoint, self.secrets.text(message));
+                tracing::info!(
+                    "{}: {}; trying again",
+                    self.report.endpoint,
+                    self.secrets.redact_text(message)
+                );
             }
             // Shutdown does not wait for an endpoint that has never answered.
             let should_stop_waiting = async {
@@ -179,13 +188,13 @@ impl RetryingSender {
                 self.shutdown.has_reached_an_endpoint.store(true, Ordering::Relaxed);
                 self.report.rejected += rejected.min(item_count);
                 self.report.accepted += item_count.saturating_sub(rejected);
-                self.report.add_message(&self.secrets.text(&message));
+                self.report.add_message(&self.secrets.redact_text(&message));
                 Delivery::Accepted
             }
             SendOutcome::TooLarge(_) if item_count > 1 && signal != Signal::Metrics => Delivery::TooLarge,
             SendOutcome::Refused(message) | SendOutcome::TooLarge(message) => {
                 self.report.refused += item_count;
-                self.report.add_message(&self.secrets.text(&message));
+                self.report.add_message(&self.secrets.redact_text(&message));
                 Delivery::Refused
             }
             // Many back ends store only traces. But if this signal was accepted before, the answer is a fault.
@@ -201,7 +210,7 @@ impl RetryingSender {
     }
 
     fn stop(&mut self, cause: FailureCause, message: &str) -> Delivery {
-        let message = self.secrets.text(message).into_owned();
+        let message = self.secrets.redact_text(message).into_owned();
         // Under this policy the final report may be hours away, so the user is warned now.
         if self.policy == RetryPolicy::UntilShutdown && !self.shutdown.requested.is_cancelled() {
             let SignalReport { signal, endpoint, .. } = &self.report;

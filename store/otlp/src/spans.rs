@@ -191,14 +191,14 @@ impl SpanBuilder<'_> {
             .with("harmonyrun.step", step.number)
             .with("harmonyrun.step.name", &step.name)
             .with("harmonyrun.phase", step.phase.map(PhaseName::as_str))
-            .with("harmonyrun.app", step.screen.as_ref().map(|seen| &seen.what.app))
+            .with("harmonyrun.app", step.screen.as_ref().map(|seen| &seen.value.app))
             .with("harmonyrun.viewer.url", slice.viewer_url(self.options, step.number));
         if self.allows_content
             && let Some(seen) = &step.screen
             && let Some(screens) = slice.redacted_screens
         {
             attributes = attributes
-                .with("harmonyrun.screen.page", &seen.what.page)
+                .with("harmonyrun.screen.page", &seen.value.page)
                 .with("harmonyrun.screen.text", screens.get(&seen.seq).map(|screen| &screen.text));
         }
         let fields = SpanFields {
@@ -294,7 +294,7 @@ impl SpanBuilder<'_> {
         &self,
         step: &Step,
         position: usize,
-        Timed { at, what: op, .. }: &Timed<DeviceOp>,
+        Timed { at, value: op, .. }: &Timed<DeviceOp>,
     ) -> Span {
         let slice = self.slice;
         let attributes = slice

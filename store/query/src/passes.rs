@@ -42,11 +42,12 @@ pub struct Passes(pub(crate) Vec<Pass>);
 impl Snapshot {
     /// Returns the passes that no review has overruled or withdrawn. A heal counts only once it is accepted.
     pub async fn passes(&self) -> Result<HashMap<CaseKey, Passes>, QueryError> {
+        let current_format = runs::Format::CURRENT.as_str();
         let sql = format!(
             "WITH valid AS (
                 SELECT suite_id, case_id, run_id, run_uid, suite_run_id, started_at, device, app_version, replay_of,
                     problems IS NULL AS is_complete,
-                    coalesce(format = '2' AND (origin = 'test' OR healed IS NOT NULL), false) AS is_recording
+                    coalesce(format = '{current_format}' AND (origin = 'test' OR healed IS NOT NULL), false) AS is_recording
                 FROM runs LEFT JOIN (SELECT DISTINCT run_id AS accepted FROM feedback WHERE verdict = 'passed') AS notes
                     ON run_id = accepted
                 WHERE status = 'passed' AND reviewed_status IS NULL AND suite_id IS NOT NULL AND case_id IS NOT NULL

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
-use events::{Mask, Problem};
+use events::{Problem, Redactor};
 use index::{
     Archive, ArchiveSnapshot, IndexError, IndexUpdate, LocalIndex, LocalSnapshot, Progress, RUNS, SUITE_RUNS,
     UpdateMode,
@@ -24,7 +24,7 @@ pub struct Store {
     archive: Option<Arc<dyn Archive>>,
     #[cfg(feature = "cluster")]
     cluster: Option<String>,
-    secrets: Arc<Mask>,
+    secrets: Arc<Redactor>,
     table_caches: HashMap<&'static str, Arc<TableCache>>,
     shared_snapshot: SingleFlight<Snapshot>,
     shared_stamp: SingleFlight<u64>,
@@ -42,7 +42,7 @@ pub struct Snapshot {
     /// The address of the scheduler that runs the queries.
     #[cfg(feature = "cluster")]
     pub(crate) cluster: Option<String>,
-    pub(crate) secrets: Arc<Mask>,
+    pub(crate) secrets: Arc<Redactor>,
     /// The value of [`Store::stamp`] at that moment.
     pub stamp: u64,
     /// The number of runs that queries see.
@@ -99,7 +99,7 @@ impl Store {
     }
 
     /// Redacts `secrets` from the rows that this store writes, and from all rows that it reads, whoever wrote them.
-    pub fn with_secrets(self, secrets: Mask) -> Self {
+    pub fn with_secrets(self, secrets: Redactor) -> Self {
         Self { secrets: secrets.into(), ..self }
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use events::Mask;
+use events::Redactor;
 
 use crate::layout::{CASES_FOLDER, INDEX_FOLDER, INDEX_MANIFEST_FILE};
 use crate::{
@@ -111,7 +111,7 @@ impl Location {
     /// Opens each run of `entry` that lies in the target, and passes it to `visit` with its id.
     ///
     /// The runs are redacted as by [`open_redacted_run`].
-    pub fn open_runs(&self, entry: &Entry, secrets: &Mask, mut visit: impl FnMut(&RunId, OpenedRun)) {
+    pub fn open_runs(&self, entry: &Entry, secrets: &Redactor, mut visit: impl FnMut(&RunId, OpenedRun)) {
         let mut visit_if_in_target = |id: &RunId, opened: OpenedRun| {
             if id.is_at_or_under(&self.path) {
                 visit(id, opened);

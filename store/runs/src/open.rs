@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use events::{
-    Body, Event, FailureKind, Log, Mask, Problem, Run, RunFiles, RunFinished, Screen, ScreenSeen, Screens,
-    Status, Timed, detect_passwords, may_hide_a_password, read_log,
+    Body, Event, FailureKind, Log, Problem, Redactor, Run, RunFiles, RunFinished, Screen, ScreenSeen,
+    Screens, Status, Timed, detect_passwords, may_contain_unknown_password, read_log,
 };
 use migrations::{Format, ImportedRun, ImportedSuiteRun, import_run, import_suite_run, read_problem};
 
@@ -27,7 +27,7 @@ pub struct OpenedRun {
     /// These are the events of `feedback.jsonl`, which hold people's notes and reviews.
     pub notes: Vec<Event>,
     /// Any other file of the run must pass through this before it is shown.
-    pub redactor: Mask,
+    pub redactor: Redactor,
     /// Each problem describes a file or line that could not be read.
     pub problems: Vec<Problem>,
     /// These files could not be read, and no stamp covers them, so the run should be opened again if one
@@ -42,7 +42,7 @@ pub struct OpenedRun {
 /// Opens the run at `path` so that it can be shown. Use this unless you have a reason for another function.
 ///
 /// It redacts `secrets`, the run's own passwords, and those of the other cases of its suite run.
-pub fn open_redacted_run(path: &Path, secrets: &Mask) -> OpenedRun {
+pub fn open_redacted_run(path: &Path, secrets: &Redactor) -> OpenedRun {
     let mut opened = open_run_redacting_own_passwords(path, secrets);
     // A writer that redacts has removed the other cases' passwords already.
     if !opened.run.started.is_redacted
@@ -51,7 +51,7 @@ pub fn open_redacted_run(path: &Path, secrets: &Mask) -> OpenedRun {
         let folder = SuiteRunFolder::open(suite_run, secrets);
         let names = SuiteRunFolder::case_names(suite_run);
         let redactors: Vec<_> = names.iter().map(|name| folder.open_case(name).redactor).collect();
-        opened.redact(&Mask::union(&redactors));
+        opened.redact(&Redactor::union(&redactors));
     }
     opened
 }
@@ -60,7 +60,7 @@ pub fn open_redacted_run(path: &Path, secrets: &Mask) -> OpenedRun {
 ///
 /// It is for a caller whose `secrets` hold the other cases' passwords already, or who shows none of the run's
 /// text.
-pub fn open_run_redacting_own_passwords(path: &Path, secrets: &Mask) -> OpenedRun {
+pub fn open_run_redacting_own_passwords(path: &Path, secrets: &Redactor) -> OpenedRun {
     open(path, import_suite_run_of(path).as_ref(), secrets)
 }
 
@@ -69,7 +69,7 @@ pub fn open_run_redacting_own_passwords(path: &Path, secrets: &Mask) -> OpenedRu
 /// None of its text may be shown.
 pub fn open_unredacted_run(path: &Path) -> OpenedRun {
     let suite_run = import_suite_run_of(path);
-    let redacted = open(path, suite_run.as_ref(), &Mask::default());
+    let redacted = open(path, suite_run.as_ref(), &Redactor::default());
     if redacted.redactor.is_empty() {
         return redacted;
     }
@@ -108,7 +108,7 @@ fn import_suite_run_of(case: &Path) -> Option<ImportedSuiteRun> {
 }
 
 /// Opens the run at `path`, which may be a case of `suite_run`, and redacts `secrets` and its own passwords.
-pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &Mask) -> OpenedRun {
+pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &Redactor) -> OpenedRun {
     let files = files_of(path);
     let notes_path = notes_path(path);
     let notes_name = notes_path.file_name().unwrap_or_default().to_string_lossy();
@@ -117,7 +117,7 @@ pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &
         Err(problem) => OpenedRun::unreadable(problem),
     };
     if !secrets.is_empty() {
-        opened.redact(&opened.redactor.and(secrets, &opened.events));
+        opened.redact(&opened.redactor.merged_for_run(secrets, &opened.events));
     }
     opened.recording_notes = RecordingNotes::find(path, &opened.run);
 
@@ -134,9 +134,9 @@ pub(crate) fn open(path: &Path, suite_run: Option<&ImportedSuiteRun>, secrets: &
 impl OpenedRun {
     /// Redacts the run with `redactor` from now on. `redactor` must cover everything that the run's own
     /// covers.
-    pub fn redact(&mut self, redactor: &Mask) {
-        if self.redactor.misses_some_of(redactor) {
-            self.redactor = redactor.clone().withholding_as(&self.redactor);
+    pub fn redact(&mut self, redactor: &Redactor) {
+        if self.redactor.lacks_secrets_of(redactor) {
+            self.redactor = redactor.clone().with_withholding_from(&self.redactor);
             self.redact_and_fold();
         }
     }
@@ -149,8 +149,8 @@ impl OpenedRun {
     fn new(ImportedRun { format, events, screens, mut problems, is_live }: ImportedRun, notes: Log) -> Self {
         problems.extend(notes.problems);
         let mut redactor = detect_passwords(&events, &screens);
-        if has_lost_lines(&problems, &events) && may_hide_a_password(&events, &screens) {
-            redactor = redactor.withholding(&events);
+        if has_lost_lines(&problems, &events) && may_contain_unknown_password(&events, &screens) {
+            redactor = redactor.with_free_text_withheld(&events);
             problems.push(Problem::in_file(
                 TRACE_LOG,
                 "its lost lines may have typed a password, so the run's free text is withheld",
@@ -183,10 +183,10 @@ impl OpenedRun {
 
     fn redact_and_fold(&mut self) {
         for event in self.events.iter_mut().chain(&mut self.notes) {
-            self.redactor.apply(event);
+            self.redactor.redact_event(event);
         }
         for screen in self.screens.values_mut() {
-            self.redactor.screen(screen);
+            self.redactor.redact_screen(screen);
         }
         if self.format.is_some() {
             let is_live = self.run.is_live;
@@ -240,7 +240,7 @@ mod tests {
             root.write_log(&format!("s/cases/{case}/trace.jsonl"), 0, bodies);
         }
         let path = root.path.join("s/cases/a");
-        let secrets = Mask::new([("secret-key-3".to_owned(), "${secret:KEY}".to_owned())]);
+        let secrets = Redactor::new([("secret-key-3".to_owned(), "${secret:KEY}".to_owned())]);
         let visible = |opened: OpenedRun| {
             let goal = opened.run.started.goal.unwrap();
             ["own-pass-1", "other-pass-2", "secret-key-3"].map(|word| goal.contains(word))
@@ -254,7 +254,7 @@ mod tests {
     fn an_unreadable_run_is_an_error_without_a_format() {
         let root = TestRoot::new();
         root.write("a/trace.jsonl", r#"{"v": 99}"#);
-        let opened = open_redacted_run(&root.path.join("a"), &Mask::default());
+        let opened = open_redacted_run(&root.path.join("a"), &Redactor::default());
         assert_eq!((opened.format, opened.run.failure_kind()), (None, Some(FailureKind::Unreadable)));
     }
 }

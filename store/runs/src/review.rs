@@ -119,7 +119,7 @@ impl OpenedRun {
 
 #[cfg(test)]
 mod tests {
-    use events::{Mask, ReplayOf, RunFinished, RunStarted};
+    use events::{Redactor, ReplayOf, RunFinished, RunStarted};
 
     use super::*;
     use crate::open_redacted_run;
@@ -160,7 +160,7 @@ mod tests {
             [started, Body::RunFinished(RunFinished::new(Status::Passed, None))],
         );
 
-        let open = |id: &str| open_redacted_run(&root.path.join(id), &Mask::default());
+        let open = |id: &str| open_redacted_run(&root.path.join(id), &Redactor::default());
         let status_after = |id: &str, verdict| {
             open(id).add_note(&root.path.join(id), None, note("", Some(verdict))).unwrap();
             open(replay).reviewed_status()

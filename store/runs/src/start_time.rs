@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use events::{Mask, Timestamp, is_in_the_future};
+use events::{Redactor, Timestamp, is_in_the_future};
 use serde::Deserialize;
 
 use crate::layout::{self, SUITE_LOG, TRACE_LOG};
@@ -42,7 +42,7 @@ fn read_start_time(dir: &Path) -> Option<Timestamp> {
         return Some(time);
     }
     if !is_suite_run(dir) {
-        return open_run_redacting_own_passwords(dir, &Mask::default()).run.started_at();
+        return open_run_redacting_own_passwords(dir, &Redactor::default()).run.started_at();
     }
     SuiteRunFolder::unredacted_summary(dir).started_at.or_else(|| {
         SuiteRunFolder::case_names(dir)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use events::{Body, Mask, Problem, Run, RunFiles, SuiteRun, SuiteStatus, stated_passwords};
+use events::{Body, Problem, Redactor, Run, RunFiles, SuiteRun, SuiteStatus, stated_passwords};
 use migrations::{ImportedSuiteRun, import_suite_run};
 
 use crate::{EntryKind, OpenedRun, discover, layout, open};
@@ -15,14 +15,14 @@ const MAX_EVENTS_IN_MEMORY: usize = 50_000;
 pub struct SuiteRunFolder {
     dir: PathBuf,
     imported: ImportedSuiteRun,
-    secrets: Mask,
+    secrets: Redactor,
     /// Each problem describes one of the suite run's own files or lines that could not be read.
     pub problems: Vec<Problem>,
 }
 
 impl SuiteRunFolder {
     /// Reads the suite run's own files. `secrets` will be redacted in every case that is opened through it.
-    pub fn open(dir: &Path, secrets: &Mask) -> Self {
+    pub fn open(dir: &Path, secrets: &Redactor) -> Self {
         let mut imported = import_suite_run(&RunFiles::new(dir));
         let problems = std::mem::take(&mut imported.problems);
         Self { dir: dir.to_owned(), imported, secrets: secrets.clone(), problems }
@@ -30,7 +30,7 @@ impl SuiteRunFolder {
 
     /// Returns the suite run in `dir` as its own files describe it. It opens no case, and redacts nothing.
     pub fn unredacted_summary(dir: &Path) -> SuiteRun {
-        Self::open(dir, &Mask::default()).fold(&[], &Mask::default())
+        Self::open(dir, &Redactor::default()).fold(&[], &Redactor::default())
     }
 
     /// Returns the suite run in `dir` with `secrets` and its cases' passwords redacted, and the redactor for
@@ -39,9 +39,9 @@ impl SuiteRunFolder {
     /// It opens every case, and passes each to `visit` with the name of its folder.
     pub fn redacted_summary(
         dir: &Path,
-        secrets: &Mask,
+        secrets: &Redactor,
         visit: impl FnMut(&str, &OpenedRun),
-    ) -> (SuiteRun, Mask) {
+    ) -> (SuiteRun, Redactor) {
         let (suite_run, _, redactor) =
             Self::open(dir, secrets).fold_with_cases(&Self::case_names(dir), visit);
         (suite_run, redactor)
@@ -68,7 +68,7 @@ impl SuiteRunFolder {
     ///
     /// The passwords of all the cases are redacted in each of them, because cases often share their
     /// preconditions.
-    pub fn open_cases(&self, names: &[String], mut visit: impl FnMut(&str, OpenedRun)) -> Mask {
+    pub fn open_cases(&self, names: &[String], mut visit: impl FnMut(&str, OpenedRun)) -> Redactor {
         let mut kept = Vec::new();
         let mut redactors = Vec::new();
         let mut event_count = 0;
@@ -80,7 +80,7 @@ impl SuiteRunFolder {
                 kept.push(opened);
             }
         }
-        let redactor = Mask::union(redactors.iter().chain([&self.secrets, &self.planned_passwords()]));
+        let redactor = Redactor::union(redactors.iter().chain([&self.secrets, &self.planned_passwords()]));
         let mut kept = kept.into_iter();
         for name in names {
             let mut opened = kept.next().unwrap_or_else(|| self.open_case(name));
@@ -97,7 +97,7 @@ impl SuiteRunFolder {
         &self,
         names: &[String],
         mut visit: impl FnMut(&str, &OpenedRun),
-    ) -> (SuiteRun, HashMap<String, Run>, Mask) {
+    ) -> (SuiteRun, HashMap<String, Run>, Redactor) {
         let mut runs = HashMap::new();
         let redactor = self.open_cases(names, |name, opened| {
             visit(name, &opened);
@@ -109,10 +109,10 @@ impl SuiteRunFolder {
     }
 
     /// Folds the suite run's events, after applying `redactor`, together with `cases` and their folder names.
-    pub fn fold(&self, cases: &[(&str, &Run)], redactor: &Mask) -> SuiteRun {
+    pub fn fold(&self, cases: &[(&str, &Run)], redactor: &Redactor) -> SuiteRun {
         let mut events = self.imported.events.clone();
         for event in &mut events {
-            redactor.apply(event);
+            redactor.redact_event(event);
         }
         let last_case_event = cases.iter().filter_map(|(_, run)| run.last_event_at()).max();
         let mut suite_run = SuiteRun::fold(&events, cases, self.imported.is_live(last_case_event));
@@ -131,17 +131,17 @@ impl SuiteRunFolder {
             return false;
         }
         let is_running_with =
-            |cases: &[(&str, &Run)]| self.fold(cases, &Mask::default()).status == SuiteStatus::Running;
+            |cases: &[(&str, &Run)]| self.fold(cases, &Redactor::default()).status == SuiteStatus::Running;
         is_running_with(&[]) || cases.iter().any(|name| is_running_with(&[(name, &self.open_case(name).run)]))
     }
 
     /// Returns a redactor for the passwords in the plan, which also has the cases that never began.
-    fn planned_passwords(&self) -> Mask {
+    fn planned_passwords(&self) -> Redactor {
         let plans = self.imported.events.iter().filter_map(|event| match &event.body {
             Body::SuiteStarted(started) => Some(&started.cases),
             _ => None,
         });
         let texts: Vec<_> = plans.flatten().flat_map(|planned| planned.case.texts()).collect();
-        Mask::of_passwords(texts.iter().flat_map(|text| stated_passwords(text)), &[])
+        Redactor::of_passwords(texts.iter().flat_map(|text| stated_passwords(text)), &[])
     }
 }

@@ -72,7 +72,10 @@ fn a_killed_writer_loses_no_finished_step() {
 #[test]
 fn a_writer_that_dies_before_its_first_line_is_not_running() {
     let sandbox = Sandbox::new();
-    drop(events::LogWriter::open(&sandbox.root().join("run/trace.jsonl"), events::Mask::default()).unwrap());
+    drop(
+        events::LogWriter::open(&sandbox.root().join("run/trace.jsonl"), events::Redactor::default())
+            .unwrap(),
+    );
     assert_eq!(sandbox.rows("SELECT status FROM runs"), json!([["interrupted"]]));
 }
 

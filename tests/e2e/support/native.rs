@@ -4,7 +4,7 @@ use std::path::Path;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use events::{
-    Body, LlmReplied, LlmRequested, LogWriter, Mask, RunFinished, RunStarted, Status, StepFinished,
+    Body, LlmReplied, LlmRequested, LogWriter, Redactor, RunFinished, RunStarted, Status, StepFinished,
     StepStarted, Usage,
 };
 
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{files_under, read, write};
 
 pub fn begin(dir: &Path, started: RunStarted) -> LogWriter {
-    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Mask::default()).unwrap();
+    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
     log.append(None, Body::RunStarted(Box::new(started))).unwrap();
     log
 }

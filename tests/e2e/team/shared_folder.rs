@@ -13,12 +13,12 @@ use crate::support::{
 const STORE: &str = "团队";
 /// These texts mark the lines of a page that differ between a local folder and a store.
 const LOCAL_ONLY_LINES: [&str; 6] = [
-    "The whole team",
+    "This note is shared with the whole team",
     "data-version",
     "data-open-folder",
     "data-command",
     "data-copy=\"\"",
-    "With the command, which shows what goes where and asks first",
+    "With a command, which lists what it will send and asks you first",
 ];
 
 fn push(sandbox: &Sandbox) -> String {
@@ -185,7 +185,7 @@ fn a_store_that_cannot_be_reached_does_not_change_a_suites_verdict() {
     write(lab.path("unmounted/.keep"), "");
     lab.configure(json!({"team": {"url": lab.path("unmounted/share"), "push": true}}));
     lab.write_suite([passing("cart")]);
-    assert_has(&lab.test(&[]).exits(0).stderr, "to make it: harmonyrun push");
+    assert_has(&lab.test(&[]).exits(0).stderr, "to create it, run: harmonyrun push");
 }
 
 #[test]

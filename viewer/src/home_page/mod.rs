@@ -19,9 +19,9 @@ use crate::blocking::run_blocking;
 use crate::index_query::query_index;
 use crate::page::{Page, render};
 use crate::runs_folder::{Optional, RunsFolder};
-use crate::team_store::TeamStoreError;
 use crate::thumbnails::Thumbnail;
 use crate::{format, live, urls};
+use index::TeamStoreError;
 
 const MAX_THUMBNAILS: usize = 12;
 
@@ -73,7 +73,10 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
     let shows_newest = filter.is_empty() && lists.runs.paging.number == 1;
     if shows_newest && let Some(path) = lists.newest_run_path {
         let folder = folder.clone();
-        let open = move || NewestRun::open(&folder, &path).map_err(|error| error.to_problem(&path));
+        let open = move || {
+            NewestRun::open(&folder, &path)
+                .map_err(|error| crate::team_store::download_problem(&error, &path))
+        };
         match run_blocking(open).await {
             Ok(run) => newest = run,
             Err(problem) => problems.insert(0, problem),

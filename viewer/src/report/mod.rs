@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::{fs, io};
 
-use events::{Mask, Status};
-use runs::{Location, SuiteFolder};
+use events::{Redactor, Status};
+use runs::Location;
 use standalone::{LinkResolver, StandaloneWriter};
 
 use crate::language::Language;
@@ -16,7 +16,7 @@ use crate::runs_folder::{OpenedSuiteRun, RunsFolder};
 use crate::{ReplayCheckSource, Settings, run_page, suite_page, urls};
 
 /// The file name of a saved page, inside the folder of its run or suite run.
-pub const REPORT_FILE: &str = "report.html";
+pub const REPORT_FILE: &str = runs::layout::HTML_REPORT_FILE;
 
 /// Writes the HTML report of one run or suite run.
 pub struct Report {
@@ -26,7 +26,7 @@ pub struct Report {
     /// The folder names of the cases whose pages have been written.
     written_cases: HashSet<String>,
     /// The secrets that were redacted from those pages.
-    written_mask: Mask,
+    written_mask: Redactor,
 }
 
 impl Report {
@@ -34,7 +34,7 @@ impl Report {
     pub fn new(
         location: Location,
         is_chinese: bool,
-        secrets: Mask,
+        secrets: Redactor,
         replay_checks: ReplayCheckSource,
     ) -> Self {
         Self {
@@ -42,7 +42,7 @@ impl Report {
             language: if is_chinese { Language::Chinese } else { Language::English },
             settings: Settings { secrets, ..Settings::new(replay_checks) },
             written_cases: HashSet::new(),
-            written_mask: Mask::default(),
+            written_mask: Redactor::default(),
         }
     }
 
@@ -60,7 +60,7 @@ impl Report {
         let path = self.location.path.as_str();
         let opened = folder.open_suite_run(path)?;
         let url = urls::suite_run(path);
-        if self.written_mask.misses_some_of(&opened.mask) {
+        if self.written_mask.lacks_secrets_of(&opened.mask) {
             self.written_cases.clear();
             self.written_mask = opened.mask.clone();
         }
@@ -71,13 +71,21 @@ impl Report {
         for (name, run) in &opened.runs {
             if run.status() != Status::Running && !self.written_cases.contains(name) {
                 let file = cases_dir.join(name).join(REPORT_FILE);
-                self.write_run_page(&folder, &SuiteFolder::case_path(path, name), &link_to_suite_run, &file)?;
+                self.write_run_page(
+                    &folder,
+                    &runs::RunId::from(path).case_path(name),
+                    &link_to_suite_run,
+                    &file,
+                )?;
                 self.written_cases.insert(name.clone());
             }
         }
 
-        let case_urls: HashSet<_> =
-            self.written_cases.iter().map(|name| urls::run(&SuiteFolder::case_path(path, name))).collect();
+        let case_urls: HashSet<_> = self
+            .written_cases
+            .iter()
+            .map(|name| urls::run(&runs::RunId::from(path).case_path(name)))
+            .collect();
         let link_to_case = |target: &str| {
             let escaped_name = case_urls.get(target)?.rsplit('/').next()?;
             Some(format!("cases/{escaped_name}/{REPORT_FILE}"))

@@ -33,10 +33,10 @@ impl ScreenRecording {
         if page.is_saved_report || !has_file(folder, path, VIDEO_FILE) {
             return None;
         }
-        let mut ops = run.parts().flat_map(|step| &step.device_ops);
-        let started_at = match ops.find(|op| op.what.op == START_VIDEO_OP) {
+        let mut ops = run.steps_with_outside().flat_map(|step| &step.device_ops);
+        let started_at = match ops.find(|op| op.value.op == START_VIDEO_OP) {
             // The video starts when the operation ends.
-            Some(op) => events::millis_before(op.at, op.what.duration_ms.map(|millis| -millis)),
+            Some(op) => events::millis_before(op.at, op.value.duration_ms.map(|millis| -millis)),
             None => run.started_at()?,
         };
         Some(Self { url: urls::file(path, VIDEO_FILE), started_at })

@@ -119,8 +119,10 @@ pub(crate) struct CallsTab<'a> {
 
 impl<'a> CallsTab<'a> {
     pub fn new(run: &'a Run, page: &Page) -> Self {
-        let calls: Vec<_> =
-            run.parts().flat_map(|step| step.llm_calls.iter().map(|call| (step.number, call))).collect();
+        let calls: Vec<_> = run
+            .steps_with_outside()
+            .flat_map(|step| step.llm_calls.iter().map(|call| (step.number, call)))
+            .collect();
         let paging = Paging::new(page, "page", ROWS_PER_PAGE, calls.len());
         Self { rows: paging.slice(&calls).to_vec(), paging }
     }

@@ -41,7 +41,7 @@ pub(crate) fn summarize_run(path: &str, run: &Run, page: &Page) -> String {
         }
     }
     let kind = run.failure_kind().map(|kind| format!(" ({})", page.label("kind", kind))).unwrap_or_default();
-    format!("**{}{kind}**\n\n{}", page.label("status", run.status()), export::fenced(&lines.join("\n")))
+    format!("**{}{kind}**\n\n{}", page.label("status", run.status()), export::code_block(&lines.join("\n")))
 }
 
 /// Returns the step that decided the verdict, and the few steps before it.

@@ -24,9 +24,9 @@ use crate::page::{Page, render};
 use crate::paging::Paging;
 use crate::replay_checks::ReplayCheckGroup;
 use crate::runs_folder::{OpenError, RunsFolder};
-use crate::team_store::TeamStoreError;
 use crate::thumbnails::{self, Screenshot, Thumbnail};
 use crate::{format, live, urls};
+use index::TeamStoreError;
 
 const SCREENS_PER_PAGE: usize = 120;
 /// Steps are grouped in chunks of this size, so that the browser can skip the layout of a chunk that is
@@ -151,7 +151,7 @@ impl<'a> RunPage<'a> {
         let subject = ComparedRun { path, opened };
         let divergence_view =
             find_divergence(folder, page, subject, suite_run.as_deref()).unwrap_or_else(|error| {
-                problems.push(error.to_problem(path));
+                problems.push(crate::team_store::download_problem(&error, path));
                 None
             });
         Self {
@@ -185,8 +185,8 @@ impl<'a> RunPage<'a> {
 
     /// Returns each judged checkpoint, with the number of the step whose screen is its evidence.
     fn checkpoints(&self) -> Vec<(u32, &CheckpointJudged)> {
-        let parts = self.run.parts();
-        parts.flat_map(|step| step.checkpoints.iter().map(|judged| (step.number, &judged.what))).collect()
+        let parts = self.run.steps_with_outside();
+        parts.flat_map(|step| step.checkpoints.iter().map(|judged| (step.number, &judged.value))).collect()
     }
 
     fn replay_checks(&self) -> Vec<ReplayCheckGroup> {

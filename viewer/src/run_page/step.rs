@@ -101,7 +101,7 @@ impl<'a> StepView<'a> {
         let files = files_of(&folder.location.root.join(path));
         let screen = before.and_then(|seen| opened.screen(seen));
         let elements = screen.map_or(&[][..], |screen| &screen.elements);
-        let has_acted = step.device_ops.iter().any(|op| op.what.acts);
+        let has_acted = step.device_ops.iter().any(|op| op.value.acts);
         let listed_tools = step.tools.iter().filter(|tool| !is_accepted_checkpoint(tool));
         let events = opened.events.iter().filter(|event| event.step == Some(step.number));
         Self {
@@ -109,11 +109,11 @@ impl<'a> StepView<'a> {
             elapsed: format::elapsed(run.started_at(), step.started_at),
             screen_tabs,
             screen_tab,
-            screenshot: Screenshot::find(&files, path, shown.map(|seen| &seen.what)),
+            screenshot: Screenshot::find(&files, path, shown.map(|seen| &seen.value)),
             overlay: if screen_tab == ScreenTab::After { None } else { Overlay::of_step(step) },
             shows_previous_screenshot,
             is_unchanged: has_acted && have_same_content(opened, after, before),
-            screen_key: before.and_then(|seen| ScreenKeys::of(&seen.what, elements)).map(|keys| keys.screen),
+            screen_key: before.and_then(|seen| ScreenKeys::of(&seen.value, elements)).map(|keys| keys.screen),
             tool_calls: listed_tools.map(|tool| (StepSummary::of_call(&tool.call, page), tool)).collect(),
             calls: step.llm_calls.iter().map(|call| CallView::new(call, earlier_steps)).collect(),
             timeline: build_timeline(step, page),
@@ -130,7 +130,7 @@ impl<'a> StepView<'a> {
 }
 
 fn has_screenshot(seen: Option<&Timed<ScreenSeen>>) -> bool {
-    seen.is_some_and(|seen| seen.what.screenshot.is_some())
+    seen.is_some_and(|seen| seen.value.screenshot.is_some())
 }
 
 /// Returns true for a `checkpoint` call that was accepted. The page shows its verdict in place of the call.

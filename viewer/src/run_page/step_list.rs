@@ -32,7 +32,7 @@ impl<'a> PhaseGroup<'a> {
 
     pub fn status(&self) -> Status {
         match self.phase.and_then(|phase| phase.finished.as_ref()) {
-            Some(finished) if finished.what.ok => Status::Passed,
+            Some(finished) if finished.value.ok => Status::Passed,
             Some(_) => Status::Failed,
             None => Status::Interrupted,
         }
@@ -97,7 +97,7 @@ pub(crate) fn have_same_content(
 ) -> bool {
     let content_key = |seen: Option<&Timed<ScreenSeen>>| {
         let seen = seen?;
-        ScreenKeys::of(&seen.what, &opened.screen(seen)?.elements)?.content
+        ScreenKeys::of(&seen.value, &opened.screen(seen)?.elements)?.content
     };
     content_key(first).is_some_and(|key| Some(key) == content_key(second))
 }

@@ -37,7 +37,7 @@ impl TimedOperation {
     }
 
     fn of_device_op(timed: &Timed<DeviceOp>) -> Self {
-        let op = &timed.what;
+        let op = &timed.value;
         let args = if op.acts { op.args.as_str() } else { "" };
         Self {
             class: if op.acts { "act" } else { "perceive" },

@@ -7,7 +7,7 @@ use super::rows::CaseRow;
 use crate::divergence::{ComparedRun, DivergenceView};
 use crate::page::Page;
 use crate::runs_folder::{OpenedSuiteRun, Optional, RunsFolder};
-use crate::team_store::TeamStoreError;
+use index::TeamStoreError;
 
 /// Cases that failed for the same cause.
 pub(crate) struct FailureGroup<'a> {

@@ -103,7 +103,7 @@ pub(crate) fn render_html(
     let groups = &mut all_groups[failure_paging.start()..failure_paging.end()];
     let mut problems = opened.problems.clone();
     let previous = compare_with_history(groups, folder, path, opened, page).unwrap_or_else(|error| {
-        problems.push(error.to_problem(path));
+        problems.push(crate::team_store::download_problem(&error, path));
         None
     });
 

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use events::{CaseFinished, CaseResult, Run, Status, Step};
-use runs::SuiteFolder;
 
 use crate::page::Page;
 use crate::runs_folder::{OpenedSuiteRun, RunsFolder};
@@ -54,7 +53,7 @@ impl<'a> CaseRow<'a> {
             result,
             attempt,
             status: attempt.map(|attempt| attempt.status),
-            path: run.map(|(name, _)| SuiteFolder::case_path(suite_path, name)),
+            path: run.map(|(name, _)| runs::RunId::from(suite_path).case_path(name).into()),
             run: run.map(|(_, run)| run),
             name: result.name(),
             is_final: folder_name == result.last().map(|last| &last.folder),
@@ -131,7 +130,7 @@ impl<'a> CaseRow<'a> {
         let deciding = run.deciding_step()?;
         let index = run.steps.iter().position(|step| step.number == deciding.number)?;
         let has_screenshot =
-            |step: &&Step| step.screen.as_ref().is_some_and(|seen| seen.what.screenshot.is_some());
+            |step: &&Step| step.screen.as_ref().is_some_and(|seen| seen.value.screenshot.is_some());
         let step = run.steps[..=index].iter().rfind(has_screenshot)?;
         Thumbnail::of_step(folder, path, run, step).screenshot.url().map(str::to_owned)
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use device::{Device, DeviceError, DeviceFacts, Lost, Observer};
+use device::{ConnectionError, Device, DeviceError, DeviceFacts, Observer};
 use reqwest::{Method, RequestBuilder};
 use runtime::Connector;
 use tokio::sync::oneshot;
@@ -164,7 +164,7 @@ impl LeaseClient {
         let describe = || format!("{} was lost at the farm {}: {error}", self.grant.serial, self.farm);
         let reason = self.lost_reason.get_or_init(describe);
         self.lost.cancel();
-        Lost::Remote(reason.clone()).into()
+        ConnectionError::Remote(reason.clone()).into()
     }
 
     /// Sends a request and returns its body. An outage that outlasts the retries loses the lease.

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use device::{
-    App, Device, DeviceError, DeviceFacts, LogLine, Observer, Outcome, Result, Settle, Snapshot, Unsettled,
+    ActionOutcome, App, Device, DeviceError, DeviceFacts, LogLine, Observer, Result, Settle, Snapshot,
+    UnsettledAction,
 };
 use events::{Action, DeviceNotice, DeviceOp};
 use remote_api::UiEvent;
@@ -39,7 +40,7 @@ struct ConnectionState {
     /// Our own host remembers the original posture, and is simply asked to restore it.
     posture_undos: Vec<Action>,
     /// The Python tool's host does not wait for a screen to settle, so the client does that with these two fields.
-    unsettled: Option<Unsettled>,
+    unsettled: Option<UnsettledAction>,
     last_fingerprint: Option<u64>,
 }
 
@@ -138,12 +139,12 @@ impl RemotePhone {
         Ok(Snapshot { moving, ..snapshot })
     }
 
-    async fn perform(&self, action: &Action) -> Result<Outcome> {
+    async fn perform(&self, action: &Action) -> Result<ActionOutcome> {
         if self.lease.has_python_host() {
             return python_host::perform(&self.lease, action).await;
         }
         let reply = self.lease.send_action(action, action.kind()).await?;
-        Ok(reply.outcome.unwrap_or(Outcome::Done))
+        Ok(reply.outcome.unwrap_or(ActionOutcome::Done))
     }
 }
 
@@ -157,13 +158,13 @@ impl Device for RemotePhone {
         self.state().observer = observer;
     }
 
-    async fn act(&self, action: &Action) -> Result<Outcome> {
+    async fn act(&self, action: &Action) -> Result<ActionOutcome> {
         let kind = action.kind();
         let outcome =
             self.run_observed(kind.as_str(), action.logged_args(), true, self.perform(action)).await;
         let mut state = self.state();
         state.are_notices_current = false;
-        state.unsettled = Some(Unsettled::after(state.last_fingerprint));
+        state.unsettled = Some(UnsettledAction::after(state.last_fingerprint));
         // Only the first change of each kind started from the original posture.
         if let Some(undo) = posture_undo(action)
             && state.posture_undos.iter().all(|earlier| earlier.kind() != kind)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use device::{DeviceError, DeviceFacts, Outcome, Result, Snapshot};
+use device::{ActionOutcome, DeviceError, DeviceFacts, Result, Snapshot};
 use events::Action;
 
 use super::lease::LeaseClient;
@@ -29,17 +29,17 @@ pub(super) fn parse_snapshot(state: ScreenState) -> Result<Snapshot> {
     to_snapshot(state.observation).map_err(|error| DeviceError::failed(READING_THE_SCREEN, error))
 }
 
-pub(super) async fn perform(lease: &LeaseClient, action: &Action) -> Result<Outcome> {
+pub(super) async fn perform(lease: &LeaseClient, action: &Action) -> Result<ActionOutcome> {
     let kind = action.kind();
     match python_host_plan(action) {
         PythonHostPlan::Send => {
             lease.send_action(action, kind).await?;
-            Ok(Outcome::Done)
+            Ok(ActionOutcome::Done)
         }
         PythonHostPlan::TapTwice(point) => {
             lease.send_action(&Action::Tap(point), kind).await?;
             lease.send_action(&Action::Tap(point), kind).await?;
-            Ok(Outcome::Done)
+            Ok(ActionOutcome::Done)
         }
         PythonHostPlan::TapThenType(field) => {
             if let Some(point) = field {
@@ -49,7 +49,7 @@ pub(super) async fn perform(lease: &LeaseClient, action: &Action) -> Result<Outc
             if lease.send_action(action, kind).await?.result.as_bool() == Some(false) {
                 return Err(DeviceError::failed("typing", "the farm's host could not type it"));
             }
-            Ok(Outcome::Typed { confirmed: false })
+            Ok(ActionOutcome::Typed { confirmed: false })
         }
         PythonHostPlan::Unsupported => Err(DeviceError::failed(
             kind.as_str(),

@@ -97,7 +97,7 @@ impl Host {
 
     /// Returns how many phones hdc lists, including those that are offline or will not be lent.
     pub async fn count_known_phones(&self) -> Result<usize, DeviceError> {
-        Ok(self.devices.hdc.targets().await?.len())
+        Ok(self.devices.hdc.list_devices().await?.len())
     }
 
     /// Serves clients until `stop` is cancelled. Every phone's settings have been restored when this returns.

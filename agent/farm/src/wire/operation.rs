@@ -1,6 +1,6 @@
 //! Defines the operations that are not actions, and the reply to any operation.
 
-use device::{DeviceError, Outcome};
+use device::{ActionOutcome, DeviceError};
 use events::string_enum;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -86,7 +86,7 @@ pub(crate) struct OperationReply {
     pub error: Option<String>,
     /// Extension: the typed result of an action that succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<ActionOutcome>,
     /// Extension: the typed error of an operation that failed.
     #[serde(rename = "fault", skip_serializing_if = "Option::is_none")]
     pub device_error: Option<WireDeviceError>,

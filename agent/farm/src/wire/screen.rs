@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use device::Fold;
+use device::FoldState;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -47,7 +47,7 @@ pub(crate) struct ScreenState {
 pub(crate) struct RawScreen {
     pub layout: String,
     pub back_stack: Vec<String>,
-    pub fold: Option<Fold>,
+    pub fold: Option<FoldState>,
     pub moving: bool,
 }
 

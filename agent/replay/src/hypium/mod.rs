@@ -26,8 +26,5 @@ pub use project::Project;
 pub use save::SaveError;
 pub use select::{Attempt, Selection, SkipReason, UnknownCase, select_cases};
 
-/// The name of the project's folder within its suite run, unless the user names another folder.
-pub const DEFAULT_PROJECT_FOLDER: &str = "hypium_project";
-
 /// The name of the class, and of the file, that runs every case.
 const SUITE_NAME: &str = "TestSuite_All";

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use device::DeviceFacts;
-use events::{Mask, Run, RunFinished, RunStarted};
+use events::{Redactor, Run, RunFinished, RunStarted};
 use runtime::SuitePasswords;
 use tokio_util::sync::CancellationToken;
 
@@ -33,7 +33,7 @@ pub(crate) trait CaseExecutor: Send + Sync {
     /// Returns the passwords of all cases. The list grows when a case types a new one.
     fn passwords(&self) -> &SuitePasswords;
     /// Returns a redactor for every secret and password that is known so far.
-    fn redactor(&self) -> Mask;
+    fn redactor(&self) -> Redactor;
 }
 
 /// A phone that is ready for cases.

@@ -146,7 +146,7 @@ impl Pool {
                     Ok(result) => self.handle_task_result(result)?,
                     Err(error) => std::panic::resume_unwind(error.into_panic()),
                 },
-                () = passwords.grown() => self.redact_new_passwords()?,
+                () = passwords.wait_for_new() => self.redact_new_passwords()?,
                 () = cancel.cancelled(), if self.stop_reason.is_none() => {}
                 () = wait_for_deadline(deadline), if !cancel.is_cancelled() => {}
             }
@@ -380,7 +380,7 @@ impl Pool {
     }
 
     fn redact_suite_runs(&mut self) -> Result<(), WriteError> {
-        let redactor = self.executor.redactor().with_passages(&self.suite_texts().collect::<Vec<_>>());
+        let redactor = self.executor.redactor().with_goal_lines(&self.suite_texts().collect::<Vec<_>>());
         tokio::task::block_in_place(|| {
             self.writers.iter_mut().try_for_each(|writer| writer.redact(&redactor))
         })

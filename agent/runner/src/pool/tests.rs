@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use device::{DeviceError, DeviceFacts, Lost};
+use device::{ConnectionError, DeviceError, DeviceFacts};
 use events::{
-    Event, LlmReplied, LlmRequested, Mask, Run, RunFinished, Status, SuiteRun, SuiteStarted, Usage,
+    Event, LlmReplied, LlmRequested, Redactor, Run, RunFinished, Status, SuiteRun, SuiteStarted, Usage,
 };
 use runtime::SuitePasswords;
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ fn fake_run(assignment: Assignment, calls_model: bool, finished: RunFinished) ->
 impl CaseExecutor for FakeExecutor {
     async fn prepare(&self, serial: &str) -> Result<PreparedPhone, PrepareError> {
         match serial {
-            "absent" => return Err(DeviceError::from(Lost::NoPhone).into()),
+            "absent" => return Err(DeviceError::from(ConnectionError::NoPhone).into()),
             "occupied" => std::future::pending().await,
             _ => {}
         }
@@ -92,8 +92,8 @@ impl CaseExecutor for FakeExecutor {
         &self.0
     }
 
-    fn redactor(&self) -> Mask {
-        Mask::default()
+    fn redactor(&self) -> Redactor {
+        Redactor::default()
     }
 }
 
@@ -101,7 +101,7 @@ impl CaseExecutor for FakeExecutor {
 async fn run_in(folder: &TempDir, cases: Value, serials: &[&str], limits: Limits) -> SuiteRun {
     let suite = parse_suite(cases).unwrap().suite;
     let cases = Repetition { repeats: 1, on_each_phone: &[] }.plan(&suite.cases);
-    let mut writer = SuiteRunWriter::open(suite, folder.path(), Mask::default()).unwrap();
+    let mut writer = SuiteRunWriter::open(suite, folder.path(), Redactor::default()).unwrap();
     writer.start(SuiteStarted { cases, ..SuiteStarted::default() }, Vec::new()).unwrap();
     let durations = [("short", 1.0), ("long", 9.0)].map(|(id, millis)| (("shop".into(), id.into()), millis));
     let executor = Arc::new(FakeExecutor::default());

@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use events::{
-    Case, CaseFinished, CaseResult, Mask, PlannedCase, SUITE_LOG, Status, SuiteRun, SuiteStarted, SuiteStatus,
+    Case, CaseFinished, CaseResult, PlannedCase, Redactor, SUITE_LOG, Status, SuiteRun, SuiteStarted,
+    SuiteStatus,
 };
-use runs::{SuiteFolder, folder_name, is_suite_run, time_to_order_by};
+use runs::{SuiteRunFolder, folder_name, is_suite_run, time_to_order_by};
 use runtime::Passwords;
 
 use crate::error::{Result, RunnerError};
@@ -25,7 +26,7 @@ pub(crate) struct PreviousSuiteRun {
 
 /// Returns the suite file that a suite run was started from.
 pub(crate) fn suite_file_of(suite_run: &Path) -> Result<PathBuf> {
-    let file = SuiteFolder::summary(suite_run).started.file.map(PathBuf::from);
+    let file = SuiteRunFolder::unredacted_summary(suite_run).started.file.map(PathBuf::from);
     file.filter(|file| file.is_file()).ok_or_else(|| {
         RunnerError::invalid(format!("the suite file of {} cannot be found", suite_run.display()))
             .help("name the file as well")
@@ -50,7 +51,7 @@ impl PreviousSuiteRun {
         candidates.sort_by_cached_key(|dir| Reverse(time_to_order_by(dir)));
         let path = absolute_path_text(&file.path);
         let newest = candidates.iter().find(|dir| {
-            let started = SuiteFolder::summary(dir).started;
+            let started = SuiteRunFolder::unredacted_summary(dir).started;
             started.suite_id == *id && (!shares_id || started.file == path)
         });
         match newest {
@@ -63,11 +64,11 @@ impl PreviousSuiteRun {
     }
 
     fn open(dir: &Path) -> Self {
-        let names = SuiteFolder::case_names(dir);
-        let folder = SuiteFolder::open(dir, &Mask::default());
+        let names = SuiteRunFolder::case_names(dir);
+        let folder = SuiteRunFolder::open(dir, &Redactor::default());
         let runs: Vec<_> = names.iter().map(|name| folder.open_case(name).run).collect();
         let cases: Vec<_> = names.iter().map(String::as_str).zip(&runs).collect();
-        Self { dir: dir.to_owned(), suite_run: folder.fold(&cases, &Mask::default()) }
+        Self { dir: dir.to_owned(), suite_run: folder.fold(&cases, &Redactor::default()) }
     }
 
     /// Returns the ids of the cases to plan: all of its cases for a resume, or else those that did not pass.
@@ -148,7 +149,7 @@ impl PreviousSuiteRun {
         for result in &self.suite_run.results {
             let Some(current) = current_cases.get(&result.planned.case.case_id) else { continue };
             for (recorded_text, current_text) in result.planned.case.texts().zip(current.texts()) {
-                passwords.extend(Passwords::hidden_in(recorded_text, current_text));
+                passwords.extend(Passwords::redacted_in(recorded_text, current_text));
             }
         }
         passwords

@@ -25,7 +25,7 @@ fn write_suite_run(root: &Path) -> SuiteRunWriter {
         labels: [("build", "1"), ("branch", "main")].map(|(name, value)| (name.into(), value.into())).into(),
         ..SuiteStarted::default()
     };
-    let mut writer = SuiteRunWriter::open(suite, &root.join("shop/test_1"), Mask::default()).unwrap();
+    let mut writer = SuiteRunWriter::open(suite, &root.join("shop/test_1"), Redactor::default()).unwrap();
     writer.start(started, Vec::new()).unwrap();
     for (position, status) in [
         (0, Status::Passed),

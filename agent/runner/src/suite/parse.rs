@@ -193,11 +193,11 @@ impl CaseEntry {
             title: self.title,
             clears_data: self.reset.map_or(defaults.clears_data, |reset| reset == "clear_data"),
             continues_on_failure: self.continue_on_failure.unwrap_or(defaults.continues_on_failure),
-            preconditions: Stage::all_in(&self.preconditions, &format!("{pointer}/preconditions"))?,
+            preconditions: Stage::parse_all(&self.preconditions, &format!("{pointer}/preconditions"))?,
             steps: steps.for_model,
             checkpoints: steps.checkpoints,
             assertions: self.verify,
-            postconditions: Stage::all_in(&self.postconditions, &format!("{pointer}/postconditions"))?,
+            postconditions: Stage::parse_all(&self.postconditions, &format!("{pointer}/postconditions"))?,
             ..defaults.clone()
         };
         let record = Case {

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
-use runtime::{CardsError, read_card};
+use runtime::{AppCardError, read_card};
 
 const SCHEME: &str = "file:";
 
@@ -18,7 +18,7 @@ pub(super) enum ReferenceError {
     #[error("cannot read {}: {kind}", path.display())]
     Unreadable { path: PathBuf, kind: ErrorKind },
     #[error(transparent)]
-    InvalidCard(#[from] CardsError),
+    InvalidCard(#[from] AppCardError),
 }
 
 /// Returns the text of the file that `value` refers to, or `value` itself if it is not a reference.

@@ -1,7 +1,7 @@
 //! A case's `verify` assertions. They are judged by rule on the full layout tree, and not on what the model was
 //! shown.
 
-use device::{Node, Perception, Quoted, Sight, WindowRole};
+use device::{Node, Perception, Quoted, Visibility, WindowRole};
 use events::{CheckpointJudged, DeviceNotice, DeviceNoticeKind, contains_text, is_same_text};
 use serde::{Deserialize, Serialize};
 
@@ -151,14 +151,15 @@ fn find_text(text: &str, screen: &Perception, secrets: &Secrets) -> Option<Strin
 }
 
 fn as_evidence(text: &str, secrets: &Secrets) -> String {
-    Quoted(&secrets.redactor().goal(text)).to_string()
+    Quoted(&secrets.redactor().redact_goal(text)).to_string()
 }
 
 /// Returns the app's own nodes that are on the screen, even under a dialog. Other windows are left out, because the
 /// status bar's clock and the keyboard's keys would make a number or a letter present everywhere.
 fn nodes(screen: &Perception) -> impl Iterator<Item = &Node> {
     screen.nodes.iter().filter(|node| {
-        node.sight != Sight::OffScreen && matches!(node.window, WindowRole::App | WindowRole::LockScreen)
+        node.visibility != Visibility::OffScreen
+            && matches!(node.window, WindowRole::App | WindowRole::LockScreen)
     })
 }
 
@@ -203,7 +204,7 @@ impl NoticeQuery {
             .collect();
         let wanted = secrets
             .redactor()
-            .prose(&secrets.expand_for_comparison(self.text_contains.as_deref().unwrap_or("")));
+            .redact_sentence(&secrets.expand_for_comparison(self.text_contains.as_deref().unwrap_or("")));
         let quoted: Vec<_> = texts.iter().map(|text| Quoted(text).to_string()).collect();
         let evidence = if texts.is_empty() {
             format!("no {kind} was shown")

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use device::{Perception, Sight, WindowRole};
-use events::{Basis, Body, CheckpointJudged, FailureKind, Judge, Mask, Status};
-use replay::{Evidence, Observation, RecentToasts, is_settled_by_text, weigh_evidence};
+use device::{Perception, Visibility, WindowRole};
+use events::{Basis, Body, CheckpointJudged, FailureKind, Judge, Redactor, Status};
+use replay::{Evidence, ObservedScreen, RecentToasts, evaluate_evidence, is_decidable_by_text};
 
 use super::Checkpoint;
 use crate::Recorder;
@@ -35,15 +35,16 @@ pub(crate) struct Checkpoints<'a> {
 }
 
 /// Returns `screen` in the form that checks take.
-pub(crate) fn to_observation<'a>(screen: &'a Perception, toasts: &'a RecentToasts) -> Observation<'a> {
+pub(crate) fn to_observation<'a>(screen: &'a Perception, toasts: &'a RecentToasts) -> ObservedScreen<'a> {
     let visible = screen.nodes.iter().filter(|node| {
-        node.sight == Sight::Visible
+        node.visibility == Visibility::Visible
             && matches!(node.window, WindowRole::App | WindowRole::LockScreen)
             && !node.is_editable()
     });
     // The list of elements shortens long texts and omits some others, so the texts of the full tree are added.
     let further_texts = visible.map(|node| node.label().into_owned()).filter(|text| !text.is_empty());
-    Observation::new(&screen.elements.elements, toasts, further_texts.collect()).in_app(screen.app.as_deref())
+    ObservedScreen::new(&screen.elements.elements, toasts, further_texts.collect())
+        .in_app(screen.app.as_deref())
 }
 
 impl<'a> Checkpoints<'a> {
@@ -79,7 +80,7 @@ impl<'a> Checkpoints<'a> {
 
     /// Returns the numbers of the checkpoints that say only that the page shows a text.
     pub fn settled_by_text(&self) -> Vec<usize> {
-        (1..=self.all.len()).filter(|number| is_settled_by_text(self.text(*number))).collect()
+        (1..=self.all.len()).filter(|number| is_decidable_by_text(self.text(*number))).collect()
     }
 
     /// Returns the number of the expected result, which must hold on the final screen.
@@ -96,19 +97,19 @@ impl<'a> Checkpoints<'a> {
     }
 
     /// Returns the checkpoint's text as the model and the log have it.
-    pub(super) fn redacted_text(&self, number: usize, redactor: &Mask) -> String {
-        redactor.goal(self.text(number))
+    pub(super) fn redacted_text(&self, number: usize, redactor: &Redactor) -> String {
+        redactor.redact_goal(self.text(number))
     }
 
     /// Returns the number of the checkpoint that a log has as `text`. If several have that text, the first open one wins.
-    pub fn number_of(&self, text: &str, redactor: &Mask) -> Option<usize> {
+    pub fn number_of(&self, text: &str, redactor: &Redactor) -> Option<usize> {
         let matching = (1..=self.all.len()).filter(|number| self.redacted_text(*number, redactor) == text);
         matching.min_by_key(|number| self.is_judged(*number))
     }
 
     /// Looks for the checkpoint's quoted texts on `screen` and in the recent toasts.
     pub(super) fn weigh(&self, recorder: &Recorder, number: usize, screen: &Perception) -> Evidence {
-        weigh_evidence(
+        evaluate_evidence(
             &self.redacted_text(number, &recorder.redactor()),
             &to_observation(screen, &self.toasts),
         )
@@ -118,13 +119,13 @@ impl<'a> Checkpoints<'a> {
     ///
     /// A text that was there already, such as a tab's label, would not show that the action had worked.
     pub fn can_be_checked_unseen(&self, recorder: &Recorder, number: usize, before: &Perception) -> bool {
-        if !(1..=self.all.len()).contains(&number) || !is_settled_by_text(self.text(number)) {
+        if !(1..=self.all.len()).contains(&number) || !is_decidable_by_text(self.text(number)) {
             return false;
         }
         let text = self.redacted_text(number, &recorder.redactor());
         matches!(
-            weigh_evidence(&text, &to_observation(before, &RecentToasts::default())),
-            Evidence::Lacking(_)
+            evaluate_evidence(&text, &to_observation(before, &RecentToasts::default())),
+            Evidence::Missing(_)
         )
     }
 
@@ -136,7 +137,7 @@ impl<'a> Checkpoints<'a> {
         screen: &Perception,
     ) -> Result<(), ToolError> {
         let text = self.redacted_text(number, &recorder.redactor());
-        let reason = match weigh_evidence(&text, &to_observation(screen, &self.toasts.newest())) {
+        let reason = match evaluate_evidence(&text, &to_observation(screen, &self.toasts.newest())) {
             Evidence::Text => {
                 self.record_by_rule(
                     recorder,
@@ -146,7 +147,7 @@ impl<'a> Checkpoints<'a> {
                 );
                 return Ok(());
             }
-            Evidence::Lacking(lack) => lack.why,
+            Evidence::Missing(lack) => lack.reason,
             Evidence::Contradicted(reason) => reason,
             Evidence::ModelOnly => "its quotes cannot be checked".to_owned(),
         };

@@ -2,7 +2,7 @@
 
 use device::Perception;
 use events::{AgentNoticeKind, Basis, CheckpointJudged, Judge};
-use replay::{Evidence, Finding};
+use replay::{CheckResult, Evidence};
 
 use super::checkpoints::{Checkpoints, to_observation};
 use super::picture_check;
@@ -113,14 +113,14 @@ impl Checkpoints<'_> {
         screen: &Perception,
     ) -> Option<String> {
         let text = self.redacted_text(number, &session.recorder.redactor());
-        let (_, claim) = session.replay?.script.claims().find(|(_, claim)| claim.text == text)?;
+        let (_, claim) = session.replay?.script.checkpoints().find(|(_, claim)| claim.text == text)?;
         let is_lacking = matches!(
             self.weigh(session.recorder, number, screen),
-            Evidence::Lacking(_) | Evidence::Contradicted(_)
+            Evidence::Missing(_) | Evidence::Contradicted(_)
         );
-        match claim.against(&to_observation(screen, &self.toasts)) {
-            Finding::Refuted(reason) if is_lacking => Some(reason),
-            Finding::Refuted(_) | Finding::Doubted(_) | Finding::Holds => None,
+        match claim.evaluate(&to_observation(screen, &self.toasts)) {
+            CheckResult::Refuted(reason) if is_lacking => Some(reason),
+            CheckResult::Refuted(_) | CheckResult::Unconfirmed(_) | CheckResult::Passed => None,
         }
     }
 
@@ -130,16 +130,16 @@ impl Checkpoints<'_> {
             Evidence::Text => return Support::Text,
             Evidence::ModelOnly => return Support::ModelOnly,
             Evidence::Contradicted(reason) => return Support::Unconfirmed(reason),
-            Evidence::Lacking(lack) => lack,
+            Evidence::Missing(lack) => lack,
         };
         let text = self.redacted_text(number, &session.recorder.redactor());
         match picture_check::confirm(session, &text, screen.picture.as_ref()).await {
-            Ok(read) if lack.is_made_up_by(&read) => Support::Picture(read),
+            Ok(read) if lack.is_supplied_by(&read) => Support::Picture(read),
             Ok(read) => Support::Unconfirmed(format!(
                 "{}, and a separate look at the screenshot read: {read}",
-                lack.why
+                lack.reason
             )),
-            Err(error) => Support::Unconfirmed(format!("{}, and {error}", lack.why)),
+            Err(error) => Support::Unconfirmed(format!("{}, and {error}", lack.reason)),
         }
     }
 }

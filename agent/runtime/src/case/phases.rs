@@ -203,7 +203,7 @@ impl CasePlan {
     }
 
     async fn run_goal(&self, session: &Session<'_>, phase: PhaseName, text: &str) -> Verdict {
-        let goal = session.recorder.redactor().goal(text);
+        let goal = session.recorder.redactor().redact_goal(text);
         run_goal(session, Task { case: Some(PhaseMonitor::new(self, phase)), ..Task::new(&goal) }).await
     }
 
@@ -213,7 +213,8 @@ impl CasePlan {
         if !recorder.is_stored() {
             return;
         }
-        let save = |name, text: String| recorder.save(name, recorder.redactor().text(&text).as_bytes());
+        let save =
+            |name, text: String| recorder.save(name, recorder.redactor().redact_text(&text).as_bytes());
         let system_log = session.device.recent_log(LOG_LINES_KEPT).await;
         if let Some(lines) = recorder.warn_on_failure("fetching the system log", system_log) {
             save("hilog.txt", lines.iter().map(|line| format!("{line}\n")).collect());

@@ -1,6 +1,6 @@
 //! Asking a model that has not seen the run whether a screenshot confirms a checkpoint.
 
-use llm::{Message, Part, Request, Tool};
+use llm::{ContentPart, Message, Request, Tool};
 use serde_json::json;
 
 use crate::session::Session;
@@ -28,14 +28,14 @@ pub(super) enum PictureCheckError {
 pub(super) async fn confirm(
     session: &Session<'_>,
     checkpoint: &str,
-    picture: Option<&Part>,
+    picture: Option<&ContentPart>,
 ) -> Result<String, PictureCheckError> {
     let picture = picture
         .filter(|_| session.takes_images(Role::PictureCheck))
         .ok_or(PictureCheckError::NoScreenshot)?;
     let properties =
         json!({"seen": {"type": "string"}, "holds": {"type": "string", "enum": ["yes", "no", "unclear"]}});
-    let statement = Part::Text(format!("<statement>\n{checkpoint}\n</statement>"));
+    let statement = ContentPart::Text(format!("<statement>\n{checkpoint}\n</statement>"));
     let request = Request {
         system: session.setup.prompts.plain("picture_check.md")?,
         tools: vec![Tool {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use events::FailureKind;
 use serde_json::{Value, json};
-use skills::{Call, Registry, Scope, Template};
-use user_files::{Mistake, inside};
+use skills::{Registry, Scope, SkillCall, Template};
+use user_files::{Mistake, child_pointer};
 
 use super::CasePlan;
 use crate::verdict::{UntilVerdict, Verdict};
@@ -17,7 +17,7 @@ pub struct Stage {
     /// The text for the agent, or the description of the skill call that the log has.
     pub text: String,
     /// The skill call, or `None` if the agent carries the stage out.
-    pub call: Option<Arc<Call>>,
+    pub call: Option<Arc<SkillCall>>,
     /// The name by which later texts of the case refer to the skill's output.
     pub output_as: Option<String>,
 }
@@ -41,7 +41,7 @@ impl Stage {
                 stages.extend(item.as_str().and_then(Self::from_text));
                 continue;
             }
-            let call = Call::parse(item, &inside(at, position))?;
+            let call = SkillCall::parse(item, &child_pointer(at, position))?;
             let output_as = item["output_as"].as_str().map(str::to_owned);
             let arrow = output_as.as_ref().map(|name| format!(" → {name}")).unwrap_or_default();
             let text = format!("skill {} {}{arrow}", call.skill, item.get("inputs").unwrap_or(&json!({})));
@@ -69,7 +69,7 @@ impl CasePlan {
     }
 
     /// Returns the skill calls of the preconditions and then of the postconditions.
-    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+    pub fn calls(&self) -> impl Iterator<Item = &SkillCall> {
         self.stages().filter_map(|stage| stage.call.as_deref())
     }
 
@@ -86,7 +86,7 @@ impl CasePlan {
         }
         let template =
             Template::parse(&text.into(), "").map_err(|mistake| template_failure(mistake.message))?;
-        template.fill_as_text(outputs).map_err(template_failure)
+        template.render_text(outputs).map_err(template_failure)
     }
 
     /// Returns a copy of the case with the skills' `outputs` in its steps, checkpoints and assertions.
@@ -111,19 +111,23 @@ impl CasePlan {
     /// Finds unknown skills, invalid references and types that do not fit. `at` is the case's JSON pointer in its file.
     pub fn check_skills(&self, registry: &Registry, at: &str) -> Vec<Mistake> {
         let mut schemas = Scope::new();
-        let mut mistakes =
-            self.check_stages(&self.preconditions, registry, &inside(at, "preconditions"), &mut schemas);
-        mistakes.extend(self.check_template(&json!(self.steps), &inside(at, "test_steps"), &schemas));
+        let mut mistakes = self.check_stages(
+            &self.preconditions,
+            registry,
+            &child_pointer(at, "preconditions"),
+            &mut schemas,
+        );
+        mistakes.extend(self.check_template(&json!(self.steps), &child_pointer(at, "test_steps"), &schemas));
         mistakes.extend(self.check_template(
             &json!(self.checkpoints),
-            &inside(at, "expected_result"),
+            &child_pointer(at, "expected_result"),
             &schemas,
         ));
-        mistakes.extend(self.check_template(&json!(self.assertions), &inside(at, "verify"), &schemas));
+        mistakes.extend(self.check_template(&json!(self.assertions), &child_pointer(at, "verify"), &schemas));
         mistakes.extend(self.check_stages(
             &self.postconditions,
             registry,
-            &inside(at, "postconditions"),
+            &child_pointer(at, "postconditions"),
             &mut schemas,
         ));
         mistakes
@@ -143,7 +147,7 @@ impl CasePlan {
                 mistakes.extend(self.check_template(&json!(stage.text), at, schemas));
                 continue;
             };
-            let schema = match call.find(registry) {
+            let schema = match call.resolve(registry) {
                 Ok(skill) => {
                     mistakes.extend(call.check(&skill, schemas));
                     skill.output_schema().clone()

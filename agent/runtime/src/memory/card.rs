@@ -1,6 +1,6 @@
 //! Drafting an app card from the notes on an app.
 
-use events::Mask;
+use events::Redactor;
 use llm::{CallOptions, Client, Message, Request};
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ pub struct CardCandidate {
 pub async fn draft_card(
     app: &str,
     mut notes: Vec<&Note>,
-    redactor: &Mask,
+    redactor: &Redactor,
     prompts: &Prompts,
     (model, options): (&Client, &CallOptions),
 ) -> Result<CardCandidate, MemoryError> {
@@ -37,7 +37,7 @@ pub async fn draft_card(
     notes.truncate(MAX_NOTES_IN_PROMPT);
     let line = |note: &&Note| {
         let outcome = if note.success == Some(true) { "passed" } else { "failed" };
-        format!("- ({outcome}) {}", sanitize(&redactor.text(&note.text), MAX_NOTE_CHARS_IN_PROMPT))
+        format!("- ({outcome}) {}", sanitize(&redactor.redact_text(&note.text), MAX_NOTE_CHARS_IN_PROMPT))
     };
     let message = format!(
         "<app>{}</app>\n<notes>\n{}\n</notes>",

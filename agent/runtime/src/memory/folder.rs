@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use events::{RunStarted, write_whole};
+use events::{RunStarted, write_atomically};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -100,7 +100,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
 
 fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
     fs::create_dir_all(path.with_file_name(""))?;
-    write_whole(path, serde_json::to_vec_pretty(value)?).map_err(|error| error_at(path, error))
+    write_atomically(path, serde_json::to_vec_pretty(value)?).map_err(|error| error_at(path, error))
 }
 
 impl Memory {

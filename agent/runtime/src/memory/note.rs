@@ -56,11 +56,11 @@ fn test_steps(run: &Run) -> impl Iterator<Item = &Step> {
 }
 
 fn describe_step(step: &Step) -> impl Iterator<Item = String> {
-    let page = step.screen.as_ref().and_then(|seen| seen.what.page.as_ref().or(seen.what.app.as_ref()));
+    let page = step.screen.as_ref().and_then(|seen| seen.value.page.as_ref().or(seen.value.app.as_ref()));
     let notices = step
         .device_notices
         .iter()
-        .map(|notice| format!("{}: {}", notice.what.kind, notice.what.text.as_deref().unwrap_or("")));
+        .map(|notice| format!("{}: {}", notice.value.kind, notice.value.text.as_deref().unwrap_or("")));
     let calls = step.tools.iter().filter_map(move |tool| {
         let outcome = tool.outcome.as_ref()?;
         let args = if tool.call.into_password_field { "" } else { tool.call.args.as_str() };
@@ -94,20 +94,20 @@ async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), Memo
     let (key, message, note) = session.recorder.with_run(|run| {
         let lines: Vec<_> = test_steps(run)
             .flat_map(describe_step)
-            .map(|line| sanitize(&redactor.goal(&line), MAX_LINE_CHARS))
+            .map(|line| sanitize(&redactor.redact_goal(&line), MAX_LINE_CHARS))
             .collect();
         let task =
             run.started.case.as_ref().and_then(|case| case.steps.as_ref()).or(run.started.goal.as_ref());
         let message = format!(
             "<task>{}</task>\n<steps>\n{}\n</steps>\n<outcome>{}: {}</outcome>",
-            sanitize(&redactor.goal(task.map_or("", String::as_str)), MAX_NOTE_CHARS),
+            sanitize(&redactor.redact_goal(task.map_or("", String::as_str)), MAX_NOTE_CHARS),
             lines[lines.len().saturating_sub(MAX_LINES_IN_PROMPT)..].join("\n"),
             verdict.status,
-            sanitize(&redactor.goal(&verdict.reason), MAX_NOTE_CHARS),
+            sanitize(&redactor.redact_goal(&verdict.reason), MAX_NOTE_CHARS),
         );
         let went_smoothly = verdict.is_passed() && test_steps(run).all(|step| step.ok() != Some(false));
         let note = Note {
-            goal: task.filter(|_| run.started.case.is_none()).map(|goal| redactor.goal(goal)),
+            goal: task.filter(|_| run.started.case.is_none()).map(|goal| redactor.redact_goal(goal)),
             source: "summary".to_owned(),
             success: Some(verdict.is_passed()),
             trust: if went_smoothly { "high" } else { "cautionary" }.to_owned(),
@@ -121,7 +121,7 @@ async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), Memo
     let system = session.setup.prompts.plain("note.md")?;
     let request = Request { system, messages: vec![Message::user(message)], ..Request::default() };
     let reply = session.ask(Role::Summarizer, &request).await?;
-    let text = sanitize(&redactor.goal(reply.event.text.as_deref().unwrap_or("")), MAX_NOTE_CHARS);
+    let text = sanitize(&redactor.redact_goal(reply.event.text.as_deref().unwrap_or("")), MAX_NOTE_CHARS);
     if text.is_empty() {
         return Err(MemoryError::EmptyReply);
     }

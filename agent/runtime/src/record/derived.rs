@@ -18,7 +18,7 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
         .iter()
         .filter_map(|step| step.screen.as_ref())
         .chain(&run.final_screen)
-        .map(|screen| &screen.what)
+        .map(|screen| &screen.value)
         .collect();
     let screenshots = screens.iter().filter(|screen| screen.screenshot.is_some()).count();
     let apps: BTreeSet<_> = screens.iter().filter_map(|screen| screen.app.as_ref()).collect();
@@ -27,7 +27,7 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
     let final_page = screens.last().map(|screen| &screen.page);
     let unix = |time: Option<Timestamp>| time.map(|time| time.timestamp_micros() as f64 / 1e6);
     let model_of = |role: Role| {
-        run.parts()
+        run.steps_with_outside()
             .flat_map(|step| &step.llm_calls)
             .find(|call| call.role.as_deref() == Some(role.as_str()))
             .map(|call| &call.model)
@@ -113,10 +113,11 @@ fn usage(run: &Run) -> Value {
 fn failures(run: &Run) -> Value {
     let mut entries = Vec::new();
     let mut by_where = BTreeMap::new();
-    for step in run.parts() {
+    for step in run.steps_with_outside() {
         let model_errors =
             step.llm_calls.iter().filter_map(|call| Some(("model", &call.failure.as_ref()?.error)));
-        let device_errors = step.device_ops.iter().filter_map(|op| Some(("device", op.what.error.as_ref()?)));
+        let device_errors =
+            step.device_ops.iter().filter_map(|op| Some(("device", op.value.error.as_ref()?)));
         let step_index = if step.number > 0 { Some(step.number) } else { None };
         for (source, message) in model_errors.chain(device_errors) {
             *by_where.entry(source).or_insert(0) += 1;
@@ -127,7 +128,8 @@ fn failures(run: &Run) -> Value {
 }
 
 fn device_ops(run: &Run) -> Value {
-    let ops: Vec<_> = run.parts().flat_map(|step| &step.device_ops).map(|op| &op.what).collect();
+    let ops: Vec<_> =
+        run.steps_with_outside().flat_map(|step| &step.device_ops).map(|op| &op.value).collect();
     let mut by_op = BTreeMap::new();
     for op in &ops {
         *by_op.entry(&op.op).or_insert(0) += 1;

@@ -8,9 +8,9 @@ use std::time::Instant;
 use chrono::Utc;
 use device::{DeviceError, Perception};
 use events::{
-    AgentNotice, AgentNoticeKind, Body, DeviceOp, Element, Event, FailureKind, LogWriter, Mask, Run,
+    AgentNotice, AgentNoticeKind, Body, DeviceOp, Element, Event, FailureKind, LogWriter, Redactor, Run,
     RunFinished, RunStarted, StepFinished, StepStarted, TRACE_LOG, Text, Timestamp, WriteError,
-    redact_folder, write_whole,
+    redact_folder, write_atomically,
 };
 use tokio::task::block_in_place;
 
@@ -35,7 +35,7 @@ pub struct Recorder {
 /// The run's secrets, and the redactor that was built from them.
 struct Redaction {
     secrets: Arc<Secrets>,
-    redactor: Arc<Mask>,
+    redactor: Arc<Redactor>,
 }
 
 /// An event that has happened, but has not been written yet.
@@ -134,7 +134,7 @@ impl Recorder {
             let run = Arc::unwrap_or_clone(std::mem::take(&mut self.state().run));
             if let Some((Storage { dir, .. }, _log)) = storage {
                 let meta = derived::meta(&run, &dir);
-                if let Err(error) = write_whole(&dir.join("meta.json"), format!("{meta:#}\n")) {
+                if let Err(error) = write_atomically(&dir.join("meta.json"), format!("{meta:#}\n")) {
                     tracing::warn!("cannot write meta.json in {}: {error}", dir.display());
                 }
             }
@@ -150,14 +150,14 @@ impl Recorder {
         lock(&self.redaction).secrets.clone()
     }
 
-    pub(crate) fn redactor(&self) -> Arc<Mask> {
+    pub(crate) fn redactor(&self) -> Arc<Redactor> {
         lock(&self.redaction).redactor.clone()
     }
 
     /// Returns what to type for `text`, with the values of secrets in place of their placeholders.
     pub(crate) fn text_to_type(&self, text: &str) -> Result<Text, SecretError> {
         let expanded = self.secrets().expand(text)?;
-        Ok(Text::shown_as(expanded.expose(), self.redactor().label(text)))
+        Ok(Text::shown_as(expanded.expose(), self.redactor().redact_element_text(text)))
     }
 
     /// Redacts a newly found password, both from now on and in everything that has been written already.
@@ -195,12 +195,12 @@ impl Recorder {
 
     /// Redacts `texts` in the model's reply that is being held, and nowhere else.
     pub(crate) fn redact_in_held_reply(&self, texts: impl Iterator<Item = String>) {
-        let redactor = Mask::new(texts.map(|text| (text, "(left out)".to_owned())));
+        let redactor = Redactor::new(texts.map(|text| (text, "(left out)".to_owned())));
         let Some(held) = &mut self.state().held else { return };
         for reply in held.iter_mut().filter(|pending| matches!(pending.body, Body::LlmReplied(_))) {
             let mut event =
                 Event { seq: 0, ts: reply.time, step: reply.step, body: reply.body.clone(), extra: None };
-            redactor.apply(&mut event);
+            redactor.redact_event(&mut event);
             reply.body = event.body;
         }
     }
@@ -367,7 +367,7 @@ impl Recorder {
 
 impl State {
     /// Redacts and numbers an event, writes it to the log if possible, and folds it into the run.
-    fn append(&mut self, PendingEvent { time, step, body }: PendingEvent, redactor: &Mask) -> Event {
+    fn append(&mut self, PendingEvent { time, step, body }: PendingEvent, redactor: &Redactor) -> Event {
         let mut written = None;
         if let Some((_, log)) = &mut self.storage {
             match log.append_at(time, step, body.clone()) {
@@ -377,7 +377,7 @@ impl State {
         }
         let event = written.unwrap_or_else(|| {
             let mut event = Event { seq: self.event_count, ts: time, step, body, extra: None };
-            redactor.apply(&mut event);
+            redactor.redact_event(&mut event);
             self.unstored.push(event.clone());
             event
         });
@@ -397,9 +397,9 @@ impl State {
     }
 
     /// Redacts everything that has been recorded, and returns the redacted events.
-    fn redact(&mut self, redactor: Mask) -> io::Result<Vec<Event>> {
+    fn redact(&mut self, redactor: Redactor) -> io::Result<Vec<Event>> {
         for event in &mut self.unstored {
-            redactor.apply(event);
+            redactor.redact_event(event);
         }
         let Some((storage, log)) = &mut self.storage else { return Ok(self.unstored.clone()) };
         let stored = log.redact(redactor.clone()).map_err(io::Error::other)?;

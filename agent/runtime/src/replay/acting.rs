@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use device::{Aim, Perception};
+use device::{Perception, TapPlacement};
 use events::{Action, Body, Element, FailureKind, Point, ToolCalled, ToolName, ToolReturned};
-use replay::{Cue, Move, Spot, Stroke, Target, Touch};
+use replay::{Instruction, RecordedAction, RelativePoint, Stroke, Target, TouchKind};
 use serde_json::json;
 
 use super::waiting::page_mismatch;
@@ -14,20 +14,24 @@ use crate::screen_observer::screen_bounds;
 use crate::verdict::Verdict;
 
 /// Converts a position that is relative to the screen into the phone's pixels.
-fn to_point(screen: &Perception, spot: Spot) -> Point {
-    let (x, y) = spot.within(screen_bounds(screen));
+fn to_point(screen: &Perception, spot: RelativePoint) -> Point {
+    let (x, y) = spot.to_pixels(screen_bounds(screen));
     Point::new(x, y)
 }
 
 /// Returns the point to touch for `target`, and the element if it is to be touched by its index.
 ///
 /// A target with no selector is known only by its position, so the element there must have kept its class and text.
-fn locate<'a>(target: &Target, screen: &'a Perception, aim: Aim) -> Option<(Point, Option<&'a Element>)> {
+fn locate<'a>(
+    target: &Target,
+    screen: &'a Perception,
+    aim: TapPlacement,
+) -> Option<(Point, Option<&'a Element>)> {
     if target.selector.is_none() {
-        let point = to_point(screen, target.spot);
+        let point = to_point(screen, target.position);
         let is_alike = |was: &Element, now: &Element| {
             was.class == now.class
-                && (was.text == now.text || was.is_editable() || !replay::is_steady(&was.text))
+                && (was.text == now.text || was.is_editable() || !replay::is_stable_text(&was.text))
         };
         let is_as_before = target
             .element
@@ -38,7 +42,7 @@ fn locate<'a>(target: &Target, screen: &'a Perception, aim: Aim) -> Option<(Poin
     let element = target.find(&screen.elements.elements)?;
     let middle = screen.tap_point(element.index?, aim).ok()?;
     let Some(offset) = target.offset else { return Some((middle, Some(element))) };
-    let (x, y) = offset.within(element.bounds);
+    let (x, y) = offset.to_pixels(element.bounds);
     Some((Point::new(x, y), None))
 }
 
@@ -47,10 +51,14 @@ fn diverged(reason: String) -> ReplayStop {
 }
 
 impl Replayer<'_, '_> {
-    pub(super) async fn perform_move(&mut self, recorded_move: &Move, cue: &Cue) -> Result<(), ReplayStop> {
+    pub(super) async fn perform_move(
+        &mut self,
+        recorded_move: &RecordedAction,
+        cue: &Instruction,
+    ) -> Result<(), ReplayStop> {
         let screen = self.bring_into_reach(recorded_move.target(), cue).await?;
-        if let Move::Touch(_, target) = recorded_move
-            && let Some(is_on) = target.is_switched_otherwise(&screen.elements.elements)
+        if let RecordedAction::Touch(_, target) = recorded_move
+            && let Some(is_on) = target.changed_switch_state(&screen.elements.elements)
         {
             let reason = format!(
                 "{target} is {} already, so the phone began in another state",
@@ -58,13 +66,13 @@ impl Replayer<'_, '_> {
             );
             return Err(ReplayStop::Divergence(FailureKind::Unconfirmed, reason));
         }
-        let result = if let Move::Wait { seconds } = recorded_move {
+        let result = if let RecordedAction::Wait { seconds } = recorded_move {
             self.wait(*seconds).await
         } else {
             self.toasts.note_action(cue.step);
             match self.act(self.to_action(recorded_move, &screen)?).await {
                 Err(ReplayStop::Divergence(_, reason))
-                    if matches!(recorded_move, Move::Type { may_fail: true, .. }) =>
+                    if matches!(recorded_move, RecordedAction::Type { may_fail: true, .. }) =>
                 {
                     reason
                 }
@@ -79,15 +87,16 @@ impl Replayer<'_, '_> {
     async fn bring_into_reach(
         &mut self,
         target: Option<&Target>,
-        cue: &Cue,
+        cue: &Instruction,
     ) -> Result<Perception, ReplayStop> {
-        let place = cue.place.as_ref();
+        let place = cue.page.as_ref();
         let aim = self.session.setup.settings.aim;
         let has_target =
             |screen: &Perception| target.is_none_or(|target| locate(target, screen, aim).is_some());
         let is_here = |screen: &Perception| page_mismatch(place, screen).is_none();
-        if let Some(list) =
-            target.filter(|target| target.selector.is_some()).and_then(|target| target.scroller.as_ref())
+        if let Some(list) = target
+            .filter(|target| target.selector.is_some())
+            .and_then(|target| target.scroll_container.as_ref())
         {
             let can_scroll =
                 |screen: &Perception| screen.elements.elements.iter().any(|element| element.scrollable);
@@ -119,7 +128,7 @@ impl Replayer<'_, '_> {
 
     fn to_action<'s>(
         &self,
-        recorded_move: &Move,
+        recorded_move: &RecordedAction,
         shown: &'s Perception,
     ) -> Result<ManualAction<'s>, ReplayStop> {
         let located =
@@ -130,14 +139,15 @@ impl Replayer<'_, '_> {
             |stroke: &Stroke| (to_point(shown, stroke.from), to_point(shown, stroke.to), stroke.duration_ms);
         let refused = |reason: String| ReplayStop::from(Verdict::failure(FailureKind::Setup, reason));
         Ok(ManualAction::Plain(match recorded_move {
-            Move::Touch(touch, target) => match (touch, index, point.unwrap_or(to_point(shown, target.spot)))
-            {
-                (Touch::Tap, Some(index), _) => return Ok(ManualAction::Tap { index, shown }),
-                (Touch::Tap, None, point) => Action::Tap(point),
-                (Touch::DoubleTap, _, point) => Action::DoubleTap(point),
-                (Touch::LongPress, _, point) => Action::LongPress(point),
-            },
-            Move::Type { text, clear, .. } => {
+            RecordedAction::Touch(touch, target) => {
+                match (touch, index, point.unwrap_or(to_point(shown, target.position))) {
+                    (TouchKind::Tap, Some(index), _) => return Ok(ManualAction::Tap { index, shown }),
+                    (TouchKind::Tap, None, point) => Action::Tap(point),
+                    (TouchKind::DoubleTap, _, point) => Action::DoubleTap(point),
+                    (TouchKind::LongPress, _, point) => Action::LongPress(point),
+                }
+            }
+            RecordedAction::Type { text, clear, .. } => {
                 match (
                     self.session.recorder.text_to_type(text).map_err(|error| refused(error.to_string()))?,
                     index,
@@ -148,22 +158,23 @@ impl Replayer<'_, '_> {
                     (text, None) => Action::InputText { text, into: point, clear: *clear },
                 }
             }
-            Move::Swipe { stroke, fast } => {
+            RecordedAction::Swipe { stroke, fast } => {
                 let (from, to, duration_ms) = ends(stroke);
                 Action::Swipe { from, to, duration_ms, fast: *fast }
             }
-            Move::Drag(stroke) => {
+            RecordedAction::Drag(stroke) => {
                 let (from, to, duration_ms) = ends(stroke);
                 Action::Drag { from, to, duration_ms }
             }
-            Move::Pinch { centre, scale_percent } => {
+            RecordedAction::Pinch { centre, scale_percent } => {
                 Action::Pinch { centre: to_point(shown, *centre), scale_percent: *scale_percent }
             }
             // No tool of the model does these things, and a recording may have come from anyone.
-            Move::Plain(Action::ClearAppData { .. } | Action::InstallApp { .. }) | Move::Wait { .. } => {
+            RecordedAction::Plain(Action::ClearAppData { .. } | Action::InstallApp { .. })
+            | RecordedAction::Wait { .. } => {
                 return Err(refused("a replay neither installs an app nor wipes one in mid-run".to_owned()));
             }
-            Move::Plain(action) => action.clone(),
+            RecordedAction::Plain(action) => action.clone(),
         }))
     }
 

@@ -1,8 +1,8 @@
 //! Checking the screen against a recorded checkpoint, and against the case's assertions.
 
-use device::{Capture, Likeness, Perception, Picture};
+use device::{Capture, Perception, Picture, PictureComparison};
 use events::{FailureKind, PhaseName, RunFiles};
-use replay::{Check, Claim, Cue, Finding, Place, RecentToasts};
+use replay::{Check, CheckResult, Instruction, PageRef, RecentToasts, RecordedCheckpoint};
 
 use super::waiting::page_mismatch;
 use super::{ReplayStop, Replayer};
@@ -18,18 +18,24 @@ fn unconfirmed(reason: String) -> ReplayStop {
 
 impl Replayer<'_, '_> {
     /// Checks `claim` on the page `place`, and records the result as the judgement of its checkpoint.
-    pub(super) async fn confirm(&mut self, claim: &Claim, place: Option<&Place>) -> Result<(), ReplayStop> {
+    pub(super) async fn confirm(
+        &mut self,
+        claim: &RecordedCheckpoint,
+        place: Option<&PageRef>,
+    ) -> Result<(), ReplayStop> {
         // A text that must be absent may still be about to appear.
         if claim.checks.iter().any(|check| matches!(check, Check::Absent { .. })) {
             tokio::time::sleep(RECHECK_DELAY.min(self.replay.patience)).await;
         }
         let (passed, evidence) = match self.evaluate(claim, place).await? {
-            Finding::Holds => (true, claim.checks.iter().map(Check::to_string).collect::<Vec<_>>().join(" ")),
-            Finding::Refuted(evidence) => (false, evidence),
-            Finding::Doubted(reason) if claim.text.is_empty() => {
+            CheckResult::Passed => {
+                (true, claim.checks.iter().map(Check::to_string).collect::<Vec<_>>().join(" "))
+            }
+            CheckResult::Refuted(evidence) => (false, evidence),
+            CheckResult::Unconfirmed(reason) if claim.text.is_empty() => {
                 return Err(unconfirmed(format!("the outcome cannot be confirmed: {reason}")));
             }
-            Finding::Doubted(reason) => {
+            CheckResult::Unconfirmed(reason) => {
                 return Err(unconfirmed(format!("“{}” cannot be confirmed: {reason}", claim.text)));
             }
         };
@@ -49,14 +55,19 @@ impl Replayer<'_, '_> {
     }
 
     /// Waits until `claim` holds or the time is up. Screenshots are compared only if all other checks hold.
-    async fn evaluate(&mut self, claim: &Claim, place: Option<&Place>) -> Result<Finding, ReplayStop> {
+    async fn evaluate(
+        &mut self,
+        claim: &RecordedCheckpoint,
+        place: Option<&PageRef>,
+    ) -> Result<CheckResult, ReplayStop> {
         let screenshot = claim.screenshot.as_ref().filter(|_| claim.requires_picture().is_some());
         let recorded = screenshot.and_then(|name| RunFiles::new(&self.replay.folder).read(name).ok());
         let annotation = self.session.setup.settings.capture.annotation;
         let judge = |now: &Capture, toasts: &RecentToasts| {
             let screen = to_observation(&now.perception, toasts);
-            let finding = claim.against(&screen);
-            let Some(is_required) = claim.requires_picture().filter(|_| finding == Finding::Holds) else {
+            let finding = claim.evaluate(&screen);
+            let Some(is_required) = claim.requires_picture().filter(|_| finding == CheckResult::Passed)
+            else {
                 return finding;
             };
             let screenshots = recorded.as_deref().zip(now.snapshot.screenshot.as_deref());
@@ -69,17 +80,21 @@ impl Replayer<'_, '_> {
                     &claim.areas_that_vary(&screen),
                 )
             };
-            match tokio::task::block_in_place(|| screenshots.map_or(Likeness::NotComparable, compare)) {
-                Likeness::Different => Finding::Doubted("the screen does not look as recorded".to_owned()),
-                Likeness::NotComparable if is_required => Finding::Doubted(
+            match tokio::task::block_in_place(|| {
+                screenshots.map_or(PictureComparison::NotComparable, compare)
+            }) {
+                PictureComparison::Different => {
+                    CheckResult::Unconfirmed("the screen does not look as recorded".to_owned())
+                }
+                PictureComparison::NotComparable if is_required => CheckResult::Unconfirmed(
                     "it rests on the picture, and the recording has no screenshot of this size to compare"
                         .to_owned(),
                 ),
-                Likeness::Alike | Likeness::NotComparable => Finding::Holds,
+                PictureComparison::Alike | PictureComparison::NotComparable => CheckResult::Passed,
             }
         };
         let holds = |now: &Capture, toasts: &RecentToasts| {
-            page_mismatch(place, &now.perception).is_none() && judge(now, toasts) == Finding::Holds
+            page_mismatch(place, &now.perception).is_none() && judge(now, toasts) == CheckResult::Passed
         };
         let capture = self.wait_for(holds).await?;
         if let Some(reason) = page_mismatch(place, &capture.perception) {
@@ -87,7 +102,7 @@ impl Replayer<'_, '_> {
         }
         let finding = judge(&capture, &self.toasts);
         let is_about_one_screen = claim.checks.iter().any(|check| matches!(check, Check::WholeScreen { .. }));
-        if finding == Finding::Holds || is_about_one_screen || !claim.is_in_a_list {
+        if finding == CheckResult::Passed || is_about_one_screen || !claim.is_in_a_list {
             return Ok(finding);
         }
         self.evaluate_while_scrolling(claim, capture).await
@@ -96,30 +111,30 @@ impl Replayer<'_, '_> {
     /// Looks for the claim's elements on every screen of a list, because they may have moved out of sight.
     async fn evaluate_while_scrolling(
         &mut self,
-        claim: &Claim,
+        claim: &RecordedCheckpoint,
         capture: Capture,
-    ) -> Result<Finding, ReplayStop> {
+    ) -> Result<CheckResult, ReplayStop> {
         let toasts = self.toasts.clone();
         let first_screen = to_observation(&capture.perception, &toasts);
         let mut unmet: Vec<_> =
-            claim.checks.iter().map(|check| (check, check.against(&first_screen))).collect();
+            claim.checks.iter().map(|check| (check, check.evaluate(&first_screen))).collect();
         let may_be_further_on = |check: &Check| matches!(check, Check::Shown { .. } | Check::Element { .. });
         let has_found_all = |screen: &Perception| {
             let screen = to_observation(screen, &toasts);
             unmet.retain(|(check, finding)| {
-                *finding != Finding::Holds
-                    && !(may_be_further_on(check) && check.against(&screen) == Finding::Holds)
+                *finding != CheckResult::Passed
+                    && !(may_be_further_on(check) && check.evaluate(&screen) == CheckResult::Passed)
             });
             !unmet.iter().any(|(check, _)| may_be_further_on(check))
         };
         self.scroll_until(capture, None, has_found_all).await?;
-        Ok(Finding::worst_of(unmet.into_iter().map(|(_, finding)| finding)))
+        Ok(CheckResult::worst_of(unmet.into_iter().map(|(_, finding)| finding)))
     }
 
     /// Checks that the replay has proved a pass. Delivered taps prove nothing, so every checkpoint and assertion
     /// must hold.
-    pub(super) async fn conclude(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
-        let has_checked = cues.iter().any(|cue| cue.as_claim().is_some());
+    pub(super) async fn conclude(&mut self, cues: &[Instruction]) -> Result<(), ReplayStop> {
+        let has_checked = cues.iter().any(|cue| cue.as_checkpoint().is_some());
         if self.screen.is_none() {
             self.observe().await?;
         }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use device::Perception;
 use events::{Action, AgentNoticeKind, FailureKind, Key, LAUNCHER, PhaseName, Run, Step, ToolCategory};
 pub use plan::RecordedCaseError;
-use replay::{Cue, Move, Place, RecentToasts, Script, Target, What};
+use replay::{Instruction, InstructionKind, PageRef, RecentToasts, RecordedAction, Script, Target};
 use waiting::page_mismatch;
 
 use crate::ManualAction;
@@ -89,7 +89,7 @@ impl Replay {
         let times_started = session
             .recorder
             .with_run(|run| run.phases.iter().filter(|started| Some(started.name) == phase).count());
-        let part = self.script.parts_of(phase).find(|part| part.stage == times_started.saturating_sub(1));
+        let part = self.script.sections_of(phase).find(|part| part.stage == times_started.saturating_sub(1));
         let mut replayer = Replayer {
             session,
             replay: self,
@@ -100,7 +100,7 @@ impl Replay {
             history: Vec::new(),
             evidence: String::new(),
         };
-        let (kind, reason) = match replayer.follow_cues(part.map_or(&[], |part| &part.cues)).await {
+        let (kind, reason) = match replayer.follow_cues(part.map_or(&[], |part| &part.instructions)).await {
             Ok(()) => return Err(Verdict::passed(format!("Replayed. {}", replayer.evidence).trim())),
             Err(ReplayStop::Verdict(verdict)) => return Err(verdict),
             Err(ReplayStop::Divergence(kind, reason)) => (kind, reason),
@@ -120,7 +120,7 @@ impl Replay {
 }
 
 impl Replayer<'_, '_> {
-    async fn follow_cues(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
+    async fn follow_cues(&mut self, cues: &[Instruction]) -> Result<(), ReplayStop> {
         if self.case.is_none() {
             self.open_first_app(cues).await?;
         }
@@ -128,21 +128,26 @@ impl Replayer<'_, '_> {
         for cue in cues {
             let mut cue_to_follow = Cow::Borrowed(cue);
             if self.case.is_none()
-                && let Some(place) = &cue.place
+                && let Some(place) = &cue.page
                 && apps_entered.insert(&place.app)
             {
-                let target = cue.as_move().and_then(Move::target).filter(|target| target.selector.is_some());
+                let target = cue
+                    .as_action()
+                    .and_then(RecordedAction::target)
+                    .filter(|target| target.selector.is_some());
                 self.restart_app_unless_at(place, target).await?;
                 // In an app that a goal has just entered, any page that has the target will do.
                 let may_be_in_the_app =
                     self.screen.as_ref().is_none_or(|screen| screen.app.as_ref() == Some(&place.app));
                 if target.is_some() && may_be_in_the_app {
-                    cue_to_follow.to_mut().place = None;
+                    cue_to_follow.to_mut().page = None;
                 }
             }
-            let outcome = match &cue.what {
-                What::Do(recorded_move) => self.perform_move(recorded_move, &cue_to_follow).await,
-                What::Check(claim) => self.confirm(claim, cue_to_follow.place.as_ref()).await,
+            let outcome = match &cue.kind {
+                InstructionKind::Action(recorded_move) => {
+                    self.perform_move(recorded_move, &cue_to_follow).await
+                }
+                InstructionKind::Checkpoint(claim) => self.confirm(claim, cue_to_follow.page.as_ref()).await,
             };
             if let Err(ReplayStop::Divergence(kind, reason)) = outcome {
                 let reason =
@@ -160,7 +165,7 @@ impl Replayer<'_, '_> {
     /// An app opens on the page where it was left, and for a goal that may be any page.
     async fn restart_app_unless_at(
         &mut self,
-        place: &Place,
+        place: &PageRef,
         target: Option<&Target>,
     ) -> Result<(), ReplayStop> {
         let is_in_the_app = |screen: &Perception| screen.app.as_ref() == Some(&place.app);
@@ -181,8 +186,8 @@ impl Replayer<'_, '_> {
 
     /// Goes to the app in which the recording began. A goal, unlike a case, begins wherever the phone happens to
     /// be.
-    async fn open_first_app(&mut self, cues: &[Cue]) -> Result<(), ReplayStop> {
-        let Some(start) = cues.first().and_then(|first| first.place.as_ref()) else { return Ok(()) };
+    async fn open_first_app(&mut self, cues: &[Instruction]) -> Result<(), ReplayStop> {
+        let Some(start) = cues.first().and_then(|first| first.page.as_ref()) else { return Ok(()) };
         if self.observe().await?.perception.app.as_ref() == Some(&start.app) {
             return Ok(());
         }

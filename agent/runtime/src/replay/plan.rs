@@ -1,7 +1,7 @@
 //! Rebuilding a case from its recorded run, for a replay that has no suite file.
 
 use events::{Action, RunStarted};
-use replay::{Move, Script};
+use replay::{RecordedAction, Script};
 
 use crate::{CasePlan, Checkpoint, Stage};
 
@@ -27,7 +27,7 @@ impl CasePlan {
     ///
     /// The case lacks the suite's app card and rules, because a log does not have them.
     pub fn from_recording(started: &RunStarted, script: &Script) -> Result<Option<Self>, RecordedCaseError> {
-        if !script.skills.is_empty() || script.parts.iter().any(|part| part.stage > 0) {
+        if !script.skills.is_empty() || script.sections.iter().any(|part| part.stage > 0) {
             return Err(RecordedCaseError::NeedsSuite);
         }
         let Some(case) = &started.case else { return Ok(None) };
@@ -66,9 +66,11 @@ impl CasePlan {
         plan.checkpoints.extend(expected.map(|text| Checkpoint { after_step: None, text: text.to_owned() }));
         for setup_move in &script.setup {
             match setup_move {
-                Move::Plain(Action::ClearAppData { .. }) => plan.clears_data = true,
-                Move::Plain(Action::Fold { expanded }) => plan.posture.expanded = Some(*expanded),
-                Move::Plain(Action::Rotate(orientation)) => plan.posture.orientation = Some(*orientation),
+                RecordedAction::Plain(Action::ClearAppData { .. }) => plan.clears_data = true,
+                RecordedAction::Plain(Action::Fold { expanded }) => plan.posture.expanded = Some(*expanded),
+                RecordedAction::Plain(Action::Rotate(orientation)) => {
+                    plan.posture.orientation = Some(*orientation)
+                }
                 _ => {}
             }
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use device::{Capture, CaptureOptions, Perception, Settle};
 use events::FailureKind;
-use replay::{Place, RecentToasts, Scroller, Target, scroller_in};
+use replay::{PageRef, RecentToasts, ScrollContainer, Target, find_scroll_container};
 
 use super::{ReplayStop, Replayer};
 use crate::screen_observer::is_same_screen;
@@ -14,10 +14,10 @@ use crate::{ManualAction, ManualActionError};
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
 /// Describes how `screen` differs from the recorded page `place`. Returns `None` if it is that page.
-pub(super) fn page_mismatch(place: Option<&Place>, screen: &Perception) -> Option<String> {
-    let now = Place { app: screen.app.clone().unwrap_or_default(), page: screen.page.to_string() };
+pub(super) fn page_mismatch(place: Option<&PageRef>, screen: &Perception) -> Option<String> {
+    let now = PageRef { app: screen.app.clone().unwrap_or_default(), page: screen.page.to_string() };
     place
-        .filter(|place| !place.is_at(&now))
+        .filter(|place| !place.matches(&now))
         .map(|place| format!("the phone should show {place}, and shows {now}"))
 }
 
@@ -111,7 +111,7 @@ impl Replayer<'_, '_> {
     pub(super) async fn scroll_until(
         &mut self,
         mut capture: Capture,
-        recorded: Option<&Scroller>,
+        recorded: Option<&ScrollContainer>,
         mut is_there: impl FnMut(&Perception) -> bool,
     ) -> Result<Capture, ReplayStop> {
         let went_up = recorded.and_then(|list| list.swipe).is_some_and(|swipe| swipe.to.y > swipe.from.y);
@@ -122,7 +122,8 @@ impl Replayer<'_, '_> {
         for direction in directions {
             for _ in 0..MAX_SWIPES {
                 let before = capture.perception.clone();
-                let list = scroller_in(&before.elements.elements, recorded).filter(|_| !is_there(&before));
+                let list =
+                    find_scroll_container(&before.elements.elements, recorded).filter(|_| !is_there(&before));
                 let Some(list) = list else { return Ok(capture) };
                 self.act(ManualAction::Plain(direction.swipe_in(list.bounds))).await?;
                 capture = self.observe().await?;

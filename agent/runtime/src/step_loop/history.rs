@@ -38,7 +38,7 @@ pub(super) fn describe_notice(notice: &DeviceNotice) -> String {
 
 fn describe_notices<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Option<String> {
     let notices = steps.into_iter().flat_map(|step| &step.device_notices);
-    let notices: Vec<_> = notices.map(|notice| describe_notice(&notice.what)).collect();
+    let notices: Vec<_> = notices.map(|notice| describe_notice(&notice.value)).collect();
     (!notices.is_empty()).then(|| format!("(The phone showed: {}.)", notices.join("; ")))
 }
 
@@ -109,8 +109,8 @@ pub(super) fn last_plan(steps: &[Step]) -> Option<&str> {
     let notices = steps.iter().flat_map(|step| &step.agent_notices);
     notices
         .rev()
-        .find(|notice| notice.what.kind == AgentNoticeKind::Plan)
-        .map(|notice| notice.what.text.as_str())
+        .find(|notice| notice.value.kind == AgentNoticeKind::Plan)
+        .map(|notice| notice.value.text.as_str())
 }
 
 /// Returns the model's latest notes, oldest first. They are kept even when their steps have left the window.

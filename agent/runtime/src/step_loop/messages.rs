@@ -3,7 +3,7 @@
 
 use device::Mode;
 use events::{AgentNoticeKind, PhaseName, Step};
-use llm::{Message, Part};
+use llm::{ContentPart, Message};
 use minijinja::{Value, context};
 
 use super::{StepLoop, changes, history};
@@ -32,7 +32,7 @@ impl StepLoop<'_> {
 
     fn render(&self, template: &str, values: Value) -> UntilVerdict<String> {
         let text = self.session.setup.prompts.render(template, values)?;
-        Ok(self.session.recorder.redactor().text(&text).into_owned())
+        Ok(self.session.recorder.redactor().redact_text(&text).into_owned())
     }
 
     /// Renders the first message, which has the goal and everything else that stays the same throughout the task.
@@ -129,7 +129,7 @@ impl StepLoop<'_> {
             screen => screen.text.trim_end(),
             warnings => self.warnings,
         };
-        let text = Part::Text(self.render("observation.md", values)?);
+        let text = ContentPart::Text(self.render("observation.md", values)?);
         Ok(Message::User([text].into_iter().chain(recorded.picture.clone()).collect()))
     }
 }

@@ -51,18 +51,13 @@ impl StepFingerprint {
         Some(Self {
             content_key: keys.and_then(|keys| keys.content),
             jpeg_bytes: screen.jpeg_bytes,
-            calls: calls_fingerprint(step),
+            calls: step.calls_fingerprint(),
         })
     }
 
     fn has_same_screen(&self, other: &Self) -> bool {
         self.content_key == other.content_key && is_same_picture(self.jpeg_bytes, other.jpeg_bytes)
     }
-}
-
-fn calls_fingerprint(step: &Step) -> String {
-    let calls = step.tools.iter().map(|tool| format!("{} {}", tool.call.name, tool.call.args.as_str()));
-    calls.collect::<Vec<_>>().join(", ")
 }
 
 pub(super) struct StuckDetector {

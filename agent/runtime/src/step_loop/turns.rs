@@ -2,7 +2,7 @@
 
 use device::Mode;
 use events::{AgentNoticeKind, FailureKind, ToolCategory, ToolName};
-use llm::{ErrorKind, Flaw, Message, Reply, Request};
+use llm::{ErrorKind, Message, Reply, ReplyDefect, Request};
 use tokio_util::sync::CancellationToken;
 
 use super::calls::CallOrigin;
@@ -294,9 +294,9 @@ fn explain_no_call(reply: &Reply) -> &'static str {
     if reply.truncated {
         return "its reply was cut off at the output limit; raise the profile's kwargs.max_tokens";
     }
-    match reply.flaw {
-        Some(Flaw::Empty) => "its reply was empty",
-        Some(Flaw::BadArguments) => "its call's arguments were not a JSON object",
+    match reply.defect {
+        Some(ReplyDefect::Empty) => "its reply was empty",
+        Some(ReplyDefect::BadArguments) => "its call's arguments were not a JSON object",
         None => "it called no tool; the model must support tool calling",
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use device::{DeviceError, Outcome, Perception, Quoted};
+use device::{ActionOutcome, DeviceError, Perception, Quoted};
 use events::{Action, Key, Point};
 
 use super::app_lookup::find_app;
@@ -142,7 +142,7 @@ async fn type_text(
         session.device.act(&Action::PressKey(Key::BACK)).await?;
     }
     let remark = match outcome {
-        Outcome::Typed { confirmed: true } => "",
+        ActionOutcome::Typed { confirmed: true } => "",
         _ if target.into_password_field => " A password field hides what it holds.",
         _ => " The field's content could not be read back.",
     };

@@ -2,7 +2,7 @@
 
 use device::{Perception, Quoted};
 use events::{Action, Bounds, Point};
-use replay::{Match, Spot, elements_with_text, scroller_in};
+use replay::{RelativePoint, TextMatch, elements_with_text, find_scroll_container};
 
 use super::ToolError;
 use super::call::{ScrollArguments, ScrollDirection, ScrollToArguments};
@@ -23,14 +23,15 @@ impl ScrollDirection {
             Self::Right => [(0.75, 0.5), (0.25, 0.5)],
             Self::Left => [(0.25, 0.5), (0.75, 0.5)],
         };
-        let [from, to] = ends.map(|(x, y)| Spot { x, y }.within(area)).map(|(x, y)| Point::new(x, y));
+        let [from, to] =
+            ends.map(|(x, y)| RelativePoint { x, y }.to_pixels(area)).map(|(x, y)| Point::new(x, y));
         Action::Swipe { from, to, duration_ms: SWIPE_MS, fast: false }
     }
 }
 
 /// Returns the bounds of the largest list, or of the screen if it has no list.
 fn main_area(screen: &Perception) -> Bounds {
-    scroller_in(&screen.elements.elements, None).map_or(screen_bounds(screen), |list| list.bounds)
+    find_scroll_container(&screen.elements.elements, None).map_or(screen_bounds(screen), |list| list.bounds)
 }
 
 pub(super) async fn scroll(
@@ -57,7 +58,7 @@ pub(super) async fn scroll_to(
     let mut has_reached_the_ends = true;
     for direction in directions {
         for swipes in 1..=MAX_SWIPES {
-            let found = elements_with_text(&screen.elements.elements, text, Match::WholeOrPart);
+            let found = elements_with_text(&screen.elements.elements, text, TextMatch::WholeOrPart);
             // Only an element that the list's edge cuts off has `orig_bounds`.
             if found.iter().any(|element| element.orig_bounds.is_none()) {
                 break;
@@ -69,7 +70,7 @@ pub(super) async fn scroll_to(
             }
             has_reached_the_ends &= swipes < MAX_SWIPES;
         }
-        if !elements_with_text(&screen.elements.elements, text, Match::WholeOrPart).is_empty() {
+        if !elements_with_text(&screen.elements.elements, text, TextMatch::WholeOrPart).is_empty() {
             return Ok(format!("{} is on the screen now.", Quoted(text)));
         }
     }

@@ -1,8 +1,8 @@
 //! Finding the element or the point that a call is aimed at, on a screen that may have changed since the model saw it.
 
-use device::{Aim, Keyboard, ModalKind, Perception, Quoted};
+use device::{Keyboard, ModalKind, Perception, Quoted, TapPlacement};
 use events::{Element, Point, is_password_field};
-use replay::Match;
+use replay::TextMatch;
 
 use super::ToolError;
 use super::parsed_call::ParsedCall;
@@ -40,7 +40,7 @@ pub(crate) fn resolve_target(
     call: &ParsedCall,
     shown: &Perception,
     now: Option<&Perception>,
-    aim: Aim,
+    aim: TapPlacement,
 ) -> Result<ResolvedTarget, ToolError> {
     let Some(target) = call.target() else { return Ok(ResolvedTarget::default()) };
     let screen = now.unwrap_or(shown);
@@ -58,7 +58,7 @@ pub(crate) fn resolve_target(
         }
         Target::Text(text) => {
             // On a page that the model has not seen, "Order" must not press "Place order".
-            let kind = if is_same_page(shown, screen) { Match::WholeOrPart } else { Match::Whole };
+            let kind = if is_same_page(shown, screen) { TextMatch::WholeOrPart } else { TextMatch::Whole };
             let element = find_by_text(text, kind, screen)?;
             (Some(element), Some(tap_point(element)?))
         }
@@ -92,13 +92,15 @@ fn screen_changed() -> ToolError {
 }
 
 /// Returns the one element that has `text`. If several have it, exactly one of them must be clickable.
-fn find_by_text<'a>(text: &str, kind: Match, screen: &'a Perception) -> Result<&'a Element, ToolError> {
+fn find_by_text<'a>(text: &str, kind: TextMatch, screen: &'a Perception) -> Result<&'a Element, ToolError> {
     let found = replay::elements_with_text(&screen.elements.elements, text, kind);
     let clickable: Vec<_> = found.iter().copied().filter(|element| element.clickable).collect();
     let text = Quoted(text);
     let reason = match (&found[..], &clickable[..]) {
         ([only], _) | (_, [only]) => return Ok(only),
-        ([], _) if kind == Match::Whole => format!("no element on this new page has the whole label {text}"),
+        ([], _) if kind == TextMatch::Whole => {
+            format!("no element on this new page has the whole label {text}")
+        }
         ([], _) => format!("no element on the screen has the text {text}"),
         _ => format!("{} elements have the text {text}; use a number", found.len()),
     };

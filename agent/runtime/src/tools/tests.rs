@@ -1,4 +1,4 @@
-use device::{Aim, DeviceFacts, Mode, Perception};
+use device::{DeviceFacts, Mode, Perception, TapPlacement};
 use events::{ToolName, ToolRequest};
 use serde_json::{Value, json};
 
@@ -143,7 +143,7 @@ fn a_password_is_recognised_in_a_call_whose_other_arguments_are_invalid() {
         let call = parsed(name, arguments);
         assert!(argument_error(&call).is_some());
         assert_eq!(call.typed_text.as_deref(), Some("swordfish"));
-        let target = resolve_target(&call, &sign_in, None, Aim::default()).unwrap();
+        let target = resolve_target(&call, &sign_in, None, TapPlacement::default()).unwrap();
         assert_eq!(target.into_password_field, is_password);
     };
     check("type", json!({"index": 2, "text": "swordfish", "clear": "maybe"}), true);
@@ -157,7 +157,8 @@ fn a_target_is_followed_to_a_later_screen_or_refused() {
         |labels: &[&str]| screen(&labels.iter().map(|label| ("Button", *label)).collect::<Vec<_>>());
     let shown = buttons(&["Pay", "Skip 3"]);
     let check = |name, arguments, now: &Perception, expected: &str| {
-        let found = match resolve_target(&parsed(name, arguments), &shown, Some(now), Aim::default()) {
+        let found = match resolve_target(&parsed(name, arguments), &shown, Some(now), TapPlacement::default())
+        {
             Ok(target) => {
                 target.element.map(|element| format!("{:?} {}", element.index, element.text)).unwrap()
             }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use events::{Body, Mask};
+use events::{Body, Redactor};
 use llm::{CallOptions, Client, Message, Request, Tool};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -76,7 +76,7 @@ pub enum Planner<'a> {
         /// The timeout and the retry policy of each call.
         options: CallOptions,
         /// Redacts known secrets from the request.
-        mask: Mask,
+        mask: Redactor,
     },
 }
 
@@ -145,7 +145,7 @@ impl<'a> DraftRequest<'a> {
         match planner {
             Planner::Skill(reference) => self.ask_skill(reference, request.clone(), cancel).await,
             Planner::Model { client, system_prompt, options, mask } => {
-                ask_model(client, system_prompt, options, &mask.text(&request.to_string())).await
+                ask_model(client, system_prompt, options, &mask.redact_text(&request.to_string())).await
             }
         }
     }

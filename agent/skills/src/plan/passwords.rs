@@ -4,7 +4,7 @@
 //! still see the real value. To resume the plan, the user gives the input again. Comparing that input with
 //! the recorded one shows which value belongs to each placeholder.
 
-use events::{Element, Mask, is_password_field, stated_passwords};
+use events::{Element, Redactor, is_password_field, stated_passwords};
 use serde_json::Value;
 
 use super::InputError;
@@ -32,7 +32,7 @@ pub(super) struct InputPasswords {
     passwords: Vec<Password>,
     /// The real values of the inputs that contain a password.
     real_inputs: Scope,
-    pub mask: Mask,
+    pub mask: Redactor,
 }
 
 impl InputPasswords {
@@ -96,7 +96,7 @@ impl InputPasswords {
     }
 
     fn update_mask(&mut self) {
-        self.mask = Mask::new(self.values().map(|(name, text)| (text.to_owned(), placeholder(name))));
+        self.mask = Redactor::new(self.values().map(|(name, text)| (text.to_owned(), placeholder(name))));
     }
 
     fn has_value(&self, name: &str) -> bool {

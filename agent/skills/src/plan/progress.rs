@@ -101,7 +101,7 @@ impl Progress {
     /// adds those to [`PlanRun::mask`](super::PlanRun::mask).
     pub fn plan_texts(&self) -> Vec<String> {
         let texts = labelled_texts("", &self.recorded.plan);
-        texts.iter().map(|text| self.passwords.mask.text(text).into_owned()).collect()
+        texts.iter().map(|text| self.passwords.mask.redact_text(text).into_owned()).collect()
     }
 
     /// Returns the inputs as the steps see them, with the real value of each known password.

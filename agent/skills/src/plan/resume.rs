@@ -174,7 +174,7 @@ impl Progress {
         let definition = self.passwords.restore_plan(self.recorded.plan.clone());
         Plan::parse_and_check(&definition, registry).map_err(|mistakes| {
             let lines: Vec<_> = mistakes.iter().map(Mistake::to_string).collect();
-            ResumeError::InvalidPlan(self.passwords.mask.goal(&lines.join("\n")))
+            ResumeError::InvalidPlan(self.passwords.mask.redact_goal(&lines.join("\n")))
         })
     }
 

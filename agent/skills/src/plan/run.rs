@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use events::{
-    AgentNoticeKind, Body, FailureKind, Json, LogWriter, Mask, Origin, Run, RunFinished, RunStarted, Status,
-    TRACE_LOG, ToolCalled, ToolReturned,
+    AgentNoticeKind, Body, FailureKind, Json, LogWriter, Origin, Redactor, Run, RunFinished, RunStarted,
+    Status, TRACE_LOG, ToolCalled, ToolReturned,
 };
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -35,7 +35,7 @@ pub struct PlanRun<'a> {
     /// The labels of a new run. A resumed run keeps those that it has.
     pub labels: BTreeMap<String, String>,
     /// Further values to redact from the log. Declared secrets and passwords in inputs are always redacted.
-    pub mask: Mask,
+    pub mask: Redactor,
     /// Receives each event after it is redacted and written.
     pub listener: Listener<'a>,
     /// Runs the steps that are goals.
@@ -49,7 +49,8 @@ impl PlanRun<'_> {
     /// in the run's status.
     pub async fn execute(self) -> Result<Run, LogError> {
         let start = Instant::now();
-        let writer = LogWriter::open(&self.dir.join(TRACE_LOG), Mask::union([self.passwords(), &self.mask]))?;
+        let writer =
+            LogWriter::open(&self.dir.join(TRACE_LOG), Redactor::union([self.passwords(), &self.mask]))?;
         if writer.next_seq() != self.progress.events.len() as u64 {
             return Err(LogError::Changed(self.dir.to_owned()));
         }
@@ -66,7 +67,7 @@ impl PlanRun<'_> {
         Ok(log.into_run())
     }
 
-    fn passwords(&self) -> &Mask {
+    fn passwords(&self) -> &Redactor {
         &self.progress.passwords.mask
     }
 
@@ -261,6 +262,6 @@ impl PlanRun<'_> {
 
     /// Creates the error of a step whose skill was not called.
     fn step_error(&self, reason: impl ToString) -> SkillError {
-        SkillError::before_start(FailureKind::Skill, self.passwords().goal(&reason.to_string()))
+        SkillError::before_start(FailureKind::Skill, self.passwords().redact_goal(&reason.to_string()))
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use events::{Mask, Run, Status, TRACE_LOG};
+use events::{Redactor, Run, Status, TRACE_LOG};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -80,7 +80,7 @@ impl Fixture {
             progress,
             dir: &self.workspace.path(folder),
             labels: BTreeMap::new(),
-            mask: Mask::default(),
+            mask: Redactor::default(),
             listener: &|_, _| {},
             goal_runner: self,
             cancel: &CancellationToken::new(),

@@ -11,7 +11,7 @@ mod text;
 
 use std::path::PathBuf;
 
-use events::Mask;
+use events::Redactor;
 pub use run::{
     CallDetails, DivergenceDetails, Note, Notice, RunComparison, RunDiagnosis, RunReport, RunSummary,
     StepDetails,
@@ -53,7 +53,7 @@ pub enum Report {
 
 impl Report {
     /// Reads and explains the target of `location`, which must be a run or a suite run.
-    pub fn show(location: &Location, secrets: &Mask) -> Self {
+    pub fn show(location: &Location, secrets: &Redactor) -> Self {
         let dir = location.target_path();
         if location.target == Target::Run {
             Self::Run(Box::new(RunReport::read(&dir, secrets)))
@@ -63,7 +63,7 @@ impl Report {
     }
 
     /// Reads and compares two runs or two suite runs. Their order does not matter.
-    pub fn compare(one: &Location, other: &Location, secrets: &Mask) -> Result<Self, CompareError> {
+    pub fn compare(one: &Location, other: &Location, secrets: &Redactor) -> Result<Self, CompareError> {
         let dirs = [one.target_path(), other.target_path()];
         match (one.target, other.target) {
             (Target::Run, Target::Run) => {

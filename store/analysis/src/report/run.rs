@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use events::{
-    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, Mask, PhaseName, RunFiles, Status, Step,
+    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, PhaseName, Redactor, RunFiles, Status, Step,
     Timestamp, ToolUse, Totals,
 };
 use runs::{OpenedRun, layout, open_redacted_run, suite_run_of};
@@ -123,7 +123,7 @@ pub struct RunComparison {
 }
 
 impl RunReport {
-    pub(super) fn read(dir: &Path, secrets: &Mask) -> Self {
+    pub(super) fn read(dir: &Path, secrets: &Redactor) -> Self {
         let stored = StoredRun::open(dir, secrets);
         let nearby = suite_run_of(dir).map(NearbySuiteRuns::of);
         let run = &stored.opened.run;
@@ -138,7 +138,7 @@ impl RunReport {
 }
 
 impl RunComparison {
-    pub(super) fn read(dirs: [PathBuf; 2], secrets: &Mask) -> Result<Self, CompareError> {
+    pub(super) fn read(dirs: [PathBuf; 2], secrets: &Redactor) -> Result<Self, CompareError> {
         let mut both = dirs.map(|dir| StoredRun::open(&dir, secrets));
         if let Some(unreadable) = both.iter().find(|stored| stored.opened.format.is_none()) {
             let reason = unreadable.opened.run.reason().unwrap_or("").to_owned();
@@ -165,12 +165,12 @@ pub(super) struct StoredRun {
 }
 
 impl StoredRun {
-    pub fn open(dir: &Path, secrets: &Mask) -> Self {
+    pub fn open(dir: &Path, secrets: &Redactor) -> Self {
         Self { dir: dir.to_owned(), opened: open_redacted_run(dir, secrets) }
     }
 
     /// `nearby` is `None` for a run that is not a case, and so has no baseline.
-    pub fn diagnose(&self, nearby: Option<&NearbySuiteRuns>, secrets: &Mask) -> RunDiagnosis {
+    pub fn diagnose(&self, nearby: Option<&NearbySuiteRuns>, secrets: &Redactor) -> RunDiagnosis {
         let baseline_dir = nearby.and_then(|nearby| nearby.baseline_for(&self.opened));
         let baseline = baseline_dir.map(|dir| Self::open(&dir, secrets));
         let divergence = baseline.as_ref().and_then(|baseline| {
@@ -220,8 +220,8 @@ impl StoredRun {
     }
 
     fn step_details(&self, step: &Step) -> StepDetails {
-        let seen = step.screen.as_ref().map(|seen| &seen.what);
-        let notices = step.device_notices.iter().map(|notice| &notice.what);
+        let seen = step.screen.as_ref().map(|seen| &seen.value);
+        let notices = step.device_notices.iter().map(|notice| &notice.value);
         StepDetails {
             step: step.number,
             phase: step.phase,

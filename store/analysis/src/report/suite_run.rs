@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use events::{CaseFinished, Mask, Status, SuiteRun, Timestamp, Totals};
+use events::{CaseFinished, Redactor, Status, SuiteRun, Timestamp, Totals};
 use runs::{SuiteRunFolder, is_run, layout};
 use serde::Serialize;
 
@@ -67,7 +67,7 @@ pub struct SuiteRunComparison {
 }
 
 impl SuiteRunReport {
-    pub(super) fn read(dir: &Path, secrets: &Mask) -> Self {
+    pub(super) fn read(dir: &Path, secrets: &Redactor) -> Self {
         let stored = StoredSuiteRun::open(dir, secrets);
         let summary = stored.summary();
         let nearby = NearbySuiteRuns::of(dir);
@@ -93,7 +93,7 @@ impl SuiteRunReport {
 }
 
 impl SuiteRunComparison {
-    pub(super) fn read(dirs: [PathBuf; 2], secrets: &Mask) -> Self {
+    pub(super) fn read(dirs: [PathBuf; 2], secrets: &Redactor) -> Self {
         let mut both = dirs.map(|dir| StoredSuiteRun::open(&dir, secrets));
         both.sort_by_key(|stored| stored.suite_run.started_at);
         let [before, after] = both;
@@ -124,7 +124,7 @@ struct FailedCase {
 }
 
 impl StoredSuiteRun {
-    fn open(dir: &Path, secrets: &Mask) -> Self {
+    fn open(dir: &Path, secrets: &Redactor) -> Self {
         let mut causes = HashMap::new();
         let (suite_run, _) = SuiteRunFolder::redacted_summary(dir, secrets, |folder, opened| {
             if let Some(cause) = Cause::of(opened) {

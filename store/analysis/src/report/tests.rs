@@ -26,7 +26,7 @@ impl TwoDays {
         let case = dir.join("cases/buy_0");
         let note =
             NoteAdded { text: "Known".into(), author: None, blame: None, verdict: Some(Status::Failed) };
-        open_redacted_run(&case, &Mask::default()).add_note(&case, Some(2), note).unwrap();
+        open_redacted_run(&case, &Redactor::default()).add_note(&case, Some(2), note).unwrap();
         Self(root)
     }
 
@@ -44,8 +44,8 @@ impl TwoDays {
     }
 }
 
-fn secrets() -> Mask {
-    Mask::new([("hunter22".to_owned(), "${secret:KEY}".to_owned())])
+fn secrets() -> Redactor {
+    Redactor::new([("hunter22".to_owned(), "${secret:KEY}".to_owned())])
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod trajectory;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use events::Mask;
+use events::Redactor;
 use runs::{Entry, Location, Target, files_of};
 
 use crate::text::has_extension;
@@ -51,7 +51,7 @@ pub struct AtifExport {
 pub fn write_atif(
     location: &Location,
     output: Option<PathBuf>,
-    secrets: &Mask,
+    secrets: &Redactor,
     progress: &dyn Fn(usize, usize),
 ) -> Result<AtifExport, AtifError> {
     let is_one_run = location.target == Target::Run;
@@ -112,7 +112,7 @@ fn check_outside_runs(location: &Location, output: &Path) -> Result<(), AtifErro
 fn write_entry(
     location: &Location,
     entry: &Entry,
-    secrets: &Mask,
+    secrets: &Redactor,
     file_for: &dyn Fn(&str) -> PathBuf,
 ) -> Result<usize, AtifError> {
     let mut result = Ok(0);
@@ -140,7 +140,7 @@ mod tests {
     use crate::test_data::write_run;
 
     fn export(source: &Path, output: PathBuf) -> Result<AtifExport, AtifError> {
-        write_atif(&Location::of(source).unwrap(), Some(output), &Mask::default(), &|_, _| {})
+        write_atif(&Location::of(source).unwrap(), Some(output), &Redactor::default(), &|_, _| {})
     }
 
     #[test]

@@ -119,7 +119,7 @@ fn task_text(run: &Run) -> String {
 fn user_and_system_steps(step: &Step) -> impl Iterator<Item = Value> {
     step.agent_notices
         .iter()
-        .map(|notice| &notice.what)
+        .map(|notice| &notice.value)
         .filter(|notice| [AgentNoticeKind::User, AgentNoticeKind::System].contains(&notice.kind))
         .map(|notice| json!({"source": notice.kind, "message": notice.text}))
 }
@@ -144,7 +144,7 @@ impl ScreenWriter<'_> {
         if let Some(text) = self.opened.screen(seen).and_then(|screen| screen.text.as_deref()) {
             parts.push(text_part(text));
         }
-        let name = seen.what.screenshot.as_deref().unwrap_or("");
+        let name = seen.value.screenshot.as_deref().unwrap_or("");
         let format = name.rsplit('.').next().unwrap_or("").to_lowercase().replace("jpg", "jpeg");
         if ["jpeg", "png", "webp", "gif"].contains(&format.as_str())
             && let Ok(image) = self.files.read(name)
@@ -204,13 +204,13 @@ fn tool_results(tools: &[&ToolUse]) -> Vec<Value> {
 fn observations(step: &Step, screen_after: &[Value]) -> Vec<Value> {
     let mut observations = Vec::new();
     for notice in &step.agent_notices {
-        if notice.what.kind == AgentNoticeKind::Observation {
-            observations.push(json!({"content": notice.what.text}));
+        if notice.value.kind == AgentNoticeKind::Observation {
+            observations.push(json!({"content": notice.value.text}));
         }
     }
     for notice in &step.device_notices {
-        let text = notice.what.text.as_deref().unwrap_or("");
-        observations.push(json!({"content": format!("{}: {text}", notice.what.kind)}));
+        let text = notice.value.text.as_deref().unwrap_or("");
+        observations.push(json!({"content": format!("{}: {text}", notice.value.kind)}));
     }
     if !screen_after.is_empty() {
         observations.push(json!({"content": screen_after}));

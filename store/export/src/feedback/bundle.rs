@@ -88,7 +88,7 @@ impl<'a> Bundle<'a> {
     /// Adds a run that is one file, as in ATIF, and the screenshots that it names.
     fn add_single_file_run(&mut self, run: &Run) {
         let screens = run.steps.iter().filter_map(|step| step.screen.as_ref()).chain(&run.final_screen);
-        let names = screens.filter_map(|seen| seen.what.screenshot.clone());
+        let names = screens.filter_map(|seen| seen.value.screenshot.clone());
         self.screenshots = names.filter(|name| has_extension(name, &IMAGE_EXTENSIONS)).collect();
         self.screenshots.sort();
         self.screenshots.dedup();
@@ -196,7 +196,7 @@ fn current_zip_time() -> zip::DateTime {
 
 #[cfg(test)]
 mod tests {
-    use events::Mask;
+    use events::Redactor;
 
     use super::*;
     use crate::feedback::IssueOptions;
@@ -208,7 +208,7 @@ mod tests {
         for name in ["console.log", "notes.txt", "screenshots/.hidden.png", "screenshots/screen.mp4"] {
             fs::write(run.join(name), "typed Zq7secretWx9").unwrap();
         }
-        let subject = FeedbackSubject::open(&run, &Mask::default());
+        let subject = FeedbackSubject::open(&run, &Redactor::default());
         let issue = Issue::new(&subject, &IssueOptions { step: None, note: Some("Zq7secretWx9 is refused") });
         let path = root.path().join("out/bundle.zip");
         let size = Bundle::new(&subject, false).save(&issue, &path).unwrap();

@@ -241,7 +241,7 @@ fn create_issue(submission: &Submission, dir: &Path) -> Result<String, GhError> 
 
 #[cfg(test)]
 mod tests {
-    use events::Mask;
+    use events::Redactor;
 
     use super::*;
     use crate::feedback::{FeedbackSubject, IssueOptions};
@@ -250,7 +250,7 @@ mod tests {
     #[cfg(unix)]
     fn the_bundle_is_uploaded_only_if_it_has_a_repository() {
         let root = tempfile::tempdir().unwrap();
-        let subject = FeedbackSubject::open(&crate::test_data::write_run(root.path()), &Mask::default());
+        let subject = FeedbackSubject::open(&crate::test_data::write_run(root.path()), &Redactor::default());
         let mut submission = Submission {
             issue: Issue::new(&subject, &IssueOptions::default()),
             severity: "high".to_owned(),

@@ -68,7 +68,7 @@ impl Issue {
     pub fn new(subject: &FeedbackSubject, options: &IssueOptions) -> Self {
         let mut summary = FactList::default();
         let mut environment = FactList::default();
-        summary.add("说明 Note", options.note.map(|note| subject.redactor.goal(note)));
+        summary.add("说明 Note", options.note.map(|note| subject.redactor.redact_goal(note)));
         match &subject.content {
             SubjectContent::Run(opened) => {
                 add_run_facts(&mut summary, opened, options.step);
@@ -174,7 +174,8 @@ fn add_run_environment(facts: &mut FactList, run: &Run) {
 
 /// Counts the run's device operations by name. Returns `None` if it has none.
 fn describe_device_ops(run: &Run) -> Option<String> {
-    let ops: Vec<_> = run.parts().flat_map(|step| &step.device_ops).map(|op| &op.what).collect();
+    let ops: Vec<_> =
+        run.steps_with_outside().flat_map(|step| &step.device_ops).map(|op| &op.value).collect();
     if ops.is_empty() {
         return None;
     }
@@ -193,7 +194,7 @@ fn add_suite_facts(facts: &mut FactList, suite: &SuiteRun) {
     for result in suite.results_to_look_at().into_iter().take(MAX_CASES) {
         let status =
             if result.is_flaky() { "flaky" } else { result.status().map_or("not run", Status::as_str) };
-        let reason = result.why().map(|reason| truncate_with_ellipsis(reason, MAX_CASE_REASON_CHARS));
+        let reason = result.reason().map(|reason| truncate_with_ellipsis(reason, MAX_CASE_REASON_CHARS));
         facts.add_joined("用例 Case", [Some(result.name().as_str()), Some(status), reason.as_deref()]);
     }
 }
@@ -209,7 +210,7 @@ fn read_console_tail(subject: &FeedbackSubject) -> Option<String> {
         return None;
     }
     let log = RunFiles::new(&subject.path).read_text("console.log").ok()?;
-    let log = subject.redactor.document("console.log", &log);
+    let log = subject.redactor.redact_file("console.log", &log);
     let start_by_lines =
         log.trim_end().rmatch_indices('\n').nth(MAX_CONSOLE_LINES - 1).map_or(0, |(at, _)| at + 1);
     let start_by_length = log.len().saturating_sub(MAX_BLOCK_LENGTH);
@@ -218,7 +219,7 @@ fn read_console_tail(subject: &FeedbackSubject) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use events::Mask;
+    use events::Redactor;
 
     use super::*;
 
@@ -227,7 +228,7 @@ mod tests {
         let run = crate::test_data::write_run(root.path());
         std::fs::write(run.join("console.log"), "Step 1\n").unwrap();
         Issue::new(
-            &FeedbackSubject::open(&run, &Mask::default()),
+            &FeedbackSubject::open(&run, &Redactor::default()),
             &IssueOptions { step: Some(1), note: Some(note) },
         )
     }

@@ -11,17 +11,17 @@ mod repository;
 use std::path::{Path, PathBuf};
 
 pub use bundle::Bundle;
-use events::{Mask, SuiteRun};
+use events::{Redactor, SuiteRun};
 pub use github::{GhError, GitHubCli, Submission, SubmitError};
 pub use issue::{Issue, IssueOptions};
 pub use repository::{InvalidRepository, Repository};
-use runs::{OpenedRun, SuiteFolder, is_suite_run, open_run};
+use runs::{OpenedRun, SuiteRunFolder, is_suite_run, open_redacted_run};
 
 /// The run or suite run that a report is about, with its secrets redacted.
 pub struct FeedbackSubject {
     path: PathBuf,
     content: SubjectContent,
-    redactor: Mask,
+    redactor: Redactor,
     /// The folders of the cases whose free text is withheld, each as `cases/<name>/`.
     withheld_cases: Vec<String>,
 }
@@ -39,17 +39,17 @@ struct CaseFolder {
 
 impl FeedbackSubject {
     /// Opens the run or suite run at `path`. Both `secrets` and the passwords that were typed are redacted.
-    pub fn open(path: &Path, secrets: &Mask) -> Self {
+    pub fn open(path: &Path, secrets: &Redactor) -> Self {
         let mut withheld_cases = Vec::new();
         if !is_suite_run(path) {
-            let opened = open_run(path, secrets);
-            let redactor = opened.mask.clone();
+            let opened = open_redacted_run(path, secrets);
+            let redactor = opened.redactor.clone();
             let content = SubjectContent::Run(Box::new(opened));
             return Self { path: path.to_owned(), content, redactor, withheld_cases };
         }
         let mut cases = Vec::new();
-        let (suite, redactor) = SuiteFolder::masked_summary(path, secrets, |name, opened| {
-            if opened.mask.withholds_free_text() {
+        let (suite, redactor) = SuiteRunFolder::redacted_summary(path, secrets, |name, opened| {
+            if opened.redactor.withholds_free_text() {
                 withheld_cases.push(format!("cases/{name}/"));
             }
             cases.push(CaseFolder { name: name.to_owned(), is_readable: opened.format.is_some() });
@@ -64,7 +64,7 @@ impl FeedbackSubject {
     }
 
     /// Returns the redactor that knows the secrets and the passwords of all the subject's runs.
-    pub fn redactor(&self) -> &Mask {
+    pub fn redactor(&self) -> &Redactor {
         &self.redactor
     }
 
@@ -76,9 +76,9 @@ impl FeedbackSubject {
     /// Redacts `text`, which is the content of the file `name` in the subject's folder.
     fn redact_file(&self, name: &str, text: &str) -> String {
         if self.withheld_cases.iter().any(|folder| name.starts_with(folder)) {
-            return self.redactor.clone().withholding(&[]).document(name, text);
+            return self.redactor.clone().with_free_text_withheld(&[]).redact_file(name, text);
         }
-        self.redactor.document(name, text)
+        self.redactor.redact_file(name, text)
     }
 
     /// Returns true if every run could be read, so that all passwords are known.

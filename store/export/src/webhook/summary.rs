@@ -126,7 +126,7 @@ impl Summary<'_> {
     /// Returns one line for each case that `is_listed` selects.
     fn case_lines(&self, is_listed: impl Fn(&CaseResult) -> bool) -> Vec<String> {
         let to_line = |result: &CaseResult| {
-            let reason = result.why().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let reason = result.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
             format!("{} {}{reason}", result.name(), result.planned.title.as_deref().unwrap_or(""))
         };
         self.suite.results.iter().filter(|result| is_listed(result)).map(to_line).collect()

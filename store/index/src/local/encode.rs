@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use events::{Mask, Status};
+use events::{Redactor, Status};
 use rayon::prelude::*;
-use runs::{Entry, EntryKind, SuiteFolder, open_run};
+use runs::{Entry, EntryKind, SuiteRunFolder, open_redacted_run};
 
 use super::IndexError;
 use super::manifest::SegmentSources;
@@ -44,7 +44,7 @@ struct SegmentBuilder {
 impl SegmentBuilder {
     /// Records `entry` as a source, and returns the rows to which the caller adds it.
     fn rows_for(&mut self, entry: &Entry) -> &mut Rows {
-        self.entries.push((entry.path.clone(), entry.stamp));
+        self.entries.push((entry.path.to_string(), entry.stamp));
         self.bytes += weight(entry);
         &mut self.rows
     }
@@ -70,7 +70,7 @@ impl SegmentBuilder {
 pub(super) fn encode<T: Send>(
     root: &Path,
     entries: Vec<&Entry>,
-    secrets: &Mask,
+    secrets: &Redactor,
     progress: &Progress,
     store: impl Fn(EncodedSegment) -> T + Sync,
 ) -> Result<EncodedEntries<T>, IndexError> {
@@ -105,18 +105,18 @@ pub(super) fn encode<T: Send>(
 fn add_entry(
     entry: &Entry,
     dir: &Path,
-    secrets: &Mask,
+    secrets: &Redactor,
     finished: &mut SegmentBuilder,
     running: &mut SegmentBuilder,
 ) {
     match &entry.kind {
         EntryKind::Run => {
-            let opened = open_run(dir, secrets);
+            let opened = open_redacted_run(dir, secrets);
             let segment = if opened.run.status() == Status::Running { running } else { finished };
             segment.rows_for(entry).add_single_run(&entry.path, &opened);
         }
         EntryKind::SuiteRun(cases) => {
-            let folder = SuiteFolder::open(dir, secrets);
+            let folder = SuiteRunFolder::open(dir, secrets);
             let segment = if folder.is_running(cases) { running } else { finished };
             segment.rows_for(entry).add_suite_run(&entry.path, &folder, cases);
         }
@@ -125,7 +125,7 @@ fn add_entry(
 
 /// Groups the entries in order of time, with about `SEGMENT_BYTES` of logs in each group.
 fn split_into_segments(mut entries: Vec<&Entry>) -> Vec<Vec<&Entry>> {
-    entries.sort_by_key(|entry| entry.named_time());
+    entries.sort_by_key(|entry| entry.path.time_in_name());
     let mut chunks: Vec<Vec<&Entry>> = Vec::new();
     let mut chunk_bytes = 0;
     for entry in entries {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use runs::INDEX_FOLDER;
+use runs::layout::INDEX_FOLDER;
 
 use super::encode::EncodedSegment;
 use super::manifest::{FileStamp, Manifest, StoredSegment};

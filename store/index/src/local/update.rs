@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use events::{Mask, Problem};
-use runs::{Discovery, Entry, EntryKind, Location, SuiteFolder, discover, is_at_or_under};
+use events::{Problem, Redactor};
+use runs::{Discovery, Entry, EntryKind, Location, discover};
 
 use super::encode::{EncodedEntries, EncodedSegment, SEGMENT_BYTES, encode};
 use super::folder::{IndexFolder, IndexWriter};
@@ -31,7 +31,7 @@ pub enum UpdateMode {
 /// The index of one folder of runs.
 pub struct LocalIndex {
     location: Location,
-    scope: String,
+    scope: runs::RunId,
     folder: IndexFolder,
     progress: Progress,
     /// The segments of finished runs that could not be written to the index. The next update reuses them.
@@ -54,7 +54,7 @@ impl LocalIndex {
     /// Returns the index of the root of `location`, without touching the disk.
     ///
     /// The whole root is indexed. `scope` is the path within it whose runs and problems a snapshot counts.
-    pub fn new(location: Location, scope: String, progress: Progress) -> Self {
+    pub fn new(location: Location, scope: runs::RunId, progress: Progress) -> Self {
         let folder = IndexFolder::in_root(&location.root);
         Self { location, scope, folder, progress, unwritten: Mutex::default() }
     }
@@ -75,7 +75,7 @@ impl LocalIndex {
     }
 
     /// Reads the new and changed runs, redacting `secrets` from their rows. This blocks until it is done.
-    pub fn update(&self, mode: UpdateMode, secrets: &Mask) -> Result<IndexUpdate, IndexError> {
+    pub fn update(&self, mode: UpdateMode, secrets: &Redactor) -> Result<IndexUpdate, IndexError> {
         if mode == UpdateMode::Compact && !self.has_index_folder() {
             return Err(IndexError::NoRoot(self.root().join(&self.location.confined_to)));
         }
@@ -92,7 +92,7 @@ impl LocalIndex {
     }
 
     /// Returns `None` if a run was deleted while it was being read, so that the update must start again.
-    fn try_update(&self, mode: UpdateMode, secrets: &Mask) -> Result<Option<IndexUpdate>, IndexError> {
+    fn try_update(&self, mode: UpdateMode, secrets: &Redactor) -> Result<Option<IndexUpdate>, IndexError> {
         let mut unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
         let discovery = discover(self.root(), &self.location.confined_to);
         let stamp = discovery.stamp();
@@ -203,18 +203,18 @@ impl LocalIndex {
     ) -> Vec<Problem> {
         problems.extend(on_disk.iter().flat_map(|segment| segment.sources.current_problems()));
         problems.extend(in_memory.iter().flat_map(|segment| segment.sources.current_problems()));
-        problems.retain(|problem| is_at_or_under(&problem.file, &self.scope));
+        problems.retain(|problem| self.scope.is_at_or_above(&problem.file));
         problems.sort_by(|left, right| left.file.cmp(&right.file));
         problems
     }
 
     fn runs_in_scope(&self, entry: &Entry) -> usize {
-        if is_at_or_under(&entry.path, &self.scope) {
+        if entry.path.is_at_or_under(&self.scope) {
             return entry.run_count();
         }
         match &entry.kind {
             EntryKind::SuiteRun(cases) => {
-                cases.iter().filter(|name| SuiteFolder::case_path(&entry.path, name) == self.scope).count()
+                cases.iter().filter(|name| entry.path.case_path(name) == self.scope).count()
             }
             EntryKind::Run => 0,
         }
@@ -242,7 +242,7 @@ fn stage(writer: Option<&IndexWriter>, segment: EncodedSegment) -> Staging {
 fn entries_in<'a>(segments: &[StoredSegment], mut entries: Vec<&'a Entry>) -> Vec<&'a Entry> {
     let paths: HashSet<_> =
         segments.iter().flat_map(|segment| &segment.sources.entries).map(|(path, _)| path).collect();
-    entries.retain(|entry| paths.contains(&entry.path));
+    entries.retain(|entry| paths.contains(&entry.path.to_string()));
     entries
 }
 

@@ -207,14 +207,14 @@ table! {
     fn add_device_op(run_id: &str, step: &Step, op: &Timed<DeviceOp>) {
         run_id: Text = run_id, "The run";
         step: Integer = step_number(step), "The step";
-        op: Text = &op.what.op, "Such as tap, input_text, get_ui_tree or screenshot";
-        args: Json = op.what.args.as_str(), "Its arguments";
-        acts: Boolean = op.what.acts, "It acts on the phone, as against reading it";
-        transport: Text = &op.what.transport, "shell, socket or farm";
-        ok: Boolean = op.what.ok, "It succeeded";
+        op: Text = &op.value.op, "Such as tap, input_text, get_ui_tree or screenshot";
+        args: Json = op.value.args.as_str(), "Its arguments";
+        acts: Boolean = op.value.acts, "It acts on the phone, as against reading it";
+        transport: Text = &op.value.transport, "shell, socket or farm";
+        ok: Boolean = op.value.ok, "It succeeded";
         started_at: Time = op.at, "When it began";
-        duration_ms: Real = op.what.duration_ms, "How long it took; a layout and a screenshot taken together overlap";
-        error: Text = &op.what.error, "Why it failed";
+        duration_ms: Real = op.value.duration_ms, "How long it took; a layout and a screenshot taken together overlap";
+        error: Text = &op.value.error, "Why it failed";
     }
 }
 

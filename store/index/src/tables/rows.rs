@@ -6,7 +6,7 @@ use analysis::Cause;
 use arrow::array::RecordBatch;
 use events::{Body, Event, Problem, Run, ScreenKeys, Timestamp, is_in_the_future};
 use parquet::errors::Result;
-use runs::{OpenedRun, SuiteFolder};
+use runs::{Format, OpenedRun, SuiteRunFolder};
 
 use super::builder::TableBuilder;
 use super::definitions::{
@@ -57,7 +57,7 @@ impl Rows {
         let analysis = self.add_details(path, opened);
         let facts = RunFacts {
             path,
-            format: opened.format,
+            format: opened.format.map(Format::as_str),
             suite_run: None,
             is_final: true,
             is_flaky: false,
@@ -68,11 +68,11 @@ impl Rows {
         self.record_if_in_future(path, opened.run.started_at());
     }
 
-    pub fn add_suite_run(&mut self, path: &str, folder: &SuiteFolder, case_names: &[String]) {
+    pub fn add_suite_run(&mut self, path: &str, folder: &SuiteRunFolder, case_names: &[String]) {
         // A case's row in `runs` needs the whole suite run, so it is added in a second pass.
         let mut cases = Vec::new();
         let mask = folder.open_cases(case_names, |name, opened| {
-            let analysis = self.add_details(&SuiteFolder::case_path(path, name), &opened);
+            let analysis = self.add_details(&runs::RunId::from(path).case_path(name), &opened);
             cases.push((opened.run, opened.format, opened.problems, analysis));
         });
         let runs: Vec<_> =
@@ -83,8 +83,8 @@ impl Rows {
         for (name, (run, format, problems, analysis)) in case_names.iter().zip(&cases) {
             let result = final_attempts.get(name);
             let facts = RunFacts {
-                path: &SuiteFolder::case_path(path, name),
-                format: *format,
+                path: &runs::RunId::from(path).case_path(name),
+                format: format.map(Format::as_str),
                 suite_run: Some((path, &suite)),
                 is_final: result.is_some(),
                 is_flaky: result.is_some_and(|result| result.is_flaky()),
@@ -114,13 +114,13 @@ impl Rows {
 
     /// Adds the run's rows to every table but `runs` and `suite_runs`.
     fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> RunAnalysis {
-        self.sources.awaited.extend(opened.awaited.iter().map(|name| format!("{run_id}/{name}")));
+        self.sources.awaited.extend(opened.missing_files.iter().map(|name| format!("{run_id}/{name}")));
         if let Some(notes) = &opened.recording_notes {
             self.sources.recording_notes.insert(notes.path_from_root(run_id), notes.size);
         }
         let wasted_steps = self.add_steps(run_id, opened);
         let [_, _, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
-        for step in opened.run.parts() {
+        for step in opened.run.steps_with_outside() {
             for call in &step.llm_calls {
                 add_llm_call(llm_calls, run_id, &opened.run, step, call);
             }
@@ -147,9 +147,9 @@ impl Rows {
         let screen_facts = |seen| {
             let contents = opened.screen(seen);
             ScreenFacts {
-                seen: Some(&seen.what),
+                seen: Some(&seen.value),
                 text: contents.and_then(|screen| screen.text.as_deref()),
-                keys: ScreenKeys::of(&seen.what, contents.map_or(&[], |screen| &screen.elements)),
+                keys: ScreenKeys::of(&seen.value, contents.map_or(&[], |screen| &screen.elements)),
                 waste: None,
             }
         };
@@ -183,6 +183,12 @@ impl Rows {
         }
         let run_is_one_file = path.rsplit('/').next() == Some(&first.file);
         let file = if run_is_one_file { path.to_owned() } else { format!("{path}/{}", first.file) };
-        self.sources.problems.push(Problem { file, line: first.line, message, is_a_gap: false });
+        self.sources.problems.push(Problem {
+            file,
+            line: first.line,
+            message,
+            is_a_gap: false,
+            is_cut_short: false,
+        });
     }
 }

@@ -19,12 +19,10 @@ pub(super) fn classify(steps: &[Step], content_keys: &[Option<&str>]) -> Vec<Opt
     let mut earlier_actions = HashSet::new();
     let classify_step = |(step, keys): (&Step, &[Option<&str>])| {
         let before = keys[0]?;
-        if !step.device_ops.iter().any(|op| op.what.acts) {
+        if !step.device_ops.iter().any(|op| op.value.acts) {
             return None;
         }
-        let calls: Vec<_> =
-            step.tools.iter().map(|tool| format!("{} {}", tool.call.name, tool.call.args.as_str())).collect();
-        let is_repeat = !earlier_actions.insert((step.phase, before.to_owned(), calls));
+        let is_repeat = !earlier_actions.insert((step.phase, before.to_owned(), step.calls_fingerprint()));
         if keys[1] == Some(before) {
             Some(Waste::NoChange)
         } else if is_repeat {

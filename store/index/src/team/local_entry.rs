@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
-use events::{Event, Mask, SUITE_LOG, Status, Timestamp, read_log};
-use export::feedback::Subject;
-use runs::{EntryKind, OpenedRun, SuiteFolder, notes_of, open_run};
+use events::{Event, Redactor, SUITE_LOG, Status, Timestamp, read_log};
+use export::feedback::FeedbackSubject;
+use runs::{EntryKind, OpenedRun, SuiteRunFolder, notes_path, open_redacted_run};
 
 use super::record::{PruneState, SuiteSummary, digest};
 use super::{CatalogueEntry, DetailLevel};
@@ -15,7 +15,7 @@ use crate::tables::Rows;
 pub(super) struct LocalEntry<'a> {
     pub discovered: &'a runs::Entry,
     pub dir: PathBuf,
-    pub secrets: &'a Mask,
+    pub secrets: &'a Redactor,
 }
 
 /// A finished entry whose log has been read.
@@ -30,12 +30,7 @@ pub(super) struct OpenedEntry {
 
 enum EntryContents {
     Run(Box<OpenedRun>),
-    SuiteRun(Box<SuiteFolder>),
-}
-
-/// Returns true if HarmonyRun wrote the run's log. Only such a log has an id that survives a rename.
-fn is_native_format(opened: &OpenedRun) -> bool {
-    opened.format == Some("2")
+    SuiteRun(Box<SuiteRunFolder>),
 }
 
 impl LocalEntry<'_> {
@@ -53,7 +48,7 @@ impl LocalEntry<'_> {
     }
 
     fn open_single_run(&self) -> Option<OpenedEntry> {
-        let opened = open_run(&self.dir, self.secrets);
+        let opened = open_redacted_run(&self.dir, self.secrets);
         if opened.run.status() == Status::Running {
             return None;
         }
@@ -70,10 +65,12 @@ impl LocalEntry<'_> {
         if self.dir.is_file() {
             let text = std::fs::read(&self.dir).unwrap_or_default();
             // Every computer must find the same identity, whichever secrets it has.
-            return open_run(&self.dir, &Mask::default()).mask.goal(&String::from_utf8_lossy(&text));
+            return open_redacted_run(&self.dir, &Redactor::default())
+                .redactor
+                .redact_goal(&String::from_utf8_lossy(&text));
         }
         let uid = &opened.run.started.run_uid;
-        let is_native = is_native_format(opened);
+        let is_native = opened.format.is_some_and(runs::Format::has_stable_run_uid);
         match (opened.run.started_at(), opened.run.last_event_at()) {
             (Some(first), Some(last)) if !is_native || uid.is_empty() => {
                 format!("{first:?} {last:?} {}", self.discovered.bytes)
@@ -84,11 +81,11 @@ impl LocalEntry<'_> {
     }
 
     fn open_suite_run(&self, cases: &[String]) -> Option<OpenedEntry> {
-        let folder = SuiteFolder::open(&self.dir, self.secrets);
+        let folder = SuiteRunFolder::open(&self.dir, self.secrets);
         if folder.is_running(cases) {
             return None;
         }
-        let suite_run = folder.fold(&[], &Mask::default());
+        let suite_run = folder.fold(&[], &Redactor::default());
         let mut passed = Vec::new();
         let mut has_healed = false;
         for result in &suite_run.results {
@@ -101,7 +98,8 @@ impl LocalEntry<'_> {
         // A native suite run can gain cases, but its start time is exact enough to identify it. The Python
         // tool's start time may not be, but its cases never change, so the first case is added.
         let is_native = self.dir.join(SUITE_LOG).exists() && suite_run.started_at.is_some();
-        let first_case = if is_native { "" } else { cases.first().unwrap_or(&self.discovered.path) };
+        let first_case =
+            if is_native { "" } else { cases.first().map_or(self.discovered.path.as_str(), String::as_str) };
         Some(OpenedEntry {
             identity: format!("{} {:?} {first_case}", suite_run.started.suite_id, suite_run.started_at),
             started_at: suite_run.started_at,
@@ -114,7 +112,7 @@ impl LocalEntry<'_> {
     /// Returns the catalogue entry for a first push. The sizes of its files are filled in when they are uploaded.
     pub fn describe(&self, opened: &OpenedEntry, detail: DetailLevel) -> CatalogueEntry {
         let identity = digest(&[&opened.identity]);
-        let is_renamed = !self.discovered.has_its_recorded_name();
+        let is_renamed = !self.discovered.has_recorded_name();
         let local_path = self.path_with_suite();
         let (parent, name) = local_path.split_at(local_path.rfind('/').map_or(0, |slash| slash + 1));
         // A recorded name has a time and a random id, and is the same in a copy that is only partly there.
@@ -158,15 +156,15 @@ impl LocalEntry<'_> {
     }
 
     /// Reads every run of the entry, to learn all the passwords that must be redacted from its files.
-    pub fn open_for_export(&self) -> Subject {
-        Subject::open(&self.dir, self.secrets)
+    pub fn open_for_export(&self) -> FeedbackSubject {
+        FeedbackSubject::open(&self.dir, self.secrets)
     }
 
     /// Returns each note with its run's path suffix. The notes are not redacted yet.
     pub fn read_notes(&self) -> Vec<(String, Event)> {
         let mut notes = Vec::new();
         for (path_suffix, dir) in self.run_folders() {
-            let Ok(bytes) = std::fs::read(notes_of(&dir)) else { continue };
+            let Ok(bytes) = std::fs::read(notes_path(&dir)) else { continue };
             let Ok(log) = read_log("", &bytes) else { continue };
             notes.extend(log.events.into_iter().map(|event| (path_suffix.clone(), event)));
         }
@@ -179,7 +177,7 @@ impl LocalEntry<'_> {
         let lacks_suite = self.discovered.kind != EntryKind::Run && !path.contains('/');
         match self.dir.parent().and_then(Path::file_name) {
             Some(suite) if lacks_suite => format!("{}/{path}", suite.to_string_lossy()),
-            _ => path.clone(),
+            _ => path.to_string(),
         }
     }
 
@@ -191,9 +189,9 @@ impl LocalEntry<'_> {
     /// Returns the path suffix and the folder of the entry itself, and then of each of its cases.
     fn run_folders(&self) -> impl Iterator<Item = (String, PathBuf)> {
         let cases = self.case_names().iter().map(|name| {
-            let path_suffix = SuiteFolder::case_path("", name);
+            let path_suffix = runs::RunId::from("").case_path(name);
             let dir = self.dir.join(path_suffix.trim_start_matches('/'));
-            (path_suffix, dir)
+            (path_suffix.into(), dir)
         });
         std::iter::once((String::new(), self.dir.clone())).chain(cases)
     }

@@ -22,7 +22,7 @@ pub(super) fn pack(bundle: &Bundle) -> io::Result<Vec<u8>> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for name in bundle.texts.iter().filter(|name| !name.ends_with(FEEDBACK_LOG)) {
         zip.start_file(name, SimpleFileOptions::default())?;
-        zip.write_all(bundle.masked_text(name)?.as_bytes())?;
+        zip.write_all(bundle.read_redacted(name)?.as_bytes())?;
     }
     zip.start_file(MEDIA_LIST, SimpleFileOptions::default())?;
     zip.write_all(&serde_json::to_vec(&[&bundle.screenshots[..], &bundle.recordings].concat())?)?;

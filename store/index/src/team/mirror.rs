@@ -8,7 +8,7 @@ use std::{fmt, fs, io};
 
 use events::{Body, Event, RunFiles};
 use futures::{StreamExt, TryStreamExt};
-use runs::{Location, Target, is_at_or_under, notes_of};
+use runs::{Location, Target, notes_path};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::runtime::Handle;
 
@@ -78,8 +78,8 @@ impl Mirror {
         Ok(Location {
             root: dunce::canonicalize(self.root())?,
             target: Target::Root,
-            path: String::new(),
-            confined_to: String::new(),
+            path: runs::RunId::default(),
+            confined_to: runs::RunId::default(),
         })
     }
 
@@ -163,7 +163,7 @@ impl Mirror {
         for (run, lines) in lines_by_run {
             let dir = self.root().join(&run);
             if RunFiles::is_plain_name(&run) && dir.exists() {
-                fs::write(notes_of(&dir), lines.concat())?;
+                fs::write(notes_path(&dir), lines.concat())?;
             }
         }
         Ok(())
@@ -301,7 +301,8 @@ impl Archive for Mirror {
         let path_in_entry = path[entry.path.len()..].trim_start_matches('/');
         let mut downloads = Vec::new();
         if let Some(copy) = &*lock(&self.copy_of(entry)) {
-            for name in copy.media.iter().filter(|name| is_at_or_under(name, path_in_entry)) {
+            for name in copy.media.iter().filter(|name| runs::RunId::from(path_in_entry).is_at_or_above(name))
+            {
                 let file = copy.dir.join(name);
                 if log_zip::is_placeholder(&file) {
                     downloads.push((entry.media_object(name), file));
@@ -319,7 +320,7 @@ impl Archive for Mirror {
         let committed = self.block_on(record.commit(&self.client));
         // The note is already in the local copy, and must not stay there unless the store has it.
         if committed.is_err() {
-            _ = fs::remove_file(notes_of(&self.root().join(run)));
+            _ = fs::remove_file(notes_path(&self.root().join(run)));
         }
         if let Some(copy) = &mut *lock(&self.copy_of(entry)) {
             copy.note_count = None;

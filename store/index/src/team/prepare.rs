@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use events::Mask;
+use events::Redactor;
 use export::feedback::Bundle;
 use runs::files_of;
 
@@ -41,7 +41,7 @@ impl EntryLookup {
 /// Holds what every entry of one push is prepared with.
 pub(super) struct Preparer {
     root: PathBuf,
-    secrets: Mask,
+    secrets: Redactor,
     detail: DetailLevel,
     catalogue: Arc<Catalogue>,
     stored: EntryLookup,
@@ -103,7 +103,7 @@ impl PreparedEntry {
 }
 
 impl Preparer {
-    pub fn new(root: PathBuf, secrets: Mask, detail: DetailLevel, catalogue: Arc<Catalogue>) -> Self {
+    pub fn new(root: PathBuf, secrets: Redactor, detail: DetailLevel, catalogue: Arc<Catalogue>) -> Self {
         let mut stored = EntryLookup::default();
         let mut keys_by_fingerprint = HashMap::new();
         for entry in catalogue.entries_with_tombstones() {
@@ -160,8 +160,8 @@ impl Preparer {
         has_stored_media: bool,
     ) -> io::Result<Upload> {
         let subject = local.open_for_export();
-        let bundle = Bundle::of(&subject, true);
-        if let Some(name) = bundle.withheld.first() {
+        let bundle = Bundle::new(&subject, true);
+        if let Some(name) = bundle.unreadable_runs.first() {
             return Err(io::Error::other(format!(
                 "{name} cannot be read, so its passwords cannot be masked"
             )));
@@ -192,7 +192,7 @@ impl Preparer {
         }
         let subject = local.open_for_export();
         let redact = |(path_suffix, mut event): (String, _)| {
-            subject.mask().apply(&mut event);
+            subject.redactor().redact_event(&mut event);
             Note::new(entry, &path_suffix, &event)
         };
         notes.into_iter().map(redact).collect()

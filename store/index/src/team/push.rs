@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use chrono::Utc;
-use events::{Mask, Problem};
+use events::{Problem, Redactor};
 use futures::{StreamExt, TryStreamExt};
 use runs::{Discovery, Location};
 
@@ -55,7 +55,7 @@ pub async fn push(
     location: &Location,
     client: &StoreClient,
     detail: DetailLevel,
-    secrets: &Mask,
+    secrets: &Redactor,
     progress: Progress,
 ) -> Result<PushReport, TeamStoreError> {
     let catalogue = Catalogue::read(client).await?;
@@ -135,7 +135,7 @@ impl Uploader<'_> {
                 self.report.already_stored += runs;
                 self.batch.notes.extend(notes);
             }
-            PushAction::Reject { reason } => self.report.rejected.push((local.path.clone(), reason)),
+            PushAction::Reject { reason } => self.report.rejected.push((local.path.to_string(), reason)),
             PushAction::Upload(upload) => {
                 self.upload(*upload).await?;
                 // Even an empty log makes rows.

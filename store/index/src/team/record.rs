@@ -201,7 +201,7 @@ impl Note {
     pub fn event(&self) -> Option<Event> {
         let mut event = events::read_log("", format!("{}\n", self.line).as_bytes()).ok()?.events.pop()?;
         // An older release may have stored a password that the note states.
-        events::Mask::default().apply(&mut event);
+        events::Redactor::default().redact_event(&mut event);
         Some(event)
     }
 }

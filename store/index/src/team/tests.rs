@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use events::{Body, LogWriter, Mask, RunFinished, RunStarted, Status};
+use events::{Body, LogWriter, Redactor, RunFinished, RunStarted, Status};
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
 use runs::Location;
 use serde_json::{Value, json};
@@ -104,7 +104,7 @@ fn the_search_for_a_baseline_stops_at_the_nearest_certain_pass() {
 }
 
 fn write_run(dir: &Path, uid: &str) {
-    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Mask::default()).unwrap();
+    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
     log.append(None, Body::RunStarted(Box::new(RunStarted { run_uid: uid.into(), ..Default::default() })))
         .unwrap();
     log.append(None, Body::RunFinished(RunFinished::new(Status::Passed, None))).unwrap();
@@ -129,7 +129,7 @@ impl Team {
 
     async fn push(&self, detail: DetailLevel) -> PushReport {
         let location = Location::of(&self.folder.path().join("runs")).unwrap();
-        push(&location, &self.client, detail, &Mask::default(), Arc::new(|_, _| {})).await.unwrap()
+        push(&location, &self.client, detail, &Redactor::default(), Arc::new(|_, _| {})).await.unwrap()
     }
 
     async fn entries(&self) -> Vec<CatalogueEntry> {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use analysis::{Comparison, Divergence, Siblings};
+use analysis::{Comparison, Divergence, NearbySuiteRuns};
 use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -20,7 +20,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProvi
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
 use index::{Archive, TeamStoreError};
-use runs::{OpenedRun, open_run_alone, suite_run_of};
+use runs::{OpenedRun, open_run_redacting_own_passwords, suite_run_of};
 
 use crate::Snapshot;
 use crate::store::Segments;
@@ -105,7 +105,7 @@ impl Divergences {
 
 /// Opens a run without the known secrets, because no computed column holds any of a run's text.
 fn open_run(dir: &Path) -> OpenedRun {
-    open_run_alone(dir, &Default::default())
+    open_run_redacting_own_passwords(dir, &Default::default())
 }
 
 fn relative_path(root: &Path, dir: &Path) -> Option<String> {
@@ -131,7 +131,7 @@ fn fetch_with_baselines(
 }
 
 fn compare_with_baselines(root: &Path, cases: &[FailedCase]) -> Vec<(usize, CaseComparison)> {
-    let siblings = cases.first().and_then(|case| suite_run_of(&case.dir)).map(Siblings::of);
+    let siblings = cases.first().and_then(|case| suite_run_of(&case.dir)).map(NearbySuiteRuns::of);
     let compare = |dir: &Path| {
         let opened = open_run(dir);
         let baseline = siblings.as_ref()?.baseline_for(&opened)?;

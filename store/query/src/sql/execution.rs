@@ -13,7 +13,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::EmptyRecordBatchStream;
 use datafusion::prelude::{DataFrame, SQLOptions};
-use events::Mask;
+use events::Redactor;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
@@ -193,7 +193,7 @@ fn with_writable_columns(frame: DataFrame) -> datafusion::error::Result<DataFram
 /// A query whose first rows are buffered, and of which nothing has been written yet.
 pub(crate) struct RunningQuery {
     stream: SendableRecordBatchStream,
-    secrets: Arc<Mask>,
+    secrets: Arc<Redactor>,
     buffered: Vec<RecordBatch>,
     time_limit: Duration,
     time_spent: Duration,

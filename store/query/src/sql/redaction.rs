@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{SessionContext, ident};
-use events::Mask;
+use events::Redactor;
 
 /// Replaces each of the named tables by one whose text columns are redacted.
 ///
@@ -28,7 +28,7 @@ use events::Mask;
 pub(super) async fn redact_tables(
     context: &SessionContext,
     names: &[&str],
-    secrets: &Arc<Mask>,
+    secrets: &Arc<Redactor>,
 ) -> Result<()> {
     if secrets.is_empty() {
         return Ok(());
@@ -53,7 +53,7 @@ pub(super) async fn redact_tables(
     Ok(())
 }
 
-fn redact_function(secrets: Arc<Mask>) -> ScalarUDF {
+fn redact_function(secrets: Arc<Redactor>) -> ScalarUDF {
     let body = move |arguments: &[ColumnarValue]| {
         let columns = ColumnarValue::values_to_arrays(arguments)?;
         Ok(ColumnarValue::Array(redact_column(&columns[0], &secrets)?))
@@ -97,7 +97,7 @@ impl TableProvider for RedactedTable {
 ///
 /// This catches a secret that the query itself produced, as by decoding JSON escapes. It is also the only
 /// redaction on a cluster, which is never sent the secrets.
-pub(super) fn redact_result(batch: RecordBatch, secrets: &Mask) -> Result<RecordBatch> {
+pub(super) fn redact_result(batch: RecordBatch, secrets: &Redactor) -> Result<RecordBatch> {
     if secrets.is_empty() || batch.num_columns() == 0 {
         return Ok(batch);
     }
@@ -105,7 +105,7 @@ pub(super) fn redact_result(batch: RecordBatch, secrets: &Mask) -> Result<Record
     Ok(RecordBatch::try_new(batch.schema(), columns.collect::<Result<_>>()?)?)
 }
 
-fn redact_column(column: &ArrayRef, secrets: &Mask) -> Result<ArrayRef> {
+fn redact_column(column: &ArrayRef, secrets: &Redactor) -> Result<ArrayRef> {
     let redacted: Option<ArrayRef> = match column.data_type() {
         DataType::Utf8View => redact_texts::<StringViewArray>(column.as_string_view(), secrets),
         DataType::Utf8 => redact_texts::<StringArray>(column.as_string::<i32>(), secrets),
@@ -128,15 +128,16 @@ fn redact_column(column: &ArrayRef, secrets: &Mask) -> Result<ArrayRef> {
 /// Returns `None` if no text holds a secret. Finding that out takes one search, and copies nothing.
 fn redact_texts<'a, A>(
     texts: impl IntoIterator<Item = Option<&'a str>> + Copy,
-    secrets: &Mask,
+    secrets: &Redactor,
 ) -> Option<ArrayRef>
 where
     A: Array + FromIterator<Option<Cow<'a, str>>> + 'static,
 {
-    let has_secret = texts.into_iter().flatten().any(|text| matches!(secrets.text(text), Cow::Owned(_)));
+    let has_secret =
+        texts.into_iter().flatten().any(|text| matches!(secrets.redact_text(text), Cow::Owned(_)));
     if !has_secret {
         return None;
     }
-    let redacted: A = texts.into_iter().map(|text| text.map(|text| secrets.text(text))).collect();
+    let redacted: A = texts.into_iter().map(|text| text.map(|text| secrets.redact_text(text))).collect();
     Some(Arc::new(redacted))
 }

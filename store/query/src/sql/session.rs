@@ -10,7 +10,7 @@ use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use events::Mask;
+use events::Redactor;
 use index::TABLES;
 
 use super::divergences::Divergences;
@@ -47,7 +47,7 @@ pub(super) fn new_session(memory_bytes: usize) -> Result<SessionContext> {
 pub(super) async fn register_tables(
     context: &SessionContext,
     snapshot: &Snapshot,
-    secrets: &Arc<Mask>,
+    secrets: &Arc<Redactor>,
     is_used: impl Fn(&str) -> bool,
 ) -> Result<()> {
     match &snapshot.segments {

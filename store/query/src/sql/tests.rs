@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use events::{
-    Body, FailureKind, LlmReplied, LogWriter, Mask, RunFinished, RunStarted, Status, Totals, Usage,
+    Body, FailureKind, LlmReplied, LogWriter, Redactor, RunFinished, RunStarted, Status, Totals, Usage,
 };
 use index::{DetailLevel, IndexError, Mirror, StoreClient, TeamStoreError};
 use runs::Location;
@@ -15,7 +15,7 @@ use crate::{Format, ResultWriter, Store};
 const SECRET: &str = "hunter2-token";
 
 fn write_run(dir: &Path, goal: &str, replies: &[LlmReplied], finished: RunFinished) {
-    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Mask::default()).unwrap();
+    let mut log = LogWriter::open(&dir.join("trace.jsonl"), Redactor::default()).unwrap();
     let started =
         RunStarted { run_uid: dir.display().to_string(), goal: Some(goal.into()), ..Default::default() };
     log.append(None, Body::RunStarted(Box::new(started))).unwrap();
@@ -45,15 +45,17 @@ async fn run(store: Store, sql: &str) -> Result<Value, QueryError> {
 async fn push_to_team_store(folder: &Path) -> impl Fn() -> Store + use<> {
     let client = StoreClient::open(folder.join("store").to_str().unwrap(), &|_| None, true).await.unwrap();
     let location = Location::of(&folder.join("runs")).unwrap();
-    index::push(&location, &client, DetailLevel::Logs, &Mask::default(), Arc::new(|_, _| {})).await.unwrap();
+    index::push(&location, &client, DetailLevel::Logs, &Redactor::default(), Arc::new(|_, _| {}))
+        .await
+        .unwrap();
     move || {
         let mirror = Mirror::new(client.clone()).unwrap();
         Store::of_root(mirror.location().unwrap(), Arc::new(|_, _| {})).with_archive(Some(Arc::new(mirror)))
     }
 }
 
-fn secrets() -> Mask {
-    Mask::new([(SECRET.to_owned(), "<key>".to_owned())])
+fn secrets() -> Redactor {
+    Redactor::new([(SECRET.to_owned(), "<key>".to_owned())])
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -175,7 +177,7 @@ async fn sql_totals_agree_with_the_folds_on_unknown_values() {
             let totals = Totals::sum([("a", first), ("b", second)].map(|(name, calls)| {
                 let dir = folder.path().join(name);
                 write_run(&dir, "a goal", calls, passed());
-                runs::open_run(&dir, &Mask::default()).run.totals()
+                runs::open_redacted_run(&dir, &Redactor::default()).run.totals()
             }));
             let expected = json!([{
                 "llm_calls": totals.llm_calls, "unmetered_calls": totals.unmetered_calls,

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use events::{Mask, Status, Timestamp, is_being_written};
+use events::{Redactor, Status, Timestamp, is_being_written};
 use rayon::prelude::*;
 
 use super::{Candidate, Plan, RetentionPolicy};
@@ -108,11 +108,12 @@ fn is_running(root: &Path, entry: &Entry) -> bool {
     match &entry.kind {
         EntryKind::Run => {
             is_being_written(&dir.join(TRACE_LOG))
-                || open_run_redacting_own_passwords(&dir, &Mask::default()).run.status() == Status::Running
+                || open_run_redacting_own_passwords(&dir, &Redactor::default()).run.status()
+                    == Status::Running
         }
         EntryKind::SuiteRun(cases) => {
             is_being_written(&dir.join(SUITE_LOG))
-                || SuiteRunFolder::open(&dir, &Mask::default()).is_running(cases)
+                || SuiteRunFolder::open(&dir, &Redactor::default()).is_running(cases)
         }
     }
 }

@@ -1,5 +1,5 @@
 use chrono::TimeDelta;
-use events::{Body, LogWriter, Mask, SuiteFinished};
+use events::{Body, LogWriter, Redactor, SuiteFinished};
 
 use super::*;
 use crate::test_root::TestRoot;
@@ -81,7 +81,7 @@ fn a_folder_keeps_whatever_someone_may_still_need() {
 fn a_run_that_was_resumed_since_the_plan_is_not_deleted() {
     let (root, policy) = old_runs();
     let deletions = plan_for(&root, &policy);
-    let _writer = LogWriter::open(&root.path.join(RUN).join("trace.jsonl"), Mask::default()).unwrap();
+    let _writer = LogWriter::open(&root.path.join(RUN).join("trace.jsonl"), Redactor::default()).unwrap();
     let deleted: Vec<_> =
         deletions.iter().map(|deletion| policy.delete(&root.path, &deletion.entry).unwrap()).collect();
     assert_eq!(deleted, [false, true]);
