@@ -58,10 +58,10 @@ fn crates_depend_on_each_other_only_as_the_architecture_allows() {
 }
 
 #[test]
-fn only_the_index_and_its_users_build_datafusion() {
+fn only_the_query_crate_and_its_users_build_datafusion() {
     let workspace = workspace();
     let users: Vec<_> = workspace.keys().filter(|name| needs(&workspace, name, "datafusion")).collect();
-    assert_eq!(users, ["harmonyrun", "index", "query", "viewer"]);
+    assert_eq!(users, ["harmonyrun", "query", "viewer"]);
 }
 
 /// Appends the help of the command `words`, and then that of each of its subcommands.

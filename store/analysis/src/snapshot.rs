@@ -167,7 +167,6 @@ fn describe_action(call: &ToolCalled, step: &Step) -> Option<String> {
     let args = call.args.to_value();
     let target = call.target.as_ref().map(name_of);
     let verb = match call.category() {
-        Some(ToolCategory::Note) if call.tool() == Some(ToolName::Plan) => &call.name,
         Some(ToolCategory::Wait | ToolCategory::Scrolling | ToolCategory::Note | ToolCategory::Verdict) => {
             return None;
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use events::{
-    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, PhaseName, Redactor, RunFiles, Status, Step,
+    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, PhaseName, Redactor, Status, Step,
     Timestamp, ToolUse, Totals,
 };
 use runs::{OpenedRun, layout, open_redacted_run, suite_run_of};
@@ -186,7 +186,7 @@ impl StoredRun {
     }
 
     fn file_path(&self, name: &str) -> Option<String> {
-        let (path, _) = RunFiles::new(&self.dir).locate(name).ok()?;
+        let (path, _) = runs::files_of(&self.dir).locate(name).ok()?;
         Some(path.to_string_lossy().into_owned())
     }
 
