@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 use crate::error::Exit;
 use crate::terminal::print_stderr;
 
-/// Returns a token that the first signal cancels, so that the phone gets its settings back and the log gets its
-/// last line. The second signal ends the process.
+/// Returns a token that the first signal cancels, so that the phone's settings are restored and the log's
+/// last line is written. The second signal ends the process.
 pub fn listen() -> CancellationToken {
     let token = CancellationToken::new();
     let cancelled = token.clone();

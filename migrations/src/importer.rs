@@ -9,10 +9,10 @@ use events::{Event, Problem, RunFiles, Screens, TRACE_LOG, Timestamp, decode_tex
 
 use crate::{Format, IMPORTERS, read_problem};
 
-/// Every query examines every candidate file that lies outside a run, so only this much of each is read.
+/// Every query examines every candidate file that is outside a run, so only this much of each is read.
 const MAX_BYTES_TO_RECOGNIZE: u64 = 16 << 10;
 
-/// Translates the runs of one stored format into today's events.
+/// Translates the runs of one stored format into events of the current format.
 pub trait Importer: Sync {
     /// Returns how a run of this format is stored. Discovery relies on it, so it must not touch the disk.
     fn storage(&self) -> Storage;
@@ -47,7 +47,7 @@ pub trait Importer: Sync {
 pub enum Storage {
     /// The run is a folder that holds a `trace.jsonl`.
     Folder,
-    /// The run is one file. Any other files that it names lie beside it or below.
+    /// The run is one file. Any other files that it names are beside it or below.
     File {
         /// The file's name has this extension, in any letter case.
         extension: &'static str,
@@ -77,13 +77,13 @@ pub struct RunSource<'a> {
     pub text: &'a str,
     /// The contents were not valid UTF-8.
     pub has_invalid_bytes: bool,
-    /// A process of ours held the log's lock just before the log was read.
+    /// A HarmonyRun process held the log's lock just before the log was read.
     pub is_locked: bool,
     /// If the run is a case, this is its suite run.
     pub suite_run: Option<&'a ImportedSuiteRun>,
 }
 
-/// A run as today's events. It is not redacted.
+/// A run as events of the current format. It is not redacted.
 pub struct ImportedRun {
     /// The run is stored in this format.
     pub format: Format,
@@ -149,7 +149,8 @@ pub fn import_run(
         Some(_) => importer.storage().allows_file(&path),
         None => importer.storage() == Storage::Folder,
     });
-    // The last candidate takes whatever the others do not recognise, and says what is wrong with it.
+    // The last importer is the fallback. It gets any file that the others do not recognise, and reports what
+    // is wrong with it.
     let fallback =
         candidates.next_back().ok_or_else(|| Problem::in_file(name, "is not in a known format"))?;
     let importer = candidates.find(|importer| importer.recognizes(&path, &text)).unwrap_or(fallback);

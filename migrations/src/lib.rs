@@ -1,4 +1,5 @@
-//! Imports runs of every stored format as today's events. No other crate knows how those formats are written.
+//! Imports runs of every stored format as events of the current format. No other crate knows how those
+//! formats are written.
 //!
 //! Each format has one [`Importer`]. [`import_run`] and [`import_suite_run`] ask the importers in turn, and
 //! return an [`ImportedRun`] or an [`ImportedSuiteRun`]. Nothing that they return is redacted yet; the `runs`

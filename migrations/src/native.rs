@@ -76,7 +76,7 @@ impl Importer for NativeImporter {
     }
 }
 
-/// A suite run of ours is live for as long as its log is locked.
+/// A suite run in our own format is live for as long as its log is locked.
 struct Lock {
     is_held: bool,
 }

@@ -87,7 +87,7 @@ pub fn store_of(location: Location, secrets: &Redactor) -> Store {
     Store::of_target(location, indexing_progress()).with_secrets(secrets.clone())
 }
 
-/// Returns the store of the whole folder of runs that `location` lies in.
+/// Returns the store of the whole folder of runs that `location` is in.
 pub fn whole_store(location: Location, secrets: &Redactor) -> Store {
     Store::of_root(location, indexing_progress()).with_secrets(secrets.clone())
 }

@@ -233,7 +233,7 @@ section! {
     }
 }
 
-/// Returns the system's own apps, to which an app under test often hands over.
+/// Returns the system's own apps, which an app under test often opens.
 fn default_handoff_apps() -> Vec<String> {
     let names_by_prefix = [
         ("com.huawei.hmos.", "settings browser useriam.idmwidget authcredmgr fido inputmethod"),

@@ -56,7 +56,7 @@ enum Permission {
     Allowed,
     AllowedWithNotice,
     Forbidden,
-    /// The value is not the installed program of this name.
+    /// The variable should point to the installed program with this name, but does not.
     UntrustedProgram(&'static str),
 }
 
@@ -100,7 +100,7 @@ fn permission(name: &str, value: &str, file: &Path) -> Permission {
     Permission::Allowed
 }
 
-/// Returns true if `path` is absolute, has the expected name, and lies outside the folder of `dotenv_file`.
+/// Returns true if `path` is absolute, has the expected name, and is outside the folder of `dotenv_file`.
 fn is_installed_program(path: &Path, expected_name: &str, dotenv_file: &Path) -> bool {
     let has_expected_name = path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(expected_name));
     if !path.is_absolute() || !has_expected_name {
@@ -108,7 +108,7 @@ fn is_installed_program(path: &Path, expected_name: &str, dotenv_file: &Path) ->
     }
     let resolve = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let Some(project) = dotenv_file.parent().map(resolve) else { return true };
-    // A `.env` in the home folder is the user's own, and many installed programs lie under that folder.
+    // A `.env` in the home folder is the user's own, and many installed programs are under that folder.
     let is_home = env::home_dir().is_some_and(|home| resolve(&home) == project);
     is_home || !resolve(path).starts_with(project)
 }

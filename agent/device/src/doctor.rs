@@ -54,7 +54,7 @@ pub async fn diagnose(
 struct Report(Vec<DoctorCheck>);
 
 impl Report {
-    /// Returns `None` if it stopped early.
+    /// Runs the checks in order. Returns `None` if a failure made it skip the remaining checks.
     async fn check_all(
         &mut self,
         hdc: &Hdc,
@@ -97,7 +97,7 @@ impl Report {
         self.pass("uitest", &agent_status.uitest);
         self.check_agent(&agent_status, &settings);
 
-        // A second connection to the agent can make a run lose its replies, or crash the agent.
+        // A second connection to the uitest agent can crash it, or make a run lose its replies.
         let Some(_reservation) = hdc.try_reserve(&shell.serial) else {
             for name in ["Socket", "UI Tree"] {
                 let detail = "not checked, because another run is using the phone";

@@ -102,7 +102,7 @@ fn search_path(variables: Variables) -> Vec<PathBuf> {
 }
 
 fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<PathBuf> {
-    // The SDK lies beside `tools` in DevEco Studio, and beside `emulator` in the command line tools.
+    // The SDK is beside `tools` in DevEco Studio, and beside `emulator` in the command line tools.
     let configured = sdk_path.into_iter().flat_map(|sdk| sdk.ancestors().take(2)).map(Path::to_owned);
     let windows = non_empty_value(variables, "ProgramFiles")
         .map(|folder| Path::new(&folder).join("Huawei/DevEco Studio"));

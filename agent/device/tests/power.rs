@@ -109,7 +109,7 @@ async fn an_emulator_is_folded_by_its_program() {
     simulator.phone(0).inject("ohos.qemu.hvd.name", 1, name);
     let settings = DeviceSettings { emulator_program: Some(program.clone()), ..settings() };
     let fixture = Fixture::on(Hdc::new(hdc_settings(&simulator)), simulator, settings).await;
-    // The stand-in folds nothing, which the read-back must notice.
+    // The stand-in does not change the fold state. Reading the state back must detect that.
     assert!(fixture.device.act(&Action::Fold { expanded: true }).await.is_err());
     assert_eq!(
         std::fs::read_to_string(program.with_extension("args")).unwrap(),

@@ -13,7 +13,7 @@ fn with_agent(version: Option<&str>) -> PhoneOptions {
     PhoneOptions { agent: version.map(Into::into), ..PhoneOptions::default() }
 }
 
-/// Creates a Python environment with several versions of the agent, and returns settings that search it.
+/// Creates a Python environment with several versions of `agent.so`, and returns settings that search it.
 fn python_with_agents(prefix: &Path) -> DeviceSettings {
     let folder = prefix.join("lib/python3.12/site-packages/devicetest/res/prototype/native");
     std::fs::create_dir_all(&folder).unwrap();

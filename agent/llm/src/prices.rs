@@ -78,8 +78,8 @@ impl Prices {
         PriceTiers(tiers.unwrap_or_default())
     }
 
-    /// Returns the tiers for `model` at `url`, if there are any. No `url` selects entries without an
-    /// endpoint.
+    /// Returns the tiers for `model` at `url`, if there are any. If `url` is `None`, only entries without an
+    /// endpoint match.
     fn select(&self, model: &str, url: Option<&Url>) -> Option<Vec<PriceTier>> {
         let matches_endpoint = |entry: &PriceEntry| match &entry.endpoint {
             Some(endpoint) => url.is_some_and(|url| endpoint_matches(endpoint, url)),

@@ -133,7 +133,7 @@ impl Recording<'_> {
 
     /// Returns true if a replay must confirm `judged` at the point where the recording judged it.
     fn is_replayed(&self, steps: &[Step], judged: &Timed<CheckpointJudged>) -> bool {
-        // The log holds an assertion as its JSON. A replay judges the case's assertions afresh.
+        // The log holds an assertion as its JSON. A replay judges the case's assertions again.
         let is_an_assertion = judged.value.checkpoint.starts_with("{\"type\":");
         judged.value.passed && !is_an_assertion && !self.is_premature(steps, judged)
     }

@@ -50,7 +50,8 @@ impl Selector {
             let text = usable_texts(element).next().map(str::to_owned);
             if_unique(Self::Beside { class: element.class.clone(), text, anchor, is_after })
         };
-        // An id with a number is usually a row's position in its list, where another row may stand tomorrow.
+        // An id with a number is usually a row's position in its list, and another row may have that position
+        // in a later run.
         let by_name = if has_a_digit(&element.id) { by_text.or(by_id) } else { by_id.or(by_text) };
         by_name
             .or_else(|| if_unique(Self::Hint(element.placeholder.clone()?)))

@@ -98,7 +98,7 @@ impl Target {
     /// Finds the target among `elements` by its selector.
     ///
     /// An element that is found by its id must also still have one of its recorded texts, because the same
-    /// button may say "Sign in" today and "Sign out" tomorrow.
+    /// button may say "Sign in" in one run and "Sign out" in another.
     pub fn find<'a>(&self, elements: &'a [Element]) -> Option<&'a Element> {
         let selector = self.selector.as_ref()?;
         let found = selector.find(elements)?;

@@ -48,7 +48,7 @@ fn ends_with_a_negation(text: &str) -> bool {
 }
 
 /// Returns true if `text` turns the words before it into a condition.
-/// `支付成功后可查看` speaks of what would follow a payment, and does not report one.
+/// `支付成功后可查看` describes what would follow a payment, and does not report one.
 fn starts_a_condition(text: &str) -> bool {
     ["后可", "后将", "后即", "后才", "后会"].iter().any(|start| text.starts_with(start))
 }

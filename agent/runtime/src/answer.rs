@@ -66,7 +66,8 @@ impl AnswerSchema {
 
     /// Asks a model to put `result` into the shape of the schema.
     ///
-    /// Returns `None`, and records a warning, if no valid answer comes. The run's verdict stands either way.
+    /// Returns `None`, and records a warning, if no valid answer comes. The run's verdict does not change in
+    /// either case.
     pub(crate) async fn fill(
         &self,
         session: &Session<'_>,

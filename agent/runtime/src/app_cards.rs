@@ -130,7 +130,7 @@ async fn fetch_card(
     bundle: &str,
     goal: &str,
 ) -> Result<Option<String>, FetchError> {
-    // The URL may have a token in it.
+    // Remove the URL from errors, because it may contain a token.
     let without_url = |error: reqwest::Error| FetchError::Http(error.without_url());
     let request = client
         .post(format!("{}/app-cards", server.url.trim_end_matches('/')))

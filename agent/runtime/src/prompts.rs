@@ -84,7 +84,7 @@ impl Prompts {
                 Some(folder) => read_override(folder, subfolder, name)?,
                 None => None,
             };
-            // The engine drops a final line break, which an included template needs.
+            // Add a line break, because the template engine drops the last one and an included template needs it.
             templates.add_template_owned(name, custom.unwrap_or_else(|| built_in.to_owned()) + "\n")?;
         }
         if let Some(folder) = overrides {

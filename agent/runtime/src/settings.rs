@@ -70,7 +70,8 @@ pub struct Settings {
 pub struct Recovery {
     /// How many times the app may be opened again in one phase.
     pub max_relaunches: u32,
-    /// Parts of the bundle names of apps, such as a photo picker, in which the agent does not count as having left.
+    /// Parts of the bundle names of helper apps, such as a photo picker. Opening one of them does not count
+    /// as leaving the app under test.
     pub handoffs: Vec<String>,
 }
 

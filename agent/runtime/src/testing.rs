@@ -10,7 +10,7 @@ use crate::{Listener, Recorder, Secrets};
 
 /// Returns a screen of the app `com.shop` with one element for each class and label.
 ///
-/// Element `n` lies from `y = 100 * n` downwards. A field has its label as its hint.
+/// Element `n` extends from `y = 100 * n` downwards. A field has its label as its hint.
 pub(crate) fn screen(elements: &[(&str, &str)]) -> Perception {
     let mut children = Vec::new();
     for (row, (class, label)) in (1..).zip(elements) {

@@ -116,7 +116,7 @@ impl Content {
         Some(text).filter(|text| !text.trim().is_empty())
     }
 
-    /// Returns the path of the last image that lies at or under the folder of the ATIF file.
+    /// Returns the path of the last image that is at or under the folder of the ATIF file.
     pub fn image(&self) -> Option<String> {
         let Self::Parts(parts) = self else { return None };
         let paths = parts.iter().filter(|part| part.kind == "image").filter_map(|part| part.source.as_ref());

@@ -35,7 +35,7 @@ pub struct Divergence {
     pub added: Vec<String>,
 }
 
-/// The snapshots of each run that lie between two matches.
+/// The snapshots of each run that are between two matches.
 struct Gap {
     theirs: Range<usize>,
     ours: Range<usize>,
@@ -155,7 +155,7 @@ fn explain_gap(filter: &mut NoiseFilter, gap: &Gap) -> Option<GapCause> {
         let end = Positions { theirs: gap.theirs.end, ours: gap.ours.end };
         return explain_gap(filter, &Gap::between(rejoin, end));
     }
-    // The agent is to blame only if it could have done what the baseline did.
+    // The agent is the cause only if it could have done what the baseline did.
     let their_choice =
         skip_detours(filter.theirs, gap.theirs.clone()).unwrap_or(after_dialogs.unwrap_or(arrival).theirs);
     let our_choice =

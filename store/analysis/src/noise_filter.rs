@@ -19,7 +19,7 @@ enum Relevance {
     /// The run that shows the line has just tapped or typed that text, as when a page names the chosen
     /// product.
     Chosen,
-    /// The line was not on this page before the last action, so the action brought it about.
+    /// The line was not on this page before the last action, so the action caused it.
     EffectOfAction,
     /// Both runs showed the line on the previous page, and only the baseline carried it over to this one.
     NotCarriedOver,

@@ -46,7 +46,7 @@ pub enum ElementKind {
     /// The element has an index, by which a tool can name it.
     #[default]
     Element,
-    /// A container or other landmark, which has no index.
+    /// The element only gives structure, as a container does. It has no index.
     #[serde(other)]
     Group,
 }

@@ -36,7 +36,7 @@ impl ScreenKeys {
 
 /// Returns the class and id of each list, field and element with an id, except for those inside a list.
 ///
-/// Texts without an id are left out because they come and go, as badges and toasts do. Digits are removed
+/// Texts without an id are left out because they appear and disappear, as badges and toasts do. Digits are removed
 /// from ids because they are usually counters.
 fn landmarks(elements: &[Element]) -> BTreeSet<(&str, String)> {
     let mut landmarks = BTreeSet::new();

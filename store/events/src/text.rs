@@ -32,7 +32,7 @@ fn normalized_chars(text: &str) -> impl Iterator<Item = char> {
 }
 
 fn plain_form(letter: char) -> char {
-    /// The full-width forms of ASCII lie in one block, in the order of ASCII.
+    /// The full-width forms of ASCII are in one block, in the order of ASCII.
     const DISTANCE_TO_ASCII: u32 = '！' as u32 - '!' as u32;
     match letter {
         '！'..='～' => char::from_u32(letter as u32 - DISTANCE_TO_ASCII).unwrap_or(letter),
@@ -64,7 +64,7 @@ pub fn contains_word(text: &str, word: &str) -> bool {
     find_word(&normalize_lowercase(text), &normalize_lowercase(word)).next().is_some()
 }
 
-/// Returns each byte offset at which `word` stands in `text` by the rule of [`contains_word`].
+/// Returns each byte offset at which `word` appears in `text` by the rule of [`contains_word`].
 ///
 /// It compares the texts exactly as they are, so a caller that searches often can normalize them once.
 pub fn find_word<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {
@@ -87,7 +87,7 @@ fn stands_alone(before: &str, word: &str, after: &str) -> bool {
     !is_in_a_number && !is_in_a_word
 }
 
-/// Returns the texts that stand between English or Chinese quotation marks in `text`, in order.
+/// Returns the texts that appear between English or Chinese quotation marks in `text`, in order.
 ///
 /// Outer spaces and a final `!`, `！` or `。` are dropped, because authors add and omit those freely.
 /// An apostrophe inside a word, as in `user's`, is not a quotation mark.

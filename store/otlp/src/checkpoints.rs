@@ -218,7 +218,7 @@ impl ExportCheckpoints {
             && self.read_paths.iter().any(|path| events::is_locked(&path.with_file_name(live_lock_name(id))))
     }
 
-    /// Appends `checkpoints` to the file. A failure is only a warning, because it merely causes a resend.
+    /// Appends `checkpoints` to the file. A failure is only a warning, because at worst it causes a resend.
     pub fn record(&self, checkpoints: &[ExportCheckpoint]) {
         let Some(mut file) = self.output.as_ref().map(|(_, file)| file) else { return };
         if checkpoints.is_empty() {

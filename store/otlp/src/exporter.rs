@@ -133,7 +133,7 @@ impl Exporter {
         Ok(exporter)
     }
 
-    /// Returns true if the first signal has stopped for good. That signal is traces, unless they are off.
+    /// Returns true if the first signal has stopped permanently. That signal is traces, unless they are off.
     pub(crate) fn has_stopped(&self) -> bool {
         self.workers.first().is_some_and(JoinHandle::is_finished)
     }

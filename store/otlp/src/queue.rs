@@ -1,4 +1,5 @@
-//! The bounded queue between the code that reads runs and the worker that sends one signal.
+//! The bounded queue between the code that reads runs and the worker that sends one OTLP signal (traces, logs
+//! or metrics).
 
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};

@@ -1,8 +1,9 @@
 //! Runs read-only SQL over a folder of runs or a team store.
 //!
-//! A [`Store`] is the way in. [`Store::snapshot`] brings the index up to date and returns a [`Snapshot`], which
-//! is the set of runs at that moment. [`Snapshot::rows`] answers the program's own queries. [`Store::query`] runs
-//! a user's query within [`Limits`], and passes the result to a [`ResultSink`] such as a [`ResultWriter`].
+//! A [`Store`] is the entry point. [`Store::snapshot`] brings the index up to date and returns a
+//! [`Snapshot`], which is the set of runs at that moment. [`Snapshot::rows`] answers the program's own
+//! queries. [`Store::query`] runs a user's query within [`Limits`], and passes the result to a [`ResultSink`]
+//! such as a [`ResultWriter`].
 //!
 //! The `index` crate defines and stores the tables. This crate adds the [`VIEWS`]. `docs/sql.md` describes both.
 

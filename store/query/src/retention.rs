@@ -30,7 +30,7 @@ struct LatestCaseRun {
 }
 
 impl Snapshot {
-    /// Returns the ids of the runs that replays and comparisons of today's cases depend on.
+    /// Returns the ids of the runs that replays and comparisons of the current cases depend on.
     pub async fn runs_to_retain(&self) -> Result<HashSet<String>, QueryError> {
         let files = format!(
             "SELECT * FROM (

@@ -121,7 +121,7 @@ fn find_run(root: &Path, path: &RunId) -> Option<Discovery> {
     Some(Discovery { entries: vec![stamp.into_entry(path.clone(), EntryKind::Run)], problems: Vec::new() })
 }
 
-/// Returns the suite run at `path`, and whatever lies in those folders of its `cases/` that are not runs.
+/// Returns the suite run at `path`, and whatever is in those folders of its `cases/` that are not runs.
 fn search_suite_run(root: &Path, path: &RunId, has_cases_folder: bool) -> Discovery {
     let dir = root.join(path);
     let mut stamp = StampBuilder::default();

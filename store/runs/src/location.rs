@@ -60,7 +60,7 @@ pub struct Location {
     pub path: RunId,
     /// Only this part of the root may be read. It is usually empty, which means all of it.
     ///
-    /// It is set if the target lies among other things, as in a Downloads folder, which must not be searched
+    /// It is set if the target is among other things, as in a Downloads folder, which must not be searched
     /// or indexed.
     pub confined_to: RunId,
 }
@@ -75,7 +75,7 @@ impl Location {
         if target == Target::Root {
             return Ok(as_own_root());
         }
-        // `outermost` is the suite, suite run or run that holds the target and lies directly in the root.
+        // `outermost` is the suite, suite run or run that holds the target and is directly in the root.
         let entry = suite_run_of(&dir).unwrap_or(&dir);
         let outermost = entry.parent().filter(|parent| classify(parent) == Target::Suite).unwrap_or(entry);
         let has_index = |above: &&Path| above.join(INDEX_FOLDER).join(INDEX_MANIFEST_FILE).is_file();
@@ -108,7 +108,7 @@ impl Location {
         found
     }
 
-    /// Opens each run of `entry` that lies in the target, and passes it to `visit` with its id.
+    /// Opens each run of `entry` that is in the target, and passes it to `visit` with its id.
     ///
     /// The runs are redacted as by [`open_redacted_run`].
     pub fn open_runs(&self, entry: &Entry, secrets: &Redactor, mut visit: impl FnMut(&RunId, OpenedRun)) {

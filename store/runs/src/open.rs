@@ -20,7 +20,7 @@ pub struct OpenedRun {
     pub format: Option<Format>,
     /// This is the fold of `events`.
     pub run: Run,
-    /// The events are in today's format, whatever the stored format is.
+    /// The events are in the current format, whatever the stored format is.
     pub events: Vec<Event>,
     /// These are the contents of the screens that the events name.
     pub screens: Screens,

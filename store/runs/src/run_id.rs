@@ -48,12 +48,12 @@ impl RunId {
         (folder == CASES_FOLDER).then(|| suite_run.into())
     }
 
-    /// Returns true if this is `folder`, or lies anywhere below it.
+    /// Returns true if this is `folder`, or is anywhere below it.
     pub fn is_at_or_under(&self, folder: &str) -> bool {
         is_at_or_under(self, folder)
     }
 
-    /// Returns true if `path`, which is relative to the root, is this folder or lies anywhere below it.
+    /// Returns true if `path`, which is relative to the root, is this folder or is anywhere below it.
     pub fn is_at_or_above(&self, path: &str) -> bool {
         is_at_or_under(path, self)
     }

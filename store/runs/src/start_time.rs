@@ -1,4 +1,4 @@
-//! Finds when a run or suite run began. For today's format, it reads only the first line of the log.
+//! Finds when a run or suite run began. For the current format, it reads only the first line of the log.
 
 use std::collections::HashMap;
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! A replay's pass rests on its recording, so a review that overrules the recording withdraws that pass.
+//! A replay's pass is based on its recording, so a review that overrules the recording withdraws that pass.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use crate::open::read_notes;
 use crate::review::newest_first;
 use crate::{is_run, suite_run_of};
 
-/// A case lies this many folders below its suite's folder.
+/// A case is this many folders below its suite's folder.
 const CASE_DEPTH: usize = 3;
 
 /// The state of the notes on the run that a replay repeated.
@@ -25,7 +25,7 @@ pub struct RecordingNotes {
 }
 
 impl RecordingNotes {
-    /// Returns `None` unless `replay`, which lies in `dir`, passed and its recording can be found.
+    /// Returns `None` unless `replay`, which is in `dir`, passed and its recording can be found.
     pub(crate) fn find(dir: &Path, replay: &Run) -> Option<Self> {
         let run_id = replay.started.replay_of.as_ref()?.run_id.as_deref()?;
         if replay.status() != Status::Passed || !RunFiles::is_plain_name(run_id) {

@@ -124,7 +124,7 @@ fn a_skipped_step_skips_only_the_steps_that_require_its_output_and_on_rules_call
 #[test]
 fn independent_steps_run_together_up_to_the_limit_and_a_pending_one_holds_no_slot() {
     let sandbox = Sandbox::new();
-    // It ends only once three have begun.
+    // This skill ends only after three calls of it have begun.
     sandbox.skill(
         "meet",
         json!({"timeout": 2}),

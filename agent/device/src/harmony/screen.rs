@@ -156,7 +156,7 @@ impl Phone {
         Ok(self.report("get_ui_tree", json!({}), false, with_retries(|| self.dump())).await?.0)
     }
 
-    /// Takes a screenshot if `is_wanted`. If a slower layout is being read at the same time, the screenshot
+    /// Takes a screenshot if `is_wanted` is true. If a slower layout is being read at the same time, the screenshot
     /// starts late, so that both show about the same moment.
     async fn screenshot(&self, is_wanted: bool, goes_with_a_layout: bool) -> Result<Option<Vec<u8>>> {
         if !is_wanted {

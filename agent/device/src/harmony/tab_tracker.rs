@@ -1,4 +1,4 @@
-//! Remembers the selected tab while the keyboard is up, because uitest then leaves the tab bar out of the
+//! Remembers the selected tab while the keyboard is shown, because uitest then leaves the tab bar out of the
 //! layout.
 
 use crate::perception::Scene;

@@ -38,8 +38,8 @@ impl Listing {
                 .or_else(|| scene.best_visible_area(item.node));
             self.targets.push(target.ok_or(node.visibility));
         }
-        // A key's id becomes its label, because an id would make the page look like another page whenever the
-        // keyboard is up.
+        // The id of a keyboard key is moved to its label. Ids identify a page, so otherwise the page would
+        // look like a different one whenever the keyboard is shown.
         if node.window == WindowRole::Keyboard {
             let id = std::mem::take(&mut item.id);
             if item.labels.is_empty() && !id.is_empty() {

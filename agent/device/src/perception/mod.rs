@@ -85,7 +85,7 @@ pub struct Perception {
     pub page: Page,
     /// The topmost overlay, if there is one. A toast counts only if there is no dialog, sheet, menu or popup.
     pub modal: Option<ModalKind>,
-    /// Whether the on-screen keyboard is up.
+    /// Whether the on-screen keyboard is shown.
     pub keyboard: Keyboard,
     /// Whether the lock screen is shown.
     pub locked: bool,

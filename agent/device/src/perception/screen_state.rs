@@ -82,7 +82,7 @@ pub enum Keyboard {
     Hidden,
     /// An ordinary keyboard is shown.
     Visible,
-    /// The system's keyboard for passwords is shown. Screenshots are black while it is up.
+    /// The system's keyboard for passwords is shown. Screenshots are black while it is visible.
     Secure,
 }
 

@@ -14,7 +14,7 @@ const VERSION_MARKER: &str = "UITEST_AGENT_LIBRARY";
 /// The line that is printed between the outputs of several commands that are sent together.
 const SEPARATOR: &str = "__harmonyrun_next";
 
-/// A dotted version number of uitest or of an agent.
+/// A dotted version number of uitest or of the uitest agent (`agent.so`).
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version(Vec<u32>);
 
@@ -53,7 +53,7 @@ impl fmt::Display for Version {
     }
 }
 
-/// The agent that a phone has, and the agent that it needs.
+/// The uitest agent that a phone has, and the one that it needs.
 pub(crate) struct AgentStatus {
     /// The version of the phone's uitest.
     pub uitest: Version,

@@ -18,7 +18,7 @@ const START_POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub(crate) const AGENT_INSTALL_HINT: &str =
     "`pip install xdevice-devicetest` provides one, or name a copy in device.uitest_agent_path";
 
-/// A port on the hdc server's computer that is forwarded to the agent. The forward outlives this process
+/// A port on the hdc server's computer that is forwarded to the uitest agent. The forward outlives this process
 /// unless it is removed.
 pub(super) struct Forward {
     port: u16,
@@ -40,7 +40,7 @@ impl Daemon {
         Self { shell, forward: None }
     }
 
-    /// Connects to the running daemon. If none answers, it installs a better agent if one is available, and
+    /// Connects to the running daemon. If none answers, it installs a better `agent.so` if one is available, and
     /// starts a daemon.
     pub async fn open(
         &mut self,
@@ -53,7 +53,7 @@ impl Daemon {
             ));
         }
         let mut is_hung = false;
-        // An agent that answers is kept whatever its version, because another tool may be using it.
+        // A uitest agent that answers is kept whatever its version, because another tool may be using it.
         if let Some(installed) = &agent_status.installed {
             self.forward_to(installed.endpoint(), settings.local_port).await?;
             match self.connect().await {

@@ -27,7 +27,7 @@ pub(super) enum RpcError {
     /// The connection failed during the call, which may or may not have been carried out.
     #[error("{0}")]
     Broken(#[from] io::Error),
-    /// The agent replied with an exception.
+    /// The uitest agent replied with an exception.
     #[error("{0}")]
     Refused(String),
 }

@@ -167,7 +167,7 @@ impl LeaseClient {
         ConnectionError::Remote(reason.clone()).into()
     }
 
-    /// Sends a request and returns its body. An outage that outlasts the retries loses the lease.
+    /// Sends a request and returns its body. If the host is still unavailable after the retries, the lease is lost.
     ///
     /// `operation` names the request in errors.
     pub async fn send_with_retries(

@@ -172,7 +172,7 @@ fn item_difference(expected: &[ExpectedItem], found: &[Item]) -> Option<String> 
     if gone.is_empty() && new.is_empty() {
         return None;
     }
-    // Between the first difference and the last, most items may still be alike. Those are not listed.
+    // Between the first difference and the last, most items may still match. Those are not listed.
     let differs = |position: &usize| gone.len() != new.len() || !gone[*position].is_met_by(&new[*position]);
     let shown = list((0..new.len()).filter(differs).map(|position| describe(&new[position])));
     let recorded = list((0..gone.len()).filter(differs).map(|position| gone[position].to_string()));

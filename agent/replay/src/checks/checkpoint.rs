@@ -19,9 +19,9 @@ use crate::texts::{has_a_digit, share_a_word};
 /// What a judgement is about.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum JudgementKind {
-    /// It is about a checkpoint, or the outcome of a goal.
+    /// The judgement is about a checkpoint, or the outcome of a goal.
     Outcome,
-    /// It is about the state that preconditions brought about. Only the cited items are checked.
+    /// The judgement is about the state after the preconditions. Only the cited items are checked.
     Precondition,
 }
 
@@ -145,7 +145,8 @@ impl RecordedCheckpoint {
         self.cited.extend(if in_field {
             items.showing_in_fields(words)
         } else if is_anywhere && !exact.is_empty() {
-            // For `It shows "Cart"`, a heading with that text is enough, and each "Add to cart" may come and go.
+            // For `It shows "Cart"`, a heading with that text is enough, and each "Add to cart" may appear or
+            // disappear.
             exact
         } else {
             items.showing_on_page(words)
@@ -160,7 +161,7 @@ impl RecordedCheckpoint {
         let mut named = Vec::new();
         for position in items.positions_where(|item| indexes.contains(&item.element_index)) {
             let row: Vec<_> = items.in_row_of(position).chain([position]).collect();
-            // A label such as "Total" says nothing without its amount, which may stand on the next line.
+            // A label such as "Total" proves nothing without its amount, which may be on the next line.
             if !row.iter().copied().any(has_a_number) && has_a_number(position + 1) {
                 named.push(position + 1);
             }
@@ -194,7 +195,7 @@ impl RecordedCheckpoint {
 
     /// Returns what a replay expects of each recorded item.
     fn expected_items(&self, parsed: &ParsedCheckpoint, authored: &AuthoredValues) -> Vec<ExpectedItem> {
-        // `The page says "Order placed"` claims nothing about a number that happens to stand with those words.
+        // `The page says "Order placed"` claims nothing about a number that happens to appear beside those words.
         let claims_no_other_number = parsed.is_only_quotes && !parsed.is_about_a_number;
         let mut expected = Vec::new();
         for (position, item) in self.recorded.all.iter().enumerate() {

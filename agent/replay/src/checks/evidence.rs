@@ -18,7 +18,7 @@ static WILDCARD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u:\b)(?:N|[xX]+)(
 pub enum Evidence {
     /// The screen's elements and toasts confirm every quote of the checkpoint.
     Text,
-    /// The checkpoint says more than its quotes can show, so the pass rests on the model's word.
+    /// The checkpoint says more than its quotes can show, so the pass depends on the model's judgement.
     ModelOnly,
     /// The elements do not confirm a quote, but the screenshot may.
     Missing(MissingEvidence),

@@ -59,7 +59,7 @@ pub enum Locator {
     Beside {
         /// The unique text.
         anchor: String,
-        /// How many items after the anchor it stands. A negative number means before the anchor.
+        /// The distance from the anchor to the item, counted in items. A negative number means before the anchor.
         offset: isize,
     },
 }
@@ -152,12 +152,12 @@ impl ScreenItems {
         Vec::new()
     }
 
-    /// Returns the positions of the items whose whole text stands in `prose`, which is normalized and in lower case.
+    /// Returns the positions of the items whose whole text appears in `prose`, which is normalized and in lower case.
     pub fn mentioned_in(&self, prose: &str) -> Vec<usize> {
         self.positions_where(|item| item.text.chars().count() > 1 && has_word(prose, &item.lowercase))
     }
 
-    /// Returns the positions of the items that lie at the same height as the one at `position`.
+    /// Returns the positions of the items that are at the same height as the one at `position`.
     pub fn in_row_of(&self, position: usize) -> impl Iterator<Item = usize> {
         let row = self.all[position].bounds;
         let overlaps = move |other: Bounds| other.top < row.bottom && row.top < other.bottom;
@@ -175,7 +175,8 @@ impl ScreenItems {
     /// Returns the best locator for the item at `position`, if any finds it and nothing else.
     pub fn locator(&self, position: usize) -> Option<Locator> {
         let item = &self.all[position];
-        // An id with a number is usually a row's position in its list, where another row may stand tomorrow.
+        // An id with a number is usually a row's position in its list, and another row may have that position
+        // in a later run.
         let has_a_stable_id = is_usable_id(&item.id) && !has_a_digit(&item.id);
         if has_a_stable_id && self.by_id[&item.id].len() == 1 {
             return Some(Locator::Id { id: item.id.clone(), nth: item.nth });

@@ -51,7 +51,7 @@ pub enum SearchScope {
     /// The quote may be within any text of the page. What was typed into a search box is no proof that it was
     /// found.
     Page,
-    /// The clause speaks of a field, so what a field holds counts too.
+    /// The clause mentions a field, so what a field holds counts too.
     PageAndFields,
     /// The clause denies a button or a tab, so `Sign in` is not found in `Sign in later`.
     WholeLabel,
@@ -74,18 +74,18 @@ pub(super) struct ParsedCheckpoint {
     pub quotes: Vec<Quote>,
     /// The checkpoint says only that its quotes are shown or absent.
     pub is_only_quotes: bool,
-    /// The checkpoint speaks of colours, pictures or layout.
+    /// The checkpoint mentions colours, pictures or layout.
     pub is_about_looks: bool,
-    /// The checkpoint speaks of order, of a count, or of what is not there, so a few elements cannot confirm
+    /// The checkpoint is about order, a count, or something that is absent, so a few elements cannot confirm
     /// it.
     pub is_about_the_whole: bool,
     /// The checkpoint makes several claims, or one about several things, so no single row can confirm it.
     pub is_compound: bool,
-    /// The checkpoint speaks of a number or an id, so the numbers beside its quotes must be checked too.
+    /// The checkpoint mentions a number or an id, so the numbers beside its quotes must be checked too.
     pub is_about_a_number: bool,
 }
 
-/// The quotes that stand in one list, as in `"A", "B" or "C"`.
+/// The quotes that appear in one list, as in `"A", "B" or "C"`.
 #[derive(Default)]
 struct QuoteList {
     texts: Vec<String>,

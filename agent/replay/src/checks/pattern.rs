@@ -19,7 +19,8 @@ static AMOUNT_LABEL: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Matches an hour in words, or a word for a time that the app must keep rather than take from the clock.
+/// Matches an hour in words, or a word such as "alarm" or "deadline". Such a time is stored data, not the
+/// current time.
 static FIXED_TIME: LazyLock<Regex> = LazyLock::new(|| {
     regex(concat!(
         r"[0-9一两三四五六七八九十]点|生日|时长|闹钟|有效期|到期|截止|送达|预约",
@@ -64,7 +65,7 @@ pub struct TextPattern {
     is_any_text: bool,
 }
 
-/// The texts that stand before and after a text on the screen.
+/// The texts that appear before and after a text on the screen.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Neighbours<'a> {
     pub before: &'a str,
@@ -224,7 +225,7 @@ impl TextPattern {
 
 /// Returns true if the words of a text name an amount that could be one of its plain numbers.
 ///
-/// Words that stand right before an explicit amount belong to that amount. So `1001` is no amount in
+/// Words that appear right before an explicit amount belong to that amount. So `1001` is no amount in
 /// `Order 1001, total ¥49`, but both numbers are amounts in `Points 100 / 200`.
 fn has_unclaimed_amount_label(fragments: &[Fragment]) -> bool {
     fragments.iter().enumerate().any(|(position, fragment)| {

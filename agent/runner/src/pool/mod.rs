@@ -101,7 +101,7 @@ impl Pool {
     pub async fn run(&mut self, interrupt: &CancellationToken) -> Result<(), WriteError> {
         let cancel = interrupt.child_token();
         let result = self.schedule(&cancel).await;
-        // After an error, running cases are cancelled and awaited, so that their phones get their settings back.
+        // After an error, running cases are cancelled and awaited, so that their phones' settings are restored.
         cancel.cancel();
         while self.phones.iter().any(Phone::is_busy) {
             match self.tasks.join_next().await {

@@ -35,7 +35,7 @@ pub enum Assertion {
         /// The kind of modal that must be on top.
         kind: device::ModalKind,
     },
-    /// The keyboard is up, or is down.
+    /// The keyboard is shown, or is hidden.
     KeyboardVisible {
         /// True if the keyboard must be up.
         value: bool,

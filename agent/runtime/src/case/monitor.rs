@@ -147,7 +147,7 @@ impl<'a> PhaseMonitor<'a> {
             if success && self.phase == PhaseName::Test { &self.plan.assertions[..] } else { &[] };
         let screen =
             if assertions.is_empty() { None } else { Some(session.observer.capture_unredacted().await?) };
-        // The app may have died while the model was thinking.
+        // Check the notices again, because the app may have crashed while the model was thinking.
         self.check_notices(&session.observer.take_notices().await?)?;
         let Some(screen) = screen else { return Ok(()) };
 
@@ -160,7 +160,7 @@ impl<'a> PhaseMonitor<'a> {
             record_all(session.recorder, judgements);
             return Ok(());
         };
-        // The model may merely have stopped a step early, so it is told once.
+        // The model may simply have stopped a step early, so it is told once.
         match self.failed_assertions.replace(judgements) {
             None => Err(ToolError::Refused(format!("not accepted. {reason}"))),
             Some(_) => Err(ToolError::Fatal(Verdict::failure(FailureKind::Assertion, reason))),
@@ -203,8 +203,8 @@ fn first_false_assertion(judgements: &[CheckpointJudged]) -> Option<String> {
 impl CasePlan {
     /// Returns true if the case itself may lead to `app`.
     ///
-    /// In doubt the answer is true. A relaunch would undo the very thing under test, whereas an agent that has
-    /// strayed can still find its own way back.
+    /// In doubt the answer is true. A relaunch would undo what is being tested. An agent that has left the
+    /// app can still return to it by itself.
     fn may_lead_to(&self, app: &str) -> bool {
         let is_asserted = self
             .assertions

@@ -168,7 +168,7 @@ impl CasePlan {
             }
             act(Action::Fold { expanded }).await.map_err(setup_failure)?;
         }
-        // Notices that an earlier case left behind must not be blamed on this one.
+        // Discard the notices from earlier cases, so that their crashes do not count against this case.
         session.device.take_notices().await.map_err(setup_failure)?;
         if let Err(error) = act(self.start_app()).await {
             PhaseMonitor::new(self, PhaseName::Setup)

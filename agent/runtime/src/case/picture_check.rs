@@ -47,7 +47,7 @@ pub(super) async fn confirm(
         forced_tool: Some(TOOL.into()),
     };
     let reply = session.ask(Role::PictureCheck, &request).await?;
-    // The client asks again without the picture if the model refuses it, and that answer is worth nothing.
+    // The client asks again without the picture if the model refuses it, and that answer cannot be used.
     if !session.takes_images(Role::PictureCheck) {
         return Err(PictureCheckError::ImageRefused);
     }

@@ -26,7 +26,7 @@ impl Replayer<'_, '_> {
         self.wait_for(|_, _| true).await
     }
 
-    /// Reads the screen until `is_ready` or the time is up. Only the last read is recorded.
+    /// Reads the screen until `is_ready` returns true or the time is up. Only the last read is recorded.
     pub(super) async fn wait_for(
         &mut self,
         is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
@@ -107,7 +107,8 @@ impl Replayer<'_, '_> {
         })
     }
 
-    /// Scrolls to one end of the list and then to the other, until `is_there`. Returns the last screen.
+    /// Scrolls to one end of the list and then to the other, until `is_there` returns true. Returns the last
+    /// screen.
     pub(super) async fn scroll_until(
         &mut self,
         mut capture: Capture,

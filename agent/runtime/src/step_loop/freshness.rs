@@ -24,7 +24,8 @@ pub(super) enum ScreenStatus {
 
 /// The latest read of the screen, and how long it can be trusted.
 pub(super) struct LastRead {
-    /// This is `None` if the last read was the one that the model saw, or the one that confirmed it.
+    /// The newer screen. It is `None` if the last read gave the screen that the model saw, or confirmed that
+    /// screen.
     screen: Option<Box<Perception>>,
     current_until: Instant,
 }

@@ -59,7 +59,7 @@ impl MissedTaps {
         }
         let kind = match verdict.kind {
             Some(FailureKind::Expectation | FailureKind::Assertion) => FailureKind::Model,
-            // These kinds blame the agent already.
+            // These failure kinds already name the agent as the cause.
             Some(kind @ (FailureKind::Stuck | FailureKind::StepLimit)) => kind,
             _ => return verdict,
         };

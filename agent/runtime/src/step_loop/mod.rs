@@ -1,7 +1,7 @@
 //! The step loop: observe the screen, ask the model and run its calls, until there is a verdict.
 //!
 //! [`run_goal`] is the entry point. `turns` asks the model, with the prompt from `messages`, and `calls` runs the
-//! reply. `stuck`, `missed_taps` and `outage` find out why a task is getting nowhere.
+//! reply. `stuck`, `missed_taps` and `outage` find out why a task makes no progress.
 
 mod calls;
 mod changes;
@@ -71,7 +71,7 @@ struct WastedStep {
     reason: String,
 }
 
-/// The side that a wasted step is blamed on.
+/// Who or what caused a wasted step.
 enum Culprit {
     Model,
     Device,

@@ -29,7 +29,7 @@ struct Exchange {
 /// The manager's plan, as the executor is given it.
 struct Plan {
     checklist: String,
-    /// The text of the first open item.
+    /// The text of the first unfinished item of the checklist.
     subgoal: String,
 }
 

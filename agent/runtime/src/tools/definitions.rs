@@ -23,7 +23,7 @@ pub(super) enum Requirement {
     Phone,
     /// The model may act, and is shown numbered elements.
     Elements,
-    /// The model may act, and the phone folds.
+    /// The model may act, and the phone is foldable.
     Foldable,
     /// The model may act, and the lock screen's PIN is known.
     Pin,
@@ -99,7 +99,7 @@ fn simplify(schema: &Value) -> Value {
     simple.into()
 }
 
-/// The part that the model plays in a request.
+/// The model's role in a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Audience {
     /// The model acts and judges by itself.

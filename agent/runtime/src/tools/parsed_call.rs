@@ -9,7 +9,7 @@ use super::target::Target;
 /// A call as the model made it, together with its meaning.
 pub(crate) struct ParsedCall {
     pub request: ToolRequest,
-    /// This is `None` for a skill, and for a name that nothing has.
+    /// This is `None` for a skill, and for an unknown name.
     pub tool: Option<ToolName>,
     /// This is `None` exactly when `tool` is.
     pub call: Option<Result<ToolCall, ArgumentError>>,

@@ -11,7 +11,7 @@ use crate::session::Session;
 
 /// A search stops after this many swipes in one direction, because a feed has no end.
 pub(crate) const MAX_SWIPES: usize = 30;
-/// A swipe this slow stops where the finger does, so that nothing goes by unseen.
+/// A swipe this slow stops where the finger does, so that no item scrolls past without being read.
 const SWIPE_MS: u32 = 600;
 
 impl ScrollDirection {

@@ -64,7 +64,7 @@ pub struct Snapshot {
     pub page: &'static str,
     /// Whether the screen is on.
     pub awake: bool,
-    /// Whether the lock screen is up.
+    /// Whether the lock screen is shown.
     pub locked: bool,
     /// How many wrong PINs have been entered.
     pub wrong_pins: u32,

@@ -21,7 +21,7 @@ impl Color {
         Self([red, green, blue, opacity])
     }
 
-    /// Returns the colour that lies `part / whole` of the way from this one to `other`.
+    /// Returns the colour that is `part / whole` of the way from this one to `other`.
     pub fn blend_toward(self, other: Self, part: i32, whole: i32) -> Self {
         Self(std::array::from_fn(|channel| {
             let (from, to) = (i32::from(self.0[channel]), i32::from(other.0[channel]));

@@ -236,7 +236,7 @@ fn with_subschemas(schema: &Value) -> Vec<&Value> {
     [schema].into_iter().chain(combined.flat_map(with_subschemas)).collect()
 }
 
-/// Returns true if `given` equals `recorded` except at its placeholders. Adds what stands there to `found`.
+/// Returns true if `given` equals `recorded` except at its placeholders. Adds the value at that place to `found`.
 fn match_value(recorded: &Value, given: &Value, found: &mut Vec<Password>) -> bool {
     match (recorded, given) {
         (Value::Array(recorded), Value::Array(given)) => {

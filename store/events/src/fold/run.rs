@@ -120,7 +120,7 @@ impl Run {
         (!changes.is_empty()).then(|| changes.join(" "))
     }
 
-    /// Returns [`Run::changes_healed`] if the run passed.
+    /// Returns the app's changes that a replay healed, as [`Run::changes_healed`] does, but only if the run passed.
     pub fn healed(&self) -> Option<String> {
         self.changes_healed().filter(|_| self.status() == Status::Passed)
     }
@@ -195,7 +195,7 @@ impl Run {
         self.phases.iter().find(has_failed).map(|phase| phase.name)
     }
 
-    /// Returns the step that the verdict rests on. Usually that is the last step before postconditions and
+    /// Returns the step that the verdict is based on. Usually that is the last step before postconditions and
     /// teardown.
     pub fn deciding_step(&self) -> Option<&Step> {
         // A plan's steps overlap, so the one that went wrong need not be the last.

@@ -33,7 +33,8 @@ pub struct CaseResult {
 impl CaseResult {
     /// Returns the attempt whose verdict counts, or `None` if the case never began.
     ///
-    /// That is the latest attempt, except that a failure stands if the latest is an error or was interrupted.
+    /// That is the latest attempt, unless it is an error or was interrupted. Then the last failure counts, if
+    /// there is one.
     pub fn last(&self) -> Option<&CaseFinished> {
         let latest = self.attempts.last()?;
         if matches!(latest.status, Status::Error | Status::Interrupted) {

@@ -27,7 +27,7 @@ pub(super) struct Secret {
     pub step: Option<u32>,
     /// The value could occur by chance, so the [`TextContext`] decides whether it is replaced.
     pub is_short: bool,
-    /// The value is long enough to be replaced in any sentence where it stands as a word.
+    /// The value is long enough to be replaced in any sentence where it appears as a word.
     is_replaced_in_sentences: bool,
 }
 
@@ -59,7 +59,7 @@ impl Secret {
     }
 }
 
-/// The kind of text that is being redacted. It decides which short secrets are replaced where they stand as words.
+/// The kind of text that is being redacted. It decides which short secrets are replaced where they appear as words.
 #[derive(Clone, Copy)]
 pub(super) enum TextContext {
     /// A goal or a case, which is where people write passwords. Every short secret is replaced.
@@ -230,12 +230,12 @@ impl Redactor {
         }
     }
 
-    /// Redacts a sentence. A secret of three to five characters is also replaced where it stands as a word.
+    /// Redacts a sentence. A secret of three to five characters is also replaced where it appears as a word.
     pub fn redact_sentence(&self, text: &str) -> String {
         self.redact_in(text, TextContext::Sentence(None)).into_owned()
     }
 
-    /// Redacts a goal or the text of a case. Even the shortest secret is replaced where it stands as a word.
+    /// Redacts a goal or the text of a case. Even the shortest secret is replaced where it appears as a word.
     pub fn redact_goal(&self, text: &str) -> String {
         self.redact_in(text, TextContext::Goal).into_owned()
     }

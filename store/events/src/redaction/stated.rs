@@ -21,7 +21,7 @@ const ORDINARY_WORDS: &str = "accepted again also area back before being below b
     directly incorrectly manually normally properly quickly slowly successfully";
 
 const MIN_PASSWORD_LENGTH: usize = 4;
-/// A value that merely stands near the word "password" must be this long.
+/// A value must be this long if the only evidence is that it is near the word "password".
 const MIN_NEARBY_LENGTH: usize = 6;
 /// The words that introduce a value are looked for within this many bytes of it.
 const CONTEXT_BYTES: usize = 120;
@@ -109,7 +109,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     }
 });
 
-/// A text that may be a password, with what stands around it in its line.
+/// A text that may be a password, with the text around it in its line.
 struct Candidate<'a> {
     before: &'a str,
     value: &'a str,
@@ -117,7 +117,7 @@ struct Candidate<'a> {
     is_quoted: bool,
 }
 
-/// Returns each password that `text` states, once, in the order in which they stand.
+/// Returns each password that `text` states, once, in the order in which they appear.
 pub fn stated_passwords(text: &str) -> Vec<&str> {
     // Most texts name no password, and need not pay for compiling the patterns.
     let lower = text.to_ascii_lowercase();
@@ -148,7 +148,7 @@ fn passwords_in_line(line: &str) -> Vec<&str> {
         if candidate.is_a_password() {
             passwords.push(candidate.value);
         } else if candidate.is_quoted {
-            // A whole sentence may stand in quotes.
+            // The quoted text may be a whole sentence that states a password, so search it too.
             passwords.extend(stated_passwords(candidate.value));
         }
     }

@@ -92,7 +92,7 @@ string_enum! {
 }
 
 string_enum! {
-    /// What a judgement rests on. The variants are in order from the strongest to the weakest.
+    /// What a judgement is based on. The variants are in order from the strongest to the weakest.
     #[derive(PartialOrd, Ord)]
     Basis {
         /// An assertion or a replay's check decided it.
@@ -119,7 +119,7 @@ pub struct CheckpointJudged {
     pub judge: Judge,
     /// What the judge saw, for people to read.
     pub evidence: Option<String>,
-    /// What the judgement rests on. Older logs lack this field, so read it through
+    /// What the judgement is based on. Older logs lack this field, so read it through
     /// [`CheckpointJudged::basis`].
     #[serde(default, deserialize_with = "known_or_default")]
     pub basis: Option<Basis>,
@@ -145,7 +145,7 @@ impl CheckpointJudged {
         }
     }
 
-    /// Returns what the judgement rests on. If the log does not say, the answer follows from `judge`.
+    /// Returns what the judgement is based on. If the log does not say, the answer follows from `judge`.
     pub fn basis(&self) -> Basis {
         self.basis.unwrap_or(match self.judge {
             Judge::Rule => Basis::Rule,

@@ -86,7 +86,7 @@ impl LocalIndex {
         }
     }
 
-    /// Returns false for a run that lies among other files, such as in a Downloads folder.
+    /// Returns false for a run that is among other files, such as in a Downloads folder.
     fn has_index_folder(&self) -> bool {
         self.location.confined_to.is_empty()
     }

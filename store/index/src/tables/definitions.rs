@@ -78,7 +78,7 @@ fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("texts have a JSON form")
 }
 
-/// Returns `None` for the part of a run that lies outside any step.
+/// Returns `None` for the part of a run that is outside any step.
 fn step_number(step: &Step) -> Option<u32> {
     Some(step.number).filter(|number| *number > 0)
 }

@@ -25,7 +25,8 @@ pub(super) fn overruled_siblings<'a>(
         })
 }
 
-/// Returns the suite runs that hold the nearest pass of each case, and with `previous` the one before `suite_run`.
+/// Returns the suite runs that hold the nearest pass of each case. Earlier suite runs are searched before
+/// later ones. If `previous` is true, the suite run before `suite_run` is returned too.
 pub(super) fn baseline_candidates<'a>(
     catalogue: &'a Catalogue,
     suite_run: &'a CatalogueEntry,

@@ -119,7 +119,7 @@ impl LocalEntry<'_> {
         let key = if is_renamed { identity.clone() } else { digest(&[name]) };
         let short_key = &key[..8];
         let path = if self.dir.is_file() {
-            // The screenshots of a run that is one file lie beside it, so it gets a folder of its own.
+            // The screenshots of a run that is one file are beside it, so it gets a folder of its own.
             format!("{parent}{short_key}/{name}")
         } else if is_renamed {
             format!("{local_path}_{short_key}")

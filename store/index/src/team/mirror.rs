@@ -221,7 +221,7 @@ impl Archive for Mirror {
             for (table, &(size, time_range)) in &segment.files {
                 let object = segment.object(table);
                 let path = self.client.path(&object).to_string();
-                // The cache reads a file with today's columns, which a file of another version may not have.
+                // The cache reads a file with the current columns, which a file of another version may not have.
                 let is_cached =
                     cached_tables.contains(&table.as_str()) && segment.index_version == INDEX_VERSION;
                 let local_copy = is_cached.then(|| self.folder.path().join(digest(&[&object])));

@@ -138,7 +138,7 @@ impl Uploader<'_> {
             PushAction::Reject { reason } => self.report.rejected.push((local.path.to_string(), reason)),
             PushAction::Upload(upload) => {
                 self.upload(*upload).await?;
-                // Even an empty log makes rows.
+                // Count 1024 bytes extra, because even an empty log adds rows to the batch.
                 self.batch.log_bytes += local.bytes + 1024;
             }
         }

@@ -51,7 +51,7 @@ fn bar(kit: &UiKit) -> Rect {
     Rect::new(0, kit.area.h - BOTTOM_BAR_HEIGHT, kit.area.w, BOTTOM_BAR_HEIGHT)
 }
 
-/// Builds a page's scrolling content, which lies between its title and its bottom bar.
+/// Builds a page's scrolling content, which is between its title and its bottom bar.
 fn body(kit: &UiKit, items: Vec<Widget>) -> Widget {
     kit.scroll_view("Scroll", CONTENT_TOP, bar(kit).y, items)
 }

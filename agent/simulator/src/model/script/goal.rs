@@ -143,7 +143,7 @@ static RULES: LazyLock<Vec<(Regex, TaskConstructor)>> = LazyLock::new(|| {
             |_, clause| unless_question(Task::SignOut, clause),
         ),
         (r"\bcontact (?:customer )?support|联系客服", |_, _| Some(Task::ContactSupport)),
-        // Next to another task, as in "search on the home page", these words only say where.
+        // "Home page" is a task only if no other task matched. In "search on the home page", it just names a place.
         (r"\bhome ?page|首页|主页", |_, clause| {
             unless_question(Task::ShopHome, clause).filter(|_| !clause.contains(MATCHED_MARK))
         }),
