@@ -99,9 +99,8 @@ pub async fn push_suite_run(dir: &Path, loaded: &LoadedConfig) {
         let root = dunce::canonicalize(&loaded.config.logging.trajectory_path).map_err(CliError::error)?;
         let mut location = Location::of(dir).map_err(CliError::error)?;
         // The suite run's id in the store is its path in the configured runs folder, however `dir` is written.
-        if let Ok(inner) = location.target_path().strip_prefix(&root) {
-            location.path =
-                inner.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/").into();
+        if let Some(id) = runs::RunId::from_path(&root, &location.target_path()) {
+            location.path = id;
             location.root = root;
         }
         // Only a bucket is created here, because a share that is not mounted looks like an empty folder.

@@ -30,7 +30,7 @@ fn a_pass_whose_quoted_text_is_not_on_screen_is_unconfirmed_and_not_replayed() {
         assert_has(&read(lab.path("junit.xml")), "<error");
         assert_eq!(lab.verdict(), json!(["error", "unconfirmed"]));
         assert_eq!(lab.judgements(), json!([["unconfirmed", "model"]]));
-        assert_has(&lab.test(&["--replay"]).exits(3).stderr, "without a recording");
+        assert_has(&lab.test(&["--replay"]).exits(3).stderr, "has no recording");
     }
 }
 

@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use device::{TapPlacement, Mode, PerceiveOptions};
+use device::{Mode, PerceiveOptions, TapPlacement};
 use events::ScreenKeys;
 
 static PARSER: LazyLock<String> =
@@ -29,11 +29,12 @@ fn open(file: &str, run: &str, bytes: &[u8]) {
         std::fs::write(SCRATCH.join(name), parts.next().unwrap_or_default())
             .expect("the scratch folder can be written");
     }
-    let opened = runs::open_redacted_run(&SCRATCH.join(run).components().collect::<PathBuf>(), &Default::default());
+    let opened =
+        runs::open_redacted_run(&SCRATCH.join(run).components().collect::<PathBuf>(), &Default::default());
     let run = &opened.run;
     let _ = (run.totals(), run.duration_ms(), run.app_version(), run.deciding_step(), opened.review());
-    run.parts().for_each(|step| _ = (step.time_split(), step.thought()));
-    opened.mask.document(file, &String::from_utf8_lossy(bytes));
+    run.steps_with_outside().for_each(|step| _ = (step.time_split(), step.thought()));
+    opened.redactor.redact_file(file, &String::from_utf8_lossy(bytes));
     opened
         .events
         .iter()

@@ -2,6 +2,7 @@
 
 use chrono::Local;
 use events::{FailureKind, PhaseName, Run, Timestamp};
+pub(crate) use events::{millis_between, truncate};
 
 pub(crate) const UNKNOWN: &str = "—";
 
@@ -88,23 +89,11 @@ pub(crate) fn time(time: impl MaybeKnown<Timestamp>) -> String {
     format_if_known(time, |time| time.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S").to_string())
 }
 
-pub(crate) fn millis_between(start: Timestamp, end: Timestamp) -> f64 {
-    (end - start).as_seconds_f64() * 1000.0
-}
-
 /// Formats the time from `start` to `end` as a stopwatch does, such as `1:05.3`.
 pub(crate) fn elapsed(start: impl MaybeKnown<Timestamp>, end: impl MaybeKnown<Timestamp>) -> String {
     let (Some(start), Some(end)) = (start.value(), end.value()) else { return UNKNOWN.to_owned() };
     let seconds = (millis_between(start, end).max(0.0) / 100.0).round() / 10.0;
     format!("{}:{:04.1}", (seconds / 60.0).floor(), seconds % 60.0)
-}
-
-/// Keeps the first `max_chars` characters of `text`, and adds `…` if there were more.
-pub(crate) fn truncate(text: &str, max_chars: usize) -> String {
-    match text.char_indices().nth(max_chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 /// Returns the end of `text`: as many whole characters as fit in `max_bytes`.

@@ -203,8 +203,7 @@ impl RunsFolder {
 
     /// Turns a result of [`Self::resolve`] back into a path from the root.
     pub fn relative_path(&self, resolved: &Path) -> String {
-        let relative = resolved.strip_prefix(&self.location.root).unwrap_or(Path::new(""));
-        relative.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/")
+        runs::RunId::from_path(&self.location.root, resolved).unwrap_or_default().into()
     }
 
     /// Lists the other runs of the suite whose run is at `path`. From a team store, this fetches only

@@ -1,6 +1,5 @@
 //! Sends one HTTP request to the provider, and reads its response.
 
-use std::error::Error as _;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -218,7 +217,5 @@ async fn read_body(response: Response) -> Result<Vec<u8>, AttemptError> {
 
 /// Describes a network error by its innermost cause. The URL is left out, because its query may hold a key.
 fn transport_error(kind: ErrorKind, error: reqwest::Error) -> AttemptError {
-    let error = error.without_url();
-    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    AttemptError::new(kind, cause.map_or_else(|| error.to_string(), ToString::to_string))
+    AttemptError::new(kind, events::root_cause(&error.without_url()))
 }

@@ -62,11 +62,7 @@ fn redact(text: &str, secrets: &[String]) -> String {
 /// Puts `text` on one line, and truncates it to `MAX_DETAIL_CHARS`.
 fn shorten(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut line = words.take(MAX_DETAIL_CHARS).collect::<Vec<_>>().join(" ");
-    if let Some((end, _)) = line.char_indices().nth(MAX_DETAIL_CHARS) {
-        line.replace_range(end.., "…");
-    }
-    line
+    events::truncate(&words.take(MAX_DETAIL_CHARS).collect::<Vec<_>>().join(" "), MAX_DETAIL_CHARS)
 }
 
 #[cfg(test)]

@@ -88,11 +88,9 @@ fn add_run_ids(root: &Path, value: &mut Value) {
                 add_run_ids(root, field);
             }
             if let Some(path) = fields.get("path").and_then(Value::as_str)
-                && let Ok(relative) = Path::new(path).strip_prefix(root)
+                && let Some(run_id) = runs::RunId::from_path(root, Path::new(path))
             {
-                let names: Vec<_> = relative.iter().map(|name| name.to_string_lossy()).collect();
-                let run_id = names.join("/");
-                fields.insert("run_id".to_owned(), run_id.into());
+                fields.insert("run_id".to_owned(), run_id.as_str().into());
             }
         }
         _ => {}

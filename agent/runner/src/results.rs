@@ -25,10 +25,7 @@ impl ResultGroup {
     fn of(result: &CaseResult) -> Self {
         let failure_kind = result.last().and_then(|attempt| attempt.failure_kind);
         match (result.status(), failure_kind) {
-            (
-                Some(Status::Failed),
-                Some(FailureKind::StepLimit | FailureKind::Stuck | FailureKind::Timeout),
-            ) => Self::NoVerdict,
+            (Some(Status::Failed), Some(kind)) if kind.is_without_verdict() => Self::NoVerdict,
             (Some(Status::Failed), _) => Self::Failed,
             (_, Some(FailureKind::Unconfirmed)) => Self::Unconfirmed,
             (Some(Status::Error), _) => Self::Error,

@@ -2,12 +2,10 @@
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use events::{PASSWORD_PLACEHOLDER, Redactor, stated_passwords};
+use events::{PASSWORD_PLACEHOLDER, Redactor, secret_placeholder, stated_passwords};
 use regex::Regex;
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
-
-use crate::secrets::placeholder;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{secret:(PASSWORD[0-9]+(?:_[A-Z0-9_]+)?)\}").expect("the pattern is valid")
@@ -54,7 +52,7 @@ impl Passwords {
         }
         let is_free = |name: &String| {
             self.named.iter().all(|(own, _)| own != name)
-                && !self.texts.iter().any(|text| text.contains(&placeholder(name)))
+                && !self.texts.iter().any(|text| text.contains(&secret_placeholder(name)))
         };
         let mut names = (1..).map(|number| format!("PASSWORD{number}{}", self.suffix));
         let name = names.find(is_free).expect("only finitely many names are taken");
@@ -75,7 +73,7 @@ impl Passwords {
         let Ok(template) = Regex::new(&format!("^{}$", fixed_parts.join(&any_value))) else { return };
         let Some(found) = template.captures(written) else { return };
         for (name, value) in names.into_iter().zip(found.iter().skip(1).flatten()) {
-            if value.as_str() != placeholder(name) {
+            if value.as_str() != secret_placeholder(name) {
                 self.named.retain(|(own_name, own_value)| own_name != name && own_value != value.as_str());
                 self.named.push((name.to_owned(), value.as_str().to_owned()));
             }
@@ -88,7 +86,7 @@ impl Passwords {
         let mut parts = recorded.split(PASSWORD_PLACEHOLDER);
         let mut named = parts.next().unwrap_or("").to_owned();
         for (part, number) in parts.zip(1..) {
-            named += &format!("{}{part}", placeholder(&format!("PASSWORD{number}_DOTS")));
+            named += &format!("{}{part}", secret_placeholder(&format!("PASSWORD{number}_DOTS")));
         }
         let mut passwords = Self::default();
         passwords.recover(&named, written);
@@ -120,7 +118,7 @@ impl Passwords {
 
     /// Returns a redactor that replaces each password with its placeholder, and redacts nothing else.
     pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.named.iter().map(|(name, value)| (value.clone(), placeholder(name))))
+        Redactor::new(self.named.iter().map(|(name, value)| (value.clone(), secret_placeholder(name))))
             .with_goal_lines(&self.texts())
     }
 }

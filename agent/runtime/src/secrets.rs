@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use device::{Variables, serial_suffix};
-use events::{PASSWORD_PLACEHOLDER, Redactor, Text};
+use events::{PASSWORD_PLACEHOLDER, Redactor, SECRET_PREFIX, Text, secret_placeholder};
 
 use crate::{Passwords, SuitePasswords};
 
-const PLACEHOLDER_PREFIX: &str = "${secret:";
 const PIN_NAME: &str = "UNLOCK_PIN";
 
 /// Why a `${secret:NAME}` placeholder cannot be used. Each variant has the name.
@@ -45,17 +44,13 @@ pub struct Secrets {
 
 /// Returns true if `text` has the start of a `${secret:NAME}` placeholder.
 pub(crate) fn has_placeholder(text: &str) -> bool {
-    text.contains(PLACEHOLDER_PREFIX)
-}
-
-pub(crate) fn placeholder(name: &str) -> String {
-    format!("{PLACEHOLDER_PREFIX}{name}}}")
+    text.contains(SECRET_PREFIX)
 }
 
 /// Returns the position and the name of each placeholder in `text`.
 fn find_placeholders(text: &str) -> impl Iterator<Item = Result<(usize, &str), SecretError>> {
-    text.match_indices(PLACEHOLDER_PREFIX).map(|(start, _)| {
-        let rest = &text[start + PLACEHOLDER_PREFIX.len()..];
+    text.match_indices(SECRET_PREFIX).map(|(start, _)| {
+        let rest = &text[start + SECRET_PREFIX.len()..];
         let length =
             rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(rest.len());
         let is_whole = length > 0 && rest[length..].starts_with('}');
@@ -152,13 +147,13 @@ impl Secrets {
     /// Builds a redactor that replaces every one of these secrets with its placeholder.
     pub fn redactor(&self) -> Redactor {
         let named = self.redacted.iter().chain(self.passwords.pairs());
-        let named = named.map(|(name, value)| (value.clone(), placeholder(name)));
+        let named = named.map(|(name, value)| (value.clone(), secret_placeholder(name)));
         let suite_passwords =
             self.suite_passwords.values().into_iter().map(|value| (value, PASSWORD_PLACEHOLDER.to_owned()));
         // A value that has several names gets the placeholder of the first.
         let mut seen = BTreeSet::new();
         Redactor::new(named.chain(suite_passwords).filter(|(value, _)| seen.insert(value.clone())))
-            .with_codes(self.pins.iter().map(|pin| (pin.clone(), placeholder(PIN_NAME))))
+            .with_codes(self.pins.iter().map(|pin| (pin.clone(), secret_placeholder(PIN_NAME))))
             .with_goal_lines(&self.passwords.texts())
     }
 
@@ -178,7 +173,7 @@ impl Secrets {
                 .or(self.passwords.value_of(name))
                 .ok_or_else(|| SecretError::Undeclared(name.to_owned()))?;
             typed.extend([&text[copied..start], value]);
-            copied = start + placeholder(name).len();
+            copied = start + secret_placeholder(name).len();
         }
         Ok(Text::shown_as(typed + &text[copied..], text))
     }

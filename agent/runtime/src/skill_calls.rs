@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use events::{Body, FailureKind, RunFinished, StepFinished};
+use events::{Body, FailureKind, RunFinished, StepFinished, secret_placeholder};
 use llm::Tool;
 use serde_json::{Value, json};
 use skills::{
@@ -14,7 +14,6 @@ use skills::{
 
 use crate::case::PhaseMonitor;
 use crate::record::millis_since;
-use crate::secrets::placeholder;
 use crate::session::Session;
 use crate::step_loop::{Task, run_goal};
 use crate::tools::ToolError;
@@ -120,7 +119,7 @@ impl Session<'_> {
             let value = self
                 .recorder
                 .secrets()
-                .expand(&placeholder(name))
+                .expand(&secret_placeholder(name))
                 .map_err(|error| SecretLookupError::NotAllowed(error.to_string()))?;
             Ok(value.expose().to_owned())
         })

@@ -7,13 +7,9 @@ use std::path::{Path, PathBuf};
 
 use events::{CaseFinished, Redactor, RunFiles, Status, SuiteRun};
 use runs::{
-    OpenedRun, SuiteRunFolder, is_run, is_suite_run, layout, open_run_redacting_own_passwords,
-    time_to_order_by,
+    MAX_SUITE_RUNS_SEARCHED, OpenedRun, SuiteRunFolder, is_run, is_suite_run, layout,
+    open_run_redacting_own_passwords, time_to_order_by,
 };
-
-/// This many suite runs are searched in each direction. A pass that is further away shows too different an
-/// app.
-const MAX_SUITE_RUNS: usize = 30;
 
 /// Returns true if `first` is the baseline when the two runs are compared.
 ///
@@ -81,7 +77,7 @@ fn sibling_folders(dir: &Path) -> Vec<PathBuf> {
 }
 
 fn first_suite_runs(dirs: impl Iterator<Item = PathBuf>) -> Vec<LazySuiteRun> {
-    dirs.filter(|dir| is_suite_run(dir)).take(MAX_SUITE_RUNS).map(LazySuiteRun::new).collect()
+    dirs.filter(|dir| is_suite_run(dir)).take(MAX_SUITE_RUNS_SEARCHED).map(LazySuiteRun::new).collect()
 }
 
 struct LazySuiteRun {

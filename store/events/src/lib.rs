@@ -38,15 +38,16 @@ pub use event::{
 pub use files::{FEEDBACK_LOG, RunFiles, SUITE_LOG, TRACE_LOG, decode_text, write_atomically};
 pub use fold::{
     CaseResult, LAUNCHER, LlmCall, Phase, Run, Step, SuiteRun, SuiteStatus, Timed, ToolUse, Totals,
+    millis_between,
 };
 pub use json::Json;
 pub use log::{
     Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_locked, read_log,
 };
-pub use problem::Problem;
+pub use problem::{Problem, root_cause};
 pub use redaction::{
-    PASSWORD_PLACEHOLDER, Redactor, detect_passwords, is_password_field, may_contain_unknown_password,
-    redact_folder, stated_passwords,
+    PASSWORD_PLACEHOLDER, Redactor, SECRET_PREFIX, detect_passwords, is_password_field,
+    may_contain_unknown_password, redact_folder, secret_placeholder, stated_passwords,
 };
 pub use screen::{
     Bounds, Element, ElementKind, ElementRole, Elements, Screen, Screens, enumerate_page_elements,
@@ -55,7 +56,7 @@ pub use screen::{
 pub use screen_keys::ScreenKeys;
 pub use text::{
     contains_text, contains_word, find_quotations, find_word, is_same_text, normalize, normalize_lowercase,
-    quotations,
+    quotations, truncate,
 };
 pub use text_values::{ValueKind, find_times, find_values};
 pub use vocabulary::*;

@@ -56,3 +56,13 @@ impl fmt::Display for Problem {
         }
     }
 }
+
+/// Returns the message of the innermost cause of `error`.
+///
+/// The outer errors of a request quote its URL, which can hold a credential.
+pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

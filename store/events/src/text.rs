@@ -105,6 +105,14 @@ pub fn find_quotations(text: &str) -> impl Iterator<Item = (Range<usize>, &str)>
     })
 }
 
+/// Keeps the first `max_chars` characters of `text`, and adds `…` if there were more.
+pub fn truncate(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -24,14 +24,6 @@ pub fn has_extension(path: impl AsRef<Path>, extensions: &[&str]) -> bool {
     extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-/// Cuts `text` after `max_chars` characters, and marks the cut with an ellipsis.
-pub(crate) fn truncate_with_ellipsis(text: &str, max_chars: usize) -> String {
-    match text.char_indices().nth(max_chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 /// Returns the suite's name, or its id if it has no name.
 pub(crate) fn suite_name(suite: &SuiteRun) -> &str {
     suite.started.name.as_deref().unwrap_or(&suite.started.suite_id)
@@ -44,7 +36,7 @@ mod tests {
     #[test]
     fn truncation_counts_characters() {
         for (text, expected) in [("", ""), ("打开", "打开"), ("打开设置", "打开…")] {
-            assert_eq!(truncate_with_ellipsis(text, 2), expected);
+            assert_eq!(events::truncate(text, 2), expected);
         }
     }
 

@@ -111,8 +111,7 @@ struct RunFolder {
 
 impl RunFolder {
     fn within(root: &Path, dir: &Path) -> Option<Self> {
-        let names: Vec<_> = dir.strip_prefix(root).ok()?.iter().map(|name| name.to_string_lossy()).collect();
-        Some(Self { dir: dir.to_owned(), path: names.join("/") })
+        Some(Self { dir: dir.to_owned(), path: runs::RunId::from_path(root, dir)?.into() })
     }
 }
 

@@ -77,7 +77,7 @@ impl Transport {
                 .http2_keep_alive_interval(destination.timeout)
                 .http2_keep_alive_timeout(destination.timeout);
         }
-        let client = builder.build().map_err(|error| StartError::Tls(innermost_message(&error)))?;
+        let client = builder.build().map_err(|error| StartError::Tls(events::root_cause(&error)))?;
         Ok(Self { destination, client })
     }
 
@@ -142,14 +142,6 @@ impl Transport {
     }
 }
 
-/// Returns the message of the innermost error. Outer errors quote the URL, which can hold a credential.
-fn innermost_message(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
-
 /// Returns `prefix`, followed by the start of an endpoint's `text` on one line.
 fn quote_endpoint(prefix: impl Display, text: &str) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -157,7 +149,7 @@ fn quote_endpoint(prefix: impl Display, text: &str) -> String {
 }
 
 fn classify_connection_error(error: &dyn Error) -> SendOutcome {
-    let message = innermost_message(error);
+    let message = events::root_cause(error);
     // reqwest has no error kind for a bad certificate, so only the TLS library's message shows it.
     if message.contains("certificate") {
         SendOutcome::fatal(FailureCause::UntrustedCertificate, message)

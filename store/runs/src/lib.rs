@@ -50,3 +50,7 @@ pub use stamp::stamp_of_run;
 pub use start_time::{started_at, time_to_order_by};
 pub use suite_run::SuiteRunFolder;
 pub use withdrawal::RecordingNotes;
+
+/// The search for a case's baseline covers this many suite runs in each direction. A pass that is further away
+/// shows too different an app.
+pub const MAX_SUITE_RUNS_SEARCHED: usize = 30;

@@ -17,6 +17,12 @@ use crate::layout::{self, CASES_FOLDER};
 pub struct RunId(String);
 
 impl RunId {
+    /// Returns the id of the folder or file `path`, or `None` if that is not at or under `root`.
+    pub fn from_path(root: &Path, path: &Path) -> Option<Self> {
+        let names: Vec<_> = path.strip_prefix(root).ok()?.iter().map(|name| name.to_string_lossy()).collect();
+        Some(names.join("/").into())
+    }
+
     /// Returns the path as text.
     pub fn as_str(&self) -> &str {
         &self.0

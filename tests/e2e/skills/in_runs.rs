@@ -107,7 +107,7 @@ fn a_case_uses_its_skills_outputs_and_a_check_afterwards_can_take_its_pass_back(
     assert_eq!(echoed, [json!({"undo": "watch"}), json!({"after": "b_check_fails"})]);
     assert_has(
         &lab.test(&["--skills", "skills", "--replay", "--case", "a_seeded"]).exits(0).stderr,
-        "the model will run 1 case",
+        "1 case has no recording",
     );
 }
 

@@ -371,7 +371,7 @@ impl Device for HarmonyDevice {
     }
 
     async fn start_recording(&self) -> Result<()> {
-        self.phone.query("start_screen_recording", json!({}), self.phone.start_recording()).await
+        self.phone.query(DeviceOp::START_RECORDING, json!({}), self.phone.start_recording()).await
     }
 
     async fn stop_recording(&self) -> Result<Vec<u8>> {

@@ -70,8 +70,7 @@ impl FarmError {
 
 /// Returns the message of the innermost cause. reqwest's own message has the URL, which can hold a lease's id.
 pub(super) fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.last().map_or_else(|| "no reason is known".to_owned(), ToString::to_string)
+    error.source().map_or_else(|| "no reason is known".to_owned(), events::root_cause)
 }
 
 fn is_certificate_error(error: &(dyn Error + 'static)) -> bool {

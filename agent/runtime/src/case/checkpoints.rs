@@ -219,8 +219,7 @@ impl<'a> Checkpoints<'a> {
             let kind = if has_crashed { FailureKind::AppCrash } else { FailureKind::Expectation };
             return Verdict::failure(kind, reasons.join("\n"));
         }
-        let has_run_out =
-            matches!(verdict.kind, Some(FailureKind::StepLimit | FailureKind::Stuck | FailureKind::Timeout));
+        let has_run_out = verdict.kind.is_some_and(FailureKind::is_without_verdict);
         if has_run_out || verdict.status == Status::Passed {
             self.settle_doubt(recorder).unwrap_or(verdict)
         } else {

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use events::{
-    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, PhaseName, Redactor, Status, Step,
-    Timestamp, ToolUse, Totals,
+    Basis, Blame, Body, DeviceNoticeKind, Event, FailureKind, PhaseName, Redactor, Status, Step, Timestamp,
+    ToolUse, Totals,
 };
 use runs::{OpenedRun, layout, open_redacted_run, suite_run_of};
 use serde::Serialize;

@@ -6,7 +6,7 @@ mod step;
 mod suite;
 mod totals;
 
-pub use run::{LAUNCHER, Phase, Run};
+pub use run::{LAUNCHER, Phase, Run, millis_between};
 pub use step::{LlmCall, Step, Timed, ToolUse};
 pub use suite::{CaseResult, SuiteRun, SuiteStatus};
 pub use totals::Totals;

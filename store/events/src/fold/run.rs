@@ -218,6 +218,7 @@ impl Run {
     }
 }
 
-pub(super) fn millis_between(start: Timestamp, end: Timestamp) -> f64 {
+/// Returns the milliseconds from `start` to `end`.
+pub fn millis_between(start: Timestamp, end: Timestamp) -> f64 {
     (end - start).num_microseconds().map_or(f64::MAX, |micros| micros as f64 / 1000.0)
 }

@@ -93,7 +93,7 @@ impl<'a> Typing<'a> {
         let text = match args[key].take() {
             // The placeholder of a declared secret is the safe form, and says which secret it was.
             Value::String(text)
-                if text.starts_with("${secret:") && text.find('}') == Some(text.len() - 1) =>
+                if text.starts_with(super::SECRET_PREFIX) && text.find('}') == Some(text.len() - 1) =>
             {
                 return None;
             }

@@ -20,3 +20,11 @@ pub use folder::redact_folder;
 pub use redactor::Redactor;
 pub use stated::stated_passwords;
 pub use withhold::may_contain_unknown_password;
+
+/// The placeholder of a declared secret begins with this, and ends with the secret's name and `}`.
+pub const SECRET_PREFIX: &str = "${secret:";
+
+/// Returns `${secret:NAME}`, which stands for the secret `name` wherever its value may not appear.
+pub fn secret_placeholder(name: &str) -> String {
+    format!("{SECRET_PREFIX}{name}}}")
+}

@@ -65,6 +65,9 @@ pub struct DeviceOp {
 }
 
 impl DeviceOp {
+    /// The `op` that starts the video of the screen. Its time is the video's first moment.
+    pub const START_RECORDING: &str = "start_screen_recording";
+
     /// Returns the kind of action that this operation is, or `None` for any other operation, such as a screenshot.
     pub fn action_kind(&self) -> Option<ActionKind> {
         ActionKind::parse(&self.op)

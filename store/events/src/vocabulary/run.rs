@@ -85,6 +85,24 @@ string_enum! {
 }
 
 impl FailureKind {
+    /// Returns true if the agent stopped without a verdict, so that the failure says little about the app.
+    pub fn is_without_verdict(self) -> bool {
+        match self {
+            Self::StepLimit | Self::Stuck | Self::Timeout => true,
+            Self::Expectation
+            | Self::Assertion
+            | Self::Precondition
+            | Self::AppCrash
+            | Self::Diverged
+            | Self::Model
+            | Self::Device
+            | Self::Setup
+            | Self::Unconfirmed
+            | Self::Skill
+            | Self::Unreadable => false,
+        }
+    }
+
     /// Returns the status of a run that fails in this way, which is `Failed` or `Error`.
     pub fn status(self) -> Status {
         match self {

@@ -5,12 +5,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use events::{Blame, Body, FailureKind, Run, RunFiles, Status, Step, SuiteRun};
+use events::{Blame, Body, FailureKind, Run, RunFiles, Status, Step, SuiteRun, truncate};
 use runs::OpenedRun;
 
 use super::{FeedbackSubject, Repository, SubjectContent};
 use crate::markdown::code_block;
-use crate::text::truncate_with_ellipsis;
 
 const MAX_TITLE_CHARS: usize = 80;
 const MAX_FACT_CHARS: usize = 1000;
@@ -50,7 +49,7 @@ impl FactList {
     /// Adds a line, unless the value is unknown.
     fn add(&mut self, label: &str, value: Option<impl AsRef<str>>) {
         if let Some(value) = value {
-            _ = writeln!(self.0, "{label}: {}", truncate_with_ellipsis(value.as_ref(), MAX_FACT_CHARS));
+            _ = writeln!(self.0, "{label}: {}", truncate(value.as_ref(), MAX_FACT_CHARS));
         }
     }
 
@@ -83,10 +82,7 @@ impl Issue {
         environment.add("系统 Computer", Some(std::env::consts::OS));
 
         let mut sections = vec![
-            format!(
-                "## 情况 What happened\n\n{}",
-                code_block(&truncate_with_ellipsis(&summary.0, MAX_BLOCK_LENGTH))
-            ),
+            format!("## 情况 What happened\n\n{}", code_block(&truncate(&summary.0, MAX_BLOCK_LENGTH))),
             "## 期望行为 What was expected\n\n".to_owned(),
             "## 复现步骤 How to reproduce it\n\n".to_owned(),
             format!("## 环境 Setting\n\n{}", code_block(&environment.0)),
@@ -130,7 +126,7 @@ fn make_title(subject: &FeedbackSubject) -> String {
         _ => "⚠️",
     };
     let name = name.clone().unwrap_or_else(|| subject.name()).replace(char::is_control, " ");
-    format!("[反馈] {mark} {}", truncate_with_ellipsis(name.trim(), MAX_TITLE_CHARS))
+    format!("[反馈] {mark} {}", truncate(name.trim(), MAX_TITLE_CHARS))
 }
 
 /// Adds the facts in order of importance, because the form's URL has room for only the first lines.
@@ -161,7 +157,7 @@ fn describe_step(run: &Run, step: &Step) -> String {
     for tool in &step.tools {
         _ = write!(actions, " {} {}", tool.call.name, tool.call.args.as_str());
     }
-    format!("{}/{}{}", step.number, run.steps.len(), truncate_with_ellipsis(&actions, MAX_ACTIONS_CHARS))
+    format!("{}/{}{}", step.number, run.steps.len(), truncate(&actions, MAX_ACTIONS_CHARS))
 }
 
 fn add_run_environment(facts: &mut FactList, run: &Run) {
@@ -194,7 +190,7 @@ fn add_suite_facts(facts: &mut FactList, suite: &SuiteRun) {
     for result in suite.results_to_look_at().into_iter().take(MAX_CASES) {
         let status =
             if result.is_flaky() { "flaky" } else { result.status().map_or("not run", Status::as_str) };
-        let reason = result.reason().map(|reason| truncate_with_ellipsis(reason, MAX_CASE_REASON_CHARS));
+        let reason = result.reason().map(|reason| truncate(reason, MAX_CASE_REASON_CHARS));
         facts.add_joined("用例 Case", [Some(result.name().as_str()), Some(status), reason.as_deref()]);
     }
 }

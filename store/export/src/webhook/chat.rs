@@ -1,6 +1,5 @@
 //! Builds the request that each chat service expects, sends it, and reads the response.
 
-use std::error::Error;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -105,11 +104,7 @@ pub enum WebhookError {
 impl From<reqwest::Error> for WebhookError {
     /// Keeps only the innermost error's message. Outer errors quote the URL, which is a credential.
     fn from(error: reqwest::Error) -> Self {
-        let mut innermost: &dyn Error = &error.without_url();
-        while let Some(source) = innermost.source() {
-            innermost = source;
-        }
-        Self::Unreachable(innermost.to_string())
+        Self::Unreachable(events::root_cause(&error.without_url()))
     }
 }
 

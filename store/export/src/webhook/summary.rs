@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use events::{CaseResult, Status, SuiteRun, format_timestamp};
+use events::{CaseResult, Status, SuiteRun, format_timestamp, truncate};
 use serde::Deserialize;
 
-use crate::text::{suite_name, truncate_with_ellipsis};
+use crate::text::suite_name;
 
 const MAX_LINES_PER_LIST: usize = 10;
 const MAX_LINE_CHARS: usize = 140;
@@ -59,7 +59,7 @@ pub struct Summary<'a> {
 }
 
 fn to_short_line(text: &str) -> String {
-    truncate_with_ellipsis(&text.split_whitespace().collect::<Vec<_>>().join(" "), MAX_LINE_CHARS)
+    truncate(&text.split_whitespace().collect::<Vec<_>>().join(" "), MAX_LINE_CHARS)
 }
 
 impl Summary<'_> {
