@@ -15,10 +15,10 @@ pub fn list_replay_checks(opened: &OpenedRun) -> Vec<ReplayCheckGroup> {
         return Vec::new();
     }
     let Ok(script) = Script::from_run(run, &opened.screens) else { return Vec::new() };
-    let groups = script.checkpoints().map(|(cue, claim)| ReplayCheckGroup {
-        step: cue.step,
-        checkpoint: claim.text.clone(),
-        checks: claim.checks.iter().map(convert_check).collect(),
+    let groups = script.checkpoints().map(|(instruction, checkpoint)| ReplayCheckGroup {
+        step: instruction.step,
+        checkpoint: checkpoint.text.clone(),
+        checks: checkpoint.checks.iter().map(convert_check).collect(),
     });
     groups.collect()
 }

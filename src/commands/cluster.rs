@@ -64,10 +64,14 @@ impl Options {
             return Err(CliError::usage(message));
         }
         let loaded = crate::settings::load_if_present(self.config.as_deref())?;
-        let place = crate::settings::open_team_store(&loaded, &self.store, false).await?;
+        let store_client = crate::settings::open_team_store(&loaded, &self.store, false).await?;
         let address = SocketAddr::new(self.host, self.port.unwrap_or(default_port));
-        print_stderr(format_args!("Serving {} on {address}. Ctrl-C stops.", place.name));
-        Ok(Node { address, own_host: self.host.to_string(), store: (place.root_url, place.store) })
+        print_stderr(format_args!("Serving {} on {address}. Ctrl-C stops.", store_client.name));
+        Ok(Node {
+            address,
+            own_host: self.host.to_string(),
+            store: (store_client.root_url, store_client.store),
+        })
     }
 }
 

@@ -36,9 +36,9 @@ pub fn print_leftovers_note(compacted: &CompactionReport) {
 }
 
 pub async fn run(arguments: Arguments) -> CliResult {
-    if let Some(place) = team_store(arguments.path.as_deref(), arguments.config.as_deref()).await? {
+    if let Some(store_client) = team_store(arguments.path.as_deref(), arguments.config.as_deref()).await? {
         let grace = arguments.grace.unwrap_or(DEFAULT_GRACE_PERIOD);
-        let compacted = index::compact(&place, &Default::default(), grace).await?;
+        let compacted = index::compact(&store_client, &Default::default(), grace).await?;
         let segments = counted(compacted.segments_after, "segment");
         let freed = HumanBytes(compacted.bytes_freed);
         print_stdout(format_args!("{segments}, from {}; {freed} freed", compacted.segments_before));

@@ -56,17 +56,18 @@ pub async fn run(Arguments { mut path, mut url, no_media, rows_only, config }: A
 
 async fn push(
     location: &Location,
-    place: &StoreClient,
+    store_client: &StoreClient,
     detail: DetailLevel,
     loaded: &LoadedConfig,
 ) -> CliResult<PushReport> {
-    if place.is_new {
-        match std::path::absolute(&place.name).ok().filter(|_| !place.name.contains("://")) {
+    if store_client.is_new {
+        match std::path::absolute(&store_client.name).ok().filter(|_| !store_client.name.contains("://")) {
             Some(folder) => tracing::info!("made a new store in the folder {}", folder.display()),
-            None => tracing::info!("made a new store at {}", place.name),
+            None => tracing::info!("made a new store at {}", store_client.name),
         }
     }
-    let pushed = index::push(location, place, detail, &loaded.known_secrets(), progress("Pushing")).await;
+    let pushed =
+        index::push(location, store_client, detail, &loaded.known_secrets(), progress("Pushing")).await;
     let pushed = pushed.map_err(|error| match error {
         index::TeamStoreError::Invalid(_) => error.into(),
         _ => CliError::from(error).help("readers never see a partly uploaded run; push again to finish"),
@@ -76,7 +77,7 @@ async fn push(
         tracing::warn!("{} is left out: {reason}", printable(path));
     }
     if pushed.records > MAX_UNCOMPACTED_RECORDS {
-        tracing::info!("the store would open faster after: harmonyrun compact {}", place.name);
+        tracing::info!("the store would open faster after: harmonyrun compact {}", store_client.name);
     }
     Ok(pushed)
 }
@@ -104,8 +105,8 @@ pub async fn push_suite_run(dir: &Path, loaded: &LoadedConfig) {
             location.root = root;
         }
         // Only a bucket is created here, because a share that is not mounted looks like an empty folder.
-        let place = open_team_store(loaded, url, url.to_lowercase().starts_with("s3://")).await?;
-        push(&location, &place, push_detail(&loaded), loaded).await
+        let store_client = open_team_store(loaded, url, url.to_lowercase().starts_with("s3://")).await?;
+        push(&location, &store_client, push_detail(&loaded), loaded).await
     };
     match pushing.await {
         Ok(pushed) => tracing::info!("{}", describe(&pushed, url)),

@@ -6,7 +6,8 @@ use std::path::Path;
 use config::LoadedConfig;
 use export::BackgroundWriter;
 use runs::Location;
-use viewer::{REPORT_FILE, Report};
+use runs::layout::HTML_REPORT_FILE;
+use viewer::Report;
 
 use crate::error::report_write_error;
 
@@ -21,7 +22,7 @@ fn open_report(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
 }
 
 pub fn write_run_report(dir: &Path, loaded: &LoadedConfig) {
-    let file = dir.join(REPORT_FILE);
+    let file = dir.join(HTML_REPORT_FILE);
     if let Err(error) = open_report(dir, loaded).and_then(|report| report.write_run(&file)) {
         report_write_error(file.display(), error);
     }
@@ -32,7 +33,7 @@ pub struct SuiteReport(Option<BackgroundWriter>);
 
 impl SuiteReport {
     pub fn start(dir: &Path, loaded: &LoadedConfig) -> Self {
-        let file = dir.join(REPORT_FILE);
+        let file = dir.join(HTML_REPORT_FILE);
         let report = open_report(dir, loaded).inspect_err(|error| report_write_error(file.display(), error));
         let Ok(mut report) = report else { return Self(None) };
         let dir = dir.to_owned();

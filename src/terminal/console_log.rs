@@ -1,5 +1,6 @@
 //! Lines that go to the terminal and, without colours, to a run's `console.log`.
 
+use runs::layout::CONSOLE_LOG;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ pub struct ConsoleLog(Option<PathBuf>);
 
 impl ConsoleLog {
     pub fn in_folder(dir: Option<&Path>) -> Self {
-        Self(dir.filter(|dir| std::fs::create_dir_all(dir).is_ok()).map(|dir| dir.join("console.log")))
+        Self(dir.filter(|dir| std::fs::create_dir_all(dir).is_ok()).map(|dir| dir.join(CONSOLE_LOG)))
     }
 
     /// Writes a line only to the file. The file is opened each time, because redacting a password replaces it.

@@ -9,6 +9,7 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use events::{Body, Event, RunFiles};
 use percent_encoding::percent_decode_str;
+use runs::layout::HTML_REPORT_FILE;
 use runs::{files_of, is_run, is_suite_run};
 use tower_http::services::ServeFile;
 
@@ -105,7 +106,7 @@ pub(crate) fn read_redacted(folder: &RunsFolder, owner: &str, name: &str) -> Res
     match folder.open_run(owner) {
         Ok(opened) if opened.format.is_some() => Ok(opened.redactor.redact_file(name, &text)),
         Ok(_) => Err(TextError::UnreadableRun),
-        Err(OpenError::NotFound(_)) => Ok(folder.open_suite_run(owner)?.mask.redact_file(name, &text)),
+        Err(OpenError::NotFound(_)) => Ok(folder.open_suite_run(owner)?.redactor.redact_file(name, &text)),
         Err(error @ OpenError::TeamStore(_)) => Err(error.into()),
     }
 }
@@ -146,7 +147,7 @@ pub(crate) async fn redirect_python_url(
     respond_blocking(page, move |_| {
         let requested = percent_decode_str(uri.path()).decode_utf8_lossy();
         let not_found = || OpenError::NotFound(requested.to_string());
-        let relative = requested.trim_end_matches("report.html").trim_end_matches("index.html");
+        let relative = requested.trim_end_matches(HTML_REPORT_FILE).trim_end_matches("index.html");
         let from_root = format!("{}/{}", folder.location.path, relative.trim_matches('/'));
         let resolved = folder.resolve(from_root.trim_matches('/')).optional()?.ok_or_else(not_found)?;
         let path = folder.relative_path(&resolved);

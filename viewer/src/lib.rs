@@ -57,7 +57,7 @@ use export::feedback::Repository;
 use index::{Archive, Progress};
 use query::QueryError;
 pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
-pub use report::{REPORT_FILE, Report};
+pub use report::Report;
 use runs::{EntryKind, Location, Target, discover};
 use runs_folder::RunsFolder;
 use tokio::net::TcpListener;

@@ -11,6 +11,7 @@ use events::{Problem, Redactor, Run, RunFiles, SuiteRun, SuiteStatus};
 use index::{Progress, TeamStoreError};
 use otlp::FolderMetrics;
 use query::{Limits, QueryError, ResultSink, Snapshot, Store};
+use runs::layout::{CASES_FOLDER, ELEMENTS_FOLDER};
 use runs::{
     Location, OpenedRun, SuiteRunFolder, Target, discover, is_run, is_suite_run,
     open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
@@ -78,7 +79,7 @@ pub(crate) struct OpenedSuiteRun {
     /// The cause of each attempt that failed or ended in an error, by the name of its folder.
     pub causes: HashMap<String, Cause>,
     /// Redacts the known secrets and the passwords of every case.
-    pub mask: Redactor,
+    pub redactor: Redactor,
     /// What could not be read, in the suite run's own files and in those of its cases.
     pub problems: Vec<Problem>,
 }
@@ -229,12 +230,12 @@ impl RunsFolder {
             Some(suite_dir) => self.open_suite_run(&self.relative_path(suite_dir)).optional()?,
             None => None,
         };
-        // A suite run's mask includes the known secrets.
-        let mask = suite_run.as_ref().map_or(&self.settings.secrets, |suite_run| &suite_run.mask);
-        let opened = Arc::new(open_run_redacting_own_passwords(&dir, mask));
+        // A suite run's redactor includes the known secrets.
+        let redactor = suite_run.as_ref().map_or(&self.settings.secrets, |suite_run| &suite_run.redactor);
+        let opened = Arc::new(open_run_redacting_own_passwords(&dir, redactor));
         let can_change_without_new_stamp = opened.run.is_live
             || opened.recording_notes.is_some()
-            || opened.missing_files.iter().any(|name| !name.starts_with("ui_states/"));
+            || opened.missing_files.iter().any(|name| !name.starts_with(&format!("{ELEMENTS_FOLDER}/")));
         if !can_change_without_new_stamp {
             self.runs.insert(dir, stamp, opened.clone());
         }
@@ -266,14 +267,17 @@ impl OpenedSuiteRun {
         let folder = SuiteRunFolder::open(dir, secrets);
         let mut causes = HashMap::new();
         let mut problems = folder.problems.clone();
-        let (suite, runs, mask) = folder.fold_with_cases(&names, |name, opened| {
+        let (suite, runs, redactor) = folder.fold_with_cases(&names, |name, opened| {
             for problem in &opened.problems {
-                problems.push(Problem { file: format!("cases/{name}/{}", problem.file), ..problem.clone() });
+                problems.push(Problem {
+                    file: format!("{CASES_FOLDER}/{name}/{}", problem.file),
+                    ..problem.clone()
+                });
             }
             if let Some(cause) = Cause::of(opened) {
                 causes.insert(name.to_owned(), cause);
             }
         });
-        Self { suite, runs, causes, mask, problems }
+        Self { suite, runs, causes, redactor, problems }
     }
 }

@@ -141,7 +141,7 @@ pub(crate) enum RunsCall {
         #[serde(default = "default_list_limit")]
         limit: u32,
     },
-    /// Explain a run: its verdict, its cause, the step at which it parted from its latest pass, and every step.
+    /// Explain a run: its verdict, its cause, the step at which it first differed from its latest pass, and every step.
     /// Of a suite run, give its failures grouped by cause, and which causes are new.
     ShowRun {
         /// A run_id or suite_run_id. By default, the newest.

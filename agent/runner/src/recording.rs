@@ -108,13 +108,13 @@ impl RecordedRun {
     /// Returns lines that describe what a replay checks. The caller must redact them.
     pub fn describe_checks(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for (cue, claim) in self.replay.script.checkpoints() {
-            let subject = if claim.text.is_empty() { "The outcome" } else { &claim.text };
-            lines.push(format!("Step {}: {subject}", cue.step));
-            if let Some(page) = &cue.page {
+        for (instruction, checkpoint) in self.replay.script.checkpoints() {
+            let subject = if checkpoint.text.is_empty() { "The outcome" } else { &checkpoint.text };
+            lines.push(format!("Step {}: {subject}", instruction.step));
+            if let Some(page) = &instruction.page {
                 lines.push(format!("  The phone shows {page}."));
             }
-            lines.extend(claim.checks.iter().map(|check| format!("  {check}")));
+            lines.extend(checkpoint.checks.iter().map(|check| format!("  {check}")));
         }
         let assertions: Vec<serde_json::Value> = self.assertions().and_then(Json::parse).unwrap_or_default();
         if !assertions.is_empty() {
@@ -126,7 +126,8 @@ impl RecordedRun {
 
     /// Returns true if the run is a case, and other passes could show that a value in its checks varies.
     pub fn can_learn(&self) -> bool {
-        self.started.case.is_some() && self.replay.script.checkpoints().any(|(_, claim)| claim.can_learn())
+        self.started.case.is_some()
+            && self.replay.script.checkpoints().any(|(_, checkpoint)| checkpoint.can_learn())
     }
 
     /// Stops checking the values in which other passes of the case differ from this one.
@@ -236,9 +237,9 @@ fn check_script(script: &Script, dir: &Path) -> Result<(), RecordingError> {
         return Err(RecordingError::RedactedPassword);
     }
     let files = RunFiles::new(dir);
-    for (_, claim) in script.checkpoints() {
-        if claim.requires_picture() == Some(true)
-            && let Some(name) = &claim.screenshot
+    for (_, checkpoint) in script.checkpoints() {
+        if checkpoint.requires_picture() == Some(true)
+            && let Some(name) = &checkpoint.screenshot
             && !files.read(name).is_ok_and(|picture| Picture::is_whole(&picture))
         {
             return Err(RecordingError::MissingScreenshot(name.to_string()));

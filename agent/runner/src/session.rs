@@ -8,6 +8,7 @@ use config::{Config, LoadedConfig, hdc, suite_overrides};
 use events::{Redactor, SuiteRun, SuiteStarted};
 use farm::FarmPool;
 use runs::folder_name;
+use runs::layout::SUITE_RUN_PREFIX;
 use runtime::{SuitePasswords, folder_stamp};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -199,7 +200,7 @@ impl SuiteSession<'_> {
             labels: config.logging.labels,
         };
         let suite_folder = config.logging.trajectory_path.join(folder_name(&suite.id));
-        let mut dir = suite_folder.join(format!("test_{}", folder_stamp()));
+        let mut dir = suite_folder.join(format!("{SUITE_RUN_PREFIX}{}", folder_stamp()));
         let mut earlier_attempts = Vec::new();
         match request.previous {
             Some(previous) if options.resume => {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use device::{Device, DeviceError, Observer};
 use events::{FailureKind, Json, Run, RunFinished, RunStarted, Status};
+use runs::layout::VIDEO_FILE;
 use tokio_util::sync::CancellationToken;
 
 use crate::memory::remember;
@@ -95,7 +96,7 @@ impl Job<'_> {
             && let Some(video) =
                 recorder.warn_on_failure("fetching the recording", device.stop_recording().await)
         {
-            recorder.save("screenshots/recording.mp4", &video);
+            recorder.save(VIDEO_FILE, &video);
         }
         let closed = device.close().await;
         if finished.failure_kind != Some(FailureKind::Device) {

@@ -47,6 +47,7 @@ pub use memory::{CardCandidate, Memory, MemoryError, Note, draft_card};
 pub use passwords::{Passwords, SuitePasswords};
 pub use prompts::{Language, PromptError, Prompts};
 pub use record::{Listener, Recorder, Storage, folder_stamp};
+pub use replay::CHECKPOINT_LINE_PREFIX;
 pub use replay::{RecordedCaseError, Replay};
 pub use secrets::{SecretError, Secrets};
 pub use settings::{Models, Recovery, Role, Settings, Setup};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use device::{ActionOutcome, Capture, CaptureOptions, Device, DeviceError, Perception, Settle};
 use events::{Body, Bounds, DeviceNotice, Elements, Redactor, ScreenSeen};
 use llm::ContentPart;
+use runs::layout::{ELEMENTS_FOLDER, RAW_SCREENS_FOLDER, SCREEN_TEXT_FOLDER, SCREENSHOTS_FOLDER};
 use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -206,10 +207,10 @@ impl ScreenObserver<'_> {
         let recorder = self.recorder;
         let name = recorder.new_screen_name();
         recorder.note_screen(perception);
-        let picture_path = format!("screenshots/{name}.jpeg");
+        let picture_path = format!("{SCREENSHOTS_FOLDER}/{name}.jpeg");
         let jpeg = picture.as_ref().map(|picture| &picture.jpeg).or(snapshot.screenshot.as_ref());
         let save_elements = |elements: &Elements| {
-            recorder.save(&format!("ui_states/{name}.json"), &serde_json::to_vec(elements).ok()?)
+            recorder.save(&format!("{ELEMENTS_FOLDER}/{name}.json"), &serde_json::to_vec(elements).ok()?)
         };
         let mut event = ScreenSeen {
             app: perception.app.clone(),
@@ -218,7 +219,7 @@ impl ScreenObserver<'_> {
             width: Some(perception.size.width),
             height: Some(perception.size.height),
             screenshot: jpeg.and_then(|jpeg| recorder.save(&picture_path, jpeg)),
-            text_file: recorder.save(&format!("device_state/{name}.txt"), perception.text.as_bytes()),
+            text_file: recorder.save(&format!("{SCREEN_TEXT_FOLDER}/{name}.txt"), perception.text.as_bytes()),
             elements_file: save_elements(&perception.elements),
             duration_ms: None,
         };
@@ -262,7 +263,7 @@ impl ScreenObserver<'_> {
 
     fn save_raw(&self, name: &str, snapshot: &device::Snapshot) {
         let save = |ending: &str, contents: &[u8]| {
-            self.recorder.save(&format!("uitest_raw/{name}.{ending}"), contents)
+            self.recorder.save(&format!("{RAW_SCREENS_FOLDER}/{name}.{ending}"), contents)
         };
         save("json", &snapshot.layout);
         save(
@@ -272,6 +273,9 @@ impl ScreenObserver<'_> {
         if let Some(jpeg) = &snapshot.screenshot {
             save("jpeg", jpeg);
         }
-        self.recorder.save("uitest_raw/device_info.json", json!(self.device.facts()).to_string().as_bytes());
+        self.recorder.save(
+            &format!("{RAW_SCREENS_FOLDER}/device_info.json"),
+            json!(self.device.facts()).to_string().as_bytes(),
+        );
     }
 }

@@ -143,13 +143,13 @@ impl Session<'_> {
         };
         let journal =
             StageEventSink { recorder: self.recorder, step: self.recorder.begin_detached_step(&skill.name) };
-        let scene = CallContext {
+        let context = CallContext {
             sink: &journal,
             goal_runner: Some(&CaseGoalRunner { session: self, plan, phase }),
             cancel: self.cancel,
             halt: self.cancel,
         };
-        let outcome = engine.call(&skill, &input, scene).await;
+        let outcome = engine.call(&skill, &input, context).await;
         _ = journal.record(Body::StepFinished(StepFinished { duration_ms: Some(millis_since(began)) }));
         Ok(outcome?)
     }
@@ -172,13 +172,13 @@ impl Session<'_> {
             .input_for(&call, skill, &Scope::new())
             .map_err(|error| ToolError::Invalid(error.to_string()))?;
         let input = input.expect("a call without expressions needs no earlier output");
-        let scene = CallContext {
+        let context = CallContext {
             sink: &ToolEventSink(self.recorder),
             goal_runner: None,
             cancel: self.cancel,
             halt: self.cancel,
         };
-        match self.setup.skills.call(skill, &input, scene).await {
+        match self.setup.skills.call(skill, &input, context).await {
             Ok(output) => Ok(self
                 .recorder
                 .redactor()

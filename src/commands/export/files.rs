@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use export::{AtifError, has_extension};
+use runs::layout::HTML_REPORT_FILE;
 use runs::{SuiteRunFolder, Target};
-use viewer::{REPORT_FILE, Report};
+use viewer::Report;
 
 use super::Source;
 use crate::commands::runs_folder::newest_in;
@@ -62,7 +63,7 @@ pub async fn html(Html { source, output, lang }: Html) -> CliResult {
     let is_chinese = lang.map_or_else(|| loaded.prefers_chinese(), |lang| lang == "zh");
     let mut report =
         Report::new(location, is_chinese, loaded.known_secrets(), crate::replay_checks::list_replay_checks);
-    let page = if is_file { output.clone() } else { output.join(REPORT_FILE) };
+    let page = if is_file { output.clone() } else { output.join(HTML_REPORT_FILE) };
     let written = if is_one_run { report.write_run(&page) } else { report.write_suite_run(&output) };
     written.map_err(cannot_write(&page))?;
     print_stdout(page.display());

@@ -174,13 +174,13 @@ pub async fn run(arguments: Arguments) -> CliResult {
     };
     let config = arguments.config.as_deref();
     let secrets = known_secrets(config)?;
-    if let Some(place) = team_store(arguments.path.as_deref(), config).await? {
+    if let Some(store_client) = team_store(arguments.path.as_deref(), config).await? {
         if !arguments.baselines_too {
-            let (location, archive) = mirror_of(place.clone())?;
+            let (location, archive) = mirror_of(store_client.clone())?;
             policy.protected_runs =
                 find_protected_runs(whole_store(location, &secrets).with_archive(Some(archive))).await?;
         }
-        return team_store::prune(&place, &policy, &arguments).await;
+        return team_store::prune(&store_client, &policy, &arguments).await;
     }
     let location = locate(arguments.path.clone(), arguments.config.clone())?;
     if !arguments.baselines_too {

@@ -39,14 +39,14 @@ fn plan<'a>(catalogue: &'a Catalogue, policy: &RetentionPolicy) -> Plan<&'a Cata
     })
 }
 
-pub async fn prune(place: &StoreClient, policy: &RetentionPolicy, arguments: &Arguments) -> CliResult {
-    let catalogue = Catalogue::read(place).await?;
+pub async fn prune(store_client: &StoreClient, policy: &RetentionPolicy, arguments: &Arguments) -> CliResult {
+    let catalogue = Catalogue::read(store_client).await?;
     let plan = plan(&catalogue, policy);
-    if !arguments.confirm(&plan, policy, &place.name)? {
+    if !arguments.confirm(&plan, policy, &store_client.name)? {
         return Ok(Exit::Passed);
     }
     let mut deletions = plan.deletions;
-    let losses = PrunePlan {
+    let prune_plan = PrunePlan {
         entries: deletions
             .iter()
             .map(|deletion| (deletion.entry.key.clone(), deletion.entry.clone()))
@@ -54,7 +54,7 @@ pub async fn prune(place: &StoreClient, policy: &RetentionPolicy, arguments: &Ar
         reviewed_too: policy.reviewed_too,
         media_only: policy.media_only,
     };
-    let compacted = index::compact(place, &losses, DEFAULT_GRACE_PERIOD).await?;
+    let compacted = index::compact(store_client, &prune_plan, DEFAULT_GRACE_PERIOD).await?;
     deletions.retain(|deletion| compacted.pruned_keys.contains(&deletion.entry.key));
     print_stdout(format_args!(
         "Deleted {}; {} are free now.",

@@ -7,6 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use events::{Body, CaseFinished, Slot, Status, write_atomically};
 use query::printable;
 use runner::{PhoneStatus, RunnerError, SuiteObserver, SuiteRunWriter, WriteThrottle};
+use runs::layout::{JUNIT_FILE, META_FILE, REPORT_FILE};
 use runtime::Listener;
 
 use super::TestCommand;
@@ -128,9 +129,9 @@ fn write_files(writer: &SuiteRunWriter, is_final: bool) {
     let suite = writer.fold();
     let absolute_dir = std::path::absolute(&writer.dir).unwrap_or_else(|_| writer.dir.clone());
     for (name, text) in [
-        ("report.json", format!("{:#}\n", export::report_json(&suite, &absolute_dir))),
-        ("meta.json", format!("{:#}\n", export::suite_meta_json(&suite, &absolute_dir))),
-        ("junit.xml", export::junit([&suite])),
+        (REPORT_FILE, format!("{:#}\n", export::report_json(&suite, &absolute_dir))),
+        (META_FILE, format!("{:#}\n", export::suite_meta_json(&suite, &absolute_dir))),
+        (JUNIT_FILE, export::junit([&suite])),
     ] {
         let path = writer.dir.join(name);
         match write_atomically(&path, text) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use events::{CaseResult, SuiteRun};
 use query::printable;
 use runner::RunnerError;
+use runs::layout::CASES_FOLDER;
 
 use super::Arguments;
 use crate::error::report_write_error;
@@ -87,7 +88,7 @@ fn describe_result(result: &CaseResult, dir: &Path) -> String {
         text += &format!("\n    {}", printable(reason));
     }
     if let Some(attempt) = result.last().filter(|attempt| attempt.healed.is_some()) {
-        let run = export::shell_argument(&dir.join("cases").join(&attempt.folder));
+        let run = export::shell_argument(&dir.join(CASES_FOLDER).join(&attempt.folder));
         text += &format!("\n    harmonyrun review {run} --accept");
     }
     text

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use events::{CaseFinished, CaseResult, FailureKind, Status, SuiteRun};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
+use runs::layout::CASES_FOLDER;
 
 use crate::text::suite_name;
 
@@ -70,7 +71,7 @@ fn to_test_case(suite_id: &str, result: &CaseResult) -> TestCase {
     case.set_classname(suite_id);
     if let Some(last) = result.last() {
         case.time = to_duration(last.duration_ms);
-        case.add_property(("run", format!("cases/{}", last.folder).as_str()));
+        case.add_property(("run", format!("{CASES_FOLDER}/{}", last.folder).as_str()));
         if let Some(serial) = &last.device {
             case.add_property(("device", serial.as_str()));
         }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use events::{CaseResult, PhaseName, Status, SuiteRun, SuiteStatus, format_with_offset};
+use runs::layout::CASES_FOLDER;
 use serde_json::{Value, json};
 
 /// Returns the content of `report.json`. `dir` is the absolute path of the suite run's folder.
@@ -95,7 +96,7 @@ fn case_row(result: &CaseResult, dir: &Path) -> Value {
     let status = result.status();
     let has_verdict = !matches!(status, None | Some(Status::Running | Status::Interrupted));
     let reason = last.and_then(|last| last.reason.as_deref());
-    let folder = last.map(|last| dir.join("cases").join(&last.folder)).filter(|folder| folder.is_dir());
+    let folder = last.map(|last| dir.join(CASES_FOLDER).join(&last.folder)).filter(|folder| folder.is_dir());
     let phase_name =
         |phase: PhaseName| if phase == PhaseName::Test { "test_execution" } else { phase.as_str() };
     json!({

@@ -146,6 +146,6 @@ fn the_viewer_refuses_a_large_body_and_shows_only_so_many_rows() {
     assert_lacks(&page, "row1001.");
     assert_has(
         &viewer.get("/sql.csv?q=SELECT+repeat('x',1048576)+FROM+generate_series(1,128)").body,
-        "over 128 MiB",
+        "larger than 128 MiB",
     );
 }

@@ -8,15 +8,13 @@ use std::{fs, io};
 
 use events::{Redactor, Status};
 use runs::Location;
+use runs::layout::{CASES_FOLDER, HTML_REPORT_FILE};
 use standalone::{LinkResolver, StandaloneWriter};
 
 use crate::language::Language;
 use crate::page::Page;
 use crate::runs_folder::{OpenedSuiteRun, RunsFolder};
 use crate::{ReplayCheckSource, Settings, run_page, suite_page, urls};
-
-/// The file name of a saved page, inside the folder of its run or suite run.
-pub const REPORT_FILE: &str = runs::layout::HTML_REPORT_FILE;
 
 /// Writes the HTML report of one run or suite run.
 pub struct Report {
@@ -26,7 +24,7 @@ pub struct Report {
     /// The folder names of the cases whose pages have been written.
     written_cases: HashSet<String>,
     /// The secrets that were redacted from those pages.
-    written_mask: Redactor,
+    written_redactor: Redactor,
 }
 
 impl Report {
@@ -42,7 +40,7 @@ impl Report {
             language: if is_chinese { Language::Chinese } else { Language::English },
             settings: Settings { secrets, ..Settings::new(replay_checks) },
             written_cases: HashSet::new(),
-            written_mask: Redactor::default(),
+            written_redactor: Redactor::default(),
         }
     }
 
@@ -60,17 +58,17 @@ impl Report {
         let path = self.location.path.as_str();
         let opened = folder.open_suite_run(path)?;
         let url = urls::suite_run(path);
-        if self.written_mask.lacks_secrets_of(&opened.mask) {
+        if self.written_redactor.lacks_secrets_of(&opened.redactor) {
             self.written_cases.clear();
-            self.written_mask = opened.mask.clone();
+            self.written_redactor = opened.redactor.clone();
         }
-        let cases_dir = dir.join("cases");
+        let cases_dir = dir.join(CASES_FOLDER);
         remove_pages_of_other_cases(&cases_dir, &opened);
 
-        let link_to_suite_run = |target: &str| (target == url).then(|| format!("../../{REPORT_FILE}"));
+        let link_to_suite_run = |target: &str| (target == url).then(|| format!("../../{HTML_REPORT_FILE}"));
         for (name, run) in &opened.runs {
             if run.status() != Status::Running && !self.written_cases.contains(name) {
-                let file = cases_dir.join(name).join(REPORT_FILE);
+                let file = cases_dir.join(name).join(HTML_REPORT_FILE);
                 self.write_run_page(
                     &folder,
                     &runs::RunId::from(path).case_path(name),
@@ -88,11 +86,11 @@ impl Report {
             .collect();
         let link_to_case = |target: &str| {
             let escaped_name = case_urls.get(target)?.rsplit('/').next()?;
-            Some(format!("cases/{escaped_name}/{REPORT_FILE}"))
+            Some(format!("{CASES_FOLDER}/{escaped_name}/{HTML_REPORT_FILE}"))
         };
         let page = Page::for_saved_report(self.language, &url);
         let html = suite_page::render_html(&folder, path, &opened, &page, String::new())?;
-        StandaloneWriter::new(&folder, &url, &link_to_case).write(&html, &[], &dir.join(REPORT_FILE))
+        StandaloneWriter::new(&folder, &url, &link_to_case).write(&html, &[], &dir.join(HTML_REPORT_FILE))
     }
 
     fn open_folder(&self) -> RunsFolder {
@@ -119,7 +117,7 @@ fn remove_pages_of_other_cases(cases_dir: &Path, opened: &OpenedSuiteRun) {
     let Ok(entries) = cases_dir.read_dir() else { return };
     for entry in entries.flatten() {
         let is_own_case = entry.file_name().to_str().is_some_and(|name| opened.runs.contains_key(name));
-        if !is_own_case && fs::remove_file(entry.path().join(REPORT_FILE)).is_ok() {
+        if !is_own_case && fs::remove_file(entry.path().join(HTML_REPORT_FILE)).is_ok() {
             // This fails, as it should, if the folder holds anything else.
             _ = fs::remove_dir(entry.path());
         }

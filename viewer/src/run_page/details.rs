@@ -2,6 +2,7 @@
 
 use events::{Case, Run, RunFiles, Timestamp};
 use runs::OpenedRun;
+use runs::layout::{CONSOLE_LOG, META_FILE, VIDEO_FILE};
 
 use super::lists::{is_error, is_low_level};
 use crate::files::read_redacted;
@@ -9,12 +10,8 @@ use crate::page::Page;
 use crate::runs_folder::RunsFolder;
 use crate::{format, urls};
 
-const CONSOLE_LOG: &str = "console.log";
 /// The Console tab shows only the end of a longer log.
 const MAX_CONSOLE_BYTES: usize = 512 << 10;
-const VIDEO_FILE: &str = "screenshots/recording.mp4";
-/// The device operation that starts the video. It is not an action, so it has no `ActionKind`.
-const START_VIDEO_OP: &str = "start_screen_recording";
 
 /// Returns true if the run or suite run at the path `owner` has a file called `name`.
 pub(crate) fn has_file(folder: &RunsFolder, owner: &str, name: &str) -> bool {
@@ -34,7 +31,7 @@ impl ScreenRecording {
             return None;
         }
         let mut ops = run.steps_with_outside().flat_map(|step| &step.device_ops);
-        let started_at = match ops.find(|op| op.value.op == START_VIDEO_OP) {
+        let started_at = match ops.find(|op| op.value.op == events::DeviceOp::START_RECORDING) {
             // The video starts when the operation ends.
             Some(op) => events::millis_before(op.at, op.value.duration_ms.map(|millis| -millis)),
             None => run.started_at()?,
@@ -104,7 +101,7 @@ impl DetailsTab {
         Self {
             error_count: opened.events.iter().filter(|event| is_error(event) && !is_low_level(event)).count(),
             files,
-            meta: read_redacted(folder, path, "meta.json").ok(),
+            meta: read_redacted(folder, path, META_FILE).ok(),
         }
     }
 }

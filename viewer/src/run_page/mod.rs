@@ -15,6 +15,7 @@ use axum::response::Response;
 use details::{ConsoleTab, DetailsTab, ScreenRecording};
 use events::{Body, CheckpointJudged, NoteAdded, Problem, Run, Status, Step, Timestamp, Totals};
 use lists::{CallsTab, EventsTab};
+use runs::layout::{DEVICE_LOGS, SCREENSHOTS_FOLDER};
 use runs::{OpenedRun, Review, suite_run_of};
 use step::{ScreenTab, StepPanes, StepView};
 use step_list::{PhaseGroup, group_steps};
@@ -32,8 +33,6 @@ const SCREENS_PER_PAGE: usize = 120;
 /// Steps are grouped in chunks of this size, so that the browser can skip the layout of a chunk that is
 /// off screen. `run.css` gives the size of a full chunk in pixels.
 const STEPS_PER_CHUNK: usize = 50;
-/// The phone's logs, which a failed case keeps.
-const DEVICE_LOGS: [&str; 2] = ["hilog.txt", "faultlog.txt"];
 
 events::string_enum! {
     /// The values of the `tab` parameter, in the order of the tabs.
@@ -339,7 +338,7 @@ fn find_divergence(
 /// Reports each screenshot that the log names and the folder lacks, unless `prune` has removed them all.
 fn find_missing_screenshots(folder: &RunsFolder, path: &str, thumbnails: &[Thumbnail]) -> Vec<Problem> {
     let was_pruned = thumbnails.iter().all(|thumbnail| thumbnail.screenshot.url().is_none())
-        && !folder.location.root.join(path).join("screenshots").exists();
+        && !folder.location.root.join(path).join(SCREENSHOTS_FOLDER).exists();
     if was_pruned {
         return Vec::new();
     }

@@ -13,6 +13,7 @@ use charts::SuiteCharts;
 use events::{Problem, RunFiles, SuiteRun};
 use groups::{FailureGroup, compare_with_history, group_failures};
 use rows::{CaseRow, count_by_status, filter_and_sort, list_attempts};
+use runs::layout::{CONSOLE_LOG, JUNIT_FILE, META_FILE, REPORT_FILE, SUITE_LOG};
 
 use crate::page::{Page, html_response};
 use crate::paging::Paging;
@@ -22,7 +23,7 @@ use crate::{format, live, urls};
 const CASES_PER_PAGE: usize = 200;
 const GROUPS_PER_PAGE: usize = 6;
 /// The page links to those of these files that the suite run has.
-const LINKED_FILES: [&str; 5] = ["report.json", "meta.json", "suite.jsonl", "junit.xml", "console.log"];
+const LINKED_FILES: [&str; 5] = [REPORT_FILE, META_FILE, SUITE_LOG, JUNIT_FILE, CONSOLE_LOG];
 
 #[derive(Template)]
 #[template(path = "suite.html")]

@@ -19,6 +19,7 @@ pub(crate) use limits::{Limits, wait_for_deadline};
 use phone::{Phone, PhoneState};
 use queue::{CaseState, QueuedCase};
 use runs::folder_name;
+use runs::layout::CASES_FOLDER;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -261,7 +262,7 @@ impl Pool {
             app: Some(writer.suite.app.clone()),
             ..RunStarted::default()
         };
-        let dir = writer.dir.join("cases").join(&folder);
+        let dir = writer.dir.join(CASES_FOLDER).join(&folder);
         (folder, Assignment { index: queued.index, dir, started })
     }
 

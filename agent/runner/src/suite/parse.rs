@@ -174,7 +174,7 @@ impl Steps {
             model_lines.push(line.clone());
             log_lines.push(line);
             if let Some(text) = step["checkpoint"].as_str().and_then(non_blank) {
-                log_lines.push(format!("   Checkpoint: {text}"));
+                log_lines.push(format!("{} {text}", runtime::CHECKPOINT_LINE_PREFIX));
                 checkpoints.push(Checkpoint { after_step: Some(number), text });
             }
         }

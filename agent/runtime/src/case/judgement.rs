@@ -113,12 +113,13 @@ impl Checkpoints<'_> {
         screen: &Perception,
     ) -> Option<String> {
         let text = self.redacted_text(number, &session.recorder.redactor());
-        let (_, claim) = session.replay?.script.checkpoints().find(|(_, claim)| claim.text == text)?;
+        let (_, recorded) =
+            session.replay?.script.checkpoints().find(|(_, recorded)| recorded.text == text)?;
         let is_lacking = matches!(
             self.weigh(session.recorder, number, screen),
             Evidence::Missing(_) | Evidence::Contradicted(_)
         );
-        match claim.evaluate(&to_observation(screen, &self.toasts)) {
+        match recorded.evaluate(&to_observation(screen, &self.toasts)) {
             CheckResult::Refuted(reason) if is_lacking => Some(reason),
             CheckResult::Refuted(_) | CheckResult::Unconfirmed(_) | CheckResult::Passed => None,
         }

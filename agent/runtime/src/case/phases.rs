@@ -2,6 +2,7 @@
 
 use device::DeviceError;
 use events::{Action, AgentNoticeKind, Body, FailureKind, PhaseFinished, PhaseName, PhaseStarted, Status};
+use runs::layout::{FAULT_LOG_FILE, HILOG_FILE};
 use serde_json::Value;
 use skills::Scope;
 use tokio_util::sync::CancellationToken;
@@ -217,12 +218,12 @@ impl CasePlan {
             |name, text: String| recorder.save(name, recorder.redactor().redact_text(&text).as_bytes());
         let system_log = session.device.recent_log(LOG_LINES_KEPT).await;
         if let Some(lines) = recorder.warn_on_failure("fetching the system log", system_log) {
-            save("hilog.txt", lines.iter().map(|line| format!("{line}\n")).collect());
+            save(HILOG_FILE, lines.iter().map(|line| format!("{line}\n")).collect());
         }
         if verdict.kind == Some(FailureKind::AppCrash) {
             let fault_log = session.device.fault_log(&self.app).await;
             if let Some(Some(report)) = recorder.warn_on_failure("fetching the fault log", fault_log) {
-                save("faultlog.txt", report);
+                save(FAULT_LOG_FILE, report);
             }
         }
     }

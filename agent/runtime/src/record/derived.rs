@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use events::{Body, Event, Run, Status, Timestamp, format_with_offset};
+use runs::layout::RAW_SCREENS_FOLDER;
 use serde_json::{Value, json};
 
 use crate::Role;
@@ -61,7 +62,7 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
             "final_package": final_app, "final_activity": final_page,
         },
         "trace_artifacts": {
-            "screenshots": screenshots, "device_state": screens.len(), "events_file": events::TRACE_LOG, "has_uitest_raw": dir.join("uitest_raw").is_dir(),
+            "screenshots": screenshots, "device_state": screens.len(), "events_file": events::TRACE_LOG, "has_uitest_raw": dir.join(RAW_SCREENS_FOLDER).is_dir(),
         },
         "models": BTreeMap::from(roles.map(|role| (role.as_str(), model_of(role)))),
         "output_model": null,

@@ -12,6 +12,7 @@ use events::{
     RunFinished, RunStarted, StepFinished, StepStarted, TRACE_LOG, Text, Timestamp, WriteError,
     redact_folder, write_atomically,
 };
+use runs::layout::META_FILE;
 use tokio::task::block_in_place;
 
 use super::{Listener, Storage, derived};
@@ -134,7 +135,7 @@ impl Recorder {
             let run = Arc::unwrap_or_clone(std::mem::take(&mut self.state().run));
             if let Some((Storage { dir, .. }, _log)) = storage {
                 let meta = derived::meta(&run, &dir);
-                if let Err(error) = write_atomically(&dir.join("meta.json"), format!("{meta:#}\n")) {
+                if let Err(error) = write_atomically(&dir.join(META_FILE), format!("{meta:#}\n")) {
                     tracing::warn!("cannot write meta.json in {}: {error}", dir.display());
                 }
             }

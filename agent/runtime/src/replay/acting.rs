@@ -14,8 +14,8 @@ use crate::screen_observer::screen_bounds;
 use crate::verdict::Verdict;
 
 /// Converts a position that is relative to the screen into the phone's pixels.
-fn to_point(screen: &Perception, spot: RelativePoint) -> Point {
-    let (x, y) = spot.to_pixels(screen_bounds(screen));
+fn to_point(screen: &Perception, position: RelativePoint) -> Point {
+    let (x, y) = position.to_pixels(screen_bounds(screen));
     Point::new(x, y)
 }
 
@@ -51,13 +51,13 @@ fn diverged(reason: String) -> ReplayStop {
 }
 
 impl Replayer<'_, '_> {
-    pub(super) async fn perform_move(
+    pub(super) async fn perform_action(
         &mut self,
-        recorded_move: &RecordedAction,
-        cue: &Instruction,
+        recorded_action: &RecordedAction,
+        instruction: &Instruction,
     ) -> Result<(), ReplayStop> {
-        let screen = self.bring_into_reach(recorded_move.target(), cue).await?;
-        if let RecordedAction::Touch(_, target) = recorded_move
+        let screen = self.bring_into_reach(recorded_action.target(), instruction).await?;
+        if let RecordedAction::Touch(_, target) = recorded_action
             && let Some(is_on) = target.changed_switch_state(&screen.elements.elements)
         {
             let reason = format!(
@@ -66,20 +66,21 @@ impl Replayer<'_, '_> {
             );
             return Err(ReplayStop::Divergence(FailureKind::Unconfirmed, reason));
         }
-        let result = if let RecordedAction::Wait { seconds } = recorded_move {
+        let result = if let RecordedAction::Wait { seconds } = recorded_action {
             self.wait(*seconds).await
         } else {
-            self.toasts.note_action(cue.step);
-            match self.act(self.to_action(recorded_move, &screen)?).await {
+            self.toasts.note_action(instruction.step);
+            match self.act(self.to_action(recorded_action, &screen)?).await {
                 Err(ReplayStop::Divergence(_, reason))
-                    if matches!(recorded_move, RecordedAction::Type { may_fail: true, .. }) =>
+                    if matches!(recorded_action, RecordedAction::Type { may_fail: true, .. }) =>
                 {
                     reason
                 }
                 result => result?,
             }
         };
-        self.history.push(format!("{} {result}", cue.thought.as_deref().unwrap_or("")).trim().to_owned());
+        self.history
+            .push(format!("{} {result}", instruction.thought.as_deref().unwrap_or("")).trim().to_owned());
         Ok(())
     }
 
@@ -87,13 +88,13 @@ impl Replayer<'_, '_> {
     async fn bring_into_reach(
         &mut self,
         target: Option<&Target>,
-        cue: &Instruction,
+        instruction: &Instruction,
     ) -> Result<Perception, ReplayStop> {
-        let place = cue.page.as_ref();
+        let expected_page = instruction.page.as_ref();
         let aim = self.session.setup.settings.aim;
         let has_target =
             |screen: &Perception| target.is_none_or(|target| locate(target, screen, aim).is_some());
-        let is_here = |screen: &Perception| page_mismatch(place, screen).is_none();
+        let is_here = |screen: &Perception| page_mismatch(expected_page, screen).is_none();
         if let Some(list) = target
             .filter(|target| target.selector.is_some())
             .and_then(|target| target.scroll_container.as_ref())
@@ -105,7 +106,7 @@ impl Replayer<'_, '_> {
                     is_here(&now.perception) && (has_target(&now.perception) || can_scroll(&now.perception))
                 })
                 .await?;
-            if let Some(reason) = page_mismatch(place, &arrived.perception) {
+            if let Some(reason) = page_mismatch(expected_page, &arrived.perception) {
                 return Err(diverged(reason));
             }
             let scrolled = self.scroll_until(arrived, Some(list), has_target).await?.perception;
@@ -117,7 +118,7 @@ impl Replayer<'_, '_> {
             .wait_for_target(target, |now, _| is_here(&now.perception) && has_target(&now.perception))
             .await?
             .perception;
-        if let Some(reason) = page_mismatch(place, &screen) {
+        if let Some(reason) = page_mismatch(expected_page, &screen) {
             return Err(diverged(reason));
         }
         match target {
@@ -128,17 +129,18 @@ impl Replayer<'_, '_> {
 
     fn to_action<'s>(
         &self,
-        recorded_move: &RecordedAction,
+        recorded_action: &RecordedAction,
         shown: &'s Perception,
     ) -> Result<ManualAction<'s>, ReplayStop> {
-        let located =
-            recorded_move.target().and_then(|target| locate(target, shown, self.session.setup.settings.aim));
+        let located = recorded_action
+            .target()
+            .and_then(|target| locate(target, shown, self.session.setup.settings.aim));
         let point = located.map(|(point, _)| point);
         let index = located.and_then(|(_, element)| element?.index);
         let ends =
             |stroke: &Stroke| (to_point(shown, stroke.from), to_point(shown, stroke.to), stroke.duration_ms);
         let refused = |reason: String| ReplayStop::from(Verdict::failure(FailureKind::Setup, reason));
-        Ok(ManualAction::Plain(match recorded_move {
+        Ok(ManualAction::Plain(match recorded_action {
             RecordedAction::Touch(touch, target) => {
                 match (touch, index, point.unwrap_or(to_point(shown, target.position))) {
                     (TouchKind::Tap, Some(index), _) => return Ok(ManualAction::Tap { index, shown }),

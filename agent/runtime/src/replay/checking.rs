@@ -20,27 +20,28 @@ impl Replayer<'_, '_> {
     /// Checks `claim` on the page `place`, and records the result as the judgement of its checkpoint.
     pub(super) async fn confirm(
         &mut self,
-        claim: &RecordedCheckpoint,
-        place: Option<&PageRef>,
+        checkpoint: &RecordedCheckpoint,
+        expected_page: Option<&PageRef>,
     ) -> Result<(), ReplayStop> {
         // A text that must be absent may still be about to appear.
-        if claim.checks.iter().any(|check| matches!(check, Check::Absent { .. })) {
+        if checkpoint.checks.iter().any(|check| matches!(check, Check::Absent { .. })) {
             tokio::time::sleep(RECHECK_DELAY.min(self.replay.patience)).await;
         }
-        let (passed, evidence) = match self.evaluate(claim, place).await? {
+        let (passed, evidence) = match self.evaluate(checkpoint, expected_page).await? {
             CheckResult::Passed => {
-                (true, claim.checks.iter().map(Check::to_string).collect::<Vec<_>>().join(" "))
+                (true, checkpoint.checks.iter().map(Check::to_string).collect::<Vec<_>>().join(" "))
             }
             CheckResult::Refuted(evidence) => (false, evidence),
-            CheckResult::Unconfirmed(reason) if claim.text.is_empty() => {
+            CheckResult::Unconfirmed(reason) if checkpoint.text.is_empty() => {
                 return Err(unconfirmed(format!("the outcome cannot be confirmed: {reason}")));
             }
             CheckResult::Unconfirmed(reason) => {
-                return Err(unconfirmed(format!("“{}” cannot be confirmed: {reason}", claim.text)));
+                return Err(unconfirmed(format!("“{}” cannot be confirmed: {reason}", checkpoint.text)));
             }
         };
         if let Some(case) = &mut self.case
-            && let Some(number) = case.checkpoints.number_of(&claim.text, &self.session.recorder.redactor())
+            && let Some(number) =
+                case.checkpoints.number_of(&checkpoint.text, &self.session.recorder.redactor())
         {
             if let Some(verdict) =
                 case.checkpoints.record_by_rule(self.session.recorder, number, passed, evidence.clone())
@@ -57,16 +58,16 @@ impl Replayer<'_, '_> {
     /// Waits until `claim` holds or the time is up. Screenshots are compared only if all other checks hold.
     async fn evaluate(
         &mut self,
-        claim: &RecordedCheckpoint,
-        place: Option<&PageRef>,
+        checkpoint: &RecordedCheckpoint,
+        expected_page: Option<&PageRef>,
     ) -> Result<CheckResult, ReplayStop> {
-        let screenshot = claim.screenshot.as_ref().filter(|_| claim.requires_picture().is_some());
+        let screenshot = checkpoint.screenshot.as_ref().filter(|_| checkpoint.requires_picture().is_some());
         let recorded = screenshot.and_then(|name| RunFiles::new(&self.replay.folder).read(name).ok());
         let annotation = self.session.setup.settings.capture.annotation;
         let judge = |now: &Capture, toasts: &RecentToasts| {
             let screen = to_observation(&now.perception, toasts);
-            let finding = claim.evaluate(&screen);
-            let Some(is_required) = claim.requires_picture().filter(|_| finding == CheckResult::Passed)
+            let finding = checkpoint.evaluate(&screen);
+            let Some(is_required) = checkpoint.requires_picture().filter(|_| finding == CheckResult::Passed)
             else {
                 return finding;
             };
@@ -77,7 +78,7 @@ impl Replayer<'_, '_> {
                     now_jpeg,
                     &now.perception.elements,
                     annotation,
-                    &claim.areas_that_vary(&screen),
+                    &checkpoint.areas_that_vary(&screen),
                 )
             };
             match tokio::task::block_in_place(|| {
@@ -94,30 +95,32 @@ impl Replayer<'_, '_> {
             }
         };
         let holds = |now: &Capture, toasts: &RecentToasts| {
-            page_mismatch(place, &now.perception).is_none() && judge(now, toasts) == CheckResult::Passed
+            page_mismatch(expected_page, &now.perception).is_none()
+                && judge(now, toasts) == CheckResult::Passed
         };
         let capture = self.wait_for(holds).await?;
-        if let Some(reason) = page_mismatch(place, &capture.perception) {
+        if let Some(reason) = page_mismatch(expected_page, &capture.perception) {
             return Err(ReplayStop::Divergence(FailureKind::Diverged, reason));
         }
         let finding = judge(&capture, &self.toasts);
-        let is_about_one_screen = claim.checks.iter().any(|check| matches!(check, Check::WholeScreen { .. }));
-        if finding == CheckResult::Passed || is_about_one_screen || !claim.is_in_a_list {
+        let is_about_one_screen =
+            checkpoint.checks.iter().any(|check| matches!(check, Check::WholeScreen { .. }));
+        if finding == CheckResult::Passed || is_about_one_screen || !checkpoint.is_in_a_list {
             return Ok(finding);
         }
-        self.evaluate_while_scrolling(claim, capture).await
+        self.evaluate_while_scrolling(checkpoint, capture).await
     }
 
     /// Looks for the claim's elements on every screen of a list, because they may have moved out of sight.
     async fn evaluate_while_scrolling(
         &mut self,
-        claim: &RecordedCheckpoint,
+        checkpoint: &RecordedCheckpoint,
         capture: Capture,
     ) -> Result<CheckResult, ReplayStop> {
         let toasts = self.toasts.clone();
         let first_screen = to_observation(&capture.perception, &toasts);
         let mut unmet: Vec<_> =
-            claim.checks.iter().map(|check| (check, check.evaluate(&first_screen))).collect();
+            checkpoint.checks.iter().map(|check| (check, check.evaluate(&first_screen))).collect();
         let may_be_further_on = |check: &Check| matches!(check, Check::Shown { .. } | Check::Element { .. });
         let has_found_all = |screen: &Perception| {
             let screen = to_observation(screen, &toasts);
@@ -133,8 +136,8 @@ impl Replayer<'_, '_> {
 
     /// Checks that the replay has proved a pass. Delivered taps prove nothing, so every checkpoint and assertion
     /// must hold.
-    pub(super) async fn conclude(&mut self, cues: &[Instruction]) -> Result<(), ReplayStop> {
-        let has_checked = cues.iter().any(|cue| cue.as_checkpoint().is_some());
+    pub(super) async fn conclude(&mut self, instructions: &[Instruction]) -> Result<(), ReplayStop> {
+        let has_checked = instructions.iter().any(|instruction| instruction.as_checkpoint().is_some());
         if self.screen.is_none() {
             self.observe().await?;
         }

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use device::Perception;
 use events::{Action, AgentNoticeKind, FailureKind, Key, LAUNCHER, PhaseName, Run, Step, ToolCategory};
+pub use plan::CHECKPOINT_LINE_PREFIX;
 pub use plan::RecordedCaseError;
 use replay::{Instruction, InstructionKind, PageRef, RecentToasts, RecordedAction, Script, Target};
 use waiting::page_mismatch;
@@ -68,7 +69,7 @@ struct Replayer<'a, 'case> {
     case: Option<&'a mut PhaseMonitor<'case>>,
     /// The screen of the open step, if one has been recorded.
     screen: Option<Perception>,
-    /// The screen on which the last action was recorded_move.
+    /// The screen on which the last action was made.
     acted_on: Option<Perception>,
     toasts: RecentToasts,
     /// A line for each action so far, in case the agent takes over.
@@ -100,11 +101,12 @@ impl Replay {
             history: Vec::new(),
             evidence: String::new(),
         };
-        let (kind, reason) = match replayer.follow_cues(part.map_or(&[], |part| &part.instructions)).await {
-            Ok(()) => return Err(Verdict::passed(format!("Replayed. {}", replayer.evidence).trim())),
-            Err(ReplayStop::Verdict(verdict)) => return Err(verdict),
-            Err(ReplayStop::Divergence(kind, reason)) => (kind, reason),
-        };
+        let (kind, reason) =
+            match replayer.follow_instructions(part.map_or(&[], |part| &part.instructions)).await {
+                Ok(()) => return Err(Verdict::passed(format!("Replayed. {}", replayer.evidence).trim())),
+                Err(ReplayStop::Verdict(verdict)) => return Err(verdict),
+                Err(ReplayStop::Divergence(kind, reason)) => (kind, reason),
+            };
         session.recorder.notice(AgentNoticeKind::Divergence, &reason);
         if !self.heals {
             // A change on the way to the starting state says nothing about what the case tests.
@@ -120,44 +122,48 @@ impl Replay {
 }
 
 impl Replayer<'_, '_> {
-    async fn follow_cues(&mut self, cues: &[Instruction]) -> Result<(), ReplayStop> {
+    async fn follow_instructions(&mut self, instructions: &[Instruction]) -> Result<(), ReplayStop> {
         if self.case.is_none() {
-            self.open_first_app(cues).await?;
+            self.open_first_app(instructions).await?;
         }
         let mut apps_entered = HashSet::from([LAUNCHER]);
-        for cue in cues {
-            let mut cue_to_follow = Cow::Borrowed(cue);
+        for instruction in instructions {
+            let mut to_follow = Cow::Borrowed(instruction);
             if self.case.is_none()
-                && let Some(place) = &cue.page
-                && apps_entered.insert(&place.app)
+                && let Some(expected_page) = &instruction.page
+                && apps_entered.insert(&expected_page.app)
             {
-                let target = cue
+                let target = instruction
                     .as_action()
                     .and_then(RecordedAction::target)
                     .filter(|target| target.selector.is_some());
-                self.restart_app_unless_at(place, target).await?;
+                self.restart_app_unless_at(expected_page, target).await?;
                 // In an app that a goal has just entered, any page that has the target will do.
                 let may_be_in_the_app =
-                    self.screen.as_ref().is_none_or(|screen| screen.app.as_ref() == Some(&place.app));
+                    self.screen.as_ref().is_none_or(|screen| screen.app.as_ref() == Some(&expected_page.app));
                 if target.is_some() && may_be_in_the_app {
-                    cue_to_follow.to_mut().page = None;
+                    to_follow.to_mut().page = None;
                 }
             }
-            let outcome = match &cue.kind {
-                InstructionKind::Action(recorded_move) => {
-                    self.perform_move(recorded_move, &cue_to_follow).await
+            let outcome = match &instruction.kind {
+                InstructionKind::Action(recorded_action) => {
+                    self.perform_action(recorded_action, &to_follow).await
                 }
-                InstructionKind::Checkpoint(claim) => self.confirm(claim, cue_to_follow.page.as_ref()).await,
+                InstructionKind::Checkpoint(checkpoint) => {
+                    self.confirm(checkpoint, to_follow.page.as_ref()).await
+                }
             };
             if let Err(ReplayStop::Divergence(kind, reason)) = outcome {
-                let reason =
-                    format!("The replay could not repeat step {} of its recording: {reason}.", cue.step);
+                let reason = format!(
+                    "The replay could not repeat step {} of its recording: {reason}.",
+                    instruction.step
+                );
                 return Err(ReplayStop::Divergence(kind, reason));
             }
             outcome?;
             self.session.recorder.check_writable()?;
         }
-        self.conclude(cues).await
+        self.conclude(instructions).await
     }
 
     /// Restarts the app of `place`, unless it shows the recorded page or at least has `target`.
@@ -165,29 +171,32 @@ impl Replayer<'_, '_> {
     /// An app opens on the page where it was left, and for a goal that may be any page.
     async fn restart_app_unless_at(
         &mut self,
-        place: &PageRef,
+        expected_page: &PageRef,
         target: Option<&Target>,
     ) -> Result<(), ReplayStop> {
-        let is_in_the_app = |screen: &Perception| screen.app.as_ref() == Some(&place.app);
+        let is_in_the_app = |screen: &Perception| screen.app.as_ref() == Some(&expected_page.app);
         let will_do = |screen: &Perception| {
-            page_mismatch(Some(place), screen).is_none()
+            page_mismatch(Some(expected_page), screen).is_none()
                 || (is_in_the_app(screen)
                     && target.is_some_and(|target| target.find(&screen.elements.elements).is_some()))
         };
         let screen = self.wait_for(|now, _| will_do(&now.perception)).await?.perception;
         if is_in_the_app(&screen) && !will_do(&screen) {
-            self.act(ManualAction::Plain(Action::StopApp { package: place.app.clone() })).await?;
+            self.act(ManualAction::Plain(Action::StopApp { package: expected_page.app.clone() })).await?;
             self.observe().await?;
-            self.act(ManualAction::Plain(Action::StartApp { package: place.app.clone(), ability: None }))
-                .await?;
+            self.act(ManualAction::Plain(Action::StartApp {
+                package: expected_page.app.clone(),
+                ability: None,
+            }))
+            .await?;
         }
         Ok(())
     }
 
     /// Goes to the app in which the recording began. A goal, unlike a case, begins wherever the phone happens to
     /// be.
-    async fn open_first_app(&mut self, cues: &[Instruction]) -> Result<(), ReplayStop> {
-        let Some(start) = cues.first().and_then(|first| first.page.as_ref()) else { return Ok(()) };
+    async fn open_first_app(&mut self, instructions: &[Instruction]) -> Result<(), ReplayStop> {
+        let Some(start) = instructions.first().and_then(|first| first.page.as_ref()) else { return Ok(()) };
         if self.observe().await?.perception.app.as_ref() == Some(&start.app) {
             return Ok(());
         }

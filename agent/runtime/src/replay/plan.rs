@@ -1,12 +1,14 @@
 //! Rebuilding a case from its recorded run, for a replay that has no suite file.
 
-use events::{Action, RunStarted};
+use events::{Action, ActionKind, RunStarted};
 use replay::{RecordedAction, Script};
 
 use crate::{CasePlan, Checkpoint, Stage};
 
-/// The words with which a checkpoint begins among the recorded steps, in our logs and in the Python tool's.
-const CHECKPOINT_PREFIXES: [&str; 3] = ["Checkpoint:", "检查点：", "检查点:"];
+/// In a case's recorded `steps`, the line of a checkpoint begins with this. It is a part of the log format.
+pub const CHECKPOINT_LINE_PREFIX: &str = "   Checkpoint:";
+/// The Python tool also writes these in Chinese.
+const CHECKPOINT_PREFIXES: [&str; 3] = [CHECKPOINT_LINE_PREFIX, "   检查点：", "   检查点:"];
 
 /// Why a recorded case cannot be replayed without its suite file. Each text continues a sentence about the run.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +29,7 @@ impl CasePlan {
     ///
     /// The case lacks the suite's app card and rules, because a log does not have them.
     pub fn from_recording(started: &RunStarted, script: &Script) -> Result<Option<Self>, RecordedCaseError> {
-        if !script.skills.is_empty() || script.sections.iter().any(|part| part.stage > 0) {
+        if !script.skills.is_empty() || script.sections.iter().any(|section| section.stage > 0) {
             return Err(RecordedCaseError::NeedsSuite);
         }
         let Some(case) = &started.case else { return Ok(None) };
@@ -48,8 +50,7 @@ impl CasePlan {
         let mut steps = Vec::new();
         let mut number = 0;
         for line in case.steps.as_deref().unwrap_or("").lines() {
-            match CHECKPOINT_PREFIXES.iter().find_map(|prefix| line.strip_prefix("   ")?.strip_prefix(prefix))
-            {
+            match CHECKPOINT_PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix)) {
                 Some(text) => plan
                     .checkpoints
                     .push(Checkpoint { after_step: Some(number), text: text.trim().to_owned() }),
@@ -64,14 +65,14 @@ impl CasePlan {
         plan.steps = steps.join("\n");
         let expected = case.expected_result.as_deref().map(str::trim).filter(|text| !text.is_empty());
         plan.checkpoints.extend(expected.map(|text| Checkpoint { after_step: None, text: text.to_owned() }));
-        for setup_move in &script.setup {
-            match setup_move {
-                RecordedAction::Plain(Action::ClearAppData { .. }) => plan.clears_data = true,
-                RecordedAction::Plain(Action::Fold { expanded }) => plan.posture.expanded = Some(*expanded),
-                RecordedAction::Plain(Action::Rotate(orientation)) => {
-                    plan.posture.orientation = Some(*orientation)
-                }
-                _ => {}
+        for recorded in &script.setup {
+            let RecordedAction::Plain(action) = recorded else { continue };
+            plan.clears_data |= action.kind() == ActionKind::ClearAppData;
+            if let Action::Fold { expanded } = action {
+                plan.posture.expanded = Some(*expanded);
+            }
+            if let Action::Rotate(orientation) = action {
+                plan.posture.orientation = Some(*orientation);
             }
         }
         Ok(Some(plan))

@@ -14,11 +14,11 @@ use crate::{ManualAction, ManualActionError};
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
 
 /// Describes how `screen` differs from the recorded page `place`. Returns `None` if it is that page.
-pub(super) fn page_mismatch(place: Option<&PageRef>, screen: &Perception) -> Option<String> {
+pub(super) fn page_mismatch(expected_page: Option<&PageRef>, screen: &Perception) -> Option<String> {
     let now = PageRef { app: screen.app.clone().unwrap_or_default(), page: screen.page.to_string() };
-    place
-        .filter(|place| !place.matches(&now))
-        .map(|place| format!("the phone should show {place}, and shows {now}"))
+    expected_page
+        .filter(|expected_page| !expected_page.matches(&now))
+        .map(|expected_page| format!("the phone should show {expected_page}, and shows {now}"))
 }
 
 impl Replayer<'_, '_> {

@@ -136,7 +136,7 @@ pub(super) fn spec(tool: ToolName) -> ToolSpec {
         }
         ToolName::LongPressAt => ToolSpec::new::<PointArguments>(Phone, "Press and hold a point."),
         ToolName::TypeAt => ToolSpec::new::<TypeAtArguments>(Phone, "Tap a point and add text there.")
-            .redundant_with(&[ToolName::ClickAt, ToolName::Type]),
+            ,
         ToolName::Scroll => ToolSpec::new::<ScrollArguments>(Phone, "Scroll the main list by half its size.")
             .withheld_with(ToolName::Swipe),
         ToolName::ScrollTo => ToolSpec::new::<ScrollToArguments>(

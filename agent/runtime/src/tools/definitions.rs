@@ -83,13 +83,14 @@ fn simplify(schema: &Value) -> Value {
     if let Some(items) = schema.get("items") {
         simple.insert("items".to_owned(), simplify(items));
     }
-    // OpenAI refuses an object without `properties`, even if it has none.
+    // OpenAI refuses an object without `properties`, and some compatible servers one without `required`, even if empty.
     if own_type == "object" {
         let mut properties = json!({});
         for (name, property) in schema["properties"].as_object().unwrap_or(&Map::new()) {
             properties[name] = simplify(property);
         }
         simple.insert("properties".to_owned(), properties);
+        simple.insert("required".to_owned(), json!([]));
     }
     for keyword in ["required", "description"] {
         if let Some(value) = schema.get(keyword) {

@@ -197,7 +197,7 @@ fn a_tool_is_listed_accepted_or_refused_by_the_mode_and_the_config() {
     check(Audience::Direct, Mode::A11y, &[], ToolName::ClickArea, "accepted");
     check(Audience::Direct, Mode::A11y, &["click_at"], ToolName::ClickArea, "listed");
     check(Audience::Direct, Mode::A11y, &["click_area"], ToolName::ClickArea, "refused");
-    check(Audience::Direct, Mode::A11y, &[], ToolName::TypeAt, "accepted");
+    check(Audience::Direct, Mode::A11y, &[], ToolName::TypeAt, "listed");
     check(Audience::Direct, Mode::Screenshot, &[], ToolName::TypeAt, "listed");
     check(Audience::Direct, Mode::Screenshot, &[], ToolName::Click, "refused");
     check(Audience::Direct, Mode::A11y, &["swipe"], ToolName::ScrollTo, "refused");

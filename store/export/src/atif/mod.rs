@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use events::Redactor;
+use runs::layout::CASES_FOLDER;
 use runs::{Entry, Location, Target, files_of};
 
 use crate::text::has_extension;
@@ -66,7 +67,7 @@ pub fn write_atif(
             return output.clone();
         }
         // With a `cases` folder, the output would look like a suite run that has lost its files.
-        let relative = run_path[location.path.len()..].replace("/cases/", "/");
+        let relative = run_path[location.path.len()..].replace(&format!("/{CASES_FOLDER}/"), "/");
         output.join(relative.trim_start_matches('/')).join(TRAJECTORY_FILE)
     };
 

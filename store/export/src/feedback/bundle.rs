@@ -7,6 +7,10 @@ use std::path::Path;
 use chrono::{Datelike, Local, Timelike};
 use events::{Run, RunFiles};
 use runs::files_of;
+use runs::layout::{
+    CASES_FOLDER, CONSOLE_LOG, ELEMENTS_FOLDER, FAULT_LOG_FILE, FEEDBACK_LOG, HILOG_FILE, JUNIT_FILE,
+    META_FILE, REPORT_FILE, SCREEN_TEXT_FOLDER, SUITE_LOG, TRACE_LOG,
+};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
@@ -17,19 +21,19 @@ use crate::text::has_extension;
 ///
 /// Raw layouts are left out too, because redaction does not know their fields.
 const TEXT_FILES: [&str; 11] = [
-    "trace.jsonl",
-    "meta.json",
-    "console.log",
-    "feedback.jsonl",
-    "hilog.txt",
-    "faultlog.txt",
-    "suite.jsonl",
-    "report.json",
-    "junit.xml",
+    TRACE_LOG,
+    META_FILE,
+    CONSOLE_LOG,
+    FEEDBACK_LOG,
+    HILOG_FILE,
+    FAULT_LOG_FILE,
+    SUITE_LOG,
+    REPORT_FILE,
+    JUNIT_FILE,
     "trajectory.jsonl",
     "trajectory.json",
 ];
-const TEXT_FOLDERS: [&str; 4] = ["device_state", "ui_states", "log", "formatted_device_state"];
+const TEXT_FOLDERS: [&str; 4] = [SCREEN_TEXT_FOLDER, ELEMENTS_FOLDER, "log", "formatted_device_state"];
 const IMAGE_EXTENSIONS: [&str; 5] = ["jpeg", "jpg", "png", "webp", "gif"];
 
 /// The list of files that go in a report's zip file. Their names are relative to the subject's folder.
@@ -65,7 +69,7 @@ impl<'a> Bundle<'a> {
                 bundle.add_folder("");
                 for case in cases {
                     if case.is_readable {
-                        bundle.add_folder(&format!("cases/{}/", case.name));
+                        bundle.add_folder(&format!("{CASES_FOLDER}/{}/", case.name));
                     } else {
                         bundle.unreadable_runs.push(case.name.clone());
                     }
@@ -74,7 +78,7 @@ impl<'a> Bundle<'a> {
         }
         if !subject.is_readable() {
             // The suite run's own files repeat the texts of its cases, including the unreadable ones.
-            bundle.texts.retain(|name| name.starts_with("cases/"));
+            bundle.texts.retain(|name| name.starts_with(&format!("{CASES_FOLDER}/")));
         }
         if !includes_recordings {
             bundle.recordings.clear();

@@ -7,6 +7,7 @@ use std::fmt::Write;
 
 use events::{Blame, Body, FailureKind, Run, RunFiles, Status, Step, SuiteRun, truncate};
 use runs::OpenedRun;
+use runs::layout::CONSOLE_LOG;
 
 use super::{FeedbackSubject, Repository, SubjectContent};
 use crate::markdown::code_block;
@@ -205,8 +206,8 @@ fn read_console_tail(subject: &FeedbackSubject) -> Option<String> {
     if !subject.is_readable() {
         return None;
     }
-    let log = RunFiles::new(&subject.path).read_text("console.log").ok()?;
-    let log = subject.redactor.redact_file("console.log", &log);
+    let log = RunFiles::new(&subject.path).read_text(CONSOLE_LOG).ok()?;
+    let log = subject.redactor.redact_file(CONSOLE_LOG, &log);
     let start_by_lines =
         log.trim_end().rmatch_indices('\n').nth(MAX_CONSOLE_LINES - 1).map_or(0, |(at, _)| at + 1);
     let start_by_length = log.len().saturating_sub(MAX_BLOCK_LENGTH);

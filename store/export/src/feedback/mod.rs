@@ -15,6 +15,7 @@ use events::{Redactor, SuiteRun};
 pub use github::{GhError, GitHubCli, Submission, SubmitError};
 pub use issue::{Issue, IssueOptions};
 pub use repository::{InvalidRepository, Repository};
+use runs::layout::CASES_FOLDER;
 use runs::{OpenedRun, SuiteRunFolder, is_suite_run, open_redacted_run};
 
 /// The run or suite run that a report is about, with its secrets redacted.
@@ -50,7 +51,7 @@ impl FeedbackSubject {
         let mut cases = Vec::new();
         let (suite, redactor) = SuiteRunFolder::redacted_summary(path, secrets, |name, opened| {
             if opened.redactor.withholds_free_text() {
-                withheld_cases.push(format!("cases/{name}/"));
+                withheld_cases.push(format!("{CASES_FOLDER}/{name}/"));
             }
             cases.push(CaseFolder { name: name.to_owned(), is_readable: opened.format.is_some() });
         });
