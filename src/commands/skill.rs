@@ -101,14 +101,14 @@ pub async fn run(Arguments { command, common }: Arguments) -> CliResult {
         }
         Command::Pack { skill, output } => {
             let skill = find(&skill, &mut loaded)?;
-            let archive = skills::pack(&skill).map_err(CliError::usage)?;
+            let packed = skills::pack(&skill).map_err(CliError::usage)?;
             let file = output.unwrap_or_else(|| skill.package_name());
-            events::write_atomically(&file, &archive.bytes)
+            events::write_atomically(&file, &packed.bytes)
                 .map_err(|error| CliError::error(format!("cannot write {}: {error}", file.display())))?;
             print_stderr(format_args!(
                 "{}: {}",
-                counted(archive.names.len(), "file"),
-                printable(&archive.list_names())
+                counted(packed.names.len(), "file"),
+                printable(&packed.list_names())
             ));
             print_stdout(file.display());
         }

@@ -4,7 +4,9 @@
 use std::sync::{OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use events::{AgentNoticeKind, Body, FailureKind, Redactor, SkillPending, ToolCalled, ToolReturned};
+use events::{
+    AgentNoticeKind, Body, FailureKind, Redactor, SECRET_PREFIX, SkillPending, ToolCalled, ToolReturned,
+};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
@@ -12,7 +14,7 @@ use tokio::sync::SemaphorePermit;
 
 use crate::error::Effect;
 use crate::protocol::{self, INTERNAL_ERROR, METHOD_NOT_FOUND, Message, RESERVED_CODES, Reply, RpcError};
-use crate::redaction::{PLACEHOLDER_PREFIX, redact_json};
+use crate::redaction::redact_json;
 use crate::worker::{ProgramError, Worker};
 use crate::{CallContext, CallInput, Engine, Goal, Scope, Skill, SkillError, Template};
 
@@ -38,7 +40,7 @@ pub(crate) struct Attempt<'a> {
     pub skill: &'a Skill,
     pub input: &'a CallInput,
     /// Redacts every declared secret that the engine knows.
-    pub mask: &'a Redactor,
+    pub redactor: &'a Redactor,
     pub call_id: String,
     /// The id of the call that uses this skill as its dependency.
     pub parent_id: Option<&'a str>,
@@ -72,7 +74,7 @@ impl<'a> Attempt<'a> {
             None => self.poll_program(slot, pending_state).await,
         };
         let result = match result {
-            Ok(output) => Ok(redact_json(output, self.mask)),
+            Ok(output) => Ok(redact_json(output, self.redactor)),
             Err(error) if error.is_interrupted() => return Err(error),
             Err(mut error) => {
                 if self.unconfirmed_dependency.get().is_some() {
@@ -122,7 +124,7 @@ impl<'a> Attempt<'a> {
                 template.secret_names().chain(self.input.secret_names.iter().map(String::as_str));
             declared.any(|name| rest.starts_with(&format!("{name}}}")))
         };
-        if !text.split(PLACEHOLDER_PREFIX).skip(1).all(starts_with_declared_name) {
+        if !text.split(SECRET_PREFIX).skip(1).all(starts_with_declared_name) {
             return Err(refuse("its input names a secret that its author did not write there"));
         }
         let text = self.input.passwords.redact_goal(&text);
@@ -173,7 +175,7 @@ impl<'a> Attempt<'a> {
                 }
             };
             if state.as_ref() != Some(&new_state) {
-                let recorded = self.redact_passwords(redact_json(new_state.clone(), self.mask));
+                let recorded = self.redact_passwords(redact_json(new_state.clone(), self.redactor));
                 let pending = SkillPending { call_id: self.call_id.clone(), state: Some(recorded.into()) };
                 self.context.record(Body::SkillPending(pending))?;
             }
@@ -293,7 +295,7 @@ impl<'a> Attempt<'a> {
                 .map_err(|error| not_found(error.to_string()))?;
             let mut input =
                 CallInput::without_secrets(&dependency, if params.is_null() { json!({}) } else { params });
-            input.redacted = redact_json(input.redacted, self.mask);
+            input.redacted = redact_json(input.redacted, self.redactor);
             input.passwords = self.input.passwords.clone();
 
             let call =
@@ -318,7 +320,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn redact_text(&self, text: &str) -> String {
-        self.input.passwords.redact_goal(&self.mask.redact_goal(text))
+        self.input.passwords.redact_goal(&self.redactor.redact_goal(text))
     }
 
     /// Shortens `text`. It is redacted first, because a secret that was cut in two would not be recognised.

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use events::Redactor;
+use events::{Redactor, secret_placeholder};
 use serde_json::{Value, json};
 use user_files::{Mistake, child_pointer};
 
 use crate::contract::add_defaults;
-use crate::redaction::placeholder;
 use crate::{Registry, RenderError, Scope, SecretLookupError, Skill, SkillRef, Template};
 
 /// A call to a skill, as the author of a plan or a suite wrote it.
@@ -30,8 +29,8 @@ pub struct CallInput {
     /// The names of the secrets that the author of the call wrote.
     pub(crate) secret_names: Vec<String>,
     /// Redacts the values of those secrets.
-    pub(crate) mask: Redactor,
-    /// Redacts the passwords among a plan's inputs. It applies to events, errors and goals. Unlike `mask`,
+    pub(crate) redactor: Redactor,
+    /// Redacts the passwords among a plan's inputs. It applies to events, errors and goals. Unlike `redactor`,
     /// it does not apply to the output that later steps receive.
     pub(crate) passwords: Redactor,
 }
@@ -43,7 +42,7 @@ impl CallInput {
             redacted: value.clone(),
             actual: value,
             secret_names: Vec::new(),
-            mask: Redactor::default(),
+            redactor: Redactor::default(),
             passwords: Redactor::default(),
         }
     }
@@ -103,7 +102,7 @@ impl SkillCall {
         look_up_secret: &dyn Fn(&str) -> Result<String, SecretLookupError>,
     ) -> Result<Option<CallInput>, RenderError> {
         let look_up_secret =
-            |name: &str| if skill.is_goal() { Ok(placeholder(name)) } else { look_up_secret(name) };
+            |name: &str| if skill.is_goal() { Ok(secret_placeholder(name)) } else { look_up_secret(name) };
         let mut redacted = json!({});
         let mut actual = json!({});
         for (name, field) in self.inputs.fields() {
@@ -117,9 +116,10 @@ impl SkillCall {
         add_defaults(skill.input_schema(), &mut redacted);
         add_defaults(skill.input_schema(), &mut actual);
         let secret_names: Vec<_> = self.inputs.secret_names().map(str::to_owned).collect();
-        let secrets =
-            secret_names.iter().filter_map(|name| Some((look_up_secret(name).ok()?, placeholder(name))));
-        let mask = Redactor::new(secrets);
-        Ok(Some(CallInput { actual, redacted, secret_names, mask, passwords: Redactor::default() }))
+        let secrets = secret_names
+            .iter()
+            .filter_map(|name| Some((look_up_secret(name).ok()?, secret_placeholder(name))));
+        let redactor = Redactor::new(secrets);
+        Ok(Some(CallInput { actual, redacted, secret_names, redactor, passwords: Redactor::default() }))
     }
 }

@@ -29,11 +29,11 @@ pub enum ContractError {
 
 impl ContractError {
     /// Redacts the values that the message quotes.
-    pub(crate) fn redact(self, mask: &Redactor) -> Self {
+    pub(crate) fn redact(self, redactor: &Redactor) -> Self {
         match self {
-            Self::Schema(text) => Self::Schema(mask.redact_goal(&text)),
+            Self::Schema(text) => Self::Schema(redactor.redact_goal(&text)),
             Self::RuleViolated(_) => self,
-            Self::Expression(error) => Self::Expression(error.redact(mask)),
+            Self::Expression(error) => Self::Expression(error.redact(redactor)),
         }
     }
 }

@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use events::{AgentNoticeKind, FailureKind, Redactor};
+use events::{AgentNoticeKind, FailureKind, Redactor, secret_placeholder};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::attempt::{Attempt, new_call_id};
 use crate::circuit_breaker::CircuitBreaker;
 use crate::error::Effect;
-use crate::redaction::{placeholder, restore_secrets};
+use crate::redaction::restore_secrets;
 use crate::skill::RetryPolicy;
 use crate::worker::{ProgramError, find_program};
 use crate::{CallContext, CallInput, Registry, RegistryError, SecretLookupError, Skill, SkillError};
@@ -59,7 +59,7 @@ pub struct Engine {
     slots: Semaphore,
     breaker: CircuitBreaker,
     /// Redacts every secret that any call has used, because one skill may read back what another was given.
-    mask: Mutex<Redactor>,
+    redactor: Mutex<Redactor>,
 }
 
 impl Engine {
@@ -70,7 +70,7 @@ impl Engine {
             variables,
             slots: Semaphore::new(limits.max_concurrent),
             breaker: CircuitBreaker::new(limits.breaker_failures, limits.breaker_pause),
-            mask: Mutex::default(),
+            redactor: Mutex::default(),
         }
     }
 
@@ -114,7 +114,7 @@ impl Engine {
     /// Returns the value of `${secret:NAME}`, and redacts that value from every later output.
     pub(crate) fn look_up_secret(&self, name: &str) -> Result<String, SecretLookupError> {
         let value = (self.variables)(name).ok_or_else(|| SecretLookupError::Unset(name.to_owned()))?;
-        self.extend_mask(&Redactor::new([(value.clone(), placeholder(name))]));
+        self.extend_redactor(&Redactor::new([(value.clone(), secret_placeholder(name))]));
         Ok(value)
     }
 
@@ -122,13 +122,13 @@ impl Engine {
         skill.options.secrets.iter().map(|name| Ok((name.as_str(), self.look_up_secret(name)?))).collect()
     }
 
-    /// Adds `more` to the engine's mask, and returns the result.
-    fn extend_mask(&self, more: &Redactor) -> Redactor {
-        let mut mask = self.mask.lock().unwrap_or_else(PoisonError::into_inner);
-        if mask.lacks_secrets_of(more) {
-            *mask = Redactor::union([&*mask, more]);
+    /// Adds `more` to the engine's redactor, and returns the result.
+    fn extend_redactor(&self, more: &Redactor) -> Redactor {
+        let mut redactor = self.redactor.lock().unwrap_or_else(PoisonError::into_inner);
+        if redactor.lacks_secrets_of(more) {
+            *redactor = Redactor::union([&*redactor, more]);
         }
-        mask.clone()
+        redactor.clone()
     }
 
     pub(crate) async fn acquire_slot(
@@ -154,7 +154,7 @@ impl Engine {
         let refuse = |kind, reason: String| SkillError::before_start(kind, reason).with_prefix(&label);
         let mut secrets =
             self.look_up_secrets(skill).map_err(|error| refuse(FailureKind::Setup, error.to_string()))?;
-        let mask = self.extend_mask(&input.mask);
+        let redactor = self.extend_redactor(&input.redactor);
         let mut pending_state = pending_state.map(|state| {
             let names = input.secret_names.iter();
             secrets.extend(names.filter_map(|name| Some((name.as_str(), self.look_up_secret(name).ok()?))));
@@ -162,7 +162,7 @@ impl Engine {
         });
         if let Err(error) = skill.contract.check_input(&input.actual) {
             let reason = error.redact(&input.passwords).to_string();
-            return Err(refuse(FailureKind::Skill, mask.redact_goal(&reason)));
+            return Err(refuse(FailureKind::Skill, redactor.redact_goal(&reason)));
         }
 
         let mut last_error: Option<SkillError> = None;
@@ -179,7 +179,7 @@ impl Engine {
                 engine: self,
                 skill,
                 input,
-                mask: &mask,
+                redactor: &redactor,
                 call_id: new_call_id('s'),
                 parent_id,
                 context,

@@ -62,9 +62,9 @@ pub enum ExpressionError {
 impl ExpressionError {
     /// Redacts the values that the message quotes. This must happen before the message is shortened for
     /// display, because a secret that was cut in two would not be recognised.
-    pub(crate) fn redact(mut self, mask: &Redactor) -> Self {
+    pub(crate) fn redact(mut self, redactor: &Redactor) -> Self {
         if let Self::Evaluation { reason, .. } = &mut self {
-            *reason = mask.redact_goal(reason);
+            *reason = redactor.redact_goal(reason);
         }
         self
     }

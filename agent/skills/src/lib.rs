@@ -52,7 +52,7 @@ pub use engine::{Engine, Limits, SetupError, Variables};
 pub use error::SkillError;
 pub use expression::ExpressionError;
 pub use folder::FolderError;
-pub use package::{Archive, Package, PackageError, pack};
+pub use package::{Package, PackageError, PackedSkill, pack};
 pub use redaction::SecretLookupError;
 pub use registry::{Registry, RegistryError};
 pub use scaffold::{ScaffoldError, SkillKind, create_skill};

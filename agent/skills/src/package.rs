@@ -89,14 +89,14 @@ pub(crate) fn read_package(path: &Path) -> Result<Vec<u8>, PackageError> {
 }
 
 /// The contents of a package that has not been written or signed yet.
-pub struct Archive {
+pub struct PackedSkill {
     /// The zip file. The same files always give the same bytes.
     pub bytes: Vec<u8>,
     /// The paths of the files in it, relative to the skill's folder.
     pub names: Vec<String>,
 }
 
-impl Archive {
+impl PackedSkill {
     /// Returns the first few names, separated by commas.
     pub fn list_names(&self) -> String {
         match self.names.split_at_checked(MAX_LISTED_NAMES) {
@@ -107,7 +107,7 @@ impl Archive {
 }
 
 /// Packs the files of `skill`, except hidden files, packages, signatures and secret keys.
-pub fn pack(skill: &Skill) -> Result<Archive, PackageError> {
+pub fn pack(skill: &Skill) -> Result<PackedSkill, PackageError> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let mut names = Vec::new();
     let mut size = 0;
@@ -134,7 +134,7 @@ pub fn pack(skill: &Skill) -> Result<Archive, PackageError> {
         io::copy(&mut File::open(path).map_err(cannot_read)?, &mut zip).map_err(cannot_read)?;
         names.push(name);
     }
-    Ok(Archive { bytes: zip.finish()?.into_inner(), names })
+    Ok(PackedSkill { bytes: zip.finish()?.into_inner(), names })
 }
 
 fn file_mode(is_executable: bool) -> u32 {

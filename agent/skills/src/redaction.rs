@@ -1,9 +1,7 @@
 //! Replaces secrets in JSON values with placeholders, and puts them back.
 
-use events::Redactor;
+use events::{Redactor, SECRET_PREFIX, secret_placeholder};
 use serde_json::Value;
-
-pub(crate) const PLACEHOLDER_PREFIX: &str = "${secret:";
 
 /// Why `${secret:NAME}` has no value.
 #[derive(Debug, thiserror::Error)]
@@ -19,29 +17,26 @@ pub enum SecretLookupError {
 /// Returns the value of a secret, given its name.
 pub(crate) type SecretLookup<'a> = &'a dyn Fn(&str) -> Result<String, SecretLookupError>;
 
-/// Returns `${secret:NAME}`.
-pub(crate) fn placeholder(name: &str) -> String {
-    format!("{PLACEHOLDER_PREFIX}{name}}}")
-}
-
 /// Returns the names of the secrets whose placeholders are in `text`.
 pub(crate) fn placeholder_names(text: &str) -> impl Iterator<Item = &str> {
-    text.split(PLACEHOLDER_PREFIX).skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+    text.split(SECRET_PREFIX).skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
 }
 
 /// Redacts every string, field name and number in `value`. A number that holds a secret becomes a string.
-pub(crate) fn redact_json(value: Value, mask: &Redactor) -> Value {
-    if mask.is_empty() {
+pub(crate) fn redact_json(value: Value, redactor: &Redactor) -> Value {
+    if redactor.is_empty() {
         value
     } else {
-        replace_texts(value, &|text| mask.redact_element_text(text).into_owned())
+        replace_texts(value, &|text| redactor.redact_element_text(text).into_owned())
     }
 }
 
 /// Replaces placeholders in `value` with the secrets' values. `secrets` holds pairs of a name and a value.
 pub(crate) fn restore_secrets(value: Value, secrets: &[(&str, String)]) -> Value {
     replace_texts(value, &|text| {
-        secrets.iter().fold(text.to_owned(), |text, (name, secret)| text.replace(&placeholder(name), secret))
+        secrets
+            .iter()
+            .fold(text.to_owned(), |text, (name, secret)| text.replace(&secret_placeholder(name), secret))
     })
 }
 

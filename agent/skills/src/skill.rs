@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
+use events::secret_placeholder;
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use user_files::{Document, FileError, Mistake, Schema, child_pointer};
 
 use crate::contract::Contract;
-use crate::redaction::placeholder;
 use crate::worker::Worker;
 use crate::{Scope, SkillRef, Template};
 
@@ -216,7 +216,7 @@ impl Skill {
     /// Returns each `${secret:NAME}` that the skill's goal contains. A program has none.
     pub fn goal_secrets(&self) -> Vec<String> {
         match &self.goal {
-            Some(goal) => goal.secret_names().map(placeholder).collect(),
+            Some(goal) => goal.secret_names().map(secret_placeholder).collect(),
             None => Vec::new(),
         }
     }

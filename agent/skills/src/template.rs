@@ -1,11 +1,11 @@
 //! Parses and renders JSON values whose strings contain `${expression}` and `${secret:NAME}`.
 
-use events::Redactor;
+use events::{Redactor, SECRET_PREFIX, secret_placeholder};
 use serde_json::Value;
 use user_files::{Mistake, child_pointer};
 
 use crate::expression::Expression;
-use crate::redaction::{PLACEHOLDER_PREFIX, SecretLookup, placeholder, visit_scalars};
+use crate::redaction::{SecretLookup, visit_scalars};
 use crate::type_check::{TypeError, check_compatible, schema_of_type};
 use crate::{ExpressionError, Scope, SecretLookupError};
 
@@ -55,9 +55,9 @@ pub enum RenderError {
 
 impl RenderError {
     /// Redacts the values that the message quotes.
-    pub(crate) fn redact(self, mask: &Redactor) -> Self {
+    pub(crate) fn redact(self, redactor: &Redactor) -> Self {
         match self {
-            Self::Expression(error) => Self::Expression(error.redact(mask)),
+            Self::Expression(error) => Self::Expression(error.redact(redactor)),
             Self::Secret(_) => self,
         }
     }
@@ -78,7 +78,7 @@ pub(crate) struct PartialValue {
 pub fn escape_expressions(mut value: Value) -> Value {
     visit_scalars(&mut value, &|scalar| {
         if let Value::String(text) = scalar {
-            *text = text.replace("${", "$${").replace("$${secret:", PLACEHOLDER_PREFIX);
+            *text = text.replace("${", "$${").replace("$${secret:", SECRET_PREFIX);
         }
     });
     value
@@ -190,7 +190,7 @@ impl Template {
 
     /// Evaluates the expressions, and leaves each `${secret:NAME}` as it is.
     pub fn render(&self, values: &Scope) -> Result<Value, RenderError> {
-        self.render_with_secrets(values, &|name| Ok(placeholder(name)))
+        self.render_with_secrets(values, &|name| Ok(secret_placeholder(name)))
     }
 
     /// Works like [`Self::render`], and writes a value that is not a string as JSON.

@@ -36,7 +36,7 @@ pub async fn run(Arguments { goal, output, planner }: Arguments, common: &Common
             system_prompt: loaded.prompts()?.plain("planner.md").map_err(CliError::usage)?,
             client: &loaded.models(&[Role::Planner])?.main,
             options: loaded.config.call_options(),
-            mask: loaded.known_secrets(),
+            redactor: loaded.known_secrets(),
         },
     };
     let yaml = match request.draft(&planner, &crate::interrupt::listen()).await {

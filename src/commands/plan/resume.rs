@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use skills::plan::{Progress, ResumeError, ResumeOptions};
+use skills::plan::{PlanProgress, ResumeError, ResumeOptions};
 
 use super::{CommonOptions, Inputs, RunOptions};
 use crate::commands::options::parse_name_value;
@@ -40,7 +40,7 @@ pub async fn run(arguments: Arguments, common: &CommonOptions) -> CliResult {
         failure.help = error.help();
         failure
     };
-    let mut progress = Progress::load(&dir, &inputs.into()).map_err(refuse)?;
+    let mut progress = PlanProgress::load(&dir, &inputs.into()).map_err(refuse)?;
     if let Some(output) = progress.passed_output().filter(|_| from.is_none()) {
         print_stderr("It has finished already.");
         print_stdout(format_args!("{output:#}"));

@@ -9,7 +9,7 @@ use query::printable;
 use runner::RunRequest;
 use runtime::{AnswerSchema, Listener, Passwords, folder_stamp};
 use serde_json::Value;
-use skills::plan::{InputArguments, Plan, PlanRun, Progress, StepUpdate, output_of};
+use skills::plan::{InputArguments, Plan, PlanProgress, PlanRun, StepUpdate, output_of};
 use skills::{EventSink, Goal, GoalRunner, SkillError};
 use tokio_util::sync::CancellationToken;
 
@@ -35,7 +35,7 @@ pub struct RunOptions {
 impl RunOptions {
     /// Runs `plan` from its beginning.
     pub async fn start(self, loaded: LoadedConfig, plan: &Plan, inputs: &InputArguments) -> CliResult {
-        let progress = Progress::new(plan, inputs).map_err(CliError::usage)?;
+        let progress = PlanProgress::new(plan, inputs).map_err(CliError::usage)?;
         self.execute(loaded, plan, &progress).await
     }
 
@@ -43,7 +43,7 @@ impl RunOptions {
         self,
         mut loaded: LoadedConfig,
         plan: &Plan,
-        progress: &Progress,
+        progress: &PlanProgress,
     ) -> CliResult {
         let config = &mut loaded.config;
         config.device.serial = self.device.or(config.device.serial.take());
@@ -76,7 +76,7 @@ impl RunOptions {
             progress,
             dir,
             labels,
-            mask: Redactor::union([&loaded.known_secrets(), &stated.redactor()]),
+            redactor: Redactor::union([&loaded.known_secrets(), &stated.redactor()]),
             listener: &|event, run| listener.event(event, run),
             goal_runner: &PlanGoalRunner { loaded: &loaded, cancel: &cancel },
             cancel: &cancel,
@@ -97,7 +97,7 @@ impl RunOptions {
             counted(run.steps.len(), "step"),
             wording::seconds(run.duration_ms())
         ));
-        log.print_stderr(&format!("See it with: harmonyrun view {}", export::shell_argument(dir)));
+        log.print_stderr(&format!("See it with: {}", wording::view_command(dir)));
         if run.status() == Status::Passed {
             print_stdout(format_args!("{:#}", output_of(&run)));
         } else if plan.step_count() > 1 {

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use events::{Body, Redactor};
+use events::{Body, Redactor, secret_placeholder};
 use llm::{CallOptions, Client, Message, Request, Tool};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use user_files::Document;
 
 use super::{Plan, PlanError};
-use crate::redaction::placeholder;
 use crate::{
     CallContext, CallInput, Engine, EventSink, InvalidVersion, RecordError, RegistryError, Skill, SkillError,
     SkillRef,
@@ -76,7 +75,7 @@ pub enum Planner<'a> {
         /// The timeout and the retry policy of each call.
         options: CallOptions,
         /// Redacts known secrets from the request.
-        mask: Redactor,
+        redactor: Redactor,
     },
 }
 
@@ -130,7 +129,7 @@ impl<'a> DraftRequest<'a> {
         let plan = Plan::from_document(&document, &self.engine.registry)?;
         // Otherwise a planner could pass any environment variable to a skill.
         let mut secrets = plan.steps.iter().flat_map(|step| step.call.inputs.secret_names());
-        match secrets.find(|name| !self.goal.contains(&placeholder(name))) {
+        match secrets.find(|name| !self.goal.contains(&secret_placeholder(name))) {
             Some(name) => Err(PlanError::Invalid(format!("the goal does not name the secret {name}"))),
             None => Ok(()),
         }
@@ -144,8 +143,8 @@ impl<'a> DraftRequest<'a> {
     ) -> Result<String, DraftError> {
         match planner {
             Planner::Skill(reference) => self.ask_skill(reference, request.clone(), cancel).await,
-            Planner::Model { client, system_prompt, options, mask } => {
-                ask_model(client, system_prompt, options, &mask.redact_text(&request.to_string())).await
+            Planner::Model { client, system_prompt, options, redactor } => {
+                ask_model(client, system_prompt, options, &redactor.redact_text(&request.to_string())).await
             }
         }
     }

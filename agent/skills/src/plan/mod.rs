@@ -1,8 +1,8 @@
 //! Plans: steps that call skills, and take their inputs from each other's outputs.
 //!
 //! - [`Plan::load`] parses a plan and checks it against the skills in a [`Registry`].
-//! - [`Progress`] holds the inputs and the status of each step. [`Progress::new`] starts a run.
-//!   [`Progress::load`] and [`Progress::prepare_resume`] continue one from its log.
+//! - [`PlanProgress`] holds the inputs and the status of each step. [`PlanProgress::new`] starts a run.
+//!   [`PlanProgress::load`] and [`PlanProgress::prepare_resume`] continue one from its log.
 //! - [`PlanRun`] runs the steps that are not done yet, and writes the log. [`StepUpdate`] reports on it.
 //! - [`DraftRequest`] asks a model or a skill to write a plan.
 
@@ -25,7 +25,7 @@ use std::path::Path;
 pub use draft::{DraftError, DraftRequest, Planner};
 pub use inputs::{InputArguments, InputError};
 pub use log::LogError;
-pub use progress::{Progress, output_of};
+pub use progress::{PlanProgress, output_of};
 pub use resume::{ResumeError, ResumeOptions};
 pub use run::PlanRun;
 use serde_json::{Value, json};

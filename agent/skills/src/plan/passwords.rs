@@ -4,15 +4,13 @@
 //! still see the real value. To resume the plan, the user gives the input again. Comparing that input with
 //! the recorded one shows which value belongs to each placeholder.
 
-use events::{Element, Redactor, is_password_field, stated_passwords};
+use events::{Element, Redactor, SECRET_PREFIX, is_password_field, secret_placeholder, stated_passwords};
 use serde_json::Value;
 
 use super::InputError;
 use crate::Scope;
 use crate::contract::as_list;
-use crate::redaction::{
-    PLACEHOLDER_PREFIX, placeholder, placeholder_names, redact_json, restore_secrets, visit_scalars,
-};
+use crate::redaction::{placeholder_names, redact_json, restore_secrets, visit_scalars};
 
 const NAME_PREFIX: &str = "PLAN_INPUT_";
 
@@ -32,7 +30,7 @@ pub(super) struct InputPasswords {
     passwords: Vec<Password>,
     /// The real values of the inputs that contain a password.
     real_inputs: Scope,
-    pub mask: Redactor,
+    pub redactor: Redactor,
 }
 
 impl InputPasswords {
@@ -52,11 +50,11 @@ impl InputPasswords {
                 extracted.add(input, value, &existing_text);
             }
         }
-        extracted.update_mask();
+        extracted.update_redactor();
 
         for (input, value) in inputs {
             let real = value.clone();
-            visit_scalars(value, &|scalar| *scalar = redact_json(scalar.take(), &extracted.mask));
+            visit_scalars(value, &|scalar| *scalar = redact_json(scalar.take(), &extracted.redactor));
             if *value != real {
                 extracted.real_inputs.insert(input.clone(), real);
             }
@@ -72,7 +70,7 @@ impl InputPasswords {
         let suffix = input.replace(|letter: char| !letter.is_alphanumeric(), "_").to_ascii_uppercase();
         let mut name = format!("{NAME_PREFIX}{suffix}");
         let mut number = 1;
-        while self.has_value(&name) || existing_text.contains(&placeholder(&name)) {
+        while self.has_value(&name) || existing_text.contains(&secret_placeholder(&name)) {
             number += 1;
             name = format!("{NAME_PREFIX}{suffix}_{number}");
         }
@@ -91,12 +89,13 @@ impl InputPasswords {
         }
         recovered.retain(|password| password.name.starts_with(NAME_PREFIX));
         self.passwords.splice(..0, recovered);
-        self.update_mask();
+        self.update_redactor();
         Ok(())
     }
 
-    fn update_mask(&mut self) {
-        self.mask = Redactor::new(self.values().map(|(name, text)| (text.to_owned(), placeholder(name))));
+    fn update_redactor(&mut self) {
+        self.redactor =
+            Redactor::new(self.values().map(|(name, text)| (text.to_owned(), secret_placeholder(name))));
     }
 
     fn has_value(&self, name: &str) -> bool {
@@ -123,7 +122,7 @@ impl InputPasswords {
         // A password that is a number becomes a number again where it is a whole value.
         visit_scalars(&mut value, &|scalar| {
             if let Some(password) =
-                self.passwords.iter().find(|password| *scalar == placeholder(&password.name))
+                self.passwords.iter().find(|password| *scalar == secret_placeholder(&password.name))
             {
                 *scalar = password.value.clone();
             }
@@ -212,7 +211,7 @@ impl PasswordFinder<'_> {
                 }
             }
             // An input with a placeholder comes from a log, and has been redacted already.
-            Value::String(text) if text.contains(PLACEHOLDER_PREFIX) => {}
+            Value::String(text) if text.contains(SECRET_PREFIX) => {}
             Value::String(_) | Value::Number(_) if is_password => self.found.push(value.clone()),
             Value::String(_) | Value::Number(_) => self.search_text(key, value),
             Value::Null | Value::Bool(_) => {}
@@ -249,7 +248,7 @@ fn match_value(recorded: &Value, given: &Value, found: &mut Vec<Password>) -> bo
                     given.get(key).is_some_and(|given| match_value(recorded, given, found))
                 })
         }
-        (Value::String(pattern), _) if pattern.contains(PLACEHOLDER_PREFIX) => {
+        (Value::String(pattern), _) if pattern.contains(SECRET_PREFIX) => {
             match_text(pattern, given, found).is_some()
         }
         _ => recorded == given,
@@ -259,7 +258,7 @@ fn match_value(recorded: &Value, given: &Value, found: &mut Vec<Password>) -> bo
 /// Matches `given` against `pattern`, in which each placeholder stands for any text.
 fn match_text(pattern: &str, given: &Value, found: &mut Vec<Password>) -> Option<()> {
     let whole = scalar_text(given)?;
-    let mut parts = pattern.split(PLACEHOLDER_PREFIX).peekable();
+    let mut parts = pattern.split(SECRET_PREFIX).peekable();
     let mut rest = whole.strip_prefix(parts.next()?)?;
     while let Some(part) = parts.next() {
         let (name, literal) = part.split_once('}')?;

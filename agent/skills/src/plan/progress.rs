@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use events::{AgentNoticeKind, Body, Event, Json, Run, Status};
+use events::{AgentNoticeKind, Body, Event, Json, Run, SECRET_PREFIX, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use super::passwords::{InputPasswords, labelled_texts};
 use super::{InputArguments, InputError, Plan};
 use crate::Scope;
 use crate::contract::{add_defaults, validate};
-use crate::redaction::{PLACEHOLDER_PREFIX, redact_json};
+use crate::redaction::redact_json;
 
 /// Everything that is needed to run a plan again. It is stored as the `config` of the run's first event.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub(super) enum StepStatus {
 }
 
 /// The inputs of a plan's run, and the status of each step.
-pub struct Progress {
+pub struct PlanProgress {
     pub(super) recorded: RecordedPlan,
     pub(super) passwords: InputPasswords,
     /// The status of each step, by its name.
@@ -52,7 +52,7 @@ pub struct Progress {
     pub(super) events: Vec<Event>,
 }
 
-impl Progress {
+impl PlanProgress {
     /// Prepares a new run of `plan`. It adds the defaults to the inputs, and validates them.
     pub fn new(plan: &Plan, arguments: &InputArguments) -> Result<Self, InputError> {
         let mut inputs = Value::from(arguments.parse(&plan.definition["inputs"])?);
@@ -65,7 +65,7 @@ impl Progress {
         };
         let progress = Self::from_recorded(recorded);
         validate(&plan.input_schema, "inputs", &inputs)
-            .map_err(|error| InputError::Invalid(error.redact(&progress.passwords.mask)))?;
+            .map_err(|error| InputError::Invalid(error.redact(&progress.passwords.redactor)))?;
         Ok(progress)
     }
 
@@ -88,7 +88,7 @@ impl Progress {
     /// Returns the plan's output if the recorded run has passed already.
     pub fn passed_output(&self) -> Option<Value> {
         let run = Run::fold(&self.events);
-        (run.status() == Status::Passed).then(|| redact_json(output_of(&run), &self.passwords.mask))
+        (run.status() == Status::Passed).then(|| redact_json(output_of(&run), &self.passwords.redactor))
     }
 
     /// Returns the name and value of each password among the inputs. A goal refers to one as
@@ -98,10 +98,10 @@ impl Progress {
     }
 
     /// Returns the strings of the plan as `key: string`. The caller finds the passwords that they state, and
-    /// adds those to [`PlanRun::mask`](super::PlanRun::mask).
+    /// adds those to [`PlanRun::redactor`](super::PlanRun::redactor).
     pub fn plan_texts(&self) -> Vec<String> {
         let texts = labelled_texts("", &self.recorded.plan);
-        texts.iter().map(|text| self.passwords.mask.redact_text(text).into_owned()).collect()
+        texts.iter().map(|text| self.passwords.redactor.redact_text(text).into_owned()).collect()
     }
 
     /// Returns the inputs as the steps see them, with the real value of each known password.
@@ -121,11 +121,7 @@ pub fn output_of(run: &Run) -> Value {
 
 /// A placeholder in an expression's value is never filled in, so one in an input would reach a skill as it is.
 pub(super) fn reject_placeholders(inputs: &Value) -> Result<(), InputError> {
-    if inputs.to_string().contains(PLACEHOLDER_PREFIX) {
-        Err(InputError::ContainsPlaceholder)
-    } else {
-        Ok(())
-    }
+    if inputs.to_string().contains(SECRET_PREFIX) { Err(InputError::ContainsPlaceholder) } else { Ok(()) }
 }
 
 /// What is known about one numbered step of the log while its events are read.
@@ -161,12 +157,15 @@ pub(super) fn apply_events(statuses: &mut HashMap<String, StepStatus>, events: &
             Body::SkillPending(pending) if pending.call_id == step.call_id => {
                 StepStatus::Pending(pending.state.as_ref().map(Json::to_value).unwrap_or_default())
             }
-            Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::Skipped => {
-                StepStatus::Done(Value::Null)
-            }
-            Body::AgentNotice(notice) if notice.kind == AgentNoticeKind::UnknownOutcome => {
-                step.is_unconfirmed = true;
-                StepStatus::Unknown
+            Body::AgentNotice(notice) => {
+                if notice.kind == AgentNoticeKind::Skipped {
+                    StepStatus::Done(Value::Null)
+                } else if notice.kind == AgentNoticeKind::UnknownOutcome {
+                    step.is_unconfirmed = true;
+                    StepStatus::Unknown
+                } else {
+                    continue;
+                }
             }
             Body::ToolReturned(returned) if returned.call_id == step.call_id => {
                 if returned.ok {

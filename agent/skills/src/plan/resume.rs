@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use user_files::{Mistake, child_pointer, suggest};
 
 use super::progress::{StepStatus, apply_events, reject_placeholders};
-use super::{InputArguments, InputError, Plan, Progress, Step};
+use super::{InputArguments, InputError, Plan, PlanProgress, Step};
 use crate::contract::{report_mistakes, validate};
 use crate::redaction::redact_json;
 use crate::{ContractError, Registry, RegistryError};
@@ -97,7 +97,7 @@ pub struct ResumeOptions {
     pub given: Vec<(String, String)>,
 }
 
-impl Progress {
+impl PlanProgress {
     /// Reads the log of the plan's run in `dir`. `inputs` supplies the passwords, which the log does not have.
     pub fn load(dir: &Path, inputs: &InputArguments) -> Result<Self, ResumeError> {
         if is_being_written(&dir.join(TRACE_LOG)) {
@@ -174,7 +174,7 @@ impl Progress {
         let definition = self.passwords.restore_plan(self.recorded.plan.clone());
         Plan::parse_and_check(&definition, registry).map_err(|mistakes| {
             let lines: Vec<_> = mistakes.iter().map(Mistake::to_string).collect();
-            ResumeError::InvalidPlan(self.passwords.mask.redact_goal(&lines.join("\n")))
+            ResumeError::InvalidPlan(self.passwords.redactor.redact_goal(&lines.join("\n")))
         })
     }
 
@@ -186,7 +186,7 @@ impl Progress {
         let unchanged: Vec<_> = unchanged.map(|(name, _)| child_pointer("", name)).collect();
         let unchanged: Vec<_> = unchanged.iter().map(String::as_str).collect();
         report_mistakes(plan.input_schema.validate_partial(&inputs, &unchanged), "inputs")
-            .map_err(|error| InputError::Invalid(error.redact(&self.passwords.mask)))
+            .map_err(|error| InputError::Invalid(error.redact(&self.passwords.redactor)))
     }
 
     /// Removes the status of a step that is not done, so that it runs again. Returns that step.
@@ -209,7 +209,7 @@ impl Progress {
             serde_json::from_str(json).map_err(|error| ResumeError::OutputNotJson(name.to_owned(), error))?;
         let skill = registry.resolve(&self.clear_unfinished(plan, name)?.call.skill)?;
         validate(&skill.contract.output, "output", &output).map_err(|error| {
-            ResumeError::InvalidOutput(name.to_owned(), error.redact(&self.passwords.mask))
+            ResumeError::InvalidOutput(name.to_owned(), error.redact(&self.passwords.redactor))
         })?;
         self.statuses.insert(name.to_owned(), StepStatus::Given(output));
         Ok(())
@@ -271,7 +271,7 @@ impl Progress {
         for status in carried_over.values_mut() {
             match status {
                 StepStatus::Done(value) | StepStatus::Given(value) | StepStatus::Pending(value) => {
-                    *value = redact_json(value.take(), &self.passwords.mask);
+                    *value = redact_json(value.take(), &self.passwords.redactor);
                 }
                 StepStatus::Unknown => {}
             }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::log::{Listener, PlanLog, StepLog};
 use super::progress::{RecordedPlan, StepStatus};
-use super::{LogError, Plan, Progress, Step};
+use super::{LogError, Plan, PlanProgress, Step};
 use crate::attempt::{elapsed_ms, new_call_id};
 use crate::redaction::redact_json;
 use crate::{CallContext, CallInput, Engine, GoalRunner, Scope, Skill, SkillError};
@@ -29,13 +29,13 @@ pub struct PlanRun<'a> {
     /// The plan to run.
     pub plan: &'a Plan,
     /// The inputs, and the steps that are done already.
-    pub progress: &'a Progress,
-    /// The run's folder. For a resumed run, it must be [`Progress::dir`].
+    pub progress: &'a PlanProgress,
+    /// The run's folder. For a resumed run, it must be [`PlanProgress::dir`].
     pub dir: &'a Path,
     /// The labels of a new run. A resumed run keeps those that it has.
     pub labels: BTreeMap<String, String>,
     /// Further values to redact from the log. Declared secrets and passwords in inputs are always redacted.
-    pub mask: Redactor,
+    pub redactor: Redactor,
     /// Receives each event after it is redacted and written.
     pub listener: Listener<'a>,
     /// Runs the steps that are goals.
@@ -50,7 +50,7 @@ impl PlanRun<'_> {
     pub async fn execute(self) -> Result<Run, LogError> {
         let start = Instant::now();
         let writer =
-            LogWriter::open(&self.dir.join(TRACE_LOG), Redactor::union([self.passwords(), &self.mask]))?;
+            LogWriter::open(&self.dir.join(TRACE_LOG), Redactor::union([self.passwords(), &self.redactor]))?;
         if writer.next_seq() != self.progress.events.len() as u64 {
             return Err(LogError::Changed(self.dir.to_owned()));
         }
@@ -68,7 +68,7 @@ impl PlanRun<'_> {
     }
 
     fn passwords(&self) -> &Redactor {
-        &self.progress.passwords.mask
+        &self.progress.passwords.redactor
     }
 
     fn first_event(&self) -> Body {

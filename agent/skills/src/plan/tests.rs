@@ -60,27 +60,27 @@ impl Fixture {
         let definition =
             json!({"name": "p", "inputs": {"user": {"default": "bob"}, "password": {}}, "steps": steps});
         let plan = Plan::parse_and_check(&definition, &self.workspace.engine().registry).unwrap();
-        self.execute(&plan, &Progress::new(&plan, &arguments(&[("password", password)])).unwrap(), "run")
+        self.execute(&plan, &PlanProgress::new(&plan, &arguments(&[("password", password)])).unwrap(), "run")
             .await
     }
 
     /// Opens the gate and resumes. With `from`, the new run is in the folder `new_run`.
     async fn resume(&self, inputs: &[(&str, &str)], from: Option<&str>) -> Result<Run, ResumeError> {
         fs::write(self.workspace.path("open"), "").unwrap();
-        let mut progress = Progress::load(&self.workspace.path("run"), &arguments(inputs))?;
+        let mut progress = PlanProgress::load(&self.workspace.path("run"), &arguments(inputs))?;
         let options = ResumeOptions { from: from.map(str::to_owned), ..ResumeOptions::default() };
         let plan = progress.prepare_resume(&options, &self.workspace.engine().registry)?;
         Ok(self.execute(&plan, &progress, if progress.dir().is_some() { "run" } else { "new_run" }).await)
     }
 
-    async fn execute(&self, plan: &Plan, progress: &Progress, folder: &str) -> Run {
+    async fn execute(&self, plan: &Plan, progress: &PlanProgress, folder: &str) -> Run {
         let run = PlanRun {
             engine: &self.workspace.engine(),
             plan,
             progress,
             dir: &self.workspace.path(folder),
             labels: BTreeMap::new(),
-            mask: Redactor::default(),
+            redactor: Redactor::default(),
             listener: &|_, _| {},
             goal_runner: self,
             cancel: &CancellationToken::new(),

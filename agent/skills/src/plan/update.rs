@@ -38,8 +38,11 @@ impl<'a> StepUpdate<'a> {
             Body::SkillPending(_) => {
                 Self::Notice { kind: "pending".to_owned(), text: "it will be called again later" }
             }
-            // An error is shown as the reason of the whole run instead.
-            Body::AgentNotice(notice) if notice.kind != AgentNoticeKind::Error => {
+            Body::AgentNotice(notice) => {
+                // An error is shown as the reason of the whole run instead.
+                if notice.kind == AgentNoticeKind::Error {
+                    return None;
+                }
                 Self::Notice { kind: notice.kind.as_str().replace('_', " "), text: &notice.text }
             }
             _ => return None,
