@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use config::LoadedConfig;
 use query::printable;
-use skills::plan::{InputArguments, Plan};
+use skills::plan::Plan;
 use skills::{Package, Skill, SkillKind};
 
 use super::plan::{CommonOptions, Inputs, RunOptions, SKILLS_FOLDER};
@@ -95,9 +95,9 @@ pub async fn run(Arguments { command, common }: Arguments) -> CliResult {
         }
         Command::Run { skill, inputs, options } => {
             let skill = find(&skill, &mut loaded)?;
-            let plan = Plan::for_skill(&skill, &inputs.into(), &loaded.skill_engine().registry)
+            let (plan, arguments) = Plan::for_skill(&skill, &inputs.into(), &loaded.skill_engine().registry)
                 .map_err(CliError::usage)?;
-            return options.start(loaded, &plan, &InputArguments::default()).await;
+            return options.start(loaded, &plan, &arguments).await;
         }
         Command::Pack { skill, output } => {
             let skill = find(&skill, &mut loaded)?;

@@ -15,6 +15,8 @@ mod passwords;
 mod progress;
 mod resume;
 mod run;
+mod schemas;
+mod single_skill;
 #[cfg(all(test, unix))]
 mod tests;
 mod update;
@@ -28,12 +30,13 @@ pub use log::LogError;
 pub use progress::{PlanProgress, output_of};
 pub use resume::{ResumeError, ResumeOptions};
 pub use run::PlanRun;
-use serde_json::{Value, json};
+use serde_json::Value;
 pub use update::StepUpdate;
 use user_files::{Document, FileError, Mistake, Schema};
 
+use self::schemas::FieldSchemas;
 use crate::expression::Expression;
-use crate::{Registry, Scope, Skill, SkillCall, escape_expressions};
+use crate::{Registry, Scope, SkillCall};
 
 /// Why a plan cannot be run.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +58,8 @@ pub struct Plan {
     /// The JSON from which the plan was parsed.
     definition: Value,
     input_schema: Schema,
+    /// The schemas of the skills' fields to which the steps pass each input whole.
+    field_schemas: FieldSchemas,
     /// The steps in the order of the file. Each `on` rule is a step that follows the step it belongs to.
     steps: Vec<Step>,
     /// The index of each step, by the name of its output.
@@ -87,24 +92,14 @@ impl Plan {
         Self::from_document(&Document::read(path)?, registry)
     }
 
-    /// Creates a plan with one step, which calls `skill` with the inputs from the command line.
-    pub fn for_skill(skill: &Skill, inputs: &InputArguments, registry: &Registry) -> Result<Self, PlanError> {
-        let inputs = escape_expressions(inputs.parse(&skill.input_schema()["properties"])?.into());
-        let step = json!({"name": "call", "skill": skill.label(), "inputs": inputs});
-        Self::parse_and_check(&json!({"name": skill.name, "steps": [step]}), registry).map_err(|mistakes| {
-            // The user wrote no plan, so the messages do not mention its step.
-            let lines = mistakes.iter().map(|mistake| mistake.to_string().replacen("steps[0].", "", 1));
-            PlanError::Invalid(lines.collect::<Vec<_>>().join("\n"))
-        })
-    }
-
     fn from_document(document: &Document, registry: &Registry) -> Result<Self, PlanError> {
         Self::parse_and_check(&document.value, registry)
             .map_err(|mistakes| PlanError::Invalid(document.format_mistakes(&mistakes)))
     }
 
     fn parse_and_check(definition: &Value, registry: &Registry) -> Result<Self, Vec<Mistake>> {
-        let plan = Self::parse(definition)?;
+        let mut plan = Self::parse(definition)?;
+        plan.field_schemas = plan.find_field_schemas(registry);
         let mistakes = plan.check_against_skills(registry);
         if mistakes.is_empty() { Ok(plan) } else { Err(mistakes) }
     }

@@ -119,6 +119,7 @@ impl Plan {
             name: definition["name"].as_str().unwrap_or("").to_owned(),
             definition: definition.clone(),
             input_schema: compile_input_schema(definition).map_err(|mistake| vec![mistake])?,
+            field_schemas: HashMap::new(),
             steps,
             outputs,
         };

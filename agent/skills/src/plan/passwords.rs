@@ -8,8 +8,8 @@ use events::{Element, Redactor, SECRET_PREFIX, is_password_field, secret_placeho
 use serde_json::Value;
 
 use super::InputError;
+use super::schemas::{FieldSchemas, marks_password, schemas_of_field, schemas_of_items};
 use crate::Scope;
-use crate::contract::as_list;
 use crate::redaction::{placeholder_names, redact_json, restore_secrets, visit_scalars};
 
 const NAME_PREFIX: &str = "PLAN_INPUT_";
@@ -35,7 +35,7 @@ pub(super) struct InputPasswords {
 
 impl InputPasswords {
     /// Finds the passwords in `inputs`, and replaces them there with placeholders. `plan` is the plan's JSON.
-    pub fn extract(inputs: &mut Scope, plan: &Value) -> Self {
+    pub fn extract(inputs: &mut Scope, plan: &Value, field_schemas: &FieldSchemas) -> Self {
         let plan_texts = labelled_texts("", plan);
         let mut finder = PasswordFinder {
             stated_in_plan: plan_texts.iter().flat_map(|text| stated_passwords(text)).collect(),
@@ -45,7 +45,9 @@ impl InputPasswords {
         let existing_text = format!("{plan}{}", Value::from(inputs.clone()));
         let mut extracted = Self::default();
         for (input, value) in inputs.iter() {
-            finder.search(input, value, &[&plan["inputs"][input]], false);
+            let mut schemas = vec![&plan["inputs"][input]];
+            schemas.extend(field_schemas.get(input).into_iter().flatten());
+            finder.search(input, value, &schemas, false);
             for value in finder.found.drain(..) {
                 extracted.add(input, value, &existing_text);
             }
@@ -60,6 +62,25 @@ impl InputPasswords {
             }
         }
         extracted
+    }
+
+    /// Removes each default that holds a password from the inputs of `plan`, whether or not this run uses it.
+    /// Resuming needs no defaults, because every input is recorded.
+    pub fn remove_password_defaults(&self, plan: &mut Value, field_schemas: &FieldSchemas) {
+        let Some(schemas) = plan["inputs"].as_object() else { return };
+        let defaults: Scope = schemas
+            .iter()
+            .filter_map(|(name, schema)| Some((name.clone(), schema.get("default")?.clone())))
+            .collect();
+        let mut redacted = defaults.clone();
+        Self::extract(&mut redacted, plan, field_schemas);
+        for (name, value) in redacted {
+            if redact_json(value, &self.redactor) != defaults[&name]
+                && let Some(schema) = plan["inputs"][&name].as_object_mut()
+            {
+                schema.retain(|keyword, _| keyword != "default");
+            }
+        }
     }
 
     fn add(&mut self, input: &str, value: Value, existing_text: &str) {
@@ -188,26 +209,19 @@ impl PasswordFinder<'_> {
     /// Searches `value`, which is stored under `key` and is described by all of `schemas`. Everything inside
     /// a password is a password too.
     fn search(&mut self, key: &str, value: &Value, schemas: &[&Value], is_inside_password: bool) {
-        let schemas: Vec<_> = schemas.iter().flat_map(|schema| with_subschemas(schema)).collect();
         let is_password = is_inside_password
             || is_password_field(&Element { id: key.to_owned(), ..Element::default() }, &[])
-            || schemas.iter().any(|schema| schema["format"] == "password" || schema["writeOnly"] == true);
+            || marks_password(schemas);
         match value {
             Value::Array(items) => {
-                let item_schemas: Vec<_> = schemas.iter().map(|schema| &schema["items"]).collect();
+                let item_schemas = schemas_of_items(schemas);
                 for item in items {
                     self.search(key, item, &item_schemas, is_password);
                 }
             }
             Value::Object(fields) => {
                 for (key, field) in fields {
-                    let field_schemas: Vec<_> = schemas
-                        .iter()
-                        .map(|schema| {
-                            schema["properties"].get(key).unwrap_or(&schema["additionalProperties"])
-                        })
-                        .collect();
-                    self.search(key, field, &field_schemas, is_password);
+                    self.search(key, field, &schemas_of_field(schemas, key), is_password);
                 }
             }
             // An input with a placeholder comes from a log, and has been redacted already.
@@ -227,12 +241,6 @@ impl PasswordFinder<'_> {
             self.found.push(if password == text { value.clone() } else { password.into() });
         }
     }
-}
-
-/// Returns `schema`, and the schemas that it combines with `allOf`, `anyOf` or `oneOf`.
-fn with_subschemas(schema: &Value) -> Vec<&Value> {
-    let combined = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| as_list(&schema[keyword]));
-    [schema].into_iter().chain(combined.flat_map(with_subschemas)).collect()
 }
 
 /// Returns true if `given` equals `recorded` except at its placeholders. Adds the value at that place to `found`.
@@ -292,12 +300,12 @@ mod tests {
     #[track_caller]
     fn check(plan: Value, inputs: Value, expected: Value) {
         let mut recorded = scope(&inputs);
-        let extracted = InputPasswords::extract(&mut recorded, &plan);
+        let extracted = InputPasswords::extract(&mut recorded, &plan, &FieldSchemas::new());
         let expected = expected.to_string().replace('<', "${secret:PLAN_INPUT_").replace('>', "}");
         assert_eq!(json!(recorded).to_string(), expected);
         assert_eq!(extracted.restore_inputs(&recorded), inputs);
 
-        let mut resumed = InputPasswords::extract(&mut recorded, &plan);
+        let mut resumed = InputPasswords::extract(&mut recorded, &plan, &FieldSchemas::new());
         assert_eq!(resumed.values().count(), 0);
         resumed.recover(&recorded, scope(&inputs)).unwrap();
         assert_eq!(resumed.restore(recorded.into()), inputs);

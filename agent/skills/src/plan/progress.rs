@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::passwords::{InputPasswords, labelled_texts};
+use super::schemas::FieldSchemas;
 use super::{InputArguments, InputError, Plan};
 use crate::Scope;
 use crate::contract::{add_defaults, validate};
@@ -16,6 +17,7 @@ use crate::redaction::redact_json;
 /// Everything that is needed to run a plan again. It is stored as the `config` of the run's first event.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct RecordedPlan {
+    /// The plan's JSON, without the defaults that hold a password.
     pub plan: Value,
     /// The inputs, with a placeholder for each password.
     pub inputs: Scope,
@@ -63,16 +65,18 @@ impl PlanProgress {
             inputs: inputs.as_object().cloned().unwrap_or_default(),
             ..RecordedPlan::default()
         };
-        let progress = Self::from_recorded(recorded);
+        let progress = Self::from_recorded(recorded, &plan.field_schemas);
         validate(&plan.input_schema, "inputs", &inputs)
             .map_err(|error| InputError::Invalid(error.redact(&progress.passwords.redactor)))?;
         Ok(progress)
     }
 
     /// Passwords are extracted here for logs too, because the logs of earlier releases contain them.
-    pub(super) fn from_recorded(mut recorded: RecordedPlan) -> Self {
+    pub(super) fn from_recorded(mut recorded: RecordedPlan, field_schemas: &FieldSchemas) -> Self {
+        let passwords = InputPasswords::extract(&mut recorded.inputs, &recorded.plan, field_schemas);
+        passwords.remove_password_defaults(&mut recorded.plan, field_schemas);
         Self {
-            passwords: InputPasswords::extract(&mut recorded.inputs, &recorded.plan),
+            passwords,
             statuses: recorded.carried_over.clone().into_iter().collect(),
             recorded,
             dir: None,

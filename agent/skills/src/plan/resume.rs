@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use user_files::{Mistake, child_pointer, suggest};
 
 use super::progress::{StepStatus, apply_events, reject_placeholders};
+use super::schemas::FieldSchemas;
 use super::{InputArguments, InputError, Plan, PlanProgress, Step};
 use crate::contract::{report_mistakes, validate};
 use crate::redaction::redact_json;
@@ -111,7 +112,7 @@ impl PlanProgress {
             }
             _ => None,
         };
-        let mut progress = Self::from_recorded(recorded.ok_or(ResumeError::NotAPlan)?);
+        let mut progress = Self::from_recorded(recorded.ok_or(ResumeError::NotAPlan)?, &FieldSchemas::new());
         if events.iter().zip(0..).any(|(event, expected)| event.seq != expected) {
             return Err(ResumeError::MissingEvent);
         }

@@ -15,7 +15,7 @@ use crate::{EventSink, Goal, GoalRunner, SkillError};
 
 const PLACEHOLDER: &str = "${secret:PLAN_INPUT_PASSWORD}";
 
-/// Has the skills `echo`, `wait`, `sign_in`, and `gate`, which fails until it is opened.
+/// Has the skills `echo`, `wait`, `sign_in`, `login`, and `gate`, which fails until it is opened.
 struct Fixture {
     workspace: Workspace,
     goals: Mutex<Vec<String>>,
@@ -53,6 +53,15 @@ impl Fixture {
             &format!("case $params in *_state*) {echo};; *) {pending};; esac"),
         );
         workspace.add_skill("first/sign_in", json!({"goal": "Sign in with ${input.with}"}), "");
+        let properties = json!({
+            "token": {"type": "string", "writeOnly": true},
+            "key": {"type": "string", "format": "password"},
+            "keys": {"writeOnly": true},
+            "password": {"type": "string", "maxLength": 30},
+            "pin": {"type": "integer"},
+        });
+        let input = json!({"properties": properties, "additionalProperties": true});
+        workspace.add_skill("first/login", json!({"input": input}), echo);
         Self { workspace, goals: Mutex::default() }
     }
 
@@ -62,6 +71,17 @@ impl Fixture {
         let plan = Plan::parse_and_check(&definition, &self.workspace.engine().registry).unwrap();
         self.execute(&plan, &PlanProgress::new(&plan, &arguments(&[("password", password)])).unwrap(), "run")
             .await
+    }
+
+    fn plan_for_login(&self, inputs: &[(&str, &str)]) -> Result<(Plan, InputArguments), PlanError> {
+        let engine = self.workspace.engine();
+        let skill = engine.registry.resolve(&"login".parse().unwrap()).unwrap();
+        Plan::for_skill(&skill, &arguments(inputs), &engine.registry)
+    }
+
+    async fn start_plan(&self, definition: Value, inputs: &[(&str, &str)]) -> Run {
+        let plan = Plan::parse_and_check(&definition, &self.workspace.engine().registry).unwrap();
+        self.execute(&plan, &PlanProgress::new(&plan, &arguments(inputs)).unwrap(), "run").await
     }
 
     /// Opens the gate and resumes. With `from`, the new run is in the folder `new_run`.
@@ -187,4 +207,91 @@ async fn a_log_that_holds_the_password_resumes_without_repeating_it() {
     }
     assert!(!fixture.log("run")[old_log.len()..].contains("swordfish"));
     assert!(!fixture.log("new_run").contains("swordfish"));
+}
+
+#[tokio::test]
+async fn a_single_skill_gets_its_password_and_the_log_does_not() {
+    for (name, text, value) in [
+        ("token", "Tok998877", json!("Tok998877")),
+        ("key", "99887766", json!("99887766")),
+        ("password", "horse battery", json!("horse battery")),
+        ("password", "zq3", json!("zq3")),
+        ("password", "甲乙丙丁戊己", json!("甲乙丙丁戊己")),
+        ("password", "a${b}c", json!("a${b}c")),
+        ("pin", "91827364", json!(91827364)),
+        ("pay-pin", "91827364", json!(91827364)),
+        ("密码", "zq3", json!("zq3")),
+    ] {
+        let fixture = Fixture::new();
+        let (plan, inputs) = fixture.plan_for_login(&[(name, text), ("user", "${bob}")]).unwrap();
+        let progress = PlanProgress::new(&plan, &inputs).unwrap();
+        for plan_text in progress.plan_texts() {
+            assert!(events::stated_passwords(&plan_text).is_empty(), "{plan_text}");
+        }
+        assert_eq!(fixture.execute(&plan, &progress, "run").await.status(), Status::Passed, "{name}");
+        assert_eq!(fixture.last_params(), json!({name: value, "user": "${bob}"}));
+        assert!(!fixture.log("run").contains(text), "{}", fixture.log("run"));
+
+        let missing = fixture.resume(&[], Some("call")).await;
+        assert!(matches!(missing, Err(ResumeError::MissingPasswords(names)) if names == [name]));
+        assert_eq!(fixture.resume(&[(name, text)], Some("call")).await.unwrap().status(), Status::Passed);
+        assert_eq!(fixture.last_params()[name], value);
+    }
+}
+
+#[test]
+fn a_declared_secret_stays_in_the_step_of_a_single_skill() {
+    let given = [("token", "${secret:A}"), ("keys", r#"{"a": "${secret:B}", "b": "zq3"}"#)];
+    let (plan, inputs) = Fixture::new().plan_for_login(&given).unwrap();
+    let expected =
+        json!({"token": "${secret:A}", "keys": {"a": "${secret:B}", "b": r#"${inputs["keys_b"]}"#}});
+    assert_eq!(plan.definition["steps"][0]["inputs"], expected);
+    let progress = PlanProgress::new(&plan, &inputs).unwrap();
+    assert_eq!(Vec::from_iter(progress.input_passwords()), [("PLAN_INPUT_KEYS_B", "zq3")]);
+}
+
+#[test]
+fn a_wrong_password_for_a_single_skill_is_refused_and_not_shown() {
+    for (name, text) in [("pin", "918273x".to_owned()), ("password", "918273x".repeat(50))] {
+        let error = Fixture::new().plan_for_login(&[(name, &text)]).err().unwrap().to_string();
+        assert!(error.starts_with(&format!("inputs.{name}: ")) && !error.contains("918273"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_input_is_a_password_if_a_step_passes_it_to_a_password_field() {
+    for (inputs, is_recorded) in [
+        (json!({"token": "${inputs.t}"}), false),
+        (json!({"key": "${inputs['t']}"}), false),
+        (json!({"keys": [{"a": "${inputs.t}"}]}), false),
+        (json!({"user": "${inputs.t}"}), true),
+    ] {
+        let fixture = Fixture::new();
+        let steps = json!([{"name": "a", "skill": "login", "inputs": inputs}]);
+        fixture.start_plan(json!({"name": "p", "inputs": {"t": {}}, "steps": steps}), &[("t", "zq3")]).await;
+        assert!(fixture.last_params().to_string().contains("zq3"));
+        assert_eq!(fixture.log("run").contains("zq3"), is_recorded, "{inputs}");
+    }
+}
+
+#[tokio::test]
+async fn the_default_of_a_password_is_not_recorded() {
+    let inputs = json!({
+        "user": {"default": "bob"},
+        "pin": {"type": "integer", "default": 91827364},
+        "password": {"type": "string", "default": "Zq7x"},
+    });
+    let definition =
+        json!({"name": "p", "inputs": inputs, "steps": gated_steps(json!({"x": "${inputs.pin}"}))});
+    for given in [&[][..], &[("pin", "55667788"), ("password", "other")]] {
+        let fixture = Fixture::new();
+        fixture.start_plan(definition.clone(), given).await;
+        let missing = fixture.resume(&[], None).await;
+        assert!(matches!(missing, Err(ResumeError::MissingPasswords(names)) if names == ["pin"]));
+        assert_eq!(fixture.resume(&[("pin", "91827364")], None).await.unwrap().status(), Status::Passed);
+        assert_eq!(fixture.last_params(), json!({"x": 91827364}));
+        let log = fixture.log("run");
+        assert!(!log.contains("91827364") && !log.contains("Zq7x"), "{log}");
+        assert!(log.contains(r#""default":"bob""#), "{log}");
+    }
 }
