@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use config::LoadedConfig;
 use query::printable;
-use skills::plan::{InputArguments, Plan};
+use skills::plan::Plan;
 use skills::{Package, Skill, SkillKind};
 
 use super::plan::{CommonOptions, Inputs, RunOptions, SKILLS_FOLDER};
@@ -95,20 +95,20 @@ pub async fn run(Arguments { command, common }: Arguments) -> CliResult {
         }
         Command::Run { skill, inputs, options } => {
             let skill = find(&skill, &mut loaded)?;
-            let plan = Plan::for_skill(&skill, &inputs.into(), &loaded.skill_engine().registry)
+            let (plan, arguments) = Plan::for_skill(&skill, &inputs.into(), &loaded.skill_engine().registry)
                 .map_err(CliError::usage)?;
-            return options.start(loaded, &plan, &InputArguments::default()).await;
+            return options.start(loaded, &plan, &arguments).await;
         }
         Command::Pack { skill, output } => {
             let skill = find(&skill, &mut loaded)?;
-            let archive = skills::pack(&skill).map_err(CliError::usage)?;
+            let packed = skills::pack(&skill).map_err(CliError::usage)?;
             let file = output.unwrap_or_else(|| skill.package_name());
-            events::write_atomically(&file, &archive.bytes)
+            events::write_atomically(&file, &packed.bytes)
                 .map_err(|error| CliError::error(format!("cannot write {}: {error}", file.display())))?;
             print_stderr(format_args!(
                 "{}: {}",
-                counted(archive.names.len(), "file"),
-                printable(&archive.list_names())
+                counted(packed.names.len(), "file"),
+                printable(&packed.list_names())
             ));
             print_stdout(file.display());
         }

@@ -4,15 +4,13 @@
 //! still see the real value. To resume the plan, the user gives the input again. Comparing that input with
 //! the recorded one shows which value belongs to each placeholder.
 
-use events::{Element, Redactor, is_password_field, stated_passwords};
+use events::{Element, Redactor, SECRET_PREFIX, is_password_field, secret_placeholder, stated_passwords};
 use serde_json::Value;
 
 use super::InputError;
+use super::schemas::{FieldSchemas, marks_password, schemas_of_field, schemas_of_items};
 use crate::Scope;
-use crate::contract::as_list;
-use crate::redaction::{
-    PLACEHOLDER_PREFIX, placeholder, placeholder_names, redact_json, restore_secrets, visit_scalars,
-};
+use crate::redaction::{placeholder_names, redact_json, restore_secrets, visit_scalars};
 
 const NAME_PREFIX: &str = "PLAN_INPUT_";
 
@@ -32,12 +30,12 @@ pub(super) struct InputPasswords {
     passwords: Vec<Password>,
     /// The real values of the inputs that contain a password.
     real_inputs: Scope,
-    pub mask: Redactor,
+    pub redactor: Redactor,
 }
 
 impl InputPasswords {
     /// Finds the passwords in `inputs`, and replaces them there with placeholders. `plan` is the plan's JSON.
-    pub fn extract(inputs: &mut Scope, plan: &Value) -> Self {
+    pub fn extract(inputs: &mut Scope, plan: &Value, field_schemas: &FieldSchemas) -> Self {
         let plan_texts = labelled_texts("", plan);
         let mut finder = PasswordFinder {
             stated_in_plan: plan_texts.iter().flat_map(|text| stated_passwords(text)).collect(),
@@ -47,21 +45,42 @@ impl InputPasswords {
         let existing_text = format!("{plan}{}", Value::from(inputs.clone()));
         let mut extracted = Self::default();
         for (input, value) in inputs.iter() {
-            finder.search(input, value, &[&plan["inputs"][input]], false);
+            let mut schemas = vec![&plan["inputs"][input]];
+            schemas.extend(field_schemas.get(input).into_iter().flatten());
+            finder.search(input, value, &schemas, false);
             for value in finder.found.drain(..) {
                 extracted.add(input, value, &existing_text);
             }
         }
-        extracted.update_mask();
+        extracted.update_redactor();
 
         for (input, value) in inputs {
             let real = value.clone();
-            visit_scalars(value, &|scalar| *scalar = redact_json(scalar.take(), &extracted.mask));
+            visit_scalars(value, &|scalar| *scalar = redact_json(scalar.take(), &extracted.redactor));
             if *value != real {
                 extracted.real_inputs.insert(input.clone(), real);
             }
         }
         extracted
+    }
+
+    /// Removes each default that holds a password from the inputs of `plan`, whether or not this run uses it.
+    /// Resuming needs no defaults, because every input is recorded.
+    pub fn remove_password_defaults(&self, plan: &mut Value, field_schemas: &FieldSchemas) {
+        let Some(schemas) = plan["inputs"].as_object() else { return };
+        let defaults: Scope = schemas
+            .iter()
+            .filter_map(|(name, schema)| Some((name.clone(), schema.get("default")?.clone())))
+            .collect();
+        let mut redacted = defaults.clone();
+        Self::extract(&mut redacted, plan, field_schemas);
+        for (name, value) in redacted {
+            if redact_json(value, &self.redactor) != defaults[&name]
+                && let Some(schema) = plan["inputs"][&name].as_object_mut()
+            {
+                schema.retain(|keyword, _| keyword != "default");
+            }
+        }
     }
 
     fn add(&mut self, input: &str, value: Value, existing_text: &str) {
@@ -72,7 +91,7 @@ impl InputPasswords {
         let suffix = input.replace(|letter: char| !letter.is_alphanumeric(), "_").to_ascii_uppercase();
         let mut name = format!("{NAME_PREFIX}{suffix}");
         let mut number = 1;
-        while self.has_value(&name) || existing_text.contains(&placeholder(&name)) {
+        while self.has_value(&name) || existing_text.contains(&secret_placeholder(&name)) {
             number += 1;
             name = format!("{NAME_PREFIX}{suffix}_{number}");
         }
@@ -91,12 +110,13 @@ impl InputPasswords {
         }
         recovered.retain(|password| password.name.starts_with(NAME_PREFIX));
         self.passwords.splice(..0, recovered);
-        self.update_mask();
+        self.update_redactor();
         Ok(())
     }
 
-    fn update_mask(&mut self) {
-        self.mask = Redactor::new(self.values().map(|(name, text)| (text.to_owned(), placeholder(name))));
+    fn update_redactor(&mut self) {
+        self.redactor =
+            Redactor::new(self.values().map(|(name, text)| (text.to_owned(), secret_placeholder(name))));
     }
 
     fn has_value(&self, name: &str) -> bool {
@@ -123,7 +143,7 @@ impl InputPasswords {
         // A password that is a number becomes a number again where it is a whole value.
         visit_scalars(&mut value, &|scalar| {
             if let Some(password) =
-                self.passwords.iter().find(|password| *scalar == placeholder(&password.name))
+                self.passwords.iter().find(|password| *scalar == secret_placeholder(&password.name))
             {
                 *scalar = password.value.clone();
             }
@@ -189,30 +209,23 @@ impl PasswordFinder<'_> {
     /// Searches `value`, which is stored under `key` and is described by all of `schemas`. Everything inside
     /// a password is a password too.
     fn search(&mut self, key: &str, value: &Value, schemas: &[&Value], is_inside_password: bool) {
-        let schemas: Vec<_> = schemas.iter().flat_map(|schema| with_subschemas(schema)).collect();
         let is_password = is_inside_password
             || is_password_field(&Element { id: key.to_owned(), ..Element::default() }, &[])
-            || schemas.iter().any(|schema| schema["format"] == "password" || schema["writeOnly"] == true);
+            || marks_password(schemas);
         match value {
             Value::Array(items) => {
-                let item_schemas: Vec<_> = schemas.iter().map(|schema| &schema["items"]).collect();
+                let item_schemas = schemas_of_items(schemas);
                 for item in items {
                     self.search(key, item, &item_schemas, is_password);
                 }
             }
             Value::Object(fields) => {
                 for (key, field) in fields {
-                    let field_schemas: Vec<_> = schemas
-                        .iter()
-                        .map(|schema| {
-                            schema["properties"].get(key).unwrap_or(&schema["additionalProperties"])
-                        })
-                        .collect();
-                    self.search(key, field, &field_schemas, is_password);
+                    self.search(key, field, &schemas_of_field(schemas, key), is_password);
                 }
             }
             // An input with a placeholder comes from a log, and has been redacted already.
-            Value::String(text) if text.contains(PLACEHOLDER_PREFIX) => {}
+            Value::String(text) if text.contains(SECRET_PREFIX) => {}
             Value::String(_) | Value::Number(_) if is_password => self.found.push(value.clone()),
             Value::String(_) | Value::Number(_) => self.search_text(key, value),
             Value::Null | Value::Bool(_) => {}
@@ -230,12 +243,6 @@ impl PasswordFinder<'_> {
     }
 }
 
-/// Returns `schema`, and the schemas that it combines with `allOf`, `anyOf` or `oneOf`.
-fn with_subschemas(schema: &Value) -> Vec<&Value> {
-    let combined = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| as_list(&schema[keyword]));
-    [schema].into_iter().chain(combined.flat_map(with_subschemas)).collect()
-}
-
 /// Returns true if `given` equals `recorded` except at its placeholders. Adds the value at that place to `found`.
 fn match_value(recorded: &Value, given: &Value, found: &mut Vec<Password>) -> bool {
     match (recorded, given) {
@@ -249,7 +256,7 @@ fn match_value(recorded: &Value, given: &Value, found: &mut Vec<Password>) -> bo
                     given.get(key).is_some_and(|given| match_value(recorded, given, found))
                 })
         }
-        (Value::String(pattern), _) if pattern.contains(PLACEHOLDER_PREFIX) => {
+        (Value::String(pattern), _) if pattern.contains(SECRET_PREFIX) => {
             match_text(pattern, given, found).is_some()
         }
         _ => recorded == given,
@@ -259,7 +266,7 @@ fn match_value(recorded: &Value, given: &Value, found: &mut Vec<Password>) -> bo
 /// Matches `given` against `pattern`, in which each placeholder stands for any text.
 fn match_text(pattern: &str, given: &Value, found: &mut Vec<Password>) -> Option<()> {
     let whole = scalar_text(given)?;
-    let mut parts = pattern.split(PLACEHOLDER_PREFIX).peekable();
+    let mut parts = pattern.split(SECRET_PREFIX).peekable();
     let mut rest = whole.strip_prefix(parts.next()?)?;
     while let Some(part) = parts.next() {
         let (name, literal) = part.split_once('}')?;
@@ -293,12 +300,12 @@ mod tests {
     #[track_caller]
     fn check(plan: Value, inputs: Value, expected: Value) {
         let mut recorded = scope(&inputs);
-        let extracted = InputPasswords::extract(&mut recorded, &plan);
+        let extracted = InputPasswords::extract(&mut recorded, &plan, &FieldSchemas::new());
         let expected = expected.to_string().replace('<', "${secret:PLAN_INPUT_").replace('>', "}");
         assert_eq!(json!(recorded).to_string(), expected);
         assert_eq!(extracted.restore_inputs(&recorded), inputs);
 
-        let mut resumed = InputPasswords::extract(&mut recorded, &plan);
+        let mut resumed = InputPasswords::extract(&mut recorded, &plan, &FieldSchemas::new());
         assert_eq!(resumed.values().count(), 0);
         resumed.recover(&recorded, scope(&inputs)).unwrap();
         assert_eq!(resumed.restore(recorded.into()), inputs);
