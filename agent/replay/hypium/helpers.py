@@ -40,6 +40,12 @@ def any_spelling(words: str) -> str:
     return r"\s+".join("".join(map(spellings, word)) for word in words.split())
 
 
+def text_like(*pieces: str) -> object:
+    """Returns a selector for a text that consists of `pieces`, with a time or an identifier between each two."""
+    value = r"\s*(.*[0-9].*|刚刚|[Jj]ust now|周.+|星期.+|[A-Za-z]+day)\s*"
+    return BY.text(rf"^\s*{value.join(map(any_spelling, pieces))}\s*$", MatchPattern.REGEXP)
+
+
 def expect_text(driver: UiDriver, words: str, *, shown: bool = True) -> None:
     by = BY.text(any_spelling(words), MatchPattern.REGEXP)
     driver.check_component_exist(by, expect_exist=shown, wait_time=TIMEOUT_SECONDS if shown else 0)

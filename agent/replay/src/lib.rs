@@ -17,6 +17,7 @@ mod action;
 mod checks;
 mod error;
 pub mod hypium;
+mod identifiers;
 mod page;
 mod recording;
 mod script;

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use events::{Element, ElementRole, PASSWORD_PLACEHOLDER, ValueKind, find_values, is_same_text, normalize};
+use events::{Element, ElementRole, PASSWORD_PLACEHOLDER, ValueKind, is_same_text, normalize};
 
+use crate::identifiers::{find_values_and_identifiers, looks_like_an_identifier};
 use crate::texts::{descendants, has_a_digit, labels};
 
 /// A longer text is prose, which gets edited too often to identify an element.
@@ -22,7 +23,7 @@ pub enum Selector {
     Beside {
         /// The element's class.
         class: String,
-        /// The element's own text, if it has a usable one.
+        /// The element's own text, if it has one without a password. Only its times and identifiers may differ.
         text: Option<String>,
         /// The unique text.
         anchor: String,
@@ -45,9 +46,12 @@ impl Selector {
             .or_else(|| inner_texts.find_map(|inner| unique_text(inner, elements)))
             .map(Self::Text);
 
+        let own_text = usable_texts(element)
+            .next()
+            .or_else(|| labels(element).find(|text| !text.contains(PASSWORD_PLACEHOLDER)));
         let by_anchor = |other: &Element, is_after| {
             let anchor = unique_text(other, elements)?;
-            let text = usable_texts(element).next().map(str::to_owned);
+            let text = own_text.map(str::to_owned);
             if_unique(Self::Beside { class: element.class.clone(), text, anchor, is_after })
         };
         // An id with a number is usually a row's position in its list, and another row may have that position
@@ -83,9 +87,13 @@ impl Selector {
                 elements.iter().filter(has_hint).collect()
             }
             Self::Beside { class, text, anchor, is_after } => {
-                let fits = |element: &&Element| {
-                    element.class == *class && text.as_ref().is_none_or(|text| has_text(element, text))
+                let pieces = text.as_deref().map(fixed_pieces);
+                let has_own_text = |element: &Element| match pieces.as_deref() {
+                    None => true,
+                    Some([whole]) => has_text(element, whole),
+                    Some(pieces) => labels(element).any(|label| fixed_pieces(label) == pieces),
                 };
+                let fits = |element: &&Element| element.class == *class && has_own_text(element);
                 let beside = |position: usize| {
                     let side = if *is_after { &elements[position + 1..] } else { &elements[..position] };
                     side.iter().find(fits)
@@ -114,24 +122,41 @@ fn usable_texts(element: &Element) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Returns true if `text` has no time and no long number, so that it can identify an element in another run.
+/// Returns true if `text` has no time, no identifier such as an order number, and no long number, so that it can
+/// identify an element in another run.
 ///
 /// This only chooses how to find an element. It has no say in whether a checkpoint holds.
 pub fn is_stable_text(text: &str) -> bool {
-    /// A number that starts a text is usually a choice, such as a year or `1080P`, unless it is longer than this.
-    const MAX_LEADING_LENGTH: usize = 5;
-    /// A plain number that follows other text is usually a count, unless it has more digits than this.
-    const MAX_COUNT_DIGITS: usize = 3;
+    /// A number is usually a count or a choice, such as a year or `1080P`, unless it is longer than this.
+    const MAX_NUMBER_LENGTH: usize = 5;
     let text = normalize(text);
-    find_values(&text).all(|(range, kind)| match kind {
+    find_values_and_identifiers(&text).into_iter().all(|(range, kind)| match kind {
         ValueKind::Time => false,
         ValueKind::Amount => true,
-        ValueKind::Number => {
-            let is_a_later_plain_number =
-                range.start > 0 && text[range.clone()].bytes().all(|byte| byte.is_ascii_digit());
-            range.len() <= if is_a_later_plain_number { MAX_COUNT_DIGITS } else { MAX_LEADING_LENGTH }
-        }
+        ValueKind::Number => range.len() <= MAX_NUMBER_LENGTH && !looks_like_an_identifier(&text, range),
     })
+}
+
+/// Splits `text` at its times and identifiers, and returns the normalized pieces around them, even empty ones.
+///
+/// Every other number stays in its piece, because it may be an amount.
+pub(crate) fn fixed_pieces(text: &str) -> Vec<String> {
+    let text = normalize(text);
+    let mut pieces = Vec::new();
+    let mut end = 0;
+    for (range, kind) in find_values_and_identifiers(&text) {
+        let may_differ = match kind {
+            ValueKind::Time => true,
+            ValueKind::Amount => false,
+            ValueKind::Number => looks_like_an_identifier(&text, range.clone()),
+        };
+        if may_differ {
+            pieces.push(text[end..range.start].trim().to_owned());
+            end = range.end;
+        }
+    }
+    pieces.push(text[end..].trim().to_owned());
+    pieces
 }
 
 /// Returns false for an id that is empty, was cut short, or ends in a hash that changes with each launch.
@@ -211,7 +236,7 @@ pub(crate) mod tests {
                 text("Milk"),
                 text("Milk"),
                 beside("Button", Some("Remove"), "Milk", true),
-                beside("Text", None, "Milk", true),
+                beside("Text", Some("09:41"), "Milk", true),
                 None,
             ]
         );
@@ -226,11 +251,48 @@ pub(crate) mod tests {
             ("2027年", true),
             ("Video 1080P", true),
             ("Cart (12)", true),
+            ("Top up 2000", true),
+            ("Option #2", true),
+            ("Order no. 101", false),
+            ("Order A1001", false),
             ("09:41", false),
             ("Order no. 1001", false),
             ("20270102001", false),
         ] {
             assert_eq!(is_stable_text(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_target_without_an_id_may_differ_only_in_its_times_and_identifiers() {
+        let prose = "By going on you agree to the terms of service and to the privacy policy";
+        for (recorded, current, expected) in [
+            ("Top up 2000", "Top up 2000", true),
+            ("Top up 2000", "Delete all", false),
+            ("Top up 2000", "Top up 5000", false),
+            ("Top up 200000", "Top up 200000", true),
+            ("Top up 200000", "Top up 500000", false),
+            ("Top up 200000", "Delete all", false),
+            ("Top up RMB2000", "Top up RMB5000", false),
+            ("Order no. 101", "Order no. 102", true),
+            ("Order no. 9", "Order no. 10", true),
+            ("Order no. 101", "Delete all", false),
+            ("Order A1001", "Order A1002", true),
+            ("Order A1001", "Cancel A1001", false),
+            ("Order 1001", "Order 1002", true),
+            ("订单号：101", "订单号：102", true),
+            ("20270102001", "20270102002", true),
+            ("Order no. 101 · ¥49", "Order no. 102 · ¥49", true),
+            ("Order no. 101 ¥49", "Order no. 102 ¥49", true),
+            ("Order no. 101 · ¥49", "Order no. 102 · ¥59", false),
+            ("Order no. 101 · ¥1 299", "Order no. 102 · ¥1 999", false),
+            ("Sent 09:41", "Sent 10:02", true),
+            ("09:41", "Delete all", false),
+            (prose, "Delete all", false),
+        ] {
+            let page = |text| screen(&["Text:Wallet", &format!("Button:{text}")]);
+            let selector = Selector::for_element(&page(recorded), 1).unwrap();
+            assert_eq!(selector.find(&page(current)).is_some(), expected, "{recorded} => {current}");
         }
     }
 

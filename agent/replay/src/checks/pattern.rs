@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use events::{ValueKind, find_times, find_values, normalize, normalize_lowercase};
 use regex::Regex;
 
+use crate::identifiers::{ends_with_an_identifier_label, find_values_and_identifiers};
 use crate::texts::{has_word, regex};
 
 /// A plain number beside one of these words is an amount too.
@@ -122,14 +123,8 @@ impl TextPattern {
     pub(super) fn new(text: &str, neighbours: Neighbours, authored: &AuthoredValues) -> Self {
         let text = normalize(text);
         let mut fragments = split(&text);
-        let has_amount_label = has_unclaimed_amount_label(&fragments);
-        for (position, fragment) in fragments.iter_mut().enumerate() {
-            let follows_amount_label = position == 0 && AMOUNT_LABEL.is_match(neighbours.before);
-            if fragment.is(ValueKind::Number)
-                && (has_amount_label || follows_amount_label || neighbours.has_unit_for(&fragment.text))
-            {
-                fragment.kind = Some(ValueKind::Amount);
-            }
+        mark_amounts(&text, &mut fragments, neighbours);
+        for fragment in &mut fragments {
             fragment.variability = match fragment.kind {
                 None | Some(ValueKind::Amount) => Variability::Fixed,
                 Some(_) if authored.contains(fragment) => Variability::Fixed,
@@ -223,15 +218,26 @@ impl TextPattern {
     }
 }
 
-/// Returns true if the words of a text name an amount that could be one of its plain numbers.
+/// Turns every plain number into an amount if `text` has an amount or a word that names one.
 ///
-/// Words that appear right before an explicit amount belong to that amount. So `1001` is no amount in
-/// `Order 1001, total ¥49`, but both numbers are amounts in `Points 100 / 200`.
-fn has_unclaimed_amount_label(fragments: &[Fragment]) -> bool {
-    fragments.iter().enumerate().any(|(position, fragment)| {
-        let precedes_an_amount = fragments.get(position + 1).is_some_and(|next| next.is(ValueKind::Amount));
-        fragment.kind.is_none() && !precedes_an_amount && AMOUNT_LABEL.is_match(&fragment.text)
-    })
+/// Such a number may be a part of the amount, as in `¥1 299` and `¥10-20`, or a quantity, as in `¥49 x2`.
+/// The one exception is a number right after an identifier label, as in `Order no. 1001 · ¥49`.
+fn mark_amounts(text: &str, fragments: &mut [Fragment], neighbours: Neighbours) {
+    let is_unlabelled_number = |&position: &usize| {
+        let before = position.checked_sub(1).map_or(neighbours.before, |previous| &fragments[previous].text);
+        fragments[position].is(ValueKind::Number) && !ends_with_an_identifier_label(before)
+    };
+    let numbers: Vec<_> = (0..fragments.len()).filter(is_unlabelled_number).collect();
+    let follows_amount_label = numbers.first() == Some(&0) && AMOUNT_LABEL.is_match(neighbours.before);
+    let is_about_an_amount = follows_amount_label
+        || AMOUNT_LABEL.is_match(text)
+        || fragments.iter().any(|fragment| fragment.is(ValueKind::Amount))
+        || numbers.iter().any(|&position| neighbours.has_unit_for(&fragments[position].text));
+    if is_about_an_amount {
+        for position in numbers {
+            fragments[position].kind = Some(ValueKind::Amount);
+        }
+    }
 }
 
 /// Returns the word in `text` that names an amount, such as "total".
@@ -254,7 +260,7 @@ fn split(text: &str) -> Vec<Fragment> {
         |text: &str, kind| Fragment { text: text.to_owned(), kind, variability: Variability::Fixed };
     let mut fragments = Vec::new();
     let mut end = 0;
-    for (range, kind) in find_values(text) {
+    for (range, kind) in find_values_and_identifiers(text) {
         if range.start > end {
             fragments.push(fragment(&text[end..range.start], None));
         }
@@ -327,6 +333,24 @@ mod tests {
             ("", "No. 1001 · ¥49", "No. 1002 · ¥49", "No. 1003 · ¥49", true),
             ("", "No. 1001, total ¥49", "No. 1002, total ¥49", "No. 1003, total ¥49", true),
             ("", "No. 1001 · ¥49", "No. 1002 · ¥49", "No. 1003 · ¥50", false),
+            ("", "Total ¥1 299", "Total ¥1 399", "Total ¥1 999", false),
+            ("Total", "1 299", "1 399", "1 999", false),
+            ("", "1 299元", "1 399元", "1 999元", false),
+            ("", "1 299元", "2 299元", "9 299元", false),
+            ("", "¥10-20", "¥10-30", "¥10-90", false),
+            ("", "10~50元", "20~50元", "30~50元", false),
+            ("", "¥49 / 2", "¥49 / 3", "¥49 / 9", false),
+            ("", "Mug ¥49 x2", "Mug ¥49 x3", "Mug ¥49 x9", false),
+            ("", "Mug ¥49 ×2", "Mug ¥49 ×3", "Mug ¥49 ×9", false),
+            ("", "杯子 ¥49 2件", "杯子 ¥49 3件", "杯子 ¥49 9件", false),
+            ("", "No. 1001 ¥49", "No. 1001 ¥50", "No. 1001 ¥51", false),
+            ("", "No. 1001 ¥49", "No. 1002 ¥49", "No. 1003 ¥49", true),
+            ("", "退款单号 1001", "退款单号 1002", "退款单号 1003", true),
+            ("退款单号", "1001", "1002", "1003", true),
+            ("", "Order no. 1001 paid", "Order no. 1002 paid", "Order no. 1003 paid", true),
+            ("", "Refund #1001", "Refund #1002", "Refund #1003", true),
+            ("", "Refund ID: R-1001", "Refund ID: R-1002", "Refund ID: R-1003", true),
+            ("", "Paid 1001", "Paid 1002", "Paid 1003", false),
             ("", "3 unread", "4 unread", "9 unread", true),
             ("", "¥49", "¥50", "¥51", false),
             ("", "49.00", "50.00", "51.00", false),

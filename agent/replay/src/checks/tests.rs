@@ -154,6 +154,18 @@ fn naming_a_label_or_the_wrong_element_does_not_hide_a_change() {
             &["Order no.;1001", "Status;Paid"],
             &["Order no.;1001", "Status;Cancelled"],
         ),
+        (
+            "The refund went through",
+            &[1],
+            &["Refund ticket ID 1001", "Approved"],
+            &["Refund ticket ID 1001", "Rejected"],
+        ),
+        (
+            "The refund went through",
+            &[1],
+            &["Refund ticket ID;1001", "Approved"],
+            &["Refund ticket ID;1001", "Rejected"],
+        ),
         ("The balance is right", &[1], &["Balance;150000"], &["Balance;NaN"]),
         ("单价和合计正确", &[1], &["单价;¥49", "应付;¥98"], &["单价;¥49", "应付;¥NaN"]),
         ("The total is right", &[1], &["Total", "¥399"], &["Total", "¥NaN"]),
@@ -214,6 +226,21 @@ fn a_changed_number_is_unconfirmed_until_two_passes_differ_in_it() {
 }
 
 #[test]
+fn two_passes_free_a_labelled_identifier_but_no_part_of_an_amount() {
+    for (checkpoint, first, second, now, expected) in [
+        ("The total is right", "Total ¥1 299", "Total ¥1 399", "Total ¥1 999", "unconfirmed"),
+        ("退款成功", "退款单号 1001", "退款单号 1002", "退款单号 1003", "passed"),
+        ("The order is paid", "Order no. 1001 paid", "Order no. 1002 paid", "Order no. 1003 paid", "passed"),
+    ] {
+        let judgement = Judgement { elements: &[1], ..judgement(checkpoint, "It is") };
+        let mut recorded = record(&judgement, &[first]);
+        assert_eq!(outcome(&recorded, &[now]), "unconfirmed", "{first}");
+        recorded.learn_from(&record(&judgement, &[second]));
+        assert_eq!(outcome(&recorded, &[now]), expected, "{first}");
+    }
+}
+
+#[test]
 fn a_checkpoint_that_only_quotes_words_does_not_check_a_number_beside_them() {
     let placed = r#"The page says "Order placed""#;
     for (checkpoint, elements, then, now, expected) in [
@@ -234,6 +261,9 @@ fn a_checkpoint_that_only_quotes_words_does_not_check_a_number_beside_them() {
         ),
         (placed, &[], &["Order placed, no. 1001"], &["Order placed, no. undefined"], "unconfirmed"),
         (placed, &[], &["Order placed #1001"], &["Order failed #1002"], "refuted"),
+        (r#"The page shows "Total""#, &[], &["Total ¥1 299"], &["Total ¥1 999"], "unconfirmed"),
+        (r#"The page shows "Mug""#, &[], &["Mug ¥49 x2"], &["Mug ¥49 x9"], "unconfirmed"),
+        (r#"The page shows "Mug""#, &[], &["Mug ¥49 2件"], &["Mug ¥49 9件"], "unconfirmed"),
         (r#"It shows "In cart""#, &[], &["In cart ×1"], &["In cart ×2"], "unconfirmed"),
         (r#"It shows "Order 1001""#, &[], &["Order 1001"], &["Order 1002"], "refuted"),
         (r#"The number is "Ticket""#, &[], &["Ticket 1001"], &["Ticket 1002"], "unconfirmed"),

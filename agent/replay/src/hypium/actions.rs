@@ -1,5 +1,6 @@
 //! Writes recorded actions as calls of Hypium's `UiDriver`.
 
+use crate::selector::fixed_pieces;
 use crate::{RecordedAction, ScrollContainer, Selector, Target, TouchKind};
 use events::{Action, ElementRole, Key, Orientation, PASSWORD_PLACEHOLDER};
 
@@ -115,10 +116,10 @@ impl CaseWriter<'_> {
             Selector::Hint(hint) => format!("BY.hint({})", self.text_expression(hint)),
             Selector::Beside { class, text, anchor, is_after } => {
                 // A button's text is often a child's, which has another class.
-                let own = text.as_ref().map_or_else(
-                    || format!("BY.type({})", literal(class)),
-                    |text| format!("BY.text({})", self.text_expression(text)),
-                );
+                let own = match text {
+                    Some(text) => self.own_text_expression(text),
+                    None => format!("BY.type({})", literal(class)),
+                };
                 format!(
                     "{own}.{}(BY.text({}))",
                     if *is_after { "isAfter" } else { "isBefore" },
@@ -126,6 +127,16 @@ impl CaseWriter<'_> {
                 )
             }
         }
+    }
+
+    /// Returns the selector for an element's own `text`, in which times and identifiers may differ.
+    fn own_text_expression(&mut self, text: &str) -> String {
+        let pieces = fixed_pieces(text);
+        if pieces.len() == 1 {
+            return format!("BY.text({})", self.text_expression(text));
+        }
+        let pieces: Vec<_> = pieces.iter().map(|piece| self.text_expression(piece)).collect();
+        format!("text_like({})", pieces.join(", "))
     }
 
     fn write_typing(&mut self, into: Option<&Target>, text: &str, clear: bool) {

@@ -169,3 +169,19 @@ fn only_passes_are_converted_unless_a_case_is_named() {
     assert_eq!(select(&["broken".into()]).unwrap(), "broken failed");
     assert_eq!(select(&["other".into()]).unwrap_err(), "there is no case `other`");
 }
+
+#[test]
+fn a_script_lets_only_the_identifier_in_a_targets_text_differ() {
+    for (text, expected) in [
+        ("Order no. 101 · ¥49", r#"touch(text_like("Order no.", "· ¥49").isAfter(BY.text("Wallet")))"#),
+        ("Top up 200000", r#"touch(BY.text("Top up 200000").isAfter(BY.text("Wallet")))"#),
+    ] {
+        let page = screen(&["Text:Wallet", &format!("Button:{text}")]);
+        let mut recording = Recording::start("wallet", "It works", json!([]));
+        recording.step(&page).act(Action::Tap(Point::new(500, 150)), Some(&page[1]));
+        recording.step(&page);
+        let script = script_of(recording.finish(Status::Passed));
+        assert!(script.contains(expected), "{script}");
+        assert_eq!(script.contains(", text_like\n"), expected.contains("text_like"), "{script}");
+    }
+}

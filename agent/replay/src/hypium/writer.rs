@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use events::{Action, DeviceNoticeKind, Orientation, PhaseName};
+use events::{Action, DeviceNoticeKind, Orientation, PhaseName, truncate};
 
 use super::assertion::ExpectedNotice;
 use super::python::{expression, literal};
@@ -142,7 +142,7 @@ impl CaseWriter<'_> {
             if let Some(title) = title
                 && titled_step != Some(instruction.step)
             {
-                self.write_title(&shorten_title(title.trim()));
+                self.write_title(&truncate(title.trim(), MAX_TITLE_LENGTH));
                 titled_step = Some(instruction.step);
             }
             let notices =
@@ -159,13 +159,6 @@ impl CaseWriter<'_> {
     }
 }
 
-fn shorten_title(title: &str) -> String {
-    match title.char_indices().nth(MAX_TITLE_LENGTH) {
-        Some((end, _)) => format!("{}…", &title[..end]),
-        None => title.to_owned(),
-    }
-}
-
 /// Returns the `import` lines for the names that `code` uses.
 fn imports_for(code: &str) -> String {
     let is_used = |name: &&str| code.contains(&format!("{name}(")) || code.contains(&format!("{name}."));
@@ -173,7 +166,8 @@ fn imports_for(code: &str) -> String {
         let names: Vec<_> = if_used.iter().copied().filter(is_used).chain(always).collect();
         if names.is_empty() { String::new() } else { format!("from {module} import {}\n", names.join(", ")) }
     };
-    let helpers = ["area_around", "expect_label", "expect_text", "labelled", "left_out", "secret"];
+    let helpers =
+        ["area_around", "expect_label", "expect_text", "labelled", "left_out", "secret", "text_like"];
     [
         import("aw.helpers", &helpers, None),
         import("devicetest.core.test_case", &["Step"], Some("TestCase")),
