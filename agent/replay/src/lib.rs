@@ -33,6 +33,6 @@ pub use checks::{
 pub use error::ScriptError;
 pub use page::PageRef;
 pub use script::{Instruction, InstructionKind, Script, ScriptSection};
-pub use selector::{Selector, is_stable_text};
+pub use selector::{Selector, is_same_label};
 pub use target::{RelativePoint, ScrollContainer, Target, find_scroll_container};
 pub use texts::{TextMatch, elements_with_text, shown_texts};

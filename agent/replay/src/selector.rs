@@ -126,7 +126,7 @@ fn usable_texts(element: &Element) -> impl Iterator<Item = &str> {
 /// identify an element in another run.
 ///
 /// This only chooses how to find an element. It has no say in whether a checkpoint holds.
-pub fn is_stable_text(text: &str) -> bool {
+pub(crate) fn is_stable_text(text: &str) -> bool {
     /// A number is usually a count or a choice, such as a year or `1080P`, unless it is longer than this.
     const MAX_NUMBER_LENGTH: usize = 5;
     let text = normalize(text);
@@ -135,6 +135,11 @@ pub fn is_stable_text(text: &str) -> bool {
         ValueKind::Amount => true,
         ValueKind::Number => range.len() <= MAX_NUMBER_LENGTH && !looks_like_an_identifier(&text, range),
     })
+}
+
+/// Returns true if two texts of a target differ only in their times and identifiers.
+pub fn is_same_label(one: &str, other: &str) -> bool {
+    fixed_pieces(one) == fixed_pieces(other)
 }
 
 /// Splits `text` at its times and identifiers, and returns the normalized pieces around them, even empty ones.

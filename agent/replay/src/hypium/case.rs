@@ -1,10 +1,11 @@
 //! A recorded case that is about to become a script, and the facts that the script is written from.
 
+use crate::selector::is_stable_text;
 use events::{Action, Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Run, Screens, Step};
 use serde_json::Value;
 
 use super::Advice;
-use crate::{RecordedAction, Script, is_stable_text, shown_texts};
+use crate::{RecordedAction, Script, shown_texts};
 
 /// One attempt at a case, which [`select_cases`](super::select_cases) has chosen for conversion.
 pub struct Case {

@@ -31,7 +31,7 @@ fn locate<'a>(
         let point = to_point(screen, target.position);
         let is_alike = |was: &Element, now: &Element| {
             was.class == now.class
-                && (was.text == now.text || was.is_editable() || !replay::is_stable_text(&was.text))
+                && (was.is_editable() || replay::is_same_label(&was.text, &now.text))
         };
         let is_as_before = target
             .element
