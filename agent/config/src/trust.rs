@@ -7,13 +7,15 @@ use crate::variables::{
     CONFIG_PATH, FARM_URL, ISSUE_REPOSITORY, OTLP_ENDPOINTS, STORAGE_REPOSITORY, WEBHOOK_URL,
 };
 
-/// A project may never set these. They decide where programs are found, which file is sent as a token, or which
-/// certificates are trusted. An AWS profile can start a program through `credential_process`.
-const FORBIDDEN: [&str; 13] = [
+/// A project may never set these. They decide where programs are found, which file is sent as a token, where
+/// credentials are fetched, or which certificates are trusted. An AWS profile can start a program through
+/// `credential_process`.
+const FORBIDDEN: [&str; 14] = [
     "AWS_CA_BUNDLE",
     "AWS_CONFIG_FILE",
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
     "AWS_SHARED_CREDENTIALS_FILE",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "PATH",
@@ -93,6 +95,10 @@ fn permission(name: &str, value: &str, file: &Path) -> Permission {
     {
         return Permission::UntrustedProgram(program);
     }
+    // The profile decides which of the user's credentials are used.
+    if is_this_variable(&"AWS_PROFILE") {
+        return Permission::AllowedWithNotice;
+    }
     let is_destination = DESTINATIONS.iter().chain(&OTLP_ENDPOINTS).any(is_this_variable);
     if is_destination && !matches!(value, "127.0.0.1" | "localhost") {
         return Permission::AllowedWithNotice;
@@ -130,6 +136,10 @@ mod tests {
         }
         for name in ["AWS_ENDPOINT_URL_STS", "https_proxy", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", CONFIG_PATH] {
             check(name, "https://elsewhere.example", Permission::AllowedWithNotice);
+        }
+        check("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "/anything", Permission::Forbidden);
+        for profile in ["production", "localhost"] {
+            check("AWS_PROFILE", profile, Permission::AllowedWithNotice);
         }
         check("HDC_SERVER_HOST", "127.0.0.1", Permission::Allowed);
         check("SHOP_PASSWORD", "anything", Permission::Allowed);

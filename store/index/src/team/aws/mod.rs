@@ -57,6 +57,8 @@ pub(super) enum SettingsError {
     CaBundle { path: String, reason: String },
     #[error("the endpoint's address does not begin with https:// or http://")]
     EndpointScheme,
+    #[error("the AWS region must consist of letters, digits, `-` and `_`, such as eu-west-1")]
+    Region,
     #[error(transparent)]
     Url(#[from] url::ParseError),
     #[error(transparent)]
@@ -74,7 +76,11 @@ impl<'a> Settings<'a> {
     fn load(variables: Variables<'a>) -> Result<Self, SettingsError> {
         let files = ProfileFiles::read(variables)?;
         let profile = files.profile(variables("AWS_PROFILE").as_deref().unwrap_or("default"));
-        Ok(Self { variables, files, profile })
+        let settings = Self { variables, files, profile };
+        if settings.region().is_some_and(|region| !is_valid_region(&region)) {
+            return Err(SettingsError::Region);
+        }
+        Ok(settings)
     }
 
     fn variable(&self, name: &str) -> Option<String> {
@@ -125,25 +131,31 @@ impl<'a> Settings<'a> {
         BucketEndpoint::new(bucket, &endpoint, virtual_hosted).map(Some)
     }
 
-    /// Chooses among the variables' keys, this computer's role and the profile, in that order.
+    /// Chooses the first of these: the variables' keys, the profile that `AWS_PROFILE` names, a web identity, the
+    /// default profile, and the role of a container or an EC2 instance.
     ///
-    /// Returns `None` for this computer's role.
+    /// Returns `None` for a web identity or this computer's role, whose credentials `object_store` fetches.
     fn credential_source(&self) -> Result<Option<CredentialSource>, SettingsError> {
-        let key_id = self.variable("AWS_ACCESS_KEY_ID");
-        let has_key_id = key_id.is_some();
-        let keys =
-            static_keys(key_id, self.variable("AWS_SECRET_ACCESS_KEY"), self.variable("AWS_SESSION_TOKEN"));
-        let has_host_role = HOST_ROLE_VARIABLES.iter().any(|name| self.variable(name).is_some())
+        let is_set = |name: &str| self.variable(name).is_some();
+        if let Some(key_id) = self.variable("AWS_ACCESS_KEY_ID") {
+            let keys = static_keys(
+                Some(key_id),
+                self.variable("AWS_SECRET_ACCESS_KEY"),
+                self.variable("AWS_SESSION_TOKEN"),
+            );
+            return keys.map(Some).ok_or(SettingsError::NoCredentials);
+        }
+        if is_set("AWS_WEB_IDENTITY_TOKEN_FILE") && !is_set("AWS_PROFILE") {
+            return Ok(None);
+        }
+        if let Some(source) = self.files.credential_source(&self.profile, &|| StsClient::new(self))? {
+            return Ok(Some(source));
+        }
+        let has_host_role = HOST_ROLE_VARIABLES.into_iter().any(is_set)
             || self
                 .variable("AWS_EC2_METADATA_DISABLED")
                 .is_some_and(|flag| flag.eq_ignore_ascii_case("false"));
-        if keys.is_some() || has_host_role {
-            Ok(keys)
-        } else if has_key_id {
-            Err(SettingsError::NoCredentials)
-        } else {
-            self.files.credential_source(&self.profile, &|| StsClient::new(self)).map(Some)
-        }
+        if has_host_role { Ok(None) } else { Err(SettingsError::NoCredentials) }
     }
 }
 
@@ -214,6 +226,12 @@ fn parse_endpoint(endpoint: &str) -> Result<Url, SettingsError> {
 
 fn url_text(url: &Url) -> String {
     url.as_str().trim_end_matches('/').to_owned()
+}
+
+/// A region becomes a part of a host name, where a character such as `@` or `/` would select another host.
+fn is_valid_region(region: &str) -> bool {
+    !region.is_empty()
+        && region.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
 }
 
 fn is_in_china(region: &str) -> bool {

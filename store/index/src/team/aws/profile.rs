@@ -106,16 +106,16 @@ impl ProfileFiles {
         Profile { name: name.to_owned(), settings }
     }
 
-    /// Returns the source of the selected profile's credentials.
+    /// Returns the source of the selected profile's credentials, or `None` if it names no source.
     pub fn credential_source(
         &self,
         profile: &Profile,
         sts: StsFactory,
-    ) -> Result<CredentialSource, SettingsError> {
+    ) -> Result<Option<CredentialSource>, SettingsError> {
         // Keys beside a role are only for assuming it. Used directly, they would reach the bucket as someone else.
         match profile.get("role_arn") {
-            Some(role_arn) => self.assume_role(profile, role_arn, sts, &mut Vec::new()),
-            None => profile.direct_source()?.ok_or(SettingsError::NoCredentials),
+            Some(role_arn) => self.assume_role(profile, role_arn, sts, &mut Vec::new()).map(Some),
+            None => profile.direct_source(),
         }
     }
 

@@ -51,8 +51,7 @@ impl StsClient {
     }
 
     fn unreachable(&self, error: &dyn std::error::Error) -> CredentialError {
-        let innermost = std::iter::successors(Some(error), |error| (*error).source()).last();
-        self.unavailable(innermost.unwrap_or(error).to_string())
+        self.unavailable(events::root_cause(error))
     }
 
     fn unavailable(&self, cause: String) -> CredentialError {

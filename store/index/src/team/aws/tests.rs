@@ -263,6 +263,11 @@ fn unusable_settings_are_named() {
     check(&format!("{ROLE}[profile base]\nrole_arn = r\nsource_profile = default\n"), &[], "loop");
     check("[default]\ncredential_process = \"open\n", &[], "unclosed quote");
     check("", &[("AWS_CA_BUNDLE", "missing.pem")], "CA bundle missing.pem");
+    for region in ["@127.0.0.1:1/", "a.example#", "eu west"] {
+        check(&format!("{BASE_PROFILE}{ROLE}"), &[("AWS_REGION", region)], "the AWS region must");
+        check(&format!("{BASE_PROFILE}{ROLE}"), &[("AWS_DEFAULT_REGION", region)], "the AWS region must");
+        check(&format!("{BASE_PROFILE}{ROLE}region = {region}\n"), &[], "the AWS region must");
+    }
 }
 
 #[tokio::test]
@@ -270,6 +275,43 @@ async fn keys_in_variables_come_before_the_profile() {
     let variables = [("AWS_ACCESS_KEY_ID", " FROM_VARIABLE "), ("AWS_SECRET_ACCESS_KEY", "s")];
     let provider = Environment::new(ROLE, &variables).provider();
     assert_eq!(provider.credentials_at(Utc::now()).await.unwrap().key_id, "FROM_VARIABLE");
+}
+
+#[test]
+fn a_profile_comes_before_the_role_of_this_computer() {
+    // This only chooses a source, and fetches no credentials.
+    let check = |profile: &str, variables: &[(&str, &str)], expected: &str| {
+        let config = format!("{BASE_PROFILE}[default]\n{profile}\n[profile lab]\n{profile}\n");
+        let environment = Environment::new(&config, variables);
+        let chosen = match Settings::load(&environment.lookup()).unwrap().credential_source() {
+            Ok(Some(CredentialSource::Static(_))) => "keys",
+            Ok(Some(CredentialSource::Process(_))) => "process",
+            Ok(Some(CredentialSource::Role(_))) => "role",
+            Ok(None) => "host",
+            Err(SettingsError::Unsupported(setting)) => setting,
+            Err(error) => panic!("{error}"),
+        };
+        assert_eq!(chosen, expected, "{profile} with {variables:?}");
+    };
+    let web_identity = ("AWS_WEB_IDENTITY_TOKEN_FILE", "token");
+    for (profile, expected) in [
+        ("aws_access_key_id = a\naws_secret_access_key = s", "keys"),
+        ("credential_process = keys", "process"),
+        ("role_arn = r\nsource_profile = base", "role"),
+        ("role_arn = r\ncredential_source = EcsContainer", "credential_source"),
+        ("region = eu-west-1", "host"),
+    ] {
+        for host_role in [
+            ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "/unused"),
+            ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "unused"),
+            ("AWS_EC2_METADATA_DISABLED", "false"),
+        ] {
+            check(profile, &[host_role, ("AWS_PROFILE", "lab")], expected);
+            check(profile, &[host_role], expected);
+        }
+        check(profile, &[web_identity, ("AWS_PROFILE", "lab")], expected);
+        check(profile, &[web_identity], "host");
+    }
 }
 
 #[test]
