@@ -10,7 +10,6 @@ use events::Redactor;
 use query::{CaseKey, Passes, Store};
 use runner::{CaseHistory, RecordedPasses, RunnerError};
 use runs::Location;
-use serde::Deserialize;
 
 use crate::commands::runs_folder::{store_of, whole_store};
 
@@ -37,24 +36,14 @@ impl CaseHistory for StoredHistory {
         Ok(Box::new(passes.map_err(RunnerError::unavailable)?))
     }
 
-    /// Averages over the latest 30 days of runs. If the folder cannot be read, the suite runs without durations.
+    /// If the folder cannot be read, the suite runs without durations.
     async fn durations(&self) -> HashMap<(String, String), f64> {
-        #[derive(Deserialize)]
-        struct Row {
-            suite_id: String,
-            case_id: String,
-            millis: f64,
-        }
-        const QUERY: &str = "SELECT suite_id, case_id, avg(duration_ms) AS millis FROM runs
-        WHERE status IN ('passed', 'failed') AND suite_id IS NOT NULL AND case_id IS NOT NULL AND duration_ms IS NOT NULL
-            AND started_at > (SELECT max(started_at) FROM runs WHERE started_at <= now()) - INTERVAL '30 days'
-        GROUP BY 1, 2";
         let Some(location) = self.location.clone() else { return HashMap::new() };
         let store = Arc::new(whole_store(location, &self.secrets));
-        let rows =
-            store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(QUERY, &[]).await }).await;
-        let rows = rows.inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"));
-        rows.into_iter().flatten().map(|row| ((row.suite_id, row.case_id), row.millis)).collect()
+        let durations = store.with_snapshot(|snapshot| async move { snapshot.case_durations().await }).await;
+        durations
+            .inspect_err(|error| tracing::debug!("going on without the cases' history: {error}"))
+            .unwrap_or_default()
     }
 }
 

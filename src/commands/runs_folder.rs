@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use events::{Problem, Redactor, Timestamp, is_in_the_future};
+use events::Redactor;
 use index::{Archive, Mirror, StoreClient};
-use query::Store;
+use query::{RunFilter, Store};
 use runs::{LocateError, Location, Target};
-use serde::Deserialize;
 
 use crate::error::{CliError, CliResult};
 use crate::settings;
@@ -94,34 +93,28 @@ pub fn whole_store(location: Location, secrets: &Redactor) -> Store {
 
 /// Returns the newest run or suite run in a runs folder or a suite's folder. A run or suite run is returned as it is.
 pub async fn newest_in(location: Location, secrets: &Redactor) -> CliResult<Location> {
-    let all = "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL UNION ALL SELECT path, started_at FROM suite_runs";
-    newest_of(all, "run", location, secrets).await
+    newest_of(RunFilter::Any, "run", location, secrets).await
 }
 
 pub async fn newest_suite_run_in(location: Location, secrets: &Redactor) -> CliResult<Location> {
-    newest_of("SELECT path, started_at FROM suite_runs", "suite run", location, secrets).await
+    newest_of(RunFilter::SuiteRuns, "suite run", location, secrets).await
 }
 
-async fn newest_of(all: &str, noun: &str, location: Location, secrets: &Redactor) -> CliResult<Location> {
-    #[derive(Deserialize)]
-    struct Row {
-        path: String,
-        started_at: Option<Timestamp>,
-    }
-    /// More than one row is read, because runs that are dated in the future come first and are skipped.
-    const MAX_ROWS: usize = 10_000;
+async fn newest_of(
+    filter: RunFilter,
+    noun: &str,
+    location: Location,
+    secrets: &Redactor,
+) -> CliResult<Location> {
     if matches!(location.target, Target::Run | Target::SuiteRun) {
         return Ok(location);
     }
-    let latest = &format!("{all} ORDER BY started_at DESC NULLS LAST LIMIT {MAX_ROWS}");
     let store = Arc::new(store_of(location.clone(), secrets));
-    let rows = store.with_snapshot(|snapshot| async move { snapshot.rows::<Row>(latest, &[]).await }).await;
-    let rows = rows.map_err(CliError::error)?.into_iter();
-    let (future, past): (Vec<_>, Vec<_>) = rows.partition(|row| row.started_at.is_some_and(is_in_the_future));
-    let problem = |row: &Row| Some(Problem::dated_in_the_future(&row.path, row.started_at?));
-    warn_about_problems(&future.iter().filter_map(problem).collect::<Vec<_>>());
-    let newest = past.first().or(future.first());
-    let newest = newest
+    let newest = store.with_snapshot(|snapshot| async move { snapshot.newest_run(filter).await }).await;
+    let newest = newest.map_err(CliError::error)?;
+    warn_about_problems(&newest.problems);
+    let path = newest
+        .path
         .ok_or_else(|| CliError::usage(format!("{} has no {noun}", location.target_path().display())))?;
-    locate(Some(location.root.join(&newest.path)), None)
+    locate(Some(location.root.join(path)), None)
 }

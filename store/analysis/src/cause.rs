@@ -50,6 +50,11 @@ impl Cause {
         })
     }
 
+    /// Returns the text that [`Cause::reason`] has for a run of which only the whole `reason` is known.
+    pub fn generalize_reason(reason: &str) -> String {
+        generalize(reason)
+    }
+
     /// Groups `members` by cause. Failures come before errors, and larger groups before smaller ones.
     pub fn group<T>(members: impl IntoIterator<Item = (Self, T)>) -> Vec<(Self, Vec<T>)> {
         let mut groups = Vec::new();
@@ -81,7 +86,7 @@ fn final_screen_key(opened: &OpenedRun) -> Option<String> {
 ///
 /// The finding is the evidence of the failed checkpoints, or else the reason of the failed preconditions.
 /// Either counts only if the verdict quotes it, because a run may recover from one failure and then end with
-/// another.
+/// another. Queries rely on this too: they find a secret in a stored cause by searching the run's reason.
 fn finding_of(run: &Run) -> String {
     let reason = run.reason().unwrap_or("");
     let is_quoted = |text: &&str| !text.is_empty() && reason.contains(text);

@@ -11,6 +11,8 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
+mod durations;
+mod newest;
 mod output;
 mod passes;
 mod retention;
@@ -18,10 +20,12 @@ mod single_flight;
 mod sql;
 mod store;
 
+pub use newest::{NewestRun, RunFilter};
 pub use output::{ColumnHeader, Format, Grid, ResultWriter, printable};
 pub use passes::{CaseKey, Pass, Passes};
 pub use sql::{
-    EFFECTIVE_STATUS, EXAMPLES, Example, Limits, NEWEST_FIRST, Parameter, QueryError, ResultSink, VIEWS, View,
+    EFFECTIVE_STATUS, EXAMPLES, Example, Limits, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
+    ResultSink, VIEWS, View,
 };
 pub use store::{Snapshot, Store};
 

@@ -6,13 +6,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use runs::layout::INDEX_FOLDER;
+use runs::layout::{INDEX_FOLDER, INDEX_MANIFEST_FILE};
 
 use super::encode::EncodedSegment;
 use super::manifest::{FileStamp, Manifest, StoredSegment};
 use crate::{INDEX_VERSION, TABLES};
 
-const MANIFEST: &str = "manifest.json";
 /// New files are written here, outside the tables' folders, so that a glob never matches a partial file.
 const STAGING: &str = "staging";
 
@@ -39,7 +38,7 @@ impl IndexFolder {
     }
 
     pub fn load(&self) -> FolderContents {
-        let manifest = fs::read(self.path.join(MANIFEST))
+        let manifest = fs::read(self.path.join(INDEX_MANIFEST_FILE))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
         let Some(Manifest { version: INDEX_VERSION, mut segments }) = manifest else {
@@ -107,9 +106,9 @@ impl IndexWriter<'_> {
             }
         }
         let manifest = Manifest { version: INDEX_VERSION, segments: [kept, staged].concat() };
-        let draft = self.staging_path("next", MANIFEST);
+        let draft = self.staging_path("next", INDEX_MANIFEST_FILE);
         fs::write(&draft, serde_json::to_vec(&manifest)?)?;
-        fs::rename(draft, root.join(MANIFEST))?;
+        fs::rename(draft, root.join(INDEX_MANIFEST_FILE))?;
 
         let live: HashSet<_> = manifest.segments.iter().map(|segment| &segment.file_name).collect();
         for folder in TABLES.iter().map(|table| table.name).chain([STAGING]).map(|name| root.join(name)) {

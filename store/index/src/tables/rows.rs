@@ -71,13 +71,13 @@ impl Rows {
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteRunFolder, case_names: &[String]) {
         // A case's row in `runs` needs the whole suite run, so it is added in a second pass.
         let mut cases = Vec::new();
-        let mask = folder.open_cases(case_names, |name, opened| {
+        let redactor = folder.open_cases(case_names, |name, opened| {
             let analysis = self.add_details(&runs::RunId::from(path).case_path(name), &opened);
             cases.push((opened.run, opened.format, opened.problems, analysis));
         });
         let runs: Vec<_> =
             case_names.iter().zip(&cases).map(|(name, (run, ..))| (name.as_str(), run)).collect();
-        let suite = folder.fold(&runs, &mask);
+        let suite = folder.fold(&runs, &redactor);
         let final_attempts: HashMap<_, _> =
             suite.results.iter().filter_map(|result| Some((&result.last()?.folder, result))).collect();
         for (name, (run, format, problems, analysis)) in case_names.iter().zip(&cases) {

@@ -1,12 +1,10 @@
 //! Chooses the other suite runs that must be fetched before a suite run can be shown or compared.
 
 use events::Status;
+use runs::MAX_SUITE_RUNS_SEARCHED;
 
 use super::record::verdict_of;
 use super::{Catalogue, CatalogueEntry};
-
-/// The search for a pass covers this many suite runs in each direction, as it does in a local folder.
-const MAX_SUITE_RUNS_SEARCHED: usize = 30;
 
 /// Returns the other suite runs of the same suite in which a review gave a verdict other than a pass.
 ///

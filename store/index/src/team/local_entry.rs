@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use arrow::array::RecordBatch;
 use events::{Event, Redactor, SUITE_LOG, Status, Timestamp, read_log};
 use export::feedback::FeedbackSubject;
-use runs::{EntryKind, OpenedRun, SuiteRunFolder, notes_path, open_redacted_run};
+use runs::layout::{SCREENSHOTS_FOLDER, case_dir};
+use runs::{EntryKind, OpenedRun, RunId, SuiteRunFolder, notes_path, open_redacted_run};
 
 use super::record::{PruneState, SuiteSummary, digest};
 use super::{CatalogueEntry, DetailLevel};
@@ -182,17 +183,15 @@ impl LocalEntry<'_> {
     }
 
     fn count_screenshots(&self) -> usize {
-        let listings = self.run_folders().filter_map(|(_, dir)| dir.join("screenshots").read_dir().ok());
+        let listings = self.run_folders().filter_map(|(_, dir)| dir.join(SCREENSHOTS_FOLDER).read_dir().ok());
         listings.map(Iterator::count).sum()
     }
 
     /// Returns the path suffix and the folder of the entry itself, and then of each of its cases.
     fn run_folders(&self) -> impl Iterator<Item = (String, PathBuf)> {
-        let cases = self.case_names().iter().map(|name| {
-            let path_suffix = runs::RunId::from("").case_path(name);
-            let dir = self.dir.join(path_suffix.trim_start_matches('/'));
-            (path_suffix.into(), dir)
-        });
+        let case_folder =
+            |name: &String| (RunId::default().case_path(name).into(), case_dir(&self.dir, name));
+        let cases = self.case_names().iter().map(case_folder);
         std::iter::once((String::new(), self.dir.clone())).chain(cases)
     }
 

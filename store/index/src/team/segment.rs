@@ -11,6 +11,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::errors::Result;
 use parquet::file::statistics::Statistics;
+use runs::RunId;
 
 use crate::{TABLES, Table};
 
@@ -73,7 +74,7 @@ pub(super) fn merge(table: &'static Table, sources: Vec<(Bytes, &[String])>) -> 
     let mut outliers = Vec::new();
     for (bytes, excluded) in sources {
         let excluded: HashSet<_> = excluded.iter().map(String::as_str).collect();
-        let is_kept = |path: &str| !excluded.contains(path) && !excluded.contains(entry_path_of(path));
+        let is_kept = |path: &str| !is_excluded(path, &excluded);
         for batch in ParquetRecordBatchReaderBuilder::try_new(bytes)?.build()? {
             let batch = with_schema(&batch?, &schema)?;
             let paths = batch.column(0).as_string_view();
@@ -127,9 +128,14 @@ fn write_as_own_group(writer: &mut ArrowWriter<Vec<u8>>, batches: &mut Vec<Recor
     writer.flush()
 }
 
-/// Returns the path of a case's suite run. Any other path is returned unchanged.
-fn entry_path_of(path: &str) -> &str {
-    path.rsplit_once('/').and_then(|(parent, _)| parent.strip_suffix("/cases")).unwrap_or(path)
+/// Returns true if `path` is one of the `excluded` entries, or is a case of one.
+fn is_excluded(path: &str, excluded: &HashSet<&str>) -> bool {
+    // Most files exclude nothing, and this is called for every row.
+    if excluded.is_empty() {
+        return false;
+    }
+    excluded.contains(path)
+        || RunId::from(path).suite_run().is_some_and(|suite_run| excluded.contains(suite_run.as_str()))
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use datafusion::prelude::{
 };
 use events::{Blame, Body, Event, Status};
 use index::{ArchiveFile, ArchiveSnapshot, FEEDBACK, RUNS, TABLES, Table, notes_to_batch};
+use runs::layout::CASES_FOLDER;
 
 use super::TableCache;
 use super::scan::ParquetFiles;
@@ -57,7 +58,8 @@ impl TableScanner<'_> {
             let Some(file) = segment.files.get(self.table.name) else { continue };
             let excluded: Vec<_> = segment.excluded_paths.iter().map(lit).collect();
             let path = ident(self.table.path_column());
-            let suite_run = regexp_replace(path.clone(), lit("/cases/[^/]+$"), lit(""), None);
+            let suite_run =
+                regexp_replace(path.clone(), lit(format!("/{CASES_FOLDER}/[^/]+$")), lit(""), None);
             let is_live = path.in_list(excluded.clone(), true).and(suite_run.in_list(excluded, true));
             rows = rows.union(self.scan(vec![file.clone()], None)?.filter(is_live)?)?;
         }

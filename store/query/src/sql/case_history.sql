@@ -9,7 +9,7 @@ WITH judged AS (
     SELECT suite_id, case_id, goal, run_id, suite_run_id, started_at, model, reviewed_status, is_pass, age,
         coalesce(last_value(device_model) IGNORE NULLS OVER onwards, last_value(device_model) IGNORE NULLS OVER backwards) AS device_model,
         coalesce(last_value(app_version) IGNORE NULLS OVER onwards, last_value(app_version) IGNORE NULLS OVER backwards) AS app_version
-    FROM judged WHERE age <= 20
+    FROM judged WHERE age <= {max_results}
     WINDOW onwards AS (PARTITION BY suite_id, case_id ORDER BY age DESC), backwards AS (PARTITION BY suite_id, case_id ORDER BY age)
 ), recent AS (
     -- Only runs on one version of the app and one model of phone can contradict each other.

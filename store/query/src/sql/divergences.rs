@@ -20,7 +20,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableProvi
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use futures::{StreamExt, TryStreamExt};
 use index::{Archive, TeamStoreError};
-use runs::{OpenedRun, open_run_redacting_own_passwords, suite_run_of};
+use runs::{OpenedRun, RunId, open_run_redacting_own_passwords, suite_run_of};
 
 use crate::Snapshot;
 use crate::store::Segments;
@@ -108,18 +108,12 @@ fn open_run(dir: &Path) -> OpenedRun {
     open_run_redacting_own_passwords(dir, &Default::default())
 }
 
-fn relative_path(root: &Path, dir: &Path) -> Option<String> {
-    let names: Vec<_> = dir.strip_prefix(root).ok()?.iter().map(|name| name.to_string_lossy()).collect();
-    Some(names.join("/"))
-}
-
 fn fetch_with_baselines(
     archive: &dyn Archive,
     root: &Path,
     cases: &[FailedCase],
 ) -> Result<(), TeamStoreError> {
-    // A case's folder is `SUITE_RUN/cases/NAME`.
-    let suite_run = cases.first().and_then(|case| relative_path(root, case.dir.ancestors().nth(2)?));
+    let suite_run = cases.first().and_then(|case| RunId::from_path(root, &case.dir)?.suite_run());
     let Some(suite_run) = suite_run else { return Ok(()) };
     if !archive.has_logs(&suite_run)? {
         return Ok(());
@@ -136,7 +130,7 @@ fn compare_with_baselines(root: &Path, cases: &[FailedCase]) -> Vec<(usize, Case
         let opened = open_run(dir);
         let baseline = siblings.as_ref()?.baseline_for(&opened)?;
         Some(CaseComparison {
-            baseline_run_id: Some(relative_path(root, &baseline)?),
+            baseline_run_id: Some(RunId::from_path(root, &baseline)?.into()),
             divergence: Comparison::of(&open_run(&baseline), &opened).divergence,
         })
     };

@@ -24,4 +24,4 @@ pub use execution::{Limits, Parameter, ResultSink};
 pub(crate) use scan::{ParquetFiles, RemoteFiles};
 pub(crate) use statement::parse;
 pub(crate) use table_cache::TableCache;
-pub use views::{EFFECTIVE_STATUS, NEWEST_FIRST, VIEWS, View};
+pub use views::{EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, VIEWS, View};

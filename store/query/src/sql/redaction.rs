@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use analysis::Cause;
 use async_trait::async_trait;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, LargeStringArray, RecordBatch, StringArray, StringViewArray, make_array,
@@ -20,6 +21,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{SessionContext, ident};
 use events::Redactor;
+use index::RUNS;
 
 /// Replaces each of the named tables by one whose text columns are redacted.
 ///
@@ -38,6 +40,11 @@ pub(super) async fn redact_tables(
         let stored = context.table_provider(name).await?;
         let schema = stored.schema();
         let columns = schema.fields().iter().map(|field| match field.data_type() {
+            DataType::Utf8View if name == RUNS.name && field.name() == "cause" => {
+                let cause =
+                    redact_cause_function(secrets.clone()).call(vec![ident("cause"), ident("reason")]);
+                redact.call(vec![cause]).alias(field.name())
+            }
             DataType::Utf8View => redact.call(vec![ident(field.name())]).alias(field.name()),
             _ => ident(field.name()),
         });
@@ -59,6 +66,31 @@ fn redact_function(secrets: Arc<Redactor>) -> ScalarUDF {
         Ok(ColumnarValue::Array(redact_column(&columns[0], &secrets)?))
     };
     create_udf("redact", vec![DataType::Utf8View], DataType::Utf8View, Volatility::Stable, Arc::new(body))
+}
+
+/// Returns a function of a run's stored cause and reason. If the reason holds a secret, the function derives the
+/// cause again from the redacted reason.
+///
+/// A search of the cause itself would miss the secret, because a cause has lost its capitals, punctuation and
+/// numbers, and may end in the middle of the secret.
+fn redact_cause_function(secrets: Arc<Redactor>) -> ScalarUDF {
+    let body = move |arguments: &[ColumnarValue]| {
+        let columns = ColumnarValue::values_to_arrays(arguments)?;
+        let rows = columns[0].as_string_view().iter().zip(columns[1].as_string_view());
+        let causes = rows.map(|(cause, reason)| {
+            let cause = cause?;
+            let reason = reason.unwrap_or_default();
+            let redacted = secrets.redact_text(reason);
+            Some(if redacted == reason {
+                Cow::from(cause)
+            } else {
+                Cause::generalize_reason(&redacted).into()
+            })
+        });
+        Ok(ColumnarValue::Array(Arc::new(causes.collect::<StringViewArray>())))
+    };
+    let text = DataType::Utf8View;
+    create_udf("redact_cause", vec![text.clone(); 2], text, Volatility::Stable, Arc::new(body))
 }
 
 /// A view that reports the type of the table that it replaces, so that `SHOW TABLES` does not change.

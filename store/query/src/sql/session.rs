@@ -30,6 +30,8 @@ pub(super) fn new_session(memory_bytes: usize) -> Result<SessionContext> {
     options.sql_parser.collect_spans = true;
     // This optimisation would remove the ORDER BY of a view.
     options.sql_parser.enable_subquery_sort_elimination = false;
+    // This optimisation matches columns by name, so it would replace `redact(goal) AS goal` by the stored `goal`.
+    options.optimizer.enable_leaf_expression_pushdown = false;
     // `current_date` uses this time zone, and must agree with `local_day`.
     options.execution.time_zone = Some(Local::now().offset().to_string());
     let runtime =

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Format, ResultWriter, Store};
+use crate::{Format, ResultWriter, RunFilter, Store};
 
 const SECRET: &str = "hunter2-token";
 
@@ -77,6 +77,8 @@ async fn no_expression_sees_a_secret_that_an_earlier_writer_stored() {
             ("SELECT count(*) AS x FROM runs WHERE goal LIKE '%hunter%'", json!(0)),
             ("SELECT count(*) AS x FROM runs WHERE goal = 'use <key>'", json!(1)),
             ("SELECT upper(max(text)) AS x FROM texts", json!("USE <KEY>")),
+            ("SELECT concat(upper(goal), labels->>'k') AS x FROM runs", json!("USE <KEY>")),
+            ("SELECT upper(goal) AS x FROM runs WHERE labels->>'k' IS NULL", json!("USE <KEY>")),
             ("SELECT upper(data->>'goal') AS x FROM events WHERE seq = 0", json!("USE <KEY>")),
         ] {
             assert_eq!(
@@ -85,10 +87,45 @@ async fn no_expression_sees_a_secret_that_an_earlier_writer_stored() {
                 "{sql}"
             );
         }
+        let beside_json =
+            run(store().with_secrets(secrets()), "SELECT upper(goal) AS x, labels->>'k' FROM runs");
+        assert_eq!(beside_json.await.unwrap()[0]["x"], "USE <KEY>");
         let failed_cast = run(store().with_secrets(secrets()), "SELECT CAST(goal AS INT) FROM runs").await;
         let message = failed_cast.unwrap_err().to_string();
         assert!(message.contains("use <key>") && !message.contains(SECRET), "{message}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stored_cause_shows_no_form_of_a_secret() {
+    let folder = TempDir::new().unwrap();
+    let padding = "x".repeat(190);
+    // The second cause is cut off in the middle of the secret.
+    let reasons =
+        ["Refused Zebra-HorseToken.", &format!("{padding} Zebra-HorseToken"), "Zebra 7 is sold out"];
+    for (number, reason) in reasons.into_iter().enumerate() {
+        let failure = RunFinished::failure(FailureKind::Expectation, Some(reason.into()));
+        write_run(&folder.path().join(format!("runs/{number}")), "a goal", &[], failure);
+    }
+    let team_store = push_to_team_store(folder.path()).await;
+    let sql = "SELECT cause FROM failure_groups ORDER BY 1";
+    assert_eq!(run(team_store(), sql).await.unwrap()[0]["cause"], "refused zebra horsetoken");
+
+    let secrets = Redactor::new([("Zebra-HorseToken".to_owned(), "<key>".to_owned())]);
+    let expected = json!([{"cause": "refused key"}, {"cause": format!("{padding} key")}, {"cause": "zebra # is sold out"}]);
+    assert_eq!(run(team_store().with_secrets(secrets), sql).await.unwrap(), expected);
+}
+
+#[tokio::test]
+async fn the_newest_run_is_found_among_the_kinds_that_were_asked_for() {
+    let folder = TempDir::new().unwrap();
+    for name in ["b", "c", "a"] {
+        write_run(&folder.path().join(name), "a goal", &[], passed());
+    }
+    let snapshot = store_at(folder.path()).snapshot().unwrap();
+    assert_eq!(snapshot.newest_run(RunFilter::Any).await.unwrap().path.as_deref(), Some("a"));
+    assert_eq!(snapshot.newest_run(RunFilter::SuiteRuns).await.unwrap().path, None);
+    assert_eq!(snapshot.case_durations().await.unwrap(), [].into());
 }
 
 #[tokio::test]
@@ -235,7 +272,7 @@ fn history_row(case_id: &str, position: usize, result: &str) -> String {
 
 #[tokio::test]
 async fn each_history_has_its_trend() {
-    let old_failure = format!("F{}", " P".repeat(20));
+    let old_failure = format!("F{}", " P".repeat(MAX_RESULTS_PER_CASE));
     let histories = [
         ("P P E P", "stable"),
         ("P R P", "stable"),
@@ -271,6 +308,7 @@ async fn each_history_has_its_trend() {
     let context = session::new_session(Limits::default().memory_bytes).unwrap();
     context.register_table("runs", context.sql(&runs).await.unwrap().into_view()).unwrap();
     let view = VIEWS.iter().find(|view| view.name == "case_history").unwrap();
+    assert!(view.description.contains(&format!("last {MAX_RESULTS_PER_CASE} ")));
     let trends = context.sql(&view.sql()).await.unwrap().select_columns(&["case_id", "trend"]).unwrap();
     let mut grid = crate::Grid::with_max_rows(histories.len());
     for batch in trends.collect().await.unwrap() {

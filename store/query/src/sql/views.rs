@@ -1,6 +1,9 @@
 //! Defines the SQL views that answer the common questions.
 
-use events::{FailureKind, Status};
+use events::FailureKind;
+
+/// The view `case_history` covers this many of each case's latest passes and failures.
+pub const MAX_RESULTS_PER_CASE: usize = 20;
 
 /// A named query that users can select from like a table.
 #[derive(Debug)]
@@ -21,6 +24,7 @@ impl View {
             .replace("{newest}", NEWEST_FIRST)
             .replace("{effective_status}", EFFECTIVE_STATUS)
             .replace("{no_verdict_kinds}", &no_verdict_kinds())
+            .replace("{max_results}", &MAX_RESULTS_PER_CASE.to_string())
     }
 }
 
@@ -46,19 +50,9 @@ fn token_totals() -> String {
 
 /// Returns, as a list of SQL strings, the kinds with which a run fails although the agent reached no verdict.
 fn no_verdict_kinds() -> String {
-    let failures = FailureKind::ALL.iter().filter(|kind| kind.status() == Status::Failed);
-    let quoted: Vec<_> =
-        failures.filter(|kind| !is_verdict(**kind)).map(|kind| format!("'{kind}'")).collect();
+    let kinds = FailureKind::ALL.iter().filter(|kind| kind.is_without_verdict());
+    let quoted: Vec<_> = kinds.map(|kind| format!("'{kind}'")).collect();
     quoted.join(", ")
-}
-
-/// Returns true if a failure of this kind says something about the app under test.
-fn is_verdict(kind: FailureKind) -> bool {
-    use FailureKind::*;
-    match kind {
-        Expectation | Assertion | Precondition | AppCrash | Diverged => true,
-        StepLimit | Stuck | Timeout | Model | Device | Setup | Unconfirmed | Skill | Unreadable => false,
-    }
 }
 
 /// The `llm_calls` table with the column names of `runs`. It fills in `unmetered_calls`, which older releases did not push.

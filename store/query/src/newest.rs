@@ -1,0 +1,55 @@
+//! Finds the newest run or suite run.
+
+use events::{Problem, Timestamp, is_in_the_future};
+use serde::Deserialize;
+
+use crate::{QueryError, Snapshot};
+
+/// More than one row is read, because runs that are dated in the future come first and are skipped.
+const MAX_ROWS: usize = 10_000;
+
+/// Says what [`Snapshot::newest_run`] chooses among.
+#[derive(Clone, Copy, Debug)]
+pub enum RunFilter {
+    /// Single runs and suite runs count, but not the cases of a suite run.
+    Any,
+    /// Only suite runs count.
+    SuiteRuns,
+}
+
+/// The answer of [`Snapshot::newest_run`].
+#[derive(Debug)]
+pub struct NewestRun {
+    /// The path relative to the root, or `None` if there is no run.
+    pub path: Option<String>,
+    /// There is one problem for each run that is dated in the future.
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    path: String,
+    started_at: Option<Timestamp>,
+}
+
+impl Snapshot {
+    /// Returns the run that started last. A run that is dated in the future is chosen only if there is no other.
+    pub async fn newest_run(&self, filter: RunFilter) -> Result<NewestRun, QueryError> {
+        let candidates = match filter {
+            RunFilter::Any => {
+                "SELECT path, started_at FROM runs WHERE suite_run_id IS NULL
+                UNION ALL SELECT path, started_at FROM suite_runs"
+            }
+            RunFilter::SuiteRuns => "SELECT path, started_at FROM suite_runs",
+        };
+        let sql = format!("{candidates} ORDER BY started_at DESC NULLS LAST LIMIT {MAX_ROWS}");
+        let rows = self.rows::<Row>(&sql, &[]).await?;
+        let (future, past): (Vec<_>, Vec<_>) =
+            rows.into_iter().partition(|row| row.started_at.is_some_and(is_in_the_future));
+        let problem = |row: &Row| Some(Problem::dated_in_the_future(&row.path, row.started_at?));
+        Ok(NewestRun {
+            path: past.first().or(future.first()).map(|row| row.path.clone()),
+            problems: future.iter().filter_map(problem).collect(),
+        })
+    }
+}
