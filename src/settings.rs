@@ -34,10 +34,10 @@ fn with_otlp_secrets(mut loaded: LoadedConfig) -> LoadedConfig {
 pub fn otlp_settings(
     loaded: &LoadedConfig,
     options: &Otlp,
-) -> Result<Option<otlp::Settings>, otlp::SettingsError> {
+) -> Result<Option<otlp::OtlpSettings>, otlp::SettingsError> {
     let viewer_url = options.viewer_url.clone().or(loaded.config.otlp.viewer_url.clone());
     let viewer_url = viewer_url.unwrap_or_else(|| format!("http://localhost:{}", viewer::DEFAULT_PORT));
-    otlp::Settings::read(&|name| loaded.otlp_variable(options, name), viewer_url)
+    otlp::OtlpSettings::read(&|name| loaded.otlp_variable(options, name), viewer_url)
 }
 
 /// Returns the repository that the variable `name` names, if it is set.

@@ -15,7 +15,7 @@ const MAX_BYTES_TO_RECOGNIZE: u64 = 16 << 10;
 /// Translates the runs of one stored format into events of the current format.
 pub trait Importer: Sync {
     /// Returns how a run of this format is stored. Discovery relies on it, so it must not touch the disk.
-    fn storage(&self) -> Storage;
+    fn storage(&self) -> RunStorage;
 
     /// Returns true if the log or file at `path` is in this format. For a file, `text` may be only its
     /// beginning.
@@ -44,7 +44,7 @@ pub trait Importer: Sync {
 
 /// The way in which a format stores one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storage {
+pub enum RunStorage {
     /// The run is a folder that holds a `trace.jsonl`.
     Folder,
     /// The run is one file. Any other files that it names are beside it or below.
@@ -54,7 +54,7 @@ pub enum Storage {
     },
 }
 
-impl Storage {
+impl RunStorage {
     fn allows_file(self, name: &Path) -> bool {
         match self {
             Self::Folder => false,
@@ -147,7 +147,7 @@ pub fn import_run(
 
     let mut candidates = IMPORTERS.iter().filter(|importer| match file_name {
         Some(_) => importer.storage().allows_file(&path),
-        None => importer.storage() == Storage::Folder,
+        None => importer.storage() == RunStorage::Folder,
     });
     // The last importer is the fallback. It gets any file that the others do not recognise, and reports what
     // is wrong with it.

@@ -22,7 +22,7 @@ mod test_files;
 
 pub use format::Format;
 pub use importer::{
-    ImportedRun, ImportedSuiteRun, Importer, RunSource, Storage, SuiteRunState, has_run_file_extension,
+    ImportedRun, ImportedSuiteRun, Importer, RunSource, RunStorage, SuiteRunState, has_run_file_extension,
     import_run, import_suite_run, is_run_file, run_side_files, suite_run_side_files,
 };
 pub use roles::{SYSTEM_BAR_CLASS, role_of_class};

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::screens::load_screen;
 use crate::{
-    Format, ImportedRun, ImportedSuiteRun, Importer, RunSource, Storage, SuiteRunState, read_problem,
+    Format, ImportedRun, ImportedSuiteRun, Importer, RunSource, RunStorage, SuiteRunState, read_problem,
     role_of_class,
 };
 
@@ -25,8 +25,8 @@ struct Envelope {
 }
 
 impl Importer for NativeImporter {
-    fn storage(&self) -> Storage {
-        Storage::Folder
+    fn storage(&self) -> RunStorage {
+        RunStorage::Folder
     }
 
     /// The first line that can be read decides. A log without such a line is ours if it has our lock file.

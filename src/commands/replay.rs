@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use events::Redactor;
 use query::printable;
 use runner::{RecordedRun, RunRequest};
-use runs::{Location, Target};
+use runs::{Location, LocationKind};
 
 use super::options::RecordingArguments;
 use super::run::RunOutput;
@@ -40,7 +40,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     loaded.config.device.serial = arguments.device.or(loaded.config.device.serial.take());
     let location = locate_path_or_id(Some(arguments.run), arguments.recording.config.as_deref())?;
     let dir = location.target_path();
-    if location.target != Target::Run {
+    if location.target != LocationKind::Run {
         return Err(CliError::usage(format!("{} is not one run", dir.display()))
             .help("to replay a suite: harmonyrun test SUITE --replay"));
     }

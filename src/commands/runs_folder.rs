@@ -6,7 +6,7 @@ use std::sync::Arc;
 use events::Redactor;
 use index::{Archive, Mirror, StoreClient};
 use query::{RunFilter, Store};
-use runs::{LocateError, Location, Target};
+use runs::{LocateError, Location, LocationKind};
 
 use crate::error::{CliError, CliResult};
 use crate::settings;
@@ -106,7 +106,7 @@ async fn newest_of(
     location: Location,
     secrets: &Redactor,
 ) -> CliResult<Location> {
-    if matches!(location.target, Target::Run | Target::SuiteRun) {
+    if matches!(location.target, LocationKind::Run | LocationKind::SuiteRun) {
         return Ok(location);
     }
     let store = Arc::new(store_of(location.clone(), secrets));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use index::TABLES;
-use query::{EXAMPLES, Format, Limits, QueryError, ResultWriter, Store, VIEWS};
+use query::{EXAMPLES, OutputFormat, QueryError, QueryLimits, ResultWriter, Store, VIEWS};
 
 use super::runs_folder::{known_secrets, locate_anywhere, store_of};
 use crate::error::{CliError, CliResult, Exit};
@@ -88,7 +88,8 @@ pub async fn run(arguments: Arguments) -> CliResult {
         Some(scheduler) => store.on_cluster(Some(super::cluster::check_scheduler(scheduler).await?)),
         None => store,
     };
-    let limits = Limits { time: Duration::from_secs(arguments.timeout.into()), ..Limits::default() };
+    let limits =
+        QueryLimits { time: Duration::from_secs(arguments.timeout.into()), ..QueryLimits::default() };
     let request = QueryRequest { store: Arc::new(store), folder, query: &query, format, limits };
     let result = match &arguments.output {
         Some(file) => request.write_to_file(file).await,
@@ -104,7 +105,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     }
 }
 
-fn choose_format(option: Option<FormatName>, output: Option<&Path>) -> CliResult<Format> {
+fn choose_format(option: Option<FormatName>, output: Option<&Path>) -> CliResult<OutputFormat> {
     let extension = output.and_then(Path::extension).map(|extension| extension.to_string_lossy());
     let name = match (option, output.zip(extension)) {
         (Some(name), _) => name,
@@ -117,14 +118,14 @@ fn choose_format(option: Option<FormatName>, output: Option<&Path>) -> CliResult
         (None, _) => FormatName::Table,
     };
     match name {
-        FormatName::Table => Ok(Format::Table),
-        FormatName::Csv => Ok(Format::Csv),
-        FormatName::Json => Ok(Format::Json),
+        FormatName::Table => Ok(OutputFormat::Table),
+        FormatName::Csv => Ok(OutputFormat::Csv),
+        FormatName::Json => Ok(OutputFormat::Json),
         FormatName::Parquet if output.is_none() && io::stdout().is_terminal() => {
             Err(CliError::usage("Parquet is not text, so it is not written to a terminal")
                 .help("name a file with -o"))
         }
-        FormatName::Parquet => Ok(Format::Parquet),
+        FormatName::Parquet => Ok(OutputFormat::Parquet),
     }
 }
 
@@ -151,8 +152,8 @@ struct QueryRequest<'a> {
     store: Arc<Store>,
     folder: PathBuf,
     query: &'a str,
-    format: Format,
-    limits: Limits,
+    format: OutputFormat,
+    limits: QueryLimits,
 }
 
 impl QueryRequest<'_> {
@@ -180,7 +181,7 @@ impl QueryRequest<'_> {
         let draft = tempfile::Builder::new()
             .make_in(folder, |path| File::create_new(path))
             .map_err(with_file_name)?;
-        if self.format == Format::Csv {
+        if self.format == OutputFormat::Csv {
             // Without this byte order mark, Excel reads Chinese in the system's own encoding.
             draft.as_file().write_all("\u{feff}".as_bytes())?;
         }

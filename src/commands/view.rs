@@ -10,7 +10,7 @@ use index::Archive;
 use runs::Location;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use viewer::{DEFAULT_PORT, Settings, Viewer};
+use viewer::{DEFAULT_PORT, Viewer, ViewerSettings};
 
 use super::runs_folder::locate_anywhere;
 use crate::error::{CliError, CliResult, Exit};
@@ -56,9 +56,9 @@ pub async fn serve(
     // The runs can be viewed without the config, so an error in it is only a warning.
     let settings = load_settings(arguments.config.as_deref()).unwrap_or_else(|failure| {
         tracing::warn!("{}", failure.in_one_line());
-        Settings::new(list_replay_checks)
+        ViewerSettings::new(list_replay_checks)
     });
-    let viewer = Viewer::new(location, indexing_progress(), Settings { archive, ..settings });
+    let viewer = Viewer::new(location, indexing_progress(), ViewerSettings { archive, ..settings });
     let newest =
         if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };
     let host = listener.local_addr().map_err(cannot_listen)?;
@@ -87,11 +87,11 @@ async fn bind(port: Option<u16>) -> io::Result<TcpListener> {
     }
 }
 
-fn load_settings(config_file: Option<&Path>) -> CliResult<Settings> {
+fn load_settings(config_file: Option<&Path>) -> CliResult<ViewerSettings> {
     let loaded = crate::settings::load_if_present(config_file)?;
-    Ok(Settings {
+    Ok(ViewerSettings {
         secrets: loaded.known_secrets(),
         issue_repository: crate::settings::repository(&loaded, ISSUE_REPOSITORY)?,
-        ..Settings::new(list_replay_checks)
+        ..ViewerSettings::new(list_replay_checks)
     })
 }

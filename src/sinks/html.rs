@@ -7,13 +7,13 @@ use config::LoadedConfig;
 use export::BackgroundWriter;
 use runs::Location;
 use runs::layout::HTML_REPORT_FILE;
-use viewer::Report;
+use viewer::HtmlReport;
 
 use crate::error::report_write_error;
 
-fn open_report(dir: &Path, loaded: &LoadedConfig) -> io::Result<Report> {
+fn open_report(dir: &Path, loaded: &LoadedConfig) -> io::Result<HtmlReport> {
     let location = Location::of(dir).map_err(io::Error::other)?;
-    Ok(Report::new(
+    Ok(HtmlReport::new(
         location,
         loaded.prefers_chinese(),
         loaded.known_secrets(),

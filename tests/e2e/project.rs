@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Sandbox, files_under, project_file, read};
+use crate::support::{files_under, project_file, read};
 
 /// One crate of the workspace, as `cargo metadata` describes it.
 struct Crate {
@@ -65,7 +65,8 @@ fn only_the_query_crate_and_its_users_build_datafusion() {
 }
 
 /// Appends the help of the command `words`, and then that of each of its subcommands.
-fn append_help(sandbox: &Sandbox, words: &[&str], page: &mut String) {
+#[cfg(not(feature = "cluster"))]
+fn append_help(sandbox: &crate::support::Sandbox, words: &[&str], page: &mut String) {
     let help =
         sandbox.run(&[words, &["--help"]].concat()).exits(0).stdout.replace("harmonyrun.exe", "harmonyrun");
     let title = [&["harmonyrun"], words].concat().join(" ");
@@ -86,7 +87,7 @@ fn the_command_reference_is_the_programs_own_help() {
     let mut page = "# Commands\n\nThis page is generated from `harmonyrun --help`. \
         To update it, run `INSTA_UPDATE=always cargo test --test e2e command_reference`.\n"
         .to_owned();
-    append_help(&Sandbox::new(), &[], &mut page);
+    append_help(&crate::support::Sandbox::new(), &[], &mut page);
     insta::with_settings!({snapshot_path => project_file("docs"), prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_binary_snapshot!("commands.md", page.into_bytes());
     });

@@ -7,7 +7,7 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
 use events::{Status, Timestamp};
-use query::{EFFECTIVE_STATUS, NEWEST_FIRST, QueryError, Snapshot};
+use query::{EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, QueryError, Snapshot};
 use serde::Deserialize;
 
 use crate::index_query::{query_index, query_values};
@@ -21,8 +21,6 @@ const CASES_PER_PAGE: usize = 100;
 const TREND_ORDER: [&str; 5] = ["newly_broken", "flaky", "always_failing", "fixed", "stable"];
 /// A trend that is based on fewer runs than this is marked as uncertain.
 const MIN_RUNS_FOR_TREND: u64 = 5;
-/// This must match the number of results that the view `case_history` bases a trend on.
-const RESULTS_PER_CASE: usize = 20;
 
 const FAILURE_GROUPS_SQL: &str = "SELECT * FROM failure_groups";
 const SUITES_NEWEST_FIRST_SQL: &str =
@@ -105,7 +103,7 @@ fn recent_results_sql() -> String {
             FROM runs
             WHERE suite_id = CAST($1 AS TEXT) AND {EFFECTIVE_STATUS} IN ('passed', 'failed')
         ) AS judged
-        WHERE age <= {RESULTS_PER_CASE} ORDER BY age DESC"
+        WHERE age <= {MAX_RESULTS_PER_CASE} ORDER BY age DESC"
     )
 }
 

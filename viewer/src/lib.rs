@@ -1,6 +1,6 @@
 //! The web pages that show recorded runs.
 //!
-//! [`Viewer`] serves the pages on the loopback address, and [`Report`] saves the pages of one run or suite
+//! [`Viewer`] serves the pages on the loopback address, and [`HtmlReport`] saves the pages of one run or suite
 //! run as files. Both render the askama templates in `templates/`, with the English or Chinese text in
 //! `locales/`. The styles and scripts are in the crate `static_files`.
 //!
@@ -9,7 +9,7 @@
 //! query the index. A page's filters and selections are all in its URL, so it can be bookmarked.
 //!
 //! This crate uses nothing under `agent/`. To show what a replay would check, it calls the
-//! [`ReplayCheckSource`] that the binary puts in the [`Settings`].
+//! [`ReplayCheckSource`] that the binary puts in the [`ViewerSettings`].
 
 #![deny(missing_docs)]
 
@@ -57,8 +57,8 @@ use export::feedback::Repository;
 use index::{Archive, Progress};
 use query::QueryError;
 pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
-pub use report::Report;
-use runs::{EntryKind, Location, Target, discover};
+pub use report::HtmlReport;
+use runs::{EntryKind, Location, LocationKind, discover};
 use runs_folder::RunsFolder;
 use tokio::net::TcpListener;
 
@@ -69,7 +69,7 @@ pub const DEFAULT_PORT: u16 = 8417;
 
 /// What the viewer needs besides the location of the runs.
 #[derive(Clone)]
-pub struct Settings {
+pub struct ViewerSettings {
     /// Secrets to redact, in addition to the passwords that each run typed.
     pub secrets: Redactor,
     /// The GitHub repository whose issue form the pages link to.
@@ -80,7 +80,7 @@ pub struct Settings {
     pub replay_checks: ReplayCheckSource,
 }
 
-impl Settings {
+impl ViewerSettings {
     /// Returns the settings for a local folder, with no known secrets and no issue repository.
     pub fn new(replay_checks: ReplayCheckSource) -> Self {
         Self { secrets: Redactor::default(), issue_repository: None, archive: None, replay_checks }
@@ -95,7 +95,7 @@ pub struct Viewer {
 
 impl Viewer {
     /// Creates a viewer, which calls `progress` while it indexes runs.
-    pub fn new(location: Location, progress: Progress, settings: Settings) -> Self {
+    pub fn new(location: Location, progress: Progress, settings: ViewerSettings) -> Self {
         Self { folder: Arc::new(RunsFolder::new(location, progress, settings)) }
     }
 
@@ -104,10 +104,10 @@ impl Viewer {
     pub fn start_url(&self) -> String {
         let Location { root, target, path, .. } = &self.folder.location;
         match target {
-            Target::Root => "/".to_owned(),
-            Target::Run => urls::run(path),
-            Target::SuiteRun => urls::suite_run(path),
-            Target::Suite => {
+            LocationKind::Root => "/".to_owned(),
+            LocationKind::Run => urls::run(path),
+            LocationKind::SuiteRun => urls::suite_run(path),
+            LocationKind::Suite => {
                 let entries = discover(root, path).entries;
                 let suite_runs = entries.into_iter().filter(|entry| entry.kind != EntryKind::Run);
                 let newest = suite_runs.max_by_key(|entry| runs::time_to_order_by(&root.join(&entry.path)));

@@ -10,15 +10,15 @@ use analysis::{Cause, NearbySuiteRuns};
 use events::{Problem, Redactor, Run, RunFiles, SuiteRun, SuiteStatus};
 use index::{Progress, TeamStoreError};
 use otlp::FolderMetrics;
-use query::{Limits, QueryError, ResultSink, Snapshot, Store};
+use query::{QueryError, QueryLimits, ResultSink, Snapshot, Store};
 use runs::layout::{CASES_FOLDER, ELEMENTS_FOLDER};
 use runs::{
-    Location, OpenedRun, SuiteRunFolder, Target, discover, is_run, is_suite_run,
+    Location, LocationKind, OpenedRun, SuiteRunFolder, discover, is_run, is_suite_run,
     open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
 };
 use tokio::sync::{Semaphore, watch};
 
-use crate::Settings;
+use crate::ViewerSettings;
 use crate::cache::FolderCache;
 use crate::team_store::TeamStore;
 
@@ -89,7 +89,7 @@ pub(crate) struct OpenedSuiteRun {
 /// Methods that are not `async` may read files or download them, so call them inside `run_blocking`.
 pub(crate) struct RunsFolder {
     pub location: Location,
-    pub settings: Settings,
+    pub settings: ViewerSettings,
     pub store: Arc<Store>,
     pub team_store: TeamStore,
     /// The progress of the first indexing, or `None` once that has finished.
@@ -103,7 +103,7 @@ pub(crate) struct RunsFolder {
 }
 
 impl RunsFolder {
-    pub fn new(location: Location, progress: Progress, settings: Settings) -> Self {
+    pub fn new(location: Location, progress: Progress, settings: ViewerSettings) -> Self {
         let indexing = watch::Sender::new(Some(IndexingProgress::default()));
         let sender = indexing.clone();
         let report_progress: Progress = Arc::new(move |done, total| {
@@ -135,7 +135,7 @@ impl RunsFolder {
 
     /// Returns a folder that reads each suite run only once. A report has a page for each case, and
     /// would otherwise check the whole suite run again for every page.
-    pub fn frozen(location: Location, settings: Settings) -> Self {
+    pub fn frozen(location: Location, settings: ViewerSettings) -> Self {
         Self { is_frozen: true, ..Self::new(location, Arc::new(|_, _| {}), settings) }
     }
 
@@ -146,9 +146,9 @@ impl RunsFolder {
         std::thread::spawn(move || {
             // The page reports any error when it opens the run itself.
             match folder.location.target {
-                Target::Run => drop(folder.open_run(&folder.location.path)),
-                Target::SuiteRun => drop(folder.open_suite_run(&folder.location.path)),
-                Target::Root | Target::Suite => {}
+                LocationKind::Run => drop(folder.open_run(&folder.location.path)),
+                LocationKind::SuiteRun => drop(folder.open_suite_run(&folder.location.path)),
+                LocationKind::Root | LocationKind::Suite => {}
             }
             std::thread::sleep(INDEXING_DELAY);
             if let Err(error) = folder.store.snapshot() {
@@ -166,7 +166,9 @@ impl RunsFolder {
         sink: &mut dyn ResultSink,
     ) -> Result<Snapshot, QueryError> {
         let _permit = self.user_query_permits.acquire().await;
-        self.store.query(sql, Limits { time: time_limit, memory_bytes: MAX_USER_QUERY_BYTES }, sink).await
+        self.store
+            .query(sql, QueryLimits { time: time_limit, memory_bytes: MAX_USER_QUERY_BYTES }, sink)
+            .await
     }
 
     /// Returns false for a team store. Its local files are temporary copies, so pages must not offer

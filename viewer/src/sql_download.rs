@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use query::{Format, Limits, QueryError, ResultWriter};
+use query::{OutputFormat, QueryError, QueryLimits, ResultWriter};
 
 use crate::page::Page;
 use crate::runs_folder::RunsFolder;
@@ -37,8 +37,8 @@ impl Write for LimitedBuffer {
 
 async fn query_to_csv(folder: &RunsFolder, sql: &str) -> Result<Vec<u8>, QueryError> {
     let mut buffer = LimitedBuffer(BYTE_ORDER_MARK.into());
-    let mut writer = ResultWriter::new(Format::Csv, &mut buffer, None);
-    folder.run_user_query(sql, Limits::default().time, &mut writer).await?;
+    let mut writer = ResultWriter::new(OutputFormat::Csv, &mut buffer, None);
+    folder.run_user_query(sql, QueryLimits::default().time, &mut writer).await?;
     writer.finish()?;
     Ok(buffer.0)
 }

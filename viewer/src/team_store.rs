@@ -73,7 +73,7 @@ mod tests {
     use tower::ServiceExt;
 
     use super::*;
-    use crate::Settings;
+    use crate::ViewerSettings;
     use crate::runs_folder::RunsFolder;
 
     const OUTAGE: &str = "the bucket does not respond";
@@ -115,7 +115,7 @@ mod tests {
     /// Sends one request to a viewer of an empty folder, and returns the status and body of the response.
     async fn send(archive: Option<Arc<dyn Archive>>, method: &str, url: &str) -> (u16, String) {
         let root = tempfile::tempdir().unwrap();
-        let settings = Settings { archive, ..Settings::new(|_| Vec::new()) };
+        let settings = ViewerSettings { archive, ..ViewerSettings::new(|_| Vec::new()) };
         let folder = RunsFolder::new(Location::of(root.path()).unwrap(), Arc::new(|_, _| {}), settings);
         let request = Request::builder().method(method).uri(url).header("host", "localhost");
         let request = request.body(Body::from(r#"{"run_id": "a", "text": "Hello"}"#)).unwrap();

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use ::skills::{Engine, Limits, Registry, SkillRef, TrustedKeys};
+use skills::{Engine, EngineLimits, Registry, SkillRef, TrustedKeys};
 
 use crate::LoadedConfig;
 use crate::error::Result;
@@ -24,7 +24,7 @@ impl LoadedConfig {
                 folders.push(folder);
             }
         }
-        let limits = Limits {
+        let limits = EngineLimits {
             max_concurrent: settings.max_concurrent as usize,
             breaker_failures: settings.breaker_failures,
             breaker_pause: settings.breaker_pause.into(),

@@ -2,7 +2,7 @@
 
 use crate::perception::perceive_with;
 use crate::picture::{self, Annotation, Picture};
-use crate::{DeviceError, Mode, PerceiveOptions, Perception, Result, Settle, Snapshot};
+use crate::{DeviceError, Mode, PerceiveOptions, Perception, Result, ScreenSnapshot, Settle};
 
 /// The options for taking a snapshot and for showing it to a model.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,14 +34,14 @@ pub struct Capture {
     /// `None` in `a11y` mode.
     pub picture: Option<Picture>,
     /// The raw data from the phone.
-    pub snapshot: Snapshot,
+    pub snapshot: ScreenSnapshot,
 }
 
 impl Capture {
     /// Parses the layout and prepares the picture. It fails if the layout or the screenshot cannot be read.
     ///
     /// Decoding a screenshot blocks the thread, so async callers should run this where blocking is allowed.
-    pub fn of(snapshot: Snapshot, options: &CaptureOptions) -> Result<Self> {
+    pub fn of(snapshot: ScreenSnapshot, options: &CaptureOptions) -> Result<Self> {
         let mode = options.perceive.mode;
         let unreadable = |reason| DeviceError::failed("reading the screenshot", reason);
         let jpeg = snapshot.screenshot.as_deref().filter(|_| mode != Mode::A11y);

@@ -28,7 +28,7 @@ pub trait Device: Send + Sync {
     async fn act(&self, action: &Action) -> Result<ActionOutcome>;
 
     /// Waits for the screen to settle after the last action, and returns the raw screen data.
-    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot>;
+    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<ScreenSnapshot>;
 
     /// Starts a snapshot in the background, for a caller that will soon ask for one with
     /// [`Settle::may_be_recent`].
@@ -94,7 +94,7 @@ pub struct DeviceFacts {
 
 /// The raw data of one read of the screen. `--save-uitest-raw` saves it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct ScreenSnapshot {
     /// The UI tree, as the JSON that uitest produces.
     pub layout: Vec<u8>,
     /// The screenshot as a JPEG, at full size and without boxes, if one was requested.

@@ -3,7 +3,7 @@
 //! - [`Hdc`] is a client of the hdc server. It lists phones, chooses one, and reserves it against other
 //!   processes.
 //! - [`Device`] is the trait through which an agent uses a phone. It performs an [`events::Action`] and takes
-//!   a [`Snapshot`] of the screen. [`HarmonyDevice`] implements it with hdc and uitest, the phone's UI test
+//!   a [`ScreenSnapshot`] of the screen. [`HarmonyDevice`] implements it with hdc and uitest, the phone's UI test
 //!   service.
 //! - [`Capture::of`] turns a snapshot into a [`Perception`] (the screen text and the numbered elements) and a
 //!   [`Picture`]. [`perceive`] makes a perception from a layout alone. Neither needs a phone.
@@ -58,7 +58,7 @@ mod uitest;
 mod variables;
 
 pub use capture::{Capture, CaptureOptions};
-pub use device::{App, Device, DeviceFacts, FoldState, LogLine, Observer, Snapshot};
+pub use device::{App, Device, DeviceFacts, FoldState, LogLine, Observer, ScreenSnapshot};
 pub use doctor::{CheckStatus, DoctorCheck, diagnose};
 pub use error::{ConnectionError, DeviceError, Result, VariableError};
 pub use geometry::Size;

@@ -18,7 +18,7 @@ pub struct Settle {
     /// The longest wait, after which a screen that still changes is returned as it is. With zero, the screen
     /// is read once.
     pub limit: Duration,
-    /// Allows a slow phone to return the first read after an action, with [`crate::Snapshot::is_unconfirmed`]
+    /// Allows a slow phone to return the first read after an action, with [`crate::ScreenSnapshot::is_unconfirmed`]
     /// set. The next snapshot confirms or replaces that read, and the caller must take it before acting.
     pub may_be_early: bool,
     /// Allows a slow phone to return its last snapshot again, if no action has followed it and its age is

@@ -21,5 +21,5 @@ mod wire;
 pub use client::{FarmClient, FarmError, LeaseHandle};
 pub use host::{ArchiveSettings, Host, HostSettings, InstallFolder, NotAFolder, TlsConfig, TlsError};
 pub use pool::{FarmPhone, FarmPool, PoolError, wait_before_retry};
-pub use setup::SetupError;
+pub use setup::FarmSetupError;
 pub use wire::ListedPhone;

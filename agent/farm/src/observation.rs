@@ -5,7 +5,7 @@
 use std::iter::Peekable;
 use std::slice::Iter;
 
-use device::{Capture, FoldState, Snapshot};
+use device::{Capture, FoldState, ScreenSnapshot};
 use events::{Bounds, Element, ElementKind, ElementRole};
 use remote_api::phone_state;
 use serde::{Deserialize, Serialize};
@@ -119,7 +119,7 @@ fn build_nodes(depth: u32, elements: &mut Peekable<Iter<Element>>) -> Vec<Node> 
 }
 
 /// Converts an observation from the Python tool's host back into a uitest layout, which perception can read.
-pub(crate) fn to_snapshot(mut observation: Value) -> serde_json::Result<Snapshot> {
+pub(crate) fn to_snapshot(mut observation: Value) -> serde_json::Result<ScreenSnapshot> {
     let root: Node = serde_json::from_value(observation["a11y_tree"].take())?;
     let state = &observation["phone_state"];
     let foreground = state["packageName"].as_str().unwrap_or("");
@@ -147,11 +147,11 @@ pub(crate) fn to_snapshot(mut observation: Value) -> serde_json::Result<Snapshot
     let layout = json!({"attributes": {"bounds": root.bounds_in_screen.to_uitest()}, "children": windows});
 
     let tasks = state["backStack"].as_array().map(Vec::as_slice).unwrap_or_default();
-    Ok(Snapshot {
+    Ok(ScreenSnapshot {
         layout: serde_json::to_vec(&layout)?,
         back_stack: tasks.iter().filter_map(|task| task["bundle"].as_str().map(str::to_owned)).collect(),
         fold: state["foldStatus"].as_str().and_then(parse_fold),
-        ..Snapshot::default()
+        ..ScreenSnapshot::default()
     })
 }
 
@@ -221,7 +221,7 @@ mod tests {
         })
     }
 
-    fn shop_with(children: &[Value]) -> Snapshot {
+    fn shop_with(children: &[Value]) -> ScreenSnapshot {
         let screen = json!({"left": 0, "top": 0, "right": 540, "bottom": 1170});
         let state = json!({
             "packageName": "shop", "abilityName": "Main", "pagePath": "pages/Cart", "foldStatus": "EXPANDED",

@@ -10,7 +10,7 @@ use crate::{FarmClient, FarmPool};
 
 /// The options or variables that name farms are wrong, and the user must correct them.
 #[derive(Debug, thiserror::Error)]
-pub enum SetupError {
+pub enum FarmSetupError {
     /// Neither `--remote` nor the variable gives an address.
     #[error("no farm is named")]
     NoAddress,
@@ -40,7 +40,7 @@ pub enum SetupError {
     HttpClient(String),
 }
 
-impl SetupError {
+impl FarmSetupError {
     /// Returns how to correct the mistake, unless the message already says so.
     pub fn help(&self) -> Option<String> {
         match self {
@@ -61,24 +61,24 @@ impl FarmPool {
         tokens: &[String],
         ca_file: Option<&Path>,
         loaded: &LoadedConfig,
-    ) -> Result<Self, SetupError> {
+    ) -> Result<Self, FarmSetupError> {
         let variables = &loaded.variables;
         let uses_only_variables = addresses.is_empty() && tokens.is_empty();
         let addresses = match addresses {
-            [] => vec![variables.get(FARM_URL).ok_or(SetupError::NoAddress)?],
+            [] => vec![variables.get(FARM_URL).ok_or(FarmSetupError::NoAddress)?],
             given => given.to_vec(),
         };
         if tokens.len() > 1 && tokens.len() != addresses.len() {
-            return Err(SetupError::WrongTokenCount);
+            return Err(FarmSetupError::WrongTokenCount);
         }
         if uses_only_variables
             && variables.is_from_project(FARM_URL)
             && !variables.is_from_project(FARM_TOKEN)
         {
-            return Err(SetupError::UntrustedAddress);
+            return Err(FarmSetupError::UntrustedAddress);
         }
         let read = |file: &Path| {
-            std::fs::read(file).map_err(|error| SetupError::UnreadableCertificate(file.to_owned(), error))
+            std::fs::read(file).map_err(|error| FarmSetupError::UnreadableCertificate(file.to_owned(), error))
         };
         let ca_pem = ca_file.map(read).transpose()?;
 
@@ -86,7 +86,7 @@ impl FarmPool {
         for (position, address) in addresses.iter().enumerate() {
             let given = tokens.get(position).or(tokens.first());
             let token =
-                Token::from_option_or_variable(given, FARM_TOKEN, loaded)?.ok_or(SetupError::NoToken)?;
+                Token::from_option_or_variable(given, FARM_TOKEN, loaded)?.ok_or(FarmSetupError::NoToken)?;
             farms.push(FarmClient::new(address, token, ca_pem.as_deref())?);
         }
         Ok(Self::new(farms))

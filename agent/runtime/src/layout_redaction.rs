@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use device::{DeviceError, PerceiveOptions, Picture, Snapshot, Visibility, perceive};
+use device::{DeviceError, PerceiveOptions, Picture, ScreenSnapshot, Visibility, perceive};
 use events::Redactor;
 use regex::bytes::{Captures, Regex};
 
@@ -15,7 +15,7 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Redacts the secrets in the layout, and paints over the elements that show them in the screenshot.
-pub(crate) fn redact_snapshot(redactor: &Redactor, snapshot: &mut Snapshot) -> Result<(), DeviceError> {
+pub(crate) fn redact_snapshot(redactor: &Redactor, snapshot: &mut ScreenSnapshot) -> Result<(), DeviceError> {
     if redactor.is_empty() {
         return Ok(());
     }

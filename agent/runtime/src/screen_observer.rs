@@ -261,7 +261,7 @@ impl ScreenObserver<'_> {
         known.get(app).cloned().flatten()
     }
 
-    fn save_raw(&self, name: &str, snapshot: &device::Snapshot) {
+    fn save_raw(&self, name: &str, snapshot: &device::ScreenSnapshot) {
         let save = |ending: &str, contents: &[u8]| {
             self.recorder.save(&format!("{RAW_SCREENS_FOLDER}/{name}.{ending}"), contents)
         };

@@ -20,7 +20,7 @@ pub type Variables = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// The limits that apply to all the calls of one [`Engine`].
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct EngineLimits {
     /// The number of slots. A call holds a slot while it runs, but not while it is pending.
     pub max_concurrent: usize,
     /// After this many failures in a row, the circuit breaker refuses calls to a skill.
@@ -64,7 +64,7 @@ pub struct Engine {
 
 impl Engine {
     /// Creates an engine. `variables` supplies secrets, `PATH` and the environment of skills' programs.
-    pub fn new(registry: Registry, variables: Variables, limits: Limits) -> Self {
+    pub fn new(registry: Registry, variables: Variables, limits: EngineLimits) -> Self {
         Self {
             registry,
             variables,

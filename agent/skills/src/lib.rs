@@ -48,7 +48,7 @@ mod worker;
 pub use call::{CallInput, SkillCall};
 pub use context::{CallContext, EventSink, Goal, GoalRunner, RecordError};
 pub use contract::ContractError;
-pub use engine::{Engine, Limits, SetupError, Variables};
+pub use engine::{Engine, EngineLimits, SetupError, Variables};
 pub use error::SkillError;
 pub use expression::ExpressionError;
 pub use folder::FolderError;

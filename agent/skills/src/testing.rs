@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Engine, Limits, Registry, TrustedKeys};
+use crate::{Engine, EngineLimits, Registry, TrustedKeys};
 
 /// Reads one request, adds it to the workspace's file `calls`, and defines `$params` and `reply`.
 const SCRIPT_PRELUDE: &str = r#"
@@ -49,7 +49,7 @@ impl Workspace {
         let folders = vec![self.path("first"), self.path("second")];
         let registry = Registry::new(folders, self.path("installed"), TrustedKeys(self.path("keys")));
         let limits =
-            Limits { max_concurrent: 4, breaker_failures: 5, breaker_pause: Duration::from_secs(30) };
+            EngineLimits { max_concurrent: 4, breaker_failures: 5, breaker_pause: Duration::from_secs(30) };
         Engine::new(registry, Arc::new(|_| None), limits)
     }
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use events::{Problem, Screens};
 
-use crate::{Format, ImportedRun, Importer, RunSource, Storage};
+use crate::{Format, ImportedRun, Importer, RunSource, RunStorage};
 use document::Trajectory;
 
 const FORMAT: Format = Format { name: "atif", has_stable_run_uid: false, writes_every_named_file: false };
@@ -17,8 +17,8 @@ const FORMAT: Format = Format { name: "atif", has_stable_run_uid: false, writes_
 pub(crate) struct AtifImporter;
 
 impl Importer for AtifImporter {
-    fn storage(&self) -> Storage {
-        Storage::File { extension: "json" }
+    fn storage(&self) -> RunStorage {
+        RunStorage::File { extension: "json" }
     }
 
     /// The version is optional and may come last in the file, so the keys of an agent and its steps count

@@ -22,15 +22,15 @@ use chrono::{TimeDelta, Utc};
 use events::{Log, Problem, RunFiles, Timestamp};
 use suite::SuiteFiles;
 
-use crate::{Format, ImportedRun, ImportedSuiteRun, Importer, META_FILE, REPORT_FILE, RunSource, Storage};
+use crate::{Format, ImportedRun, ImportedSuiteRun, Importer, META_FILE, REPORT_FILE, RunSource, RunStorage};
 
 const FORMAT: Format = Format { name: "1.0", has_stable_run_uid: false, writes_every_named_file: false };
 
 pub(crate) struct PythonImporter;
 
 impl Importer for PythonImporter {
-    fn storage(&self) -> Storage {
-        Storage::Folder
+    fn storage(&self) -> RunStorage {
+        RunStorage::Folder
     }
 
     /// The tool's lines carry no version, so any log that another importer has not claimed is taken to be

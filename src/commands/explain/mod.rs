@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use analysis::{CompareError, NumberFormats, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use events::{Blame, NoteAdded, Status};
-use runs::{NoteError, Target, open_redacted_run};
+use runs::{LocationKind, NoteError, open_redacted_run};
 
 use super::runs_folder::{known_secrets, locate_path_or_id, newest_in};
 use crate::error::{CliError, CliResult, Exit};
@@ -123,8 +123,8 @@ pub fn review(
 ) -> CliResult {
     let location = locate_path_or_id(Some(run), config.as_deref())?;
     let dir = location.target_path();
-    if location.target != Target::Run {
-        let kind = if location.target == Target::SuiteRun { "a suite run" } else { "a folder of runs" };
+    if location.target != LocationKind::Run {
+        let kind = if location.target == LocationKind::SuiteRun { "a suite run" } else { "a folder of runs" };
         let message = format!("{} is {kind}, but `review` takes one run at a time", dir.display());
         return Err(CliError::usage(message).help(format!("name one of its runs; {HOW_TO_LIST_RUNS}")));
     }

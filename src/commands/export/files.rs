@@ -5,8 +5,8 @@ use std::{fs, io};
 
 use export::{AtifError, has_extension};
 use runs::layout::HTML_REPORT_FILE;
-use runs::{SuiteRunFolder, Target};
-use viewer::Report;
+use runs::{LocationKind, SuiteRunFolder};
+use viewer::HtmlReport;
 
 use super::Source;
 use crate::commands::runs_folder::newest_in;
@@ -51,7 +51,7 @@ fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> CliError {
 pub async fn html(Html { source, output, lang }: Html) -> CliResult {
     let (location, loaded) = source.open()?;
     let location = newest_in(location, &loaded.known_secrets()).await?;
-    let is_one_run = location.target == Target::Run;
+    let is_one_run = location.target == LocationKind::Run;
     let name = location.path.rsplit('/').next().unwrap_or("");
     let extension = if is_one_run { ".html" } else { "" };
     let output = output.unwrap_or_else(|| format!("report-{name}{extension}").into());
@@ -61,8 +61,12 @@ pub async fn html(Html { source, output, lang }: Html) -> CliResult {
             .help("give -o a folder's name, or export one case"));
     }
     let is_chinese = lang.map_or_else(|| loaded.prefers_chinese(), |lang| lang == "zh");
-    let mut report =
-        Report::new(location, is_chinese, loaded.known_secrets(), crate::replay_checks::list_replay_checks);
+    let mut report = HtmlReport::new(
+        location,
+        is_chinese,
+        loaded.known_secrets(),
+        crate::replay_checks::list_replay_checks,
+    );
     let page = if is_file { output.clone() } else { output.join(HTML_REPORT_FILE) };
     let written = if is_one_run { report.write_run(&page) } else { report.write_suite_run(&output) };
     written.map_err(cannot_write(&page))?;

@@ -6,7 +6,7 @@ mod otlp;
 use std::path::PathBuf;
 
 use config::LoadedConfig;
-use runs::{Location, Target};
+use runs::{Location, LocationKind};
 
 use super::runs_folder::{locate_path_or_id, newest_suite_run_in};
 use crate::error::{CliError, CliResult, Exit};
@@ -46,7 +46,7 @@ impl Source {
     async fn open_suite_run(self) -> CliResult<(PathBuf, LoadedConfig)> {
         let (location, loaded) = self.open()?;
         let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
-        if location.target != Target::SuiteRun {
+        if location.target != LocationKind::SuiteRun {
             return Err(CliError::usage(format!("{} is not a suite run", location.target_path().display()))
                 .help("name a suite's folder, or one of its test_… folders"));
         }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use query::printable;
-use replay::hypium::{Adviser, Attempt, Case, Project, SaveError, SkipReason, select_cases};
-use runs::{SuiteRunFolder, Target};
+use replay::hypium::{Adviser, Attempt, HypiumCase, Project, SaveError, SkipReason, select_cases};
+use runs::{LocationKind, SuiteRunFolder};
 use runtime::Role;
 
 use crate::commands::runs_folder::{locate_path_or_id, newest_suite_run_in};
@@ -50,7 +50,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let location = locate_path_or_id(Some(arguments.suite_run), arguments.config.as_deref())?;
     let location = newest_suite_run_in(location, &loaded.known_secrets()).await?;
     let dir = location.target_path();
-    if location.target != Target::SuiteRun {
+    if location.target != LocationKind::SuiteRun {
         return Err(CliError::usage(format!("{} is not a suite run", dir.display()))
             .help("to convert one case, name its suite run and add --case"));
     }
@@ -78,7 +78,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     Ok(Exit::Passed)
 }
 
-fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliResult<Vec<Case>> {
+fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliResult<Vec<HypiumCase>> {
     let mut attempts = Vec::new();
     SuiteRunFolder::open(dir, &loaded.known_secrets()).open_cases(
         &SuiteRunFolder::case_names(dir),
@@ -112,7 +112,7 @@ fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliRe
     Ok(selection.cases)
 }
 
-async fn add_advice(cases: &mut [Case], loaded: &LoadedConfig) -> CliResult<()> {
+async fn add_advice(cases: &mut [HypiumCase], loaded: &LoadedConfig) -> CliResult<()> {
     let model = loaded.models(&[Role::Hypium])?.main;
     let system_prompt = match loaded.prompts()?.plain("hypium.md") {
         Ok(prompt) => prompt,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use events::Redactor;
 use mcp::{Backend, BackendError, ExplainRequest, SqlColumn, SqlResult};
-use query::{Grid, Limits, NEWEST_FIRST, QueryError, Store};
+use query::{Grid, NEWEST_FIRST, QueryError, QueryLimits, Store};
 use runs::Location;
 use runtime::Listener;
 use serde_json::Value;
@@ -19,7 +19,7 @@ use crate::sinks::Telemetry;
 use crate::terminal::{ConsoleLog, RunPrinter};
 use analysis::Report;
 
-const QUERY_LIMITS: Limits = Limits { time: Duration::from_secs(30), memory_bytes: 320 << 20 };
+const QUERY_LIMITS: QueryLimits = QueryLimits { time: Duration::from_secs(30), memory_bytes: 320 << 20 };
 
 pub(super) struct StoreBackend {
     pub secrets: Redactor,

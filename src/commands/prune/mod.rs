@@ -10,7 +10,7 @@ use std::time::Duration;
 use indicatif::HumanBytes;
 use query::Store;
 use runs::layout::INDEX_FOLDER;
-use runs::retention::{Deletion, Plan, RetentionPolicy};
+use runs::retention::{Deletion, RetentionPlan, RetentionPolicy};
 use runs::{Entry, RunId};
 
 use super::options::parse_duration;
@@ -110,7 +110,7 @@ impl Arguments {
     /// Shows what would be deleted from `store_name`, and returns true if the deletion should go ahead.
     fn confirm(
         &self,
-        plan: &Plan<impl Listed>,
+        plan: &RetentionPlan<impl Listed>,
         policy: &RetentionPolicy,
         store_name: &str,
     ) -> CliResult<bool> {

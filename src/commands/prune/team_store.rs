@@ -2,7 +2,7 @@
 
 use index::{Catalogue, CatalogueEntry, PrunePlan, StoreClient};
 use indicatif::HumanBytes;
-use runs::retention::{Candidate, Plan, RetentionPolicy};
+use runs::retention::{Candidate, RetentionPlan, RetentionPolicy};
 
 use super::{Arguments, Listed, summarize};
 use crate::commands::compact::{DEFAULT_GRACE_PERIOD, print_leftovers_note};
@@ -19,7 +19,7 @@ impl Listed for &CatalogueEntry {
     }
 }
 
-fn plan<'a>(catalogue: &'a Catalogue, policy: &RetentionPolicy) -> Plan<&'a CatalogueEntry> {
+fn plan<'a>(catalogue: &'a Catalogue, policy: &RetentionPolicy) -> RetentionPlan<&'a CatalogueEntry> {
     let index_bytes_per_run = catalogue.index_bytes() / catalogue.run_count().max(1) as u64;
     let size = |entry: &CatalogueEntry| {
         entry.logs_bytes + entry.media_bytes + index_bytes_per_run * entry.runs as u64

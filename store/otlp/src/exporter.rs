@@ -19,7 +19,7 @@ use crate::pipeline::{SignalPipeline, Sink};
 use crate::queue::Queue;
 use crate::report::{ExportReport, SignalReport};
 use crate::retry::{RetryPolicy, RetryingSender, Shutdown};
-use crate::settings::{Settings, Signal};
+use crate::settings::{OtlpSettings, Signal};
 use crate::spans::to_spans;
 use crate::transport::Transport;
 
@@ -68,13 +68,13 @@ pub struct Exporter {
 impl Exporter {
     /// Starts the workers on the current tokio runtime. `secrets` are redacted from the endpoints' messages.
     pub fn start(
-        settings: Settings,
+        settings: OtlpSettings,
         checkpoint_options: &CheckpointOptions,
         mode: ExportMode,
         secrets: &Redactor,
         http_client: fn(&Url) -> ClientBuilder,
     ) -> Result<Self, StartError> {
-        let Settings { destinations, resource, content_options, metric_interval } = settings;
+        let OtlpSettings { destinations, resource, content_options, metric_interval } = settings;
         let resource = resource.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let resource = Resource { attributes: Attributes::from_pairs(resource), ..Resource::default() };
         let mut exporter = Self {

@@ -1,6 +1,6 @@
 //! Sends runs as OpenTelemetry traces, logs and metrics over OTLP.
 //!
-//! [`Settings`] reads the standard `OTEL_*` variables. Runs reach an [`Exporter`] in one of two ways:
+//! [`OtlpSettings`] reads the standard `OTEL_*` variables. Runs reach an [`Exporter`] in one of two ways:
 //! [`LiveExporter`] sends them while they are recorded, and [`Backfill`] reads them from a folder.
 //! Both end with an [`ExportReport`]. [`FolderMetrics`] serves the same metrics as Prometheus text.
 //!
@@ -44,4 +44,4 @@ pub use exporter::{ExportMode, Exporter, StartError};
 pub use live::{LiveExporter, LiveRun};
 pub use prometheus::FolderMetrics;
 pub use report::{ExportReport, SignalReport};
-pub use settings::{Settings, SettingsError, Signal, header_secrets};
+pub use settings::{OtlpSettings, SettingsError, Signal, header_secrets};

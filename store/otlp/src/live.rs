@@ -13,7 +13,7 @@ use crate::exporter::{ExportMode, Exporter, StartError};
 use crate::pipeline::{ExportProgress, RunStage, RunUpdate, count_finished_steps};
 use crate::report::ExportReport;
 use crate::run_slice::trace_id;
-use crate::settings::Settings;
+use crate::settings::OtlpSettings;
 
 /// Exports the runs that this process records. A run never waits for an endpoint.
 pub struct LiveExporter {
@@ -34,7 +34,7 @@ impl LiveExporter {
     ///
     /// This function needs a multi-threaded tokio runtime. `secrets` are redacted from the endpoints' messages.
     pub fn start(
-        settings: Settings,
+        settings: OtlpSettings,
         root: Option<&Path>,
         secrets: &Redactor,
         http_client: fn(&Url) -> ClientBuilder,

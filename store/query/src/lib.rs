@@ -2,7 +2,7 @@
 //!
 //! A [`Store`] is the entry point. [`Store::snapshot`] brings the index up to date and returns a
 //! [`Snapshot`], which is the set of runs at that moment. [`Snapshot::rows`] answers the program's own
-//! queries. [`Store::query`] runs a user's query within [`Limits`], and passes the result to a [`ResultSink`]
+//! queries. [`Store::query`] runs a user's query within [`QueryLimits`], and passes the result to a [`ResultSink`]
 //! such as a [`ResultWriter`].
 //!
 //! The `index` crate defines and stores the tables. This crate adds the [`VIEWS`]. `docs/sql.md` describes both.
@@ -21,11 +21,11 @@ mod sql;
 mod store;
 
 pub use newest::{NewestRun, RunFilter};
-pub use output::{ColumnHeader, Format, Grid, ResultWriter, printable};
+pub use output::{ColumnHeader, Grid, OutputFormat, ResultWriter, printable};
 pub use passes::{CaseKey, Pass, Passes};
 pub use sql::{
-    EFFECTIVE_STATUS, EXAMPLES, Example, Limits, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
-    ResultSink, VIEWS, View,
+    EFFECTIVE_STATUS, EXAMPLES, Example, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
+    QueryLimits, ResultSink, VIEWS, View,
 };
 pub use store::{Snapshot, Store};
 

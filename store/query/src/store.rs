@@ -15,7 +15,7 @@ use runs::Location;
 
 use crate::single_flight::SingleFlight;
 use crate::sql::{ResultCache, TableCache, parse};
-use crate::{Limits, QueryError, ResultSink};
+use crate::{QueryError, QueryLimits, ResultSink};
 
 /// The runs that SQL can see, in a local folder or in an archive.
 pub struct Store {
@@ -143,7 +143,7 @@ impl Store {
     pub async fn query(
         self: &Arc<Self>,
         sql: &str,
-        limits: Limits,
+        limits: QueryLimits,
         sink: &mut dyn ResultSink,
     ) -> Result<Snapshot, QueryError> {
         // A query that will be refused should not wait for the index.

@@ -39,7 +39,7 @@ mod withdrawal;
 pub use discover::{Discovery, discover, is_run, is_suite_run, suite_run_of};
 pub use entry::{Entry, EntryKind};
 pub use folder_name::folder_name;
-pub use location::{LocateError, Location, Target};
+pub use location::{LocateError, Location, LocationKind};
 pub use migrations::Format;
 pub use open::{
     OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords, open_unredacted_run,

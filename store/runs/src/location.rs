@@ -38,7 +38,7 @@ pub enum LocateError {
 
 /// The kind of thing that a user's path names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum LocationKind {
     /// The path is a folder that may hold any runs and suites.
     Root,
     /// The path is the folder that holds the runs of one suite.
@@ -55,7 +55,7 @@ pub struct Location {
     /// The root is a canonical path. Every [`RunId`] is relative to it, and it holds the index.
     pub root: PathBuf,
     /// The target is what the user's path names.
-    pub target: Target,
+    pub target: LocationKind,
     /// This is the target's id. It is empty if the target is the root, as a suite is when it stands alone.
     pub path: RunId,
     /// Only this part of the root may be read. It is usually empty, which means all of it.
@@ -72,18 +72,19 @@ impl Location {
         let target = classify(&dir);
         let as_own_root =
             || Self { root: dir.clone(), target, path: RunId::default(), confined_to: RunId::default() };
-        if target == Target::Root {
+        if target == LocationKind::Root {
             return Ok(as_own_root());
         }
         // `outermost` is the suite, suite run or run that holds the target and is directly in the root.
         let entry = suite_run_of(&dir).unwrap_or(&dir);
-        let outermost = entry.parent().filter(|parent| classify(parent) == Target::Suite).unwrap_or(entry);
+        let outermost =
+            entry.parent().filter(|parent| classify(parent) == LocationKind::Suite).unwrap_or(entry);
         let has_index = |above: &&Path| above.join(INDEX_FOLDER).join(INDEX_MANIFEST_FILE).is_file();
         let indexed_root = outermost.ancestors().skip(1).find(has_index);
         let root =
             indexed_root.or(outermost.parent()).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;
         let may_search_root = indexed_root.is_some() || holds_only_runs(root);
-        if !may_search_root && target == Target::Suite {
+        if !may_search_root && target == LocationKind::Suite {
             return Ok(as_own_root());
         }
         let confined_to = if may_search_root { RunId::default() } else { id_within(root, outermost)? };
@@ -154,15 +155,15 @@ fn id_within(root: &Path, path: &Path) -> Result<RunId, LocateError> {
     names.map(|names| names.join("/").into()).ok_or_else(|| LocateError::NotUnicode(path.to_owned()))
 }
 
-fn classify(dir: &Path) -> Target {
+fn classify(dir: &Path) -> LocationKind {
     if is_run(dir) {
-        Target::Run
+        LocationKind::Run
     } else if is_suite_run(dir) {
-        Target::SuiteRun
+        LocationKind::SuiteRun
     } else if !dir.join(INDEX_FOLDER).is_dir() && is_suite(dir) {
-        Target::Suite
+        LocationKind::Suite
     } else {
-        Target::Root
+        LocationKind::Root
     }
 }
 
@@ -178,7 +179,7 @@ fn holds_only_runs(dir: &Path) -> bool {
         dir.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("trajector"));
     has_usual_name
         || (sample_children(dir).count() > 1
-            && sample_children(dir).all(|child| classify(&child) != Target::Root))
+            && sample_children(dir).all(|child| classify(&child) != LocationKind::Root))
 }
 
 fn sample_children(dir: &Path) -> impl Iterator<Item = PathBuf> {
@@ -203,18 +204,18 @@ mod tests {
             top.write(&format!("{folder}/letter.txt"), "");
         }
         for (path, root, target, id, confined_to) in [
-            ("trajectories", "trajectories", Target::Root, "", ""),
-            ("trajectories/shop", "trajectories", Target::Suite, "shop", ""),
-            ("trajectories/shop/one/cases", "trajectories", Target::SuiteRun, "shop/one", ""),
+            ("trajectories", "trajectories", LocationKind::Root, "", ""),
+            ("trajectories/shop", "trajectories", LocationKind::Suite, "shop", ""),
+            ("trajectories/shop/one/cases", "trajectories", LocationKind::SuiteRun, "shop/one", ""),
             (
                 "trajectories/shop/one/cases/a/trace.jsonl",
                 "trajectories",
-                Target::Run,
+                LocationKind::Run,
                 "shop/one/cases/a",
                 "",
             ),
-            ("downloads/shop", "downloads/shop", Target::Suite, "", ""),
-            ("downloads/shop/one/cases/a", "downloads", Target::Run, "shop/one/cases/a", "shop"),
+            ("downloads/shop", "downloads/shop", LocationKind::Suite, "", ""),
+            ("downloads/shop/one/cases/a", "downloads", LocationKind::Run, "shop/one/cases/a", "shop"),
         ] {
             let location = Location::of(&top.path.join(path)).unwrap();
             assert_eq!(

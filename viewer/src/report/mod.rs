@@ -14,20 +14,20 @@ use standalone::{LinkResolver, StandaloneWriter};
 use crate::language::Language;
 use crate::page::Page;
 use crate::runs_folder::{OpenedSuiteRun, RunsFolder};
-use crate::{ReplayCheckSource, Settings, run_page, suite_page, urls};
+use crate::{ReplayCheckSource, ViewerSettings, run_page, suite_page, urls};
 
 /// Writes the HTML report of one run or suite run.
-pub struct Report {
+pub struct HtmlReport {
     location: Location,
     language: Language,
-    settings: Settings,
+    settings: ViewerSettings,
     /// The folder names of the cases whose pages have been written.
     written_cases: HashSet<String>,
     /// The secrets that were redacted from those pages.
     written_redactor: Redactor,
 }
 
-impl Report {
+impl HtmlReport {
     /// Prepares a report in Chinese or English. It redacts `secrets`, and the passwords that the runs typed.
     pub fn new(
         location: Location,
@@ -38,7 +38,7 @@ impl Report {
         Self {
             location,
             language: if is_chinese { Language::Chinese } else { Language::English },
-            settings: Settings { secrets, ..Settings::new(replay_checks) },
+            settings: ViewerSettings { secrets, ..ViewerSettings::new(replay_checks) },
             written_cases: HashSet::new(),
             written_redactor: Redactor::default(),
         }

@@ -128,12 +128,13 @@ mod tests {
     use runs::Location;
 
     use super::*;
-    use crate::Settings;
+    use crate::ViewerSettings;
 
     #[test]
     fn no_url_of_the_server_remains() {
         let root = tempfile::tempdir().unwrap();
-        let folder = RunsFolder::frozen(Location::of(root.path()).unwrap(), Settings::new(|_| Vec::new()));
+        let folder =
+            RunsFolder::frozen(Location::of(root.path()).unwrap(), ViewerSettings::new(|_| Vec::new()));
         let resolve_link = |url: &str| (url == "/suites/s").then(|| "../report.html".to_owned());
         let mut writer = StandaloneWriter::new(&folder, "/runs/a", &resolve_link);
         for (html, expected) in [

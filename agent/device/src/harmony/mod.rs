@@ -42,8 +42,8 @@ use crate::parsers::bundles::LaunchAbility;
 use crate::parsers::display::Posture;
 use crate::uitest::{AgentStatus, Transport, Uitest};
 use crate::{
-    ActionOutcome, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Result, Settle, Size,
-    Snapshot, UnsettledAction,
+    ActionOutcome, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Result, ScreenSnapshot,
+    Settle, Size, UnsettledAction,
 };
 
 /// The pause between two checks of something that is expected to change.
@@ -325,7 +325,7 @@ impl Device for HarmonyDevice {
         self.phone.act(action).await
     }
 
-    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
+    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
         let mut snapshot = self.phone.snapshot(screenshot, settle).await?;
         self.phone.state().tabs.restore_covered_tab(&mut snapshot.layout);
         Ok(snapshot)

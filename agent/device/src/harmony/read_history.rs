@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{Size, Snapshot};
+use crate::{ScreenSnapshot, Size};
 
 /// A phone is slow if its fastest layout read takes at least this long. A faster phone loses little by
 /// reading twice, so it never returns an early or a cached snapshot.
@@ -29,7 +29,7 @@ pub(super) struct ReadHistory {
     /// The latest layout, unless the phone has had input since.
     pub latest: Option<LayoutRead>,
     /// The latest settled snapshot and when it ended, unless the phone has had input since.
-    recent: Option<(Instant, Snapshot)>,
+    recent: Option<(Instant, ScreenSnapshot)>,
     min_layout_time: Option<Duration>,
     /// How long the last screenshot took.
     pub screenshot_time: Duration,
@@ -57,7 +57,7 @@ impl ReadHistory {
 
     /// Records a settled snapshot. `first_read` is the fingerprint of the first layout after the action, if
     /// the snapshot followed an action.
-    pub fn record_settled(&mut self, snapshot: &Snapshot, fingerprint: u64, first_read: Option<u64>) {
+    pub fn record_settled(&mut self, snapshot: &ScreenSnapshot, fingerprint: u64, first_read: Option<u64>) {
         if let Some(first_read) = first_read {
             self.misses = if first_read == fingerprint { 0 } else { self.misses + 1 };
         }
@@ -80,7 +80,7 @@ impl ReadHistory {
 
     /// Returns the last settled snapshot if its age is less than the time that a read takes. A new read would
     /// be about as old by the time that it arrived.
-    pub fn recent(&self, with_screenshot: bool) -> Option<Snapshot> {
+    pub fn recent(&self, with_screenshot: bool) -> Option<ScreenSnapshot> {
         let (ended, snapshot) = self.recent.as_ref()?;
         let is_usable = ended.elapsed() < self.layout_time()
             && !snapshot.moving

@@ -12,7 +12,7 @@ use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
 use crate::parsers::bundles;
 use crate::perception::Scene;
-use crate::{DeviceError, FoldState, Result, Settle, Size, Snapshot, UnsettledAction};
+use crate::{DeviceError, FoldState, Result, ScreenSnapshot, Settle, Size, UnsettledAction};
 
 /// The pauses before each retry of a read. A read can fail while one window replaces another.
 const RETRY_PAUSES: [Duration; 3] =
@@ -55,7 +55,7 @@ impl Phone {
         Ok(scene)
     }
 
-    pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
+    pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
         self.state().read_history.request_count += 1;
         let _guard = self.screen_lock.lock().await;
         // The action stays in the state until a snapshot has settled. If this snapshot fails, the next one
@@ -93,7 +93,7 @@ impl Phone {
         mut action: Option<UnsettledAction>,
         with_screenshot: bool,
         settle: Settle,
-    ) -> Result<Snapshot> {
+    ) -> Result<ScreenSnapshot> {
         if let Some(action) = action.as_mut().filter(|action| action.first_read.is_none()) {
             let first = self.first_layout().await?;
             action.first_read = Some((first.requested_at, first.fingerprint));
@@ -106,8 +106,14 @@ impl Phone {
         let ((layout, screenshot), moving) = settle.read(action, with_screenshot, read).await?;
         let (back_stack, fold) =
             tokio::try_join!(self.back_stack(layout.app.as_deref()), self.fold_at(layout.size))?;
-        let snapshot =
-            Snapshot { layout: layout.json, screenshot, back_stack, fold, moving, is_unconfirmed: false };
+        let snapshot = ScreenSnapshot {
+            layout: layout.json,
+            screenshot,
+            back_stack,
+            fold,
+            moving,
+            is_unconfirmed: false,
+        };
         let first_read = action.and_then(|action| Some(action.first_read?.1));
         let mut state = self.state();
         state.unsettled = None;
@@ -117,7 +123,7 @@ impl Phone {
 
     /// Returns the first layout after `action`, without waiting for the screen to settle. The fault log is
     /// read at the same time, and the back stack comes only from the cache.
-    async fn early_snapshot(&self, action: UnsettledAction, with_screenshot: bool) -> Result<Snapshot> {
+    async fn early_snapshot(&self, action: UnsettledAction, with_screenshot: bool) -> Result<ScreenSnapshot> {
         let must_read = self.state().read_history.latest.is_none();
         let (layout, screenshot, faults) = tokio::join!(
             self.first_layout(),
@@ -133,7 +139,7 @@ impl Phone {
             Some(UnsettledAction { first_read: Some((layout.requested_at, layout.fingerprint)), ..action });
         let known = state.back_stack.clone().filter(|(app, _)| *app == layout.app);
         let back_stack = known.map(|(_, tasks)| tasks).unwrap_or_default();
-        Ok(Snapshot {
+        Ok(ScreenSnapshot {
             layout: layout.json,
             screenshot,
             back_stack,

@@ -31,7 +31,7 @@ pub use self::screen_state::{Keyboard, ModalKind, Page};
 pub use self::text::Quoted;
 use self::text::ScreenText;
 use crate::geometry::Rectangle;
-use crate::{Size, Snapshot};
+use crate::{ScreenSnapshot, Size};
 
 /// The form in which the screen is shown to the model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,7 +161,7 @@ pub fn perceive(layout: &[u8], options: &PerceiveOptions) -> Result<Perception, 
 pub(crate) fn perceive_with(
     layout: &[u8],
     options: &PerceiveOptions,
-    snapshot: Option<&Snapshot>,
+    snapshot: Option<&ScreenSnapshot>,
     picture: Option<Size>,
 ) -> Result<Perception, LayoutError> {
     let scene = Scene::parse(layout)?;

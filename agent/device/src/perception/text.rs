@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use events::{Bounds, Element};
 
 use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Units, Visibility};
-use crate::Snapshot;
+use crate::ScreenSnapshot;
 
 const MAX_LABEL_CHARS: usize = 2_000;
 const MAX_IDENTIFIER_CHARS: usize = 120;
@@ -18,7 +18,7 @@ const MAX_BACKGROUND_APPS: usize = 5;
 pub(super) struct ScreenText<'a> {
     pub screen: &'a Perception,
     pub options: &'a PerceiveOptions,
-    pub snapshot: Option<&'a Snapshot>,
+    pub snapshot: Option<&'a ScreenSnapshot>,
 }
 
 impl fmt::Display for ScreenText<'_> {

@@ -16,7 +16,7 @@ use reqwest::{Certificate, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 use tokio_util::task::TaskTracker;
 
-use crate::SetupError;
+use crate::FarmSetupError;
 use crate::wire::{ListedPhone, PhoneList};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(90);
@@ -47,15 +47,15 @@ impl fmt::Display for FarmClient {
 
 impl FarmClient {
     /// If `ca_pem` is given, only the certificates in it are trusted.
-    pub(crate) fn new(address: &str, token: Token, ca_pem: Option<&[u8]>) -> Result<Self, SetupError> {
+    pub(crate) fn new(address: &str, token: Token, ca_pem: Option<&[u8]>) -> Result<Self, FarmSetupError> {
         let url = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or(SetupError::InvalidAddress)?;
+        let url = url.ok_or(FarmSetupError::InvalidAddress)?;
         let mut builder = llm::http_client(&url).pool_idle_timeout(IDLE_TIMEOUT).timeout(DEFAULT_TIMEOUT);
         if let Some(pem) = ca_pem {
             let certificates = Certificate::from_pem_bundle(pem).ok().filter(|all| !all.is_empty());
-            builder = builder.tls_certs_only(certificates.ok_or(SetupError::InvalidCertificate)?);
+            builder = builder.tls_certs_only(certificates.ok_or(FarmSetupError::InvalidCertificate)?);
         }
-        let http = builder.build().map_err(|error| SetupError::HttpClient(error::root_cause(&error)))?;
+        let http = builder.build().map_err(|error| FarmSetupError::HttpClient(error::root_cause(&error)))?;
         Ok(Self { url, token, http, lease_tasks: TaskTracker::new() })
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use device::{
-    ActionOutcome, App, Device, DeviceError, DeviceFacts, LogLine, Observer, Result, Settle, Snapshot,
+    ActionOutcome, App, Device, DeviceError, DeviceFacts, LogLine, Observer, Result, ScreenSnapshot, Settle,
     UnsettledAction,
 };
 use events::{Action, DeviceNotice, DeviceOp};
@@ -101,7 +101,7 @@ impl RemotePhone {
         self.state().notices.extend(screen.events.drain(..).filter_map(UiEvent::into_notice));
     }
 
-    async fn fetch_raw_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
+    async fn fetch_raw_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
         let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u32::MAX);
         let query = RawScreenQuery {
             events_received: self.lease.events_received.load(Ordering::Relaxed),
@@ -114,7 +114,7 @@ impl RemotePhone {
         let Some(RawScreen { layout, back_stack, fold, moving }) = screen.raw else {
             return Err(DeviceError::failed(READING_THE_SCREEN, "the farm gave no layout"));
         };
-        Ok(Snapshot {
+        Ok(ScreenSnapshot {
             layout: layout.into_bytes(),
             screenshot,
             back_stack,
@@ -125,18 +125,18 @@ impl RemotePhone {
     }
 
     /// Fetches observations from the Python tool's host until the screen has settled.
-    async fn poll_for_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<Snapshot> {
+    async fn poll_for_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
         let read = |with_screenshot| async move {
             let (mut screen, screenshot) = self.lease.fetch_screen(with_screenshot, None).await?;
             self.collect_notices(&mut screen);
-            let snapshot = Snapshot { screenshot, ..python_host::parse_snapshot(screen)? };
+            let snapshot = ScreenSnapshot { screenshot, ..python_host::parse_snapshot(screen)? };
             let fingerprint = device::fingerprint(&snapshot.layout)?;
             self.state().last_fingerprint = Some(fingerprint);
             Ok((fingerprint, snapshot))
         };
         let unsettled = self.state().unsettled.take();
         let (snapshot, moving) = settle.read(unsettled, with_screenshot, read).await?;
-        Ok(Snapshot { moving, ..snapshot })
+        Ok(ScreenSnapshot { moving, ..snapshot })
     }
 
     async fn perform(&self, action: &Action) -> Result<ActionOutcome> {
@@ -174,7 +174,7 @@ impl Device for RemotePhone {
         outcome
     }
 
-    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<Snapshot> {
+    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
         let read = async {
             if self.lease.has_python_host() {
                 self.poll_for_snapshot(screenshot, settle).await

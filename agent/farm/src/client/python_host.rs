@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use device::{ActionOutcome, DeviceError, DeviceFacts, Result, Snapshot};
+use device::{ActionOutcome, DeviceError, DeviceFacts, Result, ScreenSnapshot};
 use events::Action;
 
 use super::lease::LeaseClient;
@@ -25,7 +25,7 @@ pub(super) async fn read_facts(lease: &LeaseClient) -> Result<DeviceFacts> {
     })
 }
 
-pub(super) fn parse_snapshot(state: ScreenState) -> Result<Snapshot> {
+pub(super) fn parse_snapshot(state: ScreenState) -> Result<ScreenSnapshot> {
     to_snapshot(state.observation).map_err(|error| DeviceError::failed(READING_THE_SCREEN, error))
 }
 

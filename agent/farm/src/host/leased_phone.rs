@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use device::{Capture, CaptureOptions, Device, DeviceError, HarmonyDevice, Settle, Snapshot};
+use device::{Capture, CaptureOptions, Device, DeviceError, HarmonyDevice, ScreenSnapshot, Settle};
 use remote_api::UiEvent;
 
 use super::ArchiveSettings;
@@ -58,7 +58,11 @@ impl LeasedPhone {
     }
 
     /// Takes a snapshot, and saves it if the archive holds screens.
-    pub async fn snapshot(&mut self, with_screenshot: bool, settle: Settle) -> Result<Snapshot, DeviceError> {
+    pub async fn snapshot(
+        &mut self,
+        with_screenshot: bool,
+        settle: Settle,
+    ) -> Result<ScreenSnapshot, DeviceError> {
         let snapshot = self.device.snapshot(with_screenshot, settle).await?;
         if let Some(number) = self.next_screen_number {
             self.next_screen_number = Some(number + 1);
@@ -80,10 +84,10 @@ impl LeasedPhone {
     /// Builds the state for our own client, which parses the layout itself.
     pub async fn raw_state(
         &mut self,
-        snapshot: Snapshot,
+        snapshot: ScreenSnapshot,
         events_received: usize,
     ) -> Result<ScreenState, DeviceError> {
-        let Snapshot { layout, back_stack, fold, moving, .. } = snapshot;
+        let ScreenSnapshot { layout, back_stack, fold, moving, .. } = snapshot;
         let layout = events::decode_text(&layout).0.into_owned();
         let raw = Some(RawScreen { layout, back_stack, fold, moving });
         Ok(ScreenState { raw, ..self.read_events(Some(events_received)).await? })
@@ -92,7 +96,7 @@ impl LeasedPhone {
     /// Builds the state for the Python tool's client.
     pub async fn observation_state(
         &mut self,
-        snapshot: Snapshot,
+        snapshot: ScreenSnapshot,
         options: &CaptureOptions,
     ) -> Result<ScreenState, DeviceError> {
         let observation = to_observation(&Capture::of(snapshot, options)?);

@@ -42,7 +42,7 @@ pub(crate) struct ScreenState {
     pub raw: Option<RawScreen>,
 }
 
-/// A [`device::Snapshot`] without its screenshot. The layout is exactly as the phone gave it.
+/// A [`device::ScreenSnapshot`] without its screenshot. The layout is exactly as the phone gave it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RawScreen {
     pub layout: String,

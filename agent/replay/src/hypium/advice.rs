@@ -6,7 +6,7 @@ use events::Step;
 use llm::{CallOptions, Client, Message, Request, Tool};
 use serde_json::{Value, json};
 
-use super::Case;
+use super::HypiumCase;
 
 const TOOL_NAME: &str = "annotate";
 
@@ -42,7 +42,7 @@ pub struct Adviser {
 
 impl Adviser {
     /// Makes one model call about `case`.
-    pub async fn advise(&self, case: &Case) -> Result<Advice, AdviceError> {
+    pub async fn advise(&self, case: &HypiumCase) -> Result<Advice, AdviceError> {
         let request = Request {
             system: self.system_prompt.clone(),
             tools: vec![annotation_tool()],
@@ -73,7 +73,7 @@ fn annotation_tool() -> Tool {
     Tool { name: TOOL_NAME.into(), description: "Annotate the script.".into(), parameters }
 }
 
-fn describe_case(case: &Case) -> Value {
+fn describe_case(case: &HypiumCase) -> Value {
     let steps: Value = case.run.steps.iter().map(describe_step).collect();
     json!({"case": case.run.started.case, "steps": steps, "last_screen": case.last_texts()})
 }

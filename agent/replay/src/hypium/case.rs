@@ -8,7 +8,7 @@ use super::Advice;
 use crate::{RecordedAction, Script, shown_texts};
 
 /// One attempt at a case, which [`select_cases`](super::select_cases) has chosen for conversion.
-pub struct Case {
+pub struct HypiumCase {
     pub(super) run: Run,
     pub(super) screens: Screens,
     pub(super) script: Script,
@@ -16,7 +16,7 @@ pub struct Case {
     pub advice: Advice,
 }
 
-impl Case {
+impl HypiumCase {
     /// Returns the case's id in its suite.
     pub fn id(&self) -> &str {
         self.run.started.case.as_ref().map_or("", |case| &case.case_id)
@@ -53,7 +53,7 @@ impl Case {
         texts.filter(|text| is_stable_text(text) && !text.contains(PASSWORD_PLACEHOLDER)).collect()
     }
 
-    /// Returns the [`Case::last_texts`] that the test's first screen did not have.
+    /// Returns the [`HypiumCase::last_texts`] that the test's first screen did not have.
     pub(super) fn new_texts(&self) -> Vec<&str> {
         let first_step = self.run.steps.iter().find(|step| step.phase == Some(PhaseName::Test));
         let first_texts: Vec<_> = shown_texts(self.elements(first_step)).collect();

@@ -1,6 +1,6 @@
 //! Converts passed cases into a project for Hypium, Huawei's UI test framework, which runs them with no model.
 //!
-//! 1. [`select_cases`] picks one [`Attempt`] at each case of a suite run, and returns them as [`Case`]s.
+//! 1. [`select_cases`] picks one [`Attempt`] at each case of a suite run, and returns them as [`HypiumCase`]s.
 //! 2. An [`Adviser`] may ask a model for step titles and further texts to check.
 //! 3. [`Project::generate`] writes each case as a Python class, and [`Project::save`] puts the files on disk.
 //! 4. [`Launch::run`] runs a saved project and reads the verdict from Hypium's report.
@@ -20,7 +20,7 @@ mod tests;
 mod writer;
 
 pub use advice::{Advice, AdviceError, Adviser};
-pub use case::Case;
+pub use case::HypiumCase;
 pub use launch::{Launch, LaunchError};
 pub use project::Project;
 pub use save::SaveError;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::python::{class_name, literal};
 use super::writer::write_case;
-use super::{Case, SUITE_NAME};
+use super::{HypiumCase, SUITE_NAME};
 
 /// The project's settings name no serial, so that it runs on any phone.
 const USER_CONFIG: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
@@ -46,7 +46,7 @@ pub struct Project {
 
 impl Project {
     /// Generates a script for each case. With `with_suite`, several cases also get a suite that runs them all.
-    pub fn generate(cases: &[Case], with_suite: bool) -> Self {
+    pub fn generate(cases: &[HypiumCase], with_suite: bool) -> Self {
         let mut project = Self::default();
         let mut taken_names = HashSet::from([SUITE_NAME.to_lowercase()]);
         let mut scripts = Vec::new();

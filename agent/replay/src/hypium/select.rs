@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use events::{Run, Screens, Status};
 
-use super::{Advice, Case};
+use super::{Advice, HypiumCase};
 use crate::{Script, ScriptError};
 
 /// One recorded attempt at a case.
@@ -31,7 +31,7 @@ impl Attempt {
             && !self.awaits_acceptance
     }
 
-    fn into_case(self, must_have_passed: bool) -> Result<Case, SkipReason> {
+    fn into_case(self, must_have_passed: bool) -> Result<HypiumCase, SkipReason> {
         if must_have_passed && self.awaits_acceptance {
             return Err(SkipReason::AwaitsAcceptance);
         }
@@ -42,7 +42,7 @@ impl Attempt {
         if script.sections.is_empty() {
             return Err(SkipReason::NoSteps);
         }
-        Ok(Case { run: self.run, screens: self.screens, script, advice: Advice::default() })
+        Ok(HypiumCase { run: self.run, screens: self.screens, script, advice: Advice::default() })
     }
 }
 
@@ -77,7 +77,7 @@ pub struct UnknownCase {
 #[derive(Default)]
 pub struct Selection {
     /// The cases to convert, in the order in which they ran.
-    pub cases: Vec<Case>,
+    pub cases: Vec<HypiumCase>,
     /// The id of each case that is left out, with the reason.
     pub skipped: Vec<(String, SkipReason)>,
 }

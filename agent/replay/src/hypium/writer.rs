@@ -6,14 +6,14 @@ use events::{Action, DeviceNoticeKind, Orientation, PhaseName, truncate};
 
 use super::assertion::ExpectedNotice;
 use super::python::{expression, literal};
-use super::{Case, Project};
+use super::{HypiumCase, Project};
 use crate::{Instruction, InstructionKind};
 
 const MAX_TITLE_LENGTH: usize = 120;
 
 /// Collects the lines of a case's methods, one method at a time.
 pub(super) struct CaseWriter<'a> {
-    pub case: &'a Case,
+    pub case: &'a HypiumCase,
     pub class: &'a str,
     project: &'a mut Project,
     /// The body of the method that is being written, without indentation.
@@ -29,7 +29,7 @@ pub(super) struct CaseWriter<'a> {
 }
 
 /// Returns the source of the Python file for `case`, and adds the case's secrets and omissions to `project`.
-pub(super) fn write_case(case: &Case, class: &str, project: &mut Project) -> String {
+pub(super) fn write_case(case: &HypiumCase, class: &str, project: &mut Project) -> String {
     let mut writer = CaseWriter {
         case,
         class,

@@ -30,8 +30,7 @@ fn locate<'a>(
     if target.selector.is_none() {
         let point = to_point(screen, target.position);
         let is_alike = |was: &Element, now: &Element| {
-            was.class == now.class
-                && (was.is_editable() || replay::is_same_label(&was.text, &now.text))
+            was.class == now.class && (was.is_editable() || replay::is_same_label(&was.text, &now.text))
         };
         let is_as_before = target
             .element

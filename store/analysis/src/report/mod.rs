@@ -13,10 +13,10 @@ use std::path::PathBuf;
 
 use events::Redactor;
 pub use run::{
-    CallDetails, DivergenceDetails, Note, Notice, RunComparison, RunDiagnosis, RunReport, RunSummary,
+    CallDetails, DivergenceDetails, NoteReport, Notice, RunComparison, RunDiagnosis, RunReport, RunSummary,
     StepDetails,
 };
-use runs::{Location, Target};
+use runs::{Location, LocationKind};
 use serde::Serialize;
 pub use suite_run::{CaseChange, FailureGroup, SuiteRunComparison, SuiteRunReport, SuiteRunSummary};
 pub use text::NumberFormats;
@@ -55,7 +55,7 @@ impl Report {
     /// Reads and explains the target of `location`, which must be a run or a suite run.
     pub fn show(location: &Location, secrets: &Redactor) -> Self {
         let dir = location.target_path();
-        if location.target == Target::Run {
+        if location.target == LocationKind::Run {
             Self::Run(Box::new(RunReport::read(&dir, secrets)))
         } else {
             Self::SuiteRun(Box::new(SuiteRunReport::read(&dir, secrets)))
@@ -66,10 +66,10 @@ impl Report {
     pub fn compare(one: &Location, other: &Location, secrets: &Redactor) -> Result<Self, CompareError> {
         let dirs = [one.target_path(), other.target_path()];
         match (one.target, other.target) {
-            (Target::Run, Target::Run) => {
+            (LocationKind::Run, LocationKind::Run) => {
                 Ok(Self::RunComparison(Box::new(RunComparison::read(dirs, secrets)?)))
             }
-            (Target::SuiteRun, Target::SuiteRun) => {
+            (LocationKind::SuiteRun, LocationKind::SuiteRun) => {
                 Ok(Self::SuiteRunComparison(Box::new(SuiteRunComparison::read(dirs, secrets))))
             }
             _ => Err(CompareError::NotComparable),

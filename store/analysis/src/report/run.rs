@@ -29,7 +29,7 @@ pub struct RunSummary {
     pub(super) reviewed_status: Option<Status>,
     is_withdrawn: bool,
     pub(super) blame: Option<Blame>,
-    pub(super) notes: Vec<Note>,
+    pub(super) notes: Vec<NoteReport>,
     started_at: Option<Timestamp>,
     duration_ms: Option<f64>,
     totals: Totals,
@@ -43,7 +43,7 @@ pub struct RunSummary {
 
 /// A text that a person attached to a run or to one of its steps.
 #[derive(Debug, Serialize)]
-pub struct Note {
+pub struct NoteReport {
     step: Option<u32>,
     author: Option<String>,
     pub(super) text: String,
@@ -207,7 +207,7 @@ impl StoredRun {
             reviewed_status: review.verdict,
             is_withdrawn: review.is_withdrawn,
             blame: review.blame,
-            notes: self.opened.notes.iter().filter_map(Note::of).collect(),
+            notes: self.opened.notes.iter().filter_map(NoteReport::of).collect(),
             started_at: run.started_at(),
             duration_ms: run.duration_ms(),
             totals: run.totals(),
@@ -247,7 +247,7 @@ impl StoredRun {
     }
 }
 
-impl Note {
+impl NoteReport {
     /// Returns `None` for a review that has no text.
     fn of(event: &Event) -> Option<Self> {
         let Body::NoteAdded(note) = &event.body else { return None };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use events::Redactor;
 use runs::layout::CASES_FOLDER;
-use runs::{Entry, Location, Target, files_of};
+use runs::{Entry, Location, LocationKind, files_of};
 
 use crate::text::has_extension;
 
@@ -55,7 +55,7 @@ pub fn write_atif(
     secrets: &Redactor,
     progress: &dyn Fn(usize, usize),
 ) -> Result<AtifExport, AtifError> {
-    let is_one_run = location.target == Target::Run;
+    let is_one_run = location.target == LocationKind::Run;
     let output = output.unwrap_or_else(|| default_output(location));
     let is_one_file = has_extension(&output, &["json"]);
     if is_one_file && !is_one_run {
@@ -89,7 +89,7 @@ pub fn write_atif(
 
 fn default_output(location: &Location) -> PathBuf {
     let mut output = PathBuf::from(DEFAULT_FOLDER);
-    if location.target == Target::Run {
+    if location.target == LocationKind::Run {
         let name = location.path.rsplit('/').next().unwrap_or("");
         output.push(name.replace(".json", ""));
     }

@@ -8,7 +8,7 @@ use std::{fmt, fs, io};
 
 use events::{Body, Event, RunFiles};
 use futures::{StreamExt, TryStreamExt};
-use runs::{Location, Target, notes_path};
+use runs::{Location, LocationKind, notes_path};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::runtime::Handle;
 
@@ -77,7 +77,7 @@ impl Mirror {
     pub fn location(&self) -> io::Result<Location> {
         Ok(Location {
             root: dunce::canonicalize(self.root())?,
-            target: Target::Root,
+            target: LocationKind::Root,
             path: runs::RunId::default(),
             confined_to: runs::RunId::default(),
         })

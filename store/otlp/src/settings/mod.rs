@@ -104,7 +104,7 @@ pub(crate) struct Destination {
 }
 
 /// Where each signal is sent, and what it contains.
-pub struct Settings {
+pub struct OtlpSettings {
     pub(crate) destinations: Vec<Destination>,
     pub(crate) resource: BTreeMap<String, String>,
     pub(crate) content_options: ContentOptions,
@@ -190,7 +190,7 @@ pub fn header_secrets(lookup: Lookup) -> Vec<String> {
     secrets
 }
 
-impl Settings {
+impl OtlpSettings {
     /// Reads the variables through `lookup`. Spans and logs will link to the viewer at `viewer_url`.
     ///
     /// Returns `None` if no signal has an endpoint, or if all are turned off. An empty value counts as unset.

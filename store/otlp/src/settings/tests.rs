@@ -7,7 +7,7 @@ fn look_up(variables: &str, name: &str) -> Option<String> {
 }
 
 fn read(variables: &str) -> Result<Vec<Destination>, SettingsError> {
-    let settings = Settings::read(&|name| look_up(variables, name), String::new())?;
+    let settings = OtlpSettings::read(&|name| look_up(variables, name), String::new())?;
     Ok(settings.map(|settings| settings.destinations).unwrap_or_default())
 }
 

@@ -24,7 +24,7 @@ use crate::ResultSink;
 
 /// The output format of a [`ResultWriter`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum OutputFormat {
     /// Aligned columns for a terminal.
     Table,
     /// CSV with a header line. Text that a spreadsheet would run as a formula is escaped.
@@ -38,7 +38,7 @@ pub enum Format {
 enum WriterState<W: Write + Send> {
     /// The result's schema is not known yet.
     Waiting {
-        format: Format,
+        format: OutputFormat,
         out: W,
         terminal_width: Option<usize>,
     },
@@ -57,7 +57,7 @@ pub struct ResultWriter<W: Write + Send> {
 
 impl<W: Write + Send> ResultWriter<W> {
     /// Returns a writer to `out`. With a `terminal_width`, a table is made to fit by shortening its longest texts.
-    pub fn new(format: Format, out: W, terminal_width: Option<usize>) -> Self {
+    pub fn new(format: OutputFormat, out: W, terminal_width: Option<usize>) -> Self {
         Self { state: WriterState::Waiting { format, out, terminal_width }, rows: 0 }
     }
 
@@ -89,18 +89,20 @@ impl<W: Write + Send> ResultSink for ResultWriter<W> {
             return Ok(());
         };
         self.state = match format {
-            Format::Table => {
+            OutputFormat::Table => {
                 WriterState::Table(TableWriter::new(out, ColumnHeader::from_schema(schema), terminal_width))
             }
-            Format::Csv => {
+            OutputFormat::Csv => {
                 let mut csv = csv::Writer::from_writer(out);
                 let headers = ColumnHeader::from_schema(schema);
                 csv.write_record(headers.iter().map(|header| escape_formula(header.name.clone())))
                     .map_err(from_csv)?;
                 WriterState::Csv(Box::new(csv), headers)
             }
-            Format::Json => WriterState::Json(WriterBuilder::new().with_explicit_nulls(true).build(out)),
-            Format::Parquet => {
+            OutputFormat::Json => {
+                WriterState::Json(WriterBuilder::new().with_explicit_nulls(true).build(out))
+            }
+            OutputFormat::Parquet => {
                 let properties = WriterProperties::builder()
                     .set_compression(Compression::ZSTD(ZstdLevel::default()))
                     .build();

@@ -15,7 +15,7 @@ fn sample() -> RecordBatch {
     .unwrap()
 }
 
-fn write(format: Format, terminal_width: Option<usize>, batches: &[RecordBatch]) -> String {
+fn write(format: OutputFormat, terminal_width: Option<usize>, batches: &[RecordBatch]) -> String {
     let mut out = Vec::new();
     let mut writer = ResultWriter::new(format, &mut out, terminal_width);
     writer.begin(&sample().schema()).unwrap();
@@ -28,24 +28,24 @@ fn write(format: Format, terminal_width: Option<usize>, batches: &[RecordBatch])
 
 #[test]
 fn a_table_aligns_wide_characters_and_escapes_control_characters() {
-    insta::assert_snapshot!(write(Format::Table, None, &[sample()]));
+    insta::assert_snapshot!(write(OutputFormat::Table, None, &[sample()]));
 }
 
 #[test]
 fn a_narrow_terminal_shortens_texts_but_not_ids() {
-    insta::assert_snapshot!(write(Format::Table, Some(60), &[sample()]));
+    insta::assert_snapshot!(write(OutputFormat::Table, Some(60), &[sample()]));
 }
 
 #[test]
 fn a_table_has_one_header_whatever_its_length() {
-    assert_eq!(write(Format::Table, None, &[]), "run_id  steps  goal\n──────  ─────  ────\n");
-    let long = write(Format::Table, None, &vec![sample(); 1000]);
+    assert_eq!(write(OutputFormat::Table, None, &[]), "run_id  steps  goal\n──────  ─────  ────\n");
+    let long = write(OutputFormat::Table, None, &vec![sample(); 1000]);
     assert_eq!((long.lines().count(), long.matches("run_id").count()), (3002, 1));
 }
 
 #[test]
 fn csv_escapes_formulas_but_not_negative_numbers() {
-    let csv = write(Format::Csv, None, &[sample()]);
+    let csv = write(OutputFormat::Csv, None, &[sample()]);
     assert!(csv.contains(",-3,") && csv.ends_with("b,120,'=1\u{1b}[2J\nc,,\n"), "{csv}");
 }
 

@@ -22,7 +22,7 @@ use super::QueryError;
 use super::redaction::redact_result;
 use super::session::{new_session, register_tables};
 use super::statement::parse;
-use crate::{Format, ResultWriter, Snapshot};
+use crate::{OutputFormat, ResultWriter, Snapshot};
 
 /// A result is buffered up to this size before any of it is written. A query that loses a race with a compaction
 /// can then start again without the reader noticing.
@@ -30,14 +30,14 @@ const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
 /// Limits the time and memory of one query.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct QueryLimits {
     /// The time that the engine may take. Waiting for a slow reader of the result does not count.
     pub time: Duration,
     /// Above this much memory, sorts and joins spill to the system's temporary folder, or the query fails.
     pub memory_bytes: usize,
 }
 
-impl Default for Limits {
+impl Default for QueryLimits {
     fn default() -> Self {
         Self { time: Duration::from_secs(60), memory_bytes: 768 << 20 }
     }
@@ -86,8 +86,8 @@ impl Snapshot {
 
     async fn run_to_json(&self, sql: &str, parameters: &[Parameter]) -> Result<Vec<u8>, QueryError> {
         let mut json = Vec::new();
-        let mut writer = ResultWriter::new(Format::Json, &mut json, None);
-        self.start(sql, parameters, Limits::default()).await?.write_to(&mut writer).await?;
+        let mut writer = ResultWriter::new(OutputFormat::Json, &mut json, None);
+        self.start(sql, parameters, QueryLimits::default()).await?.write_to(&mut writer).await?;
         writer.finish()?;
         Ok(json)
     }
@@ -97,7 +97,7 @@ impl Snapshot {
         &self,
         sql: &str,
         parameters: &[Parameter],
-        limits: Limits,
+        limits: QueryLimits,
     ) -> Result<RunningQuery, QueryError> {
         let started_at = Instant::now();
         let planning = async {
@@ -128,7 +128,7 @@ impl Snapshot {
         &self,
         sql: &str,
         parameters: &[Parameter],
-        limits: Limits,
+        limits: QueryLimits,
     ) -> Result<DataFrame, QueryError> {
         let context = new_session(limits.memory_bytes)?;
         #[cfg(feature = "cluster")]

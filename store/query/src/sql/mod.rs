@@ -19,7 +19,7 @@ mod views;
 pub use error::QueryError;
 pub use examples::{EXAMPLES, Example};
 pub(crate) use execution::ResultCache;
-pub use execution::{Limits, Parameter, ResultSink};
+pub use execution::{Parameter, QueryLimits, ResultSink};
 #[cfg(feature = "cluster")]
 pub(crate) use scan::{ParquetFiles, RemoteFiles};
 pub(crate) use statement::parse;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Format, ResultWriter, RunFilter, Store};
+use crate::{OutputFormat, ResultWriter, RunFilter, Store};
 
 const SECRET: &str = "hunter2-token";
 
@@ -35,8 +35,8 @@ fn store_at(path: &Path) -> Store {
 
 async fn run(store: Store, sql: &str) -> Result<Value, QueryError> {
     let mut json = Vec::new();
-    let mut writer = ResultWriter::new(Format::Json, &mut json, None);
-    Arc::new(store).query(sql, Limits::default(), &mut writer).await?;
+    let mut writer = ResultWriter::new(OutputFormat::Json, &mut json, None);
+    Arc::new(store).query(sql, QueryLimits::default(), &mut writer).await?;
     writer.finish()?;
     Ok(serde_json::from_slice(&json).unwrap())
 }
@@ -305,7 +305,7 @@ async fn each_history_has_its_trend() {
         FROM (VALUES {}) AS results (case_id, position, suite_run_id, status, reviewed_status, app_version, device_model)",
         rows.join(", ")
     );
-    let context = session::new_session(Limits::default().memory_bytes).unwrap();
+    let context = session::new_session(QueryLimits::default().memory_bytes).unwrap();
     context.register_table("runs", context.sql(&runs).await.unwrap().into_view()).unwrap();
     let view = VIEWS.iter().find(|view| view.name == "case_history").unwrap();
     assert!(view.description.contains(&format!("last {MAX_RESULTS_PER_CASE} ")));

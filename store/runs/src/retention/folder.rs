@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use events::{Redactor, Status, Timestamp, is_being_written};
 use rayon::prelude::*;
 
-use super::{Candidate, Plan, RetentionPolicy};
+use super::{Candidate, RetentionPlan, RetentionPolicy};
 use crate::layout::{
     FEEDBACK_LOG, HTML_REPORT_FILE, HYPIUM_PROJECT_FOLDER, PRUNING_FOLDER, RAW_SCREENS_FOLDER,
     SCREENSHOTS_FOLDER, SUITE_LOG, TRACE_LOG,
@@ -25,7 +25,7 @@ impl RetentionPolicy {
     ///
     /// An entry is kept if it is running, renamed, reviewed or protected, or if it holds a Hypium project or
     /// other runs.
-    pub fn plan_for_folder(&self, location: &Location) -> Plan<Entry> {
+    pub fn plan_for_folder(&self, location: &Location) -> RetentionPlan<Entry> {
         let root = &location.root;
         let mut entries = location.entries().entries;
         entries.retain(|entry| entry.path.is_at_or_under(&location.path));

@@ -1,6 +1,6 @@
 //! Retention: choosing which runs to delete, and deleting them safely.
 //!
-//! A [`RetentionPolicy`] makes a [`Plan`], which the caller can show before anything is deleted.
+//! A [`RetentionPolicy`] makes a [`RetentionPlan`], which the caller can show before anything is deleted.
 //! [`RetentionPolicy::plan`] holds the rules for age, count and size, and works for any store.
 //! [`RetentionPolicy::plan_for_folder`] and [`RetentionPolicy::delete`] apply them to a folder of runs.
 
@@ -56,7 +56,7 @@ pub struct Deletion<T> {
 
 /// What a policy would delete.
 #[derive(Debug)]
-pub struct Plan<T> {
+pub struct RetentionPlan<T> {
     /// The deletions are in order of time, with the oldest first.
     pub deletions: Vec<Deletion<T>>,
     /// This many bytes would remain. It is meaningful only if the policy has a size limit.
@@ -81,7 +81,7 @@ impl RetentionPolicy {
         mut candidates: Vec<Candidate<T>>,
         total_bytes: u64,
         freed_bytes: impl Fn(&T) -> Option<u64> + Sync,
-    ) -> Plan<T> {
+    ) -> RetentionPlan<T> {
         let problems = candidates
             .extract_if(.., |candidate| is_in_the_future(candidate.started_at))
             .map(|candidate| Problem::dated_in_the_future(&candidate.id, candidate.started_at))
@@ -106,7 +106,7 @@ impl RetentionPolicy {
         let deletions = (candidates.into_iter().zip(freed))
             .filter_map(|(candidate, bytes)| Some(Deletion { entry: candidate.entry, bytes: bytes? }))
             .collect();
-        Plan { deletions, remaining_bytes, problems }
+        RetentionPlan { deletions, remaining_bytes, problems }
     }
 
     /// Returns, for each of `oldest_first`, whether it is over the limit of age or of count.
