@@ -106,7 +106,7 @@ pub async fn push_suite_run(dir: &Path, loaded: &LoadedConfig) {
         }
         // Only a bucket is created here, because a share that is not mounted looks like an empty folder.
         let store_client = open_team_store(loaded, url, url.to_lowercase().starts_with("s3://")).await?;
-        push(&location, &store_client, push_detail(&loaded), loaded).await
+        push(&location, &store_client, push_detail(loaded), loaded).await
     };
     match pushing.await {
         Ok(pushed) => tracing::info!("{}", describe(&pushed, url)),

@@ -23,10 +23,10 @@ pub fn progress(label: &'static str) -> Progress {
         if let Some(bar) = bar {
             bar.set_position(done as u64);
         }
-        if done == total {
-            if let Some((_, Some(bar))) = state.take() {
-                bar.finish_and_clear();
-            }
+        if done == total
+            && let Some((_, Some(bar))) = state.take()
+        {
+            bar.finish_and_clear();
         }
     })
 }

@@ -37,7 +37,7 @@ fn fake_run(assignment: Assignment, calls_model: bool, finished: RunFinished) ->
     let mut bodies = vec![Body::RunStarted(assignment.started.into())];
     if calls_model {
         let usage = Usage { input_tokens: Some(90), output_tokens: Some(10), ..Usage::ZERO };
-        bodies.push(Body::LlmRequested(LlmRequested::default().into()));
+        bodies.push(Body::LlmRequested(LlmRequested::default()));
         bodies.push(Body::LlmReplied(
             LlmReplied { usage, cost_usd: Some(0.25), ..LlmReplied::default() }.into(),
         ));

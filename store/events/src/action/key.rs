@@ -83,9 +83,9 @@ impl FromStr for Key {
         if let Some(Ok(number @ 1..=12)) = wanted.strip_prefix('f').map(str::parse::<u32>) {
             return Ok(Self(F1 + number - 1));
         }
-        match wanted.as_bytes() {
-            &[digit @ b'0'..=b'9'] => Ok(Self(DIGIT_0 + u32::from(digit - b'0'))),
-            &[letter @ b'a'..=b'z'] => Ok(Self(Self::A.0 + u32::from(letter - b'a'))),
+        match *wanted.as_bytes() {
+            [digit @ b'0'..=b'9'] => Ok(Self(DIGIT_0 + u32::from(digit - b'0'))),
+            [letter @ b'a'..=b'z'] => Ok(Self(Self::A.0 + u32::from(letter - b'a'))),
             _ => {
                 let named =
                     NAMED_KEYS.iter().find(|(names, _)| names.iter().any(|name| simplify(name) == wanted));
