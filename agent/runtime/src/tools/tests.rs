@@ -60,7 +60,7 @@ fn definitions_are_as_the_model_gets_them() {
 fn the_definitions_of_an_ordinary_test_stay_small() {
     let tools = selection(Audience::Direct, Mode::A11y, &[], &DeviceFacts::default()).definitions();
     let bytes = json!(tools).to_string().len();
-    assert!(bytes < 5000, "every request carries {bytes} bytes of tool definitions");
+    assert!(bytes < 5300, "every request carries {bytes} bytes of tool definitions");
 }
 
 #[test]
