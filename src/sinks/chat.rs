@@ -16,7 +16,7 @@ pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) 
     let secrets = loaded.known_secrets();
     let (suite, _) = SuiteRunFolder::redacted_summary(dir, &secrets, |_, _| {});
     let history = query_history(dir, &suite, &secrets).await.unwrap_or_default();
-    let footer = format!("harmonyrun view {}", export::shell_argument(dir));
+    let footer = crate::terminal::wording::view_command(dir);
     let language = match loaded.config.agent.prompt_language {
         runtime::Language::En => Language::English,
         runtime::Language::Zh => Language::Chinese,

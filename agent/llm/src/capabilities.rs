@@ -38,8 +38,8 @@ pub(crate) enum Adjustment {
     SendReasoning,
     OmitReasoning,
     OmitForcedTool,
-    /// The same as `OmitForcedTool`, for an error that names no cause. Later calls keep this change only if
-    /// it helps.
+    /// The request is sent without its forced tool, after an error that names no cause. Later calls keep
+    /// this change only if it helps.
     GuessOmitForcedTool,
 }
 

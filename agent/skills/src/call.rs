@@ -24,7 +24,7 @@ pub struct SkillCall {
 pub struct CallInput {
     /// The value that the skill receives.
     pub(crate) actual: Value,
-    /// The same value with `${secret:NAME}` in place of each declared secret.
+    /// The value that is logged, with `${secret:NAME}` in place of each declared secret.
     pub(crate) redacted: Value,
     /// The names of the secrets that the author of the call wrote.
     pub(crate) secret_names: Vec<String>,

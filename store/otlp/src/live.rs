@@ -105,7 +105,7 @@ impl ActiveExport {
 
 struct RunFolder {
     dir: PathBuf,
-    /// The same folder relative to the root, with `/` between its parts.
+    /// The path of the run's folder relative to the root, with `/` between its parts.
     path: String,
 }
 

@@ -125,7 +125,7 @@ struct RunPage<'a> {
     thumbnails: Vec<Thumbnail>,
     recording: Option<ScreenRecording>,
     has_console: bool,
-    /// Those of [`DEVICE_LOGS`] that the run has.
+    /// The names of the files in [`DEVICE_LOGS`] that exist in this run.
     device_logs: Vec<&'static str>,
     divergence_view: Option<DivergenceView>,
     review: Review,

@@ -25,7 +25,7 @@ events::string_enum! {
     ScreenTab {
         /// The screenshot from the start of the step.
         Before = "before",
-        /// The same screenshot, with the action drawn on it.
+        /// The screenshot from the start of the step, with the action drawn on it.
         Action = "action",
         /// The screenshot from the start of the next step, or from the end of the run.
         After = "after",

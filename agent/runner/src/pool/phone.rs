@@ -18,7 +18,8 @@ pub(super) struct Phone {
     pub queue_start: usize,
     /// The queue positions of the latest cases, as long as each of them ended in a device error.
     device_error_streak: HashSet<usize>,
-    /// The same for set-up errors. Each suite has its own streak, because the phone may lack only that suite's app.
+    /// The queue positions of each suite's latest cases, as long as each of them ended in a set-up error.
+    /// Each suite has its own streak, because the phone may lack only that suite's app.
     setup_error_streaks: HashMap<usize, HashSet<usize>>,
 }
 

@@ -142,7 +142,7 @@ fn dots_length(elements: &[Element]) -> usize {
 
 /// Returns a redactor for the passwords of one run.
 ///
-/// Those are the values that the run typed, or was about to type, into a password field, and the values that its
+/// A password is a value that the run typed, or was about to type, into a password field, or a value that its
 /// goal calls a password.
 pub fn detect_passwords(events: &[Event], screens: &Screens) -> Redactor {
     let typings = find_typings(events);
