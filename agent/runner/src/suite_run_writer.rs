@@ -49,7 +49,9 @@ impl SuiteRunWriter {
                 self.append(Body::CaseFinished(Box::new(attempt)))?;
             }
         }
-        self.append(Body::SuiteStarted(Box::new(started)))
+        self.append(Body::SuiteStarted(Box::new(started)))?;
+        runs::journal::record_change(&self.dir);
+        Ok(())
     }
 
     pub(crate) fn append(&mut self, body: Body) -> Result<(), WriteError> {

@@ -1,10 +1,10 @@
-//! Searches a folder for runs and suite runs. Every query does this, so it makes as few system calls as it
-//! can.
+//! Searches a folder for runs and suite runs, with as few system calls as possible.
 
 use std::fs::{self, DirEntry};
 use std::hash::Hasher;
 use std::io::ErrorKind;
 use std::path::Path;
+use std::time::SystemTime;
 
 use events::{Problem, RunFiles};
 use rayon::prelude::*;
@@ -26,6 +26,9 @@ pub struct Discovery {
     pub entries: Vec<Entry>,
     /// Each problem names a folder or link that could not be searched, or a run that has lost its log.
     pub problems: Vec<Problem>,
+    /// These are the searched folders outside any run or suite run, each with its modification time from
+    /// before it was listed.
+    pub folders: Vec<(RunId, Option<SystemTime>)>,
 }
 
 impl Discovery {
@@ -42,6 +45,7 @@ impl Discovery {
     fn merge(mut self, mut other: Self) -> Self {
         self.entries.append(&mut other.entries);
         self.problems.append(&mut other.problems);
+        self.folders.append(&mut other.folders);
         self
     }
 }
@@ -55,6 +59,30 @@ pub fn discover(root: &Path, below: &str) -> Discovery {
     found.entries.sort_unstable_by(|left, right| left.path.cmp(&right.path));
     found.problems.sort_unstable_by(|left, right| left.file.cmp(&right.file));
     found
+}
+
+/// Finds every run and suite run at or under each of `paths`, in no particular order.
+///
+/// A path that does not exist, or is a link, is skipped.
+pub fn discover_each(root: &Path, paths: &[RunId]) -> Discovery {
+    let search_path = |path: &RunId| {
+        let kind = fs::symlink_metadata(root.join(path)).ok()?.file_type();
+        if kind.is_dir() { Some(search(root, path)) } else { find_run(root, path).filter(|_| kind.is_file()) }
+    };
+    paths.par_iter().filter_map(search_path).reduce(Discovery::default, Discovery::merge)
+}
+
+/// Returns the names in the folder `path` that may be or hold runs, and the problems of the folder itself.
+///
+/// Returns `None` if `path` is a run or a suite run.
+pub fn list_folder(root: &Path, path: &RunId) -> Option<(Vec<String>, Vec<Problem>)> {
+    let dir = root.join(path);
+    if !path.is_empty() && (is_run(&dir) || is_suite_run(&dir)) {
+        return None;
+    }
+    let Listing { mut folders, possible_run_files, problems } = Listing::read(root, path);
+    folders.extend(possible_run_files);
+    Some((folders, problems))
 }
 
 /// Returns true if `path` is a folder with a log, or a file that holds a whole run.
@@ -96,20 +124,25 @@ fn search(root: &Path, path: &RunId) -> Discovery {
         return run;
     }
     let dir = root.join(path);
+    let modified = fs::symlink_metadata(&dir).and_then(|metadata| metadata.modified()).ok();
     let Listing { mut folders, mut possible_run_files, problems } = Listing::read(root, path);
-    let mut found = Discovery { entries: Vec::new(), problems };
-    if folders.iter().any(|name| name == SCREEN_TEXT_FOLDER) && dir.join(META_FILE).is_file() {
-        found.problems.push(Problem::in_file(&path.join(TRACE_LOG), "is missing, so this run is left out"));
-    }
+    let mut found = Discovery { problems, ..Discovery::default() };
     let has_cases_folder = folders.iter().any(|name| name == CASES_FOLDER);
-    if !path.is_empty() && looks_like_suite_run(&dir, has_cases_folder) {
+    let is_suite_run = !path.is_empty() && looks_like_suite_run(&dir, has_cases_folder);
+    if is_suite_run {
         folders.retain(|name| name != CASES_FOLDER);
         possible_run_files.clear();
         found = found.merge(search_suite_run(root, path, has_cases_folder));
     }
     let in_folders = folders.par_iter().map(|name| search(root, &path.join(name)));
     let in_files = possible_run_files.par_iter().filter_map(|name| find_run(root, &path.join(name)));
-    found.merge(in_folders.chain(in_files).reduce(Discovery::default, Discovery::merge))
+    found = found.merge(in_folders.chain(in_files).reduce(Discovery::default, Discovery::merge));
+    if is_suite_run {
+        found.folders.clear();
+    } else {
+        found.folders.push((path.clone(), modified));
+    }
+    found
 }
 
 /// Returns the run at `path` as a discovery of one entry, or `None` if there is no run there.
@@ -118,7 +151,7 @@ fn find_run(root: &Path, path: &RunId) -> Option<Discovery> {
     if !stamp.add_run(&root.join(path)) {
         return None;
     }
-    Some(Discovery { entries: vec![stamp.into_entry(path.clone(), EntryKind::Run)], problems: Vec::new() })
+    Some(Discovery { entries: vec![stamp.into_entry(path.clone(), EntryKind::Run)], ..Discovery::default() })
 }
 
 /// Returns the suite run at `path`, and whatever is in those folders of its `cases/` that are not runs.
@@ -126,9 +159,10 @@ fn search_suite_run(root: &Path, path: &RunId, has_cases_folder: bool) -> Discov
     let dir = root.join(path);
     let mut stamp = StampBuilder::default();
     stamp.add_suite_run_files(&dir);
-    let listing =
-        if has_cases_folder { Listing::read(root, &path.join(CASES_FOLDER)) } else { Listing::default() };
-    let mut found = Discovery { entries: Vec::new(), problems: listing.problems };
+    let mut listing =
+ if has_cases_folder { Listing::read(root, &path.join(CASES_FOLDER)) } else { Listing::default() };
+ listing.folders.sort_unstable();
+    let mut found = Discovery { problems: listing.problems, ..Discovery::default() };
     let mut cases = Vec::new();
     for name in listing.folders {
         if stamp.add_case(&dir, &name) {
@@ -164,7 +198,10 @@ impl Listing {
                 listing.problems.push(Problem::in_file(path, format!("cannot be searched: {error}")));
             }
         }
-        listing.folders.sort_unstable();
+        let has_screens = listing.folders.iter().any(|name| name == SCREEN_TEXT_FOLDER);
+        if has_screens && root.join(path).join(META_FILE).is_file() {
+            listing.problems.push(Problem::in_file(&path.join(TRACE_LOG), "is missing, so this run is left out"));
+        }
         listing
     }
 

@@ -16,10 +16,14 @@ pub struct Entry {
     pub kind: EntryKind,
     /// This hash changes with the size or modification time of any of the entry's logs and summary files.
     pub stamp: u64,
+    /// This hash is like `stamp`, but does not change with people's notes.
+    pub logs_stamp: u64,
     /// This is the size of its logs, which measures the work of opening it.
     pub bytes: u64,
     /// This is the latest modification time of the files that the stamp covers.
     pub modified: Option<SystemTime>,
+    /// This is the time when the last of those files was written here. A copy may keep an older `modified`.
+    pub written: Option<SystemTime>,
 }
 
 /// Whether an entry is a run or a suite run.
@@ -76,7 +80,7 @@ mod tests {
             ("20260102_030405", "buy_0000000a", false),
         ] {
             let kind = EntryKind::SuiteRun(vec![case.to_owned()]);
-            let entry = Entry { path: path.into(), kind, stamp: 0, bytes: 0, modified: None };
+            let entry = Entry { path: path.into(), kind, stamp: 0, logs_stamp: 0, bytes: 0, modified: None, written: None };
             assert_eq!(entry.has_recorded_name(), expected, "{path} with {case}");
         }
     }

@@ -18,8 +18,10 @@ pub use migrations::{META_FILE, REPORT_FILE};
 
 /// This folder of a root holds the index, which is derived from the runs and can be rebuilt.
 pub const INDEX_FOLDER: &str = ".index";
-/// This file of the index folder marks its parent as a root.
-pub const INDEX_MANIFEST_FILE: &str = "manifest.json";
+/// A process locks this file of the index folder while it writes the index. The file also marks a root.
+pub const INDEX_LOCK_FILE: &str = "lock";
+/// This file of the index folder lists the runs that have changed in place.
+pub const INDEX_JOURNAL_FILE: &str = "journal";
 /// This folder of a root records what each OTLP endpoint has received. It cannot be rebuilt.
 pub const EXPORTED_FOLDER: &str = ".exported";
 /// A run is renamed to this before it is deleted, so that no reader finds half of it.

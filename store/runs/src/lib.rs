@@ -23,6 +23,7 @@
 mod discover;
 mod entry;
 mod folder_name;
+pub mod journal;
 pub mod layout;
 mod location;
 mod open;
@@ -36,7 +37,7 @@ mod suite_run;
 mod test_root;
 mod withdrawal;
 
-pub use discover::{Discovery, discover, is_run, is_suite_run, suite_run_of};
+pub use discover::{Discovery, discover, discover_each, is_run, is_suite_run, list_folder, suite_run_of};
 pub use entry::{Entry, EntryKind};
 pub use folder_name::folder_name;
 pub use location::{LocateError, Location, LocationKind};
@@ -46,7 +47,7 @@ pub use open::{
 };
 pub use review::{InvalidNote, NoteError, Review};
 pub use run_id::RunId;
-pub use stamp::stamp_of_run;
+pub use stamp::{stamp_of_all_files, stamp_of_run};
 pub use start_time::{started_at, time_to_order_by};
 pub use suite_run::SuiteRunFolder;
 pub use withdrawal::RecordingNotes;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use events::Redactor;
 
-use crate::layout::{CASES_FOLDER, INDEX_FOLDER, INDEX_MANIFEST_FILE};
+use crate::layout::{CASES_FOLDER, INDEX_FOLDER, INDEX_LOCK_FILE};
 use crate::{
     Discovery, Entry, EntryKind, OpenedRun, RunId, SuiteRunFolder, discover, is_run, is_suite_run,
     open_redacted_run, suite_run_of,
@@ -79,7 +79,7 @@ impl Location {
         let entry = suite_run_of(&dir).unwrap_or(&dir);
         let outermost =
             entry.parent().filter(|parent| classify(parent) == LocationKind::Suite).unwrap_or(entry);
-        let has_index = |above: &&Path| above.join(INDEX_FOLDER).join(INDEX_MANIFEST_FILE).is_file();
+        let has_index = |above: &&Path| above.join(INDEX_FOLDER).join(INDEX_LOCK_FILE).is_file();
         let indexed_root = outermost.ancestors().skip(1).find(has_index);
         let root =
             indexed_root.or(outermost.parent()).ok_or_else(|| LocateError::NotAFolder(path.to_owned()))?;

@@ -91,7 +91,9 @@ impl OpenedRun {
         note.author = note.author.map(|author| author.trim().to_owned()).filter(|author| !author.is_empty());
         self.validate_note(step, &note)?;
         let mut writer = LogWriter::open(&notes_path(path), self.redactor.clone())?;
-        Ok(writer.append(step, Body::NoteAdded(note))?)
+        let event = writer.append(step, Body::NoteAdded(note))?;
+        crate::journal::record_change(path);
+        Ok(event)
     }
 
     fn validate_note(&self, step: Option<u32>, note: &NoteAdded) -> Result<(), InvalidNote> {

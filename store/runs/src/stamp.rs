@@ -19,26 +19,73 @@ pub fn stamp_of_run(dir: &Path) -> u64 {
     if let Some(suite_run) = suite_run_of(dir) {
         stamp.add_suite_run_files(suite_run);
     }
-    stamp.hash.finish()
+    stamp.with_notes()
+}
+
+/// Returns a stamp that changes with any file in the run at `dir`, or in a folder directly in it,
+/// except its notes.
+///
+/// It costs a system call for each screen, so it is only for a run that may not have arrived whole yet.
+pub fn stamp_of_all_files(dir: &Path) -> u64 {
+    fn sum_of_files(dir: &Path, levels: usize) -> u64 {
+        let stamp_of_child = |child: fs::DirEntry| {
+            let metadata = child.metadata().ok()?;
+            if metadata.is_dir() {
+                return Some(sum_of_files(&child.path(), levels.checked_sub(1)?));
+            }
+            let name = child.file_name().into_string().ok().filter(|name| !name.starts_with("feedback."))?;
+            let mut hash = XxHash64::default();
+            hash_file(&mut hash, &name, &metadata);
+            Some(hash.finish())
+        };
+        // The sum does not depend on the order of the listing.
+        dir.read_dir().into_iter().flatten().flatten().filter_map(stamp_of_child).fold(0, u64::wrapping_add)
+    }
+    sum_of_files(dir, 1)
+}
+
+fn hash_file(hash: &mut XxHash64, label: &str, metadata: &Metadata) {
+    let since_epoch = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    hash.write(label.as_bytes());
+    hash.write(&metadata.len().to_le_bytes());
+    hash.write(&since_epoch.unwrap_or_default().as_nanos().to_le_bytes());
+}
+
+/// Returns the time of a file's last change, which a program that copies files cannot set.
+#[cfg(unix)]
+fn written_at(metadata: &Metadata) -> Option<SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    let since_epoch = std::time::Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+    UNIX_EPOCH.checked_add(since_epoch)
+}
+
+/// Returns the later of a file's two times, because a copy on Windows gets a new time of creation.
+#[cfg(not(unix))]
+fn written_at(metadata: &Metadata) -> Option<SystemTime> {
+    metadata.created().ok().max(metadata.modified().ok())
 }
 
 #[derive(Default)]
 pub(crate) struct StampBuilder {
-    hash: XxHash64,
+    logs: XxHash64,
+    /// The hash of the files of notes, or `None` if there is none.
+    notes: Option<XxHash64>,
     log_bytes: u64,
     modified: Option<SystemTime>,
+    written: Option<SystemTime>,
 }
 
 impl StampBuilder {
     /// Adds the files of the run at `path`. Returns false, and adds nothing, if there is no run there.
     pub fn add_run(&mut self, path: &Path) -> bool {
         let log = if let Some(log) = self.add_file_in(path, TRACE_LOG) {
-            for name in migrations::run_side_files().chain([FEEDBACK_LOG]) {
+            for name in migrations::run_side_files() {
                 self.add_file_in(path, name);
             }
+            self.add_notes(&path.join(FEEDBACK_LOG));
             Some(log)
         } else if migrations::is_run_file(path) {
-            self.add_file("", &notes_path(path));
+            self.add_notes(&notes_path(path));
             self.add_file("", path)
         } else {
             None
@@ -52,7 +99,7 @@ impl StampBuilder {
     pub fn add_case(&mut self, suite_run_dir: &Path, name: &str) -> bool {
         let is_run = self.add_run(&crate::layout::case_dir(suite_run_dir, name));
         if is_run {
-            self.hash.write(name.as_bytes());
+            self.logs.write(name.as_bytes());
         }
         is_run
     }
@@ -71,16 +118,27 @@ impl StampBuilder {
     /// Adds the file at `path` under `label`, if the file exists.
     fn add_file(&mut self, label: &str, path: &Path) -> Option<Metadata> {
         let metadata = fs::symlink_metadata(path).ok()?;
-        let modified = metadata.modified().ok();
-        self.modified = self.modified.max(modified);
-        let since_epoch = modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-        self.hash.write(label.as_bytes());
-        self.hash.write(&metadata.len().to_le_bytes());
-        self.hash.write(&since_epoch.as_nanos().to_le_bytes());
+        self.modified = self.modified.max(metadata.modified().ok());
+        self.written = self.written.max(written_at(&metadata));
+        hash_file(&mut self.logs, label, &metadata);
         Some(metadata)
     }
 
+    fn add_notes(&mut self, path: &Path) {
+        let Ok(metadata) = fs::symlink_metadata(path) else { return };
+        self.modified = self.modified.max(metadata.modified().ok());
+        let notes = self.notes.get_or_insert_default();
+        // The hash so far tells which of a suite run's cases the notes belong to.
+        notes.write_u64(self.logs.finish());
+        hash_file(notes, "", &metadata);
+    }
+
+    fn with_notes(&self) -> u64 {
+        self.logs.finish() ^ self.notes.as_ref().map_or(0, Hasher::finish)
+    }
+
     pub fn into_entry(self, path: RunId, kind: EntryKind) -> Entry {
-        Entry { path, kind, stamp: self.hash.finish(), bytes: self.log_bytes, modified: self.modified }
+        let Self { log_bytes: bytes, modified, written, .. } = self;
+        Entry { path, kind, stamp: self.with_notes(), logs_stamp: self.logs.finish(), bytes, modified, written }
     }
 }

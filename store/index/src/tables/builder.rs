@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, RecordBatch, StringViewBuilder,
+    ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, RecordBatch, StringViewBuilder,
     TimestampMicrosecondBuilder,
 };
 use arrow::compute::{sort_to_indices, take_record_batch};
-use bytes::Bytes;
+
 use events::Timestamp;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
@@ -15,7 +15,10 @@ use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use super::{ColumnKind, Table};
+use super::{ColumnKind, RUNS, Table};
+
+/// A row group is small enough that a query about a few days reads only a part of a file.
+const ROWS_PER_GROUP: usize = 8192;
 
 /// One value of a row. The `From` impls let a table's definition give plain Rust values.
 pub(super) enum Cell<'a> {
@@ -113,32 +116,23 @@ impl TableBuilder {
     }
 
     pub fn into_batch(mut self) -> Result<RecordBatch> {
-        let mut columns: Vec<_> = self.columns.iter_mut().map(ColumnBuilder::finish).collect();
-        // A push keeps one small batch for each run, and the builders' spare capacity would dwarf the rows.
-        for column in &mut columns {
-            column.shrink_to_fit();
+        let columns = self.columns.iter_mut().map(ColumnBuilder::finish).collect();
+        let batch = RecordBatch::try_new(self.table.schema(), columns)?;
+        // The cases of a suite run arrive in order of their names. Other tables keep the order of their runs.
+        if *self.table != RUNS {
+            return Ok(batch);
         }
-        Ok(RecordBatch::try_new(self.table.schema(), columns)?)
+        Ok(take_record_batch(&batch, &sort_to_indices(batch.column(RUNS.time_column()), None, None)?)?)
     }
 }
 
 impl Table {
-    /// Encodes `batch` as one Parquet file, with its rows in order of their start.
-    pub(crate) fn encode(&self, mut batch: RecordBatch) -> Result<Bytes> {
-        // Events have no such column, and stay in the order of their runs and lines.
-        if let Some(start) = batch.column_by_name("started_at") {
-            batch = take_record_batch(&batch, &sort_to_indices(start, None, None)?)?;
-        }
-        let mut writer = self.writer(None)?;
-        writer.write(&batch)?;
-        Ok(writer.into_inner()?.into())
-    }
-
     /// Returns a Parquet writer with this table's compression and encodings.
-    pub(crate) fn writer(&self, max_group_rows: Option<usize>) -> Result<ArrowWriter<Vec<u8>>> {
+    pub(crate) fn writer(&self) -> Result<ArrowWriter<Vec<u8>>> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_statistics_enabled(EnabledStatistics::Chunk);
+            .set_max_row_group_row_count(Some(ROWS_PER_GROUP))
+.set_statistics_enabled(EnabledStatistics::Chunk);
         for column in self.columns {
             // These values rarely repeat, so the writer would build a dictionary and then discard it.
             if column.name == "data" || matches!(column.kind, ColumnKind::Time | ColumnKind::Real) {
@@ -152,9 +146,6 @@ impl Table {
                 properties =
                     properties.set_column_statistics_enabled(column.name.into(), EnabledStatistics::None);
             }
-        }
-        if max_group_rows.is_some() {
-            properties = properties.set_max_row_group_row_count(max_group_rows);
         }
         // Without the Arrow schema, readers that do not know string views see plain strings.
         let options =

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use analysis::Cause;
 use arrow::array::RecordBatch;
-use events::{Body, Event, Problem, Run, ScreenKeys, Timestamp, is_in_the_future};
+use events::{Body, Event, Problem, Run, ScreenKeys};
 use parquet::errors::Result;
-use runs::{Format, OpenedRun, SuiteRunFolder};
+use runs::{Format, OpenedRun, RunId, SuiteRunFolder};
 
 use super::builder::TableBuilder;
 use super::definitions::{
@@ -14,6 +14,7 @@ use super::definitions::{
     add_suite_run,
 };
 use super::{FEEDBACK, TABLES, waste};
+use crate::Note;
 
 /// Collects the rows of some runs, for all tables.
 pub(crate) struct Rows {
@@ -24,15 +25,22 @@ pub(crate) struct Rows {
     json: Vec<u8>,
 }
 
-/// Holds what was learnt about the runs' files while their rows were built. Paths are relative to the root.
-///
-/// The local index stores these fields in its manifest, which documents them.
+/// Holds what was learnt about an entry's files while its rows were built. Paths are relative to the root.
 #[derive(Default)]
 pub(crate) struct RowSources {
+    /// There is one problem for each run that has any.
     pub problems: Vec<Problem>,
+    /// The runs that have a problem.
+    pub damaged_runs: Vec<RunId>,
+    /// The files that could not be read.
     pub awaited: Vec<String>,
+    /// The size of the notes file of each recording that a replay follows.
     pub recording_notes: BTreeMap<String, u64>,
-    pub future_runs: Vec<(String, Timestamp)>,
+    /// Each note with the id and the uid of its run, in the order of its file.
+    pub notes: Vec<(RunId, Option<String>, Event)>,
+    pub event_count: usize,
+    /// The number of files and lines that could not be read.
+    pub unreadable_count: usize,
 }
 
 impl Default for Rows {
@@ -41,12 +49,14 @@ impl Default for Rows {
     }
 }
 
-/// Builds the rows of the `feedback` table from notes, each given with the path of its run.
-pub fn notes_to_batch(notes: &[(String, Event)]) -> Result<RecordBatch> {
+/// Builds the rows of the `feedback` table from the catalogue's notes.
+pub fn notes_to_batch(notes: &[Note]) -> Result<RecordBatch> {
     let mut feedback = TableBuilder::new(&FEEDBACK);
-    for (run_id, event) in notes {
-        if let Body::NoteAdded(note) = &event.body {
-            add_note(&mut feedback, run_id, event, note);
+    for stored in notes {
+        if let Some(event) = stored.event()
+            && let Body::NoteAdded(note) = &event.body
+        {
+            add_note(&mut feedback, &stored.run_id, &event, note);
         }
     }
     feedback.into_batch()
@@ -65,7 +75,7 @@ impl Rows {
             analysis: &analysis,
         };
         self.add_summary(&opened.run, &facts);
-        self.record_if_in_future(path, opened.run.started_at());
+        
     }
 
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteRunFolder, case_names: &[String]) {
@@ -96,13 +106,17 @@ impl Rows {
         let [.., suite_runs, _] = &mut self.tables;
         add_suite_run(suite_runs, path, &suite, &folder.problems);
         self.record_first_problem(path, &folder.problems);
-        self.record_if_in_future(path, suite.started_at);
+        
+    }
+
+    /// Returns what was learnt from the entries that were added since the last call.
+    pub fn take_sources(&mut self) -> RowSources {
+        std::mem::take(&mut self.sources)
     }
 
     /// Returns one batch for each of `TABLES`.
-    pub fn finish(self) -> Result<(Vec<RecordBatch>, RowSources)> {
-        let batches = self.tables.into_iter().map(TableBuilder::into_batch).collect::<Result<_>>()?;
-        Ok((batches, self.sources))
+    pub fn finish(self) -> Result<Vec<RecordBatch>> {
+        self.tables.into_iter().map(TableBuilder::into_batch).collect()
     }
 
     /// Adds the run's row to the `runs` table.
@@ -115,6 +129,12 @@ impl Rows {
     /// Adds the run's rows to every table but `runs` and `suite_runs`.
     fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> RunAnalysis {
         self.sources.awaited.extend(opened.missing_files.iter().map(|name| format!("{run_id}/{name}")));
+        self.sources.event_count += opened.events.len();
+        self.sources.unreadable_count += opened.missing_files.len();
+        for event in &opened.notes {
+            let run_uid = Some(opened.run.started.run_uid.clone()).filter(|uid| !uid.is_empty());
+            self.sources.notes.push((run_id.into(), run_uid, event.clone()));
+        }
         if let Some(notes) = &opened.recording_notes {
             self.sources.recording_notes.insert(notes.path_from_root(run_id), notes.size);
         }
@@ -168,15 +188,11 @@ impl Rows {
         wasted_steps
     }
 
-    fn record_if_in_future(&mut self, path: &str, started_at: Option<Timestamp>) {
-        if let Some(time) = started_at.filter(|time| is_in_the_future(*time)) {
-            self.sources.future_runs.push((path.to_owned(), time));
-        }
-    }
-
     /// Records one problem for a run, to be shown as a warning. The `problems` column has them all.
     fn record_first_problem(&mut self, path: &str, problems: &[Problem]) {
         let Some((first, others)) = problems.split_first() else { return };
+        self.sources.damaged_runs.push(path.into());
+        self.sources.unreadable_count += problems.len();
         let mut message = first.message.clone();
         if !others.is_empty() {
             message += &format!(" (and {} more)", others.len());

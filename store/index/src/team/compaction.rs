@@ -1,225 +1,188 @@
-//! Compacts a store: one record replaces all others, and small segments are merged into larger ones.
+//! Compacts a team store: one record replaces all others, stale and broken segments are derived again from the
+//! logs, and small segments are merged.
 //!
 //! Pruning is a compaction that also drops some entries, or their media.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use events::Redactor;
+use runs::RunId;
 
-use super::catalogue::LiveSegment;
-use super::record::{PruneState, Record, Segment};
-use super::{
-    Catalogue, CatalogueEntry, MAX_CONCURRENT_REQUESTS, StoreClient, TeamStoreError, garbage, segment,
-};
-use crate::{INDEX_VERSION, TABLES};
+use super::bucket::Bucket;
+use super::repair::{Repairer, find_broken};
+use super::{PrunePlan, StoreClient, TeamStoreError, garbage, spawn_blocking};
+use crate::catalogue::{Catalogue, EntryChange, Record, Segment, is_format_1};
+use crate::segments::{MergePolicy, merge_segments};
+use crate::{Freshness, INDEX_VERSION};
 
-/// The target size of all files of a segment, which is some thousand runs. It bounds a compaction's memory.
-const SEGMENT_BYTES: u64 = 32 << 20;
-
-/// Says what a compaction prunes. The default prunes nothing.
+/// Says what [`compact`] does besides merging.
 #[derive(Default)]
-pub struct PrunePlan {
-    /// The entries to prune, by key, as they were when they were chosen.
-    pub entries: HashMap<String, CatalogueEntry>,
-    /// If true, only the entries' screenshots and recordings are deleted.
-    pub media_only: bool,
-    /// If true, entries that have notes are pruned too.
-    pub reviewed_too: bool,
-}
-
-impl PrunePlan {
-    /// Returns false for an entry that has been resumed or reviewed since it was chosen.
-    fn prunes(&self, entry: &CatalogueEntry, catalogue: &Catalogue) -> bool {
-        self.entries.get(&entry.key).is_some_and(|chosen| chosen.last_event_micros == entry.last_event_micros)
-            && (self.reviewed_too || !catalogue.has_notes(entry))
-    }
-
-    fn keys_to_prune<'a>(&self, catalogue: &'a Catalogue) -> HashSet<&'a str> {
-        let entries = catalogue.entries().filter(|entry| self.prunes(entry, catalogue));
-        entries.map(|entry| entry.key.as_str()).collect()
-    }
-
-    /// Returns `entry` as it will be after the compaction.
-    fn apply(&self, entry: &CatalogueEntry, catalogue: &Catalogue) -> CatalogueEntry {
-        let entry = entry.clone();
-        if !self.prunes(&entry, catalogue) {
-            entry
-        } else if self.media_only {
-            CatalogueEntry { pruned: entry.pruned.max(PruneState::Media), media_bytes: 0, ..entry }
-        } else {
-            CatalogueEntry { pruned: PruneState::All, logs_bytes: 0, media_bytes: 0, suite: None, ..entry }
-        }
-    }
+pub struct CompactionSettings {
+    /// The default plan prunes nothing.
+    pub prune: PrunePlan,
+    /// Replaced files are kept this long, because a reader may still be using them.
+    pub grace: Duration,
+    /// If true, every Parquet file is downloaded and compared with its checksum.
+    pub verifies_files: bool,
+    /// These are redacted from the rows and logs that are derived again.
+    pub secrets: Redactor,
 }
 
 /// The result of [`compact`].
+#[derive(Default)]
 pub struct CompactionReport {
     /// The number of live segments before the compaction.
     pub segments_before: usize,
     /// The number of live segments after it.
     pub segments_after: usize,
+    /// The number of runs whose rows were stale, missing or damaged, and were derived again from their logs.
+    pub runs_derived: usize,
+    /// The entries that had neither usable rows nor logs. They have left the store, and can be pushed again.
+    pub lost_entries: Vec<RunId>,
     /// The total size of the deleted objects.
     pub bytes_freed: u64,
     /// The keys of the entries that were pruned.
     pub pruned_keys: HashSet<String>,
-    /// True if replaced files remain for the grace period, because a reader may still be using them.
+    /// True if replaced files remain for the grace period.
     pub has_leftovers: bool,
 }
 
-/// Compacts and prunes the store, and deletes the files that were replaced more than `grace` ago.
-pub async fn compact(
-    client: &StoreClient,
-    plan: &PrunePlan,
-    grace: Duration,
-) -> Result<CompactionReport, TeamStoreError> {
-    let before = loop {
-        let catalogue = Catalogue::read(client).await?;
-        match try_replace_records(client, &catalogue, plan).await {
-            Ok(true) => break catalogue,
-            Ok(false) => {}
+/// Repairs, prunes and compacts the store, and deletes the files whose grace period is over.
+pub async fn compact(client: &StoreClient, settings: CompactionSettings) -> Result<CompactionReport, TeamStoreError> {
+    let bucket = Bucket::new(client.clone());
+    spawn_blocking(move || compact_bucket(&bucket, &settings)).await
+}
+
+#[tracing::instrument(name = "compact", level = "debug", skip_all)]
+fn compact_bucket(bucket: &Arc<Bucket>, settings: &CompactionSettings) -> Result<CompactionReport, TeamStoreError> {
+    let mut catalogue = bucket.read_catalogue()?;
+    let mut damaged_objects = HashSet::new();
+    let report = loop {
+        let outcome = try_replace_records(bucket, &catalogue, settings, &damaged_objects);
+        let current = catalogue.refresh()?;
+        let was_compacted = is_replaced(&catalogue, &current);
+        catalogue = current;
+        match outcome {
+            Ok(Some(report)) => break report,
+            Ok(None) => {}
             // Another compaction has deleted a file that this one wanted to merge.
-            Err(TeamStoreError::Missing { .. })
-                if Catalogue::read(client).await?.stamp() != catalogue.stamp() => {}
+            Err(error) if error.is_lost_object() && was_compacted => {}
+            Err(error) if error.lost_object().is_some_and(|object| damaged_objects.insert(object.to_owned())) => {}
             Err(error) => return Err(error),
         }
     };
-    let after = before.clone().refresh(client).await?;
-    let collected = garbage::collect(client, &after, grace).await?;
+    let collected = garbage::collect(bucket, &catalogue, settings.grace)?;
     Ok(CompactionReport {
-        segments_before: before.segments().len(),
-        segments_after: after.segments().len(),
+        segments_after: count_with_rows(&catalogue.segments),
         bytes_freed: collected.bytes_freed,
-        pruned_keys: plan.keys_to_prune(&before).into_iter().map(str::to_owned).collect(),
         has_leftovers: collected.has_leftovers,
+        ..report
     })
+}
+
+fn count_with_rows(segments: &[Segment]) -> usize {
+    segments.iter().filter(|segment| segment.summary.run_count > 0).count()
+}
+
+fn is_replaced(earlier: &Catalogue, current: &Catalogue) -> bool {
+    earlier.records.live.keys().any(|name| !current.records.live.contains_key(name))
 }
 
 /// Writes one record that replaces all records of `catalogue`.
 ///
-/// Returns false, and commits nothing, if another compaction came first or an entry to be pruned has changed.
-async fn try_replace_records(
-    client: &StoreClient,
-    catalogue: &Catalogue,
-    plan: &PrunePlan,
-) -> Result<bool, TeamStoreError> {
-    let entries: HashMap<_, _> =
-        catalogue.entries_with_tombstones().map(|entry| (&entry.key, plan.apply(entry, catalogue))).collect();
-    let is_tombstone = |key: &String| entries.get(key).is_some_and(CatalogueEntry::is_tombstone);
-
-    let mut segments = catalogue.segments();
-    if segments.iter().any(|live| live.segment.index_version > INDEX_VERSION) {
+/// Returns `None`, and commits nothing, if another compaction came first or an entry to be pruned has changed.
+fn try_replace_records(
+    bucket: &Bucket,
+    catalogue: &Arc<Catalogue>,
+    settings: &CompactionSettings,
+    damaged_objects: &HashSet<String>,
+) -> Result<Option<CompactionReport>, TeamStoreError> {
+    let mut segments = catalogue.segments.clone();
+    if segments.iter().any(|segment| segment.index_version > INDEX_VERSION) {
         return Err(TeamStoreError::Invalid(format!(
             "a newer release has pushed to {}; upgrade harmonyrun to compact or prune it",
-            client.name
+            bucket.client.name
         )));
     }
-    for LiveSegment { segment, excluded_paths } in &mut segments {
-        let pruned = segment.entries.iter().filter(|entry| is_tombstone(&entry.key));
-        excluded_paths.extend(pruned.map(|entry| entry.path.clone()));
+    let pruned_keys = settings.prune.apply(catalogue, &mut segments)?;
+    let mut report =
+        CompactionReport { segments_before: count_with_rows(&catalogue.segments), pruned_keys, ..Default::default() };
+    let was_repaired = repair(bucket, &mut segments, settings, damaged_objects, &mut report)?;
+    let has_merged = merge_segments(bucket, &mut segments, MergePolicy::Full)?;
+    let records = &catalogue.records;
+    let is_one_current_record = records.live.len() <= 1 && !records.live.keys().any(|name| is_format_1(name));
+    if is_one_current_record && !was_repaired && !has_merged && report.pruned_keys.is_empty() {
+        return Ok(Some(report));
     }
-    let notes = catalogue.notes.values().map(|(note, _)| note);
-    let mut record = Record {
-        replaces: catalogue.listed.keys().cloned().collect(),
-        segments: Vec::new(),
-        pruned: entries.values().filter(|entry| entry.is_tombstone()).cloned().collect(),
-        notes: notes.filter(|note| !is_tombstone(&note.key)).cloned().collect(),
-    };
 
-    let mut has_merged = false;
-    for group in group_for_merging(segments) {
-        let mut kept = Vec::new();
-        for LiveSegment { segment, .. } in &group {
-            for entry in &segment.entries {
-                if catalogue.is_live_in(entry, segment) && !is_tombstone(&entry.key) {
-                    kept.push(entries[&entry.key].clone());
-                }
-            }
-        }
-        if kept.is_empty() {
+    let mut notes = catalogue.notes.clone();
+    notes.retain(|note| settings.prune.media_only || !report.pruned_keys.contains(&note.key));
+    for segment in &mut segments {
+        segment.save(bucket)?;
+    }
+    // The files of a replaced record may be deleted, so the new record must not carry any of them over.
+    let current = catalogue.refresh()?;
+    if is_replaced(catalogue, &current) || settings.prune.keys_in(&current)? != report.pruned_keys {
+        return Ok(None);
+    }
+    let mut record = Record { replaces: records.listed.keys().cloned().collect(), segments, notes, folder: None };
+    let name = bucket.commit(&mut record)?;
+    check_is_listed(bucket, &current.refresh()?, &name)?;
+    Ok(Some(report))
+}
+
+/// Derives the stale and broken segments again, and stores them. Returns true if any segment has changed.
+fn repair(
+    bucket: &Bucket,
+    segments: &mut Vec<Segment>,
+    settings: &CompactionSettings,
+    damaged_objects: &HashSet<String>,
+    report: &mut CompactionReport,
+) -> Result<bool, TeamStoreError> {
+    let freshness = if settings.verifies_files { Freshness::Verified } else { Freshness::FullScan };
+    let broken = find_broken(bucket, segments, freshness)?;
+    let repairer = Repairer { bucket, secrets: &settings.secrets, may_write: true };
+    let mut is_changed = false;
+    for segment in std::mem::take(segments) {
+        let is_broken = broken.contains(&segment.id) || segment.objects().any(|name| damaged_objects.contains(&name));
+        if !is_broken && segment.index_version == INDEX_VERSION {
+            segments.push(segment);
             continue;
         }
-        if let [only] = &group[..]
-            && only.excluded_paths.is_empty()
-            && only.segment.index_version == INDEX_VERSION
-        {
-            record.segments.push(Segment { entries: kept, ..only.segment.clone() });
-        } else {
-            record.segments.push(merge_segments(client, &group, kept).await?);
-            has_merged = true;
+        let mut repaired = repairer.derive_again(&segment)?;
+        is_changed |= is_broken || !repaired.derived.is_empty();
+        for mut derived in repaired.derived {
+            derived.save(bucket)?;
+            report.runs_derived += derived.summary.run_count;
+            segments.push(derived);
+        }
+        if is_broken {
+            repaired.remainder.change_entries(bucket, |_, entry| {
+                if entry.is_tombstone() {
+                    return EntryChange::Keep;
+                }
+                report.lost_entries.push(entry.path.clone());
+                EntryChange::Remove
+            })?;
+            repaired.remainder.files.clear();
+        }
+        if repaired.remainder.summary.entry_count > 0 {
+            segments.push(repaired.remainder);
         }
     }
-    if !has_merged && plan.entries.is_empty() && catalogue.records.len() <= 1 {
-        return Ok(true);
-    }
-
-    // The files of a replaced record may be deleted, so the new record must not carry any of them over.
-    let current = Catalogue::read(client).await?;
-    let was_replaced = catalogue.records.keys().any(|name| !current.records.contains_key(name));
-    if was_replaced || plan.keys_to_prune(&current) != plan.keys_to_prune(catalogue) {
-        return Ok(false);
-    }
-    let name = record.commit(client).await?;
-    check_is_listed(client, &name).await?;
-    Ok(true)
+    Ok(is_changed)
 }
 
 /// Fails if the store does not list a record that was just written. Deleting by such a listing would lose data.
-async fn check_is_listed(client: &StoreClient, name: &String) -> Result<(), TeamStoreError> {
-    let catalogue = Catalogue::read(client).await?;
-    let is_replaced = catalogue.records.values().any(|later| later.replaces.contains(name));
-    if catalogue.listed.contains_key(name) || is_replaced {
+fn check_is_listed(bucket: &Bucket, catalogue: &Catalogue, name: &String) -> Result<(), TeamStoreError> {
+    let is_replaced = catalogue.records.live.values().any(|later| later.replaces.contains(name));
+    if catalogue.records.listed.contains_key(name) || is_replaced {
         return Ok(());
     }
     Err(TeamStoreError::BadResponse(format!(
         "{} does not list all of its objects, so nothing is deleted",
-        client.name
+        bucket.client.name
     )))
-}
-
-/// Groups the segments in order of time, so that a week's rows stay together. A large segment stays alone.
-fn group_for_merging(mut segments: Vec<LiveSegment>) -> Vec<Vec<LiveSegment>> {
-    segments
-        .sort_by_cached_key(|live| live.segment.entries.iter().filter_map(|entry| entry.started_at).min());
-    let mut groups: Vec<Vec<LiveSegment>> = Vec::new();
-    let mut bytes_left = 0;
-    for live in segments {
-        let bytes = live.segment.bytes();
-        let is_large = bytes > SEGMENT_BYTES / 2;
-        match groups.last_mut() {
-            Some(group) if !is_large && bytes <= bytes_left => group.push(live),
-            _ => {
-                groups.push(vec![live]);
-                bytes_left = if is_large { 0 } else { SEGMENT_BYTES };
-            }
-        }
-        bytes_left = bytes_left.saturating_sub(bytes);
-    }
-    groups
-}
-
-/// Uploads a new segment with the live rows of `group`, one table at a time to bound the memory.
-async fn merge_segments(
-    client: &StoreClient,
-    group: &[LiveSegment<'_>],
-    entries: Vec<CatalogueEntry>,
-) -> Result<Segment, TeamStoreError> {
-    let mut merged = Segment::new(entries);
-    for table in TABLES {
-        let sources: Vec<_> =
-            group.iter().filter(|live| live.segment.files.contains_key(table.name)).collect();
-        let objects: Vec<_> = sources.iter().map(|live| live.segment.object(table.name)).collect();
-        let downloads = futures::stream::iter(objects).map(|object| async move { client.get(&object).await });
-        let files: Vec<_> = downloads.buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
-        let excluded_paths = sources.iter().map(|live| &live.excluded_paths[..]);
-        let file =
-            segment::merge(table, files.into_iter().zip(excluded_paths).collect()).map_err(|error| {
-                TeamStoreError::BadResponse(format!(
-                    "{}: a file of {} is damaged: {error}",
-                    client.name, table.name
-                ))
-            })?;
-        merged.upload(client, vec![file]).await?;
-    }
-    Ok(merged)
 }

@@ -14,6 +14,16 @@ pub enum TeamStoreError {
         /// The path of the object.
         object: String,
     },
+    /// The object exists, but its contents cannot be used.
+    #[error("{store}: {object} is damaged ({cause})")]
+    Damaged {
+        /// The store's address.
+        store: String,
+        /// The path of the object.
+        object: String,
+        /// What is wrong with the contents.
+        cause: String,
+    },
     /// The store did not answer, so nothing is known about the object. Trying again may help.
     #[error("{store} cannot be reached: {cause}")]
     Unreachable {
@@ -34,4 +44,24 @@ pub enum TeamStoreError {
     /// A file on this computer could not be read, written or encoded.
     #[error("{0}")]
     Local(String),
+}
+
+impl TeamStoreError {
+    /// Returns the path of the object that is missing or damaged, if that is the error.
+    pub(crate) fn lost_object(&self) -> Option<&str> {
+        match self {
+            Self::Missing { object, .. } | Self::Damaged { object, .. } => Some(object),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_lost_object(&self) -> bool {
+        self.lost_object().is_some()
+    }
+}
+
+impl From<parquet::errors::ParquetError> for TeamStoreError {
+    fn from(error: parquet::errors::ParquetError) -> Self {
+        Self::Local(format!("cannot encode the rows: {error}"))
+    }
 }

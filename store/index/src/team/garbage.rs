@@ -1,15 +1,17 @@
 //! Deletes the objects that no record needs any more.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use futures::{StreamExt, TryStreamExt};
-use object_store::ObjectMeta;
 
+use super::TeamStoreError;
+use super::bucket::Bucket;
 use super::orphans::Orphans;
-use super::record::{MERGED_PREFIX, PruneState, Record};
-use super::{Catalogue, CatalogueEntry, MAX_CONCURRENT_REQUESTS, StoreClient, TeamStoreError};
+use crate::catalogue::{Catalogue, ENTRIES_FOLDER, MERGED_PREFIX, PruneState, Record, Segment, TABLES_FOLDER};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, ObjectInfo, Objects};
+use crate::pipeline::{for_each_in_order, try_map};
 
 pub(super) struct GarbageReport {
     pub bytes_freed: u64,
@@ -17,128 +19,135 @@ pub(super) struct GarbageReport {
     pub has_leftovers: bool,
 }
 
+/// The objects that some records name.
+#[derive(Default)]
+struct NamedObjects {
+    names: HashSet<String>,
+    /// The keys of the entries that have media in those records.
+    keys_with_media: HashSet<String>,
+}
+
 /// Deletes pruned files, abandoned orphans, and whatever was replaced more than `grace` ago.
-pub(super) async fn collect(
-    client: &StoreClient,
-    catalogue: &Catalogue,
-    grace: Duration,
-) -> Result<GarbageReport, TeamStoreError> {
-    let replaced = read_replaced_records(client, catalogue).await?;
-    let live = catalogue.records.iter().map(|(name, record)| (name, &**record));
-    let all_records: Vec<_> = replaced.iter().chain(live).collect();
+#[tracing::instrument(name = "delete garbage", level = "debug", skip_all)]
+pub(super) fn collect(bucket: &Bucket, catalogue: &Catalogue, grace: Duration) -> Result<GarbageReport, TeamStoreError> {
+    let records = &catalogue.records;
+    let replaced = read_replaced_records(bucket, catalogue)?;
 
     // A replaced record expires when the record that replaced it is older than the grace period.
     let grace = TimeDelta::from_std(grace).unwrap_or(TimeDelta::MAX);
     let mut expired = HashSet::new();
-    for &(name, record) in &all_records {
-        let is_past_grace = grace.is_zero() || Utc::now() - catalogue.listed[name].last_modified > grace;
+    for (name, record) in replaced.iter().chain(&records.live) {
+        let is_past_grace = grace.is_zero() || Utc::now() - records.listed[name].modified > grace;
         if name.starts_with(MERGED_PREFIX) && is_past_grace {
             expired.extend(record.replaces.iter().filter(|name| replaced.contains_key(*name)));
         }
     }
-    let mut needed = HashSet::new();
-    let mut obsolete = HashSet::new();
-    for &(name, record) in &all_records {
-        let objects = if expired.contains(name) { &mut obsolete } else { &mut needed };
-        objects.extend(objects_named_by(record));
-    }
-    obsolete.retain(|name| !needed.contains(name));
+    let (obsolete, in_grace): (Vec<_>, Vec<_>) = replaced.iter().partition(|(name, _)| expired.contains(name));
+    let mut needed = NamedObjects::default();
+    needed.add(bucket, records.live.values(), true)?;
+    let mut in_grace_period = NamedObjects::default();
+    in_grace_period.add(bucket, in_grace.into_iter().map(|(_, record)| record), false)?;
+    let mut old = NamedObjects::default();
+    old.add(bucket, obsolete.into_iter().map(|(_, record)| record), false)?;
+    needed.names.extend(in_grace_period.names);
+    old.keys_with_media.extend(in_grace_period.keys_with_media);
+    old.names.retain(|name| !needed.names.contains(name));
 
-    let mut orphans = Orphans::read(client).await?;
-    let mut is_garbage = |name: &String, object: &ObjectMeta| {
-        !needed.contains(name) && (obsolete.contains(name) || orphans.is_abandoned(name, object))
+    let mut orphans = Orphans::read(bucket)?;
+    let mut is_garbage = |object: &ObjectInfo| {
+        !needed.names.contains(&object.name) && (old.names.contains(&object.name) || orphans.is_abandoned(object))
     };
-    let mut garbage = Vec::new();
-    for (name, object) in client.list("index").await? {
-        if is_garbage(&name, &object) {
-            garbage.push(object);
-        }
+    let mut garbage = bucket.list(TABLES_FOLDER)?;
+    garbage.retain(&mut is_garbage);
+    let folders = folders_that_may_have_garbage(bucket, catalogue, &old)?;
+    let listings = try_map(&folders, MAX_CONCURRENT_REQUESTS, |(key, _)| bucket.list(&format!("runs/{key}")))?;
+    for ((_, pruned), mut objects) in folders.iter().zip(listings) {
+        objects.retain(|object| match (pruned, object.name.contains("/media/")) {
+            (Some(PruneState::All), _) | (Some(PruneState::Media), true) => true,
+            // Records do not name media files, so those of a live entry are never orphans.
+            (Some(PruneState::None), true) => false,
+            (Some(PruneState::None | PruneState::Media), false) | (None, _) => is_garbage(object),
+        });
+        garbage.extend(objects);
     }
-    let keys = keys_that_may_have_garbage(client, catalogue, &replaced, &obsolete).await?;
-    let list = |key: String| async move {
-        let objects = client.list(&format!("runs/{key}")).await?;
-        Ok::<_, TeamStoreError>((key, objects))
-    };
-    let listings = futures::stream::iter(keys).map(list).buffer_unordered(MAX_CONCURRENT_REQUESTS);
-    for (key, objects) in listings.try_collect::<Vec<_>>().await? {
-        let pruned = catalogue.entry(&key).map(|entry| entry.pruned);
-        for (name, object) in objects {
-            let is_media = name.contains("/media/");
-            let should_delete = match pruned {
-                Some(PruneState::All) => true,
-                Some(PruneState::Media) if is_media => true,
-                // Records do not name media files, so those of a live entry are never orphans.
-                Some(PruneState::None) if is_media => false,
-                _ => is_garbage(&name, &object),
-            };
-            if should_delete {
-                garbage.push(object);
-            }
-        }
-    }
+    let mut lists = bucket.list(ENTRIES_FOLDER)?;
+    lists.retain(is_garbage);
 
-    // The records are deleted last, because an interrupted collection needs them to find the files again.
-    let expired_records = expired.iter().map(|name| catalogue.listed[*name].clone()).collect();
-    let bytes_freed = delete(client, garbage).await? + delete(client, expired_records).await?;
-    orphans.save(client).await?;
+    // The lists and records are deleted last, because an interrupted collection needs them to find the files again.
+    let expired_records = expired.iter().map(|name| records.listed[*name].clone()).collect();
+    let bytes_freed = bucket.delete(garbage)? + bucket.delete(lists)? + bucket.delete(expired_records)?;
+    orphans.save(bucket)?;
     Ok(GarbageReport { bytes_freed, has_leftovers: expired.len() < replaced.len() })
 }
 
-/// Reads the records that are still listed but have been replaced. One that is already deleted counts as empty.
-async fn read_replaced_records(
-    client: &StoreClient,
-    catalogue: &Catalogue,
-) -> Result<HashMap<String, Record>, TeamStoreError> {
-    let read = |name: String| async move {
-        match Record::read(client, &name).await {
-            Err(TeamStoreError::Missing { .. }) => Ok((name, Record::default())),
-            record => Ok((name, record?)),
-        }
+/// Reads the records that are still listed but have been replaced. One that is deleted or damaged counts as empty.
+fn read_replaced_records(bucket: &Bucket, catalogue: &Catalogue) -> Result<HashMap<String, Arc<Record>>, TeamStoreError> {
+    let records = &catalogue.records;
+    let names: Vec<_> = records.listed.keys().filter(|name| !records.live.contains_key(*name)).collect();
+    let read = |name: &&String| match Record::read(bucket, name) {
+        Err(error) if error.is_lost_object() => Ok(((*name).clone(), Arc::default())),
+        record => Ok::<_, TeamStoreError>(((*name).clone(), Arc::new(record?))),
     };
-    let names: Vec<_> =
-        catalogue.listed.keys().filter(|name| !catalogue.records.contains_key(*name)).cloned().collect();
-    futures::stream::iter(names).map(read).buffer_unordered(MAX_CONCURRENT_REQUESTS).try_collect().await
+    Ok(try_map(&names, MAX_CONCURRENT_REQUESTS, read)?.into_iter().collect())
 }
 
-/// Returns the names of the Parquet files and the zips of logs that `record` refers to.
-fn objects_named_by(record: &Record) -> impl Iterator<Item = String> {
-    record.segments.iter().flat_map(|segment| {
-        let tables = segment.files.keys().map(|table| segment.object(table));
-        let with_logs = segment.entries.iter().filter(|entry| entry.was_pushed_with_logs());
-        tables.chain(with_logs.map(CatalogueEntry::logs_object))
-    })
+impl NamedObjects {
+    /// Adds the Parquet files, lists and zips of `records`. A lost list is an error only if the records are live.
+    fn add<'a>(
+        &mut self,
+        bucket: &Bucket,
+        records: impl Iterator<Item = &'a Arc<Record>>,
+        are_live: bool,
+    ) -> Result<(), TeamStoreError> {
+        let mut segments: Vec<_> = records.flat_map(|record| &record.segments).collect();
+        // Several records may name one list, which is read only once.
+        segments.retain(|segment| {
+            let is_new_list = segment.list_object().is_none_or(|list| !self.names.contains(list));
+            self.names.extend(segment.objects());
+            is_new_list
+        });
+        let read = |segment: &&Segment| segment.read_entries(bucket);
+        for_each_in_order(&segments, MAX_CONCURRENT_REQUESTS, read, |entries| {
+            let entries = match entries {
+                Err(error) if error.is_lost_object() && !are_live => return Ok(()),
+                entries => entries?,
+            };
+            for entry in entries.iter().filter(|entry| entry.was_pushed_with_logs() && !entry.is_tombstone()) {
+                self.names.insert(entry.logs_object());
+                if entry.media_bytes > 0 && !are_live {
+                    self.keys_with_media.insert(entry.key.clone());
+                }
+            }
+            Ok(())
+        })
+    }
 }
 
-/// Returns the keys of the entries whose folders are worth listing, which takes a request for each.
+/// Returns the key and the state of each entry whose folder is worth listing, which takes a request.
 ///
 /// The records decide which files are obsolete. A listing cannot, because a later push may already have begun.
-async fn keys_that_may_have_garbage(
-    client: &StoreClient,
+fn folders_that_may_have_garbage(
+    bucket: &Bucket,
     catalogue: &Catalogue,
-    replaced: &HashMap<String, Record>,
-    obsolete: &HashSet<String>,
-) -> Result<Vec<String>, TeamStoreError> {
+    obsolete: &NamedObjects,
+) -> Result<Vec<(String, Option<PruneState>)>, TeamStoreError> {
     let has_obsolete_logs: HashSet<_> =
-        obsolete.iter().filter_map(|name| name.strip_prefix("runs/")?.split('/').next()).collect();
-    let had_media: HashSet<_> = replaced
-        .values()
-        .flat_map(|record| &record.segments)
-        .flat_map(|segment| &segment.entries)
-        .filter(|entry| entry.media_bytes > 0)
-        .map(|entry| &entry.key)
-        .collect();
-    let mut keys = client.list_folders("runs").await?;
-    keys.retain(|key| match catalogue.entry(key).map(|entry| entry.pruned) {
+        obsolete.names.iter().filter_map(|name| name.strip_prefix("runs/")?.split('/').next()).collect();
+    let keys = bucket.block_on(bucket.client.list_folders("runs"))?;
+    let mut states: HashMap<_, _> = keys.into_iter().map(|key| (key, None)).collect();
+    let read = |segment: &Segment| segment.read_entries(bucket);
+    for_each_in_order(&catalogue.segments, MAX_CONCURRENT_REQUESTS, read, |entries| {
+        for entry in entries?.iter() {
+            if let Some(state) = states.get_mut(&entry.key) {
+                *state = Some(entry.pruned).max(*state);
+            }
+        }
+        Ok::<_, TeamStoreError>(())
+    })?;
+    states.retain(|key, state| match state {
         None | Some(PruneState::All) => true,
-        Some(PruneState::Media) => has_obsolete_logs.contains(key.as_str()) || had_media.contains(key),
+        Some(PruneState::Media) => has_obsolete_logs.contains(key.as_str()) || obsolete.keys_with_media.contains(key),
         Some(PruneState::None) => has_obsolete_logs.contains(key.as_str()),
     });
-    Ok(keys)
-}
-
-/// Deletes the objects, and returns their total size.
-async fn delete(client: &StoreClient, objects: Vec<ObjectMeta>) -> Result<u64, TeamStoreError> {
-    let bytes = objects.iter().map(|object| object.size).sum();
-    client.delete(objects.into_iter().map(|object| object.location).collect()).await?;
-    Ok(bytes)
+    Ok(states.into_iter().collect())
 }

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 
 use chrono::{TimeDelta, Utc};
 use events::Timestamp;
-use object_store::ObjectMeta;
 
-use crate::{StoreClient, TeamStoreError};
+use super::bucket::Bucket;
+use crate::TeamStoreError;
+use crate::objects::{ObjectInfo, Objects};
 
 pub(super) const ORPHAN_RETENTION: TimeDelta = TimeDelta::days(2);
 const ORPHANS_FILE: &str = "orphans.json";
@@ -24,8 +25,8 @@ pub(super) struct Orphans {
 
 impl Orphans {
     /// Reads the list of orphans. If the list is lost or damaged, the waiting period just starts again.
-    pub async fn read(client: &StoreClient) -> Result<Self, TeamStoreError> {
-        let earlier = match client.get(ORPHANS_FILE).await {
+    pub fn read(bucket: &Bucket) -> Result<Self, TeamStoreError> {
+        let earlier = match bucket.get(ORPHANS_FILE) {
             Err(TeamStoreError::Missing { .. }) => BTreeMap::new(),
             list => serde_json::from_slice(&list?).unwrap_or_default(),
         };
@@ -33,28 +34,24 @@ impl Orphans {
     }
 
     /// Returns true if `object`, which no record names, may be deleted. Otherwise it is noted for a later compaction.
-    pub fn is_abandoned(&mut self, name: &str, object: &ObjectMeta) -> bool {
+    pub fn is_abandoned(&mut self, object: &ObjectInfo) -> bool {
         let now = Utc::now();
-        let first_found = self.earlier.get(name).copied().unwrap_or(now);
-        let is_abandoned = now - first_found.max(object.last_modified) > ORPHAN_RETENTION;
+        let first_found = self.earlier.get(&object.name).copied().unwrap_or(now);
+        let is_abandoned = now - first_found.max(object.modified) > ORPHAN_RETENTION;
         if !is_abandoned {
-            self.kept.insert(name.to_owned(), first_found);
+            self.kept.insert(object.name.clone(), first_found);
         }
         is_abandoned
     }
 
-    pub async fn save(self, client: &StoreClient) -> Result<(), TeamStoreError> {
+    pub fn save(self, bucket: &Bucket) -> Result<(), TeamStoreError> {
         if self.kept == self.earlier {
             return Ok(());
         }
         if self.kept.is_empty() {
-            return client.delete(vec![client.path(ORPHANS_FILE)]).await;
+            return bucket.block_on(bucket.client.delete(vec![bucket.client.path(ORPHANS_FILE)]));
         }
-        client
-            .put(
-                ORPHANS_FILE,
-                serde_json::to_vec(&self.kept).expect("names and times have a JSON form").into(),
-            )
-            .await
+        let list = serde_json::to_vec(&self.kept).expect("names and times have a JSON form");
+        bucket.put(ORPHANS_FILE, list.into()).map(drop)
     }
 }

@@ -1,59 +1,36 @@
-//! Does the blocking part of a push: it parses an entry, builds its rows and compresses its logs.
+//! Does the local part of a push: it parses an entry, builds its rows and compresses its logs.
 //!
 //! Preparing an entry changes nothing, so several entries can be prepared at once.
 
-use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
-use events::Redactor;
-use export::feedback::Bundle;
-use runs::files_of;
+use events::FEEDBACK_LOG;
+use export::feedback::{Bundle, FeedbackSubject};
+use runs::layout::{SCREENSHOTS_FOLDER, case_dir};
+use runs::{EntryKind, RunId, files_of, notes_path};
 
-use super::local_entry::{LocalEntry, OpenedEntry};
-use super::record::{Note, PruneState};
-use super::{Catalogue, CatalogueEntry, DetailLevel, log_zip};
-
-/// Finds the earlier version of an entry in a set of entries.
-#[derive(Default)]
-pub(super) struct EntryLookup {
-    by_key: HashMap<String, CatalogueEntry>,
-    keys_by_identity: HashMap<String, String>,
-}
-
-impl EntryLookup {
-    pub fn insert(&mut self, entry: CatalogueEntry) {
-        self.keys_by_identity.insert(entry.identity.clone(), entry.key.clone());
-        self.by_key.insert(entry.key.clone(), entry);
-    }
-
-    /// Returns the entry for the same run, which may be from before or after its folder was renamed.
-    fn find(&self, entry: &CatalogueEntry) -> Option<&CatalogueEntry> {
-        self.by_key.get(&entry.key).or_else(|| {
-            let other = self.by_key.get(self.keys_by_identity.get(&entry.identity)?)?;
-            (other.is_renamed || entry.is_renamed).then_some(other)
-        })
-    }
-}
+use super::replacement::{Contribution, StoredVersions, VersionLookup};
+use super::{PushSettings, log_zip};
+use crate::catalogue::{Catalogue, CatalogueEntry, DetailLevel, Note, PruneState, checksum, digest, new_id};
+use crate::segments::{DerivedEntry, open_entry};
+use crate::tables::Rows;
 
 /// Holds what every entry of one push is prepared with.
-pub(super) struct Preparer {
-    root: PathBuf,
-    secrets: Redactor,
-    detail: DetailLevel,
-    catalogue: Arc<Catalogue>,
-    stored: EntryLookup,
-    keys_by_fingerprint: HashMap<String, String>,
+pub(super) struct Preparer<'a> {
+    pub root: &'a Path,
+    pub settings: &'a PushSettings,
+    pub catalogue: &'a Catalogue,
+    pub stored: VersionLookup,
 }
 
 /// The result of preparing one entry.
 pub(super) struct PreparedEntry {
     /// The entry as its own files describe it. It is `None` if the log was not read, or is still being written.
     described: Option<CatalogueEntry>,
-    /// The stored version that the entry was compared with.
-    earlier: Option<CatalogueEntry>,
+    /// The key of the stored version that the entry was compared with.
+    earlier_key: Option<String>,
     pub action: PushAction,
 }
 
@@ -61,15 +38,10 @@ pub(super) struct PreparedEntry {
 pub(super) enum PushAction {
     /// The entry is skipped, because it is still running.
     SkipRunning,
-    /// The store already has the entry, or has pruned it. Only new notes are pushed.
-    AddNotes {
-        runs: usize,
-        notes: Vec<Note>,
-    },
+    /// The store already has the entry, or has pruned it. Only these new notes are pushed.
+    AddNotes(Vec<Note>),
     /// The entry cannot be pushed.
-    Reject {
-        reason: String,
-    },
+    Reject(io::Error),
     Upload(Box<Upload>),
 }
 
@@ -93,108 +65,140 @@ pub(super) struct MediaFile {
 }
 
 impl PreparedEntry {
-    /// Returns the version in `pushed` of the same run, which was not known yet when this entry was prepared.
-    pub fn conflict_in<'a>(&self, pushed: &'a EntryLookup) -> Option<&'a CatalogueEntry> {
-        match &self.earlier {
-            Some(earlier) => pushed.by_key.get(&earlier.key),
+    fn unread(action: PushAction) -> Self {
+        Self { described: None, earlier_key: None, action }
+    }
+
+    /// Returns the versions in `pushed` of the same run, which were not known yet when this entry was prepared.
+    pub fn conflict_in<'a>(&self, pushed: &'a VersionLookup) -> Option<&'a StoredVersions> {
+        match &self.earlier_key {
+            Some(key) => pushed.find_by_key(key),
             None => pushed.find(self.described.as_ref()?),
         }
     }
 }
 
-impl Preparer {
-    pub fn new(root: PathBuf, secrets: Redactor, detail: DetailLevel, catalogue: Arc<Catalogue>) -> Self {
-        let mut stored = EntryLookup::default();
-        let mut keys_by_fingerprint = HashMap::new();
-        for entry in catalogue.entries_with_tombstones() {
-            keys_by_fingerprint.insert(entry.fingerprint.clone(), entry.key.clone());
-            stored.insert(entry.clone());
-        }
-        Self { root, secrets, detail, catalogue, stored, keys_by_fingerprint }
-    }
-
+impl Preparer<'_> {
     /// Decides what to do with an entry, and builds whatever must be uploaded.
     ///
     /// `just_pushed` is a version of the same run that this push has added. It takes the place of the catalogue's.
-    pub fn prepare(&self, discovered: &runs::Entry, just_pushed: Option<CatalogueEntry>) -> PreparedEntry {
-        let local = LocalEntry { discovered, dir: self.root.join(&discovered.path), secrets: &self.secrets };
-        if let Some(stored) = self.find_unchanged(&local) {
-            let action = PushAction::AddNotes { runs: stored.runs, notes: self.new_notes(&local, stored) };
-            return PreparedEntry { described: None, earlier: None, action };
+    pub fn prepare(&self, discovered: &runs::Entry, just_pushed: Option<&StoredVersions>) -> PreparedEntry {
+        let PushSettings { detail, secrets, replaces_all } = self.settings;
+        let dir = self.root.join(&discovered.path);
+        let run_dirs = || discovered.case_names().iter().map(|name| case_dir(&dir, name)).chain([dir.clone()]);
+        let screenshots = run_dirs().filter_map(|dir| dir.join(SCREENSHOTS_FOLDER).read_dir().ok());
+        let screenshot_count = screenshots.map(Iterator::count).sum();
+        let fingerprint = digest(&[&discovered.path, &format!("{} {screenshot_count}", discovered.logs_stamp)]);
+        let unchanged = self.stored.find_by_fingerprint(&fingerprint).filter(|stored| {
+            let is_whole = stored.best.unreadable_count == 0 || stored.best.is_tombstone();
+            !replaces_all && is_whole && !stored.needs_new_rows && !stored.lacks_files(*detail, screenshot_count)
+        });
+        if unchanged.is_some() && !run_dirs().any(|dir| notes_path(&dir).exists()) {
+            return PreparedEntry::unread(PushAction::AddNotes(Vec::new()));
         }
-        let Some(opened) = local.open() else {
-            return PreparedEntry { described: None, earlier: None, action: PushAction::SkipRunning };
-        };
-        let described = local.describe(&opened, self.detail);
-        let earlier = just_pushed.or_else(|| self.stored.find(&described).cloned());
-        let mut entry = described.clone();
-        if let Some(earlier) = &earlier {
-            entry.inherit_from(earlier);
+
+        let mut opened = open_entry(&dir, discovered, secrets);
+        if opened.is_running {
+            return PreparedEntry::unread(PushAction::SkipRunning);
         }
-        let action = match &earlier {
-            Some(earlier) if earlier.is_tombstone() || earlier.rank() >= entry.rank() => {
-                PushAction::AddNotes { runs: entry.runs, notes: self.new_notes(&local, earlier) }
-            }
-            _ => {
-                let has_stored_media = earlier.as_ref().is_some_and(CatalogueEntry::has_media);
-                match self.build_upload(&local, &opened, entry, has_stored_media) {
-                    Ok(upload) => PushAction::Upload(Box::new(upload)),
-                    Err(error) => PushAction::Reject { reason: error.to_string() },
-                }
-            }
+        let entry = &mut opened.described;
+        entry.path = path_in_store(&dir, discovered, entry);
+        entry.fingerprint = fingerprint;
+        entry.detail = *detail;
+        entry.screenshot_count = if *detail == DetailLevel::Media { screenshot_count } else { 0 };
+        let described = entry.clone();
+        let earlier = just_pushed.or(unchanged).or_else(|| self.stored.find(&described));
+        if let Some(earlier) = earlier {
+            entry.key = earlier.best.key.clone();
+            entry.path = earlier.best.path.clone();
+            entry.is_renamed = earlier.best.is_renamed;
+        }
+        let mut rows = Rows::default();
+        let derived = opened.add_rows(&mut rows);
+        let action = match unchanged {
+            Some(stored) => Ok(PushAction::AddNotes(self.new_notes(&derived, Some(stored)))),
+            None => self.compare_and_pack(&dir, derived, rows, earlier),
         };
-        PreparedEntry { described: Some(described), earlier, action }
+        PreparedEntry {
+            described: Some(described),
+            earlier_key: earlier.map(|earlier| earlier.best.key.clone()),
+            action: action.unwrap_or_else(PushAction::Reject),
+        }
     }
 
-    /// Returns the stored entry if the local files are as they were pushed, and this push would add no detail.
-    fn find_unchanged(&self, local: &LocalEntry) -> Option<&CatalogueEntry> {
-        let stored = self.catalogue.entry(self.keys_by_fingerprint.get(&local.fingerprint())?)?;
-        (stored.detail >= self.detail || stored.pruned != PruneState::None).then_some(stored)
-    }
-
-    fn build_upload(
+    fn compare_and_pack(
         &self,
-        local: &LocalEntry,
-        opened: &OpenedEntry,
-        entry: CatalogueEntry,
-        has_stored_media: bool,
-    ) -> io::Result<Upload> {
-        let subject = local.open_for_export();
+        dir: &Path,
+        derived: DerivedEntry,
+        rows: Rows,
+        earlier: Option<&StoredVersions>,
+    ) -> io::Result<PushAction> {
+        let notes = self.new_notes(&derived, earlier);
+        let mut entry = derived.entry;
+        let subject = FeedbackSubject::open(dir, &self.settings.secrets);
         let bundle = Bundle::new(&subject, true);
-        if let Some(name) = bundle.unreadable_runs.first() {
-            return Err(io::Error::other(format!(
-                "{name} cannot be read, so its passwords cannot be masked"
-            )));
+        entry.content_digests = vec![content_digest(dir, &bundle)];
+        if let Some(earlier) = earlier {
+            match earlier.compare(&entry, self.settings.replaces_all) {
+                Contribution::Nothing => return Ok(PushAction::AddNotes(notes)),
+                contribution => earlier.continue_with(&mut entry, contribution),
+            }
         }
-        let logs = if entry.was_pushed_with_logs() { Some(log_zip::pack(&bundle)?) } else { None };
+        if let Some(name) = bundle.unreadable_runs.first() {
+            return Err(io::Error::other(format!("{name} cannot be read, so its passwords cannot be masked")));
+        }
+        let logs = entry.was_pushed_with_logs().then(|| log_zip::pack(&bundle)).transpose()?;
+        entry.logs_id = logs.as_ref().map(|_| new_id());
         let mut media = Vec::new();
-        if entry.has_media() {
-            let files = files_of(&local.dir);
+        if self.settings.detail == DetailLevel::Media && entry.pruned == PruneState::None {
+            let files = files_of(dir);
             for name in bundle.screenshots.iter().chain(&bundle.recordings) {
                 if let Ok((path, size)) = files.locate(name) {
                     media.push(MediaFile { object: entry.media_object(name), path, size });
                 }
             }
         }
-        let rows = local.rows(opened, &entry.path)?;
-        let notes = self.new_notes(local, &entry);
-        Ok(Upload { entry, rows, logs, media, notes, has_stored_media })
+        let rows = rows.finish()?;
+        let has_stored_media = earlier.is_some_and(|earlier| earlier.best.has_media());
+        Ok(PushAction::Upload(Box::new(Upload { entry, rows, logs, media, notes, has_stored_media })))
     }
 
-    /// Returns the local notes that the store does not have yet, redacted.
-    fn new_notes(&self, local: &LocalEntry, entry: &CatalogueEntry) -> Vec<Note> {
-        let mut notes = local.read_notes();
-        notes.retain(|(path_suffix, event)| {
-            !self.catalogue.notes.contains_key(&(entry.key.clone(), path_suffix.clone(), event.ts))
-        });
-        if notes.is_empty() || entry.is_tombstone() {
+    /// Returns the entry's notes that the store does not have yet, or all of them if the push replaces everything.
+    fn new_notes(&self, derived: &DerivedEntry, earlier: Option<&StoredVersions>) -> Vec<Note> {
+        if earlier.is_some_and(|earlier| earlier.best.is_tombstone()) {
             return Vec::new();
         }
-        let subject = local.open_for_export();
-        let redact = |(path_suffix, mut event): (String, _)| {
-            subject.redactor().redact_event(&mut event);
-            Note::new(entry, &path_suffix, &event)
-        };
-        notes.into_iter().map(redact).collect()
+        let stored = self.catalogue.notes_on(&derived.entry.key);
+        let mut notes = derived.notes(&derived.entry.key, stored);
+        notes.retain(|note| !stored.iter().any(|other| other.id == note.id && (other == note || !self.settings.replaces_all)));
+        notes
     }
+}
+
+/// Returns the path that an entry gets in the store at its first push.
+fn path_in_store(dir: &Path, discovered: &runs::Entry, entry: &CatalogueEntry) -> RunId {
+    // A suite run is put under its suite, even if that is the folder that is pushed.
+    let lacks_suite = discovered.kind != EntryKind::Run && !discovered.path.contains('/');
+    let path = match dir.parent().and_then(Path::file_name) {
+        Some(suite) if lacks_suite => RunId::from(&*suite.to_string_lossy()).join(&discovered.path),
+        _ => discovered.path.clone(),
+    };
+    let short_key = &entry.key[..8];
+    if dir.is_file() {
+        // The screenshots of a run that is one file are beside it, so it gets a folder of its own.
+        RunId::from(path.parent()).join(short_key).join(path.name())
+    } else if entry.is_renamed {
+        format!("{path}_{short_key}").into()
+    } else {
+        path
+    }
+}
+
+/// Returns a digest of an entry's text files before redaction, so that it is the same whatever secrets are set.
+///
+/// It ignores the files' names and the notes.
+fn content_digest(dir: &Path, bundle: &Bundle) -> u64 {
+    let files = files_of(dir);
+    let names = bundle.texts.iter().filter(|name| !name.ends_with(FEEDBACK_LOG));
+    names.filter_map(|name| files.read(name).ok()).map(|bytes| checksum(&bytes)).fold(0, u64::wrapping_add)
 }

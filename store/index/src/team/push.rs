@@ -1,31 +1,42 @@
 //! Uploads finished runs in batches: first their files, then their rows, and last the record that names them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::Utc;
 use events::{Problem, Redactor};
-use futures::{StreamExt, TryStreamExt};
-use runs::{Discovery, Location};
+use runs::{Entry, Location};
 
+use super::bucket::Bucket;
 use super::orphans::ORPHAN_RETENTION;
-use super::prepare::{EntryLookup, MediaFile, PreparedEntry, Preparer, PushAction, Upload};
-use super::record::{Note, Record, Segment};
-use super::segment::SegmentWriter;
-use super::{
-    Catalogue, CatalogueEntry, DetailLevel, MAX_CONCURRENT_REQUESTS, StoreClient, TeamStoreError,
-    spawn_blocking,
-};
-use crate::Progress;
+use super::prepare::{MediaFile, PushAction, Preparer, Upload};
+use super::replacement::VersionLookup;
+use super::{StoreClient, TeamStoreError, spawn_blocking};
+use crate::catalogue::{Catalogue, CatalogueEntry, DetailLevel, Note, Record, Segment, time_in_name};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::pipeline::{for_each_in_order, try_map};
+use crate::segments::PartitionedWriter;
+use crate::{INDEX_VERSION, Progress};
 
 /// A batch is committed when it has this much of logs, or of media. A killed push loses at most one batch.
-const BATCH_LOG_BYTES: u64 = 16 << 20;
+const BATCH_LOG_BYTES: u64 = 64 << 20;
 const BATCH_MEDIA_BYTES: u64 = 256 << 20;
-/// These two limits bound the memory of the entries that are prepared ahead. A larger entry is prepared alone.
-const MAX_PENDING_ENTRIES: usize = 8;
-const MAX_PENDING_LOG_BYTES: u64 = 64 << 20;
+/// This many entries are prepared at once, unless one has more than `LARGE_ENTRY_BYTES` of logs.
+const PREPARING_THREADS: usize = 4;
+const LARGE_ENTRY_BYTES: u64 = 8 << 20;
 /// A file is read into memory to be uploaded, so files above this size are uploaded one at a time.
 const LARGE_FILE_BYTES: u64 = 8 << 20;
+
+/// Says what [`push`] uploads.
+#[derive(Clone)]
+pub struct PushSettings {
+    /// An entry that the store has in more detail keeps that detail.
+    pub detail: DetailLevel,
+    /// These are redacted, along with the passwords that were typed during the runs.
+    pub secrets: Redactor,
+    /// If true, each local run replaces the stored one, even if it is unchanged or less complete.
+    pub replaces_all: bool,
+}
 
 /// The result of [`push`].
 #[derive(Default)]
@@ -48,129 +59,132 @@ pub struct PushReport {
     pub records: usize,
 }
 
-/// Uploads the finished runs at or under `location` that the store does not have. No local file is changed.
+/// Uploads the finished runs at or under `location` that the store lacks, or has in a worse copy.
 ///
-/// `secrets` are redacted, along with the passwords that were typed during the runs.
+/// No local file is changed.
 pub async fn push(
     location: &Location,
     client: &StoreClient,
-    detail: DetailLevel,
-    secrets: &Redactor,
+    settings: PushSettings,
     progress: Progress,
 ) -> Result<PushReport, TeamStoreError> {
-    let catalogue = Catalogue::read(client).await?;
-    let searched = location.clone();
-    let Discovery { entries, problems } = spawn_blocking(move || searched.entries()).await;
-    let report = PushReport { records: catalogue.records.len(), problems, ..PushReport::default() };
-    let mut uploader = Uploader { client, pushed: EntryLookup::default(), batch: Batch::default(), report };
-    let preparer = Arc::new(Preparer::new(location.root.clone(), secrets.clone(), detail, catalogue));
-    let start_preparing = |entry: Arc<runs::Entry>, just_pushed: Option<CatalogueEntry>| {
-        let preparer = preparer.clone();
-        spawn_blocking(move || preparer.prepare(&entry, just_pushed))
-    };
+    let location = location.clone();
+    let bucket = Bucket::new(client.clone());
+    spawn_blocking(move || push_to_bucket(&location, &bucket, &settings, &progress)).await
+}
 
-    let total_runs = entries.iter().map(runs::Entry::run_count).sum();
+#[tracing::instrument(name = "push", level = "debug", skip_all)]
+fn push_to_bucket(
+    location: &Location,
+    bucket: &Arc<Bucket>,
+    settings: &PushSettings,
+    progress: &Progress,
+) -> Result<PushReport, TeamStoreError> {
+    let local = location.entries();
+    let (catalogue, stored) = bucket.read_catalogue()?.with_retries(|catalogue| stored_versions(catalogue, &local.entries))?;
+    let preparer = Preparer { root: &location.root, settings, catalogue: &catalogue, stored };
+    let report = PushReport { records: catalogue.records.live.len(), problems: local.problems, ..PushReport::default() };
+    let mut uploader = Uploader { bucket, pushed: VersionLookup::default(), batch: Batch::default(), report };
+
+    let total_runs = local.entries.iter().map(Entry::run_count).sum();
     let mut runs_done = 0;
-    let mut waiting = entries.into_iter().map(Arc::new).peekable();
-    let mut pending = VecDeque::new();
-    let mut pending_bytes = 0;
-    loop {
-        while let Some(entry) = waiting.next_if(|entry| has_room(pending.len(), pending_bytes + entry.bytes))
-        {
-            pending_bytes += entry.bytes;
-            pending.push_back((entry.clone(), start_preparing(entry, None)));
-        }
-        let Some((entry, preparation)) = pending.pop_front() else { break };
-        let mut prepared = preparation.await;
-        // A folder can hold two copies of one run. The second must be compared with the first.
-        if let Some(first_copy) = prepared.conflict_in(&uploader.pushed) {
-            prepared = start_preparing(entry.clone(), Some(first_copy.clone())).await;
-        }
-        uploader.add(&entry, prepared).await?;
-        if uploader.batch.is_full() {
-            uploader.commit().await?;
-        }
-        pending_bytes -= entry.bytes;
-        runs_done += entry.run_count();
-        progress(runs_done, total_runs);
+    let is_small = |entry: &Entry| entry.bytes <= LARGE_ENTRY_BYTES;
+    for group in local.entries.chunk_by(|left, right| is_small(left) && is_small(right)) {
+        for_each_in_order(group, PREPARING_THREADS, |entry| (entry, preparer.prepare(entry, None)), |(entry, mut prepared)| {
+            // A folder can hold two copies of one run. The second must be compared with the first.
+            if let Some(first_copy) = prepared.conflict_in(&uploader.pushed) {
+                prepared = preparer.prepare(entry, Some(first_copy));
+            }
+            uploader.add(entry, prepared.action)?;
+            runs_done += entry.run_count();
+            progress(runs_done, total_runs);
+            Ok::<_, TeamStoreError>(())
+        })?;
     }
-    uploader.commit().await?;
+    uploader.commit()?;
     Ok(uploader.report)
 }
 
-/// Returns true if one more entry may be prepared ahead. `log_bytes` includes that entry's logs.
-fn has_room(pending_entries: usize, log_bytes: u64) -> bool {
-    pending_entries == 0 || (pending_entries < MAX_PENDING_ENTRIES && log_bytes <= MAX_PENDING_LOG_BYTES)
+/// Reads the lists of those segments that may have a version of one of the `local` entries.
+fn stored_versions(catalogue: &Catalogue, local: &[Entry]) -> Result<VersionLookup, TeamStoreError> {
+    // A renamed entry is found by its start time, which is not known until it is opened.
+    let time_of = |entry: &Entry| time_in_name(&entry.path).filter(|_| entry.has_recorded_name());
+    let times: Option<Vec<_>> = local.iter().map(time_of).collect();
+    let is_needed = |segment: &Segment| {
+        let has_time = |times: &Vec<_>| times.iter().any(|time| segment.overlaps([*time, *time]));
+        segment.summary.has_untimed_path || times.as_ref().is_none_or(has_time)
+    };
+    let mut lookup = VersionLookup::default();
+    catalogue.visit_entries(is_needed, |segment, entry| lookup.insert(entry, segment.index_version < INDEX_VERSION))?;
+    Ok(lookup)
 }
 
 /// Holds the entries and notes that the next record will name.
 #[derive(Default)]
 struct Batch {
-    rows: SegmentWriter,
-    entries: Vec<CatalogueEntry>,
+    rows: PartitionedWriter,
+    keys: HashSet<String>,
     notes: Vec<Note>,
+    runs: usize,
     log_bytes: u64,
     media_bytes: u64,
 }
 
-impl Batch {
-    fn is_full(&self) -> bool {
-        self.log_bytes >= BATCH_LOG_BYTES || self.media_bytes >= BATCH_MEDIA_BYTES
-    }
-}
-
 struct Uploader<'a> {
-    client: &'a StoreClient,
+    bucket: &'a Bucket,
     /// The entries that this push has uploaded so far.
-    pushed: EntryLookup,
+    pushed: VersionLookup,
     batch: Batch,
     report: PushReport,
 }
 
 impl Uploader<'_> {
-    async fn add(&mut self, local: &runs::Entry, prepared: PreparedEntry) -> Result<(), TeamStoreError> {
-        match prepared.action {
+    fn add(&mut self, local: &Entry, action: PushAction) -> Result<(), TeamStoreError> {
+        match action {
             PushAction::SkipRunning => self.report.running += local.run_count(),
-            PushAction::AddNotes { runs, notes } => {
-                self.report.already_stored += runs;
+            PushAction::AddNotes(notes) => {
+                self.report.already_stored += local.run_count();
                 self.batch.notes.extend(notes);
             }
-            PushAction::Reject { reason } => self.report.rejected.push((local.path.to_string(), reason)),
+            PushAction::Reject(error) => self.report.rejected.push((local.path.to_string(), error.to_string())),
             PushAction::Upload(upload) => {
-                self.upload(*upload).await?;
-                // Count 1024 bytes extra, because even an empty log adds rows to the batch.
+                self.upload(*upload)?;
+                // Each entry counts for 1024 bytes more, because even an empty log adds rows to the batch.
                 self.batch.log_bytes += local.bytes + 1024;
             }
+        }
+        if self.batch.log_bytes >= BATCH_LOG_BYTES || self.batch.media_bytes >= BATCH_MEDIA_BYTES {
+            self.commit()?;
         }
         Ok(())
     }
 
     /// Uploads an entry's files, and adds its rows and notes to the batch.
-    async fn upload(&mut self, upload: Upload) -> Result<(), TeamStoreError> {
+    fn upload(&mut self, upload: Upload) -> Result<(), TeamStoreError> {
         let Upload { mut entry, rows, logs, media, notes, has_stored_media } = upload;
-        // A segment must not hold two versions of one entry.
-        if self.batch.entries.iter().any(|other| other.key == entry.key) {
-            self.commit().await?;
+        // Readers compare the versions of an entry only between records, so one record must not have two.
+        if self.batch.keys.contains(&entry.key) {
+            self.commit()?;
         }
         entry.media_bytes = entry.media_bytes.max(media.iter().map(|file| file.size).sum());
-        self.upload_media(&entry, media, has_stored_media).await?;
+        self.upload_media(&entry, media, has_stored_media)?;
         if let Some(logs) = logs {
             entry.logs_bytes = logs.len() as u64;
             self.report.bytes += entry.logs_bytes;
-            self.client.put(&entry.logs_object(), logs.into()).await?;
+            self.bucket.put(&entry.logs_object(), logs.into())?;
         }
-        self.batch.rows.add(rows);
+        self.pushed.insert(&entry, false);
+        self.batch.keys.insert(entry.key.clone());
         self.batch.notes.extend(notes);
+        self.batch.runs += entry.runs;
         self.batch.media_bytes += entry.media_bytes;
-        self.pushed.insert(entry.clone());
-        self.batch.entries.push(entry);
-        Ok(())
+        Ok(self.batch.rows.add(entry, &rows)?)
     }
 
     /// Uploads the media files that the store does not have yet.
     ///
     /// A file that a killed push left behind is reused, unless it is so old that it may soon be deleted as an orphan.
-    async fn upload_media(
+    fn upload_media(
         &mut self,
         entry: &CatalogueEntry,
         mut media: Vec<MediaFile>,
@@ -179,53 +193,37 @@ impl Uploader<'_> {
         if media.is_empty() {
             return Ok(());
         }
-        let client = self.client;
         let mut reusable_sizes = HashMap::new();
-        for (name, object) in client.list(&entry.object_folder()).await? {
-            if has_stored_media || Utc::now() - object.last_modified < ORPHAN_RETENTION / 2 {
-                reusable_sizes.insert(name, object.size);
+        for object in self.bucket.list(&entry.object_folder())? {
+            if has_stored_media || Utc::now() - object.modified < ORPHAN_RETENTION / 2 {
+                reusable_sizes.insert(object.name, object.size);
             }
         }
         media.retain(|file| reusable_sizes.get(&file.object) != Some(&file.size));
         self.report.bytes += media.iter().map(|file| file.size).sum::<u64>();
 
-        let (large, small): (Vec<_>, Vec<_>) =
-            media.into_iter().partition(|file| file.size > LARGE_FILE_BYTES);
-        let uploads = futures::stream::iter(small).map(|file| upload_file(client, file));
-        uploads.buffer_unordered(MAX_CONCURRENT_REQUESTS).try_collect::<()>().await?;
-        for file in large {
-            upload_file(client, file).await?;
-        }
-        Ok(())
+        let upload = |file: &MediaFile| {
+            let bytes = std::fs::read(&file.path)
+                .map_err(|error| TeamStoreError::Local(format!("cannot read {}: {error}", file.path.display())))?;
+            self.bucket.put(&file.object, bytes.into())
+        };
+        let (large, small): (Vec<_>, Vec<_>) = media.into_iter().partition(|file| file.size > LARGE_FILE_BYTES);
+        try_map(&small, MAX_CONCURRENT_REQUESTS, upload)?;
+        try_map(&large, 1, upload).map(drop)
     }
 
     /// Uploads the batch's rows, and then the record that makes the batch visible.
-    async fn commit(&mut self) -> Result<(), TeamStoreError> {
-        let Batch { rows, entries, notes, .. } = std::mem::take(&mut self.batch);
-        if entries.is_empty() && notes.is_empty() {
+    fn commit(&mut self) -> Result<(), TeamStoreError> {
+        let Batch { rows, keys, notes, runs, .. } = std::mem::take(&mut self.batch);
+        if keys.is_empty() && notes.is_empty() {
             return Ok(());
         }
-        self.report.runs += entries.iter().map(|entry| entry.runs).sum::<usize>();
-        self.report.notes += notes.len();
-        let mut record = Record { notes, ..Record::default() };
-        if !entries.is_empty() {
-            let files = spawn_blocking(move || rows.finish()).await;
-            let files =
-                files.map_err(|error| TeamStoreError::Local(format!("cannot encode the rows: {error}")))?;
-            let mut segment = Segment::new(entries);
-            segment.upload(self.client, files).await?;
-            self.report.bytes += segment.bytes();
-            record.segments.push(segment);
-        }
-        record.commit(self.client).await?;
+        let mut record = Record { segments: rows.finish()?, notes, ..Record::default() };
+        self.bucket.commit(&mut record)?;
+        self.report.runs += runs;
+        self.report.notes += record.notes.len();
+        self.report.bytes += record.segments.iter().map(Segment::bytes).sum::<u64>();
         self.report.records += 1;
         Ok(())
     }
-}
-
-async fn upload_file(client: &StoreClient, file: MediaFile) -> Result<(), TeamStoreError> {
-    let bytes = tokio::fs::read(&file.path)
-        .await
-        .map_err(|error| TeamStoreError::Local(format!("cannot read {}: {error}", file.path.display())))?;
-    client.put(&file.object, bytes.into()).await
 }

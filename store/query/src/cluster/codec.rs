@@ -9,12 +9,12 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{TableReference, plan_datafusion_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
-use datafusion::execution::object_store::ObjectStoreUrl;
+
 use datafusion::logical_expr::{Extension, LogicalPlan};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use index::TABLES;
 
-use crate::sql::{ParquetFiles, RemoteFiles};
+use crate::sql::ParquetFiles;
 
 #[derive(Debug, Default)]
 pub(super) struct Codec(BallistaLogicalExtensionCodec);
@@ -39,13 +39,13 @@ impl LogicalExtensionCodec for Codec {
         schema: SchemaRef,
         _: &TaskContext,
     ) -> Result<Arc<dyn TableProvider>> {
-        let RemoteFiles { table: name, url, files } = serde_json::from_slice(bytes).map_err(external)?;
+        let (name, files): (String, _) = serde_json::from_slice(bytes).map_err(external)?;
         let table = TABLES
             .into_iter()
             .find(|table| table.name == name && table.columns.len() == schema.fields().len());
         let table =
             table.ok_or_else(|| plan_datafusion_err!("the cluster runs another release of harmonyrun"))?;
-        Ok(Arc::new(ParquetFiles::in_archive(table, ObjectStoreUrl::parse(url)?, files)))
+        Ok(Arc::new(ParquetFiles { table, files }))
     }
 
     fn try_encode_table_provider(
@@ -54,11 +54,9 @@ impl LogicalExtensionCodec for Codec {
         table: Arc<dyn TableProvider>,
         bytes: &mut Vec<u8>,
     ) -> Result<()> {
-        let remote = (table.as_ref() as &dyn Any)
-            .downcast_ref::<ParquetFiles>()
-            .and_then(|files| files.remote.as_ref());
-        let remote = remote
+        let ParquetFiles { table, files } = (table.as_ref() as &dyn Any)
+            .downcast_ref()
             .ok_or_else(|| plan_datafusion_err!("{name} cannot be read on a cluster; leave out --cluster"))?;
-        serde_json::to_writer(bytes, remote).map_err(external)
+        serde_json::to_writer(bytes, &(table.name, files)).map_err(external)
     }
 }

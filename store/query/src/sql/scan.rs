@@ -3,7 +3,7 @@
 //! DataFusion's own listing table treats a missing file as an empty folder, which would turn a
 //! race with a compaction into a wrong answer. Here it is an error, and the query is tried again.
 
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -22,46 +22,18 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
 
-use index::{ArchiveFile, Table};
-use serde::{Deserialize, Serialize};
+use index::{Table, TableFile};
 
-use super::TableCache;
-
+/// Some files of one table. This holds no credentials, so a cluster can be sent it.
 #[derive(Debug)]
 pub(crate) struct ParquetFiles {
-    pub schema: SchemaRef,
-    /// The files that each query reads, grouped by their object store.
-    pub files: Vec<(ObjectStoreUrl, Vec<PartitionedFile>)>,
-    /// More files, which are read through a cache.
-    pub cached: Option<(Arc<TableCache>, Vec<PathBuf>)>,
-    /// The description from which a cluster can build this table again.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
-    pub remote: Option<RemoteFiles>,
-}
-
-/// Lists a table's files in an archive. It holds no credentials.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct RemoteFiles {
-    pub table: String,
-    pub url: String,
-    pub files: Vec<ArchiveFile>,
-}
-
-impl ParquetFiles {
-    pub fn in_archive(table: &Table, url: ObjectStoreUrl, files: Vec<ArchiveFile>) -> Self {
-        let schema = table.schema();
-        let partitioned = files.iter().map(|file| with_time_statistics(table, &schema, file)).collect();
-        Self {
-            remote: Some(RemoteFiles { table: table.name.to_owned(), url: url.to_string(), files }),
-            files: vec![(url, partitioned)],
-            schema,
-            cached: None,
-        }
-    }
+    pub table: &'static Table,
+    /// The files, grouped by the URL of their object store.
+    pub files: Vec<(String, Vec<TableFile>)>,
 }
 
 /// Gives DataFusion the file's time range, so that a query about other days does not open the file.
-fn with_time_statistics(table: &Table, schema: &SchemaRef, file: &ArchiveFile) -> PartitionedFile {
+fn with_time_statistics(table: &Table, schema: &SchemaRef, file: &TableFile) -> PartitionedFile {
     let mut statistics = Statistics::new_unknown(schema);
     if let Some([earliest, latest]) = file.time_range {
         let exact =
@@ -79,7 +51,7 @@ fn with_time_statistics(table: &Table, schema: &SchemaRef, file: &ArchiveFile) -
 #[async_trait]
 impl TableProvider for ParquetFiles {
     fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.table.schema()
     }
 
     fn table_type(&self) -> TableType {
@@ -95,22 +67,26 @@ impl TableProvider for ParquetFiles {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut scans: Vec<Arc<dyn ExecutionPlan>> = Vec::new();
         let partitions = state.config().target_partitions();
-        if let Some((cache, files)) = &self.cached {
-            scans.push(Arc::new(cache.scan(files, self.schema(), projection, partitions)?));
-        }
+        let schema = self.schema();
         for (store, files) in self.files.iter().filter(|(_, files)| !files.is_empty()) {
-            let source = ParquetSource::new(self.schema())
+            // The files are dealt out in turn, so that a query about some weeks still uses every core.
+            let group = |first| {
+                let files = files.iter().skip(first).step_by(partitions);
+                FileGroup::new(files.map(|file| with_time_statistics(self.table, &schema, file)).collect())
+            };
+            let groups = (0..partitions.min(files.len())).map(group).collect();
+            let source = ParquetSource::new(schema.clone())
                 .with_metadata_size_hint(16 << 10)
                 .with_enable_page_index(false);
-            let config = FileScanConfigBuilder::new(store.clone(), Arc::new(source))
-                .with_file_groups(FileGroup::new(files.clone()).split_files(partitions))
+            let config = FileScanConfigBuilder::new(ObjectStoreUrl::parse(store)?, Arc::new(source))
+                .with_file_groups(groups)
                 .with_projection_indices(projection.cloned())?
                 .with_limit(limit);
             scans.push(DataSourceExec::from_data_source(config.build()));
         }
         if scans.is_empty() {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(
-                &self.schema,
+                &schema,
                 projection,
             )?)));
         }

@@ -83,6 +83,7 @@ impl RetentionPolicy {
             fs::rename(dir, &trash)?;
             remove_tree(&trash)?;
         }
+        crate::journal::record_change(&root.join(&entry.path));
         Ok(true)
     }
 

@@ -1,0 +1,101 @@
+//! Chooses between the versions of one run, so that each attempt counts exactly once.
+//!
+//! The best version is used whole. Another version is used only for the cases that no better one has. That happens
+//! when two copies of a suite run were each resumed.
+
+use std::collections::{HashMap, HashSet};
+
+use runs::RunId;
+
+use super::{CatalogueEntry, EntryChange, Segment};
+use crate::TeamStoreError;
+use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::pipeline::try_map;
+use crate::segments::read_run_ids;
+
+/// Says what remains of each of `versions`, which must have the best first.
+pub(crate) fn remainders(versions: &[&CatalogueEntry]) -> Vec<EntryChange> {
+    let [best, others @ ..] = versions else { return Vec::new() };
+    let mut known: HashSet<_> = best.cases.iter().flatten().collect();
+    let mut changes = vec![EntryChange::Keep];
+    for other in others {
+        // A copy with the same events has no further attempt, even if one of its folders was renamed.
+        let has_diverged = !best.is_tombstone() && best.cases.is_some() && other.completeness() != best.completeness();
+        let cases = other.cases.iter().flatten().filter(|name| has_diverged && known.insert(name));
+        let cases: Vec<_> = cases.cloned().collect();
+        changes.push(if cases.is_empty() {
+            EntryChange::Remove
+        } else if other.is_partial && cases.len() == other.runs {
+            EntryChange::Keep
+        } else {
+            let partial = CatalogueEntry { runs: cases.len(), cases: Some(cases), is_partial: true, ..(*other).clone() };
+            EntryChange::Replace(Box::new(partial))
+        });
+    }
+    changes
+}
+
+/// Joins the segments of several records, and removes each version that a better one replaces.
+///
+/// Only the lists of segments that overlap a segment of another record are read. The result does not depend on the
+/// order of the records. It comes with the path of each entry that had several versions, by key.
+pub(super) fn resolve(
+    objects: &dyn Objects,
+    records: &[&[Segment]],
+) -> Result<(Vec<Segment>, HashMap<String, RunId>), TeamStoreError> {
+    let mut segments = Vec::new();
+    let mut overlapping = Vec::new();
+    for (position, record) in records.iter().enumerate() {
+        for segment in *record {
+            let mut others = records[..position].iter().chain(&records[position + 1..]).copied().flatten();
+            if others.any(|other| other.overlaps(segment.summary.times)) {
+                overlapping.push(segments.len());
+            }
+            segments.push(segment.clone());
+        }
+    }
+    let lists = try_map(&overlapping, MAX_CONCURRENT_REQUESTS, |index| segments[*index].entries(objects))?;
+    let mut versions_by_key = HashMap::<&str, Vec<_>>::new();
+    for (&index, list) in overlapping.iter().zip(&lists) {
+        for (position, entry) in list.iter().enumerate() {
+            versions_by_key.entry(&entry.key).or_default().push((entry, index, position));
+        }
+    }
+
+    let mut changes = HashMap::<usize, HashMap<usize, EntryChange>>::new();
+    let mut paths_by_key = HashMap::new();
+    for mut versions in versions_by_key.into_values().filter(|versions| versions.len() > 1) {
+        // The segment's id breaks a tie, so that every reader chooses the same version.
+        versions.sort_by_key(|(entry, index, _)| std::cmp::Reverse((entry.rank(), &segments[*index].id)));
+        let best = versions[0].0;
+        paths_by_key.insert(best.key.clone(), best.path.clone());
+        let listed = versions.iter().map(|(entry, index, _)| with_cases(objects, &segments[*index], entry, best));
+        let listed: Vec<_> = listed.collect::<Result<_, _>>()?;
+        for ((_, index, position), change) in versions.iter().zip(remainders(&listed.iter().collect::<Vec<_>>())) {
+            changes.entry(*index).or_default().insert(*position, change);
+        }
+    }
+    for (index, mut changes) in changes {
+        let change = |position, _: &CatalogueEntry| changes.remove(&position).unwrap_or(EntryChange::Keep);
+        segments[index].change_entries(objects, change)?;
+    }
+    segments.retain(|segment| segment.summary.entry_count > 0);
+    Ok((segments, paths_by_key))
+}
+
+/// Lists the cases of a suite run of format 1 from its rows, if it may have attempts that `best` lacks.
+fn with_cases(
+    objects: &dyn Objects,
+    segment: &Segment,
+    entry: &CatalogueEntry,
+    best: &CatalogueEntry,
+) -> Result<CatalogueEntry, TeamStoreError> {
+    let mut entry = entry.clone();
+    let is_unlisted = entry.suite.is_some() && entry.cases.is_none();
+    if is_unlisted && best.cases.is_some() && best.last_event_micros != entry.last_event_micros {
+        let ids = read_run_ids(objects, segment)?.into_keys();
+        let cases = ids.filter(|id| id.suite_run().as_ref() == Some(&entry.path));
+        entry.cases = Some(cases.map(|id| id.name().to_owned()).collect());
+    }
+    Ok(entry)
+}

@@ -1,0 +1,182 @@
+//! Lists the files and notes that a query reads, for a folder and a team store alike.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use bytes::Bytes;
+use chrono::Utc;
+use events::{Problem, Timestamp, is_in_the_future};
+use runs::RunId;
+use serde::{Deserialize, Serialize};
+
+use crate::catalogue::{CatalogueEntry, EntrySummary, MAX_LISTED_PROBLEMS, Segment};
+use crate::objects::{MAX_CONCURRENT_REQUESTS, Objects};
+use crate::pipeline::try_map;
+use crate::{Exclusions, Note, RUNS, TeamStoreError};
+
+/// Says how much an index checks before it gives a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Freshness {
+    /// The index finds the runs that were recorded, resumed, reviewed, copied in or deleted.
+    Usual,
+    /// It also checks every run of a folder, and that every file of a team store's segments exists.
+    FullScan,
+    /// It also reads every file of every segment, to find one that is damaged.
+    Verified,
+}
+
+/// The contents of an index at one moment.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct IndexSnapshot {
+    /// The segments that have rows in the snapshot's scope.
+    pub segments: Vec<SegmentView>,
+    /// The notes on all runs, with those on one run from the oldest. They replace the notes that the segments hold.
+    pub notes: Vec<Note>,
+    /// The number of runs in the scope, counting each attempt at a case.
+    pub run_count: usize,
+    /// The first few things that could not be read in the scope, with paths relative to the root.
+    pub problems: Vec<Problem>,
+    /// The number of such things.
+    pub problem_count: usize,
+    /// A number that changes when the answer to any query does.
+    pub stamp: u64,
+}
+
+/// One segment of an [`IndexSnapshot`].
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SegmentView {
+    /// The segment's files, by table name.
+    pub files: BTreeMap<String, TableFile>,
+    /// The rows that a query must skip.
+    pub excluded: Exclusions,
+    run_count: usize,
+}
+
+/// One Parquet file of a [`SegmentView`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableFile {
+    /// The path within the index folder, or within the team store's object store.
+    pub path: String,
+    /// The size in bytes.
+    pub size: u64,
+    /// The earliest and latest time of the rows, in microseconds.
+    pub time_range: Option<[i64; 2]>,
+    /// The contents, if they are to be read from memory and not from `path`.
+    #[serde(skip)]
+    pub contents: Option<Bytes>,
+}
+
+/// Holds what an [`IndexSnapshot`] is made from.
+pub(crate) struct SnapshotParts<'a> {
+    pub objects: &'a dyn Objects,
+    pub segments: Vec<&'a Segment>,
+    pub notes: Vec<Note>,
+    /// The problems that belong to no segment.
+    pub problems: Vec<Problem>,
+    /// The rows of the copies that do not count, and their number of runs.
+    pub copies: (Exclusions, usize),
+}
+
+impl SnapshotParts<'_> {
+    /// Returns the snapshot of the runs at or under `scope`. `locate` gives the path of an object's file.
+    pub fn into_snapshot(
+        self,
+        scope: &RunId,
+        locate: impl Fn(&str) -> String,
+    ) -> Result<IndexSnapshot, TeamStoreError> {
+        let Self { objects, mut segments, mut notes, mut problems, copies: (copies, copied_runs) } = self;
+        segments.retain(|segment| segment.may_overlap_path(scope));
+        let summaries = if scope.is_empty() {
+            segments.iter().map(|segment| segment.summary.clone()).collect()
+        } else {
+            try_map(&segments, MAX_CONCURRENT_REQUESTS, |segment| summary_in_scope(objects, segment, scope))?
+        };
+        notes.retain(|note| !copies.contains(&note.run_id));
+        problems.retain(|problem| scope.is_at_or_above(&problem.file));
+        let mut snapshot = IndexSnapshot { problem_count: problems.len(), ..IndexSnapshot::default() };
+        let mut stamp = DefaultHasher::new();
+        for (segment, summary) in segments.into_iter().zip(summaries).filter(|(_, summary)| summary.entry_count > 0) {
+            let future = summary.future_runs.iter().filter(|(_, time)| is_in_the_future(*time));
+            let future: Vec<_> = future.map(|(path, time)| Problem::dated_in_the_future(path, *time)).collect();
+            snapshot.problem_count += summary.problem_count + future.len();
+            problems.extend(summary.problems.into_iter().chain(future));
+            snapshot.run_count += summary.run_count;
+
+            let mut excluded = segment.excluded.clone();
+            excluded.paths.extend(copies.paths.iter().filter(|path| segment.may_contain(path)).cloned());
+            let mut files = BTreeMap::new();
+            for (table, file) in &segment.files {
+                // A running run's segment gets a new id in each update, so the checksum stands for the contents.
+                (file.checksum.ok_or(&segment.id), &excluded).hash(&mut stamp);
+                let contents = segment.in_memory.as_ref().and_then(|files| files.get(table)).cloned();
+                let path = locate(&segment.object(table));
+                files.insert(table.clone(), TableFile { path, size: file.size, time_range: file.time_range, contents });
+            }
+            snapshot.segments.push(SegmentView { files, excluded, run_count: summary.run_count });
+        }
+        problems.sort_by(|left, right| left.file.cmp(&right.file));
+        problems.truncate(MAX_LISTED_PROBLEMS);
+        (snapshot.problem_count, serde_json::to_vec(&notes).ok()).hash(&mut stamp);
+        let run_count = snapshot.run_count.saturating_sub(copied_runs);
+        Ok(IndexSnapshot { notes, problems, run_count, stamp: stamp.finish(), ..snapshot })
+    }
+}
+
+fn summary_in_scope(objects: &dyn Objects, segment: &Segment, scope: &RunId) -> Result<EntrySummary, TeamStoreError> {
+    let entries = segment.read_entries(objects)?;
+    if let Some(suite_run) = entries.iter().find(|entry| scope.suite_run().as_ref() == Some(&entry.path)) {
+        let mut case = CatalogueEntry { runs: 1, ..suite_run.clone() };
+        case.problems.retain(|problem| scope.is_at_or_above(&problem.file));
+        if case.cases.as_ref().is_none_or(|names| names.iter().any(|name| name == scope.name())) {
+            return Ok(EntrySummary::of([&case]));
+        }
+    }
+    Ok(EntrySummary::of(entries.iter().filter(|entry| entry.path.is_at_or_under(scope))))
+}
+
+impl IndexSnapshot {
+    /// Returns a time at or after which about `runs` runs began, or `None` if the index has hardly more than that.
+    ///
+    /// This is an estimate, which assumes that each segment's runs are spread evenly over its time.
+    pub fn start_of_newest(&self, runs: usize) -> Option<Timestamp> {
+        let now = Utc::now().timestamp_micros();
+        let spread_of = |segment: &SegmentView| {
+            let [earliest, latest] = segment.files.get(RUNS.name)?.time_range?;
+            (earliest <= now).then_some((earliest, latest.min(now), segment.run_count as f64))
+        };
+        let spreads: Vec<_> = self.segments.iter().filter_map(spread_of).collect();
+        let runs_since = |time: i64| -> f64 {
+            let share = |earliest, latest: i64| (latest - time + 1) as f64 / (latest - earliest + 1_i64) as f64;
+            spreads.iter().map(|&(earliest, latest, count)| count * share(earliest, latest).clamp(0.0, 1.0)).sum()
+        };
+        let mut early = spreads.iter().map(|(earliest, ..)| *earliest).min()?;
+        let mut late = now;
+        if runs_since(early) <= 2.0 * runs as f64 {
+            return None;
+        }
+        while late - early > 1_000_000 {
+            let middle = early.midpoint(late);
+            *(if runs_since(middle) >= runs as f64 { &mut early } else { &mut late }) = middle;
+        }
+        Timestamp::from_timestamp_micros(early)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_runs_are_estimated_from_the_segments_time_ranges() {
+        const DAY: i64 = 86_400_000_000;
+        let segment = |(first_day, last_day, run_count): (i64, i64, usize)| {
+            let time_range = Some([first_day * DAY, last_day * DAY]);
+            let file = TableFile { path: String::new(), size: 1, time_range, contents: None };
+            SegmentView { files: [("runs".to_owned(), file)].into(), excluded: Exclusions::default(), run_count }
+        };
+        let segments = [(0, 10, 5000), (20, 30, 1000), (900_000, 900_001, 5000)].map(segment).to_vec();
+        let snapshot = IndexSnapshot { segments, ..IndexSnapshot::default() };
+        let day = |runs| snapshot.start_of_newest(runs).map(|time| (time.timestamp_micros() + DAY / 2) / DAY);
+        assert_eq!([100, 500, 2000, 3000].map(day), [Some(29), Some(25), Some(8), None]);
+    }
+}

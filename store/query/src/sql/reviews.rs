@@ -1,0 +1,73 @@
+//! Applies the catalogue's reviews to the table `runs`, because they may be newer than its segments.
+
+use std::collections::BTreeMap;
+
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::Case;
+use datafusion::prelude::{DataFrame, Expr, ident, lit, nullif};
+use events::{Blame, Status};
+use index::{Note, RUNS};
+
+#[derive(Default)]
+struct LatestReview<'a> {
+    run_uid: Option<&'a str>,
+    verdict: Option<Status>,
+    blame: Option<Blame>,
+}
+
+/// Sets `reviewed_status` and `blame` from `notes`, which have the oldest first.
+///
+/// Both are expressions and not joins, so a query that uses neither column pays nothing for them. `is_among` returns
+/// the condition that a value is one of some texts.
+pub(super) fn apply_reviews(
+    runs: DataFrame,
+    notes: &[Note],
+    is_among: impl Fn(Expr, Vec<&str>) -> Expr,
+) -> Result<DataFrame> {
+    let mut reviews = BTreeMap::<&str, LatestReview>::new();
+    for note in notes {
+        let review = reviews.entry(&note.run_id).or_default();
+        review.run_uid = note.run_uid.as_deref().or(review.run_uid);
+        review.verdict = note.verdict.or(review.verdict);
+        review.blame = note.blame.or(review.blame);
+    }
+    let cases_by = |value_of: fn(&LatestReview) -> Option<&'static str>| {
+        let mut runs_by_value = BTreeMap::<_, Vec<_>>::new();
+        for (run_id, review) in &reviews {
+            if let Some(value) = value_of(review) {
+                runs_by_value.entry(value).or_default().push(*run_id);
+            }
+        }
+        let to_case = |(value, run_ids)| (is_among(ident("run_id"), run_ids), value);
+        runs_by_value.into_iter().map(to_case).collect::<Vec<_>>()
+    };
+    let blames = cases_by(|review| review.blame.map(Blame::as_str));
+    let mut verdicts = cases_by(|review| review.verdict.map(Status::as_str));
+
+    // A replay's pass is withdrawn if its recording was overruled, unless someone has judged the replay itself.
+    let overruled = reviews.values().filter(|review| review.verdict.is_some_and(|verdict| verdict != Status::Passed));
+    let overruled_uids: Vec<_> = overruled.filter_map(|review| review.run_uid).collect();
+    if !overruled_uids.is_empty() {
+        let has_passed = ident("status").eq(text(Some(Status::Passed.as_str())));
+        verdicts.push((has_passed.and(is_among(ident("replay_of"), overruled_uids)), Status::Error.as_str()));
+    }
+    let reviewed_status = first_match(verdicts).map(|verdict| nullif(verdict, ident("status")));
+    let blame = first_match(blames);
+    runs.select(RUNS.columns.iter().map(|column| match column.name {
+        "reviewed_status" => reviewed_status.clone().unwrap_or(text(None)).alias(column.name),
+        "blame" => blame.clone().unwrap_or(text(None)).alias(column.name),
+        name => ident(name),
+    }))
+}
+
+fn text(value: Option<&str>) -> Expr {
+    lit(ScalarValue::Utf8View(value.map(str::to_owned)))
+}
+
+/// Returns the text of the first case whose condition holds, or `None` if there are no cases.
+fn first_match(cases: Vec<(Expr, &str)>) -> Option<Expr> {
+    let to_branch = |(condition, value)| (Box::new(condition), Box::new(text(Some(value))));
+    let branches: Vec<_> = cases.into_iter().map(to_branch).collect();
+    (!branches.is_empty()).then(|| Expr::Case(Case::new(None, branches, None)))
+}
