@@ -1,7 +1,7 @@
 //! Tests phones before HarmonyOS 6, whose tools lack some commands.
 
 use device::{ActionOutcome, Device, DeviceError, DeviceSettings};
-use events::{Action, Orientation, Point, Text};
+use events::{Action, Key, Orientation, Point, Text};
 use simulator::{Field, PhoneOptions, SHOP};
 
 use crate::support::{Fixture, settings, shell_only, start};
@@ -80,4 +80,29 @@ async fn a_field_that_the_layout_does_not_show_takes_text() {
         assert_eq!(typed, Ok(ActionOutcome::Typed { confirmed: false }));
         assert_eq!(fixture.phone.field(Field::Search), text);
     }
+}
+
+#[tokio::test]
+async fn the_recent_apps_are_shown_by_the_gesture_where_the_key_has_no_effect() {
+    const KEY: &str = "keys 10011";
+    const GESTURE: &str = "swipe 270 1161 270 643";
+    for (uitest, inputs) in [("6.0.2.3", &[KEY][..]), (FIRST_5_1, &[KEY, GESTURE]), (LAST_5_0, &[GESTURE])] {
+        let fixture = open_shop(uitest, shell_only()).await;
+        fixture.act(Action::PressKey(Key::RECENT_APPS)).await;
+        let screen = fixture.screen().await.text;
+        assert!(screen.contains("Recent apps") && screen.contains("商城 Shop"), "{uitest}: {screen}");
+        assert_eq!(fixture.phone.state().inputs, inputs, "{uitest}");
+    }
+}
+
+#[tokio::test]
+async fn the_recent_apps_are_refused_on_the_first_release_and_on_the_lock_screen() {
+    let press = Action::PressKey(Key::RECENT_APPS);
+    let fixture = open_shop(FIRST_5_0, shell_only()).await;
+    let error = fixture.device.act(&press).await.unwrap_err();
+    assert!(error.to_string().contains("cannot hold a swipe"), "{error}");
+    let fixture = open_shop(LAST_5_0, shell_only()).await;
+    fixture.phone.sleep();
+    assert_eq!(fixture.device.act(&press).await, Err(DeviceError::Locked));
+    assert!(fixture.phone.state().inputs.is_empty());
 }

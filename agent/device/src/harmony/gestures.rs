@@ -20,8 +20,9 @@ const MAX_FLING_TIME: Duration = Duration::from_millis(150);
 const CURVE_POINTS: u32 = 12;
 const PINCH_TIME: Duration = Duration::from_millis(500);
 const PINCH_STEPS: i32 = 8;
-/// The API level of OpenHarmony 5.0.0, whose `uinput` mistakes a pinch for a swipe with one finger.
-const LAST_API_WITHOUT_MULTI_TOUCH: u32 = 12;
+/// The API level of OpenHarmony 5.0.0, whose `uinput` mistakes a pinch for a swipe with one finger, and cannot
+/// hold a finger after moving it.
+const LAST_API_WITH_BASIC_UINPUT: u32 = 12;
 
 /// A straight movement of one finger, with a speed that uitest accepts.
 struct Stroke {
@@ -139,7 +140,7 @@ impl Phone {
         let (start, end) = if scale > 1.0 { (narrow, wide) } else { (wide, narrow) };
         let x = screen.clamp_point(centre, margin + wide).x;
         let y = screen.clamp_point(centre, margin).y;
-        if self.facts.api_level.is_some_and(|level| level <= LAST_API_WITHOUT_MULTI_TOUCH) {
+        if self.has_basic_uinput() {
             let point =
                 |side: i32, step| Point::new(x + side * (start + (end - start) * step / PINCH_STEPS), y);
             let paths = [-1, 1].map(|side| (0..=PINCH_STEPS).map(|step| point(side, step)).collect());
@@ -154,7 +155,14 @@ impl Phone {
             ));
         }
         let fingers = [x - start, y, x - end, y, x + start, y, x + end, y];
-        let command = Command::new("uinput -T -m").args(fingers).arg(PINCH_TIME.as_millis());
+        self.run_uinput(Command::new("uinput -T -m").args(fingers).arg(PINCH_TIME.as_millis())).await
+    }
+
+    pub(super) fn has_basic_uinput(&self) -> bool {
+        self.facts.api_level.is_some_and(|level| level <= LAST_API_WITH_BASIC_UINPUT)
+    }
+
+    pub(super) async fn run_uinput(&self, command: Command) -> Result<Transport> {
         let output = self.shell.run(command).await?.succeeded()?;
         // `uinput` prints nothing that confirms success, so its output is searched for signs of failure.
         let printed = output.text().to_ascii_lowercase();

@@ -11,6 +11,7 @@ mod posture;
 mod power;
 mod read_back;
 mod read_history;
+mod recent_apps;
 mod recording;
 mod recovery;
 mod screen;
@@ -23,7 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use events::{Action, DeviceNotice, DeviceOp};
+use events::{Action, DeviceNotice, DeviceOp, Key};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -255,6 +256,7 @@ impl Phone {
             }
             Action::Drag { from, to, duration_ms } => self.drag(*from, *to, *duration_ms).await.map(done),
             Action::Pinch { centre, scale_percent } => self.pinch(*centre, *scale_percent).await.map(done),
+            Action::PressKey(Key::RECENT_APPS) => self.show_recent_apps().await.map(done),
             Action::PressKey(key) => self.press(&[*key]).await.map(done),
             Action::InputText { text, into, clear } => via_shell(self.input_text(text, *into, *clear)).await,
             Action::StartApp { package, ability } => {

@@ -1,4 +1,4 @@
-//! The launcher and the lock screen.
+//! The launcher, the list of recent apps and the lock screen.
 
 use super::kit::{UiKit, tile};
 use super::{Action, App};
@@ -49,6 +49,17 @@ pub(crate) fn launcher(kit: &UiKit) -> Widget {
         Widget::new("GridItem", cell).child(view)
     });
     wallpaper(kit.area).child(weather).child(Widget::new("Grid", grid).children(icons))
+}
+
+/// Builds a card for each running app, with the most recently used first.
+pub(crate) fn recent_apps(kit: &UiKit) -> Widget {
+    let cards = kit.state.missions.iter().zip(0..).map(|(app, index)| {
+        let rect = kit.full_width(150 + index * 120, 104);
+        let label = Widget::text(rect, app.bundle().label, kit.plain(24).centre());
+        kit.card("Stack", rect).on_tap(Action::Launch(*app)).child(label)
+    });
+    let title = Widget::text(kit.full_width(84, 44), "最近任务 Recent apps", white(26));
+    wallpaper(kit.area).child(title).children(cards)
 }
 
 /// Builds the lock screen. With `None` it shows the clock, and with the number of digits entered so far it

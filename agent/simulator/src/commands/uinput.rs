@@ -52,6 +52,12 @@ fn keyboard(state: &mut PhoneState, steps: &[(&str, Vec<i32>)]) -> Option<()> {
 }
 
 fn touch(state: &mut PhoneState, steps: &[(&str, Vec<i32>)]) -> Option<()> {
+    // `-k` belongs to the move before it. It does not exist at API level 12.
+    if let [("-m" | "--move", path), ("-k", times)] = steps
+        && let (&[x1, y1, x2, y2], &[hold_millis] | &[hold_millis, _]) = (&path[..], &times[..])
+    {
+        return (state.api_level() > 12).then(|| state.swipe_and_hold((x1, y1), (x2, y2), hold_millis));
+    }
     for (option, numbers) in steps {
         match (*option, &numbers[..]) {
             ("-d" | "--down", &[x, y]) => state.finger_down((x, y)),

@@ -63,6 +63,7 @@ pub(crate) mod key {
     pub const FORWARD_DELETE: i32 = 2071;
     pub const CTRL: i32 = 2072;
     pub const END: i32 = 2082;
+    pub const RECENT_APPS: i32 = 10011;
 }
 
 /// A finger that moves less than this, in points, has tapped.
@@ -76,6 +77,8 @@ const TEXT_INDENT: i32 = 58;
 const CHARACTER_WIDTH: i32 = 12;
 /// From API level 18, longer text is pasted.
 const MAX_TYPED_BYTES: usize = 200;
+/// A finger that rests this long after a swipe is held. The figure is an estimate.
+const MIN_HOLD_MILLIS: i32 = 200;
 
 impl PhoneState {
     /// Converts pixels to layout points. Returns `None` if the screen is off or the position is outside it.
@@ -142,7 +145,7 @@ impl PhoneState {
                 }
             } else if (x < inner.x || x >= inner.right()) && dx.abs() > area.w / 8 {
                 state.back();
-            } else if y >= inner.bottom() && dy < -area.h / 8 {
+            } else if state.is_home_gesture(y, end_y) {
                 state.bring_to_front(None);
             } else if inner.contains(x, y)
                 && inner.contains(end_x, end_y)
@@ -153,6 +156,29 @@ impl PhoneState {
                 *offset = (scroll.limit.min(*offset) - distance).clamp(0, scroll.limit);
             }
         });
+    }
+
+    /// Returns whether a swipe between these heights, in points, goes up from the bottom edge.
+    fn is_home_gesture(&self, start_y: i32, end_y: i32) -> bool {
+        let area = self.area();
+        start_y >= area.bottom() - EDGE && end_y - start_y < -area.h / 8
+    }
+
+    /// Swipes, and rests before lifting the finger. The gesture for going home then shows the recent apps.
+    pub fn swipe_and_hold(&mut self, from: Point, to: Point, hold_millis: i32) {
+        let ends = self.touch_point(from).zip(self.touch_point(to));
+        let is_home_gesture = ends.is_some_and(|((_, y), (_, end_y))| self.is_home_gesture(y, end_y));
+        let shows_recent_apps =
+            is_home_gesture && hold_millis >= MIN_HOLD_MILLIS && self.lock == LockState::Open;
+        self.swipe(SwipeKind::Swipe, from, to);
+        if shows_recent_apps {
+            self.show_recent_apps();
+        }
+    }
+
+    fn show_recent_apps(&mut self) {
+        self.bring_to_front(None);
+        self.shows_recent_apps = true;
     }
 
     /// Records a pinch, given the start and end of each finger. No simulated app zooms, so only the ratio is
@@ -190,6 +216,10 @@ impl PhoneState {
                     _ if !state.awake => {}
                     key::HOME if state.lock == LockState::Open => state.bring_to_front(None),
                     key::BACK => state.back(),
+                    // The releases of OpenHarmony before 6.0 do not define this key.
+                    key::RECENT_APPS if state.lock == LockState::Open && !state.is_legacy() => {
+                        state.show_recent_apps()
+                    }
                     key::A if ctrl => state.all_selected = true,
                     key::END => state.after_cursor = 0,
                     key::V if ctrl => state.insert(&state.clipboard.clone()),

@@ -57,6 +57,7 @@ impl PhoneState {
         let (id, mut content) = match (&self.lock, app) {
             (LockState::Cover, _) => (12, vec![home::lock_screen(kit, None)]),
             (LockState::Keypad(typed), _) => (12, vec![home::lock_screen(kit, Some(typed.len()))]),
+            (LockState::Open, None) if self.shows_recent_apps => (10, vec![home::recent_apps(kit)]),
             (LockState::Open, None) => (10, vec![home::launcher(kit)]),
             (LockState::Open, Some(App::Settings)) => (41, vec![self.settings.widget(kit)]),
             (LockState::Open, Some(App::Camera)) => (42, vec![camera::page(kit)]),

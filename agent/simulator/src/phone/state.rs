@@ -56,6 +56,8 @@ pub(crate) struct PhoneState {
     /// The running apps, with the most recently used first. HarmonyOS calls them missions.
     pub missions: Vec<App>,
     pub front: Option<App>,
+    /// Whether the list of running apps is shown in place of the launcher.
+    pub shows_recent_apps: bool,
     pub settings: Settings,
     pub shop: Shop,
     pub search_failed_last: bool,
@@ -203,6 +205,7 @@ impl PhoneState {
     /// Starts or resumes an app. `None` shows the launcher.
     pub fn bring_to_front(&mut self, app: Option<App>) {
         self.front = app;
+        self.shows_recent_apps = false;
         self.focus = None;
         self.system_dialog = None;
         if let Some(app) = app {

@@ -20,6 +20,8 @@ impl Key {
     pub const BACK: Self = Self(2);
     /// Confirms the text in a field.
     pub const ENTER: Self = Self(2054);
+    /// Shows the list of running apps.
+    pub const RECENT_APPS: Self = Self(10011);
     /// The upper volume button.
     pub const VOLUME_UP: Self = Self(16);
     /// The lower volume button.
@@ -48,7 +50,7 @@ const NAMED_KEYS: [(&[&str], Key); 25] = [
     (&["home"], Key::HOME),
     (&["back"], Key::BACK),
     (&["enter", "return"], Key::ENTER),
-    (&["recent_apps", "recent", "recents", "app_switch"], Key(10011)),
+    (&["recent_apps", "recent", "recents", "app_switch"], Key::RECENT_APPS),
     (&["volume_up"], Key::VOLUME_UP),
     (&["volume_down"], Key::VOLUME_DOWN),
     (&["power"], Key::POWER),
