@@ -6,7 +6,7 @@ use device::{Device, Hdc, ModalKind};
 use events::{Action, DeviceNotice, DeviceNoticeKind, Key};
 use simulator::{SETTINGS, SHOP, Simulator};
 
-use crate::support::{Fixture, hdc_settings, settings, start};
+use crate::support::{Fixture, hdc_settings, settings, start, wait_until};
 
 async fn next_notices(fixture: &Fixture) -> Vec<DeviceNotice> {
     for _ in 0..1000 {
@@ -73,4 +73,17 @@ async fn crashes_and_freezes_come_with_their_reports() {
     }
     assert!(fixture.device.fault_log(SHOP).await.unwrap().unwrap().contains(SHOP));
     assert_eq!(fixture.device.recent_log(2).await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn the_log_stream_replaces_its_shell_and_ends_with_the_connection() {
+    let fixture = Fixture::new().await;
+    let stream =
+        |state: simulator::Snapshot| state.shell_lines.into_iter().find(|line| line.contains("hilog -T"));
+    wait_until(&fixture.phone, |state| stream(state).is_some()).await;
+    // The phone signals only the shell. Without `exec`, an unpatched mksh would leave `hilog` running.
+    let line = stream(fixture.phone.state()).unwrap();
+    assert!(line.starts_with("exec hilog"), "{line}");
+    fixture.device.close().await.unwrap();
+    wait_until(&fixture.phone, |state| state.running_shells == 0).await;
 }
