@@ -181,6 +181,10 @@ pub(super) fn connect(bucket: &str, variables: Variables) -> Result<AmazonS3, Se
             builder = builder.with_config(name.to_lowercase().parse()?, value);
         }
     }
+    // `object_store` ignores a key unless the kind of encryption is set too.
+    if let (Some(key), None) = (variables("AWS_SSE_KMS_KEY_ID"), variables("AWS_SERVER_SIDE_ENCRYPTION")) {
+        builder = builder.with_sse_kms_encryption(key);
+    }
     if let Some(source) = settings.credential_source()? {
         builder = builder.with_credentials(Arc::new(CachingProvider::new(source)));
     }

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use axum::http::{HeaderMap, Method, StatusCode};
 use chrono::{TimeDelta, Utc};
 use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::*;
 use crate::{StoreClient, TeamStoreError};
@@ -50,6 +51,8 @@ fn print_command(folder: &TempDir) -> String {
 struct Request {
     authorization: String,
     token: Option<String>,
+    encryption: Option<String>,
+    kms_key: Option<String>,
     form: HashMap<String, String>,
 }
 
@@ -65,7 +68,8 @@ impl MockAws {
         let mock = Arc::new(Self::default());
         let served = mock.clone();
         let handler = move |method: Method, headers: HeaderMap, body: String| async move {
-            served.answer(&method, &headers, &body)
+            let (status, body) = served.answer(&method, &headers, &body);
+            (status, [("etag", "1")], body)
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -79,6 +83,8 @@ impl MockAws {
         requests.push(Request {
             authorization: header("authorization").unwrap(),
             token: header("x-amz-security-token"),
+            encryption: header("x-amz-server-side-encryption"),
+            kms_key: header("x-amz-server-side-encryption-aws-kms-key-id"),
             form: url::form_urlencoded::parse(body.as_bytes()).into_owned().collect(),
         });
         if method == Method::GET {
@@ -340,4 +346,59 @@ fn the_settings_give_the_endpoints() {
         let sts = StsClient::new(&Settings::load(&environment.lookup()).unwrap()).unwrap();
         assert_eq!(sts.endpoint.as_str(), expected);
     }
+}
+
+/// Opens the store at `endpoint` with fixed keys and these further variables.
+async fn open_store(endpoint: &str, variables: &[(&str, &str)]) -> StoreClient {
+    let variables = [&[("AWS_PROFILE", "base"), ("AWS_ENDPOINT_URL", endpoint)], variables].concat();
+    let environment = Environment::new(BASE_PROFILE, &variables);
+    StoreClient::open("s3://qa/runs", &environment.lookup(), false).await.unwrap()
+}
+
+#[tokio::test]
+async fn an_upload_names_its_encryption_and_its_kms_key() {
+    let kind = |kind| ("AWS_SERVER_SIDE_ENCRYPTION", kind);
+    let key = ("AWS_SSE_KMS_KEY_ID", "alias/qa");
+    for (variables, expected) in [
+        (vec![], (None, None)),
+        (vec![kind("AES256")], (Some("AES256"), None)),
+        (vec![kind("aws:kms:dsse"), key], (Some("aws:kms:dsse"), Some("alias/qa"))),
+        (vec![key], (Some("aws:kms"), Some("alias/qa"))),
+    ] {
+        let (bucket, url) = MockAws::start().await;
+        open_store(&url, &variables).await.put("file", "text".into()).await.unwrap();
+        let upload = bucket.requests.lock().unwrap().pop().unwrap();
+        assert_eq!((upload.encryption.as_deref(), upload.kms_key.as_deref()), expected, "{variables:?}");
+    }
+}
+
+#[tokio::test]
+#[expect(deprecated, reason = "ring is the only cryptography that the workspace builds")]
+async fn a_bucket_whose_certificate_is_in_the_ca_bundle_is_trusted() {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let bundle = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&bundle, own.cert.pem()).unwrap();
+    let key = rustls::pki_types::PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![own.cert.der().clone()], key.into())
+        .unwrap();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let serve_marker = async {
+        let accepting =
+            tokio_rustls::TlsAcceptor::from(Arc::new(config)).accept(listener.accept().await.unwrap().0);
+        let mut lines = BufReader::new(accepting.await.expect("the client trusts the certificate")).lines();
+        let request = lines.next_line().await.unwrap().unwrap();
+        while !lines.next_line().await.unwrap().unwrap().is_empty() {}
+        let response = "HTTP/1.1 200 OK\r\ncontent-length: 13\r\n\r\n{\"format\": 1}";
+        lines.get_mut().write_all(response.as_bytes()).await.unwrap();
+        lines.get_mut().flush().await.unwrap();
+        request
+    };
+    let variables = [("AWS_CA_BUNDLE", bundle.path().to_str().unwrap())];
+    let (request, _) = tokio::join!(serve_marker, open_store(&url, &variables));
+    assert_eq!(request, "GET /qa/runs/harmonyrun-store.json HTTP/1.1");
 }
