@@ -9,6 +9,7 @@ mod rejections;
 mod replies;
 mod requests;
 mod responses;
+mod sdk_types;
 mod server;
 mod text_tool_calls;
 mod transport;
