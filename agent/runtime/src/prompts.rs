@@ -121,3 +121,43 @@ fn check_has_prompts(folder: &Path) -> Result<(), PromptError> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns whether the system prompts of a goal and of a test have these words, in English and in Chinese.
+    fn goal_and_test_say(english: &str, chinese: &str) -> [[bool; 2]; 2] {
+        [(Language::En, english), (Language::Zh, chinese)].map(|(language, words)| {
+            let prompts = Prompts::load(language, None).unwrap();
+            [false, true].map(|is_test| {
+                let values = minijinja::context! {
+                    is_test, has_elements => true, has_picture => true,
+                    reasoning => false, continues => false, rules => (),
+                };
+                prompts.render("system.md", values).unwrap().contains(words)
+            })
+        })
+    }
+
+    #[test]
+    fn a_goal_may_take_another_route_and_a_test_may_not() {
+        assert_eq!(goal_and_test_say("try another route", "就换一条路径"), [[true, false]; 2]);
+        assert_eq!(goal_and_test_say("do not look for another route", "不要另找路径"), [[false, true]; 2]);
+    }
+
+    #[test]
+    fn a_test_completes_in_the_reply_that_judges_its_last_checkpoint() {
+        let said = goal_and_test_say("call `complete` in the same reply", "在同一次回复里调用 `complete`");
+        assert_eq!(said, [[false, true]; 2]);
+    }
+
+    #[test]
+    fn a_test_is_told_what_the_judged_tag_means() {
+        let said = goal_and_test_say(
+            "`judged` lists the checkpoints that have passed",
+            "`judged` 列出已经通过的检查点",
+        );
+        assert_eq!(said, [[false, true]; 2]);
+    }
+}

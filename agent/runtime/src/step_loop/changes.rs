@@ -109,3 +109,15 @@ fn texts_only_on(screen: &Perception, other: &Perception) -> Option<String> {
         count => Some(format!("{} and {} more", texts[..MAX_TEXTS].join(", "), count - MAX_TEXTS)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_trail_names_an_app_only_where_it_changes() {
+        let pages = [("shop", "Index"), ("shop", "Cart"), ("settings", "Wifi"), ("shop", "Cart")]
+            .map(|(app, page)| VisitedPage { app: Some(app.into()), page: page.into() });
+        assert_eq!(describe_trail(&pages).join(" "), r#""shop Index" "Cart" "settings Wifi" "shop Cart""#);
+    }
+}
