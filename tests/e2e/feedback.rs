@@ -93,8 +93,9 @@ fn without_gh_a_short_issue_form_url_is_printed_after_confirmation() {
     assert_has(&sandbox.run(&["feedback", "--step", "9"]).exits(2).stderr, "no step 9");
 }
 
-/// Installs a fake `gh` that logs its calls. A call that contains `$REFUSES` fails and prints `$WHY`. The
-/// returned function reads the log and clears it.
+/// Installs a fake `gh` that logs its calls. A call that contains `$REFUSES` fails and prints `$WHY`.
+/// `gh browse` leaves a browser running while the file `$BROWSER_OPEN` exists. After a minute, the browser
+/// removes that file itself. The returned function reads the log and clears it.
 #[cfg(unix)]
 fn install_gh(sandbox: &mut Sandbox) -> impl Fn() -> Vec<String> + use<> {
     use std::os::unix::fs::PermissionsExt;
@@ -106,6 +107,10 @@ case "$*" in *"${REFUSES:-nothing}"*) echo "$WHY" >&2; exit 1;; esac
 case "$1 $2" in
   "issue create") grep -q Outcome "$8" && echo https://github.com/team/app/issues/42;;
   "release create") test -s "$4";;
+  "browse 42") [ -z "$BROWSER_OPEN" ] || (
+    for _ in $(seq 600); do [ -e "$BROWSER_OPEN" ] && sleep 0.1; done
+    rm -f "$BROWSER_OPEN"
+  ) & ;;
 esac
 "#;
     let (program, calls) = (sandbox.home().join("bin/gh"), sandbox.home().join("calls"));
@@ -200,4 +205,17 @@ fn uploading_to_a_possibly_public_repository_needs_allow_public() {
         sandbox.run(&[&send[..], &["--allow-public"]].concat()).exits(0);
         assert_has(&calls().concat(), "release create");
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn feedback_ends_while_the_browser_that_gh_started_is_still_open() {
+    let mut sandbox = with_a_run();
+    let calls = install_gh(&mut sandbox);
+    let open = sandbox.path("browser is open");
+    write(&open, "");
+    sandbox.set("BROWSER_OPEN", open.display());
+    sandbox.run(&["feedback", "--repo", "team/app", "--yes"]).exits(0);
+    assert_has(&calls().concat(), "browse 42");
+    assert!(open.exists(), "the command waited until the browser was closed");
 }

@@ -14,8 +14,8 @@ use crate::support::{
 
 const HOSTILE: &str = "\"); import os; os._exit(7) #\\ ''' {x} \u{2028}绿茶";
 
-/// Returns the calls that the generated projects make to the real Hypium package, keyed by `project/class`.
-fn calls_in(sandbox: &Sandbox, projects: &[String]) -> Value {
+/// Runs a script of `tests/peers` with the real Hypium package, whose telemetry is turned off first.
+fn run_with_hypium(sandbox: &Sandbox, script: &str, arguments: &[&str]) -> Output {
     let python = |arguments: &[&str]| {
         let mut command = peer_python("hypium");
         command.args(arguments).current_dir(sandbox.path("")).env("HOME", sandbox.home());
@@ -26,13 +26,13 @@ fn calls_in(sandbox: &Sandbox, projects: &[String]) -> Value {
     };
     std::fs::create_dir_all(sandbox.home()).unwrap();
     python(&["-m", "hypium", "telemetry", "disable"]);
-    let script = project_file("tests/peers/hypium_calls.py");
-    python(
-        &[script.to_str().unwrap(), "calls.json"]
-            .into_iter()
-            .chain(projects.iter().map(String::as_str))
-            .collect::<Vec<_>>(),
-    );
+    python(&[&[project_file("tests/peers").join(script).to_str().unwrap()], arguments].concat())
+}
+
+/// Returns the calls that the generated projects make to the real Hypium package, keyed by `project/class`.
+fn calls_in(sandbox: &Sandbox, projects: &[String]) -> Value {
+    let arguments: Vec<_> = ["calls.json"].into_iter().chain(projects.iter().map(String::as_str)).collect();
+    run_with_hypium(sandbox, "hypium_calls.py", &arguments);
     serde_json::from_str(&read(sandbox.path("calls.json"))).unwrap()
 }
 
@@ -237,4 +237,15 @@ fn hypium_run_passes_the_case_names_and_takes_its_exit_code_from_the_report() {
     assert_has(&said, "/out []");
     assert_has(&run("", &["-rp", "out"]).exits(2).stderr, "not empty");
     run(r#"tests="0" unavailable="2""#, &[]).exits(3);
+}
+
+#[test]
+#[ignore = "needs Hypium"]
+fn the_docs_give_the_api_level_from_which_the_real_hypium_types_at_the_cursor() {
+    let printed = run_with_hypium(&Sandbox::new(), "hypium_api_level.py", &[]).stdout;
+    let level = printed.lines().last().unwrap();
+    assert_has(
+        &read(project_file("docs/hypium.md")),
+        &format!("`input_text_on_current_cursor`, which needs API level {level} on"),
+    );
 }
