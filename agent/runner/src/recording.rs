@@ -9,7 +9,7 @@ use events::{
     Status,
 };
 use replay::Script;
-use runs::{OpenedRun, open_unredacted_run};
+use runs::{UnredactedRun, open_unredacted_run};
 use runtime::{CasePlan, Passwords, Replay};
 
 use crate::RecordedPasses;
@@ -204,8 +204,8 @@ fn is_same_case(one: &RunStarted, other: &RunStarted) -> bool {
 }
 
 /// Checks that the run still counts as a pass, and that none of its files is missing.
-fn check_run(opened: &OpenedRun) -> Result<(), RecordingError> {
-    let review = opened.review();
+fn check_run(opened: &UnredactedRun) -> Result<(), RecordingError> {
+    let review = opened.review;
     if review.is_withdrawn {
         return Err(RecordingError::Withdrawn);
     }
@@ -249,7 +249,7 @@ fn check_script(script: &Script, dir: &Path) -> Result<(), RecordingError> {
 }
 
 /// Takes the passwords from the suite. A log that was not redacted when it was written has them itself.
-fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwords {
+fn recover_passwords(opened: &UnredactedRun, current: Option<CurrentCase>) -> Passwords {
     let started = &opened.run.started;
     let mut passwords = match current {
         Some(current) => {
@@ -277,7 +277,7 @@ fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwo
 }
 
 /// Builds the script after replacing each password by its name, because a replay sees its own screens that way.
-fn build_script(opened: &mut OpenedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
+fn build_script(opened: &mut UnredactedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
     let redactor = passwords.redactor();
     if !redactor.is_empty() {
         for event in &mut opened.events {

@@ -16,7 +16,7 @@
 //! | --- | --- |
 //! | [`open_redacted_run`] | The given secrets, the run's own passwords, and those of the other cases of its suite run |
 //! | [`open_run_redacting_own_passwords`] | The given secrets and the run's own passwords |
-//! | [`open_unredacted_run`] | Nothing that is still in the log |
+//! | [`open_unredacted_run`] | Nothing that is still in the log. It returns an [`UnredactedRun`], which no page, table or export takes |
 
 #![deny(missing_docs)]
 
@@ -34,6 +34,7 @@ mod start_time;
 mod suite_run;
 #[cfg(test)]
 mod test_root;
+mod unredacted;
 mod withdrawal;
 
 pub use discover::{Discovery, discover, is_run, is_suite_run, suite_run_of};
@@ -41,14 +42,13 @@ pub use entry::{Entry, EntryKind};
 pub use folder_name::folder_name;
 pub use location::{LocateError, Location, LocationKind};
 pub use migrations::Format;
-pub use open::{
-    OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords, open_unredacted_run,
-};
+pub use open::{OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords};
 pub use review::{InvalidNote, NoteError, Review};
 pub use run_id::RunId;
 pub use stamp::stamp_of_run;
 pub use start_time::{started_at, time_to_order_by};
 pub use suite_run::SuiteRunFolder;
+pub use unredacted::{UnredactedRun, open_unredacted_run};
 pub use withdrawal::RecordingNotes;
 
 /// The search for a case's baseline covers this many suite runs in each direction. A pass that is further away

@@ -13,7 +13,7 @@ use migrations::{Format, ImportedRun, ImportedSuiteRun, import_run, import_suite
 use crate::layout::{FEEDBACK_LOG, TRACE_LOG};
 use crate::{RecordingNotes, SuiteRunFolder, suite_run_of};
 
-/// A run that has been read into memory. The function that opened it says what is redacted in it.
+/// A run that has been read into memory, with at least its own passwords redacted.
 #[derive(Debug, Default)]
 pub struct OpenedRun {
     /// The run is stored in this format. It is `None` if the log could not be read at all.
@@ -64,23 +64,6 @@ pub fn open_run_redacting_own_passwords(path: &Path, secrets: &Redactor) -> Open
     open(path, import_suite_run_of(path).as_ref(), secrets)
 }
 
-/// Opens the run at `path` with the passwords that it typed left in, so that they can be typed again.
-///
-/// None of its text may be shown.
-pub fn open_unredacted_run(path: &Path) -> OpenedRun {
-    let suite_run = import_suite_run_of(path);
-    let redacted = open(path, suite_run.as_ref(), &Redactor::default());
-    if redacted.redactor.is_empty() {
-        return redacted;
-    }
-    match import_run(&files_of(path), None, suite_run.as_ref()) {
-        Ok(ImportedRun { events, screens, .. }) => {
-            OpenedRun { run: Run::fold(&events), events, screens, ..redacted }
-        }
-        Err(_) => redacted,
-    }
-}
-
 /// Returns the reader for the files that the events of the run at `path` name.
 pub fn files_of(path: &Path) -> RunFiles {
     match (run_file_name(path), path.parent()) {
@@ -103,7 +86,7 @@ fn run_file_name(path: &Path) -> Option<&str> {
     path.file_name()?.to_str().filter(|_| migrations::has_run_file_extension(path) && path.is_file())
 }
 
-fn import_suite_run_of(case: &Path) -> Option<ImportedSuiteRun> {
+pub(crate) fn import_suite_run_of(case: &Path) -> Option<ImportedSuiteRun> {
     suite_run_of(case).map(|dir| import_suite_run(&RunFiles::new(dir)))
 }
 
@@ -241,13 +224,13 @@ mod tests {
         }
         let path = root.path.join("s/cases/a");
         let secrets = Redactor::new([("secret-key-3".to_owned(), "${secret:KEY}".to_owned())]);
-        let visible = |opened: OpenedRun| {
-            let goal = opened.run.started.goal.unwrap();
+        let visible = |run: Run| {
+            let goal = run.started.goal.unwrap();
             ["own-pass-1", "other-pass-2", "secret-key-3"].map(|word| goal.contains(word))
         };
-        assert_eq!(visible(open_redacted_run(&path, &secrets)), [false, false, false]);
-        assert_eq!(visible(open_run_redacting_own_passwords(&path, &secrets)), [false, true, false]);
-        assert_eq!(visible(open_unredacted_run(&path)), [true, true, true]);
+        assert_eq!(visible(open_redacted_run(&path, &secrets).run), [false, false, false]);
+        assert_eq!(visible(open_run_redacting_own_passwords(&path, &secrets).run), [false, true, false]);
+        assert_eq!(visible(crate::open_unredacted_run(&path).run), [true, true, true]);
     }
 
     #[test]
