@@ -13,7 +13,8 @@ pub(crate) use recorder::millis_since;
 pub trait Listener: Send + Sync {
     /// Receives each event, one at a time and in the order of the log. `run` already includes `event`.
     ///
-    /// The run's next event waits until this returns.
+    /// No lock is held during the call, so other threads go on recording, and their events are queued. The run
+    /// finishes only after the listener has had them all.
     fn event(&self, event: &Event, run: &Run);
     /// Receives the next part of the model's reply while the reply is streamed.
     fn words(&self, _words: &str) {}

@@ -1,8 +1,13 @@
 //! The recorder, through which everything about a run is written.
 
+mod notifications;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use chrono::Utc;
@@ -15,6 +20,7 @@ use events::{
 use runs::layout::META_FILE;
 use tokio::task::block_in_place;
 
+use self::notifications::{Notification, NotificationQueue};
 use super::{Listener, Storage, derived};
 use crate::verdict::{UntilVerdict, Verdict};
 use crate::{SecretError, Secrets};
@@ -24,13 +30,13 @@ use crate::{SecretError, Secrets};
 /// Clones record the same run. A recorder needs tokio's multi-threaded runtime, because it blocks while it writes.
 #[derive(Clone)]
 pub struct Recorder {
-    // The three locks are taken in the order in which they are declared.
-    /// This lock is held from the moment an event is numbered until the listener has had it, which keeps events in order.
-    event_order: Arc<Mutex<()>>,
+    // `state` is locked before `redaction`.
     /// This lock is never held while the listener runs or a screenshot is written.
     state: Arc<Mutex<State>>,
     redaction: Arc<Mutex<Redaction>>,
     listener: Arc<dyn Listener>,
+    /// This is signalled when the listener has had every queued notification.
+    listener_idle: Arc<Condvar>,
 }
 
 /// The run's secrets, and the redactor that was built from them.
@@ -48,12 +54,13 @@ struct PendingEvent {
 
 struct State {
     storage: Option<(Storage, LogWriter)>,
-    /// The fold of the events so far. It is shared only while the listener reads it, so updating it never copies it.
+    /// The fold of the events so far. Updating it copies it only if the listener is still busy with an earlier event.
     run: Arc<Run>,
     /// The events that are not in a log. They are kept so that the run can be folded again after a redaction.
     unstored: Vec<Event>,
     /// The events that wait until it is known whether the text being typed is a password.
-    held: Option<Vec<PendingEvent>>,
+    held: Option<VecDeque<PendingEvent>>,
+    notifications: NotificationQueue,
     /// The latest screen has a text field or a keyboard.
     screen_has_a_field: bool,
     began: Instant,
@@ -94,6 +101,7 @@ impl Recorder {
             run: as_live(Run::default()),
             unstored: Vec::new(),
             held: None,
+            notifications: NotificationQueue::default(),
             screen_has_a_field: false,
             began: Instant::now(),
             open_step: None,
@@ -105,10 +113,10 @@ impl Recorder {
             write_error: None,
         };
         Ok(Self {
-            event_order: Arc::default(),
             state: Arc::new(Mutex::new(state)),
             redaction: Arc::new(Mutex::new(Redaction { secrets: secrets.into(), redactor: redactor.into() })),
             listener,
+            listener_idle: Arc::default(),
         })
     }
 
@@ -131,8 +139,10 @@ impl Recorder {
         let duration_ms = Some(millis_since(self.state().began));
         block_in_place(|| {
             self.emit(Body::RunFinished(RunFinished { duration_ms, ..finished }));
-            let storage = self.state().storage.take();
-            let run = Arc::unwrap_or_clone(std::mem::take(&mut self.state().run));
+            let mut state = self.state_when_listener_is_idle();
+            let storage = state.storage.take();
+            let run = Arc::unwrap_or_clone(std::mem::take(&mut state.run));
+            drop(state);
             if let Some((Storage { dir, .. }, _log)) = storage {
                 let meta = derived::meta(&run, &dir);
                 if let Err(error) = write_atomically(&dir.join(META_FILE), format!("{meta:#}\n")) {
@@ -168,8 +178,8 @@ impl Recorder {
             return;
         }
         let redactor = secrets.redactor();
-        let _order = lock(&self.event_order);
-        let state = &mut *self.state();
+        // The listener may write a queued event into the run's folder, which must happen before that is redacted.
+        let mut state = block_in_place(|| self.state_when_listener_is_idle());
         *lock(&self.redaction) = Redaction { secrets: secrets.into(), redactor: redactor.clone().into() };
         match block_in_place(|| state.redact(redactor)) {
             Ok(events) => state.run = as_live(Run::fold(&events)),
@@ -208,10 +218,14 @@ impl Recorder {
 
     /// Writes the events that were held.
     pub(crate) fn release(&self) {
-        let _order = lock(&self.event_order);
-        let held = self.state().held.take();
-        for pending in held.unwrap_or_default() {
-            self.publish(pending);
+        // The hold ends only when no event is left, so that a new event from another thread overtakes none.
+        loop {
+            let mut state = self.state();
+            let Some(pending) = state.held.as_mut().and_then(VecDeque::pop_front) else {
+                state.held = None;
+                return;
+            };
+            self.publish(state, pending);
         }
     }
 
@@ -222,26 +236,20 @@ impl Recorder {
     }
 
     pub(crate) fn emit_in(&self, step: Option<u32>, body: Body) {
-        let _order = lock(&self.event_order);
+        let mut state = self.state();
         let pending = PendingEvent { time: Utc::now(), step, body };
-        if let Some(held) = &mut self.state().held {
-            held.push(pending);
-            return;
+        match &mut state.held {
+            Some(held) => held.push_back(pending),
+            None => self.publish(state, pending),
         }
-        self.publish(pending);
     }
 
-    /// Writes an event and passes it to the listener. The caller holds `event_order`.
-    fn publish(&self, pending: PendingEvent) {
-        let mut state = self.state();
+    /// Writes an event and passes it on. It is numbered and queued under one lock, which keeps events in order.
+    fn publish(&self, mut state: MutexGuard<'_, State>, pending: PendingEvent) {
         let event = state.append(pending, &self.redactor());
-        let run = state.run.clone();
         let call_log = state.next_call_log(&event);
-        drop(state);
-        if let Some((name, contents)) = call_log {
-            self.save(&name, contents.as_bytes());
-        }
-        self.listener.event(&event, &run);
+        let run = state.run.clone();
+        self.notify(state, Notification::Event { event: Box::new(event), run, call_log });
     }
 
     pub(crate) fn notice(&self, kind: AgentNoticeKind, text: impl ToString) {
@@ -257,7 +265,7 @@ impl Recorder {
     pub(crate) fn stream_words(&self, words: &str) {
         // On a screen with a field, a reply may spell out a password before its call shows that it is one.
         if !words.is_empty() && !self.screen_has_a_field() {
-            self.listener.words(words);
+            self.notify(self.state(), Notification::Words(words.to_owned()));
         }
     }
 
@@ -422,64 +430,4 @@ fn write_with_folders(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 pub(crate) fn millis_since(began: Instant) -> f64 {
     began.elapsed().as_micros() as f64 / 1000.0
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::OnceLock;
-
-    use super::*;
-
-    /// Keeps the number and the text of each notice, and whether the recorder's state was locked at the time.
-    #[derive(Default)]
-    struct Spy {
-        state: OnceLock<Arc<Mutex<State>>>,
-        notices: Mutex<Vec<(u64, String, bool)>>,
-    }
-
-    impl Listener for Spy {
-        fn event(&self, event: &Event, run: &Run) {
-            let Body::AgentNotice(notice) = &event.body else { return };
-            assert_eq!(run.outside_steps.agent_notices.last().unwrap().seq, event.seq);
-            let is_locked = self.state.get().unwrap().try_lock().is_err();
-            lock(&self.notices).push((event.seq, notice.text.clone(), is_locked));
-        }
-    }
-
-    fn spied_recorder(dir: Option<&Path>) -> (Recorder, Arc<Spy>) {
-        let spy = Arc::new(Spy::default());
-        let storage = dir.map(|dir| Storage { dir: dir.to_owned(), logs_calls: false });
-        let recorder = Recorder::new(storage, Secrets::default(), spy.clone()).unwrap();
-        spy.state.get_or_init(|| recorder.state.clone());
-        (recorder, spy)
-    }
-
-    #[test]
-    fn a_held_password_reaches_neither_the_log_nor_the_listener_and_the_listener_runs_unlocked() {
-        let dir = tempfile::tempdir().unwrap();
-        let (recorder, spy) = spied_recorder(Some(dir.path()));
-        recorder.begin(RunStarted { goal: Some("Enter swordfish".into()), ..RunStarted::default() });
-        recorder.hold();
-        recorder.notice(AgentNoticeKind::Warning, "Typing swordfish");
-        assert!(lock(&spy.notices).is_empty());
-        recorder.redact_password("swordfish");
-        recorder.release();
-        assert_eq!(*lock(&spy.notices), [(1, "Typing ${secret:PASSWORD1}".to_owned(), false)]);
-        assert!(!std::fs::read_to_string(dir.path().join(TRACE_LOG)).unwrap().contains("swordfish"));
-    }
-
-    #[test]
-    fn the_listener_gets_the_events_of_several_threads_in_order() {
-        let (recorder, spy) = spied_recorder(None);
-        std::thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| {
-                    for _ in 0..100 {
-                        recorder.notice(AgentNoticeKind::Warning, "Tick");
-                    }
-                });
-            }
-        });
-        assert!(lock(&spy.notices).iter().map(|(seq, ..)| *seq).eq(0..400));
-    }
 }
