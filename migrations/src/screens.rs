@@ -2,12 +2,10 @@
 
 use std::io::{self, ErrorKind};
 
-use events::{Bounds, Element, Elements, Problem, RunFiles, Screen, ScreenSeen, decode_text};
+use events::{Bounds, DIALOG_LINE, Element, Elements, Problem, RunFiles, Screen, ScreenSeen, decode_text};
 
 use crate::role_of_class;
 
-/// A stored screen text has this line if a dialog covers the page.
-const DIALOG_MARKER: &str = "\nModal: dialog";
 /// Normalised coordinates run from 0 to this number.
 const NORMALIZED_SIZE: f64 = 1000.0;
 
@@ -24,7 +22,8 @@ pub(crate) fn load_screen(files: &RunFiles, seen: &mut ScreenSeen, problems: &mu
             Err(error) => problems.push(read_problem(name, &error)),
         }
     }
-    screen.has_dialog = screen.text.as_deref().is_some_and(|text| text.contains(DIALOG_MARKER));
+    screen.has_dialog =
+        screen.text.as_deref().is_some_and(|text| text.lines().any(|line| line.starts_with(DIALOG_LINE)));
     let Some(name) = &seen.elements_file else { return screen };
     match files.read(name).map(|bytes| serde_json::from_str::<Elements>(&decode_text(&bytes).0)) {
         Ok(Ok(stored)) => {

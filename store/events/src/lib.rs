@@ -44,14 +44,14 @@ pub use json::Json;
 pub use log::{
     Log, LogWriter, NewerFormat, WriteError, has_had_a_writer, is_being_written, is_locked, read_log,
 };
-pub use problem::{Problem, root_cause};
+pub use problem::{Problem, find_cause, root_cause};
 pub use redaction::{
     PASSWORD_PLACEHOLDER, Redactor, SECRET_PREFIX, detect_passwords, is_password_field,
     may_contain_unknown_password, redact_folder, secret_placeholder, stated_passwords,
 };
 pub use screen::{
-    Bounds, Element, ElementKind, ElementRole, Elements, Screen, Screens, enumerate_page_elements,
-    page_elements,
+    Bounds, DIALOG_LINE, Element, ElementKind, ElementRole, Elements, Screen, Screens,
+    enumerate_page_elements, page_elements,
 };
 pub use screen_keys::ScreenKeys;
 pub use text::{

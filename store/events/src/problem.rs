@@ -1,6 +1,7 @@
 //! Faults that a reader finds in a run's files.
 
-use std::fmt;
+use std::error::Error;
+use std::{fmt, io};
 
 /// A fault in one of a run's files. A reader reports it and carries on with the rest.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -60,9 +61,21 @@ impl fmt::Display for Problem {
 /// Returns the message of the innermost cause of `error`.
 ///
 /// The outer errors of a request quote its URL, which can hold a credential.
-pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+pub fn root_cause(mut error: &dyn Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }
     error.to_string()
+}
+
+/// Returns the first error of type `E` among `error` and its causes.
+pub fn find_cause<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
+    if let Some(found) = error.downcast_ref() {
+        return Some(found);
+    }
+    match error.downcast_ref::<io::Error>() {
+        // `io::Error::source` skips the error that it wraps.
+        Some(wrapper) => find_cause(wrapper.get_ref()?),
+        None => find_cause(error.source()?),
+    }
 }

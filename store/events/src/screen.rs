@@ -10,6 +10,11 @@ use serde_with::skip_serializing_none;
 
 use crate::vocabulary::is_false;
 
+/// This line of a screen's text says that a dialog covers the page.
+///
+/// It is part of the stored format, and is the only line that a reader may interpret. Its wording must not change.
+pub const DIALOG_LINE: &str = "Modal: dialog";
+
 /// The stored screens of a run. The key is the `seq` of the `screen_seen` event that names the screen's
 /// files.
 pub type Screens = HashMap<u64, Screen>;
@@ -21,7 +26,7 @@ pub struct Screen {
     pub text: Option<String>,
     /// The elements in a flat list, each followed by its children. It is empty if none were stored.
     pub elements: Vec<Element>,
-    /// The screen text says that a dialog covers the page.
+    /// The screen text has [`DIALOG_LINE`], which says that a dialog covers the page.
     pub has_dialog: bool,
 }
 

@@ -148,10 +148,11 @@ fn quote_endpoint(prefix: impl Display, text: &str) -> String {
     format!("{prefix} {}", &line[..line.floor_char_boundary(MAX_MESSAGE_BYTES)]).trim().to_owned()
 }
 
-fn classify_connection_error(error: &dyn Error) -> SendOutcome {
+fn classify_connection_error(error: &(dyn Error + 'static)) -> SendOutcome {
     let message = events::root_cause(error);
-    // reqwest has no error kind for a bad certificate, so only the TLS library's message shows it.
-    if message.contains("certificate") {
+    if let Some(rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented) =
+        events::find_cause(error)
+    {
         SendOutcome::fatal(FailureCause::UntrustedCertificate, message)
     } else {
         SendOutcome::Retryable { message, retry_after: None }
@@ -256,6 +257,8 @@ fn classify_json_success(response: &Value) -> SendOutcome {
 
 #[cfg(test)]
 mod tests {
+    use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+
     use super::SendOutcome::*;
     use super::*;
 
@@ -279,6 +282,54 @@ mod tests {
         check(429, "", "", Retryable { message: "HTTP 429".into(), retry_after });
         check(500, "", "", SendOutcome::fatal(FailureCause::Other, "HTTP 500".into()));
         check(503, "", "", Retryable { message: "HTTP 503".into(), retry_after });
+    }
+
+    /// Starts a server on this computer, which only shows a self-signed certificate. Returns its URL.
+    async fn serve_self_signed_certificate() -> reqwest::Url {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+        let config = rustls::ServerConfig::builder().with_no_client_auth();
+        let config = config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap();
+        let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("https://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                _ = acceptor.accept(socket).await;
+            }
+        });
+        url.parse().unwrap()
+    }
+
+    #[tokio::test]
+    async fn an_untrusted_certificate_is_fatal_in_every_protocol() {
+        _ = rustls::crypto::ring::default_provider().install_default();
+        let url = serve_self_signed_certificate().await;
+        let authority = rcgen::generate_simple_self_signed(["other".to_owned()]).unwrap().cert;
+        for protocol in [Protocol::Protobuf, Protocol::Json, Protocol::Grpc] {
+            let destination = Destination {
+                signal: Signal::Traces,
+                url: url.clone(),
+                protocol,
+                headers: Default::default(),
+                is_gzipped: false,
+                timeout: Duration::from_secs(60),
+                root_certificates: vec![reqwest::Certificate::from_der(authority.der()).unwrap()],
+                identity: None,
+            };
+            let transport = Transport::new(destination, Client::builder().no_proxy()).unwrap();
+            let outcome = transport.send(&ExportTraceServiceRequest::default()).await;
+            let is_untrusted =
+                matches!(outcome, Fatal(SendFailure { cause: FailureCause::UntrustedCertificate, .. }));
+            assert!(is_untrusted, "{outcome:?}");
+        }
+    }
+
+    #[test]
+    fn an_error_that_only_mentions_a_certificate_is_retried() {
+        let message = "cannot resolve certificates.example".to_owned();
+        let outcome = classify_connection_error(&std::io::Error::other(message.clone()));
+        assert_eq!(outcome, Retryable { message, retry_after: None });
     }
 
     #[test]

@@ -3,7 +3,7 @@
 
 use std::fmt::{self, Write};
 
-use events::{Bounds, Element};
+use events::{Bounds, DIALOG_LINE, Element};
 
 use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Units, Visibility};
 use crate::ScreenSnapshot;
@@ -71,8 +71,10 @@ impl ScreenText<'_> {
             Keyboard::Visible => writeln!(out, "Keyboard: visible")?,
             Keyboard::Secure => writeln!(out, "Keyboard: visible (secure; screenshots are black)")?,
         }
-        if let Some(modal) = screen.modal.filter(|modal| *modal != ModalKind::Toast) {
-            writeln!(out, "Modal: {}", modal.as_str())?;
+        match screen.modal {
+            None | Some(ModalKind::Toast) => {}
+            Some(ModalKind::Dialog) => writeln!(out, "{DIALOG_LINE}")?,
+            Some(modal) => writeln!(out, "Modal: {}", modal.as_str())?,
         }
         let Some(snapshot) = self.snapshot else { return Ok(()) };
         if let Some(fold) = snapshot.fold {

@@ -1,7 +1,6 @@
 //! Classifies the ways in which a request to a host can fail.
 
 use std::error::Error;
-use std::io;
 
 use reqwest::StatusCode;
 
@@ -43,7 +42,7 @@ impl FarmError {
         let cause = root_cause(&error);
         if !error.is_connect() {
             Self::NoReply(cause)
-        } else if is_certificate_error(&error) {
+        } else if let Some(rustls::Error::InvalidCertificate(_)) = events::find_cause(&error) {
             Self::UntrustedCertificate(cause)
         } else {
             Self::Unreachable(cause)
@@ -71,17 +70,6 @@ impl FarmError {
 /// Returns the message of the innermost cause. reqwest's own message has the URL, which can hold a lease's id.
 pub(super) fn root_cause(error: &reqwest::Error) -> String {
     error.source().map_or_else(|| "no reason is known".to_owned(), events::root_cause)
-}
-
-fn is_certificate_error(error: &(dyn Error + 'static)) -> bool {
-    if let Some(tls_error) = error.downcast_ref::<rustls::Error>() {
-        return matches!(tls_error, rustls::Error::InvalidCertificate(_));
-    }
-    match error.downcast_ref::<io::Error>() {
-        // `io::Error::source` skips the error that it wraps, which is where the rustls error is.
-        Some(wrapper) => wrapper.get_ref().is_some_and(|inner| is_certificate_error(inner)),
-        None => error.source().is_some_and(is_certificate_error),
-    }
 }
 
 #[cfg(test)]

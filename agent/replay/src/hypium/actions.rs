@@ -58,6 +58,7 @@ impl CaseWriter<'_> {
             Action::ClearAppData { package } => format!("clear_app_data({})", literal(package)),
             Action::InstallApp { path } => format!("install_app({})", literal(&path.to_string_lossy())),
             Action::Rotate(orientation) => {
+                self.has_rotated = true;
                 let degrees = match orientation {
                     Orientation::Portrait => 0,
                     Orientation::Landscape => 90,

@@ -22,6 +22,8 @@ pub(super) struct CaseWriter<'a> {
     pub password_count: usize,
     /// How many checks the test has so far. Those of the preconditions do not count.
     pub check_count: usize,
+    /// The script so far turns the screen.
+    pub has_rotated: bool,
     /// What the case did or checked that the script does not.
     omissions: Vec<String>,
     /// The toasts and dialogs that have been checked right after the action that caused them.
@@ -37,13 +39,13 @@ pub(super) fn write_case(case: &HypiumCase, class: &str, project: &mut Project) 
         lines: Vec::new(),
         password_count: 0,
         check_count: 0,
+        has_rotated: false,
         omissions: Vec::new(),
         checked_notices: Vec::new(),
     };
     let mut methods = writer.setup_method();
     methods += &writer.process_method();
-    let has_rotated = methods.contains("self.driver.set_display_rotation(");
-    methods += &writer.teardown_method(has_rotated);
+    methods += &writer.teardown_method();
 
     let docstring = literal(case.run.started.goal.as_deref().unwrap_or(class));
     let imports = imports_for(&methods);
@@ -103,7 +105,9 @@ impl CaseWriter<'_> {
         self.finish_method("process")
     }
 
-    fn teardown_method(&mut self, has_rotated: bool) -> String {
+    fn teardown_method(&mut self) -> String {
+        // A rotation among the postconditions is meant to stay.
+        let has_rotated = self.has_rotated;
         self.write_phase(PhaseName::Postconditions);
         if has_rotated {
             self.write_plain_action(&Action::Rotate(Orientation::Portrait));

@@ -2,12 +2,21 @@
 
 use events::SECRET_PREFIX;
 use serde_json::{Value, json};
+use user_files::Mistake;
 
 use super::passwords::InputPasswords;
 use super::schemas::schemas_of_field;
 use super::{InputArguments, Plan, PlanError};
 use crate::template::into_text;
 use crate::{Registry, Scope, Skill, escape_expressions};
+
+/// Removes the plan's only step from the pointer of a mistake within that step.
+fn relative_to_step(mistake: Mistake) -> Mistake {
+    match mistake.pointer.strip_prefix("/steps/0/") {
+        Some(rest) => Mistake::new(format!("/{rest}"), mistake.message),
+        None => mistake,
+    }
+}
 
 impl Plan {
     /// Creates a plan with one step, which calls `skill` with the inputs from the command line.
@@ -34,7 +43,7 @@ impl Plan {
             }
             Self::parse_and_check(&definition, registry).map_err(|mistakes| {
                 // The user wrote no plan, so the messages do not mention its step.
-                let lines = mistakes.iter().map(|mistake| mistake.to_string().replacen("steps[0].", "", 1));
+                let lines = mistakes.into_iter().map(|mistake| relative_to_step(mistake).to_string());
                 PlanError::Invalid(passwords.redactor.redact_goal(&lines.collect::<Vec<_>>().join("\n")))
             })
         };
