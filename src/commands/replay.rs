@@ -47,7 +47,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let is_stored_here =
         Location::of(&loaded.config.logging.trajectory_path).is_ok_and(|here| here.root == location.root);
     let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", dir.display()));
-    let run_id = is_stored_here.then(|| location.path.to_string());
+    let run_id = is_stored_here.then(|| location.path.clone());
     let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
     let secrets = loaded.known_secrets();
     learn_from_other_passes(&mut recording, location, &secrets).await;

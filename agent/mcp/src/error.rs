@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use config::ConfigError;
 use device::{DeviceError, TargetError};
-use runs::LocateError;
+use runs::{LocateError, RunId};
 
 use crate::BackendError;
 
@@ -48,9 +48,9 @@ pub(crate) enum ToolError {
     #[error("{source}; the runs are looked for in logging.trajectory_path, here {}", .path.display())]
     NoRunsFolder { path: PathBuf, source: LocateError },
     #[error("there is no run {0}; list_runs gives the ids")]
-    NoSuchRun(String),
+    NoSuchRun(RunId),
     #[error("step {step} of {run_id} has no screenshot")]
-    NoStepScreenshot { run_id: String, step: u32 },
+    NoStepScreenshot { run_id: RunId, step: u32 },
     #[error(transparent)]
     Backend(#[from] BackendError),
 }

@@ -2,6 +2,7 @@
 
 use device::Device;
 use events::{Origin, RunStarted};
+use runs::RunId;
 use runtime::{ManualRun, Passwords, Recorder, Storage, folder_stamp};
 
 use crate::Server;
@@ -14,7 +15,7 @@ pub(crate) async fn start_run(
     server: &Server,
     serial: &str,
     client_name: Option<&str>,
-) -> Result<(ManualRun, Option<String>), ToolError> {
+) -> Result<(ManualRun, Option<RunId>), ToolError> {
     let device = Box::new(server.devices.connect(serial).await?);
     let (recorder, run_id) = match open_recorder(server, serial) {
         Ok(opened) => opened,
@@ -36,11 +37,11 @@ pub(crate) async fn start_run(
 
 /// Returns a recorder and its run's id. If the folder of runs cannot be written, the recorder stores nothing:
 /// some clients start a server in a read-only folder, and they must still be able to use a phone.
-fn open_recorder(server: &Server, serial: &str) -> Result<(Recorder, Option<String>), ToolError> {
+fn open_recorder(server: &Server, serial: &str) -> Result<(Recorder, Option<RunId>), ToolError> {
     let config = &server.loaded.config;
     let secrets = server.loaded.secrets([], Passwords::default(), serial)?;
     if config.is_recorded() {
-        let run_id = folder_stamp();
+        let run_id = RunId::from(folder_stamp());
         let dir = config.logging.trajectory_path.join(&run_id);
         let listener = server.backend.listener(Some(&dir));
         match Recorder::new(Some(Storage { dir, logs_calls: false }), secrets.clone(), listener) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use events::{Redactor, RunFiles};
-use runs::{Location, files_of, open_run_redacting_own_passwords};
+use runs::{Location, RunId, files_of, open_run_redacting_own_passwords};
 use serde_json::{Value, json};
 
 use crate::error::ToolError;
@@ -49,7 +49,7 @@ pub(crate) async fn call(server: &Server, call: RunsCall) -> Result<ToolOutput, 
         RunsCall::GetStepScreenshot { run_id, step } => {
             let run = locate_run(&folder, &run_id)?;
             let screenshot = read_step_screenshot(&run.target_path(), step);
-            return screenshot.ok_or(ToolError::NoStepScreenshot { run_id: run.path.into(), step });
+            return screenshot.ok_or(ToolError::NoStepScreenshot { run_id: run.path, step });
         }
     };
     add_run_ids(&folder.root, &mut result);
@@ -65,14 +65,14 @@ fn locate_folder(path: &Path) -> Result<Location, ToolError> {
 
 /// Finds a run or suite run in `folder`. An id that leads outside the folder gets the same error as an
 /// unknown id, so a client can neither read other files nor learn whether they exist.
-fn locate_run(folder: &Location, run_id: &str) -> Result<Location, ToolError> {
+fn locate_run(folder: &Location, run_id: &RunId) -> Result<Location, ToolError> {
     if RunFiles::is_plain_name(run_id)
         && let Ok(run) = Location::of(&folder.root.join(run_id))
         && run.target_path().starts_with(folder.target_path())
     {
         return Ok(run);
     }
-    Err(ToolError::NoSuchRun(run_id.to_owned()))
+    Err(ToolError::NoSuchRun(run_id.clone()))
 }
 
 /// Adds a `run_id` to every object whose `path` is under `root`, because the tools take ids and not paths.
@@ -88,7 +88,7 @@ fn add_run_ids(root: &Path, value: &mut Value) {
                 add_run_ids(root, field);
             }
             if let Some(path) = fields.get("path").and_then(Value::as_str)
-                && let Some(run_id) = runs::RunId::from_path(root, Path::new(path))
+                && let Some(run_id) = RunId::from_path(root, Path::new(path))
             {
                 fields.insert("run_id".to_owned(), run_id.as_str().into());
             }
@@ -176,9 +176,9 @@ mod tests {
             std::fs::write(temp.path().join(run).join("trace.jsonl"), "").unwrap();
         }
         let folder = locate_folder(&temp.path().join("runs")).unwrap();
-        assert!(locate_run(&folder, "inside").unwrap().target_path().ends_with("runs/inside"));
+        assert!(locate_run(&folder, &"inside".into()).unwrap().target_path().ends_with("runs/inside"));
         for run_id in ["missing", "", "../outside", temp.path().join("outside").to_str().unwrap()] {
-            let error = locate_run(&folder, run_id).unwrap_err();
+            let error = locate_run(&folder, &run_id.into()).unwrap_err();
             assert_eq!(error.to_string(), format!("there is no run {run_id}; list_runs gives the ids"));
         }
     }

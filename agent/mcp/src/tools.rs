@@ -4,6 +4,7 @@
 
 use events::Key;
 use rmcp::schemars::{self, JsonSchema};
+use runs::RunId;
 use serde::Deserialize;
 
 #[derive(Deserialize, JsonSchema)]
@@ -145,18 +146,22 @@ pub(crate) enum RunsCall {
     /// Of a suite run, give its failures grouped by cause, and which causes are new.
     ShowRun {
         /// A run_id or suite_run_id. By default, the newest.
-        run_id: Option<String>,
+        #[schemars(with = "Option<String>")]
+        run_id: Option<RunId>,
     },
     /// Find where two runs part, or what changed between two suite runs.
     CompareRuns {
         /// A run_id or suite_run_id.
-        a: String,
+        #[schemars(with = "String")]
+        a: RunId,
         /// Another of the same sort.
-        b: String,
+        #[schemars(with = "String")]
+        b: RunId,
     },
     /// Get the screenshot that a recorded step began with.
     GetStepScreenshot {
-        run_id: String,
+        #[schemars(with = "String")]
+        run_id: RunId,
         /// From 1.
         step: u32,
     },

@@ -9,7 +9,7 @@ use events::{
     Status,
 };
 use replay::Script;
-use runs::{UnredactedRun, open_unredacted_run};
+use runs::{RunId, UnredactedRun, open_unredacted_run};
 use runtime::{CasePlan, Passwords, Replay};
 
 use crate::RecordedPasses;
@@ -68,7 +68,7 @@ impl RecordedRun {
     /// Opens the run in `dir`. Give its `run_id` only if the replay will be stored in the same runs folder.
     pub fn open(
         dir: &Path,
-        run_id: Option<String>,
+        run_id: Option<RunId>,
         config: &Config,
         heal: bool,
     ) -> Result<Self, RecordingError> {
@@ -78,7 +78,7 @@ impl RecordedRun {
     /// Opens the run like [`Self::open`], and takes the values of its passwords from `current`.
     pub(crate) fn open_for_case(
         dir: &Path,
-        run_id: Option<String>,
+        run_id: Option<RunId>,
         current: Option<CurrentCase>,
         config: &Config,
         heal: bool,
@@ -182,7 +182,8 @@ fn case_texts(started: &RunStarted) -> impl Iterator<Item = &str> {
 }
 
 /// Returns how a replay of `run` refers to its recording.
-fn reference_to(run: &Run, run_id: Option<String>) -> ReplayOf {
+fn reference_to(run: &Run, run_id: Option<RunId>) -> ReplayOf {
+    let run_id = run_id.map(String::from);
     let tokens = match run.started.replay_of.clone() {
         // A replay that was not healed adds nothing to its own recording, so the reference skips it. A review
         // that overrules that recording then withdraws both replays.

@@ -6,6 +6,7 @@ use std::path::Path;
 use config::{LoadedConfig, warn_once};
 use events::Action;
 use replay::RecordedAction;
+use runs::RunId;
 use runtime::{Passwords, SuitePasswords};
 
 use crate::error::Result;
@@ -99,7 +100,8 @@ impl RecordingFinder {
         for run_id in
             passes.recordings((&query.suite.id, &query.case.plan.id), query.app_version, query.serial)
         {
-            match self.open(&passes.root().join(run_id), run_id, query, loaded) {
+            let run_id = RunId::from(run_id);
+            match self.open(&passes.root().join(&run_id), &run_id, query, loaded) {
                 Ok(Some(recording)) => return Some(recording),
                 Ok(None) => {}
                 Err(error) => warn_once(format!("the recording {run_id} is not used: {error}")),
@@ -112,13 +114,13 @@ impl RecordingFinder {
     fn open(
         &self,
         dir: &Path,
-        run_id: &str,
+        run_id: &RunId,
         RecordingQuery { suite, case, passwords, .. }: RecordingQuery,
         loaded: &LoadedConfig,
     ) -> Result<Option<RecordedRun>, RecordingError> {
         let current = Some(CurrentCase { case: &case.record, passwords });
         let recording =
-            RecordedRun::open_for_case(dir, Some(run_id.to_owned()), current, &loaded.config, self.heal)?;
+            RecordedRun::open_for_case(dir, Some(run_id.clone()), current, &loaded.config, self.heal)?;
         let script = &recording.replay.script;
         let cleared_data = script
             .setup

@@ -2,6 +2,7 @@
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use runs::RunId;
 
 /// Converts a Rust value to an attribute's value, or to `None` if the attribute is to be left out.
 pub(crate) trait IntoValue {
@@ -21,6 +22,7 @@ macro_rules! impl_into_value {
 impl_into_value! {
     String => Value::StringValue,
     &str => |text: &str| Value::StringValue(text.to_owned()),
+    &RunId => |id: &RunId| Value::StringValue(id.to_string()),
     bool => Value::BoolValue,
     f64 => Value::DoubleValue,
     u32 => |number: u32| Value::IntValue(number.into()),

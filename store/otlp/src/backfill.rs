@@ -256,7 +256,7 @@ impl Scan<'_> {
     }
 
     /// Offers one run, and returns its state for each pipeline.
-    fn offer_run(&self, path: &str, opened: &OpenedRun) -> Vec<ExportState> {
+    fn offer_run(&self, path: &runs::RunId, opened: &OpenedRun) -> Vec<ExportState> {
         let run = &opened.run;
         let has_ended = run.status() != Status::Running;
         let state_if_taken = if has_ended { ExportState::Complete } else { ExportState::Pending };

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Once, PoisonError, RwLock};
 
 use events::{Body, Event, Redactor, Run};
 use reqwest::{ClientBuilder, Url};
-use runs::{OpenedRun, open_run_redacting_own_passwords};
+use runs::{OpenedRun, RunId, open_run_redacting_own_passwords};
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoints::{CheckpointOptions, ExportCheckpoint, LiveLock};
@@ -105,13 +105,12 @@ impl ActiveExport {
 
 struct RunFolder {
     dir: PathBuf,
-    /// The path of the run's folder relative to the root, with `/` between its parts.
-    path: String,
+    path: RunId,
 }
 
 impl RunFolder {
     fn within(root: &Path, dir: &Path) -> Option<Self> {
-        Some(Self { dir: dir.to_owned(), path: runs::RunId::from_path(root, dir)?.into() })
+        Some(Self { dir: dir.to_owned(), path: RunId::from_path(root, dir)? })
     }
 }
 
@@ -138,8 +137,8 @@ impl LiveRun {
         }
     }
 
-    fn path(&self) -> Option<&str> {
-        self.folder.as_ref().map(|folder| folder.path.as_str())
+    fn path(&self) -> Option<&RunId> {
+        self.folder.as_ref().map(|folder| &folder.path)
     }
 
     fn end(&self, active: &ActiveExport, run: &Run) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use events::{Run, Screens};
+use runs::RunId;
 
 use crate::checkpoints::{CheckpointKey, END_OF_RUN, ExportCheckpoint, ExportCheckpoints, derive_key};
 use crate::run_slice::{RunSlice, trace_id, unix_nanos};
@@ -11,7 +12,7 @@ use crate::run_slice::{RunSlice, trace_id, unix_nanos};
 #[derive(Clone, Copy)]
 pub(crate) struct RunUpdate<'a> {
     /// The run's path within the root, or `None` if the run is not recorded.
-    pub path: Option<&'a str>,
+    pub path: Option<&'a RunId>,
     pub run: &'a Run,
     pub stage: RunStage<'a>,
 }

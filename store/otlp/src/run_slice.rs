@@ -2,6 +2,7 @@
 
 use events::{Run, Screens, Step, Timestamp};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use runs::RunId;
 use sha2::{Digest, Sha256};
 
 use crate::attributes::Attributes;
@@ -40,7 +41,7 @@ pub(crate) enum SpanSource {
 /// Consecutive steps of one run.
 pub(crate) struct RunSlice<'a> {
     /// The run's path within the root, or `None` if the run is not recorded.
-    pub path: Option<&'a str>,
+    pub path: Option<&'a RunId>,
     pub run: &'a Run,
     pub trace_id: TraceId,
     pub steps: &'a [Step],

@@ -148,8 +148,7 @@ impl SpanBuilder<'_> {
             Status::Failed => "fail",
             other => other.as_str(),
         };
-        // The path of a case is `<suite run>/cases/<folder>`.
-        let suite_run = slice.path.and_then(|path| path.rsplitn(3, '/').nth(2));
+        let suite_run = slice.path.and_then(runs::RunId::suite_run);
         let allows_goal = self.allows_content || (case.is_some() && slice.allows_text());
         let mut attributes = slice
             .case_attributes()
@@ -162,7 +161,7 @@ impl SpanBuilder<'_> {
             .with(names::STATUS, run.status().as_str())
             .with(names::FAILURE_KIND, run.failure_kind().map(FailureKind::as_str))
             .with("harmonyrun.run.id", slice.path)
-            .with_if(case.is_some(), "harmonyrun.suite_run.id", suite_run)
+            .with_if(case.is_some(), "harmonyrun.suite_run.id", suite_run.as_ref())
             .with("harmonyrun.origin", started.origin.as_str())
             .with_if(allows_goal, "harmonyrun.goal", &started.goal)
             .with("harmonyrun.case.level", case.map(|case| &case.level))
