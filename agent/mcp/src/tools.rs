@@ -10,11 +10,11 @@ use serde::Deserialize;
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case")]
 pub(crate) enum PhoneCall {
-    /// List the HarmonyOS phones and emulators that this computer knows. One whose state is "device" can be used.
+    /// List the HarmonyOS phones and emulators that this computer knows. You can use any whose state is "device".
     ListDevices {},
-    /// Take a phone, in place of any that you have. Do this before looking or acting.
+    /// Connect to a phone, and release any that you had. Do this before you read the screen or act.
     ConnectDevice {
-        /// A serial, or address:port. By default, the first phone that is free.
+        /// Give a serial, or address:port. The default is the first phone that is free.
         serial: Option<String>,
     },
     /// Give the phone back, and end the run that is being recorded.
@@ -36,7 +36,7 @@ pub(crate) enum PhoneCall {
     Tap { x: i64, y: i64 },
     /// Tap an element, wherever it has moved to. Nothing is tapped if it is gone or covered.
     TapElement {
-        /// Its number in the state or annotated screenshot that you got last.
+        /// Give the element's number in the state or annotated screenshot that you got last.
         index: i64,
     },
     /// Move a finger from one point to another, in pixels. To scroll down, swipe upwards.
@@ -56,7 +56,7 @@ pub(crate) enum PhoneCall {
     /// Type into a field, and check that the text arrived.
     InputText {
         text: String,
-        /// The field to tap first, numbered as for tap_element. By default, the one that has the focus.
+        /// Tap the field with this number first, as tap_element does. The default is the field that has the focus.
         element_index: Option<i64>,
         /// Replace what the field holds, instead of adding to it.
         #[serde(default)]
@@ -76,7 +76,7 @@ pub(crate) enum PhoneCall {
     SetFoldDisplay { expanded: bool },
     /// Start an app, or bring it to the front.
     OpenApp {
-        /// Its bundle name, such as com.huawei.hmos.settings.
+        /// Give the app's bundle name, such as com.huawei.hmos.settings.
         bundle: String,
     },
 }
@@ -134,27 +134,27 @@ impl From<Orientation> for events::Orientation {
 pub(crate) enum RunsCall {
     /// List the recorded runs and suite runs, newest first. Start here to learn why a test failed.
     ListRuns {
-        /// Only runs that are passed, failed, error, skipped, interrupted, running or unjudged.
+        /// List only runs with this status: passed, failed, error, skipped, interrupted, running or unjudged.
         status: Option<String>,
-        /// Only those of this suite.
+        /// List only the runs and suite runs of this suite.
         suite_id: Option<String>,
-        /// How many of each; at most 200.
+        /// List at most this many runs, and as many suite runs. The maximum is 200.
         #[serde(default = "default_list_limit")]
         limit: u32,
     },
     /// Explain a run: its verdict, its cause, the step at which it first differed from its latest pass, and every step.
-    /// Of a suite run, give its failures grouped by cause, and which causes are new.
+    /// For a suite run, the result groups its failures by cause, and says which causes are new.
     ShowRun {
-        /// A run_id or suite_run_id. By default, the newest.
+        /// Give a run_id or a suite_run_id. The default is the newest.
         #[schemars(with = "Option<String>")]
         run_id: Option<RunId>,
     },
-    /// Find where two runs part, or what changed between two suite runs.
+    /// Find the first difference between two runs, or what changed between two suite runs.
     CompareRuns {
-        /// A run_id or suite_run_id.
+        /// Give a run_id or a suite_run_id.
         #[schemars(with = "String")]
         a: RunId,
-        /// Another of the same sort.
+        /// Give a second id of the same kind as the first.
         #[schemars(with = "String")]
         b: RunId,
     },
@@ -162,11 +162,11 @@ pub(crate) enum RunsCall {
     GetStepScreenshot {
         #[schemars(with = "String")]
         run_id: RunId,
-        /// From 1.
+        /// Steps are numbered from 1.
         step: u32,
     },
-    /// Ask read-only SQL, in the PostgreSQL dialect, about all recorded runs. The main tables are runs, steps, llm_calls,
-    /// suite_runs, failure_groups, divergences and case_history; SHOW TABLES and DESCRIBE tell more. Gives at most 200 rows.
+    /// Run read-only SQL, in the PostgreSQL dialect, on all recorded runs. The main tables are runs, steps, llm_calls,
+    /// suite_runs, failure_groups, divergences and case_history; SHOW TABLES and DESCRIBE tell more. The result has at most 200 rows.
     RunSql { query: String },
 }
 
