@@ -33,6 +33,7 @@ pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) 
 async fn query_history(dir: &Path, suite: &SuiteRun, secrets: &Redactor) -> Option<Vec<CaseHistoryRow>> {
     let store = Arc::new(whole_store(Location::of(dir).ok()?, secrets));
     let parameters = &CaseHistoryRow::query_parameters(suite)?;
-    let rows = store.with_snapshot(|view| async move { view.rows(CaseHistoryRow::QUERY, parameters).await });
+    let query = &CaseHistoryRow::query();
+    let rows = store.with_snapshot(|view| async move { view.rows(query, parameters).await });
     rows.await.inspect_err(|error| tracing::warn!("the summary lacks the suite's history: {error}")).ok()
 }

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use events::{Body, CaseFinished, Slot, Status, write_atomically};
+use events::{Body, CaseFinished, Slot, Status};
 use query::printable;
 use runner::{PhoneStatus, RunnerError, SuiteObserver, SuiteRunWriter, WriteThrottle};
-use runs::layout::{JUNIT_FILE, META_FILE, REPORT_FILE};
 use runtime::Listener;
 
 use super::TestCommand;
@@ -126,18 +125,11 @@ fn describe_attempt(name: &str, attempt: &CaseFinished) -> String {
 
 /// These files can be made again from the log, so an error stops no case. Only the final write affects the exit code.
 fn write_files(writer: &SuiteRunWriter, is_final: bool) {
-    let suite = writer.fold();
-    let absolute_dir = std::path::absolute(&writer.dir).unwrap_or_else(|_| writer.dir.clone());
-    for (name, text) in [
-        (REPORT_FILE, format!("{:#}\n", export::report_json(&suite, &absolute_dir))),
-        (META_FILE, format!("{:#}\n", export::suite_meta_json(&suite, &absolute_dir))),
-        (JUNIT_FILE, export::junit([&suite])),
-    ] {
-        let path = writer.dir.join(name);
-        match write_atomically(&path, text) {
-            Ok(()) => {}
-            Err(error) if is_final => report_write_error(path.display(), error),
-            Err(error) => config::warn_once(format!("cannot write {}: {error}", path.display())),
+    for (path, error) in export::write_suite_reports(&writer.fold(), &writer.dir) {
+        if is_final {
+            report_write_error(path.display(), error);
+        } else {
+            config::warn_once(format!("cannot write {}: {error}", path.display()));
         }
     }
 }

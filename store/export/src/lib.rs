@@ -1,6 +1,6 @@
 //! Writes runs and suite runs in the formats of other tools, and delivers them.
 //!
-//! - [`junit`], [`markdown_summary`], [`report_json`] and [`suite_meta_json`] describe a suite run for CI.
+//! - [`junit`], [`markdown_summary`] and [`write_suite_reports`] describe a suite run for CI.
 //! - [`write_atif`] writes runs in the Agent Trajectory Interchange Format.
 //! - [`webhook`] posts the summary of a suite run to a team's chat.
 //! - [`feedback`] makes a bug report from a run: a redacted zip file and a GitHub issue.
@@ -16,6 +16,7 @@ pub mod feedback;
 mod junit;
 mod markdown;
 mod python_report;
+mod suite_reports;
 #[cfg(test)]
 mod test_data;
 mod text;
@@ -25,5 +26,5 @@ pub use atif::{AtifError, AtifExport, write_atif};
 pub use background_writer::BackgroundWriter;
 pub use junit::junit;
 pub use markdown::{code_block, markdown_summary};
-pub use python_report::{report_json, suite_meta_json};
+pub use suite_reports::write_suite_reports;
 pub use text::{has_extension, shell_argument};

@@ -7,7 +7,7 @@ use runs::layout::CASES_FOLDER;
 use serde_json::{Value, json};
 
 /// Returns the content of `report.json`. `dir` is the absolute path of the suite run's folder.
-pub fn report_json(suite: &SuiteRun, dir: &Path) -> Value {
+pub(crate) fn report_json(suite: &SuiteRun, dir: &Path) -> Value {
     json!({
         "schema_version": "1.0",
         "batch_name": suite.started.name,
@@ -24,7 +24,7 @@ pub fn report_json(suite: &SuiteRun, dir: &Path) -> Value {
 }
 
 /// Returns the content of a suite run's `meta.json`. `dir` is the absolute path of its folder.
-pub fn suite_meta_json(suite: &SuiteRun, dir: &Path) -> Value {
+pub(crate) fn suite_meta_json(suite: &SuiteRun, dir: &Path) -> Value {
     let case = |result: &CaseResult| {
         let row = case_row(result, dir);
         json!({

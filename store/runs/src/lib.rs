@@ -43,7 +43,7 @@ pub use folder_name::folder_name;
 pub use location::{LocateError, Location, LocationKind};
 pub use migrations::Format;
 pub use open::{OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords};
-pub use review::{InvalidNote, NoteError, Review};
+pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, Review};
 pub use run_id::RunId;
 pub use stamp::stamp_of_run;
 pub use start_time::{started_at, time_to_order_by};

@@ -6,6 +6,9 @@ use events::{Blame, Body, Event, LogWriter, NoteAdded, Status, WriteError};
 
 use crate::{OpenedRun, notes_path};
 
+/// An SQL expression for the status of a row of `runs` after any review, as [`OpenedRun::reviewed_status`] gives it.
+pub const EFFECTIVE_STATUS: &str = "coalesce(reviewed_status, status)";
+
 const MAX_NOTE_LENGTH: usize = 10_000;
 const MAX_AUTHOR_LENGTH: usize = 100;
 

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use events::{CaseResult, Status, SuiteRun, format_timestamp, truncate};
+use runs::EFFECTIVE_STATUS;
 use serde::Deserialize;
 
 use crate::text::suite_name;
@@ -19,7 +20,7 @@ pub enum Language {
     Chinese,
 }
 
-/// What earlier suite runs say about one case. It is a row of [`CaseHistoryRow::QUERY`].
+/// What earlier suite runs say about one case. It is a row of [`CaseHistoryRow::query`].
 #[derive(Deserialize)]
 pub struct CaseHistoryRow {
     case_id: String,
@@ -30,15 +31,19 @@ pub struct CaseHistoryRow {
 }
 
 impl CaseHistoryRow {
-    /// The SQL that returns one row for each case of a suite. The caller runs it on the store.
-    pub const QUERY: &str = "SELECT case_id, trend, last_status FROM case_history LEFT JOIN (
+    /// Returns the SQL that gives one row for each case of a suite. The caller runs it on the store.
+    pub fn query() -> String {
+        format!(
+            "SELECT case_id, trend, last_status FROM case_history LEFT JOIN (
             SELECT suite_id, case_id,
-                first_value(coalesce(reviewed_status, status) ORDER BY started_at DESC) AS last_status
+                first_value({EFFECTIVE_STATUS} ORDER BY started_at DESC) AS last_status
             FROM runs
             WHERE is_final AND status IN ('passed', 'failed')
                 AND started_at < CAST(CAST($2 AS TEXT) AS TIMESTAMPTZ)
             GROUP BY 1, 2
-        ) AS earlier USING (suite_id, case_id) WHERE case_history.suite_id = CAST($1 AS TEXT)";
+        ) AS earlier USING (suite_id, case_id) WHERE case_history.suite_id = CAST($1 AS TEXT)"
+        )
+    }
 
     /// Returns the query's parameters for `suite`, or `None` if the suite run has no start time.
     pub fn query_parameters(suite: &SuiteRun) -> Option<[String; 2]> {

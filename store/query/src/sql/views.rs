@@ -1,6 +1,7 @@
 //! Defines the SQL views that answer the common questions.
 
 use events::FailureKind;
+pub use runs::EFFECTIVE_STATUS;
 
 /// The view `case_history` covers this many of each case's latest passes and failures.
 pub const MAX_RESULTS_PER_CASE: usize = 20;
@@ -59,9 +60,6 @@ fn no_verdict_kinds() -> String {
 const COUNTED_CALLS: &str = "(SELECT run_id, role, provider, model, input_tokens, output_tokens, cached_tokens, cost_usd, calls AS llm_calls,
     coalesce(unmetered_calls, CASE WHEN input_tokens IS NULL AND output_tokens IS NULL THEN calls ELSE 0 END) AS unmetered_calls
     FROM llm_calls) AS counted";
-
-/// An SQL expression for the status of a row of `runs` after any review.
-pub const EFFECTIVE_STATUS: &str = "coalesce(reviewed_status, status)";
 
 /// An `ORDER BY` term that puts the newest run first. A run that is dated in the future comes last.
 pub const NEWEST_FIRST: &str =
