@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
-use config::{Config, LoadedConfig, Variables};
+use config::{Config, EnvVariables, LoadedConfig};
 use runner::{RunRequest, SuiteInputs, SuiteReader};
 use runs::Location;
 use simulator::{Simulator, Turn};
@@ -83,7 +83,7 @@ fn demo_config(simulator: &Simulator) -> CliResult<LoadedConfig> {
     config.agent.app_cards.enabled = false;
     config.agent.fast_agent.llm_retry_delay = 0.05.try_into().map_err(CliError::error)?;
     let password = ("SHOP_PASSWORD".to_owned(), "made-up-for-the-demo".to_owned());
-    let variables = Variables::only(simulate::variables(simulator).into_iter().chain([password]));
+    let variables = EnvVariables::only(simulate::variables(simulator).into_iter().chain([password]));
     Ok(LoadedConfig::new(config, path, variables))
 }
 

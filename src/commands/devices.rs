@@ -1,6 +1,6 @@
 //! `harmonyrun devices`, `connect` and `disconnect`.
 
-use config::Variables;
+use config::EnvVariables;
 use device::{ConnectionError, DeviceError, Hdc};
 use query::printable;
 
@@ -8,7 +8,7 @@ use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::{print_stderr, print_stdout};
 
 fn hdc() -> CliResult<Hdc> {
-    Ok(config::hdc(&Variables::load()?)?)
+    Ok(config::hdc(&EnvVariables::load()?)?)
 }
 
 fn to_cli_error(error: DeviceError) -> CliError {

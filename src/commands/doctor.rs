@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use config::{Config, LoadedConfig, Variables};
+use config::{Config, EnvVariables, LoadedConfig};
 use console::style;
 use device::{CheckStatus, DoctorCheck};
 use runner::doctor;
@@ -77,7 +77,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     report.pass("Platform", "harmony");
     // The phone can be checked even if the config is invalid.
     let defaults =
-        LoadedConfig::new(Config::default(), PathBuf::new(), Variables::load().unwrap_or_default());
+        LoadedConfig::new(Config::default(), PathBuf::new(), EnvVariables::load().unwrap_or_default());
     check_phone(&mut report, loaded.as_ref().unwrap_or(&defaults), arguments.device.as_deref()).await;
     if let Some(loaded) = &loaded {
         doctor::check_models(loaded, |check| report.add(check)).await;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use config::{Config, RecordingOptions, SaveTrajectory};
 pub use config::{parse_duration, parse_name_value};
-use device::Mode;
 
 /// Changes `setting` for a pair of options such as `--debug` and `--no-debug`.
 pub fn apply_switch(setting: &mut bool, on: bool, off: bool) {
@@ -18,7 +17,7 @@ pub enum PerceptionMode {
     Both,
 }
 
-impl From<PerceptionMode> for Mode {
+impl From<PerceptionMode> for device::PerceptionMode {
     fn from(mode: PerceptionMode) -> Self {
         match mode {
             PerceptionMode::A11y => Self::A11y,

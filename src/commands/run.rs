@@ -7,7 +7,7 @@ use std::time::Duration;
 use config::Config;
 use events::Run;
 use runner::RunRequest;
-use runtime::Role;
+use runtime::ModelRole;
 use tokio_util::sync::CancellationToken;
 
 use super::farm::FarmOptions;
@@ -72,7 +72,7 @@ impl Arguments {
     fn apply(&self, config: &mut Config) {
         if let Some(provider) = self.provider.clone() {
             let profile = llm::Profile { provider, model: self.model.clone(), ..llm::Profile::default() };
-            config.llm_profiles = [(Role::FastAgent.as_str().to_owned(), profile)].into();
+            config.llm_profiles = [(ModelRole::FastAgent.as_str().to_owned(), profile)].into();
         }
         config.override_profiles(self.base_url.as_deref(), self.temperature);
         config.device.serial = self.device.clone().or(config.device.serial.take());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use config::LoadedConfig;
 use events::{Redactor, SuiteRun};
-use export::webhook::{CaseHistoryRow, Language, Summary, Webhook};
+use export::webhook::{CaseHistoryRow, Summary, SummaryLanguage, Webhook};
 use runs::{Location, SuiteRunFolder};
 
 use crate::commands::runs_folder::whole_store;
@@ -18,8 +18,8 @@ pub async fn post_summary(webhook: &Webhook, loaded: &LoadedConfig, dir: &Path) 
     let history = query_history(dir, &suite, &secrets).await.unwrap_or_default();
     let footer = crate::terminal::wording::view_command(dir);
     let language = match loaded.config.agent.prompt_language {
-        runtime::Language::En => Language::English,
-        runtime::Language::Zh => Language::Chinese,
+        runtime::PromptLanguage::En => SummaryLanguage::English,
+        runtime::PromptLanguage::Zh => SummaryLanguage::Chinese,
     };
     let summary = Summary { suite: &suite, history: &history, footer, language };
     webhook.post(llm::http_client(&webhook.url), &summary).await.map_err(|error| {

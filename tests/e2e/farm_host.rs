@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use serde_json::{Value, json};
-use simulator::{Fault, Field, Link, PhoneOptions, SHOP};
+use simulator::{Fault, Field, LinkState, PhoneOptions, SHOP};
 
 use crate::support::farm::TOKEN;
 use crate::support::{Lab, Server, assert_has, assert_lacks, files_under, read, wait_until, write};
@@ -91,7 +91,7 @@ fn a_lease_without_heartbeats_expires_but_not_during_an_action() {
 fn the_pool_follows_phones_as_they_come_and_go() {
     let lab = Lab::with([
         PhoneOptions::numbered(1),
-        PhoneOptions { link: Link::Offline, ..PhoneOptions::numbered(2) },
+        PhoneOptions { link: LinkState::Offline, ..PhoneOptions::numbered(2) },
     ]);
     let farm = lab.farm(&[]);
     let first = lease(&farm, json!({}));
@@ -103,7 +103,7 @@ fn the_pool_follows_phones_as_they_come_and_go() {
     wait_until(|| {
         farm.get("/v1/health").json() == json!({"devices_total": 0, "devices_free": 0, "sessions_active": 0})
     });
-    lab.simulator.phones().iter().for_each(|phone| phone.set_link(Link::Connected));
+    lab.simulator.phones().iter().for_each(|phone| phone.set_link(LinkState::Connected));
     let serials = [(); 2].map(|()| farm.api("POST", "sessions", json!({})).json()["serial"].take());
     assert_eq!(serials, ["SIM0002", "SIM0001"]);
 }

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use simulator::{CartBug, Field, Link, PhoneOptions, PopUp};
+use simulator::{CartBug, Field, LinkState, PhoneOptions, PopUp};
 
 use crate::support::mcp::McpClient;
 use crate::support::suite::{case, passing, with};
@@ -88,7 +88,7 @@ fn an_element_index_refers_to_the_last_read_screen_and_refused_actions_are_repor
 #[test]
 fn states_pictures_and_events_have_the_contracts_fields_as_tools_and_as_resources() {
     let lab = Lab::with([PhoneOptions { scale: 2, ..PhoneOptions::default() }, PhoneOptions::numbered(2)]);
-    lab.simulator.phone(1).set_link(Link::Unauthorized);
+    lab.simulator.phone(1).set_link(LinkState::Unauthorized);
     lab.configure(json!({"mcp": {"event_buffer_size": 2, "screenshot_default_annotated": false}}));
     let mut client = McpClient::in_the_shop(&lab);
     let listed = client.result("list_devices", json!({}));
@@ -178,7 +178,7 @@ fn a_client_holds_a_phone_until_a_run_needs_it_and_reconnects_after_the_run_or_a
     client.act("home", json!({}));
     lab.phone().unplug();
     assert_has(&client.error("get_ui_state", json!({})), "SIM0001");
-    lab.phone().set_link(Link::Connected);
+    lab.phone().set_link(LinkState::Connected);
     client.act("open_app", json!({"bundle": simulator::SHOP}));
     drop(client);
     assert_eq!(

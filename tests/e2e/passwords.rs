@@ -1,7 +1,7 @@
 //! Tests that no password reaches a file or the terminal, and that commands that read runs show no secret.
 
 use serde_json::json;
-use simulator::{Call, Field, Reply, Row, Turn};
+use simulator::{Call, CustomPageRow, Field, Reply, Turn};
 
 use crate::support::lab::{complete, kill, pass, picture_answer, press_a_key, text_row};
 use crate::support::suite::{case, with};
@@ -22,7 +22,7 @@ impl Lab {
 
     /// Shows a field that can be recognised as a password field only after it gets the focus.
     fn show_an_unmarked_field(&self) {
-        self.show(&[text_row("Name", "bob"), Row::UnmarkedPassword("Code".into())]);
+        self.show(&[text_row("Name", "bob"), CustomPageRow::UnmarkedPassword("Code".into())]);
     }
 
     fn typing(&self, text: &str) -> Turn {
@@ -238,7 +238,7 @@ fn a_password_in_a_note_is_redacted_in_the_store() {
 #[test]
 fn free_text_is_withheld_from_an_older_log_whose_typing_lines_are_damaged() {
     let lab = Lab::new();
-    lab.show(&[Row::UnmarkedPassword("Password".into())]);
+    lab.show(&[CustomPageRow::UnmarkedPassword("Password".into())]);
     lab.write_suite([
         case("typing", "Get in as bob, swordfish", " "),
         case("other", "Get in as bob, swordfish", " "),

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::json;
-use simulator::{Link, PhoneOptions, Turn};
+use simulator::{LinkState, PhoneOptions, Turn};
 
 use crate::support::lab::kill;
 use crate::support::{Lab, Sandbox, Server, assert_has, assert_lacks, read, shared, write};
@@ -14,8 +14,8 @@ fn phones_are_listed_connected_and_disconnected() {
     let address = "192.0.2.7:5555";
     let lab = Lab::with([
         PhoneOptions::numbered(1),
-        PhoneOptions { link: Link::Unauthorized, ..PhoneOptions::numbered(2) },
-        PhoneOptions { serial: address.into(), link: Link::Unlisted, ..PhoneOptions::default() },
+        PhoneOptions { link: LinkState::Unauthorized, ..PhoneOptions::numbered(2) },
+        PhoneOptions { serial: address.into(), link: LinkState::Unlisted, ..PhoneOptions::default() },
     ]);
     let listed = || {
         lab.run(&["devices"]).exits(0).stdout.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
@@ -42,7 +42,7 @@ fn doctor_checks_the_phone_and_the_model_and_names_each_next_step() {
     lab.model().queue([Turn::text("ready")]);
     assert_has(&lab.run(&["doctor"]).exits(1).stdout, "tool calling");
 
-    lab.phone().set_link(Link::Unauthorized);
+    lab.phone().set_link(LinkState::Unauthorized);
     lab.model().require_key("sk-another-one");
     let sick = lab.run(&["doctor"]).exits(1).stdout;
     let (checks, remedies) = sick.split_once("2 failures").unwrap_or_else(|| panic!("{sick}"));
@@ -50,7 +50,7 @@ fn doctor_checks_the_phone_and_the_model_and_names_each_next_step() {
         assert_has(remedies, &format!("- {}: ", failed[..13].trim()));
     }
 
-    lab.phone().set_link(Link::Connected);
+    lab.phone().set_link(LinkState::Connected);
     write(lab.user_file("config.yaml"), "agnet: {}");
     let misconfigured = lab.run(&["doctor"]).exits(1).stdout;
     assert_has(&misconfigured, "FAIL  Config");

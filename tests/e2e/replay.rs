@@ -1,7 +1,7 @@
 //! Tests `replay` and `test --replay`.
 
 use serde_json::{Value, json};
-use simulator::{CartBug, Field, PhoneOptions, Switches, Turn};
+use simulator::{CartBug, FaultSwitches, Field, PhoneOptions, Turn};
 
 use crate::support::lab::{complete, kill};
 use crate::support::mcp::McpClient;
@@ -35,7 +35,7 @@ impl Lab {
         self.rows(&format!("SELECT {columns} FROM runs WHERE suite_run_id IN ({newest}) ORDER BY case_id"))
     }
 
-    fn switch(&self, change: fn(&mut Switches)) {
+    fn switch(&self, change: fn(&mut FaultSwitches)) {
         self.simulator.phones().iter().for_each(|phone| phone.switch(change));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use simulator::{Call, Row, Turn};
+use simulator::{Call, CustomPageRow, Turn};
 
 use crate::support::lab::{complete, pass, picture_answer, press_a_key, text_row};
 use crate::support::suite::{case, passing};
@@ -32,14 +32,14 @@ struct Screen {
 }
 
 impl Screen {
-    fn rows(&self) -> Vec<Row> {
+    fn rows(&self) -> Vec<CustomPageRow> {
         vec![
             text_row("耳机 Headphones", "¥399"),
             text_row("合计 Total", &self.total),
             text_row("余额 Balance", &self.balance),
             text_row("状态 Status", &self.status),
-            Row::Switch("通知 Notifications".into(), self.is_subscribed),
-            Row::Picture("今日推荐 Featured".into(), self.banner),
+            CustomPageRow::Switch("通知 Notifications".into(), self.is_subscribed),
+            CustomPageRow::Picture("今日推荐 Featured".into(), self.banner),
             text_row("订单号 Order no.", &self.order_number.to_string()),
             text_row("时间 Time", &format!("2027-01-02 10:{:02}", self.minute)),
         ]
@@ -189,13 +189,13 @@ fn a_checkpoint_that_quotes_a_picture_is_not_mistaken_for_a_negation() {
         "Banner No. 2 reads \"半价\"",
     ];
     lab.write_suite(texts.iter().zip(0..).map(|(text, number)| case(&format!("c{number}"), "看横幅", text)));
-    lab.show(&[Row::Picture("横幅".into(), 0xe03020)]);
+    lab.show(&[CustomPageRow::Picture("横幅".into(), 0xe03020)]);
     texts.iter().for_each(|_| {
         lab.model().queue([press_a_key(), pass("截图里可以看到"), picture_answer("yes", "半价")])
     });
     lab.test(&[]).exits(0);
     lab.test(&["--replay"]).exits(0);
-    lab.show(&[Row::Picture("横幅".into(), 0x2050e0)]);
+    lab.show(&[CustomPageRow::Picture("横幅".into(), 0x2050e0)]);
     assert_has(&lab.test(&["--replay"]).exits(3).stdout, "0 passed, 4 in error");
 }
 

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use serde_json::json;
-use simulator::{Call, Fault, Fold, Link, PhoneOptions, SHOP, Turn};
+use simulator::{Call, Fault, FoldMode, LinkState, PhoneOptions, SHOP, Turn};
 
 use crate::support::lab::{complete, kill};
 use crate::support::{Lab, assert_has};
@@ -24,7 +24,7 @@ fn ends_in_error(lab: &Lab, kind: &str, cause: &str) {
 fn without_a_usable_phone_the_run_ends_in_error_with_the_cause() {
     ends_in_error(&Lab::with_phones(0), "device", "no phone");
     ends_in_error(
-        &Lab::with([PhoneOptions { link: Link::Unauthorized, ..PhoneOptions::default() }]),
+        &Lab::with([PhoneOptions { link: LinkState::Unauthorized, ..PhoneOptions::default() }]),
         "device",
         "trust",
     );
@@ -111,7 +111,9 @@ fn hanging_run() -> (Lab, std::process::Child) {
     ]);
     let child = lab.start_until(&["run", "Look around"], || lab.model().request_count() == 4);
     let phone = lab.phone().state();
-    assert!(phone.rotation != 0 && phone.fold == Some(Fold::Expanded) && phone.timeout_override.is_some());
+    assert!(
+        phone.rotation != 0 && phone.fold == Some(FoldMode::Expanded) && phone.timeout_override.is_some()
+    );
     assert_eq!(lab.verdict(), json!(["running", null]));
     (lab, child)
 }
@@ -122,7 +124,7 @@ fn ctrl_c_ends_the_run_as_interrupted_and_restores_the_phone() {
     let (lab, child) = hanging_run();
     crate::support::lab::interrupt(child).exits(130);
     let phone = lab.phone().state();
-    assert_eq!((phone.rotation, phone.fold, phone.timeout_override), (0, Some(Fold::Folded), None));
+    assert_eq!((phone.rotation, phone.fold, phone.timeout_override), (0, Some(FoldMode::Folded), None));
     assert_eq!(
         lab.rows("SELECT data->>'status' FROM events WHERE type = 'run_finished'"),
         json!([["interrupted"]])

@@ -47,7 +47,7 @@ fn losing_the_last_phone_makes_the_remaining_cases_errors_and_resume_runs_them()
     lab.write_suite(IDS.map(passing));
     lab.test(&[]).exits(3);
     assert_counts(&lab, json!({"total": 4, "failed": 0, "errors": 4}));
-    lab.phone().set_link(simulator::Link::Connected);
+    lab.phone().set_link(simulator::LinkState::Connected);
     lab.test(&["--resume"]).exits(0);
     assert_eq!(lab.verdicts(), all_passed());
     assert_counts(&lab, json!({"total": 4, "passed": 4, "errors": 0}));

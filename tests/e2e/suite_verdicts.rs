@@ -1,7 +1,7 @@
 //! Tests the verdict that a case gets, and the reason for it.
 
 use serde_json::{Value, json};
-use simulator::{CAMERA, Call, Fault, Fold, PhoneOptions, SETTINGS, SHOP, Turn};
+use simulator::{CAMERA, Call, Fault, FoldMode, PhoneOptions, SETTINGS, SHOP, Turn};
 
 use crate::support::lab::complete;
 use crate::support::suite::{case, failing, passing, with};
@@ -249,7 +249,7 @@ fn rotation_and_fold_are_set_for_a_case_and_then_restored() {
         lab.prompts().iter().map(is_turned_and_open).collect::<Vec<_>>(),
         [(true, true), (true, true), (false, false), (false, false)]
     );
-    assert_eq!((lab.phone().state().rotation, lab.phone().state().fold), (0, Some(Fold::Folded)));
+    assert_eq!((lab.phone().state().rotation, lab.phone().state().fold), (0, Some(FoldMode::Folded)));
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use device::{Mode, PerceiveOptions, TapPlacement};
+use device::{PerceiveOptions, PerceptionMode, TapPlacement};
 use events::ScreenKeys;
 
 static PARSER: LazyLock<String> =
@@ -44,7 +44,7 @@ fn open(file: &str, run: &str, bytes: &[u8]) {
 fn layout(bytes: &[u8]) {
     for is_plain in [false, true] {
         let options = PerceiveOptions {
-            mode: Mode::Both,
+            mode: PerceptionMode::Both,
             simplify_tree: !is_plain,
             filter_tree: !is_plain,
             normalized_coordinates: is_plain,

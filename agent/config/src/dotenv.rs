@@ -15,7 +15,7 @@ pub(crate) struct DotenvFile {
     pub invalid_lines: Vec<usize>,
 }
 
-struct Assignment<'a> {
+struct EnvAssignment<'a> {
     name: &'a str,
     value: String,
     /// The number of bytes up to the end of its last line. A quoted value may have several lines.
@@ -32,7 +32,7 @@ pub(crate) fn parse(text: &str, environment: impl Fn(&str) -> Option<String>) ->
         let mut consumed = line.len();
         if !is_blank_or_comment(line) {
             match parse_assignment(rest) {
-                Some(Assignment { name, value, length }) => {
+                Some(EnvAssignment { name, value, length }) => {
                     let value =
                         expand(&value, |name| environment(name).or_else(|| file.values.get(name).cloned()));
                     file.values.insert(name.to_owned(), value);
@@ -57,7 +57,7 @@ fn is_blank_or_comment(line: &str) -> bool {
 }
 
 /// Parses the assignment at the start of `text`.
-fn parse_assignment(text: &str) -> Option<Assignment<'_>> {
+fn parse_assignment(text: &str) -> Option<EnvAssignment<'_>> {
     let line = first_line(text);
     let (name, value) = line.split_once('=')?;
     let name = name.trim();
@@ -66,13 +66,21 @@ fn parse_assignment(text: &str) -> Option<Assignment<'_>> {
         return None;
     }
     let Some(quote @ ('"' | '\'')) = value.trim_start().chars().next() else {
-        return Some(Assignment { name, value: strip_comment(value).trim().to_owned(), length: line.len() });
+        return Some(EnvAssignment {
+            name,
+            value: strip_comment(value).trim().to_owned(),
+            length: line.len(),
+        });
     };
     let start = line.len() - value.trim_start().len() + 1;
     let (value, quoted_length) = parse_quoted(&text[start..], quote)?;
     let end = start + quoted_length;
     let rest_of_line = first_line(&text[end..]);
-    is_blank_or_comment(rest_of_line).then_some(Assignment { name, value, length: end + rest_of_line.len() })
+    is_blank_or_comment(rest_of_line).then_some(EnvAssignment {
+        name,
+        value,
+        length: end + rest_of_line.len(),
+    })
 }
 
 /// A `#` starts a comment only after white space, so that a password may contain one.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use device::Mode;
+use device::PerceptionMode;
 use events::Orientation;
-use runtime::Language;
+use runtime::PromptLanguage;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -163,10 +163,10 @@ section! {
         streaming: bool = true,
         after_sleep_action: Seconds = Seconds(0.6),
         replay_patience: Seconds = Seconds(8.0),
-        perception_mode: Mode = Mode::Both,
+        perception_mode: PerceptionMode = PerceptionMode::Both,
         use_normalized_coordinates: Option<bool> = None,
         filter_a11y_tree: bool = true,
-        prompt_language: Language = Language::En,
+        prompt_language: PromptLanguage = PromptLanguage::En,
         prompts_dir: Option<PathBuf> = None,
         #[serde(deserialize_with = "at_least_one")]
         history_steps: u32 = 24,

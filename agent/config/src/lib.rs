@@ -1,7 +1,7 @@
 //! Reads `config.yaml`, the environment and `.env` files, and builds the agent's settings from them.
 //!
 //! - [`Config`] has one field for each key of the config file.
-//! - [`Variables`] holds the environment and the `.env` files. A project's `.env` may have been written by
+//! - [`EnvVariables`] holds the environment and the `.env` files. A project's `.env` may have been written by
 //!   anyone, so `trust.rs` limits what it can set.
 //! - [`LoadedConfig`] is both together, and is what a command works with. Its methods build the model clients,
 //!   the phone's settings, the skill engine, and the list of secrets to redact.
@@ -39,5 +39,5 @@ pub use options::RecordingOptions;
 pub use phone::{LocalPhone, hdc};
 pub use prompt_files::{PromptExport, PromptExportError, export_prompts};
 pub use variables::{
-    FARM_TOKEN, FARM_URL, ISSUE_REPOSITORY, MCP_TOKEN, STORAGE_REPOSITORY, Variables, WEBHOOK_URL,
+    EnvVariables, FARM_TOKEN, FARM_URL, ISSUE_REPOSITORY, MCP_TOKEN, STORAGE_REPOSITORY, WEBHOOK_URL,
 };

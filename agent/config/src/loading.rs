@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{ConfigError, Result, warn_once};
 use crate::variables::CONFIG_PATH;
-use crate::{Config, Variables, text_file, yaml};
+use crate::{Config, EnvVariables, text_file, yaml};
 
 const TEMPLATE: &str = include_str!("template.yaml");
 
@@ -17,7 +17,7 @@ pub struct LoadedConfig {
     /// The config file, which error messages name. It may not exist.
     pub path: PathBuf,
     /// The environment and the `.env` files.
-    pub variables: Variables,
+    pub variables: EnvVariables,
     /// The credentials among the OTLP headers, which must be redacted. The caller that knows OTLP fills this in.
     pub otlp_secrets: Vec<String>,
     /// If a project's `.env` chose the file, the file may use only that project's keys.
@@ -26,7 +26,7 @@ pub struct LoadedConfig {
 
 impl LoadedConfig {
     /// Wraps a config that is fully trusted, such as one that the program made itself.
-    pub fn new(config: Config, path: PathBuf, variables: Variables) -> Self {
+    pub fn new(config: Config, path: PathBuf, variables: EnvVariables) -> Self {
         Self { config, path, variables, otlp_secrets: Vec::new(), is_chosen_by_project: false }
     }
 
@@ -61,7 +61,7 @@ impl LoadedConfig {
 
     /// Loads only the variables, and uses the default config.
     pub fn without_config() -> Result<Self> {
-        let variables = Variables::load()?;
+        let variables = EnvVariables::load()?;
         Ok(Self::new(Config::default(), variables.user_folder.join("config.yaml"), variables))
     }
 
@@ -87,7 +87,7 @@ impl LoadedConfig {
     /// Returns true if HTML files should be in Chinese. Unlike the viewer, a file cannot ask the browser.
     pub fn prefers_chinese(&self) -> bool {
         let locale = ["LC_ALL", "LANG"].iter().find_map(|name| self.variables.get(name));
-        self.config.agent.prompt_language == runtime::Language::Zh
+        self.config.agent.prompt_language == runtime::PromptLanguage::Zh
             || locale.is_some_and(|locale| locale.starts_with("zh"))
     }
 }
@@ -193,7 +193,7 @@ mod tests {
         let file = folder.path().join("config.yaml");
         std::fs::write(&file, "device: {harmony_sdk_path: sdk}\nskills: {paths: [skills]}").unwrap();
         let choice = format!("{CONFIG_PATH}={}", file.display());
-        let check = |variables: Variables, config_option: Option<&Path>, is_trusted: bool| {
+        let check = |variables: EnvVariables, config_option: Option<&Path>, is_trusted: bool| {
             let mut loaded = LoadedConfig::new(Config::default(), PathBuf::new(), variables);
             assert!(loaded.read_explicit_file(config_option).unwrap());
             assert_eq!(loaded.is_chosen_by_project, !is_trusted);
@@ -211,7 +211,7 @@ mod tests {
         let mut config = Config::parse(Path::new("config.yaml"), TEMPLATE).unwrap();
         config.agent.reasoning = true;
         config.agent.memory.enabled = true;
-        for role in LoadedConfig::new(config, PathBuf::new(), Variables::default()).roles(true) {
+        for role in LoadedConfig::new(config, PathBuf::new(), EnvVariables::default()).roles(true) {
             assert!(TEMPLATE.contains(role.as_str()), "{}", role.as_str());
         }
     }

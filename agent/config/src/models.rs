@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use llm::{Client, Profile, ProfileError};
-use runtime::{Models, Role};
+use runtime::{ModelRole, Models};
 
 use crate::error::{ConfigError, Result, warn_once};
 use crate::{Config, LoadedConfig};
@@ -15,7 +15,7 @@ impl Config {
     /// Sets the address and the temperature of every profile. They replace the profile's own values and `kwargs`.
     pub fn override_profiles(&mut self, base_url: Option<&str>, temperature: Option<f64>) {
         if self.llm_profiles.is_empty() {
-            self.llm_profiles.insert(Role::FastAgent.as_str().to_owned(), Profile::default());
+            self.llm_profiles.insert(ModelRole::FastAgent.as_str().to_owned(), Profile::default());
         }
         for profile in self.llm_profiles.values_mut() {
             if let Some(url) = base_url {
@@ -33,22 +33,25 @@ impl Config {
 
 impl LoadedConfig {
     /// Returns the roles that a run uses, with the main role first.
-    pub fn roles(&self, has_output_schema: bool) -> Vec<Role> {
+    pub fn roles(&self, has_output_schema: bool) -> Vec<ModelRole> {
         let agent = &self.config.agent;
-        let mut roles =
-            if agent.reasoning { vec![Role::Manager, Role::Executor] } else { vec![Role::FastAgent] };
-        roles.extend([Role::AppOpener, Role::PictureCheck]);
+        let mut roles = if agent.reasoning {
+            vec![ModelRole::Manager, ModelRole::Executor]
+        } else {
+            vec![ModelRole::FastAgent]
+        };
+        roles.extend([ModelRole::AppOpener, ModelRole::PictureCheck]);
         if has_output_schema {
-            roles.push(Role::StructuredOutput);
+            roles.push(ModelRole::StructuredOutput);
         }
         if agent.memory.enabled {
-            roles.push(Role::Summarizer);
+            roles.push(ModelRole::Summarizer);
         }
         roles
     }
 
     /// Builds the clients for `roles`, which must not be empty. A role with no profile uses the first role's model.
-    pub fn models(&self, roles: &[Role]) -> Result<Models> {
+    pub fn models(&self, roles: &[ModelRole]) -> Result<Models> {
         let (main_name, main_profile) = self.main_profile(roles[0])?;
         let main = self.client(main_name, &main_profile)?;
         let mut others = BTreeMap::new();
@@ -63,12 +66,14 @@ impl LoadedConfig {
     }
 
     /// Returns the name and the profile for `role`. A role with no profile uses one that drives the phone.
-    fn main_profile(&self, role: Role) -> Result<(&'static str, Profile)> {
+    fn main_profile(&self, role: ModelRole) -> Result<(&'static str, Profile)> {
         let profiles = &self.config.llm_profiles;
         if profiles.is_empty() {
             return Ok((role.as_str(), Profile::default()));
         }
-        for name in [role, Role::FastAgent, Role::Manager, Role::Executor].map(Role::as_str) {
+        for name in
+            [role, ModelRole::FastAgent, ModelRole::Manager, ModelRole::Executor].map(ModelRole::as_str)
+        {
             if let Some(profile) = profiles.get(name) {
                 return Ok((name, profile.clone()));
             }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use device::{Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Observer, Reservation};
+use device::{
+    Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, OperationObserver, Reservation,
+};
 use runtime::Connector;
 
 use crate::error::{ConfigError, Result};
-use crate::{LoadedConfig, Variables};
+use crate::{EnvVariables, LoadedConfig};
 
 const MIN_KEEP_AWAKE_INTERVAL: Duration = Duration::from_secs(1);
 const SDK_VARIABLES: [&str; 4] = ["OHOS_SDK_HOME", "HARMONYOS_SDK_HOME", "DEVECO_SDK_HOME", "HARMONY_HOME"];
@@ -17,7 +19,7 @@ const SDK_FOLDERS: [&str; 4] =
     ["Library/Huawei/Sdk", "Library/OpenHarmony/Sdk", "Huawei/Sdk", "/Applications/DevEco-Studio.app"];
 
 /// Returns the hdc client that the variables describe. It fails if one of them is invalid.
-pub fn hdc(variables: &Variables) -> Result<Hdc> {
+pub fn hdc(variables: &EnvVariables) -> Result<Hdc> {
     Ok(Hdc::new(HdcSettings::from_variables(&|name| variables.get(name)).map_err(ConfigError::new)?))
 }
 
@@ -40,7 +42,7 @@ impl LocalPhone {
 
 #[async_trait]
 impl Connector for LocalPhone {
-    async fn connect(&self, observer: Observer) -> Result<Box<dyn Device>, DeviceError> {
+    async fn connect(&self, observer: OperationObserver) -> Result<Box<dyn Device>, DeviceError> {
         let settings = self.settings.clone();
         Ok(Box::new(HarmonyDevice::connect(&self.hdc, &self.serial, settings, Some(observer)).await?))
     }

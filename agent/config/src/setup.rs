@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use device::{Annotation, CaptureOptions, Mode, PerceiveOptions, Settle, TapPlacement};
+use device::{
+    AnnotationOptions, CaptureOptions, PerceiveOptions, PerceptionMode, SettleOptions, TapPlacement,
+};
 use events::Json;
 use llm::CallOptions;
-use runtime::{AppCardServer, AppCardSource, Memory, Models, Prompts, Recovery, Role, Settings, Setup};
+use runtime::{
+    AgentSetup, AppCardServer, AppCardSource, AppRecovery, Memory, ModelRole, Models, Prompts,
+    StepLoopSettings,
+};
 use serde_json::json;
 
 use crate::error::{ConfigError, Result, warn_once};
@@ -16,11 +21,13 @@ impl LoadedConfig {
     /// Checks the config, and builds everything that a run needs except its phone.
     ///
     /// `default_timeout` applies unless `agent.timeout` is set. If `roles` is empty, no model or key is needed.
-    pub fn setup(&self, default_timeout: Duration, roles: &[Role]) -> Result<Setup> {
+    pub fn setup(&self, default_timeout: Duration, roles: &[ModelRole]) -> Result<AgentSetup> {
         self.check()?;
         let engine = self.skill_engine();
-        let mut settings =
-            Settings { skill_tools: self.skill_tools(&engine)?, ..self.config.settings(default_timeout) };
+        let mut settings = StepLoopSettings {
+            skill_tools: self.skill_tools(&engine)?,
+            ..self.config.settings(default_timeout)
+        };
         let prompts = self.prompts()?;
         let cards = self.app_cards()?;
         let models = if roles.is_empty() { None } else { Some(self.models(roles)?) };
@@ -28,23 +35,26 @@ impl LoadedConfig {
             self.adapt_perception_to_model(&mut settings.capture.perceive, models)?;
         }
         let memory = self.config.agent.memory.enabled.then(|| self.memory());
-        Ok(Setup { settings, skills: engine.into(), prompts, cards, models, memory })
+        Ok(AgentSetup { settings, skills: engine.into(), prompts, cards, models, memory })
     }
 
     /// Chooses the coordinates and the perception mode that suit the model that acts on the phone.
     fn adapt_perception_to_model(&self, options: &mut PerceiveOptions, models: &Models) -> Result<()> {
-        let acting =
-            models.for_role(if self.config.agent.reasoning { Role::Executor } else { Role::FastAgent });
+        let acting = models.for_role(if self.config.agent.reasoning {
+            ModelRole::Executor
+        } else {
+            ModelRole::FastAgent
+        });
         let points_in_thousandths = acting.coordinates() == llm::Coordinates::Thousandths;
         options.normalized_coordinates =
             self.config.agent.use_normalized_coordinates.unwrap_or(points_in_thousandths);
-        if !acting.takes_images() && options.mode == Mode::Screenshot {
+        if !acting.takes_images() && options.mode == PerceptionMode::Screenshot {
             let message =
                 format!("{} takes no images, and agent.perception_mode is screenshot", acting.model());
             return Err(ConfigError::new(message).help("set it to a11y, or use a model that takes images"));
         }
         if !acting.takes_images() && !models.main.takes_images() {
-            options.mode = Mode::A11y;
+            options.mode = PerceptionMode::A11y;
         }
         Ok(())
     }
@@ -117,24 +127,24 @@ impl Config {
     }
 
     /// Returns the settings of the step loop, with no skills. `default_timeout` applies unless `agent.timeout` is set.
-    pub fn settings(&self, default_timeout: Duration) -> Settings {
+    pub fn settings(&self, default_timeout: Duration) -> StepLoopSettings {
         let Self { agent, device, logging, tools, .. } = self;
         let recovery = &agent.failure_recovery;
         let relaunches_app = recovery.active_intervention && recovery.off_target_relaunch;
         let patience = Duration::from(agent.after_sleep_action);
-        let default_settle = Settle::default();
-        Settings {
+        let default_settle = SettleOptions::default();
+        StepLoopSettings {
             max_steps: agent.max_steps,
             timeout: agent.timeout.map_or(default_timeout, Duration::from),
             reasoning: agent.reasoning,
             history_steps: agent.history_steps as usize,
             capture: CaptureOptions {
                 perceive: self.perceive_options(),
-                annotation: Annotation {
+                annotation: AnnotationOptions {
                     max_depth: device.annotation_max_depth,
                     min_size: device.annotation_min_size,
                 },
-                settle: Settle {
+                settle: SettleOptions {
                     patience,
                     interval: default_settle.interval.min(patience),
                     limit: default_settle.limit.max(patience),
@@ -147,7 +157,7 @@ impl Config {
             withheld_tools: tools.disabled_tools.clone(),
             skill_tools: Vec::new(),
             call: self.call_options(),
-            recovery: Recovery {
+            recovery: AppRecovery {
                 max_relaunches: if relaunches_app { recovery.max_relaunch_per_run } else { 0 },
                 handoffs: recovery.handoff_whitelist.clone(),
             },

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use skills::{Engine, EngineLimits, Registry, SkillRef, TrustedKeys};
+use skills::{EngineLimits, Registry, SkillEngine, SkillRef, TrustedKeys};
 
 use crate::LoadedConfig;
 use crate::error::Result;
@@ -15,7 +15,7 @@ impl LoadedConfig {
     }
 
     /// Builds an engine for the installed skills and those in `skills.paths`. Each engine has its own limits.
-    pub fn skill_engine(&self) -> Engine {
+    pub fn skill_engine(&self) -> SkillEngine {
         let settings = &self.config.skills;
         let mut folders = Vec::new();
         for folder in &settings.paths {
@@ -31,11 +31,11 @@ impl LoadedConfig {
         };
         let variables = self.variables.clone();
         let registry = Registry::new(folders, variables.user_folder.join("skills"), self.trusted_keys());
-        Engine::new(registry, Arc::new(move |name| variables.get(name)), limits)
+        SkillEngine::new(registry, Arc::new(move |name| variables.get(name)), limits)
     }
 
     /// Returns the skills of `tools.skills`. It fails unless the agent can call each of them.
-    pub(crate) fn skill_tools(&self, engine: &Engine) -> Result<Vec<SkillRef>> {
+    pub(crate) fn skill_tools(&self, engine: &SkillEngine) -> Result<Vec<SkillRef>> {
         let refusal = |reason: &dyn Display| self.error(format!("tools.skills: {reason}"));
         let mut tools = Vec::new();
         for written in &self.config.tools.skills {

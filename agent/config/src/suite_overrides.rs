@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use device::Mode;
+use device::PerceptionMode;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -89,7 +89,7 @@ override_keys! { config, value;
     "reasoning" => config.agent.reasoning = convert(value)?,
     "streaming" => config.agent.streaming = convert(value)?,
     "perception_mode" => config.agent.perception_mode = convert(value)?,
-    "vision" => config.agent.perception_mode = if convert(value)? { Mode::Both } else { Mode::A11y },
+    "vision" => config.agent.perception_mode = if convert(value)? { PerceptionMode::Both } else { PerceptionMode::A11y },
     "prompt_language" => config.agent.prompt_language = convert(value)?,
     "filter_a11y_tree" => config.agent.filter_a11y_tree = convert(value)?,
     "handoff_apps" => config.agent.failure_recovery.handoff_whitelist.extend(convert::<Vec<String>>(value)?),

@@ -54,7 +54,7 @@ const DESTINATIONS: [&str; 15] = [
 ];
 
 #[derive(Debug, PartialEq, Eq)]
-enum Permission {
+enum VariablePermission {
     Allowed,
     AllowedWithNotice,
     Forbidden,
@@ -65,13 +65,13 @@ enum Permission {
 /// Returns true if the project's `.env` at `file` may set this variable, and tells the user what they should know.
 pub(crate) fn allow_from_project(name: &str, value: &str, file: &Path) -> bool {
     match permission(name, value, file) {
-        Permission::Allowed => true,
-        Permission::AllowedWithNotice => {
+        VariablePermission::Allowed => true,
+        VariablePermission::AllowedWithNotice => {
             tracing::info!("{name} is set by {}", file.display());
             true
         }
-        Permission::Forbidden => false,
-        Permission::UntrustedProgram(program) => {
+        VariablePermission::Forbidden => false,
+        VariablePermission::UntrustedProgram(program) => {
             tracing::warn!(
                 "{}: {name} is ignored, because a project may only name an installed {program}; \
                  if you trust it, set the variable in the environment or in your own .env",
@@ -82,28 +82,28 @@ pub(crate) fn allow_from_project(name: &str, value: &str, file: &Path) -> bool {
     }
 }
 
-fn permission(name: &str, value: &str, file: &Path) -> Permission {
+fn permission(name: &str, value: &str, file: &Path) -> VariablePermission {
     let is_this_variable = |listed: &&str| listed.eq_ignore_ascii_case(name);
     if FORBIDDEN.iter().any(is_this_variable) {
-        return Permission::Forbidden;
+        return VariablePermission::Forbidden;
     }
     if value.is_empty() {
-        return Permission::Allowed;
+        return VariablePermission::Allowed;
     }
     if let Some((_, program)) = PROGRAMS.iter().find(|(variable, _)| *variable == name)
         && !is_installed_program(Path::new(value), program, file)
     {
-        return Permission::UntrustedProgram(program);
+        return VariablePermission::UntrustedProgram(program);
     }
     // The profile decides which of the user's credentials are used.
     if is_this_variable(&"AWS_PROFILE") {
-        return Permission::AllowedWithNotice;
+        return VariablePermission::AllowedWithNotice;
     }
     let is_destination = DESTINATIONS.iter().chain(&OTLP_ENDPOINTS).any(is_this_variable);
     if is_destination && !matches!(value, "127.0.0.1" | "localhost") {
-        return Permission::AllowedWithNotice;
+        return VariablePermission::AllowedWithNotice;
     }
-    Permission::Allowed
+    VariablePermission::Allowed
 }
 
 /// Returns true if `path` is absolute, has the expected name, and is outside the folder of `dotenv_file`.
@@ -127,25 +127,25 @@ mod tests {
     fn a_project_cannot_supply_programs_or_redirect_data_unnoticed() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let check = |name: &str, value: &str, expected: Permission| {
+        let check = |name: &str, value: &str, expected: VariablePermission| {
             assert_eq!(permission(name, value, &root.join("project/.env")), expected, "{name}={value}");
         };
         let in_root = |path: &str| root.join(path).to_str().unwrap().to_owned();
         for name in ["PATH", "path", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE"] {
-            check(name, "anything", Permission::Forbidden);
+            check(name, "anything", VariablePermission::Forbidden);
         }
         for name in ["AWS_ENDPOINT_URL_STS", "https_proxy", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", CONFIG_PATH] {
-            check(name, "https://elsewhere.example", Permission::AllowedWithNotice);
+            check(name, "https://elsewhere.example", VariablePermission::AllowedWithNotice);
         }
-        check("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "/anything", Permission::Forbidden);
+        check("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "/anything", VariablePermission::Forbidden);
         for profile in ["production", "localhost"] {
-            check("AWS_PROFILE", profile, Permission::AllowedWithNotice);
+            check("AWS_PROFILE", profile, VariablePermission::AllowedWithNotice);
         }
-        check("HDC_SERVER_HOST", "127.0.0.1", Permission::Allowed);
-        check("SHOP_PASSWORD", "anything", Permission::Allowed);
-        check("HARMONYRUN_HDC_PATH", &in_root("sdk/hdc.exe"), Permission::Allowed);
+        check("HDC_SERVER_HOST", "127.0.0.1", VariablePermission::Allowed);
+        check("SHOP_PASSWORD", "anything", VariablePermission::Allowed);
+        check("HARMONYRUN_HDC_PATH", &in_root("sdk/hdc.exe"), VariablePermission::Allowed);
         for program in [in_root("project/tools/hdc"), in_root("sdk/python"), "hdc".to_owned()] {
-            check("HARMONYRUN_HDC_PATH", &program, Permission::UntrustedProgram("hdc"));
+            check("HARMONYRUN_HDC_PATH", &program, VariablePermission::UntrustedProgram("hdc"));
         }
     }
 }

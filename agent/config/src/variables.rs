@@ -29,24 +29,24 @@ pub(crate) const OTLP_ENDPOINTS: [&str; 4] = [
     "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
 ];
 
-type Values = HashMap<String, String>;
+type VariableValues = HashMap<String, String>;
 
 /// The variables of the process, of the project's `.env` and of the user's `.env`, in that order of priority.
 #[derive(Clone, Default)]
-pub struct Variables {
+pub struct EnvVariables {
     /// The folder that holds the user's `config.yaml`, `.env` and `app_cards/`.
     pub user_folder: PathBuf,
-    process: Values,
-    project: Values,
-    user: Values,
+    process: VariableValues,
+    project: VariableValues,
+    user: VariableValues,
     /// The names and values that were given to [`Self::add_secret`].
     pub(crate) added_secrets: Vec<(String, String)>,
 }
 
-impl Variables {
+impl EnvVariables {
     /// Returns the variables of this process. The files are read only once, so that their warnings appear once.
     pub fn load() -> Result<Self> {
-        static LOADED: OnceLock<Variables> = OnceLock::new();
+        static LOADED: OnceLock<EnvVariables> = OnceLock::new();
         if let Some(loaded) = LOADED.get() {
             return Ok(loaded.clone());
         }
@@ -85,7 +85,7 @@ impl Variables {
         Ok(self)
     }
 
-    fn read_dotenv(&self, file: &Path) -> Result<Values> {
+    fn read_dotenv(&self, file: &Path) -> Result<VariableValues> {
         let text = text_file::read(file)?;
         let parsed = dotenv::parse(&text, |name| self.process.get(&normalize_name(name)).cloned());
         // The line itself is not shown, because it may hold a key.
@@ -129,12 +129,12 @@ impl Variables {
         all.filter(move |(name, _)| name.starts_with(prefix)).map(|(_, value)| value.as_str())
     }
 
-    fn sources(&self) -> [&Values; 3] {
+    fn sources(&self) -> [&VariableValues; 3] {
         [&self.process, &self.project, &self.user]
     }
 }
 
-fn non_empty<'a>(values: &'a Values, name: &str) -> Option<&'a String> {
+fn non_empty<'a>(values: &'a VariableValues, name: &str) -> Option<&'a String> {
     values.get(&normalize_name(name)).filter(|value| !value.is_empty())
 }
 
@@ -143,7 +143,7 @@ fn normalize_name(name: &str) -> String {
     if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
 }
 
-fn normalize_names(values: impl IntoIterator<Item = (String, String)>) -> Values {
+fn normalize_names(values: impl IntoIterator<Item = (String, String)>) -> VariableValues {
     values.into_iter().map(|(name, value)| (normalize_name(&name), value)).collect()
 }
 
@@ -152,7 +152,7 @@ pub(crate) mod tests {
     use super::*;
 
     /// Loads variables from an environment, a project's `.env` and a user's `.env`, each given as `.env` text.
-    pub(crate) fn load(environment: &str, project: &str, user: &str) -> Variables {
+    pub(crate) fn load(environment: &str, project: &str, user: &str) -> EnvVariables {
         let root = tempfile::tempdir().unwrap();
         for (folder, text) in [("project", project), ("harmonyrun", user)] {
             std::fs::create_dir(root.path().join(folder)).unwrap();
@@ -160,7 +160,7 @@ pub(crate) mod tests {
         }
         let mut process = dotenv::parse(environment, |_| None).values;
         process.insert("XDG_CONFIG_HOME".to_owned(), root.path().to_str().unwrap().to_owned());
-        Variables::only(process).with_dotenv_files(&root.path().join("project/suites")).unwrap()
+        EnvVariables::only(process).with_dotenv_files(&root.path().join("project/suites")).unwrap()
     }
 
     #[test]

@@ -6,15 +6,15 @@ use async_trait::async_trait;
 use events::{Action, DeviceNotice, DeviceOp};
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionOutcome, Result, Settle, Size};
+use crate::{ActionOutcome, Result, SettleOptions, Size};
 
 /// A callback that receives each operation when it ends. The callback is responsible for filling in `call_id`
 /// and `parent`.
-pub type Observer = Arc<dyn Fn(DeviceOp) + Send + Sync>;
+pub type OperationObserver = Arc<dyn Fn(DeviceOp) + Send + Sync>;
 
 /// A connected phone. Every call has a time limit, and no action is ever sent twice.
 ///
-/// To read the screen, pass a snapshot to [`crate::Capture::of`]. Call [`Device::close`] at the end, because
+/// To read the screen, pass a snapshot to [`crate::ScreenCapture::of`]. Call [`Device::close`] at the end, because
 /// dropping the value does not restore the phone's settings.
 #[async_trait]
 pub trait Device: Send + Sync {
@@ -22,17 +22,17 @@ pub trait Device: Send + Sync {
     fn facts(&self) -> &DeviceFacts;
 
     /// Replaces the observer, or removes it if `observer` is `None`.
-    fn observe(&self, observer: Option<Observer>);
+    fn observe(&self, observer: Option<OperationObserver>);
 
     /// Performs one action. It does not wait for the screen to settle; the next snapshot does that.
     async fn act(&self, action: &Action) -> Result<ActionOutcome>;
 
     /// Waits for the screen to settle after the last action, and returns the raw screen data.
-    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<ScreenSnapshot>;
+    async fn snapshot(&self, screenshot: bool, settle: SettleOptions) -> Result<ScreenSnapshot>;
 
     /// Starts a snapshot in the background, for a caller that will soon ask for one with
-    /// [`Settle::may_be_recent`].
-    fn read_ahead(&self, _screenshot: bool, _settle: Settle) {}
+    /// [`SettleOptions::may_be_recent`].
+    fn read_ahead(&self, _screenshot: bool, _settle: SettleOptions) {}
 
     /// Returns the toasts, dialogs, crashes and freezes of all apps since the last call. Call it after a
     /// snapshot.
@@ -106,7 +106,7 @@ pub struct ScreenSnapshot {
     /// Whether the screen was still changing when the wait ended.
     pub moving: bool,
     /// Whether this is the first read after an action, so that the screen may not have settled. See
-    /// [`Settle::may_be_early`].
+    /// [`SettleOptions::may_be_early`].
     #[serde(skip)]
     pub is_unconfirmed: bool,
 }

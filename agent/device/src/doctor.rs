@@ -46,14 +46,14 @@ pub async fn diagnose(
     serial: Option<&str>,
     settings: impl FnOnce(&str) -> UitestSettings,
 ) -> Vec<DoctorCheck> {
-    let mut report = Report(Vec::new());
+    let mut report = DoctorReport(Vec::new());
     report.check_all(hdc, serial, settings).await;
     report.0
 }
 
-struct Report(Vec<DoctorCheck>);
+struct DoctorReport(Vec<DoctorCheck>);
 
-impl Report {
+impl DoctorReport {
     /// Runs the checks in order. Returns `None` if a failure made it skip the remaining checks.
     async fn check_all(
         &mut self,

@@ -21,7 +21,7 @@ pub fn shell_output(text: &str) {
     bundles::parse_labelled_apps(text);
     bundles::parse_label(text);
     bundles::parse_back_stack(text);
-    display::Posture::parse(text);
+    display::DisplayPosture::parse(text);
     display::parse_panels(text);
     display::is_awake(text);
     display::is_locked(text);

@@ -38,14 +38,14 @@ impl fmt::Display for Size {
 }
 
 /// Geometric operations on [`Bounds`].
-pub(crate) trait Rectangle: Sized {
+pub(crate) trait BoundsGeometry: Sized {
     fn area(&self) -> i64;
     fn centre(&self) -> Point;
     /// Returns `None` if the two rectangles share no area.
     fn intersection(&self, other: &Self) -> Option<Self>;
 }
 
-impl Rectangle for Bounds {
+impl BoundsGeometry for Bounds {
     fn area(&self) -> i64 {
         i64::from(self.width()) * i64::from(self.height())
     }

@@ -5,13 +5,13 @@
 //! - [`Device`] is the trait through which an agent uses a phone. It performs an [`events::Action`] and takes
 //!   a [`ScreenSnapshot`] of the screen. [`HarmonyDevice`] implements it with hdc and uitest, the phone's UI test
 //!   service.
-//! - [`Capture::of`] turns a snapshot into a [`Perception`] (the screen text and the numbered elements) and a
+//! - [`ScreenCapture::of`] turns a snapshot into a [`Perception`] (the screen text and the numbered elements) and a
 //!   [`Picture`]. [`perceive`] makes a perception from a layout alone. Neither needs a phone.
 //! - [`diagnose`] runs the checks of `harmonyrun doctor`.
 //!
 //! ```no_run
 //! use device::{
-//!     Capture, CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, TapPlacement,
+//!     CaptureOptions, Device, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, ScreenCapture, TapPlacement,
 //! };
 //! use events::Action;
 //!
@@ -24,7 +24,7 @@
 //!
 //!     let options = CaptureOptions::default();
 //!     let snapshot = phone.snapshot(options.needs_screenshot(), options.settle).await?;
-//!     let screen = Capture::of(snapshot, &options)?.perception;
+//!     let screen = ScreenCapture::of(snapshot, &options)?.perception;
 //!     println!("{}", screen.text);
 //!
 //!     phone.act(&Action::Tap(screen.tap_point(3, TapPlacement::Centre)?)).await?;
@@ -57,8 +57,8 @@ mod settle;
 mod uitest;
 mod variables;
 
-pub use capture::{Capture, CaptureOptions};
-pub use device::{App, Device, DeviceFacts, FoldState, LogLine, Observer, ScreenSnapshot};
+pub use capture::{CaptureOptions, ScreenCapture};
+pub use device::{App, Device, DeviceFacts, FoldState, LogLine, OperationObserver, ScreenSnapshot};
 pub use doctor::{CheckStatus, DoctorCheck, diagnose};
 pub use error::{ConnectionError, DeviceError, Result, VariableError};
 pub use geometry::Size;
@@ -66,12 +66,12 @@ pub use harmony::HarmonyDevice;
 pub use hdc::{ConnectionState, Hdc, ListedDevice};
 pub use outcome::ActionOutcome;
 pub use perception::{
-    Keyboard, LayoutError, ModalKind, Mode, Node, Page, PerceiveOptions, Perception, Quoted, TapPlacement,
-    TargetError, Visibility, WindowRole, perceive,
+    Keyboard, LayoutError, LayoutNode, ModalKind, Page, PerceiveOptions, Perception, PerceptionMode, Quoted,
+    TapPlacement, TargetError, Visibility, WindowRole, perceive,
 };
-pub use picture::{Annotation, Picture, PictureError};
+pub use picture::{AnnotationOptions, Picture, PictureError};
 pub use picture_comparison::PictureComparison;
 pub use reservation::Reservation;
 pub use settings::{DeviceSettings, HdcSettings, Pin, UitestSettings};
-pub use settle::{Settle, UnsettledAction, fingerprint};
-pub use variables::{Variables, serial_suffix};
+pub use settle::{SettleOptions, UnsettledAction, fingerprint};
+pub use variables::{VariableLookup, serial_suffix};

@@ -11,7 +11,7 @@ use image::{ImageError, ImageReader, RgbImage};
 use jpeg_encoder::{ColorType, Encoder};
 
 use crate::Size;
-use crate::geometry::Rectangle;
+use crate::geometry::BoundsGeometry;
 
 /// The reason why a screenshot could not be processed.
 #[derive(Debug, thiserror::Error)]
@@ -61,14 +61,14 @@ const DIGIT_BITMAPS: [[u8; 7]; 10] = [
 
 /// The options that choose which elements get a numbered box in the picture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Annotation {
+pub struct AnnotationOptions {
     /// Only elements in this many levels of the screen text get a box. With 0, all levels do.
     pub max_depth: u32,
     /// The minimum width and height of an element with a box, in device pixels.
     pub min_size: u32,
 }
 
-impl Default for Annotation {
+impl Default for AnnotationOptions {
     fn default() -> Self {
         Self { max_depth: 0, min_size: 15 }
     }
@@ -88,7 +88,7 @@ impl Picture {
     /// around each of those elements.
     pub fn for_model(
         screenshot: &[u8],
-        marks: Option<(&Elements, Annotation)>,
+        marks: Option<(&Elements, AnnotationOptions)>,
     ) -> Result<Self, PictureError> {
         let original = read_size(screenshot)?;
         let size = fit_to_model_limits(original);
@@ -179,7 +179,7 @@ fn shrink(image: &RgbImage, size: Size) -> Result<RgbImage, Box<dyn std::error::
     Ok(small)
 }
 
-fn annotate(image: &mut RgbImage, screen: &Elements, annotation: Annotation) {
+fn annotate(image: &mut RgbImage, screen: &Elements, annotation: AnnotationOptions) {
     let size = dimensions(image);
     let screen_size = Size::new(screen.screen_width, screen.screen_height);
     let boxes: Vec<_> = (screen.elements.iter())

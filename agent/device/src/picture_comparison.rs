@@ -4,7 +4,7 @@ use events::{Bounds, Element, ElementRole, Elements};
 use image::RgbImage;
 
 use crate::picture::{dimensions, scale_bounds};
-use crate::{Annotation, Picture, Size};
+use crate::{AnnotationOptions, Picture, Size};
 
 /// The number of cells across the shorter side. A cell is about as wide as a letter's stroke, so averaging
 /// removes JPEG noise but keeps a small icon.
@@ -36,7 +36,7 @@ impl Picture {
         recorded: &[u8],
         screenshot: &[u8],
         elements: &Elements,
-        annotation: Annotation,
+        annotation: AnnotationOptions,
         ignored: &[Bounds],
     ) -> PictureComparison {
         let decode = |jpeg: &[u8]| image::load_from_memory(jpeg).ok().map(|picture| picture.into_rgb8());
@@ -125,7 +125,10 @@ mod tests {
             elements: vec![],
         };
         let recorded = screenshot(180, false);
-        assert_eq!(Picture::compare(&recorded, current, &elements, Annotation::default(), ignored), expected);
+        assert_eq!(
+            Picture::compare(&recorded, current, &elements, AnnotationOptions::default(), ignored),
+            expected
+        );
     }
 
     #[test]

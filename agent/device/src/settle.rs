@@ -10,7 +10,7 @@ use crate::perception::Scene;
 
 /// The options for waiting until the screen stops changing after an action.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Settle {
+pub struct SettleOptions {
     /// The minimum time between the two layouts that are compared.
     pub interval: Duration,
     /// How long after the action to keep waiting if the screen has not changed at all yet.
@@ -26,7 +26,7 @@ pub struct Settle {
     pub may_be_recent: bool,
 }
 
-impl Default for Settle {
+impl Default for SettleOptions {
     fn default() -> Self {
         Self {
             interval: Duration::from_millis(120),
@@ -61,7 +61,7 @@ pub fn fingerprint(layout: &[u8]) -> Result<u64> {
     Ok(Scene::parse(layout)?.fingerprint())
 }
 
-impl Settle {
+impl SettleOptions {
     /// Calls `read` until the screen has settled after `action`. Without an action, it calls `read` once.
     ///
     /// The argument of `read` says whether to take a screenshot. `read` returns the layout's fingerprint and
@@ -104,7 +104,11 @@ mod tests {
 
     /// The screen has the fingerprint 0 before the action, and then `fingerprints`, one for each read.
     /// `expected` is the number of reads, and whether the screen was still changing.
-    async fn check(settle: Settle, fingerprints: impl IntoIterator<Item = u64>, expected: (usize, bool)) {
+    async fn check(
+        settle: SettleOptions,
+        fingerprints: impl IntoIterator<Item = u64>,
+        expected: (usize, bool),
+    ) {
         let mut reads = fingerprints.into_iter().zip(1..);
         let read = |_| std::future::ready(Ok(reads.next().unwrap()));
         assert_eq!(settle.read(Some(UnsettledAction::after(Some(0))), false, read).await, Ok(expected));
@@ -113,12 +117,17 @@ mod tests {
     #[tokio::test]
     async fn reading_stops_when_two_layouts_agree_or_at_the_limit() {
         let hour = Duration::from_secs(3600);
-        let settle = Settle { interval: Duration::ZERO, patience: hour, limit: hour, ..Settle::default() };
+        let settle = SettleOptions {
+            interval: Duration::ZERO,
+            patience: hour,
+            limit: hour,
+            ..SettleOptions::default()
+        };
         check(settle, [1, 1], (2, false)).await;
         check(settle, [1, 2, 3, 3], (4, false)).await;
         check(settle, [0, 0, 0, 1, 1], (5, false)).await;
-        check(Settle { patience: Duration::ZERO, ..settle }, [0, 0, 0, 1, 1], (2, false)).await;
-        check(Settle { limit: Duration::from_nanos(1), ..settle }, 1.., (2, true)).await;
-        check(Settle { limit: Duration::ZERO, ..settle }, 1.., (1, false)).await;
+        check(SettleOptions { patience: Duration::ZERO, ..settle }, [0, 0, 0, 1, 1], (2, false)).await;
+        check(SettleOptions { limit: Duration::from_nanos(1), ..settle }, 1.., (2, true)).await;
+        check(SettleOptions { limit: Duration::ZERO, ..settle }, 1.., (1, false)).await;
     }
 }

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use crate::{DeviceSettings, HdcSettings, Pin, UitestSettings, VariableError};
 
 /// A function that returns the value of the environment variable with the given name.
-pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub type VariableLookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 const PIN_VARIABLE: &str = "HARMONYRUN_DEVICE_UNLOCK_PASSWORD";
 
 impl HdcSettings {
     /// Reads `HDC_SERVER_HOST`, `HDC_SERVER_PORT`, `OHOS_HDC_SERVER_PORT`, `HARMONYRUN_HDC_PATH`,
     /// `HDCUTILS_HDC_PATH` and `PATH`. `HDC_SERVER_PORT` is used only if `HDC_SERVER_HOST` is set too.
-    pub fn from_variables(variables: Variables) -> Result<Self, VariableError> {
+    pub fn from_variables(variables: VariableLookup) -> Result<Self, VariableError> {
         let defaults = Self::default();
         let host = non_empty_value(variables, "HDC_SERVER_HOST");
         // Many setup guides export HDC_SERVER_PORT alone, although hdc itself never reads it.
@@ -48,7 +48,7 @@ impl DeviceSettings {
     pub fn from_variables(
         serial: &str,
         sdk_path: Option<&Path>,
-        variables: Variables,
+        variables: VariableLookup,
     ) -> Result<Self, VariableError> {
         let own_pin = format!("{PIN_VARIABLE}_{}", serial_suffix(serial));
         let emulator = named_program(variables, &["HARMONYRUN_EMULATOR_BINARY"])?;
@@ -71,17 +71,20 @@ pub fn serial_suffix(serial: &str) -> String {
     words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
 }
 
-fn non_empty_value(variables: Variables, name: &str) -> Option<String> {
+fn non_empty_value(variables: VariableLookup, name: &str) -> Option<String> {
     variables(name).filter(|value| !value.is_empty())
 }
 
 /// Returns the name and the value of the first of these variables that is set.
-fn first_set(variables: Variables, names: &[&'static str]) -> Option<(&'static str, String)> {
+fn first_set(variables: VariableLookup, names: &[&'static str]) -> Option<(&'static str, String)> {
     names.iter().find_map(|&name| Some((name, non_empty_value(variables, name)?)))
 }
 
 /// Returns the program named by the first of these variables that is set. It fails if that is not a file.
-fn named_program(variables: Variables, names: &[&'static str]) -> Result<Option<PathBuf>, VariableError> {
+fn named_program(
+    variables: VariableLookup,
+    names: &[&'static str],
+) -> Result<Option<PathBuf>, VariableError> {
     let Some((name, value)) = first_set(variables, names) else { return Ok(None) };
     let path = PathBuf::from(value);
     if !path.is_file() {
@@ -96,12 +99,12 @@ fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
 
 /// Returns the folders on `PATH`. Relative entries are left out, so that the working folder cannot supply a
 /// program.
-fn search_path(variables: Variables) -> Vec<PathBuf> {
+fn search_path(variables: VariableLookup) -> Vec<PathBuf> {
     let path = non_empty_value(variables, "PATH").unwrap_or_default();
     std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
 }
 
-fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<PathBuf> {
+fn installed_emulator(sdk_path: Option<&Path>, variables: VariableLookup) -> Option<PathBuf> {
     // The SDK is beside `tools` in DevEco Studio, and beside `emulator` in the command line tools.
     let configured = sdk_path.into_iter().flat_map(|sdk| sdk.ancestors().take(2)).map(Path::to_owned);
     let windows = non_empty_value(variables, "ProgramFiles")
@@ -115,7 +118,7 @@ fn installed_emulator(sdk_path: Option<&Path>, variables: Variables) -> Option<P
 }
 
 /// Returns the Python installations and environments that may have a package with an `agent.so`.
-fn python_prefixes(variables: Variables) -> Vec<PathBuf> {
+fn python_prefixes(variables: VariableLookup) -> Vec<PathBuf> {
     let folder = |name| non_empty_value(variables, name).map(PathBuf::from);
     let mut prefixes: Vec<_> =
         ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"].into_iter().filter_map(folder).collect();

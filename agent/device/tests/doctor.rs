@@ -1,7 +1,7 @@
 //! Tests the checks of `doctor` that concern hdc and the phone.
 
 use device::{CheckStatus, Hdc, HdcSettings, UitestSettings, diagnose};
-use simulator::{DumpFault, Link, PhoneOptions, Simulator};
+use simulator::{DumpFault, LinkState, PhoneOptions, Simulator};
 
 use crate::server::closed_port;
 use crate::support::hdc_settings;
@@ -23,7 +23,7 @@ async fn each_fault_fails_its_own_check() {
     for (phone, count, expected) in [
         (PhoneOptions::default(), 10, vec![]),
         (
-            PhoneOptions { link: Link::Unauthorized, ..Default::default() },
+            PhoneOptions { link: LinkState::Unauthorized, ..Default::default() },
             3,
             vec![("Device", CheckStatus::Fail)],
         ),

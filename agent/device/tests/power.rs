@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use device::{Device, DeviceError, DeviceSettings, Hdc, Pin, Size};
 use events::{Action, Orientation};
-use simulator::{CAMERA, Fold, PhoneOptions, SHOP, Simulator};
+use simulator::{CAMERA, FoldMode, PhoneOptions, SHOP, Simulator};
 
 use crate::support::{Fixture, hdc_settings, settings, start};
 
@@ -81,12 +81,12 @@ async fn a_posture_is_read_back_and_restored() {
     fixture.act(Action::Rotate(Orientation::Landscape)).await;
     assert_eq!(fixture.screen().await.size, Size::new(1170, 540));
     fixture.act(Action::Fold { expanded: true }).await;
-    assert_eq!(fixture.phone.state().fold, Some(Fold::Expanded));
+    assert_eq!(fixture.phone.state().fold, Some(FoldMode::Expanded));
     assert!(fixture.screen().await.text.contains("Fold: expanded"));
     fixture.act(start(CAMERA)).await;
     fixture.device.close().await.unwrap();
     fixture.phone.launch(SHOP);
-    assert_eq!((fixture.phone.state().rotation, fixture.phone.state().fold), (0, Some(Fold::Folded)));
+    assert_eq!((fixture.phone.state().rotation, fixture.phone.state().fold), (0, Some(FoldMode::Folded)));
 }
 
 #[tokio::test]

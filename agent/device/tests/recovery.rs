@@ -2,7 +2,7 @@
 
 use device::{Device, DeviceSettings, HarmonyDevice, Hdc};
 use events::{Action, Orientation};
-use simulator::{Fold, Phone, PhoneOptions, SHOP, Simulator};
+use simulator::{FoldMode, Phone, PhoneOptions, SHOP, Simulator};
 
 use crate::support::{AGENT, hdc_settings, settings, shell_only, start, wait_until};
 
@@ -21,12 +21,12 @@ async fn changed_phone() -> (Simulator, HarmonyDevice) {
 }
 
 /// Returns whether the time-out is changed, the rotation, the fold and the number of forwards.
-fn changes(phone: &Phone) -> (bool, u8, Option<Fold>, usize) {
+fn changes(phone: &Phone) -> (bool, u8, Option<FoldMode>, usize) {
     let state = phone.state();
     (state.timeout_override.is_some(), state.rotation, state.fold, state.forwards.len())
 }
 
-const CHANGED: (bool, u8, Option<Fold>, usize) = (true, 1, Some(Fold::Expanded), 1);
+const CHANGED: (bool, u8, Option<FoldMode>, usize) = (true, 1, Some(FoldMode::Expanded), 1);
 
 fn without_own_changes() -> DeviceSettings {
     DeviceSettings { keep_awake: None, ..shell_only() }
@@ -42,7 +42,7 @@ async fn the_next_connection_undoes_what_a_killed_run_left_behind() {
     connect(&simulator, settings().changing_nothing()).await;
     assert_eq!(changes(phone), CHANGED);
     let next_run = connect(&simulator, without_own_changes()).await;
-    assert_eq!(changes(phone), (false, 0, Some(Fold::Folded), 0));
+    assert_eq!(changes(phone), (false, 0, Some(FoldMode::Folded), 0));
     next_run.close().await.unwrap();
     assert_eq!(phone.files(), [AGENT]);
     wait_until(phone, |state| state.running_shells == 0).await;
@@ -64,7 +64,7 @@ async fn a_run_that_lost_its_phone_is_undone_when_the_phone_returns() {
     phone.unplug();
     assert!(run.close().await.unwrap_err().is_lost());
     wait_until(phone, |state| state.running_shells == 0).await;
-    phone.set_link(simulator::Link::Connected);
+    phone.set_link(simulator::LinkState::Connected);
     let _next_run = connect(&simulator, settings()).await;
-    assert_eq!(changes(phone), (true, 0, Some(Fold::Folded), 1));
+    assert_eq!(changes(phone), (true, 0, Some(FoldMode::Folded), 1));
 }

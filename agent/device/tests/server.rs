@@ -1,11 +1,11 @@
 //! Tests finding phones, and handling servers and phones that are missing, hang or disconnect.
 
 use device::{
-    ConnectionError, ConnectionState, Device, DeviceError, DeviceSettings, Hdc, HdcSettings, Mode, Size,
-    VariableError,
+    ConnectionError, ConnectionState, Device, DeviceError, DeviceSettings, Hdc, HdcSettings, PerceptionMode,
+    Size, VariableError,
 };
 use events::{Action, Point};
-use simulator::{Fault, Link, PhoneOptions, Simulator};
+use simulator::{Fault, LinkState, PhoneOptions, Simulator};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -15,7 +15,7 @@ use crate::support::{
 
 const TAP: Action = Action::Tap(Point::new(5, 600));
 
-fn simulator_with_link(link: Link) -> Simulator {
+fn simulator_with_link(link: LinkState) -> Simulator {
     Simulator::start([PhoneOptions { link, ..PhoneOptions::default() }]).unwrap()
 }
 
@@ -39,7 +39,7 @@ async fn an_empty_list_is_no_phone() {
 #[tokio::test]
 async fn the_first_ready_phone_is_chosen() {
     let simulator = Simulator::with_phones(2).unwrap();
-    simulator.phone(0).set_link(Link::Unauthorized);
+    simulator.phone(0).set_link(LinkState::Unauthorized);
     let hdc = Hdc::new(hdc_settings(&simulator));
     let states: Vec<_> = hdc.list_devices().await.unwrap().iter().map(|target| target.state).collect();
     assert_eq!(states, [ConnectionState::Unauthorized, ConnectionState::Connected]);
@@ -50,9 +50,9 @@ async fn the_first_ready_phone_is_chosen() {
 async fn an_unauthorized_or_offline_phone_is_named_with_its_remedy() {
     let serial = || "SIM0001".to_owned();
     for (link, lost, remedy) in [
-        (Link::Unauthorized, ConnectionError::Unauthorized(serial()), "accept the USB debugging prompt"),
-        (Link::Refused, ConnectionError::Unauthorized(serial()), "accept the USB debugging prompt"),
-        (Link::Offline, ConnectionError::Offline(serial()), "Plug it in"),
+        (LinkState::Unauthorized, ConnectionError::Unauthorized(serial()), "accept the USB debugging prompt"),
+        (LinkState::Refused, ConnectionError::Unauthorized(serial()), "accept the USB debugging prompt"),
+        (LinkState::Offline, ConnectionError::Offline(serial()), "Plug it in"),
     ] {
         let simulator = simulator_with_link(link);
         let hdc = Hdc::new(hdc_settings(&simulator));
@@ -66,10 +66,10 @@ async fn an_unauthorized_or_offline_phone_is_named_with_its_remedy() {
 #[tokio::test]
 async fn a_link_that_is_being_set_up_is_waited_for() {
     let fixture = Fixture::with(PhoneOptions::default(), shell_only()).await;
-    fixture.phone.set_link(Link::Establishing);
+    fixture.phone.set_link(LinkState::Establishing);
     let connect = async {
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        fixture.phone.set_link(Link::Connected);
+        fixture.phone.set_link(LinkState::Connected);
     };
     tokio::join!(fixture.act(TAP), connect);
     assert_eq!(fixture.phone.state().inputs, ["click 5 600"]);
@@ -78,7 +78,7 @@ async fn a_link_that_is_being_set_up_is_waited_for() {
 #[tokio::test]
 async fn a_network_phone_is_connected_and_disconnected() {
     let address = "127.0.0.1:5555";
-    let phone = PhoneOptions { serial: address.into(), link: Link::Unlisted, ..PhoneOptions::default() };
+    let phone = PhoneOptions { serial: address.into(), link: LinkState::Unlisted, ..PhoneOptions::default() };
     let simulator = Simulator::start([phone]).unwrap();
     let hdc = Hdc::new(hdc_settings(&simulator));
     assert_eq!(hdc.choose(Some("localhost:5555")).await.unwrap(), address);
@@ -136,7 +136,7 @@ async fn a_cable_pulled_in_mid_step_loses_the_phone_by_either_route() {
         let fixture = Fixture::with(PhoneOptions::default(), settings).await;
         fixture.phone.inject("click", 1, Fault::Unplug);
         assert_eq!(fixture.device.act(&TAP).await, Err(ConnectionError::Offline("SIM0001".into()).into()));
-        assert!(capture(&fixture.device, &options(Mode::Both)).await.unwrap_err().is_lost());
+        assert!(capture(&fixture.device, &options(PerceptionMode::Both)).await.unwrap_err().is_lost());
         assert!(fixture.ops().iter().all(|op| !op.ok && op.error.is_some()));
         assert!(fixture.device.close().await.unwrap_err().is_lost());
     }
@@ -150,7 +150,7 @@ async fn an_action_that_hangs_or_is_cut_off_is_not_sent_again() {
         (shell_only(), Fault::Hang),
         (shell_only(), Fault::Cut),
     ] {
-        let simulator = simulator_with_link(Link::Connected);
+        let simulator = simulator_with_link(LinkState::Connected);
         let fixture =
             Fixture::on(hdc_with_short_timeout(hdc_settings(&simulator)), simulator, settings).await;
         fixture.phone.inject("click", 1, fault);
@@ -163,7 +163,7 @@ async fn an_action_that_hangs_or_is_cut_off_is_not_sent_again() {
 
 #[tokio::test]
 async fn a_phone_that_answers_nothing_is_lost() {
-    let simulator = simulator_with_link(Link::Connected);
+    let simulator = simulator_with_link(LinkState::Connected);
     let fixture =
         Fixture::on(hdc_with_short_timeout(hdc_settings(&simulator)), simulator, shell_only()).await;
     fixture.phone.inject("", usize::MAX, Fault::Hang);
@@ -223,12 +223,12 @@ fn variables_choose_the_server_the_program_and_the_pin() {
 
 #[tokio::test]
 async fn a_phone_in_its_handshake_is_waited_for() {
-    let simulator = simulator_with_link(Link::Handshaking);
+    let simulator = simulator_with_link(LinkState::Handshaking);
     let hdc = Hdc::new(hdc_settings(&simulator));
     assert_eq!(hdc.list_devices().await.unwrap()[0].state, ConnectionState::Connecting);
     let connect = async {
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        simulator.phone(0).set_link(Link::Connected);
+        simulator.phone(0).set_link(LinkState::Connected);
     };
     assert_eq!(tokio::join!(hdc.choose(None), connect).0.unwrap(), "SIM0001");
 }
@@ -248,7 +248,7 @@ async fn the_program_runs_in_a_process_group_that_our_ctrl_c_does_not_reach() {
 
 #[tokio::test]
 async fn a_command_that_gets_no_answer_is_ended_on_the_phone() {
-    let simulator = simulator_with_link(Link::Connected);
+    let simulator = simulator_with_link(LinkState::Connected);
     let fixture = Fixture::on(
         hdc_with_short_timeout(hdc_settings(&simulator)),
         simulator,

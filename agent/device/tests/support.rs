@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use device::{
-    Capture, CaptureOptions, Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, Mode,
-    Observer, PerceiveOptions, Perception, Settle, TapPlacement,
+    CaptureOptions, Device, DeviceError, DeviceSettings, HarmonyDevice, Hdc, HdcSettings, OperationObserver,
+    PerceiveOptions, Perception, PerceptionMode, ScreenCapture, SettleOptions, TapPlacement,
 };
 use events::{Action, DeviceOp, Point};
 use simulator::{Phone, PhoneOptions, Simulator};
@@ -37,23 +37,23 @@ pub fn shell_only() -> DeviceSettings {
     settings
 }
 
-pub fn options(mode: Mode) -> CaptureOptions {
+pub fn options(mode: PerceptionMode) -> CaptureOptions {
     CaptureOptions {
         perceive: PerceiveOptions { mode, ..PerceiveOptions::default() },
-        settle: Settle {
+        settle: SettleOptions {
             interval: Duration::ZERO,
             patience: Duration::ZERO,
             limit: Duration::from_secs(20),
-            ..Settle::default()
+            ..SettleOptions::default()
         },
         ..CaptureOptions::default()
     }
 }
 
 /// Takes a snapshot and prepares it for a model, as the agent does.
-pub async fn capture(device: &dyn Device, options: &CaptureOptions) -> Result<Capture, DeviceError> {
+pub async fn capture(device: &dyn Device, options: &CaptureOptions) -> Result<ScreenCapture, DeviceError> {
     let snapshot = device.snapshot(options.needs_screenshot(), options.settle).await?;
-    Capture::of(snapshot, options)
+    ScreenCapture::of(snapshot, options)
 }
 
 pub fn start(package: &str) -> Action {
@@ -87,14 +87,14 @@ impl Fixture {
     pub async fn on(hdc: Hdc, simulator: Simulator, settings: DeviceSettings) -> Self {
         let ops = Arc::new(Mutex::new(Vec::new()));
         let recorded = Arc::clone(&ops);
-        let observer: Observer = Arc::new(move |op| recorded.lock().unwrap().push(op));
+        let observer: OperationObserver = Arc::new(move |op| recorded.lock().unwrap().push(op));
         let serial = hdc.choose(None).await.unwrap();
         let device = HarmonyDevice::connect(&hdc, &serial, settings, Some(observer)).await.unwrap();
         Self { phone: simulator.phone(0).clone(), device, ops, _simulator: simulator }
     }
 
     pub async fn screen(&self) -> Perception {
-        capture(&self.device, &options(Mode::A11y)).await.unwrap().perception
+        capture(&self.device, &options(PerceptionMode::A11y)).await.unwrap().perception
     }
 
     pub async fn act(&self, action: Action) {

@@ -1,7 +1,7 @@
 //! The farm: a host lends its phones over HTTP, and clients lease them. The agent, the model's key and the
 //! recorded run all stay on the client.
 //!
-//! - [`Host`] is the server. It gives each phone to one client at a time, as a lease that expires unless
+//! - [`FarmHost`] is the server. It gives each phone to one client at a time, as a lease that expires unless
 //!   the client sends heartbeats.
 //! - [`FarmClient`] talks to one host, and [`FarmPool`] treats several hosts as one.
 //! - [`LeaseHandle`] keeps a lease alive, and connects to its phone as an ordinary [`device::Device`].
@@ -19,7 +19,7 @@ mod setup;
 mod wire;
 
 pub use client::{FarmClient, FarmError, LeaseHandle};
-pub use host::{ArchiveSettings, Host, HostSettings, InstallFolder, NotAFolder, TlsConfig, TlsError};
+pub use host::{ArchiveSettings, FarmHost, HostSettings, InstallFolder, NotAFolder, TlsConfig, TlsError};
 pub use pool::{FarmPhone, FarmPool, PoolError, wait_before_retry};
 pub use setup::FarmSetupError;
 pub use wire::ListedPhone;

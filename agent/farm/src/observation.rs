@@ -5,7 +5,7 @@
 use std::iter::Peekable;
 use std::slice::Iter;
 
-use device::{Capture, FoldState, ScreenSnapshot};
+use device::{FoldState, ScreenCapture, ScreenSnapshot};
 use events::{Bounds, Element, ElementKind, ElementRole};
 use remote_api::phone_state;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ impl Rect {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Node {
+struct ObservationNode {
     class_name: String,
     text: String,
     content_description: String,
@@ -68,11 +68,11 @@ struct Node {
     is_visible: bool,
     is_group: bool,
     is_highlighted: bool,
-    children: Vec<Node>,
+    children: Vec<ObservationNode>,
 }
 
 /// Builds the observation that our host sends to the Python tool's client.
-pub(crate) fn to_observation(capture: &Capture) -> Value {
+pub(crate) fn to_observation(capture: &ScreenCapture) -> Value {
     let screen = &capture.perception;
     let mut children = build_nodes(0, &mut screen.elements.elements.iter().peekable());
     for node in &mut children {
@@ -81,18 +81,18 @@ pub(crate) fn to_observation(capture: &Capture) -> Value {
     let full_screen =
         Rect { right: screen.size.width as i32, bottom: screen.size.height as i32, ..Rect::default() };
     json!({
-        "a11y_tree": Node { bounds_in_screen: full_screen, is_visible: true, children, ..Node::default() },
+        "a11y_tree": ObservationNode { bounds_in_screen: full_screen, is_visible: true, children, ..ObservationNode::default() },
         "phone_state": phone_state(capture),
         "device_context": {"screen_bounds": screen.size},
     })
 }
 
 /// Rebuilds a tree from elements that are listed parents first. It stops at an element shallower than `depth`.
-fn build_nodes(depth: u32, elements: &mut Peekable<Iter<Element>>) -> Vec<Node> {
+fn build_nodes(depth: u32, elements: &mut Peekable<Iter<Element>>) -> Vec<ObservationNode> {
     let mut nodes = Vec::new();
     while let Some(element) = elements.next_if(|element| element.depth >= depth) {
         let class = if element.role == ElementRole::SystemBar { STATUS_BAR_CLASS } else { &element.class };
-        nodes.push(Node {
+        nodes.push(ObservationNode {
             class_name: class.to_owned(),
             text: element.text.clone(),
             original_text: element.text.clone(),
@@ -112,7 +112,7 @@ fn build_nodes(depth: u32, elements: &mut Peekable<Iter<Element>>) -> Vec<Node> 
             is_group: element.kind == ElementKind::Group,
             is_highlighted: element.highlighted,
             children: build_nodes(depth + 1, elements),
-            ..Node::default()
+            ..ObservationNode::default()
         });
     }
     nodes
@@ -120,7 +120,7 @@ fn build_nodes(depth: u32, elements: &mut Peekable<Iter<Element>>) -> Vec<Node> 
 
 /// Converts an observation from the Python tool's host back into a uitest layout, which perception can read.
 pub(crate) fn to_snapshot(mut observation: Value) -> serde_json::Result<ScreenSnapshot> {
-    let root: Node = serde_json::from_value(observation["a11y_tree"].take())?;
+    let root: ObservationNode = serde_json::from_value(observation["a11y_tree"].take())?;
     let state = &observation["phone_state"];
     let foreground = state["packageName"].as_str().unwrap_or("");
 
@@ -156,8 +156,11 @@ pub(crate) fn to_snapshot(mut observation: Value) -> serde_json::Result<ScreenSn
 }
 
 /// Groups the top-level nodes into one window for each app. The foreground app gets a window even if it is empty.
-fn group_by_package<'a>(root: &'a Node, foreground: &'a str) -> Vec<(&'a str, Vec<&'a Node>)> {
-    let mut windows: Vec<(&str, Vec<&Node>)> = Vec::new();
+fn group_by_package<'a>(
+    root: &'a ObservationNode,
+    foreground: &'a str,
+) -> Vec<(&'a str, Vec<&'a ObservationNode>)> {
+    let mut windows: Vec<(&str, Vec<&ObservationNode>)> = Vec::new();
     for node in root.children.iter().filter(|node| node.class_name != STATUS_BAR_CLASS) {
         match windows.iter_mut().find(|(package, _)| *package == node.package_name) {
             Some((_, content)) => content.push(node),
@@ -183,7 +186,7 @@ fn parse_fold(status: &str) -> Option<FoldState> {
     }
 }
 
-fn node_to_uitest(node: &Node) -> Value {
+fn node_to_uitest(node: &ObservationNode) -> Value {
     let mut attributes = json!({
         "type": node.class_name, "id": node.resource_id, "text": node.text, "originalText": node.original_text,
         "hint": node.hint, "description": node.content_description, "bounds": node.bounds_in_screen.to_uitest(),
@@ -236,10 +239,11 @@ mod tests {
     #[test]
     fn a_screen_survives_conversion_in_both_directions() {
         let snapshot = shop_with(&[node("shop", "Button", "Pay", 200)]);
-        let capture = Capture::of(snapshot, &CaptureOptions::default()).unwrap();
+        let capture = ScreenCapture::of(snapshot, &CaptureOptions::default()).unwrap();
         let observation = to_observation(&capture);
         insta::assert_snapshot!(format!("{observation:#}"));
-        let received = Capture::of(to_snapshot(observation).unwrap(), &CaptureOptions::default()).unwrap();
+        let received =
+            ScreenCapture::of(to_snapshot(observation).unwrap(), &CaptureOptions::default()).unwrap();
         assert_eq!(received.perception.text, capture.perception.text);
     }
 

@@ -9,7 +9,7 @@ use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::attempt_error::AttemptError;
-use crate::framing::{Decoder, Frame, Framing};
+use crate::framing::{Frame, FrameDecoder, Framing};
 use crate::partial_reply::PartialReply;
 use crate::profile::Vendor;
 use crate::protocol::Protocol;
@@ -22,7 +22,7 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// One attempt of a call. What it has read stays available after a failure or timeout, so that its tokens are
 /// still counted.
-pub(crate) struct Attempt<'a> {
+pub(crate) struct CallAttempt<'a> {
     protocol: Protocol,
     vendor: Vendor,
     progress: &'a mut (dyn FnMut(CallProgress<'_>) + Send),
@@ -32,7 +32,7 @@ pub(crate) struct Attempt<'a> {
     pub partial: PartialReply,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> CallAttempt<'a> {
     pub fn new(
         protocol: Protocol,
         vendor: Vendor,
@@ -100,7 +100,7 @@ impl<'a> Attempt<'a> {
 
     async fn read_stream(&mut self, response: Response, framing: Framing) -> Result<(), AttemptError> {
         let mut chunks = pin!(body_chunks(response));
-        let mut decoder = Decoder::new(framing);
+        let mut decoder = FrameDecoder::new(framing);
         while let Some(chunk) = chunks.next().await {
             if chunk.is_err() && self.partial.complete {
                 break;

@@ -30,7 +30,7 @@ pub(crate) struct RequestFeatures {
 
 /// A change that may make a rejected request acceptable.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Adjustment {
+pub(crate) enum RequestAdjustment {
     UseResponses,
     UseChatCompletions,
     OmitTemperature,
@@ -60,7 +60,7 @@ impl Capabilities {
         self,
         sent: RequestFeatures,
         failure: &AttemptError,
-    ) -> impl Iterator<Item = Adjustment> {
+    ) -> impl Iterator<Item = RequestAdjustment> {
         let mentions = |topic| failure.topics.contains(&topic);
         let may_switch_from = |protocol| sent.may_switch_protocol && self.protocol == protocol;
         let lacks_route =
@@ -71,17 +71,17 @@ impl Capabilities {
         let rejects_reasoning = mentions(ErrorTopic::Reasoning) && !mentions(ErrorTopic::MissingReasoning);
         let candidates = [
             (
-                Adjustment::UseResponses,
+                RequestAdjustment::UseResponses,
                 may_switch_from(Protocol::ChatCompletions) && mentions(ErrorTopic::ResponsesProtocol),
             ),
-            (Adjustment::OmitTemperature, sent.temperature && mentions(ErrorTopic::Temperature)),
-            (Adjustment::OmitForcedTool, sent.forced_tool && mentions(ErrorTopic::ForcedTool)),
-            (Adjustment::OmitImages, sent.images && mentions(ErrorTopic::Images)),
-            (Adjustment::SendReasoning, may_add_reasoning && mentions(ErrorTopic::MissingReasoning)),
-            (Adjustment::OmitReasoning, may_hold_reasoning && rejects_reasoning),
-            (Adjustment::UseChatCompletions, may_switch_from(Protocol::Responses) && lacks_route),
+            (RequestAdjustment::OmitTemperature, sent.temperature && mentions(ErrorTopic::Temperature)),
+            (RequestAdjustment::OmitForcedTool, sent.forced_tool && mentions(ErrorTopic::ForcedTool)),
+            (RequestAdjustment::OmitImages, sent.images && mentions(ErrorTopic::Images)),
+            (RequestAdjustment::SendReasoning, may_add_reasoning && mentions(ErrorTopic::MissingReasoning)),
+            (RequestAdjustment::OmitReasoning, may_hold_reasoning && rejects_reasoning),
+            (RequestAdjustment::UseChatCompletions, may_switch_from(Protocol::Responses) && lacks_route),
             (
-                Adjustment::GuessOmitForcedTool,
+                RequestAdjustment::GuessOmitForcedTool,
                 sent.forced_tool && matches!(failure.status, None | Some(400 | 422)),
             ),
         ];
@@ -92,20 +92,22 @@ impl Capabilities {
             .map(|(adjustment, _)| adjustment)
     }
 
-    pub fn apply(&mut self, adjustment: Adjustment) {
+    pub fn apply(&mut self, adjustment: RequestAdjustment) {
         match adjustment {
-            Adjustment::UseResponses => self.protocol = Protocol::Responses,
-            Adjustment::UseChatCompletions => self.protocol = Protocol::ChatCompletions,
-            Adjustment::OmitTemperature => self.temperature = false,
-            Adjustment::OmitImages => self.images = false,
-            Adjustment::SendReasoning => self.send_reasoning = SendReasoning::Always,
-            Adjustment::OmitReasoning => self.send_reasoning = SendReasoning::Never,
-            Adjustment::OmitForcedTool | Adjustment::GuessOmitForcedTool => self.forced_tool = false,
+            RequestAdjustment::UseResponses => self.protocol = Protocol::Responses,
+            RequestAdjustment::UseChatCompletions => self.protocol = Protocol::ChatCompletions,
+            RequestAdjustment::OmitTemperature => self.temperature = false,
+            RequestAdjustment::OmitImages => self.images = false,
+            RequestAdjustment::SendReasoning => self.send_reasoning = SendReasoning::Always,
+            RequestAdjustment::OmitReasoning => self.send_reasoning = SendReasoning::Never,
+            RequestAdjustment::OmitForcedTool | RequestAdjustment::GuessOmitForcedTool => {
+                self.forced_tool = false
+            }
         }
     }
 }
 
-impl Adjustment {
+impl RequestAdjustment {
     /// Returns the sentence that ends the failed attempt's message.
     pub fn retry_notice(self) -> &'static str {
         match self {

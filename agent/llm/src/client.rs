@@ -7,13 +7,13 @@ use std::time::Duration;
 use events::{Json, LlmFailed, LlmReplied, Price, Usage};
 use reqwest::RequestBuilder;
 
-use crate::attempt::Attempt;
+use crate::attempt::CallAttempt;
 use crate::attempt_error::AttemptError;
-use crate::capabilities::{Adjustment, Capabilities, RequestFeatures};
+use crate::capabilities::{Capabilities, RequestAdjustment, RequestFeatures};
 use crate::error_message::{choose_hint, format_message, redact_url};
 use crate::partial_reply::PartialReply;
 use crate::prices::{PriceTiers, billed_cost};
-use crate::profile::{Settings, Vendor};
+use crate::profile::{ProfileSettings, Vendor};
 use crate::prompt::Prompt;
 use crate::protocol::Protocol;
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
 /// rejects.
 #[derive(Clone)]
 pub struct Client {
-    settings: Arc<Settings>,
+    settings: Arc<ProfileSettings>,
     price_tiers: Arc<PriceTiers>,
     capabilities: Arc<Mutex<Capabilities>>,
     http: reqwest::Client,
@@ -46,7 +46,7 @@ pub enum CallProgress<'a> {
 
 /// The tokens that one attempt used, and what they cost.
 #[derive(Default)]
-struct Charge {
+struct AttemptCost {
     usage: Usage,
     raw_usage: Option<Json>,
     /// This is `None` if no price is known, or if the provider reported the cost itself.
@@ -63,7 +63,7 @@ impl Client {
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, ProfileError> {
         let variable = |name: &str| Some(variable(name)?.trim().to_owned()).filter(|value| !value.is_empty());
-        let settings = Settings::resolve(profile, &variable)?;
+        let settings = ProfileSettings::resolve(profile, &variable)?;
         let price_tiers = match settings.traits.price {
             Some(price) => PriceTiers::flat(price),
             None => prices.find_tiers(&settings.base_url, &settings.model),
@@ -135,16 +135,16 @@ impl Client {
             attempt_number += 1;
             let protocol = capabilities.protocol;
             let (http_request, sent) = self.build_request(request, capabilities, stream);
-            let mut attempt = Attempt::new(protocol, self.settings.vendor, &mut progress);
+            let mut attempt = CallAttempt::new(protocol, self.settings.vendor, &mut progress);
             let outcome = attempt.run(http_request, stream, timeout).await;
-            let Attempt { mut partial, started, first_token, .. } = attempt;
+            let CallAttempt { mut partial, started, first_token, .. } = attempt;
             let duration_ms = Some(millis(started.elapsed()));
-            let Charge { usage, raw_usage, price, cost_usd } = self.compute_charge(protocol, &partial);
+            let AttemptCost { usage, raw_usage, price, cost_usd } = self.compute_charge(protocol, &partial);
 
             let Err(failure) = outcome else {
                 // The guess helped, so later calls keep it.
-                if adjustments.last() == Some(&Adjustment::GuessOmitForcedTool) {
-                    self.capabilities().apply(Adjustment::GuessOmitForcedTool);
+                if adjustments.last() == Some(&RequestAdjustment::GuessOmitForcedTool) {
+                    self.capabilities().apply(RequestAdjustment::GuessOmitForcedTool);
                 }
                 text_tool_calls::recover(&mut partial, &request.tools);
                 let event = LlmReplied {
@@ -165,7 +165,7 @@ impl Client {
             let (delay, hint) = if let Some(adjustment) = untried {
                 adjustments.push(adjustment);
                 capabilities.apply(adjustment);
-                if adjustment != Adjustment::GuessOmitForcedTool {
+                if adjustment != RequestAdjustment::GuessOmitForcedTool {
                     self.capabilities().apply(adjustment);
                 }
                 (Some(Duration::ZERO), adjustment.retry_notice().to_owned())
@@ -221,10 +221,10 @@ impl Client {
         (self.http.post(url).headers(self.settings.headers.clone()).json(&body), features)
     }
 
-    fn compute_charge(&self, protocol: Protocol, partial: &PartialReply) -> Charge {
-        let Some(raw) = &partial.raw_usage else { return Charge::default() };
+    fn compute_charge(&self, protocol: Protocol, partial: &PartialReply) -> AttemptCost {
+        let Some(raw) = &partial.raw_usage else { return AttemptCost::default() };
         let usage = protocol.parse_usage(raw);
-        let mut charge = Charge { usage, raw_usage: Some(Json::of(raw)), price: None, cost_usd: None };
+        let mut charge = AttemptCost { usage, raw_usage: Some(Json::of(raw)), price: None, cost_usd: None };
         // Only OpenRouter's `cost` is known to be in US dollars. Other vendors may use any currency.
         if self.settings.vendor == Vendor::OpenRouter
             && let Some(billed) = billed_cost(raw)

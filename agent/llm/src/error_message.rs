@@ -5,7 +5,7 @@ use url::Url;
 use crate::ErrorKind;
 use crate::attempt_error::AttemptError;
 use crate::capabilities::RequestFeatures;
-use crate::profile::Settings;
+use crate::profile::ProfileSettings;
 use crate::protocol::Protocol;
 use crate::retry::MAX_RETRY_DELAY;
 
@@ -15,7 +15,7 @@ const MIN_SECRET_BYTES: usize = 6;
 
 /// Returns a message on one line that contains no secret. `hint` becomes its last sentence.
 pub(crate) fn format_message(
-    settings: &Settings,
+    settings: &ProfileSettings,
     protocol: Protocol,
     failure: &AttemptError,
     hint: &str,
@@ -28,7 +28,11 @@ pub(crate) fn format_message(
 }
 
 /// Returns what the user can do about `failure`.
-pub(crate) fn choose_hint(settings: &Settings, failure: &AttemptError, sent: RequestFeatures) -> String {
+pub(crate) fn choose_hint(
+    settings: &ProfileSettings,
+    failure: &AttemptError,
+    sent: RequestFeatures,
+) -> String {
     let hint = failure.kind.hint();
     if let Some(delay) = failure.retry_after
         && failure.kind.is_transient()

@@ -18,7 +18,7 @@ pub(crate) struct Frame {
 }
 
 /// Collects chunks of a response, which may end anywhere, into frames.
-pub(crate) struct Decoder {
+pub(crate) struct FrameDecoder {
     framing: Framing,
     /// The bytes of the current line that have arrived so far.
     line: Vec<u8>,
@@ -28,7 +28,7 @@ pub(crate) struct Decoder {
     frame: Frame,
 }
 
-impl Decoder {
+impl FrameDecoder {
     pub fn new(framing: Framing) -> Self {
         Self { framing, line: Vec::new(), after_return: false, frame: Frame::default() }
     }

@@ -7,7 +7,7 @@ use reqwest::redirect::Policy;
 use reqwest::{ClientBuilder, NoProxy, Proxy, Url};
 
 use crate::ProfileError;
-use crate::profile::{Settings, VariableLookup, is_loopback};
+use crate::profile::{ProfileSettings, VariableLookup, is_loopback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
@@ -39,7 +39,7 @@ pub fn http_client(url: &Url) -> ClientBuilder {
 
 /// Builds the HTTP client for a model, with its proxy.
 pub(crate) fn client_for(
-    settings: &Settings,
+    settings: &ProfileSettings,
     variable: VariableLookup,
 ) -> Result<reqwest::Client, ProfileError> {
     let mut builder = http_client(&settings.base_url);
@@ -56,7 +56,7 @@ pub(crate) fn client_for(
 
 /// Returns the proxy that the profile or an environment variable names. With `None`, the system's settings
 /// apply.
-fn proxy_for(settings: &Settings, variable: VariableLookup) -> Result<Option<Proxy>, ProfileError> {
+fn proxy_for(settings: &ProfileSettings, variable: VariableLookup) -> Result<Option<Proxy>, ProfileError> {
     if let Some(address) = &settings.proxy {
         return parse_proxy(address).map(Some);
     }

@@ -211,7 +211,7 @@ mod tests {
     #[test]
     fn current_models_have_a_price_that_covers_cached_tokens() {
         let profile = crate::Profile::default();
-        let default = crate::profile::Settings::resolve(&profile, &|_| Some("key".into())).unwrap();
+        let default = crate::profile::ProfileSettings::resolve(&profile, &|_| Some("key".into())).unwrap();
         for (url, model) in [
             (default.base_url.as_str(), default.model.as_str()),
             ("https://api.anthropic.com", "claude-opus-5"),

@@ -30,20 +30,20 @@ pub(crate) struct Prompt<'a> {
 }
 
 pub(crate) struct PromptItem<'a> {
-    pub content: Content<'a>,
+    pub content: PromptContent<'a>,
     /// Whether a cache anchor follows this item.
     pub cache_anchor: bool,
 }
 
-pub(crate) enum Content<'a> {
+pub(crate) enum PromptContent<'a> {
     Text(&'a str),
     Image { jpeg: &'a [u8], path: &'a str },
-    Turn(Turn<'a>),
+    Turn(ModelTurn<'a>),
     ToolResult(ToolResult<'a>),
 }
 
 /// An earlier reply of the model.
-pub(crate) struct Turn<'a> {
+pub(crate) struct ModelTurn<'a> {
     pub text: Option<&'a str>,
     pub reasoning: Option<&'a str>,
     pub calls: Vec<ToolCall<'a>>,
@@ -54,7 +54,7 @@ pub(crate) struct Turn<'a> {
     may_resend: bool,
 }
 
-impl Turn<'_> {
+impl ModelTurn<'_> {
     /// Returns the provider's own turn if its signed parts may be sent back, and null otherwise.
     pub fn resendable(&self) -> &Value {
         if self.may_resend { &self.raw } else { &Value::Null }
@@ -147,38 +147,40 @@ impl<'a> Prompt<'a> {
         }
         for item in &mut self.items {
             match &mut item.content {
-                Content::Image { .. } if self.text_only => item.content = Content::Text(IMAGE_OMITTED),
-                Content::Turn(turn) => turn.may_resend &= may_resend,
+                PromptContent::Image { .. } if self.text_only => {
+                    item.content = PromptContent::Text(IMAGE_OMITTED)
+                }
+                PromptContent::Turn(turn) => turn.may_resend &= may_resend,
                 _ => {}
             }
         }
     }
 
     pub fn has_images(&self) -> bool {
-        self.items.iter().any(|item| matches!(item.content, Content::Image { .. }))
+        self.items.iter().any(|item| matches!(item.content, PromptContent::Image { .. }))
     }
 
-    pub fn turns(&self) -> impl Iterator<Item = &Turn<'a>> {
+    pub fn turns(&self) -> impl Iterator<Item = &ModelTurn<'a>> {
         self.items.iter().filter_map(|item| match &item.content {
-            Content::Turn(turn) => Some(turn),
+            PromptContent::Turn(turn) => Some(turn),
             _ => None,
         })
     }
 
-    fn push(&mut self, content: Content<'a>) {
+    fn push(&mut self, content: PromptContent<'a>) {
         self.items.push(PromptItem { content, cache_anchor: false });
     }
 
     fn add_text(&mut self, text: &'a str) {
         if let Some(text) = non_blank(text) {
-            self.push(Content::Text(text));
+            self.push(PromptContent::Text(text));
         }
     }
 
     fn add_part(&mut self, part: &'a ContentPart) {
         match part {
             ContentPart::Text(text) => self.add_text(text),
-            ContentPart::Image { jpeg, path } => self.push(Content::Image { jpeg, path }),
+            ContentPart::Image { jpeg, path } => self.push(PromptContent::Image { jpeg, path }),
         }
     }
 
@@ -188,7 +190,7 @@ impl<'a> Prompt<'a> {
             return;
         }
         let calls: Vec<_> = reply.tool_calls.iter().map(|call| ToolCall::new(call, wire_ids)).collect();
-        self.push(Content::Turn(Turn {
+        self.push(PromptContent::Turn(ModelTurn {
             text,
             reasoning: reply.reasoning.as_deref().and_then(non_blank),
             calls: calls.clone(),
@@ -197,7 +199,7 @@ impl<'a> Prompt<'a> {
         }));
         // Each call gets a placeholder result, which `set_tool_result` replaces.
         for call in calls {
-            self.push(Content::ToolResult(ToolResult { call, text: NOT_RUN, is_error: true }));
+            self.push(PromptContent::ToolResult(ToolResult { call, text: NOT_RUN, is_error: true }));
         }
     }
 
@@ -205,7 +207,7 @@ impl<'a> Prompt<'a> {
     /// text.
     fn set_tool_result(&mut self, call_id: &str, text: &'a str, is_error: bool) {
         let placeholder = self.items.iter_mut().rev().find_map(|item| match &mut item.content {
-            Content::ToolResult(result) if result.call.call_id == call_id => Some(result),
+            PromptContent::ToolResult(result) if result.call.call_id == call_id => Some(result),
             _ => None,
         });
         match placeholder {

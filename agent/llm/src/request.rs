@@ -6,7 +6,7 @@ use events::{Block, BlockKind, LlmReplied};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::prompt::{Content, Prompt};
+use crate::prompt::{Prompt, PromptContent};
 
 /// Everything that a model is given in one call.
 #[derive(Clone, Debug, Default)]
@@ -110,12 +110,14 @@ impl Request {
     }
 }
 
-fn add_blocks(blocks: &mut Vec<Block>, content: &Content) {
+fn add_blocks(blocks: &mut Vec<Block>, content: &PromptContent) {
     match content {
-        Content::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
-        Content::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
-        Content::ToolResult(result) => blocks.push(Block::new("tool", BlockKind::ToolResult, result.text)),
-        Content::Turn(turn) => {
+        PromptContent::Text(text) => blocks.push(Block::new("user", BlockKind::Text, text)),
+        PromptContent::Image { path, .. } => blocks.push(Block::new("user", BlockKind::Image, path)),
+        PromptContent::ToolResult(result) => {
+            blocks.push(Block::new("tool", BlockKind::ToolResult, result.text))
+        }
+        PromptContent::Turn(turn) => {
             if let Some(text) = turn.text {
                 blocks.push(Block::new("assistant", BlockKind::Text, text));
             }

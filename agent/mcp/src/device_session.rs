@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use device::{
-    Capture, ConnectionState, DeviceError, ListedDevice, Perception, Picture, Reservation, TargetError,
+    ConnectionState, DeviceError, ListedDevice, Perception, Picture, Reservation, ScreenCapture, TargetError,
 };
 use events::{Action, Element, Key, Point, Text};
 use remote_api::phone_state;
@@ -199,7 +199,7 @@ impl DeviceSession {
     }
 
     /// Reads the screen, and queues the events that happened since the previous read.
-    async fn capture(&mut self, with_screenshot: bool) -> Result<Capture> {
+    async fn capture(&mut self, with_screenshot: bool) -> Result<ScreenCapture> {
         let run = self.active_run().await?;
         match run.observe(with_screenshot).await {
             Ok(capture) => {
@@ -235,7 +235,7 @@ impl DeviceSession {
     }
 
     async fn read_raw_ui_state(&mut self) -> Result {
-        let Capture { perception: screen, snapshot, .. } = self.capture(false).await?;
+        let ScreenCapture { perception: screen, snapshot, .. } = self.capture(false).await?;
         let tree = parse_layout(&snapshot.layout).map_err(ToolError::InvalidLayout)?;
         Ok(ToolOutput::Wrapped(json!({
             "serial": self.serial,
@@ -247,7 +247,7 @@ impl DeviceSession {
     }
 
     async fn take_screenshot(&mut self, is_annotated: Option<bool>) -> Result {
-        let Capture { perception: screen, snapshot, .. } = self.capture(true).await?;
+        let ScreenCapture { perception: screen, snapshot, .. } = self.capture(true).await?;
         let screenshot = snapshot.screenshot.ok_or(ToolError::NoScreenshot)?;
         let is_annotated = is_annotated.unwrap_or(self.server.loaded.config.mcp.screenshot_default_annotated);
         let marks = is_annotated.then_some((&screen.elements, self.server.settings.capture.annotation));

@@ -73,7 +73,7 @@ impl PhoneResource {
 }
 
 /// The protocol handler of one client. Dropping it releases the client's phone.
-pub(crate) struct Handler {
+pub(crate) struct ProtocolHandler {
     server: Arc<Server>,
     session: Arc<Mutex<DeviceSession>>,
     /// The server waits for these tasks before it stops.
@@ -86,7 +86,7 @@ pub(crate) struct Handler {
     _end_on_drop: DropGuard,
 }
 
-impl Handler {
+impl ProtocolHandler {
     pub fn new(
         server: &Arc<Server>,
         tasks: &TaskTracker,
@@ -149,7 +149,7 @@ async fn release_phone_when_needed(session: Arc<Mutex<DeviceSession>>, ended: Ca
     session.lock().await.release_phone(None).await;
 }
 
-impl ServerHandler for Handler {
+impl ServerHandler for ProtocolHandler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_resources().build())
             .with_server_info(Implementation::new("harmonyrun", env!("CARGO_PKG_VERSION")))

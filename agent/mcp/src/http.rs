@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::{Host, Url};
 
-use crate::handler::Handler;
+use crate::handler::ProtocolHandler;
 use crate::{Server, sse};
 
 const MAX_BODY_BYTES: usize = 256 << 10;
@@ -56,7 +56,7 @@ pub async fn serve_http(
         let server = Arc::new(server);
         let tasks = tasks.clone();
         let stop = stop.clone();
-        move |has_own_channel| Handler::new(&server, &tasks, &stop, has_own_channel)
+        move |has_own_channel| ProtocolHandler::new(&server, &tasks, &stop, has_own_channel)
     };
     let routes = match transport {
         HttpTransport::Sse => sse::routes(move || new_handler(true)),

@@ -1,7 +1,7 @@
 //! The MCP server. It lets a coding agent use a phone and read the recorded runs.
 //!
 //! Make a [`Server`], then pass it to [`serve_stdio`] or [`serve_http`]. Each client gets its own
-//! `Handler`, which speaks the protocol and sends each tool call to one of two places:
+//! `ProtocolHandler`, which speaks the protocol and sends each tool call to one of two places:
 //!
 //! - `device_session` runs the tools that use a phone, and records them as a run.
 //! - `run_tools` runs the tools that read recorded runs.
@@ -29,12 +29,12 @@ use std::time::Duration;
 
 pub use backend::{Backend, BackendError, ExplainRequest, SqlColumn, SqlResult};
 use config::{ConfigError, LoadedConfig};
-use handler::Handler;
+use handler::ProtocolHandler;
 pub use http::{HttpTransport, serve_http};
 use remote_api::LocalDevices;
 use rmcp::ServiceExt;
 use rmcp::model::Tool;
-use runtime::Settings;
+use runtime::StepLoopSettings;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -43,7 +43,7 @@ pub struct Server {
     devices: LocalDevices,
     backend: Box<dyn Backend>,
     loaded: LoadedConfig,
-    settings: Settings,
+    settings: StepLoopSettings,
     tools: Vec<Tool>,
 }
 
@@ -71,7 +71,7 @@ impl Server {
 pub async fn serve_stdio(server: Server, stop: &CancellationToken) {
     let tasks = TaskTracker::new();
     let stop = stop.child_token();
-    let handler = Handler::new(&Arc::new(server), &tasks, &stop, true);
+    let handler = ProtocolHandler::new(&Arc::new(server), &tasks, &stop, true);
     match handler.serve_with_ct(rmcp::transport::stdio(), stop.child_token()).await {
         Ok(running) => _ = running.waiting().await,
         Err(error) => tracing::debug!("no session began: {error}"),

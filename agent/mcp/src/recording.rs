@@ -3,7 +3,7 @@
 use device::Device;
 use events::{Origin, RunStarted};
 use runs::RunId;
-use runtime::{ManualRun, Passwords, Recorder, Storage, folder_stamp};
+use runtime::{ManualRun, Passwords, Recorder, RunStorage, folder_stamp};
 
 use crate::Server;
 use crate::error::ToolError;
@@ -44,7 +44,7 @@ fn open_recorder(server: &Server, serial: &str) -> Result<(Recorder, Option<RunI
         let run_id = RunId::from(folder_stamp());
         let dir = config.logging.trajectory_path.join(&run_id);
         let listener = server.backend.listener(Some(&dir));
-        match Recorder::new(Some(Storage { dir, logs_calls: false }), secrets.clone(), listener) {
+        match Recorder::new(Some(RunStorage { dir, logs_calls: false }), secrets.clone(), listener) {
             Ok(recorder) => return Ok((recorder, Some(run_id))),
             Err(error) => tracing::warn!(
                 "this session is not recorded: {error}; set logging.trajectory_path to a folder that can be written"

@@ -17,17 +17,17 @@ use rmcp::ServiceExt;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use serde::Deserialize;
 
-use crate::handler::Handler;
+use crate::handler::ProtocolHandler;
 
 const MAX_QUEUED_MESSAGES: usize = 16;
 
-struct Sessions {
-    new_handler: Box<dyn Fn() -> Handler + Send + Sync>,
+struct SseSessions {
+    new_handler: Box<dyn Fn() -> ProtocolHandler + Send + Sync>,
     /// The channel that takes each session's requests, by session id.
     inboxes: Mutex<HashMap<String, mpsc::Sender<ClientJsonRpcMessage>>>,
 }
 
-impl Sessions {
+impl SseSessions {
     fn inboxes(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<ClientJsonRpcMessage>>> {
         self.inboxes.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -35,7 +35,7 @@ impl Sessions {
 
 /// An event stream owns this guard. Dropping the guard closes the session's inbox, which ends the session.
 struct SessionGuard {
-    sessions: Arc<Sessions>,
+    sessions: Arc<SseSessions>,
     id: String,
 }
 
@@ -45,12 +45,12 @@ impl Drop for SessionGuard {
     }
 }
 
-pub(crate) fn routes(new_handler: impl Fn() -> Handler + Send + Sync + 'static) -> Router {
-    let sessions = Arc::new(Sessions { new_handler: Box::new(new_handler), inboxes: Mutex::default() });
+pub(crate) fn routes(new_handler: impl Fn() -> ProtocolHandler + Send + Sync + 'static) -> Router {
+    let sessions = Arc::new(SseSessions { new_handler: Box::new(new_handler), inboxes: Mutex::default() });
     Router::new().route("/sse", get(open_stream)).route("/messages/", post(post_message)).with_state(sessions)
 }
 
-async fn open_stream(State(sessions): State<Arc<Sessions>>) -> impl IntoResponse {
+async fn open_stream(State(sessions): State<Arc<SseSessions>>) -> impl IntoResponse {
     let id = uuid::Uuid::new_v4().simple().to_string();
     let handler = (sessions.new_handler)();
     let (inbox, requests) = mpsc::channel(MAX_QUEUED_MESSAGES);
@@ -77,7 +77,7 @@ struct SessionQuery {
 }
 
 async fn post_message(
-    State(sessions): State<Arc<Sessions>>,
+    State(sessions): State<Arc<SseSessions>>,
     Query(SessionQuery { session_id }): Query<SessionQuery>,
     Json(message): Json<ClientJsonRpcMessage>,
 ) -> StatusCode {

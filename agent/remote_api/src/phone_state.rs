@@ -1,12 +1,12 @@
 //! Builds the `phone_state` object that MCP and the farm both send.
 
-use device::Capture;
+use device::ScreenCapture;
 use serde_json::{Value, json};
 
 /// Describes the foreground app, the page, the keyboard and the focused field.
 ///
 /// The keys from `modalKind` onwards are left out when their values are not known.
-pub fn phone_state(capture: &Capture) -> Value {
+pub fn phone_state(capture: &ScreenCapture) -> Value {
     let screen = &capture.perception;
     let app = screen.app.as_deref().unwrap_or("");
     let ability = screen.ability.as_deref().unwrap_or("");

@@ -8,7 +8,7 @@ use events::{
     ToolUse,
 };
 
-use crate::{RelativePoint, ScriptError, Target};
+use crate::{RecordedTarget, RelativePoint, ScriptError};
 
 /// The way in which a finger touches one point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,11 +42,11 @@ impl Stroke {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RecordedAction {
     /// Touches an element or a point.
-    Touch(TouchKind, Target),
+    Touch(TouchKind, RecordedTarget),
     /// Types a text.
     Type {
         /// The field to type into, or `None` for the field that has the focus.
-        into: Option<Target>,
+        into: Option<RecordedTarget>,
         /// The text, which may hold a `${secret:NAME}`.
         text: String,
         /// The text replaces what the field holds.
@@ -81,7 +81,7 @@ pub enum RecordedAction {
 
 impl RecordedAction {
     /// Returns the element or point that the action is aimed at, if it has one.
-    pub fn target(&self) -> Option<&Target> {
+    pub fn target(&self) -> Option<&RecordedTarget> {
         match self {
             Self::Touch(_, target) => Some(target),
             Self::Type { into, .. } => into.as_ref(),
@@ -168,7 +168,7 @@ impl ActionContext<'_> {
         let named = self.call.and_then(|call| call.target.as_ref());
         Some(RecordedAction::Touch(
             touch,
-            Target::new((point.x, point.y), named, is_a_point, self.elements, self.screen?),
+            RecordedTarget::new((point.x, point.y), named, is_a_point, self.elements, self.screen?),
         ))
     }
 
@@ -190,7 +190,13 @@ impl ActionContext<'_> {
                 let field = self.call.and_then(|call| call.target.as_ref()).zip(self.screen);
                 let middle = RelativePoint { x: 0.5, y: 0.5 };
                 let into = field.map(|(field, screen)| {
-                    Target::new(middle.to_pixels(field.bounds), Some(field), false, self.elements, screen)
+                    RecordedTarget::new(
+                        middle.to_pixels(field.bounds),
+                        Some(field),
+                        false,
+                        self.elements,
+                        screen,
+                    )
                 });
                 RecordedAction::Type { into, text: text.shown().to_owned(), clear, may_fail: self.has_failed }
             }

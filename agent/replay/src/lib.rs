@@ -2,7 +2,7 @@
 //!
 //! - [`Script::from_run`] reads a run and returns a list of [`Instruction`]s for each phase. An instruction is a
 //!   [`RecordedAction`] to repeat or a [`RecordedCheckpoint`] to confirm. The `runtime` crate carries them out.
-//! - An action's [`Target`] has a [`Selector`], which finds the same element on a later screen.
+//! - An action's [`RecordedTarget`] has a [`Selector`], which finds the same element on a later screen.
 //! - A checkpoint is a list of [`Check`]s. Evaluating them on an [`ObservedScreen`] gives a [`CheckResult`]:
 //!   passed, refuted or unconfirmed. [`TextPattern`] decides which values may differ from the recording.
 //! - [`evaluate_evidence`] applies the same rules to a checkpoint that a model has just passed.
@@ -34,5 +34,5 @@ pub use error::ScriptError;
 pub use page::PageRef;
 pub use script::{Instruction, InstructionKind, Script, ScriptSection};
 pub use selector::{Selector, is_same_label};
-pub use target::{RelativePoint, ScrollContainer, Target, find_scroll_container};
+pub use target::{RecordedTarget, RelativePoint, ScrollContainer, find_scroll_container};
 pub use texts::{TextMatch, elements_with_text, shown_texts};

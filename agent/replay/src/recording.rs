@@ -6,7 +6,7 @@ use events::{
 };
 
 use crate::action::actions_of;
-use crate::checks::{Judgement, JudgementKind};
+use crate::checks::{JudgementKind, RecordedJudgement};
 use crate::{
     Instruction, InstructionKind, ObservedScreen, PageRef, RecentToasts, RecordedAction, RecordedCheckpoint,
     Script, ScriptError, ScriptSection,
@@ -99,7 +99,7 @@ impl Recording<'_> {
         for step in steps {
             let seen = step.screen.as_ref();
             for judged in step.checkpoints.iter().filter(|judged| self.is_replayed(steps, judged)) {
-                let judgement = Judgement {
+                let judgement = RecordedJudgement {
                     kind: JudgementKind::Outcome,
                     checkpoint: &judged.value.checkpoint,
                     task: self.task(),
@@ -156,7 +156,7 @@ impl Recording<'_> {
         steps: &[Step],
         step: &Step,
         seen: Option<&Timed<ScreenSeen>>,
-        judgement: &Judgement,
+        judgement: &RecordedJudgement,
     ) -> Instruction {
         let toasts = recent_toasts(steps, step);
         let app = seen.and_then(|seen| seen.value.app.as_deref());
@@ -214,7 +214,7 @@ impl Recording<'_> {
         let phase_reason =
             self.stages_up_to(last).last().and_then(|phase| phase.finished.as_ref()?.value.reason.as_deref());
         let named_elements = elements_named_on_completion(last).unwrap_or_default();
-        let judgement = Judgement {
+        let judgement = RecordedJudgement {
             kind: JudgementKind::Outcome,
             checkpoint: "",
             task: self.task(),
@@ -230,11 +230,11 @@ impl Recording<'_> {
                 if expected.is_empty() || is_checked_since_last_action(expected, earlier) {
                     return None;
                 }
-                let judgement = Judgement { checkpoint: expected, elements: &[], ..judgement };
+                let judgement = RecordedJudgement { checkpoint: expected, elements: &[], ..judgement };
                 Some(self.checkpoint(steps, last, seen, &judgement))
             }
             Some(PhaseName::Preconditions) => {
-                let judgement = Judgement { kind: JudgementKind::Precondition, ..judgement };
+                let judgement = RecordedJudgement { kind: JudgementKind::Precondition, ..judgement };
                 let instruction = self.checkpoint(steps, last, seen, &judgement);
                 let has_checks = !instruction.as_checkpoint()?.checks.is_empty();
                 (phase_reason.is_some() && has_checks).then_some(instruction)

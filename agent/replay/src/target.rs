@@ -34,7 +34,7 @@ impl RelativePoint {
 
 /// What a recorded touch or typing was aimed at.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Target {
+pub struct RecordedTarget {
     /// How to find the element again. Without a selector, only `position` is known.
     pub selector: Option<Selector>,
     /// The touched point, relative to the screen.
@@ -70,7 +70,7 @@ impl ScrollContainer {
     }
 }
 
-impl Target {
+impl RecordedTarget {
     /// Describes a touch at `point`. `named` is the element that the tool call named, if it named one.
     ///
     /// If an earlier call of the same step acted too, `named` may come from a later screen than `elements`.
@@ -166,7 +166,7 @@ pub fn find_scroll_container<'a>(
     scrollable.max_by_key(|list| (is_recorded(list), list.bounds.height()))
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for RecordedTarget {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.element {
             None => out.write_str("the point")?,
@@ -212,7 +212,7 @@ mod tests {
             ("Button#pay:Pay", "Button#buy:Pay", false),
         ] {
             let elements = screen(&[recorded]);
-            let target = Target::new((0, 0), Some(&elements[0]), false, &elements, Bounds::default());
+            let target = RecordedTarget::new((0, 0), Some(&elements[0]), false, &elements, Bounds::default());
             assert_eq!(target.find(&screen(&[current])).is_some(), expected, "{recorded}");
         }
     }

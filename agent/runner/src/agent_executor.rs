@@ -8,14 +8,14 @@ use async_trait::async_trait;
 use config::LoadedConfig;
 use device::DeviceFacts;
 use events::{Action, FailureKind, Redactor, Run, RunFinished, RunStarted};
-use runtime::{CasePlan, Job, Passwords, Recorder, Secrets, Storage, SuitePasswords, Work};
+use runtime::{CasePlan, JobKind, Passwords, PhoneJob, Recorder, RunStorage, Secrets, SuitePasswords};
 use tokio_util::sync::CancellationToken;
 
 use crate::case_config::CaseConfig;
 use crate::device_provider::{DeviceProvider, PrepareError, ReservedDevice};
 use crate::error::{Result, RunnerError};
 use crate::plan::{CaseIndex, SuiteRequest};
-use crate::pool::{Assignment, CaseExecutor, PreparedPhone};
+use crate::pool::{AssignedAttempt, CaseExecutor, PreparedPhone};
 use crate::recording_finder::{RecordingFinder, RecordingQuery};
 use crate::suite::SuiteCase;
 use crate::{PhoneStatus, RecordedRun, Suite, SuiteObserver, SuiteRunWriter, SuiteSession};
@@ -36,7 +36,7 @@ pub(crate) struct AgentExecutor {
     /// This is filled in only for a replay, which prefers a recording of the same version.
     app_versions: Mutex<AppVersions>,
     /// All cases share one engine, so that its concurrency limit and circuit breaker apply to the whole pool.
-    engine: Arc<skills::Engine>,
+    engine: Arc<skills::SkillEngine>,
     interrupt: CancellationToken,
     observer: Arc<dyn SuiteObserver>,
     /// The labels of each suite run, by its position.
@@ -135,7 +135,7 @@ impl AgentExecutor {
     /// Returns the attempt's recorder, and the first event to give to it.
     fn open_recorder(
         &self,
-        assignment: &Assignment,
+        assignment: &AssignedAttempt,
         secrets: Secrets,
         serial: &str,
     ) -> Result<(Recorder, RunStarted)> {
@@ -143,7 +143,7 @@ impl AgentExecutor {
         let config = &loaded.config;
         let dir = config.is_recorded().then_some(assignment.dir.as_path());
         let listener = self.observer.case_listener(serial, dir);
-        let storage = dir.map(|dir| Storage { dir: dir.to_owned(), logs_calls: config.logging.debug });
+        let storage = dir.map(|dir| RunStorage { dir: dir.to_owned(), logs_calls: config.logging.debug });
         let started = RunStarted {
             model: setup.model(),
             config: Some(config.to_logged_json()),
@@ -155,7 +155,7 @@ impl AgentExecutor {
 
     async fn try_run_case(
         &self,
-        assignment: &Assignment,
+        assignment: &AssignedAttempt,
         serial: &str,
         cancel: &CancellationToken,
     ) -> Result<Run> {
@@ -181,9 +181,9 @@ impl AgentExecutor {
             return Ok(recorder.record_without_phone(started, finished));
         }
         let plan = CasePlan { posture: config.posture(), ..case.plan.clone() };
-        let work = Work::Case { plan: &plan, abandon: &self.interrupt };
+        let work = JobKind::Case { plan: &plan, abandon: &self.interrupt };
         let replay = recording.as_ref().map(|recording| &recording.replay);
-        Ok(Job { setup: &config.setup, work, replay, started, recorder, cancel }
+        Ok(PhoneJob { setup: &config.setup, work, replay, started, recorder, cancel }
             .perform(phone.as_ref())
             .await)
     }
@@ -208,7 +208,7 @@ impl AgentExecutor {
 }
 
 /// Returns a run that exists only in memory, so that the suite's log gets a result even if no folder can be made.
-fn unrecorded_run(assignment: Assignment, finished: RunFinished) -> Run {
+fn unrecorded_run(assignment: AssignedAttempt, finished: RunFinished) -> Run {
     let mut run = Run::default();
     run.started = assignment.started;
     run.finished = Some(finished);
@@ -237,13 +237,13 @@ impl CaseExecutor for AgentExecutor {
         self.provider.may_recover(serial).await
     }
 
-    async fn run_case(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run {
+    async fn run_case(&self, assignment: AssignedAttempt, serial: &str, cancel: &CancellationToken) -> Run {
         self.try_run_case(&assignment, serial, cancel).await.unwrap_or_else(|error| {
             unrecorded_run(assignment, RunFinished::failure(FailureKind::Setup, Some(error.in_one_line())))
         })
     }
 
-    fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run {
+    fn record_without_phone(&self, assignment: AssignedAttempt, finished: RunFinished) -> Run {
         match self.open_recorder(&assignment, self.all_secrets.clone(), "") {
             Ok((recorder, started)) => recorder.record_without_phone(started, finished),
             Err(_) => unrecorded_run(assignment, finished),

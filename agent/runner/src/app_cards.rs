@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use config::{ConfigError, LoadedConfig, text_file};
 use events::write_atomically;
 use runs::folder_name;
-use runtime::{CardCandidate, Note, Role, draft_card};
+use runtime::{CardCandidate, MemoryNote, ModelRole, draft_card};
 use serde_json::{Map, Value};
 
 use crate::RunnerError;
@@ -42,7 +42,7 @@ pub async fn draft_cards(
 ) -> Result<usize, RunnerError> {
     let memory = loaded.memory();
     let notes = memory.notes();
-    let mut notes_by_app = BTreeMap::<&str, Vec<&Note>>::new();
+    let mut notes_by_app = BTreeMap::<&str, Vec<&MemoryNote>>::new();
     for note in &notes {
         let app = note.app_package.as_deref().unwrap_or("");
         if !app.is_empty() && only_app.is_none_or(|only_app| only_app == app) {
@@ -54,7 +54,7 @@ pub async fn draft_cards(
     if count == 0 {
         return Ok(0);
     }
-    let model = loaded.models(&[Role::Summarizer])?.main;
+    let model = loaded.models(&[ModelRole::Summarizer])?.main;
     let options = loaded.config.call_options();
     let prompts = loaded.prompts()?;
     let secrets = loaded.known_secrets();

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::{FoldState, LoadedConfig, SaveTrajectory, suite_overrides};
-use runtime::{Posture, Setup};
-use skills::Engine;
+use runtime::{AgentSetup, RequiredPosture};
+use skills::SkillEngine;
 
 use crate::SuiteSession;
 use crate::error::{Result, RunnerError};
@@ -19,7 +19,7 @@ const DEFAULT_PHASE_TIMEOUT: Duration = Duration::from_secs(600);
 /// The settings of a case. Cases with the same overrides share one value.
 pub(crate) struct CaseConfig {
     pub loaded: LoadedConfig,
-    pub setup: Setup,
+    pub setup: AgentSetup,
     /// Why the model cannot be used. It is set only in a replay, for cases that have no recording.
     pub model_error: Option<String>,
 }
@@ -30,7 +30,7 @@ impl CaseConfig {
         session: &SuiteSession,
         requests: &[SuiteRequest],
         recordings: &RecordingFinder,
-        engine: &Arc<Engine>,
+        engine: &Arc<SkillEngine>,
     ) -> Result<HashMap<CaseIndex, Arc<Self>>> {
         let options = session.options;
         let mut base = session.loaded.config.clone();
@@ -79,9 +79,9 @@ impl CaseConfig {
     }
 
     /// Returns the orientation and the fold state to set before the case.
-    pub fn posture(&self) -> Posture {
+    pub fn posture(&self) -> RequiredPosture {
         let device = &self.loaded.config.device;
-        Posture {
+        RequiredPosture {
             orientation: device.orientation,
             expanded: device.fold_display.map(|fold| fold == FoldState::Expanded),
         }

@@ -1,8 +1,8 @@
 //! The checks of `doctor`: whether the config, a phone and the models are ready for a run.
 
 use config::{ConfigError, LoadedConfig, hdc};
-use device::{CheckStatus, DoctorCheck, Mode, diagnose};
-use runtime::Role;
+use device::{CheckStatus, DoctorCheck, PerceptionMode, diagnose};
+use runtime::ModelRole;
 
 use crate::RunnerError;
 use crate::model_check::check_model;
@@ -62,8 +62,8 @@ pub async fn check_models(loaded: &LoadedConfig, mut report: impl FnMut(DoctorCh
         Ok(models) => models,
         Err(error) => return report(failed(NAME, error.message, error.help)),
     };
-    let uses_screenshots = loaded.config.agent.perception_mode != Mode::A11y;
-    let others = models.others.iter().map(|(role, client)| (client, *role == Role::Executor));
+    let uses_screenshots = loaded.config.agent.perception_mode != PerceptionMode::A11y;
+    let others = models.others.iter().map(|(role, client)| (client, *role == ModelRole::Executor));
     for (client, sees_screen) in [(&models.main, true)].into_iter().chain(others) {
         report(
             match check_model(client, loaded.config.call_options(), sees_screen && uses_screenshots).await {

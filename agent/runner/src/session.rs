@@ -19,7 +19,7 @@ use crate::device_selection::select_phones;
 use crate::error::{Result, RunnerError};
 use crate::farm_provider::FarmProvider;
 use crate::plan::{Repetition, SuiteRequest};
-use crate::pool::{CaseExecutor, Limits, Pool, wait_for_deadline};
+use crate::pool::{CaseExecutor, Pool, PoolLimits, wait_for_deadline};
 use crate::previous_run::PreviousSuiteRun;
 use crate::recording_finder::RecordingFinder;
 use crate::suite::absolute_path_text;
@@ -139,7 +139,7 @@ impl SuiteSession<'_> {
         }
         executor.begin(&writers, &serials);
 
-        let limits = Limits {
+        let limits = PoolLimits {
             retries: options.retries,
             deadline: self.deadline(),
             max_tokens: options.max_tokens,

@@ -9,8 +9,8 @@ use device::{DeviceError, Reservation};
 use events::{Case, FailureKind, Run, RunFinished, RunStarted};
 use farm::FarmPool;
 use runtime::{
-    AnswerSchema, CasePlan, Connector, Job, Listener, Passwords, Recorder, Secrets, Setup, Storage, Work,
-    folder_stamp,
+    AgentSetup, AnswerSchema, CasePlan, Connector, JobKind, Listener, Passwords, PhoneJob, Recorder,
+    RunStorage, Secrets, folder_stamp,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -86,7 +86,7 @@ impl<'a> RunRequest<'a> {
         let config = &self.loaded.config;
         let folder = self.folder.map_or_else(folder_stamp, str::to_owned);
         let dir = config.is_recorded().then(|| config.logging.trajectory_path.join(folder));
-        let storage = dir.clone().map(|dir| Storage { dir, logs_calls: config.logging.debug });
+        let storage = dir.clone().map(|dir| RunStorage { dir, logs_calls: config.logging.debug });
         let recorder = Recorder::new(storage, secrets, make_listener(dir.as_deref())).map_err(|error| {
             RunnerError::unavailable(error).help(
                 "set logging.trajectory_path to a folder that can be written, or pass --save-trajectory none",
@@ -94,12 +94,14 @@ impl<'a> RunRequest<'a> {
         })?;
         let started = self.first_event(&setup);
         let work = match self.case {
-            Some(plan) => Work::Case { plan, abandon: cancel },
-            None => Work::Goal { goal: self.goal, answer: self.answer },
+            Some(plan) => JobKind::Case { plan, abandon: cancel },
+            None => JobKind::Goal { goal: self.goal, answer: self.answer },
         };
         let run = match connector {
             Ok(phone) => {
-                Job { setup: &setup, work, replay, started, recorder, cancel }.perform(phone.as_ref()).await
+                PhoneJob { setup: &setup, work, replay, started, recorder, cancel }
+                    .perform(phone.as_ref())
+                    .await
             }
             Err(error) => {
                 let finished = RunFinished::failure(FailureKind::Device, Some(error.to_string()));
@@ -109,7 +111,7 @@ impl<'a> RunRequest<'a> {
         Ok(Some((run, dir)))
     }
 
-    fn first_event(&self, setup: &Setup) -> RunStarted {
+    fn first_event(&self, setup: &AgentSetup) -> RunStarted {
         let config = &self.loaded.config;
         let started = RunStarted {
             goal: Some(self.goal.to_owned()).filter(|goal| !goal.is_empty()),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::session::Session;
 use crate::tools::retry_messages;
-use crate::{PromptError, Role};
+use crate::{ModelRole, PromptError};
 
 const ATTEMPTS: usize = 2;
 
@@ -105,7 +105,7 @@ impl AnswerSchema {
         };
         let mut problem = String::new();
         for _ in 0..ATTEMPTS {
-            let reply = session.ask(Role::StructuredOutput, &request).await?;
+            let reply = session.ask(ModelRole::StructuredOutput, &request).await?;
             let mut given = reply.runnable_calls().first().map(|call| call.args.to_value());
             if self.is_wrapped() {
                 given = given.map(|mut arguments| arguments["value"].take());

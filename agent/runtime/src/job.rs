@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use device::{Device, DeviceError, Observer};
+use device::{Device, DeviceError, OperationObserver};
 use events::{FailureKind, Json, Run, RunFinished, RunStarted, Status};
 use runs::layout::VIDEO_FILE;
 use tokio_util::sync::CancellationToken;
@@ -13,17 +13,17 @@ use crate::replay::mark_if_healed;
 use crate::session::Session;
 use crate::step_loop::{Task, run_goal};
 use crate::verdict::Verdict;
-use crate::{AnswerSchema, CasePlan, Recorder, Replay, Setup};
+use crate::{AgentSetup, AnswerSchema, CasePlan, Recorder, Replay};
 
 /// Connects to one particular phone, whether it is attached here or lent by a farm.
 #[async_trait]
 pub trait Connector: Send + Sync {
     /// Connects to the phone, and reports each operation that this takes to `observer`.
-    async fn connect(&self, observer: Observer) -> Result<Box<dyn Device>, DeviceError>;
+    async fn connect(&self, observer: OperationObserver) -> Result<Box<dyn Device>, DeviceError>;
 }
 
 /// What a job is to do.
-pub enum Work<'a> {
+pub enum JobKind<'a> {
     /// A goal in free text.
     Goal {
         /// The goal as the user wrote it, before redaction.
@@ -41,11 +41,11 @@ pub enum Work<'a> {
 }
 
 /// One run of a goal or a case on one phone.
-pub struct Job<'a> {
+pub struct PhoneJob<'a> {
     /// The settings, models and prompts.
-    pub setup: &'a Setup,
+    pub setup: &'a AgentSetup,
     /// The goal or the case.
-    pub work: Work<'a>,
+    pub work: JobKind<'a>,
     /// A recording of the same work, which is followed in place of the model.
     pub replay: Option<&'a Replay>,
     /// The first event of the log. The job fills in the run's id and the facts about the phone.
@@ -56,7 +56,7 @@ pub struct Job<'a> {
     pub cancel: &'a CancellationToken,
 }
 
-impl Job<'_> {
+impl PhoneJob<'_> {
     /// Connects, does the work and returns the finished run. Any failure becomes the run's verdict.
     ///
     /// This needs tokio's multi-threaded runtime.
@@ -107,7 +107,7 @@ impl Job<'_> {
     }
 }
 
-impl Work<'_> {
+impl JobKind<'_> {
     async fn execute(&self, session: &Session<'_>) -> RunFinished {
         let (goal, answer) = match self {
             Self::Case { plan, abandon } => {

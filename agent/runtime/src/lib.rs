@@ -1,9 +1,9 @@
 //! The agent's runtime: it reads a phone's screen, asks a model, acts, and records all of it.
 //!
-//! [`Job::perform`] carries out one goal or one test case ([`CasePlan`]), from connecting to the verdict. Whatever goes
+//! [`PhoneJob::perform`] carries out one goal or one test case ([`CasePlan`]), from connecting to the verdict. Whatever goes
 //! wrong on the way, it ends with a complete log and restores the phone's settings. A job needs:
 //!
-//! - a [`Setup`], which has the [`Settings`], [`Models`] and [`Prompts`] that are the same for every phone;
+//! - an [`AgentSetup`], which has the [`StepLoopSettings`], [`Models`] and [`Prompts`] that are the same for every phone;
 //! - a [`Recorder`], which writes the run's log and files, and redacts the [`Secrets`] in them;
 //! - a [`Connector`], which connects to the phone;
 //! - optionally a [`Replay`], which is followed in place of the model.
@@ -39,16 +39,16 @@ mod verdict;
 
 pub use answer::{AnswerSchema, AnswerSchemaError};
 pub use app_cards::{AppCardError, AppCardServer, AppCardSource, read_card};
-pub use case::{Assertion, CasePlan, Checkpoint, Posture, Stage};
-pub use job::{Connector, Job, Work};
+pub use case::{Assertion, CaseCondition, CasePlan, Checkpoint, RequiredPosture};
+pub use job::{Connector, JobKind, PhoneJob};
 pub use manual_action::{ManualAction, ManualActionError};
 pub use manual_run::ManualRun;
-pub use memory::{CardCandidate, Memory, MemoryError, Note, draft_card};
+pub use memory::{CardCandidate, Memory, MemoryError, MemoryNote, draft_card};
 pub use passwords::{Passwords, SuitePasswords};
-pub use prompts::{Language, PromptError, Prompts};
-pub use record::{Listener, Recorder, Storage, folder_stamp};
+pub use prompts::{PromptError, PromptLanguage, Prompts};
+pub use record::{Listener, Recorder, RunStorage, folder_stamp};
 pub use replay::CHECKPOINT_LINE_PREFIX;
 pub use replay::{RecordedCaseError, Replay};
 pub use secrets::{SecretError, Secrets};
-pub use settings::{Models, Recovery, Role, Settings, Setup};
+pub use settings::{AgentSetup, AppRecovery, ModelRole, Models, StepLoopSettings};
 pub use tools::{is_a_tool, withholdable_tools};

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use device::{Capture, CaptureOptions, Device, DeviceError, Mode, Perception, Settle};
+use device::{CaptureOptions, Device, DeviceError, Perception, PerceptionMode, ScreenCapture, SettleOptions};
 use events::{DeviceNotice, RunFinished, RunStarted, Status};
 
 use crate::screen_observer::{AppVersions, ScreenObserver};
 use crate::verdict::Verdict;
-use crate::{ManualAction, ManualActionError, Recorder, Settings};
+use crate::{ManualAction, ManualActionError, Recorder, StepLoopSettings};
 
 /// A recorded run that is driven one call at a time. It needs tokio's multi-threaded runtime.
 pub struct ManualRun {
     device: Box<dyn Device>,
-    settings: Settings,
+    settings: StepLoopSettings,
     recorder: Recorder,
     app_versions: AppVersions,
     /// The screen of the open step, if one has been recorded. An action ends its step.
@@ -25,11 +25,11 @@ impl ManualRun {
     /// Starts the run's log. Screens are always read as elements in the phone's pixels, whatever `settings` says.
     pub fn begin(
         device: Box<dyn Device>,
-        mut settings: Settings,
+        mut settings: StepLoopSettings,
         recorder: Recorder,
         started: RunStarted,
     ) -> Self {
-        settings.capture.perceive.mode = Mode::A11y;
+        settings.capture.perceive.mode = PerceptionMode::A11y;
         settings.capture.perceive.normalized_coordinates = false;
         let facts = device.facts();
         recorder.begin(RunStarted {
@@ -59,12 +59,12 @@ impl ManualRun {
     }
 
     /// Reads the screen, and records it unless the open step already has the same one.
-    pub async fn observe(&mut self, with_screenshot: bool) -> Result<Capture, DeviceError> {
+    pub async fn observe(&mut self, with_screenshot: bool) -> Result<ScreenCapture, DeviceError> {
         let began = Instant::now();
         let defaults = &self.settings.capture;
         let options = CaptureOptions {
             always_screenshot: defaults.always_screenshot || with_screenshot,
-            settle: Settle { may_be_recent: true, ..defaults.settle },
+            settle: SettleOptions { may_be_recent: true, ..defaults.settle },
             ..defaults.clone()
         };
         self.recorder.ensure_step_open();

@@ -7,7 +7,7 @@ use minijinja::{Environment, UndefinedBehavior, Value};
 /// The language of the prompts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Language {
+pub enum PromptLanguage {
     /// English.
     En,
     /// Simplified Chinese.
@@ -71,14 +71,14 @@ impl Prompts {
     }
 
     /// Compiles the templates. A file in `overrides`, or in its `en` or `zh` folder, replaces the template of its name.
-    pub fn load(language: Language, overrides: Option<&Path>) -> Result<Self, PromptError> {
+    pub fn load(language: PromptLanguage, overrides: Option<&Path>) -> Result<Self, PromptError> {
         let mut templates = Environment::new();
         templates.set_trim_blocks(true);
         templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         for (name, english, chinese) in BUILT_IN {
             let (subfolder, built_in) = match language {
-                Language::En => ("en", english),
-                Language::Zh => ("zh", chinese),
+                PromptLanguage::En => ("en", english),
+                PromptLanguage::Zh => ("zh", chinese),
             };
             let custom = match overrides {
                 Some(folder) => read_override(folder, subfolder, name)?,

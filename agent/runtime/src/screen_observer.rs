@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use device::{ActionOutcome, Capture, CaptureOptions, Device, DeviceError, Perception, Settle};
+use device::{ActionOutcome, CaptureOptions, Device, DeviceError, Perception, ScreenCapture, SettleOptions};
 use events::{Body, Bounds, DeviceNotice, Elements, Redactor, ScreenSeen};
 use llm::ContentPart;
 use runs::layout::{ELEMENTS_FOLDER, RAW_SCREENS_FOLDER, SCREEN_TEXT_FOLDER, SCREENSHOTS_FOLDER};
@@ -16,7 +16,7 @@ use crate::record::millis_since;
 use crate::secrets::has_placeholder;
 use crate::tools::is_password_input;
 use crate::verdict::UntilVerdict;
-use crate::{Recorder, Settings};
+use crate::{Recorder, StepLoopSettings};
 
 /// Reading a layout can fail while a page is in transition, so it is tried again after each of these delays.
 const CAPTURE_RETRY_DELAYS: [Duration; 3] =
@@ -52,7 +52,7 @@ pub(crate) type AppVersions = Arc<Mutex<HashMap<String, Option<String>>>>;
 
 /// Reads a phone's screen. The `observe` methods record what they read, and the `capture` methods do not.
 pub(crate) struct ScreenObserver<'a> {
-    pub settings: &'a Settings,
+    pub settings: &'a StepLoopSettings,
     pub device: &'a dyn Device,
     pub recorder: &'a Recorder,
     pub app_versions: AppVersions,
@@ -73,12 +73,16 @@ pub(crate) struct RecordedScreen {
 }
 
 impl ScreenObserver<'_> {
-    async fn capture(&self, options: &CaptureOptions, redactor: &Redactor) -> Result<Capture, DeviceError> {
+    async fn capture(
+        &self,
+        options: &CaptureOptions,
+        redactor: &Redactor,
+    ) -> Result<ScreenCapture, DeviceError> {
         let mut snapshot = self.device.snapshot(options.needs_screenshot(), options.settle).await?;
         let _permit = DECODERS.acquire().await;
         tokio::task::block_in_place(|| {
             redact_snapshot(redactor, &mut snapshot)?;
-            Capture::of(snapshot, options)
+            ScreenCapture::of(snapshot, options)
         })
     }
 
@@ -86,7 +90,7 @@ impl ScreenObserver<'_> {
         &self,
         options: &CaptureOptions,
         redactor: &Redactor,
-    ) -> Result<Capture, DeviceError> {
+    ) -> Result<ScreenCapture, DeviceError> {
         for pause in CAPTURE_RETRY_DELAYS {
             match self.capture(options, redactor).await {
                 Err(error) if !error.is_lost() => tokio::time::sleep(pause).await,
@@ -109,7 +113,7 @@ impl ScreenObserver<'_> {
 
     async fn capture_elements(&self, redactor: &Redactor) -> Result<Perception, DeviceError> {
         let mut options = CaptureOptions { always_screenshot: false, ..self.settings.capture.clone() };
-        options.perceive.mode = device::Mode::A11y;
+        options.perceive.mode = device::PerceptionMode::A11y;
         Ok(self.capture_with_retries(&options, redactor).await?.perception)
     }
 
@@ -140,7 +144,7 @@ impl ScreenObserver<'_> {
     pub async fn observe_early(&self) -> UntilVerdict<RecordedScreen> {
         let defaults = &self.settings.capture;
         self.observe_with(&CaptureOptions {
-            settle: Settle { may_be_early: true, ..defaults.settle },
+            settle: SettleOptions { may_be_early: true, ..defaults.settle },
             ..defaults.clone()
         })
         .await
@@ -172,9 +176,9 @@ impl ScreenObserver<'_> {
         Ok(Some(RecordedScreen { notices, ..self.record_capture(capture, began).await }))
     }
 
-    async fn record_capture(&self, capture: Capture, began: Instant) -> RecordedScreen {
+    async fn record_capture(&self, capture: ScreenCapture, began: Instant) -> RecordedScreen {
         let (event, picture_path) = self.record(&capture, began).await;
-        let Capture { perception, picture, snapshot } = capture;
+        let ScreenCapture { perception, picture, snapshot } = capture;
         RecordedScreen {
             event,
             perception,
@@ -188,7 +192,7 @@ impl ScreenObserver<'_> {
 
     /// Records `capture`, unless it equals `known`, the screen of the open step. A step has only one screen, so a
     /// different screen begins the next step.
-    pub async fn record_if_new(&self, known: Option<&Perception>, capture: &Capture, began: Instant) {
+    pub async fn record_if_new(&self, known: Option<&Perception>, capture: &ScreenCapture, began: Instant) {
         match known {
             Some(known) if known.elements == capture.perception.elements => return,
             Some(_) => {
@@ -202,8 +206,8 @@ impl ScreenObserver<'_> {
 
     /// Saves the screen's files and records its event. Also returns the path that its screenshot has, or would
     /// have.
-    async fn record(&self, capture: &Capture, began: Instant) -> (ScreenSeen, String) {
-        let Capture { perception, picture, snapshot } = capture;
+    async fn record(&self, capture: &ScreenCapture, began: Instant) -> (ScreenSeen, String) {
+        let ScreenCapture { perception, picture, snapshot } = capture;
         let recorder = self.recorder;
         let name = recorder.new_screen_name();
         recorder.note_screen(perception);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use device::{Variables, serial_suffix};
+use device::{VariableLookup, serial_suffix};
 use events::{PASSWORD_PLACEHOLDER, Redactor, SECRET_PREFIX, Text, secret_placeholder};
 
 use crate::{Passwords, SuitePasswords};
@@ -70,7 +70,7 @@ impl Secrets {
         texts: impl IntoIterator<Item = &'a str>,
         passwords: Passwords,
         serial: &str,
-        variables: Variables,
+        variables: VariableLookup,
     ) -> Result<Self, SecretError> {
         let mut secrets = Self { passwords, ..Self::default() };
         for name in Self::check_names(texts)? {

@@ -9,11 +9,11 @@ use tokio_util::sync::CancellationToken;
 use crate::screen_observer::ScreenObserver;
 
 use crate::verdict::Verdict;
-use crate::{Recorder, Replay, Role, Setup};
+use crate::{AgentSetup, ModelRole, Recorder, Replay};
 
 /// Everything that a task needs while it runs.
 pub(crate) struct Session<'a> {
-    pub setup: &'a Setup,
+    pub setup: &'a AgentSetup,
     pub device: &'a dyn Device,
     pub recorder: &'a Recorder,
     pub replay: Option<&'a Replay>,
@@ -24,7 +24,7 @@ pub(crate) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(
-        setup: &'a Setup,
+        setup: &'a AgentSetup,
         device: &'a dyn Device,
         recorder: &'a Recorder,
         replay: Option<&'a Replay>,
@@ -52,14 +52,14 @@ impl<'a> Session<'a> {
     }
 
     /// Returns false if the role's model is known to refuse images. That may become known only during a run.
-    pub fn takes_images(&self, role: Role) -> bool {
+    pub fn takes_images(&self, role: ModelRole) -> bool {
         self.setup.models.as_ref().is_some_and(|models| models.for_role(role).takes_images())
     }
 
     /// Calls the role's model, and records the request and the reply.
     ///
     /// If the reply may contain a password, the recorder holds it and all later events until [`Recorder::release`].
-    pub async fn ask(&self, role: Role, request: &Request) -> Result<Reply, llm::Error> {
+    pub async fn ask(&self, role: ModelRole, request: &Request) -> Result<Reply, llm::Error> {
         let models = self
             .setup
             .models

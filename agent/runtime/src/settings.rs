@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use device::{CaptureOptions, TapPlacement};
 use llm::{CallOptions, Client};
-use skills::{Engine, SkillRef};
+use skills::{SkillEngine, SkillRef};
 
 use crate::{AppCardSource, Memory, Prompts};
 
 /// Everything that is the same for every phone. Building it finds mistakes in the config before a phone is touched.
-pub struct Setup {
+pub struct AgentSetup {
     /// The limits and options of the step loop.
-    pub settings: Settings,
+    pub settings: StepLoopSettings,
     /// The models. This may be `None` only for replays that do not heal.
     pub models: Option<Models>,
     /// The templates for every prompt.
@@ -23,10 +23,10 @@ pub struct Setup {
     /// The notes on earlier runs, or `None` if memory is switched off.
     pub memory: Option<Memory>,
     /// The engine that runs skills, both as stages of a case and as tools.
-    pub skills: Arc<Engine>,
+    pub skills: Arc<SkillEngine>,
 }
 
-impl Setup {
+impl AgentSetup {
     /// Returns the name of the main model.
     pub fn model(&self) -> Option<String> {
         Some(self.models.as_ref()?.main.model().to_owned())
@@ -35,7 +35,7 @@ impl Setup {
 
 /// The limits and options of the step loop.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct StepLoopSettings {
     /// The limit on model turns for a goal or for one phase of a case. One more turn, which may only judge, is
     /// allowed after it.
     pub max_steps: u32,
@@ -58,7 +58,7 @@ pub struct Settings {
     /// The options for each model call.
     pub call: CallOptions,
     /// What to do when the agent leaves the app under test.
-    pub recovery: Recovery,
+    pub recovery: AppRecovery,
     /// If this is set, each layout and screenshot is also saved in `uitest_raw/`, changed only by redaction.
     pub keeps_raw_screens: bool,
     /// If this is set, the screen is also recorded as an MP4 file.
@@ -67,7 +67,7 @@ pub struct Settings {
 
 /// What to do when the agent leaves the app under test.
 #[derive(Clone, Debug)]
-pub struct Recovery {
+pub struct AppRecovery {
     /// How many times the app may be opened again in one phase.
     pub max_relaunches: u32,
     /// Parts of the bundle names of helper apps, such as a photo picker. Opening one of them does not count
@@ -77,7 +77,7 @@ pub struct Recovery {
 
 /// A purpose for which a model is called. Each role can have a model of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum ModelRole {
     /// Acts and judges alone, when reasoning is off.
     FastAgent,
     /// Plans and judges, when reasoning is on.
@@ -98,7 +98,7 @@ pub enum Role {
     Planner,
 }
 
-impl Role {
+impl ModelRole {
     /// Returns the role's name in `llm_profiles` and in the log.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -120,12 +120,12 @@ pub struct Models {
     /// The model for every role that has none of its own.
     pub main: Client,
     /// The roles that have a model of their own.
-    pub others: BTreeMap<Role, Client>,
+    pub others: BTreeMap<ModelRole, Client>,
 }
 
 impl Models {
     /// Returns the role's own model, or else the main one.
-    pub fn for_role(&self, role: Role) -> &Client {
+    pub fn for_role(&self, role: ModelRole) -> &Client {
         self.others.get(&role).unwrap_or(&self.main)
     }
 }

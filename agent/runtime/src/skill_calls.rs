@@ -8,8 +8,8 @@ use events::{Body, FailureKind, RunFinished, StepFinished, secret_placeholder};
 use llm::Tool;
 use serde_json::{Value, json};
 use skills::{
-    CallContext, CallInput, EventSink, Goal, GoalRunner, RecordError, RenderError, Scope, SecretLookupError,
-    Skill, SkillCall, SkillError, escape_expressions,
+    CallContext, CallInput, EventSink, GoalRunner, RecordError, RenderError, Scope, SecretLookupError, Skill,
+    SkillCall, SkillError, SkillGoal, escape_expressions,
 };
 
 use crate::case::PhaseMonitor;
@@ -64,7 +64,7 @@ struct CaseGoalRunner<'a> {
 
 #[async_trait]
 impl GoalRunner for CaseGoalRunner<'_> {
-    async fn run_goal(&self, goal: Goal<'_>, _: &dyn EventSink) -> Result<Value, SkillError> {
+    async fn run_goal(&self, goal: SkillGoal<'_>, _: &dyn EventSink) -> Result<Value, SkillError> {
         let session = self.session;
         let failure = |reason: String| SkillError::before_start(FailureKind::Setup, reason);
         let answer = goal

@@ -3,7 +3,7 @@
 //! assert_eq!(model.requests()[0].body["model"], MODEL_NAME);
 //! ```
 //!
-//! A test controls a phone through [`Phone`]. [`PhoneOptions`] configures the phone, [`Switches`] and
+//! A test controls a phone through [`Phone`]. [`PhoneOptions`] configures the phone, [`FaultSwitches`] and
 //! [`Fault`] make things go wrong on it, and [`Snapshot`] is the state that a test can read. A test controls
 //! the model through [`Model`], which it can tell to answer with a [`Turn`].
 //!
@@ -40,8 +40,8 @@ use tokio::runtime::Runtime;
 pub use crate::apps::{CAMERA, Field, LAUNCHER, SETTINGS, SHOP};
 pub use crate::model::{Call, MODEL_NAME, Model, Reply, Request, Turn};
 pub use crate::phone::{
-    CartBug, DumpFault, Fault, Fold, Link, Phone, PhoneOptions, PopUp, Row, Snapshot, Switches, Timings,
-    agent_library,
+    CartBug, CustomPageRow, DumpFault, Fault, FaultSwitches, FoldMode, LinkState, Phone, PhoneOptions, PopUp,
+    Snapshot, Timings, agent_library,
 };
 
 /// A running simulator. It has an hdc server with its phones, a model and the shop's server, each on a free

@@ -1,7 +1,7 @@
 //! The programs on the phone.
 
 use serde_json::Value;
-use simulator::{CAMERA, DumpFault, Field, Fold, LAUNCHER, PhoneOptions, SETTINGS, SHOP};
+use simulator::{CAMERA, DumpFault, Field, FoldMode, LAUNCHER, PhoneOptions, SETTINGS, SHOP};
 
 use crate::client::{Fixture, nodes, open, read_frame};
 
@@ -109,7 +109,7 @@ fn rotation_and_fold_change_the_display() {
     assert!(fixture.sh("hidumper -s 4607 -a -a").contains("DisplayOrientation:           1"));
     fixture.phone.launch(CAMERA);
     fixture.sh("hidumper -s DisplayManagerService -a -f");
-    assert_eq!((bounds(), fixture.phone.state().fold), ("[0,0][1080,1170]".into(), Some(Fold::Expanded)));
+    assert_eq!((bounds(), fixture.phone.state().fold), ("[0,0][1080,1170]".into(), Some(FoldMode::Expanded)));
 }
 
 #[test]

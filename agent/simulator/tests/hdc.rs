@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpListener;
 
-use simulator::{Fault, Link, PhoneOptions, Simulator};
+use simulator::{Fault, LinkState, PhoneOptions, Simulator};
 
 use crate::client::{Fixture, ask, frames, open, read_frame};
 
@@ -11,7 +11,7 @@ use crate::client::{Fixture, ask, frames, open, read_frame};
 fn targets_are_listed_by_their_state() {
     assert_eq!(ask(&Simulator::with_phones(0).unwrap(), "", "list targets"), "[Empty]\r\n");
     let simulator = Simulator::with_phones(3).unwrap();
-    simulator.phone(1).set_link(Link::Unauthorized);
+    simulator.phone(1).set_link(LinkState::Unauthorized);
     simulator.phone(2).unplug();
     assert_eq!(ask(&simulator, "", "list targets"), "SIM0001\nSIM0002\tUnauthorized\n");
     assert_eq!(
@@ -24,7 +24,7 @@ fn targets_are_listed_by_their_state() {
 #[test]
 fn connect_keys_follow_the_real_rules() {
     let simulator = Simulator::with_phones(3).unwrap();
-    simulator.phone(1).set_link(Link::Unauthorized);
+    simulator.phone(1).set_link(LinkState::Unauthorized);
     simulator.phone(2).unplug();
     for (key, command, answer) in [
         ("SIM0001", "shell echo hi", "hi\n"),
@@ -44,8 +44,11 @@ fn connect_keys_follow_the_real_rules() {
 
 #[test]
 fn tconn_reaches_only_a_phone_with_that_address() {
-    let wireless =
-        PhoneOptions { serial: "127.0.0.1:5555".into(), link: Link::Unlisted, ..PhoneOptions::default() };
+    let wireless = PhoneOptions {
+        serial: "127.0.0.1:5555".into(),
+        link: LinkState::Unlisted,
+        ..PhoneOptions::default()
+    };
     let simulator = Simulator::start([wireless]).unwrap();
     for (command, answer) in [
         ("list targets", "[Empty]\r\n"),
@@ -109,7 +112,7 @@ fn a_pulled_cable_cuts_commands_off_and_drops_forwards() {
     assert_eq!(fixture.sh("echo two"), "");
     assert_eq!(read_frame(&mut running), None);
     assert!(fixture.phone.state().forwards.is_empty());
-    fixture.phone.set_link(Link::Connected);
+    fixture.phone.set_link(LinkState::Connected);
     assert_eq!(fixture.sh("echo three"), "three\n");
 }
 
@@ -150,7 +153,7 @@ fn wait_can_be_repeated_on_one_connection_until_a_phone_is_connected() {
     fixture.phone.unplug();
     let mut waiting = open(&fixture.simulator, "", "wait");
     assert_eq!(read_frame(&mut waiting).unwrap(), b"[Fail]No any connected target\r\n");
-    fixture.phone.set_link(Link::Connected);
+    fixture.phone.set_link(LinkState::Connected);
     waiting.write_all(b"\0\0\0\x05wait\0").unwrap();
     assert_eq!(read_frame(&mut waiting).unwrap(), b"Wait for connected target is SIM0001\r\n");
 }

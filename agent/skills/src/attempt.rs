@@ -12,11 +12,13 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::SemaphorePermit;
 
-use crate::error::Effect;
-use crate::protocol::{self, INTERNAL_ERROR, METHOD_NOT_FOUND, Message, RESERVED_CODES, Reply, RpcError};
+use crate::error::CallEffect;
+use crate::protocol::{
+    self, INTERNAL_ERROR, METHOD_NOT_FOUND, RESERVED_CODES, RpcError, WorkerMessage, WorkerReply,
+};
 use crate::redaction::redact_json;
 use crate::worker::{ProgramError, Worker};
-use crate::{CallContext, CallInput, Engine, Goal, Scope, Skill, SkillError, Template};
+use crate::{CallContext, CallInput, Scope, Skill, SkillEngine, SkillError, SkillGoal, Template};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// An error message shows at most this many bytes from the end of the program's stderr.
@@ -35,8 +37,8 @@ pub(crate) fn elapsed_ms(start: Instant) -> f64 {
     start.elapsed().as_micros() as f64 / 1000.0
 }
 
-pub(crate) struct Attempt<'a> {
-    pub engine: &'a Engine,
+pub(crate) struct SkillAttempt<'a> {
+    pub engine: &'a SkillEngine,
     pub skill: &'a Skill,
     pub input: &'a CallInput,
     /// Redacts every declared secret that the engine knows.
@@ -49,7 +51,7 @@ pub(crate) struct Attempt<'a> {
     pub unconfirmed_dependency: OnceLock<String>,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> SkillAttempt<'a> {
     /// Makes the attempt, and records its start and its result. An interrupted attempt gets no result in the
     /// log, just as after a crash.
     pub async fn run(
@@ -78,7 +80,7 @@ impl<'a> Attempt<'a> {
             Err(error) if error.is_interrupted() => return Err(error),
             Err(mut error) => {
                 if self.unconfirmed_dependency.get().is_some() {
-                    error.effect = Effect::Unknown;
+                    error.effect = CallEffect::Unknown;
                 }
                 error.message = self.redact_text(&error.message);
                 Err(error.with_prefix(&self.skill.label()))
@@ -89,7 +91,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn record_result(&self, result: &Result<Value, SkillError>, start: Instant) -> Result<(), SkillError> {
-        let is_unconfirmed = result.as_ref().is_err_and(|error| error.effect == Effect::Unknown);
+        let is_unconfirmed = result.as_ref().is_err_and(|error| error.effect == CallEffect::Unknown);
         if is_unconfirmed && self.parent_id.is_none() && !self.skill.options.safe_to_repeat {
             let name = self.unconfirmed_dependency.get().unwrap_or(&self.skill.name);
             let notice = format!("{name} may have done its work, although the call failed.");
@@ -132,7 +134,7 @@ impl<'a> Attempt<'a> {
         // Every output schema has the keyword `type`. One that has nothing else asks for no answer.
         let schema = self.skill.output_schema();
         let needs_answer = schema.as_object().is_some_and(|keywords| keywords.len() > 1);
-        let goal = Goal {
+        let goal = SkillGoal {
             text: &text,
             answer: needs_answer.then_some(schema),
             timeout: self.skill.options.timeout(),
@@ -159,18 +161,18 @@ impl<'a> Attempt<'a> {
                 None => return Err(SkillError::interrupted()),
                 // A pending job has started, even if the program that reports on it cannot be started now.
                 Some(Err(error)) if state.is_some() => {
-                    return Err(SkillError { effect: Effect::Unknown, ..error });
+                    return Err(SkillError { effect: CallEffect::Unknown, ..error });
                 }
                 Some(reply) => reply?,
             };
             let (new_state, retry_after) = match reply {
-                Reply::Output(output) => return Ok(output),
-                Reply::Pending { state, retry_after } => (state, retry_after),
-                Reply::Error(RpcError { code, message }) => {
+                WorkerReply::Output(output) => return Ok(output),
+                WorkerReply::Pending { state, retry_after } => (state, retry_after),
+                WorkerReply::Error(RpcError { code, message }) => {
                     return Err(SkillError {
                         kind: Some(FailureKind::Expectation),
                         message: format!("{} (error {code})", self.excerpt(&message, MAX_ERROR_REPLY_LENGTH)),
-                        effect: Effect::ErrorReply(code),
+                        effect: CallEffect::ErrorReply(code),
                     });
                 }
             };
@@ -194,7 +196,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Sends one request and returns the checked reply. A process that misbehaves is killed, not reused.
-    async fn call_program(&self, state: Option<&Value>) -> Result<Reply, SkillError> {
+    async fn call_program(&self, state: Option<&Value>) -> Result<WorkerReply, SkillError> {
         let mut worker =
             self.take_worker().map_err(|error| SkillError::before_start(FailureKind::Skill, error))?;
         let timeout = self.skill.options.timeout().unwrap_or(DEFAULT_TIMEOUT);
@@ -234,7 +236,7 @@ impl<'a> Attempt<'a> {
         &self,
         worker: &mut Worker,
         state: Option<&Value>,
-    ) -> Result<Reply, ProgramError> {
+    ) -> Result<WorkerReply, ProgramError> {
         let options = &self.skill.options;
         let mut params = self.input.actual.clone();
         if let Some(state) = state.filter(|state| !state.is_null()) {
@@ -249,11 +251,11 @@ impl<'a> Attempt<'a> {
         loop {
             let line = worker.read_line().await?;
             match protocol::parse(&line, request_id, |line| self.excerpt(line, MAX_LINE_EXCERPT_LENGTH))? {
-                Message::Reply(reply) => {
+                WorkerMessage::Reply(reply) => {
                     self.check_reply(&reply)?;
                     return Ok(reply);
                 }
-                Message::Request { id, method, params } => {
+                WorkerMessage::Request { id, method, params } => {
                     let result = self.call_dependency(method, params).await;
                     worker.send(&protocol::reply(&id, result)).await;
                 }
@@ -261,13 +263,13 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn check_reply(&self, reply: &Reply) -> Result<(), ProgramError> {
+    fn check_reply(&self, reply: &WorkerReply) -> Result<(), ProgramError> {
         match reply {
-            Reply::Output(output) => {
+            WorkerReply::Output(output) => {
                 let checked = self.skill.contract.check_output(&self.input.actual, output);
                 checked.map_err(|error| ProgramError::Contract(error.redact(&self.input.passwords)))
             }
-            Reply::Error(RpcError { code, message }) => {
+            WorkerReply::Error(RpcError { code, message }) => {
                 let is_listed = self.skill.options.errors.as_ref().is_none_or(|codes| codes.contains(code));
                 if is_listed && !RESERVED_CODES.contains(code) {
                     return Ok(());
@@ -275,7 +277,7 @@ impl<'a> Attempt<'a> {
                 let message = self.excerpt(message, MAX_ERROR_REPLY_LENGTH);
                 Err(ProgramError::UndeclaredError { code: *code, message })
             }
-            Reply::Pending { .. } => Ok(()),
+            WorkerReply::Pending { .. } => Ok(()),
         }
     }
 
@@ -301,12 +303,12 @@ impl<'a> Attempt<'a> {
             let call =
                 self.engine.call_with_retries(Some(&self.call_id), &dependency, &input, None, self.context);
             call.await.map_err(|error| {
-                if error.effect == Effect::Unknown && !dependency.options.safe_to_repeat {
+                if error.effect == CallEffect::Unknown && !dependency.options.safe_to_repeat {
                     _ = self.unconfirmed_dependency.set(dependency.name.clone());
                 }
                 let code = match error.effect {
-                    Effect::ErrorReply(code) => code,
-                    Effect::NotStarted | Effect::Unknown => INTERNAL_ERROR,
+                    CallEffect::ErrorReply(code) => code,
+                    CallEffect::NotStarted | CallEffect::Unknown => INTERNAL_ERROR,
                 };
                 RpcError { code, message: error.message }
             })

@@ -24,11 +24,11 @@ pub trait EventSink: Sync {
 #[async_trait]
 pub trait GoalRunner: Sync {
     /// Runs the agent until it reaches `goal`, and returns its answer. `sink` belongs to the calling step.
-    async fn run_goal(&self, goal: Goal<'_>, sink: &dyn EventSink) -> Result<Value, SkillError>;
+    async fn run_goal(&self, goal: SkillGoal<'_>, sink: &dyn EventSink) -> Result<Value, SkillError>;
 }
 
 /// A skill's goal, with its inputs filled in.
-pub struct Goal<'a> {
+pub struct SkillGoal<'a> {
     /// The instruction for the agent. Secrets appear in it as `${secret:NAME}`.
     pub text: &'a str,
     /// The JSON Schema of the answer. `None` means that the skill needs no answer.
@@ -37,7 +37,7 @@ pub struct Goal<'a> {
     pub timeout: Option<Duration>,
 }
 
-impl Goal<'_> {
+impl SkillGoal<'_> {
     /// Turns the finished run of this goal into the skill's output or error.
     pub fn output_of(&self, run: &Run) -> Result<Value, SkillError> {
         if run.status() == Status::Passed {

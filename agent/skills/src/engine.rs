@@ -7,18 +7,18 @@ use events::{AgentNoticeKind, FailureKind, Redactor, secret_placeholder};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::attempt::{Attempt, new_call_id};
+use crate::attempt::{SkillAttempt, new_call_id};
 use crate::circuit_breaker::CircuitBreaker;
-use crate::error::Effect;
+use crate::error::CallEffect;
 use crate::redaction::restore_secrets;
 use crate::skill::RetryPolicy;
 use crate::worker::{ProgramError, find_program};
 use crate::{CallContext, CallInput, Registry, RegistryError, SecretLookupError, Skill, SkillError};
 
 /// Looks up an environment variable by its name.
-pub type Variables = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
+pub type VariableLookup = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
-/// The limits that apply to all the calls of one [`Engine`].
+/// The limits that apply to all the calls of one [`SkillEngine`].
 #[derive(Clone, Copy)]
 pub struct EngineLimits {
     /// The number of slots. A call holds a slot while it runs, but not while it is pending.
@@ -52,19 +52,19 @@ pub enum SetupError {
 }
 
 /// Calls skills. All the calls of one engine share its slots, its circuit breaker and its known secrets.
-pub struct Engine {
+pub struct SkillEngine {
     /// Finds the skills to call, and their dependencies.
     pub registry: Registry,
-    pub(crate) variables: Variables,
+    pub(crate) variables: VariableLookup,
     slots: Semaphore,
     breaker: CircuitBreaker,
     /// Redacts every secret that any call has used, because one skill may read back what another was given.
     redactor: Mutex<Redactor>,
 }
 
-impl Engine {
+impl SkillEngine {
     /// Creates an engine. `variables` supplies secrets, `PATH` and the environment of skills' programs.
-    pub fn new(registry: Registry, variables: Variables, limits: EngineLimits) -> Self {
+    pub fn new(registry: Registry, variables: VariableLookup, limits: EngineLimits) -> Self {
         Self {
             registry,
             variables,
@@ -175,7 +175,7 @@ impl Engine {
                     None => refuse(FailureKind::Skill, open.to_string()),
                 });
             }
-            let attempt = Attempt {
+            let attempt = SkillAttempt {
                 engine: self,
                 skill,
                 input,
@@ -215,10 +215,10 @@ impl Engine {
 }
 
 /// Returns the skill's retry policy if it covers a failure with this effect.
-fn retry_policy_for(skill: &Skill, effect: Effect) -> Option<&RetryPolicy> {
+fn retry_policy_for(skill: &Skill, effect: CallEffect) -> Option<&RetryPolicy> {
     skill.options.retry.as_ref().filter(|policy| match effect {
-        Effect::ErrorReply(code) => policy.codes.as_ref().is_none_or(|codes| codes.contains(&code)),
-        Effect::Unknown => skill.options.safe_to_repeat,
-        Effect::NotStarted => false,
+        CallEffect::ErrorReply(code) => policy.codes.as_ref().is_none_or(|codes| codes.contains(&code)),
+        CallEffect::Unknown => skill.options.safe_to_repeat,
+        CallEffect::NotStarted => false,
     })
 }

@@ -10,12 +10,12 @@ pub struct SkillError {
     pub kind: Option<FailureKind>,
     /// The explanation for the user.
     pub message: String,
-    pub(crate) effect: Effect,
+    pub(crate) effect: CallEffect,
 }
 
 /// What is known about the work of a failed call. This decides whether the call may be repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Effect {
+pub(crate) enum CallEffect {
     NotStarted,
     /// The skill replied with this error code.
     ErrorReply(i64),
@@ -26,12 +26,12 @@ pub(crate) enum Effect {
 impl SkillError {
     /// Creates the error of a skill that had started, and so may have done any part of its work.
     pub fn after_start(kind: FailureKind, message: impl ToString) -> Self {
-        Self { kind: Some(kind), message: message.to_string(), effect: Effect::Unknown }
+        Self { kind: Some(kind), message: message.to_string(), effect: CallEffect::Unknown }
     }
 
     /// Creates the error of a skill that has done none of its work.
     pub fn before_start(kind: FailureKind, message: impl ToString) -> Self {
-        Self { effect: Effect::NotStarted, ..Self::after_start(kind, message) }
+        Self { effect: CallEffect::NotStarted, ..Self::after_start(kind, message) }
     }
 
     /// Creates the error of a call that cannot start because something is missing or wrongly configured.
@@ -42,7 +42,7 @@ impl SkillError {
     /// Creates the error of a call that was cancelled, for example by Ctrl-C.
     pub fn interrupted() -> Self {
         let message = "Stopped before it reached a verdict.".to_owned();
-        Self { kind: None, message, effect: Effect::Unknown }
+        Self { kind: None, message, effect: CallEffect::Unknown }
     }
 
     /// Returns true if the call was cancelled rather than failed.

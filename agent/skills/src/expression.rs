@@ -21,11 +21,11 @@ pub(crate) static CEL_ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
-type Operation = fn(cel::Value, cel::Value) -> ResolveResult;
+type ArithmeticOperation = fn(cel::Value, cel::Value) -> ResolveResult;
 
 /// CEL refuses to multiply 2 by 2.5, but JSON does not tell integers from decimals. Each of these operators
 /// is therefore replaced by a function with the given name, which converts the integer first.
-const ARITHMETIC: [(&str, &str, Operation); 4] = [
+const ARITHMETIC: [(&str, &str, ArithmeticOperation); 4] = [
     (operators::ADD, "plus", |left, right| left + right),
     (operators::SUBSTRACT, "minus", |left, right| left - right),
     (operators::MULTIPLY, "times", |left, right| left * right),

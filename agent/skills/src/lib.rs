@@ -10,7 +10,7 @@
 //!    version, and a [`Template`] for the inputs.
 //! 2. The [`Registry`] resolves the reference and loads the skill.
 //! 3. [`SkillCall::build_input`] evaluates the template's expressions, and returns a [`CallInput`].
-//! 4. [`Engine::call`] checks the skill's contract, and applies the retry policy, the circuit breaker and the
+//! 4. [`SkillEngine::call`] checks the skill's contract, and applies the retry policy, the circuit breaker and the
 //!    limit on concurrent calls. It returns the output or a [`SkillError`].
 //!
 //! This crate does not know the agent. In a [`CallContext`], the caller supplies an [`EventSink`] for the
@@ -46,9 +46,9 @@ mod type_check;
 mod worker;
 
 pub use call::{CallInput, SkillCall};
-pub use context::{CallContext, EventSink, Goal, GoalRunner, RecordError};
+pub use context::{CallContext, EventSink, GoalRunner, RecordError, SkillGoal};
 pub use contract::ContractError;
-pub use engine::{Engine, EngineLimits, SetupError, Variables};
+pub use engine::{EngineLimits, SetupError, SkillEngine, VariableLookup};
 pub use error::SkillError;
 pub use expression::ExpressionError;
 pub use folder::FolderError;

@@ -20,15 +20,15 @@ pub(crate) struct RpcError {
 }
 
 #[derive(Debug)]
-pub(crate) enum Reply {
+pub(crate) enum WorkerReply {
     Output(Value),
     Error(RpcError),
     Pending { state: Value, retry_after: Duration },
 }
 
 #[derive(Debug)]
-pub(crate) enum Message {
-    Reply(Reply),
+pub(crate) enum WorkerMessage {
+    Reply(WorkerReply),
     /// The program asks to call one of its dependencies.
     Request {
         id: Value,
@@ -69,7 +69,7 @@ pub(crate) fn parse(
     line: &[u8],
     request_id: u64,
     excerpt: impl Fn(&str) -> String,
-) -> Result<Message, ProtocolError> {
+) -> Result<WorkerMessage, ProtocolError> {
     let (text, had_invalid_bytes) = events::decode_text(line);
     let parsed = serde_json::from_str::<Value>(&text);
     if had_invalid_bytes {
@@ -84,26 +84,26 @@ pub(crate) fn parse(
         && has("id")
     {
         let params = message.get("params").cloned().unwrap_or(json!({}));
-        return Ok(Message::Request { id: message["id"].clone(), method: method.to_owned(), params });
+        return Ok(WorkerMessage::Request { id: message["id"].clone(), method: method.to_owned(), params });
     }
     if message["id"] != request_id || has("result") == has("error") {
         return Err(ProtocolError::InvalidReply(request_id, excerpt(&text)));
     }
     if has("result") {
-        return Ok(Message::Reply(Reply::Output(message["result"].take())));
+        return Ok(WorkerMessage::Reply(WorkerReply::Output(message["result"].take())));
     }
     let reply = parse_error(&message["error"]).ok_or_else(|| ProtocolError::InvalidError(excerpt(&text)))?;
-    Ok(Message::Reply(reply))
+    Ok(WorkerMessage::Reply(reply))
 }
 
-fn parse_error(error: &Value) -> Option<Reply> {
+fn parse_error(error: &Value) -> Option<WorkerReply> {
     let code = error["code"].as_i64()?;
     let message = error["message"].as_str()?.to_owned();
     if code != PENDING {
-        return Some(Reply::Error(RpcError { code, message }));
+        return Some(WorkerReply::Error(RpcError { code, message }));
     }
     let seconds = error["data"]["retry_after"].as_f64().unwrap_or(1.0).clamp(0.05, 3600.0);
-    Some(Reply::Pending {
+    Some(WorkerReply::Pending {
         state: error["data"]["state"].clone(),
         retry_after: Duration::from_secs_f64(seconds),
     })

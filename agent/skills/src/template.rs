@@ -14,19 +14,19 @@ const MAX_CLOSING_BRACES: usize = 20;
 
 /// A JSON value whose strings may contain `${expression}` and `${secret:NAME}`. `$${` is a literal `${`.
 #[derive(Debug)]
-pub struct Template(Node);
+pub struct Template(TemplateNode);
 
 #[derive(Debug)]
-enum Node {
+enum TemplateNode {
     Literal(Value),
     /// A string that contains `${`. If it is exactly one expression, its value keeps that expression's type.
-    Text(Vec<Segment>),
+    Text(Vec<TemplateSegment>),
     List(Vec<Template>),
     Object(Vec<(String, Template)>),
 }
 
 #[derive(Debug)]
-enum Segment {
+enum TemplateSegment {
     Literal(String),
     Secret(String),
     Expression(Box<Expression>),
@@ -84,31 +84,31 @@ pub fn escape_expressions(mut value: Value) -> Value {
     value
 }
 
-fn parse_segments(text: &str) -> Result<Vec<Segment>, SyntaxError> {
+fn parse_segments(text: &str) -> Result<Vec<TemplateSegment>, SyntaxError> {
     let mut segments = Vec::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
-            segments.push(Segment::Literal(format!("{before}${{")));
+            segments.push(TemplateSegment::Literal(format!("{before}${{")));
             rest = after;
             continue;
         }
         if !before.is_empty() {
-            segments.push(Segment::Literal(before.to_owned()));
+            segments.push(TemplateSegment::Literal(before.to_owned()));
         }
         let (segment, remainder) = parse_until_closing_brace(after)?;
         segments.push(segment);
         rest = remainder;
     }
     if !rest.is_empty() {
-        segments.push(Segment::Literal(rest.to_owned()));
+        segments.push(TemplateSegment::Literal(rest.to_owned()));
     }
     Ok(segments)
 }
 
 /// Parses the text after a `${`, and returns the segment and the text after its `}`. An expression may
 /// contain braces itself, so it ends at the first `}` before which it is valid.
-fn parse_until_closing_brace(text: &str) -> Result<(Segment, &str), SyntaxError> {
+fn parse_until_closing_brace(text: &str) -> Result<(TemplateSegment, &str), SyntaxError> {
     let mut first_error = None;
     for (end, _) in text.match_indices('}').take(MAX_CLOSING_BRACES) {
         match parse_segment(&text[..end]) {
@@ -119,63 +119,63 @@ fn parse_until_closing_brace(text: &str) -> Result<(Segment, &str), SyntaxError>
     Err(first_error.unwrap_or(SyntaxError::Unclosed))
 }
 
-fn parse_segment(source: &str) -> Result<Segment, SyntaxError> {
+fn parse_segment(source: &str) -> Result<TemplateSegment, SyntaxError> {
     let Some(name) = source.strip_prefix("secret:") else {
-        return Ok(Segment::Expression(Box::new(Expression::parse(source)?)));
+        return Ok(TemplateSegment::Expression(Box::new(Expression::parse(source)?)));
     };
     if name.is_empty() || !name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
         return Err(SyntaxError::InvalidSecretName);
     }
-    Ok(Segment::Secret(name.to_owned()))
+    Ok(TemplateSegment::Secret(name.to_owned()))
 }
 
 impl Template {
     /// Parses `value`. `pointer` is its JSON pointer in its file, which the mistake needs.
     pub fn parse(value: &Value, pointer: &str) -> Result<Self, Mistake> {
         Ok(Self(match value {
-            Value::String(text) if text.contains("${") => {
-                Node::Text(parse_segments(text).map_err(|error| Mistake::new(pointer, error.to_string()))?)
-            }
+            Value::String(text) if text.contains("${") => TemplateNode::Text(
+                parse_segments(text).map_err(|error| Mistake::new(pointer, error.to_string()))?,
+            ),
             Value::Array(items) => {
                 let parse_item = |(index, item)| Self::parse(item, &child_pointer(pointer, index));
-                Node::List(items.iter().enumerate().map(parse_item).collect::<Result<_, _>>()?)
+                TemplateNode::List(items.iter().enumerate().map(parse_item).collect::<Result<_, _>>()?)
             }
             Value::Object(fields) => {
                 let mut parsed = Vec::new();
                 for (name, field) in fields {
                     parsed.push((name.clone(), Self::parse(field, &child_pointer(pointer, name))?));
                 }
-                Node::Object(parsed)
+                TemplateNode::Object(parsed)
             }
-            _ => Node::Literal(value.clone()),
+            _ => TemplateNode::Literal(value.clone()),
         }))
     }
 
     /// Returns the fields of an object. Any other template has none.
     pub(crate) fn fields(&self) -> &[(String, Self)] {
-        if let Node::Object(fields) = &self.0 { fields } else { &[] }
+        if let TemplateNode::Object(fields) = &self.0 { fields } else { &[] }
     }
 
-    fn segments(&self) -> Vec<&Segment> {
+    fn segments(&self) -> Vec<&TemplateSegment> {
         match &self.0 {
-            Node::Literal(_) => Vec::new(),
-            Node::Text(segments) => segments.iter().collect(),
-            Node::List(items) => items.iter().flat_map(Self::segments).collect(),
-            Node::Object(fields) => fields.iter().flat_map(|(_, field)| field.segments()).collect(),
+            TemplateNode::Literal(_) => Vec::new(),
+            TemplateNode::Text(segments) => segments.iter().collect(),
+            TemplateNode::List(items) => items.iter().flat_map(Self::segments).collect(),
+            TemplateNode::Object(fields) => fields.iter().flat_map(|(_, field)| field.segments()).collect(),
         }
     }
 
     pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.segments().into_iter().filter_map(|segment| match segment {
-            Segment::Expression(expression) => Some(&**expression),
-            Segment::Literal(_) | Segment::Secret(_) => None,
+            TemplateSegment::Expression(expression) => Some(&**expression),
+            TemplateSegment::Literal(_) | TemplateSegment::Secret(_) => None,
         })
     }
 
     pub(crate) fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.segments().into_iter().filter_map(|segment| match segment {
-            Segment::Secret(name) => Some(name.as_str()),
-            Segment::Literal(_) | Segment::Expression(_) => None,
+            TemplateSegment::Secret(name) => Some(name.as_str()),
+            TemplateSegment::Literal(_) | TemplateSegment::Expression(_) => None,
         })
     }
 
@@ -206,25 +206,27 @@ impl Template {
         look_up_secret: SecretLookup<'_>,
     ) -> Result<Value, RenderError> {
         match &self.0 {
-            Node::Literal(value) => Ok(value.clone()),
-            Node::Text(segments) => {
-                if let [Segment::Expression(expression)] = &segments[..] {
+            TemplateNode::Literal(value) => Ok(value.clone()),
+            TemplateNode::Text(segments) => {
+                if let [TemplateSegment::Expression(expression)] = &segments[..] {
                     return Ok(expression.evaluate(values)?);
                 }
                 let mut text = String::new();
                 for segment in segments {
                     match segment {
-                        Segment::Literal(literal) => text += literal,
-                        Segment::Secret(name) => text += &look_up_secret(name)?,
-                        Segment::Expression(expression) => text += &into_text(expression.evaluate(values)?),
+                        TemplateSegment::Literal(literal) => text += literal,
+                        TemplateSegment::Secret(name) => text += &look_up_secret(name)?,
+                        TemplateSegment::Expression(expression) => {
+                            text += &into_text(expression.evaluate(values)?)
+                        }
                     }
                 }
                 Ok(text.into())
             }
-            Node::List(items) => {
+            TemplateNode::List(items) => {
                 items.iter().map(|item| item.render_with_secrets(values, look_up_secret)).collect()
             }
-            Node::Object(fields) => {
+            TemplateNode::Object(fields) => {
                 let mut rendered = Scope::new();
                 for (name, field) in fields {
                     rendered.insert(name.clone(), field.render_with_secrets(values, look_up_secret)?);
@@ -255,15 +257,15 @@ impl Template {
         partial: &mut PartialValue,
     ) -> Value {
         match &self.0 {
-            Node::Literal(value) => value.clone(),
-            Node::Text(segments) => {
+            TemplateNode::Literal(value) => value.clone(),
+            TemplateNode::Text(segments) => {
                 partial.unknown_parts.push(pointer.to_owned());
                 if let Err(error) = check_text_type(segments, schemas, expected) {
                     partial.mistakes.push(Mistake::new(pointer, error.to_string()));
                 }
                 Value::Null
             }
-            Node::List(items) => {
+            TemplateNode::List(items) => {
                 let mut rendered = Vec::new();
                 for (index, item) in items.iter().enumerate() {
                     let pointer = child_pointer(pointer, index);
@@ -271,7 +273,7 @@ impl Template {
                 }
                 rendered.into()
             }
-            Node::Object(fields) => {
+            TemplateNode::Object(fields) => {
                 let mut rendered = Scope::new();
                 for (name, field) in fields {
                     let pointer = child_pointer(pointer, name);
@@ -285,12 +287,12 @@ impl Template {
     }
 }
 
-fn check_text_type(segments: &[Segment], schemas: &Scope, expected: &Value) -> Result<(), TypeError> {
-    if let [Segment::Expression(expression)] = segments {
+fn check_text_type(segments: &[TemplateSegment], schemas: &Scope, expected: &Value) -> Result<(), TypeError> {
+    if let [TemplateSegment::Expression(expression)] = segments {
         return check_compatible(&expression.infer_type(schemas)?, expected);
     }
     for segment in segments {
-        if let Segment::Expression(expression) = segment {
+        if let TemplateSegment::Expression(expression) = segment {
             expression.infer_type(schemas)?;
         }
     }

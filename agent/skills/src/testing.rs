@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Engine, EngineLimits, Registry, TrustedKeys};
+use crate::{EngineLimits, Registry, SkillEngine, TrustedKeys};
 
 /// Reads one request, adds it to the workspace's file `calls`, and defines `$params` and `reply`.
 const SCRIPT_PRELUDE: &str = r#"
@@ -45,11 +45,11 @@ impl Workspace {
     }
 
     /// Returns an engine that searches the folders `first` and `second`.
-    pub fn engine(&self) -> Engine {
+    pub fn engine(&self) -> SkillEngine {
         let folders = vec![self.path("first"), self.path("second")];
         let registry = Registry::new(folders, self.path("installed"), TrustedKeys(self.path("keys")));
         let limits =
             EngineLimits { max_concurrent: 4, breaker_failures: 5, breaker_pause: Duration::from_secs(30) };
-        Engine::new(registry, Arc::new(|_| None), limits)
+        SkillEngine::new(registry, Arc::new(|_| None), limits)
     }
 }

@@ -17,7 +17,7 @@ use tokio_util::bytes::Bytes;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use crate::protocol::ProtocolError;
-use crate::{ContractError, Skill, Variables};
+use crate::{ContractError, Skill, VariableLookup};
 
 const MAX_LINE_MIB: usize = 4;
 const STDERR_BUFFER_BYTES: usize = 16 << 10;
@@ -50,7 +50,7 @@ pub(crate) enum ProgramError {
 
 /// Returns the path of the skill's program. A name with a slash is a file in the skill's folder. Any other
 /// name is looked up on `PATH`.
-pub(crate) fn find_program(skill: &Skill, variables: &Variables) -> Result<PathBuf, ProgramError> {
+pub(crate) fn find_program(skill: &Skill, variables: &VariableLookup) -> Result<PathBuf, ProgramError> {
     let name = &skill.options.command()[0];
     let folder = std::path::absolute(&skill.folder).map_err(ProgramError::Spawn)?;
     which::which_in(name, variables("PATH"), folder).map_err(|_| ProgramError::NotFound(name.clone()))
@@ -68,7 +68,7 @@ pub(crate) struct Worker {
 
 impl Worker {
     /// Starts the program with only the environment variables that the manifest lists.
-    pub fn start(skill: &Skill, variables: &Variables) -> Result<Self, ProgramError> {
+    pub fn start(skill: &Skill, variables: &VariableLookup) -> Result<Self, ProgramError> {
         let options = &skill.options;
         let mut names: Vec<_> = options.env.iter().chain(&options.secrets).map(String::as_str).collect();
         if cfg!(windows) {

@@ -9,10 +9,10 @@ use crate::{pointer, yaml};
 
 /// The line numbers of everything inside one value. The index of a scalar is empty.
 #[derive(Default)]
-pub(crate) struct LineIndex(Vec<Entry>);
+pub(crate) struct LineIndex(Vec<IndexedValue>);
 
 /// One field of an object, or one item of a list.
-struct Entry {
+struct IndexedValue {
     /// The field's name, or the item's position in decimal.
     key: String,
     line: u64,
@@ -76,7 +76,7 @@ impl<'de> Visitor<'de> for LineIndexVisitor {
     fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<LineIndex, S::Error> {
         let mut entries = Vec::new();
         while let Some(item) = items.next_element::<Spanned<LineIndex>>()? {
-            entries.push(Entry {
+            entries.push(IndexedValue {
                 key: entries.len().to_string(),
                 line: item.referenced.line(),
                 children: item.value,
@@ -88,7 +88,7 @@ impl<'de> Visitor<'de> for LineIndexVisitor {
     fn visit_map<M: MapAccess<'de>>(self, mut fields: M) -> Result<LineIndex, M::Error> {
         let mut entries = Vec::new();
         while let Some((key, children)) = fields.next_entry::<Spanned<String>, LineIndex>()? {
-            entries.push(Entry { key: key.value, line: key.referenced.line(), children });
+            entries.push(IndexedValue { key: key.value, line: key.referenced.line(), children });
         }
         Ok(LineIndex(entries))
     }

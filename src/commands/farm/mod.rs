@@ -6,7 +6,7 @@ mod serve;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use device::{Capture, CaptureOptions, Settle};
+use device::{CaptureOptions, ScreenCapture, SettleOptions};
 use farm::FarmPool;
 pub use options::FarmOptions;
 use query::printable;
@@ -85,10 +85,11 @@ async fn check_farms(report: &mut DoctorReport, farms: &FarmPool, serial: Option
     report.pass("Lease", format!("{} in {} ms", printable(&lease.name), started.elapsed().as_millis()));
     for (name, with_screenshot) in [("Tree", false), ("Screenshot", true)] {
         let started = Instant::now();
-        let snapshot = phone.snapshot(with_screenshot, Settle::default()).await;
+        let snapshot = phone.snapshot(with_screenshot, SettleOptions::default()).await;
         let millis = started.elapsed().as_millis();
-        let capture = snapshot.and_then(|snapshot| Capture::of(snapshot, &CaptureOptions::default()));
-        let Capture { perception, snapshot, .. } = report.require(name, capture.map_err(CliError::error))?;
+        let capture = snapshot.and_then(|snapshot| ScreenCapture::of(snapshot, &CaptureOptions::default()));
+        let ScreenCapture { perception, snapshot, .. } =
+            report.require(name, capture.map_err(CliError::error))?;
         let summary = match snapshot.screenshot {
             Some(jpeg) => format!("{} KB, with a tree,", jpeg.len().div_ceil(1000)),
             None => counted(perception.elements.elements.len(), "element"),

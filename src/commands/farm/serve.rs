@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use config::FARM_TOKEN;
-use farm::{ArchiveSettings, Host, HostSettings, InstallFolder, TlsConfig};
+use farm::{ArchiveSettings, FarmHost, HostSettings, InstallFolder, TlsConfig};
 use remote_api::{LocalDevices, Token};
 
 use crate::commands::listening::listen;
@@ -96,7 +96,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
     };
     let devices = LocalDevices::new(&loaded)?;
     let (listener, address) = listen(&arguments.bind).await?;
-    let host = Host::prepare(devices, settings, listener, tls).await;
+    let host = FarmHost::prepare(devices, settings, listener, tls).await;
     match host.count_known_phones().await {
         Ok(count) => {
             print_stderr(format_args!("hdc knows {}. Ctrl-C stops the farm.", counted(count, "phone")))

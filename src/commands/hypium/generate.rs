@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use query::printable;
-use replay::hypium::{Adviser, Attempt, HypiumCase, Project, SaveError, SkipReason, select_cases};
+use replay::hypium::{
+    HypiumCase, HypiumProject, RecordedAttempt, SaveError, ScriptAdviser, SkipReason, select_cases,
+};
 use runs::{LocationKind, SuiteRunFolder};
-use runtime::Role;
+use runtime::ModelRole;
 
 use crate::commands::runs_folder::{locate_path_or_id, newest_suite_run_in};
 use crate::error::{CliError, CliResult, Exit};
@@ -59,7 +61,7 @@ pub async fn run(arguments: Arguments) -> CliResult {
         add_advice(&mut cases, &loaded).await?;
     }
 
-    let project = Project::generate(&cases, !arguments.no_suite);
+    let project = HypiumProject::generate(&cases, !arguments.no_suite);
     let output = arguments.output.unwrap_or(dir.join(runs::layout::HYPIUM_PROJECT_FOLDER));
     project.save(&output, arguments.force).map_err(|error| match error {
         SaveError::Edited(_) => {
@@ -83,7 +85,7 @@ fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliRe
     SuiteRunFolder::open(dir, &loaded.known_secrets()).open_cases(
         &SuiteRunFolder::case_names(dir),
         |_, opened| {
-            attempts.push(Attempt {
+            attempts.push(RecordedAttempt {
                 reviewed_status: opened.reviewed_status(),
                 awaits_acceptance: opened.awaits_acceptance(),
                 run: opened.run,
@@ -113,7 +115,7 @@ fn load_cases(dir: &Path, wanted_ids: &[String], loaded: &LoadedConfig) -> CliRe
 }
 
 async fn add_advice(cases: &mut [HypiumCase], loaded: &LoadedConfig) -> CliResult<()> {
-    let model = loaded.models(&[Role::Hypium])?.main;
+    let model = loaded.models(&[ModelRole::Hypium])?.main;
     let system_prompt = match loaded.prompts()?.plain("hypium.md") {
         Ok(prompt) => prompt,
         Err(error) => {
@@ -121,7 +123,7 @@ async fn add_advice(cases: &mut [HypiumCase], loaded: &LoadedConfig) -> CliResul
             return Ok(());
         }
     };
-    let adviser = Adviser { model, options: loaded.config.call_options(), system_prompt };
+    let adviser = ScriptAdviser { model, options: loaded.config.call_options(), system_prompt };
     for case in cases {
         match adviser.advise(case).await {
             Ok(advice) => case.advice = advice,

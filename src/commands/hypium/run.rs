@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use replay::hypium::{Launch, LaunchError};
+use replay::hypium::{LaunchError, LaunchOptions};
 
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::show_debug_lines;
-use config::Variables;
+use config::EnvVariables;
 
 #[derive(clap::Args)]
 #[command(
@@ -36,9 +36,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> CliResult {
     show_debug_lines(arguments.debug);
-    let variables = Variables::load()?;
+    let variables = EnvVariables::load()?;
     let default_report_dir = arguments.project.join("reports").join(runtime::folder_stamp());
-    let launch = Launch {
+    let launch = LaunchOptions {
         project: &arguments.project,
         cases: &arguments.case,
         device: arguments.device.as_deref(),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runtime::Role;
+use runtime::ModelRole;
 use skills::plan::{DraftError, DraftRequest, Planner};
 
 use super::CommonOptions;
@@ -34,7 +34,7 @@ pub async fn run(Arguments { goal, output, planner }: Arguments, common: &Common
         Some(skill) => Planner::Skill(skill),
         None => Planner::Model {
             system_prompt: loaded.prompts()?.plain("planner.md").map_err(CliError::usage)?,
-            client: &loaded.models(&[Role::Planner])?.main,
+            client: &loaded.models(&[ModelRole::Planner])?.main,
             options: loaded.config.call_options(),
             redactor: loaded.known_secrets(),
         },

@@ -10,7 +10,7 @@ use runner::RunRequest;
 use runtime::{AnswerSchema, Listener, Passwords, folder_stamp};
 use serde_json::Value;
 use skills::plan::{InputArguments, Plan, PlanProgress, PlanRun, StepUpdate, output_of};
-use skills::{EventSink, Goal, GoalRunner, SkillError};
+use skills::{EventSink, GoalRunner, SkillError, SkillGoal};
 use tokio_util::sync::CancellationToken;
 
 use crate::commands::options::parse_name_value;
@@ -118,7 +118,7 @@ struct PlanGoalRunner<'a> {
 
 #[async_trait::async_trait]
 impl GoalRunner for PlanGoalRunner<'_> {
-    async fn run_goal(&self, goal: Goal<'_>, sink: &dyn EventSink) -> Result<Value, SkillError> {
+    async fn run_goal(&self, goal: SkillGoal<'_>, sink: &dyn EventSink) -> Result<Value, SkillError> {
         let mut loaded = self.loaded.clone();
         let timeout = goal.timeout.and_then(|timeout| timeout.as_secs_f64().try_into().ok());
         loaded.config.agent.timeout = timeout.or(loaded.config.agent.timeout);

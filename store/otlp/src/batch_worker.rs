@@ -21,9 +21,9 @@ use crate::conventions::SCHEMA_URL;
 use crate::measurements::Measurement;
 use crate::metrics::{Metrics, PointTimes};
 use crate::report::SignalReport;
-use crate::retry::{Delivery, RetryingSender};
+use crate::retry::{DeliveryResult, RetryingSender};
 use crate::run_slice::unix_nanos;
-use crate::transport::Request;
+use crate::transport::ExportRequest;
 
 /// This size is well under 4 MiB, which is the usual limit of gRPC servers.
 const MAX_REQUEST_BYTES: usize = 1 << 20;
@@ -35,14 +35,14 @@ const TEMPO_MAX_TRACE_BYTES: usize = 5_000_000;
 const NANOS_PER_MILLISECOND: u64 = 1_000_000;
 
 /// The items from one slice of a run, and the checkpoint to record once all of them have been accepted.
-pub(crate) struct Batch<T> {
+pub(crate) struct ExportBatch<T> {
     pub items: Vec<T>,
     pub checkpoint: ExportCheckpoint,
 }
 
 /// A span, a log record or a metric.
-pub(crate) trait Item: Message + Sized {
-    type Request: Request;
+pub(crate) trait TelemetryItem: Message + Sized {
+    type Request: ExportRequest;
 
     fn to_request(resource: &Resource, items: Vec<Self>) -> Self::Request;
     fn from_request(request: Self::Request) -> Vec<Self>;
@@ -56,10 +56,10 @@ fn instrumentation_scope() -> InstrumentationScope {
     }
 }
 
-/// Implements [`Item`]. Every request nests its items in a scope and a resource, under different names.
+/// Implements [`TelemetryItem`]. Every request nests its items in a scope and a resource, under different names.
 macro_rules! impl_item {
     ($item:ty: $request:ident.$resources:ident, $resource:ident.$scopes:ident, $scope:ident.$items:ident) => {
-        impl Item for $item {
+        impl TelemetryItem for $item {
             type Request = $request;
 
             fn to_request(resource: &Resource, $items: Vec<Self>) -> $request {
@@ -82,7 +82,7 @@ impl_item!(LogRecord: ExportLogsServiceRequest.resource_logs, ResourceLogs.scope
 impl_item!(Metric: ExportMetricsServiceRequest.resource_metrics, ResourceMetrics.scope_metrics, ScopeMetrics.metrics);
 
 /// The sender has given up, so the worker must end.
-struct Stopped;
+struct SenderStopped;
 
 pub(crate) struct BatchWorker {
     sender: RetryingSender,
@@ -98,7 +98,10 @@ impl BatchWorker {
     }
 
     /// Sends spans or log records until the queue closes or the sender gives up.
-    pub async fn run_batches<T: Item>(mut self, mut queue: Receiver<Batch<T>>) -> SignalReport {
+    pub async fn run_batches<T: TelemetryItem>(
+        mut self,
+        mut queue: Receiver<ExportBatch<T>>,
+    ) -> SignalReport {
         while let Some(first) = queue.recv().await {
             if self.collect_and_send(first, &mut queue).await.is_err() {
                 break;
@@ -108,16 +111,16 @@ impl BatchWorker {
     }
 
     /// Sends `first` and the batches that arrive within `LINGER`, in as few requests as their size allows.
-    async fn collect_and_send<T: Item>(
+    async fn collect_and_send<T: TelemetryItem>(
         &mut self,
-        first: Batch<T>,
-        queue: &mut Receiver<Batch<T>>,
-    ) -> Result<(), Stopped> {
+        first: ExportBatch<T>,
+        queue: &mut Receiver<ExportBatch<T>>,
+    ) -> Result<(), SenderStopped> {
         let deadline = Instant::now() + LINGER;
         let mut request_items = Vec::new();
         let mut request_bytes = 0;
         let mut next = Some(first);
-        while let Some(Batch { items, checkpoint }) = next {
+        while let Some(ExportBatch { items, checkpoint }) = next {
             let mut has_refused_items = false;
             let mut batch_bytes = 0;
             for (position, item) in items.into_iter().enumerate() {
@@ -146,21 +149,21 @@ impl BatchWorker {
     }
 
     /// Sends `items`, and halves any request that is too large. Returns true if no request was refused.
-    async fn send_items<T: Item>(&mut self, items: Vec<T>) -> Result<bool, Stopped> {
+    async fn send_items<T: TelemetryItem>(&mut self, items: Vec<T>) -> Result<bool, SenderStopped> {
         let mut parts = vec![items];
         let mut is_accepted = true;
         while let Some(part) = parts.pop() {
             let count = part.len();
             let request = T::to_request(&self.resource, part);
             match self.sender.send(&request, count).await {
-                Delivery::Accepted => {}
-                Delivery::TooLarge => {
+                DeliveryResult::Accepted => {}
+                DeliveryResult::TooLarge => {
                     let mut first_half = T::from_request(request);
                     let second_half = first_half.split_off(count / 2);
                     parts.extend([second_half, first_half]);
                 }
-                Delivery::Refused => is_accepted = false,
-                Delivery::Stopped => return Err(Stopped),
+                DeliveryResult::Refused => is_accepted = false,
+                DeliveryResult::Stopped => return Err(SenderStopped),
             }
         }
         if is_accepted {
@@ -174,7 +177,7 @@ impl BatchWorker {
     /// Adds up measurements, and sends the totals at each `interval` and when the queue closes.
     pub async fn run_metrics(
         mut self,
-        mut queue: Receiver<Batch<Measurement>>,
+        mut queue: Receiver<ExportBatch<Measurement>>,
         interval: Duration,
     ) -> SignalReport {
         let mut metrics = Metrics::default();
@@ -192,14 +195,14 @@ impl BatchWorker {
             previous = now;
             let (items, point_count) = metrics.to_otlp(PointTimes { start, zero, now });
             match self.sender.send(&Metric::to_request(&self.resource, items), point_count).await {
-                Delivery::Accepted => {
+                DeliveryResult::Accepted => {
                     metrics.mark_exported();
                     // The totals are cumulative, so this request makes up for all that were refused.
                     self.sender.report.refused = 0;
                     self.record_pending();
                 }
-                Delivery::Refused | Delivery::TooLarge => {}
-                Delivery::Stopped => break,
+                DeliveryResult::Refused | DeliveryResult::TooLarge => {}
+                DeliveryResult::Stopped => break,
             }
         }
         self.sender.report
@@ -208,7 +211,7 @@ impl BatchWorker {
     /// Adds the measurements that arrive before `deadline`. Returns false if the queue has closed.
     async fn collect_measurements(
         &mut self,
-        queue: &mut Receiver<Batch<Measurement>>,
+        queue: &mut Receiver<ExportBatch<Measurement>>,
         metrics: &mut Metrics,
         deadline: Instant,
     ) -> bool {

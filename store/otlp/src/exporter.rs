@@ -15,10 +15,10 @@ use crate::batch_worker::BatchWorker;
 use crate::checkpoints::{AlreadyLocked, CheckpointOptions, ExportCheckpoints};
 use crate::logs::to_log_records;
 use crate::measurements::to_measurements;
-use crate::pipeline::{SignalPipeline, Sink};
-use crate::queue::Queue;
+use crate::pipeline::{SignalPipeline, SliceSink};
+use crate::queue::BatchQueue;
 use crate::report::{ExportReport, SignalReport};
-use crate::retry::{RetryPolicy, RetryingSender, Shutdown};
+use crate::retry::{RetryPolicy, RetryingSender, ShutdownState};
 use crate::settings::{OtlpSettings, Signal};
 use crate::spans::to_spans;
 use crate::transport::Transport;
@@ -60,7 +60,7 @@ pub enum StartError {
 /// Sends runs to the endpoints of all signals, with one background task for each signal.
 pub struct Exporter {
     pub(crate) pipelines: Vec<SignalPipeline>,
-    pub(crate) shutdown: Arc<Shutdown>,
+    pub(crate) shutdown: Arc<ShutdownState>,
     workers: Vec<JoinHandle<SignalReport>>,
     backfill_locks: Vec<File>,
 }
@@ -106,19 +106,19 @@ impl Exporter {
             let worker = BatchWorker::new(sender, checkpoints.clone(), resource.clone());
 
             let options = content_options.clone();
-            let (sink, task): (Box<dyn Sink>, _) = match signal {
+            let (sink, task): (Box<dyn SliceSink>, _) = match signal {
                 Signal::Traces => {
                     let (queue, batches) =
-                        Queue::new(mode, is_unavailable, move |slice| to_spans(slice, &options));
+                        BatchQueue::new(mode, is_unavailable, move |slice| to_spans(slice, &options));
                     (Box::new(queue), tokio::spawn(worker.run_batches(batches)))
                 }
                 Signal::Logs => {
                     let (queue, batches) =
-                        Queue::new(mode, is_unavailable, move |slice| to_log_records(slice, &options));
+                        BatchQueue::new(mode, is_unavailable, move |slice| to_log_records(slice, &options));
                     (Box::new(queue), tokio::spawn(worker.run_batches(batches)))
                 }
                 Signal::Metrics => {
-                    let (queue, batches) = Queue::new(mode, is_unavailable, to_measurements);
+                    let (queue, batches) = BatchQueue::new(mode, is_unavailable, to_measurements);
                     (Box::new(queue), tokio::spawn(worker.run_metrics(batches, metric_interval)))
                 }
             };

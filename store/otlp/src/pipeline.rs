@@ -45,7 +45,7 @@ pub(crate) enum ExportProgress {
 }
 
 /// Receives the slices of runs for one signal.
-pub(crate) trait Sink: Send + Sync {
+pub(crate) trait SliceSink: Send + Sync {
     fn is_ready(&self) -> bool;
 
     /// Adds a slice with its checkpoint, or a checkpoint alone. Returns false if the sink cannot take it now.
@@ -57,7 +57,7 @@ pub(crate) struct SignalPipeline {
     pub checkpoints: Arc<ExportCheckpoints>,
     /// True if the signal carries free text, and must therefore wait until the run has ended.
     pub has_free_text: bool,
-    pub sink: Box<dyn Sink>,
+    pub sink: Box<dyn SliceSink>,
 }
 
 impl SignalPipeline {
@@ -139,7 +139,7 @@ mod tests {
     use crate::test_data::run_after;
 
     /// This sink passes on each slice's step numbers, in which 0 stands for the run's end.
-    impl Sink for SyncSender<Vec<u32>> {
+    impl SliceSink for SyncSender<Vec<u32>> {
         fn is_ready(&self) -> bool {
             true
         }

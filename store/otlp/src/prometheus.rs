@@ -14,7 +14,7 @@ use crate::checkpoints::ExportCheckpoint;
 use crate::conventions::Instrument;
 use crate::measurements::{Labels, to_measurements};
 use crate::metrics::{Metrics, Series};
-use crate::pipeline::{SignalPipeline, Sink};
+use crate::pipeline::{SignalPipeline, SliceSink};
 use crate::run_slice::RunSlice;
 
 /// The metrics of a folder of runs, for Prometheus to scrape.
@@ -45,7 +45,7 @@ impl FolderMetrics {
     }
 }
 
-impl Sink for Arc<Mutex<Metrics>> {
+impl SliceSink for Arc<Mutex<Metrics>> {
     fn is_ready(&self) -> bool {
         true
     }

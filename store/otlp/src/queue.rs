@@ -4,10 +4,10 @@
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
-use crate::batch_worker::Batch;
+use crate::batch_worker::ExportBatch;
 use crate::checkpoints::ExportCheckpoint;
 use crate::exporter::ExportMode;
-use crate::pipeline::Sink;
+use crate::pipeline::SliceSink;
 use crate::run_slice::RunSlice;
 
 /// A backfill waits when this many batches are queued, so it reads no faster than it sends.
@@ -15,24 +15,24 @@ const BACKFILL_CAPACITY: usize = 64;
 /// A live run never waits, so its queue holds more batches.
 const LIVE_CAPACITY: usize = 2048;
 
-type Converter<T> = dyn Fn(&RunSlice) -> Vec<T> + Send + Sync;
+type SliceConverter<T> = dyn Fn(&RunSlice) -> Vec<T> + Send + Sync;
 
 /// A sink that converts each slice to items of type `T`, and queues them as one batch.
-pub(crate) struct Queue<T> {
-    sender: mpsc::Sender<Batch<T>>,
-    convert: Box<Converter<T>>,
+pub(crate) struct BatchQueue<T> {
+    sender: mpsc::Sender<ExportBatch<T>>,
+    convert: Box<SliceConverter<T>>,
     mode: ExportMode,
     is_endpoint_unavailable: watch::Receiver<bool>,
     runtime: Handle,
 }
 
-impl<T> Queue<T> {
+impl<T> BatchQueue<T> {
     /// Returns the queue, and the receiving end for its worker.
     pub fn new(
         mode: ExportMode,
         is_endpoint_unavailable: watch::Receiver<bool>,
         convert: impl Fn(&RunSlice) -> Vec<T> + Send + Sync + 'static,
-    ) -> (Self, mpsc::Receiver<Batch<T>>) {
+    ) -> (Self, mpsc::Receiver<ExportBatch<T>>) {
         let capacity = if mode == ExportMode::Live { LIVE_CAPACITY } else { BACKFILL_CAPACITY };
         let (sender, receiver) = mpsc::channel(capacity);
         let convert = Box::new(convert);
@@ -40,7 +40,7 @@ impl<T> Queue<T> {
     }
 }
 
-impl<T: Send> Sink for Queue<T> {
+impl<T: Send> SliceSink for BatchQueue<T> {
     fn is_ready(&self) -> bool {
         // In follow mode, an unavailable endpoint is skipped so that it does not hold up the other signals.
         let is_skipped = self.mode == ExportMode::Follow && *self.is_endpoint_unavailable.borrow();
@@ -48,7 +48,7 @@ impl<T: Send> Sink for Queue<T> {
     }
 
     fn push(&self, slice: Option<&RunSlice>, checkpoint: ExportCheckpoint) -> bool {
-        let batch = Batch { items: slice.map(&self.convert).unwrap_or_default(), checkpoint };
+        let batch = ExportBatch { items: slice.map(&self.convert).unwrap_or_default(), checkpoint };
         match self.mode {
             ExportMode::Live => self.sender.try_send(batch).is_ok(),
             ExportMode::Once { .. } => self.sender.blocking_send(batch).is_ok(),

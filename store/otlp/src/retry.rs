@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::report::{FailureCause, SendFailure, SignalReport};
 use crate::settings::Signal;
-use crate::transport::{Request, SendOutcome, Transport};
+use crate::transport::{ExportRequest, SendOutcome, Transport};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
@@ -64,7 +64,7 @@ impl RetrySchedule {
 
 /// The shutdown state that all senders of one exporter share.
 #[derive(Default)]
-pub(crate) struct Shutdown {
+pub(crate) struct ShutdownState {
     /// Once this token is cancelled, no more runs are read and each request gets only a grace period.
     pub requested: CancellationToken,
     /// Once this token is cancelled, every request is abandoned.
@@ -72,7 +72,7 @@ pub(crate) struct Shutdown {
     has_reached_an_endpoint: AtomicBool,
 }
 
-impl Shutdown {
+impl ShutdownState {
     /// Begins the shutdown, and abandons the requests that remain after `MAX_SHUTDOWN_TIME`.
     pub async fn run(&self) {
         self.requested.cancel();
@@ -95,7 +95,7 @@ impl Shutdown {
 }
 
 /// The final result of a request, after any retries.
-pub(crate) enum Delivery {
+pub(crate) enum DeliveryResult {
     Accepted,
     /// The caller should split the request and send the halves. Its items have not been counted yet.
     TooLarge,
@@ -109,7 +109,7 @@ pub(crate) enum Delivery {
 pub(crate) struct RetryingSender {
     transport: Transport,
     policy: RetryPolicy,
-    shutdown: Arc<Shutdown>,
+    shutdown: Arc<ShutdownState>,
     /// An endpoint's message may quote our headers, so these secrets are redacted from it.
     secrets: Redactor,
     /// The error of the latest attempt, while the current request is being retried.
@@ -123,7 +123,7 @@ impl RetryingSender {
     pub fn new(
         transport: Transport,
         policy: RetryPolicy,
-        shutdown: Arc<Shutdown>,
+        shutdown: Arc<ShutdownState>,
         secrets: Redactor,
     ) -> Self {
         let report = SignalReport::new(transport.destination.signal, transport.destination.display_url());
@@ -132,9 +132,9 @@ impl RetryingSender {
     }
 
     /// Sends `request`, which holds `item_count` items. An empty request is not sent.
-    pub async fn send(&mut self, request: &impl Request, item_count: usize) -> Delivery {
+    pub async fn send(&mut self, request: &impl ExportRequest, item_count: usize) -> DeliveryResult {
         if item_count == 0 {
-            return Delivery::Accepted;
+            return DeliveryResult::Accepted;
         }
         let shutdown = self.shutdown.clone();
         let started = Instant::now();
@@ -151,7 +151,7 @@ impl RetryingSender {
         self.record_outcome(outcome, item_count as u64)
     }
 
-    async fn send_with_retries(&mut self, request: &impl Request, started: Instant) -> SendOutcome {
+    async fn send_with_retries(&mut self, request: &impl ExportRequest, started: Instant) -> SendOutcome {
         let mut schedule = RetrySchedule::new(self.policy);
         loop {
             let outcome = self.transport.send(request).await;
@@ -181,7 +181,7 @@ impl RetryingSender {
         }
     }
 
-    fn record_outcome(&mut self, outcome: SendOutcome, item_count: u64) -> Delivery {
+    fn record_outcome(&mut self, outcome: SendOutcome, item_count: u64) -> DeliveryResult {
         let signal = self.report.signal;
         match outcome {
             SendOutcome::Accepted { rejected, message } => {
@@ -189,18 +189,20 @@ impl RetryingSender {
                 self.report.rejected += rejected.min(item_count);
                 self.report.accepted += item_count.saturating_sub(rejected);
                 self.report.add_message(&self.secrets.redact_text(&message));
-                Delivery::Accepted
+                DeliveryResult::Accepted
             }
-            SendOutcome::TooLarge(_) if item_count > 1 && signal != Signal::Metrics => Delivery::TooLarge,
+            SendOutcome::TooLarge(_) if item_count > 1 && signal != Signal::Metrics => {
+                DeliveryResult::TooLarge
+            }
             SendOutcome::Refused(message) | SendOutcome::TooLarge(message) => {
                 self.report.refused += item_count;
                 self.report.add_message(&self.secrets.redact_text(&message));
-                Delivery::Refused
+                DeliveryResult::Refused
             }
             // Many back ends store only traces. But if this signal was accepted before, the answer is a fault.
             SendOutcome::Unsupported(_) if signal != Signal::Traces && self.report.accepted == 0 => {
                 self.report.is_unsupported = true;
-                Delivery::Stopped
+                DeliveryResult::Stopped
             }
             SendOutcome::Unsupported(message) | SendOutcome::Retryable { message, .. } => {
                 self.stop(FailureCause::Other, &message)
@@ -209,7 +211,7 @@ impl RetryingSender {
         }
     }
 
-    fn stop(&mut self, cause: FailureCause, message: &str) -> Delivery {
+    fn stop(&mut self, cause: FailureCause, message: &str) -> DeliveryResult {
         let message = self.secrets.redact_text(message).into_owned();
         // Under this policy the final report may be hours away, so the user is warned now.
         if self.policy == RetryPolicy::UntilShutdown && !self.shutdown.requested.is_cancelled() {
@@ -217,7 +219,7 @@ impl RetryingSender {
             tracing::warn!("no more {} are sent to {endpoint}: {message}", signal.as_str());
         }
         self.report.failure = Some(SendFailure { cause, message });
-        Delivery::Stopped
+        DeliveryResult::Stopped
     }
 }
 

@@ -30,8 +30,8 @@ const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const MAX_MESSAGE_BYTES: usize = 300;
 
 /// An export request, which can be encoded as protobuf or as JSON.
-pub(crate) trait Request: Message + Serialize + Clone + 'static {}
-impl<T: Message + Serialize + Clone + 'static> Request for T {}
+pub(crate) trait ExportRequest: Message + Serialize + Clone + 'static {}
+impl<T: Message + Serialize + Clone + 'static> ExportRequest for T {}
 
 /// The result of one attempt to send a request.
 #[derive(Debug, PartialEq)]
@@ -82,7 +82,7 @@ impl Transport {
     }
 
     /// Makes one attempt, which lasts at most the destination's timeout.
-    pub async fn send(&self, request: &impl Request) -> SendOutcome {
+    pub async fn send(&self, request: &impl ExportRequest) -> SendOutcome {
         let attempt = async {
             match self.destination.protocol {
                 Protocol::Grpc => match self.call_grpc(request).await {
@@ -115,7 +115,7 @@ impl Transport {
     }
 
     /// Makes the gRPC call through reqwest, so that all protocols share their proxy and TLS settings.
-    async fn call_grpc<R: Request>(&self, request: &R) -> Result<ExportResponse, tonic::Status> {
+    async fn call_grpc<R: ExportRequest>(&self, request: &R) -> Result<ExportResponse, tonic::Status> {
         let origin = self.destination.url.origin().ascii_serialization();
         let origin = origin.parse().map_err(|_| tonic::Status::unknown("the address is not valid"))?;
         let client = self.client.clone();
@@ -285,7 +285,9 @@ mod tests {
     }
 
     /// Starts a server on this computer, which only shows a self-signed certificate. Returns its URL.
+    #[expect(deprecated, reason = "the program uses ring, which has no post-quantum key exchange")]
     async fn serve_self_signed_certificate() -> reqwest::Url {
+        _ = rustls::crypto::ring::default_provider().install_default();
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = rustls::pki_types::PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         let config = rustls::ServerConfig::builder().with_no_client_auth();
@@ -303,7 +305,6 @@ mod tests {
 
     #[tokio::test]
     async fn an_untrusted_certificate_is_fatal_in_every_protocol() {
-        _ = rustls::crypto::ring::default_provider().install_default();
         let url = serve_self_signed_certificate().await;
         let authority = rcgen::generate_simple_self_signed(["other".to_owned()]).unwrap().cert;
         for protocol in [Protocol::Protobuf, Protocol::Json, Protocol::Grpc] {

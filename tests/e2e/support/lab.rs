@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
-use simulator::{Call, MODEL_NAME, Model, Phone, PhoneOptions, Row, Simulator, Turn};
+use simulator::{Call, CustomPageRow, MODEL_NAME, Model, Phone, PhoneOptions, Simulator, Turn};
 
 use super::{Output, Sandbox, files_under, read, wait_until, write};
 
@@ -166,7 +166,7 @@ impl Drop for Lab {
 
 impl Lab {
     /// Makes the shop app show these rows on every phone.
-    pub fn show(&self, rows: &[Row]) {
+    pub fn show(&self, rows: &[CustomPageRow]) {
         for phone in self.simulator.phones() {
             phone.switch(|switches| switches.custom_page = Some(rows.to_vec()));
         }
@@ -179,8 +179,8 @@ impl Lab {
     }
 }
 
-pub fn text_row(label: &str, text: &str) -> Row {
-    Row::Text(label.to_owned(), text.to_owned())
+pub fn text_row(label: &str, text: &str) -> CustomPageRow {
+    CustomPageRow::Text(label.to_owned(), text.to_owned())
 }
 
 /// Returns an action that changes nothing on the screen.

@@ -2,7 +2,7 @@
 
 use tokio::task::JoinSet;
 
-use super::{Phone, poll_until};
+use super::{SharedPhone, poll_until};
 use crate::hdc::Command;
 use crate::parsers::bundles::{self, Bundle, LaunchAbility};
 use crate::{ActionOutcome, App, DeviceError, Quoted, Result};
@@ -21,7 +21,7 @@ fn validate_package(package: &str) -> Result<&str> {
     Err(DeviceError::Invalid(format!("{} is not a bundle name such as com.example.shop", Quoted(package))))
 }
 
-impl Phone {
+impl SharedPhone {
     pub(super) async fn apps(&self) -> Result<Vec<App>> {
         let labelled = self.shell.run(Command::new("bm dump -a -l")).await?;
         if let Some(apps) = bundles::parse_labelled_apps(&labelled.text()) {

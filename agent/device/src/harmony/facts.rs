@@ -2,10 +2,10 @@
 
 use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
-use crate::parsers::display::{self, Posture};
+use crate::parsers::display::{self, DisplayPosture};
 use crate::{DeviceFacts, Result};
 
-pub(crate) async fn read_facts(shell: &Shell) -> Result<(DeviceFacts, Posture)> {
+pub(crate) async fn read_facts(shell: &Shell) -> Result<(DeviceFacts, DisplayPosture)> {
     shell.check_alive().await?;
     let parameter = |name| read_parameter(shell, name);
     let (model, name, device_type, os_version, api_level, cpu, emulator, panels, posture) = tokio::try_join!(
@@ -44,6 +44,8 @@ pub(crate) async fn read_parameter(shell: &Shell, name: &str) -> Result<Option<S
     Ok(value.filter(|value| !value.is_empty() && !value.contains("fail! errNum")))
 }
 
-pub(super) async fn read_posture(shell: &Shell) -> Result<Posture> {
-    Ok(Posture::parse(&shell.run_for_text(Command::new("hidumper -s DisplayManagerService -a -a")).await?))
+pub(super) async fn read_posture(shell: &Shell) -> Result<DisplayPosture> {
+    Ok(DisplayPosture::parse(
+        &shell.run_for_text(Command::new("hidumper -s DisplayManagerService -a -a")).await?,
+    ))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use events::{Key, Point};
 
-use super::Phone;
+use super::SharedPhone;
 use crate::hdc::Command;
 use crate::uitest::Transport;
 use crate::{DeviceError, Result, Size};
@@ -72,7 +72,7 @@ fn edge_margin(screen: Size) -> i32 {
     (screen.width.min(screen.height) / 24).clamp(1, 50) as i32
 }
 
-impl Phone {
+impl SharedPhone {
     pub(super) async fn screen_size(&self) -> Result<Size> {
         let known = self.state().size;
         match known {

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Phone;
+use super::SharedPhone;
 use crate::hdc::{Command, TRANSFER_TIMEOUT};
 use crate::{DeviceError, Result};
 
 const STAGING_PATH: &str = "/data/local/tmp/harmonyrun-install";
 
-impl Phone {
+impl SharedPhone {
     pub(super) async fn install_app(&self, path: &Path) -> Result<()> {
         self.state().launch_abilities.clear();
         if self.shell.hdc.install(&self.shell.serial, path).await? {

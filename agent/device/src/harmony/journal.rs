@@ -21,7 +21,7 @@ const MAX_BYTES: usize = 1 << 20;
 
 /// A change to the phone that must be undone.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Change {
+pub(super) enum PhoneChange {
     /// The screen timeout was lengthened.
     ScreenTimeout,
     /// This port was forwarded to the uitest socket.
@@ -35,7 +35,7 @@ pub(super) enum Change {
     SwitchedTo(Option<FoldState>),
 }
 
-impl Change {
+impl PhoneChange {
     fn parse(word: &str) -> Option<Self> {
         let (key, value) = word.split_once('=')?;
         Some(match key {
@@ -51,7 +51,7 @@ impl Change {
     }
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for PhoneChange {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ScreenTimeout => out.write_str("timeout=changed"),
@@ -69,7 +69,7 @@ pub(super) struct JournalId(u32);
 
 impl JournalId {
     /// Returns the command that adds `changes` to the journal.
-    pub fn append(self, changes: &[Change]) -> Command {
+    pub fn append(self, changes: &[PhoneChange]) -> Command {
         Command::new("echo").arg(self.0).args(changes).raw_words(">>").arg(self.path())
     }
 
@@ -85,7 +85,7 @@ impl JournalId {
 
 /// This connection's journal. Dropping the value ends its process on the phone, and the journal then counts
 /// as that of a killed run.
-pub(super) struct Journal {
+pub(super) struct UndoJournal {
     pub id: JournalId,
     _process: Channel,
 }
@@ -95,14 +95,14 @@ pub(super) struct Journal {
 pub(super) struct JournalContents {
     /// The id of the process on the phone that lives as long as the journal's owner.
     pub process: Option<u32>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<PhoneChange>,
 }
 
-pub(super) type Journals = BTreeMap<JournalId, JournalContents>;
+pub(super) type JournalsById = BTreeMap<JournalId, JournalContents>;
 
-impl Journal {
+impl UndoJournal {
     /// Reads the journals that are on the phone and starts a new one, in a single round trip.
-    pub async fn start(shell: &Shell) -> Result<(Self, Journals)> {
+    pub async fn start(shell: &Shell) -> Result<(Self, JournalsById)> {
         let id = JournalId(fastrand::u32(..));
         let command = Command::new(READ_ALL_JOURNALS)
             .then(Command::new("echo").arg(id.0).raw_words("process=$$ >>").arg(id.path()))
@@ -129,8 +129,8 @@ impl Journal {
 }
 
 /// Parses the joined lines of all journals. Words that this version does not know are skipped.
-fn parse_journals(text: &str) -> Journals {
-    let mut journals = Journals::new();
+fn parse_journals(text: &str) -> JournalsById {
+    let mut journals = JournalsById::new();
     for line in text.lines() {
         let mut words = line.split_whitespace();
         let Some(id) = words.next().and_then(|id| id.parse().ok()) else { continue };
@@ -138,7 +138,7 @@ fn parse_journals(text: &str) -> Journals {
         for word in words {
             match word.strip_prefix("process=") {
                 Some(process) => journal.process = process.parse().ok().filter(|process| *process > 0),
-                None => journal.changes.extend(Change::parse(word)),
+                None => journal.changes.extend(PhoneChange::parse(word)),
             }
         }
     }
@@ -152,12 +152,12 @@ mod tests {
     #[test]
     fn every_change_is_read_back_and_other_words_are_skipped() {
         let changes = vec![
-            Change::ScreenTimeout,
-            Change::Forward { port: 18012 },
-            Change::TurnedFrom(Orientation::Landscape),
-            Change::FoldedFrom { was_expanded: true },
-            Change::SwitchedTo(Some(FoldState::Folded)),
-            Change::SwitchedTo(None),
+            PhoneChange::ScreenTimeout,
+            PhoneChange::Forward { port: 18012 },
+            PhoneChange::TurnedFrom(Orientation::Landscape),
+            PhoneChange::FoldedFrom { was_expanded: true },
+            PhoneChange::SwitchedTo(Some(FoldState::Folded)),
+            PhoneChange::SwitchedTo(None),
         ];
         let lines: String = changes.iter().map(|change| format!("7 {change}\n")).collect();
         let journals =

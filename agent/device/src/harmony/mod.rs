@@ -1,5 +1,5 @@
 //! Implements [`Device`] for a HarmonyOS phone that is reached through hdc. Each submodule adds one group of
-//! operations to [`Phone`].
+//! operations to [`SharedPhone`].
 
 mod apps;
 mod facts;
@@ -29,7 +29,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::facts::{read_facts, read_parameter};
-use self::journal::{Change, Journal};
+use self::journal::{PhoneChange, UndoJournal};
 use self::notices::NoticeTracker;
 use self::posture::OriginalPosture;
 use self::read_history::ReadHistory;
@@ -39,11 +39,11 @@ use self::text_commands::TextCommand;
 use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
 use crate::parsers::bundles::LaunchAbility;
-use crate::parsers::display::Posture;
+use crate::parsers::display::DisplayPosture;
 use crate::uitest::{AgentStatus, Transport, Uitest};
 use crate::{
-    ActionOutcome, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, Observer, Result, ScreenSnapshot,
-    Settle, Size, UnsettledAction,
+    ActionOutcome, App, Device, DeviceFacts, DeviceSettings, Hdc, LogLine, OperationObserver, Result,
+    ScreenSnapshot, SettleOptions, Size, UnsettledAction,
 };
 
 /// The pause between two checks of something that is expected to change.
@@ -51,14 +51,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A connection to a HarmonyOS phone or emulator, through hdc and uitest.
 pub struct HarmonyDevice {
-    phone: Arc<Phone>,
+    phone: Arc<SharedPhone>,
     /// The tasks that keep the phone awake, follow its log and read ahead. Dropping the set ends them. It is
     /// `None` once the device is closed.
     background: Mutex<Option<JoinSet<()>>>,
 }
 
 /// The part of a [`HarmonyDevice`] that its background tasks share.
-struct Phone {
+struct SharedPhone {
     shell: Shell,
     uitest: tokio::sync::Mutex<Uitest>,
     /// This lock is held for a whole snapshot or action, so that neither overlaps a snapshot in the
@@ -66,13 +66,13 @@ struct Phone {
     screen_lock: tokio::sync::Mutex<()>,
     facts: DeviceFacts,
     settings: DeviceSettings,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
 }
 
 /// What the connection remembers between operations.
 #[derive(Default)]
-struct State {
-    observer: Option<Observer>,
+struct ConnectionState {
+    observer: Option<OperationObserver>,
     /// The last known size of the screen, in its current rotation.
     size: Option<Size>,
     /// The fingerprint of the last layout.
@@ -85,13 +85,13 @@ struct State {
     /// The app that was in front when the back stack was last read, and that back stack.
     back_stack: Option<(Option<String>, Vec<String>)>,
     /// The posture that was last read.
-    posture: Option<Posture>,
+    posture: Option<DisplayPosture>,
     /// The cached launch ability of each app, by bundle name.
     launch_abilities: HashMap<String, LaunchAbility>,
     original: OriginalPosture,
     /// Whether the screen timeout has been changed and must be restored.
     holds_screen_on: bool,
-    journal: Option<Journal>,
+    journal: Option<UndoJournal>,
     text_command: TextCommand,
     /// The file name of the screen recording in progress.
     recording: Option<String>,
@@ -115,14 +115,19 @@ impl HarmonyDevice {
         hdc: &Hdc,
         serial: &str,
         settings: DeviceSettings,
-        observer: Option<Observer>,
+        observer: Option<OperationObserver>,
     ) -> Result<Self> {
         let shell = Shell { hdc: hdc.clone(), serial: serial.to_owned() };
         let (mut facts, posture) = read_facts(&shell).await?;
         facts.has_pin = settings.pin.is_some();
         let size = posture.size.or(facts.screens.first().copied());
-        let state = Mutex::new(State { observer, size, posture: Some(posture), ..State::default() });
-        let phone = Arc::new(Phone {
+        let state = Mutex::new(ConnectionState {
+            observer,
+            size,
+            posture: Some(posture),
+            ..ConnectionState::default()
+        });
+        let phone = Arc::new(SharedPhone {
             uitest: Uitest::new(shell.clone()).into(),
             screen_lock: Default::default(),
             shell,
@@ -150,16 +155,16 @@ impl HarmonyDevice {
     }
 }
 
-impl Phone {
+impl SharedPhone {
     /// Locks the state. The guard must never be held across an `await`.
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ConnectionState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Opens the socket, undoes the changes of killed runs, wakes the phone, and starts the background tasks.
     async fn prepare(self: &Arc<Self>) -> Result<JoinSet<()>> {
         let (port, other_journals) = tokio::join!(self.open_socket(), self.start_journal());
-        let forward = port?.map(|port| Change::Forward { port });
+        let forward = port?.map(|port| PhoneChange::Forward { port });
         ignore_unless_lost(self.undo_killed_runs(other_journals?).await)?;
         self.wake_if_enabled().await?;
         let mut background = JoinSet::new();
@@ -317,7 +322,7 @@ impl Device for HarmonyDevice {
         &self.phone.facts
     }
 
-    fn observe(&self, observer: Option<Observer>) {
+    fn observe(&self, observer: Option<OperationObserver>) {
         self.phone.state().observer = observer;
     }
 
@@ -325,13 +330,13 @@ impl Device for HarmonyDevice {
         self.phone.act(action).await
     }
 
-    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
+    async fn snapshot(&self, screenshot: bool, settle: SettleOptions) -> Result<ScreenSnapshot> {
         let mut snapshot = self.phone.snapshot(screenshot, settle).await?;
         self.phone.state().tabs.restore_covered_tab(&mut snapshot.layout);
         Ok(snapshot)
     }
 
-    fn read_ahead(&self, screenshot: bool, settle: Settle) {
+    fn read_ahead(&self, screenshot: bool, settle: SettleOptions) {
         let mut background = self.background.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(tasks) = background.as_mut() else { return };
         if !self.phone.state().read_history.is_slow() {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use events::{DeviceNotice, DeviceNoticeKind};
 use tokio::time::{Instant, sleep};
 
-use super::{POLL_INTERVAL, Phone};
+use super::{POLL_INTERVAL, SharedPhone};
 use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
 use crate::parsers::logs::{self, FaultLogEntry};
@@ -122,7 +122,7 @@ fn announced_overlay(line: &LogLine) -> Option<OverlayKind> {
     }
 }
 
-impl Phone {
+impl SharedPhone {
     pub(super) async fn take_notices(&self) -> Result<Vec<DeviceNotice>> {
         let fetched = self.state().early_faults.take();
         let faults = match fetched {

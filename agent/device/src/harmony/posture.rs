@@ -7,11 +7,11 @@ use events::Orientation;
 use tokio::time::timeout;
 
 use super::facts::read_posture;
-use super::journal::Change;
-use super::{Phone, poll_until};
+use super::journal::PhoneChange;
+use super::{SharedPhone, poll_until};
 use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
-use crate::parsers::display::{Posture, quarter_turns};
+use crate::parsers::display::{DisplayPosture, quarter_turns};
 use crate::{DeviceError, FoldState, Result, Size};
 
 /// The API level of OpenHarmony 5.0.1, whose display service has no switch that fakes the rotation sensor.
@@ -29,7 +29,7 @@ pub(super) struct OriginalPosture {
     pub switched_to: Option<FoldState>,
 }
 
-impl Phone {
+impl SharedPhone {
     pub(super) async fn rotate(&self, wanted: Orientation) -> Result<()> {
         let failed =
             |reason| DeviceError::failed(format!("turning the screen to {}", wanted.as_str()), reason);
@@ -41,7 +41,7 @@ impl Phone {
         }
         if self.state().original.orientation.is_none() {
             self.state().original.orientation = Some(start);
-            self.record_change(Change::TurnedFrom(start)).await?;
+            self.record_change(PhoneChange::TurnedFrom(start)).await?;
         }
         // Some panels are mounted at an angle, so each of the sensor's four positions is tried.
         for turn in 0..4 {
@@ -77,11 +77,11 @@ impl Phone {
         if self.state().original.expanded.is_none() {
             let was_expanded = now != Some(FoldState::Folded);
             self.state().original.expanded = Some(was_expanded);
-            self.record_change(Change::FoldedFrom { was_expanded }).await?;
+            self.record_change(PhoneChange::FoldedFrom { was_expanded }).await?;
         }
         let mut is_allowed = true;
         let area = |size: Size| u64::from(size.width) * u64::from(size.height);
-        let has_switched = |now: &Posture| {
+        let has_switched = |now: &DisplayPosture| {
             let sizes = now.size.map(area).zip(start.size.map(area));
             (now.fold == Some(wanted) && start.fold != now.fold)
                 || sizes.is_some_and(|(now, was)| now != was && (now > was) == expanded)
@@ -117,7 +117,7 @@ impl Phone {
         let panel = if is_reported { None } else { Some(wanted) };
         let earlier = std::mem::replace(&mut self.state().original.switched_to, panel);
         if earlier != panel {
-            self.record_change(Change::SwitchedTo(panel)).await?;
+            self.record_change(PhoneChange::SwitchedTo(panel)).await?;
         }
         Ok(())
     }
@@ -140,7 +140,7 @@ impl Phone {
         restored
     }
 
-    async fn posture(&self) -> Result<Posture> {
+    async fn posture(&self) -> Result<DisplayPosture> {
         let posture = read_posture(&self.shell).await?;
         let mut state = self.state();
         state.size = posture.size.or(state.size);
@@ -149,7 +149,7 @@ impl Phone {
     }
 
     /// Waits for a posture that `is_wanted` accepts. Returns false if none is seen in time.
-    async fn await_posture(&self, is_wanted: impl Fn(&Posture) -> bool) -> Result<bool> {
+    async fn await_posture(&self, is_wanted: impl Fn(&DisplayPosture) -> bool) -> Result<bool> {
         let posture = poll_until(self.settings.effect_timeout / 4, || self.posture(), &is_wanted).await?;
         Ok(is_wanted(&posture))
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use events::{Action, Key, Point};
 use tokio::time::sleep;
 
-use super::journal::Change;
-use super::{Phone, poll_until};
+use super::journal::PhoneChange;
+use super::{SharedPhone, poll_until};
 use crate::error::ignore_unless_lost;
-use crate::geometry::Rectangle;
+use crate::geometry::BoundsGeometry;
 use crate::hdc::Command;
 use crate::parsers::display;
 use crate::perception::Scene;
-use crate::{DeviceError, Node, Pin, Result, Visibility};
+use crate::{DeviceError, LayoutNode, Pin, Result, Visibility};
 
 /// The screen timeout while connected. It is finite, because a run that is killed cannot restore it.
 const SCREEN_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -23,7 +23,7 @@ const KEYPAD_ID: &str = "Digital_PSD_Input_Tip";
 /// at its last digit, and any other PIN only after Enter.
 const PIN_CHECK_TIMEOUT: Duration = Duration::from_millis(1500);
 
-impl Phone {
+impl SharedPhone {
     /// Wakes and unlocks the phone if `auto_wake` is set. A phone that stays locked because no PIN is set
     /// only causes a warning, since many operations still work.
     pub(super) async fn wake_if_enabled(&self) -> Result<()> {
@@ -104,10 +104,10 @@ impl Phone {
 
     /// Lengthens the screen timeout. The same round trip adds that change, and `other_change`, to the
     /// journal.
-    pub(super) async fn hold_screen_on(&self, other_change: Option<Change>) -> Result<()> {
+    pub(super) async fn hold_screen_on(&self, other_change: Option<PhoneChange>) -> Result<()> {
         self.state().holds_screen_on = true;
         let hold = Command::new("power-shell timeout -o").arg(SCREEN_TIMEOUT.as_millis());
-        let mut changes = vec![Change::ScreenTimeout];
+        let mut changes = vec![PhoneChange::ScreenTimeout];
         changes.extend(other_change);
         match self.journal_id() {
             Some(id) => self.power(id.append(&changes).then(hold)).await,
@@ -169,8 +169,9 @@ impl Phone {
 }
 
 fn asks_for_pin(scene: &Scene) -> bool {
-    let takes_pin =
-        |node: &Node| node.visibility == Visibility::Visible && (node.id == KEYPAD_ID || node.is_editable());
+    let takes_pin = |node: &LayoutNode| {
+        node.visibility == Visibility::Visible && (node.id == KEYPAD_ID || node.is_editable())
+    };
     scene.is_locked() && scene.nodes().iter().any(takes_pin)
 }
 
@@ -178,7 +179,7 @@ fn asks_for_pin(scene: &Scene) -> bool {
 /// has single digits too.
 fn keypad_key(scene: &Scene, digit: char) -> Option<Point> {
     let keypad = scene.nodes().iter().position(|node| node.id == KEYPAD_ID)?;
-    let is_key = |node: &&Node| {
+    let is_key = |node: &&LayoutNode| {
         digit.is_ascii_digit() && node.visibility == Visibility::Visible && node.label().chars().eq([digit])
     };
     Some(scene.layout.subtree(keypad).iter().find(is_key)?.bounds.centre())

@@ -18,7 +18,7 @@ pub(super) enum ReadBack {
 
 /// The position of the cursor before typing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cursor {
+pub(super) enum CursorPosition {
     AtEnd,
     /// The field was not tapped, so the cursor stayed wherever it was.
     Unknown,
@@ -27,8 +27,8 @@ pub(super) enum Cursor {
 impl ReadBack {
     /// Compares `found`, the field's text now, with `typed`. `kept` is the text that the field held before
     /// typing.
-    pub fn classify(found: &str, kept: &str, typed: &str, cursor: Cursor) -> Self {
-        let first_place = if cursor == Cursor::AtEnd { kept.len() } else { 0 };
+    pub fn classify(found: &str, kept: &str, typed: &str, cursor: CursorPosition) -> Self {
+        let first_place = if cursor == CursorPosition::AtEnd { kept.len() } else { 0 };
         let is_inserted = |at| {
             let (head, tail) = kept.split_at(at);
             found.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail)) == Some(typed)
@@ -96,7 +96,7 @@ mod tests {
             ("old", "", "", false),
         ] {
             assert_eq!(
-                ReadBack::classify(found, kept, typed, Cursor::AtEnd) == ReadBack::Confirmed,
+                ReadBack::classify(found, kept, typed, CursorPosition::AtEnd) == ReadBack::Confirmed,
                 is_exact,
                 "{found}"
             );

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Phone, poll_until};
+use super::{SharedPhone, poll_until};
 use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
 use crate::{DeviceError, Result};
@@ -19,7 +19,7 @@ fn toggle_command() -> Command {
     Command::new("aa start").args(["-b", RECORDER, "-a", &format!("{RECORDER}.ServiceExtAbility")])
 }
 
-impl Phone {
+impl SharedPhone {
     pub(super) async fn start_recording(&self) -> Result<()> {
         if self.state().recording.is_some() {
             return Err(DeviceError::Invalid("the screen is already being recorded".into()));

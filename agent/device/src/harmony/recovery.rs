@@ -1,20 +1,20 @@
 //! Keeps this connection's journal, and undoes the changes that the journals of killed runs list.
 
-use super::Phone;
-use super::journal::{Change, Journal, JournalId, Journals};
+use super::SharedPhone;
+use super::journal::{JournalId, JournalsById, PhoneChange, UndoJournal};
 use super::posture::OriginalPosture;
 use super::power::RESTORE_TIMEOUT;
 use crate::Result;
 use crate::error::ignore_unless_lost;
 use crate::hdc::Command;
 
-impl Phone {
+impl SharedPhone {
     /// Starts this connection's journal, and returns the journals of other connections.
-    pub(super) async fn start_journal(&self) -> Result<Journals> {
+    pub(super) async fn start_journal(&self) -> Result<JournalsById> {
         if self.settings.changes_nothing() {
-            return Ok(Journals::new());
+            return Ok(JournalsById::new());
         }
-        let (journal, found) = ignore_unless_lost(Journal::start(&self.shell).await)?.unzip();
+        let (journal, found) = ignore_unless_lost(UndoJournal::start(&self.shell).await)?.unzip();
         self.state().journal = journal;
         Ok(found.unwrap_or_default())
     }
@@ -24,14 +24,14 @@ impl Phone {
     }
 
     /// Adds `change` to this connection's journal, if it has one.
-    pub(super) async fn record_change(&self, change: Change) -> Result<()> {
+    pub(super) async fn record_change(&self, change: PhoneChange) -> Result<()> {
         let Some(id) = self.journal_id() else { return Ok(()) };
         ignore_unless_lost(self.shell.run(id.append(&[change])).await).map(drop)
     }
 
     /// Undoes the changes in `journals`, and deletes them. It does nothing while the owner of any journal is
     /// alive, because that run relies on the same settings.
-    pub(super) async fn undo_killed_runs(&self, journals: Journals) -> Result<()> {
+    pub(super) async fn undo_killed_runs(&self, journals: JournalsById) -> Result<()> {
         let Some(remove_journals) = journals.keys().map(|id| id.remove()).reduce(Command::then) else {
             return Ok(());
         };
@@ -46,15 +46,15 @@ impl Phone {
         let mut original = OriginalPosture::default();
         for change in journals.into_values().flat_map(|journal| journal.changes) {
             match change {
-                Change::ScreenTimeout => {
+                PhoneChange::ScreenTimeout => {
                     _ = ignore_unless_lost(self.shell.run(Command::new(RESTORE_TIMEOUT)).await)?
                 }
-                Change::Forward { port } => {
+                PhoneChange::Forward { port } => {
                     ignore_unless_lost(self.uitest.lock().await.remove_stale_forward(port).await)?;
                 }
-                Change::TurnedFrom(orientation) => original.orientation = Some(orientation),
-                Change::FoldedFrom { was_expanded } => original.expanded = Some(was_expanded),
-                Change::SwitchedTo(panel) => original.switched_to = panel,
+                PhoneChange::TurnedFrom(orientation) => original.orientation = Some(orientation),
+                PhoneChange::FoldedFrom { was_expanded } => original.expanded = Some(was_expanded),
+                PhoneChange::SwitchedTo(panel) => original.switched_to = panel,
             }
         }
         self.state().original = original;

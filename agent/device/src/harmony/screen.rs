@@ -7,12 +7,12 @@ use tokio::time::{Instant, sleep};
 
 use super::facts::read_posture;
 use super::read_history::LayoutRead;
-use super::{Phone, WithTransport, via_shell};
+use super::{SharedPhone, WithTransport, via_shell};
 use crate::error::ignore_unless_lost;
 use crate::hdc::{Command, Shell};
 use crate::parsers::bundles;
 use crate::perception::Scene;
-use crate::{DeviceError, FoldState, Result, ScreenSnapshot, Settle, Size, UnsettledAction};
+use crate::{DeviceError, FoldState, Result, ScreenSnapshot, SettleOptions, Size, UnsettledAction};
 
 /// The pauses before each retry of a read. A read can fail while one window replaces another.
 const RETRY_PAUSES: [Duration; 3] =
@@ -48,14 +48,18 @@ pub(crate) async fn take_screenshot(shell: &Shell) -> Result<Vec<u8>> {
     if is_whole { Ok(jpeg) } else { Err(DeviceError::failed("the screenshot", "the picture is cut off")) }
 }
 
-impl Phone {
+impl SharedPhone {
     /// Reads the screen at once, for use inside an action. The read is not reported to the observer.
     pub(super) async fn read_scene(&self) -> Result<Scene> {
         let ((_, scene), _transport) = with_retries(|| self.dump()).await?;
         Ok(scene)
     }
 
-    pub(super) async fn snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
+    pub(super) async fn snapshot(
+        &self,
+        with_screenshot: bool,
+        settle: SettleOptions,
+    ) -> Result<ScreenSnapshot> {
         self.state().read_history.request_count += 1;
         let _guard = self.screen_lock.lock().await;
         // The action stays in the state until a snapshot has settled. If this snapshot fails, the next one
@@ -75,7 +79,7 @@ impl Phone {
 
     /// Takes a snapshot for later use, unless another snapshot or action has been requested since
     /// `request_count` was read.
-    pub(super) async fn read_ahead(&self, request_count: u64, with_screenshot: bool, settle: Settle) {
+    pub(super) async fn read_ahead(&self, request_count: u64, with_screenshot: bool, settle: SettleOptions) {
         let pause = self.state().read_history.layout_time() / 2;
         // A settled screen was just read. The pause lets a client that acts at once do so without waiting for
         // another read.
@@ -92,7 +96,7 @@ impl Phone {
         &self,
         mut action: Option<UnsettledAction>,
         with_screenshot: bool,
-        settle: Settle,
+        settle: SettleOptions,
     ) -> Result<ScreenSnapshot> {
         if let Some(action) = action.as_mut().filter(|action| action.first_read.is_none()) {
             let first = self.first_layout().await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use events::Point;
 
-use super::Phone;
+use super::SharedPhone;
 use crate::hdc::Command;
 use crate::{DeviceError, Result};
 
@@ -23,7 +23,7 @@ pub(super) enum TextCommand {
     AfterTap,
 }
 
-impl Phone {
+impl SharedPhone {
     /// Types `piece` into the focused field. `tap_point` is a point in that field, for the command that
     /// cannot type without tapping.
     pub(super) async fn type_piece(&self, piece: &str, tap_point: Option<Point>) -> Result<()> {

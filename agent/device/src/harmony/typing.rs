@@ -5,12 +5,12 @@ use std::time::Duration;
 use events::{Key, Point, Text};
 use tokio::time::{Instant, sleep};
 
-use super::read_back::{Cursor, ReadBack};
+use super::read_back::{CursorPosition, ReadBack};
 use super::text_commands::is_printable_ascii;
-use super::{Phone, poll_until};
-use crate::geometry::Rectangle;
+use super::{SharedPhone, poll_until};
+use crate::geometry::BoundsGeometry;
 use crate::perception::Scene;
-use crate::{ActionOutcome, DeviceError, Keyboard, Node, Quoted, Result};
+use crate::{ActionOutcome, DeviceError, Keyboard, LayoutNode, Quoted, Result};
 
 const MAX_BYTES: usize = 20_000;
 /// A text is sent in pieces of at most this length. Even if every character needs quoting, a piece fits the
@@ -32,7 +32,7 @@ pub(super) fn check_typable(text: &Text) -> Result<()> {
     }
 }
 
-impl Phone {
+impl SharedPhone {
     /// Types `text` into the focused field. `tapped` is the point at which the field was just tapped, if it
     /// was.
     pub(super) async fn input_text(
@@ -69,7 +69,7 @@ impl Phone {
         }
         let outcome = match field {
             Some(field) => {
-                let cursor = if tapped.is_some() { Cursor::AtEnd } else { Cursor::Unknown };
+                let cursor = if tapped.is_some() { CursorPosition::AtEnd } else { CursorPosition::Unknown };
                 self.read_back(field, if clear { "" } else { &field.text }, text, cursor).await
             }
             None => Ok(ActionOutcome::Typed { confirmed: false }),
@@ -112,7 +112,7 @@ impl Phone {
             tapped.is_none_or(|at| is_steady || field.bounds.contains(at.x, at.y))
         };
         let scene = poll_until(FOCUS_TIMEOUT, || self.read_scene(), has_focus).await?;
-        let missed = |field: &Node| tapped.is_some_and(|at| !is_on_field(&scene, field, at));
+        let missed = |field: &LayoutNode| tapped.is_some_and(|at| !is_on_field(&scene, field, at));
         if Some(scene.fingerprint()) == before && scene.focused_field().is_some_and(missed) {
             return Err(DeviceError::failed(
                 "typing",
@@ -125,13 +125,13 @@ impl Phone {
     /// Checks that `field` now holds `text`. `kept` is the text that the field held before typing.
     async fn read_back(
         &self,
-        field: &Node,
+        field: &LayoutNode,
         kept: &str,
         text: &Text,
-        cursor: Cursor,
+        cursor: CursorPosition,
     ) -> Result<ActionOutcome> {
         let classify = |scene: &Scene| {
-            let is_same = |now: &&Node| {
+            let is_same = |now: &&LayoutNode| {
                 (&now.class, &now.id, now.bounds.left) == (&field.class, &field.id, field.bounds.left)
             };
             let Some(now) = scene.focused_field().filter(is_same) else { return ReadBack::Unverifiable };
@@ -170,7 +170,7 @@ impl Phone {
 
 /// Returns true if `point` is on `field`. A search box's icon and padding count as part of the field inside
 /// it.
-fn is_on_field(scene: &Scene, field: &Node, point: Point) -> bool {
+fn is_on_field(scene: &Scene, field: &LayoutNode, point: Point) -> bool {
     let frame = field.parent.map(|parent| &scene.nodes()[parent]).filter(|parent| parent.class == "Search");
     frame.unwrap_or(field).bounds.contains(point.x, point.y)
 }
@@ -182,7 +182,7 @@ fn is_pasted(piece: &str) -> bool {
 
 /// Returns a point at which a tap puts the cursor after a short text, and misses any buttons at the field's
 /// right edge.
-fn point_near_end(field: &Node) -> Point {
+fn point_near_end(field: &LayoutNode) -> Point {
     Point::new(field.bounds.right - field.bounds.width() / 5, field.bounds.centre().y)
 }
 

@@ -37,12 +37,12 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// The limits on the time that an answer takes and on its length.
 #[derive(Clone, Copy)]
-struct Limits {
+struct AnswerLimits {
     time: Duration,
     bytes: usize,
 }
 
-impl Limits {
+impl AnswerLimits {
     fn within(time: Duration) -> Self {
         Self { time, bytes: MAX_ANSWER_BYTES }
     }
@@ -99,7 +99,7 @@ impl Hdc {
 
     /// Like [`Self::request_within`], but accepts an empty answer.
     async fn send_request(&self, what: &str, key: &str, command: &str, time: Duration) -> Result<String> {
-        let answer = match self.exchange(what, key, command, Limits::within(time)).await {
+        let answer = match self.exchange(what, key, command, AnswerLimits::within(time)).await {
             Err(DeviceError::Unanswered { reason, .. }) if command.starts_with("tconn") => {
                 return Err(DeviceError::failed(what, reason));
             }
@@ -116,8 +116,8 @@ impl Hdc {
 
     /// Sends `command` and returns the raw answer. It sends the command again only if the server says that
     /// the link to the phone was not ready.
-    async fn exchange(&self, what: &str, key: &str, command: &str, limits: Limits) -> Result<Vec<u8>> {
-        let Limits { time, bytes } = limits;
+    async fn exchange(&self, what: &str, key: &str, command: &str, limits: AnswerLimits) -> Result<Vec<u8>> {
+        let AnswerLimits { time, bytes } = limits;
         let warm_up_deadline = Instant::now() + WARM_UP_TIME.min(time);
         let too_slow =
             |_| DeviceError::Unanswered { what: what.into(), reason: format!("waited {time:.0?}") };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::failure::parse_failure;
-use super::{Channel, Command, Hdc, Limits};
+use super::{AnswerLimits, Channel, Command, Hdc};
 use crate::{ConnectionError, DeviceError, Result};
 
 const STATUS_MARKER: &str = "__harmonyrun_status=";
@@ -25,7 +25,7 @@ pub(crate) struct Shell {
 }
 
 /// The result of a command that ran to its end.
-pub(crate) struct Output {
+pub(crate) struct ShellOutput {
     /// The command's name, for error messages.
     what: &'static str,
     /// The standard output and the standard error, mixed.
@@ -36,7 +36,7 @@ pub(crate) struct Output {
 impl Shell {
     /// Runs `command` once. It fails only if the command did not run to its end; a non-zero exit status is
     /// not an error here.
-    pub async fn run(&self, command: Command) -> Result<Output> {
+    pub async fn run(&self, command: Command) -> Result<ShellOutput> {
         let limit = self.hdc.settings.timeout + command.extra_time();
         let reason = match self.run_within(&command, limit).await {
             Ok(Some(output)) => return Ok(output),
@@ -80,11 +80,11 @@ impl Shell {
     }
 
     /// Returns `None` if the output was cut off before the exit status.
-    async fn run_within(&self, command: &Command, limit: Duration) -> Result<Option<Output>> {
+    async fn run_within(&self, command: &Command, limit: Duration) -> Result<Option<ShellOutput>> {
         let what = command.name();
         tracing::debug!(serial = self.serial, "shell: {what}");
         let request = format!("shell {} & {WAIT_OR_KILL}; echo {STATUS_MARKER}$?", command.to_single_job());
-        let limits = Limits { time: limit, bytes: command.max_bytes() };
+        let limits = AnswerLimits { time: limit, bytes: command.max_bytes() };
         let mut bytes = self.hdc.exchange(what, &self.serial, &request, limits).await?;
         let Some((at, status)) = find_exit_status(&bytes) else {
             return match parse_failure(what, &self.serial, &bytes) {
@@ -93,7 +93,7 @@ impl Shell {
             };
         };
         bytes.truncate(at);
-        Ok(Some(Output { what, bytes, status }))
+        Ok(Some(ShellOutput { what, bytes, status }))
     }
 }
 
@@ -104,7 +104,7 @@ fn find_exit_status(output: &[u8]) -> Option<(usize, i32)> {
     Some((position, status.trim().parse().ok()?))
 }
 
-impl Output {
+impl ShellOutput {
     pub fn text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
     }

@@ -28,12 +28,12 @@ struct Module {
 #[serde(default)]
 struct Ability {
     name: String,
-    skills: Vec<Skill>,
+    skills: Vec<AbilitySkill>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Skill {
+struct AbilitySkill {
     actions: Vec<String>,
     entities: Vec<String>,
 }
@@ -57,7 +57,7 @@ impl Bundle {
         modules.into_iter().find_map(|module| {
             let abilities = || module.ability_infos.iter();
             let is_main = |ability: &&Ability| is_same_ability(&ability.name, &module.main_ability);
-            let on_launcher = abilities().filter(|ability| ability.skills.iter().any(Skill::is_home));
+            let on_launcher = abilities().filter(|ability| ability.skills.iter().any(AbilitySkill::is_home));
             let ability =
                 on_launcher.min_by_key(|ability| !is_main(ability)).or_else(|| abilities().find(is_main))?;
             Some(LaunchAbility { ability: ability.name.clone(), module: module.module_name.clone() })
@@ -65,7 +65,7 @@ impl Bundle {
     }
 }
 
-impl Skill {
+impl AbilitySkill {
     fn is_home(&self) -> bool {
         self.entities.iter().any(|entity| entity == "entity.system.home")
             && self
@@ -99,14 +99,14 @@ pub(crate) fn is_package(name: &str) -> bool {
 /// Parses the output of `bm dump -a -l`. Returns `None` if the phone is too old to have that option.
 pub(crate) fn parse_labelled_apps(output: &str) -> Option<Vec<App>> {
     #[derive(Deserialize)]
-    struct Labelled {
+    struct LabelledApp {
         #[serde(rename = "bundleName")]
         package: String,
         label: Option<String>,
     }
-    let apps: Vec<Labelled> = serde_json::from_str(&output[output.find('[')?..]).ok()?;
+    let apps: Vec<LabelledApp> = serde_json::from_str(&output[output.find('[')?..]).ok()?;
     let to_app =
-        |app: Labelled| App { package: app.package, name: app.label.as_deref().and_then(parse_label) };
+        |app: LabelledApp| App { package: app.package, name: app.label.as_deref().and_then(parse_label) };
     Some(apps.into_iter().map(to_app).collect())
 }
 

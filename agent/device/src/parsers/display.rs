@@ -7,7 +7,7 @@ use crate::{FoldState, Size};
 
 /// How the screen is rotated and folded, as `hidumper -s DisplayManagerService -a -a` reports it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Posture {
+pub(crate) struct DisplayPosture {
     /// The screen's size in its current rotation.
     pub size: Option<Size>,
     pub orientation: Option<Orientation>,
@@ -15,7 +15,7 @@ pub(crate) struct Posture {
     pub fold: Option<FoldState>,
 }
 
-impl Posture {
+impl DisplayPosture {
     pub fn parse(dump: &str) -> Self {
         let screen = own_screen(dump);
         let size = field(screen, "Bounds<L,T,W,H>:").and_then(|bounds| {

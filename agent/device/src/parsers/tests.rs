@@ -49,8 +49,8 @@ fn real_displays() {
     assert_eq!(display::parse_panels(&read_sample("hidumper-render-screen-2024")), [Size::new(1260, 2720)]);
     assert_eq!(display::parse_panels(&read_sample("hidumper-render-screen-2026")), [Size::new(1216, 2688)]);
     assert_eq!(
-        display::Posture::parse(&read_sample("hidumper-display-manager")),
-        display::Posture {
+        display::DisplayPosture::parse(&read_sample("hidumper-display-manager")),
+        display::DisplayPosture {
             size: Some(Size::new(1260, 2720)),
             orientation: Some(Orientation::Portrait),
             fold: None
@@ -81,7 +81,7 @@ fn both_spellings_of_a_panels_size_are_read_and_the_panel_that_is_on_comes_first
 #[test]
 fn a_tri_fold_is_named_by_its_first_hinge() {
     let dump = "PhysicalFoldStatus: EXPAND\nDisplayFoldStatus:  FOLD_STATE_FOLDED_WITH_SECOND_EXPAND\n";
-    assert_eq!(display::Posture::parse(dump).fold, Some(FoldState::Folded));
+    assert_eq!(display::DisplayPosture::parse(dump).fold, Some(FoldState::Folded));
 }
 
 #[test]
@@ -133,8 +133,9 @@ fn the_phones_own_screen_is_read_while_it_is_casting() {
         )
     };
     for (cast, own) in [("isInternal: false", "isInternal: true"), ("ScreenType: 2", "ScreenType: 1")] {
-        let posture =
-            display::Posture::parse(&(screen(9, cast, 1, "1920, 1080") + &screen(0, own, 0, "540, 1170")));
+        let posture = display::DisplayPosture::parse(
+            &(screen(9, cast, 1, "1920, 1080") + &screen(0, own, 0, "540, 1170")),
+        );
         assert_eq!(
             (posture.size, posture.orientation),
             (Some(Size::new(540, 1170)), Some(Orientation::Portrait))

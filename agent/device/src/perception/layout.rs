@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use thiserror::Error;
 
-use super::Node;
+use super::LayoutNode;
 use crate::Size;
-use crate::geometry::Rectangle;
+use crate::geometry::BoundsGeometry;
 
 /// The limit on a layout's depth. It is four times the depth of the deepest known layout, and far from
 /// overflowing a thread's stack.
@@ -35,7 +35,7 @@ pub enum LayoutError {
 pub(crate) struct Layout {
     pub size: Size,
     /// All nodes in depth-first order. The nodes without a parent are the windows.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<LayoutNode>,
 }
 
 impl Layout {
@@ -72,7 +72,7 @@ impl Layout {
     }
 
     /// Returns the node `top` and all of its descendants.
-    pub fn subtree(&self, top: usize) -> &[Node] {
+    pub fn subtree(&self, top: usize) -> &[LayoutNode] {
         &self.nodes[top..self.nodes[top].end]
     }
 
@@ -88,7 +88,7 @@ impl Layout {
 }
 
 /// Removes the first node, and corrects the indexes in the others. Its children become windows.
-fn remove_root(nodes: &mut Vec<Node>) -> Node {
+fn remove_root(nodes: &mut Vec<LayoutNode>) -> LayoutNode {
     let root = nodes.remove(0);
     for node in nodes {
         node.parent = node.parent.and_then(|parent| parent.checked_sub(1));
@@ -99,7 +99,7 @@ fn remove_root(nodes: &mut Vec<Node>) -> Node {
 
 /// A deserializer that appends a node with its descendants, or a list of such nodes, to `nodes`.
 struct SubtreeReader<'a> {
-    nodes: &'a mut Vec<Node>,
+    nodes: &'a mut Vec<LayoutNode>,
     parent: Option<usize>,
     /// The depth of JSON nesting. Each level of nodes adds two.
     level: usize,
@@ -114,7 +114,7 @@ impl SubtreeReader<'_> {
     /// be part of every level of the recursion.
     #[inline(never)]
     fn read_attributes<'de, A: MapAccess<'de>>(&mut self, index: usize, map: &mut A) -> Result<(), A::Error> {
-        self.nodes[index] = map.next_value::<Attributes>()?.into_node(self.parent);
+        self.nodes[index] = map.next_value::<NodeAttributes>()?.into_node(self.parent);
         Ok(())
     }
 }
@@ -148,7 +148,7 @@ impl<'de> Visitor<'de> for SubtreeReader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         let index = self.nodes.len();
-        self.nodes.push(Node { parent: self.parent, ..Node::default() });
+        self.nodes.push(LayoutNode { parent: self.parent, ..LayoutNode::default() });
         while let Some(BorrowedStr(key)) = map.next_key()? {
             match &*key {
                 "attributes" => self.read_attributes(index, &mut map)?,
@@ -167,7 +167,7 @@ struct BorrowedStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Attributes<'a> {
+struct NodeAttributes<'a> {
     r#type: String,
     id: String,
     key: String,
@@ -196,14 +196,14 @@ struct Attributes<'a> {
     hit_test_behavior: BorrowedStr<'a>,
 }
 
-impl Attributes<'_> {
-    fn into_node(self, parent: Option<usize>) -> Node {
+impl NodeAttributes<'_> {
+    fn into_node(self, parent: Option<usize>) -> LayoutNode {
         let or = |first: String, second: String| if first.is_empty() { second } else { first };
         let bounds = parse_bounds(&self.bounds.0).unwrap_or_default();
         let is_checked = self.checked.0 == "true";
         let is_checkable = is_checked || self.checkable.0 == "true";
         let colour = self.background_color.0.strip_prefix('#');
-        Node {
+        LayoutNode {
             parent,
             class: self.r#type,
             id: or(self.id, self.key),
@@ -230,7 +230,7 @@ impl Attributes<'_> {
             lets_touches_through: ["None", "Transparent"]
                 .iter()
                 .any(|mode| self.hit_test_behavior.0.ends_with(mode)),
-            ..Node::default()
+            ..LayoutNode::default()
         }
     }
 }

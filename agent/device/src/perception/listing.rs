@@ -12,13 +12,13 @@ use super::{Visibility, WindowRole};
 const CLIP_TOLERANCE: i32 = 8;
 
 #[derive(Default)]
-pub(super) struct Listing {
+pub(super) struct ElementListing {
     pub elements: Vec<Element>,
     /// For each numbered element, the area in which to tap it, or the reason why it cannot be tapped.
     pub targets: Vec<Result<Bounds, Visibility>>,
 }
 
-impl Listing {
+impl ElementListing {
     pub fn new(scene: &Scene, items: Vec<OutlineItem>) -> Self {
         let mut listing = Self::default();
         let mut pending: Vec<_> = items.into_iter().rev().map(|item| (item, 0)).collect();

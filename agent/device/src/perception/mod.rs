@@ -24,19 +24,19 @@ use serde::{Deserialize, Serialize};
 use thiserror::Error;
 
 pub use self::layout::LayoutError;
-use self::listing::Listing;
-pub use self::node::{Node, Visibility, WindowRole};
+use self::listing::ElementListing;
+pub use self::node::{LayoutNode, Visibility, WindowRole};
 pub(crate) use self::scene::Scene;
 pub use self::screen_state::{Keyboard, ModalKind, Page};
 pub use self::text::Quoted;
 use self::text::ScreenText;
-use crate::geometry::Rectangle;
+use crate::geometry::BoundsGeometry;
 use crate::{ScreenSnapshot, Size};
 
 /// The form in which the screen is shown to the model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Mode {
+pub enum PerceptionMode {
     /// The model gets the screen text and no picture.
     A11y,
     /// The model gets the picture and the header of the screen text, without the list of elements.
@@ -50,7 +50,7 @@ pub enum Mode {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PerceiveOptions {
     /// Whether the model gets the text, the picture or both.
-    pub mode: Mode,
+    pub mode: PerceptionMode,
     /// Whether to leave out nodes that only arrange other nodes, and to merge a control's texts into the
     /// control.
     pub simplify_tree: bool,
@@ -63,7 +63,12 @@ pub struct PerceiveOptions {
 
 impl Default for PerceiveOptions {
     fn default() -> Self {
-        Self { mode: Mode::Both, simplify_tree: true, filter_tree: true, normalized_coordinates: false }
+        Self {
+            mode: PerceptionMode::Both,
+            simplify_tree: true,
+            filter_tree: true,
+            normalized_coordinates: false,
+        }
     }
 }
 
@@ -90,15 +95,15 @@ pub struct Perception {
     /// Whether the lock screen is shown.
     pub locked: bool,
     /// Every node of the layout, with parents before their children. Assertions use this list.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<LayoutNode>,
     /// For each numbered element, the area in which to tap it, or the reason why it cannot be tapped.
     targets: Vec<Result<Bounds, Visibility>>,
-    units: Units,
+    units: CoordinateUnits,
 }
 
 /// The units of a model's coordinates. The picture, the text and the tools all use the same units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Units {
+enum CoordinateUnits {
     Pixels,
     Thousandths,
     Picture(Size),
@@ -165,7 +170,7 @@ pub(crate) fn perceive_with(
     picture: Option<Size>,
 ) -> Result<Perception, LayoutError> {
     let scene = Scene::parse(layout)?;
-    let Listing { elements, targets } = Listing::new(&scene, outline::outline(&scene, options));
+    let ElementListing { elements, targets } = ElementListing::new(&scene, outline::outline(&scene, options));
     let size = scene.layout.size;
     let mut screen = Perception {
         text: String::new(),
@@ -185,9 +190,11 @@ pub(crate) fn perceive_with(
         nodes: scene.layout.nodes,
         targets,
         units: match options.mode {
-            _ if options.normalized_coordinates => Units::Thousandths,
-            Mode::Screenshot | Mode::Both => Units::Picture(picture.unwrap_or(size)),
-            Mode::A11y => Units::Pixels,
+            _ if options.normalized_coordinates => CoordinateUnits::Thousandths,
+            PerceptionMode::Screenshot | PerceptionMode::Both => {
+                CoordinateUnits::Picture(picture.unwrap_or(size))
+            }
+            PerceptionMode::A11y => CoordinateUnits::Pixels,
         },
     };
     screen.text = ScreenText { screen: &screen, options, snapshot }.to_string();
@@ -233,9 +240,9 @@ impl Perception {
 
     fn size_in_units(&self) -> Size {
         match self.units {
-            Units::Pixels => self.size,
-            Units::Thousandths => Size::new(1000, 1000),
-            Units::Picture(size) => size,
+            CoordinateUnits::Pixels => self.size,
+            CoordinateUnits::Thousandths => Size::new(1000, 1000),
+            CoordinateUnits::Picture(size) => size,
         }
     }
 

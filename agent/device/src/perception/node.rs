@@ -6,14 +6,14 @@ use events::Bounds;
 
 /// A node as the phone reported it, together with its visibility.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Node {
+pub struct LayoutNode {
     /// The index of the parent in the list of nodes, or `None` for a window.
     pub parent: Option<usize>,
     /// The ArkUI component type, such as `Button`.
     pub class: String,
     /// The id that the app gave to the node, or else its key. It may be empty.
     pub id: String,
-    /// The text exactly as reported, including invisible characters. For a cleaned form, see [`Node::label`].
+    /// The text exactly as reported, including invisible characters. For a cleaned form, see [`LayoutNode::label`].
     pub text: String,
     /// The placeholder of a text field.
     pub hint: String,
@@ -82,7 +82,7 @@ pub enum WindowRole {
     StatusBar,
 }
 
-impl Node {
+impl LayoutNode {
     /// Returns the node's text without invisible characters and outer spaces. If there is no text and the
     /// node is not a field, it returns the description instead.
     pub fn label(&self) -> Cow<'_, str> {

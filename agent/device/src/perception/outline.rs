@@ -5,8 +5,8 @@ use events::Bounds;
 
 use super::node::strip_invisible;
 use super::scene::Scene;
-use super::{ModalKind, Node, PerceiveOptions, Visibility, WindowRole};
-use crate::geometry::Rectangle;
+use super::{LayoutNode, ModalKind, PerceiveOptions, Visibility, WindowRole};
+use crate::geometry::BoundsGeometry;
 
 /// A control with more texts than this, or with several texts that exceed [`MAX_ABSORBED_CHARS`], is a page
 /// or a card. Its texts stay separate elements.
@@ -57,7 +57,7 @@ struct Outliner<'a> {
 }
 
 impl Outliner<'_> {
-    fn node(&self, index: usize) -> &Node {
+    fn node(&self, index: usize) -> &LayoutNode {
         &self.scene.nodes()[index]
     }
 
@@ -97,7 +97,7 @@ impl Outliner<'_> {
             // Only the innermost texts are used, because a clock reports its time twice: as a whole and in
             // parts.
             let has_text =
-                |node: &Node| node.visibility == Visibility::Visible && !node.shown_text().is_empty();
+                |node: &LayoutNode| node.visibility == Visibility::Visible && !node.shown_text().is_empty();
             let is_innermost = |&index: &usize| {
                 has_text(self.node(index)) && !self.scene.layout.subtree(index)[1..].iter().any(has_text)
             };
@@ -224,7 +224,7 @@ impl Outliner<'_> {
         {
             let mut inner = item.children.remove(0);
             // Of the two controls, the one that has a state or a more specific class is listed.
-            let has_state = |node: &Node| node.is_editable() || node.checked.is_some() || node.disabled;
+            let has_state = |node: &LayoutNode| node.is_editable() || node.checked.is_some() || node.disabled;
             if has_state(self.node(inner.node))
                 || (node.is_generic_class() && !self.node(inner.node).is_generic_class())
             {
@@ -338,7 +338,7 @@ impl Outliner<'_> {
     }
 }
 
-impl Node {
+impl LayoutNode {
     /// Returns true if the node's class does not say what kind of control it is.
     fn is_generic_class(&self) -> bool {
         !matches!(
@@ -349,7 +349,7 @@ impl Node {
 }
 
 /// Returns the node's text, and its description if that adds something.
-fn own_labels(node: &Node) -> Vec<String> {
+fn own_labels(node: &LayoutNode) -> Vec<String> {
     let text = node.shown_text();
     let description = strip_invisible(&node.description);
     // A field's description is shown as its hint, so that it is not mistaken for its content.

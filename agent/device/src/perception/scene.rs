@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use events::Bounds;
 
 use super::layout::{Layout, LayoutError};
-use super::{ModalKind, Node, Visibility, WindowRole, windows};
-use crate::geometry::{Rectangle, Region};
+use super::{LayoutNode, ModalKind, Visibility, WindowRole, windows};
+use crate::geometry::{BoundsGeometry, Region};
 
 /// A background with at least this opacity hides the text under it.
 const MIN_OPAQUE_OPACITY: f32 = 0.88;
@@ -30,11 +30,11 @@ pub(crate) struct Scene {
     /// For each node, its position in the drawing order.
     rank: Vec<usize>,
     /// All covers, in drawing order.
-    covers: Vec<Cover>,
+    covers: Vec<CoveringArea>,
 }
 
 /// An area that hides the nodes drawn before it, or that only takes their touches.
-struct Cover {
+struct CoveringArea {
     node: usize,
     area: Bounds,
     /// Whether the area hides the nodes. If this is false, it only takes their touches.
@@ -88,7 +88,7 @@ impl Scene {
         }
     }
 
-    pub fn nodes(&self) -> &[Node] {
+    pub fn nodes(&self) -> &[LayoutNode] {
         &self.layout.nodes
     }
 
@@ -125,7 +125,7 @@ impl Scene {
     }
 
     /// Returns what is left of `node` after removing the later covers that `counts` accepts.
-    fn uncovered(&self, node: usize, counts: impl Fn(&Cover) -> bool) -> Region {
+    fn uncovered(&self, node: usize, counts: impl Fn(&CoveringArea) -> bool) -> Region {
         let mut region = Region::new(self.clipped[node]);
         let role = self.layout.nodes[node].window;
         if region.is_empty() || role == WindowRole::StatusBar || self.is_in_toast(node) {
@@ -185,10 +185,10 @@ impl Scene {
         // The status bar is transparent, but it takes all touches.
         let is_bar = node.window == WindowRole::StatusBar && node.parent.is_none();
         if let Some(area) = hidden {
-            self.covers.push(Cover { node: index, area, hides: true });
+            self.covers.push(CoveringArea { node: index, area, hides: true });
         }
         if takes_touches || is_bar {
-            self.covers.push(Cover { node: index, area, hides: false });
+            self.covers.push(CoveringArea { node: index, area, hides: false });
         }
         if let Some(kind) = modal
             && node.window != WindowRole::Keyboard

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::scene::Scene;
 use super::windows::{KEYBOARD_BUNDLES, KEYBOARD_PANEL, SYSTEM_UI};
-use super::{Node, Visibility, WindowRole};
-use crate::geometry::Rectangle;
+use super::{LayoutNode, Visibility, WindowRole};
+use crate::geometry::BoundsGeometry;
 
 /// The page that an app shows. Many apps use one path for all their pages, so the title and the tab are part
 /// of a page's name too. It prints as `path#title@tab`, without the parts that are unknown.
@@ -60,7 +60,7 @@ impl ModalKind {
     }
 
     /// Returns the kind of overlay that the node's class declares, if any.
-    pub(super) fn of(node: &Node) -> Option<Self> {
+    pub(super) fn of(node: &LayoutNode) -> Option<Self> {
         Some(match node.class.as_str() {
             "Dialog" | "AlertDialog" | "ActionSheet" | "alertDialog" => Self::Dialog,
             "SheetWrapper" | "SheetPage" => Self::HalfModal,
@@ -125,7 +125,7 @@ impl Scene {
 
     /// Returns an attribute of the front window, or else of another window of the same app. A dialog in its
     /// own window names no ability or page, but the app's main window does.
-    pub(super) fn window_attribute(&self, fact: impl Fn(&Node) -> &String) -> Option<String> {
+    pub(super) fn window_attribute(&self, fact: impl Fn(&LayoutNode) -> &String) -> Option<String> {
         let front = &self.nodes()[self.front_window()?];
         let siblings = self.layout.windows().map(|window| &self.nodes()[window]);
         let mut of_app =
@@ -149,7 +149,7 @@ impl Scene {
     }
 
     /// Returns the front window's last tab bar that has a selected tab, and that tab's name.
-    fn selected_tab(&self) -> Option<(&Node, String)> {
+    fn selected_tab(&self) -> Option<(&LayoutNode, String)> {
         let window = self.front_window()?;
         let is_bar = |&node: &usize| {
             self.nodes()[node].class == "TabBar" && self.nodes()[node].visibility != Visibility::OffScreen
@@ -169,14 +169,14 @@ impl Scene {
         let now = self.page();
         let before = earlier.page();
         // Tabs share a path and often a title, so only the field shows that the tab is still the same.
-        let is_same_field = |node: &Node| {
+        let is_same_field = |node: &LayoutNode| {
             let has_same_hint = node.hint == field.hint || !field.id.is_empty();
             node.visibility == Visibility::Visible
                 && node.class == field.class
                 && node.id == field.id
                 && has_same_hint
         };
-        let hides_bar = |node: &Node| {
+        let hides_bar = |node: &LayoutNode| {
             node.window == WindowRole::Keyboard && node.bounds.intersection(&bar.bounds).is_some()
         };
         let is_same_page = (self.app(), now.path, now.title) == (earlier.app(), before.path, before.title)
@@ -195,7 +195,7 @@ impl Scene {
     /// button's description and a badge's count, which may come before the title.
     fn first_label(&self, top: usize) -> Option<String> {
         let shown = self.layout.subtree(top).iter().filter(|node| node.visibility != Visibility::OffScreen);
-        let texts = shown.map(Node::shown_text).filter(|text| !text.is_empty());
+        let texts = shown.map(LayoutNode::shown_text).filter(|text| !text.is_empty());
         texts.min_by_key(|text| text.chars().all(|character| !character.is_alphabetic())).map(Into::into)
     }
 
@@ -242,7 +242,7 @@ impl Scene {
         let mut keys = (self.nodes().iter())
             .filter(|node| node.window == WindowRole::Keyboard && node.visibility == Visibility::Visible)
             .peekable();
-        let says_secure = |node: &Node| {
+        let says_secure = |node: &LayoutNode| {
             node.id == "safeImage"
                 || ["安全键盘", "安全鍵盤", "secure keyboard"]
                     .iter()
@@ -255,7 +255,7 @@ impl Scene {
     }
 
     /// Returns the field that would receive typed text.
-    pub fn focused_field(&self) -> Option<&Node> {
+    pub fn focused_field(&self) -> Option<&LayoutNode> {
         self.nodes()
             .iter()
             .rfind(|node| node.focused && node.is_editable() && node.window != WindowRole::Keyboard)

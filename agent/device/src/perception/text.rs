@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use events::{Bounds, DIALOG_LINE, Element};
 
-use super::{Keyboard, ModalKind, Mode, PerceiveOptions, Perception, Units, Visibility};
+use super::{CoordinateUnits, Keyboard, ModalKind, PerceiveOptions, Perception, PerceptionMode, Visibility};
 use crate::ScreenSnapshot;
 
 const MAX_LABEL_CHARS: usize = 2_000;
@@ -24,7 +24,7 @@ pub(super) struct ScreenText<'a> {
 impl fmt::Display for ScreenText<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_facts(out)?;
-        if self.options.mode == Mode::Screenshot {
+        if self.options.mode == PerceptionMode::Screenshot {
             return Ok(());
         }
         let elements = &self.screen.elements.elements;
@@ -56,9 +56,11 @@ impl ScreenText<'_> {
             writeln!(out, "Tab: {}", Quoted(tab))?;
         }
         match screen.units {
-            Units::Picture(size) => writeln!(out, "Screen: {size}")?,
-            Units::Thousandths => writeln!(out, "Screen: {}\nCoordinates: 0-1000 on both axes", screen.size)?,
-            Units::Pixels => writeln!(out, "Screen: {}", screen.size)?,
+            CoordinateUnits::Picture(size) => writeln!(out, "Screen: {size}")?,
+            CoordinateUnits::Thousandths => {
+                writeln!(out, "Screen: {}\nCoordinates: 0-1000 on both axes", screen.size)?
+            }
+            CoordinateUnits::Pixels => writeln!(out, "Screen: {}", screen.size)?,
         }
         if screen.size.width > screen.size.height {
             writeln!(out, "Orientation: landscape")?;

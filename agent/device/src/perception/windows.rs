@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::layout::Layout;
 use super::{ModalKind, WindowRole};
-use crate::geometry::Rectangle;
+use crate::geometry::BoundsGeometry;
 
 /// The bundle that draws the launcher, the lock screen and the status bar.
 pub(crate) const SYSTEM_UI: &str = events::LAUNCHER;

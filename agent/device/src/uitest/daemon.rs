@@ -20,7 +20,7 @@ pub(crate) const AGENT_INSTALL_HINT: &str =
 
 /// A port on the hdc server's computer that is forwarded to the uitest agent. The forward outlives this process
 /// unless it is removed.
-pub(super) struct Forward {
+pub(super) struct PortForward {
     port: u16,
     endpoint: &'static str,
 }
@@ -28,7 +28,7 @@ pub(super) struct Forward {
 /// Manages the uitest daemon on one phone, and the port forward to it.
 pub(super) struct Daemon {
     shell: Shell,
-    forward: Option<Forward>,
+    forward: Option<PortForward>,
 }
 
 fn socket_error(reason: impl ToString) -> DeviceError {
@@ -136,7 +136,7 @@ impl Daemon {
 
     pub async fn remove_forward(&mut self) -> Result<()> {
         match self.forward.take() {
-            Some(Forward { port, endpoint }) => self.remove_rule(&format!("tcp:{port} {endpoint}")).await,
+            Some(PortForward { port, endpoint }) => self.remove_rule(&format!("tcp:{port} {endpoint}")).await,
             None => Ok(()),
         }
     }
@@ -179,7 +179,7 @@ impl Daemon {
         if !answer.contains("result:OK") {
             return Err(DeviceError::failed(what, answer.trim()));
         }
-        self.forward = Some(Forward { port, endpoint });
+        self.forward = Some(PortForward { port, endpoint });
         Ok(())
     }
 

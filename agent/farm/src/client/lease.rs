@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use device::{ConnectionError, Device, DeviceError, DeviceFacts, Observer};
+use device::{ConnectionError, Device, DeviceError, DeviceFacts, OperationObserver};
 use reqwest::{Method, RequestBuilder};
 use runtime::Connector;
 use tokio::sync::oneshot;
@@ -91,7 +91,7 @@ impl LeaseHandle {
 
 #[async_trait]
 impl Connector for LeaseHandle {
-    async fn connect(&self, observer: Observer) -> Result<Box<dyn Device>, DeviceError> {
+    async fn connect(&self, observer: OperationObserver) -> Result<Box<dyn Device>, DeviceError> {
         let mut facts: DeviceFacts = match &self.lease.grant.facts {
             Some(facts) => {
                 // Connecting to a local phone wakes it too. The previous case may have turned the screen off.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use device::{
-    ActionOutcome, App, Device, DeviceError, DeviceFacts, LogLine, Observer, Result, ScreenSnapshot, Settle,
-    UnsettledAction,
+    ActionOutcome, App, Device, DeviceError, DeviceFacts, LogLine, OperationObserver, Result, ScreenSnapshot,
+    SettleOptions, UnsettledAction,
 };
 use events::{Action, DeviceNotice, DeviceOp};
 use remote_api::UiEvent;
@@ -31,7 +31,7 @@ pub(super) struct RemotePhone {
 
 #[derive(Default)]
 struct ConnectionState {
-    observer: Option<Observer>,
+    observer: Option<OperationObserver>,
     /// The notices that have arrived and have not been taken yet.
     notices: Vec<DeviceNotice>,
     /// True if `notices` came with a snapshot and no action has followed, so the host need not be asked for more.
@@ -45,7 +45,7 @@ struct ConnectionState {
 }
 
 impl RemotePhone {
-    pub fn new(lease: Arc<LeaseClient>, facts: DeviceFacts, observer: Observer) -> Self {
+    pub fn new(lease: Arc<LeaseClient>, facts: DeviceFacts, observer: OperationObserver) -> Self {
         let state = ConnectionState { observer: Some(observer), ..ConnectionState::default() };
         Self { lease, facts, state: Mutex::new(state) }
     }
@@ -101,7 +101,11 @@ impl RemotePhone {
         self.state().notices.extend(screen.events.drain(..).filter_map(UiEvent::into_notice));
     }
 
-    async fn fetch_raw_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
+    async fn fetch_raw_snapshot(
+        &self,
+        with_screenshot: bool,
+        settle: SettleOptions,
+    ) -> Result<ScreenSnapshot> {
         let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u32::MAX);
         let query = RawScreenQuery {
             events_received: self.lease.events_received.load(Ordering::Relaxed),
@@ -125,7 +129,11 @@ impl RemotePhone {
     }
 
     /// Fetches observations from the Python tool's host until the screen has settled.
-    async fn poll_for_snapshot(&self, with_screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
+    async fn poll_for_snapshot(
+        &self,
+        with_screenshot: bool,
+        settle: SettleOptions,
+    ) -> Result<ScreenSnapshot> {
         let read = |with_screenshot| async move {
             let (mut screen, screenshot) = self.lease.fetch_screen(with_screenshot, None).await?;
             self.collect_notices(&mut screen);
@@ -154,7 +162,7 @@ impl Device for RemotePhone {
         &self.facts
     }
 
-    fn observe(&self, observer: Option<Observer>) {
+    fn observe(&self, observer: Option<OperationObserver>) {
         self.state().observer = observer;
     }
 
@@ -174,7 +182,7 @@ impl Device for RemotePhone {
         outcome
     }
 
-    async fn snapshot(&self, screenshot: bool, settle: Settle) -> Result<ScreenSnapshot> {
+    async fn snapshot(&self, screenshot: bool, settle: SettleOptions) -> Result<ScreenSnapshot> {
         let read = async {
             if self.lease.has_python_host() {
                 self.poll_for_snapshot(screenshot, settle).await

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use device::{Capture, CaptureOptions, Device, DeviceError, HarmonyDevice, ScreenSnapshot, Settle};
+use device::{
+    CaptureOptions, Device, DeviceError, HarmonyDevice, ScreenCapture, ScreenSnapshot, SettleOptions,
+};
 use remote_api::UiEvent;
 
 use super::ArchiveSettings;
@@ -61,7 +63,7 @@ impl LeasedPhone {
     pub async fn snapshot(
         &mut self,
         with_screenshot: bool,
-        settle: Settle,
+        settle: SettleOptions,
     ) -> Result<ScreenSnapshot, DeviceError> {
         let snapshot = self.device.snapshot(with_screenshot, settle).await?;
         if let Some(number) = self.next_screen_number {
@@ -99,7 +101,7 @@ impl LeasedPhone {
         snapshot: ScreenSnapshot,
         options: &CaptureOptions,
     ) -> Result<ScreenState, DeviceError> {
-        let observation = to_observation(&Capture::of(snapshot, options)?);
+        let observation = to_observation(&ScreenCapture::of(snapshot, options)?);
         Ok(ScreenState { observation, ..self.read_events(None).await? })
     }
 

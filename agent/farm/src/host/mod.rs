@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::serve::ListenerExt;
-use device::{CaptureOptions, DeviceError, Mode};
+use device::{CaptureOptions, DeviceError, PerceptionMode};
 pub use install_folder::{InstallFolder, NotAFolder};
 use lease_manager::LeaseManager;
 use remote_api::{LocalDevices, Token};
@@ -60,14 +60,14 @@ pub struct ArchiveSettings {
 }
 
 /// A host that is ready to serve.
-pub struct Host {
+pub struct FarmHost {
     devices: LocalDevices,
     settings: HostSettings,
     listener: TcpListener,
     tls: Option<TlsConfig>,
 }
 
-impl Host {
+impl FarmHost {
     /// Connects the phones that `settings` names, and warns about risky settings.
     pub async fn prepare(
         devices: LocalDevices,
@@ -76,7 +76,7 @@ impl Host {
         tls: Option<TlsConfig>,
     ) -> Self {
         // An observation holds only the tree, so the host never prepares a picture for a model.
-        settings.capture.perceive.mode = Mode::A11y;
+        settings.capture.perceive.mode = PerceptionMode::A11y;
         for serial in &mut settings.serials {
             // This connects a phone that is named by its network address, and returns hdc's spelling of the name.
             match devices.hdc.choose(Some(serial.as_str())).await {

@@ -16,7 +16,7 @@ use crate::wire::{DeviceQuery, ListedApp, OperationReply, QueryKind};
 const MAX_LOG_LINES: usize = 10_000;
 const SYSTEM_APP_PREFIXES: [&str; 3] = ["com.huawei.", "com.ohos.", "ohos."];
 
-pub(super) enum Operation {
+pub(super) enum DeviceOperation {
     Action(Action),
     Query(DeviceQuery),
     /// The `op` is known but its arguments are wrong. The protocol reports this as a failed operation, with
@@ -24,14 +24,15 @@ pub(super) enum Operation {
     InvalidArguments(String),
 }
 
-impl Operation {
+impl DeviceOperation {
     pub fn parse(body: &[u8]) -> Result<Self, HostError> {
         #[derive(Deserialize)]
-        struct Request {
+        struct OperationRequest {
             op: String,
             args: Option<serde_json::Map<String, Value>>,
         }
-        let Request { op, args } = serde_json::from_slice(body).map_err(HostError::InvalidRequest)?;
+        let OperationRequest { op, args } =
+            serde_json::from_slice(body).map_err(HostError::InvalidRequest)?;
         let request = json!({"op": op, "args": args.unwrap_or_default()});
         let parsed = if ActionKind::parse(&op).is_some() {
             WireAction::deserialize(&request).map(|action| Self::Action(action.into()))
@@ -131,10 +132,10 @@ mod tests {
     use super::*;
 
     fn check(body: &str, expected: &str) {
-        let parsed = match Operation::parse(body.as_bytes()) {
-            Ok(Operation::Action(action)) => format!("action {}", action.kind()),
-            Ok(Operation::Query(query)) => format!("query {}", query.kind()),
-            Ok(Operation::InvalidArguments(message)) => message,
+        let parsed = match DeviceOperation::parse(body.as_bytes()) {
+            Ok(DeviceOperation::Action(action)) => format!("action {}", action.kind()),
+            Ok(DeviceOperation::Query(query)) => format!("query {}", query.kind()),
+            Ok(DeviceOperation::InvalidArguments(message)) => message,
             Err(error) => format!("refused: {error}"),
         };
         assert_eq!(parsed, expected);

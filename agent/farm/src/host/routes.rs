@@ -11,20 +11,20 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-use device::{DeviceError, Settle};
+use device::{DeviceError, SettleOptions};
 use serde_json::{Value, json};
 
 use super::error::{HostError, MAX_BODY_BYTES};
 use super::lease::{EndReason, Lease};
 use super::lease_manager::LeaseManager;
-use super::operations::Operation;
+use super::operations::DeviceOperation;
 use crate::wire::{LeaseGrant, OperationReply, PhoneList, RawScreenQuery, ScreenState};
 
 /// The limit on each of the settling times that a client asks for.
 const MAX_SETTLE_TIME: Duration = Duration::from_secs(60);
 
-type Manager = State<Arc<LeaseManager>>;
-type Body = Result<Bytes, BytesRejection>;
+type LeaseManagerState = State<Arc<LeaseManager>>;
+type RequestBody = Result<Bytes, BytesRejection>;
 /// The Python tool's client sends no query string, so a rejection means that the client wants an observation.
 type OptionalRawQuery = Result<Query<RawScreenQuery>, QueryRejection>;
 type HostResult<T = Response> = Result<T, HostError>;
@@ -46,7 +46,7 @@ pub(super) fn routes(manager: Arc<LeaseManager>) -> Router {
         .with_state(manager)
 }
 
-async fn authorize(manager: Manager, request: Request, next: Next) -> HostResult {
+async fn authorize(manager: LeaseManagerState, request: Request, next: Next) -> HostResult {
     if !manager.settings.token.authorizes(request.headers()) {
         return Err(HostError::Unauthorized);
     }
@@ -54,7 +54,7 @@ async fn authorize(manager: Manager, request: Request, next: Next) -> HostResult
 }
 
 /// This route needs no token, so it reports an hdc error only as having no phones.
-async fn get_health(manager: Manager) -> Json<Value> {
+async fn get_health(manager: LeaseManagerState) -> Json<Value> {
     let phones = manager.list_phones().await.unwrap_or_default();
     let free = phones.iter().filter(|phone| !phone.in_use).count();
     Json(
@@ -62,7 +62,7 @@ async fn get_health(manager: Manager) -> Json<Value> {
     )
 }
 
-async fn list_devices(manager: Manager) -> HostResult<Json<PhoneList>> {
+async fn list_devices(manager: LeaseManagerState) -> HostResult<Json<PhoneList>> {
     manager.read_missing_facts().await?;
     Ok(Json(PhoneList { devices: manager.list_phones().await? }))
 }
@@ -72,7 +72,7 @@ fn expiry_timestamp(lease: &Lease) -> f64 {
     (chrono::Utc::now() + lease.ttl).timestamp_millis() as f64 / 1000.0
 }
 
-async fn create_lease(manager: Manager, body: Body) -> HostResult<Json<LeaseGrant>> {
+async fn create_lease(manager: LeaseManagerState, body: RequestBody) -> HostResult<Json<LeaseGrant>> {
     let body = body.map_err(|_| HostError::BodyTooLarge)?;
     // A body that is empty or is not JSON asks for any phone.
     let request = serde_json::from_slice(&body).unwrap_or(json!({}));
@@ -87,14 +87,14 @@ async fn create_lease(manager: Manager, body: Body) -> HostResult<Json<LeaseGran
     }))
 }
 
-async fn renew_lease(manager: Manager, Path(id): Path<String>) -> HostResult<Json<Value>> {
+async fn renew_lease(manager: LeaseManagerState, Path(id): Path<String>) -> HostResult<Json<Value>> {
     let lease = manager.find_lease(&id)?;
     lease.renew()?;
     Ok(Json(json!({"expires_at": expiry_timestamp(&lease), "ttl_seconds": lease.ttl.as_secs_f64()})))
 }
 
 /// Responds only when the phone can be leased again. Releasing a lease that has already ended succeeds.
-async fn release_lease(manager: Manager, Path(id): Path<String>) -> StatusCode {
+async fn release_lease(manager: LeaseManagerState, Path(id): Path<String>) -> StatusCode {
     if let Ok(lease) = manager.find_lease(&id) {
         lease.end(EndReason::Released);
         lease.phone_freed.cancelled().await;
@@ -103,19 +103,19 @@ async fn release_lease(manager: Manager, Path(id): Path<String>) -> StatusCode {
 }
 
 async fn execute_operation(
-    manager: Manager,
+    manager: LeaseManagerState,
     Path(id): Path<String>,
-    body: Body,
+    body: RequestBody,
 ) -> HostResult<Json<OperationReply>> {
     let lease = manager.find_lease(&id)?;
-    let operation = Operation::parse(&body.map_err(|_| HostError::BodyTooLarge)?)?;
+    let operation = DeviceOperation::parse(&body.map_err(|_| HostError::BodyTooLarge)?)?;
     let reply = lease.with_phone(|mut phone| async move {
         operation.execute(&mut phone, manager.settings.install_folder.as_ref()).await
     });
     Ok(Json(reply.await?.map_err(HostError::disconnected)?))
 }
 
-async fn get_screenshot(manager: Manager, Path(id): Path<String>) -> HostResult {
+async fn get_screenshot(manager: LeaseManagerState, Path(id): Path<String>) -> HostResult {
     let lease = manager.find_lease(&id)?;
     let settle = manager.settings.capture.settle;
     let snapshot = lease.with_phone(|mut phone| async move { phone.snapshot(true, settle).await }).await?;
@@ -124,7 +124,7 @@ async fn get_screenshot(manager: Manager, Path(id): Path<String>) -> HostResult 
 }
 
 async fn get_ui_tree(
-    manager: Manager,
+    manager: LeaseManagerState,
     Path(id): Path<String>,
     query: OptionalRawQuery,
     headers: HeaderMap,
@@ -141,7 +141,11 @@ async fn get_ui_tree(
         .into_response())
 }
 
-async fn get_state(manager: Manager, Path(id): Path<String>, query: OptionalRawQuery) -> HostResult<Vec<u8>> {
+async fn get_state(
+    manager: LeaseManagerState,
+    Path(id): Path<String>,
+    query: OptionalRawQuery,
+) -> HostResult<Vec<u8>> {
     const CODE: &str = "state_failed";
     let screen = read_screen(&manager, &id, true, query).await?;
     let (state, jpeg) = screen.map_err(|error| HostError::read_failed(CODE, error))?;
@@ -171,17 +175,17 @@ async fn read_screen(
     read.await
 }
 
-fn requested_settle(query: &RawScreenQuery) -> Settle {
+fn requested_settle(query: &RawScreenQuery) -> SettleOptions {
     let limited = |millis: u32| Duration::from_millis(millis.into()).min(MAX_SETTLE_TIME);
-    Settle {
+    SettleOptions {
         interval: limited(query.interval_ms),
         patience: limited(query.patience_ms),
         limit: limited(query.limit_ms),
-        ..Settle::default()
+        ..SettleOptions::default()
     }
 }
 
-async fn stop_recording(manager: Manager, Path(id): Path<String>) -> HostResult {
+async fn stop_recording(manager: LeaseManagerState, Path(id): Path<String>) -> HostResult {
     let lease = manager.find_lease(&id)?;
     let video = lease.with_phone(|phone| async move { phone.stop_client_recording().await }).await?;
     let video = video.map_err(|error| HostError::read_failed("recording_failed", error))?;

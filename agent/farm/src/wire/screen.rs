@@ -15,7 +15,7 @@ const MAX_STATE_BYTES: u64 = 32 << 20;
 
 /// Extension: this query string asks for a [`RawScreen`] instead of an observation.
 ///
-/// The three times are those of [`device::Settle`].
+/// The three times are those of [`device::SettleOptions`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RawScreenQuery {
     /// How many events the client has received. With it, the host can resend the events of a lost response.

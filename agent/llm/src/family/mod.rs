@@ -19,7 +19,7 @@ pub(crate) static MODEL_TABLE: LazyLock<ModelTable> =
 
 #[derive(Deserialize)]
 pub(crate) struct ModelTable {
-    families: Vec<Family>,
+    families: Vec<ModelFamily>,
     host_aliases: Vec<HostAlias>,
     /// The built-in prices. `update_prices.py` writes them, and credits their source in `price_sources`.
     pub prices: Prices,
@@ -28,7 +28,7 @@ pub(crate) struct ModelTable {
 /// One row of the table, which gives some traits to a group of models.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Family {
+struct ModelFamily {
     /// The reason for the row, for people who read the table.
     #[serde(rename = "about")]
     _about: String,

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 pub use provider::KEY_VARIABLES;
 pub(crate) use provider::{Vendor, is_azure, is_loopback};
-pub(crate) use settings::Settings;
+pub(crate) use settings::ProfileSettings;
 
 use crate::ModelTraits;
 

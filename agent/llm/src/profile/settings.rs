@@ -19,7 +19,7 @@ use crate::protocol::{FIELDS_NOT_IN_RESPONSES, Protocol};
 const DEFAULT_ANTHROPIC_MODEL: &str = "claude-sonnet-5-5";
 
 /// A validated profile, with its defaults and environment variables filled in.
-pub(crate) struct Settings {
+pub(crate) struct ProfileSettings {
     /// The provider's name as the log stores it.
     pub provider: &'static str,
     /// The profile's traits, completed from the built-in model table.
@@ -48,7 +48,7 @@ pub(crate) struct Settings {
     pub warnings: Vec<String>,
 }
 
-impl Settings {
+impl ProfileSettings {
     pub fn resolve(profile: &Profile, variable: VariableLookup) -> Result<Self, ProfileError> {
         let provider = provider::find(&profile.provider)
             .ok_or_else(|| ProfileError::UnknownProvider(profile.provider.clone()))?;
@@ -222,7 +222,8 @@ mod tests {
         let profile =
             json!({"provider": "OpenAILike", "model": "m", "base_url": url, "kwargs": {"max_tokens": 9}});
         let settings =
-            Settings::resolve(&serde_json::from_value(profile).unwrap(), &|_| Some("key".into())).unwrap();
+            ProfileSettings::resolve(&serde_json::from_value(profile).unwrap(), &|_| Some("key".into()))
+                .unwrap();
         let turn = serde_json::from_str(r#"{"call_id":"c","tool_calls":[{"call_id":"c-1","name":"back"}]}"#)
             .unwrap();
         let messages = vec![Message::user("Go"), Message::CacheAnchor, Message::assistant(turn, false)];

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::family::SendReasoning;
 use crate::partial_reply::{PartialCall, PartialReply};
-use crate::profile::Settings;
-use crate::prompt::{Content, Prompt, ToolCall, Turn};
+use crate::profile::ProfileSettings;
+use crate::prompt::{ModelTurn, Prompt, PromptContent, ToolCall};
 
 /// The protocol requires a limit on output tokens, and this one applies if the model's traits give none. A
 /// thinking budget is added to either.
@@ -23,7 +23,7 @@ pub(super) fn endpoint_path(root: &str) -> String {
 }
 
 pub(super) fn build_body(
-    settings: &Settings,
+    settings: &ProfileSettings,
     prompt: &Prompt,
     temperature: Option<f64>,
     stream: bool,
@@ -31,14 +31,14 @@ pub(super) fn build_body(
     let mut messages = Vec::new();
     for item in &prompt.items {
         let (role, mut blocks) = match &item.content {
-            Content::Text(text) => ("user", vec![text_block(text, false)]),
-            Content::Image { jpeg, .. } => {
+            PromptContent::Text(text) => ("user", vec![text_block(text, false)]),
+            PromptContent::Image { jpeg, .. } => {
                 let source =
                     json!({"type": "base64", "media_type": "image/jpeg", "data": encode_base64(jpeg)});
                 ("user", vec![json!({"type": "image", "source": source})])
             }
-            Content::Turn(turn) => ("assistant", assistant_blocks(turn, prompt.send_reasoning)),
-            Content::ToolResult(result) => {
+            PromptContent::Turn(turn) => ("assistant", assistant_blocks(turn, prompt.send_reasoning)),
+            PromptContent::ToolResult(result) => {
                 let id = tool_use_id(&result.call);
                 let mut block = json!({"type": "tool_result", "tool_use_id": id, "content": result.text});
                 if result.is_error {
@@ -87,7 +87,7 @@ fn tool_use(call: &ToolCall) -> Value {
     json!({"type": "tool_use", "id": tool_use_id(call), "name": call.name, "input": call.args})
 }
 
-fn assistant_blocks(turn: &Turn, send_reasoning: SendReasoning) -> Vec<Value> {
+fn assistant_blocks(turn: &ModelTurn, send_reasoning: SendReasoning) -> Vec<Value> {
     let mut blocks = original_blocks(turn).unwrap_or_else(|| rebuild_turn(turn));
     if !blocks.iter().any(is_thinking)
         && let Some(thinking) = rebuild_thinking(turn, send_reasoning)
@@ -98,7 +98,7 @@ fn assistant_blocks(turn: &Turn, send_reasoning: SendReasoning) -> Vec<Value> {
 }
 
 /// Builds a thinking block from the turn's reasoning, if the server is to get that reasoning back.
-fn rebuild_thinking(turn: &Turn, send_reasoning: SendReasoning) -> Option<Value> {
+fn rebuild_thinking(turn: &ModelTurn, send_reasoning: SendReasoning) -> Option<Value> {
     let originals: Vec<_> = as_list(&turn.raw["content"]).iter().filter(|block| is_thinking(block)).collect();
     let is_unsigned = |block: &&Value| block["type"] == "thinking" && as_text(&block["signature"]).is_empty();
     let should_send = match send_reasoning {
@@ -115,7 +115,7 @@ fn rebuild_thinking(turn: &Turn, send_reasoning: SendReasoning) -> Option<Value>
     Some(json!({"type": "thinking", "thinking": turn.reasoning.unwrap_or(" "), "signature": signature}))
 }
 
-fn rebuild_turn(turn: &Turn) -> Vec<Value> {
+fn rebuild_turn(turn: &ModelTurn) -> Vec<Value> {
     let mut blocks = Vec::new();
     if let Some(text) = turn.text {
         blocks.push(text_block(text, false));
@@ -126,7 +126,7 @@ fn rebuild_turn(turn: &Turn) -> Vec<Value> {
 
 /// Returns the blocks that the provider sent, except blank text and unsigned thinking, which the API rejects.
 /// It returns `None` if the blocks do not match the turn's calls or cannot be sent back.
-fn original_blocks(turn: &Turn) -> Option<Vec<Value>> {
+fn original_blocks(turn: &ModelTurn) -> Option<Vec<Value>> {
     let mut calls = turn.calls.iter();
     let mut blocks = Vec::new();
     for block in turn.resendable()["content"].as_array()? {

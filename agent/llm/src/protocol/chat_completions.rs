@@ -10,8 +10,8 @@ use super::{
 use crate::Tool;
 use crate::family::SendReasoning;
 use crate::partial_reply::{PartialCall, PartialReply};
-use crate::profile::{Settings, Vendor};
-use crate::prompt::{Content, Prompt, Turn};
+use crate::profile::{ProfileSettings, Vendor};
+use crate::prompt::{ModelTurn, Prompt, PromptContent};
 
 /// These fields of a turn may be signed, so they must be sent back unchanged.
 const SIGNED_FIELDS: [&str; 2] = ["reasoning_details", "extra_content"];
@@ -26,7 +26,7 @@ pub(super) fn endpoint_path(root: &str) -> String {
 }
 
 pub(super) fn build_body(
-    settings: &Settings,
+    settings: &ProfileSettings,
     prompt: &Prompt,
     temperature: Option<f64>,
     stream: bool,
@@ -39,15 +39,15 @@ pub(super) fn build_body(
     for item in &prompt.items {
         let mut add_user_part = |part| extend_message(&mut messages, "user", "content", vec![part]);
         match &item.content {
-            Content::Text(text) => add_user_part(text_block(text, item.cache_anchor)),
-            Content::Image { jpeg, .. } => {
+            PromptContent::Text(text) => add_user_part(text_block(text, item.cache_anchor)),
+            PromptContent::Image { jpeg, .. } => {
                 let url = jpeg_data_url(jpeg);
                 add_user_part(with_cache_control(
                     json!({"type": "image_url", "image_url": {"url": url}}),
                     item.cache_anchor,
                 ));
             }
-            Content::Turn(turn) => {
+            PromptContent::Turn(turn) => {
                 let mut message = assistant_message(turn, settings.vendor, item.cache_anchor);
                 if let Some(field) = reasoning_field {
                     // Kimi rejects empty reasoning as if it were missing, so a space is sent instead.
@@ -58,7 +58,7 @@ pub(super) fn build_body(
                 }
                 messages.push(message);
             }
-            Content::ToolResult(result) => messages.push(json!({
+            PromptContent::ToolResult(result) => messages.push(json!({
                 "role": "tool",
                 "tool_call_id": result.call.wire_id,
                 "content": [text_block(result.text, item.cache_anchor)],
@@ -96,7 +96,7 @@ fn flatten_text(message: &mut Value, text_only: bool) {
 
 /// Returns the field in which every earlier turn carries its reasoning, or `None` if no reasoning is sent.
 fn reasoning_field(prompt: &Prompt) -> Option<&'static str> {
-    let produced_in = |turn: &Turn| {
+    let produced_in = |turn: &ModelTurn| {
         let is_signed =
             |detail: &Value| !as_text(&detail["signature"]).is_empty() || detail["data"].is_string();
         if turn.reasoning.is_none() || as_list(&turn.raw["reasoning_details"]).iter().any(is_signed) {
@@ -113,14 +113,14 @@ fn reasoning_field(prompt: &Prompt) -> Option<&'static str> {
 
 /// Returns whether the turn has a signature from Gemini behind OpenRouter. Gemini requires it on a tool call,
 /// even after earlier messages have changed.
-fn has_gemini_signature(turn: &Turn) -> bool {
+fn has_gemini_signature(turn: &ModelTurn) -> bool {
     let details = as_list(&turn.raw["reasoning_details"]);
     details
         .iter()
         .any(|detail| as_text(&detail["format"]).starts_with("google-gemini") && detail["data"].is_string())
 }
 
-fn assistant_message(turn: &Turn, vendor: Vendor, cache_anchor: bool) -> Value {
+fn assistant_message(turn: &ModelTurn, vendor: Vendor, cache_anchor: bool) -> Value {
     let mut calls = Vec::new();
     for (position, call) in turn.calls.iter().enumerate() {
         let mut wire = wire_call(&call.wire_id, call.name, &call.args.to_string());

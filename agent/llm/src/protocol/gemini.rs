@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{SKIP_SIGNATURE, append, as_list, as_text, drop_nulls, encode_base64, extend_message};
 use crate::Tool;
 use crate::partial_reply::{PartialCall, PartialReply};
-use crate::profile::Settings;
-use crate::prompt::{Content, Prompt, ToolCall, Turn};
+use crate::profile::ProfileSettings;
+use crate::prompt::{ModelTurn, Prompt, PromptContent, ToolCall};
 
 const REFUSAL_REASONS: &[&str] =
     &["SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY"];
@@ -22,17 +22,17 @@ pub(super) fn endpoint_path(root: &str, model: &str, stream: bool) -> String {
     format!("{root}{version}/models/{}:{method}", model.trim_start_matches("models/"))
 }
 
-pub(super) fn build_body(settings: &Settings, prompt: &Prompt, temperature: Option<f64>) -> Value {
+pub(super) fn build_body(settings: &ProfileSettings, prompt: &Prompt, temperature: Option<f64>) -> Value {
     let checks_signatures = !settings.model.contains("gemini-1.") && !settings.model.contains("gemini-2.");
     let mut contents = Vec::new();
     for item in &prompt.items {
         let (role, parts) = match &item.content {
-            Content::Text(text) => ("user", vec![json!({"text": text})]),
-            Content::Image { jpeg, .. } => {
+            PromptContent::Text(text) => ("user", vec![json!({"text": text})]),
+            PromptContent::Image { jpeg, .. } => {
                 ("user", vec![json!({"inlineData": {"mimeType": "image/jpeg", "data": encode_base64(jpeg)}})])
             }
-            Content::Turn(turn) => ("model", model_parts(turn, checks_signatures)),
-            Content::ToolResult(result) => {
+            PromptContent::Turn(turn) => ("model", model_parts(turn, checks_signatures)),
+            PromptContent::ToolResult(result) => {
                 let outcome = if result.is_error { "error" } else { "output" };
                 let response = function_object(&result.call, "response", json!({outcome: result.text}));
                 (TOOL_RESULTS_ROLE, vec![json!({"functionResponse": response})])
@@ -68,7 +68,7 @@ fn function_object(call: &ToolCall, field: &str, value: Value) -> Value {
 }
 
 /// Returns the parts that the provider sent if they can be sent back, and rebuilds them otherwise.
-fn model_parts(turn: &Turn, checks_signatures: bool) -> Vec<Value> {
+fn model_parts(turn: &ModelTurn, checks_signatures: bool) -> Vec<Value> {
     let is_call = |part: &Value| part["functionCall"].is_object();
     let original = as_list(&turn.resendable()["parts"]);
     let has_same_calls = original.iter().filter(|part| is_call(part)).count() == turn.calls.len();
@@ -83,7 +83,7 @@ fn model_parts(turn: &Turn, checks_signatures: bool) -> Vec<Value> {
     parts
 }
 
-fn rebuild_turn(turn: &Turn) -> Vec<Value> {
+fn rebuild_turn(turn: &ModelTurn) -> Vec<Value> {
     let mut parts = Vec::new();
     if let Some(text) = turn.text {
         parts.push(json!({"text": text}));

@@ -18,7 +18,7 @@ use url::Url;
 pub(crate) use responses::UNSUPPORTED_FIELDS as FIELDS_NOT_IN_RESPONSES;
 
 use crate::partial_reply::PartialReply;
-use crate::profile::Settings;
+use crate::profile::ProfileSettings;
 use crate::prompt::Prompt;
 
 /// Gemini accepts this value in place of a signature that cannot be sent back.
@@ -66,7 +66,7 @@ impl Protocol {
     /// Encodes the prompt, and merges the profile's extra fields into it.
     pub fn build_body(
         self,
-        settings: &Settings,
+        settings: &ProfileSettings,
         prompt: &Prompt,
         temperature: Option<f64>,
         stream: bool,

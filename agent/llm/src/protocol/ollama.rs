@@ -9,8 +9,8 @@ use super::{
 };
 use crate::family::SendReasoning;
 use crate::partial_reply::{PartialCall, PartialReply};
-use crate::profile::Settings;
-use crate::prompt::{Content, Prompt};
+use crate::profile::ProfileSettings;
+use crate::prompt::{Prompt, PromptContent};
 
 /// Ollama's own default context can be as small as 4,096 tokens, and it truncates a longer prompt without an
 /// error.
@@ -21,7 +21,7 @@ pub(super) fn endpoint_path(root: &str) -> String {
 }
 
 pub(super) fn build_body(
-    settings: &Settings,
+    settings: &ProfileSettings,
     prompt: &Prompt,
     temperature: Option<f64>,
     stream: bool,
@@ -32,22 +32,22 @@ pub(super) fn build_body(
     }
     for item in &prompt.items {
         match &item.content {
-            Content::Text(text) => {
+            PromptContent::Text(text) => {
                 let message = user_message(&mut messages);
                 let gap = if message["content"] == "" { "" } else { "\n\n" };
                 append(message, "content", &format!("{gap}{text}"));
             }
-            Content::Image { jpeg, .. } => match &mut user_message(&mut messages)["images"] {
+            PromptContent::Image { jpeg, .. } => match &mut user_message(&mut messages)["images"] {
                 Value::Array(images) => images.push(encode_base64(jpeg).into()),
                 absent => *absent = json!([encode_base64(jpeg)]),
             },
-            Content::Turn(turn) => {
+            PromptContent::Turn(turn) => {
                 let calls = turn.calls.iter().map(|call| wire_call(call.provider_id, call.name, &call.args));
                 let sends_reasoning = prompt.send_reasoning != SendReasoning::Never;
                 let thinking = if sends_reasoning { as_text(&turn.raw["thinking"]) } else { "" };
                 messages.push(assistant_message(turn.text.unwrap_or_default(), thinking, calls.collect()));
             }
-            Content::ToolResult(result) => {
+            PromptContent::ToolResult(result) => {
                 messages.push(json!({"role": "tool", "tool_name": result.call.name, "content": result.text}));
             }
         }

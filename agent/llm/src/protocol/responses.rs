@@ -10,8 +10,8 @@ use super::{
 };
 use crate::family::SendReasoning;
 use crate::partial_reply::{PartialCall, PartialReply};
-use crate::profile::{Settings, is_azure};
-use crate::prompt::{Content, Prompt, ToolCall, Turn};
+use crate::profile::{ProfileSettings, is_azure};
+use crate::prompt::{ModelTurn, Prompt, PromptContent, ToolCall};
 
 /// These fields of chat completions have no equivalent in Responses, and the server rejects them.
 pub(crate) const UNSUPPORTED_FIELDS: [&str; 5] =
@@ -38,7 +38,7 @@ pub(super) fn url(base: &Url) -> Url {
 }
 
 pub(super) fn build_body(
-    settings: &Settings,
+    settings: &ProfileSettings,
     prompt: &Prompt,
     temperature: Option<f64>,
     stream: bool,
@@ -47,19 +47,19 @@ pub(super) fn build_body(
     for item in &prompt.items {
         let mut add_user_part = |part| extend_message(&mut input, "user", "content", vec![part]);
         match &item.content {
-            Content::Text(text) => add_user_part(json!({"type": "input_text", "text": text})),
-            Content::Image { jpeg, .. } => {
+            PromptContent::Text(text) => add_user_part(json!({"type": "input_text", "text": text})),
+            PromptContent::Image { jpeg, .. } => {
                 let url = jpeg_data_url(jpeg);
                 add_user_part(json!({"type": "input_image", "image_url": url, "detail": "auto"}));
             }
-            Content::Turn(turn) => {
+            PromptContent::Turn(turn) => {
                 let raw_turn = match prompt.send_reasoning {
                     SendReasoning::Always => &turn.raw,
                     SendReasoning::IfProduced | SendReasoning::Never => turn.resendable(),
                 };
                 input.extend(original_items(turn, raw_turn).unwrap_or_else(|| rebuild_turn(turn)));
             }
-            Content::ToolResult(result) => input.push(
+            PromptContent::ToolResult(result) => input.push(
                 json!({"type": "function_call_output", "call_id": result.call.wire_id, "output": result.text}),
             ),
         }
@@ -107,7 +107,7 @@ fn function_call(call: &ToolCall) -> Value {
 }
 
 /// Builds the turn without item ids, because an id makes the server ask for the reasoning item before it.
-fn rebuild_turn(turn: &Turn) -> Vec<Value> {
+fn rebuild_turn(turn: &ModelTurn) -> Vec<Value> {
     let mut items = Vec::new();
     if let Some(text) = turn.text {
         let phase = as_list(&turn.raw["output"]).iter().rev().find_map(|item| item["phase"].as_str());
@@ -121,7 +121,7 @@ fn rebuild_turn(turn: &Turn) -> Vec<Value> {
 
 /// Returns the items that the provider sent, or `None` if they do not match the turn's calls or cannot be
 /// sent back.
-fn original_items(turn: &Turn, raw_turn: &Value) -> Option<Vec<Value>> {
+fn original_items(turn: &ModelTurn, raw_turn: &Value) -> Option<Vec<Value>> {
     let mut calls = turn.calls.iter();
     let mut items = Vec::new();
     for item in raw_turn["output"].as_array()? {

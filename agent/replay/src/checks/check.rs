@@ -4,7 +4,7 @@ use std::fmt;
 
 use events::normalize;
 
-use super::items::Item;
+use super::items::ScreenItem;
 use super::{ElementState, Locator, ObservedScreen, SearchScope, TextPattern};
 
 /// A message lists at most this many items.
@@ -43,7 +43,7 @@ pub struct ExpectedItem {
 }
 
 impl ExpectedItem {
-    fn is_met_by(&self, item: &Item) -> bool {
+    fn is_met_by(&self, item: &ScreenItem) -> bool {
         self.state == item.state && self.text.matches(&item.text)
     }
 }
@@ -158,13 +158,13 @@ impl Check {
     }
 }
 
-fn describe(item: &Item) -> String {
+fn describe(item: &ScreenItem) -> String {
     format!("“{}”{}", item.text, item.state)
 }
 
 /// Describes how the `found` items differ from the `expected` ones, or returns `None` if they do not.
-fn item_difference(expected: &[ExpectedItem], found: &[Item]) -> Option<String> {
-    let is_met = |(expected, item): &(&ExpectedItem, &Item)| expected.is_met_by(item);
+fn item_difference(expected: &[ExpectedItem], found: &[ScreenItem]) -> Option<String> {
+    let is_met = |(expected, item): &(&ExpectedItem, &ScreenItem)| expected.is_met_by(item);
     let prefix = expected.iter().zip(found).take_while(is_met).count();
     let suffix = expected[prefix..].iter().rev().zip(found[prefix..].iter().rev()).take_while(is_met).count();
     let gone = &expected[prefix..expected.len() - suffix];

@@ -11,7 +11,7 @@ use events::{Basis, Bounds, normalize_lowercase, quotations};
 use super::clause::QuoteRole;
 use super::items::ScreenItems;
 use super::parse::{ParsedCheckpoint, Quote};
-use super::pattern::{AuthoredValues, Neighbours, TextPattern, values_in};
+use super::pattern::{AuthoredValues, NeighbourTexts, TextPattern, values_in};
 use super::{Check, CheckResult, ExpectedItem, ObservedScreen, SearchScope};
 use crate::target::enclosing_list;
 use crate::texts::{has_a_digit, share_a_word};
@@ -26,7 +26,7 @@ pub(crate) enum JudgementKind {
 }
 
 /// What a recording says about one checkpoint.
-pub(crate) struct Judgement<'a> {
+pub(crate) struct RecordedJudgement<'a> {
     pub kind: JudgementKind,
     /// The checkpoint's text, which is empty for a goal and for preconditions.
     pub checkpoint: &'a str,
@@ -61,7 +61,11 @@ pub struct RecordedCheckpoint {
 
 impl RecordedCheckpoint {
     /// Derives the checks from `judgement` and from the `screen` on which it was made.
-    pub(crate) fn new(judgement: &Judgement, screen: &ObservedScreen, screenshot: Option<&str>) -> Self {
+    pub(crate) fn new(
+        judgement: &RecordedJudgement,
+        screen: &ObservedScreen,
+        screenshot: Option<&str>,
+    ) -> Self {
         let parsed = ParsedCheckpoint::parse(judgement.checkpoint);
         let mut checkpoint = Self {
             text: judgement.checkpoint.to_owned(),
@@ -172,7 +176,7 @@ impl RecordedCheckpoint {
     }
 
     /// Cites each item that has a text or a value from the checkpoint or the evidence.
-    fn cite_mentioned_items(&mut self, judgement: &Judgement) {
+    fn cite_mentioned_items(&mut self, judgement: &RecordedJudgement) {
         let items = &self.recorded;
         let prose = format!("{} {}", judgement.checkpoint, judgement.evidence);
         self.cited.extend(items.mentioned_in(&normalize_lowercase(&prose)));
@@ -231,7 +235,7 @@ impl RecordedCheckpoint {
     fn show_the_subject(
         &self,
         positions: &[usize],
-        judgement: &Judgement,
+        judgement: &RecordedJudgement,
         expected: &[ExpectedItem],
     ) -> bool {
         let written = if judgement.checkpoint.is_empty() { judgement.task } else { judgement.checkpoint };
@@ -244,7 +248,7 @@ impl RecordedCheckpoint {
         positions.iter().any(has_a_value) && positions.iter().any(has_a_written_word)
     }
 
-    fn rests_on_picture(&self, judgement: &Judgement, parsed: &ParsedCheckpoint) -> bool {
+    fn rests_on_picture(&self, judgement: &RecordedJudgement, parsed: &ParsedCheckpoint) -> bool {
         // An element with neither a text nor a state, such as an image, can only be compared by its looks.
         let has_an_item = |index: &u32| self.recorded.all.iter().any(|item| item.element_index == *index);
         judgement.basis == Basis::Picture
@@ -264,7 +268,7 @@ impl RecordedCheckpoint {
             let toasts = screen
                 .toasts
                 .newest_texts()
-                .map(|text| TextPattern::new(text, Neighbours::default(), authored));
+                .map(|text| TextPattern::new(text, NeighbourTexts::default(), authored));
             self.checks.push(Check::WholeScreen { items, toasts: toasts.collect() });
         }
         // If no text supports the checkpoint, the model may have seen it in the picture.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use events::{Bounds, Element, ElementRole, enumerate_page_elements, normalize, normalize_lowercase};
 
-use super::pattern::Neighbours;
+use super::pattern::NeighbourTexts;
 use crate::selector::is_usable_id;
 use crate::texts::{has_a_digit, has_word, labels, states_lowercase};
 
@@ -25,7 +25,7 @@ pub struct ElementState {
 
 /// One text of an element, or an element that has a state and no text.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Item {
+pub(super) struct ScreenItem {
     /// The text, normalized.
     pub text: String,
     pub state: ElementState,
@@ -66,7 +66,7 @@ pub enum Locator {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct ScreenItems {
-    pub all: Vec<Item>,
+    pub all: Vec<ScreenItem>,
     by_text: HashMap<String, Vec<usize>>,
     /// The first item of each element that has the id.
     by_id: HashMap<String, Vec<usize>>,
@@ -93,7 +93,7 @@ impl ScreenItems {
                     items.by_id.entry(element.id.clone()).or_default().push(position);
                 }
                 items.by_text.entry(text.clone()).or_default().push(position);
-                items.all.push(Item {
+                items.all.push(ScreenItem {
                     lowercase: normalize_lowercase(&text),
                     text,
                     state,
@@ -110,7 +110,7 @@ impl ScreenItems {
         items
     }
 
-    pub fn positions_where(&self, is_wanted: impl Fn(&Item) -> bool) -> Vec<usize> {
+    pub fn positions_where(&self, is_wanted: impl Fn(&ScreenItem) -> bool) -> Vec<usize> {
         (0..self.all.len()).filter(|position| is_wanted(&self.all[*position])).collect()
     }
 
@@ -165,11 +165,11 @@ impl ScreenItems {
     }
 
     /// Returns the texts before and after the item at `position`. A price is often split, as in `Total`, `¥` and `49`.
-    pub fn neighbours(&self, position: usize) -> Neighbours<'_> {
+    pub fn neighbours(&self, position: usize) -> NeighbourTexts<'_> {
         let text = |position: Option<usize>| {
             position.and_then(|position| self.all.get(position)).map_or("", |item| &item.text)
         };
-        Neighbours { before: text(position.checked_sub(1)), after: text(Some(position + 1)) }
+        NeighbourTexts { before: text(position.checked_sub(1)), after: text(Some(position + 1)) }
     }
 
     /// Returns the best locator for the item at `position`, if any finds it and nothing else.
@@ -196,11 +196,11 @@ impl ScreenItems {
     ///
     /// A value cannot be found by its own text, because on a later screen another value may have that text.
     fn is_an_anchor(&self, position: usize) -> bool {
-        let Item { text, is_field, .. } = &self.all[position];
+        let ScreenItem { text, is_field, .. } = &self.all[position];
         !is_field && text.contains(char::is_alphabetic) && !has_a_digit(text) && self.by_text[text].len() == 1
     }
 
-    pub fn find(&self, locator: &Locator) -> Option<&Item> {
+    pub fn find(&self, locator: &Locator) -> Option<&ScreenItem> {
         let only = |positions: Option<&Vec<usize>>| {
             positions.filter(|positions| positions.len() == 1).map(|positions| positions[0])
         };

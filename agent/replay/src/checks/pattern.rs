@@ -41,14 +41,14 @@ enum Variability {
 
 /// One value in a text, or the words between two values.
 #[derive(Clone, Debug, PartialEq)]
-struct Fragment {
+struct TextFragment {
     text: String,
     /// The kind of value, or `None` for words.
     kind: Option<ValueKind>,
     variability: Variability,
 }
 
-impl Fragment {
+impl TextFragment {
     fn is(&self, kind: ValueKind) -> bool {
         self.kind == Some(kind)
     }
@@ -61,19 +61,19 @@ impl Fragment {
 pub struct TextPattern {
     /// The recorded text, normalized.
     text: String,
-    fragments: Vec<Fragment>,
+    fragments: Vec<TextFragment>,
     /// Another pass showed other words here, so any text without an amount matches.
     is_any_text: bool,
 }
 
 /// The texts that appear before and after a text on the screen.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Neighbours<'a> {
+pub(super) struct NeighbourTexts<'a> {
     pub before: &'a str,
     pub after: &'a str,
 }
 
-impl Neighbours<'_> {
+impl NeighbourTexts<'_> {
     /// Returns true if the next text is a unit, such as `元`, that makes `number` an amount.
     fn has_unit_for(&self, number: &str) -> bool {
         let may_be_a_unit = !self.after.contains(|letter: char| letter.is_ascii_digit() || letter == ' ');
@@ -106,7 +106,7 @@ impl AuthoredValues {
         }
     }
 
-    fn contains(&self, value: &Fragment) -> bool {
+    fn contains(&self, value: &TextFragment) -> bool {
         if has_word(&self.lowercase, &normalize_lowercase(&value.text)) {
             return true;
         }
@@ -120,7 +120,7 @@ fn numbers_in(text: &str) -> Vec<u32> {
 }
 
 impl TextPattern {
-    pub(super) fn new(text: &str, neighbours: Neighbours, authored: &AuthoredValues) -> Self {
+    pub(super) fn new(text: &str, neighbours: NeighbourTexts, authored: &AuthoredValues) -> Self {
         let text = normalize(text);
         let mut fragments = split(&text);
         mark_amounts(&text, &mut fragments, neighbours);
@@ -177,7 +177,7 @@ impl TextPattern {
     }
 
     /// Returns true if each of `others` equals its own fragment, or has the same kind where `may_differ` allows it.
-    fn differs_only_in(&self, others: &[Fragment], may_differ: impl Fn(Variability) -> bool) -> bool {
+    fn differs_only_in(&self, others: &[TextFragment], may_differ: impl Fn(Variability) -> bool) -> bool {
         self.fragments.len() == others.len()
             && self.fragments.iter().zip(others).all(|(own, other)| {
                 own.text == other.text || (may_differ(own.variability) && own.kind == other.kind)
@@ -222,7 +222,7 @@ impl TextPattern {
 ///
 /// Such a number may be a part of the amount, as in `¥1 299` and `¥10-20`, or a quantity, as in `¥49 x2`.
 /// The one exception is a number right after an identifier label, as in `Order no. 1001 · ¥49`.
-fn mark_amounts(text: &str, fragments: &mut [Fragment], neighbours: Neighbours) {
+fn mark_amounts(text: &str, fragments: &mut [TextFragment], neighbours: NeighbourTexts) {
     let is_unlabelled_number = |&position: &usize| {
         let before = position.checked_sub(1).map_or(neighbours.before, |previous| &fragments[previous].text);
         fragments[position].is(ValueKind::Number) && !ends_with_an_identifier_label(before)
@@ -255,9 +255,9 @@ fn contains_an_amount(text: &str) -> bool {
     find_values(text).any(|(_, kind)| kind == ValueKind::Amount)
 }
 
-fn split(text: &str) -> Vec<Fragment> {
+fn split(text: &str) -> Vec<TextFragment> {
     let fragment =
-        |text: &str, kind| Fragment { text: text.to_owned(), kind, variability: Variability::Fixed };
+        |text: &str, kind| TextFragment { text: text.to_owned(), kind, variability: Variability::Fixed };
     let mut fragments = Vec::new();
     let mut end = 0;
     for (range, kind) in find_values_and_identifiers(text) {
@@ -294,7 +294,7 @@ mod tests {
     use super::*;
 
     fn pattern(text: &str, before: &str) -> TextPattern {
-        TextPattern::new(text, Neighbours { before, after: "" }, &AuthoredValues::default())
+        TextPattern::new(text, NeighbourTexts { before, after: "" }, &AuthoredValues::default())
     }
 
     #[test]
@@ -321,7 +321,7 @@ mod tests {
             ("1990-01-01", "生日为1990年1月1日", ""),
         ] {
             let authored = AuthoredValues::new(checkpoint, steps);
-            assert!(TextPattern::new(text, Neighbours::default(), &authored).is_exact(), "{text}");
+            assert!(TextPattern::new(text, NeighbourTexts::default(), &authored).is_exact(), "{text}");
         }
     }
 

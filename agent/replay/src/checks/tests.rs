@@ -25,8 +25,8 @@ fn toast(text: &str) -> RecentToasts {
     toasts
 }
 
-fn judgement<'a>(checkpoint: &'a str, evidence: &'a str) -> Judgement<'a> {
-    Judgement {
+fn judgement<'a>(checkpoint: &'a str, evidence: &'a str) -> RecordedJudgement<'a> {
+    RecordedJudgement {
         kind: JudgementKind::Outcome,
         checkpoint,
         task: "",
@@ -36,7 +36,7 @@ fn judgement<'a>(checkpoint: &'a str, evidence: &'a str) -> Judgement<'a> {
     }
 }
 
-fn record(judgement: &Judgement, rows: &[&str]) -> RecordedCheckpoint {
+fn record(judgement: &RecordedJudgement, rows: &[&str]) -> RecordedCheckpoint {
     RecordedCheckpoint::new(
         judgement,
         &ObservedScreen::new(&screen(rows), &RecentToasts::default(), Vec::new()),
@@ -138,7 +138,8 @@ fn a_value_is_tied_to_its_own_element() {
 
 #[test]
 fn elements_that_the_model_names_spare_the_rest_of_the_screen() {
-    let recorded = record(&Judgement { elements: &[4], ..judgement("The total is right", "It is") }, &CART);
+    let recorded =
+        record(&RecordedJudgement { elements: &[4], ..judgement("The total is right", "It is") }, &CART);
     assert_eq!(outcome(&recorded, &["Advert", "Total;¥49"]), "passed");
     assert_eq!(outcome(&recorded, &["Advert", "Total;¥NaN"]), "unconfirmed");
 }
@@ -171,7 +172,7 @@ fn naming_a_label_or_the_wrong_element_does_not_hide_a_change() {
         ("The total is right", &[1], &["Total", "¥399"], &["Total", "¥NaN"]),
         ("The total is right", &[1], &["Mug;¥49", "Total;¥49"], &["Mug;¥49", "Total;¥NaN"]),
     ] {
-        let recorded = record(&Judgement { elements, ..judgement(checkpoint, "It is") }, then);
+        let recorded = record(&RecordedJudgement { elements, ..judgement(checkpoint, "It is") }, then);
         assert_eq!(
             (outcome(&recorded, then), outcome(&recorded, now)),
             ("passed", "unconfirmed"),
@@ -195,7 +196,8 @@ fn a_quote_that_the_recording_lacks_is_never_taken_for_a_denial() {
     for checkpoint in ["蓝牙页的横幅写着“半价”", "无线网络页的横幅写着“半价”", r#"Banner No. 2 reads "半价""#]
     {
         assert_eq!(outcome(&record(&judgement(checkpoint, ""), &CART), &CART), "unconfirmed", "{checkpoint}");
-        let in_a_picture = record(&Judgement { basis: Basis::Picture, ..judgement(checkpoint, "") }, &CART);
+        let in_a_picture =
+            record(&RecordedJudgement { basis: Basis::Picture, ..judgement(checkpoint, "") }, &CART);
         assert_eq!(outcome(&in_a_picture, &CART), "up to the picture", "{checkpoint}");
     }
 }
@@ -210,7 +212,7 @@ fn a_changed_number_is_unconfirmed_until_two_passes_differ_in_it() {
         ("The order succeeds", "Fine", &[1]),
         (r#"The order number follows "Order no.""#, "", &[]),
     ] {
-        let judgement = Judgement { elements, ..judgement(checkpoint, evidence) };
+        let judgement = RecordedJudgement { elements, ..judgement(checkpoint, evidence) };
         let pass = |number| record(&judgement, &page(number, "¥49").each_ref().map(String::as_str));
         let replay = |recorded: &RecordedCheckpoint, amount| {
             outcome(recorded, &page(1003, amount).each_ref().map(String::as_str))
@@ -232,7 +234,7 @@ fn two_passes_free_a_labelled_identifier_but_no_part_of_an_amount() {
         ("退款成功", "退款单号 1001", "退款单号 1002", "退款单号 1003", "passed"),
         ("The order is paid", "Order no. 1001 paid", "Order no. 1002 paid", "Order no. 1003 paid", "passed"),
     ] {
-        let judgement = Judgement { elements: &[1], ..judgement(checkpoint, "It is") };
+        let judgement = RecordedJudgement { elements: &[1], ..judgement(checkpoint, "It is") };
         let mut recorded = record(&judgement, &[first]);
         assert_eq!(outcome(&recorded, &[now]), "unconfirmed", "{first}");
         recorded.learn_from(&record(&judgement, &[second]));
@@ -268,7 +270,7 @@ fn a_checkpoint_that_only_quotes_words_does_not_check_a_number_beside_them() {
         (r#"It shows "Order 1001""#, &[], &["Order 1001"], &["Order 1002"], "refuted"),
         (r#"The number is "Ticket""#, &[], &["Ticket 1001"], &["Ticket 1002"], "unconfirmed"),
     ] {
-        let recorded = record(&Judgement { elements, ..judgement(checkpoint, "") }, then);
+        let recorded = record(&RecordedJudgement { elements, ..judgement(checkpoint, "") }, then);
         assert_eq!(outcome(&recorded, now), expected, "{checkpoint} on {now:?}");
     }
 }

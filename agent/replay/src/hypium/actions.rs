@@ -1,7 +1,7 @@
 //! Writes recorded actions as calls of Hypium's `UiDriver`.
 
 use crate::selector::fixed_pieces;
-use crate::{RecordedAction, ScrollContainer, Selector, Target, TouchKind};
+use crate::{RecordedAction, RecordedTarget, ScrollContainer, Selector, TouchKind};
 use events::{Action, ElementRole, Key, Orientation, PASSWORD_PLACEHOLDER};
 
 use super::python::{fraction, literal, point};
@@ -87,7 +87,7 @@ impl CaseWriter<'_> {
 
     /// Returns the expression for `target`. If the recording scrolled to it, this first writes a line that
     /// does so.
-    fn target_expression(&mut self, target: &Target) -> String {
+    fn target_expression(&mut self, target: &RecordedTarget) -> String {
         let Some(selector) = &target.selector else { return point(target.position) };
         let is_an_icon = target.element.as_ref().is_some_and(|element| {
             element.role != ElementRole::Text
@@ -140,7 +140,7 @@ impl CaseWriter<'_> {
         format!("text_like({})", pieces.join(", "))
     }
 
-    fn write_typing(&mut self, into: Option<&Target>, text: &str, clear: bool) {
+    fn write_typing(&mut self, into: Option<&RecordedTarget>, text: &str, clear: bool) {
         let text = self.name_passwords(text);
         let text = self.text_expression(&text);
         if let Some(target) = into {

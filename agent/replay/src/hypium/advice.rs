@@ -12,7 +12,7 @@ const TOOL_NAME: &str = "annotate";
 
 /// A model's suggestions for one script. They reach the script only as string literals.
 #[derive(Debug, Default, PartialEq)]
-pub struct Advice {
+pub struct ScriptAdvice {
     /// The texts to check on the last screen. Each was on that screen in the recording.
     pub(super) texts: Vec<String>,
     /// The titles for steps, by the step's number.
@@ -31,7 +31,7 @@ pub enum AdviceError {
 }
 
 /// A model, with the settings for asking it for advice.
-pub struct Adviser {
+pub struct ScriptAdviser {
     /// The model to ask.
     pub model: Client,
     /// The timeouts and retries of each call.
@@ -40,9 +40,9 @@ pub struct Adviser {
     pub system_prompt: String,
 }
 
-impl Adviser {
+impl ScriptAdviser {
     /// Makes one model call about `case`.
-    pub async fn advise(&self, case: &HypiumCase) -> Result<Advice, AdviceError> {
+    pub async fn advise(&self, case: &HypiumCase) -> Result<ScriptAdvice, AdviceError> {
         let request = Request {
             system: self.system_prompt.clone(),
             tools: vec![annotation_tool()],
@@ -87,14 +87,14 @@ fn describe_step(step: &Step) -> Value {
 }
 
 /// Reads the model's answer. Malformed entries are dropped, and so are texts that are not in `shown_texts`.
-fn parse_advice(answer: &Value, shown_texts: &[&str]) -> Advice {
+fn parse_advice(answer: &Value, shown_texts: &[&str]) -> ScriptAdvice {
     let entries = |name: &str| answer[name].as_array().into_iter().flatten();
     let parse_title = |comment: &Value| {
         let step = u32::try_from(comment["step"].as_u64()?).ok()?;
         Some((step, comment["text"].as_str()?.to_owned()))
     };
     let texts = entries("texts").filter_map(Value::as_str).filter(|text| shown_texts.contains(text));
-    Advice {
+    ScriptAdvice {
         texts: texts.map(str::to_owned).collect(),
         titles: entries("comments").filter_map(parse_title).collect(),
     }
@@ -110,7 +110,7 @@ mod tests {
             "texts": ["Cart", "Invented", 7],
             "comments": [{"step": 2, "text": "Open it"}, {"step": -1, "text": "Never"}, "loose"],
         });
-        let expected = Advice { texts: vec!["Cart".into()], titles: [(2, "Open it".into())].into() };
+        let expected = ScriptAdvice { texts: vec!["Cart".into()], titles: [(2, "Open it".into())].into() };
         assert_eq!(parse_advice(&answer, &["Cart", "Mug"]), expected);
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 /// One entry of `verify`.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Assertion {
+pub(super) enum VerifyEntry {
     TextPresent {
         text: String,
     },
@@ -50,7 +50,7 @@ pub(super) struct ExpectedNotice {
     pub words: String,
 }
 
-impl Assertion {
+impl VerifyEntry {
     pub fn from_json(entry: &Value) -> Self {
         Self::deserialize(entry).unwrap_or(Self::Unsupported)
     }

@@ -4,7 +4,7 @@ use crate::selector::is_stable_text;
 use events::{Action, Element, Json, PASSWORD_PLACEHOLDER, PhaseName, Run, Screens, Step};
 use serde_json::Value;
 
-use super::Advice;
+use super::ScriptAdvice;
 use crate::{RecordedAction, Script, shown_texts};
 
 /// One attempt at a case, which [`select_cases`](super::select_cases) has chosen for conversion.
@@ -13,7 +13,7 @@ pub struct HypiumCase {
     pub(super) screens: Screens,
     pub(super) script: Script,
     /// A model's suggestions for the script. It is empty until the caller sets it.
-    pub advice: Advice,
+    pub advice: ScriptAdvice,
 }
 
 impl HypiumCase {

@@ -3,7 +3,7 @@
 use events::{DeviceNoticeKind, PASSWORD_PLACEHOLDER, PhaseName, Status, Step, contains_text, is_same_text};
 use serde_json::Value;
 
-use super::assertion::{Assertion, ElementQuery, ExpectedNotice};
+use super::assertion::{ElementQuery, ExpectedNotice, VerifyEntry};
 use super::python::literal;
 use super::writer::CaseWriter;
 use crate::{Check, ExpectedItem, Instruction, RecordedCheckpoint, Selector, shown_texts};
@@ -114,7 +114,7 @@ impl CaseWriter<'_> {
             }
         }
         let entries = self.case.verify_entries();
-        expected.extend(entries.iter().filter_map(|entry| Assertion::from_json(entry).expected_notice()));
+        expected.extend(entries.iter().filter_map(|entry| VerifyEntry::from_json(entry).expected_notice()));
         expected.retain(|notice| appeared_in(next_step, notice));
         expected
     }
@@ -156,25 +156,25 @@ impl CaseWriter<'_> {
     }
 
     fn write_assertion(&mut self, entry: &Value) {
-        let assertion = Assertion::from_json(entry);
+        let assertion = VerifyEntry::from_json(entry);
         if assertion.expected_notice().is_some_and(|notice| self.checked_notices.contains(&notice)) {
             return;
         }
         match assertion {
-            Assertion::TextPresent { text } => self.expect_text(&text),
-            Assertion::TextAbsent { text } => self.expect_no_text(&text),
-            Assertion::ForegroundApp { package } => {
+            VerifyEntry::TextPresent { text } => self.expect_text(&text),
+            VerifyEntry::TextAbsent { text } => self.expect_no_text(&text),
+            VerifyEntry::ForegroundApp { package } => {
                 self.write_check(format!(
                     "self.driver.check_current_window(bundle_name={})",
                     literal(&package)
                 ));
             }
-            Assertion::ForegroundAbility { ability } => {
+            VerifyEntry::ForegroundAbility { ability } => {
                 self.write_check(format!("assert self.driver.current_app()[1] == {}", literal(&ability)));
             }
-            Assertion::ElementPresent(query) => self.expect_query(query, "wait_time=10"),
-            Assertion::ElementAbsent(query) => self.expect_query(query, "expect_exist=False"),
-            Assertion::ToastShown { .. } | Assertion::DialogShown { .. } | Assertion::Unsupported => {
+            VerifyEntry::ElementPresent(query) => self.expect_query(query, "wait_time=10"),
+            VerifyEntry::ElementAbsent(query) => self.expect_query(query, "expect_exist=False"),
+            VerifyEntry::ToastShown { .. } | VerifyEntry::DialogShown { .. } | VerifyEntry::Unsupported => {
                 self.omit(format!("the assertion {entry}, which Hypium cannot make"));
             }
         }

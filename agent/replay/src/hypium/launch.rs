@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{SUITE_NAME, UnknownCase};
 
 /// What to run, and where. Relative paths start from the current directory.
-pub struct Launch<'a> {
+pub struct LaunchOptions<'a> {
     /// The project's folder.
     pub project: &'a Path,
     /// The ids or class names of the cases to run. If it is empty, every case runs.
@@ -62,7 +62,7 @@ struct SavedCase {
     id: Option<String>,
 }
 
-impl Launch<'_> {
+impl LaunchOptions<'_> {
     /// Runs Hypium on this process's terminal, waits for it, and returns `Passed`, `Failed` or `Error`.
     ///
     /// `lookup_variable` gives the value of each secret that the scripts read, so that it can come from a `.env`.

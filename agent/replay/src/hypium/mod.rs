@@ -1,9 +1,9 @@
 //! Converts passed cases into a project for Hypium, Huawei's UI test framework, which runs them with no model.
 //!
-//! 1. [`select_cases`] picks one [`Attempt`] at each case of a suite run, and returns them as [`HypiumCase`]s.
-//! 2. An [`Adviser`] may ask a model for step titles and further texts to check.
-//! 3. [`Project::generate`] writes each case as a Python class, and [`Project::save`] puts the files on disk.
-//! 4. [`Launch::run`] runs a saved project and reads the verdict from Hypium's report.
+//! 1. [`select_cases`] picks one [`RecordedAttempt`] at each case of a suite run, and returns them as [`HypiumCase`]s.
+//! 2. A [`ScriptAdviser`] may ask a model for step titles and further texts to check.
+//! 3. [`HypiumProject::generate`] writes each case as a Python class, and [`HypiumProject::save`] puts the files on disk.
+//! 4. [`LaunchOptions::run`] runs a saved project and reads the verdict from Hypium's report.
 
 mod actions;
 mod advice;
@@ -19,12 +19,12 @@ mod select;
 mod tests;
 mod writer;
 
-pub use advice::{Advice, AdviceError, Adviser};
+pub use advice::{AdviceError, ScriptAdvice, ScriptAdviser};
 pub use case::HypiumCase;
-pub use launch::{Launch, LaunchError};
-pub use project::Project;
+pub use launch::{LaunchError, LaunchOptions};
+pub use project::HypiumProject;
 pub use save::SaveError;
-pub use select::{Attempt, Selection, SkipReason, UnknownCase, select_cases};
+pub use select::{CaseSelection, RecordedAttempt, SkipReason, UnknownCase, select_cases};
 
 /// The name of the class, and of the file, that runs every case.
 const SUITE_NAME: &str = "TestSuite_All";

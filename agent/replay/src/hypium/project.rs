@@ -35,7 +35,7 @@ const FIXED_FILES: [(&str, &str); 4] = [
 
 /// A Hypium project in memory.
 #[derive(Default)]
-pub struct Project {
+pub struct HypiumProject {
     /// Each file's path in the project, written with `/`, and its text.
     pub(super) files: Vec<(String, String)>,
     /// The environment variables from which the scripts read their secrets, sorted.
@@ -44,7 +44,7 @@ pub struct Project {
     pub omissions: Vec<String>,
 }
 
-impl Project {
+impl HypiumProject {
     /// Generates a script for each case. With `with_suite`, several cases also get a suite that runs them all.
     pub fn generate(cases: &[HypiumCase], with_suite: bool) -> Self {
         let mut project = Self::default();

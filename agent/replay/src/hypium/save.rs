@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
-use super::Project;
+use super::HypiumProject;
 
 /// This file lists the digest of each file as it was generated, which tells an edited file from an outdated one.
 const MANIFEST_FILE: &str = ".generated.json";
@@ -27,7 +27,7 @@ pub enum SaveError {
     },
 }
 
-impl Project {
+impl HypiumProject {
     /// Writes the project's files into `dir`, which is created if it is missing.
     pub fn save(&self, dir: &Path, overwrites_edits: bool) -> Result<(), SaveError> {
         let mut digests = read_manifest(dir).unwrap_or_default();
@@ -75,8 +75,10 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let file = dir.path().join("testcases/a.py");
         let save = |text: &str, overwrites_edits| {
-            let project =
-                Project { files: vec![("testcases/a.py".into(), text.into())], ..Project::default() };
+            let project = HypiumProject {
+                files: vec![("testcases/a.py".into(), text.into())],
+                ..HypiumProject::default()
+            };
             let result = project.save(dir.path(), overwrites_edits);
             (matches!(result, Err(SaveError::Edited(_))), fs::read_to_string(&file).unwrap())
         };

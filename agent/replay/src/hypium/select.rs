@@ -5,11 +5,11 @@ use std::collections::HashSet;
 
 use events::{Run, Screens, Status};
 
-use super::{Advice, HypiumCase};
+use super::{HypiumCase, ScriptAdvice};
 use crate::{Script, ScriptError};
 
 /// One recorded attempt at a case.
-pub struct Attempt {
+pub struct RecordedAttempt {
     /// The attempt's run, with its secrets redacted.
     pub run: Run,
     /// The screens that the run saw.
@@ -20,7 +20,7 @@ pub struct Attempt {
     pub awaits_acceptance: bool,
 }
 
-impl Attempt {
+impl RecordedAttempt {
     fn case_id(&self) -> &str {
         self.run.started.case.as_ref().map_or("", |case| &case.case_id)
     }
@@ -42,7 +42,7 @@ impl Attempt {
         if script.sections.is_empty() {
             return Err(SkipReason::NoSteps);
         }
-        Ok(HypiumCase { run: self.run, screens: self.screens, script, advice: Advice::default() })
+        Ok(HypiumCase { run: self.run, screens: self.screens, script, advice: ScriptAdvice::default() })
     }
 }
 
@@ -75,7 +75,7 @@ pub struct UnknownCase {
 
 /// The result of [`select_cases`].
 #[derive(Default)]
-pub struct Selection {
+pub struct CaseSelection {
     /// The cases to convert, in the order in which they ran.
     pub cases: Vec<HypiumCase>,
     /// The id of each case that is left out, with the reason.
@@ -86,14 +86,17 @@ pub struct Selection {
 ///
 /// If `wanted_ids` is empty, every case that passed is converted. Otherwise the cases with those ids are
 /// converted, whether or not they passed.
-pub fn select_cases(mut attempts: Vec<Attempt>, wanted_ids: &[String]) -> Result<Selection, UnknownCase> {
+pub fn select_cases(
+    mut attempts: Vec<RecordedAttempt>,
+    wanted_ids: &[String],
+) -> Result<CaseSelection, UnknownCase> {
     let known: Vec<_> = attempts.iter().map(|attempt| attempt.case_id().to_owned()).collect();
     if let Some(id) = wanted_ids.iter().find(|id| !known.contains(id)) {
         return Err(UnknownCase { id: id.clone(), known });
     }
     attempts.sort_by_key(|attempt| Reverse((attempt.is_valid_pass(), attempt.run.started_at())));
 
-    let mut selection = Selection::default();
+    let mut selection = CaseSelection::default();
     let mut seen_ids = HashSet::new();
     for attempt in attempts {
         let id = attempt.case_id().to_owned();

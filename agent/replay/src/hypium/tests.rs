@@ -3,7 +3,7 @@
 use events::*;
 use serde_json::{Value, json};
 
-use super::{Attempt, Project, select_cases};
+use super::{HypiumProject, RecordedAttempt, select_cases};
 
 /// Builds the events and screens of one attempt at a case.
 struct Recording {
@@ -69,11 +69,11 @@ impl Recording {
         self
     }
 
-    fn finish(mut self, status: Status) -> Attempt {
+    fn finish(mut self, status: Status) -> RecordedAttempt {
         self.step = None;
         self.add(Body::RunFinished(RunFinished::new(status, None)));
         let run = Run::fold(&self.events);
-        Attempt { run, screens: self.screens, reviewed_status: status, awaits_acceptance: false }
+        RecordedAttempt { run, screens: self.screens, reviewed_status: status, awaits_acceptance: false }
     }
 }
 
@@ -86,9 +86,9 @@ fn screen(lines: &[&str]) -> Vec<Element> {
     elements
 }
 
-fn script_of(attempt: Attempt) -> String {
+fn script_of(attempt: RecordedAttempt) -> String {
     let cases = select_cases(vec![attempt], &[]).unwrap().cases;
-    let project = Project::generate(&cases, true);
+    let project = HypiumProject::generate(&cases, true);
     format!("{}\n# secrets: {:?}\n# omissions: {:#?}", project.files[0].1, project.secrets, project.omissions)
 }
 
@@ -156,8 +156,8 @@ fn only_passes_are_converted_unless_a_case_is_named() {
             attempt("flaky", Status::Failed),
             attempt("flaky", Status::Passed),
             attempt("broken", Status::Failed),
-            Attempt { reviewed_status: Status::Failed, ..attempt("overruled", Status::Passed) },
-            Attempt { awaits_acceptance: true, ..attempt("healed", Status::Passed) },
+            RecordedAttempt { reviewed_status: Status::Failed, ..attempt("overruled", Status::Passed) },
+            RecordedAttempt { awaits_acceptance: true, ..attempt("healed", Status::Passed) },
         ];
         let selection = select_cases(attempts, wanted).map_err(|error| error.to_string())?;
         let cases = selection.cases.iter().map(|case| format!("{} {}", case.id(), case.run.status()));

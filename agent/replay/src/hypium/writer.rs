@@ -6,7 +6,7 @@ use events::{Action, DeviceNoticeKind, Orientation, PhaseName, truncate};
 
 use super::assertion::ExpectedNotice;
 use super::python::{expression, literal};
-use super::{HypiumCase, Project};
+use super::{HypiumCase, HypiumProject};
 use crate::{Instruction, InstructionKind};
 
 const MAX_TITLE_LENGTH: usize = 120;
@@ -15,7 +15,7 @@ const MAX_TITLE_LENGTH: usize = 120;
 pub(super) struct CaseWriter<'a> {
     pub case: &'a HypiumCase,
     pub class: &'a str,
-    project: &'a mut Project,
+    project: &'a mut HypiumProject,
     /// The body of the method that is being written, without indentation.
     lines: Vec<String>,
     /// How many unnamed passwords have been given an environment variable.
@@ -31,7 +31,7 @@ pub(super) struct CaseWriter<'a> {
 }
 
 /// Returns the source of the Python file for `case`, and adds the case's secrets and omissions to `project`.
-pub(super) fn write_case(case: &HypiumCase, class: &str, project: &mut Project) -> String {
+pub(super) fn write_case(case: &HypiumCase, class: &str, project: &mut HypiumProject) -> String {
     let mut writer = CaseWriter {
         case,
         class,

@@ -25,9 +25,9 @@ pub(crate) trait CaseExecutor: Send + Sync {
     /// Returns true if a phone that a case has just lost is worth trying again.
     async fn may_recover(&self, serial: &str) -> bool;
     /// Runs one attempt at a case. Anything that goes wrong is reported in the returned run.
-    async fn run_case(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run;
+    async fn run_case(&self, assignment: AssignedAttempt, serial: &str, cancel: &CancellationToken) -> Run;
     /// Records an attempt that no phone can run, with `finished` as its result.
-    fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run;
+    fn record_without_phone(&self, assignment: AssignedAttempt, finished: RunFinished) -> Run;
     /// The pool calls this after each event in the log of the suite run at `position`.
     fn on_logged(&self, position: usize, writer: &SuiteRunWriter);
     /// Returns the passwords of all cases. The list grows when a case types a new one.
@@ -44,7 +44,7 @@ pub(crate) struct PreparedPhone {
 }
 
 /// One attempt at a case.
-pub(crate) struct Assignment {
+pub(crate) struct AssignedAttempt {
     pub index: CaseIndex,
     /// The folder in which to record the attempt.
     pub dir: PathBuf,

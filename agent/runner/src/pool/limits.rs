@@ -4,7 +4,7 @@ use events::Totals;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Limits {
+pub(crate) struct PoolLimits {
     /// How many more attempts a case gets after it fails or ends in an error.
     pub retries: u32,
     /// At this time, running cases are interrupted.
@@ -15,7 +15,7 @@ pub(crate) struct Limits {
     pub max_cost_usd: Option<f64>,
 }
 
-impl Limits {
+impl PoolLimits {
     /// Returns why a budget allows no more cases. A call that was cut off counts with an estimate of its tokens.
     ///
     /// A budget that cannot be measured also stops the pool, because going on could cost any amount.

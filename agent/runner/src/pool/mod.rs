@@ -14,9 +14,9 @@ use events::{
     Body, Case, CaseAssigned, CaseFinished, DeviceRetired, FailureKind, Origin, RunStarted, SuiteFinished,
     Totals, WriteError,
 };
-pub(crate) use executor::{Assignment, CaseExecutor, PreparedPhone};
-pub(crate) use limits::{Limits, wait_for_deadline};
-use phone::{Phone, PhoneState};
+pub(crate) use executor::{AssignedAttempt, CaseExecutor, PreparedPhone};
+pub(crate) use limits::{PoolLimits, wait_for_deadline};
+use phone::{PhoneState, PoolPhone};
 use queue::{CaseState, QueuedCase};
 use runs::folder_name;
 use runs::layout::CASES_FOLDER;
@@ -39,12 +39,12 @@ enum TaskResult {
 pub(crate) struct Pool {
     pub writers: Vec<SuiteRunWriter>,
     executor: Arc<dyn CaseExecutor>,
-    limits: Limits,
+    limits: PoolLimits,
     /// A case keeps its position in the queue, even after it is done.
     queue: Vec<QueuedCase>,
     /// For each suite run, the number of its cases that are not done.
     unfinished_counts: Vec<usize>,
-    phones: Vec<Phone>,
+    phones: Vec<PoolPhone>,
     tasks: JoinSet<TaskResult>,
     spent: Totals,
     /// The queue positions of the cases that have had a model error.
@@ -67,7 +67,7 @@ impl Pool {
         executor: Arc<dyn CaseExecutor>,
         writers: Vec<SuiteRunWriter>,
         serials: Vec<String>,
-        limits: Limits,
+        limits: PoolLimits,
         durations: &HashMap<(String, String), f64>,
     ) -> Self {
         let mut queue = Vec::new();
@@ -87,7 +87,7 @@ impl Pool {
             limits,
             queue,
             unfinished_counts,
-            phones: serials.into_iter().map(Phone::new).collect(),
+            phones: serials.into_iter().map(PoolPhone::new).collect(),
             tasks: JoinSet::new(),
             spent: Totals::default(),
             model_errors: HashSet::new(),
@@ -104,7 +104,7 @@ impl Pool {
         let result = self.schedule(&cancel).await;
         // After an error, running cases are cancelled and awaited, so that their phones' settings are restored.
         cancel.cancel();
-        while self.phones.iter().any(Phone::is_busy) {
+        while self.phones.iter().any(PoolPhone::is_busy) {
             match self.tasks.join_next().await {
                 Some(Ok(TaskResult::CaseFinished { phone, .. })) => self.phones[phone].set_busy(false),
                 Some(Ok(TaskResult::Prepared { .. })) => {}
@@ -139,7 +139,7 @@ impl Pool {
             }
             let has_work =
                 self.stop_reason.is_none() && self.unfinished_counts.iter().any(|count| *count > 0);
-            if !has_work && !self.phones.iter().any(Phone::is_busy) {
+            if !has_work && !self.phones.iter().any(PoolPhone::is_busy) {
                 break;
             }
             tokio::select! {
@@ -240,7 +240,7 @@ impl Pool {
     }
 
     /// Counts a new attempt at a queued case, and returns the name of its folder and its assignment.
-    fn new_attempt(&mut self, case: usize) -> (String, Assignment) {
+    fn new_attempt(&mut self, case: usize) -> (String, AssignedAttempt) {
         let queued = &mut self.queue[case];
         queued.attempts += 1;
         let writer = &self.writers[queued.index.suite];
@@ -263,7 +263,7 @@ impl Pool {
             ..RunStarted::default()
         };
         let dir = writer.dir.join(CASES_FOLDER).join(&folder);
-        (folder, Assignment { index: queued.index, dir, started })
+        (folder, AssignedAttempt { index: queued.index, dir, started })
     }
 
     /// Ends each waiting case that no phone can run any more.

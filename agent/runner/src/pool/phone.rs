@@ -9,7 +9,7 @@ use events::FailureKind;
 /// One case can cause an error by itself. If this many different cases have it in a row, the phone is the cause.
 const ERROR_STREAK_LIMIT: usize = 2;
 
-pub(super) struct Phone {
+pub(super) struct PoolPhone {
     pub serial: String,
     pub state: PhoneState,
     /// The facts are `None` until the phone or its farm has reported them.
@@ -37,7 +37,7 @@ pub(super) enum PhoneState {
     },
 }
 
-impl Phone {
+impl PoolPhone {
     pub fn new(serial: String) -> Self {
         Self {
             serial,

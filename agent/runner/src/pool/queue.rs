@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use events::{CaseFinished, FailureKind, PlannedCase, RunFinished, Status};
 
-use super::phone::{Phone, PhoneState};
+use super::phone::{PhoneState, PoolPhone};
 use crate::SuiteRunWriter;
 use crate::plan::CaseIndex;
 use crate::suite::Requirements;
@@ -87,7 +87,7 @@ impl QueuedCase {
     }
 
     /// Returns true if the phone is known to meet the case's requirements.
-    pub fn can_run_on(&self, phone: &Phone) -> bool {
+    pub fn can_run_on(&self, phone: &PoolPhone) -> bool {
         let Some(facts) = &phone.facts else { return false };
         self.accepts_serial(&facts.serial) && self.requires.unmet_by(facts).is_none()
     }
@@ -96,7 +96,7 @@ impl QueuedCase {
     ///
     /// The case is skipped only if every phone is known to be unsuitable. If a suitable phone was lost, or a phone
     /// never answered, the result is an error.
-    pub fn result_if_no_phone(&self, phones: &[Phone]) -> Option<RunFinished> {
+    pub fn result_if_no_phone(&self, phones: &[PoolPhone]) -> Option<RunFinished> {
         if self.state != CaseState::Waiting {
             return None;
         }
@@ -124,23 +124,23 @@ impl QueuedCase {
         Some(RunFinished::failure(FailureKind::Device, Some(format!("No phone was left for it. {cause}"))))
     }
 
-    fn is_unreliable(&self, phone: &Phone) -> bool {
+    fn is_unreliable(&self, phone: &PoolPhone) -> bool {
         self.failed_phones.contains(&phone.serial) || phone.keeps_failing_setup(self.index.suite)
     }
 
-    fn has_reliable_phone(&self, phones: &[Phone]) -> bool {
+    fn has_reliable_phone(&self, phones: &[PoolPhone]) -> bool {
         phones.iter().any(|phone| phone.is_ready() && self.can_run_on(phone) && !self.is_unreliable(phone))
     }
 
     /// Returns true if the case should wait for another phone, because `phone` has had errors and another has not.
-    pub fn prefers_another_phone(&self, phone: &Phone, phones: &[Phone]) -> bool {
+    pub fn prefers_another_phone(&self, phone: &PoolPhone, phones: &[PoolPhone]) -> bool {
         self.is_unreliable(phone) && self.has_reliable_phone(phones)
     }
 
     /// Takes note of a finished attempt, and returns true if the case gets another one.
     ///
     /// A retry is free if the phone was lost, or if the set-up failed and another phone is available.
-    pub fn finish_attempt(&mut self, attempt: &CaseFinished, phones: &[Phone]) -> bool {
+    pub fn finish_attempt(&mut self, attempt: &CaseFinished, phones: &[PoolPhone]) -> bool {
         self.state = CaseState::Waiting;
         self.has_result |= attempt.status != Status::Interrupted;
         let is_device_error = attempt.failure_kind == Some(FailureKind::Device);

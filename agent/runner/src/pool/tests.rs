@@ -33,7 +33,7 @@ fn failure_of(case: &Case, serial: &str) -> Option<FailureKind> {
     }
 }
 
-fn fake_run(assignment: Assignment, calls_model: bool, finished: RunFinished) -> Run {
+fn fake_run(assignment: AssignedAttempt, calls_model: bool, finished: RunFinished) -> Run {
     let mut bodies = vec![Body::RunStarted(assignment.started.into())];
     if calls_model {
         let usage = Usage { input_tokens: Some(90), output_tokens: Some(10), ..Usage::ZERO };
@@ -72,7 +72,7 @@ impl CaseExecutor for FakeExecutor {
         serial != "unplugged"
     }
 
-    async fn run_case(&self, assignment: Assignment, serial: &str, cancel: &CancellationToken) -> Run {
+    async fn run_case(&self, assignment: AssignedAttempt, serial: &str, cancel: &CancellationToken) -> Run {
         let failure = failure_of(assignment.started.case.as_ref().unwrap(), serial);
         let finished = match (cancel.run_until_cancelled(tokio::time::sleep(MINUTE)).await, failure) {
             (None, _) => RunFinished::new(Status::Interrupted, None),
@@ -82,7 +82,7 @@ impl CaseExecutor for FakeExecutor {
         fake_run(assignment, failure != Some(FailureKind::Model), finished)
     }
 
-    fn record_without_phone(&self, assignment: Assignment, finished: RunFinished) -> Run {
+    fn record_without_phone(&self, assignment: AssignedAttempt, finished: RunFinished) -> Run {
         fake_run(assignment, false, finished)
     }
 
@@ -98,7 +98,7 @@ impl CaseExecutor for FakeExecutor {
 }
 
 /// Runs the cases in `folder`. If the folder has a suite run already, that run is resumed.
-async fn run_in(folder: &TempDir, cases: Value, serials: &[&str], limits: Limits) -> SuiteRun {
+async fn run_in(folder: &TempDir, cases: Value, serials: &[&str], limits: PoolLimits) -> SuiteRun {
     let suite = parse_suite(cases).unwrap().suite;
     let cases = Repetition { repeats: 1, on_each_phone: &[] }.plan(&suite.cases);
     let mut writer = SuiteRunWriter::open(suite, folder.path(), Redactor::default()).unwrap();
@@ -125,16 +125,16 @@ fn describe(suite_run: &SuiteRun) -> String {
     parts.join(" | ")
 }
 
-async fn check(cases: Value, serials: &[&str], limits: Limits, expected: &str) {
+async fn check(cases: Value, serials: &[&str], limits: PoolLimits, expected: &str) {
     assert_eq!(describe(&run_in(&TempDir::new().unwrap(), cases, serials, limits).await), expected);
 }
 
-fn retries(retries: u32) -> Limits {
-    Limits { retries, ..Limits::default() }
+fn retries(retries: u32) -> PoolLimits {
+    PoolLimits { retries, ..PoolLimits::default() }
 }
 
-fn deadline_in(duration: Duration) -> Limits {
-    Limits { deadline: Some(Instant::now() + duration), ..Limits::default() }
+fn deadline_in(duration: Duration) -> PoolLimits {
+    PoolLimits { deadline: Some(Instant::now() + duration), ..PoolLimits::default() }
 }
 
 #[tokio::test(start_paused = true)]
@@ -191,20 +191,20 @@ async fn several_phones_start_with_the_cases_that_may_take_longest() {
 #[tokio::test(start_paused = true)]
 async fn a_budget_lets_running_cases_finish_and_starts_no_more() {
     let cases = || json!(["a", "b", "c"]);
-    let tokens = |max| Limits { max_tokens: Some(max), ..Limits::default() };
+    let tokens = |max| PoolLimits { max_tokens: Some(max), ..PoolLimits::default() };
     let expected = "a: passed@p | b: passed@p | c: | The budget of 200 tokens is used up: 200 were spent.";
     check(cases(), &["p"], tokens(200), expected).await;
     let expected = "a: passed@p | b: passed@q | c: | The budget of 1 tokens is used up: 100 were spent.";
     check(cases(), &["p", "q"], tokens(1), expected).await;
     check(cases(), &["p"], tokens(201), "a: passed@p | b: passed@p | c: passed@p").await;
     let expected = "a: passed@p | b: passed@p | c: | The budget of $0.3 is used up: $0.5000 was spent.";
-    check(cases(), &["p"], Limits { max_cost_usd: Some(0.3), ..Limits::default() }, expected).await;
+    check(cases(), &["p"], PoolLimits { max_cost_usd: Some(0.3), ..PoolLimits::default() }, expected).await;
 }
 
 #[test]
 fn a_budget_that_cannot_be_measured_stops_the_pool() {
-    let tokens = Limits { max_tokens: Some(1000), ..Limits::default() };
-    let cost = Limits { max_cost_usd: Some(1.0), ..Limits::default() };
+    let tokens = PoolLimits { max_tokens: Some(1000), ..PoolLimits::default() };
+    let cost = PoolLimits { max_cost_usd: Some(1.0), ..PoolLimits::default() };
     let unpriced = Totals { llm_calls: 1, usage: Usage::ZERO, ..Totals::default() };
     let cut_off =
         Totals { unmetered_calls: 1, cut_off_calls: 1, estimated_tokens: 1000, ..Totals::default() };
@@ -256,7 +256,7 @@ async fn a_resumed_run_repeats_only_the_cases_without_a_final_verdict() {
 #[tokio::test(start_paused = true)]
 async fn results_are_grouped_with_the_worst_first() {
     let cases = json!(["a", "flaky", "no_model", "broken", "late"]);
-    let limits = Limits { retries: 1, ..deadline_in(MINUTE * 15 / 2) };
+    let limits = PoolLimits { retries: 1, ..deadline_in(MINUTE * 15 / 2) };
     let suite_run = run_in(&TempDir::new().unwrap(), cases, &["p"], limits).await;
     let groups: Vec<_> =
         group_results(&suite_run).iter().map(|(group, results)| (*group, results[0].name())).collect();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use config::{Config, suite_overrides};
 use events::{Case, Json};
-use runtime::{Assertion, CasePlan, Checkpoint, Secrets, Stage};
+use runtime::{Assertion, CaseCondition, CasePlan, Checkpoint, Secrets};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use user_files::{Document, Mistake, Schema};
@@ -152,7 +152,7 @@ fn non_blank(text: &str) -> Option<String> {
 }
 
 /// A case's `test_steps` in the two forms that are needed.
-struct Steps {
+struct ParsedSteps {
     /// The model gets the numbered steps, and the checkpoints as a separate list.
     for_model: String,
     checkpoints: Vec<Checkpoint>,
@@ -160,7 +160,7 @@ struct Steps {
     for_log: String,
 }
 
-impl Steps {
+impl ParsedSteps {
     fn parse(test_steps: &Value) -> Self {
         if let Some(text) = test_steps.as_str().map(str::trim) {
             return Self { for_model: text.to_owned(), checkpoints: Vec::new(), for_log: text.to_owned() };
@@ -184,7 +184,7 @@ impl Steps {
 
 impl CaseEntry {
     fn into_case(self, defaults: &CasePlan, suite_id: &str, pointer: &str) -> Result<SuiteCase, Mistake> {
-        let mut steps = Steps::parse(&self.test_steps);
+        let mut steps = ParsedSteps::parse(&self.test_steps);
         if let Some(text) = non_blank(&self.expected_result) {
             steps.checkpoints.push(Checkpoint { after_step: None, text });
         }
@@ -193,21 +193,27 @@ impl CaseEntry {
             title: self.title,
             clears_data: self.reset.map_or(defaults.clears_data, |reset| reset == "clear_data"),
             continues_on_failure: self.continue_on_failure.unwrap_or(defaults.continues_on_failure),
-            preconditions: Stage::parse_all(&self.preconditions, &format!("{pointer}/preconditions"))?,
+            preconditions: CaseCondition::parse_all(
+                &self.preconditions,
+                &format!("{pointer}/preconditions"),
+            )?,
             steps: steps.for_model,
             checkpoints: steps.checkpoints,
             assertions: self.verify,
-            postconditions: Stage::parse_all(&self.postconditions, &format!("{pointer}/postconditions"))?,
+            postconditions: CaseCondition::parse_all(
+                &self.postconditions,
+                &format!("{pointer}/postconditions"),
+            )?,
             ..defaults.clone()
         };
         let record = Case {
             suite_id: Some(suite_id.to_owned()),
             case_id: plan.id.clone(),
             level: Some(self.level.clone()),
-            preconditions: Stage::as_text(&plan.preconditions),
+            preconditions: CaseCondition::as_text(&plan.preconditions),
             steps: Some(steps.for_log),
             expected_result: Some(self.expected_result),
-            postconditions: Stage::as_text(&plan.postconditions),
+            postconditions: CaseCondition::as_text(&plan.postconditions),
             verify: (!plan.assertions.is_empty()).then(|| Json::of(&plan.assertions)),
             ..Case::default()
         };

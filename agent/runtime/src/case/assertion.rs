@@ -1,7 +1,7 @@
 //! A case's `verify` assertions. They are judged by rule on the full layout tree, and not on what the model was
 //! shown.
 
-use device::{Node, Perception, Quoted, Visibility, WindowRole};
+use device::{LayoutNode, Perception, Quoted, Visibility, WindowRole};
 use events::{CheckpointJudged, DeviceNotice, DeviceNoticeKind, contains_text, is_same_text};
 use serde::{Deserialize, Serialize};
 
@@ -156,7 +156,7 @@ fn as_evidence(text: &str, secrets: &Secrets) -> String {
 
 /// Returns the app's own nodes that are on the screen, even under a dialog. Other windows are left out, because the
 /// status bar's clock and the keyboard's keys would make a number or a letter present everywhere.
-fn nodes(screen: &Perception) -> impl Iterator<Item = &Node> {
+fn nodes(screen: &Perception) -> impl Iterator<Item = &LayoutNode> {
     screen.nodes.iter().filter(|node| {
         node.visibility != Visibility::OffScreen
             && matches!(node.window, WindowRole::App | WindowRole::LockScreen)

@@ -21,7 +21,7 @@ pub(crate) enum Judgement {
 }
 
 /// What supports a checkpoint that the model has passed.
-enum Support {
+enum CheckpointSupport {
     /// The screen has the quoted texts.
     Text,
     /// A separate model read this text in the screenshot.
@@ -62,13 +62,15 @@ impl Checkpoints<'_> {
                     return Ok(self.record_by_rule(recorder, number, false, reason));
                 }
                 match self.find_support(session, number, screen).await {
-                    Support::Text => Basis::Text,
-                    Support::ModelOnly => Basis::Model,
-                    Support::Picture(read) => {
+                    CheckpointSupport::Text => Basis::Text,
+                    CheckpointSupport::ModelOnly => Basis::Model,
+                    CheckpointSupport::Picture(read) => {
                         evidence += &format!(" A separate look at the screenshot read: {read}");
                         Basis::Picture
                     }
-                    Support::Unconfirmed(reason) => return self.doubt(recorder, number, reason).map(Some),
+                    CheckpointSupport::Unconfirmed(reason) => {
+                        return self.doubt(recorder, number, reason).map(Some);
+                    }
                 }
             }
         };
@@ -126,21 +128,26 @@ impl Checkpoints<'_> {
     }
 
     /// Looks for the checkpoint's quotes among the screen's texts, and then in its screenshot.
-    async fn find_support(&self, session: &Session<'_>, number: usize, screen: &RecordedScreen) -> Support {
+    async fn find_support(
+        &self,
+        session: &Session<'_>,
+        number: usize,
+        screen: &RecordedScreen,
+    ) -> CheckpointSupport {
         let lack = match self.weigh(session.recorder, number, &screen.perception) {
-            Evidence::Text => return Support::Text,
-            Evidence::ModelOnly => return Support::ModelOnly,
-            Evidence::Contradicted(reason) => return Support::Unconfirmed(reason),
+            Evidence::Text => return CheckpointSupport::Text,
+            Evidence::ModelOnly => return CheckpointSupport::ModelOnly,
+            Evidence::Contradicted(reason) => return CheckpointSupport::Unconfirmed(reason),
             Evidence::Missing(lack) => lack,
         };
         let text = self.redacted_text(number, &session.recorder.redactor());
         match picture_check::confirm(session, &text, screen.picture.as_ref()).await {
-            Ok(read) if lack.is_supplied_by(&read) => Support::Picture(read),
-            Ok(read) => Support::Unconfirmed(format!(
+            Ok(read) if lack.is_supplied_by(&read) => CheckpointSupport::Picture(read),
+            Ok(read) => CheckpointSupport::Unconfirmed(format!(
                 "{}, and a separate look at the screenshot read: {read}",
                 lack.reason
             )),
-            Err(error) => Support::Unconfirmed(format!("{}, and {error}", lack.reason)),
+            Err(error) => CheckpointSupport::Unconfirmed(format!("{}, and {error}", lack.reason)),
         }
     }
 }

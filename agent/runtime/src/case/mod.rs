@@ -17,7 +17,7 @@ use events::Orientation;
 pub(crate) use judgement::Judgement;
 pub(crate) use monitor::PhaseMonitor;
 use serde::Serialize;
-pub use stages::Stage;
+pub use stages::CaseCondition;
 
 /// A test case that is ready to run.
 #[derive(Clone, Debug, Default)]
@@ -37,9 +37,9 @@ pub struct CasePlan {
     /// If this is set, the case goes on after a checkpoint fails, and fails at its end.
     pub continues_on_failure: bool,
     /// How the phone is turned and folded before the case starts.
-    pub posture: Posture,
+    pub posture: RequiredPosture,
     /// The stages that run before the test steps, in order.
-    pub preconditions: Vec<Stage>,
+    pub preconditions: Vec<CaseCondition>,
     /// The test steps, as the text that the model is given.
     pub steps: String,
     /// The checkpoints in order. The expected result, if there is one, comes last.
@@ -47,12 +47,12 @@ pub struct CasePlan {
     /// The rules that must hold on the final screen.
     pub assertions: Vec<Assertion>,
     /// The stages that run after the test steps, even if those failed.
-    pub postconditions: Vec<Stage>,
+    pub postconditions: Vec<CaseCondition>,
 }
 
 /// How a phone is turned and folded. A field that is `None` is left as it is.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Posture {
+pub struct RequiredPosture {
     /// Which way up the screen is.
     pub orientation: Option<Orientation>,
     /// Whether a foldable phone is open. A case that sets this is skipped on any other phone.

@@ -10,7 +10,7 @@ use super::{Assertion, CasePlan};
 use crate::Recorder;
 use crate::screen_observer::RecordedScreen;
 use crate::session::Session;
-use crate::step_loop::Warning;
+use crate::step_loop::ModelWarning;
 use crate::tools::ToolError;
 use crate::verdict::{UntilVerdict, Verdict};
 
@@ -95,7 +95,7 @@ impl<'a> PhaseMonitor<'a> {
         &mut self,
         session: &Session<'_>,
         screen: &RecordedScreen,
-    ) -> UntilVerdict<Option<Warning>> {
+    ) -> UntilVerdict<Option<ModelWarning>> {
         self.check_notices(&screen.notices)?;
         let recovery = &session.setup.settings.recovery;
         let Some(other) = screen.perception.app.as_deref().filter(|app| *app != self.plan.app) else {
@@ -113,7 +113,7 @@ impl<'a> PhaseMonitor<'a> {
         self.steps_away += 1;
         if self.steps_away < STEPS_AWAY_BEFORE_RELAUNCH || self.relaunches >= recovery.max_relaunches {
             return Ok(if self.steps_away >= STEPS_AWAY_BEFORE_WARNING {
-                Some(Warning::Strayed)
+                Some(ModelWarning::Strayed)
             } else {
                 None
             });
@@ -127,7 +127,7 @@ impl<'a> PhaseMonitor<'a> {
                 self.plan.app
             ),
         );
-        Ok(if self.plan.relaunch(session).await { Some(Warning::Relaunched) } else { None })
+        Ok(if self.plan.relaunch(session).await { Some(ModelWarning::Relaunched) } else { None })
     }
 
     /// Checks the model's call of `complete`. A claim of success needs every checkpoint to be judged and every

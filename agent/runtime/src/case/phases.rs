@@ -7,7 +7,7 @@ use serde_json::Value;
 use skills::Scope;
 use tokio_util::sync::CancellationToken;
 
-use super::{CasePlan, PhaseMonitor, Stage};
+use super::{CaseCondition, CasePlan, PhaseMonitor};
 use crate::session::Session;
 use crate::step_loop::{Task, run_goal};
 use crate::verdict::{UntilVerdict, Verdict};
@@ -188,7 +188,7 @@ impl CasePlan {
         &self,
         session: &Session<'_>,
         phase: PhaseName,
-        stage: &Stage,
+        stage: &CaseCondition,
         outputs: &mut Scope,
     ) -> Verdict {
         let work = async {

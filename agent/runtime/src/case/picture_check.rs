@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::session::Session;
 use crate::tools::RawArguments;
-use crate::{PromptError, Role};
+use crate::{ModelRole, PromptError};
 
 const TOOL: &str = "answer_from_picture";
 
@@ -31,7 +31,7 @@ pub(super) async fn confirm(
     picture: Option<&ContentPart>,
 ) -> Result<String, PictureCheckError> {
     let picture = picture
-        .filter(|_| session.takes_images(Role::PictureCheck))
+        .filter(|_| session.takes_images(ModelRole::PictureCheck))
         .ok_or(PictureCheckError::NoScreenshot)?;
     let properties =
         json!({"seen": {"type": "string"}, "holds": {"type": "string", "enum": ["yes", "no", "unclear"]}});
@@ -46,9 +46,9 @@ pub(super) async fn confirm(
         messages: vec![Message::User(vec![statement, picture.clone()])],
         forced_tool: Some(TOOL.into()),
     };
-    let reply = session.ask(Role::PictureCheck, &request).await?;
+    let reply = session.ask(ModelRole::PictureCheck, &request).await?;
     // The client asks again without the picture if the model refuses it, and that answer cannot be used.
-    if !session.takes_images(Role::PictureCheck) {
+    if !session.takes_images(ModelRole::PictureCheck) {
         return Err(PictureCheckError::ImageRefused);
     }
     let answer = reply

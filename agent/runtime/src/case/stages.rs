@@ -13,7 +13,7 @@ use crate::verdict::{UntilVerdict, Verdict};
 
 /// One precondition or postcondition.
 #[derive(Clone, Debug)]
-pub struct Stage {
+pub struct CaseCondition {
     /// The text for the agent, or the description of the skill call that the log has.
     pub text: String,
     /// The skill call, or `None` if the agent carries the stage out.
@@ -22,7 +22,7 @@ pub struct Stage {
     pub output_as: Option<String>,
 }
 
-impl Stage {
+impl CaseCondition {
     /// Returns a stage for the agent, or `None` if `text` is blank.
     pub fn from_text(text: &str) -> Option<Self> {
         let text = text.trim();
@@ -64,7 +64,7 @@ fn template_failure(reason: impl ToString) -> Verdict {
 }
 
 impl CasePlan {
-    pub(crate) fn stages(&self) -> impl Iterator<Item = &Stage> {
+    pub(crate) fn stages(&self) -> impl Iterator<Item = &CaseCondition> {
         self.preconditions.iter().chain(&self.postconditions)
     }
 
@@ -136,7 +136,7 @@ impl CasePlan {
     /// Checks each stage against the `schemas` of the outputs before it, and adds the schema of its own output.
     fn check_stages(
         &self,
-        stages: &[Stage],
+        stages: &[CaseCondition],
         registry: &Registry,
         at: &str,
         schemas: &mut Scope,

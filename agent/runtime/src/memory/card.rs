@@ -5,7 +5,7 @@ use llm::{CallOptions, Client, Message, Request};
 use serde::{Deserialize, Serialize};
 
 use super::note::sanitize;
-use super::{MemoryError, Note};
+use super::{MemoryError, MemoryNote};
 use crate::Prompts;
 
 const MAX_NOTES_IN_PROMPT: usize = 100;
@@ -28,14 +28,14 @@ pub struct CardCandidate {
 /// The notes are passed through `redactor` first, because those that the Python tool wrote may contain secrets.
 pub async fn draft_card(
     app: &str,
-    mut notes: Vec<&Note>,
+    mut notes: Vec<&MemoryNote>,
     redactor: &Redactor,
     prompts: &Prompts,
     (model, options): (&Client, &CallOptions),
 ) -> Result<CardCandidate, MemoryError> {
     notes.sort_by(|one, other| other.created_at.total_cmp(&one.created_at));
     notes.truncate(MAX_NOTES_IN_PROMPT);
-    let line = |note: &&Note| {
+    let line = |note: &&MemoryNote| {
         let outcome = if note.success == Some(true) { "passed" } else { "failed" };
         format!("- ({outcome}) {}", sanitize(&redactor.redact_text(&note.text), MAX_NOTE_CHARS_IN_PROMPT))
     };

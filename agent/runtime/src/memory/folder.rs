@@ -26,7 +26,7 @@ pub struct Memory {
 /// A summary of one run of a task.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Note {
+pub struct MemoryNote {
     /// The task's key: `SUITE/CASE` for a case, and a hash for a goal.
     pub memory_key: String,
     /// The goal's text, which cannot be read from its key. A case has none.
@@ -50,8 +50,8 @@ pub struct Note {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Notes {
-    records: Vec<Note>,
+struct NotesFile {
+    records: Vec<MemoryNote>,
 }
 
 /// Identifies a task, which is a case of one suite and app, or a goal.
@@ -128,27 +128,27 @@ impl Memory {
         lock.lock().map(|()| lock)
     }
 
-    pub(super) fn notes_on(&self, key: &TaskKey) -> io::Result<Vec<Note>> {
+    pub(super) fn notes_on(&self, key: &TaskKey) -> io::Result<Vec<MemoryNote>> {
         let mut notes = Vec::new();
         for name in [&key.file].into_iter().chain(&key.python_file) {
-            notes.extend(read::<Notes>(&self.file("cases", name))?.unwrap_or_default().records);
+            notes.extend(read::<NotesFile>(&self.file("cases", name))?.unwrap_or_default().records);
         }
         Ok(notes)
     }
 
     /// Adds `note` and drops the task's oldest notes. If the file is damaged, this fails and leaves it as it is.
-    pub(super) fn add(&self, key: &TaskKey, note: Note) -> io::Result<()> {
+    pub(super) fn add(&self, key: &TaskKey, note: MemoryNote) -> io::Result<()> {
         let _lock = self.lock()?;
         let path = self.file("cases", &key.file);
-        let mut notes: Notes = read(&path)?.unwrap_or_default();
+        let mut notes: NotesFile = read(&path)?.unwrap_or_default();
         notes.records.push(note);
         notes.records.drain(..notes.records.len().saturating_sub(MAX_NOTES_PER_TASK));
         write(&path, &notes)
     }
 
     /// Returns the notes on every task. Damaged files are skipped with a warning.
-    pub fn notes(&self) -> Vec<Note> {
-        self.read_all::<Notes>("cases").into_iter().flat_map(|(_, notes)| notes.records).collect()
+    pub fn notes(&self) -> Vec<MemoryNote> {
+        self.read_all::<NotesFile>("cases").into_iter().flat_map(|(_, notes)| notes.records).collect()
     }
 
     /// Deletes the notes on `query`, which is a key, a case's id in any suite, or a goal. Returns how many there
@@ -156,12 +156,12 @@ impl Memory {
     pub fn forget(&self, query: &str) -> io::Result<usize> {
         let _lock = self.lock()?;
         let mut count = 0;
-        let matches_query = |Note { memory_key: key, .. }: &Note| {
+        let matches_query = |MemoryNote { memory_key: key, .. }: &MemoryNote| {
             let is_case_of = |long: &str, id: &str| long.split_once('/').is_some_and(|(_, case)| case == id);
             key == query || is_case_of(key, query) || is_case_of(query, key) || *key == key_of_goal(query)
         };
         for (path, notes) in self
-            .read_all::<Notes>("cases")
+            .read_all::<NotesFile>("cases")
             .into_iter()
             .filter(|(_, notes)| notes.records.iter().any(matches_query))
         {

@@ -5,7 +5,7 @@ mod folder;
 mod note;
 
 pub use card::{CardCandidate, draft_card};
-pub use folder::{Memory, Note};
+pub use folder::{Memory, MemoryNote};
 pub(crate) use note::{recall, remember};
 
 /// Why a note or a draft of an app card could not be written.

@@ -7,8 +7,8 @@ use llm::{Message, Request};
 use minijinja::{Value, context};
 
 use super::MemoryError;
-use super::folder::{Note, TaskKey};
-use crate::Role;
+use super::folder::{MemoryNote, TaskKey};
+use crate::ModelRole;
 use crate::session::Session;
 use crate::verdict::Verdict;
 
@@ -31,7 +31,7 @@ pub(crate) fn recall(session: &Session) -> Option<Value> {
             session.recorder.notice(AgentNoticeKind::Warning, format!("no notes are recalled: {error}"))
         })
         .ok()?;
-    let weight = |note: &Note| {
+    let weight = |note: &MemoryNote| {
         let by_source = match note.source.as_str() {
             "feedback" => 5,
             "summary" => 4,
@@ -106,7 +106,7 @@ async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), Memo
             sanitize(&redactor.redact_goal(&verdict.reason), MAX_NOTE_CHARS),
         );
         let went_smoothly = verdict.is_passed() && test_steps(run).all(|step| step.ok() != Some(false));
-        let note = Note {
+        let note = MemoryNote {
             goal: task.filter(|_| run.started.case.is_none()).map(|goal| redactor.redact_goal(goal)),
             source: "summary".to_owned(),
             success: Some(verdict.is_passed()),
@@ -114,17 +114,17 @@ async fn write_note(session: &Session<'_>, verdict: &Verdict) -> Result<(), Memo
             created_at: chrono::Utc::now().timestamp_micros() as f64 / 1e6,
             app_package: run.app().map(str::to_owned),
             run_id: Some(run.started.run_uid.clone()),
-            ..Note::default()
+            ..MemoryNote::default()
         };
         (TaskKey::of(&run.started), message, note)
     });
     let system = session.setup.prompts.plain("note.md")?;
     let request = Request { system, messages: vec![Message::user(message)], ..Request::default() };
-    let reply = session.ask(Role::Summarizer, &request).await?;
+    let reply = session.ask(ModelRole::Summarizer, &request).await?;
     let text = sanitize(&redactor.redact_goal(reply.event.text.as_deref().unwrap_or("")), MAX_NOTE_CHARS);
     if text.is_empty() {
         return Err(MemoryError::EmptyReply);
     }
-    let note = Note { memory_key: key.name.clone(), text, ..note };
+    let note = MemoryNote { memory_key: key.name.clone(), text, ..note };
     tokio::task::block_in_place(|| memory.add(&key, note)).map_err(MemoryError::from)
 }

@@ -8,7 +8,7 @@ use events::{Body, Event, Run, Status, Timestamp, format_with_offset};
 use runs::layout::RAW_SCREENS_FOLDER;
 use serde_json::{Value, json};
 
-use crate::Role;
+use crate::ModelRole;
 
 /// Returns the contents of `meta.json` for the finished `run`, whose folder is `dir`.
 pub(super) fn meta(run: &Run, dir: &Path) -> Value {
@@ -27,13 +27,13 @@ pub(super) fn meta(run: &Run, dir: &Path) -> Value {
     let final_app = screens.last().map(|screen| &screen.app);
     let final_page = screens.last().map(|screen| &screen.page);
     let unix = |time: Option<Timestamp>| time.map(|time| time.timestamp_micros() as f64 / 1e6);
-    let model_of = |role: Role| {
+    let model_of = |role: ModelRole| {
         run.steps_with_outside()
             .flat_map(|step| &step.llm_calls)
             .find(|call| call.role.as_deref() == Some(role.as_str()))
             .map(|call| &call.model)
     };
-    let roles = [Role::FastAgent, Role::Manager, Role::Executor, Role::StructuredOutput];
+    let roles = [ModelRole::FastAgent, ModelRole::Manager, ModelRole::Executor, ModelRole::StructuredOutput];
     let mut meta = json!({
         "schema_version": "1.0",
         "harmonyrun_version": env!("CARGO_PKG_VERSION"),

@@ -21,7 +21,7 @@ pub trait Listener: Send + Sync {
 }
 
 /// Where and how a run is stored.
-pub struct Storage {
+pub struct RunStorage {
     /// The run's own folder.
     pub dir: PathBuf,
     /// If this is set, each model call is also written to a file of its own in `log/`.

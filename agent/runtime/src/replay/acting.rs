@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use device::{Perception, TapPlacement};
 use events::{Action, Body, Element, FailureKind, Point, ToolCalled, ToolName, ToolReturned};
-use replay::{Instruction, RecordedAction, RelativePoint, Stroke, Target, TouchKind};
+use replay::{Instruction, RecordedAction, RecordedTarget, RelativePoint, Stroke, TouchKind};
 use serde_json::json;
 
 use super::waiting::page_mismatch;
@@ -23,7 +23,7 @@ fn to_point(screen: &Perception, position: RelativePoint) -> Point {
 ///
 /// A target with no selector is known only by its position, so the element there must have kept its class and text.
 fn locate<'a>(
-    target: &Target,
+    target: &RecordedTarget,
     screen: &'a Perception,
     aim: TapPlacement,
 ) -> Option<(Point, Option<&'a Element>)> {
@@ -86,7 +86,7 @@ impl Replayer<'_, '_> {
     /// Waits for the recorded page and scrolls until `target` is on it. Returns that screen.
     async fn bring_into_reach(
         &mut self,
-        target: Option<&Target>,
+        target: Option<&RecordedTarget>,
         instruction: &Instruction,
     ) -> Result<Perception, ReplayStop> {
         let expected_page = instruction.page.as_ref();

@@ -1,6 +1,6 @@
 //! Checking the screen against a recorded checkpoint, and against the case's assertions.
 
-use device::{Capture, Perception, Picture, PictureComparison};
+use device::{Perception, Picture, PictureComparison, ScreenCapture};
 use events::{FailureKind, PhaseName, RunFiles};
 use replay::{Check, CheckResult, Instruction, PageRef, RecentToasts, RecordedCheckpoint};
 
@@ -64,7 +64,7 @@ impl Replayer<'_, '_> {
         let screenshot = checkpoint.screenshot.as_ref().filter(|_| checkpoint.requires_picture().is_some());
         let recorded = screenshot.and_then(|name| RunFiles::new(&self.replay.folder).read(name).ok());
         let annotation = self.session.setup.settings.capture.annotation;
-        let judge = |now: &Capture, toasts: &RecentToasts| {
+        let judge = |now: &ScreenCapture, toasts: &RecentToasts| {
             let screen = to_observation(&now.perception, toasts);
             let finding = checkpoint.evaluate(&screen);
             let Some(is_required) = checkpoint.requires_picture().filter(|_| finding == CheckResult::Passed)
@@ -94,7 +94,7 @@ impl Replayer<'_, '_> {
                 PictureComparison::Alike | PictureComparison::NotComparable => CheckResult::Passed,
             }
         };
-        let holds = |now: &Capture, toasts: &RecentToasts| {
+        let holds = |now: &ScreenCapture, toasts: &RecentToasts| {
             page_mismatch(expected_page, &now.perception).is_none()
                 && judge(now, toasts) == CheckResult::Passed
         };
@@ -115,7 +115,7 @@ impl Replayer<'_, '_> {
     async fn evaluate_while_scrolling(
         &mut self,
         checkpoint: &RecordedCheckpoint,
-        capture: Capture,
+        capture: ScreenCapture,
     ) -> Result<CheckResult, ReplayStop> {
         let toasts = self.toasts.clone();
         let first_screen = to_observation(&capture.perception, &toasts);

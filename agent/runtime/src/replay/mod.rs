@@ -16,7 +16,7 @@ use device::Perception;
 use events::{Action, AgentNoticeKind, FailureKind, Key, LAUNCHER, PhaseName, Run, Step, ToolCategory};
 pub use plan::CHECKPOINT_LINE_PREFIX;
 pub use plan::RecordedCaseError;
-use replay::{Instruction, InstructionKind, PageRef, RecentToasts, RecordedAction, Script, Target};
+use replay::{Instruction, InstructionKind, PageRef, RecentToasts, RecordedAction, RecordedTarget, Script};
 use waiting::page_mismatch;
 
 use crate::ManualAction;
@@ -54,7 +54,7 @@ impl<T: Into<Verdict>> From<T> for ReplayStop {
 
 /// What the agent needs to go on from where a replay stopped.
 #[derive(serde::Serialize)]
-pub(crate) struct Handover {
+pub(crate) struct ReplayHandover {
     /// Why the replay stopped. Prompt templates know this field as `why`.
     #[serde(rename = "why")]
     pub reason: String,
@@ -84,7 +84,7 @@ impl Replay {
         &self,
         session: &Session<'_>,
         case: Option<&mut PhaseMonitor<'_>>,
-    ) -> UntilVerdict<Handover> {
+    ) -> UntilVerdict<ReplayHandover> {
         let phase = case.as_ref().map(|case| case.phase);
         // A phase starts once for each of its stages, and the current stage has started already.
         let times_started = session
@@ -117,7 +117,7 @@ impl Replay {
         if let Some(case) = replayer.case {
             case.checkpoints.toasts = replayer.toasts;
         }
-        Ok(Handover { reason, history: replayer.history })
+        Ok(ReplayHandover { reason, history: replayer.history })
     }
 }
 
@@ -172,7 +172,7 @@ impl Replayer<'_, '_> {
     async fn restart_app_unless_at(
         &mut self,
         expected_page: &PageRef,
-        target: Option<&Target>,
+        target: Option<&RecordedTarget>,
     ) -> Result<(), ReplayStop> {
         let is_in_the_app = |screen: &Perception| screen.app.as_ref() == Some(&expected_page.app);
         let will_do = |screen: &Perception| {
@@ -210,7 +210,7 @@ impl Replayer<'_, '_> {
     }
 }
 
-impl Handover {
+impl ReplayHandover {
     /// Describes how the agent's `steps` healed the replay, for the person who is to accept the change.
     pub fn describe_healing(&self, steps: &[Step]) -> String {
         let calls = steps.iter().flat_map(|step| &step.tools);

@@ -3,7 +3,7 @@
 use events::{Action, ActionKind, RunStarted};
 use replay::{RecordedAction, Script};
 
-use crate::{CasePlan, Checkpoint, Stage};
+use crate::{CaseCondition, CasePlan, Checkpoint};
 
 /// In a case's recorded `steps`, the line of a checkpoint begins with this. It is a part of the log format.
 pub const CHECKPOINT_LINE_PREFIX: &str = "   Checkpoint:";
@@ -42,9 +42,9 @@ impl CasePlan {
             id: case.case_id.clone(),
             title: started.goal.clone().unwrap_or_default(),
             app: started.app.clone().ok_or(RecordedCaseError::MissingApp)?,
-            preconditions: Vec::from_iter(case.preconditions.as_deref().and_then(Stage::from_text)),
+            preconditions: Vec::from_iter(case.preconditions.as_deref().and_then(CaseCondition::from_text)),
             assertions: assertions.unwrap_or_default(),
-            postconditions: Vec::from_iter(case.postconditions.as_deref().and_then(Stage::from_text)),
+            postconditions: Vec::from_iter(case.postconditions.as_deref().and_then(CaseCondition::from_text)),
             ..Self::default()
         };
         let mut steps = Vec::new();

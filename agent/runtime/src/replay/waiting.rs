@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use device::{Capture, CaptureOptions, Perception, Settle};
+use device::{CaptureOptions, Perception, ScreenCapture, SettleOptions};
 use events::FailureKind;
-use replay::{PageRef, RecentToasts, ScrollContainer, Target, find_scroll_container};
+use replay::{PageRef, RecentToasts, RecordedTarget, ScrollContainer, find_scroll_container};
 
 use super::{ReplayStop, Replayer};
 use crate::screen_observer::is_same_screen;
@@ -22,15 +22,15 @@ pub(super) fn page_mismatch(expected_page: Option<&PageRef>, screen: &Perception
 }
 
 impl Replayer<'_, '_> {
-    pub(super) async fn observe(&mut self) -> Result<Capture, ReplayStop> {
+    pub(super) async fn observe(&mut self) -> Result<ScreenCapture, ReplayStop> {
         self.wait_for(|_, _| true).await
     }
 
     /// Reads the screen until `is_ready` returns true or the time is up. Only the last read is recorded.
     pub(super) async fn wait_for(
         &mut self,
-        is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
-    ) -> Result<Capture, ReplayStop> {
+        is_ready: impl Fn(&ScreenCapture, &RecentToasts) -> bool,
+    ) -> Result<ScreenCapture, ReplayStop> {
         self.wait_for_target(None, is_ready).await
     }
 
@@ -38,13 +38,13 @@ impl Replayer<'_, '_> {
     /// position.
     pub(super) async fn wait_for_target(
         &mut self,
-        target: Option<&Target>,
-        is_ready: impl Fn(&Capture, &RecentToasts) -> bool,
-    ) -> Result<Capture, ReplayStop> {
+        target: Option<&RecordedTarget>,
+        is_ready: impl Fn(&ScreenCapture, &RecentToasts) -> bool,
+    ) -> Result<ScreenCapture, ReplayStop> {
         let observer = &self.session.observer;
         let began = Instant::now();
         let defaults = CaptureOptions { always_screenshot: true, ..observer.settings.capture.clone() };
-        let settle = Settle {
+        let settle = SettleOptions {
             may_be_early: target.is_some(),
             may_be_recent: self.screen.is_some(),
             ..defaults.settle
@@ -83,7 +83,7 @@ impl Replayer<'_, '_> {
     ///
     /// That counts only once the last action has had its effect, because the screen before it may have the element
     /// too.
-    fn has_arrived(&self, target: &Target, screen: &Perception) -> bool {
+    fn has_arrived(&self, target: &RecordedTarget, screen: &Perception) -> bool {
         let found = target.find(&screen.elements.elements);
         target.element.as_ref().zip(found).is_some_and(|(recorded, found)| recorded.bounds == found.bounds)
             && self.acted_on.as_ref().is_none_or(|before| !is_same_screen(before, screen))
@@ -111,10 +111,10 @@ impl Replayer<'_, '_> {
     /// screen.
     pub(super) async fn scroll_until(
         &mut self,
-        mut capture: Capture,
+        mut capture: ScreenCapture,
         recorded: Option<&ScrollContainer>,
         mut is_there: impl FnMut(&Perception) -> bool,
-    ) -> Result<Capture, ReplayStop> {
+    ) -> Result<ScreenCapture, ReplayStop> {
         let went_up = recorded.and_then(|list| list.swipe).is_some_and(|swipe| swipe.to.y > swipe.from.y);
         let mut directions = [ScrollDirection::Down, ScrollDirection::Up];
         if went_up {

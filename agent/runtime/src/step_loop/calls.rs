@@ -6,12 +6,12 @@ use device::{Perception, Quoted};
 use events::{Body, ToolCalled, ToolName, ToolReturned};
 use llm::{Reply, Tool};
 
-use super::{Culprit, StepLoop, WastedStep};
+use super::{StepLoop, WasteCause, WastedStep};
 use crate::record::millis_since;
 use crate::screen_observer::RecordedScreen;
 use crate::secrets::has_placeholder;
 use crate::tools::{
-    ParsedCall, PhoneCall, ResolvedTarget, Target, ToolCall, ToolError, ToolSelection, resolve_target,
+    ParsedCall, PhoneCall, ResolvedTarget, ToolCall, ToolError, ToolSelection, ToolTarget, resolve_target,
 };
 use crate::verdict::{UntilVerdict, Verdict};
 
@@ -114,9 +114,9 @@ impl StepLoop<'_> {
                 }
                 Err(ToolError::Refused(_)) => break,
                 Err(ToolError::Invalid(reason) | ToolError::OutsideScreen(reason)) => {
-                    (Culprit::Model, reason)
+                    (WasteCause::Model, reason)
                 }
-                Err(ToolError::Device(reason)) => (Culprit::Device, reason),
+                Err(ToolError::Device(reason)) => (WasteCause::Device, reason),
             };
             return Ok(if position == 0 { Some(WastedStep { culprit, reason }) } else { None });
         }
@@ -128,7 +128,7 @@ impl StepLoop<'_> {
         if let Some(ToolCall::Checkpoint(arguments)) = call.valid_call() {
             return self.checkpoint_to_check_unseen(arguments, screens).is_some();
         }
-        matches!(call.target(), Some(Target::Text(_)))
+        matches!(call.target(), Some(ToolTarget::Text(_)))
     }
 
     /// Begins a step that has no model call and does not count against the step limit.

@@ -4,7 +4,7 @@ use device::Quoted;
 use events::{AgentNoticeKind, DeviceNotice, LlmReplied, Step, ToolName};
 use llm::Message;
 
-use crate::Role;
+use crate::ModelRole;
 use crate::tools::{PlanArguments, ToolCall};
 
 const NOTES_SHOWN: usize = 10;
@@ -23,7 +23,7 @@ fn left_out_line(left_out: usize) -> Option<String> {
     (left_out > 0).then(|| format!("(The first {left_out} steps are left out.)"))
 }
 
-fn last_reply(step: &Step, role: Role) -> Option<&LlmReplied> {
+fn last_reply(step: &Step, role: ModelRole) -> Option<&LlmReplied> {
     step.llm_calls
         .iter()
         .rev()
@@ -48,8 +48,8 @@ pub(super) fn as_turns(steps: &[Step], max_steps: usize) -> Vec<Message> {
     let mut messages = Vec::new();
     messages.extend(left_out_line(left_out).map(Message::user));
     // A call that needed a new screen is in a later step, which has no reply of its own.
-    for turn in steps.chunk_by(|_, next| last_reply(next, Role::FastAgent).is_none()) {
-        let Some(reply) = last_reply(&turn[0], Role::FastAgent) else { continue };
+    for turn in steps.chunk_by(|_, next| last_reply(next, ModelRole::FastAgent).is_none()) {
+        let Some(reply) = last_reply(&turn[0], ModelRole::FastAgent) else { continue };
         messages.extend(describe_notices(&turn[..1]).map(Message::user));
         // The reply answered a screen that is no longer in the prompt, so its thinking cannot be sent back.
         messages.push(Message::assistant(reply.clone(), false));
@@ -84,7 +84,7 @@ fn describe_step(number: usize, step: &Step) -> String {
     if let Some(notices) = describe_notices([step]) {
         lines.push(shorten(&notices));
     }
-    if let Some(text) = last_reply(step, Role::Executor).and_then(|reply| reply.text.as_deref()) {
+    if let Some(text) = last_reply(step, ModelRole::Executor).and_then(|reply| reply.text.as_deref()) {
         lines.push(shorten(text));
     }
     for tool in &step.tools {
@@ -98,7 +98,7 @@ fn describe_step(number: usize, step: &Step) -> String {
 
 /// Returns the manager's last call of `plan` in `step`.
 fn plan_in(step: &Step) -> Option<PlanArguments> {
-    let calls = &last_reply(step, Role::Manager)?.tool_calls;
+    let calls = &last_reply(step, ModelRole::Manager)?.tool_calls;
     let call = calls.iter().rfind(|call| ToolName::parse(&call.name) == Some(ToolName::Plan))?;
     let Ok(ToolCall::Plan(plan)) = ToolCall::parse(ToolName::Plan, &call.args) else { return None };
     Some(plan)

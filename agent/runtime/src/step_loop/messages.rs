@@ -1,7 +1,7 @@
 //! The messages of a prompt. What never changes comes first and what always changes comes last, so that a
 //! provider's cache covers most of the prompt.
 
-use device::Mode;
+use device::PerceptionMode;
 use events::{AgentNoticeKind, PhaseName, Step};
 use llm::{ContentPart, Message};
 use minijinja::{Value, context};
@@ -20,8 +20,8 @@ impl StepLoop<'_> {
         let mode = self.session.setup.settings.capture.perceive.mode;
         let reasoning = self.session.setup.settings.reasoning;
         let values = context! {
-            has_elements => mode != Mode::Screenshot,
-            has_picture => mode != Mode::A11y,
+            has_elements => mode != PerceptionMode::Screenshot,
+            has_picture => mode != PerceptionMode::A11y,
             reasoning,
             is_test => self.task.phase() == Some(PhaseName::Test),
             continues => self.task.case.as_ref().is_some_and(|case| case.plan.continues_on_failure),

@@ -25,7 +25,7 @@ use stuck::{LoopStatus, StepFingerprint, StuckDetector};
 
 use crate::AnswerSchema;
 use crate::case::PhaseMonitor;
-use crate::replay::Handover;
+use crate::replay::ReplayHandover;
 use crate::screen_observer::RecordedScreen;
 use crate::session::Session;
 use crate::verdict::{UntilVerdict, Verdict};
@@ -57,7 +57,7 @@ impl<'a> Task<'a> {
 /// A warning that the model is given with the next screen. The template `observation.md` has the wording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Warning {
+pub(crate) enum ModelWarning {
     Repeating,
     NoCall,
     Strayed,
@@ -67,12 +67,12 @@ pub(crate) enum Warning {
 
 /// A step in which not even one call could be carried out.
 struct WastedStep {
-    culprit: Culprit,
+    culprit: WasteCause,
     reason: String,
 }
 
 /// Who or what caused a wasted step.
-enum Culprit {
+enum WasteCause {
     Model,
     Device,
 }
@@ -89,7 +89,7 @@ struct StepLoop<'a> {
     /// The message with the goal, which stays the same so that a provider can cache it.
     goal_message: String,
     /// Where a replay stopped, if the model is healing one.
-    handover: Option<Handover>,
+    handover: Option<ReplayHandover>,
     previous_screen: Option<RecordedScreen>,
     /// The latest read of the screen. The first call that has a target takes it.
     last_read: Option<freshness::LastRead>,
@@ -98,7 +98,7 @@ struct StepLoop<'a> {
     trail: Vec<changes::VisitedPage>,
     /// The app cards that have been looked up, by bundle.
     cards: HashMap<String, Option<String>>,
-    warnings: Vec<Warning>,
+    warnings: Vec<ModelWarning>,
     stuck: StuckDetector,
     taps: MissedTaps,
     /// The latest steps in a row that were wasted.
@@ -201,7 +201,7 @@ impl<'a> StepLoop<'a> {
             && let Some(warning) = case.inspect(self.session, &screen).await?
         {
             self.warnings.push(warning);
-            if warning == Warning::Relaunched {
+            if warning == ModelWarning::Relaunched {
                 screen = self.session.observer.observe().await?;
                 case.check_notices(&screen.notices)?;
             }
@@ -219,7 +219,7 @@ impl<'a> StepLoop<'a> {
         match &status {
             LoopStatus::Progressing => {}
             LoopStatus::Repeating(description) => {
-                self.warnings.push(Warning::Repeating);
+                self.warnings.push(ModelWarning::Repeating);
                 recorder.notice(AgentNoticeKind::Stuck, format!("{description} The model is warned."));
             }
             LoopStatus::Stuck(description) => recorder.notice(AgentNoticeKind::Stuck, description),
@@ -243,8 +243,8 @@ impl<'a> StepLoop<'a> {
     fn wasted_steps_verdict(&self) -> Option<Verdict> {
         let WastedStep { culprit, reason } = self.wasted.last()?;
         let (kind, problem) = match culprit {
-            Culprit::Model => (FailureKind::Model, "The model gave no usable call"),
-            Culprit::Device => (FailureKind::Device, "The phone refused every action"),
+            WasteCause::Model => (FailureKind::Model, "The model gave no usable call"),
+            WasteCause::Device => (FailureKind::Device, "The phone refused every action"),
         };
         Some(Verdict::failure(kind, format!("{problem} in the last {} step(s): {reason}", self.wasted.len())))
     }
@@ -255,7 +255,7 @@ impl<'a> StepLoop<'a> {
     /// the app.
     async fn final_turn(&mut self, mut fallback: Verdict) -> UntilVerdict<Verdict> {
         let nothing_ever_worked = self.wasted.len() == self.steps_taken as usize;
-        self.warnings = vec![Warning::LastChance];
+        self.warnings = vec![ModelWarning::LastChance];
         let mut screen = self.begin_step().await?;
         match self.judging_turn(&mut screen).await {
             Err(verdict) if verdict.kind != Some(FailureKind::Expectation) => return Ok(verdict),

@@ -1,25 +1,25 @@
 //! One turn of the model: a direct turn, a turn of the manager and the executor, or the final turn that only judges.
 
-use device::Mode;
+use device::PerceptionMode;
 use events::{AgentNoticeKind, FailureKind, ToolCategory, ToolName};
 use llm::{ErrorKind, Message, Reply, ReplyDefect, Request};
 use tokio_util::sync::CancellationToken;
 
 use super::calls::CallOrigin;
 use super::freshness::{ScreenStatus, last_reply_time, watch_screen};
-use super::{Culprit, StepLoop, Warning, WastedStep, changes, history};
-use crate::Role;
+use super::{ModelWarning, StepLoop, WasteCause, WastedStep, changes, history};
+use crate::ModelRole;
 use crate::screen_observer::RecordedScreen;
 use crate::skill_calls::tool_definition;
-use crate::tools::{Audience, ParsedCall, ToolCall, ToolError, ToolSelection, retry_messages};
+use crate::tools::{ParsedCall, RequestRole, ToolCall, ToolError, ToolSelection, retry_messages};
 use crate::verdict::{UntilVerdict, Verdict};
 
 const MANAGER_ATTEMPTS: usize = 3;
 const STEPS_SHOWN_TO_EXECUTOR: usize = 6;
 
 /// A request to the model and its reply.
-struct Exchange {
-    audience: Audience,
+struct ModelExchange {
+    audience: RequestRole,
     request: Request,
     reply: Reply,
     /// The calls of the reply that are to be run.
@@ -27,7 +27,7 @@ struct Exchange {
 }
 
 /// The manager's plan, as the executor is given it.
-struct Plan {
+struct ManagerPlan {
     checklist: String,
     /// The text of the first unfinished item of the checklist.
     subgoal: String,
@@ -38,7 +38,7 @@ impl<'a> StepLoop<'a> {
         &mut self,
         screen: &mut RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
-        let (_, exchange) = self.ask_about(Audience::Direct, screen).await?;
+        let (_, exchange) = self.ask_about(RequestRole::Direct, screen).await?;
         self.act_on(&exchange, screen).await
     }
 
@@ -46,7 +46,7 @@ impl<'a> StepLoop<'a> {
         &mut self,
         screen: &mut RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
-        let (_, mut exchange) = self.ask_about(Audience::Judge, screen).await?;
+        let (_, mut exchange) = self.ask_about(RequestRole::Judge, screen).await?;
         let is_listed =
             |call: &ParsedCall| exchange.request.tools.iter().any(|tool| tool.name == call.request.name);
         if !exchange.calls.iter().any(is_listed) {
@@ -60,13 +60,16 @@ impl<'a> StepLoop<'a> {
         &mut self,
         screen: &mut RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
-        let (observation, mut exchange) = self.ask_about(Audience::Manager, screen).await?;
+        let (observation, mut exchange) = self.ask_about(RequestRole::Manager, screen).await?;
         let mut attempts = 1;
         let plan = loop {
             match read_plan(&exchange) {
                 Ok(plan) => break plan,
                 Err(error) if attempts == MANAGER_ATTEMPTS => {
-                    return Ok(Some(WastedStep { culprit: Culprit::Model, reason: error.text().to_owned() }));
+                    return Ok(Some(WastedStep {
+                        culprit: WasteCause::Model,
+                        reason: error.text().to_owned(),
+                    }));
                 }
                 Err(error) => exchange = self.ask_again(exchange, error.text(), screen).await?,
             }
@@ -82,7 +85,7 @@ impl<'a> StepLoop<'a> {
 
     async fn executor_turn(
         &mut self,
-        Plan { checklist, subgoal }: Plan,
+        ManagerPlan { checklist, subgoal }: ManagerPlan,
         observation: Message,
         screen: &RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
@@ -93,8 +96,8 @@ impl<'a> StepLoop<'a> {
             "<history>\n{lines}\n</history>\n<plan>\n{checklist}\n</plan>\n<subgoal>\n{subgoal}\n</subgoal>"
         );
         let request =
-            self.request(Audience::Executor, Vec::new(), vec![Message::user(brief), observation])?;
-        let mut exchange = self.ask(Audience::Executor, request, screen).await?;
+            self.request(RequestRole::Executor, Vec::new(), vec![Message::user(brief), observation])?;
+        let mut exchange = self.ask(RequestRole::Executor, request, screen).await?;
         // The manager must see the screen after each action.
         if exchange.calls.len() > 1 {
             self.session.recorder.notice(AgentNoticeKind::Warning, "only the executor's first call is run");
@@ -105,13 +108,13 @@ impl<'a> StepLoop<'a> {
 
     async fn act_on(
         &mut self,
-        exchange: &Exchange,
+        exchange: &ModelExchange,
         screen: &RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
         if exchange.calls.is_empty() {
-            self.warnings.push(Warning::NoCall);
+            self.warnings.push(ModelWarning::NoCall);
             let reason = explain_no_call(&exchange.reply).to_owned();
-            return Ok(Some(WastedStep { culprit: Culprit::Model, reason }));
+            return Ok(Some(WastedStep { culprit: WasteCause::Model, reason }));
         }
         let origin = CallOrigin {
             reply_id: &exchange.reply.event.call_id,
@@ -125,7 +128,7 @@ impl<'a> StepLoop<'a> {
         self.task.case.as_ref().is_some_and(|case| !case.checkpoints.all.is_empty())
     }
 
-    fn tool_selection(&self, audience: Audience) -> ToolSelection<'a> {
+    fn tool_selection(&self, audience: RequestRole) -> ToolSelection<'a> {
         ToolSelection::new(
             audience,
             &self.session.setup.settings,
@@ -134,25 +137,25 @@ impl<'a> StepLoop<'a> {
         )
     }
 
-    fn role_for(&self, audience: Audience) -> Role {
+    fn role_for(&self, audience: RequestRole) -> ModelRole {
         match audience {
-            Audience::Executor => Role::Executor,
-            Audience::Manager => Role::Manager,
-            Audience::Judge if self.session.setup.settings.reasoning => Role::Manager,
-            Audience::Direct | Audience::Judge => Role::FastAgent,
+            RequestRole::Executor => ModelRole::Executor,
+            RequestRole::Manager => ModelRole::Manager,
+            RequestRole::Judge if self.session.setup.settings.reasoning => ModelRole::Manager,
+            RequestRole::Direct | RequestRole::Judge => ModelRole::FastAgent,
         }
     }
 
     /// Builds a request. A provider can cache it up to the end of `history`; `latest` changes with every turn.
     fn request(
         &self,
-        audience: Audience,
+        audience: RequestRole,
         history: Vec<Message>,
         latest: Vec<Message>,
     ) -> UntilVerdict<Request> {
         let template = match self.role_for(audience) {
-            Role::Executor => "executor.md",
-            Role::Manager => "manager.md",
+            ModelRole::Executor => "executor.md",
+            ModelRole::Manager => "manager.md",
             _ => "system.md",
         };
         let mut tools = self.tool_selection(audience).definitions();
@@ -164,12 +167,12 @@ impl<'a> StepLoop<'a> {
         messages.extend(history);
         messages.push(Message::CacheAnchor);
         messages.extend(latest);
-        let must_complete = audience == Audience::Judge && !self.has_checkpoints();
+        let must_complete = audience == RequestRole::Judge && !self.has_checkpoints();
         let forced_tool = must_complete.then(|| ToolName::Complete.to_string());
         Ok(Request { system: self.system_prompt(template)?, tools, messages, forced_tool })
     }
 
-    fn request_with_history(&self, audience: Audience, observation: Message) -> UntilVerdict<Request> {
+    fn request_with_history(&self, audience: RequestRole, observation: Message) -> UntilVerdict<Request> {
         if !self.session.setup.settings.reasoning {
             let turns = self.with_earlier_steps(|steps| history::as_turns(steps, self.history_steps));
             return self.request(audience, turns, vec![observation]);
@@ -187,23 +190,23 @@ impl<'a> StepLoop<'a> {
 
     async fn ask(
         &self,
-        audience: Audience,
+        audience: RequestRole,
         request: Request,
         screen: &RecordedScreen,
-    ) -> UntilVerdict<Exchange> {
+    ) -> UntilVerdict<ModelExchange> {
         let reply = self.session.ask(self.role_for(audience), &request).await?;
         let calls = self.parse_and_redact(&reply, screen);
-        Ok(Exchange { audience, request, reply, calls })
+        Ok(ModelExchange { audience, request, reply, calls })
     }
 
     /// Tells the model the `problem` with its reply, and asks for another one.
     async fn ask_again(
         &self,
-        rejected: Exchange,
+        rejected: ModelExchange,
         problem: &str,
         screen: &RecordedScreen,
-    ) -> UntilVerdict<Exchange> {
-        let Exchange { audience, mut request, reply, .. } = rejected;
+    ) -> UntilVerdict<ModelExchange> {
+        let ModelExchange { audience, mut request, reply, .. } = rejected;
         request.messages.extend(retry_messages(reply.event, problem));
         self.ask(audience, request, screen).await
     }
@@ -211,7 +214,7 @@ impl<'a> StepLoop<'a> {
     /// Asks the direct agent or the manager, and halves the history each time that the prompt is too long.
     async fn ask_with_history(
         &mut self,
-        audience: Audience,
+        audience: RequestRole,
         observation: &Message,
     ) -> UntilVerdict<(Request, Reply)> {
         let role = self.role_for(audience);
@@ -234,8 +237,8 @@ impl<'a> StepLoop<'a> {
 
     /// Returns true if the model refuses images in `screenshot` mode. The client then asks again without the
     /// screenshot, which leaves nothing of the screen.
-    fn cannot_see_the_screen(&self, role: Role) -> bool {
-        self.session.setup.settings.capture.perceive.mode == Mode::Screenshot
+    fn cannot_see_the_screen(&self, role: ModelRole) -> bool {
+        self.session.setup.settings.capture.perceive.mode == PerceptionMode::Screenshot
             && !self.session.takes_images(role)
     }
 
@@ -246,9 +249,9 @@ impl<'a> StepLoop<'a> {
     /// then, because the cost of a call that is cut off would be unknown.
     async fn ask_about(
         &mut self,
-        audience: Audience,
+        audience: RequestRole,
         screen: &mut RecordedScreen,
-    ) -> UntilVerdict<(Message, Exchange)> {
+    ) -> UntilVerdict<(Message, ModelExchange)> {
         let session = self.session;
         let trail_length = self.trail.len();
         loop {
@@ -263,7 +266,7 @@ impl<'a> StepLoop<'a> {
                 tokio::join!(asking, watch_screen(&session.observer, screen, expected_wait, &replied));
             let exchange = asked.map(|(request, reply)| {
                 let calls = self.parse_and_redact(&reply, screen);
-                Exchange { audience, request, reply, calls }
+                ModelExchange { audience, request, reply, calls }
             });
             let mut settled = match status? {
                 ScreenStatus::Moved(settled) => *settled,
@@ -302,7 +305,7 @@ fn explain_no_call(reply: &Reply) -> &'static str {
 }
 
 /// Reads the plan from the manager's reply. Returns `None` if the reply only judges.
-fn read_plan(Exchange { calls, reply, .. }: &Exchange) -> Result<Option<Plan>, ToolError> {
+fn read_plan(ModelExchange { calls, reply, .. }: &ModelExchange) -> Result<Option<ManagerPlan>, ToolError> {
     let judges = calls.iter().any(|call| call.category() == Some(ToolCategory::Verdict));
     let no_plan = |problem: &str| if judges { Ok(None) } else { Err(ToolError::Invalid(problem.to_owned())) };
     if calls.is_empty() {
@@ -318,5 +321,5 @@ fn read_plan(Exchange { calls, reply, .. }: &Exchange) -> Result<Option<Plan>, T
     };
     let lines: Vec<_> =
         (1..).zip(items).map(|(number, item)| format!("{number}. [{}] {}", item.status, item.text)).collect();
-    Ok(Some(Plan { checklist: lines.join("\n"), subgoal: open.text.clone() }))
+    Ok(Some(ManagerPlan { checklist: lines.join("\n"), subgoal: open.text.clone() }))
 }

@@ -6,7 +6,7 @@ use minijinja::context;
 use serde_json::json;
 
 use super::ToolError;
-use crate::Role;
+use crate::ModelRole;
 use crate::session::Session;
 use crate::verdict::Verdict;
 
@@ -32,7 +32,7 @@ pub(super) async fn find_app<'a>(session: &'a Session<'_>, query: &str) -> Resul
         ],
         forced_tool: Some(TOOL.into()),
     };
-    let reply = session.ask(Role::AppOpener, &request).await.map_err(Verdict::from)?;
+    let reply = session.ask(ModelRole::AppOpener, &request).await.map_err(Verdict::from)?;
     let bundle =
         reply.runnable_calls().first().map(|call| call.args.to_value()["bundle"].take()).unwrap_or_default();
     apps.iter()

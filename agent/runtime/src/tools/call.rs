@@ -10,7 +10,7 @@ use events::{Json, Orientation, ToolName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::definitions::{NoArguments, Requirement, ToolSpec};
+use super::definitions::{NoArguments, ToolRequirement, ToolSpec};
 use super::raw_arguments::{ArgumentError, RawArguments};
 use crate::case::Judgement;
 
@@ -116,7 +116,7 @@ impl ToolCall {
 
 /// Returns how `tool` is described to the model, and when it is available.
 pub(super) fn spec(tool: ToolName) -> ToolSpec {
-    use Requirement::{Checkpoints, Elements, Foldable, Notes, Phone, Pin, Plans, Verdict};
+    use ToolRequirement::{Checkpoints, Elements, Foldable, Notes, Phone, Pin, Plans, Verdict};
     match tool {
         ToolName::Click => ToolSpec::new::<ElementArguments>(Elements, "Tap an element."),
         ToolName::ClickText => ToolSpec::new::<ClickTextArguments>(

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use device::{DeviceFacts, Mode};
+use device::{DeviceFacts, PerceptionMode};
 use events::ToolName;
 use llm::Tool;
 use schemars::JsonSchema;
@@ -11,14 +11,14 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::call::spec;
-use crate::Settings;
+use crate::StepLoopSettings;
 
 static SPECS: LazyLock<HashMap<ToolName, ToolSpec>> =
     LazyLock::new(|| ToolName::ALL.iter().map(|tool| (*tool, spec(*tool))).collect());
 
 /// What a tool needs in order to be available.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Requirement {
+pub(super) enum ToolRequirement {
     /// The model may act on the phone.
     Phone,
     /// The model may act, and is shown numbered elements.
@@ -39,7 +39,7 @@ pub(super) enum Requirement {
 
 /// A tool's definition, and the conditions under which it is available.
 pub(super) struct ToolSpec {
-    requirement: Requirement,
+    requirement: ToolRequirement,
     description: &'static str,
     parameters: Value,
     withheld_with: Option<ToolName>,
@@ -51,7 +51,7 @@ pub(super) struct ToolSpec {
 pub(super) struct NoArguments {}
 
 impl ToolSpec {
-    pub fn new<Arguments: JsonSchema>(requirement: Requirement, description: &'static str) -> Self {
+    pub fn new<Arguments: JsonSchema>(requirement: ToolRequirement, description: &'static str) -> Self {
         let generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
         let parameters = simplify(generator.into_generator().into_root_schema_for::<Arguments>().as_value());
         Self { requirement, description, parameters, withheld_with: None, redundant_with: &[] }
@@ -102,7 +102,7 @@ fn simplify(schema: &Value) -> Value {
 
 /// The model's role in a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Audience {
+pub(crate) enum RequestRole {
     /// The model acts and judges by itself.
     Direct,
     /// The model plans and judges.
@@ -113,7 +113,7 @@ pub(crate) enum Audience {
     Judge,
 }
 
-impl Audience {
+impl RequestRole {
     pub fn may_act(self) -> bool {
         matches!(self, Self::Direct | Self::Executor)
     }
@@ -129,7 +129,7 @@ pub fn withholdable_tools() -> Vec<&'static str> {
     let is_optional = |tool: &&ToolName| {
         !matches!(
             SPECS[*tool].requirement,
-            Requirement::Plans | Requirement::Checkpoints | Requirement::Verdict
+            ToolRequirement::Plans | ToolRequirement::Checkpoints | ToolRequirement::Verdict
         )
     };
     ToolName::ALL.iter().filter(is_optional).map(|tool| tool.as_str()).collect()
@@ -138,8 +138,8 @@ pub fn withholdable_tools() -> Vec<&'static str> {
 /// The facts that decide which built-in tools a request has.
 #[derive(Clone, Copy)]
 pub(crate) struct ToolSelection<'a> {
-    pub(super) audience: Audience,
-    pub(super) mode: Mode,
+    pub(super) audience: RequestRole,
+    pub(super) mode: PerceptionMode,
     pub(super) withheld: &'a [String],
     pub(super) phone: &'a DeviceFacts,
     pub(super) has_checkpoints: bool,
@@ -147,8 +147,8 @@ pub(crate) struct ToolSelection<'a> {
 
 impl<'a> ToolSelection<'a> {
     pub fn new(
-        audience: Audience,
-        settings: &'a Settings,
+        audience: RequestRole,
+        settings: &'a StepLoopSettings,
         phone: &'a DeviceFacts,
         has_checkpoints: bool,
     ) -> Self {
@@ -161,14 +161,14 @@ impl<'a> ToolSelection<'a> {
         let spec = &SPECS[&tool];
         let may_act = self.audience.may_act();
         let is_met = match spec.requirement {
-            Requirement::Phone => may_act,
-            Requirement::Elements => may_act && self.mode != Mode::Screenshot,
-            Requirement::Foldable => may_act && self.phone.foldable,
-            Requirement::Pin => may_act && self.phone.has_pin,
-            Requirement::Notes => self.audience == Audience::Direct,
-            Requirement::Plans => self.audience == Audience::Manager,
-            Requirement::Checkpoints => self.audience != Audience::Executor && self.has_checkpoints,
-            Requirement::Verdict => self.audience != Audience::Executor,
+            ToolRequirement::Phone => may_act,
+            ToolRequirement::Elements => may_act && self.mode != PerceptionMode::Screenshot,
+            ToolRequirement::Foldable => may_act && self.phone.foldable,
+            ToolRequirement::Pin => may_act && self.phone.has_pin,
+            ToolRequirement::Notes => self.audience == RequestRole::Direct,
+            ToolRequirement::Plans => self.audience == RequestRole::Manager,
+            ToolRequirement::Checkpoints => self.audience != RequestRole::Executor && self.has_checkpoints,
+            ToolRequirement::Verdict => self.audience != RequestRole::Executor,
         };
         let is_withheld = |tool: ToolName| self.withheld.iter().any(|name| name == tool.as_str());
         is_met && !is_withheld(tool) && !spec.withheld_with.is_some_and(is_withheld)

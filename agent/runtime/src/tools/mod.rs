@@ -17,7 +17,7 @@ mod tests;
 pub(crate) use call::{
     CheckpointArguments, CompleteArguments, PhoneCall, PlanArguments, ScrollDirection, ToolCall,
 };
-pub(crate) use definitions::{Audience, ToolSelection};
+pub(crate) use definitions::{RequestRole, ToolSelection};
 pub use definitions::{is_a_tool, withholdable_tools};
 use device::{DeviceError, TargetError};
 use events::LlmReplied;
@@ -26,7 +26,9 @@ pub(crate) use parsed_call::ParsedCall;
 use raw_arguments::ArgumentError;
 pub(crate) use raw_arguments::RawArguments;
 pub(crate) use scrolling::MAX_SWIPES;
-pub(crate) use target::{ResolvedTarget, Target, find_on_later_screen, is_password_input, resolve_target};
+pub(crate) use target::{
+    ResolvedTarget, ToolTarget, find_on_later_screen, is_password_input, resolve_target,
+};
 
 use crate::verdict::Verdict;
 

@@ -4,7 +4,7 @@ use events::{ToolCategory, ToolName, ToolRequest};
 
 use super::call::{PhoneCall, ToolCall};
 use super::raw_arguments::{ArgumentError, RawArguments};
-use super::target::Target;
+use super::target::ToolTarget;
 
 /// A call as the model made it, together with its meaning.
 pub(crate) struct ParsedCall {
@@ -34,7 +34,7 @@ impl ParsedCall {
     }
 
     /// Returns the part of the screen that the call depends on, if it depends on any.
-    pub fn target(&self) -> Option<Target<'_>> {
+    pub fn target(&self) -> Option<ToolTarget<'_>> {
         self.phone_call()?.target()
     }
 

@@ -7,7 +7,7 @@ use events::{Action, Key, Point};
 
 use super::app_lookup::find_app;
 use super::call::{FOCUSED_FIELD, PhoneCall, StrokeArguments, TextInput, TypeArguments, TypeAtArguments};
-use super::target::{ResolvedTarget, Target};
+use super::target::{ResolvedTarget, ToolTarget};
 use super::{ToolError, scrolling};
 use crate::session::Session;
 
@@ -16,21 +16,21 @@ const MAX_GESTURE_SECONDS: f64 = 15.0;
 
 impl PhoneCall {
     /// Returns the part of the screen that the call depends on, or `None` if it works on any screen.
-    pub(super) fn target(&self) -> Option<Target<'_>> {
+    pub(super) fn target(&self) -> Option<ToolTarget<'_>> {
         match self {
             Self::Click(element) | Self::DoubleClick(element) | Self::LongPress(element) => {
-                Some(Target::Index(element.index))
+                Some(ToolTarget::Index(element.index))
             }
-            Self::ClickText(arguments) => Some(Target::Text(&arguments.text)),
-            Self::Type(arguments) if arguments.index == FOCUSED_FIELD => Some(Target::FocusedField),
-            Self::Type(arguments) => Some(Target::Index(arguments.index)),
+            Self::ClickText(arguments) => Some(ToolTarget::Text(&arguments.text)),
+            Self::Type(arguments) if arguments.index == FOCUSED_FIELD => Some(ToolTarget::FocusedField),
+            Self::Type(arguments) => Some(ToolTarget::Index(arguments.index)),
             Self::ClickAt(point) | Self::LongPressAt(point) | Self::TypeAt(TypeAtArguments { point, .. }) => {
-                Some(Target::Position(point.x, point.y))
+                Some(ToolTarget::Position(point.x, point.y))
             }
             Self::ClickArea(area) => {
-                Some(Target::Position((area.x1 + area.x2) / 2.0, (area.y1 + area.y2) / 2.0))
+                Some(ToolTarget::Position((area.x1 + area.x2) / 2.0, (area.y1 + area.y2) / 2.0))
             }
-            Self::Swipe(_) | Self::Drag(_) | Self::PinchZoom(_) => Some(Target::Page),
+            Self::Swipe(_) | Self::Drag(_) | Self::PinchZoom(_) => Some(ToolTarget::Page),
             Self::Scroll(_)
             | Self::ScrollTo(_)
             | Self::SystemButton(_)

@@ -9,7 +9,7 @@ use super::parsed_call::ParsedCall;
 
 /// The part of the screen that a call depends on, as the model named it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Target<'a> {
+pub(crate) enum ToolTarget<'a> {
     /// The element with this number.
     Index(i64),
     /// The one element with this text.
@@ -46,8 +46,8 @@ pub(crate) fn resolve_target(
     let screen = now.unwrap_or(shown);
     let tap_point = |element: &Element| screen.tap_point(element.index.unwrap_or_default(), aim);
     let (element, point) = match target {
-        Target::FocusedField => (screen.focused_field(), None),
-        Target::Index(index) => {
+        ToolTarget::FocusedField => (screen.focused_field(), None),
+        ToolTarget::Index(index) => {
             let index = u32::try_from(index)
                 .map_err(|_| ToolError::Invalid(format!("there is no element {index}")))?;
             let mut element = shown.element(index)?;
@@ -56,14 +56,16 @@ pub(crate) fn resolve_target(
             }
             (Some(element), Some(tap_point(element)?))
         }
-        Target::Text(text) => {
+        ToolTarget::Text(text) => {
             // On a page that the model has not seen, "Order" must not press "Place order".
             let kind = if is_same_page(shown, screen) { TextMatch::WholeOrPart } else { TextMatch::Whole };
             let element = find_by_text(text, kind, screen)?;
             (Some(element), Some(tap_point(element)?))
         }
-        Target::Position(..) | Target::Page if !is_same_page(shown, screen) => return Err(screen_changed()),
-        Target::Position(x, y) => {
+        ToolTarget::Position(..) | ToolTarget::Page if !is_same_page(shown, screen) => {
+            return Err(screen_changed());
+        }
+        ToolTarget::Position(x, y) => {
             let point = shown.to_device(x, y)?;
             let found = screen.element_at(point);
             let is_unchanged = match (shown.element_at(point), found) {
@@ -77,12 +79,12 @@ pub(crate) fn resolve_target(
             }
             (found, Some(point))
         }
-        Target::Page => (None, None),
+        ToolTarget::Page => (None, None),
     };
     Ok(ResolvedTarget {
         element: element.cloned(),
         into_password_field: call.is_typing() && is_password_input(element, screen),
-        is_by_position: matches!(target, Target::Position(..)),
+        is_by_position: matches!(target, ToolTarget::Position(..)),
         point,
     })
 }

@@ -1,4 +1,4 @@
-use device::{DeviceFacts, Mode, Perception, TapPlacement};
+use device::{DeviceFacts, Perception, PerceptionMode, TapPlacement};
 use events::{ToolName, ToolRequest};
 use serde_json::{Value, json};
 
@@ -32,8 +32,8 @@ fn full_phone() -> DeviceFacts {
 }
 
 fn selection<'a>(
-    audience: Audience,
-    mode: Mode,
+    audience: RequestRole,
+    mode: PerceptionMode,
     withheld: &'a [String],
     phone: &'a DeviceFacts,
 ) -> ToolSelection<'a> {
@@ -43,9 +43,11 @@ fn selection<'a>(
 /// Returns the definition of every tool. With `click_at` withheld, no tool is redundant.
 fn all_definitions() -> Vec<llm::Tool> {
     let phone = full_phone();
-    let mut all = selection(Audience::Direct, Mode::A11y, &[], &phone).definitions();
-    all.extend(selection(Audience::Direct, Mode::A11y, &["click_at".into()], &phone).definitions());
-    all.extend(selection(Audience::Manager, Mode::A11y, &[], &phone).definitions());
+    let mut all = selection(RequestRole::Direct, PerceptionMode::A11y, &[], &phone).definitions();
+    all.extend(
+        selection(RequestRole::Direct, PerceptionMode::A11y, &["click_at".into()], &phone).definitions(),
+    );
+    all.extend(selection(RequestRole::Manager, PerceptionMode::A11y, &[], &phone).definitions());
     let definition = |tool: &ToolName| all.iter().find(|own| own.name == tool.as_str()).unwrap().clone();
     ToolName::ALL.iter().map(definition).collect()
 }
@@ -58,7 +60,8 @@ fn definitions_are_as_the_model_gets_them() {
 
 #[test]
 fn the_definitions_of_an_ordinary_test_stay_small() {
-    let tools = selection(Audience::Direct, Mode::A11y, &[], &DeviceFacts::default()).definitions();
+    let tools =
+        selection(RequestRole::Direct, PerceptionMode::A11y, &[], &DeviceFacts::default()).definitions();
     let bytes = json!(tools).to_string().len();
     assert!(bytes < 5300, "every request carries {bytes} bytes of tool definitions");
 }
@@ -194,15 +197,15 @@ fn a_tool_is_listed_accepted_or_refused_by_the_mode_and_the_config() {
         };
         assert_eq!(found, expected, "{tool} for {audience:?} without {withheld:?}");
     };
-    check(Audience::Direct, Mode::A11y, &[], ToolName::ClickArea, "accepted");
-    check(Audience::Direct, Mode::A11y, &["click_at"], ToolName::ClickArea, "listed");
-    check(Audience::Direct, Mode::A11y, &["click_area"], ToolName::ClickArea, "refused");
-    check(Audience::Direct, Mode::A11y, &[], ToolName::TypeAt, "listed");
-    check(Audience::Direct, Mode::Screenshot, &[], ToolName::TypeAt, "listed");
-    check(Audience::Direct, Mode::Screenshot, &[], ToolName::Click, "refused");
-    check(Audience::Direct, Mode::A11y, &["swipe"], ToolName::ScrollTo, "refused");
-    check(Audience::Direct, Mode::A11y, &[], ToolName::FoldDisplay, "refused");
-    check(Audience::Judge, Mode::A11y, &[], ToolName::ClickArea, "refused");
-    check(Audience::Executor, Mode::A11y, &[], ToolName::Complete, "refused");
-    check(Audience::Manager, Mode::A11y, &[], ToolName::Plan, "listed");
+    check(RequestRole::Direct, PerceptionMode::A11y, &[], ToolName::ClickArea, "accepted");
+    check(RequestRole::Direct, PerceptionMode::A11y, &["click_at"], ToolName::ClickArea, "listed");
+    check(RequestRole::Direct, PerceptionMode::A11y, &["click_area"], ToolName::ClickArea, "refused");
+    check(RequestRole::Direct, PerceptionMode::A11y, &[], ToolName::TypeAt, "listed");
+    check(RequestRole::Direct, PerceptionMode::Screenshot, &[], ToolName::TypeAt, "listed");
+    check(RequestRole::Direct, PerceptionMode::Screenshot, &[], ToolName::Click, "refused");
+    check(RequestRole::Direct, PerceptionMode::A11y, &["swipe"], ToolName::ScrollTo, "refused");
+    check(RequestRole::Direct, PerceptionMode::A11y, &[], ToolName::FoldDisplay, "refused");
+    check(RequestRole::Judge, PerceptionMode::A11y, &[], ToolName::ClickArea, "refused");
+    check(RequestRole::Executor, PerceptionMode::A11y, &[], ToolName::Complete, "refused");
+    check(RequestRole::Manager, PerceptionMode::A11y, &[], ToolName::Plan, "listed");
 }

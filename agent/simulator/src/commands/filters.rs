@@ -6,7 +6,7 @@ use regex::bytes::RegexBuilder;
 
 use super::{Output, split_flags};
 use crate::Phone;
-use crate::shell::{Io, ReadError};
+use crate::shell::{ReadError, StandardStreams};
 
 /// Why a filter failed. The messages are those of toybox, which provides these commands on the phone.
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +25,7 @@ pub(super) async fn run(
     phone: &Phone,
     program: &str,
     arguments: &[&str],
-    io: &Io,
+    io: &StandardStreams,
 ) -> Result<Output, FilterError> {
     let (flags, mut operands) = split_flags(arguments);
     if program == "grep" {
@@ -79,7 +79,12 @@ pub(super) async fn run(
 }
 
 /// Runs `grep`. It works line by line, so that it can filter `hilog` while that is still running.
-async fn grep(phone: &Phone, flags: &str, operands: &[&str], io: &Io) -> Result<Output, FilterError> {
+async fn grep(
+    phone: &Phone,
+    flags: &str,
+    operands: &[&str],
+    io: &StandardStreams,
+) -> Result<Output, FilterError> {
     let (pattern, paths) = operands.split_first().ok_or(FilterError::NoPattern)?;
     let source = match (flags.contains('F'), flags.contains('E')) {
         (true, _) => regex::escape(pattern),

@@ -2,7 +2,7 @@
 //! rotates and folds the display.
 
 use super::{Output, option_value};
-use crate::Fold;
+use crate::FoldMode;
 use crate::phone::{FAULT_LOGS, LockState, PhoneState};
 
 pub(super) fn run(state: &mut PhoneState, arguments: &[&str]) -> Output {
@@ -65,12 +65,12 @@ fn panels(state: &PhoneState) -> String {
     format!("-- ScreenInfo{}", lines.collect::<String>())
 }
 
-fn fold_name(fold: Option<Fold>) -> &'static str {
+fn fold_name(fold: Option<FoldMode>) -> &'static str {
     match fold {
         None => "UNKNOWN",
-        Some(Fold::Folded) => "FOLDED",
-        Some(Fold::Half) => "HALF_FOLD",
-        Some(Fold::Expanded) => "EXPAND",
+        Some(FoldMode::Folded) => "FOLDED",
+        Some(FoldMode::Half) => "HALF_FOLD",
+        Some(FoldMode::Expanded) => "EXPAND",
     }
 }
 
@@ -84,11 +84,11 @@ fn display(state: &mut PhoneState, options: &[&str]) -> Option<String> {
             return Some("dms.hidumper.supportdebug false".into());
         }
         ["-a"] => return Some(describe_display(state)),
-        ["-f"] => (Fold::Expanded, false),
-        ["-m"] => (Fold::Folded, false),
-        ["-y"] => (Fold::Expanded, true),
-        ["-p"] => (Fold::Folded, true),
-        ["-z"] => (Fold::Half, true),
+        ["-f"] => (FoldMode::Expanded, false),
+        ["-m"] => (FoldMode::Folded, false),
+        ["-y"] => (FoldMode::Expanded, true),
+        ["-p"] => (FoldMode::Folded, true),
+        ["-z"] => (FoldMode::Half, true),
         [option] => {
             state.body_rotation = option.strip_prefix("-motion,")?.parse().ok().filter(|turns| *turns < 4)?;
             return Some(String::new());

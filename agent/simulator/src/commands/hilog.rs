@@ -6,9 +6,9 @@ use tokio::sync::broadcast::error::RecvError;
 use super::{Output, option_value};
 use crate::Phone;
 use crate::phone::LogLine;
-use crate::shell::Io;
+use crate::shell::StandardStreams;
 
-pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &Io) -> Output {
+pub(super) async fn run(phone: &Phone, arguments: &[&str], io: &StandardStreams) -> Output {
     let has = |option| arguments.contains(&option);
     if has("-r") {
         phone.lock().log.buffer.clear();

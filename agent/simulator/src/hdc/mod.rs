@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
 use self::targets::Targets;
-use self::transfer::Operation;
+use self::transfer::TransferKind;
 use self::wire::Channel;
 use crate::Phone;
 use crate::shell::{self, Process, Sink};
@@ -70,13 +70,13 @@ async fn serve_connection(stream: TcpStream, channel_id: u32, targets: Arc<Targe
         (["fport", local, remote], Some(phone)) => forward::add(phone, local, remote).await,
         (["fport", ..], Some(_)) => forward::MALFORMED.into(),
         (["file", "send", ..], Some(phone)) => {
-            transfer::run(&mut channel, phone, Operation::Send, &command).await
+            transfer::run(&mut channel, phone, TransferKind::Send, &command).await
         }
         (["file", "recv", ..], Some(phone)) => {
-            transfer::run(&mut channel, phone, Operation::Receive, &command).await
+            transfer::run(&mut channel, phone, TransferKind::Receive, &command).await
         }
         (["install", ..], Some(phone)) => {
-            transfer::run(&mut channel, phone, Operation::Install, &command).await
+            transfer::run(&mut channel, phone, TransferKind::Install, &command).await
         }
         _ => "[Fail]Unknown command...".into(),
     };

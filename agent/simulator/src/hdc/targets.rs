@@ -5,7 +5,7 @@ use std::net::SocketAddrV4;
 
 use parking_lot::Mutex;
 
-use crate::{Link, Phone};
+use crate::{LinkState, Phone};
 
 pub(super) const NEED_KEY: &str =
     "[Fail]ExecuteCommand need connect-key? please confirm a device by help info";
@@ -17,7 +17,7 @@ pub(super) struct Targets {
     unreachable_addresses: Mutex<BTreeSet<String>>,
 }
 
-fn link(phone: &Phone) -> Link {
+fn link(phone: &Phone) -> LinkState {
     phone.lock().options.link
 }
 
@@ -31,7 +31,7 @@ impl Targets {
     }
 
     pub fn first_connected(&self) -> Option<&Phone> {
-        self.phones.iter().find(|phone| link(phone) == Link::Connected)
+        self.phones.iter().find(|phone| link(phone) == LinkState::Connected)
     }
 
     /// Returns the phone that a connect key names, or hdc's failure line if no such phone accepts commands.
@@ -40,7 +40,7 @@ impl Targets {
             let present: Vec<_> = self
                 .phones
                 .iter()
-                .filter(|phone| !matches!(link(phone), Link::Offline | Link::Unlisted))
+                .filter(|phone| !matches!(link(phone), LinkState::Offline | LinkState::Unlisted))
                 .collect();
             let [only] = present[..] else { return Err(NEED_KEY) };
             Some(only)
@@ -48,17 +48,17 @@ impl Targets {
             self.by_serial(key)
         };
         match phone.map(|phone| (phone, link(phone))) {
-            Some((phone, Link::Connected)) => Ok(phone),
-            Some((_, Link::Establishing)) => Err(
+            Some((phone, LinkState::Connected)) => Ok(phone),
+            Some((_, LinkState::Establishing)) => Err(
                 "[Fail][E000004]:The communication channel is being established.\r\nPlease wait for several seconds and try again.",
             ),
-            Some((_, Link::Unauthorized)) => Err(
+            Some((_, LinkState::Unauthorized)) => Err(
                 "[Fail][E000002]:The device unauthorized.\r\nCheck for a confirmation dialog on your device.",
             ),
-            Some((_, Link::Refused)) => {
+            Some((_, LinkState::Refused)) => {
                 Err("[Fail][E000003]:The device unauthorized.\r\nThe user denied the access for the device.")
             }
-            Some((_, Link::Offline | Link::Handshaking)) => Err(OFFLINE),
+            Some((_, LinkState::Offline | LinkState::Handshaking)) => Err(OFFLINE),
             _ if self.unreachable_addresses.lock().contains(key) => Err(OFFLINE),
             _ => Err("[Fail]Not match target founded, check connect-key please"),
         }
@@ -66,20 +66,26 @@ impl Targets {
 
     /// Returns the output of `list targets`, or of `list targets -v` if `verbose` is set.
     pub fn list(&self, verbose: bool) -> String {
-        let unreachable_addresses =
-            self.unreachable_addresses.lock().clone().into_iter().map(|address| (address, Link::Offline));
-        let line = |(key, link): (String, Link)| {
+        let unreachable_addresses = self
+            .unreachable_addresses
+            .lock()
+            .clone()
+            .into_iter()
+            .map(|address| (address, LinkState::Offline));
+        let line = |(key, link): (String, LinkState)| {
             let kind = if key.contains(':') { "TCP" } else { "USB" };
             Some(match (link, verbose) {
-                (Link::Unlisted, _) | (Link::Offline | Link::Handshaking, false) => return None,
-                (Link::Handshaking, true) => format!("{key}\t\t{kind}\tReady\tunknown...\n"),
-                (Link::Offline, true) => format!("{key}\t\t{kind}\tOffline\tunknown...\n"),
-                (Link::Connected | Link::Establishing, false) => format!("{key}\n"),
-                (Link::Connected | Link::Establishing, true) => {
+                (LinkState::Unlisted, _) | (LinkState::Offline | LinkState::Handshaking, false) => {
+                    return None;
+                }
+                (LinkState::Handshaking, true) => format!("{key}\t\t{kind}\tReady\tunknown...\n"),
+                (LinkState::Offline, true) => format!("{key}\t\t{kind}\tOffline\tunknown...\n"),
+                (LinkState::Connected | LinkState::Establishing, false) => format!("{key}\n"),
+                (LinkState::Connected | LinkState::Establishing, true) => {
                     format!("{key}\t\t{kind}\tConnected\tlocalhost\n")
                 }
-                (Link::Unauthorized | Link::Refused, false) => format!("{key}\tUnauthorized\n"),
-                (Link::Unauthorized | Link::Refused, true) => {
+                (LinkState::Unauthorized | LinkState::Refused, false) => format!("{key}\tUnauthorized\n"),
+                (LinkState::Unauthorized | LinkState::Refused, true) => {
                     format!("{key}\t\t{kind}\tUnauthorized\tunknown...\n")
                 }
             })
@@ -102,11 +108,11 @@ impl Targets {
             return "[Fail][E001104]:IP address incorrect";
         }
         match self.by_serial(&address).map(|phone| (phone, link(phone))) {
-            Some((phone, Link::Unlisted)) => {
-                phone.set_link(Link::Connected);
+            Some((phone, LinkState::Unlisted)) => {
+                phone.set_link(LinkState::Connected);
                 "Connect OK"
             }
-            Some((_, Link::Offline)) => "[Fail]Connect failed",
+            Some((_, LinkState::Offline)) => "[Fail]Connect failed",
             Some(_) => "[Info]Target is connected, repeat operation",
             None => {
                 self.unreachable_addresses.lock().insert(address);
@@ -116,8 +122,11 @@ impl Targets {
     }
 
     pub fn disconnect(&self, address: &str) -> String {
-        match self.by_serial(address).filter(|phone| address.contains(':') && link(phone) != Link::Unlisted) {
-            Some(phone) => phone.set_link(Link::Unlisted),
+        match self
+            .by_serial(address)
+            .filter(|phone| address.contains(':') && link(phone) != LinkState::Unlisted)
+        {
+            Some(phone) => phone.set_link(LinkState::Unlisted),
             // An address that was never reached has no session, and stays in the list.
             None => return "[Fail]No target available".into(),
         }

@@ -18,16 +18,19 @@ pub use self::daemon::agent_library;
 pub(crate) use self::files::{FAULT_LOGS, FileError, FileSystem, TMP};
 pub(crate) use self::input::{ClickKind, Point, SwipeKind, key};
 pub(crate) use self::log::LogLine;
-pub use self::options::{CartBug, DumpFault, Fault, Fold, Link, PhoneOptions, PopUp, Row, Switches, Timings};
+pub use self::options::{
+    CartBug, CustomPageRow, DumpFault, Fault, FaultSwitches, FoldMode, LinkState, PhoneOptions, PopUp,
+    Timings,
+};
 pub(crate) use self::state::{LockState, PhoneState, PortForward, SOFTWARE_VERSION, Video};
 use crate::apps::{Bundle, Field};
 use crate::ui::{layout, screenshot};
 
 /// A handle to one simulated phone. Clones refer to the same phone.
 #[derive(Clone)]
-pub struct Phone(Arc<Shared>);
+pub struct Phone(Arc<SharedPhone>);
 
-struct Shared {
+struct SharedPhone {
     state: Mutex<PhoneState>,
     fault_plan: Mutex<FaultPlan>,
     /// Signals each time the link drops, which ends every open connection.
@@ -73,7 +76,7 @@ pub struct Snapshot {
     /// The display's rotation in quarter turns, from 0 to 3.
     pub rotation: u8,
     /// The display mode of a foldable, or `None` on other phones.
-    pub fold: Option<Fold>,
+    pub fold: Option<FoldMode>,
     /// The screen timeout in milliseconds that `power-shell timeout -o` set, until `-r` restores it.
     pub timeout_override: Option<u64>,
     /// The last text that was pasted instead of typed.
@@ -117,7 +120,7 @@ pub struct Snapshot {
 
 impl Phone {
     pub(crate) fn new(options: PhoneOptions) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(SharedPhone {
             state: Mutex::new(PhoneState::new(options)),
             fault_plan: Mutex::default(),
             link_dropped: watch::Sender::new(()),
@@ -195,17 +198,17 @@ impl Phone {
         self.lock().files.paths()
     }
 
-    /// Changes the phone's [`Switches`], with immediate effect.
-    pub fn switch(&self, change: impl FnOnce(&mut Switches)) {
+    /// Changes the phone's [`FaultSwitches`], with immediate effect.
+    pub fn switch(&self, change: impl FnOnce(&mut FaultSwitches)) {
         change(&mut self.lock().options.switches);
     }
 
     /// Changes the phone's state in the hdc server. Every state except `Connected` closes the phone's
     /// connections and removes its forwards.
-    pub fn set_link(&self, link: Link) {
+    pub fn set_link(&self, link: LinkState) {
         let mut state = self.lock();
         state.options.link = link;
-        if link != Link::Connected {
+        if link != LinkState::Connected {
             state.forwards.clear();
             self.0.link_dropped.send_replace(());
         }
@@ -213,7 +216,7 @@ impl Phone {
 
     /// Pulls the cable now.
     pub fn unplug(&self) {
-        self.set_link(Link::Offline);
+        self.set_link(LinkState::Offline);
     }
 
     /// Serves this many more shell lines and socket calls, and pulls the cable during the next.

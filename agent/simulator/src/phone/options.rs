@@ -9,7 +9,7 @@ pub struct PhoneOptions {
     /// that address.
     pub serial: String,
     /// The phone's initial state in the hdc server.
-    pub link: Link,
+    pub link: LinkState,
     /// The PIN that unlocks the phone. The phone starts awake and unlocked even with a PIN, until
     /// [`Phone::sleep`](crate::Phone::sleep) locks it.
     pub pin: Option<String>,
@@ -27,7 +27,7 @@ pub struct PhoneOptions {
     /// at first.
     pub agent: Option<String>,
     /// The settings that [`Phone::switch`](crate::Phone::switch) can change later.
-    pub switches: Switches,
+    pub switches: FaultSwitches,
 }
 
 impl PhoneOptions {
@@ -35,14 +35,14 @@ impl PhoneOptions {
     pub fn numbered(number: usize) -> Self {
         Self {
             serial: format!("SIM{number:04}"),
-            link: Link::Connected,
+            link: LinkState::Connected,
             pin: None,
             foldable: false,
             emulator: false,
             scale: 1,
             uitest_version: "6.0.2.3".into(),
             agent: Some("1.2.2".into()),
-            switches: Switches::default(),
+            switches: FaultSwitches::default(),
         }
     }
 }
@@ -55,7 +55,7 @@ impl Default for PhoneOptions {
 
 /// Faults and delays that last until they are switched off.
 #[derive(Clone, Debug, Default)]
-pub struct Switches {
+pub struct FaultSwitches {
     /// The shop's checkout shows a total of `NaN` and refuses the order.
     pub checkout_bug: bool,
     /// The shop crashes at "Add to cart".
@@ -92,7 +92,7 @@ pub struct Switches {
     /// The status bar shows this time, such as `09:41`, instead of the computer's time.
     pub clock: Option<String>,
     /// The shop shows these rows in place of any of its pages, so that a test can choose what is on the screen.
-    pub custom_page: Option<Vec<Row>>,
+    pub custom_page: Option<Vec<CustomPageRow>>,
 }
 
 /// The durations of the operations that are slow on a real phone. An operation takes effect at the end of its
@@ -144,10 +144,10 @@ impl Timings {
     }
 }
 
-/// One row of [`Switches::custom_page`]. The first string is the label on the left, and the variant says what
+/// One row of [`FaultSwitches::custom_page`]. The first string is the label on the left, and the variant says what
 /// is on the right.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Row {
+pub enum CustomPageRow {
     /// A text, such as an amount.
     Text(String, String),
     /// A switch that is on or off.
@@ -194,7 +194,7 @@ pub enum DumpFault {
 
 /// A phone's state in the hdc server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum LinkState {
     /// The phone accepts commands.
     Connected,
     /// The phone is listed as connected, but the server answers commands with "try again".
@@ -233,7 +233,7 @@ pub enum Fault {
 
 /// The display mode of a foldable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fold {
+pub enum FoldMode {
     /// The narrow outer panel is in use.
     Folded,
     /// The wide panel is in use, and the hinge is half open.

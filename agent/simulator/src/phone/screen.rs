@@ -1,6 +1,6 @@
 //! Builds the windows on a phone's display from its state.
 
-use super::{DumpFault, Fold, LockState, PhoneState};
+use super::{DumpFault, FoldMode, LockState, PhoneState};
 use crate::apps::kit::UiKit;
 use crate::apps::{App, CHOOSER, Field, KEYBOARD, LAUNCHER, camera, custom, home, shop, system};
 use crate::ui::{Color, Rect, Screen, Theme, Widget, Window};
@@ -18,13 +18,14 @@ impl PhoneState {
     pub fn panels(&self) -> Vec<((i32, i32), bool)> {
         match self.fold {
             None => vec![(NARROW, true)],
-            Some(fold) => vec![(WIDE, fold != Fold::Folded), (NARROW, fold == Fold::Folded)],
+            Some(fold) => vec![(WIDE, fold != FoldMode::Folded), (NARROW, fold == FoldMode::Folded)],
         }
     }
 
     /// Returns the display's area in points, in its current rotation.
     pub fn area(&self) -> Rect {
-        let (w, h) = if matches!(self.fold, Some(Fold::Half | Fold::Expanded)) { WIDE } else { NARROW };
+        let (w, h) =
+            if matches!(self.fold, Some(FoldMode::Half | FoldMode::Expanded)) { WIDE } else { NARROW };
         if self.rotation().is_multiple_of(2) { Rect::new(0, 0, w, h) } else { Rect::new(0, 0, h, w) }
     }
 

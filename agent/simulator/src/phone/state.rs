@@ -8,7 +8,7 @@ use super::daemon::{AGENT_PATH, Daemon, agent_library};
 use super::files::FileSystem;
 use super::input::Point;
 use super::log::Log;
-use super::{Fold, PhoneOptions};
+use super::{FoldMode, PhoneOptions};
 use crate::apps::settings::{self, Settings};
 use crate::apps::shop::Shop;
 use crate::apps::system::SystemDialog;
@@ -50,8 +50,8 @@ pub(crate) struct PhoneState {
     /// The phone is turned by this many quarter turns. The display follows unless the app stays upright.
     pub body_rotation: u8,
     /// A foldable's display mode, which `hidumper` can change without moving the hinge.
-    pub fold: Option<Fold>,
-    pub hinge: Option<Fold>,
+    pub fold: Option<FoldMode>,
+    pub hinge: Option<FoldMode>,
 
     /// The running apps, with the most recently used first. HarmonyOS calls them missions.
     pub missions: Vec<App>,
@@ -104,7 +104,7 @@ pub(crate) struct PhoneState {
 
 impl PhoneState {
     pub fn new(options: PhoneOptions) -> Self {
-        let fold = options.foldable.then_some(Fold::Folded);
+        let fold = options.foldable.then_some(FoldMode::Folded);
         let mut state = Self { awake: true, fold, hinge: fold, options, ..Self::default() };
         state.settings.wlan = true;
         if let Some(version) = &state.options.agent {

@@ -3,9 +3,9 @@
 
 use regex::Regex;
 
-use super::pipe::{Io, pipe};
+use super::pipe::{StandardStreams, pipe};
 use super::run::{EarlyExit, Shell};
-use super::syntax::{Piece, Word};
+use super::syntax::{Word, WordPartKind};
 
 /// An argument that is being built.
 #[derive(Default)]
@@ -16,7 +16,11 @@ struct Field {
 }
 
 impl Shell {
-    pub(super) async fn arguments(&mut self, words: &[Word], io: &Io) -> Result<Vec<String>, EarlyExit> {
+    pub(super) async fn arguments(
+        &mut self,
+        words: &[Word],
+        io: &StandardStreams,
+    ) -> Result<Vec<String>, EarlyExit> {
         let mut fields = Vec::new();
         for word in words {
             let mut current_field: Option<Field> = None;
@@ -45,7 +49,11 @@ impl Shell {
     }
 
     /// Expands a word without splitting it, as an assignment or a redirection needs.
-    pub(super) async fn expand_to_string(&mut self, word: &Word, io: &Io) -> Result<String, EarlyExit> {
+    pub(super) async fn expand_to_string(
+        &mut self,
+        word: &Word,
+        io: &StandardStreams,
+    ) -> Result<String, EarlyExit> {
         let mut text = String::new();
         for part in word {
             text += &self.value(&part.piece, io).await?;
@@ -53,14 +61,15 @@ impl Shell {
         Ok(text)
     }
 
-    async fn value(&mut self, piece: &Piece, io: &Io) -> Result<String, EarlyExit> {
+    async fn value(&mut self, piece: &WordPartKind, io: &StandardStreams) -> Result<String, EarlyExit> {
         Ok(match piece {
-            Piece::Literal(text) => text.clone(),
-            Piece::Variable(name) if name == "?" => self.status.to_string(),
-            Piece::Variable(name) => self.variables.get(name).cloned().unwrap_or_default(),
-            Piece::Output(script) => {
+            WordPartKind::Literal(text) => text.clone(),
+            WordPartKind::Variable(name) if name == "?" => self.status.to_string(),
+            WordPartKind::Variable(name) => self.variables.get(name).cloned().unwrap_or_default(),
+            WordPartKind::Output(script) => {
                 let (out, printed) = pipe();
-                self.substitution_status = Some(self.subshell(script, Io { out, ..io.clone() }).await?);
+                self.substitution_status =
+                    Some(self.subshell(script, StandardStreams { out, ..io.clone() }).await?);
                 String::from_utf8_lossy(&printed.read_to_end().await).trim_end_matches('\n').replace('\0', "")
             }
         })

@@ -7,6 +7,6 @@ mod process;
 mod run;
 mod syntax;
 
-pub(crate) use pipe::{Io, ReadError, Sink};
+pub(crate) use pipe::{ReadError, Sink, StandardStreams};
 pub(crate) use process::Process;
 pub(crate) use run::run_line;

@@ -1,6 +1,6 @@
 //! Parses a line with the grammar of the POSIX shell.
 
-use super::syntax::{Command, Job, Part, Piece, Pipeline, Redirect, Script, Stage, Word};
+use super::syntax::{AndOrList, Command, Pipeline, Redirect, Script, Stage, Word, WordPart, WordPartKind};
 
 const MAX_DEPTH: usize = 24;
 const CLOSERS: [&str; 7] = ["}", "then", "elif", "else", "fi", "do", "done"];
@@ -22,9 +22,9 @@ pub(super) enum SyntaxError {
     BadSubstitution(String),
 }
 
-type Parsed<T> = Result<T, SyntaxError>;
+type ParseResult<T> = Result<T, SyntaxError>;
 
-pub(super) fn parse(line: &str) -> Parsed<Script> {
+pub(super) fn parse(line: &str) -> ParseResult<Script> {
     Parser { rest: line, depth: 0 }.whole()
 }
 
@@ -47,13 +47,15 @@ fn name_length(text: &str) -> usize {
 
 fn push_literal(word: &mut Word, text: &str, quoted: bool) {
     match word.last_mut() {
-        Some(Part { piece: Piece::Literal(last), quoted: same }) if *same == quoted => last.push_str(text),
-        _ => word.push(Part { piece: Piece::Literal(text.into()), quoted }),
+        Some(WordPart { piece: WordPartKind::Literal(last), quoted: same }) if *same == quoted => {
+            last.push_str(text)
+        }
+        _ => word.push(WordPart { piece: WordPartKind::Literal(text.into()), quoted }),
     }
 }
 
 impl<'a> Parser<'a> {
-    fn whole(mut self) -> Parsed<Script> {
+    fn whole(mut self) -> ParseResult<Script> {
         let script = self.script()?;
         if self.rest.is_empty() { Ok(script) } else { Err(self.unexpected()) }
     }
@@ -108,7 +110,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses jobs up to the end of the line, or up to a token that closes a compound command.
-    fn script(&mut self) -> Parsed<Script> {
+    fn script(&mut self) -> ParseResult<Script> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return Err(SyntaxError::TooDeep);
@@ -121,7 +123,7 @@ impl<'a> Parser<'a> {
             }
             let pipelines = self.and_or()?;
             let background = self.eat("&");
-            jobs.push(Job { pipelines, background });
+            jobs.push(AndOrList { pipelines, background });
             if !(background || self.eat(";") || self.eat("\n")) {
                 break;
             }
@@ -130,7 +132,7 @@ impl<'a> Parser<'a> {
         Ok(jobs)
     }
 
-    fn script_until(&mut self, closer: &str) -> Parsed<Script> {
+    fn script_until(&mut self, closer: &str) -> ParseResult<Script> {
         let script = self.script()?;
         let closed = if closer == ")" { self.eat(")") } else { self.keyword(closer) };
         match (closed, closer, self.rest) {
@@ -140,7 +142,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn and_or(&mut self) -> Parsed<Vec<Pipeline>> {
+    fn and_or(&mut self) -> ParseResult<Vec<Pipeline>> {
         let mut pipelines = Vec::new();
         let mut after_success = None;
         loop {
@@ -160,7 +162,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn stage(&mut self) -> Parsed<Stage> {
+    fn stage(&mut self) -> ParseResult<Stage> {
         self.skip_lines();
         let mut redirects = Vec::new();
         if let Some(command) = self.compound()? {
@@ -187,7 +189,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn compound(&mut self) -> Parsed<Option<Command>> {
+    fn compound(&mut self) -> ParseResult<Option<Command>> {
         Ok(Some(if self.eat("(") {
             Command::Subshell(self.script_until(")")?)
         } else if self.keyword("{") {
@@ -208,7 +210,7 @@ impl<'a> Parser<'a> {
         }))
     }
 
-    fn for_loop(&mut self) -> Parsed<Command> {
+    fn for_loop(&mut self) -> ParseResult<Command> {
         self.skip_blanks();
         let name = self.take(name_length(self.rest)).to_owned();
         if name.is_empty() || !self.keyword("in") {
@@ -229,7 +231,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses a redirection if one comes next, and returns whether it did.
-    fn redirect(&mut self, redirects: &mut Vec<Redirect>) -> Parsed<bool> {
+    fn redirect(&mut self, redirects: &mut Vec<Redirect>) -> ParseResult<bool> {
         self.skip_blanks();
         let both = self.eat("&>");
         let descriptor = if self.eat("2>") {
@@ -261,7 +263,7 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
-    fn word(&mut self) -> Parsed<Option<Word>> {
+    fn word(&mut self) -> ParseResult<Option<Word>> {
         let mut word = Word::new();
         while !self.rest.starts_with(ends_word) {
             match self.take_char() {
@@ -282,7 +284,7 @@ impl<'a> Parser<'a> {
         Ok((!word.is_empty()).then_some(word))
     }
 
-    fn double_quoted(&mut self, word: &mut Word) -> Parsed<()> {
+    fn double_quoted(&mut self, word: &mut Word) -> ParseResult<()> {
         push_literal(word, "", true);
         loop {
             match self.take_char().ok_or(SyntaxError::NoClosingQuote)? {
@@ -297,10 +299,10 @@ impl<'a> Parser<'a> {
     }
 
     /// Adds to `word` the expansion that the character in `read` starts, or else the character itself.
-    fn expansion_or_literal(&mut self, read: &str, word: &mut Word, quoted: bool) -> Parsed<()> {
+    fn expansion_or_literal(&mut self, read: &str, word: &mut Word, quoted: bool) -> ParseResult<()> {
         let piece = match read {
-            "`" => Piece::Output(self.backquoted()?),
-            "$" if self.eat("(") => Piece::Output(self.script_until(")")?),
+            "`" => WordPartKind::Output(self.backquoted()?),
+            "$" if self.eat("(") => WordPartKind::Output(self.script_until(")")?),
             "$" if self.eat("{") => {
                 let name = self.take(self.rest.find('}').ok_or(SyntaxError::NoClosingQuote)?);
                 self.take(1);
@@ -310,22 +312,24 @@ impl<'a> Parser<'a> {
                 if name.is_empty() || (name_length(name) != name.len() && !["?", "$"].contains(&name)) {
                     return Err(SyntaxError::BadSubstitution(name.into()));
                 }
-                Piece::Variable(name.into())
+                WordPartKind::Variable(name.into())
             }
-            "$" if name_length(self.rest) > 0 => Piece::Variable(self.take(name_length(self.rest)).into()),
+            "$" if name_length(self.rest) > 0 => {
+                WordPartKind::Variable(self.take(name_length(self.rest)).into())
+            }
             "$" if self.rest.starts_with(|next: char| next.is_ascii_digit() || "?$!#@*-".contains(next)) => {
-                Piece::Variable(self.take(1).into())
+                WordPartKind::Variable(self.take(1).into())
             }
             _ => {
                 push_literal(word, read, quoted);
                 return Ok(());
             }
         };
-        word.push(Part { piece, quoted });
+        word.push(WordPart { piece, quoted });
         Ok(())
     }
 
-    fn backquoted(&mut self) -> Parsed<Script> {
+    fn backquoted(&mut self) -> ParseResult<Script> {
         let mut inner = String::new();
         loop {
             match self.take_char().ok_or(SyntaxError::NoClosingQuote)? {

@@ -89,7 +89,7 @@ impl Source {
 }
 
 #[derive(Clone)]
-pub(crate) struct Io {
+pub(crate) struct StandardStreams {
     pub input: Source,
     pub out: Sink,
     pub err: Sink,
@@ -103,7 +103,7 @@ pub(crate) struct ReadError {
     reason: FileError,
 }
 
-impl Io {
+impl StandardStreams {
     /// Returns the content of the named files as one input. With no paths, it returns standard input.
     pub fn input_from(&self, phone: &Phone, paths: &[&str]) -> Result<Source, ReadError> {
         if paths.is_empty() {

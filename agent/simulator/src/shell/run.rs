@@ -6,9 +6,9 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, try_join_all};
 
 use super::parse::parse;
-use super::pipe::{Io, ReadError, Sink, Source, pipe};
+use super::pipe::{ReadError, Sink, Source, StandardStreams, pipe};
 use super::process::{Process, TERMINATED};
-use super::syntax::{Command, Job, Pipeline, Redirect, Script, Stage};
+use super::syntax::{AndOrList, Command, Pipeline, Redirect, Script, Stage};
 use crate::phone::{ConnectionCut, FileError};
 use crate::{Phone, commands};
 
@@ -67,7 +67,7 @@ pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink, process: &Pro
         process: process.clone(),
         on_termination: OnTermination::Exit,
     };
-    let io = Io { input: Source::from_bytes(Bytes::new()), err: out.clone(), out };
+    let io = StandardStreams { input: Source::from_bytes(Bytes::new()), err: out.clone(), out };
     let run = async {
         // OpenHarmony's shell replaces itself with the command if the line has only one.
         if parse(line).is_ok_and(|script| is_one_command(&script)) {
@@ -79,8 +79,8 @@ pub(crate) async fn run_line(phone: &Phone, line: &str, out: Sink, process: &Pro
     process.group_killed.run_until_cancelled(run).await;
 }
 
-fn is_one_command(script: &[Job]) -> bool {
-    let [Job { pipelines, background: false }] = script else { return false };
+fn is_one_command(script: &[AndOrList]) -> bool {
+    let [AndOrList { pipelines, background: false }] = script else { return false };
     let [Pipeline { stages, .. }] = &pipelines[..] else { return false };
     matches!(stages[..], [Stage { command: Command::Simple { .. }, .. }])
 }
@@ -94,7 +94,7 @@ fn catch_exit(status: Status) -> Status {
 }
 
 impl Shell {
-    async fn interpret(&self, line: &str, io: Io) -> Status {
+    async fn interpret(&self, line: &str, io: StandardStreams) -> Status {
         match parse(line) {
             Ok(script) => self.subshell(&script, io).await,
             Err(error) => {
@@ -104,17 +104,17 @@ impl Shell {
         }
     }
 
-    pub(super) async fn subshell(&self, script: &Script, io: Io) -> Status {
+    pub(super) async fn subshell(&self, script: &Script, io: StandardStreams) -> Status {
         catch_exit(self.clone().script(script, &io).await)
     }
 
-    fn script<'a>(&'a mut self, script: &'a [Job], io: &'a Io) -> BoxFuture<'a, Status> {
+    fn script<'a>(&'a mut self, script: &'a [AndOrList], io: &'a StandardStreams) -> BoxFuture<'a, Status> {
         Box::pin(async move {
             for job in script {
                 if job.background {
                     let shell = Self { on_termination: OnTermination::Nothing, ..self.clone() };
                     let io = io.clone();
-                    let job = vec![Job { background: false, ..job.clone() }];
+                    let job = vec![AndOrList { background: false, ..job.clone() }];
                     let id = self.process.start_job(async move { shell.subshell(&job, io).await });
                     self.variables.insert("!".into(), id);
                     self.status = 0;
@@ -133,7 +133,7 @@ impl Shell {
         })
     }
 
-    async fn handle_termination(&mut self, io: &Io) -> Result<(), EarlyExit> {
+    async fn handle_termination(&mut self, io: &StandardStreams) -> Result<(), EarlyExit> {
         if !self.process.terminated.is_cancelled() {
             return Ok(());
         }
@@ -144,7 +144,7 @@ impl Shell {
         }
     }
 
-    async fn pipeline(&mut self, pipeline: &Pipeline, io: &Io) -> Status {
+    async fn pipeline(&mut self, pipeline: &Pipeline, io: &StandardStreams) -> Status {
         if let [only] = &pipeline.stages[..] {
             return self.stage(only, io.clone()).await;
         }
@@ -153,14 +153,14 @@ impl Shell {
         for (index, stage) in pipeline.stages.iter().enumerate() {
             let (out, next) = pipe();
             let out = if index + 1 == pipeline.stages.len() { io.out.clone() } else { out };
-            let io = Io { input: std::mem::replace(&mut input, next), out, err: io.err.clone() };
+            let io = StandardStreams { input: std::mem::replace(&mut input, next), out, err: io.err.clone() };
             let mut shell = self.clone();
             running.push(async move { catch_exit(shell.stage(stage, io).await) });
         }
         Ok(try_join_all(running).await?.pop().unwrap_or_default())
     }
 
-    async fn stage(&mut self, stage: &Stage, mut io: Io) -> Status {
+    async fn stage(&mut self, stage: &Stage, mut io: StandardStreams) -> Status {
         for redirect in &stage.redirects {
             if let Err(error) = self.redirect(redirect, &mut io).await? {
                 io.err.write(format!("/bin/sh: {error}\n"));
@@ -206,7 +206,7 @@ impl Shell {
         }
     }
 
-    async fn simple(&mut self, arguments: &[&str], io: Io) -> Status {
+    async fn simple(&mut self, arguments: &[&str], io: StandardStreams) -> Status {
         match arguments {
             [] => Ok(self.substitution_status.unwrap_or(0)),
             ["exit"] => Err(EarlyExit::Exit(self.status)),
@@ -243,7 +243,7 @@ impl Shell {
     async fn redirect(
         &mut self,
         redirect: &Redirect,
-        io: &mut Io,
+        io: &mut StandardStreams,
     ) -> Result<Result<(), RedirectError>, EarlyExit> {
         let (descriptor, sink) = match redirect {
             Redirect::Read(path) => {

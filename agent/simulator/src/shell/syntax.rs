@@ -1,10 +1,10 @@
 //! The syntax tree of a shell line.
 
-pub(super) type Script = Vec<Job>;
+pub(super) type Script = Vec<AndOrList>;
 
 /// A list of pipelines joined by `&&` and `||`, which may run in the background.
 #[derive(Clone)]
-pub(super) struct Job {
+pub(super) struct AndOrList {
     pub pipelines: Vec<Pipeline>,
     pub background: bool,
 }
@@ -41,17 +41,17 @@ pub(super) enum Redirect {
     Duplicate { descriptor: u8, target: u8 },
 }
 
-pub(super) type Word = Vec<Part>;
+pub(super) type Word = Vec<WordPart>;
 
 #[derive(Clone)]
-pub(super) struct Part {
-    pub piece: Piece,
+pub(super) struct WordPart {
+    pub piece: WordPartKind,
     /// Quoted parts are neither split into fields nor matched against file names.
     pub quoted: bool,
 }
 
 #[derive(Clone)]
-pub(super) enum Piece {
+pub(super) enum WordPartKind {
     Literal(String),
     Variable(String),
     /// A command substitution, written `$(…)` or with backquotes.

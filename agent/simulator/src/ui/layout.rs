@@ -33,7 +33,7 @@ pub(crate) fn merged(screen: &Screen) -> Value {
 /// Returns the tree of each visible window.
 fn windows(screen: &Screen) -> Vec<Value> {
     let dump = |window: &Window| {
-        let mut dumper = Dumper { window, scale: screen.scale, next_id: 0 };
+        let mut dumper = LayoutDumper { window, scale: screen.scale, next_id: 0 };
         let mut tree = dumper.dump(&window.root, window.visible, &format!("ROOT{}", window.id))?;
         let attributes = &mut tree["attributes"];
         attributes["bundleName"] = window.bundle.into();
@@ -44,13 +44,13 @@ fn windows(screen: &Screen) -> Vec<Value> {
     screen.windows.iter().filter_map(dump).collect()
 }
 
-struct Dumper<'a> {
+struct LayoutDumper<'a> {
     window: &'a Window,
     scale: i32,
     next_id: u32,
 }
 
-impl Dumper<'_> {
+impl LayoutDumper<'_> {
     /// Dumps a widget and its children. Returns `None` for a widget that is completely hidden, which uitest
     /// leaves out.
     fn dump(&mut self, widget: &Widget, clip: Rect, hierarchy: &str) -> Option<Value> {

@@ -6,7 +6,7 @@ use serde_json::json;
 use user_files::{Mistake, child_pointer};
 
 use super::Plan;
-use crate::{Engine, Registry, SetupError};
+use crate::{Registry, SetupError, SkillEngine};
 
 impl Plan {
     /// Finds unknown skills, invalid references and mismatched types.
@@ -37,7 +37,7 @@ impl Plan {
     }
 
     /// Checks that this computer has the programs and secrets that the steps need.
-    pub fn check_setup(&self, engine: &Engine) -> Result<(), SetupError> {
+    pub fn check_setup(&self, engine: &SkillEngine) -> Result<(), SetupError> {
         let mut checked = HashSet::new();
         for step in &self.steps {
             let skill = engine.registry.resolve(&step.call.skill)?;

@@ -10,8 +10,8 @@ use user_files::Document;
 
 use super::{Plan, PlanError};
 use crate::{
-    CallContext, CallInput, Engine, EventSink, InvalidVersion, RecordError, RegistryError, Skill, SkillError,
-    SkillRef,
+    CallContext, CallInput, EventSink, InvalidVersion, RecordError, RegistryError, Skill, SkillEngine,
+    SkillError, SkillRef,
 };
 
 const MAX_ATTEMPTS: usize = 3;
@@ -81,14 +81,14 @@ pub enum Planner<'a> {
 
 /// A goal, and the skills from which a plan for it may be made.
 pub struct DraftRequest<'a> {
-    engine: &'a Engine,
+    engine: &'a SkillEngine,
     goal: &'a str,
     skill_summaries: Vec<Value>,
 }
 
 impl<'a> DraftRequest<'a> {
     /// Offers the version of each skill that its bare name resolves to, except the skill `planner`.
-    pub fn new(engine: &'a Engine, goal: &'a str, planner: Option<&str>) -> Result<Self, DraftError> {
+    pub fn new(engine: &'a SkillEngine, goal: &'a str, planner: Option<&str>) -> Result<Self, DraftError> {
         let is_offered = |skill: &Skill| {
             let default_version = engine.registry.resolve(&SkillRef::any_version(&skill.name));
             default_version.is_ok_and(|default| default.folder == skill.folder)

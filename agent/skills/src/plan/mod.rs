@@ -61,12 +61,12 @@ pub struct Plan {
     /// The schemas of the skills' fields to which the steps pass each input whole.
     field_schemas: FieldSchemas,
     /// The steps in the order of the file. Each `on` rule is a step that follows the step it belongs to.
-    steps: Vec<Step>,
+    steps: Vec<PlanStep>,
     /// The index of each step, by the name of its output.
     outputs: HashMap<String, usize>,
 }
 
-struct Step {
+struct PlanStep {
     name: String,
     call: SkillCall,
     when: Option<Expression>,
@@ -76,7 +76,7 @@ struct Step {
     prerequisites: Vec<usize>,
 }
 
-impl Step {
+impl PlanStep {
     fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.call.inputs.expressions().chain(self.when.as_ref())
     }
@@ -122,7 +122,7 @@ impl Plan {
 
     /// Returns the variables that `step` uses. `output` returns the output of the step with a given index.
     /// To check types, pass schemas instead of values.
-    fn scope_of(&self, step: &Step, inputs: &Value, output: impl Fn(usize) -> Value) -> Scope {
+    fn scope_of(&self, step: &PlanStep, inputs: &Value, output: impl Fn(usize) -> Value) -> Scope {
         let look_up = |name: &str| match name {
             "inputs" => Some(inputs.clone()),
             "output" => step.trigger.map(&output),

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use user_files::{Mistake, Schema, child_pointer, suggest};
 
-use super::{Plan, Step};
+use super::{Plan, PlanStep};
 use crate::SkillCall;
 use crate::contract::as_list;
 use crate::expression::Expression;
@@ -14,7 +14,7 @@ use crate::expression::Expression;
 static PLAN_SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::built_in(include_str!("../../schemas/plan.schema.json")));
 
-impl Step {
+impl PlanStep {
     fn parse(
         name: String,
         definition: &Value,
@@ -36,7 +36,7 @@ impl Step {
 /// Collects the steps of a plan, and the mistakes in them.
 #[derive(Default)]
 struct StepParser<'a> {
-    steps: Vec<Step>,
+    steps: Vec<PlanStep>,
     /// The index of each step, by its name.
     names: HashMap<&'a str, usize>,
     /// The index of each step, by the name of its output.
@@ -64,14 +64,14 @@ impl<'a> StepParser<'a> {
         for earlier in as_list(&definition["after"]).iter().filter_map(Value::as_str) {
             self.after.push((index, earlier));
         }
-        self.push(Step::parse(name.to_owned(), definition, pointer, None));
+        self.push(PlanStep::parse(name.to_owned(), definition, pointer, None));
         for (rule_index, rule) in as_list(&definition["on"]).iter().enumerate() {
             let rule_name = format!("{name}.on{}", rule_index + 1);
-            self.push(Step::parse(rule_name, rule, &format!("{pointer}/on/{rule_index}"), Some(index)));
+            self.push(PlanStep::parse(rule_name, rule, &format!("{pointer}/on/{rule_index}"), Some(index)));
         }
     }
 
-    fn push(&mut self, parsed: Result<Step, Mistake>) {
+    fn push(&mut self, parsed: Result<PlanStep, Mistake>) {
         match parsed {
             Ok(step) => self.steps.push(step),
             Err(mistake) => self.mistakes.push(mistake),

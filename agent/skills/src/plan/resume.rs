@@ -10,7 +10,7 @@ use user_files::{Mistake, child_pointer, suggest};
 
 use super::progress::{StepStatus, apply_events, reject_placeholders};
 use super::schemas::FieldSchemas;
-use super::{InputArguments, InputError, Plan, PlanProgress, Step};
+use super::{InputArguments, InputError, Plan, PlanProgress, PlanStep};
 use crate::contract::{report_mistakes, validate};
 use crate::redaction::redact_json;
 use crate::{ContractError, Registry, RegistryError};
@@ -150,7 +150,7 @@ impl PlanProgress {
             self.clear_with_dependents(&plan, name)?;
         }
 
-        let is_unconfirmed = |step: &&Step| {
+        let is_unconfirmed = |step: &&PlanStep| {
             self.statuses.get(&step.name) == Some(&StepStatus::Unknown)
                 && !registry.resolve(&step.call.skill).is_ok_and(|skill| skill.options.safe_to_repeat)
         };
@@ -191,7 +191,7 @@ impl PlanProgress {
     }
 
     /// Removes the status of a step that is not done, so that it runs again. Returns that step.
-    fn clear_unfinished<'a>(&mut self, plan: &'a Plan, name: &str) -> Result<&'a Step, ResumeError> {
+    fn clear_unfinished<'a>(&mut self, plan: &'a Plan, name: &str) -> Result<&'a PlanStep, ResumeError> {
         let step = &plan.steps[find_step(plan, name)?];
         match self.statuses.remove(name) {
             Some(StepStatus::Done(_)) => Err(ResumeError::AlreadyDone(name.to_owned())),
@@ -230,7 +230,7 @@ impl PlanProgress {
 
     /// Returns the inputs whose passwords `step` needs, and that have not been given again. A step needs a
     /// password that is in an input or an earlier output that it reads, or in its pending state.
-    fn inputs_missing_for_step(&self, plan: &Plan, step: &Step) -> Vec<&str> {
+    fn inputs_missing_for_step(&self, plan: &Plan, step: &PlanStep) -> Vec<&str> {
         let recorded_inputs = &self.recorded.inputs;
         let status_of = |index: usize| self.statuses.get(&plan.steps[index].name);
         if step.trigger.and_then(status_of) == Some(&StepStatus::Done(Value::Null)) {

@@ -15,17 +15,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::log::{Listener, PlanLog, StepLog};
 use super::progress::{RecordedPlan, StepStatus};
-use super::{LogError, Plan, PlanProgress, Step};
+use super::{LogError, Plan, PlanProgress, PlanStep};
 use crate::attempt::{elapsed_ms, new_call_id};
 use crate::redaction::redact_json;
-use crate::{CallContext, CallInput, Engine, GoalRunner, Scope, Skill, SkillError};
+use crate::{CallContext, CallInput, GoalRunner, Scope, Skill, SkillEngine, SkillError};
 
 const NEEDS_SKIPPED_OUTPUT: &str = "It needs the output of a step that was skipped.";
 
 /// One execution of a plan, either from its start or from where an earlier execution stopped.
 pub struct PlanRun<'a> {
     /// Calls the steps' skills.
-    pub engine: &'a Engine,
+    pub engine: &'a SkillEngine,
     /// The plan to run.
     pub plan: &'a Plan,
     /// The inputs, and the steps that are done already.
@@ -154,7 +154,7 @@ impl PlanRun<'_> {
     /// Returns the step's output, which is null if the step is skipped.
     async fn run_step(
         &self,
-        step: &Step,
+        step: &PlanStep,
         values: &Scope,
         is_trigger_skipped: bool,
         log: &PlanLog<'_>,
@@ -199,7 +199,7 @@ impl PlanRun<'_> {
 
     async fn call_skill(
         &self,
-        step: &Step,
+        step: &PlanStep,
         skill: &Skill,
         values: &Scope,
         pending_state: Option<Value>,
@@ -223,7 +223,7 @@ impl PlanRun<'_> {
 
     fn build_input(
         &self,
-        step: &Step,
+        step: &PlanStep,
         skill: &Skill,
         values: &Scope,
     ) -> Result<Option<CallInput>, SkillError> {
@@ -235,7 +235,7 @@ impl PlanRun<'_> {
     /// Checks the output from `--given` against the skill's rules, and records it like the result of a call.
     fn record_given_output(
         &self,
-        step: &Step,
+        step: &PlanStep,
         skill: &Skill,
         values: &Scope,
         output: Value,

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::testing::Workspace;
-use crate::{EventSink, Goal, GoalRunner, SkillError};
+use crate::{EventSink, GoalRunner, SkillError, SkillGoal};
 
 const PLACEHOLDER: &str = "${secret:PLAN_INPUT_PASSWORD}";
 
@@ -23,7 +23,7 @@ struct Fixture {
 
 #[async_trait]
 impl GoalRunner for Fixture {
-    async fn run_goal(&self, goal: Goal<'_>, _: &dyn EventSink) -> Result<Value, SkillError> {
+    async fn run_goal(&self, goal: SkillGoal<'_>, _: &dyn EventSink) -> Result<Value, SkillError> {
         self.goals.lock().unwrap().push(goal.text.to_owned());
         Ok(json!({}))
     }

@@ -202,13 +202,17 @@ fn escape_for_slack(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::webhook::Language;
+    use crate::webhook::SummaryLanguage;
 
     #[test]
     fn each_service_gets_its_own_request() {
         let suite = crate::test_data::suite_run();
-        let summary =
-            Summary { suite: &suite, history: &[], footer: "See more".into(), language: Language::English };
+        let summary = Summary {
+            suite: &suite,
+            history: &[],
+            footer: "See more".into(),
+            language: SummaryLanguage::English,
+        };
         let now = "2027-01-01T00:00:00Z".parse().unwrap();
         let requests = [Chat::Feishu, Chat::WeCom, Chat::DingTalk, Chat::Slack].map(|chat| {
             let url = "https://chat.example/hook?token=t".parse().unwrap();

@@ -4,4 +4,4 @@ mod chat;
 mod summary;
 
 pub use chat::{Chat, Webhook, WebhookError};
-pub use summary::{CaseHistoryRow, Language, Summary};
+pub use summary::{CaseHistoryRow, Summary, SummaryLanguage};

@@ -13,7 +13,7 @@ const MAX_LINE_CHARS: usize = 140;
 
 /// The language of a summary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Language {
+pub enum SummaryLanguage {
     /// The summary is in English.
     English,
     /// The summary is in Simplified Chinese.
@@ -60,7 +60,7 @@ pub struct Summary<'a> {
     /// The last line, which gives a URL or a command that shows the details.
     pub footer: String,
     /// The language of the headings. The run's own texts are not translated.
-    pub language: Language,
+    pub language: SummaryLanguage,
 }
 
 fn to_short_line(text: &str) -> String {
@@ -83,8 +83,8 @@ impl Summary<'_> {
 
     fn translate(&self, english: &'static str, chinese: &'static str) -> &'static str {
         match self.language {
-            Language::English => english,
-            Language::Chinese => chinese,
+            SummaryLanguage::English => english,
+            SummaryLanguage::Chinese => chinese,
         }
     }
 
@@ -99,8 +99,8 @@ impl Summary<'_> {
             }
         };
         let counts = match self.language {
-            Language::English => self.suite.counts_in_words(),
-            Language::Chinese => self.counts_in_chinese(),
+            SummaryLanguage::English => self.suite.counts_in_words(),
+            SummaryLanguage::Chinese => self.counts_in_chinese(),
         };
         // The first word is fixed, so that a bot which filters messages by keyword can be set to accept it.
         format!("HarmonyRun {mark} {}: {verdict}\n{counts}", to_short_line(suite_name(self.suite)))
@@ -185,7 +185,7 @@ impl Summary<'_> {
 mod tests {
     use super::*;
 
-    fn render(language: Language, max_bytes: usize) -> String {
+    fn render(language: SummaryLanguage, max_bytes: usize) -> String {
         let history: Vec<CaseHistoryRow> = serde_json::from_value(serde_json::json!([
             {"case_id": "login", "trend": "flaky", "last_status": "failed"},
             {"case_id": "cart", "trend": "failing", "last_status": "failed"},
@@ -199,14 +199,17 @@ mod tests {
 
     #[test]
     fn history_separates_new_failures_from_old_ones() {
-        insta::assert_snapshot!("chinese", render(Language::Chinese, 4000));
+        insta::assert_snapshot!("chinese", render(SummaryLanguage::Chinese, 4000));
     }
 
     #[test]
     fn lists_are_shortened_to_fit() {
-        let full = render(Language::English, 4000);
-        let shortened = render(Language::English, full.len() - 1);
+        let full = render(SummaryLanguage::English, 4000);
+        let shortened = render(SummaryLanguage::English, full.len() - 1);
         assert!(shortened.contains("Flaky (2)\n- login Try login\n- …\n"), "{shortened}");
-        assert_eq!(render(Language::English, 100), full.lines().take(2).collect::<Vec<_>>().join("\n"));
+        assert_eq!(
+            render(SummaryLanguage::English, 100),
+            full.lines().take(2).collect::<Vec<_>>().join("\n")
+        );
     }
 }

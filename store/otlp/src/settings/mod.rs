@@ -112,7 +112,7 @@ pub struct OtlpSettings {
 }
 
 /// Returns the value of the variable with the given name.
-type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+type VariableLookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// A variable that has a value.
 struct Variable {
@@ -122,7 +122,7 @@ struct Variable {
 
 impl Variable {
     /// Returns `None` if the variable is unset or empty.
-    fn get(lookup: Lookup, name: &str) -> Option<Self> {
+    fn get(lookup: VariableLookup, name: &str) -> Option<Self> {
         let value = lookup(name)?.trim().to_owned();
         if value.is_empty() { None } else { Some(Self { name: name.to_owned(), value }) }
     }
@@ -173,7 +173,7 @@ fn is_credential(header_name: &str) -> bool {
 }
 
 /// Returns the credentials in all `OTEL_EXPORTER_OTLP_*HEADERS` variables, so that they can be redacted.
-pub fn header_secrets(lookup: Lookup) -> Vec<String> {
+pub fn header_secrets(lookup: VariableLookup) -> Vec<String> {
     let mut secrets = Vec::new();
     for signal in ["", "TRACES_", "LOGS_", "METRICS_"] {
         let Some(variable) = Variable::get(lookup, &format!("OTEL_EXPORTER_OTLP_{signal}HEADERS")) else {
@@ -194,7 +194,7 @@ impl OtlpSettings {
     /// Reads the variables through `lookup`. Spans and logs will link to the viewer at `viewer_url`.
     ///
     /// Returns `None` if no signal has an endpoint, or if all are turned off. An empty value counts as unset.
-    pub fn read(lookup: Lookup, viewer_url: String) -> Result<Option<Self>, SettingsError> {
+    pub fn read(lookup: VariableLookup, viewer_url: String) -> Result<Option<Self>, SettingsError> {
         let get = |name| Variable::get(lookup, name);
         if get("OTEL_SDK_DISABLED").is_some_and(|variable| variable.value.eq_ignore_ascii_case("true")) {
             return Ok(None);
@@ -225,7 +225,7 @@ impl OtlpSettings {
     }
 }
 
-fn read_resource(lookup: Lookup) -> Result<BTreeMap<String, String>, SettingsError> {
+fn read_resource(lookup: VariableLookup) -> Result<BTreeMap<String, String>, SettingsError> {
     let mut resource = BTreeMap::from([
         ("service.name".to_owned(), "harmonyrun".to_owned()),
         ("service.version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
@@ -244,7 +244,7 @@ fn read_resource(lookup: Lookup) -> Result<BTreeMap<String, String>, SettingsErr
 /// The `OTEL_EXPORTER_OTLP_*` variables as they apply to one signal.
 struct SignalVariables<'a> {
     signal: Signal,
-    lookup: Lookup<'a>,
+    lookup: VariableLookup<'a>,
 }
 
 impl SignalVariables<'_> {

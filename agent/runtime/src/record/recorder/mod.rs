@@ -21,7 +21,7 @@ use runs::layout::META_FILE;
 use tokio::task::block_in_place;
 
 use self::notifications::{Notification, NotificationQueue};
-use super::{Listener, Storage, derived};
+use super::{Listener, RunStorage, derived};
 use crate::verdict::{UntilVerdict, Verdict};
 use crate::{SecretError, Secrets};
 
@@ -32,15 +32,15 @@ use crate::{SecretError, Secrets};
 pub struct Recorder {
     // `state` is locked before `redaction`.
     /// This lock is never held while the listener runs or a screenshot is written.
-    state: Arc<Mutex<State>>,
-    redaction: Arc<Mutex<Redaction>>,
+    state: Arc<Mutex<RecorderState>>,
+    redaction: Arc<Mutex<RedactionState>>,
     listener: Arc<dyn Listener>,
     /// This is signalled when the listener has had every queued notification.
     listener_idle: Arc<Condvar>,
 }
 
 /// The run's secrets, and the redactor that was built from them.
-struct Redaction {
+struct RedactionState {
     secrets: Arc<Secrets>,
     redactor: Arc<Redactor>,
 }
@@ -52,8 +52,8 @@ struct PendingEvent {
     body: Body,
 }
 
-struct State {
-    storage: Option<(Storage, LogWriter)>,
+struct RecorderState {
+    storage: Option<(RunStorage, LogWriter)>,
     /// The fold of the events so far. Updating it copies it only if the listener is still busy with an earlier event.
     run: Arc<Run>,
     /// The events that are not in a log. They are kept so that the run can be folded again after a redaction.
@@ -88,15 +88,15 @@ fn as_live(mut run: Run) -> Arc<Run> {
 impl Recorder {
     /// Opens the run's log. Without `storage`, nothing is written, but `listener` still gets every event.
     pub fn new(
-        storage: Option<Storage>,
+        storage: Option<RunStorage>,
         secrets: Secrets,
         listener: Arc<dyn Listener>,
     ) -> Result<Self, WriteError> {
         let redactor = secrets.redactor();
-        let open = |storage: Storage| {
+        let open = |storage: RunStorage| {
             LogWriter::open(&storage.dir.join(TRACE_LOG), redactor.clone()).map(|log| (storage, log))
         };
-        let state = State {
+        let state = RecorderState {
             storage: storage.map(open).transpose()?,
             run: as_live(Run::default()),
             unstored: Vec::new(),
@@ -114,7 +114,10 @@ impl Recorder {
         };
         Ok(Self {
             state: Arc::new(Mutex::new(state)),
-            redaction: Arc::new(Mutex::new(Redaction { secrets: secrets.into(), redactor: redactor.into() })),
+            redaction: Arc::new(Mutex::new(RedactionState {
+                secrets: secrets.into(),
+                redactor: redactor.into(),
+            })),
             listener,
             listener_idle: Arc::default(),
         })
@@ -143,7 +146,7 @@ impl Recorder {
             let storage = state.storage.take();
             let run = Arc::unwrap_or_clone(std::mem::take(&mut state.run));
             drop(state);
-            if let Some((Storage { dir, .. }, _log)) = storage {
+            if let Some((RunStorage { dir, .. }, _log)) = storage {
                 let meta = derived::meta(&run, &dir);
                 if let Err(error) = write_atomically(&dir.join(META_FILE), format!("{meta:#}\n")) {
                     tracing::warn!("cannot write meta.json in {}: {error}", dir.display());
@@ -153,7 +156,7 @@ impl Recorder {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, RecorderState> {
         lock(&self.state)
     }
 
@@ -180,7 +183,8 @@ impl Recorder {
         let redactor = secrets.redactor();
         // The listener may write a queued event into the run's folder, which must happen before that is redacted.
         let mut state = block_in_place(|| self.state_when_listener_is_idle());
-        *lock(&self.redaction) = Redaction { secrets: secrets.into(), redactor: redactor.clone().into() };
+        *lock(&self.redaction) =
+            RedactionState { secrets: secrets.into(), redactor: redactor.clone().into() };
         match block_in_place(|| state.redact(redactor)) {
             Ok(events) => state.run = as_live(Run::fold(&events)),
             Err(error) => {
@@ -245,7 +249,7 @@ impl Recorder {
     }
 
     /// Writes an event and passes it on. It is numbered and queued under one lock, which keeps events in order.
-    fn publish(&self, mut state: MutexGuard<'_, State>, pending: PendingEvent) {
+    fn publish(&self, mut state: MutexGuard<'_, RecorderState>, pending: PendingEvent) {
         let event = state.append(pending, &self.redactor());
         let call_log = state.next_call_log(&event);
         let run = state.run.clone();
@@ -374,7 +378,7 @@ impl Recorder {
     }
 }
 
-impl State {
+impl RecorderState {
     /// Redacts and numbers an event, writes it to the log if possible, and folds it into the run.
     fn append(&mut self, PendingEvent { time, step, body }: PendingEvent, redactor: &Redactor) -> Event {
         let mut written = None;

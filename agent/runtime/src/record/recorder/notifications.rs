@@ -9,7 +9,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 
 use events::{Event, Run};
 
-use super::{Recorder, State};
+use super::{Recorder, RecorderState};
 
 /// Something that the listener has yet to receive.
 pub(super) enum Notification {
@@ -32,7 +32,7 @@ pub(super) struct NotificationQueue {
 
 impl Recorder {
     /// Queues `notification`, unlocks `state`, and drains the queue unless another thread is doing that.
-    pub(super) fn notify(&self, mut state: MutexGuard<'_, State>, notification: Notification) {
+    pub(super) fn notify(&self, mut state: MutexGuard<'_, RecorderState>, notification: Notification) {
         state.notifications.waiting.push_back(notification);
         if state.notifications.is_draining {
             return;
@@ -49,7 +49,7 @@ impl Recorder {
     }
 
     /// Waits until the listener has had everything so far. It gets nothing more until the guard is dropped.
-    pub(super) fn state_when_listener_is_idle(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state_when_listener_is_idle(&self) -> MutexGuard<'_, RecorderState> {
         let idle = self.listener_idle.wait_while(self.state(), |state| state.notifications.is_draining);
         idle.unwrap_or_else(PoisonError::into_inner)
     }

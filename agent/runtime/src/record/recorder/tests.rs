@@ -6,7 +6,7 @@ use super::*;
 /// Keeps the number and the text of each notice, and whether the recorder's state was locked at the time.
 #[derive(Default)]
 struct Spy {
-    state: OnceLock<Arc<Mutex<State>>>,
+    state: OnceLock<Arc<Mutex<RecorderState>>>,
     notices: Mutex<Vec<(u64, String, bool)>>,
 }
 
@@ -21,7 +21,7 @@ impl Listener for Spy {
 
 fn spied_recorder(dir: Option<&Path>) -> (Recorder, Arc<Spy>) {
     let spy = Arc::new(Spy::default());
-    let storage = dir.map(|dir| Storage { dir: dir.to_owned(), logs_calls: false });
+    let storage = dir.map(|dir| RunStorage { dir: dir.to_owned(), logs_calls: false });
     let recorder = Recorder::new(storage, Secrets::default(), spy.clone()).unwrap();
     spy.state.get_or_init(|| recorder.state.clone());
     (recorder, spy)
@@ -95,7 +95,7 @@ fn while_the_listener_is_busy(meanwhile: impl FnOnce(&Recorder, &dyn Fn())) -> S
     let (has_stopped, stopped) = mpsc::channel();
     let (resume, go_on) = mpsc::channel();
     let listener = Arc::new(SlowListener { log: log.clone(), has_stopped, go_on: Mutex::new(go_on) });
-    let storage = Storage { dir: dir.path().to_owned(), logs_calls: false };
+    let storage = RunStorage { dir: dir.path().to_owned(), logs_calls: false };
     let recorder = Recorder::new(Some(storage), Secrets::default(), listener).unwrap();
     std::thread::scope(|scope| {
         scope.spawn(|| recorder.notice(AgentNoticeKind::Warning, "First"));

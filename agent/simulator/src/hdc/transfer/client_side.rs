@@ -8,7 +8,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::arguments::Arguments;
-use super::packet::{self, Chunk, FileInfo, code};
+use super::packet::{self, FileChunk, FileInfo, code};
 use super::{TransferError, file_name, install, summary};
 use crate::Phone;
 use crate::hdc::wire::Channel;
@@ -103,7 +103,7 @@ async fn read_content(channel: &mut Channel, data_code: u16, size: u64) -> Resul
     let mut content = Vec::new();
     loop {
         let payload = packet::expect(channel, data_code).await?;
-        let chunk = Chunk::parse(&payload)
+        let chunk = FileChunk::parse(&payload)
             .filter(|chunk| chunk.offset == content.len() as u64)
             .ok_or(TransferError::Damaged("chunk of a file"))?;
         content.extend_from_slice(&chunk.content);
@@ -165,7 +165,7 @@ async fn write_content(channel: &mut Channel, content: &[u8]) -> Result<(), Tran
     // An empty file still needs one chunk, because the receiver waits for it.
     for offset in (0..content.len().max(1)).step_by(CHUNK_BYTES) {
         let end = content.len().min(offset + CHUNK_BYTES);
-        let chunk = Chunk { offset: offset as u64, content: content[offset..end].into() };
+        let chunk = FileChunk { offset: offset as u64, content: content[offset..end].into() };
         packet::write(channel, code::FILE_DATA, &chunk.encode()).await?;
     }
     Ok(())

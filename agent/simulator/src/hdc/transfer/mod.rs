@@ -19,7 +19,7 @@ use crate::Phone;
 use crate::phone::{ConnectionCut, FileError};
 
 #[derive(Clone, Copy)]
-pub(super) enum Operation {
+pub(super) enum TransferKind {
     Send,
     Receive,
     Install,
@@ -72,7 +72,12 @@ impl From<ConnectionCut> for TransferError {
 }
 
 /// Runs a transfer to its end, and returns the text that the client should print.
-pub(super) async fn run(channel: &mut Channel, phone: &Phone, operation: Operation, command: &str) -> String {
+pub(super) async fn run(
+    channel: &mut Channel,
+    phone: &Phone,
+    operation: TransferKind,
+    command: &str,
+) -> String {
     match phone.while_linked(transfer(channel, phone, operation, command)).await {
         Some(Ok(message)) => message,
         Some(Err(TransferError::Closed)) | None => String::new(),
@@ -83,26 +88,28 @@ pub(super) async fn run(channel: &mut Channel, phone: &Phone, operation: Operati
 async fn transfer(
     channel: &mut Channel,
     phone: &Phone,
-    operation: Operation,
+    operation: TransferKind,
     command: &str,
 ) -> Result<String, TransferError> {
     if let Some(answer) = phone.apply_fault(command).await? {
         return Ok(answer.output);
     }
     let command_words = match operation {
-        Operation::Send | Operation::Receive => 2,
-        Operation::Install => 1,
+        TransferKind::Send | TransferKind::Receive => 2,
+        TransferKind::Install => 1,
     };
     let text = arguments::skip_words(command, command_words);
     match (operation, text.strip_prefix("remote ")) {
-        (Operation::Send, Some(text)) => client_side::send(channel, phone, text).await,
-        (Operation::Receive, Some(text)) => {
+        (TransferKind::Send, Some(text)) => client_side::send(channel, phone, text).await,
+        (TransferKind::Receive, Some(text)) => {
             client_side::receive(channel, phone, &Arguments::for_file_command(text)?).await
         }
-        (Operation::Install, Some(text)) => client_side::install(channel, phone, text).await,
-        (Operation::Send, None) => server_side::send(phone, &Arguments::for_file_command(text)?).await,
-        (Operation::Receive, None) => server_side::receive(phone, &Arguments::for_file_command(text)?).await,
-        (Operation::Install, None) => server_side::install(phone, &Arguments::parse(text)).await,
+        (TransferKind::Install, Some(text)) => client_side::install(channel, phone, text).await,
+        (TransferKind::Send, None) => server_side::send(phone, &Arguments::for_file_command(text)?).await,
+        (TransferKind::Receive, None) => {
+            server_side::receive(phone, &Arguments::for_file_command(text)?).await
+        }
+        (TransferKind::Install, None) => server_side::install(phone, &Arguments::parse(text)).await,
     }
 }
 

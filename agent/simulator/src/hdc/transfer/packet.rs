@@ -87,12 +87,12 @@ impl ChunkHeader {
 }
 
 /// The payload of `FILE_DATA` and `APP_DATA`, which is one part of a file.
-pub(super) struct Chunk<'a> {
+pub(super) struct FileChunk<'a> {
     pub offset: u64,
     pub content: Cow<'a, [u8]>,
 }
 
-impl<'a> Chunk<'a> {
+impl<'a> FileChunk<'a> {
     /// Parses and decompresses a chunk. Returns `None` if it is damaged.
     pub fn parse(payload: &'a [u8]) -> Option<Self> {
         let (header, body) = payload.split_at_checked(CHUNK_HEADER_BYTES)?;
@@ -160,7 +160,7 @@ mod tests {
             let mut payload = [header, &[0]].concat();
             payload.resize(CHUNK_HEADER_BYTES, 0xee);
             payload.extend(body);
-            let chunk = Chunk::parse(&payload);
+            let chunk = FileChunk::parse(&payload);
             assert_eq!(chunk.as_ref().map(|chunk| &*chunk.content), expected, "{header:?}");
         };
         check(&[8, 0, 16, 0, 24, 2, 32, 2], b"hi", Some(b"hi"));

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use self::checkpoint::Checkpoint;
 use self::goal::ParseMode;
-use self::planner::{Decision, TaskPlanner};
+use self::planner::{PlannerDecision, TaskPlanner};
 use self::reply_builder::ReplyBuilder;
 use self::screen::Screen;
 use self::steps::StepTask;
@@ -128,12 +128,12 @@ impl Conversation<'_> {
         let planned = (self.first_unfinished_task()..self.step_tasks.len())
             .filter(|index| subgoal.contains(&self.describe(*index)))
             .map(|index| self.planner(index).next(&self.step_tasks[index].task))
-            .min_by_key(|next| !matches!(next, Decision::Act(..)));
+            .min_by_key(|next| !matches!(next, PlannerDecision::Act(..)));
         match planned.unwrap_or_else(|| self.planner(0).next(&goal::tasks(subgoal, ParseMode::Lenient)[0])) {
-            Decision::Act(thought, call) => Reply { text: thought, calls: vec![call] },
-            Decision::Done(remark) | Decision::Failed(remark) | Decision::Unable(remark) => {
-                reply_with_call(remark, "wait", json!({"duration": 0.1}))
-            }
+            PlannerDecision::Act(thought, call) => Reply { text: thought, calls: vec![call] },
+            PlannerDecision::Done(remark)
+            | PlannerDecision::Failed(remark)
+            | PlannerDecision::Unable(remark) => reply_with_call(remark, "wait", json!({"duration": 0.1})),
         }
     }
 }

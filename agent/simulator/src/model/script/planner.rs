@@ -9,7 +9,7 @@ use crate::LAUNCHER;
 use crate::model::Call;
 use crate::model::prompt::Prompt;
 
-pub(super) enum Decision {
+pub(super) enum PlannerDecision {
     /// The task needs this tool call, and the string is the thought that explains it.
     Act(String, Call),
     /// The task is done, and the string is the evidence.
@@ -79,22 +79,26 @@ impl TaskPlanner<'_> {
         }
     }
 
-    pub fn next(&self, task: &Task) -> Decision {
+    pub fn next(&self, task: &Task) -> PlannerDecision {
         let app = match task {
             Task::Unknown(_) => {
-                return Decision::Unable(
+                return PlannerDecision::Unable(
                     self.localize("This scripted model does not know how.", "脚本模型不会这项操作。"),
                 );
             }
-            Task::See(text) if self.screen.shows(text) => return Decision::Done(self.describe_seen(text)),
+            Task::See(text) if self.screen.shows(text) => {
+                return PlannerDecision::Done(self.describe_seen(text));
+            }
             Task::See(_) if self.screen.elements.is_empty() => {
-                return Decision::Unable(self.no_screen_text());
+                return PlannerDecision::Unable(self.no_screen_text());
             }
             Task::See(_) => {
-                return Decision::Failed(self.localize("It is not on the screen.", "屏幕上没有这段文字。"));
+                return PlannerDecision::Failed(
+                    self.localize("It is not on the screen.", "屏幕上没有这段文字。"),
+                );
             }
             Task::GoHome if self.screen.app == LAUNCHER => {
-                return Decision::Done(self.localize("The home screen is showing.", "已回到桌面。"));
+                return PlannerDecision::Done(self.localize("The home screen is showing.", "已回到桌面。"));
             }
             Task::GoHome => return self.go_home(),
             Task::ContactSupport if self.has_thought(&self.contact_support_thought()) => {
@@ -108,10 +112,10 @@ impl TaskPlanner<'_> {
             return self.open(app, task);
         }
         match task {
-            Task::Open(_) => Decision::Done(
+            Task::Open(_) => PlannerDecision::Done(
                 self.localize(format!("{} is open.", app.english), format!("{}已打开。", app.chinese)),
             ),
-            _ if self.screen.elements.is_empty() => Decision::Unable(self.no_screen_text()),
+            _ if self.screen.elements.is_empty() => PlannerDecision::Unable(self.no_screen_text()),
             Task::Switch(setting, wanted) => self.switch(*setting, *wanted),
             Task::ReadModel => self.read_model(),
             _ => self.shop(task),
@@ -129,33 +133,35 @@ impl TaskPlanner<'_> {
         self.localize(format!("The screen shows \"{text}\"."), format!("屏幕显示“{text}”。"))
     }
 
-    pub fn act(&self, thought: String, tool: &str, arguments: Value) -> Decision {
-        Decision::Act(thought, Call::new(tool, arguments))
+    pub fn act(&self, thought: String, tool: &str, arguments: Value) -> PlannerDecision {
+        PlannerDecision::Act(thought, Call::new(tool, arguments))
     }
 
-    pub fn tap(&self, element: &Element, thought: String) -> Decision {
+    pub fn tap(&self, element: &Element, thought: String) -> PlannerDecision {
         self.act(thought, "click", json!({"index": element.index}))
     }
 
     /// Taps the control that has this text. If the screen has no such control, it goes back.
-    pub fn tap_or_back(&self, text: &str, thought: String) -> Decision {
+    pub fn tap_or_back(&self, text: &str, thought: String) -> PlannerDecision {
         self.screen.control(text).map_or_else(|| self.go_back(), |control| self.tap(control, thought))
     }
 
-    fn go_home(&self) -> Decision {
+    fn go_home(&self) -> PlannerDecision {
         self.act(self.new_thought("Press Home.", "按主页键。"), "system_button", json!({"button": "home"}))
     }
 
-    fn go_back(&self) -> Decision {
+    fn go_back(&self) -> PlannerDecision {
         let thought =
             self.new_thought("What I need is not here, so I go back.", "这里没有需要的内容，先返回。");
         self.act(thought, "system_button", json!({"button": "back"}))
     }
 
     /// Swipes vertically in the middle of the screen. `from` and `to` are percentages of the screen's height.
-    pub fn swipe(&self, thought: String, from: u32, to: u32) -> Decision {
+    pub fn swipe(&self, thought: String, from: u32, to: u32) -> PlannerDecision {
         let Some((width, height)) = self.screen.size else {
-            return Decision::Unable(self.localize("I was not told the screen's size.", "不知道屏幕尺寸。"));
+            return PlannerDecision::Unable(
+                self.localize("I was not told the screen's size.", "不知道屏幕尺寸。"),
+            );
         };
         let point = |percent: u32| [u64::from(width / 2), u64::from(height) * u64::from(percent) / 100];
         self.act(
@@ -165,7 +171,7 @@ impl TaskPlanner<'_> {
         )
     }
 
-    fn open(&self, app: App, task: &Task) -> Decision {
+    fn open(&self, app: App, task: &Task) -> PlannerDecision {
         let notices = self.prompt.tagged("notices").unwrap_or_default().to_lowercase();
         // A crash that happened before the model's first action belongs to an earlier phase.
         let crashed =
@@ -173,7 +179,7 @@ impl TaskPlanner<'_> {
         if crashed
             || (matches!(task, Task::Add(_) | Task::Have(_)) && self.has_thought(&self.add_to_cart_thought()))
         {
-            return Decision::Failed(self.localize("The app closed by itself.", "应用意外退出。"));
+            return PlannerDecision::Failed(self.localize("The app closed by itself.", "应用意外退出。"));
         }
         let cover = self.screen.shows("Swipe up to unlock");
         let keypad = self.screen.shows(" PIN");
@@ -184,7 +190,7 @@ impl TaskPlanner<'_> {
         } else if cover {
             self.swipe(unlocking, 80, 30)
         } else if keypad {
-            Decision::Unable(
+            PlannerDecision::Unable(
                 self.localize("The phone asks for a PIN that I do not have.", "手机需要锁屏密码。"),
             )
         } else if self.prompt.offers("open_app") {
@@ -195,7 +201,11 @@ impl TaskPlanner<'_> {
         }
     }
 
-    fn switch(&self, Setting { english, chinese, row, page }: Setting, wanted: Option<bool>) -> Decision {
+    fn switch(
+        &self,
+        Setting { english, chinese, row, page }: Setting,
+        wanted: Option<bool>,
+    ) -> PlannerDecision {
         let toggle = self.screen.elements.iter().find(|element| element.class == "Toggle");
         let Some(toggle) = toggle.filter(|_| self.screen.page == page) else {
             return self.tap_or_back(
@@ -209,7 +219,7 @@ impl TaskPlanner<'_> {
         let on = toggle.has_flag("checked");
         let (word, state) = if on { ("on", "已开启") } else { ("off", "已关闭") };
         if wanted.is_none_or(|wanted| wanted == on) {
-            return Decision::Done(
+            return PlannerDecision::Done(
                 self.localize(format!("The {english} switch is {word}."), format!("{chinese}{state}。")),
             );
         }
@@ -222,9 +232,9 @@ impl TaskPlanner<'_> {
         )
     }
 
-    fn read_model(&self) -> Decision {
+    fn read_model(&self) -> PlannerDecision {
         match self.screen.texts().skip_while(|text| *text != "型号 Model").nth(1) {
-            Some(model) => Decision::Done(
+            Some(model) => PlannerDecision::Done(
                 self.localize(format!("The phone's model is {model}."), format!("手机型号是 {model}。")),
             ),
             None => self.tap_or_back(

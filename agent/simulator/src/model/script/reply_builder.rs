@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Conversation;
 use super::checkpoint::Checkpoint;
-use super::planner::Decision;
+use super::planner::PlannerDecision;
 use crate::model::{Call, Reply};
 
 /// The model gives up on an action after it has had the same thought this many times.
@@ -65,18 +65,24 @@ impl<'a> ReplyBuilder<'a> {
         let conversation = self.conversation;
         let prompt = conversation.prompt;
         let reason = match conversation.planner(index).next(&conversation.step_tasks[index].task) {
-            Decision::Done(seen) => {
+            PlannerDecision::Done(seen) => {
                 self.evidence.push(seen);
                 return Ok(());
             }
-            Decision::Failed(reason) => return self.fail(index, reason),
-            Decision::Unable(reason) => reason,
-            Decision::Act(thought, _) if conversation.transcript.matches(&thought).count() >= MAX_REPEATS => {
+            PlannerDecision::Failed(reason) => return self.fail(index, reason),
+            PlannerDecision::Unable(reason) => reason,
+            PlannerDecision::Act(thought, _)
+                if conversation.transcript.matches(&thought).count() >= MAX_REPEATS =>
+            {
                 self.localize("Repeating the same action changes nothing.", "重复同一操作没有效果。")
             }
-            Decision::Act(thought, _) if prompt.offers("plan") => return Err(self.plan(index, &thought)),
-            Decision::Act(thought, call) if prompt.offers(&call.name) => return Err(self.call(thought, call)),
-            Decision::Act(..) => self.localize(
+            PlannerDecision::Act(thought, _) if prompt.offers("plan") => {
+                return Err(self.plan(index, &thought));
+            }
+            PlannerDecision::Act(thought, call) if prompt.offers(&call.name) => {
+                return Err(self.call(thought, call));
+            }
+            PlannerDecision::Act(..) => self.localize(
                 "It is not finished, and I can take no further action.",
                 "尚未完成，且无法继续操作。",
             ),
