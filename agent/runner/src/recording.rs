@@ -9,7 +9,7 @@ use events::{
     Status,
 };
 use replay::Script;
-use runs::{OpenedRun, open_unredacted_run};
+use runs::{RunId, UnredactedRun, open_unredacted_run};
 use runtime::{CasePlan, Passwords, Replay};
 
 use crate::RecordedPasses;
@@ -68,7 +68,7 @@ impl RecordedRun {
     /// Opens the run in `dir`. Give its `run_id` only if the replay will be stored in the same runs folder.
     pub fn open(
         dir: &Path,
-        run_id: Option<String>,
+        run_id: Option<RunId>,
         config: &Config,
         heal: bool,
     ) -> Result<Self, RecordingError> {
@@ -78,7 +78,7 @@ impl RecordedRun {
     /// Opens the run like [`Self::open`], and takes the values of its passwords from `current`.
     pub(crate) fn open_for_case(
         dir: &Path,
-        run_id: Option<String>,
+        run_id: Option<RunId>,
         current: Option<CurrentCase>,
         config: &Config,
         heal: bool,
@@ -182,7 +182,8 @@ fn case_texts(started: &RunStarted) -> impl Iterator<Item = &str> {
 }
 
 /// Returns how a replay of `run` refers to its recording.
-fn reference_to(run: &Run, run_id: Option<String>) -> ReplayOf {
+fn reference_to(run: &Run, run_id: Option<RunId>) -> ReplayOf {
+    let run_id = run_id.map(String::from);
     let tokens = match run.started.replay_of.clone() {
         // A replay that was not healed adds nothing to its own recording, so the reference skips it. A review
         // that overrules that recording then withdraws both replays.
@@ -204,8 +205,8 @@ fn is_same_case(one: &RunStarted, other: &RunStarted) -> bool {
 }
 
 /// Checks that the run still counts as a pass, and that none of its files is missing.
-fn check_run(opened: &OpenedRun) -> Result<(), RecordingError> {
-    let review = opened.review();
+fn check_run(opened: &UnredactedRun) -> Result<(), RecordingError> {
+    let review = opened.review;
     if review.is_withdrawn {
         return Err(RecordingError::Withdrawn);
     }
@@ -249,7 +250,7 @@ fn check_script(script: &Script, dir: &Path) -> Result<(), RecordingError> {
 }
 
 /// Takes the passwords from the suite. A log that was not redacted when it was written has them itself.
-fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwords {
+fn recover_passwords(opened: &UnredactedRun, current: Option<CurrentCase>) -> Passwords {
     let started = &opened.run.started;
     let mut passwords = match current {
         Some(current) => {
@@ -277,7 +278,7 @@ fn recover_passwords(opened: &OpenedRun, current: Option<CurrentCase>) -> Passwo
 }
 
 /// Builds the script after replacing each password by its name, because a replay sees its own screens that way.
-fn build_script(opened: &mut OpenedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
+fn build_script(opened: &mut UnredactedRun, passwords: &Passwords) -> Result<Script, RecordingError> {
     let redactor = passwords.redactor();
     if !redactor.is_empty() {
         for event in &mut opened.events {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use events::{Run, Screens};
+use runs::RunId;
 
 use crate::checkpoints::{CheckpointKey, END_OF_RUN, ExportCheckpoint, ExportCheckpoints, derive_key};
 use crate::run_slice::{RunSlice, trace_id, unix_nanos};
@@ -11,7 +12,7 @@ use crate::run_slice::{RunSlice, trace_id, unix_nanos};
 #[derive(Clone, Copy)]
 pub(crate) struct RunUpdate<'a> {
     /// The run's path within the root, or `None` if the run is not recorded.
-    pub path: Option<&'a str>,
+    pub path: Option<&'a RunId>,
     pub run: &'a Run,
     pub stage: RunStage<'a>,
 }
@@ -44,7 +45,7 @@ pub(crate) enum ExportProgress {
 }
 
 /// Receives the slices of runs for one signal.
-pub(crate) trait Sink: Send + Sync {
+pub(crate) trait SliceSink: Send + Sync {
     fn is_ready(&self) -> bool;
 
     /// Adds a slice with its checkpoint, or a checkpoint alone. Returns false if the sink cannot take it now.
@@ -56,7 +57,7 @@ pub(crate) struct SignalPipeline {
     pub checkpoints: Arc<ExportCheckpoints>,
     /// True if the signal carries free text, and must therefore wait until the run has ended.
     pub has_free_text: bool,
-    pub sink: Box<dyn Sink>,
+    pub sink: Box<dyn SliceSink>,
 }
 
 impl SignalPipeline {
@@ -138,7 +139,7 @@ mod tests {
     use crate::test_data::run_after;
 
     /// This sink passes on each slice's step numbers, in which 0 stands for the run's end.
-    impl Sink for SyncSender<Vec<u32>> {
+    impl SliceSink for SyncSender<Vec<u32>> {
         fn is_ready(&self) -> bool {
             true
         }
