@@ -108,6 +108,15 @@ impl Request {
         }
         blocks
     }
+
+    /// Returns the size of all images in the request, before they are encoded for sending.
+    pub fn image_bytes(&self) -> usize {
+        let parts = self.messages.iter().flat_map(|message| match message {
+            Message::User(parts) => parts.as_slice(),
+            _ => &[],
+        });
+        parts.map(|part| if let ContentPart::Image { jpeg, .. } = part { jpeg.len() } else { 0 }).sum()
+    }
 }
 
 fn add_blocks(blocks: &mut Vec<Block>, content: &Content) {

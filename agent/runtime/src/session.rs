@@ -1,7 +1,7 @@
 //! A connected phone and the models, with every use of either recorded.
 
 use device::{App, Device, DeviceError};
-use events::{Body, LlmRequested, ToolCategory, ToolName, ToolRequest};
+use events::{Body, LlmRequested, PromptSizes, ToolCategory, ToolName, ToolRequest};
 use llm::{CallProgress, Reply, Request};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -60,6 +60,16 @@ impl<'a> Session<'a> {
     ///
     /// If the reply may contain a password, the recorder holds it and all later events until [`Recorder::release`].
     pub async fn ask(&self, role: Role, request: &Request) -> Result<Reply, llm::Error> {
+        self.ask_with_sizes(role, request, PromptSizes::default()).await
+    }
+
+    /// Works like [`Self::ask`], and also records `sizes`, which has the sizes of the history and the screen's text.
+    pub async fn ask_with_sizes(
+        &self,
+        role: Role,
+        request: &Request,
+        sizes: PromptSizes,
+    ) -> Result<Reply, llm::Error> {
         let models = self
             .setup
             .models
@@ -68,6 +78,7 @@ impl<'a> Session<'a> {
         let client = models.for_role(role);
         let recorder = self.recorder;
         let call_id = recorder.new_id("c");
+        let image_bytes = if client.takes_images() { request.image_bytes() } else { 0 };
         recorder.emit(Body::LlmRequested(LlmRequested {
             call_id: call_id.clone(),
             parent: recorder.open_call(),
@@ -75,6 +86,7 @@ impl<'a> Session<'a> {
             provider: Some(client.provider().to_owned()),
             model: Some(client.model().to_owned()),
             prompt: request.blocks(),
+            sizes: PromptSizes { image_bytes: image_bytes.try_into().ok(), ..sizes },
         }));
         let mut pending_text = String::new();
         let on_progress = |progress: CallProgress| match progress {

@@ -2,7 +2,7 @@
 
 use device::Quoted;
 use events::{AgentNoticeKind, DeviceNotice, LlmReplied, Step, ToolName};
-use llm::Message;
+use llm::{Message, Request};
 
 use crate::Role;
 use crate::tools::{PlanArguments, ToolCall};
@@ -65,6 +65,12 @@ pub(super) fn as_turns(steps: &[Step], max_steps: usize) -> Vec<Message> {
         messages.extend(describe_notices(&turn[1..]).map(Message::user));
     }
     messages
+}
+
+/// Returns the size of the text of `turns`, as the log stores it.
+pub(super) fn text_bytes(turns: &[Message]) -> usize {
+    let blocks = Request { messages: turns.to_vec(), ..Request::default() }.blocks();
+    blocks.iter().filter_map(|block| block.text.as_deref()).map(str::len).sum()
 }
 
 /// Returns the history as one text for each step, for the manager and the executor.

@@ -2,7 +2,7 @@
 //! provider's cache covers most of the prompt.
 
 use device::Mode;
-use events::{AgentNoticeKind, PhaseName, Step};
+use events::{AgentNoticeKind, PhaseName, PromptSizes, Step};
 use llm::{ContentPart, Message};
 use minijinja::{Value, context};
 
@@ -13,6 +13,24 @@ use crate::verdict::UntilVerdict;
 
 /// How many of the latest pages the model is told about.
 const TRAIL_LENGTH: usize = 8;
+
+/// The message that describes the screen, which is the last one in each prompt of a step.
+pub(super) struct Observation {
+    pub message: Message,
+    /// The size of the screen's text in the message. It is `None` if a custom template does not show that text whole.
+    screen_bytes: Option<usize>,
+}
+
+impl Observation {
+    /// Returns the sizes to record for a prompt that has this observation and a history of `history_bytes`.
+    pub fn sizes_with_history(&self, history_bytes: usize) -> PromptSizes {
+        PromptSizes {
+            history_bytes: history_bytes.try_into().ok(),
+            screen_bytes: self.screen_bytes.and_then(|bytes| bytes.try_into().ok()),
+            image_bytes: None,
+        }
+    }
+}
 
 impl StepLoop<'_> {
     /// Renders `template` as the system prompt for this task.
@@ -97,8 +115,7 @@ impl StepLoop<'_> {
         self.session.recorder.with_run(|run| read(&run.steps[self.first_step..run.steps.len() - 1]))
     }
 
-    /// Returns the message that describes the screen, which is the last one in each prompt of a step.
-    pub(super) async fn observation(&mut self, recorded: &RecordedScreen) -> UntilVerdict<Message> {
+    pub(super) async fn observation(&mut self, recorded: &RecordedScreen) -> UntilVerdict<Observation> {
         let screen = &recorded.perception;
         let settings = &self.session.setup.settings;
         let card = match screen.app.as_deref().filter(|_| self.task.case.is_none()) {
@@ -129,7 +146,10 @@ impl StepLoop<'_> {
             screen => screen.text.trim_end(),
             warnings => self.warnings,
         };
-        let text = ContentPart::Text(self.render("observation.md", values)?);
-        Ok(Message::User([text].into_iter().chain(recorded.picture.clone()).collect()))
+        let text = self.render("observation.md", values)?;
+        let screen_text = self.session.recorder.redactor().redact_text(screen.text.trim_end()).into_owned();
+        let screen_bytes = text.contains(&screen_text).then_some(screen_text.len());
+        let parts = [ContentPart::Text(text)].into_iter().chain(recorded.picture.clone());
+        Ok(Observation { message: Message::User(parts.collect()), screen_bytes })
     }
 }

@@ -1,12 +1,13 @@
 //! One turn of the model: a direct turn, a turn of the manager and the executor, or the final turn that only judges.
 
 use device::Mode;
-use events::{AgentNoticeKind, FailureKind, ToolCategory, ToolName};
+use events::{AgentNoticeKind, FailureKind, PromptSizes, ToolCategory, ToolName};
 use llm::{ErrorKind, Message, Reply, ReplyDefect, Request};
 use tokio_util::sync::CancellationToken;
 
 use super::calls::CallOrigin;
 use super::freshness::{ScreenStatus, last_reply_time, watch_screen};
+use super::messages::Observation;
 use super::{Culprit, StepLoop, Warning, WastedStep, changes, history};
 use crate::Role;
 use crate::screen_observer::RecordedScreen;
@@ -21,6 +22,7 @@ const STEPS_SHOWN_TO_EXECUTOR: usize = 6;
 struct Exchange {
     audience: Audience,
     request: Request,
+    sizes: PromptSizes,
     reply: Reply,
     /// The calls of the reply that are to be run.
     calls: Vec<ParsedCall>,
@@ -83,7 +85,7 @@ impl<'a> StepLoop<'a> {
     async fn executor_turn(
         &mut self,
         Plan { checklist, subgoal }: Plan,
-        observation: Message,
+        observation: Observation,
         screen: &RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
         self.session.recorder.notice(AgentNoticeKind::Plan, &checklist);
@@ -92,9 +94,10 @@ impl<'a> StepLoop<'a> {
         let brief = format!(
             "<history>\n{lines}\n</history>\n<plan>\n{checklist}\n</plan>\n<subgoal>\n{subgoal}\n</subgoal>"
         );
+        let sizes = observation.sizes_with_history(lines.len());
         let request =
-            self.request(Audience::Executor, Vec::new(), vec![Message::user(brief), observation])?;
-        let mut exchange = self.ask(Audience::Executor, request, screen).await?;
+            self.request(Audience::Executor, Vec::new(), vec![Message::user(brief), observation.message])?;
+        let mut exchange = self.ask(Audience::Executor, request, sizes, screen).await?;
         // The manager must see the screen after each action.
         if exchange.calls.len() > 1 {
             self.session.recorder.notice(AgentNoticeKind::Warning, "only the executor's first call is run");
@@ -169,31 +172,39 @@ impl<'a> StepLoop<'a> {
         Ok(Request { system: self.system_prompt(template)?, tools, messages, forced_tool })
     }
 
-    fn request_with_history(&self, audience: Audience, observation: Message) -> UntilVerdict<Request> {
+    fn request_with_history(
+        &self,
+        audience: Audience,
+        observation: &Observation,
+    ) -> UntilVerdict<(Request, PromptSizes)> {
         if !self.session.setup.settings.reasoning {
             let turns = self.with_earlier_steps(|steps| history::as_turns(steps, self.history_steps));
-            return self.request(audience, turns, vec![observation]);
+            let sizes = observation.sizes_with_history(history::text_bytes(&turns));
+            return Ok((self.request(audience, turns, vec![observation.message.clone()])?, sizes));
         }
         // Each step is a message of its own, so that the cached part of the prompt grows with the steps.
         let mut messages = vec![Message::user("<history>\n")];
         let lines = self.with_earlier_steps(|steps| history::as_lines(steps, self.history_steps));
         messages.extend(lines.into_iter().map(|line| Message::user(line + "\n")));
+        let sizes = observation.sizes_with_history(history::text_bytes(&messages[1..]));
         let history_end = self.with_earlier_steps(|steps| match history::last_plan(steps) {
             Some(plan) => format!("</history>\n<plan>\n{plan}\n</plan>"),
             None => "</history>".to_owned(),
         });
-        self.request(audience, messages, vec![Message::user(history_end), observation])
+        let latest = vec![Message::user(history_end), observation.message.clone()];
+        Ok((self.request(audience, messages, latest)?, sizes))
     }
 
     async fn ask(
         &self,
         audience: Audience,
         request: Request,
+        sizes: PromptSizes,
         screen: &RecordedScreen,
     ) -> UntilVerdict<Exchange> {
-        let reply = self.session.ask(self.role_for(audience), &request).await?;
+        let reply = self.session.ask_with_sizes(self.role_for(audience), &request, sizes).await?;
         let calls = self.parse_and_redact(&reply, screen);
-        Ok(Exchange { audience, request, reply, calls })
+        Ok(Exchange { audience, request, sizes, reply, calls })
     }
 
     /// Tells the model the `problem` with its reply, and asks for another one.
@@ -203,22 +214,22 @@ impl<'a> StepLoop<'a> {
         problem: &str,
         screen: &RecordedScreen,
     ) -> UntilVerdict<Exchange> {
-        let Exchange { audience, mut request, reply, .. } = rejected;
+        let Exchange { audience, mut request, sizes, reply, .. } = rejected;
         request.messages.extend(retry_messages(reply.event, problem));
-        self.ask(audience, request, screen).await
+        self.ask(audience, request, sizes, screen).await
     }
 
     /// Asks the direct agent or the manager, and halves the history each time that the prompt is too long.
     async fn ask_with_history(
         &mut self,
         audience: Audience,
-        observation: &Message,
-    ) -> UntilVerdict<(Request, Reply)> {
+        observation: &Observation,
+    ) -> UntilVerdict<(Request, PromptSizes, Reply)> {
         let role = self.role_for(audience);
         loop {
-            let request = self.request_with_history(audience, observation.clone())?;
+            let (request, sizes) = self.request_with_history(audience, observation)?;
             let shown_steps = self.history_steps.min(self.steps_taken as usize - 1);
-            match self.session.ask(role, &request).await {
+            match self.session.ask_with_sizes(role, &request, sizes).await {
                 Err(error) if error.kind == ErrorKind::ContextOverflow && shown_steps > 1 => {
                     self.history_steps = shown_steps / 2;
                 }
@@ -227,7 +238,7 @@ impl<'a> StepLoop<'a> {
                         "The model refuses images, and agent.perception_mode is screenshot; set it to a11y.";
                     return Err(Verdict::failure(FailureKind::Model, reason));
                 }
-                reply => return Ok((request, reply?)),
+                reply => return Ok((request, sizes, reply?)),
             }
         }
     }
@@ -248,7 +259,7 @@ impl<'a> StepLoop<'a> {
         &mut self,
         audience: Audience,
         screen: &mut RecordedScreen,
-    ) -> UntilVerdict<(Message, Exchange)> {
+    ) -> UntilVerdict<(Observation, Exchange)> {
         let session = self.session;
         let trail_length = self.trail.len();
         loop {
@@ -261,9 +272,9 @@ impl<'a> StepLoop<'a> {
             };
             let (asked, status) =
                 tokio::join!(asking, watch_screen(&session.observer, screen, expected_wait, &replied));
-            let exchange = asked.map(|(request, reply)| {
+            let exchange = asked.map(|(request, sizes, reply)| {
                 let calls = self.parse_and_redact(&reply, screen);
-                Exchange { audience, request, reply, calls }
+                Exchange { audience, request, sizes, reply, calls }
             });
             let mut settled = match status? {
                 ScreenStatus::Moved(settled) => *settled,

@@ -65,6 +65,7 @@ impl<'a> Translator<'a> {
                 .or_else(|| text(&self.models[&role])),
             role: Some(role),
             prompt: logged.map(|logged| self.prepare_prompt(logged.prompt)).unwrap_or_default(),
+            ..LlmRequested::default()
         };
         let context = std::mem::take(&mut self.context);
         self.push(started_at, Body::LlmRequested(request), context);
@@ -214,6 +215,7 @@ impl<'a> Translator<'a> {
             provider,
             model,
             prompt: self.prepare_prompt(prompt),
+            ..LlmRequested::default()
         };
         self.push(ended_at, Body::LlmRequested(request), Fields::default());
         let outcome = match error {

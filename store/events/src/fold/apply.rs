@@ -140,7 +140,7 @@ impl Run {
 
     /// Creates an unanswered call, and fills in the texts of its prompt that the log stored in earlier events.
     fn new_call(&mut self, request: &LlmRequested, started_at: Timestamp) -> LlmCall {
-        let LlmRequested { call_id, role, provider, model, mut prompt, .. } = request.clone();
+        let LlmRequested { call_id, role, provider, model, mut prompt, sizes, .. } = request.clone();
         for block in &mut prompt {
             if let Some(text) = &block.text {
                 self.block_texts.insert(block.hash.clone(), text.clone());
@@ -155,6 +155,7 @@ impl Run {
             model,
             started_at,
             prompt,
+            sizes,
             reply: None,
             failure: None,
             answered: 0,

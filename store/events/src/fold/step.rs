@@ -2,7 +2,7 @@
 
 use crate::{
     AgentNotice, Block, BlockKind, CheckpointJudged, DeviceNotice, DeviceOp, LlmFailed, LlmReplied,
-    PhaseName, ScreenSeen, Timestamp, ToolCalled, ToolReturned, Totals, Usage,
+    PhaseName, PromptSizes, ScreenSeen, Timestamp, ToolCalled, ToolReturned, Totals, Usage,
 };
 
 /// The body of an event, with the event's position in the log and its start time.
@@ -32,6 +32,8 @@ pub struct LlmCall {
     /// The prompt with the text of every block. A block lacks its text only if the line that stored it is
     /// lost.
     pub prompt: Vec<Block>,
+    /// The sizes of the parts of the prompt that its blocks do not show.
+    pub sizes: PromptSizes,
     /// The reply. An attempt with neither a reply nor a failure is under way, or the run was cut off during
     /// it.
     pub reply: Option<LlmReplied>,

@@ -27,6 +27,27 @@ pub struct LlmRequested {
     /// The whole prompt, in order. It is empty if the prompt was not recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prompt: Vec<Block>,
+    /// The sizes of the parts of the prompt that its blocks do not show.
+    #[serde(default, skip_serializing_if = "PromptSizes::is_empty")]
+    pub sizes: PromptSizes,
+}
+
+/// The sizes of some parts of a prompt, in bytes. A size that was not recorded is `None`.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PromptSizes {
+    /// The text about earlier steps.
+    pub history_bytes: Option<u32>,
+    /// The text of the current screen.
+    pub screen_bytes: Option<u32>,
+    /// The image files that were sent. It is 0 if the model reads only text.
+    pub image_bytes: Option<u32>,
+}
+
+impl PromptSizes {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 string_enum! {
