@@ -47,6 +47,7 @@ mod suite_pool;
 mod suite_reports;
 mod suite_verdicts;
 mod support;
+mod tables;
 mod team;
 mod viewer;
 mod webhook;

@@ -3,7 +3,10 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use events::{Body, Case, LogWriter, PlannedCase, Redactor, RunStarted, Status, SuiteFinished, SuiteStarted};
+use events::{
+    Body, Case, CheckpointJudged, LogWriter, PlannedCase, Redactor, RunStarted, Status, SuiteFinished,
+    SuiteStarted,
+};
 use serde_json::json;
 
 use crate::support::python::{PythonRun, suite_run};
@@ -277,13 +280,11 @@ fn every_query_in_the_manual_finds_rows() {
     troubled.case_meta("good", Some((false, "No luck.")));
     for (night, status) in [Status::Passed, Status::Failed, Status::Passed].into_iter().enumerate() {
         let case = Some(Case { case_id: "moody".into(), ..Case::default() });
-        native::finish(
-            native::begin(
-                &sandbox.root().join(format!("night{night}")),
-                RunStarted { case, ..native::with_goal("moody") },
-            ),
-            status,
-        );
+        let dir = sandbox.root().join(format!("night{night}"));
+        let mut log = native::begin(&dir, RunStarted { case, ..native::with_goal("moody") });
+        let judged = CheckpointJudged::by_rule("It works".into(), status == Status::Passed, "Seen".into());
+        log.append(None, Body::CheckpointJudged(judged)).unwrap();
+        native::finish(log, status);
     }
     let manual = read(project_file("docs/sql.md"));
     let queries: Vec<_> =

@@ -5,17 +5,19 @@
 
 use analysis::Cause;
 use events::{
-    Basis, Blame, Case, DeviceOp, Event, FailureKind, LlmCall, NoteAdded, PhaseName, Problem, Run,
-    ScreenKeys, ScreenSeen, Status, Step, SuiteRun, Timed, ToolCalled, Totals,
+    Basis, Blame, Case, CheckpointJudged, DeviceOp, Event, FailureKind, LlmCall, NoteAdded, PhaseName,
+    Problem, Run, ScreenKeys, ScreenSeen, Status, Step, SuiteRun, Timed, ToolCalled, ToolUse, Totals,
 };
 use runs::Review;
 
 use super::builder::TableBuilder;
+use super::prompt::BlockSizes;
 use super::waste::Waste;
 use super::{Column, ColumnKind, Table};
 
 /// Lists every table. The index's manifest stores each segment's files in this order.
-pub static TABLES: [&Table; 7] = [&RUNS, &STEPS, &LLM_CALLS, &DEVICE_OPS, &EVENTS, &SUITE_RUNS, &FEEDBACK];
+pub static TABLES: [&Table; 9] =
+    [&RUNS, &STEPS, &LLM_CALLS, &DEVICE_OPS, &EVENTS, &SUITE_RUNS, &FEEDBACK, &TOOL_CALLS, &CHECKPOINTS];
 
 /// Defines a table, and the function that appends one row to its builder.
 macro_rules! table {
@@ -48,6 +50,29 @@ pub(super) struct RunFacts<'a> {
     pub is_flaky: bool,
     pub problems: &'a [Problem],
     pub analysis: &'a RunAnalysis,
+}
+
+/// Holds the values that a run's rows in `runs` and `llm_calls` share.
+pub(super) struct RunKeys<'a> {
+    run_id: &'a str,
+    suite_id: Option<&'a str>,
+    suite_run_id: Option<&'a str>,
+    case_id: Option<&'a str>,
+    labels: String,
+}
+
+impl<'a> RunKeys<'a> {
+    pub fn of(run: &'a Run, facts: &RunFacts<'a>) -> Self {
+        let case = run.started.case.as_ref();
+        let suite_id = facts.suite_run.map(|(_, suite)| suite.started.suite_id.as_str());
+        Self {
+            run_id: facts.path,
+            suite_id: suite_id.or(case.and_then(|case| case.suite_id.as_deref())),
+            suite_run_id: facts.suite_run.map(|(path, _)| path),
+            case_id: case.map(|case| case.case_id.as_str()),
+            labels: to_json(&run.started.labels),
+        }
+    }
 }
 
 /// Holds the values of a run's row that are derived from its screens and notes.
@@ -85,15 +110,14 @@ fn step_number(step: &Step) -> Option<u32> {
 
 table! {
     RUNS = "runs", "A run, or one attempt at a case of a suite run";
-    fn add_run(run: &Run, facts: &RunFacts, case: Option<&Case>, totals: &Totals) {
+    fn add_run(run: &Run, facts: &RunFacts, keys: &RunKeys, case: Option<&Case>, totals: &Totals) {
         run_id: Text = facts.path, "Its path; unique in the folder, even for a copy";
         run_uid: Text = Some(run.started.run_uid.as_str()).filter(|uid| !uid.is_empty()), "Stays the same when it is moved";
         path: Text = facts.path, "Its folder, relative to the root, with /";
         origin: Text = facts.known(run.started.origin.as_str()), "run, test, mcp, replay, plan, or import for another agent's";
-        suite_id: Text = facts.suite_run.map(|(_, suite)| &suite.started.suite_id).or(case.and_then(|case| case.suite_id.as_ref())),
-            "The suite";
-        suite_run_id: Text = facts.suite_run.map(|(path, _)| path), "The suite run";
-        case_id: Text = case.map(|case| &case.case_id), "The case";
+        suite_id: Text = keys.suite_id, "The suite";
+        suite_run_id: Text = keys.suite_run_id, "The suite run";
+        case_id: Text = keys.case_id, "The case";
         level: Text = case.map(|case| &case.level), "The case's level, L0 to L5";
         repeat: Integer = case.and_then(|case| case.repeat).unwrap_or(1), "Which repetition of the case, from 1";
         attempt: Integer = case.and_then(|case| case.attempt).unwrap_or(1), "Which attempt at that repetition, from 1";
@@ -133,7 +157,7 @@ table! {
         device_model: Text = &run.started.device_model, "The phone's model";
         app: Text = run.app(), "The app under test, else the last one seen besides the launcher";
         app_version: Text = run.app_version(), "That app's version";
-        labels: Json = &to_json(&run.started.labels), "From --label, as in labels->>'build'";
+        labels: Json = &keys.labels, "From --label, as in labels->>'build'";
         format: Text = facts.format, "The format that it is stored in";
         producer: Text = &run.started.producer, "The program that wrote it";
         problems: Text = &problem_lines(facts.problems), "What could not be read, one a line";
@@ -181,8 +205,8 @@ table! {
 
 table! {
     LLM_CALLS = "llm_calls", "An attempt at a model call";
-    fn add_llm_call(run_id: &str, run: &Run, step: &Step, call: &LlmCall) {
-        run_id: Text = run_id, "The run";
+    fn add_llm_call(keys: &RunKeys, run: &Run, step: &Step, call: &LlmCall, blocks: &BlockSizes) {
+        run_id: Text = keys.run_id, "The run";
         step: Integer = step_number(step), "The step";
         role: Text = &call.role, "Such as fast_agent, manager or executor";
         provider: Text = &call.provider, "The provider, or its protocol";
@@ -199,6 +223,17 @@ table! {
         duration_ms: Real = call.duration_ms(), "How long it took";
         first_token_ms: Real = call.reply.as_ref().and_then(|reply| reply.first_token_ms), "How long until a stream began";
         error: Text = call.failure.as_ref().map(|failure| &failure.error), "Why it failed";
+        suite_id: Text = keys.suite_id, "As in runs";
+        suite_run_id: Text = keys.suite_run_id, "As in runs";
+        case_id: Text = keys.case_id, "As in runs";
+        labels: Json = &keys.labels, "As in runs";
+        prompt_bytes: Integer = blocks.text_bytes, "The size of all the prompt's text, which includes the next four columns";
+        system_bytes: Integer = blocks.system_bytes, "The size of the system prompt";
+        tools_bytes: Integer = blocks.tools_bytes, "The size of the tool definitions, as JSON";
+        history_bytes: Integer = call.sizes.history_bytes, "The size of the text about earlier steps";
+        screen_bytes: Integer = call.sizes.screen_bytes, "The size of the current screen's text";
+        images: Integer = blocks.images, "How many images were sent";
+        image_bytes: Integer = call.sizes.image_bytes, "The size of those images' files";
     }
 }
 
@@ -275,5 +310,43 @@ table! {
         text: Text = &note.text, "The note";
         blame: Text = note.blame.map(Blame::as_str), "As in runs";
         verdict: Text = note.verdict.map(Status::as_str), "The status that they gave the run";
+    }
+}
+
+table! {
+    TOOL_CALLS = "tool_calls", "A call of a tool or a skill";
+    fn add_tool_call(run_id: &str, run: &Run, step: &Step, number: usize, tool: &ToolUse) {
+        run_id: Text = run_id, "The run";
+        step: Integer = step_number(step), "The step";
+        number: Integer = number, "Its place among the step's calls, from 1";
+        tool: Text = &tool.call.name, "The tool's name";
+        target: Text = tool.call.target.as_ref().map(|target| target.label()), "The element that it aimed at";
+        args: Json = tool.call.args.as_str(), "Its arguments";
+        skill: Text = &tool.call.skill, "If the tool is a skill, its name@version";
+        ok: Boolean = tool.outcome.as_ref().map(|outcome| outcome.ok), "It succeeded; null if the log has no result";
+        result: Text = tool.outcome.as_ref().and_then(|outcome| outcome.result.as_ref()), "What the tool returned, or why it failed";
+        started_at: Time = run.known_time(tool.started_at), "When it began";
+        duration_ms: Real = tool.outcome.as_ref().and_then(|outcome| outcome.duration_ms), "How long it took";
+    }
+}
+
+fn checkpoint_result(judged: &CheckpointJudged) -> &'static str {
+    match (judged.passed, judged.unconfirmed) {
+        (true, _) => "passed",
+        (false, true) => "unconfirmed",
+        (false, false) => "failed",
+    }
+}
+
+table! {
+    CHECKPOINTS = "checkpoints", "A judgement of a checkpoint or an assertion";
+    fn add_checkpoint(run_id: &str, run: &Run, step: &Step, judged: &Timed<CheckpointJudged>) {
+        run_id: Text = run_id, "The run";
+        step: Integer = step_number(step), "The step; null if it was judged outside any step";
+        judged_at: Time = run.known_time(judged.at), "When it was judged";
+        checkpoint: Text = &judged.value.checkpoint, "The checkpoint as its author wrote it, or the JSON of an assertion";
+        result: Text = checkpoint_result(&judged.value), "passed, failed or unconfirmed";
+        basis: Text = judged.value.basis().as_str(), "What the judgement rests on: rule, text, picture or model";
+        evidence: Text = &judged.value.evidence, "What the judge saw";
     }
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod definitions;
+mod prompt;
 mod rows;
 mod waste;
 

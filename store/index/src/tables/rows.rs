@@ -10,15 +10,17 @@ use runs::{Format, OpenedRun, SuiteRunFolder};
 
 use super::builder::TableBuilder;
 use super::definitions::{
-    RunAnalysis, RunFacts, ScreenFacts, add_device_op, add_event, add_llm_call, add_note, add_run, add_step,
-    add_suite_run,
+    CHECKPOINTS, DEVICE_OPS, EVENTS, FEEDBACK, LLM_CALLS, RUNS, RunAnalysis, RunFacts, RunKeys, STEPS,
+    SUITE_RUNS, ScreenFacts, TOOL_CALLS, add_checkpoint, add_device_op, add_event, add_llm_call, add_note,
+    add_run, add_step, add_suite_run, add_tool_call,
 };
-use super::{FEEDBACK, TABLES, waste};
+use super::prompt::BlockSizes;
+use super::{TABLES, waste};
 
 /// Collects the rows of some runs, for all tables.
+#[derive(Default)]
 pub(crate) struct Rows {
-    /// The builders, in the order of `TABLES`.
-    tables: [TableBuilder; TABLES.len()],
+    tables: TableBuilders,
     sources: RowSources,
     /// A buffer for an event's JSON, which is reused to save an allocation for each event.
     json: Vec<u8>,
@@ -35,9 +37,50 @@ pub(crate) struct RowSources {
     pub future_runs: Vec<(String, Timestamp)>,
 }
 
-impl Default for Rows {
+/// Holds one builder for each of `TABLES`.
+struct TableBuilders {
+    runs: TableBuilder,
+    steps: TableBuilder,
+    llm_calls: TableBuilder,
+    device_ops: TableBuilder,
+    events: TableBuilder,
+    suite_runs: TableBuilder,
+    feedback: TableBuilder,
+    tool_calls: TableBuilder,
+    checkpoints: TableBuilder,
+}
+
+impl Default for TableBuilders {
     fn default() -> Self {
-        Self { tables: TABLES.map(TableBuilder::new), sources: RowSources::default(), json: Vec::new() }
+        Self {
+            runs: TableBuilder::new(&RUNS),
+            steps: TableBuilder::new(&STEPS),
+            llm_calls: TableBuilder::new(&LLM_CALLS),
+            device_ops: TableBuilder::new(&DEVICE_OPS),
+            events: TableBuilder::new(&EVENTS),
+            suite_runs: TableBuilder::new(&SUITE_RUNS),
+            feedback: TableBuilder::new(&FEEDBACK),
+            tool_calls: TableBuilder::new(&TOOL_CALLS),
+            checkpoints: TableBuilder::new(&CHECKPOINTS),
+        }
+    }
+}
+
+impl TableBuilders {
+    /// Returns the builders in the order of `TABLES`.
+    fn into_array(self) -> [TableBuilder; TABLES.len()] {
+        let Self {
+            runs,
+            steps,
+            llm_calls,
+            device_ops,
+            events,
+            suite_runs,
+            feedback,
+            tool_calls,
+            checkpoints,
+        } = self;
+        [runs, steps, llm_calls, device_ops, events, suite_runs, feedback, tool_calls, checkpoints]
     }
 }
 
@@ -69,7 +112,7 @@ impl Rows {
     }
 
     pub fn add_suite_run(&mut self, path: &str, folder: &SuiteRunFolder, case_names: &[String]) {
-        // A case's row in `runs` needs the whole suite run, so it is added in a second pass.
+        // A case's rows in `runs` and `llm_calls` need the whole suite run, so they are added in a second pass.
         let mut cases = Vec::new();
         let redactor = folder.open_cases(case_names, |name, opened| {
             let analysis = self.add_details(&runs::RunId::from(path).case_path(name), &opened);
@@ -93,36 +136,52 @@ impl Rows {
             };
             self.add_summary(run, &facts);
         }
-        let [.., suite_runs, _] = &mut self.tables;
-        add_suite_run(suite_runs, path, &suite, &folder.problems);
+        add_suite_run(&mut self.tables.suite_runs, path, &suite, &folder.problems);
         self.record_first_problem(path, &folder.problems);
         self.record_if_in_future(path, suite.started_at);
     }
 
     /// Returns one batch for each of `TABLES`.
     pub fn finish(self) -> Result<(Vec<RecordBatch>, RowSources)> {
-        let batches = self.tables.into_iter().map(TableBuilder::into_batch).collect::<Result<_>>()?;
+        let batches =
+            self.tables.into_array().into_iter().map(TableBuilder::into_batch).collect::<Result<_>>()?;
         Ok((batches, self.sources))
     }
 
-    /// Adds the run's row to the `runs` table.
+    /// Adds the run's rows to `runs` and `llm_calls`, which name its suite.
     fn add_summary(&mut self, run: &Run, facts: &RunFacts) {
-        let [runs, ..] = &mut self.tables;
-        add_run(runs, run, facts, run.started.case.as_ref(), &run.totals());
+        let keys = RunKeys::of(run, facts);
+        add_run(&mut self.tables.runs, run, facts, &keys, run.started.case.as_ref(), &run.totals());
+        let logs_tools = facts.format == Some(Format::CURRENT.as_str());
+        for step in run.steps_with_outside() {
+            for call in &step.llm_calls {
+                add_llm_call(
+                    &mut self.tables.llm_calls,
+                    &keys,
+                    run,
+                    step,
+                    call,
+                    &BlockSizes::of(call, logs_tools),
+                );
+            }
+        }
         self.record_first_problem(facts.path, facts.problems);
     }
 
-    /// Adds the run's rows to every table but `runs` and `suite_runs`.
+    /// Adds the run's rows to every table but `runs`, `llm_calls` and `suite_runs`.
     fn add_details(&mut self, run_id: &str, opened: &OpenedRun) -> RunAnalysis {
         self.sources.awaited.extend(opened.missing_files.iter().map(|name| format!("{run_id}/{name}")));
         if let Some(notes) = &opened.recording_notes {
             self.sources.recording_notes.insert(notes.path_from_root(run_id), notes.size);
         }
         let wasted_steps = self.add_steps(run_id, opened);
-        let [_, _, llm_calls, device_ops, events, _, feedback] = &mut self.tables;
+        let TableBuilders { device_ops, events, feedback, tool_calls, checkpoints, .. } = &mut self.tables;
         for step in opened.run.steps_with_outside() {
-            for call in &step.llm_calls {
-                add_llm_call(llm_calls, run_id, &opened.run, step, call);
+            for (number, tool) in (1..).zip(&step.tools) {
+                add_tool_call(tool_calls, run_id, &opened.run, step, number, tool);
+            }
+            for judged in &step.checkpoints {
+                add_checkpoint(checkpoints, run_id, &opened.run, step, judged);
             }
             for op in &step.device_ops {
                 add_device_op(device_ops, run_id, step, op);
@@ -160,7 +219,7 @@ impl Rows {
         let wastes = waste::classify(&run.steps, &content_keys);
         let wasted_steps = content_keys.iter().any(Option::is_some).then(|| wastes.iter().flatten().count());
 
-        let [_, steps, ..] = &mut self.tables;
+        let steps = &mut self.tables.steps;
         for ((step, screen), waste) in run.steps.iter().zip(screens).zip(wastes) {
             let first_tool = step.tools.first().map(|tool| &tool.call);
             add_step(steps, run_id, run, step, &ScreenFacts { waste, ..screen }, first_tool, &step.totals());

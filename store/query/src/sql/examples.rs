@@ -12,7 +12,7 @@ pub struct Example {
 }
 
 /// The examples, in the order in which they are shown.
-pub static EXAMPLES: [Example; 14] = [
+pub static EXAMPLES: [Example; 18] = [
     Example {
         question: "How did the runs end?",
         question_zh: "各次运行的结果如何？",
@@ -57,6 +57,31 @@ FROM llm_calls GROUP BY role ORDER BY role",
 ORDER BY tokens DESC NULLS LAST LIMIT 10",
     },
     Example {
+        question: "What fills the prompts?",
+        question_zh: "提示词里哪些部分最占地方？",
+        sql: "SELECT role, round(avg(prompt_bytes)) AS all_text, round(avg(system_bytes)) AS system_text,
+  round(avg(tools_bytes)) AS tools, round(avg(history_bytes)) AS history,
+  round(avg(screen_bytes)) AS screen_text, round(avg(image_bytes)) AS images
+FROM llm_calls GROUP BY role ORDER BY role",
+    },
+    Example {
+        question: "How many tokens does each case use in each build?",
+        question_zh: "每个用例在各个构建上用了多少 token？",
+        sql: "SELECT suite_id, case_id, labels->>'build' AS build, sum(input_tokens + output_tokens) AS tokens
+FROM llm_calls WHERE case_id IS NOT NULL GROUP BY 1, 2, 3 ORDER BY tokens DESC NULLS LAST",
+    },
+    Example {
+        question: "How often is each tool called, and how often does it fail?",
+        question_zh: "每个工具调用了多少次，失败了多少次？",
+        sql: "SELECT tool, count(*) AS calls, count(*) FILTER (WHERE NOT ok) AS failures
+FROM tool_calls GROUP BY tool ORDER BY calls DESC",
+    },
+    Example {
+        question: "What do the judgements of checkpoints rest on?",
+        question_zh: "检查点的判定依据是什么？",
+        sql: "SELECT basis, result, count(*) AS judgements FROM checkpoints GROUP BY 1, 2 ORDER BY 1, 2",
+    },
+    Example {
         question: "Which device operations are slowest?",
         question_zh: "哪些设备操作最慢？",
         sql: "SELECT * FROM slowest_device_ops",
@@ -64,7 +89,7 @@ ORDER BY tokens DESC NULLS LAST LIMIT 10",
     Example {
         question: "Which tool calls went wrong?",
         question_zh: "哪些工具调用出了错？",
-        sql: "SELECT run_id, step, tool, args, thought FROM steps WHERE NOT ok ORDER BY started_at DESC LIMIT 50",
+        sql: "SELECT run_id, step, tool, args, result FROM tool_calls WHERE NOT ok ORDER BY started_at DESC LIMIT 50",
     },
     Example {
         question: "Which steps got the agent no further?",

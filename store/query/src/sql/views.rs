@@ -71,7 +71,7 @@ pub const NEWEST_FIRST: &str =
 pub(super) const DIVERGENCES: &str = "divergences";
 
 /// Lists every view, in the order in which they are shown.
-pub static VIEWS: [View; 14] = [
+pub static VIEWS: [View; 13] = [
     View {
         name: "tokens_by_day",
         description: "Runs, calls, tokens and cost for each day, in this computer's time zone",
@@ -140,16 +140,6 @@ pub static VIEWS: [View; 14] = [
         name: "case_history",
         description: "Each case's last 20 passes and failures, as reviewed, with their trend",
         template: include_str!("case_history.sql"),
-    },
-    View {
-        name: "checkpoints",
-        description: "Each judgement of a checkpoint or an assertion, with its result and what it rests on",
-        template: "SELECT run_id, step, ts AS judged_at, json_get_str(data, 'checkpoint') AS checkpoint,
-                CASE WHEN json_get_bool(data, 'passed') THEN 'passed'
-                     WHEN json_get_bool(data, 'unconfirmed') THEN 'unconfirmed' ELSE 'failed' END AS result,
-                coalesce(json_get_str(data, 'basis'), json_get_str(data, 'judge')) AS basis,
-                json_get_str(data, 'evidence') AS evidence
-            FROM events WHERE type = 'checkpoint_judged'",
     },
     View {
         name: "time_by_suite",
