@@ -1,7 +1,6 @@
 //! The `harmonyrun` command: arguments, config, terminal output and wiring.
 
 mod arguments;
-mod case_history;
 mod commands;
 mod error;
 mod interrupt;

@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use events::Redactor;
 use query::printable;
 use runner::{RecordedRun, RunRequest};
 use runs::{Location, LocationKind};
 
 use super::options::RecordingArguments;
 use super::run::RunOutput;
-use super::runs_folder::{locate_path_or_id, whole_store};
-use crate::case_history::StoredPasses;
+use super::runs_folder::locate_path_or_id;
 use crate::error::{CliError, CliResult, Exit};
 use crate::terminal::print_stdout;
 
@@ -49,9 +47,9 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let invalid = |error| CliError::usage(format!("{} cannot be replayed: {error}", dir.display()));
     let run_id = is_stored_here.then(|| location.path.to_string());
     let mut recording = RecordedRun::open(&dir, run_id, &loaded.config, arguments.heal).map_err(invalid)?;
-    let secrets = loaded.known_secrets();
-    learn_from_other_passes(&mut recording, location, &secrets).await;
+    recording.learn_from_passes_near(&location);
     if arguments.show_checks {
+        let secrets = loaded.known_secrets();
         for line in recording.describe_checks() {
             print_stdout(printable(&secrets.redact_text(&line)));
         }
@@ -63,16 +61,4 @@ pub async fn run(arguments: Arguments) -> CliResult {
     let output = RunOutput { uses_terminal: true, writes_html: arguments.recording.html };
     let run = output.perform(&request, &crate::interrupt::listen()).await?;
     Ok(run.map_or(Exit::Interrupted, |run| Exit::from_statuses([run.status()])))
-}
-
-/// Without the other passes a replay is only stricter, so an index error is only a warning.
-async fn learn_from_other_passes(recording: &mut RecordedRun, location: Location, secrets: &Redactor) {
-    if !recording.can_learn() {
-        return;
-    }
-    let root = location.root.clone();
-    match StoredPasses::read(whole_store(location, secrets), root).await {
-        Ok(passes) => recording.learn_from(&passes),
-        Err(error) => tracing::warn!("the case's other passes cannot be read: {error}"),
-    }
 }

@@ -179,6 +179,22 @@ fn a_renamed_button_is_healed_and_the_change_counts_only_once_it_is_accepted() {
 }
 
 #[test]
+fn a_suite_on_two_phones_replays_from_a_renamed_folder_and_makes_no_index() {
+    let lab = impatient(Lab::with_phones(2));
+    lab.write_suite(["one", "two"].map(passing));
+    lab.test(&[]).exits(0);
+    std::fs::rename(lab.root().join("shop"), lab.root().join("shop before")).unwrap();
+    let asked = lab.model().request_count();
+    lab.test(&["--replay", "--html"]).exits(0);
+    let index = lab.root().join(".index");
+    assert!(!index.exists());
+
+    write(&index, "a file, so that no index can be written");
+    assert_lacks(&lab.test(&["--replay"]).exits(0).stderr, "index");
+    assert_eq!(lab.model().request_count(), asked);
+}
+
+#[test]
 fn a_pass_is_not_replayed_after_the_case_text_changes_or_a_review_overrules_it() {
     let lab = impatient(Lab::new());
     lab.write_suite(["kept", "overruled", "reworded"].map(passing));

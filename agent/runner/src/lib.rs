@@ -9,8 +9,8 @@
 //!    It reaches phones and models only through the `CaseExecutor` trait, so it can be tested without them.
 //! 4. [`group_results`] sorts the results for the summary.
 //!
-//! The crate prints nothing and uses no SQL. The program around it supplies a [`SuiteObserver`] for progress
-//! and a [`CaseHistory`] for earlier results.
+//! The crate prints nothing and uses no SQL. The program around it supplies a [`SuiteObserver`] for progress.
+//! Earlier results are read from the suite's own runs, so a suite never waits for the index.
 //!
 //! [`RunRequest`] runs one goal, or replays one [`RecordedRun`]. The module [`doctor`] checks that a run could
 //! start, and [`app_cards`] turns the agent's notes into app cards.
@@ -44,7 +44,7 @@ mod testing;
 mod throttle;
 
 pub use error::{RunnerError, RunnerErrorKind};
-pub use host::{CaseHistory, PhoneStatus, RecordedPasses, SuiteObserver};
+pub use host::{PhoneStatus, SuiteObserver};
 pub use options::SuiteOptions;
 pub use recording::{RecordedRun, RecordingError};
 pub use results::{ResultGroup, count_unchecked_passes, group_results, needs_attention};

@@ -9,10 +9,9 @@ use events::{
     Status,
 };
 use replay::Script;
-use runs::{OpenedRun, open_unredacted_run};
+use runs::passes::{History, PassSearch};
+use runs::{Location, OpenedRun, open_unredacted_run};
 use runtime::{CasePlan, Passwords, Replay};
-
-use crate::RecordedPasses;
 
 /// Why a run cannot be replayed. In the messages, "it" is that run.
 #[derive(Debug, thiserror::Error)]
@@ -125,17 +124,26 @@ impl RecordedRun {
     }
 
     /// Returns true if the run is a case, and other passes could show that a value in its checks varies.
-    pub fn can_learn(&self) -> bool {
+    fn can_learn(&self) -> bool {
         self.started.case.is_some()
             && self.replay.script.checkpoints().any(|(_, checkpoint)| checkpoint.can_learn())
     }
 
-    /// Stops checking the values in which other passes of the case differ from this one.
-    pub fn learn_from(&mut self, passes: &dyn RecordedPasses) {
-        let Some(case) = self.started.case.as_ref().filter(|_| self.can_learn()) else { return };
-        let key = (case.suite_id.as_deref().unwrap_or(""), case.case_id.as_str());
-        for run_id in passes.similar_passes(key, &self.started.run_uid, self.started.app_version.as_deref()) {
-            let mut other = open_unredacted_run(&passes.root().join(run_id));
+    /// Stops checking the values in which other passes of the case, in the root of `location`, differ from this one.
+    pub fn learn_from_passes_near(&mut self, location: &Location) {
+        let Some(case) = self.started.case.clone().filter(|_| self.can_learn()) else { return };
+        let Some(suite_id) = &case.suite_id else { return };
+        let history = History::of(&location.root, &location.confined_to).of_suite(suite_id);
+        self.learn_from(&mut history.passes_of(&case.case_id));
+    }
+
+    /// Stops checking the values in which the case's other `passes` differ from this one.
+    pub(crate) fn learn_from(&mut self, passes: &mut PassSearch) {
+        if !self.can_learn() {
+            return;
+        }
+        for dir in passes.similar_passes(&self.started.run_uid, self.started.app_version.as_deref()) {
+            let mut other = open_unredacted_run(&dir);
             // A pass with other steps may have shown other values for that reason, so it teaches nothing.
             if check_run(&other).is_ok()
                 && let Ok(script) = build_script(&mut other, &self.passwords)

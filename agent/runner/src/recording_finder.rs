@@ -1,18 +1,19 @@
 //! Finds the recording that each case replays under `--replay`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use config::{LoadedConfig, warn_once};
 use events::Action;
 use replay::RecordedAction;
+use runs::RunId;
+use runs::passes::{History, PassSearch, SuiteHistory};
 use runtime::{Passwords, SuitePasswords};
 
-use crate::error::Result;
 use crate::plan::{CaseIndex, SuiteRequest};
 use crate::recording::CurrentCase;
 use crate::suite::SuiteCase;
-use crate::{RecordedPasses, RecordedRun, RecordingError, Suite, SuiteSession};
+use crate::{RecordedRun, RecordingError, Suite, SuiteSession};
 
 const MAX_LISTED_CASES: usize = 10;
 
@@ -32,8 +33,8 @@ pub(crate) struct RecordingQuery<'a> {
 #[derive(Default)]
 pub(crate) struct RecordingFinder {
     heal: bool,
-    /// This is `None` without `--replay`.
-    passes: Option<Box<dyn RecordedPasses>>,
+    /// The earlier runs of each suite, by its id. It is empty without `--replay`.
+    histories: HashMap<String, SuiteHistory>,
     /// The cases that had a usable recording when the command started.
     recorded_cases: HashSet<CaseIndex>,
 }
@@ -44,21 +45,23 @@ impl RecordingFinder {
         session: &SuiteSession<'_>,
         requests: &[SuiteRequest],
         suite_passwords: &SuitePasswords,
-    ) -> Result<Self> {
+    ) -> Self {
         let mut finder = Self { heal: session.options.heal, ..Self::default() };
         if !session.options.replay {
-            return Ok(finder);
+            return finder;
         }
-        finder.passes = Some(session.history.passes().await?);
+        let history = History::of(&session.loaded.config.logging.trajectory_path, &RunId::default());
         let known_passwords = suite_passwords.values();
         let mut unrecorded_ids = Vec::new();
         for (suite_position, request) in requests.iter().enumerate() {
             let suite = &request.file.suite;
+            let suite_history = history.of_suite(&suite.id);
             for &position in &request.positions {
                 let case = &suite.cases[position];
                 let passwords = &case.passwords(&known_passwords);
                 let query = RecordingQuery { suite, case, passwords, app_version: None, serial: None };
-                if let Some(recording) = finder.first_usable(query, session.loaded) {
+                let mut passes = suite_history.passes_of(&case.plan.id);
+                if let Some(recording) = finder.first_usable(&mut passes, query, session.loaded) {
                     // A recording may show that a word in the suite is a password. It must be redacted from the start.
                     for password in recording.passwords.values() {
                         suite_passwords.add(password);
@@ -70,13 +73,14 @@ impl RecordingFinder {
                 // Yielding lets a signal or the deadline end a long search.
                 tokio::task::yield_now().await;
             }
+            finder.histories.insert(suite.id.clone(), suite_history);
         }
         report_unrecorded(&unrecorded_ids);
-        Ok(finder)
+        finder
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.passes.is_some()
+        !self.histories.is_empty()
     }
 
     pub fn has_recording(&self, index: CaseIndex) -> bool {
@@ -85,27 +89,28 @@ impl RecordingFinder {
 
     /// Returns the best recording, after it has learned from the case's other passes which values vary.
     pub fn find_best(&self, query: RecordingQuery, loaded: &LoadedConfig) -> Option<RecordedRun> {
-        let mut recording = self.first_usable(query, loaded)?;
-        recording.learn_from(self.passes.as_deref()?);
+        let mut passes = self.histories.get(&query.suite.id)?.passes_of(&query.case.plan.id);
+        let mut recording = self.first_usable(&mut passes, query, loaded)?;
+        recording.learn_from(&mut passes);
         Some(recording)
     }
 
-    fn first_usable(&self, query: RecordingQuery, loaded: &LoadedConfig) -> Option<RecordedRun> {
-        let passes = self.passes.as_deref()?;
+    fn first_usable(
+        &self,
+        passes: &mut PassSearch,
+        query: RecordingQuery,
+        loaded: &LoadedConfig,
+    ) -> Option<RecordedRun> {
         // A skill's output differs from run to run, so a case that uses one is never replayed.
         if query.case.plan.names_outputs() {
             return None;
         }
-        for run_id in
-            passes.recordings((&query.suite.id, &query.case.plan.id), query.app_version, query.serial)
-        {
-            match self.open(&passes.root().join(run_id), run_id, query, loaded) {
-                Ok(Some(recording)) => return Some(recording),
-                Ok(None) => {}
-                Err(error) => warn_once(format!("the recording {run_id} is not used: {error}")),
-            }
-        }
-        None
+        passes.find_recording(query.app_version, query.serial, |run_id, dir| {
+            self.open(dir, run_id, query, loaded).unwrap_or_else(|error| {
+                warn_once(format!("the recording {run_id} is not used: {error}"));
+                None
+            })
+        })
     }
 
     /// Returns `None` if the case's text, app or `reset` has changed since the recording was made.

@@ -23,7 +23,7 @@ use crate::pool::{CaseExecutor, Limits, Pool, wait_for_deadline};
 use crate::previous_run::PreviousSuiteRun;
 use crate::recording_finder::RecordingFinder;
 use crate::suite::absolute_path_text;
-use crate::{CaseHistory, SuiteInputs, SuiteObserver, SuiteOptions, SuiteRunWriter, select_cases};
+use crate::{SuiteInputs, SuiteObserver, SuiteOptions, SuiteRunWriter, select_cases};
 
 /// The number of results is limited, because the whole plan is one line of the log and all results stay in memory.
 const MAX_RESULTS: usize = 10_000;
@@ -38,8 +38,6 @@ pub struct SuiteSession<'a> {
     pub started_at: Instant,
     /// The farms to lease phones from. If it is `None`, this computer's phones are used.
     pub farms: Option<&'a FarmPool>,
-    /// The source of recordings and of the cases' usual durations.
-    pub history: &'a dyn CaseHistory,
     /// The receiver of progress.
     pub observer: &'a Arc<dyn SuiteObserver>,
 }
@@ -111,7 +109,7 @@ impl SuiteSession<'_> {
         let options = self.options;
         let passwords = known_passwords(&requests);
         let recordings =
-            self.unless_stopped(RecordingFinder::new(self, &requests, &passwords), interrupt).await??;
+            self.unless_stopped(RecordingFinder::new(self, &requests, &passwords), interrupt).await?;
         let mut executor =
             AgentExecutor::new(self, &requests, recordings, passwords, provider, interrupt.clone())?;
         let selecting = select_phones(executor.provider.as_ref(), options, self.loaded, &requests);
@@ -122,10 +120,7 @@ impl SuiteSession<'_> {
         let repetition = Repetition { repeats: options.repeat, on_each_phone };
         let result_count = count_results(&requests, repetition)?;
         executor.provider.limit_phones(result_count.min(options.max_phones.map_or(usize::MAX, usize::from)));
-        let mut durations = HashMap::new();
-        if serials.len() > 1 {
-            durations = self.unless_stopped(self.history.durations(), interrupt).await?;
-        }
+        let durations = if serials.len() > 1 { self.case_durations(&requests) } else { HashMap::new() };
 
         self.observer.prepare()?;
         let mut writers = Vec::new();
@@ -148,6 +143,18 @@ impl SuiteSession<'_> {
         let mut pool = Pool::new(Arc::new(executor), writers, serials, limits, &durations);
         pool.run(interrupt).await.map_err(RunnerError::unavailable)?;
         Ok(pool.writers.iter().map(|writer| (writer.dir.clone(), writer.fold())).collect())
+    }
+
+    /// Returns how many milliseconds each case usually takes, by suite id and case id.
+    fn case_durations(&self, requests: &[SuiteRequest]) -> HashMap<(String, String), f64> {
+        let root = &self.loaded.config.logging.trajectory_path;
+        let mut durations = HashMap::new();
+        for suite_id in requests.iter().map(|request| &request.file.suite.id) {
+            for (case_id, millis) in runs::passes::case_durations(root, suite_id) {
+                durations.insert((suite_id.clone(), case_id), millis);
+            }
+        }
+        durations
     }
 
     fn deadline(&self) -> Option<Instant> {

@@ -16,7 +16,6 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use user_files::Schema;
 
-use crate::case_history::StoredHistory;
 use crate::error::{CliResult, Exit};
 use crate::settings;
 use crate::sinks::post_summary;
@@ -77,7 +76,7 @@ pub struct TestCommand {
 }
 
 impl TestCommand {
-    /// Wires the runner to the terminal, the index and the farms. Returns each suite run with its folder.
+    /// Wires the runner to the terminal and the farms. Returns each suite run with its folder.
     pub async fn run(
         &self,
         inputs: SuiteInputs,
@@ -91,7 +90,6 @@ impl TestCommand {
             loaded: &self.loaded,
             started_at: self.started_at,
             farms: farms.as_ref(),
-            history: &StoredHistory::new(&self.loaded),
             observer: &(progress.clone() as _),
         };
         let result = session.run(inputs, interrupt).await;

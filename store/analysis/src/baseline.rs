@@ -5,11 +5,8 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use events::{CaseFinished, Redactor, RunFiles, Status, SuiteRun};
-use runs::{
-    MAX_SUITE_RUNS_SEARCHED, OpenedRun, SuiteRunFolder, is_run, is_suite_run, layout,
-    open_run_redacting_own_passwords, time_to_order_by,
-};
+use events::{CaseFinished, Status, SuiteRun};
+use runs::{MAX_SUITE_RUNS_SEARCHED, OpenedRun, SuiteRunFolder, is_suite_run, layout, time_to_order_by};
 
 /// Returns true if `first` is the baseline when the two runs are compared.
 ///
@@ -103,26 +100,15 @@ impl LazySuiteRun {
         Some(layout::case_dir(&self.dir, &pass.folder))
     }
 
-    /// A pass cannot be a baseline if its folder is gone, or if it was overruled or withdrawn. A healed pass
-    /// shows an app that nobody has approved yet, so it must be accepted first.
     fn can_be_baseline(&self, pass: &CaseFinished) -> bool {
-        let dir = layout::case_dir(&self.dir, &pass.folder);
-        if !RunFiles::is_plain_name(&pass.folder) || !is_run(&dir) {
-            return false;
-        }
-        // The run is opened only if a review of it, or of the recording that it replays, may exist.
-        let may_be_replay = self.summary().started.heals_replays.is_some();
-        if !may_be_replay && !dir.join(layout::FEEDBACK_LOG).exists() {
-            return pass.healed.is_none();
-        }
-        let opened = open_run_redacting_own_passwords(&dir, &Redactor::default());
-        opened.review().verdict.is_none() && !opened.awaits_acceptance()
+        runs::passes::is_valid_pass(&self.dir, pass)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use events::NoteAdded;
+    use events::{NoteAdded, Redactor};
+    use runs::open_run_redacting_own_passwords;
 
     use super::*;
     use crate::test_runs::{TestRun, write_suite_run};

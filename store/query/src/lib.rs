@@ -11,10 +11,8 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
-mod durations;
 mod newest;
 mod output;
-mod passes;
 mod retention;
 mod single_flight;
 mod sql;
@@ -22,7 +20,6 @@ mod store;
 
 pub use newest::{NewestRun, RunFilter};
 pub use output::{ColumnHeader, Grid, OutputFormat, ResultWriter, printable};
-pub use passes::{CaseKey, Pass, Passes};
 pub use sql::{
     EFFECTIVE_STATUS, EXAMPLES, Example, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
     QueryLimits, ResultSink, VIEWS, View,

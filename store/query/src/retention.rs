@@ -3,12 +3,25 @@
 use std::collections::{HashMap, HashSet};
 
 use events::Timestamp;
+use runs::passes::{Pass, Passes};
 use serde::Deserialize;
 
-use crate::{CaseKey, NEWEST_FIRST, Pass, Passes, QueryError, Snapshot};
+use crate::{NEWEST_FIRST, QueryError, Snapshot};
 
 /// A case, or a version of the app, is current for this long before its suite's newest run.
 const CURRENT_FOR_DAYS: i64 = 30;
+
+/// The ids of a suite and of one of its cases.
+type CaseKey = (String, String);
+
+/// An attempt at a case that passed, whether or not it is still valid.
+#[derive(Deserialize)]
+struct PassRow {
+    suite_id: String,
+    case_id: String,
+    #[serde(flatten)]
+    pass: Pass,
+}
 
 /// The newest suite run of one suite file.
 #[derive(Deserialize)]
@@ -48,14 +61,31 @@ impl Snapshot {
         );
         let files = self.rows(&files, &[]).await?;
         let cases = self.rows(&cases, &[]).await?;
-        let passes = self.passes().await?;
+        let mut passes = self.passes_by_case().await?;
         let mut retained = HashSet::new();
         for (case, followed_uids) in current_cases(&files, &cases) {
-            if let Some(passes) = passes.get(&case) {
-                retained.extend(passes_to_retain(passes, &followed_uids).map(|pass| pass.run_id.clone()));
-            }
+            let passes = Passes::new(passes.remove(&case).unwrap_or_default());
+            retained.extend(passes.to_retain(&followed_uids).iter().map(|pass| pass.run_id.to_string()));
         }
         Ok(retained)
+    }
+
+    async fn passes_by_case(&self) -> Result<HashMap<CaseKey, Vec<Pass>>, QueryError> {
+        let current_format = runs::Format::CURRENT.as_str();
+        let sql = format!(
+            "SELECT suite_id, case_id, run_id, run_uid, origin, started_at, device, app_version, replay_of,
+                coalesce(format = '{current_format}', false) AS is_native, suite_run_id IS NOT NULL AS is_in_suite_run,
+                problems IS NULL AS is_complete, reviewed_status IS NOT NULL AS is_overruled,
+                healed IS NOT NULL AS is_healed, judged IS NOT NULL AS has_verdict
+            FROM runs LEFT JOIN (SELECT DISTINCT run_id AS judged FROM feedback WHERE verdict IS NOT NULL) AS notes
+                ON run_id = judged
+            WHERE status = 'passed' AND suite_id IS NOT NULL AND case_id IS NOT NULL"
+        );
+        let mut by_case = HashMap::<_, Vec<_>>::new();
+        for PassRow { suite_id, case_id, pass } in self.rows::<PassRow>(&sql, &[]).await? {
+            by_case.entry((suite_id, case_id)).or_default().push(pass);
+        }
+        Ok(by_case)
     }
 }
 
@@ -98,22 +128,9 @@ fn current_cases<'a>(files: &[LatestSuiteRun], cases: &'a [LatestCaseRun]) -> Ha
     current
 }
 
-/// Returns a case's last pass in a suite run, its newest complete recording, and the recordings that are followed.
-fn passes_to_retain<'a>(passes: &'a Passes, followed_uids: &[&str]) -> impl Iterator<Item = &'a Pass> {
-    let is_in_the_future = |pass: &Pass| pass.started_at.is_some_and(events::is_in_the_future);
-    let last_pass = passes.0.iter().find(|pass| pass.suite_run_id.is_some() && !is_in_the_future(pass));
-    let recording = passes.0.iter().find(|pass| pass.is_recording && pass.is_complete);
-    let followed = passes
-        .0
-        .iter()
-        .filter(|pass| pass.run_uid.as_deref().is_some_and(|uid| followed_uids.contains(&uid)));
-    last_pass.into_iter().chain(recording).chain(followed)
-}
-
 #[cfg(test)]
 mod tests {
     use chrono::TimeDelta;
-    use serde_json::{Value, json};
 
     use super::*;
 
@@ -148,32 +165,5 @@ mod tests {
         check(&[("a", 100, None)], &[("recent", "a", 70), ("old", "a", 69)], &["recent"]);
         check(&[("a", 100, Some(r#"["x"]"#)), ("unused", 10, Some(r#"["y"]"#))], &[], &["x"]);
         check(&[("a", 100, Some(r#"["x"]"#)), ("future", 900_000, Some(r#"["y"]"#))], &[], &["x", "y"]);
-    }
-
-    #[test]
-    fn the_last_pass_and_the_recordings_in_use_are_retained() {
-        let pass = |(id, changes): (&str, Value)| {
-            let mut row = json!({
-                "suite_id": "s", "case_id": "c", "run_id": id, "run_uid": id, "suite_run_id": "r",
-                "is_complete": true, "is_recording": true,
-            });
-            row.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-            serde_json::from_value(row).unwrap()
-        };
-        let newest_first = [
-            ("future", json!({"is_recording": false, "started_at": day(900_000)})),
-            ("single replay", json!({"is_recording": false, "suite_run_id": null})),
-            ("replay", json!({"is_recording": false})),
-            ("damaged", json!({"is_complete": false})),
-            ("recording", json!({})),
-            ("older", json!({})),
-        ];
-        let passes = Passes(newest_first.map(pass).to_vec());
-        for (followed, expected) in [(&[][..], "replay, recording"), (&["older"], "replay, recording, older")]
-        {
-            let retained: Vec<_> =
-                passes_to_retain(&passes, followed).map(|pass| pass.run_id.as_str()).collect();
-            assert_eq!(retained.join(", "), expected);
-        }
     }
 }

@@ -5,6 +5,7 @@
 //! - [`discover`] lists the runs and suite runs under a root, each as an [`Entry`].
 //! - [`open_redacted_run`] returns an [`OpenedRun`], and [`SuiteRunFolder`] opens a suite run and its cases.
 //! - [`OpenedRun::review`] and [`OpenedRun::add_note`] read and write what people have said about a run.
+//! - [`passes`] says which passes are valid, and finds the recording that a replay follows.
 //! - [`retention`] chooses old runs and deletes them.
 //!
 //! Reading never fails because of one bad file. What cannot be read becomes an [`events::Problem`] beside the
@@ -26,6 +27,7 @@ mod folder_name;
 pub mod layout;
 mod location;
 mod open;
+pub mod passes;
 pub mod retention;
 mod review;
 mod run_id;

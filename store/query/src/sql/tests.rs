@@ -125,7 +125,6 @@ async fn the_newest_run_is_found_among_the_kinds_that_were_asked_for() {
     let snapshot = store_at(folder.path()).snapshot().unwrap();
     assert_eq!(snapshot.newest_run(RunFilter::Any).await.unwrap().path.as_deref(), Some("a"));
     assert_eq!(snapshot.newest_run(RunFilter::SuiteRuns).await.unwrap().path, None);
-    assert_eq!(snapshot.case_durations().await.unwrap(), [].into());
 }
 
 #[tokio::test]

@@ -1,0 +1,200 @@
+//! Decides which passes are valid, which of them are recordings, and which recording a replay follows.
+//!
+//! The rules are in this file, and do not depend on where a [`Pass`] came from. Replays read passes from the
+//! suite's folder through [`History`], and pruning reads them from the index.
+
+mod history;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use events::{Origin, Timestamp, is_in_the_future};
+pub use history::{History, SuiteHistory, case_durations};
+pub use search::{PassSearch, is_valid_pass};
+use serde::Deserialize;
+
+use crate::RunId;
+
+/// This many recordings are considered for each version of the app. If all are unusable, the case needs a new one.
+const MAX_RECORDINGS: usize = 8;
+/// This many other passes are considered from suite runs, and as many again from single runs.
+const MAX_REPLAYS: usize = 4;
+/// A replay learns which values vary from this many other recordings.
+const SIMILAR_RECORDINGS: usize = 2;
+
+/// The facts that decide whether a run that passed still counts as a pass.
+#[derive(Clone, Copy, Debug, Deserialize)]
+struct PassReview {
+    /// A review has overruled the run, or the recording that it replayed.
+    is_overruled: bool,
+    /// The run is a replay that passed only with the agent's help.
+    is_healed: bool,
+    /// A person has given the run a verdict.
+    has_verdict: bool,
+}
+
+impl PassReview {
+    /// A healed pass shows an app that nobody has approved yet, so a person must accept it first.
+    fn is_valid(self) -> bool {
+        !self.is_overruled && (!self.is_healed || self.has_verdict)
+    }
+}
+
+/// One attempt at a case that passed. It is read from a run's log, or deserialised from a row of the index.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pass {
+    /// The run's path, relative to the root.
+    pub run_id: RunId,
+    run_uid: Option<String>,
+    origin: Option<Origin>,
+    /// The run is stored in our own format.
+    is_native: bool,
+    is_in_suite_run: bool,
+    /// No file of the run is known to be damaged.
+    is_complete: bool,
+    started_at: Option<Timestamp>,
+    device: Option<String>,
+    app_version: Option<String>,
+    /// The `run_uid` of the recording, if the run is a replay.
+    replay_of: Option<String>,
+    #[serde(flatten)]
+    review: PassReview,
+}
+
+impl Pass {
+    /// Returns true if a model passed the case in a native suite run, or if the pass is a healed replay.
+    fn is_recording(&self) -> bool {
+        self.is_native && (self.origin == Some(Origin::Test) || self.review.is_healed)
+    }
+
+    /// A pass that is dated in the future sorts as the oldest.
+    fn time_to_order_by(&self) -> Option<Timestamp> {
+        self.started_at.filter(|time| !is_in_the_future(*time))
+    }
+
+    fn is_from_phone(&self, serial: Option<&str>) -> bool {
+        serial.is_none() || self.device.as_deref() == serial
+    }
+}
+
+/// The valid passes of one case that replays consider, the newest first.
+#[derive(Clone, Debug, Default)]
+pub struct Passes(Vec<Pass>);
+
+impl Passes {
+    /// Keeps the newest of `passes` that are valid. They may be in any order.
+    pub fn new(mut passes: Vec<Pass>) -> Self {
+        passes.retain(|pass| pass.review.is_valid());
+        passes.sort_by_cached_key(|pass| Reverse(pass.time_to_order_by()));
+        let mut counts = HashMap::<_, usize>::new();
+        passes.retain(|pass| {
+            let (group, limit) = if pass.is_recording() {
+                (PassGroup::Recordings(pass.app_version.clone()), MAX_RECORDINGS)
+            } else {
+                (PassGroup::Others { is_in_suite_run: pass.is_in_suite_run }, MAX_REPLAYS)
+            };
+            let count = counts.entry(group).or_default();
+            *count += 1;
+            *count <= limit
+        });
+        Self(passes)
+    }
+
+    /// Returns the passes that pruning must keep, some of them twice.
+    ///
+    /// They are the last pass in a suite run, the best complete recording, and the recordings with `followed_uids`.
+    pub fn to_retain(&self, followed_uids: &[&str]) -> Vec<&Pass> {
+        let is_dated_in_the_future = |pass: &Pass| pass.started_at.is_some_and(is_in_the_future);
+        let last_pass = self.0.iter().find(|pass| pass.is_in_suite_run && !is_dated_in_the_future(pass));
+        let mut complete = self.recordings_for(None, None);
+        complete.retain(|pass| pass.is_complete);
+        // Replays search only the latest single runs, so they may need the best recording of a suite run instead.
+        let in_suite_run = complete.iter().find(|pass| pass.is_in_suite_run);
+        let recordings = complete.first().into_iter().chain(in_suite_run).copied();
+        let is_followed =
+            |pass: &&Pass| pass.run_uid.as_deref().is_some_and(|uid| followed_uids.contains(&uid));
+        last_pass.into_iter().chain(recordings).chain(self.0.iter().filter(is_followed)).collect()
+    }
+
+    fn recordings(&self) -> impl Iterator<Item = &Pass> {
+        self.0.iter().filter(|pass| pass.is_recording())
+    }
+
+    /// If the installed version is unknown, it is taken to be that of the newest recording.
+    fn wanted_version<'a>(&'a self, installed: Option<&'a str>) -> Option<&'a str> {
+        installed.or_else(|| self.recordings().next()?.app_version.as_deref())
+    }
+
+    /// Returns the recordings, the best first for a phone with this serial and this version of the app.
+    ///
+    /// The installed version comes first, then the earlier versions from the nearest, then the later ones.
+    /// Within a version, the phone's own recordings come first, because pictures are compared at one size.
+    fn recordings_for(&self, installed: Option<&str>, serial: Option<&str>) -> Vec<&Pass> {
+        let wanted = self.wanted_version(installed);
+        let mut recordings: Vec<_> = self.recordings().collect();
+        recordings.sort_by_cached_key(|pass| {
+            (version_distance(pass.app_version.as_deref(), wanted), !pass.is_from_phone(serial))
+        });
+        recordings
+    }
+
+    /// Returns true if [`Self::recordings_for`] would put no older pass before `recording`.
+    fn outranks_older_passes(&self, recording: &Pass, installed: Option<&str>, serial: Option<&str>) -> bool {
+        let wanted = self.wanted_version(installed);
+        let has_wanted_version = |pass: &&Pass| pass.app_version.as_deref() == wanted;
+        has_wanted_version(&recording)
+            && (recording.is_from_phone(serial)
+                || self.recordings().filter(has_wanted_version).count() == MAX_RECORDINGS)
+    }
+
+    /// Returns the newest other recordings of the same version of the app as the run `recording_uid`.
+    fn similar_recordings(&self, recording_uid: &str, app_version: Option<&str>) -> Vec<&Pass> {
+        let is_similar = |pass: &&Pass| {
+            pass.app_version.as_deref() == app_version && pass.run_uid.as_deref() != Some(recording_uid)
+        };
+        self.recordings().filter(is_similar).take(SIMILAR_RECORDINGS).collect()
+    }
+
+    fn latest_replay_of(&self, recording_uid: &str) -> Option<&Pass> {
+        self.0.iter().find(|pass| !pass.is_recording() && pass.replay_of.as_deref() == Some(recording_uid))
+    }
+}
+
+/// The passes that share one limit.
+#[derive(PartialEq, Eq, Hash)]
+enum PassGroup {
+    /// The recordings of one version of the app.
+    Recordings(Option<String>),
+    Others {
+        is_in_suite_run: bool,
+    },
+}
+
+/// Orders the app versions of recordings from the best match for the installed version to the worst.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum VersionDistance {
+    Same,
+    Earlier(Reverse<Vec<u64>>),
+    Later(Vec<u64>),
+    Unknown,
+}
+
+fn version_distance(recorded: Option<&str>, installed: Option<&str>) -> VersionDistance {
+    let numbers = |version: &str| -> Vec<u64> {
+        version
+            .split(|letter: char| !letter.is_ascii_digit())
+            .filter_map(|digits| digits.parse().ok())
+            .collect()
+    };
+    match (recorded, installed) {
+        _ if recorded == installed => VersionDistance::Same,
+        (Some(recorded), Some(installed)) if numbers(recorded) <= numbers(installed) => {
+            VersionDistance::Earlier(Reverse(numbers(recorded)))
+        }
+        (Some(recorded), Some(_)) => VersionDistance::Later(numbers(recorded)),
+        _ => VersionDistance::Unknown,
+    }
+}
