@@ -1,12 +1,13 @@
 //! One turn of the model: a direct turn, a turn of the manager and the executor, or the final turn that only judges.
 
 use device::PerceptionMode;
-use events::{AgentNoticeKind, FailureKind, ToolCategory, ToolName};
+use events::{AgentNoticeKind, FailureKind, PromptSizes, ToolCategory, ToolName};
 use llm::{ErrorKind, Message, Reply, ReplyDefect, Request};
 use tokio_util::sync::CancellationToken;
 
 use super::calls::CallOrigin;
 use super::freshness::{ScreenStatus, last_reply_time, watch_screen};
+use super::messages::Observation;
 use super::{ModelWarning, StepLoop, WasteCause, WastedStep, changes, history};
 use crate::ModelRole;
 use crate::screen_observer::RecordedScreen;
@@ -21,6 +22,7 @@ const STEPS_SHOWN_TO_EXECUTOR: usize = 6;
 struct ModelExchange {
     audience: RequestRole,
     request: Request,
+    sizes: PromptSizes,
     reply: Reply,
     /// The calls of the reply that are to be run.
     calls: Vec<ParsedCall>,
@@ -86,7 +88,7 @@ impl<'a> StepLoop<'a> {
     async fn executor_turn(
         &mut self,
         ManagerPlan { checklist, subgoal }: ManagerPlan,
-        observation: Message,
+        observation: Observation,
         screen: &RecordedScreen,
     ) -> UntilVerdict<Option<WastedStep>> {
         self.session.recorder.notice(AgentNoticeKind::Plan, &checklist);
@@ -95,9 +97,10 @@ impl<'a> StepLoop<'a> {
         let brief = format!(
             "<history>\n{lines}\n</history>\n<plan>\n{checklist}\n</plan>\n<subgoal>\n{subgoal}\n</subgoal>"
         );
+        let sizes = observation.sizes_with_history(lines.len());
         let request =
-            self.request(RequestRole::Executor, Vec::new(), vec![Message::user(brief), observation])?;
-        let mut exchange = self.ask(RequestRole::Executor, request, screen).await?;
+            self.request(RequestRole::Executor, Vec::new(), vec![Message::user(brief), observation.message])?;
+        let mut exchange = self.ask(RequestRole::Executor, request, sizes, screen).await?;
         // The manager must see the screen after each action.
         if exchange.calls.len() > 1 {
             self.session.recorder.notice(AgentNoticeKind::Warning, "only the executor's first call is run");
@@ -172,31 +175,39 @@ impl<'a> StepLoop<'a> {
         Ok(Request { system: self.system_prompt(template)?, tools, messages, forced_tool })
     }
 
-    fn request_with_history(&self, audience: RequestRole, observation: Message) -> UntilVerdict<Request> {
+    fn request_with_history(
+        &self,
+        audience: RequestRole,
+        observation: &Observation,
+    ) -> UntilVerdict<(Request, PromptSizes)> {
         if !self.session.setup.settings.reasoning {
             let turns = self.with_earlier_steps(|steps| history::as_turns(steps, self.history_steps));
-            return self.request(audience, turns, vec![observation]);
+            let sizes = observation.sizes_with_history(history::text_bytes(&turns));
+            return Ok((self.request(audience, turns, vec![observation.message.clone()])?, sizes));
         }
         // Each step is a message of its own, so that the cached part of the prompt grows with the steps.
         let mut messages = vec![Message::user("<history>\n")];
         let lines = self.with_earlier_steps(|steps| history::as_lines(steps, self.history_steps));
         messages.extend(lines.into_iter().map(|line| Message::user(line + "\n")));
+        let sizes = observation.sizes_with_history(history::text_bytes(&messages[1..]));
         let history_end = self.with_earlier_steps(|steps| match history::last_plan(steps) {
             Some(plan) => format!("</history>\n<plan>\n{plan}\n</plan>"),
             None => "</history>".to_owned(),
         });
-        self.request(audience, messages, vec![Message::user(history_end), observation])
+        let latest = vec![Message::user(history_end), observation.message.clone()];
+        Ok((self.request(audience, messages, latest)?, sizes))
     }
 
     async fn ask(
         &self,
         audience: RequestRole,
         request: Request,
+        sizes: PromptSizes,
         screen: &RecordedScreen,
     ) -> UntilVerdict<ModelExchange> {
-        let reply = self.session.ask(self.role_for(audience), &request).await?;
+        let reply = self.session.ask_with_sizes(self.role_for(audience), &request, sizes).await?;
         let calls = self.parse_and_redact(&reply, screen);
-        Ok(ModelExchange { audience, request, reply, calls })
+        Ok(ModelExchange { audience, request, sizes, reply, calls })
     }
 
     /// Tells the model the `problem` with its reply, and asks for another one.
@@ -206,22 +217,22 @@ impl<'a> StepLoop<'a> {
         problem: &str,
         screen: &RecordedScreen,
     ) -> UntilVerdict<ModelExchange> {
-        let ModelExchange { audience, mut request, reply, .. } = rejected;
+        let ModelExchange { audience, mut request, sizes, reply, .. } = rejected;
         request.messages.extend(retry_messages(reply.event, problem));
-        self.ask(audience, request, screen).await
+        self.ask(audience, request, sizes, screen).await
     }
 
     /// Asks the direct agent or the manager, and halves the history each time that the prompt is too long.
     async fn ask_with_history(
         &mut self,
         audience: RequestRole,
-        observation: &Message,
-    ) -> UntilVerdict<(Request, Reply)> {
+        observation: &Observation,
+    ) -> UntilVerdict<(Request, PromptSizes, Reply)> {
         let role = self.role_for(audience);
         loop {
-            let request = self.request_with_history(audience, observation.clone())?;
+            let (request, sizes) = self.request_with_history(audience, observation)?;
             let shown_steps = self.history_steps.min(self.steps_taken as usize - 1);
-            match self.session.ask(role, &request).await {
+            match self.session.ask_with_sizes(role, &request, sizes).await {
                 Err(error) if error.kind == ErrorKind::ContextOverflow && shown_steps > 1 => {
                     self.history_steps = shown_steps / 2;
                 }
@@ -230,7 +241,7 @@ impl<'a> StepLoop<'a> {
                         "The model refuses images, and agent.perception_mode is screenshot; set it to a11y.";
                     return Err(Verdict::failure(FailureKind::Model, reason));
                 }
-                reply => return Ok((request, reply?)),
+                reply => return Ok((request, sizes, reply?)),
             }
         }
     }
@@ -251,7 +262,7 @@ impl<'a> StepLoop<'a> {
         &mut self,
         audience: RequestRole,
         screen: &mut RecordedScreen,
-    ) -> UntilVerdict<(Message, ModelExchange)> {
+    ) -> UntilVerdict<(Observation, ModelExchange)> {
         let session = self.session;
         let trail_length = self.trail.len();
         loop {
@@ -264,9 +275,9 @@ impl<'a> StepLoop<'a> {
             };
             let (asked, status) =
                 tokio::join!(asking, watch_screen(&session.observer, screen, expected_wait, &replied));
-            let exchange = asked.map(|(request, reply)| {
+            let exchange = asked.map(|(request, sizes, reply)| {
                 let calls = self.parse_and_redact(&reply, screen);
-                ModelExchange { audience, request, reply, calls }
+                ModelExchange { audience, request, sizes, reply, calls }
             });
             let mut settled = match status? {
                 ScreenStatus::Moved(settled) => *settled,
