@@ -47,6 +47,9 @@ fn crates_depend_on_each_other_only_as_the_architecture_allows() {
                 ("events", _) => false,
                 ("migrations", _) => used_name == "events",
                 ("runs", _) => is_a_base_crate,
+                // Servers on both sides drop stalled clients in the same way, so this crate belongs to neither.
+                ("http-server", _) => false,
+                _ if used_name == "http-server" => true,
                 (_, "agent") => is_a_base_crate || used.top_folder == "agent",
                 (_, "store") => is_a_base_crate || used.top_folder == "store",
                 (_, "viewer") => is_a_base_crate || ["store", "static"].contains(&used.top_folder.as_str()),

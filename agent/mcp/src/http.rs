@@ -1,6 +1,5 @@
 //! Serves MCP over HTTP, and decides which requests may use it.
 
-use std::io;
 use std::sync::Arc;
 
 use axum::Router;
@@ -8,7 +7,6 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use remote_api::Token;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -50,7 +48,7 @@ pub async fn serve_http(
     listener: TcpListener,
     token: Option<Token>,
     stop: &CancellationToken,
-) -> io::Result<()> {
+) {
     let tasks = TaskTracker::new();
     let new_handler = {
         let server = Arc::new(server);
@@ -72,11 +70,9 @@ pub async fn serve_http(
     };
     let routes =
         routes.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).layer(from_fn_with_state(token, authorize));
-    let serving = axum::serve(listener.tap_io(remote_api::set_no_delay), routes).into_future();
-    let result = stop.run_until_cancelled(serving).await;
+    stop.run_until_cancelled(http_server::serve(listener, routes)).await;
     tasks.close();
     tasks.wait().await;
-    result.unwrap_or(Ok(()))
 }
 
 async fn authorize(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {

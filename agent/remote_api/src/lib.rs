@@ -16,9 +16,3 @@ pub use local_devices::LocalDevices;
 pub use phone_state::phone_state;
 pub use token::{InvalidToken, Token};
 pub use ui_event::UiEvent;
-
-/// Turns off Nagle's algorithm. With it, a body that is written after its headers would wait 40 ms for
-/// the headers to be acknowledged.
-pub fn set_no_delay(socket: &mut tokio::net::TcpStream) {
-    _ = socket.set_nodelay(true);
-}

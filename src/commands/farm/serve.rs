@@ -105,6 +105,6 @@ pub async fn run(arguments: Arguments) -> CliResult {
     }
     let stop = crate::interrupt::listen();
     print_stdout(format_args!("{scheme}://{address}/"));
-    host.serve(&stop).await.map_err(CliError::error)?;
+    host.serve(&stop).await;
     Ok(Exit::Passed)
 }

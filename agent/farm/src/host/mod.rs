@@ -14,12 +14,10 @@ mod operations;
 mod routes;
 mod tls;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use device::{CaptureOptions, DeviceError, Mode};
 pub use install_folder::{InstallFolder, NotAFolder};
 use lease_manager::LeaseManager;
@@ -101,18 +99,17 @@ impl Host {
     }
 
     /// Serves clients until `stop` is cancelled. Every phone's settings have been restored when this returns.
-    pub async fn serve(self, stop: &CancellationToken) -> io::Result<()> {
+    pub async fn serve(self, stop: &CancellationToken) {
         let Self { devices, settings, listener, tls } = self;
         let manager = Arc::new(LeaseManager::new(devices, settings, stop.child_token()));
         let routes = routes::routes(manager.clone());
         let serving = async {
             match tls {
-                Some(tls) => axum::serve(tls.into_listener(listener), routes).await,
-                None => axum::serve(listener.tap_io(remote_api::set_no_delay), routes).await,
+                Some(tls) => http_server::serve_connections(tls.into_listener(listener), routes).await,
+                None => http_server::serve(listener, routes).await,
             }
         };
-        let result = stop.run_until_cancelled(serving).await;
+        stop.run_until_cancelled(serving).await;
         manager.close().await;
-        result.unwrap_or(Ok(()))
     }
 }

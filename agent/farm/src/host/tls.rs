@@ -69,7 +69,7 @@ impl Listener for TlsListener {
         loop {
             tokio::select! {
                 (mut socket, address) = Listener::accept(&mut self.sockets) => {
-                    remote_api::set_no_delay(&mut socket);
+                    http_server::set_no_delay(&mut socket);
                     let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.acceptor.accept(socket));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, address)) });
                 }
@@ -121,7 +121,7 @@ mod tests {
         let sockets = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = format!("https://{}", sockets.local_addr().unwrap());
         let routes = Router::new().route("/v1/devices", get(async || r#"{"devices": []}"#));
-        tokio::spawn(axum::serve(tls.into_listener(sockets), routes).into_future());
+        tokio::spawn(http_server::serve_connections(tls.into_listener(sockets), routes));
 
         let list_trusting = async |pem: String| {
             let client = FarmClient::new(&address, "token".parse().unwrap(), Some(pem.as_bytes())).unwrap();
