@@ -14,12 +14,13 @@ use std::process::ExitCode;
 
 /// Indexing allocates a great deal from several threads, and the system allocators are slow at that.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: query::CappedAllocator<mimalloc::MiMalloc> = query::CappedAllocator(mimalloc::MiMalloc);
 
 /// SQL planning and layouts recurse deeply, and Windows gives the main thread only 1 MiB.
 const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
+    query::run_worker_if_requested();
     #[cfg(windows)]
     stop_pipe_inheritance();
     error::record_panics();

@@ -1,14 +1,15 @@
 //! `harmonyrun sql`.
 
 use std::fmt::Write as _;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use index::TABLES;
-use query::{EXAMPLES, OutputFormat, QueryError, QueryLimits, ResultWriter, Store, VIEWS};
+use query::{EXAMPLES, OutputFormat, QueryError, QueryLimits, ResultWriter, Store, VIEWS, Watchdog};
+use tokio_util::sync::CancellationToken;
 
 use super::runs_folder::{known_secrets, locate_anywhere, store_of};
 use crate::error::{CliError, CliResult, Exit};
@@ -79,6 +80,8 @@ pub async fn run(arguments: Arguments) -> CliResult {
         None => arguments.from,
     };
     let secrets = known_secrets(arguments.config.as_deref())?;
+    let time = Duration::from_secs(arguments.timeout.into());
+    let watchdog = Watchdog::new(QueryLimits { time, ..QueryLimits::default() }).map_err(CliError::error)?;
     let (location, archive) = locate_anywhere(from, arguments.config).await?;
     let folder =
         archive.as_ref().map_or_else(|| location.root.join(&location.path), |archive| archive.name().into());
@@ -88,14 +91,14 @@ pub async fn run(arguments: Arguments) -> CliResult {
         Some(scheduler) => store.on_cluster(Some(super::cluster::check_scheduler(scheduler).await?)),
         None => store,
     };
-    let limits =
-        QueryLimits { time: Duration::from_secs(arguments.timeout.into()), ..QueryLimits::default() };
-    let request = QueryRequest { store: Arc::new(store), folder, query: &query, format, limits };
+    let interrupted = crate::interrupt::listen();
+    let request =
+        QueryRequest { store: Arc::new(store), folder, query: &query, format, watchdog, interrupted };
     let result = match &arguments.output {
         Some(file) => request.write_to_file(file).await,
         None => {
             let size = console::Term::stdout().size_checked().filter(|_| io::stdout().is_terminal());
-            request.write_to(io::stdout(), size.map(|(_, columns)| columns.into())).await.map(drop)
+            request.write_to(io::stdout(), size.map(|(_, columns)| columns.into()), None).await.map(drop)
         }
     };
     match result {
@@ -153,20 +156,39 @@ struct QueryRequest<'a> {
     folder: PathBuf,
     query: &'a str,
     format: OutputFormat,
-    limits: QueryLimits,
+    watchdog: Watchdog,
+    interrupted: CancellationToken,
 }
 
 impl QueryRequest<'_> {
     /// Runs the query, and returns the number of rows. `width` is that of the terminal, if `out` is one.
-    async fn write_to(&self, out: impl Write + Send, width: Option<usize>) -> Result<usize, QueryError> {
-        let mut writer = ResultWriter::new(self.format, BufWriter::new(out), width);
-        let snapshot = self.store.query(self.query, self.limits, &mut writer).await?;
-        let rows = writer.finish()?;
+    /// `draft` is the path of `out`, if that is a file which Ctrl-C should delete.
+    async fn write_to(
+        &self,
+        out: impl Write + Send + 'static,
+        width: Option<usize>,
+        draft: Option<PathBuf>,
+    ) -> Result<usize, QueryError> {
+        self.exit_when_interrupted(draft);
+        let writer = ResultWriter::new(self.format, BufWriter::new(self.watchdog.untimed(out)), width);
+        let (snapshot, rows) = self.watchdog.query(&self.store, self.query, writer).await?;
         warn_about_problems(&snapshot.problems);
         if snapshot.run_count == 0 {
             tracing::warn!("there are no runs in {}", self.folder.display());
         }
         Ok(rows)
+    }
+
+    /// Makes a signal delete the temporary files and end the process, whatever the query or the output is doing.
+    fn exit_when_interrupted(&self, draft: Option<PathBuf>) {
+        let interrupted = self.interrupted.clone();
+        let temporary_folder = self.watchdog.temporary_folder();
+        tokio::spawn(async move {
+            interrupted.cancelled().await;
+            _ = draft.map(fs::remove_file);
+            temporary_folder.delete();
+            std::process::exit(Exit::Interrupted as i32);
+        });
     }
 
     /// Replaces the file only after the whole result has been written.
@@ -175,7 +197,7 @@ impl QueryRequest<'_> {
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {}", file.display(), error.kind()));
         // A device or a pipe, such as /dev/null, must be written and not replaced.
         if file.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return self.write_to(File::create(file).map_err(with_file_name)?, None).await.map(drop);
+            return self.write_to(File::create(file).map_err(with_file_name)?, None, None).await.map(drop);
         }
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = tempfile::Builder::new()
@@ -185,7 +207,7 @@ impl QueryRequest<'_> {
             // Without this byte order mark, Excel reads Chinese in the system's own encoding.
             draft.as_file().write_all("\u{feff}".as_bytes())?;
         }
-        let rows = self.write_to(draft.as_file(), None).await?;
+        let rows = self.write_to(draft.as_file().try_clone()?, None, Some(draft.path().to_owned())).await?;
         draft.persist(file).map_err(|refused| with_file_name(refused.error))?;
         print_stderr(format_args!("{} written to {}", counted(rows, "row"), file.display()));
         Ok(())
@@ -198,7 +220,7 @@ fn to_cli_error(error: QueryError, query: &str) -> CliError {
         QueryError::Invalid { message, hint, .. } => CliError::usage(message + &pointer.unwrap_or_default())
             .help(hint.as_deref().unwrap_or("`harmonyrun sql --help` lists the tables")),
         QueryError::TimedOut(_) => CliError::usage(error).help("or allow more time with --timeout"),
-        QueryError::Refused | QueryError::Output(_) => CliError::usage(error),
-        QueryError::Unreadable(_) | QueryError::Index(_) => CliError::error(error),
+        QueryError::Refused | QueryError::OutOfMemory | QueryError::Output(_) => CliError::usage(error),
+        QueryError::Unreadable(_) | QueryError::Index(_) | QueryError::Failed(_) => CliError::error(error),
     }
 }

@@ -58,7 +58,8 @@ pub async fn serve(
         tracing::warn!("{}", failure.in_one_line());
         ViewerSettings::new(list_replay_checks)
     });
-    let viewer = Viewer::new(location, indexing_progress(), ViewerSettings { archive, ..settings });
+    let settings = ViewerSettings { archive, query_runner: query::QueryRunner::with_workers(), ..settings };
+    let viewer = Viewer::new(location, indexing_progress(), settings);
     let newest =
         if arguments.latest { viewer.newest_run_url().await.map_err(CliError::error)? } else { None };
     let host = listener.local_addr().map_err(cannot_listen)?;
@@ -74,7 +75,7 @@ pub async fn serve(
     };
     tokio::select! {
         () = stop.cancelled() => Ok(Exit::Passed),
-        served = viewer.serve(listener) => served.map(|()| Exit::Passed).map_err(CliError::error),
+        never = viewer.serve(listener) => match never {},
         never = announce => never,
     }
 }

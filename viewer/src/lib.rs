@@ -48,14 +48,13 @@ mod team_store;
 mod thumbnails;
 mod urls;
 
-use std::io;
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::serve::ListenerExt;
 use events::Redactor;
 use export::feedback::Repository;
 use index::{Archive, Progress};
-use query::QueryError;
+use query::{QueryError, QueryRunner};
 pub use replay_checks::{ElementCheck, ElementLocator, ReplayCheck, ReplayCheckGroup, ReplayCheckSource};
 pub use report::HtmlReport;
 use runs::{EntryKind, Location, LocationKind, discover};
@@ -78,12 +77,20 @@ pub struct ViewerSettings {
     pub archive: Option<Arc<dyn Archive>>,
     /// The function that lists what a replay of a run would check.
     pub replay_checks: ReplayCheckSource,
+    /// The runner of the SQL that users write. By default, it uses this process.
+    pub query_runner: QueryRunner,
 }
 
 impl ViewerSettings {
     /// Returns the settings for a local folder, with no known secrets and no issue repository.
     pub fn new(replay_checks: ReplayCheckSource) -> Self {
-        Self { secrets: Redactor::default(), issue_repository: None, archive: None, replay_checks }
+        Self {
+            secrets: Redactor::default(),
+            issue_repository: None,
+            archive: None,
+            replay_checks,
+            query_runner: QueryRunner::in_process(),
+        }
     }
 }
 
@@ -127,10 +134,8 @@ impl Viewer {
 
     /// Serves the pages until the future is dropped. There is no login, so `listener` must be bound to
     /// the loopback address.
-    pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
+    pub async fn serve(self, listener: TcpListener) -> Infallible {
         self.folder.prepare_in_background();
-        // Without TCP_NODELAY, a file's body would wait 40 ms for its headers to be acknowledged.
-        let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
-        axum::serve(listener, routes::router(self.folder)).await
+        http_server::serve(listener, routes::router(self.folder)).await
     }
 }

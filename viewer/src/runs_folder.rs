@@ -16,7 +16,7 @@ use runs::{
     Location, LocationKind, OpenedRun, SuiteRunFolder, discover, is_run, is_suite_run,
     open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
 };
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use crate::ViewerSettings;
 use crate::cache::FolderCache;
@@ -25,8 +25,6 @@ use crate::team_store::TeamStore;
 /// Background indexing starts this late, so that the first page comes first. A page that queries the
 /// index scans the folder itself, and would otherwise wait for the background scan as well.
 const INDEXING_DELAY: Duration = Duration::from_millis(500);
-/// This many user queries, each at its memory limit, keep the viewer under 1 GB.
-const MAX_CONCURRENT_USER_QUERIES: usize = 2;
 const MAX_USER_QUERY_BYTES: usize = 320 << 20;
 
 /// Why a path could not be opened.
@@ -95,7 +93,6 @@ pub(crate) struct RunsFolder {
     /// The progress of the first indexing, or `None` once that has finished.
     pub indexing: watch::Sender<Option<IndexingProgress>>,
     pub metrics: Mutex<FolderMetrics>,
-    user_query_permits: Semaphore,
     /// If this is true, a suite run is read once and later changes to it are ignored.
     is_frozen: bool,
     runs: FolderCache<OpenedRun>,
@@ -126,7 +123,6 @@ impl RunsFolder {
             location,
             settings,
             indexing,
-            user_query_permits: Semaphore::new(MAX_CONCURRENT_USER_QUERIES),
             is_frozen: false,
             runs: FolderCache::new(),
             suite_runs: FolderCache::new(),
@@ -165,10 +161,8 @@ impl RunsFolder {
         time_limit: Duration,
         sink: &mut dyn ResultSink,
     ) -> Result<Snapshot, QueryError> {
-        let _permit = self.user_query_permits.acquire().await;
-        self.store
-            .query(sql, QueryLimits { time: time_limit, memory_bytes: MAX_USER_QUERY_BYTES }, sink)
-            .await
+        let limits = QueryLimits { time: time_limit, memory_bytes: MAX_USER_QUERY_BYTES };
+        self.settings.query_runner.run(&self.store, sql, limits, sink).await
     }
 
     /// Returns false for a team store. Its local files are temporary copies, so pages must not offer

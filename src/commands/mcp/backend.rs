@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use events::Redactor;
 use mcp::{Backend, BackendError, ExplainRequest, SqlColumn, SqlResult};
-use query::{Grid, NEWEST_FIRST, QueryError, QueryLimits, Store};
+use query::{Grid, NEWEST_FIRST, QueryError, QueryLimits, QueryRunner, Store};
 use runs::Location;
 use runtime::Listener;
 use serde_json::Value;
@@ -24,6 +24,7 @@ const QUERY_LIMITS: QueryLimits = QueryLimits { time: Duration::from_secs(30), m
 pub(super) struct StoreBackend {
     pub secrets: Redactor,
     pub telemetry: Telemetry,
+    pub query_runner: QueryRunner,
 }
 
 impl StoreBackend {
@@ -66,7 +67,8 @@ impl Backend for StoreBackend {
         max_rows: usize,
     ) -> Result<SqlResult, BackendError> {
         let mut grid = Grid::with_max_rows(max_rows);
-        self.store(folder).query(sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
+        let store = self.store(folder);
+        self.query_runner.run(&store, sql, QUERY_LIMITS, &mut grid).await.map_err(|error| match error {
             QueryError::Invalid { message, hint: Some(hint), .. } => {
                 CliError::usage(message).help(hint.replace('`', ""))
             }

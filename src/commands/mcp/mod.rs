@@ -64,7 +64,8 @@ pub async fn run(arguments: Arguments) -> CliResult {
 }
 
 fn new_server(loaded: &LoadedConfig, telemetry: Telemetry) -> CliResult<Server> {
-    Ok(Server::new(loaded, StoreBackend { secrets: loaded.known_secrets(), telemetry })?)
+    let query_runner = query::QueryRunner::with_workers();
+    Ok(Server::new(loaded, StoreBackend { secrets: loaded.known_secrets(), telemetry, query_runner })?)
 }
 
 async fn serve(arguments: ServeArguments) -> CliResult {
@@ -89,7 +90,7 @@ async fn serve(arguments: ServeArguments) -> CliResult {
                 .help(format!("set {MCP_TOKEN} or pass --token")));
         }
         print_stdout(format_args!("http://{address}{}", transport.path()));
-        serve_http(server, transport, listener, token, &stop).await.map_err(CliError::error)?;
+        serve_http(server, transport, listener, token, &stop).await;
     } else {
         serve_stdio(server, &stop).await;
     }

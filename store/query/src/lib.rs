@@ -3,7 +3,8 @@
 //! A [`Store`] is the entry point. [`Store::snapshot`] brings the index up to date and returns a
 //! [`Snapshot`], which is the set of runs at that moment. [`Snapshot::rows`] answers the program's own
 //! queries. [`Store::query`] runs a user's query within [`QueryLimits`], and passes the result to a [`ResultSink`]
-//! such as a [`ResultWriter`].
+//! such as a [`ResultWriter`]. Some queries exceed those limits inside the engine, so a server uses a
+//! [`QueryRunner`], and a command uses a [`Watchdog`].
 //!
 //! The `index` crate defines and stores the tables. This crate adds the [`VIEWS`]. `docs/sql.md` describes both.
 
@@ -19,6 +20,8 @@ mod retention;
 mod single_flight;
 mod sql;
 mod store;
+mod transfer;
+mod worker;
 
 pub use newest::{NewestRun, RunFilter};
 pub use output::{ColumnHeader, Grid, OutputFormat, ResultWriter, printable};
@@ -28,6 +31,7 @@ pub use sql::{
     QueryLimits, ResultSink, VIEWS, View,
 };
 pub use store::{Snapshot, Store};
+pub use worker::{CappedAllocator, QueryRunner, TemporaryFolder, Watchdog, run_worker_if_requested};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

@@ -19,7 +19,7 @@ const MIN_LENGTH_IN_SENTENCES: usize = 3;
 const TYPED_VALUE_DELIMITERS: [(&str, &str); 4] =
     [("'text': '", "'"), (r#""text": ""#, "\""), (r#""text":""#, "\""), (r#"\"text\":\""#, r#"\""#)];
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct Secret {
     pub value: String,
     pub placeholder: String,
@@ -179,6 +179,19 @@ impl Redactor {
     /// Returns true if the redactor knows no secret and withholds nothing.
     pub fn is_empty(&self) -> bool {
         self.secrets.is_empty() && self.passages.is_empty() && !self.withholds
+    }
+
+    /// Encodes the redactor for another process of this program. The bytes hold the secrets in plain text.
+    ///
+    /// A redactor does not implement `Serialize`, so that it cannot be written out by accident.
+    pub fn export_secrets(&self) -> Vec<u8> {
+        serde_json::to_vec(&(&self.secrets, &self.passages, self.withholds)).expect("JSON can hold any text")
+    }
+
+    /// Decodes the result of [`Self::export_secrets`].
+    pub fn import_secrets(bytes: &[u8]) -> serde_json::Result<Self> {
+        let (secrets, passages, withholds) = serde_json::from_slice(bytes)?;
+        Ok(Self { secrets, passages, matcher: None, withholds }.compile())
     }
 
     pub(super) fn find_secret(&self, value: &str) -> Option<&Secret> {

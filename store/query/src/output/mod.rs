@@ -22,6 +22,9 @@ pub use table::printable;
 
 use crate::ResultSink;
 
+/// A Parquet row group is held in memory until it ends, and that memory counts towards the cap of a query.
+const MAX_ROW_GROUP_BYTES: usize = 64 << 20;
+
 /// The output format of a [`ResultWriter`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputFormat {
@@ -121,7 +124,7 @@ impl<W: Write + Send> ResultSink for ResultWriter<W> {
     fn rows(&mut self, batch: &RecordBatch) -> io::Result<()> {
         self.rows += batch.num_rows();
         match &mut self.state {
-            WriterState::Table(table) => table.add(format_rows(batch)?)?,
+            WriterState::Table(table) => table.add(format_rows(batch)?.collect())?,
             WriterState::Csv(csv, headers) => {
                 for row in format_rows(batch)? {
                     let fields = row.into_iter().zip(&*headers).map(|(cell, header)| {
@@ -132,7 +135,12 @@ impl<W: Write + Send> ResultSink for ResultWriter<W> {
                 }
             }
             WriterState::Json(json) => json.write(batch).map_err(from_arrow)?,
-            WriterState::Parquet(parquet) => parquet.write(batch)?,
+            WriterState::Parquet(parquet) => {
+                parquet.write(batch)?;
+                if parquet.memory_size() > MAX_ROW_GROUP_BYTES {
+                    parquet.flush()?;
+                }
+            }
             WriterState::Waiting { .. } | WriterState::Failed => {}
         }
         Ok(())
@@ -147,7 +155,7 @@ fn escape_formula(field: String) -> String {
 }
 
 /// Keeps the kind of an I/O error, so that the caller can end quietly on a closed pipe.
-fn from_arrow(error: datafusion::arrow::error::ArrowError) -> io::Error {
+pub(crate) fn from_arrow(error: datafusion::arrow::error::ArrowError) -> io::Error {
     match error {
         datafusion::arrow::error::ArrowError::IoError(_, source) => source,
         other => io::Error::other(other),

@@ -57,3 +57,15 @@ fn a_grid_keeps_the_first_rows_and_counts_all() {
     }
     assert_eq!((grid.rows.len(), grid.total_rows, &grid.rows[2][1]), (4, 9, &None));
 }
+
+#[test]
+fn a_grid_cuts_long_texts_and_stops_keeping_rows_when_it_is_full() {
+    let texts = Arc::new(StringArray::from(vec!["字".repeat(6000); 100])) as ArrayRef;
+    let batch = RecordBatch::try_from_iter([("text", texts)]).unwrap();
+    let mut grid = Grid::with_max_rows(2000);
+    for _ in 0..20 {
+        grid.rows(&batch).unwrap();
+    }
+    assert_eq!(grid.rows[0], [Some("字".repeat(5000) + "…")]);
+    assert_eq!((grid.rows.len(), grid.total_rows), (1117, 2000));
+}

@@ -1,10 +1,13 @@
 //! Turns DataFusion's errors into messages and hints for the author of a query.
 
+use std::fmt::Display;
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
+use futures::FutureExt;
 use index::{IndexError, TABLES, TeamStoreError};
 use unicode_width::UnicodeWidthStr;
 
@@ -13,7 +16,7 @@ use super::VIEWS;
 /// The reason why a query gave no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
-    /// The query has a mistake, or needs too much memory.
+    /// The query has a mistake.
     #[error("{message}")]
     Invalid {
         /// What is wrong.
@@ -29,6 +32,12 @@ pub enum QueryError {
     /// The query ran for longer than this limit.
     #[error("the query took longer than {} s and was stopped; narrow it, or select fewer rows", .0.as_secs_f64())]
     TimedOut(Duration),
+    /// The query exceeded its limit on memory.
+    #[error("the query needs more memory than it may use; narrow it")]
+    OutOfMemory,
+    /// The engine panicked, or the query's process could not be started or ended unexpectedly.
+    #[error("the query could not be finished: {0}")]
+    Failed(String),
     /// A segment's file could not be read. Another snapshot may succeed.
     #[error("the index changed or is damaged, and could not be read: {0}")]
     Unreadable(String),
@@ -41,6 +50,10 @@ pub enum QueryError {
 }
 
 impl QueryError {
+    pub(crate) fn failed(reason: impl Display) -> Self {
+        Self::Failed(reason.to_string())
+    }
+
     /// Returns the line of `query` that has the mistake, and under it a line with a caret at the position.
     pub fn pointer_into(&self, query: &str) -> Option<String> {
         let Self::Invalid { position: Some((line, column)), .. } = self else { return None };
@@ -50,6 +63,20 @@ impl QueryError {
     }
 }
 
+/// Turns a panic of `work` into an error. Arrow panics on some valid queries, as when a column outgrows 2 GiB.
+pub(crate) async fn catch_panic<T>(
+    work: impl Future<Output = Result<T, QueryError>>,
+) -> Result<T, QueryError> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+        let message =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(QueryError::failed(format!(
+            "the SQL engine failed ({}); try fewer rows or shorter values",
+            message.unwrap_or("it gave no reason")
+        )))
+    })
+}
+
 impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> Self {
         let root = error.find_root();
@@ -57,6 +84,9 @@ impl From<DataFusionError> for QueryError {
             && let Some(cause) = cause.downcast_ref::<TeamStoreError>()
         {
             return Self::Index(cause.clone().into());
+        }
+        if matches!(root, DataFusionError::ResourcesExhausted(_)) {
+            return Self::OutOfMemory;
         }
         if is_unreadable_file(root) {
             return Self::Unreadable(root.to_string());
@@ -87,9 +117,6 @@ fn message_and_hint(error: &DataFusionError) -> (String, Option<String>) {
         DataFusionError::Plan(message) => explain_plan_error(message),
         DataFusionError::SQL(syntax, _) => {
             (syntax.to_string().trim_start_matches("sql parser error: ").to_owned(), None)
-        }
-        DataFusionError::ResourcesExhausted(_) => {
-            ("the query needs more memory than it may use; narrow it".to_owned(), None)
         }
         other => (other.strip_backtrace(), None),
     }

@@ -16,12 +16,13 @@ use datafusion::prelude::{DataFrame, SQLOptions};
 use events::Redactor;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::QueryError;
 use super::redaction::redact_result;
 use super::session::{new_session, register_tables};
 use super::statement::parse;
+use super::{QueryError, catch_panic};
 use crate::{OutputFormat, ResultWriter, Snapshot};
 
 /// A result is buffered up to this size before any of it is written. A query that loses a race with a compaction
@@ -29,11 +30,12 @@ use crate::{OutputFormat, ResultWriter, Snapshot};
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
 
 /// Limits the time and memory of one query.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct QueryLimits {
     /// The time that the engine may take. Waiting for a slow reader of the result does not count.
     pub time: Duration,
     /// Above this much memory, sorts and joins spill to the system's temporary folder, or the query fails.
+    /// A [`Watchdog`](crate::Watchdog) also caps all memory of the query, somewhat above this.
     pub memory_bytes: usize,
 }
 
@@ -55,6 +57,12 @@ pub trait ResultSink: Send {
     fn begin(&mut self, schema: &SchemaRef) -> io::Result<()>;
     /// Receives the next rows. An error stops the query.
     fn rows(&mut self, batch: &RecordBatch) -> io::Result<()>;
+    /// Returns how many rows the sink keeps. A worker process only counts the later ones, and does not send them.
+    fn max_rows(&self) -> usize {
+        usize::MAX
+    }
+    /// Receives the number of rows that a worker process did not send, after all others.
+    fn omitted_rows(&mut self, _count: usize) {}
 }
 
 impl Snapshot {
@@ -104,7 +112,7 @@ impl Snapshot {
             let frame = self.plan(sql, parameters, limits).await?;
             Ok::<_, QueryError>(frame.execute_stream().await?)
         };
-        let stream = tokio::time::timeout(limits.time, planning)
+        let stream = tokio::time::timeout(limits.time, catch_panic(planning))
             .await
             .map_err(|_| QueryError::TimedOut(limits.time))??;
         let mut query = RunningQuery {
@@ -204,9 +212,9 @@ impl RunningQuery {
         let started_at = Instant::now();
         let time_left =
             self.time_limit.checked_sub(self.time_spent).ok_or(QueryError::TimedOut(self.time_limit))?;
-        let batch = tokio::time::timeout(time_left, self.stream.next())
-            .await
-            .map_err(|_| QueryError::TimedOut(self.time_limit))?;
+        let next = catch_panic(async { Ok(self.stream.next().await) });
+        let batch = tokio::time::timeout(time_left, next).await;
+        let batch = batch.map_err(|_| QueryError::TimedOut(self.time_limit))??;
         self.time_spent += started_at.elapsed();
         let Some(batch) = batch else {
             // A stream that has ended must not be polled again.

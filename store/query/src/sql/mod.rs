@@ -6,7 +6,6 @@ mod error;
 mod examples;
 mod execution;
 mod local_tables;
-mod memory;
 mod redaction;
 mod scan;
 mod session;
@@ -17,9 +16,10 @@ mod tests;
 mod views;
 
 pub use error::QueryError;
+pub(crate) use error::catch_panic;
 pub use examples::{EXAMPLES, Example};
-pub(crate) use execution::ResultCache;
 pub use execution::{Parameter, QueryLimits, ResultSink};
+pub(crate) use execution::{ResultCache, RunningQuery};
 #[cfg(feature = "cluster")]
 pub(crate) use scan::{ParquetFiles, RemoteFiles};
 pub(crate) use statement::parse;

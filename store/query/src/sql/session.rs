@@ -7,6 +7,7 @@ use datafusion::arrow::array::{AsArray, Date32Array};
 use datafusion::arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType};
 use datafusion::config::Dialect;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -14,7 +15,6 @@ use events::Redactor;
 use index::TABLES;
 
 use super::divergences::Divergences;
-use super::memory::QueryMemory;
 use super::redaction::redact_tables;
 use super::views::DIVERGENCES;
 use super::{VIEWS, archive_tables, local_tables};
@@ -34,8 +34,9 @@ pub(super) fn new_session(memory_bytes: usize) -> Result<SessionContext> {
     options.optimizer.enable_leaf_expression_pushdown = false;
     // `current_date` uses this time zone, and must agree with `local_day`.
     options.execution.time_zone = Some(Local::now().offset().to_string());
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(QueryMemory::new(memory_bytes))).build_arc()?;
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(GreedyMemoryPool::new(memory_bytes)))
+        .build_arc()?;
     let mut context = SessionContext::new_with_config_rt(config, runtime);
     datafusion_functions_json::register_all(&mut context)?;
     context.register_udf(local_day());
