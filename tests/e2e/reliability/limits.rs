@@ -9,13 +9,20 @@ use crate::support::{Output, Sandbox, Server, assert_has, assert_lacks, native, 
 
 const MIB: usize = 1 << 20;
 
-/// Runs the command. The system kills it if it uses over `mebibytes` of data or 30 s of CPU time.
-fn capped(sandbox: &Sandbox, mebibytes: usize, arguments: &[&str]) -> Output {
+/// Returns a command that runs the program after the shell commands `ulimits`.
+pub(super) fn with_ulimits(sandbox: &Sandbox, ulimits: &str, arguments: &[&str]) -> Command {
     let plain = sandbox.command(arguments);
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", &format!("ulimit -d {} && ulimit -t 30 && exec \"$@\"", mebibytes << 10), "sh"]);
+    command.args(["-c", &format!("{ulimits} && exec \"$@\""), "sh"]);
     command.arg(plain.get_program()).args(plain.get_args()).current_dir(sandbox.path("")).env_clear();
     command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command
+}
+
+/// Runs the command. The system kills it if it uses over `mebibytes` of data or 30 s of CPU time.
+fn capped(sandbox: &Sandbox, mebibytes: usize, arguments: &[&str]) -> Output {
+    let mut command =
+        with_ulimits(sandbox, &format!("ulimit -d {} && ulimit -t 30", mebibytes << 10), arguments);
     // Thread stacks count towards the limit, and by default the allocator would reserve a gigabyte.
     command.envs([
         ("TOKIO_WORKER_THREADS", "2"),
@@ -113,16 +120,8 @@ fn a_query_past_its_memory_or_time_is_stopped() {
     let greedy = "WITH texts AS (SELECT repeat('x', 1000) || value AS text FROM generate_series(1, 1000000)) \
         SELECT count(*) FROM texts AS a JOIN texts AS b USING (text)";
     assert_has(&capped(&sandbox, 1500, &["sql", greedy]).exits(2).stderr, "more memory than it may use");
-    let joined = |rows: usize| {
-        let query = format!(
-            "SELECT length(string_agg(repeat('x', 1000) || value, '')) FROM generate_series(1, {rows})"
-        );
-        capped(&sandbox, 1000, &["sql", &query])
-    };
-    assert_has(&joined(10_000).exits(0).stdout, "10038894");
-    for rows in [140_000, 400_000, 2_000_000] {
-        assert_has(&joined(rows).exits(2).stderr, "more memory than it may use");
-    }
+    let joined = "SELECT length(string_agg(repeat('x', 1000) || value, '')) FROM generate_series(1, 10000)";
+    assert_has(&capped(&sandbox, 1000, &["sql", joined]).exits(0).stdout, "10038894");
     let endless = "SELECT sum(value % 7) FROM generate_series(1, 9000000000000000)";
     assert_has(
         &capped(&sandbox, 400, &["sql", endless, "--timeout", "1"]).exits(2).stderr,

@@ -8,6 +8,9 @@ mod kills;
 #[cfg(target_os = "linux")]
 mod limits;
 mod shared_farm;
+mod stalled_clients;
+#[cfg(target_os = "linux")]
+mod user_queries;
 
 fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())

@@ -1,6 +1,6 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use super::Sandbox;
 
@@ -32,8 +32,12 @@ impl Server {
     }
 
     pub fn start(sandbox: &Sandbox, arguments: &[&str]) -> Self {
+        Self::from_command(sandbox, sandbox.command(arguments))
+    }
+
+    pub fn from_command(sandbox: &Sandbox, mut command: Command) -> Self {
         let log = std::fs::File::options().create(true).append(true).open(sandbox.server_log()).unwrap();
-        let mut child = sandbox.command(arguments).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let mut child = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
         let address = lines
             .find_map(|line| Some(line.strip_prefix("http://").or(line.strip_prefix("https://"))?.to_owned()))
@@ -49,6 +53,11 @@ impl Server {
             .args(["-c", &format!("kill -STOP {}", self.child.id())])
             .status();
         assert!(sent.unwrap().success());
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn process_id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn url(&self) -> String {
