@@ -19,15 +19,18 @@ mod retention;
 mod single_flight;
 mod sql;
 mod store;
+mod windows;
 
 pub use newest::{NewestRun, RunFilter};
 pub use output::{ColumnHeader, Grid, OutputFormat, ResultWriter, printable};
 pub use passes::{CaseKey, Pass, Passes};
 pub use sql::{
     EFFECTIVE_STATUS, EXAMPLES, Example, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
-    QueryLimits, ResultSink, VIEWS, View,
+    QueryLimits, ResultSink, VIEWS, View, case_history_where, tokens_by_role_and_model,
+    totals_by_suite_and_case,
 };
 pub use store::{Snapshot, Store};
+pub use windows::{TimeWindow, timestamp_literal};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

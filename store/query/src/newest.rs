@@ -3,7 +3,7 @@
 use events::{Problem, Timestamp, is_in_the_future};
 use serde::Deserialize;
 
-use crate::{QueryError, Snapshot};
+use crate::{QueryError, Snapshot, TimeWindow};
 
 /// More than one row is read, because runs that are dated in the future come first and are skipped.
 const MAX_ROWS: usize = 10_000;
@@ -32,6 +32,12 @@ struct Row {
     started_at: Option<Timestamp>,
 }
 
+impl Row {
+    fn is_in_the_future(&self) -> bool {
+        self.started_at.is_some_and(is_in_the_future)
+    }
+}
+
 impl Snapshot {
     /// Returns the run that started last. A run that is dated in the future is chosen only if there is no other.
     pub async fn newest_run(&self, filter: RunFilter) -> Result<NewestRun, QueryError> {
@@ -42,10 +48,16 @@ impl Snapshot {
             }
             RunFilter::SuiteRuns => "SELECT path, started_at FROM suite_runs",
         };
-        let sql = format!("{candidates} ORDER BY started_at DESC NULLS LAST LIMIT {MAX_ROWS}");
-        let rows = self.rows::<Row>(&sql, &[]).await?;
-        let (future, past): (Vec<_>, Vec<_>) =
-            rows.into_iter().partition(|row| row.started_at.is_some_and(is_in_the_future));
+        let sql_in = |window: TimeWindow| {
+            format!(
+                "SELECT * FROM ({candidates}) AS candidates WHERE {}
+                ORDER BY started_at DESC NULLS LAST LIMIT {MAX_ROWS}",
+                window.condition()
+            )
+        };
+        let has_past_run = |rows: &[Row]| !rows.iter().all(Row::is_in_the_future);
+        let rows = self.rows_in_windows(self.widening_windows(1), sql_in, &[], has_past_run).await?;
+        let (future, past): (Vec<_>, Vec<_>) = rows.into_iter().partition(Row::is_in_the_future);
         let problem = |row: &Row| Some(Problem::dated_in_the_future(&row.path, row.started_at?));
         Ok(NewestRun {
             path: past.first().or(future.first()).map(|row| row.path.clone()),

@@ -3,7 +3,7 @@ WITH judged AS (
     SELECT suite_id, case_id, goal, run_id, suite_run_id, started_at, model, device_model, app_version, reviewed_status,
         {effective_status} = 'passed' AS is_pass,
         row_number() OVER (PARTITION BY suite_id, case_id ORDER BY {newest}, run_id DESC) AS age
-    FROM runs WHERE case_id IS NOT NULL AND {effective_status} IN ('passed', 'failed')
+    FROM runs WHERE case_id IS NOT NULL AND {effective_status} IN ('passed', 'failed') AND ({run_condition})
 ), filled AS (
     -- A run without an app version or a phone model takes that of its neighbour, so that the gap is not seen as a change.
     SELECT suite_id, case_id, goal, run_id, suite_run_id, started_at, model, reviewed_status, is_pass, age,

@@ -5,6 +5,7 @@ mod divergences;
 mod error;
 mod examples;
 mod execution;
+mod local_day;
 mod local_tables;
 mod memory;
 mod redaction;
@@ -24,4 +25,8 @@ pub use execution::{Parameter, QueryLimits, ResultSink};
 pub(crate) use scan::{ParquetFiles, RemoteFiles};
 pub(crate) use statement::parse;
 pub(crate) use table_cache::TableCache;
-pub use views::{EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, VIEWS, View};
+pub(crate) use views::IS_NOT_IN_FUTURE;
+pub use views::{
+    EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, VIEWS, View, case_history_where,
+    tokens_by_role_and_model, totals_by_suite_and_case,
+};

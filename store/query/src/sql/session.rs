@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, Local};
-use datafusion::arrow::array::{AsArray, Date32Array};
-use datafusion::arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType};
+use chrono::Local;
 use datafusion::config::Dialect;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use events::Redactor;
 use index::TABLES;
 
 use super::divergences::Divergences;
+use super::local_day::local_day;
 use super::memory::QueryMemory;
 use super::redaction::redact_tables;
 use super::views::DIVERGENCES;
@@ -76,19 +74,4 @@ pub(super) async fn register_tables(
         context.register_table(view.name, rows.into_view())?;
     }
     Ok(())
-}
-
-/// Returns the SQL function `local_day`, which gives the date of a UTC timestamp in this computer's time zone.
-fn local_day() -> ScalarUDF {
-    let day_of = |micros| {
-        DateTime::from_timestamp_micros(micros)
-            .map(|time| Date32Type::from_naive_date(time.with_timezone(&Local).date_naive()))
-    };
-    let body = move |arguments: &[ColumnarValue]| {
-        let times = ColumnarValue::values_to_arrays(arguments)?;
-        let days: Date32Array = times[0].as_primitive::<TimestampMicrosecondType>().unary_opt(day_of);
-        Ok(ColumnarValue::Array(Arc::new(days)))
-    };
-    let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
-    create_udf("local_day", vec![time], DataType::Date32, Volatility::Stable, Arc::new(body))
 }

@@ -18,14 +18,57 @@ pub struct View {
 impl View {
     /// Returns the view's query, with the shared fragments filled in.
     pub(super) fn sql(&self) -> String {
-        self.template
-            .replace("{tokens}", &token_totals())
-            .replace("{calls}", COUNTED_CALLS)
-            .replace("{newest}", NEWEST_FIRST)
-            .replace("{effective_status}", EFFECTIVE_STATUS)
-            .replace("{no_verdict_kinds}", &no_verdict_kinds())
-            .replace("{max_results}", &MAX_RESULTS_PER_CASE.to_string())
+        fill_in(self.template, "true")
     }
+}
+
+const CASE_HISTORY: &str = include_str!("case_history.sql");
+
+fn fill_in(template: &str, run_condition: &str) -> String {
+    template
+        .replace("{tokens}", &token_totals())
+        .replace("{times}", TIME_TOTALS)
+        .replace("{calls}", COUNTED_CALLS)
+        .replace("{newest}", NEWEST_FIRST)
+        .replace("{effective_status}", EFFECTIVE_STATUS)
+        .replace("{no_verdict_kinds}", &no_verdict_kinds())
+        .replace("{max_results}", &MAX_RESULTS_PER_CASE.to_string())
+        .replace("{run_condition}", run_condition)
+}
+
+/// Returns the query of the view `case_history`, limited to the runs that meet the SQL `condition`. The caller
+/// can leave out runs that are too old to count, so that the query does not sort them.
+pub fn case_history_where(condition: &str) -> String {
+    fill_in(CASE_HISTORY, condition)
+}
+
+/// Returns a query for the totals of both `tokens_by_role` and `tokens_by_model`, which reads the calls only once.
+///
+/// The column `is_role` says which view a row belongs to, and `name` is its role or model. The rows of each view
+/// are in that view's order.
+pub fn tokens_by_role_and_model() -> String {
+    // Totals of totals follow the same rules as totals of calls, so the same aggregates serve both levels.
+    let template = "SELECT grouping(role) = 0 AS is_role, coalesce(role, model) AS name, {tokens}
+        FROM (SELECT role, provider, model, {tokens} FROM {calls} GROUP BY 1, 2, 3) AS parts
+        GROUP BY GROUPING SETS ((role), (provider, model))
+        ORDER BY input_tokens DESC NULLS LAST, role, provider, model";
+    fill_in(template, "true")
+}
+
+/// Returns a query for the totals of `tokens_by_case`, `tokens_by_suite` and `time_by_suite`, which reads the runs
+/// only once.
+///
+/// The column `is_suite` says whether a row is about a whole suite, and `name` is its suite or case. The rows are
+/// in no order.
+pub fn totals_by_suite_and_case() -> String {
+    let template = "SELECT grouping(case_id) = 1 AS is_suite, suite_id,
+            CASE WHEN grouping(case_id) = 1 THEN suite_id ELSE case_id END AS name, {tokens}, {times}
+        FROM (SELECT suite_id, case_id, {tokens}, sum(steps) AS steps, sum(wasted_steps) AS wasted_steps,
+                sum(model_ms) AS model_ms, sum(device_ms) AS device_ms, sum(waiting_ms) AS waiting_ms
+            FROM runs GROUP BY 1, 2) AS parts
+        GROUP BY GROUPING SETS ((suite_id), (suite_id, case_id))
+        HAVING grouping(case_id) = 1 OR case_id IS NOT NULL";
+    fill_in(template, "true")
 }
 
 /// Returns the aggregates for calls, tokens and cost. They follow the rules of [`events::Totals::sum`].
@@ -48,6 +91,9 @@ fn token_totals() -> String {
     )
 }
 
+const TIME_TOTALS: &str = "sum(steps) AS steps, sum(wasted_steps) AS wasted_steps,
+    round(sum(model_ms)) AS model_ms, round(sum(device_ms)) AS device_ms, round(sum(waiting_ms)) AS waiting_ms";
+
 /// Returns, as a list of SQL strings, the kinds with which a run fails although the agent reached no verdict.
 fn no_verdict_kinds() -> String {
     let kinds = FailureKind::ALL.iter().filter(|kind| kind.is_without_verdict());
@@ -63,9 +109,19 @@ const COUNTED_CALLS: &str = "(SELECT run_id, role, provider, model, input_tokens
 /// An SQL expression for the status of a row of `runs` after any review.
 pub const EFFECTIVE_STATUS: &str = "coalesce(reviewed_status, status)";
 
+/// This is a macro so that `concat!` can use it.
+macro_rules! is_not_in_future {
+    () => {
+        "started_at <= now() + INTERVAL '10 minutes'"
+    };
+}
+
+/// An SQL condition that a row meets if it has a start time, and that time is not in the future.
+pub(crate) const IS_NOT_IN_FUTURE: &str = is_not_in_future!();
+
 /// An `ORDER BY` term that puts the newest run first. A run that is dated in the future comes last.
 pub const NEWEST_FIRST: &str =
-    "CASE WHEN started_at <= now() + INTERVAL '10 minutes' THEN started_at END DESC NULLS LAST";
+    concat!("CASE WHEN ", is_not_in_future!(), " THEN started_at END DESC NULLS LAST");
 
 /// The SQL of this view only lists the failed cases. `divergences.rs` adds the columns that come from their logs.
 pub(super) const DIVERGENCES: &str = "divergences";
@@ -139,7 +195,7 @@ pub static VIEWS: [View; 14] = [
     View {
         name: "case_history",
         description: "Each case's last 20 passes and failures, as reviewed, with their trend",
-        template: include_str!("case_history.sql"),
+        template: CASE_HISTORY,
     },
     View {
         name: "checkpoints",
@@ -154,9 +210,7 @@ pub static VIEWS: [View; 14] = [
     View {
         name: "time_by_suite",
         description: "Each suite's steps, how many were wasted, and their time in the model, on the phone and waiting",
-        template: "SELECT suite_id, sum(steps) AS steps, sum(wasted_steps) AS wasted_steps,
-                round(sum(model_ms)) AS model_ms, round(sum(device_ms)) AS device_ms, round(sum(waiting_ms)) AS waiting_ms
-            FROM runs GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1",
+        template: "SELECT suite_id, {times} FROM runs GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1",
     },
     View {
         name: "texts",
