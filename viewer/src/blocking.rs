@@ -9,10 +9,11 @@ const MAX_THREADS: usize = 16;
 pub(crate) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static THREADS: Semaphore = Semaphore::const_new(MAX_THREADS);
     let permit = THREADS.acquire().await;
+    let span = tracing::Span::current();
     let task = tokio::task::spawn_blocking(move || {
         // The thread holds the permit, because the work goes on even if the request is cancelled.
         let _permit = permit;
-        work()
+        span.in_scope(work)
     });
     task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -2,36 +2,29 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 const CAPACITY: usize = 6;
 
-struct CacheEntry<T> {
-    dir: PathBuf,
-    /// The stamp that the folder had when `value` was read from it.
-    stamp: u64,
-    value: Arc<T>,
-}
+/// Holds one value for each of the folders that were inserted last, the newest first. The caller checks whether a
+/// value is still current.
+pub(crate) struct FolderCache<T>(Mutex<VecDeque<(PathBuf, T)>>);
 
-/// Holds the values that were inserted last, the newest first.
-pub(crate) struct FolderCache<T>(Mutex<VecDeque<CacheEntry<T>>>);
-
-impl<T> FolderCache<T> {
+impl<T: Clone> FolderCache<T> {
     pub fn new() -> Self {
         Self(Mutex::default())
     }
 
-    /// Returns the value for `dir`, unless the folder's stamp has changed since it was inserted.
-    pub fn get(&self, dir: &Path, stamp: u64) -> Option<Arc<T>> {
+    pub fn get(&self, dir: &Path) -> Option<T> {
         let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = entries.iter().find(|entry| entry.dir == dir && entry.stamp == stamp)?;
-        Some(entry.value.clone())
+        entries.iter().find(|(key, _)| key == dir).map(|(_, value)| value.clone())
     }
 
-    pub fn insert(&self, dir: PathBuf, stamp: u64, value: Arc<T>) {
+    pub fn insert(&self, dir: PathBuf, value: T) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        entries.retain(|(key, _)| *key != dir);
         entries.truncate(CAPACITY - 1);
-        entries.push_front(CacheEntry { dir, stamp, value });
+        entries.push_front((dir, value));
     }
 }
 
@@ -40,13 +33,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn changed_and_old_entries_are_not_returned() {
+    fn the_oldest_folder_is_dropped_but_not_for_a_newer_value_of_another() {
         let cache = FolderCache::new();
         for number in 0..=CAPACITY {
-            cache.insert(number.to_string().into(), 7, Arc::new(number));
+            cache.insert(number.to_string().into(), number);
         }
-        assert_eq!(cache.get(Path::new("1"), 7).as_deref(), Some(&1));
-        assert_eq!(cache.get(Path::new("1"), 8), None);
-        assert_eq!(cache.get(Path::new("0"), 7), None);
+        cache.insert("3".into(), 33);
+        let values = ["0", "1", "3"].map(|dir| cache.get(Path::new(dir)));
+        assert_eq!(values, [None, Some(1), Some(33)]);
     }
 }

@@ -31,6 +31,7 @@ mod index_query;
 mod language;
 mod live;
 mod metrics;
+mod opened_suite_run;
 mod overlay;
 mod page;
 mod paging;
@@ -45,6 +46,8 @@ mod sql_page;
 mod step_summary;
 mod suite_page;
 mod team_store;
+#[cfg(test)]
+mod test_folder;
 mod thumbnails;
 mod urls;
 

@@ -142,7 +142,12 @@ struct MessagePage<'a> {
 }
 
 pub(crate) fn render(template: &impl Template) -> Response {
-    html_response(template.render())
+    html_response(render_to_string(template))
+}
+
+#[tracing::instrument(level = "debug", name = "render", skip_all)]
+pub(crate) fn render_to_string(template: &impl Template) -> askama::Result<String> {
+    template.render()
 }
 
 pub(crate) fn html_response(html: askama::Result<String>) -> Response {

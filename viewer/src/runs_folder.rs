@@ -1,25 +1,24 @@
 //! The folder that the viewer serves. It checks each requested path, and opens runs and suite runs.
 
-use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use analysis::{Cause, NearbySuiteRuns};
-use events::{Problem, Redactor, Run, RunFiles, SuiteRun, SuiteStatus};
+use analysis::NearbySuiteRuns;
+use events::{RunFiles, TRACE_LOG, is_being_written};
 use index::{Progress, TeamStoreError};
 use otlp::FolderMetrics;
 use query::{QueryError, QueryLimits, ResultSink, Snapshot, Store};
-use runs::layout::{CASES_FOLDER, ELEMENTS_FOLDER};
 use runs::{
-    Location, LocationKind, OpenedRun, SuiteRunFolder, discover, is_run, is_suite_run,
+    Location, LocationKind, OpenedRun, discover, is_run, is_suite_run, open_run_redacted_by_writer,
     open_run_redacting_own_passwords, stamp_of_run, suite_run_of,
 };
 use tokio::sync::{Semaphore, watch};
 
 use crate::ViewerSettings;
 use crate::cache::FolderCache;
+use crate::opened_suite_run::{OpenedSuiteRun, lacks_files, own_stamp};
 use crate::team_store::TeamStore;
 
 /// Background indexing starts this late, so that the first page comes first. A page that queries the
@@ -71,17 +70,19 @@ pub(crate) struct IndexingProgress {
     pub total: usize,
 }
 
-/// A suite run with the runs of all its cases.
-pub(crate) struct OpenedSuiteRun {
-    pub suite: SuiteRun,
-    /// The run of each attempt, by the name of its folder.
-    pub runs: HashMap<String, Run>,
-    /// The cause of each attempt that failed or ended in an error, by the name of its folder.
-    pub causes: HashMap<String, Cause>,
-    /// Redacts the known secrets and the passwords of every case.
-    pub redactor: Redactor,
-    /// What could not be read, in the suite run's own files and in those of its cases.
-    pub problems: Vec<Problem>,
+/// An opened run, with the state that its files had just before.
+#[derive(Clone)]
+struct CachedRun {
+    state: RunState,
+    opened: Arc<OpenedRun>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct RunState {
+    /// This covers the files of the run's suite run too, unless the run's writer redacted it.
+    stamp: Option<u64>,
+    /// If a run is killed, this changes although its files do not.
+    is_being_written: bool,
 }
 
 /// The state that all requests share. A `path` argument is relative to the root and uses `/`.
@@ -98,8 +99,9 @@ pub(crate) struct RunsFolder {
     user_query_permits: Semaphore,
     /// If this is true, a suite run is read once and later changes to it are ignored.
     is_frozen: bool,
-    runs: FolderCache<OpenedRun>,
-    suite_runs: FolderCache<OpenedSuiteRun>,
+    runs: FolderCache<CachedRun>,
+    /// Each suite run has the stamp of all its files, if that was taken.
+    suite_runs: FolderCache<(Option<u64>, Arc<OpenedSuiteRun>)>,
 }
 
 impl RunsFolder {
@@ -222,64 +224,64 @@ impl RunsFolder {
     }
 
     /// Opens a run and redacts it. A case also has the passwords of the other cases in its suite run redacted.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn open_run(&self, path: &str) -> Result<Arc<OpenedRun>, OpenError> {
         let dir = self.resolve_run(path)?;
-        let stamp = stamp_of_run(&dir);
-        if let Some(cached) = self.runs.get(&dir, stamp) {
-            return Ok(cached);
-        }
-        let suite_run = match suite_run_of(&dir) {
-            Some(suite_dir) => self.open_suite_run(&self.relative_path(suite_dir)).optional()?,
-            None => None,
+        let is_being_written = is_being_written(&dir.join(TRACE_LOG));
+        let own_stamp = own_stamp(&self.location.root, &self.relative_path(&dir));
+        let stamp_with_suite_run = stamp_of_run(&dir);
+        let state_for = |opened: &OpenedRun| {
+            let stamp = if opened.run.started.is_redacted { own_stamp } else { Some(stamp_with_suite_run) };
+            RunState { stamp, is_being_written }
         };
-        // A suite run's redactor includes the known secrets.
-        let redactor = suite_run.as_ref().map_or(&self.settings.secrets, |suite_run| &suite_run.redactor);
-        let opened = Arc::new(open_run_redacting_own_passwords(&dir, redactor));
-        let can_change_without_new_stamp = opened.run.is_live
+        if let Some(cached) = self.runs.get(&dir).filter(|cached| cached.state == state_for(&cached.opened)) {
+            return Ok(cached.opened);
+        }
+        let opened = Arc::new(self.read_run(&dir)?);
+        let state = state_for(&opened);
+        // Another program's run holds no lock. It counts as live for a while after its last event.
+        let can_change_in_same_state = state.stamp.is_none()
+            || (opened.run.is_live && !is_being_written)
             || opened.recording_notes.is_some()
-            || opened.missing_files.iter().any(|name| !name.starts_with(&format!("{ELEMENTS_FOLDER}/")));
-        if !can_change_without_new_stamp {
-            self.runs.insert(dir, stamp, opened.clone());
+            || lacks_files(&opened);
+        if !can_change_in_same_state {
+            self.runs.insert(dir, CachedRun { state, opened: opened.clone() });
         }
         Ok(opened)
     }
 
+    fn read_run(&self, dir: &Path) -> Result<OpenedRun, TeamStoreError> {
+        let secrets = &self.settings.secrets;
+        let Some(suite_dir) = suite_run_of(dir) else {
+            return Ok(open_run_redacting_own_passwords(dir, secrets));
+        };
+        if let Some(opened) = open_run_redacted_by_writer(dir, secrets) {
+            return Ok(opened);
+        }
+        let suite_run = self.open_suite_run(&self.relative_path(suite_dir)).optional()?;
+        // A suite run's redactor includes the known secrets.
+        let redactor = suite_run.as_ref().map_or(secrets, |suite_run| &suite_run.redactor);
+        Ok(open_run_redacting_own_passwords(dir, redactor))
+    }
+
+    /// Opens a suite run. It reads only the cases that have changed since the last call.
+    #[tracing::instrument(level = "debug", skip_all)]
     pub fn open_suite_run(&self, path: &str) -> Result<Arc<OpenedSuiteRun>, OpenError> {
         let dir = self.resolve(path)?;
         if !is_suite_run(&dir) {
             return Err(OpenError::NotFound(path.to_owned()));
         }
-        let stamp =
-            if self.is_frozen { 0 } else { discover(&self.location.root, &self.relative_path(&dir)).stamp() };
-        if let Some(cached) = self.suite_runs.get(&dir, stamp) {
-            return Ok(cached);
+        let (root, path) = (&self.location.root, self.relative_path(&dir));
+        let (earlier_stamp, earlier) = self.suite_runs.get(&dir).unzip();
+        // If a running suite is killed, its status changes although its files do not. So it needs no stamp.
+        let needs_stamp = !self.is_frozen && !earlier.as_ref().is_some_and(|earlier| earlier.is_running());
+        let stamp = needs_stamp.then(|| discover(root, &path).stamp());
+        let is_current = self.is_frozen || (needs_stamp && earlier_stamp == Some(stamp));
+        if is_current && let Some(earlier) = earlier {
+            return Ok(earlier);
         }
-        let opened = Arc::new(OpenedSuiteRun::read(&dir, &self.settings.secrets));
-        // If a running suite is killed, its status changes although its files do not.
-        if self.is_frozen || opened.suite.status != SuiteStatus::Running {
-            self.suite_runs.insert(dir, stamp, opened.clone());
-        }
+        let opened = Arc::new(OpenedSuiteRun::read(root, &path, &self.settings.secrets, earlier.as_deref()));
+        self.suite_runs.insert(dir, (stamp, opened.clone()));
         Ok(opened)
-    }
-}
-
-impl OpenedSuiteRun {
-    fn read(dir: &Path, secrets: &Redactor) -> Self {
-        let names = SuiteRunFolder::case_names(dir);
-        let folder = SuiteRunFolder::open(dir, secrets);
-        let mut causes = HashMap::new();
-        let mut problems = folder.problems.clone();
-        let (suite, runs, redactor) = folder.fold_with_cases(&names, |name, opened| {
-            for problem in &opened.problems {
-                problems.push(Problem {
-                    file: format!("{CASES_FOLDER}/{name}/{}", problem.file),
-                    ..problem.clone()
-                });
-            }
-            if let Some(cause) = Cause::of(opened) {
-                causes.insert(name.to_owned(), cause);
-            }
-        });
-        Self { suite, runs, causes, redactor, problems }
     }
 }

@@ -20,6 +20,8 @@ pub use migrations::{META_FILE, REPORT_FILE};
 pub const INDEX_FOLDER: &str = ".index";
 /// This file of the index folder marks its parent as a root.
 pub const INDEX_MANIFEST_FILE: &str = "manifest.json";
+/// Our processes append a line to this file of the index folder when they change a run.
+pub const JOURNAL_FILE: &str = "journal";
 /// This folder of a root records what each OTLP endpoint has received. It cannot be rebuilt.
 pub const EXPORTED_FOLDER: &str = ".exported";
 /// A run is renamed to this before it is deleted, so that no reader finds half of it.

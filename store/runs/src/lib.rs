@@ -15,6 +15,7 @@
 //! | Function | What it redacts |
 //! | --- | --- |
 //! | [`open_redacted_run`] | The given secrets, the run's own passwords, and those of the other cases of its suite run |
+//! | [`open_run_redacted_by_writer`] | The same, for a run whose writer has removed those passwords already |
 //! | [`open_run_redacting_own_passwords`] | The given secrets and the run's own passwords |
 //! | [`open_unredacted_run`] | Nothing that is still in the log |
 
@@ -42,7 +43,8 @@ pub use folder_name::folder_name;
 pub use location::{LocateError, Location, LocationKind};
 pub use migrations::Format;
 pub use open::{
-    OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords, open_unredacted_run,
+    OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
+    open_run_redacting_own_passwords, open_unredacted_run,
 };
 pub use review::{InvalidNote, NoteError, Review};
 pub use run_id::RunId;

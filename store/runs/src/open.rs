@@ -64,6 +64,13 @@ pub fn open_run_redacting_own_passwords(path: &Path, secrets: &Redactor) -> Open
     open(path, import_suite_run_of(path).as_ref(), secrets)
 }
 
+/// Opens the run at `path` as [`open_redacted_run`] does, but returns `None` unless its writer redacted it.
+///
+/// Such a run is complete and safe to show on its own, so this reads no file of its suite run.
+pub fn open_run_redacted_by_writer(path: &Path, secrets: &Redactor) -> Option<OpenedRun> {
+    Some(open(path, None, secrets)).filter(|opened| opened.run.started.is_redacted)
+}
+
 /// Opens the run at `path` with the passwords that it typed left in, so that they can be typed again.
 ///
 /// None of its text may be shown.

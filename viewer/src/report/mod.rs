@@ -12,8 +12,9 @@ use runs::layout::{CASES_FOLDER, HTML_REPORT_FILE};
 use standalone::{LinkResolver, StandaloneWriter};
 
 use crate::language::Language;
+use crate::opened_suite_run::OpenedSuiteRun;
 use crate::page::Page;
-use crate::runs_folder::{OpenedSuiteRun, RunsFolder};
+use crate::runs_folder::RunsFolder;
 use crate::{ReplayCheckSource, ViewerSettings, run_page, suite_page, urls};
 
 /// Writes the HTML report of one run or suite run.
@@ -66,8 +67,8 @@ impl HtmlReport {
         remove_pages_of_other_cases(&cases_dir, &opened);
 
         let link_to_suite_run = |target: &str| (target == url).then(|| format!("../../{HTML_REPORT_FILE}"));
-        for (name, run) in &opened.runs {
-            if run.status() != Status::Running && !self.written_cases.contains(name) {
+        for (name, case) in &opened.cases {
+            if case.run.status() != Status::Running && !self.written_cases.contains(name) {
                 let file = cases_dir.join(name).join(HTML_REPORT_FILE);
                 self.write_run_page(
                     &folder,
@@ -116,7 +117,7 @@ impl HtmlReport {
 fn remove_pages_of_other_cases(cases_dir: &Path, opened: &OpenedSuiteRun) {
     let Ok(entries) = cases_dir.read_dir() else { return };
     for entry in entries.flatten() {
-        let is_own_case = entry.file_name().to_str().is_some_and(|name| opened.runs.contains_key(name));
+        let is_own_case = entry.file_name().to_str().is_some_and(|name| opened.cases.contains_key(name));
         if !is_own_case && fs::remove_file(entry.path().join(HTML_REPORT_FILE)).is_ok() {
             // This fails, as it should, if the folder holds anything else.
             _ = fs::remove_dir(entry.path());

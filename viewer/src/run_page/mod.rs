@@ -319,6 +319,7 @@ fn find_suite_run(folder: &RunsFolder, path: &str) -> Option<String> {
 }
 
 /// Compares a failed case with its last pass. Returns `None` for any other run.
+#[tracing::instrument(level = "debug", skip_all)]
 fn find_divergence(
     folder: &RunsFolder,
     page: &Page,

@@ -1,12 +1,13 @@
 //! Groups a suite run's failures by cause, and compares them with the suite's other runs.
 
 use analysis::Cause;
-use events::{CaseFinished, SuiteStatus};
+use events::CaseFinished;
 
 use super::rows::CaseRow;
 use crate::divergence::{ComparedRun, DivergenceView};
+use crate::opened_suite_run::OpenedSuiteRun;
 use crate::page::Page;
-use crate::runs_folder::{OpenedSuiteRun, Optional, RunsFolder};
+use crate::runs_folder::{Optional, RunsFolder};
 use index::TeamStoreError;
 
 /// Cases that failed for the same cause.
@@ -22,7 +23,7 @@ pub(crate) struct FailureGroup<'a> {
 
 pub(crate) fn group_failures<'a>(rows: &[&'a CaseRow<'a>], opened: &OpenedSuiteRun) -> Vec<FailureGroup<'a>> {
     let cause_of = |attempt: &CaseFinished| {
-        opened.causes.get(&attempt.folder).cloned().or_else(|| Cause::of_summary(attempt))
+        opened.cause_of(&attempt.folder).cloned().or_else(|| Cause::of_summary(attempt))
     };
     let failures = rows.iter().copied().filter(|row| row.is_final_failure());
     let groups = Cause::group(failures.filter_map(|row| Some((cause_of(row.attempt?)?, row))));
@@ -32,6 +33,7 @@ pub(crate) fn group_failures<'a>(rows: &[&'a CaseRow<'a>], opened: &OpenedSuiteR
 
 /// Sets `is_new` and `divergence_view` in each group of the suite run at `path`. Returns the path of the
 /// previous suite run, if there is one that the viewer can open.
+#[tracing::instrument(level = "debug", skip_all)]
 pub(crate) fn compare_with_history(
     groups: &mut [FailureGroup],
     folder: &RunsFolder,
@@ -56,8 +58,8 @@ pub(crate) fn compare_with_history(
         mark_new_causes(groups, &previous);
     }
 
-    // A running suite is not cached, so each case that is opened would read the whole suite run again.
-    if opened.suite.status != SuiteStatus::Running {
+    // The page of a running suite is refreshed often, and a search for a baseline may read many suite runs.
+    if !opened.is_running() {
         for group in groups {
             let Some(path) = group.rows[0].path.as_deref() else { continue };
             let Some(example) = folder.open_run(path).optional()? else { continue };
@@ -71,7 +73,7 @@ pub(crate) fn compare_with_history(
 fn mark_new_causes(groups: &mut [FailureGroup], previous: &OpenedSuiteRun) {
     let final_attempts = previous.suite.results.iter().filter_map(|result| result.last());
     let known_causes: Vec<_> =
-        final_attempts.filter_map(|attempt| previous.causes.get(&attempt.folder)).collect();
+        final_attempts.filter_map(|attempt| previous.cause_of(&attempt.folder)).collect();
     for group in groups {
         group.is_new = Some(!known_causes.contains(&&group.cause));
     }

@@ -15,9 +15,10 @@ use groups::{FailureGroup, compare_with_history, group_failures};
 use rows::{CaseRow, count_by_status, filter_and_sort, list_attempts};
 use runs::layout::{CONSOLE_LOG, JUNIT_FILE, META_FILE, REPORT_FILE, SUITE_LOG};
 
-use crate::page::{Page, html_response};
+use crate::opened_suite_run::OpenedSuiteRun;
+use crate::page::{Page, html_response, render_to_string};
 use crate::paging::Paging;
-use crate::runs_folder::{OpenError, OpenedSuiteRun, RunsFolder};
+use crate::runs_folder::{OpenError, RunsFolder};
 use crate::{format, live, urls};
 
 const CASES_PER_PAGE: usize = 200;
@@ -125,7 +126,7 @@ pub(crate) fn render_html(
         paging,
         files: LINKED_FILES.into_iter().filter(|name| files.locate(name).is_ok()).collect(),
     };
-    suite_page.render()
+    render_to_string(&suite_page)
 }
 
 /// Handles the "Next failure" and "Previous failure" buttons of a case's page. They send the case's path

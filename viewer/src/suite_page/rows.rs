@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use events::{CaseFinished, CaseResult, Run, Status, Step};
 
+use crate::opened_suite_run::OpenedSuiteRun;
 use crate::page::Page;
-use crate::runs_folder::{OpenedSuiteRun, RunsFolder};
+use crate::runs_folder::RunsFolder;
 use crate::thumbnails::Thumbnail;
 use crate::urls;
 
@@ -48,13 +49,13 @@ impl<'a> CaseRow<'a> {
         attempt: Option<&'a CaseFinished>,
     ) -> Self {
         let folder_name = attempt.map(|attempt| &attempt.folder);
-        let run = folder_name.and_then(|name| opened.runs.get_key_value(name));
+        let case = folder_name.and_then(|name| opened.cases.get_key_value(name));
         Self {
             result,
             attempt,
             status: attempt.map(|attempt| attempt.status),
-            path: run.map(|(name, _)| runs::RunId::from(suite_path).case_path(name).into()),
-            run: run.map(|(_, run)| run),
+            path: case.map(|(name, _)| runs::RunId::from(suite_path).case_path(name).into()),
+            run: case.map(|(_, case)| &case.run),
             name: result.name(),
             is_final: folder_name == result.last().map(|last| &last.folder),
         }
