@@ -1,20 +1,21 @@
 //! The page that charts tokens, cost and time.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
-use query::{QueryError, Snapshot};
+use query::{QueryError, Snapshot, tokens_by_role_and_model, totals_by_suite_and_case};
 use serde::Deserialize;
 
 use crate::bars::{BarExtent, stack};
-use crate::index_query::query_index;
+use crate::index_query::{query_index, traced};
 use crate::page::{Page, render};
 use crate::runs_folder::RunsFolder;
 use crate::{format, urls};
 
-const TIME_SQL: &str = "SELECT * FROM time_by_suite LIMIT 14";
+const MAX_ROWS: usize = 14;
 const WASTED_STEPS_SQL: &str =
     "SELECT run_id, step, waste, tool, target FROM steps WHERE waste IS NOT NULL ORDER BY started_at DESC";
 
@@ -30,23 +31,29 @@ events::string_enum! {
 }
 
 impl Grouping {
-    fn sql(self) -> &'static str {
-        match self {
+    /// Returns the query that gives the chart's rows in the console.
+    fn sql(self) -> String {
+        let rows = match self {
             Self::Day => {
-                "SELECT CAST(day AS TEXT) AS name, * FROM tokens_by_day ORDER BY day DESC NULLS LAST LIMIT 14"
+                "SELECT CAST(day AS TEXT) AS name, * FROM tokens_by_day ORDER BY day DESC NULLS LAST"
             }
             Self::Case => {
                 "SELECT case_id AS name, * FROM tokens_by_case \
-                 ORDER BY cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST LIMIT 14"
+                 ORDER BY cost_usd DESC NULLS LAST, input_tokens DESC NULLS LAST"
             }
-            Self::Suite => "SELECT suite_id AS name, * FROM tokens_by_suite LIMIT 14",
-            Self::Model => "SELECT model AS name, * FROM tokens_by_model LIMIT 14",
-            Self::Role => "SELECT role AS name, * FROM tokens_by_role LIMIT 14",
-        }
+            Self::Suite => "SELECT suite_id AS name, * FROM tokens_by_suite",
+            Self::Model => "SELECT model AS name, * FROM tokens_by_model",
+            Self::Role => "SELECT role AS name, * FROM tokens_by_role",
+        };
+        format!("{rows} LIMIT {MAX_ROWS}")
     }
 }
 
-#[derive(Deserialize)]
+fn time_sql() -> String {
+    format!("SELECT * FROM time_by_suite LIMIT {MAX_ROWS}")
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
 struct UsageRow {
     name: Option<String>,
     suite_id: Option<String>,
@@ -96,7 +103,7 @@ impl UsageChart {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize, PartialEq)]
 struct TimeRow {
     suite_id: Option<String>,
     steps: Option<u64>,
@@ -133,15 +140,109 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
 }
 
 async fn load(snapshot: Snapshot, page: &Page) -> Result<CostsPage<'_>, QueryError> {
-    let mut charts = Vec::new();
-    for &grouping in Grouping::ALL {
-        charts.push(load_chart(&snapshot, grouping));
-    }
-    let (charts, times) =
-        tokio::try_join!(futures::future::try_join_all(charts), snapshot.rows(TIME_SQL, &[]))?;
-    Ok(CostsPage { page, charts, times })
+    let (by_day, ([by_case, by_suite], times), [by_model, by_role]) = tokio::try_join!(
+        load_chart(&snapshot, Grouping::Day),
+        load_charts_of_runs(&snapshot),
+        load_charts_of_calls(&snapshot),
+    )?;
+    Ok(CostsPage { page, charts: vec![by_day, by_case, by_suite, by_model, by_role], times })
 }
 
 async fn load_chart(snapshot: &Snapshot, grouping: Grouping) -> Result<UsageChart, QueryError> {
-    Ok(UsageChart { grouping, rows: snapshot.rows(grouping.sql(), &[]).await? })
+    let rows = traced(grouping.as_str(), snapshot.rows(&grouping.sql(), &[])).await?;
+    Ok(UsageChart { grouping, rows })
+}
+
+/// Loads the charts by case and by suite, and the suites' times, with one scan of the runs.
+async fn load_charts_of_runs(snapshot: &Snapshot) -> Result<([UsageChart; 2], Vec<TimeRow>), QueryError> {
+    #[derive(Deserialize)]
+    struct Row {
+        is_suite: bool,
+        #[serde(flatten)]
+        usage: UsageRow,
+        #[serde(flatten)]
+        time: TimeRow,
+    }
+    let sql = format!(
+        "SELECT *, row_number() OVER (PARTITION BY is_suite ORDER BY
+            CASE WHEN NOT is_suite THEN cost_usd END DESC NULLS LAST, input_tokens DESC NULLS LAST, suite_id, name
+        ) AS place
+        FROM ({}) AS totals QUALIFY is_suite OR place <= {MAX_ROWS} ORDER BY place",
+        totals_by_suite_and_case()
+    );
+    let (mut cases, mut suites, mut times) = (Vec::new(), Vec::new(), Vec::new());
+    for Row { is_suite, usage, time } in traced("case and suite", snapshot.rows::<Row>(&sql, &[])).await? {
+        if is_suite {
+            times.push(TimeRow { suite_id: usage.suite_id.clone(), ..time });
+            suites.push(usage);
+        } else {
+            cases.push(usage);
+        }
+    }
+    times.sort_by_key(|row| (Reverse(row.steps), row.suite_id.is_none(), row.suite_id.clone()));
+    times.truncate(MAX_ROWS);
+    suites.truncate(MAX_ROWS);
+    let charts = [(Grouping::Case, cases), (Grouping::Suite, suites)];
+    Ok((charts.map(|(grouping, rows)| UsageChart { grouping, rows }), times))
+}
+
+/// Loads the charts by model and by role, with one scan of the calls.
+async fn load_charts_of_calls(snapshot: &Snapshot) -> Result<[UsageChart; 2], QueryError> {
+    #[derive(Deserialize)]
+    struct Row {
+        is_role: bool,
+        #[serde(flatten)]
+        usage: UsageRow,
+    }
+    let rows = traced("model and role", snapshot.rows::<Row>(&tokens_by_role_and_model(), &[])).await?;
+    let (roles, models): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.is_role);
+    Ok([(Grouping::Model, models), (Grouping::Role, roles)].map(|(grouping, rows)| UsageChart {
+        grouping,
+        rows: rows.into_iter().take(MAX_ROWS).map(|row| row.usage).collect(),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use events::{Body, Case, LlmReplied, LlmRequested, RunStarted, Usage};
+
+    use super::*;
+    use crate::test_folder::TestFolder;
+
+    #[tokio::test]
+    async fn the_shared_queries_give_the_rows_of_the_views() {
+        let test = TestFolder::new();
+        let runs = [
+            (Some(("shop", "buy")), Some("manager"), Some("big"), Some(100), Some(0.25)),
+            (Some(("shop", "pay")), Some("executor"), Some("big"), Some(30), Some(0.5)),
+            (Some(("mail", "buy")), Some("executor"), Some("unpriced"), Some(200), None),
+            (Some(("mail", "send")), Some("manager"), Some("unmetered"), None, None),
+            (None, None, None, Some(7), Some(1.0)),
+        ];
+        for (number, (case, role, model, tokens, cost_usd)) in runs.into_iter().enumerate() {
+            let case = case.map(|(suite_id, case_id)| Case {
+                suite_id: Some(suite_id.into()),
+                case_id: case_id.into(),
+                ..Case::default()
+            });
+            let (role, model) = (role.map(Into::into), model.map(Into::into));
+            let request = LlmRequested { role, model, ..LlmRequested::default() };
+            let usage = Usage { input_tokens: tokens, output_tokens: tokens, ..Usage::default() };
+            let reply = LlmReplied { usage, cost_usd, ..LlmReplied::default() };
+            let mut log = test.open_log(&format!("{number}/trace.jsonl"));
+            log.append(None, Body::RunStarted(Box::new(RunStarted { case, ..RunStarted::default() })))
+                .unwrap();
+            log.append(Some(1), Body::LlmRequested(request)).unwrap();
+            log.append(Some(1), Body::LlmReplied(Box::new(reply))).unwrap();
+        }
+        let snapshot = test.folder.store.snapshot().unwrap();
+        let page = Page::at("/costs");
+        let costs = load(snapshot.clone(), &page).await.unwrap();
+        let row_counts: Vec<_> = costs.charts[1..].iter().map(|chart| chart.rows.len()).collect();
+        assert_eq!(row_counts, [4, 3, 4, 3]);
+        for chart in costs.charts {
+            assert_eq!(chart.rows, load_chart(&snapshot, chart.grouping).await.unwrap().rows);
+        }
+        assert_eq!(costs.times, snapshot.rows::<TimeRow>(&time_sql(), &[]).await.unwrap());
+    }
 }

@@ -1,5 +1,6 @@
 //! Helpers for the pages that query the index.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use askama::Template;
@@ -8,6 +9,7 @@ use axum::response::Response;
 use query::{Parameter, QueryError, Snapshot};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tracing::{Instrument, debug_span};
 
 use crate::format;
 use crate::page::{Page, render};
@@ -34,6 +36,12 @@ pub(crate) async fn query_index<T, Query>(
 where
     Query: Future<Output = Result<T, QueryError>>,
 {
+    // The store calls `query` as soon as it has the snapshot, and that ends this span.
+    let snapshot_span = Mutex::new(Some(debug_span!("snapshot")));
+    let query = |snapshot| {
+        snapshot_span.lock().unwrap_or_else(PoisonError::into_inner).take();
+        query(snapshot)
+    };
     let still_indexing = async {
         tokio::time::sleep(MAX_INDEXING_WAIT).await;
         *folder.indexing.borrow()
@@ -46,18 +54,35 @@ where
     }
 }
 
+/// Runs `query` in a span that has its `name`. A span never has the SQL, which may hold what a user typed.
+pub(crate) fn traced<Query: Future>(name: &'static str, query: Query) -> impl Future<Output = Query::Output> {
+    query.instrument(debug_span!("query", name))
+}
+
+/// A row of a query that has one column, named `value`.
+#[derive(Deserialize)]
+pub(crate) struct ValueRow<T> {
+    pub value: T,
+}
+
 /// Runs `sql` and returns its column named `value`.
 pub(crate) async fn query_values<T: DeserializeOwned>(
     snapshot: &Snapshot,
     sql: &str,
     parameters: &[Parameter],
 ) -> Result<Vec<T>, QueryError> {
-    #[derive(Deserialize)]
-    struct ValueRow<T> {
-        value: T,
-    }
     let rows = snapshot.rows::<ValueRow<T>>(sql, parameters).await?;
     Ok(rows.into_iter().map(|row| row.value).collect())
+}
+
+/// Returns the `LIKE` pattern for texts that contain `word`.
+pub(crate) fn contains_pattern(word: &str) -> String {
+    format!("%{}%", word.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
+}
+
+/// Returns an SQL condition that `column` is one of the text parameters with these numbers. There must be some.
+pub(crate) fn is_one_of(column: &str, numbers: impl Iterator<Item = usize>) -> String {
+    format!("{column} IN ({})", numbers.map(text_placeholder).collect::<Vec<_>>().join(", "))
 }
 
 /// Returns the placeholder of a query's text parameter. The first parameter has the `number` 1.

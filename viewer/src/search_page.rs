@@ -1,14 +1,16 @@
 //! The page that searches goals, reasons, thoughts and screen text, or lists the runs that showed one screen.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
 use events::{Status, Timestamp};
+use query::{QueryError, Snapshot, TimeWindow};
 use serde::Deserialize;
 
-use crate::index_query::{query_index, text_placeholder};
+use crate::index_query::{contains_pattern, is_one_of, query_index, text_placeholder, traced};
 use crate::page::{Page, render};
 use crate::paging::Paging;
 use crate::runs_folder::RunsFolder;
@@ -29,6 +31,12 @@ struct SearchHit {
     field: String,
     text: Option<String>,
     started_at: Option<Timestamp>,
+}
+
+/// What the page shows of the run that a hit is in.
+#[derive(Clone, Deserialize)]
+struct HitRun {
+    run_id: String,
     status: Status,
     goal: Option<String>,
 }
@@ -78,7 +86,7 @@ impl Excerpt {
 #[template(path = "search.html")]
 struct SearchPage<'a> {
     page: &'a Page,
-    hits: &'a [SearchHit],
+    hits: Vec<(SearchHit, HitRun)>,
     paging: Paging,
     /// The query that "Open as SQL" puts in the console, or `None` if nothing was searched for.
     sql: Option<String>,
@@ -91,54 +99,104 @@ impl SearchPage<'_> {
     }
 }
 
-/// Returns the `LIKE` pattern for texts that contain `word`.
-fn contains_pattern(word: &str) -> String {
-    format!("%{}%", word.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
+/// The SQL that selects a search's hits, in no order.
+enum HitSource {
+    /// This is a condition on the view `texts`.
+    Texts(String),
+    /// This is the value that the key of a step's screen must have.
+    Screen(String),
 }
 
-/// Builds the search's SQL, or returns `None` if there is nothing to search for. `to_sql` turns each
-/// value into a placeholder or a literal.
-fn build_sql(page: &Page, mut to_sql: impl FnMut(String) -> String) -> Option<String> {
-    let hits = match page.parameter("screen") {
-        "" => {
-            let words = page.parameter("q").split_whitespace().take(MAX_SEARCH_WORDS);
-            let conditions: Vec<_> =
-                words.map(|word| format!("text ILIKE {}", to_sql(contains_pattern(word)))).collect();
-            if conditions.is_empty() {
-                return None;
-            }
-            format!("SELECT * FROM texts WHERE {}", conditions.join(" AND "))
+impl HitSource {
+    /// Returns `None` if there is nothing to search for. `to_sql` turns each value into a placeholder or a literal.
+    fn of(page: &Page, mut to_sql: impl FnMut(String) -> String) -> Option<Self> {
+        let screen_key = page.parameter("screen");
+        if !screen_key.is_empty() {
+            return Some(Self::Screen(to_sql(screen_key.to_owned())));
         }
-        screen_key => format!(
-            "SELECT run_id, min(step) AS step, min(started_at) AS started_at, 'screen' AS field, \
-             min(page) AS text\n  FROM steps WHERE screen = {} GROUP BY run_id",
-            to_sql(screen_key.to_owned())
-        ),
-    };
-    Some(format!(
-        "SELECT hits.*, status, goal FROM (\n  {hits}\n  ORDER BY started_at DESC NULLS LAST LIMIT {MAX_HITS}\n\
-         ) AS hits JOIN runs USING (run_id) ORDER BY hits.started_at DESC NULLS LAST, field"
-    ))
+        let words = page.parameter("q").split_whitespace().take(MAX_SEARCH_WORDS);
+        let conditions: Vec<_> =
+            words.map(|word| format!("text ILIKE {}", to_sql(contains_pattern(word)))).collect();
+        (!conditions.is_empty()).then(|| Self::Texts(conditions.join(" AND ")))
+    }
+
+    fn windows(&self, snapshot: &Snapshot) -> Vec<TimeWindow> {
+        match self {
+            Self::Texts(_) => snapshot.widening_windows(MAX_HITS),
+            // A hit is the first step of its run on the screen, and a window could leave that step out.
+            Self::Screen(_) => vec![TimeWindow::Everything],
+        }
+    }
+
+    /// Returns the query for the newest hits in `window`, which must be one of [`Self::windows`].
+    fn newest_sql(&self, window: TimeWindow) -> String {
+        let hits = match (self, window) {
+            (Self::Texts(words), TimeWindow::Everything) => format!("SELECT * FROM texts WHERE {words}"),
+            (Self::Texts(words), _) => {
+                format!("SELECT * FROM texts WHERE {} AND {words}", window.condition())
+            }
+            (Self::Screen(key), _) => format!(
+                "SELECT run_id, min(step) AS step, min(started_at) AS started_at, 'screen' AS field, \
+                 min(page) AS text\n  FROM steps WHERE screen = {key} GROUP BY run_id"
+            ),
+        };
+        format!("{hits}\n  ORDER BY started_at DESC NULLS LAST, field, run_id, step LIMIT {MAX_HITS}")
+    }
+
+    /// Returns one query for all that the page shows.
+    fn console_sql(&self) -> String {
+        format!(
+            "SELECT hits.*, status, goal FROM (\n  {}\n\
+             ) AS hits JOIN runs USING (run_id) ORDER BY hits.started_at DESC NULLS LAST, field",
+            self.newest_sql(TimeWindow::Everything)
+        )
+    }
 }
 
 pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> Result<Response, Response> {
+    let search = query_index(&folder, &page, |snapshot| load(snapshot, &page)).await?;
+    Ok(render(&search))
+}
+
+async fn load(snapshot: Snapshot, page: &Page) -> Result<SearchPage<'_>, QueryError> {
+    let mut hits = find_hits(&snapshot, page).await?;
+    let paging = Paging::new(page, "page", HITS_PER_PAGE, hits.len());
+    let shown: Vec<_> = hits.drain(paging.start()..paging.end()).collect();
+    let runs = find_runs(&snapshot, &shown).await?;
+    let with_run = |hit: SearchHit| {
+        let run = runs.iter().find(|run| run.run_id == hit.run_id)?;
+        Some((hit, run.clone()))
+    };
+    let sql = HitSource::of(page, |value| urls::sql_literal(&value)).map(|source| source.console_sql());
+    Ok(SearchPage { page, hits: shown.into_iter().filter_map(with_run).collect(), paging, sql })
+}
+
+async fn find_hits(snapshot: &Snapshot, page: &Page) -> Result<Vec<SearchHit>, QueryError> {
     let mut parameters = Vec::new();
-    let sql = build_sql(&page, |value| {
+    let source = HitSource::of(page, |value| {
         parameters.push(value);
         text_placeholder(parameters.len())
     });
-    let sql = sql.as_deref();
-    let parameters = &parameters;
-    let search = |snapshot: query::Snapshot| async move {
-        match sql {
-            Some(sql) => snapshot.rows::<SearchHit>(sql, parameters).await,
-            None => Ok(Vec::new()),
-        }
+    let Some(source) = source else { return Ok(Vec::new()) };
+    let sql_in = |window: TimeWindow| source.newest_sql(window);
+    let is_full = |hits: &[SearchHit]| hits.len() == MAX_HITS;
+    traced("hits", snapshot.rows_in_windows(source.windows(snapshot), sql_in, &parameters, is_full)).await
+}
+
+/// Looks up the runs of `hits`. They have their own windows, because a run begins before its steps.
+async fn find_runs(snapshot: &Snapshot, hits: &[SearchHit]) -> Result<Vec<HitRun>, QueryError> {
+    if hits.is_empty() {
+        return Ok(Vec::new());
+    }
+    let ids: BTreeSet<_> = hits.iter().map(|hit| hit.run_id.clone()).collect();
+    let ids = Vec::from_iter(ids);
+    let has_hit = is_one_of("run_id", 1..=ids.len());
+    let sql_in = |window: TimeWindow| {
+        format!("SELECT run_id, status, goal FROM runs WHERE {} AND {has_hit}", window.condition())
     };
-    let hits = query_index(&folder, &page, search).await?;
-    let paging = Paging::new(&page, "page", HITS_PER_PAGE, hits.len());
-    let sql = build_sql(&page, |value| urls::sql_literal(&value));
-    Ok(render(&SearchPage { page: &page, hits: paging.slice(&hits), paging, sql }))
+    let has_all = |runs: &[HitRun]| runs.len() >= ids.len();
+    traced("runs", snapshot.rows_in_windows(snapshot.widening_windows(ids.len()), sql_in, &ids, has_all))
+        .await
 }
 
 #[cfg(test)]

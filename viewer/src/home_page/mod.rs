@@ -71,7 +71,7 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
 
     let mut newest = None;
     let shows_newest = filter.is_empty() && lists.runs.paging.number == 1;
-    if shows_newest && let Some(path) = lists.newest_run_path {
+    if shows_newest && let Some(path) = lists.runs.rows.first().map(|row| row.run_id.clone()) {
         let folder = folder.clone();
         let open = move || {
             NewestRun::open(&folder, &path)
