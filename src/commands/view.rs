@@ -15,7 +15,7 @@ use viewer::{DEFAULT_PORT, Viewer, ViewerSettings};
 use super::runs_folder::locate_anywhere;
 use crate::error::{CliError, CliResult, Exit};
 use crate::replay_checks::list_replay_checks;
-use crate::terminal::{indexing_progress, print_stderr, print_stdout};
+use crate::terminal::{indexing_progress, print_stderr, print_stdout, show_debug_lines};
 
 #[derive(clap::Args, Default)]
 pub struct Arguments {
@@ -30,12 +30,16 @@ pub struct Arguments {
     /// Print the address without opening a browser
     #[arg(long)]
     pub no_open: bool,
+    /// Print how long each part of each request takes
+    #[arg(long)]
+    pub debug: bool,
     /// The config file, which sets the default folder of runs
     #[arg(short, long, value_name = "PATH")]
     pub config: Option<PathBuf>,
 }
 
 pub async fn run(mut arguments: Arguments) -> CliResult {
+    show_debug_lines(arguments.debug);
     let (location, archive) = locate_anywhere(arguments.path.take(), arguments.config.clone()).await?;
     serve(location, archive, &arguments, &crate::interrupt::listen()).await
 }

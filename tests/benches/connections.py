@@ -2,18 +2,21 @@
 
 usage: python3 tests/benches/connections.py HARMONYRUN FOLDER [CONNECTIONS [SECONDS]]
 
-Each connection polls for changes, as `static/live.js` does on the Home page. Meanwhile, the script runs the demo
-repeatedly in a subfolder of FOLDER, and deletes that subfolder at the end.
+Each connection follows the stream of changes and fetches the page again, as `static/live.js` does on the Home page.
+Meanwhile, the script runs the demo repeatedly in a subfolder of FOLDER, and deletes that subfolder at the end.
 """
 
 import http.client
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,33 +24,51 @@ from measure import megabytes, peak_megabytes
 from tools import Tool
 from viewing import viewing
 
-SHORTEST_PAUSE_SECONDS = 0.7
+SHORTEST_PAUSE_SECONDS = 0.3
+PAUSE_PER_REFRESH_TIME = 4
 IDLE_SECONDS = 15
 
 
-def poll_page(host: str, end: float) -> tuple[list[float], int]:
-    """Returns each request's time in seconds, and the number of page reloads. An error stops the benchmark."""
-    connection, times, refreshes, shown = http.client.HTTPConnection(host, timeout=120), [], 0, b""
+def get(connection: http.client.HTTPConnection, path: str) -> http.client.HTTPResponse:
+    connection.request("GET", path)
+    response = connection.getresponse()
+    if response.status != 200:
+        sys.exit(f"{path} answered {response.status}: {response.read(500)!r}")
+    return response
 
-    def get(path: str) -> bytes:
-        began = time.perf_counter()
-        connection.request("GET", path)
-        response = connection.getresponse()
-        body = response.read()
-        if response.status != 200:
-            sys.exit(f"{path} answered {response.status}: {body[:500]!r}")
-        times.append(time.perf_counter() - began)
-        return body
 
-    while (began := time.monotonic()) < end:
-        if (version := get("/api/version?path=")) != shown:
-            get("/")
-            shown, refreshes = version, refreshes + 1
-        time.sleep(
-            max(0, min(end - time.monotonic(), max(SHORTEST_PAUSE_SECONDS, 8 * (time.monotonic() - began))))
-        )
-    connection.close()
-    return times, refreshes
+def follow_page(host: str, end: float) -> tuple[list[float], int]:
+    """Returns each refresh's time in seconds, and the number of announcements. An error stops the benchmark."""
+    stream, page = (http.client.HTTPConnection(host, timeout=120) for _ in range(2))
+    response, is_stale = get(stream, "/api/changes?path="), threading.Event()
+    events: list[bytes] = []
+    times: list[float] = []
+
+    def listen() -> None:
+        # Shutting the socket down cuts the response short.
+        with suppress(OSError, http.client.IncompleteRead):
+            for line in response:
+                if line.startswith(b"event:"):
+                    events.append(line.removeprefix(b"event:").strip())
+                    is_stale.set()
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    while (time_left := end - time.monotonic()) > 0 and is_stale.wait(time_left):
+        is_stale.clear()
+        began = time.monotonic()
+        get(page, "/").read()
+        # The viewer may close a connection that stays idle until the next refresh.
+        page.close()
+        times.append(time.monotonic() - began)
+        pause = max(SHORTEST_PAUSE_SECONDS, PAUSE_PER_REFRESH_TIME * times[-1])
+        time.sleep(max(0, min(end - time.monotonic(), pause)))
+    if not listener.is_alive() or set(events) != {b"version"}:
+        sys.exit(f"the stream ended early or reported an error; its events were {set(events)}")
+    stream.sock.shutdown(socket.SHUT_RDWR)
+    listener.join()
+    stream.close()
+    return times, len(events)
 
 
 def main(program: str, folder: str, connections: str = "200", seconds: str = "60") -> None:
@@ -61,18 +82,17 @@ def main(program: str, folder: str, connections: str = "200", seconds: str = "60
         try:
             with ThreadPoolExecutor(int(connections)) as pages:
                 host = urlsplit(viewer.address).netloc
-                polling = [pages.submit(poll_page, host, end) for _ in range(int(connections))]
+                following = [pages.submit(follow_page, host, end) for _ in range(int(connections))]
                 while time.monotonic() < end:
                     subprocess.run(
                         [program, "demo", "--no-view"], cwd=recorded, capture_output=True, check=True
                     )
-                results = [page.result() for page in polling]
+                results = [page.result() for page in following]
         finally:
             shutil.rmtree(recorded)
         times = [duration for durations, _ in results for duration in durations]
-        print(
-            f"{len(times)} requests, {sum(count for _, count in results)} of them for the page, and no error"
-        )
+        announcements = sum(count for _, count in results)
+        print(f"{announcements} announcements, {len(times)} refreshes of the page, and no error")
         print(f"median {statistics.median(times):.2f} s, longest {max(times):.2f} s")
         time.sleep(IDLE_SECONDS)
         viewer.page("/")

@@ -13,6 +13,12 @@ async function open(page, path) {
   await page.evaluate(() => (window.wasNotReloaded = true));
 }
 
+const setHidden = (page, isHidden) =>
+  page.evaluate((value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  }, isHidden);
+
 const readState = (page) => page.evaluate(() => [window.wasNotReloaded, scrollY, location.href]);
 
 await withPage(baseURL, (home) =>
@@ -36,6 +42,11 @@ await withPage(baseURL, (home) =>
             return Promise.reject(new Error("one request is lost"));
           };
         });
+        // A hidden tab closes its stream. When it is shown again, it opens a new one and refreshes the page.
+        const streamClosed = suite.waitForEvent("requestfailed", (request) => request.url().includes("/api/changes"));
+        await setHidden(suite, true);
+        await streamClosed;
+        await setHidden(suite, false);
         await suite.waitForSelector("#offline:visible");
         console.log("watching");
 

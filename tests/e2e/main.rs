@@ -49,4 +49,5 @@ mod suite_verdicts;
 mod support;
 mod team;
 mod viewer;
+mod viewer_live;
 mod webhook;

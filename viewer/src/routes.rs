@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request};
+use axum::middleware::Next;
+use axum::response::Response;
 use axum::routing::{get, post};
+use tracing::{Instrument, debug_span};
 
 use crate::runs_folder::RunsFolder;
 use crate::{
@@ -32,10 +35,18 @@ pub(crate) fn router(folder: Arc<RunsFolder>) -> Router {
         .route("/files/{*path}", get(files::serve_file))
         .route("/static/{*name}", get(assets::serve_asset))
         .route("/__open__", post(api::open_folder))
-        .route("/api/version", get(live::serve_version))
+        .route("/api/changes", get(live::stream_changes).with_state(live::Monitors::new(folder.clone())))
         .route("/api/feedback", post(api::add_note))
         .fallback(get(files::redirect_python_url))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(axum::middleware::from_fn(guard::guard_request))
+        .layer(axum::middleware::from_fn(trace_request))
         .with_state(folder)
+}
+
+/// Runs a request in a span. The span names the route and not the URL, which may hold a search or a query.
+async fn trace_request(request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+    let span = debug_span!("request", route);
+    next.run(request).instrument(span).await
 }

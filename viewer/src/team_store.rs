@@ -135,8 +135,6 @@ mod tests {
             ("GET", "/bundle/a", 404),
             ("GET", "/issue/a", 404),
             ("GET", "/cases/a/report.html", 404),
-            ("GET", "/api/version?path=a", 200),
-            ("GET", "/api/version", 200),
             ("POST", "/api/feedback", 404),
             ("POST", "/__open__?dir=a", 400),
         ] {

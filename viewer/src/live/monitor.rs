@@ -1,0 +1,231 @@
+//! Checks each path that open pages follow, once for all of those pages.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use index::{IndexError, TeamStoreError};
+use query::QueryError;
+use tokio::sync::{Notify, watch};
+
+use super::activity::Activity;
+use super::watcher::FolderWatcher;
+use super::{read_version, root_version};
+use crate::blocking::run_blocking;
+use crate::runs_folder::RunsFolder;
+
+/// All changes within this time after a check are covered by one more check.
+const MIN_PAUSE: Duration = Duration::from_millis(300);
+/// A check may have waited minutes for the first indexing, which says nothing about the next check.
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// After its pause, a path is checked within this time even if no watch reports a change. Killing a run changes no
+/// file, a network share reports no changes, and a team store cannot be watched.
+const MAX_QUIET_TIME: Duration = Duration::from_secs(2);
+/// A pause is this many times as long as the check before it, so that slow checks leave time for pages.
+const PAUSE_PER_CHECK_TIME: u32 = 4;
+
+/// What a monitor tells its pages, whenever it differs from the last time.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Announcement {
+    /// `running` is included so that the same version is announced again when a run stops without changing it.
+    Current {
+        version: String,
+        running: BTreeSet<String>,
+    },
+    Unavailable {
+        reason: String,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+enum CheckError {
+    #[error(transparent)]
+    Index(#[from] IndexError),
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    #[error(transparent)]
+    TeamStore(#[from] TeamStoreError),
+}
+
+/// The value is `None` until the first check has ended.
+type Announcer = watch::Sender<Option<Announcement>>;
+
+/// One page's view of a monitor. A slow page skips to the latest announcement.
+pub(super) struct Subscription(watch::Receiver<Option<Announcement>>);
+
+impl Subscription {
+    /// Returns the current announcement on the first call, and then waits for each new one.
+    pub async fn next(&mut self) -> Option<Announcement> {
+        loop {
+            self.0.changed().await.ok()?;
+            let latest = self.0.borrow_and_update().clone();
+            if latest.is_some() {
+                return latest;
+            }
+        }
+    }
+}
+
+/// The monitors of all paths that are followed. A monitor ends when its last page has closed.
+pub(crate) struct Monitors {
+    folder: Arc<RunsFolder>,
+    watcher: FolderWatcher,
+    /// Each monitor's task owns its sender. If the task panics, its streams end, and their pages connect again.
+    by_path: Mutex<HashMap<String, Weak<Announcer>>>,
+}
+
+impl Monitors {
+    pub fn new(folder: Arc<RunsFolder>) -> Arc<Self> {
+        Arc::new(Self { folder, watcher: FolderWatcher::default(), by_path: Mutex::default() })
+    }
+
+    /// Follows the run or suite run at `path`, or the whole folder if `path` is empty.
+    pub(super) fn subscribe(self: &Arc<Self>, path: &str) -> Subscription {
+        let mut by_path = self.by_path.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut receiver = match by_path.get(path).and_then(Weak::upgrade) {
+            Some(announcer) => announcer.subscribe(),
+            None => {
+                let (announcer, receiver) = watch::channel(None);
+                let announcer = Arc::new(announcer);
+                by_path.insert(path.to_owned(), Arc::downgrade(&announcer));
+                let monitor = Monitor {
+                    monitors: self.clone(),
+                    path: path.to_owned(),
+                    announcer,
+                    changed: Arc::default(),
+                    known: None,
+                };
+                tokio::spawn(monitor.run());
+                receiver
+            }
+        };
+        receiver.mark_changed();
+        Subscription(receiver)
+    }
+}
+
+struct Monitor {
+    monitors: Arc<Monitors>,
+    path: String,
+    announcer: Arc<Announcer>,
+    /// The watcher wakes this. It remembers one wake-up, however many arrive during a check or a pause.
+    changed: Arc<Notify>,
+    /// The version that the last check found, and the activity at that time.
+    known: Option<(String, Activity)>,
+}
+
+impl Monitor {
+    async fn run(mut self) {
+        let mut quiet_time = MIN_PAUSE;
+        while !self.unregister_if_unused() {
+            let started_at = Instant::now();
+            let announcement = self
+                .check()
+                .await
+                .unwrap_or_else(|error| Announcement::Unavailable { reason: error.to_string() });
+            let announcement = Some(announcement);
+            if *self.announcer.borrow() != announcement {
+                self.announcer.send_replace(announcement);
+            }
+            tokio::time::sleep((started_at.elapsed() * PAUSE_PER_CHECK_TIME).clamp(MIN_PAUSE, MAX_PAUSE))
+                .await;
+            // A new folder is reported before its log is written, and nobody watches it yet. So the checks
+            // after a change become rarer only gradually.
+            quiet_time = match tokio::time::timeout(quiet_time, self.changed.notified()).await {
+                Ok(()) => MIN_PAUSE,
+                Err(_) => MAX_QUIET_TIME.min(2 * quiet_time),
+            };
+        }
+        self.watch(Vec::new()).await;
+    }
+
+    /// Returns true if no page follows the path any more. The next page that does will then start a new monitor.
+    fn unregister_if_unused(&self) -> bool {
+        let mut by_path = self.monitors.by_path.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_unused = self.announcer.is_closed();
+        if is_unused {
+            by_path.remove(&self.path);
+        }
+        is_unused
+    }
+
+    async fn check(&mut self) -> Result<Announcement, CheckError> {
+        let version = self.read_version().await?;
+        let activity = match self.known.take() {
+            // While nothing runs, nothing can change without changing the version.
+            Some((known, activity)) if known == version && activity.running.is_empty() => activity,
+            _ => self.find_activity().await?,
+        };
+        if self.monitors.folder.is_local() {
+            self.watch(activity.folders.clone()).await;
+        }
+        let running = activity.running.clone();
+        self.known = Some((version.clone(), activity));
+        Ok(Announcement::Current { version, running })
+    }
+
+    async fn read_version(&self) -> Result<String, CheckError> {
+        let (folder, path) = (self.monitors.folder.clone(), self.path.clone());
+        if path.is_empty() {
+            return Ok(root_version(folder.store.stamp().await?));
+        }
+        Ok(run_blocking(move || read_version(&folder, &path)).await?)
+    }
+
+    async fn find_activity(&self) -> Result<Activity, CheckError> {
+        let (folder, path) = (self.monitors.folder.clone(), self.path.clone());
+        if path.is_empty() {
+            return Ok(folder.store.with_snapshot(|snapshot| Activity::of_root(&folder, snapshot)).await?);
+        }
+        Ok(run_blocking(move || Activity::of_path(&folder, &path)).await?)
+    }
+
+    async fn watch(&self, folders: Vec<PathBuf>) {
+        let (monitors, changed) = (self.monitors.clone(), self.changed.clone());
+        run_blocking(move || monitors.watcher.set_folders(&changed, &folders)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_folder::TestFolder;
+
+    /// Returns the version and the running paths. The time limit only keeps a broken monitor from hanging the test.
+    async fn next(subscription: &mut Subscription) -> (String, Vec<String>) {
+        match tokio::time::timeout(Duration::from_secs(60), subscription.next()).await.unwrap() {
+            Some(Announcement::Current { version, running }) => (version, Vec::from_iter(running)),
+            other => panic!("the monitor announced {other:?}"),
+        }
+    }
+
+    #[tokio::test]
+    async fn pages_share_one_monitor_which_reports_new_and_killed_runs_and_ends_with_them() {
+        let test = TestFolder::new();
+        let monitors = Monitors::new(test.folder.clone());
+        let monitor_count = || monitors.by_path.lock().unwrap().len();
+        let mut pages: Vec<_> = (0..200).map(|_| monitors.subscribe("")).collect();
+        let (empty, _) = next(&mut pages[0]).await;
+        assert_eq!(monitor_count(), 1);
+
+        let log = test.begin_run("new", "A goal");
+        for page in &mut pages {
+            let mut latest = next(page).await;
+            while latest.0 == empty {
+                latest = next(page).await;
+            }
+            assert_eq!(latest.1, ["new"]);
+        }
+        drop(log);
+        while !next(&mut pages[0]).await.1.is_empty() {}
+
+        drop(pages);
+        let ended = async {
+            while monitor_count() > 0 {
+                tokio::time::sleep(MIN_PAUSE).await;
+            }
+        };
+        assert!(tokio::time::timeout(Duration::from_secs(60), ended).await.is_ok());
+    }
+}
