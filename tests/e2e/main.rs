@@ -50,4 +50,5 @@ mod support;
 mod tables;
 mod team;
 mod viewer;
+mod viewer_live;
 mod webhook;

@@ -19,15 +19,18 @@ mod single_flight;
 mod sql;
 mod store;
 mod transfer;
+mod windows;
 mod worker;
 
 pub use newest::{NewestRun, RunFilter};
 pub use output::{ColumnHeader, Grid, OutputFormat, ResultWriter, printable};
 pub use sql::{
     EFFECTIVE_STATUS, EXAMPLES, Example, MAX_RESULTS_PER_CASE, NEWEST_FIRST, Parameter, QueryError,
-    QueryLimits, ResultSink, VIEWS, View,
+    QueryLimits, ResultSink, VIEWS, View, case_history_where, tokens_by_role_and_model,
+    totals_by_suite_and_case,
 };
 pub use store::{Snapshot, Store};
+pub use windows::{TimeWindow, timestamp_literal};
 pub use worker::{CappedAllocator, QueryRunner, TemporaryFolder, Watchdog, run_worker_if_requested};
 
 #[cfg(doctest)]

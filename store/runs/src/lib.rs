@@ -16,6 +16,7 @@
 //! | Function | What it redacts |
 //! | --- | --- |
 //! | [`open_redacted_run`] | The given secrets, the run's own passwords, and those of the other cases of its suite run |
+//! | [`open_run_redacted_by_writer`] | The same, for a run whose writer has removed those passwords already |
 //! | [`open_run_redacting_own_passwords`] | The given secrets and the run's own passwords |
 //! | [`open_unredacted_run`] | Nothing that is still in the log. It returns an [`UnredactedRun`], which no page, table or export takes |
 
@@ -44,7 +45,8 @@ pub use entry::{Entry, EntryKind};
 pub use folder_name::folder_name;
 pub use location::{LocateError, Location, LocationKind};
 pub use migrations::Format;
-pub use open::{OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacting_own_passwords};
+pub use open::{OpenedRun, files_of, notes_path, open_redacted_run, open_run_redacted_by_writer,
+    open_run_redacting_own_passwords};
 pub use review::{EFFECTIVE_STATUS, InvalidNote, NoteError, Review};
 pub use run_id::RunId;
 pub use stamp::stamp_of_run;

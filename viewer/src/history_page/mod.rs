@@ -1,5 +1,7 @@
 //! The page that shows a suite's cases over time, and the largest failure groups of all runs.
 
+mod recent_runs;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -7,10 +9,11 @@ use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
 use events::{Status, Timestamp};
-use query::{EFFECTIVE_STATUS, MAX_RESULTS_PER_CASE, NEWEST_FIRST, QueryError, Snapshot};
+use query::{MAX_RESULTS_PER_CASE, NEWEST_FIRST, QueryError, Snapshot, case_history_where};
+use recent_runs::RecentRuns;
 use serde::Deserialize;
 
-use crate::index_query::{query_index, query_values};
+use crate::index_query::{query_index, query_values, traced};
 use crate::page::{Page, render};
 use crate::paging::Paging;
 use crate::runs_folder::RunsFolder;
@@ -25,7 +28,9 @@ const MIN_RUNS_FOR_TREND: u64 = 5;
 const FAILURE_GROUPS_SQL: &str = "SELECT * FROM failure_groups";
 const SUITES_NEWEST_FIRST_SQL: &str =
     "SELECT suite_id AS value FROM suite_runs GROUP BY 1 ORDER BY max(started_at) DESC NULLS LAST";
-const CASES_SQL: &str = "SELECT * FROM case_history WHERE suite_id = CAST($1 AS TEXT)";
+/// The columns are named so that the query computes no others.
+const LARGEST_GROUPS_SQL: &str = "SELECT status, failure_kind, count, first_seen, last_seen, example_run_id, \
+    example_reason FROM failure_groups LIMIT 10";
 
 #[derive(Deserialize)]
 struct CaseHistoryRow {
@@ -94,40 +99,49 @@ pub(crate) async fn show(State(folder): State<Arc<RunsFolder>>, page: Page) -> R
     Ok(render(&history))
 }
 
-fn recent_results_sql() -> String {
-    format!(
+async fn load_results(snapshot: &Snapshot, recent: &RecentRuns) -> Result<Vec<ResultRow>, QueryError> {
+    let sql = format!(
         "SELECT * FROM (
             SELECT case_id, run_id, status, reviewed_status, started_at,
                 concat_ws(' · ', device_model, app_version, model) AS environment,
                 row_number() OVER (PARTITION BY case_id ORDER BY {NEWEST_FIRST}, run_id DESC) AS age
-            FROM runs
-            WHERE suite_id = CAST($1 AS TEXT) AND {EFFECTIVE_STATUS} IN ('passed', 'failed')
+            FROM runs WHERE {}
         ) AS judged
-        WHERE age <= {MAX_RESULTS_PER_CASE} ORDER BY age DESC"
-    )
+        WHERE age <= {MAX_RESULTS_PER_CASE} ORDER BY age DESC",
+        recent.condition
+    );
+    traced("results", snapshot.rows(&sql, &recent.parameters)).await
+}
+
+async fn load_cases(snapshot: &Snapshot, recent: &RecentRuns) -> Result<Vec<CaseHistoryRow>, QueryError> {
+    let sql = case_history_where(&recent.condition);
+    traced("trends", snapshot.rows(&sql, &recent.parameters)).await
 }
 
 async fn load(snapshot: Snapshot, page: &Page) -> Result<HistoryPage<'_>, QueryError> {
-    let mut suite_ids: Vec<String> = query_values(&snapshot, SUITES_NEWEST_FIRST_SQL, &[]).await?;
+    let groups = traced("failure groups", snapshot.rows(LARGEST_GROUPS_SQL, &[]));
+    let (history, groups) = tokio::try_join!(load_suite(&snapshot, page), groups)?;
+    Ok(HistoryPage { groups, ..history })
+}
+
+/// Loads the page without its failure groups.
+async fn load_suite<'a>(snapshot: &Snapshot, page: &'a Page) -> Result<HistoryPage<'a>, QueryError> {
+    let mut suite_ids: Vec<String> =
+        traced("suites", query_values(snapshot, SUITES_NEWEST_FIRST_SQL, &[])).await?;
     let suite_id = match page.parameter("suite") {
         "" => suite_ids.first().cloned().unwrap_or_default(),
         requested => requested.to_owned(),
     };
     suite_ids.sort();
 
-    let parameters = [suite_id.clone()];
-    let results_sql = recent_results_sql();
-    let largest_groups_sql = format!("{FAILURE_GROUPS_SQL} LIMIT 10");
-    let (mut cases, result_rows, groups) = tokio::try_join!(
-        snapshot.rows::<CaseHistoryRow>(CASES_SQL, &parameters),
-        snapshot.rows::<ResultRow>(&results_sql, &parameters),
-        snapshot.rows(&largest_groups_sql, &[]),
-    )?;
+    let recent = RecentRuns::find(snapshot, &suite_id, &snapshot.widening_windows(1)).await?;
+    let (mut cases, result_rows) =
+        tokio::try_join!(load_cases(snapshot, &recent), load_results(snapshot, &recent))?;
     cases.sort_by_key(|case| TREND_ORDER.iter().position(|trend| *trend == case.trend));
     let mut results = HashMap::<_, Vec<_>>::new();
     for row in result_rows {
         results.entry(row.case_id.clone()).or_default().push(row);
     }
     let paging = Paging::new(page, "page", CASES_PER_PAGE, cases.len());
-    Ok(HistoryPage { page, suite_ids, suite_id, cases, paging, results, groups })
+    Ok(HistoryPage { page, suite_ids, suite_id, cases, paging, results, groups: Vec::new() })
 }
